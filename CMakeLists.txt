@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.20)
+project(nestor VERSION 0.1.0 LANGUAGES C)
+
+option(NESTOR_WERROR "Treat warnings as errors" OFF)
+option(NESTOR_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NESTOR_DEVELOP "Also build the tests and benchmarks" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_FLAGS_RELEASE "-O3 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(OpenMP REQUIRED COMPONENTS C)
+set(HDF5_PREFER_PARALLEL ON)
+find_package(HDF5 REQUIRED COMPONENTS C HL)
+if(NOT HDF5_IS_PARALLEL)
+  message(FATAL_ERROR "Nestor needs an HDF5 built with MPI; set HDF5_ROOT to one")
+endif()
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET openblas libfyaml libxxhash)
+
+# Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf.
+add_compile_options(-Wall -Wextra -Wshadow -fno-math-errno -fno-trapping-math)
+add_compile_definitions(_GNU_SOURCE NESTOR_VERSION="${PROJECT_VERSION}")
+if(NESTOR_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(NESTOR_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(NESTOR_SANITIZE)
+endif()
+
+# embed(NAME ROOT PATTERN...) generates NAME.c, which carries the matching files.
+function(embed name root)
+  list(TRANSFORM ARGN PREPEND "${root}/")
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE "${root}" ${ARGN})
+  list(JOIN files "," joined)
+  list(TRANSFORM files PREPEND "${root}/")
+  add_custom_command(
+    OUTPUT ${name}.c
+    COMMAND ${CMAKE_COMMAND} -DNAME=${name} -DROOT=${root} -DFILES=${joined} -DOUTPUT=${name}.c
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${files} cmake/embed.cmake
+    VERBATIM)
+endfunction()
+embed(embedded_sources ${PROJECT_SOURCE_DIR} include/nestor/*.h include/nestor/detail/*.h
+      src/kernel/*.h src/model/outline.h src/*/*_unit.c)
+embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml)
+
+# Files named *_unit.c are compiled at run time, with a model.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "(_unit|/main)\\.c$")
+add_library(nestor_core STATIC ${sources} embedded_sources.c embedded_examples.c)
+target_include_directories(nestor_core PUBLIC include src)
+target_link_libraries(nestor_core PUBLIC MPI::MPI_C OpenMP::OpenMP_C hdf5::hdf5_hl hdf5::hdf5
+                                         PkgConfig::LIBRARIES m ${CMAKE_DL_LIBS})
+
+add_executable(nestor src/driver/main.c)
+target_link_libraries(nestor PRIVATE nestor_core)
+
+if(NESTOR_DEVELOP)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,153 @@
+/* What `sample`, `draw` and `factor` do in each of the three modes. A kernel inlines a block with
+ * the mode and the optional pointers as constants, so only one path is compiled. */
+#ifndef NESTOR_DETAIL_CONTEXT_H
+#define NESTOR_DETAIL_CONTEXT_H
+
+#include "samplers.h"
+
+typedef enum {
+    NESTOR_SIMULATE, /* draw each value */
+    NESTOR_SCORE,    /* take each value from `given`, and add its log density */
+    NESTOR_DRIVE     /* make each value from the standard normal in `given` */
+} NestorMode;
+
+/* Reasons why a block cannot be used in some mode. */
+typedef enum {
+    NESTOR_INVALID_LAW,
+    NESTOR_USES_FACTOR,
+    NESTOR_NOT_NORMAL,
+    NESTOR_USES_DRAW,
+    NESTOR_NOT_A_FIELD,
+    NESTOR_SAMPLED_TWICE,
+    NESTOR_FLAW_COUNT
+} NestorFlaw;
+
+/* One execution of a random word. */
+typedef struct {
+    int line; /* 0 if there was none */
+    NestorLaw law;
+    double value;
+} NestorSite;
+
+typedef struct {
+    NestorSite *site;                 /* [field_count] the `sample` of each field */
+    int flaw_line[NESTOR_FLAW_COUNT]; /* where each flaw first showed, or 0 */
+    NestorLaw invalid;                /* the law at flaw_line[NESTOR_INVALID_LAW] */
+} NestorReport;
+
+typedef struct {
+    NestorMode mode;
+    int field_count;
+    double *fields;       /* [field_count] what the block sets: x, next or y */
+    const double *given;  /* [field_count] SCORE: values, NaN if missing. DRIVE: noise */
+    double *residual;     /* [field_count] optional, SCORE: the noise behind each normal value */
+    NestorStream *stream; /* SIMULATE */
+    NestorReport *report; /* optional */
+    double log_density;   /* SCORE: the sum so far */
+} NestorContext;
+
+NESTOR_INLINE void nestor_note_flaw(NestorContext *context, NestorFlaw flaw, int line) {
+    if (context->report && !context->report->flaw_line[flaw])
+        context->report->flaw_line[flaw] = line;
+}
+
+NESTOR_INLINE bool nestor_check_law(NestorContext *context, NestorLaw law, int line) {
+    bool valid = nestor_law_valid(law);
+    if (context->report && !valid && !context->report->flaw_line[NESTOR_INVALID_LAW]) {
+        context->report->flaw_line[NESTOR_INVALID_LAW] = line;
+        context->report->invalid = law;
+    }
+    return valid;
+}
+
+NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
+    return law.family == NESTOR_NORMAL || law.family == NESTOR_LOGNORMAL;
+}
+
+NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, NestorLaw law) {
+    double value = context->given[field];
+    double density = nestor_log_density(law, value);
+    context->log_density += value != value ? 0 : density;
+    if (context->residual && nestor_is_normal(law))
+        context->residual[field] = nestor_standardise(law, value);
+    return value;
+}
+
+/* Scoring starts from the same fields as simulation and writes each value as its `sample` is
+ * reached. A block that reads a field before or after sampling it therefore scores rightly. */
+NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorLaw law, int line) {
+    size_t field = ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
+    bool is_field = field < (size_t)context->field_count;
+    bool valid = nestor_check_law(context, law, line);
+    double value = NAN;
+    if (context->mode == NESTOR_SIMULATE)
+        value = valid ? nestor_random(context->stream, law) : NAN;
+    else if (!is_field)
+        context->log_density = NAN;
+    else if (context->mode == NESTOR_SCORE)
+        value = nestor_score_field(context, field, law);
+    else if (nestor_is_normal(law))
+        value = valid ? nestor_from_noise(law, context->given[field]) : NAN;
+    else
+        nestor_note_flaw(context, NESTOR_NOT_NORMAL, line);
+    *target = value;
+
+    if (!is_field) {
+        nestor_note_flaw(context, NESTOR_NOT_A_FIELD, line);
+    } else if (context->report) {
+        NestorSite site = {line, law, value};
+        if (context->report->site[field].line)
+            nestor_note_flaw(context, NESTOR_SAMPLED_TWICE, line);
+        context->report->site[field] = site;
+    }
+}
+
+NESTOR_INLINE double nestor_draw(NestorContext *context, NestorLaw law, int line) {
+    nestor_note_flaw(context, NESTOR_USES_DRAW, line);
+    if (context->mode == NESTOR_SIMULATE && nestor_check_law(context, law, line))
+        return nestor_random(context->stream, law);
+    context->log_density = NAN;
+    return NAN;
+}
+
+NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int line) {
+    nestor_note_flaw(context, NESTOR_USES_FACTOR, line);
+    context->log_density += log_density;
+}
+
+typedef struct {
+    double n;
+    int count;
+    const double *rate; /* [count] */
+    double dt;
+} NestorExits;
+
+NESTOR_INLINE NestorExits nestor_exits(double n, int count, const double *rate, double dt) {
+    NestorExits exits = {n, count, rate, dt};
+    return exits;
+}
+
+/* Euler-multinomial: a binomial number leave, and each exit in turn takes its share of them. */
+NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, double *out,
+                                     int line) {
+    double total = 0;
+    for (int i = 0; i < exits.count; i++) {
+        total += exits.rate[i];
+        if (!nestor_is_count(exits.n) || !nestor_at_least_zero(exits.rate[i]) ||
+            !nestor_at_least_zero(exits.dt))
+            nestor_check_law(context, nestor_law(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt),
+                             line);
+    }
+    double left = nestor_draw(context, nestor_law_binomial(exits.n, -expm1(-total * exits.dt)), line);
+    for (int i = 0; i < exits.count; i++) {
+        /* Summed afresh, so that the last open exit has a share of exactly one. */
+        double open = 0;
+        for (int j = i; j < exits.count; j++)
+            open += exits.rate[j];
+        double share = open > 0 ? exits.rate[i] / open : 0;
+        out[i] = nestor_draw(context, nestor_law_binomial(left, share), line);
+        left -= out[i];
+    }
+}
+
+#endif

@@ -1,0 +1,247 @@
+/* The distributions: their names, their legal arguments and their log densities.
+ * The densities select rather than branch, so that loops over particles vectorise. */
+#ifndef NESTOR_DETAIL_LAWS_H
+#define NESTOR_DETAIL_LAWS_H
+
+#include "math.h"
+
+typedef enum {
+    NESTOR_NORMAL,
+    NESTOR_LOGNORMAL,
+    NESTOR_UNIFORM,
+    NESTOR_STUDENT_T,
+    NESTOR_LAPLACE,
+    NESTOR_EXPONENTIAL,
+    NESTOR_GAMMA,
+    NESTOR_BETA,
+    NESTOR_HALF_NORMAL,
+    NESTOR_BERNOULLI, /* the counts start here */
+    NESTOR_BINOMIAL,
+    NESTOR_POISSON,
+    NESTOR_NEGATIVE_BINOMIAL,
+    NESTOR_ROUNDED_NORMAL,
+    NESTOR_EXITS, /* not a law: names draw_exits(n, rate, dt) in a report */
+    NESTOR_FAMILY_COUNT
+} NestorFamily;
+
+typedef struct {
+    NestorFamily family;
+    double a, b, c; /* the arguments, in the order that the user writes them */
+} NestorLaw;
+
+NESTOR_INLINE NestorLaw nestor_law(NestorFamily family, double a, double b, double c) {
+    NestorLaw law = {family, a, b, c};
+    return law;
+}
+
+#define NESTOR_LAW_OF_ONE(name, family)                                                            \
+    NESTOR_INLINE NestorLaw nestor_law_##name(double a) {                                          \
+        return nestor_law(family, a, 0, 0);                                                        \
+    }
+#define NESTOR_LAW_OF_TWO(name, family)                                                            \
+    NESTOR_INLINE NestorLaw nestor_law_##name(double a, double b) {                                \
+        return nestor_law(family, a, b, 0);                                                        \
+    }
+
+NESTOR_LAW_OF_TWO(normal, NESTOR_NORMAL)
+NESTOR_LAW_OF_TWO(lognormal, NESTOR_LOGNORMAL)
+NESTOR_LAW_OF_TWO(uniform, NESTOR_UNIFORM)
+NESTOR_LAW_OF_TWO(laplace, NESTOR_LAPLACE)
+NESTOR_LAW_OF_ONE(exponential, NESTOR_EXPONENTIAL)
+NESTOR_LAW_OF_TWO(gamma, NESTOR_GAMMA)
+NESTOR_LAW_OF_TWO(beta, NESTOR_BETA)
+NESTOR_LAW_OF_ONE(half_normal, NESTOR_HALF_NORMAL)
+NESTOR_LAW_OF_ONE(bernoulli, NESTOR_BERNOULLI)
+NESTOR_LAW_OF_TWO(binomial, NESTOR_BINOMIAL)
+NESTOR_LAW_OF_ONE(poisson, NESTOR_POISSON)
+NESTOR_LAW_OF_TWO(negative_binomial, NESTOR_NEGATIVE_BINOMIAL)
+NESTOR_LAW_OF_TWO(rounded_normal, NESTOR_ROUNDED_NORMAL)
+
+NESTOR_INLINE NestorLaw nestor_law_student_t(double dof, double location, double scale) {
+    return nestor_law(NESTOR_STUDENT_T, dof, location, scale);
+}
+
+NESTOR_INLINE bool nestor_at_least_zero(double x) {
+    return (x >= 0) & (x <= DBL_MAX);
+}
+
+NESTOR_INLINE bool nestor_above_zero(double x) {
+    return (x > 0) & (x <= DBL_MAX);
+}
+
+NESTOR_INLINE bool nestor_is_count(double x) {
+    return (int)nestor_at_least_zero(x) & (x == floor(x));
+}
+
+NESTOR_INLINE bool nestor_is_probability(double x) {
+    return (x >= 0) & (x <= 1);
+}
+
+NESTOR_INLINE bool nestor_both(bool first, bool second) {
+    return first & second;
+}
+
+NESTOR_INLINE bool nestor_law_valid(NestorLaw law) {
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_LOGNORMAL:
+    case NESTOR_LAPLACE:
+    case NESTOR_ROUNDED_NORMAL:
+        return nestor_both(nestor_finite(law.a), nestor_at_least_zero(law.b));
+    case NESTOR_UNIFORM:
+        return nestor_at_least_zero(law.b - law.a);
+    case NESTOR_STUDENT_T:
+        return nestor_both(nestor_both(nestor_above_zero(law.a), nestor_finite(law.b)),
+                           nestor_at_least_zero(law.c));
+    case NESTOR_EXPONENTIAL:
+        return nestor_above_zero(law.a);
+    case NESTOR_GAMMA:
+    case NESTOR_NEGATIVE_BINOMIAL:
+        return nestor_both(nestor_at_least_zero(law.a), nestor_above_zero(law.b));
+    case NESTOR_BETA:
+        return nestor_both(nestor_above_zero(law.a), nestor_above_zero(law.b));
+    case NESTOR_HALF_NORMAL:
+    case NESTOR_POISSON:
+        return nestor_at_least_zero(law.a);
+    case NESTOR_BERNOULLI:
+        return nestor_is_probability(law.a);
+    case NESTOR_BINOMIAL:
+        return nestor_both(nestor_is_count(law.a), nestor_is_probability(law.b));
+    default:
+        return false;
+    }
+}
+
+/* Whether a continuous law has shrunk to one point. */
+NESTOR_INLINE bool nestor_law_is_point(NestorLaw law) {
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_LOGNORMAL:
+    case NESTOR_LAPLACE:
+        return law.b == 0;
+    case NESTOR_UNIFORM:
+        return law.a == law.b;
+    case NESTOR_STUDENT_T:
+        return law.c == 0;
+    case NESTOR_GAMMA:
+    case NESTOR_HALF_NORMAL:
+        return law.a == 0;
+    default:
+        return false;
+    }
+}
+
+/* That point. */
+NESTOR_INLINE double nestor_law_point(NestorLaw law) {
+    if (law.family == NESTOR_LOGNORMAL)
+        return exp(law.a);
+    return law.family == NESTOR_STUDENT_T ? law.b : law.a;
+}
+
+/* The standard normal behind a value of a normal or lognormal law. */
+NESTOR_INLINE double nestor_standardise(NestorLaw law, double x) {
+    double centred = (law.family == NESTOR_LOGNORMAL ? log(x) : x) - law.a;
+    return centred * (law.b > 0 ? 1 / law.b : 0);
+}
+
+NESTOR_INLINE double nestor_only_if(bool possible, double log_density) {
+    return possible ? log_density : -INFINITY;
+}
+
+NESTOR_INLINE double nestor_log_student_t(NestorLaw law, double x) {
+    double z = (x - law.b) * (1 / law.c);
+    return nestor_log_gamma(0.5 * (law.a + 1)) - nestor_log_gamma(0.5 * law.a) -
+           0.5 * log(law.a * M_PI) - log(law.c) - 0.5 * (law.a + 1) * log1p(z * z * (1 / law.a));
+}
+
+NESTOR_INLINE double nestor_log_beta_function(double a, double b) {
+    return nestor_log_gamma(a) + nestor_log_gamma(b) - nestor_log_gamma(a + b);
+}
+
+NESTOR_INLINE double nestor_log_binomial(double n, double prob, double k) {
+    double choose = nestor_log_gamma(n + 1) - nestor_log_gamma(k + 1) - nestor_log_gamma(n - k + 1);
+    return choose + nestor_x_log_y(k, prob) + (n - k) * log1p(n == k ? 0 : -prob);
+}
+
+NESTOR_INLINE double nestor_log_poisson(double mean, double k) {
+    return nestor_x_log_y(k, mean) - mean - nestor_log_gamma(k + 1);
+}
+
+NESTOR_INLINE double nestor_log_negative_binomial(double mean, double size, double k) {
+    /* log Gamma(k + size) / Gamma(size), which cancels badly as the law nears the Poisson. */
+    double direct = nestor_log_gamma(k + size) - nestor_log_gamma(size);
+    double stirling = k * log(k + size) + (size - 0.5) * log1p(k / size) - k;
+    return (size < 1e6 ? direct : stirling) - nestor_log_gamma(k + 1) - size * log1p(mean / size) +
+           nestor_x_log_y(k, mean / (mean + size));
+}
+
+NESTOR_INLINE double nestor_round_to_count(double x) {
+    return x < 0.5 ? 0 : floor(x + 0.5);
+}
+
+/* Zero takes the whole lower tail. The interval is mirrored into the upper tail for accuracy. */
+NESTOR_INLINE double nestor_log_rounded_normal(double mean, double sd, double k) {
+    double low = k == 0 ? -INFINITY : (k - 0.5 - mean) / sd;
+    double high = (k + 0.5 - mean) / sd;
+    double near = nestor_log_normal_tail(low + high > 0 ? low : -high);
+    double far = nestor_log_normal_tail(low + high > 0 ? high : -low);
+    double mass = nestor_only_if(near > -INFINITY, near + log1p(-nestor_exp_weight(far - near)));
+    return sd > 0 ? mass : nestor_only_if(k == nestor_round_to_count(mean), 0);
+}
+
+/* For a valid law that is not a point. */
+NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
+    double a = law.a;
+    double b = law.b;
+    switch (law.family) {
+    case NESTOR_NORMAL: {
+        double z = nestor_standardise(law, x);
+        return -0.5 * z * z - (log(b) + NESTOR_LOG_ROOT_TWO_PI);
+    }
+    case NESTOR_LOGNORMAL: {
+        double z = nestor_standardise(law, x);
+        return nestor_only_if(x > 0, -0.5 * z * z - (log(b) + log(x) + NESTOR_LOG_ROOT_TWO_PI));
+    }
+    case NESTOR_UNIFORM:
+        return nestor_only_if((x >= a) & (x <= b), -log(b - a));
+    case NESTOR_STUDENT_T:
+        return nestor_log_student_t(law, x);
+    case NESTOR_LAPLACE:
+        return -fabs(x - a) * (1 / b) - log(2 * b);
+    case NESTOR_EXPONENTIAL:
+        return nestor_only_if(x >= 0, log(a) - a * x);
+    case NESTOR_GAMMA:
+        return nestor_only_if(x >= 0,
+                              a * log(b) - nestor_log_gamma(a) + nestor_x_log_y(a - 1, x) - b * x);
+    case NESTOR_BETA:
+        return nestor_only_if(nestor_is_probability(x), nestor_x_log_y(a - 1, x) +
+                                                            nestor_x_log_y(b - 1, 1 - x) -
+                                                            nestor_log_beta_function(a, b));
+    case NESTOR_HALF_NORMAL:
+        return nestor_only_if(x >= 0, -0.5 * (x / a) * (x / a) - log(0.5 * a) -
+                                          NESTOR_LOG_ROOT_TWO_PI);
+    case NESTOR_BERNOULLI:
+        return nestor_only_if((x == 0) | (x == 1), log(x == 1 ? a : 1 - a));
+    case NESTOR_BINOMIAL:
+        return nestor_only_if(nestor_both(nestor_is_count(x), x <= a),
+                              nestor_log_binomial(a, b, x));
+    case NESTOR_POISSON:
+        return nestor_only_if(nestor_is_count(x), nestor_log_poisson(a, x));
+    case NESTOR_NEGATIVE_BINOMIAL:
+        return nestor_only_if(nestor_is_count(x), nestor_log_negative_binomial(a, b, x));
+    case NESTOR_ROUNDED_NORMAL:
+        return nestor_only_if(nestor_is_count(x), nestor_log_rounded_normal(a, b, x));
+    default:
+        return NAN;
+    }
+}
+
+/* NaN for an invalid law. A point has mass one, and is matched to within rounding. */
+NESTOR_INLINE double nestor_log_density(NestorLaw law, double x) {
+    double spread = nestor_log_spread_density(law, x);
+    double point = nestor_only_if(fabs(x - nestor_law_point(law)) <= 1e-9 * fabs(x), 0);
+    double density = nestor_law_is_point(law) ? point : spread;
+    return nestor_law_valid(law) ? density : NAN;
+}
+
+#endif

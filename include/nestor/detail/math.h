@@ -1,0 +1,112 @@
+/* <math.h> in a form that vectorises, and the special functions that the densities need. */
+#ifndef NESTOR_DETAIL_MATH_H
+#define NESTOR_DETAIL_MATH_H
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NESTOR_INLINE static inline __attribute__((always_inline, unused))
+#define NESTOR_OUTLINE static __attribute__((noinline, unused))
+
+/* Strict C hides these. */
+#ifndef M_PI
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
+#define M_E 2.7182818284590452354
+#define M_LN2 0.69314718055994530942
+#define M_LN10 2.30258509299404568402
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+#endif
+
+#define NESTOR_LOG_ROOT_TWO_PI 0.91893853320467274178
+
+/* glibc offers its vector functions only under -ffast-math, which would break NaN and infinity. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define NESTOR_VECTOR_FUNCTION __attribute__((const, nothrow, leaf, simd("notinbranch"))) double
+NESTOR_VECTOR_FUNCTION exp(double), log(double), sin(double), cos(double), pow(double, double);
+#if __GLIBC_PREREQ(2, 35)
+NESTOR_VECTOR_FUNCTION tan(double), asin(double), acos(double), atan(double), sinh(double),
+    cosh(double), tanh(double), asinh(double), acosh(double), atanh(double), exp2(double),
+    expm1(double), log2(double), log10(double), log1p(double), cbrt(double), erf(double),
+    erfc(double), atan2(double, double), hypot(double, double);
+#endif
+#endif
+
+NESTOR_INLINE double nestor_min(double a, double b) {
+    return ((a < b) | (b != b)) ? a : b;
+}
+
+NESTOR_INLINE double nestor_max(double a, double b) {
+    return ((a > b) | (b != b)) ? a : b;
+}
+
+NESTOR_INLINE bool nestor_finite(double x) {
+    return fabs(x) <= DBL_MAX;
+}
+
+typedef union {
+    double number;
+    uint64_t bits;
+} NestorWord;
+
+NESTOR_INLINE uint64_t nestor_bits(double number) {
+    NestorWord word;
+    word.number = number;
+    return word.bits;
+}
+
+NESTOR_INLINE double nestor_from_bits(uint64_t bits) {
+    NestorWord word;
+    word.bits = bits;
+    return word.number;
+}
+
+/* exp(x) for x <= 709, to 1e-15. Weights underflow all the time, and for those the library's
+ * vector exp falls back to scalar code. */
+NESTOR_INLINE double nestor_exp_weight(double x) {
+    const double rounder = 0x1.8p52;
+    double shifted = x * 1.4426950408889634 + rounder;
+    double power = shifted - rounder;
+    double r = (x - power * 0x1.62e42fee00000p-1) - power * 0x1.a39ef35793c76p-33;
+    double r2 = r * r;
+    double even = 1 / 3628800.0 + r2 * (1 / 479001600.0);
+    even = 1 + r2 * (0.5 + r2 * (1 / 24.0 + r2 * (1 / 720.0 + r2 * (1 / 40320.0 + r2 * even))));
+    double odd = 1 / 362880.0 + r2 * (1 / 39916800.0);
+    odd = 1 + r2 * (1 / 6.0 + r2 * (1 / 120.0 + r2 * (1 / 5040.0 + r2 * odd)));
+    double result = (even + r * odd) * nestor_from_bits((nestor_bits(shifted) + 1023) << 52);
+    return x < -700 ? 0 : result;
+}
+
+/* log Gamma(x) for x > 0: Stirling's series, after stepping a small x up by 10. */
+NESTOR_INLINE double nestor_log_gamma(double x) {
+    double pair = x * (x + 9);
+    double rising = pair * (pair + 8) * (pair + 14) * (pair + 18) * (pair + 20);
+    double large = x < 10 ? x + 10 : x;
+    double inverse = 1 / large;
+    double square = inverse * inverse;
+    double series = 1 / 1188.0 - square * (691 / 360360.0);
+    series = 1 / 1260.0 - square * (1 / 1680.0 - square * series);
+    series = inverse * (1 / 12.0 - square * (1 / 360.0 - square * series));
+    return (large - 0.5) * log(large) - large + NESTOR_LOG_ROOT_TWO_PI + series -
+           log(x < 10 ? rising : 1);
+}
+
+/* log P(Z > z) for a standard normal Z, accurate however far out z is. */
+NESTOR_INLINE double nestor_log_normal_tail(double z) {
+    double square = 1 / (z * z);
+    double series = 1 - square * (1 - square * (3 - square * (15 - square * 105)));
+    double near = 0.5 * erfc((z < 30 ? z : 30) * M_SQRT1_2);
+    return log(z < 30 ? near : series / z) - (z < 30 ? 0 : 0.5 * z * z + NESTOR_LOG_ROOT_TWO_PI);
+}
+
+/* x log y, where 0 log 0 is 0. */
+NESTOR_INLINE double nestor_x_log_y(double x, double y) {
+    return x * log(x == 0 ? 1 : y);
+}
+
+#endif

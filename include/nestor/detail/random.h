@@ -1,0 +1,67 @@
+/* Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). */
+#ifndef NESTOR_DETAIL_RANDOM_H
+#define NESTOR_DETAIL_RANDOM_H
+
+#include "math.h"
+
+typedef struct {
+    uint32_t w0, w1, w2, w3;
+} NestorRandomBlock;
+
+/* A stream is named by its key and by counter words 1 to 3. Word 0 counts its blocks. */
+typedef struct {
+    uint32_t key0, key1;
+    NestorRandomBlock counter;
+    bool has_spare; /* the second half of a Box-Muller pair is waiting */
+    double spare_radius, spare_angle;
+} NestorStream;
+
+NESTOR_INLINE NestorRandomBlock nestor_philox(NestorRandomBlock block, uint32_t key0,
+                                              uint32_t key1) {
+#pragma GCC unroll 10
+    for (int round = 0; round < 10; round++) {
+        uint64_t first = (uint64_t)0xD2511F53U * block.w0;
+        uint64_t second = (uint64_t)0xCD9E8D57U * block.w2;
+        block.w0 = (uint32_t)(second >> 32) ^ block.w1 ^ key0;
+        block.w1 = (uint32_t)second;
+        block.w2 = (uint32_t)(first >> 32) ^ block.w3 ^ key1;
+        block.w3 = (uint32_t)first;
+        key0 += 0x9E3779B9U;
+        key1 += 0xBB67AE85U;
+    }
+    return block;
+}
+
+NESTOR_INLINE NestorRandomBlock nestor_next_block(NestorStream *stream) {
+    NestorRandomBlock block = nestor_philox(stream->counter, stream->key0, stream->key1);
+    stream->counter.w0++;
+    return block;
+}
+
+/* A number strictly between 0 and 1, from 52 random bits. */
+NESTOR_INLINE double nestor_unit(uint32_t high, uint32_t low) {
+    uint64_t fraction = ((uint64_t)high << 20) | (low >> 12);
+    return nestor_from_bits(0x3FF0000000000000U | fraction) - (1 - 0x1p-53);
+}
+
+/* The same from 32 bits. */
+NESTOR_INLINE double nestor_short_unit(uint32_t word) {
+    return (double)(int32_t)word * 0x1p-32 + (0.5 + 0x1p-33);
+}
+
+NESTOR_INLINE double nestor_random_unit(NestorStream *stream) {
+    NestorRandomBlock block = nestor_next_block(stream);
+    return nestor_unit(block.w0, block.w1);
+}
+
+NESTOR_INLINE double nestor_random_normal(NestorStream *stream) {
+    stream->has_spare = !stream->has_spare;
+    if (!stream->has_spare)
+        return stream->spare_radius * sin(stream->spare_angle);
+    NestorRandomBlock block = nestor_next_block(stream);
+    stream->spare_radius = sqrt(-2 * log(nestor_unit(block.w0, block.w1)));
+    stream->spare_angle = 2 * M_PI * (nestor_unit(block.w2, block.w3) - 0.5);
+    return stream->spare_radius * cos(stream->spare_angle);
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* Errors travel up as a Status. The message waits here until the driver prints it, once. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+/* The values are the program's exit statuses. */
+typedef enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2, STATUS_STOPPED = 75 } Status;
+
+/* Where the user should look. */
+typedef struct {
+    const char *file; /* NULL if no file is at fault */
+    int line;         /* from 1; 0 if no one line is */
+} Place;
+
+#define NOWHERE ((Place){0, 0})
+
+enum { ERROR_CAPACITY = 8192 };
+
+/* Records "file:line: message". Main thread only. */
+void error_record(Place place, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Records a message that is already complete. */
+void error_replace(const char *message);
+
+const char *error_message(void);
+
+#define BAD_INPUT(...) (error_record(__VA_ARGS__), STATUS_BAD_INPUT)
+#define FAILED(...) (error_record(__VA_ARGS__), STATUS_FAILED)
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        Status tried = (call);                                                                     \
+        if (tried != STATUS_OK)                                                                    \
+            return tried;                                                                          \
+    } while (0)
+
+#endif

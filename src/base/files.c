@@ -1,0 +1,136 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+Bytes bytes_of(const char *text) {
+    return (Bytes){text, strlen(text)};
+}
+
+bool file_read(Arena *arena, const char *path, size_t limit, Bytes *contents) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    size_t size = 0;
+    char *data = NULL;
+    for (size_t capacity = 4096; size <= limit && !feof(file) && !ferror(file); capacity *= 2) {
+        data = must_exist(realloc(data, capacity));
+        size += fread(data + size, 1, capacity - size, file);
+    }
+    int error = ferror(file) ? errno : 0;
+    if (size > limit)
+        error = EFBIG;
+    if (!error)
+        *contents = (Bytes){arena_copy(arena, data ? data : "", size), size};
+    free(data);
+    fclose(file);
+    errno = error;
+    return !error;
+}
+
+static bool write_whole(const char *path, const char *mode, Bytes contents) {
+    FILE *file = fopen(path, mode);
+    if (!file)
+        return false;
+    bool written = fwrite(contents.data, 1, contents.size, file) == contents.size;
+    return fclose(file) == 0 && written;
+}
+
+bool file_create(const char *path, Bytes contents) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    return folder_create(dirname(folder), 0777) && write_whole(path, "wbxe", contents);
+}
+
+bool file_write(const char *path, Bytes contents) {
+    return write_whole(path, "wbe", contents);
+}
+
+bool file_exists(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+bool file_is_same(const char *first, const char *second) {
+    struct stat one;
+    struct stat other;
+    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+bool folder_create(const char *path, unsigned mode) {
+    char partial[PATH_MAX];
+    snprintf(partial, sizeof partial, "%s/", path);
+    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (!file_exists(partial) && mkdir(partial, mode) != 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+void folder_remove(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+/* Process numbers repeat across the nodes that share a folder. */
+static unsigned random_tag(void) {
+    unsigned tag = 0;
+    return getrandom(&tag, sizeof tag, 0) < 0 ? 0 : tag;
+}
+
+char *file_start_draft(Arena *arena, const char *path) {
+    char *draft = arena_print(arena, "%s.part-%08x", path, random_tag());
+    return write_whole(draft, "wbxe", bytes_of("")) ? draft : NULL;
+}
+
+bool file_publish(const char *draft, const char *path, bool replace) {
+    int descriptor = open(draft, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool flushed = fsync(descriptor) == 0;
+    if (close(descriptor) != 0 || !flushed)
+        return false;
+    if (!replace && file_exists(path)) {
+        errno = EEXIST;
+        return false;
+    }
+    return rename(draft, path) == 0;
+}
+
+bool file_replace(const char *path, Bytes contents) {
+    Arena arena = {0};
+    const char *draft = file_start_draft(&arena, path);
+    bool done = draft && file_write(draft, contents) && file_publish(draft, path, true);
+    int error = errno;
+    if (draft && !done)
+        unlink(draft);
+    arena_release(&arena);
+    errno = error;
+    return done;
+}
+
+char *path_folder(Arena *arena, const char *path) {
+    return dirname(arena_print(arena, "%s", path));
+}
+
+const char *path_beside(Arena *arena, const char *beside, const char *path) {
+    if (path[0] == '/' || !strchr(beside, '/'))
+        return path;
+    return arena_print(arena, "%s/%s", path_folder(arena, beside), path);
+}

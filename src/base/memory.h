@@ -1,0 +1,34 @@
+/* Where a method takes the arrays whose size the user's settings decide.
+ *
+ * A method takes them all when it is created, and does not touch them until it runs. Creating it
+ * with `counting` set therefore gives its exact need, and allocates none of it. */
+#ifndef BASE_MEMORY_H
+#define BASE_MEMORY_H
+
+#include "base/backend.h"
+
+typedef struct {
+    Arena *arena;
+    const Backend *backend;
+    bool counting; /* if so, the arrays are NULL */
+    double bytes;  /* taken or counted so far */
+} Memory;
+
+void *memory_on_device(Memory *memory, size_t rows, size_t columns, size_t size);
+void *memory_on_host(Memory *memory, size_t rows, size_t columns, size_t size);
+
+#define DEVICE_ARRAY(memory, type, rows, columns)                                                  \
+    ((type *)memory_on_device(memory, (size_t)(rows), (size_t)(columns), sizeof(type)))
+#define HOST_ARRAY(memory, type, rows, columns)                                                    \
+    ((type *)memory_on_host(memory, (size_t)(rows), (size_t)(columns), sizeof(type)))
+
+/* A device copy of a small host array. */
+void *memory_upload(Memory *memory, const void *host, size_t count, size_t size);
+
+/* The bytes that this node, within its control group's limit, can still give out. */
+double memory_free_on_node(void);
+
+/* The bytes that this process may still map, by its resource limits. */
+double memory_free_in_process(void);
+
+#endif

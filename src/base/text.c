@@ -1,0 +1,105 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_COMPARED = 64, MOST_LISTED = 20 };
+
+Names names_until_null(const char *const *list) {
+    Names names = {0, list};
+    while (list[names.count])
+        names.count++;
+    return names;
+}
+
+int names_find(Names names, const char *name) {
+    for (int i = 0; i < names.count; i++)
+        if (strcmp(names.name[i], name) == 0)
+            return i;
+    return -1;
+}
+
+const char *names_join(Arena *arena, Names names) {
+    const char *text = "";
+    for (int i = 0; i < names.count && i <= MOST_LISTED; i++)
+        text = arena_print(arena, "%s%s%s", text, i > 0 ? ", " : "",
+                           i < MOST_LISTED ? names.name[i] : "...");
+    return text;
+}
+
+static int least(int a, int b) {
+    return a < b ? a : b;
+}
+
+/* Edits between two words, ignoring case; swapping two neighbours is one edit. */
+static int edit_distance(const char *a, const char *b) {
+    int rows = (int)strnlen(a, LONGEST_COMPARED);
+    int columns = (int)strnlen(b, LONGEST_COMPARED);
+    int cost[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+    for (int i = 0; i <= rows; i++) {
+        for (int j = 0; j <= columns; j++) {
+            cost[i][j] = i + j;
+            if (i == 0 || j == 0)
+                continue;
+            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            cost[i][j] = least(cost[i - 1][j - 1] + differ, 1 + least(cost[i - 1][j], cost[i][j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[rows][columns];
+}
+
+const char *names_suggest(Arena *arena, Names names, const char *typed) {
+    int nearest = -1;
+    int fewest = 2 + (int)strnlen(typed, LONGEST_COMPARED) / 3;
+    for (int i = 0; i < names.count; i++) {
+        int edits = edit_distance(names.name[i], typed);
+        if (edits < fewest) {
+            fewest = edits;
+            nearest = i;
+        }
+    }
+    if (nearest >= 0)
+        return arena_print(arena, "did you mean '%s'?", names.name[nearest]);
+    if (names.count == 0)
+        return "there are none";
+    return arena_print(arena, "choose from: %s", names_join(arena, names));
+}
+
+bool text_to_number(const char *text, double *number) {
+    char *end = NULL;
+    *number = strtod(text, &end);
+    if (end == text)
+        return false;
+    end += strspn(end, " \t");
+    if (*end == '/') {
+        *number /= strtod(end + 1, &end);
+        end += strspn(end, " \t");
+    }
+    return *end == '\0' && isfinite(*number);
+}
+
+Digits text_of_number(double number) {
+    Digits digits;
+    snprintf(digits.text, sizeof digits.text, "%.15g", number);
+    if (strtod(digits.text, NULL) != number)
+        snprintf(digits.text, sizeof digits.text, "%.17g", isnan(number) ? NAN : number);
+    return digits;
+}
+
+Digits text_of_bytes(double bytes) {
+    static const char *const unit[] = {"kB", "MB", "GB", "TB", "PB"};
+    size_t index = 0;
+    bytes /= 1000;
+    while (bytes >= 999.5 && index + 1 < sizeof unit / sizeof *unit) {
+        bytes /= 1000;
+        index++;
+    }
+    Digits digits;
+    snprintf(digits.text, sizeof digits.text, "%.3g %s", bytes, unit[index]);
+    return digits;
+}

@@ -1,0 +1,98 @@
+#include "comm/comm.h"
+
+#include <limits.h>
+#include <mpi.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int rank;
+static int size = 1;
+static MPI_Comm node;
+
+void comm_start(void) {
+    /* Without a launcher, Open MPI would spend a third of a second on a daemon and on networks. */
+    if (!getenv("PMIX_RANK") && !getenv("PMI_RANK") && !getenv("OMPI_COMM_WORLD_RANK")) {
+        setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+        setenv("OMPI_MCA_pml", "ob1", 0);
+        setenv("OMPI_MCA_btl", "self", 0);
+    }
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &node);
+}
+
+void comm_finish(void) {
+    MPI_Comm_free(&node);
+    MPI_Finalize();
+}
+
+int comm_rank(void) {
+    return rank;
+}
+
+int comm_size(void) {
+    return size;
+}
+
+bool comm_is_root(void) {
+    return rank == 0;
+}
+
+int comm_least(int value) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    return value;
+}
+
+bool comm_any(bool flag) {
+    return comm_least(!flag) == 0;
+}
+
+double comm_sum_on_node(double value) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_SUM, node);
+    return value;
+}
+
+Status comm_agree(Status status) {
+    int failed = comm_least(status == STATUS_OK ? size : rank);
+    if (failed == size)
+        return status;
+    struct {
+        Status status;
+        char message[ERROR_CAPACITY];
+    } report = {status, ""};
+    snprintf(report.message, sizeof report.message, "%s", error_message());
+    MPI_Bcast(&report, sizeof report, MPI_BYTE, failed, MPI_COMM_WORLD);
+    error_replace(report.message);
+    return report.status;
+}
+
+void comm_share(void *data, size_t bytes) {
+    for (size_t sent = 0; sent < bytes; sent += INT_MAX) {
+        int count = bytes - sent < INT_MAX ? (int)(bytes - sent) : INT_MAX;
+        MPI_Bcast((char *)data + sent, count, MPI_BYTE, 0, MPI_COMM_WORLD);
+    }
+}
+
+void comm_share_bytes(Arena *arena, Bytes *bytes) {
+    comm_share(&bytes->size, sizeof bytes->size);
+    if (!comm_is_root())
+        bytes->data = ARENA_NEW(arena, char, bytes->size + 1);
+    comm_share((char *)bytes->data, bytes->size);
+}
+
+int comm_own_cores(void) {
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    int sharers[CPU_SETSIZE];
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        sharers[core] = CPU_ISSET(core, &allowed) != 0;
+    MPI_Allreduce(MPI_IN_PLACE, sharers, CPU_SETSIZE, MPI_INT, MPI_SUM, node);
+    double cores = 1e-6;
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        cores += CPU_ISSET(core, &allowed) ? 1.0 / sharers[core] : 0;
+    return cores < 1 ? 1 : (int)cores;
+}

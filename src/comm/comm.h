@@ -1,0 +1,33 @@
+/* The ranks of a run. Every rank must make each call marked "collective", in the same order. */
+#ifndef COMM_COMM_H
+#define COMM_COMM_H
+
+#include "base/error.h"
+#include "base/files.h"
+
+void comm_start(void);
+void comm_finish(void);
+
+int comm_rank(void);
+int comm_size(void);
+bool comm_is_root(void);
+
+/* Collective. If any rank has failed, all return the status and hold the message of the lowest
+ * such rank. Call it after any step that can fail on some ranks only. */
+Status comm_agree(Status status);
+
+/* Collective. */
+bool comm_any(bool flag);
+int comm_least(int value);
+double comm_sum_on_node(double value);
+
+/* Collective. Gives every rank the root's `size` bytes. */
+void comm_share(void *data, size_t size);
+
+/* Collective. The same, where only the root knows the size. */
+void comm_share_bytes(Arena *arena, Bytes *bytes);
+
+/* Collective. The cores that this rank may run on, each divided among the ranks that share it. */
+int comm_own_cores(void);
+
+#endif

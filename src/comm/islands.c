@@ -1,0 +1,28 @@
+#include "comm/islands.h"
+
+#include "comm/comm.h"
+
+static int least(int a, int b) {
+    return a < b ? a : b;
+}
+
+Islands islands_deal(int particles, int size, const Backend *backend) {
+    Islands islands = {.size = size, .total = (particles + size - 1) / size};
+    int share = islands.total / comm_size();
+    int extra = islands.total % comm_size();
+    islands.first = comm_rank() * share + least(comm_rank(), extra);
+    islands.owned = share + (comm_rank() < extra);
+    islands.per_batch = least(backend->islands_per_batch, islands.owned > 0 ? islands.owned : 1);
+    islands.batches = (islands.owned + islands.per_batch - 1) / islands.per_batch;
+    islands.workers = least(backend->workers, islands.batches);
+    islands.batch_rows = islands.per_batch * size;
+    return islands;
+}
+
+NkBatch islands_batch(const Islands *islands, int batch, NkBatch base) {
+    int skipped = batch * islands->per_batch;
+    base.first = (islands->first + skipped) * islands->size;
+    base.rows = least(islands->per_batch, islands->owned - skipped) * islands->size;
+    base.island_size = islands->size;
+    return base;
+}

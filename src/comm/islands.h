@@ -1,0 +1,25 @@
+/* Deals islands out to ranks, and cuts a rank's share into batches. Ranks hold consecutive islands
+ * in rank order, so the lowest rank with a fault also holds the lowest island with one. */
+#ifndef COMM_ISLANDS_H
+#define COMM_ISLANDS_H
+
+#include "base/backend.h"
+
+typedef struct {
+    int size;       /* particles in an island */
+    int total;      /* islands over all ranks */
+    int first;      /* this rank's first island */
+    int owned;      /* may be 0 */
+    int per_batch;  /* islands in every batch but the last */
+    int batches;    /* on this rank */
+    int workers;    /* that have a batch to work on */
+    int batch_rows; /* per_batch * size */
+} Islands;
+
+/* Enough islands for `particles`. */
+Islands islands_deal(int particles, int size, const Backend *backend);
+
+/* `base` gives the seed, the activity and the round. */
+NkBatch islands_batch(const Islands *islands, int batch, NkBatch base);
+
+#endif

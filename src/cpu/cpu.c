@@ -1,0 +1,78 @@
+#include "cpu/cpu.h"
+
+#include "cpu/fixed_kernels.h"
+
+#include <cblas.h>
+#include <dlfcn.h>
+#include <omp.h>
+#include <string.h>
+
+typedef struct {
+    Backend interface;
+    void (*kernel[KERNEL_COUNT])(const void *);
+} CpuBackend;
+
+static void *allocate(const Backend *backend, Arena *arena, size_t count, size_t size) {
+    (void)backend;
+    return arena_take(arena, count, size);
+}
+
+static void zero(const Backend *backend, void *device, size_t bytes) {
+    (void)backend;
+    memset(device, 0, bytes);
+}
+
+static void copy(const Backend *backend, void *to, const void *from, size_t bytes) {
+    (void)backend;
+    memcpy(to, from, bytes);
+}
+
+static void run(const Backend *backend, int batches, BatchWork work, void *context) {
+    if (batches == 0)
+        return;
+#pragma omp parallel for schedule(dynamic)                                                         \
+    num_threads(batches < backend->workers ? batches : backend->workers)
+    for (int batch = 0; batch < batches; batch++)
+        work(context, omp_get_thread_num(), batch);
+}
+
+static void launch(const Backend *backend, Kernel kernel, const void *args) {
+    ((const CpuBackend *)backend)->kernel[kernel](args);
+}
+
+static void multiply(const Backend *backend, const Product *product) {
+    (void)backend;
+    Operand left = product->left;
+    Operand right = product->right;
+    cblas_sgemm(CblasRowMajor, left.transposed ? CblasTrans : CblasNoTrans,
+                right.transposed ? CblasTrans : CblasNoTrans, product->rows, product->columns,
+                product->inner, 1, left.values, left.transposed ? product->rows : product->inner,
+                right.values, right.transposed ? product->inner : product->columns,
+                product->accumulate ? 1 : 0, product->result, product->columns);
+}
+
+Backend *cpu_backend_create(Arena *arena, int threads) {
+    /* The threads are ours, and each product is one island's. */
+    openblas_set_num_threads(1);
+    CpuBackend *cpu = ARENA_NEW(arena, CpuBackend, 1);
+    cpu->interface = (Backend){.name = "cpu",
+                               .workers = threads,
+                               .islands_per_batch = 1,
+                               .allocate = allocate,
+                               .zero = zero,
+                               .upload = copy,
+                               .download = copy,
+                               .run = run,
+                               .launch = launch,
+                               .multiply = multiply};
+#define SET_FIXED(name, Args) cpu->kernel[KERNEL_##name] = cpu_##name;
+    NK_FIXED_KERNELS(SET_FIXED)
+    return &cpu->interface;
+}
+
+void cpu_backend_attach(Backend *backend, void *library) {
+    CpuBackend *cpu = (CpuBackend *)backend;
+#define SET_FROM_MODEL(name, Args)                                                                 \
+    cpu->kernel[KERNEL_##name] = (void (*)(const void *))dlsym(library, "nk_cpu_" #name);
+    NK_MODEL_KERNELS(SET_FROM_MODEL)
+}

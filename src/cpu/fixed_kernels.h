@@ -1,0 +1,10 @@
+#ifndef CPU_FIXED_KERNELS_H
+#define CPU_FIXED_KERNELS_H
+
+#include "kernel/catalogue.h"
+
+#define CPU_DECLARE_KERNEL(name, Args) void cpu_##name(const void *arguments);
+NK_FIXED_KERNELS(CPU_DECLARE_KERNEL)
+#undef CPU_DECLARE_KERNEL
+
+#endif

@@ -1,0 +1,225 @@
+#include "driver/binding.h"
+
+#include "model/law.h"
+
+#include <string.h>
+
+enum { MOST_SUBSTEPS = 1000000 };
+
+static Status check_section(Arena *arena, const Tree *run, const char *section, const Group *group,
+                            const char *declaration) {
+    const Tree *map = tree_find(run, section);
+    if (map && map->kind != TREE_MAP)
+        return BAD_INPUT(map->place, "'%s' must hold `name: value` pairs, with a space after each "
+                                     "colon", section);
+    for (const Tree *entry = map ? map->first : NULL; entry; entry = entry->next) {
+        if (names_find(group->fields, entry->key) >= 0)
+            continue;
+        bool element = names_find(group->elements, entry->key) >= 0;
+        return BAD_INPUT(entry->place, "the model's %s has no field '%s'; %s", declaration, entry->key,
+                         element ? "name the whole array, and give a list"
+                                 : names_suggest(arena, group->fields, entry->key));
+    }
+    return STATUS_OK;
+}
+
+static const Tree *entry_for(const Tree *run, const char *section, const char *field) {
+    const Tree *map = tree_find(run, section);
+    return map ? tree_find(map, field) : NULL;
+}
+
+static Place section_place(const Tree *run, const char *section) {
+    const Tree *map = tree_find(run, section);
+    return (map ? map : run)->place;
+}
+
+/* An entry gives each element of its field a value of its own, or one for all. */
+typedef struct {
+    const Tree *current; /* NULL if there is no entry */
+    bool each;
+} Spread;
+
+static Status spread_over(const Tree *entry, bool each, int elements, Spread *spread) {
+    *spread = (Spread){each ? entry->first : entry, each};
+    if (each && entry->count != elements)
+        return BAD_INPUT(entry->place, "'%s' has %d element%s, but this lists %d; give one for "
+                                       "each, or a single one for all",
+                         entry->key, elements, elements == 1 ? "" : "s", entry->count);
+    return STATUS_OK;
+}
+
+static const Tree *spread_next(Spread *spread) {
+    const Tree *item = spread->current;
+    if (item && spread->each)
+        spread->current = item->next;
+    return item;
+}
+
+static Status read_value(const Tree *item, const char *name, double *value) {
+    if (tree_is_scalar(item) && text_to_number(item->text, value))
+        return STATUS_OK;
+    bool law = tree_is_scalar(item) && strchr(item->text, '(');
+    return BAD_INPUT(item->place, "'%s' needs a finite number such as -1.5 or 2e-3, not '%s'%s", name,
+                     tree_is_scalar(item) ? item->text : "...",
+                     law ? "; a distribution goes under `priors`" : "");
+}
+
+static Status read_prior(Arena *arena, const Tree *item, NestorLaw *law) {
+    return law_parse(arena, tree_is_scalar(item) ? item->text : "...", item->place, law);
+}
+
+static Status bind_parameter(Arena *arena, const Tree *run, int field, Preference preference,
+                             Problem *problem) {
+    const Group *params = &problem->model->params;
+    const char *name = params->fields.name[field];
+    int elements = params->offset[field + 1] - params->offset[field];
+    const Tree *value_entry = entry_for(run, "parameters", name);
+    const Tree *prior_entry = entry_for(run, "priors", name);
+    if (!value_entry && !prior_entry)
+        return BAD_INPUT(section_place(run, tree_find(run, "priors") ? "priors" : "parameters"),
+                         "the parameter '%s' has neither a value nor a prior; add it under "
+                         "`parameters` or `priors`", name);
+    Spread values;
+    Spread priors;
+    TRY(spread_over(value_entry, value_entry && value_entry->kind == TREE_LIST, elements, &values));
+    TRY(spread_over(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements, &priors));
+    for (int i = params->offset[field]; i < params->offset[field + 1]; i++) {
+        const Tree *value = spread_next(&values);
+        const Tree *prior = spread_next(&priors);
+        NestorLaw law = {0};
+        TRY(value ? read_value(value, name, &problem->parameters[i]) : STATUS_OK);
+        TRY(prior ? read_prior(arena, prior, &law) : STATUS_OK);
+        if (!prior || (value && preference == PREFER_VALUE) ||
+            law_is_certain(law, &problem->parameters[i]))
+            continue;
+        if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
+            return BAD_INPUT(prior->place, "at most %d parameter values may be unknown",
+                             PROBLEM_MOST_UNKNOWNS);
+        problem->parameters[i] = 0;
+        problem->unknown_place[problem->unknowns] = i;
+        problem->prior[problem->unknowns++] = law;
+    }
+    return STATUS_OK;
+}
+
+static Status read_scale(Arena *arena, const Tree *item, NkActionScale *scale) {
+    static const char *const keys[] = {"range", "scale", NULL};
+    static const char *const scales[] = {"linear", "log", NULL};
+    for (const Tree *key = item->first; key; key = key->next) {
+        if (strcmp(key->key, "typical") == 0)
+            return BAD_INPUT(key->place, "unbounded actions are not available in this version of "
+                                         "Nestor; give a range [low, high]");
+        if (names_find(names_until_null(keys), key->key) < 0)
+            return BAD_INPUT(key->place, "unknown key '%s'; %s", key->key,
+                             names_suggest(arena, names_until_null(keys), key->key));
+    }
+    const Tree *given = tree_find(item, "scale");
+    int index = given ? names_find(names_until_null(scales), given->text ? given->text : "") : 0;
+    if (index < 0)
+        return BAD_INPUT(given->place, "an action's scale is linear or log");
+    *scale = (NkActionScale)index;
+    return STATUS_OK;
+}
+
+static Status read_range(Arena *arena, const Tree *item, const char *name, NkActionRange *range) {
+    const Tree *bounds = item;
+    if (item->kind == TREE_MAP) {
+        TRY(read_scale(arena, item, &range->scale));
+        bounds = tree_find(item, "range");
+    }
+    if (!bounds || bounds->kind != TREE_LIST || bounds->count != 2)
+        return BAD_INPUT(item->place, "the action '%s' needs [low, high], or "
+                                      "{range: [low, high], scale: log}", name);
+    TRY(read_value(bounds->first, name, &range->low));
+    TRY(read_value(bounds->last, name, &range->high));
+    if (range->low > range->high)
+        return BAD_INPUT(bounds->place, "the bounds of '%s' are reversed; write [%s, %s]", name,
+                         bounds->last->text, bounds->first->text);
+    if (range->scale == NK_LOG_SCALE && range->low <= 0)
+        return BAD_INPUT(bounds->place, "a log scale needs bounds above 0, but '%s' starts at %s",
+                         name, bounds->first->text);
+    return STATUS_OK;
+}
+
+static Status bind_action(Arena *arena, const Tree *run, int field, Problem *problem) {
+    const Group *action = &problem->model->action;
+    const char *name = action->fields.name[field];
+    const Tree *entry = entry_for(run, "actions", name);
+    if (!entry)
+        return BAD_INPUT(section_place(run, "actions"),
+                         "the action '%s' has no bounds; add `%s: [low, high]` under `actions`", name,
+                         name);
+    Spread ranges;
+    TRY(spread_over(entry, entry->kind == TREE_LIST && entry->first && !tree_is_scalar(entry->first),
+                    action->offset[field + 1] - action->offset[field], &ranges));
+    for (int i = action->offset[field]; i < action->offset[field + 1]; i++)
+        TRY(read_range(arena, spread_next(&ranges), name, &problem->range[i]));
+    return STATUS_OK;
+}
+
+static Status bind_time(const Tree *run, const Settings *settings, Problem *problem) {
+    double step = isnan(settings->time.step) ? settings->time.interval : settings->time.step;
+    double substeps = fmax(ceil(settings->time.interval / (step * (1 + 1e-4))), 1);
+    if (substeps > MOST_SUBSTEPS)
+        return BAD_INPUT(section_place(run, "time.step"),
+                         "time.step cuts an interval into %g transitions; the limit is %d", substeps,
+                         MOST_SUBSTEPS);
+    problem->start = settings->time.start;
+    problem->interval = settings->time.interval;
+    problem->substeps = (int)substeps;
+    problem->horizon = settings->time.horizon;
+    problem->observe_start = settings->time.observe_start;
+    return STATUS_OK;
+}
+
+Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
+                    Problem *problem) {
+    const Model *model = problem->model;
+    if (model->input.line)
+        return BAD_INPUT(model_place(model, model->input.line),
+                         "INPUT needs `inputs`, which is not available in this version of Nestor; "
+                         "compute the input from t in the model");
+    TRY(check_section(arena, run, "parameters", &model->params, "PARAMS"));
+    TRY(check_section(arena, run, "priors", &model->params, "PARAMS"));
+    TRY(check_section(arena, run, "actions", &model->action, "ACTION"));
+    *problem = (Problem){.model = model,
+                         .parameters = ARENA_NEW(arena, double, model->params.elements.count),
+                         .unknown_place = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS),
+                         .prior = ARENA_NEW(arena, NestorLaw, PROBLEM_MOST_UNKNOWNS),
+                         .range = ARENA_NEW(arena, NkActionRange, model->action.elements.count)};
+    for (int field = 0; field < model->params.fields.count; field++)
+        TRY(bind_parameter(arena, run, field, preference, problem));
+    for (int field = 0; field < model->action.fields.count; field++)
+        TRY(bind_action(arena, run, field, problem));
+    return bind_time(run, settings, problem);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the entry has been checked, so it is shallow
+static Tree *respelled(Arena *arena, const Tree *entry) {
+    double number = 0;
+    NestorLaw law;
+    if (tree_is_scalar(entry) && text_to_number(entry->text, &number))
+        return tree_number(arena, number);
+    if (tree_is_scalar(entry) && strchr(entry->text, '(') && read_prior(arena, entry, &law) == STATUS_OK)
+        return tree_new(arena, TREE_TEXT, law_text(arena, law));
+    Tree *copy = tree_new(arena, entry->kind, entry->text);
+    for (const Tree *item = entry->first; item; item = item->next) {
+        Tree *child = respelled(arena, item);
+        child->key = item->key;
+        tree_append(copy, child);
+    }
+    return copy;
+}
+
+void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root) {
+    static const char *const sections[] = {"parameters", "priors", "actions"};
+    for (int i = 0; i < 3; i++) {
+        Names fields = i < 2 ? model->params.fields : model->action.fields;
+        for (int field = 0; field < fields.count; field++) {
+            const Tree *entry = entry_for(run, sections[i], fields.name[field]);
+            if (entry)
+                tree_put(arena, root, arena_print(arena, "%s.%s", sections[i], fields.name[field]),
+                         respelled(arena, entry));
+        }
+    }
+}

@@ -1,0 +1,17 @@
+/* Matches a run file's parameters, priors, actions and time to a model's declarations. */
+#ifndef DRIVER_BINDING_H
+#define DRIVER_BINDING_H
+
+#include "driver/settings.h"
+#include "model/problem.h"
+
+/* What a parameter is when it has both a value and a prior. */
+typedef enum { PREFER_PRIOR, PREFER_VALUE } Preference;
+
+Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
+                    Problem *problem);
+
+/* Puts the parameters, priors and actions into `root`, in the model's order and in one spelling. */
+void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root);
+
+#endif

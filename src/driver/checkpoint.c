@@ -1,0 +1,140 @@
+#include "driver/checkpoint.h"
+
+#include "comm/comm.h"
+#include "driver/policy_file.h"
+#include "driver/progress.h"
+#include "driver/yaml.h"
+
+#include <string.h>
+
+static const char *const curve_paths[CURVE_COLUMNS] = {
+    [CURVE_REWARD] = "/training/reward",
+    [CURVE_TEMPERING] = "/training/tempering",
+    [CURVE_NOISE] = "/training/action_noise"};
+
+static const struct {
+    const char *name;
+    size_t offset;
+} averages[] = {{"reward_sd", offsetof(TrainerState, reward_sd)},
+                {"gradient_norm", offsetof(TrainerState, gradient_norm)},
+                {"information", offsetof(TrainerState, information)},
+                {"realised", offsetof(TrainerState, realised)}};
+
+enum { AVERAGES = sizeof averages / sizeof *averages };
+
+static const char ADVICE[] = "delete it, or start again with --force";
+
+void curve_write(H5Writer *writer, const Trainer *trainer) {
+    h5_integer_attribute(writer, "/training", "iterations", trainer->state.iteration);
+    h5_text_attribute(writer, "/training", "stage_reward",
+                      stage_reward_names[trainer->state.stage_reward]);
+    h5_index_axis(writer, "/training/iteration", 0, TRAINER_MEASURE_EVERY,
+                  (size_t)trainer_curve_length(trainer->state.iteration));
+    for (int column = 0; column < CURVE_COLUMNS; column++)
+        h5_array(writer, (H5Array){.path = curve_paths[column], .axes = {"/training/iteration"},
+                                   .element = ELEMENT_DOUBLE, .values = trainer->curve[column]});
+}
+
+Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer) {
+    Arena arena = {0};
+    H5Writer *writer = h5_create(&arena, job, path, "checkpoint", false);
+    policy_write(writer, job, trainer->policy);
+    curve_write(writer, trainer);
+    for (int i = 0; i < AVERAGES; i++)
+        h5_number_attribute(writer, "/training", averages[i].name,
+                            *(const double *)((const char *)&trainer->state + averages[i].offset));
+    h5_array(writer, (H5Array){.path = "/policy/adam_mean", .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT, .values = trainer->adam.mean});
+    h5_array(writer, (H5Array){.path = "/policy/adam_square", .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT, .values = trainer->adam.square});
+    Status status = h5_finish(writer, true);
+    arena_release(&arena);
+    return status;
+}
+
+static const char *flat_text(Arena *arena, const Tree *node) {
+    if (!node)
+        return "unset";
+    char *text = arena_print(arena, "%s", json_text(arena, node));
+    char *to = text;
+    for (const char *from = text; *from; from++)
+        if (!strchr(" \n\"", *from))
+            *to++ = *from;
+    *to = '\0';
+    return text;
+}
+
+/* Describes the first of the stored settings that has changed, or gives NULL. A key that only the
+ * present settings have is a parameter's new value or prior, or is newer than the checkpoint. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the settings
+static const char *difference(Arena *arena, const Tree *stored, const Tree *now, const char *path) {
+    if (!stored || !now || stored->kind != TREE_MAP || now->kind != TREE_MAP) {
+        const char *before = flat_text(arena, stored);
+        const char *after = flat_text(arena, now);
+        return strcmp(before, after) == 0
+                   ? NULL
+                   : arena_print(arena, "%s was %.200s and is now %.200s", path, before, after);
+    }
+    const char *found = NULL;
+    for (const Tree *key = stored->first; key && !found; key = key->next)
+        found = difference(arena, key, tree_find(now, key->key),
+                           arena_print(arena, "%s.%s", path, key->key));
+    for (const Tree *key = now->first; key && !found && strcmp(path, "priors") == 0; key = key->next)
+        found = difference(arena, tree_find(stored, key->key), key,
+                           arena_print(arena, "%s.%s", path, key->key));
+    return found;
+}
+
+static Status check_same_run(const Job *job, const char *path, H5Reader *reader) {
+    static const char *const sections[] = {"parameters", "priors", "actions", "seed",
+                                           "time",       "train",  "islands"};
+    Place place = {path, 0};
+    const char *digest = h5_read_text_attribute(reader, "/", "model_digest");
+    const char *text = h5_read_labels(reader, "/settings").name[0];
+    TRY(h5_intact(reader, ADVICE));
+    const char *changed = strcmp(digest, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
+    Tree *stored = NULL;
+    TRY(yaml_parse(job->arena, bytes_of(text), place, &stored));
+    const Tree *now = job_full_settings(job);
+    for (size_t i = 0; !changed && i < sizeof sections / sizeof *sections; i++)
+        changed = difference(job->arena, tree_find(stored, sections[i]), tree_find(now, sections[i]),
+                             sections[i]);
+    if (changed)
+        return BAD_INPUT(place, "this unfinished run is a different one: %s. Restore that to resume "
+                                "it, start again with --force, or choose another output with -o",
+                         changed);
+    return STATUS_OK;
+}
+
+static Status restore(const Job *job, const char *path, Trainer *trainer) {
+    H5Reader *reader = NULL;
+    TRY(h5_open(job->arena, path, "checkpoint", &reader));
+    TRY(check_same_run(job, path, reader));
+    TrainerState state = {
+        .iteration = h5_read_integer(reader, "/training", "iterations", 1,
+                                     trainer->settings->iterations),
+        .stage_reward = names_find(names_until_null(stage_reward_names),
+                                   h5_read_text_attribute(reader, "/training", "stage_reward"))};
+    h5_expect(reader, state.stage_reward >= 0 && state.stage_reward < STAGE_REWARD_AUTO);
+    for (int i = 0; i < AVERAGES; i++)
+        *(double *)((char *)&state + averages[i].offset) =
+            h5_read_number(reader, "/training", averages[i].name);
+    for (int column = 0; column < CURVE_COLUMNS; column++)
+        h5_read_array(reader, curve_paths[column], ELEMENT_DOUBLE, trainer->curve[column],
+                      (size_t)trainer_curve_length(state.iteration));
+    size_t weights = trainer->policy->weight_count;
+    policy_read_arrays(reader, trainer->policy);
+    h5_read_array(reader, "/policy/adam_mean", ELEMENT_FLOAT, trainer->adam.mean, weights);
+    h5_read_array(reader, "/policy/adam_square", ELEMENT_FLOAT, trainer->adam.square, weights);
+    TRY(h5_intact(reader, ADVICE));
+    trainer->state = state;
+    progress_note("resuming from iteration %d of %d", state.iteration, trainer->settings->iterations);
+    return STATUS_OK;
+}
+
+Status checkpoint_resume(const Job *job, const char *path, Trainer *trainer) {
+    if (!comm_any(comm_is_root() && file_exists(path)))
+        return STATUS_OK;
+    Status status = restore(job, path, trainer);
+    return job->options->force ? STATUS_OK : status;
+}

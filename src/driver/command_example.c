@@ -1,0 +1,90 @@
+/* An example is a run file in examples/FOLDER/, whose first line describes it. Copying it out
+ * copies its whole folder. */
+#include "base/embedded.h"
+#include "comm/comm.h"
+#include "driver/commands.h"
+#include "driver/summary.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char *name_in_folder(const EmbeddedFile *file) {
+    return strchr(file->path, '/') + 1;
+}
+
+typedef struct {
+    Names names;
+    const EmbeddedFile **run_file; /* [names.count] */
+} Catalogue;
+
+static Catalogue catalogue(Arena *arena) {
+    int files = 0;
+    while (embedded_examples[files].path)
+        files++;
+    const char **names = ARENA_NEW(arena, const char *, files);
+    Catalogue found = {{0, names}, ARENA_NEW(arena, const EmbeddedFile *, files)};
+    for (const EmbeddedFile *file = embedded_examples; file->path; file++) {
+        const char *name = name_in_folder(file);
+        const char *extension = strstr(name, ".yaml");
+        if (extension) {
+            found.run_file[found.names.count] = file;
+            names[found.names.count++] = arena_copy(arena, name, (size_t)(extension - name));
+        }
+    }
+    return found;
+}
+
+static void list(Summary *summary, Catalogue examples) {
+    for (int i = 0; i < examples.names.count; i++) {
+        const char *text = examples.run_file[i]->contents.data + strlen("# ");
+        const char *about = arena_copy(summary->arena, text, strcspn(text, "\n"));
+        summary_text(summary, arena_print(summary->arena, "examples.%s", examples.names.name[i]), about);
+        summary_line(summary, "%-20s %s", examples.names.name[i], about);
+    }
+}
+
+/* Nothing is written unless everything can be. A file that is already right is left alone. */
+static Status copy_out(Arena *arena, const EmbeddedFile *run_file, const char *folder, bool force) {
+    size_t prefix = (size_t)(name_in_folder(run_file) - run_file->path);
+    for (int writing = 0; writing < 2; writing++) {
+        for (const EmbeddedFile *file = embedded_examples; file->path; file++) {
+            const char *path = arena_print(arena, "%s/%s", folder, name_in_folder(file));
+            Bytes present;
+            if (strncmp(file->path, run_file->path, prefix) != 0 ||
+                (file_read(arena, path, file->contents.size, &present) &&
+                 strcmp(present.data, file->contents.data) == 0))
+                continue;
+            if (!force && file_exists(path))
+                return BAD_INPUT((Place){path, 0}, "this file exists; replace it with --force, or "
+                                                   "name another folder");
+            if (writing && !(folder_create(folder, 0777) && file_replace(path, file->contents)))
+                return BAD_INPUT((Place){path, 0}, "cannot write here: %s", strerror(errno));
+        }
+    }
+    return STATUS_OK;
+}
+
+Status command_example(Arena *arena, const Options *options) {
+    Names operands = options->operands;
+    Catalogue examples = catalogue(arena);
+    Summary summary = summary_start(arena);
+    if (operands.count > 2 || (operands.count == 2 && !operands.name[1][0]))
+        return BAD_INPUT(NOWHERE, "write `nestor example [NAME [FOLDER]]`");
+    if (operands.count == 0) {
+        list(&summary, examples);
+    } else {
+        const char *name = operands.name[0];
+        const char *folder = operands.name[operands.count - 1];
+        int index = names_find(examples.names, name);
+        if (index < 0)
+            return BAD_INPUT(NOWHERE, "there is no example '%s'; %s", name,
+                             names_suggest(arena, examples.names, name));
+        TRY(comm_agree(comm_is_root() ? copy_out(arena, examples.run_file[index], folder, options->force)
+                                      : STATUS_OK));
+        const char *run = arena_print(arena, "%s/%s.yaml", folder, name);
+        summary_text(&summary, "run_file", run);
+        summary_line(&summary, "Copied. Next: nestor train %s", run);
+    }
+    summary_print(&summary, options, NULL, NULL);
+    return STATUS_OK;
+}

@@ -1,0 +1,86 @@
+/* Formatting the numbers costs more than drawing them, so the root does all of the work. */
+#include "comm/comm.h"
+#include "driver/commands.h"
+#include "driver/episode_table.h"
+#include "driver/output.h"
+#include "driver/policy_file.h"
+#include "driver/progress.h"
+#include "driver/summary.h"
+#include "model/fault.h"
+
+#include <errno.h>
+#include <string.h>
+
+typedef struct {
+    Episodes *episodes;
+    EpisodeRecord record;
+    NkFault fault;
+} Simulator;
+
+static Simulator simulator_create(const Job *job, Memory *memory, const Policy *policy) {
+    int episodes = job->settings.simulate.episodes;
+    int rows = episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND;
+    Chooser chooser = {policy ? NK_ACT_MEAN : NK_ACT_RANDOM, policy};
+    return (Simulator){.episodes = episodes_create(memory, &job->problem, chooser, 1, rows, false),
+                       .record = episode_record_create(memory, &job->problem, rows)};
+}
+
+static void write_episodes(const Job *job, Simulator *simulator, FILE *file) {
+    int episodes = job->settings.simulate.episodes;
+    int most_rows = simulator->record.most_rows;
+    Progress progress = progress_start("simulating", 0);
+    episode_table_heading(file, &job->problem);
+    for (int first = 0; first < episodes && !ferror(file); first += most_rows) {
+        int rows = episodes - first < most_rows ? episodes - first : most_rows;
+        episodes_run(simulator->episodes, (NkBatch){first, rows, rows, job->settings.seed,
+                                                    NK_SIMULATING, 0});
+        job->backend->download(job->backend, &simulator->fault, simulator->episodes->args.model.fault,
+                               sizeof(NkFault));
+        if (simulator->fault.kind != NK_NO_FAULT)
+            break;
+        episode_record_fill(&simulator->record, &job->problem, simulator->episodes);
+        episode_table_rows(file, &job->problem, &simulator->record, first + 1);
+        progress_update(&progress, first + rows, episodes, NULL, 0);
+    }
+    progress_finish(&progress);
+}
+
+static Status simulate(const Job *job, const Policy *policy, const char *path) {
+    Simulator simulator =
+        simulator_create(job, &(Memory){.arena = job->arena, .backend = job->backend}, policy);
+    const char *draft = NULL;
+    TRY(output_start(job, path, &draft));
+    FILE *file = fopen(draft, "we");
+    bool written = file;
+    if (file) {
+        write_episodes(job, &simulator, file);
+        written = !ferror(file);
+        written &= fclose(file) == 0;
+    }
+    Status status = written ? fault_explain(&job->problem, &simulator.fault)
+                            : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+    return output_finish(draft, path, job->options->force, status);
+}
+
+Status command_simulate(Arena *arena, const Options *options) {
+    Job job;
+    const Policy *policy = NULL;
+    const char *path = NULL;
+    TRY(job_open(arena, options, PREFER_VALUE, &job));
+    TRY(episode_table_check(&job.problem));
+    TRY(options->policy ? policy_load(&job, options->policy, &policy) : STATUS_OK);
+    Memory counter = job_counter(&job);
+    simulator_create(&job, &counter, policy);
+    TRY(job_check_memory(&job, comm_is_root() ? counter.bytes : 0, (const char *const[]){"time", NULL}));
+    TRY(output_claim(&job, "csv", &path));
+    TRY(job_compile(&job));
+    TRY(comm_agree(comm_is_root() ? simulate(&job, policy, path) : STATUS_OK));
+
+    Summary summary = summary_start(arena);
+    int episodes = job.settings.simulate.episodes;
+    summary_number(&summary, "episodes", episodes);
+    summary_line(&summary, "Simulated %d episode%s of %d steps%s.", episodes, episodes == 1 ? "" : "s",
+                 job.problem.horizon, policy || !job.model.action.line ? "" : ", with random actions");
+    summary_print(&summary, options, job.backend, path);
+    return STATUS_OK;
+}

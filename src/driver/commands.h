@@ -1,0 +1,13 @@
+/* One file for each. All are collective. */
+#ifndef DRIVER_COMMANDS_H
+#define DRIVER_COMMANDS_H
+
+#include "driver/options.h"
+
+Status command_train(Arena *arena, const Options *options);
+Status command_evaluate(Arena *arena, const Options *options);
+Status command_simulate(Arena *arena, const Options *options);
+Status command_check(Arena *arena, const Options *options);
+Status command_example(Arena *arena, const Options *options);
+
+#endif

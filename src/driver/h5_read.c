@@ -1,0 +1,124 @@
+#include "driver/h5_read.h"
+
+#include "driver/input.h"
+
+#include <hdf5.h>
+#include <hdf5_hl.h>
+#include <limits.h>
+#include <string.h>
+
+enum { FILE_LIMIT = 2000000000 };
+
+struct H5Reader {
+    Arena *arena;
+    const char *path;
+    size_t file_size;
+    hid_t file;
+    bool damaged;
+};
+
+static void close_reader(void *reader) {
+    H5Fclose(((H5Reader *)reader)->file);
+}
+
+Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
+    Place place = {path, 0};
+    Bytes image;
+    TRY(input_read(arena, path, NOWHERE, FILE_LIMIT, &image));
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    hid_t file = image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1;
+    if (file < 0)
+        return BAD_INPUT(place, "this is not a %s: it is not HDF5, or it is cut short", kind);
+    H5Reader *reader = *opened = ARENA_NEW(arena, H5Reader, 1);
+    *reader = (H5Reader){arena, path, image.size, file, false};
+    arena_defer(arena, close_reader, reader);
+
+    const char *found = h5_read_text_attribute(reader, "/", "nestor_kind");
+    int version = h5_read_integer(reader, "/", "format_version", 1, INT_MAX);
+    if (reader->damaged)
+        return BAD_INPUT(place, "this is not a %s: Nestor did not write it", kind);
+    if (strcmp(found, kind) != 0)
+        return BAD_INPUT(place, "this holds Nestor's '%s', not a %s", found, kind);
+    if (version > FORMAT_VERSION)
+        return BAD_INPUT(place, "this has format version %d, and this Nestor reads up to %d; upgrade "
+                                "Nestor", version, FORMAT_VERSION);
+    return STATUS_OK;
+}
+
+Status h5_intact(const H5Reader *reader, const char *advice) {
+    return reader->damaged ? BAD_INPUT((Place){reader->path, 0}, "this file is damaged; %s", advice)
+                           : STATUS_OK;
+}
+
+void h5_expect(H5Reader *reader, bool holds) {
+    reader->damaged |= !holds;
+}
+
+static hssize_t points_in(hid_t space) {
+    hssize_t points = H5Sget_simple_extent_npoints(space);
+    H5Sclose(space);
+    return points;
+}
+
+/* Only fixed-length strings that the file could really hold. Returns 0 for any other type. */
+static size_t string_length(const H5Reader *reader, hid_t type) {
+    bool fixed = H5Tget_class(type) == H5T_STRING && H5Tis_variable_str(type) == 0;
+    return fixed && H5Tget_size(type) <= reader->file_size ? H5Tget_size(type) : 0;
+}
+
+double h5_read_number(H5Reader *reader, const char *group, const char *name) {
+    double number = 0;
+    hid_t attribute = H5Aopen_by_name(reader->file, group, name, H5P_DEFAULT, H5P_DEFAULT);
+    h5_expect(reader, points_in(H5Aget_space(attribute)) == 1 &&
+                          H5Aread(attribute, H5T_NATIVE_DOUBLE, &number) >= 0 && isfinite(number));
+    H5Aclose(attribute);
+    return number;
+}
+
+int h5_read_integer(H5Reader *reader, const char *group, const char *name, int low, int high) {
+    double number = h5_read_number(reader, group, name);
+    bool within = number >= low && number <= high;
+    h5_expect(reader, within);
+    return within ? (int)number : low;
+}
+
+const char *h5_read_text_attribute(H5Reader *reader, const char *group, const char *name) {
+    hid_t attribute = H5Aopen_by_name(reader->file, group, name, H5P_DEFAULT, H5P_DEFAULT);
+    hid_t type = H5Aget_type(attribute);
+    size_t length = string_length(reader, type);
+    char *text = ARENA_NEW(reader->arena, char, length + 1);
+    h5_expect(reader, length > 0 && points_in(H5Aget_space(attribute)) == 1 &&
+                          H5Aread(attribute, type, text) >= 0);
+    H5Tclose(type);
+    H5Aclose(attribute);
+    return text;
+}
+
+Names h5_read_labels(H5Reader *reader, const char *path) {
+    hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
+    hid_t type = H5Dget_type(dataset);
+    size_t length = string_length(reader, type);
+    hssize_t count = points_in(H5Dget_space(dataset));
+    bool sound = length > 0 && count > 0 && count <= MODEL_MOST_ELEMENTS &&
+                 (size_t)count * length <= reader->file_size;
+    count = sound ? count : 1;
+    char *packed = arena_take(reader->arena, (size_t)count, length + 1);
+    h5_expect(reader, sound && H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed) >= 0);
+    H5Tclose(type);
+    H5Dclose(dataset);
+    const char **labels = ARENA_NEW(reader->arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        labels[i] = arena_copy(reader->arena, NK_ROW(packed, i, length), length);
+    return (Names){(int)count, labels};
+}
+
+void h5_read_array(H5Reader *reader, const char *path, Element element, void *values, size_t count) {
+    hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
+    hid_t type = element == ELEMENT_FLOAT ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+    h5_expect(reader, points_in(H5Dget_space(dataset)) == (hssize_t)count &&
+                          H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0);
+    H5Dclose(dataset);
+    for (size_t i = 0; i < count; i++)
+        h5_expect(reader, isfinite(element == ELEMENT_FLOAT ? ((const float *)values)[i]
+                                                            : ((const double *)values)[i]));
+}

@@ -1,0 +1,33 @@
+/* Reads Nestor's own HDF5 files. Anything missing or misshapen is remembered, reads as zeros, and
+ * is reported by h5_intact. */
+#ifndef DRIVER_H5_READ_H
+#define DRIVER_H5_READ_H
+
+#include "driver/h5_write.h"
+
+typedef struct H5Reader H5Reader;
+
+/* Collective. Refuses a file that is not a result of `kind`, or is from a later format. It stays
+ * open as long as the arena. */
+Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **reader);
+
+/* `advice` says what to do if the file is damaged. */
+Status h5_intact(const H5Reader *reader, const char *advice);
+
+/* Records that the file is damaged, unless `holds`. */
+void h5_expect(H5Reader *reader, bool holds);
+
+double h5_read_number(H5Reader *reader, const char *group, const char *name);
+
+/* A whole number from `low` to `high`; `low` if it is not. */
+int h5_read_integer(H5Reader *reader, const char *group, const char *name, int low, int high);
+
+const char *h5_read_text_attribute(H5Reader *reader, const char *group, const char *name);
+
+/* A label axis, or one string as a list of one. */
+Names h5_read_labels(H5Reader *reader, const char *path);
+
+/* The array must hold exactly `count` finite values. */
+void h5_read_array(H5Reader *reader, const char *path, Element element, void *values, size_t count);
+
+#endif

@@ -1,0 +1,51 @@
+/* Writes HDF5 that xarray opens with named dimensions.
+ *
+ * A failure is remembered and reported at the end. Later calls are still made, so that the ranks of
+ * a shared file stay in step. Paths are from the root of the file, and groups appear as needed. */
+#ifndef DRIVER_H5_WRITE_H
+#define DRIVER_H5_WRITE_H
+
+#include "driver/job.h"
+
+/* Stored files of every earlier version must stay readable. See docs/files.md. */
+enum { FORMAT_VERSION = 1 };
+
+typedef enum { ELEMENT_FLOAT, ELEMENT_DOUBLE } Element;
+
+typedef struct H5Writer H5Writer;
+
+/* With `shared`, this and every call on the writer are collective, and all ranks write their slices
+ * at once. Otherwise only the root may call. Writes what every result holds: its kind, the versions,
+ * the seed, the model's source and the full settings. */
+H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *kind, bool shared);
+
+/* Puts the file at its path, whole. */
+Status h5_finish(H5Writer *writer, bool replace);
+
+void h5_text_attribute(H5Writer *writer, const char *group, const char *name, const char *text);
+void h5_number_attribute(H5Writer *writer, const char *group, const char *name, double number);
+void h5_integer_attribute(H5Writer *writer, const char *group, const char *name, int64_t number);
+
+/* A dataset that holds one string. */
+void h5_text(H5Writer *writer, const char *path, const char *text);
+
+/* Dimensions. They must be written before the arrays that use them, and not be empty. */
+void h5_label_axis(H5Writer *writer, const char *path, Names labels);
+void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length);
+void h5_time_axis(H5Writer *writer, const char *path, double first, double step, size_t length);
+
+typedef struct {
+    const char *path;
+    const char *axes[3]; /* paths, then NULL */
+    Element element;
+    const void *values;
+    size_t stride; /* between values, in elements; 0 means 1 */
+    /* If `sliced`, each rank has entries [first, first + count) of the first axis. Otherwise the
+     * root has them all. */
+    bool sliced;
+    size_t first, count;
+} H5Array;
+
+void h5_array(H5Writer *writer, H5Array array);
+
+#endif

@@ -1,0 +1,143 @@
+#include "driver/job.h"
+
+#include "comm/comm.h"
+#include "cpu/cpu.h"
+#include "driver/input.h"
+#include "driver/yaml.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+static Status apply_assignment(Job *job, const char *assignment) {
+    Place place = {arena_print(job->arena, "--set %s", assignment), 0};
+    const char *equals = strchr(assignment, '=');
+    if (!equals || equals == assignment)
+        return BAD_INPUT(place, "write key.path=value, such as train.iterations=200");
+    Tree *value = NULL;
+    TRY(yaml_parse(job->arena, bytes_of(equals + 1), place, &value));
+    const char *path = arena_copy(job->arena, assignment, (size_t)(equals - assignment));
+    if (!tree_put(job->arena, job->run, path, value))
+        return BAD_INPUT(place, "part of '%s' is a value, not a section; set that part whole", path);
+    return STATUS_OK;
+}
+
+static Status read_run_file(Job *job) {
+    Names operands = job->options->operands;
+    if (operands.count != 1)
+        return BAD_INPUT(NOWHERE, "`%s` takes one run file, as in `nestor %s pendulum.yaml`%s",
+                         job->options->command, job->options->command,
+                         operands.count ? arena_print(job->arena, "; it was given %s",
+                                                      names_join(job->arena, operands))
+                                        : "");
+    job->run_path = operands.name[0];
+    Bytes text;
+    TRY(input_read_text(job->arena, job->run_path, NOWHERE, &text));
+    if (strstr(text.data, "#include <nestor/"))
+        return BAD_INPUT((Place){job->run_path, 1}, "this is a model; give the run file that names it");
+    TRY(yaml_parse(job->arena, text, (Place){job->run_path, 1}, &job->run));
+    if (job->run->kind == TREE_MAP || job->run->kind == TREE_EMPTY)
+        for (int i = 0; i < job->options->assignments.count; i++)
+            TRY(apply_assignment(job, job->options->assignments.name[i]));
+    return settings_read(job->arena, job->run, &job->settings);
+}
+
+static Status read_model(Job *job) {
+    const Tree *named = tree_find(job->run, "model");
+    if (!named || !tree_is_scalar(named))
+        return BAD_INPUT(job_place(job, "model"), "name the model's C file, as in `model: pendulum.c`");
+    ModelSource source = {path_beside(job->arena, job->run_path, named->text), {0}};
+    TRY(input_read_text(job->arena, source.path, named->place, &source.text));
+    return model_describe(job->arena, source, &job->model);
+}
+
+static int round_up(int value, int multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+/* A cloud's covariance must be estimated from the cloud, so its size grows with the unknowns. */
+static int cloud_size(int given, int least, int unknowns) {
+    int automatic = least * (unknowns > 4 ? unknowns : 4) / 4;
+    return round_up(given > 0 ? given : automatic, NK_VECTOR);
+}
+
+static void choose_sizes(Settings *settings, int unknowns) {
+    int trajectories = settings->train.trajectories;
+    if (settings->islands.size == 0)
+        settings->islands.size = trajectories < 32 ? trajectories : 32;
+    settings->train.trajectories = round_up(trajectories, settings->islands.size);
+    settings->train.particles = cloud_size(settings->train.particles, 64, unknowns);
+    settings->evaluate.particles = cloud_size(settings->evaluate.particles, 128, unknowns);
+}
+
+static int choose_threads(const Options *options) {
+    int own = comm_own_cores();
+    if (options->threads > 0)
+        return options->threads;
+    return getenv("OMP_NUM_THREADS") ? omp_get_max_threads() : own;
+}
+
+Status job_open(Arena *arena, const Options *options, Preference preference, Job *job) {
+    *job = (Job){.arena = arena, .options = options};
+    TRY(read_run_file(job));
+    TRY(read_model(job));
+    if (job->settings.time.observe_start < 0)
+        job->settings.time.observe_start = !job->model.counters.line;
+    job->problem.model = &job->model;
+    TRY(bind_problem(arena, job->run, &job->settings, preference, &job->problem));
+    choose_sizes(&job->settings, job->problem.unknowns);
+    job->backend = cpu_backend_create(arena, choose_threads(options));
+    job->target = kernels_common_target();
+    return STATUS_OK;
+}
+
+Status job_compile(Job *job) {
+    Recipe recipe = kernels_recipe(job->arena, &job->problem, job->target);
+    Library library;
+    TRY(library_load(job->arena, &recipe, &library));
+    cpu_backend_attach(job->backend, library.handle);
+    job->vectorised = library.vectorised;
+    return STATUS_OK;
+}
+
+Place job_place(const Job *job, const char *path) {
+    char *rest = arena_print(job->arena, "%s", path);
+    for (char *cut = rest + strlen(rest); cut; cut = strrchr(rest, '.')) {
+        *cut = '\0';
+        const Tree *node = tree_find(job->run, rest);
+        if (node)
+            return node->place;
+    }
+    return job->run->place;
+}
+
+Memory job_counter(const Job *job) {
+    return (Memory){.arena = job->arena, .backend = job->backend, .counting = true};
+}
+
+Status job_check_memory(const Job *job, double bytes, const char *const *sections) {
+    double need = comm_sum_on_node(bytes);
+    double room = memory_free_on_node();
+    const char *scope = "on one node";
+    if (need <= room) {
+        need = bytes;
+        room = memory_free_in_process();
+        scope = "in one process (see ulimit -v)";
+    }
+    Status status = STATUS_OK;
+    if (need > room) {
+        const char *path = settings_largest(&job->settings, job->run, names_until_null(sections));
+        status = BAD_INPUT(job_place(job, path), "this run needs %s of memory %s, and %s is free; "
+                                                 "lower %s",
+                           text_of_bytes(need).text, scope, text_of_bytes(room).text, path);
+    }
+    return comm_agree(status);
+}
+
+Tree *job_full_settings(const Job *job) {
+    Tree *root = tree_new(job->arena, TREE_MAP, NULL);
+    tree_put(job->arena, root, "model", tree_find(job->run, "model"));
+    binding_write(job->arena, job->run, &job->model, root);
+    settings_write(job->arena, &job->settings, root);
+    return root;
+}

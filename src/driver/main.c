@@ -1,0 +1,80 @@
+#include "comm/comm.h"
+#include "driver/commands.h"
+#include "driver/progress.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { WRITES = TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
+
+static const struct {
+    const char *name;
+    Status (*run)(Arena *, const Options *);
+    unsigned takes;
+} commands[] = {{"train", command_train, WRITES},
+                {"evaluate", command_evaluate, WRITES | TAKES_POLICY},
+                {"simulate", command_simulate, WRITES | TAKES_POLICY},
+                {"check", command_check, TAKES_RUN | TAKES_TARGET},
+                {"example", command_example, TAKES_FORCE}};
+
+enum { COMMANDS = sizeof commands / sizeof *commands };
+
+static const char USAGE[] =
+    "Nestor designs the most informative experiments on a model written in C.\n"
+    "\n"
+    "  nestor train RUN.yaml                      learn a design policy\n"
+    "  nestor evaluate RUN.yaml [--policy FILE]   score a policy beside baselines\n"
+    "  nestor simulate RUN.yaml [--policy FILE]   draw episodes as CSV\n"
+    "  nestor check RUN.yaml [--target CPU]       compile, validate, and say what can be run\n"
+    "  nestor example [NAME [FOLDER]]             list the examples, or copy one out\n"
+    "\n"
+    "  -o, --output FILE       default: RUN.COMMAND.h5 or .csv, in the current folder\n"
+    "  --set key.path=value    override the run file; may be repeated\n"
+    "  --seed N                the same as --set seed=N\n"
+    "  --threads N             threads for each rank; default: its share of the cores\n"
+    "  --device auto|cpu       where to compute\n"
+    "  --json                  print the summary as one JSON object\n"
+    "  --force                 replace an existing output\n"
+    "  --version, --help\n"
+    "\n"
+    "The same line runs alone, under mpirun and under srun.\n";
+
+static Status say(const char *text) {
+    if (comm_is_root())
+        fputs(text, stdout);
+    return STATUS_OK;
+}
+
+static Status dispatch(Arena *arena, int argc, char **argv) {
+    if (argc < 2)
+        return BAD_INPUT(NOWHERE, "give a command; `nestor --help` lists them");
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+        return say(USAGE);
+    if (!strcmp(argv[1], "--version"))
+        return say("nestor " NESTOR_VERSION "\n");
+    const char *known[COMMANDS];
+    for (int i = 0; i < COMMANDS; i++)
+        known[i] = commands[i].name;
+    Names names = {COMMANDS, known};
+    int index = names_find(names, argv[1]);
+    if (index < 0)
+        return BAD_INPUT(NOWHERE, "there is no command '%s'; %s", argv[1],
+                         names_suggest(arena, names, argv[1]));
+    Options options;
+    TRY(options_parse(arena, argc - 1, argv + 1, commands[index].takes, &options));
+    return options.help ? say(USAGE) : commands[index].run(arena, &options);
+}
+
+int main(int argc, char **argv) {
+    clock_seconds();
+    comm_start();
+    Arena arena = {0};
+    Status status = dispatch(&arena, argc, argv);
+    if (fflush(stdout) != 0 && status == STATUS_OK)
+        status = FAILED(NOWHERE, "cannot write the summary to stdout");
+    if (status != STATUS_OK && comm_is_root())
+        fprintf(stderr, "%s\n", error_message());
+    arena_release(&arena);
+    comm_finish();
+    return (int)status;
+}

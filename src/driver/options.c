@@ -1,0 +1,86 @@
+#include "driver/options.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <string.h>
+
+enum { MOST_THREADS = 1024 };
+
+static const struct {
+    struct option option;
+    unsigned needs;
+} known[] = {{{"output", required_argument, NULL, 'o'}, TAKES_OUTPUT},
+             {{"set", required_argument, NULL, 's'}, TAKES_RUN},
+             {{"seed", required_argument, NULL, 'r'}, TAKES_RUN},
+             {{"device", required_argument, NULL, 'd'}, TAKES_RUN},
+             {{"threads", required_argument, NULL, 't'}, TAKES_RUN},
+             {{"policy", required_argument, NULL, 'p'}, TAKES_POLICY},
+             {{"target", required_argument, NULL, 'c'}, TAKES_TARGET},
+             {{"force", no_argument, NULL, 'f'}, TAKES_FORCE},
+             {{"json", no_argument, NULL, 'j'}, 0},
+             {{"help", no_argument, NULL, 'h'}, 0}};
+
+enum { KNOWN = sizeof known / sizeof *known };
+
+static Status check_device(const char *device) {
+    if (strcmp(device, "gpu") == 0)
+        return BAD_INPUT(NOWHERE, "this version has no GPU back end; use --device cpu");
+    if (strcmp(device, "cpu") != 0 && strcmp(device, "auto") != 0)
+        return BAD_INPUT(NOWHERE, "--device takes auto, cpu or gpu, not '%s'", device);
+    return STATUS_OK;
+}
+
+static Status read_threads(const char *text, int *threads) {
+    double number = 0;
+    if (!text_to_number(text, &number) || number != floor(number) || number < 1 ||
+        number > MOST_THREADS)
+        return BAD_INPUT(NOWHERE, "--threads takes a whole number from 1 to %d, not '%s'",
+                         MOST_THREADS, text);
+    *threads = (int)number;
+    return STATUS_OK;
+}
+
+static Status take(Arena *arena, int letter, const char **assignments, Options *options) {
+    options->json |= letter == 'j';
+    options->force |= letter == 'f';
+    options->help |= letter == 'h';
+    if (letter == 'o')
+        options->output = optarg;
+    if (letter == 'p')
+        options->policy = optarg;
+    if (letter == 'c')
+        options->target = optarg;
+    if (letter == 's' || letter == 'r')
+        assignments[options->assignments.count++] =
+            arena_print(arena, "%s%s", letter == 'r' ? "seed=" : "", optarg);
+    if (letter == 'd')
+        return check_device(optarg);
+    return letter == 't' ? read_threads(optarg, &options->threads) : STATUS_OK;
+}
+
+Status options_parse(Arena *arena, int argc, char **argv, unsigned takes, Options *options) {
+    struct option offered[KNOWN + 1] = {{0}};
+    const char *spelled[KNOWN];
+    Names names = {0, spelled};
+    for (int i = 0; i < KNOWN; i++) {
+        if ((known[i].needs & takes) == known[i].needs) {
+            offered[names.count] = known[i].option;
+            spelled[names.count++] = arena_print(arena, "--%s", known[i].option.name);
+        }
+    }
+    const char **assignments = ARENA_NEW(arena, const char *, argc);
+    *options = (Options){.command = argv[0], .assignments = {0, assignments}};
+    const char *letters = takes & TAKES_OUTPUT ? ":ho:" : ":h";
+    for (int letter = 0; (letter = getopt_long(argc, argv, letters, offered, NULL)) != -1;) {
+        const char *typed = argv[optind - 1];
+        if (letter == '?')
+            return BAD_INPUT(NOWHERE, "`%s` has no option %s; %s", argv[0],
+                             optopt && typed[1] != '-' ? arena_print(arena, "-%c", optopt) : typed,
+                             names_suggest(arena, names, typed));
+        if (letter == ':' || (optarg && !optarg[0]))
+            return BAD_INPUT(NOWHERE, "%s needs a value", typed[0] ? typed : argv[optind - 2]);
+        TRY(take(arena, letter, assignments, options));
+    }
+    options->operands = (Names){argc - optind, (const char *const *)argv + optind};
+    return STATUS_OK;
+}

@@ -1,0 +1,23 @@
+/* The command line. */
+#ifndef DRIVER_OPTIONS_H
+#define DRIVER_OPTIONS_H
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Options that only some commands take. */
+enum { TAKES_RUN = 1, TAKES_OUTPUT = 2, TAKES_POLICY = 4, TAKES_TARGET = 8, TAKES_FORCE = 16 };
+
+typedef struct {
+    const char *command;
+    Names operands;
+    Names assignments; /* key.path=value, from --set and --seed, in order */
+    const char *output, *policy, *target;
+    int threads; /* 0 if not given */
+    bool json, force, help;
+} Options;
+
+/* argv[0] is the command, and `takes` says which options it has. */
+Status options_parse(Arena *arena, int argc, char **argv, unsigned takes, Options *options);
+
+#endif

@@ -1,0 +1,17 @@
+/* Where a command's result goes. It is written as a draft and renamed, so the path holds a finished
+ * result or nothing. */
+#ifndef DRIVER_OUTPUT_H
+#define DRIVER_OUTPUT_H
+
+#include "driver/job.h"
+
+/* Collective. Chooses the path, and refuses one that is taken or cannot be written. */
+Status output_claim(const Job *job, const char *extension, const char **path);
+
+/* Root only. Makes an empty draft. */
+Status output_start(const Job *job, const char *path, const char **draft);
+
+/* Root only. Publishes the draft if `written` is STATUS_OK, and otherwise removes it. */
+Status output_finish(const char *draft, const char *path, bool replace, Status written);
+
+#endif

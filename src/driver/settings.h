@@ -1,0 +1,51 @@
+/* The keys of a run file that do not depend on the model. docs/run-file.md describes each. */
+#ifndef DRIVER_SETTINGS_H
+#define DRIVER_SETTINGS_H
+
+#include "driver/tree.h"
+#include "policy/network.h"
+
+/* Choices are indices into these lists, which end with NULL. */
+extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
+extern const char *const policy_kind_names[];  /* PolicyKind */
+extern const char *const baseline_names[];
+
+enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
+typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT } Baseline;
+
+/* "auto" reads as 0 for a whole number, and NaN for any other. */
+typedef struct {
+    uint32_t seed;
+    struct {
+        double start, interval, step;
+        int horizon, observe_start;
+    } time;
+    struct {
+        int objective, method, iterations, trajectories, particles, moves, stage_reward;
+        double tempering, slew_penalty, learning_rate;
+        int policy_kind;
+        NetworkShape shape;
+    } train;
+    struct {
+        int size, interaction;
+        double threshold;
+    } islands;
+    struct {
+        int episodes, contrasts, samples, particles;
+        unsigned baselines; /* a bit for each Baseline */
+    } evaluate;
+    struct {
+        int episodes;
+    } simulate;
+} Settings;
+
+/* Refuses unknown keys and bad values, and fills in the defaults. */
+Status settings_read(Arena *arena, const Tree *root, Settings *settings);
+
+/* Puts every setting into `root`, in the form that settings_read takes. */
+void settings_write(Arena *arena, const Settings *settings, Tree *root);
+
+/* Of the sizes that the user set in `sections`, the one that is furthest above its default. */
+const char *settings_largest(const Settings *settings, const Tree *root, Names sections);
+
+#endif

@@ -1,0 +1,57 @@
+#include "driver/summary.h"
+
+#include "comm/comm.h"
+#include "driver/progress.h"
+#include "driver/yaml.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+Summary summary_start(Arena *arena) {
+    return (Summary){arena, tree_new(arena, TREE_MAP, NULL), ""};
+}
+
+static void put(Summary *summary, const char *path, TreeKind kind, const char *text) {
+    tree_put(summary->arena, summary->object, path, tree_new(summary->arena, kind, text));
+}
+
+void summary_number(Summary *summary, const char *path, double number) {
+    put(summary, path, isfinite(number) ? TREE_WORD : TREE_EMPTY,
+        arena_print(summary->arena, "%.17g", number));
+}
+
+void summary_text(Summary *summary, const char *path, const char *text) {
+    put(summary, path, TREE_TEXT, text);
+}
+
+void summary_flag(Summary *summary, const char *path, bool flag) {
+    put(summary, path, TREE_WORD, flag ? "true" : "false");
+}
+
+void summary_line(Summary *summary, const char *format, ...) {
+    char line[ERROR_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    summary->table = arena_print(summary->arena, "%s%s\n", summary->table, line);
+}
+
+void summary_print(Summary *summary, const Options *options, const Backend *backend,
+                   const char *output) {
+    double seconds = clock_seconds();
+    int threads = backend ? backend->workers : 1;
+    const char *device = backend ? backend->name : "cpu";
+    if (output) {
+        summary_text(summary, "output", output);
+        summary_line(summary, "\nWrote %s in %.1f s (%s, %d rank%s of %d thread%s).", output, seconds,
+                     device, comm_size(), comm_size() == 1 ? "" : "s", threads,
+                     threads == 1 ? "" : "s");
+    }
+    summary_number(summary, "seconds", seconds);
+    summary_number(summary, "ranks", comm_size());
+    summary_number(summary, "threads", threads);
+    summary_text(summary, "device", device);
+    if (comm_is_root())
+        fputs(options->json ? json_text(summary->arena, summary->object) : summary->table, stdout);
+}

@@ -1,0 +1,27 @@
+/* What a command prints on stdout when it is done: a table, or with --json one object. */
+#ifndef DRIVER_SUMMARY_H
+#define DRIVER_SUMMARY_H
+
+#include "driver/job.h"
+
+typedef struct {
+    Arena *arena;
+    Tree *object;
+    const char *table;
+} Summary;
+
+Summary summary_start(Arena *arena);
+
+/* These add to the object. */
+void summary_number(Summary *summary, const char *path, double number);
+void summary_text(Summary *summary, const char *path, const char *text);
+void summary_flag(Summary *summary, const char *path, bool flag);
+
+/* Adds a line to the table. */
+void summary_line(Summary *summary, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Adds what every summary has, and the output's path if there is one; the root prints it. */
+void summary_print(Summary *summary, const Options *options, const Backend *backend,
+                   const char *output);
+
+#endif

@@ -1,0 +1,153 @@
+/* A policy's two ends: the inputs that it reads, and the actions that it draws. */
+#ifndef NK_ACTING_H
+#define NK_ACTING_H
+
+#include "kernel/paths.h"
+
+/* What was seen, its change since the step before, the last action, and the time. */
+NESTOR_INLINE int nk_input_count(int seen_size, int action_size) {
+    return 2 * seen_size + action_size + 1;
+}
+
+/* Standardised inputs are cut off here. */
+#define NK_INPUT_LIMIT 8.0
+
+typedef struct {
+    int rows, step;
+    NkPaths paths;
+    const double *centre; /* [inputs] */
+    const double *scale;  /* [inputs] */
+    const float *level;   /* [rows][actions] the last action, on the scale of -1 to 1 */
+    float *input;         /* [rows][inputs] out */
+    double *moments;      /* [inputs][3] added to: count, sum and squares of standardised inputs */
+} NkInputArgs;
+
+/* A missing value reads as the average one. */
+NESTOR_INLINE void nk_put_input(const NkInputArgs *args, float *input, int index, double raw) {
+    double standard = (raw - args->centre[index]) / args->scale[index];
+    bool present = standard == standard;
+    standard = present ? standard : 0;
+    double *moments = NK_ROW(args->moments, index, 3);
+    moments[0] += present;
+    moments[1] += standard;
+    moments[2] += standard * standard;
+    standard = standard < NK_INPUT_LIMIT ? standard : NK_INPUT_LIMIT;
+    input[index] = (float)(standard > -NK_INPUT_LIMIT ? standard : -NK_INPUT_LIMIT);
+}
+
+NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int row) {
+    int seen_size = args->paths.seen_size;
+    int action_size = args->paths.action_size;
+    float *input = NK_ROW(args->input, row, nk_input_count(seen_size, action_size));
+    const double *now = nk_seen(&args->paths, row, args->step);
+    const double *before = args->step > 0 ? now - seen_size : now;
+    for (int i = 0; i < seen_size; i++) {
+        nk_put_input(args, input, i, now[i]);
+        nk_put_input(args, input, seen_size + i, now[i] - before[i]);
+    }
+    for (int i = 0; i < action_size; i++)
+        nk_put_input(args, input, 2 * seen_size + i, NK_ROW(args->level, row, action_size)[i]);
+    nk_put_input(args, input, 2 * seen_size + action_size, args->step);
+}
+
+typedef enum { NK_LINEAR_SCALE, NK_LOG_SCALE } NkActionScale;
+
+typedef struct {
+    double low, high;
+    NkActionScale scale;
+} NkActionRange;
+
+/* Maps a level in [-1, 1] onto the range. Rounding never takes it outside. */
+NESTOR_INLINE double nk_action_at(NkActionRange range, double level) {
+    double share = 0.5 + 0.5 * level;
+    double action = range.scale == NK_LOG_SCALE
+                        ? exp((1 - share) * log(range.low) + share * log(range.high))
+                        : (1 - share) * range.low + share * range.high;
+    if (level >= 1 || action > range.high)
+        return range.high;
+    return level > -1 && action > range.low ? action : range.low;
+}
+
+typedef enum {
+    NK_ACT_MEAN,    /* the policy's mean */
+    NK_ACT_SAMPLED, /* the mean plus noise, as in training */
+    NK_ACT_RANDOM,  /* uniform over each range, on its scale */
+    NK_ACT_PRBS     /* all low or all high, by one fair coin */
+} NkActing;
+
+typedef struct {
+    NkBatch batch;
+    int step;
+    NkPaths paths;
+    NkActing acting;
+    const NkActionRange *range; /* [actions] */
+    const float *mean;          /* [rows][actions], or [actions] if mean_stride is 0 */
+    int mean_stride;
+    const float *log_noise; /* [actions] */
+    float *level;           /* [rows][actions] out */
+    float *mean_score;      /* [rows][actions] out: d log density / d mean */
+    float *noise_score;     /* [rows][actions] out: d log density / d log_noise */
+} NkActArgs;
+
+/* A level is a normal draw, cut off at -1 and 1, so the bounds themselves can be chosen. All draws
+ * past a bound are one action, and share the score of its whole tail (Fujita and Maeda, 2018). */
+NESTOR_INLINE double nk_sample_level(const NkActArgs *args, size_t index, double mean, double noise,
+                                     NestorStream *stream) {
+    double standard = nestor_random_normal(stream);
+    double level = mean + noise * standard;
+    double first = standard;
+    double second = standard * standard - 1;
+    if (fabs(level) >= 1) {
+        double side = copysign(1, level);
+        float edge = (float)((1 - side * mean) / noise);
+        double hazard = edge < -6 ? 0 : 0.7978845608F * expf(-0.5F * edge * edge) /
+                                            erfcf(0.70710678F * edge);
+        first = side * hazard;
+        second = edge * hazard;
+    }
+    args->mean_score[index] = (float)(first / noise);
+    args->noise_score[index] = (float)second;
+    return level;
+}
+
+NESTOR_INLINE void nk_act(const NkActArgs *args, int row) {
+    int action_size = args->paths.action_size;
+    NestorStream stream = nk_stream(&args->batch, NK_FOR_ACTION, args->step, row);
+    double level = 0;
+    if (args->acting == NK_ACT_PRBS)
+        level = nestor_random_unit(&stream) < 0.5 ? -1 : 1;
+    for (int i = 0; i < action_size; i++) {
+        size_t index = (size_t)row * (size_t)action_size + (size_t)i;
+        if (args->acting == NK_ACT_RANDOM)
+            level = 2 * nestor_random_unit(&stream) - 1;
+        if (args->acting == NK_ACT_MEAN || args->acting == NK_ACT_SAMPLED)
+            level = NK_ROW(args->mean, row, args->mean_stride)[i];
+        if (args->acting == NK_ACT_SAMPLED)
+            level = nk_sample_level(args, index, level, expf(args->log_noise[i]), &stream);
+        level = nestor_min(nestor_max(level, -1), 1);
+        args->level[index] = (float)level;
+        nk_action(&args->paths, row, args->step)[i] = nk_action_at(args->range[i], level);
+    }
+}
+
+/* Weighs each action's scores by its credit. */
+typedef struct {
+    size_t count; /* steps x rows */
+    int action_size;
+    const float *credit;      /* [count] */
+    float *mean_score;        /* [count][actions] becomes the gradient of the means */
+    const float *noise_score; /* [count][actions] */
+    float *noise_gradient;    /* [actions] added to */
+} NkActionGradientArgs;
+
+NESTOR_INLINE void nk_action_gradient(const NkActionGradientArgs *args, int action) {
+    double total = 0;
+    for (size_t i = 0; i < args->count; i++) {
+        size_t index = i * (size_t)args->action_size + (size_t)action;
+        args->mean_score[index] *= args->credit[i];
+        total += args->noise_score[index] * args->credit[i];
+    }
+    args->noise_gradient[action] += (float)total;
+}
+
+#endif

@@ -1,0 +1,130 @@
+/* Calls the user's blocks, which are defined later in the translation unit so that the user's
+ * macros cannot reach the kernels. The sizes come from the generated model_shape.h. */
+#ifndef NK_BLOCKS_H
+#define NK_BLOCKS_H
+
+#include "kernel/model_args.h"
+#include "model_shape.h"
+
+#include <nestor/model.h>
+
+#define NK_AT_LEAST_ONE(size) ((size) > 0 ? (size) : 1)
+
+enum {
+    NK_SEEN_SIZE = NK_HAS_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE,
+    NK_MOST_FIELDS = NK_STATE_SIZE > NK_OBSERVATION_SIZE ? NK_STATE_SIZE : NK_OBSERVATION_SIZE
+};
+
+#if NK_HAS_INITIAL
+NESTOR_INITIAL_SIGNATURE;
+#endif
+#if NK_HAS_TRANSITION
+NESTOR_TRANSITION_SIGNATURE;
+#endif
+#if NK_HAS_OBSERVE
+NESTOR_OBSERVE_SIGNATURE;
+#endif
+#if NK_HAS_REWARD
+NESTOR_REWARD_SIGNATURE;
+#endif
+
+/* Where each unknown sits among the parameters. */
+static const int nk_unknown_place[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_PLACES};
+
+typedef struct {
+    double value[NK_AT_LEAST_ONE(NK_PARAMS_SIZE)];
+} NkParameters;
+
+/* All that a block sees, apart from the parameters. */
+typedef struct {
+    double state[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+    double action[NK_AT_LEAST_ONE(NK_ACTION_SIZE)];
+    double time, dt;
+} NkScene;
+
+/* An observation that the block leaves unset is missing. Its NaN is told from one that the model
+ * computed by its bits. */
+#define NK_UNSET_BITS 0x7FF800000000A5E7U
+
+NESTOR_INLINE int nk_field_count(NkBlock block) {
+    return block == NK_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE;
+}
+
+NESTOR_INLINE NkParameters nk_known_parameters(const NkProblem *problem) {
+    NkParameters parameters = {{0}};
+    for (int i = 0; i < NK_PARAMS_SIZE; i++)
+        parameters.value[i] = problem->parameters[i];
+    return parameters;
+}
+
+/* Fills in particle `lane` of values[unknowns][stride]. */
+NESTOR_INLINE NkParameters nk_with_unknowns(const NkParameters *known, const double *values,
+                                            int stride, int lane) {
+    NkParameters parameters = *known;
+#pragma GCC unroll 256
+    for (int i = 0; i < NK_UNKNOWNS; i++)
+        parameters.value[nk_unknown_place[i]] = NK_ROW(values, i, stride)[lane];
+    return parameters;
+}
+
+NESTOR_INLINE double nk_time(const NkProblem *problem, int step) {
+    return problem->start + step * problem->interval;
+}
+
+/* The scene of `block` on the way to step `step`. `state` is the state at the step before. */
+NESTOR_INLINE NkScene nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
+                               const double *state) {
+    NkScene scene = {{0}, {0}, 0, 0};
+    scene.time = nk_time(&args->problem, block == NK_TRANSITION ? step - 1 : step);
+    scene.dt = args->problem.interval / args->problem.substeps;
+    if (step == 0)
+        return scene;
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        scene.state[i] = state[i] * args->problem.kept[i];
+    for (int i = 0; i < NK_ACTION_SIZE; i++)
+        scene.action[i] = nk_action(&args->paths, row, step - 1)[i];
+    return scene;
+}
+
+/* With a seen state or no state, this one block makes all that is seen at a step. */
+NESTOR_INLINE NkBlock nk_outcome_block(int step) {
+    if (NK_HAS_OBSERVE)
+        return NK_OBSERVE;
+    return step == 0 ? NK_INITIAL : NK_TRANSITION;
+}
+
+NESTOR_INLINE NkScene nk_outcome_scene(const NkModelArgs *args, int row, int step) {
+    const double *before = nk_seen(&args->paths, row, step > 0 ? step - 1 : 0);
+    return nk_scene(args, row, step, nk_outcome_block(step), before);
+}
+
+#define NK_AS(word, values) ((const struct nestor_##word *)(values))
+
+/* Runs a block, which sets context->fields. */
+NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkScene *scene,
+                                 const NkParameters *parameters) {
+    double *fields = context->fields;
+    (void)parameters;
+#pragma GCC unroll 64
+    for (int i = 0; i < nk_field_count(block); i++)
+        fields[i] = block == NK_OBSERVE ? nestor_from_bits(NK_UNSET_BITS) : scene->state[i];
+#if NK_HAS_INITIAL
+    if (block == NK_INITIAL)
+        nestor_initial(context, (struct nestor_STATE *)fields, NK_AS(PARAMS, parameters->value),
+                       NULL, scene->time);
+#endif
+#if NK_HAS_TRANSITION
+    if (block == NK_TRANSITION)
+        nestor_transition(context, (struct nestor_STATE *)fields, NK_AS(STATE, scene->state),
+                          NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value), NULL,
+                          scene->time, scene->dt);
+#endif
+#if NK_HAS_OBSERVE
+    if (block == NK_OBSERVE)
+        nestor_observe(context, (struct nestor_OBSERVATION *)fields, NK_AS(STATE, scene->state),
+                       NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value), NULL,
+                       scene->time);
+#endif
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* A weighted cloud of parameter particles that follows one trajectory's posterior. */
+#ifndef NK_CLOUD_H
+#define NK_CLOUD_H
+
+#include "kernel/prior.h"
+#include "kernel/score.h"
+#include "kernel/trace.h"
+
+typedef struct {
+    int size;
+    double *position; /* [unknowns][size] unconstrained */
+    double *value;    /* [unknowns][size] as the model reads them */
+    double *settled;  /* [size] log prior of the position + log likelihood of earlier steps */
+    double *weight;   /* [size] sums to one */
+} NkCloud;
+
+/* A cloud at work on steps [first, last] of a trajectory. */
+typedef struct {
+    const NkModelArgs *model;
+    const NkScratch *scratch;
+    NkCloud cloud;
+    int row, first, last;
+    int moves; /* the most Metropolis sweeps after a resampling */
+    NestorStream stream;
+} NkUpdate;
+
+NESTOR_INLINE NkCloud nk_cloud(double *memory, int size) {
+    size &= -NK_VECTOR; /* no change, but the compiler now drops the loops' scalar tails */
+    NkCloud cloud = {size, memory, NK_ROW(memory, NK_UNKNOWNS, size),
+                     NK_ROW(memory, 2 * NK_UNKNOWNS, size),
+                     NK_ROW(memory, 2 * NK_UNKNOWNS + 1, size)};
+    return cloud;
+}
+
+NESTOR_INLINE NkParticles nk_particles(const double *value, int count) {
+    NkParticles particles = {value, count, count};
+    return particles;
+}
+
+NESTOR_INLINE NkParameters nk_cloud_parameters(const NkProblem *problem, NkCloud cloud, int lane) {
+    NkParameters known = nk_known_parameters(problem);
+    return nk_with_unknowns(&known, cloud.value, cloud.size, lane);
+}
+
+NESTOR_INLINE void nk_cloud_from_prior(const NkProblem *problem, NkCloud cloud,
+                                       NestorStream *stream) {
+    nk_draw_prior(problem, stream, cloud.position, cloud.size);
+    nk_place(problem, cloud.position, cloud.value, cloud.settled, cloud.size);
+    nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
+}
+
+/* A particle that stands for the prior or the posterior must have a likelihood, even if it is 0. */
+NESTOR_INLINE bool nk_check_scores(const NkUpdate *update, const double *log_likelihood) {
+    NkCloud cloud = update->cloud;
+    double undefined = 0;
+    NK_LANES_SUM(lane, cloud.size, undefined) {
+        undefined += log_likelihood[lane] < INFINITY ? 0 : cloud.weight[lane];
+    }
+    if (undefined == 0)
+        return true;
+    int lane = 0;
+    while (log_likelihood[lane] < INFINITY || cloud.weight[lane] == 0)
+        lane++;
+    NkParameters parameters = nk_cloud_parameters(&update->model->problem, cloud, lane);
+    return nk_explain_score(update->model, update->row, update->first, update->last, &parameters,
+                            false);
+}
+
+/* Scores the update's steps under the cloud, into scratch->fresh. */
+NESTOR_INLINE bool nk_score_cloud(const NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    nk_fill(update->scratch->fresh, 0, cloud.size);
+    nk_score_steps(update->model, update->row, update->first, update->last,
+                   nk_particles(cloud.value, cloud.size), update->scratch->fresh);
+    return nk_check_scores(update, update->scratch->fresh);
+}
+
+/* The highest log likelihood of a particle that has weight. */
+NESTOR_INLINE double nk_peak(NkCloud cloud, const double *log_likelihood) {
+    double peak = -INFINITY;
+    NK_LANES_MAX(lane, cloud.size, peak) {
+        double own = log_likelihood[lane];
+        double live = cloud.weight[lane] > 0 ? own : -INFINITY;
+        peak = live > peak ? live : peak;
+    }
+    return peak;
+}
+
+/* The cloud's weights times likelihood^power. */
+typedef struct {
+    double total;          /* of the unnormalised weights */
+    double ess;            /* effective sample size */
+    double log_evidence;   /* log of the weighted mean of likelihood^power */
+    double log_likelihood; /* its mean under the new weights */
+} NkTilt;
+
+/* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. */
+NESTOR_OUTLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak,
+                              double power, double *tilted) {
+    double total = 0;
+    double squares = 0;
+    double moment = 0;
+    NK_LANES_SUM(lane, cloud.size & -NK_VECTOR, total, squares, moment) {
+        double below = log_likelihood[lane] - peak;
+        double weight = cloud.weight[lane] * nestor_exp_weight(power * below);
+        /* Dropping the negligible keeps squares out of the subnormal range. */
+        bool live = (weight > 1e-140) & (below <= 0);
+        weight = live ? weight : 0;
+        tilted[lane] = weight;
+        total += weight;
+        squares += weight * weight;
+        moment += weight * (live ? below : 0);
+    }
+    NkTilt tilt = {total, total * total / squares, log(total) + power * peak,
+                   moment / total + peak};
+    return tilt;
+}
+
+#endif

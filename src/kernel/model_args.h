@@ -1,0 +1,136 @@
+/* The arguments of the kernels that are compiled with a model. Pointers are device memory. */
+#ifndef NK_MODEL_ARGS_H
+#define NK_MODEL_ARGS_H
+
+#include "kernel/lanes.h"
+#include "kernel/paths.h"
+
+#include <nestor/detail/context.h>
+
+typedef enum { NK_INITIAL, NK_TRANSITION, NK_OBSERVE, NK_REWARD, NK_BLOCK_COUNT } NkBlock;
+
+/* The numbers that a run file gives a model. */
+typedef struct {
+    const double *parameters; /* [parameters] the known values; unknowns' places are unused */
+    const NestorLaw *prior;   /* [unknowns] */
+    const double *kept;       /* [state fields] 0 for a counter, else 1 */
+    double start, interval;
+    int substeps; /* transitions in an interval */
+    bool observe_start;
+} NkProblem;
+
+typedef enum {
+    NK_NO_FAULT,
+    NK_FAULT_FLAW, /* see NkFault.flaw */
+    NK_FAULT_NOT_FINITE,
+    NK_FAULT_WRITTEN_AFTER,
+    NK_FAULT_REVEALS_PARAMETER, /* a seen field is an exact function of an unknown */
+    NK_FAULT_NO_DENSITY         /* a log density is NaN or +inf, or -inf for a value just drawn */
+} NkFaultKind;
+
+enum { NK_FAULT_PARAMETERS = 32 };
+
+/* The first thing that went wrong in a batch. Later kernels of that batch do nothing. */
+typedef struct {
+    NkFaultKind kind;
+    NestorFlaw flaw;
+    NkBlock block;
+    int line;  /* 0 if only the block is known */
+    int field; /* among those that the block sets, or -1 */
+    int step;  /* 0 is the start; step k follows action k */
+    double time, value;
+    NestorLaw law;
+    double parameters[NK_FAULT_PARAMETERS]; /* the first of them */
+} NkFault;
+
+/* Working space for one trajectory at a time. */
+typedef struct {
+    double *fresh;          /* [particles] log likelihood of the data being taken in */
+    double *trial_weight;   /* [particles] */
+    double *trial_position; /* [unknowns][particles] */
+    double *trial_value;    /* [unknowns][particles] */
+    double *trial_settled;  /* [particles] */
+    double *trial_fresh;    /* [particles] */
+    double *log_ratio;      /* [particles] */
+    double *random;         /* [unknowns + 4][particles] */
+    int *ancestor;          /* [particles + 1] */
+    double *residual;       /* [seen fields][particles] */
+    double *gram;           /* [seen fields][seen fields] */
+    double *shapes;         /* [NK_SHAPES][nk_shape_length(unknowns)] */
+} NkScratch;
+
+/* The most ellipsoids that a kernel fits at once. Each has a mean, a Cholesky factor, and a log
+ * determinant. */
+enum { NK_LOCAL_SHAPES = 8, NK_SHAPES = NK_LOCAL_SHAPES + 2 };
+
+NESTOR_INLINE size_t nk_shape_length(int unknowns) {
+    return (size_t)unknowns * (size_t)(unknowns + 1) + 1;
+}
+
+/* A cloud is one run of doubles, so that it moves with its trajectory as plain bytes. */
+NESTOR_INLINE size_t nk_cloud_length(int unknowns, int particles) {
+    return (size_t)(2 * unknowns + 2) * (size_t)particles;
+}
+
+/* What every model kernel is told. */
+typedef struct {
+    NkBatch batch;
+    NkProblem problem;
+    NkPaths paths;
+    NkFault *fault; /* [1] */
+    int step;
+} NkModelArgs;
+
+typedef enum { NK_REWARD_GAUSSIAN, NK_REWARD_AVERAGED, NK_REWARD_REALISED } NkStageReward;
+
+/* Sums along one trajectory. */
+typedef struct {
+    double reward;      /* what training maximises, penalties included */
+    double information; /* the stage rewards alone */
+    double realised;    /* the realised information, whichever stage reward is in use */
+} NkTally;
+
+/* design_start, design_advance and design_learn: the stages of Inside-Out SMC^2. */
+typedef struct {
+    NkModelArgs model;
+    NkScratch scratch;
+    int particles, moves;
+    NkStageReward stage_reward;
+    double tempering, slew_penalty;
+    double *clouds;     /* [rows][nk_cloud_length] */
+    NkTally *tally;     /* [rows] */
+    double *log_weight; /* [rows] */
+} NkDesignArgs;
+
+/* What audits have shown of the seen outcomes. */
+enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2 };
+
+/* episode_advance: one step of episodes that each have a true parameter value. */
+typedef struct {
+    NkModelArgs model;
+    bool audit;         /* also check that the step can be scored */
+    double *position;   /* [rows][unknowns] the truth, unconstrained */
+    double *parameters; /* [rows][2][parameters] the truth, and a rival for audits */
+    double *hidden;     /* [rows][horizon + 1][state fields] if the model has OBSERVE */
+    double *reward;     /* [rows][horizon + 1] if the model has REWARD */
+    int *traits;        /* [1] */
+} NkEpisodeArgs;
+
+/* One episode's terms of the bounds on expected information. */
+typedef struct {
+    double lower, upper; /* importance-sampled */
+    double spce, snmc;
+    double log_prior; /* its posterior mean; over episodes that averages to -(prior entropy) */
+} NkBounds;
+
+/* episode_bounds */
+typedef struct {
+    NkModelArgs model;
+    NkScratch scratch;
+    int particles, moves, samples, contrasts;
+    const double *position; /* [rows][unknowns] */
+    double *cloud;          /* [nk_cloud_length] working space */
+    NkBounds *bounds;       /* [rows] */
+} NkBoundsArgs;
+
+#endif

@@ -1,0 +1,152 @@
+/* Resample-move: renews a cloud by Metropolis steps in unconstrained coordinates. The target is
+ * prior x likelihood of the earlier steps x (likelihood of the update's steps)^power. */
+#ifndef NK_MOVES_H
+#define NK_MOVES_H
+
+#include "kernel/cloud.h"
+#include "kernel/resample.h"
+#include "kernel/shape.h"
+
+/* Sweeps stop once the accepted moves number this share of the cloud. */
+#define NK_ENOUGH_MOVED 0.6
+
+NESTOR_INLINE void nk_gather(double *values, const int *ancestor, double *spare, int count) {
+    nk_copy(spare, values, count);
+    for (int lane = 0; lane < count; lane++)
+        values[lane] = spare[ancestor[lane]];
+}
+
+NESTOR_INLINE void nk_resample_cloud(NkUpdate *update) {
+    const NkScratch *scratch = update->scratch;
+    NkCloud cloud = update->cloud;
+    nk_resample(cloud.weight, cloud.size, nestor_random_unit(&update->stream), scratch->ancestor,
+                cloud.size);
+    /* position, value and settled are consecutive rows. */
+    for (int i = 0; i <= 2 * NK_UNKNOWNS; i++)
+        nk_gather(NK_ROW(cloud.position, i, cloud.size), scratch->ancestor, scratch->trial_weight,
+                  cloud.size);
+    nk_gather(scratch->fresh, scratch->ancestor, scratch->trial_weight, cloud.size);
+    nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
+}
+
+/* Independent draws from the normal fitted to the cloud. Where the posterior is near normal, one
+ * such sweep renews most particles. */
+NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
+    const NkScratch *scratch = update->scratch;
+    int size = update->cloud.size;
+    double *log_ratio = scratch->log_ratio;
+    nk_shape_distance(shape, update->cloud.position, scratch->random, log_ratio, size);
+    nk_fill_uniform(&update->stream, scratch->random, NK_UNKNOWNS * size);
+    nk_uniform_to_normal(scratch->random, NK_UNKNOWNS * size);
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        double *trial = NK_ROW(scratch->trial_position, i, size);
+        nk_fill(trial, shape.mean[i], size);
+        for (int j = 0; j <= i; j++) {
+            double entry = NK_ROW(shape.root, i, NK_UNKNOWNS)[j];
+            NK_LANES(lane, size) {
+                trial[lane] += entry * NK_ROW(scratch->random, j, size)[lane];
+            }
+        }
+        const double *noise = NK_ROW(scratch->random, i, size);
+        NK_LANES(lane, size) {
+            log_ratio[lane] -= noise[lane] * noise[lane];
+        }
+    }
+    NK_LANES(lane, size) {
+        log_ratio[lane] *= -0.5;
+    }
+}
+
+/* A random walk along the difference of two other particles, at a random scale (differential
+ * evolution). Pairs from one mode or one stretch of a ridge give steps that fit it. */
+NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
+    const NkScratch *scratch = update->scratch;
+    NkCloud cloud = update->cloud;
+    int size = cloud.size;
+    const double *from = scratch->random;
+    const double *to = from + size;
+    const double *scale = to + size;
+    double longest = 2.0 / sqrt((double)NK_UNKNOWNS);
+    nk_fill_uniform(&update->stream, scratch->random, 3 * size);
+    for (int lane = 0; lane < size; lane++) {
+        int tail = (int)(from[lane] * size);
+        int head = (int)(to[lane] * size);
+        double stretch = longest * (0.05 + 0.95 * scale[lane] * scale[lane]);
+        for (int i = 0; i < NK_UNKNOWNS; i++) {
+            const double *row = NK_ROW(cloud.position, i, size);
+            NK_ROW(scratch->trial_position, i, size)[lane] =
+                row[lane] + stretch * (row[head] - row[tail]);
+        }
+    }
+    nk_fill(scratch->log_ratio, 0, size);
+}
+
+NESTOR_INLINE void nk_keep_accepted(double *values, const double *trial, const double *accepted,
+                                    int count) {
+    NK_LANES(lane, count) {
+        double kept = values[lane];
+        double tried = trial[lane];
+        values[lane] = accepted[lane] > 0 ? tried : kept;
+    }
+}
+
+/* Accepts or rejects each trial position, and returns the share accepted. A trial at which the
+ * model is undefined gives NaN, and is rejected. */
+NESTOR_OUTLINE double nk_judge_trials(NkUpdate *update, double power) {
+    const NkScratch *scratch = update->scratch;
+    NkCloud cloud = update->cloud;
+    int size = cloud.size & -NK_VECTOR;
+    NkParticles trials = nk_particles(scratch->trial_value, size);
+    nk_place(&update->model->problem, scratch->trial_position, scratch->trial_value,
+             scratch->trial_settled, size);
+    nk_score_steps(update->model, update->row, 0, update->first - 1, trials,
+                   scratch->trial_settled);
+    nk_fill(scratch->trial_fresh, 0, size);
+    nk_score_steps(update->model, update->row, update->first, update->last, trials,
+                   scratch->trial_fresh);
+
+    double *accepted = scratch->random;
+    double moved = 0;
+    nk_fill_uniform(&update->stream, accepted, size);
+    NK_LANES_SUM(lane, size, moved) {
+        double gain = scratch->log_ratio[lane] + scratch->trial_settled[lane] - cloud.settled[lane] +
+                      power * (scratch->trial_fresh[lane] - scratch->fresh[lane]);
+        double chance = nestor_exp_weight(gain > 0 ? 0 : gain);
+        accepted[lane] = ((accepted[lane] < chance) & (gain < INFINITY)) ? 1.0 : 0.0;
+        moved += accepted[lane];
+    }
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        nk_keep_accepted(NK_ROW(cloud.position, i, size), NK_ROW(scratch->trial_position, i, size),
+                         accepted, size);
+        nk_keep_accepted(NK_ROW(cloud.value, i, size), NK_ROW(scratch->trial_value, i, size),
+                         accepted, size);
+    }
+    nk_keep_accepted(cloud.settled, scratch->trial_settled, accepted, size);
+    nk_keep_accepted(scratch->fresh, scratch->trial_fresh, accepted, size);
+    return moved / size;
+}
+
+NESTOR_OUTLINE void nk_rejuvenate(NkUpdate *update, double power) {
+    NkCloud cloud = update->cloud;
+    cloud.size &= -NK_VECTOR;
+    /* A little weight for every particle keeps the shape open when only one survives. */
+    double *blended = update->scratch->trial_weight;
+    double floor_weight = 0.01 / cloud.size;
+    NK_LANES(lane, cloud.size) {
+        blended[lane] = 0.99 * cloud.weight[lane] + floor_weight;
+    }
+    NkShape shape = nk_shape(update->scratch, 0);
+    nk_fit_shape(shape, cloud.position, blended, cloud.size, 1.1);
+    nk_resample_cloud(update);
+
+    double moved = 0;
+    for (int sweep = 0; sweep < update->moves && moved < NK_ENOUGH_MOVED; sweep++) {
+        if (sweep == 0)
+            nk_propose_from_shape(update, shape);
+        else
+            nk_propose_differences(update);
+        moved += nk_judge_trials(update, power);
+    }
+}
+
+#endif

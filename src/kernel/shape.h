@@ -1,0 +1,98 @@
+/* Ellipsoids fitted to particles, from which proposals are drawn. */
+#ifndef NK_SHAPE_H
+#define NK_SHAPE_H
+
+#include "kernel/blocks.h"
+
+typedef struct {
+    double *mean;    /* [unknowns] */
+    double *root;    /* [unknowns][unknowns] the lower Cholesky factor of the covariance */
+    double *log_det; /* [1] of root */
+} NkShape;
+
+NESTOR_INLINE NkShape nk_shape(const NkScratch *scratch, int index) {
+    double *start = NK_ROW(scratch->shapes, index, nk_shape_length(NK_UNKNOWNS));
+    NkShape shape = {start + 1, start + 1 + NK_UNKNOWNS, start};
+    return shape;
+}
+
+/* Factors the lower triangle of matrix[size][size] in place, and returns the log determinant of
+ * the factor. Pivots are kept above rounding, so a flat cloud still gives a usable factor. */
+NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
+    double log_det = 0;
+    double product = 1;
+    for (int i = 0; i < size; i++) {
+        double *row = NK_ROW(matrix, i, size);
+        for (int j = 0; j <= i; j++) {
+            const double *earlier = NK_ROW(matrix, j, size);
+            double rest = row[j];
+            for (int k = 0; k < j; k++)
+                rest -= row[k] * earlier[k];
+            row[j] = j < i ? rest / earlier[j] : sqrt(nestor_max(rest, 1e-14 * row[i] + 1e-200));
+        }
+        product *= row[i];
+        if (i == size - 1 || product < 1e-100 || product > 1e100) {
+            log_det += log(product);
+            product = 1;
+        }
+    }
+    return log_det;
+}
+
+NESTOR_INLINE double nk_weighted_mean(const double *values, const double *weight, int count) {
+    double mean = 0;
+    NK_LANES_SUM(lane, count, mean) {
+        mean += weight[lane] * values[lane];
+    }
+    return mean;
+}
+
+NESTOR_INLINE double nk_weighted_covariance(const double *first, double first_mean,
+                                            const double *second, double second_mean,
+                                            const double *weight, int count) {
+    double covariance = 0;
+    NK_LANES_SUM(lane, count, covariance) {
+        covariance += weight[lane] * (first[lane] - first_mean) * (second[lane] - second_mean);
+    }
+    return covariance;
+}
+
+/* Fits position[unknowns][count] under weights that sum to one, and widens it by `inflation`. */
+NESTOR_OUTLINE void nk_fit_shape(NkShape shape, const double *position, const double *weight,
+                                 int count, double inflation) {
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        const double *row = NK_ROW(position, i, count);
+        shape.mean[i] = nk_weighted_mean(row, weight, count);
+        for (int j = 0; j <= i; j++)
+            NK_ROW(shape.root, i, NK_UNKNOWNS)[j] =
+                inflation * inflation *
+                nk_weighted_covariance(row, shape.mean[i], NK_ROW(position, j, count),
+                                       shape.mean[j], weight, count);
+    }
+    *shape.log_det = nk_cholesky(shape.root, NK_UNKNOWNS);
+}
+
+/* distance[count] = squared Mahalanobis distance; white[unknowns][count] is working space. */
+NESTOR_OUTLINE void nk_shape_distance(NkShape shape, const double *position, double *white,
+                                      double *distance, int count) {
+    nk_fill(distance, 0, count);
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        const double *root = NK_ROW(shape.root, i, NK_UNKNOWNS);
+        double *row = NK_ROW(white, i, count);
+        nk_copy(row, NK_ROW(position, i, count), count);
+        for (int j = 0; j < i; j++) {
+            double factor_entry = root[j];
+            NK_LANES(lane, count) {
+                row[lane] -= factor_entry * NK_ROW(white, j, count)[lane];
+            }
+        }
+        double mean = shape.mean[i];
+        double inverse = 1 / root[i];
+        NK_LANES(lane, count) {
+            row[lane] = (row[lane] - mean) * inverse;
+            distance[lane] += row[lane] * row[lane];
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,93 @@
+/* Estimates of a step's expected information with less noise than the realised one. Both use the
+ * cloud as it is before the step's outcome. */
+#ifndef NK_STAGE_REWARD_H
+#define NK_STAGE_REWARD_H
+
+#include "kernel/cloud.h"
+#include "kernel/resample.h"
+#include "kernel/shape.h"
+
+enum { NK_IMAGINED_OUTCOMES = 7 };
+
+/* 1/2 log det(I + covariance of the standardised predictions), from scratch->residual. It is exact
+ * if the predictions are normal across the cloud, and otherwise an upper bound. */
+NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    const double *varying[NK_SEEN_SIZE];
+    double mean[NK_SEEN_SIZE];
+    int count = 0;
+    for (int i = 0; i < NK_SEEN_SIZE; i++) {
+        double *residual = NK_ROW(update->scratch->residual, i, cloud.size);
+        double first = residual[0];
+        double differing = 0;
+        NK_LANES_SUM(lane, cloud.size, differing) {
+            double own = residual[lane];
+            differing += own != first ? 1.0 : 0.0;
+            /* A particle without weight may predict anything. */
+            residual[lane] = cloud.weight[lane] > 0 ? own : 0;
+        }
+        if (differing > 0) {
+            mean[count] = nk_weighted_mean(residual, cloud.weight, cloud.size);
+            varying[count++] = residual;
+        }
+    }
+    double *gram = update->scratch->gram;
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j <= i; j++)
+            NK_ROW(gram, i, count)[j] = (i == j) + nk_weighted_covariance(varying[i], mean[i],
+                                                                          varying[j], mean[j],
+                                                                          cloud.weight, cloud.size);
+    return nk_cholesky(gram, count);
+}
+
+/* The mean realised information of outcomes that might have been; NaN after a fault. */
+NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
+    const NkModelArgs *model = update->model;
+    NkCloud cloud = update->cloud;
+    int step = update->last;
+    NestorStream stream = nk_stream(&model->batch, NK_FOR_REWARD, step, update->row);
+    int source[NK_IMAGINED_OUTCOMES + 1];
+    nk_resample(cloud.weight, cloud.size, nestor_random_unit(&stream), source,
+                NK_IMAGINED_OUTCOMES);
+    NkScene scene = nk_outcome_scene(model, update->row, step);
+    NkOutcome outcome[NK_IMAGINED_OUTCOMES];
+    double information[NK_IMAGINED_OUTCOMES];
+    double total = 0;
+    for (int k = 0; k < NK_IMAGINED_OUTCOMES; k++) {
+        NkParameters parameters = nk_cloud_parameters(&model->problem, cloud, source[k]);
+        NkCall call = {nk_outcome_block(step), step, &scene, &parameters};
+        if (!nk_simulate(&call, &stream, true, outcome[k].field, model->fault))
+            return NAN;
+        /* Counts repeat, and a yes-or-no outcome needs scoring at most twice. */
+        int twin = 0;
+        for (; twin < k; twin++) {
+            int same = 0;
+            while (same < NK_SEEN_SIZE && nk_same(outcome[k].field[same], outcome[twin].field[same]))
+                same++;
+            if (same == NK_SEEN_SIZE)
+                break;
+        }
+        if (twin == k) {
+            double *log_likelihood = update->scratch->trial_fresh;
+            nk_fill(log_likelihood, 0, cloud.size);
+            nk_score_outcome(model, update->row, step, outcome[k].field,
+                             nk_particles(cloud.value, cloud.size), log_likelihood);
+            NkTilt tilt = nk_tilt(cloud, log_likelihood, nk_peak(cloud, log_likelihood), 1,
+                                  update->scratch->trial_weight);
+            information[k] = tilt.log_likelihood - tilt.log_evidence;
+        }
+        information[k] = information[twin];
+        total += information[k];
+    }
+    return total / NK_IMAGINED_OUTCOMES;
+}
+
+/* Imagined outcomes are weighed in one stage, so they cannot show much more than log(particles).
+ * Near that ceiling, or if they failed, only the realised information counts. */
+NESTOR_INLINE double nk_averaged_information(double imagined, double realised, int particles) {
+    if (!(imagined < 0.5 * log((double)particles)))
+        return realised;
+    return (NK_IMAGINED_OUTCOMES * imagined + realised) / (NK_IMAGINED_OUTCOMES + 1);
+}
+
+#endif

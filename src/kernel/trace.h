@@ -1,0 +1,169 @@
+/* Runs a block for one particle, watching it. This is how outcomes are simulated, how a model is
+ * shown to have a density, and how a NaN met in a vector loop is traced to its line. */
+#ifndef NK_TRACE_H
+#define NK_TRACE_H
+
+#include "kernel/blocks.h"
+
+/* One call of a block. */
+typedef struct {
+    NkBlock block;
+    int step;
+    const NkScene *scene;
+    const NkParameters *parameters;
+} NkCall;
+
+typedef struct {
+    double fields[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
+    NestorSite site[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
+    NestorReport report;
+    double log_density;
+} NkTrace;
+
+/* Simulates if there is a stream, and otherwise scores `given`. */
+NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const double *given,
+                             NkTrace *trace) {
+    for (int i = 0; i < NK_MOST_FIELDS; i++)
+        trace->site[i].line = 0;
+    for (int flaw = 0; flaw < NESTOR_FLAW_COUNT; flaw++)
+        trace->report.flaw_line[flaw] = 0;
+    trace->report.site = trace->site;
+    NestorContext context = {stream ? NESTOR_SIMULATE : NESTOR_SCORE,
+                             nk_field_count(call->block),
+                             trace->fields,
+                             given,
+                             NULL,
+                             stream,
+                             &trace->report,
+                             0};
+    nk_call_block(call->block, &context, call->scene, call->parameters);
+    trace->log_density = context.log_density;
+}
+
+/* Records a fault, unless the batch has one already. Returns false, for the caller to pass on. */
+NESTOR_OUTLINE bool nk_raise(NkFault *fault, NkFaultKind kind, const NkCall *call,
+                             const NkTrace *trace, int field) {
+    if (fault->kind != NK_NO_FAULT)
+        return false;
+    fault->kind = kind;
+    fault->block = call->block;
+    fault->step = call->step;
+    fault->time = call->scene->time;
+    fault->field = field;
+    fault->line = field >= 0 ? trace->site[field].line : 0;
+    fault->value = field >= 0 ? trace->fields[field] : NAN;
+    if (fault->line)
+        fault->law = trace->site[field].law;
+    for (int i = 0; i < NK_PARAMS_SIZE && i < NK_FAULT_PARAMETERS; i++)
+        fault->parameters[i] = call->parameters->value[i];
+    return false;
+}
+
+NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *call,
+                                 const NkTrace *trace) {
+    int line = trace->report.flaw_line[flaw];
+    if (line && fault->kind == NK_NO_FAULT) {
+        nk_raise(fault, NK_FAULT_FLAW, call, trace, -1);
+        fault->flaw = flaw;
+        fault->line = line;
+        if (flaw == NESTOR_INVALID_LAW)
+            fault->law = trace->report.invalid;
+    }
+    return !line;
+}
+
+NESTOR_INLINE bool nk_samples_fields_once(NkFault *fault, const NkCall *call,
+                                          const NkTrace *trace) {
+    return nk_lacks_flaw(fault, NESTOR_USES_DRAW, call, trace) &&
+           nk_lacks_flaw(fault, NESTOR_NOT_A_FIELD, call, trace) &&
+           nk_lacks_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
+}
+
+/* Simulates a block into `out`. With `scored`, the result must also have a density. */
+NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool scored, double *out,
+                                NkFault *fault) {
+    NkTrace trace;
+    nk_trace(call, stream, NULL, &trace);
+    if (!nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, &trace) ||
+        (scored && !nk_samples_fields_once(fault, call, &trace)) ||
+        !nk_lacks_flaw(fault, NESTOR_INVALID_LAW, call, &trace))
+        return false;
+    for (int i = 0; i < nk_field_count(call->block); i++) {
+        double value = trace.fields[i];
+        if (!nestor_finite(value) && nestor_bits(value) != NK_UNSET_BITS)
+            return nk_raise(fault, NK_FAULT_NOT_FINITE, call, &trace, i);
+        if (scored && trace.site[i].line && trace.site[i].value != value)
+            return nk_raise(fault, NK_FAULT_WRITTEN_AFTER, call, &trace, i);
+        out[i] = value;
+    }
+    return true;
+}
+
+NESTOR_INLINE bool nk_same(double a, double b) {
+    return a == b || (a != a && b != b);
+}
+
+NESTOR_INLINE bool nk_same_law(NestorLaw a, NestorLaw b) {
+    return a.family == b.family && nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c);
+}
+
+NESTOR_INLINE bool nk_is_exact(const NestorSite *site) {
+    return !site->line || nestor_law_is_point(site->law);
+}
+
+NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
+    const NestorSite *site = &trace->site[field];
+    return site->line ? nestor_law_point(site->law) : trace->fields[field];
+}
+
+/* Scores a simulated outcome under the parameters that made it and under a rival's. A field
+ * without noise must not tell them apart. Adds to `traits` what the noisy fields show. */
+NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkParameters *rival_parameters,
+                             const double *outcome, int *traits, NkFault *fault) {
+    NkCall rival_call = {call->block, call->step, call->scene, rival_parameters};
+    NkTrace own;
+    NkTrace rival;
+    nk_trace(call, NULL, outcome, &own);
+    nk_trace(&rival_call, NULL, outcome, &rival);
+    if (!nk_samples_fields_once(fault, &rival_call, &rival))
+        return false;
+    for (int i = 0; i < nk_field_count(call->block); i++) {
+        NestorLaw law = own.site[i].law;
+        if (nk_is_exact(&own.site[i]) || nk_is_exact(&rival.site[i])) {
+            if (nk_is_exact(&own.site[i]) != nk_is_exact(&rival.site[i]) ||
+                !nk_same(nk_exact_value(&own, i), nk_exact_value(&rival, i)))
+                return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &own, i);
+        } else if (!nk_same_law(law, rival.site[i].law)) {
+            bool gaussian = nestor_is_normal(law) && law.family == rival.site[i].law.family &&
+                            law.b == rival.site[i].law.b;
+            *traits |= NK_INFORMATIVE | (gaussian || call->step == 0 ? 0 : NK_NOT_GAUSSIAN);
+        }
+    }
+    return true;
+}
+
+/* Finds the first of steps [first, last] at which `parameters` score NaN or +inf, or with
+ * `possible` -inf as well, and records it. */
+NESTOR_OUTLINE bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
+                                     const NkParameters *parameters, bool possible) {
+    for (int step = first; step <= last; step++) {
+        NkScene scene = nk_outcome_scene(args, row, step);
+        NkCall call = {nk_outcome_block(step), step, &scene, parameters};
+        NkTrace trace;
+        nk_trace(&call, NULL, nk_seen(&args->paths, row, step), &trace);
+        if (!nk_samples_fields_once(args->fault, &call, &trace) ||
+            !nk_lacks_flaw(args->fault, NESTOR_INVALID_LAW, &call, &trace))
+            return false;
+        for (int i = 0; i < NK_SEEN_SIZE; i++) {
+            const NestorSite *site = &trace.site[i];
+            double density = site->line ? nestor_log_density(site->law, site->value) : 0;
+            if (!(density < INFINITY) || (possible && density == -INFINITY))
+                return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, i);
+        }
+        if (step == last)
+            return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, -1);
+    }
+    return false;
+}
+
+#endif

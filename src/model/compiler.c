@@ -1,0 +1,230 @@
+#include "model/compiler.h"
+
+#include "base/embedded.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_ARGUMENTS = 96, MOST_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
+
+const char *const compiler_common_flags[] = {
+    "-std=c17", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing",
+    /* Errors point at the user's line, not into a macro. */
+    "-ftrack-macro-expansion=0", "-fdiagnostics-color=never", "-fmax-errors=3",
+    /* Legal C that is always a mistake in a model. */
+    "-Werror=implicit-function-declaration", "-Werror=implicit-int", "-Werror=return-type",
+    "-Werror=incompatible-pointer-types", "-Werror=discarded-qualifiers", "-Werror=int-conversion",
+    "-Werror=absolute-value", "-Wno-builtin-declaration-mismatch", "-Wl,-z,defs", NULL};
+
+/* A command line. It goes to the compiler as it is, through no shell. */
+typedef struct {
+    int count;
+    const char *word[MOST_ARGUMENTS];
+} Command;
+
+static void add_words(Command *command, const char *const *words) {
+    while (*words && command->count < MOST_ARGUMENTS - 1)
+        command->word[command->count++] = *words++;
+}
+
+#define ADD(command, ...) add_words(command, (const char *const[]){__VA_ARGS__, NULL})
+
+const char *compiler_name(void) {
+    const char *name = getenv("NESTOR_CC");
+    return name && *name ? name : "gcc";
+}
+
+static void remove_folder(void *path) {
+    folder_remove(path);
+}
+
+static Status make_folder(Arena *arena, const char **folder) {
+    const char *parent = getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    char *path = arena_print(arena, "%s/nestor-XXXXXX", parent);
+    if (!mkdtemp(path))
+        return FAILED(NOWHERE, "cannot make a folder in %s to compile in: %s; set TMPDIR", parent,
+                      strerror(errno));
+    arena_defer(arena, remove_folder, path);
+    *folder = path;
+    return STATUS_OK;
+}
+
+/* Messages in the C locale, since errors are found by their wording. */
+static char **plain_environment(Arena *arena) {
+    int count = names_until_null((const char *const *)environ).count;
+    char **variables = ARENA_NEW(arena, char *, count + 2);
+    int kept = 0;
+    variables[kept++] = "LC_ALL=C";
+    for (int i = 0; i < count; i++)
+        if (strncmp(environ[i], "LC_ALL=", strlen("LC_ALL=")) != 0)
+            variables[kept++] = environ[i];
+    return variables;
+}
+
+static Status run(Arena *arena, const Command *command, const char *folder, Bytes *output,
+                  bool *succeeded) {
+    const char *log = arena_print(arena, "%s/output", folder);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    pid_t child = 0;
+    int error = posix_spawnp(&child, compiler_name(), &actions, NULL, (char *const *)command->word,
+                             plain_environment(arena));
+    posix_spawn_file_actions_destroy(&actions);
+    if (error)
+        return FAILED(NOWHERE,
+                      "cannot run the compiler '%s': %s. Install GCC, name it in NESTOR_CC, or "
+                      "fill the cache elsewhere with `nestor check --target`",
+                      compiler_name(), strerror(error));
+    int ending = 0;
+    if (waitpid(child, &ending, 0) < 0 || !file_read(arena, log, OUTPUT_LIMIT, output))
+        return FAILED(NOWHERE, "lost track of the compiler: %s", strerror(errno));
+    *succeeded = WIFEXITED(ending) && WEXITSTATUS(ending) == 0;
+    return STATUS_OK;
+}
+
+/* The model under its own name, which is escaped whole so that it stays a name. */
+static Bytes labelled_source(Arena *arena, const ModelSource *source) {
+    const char *name = "";
+    for (const char *letter = source->path; *letter; letter++)
+        name = arena_print(arena, "%s\\%03o", name, (unsigned char)*letter);
+    return bytes_of(arena_print(arena, "#line 1 \"%s\"\n%s\n", name, source->text.data));
+}
+
+static Status write_sources(Arena *arena, const Recipe *recipe, const char *folder) {
+    bool written = file_create(arena_print(arena, "%s/src/model_shape.h", folder),
+                               bytes_of(recipe->shape)) &&
+                   file_create(arena_print(arena, "%s/src/nestor_model/nestor_model.h", folder),
+                               labelled_source(arena, recipe->source));
+    for (const EmbeddedFile *file = embedded_sources; written && file->path; file++)
+        written = file_create(arena_print(arena, "%s/%s", folder, file->path), file->contents);
+    if (!written)
+        return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folder, strerror(errno));
+    return STATUS_OK;
+}
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* The compiler's first errors with their source lines, and nothing about our own files. */
+static Status report_errors(Arena *arena, const Recipe *recipe, const char *folder, Bytes output) {
+    const char *shown = "";
+    int errors = 0;
+    bool quoting = false;
+    char *rest = arena_copy(arena, output.data, output.size);
+    for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n")) {
+        char *undefined = strstr(line, "undefined reference to ");
+        if (undefined && errors == 0)
+            return BAD_INPUT((Place){recipe->source->path, 0},
+                             "%s; a model may call only <math.h> and its own functions", undefined);
+        bool ours = starts_with(line, folder);
+        if (strstr(line, " error: "))
+            quoting = (!ours || errors == 0) && ++errors <= MOST_ERRORS_SHOWN;
+        else if (line[0] != ' ')
+            quoting = quoting && !ours && strstr(line, " note: ");
+        if (quoting)
+            shown = arena_print(arena, "%s%s%.300s", shown, *shown ? "\n" : "", line);
+    }
+    if (errors == 0 || !strstr(shown, ".") || starts_with(shown, compiler_name()) ||
+        starts_with(shown, "cc1") || starts_with(shown, "collect2"))
+        return FAILED(NOWHERE, "the compiler '%s' failed (models need GCC 11 or later):\n%.2000s",
+                      compiler_name(), output.data);
+    error_replace(shown);
+    return STATUS_BAD_INPUT;
+}
+
+/* Takes the next path off a make rule, undoing its escapes in place. */
+static char *next_dependency(char **rest) {
+    char *from = *rest;
+    while (*from == ' ' || *from == '\n' || starts_with(from, "\\\n"))
+        from++;
+    char *path = from;
+    char *to = from;
+    while (*from && *from != ' ' && *from != '\n') {
+        if (starts_with(from, "\\ ") || starts_with(from, "\\#") || starts_with(from, "$$"))
+            from++;
+        *to++ = *from++;
+    }
+    *rest = *from ? from + 1 : from;
+    *to = '\0';
+    return *path ? path : NULL;
+}
+
+static Names user_headers(Arena *arena, Bytes rule, const char *folder, const char *model_folder) {
+    const char **paths = ARENA_NEW(arena, const char *, rule.size / 2 + 1);
+    const char *prefix = arena_print(arena, "%s/", model_folder);
+    int count = 0;
+    char *rest = arena_copy(arena, rule.data, rule.size);
+    next_dependency(&rest); /* the rule's target */
+    for (char *path = next_dependency(&rest); path; path = next_dependency(&rest))
+        if (!starts_with(path, folder))
+            paths[count++] = starts_with(path, prefix) ? path + strlen(prefix) : path;
+    return (Names){count, paths};
+}
+
+/* The loop is compiled for several uses; any of them left scalar is named in the notes. */
+static bool scoring_vectorised(Bytes notes) {
+    bool vectorised = false;
+    for (const char *at = strstr(notes.data, "kernel/score.h:"); at;
+         at = strstr(at + 1, "kernel/score.h:"))
+        vectorised |= memmem(at, strcspn(at, "\n"), "loop vectorized", 15) != NULL;
+    return vectorised;
+}
+
+static Status build_in(Arena *arena, const Recipe *recipe, const char *folder, Build *build) {
+    TRY(write_sources(arena, recipe, folder));
+    const char *library = arena_print(arena, "%s/model.so", folder);
+    const char *rule = arena_print(arena, "%s/model.d", folder);
+    const char *model_folder = path_folder(arena, recipe->source->path);
+    Command command = {1, {compiler_name()}};
+    add_words(&command, compiler_common_flags);
+    add_words(&command, recipe->flags);
+    ADD(&command, "-I", arena_print(arena, "%s/include", folder), "-iquote",
+        arena_print(arena, "%s/src", folder), "-iquote", model_folder, "-MMD", "-MT", "model",
+        "-MF", rule, "-fopt-info-vec-optimized", "-o", library,
+        arena_print(arena, "%s/%s", folder, recipe->unit), "-lm");
+
+    Bytes output;
+    bool succeeded = false;
+    TRY(run(arena, &command, folder, &output, &succeeded));
+    if (!succeeded)
+        return report_errors(arena, recipe, folder, output);
+    Bytes dependencies;
+    if (!file_read(arena, library, OUTPUT_LIMIT, &build->library) ||
+        !file_read(arena, rule, OUTPUT_LIMIT, &dependencies))
+        return FAILED(NOWHERE, "cannot read what the compiler wrote: %s", strerror(errno));
+    build->headers = user_headers(arena, dependencies, folder, model_folder);
+    build->vectorised = scoring_vectorised(output);
+    return STATUS_OK;
+}
+
+Status compiler_build(Arena *arena, const Recipe *recipe, Build *build) {
+    Arena scratch = {0};
+    const char *folder = NULL;
+    TRY(make_folder(&scratch, &folder));
+    Status status = build_in(arena, recipe, folder, build);
+    arena_release(&scratch);
+    return status;
+}
+
+Status compiler_macros(Arena *arena, const char *cpu, Bytes *macros) {
+    const char *folder = NULL;
+    TRY(make_folder(arena, &folder));
+    Command command = {1, {compiler_name()}};
+    ADD(&command, arena_print(arena, "-march=%s", cpu), "-dM", "-E", "-x", "c", "-");
+    bool succeeded = false;
+    TRY(run(arena, &command, folder, macros, &succeeded));
+    if (!succeeded)
+        return BAD_INPUT(NOWHERE, "the compiler knows no CPU '%s'; give a name that -march takes, "
+                                  "such as x86-64-v3 or znver3", cpu);
+    return STATUS_OK;
+}

@@ -1,0 +1,80 @@
+#include "model/fault.h"
+
+#include "comm/comm.h"
+#include "model/law.h"
+
+static const char *circumstances(Arena *arena, const Model *model, const NkFault *fault) {
+    const char *text = arena_print(arena, "at step %d (t = %g)", fault->step, fault->time);
+    Names names = model->params.elements;
+    for (int i = 0; i < names.count && i < NK_FAULT_PARAMETERS; i++)
+        text = arena_print(arena, "%s, %s%s = %.9g", text, i == 0 ? "with " : "", names.name[i],
+                           fault->parameters[i]);
+    return names.count > NK_FAULT_PARAMETERS ? arena_print(arena, "%s, ...", text) : text;
+}
+
+static Status explain_flaw(Arena *arena, const NkFault *fault, Place place, const char *when) {
+    const char *block = model_block_name(fault->block);
+    switch (fault->flaw) {
+    case NESTOR_USES_FACTOR:
+        return BAD_INPUT(place, "%s uses `factor`, so it can be scored but not simulated, and this "
+                                "command simulates it; write the term as a `sample`", block);
+    case NESTOR_USES_DRAW:
+        return BAD_INPUT(place, "%s draws a value, so it has no density, and experiment design "
+                                "needs one; `sample` a field instead. `nestor simulate` can run "
+                                "the model as it is", block);
+    case NESTOR_NOT_A_FIELD:
+        return BAD_INPUT(place, "this `sample` cannot be scored, because its target is not a field "
+                                "that %s sets; sample the field itself. `nestor simulate` can run "
+                                "the model as it is", block);
+    case NESTOR_SAMPLED_TWICE:
+        return BAD_INPUT(place, "this `sample` cannot be scored, because its field is sampled twice "
+                                "in %s; combine the two. `nestor simulate` can run the model as it "
+                                "is", block);
+    default:
+        return FAILED(place, "invalid arguments in %s %s; %s", law_text(arena, fault->law), when,
+                      law_requirement(arena, fault->law.family));
+    }
+}
+
+static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
+    Place place = model_place(model, fault->line ? fault->line : model->block_line[fault->block]);
+    const Group *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
+    const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
+    const char *block = model_block_name(fault->block);
+    const char *when = circumstances(arena, model, fault);
+    const char *law = fault->line ? law_text(arena, fault->law) : block;
+    switch (fault->kind) {
+    case NK_FAULT_FLAW:
+        return explain_flaw(arena, fault, place, when);
+    case NK_FAULT_WRITTEN_AFTER:
+        return BAD_INPUT(place, "this `sample` cannot be scored, because '%s' is changed after it; "
+                                "put the change into the distribution's arguments. `nestor "
+                                "simulate` can run the model as it is", field);
+    case NK_FAULT_REVEALS_PARAMETER:
+        return BAD_INPUT(place, "in %s, '%s' is seen without noise but depends on an unknown "
+                                "parameter, so the information is infinite; `sample` it with some "
+                                "noise. `nestor simulate` can run the model as it is", block, field);
+    case NK_FAULT_NOT_FINITE:
+        return FAILED(place, "%s gave %s = %s %s; check its formulas over the priors and the "
+                             "actions' ranges", law, field, text_of_number(fault->value).text, when);
+    default:
+        return FAILED(place, "%s has no usable density for %s = %s %s", law, field,
+                      text_of_number(fault->value).text, when);
+    }
+}
+
+Status fault_explain(const Problem *problem, const NkFault *fault) {
+    if (fault->kind == NK_NO_FAULT)
+        return STATUS_OK;
+    Arena arena = {0};
+    Status status = explain(&arena, problem->model, fault);
+    arena_release(&arena);
+    return status;
+}
+
+Status fault_report(const Problem *problem, const NkFault *faults, int count) {
+    Status status = STATUS_OK;
+    for (int i = 0; i < count && status == STATUS_OK; i++)
+        status = fault_explain(problem, &faults[i]);
+    return comm_agree(status);
+}

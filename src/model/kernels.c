@@ -1,0 +1,90 @@
+#include "model/kernels.h"
+
+#include "comm/comm.h"
+
+#include <string.h>
+
+#ifdef __x86_64__
+static const char *const target_names[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+
+static Target own_target(void) {
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd"))
+        return TARGET_AVX512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("bmi2"))
+        return TARGET_AVX2;
+    return __builtin_cpu_supports("sse4.2") ? TARGET_SSE4 : TARGET_BASELINE;
+}
+#else
+static const char *const target_names[] = {"generic"};
+
+static Target own_target(void) {
+    return TARGET_BASELINE;
+}
+#endif
+
+Target kernels_common_target(void) {
+    return (Target)comm_least((int)own_target());
+}
+
+Status kernels_target_of(Arena *arena, const char *cpu, Target *target) {
+    static const char *const sign[] = {"", "__SSE4_2__", "__AVX2__", "__AVX512VL__"};
+    Bytes macros;
+    TRY(compiler_macros(arena, cpu, &macros));
+    *target = TARGET_AVX512;
+    while (!strstr(macros.data, sign[*target]))
+        (*target)--;
+    return STATUS_OK;
+}
+
+const char *kernels_target_name(Target target) {
+    return target_names[target];
+}
+
+static const char *shape_header(Arena *arena, const Problem *problem) {
+    const Model *model = problem->model;
+    const char *places = problem->unknowns > 0 ? "" : "0";
+    const char *families = "";
+    bool listed[NESTOR_FAMILY_COUNT] = {false};
+    for (int i = 0; i < problem->unknowns; i++) {
+        NestorFamily family = problem->prior[i].family;
+        places = arena_print(arena, "%s%d, ", places, problem->unknown_place[i]);
+        if (!listed[family])
+            families = arena_print(arena, "%s X(%d)", families, family);
+        listed[family] = true;
+    }
+    const char *blocks = "";
+    for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
+        blocks = arena_print(arena, "%s#define NK_HAS_%s %d\n", blocks, model_block_name(block),
+                             model->block_line[block] != 0);
+    return arena_print(arena,
+                       "#define NK_PARAMS_SIZE %d\n#define NK_STATE_SIZE %d\n"
+                       "#define NK_ACTION_SIZE %d\n#define NK_OBSERVATION_SIZE %d\n"
+                       "#define NK_UNKNOWNS %d\n#define NK_UNKNOWN_PLACES %s\n"
+                       "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_CAN_LEARN %d\n%s",
+                       model->params.elements.count, model->state.elements.count,
+                       model->action.elements.count, model->observation.elements.count,
+                       problem->unknowns, places, families, problem_has_likelihood(problem), blocks);
+}
+
+Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {
+    /* Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf. */
+    const char *flags[] = {
+        "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
+        /* Otherwise they merge into sincos, which does not vectorise. */
+        "-fno-builtin-sin", "-fno-builtin-cos",
+        /* These turn selections back into branches. */
+        "-fno-thread-jumps", "-fno-tree-sink", "-fno-split-paths",
+        /* A model's own loops over its arrays must unroll for the loop around them to vectorise. */
+        "--param=max-completely-peel-times=32", "--param=max-completely-peeled-insns=4000",
+        "--param=max-peel-branches=512", "--param=sra-max-scalarization-size-Ospeed=1024",
+        "--param=vect-epilogues-nomask=0",
+#ifdef __x86_64__
+        "-mprefer-vector-width=512", arena_print(arena, "-march=%s", target_names[target]),
+#endif
+        NULL};
+    (void)target;
+    return (Recipe){&problem->model->source, "src/cpu/model_unit.c", shape_header(arena, problem),
+                    (const char *const *)arena_copy(arena, flags, sizeof flags)};
+}

@@ -1,0 +1,22 @@
+/* Compiles a problem's kernels for the CPU. They depend on the model, on which parameters are
+ * unknown and on the priors' families; every number of the run file is passed in at run time. */
+#ifndef MODEL_KERNELS_H
+#define MODEL_KERNELS_H
+
+#include "model/library.h"
+#include "model/problem.h"
+
+/* Vector instruction sets, each of which includes those before it. */
+typedef enum { TARGET_BASELINE, TARGET_SSE4, TARGET_AVX2, TARGET_AVX512 } Target;
+
+/* Collective. The best that every rank can run. */
+Target kernels_common_target(void);
+
+/* The target that a CPU uses, from its name for -march. */
+Status kernels_target_of(Arena *arena, const char *cpu, Target *target);
+
+const char *kernels_target_name(Target target);
+
+Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target);
+
+#endif

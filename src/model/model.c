@@ -1,0 +1,120 @@
+#include "model/model.h"
+
+#include "model/library.h"
+#include "model/outline.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+const Group *model_seen(const Model *model) {
+    return model->block_line[NK_OBSERVE] ? &model->observation : &model->state;
+}
+
+bool model_hides_state(const Model *model) {
+    return model->state.line && model->block_line[NK_OBSERVE];
+}
+
+Place model_place(const Model *model, int line) {
+    return (Place){model->source.path, line};
+}
+
+const char *model_block_name(NkBlock block) {
+    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE", "REWARD"};
+    return name[block];
+}
+
+static const NkOutline *outline_of(Arena *arena, const Library *library, const char *word) {
+    return dlsym(library->handle, arena_print(arena, "nk_outline_%s", word));
+}
+
+static Status read_group(Arena *arena, const Model *model, const NkOutline *outline, Group *group) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    Place place = model_place(model, outline->line);
+    const char **fields = ARENA_NEW(arena, const char *, outline->count);
+    int *offset = ARENA_NEW(arena, int, outline->count + 1);
+    for (int i = 0; i < outline->count; i++) {
+        const char *written = outline->fields[i];
+        size_t length = strspn(written, letters);
+        size_t elements = outline->bytes[i] / sizeof(double);
+        const char *after = written + length + strspn(written + length, " ");
+        if (length == 0 || elements == 0 || (*after && *after != '['))
+            return BAD_INPUT(place, "'%s' is not a field; write a name in ASCII letters, digits "
+                                    "and _, or an array such as level[40]", written);
+        if (elements > (size_t)(MODEL_MOST_ELEMENTS - offset[i]))
+            return BAD_INPUT(place, "a declaration may hold at most %d values", MODEL_MOST_ELEMENTS);
+        fields[i] = arena_copy(arena, written, length);
+        offset[i + 1] = offset[i] + (int)elements;
+    }
+    const char **elements = ARENA_NEW(arena, const char *, offset[outline->count]);
+    for (int i = 0; i < outline->count; i++)
+        for (int j = offset[i]; j < offset[i + 1]; j++)
+            elements[j] = strchr(outline->fields[i], '[')
+                              ? arena_print(arena, "%s[%d]", fields[i], j - offset[i])
+                              : fields[i];
+    *group = (Group){outline->line, {outline->count, fields}, offset,
+                     {offset[outline->count], elements}};
+    return STATUS_OK;
+}
+
+static Status check_names(Arena *arena, const Model *model) {
+    const Group *groups[] = {&model->params, &model->state, &model->action, &model->observation,
+                             &model->input};
+    for (size_t i = 0; i < sizeof groups / sizeof groups[0]; i++) {
+        for (int field = 0; field < groups[i]->fields.count; field++) {
+            const char *name = groups[i]->fields.name[field];
+            for (size_t j = 0; j < i; j++)
+                if (names_find(groups[j]->fields, name) >= 0)
+                    return BAD_INPUT(model_place(model, groups[i]->line),
+                                     "'%s' is also declared on line %d; rename one of them", name,
+                                     groups[j]->line);
+        }
+    }
+    for (int i = 0; i < model->counters.fields.count; i++) {
+        const char *name = model->counters.fields.name[i];
+        if (names_find(model->state.fields, name) < 0)
+            return BAD_INPUT(model_place(model, model->counters.line),
+                             "the counter '%s' must be a field of STATE; %s", name,
+                             names_suggest(arena, model->state.fields, name));
+    }
+    return STATUS_OK;
+}
+
+static Status check_blocks(const Model *model) {
+    const int *line = model->block_line;
+    for (NkBlock block = NK_INITIAL; block <= NK_TRANSITION; block++)
+        if (line[block] && !model->state.line)
+            return BAD_INPUT(model_place(model, line[block]), "%s sets the state; declare STATE(...)",
+                             model_block_name(block));
+    if (line[NK_OBSERVE] && !model->observation.line)
+        return BAD_INPUT(model_place(model, line[NK_OBSERVE]),
+                         "OBSERVE sets the observation; declare OBSERVATION(...)");
+    if (!line[NK_OBSERVE] && model->observation.line)
+        return BAD_INPUT(model_place(model, model->observation.line),
+                         "nothing sets the observation; add an OBSERVE block");
+    if (!model->state.line && !model->observation.line)
+        return BAD_INPUT(model_place(model, 1),
+                         "the model declares neither STATE nor OBSERVATION; "
+                         "`nestor example pendulum` writes one to start from");
+    return STATUS_OK;
+}
+
+Status model_describe(Arena *arena, ModelSource source, Model *model) {
+    *model = (Model){.source = source};
+    Recipe recipe = {&model->source, "src/model/outline_unit.c", "", (const char *const[]){NULL}};
+    Library library;
+    TRY(library_load(arena, &recipe, &library));
+    model->digest = library.model;
+    const struct {
+        const char *word;
+        Group *group;
+    } declarations[] = {{"PARAMS", &model->params}, {"STATE", &model->state},
+                        {"ACTION", &model->action}, {"OBSERVATION", &model->observation},
+                        {"INPUT", &model->input},   {"COUNTERS", &model->counters}};
+    for (size_t i = 0; i < sizeof declarations / sizeof *declarations; i++)
+        TRY(read_group(arena, model, outline_of(arena, &library, declarations[i].word),
+                       declarations[i].group));
+    for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
+        model->block_line[block] = outline_of(arena, &library, model_block_name(block))->line;
+    TRY(check_names(arena, model));
+    return check_blocks(model);
+}

@@ -1,0 +1,34 @@
+/* The describing pass, compiled at run time: it learns which words a model uses and the sizes of
+ * its fields. It is also where the user's compile errors show, before any kernel is compiled. */
+#include "model/outline.h"
+
+#pragma GCC visibility push(default)
+/* Tentative definitions, which the words that the model uses complete. */
+const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outline_OBSERVATION,
+    nk_outline_INPUT, nk_outline_COUNTERS, nk_outline_INITIAL, nk_outline_TRANSITION,
+    nk_outline_OBSERVE, nk_outline_REWARD;
+#pragma GCC visibility pop
+
+/* Applies a macro to each of up to 340 arguments. Each rescan takes one more. */
+#define NK_PARENTHESES ()
+#define NK_RESCAN_4(...) NK_RESCAN_3(NK_RESCAN_3(NK_RESCAN_3(NK_RESCAN_3(__VA_ARGS__))))
+#define NK_RESCAN_3(...) NK_RESCAN_2(NK_RESCAN_2(NK_RESCAN_2(NK_RESCAN_2(__VA_ARGS__))))
+#define NK_RESCAN_2(...) NK_RESCAN_1(NK_RESCAN_1(NK_RESCAN_1(NK_RESCAN_1(__VA_ARGS__))))
+#define NK_RESCAN_1(...) NK_RESCAN_0(NK_RESCAN_0(NK_RESCAN_0(NK_RESCAN_0(__VA_ARGS__))))
+#define NK_RESCAN_0(...) __VA_ARGS__
+#define NK_APPLY(macro, first, ...)                                                                \
+    macro(first), __VA_OPT__(NK_APPLY_LATER NK_PARENTHESES(macro, __VA_ARGS__))
+#define NK_APPLY_LATER() NK_APPLY
+
+#define NK_TEXT_OF(field) #field
+#define NK_BYTES_OF(field) sizeof(struct { double field; })
+
+#define NESTOR_DESCRIBE_FIELDS(word, ...)                                                          \
+    static const char *const nk_fields_##word[] = {                                                \
+        NK_RESCAN_4(NK_APPLY(NK_TEXT_OF, __VA_ARGS__))};                                           \
+    static const size_t nk_bytes_##word[] = {NK_RESCAN_4(NK_APPLY(NK_BYTES_OF, __VA_ARGS__))};     \
+    const NkOutline nk_outline_##word = {__LINE__, sizeof nk_bytes_##word / sizeof(size_t),        \
+                                         nk_fields_##word, nk_bytes_##word};
+#define NESTOR_DESCRIBE_BLOCK(word) const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};
+
+#include "nestor_model/nestor_model.h"

@@ -1,0 +1,48 @@
+/* Runs a policy, or a random baseline, over a batch of trajectories. */
+#ifndef POLICY_ACTOR_H
+#define POLICY_ACTOR_H
+
+#include "policy/policy.h"
+
+/* A rank's copy of a policy on its device, which its workers share. */
+typedef struct {
+    const Policy *policy; /* NULL for a random baseline */
+    const Backend *backend;
+    int action_size;
+    const NkActionRange *range;
+    float *weights;
+    double *centre, *scale;
+} DevicePolicy;
+
+DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const NkActionRange *range,
+                                   int action_size);
+
+/* Call whenever the policy has changed. */
+void device_policy_refresh(const DevicePolicy *device);
+
+/* One worker's arrays, on the device. `kept` is the horizon when learning, and otherwise 1. */
+typedef struct {
+    const DevicePolicy *device;
+    NetworkPass pass;
+    NkBatch batch;
+    NkActing acting;
+    int kept;
+    float *level;       /* [rows][actions] must follow its trajectory through resampling */
+    float *mean_score;  /* [kept][rows][actions] */
+    float *noise_score; /* [kept][rows][actions] */
+    double *moments;    /* [inputs][3] of the batch so far */
+    float *gradient;    /* [weights] when learning */
+} Actor;
+
+Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bool learning);
+
+void actor_start(Actor *actor, NkBatch batch, NkActing acting);
+
+/* Sets each path's action `step` from its history up to `step`. */
+void actor_act(const Actor *actor, const NkPaths *paths, int step);
+
+/* Sets actor->gradient to the sum over steps and rows of credit x the score of the action drawn.
+ * credit and ancestor are [horizon][rows]. */
+void actor_learn(const Actor *actor, const float *credit, const int *ancestor);
+
+#endif

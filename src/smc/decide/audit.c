@@ -1,0 +1,60 @@
+#include "smc/decide/audit.h"
+
+#include "comm/comm.h"
+#include "model/fault.h"
+#include "smc/decide/episodes.h"
+
+void audit_reserve(Memory *memory, const Problem *problem) {
+    episodes_create(memory, problem, (Chooser){NK_ACT_RANDOM, NULL}, 1, EPISODES_PER_ISLAND, true);
+}
+
+/* The root does the work. It is small, and this way its verdict cannot depend on the ranks. */
+static Status run_episodes(const Backend *backend, const Problem *problem, uint32_t seed,
+                           bool scored, int *traits) {
+    static const NkActing acting[] = {NK_ACT_RANDOM, NK_ACT_PRBS};
+    Arena arena = {0};
+    Memory memory = {.arena = &arena, .backend = backend};
+    NkFault fault = {0};
+    if (comm_is_root()) {
+        Episodes *episodes = episodes_create(&memory, problem, (Chooser){NK_ACT_RANDOM, NULL}, 1,
+                                             EPISODES_PER_ISLAND, scored);
+        for (uint32_t round = 0; round < 4 && fault.kind == NK_NO_FAULT; round++) {
+            episodes->acting = acting[round % 2];
+            episodes_run(episodes, (NkBatch){0, EPISODES_PER_ISLAND, EPISODES_PER_ISLAND, seed,
+                                             NK_AUDITING, round});
+            backend->download(backend, &fault, episodes->args.model.fault, sizeof fault);
+        }
+        backend->download(backend, traits, episodes->args.traits, sizeof *traits);
+    }
+    arena_release(&arena);
+    comm_share(traits, sizeof *traits);
+    return fault_report(problem, &fault, 1);
+}
+
+Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed) {
+    int traits = 0;
+    return run_episodes(backend, problem, seed, false, &traits);
+}
+
+Status audit_design_form(const Problem *problem) {
+    const Model *model = problem->model;
+    if (model_hides_state(model))
+        return BAD_INPUT(model_place(model, model->block_line[NK_OBSERVE]),
+                         "with both STATE and OBSERVE the state is hidden, and experiment design "
+                         "needs a seen state or none; `nestor simulate` can run the model as it is");
+    if (!model->action.line)
+        return BAD_INPUT(model_place(model, model_seen(model)->line),
+                         "there is nothing to design; declare what the experimenter chooses with "
+                         "ACTION(...)");
+    if (!model->params.line)
+        return BAD_INPUT(model_place(model, model_seen(model)->line),
+                         "there is nothing to learn; declare the unknowns with PARAMS(...)");
+    return STATUS_OK;
+}
+
+Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, bool *gaussian) {
+    int traits = 0;
+    TRY(run_episodes(backend, problem, seed, true, &traits));
+    *gaussian = !(traits & NK_NOT_GAUSSIAN);
+    return STATUS_OK;
+}

@@ -1,0 +1,20 @@
+/* Finds out what can be done with a model, by running it under random and extreme actions. */
+#ifndef SMC_DECIDE_AUDIT_H
+#define SMC_DECIDE_AUDIT_H
+
+#include "model/problem.h"
+
+/* Takes what an audit needs, for counting. */
+void audit_reserve(Memory *memory, const Problem *problem);
+
+/* Collective. Refuses a model that cannot be simulated. */
+Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed);
+
+/* Refuses a problem whose declarations rule out experiment design. */
+Status audit_design_form(const Problem *problem);
+
+/* Collective. Refuses a model whose seen outcomes have no density.
+ * `gaussian` says whether the unknowns move only the means of normal noise. */
+Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, bool *gaussian);
+
+#endif

@@ -1,0 +1,88 @@
+#include "smc/decide/episodes.h"
+
+/* How many doubles an episode has in each array. */
+typedef struct {
+    size_t seen, action, parameters, hidden, reward;
+} Lengths;
+
+static Lengths lengths_of(const Problem *problem) {
+    const Model *model = problem->model;
+    size_t times = (size_t)problem->horizon + 1;
+    int parameters = model->params.elements.count;
+    return (Lengths){.seen = times * (size_t)model_seen(model)->elements.count,
+                     .action = (times - 1) * (size_t)model->action.elements.count,
+                     .parameters = 2 * (size_t)(parameters > 0 ? parameters : 1),
+                     .hidden = model_hides_state(model) ? times * model->state.elements.count : 0,
+                     .reward = model->block_line[NK_REWARD] ? times : 0};
+}
+
+Episodes *episodes_create(Memory *memory, const Problem *problem, Chooser chooser, int workers,
+                          int most_rows, bool audit) {
+    Lengths lengths = lengths_of(problem);
+    const DevicePolicy *device = device_policy_create(memory, chooser.policy, problem->range,
+                                                      problem->model->action.elements.count);
+    if (!memory->counting)
+        device_policy_refresh(device);
+    Episodes *episodes = ARENA_NEW(memory->arena, Episodes, workers);
+    for (int i = 0; i < workers; i++)
+        episodes[i] = (Episodes){
+            memory->backend, chooser.acting, actor_create(memory, device, most_rows, false),
+            {.model = problem_kernel_args(problem, memory, most_rows),
+             .audit = audit,
+             .position = DEVICE_ARRAY(memory, double, most_rows, problem->unknowns),
+             .parameters = DEVICE_ARRAY(memory, double, most_rows, lengths.parameters),
+             .hidden = DEVICE_ARRAY(memory, double, most_rows, lengths.hidden),
+             .reward = DEVICE_ARRAY(memory, double, most_rows, lengths.reward),
+             .traits = DEVICE_ARRAY(memory, int, 1, 1)}};
+    return episodes;
+}
+
+void episodes_run(Episodes *episodes, NkBatch batch) {
+    const Backend *backend = episodes->backend;
+    NkModelArgs *model = &episodes->args.model;
+    model->batch = batch;
+    backend->zero(backend, model->fault, sizeof(NkFault));
+    actor_start(&episodes->actor, batch, episodes->acting);
+    for (model->step = 0; model->step <= model->paths.horizon; model->step++) {
+        if (model->step > 0)
+            actor_act(&episodes->actor, &model->paths, model->step - 1);
+        launch_episode_advance(backend, &episodes->args);
+    }
+}
+
+NkBatch episodes_batch(const Islands *islands, int batch, NkBatch base, int count) {
+    NkBatch own = islands_batch(islands, batch, base);
+    own.rows = own.rows < count - own.first ? own.rows : count - own.first;
+    return own;
+}
+
+EpisodeRecord episode_record_create(Memory *memory, const Problem *problem, int most_rows) {
+    Lengths lengths = lengths_of(problem);
+    return (EpisodeRecord){
+        .most_rows = most_rows,
+        .paths = {problem->horizon, model_seen(problem->model)->elements.count,
+                  problem->model->action.elements.count,
+                  HOST_ARRAY(memory, double, most_rows, lengths.seen),
+                  HOST_ARRAY(memory, double, most_rows, lengths.action)},
+        .parameters = HOST_ARRAY(memory, double, most_rows, lengths.parameters),
+        .hidden = HOST_ARRAY(memory, double, most_rows, lengths.hidden),
+        .reward = HOST_ARRAY(memory, double, most_rows, lengths.reward)};
+}
+
+void episode_record_fill(EpisodeRecord *record, const Problem *problem, const Episodes *episodes) {
+    const Backend *backend = episodes->backend;
+    const NkEpisodeArgs *args = &episodes->args;
+    Lengths lengths = lengths_of(problem);
+    int rows = args->model.batch.rows;
+    record->rows = rows < record->most_rows ? rows : record->most_rows;
+    size_t bytes = (size_t)record->rows * sizeof(double);
+    backend->download(backend, record->paths.seen, args->model.paths.seen, bytes * lengths.seen);
+    backend->download(backend, record->paths.action, args->model.paths.action, bytes * lengths.action);
+    backend->download(backend, record->parameters, args->parameters, bytes * lengths.parameters);
+    backend->download(backend, record->hidden, args->hidden, bytes * lengths.hidden);
+    backend->download(backend, record->reward, args->reward, bytes * lengths.reward);
+}
+
+const double *episode_record_truth(const EpisodeRecord *record, const Problem *problem, int row) {
+    return NK_ROW(record->parameters, row, lengths_of(problem).parameters);
+}
