@@ -32,7 +32,6 @@ endif()
 if(NESTOR_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
-  add_compile_definitions(NESTOR_SANITIZE)
 endif()
 
 # embed(NAME ROOT PATTERN...) generates NAME.c, which carries the matching files.
@@ -55,6 +54,9 @@ embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml)
 # Files named *_unit.c are compiled at run time, with a model.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "(_unit|/main)\\.c$")
+# These passes turn selections back into branches, which stops loops from vectorising.
+set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
+                            "$<$<C_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-sink;-fno-tree-pre>")
 add_library(nestor_core STATIC ${sources} embedded_sources.c embedded_examples.c)
 target_include_directories(nestor_core PUBLIC include src)
 target_link_libraries(nestor_core PUBLIC MPI::MPI_C OpenMP::OpenMP_C hdf5::hdf5_hl hdf5::hdf5

@@ -1,7 +1,8 @@
 /* A pole hinged to a cart that is pushed along a rail. Angle 0 hangs down.
  *
  * These are the equations of the Inside-Out SMC^2 benchmark. The signs of its friction terms in the
- * pole's acceleration are not those of Lagrangian mechanics; they are kept so that results compare. */
+ * pole's acceleration are not those of Lagrangian mechanics; they are kept so that results compare.
+ */
 #include <nestor/model.h>
 
 PARAMS(length, pole_mass, cart_mass, cart_noise, pole_noise);
@@ -27,7 +28,8 @@ TRANSITION {
     double whirl = p->length * x->spin * x->spin;
     double inertia = p->cart_mass + p->pole_mass * sine * sine;
 
-    double push = u->force - cart_drag - hinge_drag + p->pole_mass * sine * (whirl + gravity * cosine);
+    double push =
+        u->force - cart_drag - hinge_drag + p->pole_mass * sine * (whirl + gravity * cosine);
     double twist = (u->force + cart_drag + hinge_drag + p->pole_mass * whirl * sine) * cosine +
                    (p->cart_mass + p->pole_mass) * gravity * sine;
 

@@ -26,7 +26,8 @@ TRANSITION {
     double inner_weight = gravity * both * p->length[0] * sin(x->angle[0]) + outer_weight;
     double first = u->torque[0] - 0.1 * x->spin[0] - inner_weight +
                    swing * (2 * x->spin[0] + x->spin[1]) * x->spin[1];
-    double second = u->torque[1] - 0.1 * x->spin[1] - outer_weight - swing * x->spin[0] * x->spin[0];
+    double second =
+        u->torque[1] - 0.1 * x->spin[1] - outer_weight - swing * x->spin[0] * x->spin[0];
 
     double inverse = 1 / (inner * outer - cross * cross);
     double acceleration[2] = {(outer * first - cross * second) * inverse,

@@ -40,9 +40,10 @@ struct nestor_INPUT;
     NESTOR_INLINE void nestor_initial(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                 \
                                       struct nestor_STATE *x NESTOR_UNUSED, NESTOR_ALWAYS_SEEN)
 #define NESTOR_TRANSITION_SIGNATURE                                                                \
-    NESTOR_INLINE void nestor_transition(                                                          \
-        NestorContext *NESTOR_CONTEXT NESTOR_UNUSED, struct nestor_STATE *next NESTOR_UNUSED,      \
-        NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN, double dt NESTOR_UNUSED)
+    NESTOR_INLINE void nestor_transition(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,              \
+                                         struct nestor_STATE *next NESTOR_UNUSED,                  \
+                                         NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u),            \
+                                         NESTOR_ALWAYS_SEEN, double dt NESTOR_UNUSED)
 #define NESTOR_OBSERVE_SIGNATURE                                                                   \
     NESTOR_INLINE void nestor_observe(                                                             \
         NestorContext *NESTOR_CONTEXT NESTOR_UNUSED, struct nestor_OBSERVATION *y NESTOR_UNUSED,   \

@@ -30,7 +30,8 @@ void folder_remove(const char *path);
 /* Creates an empty file beside `path`, to be written and then published. NULL on failure. */
 char *file_start_draft(Arena *arena, const char *path);
 
-/* Flushes the draft to disk and renames it. Without `replace`, fails with EEXIST if `path` exists. */
+/* Flushes the draft to disk and renames it. Without `replace`, fails with EEXIST if `path` exists.
+ */
 bool file_publish(const char *draft, const char *path, bool replace);
 
 /* Writes and publishes a draft. */

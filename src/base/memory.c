@@ -51,7 +51,8 @@ static double read_number(const char *path, const char *label, double otherwise)
     return end == text ? otherwise : number;
 }
 
-/* The tightest limit on this process's control group or its parents, as Slurm and containers set. */
+/* The tightest limit on this process's control group or its parents, as Slurm and containers set.
+ */
 static double group_limit(const char *label, const char *root, const char *limit_file) {
     char group[PATH_MAX];
     double limit = INFINITY;

@@ -17,7 +17,7 @@ static void find_largest(const ExactSum *sum, double *largest) {
     nk_fill(largest, 0, columns);
     for (int row = 0; row < sum->rows; row++) {
         const double *term = NK_ROW(sum->term, row, columns);
-        NK_LANES(i, columns) {
+        NK_LANES (i, columns) {
             double size = nestor_finite(term[i]) ? fabs(term[i]) : INFINITY;
             largest[i] = size > largest[i] ? size : largest[i];
         }

@@ -44,11 +44,15 @@ static void multiply(const Backend *backend, const Product *product) {
     (void)backend;
     Operand left = product->left;
     Operand right = product->right;
+    /* OpenBLAS clears the result several times more slowly than this. */
+    if (!product->accumulate)
+        memset(product->result, 0,
+               (size_t)product->rows * (size_t)product->columns * sizeof(float));
     cblas_sgemm(CblasRowMajor, left.transposed ? CblasTrans : CblasNoTrans,
                 right.transposed ? CblasTrans : CblasNoTrans, product->rows, product->columns,
                 product->inner, 1, left.values, left.transposed ? product->rows : product->inner,
-                right.values, right.transposed ? product->inner : product->columns,
-                product->accumulate ? 1 : 0, product->result, product->columns);
+                right.values, right.transposed ? product->inner : product->columns, 1,
+                product->result, product->columns);
 }
 
 Backend *cpu_backend_create(Arena *arena, int threads) {

@@ -29,7 +29,7 @@ KERNEL_OVER(resample, NkResampleArgs, args.batch.rows / args.batch.island_size, 
 KERNEL_OVER(inherit, NkInheritArgs, args.rows, inherit_row)
 KERNEL_OVER(credit, NkCreditArgs, args.batch.rows / args.batch.island_size, nk_credit_island)
 KERNEL_OVER(read_inputs, NkInputArgs, args.rows, nk_read_inputs)
-KERNEL_OVER(act, NkActArgs, args.batch.rows, nk_act)
+KERNEL_OVER(act, NkActArgs, args.paths.action_size, nk_act)
 KERNEL_OVER(action_gradient, NkActionGradientArgs, args.action_size, nk_action_gradient)
 KERNEL_OVER(dense_forward, NkDenseArgs, args.rows, nk_dense_forward)
 KERNEL_OVER(dense_backward, NkDenseArgs, args.rows, nk_dense_backward)

@@ -10,13 +10,16 @@ static Status check_section(Arena *arena, const Tree *run, const char *section, 
                             const char *declaration) {
     const Tree *map = tree_find(run, section);
     if (map && map->kind != TREE_MAP)
-        return BAD_INPUT(map->place, "'%s' must hold `name: value` pairs, with a space after each "
-                                     "colon", section);
+        return BAD_INPUT(map->place,
+                         "'%s' must hold `name: value` pairs, with a space after each "
+                         "colon",
+                         section);
     for (const Tree *entry = map ? map->first : NULL; entry; entry = entry->next) {
         if (names_find(group->fields, entry->key) >= 0)
             continue;
         bool element = names_find(group->elements, entry->key) >= 0;
-        return BAD_INPUT(entry->place, "the model's %s has no field '%s'; %s", declaration, entry->key,
+        return BAD_INPUT(entry->place, "the model's %s has no field '%s'; %s", declaration,
+                         entry->key,
                          element ? "name the whole array, and give a list"
                                  : names_suggest(arena, group->fields, entry->key));
     }
@@ -42,8 +45,9 @@ typedef struct {
 static Status spread_over(const Tree *entry, bool each, int elements, Spread *spread) {
     *spread = (Spread){each ? entry->first : entry, each};
     if (each && entry->count != elements)
-        return BAD_INPUT(entry->place, "'%s' has %d element%s, but this lists %d; give one for "
-                                       "each, or a single one for all",
+        return BAD_INPUT(entry->place,
+                         "'%s' has %d element%s, but this lists %d; give one for "
+                         "each, or a single one for all",
                          entry->key, elements, elements == 1 ? "" : "s", entry->count);
     return STATUS_OK;
 }
@@ -59,8 +63,8 @@ static Status read_value(const Tree *item, const char *name, double *value) {
     if (tree_is_scalar(item) && text_to_number(item->text, value))
         return STATUS_OK;
     bool law = tree_is_scalar(item) && strchr(item->text, '(');
-    return BAD_INPUT(item->place, "'%s' needs a finite number such as -1.5 or 2e-3, not '%s'%s", name,
-                     tree_is_scalar(item) ? item->text : "...",
+    return BAD_INPUT(item->place, "'%s' needs a finite number such as -1.5 or 2e-3, not '%s'%s",
+                     name, tree_is_scalar(item) ? item->text : "...",
                      law ? "; a distribution goes under `priors`" : "");
 }
 
@@ -78,7 +82,8 @@ static Status bind_parameter(Arena *arena, const Tree *run, int field, Preferenc
     if (!value_entry && !prior_entry)
         return BAD_INPUT(section_place(run, tree_find(run, "priors") ? "priors" : "parameters"),
                          "the parameter '%s' has neither a value nor a prior; add it under "
-                         "`parameters` or `priors`", name);
+                         "`parameters` or `priors`",
+                         name);
     Spread values;
     Spread priors;
     TRY(spread_over(value_entry, value_entry && value_entry->kind == TREE_LIST, elements, &values));
@@ -128,8 +133,10 @@ static Status read_range(Arena *arena, const Tree *item, const char *name, NkAct
         bounds = tree_find(item, "range");
     }
     if (!bounds || bounds->kind != TREE_LIST || bounds->count != 2)
-        return BAD_INPUT(item->place, "the action '%s' needs [low, high], or "
-                                      "{range: [low, high], scale: log}", name);
+        return BAD_INPUT(item->place,
+                         "the action '%s' needs [low, high], or "
+                         "{range: [low, high], scale: log}",
+                         name);
     TRY(read_value(bounds->first, name, &range->low));
     TRY(read_value(bounds->last, name, &range->high));
     if (range->low > range->high)
@@ -147,10 +154,11 @@ static Status bind_action(Arena *arena, const Tree *run, int field, Problem *pro
     const Tree *entry = entry_for(run, "actions", name);
     if (!entry)
         return BAD_INPUT(section_place(run, "actions"),
-                         "the action '%s' has no bounds; add `%s: [low, high]` under `actions`", name,
-                         name);
+                         "the action '%s' has no bounds; add `%s: [low, high]` under `actions`",
+                         name, name);
     Spread ranges;
-    TRY(spread_over(entry, entry->kind == TREE_LIST && entry->first && !tree_is_scalar(entry->first),
+    TRY(spread_over(entry,
+                    entry->kind == TREE_LIST && entry->first && !tree_is_scalar(entry->first),
                     action->offset[field + 1] - action->offset[field], &ranges));
     for (int i = action->offset[field]; i < action->offset[field + 1]; i++)
         TRY(read_range(arena, spread_next(&ranges), name, &problem->range[i]));
@@ -162,8 +170,8 @@ static Status bind_time(const Tree *run, const Settings *settings, Problem *prob
     double substeps = fmax(ceil(settings->time.interval / (step * (1 + 1e-4))), 1);
     if (substeps > MOST_SUBSTEPS)
         return BAD_INPUT(section_place(run, "time.step"),
-                         "time.step cuts an interval into %g transitions; the limit is %d", substeps,
-                         MOST_SUBSTEPS);
+                         "time.step cuts an interval into %g transitions; the limit is %d",
+                         substeps, MOST_SUBSTEPS);
     problem->start = settings->time.start;
     problem->interval = settings->time.interval;
     problem->substeps = (int)substeps;
@@ -200,7 +208,8 @@ static Tree *respelled(Arena *arena, const Tree *entry) {
     NestorLaw law;
     if (tree_is_scalar(entry) && text_to_number(entry->text, &number))
         return tree_number(arena, number);
-    if (tree_is_scalar(entry) && strchr(entry->text, '(') && read_prior(arena, entry, &law) == STATUS_OK)
+    if (tree_is_scalar(entry) && strchr(entry->text, '(') &&
+        read_prior(arena, entry, &law) == STATUS_OK)
         return tree_new(arena, TREE_TEXT, law_text(arena, law));
     Tree *copy = tree_new(arena, entry->kind, entry->text);
     for (const Tree *item = entry->first; item; item = item->next) {

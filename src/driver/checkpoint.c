@@ -7,16 +7,16 @@
 
 #include <string.h>
 
-static const char *const curve_paths[CURVE_COLUMNS] = {
-    [CURVE_REWARD] = "/training/reward",
-    [CURVE_TEMPERING] = "/training/tempering",
-    [CURVE_NOISE] = "/training/action_noise"};
+static const char *const curve_paths[CURVE_COLUMNS] = {[CURVE_REWARD] = "/training/reward",
+                                                       [CURVE_TEMPERING] = "/training/tempering",
+                                                       [CURVE_NOISE] = "/training/action_noise"};
 
 static const struct {
     const char *name;
     size_t offset;
 } averages[] = {{"reward_sd", offsetof(TrainerState, reward_sd)},
                 {"gradient_norm", offsetof(TrainerState, gradient_norm)},
+                {"log_noise_ceiling", offsetof(TrainerState, log_noise_ceiling)},
                 {"information", offsetof(TrainerState, information)},
                 {"realised", offsetof(TrainerState, realised)}};
 
@@ -31,8 +31,10 @@ void curve_write(H5Writer *writer, const Trainer *trainer) {
     h5_index_axis(writer, "/training/iteration", 0, TRAINER_MEASURE_EVERY,
                   (size_t)trainer_curve_length(trainer->state.iteration));
     for (int column = 0; column < CURVE_COLUMNS; column++)
-        h5_array(writer, (H5Array){.path = curve_paths[column], .axes = {"/training/iteration"},
-                                   .element = ELEMENT_DOUBLE, .values = trainer->curve[column]});
+        h5_array(writer, (H5Array){.path = curve_paths[column],
+                                   .axes = {"/training/iteration"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = trainer->curve[column]});
 }
 
 Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer) {
@@ -43,10 +45,14 @@ Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer)
     for (int i = 0; i < AVERAGES; i++)
         h5_number_attribute(writer, "/training", averages[i].name,
                             *(const double *)((const char *)&trainer->state + averages[i].offset));
-    h5_array(writer, (H5Array){.path = "/policy/adam_mean", .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT, .values = trainer->adam.mean});
-    h5_array(writer, (H5Array){.path = "/policy/adam_square", .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT, .values = trainer->adam.square});
+    h5_array(writer, (H5Array){.path = "/policy/adam_mean",
+                               .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT,
+                               .values = trainer->adam.mean});
+    h5_array(writer, (H5Array){.path = "/policy/adam_square",
+                               .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT,
+                               .values = trainer->adam.square});
     Status status = h5_finish(writer, true);
     arena_release(&arena);
     return status;
@@ -79,7 +85,8 @@ static const char *difference(Arena *arena, const Tree *stored, const Tree *now,
     for (const Tree *key = stored->first; key && !found; key = key->next)
         found = difference(arena, key, tree_find(now, key->key),
                            arena_print(arena, "%s.%s", path, key->key));
-    for (const Tree *key = now->first; key && !found && strcmp(path, "priors") == 0; key = key->next)
+    for (const Tree *key = now->first; key && !found && strcmp(path, "priors") == 0;
+         key = key->next)
         found = difference(arena, tree_find(stored, key->key), key,
                            arena_print(arena, "%s.%s", path, key->key));
     return found;
@@ -92,16 +99,18 @@ static Status check_same_run(const Job *job, const char *path, H5Reader *reader)
     const char *digest = h5_read_text_attribute(reader, "/", "model_digest");
     const char *text = h5_read_labels(reader, "/settings").name[0];
     TRY(h5_intact(reader, ADVICE));
-    const char *changed = strcmp(digest, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
+    const char *changed =
+        strcmp(digest, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
     Tree *stored = NULL;
     TRY(yaml_parse(job->arena, bytes_of(text), place, &stored));
     const Tree *now = job_full_settings(job);
     for (size_t i = 0; !changed && i < sizeof sections / sizeof *sections; i++)
-        changed = difference(job->arena, tree_find(stored, sections[i]), tree_find(now, sections[i]),
-                             sections[i]);
+        changed = difference(job->arena, tree_find(stored, sections[i]),
+                             tree_find(now, sections[i]), sections[i]);
     if (changed)
-        return BAD_INPUT(place, "this unfinished run is a different one: %s. Restore that to resume "
-                                "it, start again with --force, or choose another output with -o",
+        return BAD_INPUT(place,
+                         "this unfinished run is a different one: %s. Restore that to resume "
+                         "it, start again with --force, or choose another output with -o",
                          changed);
     return STATUS_OK;
 }
@@ -111,8 +120,8 @@ static Status restore(const Job *job, const char *path, Trainer *trainer) {
     TRY(h5_open(job->arena, path, "checkpoint", &reader));
     TRY(check_same_run(job, path, reader));
     TrainerState state = {
-        .iteration = h5_read_integer(reader, "/training", "iterations", 1,
-                                     trainer->settings->iterations),
+        .iteration =
+            h5_read_integer(reader, "/training", "iterations", 1, trainer->settings->iterations),
         .stage_reward = names_find(names_until_null(stage_reward_names),
                                    h5_read_text_attribute(reader, "/training", "stage_reward"))};
     h5_expect(reader, state.stage_reward >= 0 && state.stage_reward < STAGE_REWARD_AUTO);
@@ -128,7 +137,8 @@ static Status restore(const Job *job, const char *path, Trainer *trainer) {
     h5_read_array(reader, "/policy/adam_square", ELEMENT_FLOAT, trainer->adam.square, weights);
     TRY(h5_intact(reader, ADVICE));
     trainer->state = state;
-    progress_note("resuming from iteration %d of %d", state.iteration, trainer->settings->iterations);
+    progress_note("resuming from iteration %d of %d", state.iteration,
+                  trainer->settings->iterations);
     return STATUS_OK;
 }
 

@@ -10,15 +10,17 @@ static Status fill_cache(const Job *job, const Problem *problem) {
     Target target = TARGET_BASELINE;
     Build build;
     if (!cache_folder(job->arena))
-        return BAD_INPUT(NOWHERE, "there is no cache to fill; set NESTOR_CACHE to a folder that only "
-                                  "you can write to");
+        return BAD_INPUT(NOWHERE,
+                         "there is no cache to fill; set NESTOR_CACHE to a folder that only "
+                         "you can write to");
     TRY(kernels_target_of(job->arena, job->options->target, &target));
     Recipe recipe = kernels_recipe(job->arena, problem, target);
     return cache_build(job->arena, &recipe, &build);
 }
 
 static Status compile_for_target(const Job *job, const Problem *problem) {
-    return comm_agree(job->options->target && comm_is_root() ? fill_cache(job, problem) : STATUS_OK);
+    return comm_agree(job->options->target && comm_is_root() ? fill_cache(job, problem)
+                                                             : STATUS_OK);
 }
 
 static void report_fields(Summary *summary, const char *key, Names names) {
@@ -61,7 +63,8 @@ static Status check_simulation(Summary *summary, const Job *design_job) {
     TRY(bind_problem(job.arena, job.run, &job.settings, PREFER_VALUE, &job.problem));
     Memory counter = job_counter(&job);
     audit_reserve(&counter, &job.problem);
-    TRY(job_check_memory(&job, comm_is_root() ? counter.bytes : 0, (const char *const[]){"time", NULL}));
+    TRY(job_check_memory(&job, comm_is_root() ? counter.bytes : 0,
+                         (const char *const[]){"time", NULL}));
     TRY(job_compile(&job));
     TRY(compile_for_target(&job, &job.problem));
     return report_method(summary, "simulate",
@@ -77,8 +80,8 @@ static void report_design(Summary *summary, const DesignJob *design, double byte
     summary_number(summary, "memory_bytes", bytes);
     summary_line(summary, "%-12s %s", "noise",
                  design->gaussian ? "normal, with a known sd" : "not normal with a known sd");
-    summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no", target,
-                 job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
+    summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no",
+                 target, job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
     summary_line(summary, "%-12s %s of working arrays on the first rank", "memory",
                  text_of_bytes(bytes).text);
 }

@@ -79,14 +79,15 @@ static void write_terms(H5Writer *writer, const Job *job, const Entry *entry) {
     const char *episode = arena_print(job->arena, "%s/episode", entry->group);
     h5_index_axis(writer, episode, 1, 1, (size_t)job->settings.evaluate.episodes);
     for (int i = 0; i < (job->settings.evaluate.contrasts > 0 ? 4 : 2); i++)
-        h5_array(writer, (H5Array){.path = arena_print(job->arena, "%s/%s_term", entry->group, names[i]),
-                                   .axes = {episode},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = (const double *)information->terms + i,
-                                   .stride = sizeof(NkBounds) / sizeof(double),
-                                   .sliced = true,
-                                   .first = (size_t)information->first,
-                                   .count = (size_t)information->count});
+        h5_array(writer,
+                 (H5Array){.path = arena_print(job->arena, "%s/%s_term", entry->group, names[i]),
+                           .axes = {episode},
+                           .element = ELEMENT_DOUBLE,
+                           .values = (const double *)information->terms + i,
+                           .stride = sizeof(NkBounds) / sizeof(double),
+                           .sliced = true,
+                           .first = (size_t)information->first,
+                           .count = (size_t)information->count});
 }
 
 static void write_shown(H5Writer *writer, const Job *job, const Entry *entry) {

@@ -38,7 +38,8 @@ static void list(Summary *summary, Catalogue examples) {
     for (int i = 0; i < examples.names.count; i++) {
         const char *text = examples.run_file[i]->contents.data + strlen("# ");
         const char *about = arena_copy(summary->arena, text, strcspn(text, "\n"));
-        summary_text(summary, arena_print(summary->arena, "examples.%s", examples.names.name[i]), about);
+        summary_text(summary, arena_print(summary->arena, "examples.%s", examples.names.name[i]),
+                     about);
         summary_line(summary, "%-20s %s", examples.names.name[i], about);
     }
 }
@@ -79,8 +80,9 @@ Status command_example(Arena *arena, const Options *options) {
         if (index < 0)
             return BAD_INPUT(NOWHERE, "there is no example '%s'; %s", name,
                              names_suggest(arena, examples.names, name));
-        TRY(comm_agree(comm_is_root() ? copy_out(arena, examples.run_file[index], folder, options->force)
-                                      : STATUS_OK));
+        TRY(comm_agree(comm_is_root()
+                           ? copy_out(arena, examples.run_file[index], folder, options->force)
+                           : STATUS_OK));
         const char *run = arena_print(arena, "%s/%s.yaml", folder, name);
         summary_text(&summary, "run_file", run);
         summary_line(&summary, "Copied. Next: nestor train %s", run);

@@ -32,10 +32,10 @@ static void write_episodes(const Job *job, Simulator *simulator, FILE *file) {
     episode_table_heading(file, &job->problem);
     for (int first = 0; first < episodes && !ferror(file); first += most_rows) {
         int rows = episodes - first < most_rows ? episodes - first : most_rows;
-        episodes_run(simulator->episodes, (NkBatch){first, rows, rows, job->settings.seed,
-                                                    NK_SIMULATING, 0});
-        job->backend->download(job->backend, &simulator->fault, simulator->episodes->args.model.fault,
-                               sizeof(NkFault));
+        episodes_run(simulator->episodes,
+                     (NkBatch){first, rows, rows, job->settings.seed, NK_SIMULATING, 0});
+        job->backend->download(job->backend, &simulator->fault,
+                               simulator->episodes->args.model.fault, sizeof(NkFault));
         if (simulator->fault.kind != NK_NO_FAULT)
             break;
         episode_record_fill(&simulator->record, &job->problem, simulator->episodes);
@@ -71,7 +71,8 @@ Status command_simulate(Arena *arena, const Options *options) {
     TRY(options->policy ? policy_load(&job, options->policy, &policy) : STATUS_OK);
     Memory counter = job_counter(&job);
     simulator_create(&job, &counter, policy);
-    TRY(job_check_memory(&job, comm_is_root() ? counter.bytes : 0, (const char *const[]){"time", NULL}));
+    TRY(job_check_memory(&job, comm_is_root() ? counter.bytes : 0,
+                         (const char *const[]){"time", NULL}));
     TRY(output_claim(&job, "csv", &path));
     TRY(job_compile(&job));
     TRY(comm_agree(comm_is_root() ? simulate(&job, policy, path) : STATUS_OK));
@@ -79,8 +80,9 @@ Status command_simulate(Arena *arena, const Options *options) {
     Summary summary = summary_start(arena);
     int episodes = job.settings.simulate.episodes;
     summary_number(&summary, "episodes", episodes);
-    summary_line(&summary, "Simulated %d episode%s of %d steps%s.", episodes, episodes == 1 ? "" : "s",
-                 job.problem.horizon, policy || !job.model.action.line ? "" : ", with random actions");
+    summary_line(&summary, "Simulated %d episode%s of %d steps%s.", episodes,
+                 episodes == 1 ? "" : "s", job.problem.horizon,
+                 policy || !job.model.action.line ? "" : ", with random actions");
     summary_print(&summary, options, job.backend, path);
     return STATUS_OK;
 }

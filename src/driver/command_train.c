@@ -48,7 +48,8 @@ static Status iterate(Trainer *trainer, Checkpoints *checkpoints, Progress *prog
         int stage_reward = trainer->state.stage_reward;
         TRY(trainer_step(trainer));
         if (trainer->state.stage_reward != stage_reward)
-            progress_note("the posteriors are far from normal; switching to the averaged stage reward");
+            progress_note(
+                "the posteriors are far from normal; switching to the averaged stage reward");
         int done = trainer->state.iteration;
         bool stop = comm_any(stop_requested);
         TRY(comm_agree(save_if_due(checkpoints, trainer, stop || done == iterations)));
@@ -86,7 +87,8 @@ static void warn_of_idle_ranks(const Settings *settings) {
     int islands = settings->train.trajectories / settings->islands.size;
     if (comm_size() > islands)
         progress_note("%d of the %d ranks will idle, as there are only %d islands; raise "
-                      "train.trajectories to use them", comm_size() - islands, comm_size(), islands);
+                      "train.trajectories to use them",
+                      comm_size() - islands, comm_size(), islands);
 }
 
 Status command_train(Arena *arena, const Options *options) {
@@ -96,7 +98,8 @@ Status command_train(Arena *arena, const Options *options) {
     TRY(job_open(arena, options, PREFER_PRIOR, &job));
     TRY(design_open(&job, &design));
     PolicyKind kind = (PolicyKind)job.settings.train.policy_kind;
-    TRY(job_check_memory(&job, fmax(design_training_bytes(&design, kind), design_auditing_bytes(&design)),
+    TRY(job_check_memory(&job,
+                         fmax(design_training_bytes(&design, kind), design_auditing_bytes(&design)),
                          (const char *const[]){"time", "train", "islands", "evaluate", NULL}));
     TRY(output_claim(&job, "h5", &path));
     TRY(design_prepare(&design));
@@ -124,8 +127,10 @@ Status command_train(Arena *arena, const Options *options) {
     summary_number(&summary, "resumed_from", resumed_from);
     summary_number(&summary, "training_seconds", seconds);
     summary_number(&summary, "iterations_per_second", (iterations - resumed_from) / seconds);
+    summary_number(&summary, "reward", trainer_latest_reward(trainer));
     summary_text(&summary, "stage_reward", stage_reward_names[trainer->state.stage_reward]);
-    summary_line(&summary, "Trained for %d iterations in %.1f s.", iterations - resumed_from, seconds);
+    summary_line(&summary, "Trained for %d iterations in %.1f s.", iterations - resumed_from,
+                 seconds);
     design_summary_heading(&summary, &job);
     design_summary_row(&summary, "policy", "policy", &information);
     summary_print(&summary, options, job.backend, path);

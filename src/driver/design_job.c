@@ -3,19 +3,15 @@
 #include "driver/progress.h"
 #include "smc/decide/audit.h"
 
-#include <stdlib.h>
-
-/* A sequence's weights are the levels themselves, so each must travel much further. */
-static const double LEARNING_RATE[] = {[POLICY_RECURRENT] = 0.005, [POLICY_STATIC] = 0.08};
-
 Status design_open(Job *job, DesignJob *design) {
     const Problem *problem = &job->problem;
     *design = (DesignJob){job, false};
     TRY(audit_design_form(problem));
     if (job->model.block_line[NK_REWARD] && !tree_find(job->run, "train.objective"))
-        return BAD_INPUT(job_place(job, "train"),
-                         "the model has a REWARD, which experiment design ignores; to go ahead, set "
-                         "train.objective to information");
+        return BAD_INPUT(
+            job_place(job, "train"),
+            "the model has a REWARD, which experiment design ignores; to go ahead, set "
+            "train.objective to information");
     if (problem->unknowns == 0)
         return BAD_INPUT(job_place(job, tree_find(job->run, "priors") ? "priors" : "parameters"),
                          "every parameter is known, so there is nothing to learn; give the "
@@ -24,9 +20,8 @@ Status design_open(Job *job, DesignJob *design) {
         return BAD_INPUT(job_place(job, "time.step"),
                          "with %d transitions in an interval the states between are hidden, and "
                          "experiment design needs a seen state; remove time.step, or loop inside "
-                         "TRANSITION and `sample` once", problem->substeps);
-    if (isnan(job->settings.train.learning_rate))
-        job->settings.train.learning_rate = LEARNING_RATE[job->settings.train.policy_kind];
+                         "TRANSITION and `sample` once",
+                         problem->substeps);
     return STATUS_OK;
 }
 
@@ -47,20 +42,19 @@ Trainer *design_trainer(const DesignJob *design, Memory *memory, PolicyKind kind
     bool automatic = given->train.stage_reward == STAGE_REWARD_AUTO;
     NkStageReward best = design->gaussian ? NK_REWARD_GAUSSIAN : NK_REWARD_AVERAGED;
     TrainSettings *settings = ARENA_NEW(memory->arena, TrainSettings, 1);
-    *settings = (TrainSettings){
-        .iterations = given->train.iterations,
-        .trajectories = given->train.trajectories,
-        .particles = given->train.particles,
-        .moves = given->train.moves,
-        .island_size = given->islands.size,
-        .threshold = given->islands.threshold,
-        .tempering = given->train.tempering,
-        .slew_penalty = given->train.slew_penalty,
-        .learning_rate =
-            (int)kind == given->train.policy_kind ? given->train.learning_rate : LEARNING_RATE[kind],
-        .stage_reward = automatic ? best : (NkStageReward)given->train.stage_reward,
-        .watch_stage_reward = automatic,
-        .seed = given->seed};
+    *settings =
+        (TrainSettings){.iterations = given->train.iterations,
+                        .trajectories = given->train.trajectories,
+                        .particles = given->train.particles,
+                        .moves = given->train.moves,
+                        .island_size = given->islands.size,
+                        .threshold = given->islands.threshold,
+                        .tempering = given->train.tempering,
+                        .slew_penalty = given->train.slew_penalty,
+                        .learning_rate = given->train.learning_rate,
+                        .stage_reward = automatic ? best : (NkStageReward)given->train.stage_reward,
+                        .watch_stage_reward = automatic,
+                        .seed = given->seed};
     PolicyForm form = {kind,
                        given->train.shape,
                        model_seen(&job->model)->elements.count,
@@ -73,7 +67,7 @@ Trainer *design_trainer(const DesignJob *design, Memory *memory, PolicyKind kind
 static InformationMeter *create_meter(const DesignJob *design, Memory *memory, Chooser chooser) {
     const Settings *given = &design->job->settings;
     InformationSettings settings = {given->evaluate.episodes, given->evaluate.contrasts,
-                                    given->evaluate.samples, given->evaluate.particles, given->seed};
+                                    given->evaluate.samples, given->seed};
     return information_create(memory, &design->job->problem, &settings, chooser);
 }
 
@@ -107,10 +101,14 @@ Status design_measure(const DesignJob *design, Arena *arena, Chooser chooser, co
     Status status = information_measure(create_meter(design, &memory, chooser), show_progress,
                                         &progress, information);
     progress_finish(&progress);
+    if (status == STATUS_OK && !(information->upper.mean - information->lower.mean < 0.2))
+        progress_note("%s: the bounds are loose, so the EIG is understated; to tighten them, raise "
+                      "evaluate.samples from %d",
+                      label, information->samples);
     return status;
 }
 
-enum { FIGURES = 14 };
+enum { FIGURES = 15 };
 
 typedef struct {
     struct {
@@ -135,7 +133,8 @@ static Figures figures_of(const Information *information) {
                       {"spce", i->spce.mean},
                       {"spce_stderr", i->spce.standard_error},
                       {"snmc", i->snmc.mean},
-                      {"snmc_stderr", i->snmc.standard_error}}};
+                      {"snmc_stderr", i->snmc.standard_error},
+                      {"samples", i->samples}}};
 }
 
 void design_write_estimates(H5Writer *writer, const char *group, const Information *information) {

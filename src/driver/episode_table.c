@@ -7,9 +7,9 @@ Status episode_table_check(const Problem *problem) {
     for (int i = 0; i < (model->block_line[NK_REWARD] ? 3 : 2); i++)
         for (size_t j = 0; j < sizeof groups / sizeof groups[0]; j++)
             if (names_find(groups[j]->elements, taken[i]) >= 0)
-                return BAD_INPUT(model_place(model, groups[j]->line),
-                                 "simulated data have a column '%s' of their own; rename this field",
-                                 taken[i]);
+                return BAD_INPUT(
+                    model_place(model, groups[j]->line),
+                    "simulated data have a column '%s' of their own; rename this field", taken[i]);
     return STATUS_OK;
 }
 
@@ -62,7 +62,8 @@ static void put_row(FILE *file, const Problem *problem, const EpisodeRecord *rec
     fputc('\n', file);
 }
 
-void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord *record, int first) {
+void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord *record,
+                        int first) {
     const Model *model = problem->model;
     /* The start has a row if something is seen then, or an action must be shown. */
     bool opening = model->state.line &&

@@ -40,8 +40,10 @@ Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **open
     if (strcmp(found, kind) != 0)
         return BAD_INPUT(place, "this holds Nestor's '%s', not a %s", found, kind);
     if (version > FORMAT_VERSION)
-        return BAD_INPUT(place, "this has format version %d, and this Nestor reads up to %d; upgrade "
-                                "Nestor", version, FORMAT_VERSION);
+        return BAD_INPUT(place,
+                         "this has format version %d, and this Nestor reads up to %d; upgrade "
+                         "Nestor",
+                         version, FORMAT_VERSION);
     return STATUS_OK;
 }
 
@@ -112,7 +114,8 @@ Names h5_read_labels(H5Reader *reader, const char *path) {
     return (Names){(int)count, labels};
 }
 
-void h5_read_array(H5Reader *reader, const char *path, Element element, void *values, size_t count) {
+void h5_read_array(H5Reader *reader, const char *path, Element element, void *values,
+                   size_t count) {
     hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
     hid_t type = element == ELEMENT_FLOAT ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
     h5_expect(reader, points_in(H5Dget_space(dataset)) == (hssize_t)count &&

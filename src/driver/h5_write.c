@@ -15,7 +15,8 @@ struct H5Writer {
     Status started;
     bool shared, failed;
     hid_t file, transfer;
-    hid_t group_options, dataset_options; /* without time stamps, so that equal runs give equal files */
+    hid_t group_options,
+        dataset_options; /* without time stamps, so that equal runs give equal files */
 };
 
 static hid_t checked(H5Writer *writer, hid_t result) {

@@ -15,8 +15,8 @@ typedef enum { ELEMENT_FLOAT, ELEMENT_DOUBLE } Element;
 typedef struct H5Writer H5Writer;
 
 /* With `shared`, this and every call on the writer are collective, and all ranks write their slices
- * at once. Otherwise only the root may call. Writes what every result holds: its kind, the versions,
- * the seed, the model's source and the full settings. */
+ * at once. Otherwise only the root may call. Writes what every result holds: its kind, the
+ * versions, the seed, the model's source and the full settings. */
 H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *kind, bool shared);
 
 /* Puts the file at its path, whole. */

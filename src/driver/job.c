@@ -18,7 +18,8 @@ static Status apply_assignment(Job *job, const char *assignment) {
     TRY(yaml_parse(job->arena, bytes_of(equals + 1), place, &value));
     const char *path = arena_copy(job->arena, assignment, (size_t)(equals - assignment));
     if (!tree_put(job->arena, job->run, path, value))
-        return BAD_INPUT(place, "part of '%s' is a value, not a section; set that part whole", path);
+        return BAD_INPUT(place, "part of '%s' is a value, not a section; set that part whole",
+                         path);
     return STATUS_OK;
 }
 
@@ -34,7 +35,8 @@ static Status read_run_file(Job *job) {
     Bytes text;
     TRY(input_read_text(job->arena, job->run_path, NOWHERE, &text));
     if (strstr(text.data, "#include <nestor/"))
-        return BAD_INPUT((Place){job->run_path, 1}, "this is a model; give the run file that names it");
+        return BAD_INPUT((Place){job->run_path, 1},
+                         "this is a model; give the run file that names it");
     TRY(yaml_parse(job->arena, text, (Place){job->run_path, 1}, &job->run));
     if (job->run->kind == TREE_MAP || job->run->kind == TREE_EMPTY)
         for (int i = 0; i < job->options->assignments.count; i++)
@@ -45,7 +47,8 @@ static Status read_run_file(Job *job) {
 static Status read_model(Job *job) {
     const Tree *named = tree_find(job->run, "model");
     if (!named || !tree_is_scalar(named))
-        return BAD_INPUT(job_place(job, "model"), "name the model's C file, as in `model: pendulum.c`");
+        return BAD_INPUT(job_place(job, "model"),
+                         "name the model's C file, as in `model: pendulum.c`");
     ModelSource source = {path_beside(job->arena, job->run_path, named->text), {0}};
     TRY(input_read_text(job->arena, source.path, named->place, &source.text));
     return model_describe(job->arena, source, &job->model);
@@ -55,19 +58,15 @@ static int round_up(int value, int multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }
 
-/* A cloud's covariance must be estimated from the cloud, so its size grows with the unknowns. */
-static int cloud_size(int given, int least, int unknowns) {
-    int automatic = least * (unknowns > 4 ? unknowns : 4) / 4;
-    return round_up(given > 0 ? given : automatic, NK_VECTOR);
-}
-
 static void choose_sizes(Settings *settings, int unknowns) {
     int trajectories = settings->train.trajectories;
     if (settings->islands.size == 0)
         settings->islands.size = trajectories < 32 ? trajectories : 32;
     settings->train.trajectories = round_up(trajectories, settings->islands.size);
-    settings->train.particles = cloud_size(settings->train.particles, 64, unknowns);
-    settings->evaluate.particles = cloud_size(settings->evaluate.particles, 128, unknowns);
+    /* A cloud must estimate its own covariance, so it grows with the unknowns. */
+    if (settings->train.particles == 0)
+        settings->train.particles = 16 * (unknowns > 4 ? unknowns : 4);
+    settings->train.particles = round_up(settings->train.particles, NK_VECTOR);
 }
 
 static int choose_threads(const Options *options) {
@@ -127,8 +126,9 @@ Status job_check_memory(const Job *job, double bytes, const char *const *section
     Status status = STATUS_OK;
     if (need > room) {
         const char *path = settings_largest(&job->settings, job->run, names_until_null(sections));
-        status = BAD_INPUT(job_place(job, path), "this run needs %s of memory %s, and %s is free; "
-                                                 "lower %s",
+        status = BAD_INPUT(job_place(job, path),
+                           "this run needs %s of memory %s, and %s is free; "
+                           "lower %s",
                            text_of_bytes(need).text, scope, text_of_bytes(room).text, path);
     }
     return comm_agree(status);

@@ -26,7 +26,8 @@ static Status check_path(const Job *job, const char *path) {
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return BAD_INPUT(place, "the output must be a plain file, not a folder, link or device");
     if (file_exists(path) && !job->options->force)
-        return BAD_INPUT(place, "this file exists; replace it with --force, or choose another with -o");
+        return BAD_INPUT(place,
+                         "this file exists; replace it with --force, or choose another with -o");
     const char *draft = file_start_draft(job->arena, path);
     if (!draft)
         return BAD_INPUT(place, "cannot write here: %s; choose another output with -o",

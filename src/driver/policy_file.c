@@ -33,7 +33,8 @@ static void write_ranges(H5Writer *writer, Arena *arena, const PolicyForm *form)
     }
     const char *paths[] = {"/policy/action_low", "/policy/action_high", "/policy/action_is_log"};
     for (int i = 0; i < 3; i++)
-        h5_array(writer, (H5Array){.path = paths[i], .axes = {"/policy/action"},
+        h5_array(writer, (H5Array){.path = paths[i],
+                                   .axes = {"/policy/action"},
                                    .element = ELEMENT_DOUBLE,
                                    .values = NK_ROW(columns, i, form->action_size)});
 }
@@ -47,23 +48,29 @@ void policy_write(H5Writer *writer, const Job *job, const Policy *policy) {
     h5_label_axis(writer, "/policy/action", job->model.action.elements);
     write_ranges(writer, &arena, &form);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
-    h5_array(writer, (H5Array){.path = "/policy/weights", .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT, .values = policy->weights});
+    h5_array(writer, (H5Array){.path = "/policy/weights",
+                               .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT,
+                               .values = policy->weights});
     if (form.kind == POLICY_RECURRENT) {
         for (int part = 0; part < 3; part++) {
             const Widths *widths = part_of(&form.shape, part);
-            h5_integer_attribute(writer, "/policy", arena_print(&arena, "%s_layers", part_names[part]),
-                                 widths->count);
+            h5_integer_attribute(writer, "/policy",
+                                 arena_print(&arena, "%s_layers", part_names[part]), widths->count);
             for (int i = 0; i < widths->count; i++)
                 h5_integer_attribute(writer, "/policy",
                                      arena_print(&arena, "%s_width_%d", part_names[part], i),
                                      widths->width[i]);
         }
         h5_label_axis(writer, "/policy/input", input_labels(&arena, &job->model));
-        h5_array(writer, (H5Array){.path = "/policy/input_centre", .axes = {"/policy/input"},
-                                   .element = ELEMENT_DOUBLE, .values = policy->centre});
-        h5_array(writer, (H5Array){.path = "/policy/input_scale", .axes = {"/policy/input"},
-                                   .element = ELEMENT_DOUBLE, .values = policy->scale});
+        h5_array(writer, (H5Array){.path = "/policy/input_centre",
+                                   .axes = {"/policy/input"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = policy->centre});
+        h5_array(writer, (H5Array){.path = "/policy/input_scale",
+                                   .axes = {"/policy/input"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = policy->scale});
     }
     arena_release(&arena);
 }
@@ -86,7 +93,8 @@ static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
     h5_read_array(reader, "/policy/action_is_log", ELEMENT_DOUBLE, is_log, (size_t)count);
     NkActionRange *range = ARENA_NEW(arena, NkActionRange, count);
     for (int i = 0; i < count; i++)
-        range[i] = (NkActionRange){low[i], high[i], is_log[i] != 0 ? NK_LOG_SCALE : NK_LINEAR_SCALE};
+        range[i] =
+            (NkActionRange){low[i], high[i], is_log[i] != 0 ? NK_LOG_SCALE : NK_LINEAR_SCALE};
     return range;
 }
 
@@ -101,13 +109,13 @@ static PolicyForm read_form(H5Reader *reader, Arena *arena, Names seen, Names ac
                        .range = read_ranges(reader, arena, actions.count)};
     for (int part = 0; part < 3 && form.kind == POLICY_RECURRENT; part++) {
         Widths *widths = part_of(&form.shape, part);
-        widths->count = h5_read_integer(reader, "/policy",
-                                        arena_print(arena, "%s_layers", part_names[part]), 0,
-                                        NETWORK_MOST_IN_PART);
+        widths->count =
+            h5_read_integer(reader, "/policy", arena_print(arena, "%s_layers", part_names[part]), 0,
+                            NETWORK_MOST_IN_PART);
         for (int i = 0; i < widths->count; i++)
-            widths->width[i] = h5_read_integer(reader, "/policy",
-                                               arena_print(arena, "%s_width_%d", part_names[part], i),
-                                               1, NETWORK_WIDEST);
+            widths->width[i] = h5_read_integer(
+                reader, "/policy", arena_print(arena, "%s_width_%d", part_names[part], i), 1,
+                NETWORK_WIDEST);
     }
     return form;
 }
@@ -119,8 +127,9 @@ static Status check_fields(const Job *job, const char *path, const char *verb, N
         same = strcmp(stored.name[i], declared.name[i]) == 0;
     if (same)
         return STATUS_OK;
-    return BAD_INPUT((Place){path, 0}, "this policy %s (%s), but the model has (%s); train one for "
-                                       "this model",
+    return BAD_INPUT((Place){path, 0},
+                     "this policy %s (%s), but the model has (%s); train one for "
+                     "this model",
                      verb, names_join(job->arena, stored), names_join(job->arena, declared));
 }
 
@@ -132,7 +141,8 @@ static Status check_form(const Job *job, const char *path, const PolicyForm *for
             NkActionRange given = job->problem.range[i];
             if (stored.low != given.low || stored.high != given.high || stored.scale != given.scale)
                 return BAD_INPUT(
-                    job_place(job, arena_print(job->arena, "actions.%s", action->fields.name[field])),
+                    job_place(job,
+                              arena_print(job->arena, "actions.%s", action->fields.name[field])),
                     "%s was trained with '%s' in [%s, %s]%s; use that range, or train again", path,
                     action->elements.name[i], text_of_number(stored.low).text,
                     text_of_number(stored.high).text,

@@ -27,7 +27,8 @@ Progress progress_start(const char *label, int done) {
     return (Progress){label, terminal, false, now, now + pause, pause, done};
 }
 
-void progress_update(Progress *progress, int done, int total, const char *figure_name, double figure) {
+void progress_update(Progress *progress, int done, int total, const char *figure_name,
+                     double figure) {
     double now = clock_seconds();
     if (!comm_is_root() || now < progress->due || done <= progress->done_at_start)
         return;
@@ -37,7 +38,8 @@ void progress_update(Progress *progress, int done, int total, const char *figure
     progress->drawn = true;
 
     double share = (double)done / total;
-    long left = lround((now - progress->started) * (total - done) / (done - progress->done_at_start));
+    long left =
+        lround((now - progress->started) * (total - done) / (done - progress->done_at_start));
     char bar[BAR_WIDTH + 4] = "";
     char shown[64] = "";
     if (progress->terminal)

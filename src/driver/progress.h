@@ -17,7 +17,8 @@ double clock_seconds(void);
 Progress progress_start(const char *label, int done);
 
 /* `figure` is shown after `figure_name`, unless that is NULL. */
-void progress_update(Progress *progress, int done, int total, const char *figure_name, double figure);
+void progress_update(Progress *progress, int done, int total, const char *figure_name,
+                     double figure);
 
 void progress_finish(Progress *progress);
 

@@ -39,25 +39,24 @@ static const Setting table[] = {
     {"time.observe_start", TRUTH, AT(time.observe_start), "auto", 0, 0, truth_names},
     {"train.objective", CHOICE, AT(train.objective), "information", 0, 0, objective_names},
     {"train.method", CHOICE, AT(train.method), "smc2", 0, 0, method_names},
-    {"train.iterations", WHOLE, AT(train.iterations), "600", 1, 1e7, NULL},
+    {"train.iterations", WHOLE, AT(train.iterations), "500", 1, 1e7, NULL},
     {"train.trajectories", WHOLE, AT(train.trajectories), "256", 2, 1e9, NULL},
     {"train.particles", WHOLE, AT(train.particles), "auto", 2, 4e6, NULL},
     {"train.moves", WHOLE, AT(train.moves), "3", 1, 1000, NULL},
     {"train.stage_reward", CHOICE, AT(train.stage_reward), "auto", 0, 0, stage_reward_names},
     {"train.tempering", REAL, AT(train.tempering), "auto", ABOVE_ZERO, 1e6, NULL},
     {"train.slew_penalty", REAL, AT(train.slew_penalty), "0", 0, ANY_SIZE, NULL},
-    {"train.learning_rate", REAL, AT(train.learning_rate), "auto", ABOVE_ZERO, 1, NULL},
+    {"train.learning_rate", REAL, AT(train.learning_rate), "0.01", ABOVE_ZERO, 1, NULL},
     {"train.policy.kind", CHOICE, AT(train.policy_kind), "recurrent", 0, 0, policy_kind_names},
-    {"train.policy.encoder", WIDTHS, AT(train.shape.encoder), "32", 1, NETWORK_WIDEST, NULL},
+    {"train.policy.encoder", WIDTHS, AT(train.shape.encoder), "16", 1, NETWORK_WIDEST, NULL},
     {"train.policy.recurrent", WIDTHS, AT(train.shape.recurrent), "32", 1, NETWORK_WIDEST, NULL},
-    {"train.policy.head", WIDTHS, AT(train.shape.head), "32", 1, NETWORK_WIDEST, NULL},
+    {"train.policy.head", WIDTHS, AT(train.shape.head), "16", 1, NETWORK_WIDEST, NULL},
     {"islands.size", WHOLE, AT(islands.size), "auto", 2, 1e6, NULL},
     {"islands.interaction", CHOICE, AT(islands.interaction), "none", 0, 0, interaction_names},
     {"islands.threshold", REAL, AT(islands.threshold), "0.5", 0, 1, NULL},
     {"evaluate.episodes", WHOLE, AT(evaluate.episodes), "4096", 2, 1e9, NULL},
     {"evaluate.contrasts", WHOLE, AT(evaluate.contrasts), "2048", 0, 1e9, NULL},
-    {"evaluate.samples", WHOLE, AT(evaluate.samples), "512", 1, 1e9, NULL},
-    {"evaluate.particles", WHOLE, AT(evaluate.particles), "auto", 16, 4e6, NULL},
+    {"evaluate.samples", WHOLE, AT(evaluate.samples), "auto", 16, 1e9, NULL},
     {"evaluate.baselines", CHOICES, AT(evaluate.baselines), "all", 0, 0, baseline_names},
     {"simulate.episodes", WHOLE, AT(simulate.episodes), "1", 1, 1e9, NULL},
 };
@@ -65,9 +64,9 @@ static const Setting table[] = {
 enum { SETTINGS = sizeof table / sizeof *table };
 
 /* Part of the run file's design, but of commands and methods that this version lacks. */
-static const char *const unavailable[] = {"data",   "inputs", "priors_from", "filter",
-                                          "smooth", "fit",    "score",       "solve",
-                                          "grid",   "time.column", "time.end", "train.targets", NULL};
+static const char *const unavailable[] = {
+    "data",  "inputs", "priors_from", "filter",   "smooth",        "fit", "score",
+    "solve", "grid",   "time.column", "time.end", "train.targets", NULL};
 
 /* The keys that the map at `prefix` ("" or "train.") may hold. */
 static Names keys_under(Arena *arena, const char *prefix) {
@@ -109,8 +108,9 @@ static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
     if (keys.count == 0 || map->kind == TREE_EMPTY)
         return STATUS_OK;
     if (map->kind != TREE_MAP)
-        return BAD_INPUT(map->place, "%s must hold `key: value` pairs, with a space after each "
-                                     "colon; its keys are %s",
+        return BAD_INPUT(map->place,
+                         "%s must hold `key: value` pairs, with a space after each "
+                         "colon; its keys are %s",
                          map->key ? arena_print(arena, "'%s'", map->key) : "a run file",
                          names_join(arena, keys));
     for (const Tree *child = map->first; child; child = child->next) {
@@ -130,7 +130,8 @@ static const char *shown(const Tree *node) {
 /* The word, such as "auto", that leaves a number for the program to choose. */
 static const char *deferring_word(const Setting *setting) {
     const char *word = setting->fallback;
-    return word && (!strcmp(word, "auto") || !strcmp(word, "gap") || !strcmp(word, "all")) ? word : "";
+    return word && (!strcmp(word, "auto") || !strcmp(word, "gap") || !strcmp(word, "all")) ? word
+                                                                                           : "";
 }
 
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
@@ -139,8 +140,9 @@ static Status read_number(Arena *arena, const Setting *setting, const Tree *node
         *number <= setting->high && (!whole || *number == floor(*number)))
         return STATUS_OK;
     const char *range = setting->low == ABOVE_ZERO ? " above 0"
-                        : setting->low == -ANY_SIZE ? ""
-                                                    : arena_print(arena, " from %.10g", setting->low);
+                        : setting->low == -ANY_SIZE
+                            ? ""
+                            : arena_print(arena, " from %.10g", setting->low);
     if (setting->high != ANY_SIZE)
         range = arena_print(arena, "%s up to %.10g", range, setting->high);
     const char *word = deferring_word(setting);
@@ -217,7 +219,8 @@ Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
             return BAD_INPUT((section ? section : root)->place, "%s is missing; add it",
                              setting->path);
         }
-        TRY(read_setting(arena, setting, node ? node : tree_new(arena, TREE_WORD, setting->fallback),
+        TRY(read_setting(arena, setting,
+                         node ? node : tree_new(arena, TREE_WORD, setting->fallback),
                          (char *)settings + setting->offset));
     }
     return STATUS_OK;
@@ -242,7 +245,9 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
         return isnan(*(const double *)field) ? tree_new(arena, TREE_WORD, setting->fallback)
                                              : tree_number(arena, *(const double *)field);
     default:
-        return tree_number(arena, *(const uint32_t *)field);
+        return *(const uint32_t *)field < setting->low
+                   ? tree_new(arena, TREE_WORD, setting->fallback)
+                   : tree_number(arena, *(const uint32_t *)field);
     }
 }
 
@@ -268,7 +273,8 @@ const char *settings_largest(const Settings *settings, const Tree *root, Names s
         if (!setting->fallback || !text_to_number(setting->fallback, &usual))
             usual = 64;
         double ratio =
-            (setting->type == WHOLE ? *(const int *)field : ((const Widths *)field)->width[0]) / usual;
+            (setting->type == WHOLE ? *(const int *)field : ((const Widths *)field)->width[0]) /
+            usual;
         if (ratio > most) {
             most = ratio;
             largest = setting->path;

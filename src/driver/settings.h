@@ -31,7 +31,7 @@ typedef struct {
         double threshold;
     } islands;
     struct {
-        int episodes, contrasts, samples, particles;
+        int episodes, contrasts, samples;
         unsigned baselines; /* a bit for each Baseline */
     } evaluate;
     struct {

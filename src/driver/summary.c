@@ -44,8 +44,8 @@ void summary_print(Summary *summary, const Options *options, const Backend *back
     const char *device = backend ? backend->name : "cpu";
     if (output) {
         summary_text(summary, "output", output);
-        summary_line(summary, "\nWrote %s in %.1f s (%s, %d rank%s of %d thread%s).", output, seconds,
-                     device, comm_size(), comm_size() == 1 ? "" : "s", threads,
+        summary_line(summary, "\nWrote %s in %.1f s (%s, %d rank%s of %d thread%s).", output,
+                     seconds, device, comm_size(), comm_size() == 1 ? "" : "s", threads,
                      threads == 1 ? "" : "s");
     }
     summary_number(summary, "seconds", seconds);

@@ -19,8 +19,9 @@ static Place place_of(const Reader *reader, struct fy_token *token, Place otherw
 }
 
 static Status split_at_comma(Place place) {
-    return BAD_INPUT(place, "inside {...} or [...], YAML splits a distribution at its comma; put it "
-                            "in quotes, as in \"normal(0, 1)\"");
+    return BAD_INPUT(place,
+                     "inside {...} or [...], YAML splits a distribution at its comma; put it "
+                     "in quotes, as in \"normal(0, 1)\"");
 }
 
 static Status read_scalar(Reader *reader, struct fy_node *node, Tree *tree) {
@@ -76,8 +77,10 @@ static Status report_syntax(const Reader *reader, struct fy_diag *diagnostics) {
     if (token && strstr(error->msg, "duplicate key"))
         return strchr(token, ')') ? split_at_comma(place)
                                   : BAD_INPUT(place, "'%s' is given twice; keep one", token);
-    return BAD_INPUT(place, "this is not valid YAML (%s); check the indents, which must be spaces, "
-                            "and that each colon has a space after it", error->msg);
+    return BAD_INPUT(place,
+                     "this is not valid YAML (%s); check the indents, which must be spaces, "
+                     "and that each colon has a space after it",
+                     error->msg);
 }
 
 Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
@@ -86,7 +89,8 @@ Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
     quiet.fp = NULL;
     struct fy_diag *diagnostics = must_exist(fy_diag_create(&quiet));
     fy_diag_set_collect_errors(diagnostics, true);
-    struct fy_parse_cfg configuration = {.flags = FYPCF_QUIET | FYPCF_JSON_NONE, .diag = diagnostics};
+    struct fy_parse_cfg configuration = {.flags = FYPCF_QUIET | FYPCF_JSON_NONE,
+                                         .diag = diagnostics};
     struct fy_parser *parser = must_exist(fy_parser_create(&configuration));
     fy_parser_set_string(parser, text.data, text.size);
 
@@ -105,7 +109,8 @@ Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
             **tree = part;
         fy_parse_document_destroy(parser, document);
     }
-    if (status == STATUS_OK && (fy_diag_got_error(diagnostics) || fy_parser_get_stream_error(parser)))
+    if (status == STATUS_OK &&
+        (fy_diag_got_error(diagnostics) || fy_parser_get_stream_error(parser)))
         status = report_syntax(&reader, diagnostics);
     fy_diag_destroy(diagnostics);
     fy_parser_destroy(parser);
@@ -115,9 +120,11 @@ Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
 // NOLINTNEXTLINE(misc-no-recursion): our own trees are shallow
 static struct fy_node *write_node(struct fy_document *document, const Tree *tree) {
     if (tree->kind == TREE_EMPTY || tree_is_scalar(tree))
-        return fy_node_create_scalar(document, tree->kind == TREE_EMPTY ? "null" : tree->text, FY_NT);
+        return fy_node_create_scalar(document, tree->kind == TREE_EMPTY ? "null" : tree->text,
+                                     FY_NT);
     bool list = tree->kind == TREE_LIST;
-    struct fy_node *node = list ? fy_node_create_sequence(document) : fy_node_create_mapping(document);
+    struct fy_node *node =
+        list ? fy_node_create_sequence(document) : fy_node_create_mapping(document);
     for (const Tree *child = tree->first; child; child = child->next) {
         if (list)
             fy_node_sequence_append(node, write_node(document, child));

@@ -81,52 +81,65 @@ typedef struct {
     NkPaths paths;
     NkActing acting;
     const NkActionRange *range; /* [actions] */
-    const float *mean;          /* [rows][actions], or [actions] if mean_stride is 0 */
-    int mean_stride;
-    const float *log_noise; /* [actions] */
-    float *level;           /* [rows][actions] out */
-    float *mean_score;      /* [rows][actions] out: d log density / d mean */
-    float *noise_score;     /* [rows][actions] out: d log density / d log_noise */
+    const float *plan;          /* [actions] the part of the mean that is fixed for this step */
+    const float *feedback;      /* [rows][actions] the rest of it */
+    const float *log_noise;     /* [actions] */
+    float *level;               /* [rows][actions] out */
+    float *mean_score;          /* [rows][actions] out: d log density / d mean */
+    float *noise_score;         /* [rows][actions] out: d log density / d log_noise */
 } NkActArgs;
+
+NESTOR_INLINE NestorRandomBlock nk_action_block(const NkActArgs *args, int row, int action) {
+    NestorStream stream = nk_stream(&args->batch, NK_FOR_ACTION, args->step, row);
+    stream.counter.w0 = (uint32_t)action;
+    return nestor_next_block(&stream);
+}
+
+NESTOR_INLINE float nk_mean_level(const NkActArgs *args, int row, int action) {
+    return args->plan[action] + NK_ROW(args->feedback, row, args->paths.action_size)[action];
+}
 
 /* A level is a normal draw, cut off at -1 and 1, so the bounds themselves can be chosen. All draws
  * past a bound are one action, and share the score of its whole tail (Fujita and Maeda, 2018). */
-NESTOR_INLINE double nk_sample_level(const NkActArgs *args, size_t index, double mean, double noise,
-                                     NestorStream *stream) {
-    double standard = nestor_random_normal(stream);
-    double level = mean + noise * standard;
-    double first = standard;
-    double second = standard * standard - 1;
-    if (fabs(level) >= 1) {
-        double side = copysign(1, level);
-        float edge = (float)((1 - side * mean) / noise);
-        double hazard = edge < -6 ? 0 : 0.7978845608F * expf(-0.5F * edge * edge) /
-                                            erfcf(0.70710678F * edge);
-        first = side * hazard;
-        second = edge * hazard;
-    }
-    args->mean_score[index] = (float)(first / noise);
-    args->noise_score[index] = (float)second;
-    return level;
+NESTOR_INLINE void nk_sample_level(const NkActArgs *args, int row, int action, float noise) {
+    NestorRandomBlock block = nk_action_block(args, row, action);
+    float standard = sqrtf(-2 * logf((float)nestor_short_unit(block.w0))) *
+                     cosf((float)(int32_t)block.w1 * (float)(M_PI * 0x1p-31));
+    float mean = nk_mean_level(args, row, action);
+    float level = mean + noise * standard;
+    float side = copysignf(1, level);
+    bool clipped = fabsf(level) >= 1;
+    float edge = clipped ? (1 - side * mean) / noise : 0;
+    edge = edge > -8 ? edge : -8;
+    float hazard = 0.79788456F * expf(-0.5F * edge * edge) / erfcf(0.70710678F * edge);
+    size_t index = (size_t)row * (size_t)args->paths.action_size + (size_t)action;
+    args->level[index] = clipped ? side : level;
+    args->mean_score[index] = (clipped ? side * hazard : standard) / noise;
+    args->noise_score[index] = clipped ? edge * hazard : standard * standard - 1;
 }
 
-NESTOR_INLINE void nk_act(const NkActArgs *args, int row) {
-    int action_size = args->paths.action_size;
-    NestorStream stream = nk_stream(&args->batch, NK_FOR_ACTION, args->step, row);
-    double level = 0;
-    if (args->acting == NK_ACT_PRBS)
-        level = nestor_random_unit(&stream) < 0.5 ? -1 : 1;
-    for (int i = 0; i < action_size; i++) {
-        size_t index = (size_t)row * (size_t)action_size + (size_t)i;
-        if (args->acting == NK_ACT_RANDOM)
-            level = 2 * nestor_random_unit(&stream) - 1;
-        if (args->acting == NK_ACT_MEAN || args->acting == NK_ACT_SAMPLED)
-            level = NK_ROW(args->mean, row, args->mean_stride)[i];
-        if (args->acting == NK_ACT_SAMPLED)
-            level = nk_sample_level(args, index, level, expf(args->log_noise[i]), &stream);
-        level = nestor_min(nestor_max(level, -1), 1);
-        args->level[index] = (float)level;
-        nk_action(&args->paths, row, args->step)[i] = nk_action_at(args->range[i], level);
+NESTOR_INLINE double nk_level(const NkActArgs *args, int row, int action) {
+    if (args->acting == NK_ACT_SAMPLED)
+        return NK_ROW(args->level, row, args->paths.action_size)[action];
+    if (args->acting == NK_ACT_MEAN)
+        return nestor_min(nestor_max(nk_mean_level(args, row, action), -1), 1);
+    NestorRandomBlock block = nk_action_block(args, row, args->acting == NK_ACT_PRBS ? 0 : action);
+    double level = 2 * nestor_unit(block.w0, block.w1) - 1;
+    return args->acting == NK_ACT_PRBS ? copysign(1, level) : level;
+}
+
+NESTOR_INLINE void nk_act(const NkActArgs *args, int action) {
+    NkActionRange range = args->range[action];
+    if (args->acting == NK_ACT_SAMPLED) {
+        float noise = expf(args->log_noise[action]);
+        NK_LANES (row, args->batch.rows) {
+            nk_sample_level(args, row, action, noise);
+        }
+    }
+    for (int row = 0; row < args->batch.rows; row++) {
+        double level = nk_level(args, row, action);
+        NK_ROW(args->level, row, args->paths.action_size)[action] = (float)level;
+        nk_action(&args->paths, row, args->step)[action] = nk_action_at(range, level);
     }
 }
 

@@ -23,7 +23,7 @@ NESTOR_OUTLINE NkSums nk_add_samples(NkSums sums, const double *log_weight,
                                      const double *log_likelihood, const double *log_prior,
                                      int count) {
     double peak = sums.peak;
-    NK_LANES_MAX(lane, count, peak) {
+    NK_LANES_MAX (lane, count, peak) {
         double own = log_weight[lane] < INFINITY ? log_weight[lane] : -INFINITY;
         peak = own > peak ? own : peak;
     }
@@ -31,7 +31,7 @@ NESTOR_OUTLINE NkSums nk_add_samples(NkSums sums, const double *log_weight,
     double total = sums.total * shrink;
     double likelihoods = sums.log_likelihood * shrink;
     double priors = sums.log_prior * shrink;
-    NK_LANES_SUM(lane, count, total, likelihoods, priors) {
+    NK_LANES_SUM (lane, count, total, likelihoods, priors) {
         double own_likelihood = log_likelihood[lane];
         double own_prior = log_prior[lane];
         double weight = nestor_exp_weight(log_weight[lane] - peak);
@@ -58,9 +58,9 @@ NESTOR_OUTLINE NkSums nk_add_proposed(const NkUpdate *update, NkSums sums, int s
     nk_score_steps(update->model, update->row, update->first, update->last,
                    nk_particles(scratch->trial_value, size), scratch->trial_fresh);
     nk_mixture_density(scratch, scratch->trial_position, log_weight, size);
-    NK_LANES(lane, size) {
-        log_weight[lane] = scratch->trial_fresh[lane] + scratch->trial_settled[lane] -
-                           log_weight[lane];
+    NK_LANES (lane, size) {
+        log_weight[lane] =
+            scratch->trial_fresh[lane] + scratch->trial_settled[lane] - log_weight[lane];
     }
     return nk_add_samples(sums, log_weight, scratch->trial_fresh, scratch->trial_settled, used);
 }
@@ -78,7 +78,7 @@ NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
     return true;
 }
 
-NESTOR_INLINE bool nk_sum_contrasts(const NkUpdate *update, int contrasts, NkSums *sums) {
+NESTOR_INLINE bool nk_sum_contrasts(NkUpdate *update, int contrasts, NkSums *sums) {
     NkCloud cloud = update->cloud;
     const double *log_likelihood = update->scratch->fresh;
     NestorStream stream = nk_stream(&update->model->batch, NK_FOR_CONTRASTS, 0, update->row);
@@ -95,11 +95,15 @@ NESTOR_INLINE bool nk_sum_contrasts(const NkUpdate *update, int contrasts, NkSum
 NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     const NkScratch *scratch = &args->scratch;
-    NkUpdate update = {model,         scratch,
+    NkUpdate update = {model,
+                       scratch,
                        nk_cloud(args->cloud, args->particles),
-                       row,           NK_FIRST_SEEN,
+                       row,
+                       NK_FIRST_SEEN,
                        model->paths.horizon,
-                       args->moves,   nk_stream(&model->batch, NK_FOR_PROPOSAL, 0, row)};
+                       args->moves,
+                       nk_stream(&model->batch, NK_FOR_PROPOSAL, 0, row),
+                       0};
     int size = update.cloud.size;
     NkSums contrasts = nk_no_sums();
     if (!nk_sum_contrasts(&update, args->contrasts, &contrasts) || !nk_fit_proposal(&update))
@@ -121,8 +125,8 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
         nk_explain_score(model, row, update.first, update.last, &truth, true);
         return;
     }
-    NkSums contrasts_with_truth = nk_add_samples(contrasts, &true_likelihood, &true_likelihood,
-                                                 scratch->trial_settled, 1);
+    NkSums contrasts_with_truth =
+        nk_add_samples(contrasts, &true_likelihood, &true_likelihood, scratch->trial_settled, 1);
 
     /* Given the samples and the truth as a set, each is the truth with the chance of its weight. So
      * their weighted mean log likelihood can stand for the truth's, with far less noise. */

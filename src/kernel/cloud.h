@@ -22,6 +22,7 @@ typedef struct {
     int row, first, last;
     int moves; /* the most Metropolis sweeps after a resampling */
     NestorStream stream;
+    double peak; /* of scratch->fresh, once the steps are scored */
 } NkUpdate;
 
 NESTOR_INLINE NkCloud nk_cloud(double *memory, int size) {
@@ -49,17 +50,27 @@ NESTOR_INLINE void nk_cloud_from_prior(const NkProblem *problem, NkCloud cloud,
     nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
 }
 
-/* A particle that stands for the prior or the posterior must have a likelihood, even if it is 0. */
-NESTOR_INLINE bool nk_check_scores(const NkUpdate *update, const double *log_likelihood) {
-    NkCloud cloud = update->cloud;
-    double undefined = 0;
-    NK_LANES_SUM(lane, cloud.size, undefined) {
-        undefined += log_likelihood[lane] < INFINITY ? 0 : cloud.weight[lane];
+/* The highest log likelihood of a particle that has weight; +inf if any of theirs is NaN. */
+NESTOR_INLINE double nk_peak(NkCloud cloud, const double *log_likelihood) {
+    double peak = -INFINITY;
+    NK_LANES_MAX (lane, cloud.size, peak) {
+        double own = log_likelihood[lane] < INFINITY ? log_likelihood[lane] : INFINITY;
+        double live = cloud.weight[lane] > 0 ? own : -INFINITY;
+        peak = live > peak ? live : peak;
     }
-    if (undefined == 0)
+    return peak;
+}
+
+/* Sets update->peak from scratch->fresh. A particle that stands for the prior or the posterior must
+ * have a likelihood, even if it is 0. */
+NESTOR_INLINE bool nk_check_scores(NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    const double *fresh = update->scratch->fresh;
+    update->peak = nk_peak(cloud, fresh);
+    if (update->peak < INFINITY)
         return true;
     int lane = 0;
-    while (log_likelihood[lane] < INFINITY || cloud.weight[lane] == 0)
+    while (fresh[lane] < INFINITY || cloud.weight[lane] == 0)
         lane++;
     NkParameters parameters = nk_cloud_parameters(&update->model->problem, cloud, lane);
     return nk_explain_score(update->model, update->row, update->first, update->last, &parameters,
@@ -67,23 +78,12 @@ NESTOR_INLINE bool nk_check_scores(const NkUpdate *update, const double *log_lik
 }
 
 /* Scores the update's steps under the cloud, into scratch->fresh. */
-NESTOR_INLINE bool nk_score_cloud(const NkUpdate *update) {
+NESTOR_INLINE bool nk_score_cloud(NkUpdate *update) {
     NkCloud cloud = update->cloud;
     nk_fill(update->scratch->fresh, 0, cloud.size);
     nk_score_steps(update->model, update->row, update->first, update->last,
                    nk_particles(cloud.value, cloud.size), update->scratch->fresh);
-    return nk_check_scores(update, update->scratch->fresh);
-}
-
-/* The highest log likelihood of a particle that has weight. */
-NESTOR_INLINE double nk_peak(NkCloud cloud, const double *log_likelihood) {
-    double peak = -INFINITY;
-    NK_LANES_MAX(lane, cloud.size, peak) {
-        double own = log_likelihood[lane];
-        double live = cloud.weight[lane] > 0 ? own : -INFINITY;
-        peak = live > peak ? live : peak;
-    }
-    return peak;
+    return nk_check_scores(update);
 }
 
 /* The cloud's weights times likelihood^power. */
@@ -94,22 +94,25 @@ typedef struct {
     double log_likelihood; /* its mean under the new weights */
 } NkTilt;
 
-/* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. */
+/* Lighter particles are dropped, so that what nk_tilt rounds to zero can never matter. */
+#define NK_LEAST_WEIGHT 1e-20
+
+/* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. Single precision serves
+ * for the factors: its error is far below the cloud's own. */
 NESTOR_OUTLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak,
                               double power, double *tilted) {
     double total = 0;
     double squares = 0;
     double moment = 0;
-    NK_LANES_SUM(lane, cloud.size & -NK_VECTOR, total, squares, moment) {
+    NK_LANES_SUM (lane, cloud.size & -NK_VECTOR, total, squares, moment) {
+        /* A particle without weight may be anywhere, NaN included. */
         double below = log_likelihood[lane] - peak;
-        double weight = cloud.weight[lane] * nestor_exp_weight(power * below);
-        /* Dropping the negligible keeps squares out of the subnormal range. */
-        bool live = (weight > 1e-140) & (below <= 0);
-        weight = live ? weight : 0;
+        below = ((below <= 0) & (below > -INFINITY)) ? below : -DBL_MAX;
+        double weight = cloud.weight[lane] * nestor_exp_weight_float((float)(power * below));
         tilted[lane] = weight;
         total += weight;
         squares += weight * weight;
-        moment += weight * (live ? below : 0);
+        moment += weight * below;
     }
     NkTilt tilt = {total, total * total / squares, log(total) + power * peak,
                    moment / total + peak};

@@ -13,9 +13,15 @@ NESTOR_INLINE NkCloud nk_design_cloud(const NkDesignArgs *args, int row) {
 
 NESTOR_INLINE NkUpdate nk_design_update(const NkDesignArgs *args, int row) {
     int step = args->model.step;
-    NkUpdate update = {&args->model, &args->scratch, nk_design_cloud(args, row),
-                       row,          step,           step,
-                       args->moves,  nk_stream(&args->model.batch, NK_FOR_MOVES, step, row)};
+    NkUpdate update = {&args->model,
+                       &args->scratch,
+                       nk_design_cloud(args, row),
+                       row,
+                       step,
+                       step,
+                       args->moves,
+                       nk_stream(&args->model.batch, NK_FOR_MOVES, step, row),
+                       0};
     return update;
 }
 
@@ -87,7 +93,7 @@ NESTOR_INLINE void nk_design_learn(const NkDesignArgs *args, int row) {
         nk_fill(args->scratch.fresh, 0, cloud.size);
         nk_score_with_residuals(model, row, model->step, nk_particles(cloud.value, cloud.size),
                                 args->scratch.fresh, args->scratch.residual);
-        if (!nk_check_scores(&update, args->scratch.fresh))
+        if (!nk_check_scores(&update))
             return;
         expected = nk_gaussian_information(&update);
     } else if (!nk_score_cloud(&update)) {

@@ -42,7 +42,7 @@ NESTOR_OUTLINE double nk_assimilate(NkUpdate *update) {
     double log_evidence = 0;
     double information = 0;
     for (int stage = 1; taken < 1; stage++) {
-        double peak = nk_peak(cloud, fresh);
+        double peak = stage == 1 ? update->peak : nk_peak(cloud, fresh);
         if (peak == -INFINITY)
             return NAN;
         NkTilt tilt = nk_tilt(cloud, fresh, peak, 1 - taken, tilted);
@@ -55,16 +55,16 @@ NESTOR_OUTLINE double nk_assimilate(NkUpdate *update) {
             taken = 1;
         }
         double normaliser = 1 / tilt.total;
-        NK_LANES(lane, cloud.size) {
+        NK_LANES (lane, cloud.size) {
             double weight = tilted[lane] * normaliser;
-            cloud.weight[lane] = weight > 1e-100 ? weight : 0;
+            cloud.weight[lane] = weight > NK_LEAST_WEIGHT ? weight : 0;
         }
         log_evidence += tilt.log_evidence;
         information = tilt.log_likelihood - log_evidence;
         if (taken < 1 || tilt.ess < enough)
             nk_rejuvenate(update, taken);
     }
-    NK_LANES(lane, cloud.size) {
+    NK_LANES (lane, cloud.size) {
         cloud.settled[lane] += fresh[lane];
     }
     return information;

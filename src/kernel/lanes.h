@@ -11,11 +11,14 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names
 #define NK_EACH(lane, count) for (int lane = 0; lane < (count); lane++)
 #define NK_LANES(lane, count) NK_PRAGMA(omp simd) NK_EACH(lane, count)
-#define NK_LANES_SUM(lane, count, ...) NK_PRAGMA(omp simd reduction(+ : __VA_ARGS__)) NK_EACH(lane, count)
-#define NK_LANES_MAX(lane, count, ...) NK_PRAGMA(omp simd reduction(max : __VA_ARGS__)) NK_EACH(lane, count)
+#define NK_LANES_SUM(lane, count, ...)                                                             \
+    NK_PRAGMA(omp simd reduction(+ : __VA_ARGS__)) NK_EACH(lane, count)
+#define NK_LANES_MAX(lane, count, ...)                                                             \
+    NK_PRAGMA(omp simd reduction(max : __VA_ARGS__)) NK_EACH(lane, count)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* A loop that holds the user's code. Unlike `omp simd`, this leaves the compiler free to decline. */
+/* A loop that holds the user's code. Unlike `omp simd`, this leaves the compiler free to decline.
+ */
 #ifdef __clang__
 #define NK_MODEL_LANES(lane, count) NK_EACH(lane, count)
 #else
@@ -42,7 +45,7 @@ typedef enum {
 } NkPurpose;
 
 /* Keeps the episodes that score a policy apart from those that trained it. */
-typedef enum { NK_TRAINING, NK_AUDITING, NK_EVALUATING, NK_SIMULATING } NkActivity;
+typedef enum { NK_TRAINING, NK_AUDITING, NK_EVALUATING, NK_SIMULATING, NK_PILOTING } NkActivity;
 
 /* The whole islands that one launch covers. */
 typedef struct {
@@ -57,8 +60,8 @@ typedef struct {
 /* Nothing here depends on ranks or threads, which is why results do not. */
 NESTOR_INLINE NestorStream nk_stream(const NkBatch *batch, NkPurpose purpose, int step, int row) {
     uint32_t use = (uint32_t)batch->activity << 29 | (uint32_t)purpose << 24 | batch->round;
-    NestorStream stream = {
-        batch->seed, 0, {0, (uint32_t)(batch->first + row), (uint32_t)step, use}, false, 0, 0};
+    NestorStream stream = {batch->seed, 0, {0, (uint32_t)(batch->first + row), (uint32_t)step, use},
+                           false,       0, 0};
     return stream;
 }
 
@@ -69,7 +72,7 @@ NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count
     double *second = out + quarter;
     double *third = second + quarter;
     double *fourth = third + quarter;
-    NK_MODEL_LANES(i, quarter) {
+    NK_MODEL_LANES (i, quarter) {
         NestorRandomBlock block = start.counter;
         block.w0 += (uint32_t)i;
         block = nestor_philox(block, start.key0, start.key1);
@@ -84,7 +87,7 @@ NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count
 /* Turns an even number of uniforms into standard normals, in place. */
 NESTOR_OUTLINE void nk_uniform_to_normal(double *values, int count) {
     double *partner = values + count / 2;
-    NK_LANES(i, count / 2) {
+    NK_LANES (i, count / 2) {
         double radius = sqrt(-2 * log(values[i]));
         double angle = 2 * M_PI * (partner[i] - 0.5);
         double cosine = cos(angle);
@@ -94,13 +97,13 @@ NESTOR_OUTLINE void nk_uniform_to_normal(double *values, int count) {
 }
 
 NESTOR_INLINE void nk_fill(double *out, double value, int count) {
-    NK_LANES(i, count) {
+    NK_LANES (i, count) {
         out[i] = value;
     }
 }
 
 NESTOR_INLINE void nk_copy(double *out, const double *in, int count) {
-    NK_LANES(i, count) {
+    NK_LANES (i, count) {
         out[i] = in[i];
     }
 }

@@ -37,7 +37,7 @@ NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, doubl
     for (int i = 0; i < 11; i++) {
         double trial = sqrt(low * radius);
         double count = 0;
-        NK_LANES_SUM(lane, cloud.size, count) {
+        NK_LANES_SUM (lane, cloud.size, count) {
             count += distance[lane] <= trial ? 1.0 : 0.0;
         }
         if (count < 0.2 * cloud.size) {
@@ -48,7 +48,7 @@ NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, doubl
         }
     }
     double share = 1 / inside;
-    NK_LANES(lane, cloud.size) {
+    NK_LANES (lane, cloud.size) {
         weight[lane] = distance[lane] <= radius ? share : 0;
     }
 }
@@ -77,7 +77,7 @@ NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *strea
     nk_fill_uniform(stream, noise, (NK_UNKNOWNS + 4) * count);
     nk_uniform_to_normal(noise, NK_UNKNOWNS * count);
     /* Three exponentials make a chi-square of six degrees of freedom. */
-    NK_LANES(lane, count) {
+    NK_LANES (lane, count) {
         double product = stretch[lane] * stretch[count + lane] * stretch[2 * count + lane];
         stretch[lane] = sqrt(NK_MIXTURE_DOF / (-2 * log(product)));
     }
@@ -113,7 +113,7 @@ NESTOR_OUTLINE void nk_mixture_density(const NkScratch *scratch, const double *p
         NkShape shape = nk_shape(scratch, index);
         double height = constant + log(nk_mixture_share(index)) - *shape.log_det;
         nk_shape_distance(shape, position, scratch->random, distance, count);
-        NK_LANES(lane, count) {
+        NK_LANES (lane, count) {
             double term = height - half_power * log(1 + distance[lane] * (1 / NK_MIXTURE_DOF));
             term = term > -DBL_MAX ? term : -INFINITY;
             double lead = term - log_density[lane];
@@ -122,7 +122,7 @@ NESTOR_OUTLINE void nk_mixture_density(const NkScratch *scratch, const double *p
             log_density[lane] = lead > 0 ? term : log_density[lane];
         }
     }
-    NK_LANES(lane, count) {
+    NK_LANES (lane, count) {
         log_density[lane] += log(total[lane]);
     }
 }

@@ -43,16 +43,16 @@ NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
         nk_fill(trial, shape.mean[i], size);
         for (int j = 0; j <= i; j++) {
             double entry = NK_ROW(shape.root, i, NK_UNKNOWNS)[j];
-            NK_LANES(lane, size) {
+            NK_LANES (lane, size) {
                 trial[lane] += entry * NK_ROW(scratch->random, j, size)[lane];
             }
         }
         const double *noise = NK_ROW(scratch->random, i, size);
-        NK_LANES(lane, size) {
+        NK_LANES (lane, size) {
             log_ratio[lane] -= noise[lane] * noise[lane];
         }
     }
-    NK_LANES(lane, size) {
+    NK_LANES (lane, size) {
         log_ratio[lane] *= -0.5;
     }
 }
@@ -74,8 +74,8 @@ NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
         double stretch = longest * (0.05 + 0.95 * scale[lane] * scale[lane]);
         for (int i = 0; i < NK_UNKNOWNS; i++) {
             const double *row = NK_ROW(cloud.position, i, size);
-            NK_ROW(scratch->trial_position, i, size)[lane] =
-                row[lane] + stretch * (row[head] - row[tail]);
+            NK_ROW(scratch->trial_position, i, size)
+            [lane] = row[lane] + stretch * (row[head] - row[tail]);
         }
     }
     nk_fill(scratch->log_ratio, 0, size);
@@ -83,7 +83,7 @@ NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
 
 NESTOR_INLINE void nk_keep_accepted(double *values, const double *trial, const double *accepted,
                                     int count) {
-    NK_LANES(lane, count) {
+    NK_LANES (lane, count) {
         double kept = values[lane];
         double tried = trial[lane];
         values[lane] = accepted[lane] > 0 ? tried : kept;
@@ -108,10 +108,11 @@ NESTOR_OUTLINE double nk_judge_trials(NkUpdate *update, double power) {
     double *accepted = scratch->random;
     double moved = 0;
     nk_fill_uniform(&update->stream, accepted, size);
-    NK_LANES_SUM(lane, size, moved) {
-        double gain = scratch->log_ratio[lane] + scratch->trial_settled[lane] - cloud.settled[lane] +
+    NK_LANES_SUM (lane, size, moved) {
+        double gain = scratch->log_ratio[lane] + scratch->trial_settled[lane] -
+                      cloud.settled[lane] +
                       power * (scratch->trial_fresh[lane] - scratch->fresh[lane]);
-        double chance = nestor_exp_weight(gain > 0 ? 0 : gain);
+        double chance = nestor_exp_weight_float((float)(gain > 0 ? 0 : gain));
         accepted[lane] = ((accepted[lane] < chance) & (gain < INFINITY)) ? 1.0 : 0.0;
         moved += accepted[lane];
     }
@@ -132,7 +133,7 @@ NESTOR_OUTLINE void nk_rejuvenate(NkUpdate *update, double power) {
     /* A little weight for every particle keeps the shape open when only one survives. */
     double *blended = update->scratch->trial_weight;
     double floor_weight = 0.01 / cloud.size;
-    NK_LANES(lane, cloud.size) {
+    NK_LANES (lane, cloud.size) {
         blended[lane] = 0.99 * cloud.weight[lane] + floor_weight;
     }
     NkShape shape = nk_shape(update->scratch, 0);

@@ -33,7 +33,7 @@ NESTOR_INLINE void nk_dense_forward(const NkDenseArgs *args, int row) {
     float *values = NK_ROW(args->values, row, args->width);
     const float *bias = args->bias;
     float least = args->rectified ? 0 : -FLT_MAX;
-    NK_LANES(i, args->width) {
+    NK_LANES (i, args->width) {
         float sum = values[i] + bias[i];
         values[i] = sum > least ? sum : least;
     }
@@ -44,12 +44,12 @@ NESTOR_INLINE void nk_dense_backward(const NkDenseArgs *args, int row) {
     float *bias_gradient = args->bias_gradient;
     if (args->rectified) {
         const float *values = NK_ROW(args->values, row, args->width);
-        NK_LANES(i, args->width) {
+        NK_LANES (i, args->width) {
             float own = gradient[i];
             gradient[i] = values[i] > 0 ? own : 0;
         }
     }
-    NK_LANES(i, args->width) {
+    NK_LANES (i, args->width) {
         bias_gradient[i] += gradient[i];
     }
 }
@@ -82,14 +82,14 @@ NESTOR_INLINE void nk_gru_forward(const NkGruArgs *args, int row) {
     float *gates = NK_ROW(args->gates, row, 3 * width);
     const float *from_state = NK_ROW(args->from_state, row, 3 * width);
     const float *bias = args->bias;
-    NK_LANES(i, third) {
+    NK_LANES (i, third) {
         gates[i] = nk_sigmoid(gates[i] + from_state[i] + bias[i]);
     }
     float *state = NK_ROW(args->state, row, width);
     float *recalled = NK_ROW(args->recalled, row, width);
     float *previous = NK_ROW(args->previous, row, width);
     float *output = NK_ROW(args->output, row, width);
-    NK_LANES(i, width) {
+    NK_LANES (i, width) {
         float before = state[i];
         float candidate =
             nk_tanh(gates[third + i] + gates[i] * from_state[third + i] + bias[third + i]);
@@ -113,7 +113,7 @@ NESTOR_INLINE void nk_gru_backward(const NkGruArgs *args, int row) {
     float *to_input = NK_ROW(args->input_sum_gradient, row, 3 * width);
     float *to_state = NK_ROW(args->state_sum_gradient, row, 3 * width);
     float *to_bias = args->bias_gradient;
-    NK_LANES(i, width) {
+    NK_LANES (i, width) {
         float reset = gates[i];
         float update = gates[width + i];
         float candidate = gates[third + i];
@@ -146,7 +146,7 @@ NESTOR_INLINE void nk_fold(const NkFoldArgs *args, int row) {
         return;
     float *own = NK_ROW(args->gradient, row, args->width);
     float *inherited = NK_ROW(args->gradient, args->ancestor[row], args->width);
-    NK_LANES(i, args->width) {
+    NK_LANES (i, args->width) {
         inherited[i] += own[i];
         own[i] = 0;
     }

@@ -17,17 +17,17 @@ typedef struct {
 /* Returns the effective sample size. */
 NESTOR_INLINE double nk_normalise(const double *log_weight, double *weight, int count) {
     double peak = -INFINITY;
-    NK_LANES_MAX(i, count, peak) {
+    NK_LANES_MAX (i, count, peak) {
         peak = log_weight[i] > peak ? log_weight[i] : peak;
     }
     double total = 0;
     double squares = 0;
-    NK_LANES_SUM(i, count, total, squares) {
+    NK_LANES_SUM (i, count, total, squares) {
         weight[i] = nestor_exp_weight(log_weight[i] - peak);
         total += weight[i];
         squares += weight[i] * weight[i];
     }
-    NK_LANES(i, count) {
+    NK_LANES (i, count) {
         weight[i] /= total;
     }
     return total * total / squares;

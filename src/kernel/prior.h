@@ -8,7 +8,7 @@
 NESTOR_INLINE void nk_place_row(NestorFamily family, NestorLaw prior, const double *position,
                                 double *value, double *log_prior, int count) {
     prior.family = family;
-    NK_MODEL_LANES(lane, count) {
+    NK_MODEL_LANES (lane, count) {
         double constrained = nk_constrain(prior, position[lane]);
         value[lane] = constrained;
         log_prior[lane] += nk_log_prior(prior, position[lane], constrained);
@@ -32,7 +32,8 @@ NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, d
 NESTOR_OUTLINE double nk_draw_one_position(NestorLaw prior, NestorStream *stream) {
 #define NK_DRAW_IF(used)                                                                           \
     if (prior.family == (NestorFamily)(used))                                                      \
-        return nk_draw_position(nestor_law((NestorFamily)(used), prior.a, prior.b, prior.c), stream);
+        return nk_draw_position(nestor_law((NestorFamily)(used), prior.a, prior.b, prior.c),       \
+                                stream);
     NK_PRIOR_FAMILIES(NK_DRAW_IF)
     return NAN;
 }
@@ -46,12 +47,12 @@ NESTOR_OUTLINE void nk_draw_prior(const NkProblem *problem, NestorStream *stream
         if (nestor_is_normal(prior)) {
             nk_fill_uniform(stream, row, count);
             nk_uniform_to_normal(row, count);
-            NK_LANES(lane, count) {
+            NK_LANES (lane, count) {
                 row[lane] = prior.a + prior.b * row[lane];
             }
         } else if (prior.family == NESTOR_UNIFORM) {
             nk_fill_uniform(stream, row, count);
-            NK_LANES(lane, count) {
+            NK_LANES (lane, count) {
                 row[lane] = log(row[lane] / (1 - row[lane]));
             }
         } else {

@@ -23,25 +23,31 @@ NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, in
         picked[i] = picked[i] > picked[i - 1] ? picked[i] : picked[i - 1];
 }
 
-/* One pick. */
+/* One pick; count is a multiple of NK_VECTOR. The particles are ordered column by column of a table
+ * NK_VECTOR wide, whose column sums are then plain vector additions. */
 NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {
-    int start = 0;
-    for (; start + NK_VECTOR < count; start += NK_VECTOR) {
-        double mass = 0;
-        NK_LANES_SUM(i, NK_VECTOR, mass) {
-            mass += weight[start + i];
+    double mass[NK_VECTOR] = {0};
+    for (int start = 0; start < count; start += NK_VECTOR) {
+        NK_LANES (column, NK_VECTOR) {
+            mass[column] += weight[start + column];
         }
-        if (unit < mass)
-            break;
-        unit -= mass;
     }
-    int picked = start;
-    for (int i = start; i < count - 1 && i < start + NK_VECTOR - 1; i++) {
-        unit -= weight[i];
-        picked += unit >= 0;
+    /* Keeping the last that has weight and starts below `unit` is safe from rounding. */
+    int column = 0;
+    double reach = 0;
+    double reach_at_column = 0;
+    for (int i = 0; i < NK_VECTOR; i++) {
+        bool later = (reach <= unit) & (mass[i] > 0);
+        column = later ? i : column;
+        reach_at_column = later ? reach : reach_at_column;
+        reach += mass[i];
     }
-    while (picked > 0 && weight[picked] == 0)
-        picked--;
+    int picked = column;
+    reach = reach_at_column;
+    for (int i = column; i < count; i += NK_VECTOR) {
+        picked = ((reach <= unit) & (weight[i] > 0)) ? i : picked;
+        reach += weight[i];
+    }
     return picked;
 }
 

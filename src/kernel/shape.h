@@ -28,7 +28,8 @@ NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
             double rest = row[j];
             for (int k = 0; k < j; k++)
                 rest -= row[k] * earlier[k];
-            row[j] = j < i ? rest / earlier[j] : sqrt(nestor_max(rest, 1e-14 * row[i] + 1e-200));
+            row[j] =
+                j < i ? rest / earlier[j] : sqrt(nestor_max(rest, 1e-14 * fabs(row[i]) + 1e-200));
         }
         product *= row[i];
         if (i == size - 1 || product < 1e-100 || product > 1e100) {
@@ -41,7 +42,7 @@ NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
 
 NESTOR_INLINE double nk_weighted_mean(const double *values, const double *weight, int count) {
     double mean = 0;
-    NK_LANES_SUM(lane, count, mean) {
+    NK_LANES_SUM (lane, count, mean) {
         mean += weight[lane] * values[lane];
     }
     return mean;
@@ -51,7 +52,7 @@ NESTOR_INLINE double nk_weighted_covariance(const double *first, double first_me
                                             const double *second, double second_mean,
                                             const double *weight, int count) {
     double covariance = 0;
-    NK_LANES_SUM(lane, count, covariance) {
+    NK_LANES_SUM (lane, count, covariance) {
         covariance += weight[lane] * (first[lane] - first_mean) * (second[lane] - second_mean);
     }
     return covariance;
@@ -64,10 +65,10 @@ NESTOR_OUTLINE void nk_fit_shape(NkShape shape, const double *position, const do
         const double *row = NK_ROW(position, i, count);
         shape.mean[i] = nk_weighted_mean(row, weight, count);
         for (int j = 0; j <= i; j++)
-            NK_ROW(shape.root, i, NK_UNKNOWNS)[j] =
-                inflation * inflation *
-                nk_weighted_covariance(row, shape.mean[i], NK_ROW(position, j, count),
-                                       shape.mean[j], weight, count);
+            NK_ROW(shape.root, i, NK_UNKNOWNS)
+            [j] = inflation * inflation *
+                  nk_weighted_covariance(row, shape.mean[i], NK_ROW(position, j, count),
+                                         shape.mean[j], weight, count);
     }
     *shape.log_det = nk_cholesky(shape.root, NK_UNKNOWNS);
 }
@@ -82,13 +83,13 @@ NESTOR_OUTLINE void nk_shape_distance(NkShape shape, const double *position, dou
         nk_copy(row, NK_ROW(position, i, count), count);
         for (int j = 0; j < i; j++) {
             double factor_entry = root[j];
-            NK_LANES(lane, count) {
+            NK_LANES (lane, count) {
                 row[lane] -= factor_entry * NK_ROW(white, j, count)[lane];
             }
         }
         double mean = shape.mean[i];
         double inverse = 1 / root[i];
-        NK_LANES(lane, count) {
+        NK_LANES (lane, count) {
             row[lane] = (row[lane] - mean) * inverse;
             distance[lane] += row[lane] * row[lane];
         }

@@ -15,28 +15,33 @@ NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
     NkCloud cloud = update->cloud;
     const double *varying[NK_SEEN_SIZE];
     double mean[NK_SEEN_SIZE];
+    double variance[NK_SEEN_SIZE];
     int count = 0;
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
-        double *residual = NK_ROW(update->scratch->residual, i, cloud.size);
-        double first = residual[0];
-        double differing = 0;
-        NK_LANES_SUM(lane, cloud.size, differing) {
-            double own = residual[lane];
-            differing += own != first ? 1.0 : 0.0;
-            /* A particle without weight may predict anything. */
-            residual[lane] = cloud.weight[lane] > 0 ? own : 0;
+        const double *residual = NK_ROW(update->scratch->residual, i, cloud.size);
+        if (residual[0] == 0) /* the field has no normal noise */
+            continue;
+        /* The outcome came from the cloud, so the residuals' mean is no larger than their spread.
+         */
+        double sum = 0;
+        double squares = 0;
+        NK_LANES_SUM (lane, cloud.size, sum, squares) {
+            double weighted = cloud.weight[lane] * residual[lane];
+            sum += weighted;
+            squares += weighted * residual[lane];
         }
-        if (differing > 0) {
-            mean[count] = nk_weighted_mean(residual, cloud.weight, cloud.size);
-            varying[count++] = residual;
-        }
+        varying[count] = residual;
+        mean[count] = sum;
+        variance[count++] = squares - sum * sum;
     }
     double *gram = update->scratch->gram;
-    for (int i = 0; i < count; i++)
-        for (int j = 0; j <= i; j++)
-            NK_ROW(gram, i, count)[j] = (i == j) + nk_weighted_covariance(varying[i], mean[i],
-                                                                          varying[j], mean[j],
-                                                                          cloud.weight, cloud.size);
+    for (int i = 0; i < count; i++) {
+        double *row = NK_ROW(gram, i, count);
+        row[i] = 1 + variance[i];
+        for (int j = 0; j < i; j++)
+            row[j] = nk_weighted_covariance(varying[i], mean[i], varying[j], mean[j], cloud.weight,
+                                            cloud.size);
+    }
     return nk_cholesky(gram, count);
 }
 
@@ -62,7 +67,8 @@ NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
         int twin = 0;
         for (; twin < k; twin++) {
             int same = 0;
-            while (same < NK_SEEN_SIZE && nk_same(outcome[k].field[same], outcome[twin].field[same]))
+            while (same < NK_SEEN_SIZE &&
+                   nk_same(outcome[k].field[same], outcome[twin].field[same]))
                 same++;
             if (same == NK_SEEN_SIZE)
                 break;
@@ -70,8 +76,8 @@ NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
         if (twin == k) {
             double *log_likelihood = update->scratch->trial_fresh;
             nk_fill(log_likelihood, 0, cloud.size);
-            nk_score_outcome(model, update->row, step, outcome[k].field,
-                             nk_particles(cloud.value, cloud.size), log_likelihood);
+            nk_score_outcomes(model, update->row, step, step, outcome[k].field,
+                              nk_particles(cloud.value, cloud.size), log_likelihood);
             NkTilt tilt = nk_tilt(cloud, log_likelihood, nk_peak(cloud, log_likelihood), 1,
                                   update->scratch->trial_weight);
             information[k] = tilt.log_likelihood - tilt.log_evidence;

@@ -1,7 +1,8 @@
 /* Keeps builds between runs, in a folder private to the user.
  *
  * An entry is one file, renamed into place. Its name is a hash of the recipe and of Nestor's own
- * kernel sources. It lists the user's headers with their hash, so it is checked with no compiler. */
+ * kernel sources. It lists the user's headers with their hash, so it is checked with no compiler.
+ */
 #ifndef MODEL_CACHE_H
 #define MODEL_CACHE_H
 

@@ -100,10 +100,10 @@ static Bytes labelled_source(Arena *arena, const ModelSource *source) {
 }
 
 static Status write_sources(Arena *arena, const Recipe *recipe, const char *folder) {
-    bool written = file_create(arena_print(arena, "%s/src/model_shape.h", folder),
-                               bytes_of(recipe->shape)) &&
-                   file_create(arena_print(arena, "%s/src/nestor_model/nestor_model.h", folder),
-                               labelled_source(arena, recipe->source));
+    bool written =
+        file_create(arena_print(arena, "%s/src/model_shape.h", folder), bytes_of(recipe->shape)) &&
+        file_create(arena_print(arena, "%s/src/nestor_model/nestor_model.h", folder),
+                    labelled_source(arena, recipe->source));
     for (const EmbeddedFile *file = embedded_sources; written && file->path; file++)
         written = file_create(arena_print(arena, "%s/%s", folder, file->path), file->contents);
     if (!written)
@@ -224,7 +224,9 @@ Status compiler_macros(Arena *arena, const char *cpu, Bytes *macros) {
     bool succeeded = false;
     TRY(run(arena, &command, folder, macros, &succeeded));
     if (!succeeded)
-        return BAD_INPUT(NOWHERE, "the compiler knows no CPU '%s'; give a name that -march takes, "
-                                  "such as x86-64-v3 or znver3", cpu);
+        return BAD_INPUT(NOWHERE,
+                         "the compiler knows no CPU '%s'; give a name that -march takes, "
+                         "such as x86-64-v3 or znver3",
+                         cpu);
     return STATUS_OK;
 }

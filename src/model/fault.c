@@ -16,20 +16,28 @@ static Status explain_flaw(Arena *arena, const NkFault *fault, Place place, cons
     const char *block = model_block_name(fault->block);
     switch (fault->flaw) {
     case NESTOR_USES_FACTOR:
-        return BAD_INPUT(place, "%s uses `factor`, so it can be scored but not simulated, and this "
-                                "command simulates it; write the term as a `sample`", block);
+        return BAD_INPUT(place,
+                         "%s uses `factor`, so it can be scored but not simulated, and this "
+                         "command simulates it; write the term as a `sample`",
+                         block);
     case NESTOR_USES_DRAW:
-        return BAD_INPUT(place, "%s draws a value, so it has no density, and experiment design "
-                                "needs one; `sample` a field instead. `nestor simulate` can run "
-                                "the model as it is", block);
+        return BAD_INPUT(place,
+                         "%s draws a value, so it has no density, and experiment design "
+                         "needs one; `sample` a field instead. `nestor simulate` can run "
+                         "the model as it is",
+                         block);
     case NESTOR_NOT_A_FIELD:
-        return BAD_INPUT(place, "this `sample` cannot be scored, because its target is not a field "
-                                "that %s sets; sample the field itself. `nestor simulate` can run "
-                                "the model as it is", block);
+        return BAD_INPUT(place,
+                         "this `sample` cannot be scored, because its target is not a field "
+                         "that %s sets; sample the field itself. `nestor simulate` can run "
+                         "the model as it is",
+                         block);
     case NESTOR_SAMPLED_TWICE:
-        return BAD_INPUT(place, "this `sample` cannot be scored, because its field is sampled twice "
-                                "in %s; combine the two. `nestor simulate` can run the model as it "
-                                "is", block);
+        return BAD_INPUT(place,
+                         "this `sample` cannot be scored, because its field is sampled twice "
+                         "in %s; combine the two. `nestor simulate` can run the model as it "
+                         "is",
+                         block);
     default:
         return FAILED(place, "invalid arguments in %s %s; %s", law_text(arena, fault->law), when,
                       law_requirement(arena, fault->law.family));
@@ -47,16 +55,22 @@ static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
     case NK_FAULT_FLAW:
         return explain_flaw(arena, fault, place, when);
     case NK_FAULT_WRITTEN_AFTER:
-        return BAD_INPUT(place, "this `sample` cannot be scored, because '%s' is changed after it; "
-                                "put the change into the distribution's arguments. `nestor "
-                                "simulate` can run the model as it is", field);
+        return BAD_INPUT(place,
+                         "this `sample` cannot be scored, because '%s' is changed after it; "
+                         "put the change into the distribution's arguments. `nestor "
+                         "simulate` can run the model as it is",
+                         field);
     case NK_FAULT_REVEALS_PARAMETER:
-        return BAD_INPUT(place, "in %s, '%s' is seen without noise but depends on an unknown "
-                                "parameter, so the information is infinite; `sample` it with some "
-                                "noise. `nestor simulate` can run the model as it is", block, field);
+        return BAD_INPUT(place,
+                         "in %s, '%s' is seen without noise but depends on an unknown "
+                         "parameter, so the information is infinite; `sample` it with some "
+                         "noise. `nestor simulate` can run the model as it is",
+                         block, field);
     case NK_FAULT_NOT_FINITE:
-        return FAILED(place, "%s gave %s = %s %s; check its formulas over the priors and the "
-                             "actions' ranges", law, field, text_of_number(fault->value).text, when);
+        return FAILED(place,
+                      "%s gave %s = %s %s; check its formulas over the priors and the "
+                      "actions' ranges",
+                      law, field, text_of_number(fault->value).text, when);
     default:
         return FAILED(place, "%s has no usable density for %s = %s %s", law, field,
                       text_of_number(fault->value).text, when);

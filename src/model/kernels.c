@@ -65,7 +65,8 @@ static const char *shape_header(Arena *arena, const Problem *problem) {
                        "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_CAN_LEARN %d\n%s",
                        model->params.elements.count, model->state.elements.count,
                        model->action.elements.count, model->observation.elements.count,
-                       problem->unknowns, places, families, problem_has_likelihood(problem), blocks);
+                       problem->unknowns, places, families, problem_has_likelihood(problem),
+                       blocks);
 }
 
 Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {

@@ -29,8 +29,8 @@ static const struct {
 };
 
 const char *law_text(Arena *arena, NestorLaw law) {
-    const char *text = arena_print(arena, "%s(%s", families[law.family].name,
-                                   text_of_number(law.a).text);
+    const char *text =
+        arena_print(arena, "%s(%s", families[law.family].name, text_of_number(law.a).text);
     for (int i = 1; i < families[law.family].arity; i++)
         text = arena_print(arena, "%s, %s", text, text_of_number(i == 1 ? law.b : law.c).text);
     return arena_print(arena, "%s)", text);
@@ -59,8 +59,10 @@ Status law_parse(Arena *arena, const char *text, Place place, NestorLaw *law) {
     char *rest = strchr(name, '(');
     char *close = strrchr(name, ')');
     if (!rest || !close || close < rest || close[1 + strspn(close + 1, " \n")])
-        return BAD_INPUT(place, "'%s' is not a distribution; write one like normal(0, 1). "
-                                "A known value goes under `parameters`", text);
+        return BAD_INPUT(place,
+                         "'%s' is not a distribution; write one like normal(0, 1). "
+                         "A known value goes under `parameters`",
+                         text);
     *rest++ = *close = '\0';
     name[strcspn(name, " ")] = '\0';
     NestorFamily family = NESTOR_NORMAL;

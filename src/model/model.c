@@ -38,10 +38,13 @@ static Status read_group(Arena *arena, const Model *model, const NkOutline *outl
         size_t elements = outline->bytes[i] / sizeof(double);
         const char *after = written + length + strspn(written + length, " ");
         if (length == 0 || elements == 0 || (*after && *after != '['))
-            return BAD_INPUT(place, "'%s' is not a field; write a name in ASCII letters, digits "
-                                    "and _, or an array such as level[40]", written);
+            return BAD_INPUT(place,
+                             "'%s' is not a field; write a name in ASCII letters, digits "
+                             "and _, or an array such as level[40]",
+                             written);
         if (elements > (size_t)(MODEL_MOST_ELEMENTS - offset[i]))
-            return BAD_INPUT(place, "a declaration may hold at most %d values", MODEL_MOST_ELEMENTS);
+            return BAD_INPUT(place, "a declaration may hold at most %d values",
+                             MODEL_MOST_ELEMENTS);
         fields[i] = arena_copy(arena, written, length);
         offset[i + 1] = offset[i] + (int)elements;
     }
@@ -51,8 +54,8 @@ static Status read_group(Arena *arena, const Model *model, const NkOutline *outl
             elements[j] = strchr(outline->fields[i], '[')
                               ? arena_print(arena, "%s[%d]", fields[i], j - offset[i])
                               : fields[i];
-    *group = (Group){outline->line, {outline->count, fields}, offset,
-                     {offset[outline->count], elements}};
+    *group = (Group){
+        outline->line, {outline->count, fields}, offset, {offset[outline->count], elements}};
     return STATUS_OK;
 }
 
@@ -83,8 +86,8 @@ static Status check_blocks(const Model *model) {
     const int *line = model->block_line;
     for (NkBlock block = NK_INITIAL; block <= NK_TRANSITION; block++)
         if (line[block] && !model->state.line)
-            return BAD_INPUT(model_place(model, line[block]), "%s sets the state; declare STATE(...)",
-                             model_block_name(block));
+            return BAD_INPUT(model_place(model, line[block]),
+                             "%s sets the state; declare STATE(...)", model_block_name(block));
     if (line[NK_OBSERVE] && !model->observation.line)
         return BAD_INPUT(model_place(model, line[NK_OBSERVE]),
                          "OBSERVE sets the observation; declare OBSERVATION(...)");

@@ -20,9 +20,9 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
     int action_size = model->action.elements.count;
     size_t horizon = (size_t)problem->horizon;
     return (NkModelArgs){
-        .problem = {.parameters = memory_upload(memory, problem->parameters,
-                                                (size_t)model->params.elements.count,
-                                                sizeof(double)),
+        .problem = {.parameters =
+                        memory_upload(memory, problem->parameters,
+                                      (size_t)model->params.elements.count, sizeof(double)),
                     .prior = memory_upload(memory, problem->prior, (size_t)problem->unknowns,
                                            sizeof(NestorLaw)),
                     .kept = memory_upload(memory, kept_fields(model, memory->arena),
@@ -35,7 +35,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                   .seen_size = seen_size,
                   .action_size = action_size,
                   .seen = DEVICE_ARRAY(memory, double, rows, (horizon + 1) * seen_size),
-                  .action = DEVICE_ARRAY(memory, double, rows, horizon * action_size)},
+                  .action = DEVICE_ARRAY(memory, double, rows, horizon *action_size)},
         .fault = DEVICE_ARRAY(memory, NkFault, 1, 1)};
 }
 
@@ -53,5 +53,6 @@ NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles)
                        .ancestor = DEVICE_ARRAY(memory, int, 1, particles + 1),
                        .residual = DEVICE_ARRAY(memory, double, seen_size, particles),
                        .gram = DEVICE_ARRAY(memory, double, seen_size, seen_size),
-                       .shapes = DEVICE_ARRAY(memory, double, NK_SHAPES, nk_shape_length(unknowns))};
+                       .shapes =
+                           DEVICE_ARRAY(memory, double, NK_SHAPES, nk_shape_length(unknowns))};
 }

@@ -7,11 +7,11 @@ static bool has_network(const DevicePolicy *device) {
 DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const NkActionRange *range,
                                    int action_size) {
     DevicePolicy *device = ARENA_NEW(memory->arena, DevicePolicy, 1);
-    *device = (DevicePolicy){
-        .policy = policy,
-        .backend = memory->backend,
-        .action_size = action_size,
-        .range = memory_upload(memory, range, (size_t)action_size, sizeof *range)};
+    *device =
+        (DevicePolicy){.policy = policy,
+                       .backend = memory->backend,
+                       .action_size = action_size,
+                       .range = memory_upload(memory, range, (size_t)action_size, sizeof *range)};
     if (policy) {
         device->weights = DEVICE_ARRAY(memory, float, 1, policy->weight_count);
         device->centre = DEVICE_ARRAY(memory, double, 1, policy->input_count);
@@ -26,7 +26,8 @@ void device_policy_refresh(const DevicePolicy *device) {
     if (!policy)
         return;
     size_t input_bytes = (size_t)policy->input_count * sizeof(double);
-    backend->upload(backend, device->weights, policy->weights, policy->weight_count * sizeof(float));
+    backend->upload(backend, device->weights, policy->weights,
+                    policy->weight_count * sizeof(float));
     backend->upload(backend, device->centre, policy->centre, input_bytes);
     backend->upload(backend, device->scale, policy->scale, input_bytes);
 }
@@ -36,6 +37,7 @@ Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bo
     Actor actor = {.device = device, .kept = learning ? policy->form.horizon : 1};
     size_t kept_rows = (size_t)actor.kept * (size_t)most_rows;
     actor.level = DEVICE_ARRAY(memory, float, most_rows, device->action_size);
+    actor.no_feedback = DEVICE_ARRAY(memory, float, most_rows, device->action_size);
     actor.mean_score = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
     actor.noise_score = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
     actor.moments = DEVICE_ARRAY(memory, double, policy ? policy->input_count : 0, 3);
@@ -55,13 +57,19 @@ void actor_start(Actor *actor, NkBatch batch, NkActing acting) {
         return;
     backend->zero(backend, actor->level,
                   (size_t)batch.rows * (size_t)device->action_size * sizeof(float));
-    backend->zero(backend, actor->moments, (size_t)device->policy->input_count * 3 * sizeof(double));
+    backend->zero(backend, actor->moments,
+                  (size_t)device->policy->input_count * 3 * sizeof(double));
     network_start(&actor->pass, batch.rows);
 }
 
 static float *scores_at(const Actor *actor, float *scores, int step) {
     return NK_ROW(scores, (size_t)(step % actor->kept) * (size_t)actor->batch.rows,
                   actor->device->action_size);
+}
+
+/* In an array that is laid out as the weights are. */
+static float *plan_at(const DevicePolicy *device, float *weights, int step) {
+    return NK_ROW(weights + device->policy->network.weight_count, step, device->action_size);
 }
 
 void actor_act(const Actor *actor, const NkPaths *paths, int step) {
@@ -71,6 +79,7 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
                       .paths = *paths,
                       .acting = actor->acting,
                       .range = device->range,
+                      .feedback = actor->no_feedback,
                       .level = actor->level,
                       .mean_score = scores_at(actor, actor->mean_score, step),
                       .noise_score = scores_at(actor, actor->noise_score, step)};
@@ -79,13 +88,12 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
                            &(NkInputArgs){actor->batch.rows, step, *paths, device->centre,
                                           device->scale, actor->level,
                                           network_input(&actor->pass, step), actor->moments});
-        args.mean = network_forward(&actor->pass, step);
-        args.mean_stride = device->action_size;
-    } else if (device->policy) {
-        args.mean = NK_ROW(device->weights, step, device->action_size);
+        args.feedback = network_forward(&actor->pass, step);
     }
-    if (device->policy)
+    if (device->policy) {
+        args.plan = plan_at(device, device->weights, step);
         args.log_noise = device->weights + policy_noise_offset(device->policy);
+    }
     launch_act(device->backend, &args);
 }
 
@@ -98,16 +106,13 @@ void actor_learn(const Actor *actor, const float *credit, const int *ancestor) {
         backend, &(NkActionGradientArgs){(size_t)actor->kept * (size_t)rows, device->action_size,
                                          credit, actor->mean_score, actor->noise_score,
                                          actor->gradient + policy_noise_offset(device->policy)});
-    if (has_network(device)) {
+    if (has_network(device))
         network_backward(&actor->pass, actor->mean_score, ancestor, actor->gradient);
-        return;
-    }
-    /* A fixed sequence is a bias for each step. */
+    /* The plan is a bias for each step. */
     for (int step = 0; step < actor->kept; step++)
         launch_dense_backward(
-            backend,
-            &(NkDenseArgs){.rows = rows,
-                           .width = device->action_size,
-                           .gradient = scores_at(actor, actor->mean_score, step),
-                           .bias_gradient = NK_ROW(actor->gradient, step, device->action_size)});
+            backend, &(NkDenseArgs){.rows = rows,
+                                    .width = device->action_size,
+                                    .gradient = scores_at(actor, actor->mean_score, step),
+                                    .bias_gradient = plan_at(device, actor->gradient, step)});
 }

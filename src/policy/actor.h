@@ -28,6 +28,7 @@ typedef struct {
     NkActing acting;
     int kept;
     float *level;       /* [rows][actions] must follow its trajectory through resampling */
+    float *no_feedback; /* [rows][actions] zeros */
     float *mean_score;  /* [kept][rows][actions] */
     float *noise_score; /* [kept][rows][actions] */
     double *moments;    /* [inputs][3] of the batch so far */

@@ -31,7 +31,8 @@ static void fill_evenly(NestorStream *stream, float *weights, size_t count, doub
 }
 
 void network_initialise(const Network *network, uint32_t seed, float *weights) {
-    static const double gain[] = {[LAYER_RECTIFIED] = M_SQRT2, [LAYER_GRU] = 1, [LAYER_LINEAR] = 0.1};
+    static const double gain[] = {
+        [LAYER_RECTIFIED] = M_SQRT2, [LAYER_GRU] = 1, [LAYER_LINEAR] = 0.1};
     NkBatch batch = {.seed = seed, .activity = NK_TRAINING};
     NestorStream stream = nk_stream(&batch, NK_FOR_WEIGHTS, 0, 0);
     for (int i = 0; i < network->layer_count; i++) {
@@ -178,19 +179,19 @@ static const float *gru_backward(const NetworkPass *pass, int index, const Span 
         gru.state_sum_gradient = at_step(pass, own->state_sum_gradient, i, layer->sums);
         gru.bias_gradient = span->gradient + layer->bias;
         launch_gru_backward(pass->backend, &gru);
-        multiply(pass, (Product){pass->rows, layer->width, layer->sums,
-                                 plain(gru.state_sum_gradient),
-                                 transposed(pass->weights + layer->from_state),
-                                 own->state_gradient, true});
+        multiply(pass,
+                 (Product){pass->rows, layer->width, layer->sums, plain(gru.state_sum_gradient),
+                           transposed(pass->weights + layer->from_state), own->state_gradient,
+                           true});
         launch_fold(pass->backend,
                     &(NkFoldArgs){pass->rows, layer->width,
                                   NK_ROW(span->ancestor, span->first + i, pass->rows),
                                   own->state_gradient});
     }
-    multiply(pass, (Product){layer->width, layer->sums, span->count * pass->rows,
-                             transposed(at_step(pass, own->previous, span->first, layer->width)),
-                             plain(own->state_sum_gradient), span->gradient + layer->from_state,
-                             true});
+    multiply(pass,
+             (Product){layer->width, layer->sums, span->count * pass->rows,
+                       transposed(at_step(pass, own->previous, span->first, layer->width)),
+                       plain(own->state_sum_gradient), span->gradient + layer->from_state, true});
     return own->input_sum_gradient;
 }
 
@@ -202,15 +203,14 @@ static void layer_backward(const NetworkPass *pass, int index, const Span *span,
     if (layer->kind == LAYER_GRU)
         sum_gradient = gru_backward(pass, index, span, output_gradient);
     else
-        launch_dense_backward(
-            pass->backend,
-            &(NkDenseArgs){.rows = rows,
-                           .width = layer->width,
-                           .rectified = layer->kind != LAYER_LINEAR,
-                           .values = at_step(pass, pass->layer[index].output, span->first,
-                                             layer->width),
-                           .gradient = output_gradient,
-                           .bias_gradient = span->gradient + layer->bias});
+        launch_dense_backward(pass->backend,
+                              &(NkDenseArgs){.rows = rows,
+                                             .width = layer->width,
+                                             .rectified = layer->kind != LAYER_LINEAR,
+                                             .values = at_step(pass, pass->layer[index].output,
+                                                               span->first, layer->width),
+                                             .gradient = output_gradient,
+                                             .bias_gradient = span->gradient + layer->bias});
     multiply(pass, (Product){layer->inputs, layer->sums, rows,
                              transposed(layer_input(pass, index, span->first)), plain(sum_gradient),
                              span->gradient + layer->from_input, true});

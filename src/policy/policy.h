@@ -1,4 +1,5 @@
-/* A policy: a rule from what has been seen to the next action. It lives on the host. */
+/* A policy: a rule from what has been seen to the next action. It lives on the host.
+ * Its mean level at a step is a fixed plan's, plus a network's feedback. */
 #ifndef POLICY_POLICY_H
 #define POLICY_POLICY_H
 
@@ -6,7 +7,7 @@
 
 typedef enum {
     POLICY_RECURRENT,
-    POLICY_STATIC /* one fixed sequence of actions */
+    POLICY_STATIC /* the plan alone */
 } PolicyKind;
 
 /* What a policy is, before it has weights. */
@@ -20,11 +21,11 @@ typedef struct {
 typedef struct {
     PolicyForm form;
     Network network;
-    int input_count;     /* 0 for a static policy */
+    int input_count; /* 0 for a static policy */
     size_t weight_count;
-    float *weights;      /* the network's, or [horizon][action_size] levels; then the log noises */
-    double *centre;      /* [input_count] inputs are read as (input - centre) / scale */
-    double *scale;       /* [input_count] */
+    float *weights; /* the network's; then the plan, [horizon][action_size]; then the log noises */
+    double *centre; /* [input_count] inputs are read as (input - centre) / scale */
+    double *scale;  /* [input_count] */
 } Policy;
 
 /* The arrays are zero. */
@@ -34,6 +35,15 @@ void policy_initialise(Policy *policy, uint32_t seed);
 
 /* Where the [action_size] logs of the training noise's sd start, among the weights. */
 size_t policy_noise_offset(const Policy *policy);
+
+typedef struct {
+    double low, high;
+} Interval;
+
+/* The least and the greatest of those logs. */
+Interval policy_log_noise(const Policy *policy);
+
+void policy_bound_noise(Policy *policy, double log_low, double log_high);
 
 /* Moves the inputs' standardisation a share `rate` of the way to that of a sweep, given its
  * moments[input_count][3] (see NkInputArgs). */

@@ -138,7 +138,8 @@ NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, 
             nestor_check_law(context, nestor_law(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt),
                              line);
     }
-    double left = nestor_draw(context, nestor_law_binomial(exits.n, -expm1(-total * exits.dt)), line);
+    double left =
+        nestor_draw(context, nestor_law_binomial(exits.n, -expm1(-total * exits.dt)), line);
     for (int i = 0; i < exits.count; i++) {
         /* Summed afresh, so that the last open exit has a share of exactly one. */
         double open = 0;

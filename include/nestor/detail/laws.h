@@ -218,8 +218,8 @@ NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
                                                             nestor_x_log_y(b - 1, 1 - x) -
                                                             nestor_log_beta_function(a, b));
     case NESTOR_HALF_NORMAL:
-        return nestor_only_if(x >= 0, -0.5 * (x / a) * (x / a) - log(0.5 * a) -
-                                          NESTOR_LOG_ROOT_TWO_PI);
+        return nestor_only_if(x >= 0,
+                              -0.5 * (x / a) * (x / a) - log(0.5 * a) - NESTOR_LOG_ROOT_TWO_PI);
     case NESTOR_BERNOULLI:
         return nestor_only_if((x == 0) | (x == 1), log(x == 1 ? a : 1 - a));
     case NESTOR_BINOMIAL:

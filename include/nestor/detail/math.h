@@ -27,10 +27,12 @@
 
 /* glibc offers its vector functions only under -ffast-math, which would break NaN and infinity. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define NESTOR_VECTOR_FUNCTION __attribute__((const, nothrow, leaf, simd("notinbranch"))) double
-NESTOR_VECTOR_FUNCTION exp(double), log(double), sin(double), cos(double), pow(double, double);
+#define NESTOR_VECTOR __attribute__((const, nothrow, leaf, simd("notinbranch")))
+NESTOR_VECTOR double exp(double), log(double), sin(double), cos(double), pow(double, double);
+NESTOR_VECTOR float expf(float), logf(float), cosf(float);
 #if __GLIBC_PREREQ(2, 35)
-NESTOR_VECTOR_FUNCTION tan(double), asin(double), acos(double), atan(double), sinh(double),
+NESTOR_VECTOR float erfcf(float);
+NESTOR_VECTOR double tan(double), asin(double), acos(double), atan(double), sinh(double),
     cosh(double), tanh(double), asinh(double), acosh(double), atanh(double), exp2(double),
     expm1(double), log2(double), log10(double), log1p(double), cbrt(double), erf(double),
     erfc(double), atan2(double, double), hypot(double, double);
@@ -80,6 +82,23 @@ NESTOR_INLINE double nestor_exp_weight(double x) {
     odd = 1 + r2 * (1 / 6.0 + r2 * (1 / 120.0 + r2 * (1 / 5040.0 + r2 * odd)));
     double result = (even + r * odd) * nestor_from_bits((nestor_bits(shifted) + 1023) << 52);
     return x < -700 ? 0 : result;
+}
+
+/* The same in single precision, to 3e-7, for x <= 88. */
+NESTOR_INLINE float nestor_exp_weight_float(float x) {
+    const float rounder = 0x1.8p23F;
+    union {
+        float number;
+        uint32_t bits;
+    } scale = {x * 1.44269504F + rounder};
+    float power = scale.number - rounder;
+    float r = (x - power * 0x1.62e4p-1F) - power * 0x1.7f7d1cp-20F;
+    float r2 = r * r;
+    float even = 1 + r2 * (0.5F + r2 * (1 / 24.0F + r2 * (1 / 720.0F)));
+    float odd = 1 + r2 * (1 / 6.0F + r2 * (1 / 120.0F));
+    scale.bits = (scale.bits + 127) << 23;
+    float result = (even + r * odd) * scale.number;
+    return x > -85 ? result : 0;
 }
 
 /* log Gamma(x) for x > 0: Stirling's series, after stepping a small x up by 10. */

@@ -39,9 +39,10 @@ Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t
 Status audit_design_form(const Problem *problem) {
     const Model *model = problem->model;
     if (model_hides_state(model))
-        return BAD_INPUT(model_place(model, model->block_line[NK_OBSERVE]),
-                         "with both STATE and OBSERVE the state is hidden, and experiment design "
-                         "needs a seen state or none; `nestor simulate` can run the model as it is");
+        return BAD_INPUT(
+            model_place(model, model->block_line[NK_OBSERVE]),
+            "with both STATE and OBSERVE the state is hidden, and experiment design "
+            "needs a seen state or none; `nestor simulate` can run the model as it is");
     if (!model->action.line)
         return BAD_INPUT(model_place(model, model_seen(model)->line),
                          "there is nothing to design; declare what the experimenter chooses with "

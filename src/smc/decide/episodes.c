@@ -25,15 +25,17 @@ Episodes *episodes_create(Memory *memory, const Problem *problem, Chooser choose
         device_policy_refresh(device);
     Episodes *episodes = ARENA_NEW(memory->arena, Episodes, workers);
     for (int i = 0; i < workers; i++)
-        episodes[i] = (Episodes){
-            memory->backend, chooser.acting, actor_create(memory, device, most_rows, false),
-            {.model = problem_kernel_args(problem, memory, most_rows),
-             .audit = audit,
-             .position = DEVICE_ARRAY(memory, double, most_rows, problem->unknowns),
-             .parameters = DEVICE_ARRAY(memory, double, most_rows, lengths.parameters),
-             .hidden = DEVICE_ARRAY(memory, double, most_rows, lengths.hidden),
-             .reward = DEVICE_ARRAY(memory, double, most_rows, lengths.reward),
-             .traits = DEVICE_ARRAY(memory, int, 1, 1)}};
+        episodes[i] =
+            (Episodes){memory->backend,
+                       chooser.acting,
+                       actor_create(memory, device, most_rows, false),
+                       {.model = problem_kernel_args(problem, memory, most_rows),
+                        .audit = audit,
+                        .position = DEVICE_ARRAY(memory, double, most_rows, problem->unknowns),
+                        .parameters = DEVICE_ARRAY(memory, double, most_rows, lengths.parameters),
+                        .hidden = DEVICE_ARRAY(memory, double, most_rows, lengths.hidden),
+                        .reward = DEVICE_ARRAY(memory, double, most_rows, lengths.reward),
+                        .traits = DEVICE_ARRAY(memory, int, 1, 1)}};
     return episodes;
 }
 
@@ -58,15 +60,14 @@ NkBatch episodes_batch(const Islands *islands, int batch, NkBatch base, int coun
 
 EpisodeRecord episode_record_create(Memory *memory, const Problem *problem, int most_rows) {
     Lengths lengths = lengths_of(problem);
-    return (EpisodeRecord){
-        .most_rows = most_rows,
-        .paths = {problem->horizon, model_seen(problem->model)->elements.count,
-                  problem->model->action.elements.count,
-                  HOST_ARRAY(memory, double, most_rows, lengths.seen),
-                  HOST_ARRAY(memory, double, most_rows, lengths.action)},
-        .parameters = HOST_ARRAY(memory, double, most_rows, lengths.parameters),
-        .hidden = HOST_ARRAY(memory, double, most_rows, lengths.hidden),
-        .reward = HOST_ARRAY(memory, double, most_rows, lengths.reward)};
+    return (EpisodeRecord){.most_rows = most_rows,
+                           .paths = {problem->horizon, model_seen(problem->model)->elements.count,
+                                     problem->model->action.elements.count,
+                                     HOST_ARRAY(memory, double, most_rows, lengths.seen),
+                                     HOST_ARRAY(memory, double, most_rows, lengths.action)},
+                           .parameters = HOST_ARRAY(memory, double, most_rows, lengths.parameters),
+                           .hidden = HOST_ARRAY(memory, double, most_rows, lengths.hidden),
+                           .reward = HOST_ARRAY(memory, double, most_rows, lengths.reward)};
 }
 
 void episode_record_fill(EpisodeRecord *record, const Problem *problem, const Episodes *episodes) {
@@ -77,7 +78,8 @@ void episode_record_fill(EpisodeRecord *record, const Problem *problem, const Ep
     record->rows = rows < record->most_rows ? rows : record->most_rows;
     size_t bytes = (size_t)record->rows * sizeof(double);
     backend->download(backend, record->paths.seen, args->model.paths.seen, bytes * lengths.seen);
-    backend->download(backend, record->paths.action, args->model.paths.action, bytes * lengths.action);
+    backend->download(backend, record->paths.action, args->model.paths.action,
+                      bytes * lengths.action);
     backend->download(backend, record->parameters, args->parameters, bytes * lengths.parameters);
     backend->download(backend, record->hidden, args->hidden, bytes * lengths.hidden);
     backend->download(backend, record->reward, args->reward, bytes * lengths.reward);

@@ -9,6 +9,11 @@
 
 enum { PROPOSAL_MOVES = 8, BATCHES_PER_WORKER_BETWEEN_REPORTS = 8 };
 
+/* Left to choose, a pilot run tries the fewest samples, then four times as many, until the bounds
+ * are this many nats apart. The cloud that the proposal is fitted to grows in step. */
+enum { FEWEST_SAMPLES = 512, MOST_SAMPLES = 8192, PILOT_EPISODES = 256 };
+static const double TIGHT_ENOUGH = 0.03;
+
 /* NkBounds as an array. For each, a batch sums the term, its square, and its product with the
  * log prior. */
 enum { LOWER, UPPER, SPCE, SNMC, LOG_PRIOR, TERMS };
@@ -18,6 +23,8 @@ struct InformationMeter {
     const Backend *backend;
     const Problem *problem;
     InformationSettings settings;
+    NkActivity activity;
+    InformationMeter *pilot; /* NULL if the samples are given */
     Islands islands;
     Episodes *episodes;   /* [islands.workers] */
     NkBoundsArgs *bounds; /* [islands.workers] */
@@ -28,14 +35,22 @@ struct InformationMeter {
     int batches_done;
 };
 
-InformationMeter *information_create(Memory *memory, const Problem *problem,
-                                     const InformationSettings *settings, Chooser chooser) {
+static int cloud_size(const Problem *problem, int samples) {
+    int growth = (samples < MOST_SAMPLES ? samples : MOST_SAMPLES) / FEWEST_SAMPLES;
+    return 32 * (problem->unknowns > 4 ? problem->unknowns : 4) * (growth > 1 ? growth : 1);
+}
+
+static InformationMeter *create(Memory *memory, const Problem *problem,
+                                const InformationSettings *settings, Chooser chooser) {
+    int most_particles =
+        cloud_size(problem, settings->samples > 0 ? settings->samples : MOST_SAMPLES);
     Islands islands = islands_deal(settings->episodes, EPISODES_PER_ISLAND, memory->backend);
     InformationMeter *meter = ARENA_NEW(memory->arena, InformationMeter, 1);
     *meter = (InformationMeter){
         .backend = memory->backend,
         .problem = problem,
         .settings = *settings,
+        .activity = NK_EVALUATING,
         .islands = islands,
         .episodes =
             episodes_create(memory, problem, chooser, islands.workers, islands.batch_rows, true),
@@ -46,15 +61,25 @@ InformationMeter *information_create(Memory *memory, const Problem *problem,
         .shown = episode_record_create(memory, problem, comm_is_root() ? EPISODES_PER_ISLAND : 0)};
     for (int i = 0; i < islands.workers; i++)
         meter->bounds[i] = (NkBoundsArgs){
-            .scratch = problem_scratch(problem, memory, settings->particles),
-            .particles = settings->particles,
+            .scratch = problem_scratch(problem, memory, most_particles),
             .moves = PROPOSAL_MOVES,
-            .samples = settings->samples,
             .contrasts = settings->contrasts,
             .position = meter->episodes[i].args.position,
-            .cloud = DEVICE_ARRAY(memory, double, 1,
-                                  nk_cloud_length(problem->unknowns, settings->particles)),
+            .cloud =
+                DEVICE_ARRAY(memory, double, 1, nk_cloud_length(problem->unknowns, most_particles)),
             .bounds = DEVICE_ARRAY(memory, NkBounds, 1, islands.batch_rows)};
+    return meter;
+}
+
+InformationMeter *information_create(Memory *memory, const Problem *problem,
+                                     const InformationSettings *settings, Chooser chooser) {
+    InformationMeter *meter = create(memory, problem, settings, chooser);
+    if (settings->samples == 0) {
+        int episodes = settings->episodes < PILOT_EPISODES ? settings->episodes : PILOT_EPISODES;
+        meter->pilot = create(memory, problem,
+                              &(InformationSettings){episodes, 0, 0, settings->seed}, chooser);
+        meter->pilot->activity = NK_PILOTING;
+    }
     return meter;
 }
 
@@ -75,12 +100,14 @@ static void measure_batch(void *context, int worker, int offset) {
     InformationMeter *meter = context;
     const Backend *backend = meter->backend;
     int index = meter->batches_done + offset;
-    NkBatch base = {.seed = meter->settings.seed, .activity = NK_EVALUATING};
+    NkBatch base = {.seed = meter->settings.seed, .activity = meter->activity};
     NkBatch batch = episodes_batch(&meter->islands, index, base, meter->settings.episodes);
     Episodes *episodes = &meter->episodes[worker];
     NkBoundsArgs *args = &meter->bounds[worker];
     episodes_run(episodes, batch);
     args->model = episodes->args.model;
+    args->samples = meter->settings.samples;
+    args->particles = cloud_size(meter->problem, args->samples);
     launch_episode_bounds(backend, args);
 
     NkBounds *terms = NK_ROW(meter->terms, index, meter->islands.batch_rows);
@@ -144,6 +171,7 @@ static Information summarise(const InformationMeter *meter) {
                           .sampled_upper = estimate(sums, UPPER, episodes, log_prior_mean),
                           .spce = contrasted ? estimate(sums, SPCE, episodes, NAN) : none,
                           .snmc = contrasted ? estimate(sums, SNMC, episodes, NAN) : none,
+                          .samples = meter->settings.samples,
                           .first = first < episodes ? first : episodes,
                           .terms = meter->terms,
                           .shown = meter->shown};
@@ -153,8 +181,7 @@ static Information summarise(const InformationMeter *meter) {
     return result;
 }
 
-Status information_measure(InformationMeter *meter, Watcher watcher, void *context,
-                           Information *information) {
+static Status run(InformationMeter *meter, Watcher watcher, void *context) {
     const Islands *islands = &meter->islands;
     int stride = BATCHES_PER_WORKER_BETWEEN_REPORTS * islands->workers;
     for (meter->batches_done = 0; meter->batches_done < islands->batches;) {
@@ -167,6 +194,28 @@ Status information_measure(InformationMeter *meter, Watcher watcher, void *conte
     }
     TRY(fault_report(meter->problem, meter->faults, islands->batches));
     exact_sum_reduce(&meter->sum);
+    return STATUS_OK;
+}
+
+static Status choose_samples(InformationMeter *pilot) {
+    int *samples = &pilot->settings.samples;
+    for (*samples = FEWEST_SAMPLES; *samples < MOST_SAMPLES; *samples *= 4) {
+        TRY(run(pilot, NULL, NULL));
+        const double *sums = pilot->sum.sum;
+        if (sums[UPPER * SUMS + SUM] - sums[LOWER * SUMS + SUM] <
+            TIGHT_ENOUGH * pilot->settings.episodes)
+            break;
+    }
+    return STATUS_OK;
+}
+
+Status information_measure(InformationMeter *meter, Watcher watcher, void *context,
+                           Information *information) {
+    if (meter->pilot) {
+        TRY(choose_samples(meter->pilot));
+        meter->settings.samples = meter->pilot->settings.samples;
+    }
+    TRY(run(meter, watcher, context));
     *information = summarise(meter);
     return STATUS_OK;
 }

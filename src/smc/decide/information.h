@@ -7,8 +7,7 @@
 typedef struct {
     int episodes;
     int contrasts; /* prior samples for sPCE and sNMC; 0 leaves those out */
-    int samples;   /* importance samples */
-    int particles; /* in the cloud that the proposal is fitted to */
+    int samples;   /* importance samples; 0 has a pilot run choose */
     uint32_t seed;
 } InformationSettings;
 
@@ -20,6 +19,7 @@ typedef struct {
 typedef struct {
     Estimate lower, upper; /* the tightest of those below */
     Estimate sampled_lower, sampled_upper, spce, snmc;
+    int samples;
     int first, count;      /* this rank's episodes */
     const NkBounds *terms; /* [count] */
     EpisodeRecord shown;   /* the first few episodes, on the root */

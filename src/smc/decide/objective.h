@@ -9,8 +9,8 @@
 typedef struct {
     int iterations, trajectories, particles, moves;
     int island_size;
-    double threshold;     /* of an island's relative ESS */
-    double tempering;     /* NaN: automatic */
+    double threshold; /* of an island's relative ESS */
+    double tempering; /* NaN: automatic */
     double slew_penalty;
     double learning_rate;
     NkStageReward stage_reward; /* the one to start with */

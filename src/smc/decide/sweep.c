@@ -50,17 +50,17 @@ Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSetti
                         const Policy *policy, Objective objective) {
     Islands islands = islands_deal(settings->trajectories, settings->island_size, memory->backend);
     Sweeper *sweeper = ARENA_NEW(memory->arena, Sweeper, 1);
-    *sweeper = (Sweeper){
-        .backend = memory->backend,
-        .problem = problem,
-        .policy = policy,
-        .device = device_policy_create(memory, policy, policy->form.range, policy->form.action_size),
-        .islands = islands,
-        .worker = ARENA_NEW(memory->arena, Worker, islands.workers),
-        .faults = HOST_ARRAY(memory, NkFault, 1, islands.batches),
-        .sum = exact_sum_create(memory, islands.batches, islands.total,
-                                gradient_column(policy) + policy->weight_count),
-        .base = {.seed = settings->seed, .activity = NK_TRAINING}};
+    *sweeper = (Sweeper){.backend = memory->backend,
+                         .problem = problem,
+                         .policy = policy,
+                         .device = device_policy_create(memory, policy, policy->form.range,
+                                                        policy->form.action_size),
+                         .islands = islands,
+                         .worker = ARENA_NEW(memory->arena, Worker, islands.workers),
+                         .faults = HOST_ARRAY(memory, NkFault, 1, islands.batches),
+                         .sum = exact_sum_create(memory, islands.batches, islands.total,
+                                                 gradient_column(policy) + policy->weight_count),
+                         .base = {.seed = settings->seed, .activity = NK_TRAINING}};
     int rows = islands.batch_rows;
     for (int i = 0; i < islands.workers; i++) {
         Worker *worker = &sweeper->worker[i];
@@ -133,13 +133,13 @@ Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult
     const double *sum = sweeper->sum.sum;
     int count = islands->total * islands->size;
     double mean = sum[SUM_REWARD] / count;
-    *result = (SweepResult){
-        .trajectories = count,
-        .reward = mean,
-        .reward_sd = sqrt(fmax(sum[SUM_REWARD_SQUARED] / count - mean * mean, 0)),
-        .information = sum[SUM_INFORMATION] / count,
-        .realised = sum[SUM_REALISED] / count,
-        .score = sum + gradient_column(sweeper->policy),
-        .moments = sum + SUM_MOMENTS};
+    *result =
+        (SweepResult){.trajectories = count,
+                      .reward = mean,
+                      .reward_sd = sqrt(fmax(sum[SUM_REWARD_SQUARED] / count - mean * mean, 0)),
+                      .information = sum[SUM_INFORMATION] / count,
+                      .realised = sum[SUM_REALISED] / count,
+                      .score = sum + gradient_column(sweeper->policy),
+                      .moments = sum + SUM_MOMENTS};
     return STATUS_OK;
 }

@@ -1,9 +1,10 @@
 #include "smc/decide/trainer.h"
 
-#include <stdlib.h>
-static double knob(const char *name, double otherwise) { const char *v = getenv(name); return v ? atof(v) : otherwise; }
+enum { WARM_UP_ITERATIONS = 20, NOISES_TRIED = 5, WEAN_EVERY = 2 * TRAINER_MEASURE_EVERY };
 
-enum { WARM_UP_ITERATIONS = 20 };
+/* On the scale where an action's range is [-1, 1]. At this noise nearly every draw is a bound. */
+static const double LOUDEST_NOISE = 2.5;
+static const double QUIETEST_NOISE = 1e-3;
 
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         PolicyForm form, Objective objective) {
@@ -15,7 +16,8 @@ Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSetti
                          .adam = adam_create(memory, policy->weight_count),
                          .state = {.stage_reward = (int)settings->stage_reward}};
     for (int column = 0; column < CURVE_COLUMNS; column++)
-        trainer->curve[column] = HOST_ARRAY(memory, double, 1, trainer_curve_length(settings->iterations));
+        trainer->curve[column] =
+            HOST_ARRAY(memory, double, 1, trainer_curve_length(settings->iterations));
     return trainer;
 }
 
@@ -36,12 +38,21 @@ static double cosine_fall(const Trainer *trainer, double from, double to) {
 }
 
 /* The objective seeks risk, more so as tempering x the reward's sd grows. So that product is what
- * is scheduled: high at first to find good trajectories, and low at the end to serve the mean. */
+ * is scheduled: higher at first to find good trajectories, and low at the end to serve the mean. */
 static double tempering(const Trainer *trainer) {
     if (!isnan(trainer->settings->tempering))
         return trainer->settings->tempering;
-    double sd = trainer->state.reward_sd;
-    return cosine_fall(trainer, knob("C0",1), knob("C1",0.3)) / (sd > 1e-9 ? sd : 1e-9);
+    return cosine_fall(trainer, 0.3, 0.1) / fmax(trainer->state.reward_sd, 1e-9);
+}
+
+/* A sweep that does not resample, so that its rewards are a fair sample. */
+static Status survey(Trainer *trainer, NkActing acting, uint32_t round, SweepResult *result) {
+    SweepPlan plan = {acting, 0, 0, (NkStageReward)trainer->state.stage_reward};
+    return sweeper_run(trainer->sweeper, plan, round, result);
+}
+
+static double standard_error(const SweepResult *first, const SweepResult *second) {
+    return hypot(first->reward_sd, second->reward_sd) / sqrt(first->trajectories);
 }
 
 /* The Gaussian stage reward is an upper bound. Where it is far above the information that the
@@ -53,67 +64,105 @@ static void watch_stage_reward(Trainer *trainer, const SweepResult *result) {
     double rate = state->information > 0 ? 0.3 : 1;
     state->information += rate * (result->information - state->information);
     state->realised += rate * (result->realised - state->realised);
-    if (getenv("WATCH")) __builtin_printf("%d %g %g sd %g\n", state->iteration, result->information, result->realised, result->reward_sd);
-    double noise = 3 * sqrt(fmax(state->realised, 0) / result->trajectories);
-    if (state->information > 1.2 * state->realised + noise)
+    double chance = 3 * sqrt(fmax(state->realised, 0) / result->trajectories);
+    if (state->information > 1.2 * state->realised + chance)
         state->stage_reward = NK_REWARD_AVERAGED;
 }
 
-/* An untempered sweep gives the first scales of the inputs and of the reward. */
+/* Loud noise smooths away local optima where the best actions are extreme, and drives a policy
+ * into a corner where they are not. So it starts loud, and is halved while that helps. */
 static Status begin(Trainer *trainer) {
-    TrainerState *state = &trainer->state;
-    policy_initialise(trainer->policy, trainer->settings->seed);
-    for (int i = 0; i < trainer->policy->form.action_size; i++) trainer->policy->weights[policy_noise_offset(trainer->policy)+i] = (float)log(knob("S0",0.7));
-    adam_reset(&trainer->adam, trainer->policy->weight_count);
-    SweepResult result;
-    SweepPlan plan = {NK_ACT_SAMPLED, 0, 0, (NkStageReward)state->stage_reward};
-    TRY(sweeper_run(trainer->sweeper, plan, 0, &result));
-    policy_track_inputs(trainer->policy, result.moments, 1);
-    watch_stage_reward(trainer, &result);
-    state->reward_sd = result.reward_sd;
+    Policy *policy = trainer->policy;
+    policy_initialise(policy, trainer->settings->seed);
+    adam_reset(&trainer->adam, policy->weight_count);
+    SweepResult best = {0};
+    double best_noise = log(LOUDEST_NOISE);
+    for (int i = 0; i < NOISES_TRIED; i++) {
+        SweepResult result;
+        double log_noise = log(LOUDEST_NOISE) - i * M_LN2;
+        policy_bound_noise(policy, log_noise, log_noise);
+        TRY(survey(trainer, NK_ACT_SAMPLED, 0, &result));
+        if (i > 0 && result.reward < best.reward + standard_error(&result, &best))
+            break;
+        best = result;
+        best_noise = log_noise;
+    }
+    watch_stage_reward(trainer, &best);
+    policy_bound_noise(policy, best_noise, best_noise);
+    TRY(survey(trainer, NK_ACT_SAMPLED, 0, &best));
+    policy_track_inputs(policy, best.moments, 1);
+    trainer->state.reward_sd = best.reward_sd;
+    trainer->state.log_noise_ceiling = log(LOUDEST_NOISE);
     return STATUS_OK;
 }
 
-static void measure(Trainer *trainer, const SweepPlan *plan, const SweepResult *result) {
+static void record(Trainer *trainer, const SweepPlan *plan, const SweepResult *result) {
     TrainerState *state = &trainer->state;
-    const Policy *policy = trainer->policy;
     state->reward_sd = state->reward_sd > 0 && result->reward_sd > 0
                            ? sqrt(state->reward_sd * result->reward_sd)
                            : fmax(state->reward_sd, result->reward_sd);
-    watch_stage_reward(trainer, result);
-
-    double log_noise = 0;
-    for (size_t i = policy_noise_offset(policy); i < policy->weight_count; i++)
-        log_noise += (double)policy->weights[i] / policy->form.action_size;
     int entry = state->iteration / TRAINER_MEASURE_EVERY;
     trainer->curve[CURVE_REWARD][entry] = result->reward;
     trainer->curve[CURVE_TEMPERING][entry] = plan->tempering;
-    trainer->curve[CURVE_NOISE][entry] = exp(log_noise);
+    trainer->curve[CURVE_NOISE][entry] = exp(policy_log_noise(trainer->policy).high);
+}
+
+/* The policy is used without its noise. If it does worse that way, it has come to explore by means
+ * of the noise, which is then taken from it little by little. */
+static Status wean(Trainer *trainer, const SweepResult *sampled, uint32_t round) {
+    SweepResult plain;
+    TRY(survey(trainer, NK_ACT_MEAN, round, &plain));
+    if (plain.reward < sampled->reward - 2 * standard_error(&plain, sampled))
+        trainer->state.log_noise_ceiling =
+            fmax(policy_log_noise(trainer->policy).high -
+                     fmin(5.0 * WEAN_EVERY / trainer->settings->iterations, M_LN2),
+                 log(QUIETEST_NOISE));
+    return STATUS_OK;
+}
+
+/* Limits the score's length to twice the usual, and returns the factor that does it. */
+static double clip(TrainerState *state, const double *score, size_t count) {
+    double squares = 0;
+    NK_LANES_SUM (i, (int)count, squares) {
+        squares += score[i] * score[i];
+    }
+    double norm = sqrt(squares);
+    if (!nestor_above_zero(norm))
+        return 0;
+    bool first = state->gradient_norm == 0;
+    double clipped = first ? norm : fmin(norm, 2 * state->gradient_norm);
+    state->gradient_norm += (first ? 1 : 0.05) * (clipped - state->gradient_norm);
+    return clipped / norm;
 }
 
 static void ascend(Trainer *trainer, const double *score) {
     TrainerState *state = &trainer->state;
     Policy *policy = trainer->policy;
-    double squares = 0;
-    NK_LANES_SUM(i, (int)policy->weight_count, squares) {
-        squares += score[i] * score[i];
-    }
-    double norm = sqrt(squares);
-    if (!nestor_above_zero(norm))
+    AdamStep step = {.number = state->iteration + 1,
+                     .gradient_scale = clip(state, score, policy->weight_count)};
+    if (step.gradient_scale == 0)
         return;
-    double clipped = state->gradient_norm > 0 ? fmin(norm, 2 * state->gradient_norm) : norm;
-    state->gradient_norm += (state->gradient_norm > 0 ? 0.05 : 1) * (clipped - state->gradient_norm);
-
-    int number = state->iteration + 1;
-    double schedule = fmin(1, (double)number / WARM_UP_ITERATIONS) * cosine_fall(trainer, 1, 0.05);
-    size_t noises = policy_noise_offset(policy);
-    AdamStep step = {number, schedule * trainer->settings->learning_rate, clipped / norm, 0, noises};
-    adam_ascend(&trainer->adam, step, score, policy->weights);
-    step = (AdamStep){number, schedule * knob("NR",0.01), clipped / norm, noises, policy->weight_count};
-    adam_ascend(&trainer->adam, step, score, policy->weights);
-    float ceiling = (float)cosine_fall(trainer, log(knob("CEIL0",1)), log(knob("CEIL1",1)));
-    for (size_t i = noises; i < policy->weight_count; i++)
-        policy->weights[i] = fminf(policy->weights[i], ceiling);
+    double schedule =
+        fmin(1, (double)step.number / WARM_UP_ITERATIONS) * cosine_fall(trainer, 1, 0.05);
+    /* A step that is large against the noise lands where no sweep has looked. */
+    double noise = exp(policy_log_noise(policy).low);
+    /* The noise is slow to move at first, while the policy finds its shape. */
+    double released = fmin(pow(progress(trainer) / 0.4, 2), 1);
+    double rate = schedule * trainer->settings->learning_rate;
+    const struct {
+        size_t end;
+        double rate;
+    } parts[] = /* the network, the plan and the noise */ {
+        {policy->network.weight_count, rate * sqrt(fmin(noise, 1))},
+        {policy_noise_offset(policy), 10 * rate * noise * sqrt(noise)},
+        {policy->weight_count, 4 * rate * released}};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        step.first = step.end;
+        step.end = parts[i].end;
+        step.rate = parts[i].rate;
+        adam_ascend(&trainer->adam, step, score, policy->weights);
+    }
+    policy_bound_noise(policy, log(QUIETEST_NOISE), state->log_noise_ceiling);
 }
 
 Status trainer_step(Trainer *trainer) {
@@ -121,17 +170,22 @@ Status trainer_step(Trainer *trainer) {
     if (state->iteration == 0)
         TRY(begin(trainer));
     bool measuring = state->iteration % TRAINER_MEASURE_EVERY == 0;
+    uint32_t round = (uint32_t)state->iteration + 1;
     SweepPlan plan = {NK_ACT_SAMPLED, tempering(trainer),
                       measuring ? 0 : trainer->settings->threshold,
                       (NkStageReward)state->stage_reward};
     SweepResult result;
-    TRY(sweeper_run(trainer->sweeper, plan, (uint32_t)state->iteration + 1, &result));
+    TRY(sweeper_run(trainer->sweeper, plan, round, &result));
     if (measuring)
-        measure(trainer, &plan, &result);
+        record(trainer, &plan, &result);
     ascend(trainer, result.score);
     /* The inputs' scales settle halfway, so that the weights can converge on them. */
     if (progress(trainer) < 0.5)
         policy_track_inputs(trainer->policy, result.moments, 0.02);
+    if (state->iteration > 0 && state->iteration % WEAN_EVERY == 0)
+        TRY(wean(trainer, &result, round));
+    if (measuring)
+        watch_stage_reward(trainer, &result);
     state->iteration++;
     return STATUS_OK;
 }

@@ -17,7 +17,8 @@ typedef struct {
     int iteration; /* how many are done */
     int stage_reward;
     double reward_sd, gradient_norm; /* running averages */
-    double information, realised;    /* running averages, to compare the stage reward with */
+    double log_noise_ceiling;
+    double information, realised; /* running averages, to compare the stage reward with */
 } TrainerState;
 
 typedef struct {

@@ -1,0 +1,54 @@
+# A thin front for CMake. `make` builds; `make test` and `make demo` first install what is missing.
+BUILD ?= build
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --no-print-directory
+
+NESTOR := $(abspath $(BUILD))/nestor
+BENCH := $(BUILD)/venv/bin/python -B bench
+MPIRUN := $(CURDIR)/scripts/launch-ranks
+
+.PHONY: all develop test demo lint format clean python-tools \
+        bench-quality bench-speed bench-network bench-scaling
+
+all:
+	@scripts/packages --list build
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target nestor
+
+develop:
+	@scripts/packages --install build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DNESTOR_DEVELOP=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS)
+
+test: develop
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+demo:
+	@scripts/packages --install build
+	@$(MAKE) all
+	@rm -rf $(BUILD)/demo
+	$(NESTOR) example pendulum $(BUILD)/demo
+	cd $(BUILD)/demo && $(MPIRUN) 2 $(NESTOR) train pendulum.yaml
+	cd $(BUILD)/demo && $(MPIRUN) 2 $(NESTOR) evaluate pendulum.yaml --policy pendulum.train.h5
+
+lint: develop
+	@scripts/packages --install lint python
+	@scripts/python-tools $(BUILD)/venv bench/requirements-lint.txt
+	scripts/lint $(BUILD)
+
+format:
+	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
+
+python-tools:
+	@scripts/packages --install python
+	@scripts/python-tools $(BUILD)/venv bench/requirements.txt
+
+bench-quality bench-speed bench-scaling: bench-%: all python-tools
+	$(BENCH)/$*.py --nestor $(NESTOR)
+
+bench-network: develop
+	$(BUILD)/bench/network_rate
+
+clean:
+	rm -rf $(BUILD)

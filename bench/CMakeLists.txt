@@ -1,0 +1,2 @@
+add_executable(network_rate network_rate.c)
+target_link_libraries(network_rate PRIVATE nestor_core)

@@ -1,0 +1,42 @@
+"""What the benchmarks share: running Nestor, and reading its summary."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PENDULUM = ROOT / "examples/pendulum/pendulum.yaml"
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--nestor", type=Path, default=ROOT / "build/nestor")
+    return parser
+
+
+def json_from(command: Sequence[str | Path]) -> Any:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    return json.loads(done.stdout)
+
+
+def on_ranks(count: int) -> list[str]:
+    return [str(ROOT / "scripts/launch-ranks"), str(count)]
+
+
+def run_nestor(
+    command: Sequence[str | Path], settings: Mapping[str, object], launcher: Sequence[str] = ()
+) -> Any:
+    """Returns the JSON summary, and throws the output file away."""
+    overrides = [f"--set={key}={value}" for key, value in settings.items()]
+    with tempfile.TemporaryDirectory() as folder:
+        return json_from([*launcher, *command, *overrides, "--json", "-o", Path(folder, "out.h5")])
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

@@ -1,0 +1,51 @@
+"""Training iterations per second on one core: Nestor against the same algorithm in jitted JAX.
+
+Both train the pendulum from scratch at Nestor's default sizes, pinned to the same core, in turn.
+Compilation is not timed. JAX gets the best of its chunk sizes and generators.
+"""
+
+import os
+import sys
+from statistics import median
+
+from common import PENDULUM, ROOT, argument_parser, json_from, run_nestor, verdict
+
+BAR = 4
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--iterations", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=7)
+    given = parser.parse_args()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    peer = [sys.executable, str(ROOT / "bench/jax_pendulum.py"), f"--iterations={given.iterations}"]
+
+    variants = [
+        [f"--chunk={chunk}", f"--generator={generator}"]
+        for chunk in (4, 8, 16)
+        for generator in ("threefry2x32", "rbg")
+    ]
+    peer += max(variants, key=lambda extra: json_from(peer + extra)["iterations_per_second"])
+    print("JAX runs with", *peer[3:])
+
+    settings = {"train.iterations": given.iterations, "evaluate.episodes": 1024}
+    ours, theirs = [], []
+    for _ in range(given.rounds):
+        ours.append(run_nestor([given.nestor, "train", PENDULUM, "--threads=1"], settings))
+        theirs.append(json_from(peer))
+    rates = [[run["iterations_per_second"] for run in runs] for runs in (ours, theirs)]
+    ratios = [mine / other for mine, other in zip(*rates, strict=True)]
+    print(f"Nestor      {median(rates[0]):6.1f} iterations/s, last reward {ours[0]['reward']:.2f}")
+    print(
+        f"JAX {theirs[0]['jax']:7} {median(rates[1]):6.1f} iterations/s,"
+        f" last reward {theirs[0]['reward']:.2f}"
+    )
+    print(
+        f"ratio {median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f}),"
+        f" bar {BAR} {verdict(median(ratios) >= BAR)}"
+    )
+
+
+if __name__ == "__main__":
+    main()

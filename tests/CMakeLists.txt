@@ -1,0 +1,45 @@
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c drift/*.c)
+add_executable(unit_tests ${unit_sources})
+target_include_directories(unit_tests PRIVATE unit ../examples)
+target_compile_definitions(unit_tests PRIVATE TEST_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
+target_link_libraries(unit_tests PRIVATE nestor_core PkgConfig::CRITERION)
+
+set(environment NESTOR=$<TARGET_FILE:nestor> NESTOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
+if(NESTOR_SANITIZE)
+  # Open MPI is built without frame pointers, so only the slow unwinder can tell its leaks from ours.
+  list(APPEND environment NESTOR_SANITIZED=1 NESTOR_CC=${CMAKE_CURRENT_SOURCE_DIR}/sanitizing-cc
+       ASAN_OPTIONS=exitcode=99:fast_unwind_on_malloc=0 UBSAN_OPTIONS=exitcode=99
+       LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi-leaks.txt)
+endif()
+
+# Criterion exits with 0 after a leak, so a sanitizer's report is looked for in the output.
+function(nestor_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900
+                       SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error:")
+endfunction()
+
+foreach(source IN LISTS unit_sources)
+  file(STRINGS ${source} lines REGEX "^Test\\(")
+  list(TRANSFORM lines REPLACE "^Test\\(([a-z_]+),.*" "\\1")
+  list(APPEND suites ${lines})
+endforeach()
+list(REMOVE_DUPLICATES suites)
+foreach(suite IN LISTS suites)
+  nestor_test(unit.${suite} unit_tests --jobs 1 --filter "${suite}/*")
+endforeach()
+
+# Each function named test_* in a script is a test.
+file(GLOB scripts CONFIGURE_DEPENDS cli/*_test.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts} ${unit_sources})
+foreach(script IN LISTS scripts)
+  get_filename_component(topic ${script} NAME_WE)
+  string(REPLACE "_test" "" topic ${topic})
+  file(STRINGS ${script} cases REGEX "^test_[a-z0-9_]+\\(\\)")
+  list(TRANSFORM cases REPLACE "^test_([a-z0-9_]+).*" "\\1")
+  foreach(case IN LISTS cases)
+    nestor_test(${topic}.${case} ${CMAKE_CURRENT_SOURCE_DIR}/cli/run ${script} test_${case})
+  endforeach()
+endforeach()

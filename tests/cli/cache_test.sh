@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# The model cache, watched through a compiler that counts its calls.
+
+use_own_cache() {
+    printf '#!/bin/sh\necho >>"%s/calls"\nexec %s "$@"\n' "$PWD" "${NESTOR_CC:-gcc}" >counting-cc
+    chmod +x counting-cc
+    : >calls
+    export NESTOR_CC=$PWD/counting-cc NESTOR_CACHE=$PWD/cache
+}
+
+calls_are() {
+    [[ $(wc -l <calls) == "$1" ]] || die "the compiler ran $(wc -l <calls) times, not $1"
+}
+
+# The name would break a shell command, a make rule or a C string that took it as anything but text.
+# shellcheck disable=SC2016
+test_an_edited_header_is_noticed_and_odd_names_stay_text() {
+    use_own_cache
+    local odd='a b "c" $(touch hit) `touch hit` #d'
+    mkdir "$odd"
+    echo '#define HEIGHT 7' >"$odd/my \$constants.h"
+    printf '#include <nestor/model.h>\n#include "my $constants.h"\nSTATE(a);\nINITIAL { x->a = HEIGHT; }\n' >"$odd/m.c"
+    echo '{model: m.c, time: {horizon: 1}}' >"$odd/m.yaml"
+    nestor simulate "$odd/m.yaml" -o "$odd/out.csv" --json >first.json
+    [[ $(jq -r .output first.json) == "$odd/out.csv" && $(tail -1 "$odd/out.csv") == 1,1,7 ]]
+    mv "$odd" moved
+    RANKS=3 nestor simulate moved/m.yaml --set time.horizon=2
+    calls_are 2
+    echo '#define HEIGHT 8' >'moved/my $constants.h'
+    nestor simulate moved/m.yaml --force
+    calls_are 4
+    [[ $(tail -1 m.simulate.csv) == 1,1,8 && ! -e hit && $(stat -c %a cache) == 700 ]]
+}
+
+test_damaged_entries_and_unsafe_folders_are_not_trusted() {
+    use_own_cache
+    nestor simulate outbreak.yaml -o first.csv
+    for entry in cache/*; do
+        printf 'junk' | dd of="$entry" bs=1 seek=5000 conv=notrunc status=none
+    done
+    nestor simulate outbreak.yaml -o second.csv
+    calls_are 4
+    chmod 777 cache
+    nestor simulate outbreak.yaml -o third.csv
+    calls_are 6
+    cmp first.csv second.csv
+    cmp first.csv third.csv
+}
+
+test_processes_may_share_an_empty_cache() {
+    use_own_cache
+    local jobs=()
+    for i in 1 2 3 4; do
+        nestor simulate outbreak.yaml -o $i.csv &
+        jobs+=($!)
+    done
+    for i in 1 2 3 4; do
+        wait "${jobs[i - 1]}"
+    done
+    [[ $(cat ?.csv | sort -u | wc -l) == $(wc -l <1.csv) && $(find cache -type f | wc -l) == 2 ]]
+}
+
+test_a_filled_cache_needs_no_compiler() {
+    use_own_cache
+    refuses_quietly() { ! nestor "$@" 2>/dev/null; }
+    nestor check line.yaml --target x86-64
+    [[ $(find cache -type f | wc -l) == 3 ]]
+    refuses_quietly check line.yaml --target no-such-cpu
+    rm counting-cc
+    nestor train line.yaml "${TINY[@]}" --set 'priors.slope=normal(3, 2)'
+    ends_with 1 'cannot run the compiler' train counts.yaml
+}

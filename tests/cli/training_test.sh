@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Short runs learn. The quality of full ones is measured in bench/.
+
+# The best design puts half of the points at each end: 1/2 log((1 + 8 / 0.01)^2).
+test_policy_and_static_baseline_find_the_optimal_design() {
+    local run=(line.yaml --json --set parameters.noise=0.1 --set train.iterations=120
+        --set train.trajectories=128 --set evaluate.episodes=512 --set evaluate.contrasts=0)
+    nestor train "${run[@]}" >train.json
+    nestor evaluate "${run[@]}" --policy line.train.h5 >evaluate.json
+    holds evaluate.json '[.policy, .baselines.static | near(801 | log; 0.03)] | all'
+    holds evaluate.json '.baselines.random.mean < .policy.mean - 0.5 and .policy.spce == null'
+    holds train.json ".policy.mean == $(jq .policy.mean evaluate.json) and .stage_reward == \"gaussian\""
+}
+
+# Four fixed questions give at most log 5 = 1.61 nats; halving gives nearly 4 log 2 = 2.77.
+test_policy_adapts_to_yes_or_no_outcomes() {
+    skip_if_sanitized
+    nestor train threshold.yaml --json --set evaluate.episodes=1024 >train.json
+    holds train.json '.policy.mean > 2.2 and .policy.upper < 2.78 and .stage_reward == "averaged"'
+}
+
+test_a_loose_gaussian_reward_is_dropped() {
+    cat >cliff.c <<'END'
+#include <nestor/model.h>
+PARAMS(edge);
+ACTION(probe);
+OBSERVATION(depth);
+OBSERVE { sample(y->depth, normal(u->probe > p->edge ? 100 : 0, 1)); }
+END
+    echo '{model: cliff.c, priors: {edge: "uniform(0, 1)"}, actions: {probe: [0, 1]}, time: {horizon: 3}}' >cliff.yaml
+    nestor train cliff.yaml --json "${TINY[@]}" >train.json
+    holds train.json '.stage_reward == "averaged"'
+}
+
+test_slew_penalty_smooths_the_actions() {
+    local run=(line.yaml --set train.iterations=80 --set train.trajectories=64 --set parameters.noise=0.1
+        --set evaluate.episodes=32 --set train.policy.kind=static --force)
+    for penalty in 0 20; do
+        nestor train "${run[@]}" --set train.slew_penalty=$penalty
+        nestor simulate line.yaml --policy line.train.h5 -o $penalty.csv
+        awk -F, 'NR > 1 { sum += ($4 - last)^2; last = $4 } END { print sum }' $penalty.csv >$penalty.json
+    done
+    holds 0.json '. > 4'
+    holds 20.json '. < 0.5'
+}
+
+test_every_example_trains_and_vectorises() {
+    nestor example --json >examples.json
+    holds examples.json '.examples | length == 5'
+    for name in $(jq -r '.examples | keys[]' examples.json); do
+        nestor example "$name" "copy/$name"
+        nestor check "copy/$name/$name.yaml" --json >check.json
+        holds check.json '.methods.train.admitted and .gaussian and (.vectorised or env.NESTOR_SANITIZED)'
+        nestor train "copy/$name/$name.yaml" --json "${TINY[@]}" --set train.iterations=2 >train.json
+        holds train.json '.iterations == 2 and .policy.mean > 0 and .policy.stderr > 0'
+    done
+}

@@ -1,0 +1,19 @@
+/* The model with which the linters see the kernels. */
+#include <nestor/model.h>
+
+PARAMS(gain[2], leak);
+STATE(level, count);
+ACTION(push);
+
+INITIAL {
+    sample(x->level, normal(p->gain[1], 1));
+}
+
+TRANSITION {
+    sample(next->level, normal(p->leak * x->level + dt * p->gain[0] * u->push, 1));
+    sample(next->count, poisson(fmax(x->level, 0)));
+}
+
+REWARD {
+    return -x->level * x->level;
+}

@@ -1,0 +1,31 @@
+#include "comm/comm.h"
+#include "comm/exact_sum.h"
+#include "support.h"
+
+TestSuite(exact_sum, .init = comm_start, .fini = comm_finish);
+
+Test(exact_sum, ignores_order_and_keeps_precision) {
+    enum { ROWS = 37, COLUMNS = 5 };
+    static const double size[COLUMNS] = {1, 1e-200, 1e200, 0, 1};
+    Arena arena = {0};
+    Memory memory = {.arena = &arena};
+    ExactSum forward = exact_sum_create(&memory, ROWS, ROWS, COLUMNS);
+    ExactSum backward = exact_sum_create(&memory, ROWS, ROWS, COLUMNS);
+    NestorStream stream = {.key0 = 10};
+    long double exact[COLUMNS] = {0};
+    for (int row = 0; row < ROWS; row++) {
+        for (int i = 0; i < COLUMNS; i++) {
+            double term = row == 3 && i == 4 ? INFINITY : size[i] * nestor_random_normal(&stream);
+            forward.term[row * COLUMNS + i] = backward.term[(ROWS - 1 - row) * COLUMNS + i] = term;
+            exact[i] += term;
+        }
+    }
+    exact_sum_reduce(&forward);
+    exact_sum_reduce(&backward);
+    for (int i = 0; i < 4; i++) {
+        cr_expect_eq(forward.sum[i], backward.sum[i]);
+        EXPECT_NEAR(forward.sum[i], (double)exact[i], 3e-15 * size[i]);
+    }
+    cr_expect(isnan(forward.sum[4]));
+    arena_release(&arena);
+}

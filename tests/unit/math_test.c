@@ -1,0 +1,79 @@
+#include "kernel/network.h"
+#include "support.h"
+
+#include <Random123/philox.h>
+
+Test(math, weight_exponential_matches_libm) {
+    for (int i = -6990; i < 7090; i++) {
+        double x = 0.1000001 * i;
+        EXPECT_NEAR(nestor_exp_weight(x) / exp(x), 1, 1e-15);
+    }
+    for (int i = -840; i < 880; i++) {
+        float x = 0.1000001F * (float)i;
+        EXPECT_NEAR(nestor_exp_weight_float(x) / exp((double)x), 1, 3e-7);
+    }
+    cr_expect_eq(nestor_exp_weight_float(-INFINITY), 0);
+    cr_expect_eq(nestor_exp_weight(-INFINITY), 0);
+    cr_expect_eq(nestor_exp_weight(-1e300), 0);
+    cr_expect(isnan(nestor_exp_weight(NAN)));
+}
+
+Test(math, log_gamma_matches_libm) {
+    for (int i = -300; i < 600; i++) {
+        double x = exp(0.05 * i);
+        EXPECT_NEAR(nestor_log_gamma(x), lgamma(x), 5e-14 * (1 + fabs(lgamma(x))));
+    }
+}
+
+Test(math, normal_tail_matches_long_double) {
+    for (int i = -100; i < 1000; i++) {
+        double z = 0.1 * i;
+        EXPECT_NEAR(nestor_log_normal_tail(z), (double)logl(0.5L * erfcl(z / sqrtl(2))), 1e-11);
+    }
+}
+
+Test(math, network_tanh_is_close_and_bounded) {
+    for (int i = -2000; i <= 2000; i++) {
+        float x = 0.01F * (float)i;
+        EXPECT_NEAR(nk_tanh(x), tanhf(x), 1e-5);
+        cr_expect_leq(fabsf(nk_tanh(x)), 1);
+    }
+    cr_expect_eq(nk_tanh(-1e30F), -1);
+}
+
+Test(random, philox_matches_random123) {
+    philox4x32_ctr_t counter = {{0, 0, 0, 0}};
+    philox4x32_key_t key = {{0, 0}};
+    for (int i = 0; i < 1000; i++) {
+        NestorRandomBlock ours = nestor_philox(
+            (NestorRandomBlock){counter.v[0], counter.v[1], counter.v[2], counter.v[3]}, key.v[0],
+            key.v[1]);
+        counter = philox4x32(counter, key);
+        cr_assert(ours.w0 == counter.v[0] && ours.w1 == counter.v[1] && ours.w2 == counter.v[2] &&
+                  ours.w3 == counter.v[3]);
+        key = (philox4x32_key_t){{counter.v[1] + 1, counter.v[2]}};
+    }
+}
+
+Test(random, uniforms_avoid_both_ends) {
+    cr_expect(nestor_unit(0, 0) > 0 && nestor_unit(UINT32_MAX, UINT32_MAX) < 1);
+    cr_expect(nestor_short_unit(0x80000000U) > 0 && nestor_short_unit(0x7FFFFFFFU) < 1);
+}
+
+Test(random, bulk_normals_are_normal_and_independent) {
+    enum { COUNT = 1 << 17, CELLS = 50 };
+    static double values[COUNT];
+    NestorStream stream = {.key0 = 1};
+    nk_fill_uniform(&stream, values, COUNT);
+    nk_uniform_to_normal(values, COUNT);
+    double observed[CELLS] = {0};
+    double expected[CELLS];
+    Average product = {0};
+    for (int i = 0; i < COUNT; i++)
+        observed[(int)(CELLS * 0.5 * erfc(values[i] * M_SQRT1_2))]++;
+    for (int i = 0; i < COUNT / 2; i++)
+        average_add(&product, fabs(values[i]) * fabs(values[i + COUNT / 2]));
+    nk_fill(expected, (double)COUNT / CELLS, CELLS);
+    cr_expect(counts_fit(observed, expected, CELLS));
+    EXPECT_MEAN(product, 2 / M_PI, 0);
+}

@@ -1,0 +1,155 @@
+#include "cpu/cpu.h"
+#include "policy/adam.h"
+#include "policy/network.h"
+#include "support.h"
+
+#include <string.h>
+
+/* With 100 rows the backward pass takes 3 steps at a time, so 7 steps need uneven spans. */
+enum { ROWS = 100, STEPS = 7, INPUTS = 5, OUTPUTS = 2 };
+
+typedef struct {
+    Network network;
+    float input[STEPS][ROWS][INPUTS];
+    float slope[STEPS][ROWS][OUTPUTS]; /* the loss is the sum of slope x output */
+    int ancestor[STEPS][ROWS];
+} Case;
+
+static double sum_into(const double *weights, const double *values, int count, int sums, int unit) {
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += values[i] * weights[i * sums + unit];
+    return total;
+}
+
+enum { WIDEST = 16 };
+
+/* The layers again, in double and with libm. `state` is in and out for a GRU. */
+static void reference_layer(const Layer *layer, const double *weights, double *values, double *state) {
+    double given[3 * WIDEST] = {0};
+    double recalled[3 * WIDEST] = {0};
+    int width = layer->width;
+    for (int i = 0; i < layer->sums; i++) {
+        given[i] = weights[layer->bias + i] +
+                   sum_into(weights + layer->from_input, values, layer->inputs, layer->sums, i);
+        if (layer->kind == LAYER_GRU)
+            recalled[i] = sum_into(weights + layer->from_state, state, width, layer->sums, i);
+    }
+    for (int i = 0; i < width; i++) {
+        values[i] = layer->kind == LAYER_RECTIFIED ? fmax(given[i], 0) : given[i];
+        if (layer->kind == LAYER_GRU) {
+            double reset = 1 / (1 + exp(-given[i] - recalled[i]));
+            double update = 1 / (1 + exp(-given[width + i] - recalled[width + i]));
+            double candidate = tanh(given[2 * width + i] + reset * recalled[2 * width + i]);
+            values[i] = state[i] = (1 - update) * candidate + update * state[i];
+        }
+    }
+}
+
+static double reference_loss(const Case *test, const double *weights) {
+    static double state[ROWS][NETWORK_MOST_LAYERS][WIDEST];
+    memset(state, 0, sizeof state);
+    double loss = 0;
+    for (int step = 0; step < STEPS; step++) {
+        for (int row = 0; row < ROWS; row++)
+            memmove(state[row], state[test->ancestor[step][row]], sizeof state[row]);
+        for (int row = 0; row < ROWS; row++) {
+            double values[WIDEST] = {0};
+            for (int i = 0; i < INPUTS; i++)
+                values[i] = test->input[step][row][i];
+            for (int i = 0; i < test->network.layer_count; i++)
+                reference_layer(&test->network.layer[i], weights, values, state[row][i]);
+            for (int i = 0; i < OUTPUTS; i++)
+                loss += test->slope[step][row][i] * values[i];
+        }
+    }
+    return loss;
+}
+
+static void fill_case(Case *test, NestorStream *stream) {
+    for (int step = 0; step < STEPS; step++) {
+        for (int row = 0; row < ROWS; row++) {
+            for (int i = 0; i < INPUTS; i++)
+                test->input[step][row][i] = (float)nestor_random_normal(stream);
+            for (int i = 0; i < OUTPUTS; i++)
+                test->slope[step][row][i] = (float)nestor_random_normal(stream);
+            /* Rows of one parity survive, and the others copy them. */
+            int survivor = 2 * (int)(nestor_random_unit(stream) * ROWS / 2) + step % 2;
+            test->ancestor[step][row] = row % 2 == step % 2 ? row : survivor;
+        }
+    }
+}
+
+static double run_network(Memory *memory, Case *test, const float *weights, float *gradient) {
+    NetworkPass pass = network_pass_create(memory, &test->network, weights, ROWS, STEPS);
+    double loss = 0;
+    network_start(&pass, ROWS);
+    for (int step = 0; step < STEPS; step++) {
+        for (int i = 0; i < test->network.layer_count; i++)
+            if (test->network.layer[i].kind == LAYER_GRU)
+                launch_inherit(memory->backend,
+                               &(NkInheritArgs){ROWS, test->ancestor[step], pass.layer[i].state,
+                                                test->network.layer[i].width * sizeof(float)});
+        memcpy(network_input(&pass, step), test->input[step], sizeof test->input[step]);
+        const float *output = network_forward(&pass, step);
+        for (int i = 0; i < ROWS * OUTPUTS; i++)
+            loss += (double)test->slope[step][i / OUTPUTS][i % OUTPUTS] * output[i];
+    }
+    network_backward(&pass, (float *)test->slope, (const int *)test->ancestor, gradient);
+    return loss;
+}
+
+static void check_gradient(NetworkShape shape) {
+    Arena arena = {0};
+    Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
+    NestorStream stream = {.key0 = 5};
+    Case *test = ARENA_NEW(&arena, Case, 1);
+    test->network = network_layout(&shape, INPUTS, OUTPUTS);
+    fill_case(test, &stream);
+    size_t count = test->network.weight_count;
+    float *weights = ARENA_NEW(&arena, float, count);
+    float *gradient = ARENA_NEW(&arena, float, count);
+    double *precise = ARENA_NEW(&arena, double, count);
+    for (size_t i = 0; i < count; i++)
+        precise[i] = weights[i] = (float)(0.4 * nestor_random_normal(&stream));
+
+    EXPECT_NEAR(run_network(&memory, test, weights, gradient), reference_loss(test, precise), 1e-3);
+    double base = reference_loss(test, precise);
+    for (size_t i = 0; i < count; i++) {
+        precise[i] += 1e-7;
+        double difference = (reference_loss(test, precise) - base) / 1e-7;
+        precise[i] = weights[i];
+        EXPECT_NEAR(gradient[i], difference, 1e-3 + 1e-4 * fabs(difference));
+    }
+    arena_release(&arena);
+}
+
+Test(network, gradient_through_resampling_matches_finite_differences) {
+    check_gradient((NetworkShape){{1, {6}}, {1, {9}}, {1, {4}}});
+}
+
+Test(network, stacked_recurrent_layers_match_finite_differences) {
+    check_gradient((NetworkShape){{0}, {2, {5, 3}}, {0}});
+}
+
+Test(network, dense_layers_alone_match_finite_differences) {
+    check_gradient((NetworkShape){{2, {7, 5}}, {0}, {1, {3}}});
+}
+
+Test(adam, first_step_is_the_rate_and_a_quadratic_is_solved) {
+    Arena arena = {0};
+    Adam adam = adam_create(&(Memory){.arena = &arena}, 2);
+    float weights[2] = {0, 0};
+    for (int number = 1; number <= 500; number++) {
+        double gradient[2] = {1000 * (1 - weights[0]), 0.001 * (-2 - weights[1])};
+        adam_ascend(&adam, (AdamStep){number, 0.05 * (1 - (number - 1) / 500.0), 1, 0, 2}, gradient,
+                    weights);
+        if (number == 1) {
+            EXPECT_NEAR(weights[0], 0.05, 1e-6);
+            EXPECT_NEAR(weights[1], -0.05, 1e-6);
+        }
+    }
+    EXPECT_NEAR(weights[0], 1, 1e-3);
+    EXPECT_NEAR(weights[1], -2, 1e-3);
+    arena_release(&arena);
+}
