@@ -6,8 +6,8 @@ centred score and Adam. The whole iteration is one compiled function.
 
 Two things keep it fair. Under vmap, a branch runs for every trajectory, so the clouds that need a
 move are gathered into chunks and only those are moved. And the gradient comes from one vjp through
-the sweep, so the network is not run forward twice. It also skips work that Nestor's timings include:
-pilot sweeps, the sweep without noise every 20 iterations, audits and checkpoints.
+the sweep, so the network is not run forward twice. Unlike Nestor, it is not timed for pilot
+sweeps, audits or checkpoints.
 """
 
 import argparse
@@ -242,6 +242,7 @@ class Plan(NamedTuple):
     threshold: Array
     centre: Array
     scale: Array
+    loudness: Array  # 1 to sample the actions, or 0 to take their means
 
 
 def resample_islands(key: Array, log_weight: Array, threshold: Array) -> tuple[Array, Array]:
@@ -295,7 +296,7 @@ def experiment(
 def sweep(weights: Weights, key: Array, plan: Plan, sizes: Sizes) -> tuple[Array, dict[str, Array]]:
     """Returns the policy's means, [horizon, rows], and what the trainer needs besides."""
     rows, count = sizes.trajectories, sizes.particles
-    noise = lax.stop_gradient(jnp.exp(weights["log_noise"]))
+    noise = lax.stop_gradient(jnp.exp(weights["log_noise"])) * plan.loudness
 
     def advance(
         carry: tuple[Trajectories, Array], step: Array
@@ -311,9 +312,8 @@ def sweep(weights: Weights, key: Array, plan: Plan, sizes: Sizes) -> tuple[Array
         weight = jax.nn.softmax(log_weight.reshape(-1, ISLAND)).ravel()
 
         raw = jnp.column_stack([others.state, others.change, others.level, jnp.full(rows, step)])
-        inputs = (raw - plan.centre) / plan.scale
-        clipped = jnp.clip(inputs, -8, 8).astype(jnp.float32)
-        mean, memory = network(weights, clipped, own.memory[ancestor])
+        inputs = jnp.arcsinh(((raw - plan.centre) / plan.scale).astype(jnp.float32))
+        mean, memory = network(weights, inputs, own.memory[ancestor])
         mean += weights["plan"][step]
         level, mean_score, noise_score = sample_level(action_key, lax.stop_gradient(mean), noise)
         others, reward = experiment(outcome_key, others, level, step, sizes.chunk)
@@ -359,7 +359,7 @@ def iterate(old: Trainer, key: Array, number: int, sizes: Sizes) -> Trainer:
     fall = 0.5 * (1 + jnp.cos(jnp.pi * number / sizes.iterations))
     measuring = number % 10 == 0
     tempering = jnp.where(number > 0, (0.1 + 0.2 * fall) / old.reward_sd, 0)
-    plan = Plan(tempering, jnp.where(measuring, 0, 0.5), old.centre, old.scale)
+    plan = Plan(tempering, jnp.where(measuring, 0, 0.5), old.centre, old.scale, jnp.float32(1))
     _, pull_back, records = jax.vjp(
         lambda weights: sweep(weights, random.fold_in(key, number), plan, sizes),
         old.weights,
@@ -394,12 +394,19 @@ def iterate(old: Trainer, key: Array, number: int, sizes: Sizes) -> Trainer:
         weights,
         mean,
         square,
-        old.centre + pace * shift * old.scale,
-        old.scale * jnp.sqrt(1 - pace + pace * variance),
+        old.centre + pace * jnp.sinh(shift) * old.scale,
+        old.scale * (jnp.cosh(shift) * jnp.sinh(jnp.sqrt(variance))) ** pace,
         jnp.where(measuring, records["total"].mean(), old.reward),
         jnp.where(number == 0, sd, jnp.where(measuring, jnp.sqrt(sd * old.reward_sd), old.reward_sd)),
         old.gradient_norm + jnp.where(number > 1, 0.05, 1) * (clipped - old.gradient_norm),
     )
+
+
+@partial(jax.jit, static_argnames="sizes")
+def reward_without_noise(trainer: Trainer, key: Array, sizes: Sizes) -> Array:
+    """Nestor looks at this every 20 iterations. On this task it never has to act on it."""
+    plan = Plan(jnp.zeros(()), jnp.zeros(()), trainer.centre, trainer.scale, jnp.float32(0))
+    return sweep(trainer.weights, key, plan, sizes)[1]["total"].mean()
 
 
 def main() -> None:
@@ -418,9 +425,12 @@ def main() -> None:
     scalars = [jnp.ones((), jnp.float64) for _ in range(3)]
     trainer = Trainer(weights, moments[0], moments[1], jnp.zeros(INPUTS), jnp.ones(INPUTS), *scalars)
     trainer = jax.block_until_ready(iterate(trainer, key, 0, sizes))  # compiles; not timed
+    reward_without_noise(trainer, key, sizes).block_until_ready()
     started = time.perf_counter()
     for number in range(1, sizes.iterations + 1):
         trainer = iterate(trainer, key, number, sizes)
+        if number > 1 and number % 20 == 1:
+            reward_without_noise(trainer, random.fold_in(key, number), sizes).block_until_ready()
     reward = float(trainer.reward)
     rate = sizes.iterations / (time.perf_counter() - started)
     print(json.dumps({"iterations_per_second": rate, "reward": reward, "jax": jax.__version__}))

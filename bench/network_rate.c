@@ -1,5 +1,5 @@
-/* The default network's forward and backward pass over one island, against a large sgemm on the same
- * core. Only the matrix products' operations are counted, but all of the pass is timed. */
+/* The default network's forward and backward pass over one island, against a large sgemm on the
+ * same core. Only the matrix products' operations are counted, but all of the pass is timed. */
 #include "cpu/cpu.h"
 #include "driver/progress.h"
 #include "driver/settings.h"
@@ -58,8 +58,13 @@ int main(void) {
     for (int i = 0; i < STEPS * ROWS; i++)
         ancestor[i] = i % ROWS;
     size_t area = (size_t)LARGE * LARGE;
-    Product large = {LARGE, LARGE, LARGE, {random_array(&arena, area), false},
-                     {random_array(&arena, area + 1), false}, ARENA_NEW(&arena, float, area), true};
+    Product large = {LARGE,
+                     LARGE,
+                     LARGE,
+                     {random_array(&arena, area), false},
+                     {random_array(&arena, area + 1), false},
+                     ARENA_NEW(&arena, float, area),
+                     true};
 
     double network_rate[ROUNDS];
     double large_rate[ROUNDS];
@@ -74,7 +79,8 @@ int main(void) {
                 network_forward(&pass, step);
             network_backward(&pass, slope, ancestor, gradient);
         }
-        network_rate[round] = 1e-9 * PASSES * operations_per_pass(&network) / (clock_seconds() - middle);
+        network_rate[round] =
+            1e-9 * PASSES * operations_per_pass(&network) / (clock_seconds() - middle);
         large_rate[round] = 2e-9 * LARGE * LARGE * LARGE / (middle - started);
         ratio[round] = network_rate[round] / large_rate[round];
     }

@@ -15,21 +15,24 @@ BAR = 4
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--iterations", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--iterations", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    # The fastest that were found for one core.
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type=dot"
+    )
     peer = [sys.executable, str(ROOT / "bench/jax_pendulum.py"), f"--iterations={given.iterations}"]
 
-    variants = [
-        [f"--chunk={chunk}", f"--generator={generator}"]
-        for chunk in (4, 8, 16)
-        for generator in ("threefry2x32", "rbg")
-    ]
-    peer += max(variants, key=lambda extra: json_from(peer + extra)["iterations_per_second"])
+    variants = [["--chunk=4"], ["--chunk=8"], ["--chunk=16"], ["--chunk=8", "--generator=rbg"]]
+    peer += max(
+        variants,
+        key=lambda extra: json_from([*peer, *extra, "--iterations=40"])["iterations_per_second"],
+    )
     print("JAX runs with", *peer[3:])
 
-    settings = {"train.iterations": given.iterations, "evaluate.episodes": 1024}
+    settings = {"train.iterations": given.iterations, "evaluate.episodes": 32}
     ours, theirs = [], []
     for _ in range(given.rounds):
         ours.append(run_nestor([given.nestor, "train", PENDULUM, "--threads=1"], settings))

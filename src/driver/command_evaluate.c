@@ -2,7 +2,7 @@
 #include "driver/design_job.h"
 #include "driver/output.h"
 #include "driver/policy_file.h"
-#include "driver/progress.h"
+#include "driver/training_run.h"
 
 /* The policy, or a baseline. */
 typedef struct {
@@ -30,18 +30,12 @@ static double bytes_needed(const DesignJob *design, const Policy *policy) {
     return fmax(bytes, design_auditing_bytes(design));
 }
 
-static Status train_sequence(const DesignJob *design, const Policy **policy) {
+static Status train_sequence(const DesignJob *design, const char *output, const Policy **policy) {
     Memory memory = {.arena = design->job->arena, .backend = design->job->backend};
     Trainer *trainer = design_trainer(design, &memory, POLICY_STATIC);
-    Progress progress = progress_start("training the static baseline", 0);
-    int iterations = trainer->settings->iterations;
-    Status status = STATUS_OK;
-    while (trainer->state.iteration < iterations && (status = trainer_step(trainer)) == STATUS_OK)
-        progress_update(&progress, trainer->state.iteration, iterations, "reward",
-                        trainer_latest_reward(trainer));
-    progress_finish(&progress);
+    TrainingRun run;
     *policy = trainer->policy;
-    return status;
+    return training_run(design->job, trainer, output, "training the static baseline", &run);
 }
 
 static Status measure(const DesignJob *design, Chooser chooser, Entry entry, Entries *entries) {
@@ -52,7 +46,8 @@ static Status measure(const DesignJob *design, Chooser chooser, Entry entry, Ent
     return STATUS_OK;
 }
 
-static Status measure_all(const DesignJob *design, const Policy *policy, Entries *entries) {
+static Status measure_all(const DesignJob *design, const Policy *policy, const Policy *sequence,
+                          Entries *entries) {
     static const NkActing acting[] = {NK_ACT_RANDOM, NK_ACT_PRBS, NK_ACT_MEAN};
     Arena *arena = design->job->arena;
     if (policy)
@@ -62,8 +57,7 @@ static Status measure_all(const DesignJob *design, const Policy *policy, Entries
         if (!wants(design->job, baseline))
             continue;
         const char *name = baseline_names[baseline];
-        Chooser chooser = {acting[baseline], NULL};
-        TRY(baseline == BASELINE_STATIC ? train_sequence(design, &chooser.policy) : STATUS_OK);
+        Chooser chooser = {acting[baseline], baseline == BASELINE_STATIC ? sequence : NULL};
         TRY(measure(design, chooser,
                     (Entry){.name = name,
                             .key = arena_print(arena, "baselines.%s", name),
@@ -141,9 +135,13 @@ Status command_evaluate(Arena *arena, const Options *options) {
     TRY(output_claim(&job, "h5", &path));
     TRY(design_prepare(&design));
 
+    const Policy *sequence = NULL;
+    TRY(wants(&job, BASELINE_STATIC) ? train_sequence(&design, path, &sequence) : STATUS_OK);
     Entries entries = {0};
-    TRY(measure_all(&design, policy, &entries));
+    TRY(measure_all(&design, policy, sequence, &entries));
     TRY(write_result(&job, path, &entries));
+    if (sequence)
+        training_forget(&job, path);
 
     Summary summary = summary_start(arena);
     design_summary_heading(&summary, &job);

@@ -28,7 +28,11 @@ Status design_open(Job *job, DesignJob *design) {
 Status design_prepare(DesignJob *design) {
     Job *job = design->job;
     TRY(job_compile(job));
-    TRY(audit_design(job->backend, &job->problem, job->settings.seed, &design->gaussian));
+    int traits = 0;
+    TRY(audit_design(job->backend, &job->problem, job->settings.seed, &traits));
+    design->gaussian = !(traits & NK_NOT_GAUSSIAN);
+    if (!(traits & NK_INFORMATIVE))
+        progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
     if (job->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !design->gaussian)
         return BAD_INPUT(job_place(job, "train.stage_reward"),
                          "the gaussian stage reward needs normal noise whose sd does not depend on "

@@ -1,5 +1,6 @@
 #include "driver/yaml.h"
 
+#include <iconv.h>
 #include <libfyaml.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,7 +84,24 @@ static Status report_syntax(const Reader *reader, struct fy_diag *diagnostics) {
                      error->msg);
 }
 
+/* libfyaml takes a byte that is not UTF-8 for the end of the file, and says nothing. */
+static Status check_encoding(Arena *arena, Bytes text, Place place) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    char *from = (char *)text.data;
+    char *to = ARENA_NEW(arena, char, text.size);
+    size_t unread = text.size;
+    size_t room = text.size;
+    iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+    if (unread == 0)
+        return STATUS_OK;
+    for (const char *at = text.data; at < from && place.line; at++)
+        place.line += *at == '\n';
+    return BAD_INPUT(place, "a character here is in another encoding; save it as UTF-8");
+}
+
 Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
+    TRY(check_encoding(arena, text, origin));
     struct fy_diag_cfg quiet;
     fy_diag_cfg_default(&quiet);
     quiet.fp = NULL;

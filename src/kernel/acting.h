@@ -9,9 +9,6 @@ NESTOR_INLINE int nk_input_count(int seen_size, int action_size) {
     return 2 * seen_size + action_size + 1;
 }
 
-/* Standardised inputs are cut off here. */
-#define NK_INPUT_LIMIT 8.0
-
 typedef struct {
     int rows, step;
     NkPaths paths;
@@ -19,35 +16,53 @@ typedef struct {
     const double *scale;  /* [inputs] */
     const float *level;   /* [rows][actions] the last action, on the scale of -1 to 1 */
     float *input;         /* [rows][inputs] out */
-    double *moments;      /* [inputs][3] added to: count, sum and squares of standardised inputs */
+    double *moments;      /* [inputs][3] added to: count, sum and squares of the inputs */
 } NkInputArgs;
 
-/* A missing value reads as the average one. */
-NESTOR_INLINE void nk_put_input(const NkInputArgs *args, float *input, int index, double raw) {
-    double standard = (raw - args->centre[index]) / args->scale[index];
-    bool present = standard == standard;
-    standard = present ? standard : 0;
-    double *moments = NK_ROW(args->moments, index, 3);
-    moments[0] += present;
-    moments[1] += standard;
-    moments[2] += standard * standard;
-    standard = standard < NK_INPUT_LIMIT ? standard : NK_INPUT_LIMIT;
-    input[index] = (float)(standard > -NK_INPUT_LIMIT ? standard : -NK_INPUT_LIMIT);
+NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
+    int seen_size = args->paths.seen_size;
+    int action = index - 2 * seen_size;
+    if (action >= 0)
+        return action < args->paths.action_size
+                   ? NK_ROW(args->level, row, args->paths.action_size)[action]
+                   : (double)args->step;
+    const double *now = nk_seen(&args->paths, row, args->step);
+    if (index < seen_size)
+        return now[index];
+    return now[index - seen_size] - now[index - (args->step > 0 ? 2 : 1) * seen_size];
 }
 
-NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int row) {
-    int seen_size = args->paths.seen_size;
-    int action_size = args->paths.action_size;
-    float *input = NK_ROW(args->input, row, nk_input_count(seen_size, action_size));
-    const double *now = nk_seen(&args->paths, row, args->step);
-    const double *before = args->step > 0 ? now - seen_size : now;
-    for (int i = 0; i < seen_size; i++) {
-        nk_put_input(args, input, i, now[i]);
-        nk_put_input(args, input, seen_size + i, now[i] - before[i]);
+/* An input is asinh((raw - centre) / scale): linear among typical values, and logarithmic beyond,
+ * so that rare huge outcomes do not hide the rest. A missing value reads as the centre. */
+NESTOR_INLINE void nk_read_input(const NkInputArgs *args, int index) {
+    int inputs = nk_input_count(args->paths.seen_size, args->paths.action_size);
+    double centre = args->centre[index];
+    double inverse = 1 / args->scale[index];
+    double *moments = NK_ROW(args->moments, index, 3);
+    for (int first = 0; first < args->rows; first += NK_VECTOR) {
+        int count = args->rows - first < NK_VECTOR ? args->rows - first : NK_VECTOR;
+        float value[NK_VECTOR] = {0};
+        int present = 0;
+        for (int i = 0; i < count; i++) {
+            double standard = (nk_raw_input(args, first + i, index) - centre) * inverse;
+            present += standard == standard;
+            value[i] = standard == standard
+                           ? (float)(fabs(standard) < 1e30 ? standard : copysign(1e30, standard))
+                           : 0;
+        }
+        double sum = 0;
+        double squares = 0;
+        NK_LANES_SUM (i, NK_VECTOR, sum, squares) {
+            value[i] = asinhf(value[i]);
+            sum += value[i];
+            squares += (double)value[i] * value[i];
+        }
+        for (int i = 0; i < count; i++)
+            NK_ROW(args->input, first + i, inputs)[index] = value[i];
+        moments[0] += present;
+        moments[1] += sum;
+        moments[2] += squares;
     }
-    for (int i = 0; i < action_size; i++)
-        nk_put_input(args, input, 2 * seen_size + i, NK_ROW(args->level, row, action_size)[i]);
-    nk_put_input(args, input, 2 * seen_size + action_size, args->step);
 }
 
 typedef enum { NK_LINEAR_SCALE, NK_LOG_SCALE } NkActionScale;

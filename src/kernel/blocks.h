@@ -43,8 +43,8 @@ typedef struct {
 } NkScene;
 
 /* An observation that the block leaves unset is missing. Its NaN is told from one that the model
- * computed by its bits. */
-#define NK_UNSET_BITS 0x7FF800000000A5E7U
+ * computed by its bits: it is a signalling one, which any arithmetic changes. */
+#define NK_UNSET_BITS 0x7FF400000000A5E7U
 
 NESTOR_INLINE int nk_field_count(NkBlock block) {
     return block == NK_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE;
@@ -77,7 +77,7 @@ NESTOR_INLINE NkScene nk_scene(const NkModelArgs *args, int row, int step, NkBlo
     NkScene scene = {{0}, {0}, 0, 0};
     scene.time = nk_time(&args->problem, block == NK_TRANSITION ? step - 1 : step);
     scene.dt = args->problem.interval / args->problem.substeps;
-    if (step == 0)
+    if (block == NK_INITIAL)
         return scene;
     for (int i = 0; i < NK_STATE_SIZE; i++)
         scene.state[i] = state[i] * args->problem.kept[i];
@@ -96,6 +96,26 @@ NESTOR_INLINE NkBlock nk_outcome_block(int step) {
 NESTOR_INLINE NkScene nk_outcome_scene(const NkModelArgs *args, int row, int step) {
     const double *before = nk_seen(&args->paths, row, step > 0 ? step - 1 : 0);
     return nk_scene(args, row, step, nk_outcome_block(step), before);
+}
+
+typedef struct {
+    double field[NK_AT_LEAST_ONE(NK_SEEN_SIZE)];
+} NkOutcome;
+
+/* One step's data. It is a local constant, so the compiler hoists what no unknown enters. */
+typedef struct {
+    NkScene scene;
+    NkOutcome seen;
+} NkDatum;
+
+NESTOR_INLINE NkDatum nk_datum(const NkModelArgs *args, int row, int step, NkBlock block,
+                               const double *seen) {
+    NkDatum datum;
+    datum.scene = nk_scene(args, row, step, block,
+                           nk_seen(&args->paths, row, block == NK_INITIAL ? 0 : step - 1));
+    for (int i = 0; i < NK_SEEN_SIZE; i++)
+        datum.seen.field[i] = seen[i];
+    return datum;
 }
 
 #define NK_AS(word, values) ((const struct nestor_##word *)(values))

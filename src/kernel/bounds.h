@@ -65,6 +65,21 @@ NESTOR_OUTLINE NkSums nk_add_proposed(const NkUpdate *update, NkSums sums, int s
     return nk_add_samples(sums, log_weight, scratch->trial_fresh, scratch->trial_settled, used);
 }
 
+/* No power of the likelihood softens a zero, so data that rule most particles out go in by steps.
+ * If a step rules all of them out, the cloud is left wider than the posterior. */
+NESTOR_INLINE bool nk_assimilate_in_turn(NkUpdate *whole) {
+    NkUpdate update = *whole;
+    for (update.last = whole->first; update.last <= whole->last; update.last++) {
+        update.first = update.last;
+        if (!nk_score_cloud(&update))
+            return false;
+        if (!nestor_finite(nk_assimilate(&update)))
+            break;
+    }
+    whole->stream = update.stream;
+    return true;
+}
+
 /* Fits the proposal to the episode's data alone; it must never see the truth. */
 NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
     NkCloud cloud = update->cloud;
@@ -73,7 +88,14 @@ NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
                  cloud.size, 1);
     if (!nk_score_cloud(update))
         return false;
-    nk_assimilate(update);
+    double possible = 0;
+    NK_LANES_SUM (lane, cloud.size, possible) {
+        possible += update->scratch->fresh[lane] > -INFINITY ? 1.0 : 0.0;
+    }
+    if (possible >= 0.5 * cloud.size)
+        nk_assimilate(update);
+    else if (!nk_assimilate_in_turn(update))
+        return false;
     nk_fit_mixture(update);
     return true;
 }

@@ -27,6 +27,7 @@
     X(dense_backward, NkDenseArgs)                                                                 \
     X(gru_forward, NkGruArgs)                                                                      \
     X(gru_backward, NkGruArgs)                                                                     \
+    X(transpose, NkTransposeArgs)                                                                  \
     X(fold, NkFoldArgs)
 
 #endif

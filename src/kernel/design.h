@@ -90,7 +90,6 @@ NESTOR_INLINE void nk_design_learn(const NkDesignArgs *args, int row) {
     NkCloud cloud = update.cloud;
     double expected = NAN;
     if (args->stage_reward == NK_REWARD_GAUSSIAN) {
-        nk_fill(args->scratch.fresh, 0, cloud.size);
         nk_score_with_residuals(model, row, model->step, nk_particles(cloud.value, cloud.size),
                                 args->scratch.fresh, args->scratch.residual);
         if (!nk_check_scores(&update))

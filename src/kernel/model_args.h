@@ -24,6 +24,7 @@ typedef enum {
     NK_FAULT_FLAW, /* see NkFault.flaw */
     NK_FAULT_NOT_FINITE,
     NK_FAULT_WRITTEN_AFTER,
+    NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* a seen field is an exact function of an unknown */
     NK_FAULT_NO_DENSITY         /* a log density is NaN or +inf, or -inf for a value just drawn */
 } NkFaultKind;

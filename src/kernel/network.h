@@ -134,6 +134,17 @@ NESTOR_INLINE void nk_gru_backward(const NkGruArgs *args, int row) {
     }
 }
 
+typedef struct {
+    int rows, columns;
+    const float *matrix; /* [rows][columns] */
+    float *transposed;   /* [columns][rows] out */
+} NkTransposeArgs;
+
+NESTOR_INLINE void nk_transpose(const NkTransposeArgs *args, int row) {
+    for (int i = 0; i < args->columns; i++)
+        NK_ROW(args->transposed, i, args->rows)[row] = NK_ROW(args->matrix, row, args->columns)[i];
+}
+
 /* Undoes a resampling for gradients: each copy hands its own to the row that it came from. */
 typedef struct {
     int rows, width;

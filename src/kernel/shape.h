@@ -66,9 +66,9 @@ NESTOR_OUTLINE void nk_fit_shape(NkShape shape, const double *position, const do
         shape.mean[i] = nk_weighted_mean(row, weight, count);
         for (int j = 0; j <= i; j++)
             NK_ROW(shape.root, i, NK_UNKNOWNS)
-            [j] = inflation * inflation *
-                  nk_weighted_covariance(row, shape.mean[i], NK_ROW(position, j, count),
-                                         shape.mean[j], weight, count);
+        [j] = inflation * inflation *
+              nk_weighted_covariance(row, shape.mean[i], NK_ROW(position, j, count), shape.mean[j],
+                                     weight, count);
     }
     *shape.log_det = nk_cholesky(shape.root, NK_UNKNOWNS);
 }

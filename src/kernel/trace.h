@@ -129,9 +129,11 @@ NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkParameters *rival_param
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
         NestorLaw law = own.site[i].law;
-        if (nk_is_exact(&own.site[i]) || nk_is_exact(&rival.site[i])) {
-            if (nk_is_exact(&own.site[i]) != nk_is_exact(&rival.site[i]) ||
-                !nk_same(nk_exact_value(&own, i), nk_exact_value(&rival, i)))
+        bool exact = nk_is_exact(&own.site[i]);
+        if (exact != nk_is_exact(&rival.site[i]))
+            return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call, exact ? &rival : &own, i);
+        if (exact) {
+            if (!nk_same(nk_exact_value(&own, i), nk_exact_value(&rival, i)))
                 return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &own, i);
         } else if (!nk_same_law(law, rival.site[i].law)) {
             bool gaussian = nestor_is_normal(law) && law.family == rival.site[i].law.family &&

@@ -39,8 +39,12 @@ Digest cache_model_digest(const ModelSource *source, Names headers) {
     Arena arena = {0};
     Digest digest = digest_more((Digest){{0}}, source->text);
     for (int i = 0; i < headers.count; i++) {
-        Bytes text = bytes_of("\n(unreadable)");
-        file_read(&arena, path_beside(&arena, source->path, headers.name[i]), ENTRY_LIMIT, &text);
+        Bytes text;
+        if (!file_read(&arena, path_beside(&arena, source->path, headers.name[i]), ENTRY_LIMIT,
+                       &text)) {
+            digest = (Digest){{0}};
+            break;
+        }
         digest = digest_more(digest, text);
     }
     arena_release(&arena);
@@ -96,7 +100,8 @@ static bool load(Arena *arena, const char *path, const Recipe *recipe, Build *bu
         rest += strlen(rest) + 1;
     }
     *build = (Build){{rest, head.library_size}, head.vectorised, {head.header_count, headers}};
-    return strcmp(head.model.hex, cache_model_digest(recipe->source, build->headers).hex) == 0;
+    return head.model.hex[0] &&
+           strcmp(head.model.hex, cache_model_digest(recipe->source, build->headers).hex) == 0;
 }
 
 static void store(Arena *arena, const char *path, const Recipe *recipe, const Build *build) {

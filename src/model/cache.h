@@ -15,7 +15,7 @@ typedef struct {
 /* Finds the build in the cache, or compiles it and puts it there. */
 Status cache_build(Arena *arena, const Recipe *recipe, Build *build);
 
-/* Identifies a model by its text and that of its headers. */
+/* Identifies a model by its text and that of its headers. Empty if one cannot be read. */
 Digest cache_model_digest(const ModelSource *source, Names headers);
 
 /* NULL if there is no safe folder; then every run compiles. */

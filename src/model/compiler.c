@@ -171,20 +171,25 @@ static Names user_headers(Arena *arena, Bytes rule, const char *folder, const ch
     return (Names){count, paths};
 }
 
-/* The loop is compiled for several uses; any of them left scalar is named in the notes. */
+/* Every model has two copies of the loop, and there are no other loops over lanes in its file. */
 static bool scoring_vectorised(Bytes notes) {
-    bool vectorised = false;
+    int loops = 0;
     for (const char *at = strstr(notes.data, "kernel/score.h:"); at;
          at = strstr(at + 1, "kernel/score.h:"))
-        vectorised |= memmem(at, strcspn(at, "\n"), "loop vectorized", 15) != NULL;
-    return vectorised;
+        loops += memmem(at, strcspn(at, "\n"), "loop vectorized", 15) != NULL;
+    return loops >= 2;
 }
 
 static Status build_in(Arena *arena, const Recipe *recipe, const char *folder, Build *build) {
     TRY(write_sources(arena, recipe, folder));
     const char *library = arena_print(arena, "%s/model.so", folder);
     const char *rule = arena_print(arena, "%s/model.d", folder);
-    const char *model_folder = path_folder(arena, recipe->source->path);
+    /* The compiler respells a relative folder, and its headers could then not be told by it. */
+    char *model_folder = realpath(path_folder(arena, recipe->source->path), NULL);
+    if (!model_folder)
+        return FAILED((Place){recipe->source->path, 0}, "cannot find its folder: %s",
+                      strerror(errno));
+    arena_defer(arena, free, model_folder);
     Command command = {1, {compiler_name()}};
     add_words(&command, compiler_common_flags);
     add_words(&command, recipe->flags);

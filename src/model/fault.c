@@ -60,6 +60,12 @@ static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
                          "put the change into the distribution's arguments. `nestor "
                          "simulate` can run the model as it is",
                          field);
+    case NK_FAULT_SAMPLED_SOMETIMES:
+        return BAD_INPUT(place,
+                         "this `sample` cannot be scored, because an unknown parameter decides "
+                         "whether '%s' gets its noise; sample it always, with a scale above 0. "
+                         "`nestor simulate` can run the model as it is",
+                         field);
     case NK_FAULT_REVEALS_PARAMETER:
         return BAD_INPUT(place,
                          "in %s, '%s' is seen without noise but depends on an unknown "

@@ -64,6 +64,8 @@ NetworkPass network_pass_create(Memory *memory, const Network *network, const fl
         own->gates = DEVICE_ARRAY(memory, float, kept_rows, layer->sums);
         own->recalled = DEVICE_ARRAY(memory, float, kept_rows, layer->width);
         own->previous = DEVICE_ARRAY(memory, float, kept_rows, layer->width);
+        own->to_state =
+            DEVICE_ARRAY(memory, float, backward_steps > 0 ? layer->sums : 0, layer->width);
         own->state_gradient = DEVICE_ARRAY(memory, float, most_rows, layer->width);
         own->input_sum_gradient = DEVICE_ARRAY(memory, float, span_rows, layer->sums);
         own->state_sum_gradient = DEVICE_ARRAY(memory, float, span_rows, layer->sums);
@@ -181,8 +183,7 @@ static const float *gru_backward(const NetworkPass *pass, int index, const Span 
         launch_gru_backward(pass->backend, &gru);
         multiply(pass,
                  (Product){pass->rows, layer->width, layer->sums, plain(gru.state_sum_gradient),
-                           transposed(pass->weights + layer->from_state), own->state_gradient,
-                           true});
+                           plain(own->to_state), own->state_gradient, true});
         launch_fold(pass->backend,
                     &(NkFoldArgs){pass->rows, layer->width,
                                   NK_ROW(span->ancestor, span->first + i, pass->rows),
@@ -223,6 +224,13 @@ static void layer_backward(const NetworkPass *pass, int index, const Span *span,
 void network_backward(const NetworkPass *pass, float *output_gradient, const int *ancestor,
                       float *gradient) {
     int top = pass->network->layer_count - 1;
+    for (int i = 0; i < top; i++) {
+        const Layer *layer = &pass->network->layer[i];
+        if (layer->kind == LAYER_GRU)
+            launch_transpose(pass->backend, &(NkTransposeArgs){layer->width, layer->sums,
+                                                               pass->weights + layer->from_state,
+                                                               pass->layer[i].to_state});
+    }
     for (int end = pass->kept; end > 0; end -= pass->span) {
         int first = end > pass->span ? end - pass->span : 0;
         Span span = {first, end - first, ancestor, gradient};

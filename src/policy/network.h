@@ -49,6 +49,7 @@ typedef struct {
     float *gates;              /* [kept][rows][sums] */
     float *recalled;           /* [kept][rows][width] */
     float *previous;           /* [kept][rows][width] */
+    float *to_state;           /* [sums][width] the state weights, transposed once for all steps */
     float *state_gradient;     /* [rows][width] */
     float *input_sum_gradient; /* [span][rows][sums] */
     float *state_sum_gradient; /* [span][rows][sums] */

@@ -48,14 +48,9 @@ void policy_track_inputs(Policy *policy, const double *moments, double rate) {
         double variance = own[2] / own[0] - mean * mean;
         if (!nestor_finite(variance))
             continue;
-        /* Once there is a scale, one wild trajectory must not reset it. */
-        if (rate < 1) {
-            mean = fmax(-NK_INPUT_LIMIT, fmin(mean, NK_INPUT_LIMIT));
-            variance = fmin(variance, NK_INPUT_LIMIT * NK_INPUT_LIMIT);
-        }
-        policy->centre[i] += rate * mean * policy->scale[i];
+        policy->centre[i] += rate * sinh(mean) * policy->scale[i];
         /* An input that is constant, but for rounding, keeps its scale. */
-        if (variance > 1e-13 * mean * mean + 1e-200)
-            policy->scale[i] *= sqrt(1 - rate + rate * variance);
+        if (variance > 1e-11 * mean * mean + 1e-70)
+            policy->scale[i] *= pow(cosh(mean) * sinh(sqrt(variance)), rate);
     }
 }

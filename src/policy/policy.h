@@ -24,7 +24,7 @@ typedef struct {
     int input_count; /* 0 for a static policy */
     size_t weight_count;
     float *weights; /* the network's; then the plan, [horizon][action_size]; then the log noises */
-    double *centre; /* [input_count] inputs are read as (input - centre) / scale */
+    double *centre; /* [input_count] inputs are read as asinh((raw - centre) / scale) */
     double *scale;  /* [input_count] */
 } Policy;
 
@@ -46,7 +46,8 @@ Interval policy_log_noise(const Policy *policy);
 void policy_bound_noise(Policy *policy, double log_low, double log_high);
 
 /* Moves the inputs' standardisation a share `rate` of the way to that of a sweep, given its
- * moments[input_count][3] (see NkInputArgs). */
+ * moments[input_count][3] (see NkInputArgs). The new centre and scale are the raw values at the
+ * mean, and half the distance between those one sd either side. */
 void policy_track_inputs(Policy *policy, const double *moments, double rate);
 
 #endif

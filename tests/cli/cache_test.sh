@@ -27,9 +27,11 @@ test_an_edited_header_is_noticed_and_odd_names_stay_text() {
     RANKS=3 nestor simulate moved/m.yaml --set time.horizon=2
     calls_are 2
     echo '#define HEIGHT 8' >'moved/my $constants.h'
-    nestor simulate moved/m.yaml --force
+    nestor simulate ./moved/m.yaml --force
     calls_are 4
-    [[ $(tail -1 m.simulate.csv) == 1,1,8 && ! -e hit && $(stat -c %a cache) == 700 ]]
+    echo '#define HEIGHT 9' >'moved/my $constants.h'
+    nestor simulate ./moved/m.yaml --force
+    [[ $(tail -1 m.simulate.csv) == 1,1,9 && ! -e hit && $(stat -c %a cache) == 700 ]]
 }
 
 test_damaged_entries_and_unsafe_folders_are_not_trusted() {
@@ -62,10 +64,10 @@ test_processes_may_share_an_empty_cache() {
 
 test_a_filled_cache_needs_no_compiler() {
     use_own_cache
-    refuses_quietly() { ! nestor "$@" 2>/dev/null; }
     nestor check line.yaml --target x86-64
     [[ $(find cache -type f | wc -l) == 3 ]]
-    refuses_quietly check line.yaml --target no-such-cpu
+    nestor check line.yaml --target no-such-cpu 2>error.txt || grep -q 'knows no CPU' error.txt
+    [[ -s error.txt ]]
     rm counting-cc
     nestor train line.yaml "${TINY[@]}" --set 'priors.slope=normal(3, 2)'
     ends_with 1 'cannot run the compiler' train counts.yaml

@@ -73,3 +73,40 @@ END
     nestor evaluate walk.yaml --json --set evaluate.baselines=prbs --set evaluate.episodes=512 >walk.json
     holds walk.json '.baselines.prbs | near(1.5 * (25 | log); 0.001) and .stderr < 0.01'
 }
+
+# The posterior is flat over what n readings leave of a width w, so for a flat prior of width 1 the
+# information is log(1 / w) + (1 + 1/2 + ... + 1/n) - 1, and under 0.01 more from the prior's ends.
+test_bounds_stay_tight_when_the_noise_has_edges() {
+    cat >edges.c <<'END'
+#include <nestor/model.h>
+PARAMS(place[2]);
+ACTION(unused);
+OBSERVATION(reading[2]);
+OBSERVE {
+    for (int i = 0; i < 2; i++)
+        sample(y->reading[i], uniform(p->place[i] - 0.1, p->place[i] + 0.1));
+}
+END
+    echo '{model: edges.c, priors: {place: "uniform(0, 1)"}, actions: {unused: [0, 1]}, time: {horizon: 100}}' >edges.yaml
+    nestor evaluate edges.yaml --json --set evaluate.baselines=random --set evaluate.episodes=256 \
+        --set evaluate.contrasts=0 --set evaluate.samples=2048 >edges.json
+    holds edges.json '.baselines.random | near(2 * ((5 | log) + ([range(2; 101) | 1 / .] | add)); 0.02)'
+}
+
+# A total that one catch has ruled out gives a later catch a negative n. That is not the model's fault.
+test_parameters_that_are_ruled_out_may_be_invalid_later() {
+    cat >removal.c <<'END'
+#include <nestor/model.h>
+PARAMS(total);
+STATE(removed, caught);
+ACTION(effort);
+TRANSITION {
+    sample(next->caught, binomial(p->total - x->removed, u->effort));
+    next->removed += next->caught;
+}
+END
+    echo '{model: removal.c, priors: {total: "poisson(30)"}, actions: {effort: [0.9, 0.9]}, time: {horizon: 9}}' >removal.yaml
+    nestor evaluate removal.yaml --json --set evaluate.baselines=random --set evaluate.episodes=512 >removal.json
+    # All are caught, so the gain is the entropy of poisson(30).
+    holds removal.json '.baselines.random | near(3.11671; 0)'
+}

@@ -12,7 +12,7 @@ x->angle = 0;|x->angle = 0|9:.*error: expected ';'
 p->mass|p->mas|15:.*did you mean 'mass'
 normal(x->v|norml(x->v|17:.*did you mean 'nestor_law_normal'
 , 0.1 * sqrt(dt)||17:.*too few arguments
-sin(x->angle)|abs(x->angle)|14:.*error: .*abs
+sin(x->angle)|abs(x->angle)|14:.*error: using integer absolute
 sample(next->v|sample(x->v|17:.*error: .*const
 INITIAL {|double noise(void) { return draw(normal(0, 1)); } INITIAL {|8:.*randomness_belongs_in_a_block
 INITIAL {|double lost(void); INITIAL { lost();| undefined reference to .lost
@@ -34,6 +34,7 @@ double kick; sample(kick, normal(0, 0.02)); next->velocity += gravity + drive + 
 next->velocity += dt * (gravity + drive) + draw(normal(0, 0.02));|17: TRANSITION draws a value
 @ factor(-x->angle);|17: TRANSITION uses `factor`
 @ next->angle += dt * dt * drive;|13: in TRANSITION, 'angle' is seen without noise but depends on an unknown
+if (p->mass > 1) @|17: .*an unknown parameter decides whether
 sample(next->velocity, normal(gravity + drive, 0));|17: .*'velocity' is seen without noise
 END
     RANKS=3 refuses 'seen without noise' evaluate changed.yaml
@@ -52,9 +53,9 @@ test_a_flaw_in_a_rare_branch_is_found_while_running() {
 
 test_bad_numbers_name_the_line_arguments_step_and_parameters() {
     local parameters='with mass = [0-9.]+, length = [0-9.]+'
-    variant '0.1 * sqrt(dt)' '0.1 - t / 4'
+    variant '0.1 * sqrt(dt)' '0.11 - t / 4'
     for command in train simulate; do
-        ends_with 1 "^changed.c:17: invalid arguments in normal\(.*, -0.012[0-9]*\) at step 10 \(t = 0.45\), $parameters" \
+        ends_with 1 "^changed.c:17: invalid arguments in normal\(.*, -0.002[0-9]*\) at step 10 \(t = 0.45\), $parameters" \
             $command changed.yaml
     done
     variant 'dt * x->velocity;' 'dt * x->velocity + sqrt(1 - t);'

@@ -11,7 +11,7 @@ s/^priors/prior/|3: unknown key 'prior'; did you mean 'priors'
 s/horizon/horizn/|8: unknown key 'time.horizn'; did you mean 'horizon'
 s/  objective/objective/|10: .*belongs indented under 'train:'
 s/  length/  lenght/|5: .*no field 'lenght'; did you mean 'length'
-/length/d|3: the parameter 'length' has neither a value nor a prior
+/  length/d|3: the parameter 'length' has neither a value nor a prior
 s/length/mass/|5: 'mass' is given twice
 5s/0.1/-0.1/|5: the prior lognormal\(0, -0.1\) is impossible
 5s/lognormal.*/uniform(2, 1)/|5: the prior uniform\(2, 1\) is impossible

@@ -35,14 +35,15 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
     Memory memory = {.arena = &arena, .backend = job.backend};
     TrainSettings settings = {.particles = PARTICLES, .moves = job.settings.train.moves};
     SweepPlan plan = {.acting = NK_ACT_RANDOM, .stage_reward = stage_reward};
-    Trajectories own = {
-        &job.problem,
-        &settings,
-        &plan,
-        population_create(&memory, ROWS, job.problem.horizon),
-        problem_kernel_args(&job.problem, &memory, ROWS),
-        actor_create(&memory, device_policy_create(&memory, NULL, job.problem.range, 1), ROWS, false),
-        DEVICE_ARRAY(&memory, NkTally, 1, ROWS)};
+    Trajectories own = {&job.problem,
+                        &settings,
+                        &plan,
+                        population_create(&memory, ROWS, job.problem.horizon),
+                        problem_kernel_args(&job.problem, &memory, ROWS),
+                        actor_create(&memory,
+                                     device_policy_create(&memory, NULL, job.problem.range, 1),
+                                     ROWS, false),
+                        DEVICE_ARRAY(&memory, NkTally, 1, ROWS)};
     FeynmanKac design = design_objective(&memory, &own, ROWS);
     NkBatch batch = {.rows = ROWS, .island_size = ROWS, .seed = 9};
     actor_start(&own.actor, batch, NK_ACT_RANDOM);

@@ -8,17 +8,35 @@
 enum { DRAWS = 100000, CELLS = 40 };
 
 /* Both sides of each switch between algorithms, and shapes with an infinite density. */
-static const char *const laws[] = {
-    "normal(1, 2)",           "lognormal(0.2, 0.7)",     "uniform(-3, 5)",
-    "student_t(3.5, 1, 2)",   "student_t(0.8, 0, 1)",    "laplace(1, 0.5)",
-    "exponential(3)",         "gamma(2.5, 4)",           "gamma(0.3, 1)",
-    "gamma(500, 2)",          "beta(0.5, 3)",            "beta(20, 7)",
-    "half_normal(2)",         "bernoulli(0.3)",          "binomial(1, 0.5)",
-    "binomial(6, 0.45)",      "binomial(21, 0.5)",       "binomial(3e6, 1e-6)",
-    "binomial(400, 0.93)",    "binomial(1e6, 0.3)",      "poisson(0.2)",
-    "poisson(9.9)",           "poisson(10)",             "poisson(4000)",
-    "negative_binomial(7, 3)", "negative_binomial(30, 0.4)", "negative_binomial(5, 1e9)",
-    "rounded_normal(5, 2)",   "rounded_normal(0.3, 4)"};
+static const char *const laws[] = {"normal(1, 2)",
+                                   "lognormal(0.2, 0.7)",
+                                   "uniform(-3, 5)",
+                                   "student_t(3.5, 1, 2)",
+                                   "student_t(0.8, 0, 1)",
+                                   "laplace(1, 0.5)",
+                                   "exponential(3)",
+                                   "gamma(2.5, 4)",
+                                   "gamma(0.3, 1)",
+                                   "gamma(500, 2)",
+                                   "beta(0.5, 3)",
+                                   "beta(20, 7)",
+                                   "half_normal(2)",
+                                   "bernoulli(0.3)",
+                                   "binomial(1, 0.5)",
+                                   "binomial(6, 0.45)",
+                                   "binomial(21, 0.5)",
+                                   "binomial(3e6, 1e-6)",
+                                   "binomial(400, 0.93)",
+                                   "binomial(1e6, 0.3)",
+                                   "poisson(0.2)",
+                                   "poisson(9.9)",
+                                   "poisson(10)",
+                                   "poisson(4000)",
+                                   "negative_binomial(7, 3)",
+                                   "negative_binomial(30, 0.4)",
+                                   "negative_binomial(5, 1e9)",
+                                   "rounded_normal(5, 2)",
+                                   "rounded_normal(0.3, 4)"};
 
 enum { LAWS = sizeof laws / sizeof *laws };
 
@@ -45,7 +63,8 @@ static double log_position_density(NestorLaw law, double position) {
 typedef double (*LogDensity)(NestorLaw, double);
 
 /* Over (low, high]. */
-static double mass_between(NestorLaw law, LogDensity density, bool counts, double low, double high) {
+static double mass_between(NestorLaw law, LogDensity density, bool counts, double low,
+                           double high) {
     int points = counts ? (int)(high - low) : 4000;
     double width = counts ? 1 : (high - low) / points;
     double mass = 0;
@@ -55,8 +74,8 @@ static double mass_between(NestorLaw law, LogDensity density, bool counts, doubl
 }
 
 /* Cells lie between quantiles of a pilot sample; the last takes both tails. */
-static bool draws_fit(NestorLaw law, double (*sampler)(NestorLaw, NestorStream *), LogDensity density,
-                      bool counts) {
+static bool draws_fit(NestorLaw law, double (*sampler)(NestorLaw, NestorStream *),
+                      LogDensity density, bool counts) {
     enum { PER_CELL = 50 };
     NestorStream stream = {.key0 = 13};
     double pilot[CELLS * PER_CELL];
@@ -117,7 +136,8 @@ Test(laws, constrained_positions_follow_the_prior) {
 }
 
 Test(laws, entropy_of_the_position) {
-    EXPECT_NEAR(law_position_entropy(parsed("lognormal(3, 0.1)")), 0.5 * log(2 * M_PI * M_E * 0.01), 1e-9);
+    EXPECT_NEAR(law_position_entropy(parsed("lognormal(3, 0.1)")), 0.5 * log(2 * M_PI * M_E * 0.01),
+                1e-9);
     EXPECT_NEAR(law_position_entropy(parsed("uniform(2, 9)")), 2, 1e-9);
     EXPECT_NEAR(law_position_entropy(parsed("student_t(1, 0, 3)")), log(12 * M_PI), 1e-5);
     for (int i = 0; i < LAWS; i++) {
@@ -150,18 +170,29 @@ Test(laws, densities_match_reference_values) {
                  {"rounded_normal(5, 2)", 0, -4.404315381153272},
                  {"rounded_normal(5, 2)", 200, -4734.277579223257}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        EXPECT_NEAR(nestor_log_density(parsed(cases[i].law), cases[i].at), cases[i].log_density, 1e-11);
+        EXPECT_NEAR(nestor_log_density(parsed(cases[i].law), cases[i].at), cases[i].log_density,
+                    1e-11);
 }
 
 Test(laws, limits_are_legal_and_certain) {
     static const struct {
         const char *law;
         double only;
-    } cases[] = {{"normal(3, 0)", 3},      {"lognormal(0, 0)", 1},         {"uniform(2, 2)", 2},
-                 {"student_t(4, 2, 0)", 2}, {"laplace(-1, 0)", -1},         {"gamma(0, 2)", 0},
-                 {"half_normal(0)", 0},    {"bernoulli(0)", 0},            {"bernoulli(1)", 1},
-                 {"binomial(0, 0.4)", 0},  {"binomial(70, 0)", 0},         {"binomial(70, 1)", 70},
-                 {"poisson(0)", 0},        {"negative_binomial(0, 2)", 0}, {"rounded_normal(2.6, 0)", 3}};
+    } cases[] = {{"normal(3, 0)", 3},
+                 {"lognormal(0, 0)", 1},
+                 {"uniform(2, 2)", 2},
+                 {"student_t(4, 2, 0)", 2},
+                 {"laplace(-1, 0)", -1},
+                 {"gamma(0, 2)", 0},
+                 {"half_normal(0)", 0},
+                 {"bernoulli(0)", 0},
+                 {"bernoulli(1)", 1},
+                 {"binomial(0, 0.4)", 0},
+                 {"binomial(70, 0)", 0},
+                 {"binomial(70, 1)", 70},
+                 {"poisson(0)", 0},
+                 {"negative_binomial(0, 2)", 0},
+                 {"rounded_normal(2.6, 0)", 3}};
     NestorStream stream = {.key0 = 15};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         NestorLaw law = parsed(cases[i].law);

@@ -25,7 +25,8 @@ static double sum_into(const double *weights, const double *values, int count, i
 enum { WIDEST = 16 };
 
 /* The layers again, in double and with libm. `state` is in and out for a GRU. */
-static void reference_layer(const Layer *layer, const double *weights, double *values, double *state) {
+static void reference_layer(const Layer *layer, const double *weights, double *values,
+                            double *state) {
     double given[3 * WIDEST] = {0};
     double recalled[3 * WIDEST] = {0};
     int width = layer->width;

@@ -103,6 +103,7 @@ Test(smc, credit_is_descendants_weight_less_own_in_each_island) {
     }
     cr_expect_gt(moved, ROWS);
     for (int i = 0; i < STEPS * ROWS; i++)
-        EXPECT_NEAR(population->credit[i], descendants[i / ROWS][i % ROWS] - population->weight[i], 1e-7);
+        EXPECT_NEAR(population->credit[i], descendants[i / ROWS][i % ROWS] - population->weight[i],
+                    1e-7);
     arena_release(&arena);
 }

@@ -46,8 +46,9 @@ static FeynmanKac toy_objective(Memory *memory, Trajectories *trajectories, int 
 
 static Arena arena;
 static const NkActionRange range = {-1, 1, NK_LINEAR_SCALE};
-static const Model model = {.state = {.line = 1, .offset = (const int[]){0, 1}, .elements = {1, NULL}},
-                            .action = {.line = 1, .elements = {1, NULL}}};
+static const Model model = {
+    .state = {.line = 1, .offset = (const int[]){0, 1}, .elements = {1, NULL}},
+    .action = {.line = 1, .elements = {1, NULL}}};
 static const Problem problem = {.model = &model, .horizon = HORIZON};
 static const TrainSettings settings = {.trajectories = 2048, .island_size = 2048, .seed = 6};
 
@@ -60,7 +61,8 @@ TestSuite(score, .init = comm_start, .fini = finish);
 
 static Sweeper *toy_sweeper(PolicyKind kind, Policy **policy) {
     Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
-    *policy = policy_create(&memory, (PolicyForm){kind, {{0}, {1, {2}}, {0}}, 1, 1, HORIZON, &range});
+    *policy =
+        policy_create(&memory, (PolicyForm){kind, {{0}, {1, {2}}, {0}}, 1, 1, HORIZON, &range});
     policy_initialise(*policy, 7);
     return sweeper_create(&memory, &problem, &settings, *policy, toy_objective);
 }
@@ -106,7 +108,8 @@ Test(score, matches_the_exact_one_with_resampling_at_most_steps) {
     Sweeper *sweeper = toy_sweeper(POLICY_STATIC, &policy);
     for (int i = 0; i < WEIGHTS; i++)
         policy->weights[i] = (float)weights[i];
-    const Average *score = mean_score(sweeper, policy, (SweepPlan){NK_ACT_SAMPLED, TEMPERING, 0.7, 0}, 300);
+    const Average *score =
+        mean_score(sweeper, policy, (SweepPlan){NK_ACT_SAMPLED, TEMPERING, 0.7, 0}, 300);
     cr_expect_gt(steps_resampled, 0.8 * steps_taken);
     double base = exact_objective(weights);
     for (int i = 0; i < WEIGHTS; i++) {

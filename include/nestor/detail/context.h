@@ -67,7 +67,9 @@ NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
 NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, NestorLaw law) {
     double value = context->given[field];
     double density = nestor_log_density(law, value);
-    context->log_density += value != value ? 0 : density;
+    /* Parameters that are already ruled out may give later laws any arguments. */
+    bool counts = (value == value) & (context->log_density != -INFINITY);
+    context->log_density += counts ? density : 0;
     if (context->residual && nestor_is_normal(law))
         context->residual[field] = nestor_standardise(law, value);
     return value;

@@ -53,9 +53,6 @@ Status audit_design_form(const Problem *problem) {
     return STATUS_OK;
 }
 
-Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, bool *gaussian) {
-    int traits = 0;
-    TRY(run_episodes(backend, problem, seed, true, &traits));
-    *gaussian = !(traits & NK_NOT_GAUSSIAN);
-    return STATUS_OK;
+Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
+    return run_episodes(backend, problem, seed, true, traits);
 }

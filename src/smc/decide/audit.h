@@ -14,7 +14,7 @@ Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t
 Status audit_design_form(const Problem *problem);
 
 /* Collective. Refuses a model whose seen outcomes have no density.
- * `gaussian` says whether the unknowns move only the means of normal noise. */
-Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, bool *gaussian);
+ * `traits` gets NK_INFORMATIVE and NK_NOT_GAUSSIAN, where they apply. */
+Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
 #endif

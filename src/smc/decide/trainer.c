@@ -82,6 +82,7 @@ static Status begin(Trainer *trainer) {
         double log_noise = log(LOUDEST_NOISE) - i * M_LN2;
         policy_bound_noise(policy, log_noise, log_noise);
         TRY(survey(trainer, NK_ACT_SAMPLED, 0, &result));
+        policy_track_inputs(policy, result.moments, 1);
         if (i > 0 && result.reward < best.reward + standard_error(&result, &best))
             break;
         best = result;
