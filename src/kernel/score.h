@@ -49,13 +49,16 @@ NK_HOT void nk_score_outcomes(const NkModelArgs *shared, int row, int first, int
  * behind each normal field, or 0. */
 NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
                                     NkParticles particles, double *log_density, double *residual) {
+    /* Starting each sum from a constant 0 makes GCC fold tests into a form it cannot vectorise. */
+    nk_fill(log_density, 0, particles.count & -NK_VECTOR);
     const NkParameters known = nk_known_parameters(&args->problem);
     NkBlock block = nk_outcome_block(1);
     const NkDatum datum = nk_datum(args, row, step, block, nk_seen(&args->paths, row, step));
     NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
         NkOutcome noise = {{0}};
-        log_density[lane] = nk_score_datum(block, &datum, &parameters, 0, noise.field);
+        log_density[lane] =
+            nk_score_datum(block, &datum, &parameters, log_density[lane], noise.field);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_SEEN_SIZE; i++)
             NK_ROW(residual, i, particles.stride)[lane] = noise.field[i];
