@@ -18,7 +18,7 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def json_from(command: Sequence[str | Path]) -> Any:
+def json_from(command: Sequence[str | Path]) -> dict[str, Any]:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
@@ -31,7 +31,7 @@ def on_ranks(count: int) -> list[str]:
 
 def run_nestor(
     command: Sequence[str | Path], settings: Mapping[str, object], launcher: Sequence[str] = ()
-) -> Any:
+) -> dict[str, Any]:
     """Returns the JSON summary, and throws the output file away."""
     overrides = [f"--set={key}={value}" for key, value in settings.items()]
     with tempfile.TemporaryDirectory() as folder:

@@ -123,7 +123,9 @@ def fit_shape(clouds: Clouds) -> Array:
 
 
 def select(mask: Array, new: Clouds, old: Clouds) -> Clouds:
-    return jax.tree.map(lambda a, b: jnp.where(mask[:, None] if a.ndim == 3 else mask, a, b), new, old)
+    return jax.tree.map(
+        lambda a, b: jnp.where(mask[:, None] if a.ndim == 3 else mask, a, b), new, old
+    )
 
 
 def rejuvenate(key: Array, clouds: Clouds, power: Array, history: Array, step: Array) -> Clouds:
@@ -141,7 +143,10 @@ def rejuvenate(key: Array, clouds: Clouds, power: Array, history: Array, step: A
         position, ratio = proposal
         terms = drift_terms(position)
         settled = lax.fori_loop(
-            0, step, lambda s, sum: sum - 0.5 * residuals(terms, history[s]) ** 2, log_prior(position)
+            0,
+            step,
+            lambda s, sum: sum - 0.5 * residuals(terms, history[s]) ** 2,
+            log_prior(position),
         )
         fresh = -0.5 * residuals(terms, history[step]) ** 2
         gain = ratio + settled - clouds.settled + power[:, None] * (fresh - clouds.fresh)
@@ -279,7 +284,9 @@ def experiment(
     source = (jnp.cumsum(clouds.weight, 1)[:, :-1] <= unit).sum(1)
     terms = clouds.terms[jnp.arange(len(level)), :, source]
     sine, torque = jnp.sin(angle), level - 0.1 * velocity
-    kick = terms[:, 0] * sine + terms[:, 1] * torque + NOISE_SD * random.normal(noise_key, level.shape)
+    kick = (
+        terms[:, 0] * sine + terms[:, 1] * torque + NOISE_SD * random.normal(noise_key, level.shape)
+    )
     latest = jnp.stack([sine, torque, kick], axis=1)
     history = own.history.at[:, step].set(latest)
 
@@ -290,7 +297,9 @@ def experiment(
     clouds = assimilate(move_key, clouds, history.swapaxes(0, 1), step, chunk)
     change = jnp.stack([DT * velocity, kick], axis=1)
     total = own.total + reward
-    return Trajectories(own.state + change, change, level, own.memory, total, clouds, history), reward
+    return Trajectories(
+        own.state + change, change, level, own.memory, total, clouds, history
+    ), reward
 
 
 def sweep(weights: Weights, key: Array, plan: Plan, sizes: Sizes) -> tuple[Array, dict[str, Array]]:
@@ -318,7 +327,11 @@ def sweep(weights: Weights, key: Array, plan: Plan, sizes: Sizes) -> tuple[Array
         level, mean_score, noise_score = sample_level(action_key, lax.stop_gradient(mean), noise)
         others, reward = experiment(outcome_key, others, level, step, sizes.chunk)
         record = {"mean": mean, "ancestor": ancestor, "weight": weight, "mean_score": mean_score}
-        record |= {"noise_score": noise_score, "first": inputs.mean(0), "second": (inputs**2).mean(0)}
+        record |= {
+            "noise_score": noise_score,
+            "first": inputs.mean(0),
+            "second": (inputs**2).mean(0),
+        }
         return (others._replace(memory=memory), log_weight + plan.tempering * reward), record
 
     noise_32 = random.normal(random.fold_in(key, HORIZON), (rows, 2, count), jnp.float32)
@@ -381,7 +394,8 @@ def iterate(old: Trainer, key: Array, number: int, sizes: Sizes) -> Trainer:
     factors = dict.fromkeys(score, jnp.sqrt(jnp.minimum(noise, 1)))
     factors |= {"plan": 10 * noise**1.5, "log_noise": 4 * released}
     weights = {
-        name: old.weights[name] + (rate * factor).astype(jnp.float32) * mean[name] / jnp.sqrt(square[name])
+        name: old.weights[name]
+        + (rate * factor).astype(jnp.float32) * mean[name] / jnp.sqrt(square[name])
         for name, factor in factors.items()
     }
     weights["log_noise"] = jnp.minimum(weights["log_noise"], math.log(NOISE))
@@ -397,7 +411,9 @@ def iterate(old: Trainer, key: Array, number: int, sizes: Sizes) -> Trainer:
         old.centre + pace * jnp.sinh(shift) * old.scale,
         old.scale * (jnp.cosh(shift) * jnp.sinh(jnp.sqrt(variance))) ** pace,
         jnp.where(measuring, records["total"].mean(), old.reward),
-        jnp.where(number == 0, sd, jnp.where(measuring, jnp.sqrt(sd * old.reward_sd), old.reward_sd)),
+        jnp.where(
+            number == 0, sd, jnp.where(measuring, jnp.sqrt(sd * old.reward_sd), old.reward_sd)
+        ),
         old.gradient_norm + jnp.where(number > 1, 0.05, 1) * (clipped - old.gradient_norm),
     )
 
@@ -423,7 +439,9 @@ def main() -> None:
     weights = initial_weights(random.fold_in(key, 2**30))
     moments = [jax.tree.map(jnp.zeros_like, weights) for _ in range(2)]
     scalars = [jnp.ones((), jnp.float64) for _ in range(3)]
-    trainer = Trainer(weights, moments[0], moments[1], jnp.zeros(INPUTS), jnp.ones(INPUTS), *scalars)
+    trainer = Trainer(
+        weights, moments[0], moments[1], jnp.zeros(INPUTS), jnp.ones(INPUTS), *scalars
+    )
     trainer = jax.block_until_ready(iterate(trainer, key, 0, sizes))  # compiles; not timed
     reward_without_noise(trainer, key, sizes).block_until_ready()
     started = time.perf_counter()

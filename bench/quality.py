@@ -36,9 +36,10 @@ def main() -> None:
         if name in ("pendulum", "linear-pendulum"):
             close = median(gains) - min(gains) <= WORST_SEED_MARGIN
             print(f"  worst seed within {WORST_SEED_MARGIN} of the median: {verdict(close)}")
+        gap = max(run["policy"]["upper"] - run["policy"]["lower"] for run in runs)
         print(
             f"  stderr {median(run['policy']['stderr'] for run in runs):.3f},"
-            f" widest bounds {max(run['policy']['upper'] - run['policy']['lower'] for run in runs):.4f},"
+            f" widest bounds {gap:.4f},"
             f" training {median(run['training_seconds'] for run in runs):.1f} s"
             f" on {runs[0]['threads']} threads"
         )

@@ -47,7 +47,9 @@ def report_speed(nestor: Path, rounds: int) -> None:
 
 def report_memory(nestor: Path) -> None:
     demo = peak_megabytes(nestor, {}, on_ranks(2))
-    print(f"demo memory  {demo:.0f} MB a rank (under {MEGABYTES_BAR}: {verdict(demo < MEGABYTES_BAR)})")
+    print(
+        f"demo memory {demo:.0f} MB a rank (under {MEGABYTES_BAR}: {verdict(demo < MEGABYTES_BAR)})"
+    )
     brief = {"train.iterations": 1, "train.trajectories": 32, "evaluate.episodes": 2}
     starts = {"train.trajectories": 16384, "train.particles": 8192, "time.horizon": 1000}
     for key, start in starts.items():

@@ -99,8 +99,8 @@ typedef struct {
 
 /* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. Single precision serves
  * for the factors: its error is far below the cloud's own. */
-NESTOR_OUTLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak,
-                              double power, double *tilted) {
+NESTOR_INLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak, double power,
+                             double *tilted) {
     double total = 0;
     double squares = 0;
     double moment = 0;

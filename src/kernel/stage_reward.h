@@ -55,7 +55,7 @@ NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
     nk_resample(cloud.weight, cloud.size, nestor_random_unit(&stream), source,
                 NK_IMAGINED_OUTCOMES);
     NkScene scene = nk_outcome_scene(model, update->row, step);
-    NkOutcome outcome[NK_IMAGINED_OUTCOMES];
+    NkOutcome outcome[NK_IMAGINED_OUTCOMES] = {{{0}}};
     double information[NK_IMAGINED_OUTCOMES];
     double total = 0;
     for (int k = 0; k < NK_IMAGINED_OUTCOMES; k++) {

@@ -59,7 +59,7 @@ test_processes_may_share_an_empty_cache() {
     for i in 1 2 3 4; do
         wait "${jobs[i - 1]}"
     done
-    [[ $(cat ?.csv | sort -u | wc -l) == $(wc -l <1.csv) && $(find cache -type f | wc -l) == 2 ]]
+    [[ $(cat ./?.csv | sort -u | wc -l) == $(wc -l <1.csv) && $(find cache -type f | wc -l) == 2 ]]
 }
 
 test_a_filled_cache_needs_no_compiler() {

@@ -137,6 +137,34 @@ Test(network, dense_layers_alone_match_finite_differences) {
     check_gradient((NetworkShape){{2, {7, 5}}, {0}, {1, {3}}});
 }
 
+Test(network, products_of_every_form_match_plain_loops) {
+    Arena arena = {0};
+    const Backend *backend = cpu_backend_create(&arena, 1);
+    NestorStream stream = {.key0 = 16};
+    static float values[4][100 * 100];
+    for (int trial = 0; trial < 128; trial++) {
+        Product product = {
+            trial & 16 ? 32 : 7,    trial & 8 ? 48 : 5, 1 + trial * 7 % 97, {values[0], trial & 1},
+            {values[1], trial & 2}, values[2],          trial & 4};
+        for (int i = 0; i < 100 * 100; i++) {
+            values[0][i] = (float)nestor_random_normal(&stream);
+            values[1][i] = (float)nestor_random_normal(&stream);
+            values[2][i] = values[3][i] = (float)(i % 3);
+        }
+        backend->multiply(backend, &product);
+        for (int at = 0; at < product.rows * product.columns; at++) {
+            int i = at / product.columns;
+            int j = at % product.columns;
+            double sum = product.accumulate ? values[3][at] : 0;
+            for (int k = 0; k < product.inner; k++)
+                sum += values[0][trial & 1 ? k * product.rows + i : i * product.inner + k] *
+                       values[1][trial & 2 ? j * product.inner + k : k * product.columns + j];
+            EXPECT_NEAR(values[2][at], sum, 1e-4);
+        }
+    }
+    arena_release(&arena);
+}
+
 Test(adam, first_step_is_the_rate_and_a_quadratic_is_solved) {
     Arena arena = {0};
     Adam adam = adam_create(&(Memory){.arena = &arena}, 2);
