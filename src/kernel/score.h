@@ -39,6 +39,9 @@ NK_HOT void nk_score_outcomes(const NkModelArgs *shared, int row, int first, int
     const NkModelArgs args = *shared;
     const NkParameters known = nk_known_parameters(&args.problem);
     NkBlock block = nk_outcome_block(1);
+    /* GCC hoists a call only from a loop that is sure to run. */
+    if ((particles.count & -NK_VECTOR) <= 0)
+        return;
     for (int step = first > 1 ? first : 1; step <= last; step++)
         nk_score_step(block, known,
                       nk_datum(&args, row, step, block, NK_ROW(seen, step - first, NK_SEEN_SIZE)),
