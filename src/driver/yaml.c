@@ -93,11 +93,17 @@ static Status check_encoding(Arena *arena, Bytes text, Place place) {
     size_t room = text.size;
     iconv(converter, &from, &unread, &to, &room);
     iconv_close(converter);
-    if (unread == 0)
-        return STATUS_OK;
-    for (const char *at = text.data; at < from && place.line; at++)
-        place.line += *at == '\n';
-    return BAD_INPUT(place, "a character here is in another encoding; save it as UTF-8");
+    bool in_comment = false;
+    for (const char *at = text.data; at < from; at++) {
+        in_comment = *at == '#' || (in_comment && *at != '\n');
+        place.line += *at == '\n' && place.line;
+        /* Text pasted from a web page has these, and any other message would look wrong. */
+        if (!in_comment && strncmp(at, "\xC2\xA0", 2) == 0)
+            return BAD_INPUT(place, "this line has a non-breaking space; retype its spaces");
+    }
+    if (unread > 0)
+        return BAD_INPUT(place, "a character here is in another encoding; save it as UTF-8");
+    return STATUS_OK;
 }
 
 Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {

@@ -71,3 +71,14 @@ test_simulated_episodes_with_no_state_or_a_hidden_one() {
             left = $5 }
         END { if (NR != 5 || left > 900) exit 1 }' outbreak.simulate.csv
 }
+
+# Training sees too few parameter values to meet the bad one; the closing evaluation sees many.
+test_a_fault_in_the_closing_evaluation_keeps_the_policy() {
+    local status=0
+    sed 's/p->noise))/p->noise * sqrt(4.5 - p->slope)))/' line.c >rare.c
+    nestor train line.yaml --set model=rare.c --set parameters.noise=1 --set train.iterations=1 \
+        --set train.trajectories=2 2>error.txt || status=$?
+    [[ $status == 1 ]]
+    grep -q '^rare.c:9: invalid arguments .* its policy is in line.train.h5' error.txt
+    nestor simulate line.yaml --policy line.train.h5
+}

@@ -26,12 +26,12 @@ contents() {
 }
 
 LONG=(pendulum.yaml --json --set train.trajectories=96 --set time.horizon=20 --set evaluate.episodes=64
-    --set train.iterations="$([[ -n ${NESTOR_SANITIZED:-} ]] && echo 60 || echo 1500)")
+    --set train.iterations="$([[ -n ${NESTOR_SANITIZED:-} ]] && echo 100 || echo 2000)")
 
-# start_until_checkpoint OUTPUT: sets $pid once the run has written a new checkpoint.
+# start_until_checkpoint OUTPUT ARGUMENT...: sets $pid once the run has written a new checkpoint.
 start_until_checkpoint() {
     touch started
-    "$NESTOR" train "${LONG[@]}" --threads 1 -o "$1" >/dev/null 2>>log.txt &
+    "$NESTOR" "${@:2}" --threads 1 -o "$1" >/dev/null 2>>log.txt &
     pid=$!
     until [[ $1.checkpoint -nt started ]]; do
         kill -0 $pid || die "the run ended before a checkpoint: $(cat log.txt)"
@@ -42,7 +42,7 @@ start_until_checkpoint() {
 test_killed_and_resumed_equals_undisturbed() {
     nestor train "${LONG[@]}" -o whole.h5 >whole.json
     for _ in 1 2; do
-        start_until_checkpoint broken.h5
+        start_until_checkpoint broken.h5 train "${LONG[@]}"
         kill -KILL $pid
         wait $pid || true
         [[ ! -e broken.h5 ]]
@@ -55,7 +55,7 @@ test_killed_and_resumed_equals_undisturbed() {
 
 test_a_signal_stops_with_a_checkpoint_that_only_the_same_run_takes() {
     local status=0
-    start_until_checkpoint out.h5
+    start_until_checkpoint out.h5 train "${LONG[@]}"
     kill -USR1 $pid
     wait $pid || status=$?
     [[ $status == 75 ]]
@@ -73,4 +73,16 @@ test_a_signal_stops_with_a_checkpoint_that_only_the_same_run_takes() {
     cmp other.h5 fresh.h5
     truncate -s 3000 out.h5.checkpoint
     refuses 'out.h5.checkpoint: .*cut short' train "${LONG[@]}" -o out.h5
+}
+
+test_evaluate_resumes_its_static_baseline() {
+    local run=("${LONG[@]}" --set evaluate.baselines=static) status=0
+    nestor evaluate "${run[@]}" -o whole.h5 >whole.json
+    start_until_checkpoint broken.h5 evaluate "${run[@]}"
+    kill -TERM $pid
+    wait $pid || status=$?
+    [[ $status == 75 ]]
+    nestor evaluate "${run[@]}" -o broken.h5 2>log.txt >broken.json
+    grep -q 'resuming from iteration' log.txt
+    cmp whole.h5 broken.h5
 }

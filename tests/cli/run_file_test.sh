@@ -34,6 +34,7 @@ s/interval: 0.05/interval:0.05/|8: .*put a space after the colon
 s/interval: 0.05/&, step: 0.01/|8: with 5 transitions in an interval the states between are hidden
 s/information/informaton/|10: .*did you mean 'information'
 s/^  torque/\ttorque/|7: this is not valid YAML
+5s/, /,\xc2\xa0/|5: this line has a non-breaking space
 s/pendulum.c/missing.c/|2: cannot read missing.c
 $a data: readings.csv|11: 'data' is not available in this version
 $a ---\nseed: 2|12: a second YAML document
