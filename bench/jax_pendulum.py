@@ -392,7 +392,7 @@ def iterate(old: Trainer, key: Array, number: int, sizes: Sizes) -> Trainer:
     noise = jnp.exp(old.weights["log_noise"][0])
     released = jnp.minimum((number / sizes.iterations / 0.4) ** 2, 1)
     factors = dict.fromkeys(score, jnp.sqrt(jnp.minimum(noise, 1)))
-    factors |= {"plan": 10 * noise**1.5, "log_noise": 4 * released}
+    factors |= {"plan": 4 * noise**1.5, "log_noise": 4 * released}
     weights = {
         name: old.weights[name]
         + (rate * factor).astype(jnp.float32) * mean[name] / jnp.sqrt(square[name])

@@ -150,12 +150,15 @@ static void ascend(Trainer *trainer, const double *score) {
     /* The noise is slow to move at first, while the policy finds its shape. */
     double released = fmin(pow(progress(trainer) / 0.4, 2), 1);
     double rate = schedule * trainer->settings->learning_rate;
+    /* A plan that outruns the network locks in a local optimum before feedback can find a better.
+     */
+    double plan_pace = policy->form.kind == POLICY_STATIC ? 10 : 4;
     const struct {
         size_t end;
         double rate;
     } parts[] = /* the network, the plan and the noise */ {
         {policy->network.weight_count, rate * sqrt(fmin(noise, 1))},
-        {policy_noise_offset(policy), 10 * rate * noise * sqrt(noise)},
+        {policy_noise_offset(policy), plan_pace * rate * noise * sqrt(noise)},
         {policy->weight_count, 4 * rate * released}};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         step.first = step.end;
