@@ -17,19 +17,26 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--iterations", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chunk", type=int, help="give JAX this, and skip the search")
     given = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     # The fastest that were found for one core.
     os.environ.setdefault(
         "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type=dot"
     )
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / "build/jax-cache"))
     peer = [sys.executable, str(ROOT / "bench/jax_pendulum.py"), f"--iterations={given.iterations}"]
 
     variants = [["--chunk=4"], ["--chunk=8"], ["--chunk=16"], ["--chunk=8", "--generator=rbg"]]
-    peer += max(
-        variants,
-        key=lambda extra: json_from([*peer, *extra, "--iterations=40"])["iterations_per_second"],
-    )
+    if given.chunk:
+        peer.append(f"--chunk={given.chunk}")
+    else:
+        peer += max(
+            variants,
+            key=lambda extra: json_from([*peer, *extra, "--iterations=40"])[
+                "iterations_per_second"
+            ],
+        )
     print("JAX runs with", *peer[3:])
 
     settings = {"train.iterations": given.iterations, "evaluate.episodes": 32}
@@ -37,6 +44,11 @@ def main() -> None:
     for _ in range(given.rounds):
         ours.append(run_nestor([given.nestor, "train", PENDULUM, "--threads=1"], settings))
         theirs.append(json_from(peer))
+        print(
+            "round:",
+            *(f"{runs[-1]['iterations_per_second']:.1f}" for runs in (ours, theirs)),
+            flush=True,
+        )
     rates = [[run["iterations_per_second"] for run in runs] for runs in (ours, theirs)]
     ratios = [mine / other for mine, other in zip(*rates, strict=True)]
     print(f"Nestor      {median(rates[0]):6.1f} iterations/s, last reward {ours[0]['reward']:.2f}")
