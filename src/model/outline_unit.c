@@ -21,6 +21,7 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
 #define NK_APPLY_LATER() NK_APPLY
 
 #define NK_TEXT_OF(field) #field
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator
 #define NK_BYTES_OF(field) sizeof(struct { double field; })
 
 #define NESTOR_DESCRIBE_FIELDS(word, ...)                                                          \
