@@ -22,6 +22,7 @@ if(NOT HDF5_IS_PARALLEL)
 endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET openblas libfyaml libxxhash)
+find_library(CSV_LIBRARY csv REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf.
@@ -50,7 +51,7 @@ function(embed name root)
 endfunction()
 embed(embedded_sources ${PROJECT_SOURCE_DIR} include/nestor/*.h include/nestor/detail/*.h
       src/kernel/*.h src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h
-      src/gpu/libc/*.h)
+      src/gpu/libc/*.h src/policy/exported.*.in)
 embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml)
 
 # Files named *_unit.c or .cu are compiled at run time, with a model.
@@ -62,7 +63,7 @@ set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
 add_library(nestor_core OBJECT ${sources} embedded_sources.c embedded_examples.c)
 target_include_directories(nestor_core PUBLIC include src)
 target_link_libraries(nestor_core PUBLIC MPI::MPI_C OpenMP::OpenMP_C hdf5::hdf5_hl hdf5::hdf5
-                                         PkgConfig::LIBRARIES m ${CMAKE_DL_LIBS})
+                                         PkgConfig::LIBRARIES ${CSV_LIBRARY} m ${CMAKE_DL_LIBS})
 
 add_executable(nestor src/driver/main.c)
 target_link_libraries(nestor PRIVATE nestor_core)

@@ -149,6 +149,11 @@ bool file_replace(const char *path, Bytes contents) {
     return done;
 }
 
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 char *path_folder(Arena *arena, const char *path) {
     return dirname(arena_print(arena, "%s", path));
 }

@@ -45,6 +45,9 @@ bool file_replace(const char *path, Bytes contents);
 
 char *path_folder(Arena *arena, const char *path);
 
+/* What follows the last slash. */
+const char *path_name(const char *path);
+
 /* `path` as seen from the folder that holds the file `beside`. */
 const char *path_beside(Arena *arena, const char *beside, const char *path);
 

@@ -71,6 +71,16 @@ const char *names_suggest(Arena *arena, Names names, const char *typed) {
     return arena_print(arena, "choose from: %s", names_join(arena, names));
 }
 
+bool ends_with(const char *text, const char *suffix) {
+    return strlen(text) >= strlen(suffix) &&
+           strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+}
+
+const char *without_byte_order_mark(const char *text) {
+    static const char mark[] = "\xEF\xBB\xBF";
+    return starts_with(text, mark) ? text + strlen(mark) : text;
+}
+
 bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -24,6 +24,8 @@ const char *names_join(Arena *arena, Names names);
 const char *names_suggest(Arena *arena, Names names, const char *typed);
 
 bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+const char *without_byte_order_mark(const char *text);
 
 /* A finite number, or a fraction such as 1/365.25, and nothing else but spaces. */
 bool text_to_number(const char *text, double *number);

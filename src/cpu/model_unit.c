@@ -1,11 +1,6 @@
 /* The translation unit that is compiled at run time: the kernels, their loops over a batch, and
  * last the user's model. It is not part of the program itself. */
-#include "kernel/catalogue.h"
-#include "kernel/episode.h"
-#if NK_CAN_LEARN
-#include "kernel/bounds.h"
-#include "kernel/design.h"
-#endif
+#include "kernel/compiled.h"
 
 #define NK_CPU_KERNEL(name, Args, tasks, ...)                                                      \
     __attribute__((visibility("default"))) void nk_cpu_##name(const void *arguments) {             \
@@ -14,10 +9,7 @@
             nk_##name(args, row);                                                                  \
     }
 
-NK_SIMULATING_KERNELS(NK_CPU_KERNEL)
-#if NK_CAN_LEARN
-NK_LEARNING_KERNELS(NK_CPU_KERNEL)
-#endif
+NK_COMPILED_KERNELS(NK_CPU_KERNEL)
 
 /* These libm functions have no vector form. */
 #define fmin(a, b) nestor_min(a, b)

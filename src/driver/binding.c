@@ -108,12 +108,9 @@ static Status bind_parameter(Arena *arena, const Tree *run, int field, Preferenc
 }
 
 static Status read_scale(Arena *arena, const Tree *item, NkActionScale *scale) {
-    static const char *const keys[] = {"range", "scale", NULL};
+    static const char *const keys[] = {"range", "scale", "typical", NULL};
     static const char *const scales[] = {"linear", "log", NULL};
     for (const Tree *key = item->first; key; key = key->next) {
-        if (strcmp(key->key, "typical") == 0)
-            return BAD_INPUT(key->place, "unbounded actions are not available in this version of "
-                                         "Nestor; give a range [low, high]");
         if (names_find(names_until_null(keys), key->key) < 0)
             return BAD_INPUT(key->place, "unknown key '%s'; %s", key->key,
                              names_suggest(arena, names_until_null(keys), key->key));
@@ -126,16 +123,33 @@ static Status read_scale(Arena *arena, const Tree *item, NkActionScale *scale) {
     return STATUS_OK;
 }
 
+static Status read_typical(const Tree *item, const char *name, NkActionRange *range) {
+    const Tree *typical = tree_find(item, "typical");
+    if (item->count > 1)
+        return BAD_INPUT(item->place,
+                         "`typical` makes '%s' unbounded, so it takes no range and no scale; give "
+                         "one or the other",
+                         name);
+    TRY(read_value(typical, name, &range->high));
+    if (range->high <= 0 || range->high > 1e100)
+        return BAD_INPUT(typical->place,
+                         "the typical size of '%s' must be above 0, and at most 1e100", name);
+    *range = (NkActionRange){-range->high, range->high, NK_UNBOUNDED};
+    return STATUS_OK;
+}
+
 static Status read_range(Arena *arena, const Tree *item, const char *name, NkActionRange *range) {
     const Tree *bounds = item;
     if (item->kind == TREE_MAP) {
         TRY(read_scale(arena, item, &range->scale));
+        if (tree_find(item, "typical"))
+            return read_typical(item, name, range);
         bounds = tree_find(item, "range");
     }
     if (!bounds || bounds->kind != TREE_LIST || bounds->count != 2)
         return BAD_INPUT(item->place,
-                         "the action '%s' needs [low, high], or "
-                         "{range: [low, high], scale: log}",
+                         "the action '%s' needs [low, high], "
+                         "{range: [low, high], scale: log}, or {typical: size} if it has no bounds",
                          name);
     TRY(read_value(bounds->first, name, &range->low));
     TRY(read_value(bounds->last, name, &range->high));
@@ -165,18 +179,74 @@ static Status bind_action(Arena *arena, const Tree *run, int field, Problem *pro
     return STATUS_OK;
 }
 
-static Status bind_time(const Tree *run, const Settings *settings, Problem *problem) {
-    double step = isnan(settings->time.step) ? settings->time.interval : settings->time.step;
-    double substeps = fmax(ceil(settings->time.interval / (step * (1 + 1e-4))), 1);
+static Status bind_interval(Arena *arena, const Tree *run, const char *name, Problem *problem) {
+    Names actions = problem->model->action.elements;
+    Place place = section_place(run, "time.interval");
+    int action = names_find(actions, name);
+    if (action < 0)
+        return BAD_INPUT(
+            place, "time.interval must be a number above 0 or the name of an action, not '%s'%s%s",
+            name, actions.count ? "; " : "",
+            actions.count ? names_suggest(arena, actions, name) : "");
+    if (problem->range[action].low <= 0)
+        return BAD_INPUT(
+            place, "'%s' chooses the time to the next step, so its range must start above 0", name);
+    problem->timed = true;
+    problem->interval_action = action;
+    problem->interval = problem->range[action].high;
+    return STATUS_OK;
+}
+
+static Status bind_time(Arena *arena, const Tree *run, const Settings *settings, Problem *problem) {
+    Gap gap = settings->time.interval;
+    problem->interval = gap.length;
+    TRY(gap.action ? bind_interval(arena, run, gap.action, problem) : STATUS_OK);
+    problem->longest_step = isnan(settings->time.step) ? problem->interval : settings->time.step;
+    double substeps = nk_transitions_in(problem->interval, problem->longest_step);
     if (substeps > MOST_SUBSTEPS)
         return BAD_INPUT(section_place(run, "time.step"),
                          "time.step cuts an interval into %g transitions; the limit is %d",
                          substeps, MOST_SUBSTEPS);
     problem->start = settings->time.start;
-    problem->interval = settings->time.interval;
     problem->substeps = (int)substeps;
     problem->horizon = settings->time.horizon;
     problem->observe_start = settings->time.observe_start;
+    return STATUS_OK;
+}
+
+/* A name is a field, or one element of an array. */
+static Status bind_target(Arena *arena, const Tree *item, Preference preference, Problem *problem) {
+    const Group *params = &problem->model->params;
+    const char *name = tree_is_scalar(item) ? item->text : "...";
+    int field = names_find(params->fields, name);
+    int first = field >= 0 ? params->offset[field] : names_find(params->elements, name);
+    int end = field >= 0 ? params->offset[field + 1] : first + 1;
+    if (first < 0)
+        return BAD_INPUT(item->place, "the target '%s' is not one of the model's PARAMS; %s", name,
+                         names_suggest(arena, params->fields, name));
+    bool unknown = false;
+    for (int i = 0; i < problem->unknowns; i++)
+        if (problem->unknown_place[i] >= first && problem->unknown_place[i] < end)
+            problem->is_target[i] = unknown = true;
+    if (!unknown && preference == PREFER_PRIOR)
+        return BAD_INPUT(item->place,
+                         "the target '%s' is known already; give it a prior, or leave it out",
+                         name);
+    return STATUS_OK;
+}
+
+static Status bind_targets(Arena *arena, const Tree *targets, Preference preference,
+                           Problem *problem) {
+    problem->is_target = ARENA_NEW(arena, int, problem->unknowns);
+    for (int i = 0; i < problem->unknowns; i++)
+        problem->is_target[i] = !targets;
+    bool list = targets && targets->kind == TREE_LIST;
+    if (list && targets->count == 0)
+        return BAD_INPUT(
+            targets->place,
+            "train.targets is empty; name the parameters to learn about, or leave it out for all");
+    for (const Tree *item = list ? targets->first : targets; item; item = list ? item->next : NULL)
+        TRY(bind_target(arena, item, preference, problem));
     return STATUS_OK;
 }
 
@@ -199,7 +269,8 @@ Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Pre
         TRY(bind_parameter(arena, run, field, preference, problem));
     for (int field = 0; field < model->action.fields.count; field++)
         TRY(bind_action(arena, run, field, problem));
-    return bind_time(run, settings, problem);
+    TRY(bind_targets(arena, settings->train.targets, preference, problem));
+    return bind_time(arena, run, settings, problem);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the entry has been checked, so it is shallow

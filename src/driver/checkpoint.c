@@ -37,9 +37,21 @@ static void curve_write(H5Writer *writer, const Trainer *trainer) {
                                    .values = trainer->curve[column]});
 }
 
+static void references_write(H5Writer *writer, const References *references) {
+    if (references->islands == 0)
+        return;
+    h5_index_axis(writer, "/training/island", 0, 1, (size_t)references->islands);
+    h5_index_axis(writer, "/training/script_entry", 0, 1, references->length);
+    h5_array(writer, (H5Array){.path = "/training/references",
+                               .axes = {"/training/island", "/training/script_entry"},
+                               .element = ELEMENT_DOUBLE,
+                               .values = references->script});
+}
+
 void checkpoint_write(H5Writer *writer, const Job *job, const Trainer *trainer) {
     policy_write(writer, job, trainer->policy);
     curve_write(writer, trainer);
+    references_write(writer, sweeper_references(trainer->sweeper));
     for (int i = 0; i < AVERAGES; i++)
         h5_number_attribute(writer, "/training", averages[i].name,
                             *(const double *)((const char *)&trainer->state + averages[i].offset));
@@ -150,6 +162,10 @@ static Status restore(const Job *job, const char *path, const char *kind, Traine
     policy_read_arrays(reader, trainer->policy);
     h5_read_array(reader, "/policy/adam_mean", ELEMENT_FLOAT, trainer->adam.mean, weights);
     h5_read_array(reader, "/policy/adam_square", ELEMENT_FLOAT, trainer->adam.square, weights);
+    const References *references = sweeper_references(trainer->sweeper);
+    if (references->islands > 0)
+        h5_read_array(reader, "/training/references", ELEMENT_DOUBLE, references->script,
+                      (size_t)references->islands * references->length);
     Reading spent = timing_read(reader);
     TRY(h5_intact(reader, ADVICE));
     meter_resume(&spent);

@@ -1,7 +1,9 @@
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/design_job.h"
+#include "driver/defaults.h"
 #include "driver/gpu_module.h"
+#include "driver/summary.h"
+#include "driver/task.h"
 #include "smc/decide/audit.h"
 
 #include <stdlib.h>
@@ -96,41 +98,52 @@ static void reserve_audit(Memory *counter, const void *problem) {
 }
 
 /* `simulate` fixes the parameters that have both a value and a prior, so its kernels may differ. */
-static Status check_simulation(Summary *summary, Job *design_job) {
-    Job job = *design_job;
+static Status check_simulation(Summary *summary, Job *trained_job) {
+    Job job = *trained_job;
     TRY(bind_problem(job.arena, job.run, &job.settings, PREFER_VALUE, &job.problem));
+    job.problem.kernels = defaults_kernels(&job.problem, &job.settings);
     TRY(placement_choose(&job, (Demand){.reserve = reserve_audit,
                                         .context = &job.problem,
                                         .sections = (const char *const[]){"time", NULL},
                                         .quiet = true}));
-    design_job->backend = job.backend;
+    trained_job->backend = job.backend;
     TRY(compile_for_target(summary, &job));
     return report_method(summary, "simulate",
                          audit_simulation(job.backend, &job.problem, job.settings.seed));
 }
 
-static void report_design(Summary *summary, const DesignJob *design) {
-    const Job *job = design->job;
+static void report_training(Summary *summary, const Task *task) {
+    const Job *job = task->job;
     const char *target = kernels_target_name(job->target);
-    summary_flag(summary, "gaussian", design->gaussian);
-    summary_line(summary, "%-12s %s", "noise",
-                 design->gaussian ? "normal, with a known sd" : "not normal with a known sd");
-    summary_flag(summary, "vectorised", job->vectorised);
+    const char *objective = objective_names[job->settings.train.objective];
+    const char *method = method_names[job->settings.train.method];
+    summary_text(summary, "objective", objective);
+    summary_text(summary, "method", method);
+    summary_line(summary, "%-12s %s, by %s", "objective", objective, method);
+    if (job->settings.train.objective != GOAL_REWARD) {
+        summary_flag(summary, "gaussian", task->gaussian);
+        summary_line(summary, "%-12s %s", "noise",
+                     task->gaussian ? "normal, with a known sd" : "not normal with a known sd");
+    }
     summary_text(summary, "target", target);
-    summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no",
-                 target, job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
+    /* With nothing hidden there are no particles to loop over. */
+    if (job->problem.kernels) {
+        summary_flag(summary, "vectorised", job->vectorised);
+        summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no",
+                     target, job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
+    }
     summary_number(summary, "memory_bytes", job->bytes);
     summary_line(summary, "%-12s %s of working arrays on the first rank", "memory",
                  text_of_bytes(job->bytes).text);
 }
 
-/* A run file that asks for design fails the check if the model does not admit it. */
-static Status check_design(Summary *summary, Job *job) {
-    DesignJob design;
-    Status verdict = design_open(job, &design);
+/* A run file that asks for training fails the check if the model does not admit it. */
+static Status check_training(Summary *summary, Job *job) {
+    Task task;
+    Status verdict = task_open(job, &task);
     if (verdict == STATUS_OK) {
-        TRY(placement_choose(job, design_training_demand(&design)));
-        verdict = design_audit(&design);
+        TRY(placement_choose(job, task_training_demand(&task)));
+        verdict = task_audit(&task);
     }
     if (verdict != STATUS_OK && (tree_find(job->run, "train") || tree_find(job->run, "evaluate")))
         return verdict;
@@ -141,7 +154,7 @@ static Status check_design(Summary *summary, Job *job) {
     Library library;
     if (job->backend->hardware)
         TRY(placement_cpu_kernels(job, &library));
-    report_design(summary, &design);
+    report_training(summary, &task);
     return compile_for_target(summary, job);
 }
 
@@ -151,7 +164,7 @@ Status command_check(Arena *arena, const Options *options) {
     Summary summary = summary_start(arena);
     report_model(&summary, &job);
     TRY(check_simulation(&summary, &job));
-    TRY(check_design(&summary, &job));
+    TRY(check_training(&summary, &job));
     if (comm_is_root())
         report_portability(&summary, &job);
     if (options->target)

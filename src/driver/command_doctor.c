@@ -5,6 +5,7 @@
 #include "driver/doctor/probes.h"
 #include "driver/doctor/trials.h"
 #include "driver/progress.h"
+#include "driver/summary.h"
 #include "model/compiler.h"
 
 #include <errno.h>
@@ -84,9 +85,8 @@ static Status place_copy(const Job *job, DeviceChoice device, Job *copy) {
     options->device = device;
     *copy = *job;
     copy->options = options;
-    DesignJob design;
-    Demand demand =
-        design_open(copy, &design) == STATUS_OK ? design_training_demand(&design) : (Demand){0};
+    Task task;
+    Demand demand = task_open(copy, &task) == STATUS_OK ? task_training_demand(&task) : (Demand){0};
     demand.quiet = demand.always_link = true;
     return placement_choose(copy, demand);
 }
@@ -123,8 +123,7 @@ static const char *judge(Doctor *doctor, const Comparison *comparison) {
 static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
     Summary *summary = &doctor->summary;
     Arena *arena = summary->arena;
-    const char *file =
-        strrchr(cpu->run_path, '/') ? strrchr(cpu->run_path, '/') + 1 : cpu->run_path;
+    const char *file = path_name(cpu->run_path);
     const char *name = arena_copy(arena, file, strcspn(file, "."));
     const char *key = arena_print(arena, "models.%s", name);
     double cpu_rate = 0;

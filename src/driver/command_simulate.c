@@ -61,7 +61,7 @@ static Status simulate(const Job *job, const Policy *policy, const char *path) {
     Simulator simulator =
         simulator_create(job, &(Memory){.arena = job->arena, .backend = job->backend}, policy);
     const char *draft = NULL;
-    TRY(output_start(job, path, &draft));
+    TRY(output_start(job->arena, path, &draft));
     FILE *file = fopen(draft, "we");
     bool written = file;
     if (file) {

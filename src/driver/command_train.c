@@ -1,18 +1,19 @@
 #include "comm/comm.h"
 #include "driver/checkpoint.h"
 #include "driver/commands.h"
-#include "driver/design_job.h"
 #include "driver/progress.h"
+#include "driver/scores.h"
+#include "driver/task.h"
 #include "driver/timing.h"
 #include "driver/training_run.h"
 
 static Status write_policy(const Job *job, const char *path, const Trainer *trainer,
-                           const Information *information, const Reading *reading) {
+                           const Assessment *assessment, const Reading *reading) {
     H5Writer *writer = h5_create(job->arena, job, path, "policy", false);
     checkpoint_write(writer, job, trainer);
     timing_write(writer, reading);
-    if (information)
-        design_write_estimates(writer, "/policy", information);
+    if (assessment)
+        scores_write(writer, "/policy", assessment);
     return h5_finish(writer, job->options->force);
 }
 
@@ -26,31 +27,30 @@ static void warn_of_idle_ranks(const Settings *settings) {
 
 Status command_train(Arena *arena, const Options *options) {
     Job job;
-    DesignJob design;
+    Task task;
     const char *path = NULL;
     TRY(job_open(arena, options, PREFER_PRIOR, &job));
-    TRY(design_open(&job, &design));
+    TRY(task_open(&job, &task));
     PolicyKind kind = (PolicyKind)job.settings.train.policy_kind;
     TrainingRun run = {0};
     TRY(training_claim_output(&job, &path, &run));
-    TRY(placement_choose(&job, design_training_demand(&design)));
-    TRY(design_audit(&design));
+    TRY(placement_choose(&job, task_training_demand(&task)));
+    TRY(task_audit(&task));
 
-    Trainer *trainer =
-        design_trainer(&design, &(Memory){.arena = arena, .backend = job.backend}, kind);
+    Trainer *trainer = task_trainer(&task, &(Memory){.arena = arena, .backend = job.backend}, kind);
     warn_of_idle_ranks(&job.settings);
     TRY(training_run(&job, trainer, path, "training", &run));
 
-    Information information;
-    Status measured = design_measure(&design, arena, (Chooser){NK_ACT_MEAN, trainer->policy},
-                                     "evaluating", &information);
+    Assessment assessment;
+    Status measured = task_assess(&task, arena, (Chooser){NK_ACT_MEAN, trainer->policy},
+                                  "evaluating", &assessment);
     if (measured == STATUS_BAD_INPUT || measured == STATUS_STOPPED)
         return measured;
     Reading reading = meter_read();
     /* One bad number in the closing episodes must not cost the training. */
     TRY(comm_agree(comm_is_root()
                        ? write_policy(&job, path, trainer,
-                                      measured == STATUS_OK ? &information : NULL, &reading)
+                                      measured == STATUS_OK ? &assessment : NULL, &reading)
                        : STATUS_OK));
     training_forget(&job, path);
     if (measured != STATUS_OK) {
@@ -68,11 +68,13 @@ Status command_train(Arena *arena, const Options *options) {
     summary_number(&summary, "iterations_per_second",
                    (iterations - run.resumed_from) / run.seconds);
     summary_number(&summary, "reward", trainer_latest_reward(trainer));
-    summary_text(&summary, "stage_reward", stage_reward_names[trainer->state.stage_reward]);
+    summary_text(&summary, "method", method_names[job.settings.train.method]);
+    if (job.settings.train.objective != GOAL_REWARD)
+        summary_text(&summary, "stage_reward", stage_reward_names[trainer->state.stage_reward]);
     summary_line(&summary, "Trained for %d iterations in %.1f s.", iterations - run.resumed_from,
                  run.seconds);
-    design_summary_heading(&summary, &job);
-    design_summary_row(&summary, "policy", "policy", &information);
+    scores_heading(&summary, &job);
+    scores_row(&summary, "policy", "policy", &assessment);
     summary_print(&summary, options, job.backend, path);
     return STATUS_OK;
 }

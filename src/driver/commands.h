@@ -7,6 +7,9 @@
 Status command_train(Arena *arena, const Options *options);
 Status command_evaluate(Arena *arena, const Options *options);
 Status command_simulate(Arena *arena, const Options *options);
+Status command_act(Arena *arena, const Options *options);
+Status command_export(Arena *arena, const Options *options);
+Status command_plot(Arena *arena, const Options *options);
 Status command_check(Arena *arena, const Options *options);
 Status command_doctor(Arena *arena, const Options *options);
 Status command_example(Arena *arena, const Options *options);

@@ -70,7 +70,7 @@ void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord 
                    (!model_hides_state(model) || problem->observe_start || model->action.line);
     for (int row = 0; row < record->rows; row++) {
         for (int step = opening ? 0 : 1; step <= problem->horizon; step++) {
-            fprintf(file, "%.15g,%d", problem->start + step * problem->interval, first + row);
+            fprintf(file, "%.15g,%d", episode_record_time(record, problem, row, step), first + row);
             put_row(file, problem, record, row, step);
         }
     }

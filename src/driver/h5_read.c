@@ -15,6 +15,7 @@ struct H5Reader {
     size_t file_size;
     hid_t file;
     bool damaged;
+    int version;
 };
 
 static void close_reader(void *reader) {
@@ -23,21 +24,22 @@ static void close_reader(void *reader) {
 
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
     Place place = {path, 0};
+    const char *wanted = kind ? kind : "result";
     Bytes image;
     TRY(input_read(arena, path, NOWHERE, FILE_LIMIT, &image));
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     hid_t file = image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1;
     if (file < 0)
-        return BAD_INPUT(place, "this is not a %s: it is not HDF5, or it is cut short", kind);
+        return BAD_INPUT(place, "this is not a %s: it is not HDF5, or it is cut short", wanted);
     H5Reader *reader = *opened = ARENA_NEW(arena, H5Reader, 1);
-    *reader = (H5Reader){arena, path, image.size, file, false};
+    *reader = (H5Reader){arena, path, image.size, file, false, 0};
     arena_defer(arena, close_reader, reader);
 
     const char *found = h5_read_text_attribute(reader, "/", "nestor_kind");
-    int version = h5_read_integer(reader, "/", "format_version", 1, INT_MAX);
+    int version = reader->version = h5_read_integer(reader, "/", "format_version", 1, INT_MAX);
     if (reader->damaged)
-        return BAD_INPUT(place, "this is not a %s: Nestor did not write it", kind);
-    if (strcmp(found, kind) != 0)
+        return BAD_INPUT(place, "this is not a %s: Nestor did not write it", wanted);
+    if (kind && strcmp(found, kind) != 0)
         return BAD_INPUT(place, "this holds Nestor's '%s', not a %s", found, kind);
     if (version > FORMAT_VERSION)
         return BAD_INPUT(place,
@@ -58,6 +60,10 @@ void h5_expect(H5Reader *reader, bool holds) {
 
 bool h5_has(const H5Reader *reader, const char *path) {
     return H5Lexists(reader->file, path, H5P_DEFAULT) > 0;
+}
+
+int h5_format_version(const H5Reader *reader) {
+    return reader->version;
 }
 
 static hssize_t points_in(hid_t space) {
@@ -116,6 +122,17 @@ Names h5_read_labels(H5Reader *reader, const char *path) {
     for (int i = 0; i < count; i++)
         labels[i] = arena_copy(reader->arena, NK_ROW(packed, i, length), length);
     return (Names){(int)count, labels};
+}
+
+Values h5_read_values(H5Reader *reader, const char *path) {
+    hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
+    hssize_t count = points_in(H5Dget_space(dataset));
+    bool sound = count > 0 && (size_t)count <= reader->file_size;
+    double *values = ARENA_NEW(reader->arena, double, sound ? count : 1);
+    h5_expect(reader, sound && H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                                       values) >= 0);
+    H5Dclose(dataset);
+    return (Values){sound ? (size_t)count : 1, values};
 }
 
 void h5_read_array(H5Reader *reader, const char *path, Element element, void *values,

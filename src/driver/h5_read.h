@@ -7,8 +7,8 @@
 
 typedef struct H5Reader H5Reader;
 
-/* Collective. Refuses a file that is not a result of `kind`, or is from a later format. It stays
- * open as long as the arena. */
+/* Collective. Refuses a file that is not a result of `kind` (of any, if that is NULL), or is from a
+ * later format. It stays open as long as the arena. */
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **reader);
 
 /* `advice` says what to do if the file is damaged. */
@@ -18,6 +18,8 @@ Status h5_intact(const H5Reader *reader, const char *advice);
 void h5_expect(H5Reader *reader, bool holds);
 
 bool h5_has(const H5Reader *reader, const char *path);
+
+int h5_format_version(const H5Reader *reader);
 
 double h5_read_number(H5Reader *reader, const char *group, const char *name);
 
@@ -31,5 +33,13 @@ Names h5_read_labels(H5Reader *reader, const char *path);
 
 /* The array must hold exactly `count` finite values. */
 void h5_read_array(H5Reader *reader, const char *path, Element element, void *values, size_t count);
+
+typedef struct {
+    size_t count;
+    const double *value;
+} Values;
+
+/* An array of any size, in which values may be missing. */
+Values h5_read_values(H5Reader *reader, const char *path);
 
 #endif

@@ -78,7 +78,7 @@ H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *
     Job local = *job;
     local.arena = arena;
     if (comm_is_root())
-        writer->started = output_start(&local, path, &writer->draft);
+        writer->started = output_start(arena, path, &writer->draft);
     if (writer->shared) {
         writer->started = comm_agree(writer->started);
         Bytes name = bytes_of(writer->draft ? writer->draft : "");

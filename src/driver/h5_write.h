@@ -8,7 +8,7 @@
 #include "driver/job.h"
 
 /* Stored files of every earlier version must stay readable. See docs/files.md. */
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 typedef enum { ELEMENT_FLOAT, ELEMENT_DOUBLE } Element;
 

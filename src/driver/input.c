@@ -20,12 +20,10 @@ Status input_read(Arena *arena, const char *path, Place named_at, size_t limit, 
 }
 
 Status input_read_text(Arena *arena, const char *path, Place named_at, Bytes *text) {
-    static const char mark[] = "\xEF\xBB\xBF";
     TRY(input_read(arena, path, named_at, TEXT_LIMIT, text));
     if (strlen(text->data) != text->size)
         return BAD_INPUT((Place){path, 1},
                          "this is not plain text; if it is UTF-16, save it as UTF-8");
-    if (strncmp(text->data, mark, strlen(mark)) == 0)
-        *text = bytes_of(text->data + strlen(mark));
+    *text = bytes_of(without_byte_order_mark(text->data));
     return STATUS_OK;
 }

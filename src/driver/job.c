@@ -1,5 +1,6 @@
 #include "driver/job.h"
 
+#include "driver/defaults.h"
 #include "driver/input.h"
 #include "driver/yaml.h"
 
@@ -50,21 +51,6 @@ static Status read_model(Job *job) {
     return model_describe(job->arena, source, &job->model);
 }
 
-static int round_up(int value, int multiple) {
-    return (value + multiple - 1) / multiple * multiple;
-}
-
-static void choose_sizes(Settings *settings, int unknowns) {
-    int trajectories = settings->train.trajectories;
-    if (settings->islands.size == 0)
-        settings->islands.size = trajectories < 32 ? trajectories : 32;
-    settings->train.trajectories = round_up(trajectories, settings->islands.size);
-    /* A cloud must estimate its own covariance, so it grows with the unknowns. */
-    if (settings->train.particles == 0)
-        settings->train.particles = 16 * (unknowns > 4 ? unknowns : 4);
-    settings->train.particles = round_up(settings->train.particles, NK_VECTOR);
-}
-
 Status job_open(Arena *arena, const Options *options, Preference preference, Job *job) {
     *job = (Job){.arena = arena, .options = options};
     TRY(read_run_file(job));
@@ -73,7 +59,8 @@ Status job_open(Arena *arena, const Options *options, Preference preference, Job
         job->settings.time.observe_start = !job->model.counters.line;
     job->problem.model = &job->model;
     TRY(bind_problem(arena, job->run, &job->settings, preference, &job->problem));
-    choose_sizes(&job->settings, job->problem.unknowns);
+    defaults_choose(job->run, &job->problem, &job->settings);
+    job->problem.kernels = defaults_kernels(&job->problem, &job->settings);
     job->threads = options_threads(options);
     job->target = kernels_common_target();
     return STATUS_OK;

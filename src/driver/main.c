@@ -15,6 +15,9 @@ static const struct {
 } commands[] = {{"train", command_train, WRITES},
                 {"evaluate", command_evaluate, WRITES | TAKES_POLICY},
                 {"simulate", command_simulate, WRITES | TAKES_POLICY},
+                {"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
+                {"export", command_export, TAKES_OUTPUT | TAKES_FORCE},
+                {"plot", command_plot, TAKES_OUTPUT | TAKES_FORCE},
                 {"check", command_check, TAKES_RUN | TAKES_TARGET},
                 {"doctor", command_doctor, TAKES_RUN},
                 {"example", command_example, TAKES_FORCE}};
@@ -22,16 +25,20 @@ static const struct {
 enum { COMMANDS = sizeof commands / sizeof *commands };
 
 static const char USAGE[] =
-    "Nestor designs the most informative experiments on a model written in C.\n"
+    "Nestor designs experiments on a model written in C, and learns to control it.\n"
     "\n"
-    "  nestor train RUN.yaml                      learn a design policy\n"
+    "  nestor train RUN.yaml                      learn a policy for design or control\n"
     "  nestor evaluate RUN.yaml [--policy FILE]   score a policy beside baselines\n"
     "  nestor simulate RUN.yaml [--policy FILE]   draw episodes as CSV\n"
+    "  nestor act POLICY [--run RUN.yaml]         observations in, actions out, a line at a time\n"
+    "  nestor export POLICY [-o policy.c]         write a policy as C\n"
+    "  nestor plot FILE [-o out.png|out.svg]      draw a policy's training, an evaluation or a "
+    "CSV\n"
     "  nestor check RUN.yaml [--target NAME]      compile, validate, and say what can be run\n"
     "  nestor doctor [RUN.yaml...]                check and time this machine, and its GPU\n"
     "  nestor example [NAME [FOLDER]]             list the examples, or copy one out\n"
     "\n"
-    "  -o, --output FILE       default: RUN.COMMAND.h5 or .csv, in the current folder\n"
+    "  -o, --output FILE       default: NAME.COMMAND.h5, .csv, .c or .png, in the current folder\n"
     "  --set key.path=value    override the run file; may be repeated\n"
     "  --seed N                the same as --set seed=N\n"
     "  --threads N             threads for each rank; default: its share of the cores\n"

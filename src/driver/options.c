@@ -19,6 +19,7 @@ static const struct {
              {{"threads", required_argument, NULL, 't'}, TAKES_RUN},
              {{"policy", required_argument, NULL, 'p'}, TAKES_POLICY},
              {{"target", required_argument, NULL, 'c'}, TAKES_TARGET},
+             {{"run", required_argument, NULL, 'R'}, TAKES_RUN_FILE},
              {{"force", no_argument, NULL, 'f'}, TAKES_FORCE},
              {{"json", no_argument, NULL, 'j'}, 0},
              {{"help", no_argument, NULL, 'h'}, 0}};
@@ -51,6 +52,8 @@ static Status take(Arena *arena, int letter, const char **assignments, Options *
         options->output = optarg;
     if (letter == 'p')
         options->policy = optarg;
+    if (letter == 'R')
+        options->run_file = optarg;
     if (letter == 'c')
         options->target = optarg;
     if (letter == 's' || letter == 'r')

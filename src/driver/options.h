@@ -6,7 +6,14 @@
 #include "base/text.h"
 
 /* Options that only some commands take. */
-enum { TAKES_RUN = 1, TAKES_OUTPUT = 2, TAKES_POLICY = 4, TAKES_TARGET = 8, TAKES_FORCE = 16 };
+enum {
+    TAKES_RUN = 1,
+    TAKES_OUTPUT = 2,
+    TAKES_POLICY = 4,
+    TAKES_TARGET = 8,
+    TAKES_FORCE = 16,
+    TAKES_RUN_FILE = 32
+};
 
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
 
@@ -14,7 +21,7 @@ typedef struct {
     const char *command;
     Names operands;
     Names assignments; /* key.path=value, from --set and --seed, in order */
-    const char *output, *policy, *target;
+    const char *output, *policy, *target, *run_file;
     DeviceChoice device;
     int threads; /* 0 if not given */
     bool json, force, help;

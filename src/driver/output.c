@@ -7,25 +7,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *default_path(const Job *job, const char *extension) {
-    const char *slash = strrchr(job->run_path, '/');
-    const char *name = slash ? slash + 1 : job->run_path;
+const char *output_named_after(Arena *arena, const char *path, const char *command,
+                               const char *extension) {
+    const char *name = path_name(path);
     const char *dot = strrchr(name, '.');
     int length = dot && dot != name ? (int)(dot - name) : (int)strlen(name);
-    return arena_print(job->arena, "%.*s.%s.%s", length, name, job->options->command, extension);
+    return arena_print(arena, "%.*s.%s.%s", length, name, command, extension);
 }
 
-static Status check_path(const Job *job, const char *path) {
+static Status check_path(Arena *arena, const char *path, Names inputs) {
     Place place = {path, 0};
-    const char *inputs[] = {job->run_path, job->model.source.path, job->options->policy};
-    for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++)
-        if (inputs[i] && file_is_same(path, inputs[i]))
+    for (int i = 0; i < inputs.count; i++)
+        if (inputs.name[i] && file_is_same(path, inputs.name[i]))
             return BAD_INPUT(place, "this is an input of the run; choose another output with -o");
     /* Renaming onto a link or a device would replace the link or the device itself. */
     struct stat status;
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return BAD_INPUT(place, "the output must be a plain file, not a folder, link or device");
-    const char *draft = file_start_draft(job->arena, path);
+    const char *draft = file_start_draft(arena, path);
     if (!draft)
         return BAD_INPUT(place, "cannot write here: %s; choose another output with -o",
                          strerror(errno));
@@ -33,16 +32,30 @@ static Status check_path(const Job *job, const char *path) {
     return STATUS_OK;
 }
 
-Status output_choose(const Job *job, const char *extension, const char **path) {
-    *path = job->options->output ? job->options->output : default_path(job, extension);
-    return comm_agree(comm_is_root() ? check_path(job, *path) : STATUS_OK);
-}
-
-Status output_require_free(const Job *job, const char *path) {
-    if (!comm_any(comm_is_root() && file_exists(path)) || job->options->force)
+static Status require_free(const char *path, bool force) {
+    if (!comm_any(comm_is_root() && file_exists(path)) || force)
         return STATUS_OK;
     return BAD_INPUT((Place){path, 0},
                      "this file exists; replace it with --force, or choose another with -o");
+}
+
+Status output_claim_path(Arena *arena, const Options *options, const char *path) {
+    TRY(comm_agree(comm_is_root() ? check_path(arena, path, options->operands) : STATUS_OK));
+    return require_free(path, options->force);
+}
+
+Status output_choose(const Job *job, const char *extension, const char **path) {
+    const Options *options = job->options;
+    const char *inputs[] = {job->run_path, job->model.source.path, options->policy};
+    *path = options->output
+                ? options->output
+                : output_named_after(job->arena, job->run_path, options->command, extension);
+    return comm_agree(comm_is_root() ? check_path(job->arena, *path, (Names){3, inputs})
+                                     : STATUS_OK);
+}
+
+Status output_require_free(const Job *job, const char *path) {
+    return require_free(path, job->options->force);
 }
 
 Status output_claim(const Job *job, const char *extension, const char **path) {
@@ -50,8 +63,8 @@ Status output_claim(const Job *job, const char *extension, const char **path) {
     return output_require_free(job, *path);
 }
 
-Status output_start(const Job *job, const char *path, const char **draft) {
-    *draft = file_start_draft(job->arena, path);
+Status output_start(Arena *arena, const char *path, const char **draft) {
+    *draft = file_start_draft(arena, path);
     return *draft ? STATUS_OK : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
 }
 

@@ -12,8 +12,15 @@ Status output_claim(const Job *job, const char *extension, const char **path);
 Status output_choose(const Job *job, const char *extension, const char **path);
 Status output_require_free(const Job *job, const char *path);
 
+/* NAME.COMMAND.EXTENSION in the current folder, for an input at `path`. */
+const char *output_named_after(Arena *arena, const char *path, const char *command,
+                               const char *extension);
+
+/* Collective. output_claim for a command that has no run file. */
+Status output_claim_path(Arena *arena, const Options *options, const char *path);
+
 /* Root only. Makes an empty draft. */
-Status output_start(const Job *job, const char *path, const char **draft);
+Status output_start(Arena *arena, const char *path, const char **draft);
 
 /* Root only. Publishes the draft if `written` is STATUS_OK, and otherwise removes it. */
 Status output_finish(const char *draft, const char *path, bool replace, Status written);

@@ -10,8 +10,21 @@ void policy_write(H5Writer *writer, const Job *job, const Policy *policy);
 /* Fills in the arrays of a policy whose form is known. */
 void policy_read_arrays(H5Reader *reader, Policy *policy);
 
-/* Collective. Reads a policy file, and refuses one that was made for other fields or bounds, or for
- * a shorter horizon. */
-Status policy_load(const Job *job, const char *path, const Policy **policy);
+/* A policy, with the names of what it reads and sets. */
+typedef struct {
+    const Policy *policy;
+    Names seen, actions;
+    Names believed; /* the fields of the cloud that it reads */
+} StoredPolicy;
+
+/* Collective. */
+Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
+
+/* Collective. Refuses a policy that was made for other fields or bounds, or for a shorter horizon.
+ * Adds to the job the kernels that the policy needs. */
+Status policy_fit(Job *job, const char *path, const StoredPolicy *stored);
+
+/* Collective. Both of those. */
+Status policy_load(Job *job, const char *path, const Policy **policy);
 
 #endif

@@ -1,20 +1,23 @@
 #include "driver/settings.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 const char *const stage_reward_names[] = {"gaussian", "averaged", "realised", "auto", NULL};
-const char *const policy_kind_names[] = {"recurrent", "static", NULL};
+const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward",
+                                         "linear",    "attention", NULL};
 const char *const baseline_names[] = {"random", "prbs", "static", NULL};
 static const char *const truth_names[] = {"false", "true", "no", "yes", "off", "on", NULL};
-static const char *const objective_names[] = {"information", NULL};
-static const char *const method_names[] = {"smc2", NULL};
+const char *const objective_names[] = {"information", "reward", "information_and_reward", NULL};
+const char *const method_names[] = {"smc2", "npf", "exact", "p3o", NULL};
+static const char *const path_names[] = {"tracing", "backward", NULL};
 static const char *const interaction_names[] = {"none", "forest", "global", "double_bootstrap",
                                                 NULL};
 static const char *const scheme_names[] = {"systematic",  "stratified", "residual",
                                            "multinomial", "metropolis", NULL};
 
-typedef enum { WHOLE, SEED, REAL, CHOICE, TRUTH, CHOICES, WIDTHS, ELSEWHERE } Type;
+typedef enum { WHOLE, SEED, REAL, CHOICE, TRUTH, CHOICES, WIDTHS, GAP, NAMES, ELSEWHERE } Type;
 
 typedef struct {
     const char *path;
@@ -29,6 +32,7 @@ typedef struct {
 #define ANY_SIZE 1e300
 #define ABOVE_ZERO 1e-300
 
+/* defaults.c replaces some of these defaults, to suit the model. */
 static const Setting table[] = {
     {"model", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"parameters", ELSEWHERE, 0, NULL, 0, 0, NULL},
@@ -36,24 +40,34 @@ static const Setting table[] = {
     {"actions", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"seed", SEED, AT(seed), "1", 0, UINT32_MAX, NULL},
     {"time.start", REAL, AT(time.start), "0", -ANY_SIZE, ANY_SIZE, NULL},
-    {"time.interval", REAL, AT(time.interval), "1", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"time.interval", GAP, AT(time.interval), "1", ABOVE_ZERO, ANY_SIZE, NULL},
     {"time.step", REAL, AT(time.step), "gap", ABOVE_ZERO, ANY_SIZE, NULL},
     {"time.horizon", WHOLE, AT(time.horizon), NULL, 1, 1e7, NULL},
     {"time.observe_start", TRUTH, AT(time.observe_start), "auto", 0, 0, truth_names},
     {"train.objective", CHOICE, AT(train.objective), "information", 0, 0, objective_names},
+    {"train.targets", NAMES, AT(train.targets), "all", 0, 0, NULL},
     {"train.method", CHOICE, AT(train.method), "smc2", 0, 0, method_names},
     {"train.iterations", WHOLE, AT(train.iterations), "500", 1, 1e7, NULL},
     {"train.trajectories", WHOLE, AT(train.trajectories), "256", 2, 1e9, NULL},
-    {"train.particles", WHOLE, AT(train.particles), "auto", 2, 4e6, NULL},
+    {"train.particles", WHOLE, AT(train.particles), "auto", 1, 4e6, NULL},
     {"train.moves", WHOLE, AT(train.moves), "3", 1, 1000, NULL},
     {"train.stage_reward", CHOICE, AT(train.stage_reward), "auto", 0, 0, stage_reward_names},
     {"train.tempering", REAL, AT(train.tempering), "auto", ABOVE_ZERO, 1e6, NULL},
     {"train.slew_penalty", REAL, AT(train.slew_penalty), "0", 0, ANY_SIZE, NULL},
     {"train.learning_rate", REAL, AT(train.learning_rate), "0.01", ABOVE_ZERO, 1, NULL},
+    {"train.common_noise", TRUTH, AT(train.common_noise), "false", 0, 0, truth_names},
+    {"train.conditional", TRUTH, AT(train.conditional), "false", 0, 0, truth_names},
+    {"train.paths", CHOICE, AT(train.backward), "tracing", 0, 0, path_names},
     {"train.policy.kind", CHOICE, AT(train.policy_kind), "recurrent", 0, 0, policy_kind_names},
     {"train.policy.encoder", WIDTHS, AT(train.shape.encoder), "16", 1, NETWORK_WIDEST, NULL},
     {"train.policy.recurrent", WIDTHS, AT(train.shape.recurrent), "32", 1, NETWORK_WIDEST, NULL},
     {"train.policy.head", WIDTHS, AT(train.shape.head), "16", 1, NETWORK_WIDEST, NULL},
+    {"train.policy.attention.width", WHOLE, AT(train.attention.width), "16", 1, NETWORK_WIDEST,
+     NULL},
+    {"train.policy.attention.heads", WHOLE, AT(train.attention.heads), "2", 1, NETWORK_WIDEST,
+     NULL},
+    {"train.policy.attention.particles", WHOLE, AT(train.attention.particles), "32", 1,
+     MOST_READ_PARTICLES, NULL},
     {"islands.size", WHOLE, AT(islands.size), "auto", 2, 1e6, NULL},
     {"islands.interaction", CHOICE, AT(islands.interaction), "none", 0, 0, interaction_names},
     {"islands.threshold", REAL, AT(islands.threshold), "0.5", 0, 1, NULL},
@@ -62,6 +76,7 @@ static const Setting table[] = {
     {"evaluate.episodes", WHOLE, AT(evaluate.episodes), "4096", 2, 1e9, NULL},
     {"evaluate.contrasts", WHOLE, AT(evaluate.contrasts), "2048", 0, 1e9, NULL},
     {"evaluate.samples", WHOLE, AT(evaluate.samples), "auto", 16, 1e9, NULL},
+    {"evaluate.particles", WHOLE, AT(evaluate.particles), "auto", 1, 4e6, NULL},
     {"evaluate.baselines", CHOICES, AT(evaluate.baselines), "all", 0, 0, baseline_names},
     {"simulate.episodes", WHOLE, AT(simulate.episodes), "1", 1, 1e9, NULL},
 };
@@ -69,9 +84,9 @@ static const Setting table[] = {
 enum { SETTINGS = sizeof table / sizeof *table };
 
 /* Part of the run file's design, but of commands and methods that this version lacks. */
-static const char *const unavailable[] = {
-    "data",  "inputs", "priors_from", "filter",   "smooth",        "fit", "score",
-    "solve", "grid",   "time.column", "time.end", "train.targets", NULL};
+static const char *const unavailable[] = {"data",   "inputs",      "priors_from", "filter",
+                                          "smooth", "fit",         "score",       "solve",
+                                          "grid",   "time.column", "time.end",    NULL};
 
 /* The keys that the map at `prefix` ("" or "train.") may hold. */
 static Names keys_under(Arena *arena, const char *prefix) {
@@ -140,7 +155,7 @@ static const char *deferring_word(const Setting *setting) {
 }
 
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
-    bool whole = setting->type != REAL;
+    bool whole = setting->type != REAL && setting->type != GAP;
     if (tree_is_scalar(node) && text_to_number(node->text, number) && *number >= setting->low &&
         *number <= setting->high && (!whole || *number == floor(*number)))
         return STATUS_OK;
@@ -185,6 +200,14 @@ static Status read_list(Arena *arena, const Setting *setting, const Tree *node, 
     return STATUS_OK;
 }
 
+static Status read_gap(Arena *arena, const Setting *setting, const Tree *node, Gap *gap) {
+    *gap = (Gap){0};
+    if (!tree_is_scalar(node) || !(isalpha((unsigned char)*node->text) || *node->text == '_'))
+        return read_number(arena, setting, node, &gap->length);
+    gap->action = node->text;
+    return STATUS_OK;
+}
+
 static Status read_setting(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool deferred = tree_is_scalar(node) && strcmp(node->text, deferring_word(setting)) == 0;
     double number = setting->type == REAL ? NAN : 0;
@@ -199,6 +222,11 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
     case CHOICES:
         *(unsigned *)field = deferred ? (1U << names_until_null(setting->choices).count) - 1 : 0;
         return deferred ? STATUS_OK : read_list(arena, setting, node, field);
+    case GAP:
+        return read_gap(arena, setting, node, field);
+    case NAMES:
+        *(const Tree **)field = deferred ? NULL : node;
+        return STATUS_OK;
     case WIDTHS:
         return read_list(arena, setting, node, field);
     default:
@@ -246,6 +274,13 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
         for (int i = 0; i < ((const Widths *)field)->count; i++)
             tree_append(list, tree_number(arena, ((const Widths *)field)->width[i]));
         return list;
+    case GAP:
+        return ((const Gap *)field)->action
+                   ? tree_new(arena, TREE_TEXT, ((const Gap *)field)->action)
+                   : tree_number(arena, ((const Gap *)field)->length);
+    case NAMES:
+        return *(Tree *const *)field ? *(Tree *const *)field
+                                     : tree_new(arena, TREE_WORD, setting->fallback);
     case REAL:
         return isnan(*(const double *)field) ? tree_new(arena, TREE_WORD, setting->fallback)
                                              : tree_number(arena, *(const double *)field);

@@ -3,35 +3,47 @@
 #define DRIVER_SETTINGS_H
 
 #include "driver/tree.h"
-#include "policy/network.h"
+#include "policy/policy.h"
 
 /* Choices are indices into these lists, which end with NULL. */
 extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
 extern const char *const policy_kind_names[];  /* PolicyKind */
+extern const char *const objective_names[];    /* Goal */
+extern const char *const method_names[];       /* FilterKind */
 extern const char *const baseline_names[];
 
 enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
 typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT } Baseline;
 
+/* A length of time, or the action that chooses it. */
+typedef struct {
+    double length;
+    const char *action;
+} Gap;
+
 /* "auto" reads as 0 for a whole number, and NaN for any other. */
 typedef struct {
     uint32_t seed;
     struct {
-        double start, interval, step;
+        double start, step;
+        Gap interval;
         int horizon, observe_start;
     } time;
     struct {
         int objective, method, iterations, trajectories, particles, moves, stage_reward;
         double tempering, slew_penalty, learning_rate;
+        const Tree *targets; /* a name, or a list of them; NULL for all */
+        int common_noise, conditional, backward;
         int policy_kind;
         NetworkShape shape;
+        AttentionShape attention;
     } train;
     struct {
         int size, interaction, resampling, metropolis_steps;
         double threshold;
     } islands;
     struct {
-        int episodes, contrasts, samples;
+        int episodes, contrasts, samples, particles;
         unsigned baselines; /* a bit for each Baseline */
     } evaluate;
     struct {

@@ -191,9 +191,11 @@ Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);
     NK_FIXED_KERNELS(FIND_KERNEL)
     NK_SIMULATING_KERNELS(FIND_KERNEL)
-    if (problem_has_likelihood(problem)) {
-        NK_LEARNING_KERNELS(FIND_KERNEL)
+#define FIND_GROUP(group)                                                                          \
+    if (problem->kernels & KERNELS_##group) {                                                      \
+        NK_##group##_KERNELS(FIND_KERNEL)                                                          \
     }
+    PROBLEM_KERNEL_GROUPS(FIND_GROUP)
     reserve_stacks(gpu);
     return comm_agree(device_status(gpu->device));
 }

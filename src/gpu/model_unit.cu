@@ -3,12 +3,7 @@
 
 namespace nk_unit {
 
-#include "kernel/catalogue.h"
-#include "kernel/episode.h"
-#if NK_CAN_LEARN
-#include "kernel/bounds.h"
-#include "kernel/design.h"
-#endif
+#include "kernel/compiled.h"
 
 /* The sync keeps a team's next task out of working space that some members still read.
  * Asking for one block a processor leaves ptxas the registers that it needs in order not to spill.
@@ -28,10 +23,7 @@ namespace nk_unit {
     NK_GPU_KERNEL_WHILE(!nk_is_claimed(&args->model.fault->kind), name, Args)
 
 NK_FIXED_KERNELS(NK_GPU_FIXED_KERNEL)
-NK_SIMULATING_KERNELS(NK_GPU_MODEL_KERNEL)
-#if NK_CAN_LEARN
-NK_LEARNING_KERNELS(NK_GPU_MODEL_KERNEL)
-#endif
+NK_COMPILED_KERNELS(NK_GPU_MODEL_KERNEL)
 
 #include "gpu/c_model.h"
 

@@ -1,84 +1,25 @@
-/* A policy's two ends: the inputs that it reads, and the actions that it draws. */
+/* The actions that a policy draws, and their scores. */
 #ifndef NK_ACTING_H
 #define NK_ACTING_H
 
 #include "kernel/paths.h"
 
-/* What was seen, its change since the step before, the last action, and the time. */
-NESTOR_INLINE int nk_input_count(int seen_size, int action_size) {
-    return 2 * seen_size + action_size + 1;
-}
+typedef enum { NK_LINEAR_SCALE, NK_LOG_SCALE, NK_UNBOUNDED } NkActionScale;
 
-typedef struct {
-    int rows, step;
-    NkPaths paths;
-    const double *centre; /* [inputs] */
-    const double *scale;  /* [inputs] */
-    const float *level;   /* [rows][actions] the last action, on the scale of -1 to 1 */
-    float *input;         /* [rows][inputs] out */
-    double *moments;      /* [inputs][3] added to: count, sum and squares of the inputs */
-} NkInputArgs;
-
-NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
-    int seen_size = args->paths.seen_size;
-    int action = index - 2 * seen_size;
-    if (action >= 0)
-        return action < args->paths.action_size
-                   ? NK_ROW(args->level, row, args->paths.action_size)[action]
-                   : (double)args->step;
-    const double *now = nk_seen(&args->paths, row, args->step);
-    if (index < seen_size)
-        return now[index];
-    return now[index - seen_size] - now[index - (args->step > 0 ? 2 : 1) * seen_size];
-}
-
-/* An input is asinh((raw - centre) / scale): linear among typical values, and logarithmic beyond,
- * so that rare huge outcomes do not hide the rest. A missing value reads as the centre. */
-NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
-    int inputs = nk_input_count(args->paths.seen_size, args->paths.action_size);
-    double centre = args->centre[index];
-    double inverse = 1 / args->scale[index];
-    double moments[3] = {0, 0, 0};
-    NK_SHARE (piece, (args->rows + NK_SIMD_WIDTH - 1) / NK_SIMD_WIDTH) {
-        NkRun rows = nk_piece(piece, NK_SIMD_WIDTH, args->rows);
-        float value[NK_SIMD_WIDTH] = {0};
-        int present = 0;
-        for (int i = 0; i < rows.count; i++) {
-            double standard = (nk_raw_input(args, rows.first + i, index) - centre) * inverse;
-            present += standard == standard;
-            value[i] = standard == standard
-                           ? (float)(fabs(standard) < 1e30 ? standard : copysign(1e30, standard))
-                           : 0;
-        }
-        double sum = 0;
-        double squares = 0;
-        NK_SIMD_SUM (i, NK_SIMD_WIDTH, sum, squares) {
-            value[i] = asinhf(value[i]);
-            sum += value[i];
-            squares += (double)value[i] * value[i];
-        }
-        for (int i = 0; i < rows.count; i++)
-            NK_ROW(args->input, rows.first + i, inputs)[index] = value[i];
-        moments[0] += present;
-        moments[1] += sum;
-        moments[2] += squares;
-    }
-    for (int i = 0; i < 3; i++) {
-        double all = nk_team_sum(moments[i]);
-        if (nk_leads())
-            NK_ROW(args->moments, index, 3)[i] += all;
-    }
-}
-
-typedef enum { NK_LINEAR_SCALE, NK_LOG_SCALE } NkActionScale;
-
+/* The actions at levels -1 and 1. Only an unbounded action's level goes further. */
 typedef struct {
     double low, high;
     NkActionScale scale;
 } NkActionRange;
 
+NESTOR_INLINE float nk_level_limit(NkActionRange range) {
+    return range.scale == NK_UNBOUNDED ? 1e30F : 1;
+}
+
 /* Maps a level in [-1, 1] onto the range. Rounding never takes it outside. */
 NESTOR_INLINE double nk_action_at(NkActionRange range, double level) {
+    if (range.scale == NK_UNBOUNDED)
+        return level * range.high;
     double share = 0.5 + 0.5 * level;
     double action = range.scale == NK_LOG_SCALE
                         ? exp((1 - share) * log(range.low) + share * log(range.high))
@@ -91,7 +32,7 @@ NESTOR_INLINE double nk_action_at(NkActionRange range, double level) {
 typedef enum {
     NK_ACT_MEAN,    /* the policy's mean */
     NK_ACT_SAMPLED, /* the mean plus noise, as in training */
-    NK_ACT_RANDOM,  /* uniform over each range, on its scale */
+    NK_ACT_RANDOM,  /* uniform over each range, on its scale; normal if there is none */
     NK_ACT_PRBS     /* all low or all high, by one fair coin */
 } NkActing;
 
@@ -107,6 +48,9 @@ typedef struct {
     float *level;               /* [rows][actions] out */
     float *mean_score;          /* [rows][actions] out: d log density / d mean */
     float *noise_score;         /* [rows][actions] out: d log density / d log_noise */
+    /* Optional, when sampling. */
+    float *script;      /* [rows][actions] the level to take, or NaN; on return, the level taken */
+    float *log_density; /* [rows][actions] out: of that level, but for a constant */
 } NkActArgs;
 
 NESTOR_INLINE NestorRandomBlock nk_action_block(const NkActArgs *args, int row, int action) {
@@ -119,50 +63,89 @@ NESTOR_INLINE float nk_mean_level(const NkActArgs *args, int row, int action) {
     return args->plan[action] + NK_ROW(args->feedback, row, args->paths.action_size)[action];
 }
 
-/* A level is a normal draw, cut off at -1 and 1, so the bounds themselves can be chosen. All draws
- * past a bound are one action, and share the score of its whole tail (Fujita and Maeda, 2018). */
-NESTOR_INLINE void nk_sample_level(const NkActArgs *args, int row, int action, float noise) {
+NESTOR_INLINE float nk_action_noise(const NkActArgs *args, int row, int action) {
     NestorRandomBlock block = nk_action_block(args, row, action);
-    float standard = sqrtf(-2 * logf((float)nestor_short_unit(block.w0))) *
-                     cosf((float)(int32_t)block.w1 * (float)(M_PI * 0x1p-31));
-    float mean = nk_mean_level(args, row, action);
-    float level = mean + noise * standard;
-    float side = copysignf(1, level);
-    bool clipped = fabsf(level) >= 1;
-    float edge = clipped ? (1 - side * mean) / noise : 0;
+    return sqrtf(-2 * logf((float)nestor_short_unit(block.w0))) *
+           cosf((float)(int32_t)block.w1 * (float)(M_PI * 0x1p-31));
+}
+
+/* A normal draw: `level` = `mean` + `noise` x `standard`. */
+typedef struct {
+    float mean, noise, standard, level;
+} NkLevelDraw;
+
+NESTOR_INLINE NkLevelDraw nk_level_draw(float mean, float noise, float standard, float level) {
+    NkLevelDraw draw = {mean, noise, standard, level};
+    return draw;
+}
+
+/* A level is cut off at its limits, so the bounds themselves can be chosen. All draws past a bound
+ * are one action, and share the score of its whole tail (Fujita and Maeda, 2018). Returns the log
+ * density. */
+NESTOR_INLINE float nk_take_level(const NkActArgs *args, size_t index, NkLevelDraw draw,
+                                  float limit) {
+    float side = copysignf(1, draw.level);
+    bool clipped = fabsf(draw.level) >= limit;
+    float edge = clipped ? (limit - side * draw.mean) / draw.noise : 0;
     edge = edge > -8 ? edge : -8;
-    float hazard = 0.79788456F * expf(-0.5F * edge * edge) / erfcf(0.70710678F * edge);
-    size_t index = (size_t)row * (size_t)args->paths.action_size + (size_t)action;
-    args->level[index] = clipped ? side : level;
-    args->mean_score[index] = (clipped ? side * hazard : standard) / noise;
-    args->noise_score[index] = clipped ? edge * hazard : standard * standard - 1;
+    float near = edge < 10 ? edge : 10;
+    float hazard =
+        0.79788456F * expf(-0.5F * near * near) / erfcf(0.70710678F * near) + edge - near;
+    args->level[index] = clipped ? side * limit : draw.level;
+    args->mean_score[index] = (clipped ? side * hazard : draw.standard) / draw.noise;
+    args->noise_score[index] = clipped ? edge * hazard : draw.standard * draw.standard - 1;
+    return clipped ? -0.5F * edge * edge - logf(hazard) : -0.5F * draw.standard * draw.standard;
+}
+
+NESTOR_INLINE void nk_sample_levels(const NkActArgs *args, NkRun rows, int action) {
+    float noise = expf(args->log_noise[action]);
+    float limit = nk_level_limit(args->range[action]);
+    size_t actions = (size_t)args->paths.action_size;
+    NK_LANES (lane, rows.count) {
+        int row = rows.first + lane;
+        float mean = nk_mean_level(args, row, action);
+        float standard = nk_action_noise(args, row, action);
+        nk_take_level(args, row * actions + action,
+                      nk_level_draw(mean, noise, standard, mean + noise * standard), limit);
+    }
+    NK_SHARE (lane, args->script ? rows.count : 0) {
+        size_t index = (rows.first + lane) * actions + action;
+        float mean = nk_mean_level(args, rows.first + lane, action);
+        float given = args->script[index];
+        float level = given == given ? given : args->level[index];
+        args->script[index] = level;
+        args->log_density[index] = nk_take_level(
+            args, index, nk_level_draw(mean, noise, (level - mean) / noise, level), limit);
+    }
 }
 
 NESTOR_INLINE double nk_level(const NkActArgs *args, int row, int action) {
+    float limit = nk_level_limit(args->range[action]);
     if (args->acting == NK_ACT_SAMPLED)
         return NK_ROW(args->level, row, args->paths.action_size)[action];
     if (args->acting == NK_ACT_MEAN)
-        return nestor_min(nestor_max(nk_mean_level(args, row, action), -1), 1);
+        return nestor_min(nestor_max(nk_mean_level(args, row, action), -limit), limit);
+    if (args->acting == NK_ACT_RANDOM && args->range[action].scale == NK_UNBOUNDED)
+        return nk_action_noise(args, row, action);
     NestorRandomBlock block = nk_action_block(args, row, args->acting == NK_ACT_PRBS ? 0 : action);
     double level = 2 * nestor_unit(block.w0, block.w1) - 1;
     return args->acting == NK_ACT_PRBS ? copysign(1, level) : level;
 }
 
 NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
-    int action = task % args->paths.action_size;
-    NkRun rows = nk_run(task / args->paths.action_size, args->batch.rows);
-    NkActionRange range = args->range[action];
-    if (args->acting == NK_ACT_SAMPLED) {
-        float noise = expf(args->log_noise[action]);
-        NK_LANES (lane, rows.count) {
-            nk_sample_level(args, rows.first + lane, action, noise);
-        }
-    }
+    const NkPaths *paths = &args->paths;
+    int action = task % paths->action_size;
+    NkRun rows = nk_run(task / paths->action_size, args->batch.rows);
+    if (args->acting == NK_ACT_SAMPLED)
+        nk_sample_levels(args, rows, action);
     NK_SHARE (lane, rows.count) {
         int row = rows.first + lane;
         double level = nk_level(args, row, action);
-        NK_ROW(args->level, row, args->paths.action_size)[action] = (float)level;
-        nk_action(&args->paths, row, args->step)[action] = nk_action_at(range, level);
+        double taken = nk_action_at(args->range[action], level);
+        NK_ROW(args->level, row, paths->action_size)[action] = (float)level;
+        nk_action(paths, row, args->step)[action] = taken;
+        if (paths->elapsed && action == paths->interval_action)
+            *nk_elapsed(paths, row, args->step + 1) = *nk_elapsed(paths, row, args->step) + taken;
     }
 }
 

@@ -12,6 +12,7 @@
 
 enum {
     NK_SEEN_SIZE = NK_HAS_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE,
+    NK_HIDDEN_SIZE = NK_HAS_OBSERVE ? NK_STATE_SIZE : 0,
     NK_MOST_FIELDS = NK_STATE_SIZE > NK_OBSERVATION_SIZE ? NK_STATE_SIZE : NK_OBSERVATION_SIZE
 };
 
@@ -67,19 +68,55 @@ NESTOR_INLINE NkParameters nk_with_unknowns(const NkParameters *known, const dou
     return parameters;
 }
 
-NESTOR_INLINE double nk_time(const NkProblem *problem, int step) {
-    return problem->start + step * problem->interval;
+/* All of a trajectory's randomness but its actions' comes from these streams. */
+NESTOR_INLINE NestorStream nk_world_stream(const NkModelArgs *args, NkPurpose purpose, int step,
+                                           int row) {
+    NkBatch batch = args->batch;
+    int owner = args->common_noise ? row - row % batch.island_size : row;
+    if (args->cue) {
+        NkCue cue = NK_ROW(args->cue, step, batch.rows)[row];
+        batch.round = cue.round;
+        owner = cue.particle - batch.first;
+    }
+    return nk_stream(&batch, purpose, step | args->filter << 24, owner);
 }
 
-/* The scene of `block` on the way to step `step`. `state` is the state at the step before. */
+NESTOR_INLINE double nk_time(const NkModelArgs *args, int row, int step) {
+    return args->problem.start +
+           (NK_TIMED ? *nk_elapsed(&args->paths, row, step) : step * args->problem.interval);
+}
+
+/* The time from the step before. */
+NESTOR_INLINE double nk_interval(const NkModelArgs *args, int row, int step) {
+    if (!NK_TIMED || step == 0)
+        return args->problem.interval;
+    return nk_action(&args->paths, row, step - 1)[args->paths.interval_action];
+}
+
+/* How many calls of INITIAL or TRANSITION lead to a step. */
+NESTOR_INLINE int nk_substeps(const NkModelArgs *args, int row, int step) {
+    if (step == 0)
+        return 1;
+    return NK_TIMED
+               ? (int)nk_transitions_in(nk_interval(args, row, step), args->problem.longest_step)
+               : args->problem.substeps;
+}
+
+NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
+    return step > 0 || !NK_HAS_OBSERVE || (NK_STATE_SIZE > 0 && problem->observe_start);
+}
+
+/* The scene of `block` on the way to step `step`. `state` is the state at the step before, or NULL
+ * if the caller will fill it in. */
 NESTOR_INLINE NkScene nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
                                const double *state) {
     NkScene scene = {{0}, {0}, 0, 0};
-    scene.time = nk_time(&args->problem, block == NK_TRANSITION ? step - 1 : step);
-    scene.dt = args->problem.interval / args->problem.substeps;
-    if (block == NK_INITIAL)
+    scene.time = nk_time(args, row, block == NK_TRANSITION ? step - 1 : step);
+    if (block == NK_TRANSITION)
+        scene.dt = nk_interval(args, row, step) / nk_substeps(args, row, step);
+    if (block == NK_INITIAL || (NK_HIDDEN_SIZE > 0 && step == 0))
         return scene;
-    for (int i = 0; i < NK_STATE_SIZE; i++)
+    for (int i = 0; state && i < NK_STATE_SIZE; i++)
         scene.state[i] = state[i] * args->problem.kept[i];
     for (int i = 0; i < NK_ACTION_SIZE; i++)
         scene.action[i] = nk_action(&args->paths, row, step - 1)[i];
@@ -95,7 +132,7 @@ NESTOR_INLINE NkBlock nk_outcome_block(int step) {
 
 NESTOR_INLINE NkScene nk_outcome_scene(const NkModelArgs *args, int row, int step) {
     const double *before = nk_seen(&args->paths, row, step > 0 ? step - 1 : 0);
-    return nk_scene(args, row, step, nk_outcome_block(step), before);
+    return nk_scene(args, row, step, nk_outcome_block(step), NK_HAS_OBSERVE ? NULL : before);
 }
 
 typedef struct {
@@ -144,6 +181,17 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
         nestor_observe(context, (struct nestor_OBSERVATION *)fields, NK_AS(STATE, scene->state),
                        NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value), NULL,
                        scene->time);
+#endif
+}
+
+NESTOR_INLINE double nk_call_reward(const NkScene *scene, const NkParameters *parameters,
+                                    bool last) {
+#if NK_HAS_REWARD
+    return nestor_reward(NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
+                         NK_AS(PARAMS, parameters->value), NULL, scene->time, last);
+#else
+    (void)scene, (void)parameters, (void)last;
+    return 0;
 #endif
 }
 

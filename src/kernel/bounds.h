@@ -6,6 +6,7 @@
 #define NK_BOUNDS_H
 
 #include "kernel/ibis.h"
+#include "kernel/likelihood.h"
 #include "kernel/mixture.h"
 
 /* Sums over samples, each weighted by exp(log weight - peak). */
@@ -49,14 +50,13 @@ NESTOR_INLINE double nk_log_mean(NkSums sums, double count) {
 }
 
 /* Scores scratch->trial_position[unknowns][size] and adds the first `used` to the sums. */
-NESTOR_OUTLINE NkSums nk_add_proposed(const NkUpdate *update, NkSums sums, int size, int used) {
+NESTOR_OUTLINE NkSums nk_add_proposed(const NkBoundsArgs *args, const NkUpdate *update, NkSums sums,
+                                      int size, int used) {
     const NkScratch *scratch = update->scratch;
     double *log_weight = scratch->trial_weight;
-    nk_place(&update->model->problem, scratch->trial_position, scratch->trial_value,
-             scratch->trial_settled, size);
-    nk_fill(scratch->trial_fresh, 0, size);
-    nk_score_steps(update->model, update->row, update->first, update->last,
-                   nk_particles(scratch->trial_value, size), scratch->trial_fresh);
+    nk_place_trials(update, size);
+    nk_episode_likelihoods(args, update->row, nk_particles(scratch->trial_value, size), used,
+                           scratch->trial_fresh);
     nk_mixture_density(scratch, scratch->trial_position, log_weight, size);
     NK_LANES (lane, size) {
         log_weight[lane] =
@@ -80,92 +80,122 @@ NESTOR_INLINE bool nk_assimilate_in_turn(NkUpdate *whole) {
     return true;
 }
 
-/* Fits the proposal to the episode's data alone; it must never see the truth. */
-NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
+NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
     NkCloud cloud = update->cloud;
-    nk_cloud_from_prior(&update->model->problem, cloud, &update->stream);
-    nk_fit_shape(nk_shape(update->scratch, NK_PRIOR_SHAPE), cloud.position, cloud.weight,
-                 cloud.size, 1);
+    if (NK_HIDDEN_SIZE > 0) {
+        nk_follow_episode(update, NULL);
+        return true;
+    }
     if (!nk_score_cloud(update))
         return false;
     double possible = 0;
     NK_LANES_SUM (lane, cloud.size, possible) {
         possible += update->scratch->fresh[lane] > -INFINITY ? 1.0 : 0.0;
     }
-    if (possible >= 0.5 * cloud.size)
-        nk_assimilate(update);
-    else if (!nk_assimilate_in_turn(update))
+    if (possible < 0.5 * cloud.size)
+        return nk_assimilate_in_turn(update);
+    nk_assimilate(update);
+    return true;
+}
+
+/* Fits the proposal to the episode's data alone; it must never see the truth. */
+NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    nk_cloud_from_prior(update, &update->stream);
+    nk_fit_shape(nk_shape(update->scratch, NK_PRIOR_SHAPE), cloud.position, cloud.weight,
+                 cloud.size, 1);
+    if (!nk_learn_episode(update))
         return false;
     nk_fit_mixture(update);
     return true;
 }
 
-NESTOR_INLINE bool nk_sum_contrasts(NkUpdate *update, int contrasts, NkSums *sums) {
+NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkUpdate *update, NkSums *sums) {
     NkCloud cloud = update->cloud;
-    const double *log_likelihood = update->scratch->fresh;
-    NestorStream stream = nk_stream(&update->model->batch, NK_FOR_CONTRASTS, 0, update->row);
-    for (int left = contrasts; left > 0; left -= cloud.size) {
-        nk_cloud_from_prior(&update->model->problem, cloud, &stream);
-        if (!nk_score_cloud(update))
+    double *log_likelihood = update->scratch->fresh;
+    NestorStream stream = nk_world_stream(update->model, NK_FOR_CONTRASTS, 0, update->row);
+    for (int left = args->contrasts; left > 0; left -= cloud.size) {
+        int used = left < cloud.size ? left : cloud.size;
+        nk_cloud_from_prior(update, &stream);
+        nk_episode_likelihoods(args, update->row, nk_particles(cloud.value, cloud.size), used,
+                               log_likelihood);
+        if (!nk_check_scores(update))
             return false;
-        *sums = nk_add_samples(*sums, log_likelihood, log_likelihood, cloud.settled,
-                               left < cloud.size ? left : cloud.size);
+        *sums = nk_add_samples(*sums, log_likelihood, log_likelihood, cloud.settled, used);
     }
     return true;
 }
 
+/* Leaves the truth in the first lane of the trials, and adds it to the samples. */
+NESTOR_INLINE NkSums nk_add_truth(const NkBoundsArgs *args, NkUpdate *update, NkSums samples) {
+    const NkProblem *problem = &update->model->problem;
+    nk_sync(); /* the rows are shorter from here on, so their lanes change hands */
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        double position = update->pinned && problem->is_target[i]
+                              ? nk_draw_one_position(problem->prior[i], &update->stream)
+                              : NK_ROW(args->position, update->row, NK_UNKNOWNS)[i];
+        nk_fill(NK_ROW(update->scratch->trial_position, i, NK_VECTOR), position, NK_VECTOR);
+    }
+    samples = nk_add_proposed(args, update, samples, NK_VECTOR, 1);
+    nk_sync();
+    return samples;
+}
+
+/* What all unknowns teach, less what they would if the targets were known, is what the targets do.
+ */
+NESTOR_INLINE NkBounds nk_subtract_bounds(NkBounds all, NkBounds others) {
+    NkBounds bounds = {all.lower - others.upper, all.upper - others.lower, all.spce - others.snmc,
+                       all.snmc - others.spce, all.log_prior};
+    return bounds;
+}
+
 NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     const NkModelArgs *model = &args->model;
-    const NkScratch own = nk_own_scratch(&args->scratch);
-    const NkScratch *scratch = &own;
-    double *cloud =
-        NK_ROW(args->cloud, nk_team_index(), nk_cloud_length(NK_UNKNOWNS, args->particles));
+    const NkScratch scratch = nk_own_scratch(&args->scratch);
+    const NkParameters *truth = NK_ROW((const NkParameters *)args->parameters, row, 2);
     NkUpdate update = {model,
-                       scratch,
-                       nk_cloud(cloud, args->particles),
+                       &scratch,
+                       nk_cloud(args->cloud, nk_team_index(), args->particles),
                        row,
                        NK_FIRST_SEEN,
                        model->paths.horizon,
                        args->moves,
-                       nk_stream(&model->batch, NK_FOR_PROPOSAL, 0, row),
+                       NK_HIDDEN_SIZE > 0,
+                       args->given_targets ? truth->value : NULL,
+                       nk_world_stream(model, NK_FOR_PROPOSAL, 0, row),
                        0};
     int size = update.cloud.size;
     NkSums contrasts = nk_no_sums();
-    if (!nk_sum_contrasts(&update, args->contrasts, &contrasts) || !nk_fit_proposal(&update))
+    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(&update))
         return;
     NkSums samples = nk_no_sums();
     for (int left = args->samples; left > 0; left -= size) {
-        nk_draw_mixture(scratch, &update.stream, scratch->trial_position, size);
-        samples = nk_add_proposed(&update, samples, size, left < size ? left : size);
+        nk_draw_mixture(&scratch, &update.stream, scratch.trial_position, size);
+        samples = nk_add_proposed(args, &update, samples, size, left < size ? left : size);
     }
-
-    nk_sync(); /* the rows are shorter from here on, so their lanes change hands */
-    for (int i = 0; i < NK_UNKNOWNS; i++)
-        nk_fill(NK_ROW(scratch->trial_position, i, NK_VECTOR),
-                NK_ROW(args->position, row, NK_UNKNOWNS)[i], NK_VECTOR);
-    NkSums with_truth = nk_add_proposed(&update, samples, NK_VECTOR, 1);
-    nk_sync();
-    double true_likelihood = scratch->trial_fresh[0];
-    if (!nestor_finite(true_likelihood)) {
-        NkParameters known = nk_known_parameters(&model->problem);
-        NkParameters truth = nk_with_unknowns(&known, scratch->trial_value, NK_VECTOR, 0);
+    NkSums with_truth = nk_add_truth(args, &update, samples);
+    double own = scratch.trial_fresh[0];
+    if (!nestor_finite(own)) {
         if (nk_leads())
-            nk_explain_score(model, row, update.first, update.last, &truth, true);
+            nk_explain_score(model, row, update.first, update.last, truth, true);
         return;
     }
-    NkSums contrasts_with_truth =
-        nk_add_samples(contrasts, &true_likelihood, &true_likelihood, scratch->trial_settled, 1);
+    NkSums contrasts_with_truth = nk_add_samples(contrasts, &own, &own, scratch.trial_settled, 1);
 
     /* Given the samples and the truth as a set, each is the truth with the chance of its weight. So
-     * their weighted mean log likelihood can stand for the truth's, with far less noise. */
-    double log_likelihood = with_truth.log_likelihood / with_truth.total;
-    NkBounds bounds = {log_likelihood - nk_log_mean(with_truth, args->samples + 1.0),
-                       log_likelihood - nk_log_mean(samples, args->samples),
-                       true_likelihood - nk_log_mean(contrasts_with_truth, args->contrasts + 1.0),
-                       true_likelihood - nk_log_mean(contrasts, args->contrasts),
-                       with_truth.log_prior / with_truth.total};
+     * their weighted mean log likelihood can stand for the truth's, with far less noise. Estimated
+     * likelihoods do not allow that, and the upper bounds then need an estimate that errs high. */
+    bool exact = NK_HIDDEN_SIZE == 0;
+    double high = exact ? own : nk_filter_likelihood(args, row, truth, true);
+    double pooled = with_truth.log_likelihood / with_truth.total;
+    NkBounds bounds = {(exact ? pooled : own) - nk_log_mean(with_truth, args->samples + 1.0),
+                       (exact ? pooled : high) - nk_log_mean(samples, args->samples),
+                       own - nk_log_mean(contrasts_with_truth, args->contrasts + 1.0),
+                       high - nk_log_mean(contrasts, args->contrasts),
+                       exact ? with_truth.log_prior / with_truth.total : scratch.trial_settled[0]};
     if (nk_leads())
-        args->bounds[row] = bounds;
+        args->bounds[row] =
+            args->given_targets ? nk_subtract_bounds(args->bounds[row], bounds) : bounds;
 }
 
 #endif

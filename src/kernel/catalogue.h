@@ -5,8 +5,10 @@
 #define NK_CATALOGUE_H
 
 #include "kernel/acting.h"
+#include "kernel/inputs.h"
 #include "kernel/model_args.h"
 #include "kernel/network.h"
+#include "kernel/pooling.h"
 #include "kernel/population.h"
 #include "kernel/sums.h"
 #include "kernel/transit.h"
@@ -18,14 +20,21 @@
 /* Compiled at run time, with the user's model. */
 #define NK_SIMULATING_KERNELS(X) X(episode_advance, NkEpisodeArgs, NK_TRAJECTORIES, 1, NK_ANY)
 
-/* The same, if the problem has a likelihood. */
-#define NK_LEARNING_KERNELS(X)                                                                     \
-    X(episode_bounds, NkBoundsArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)         \
-    X(design_start, NkDesignArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)           \
-    X(design_advance, NkDesignArgs, NK_TRAJECTORIES, args->particles / NK_VECTOR, NK_ANY)          \
-    X(design_learn, NkDesignArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+/* The same, for the problems that need them. */
+#define NK_BOUNDS_KERNELS(X)                                                                       \
+    X(episode_bounds, NkBoundsArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+#define NK_DESIGN_KERNELS(X)                                                                       \
+    X(design_start, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)           \
+    X(design_advance, NkFilterArgs, NK_TRAJECTORIES, args->particles / NK_VECTOR, NK_ANY)          \
+    X(design_learn, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+#define NK_LINEAR_KERNELS(X)                                                                       \
+    X(linear_step, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+#define NK_BELIEF_KERNELS(X)                                                                       \
+    X(belief_step, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 
-#define NK_MODEL_KERNELS(X) NK_SIMULATING_KERNELS(X) NK_LEARNING_KERNELS(X)
+#define NK_MODEL_KERNELS(X)                                                                        \
+    NK_SIMULATING_KERNELS(X)                                                                       \
+    NK_BOUNDS_KERNELS(X) NK_DESIGN_KERNELS(X) NK_LINEAR_KERNELS(X) NK_BELIEF_KERNELS(X)
 
 /* The same for every model. */
 #define NK_FIXED_KERNELS(X)                                                                        \
@@ -34,8 +43,8 @@
     X(inherit, NkInheritArgs, args->rows, args->bytes / sizeof(uint32_t), NK_ANY)                  \
     X(transit, NkTransitArgs, args->count, args->bytes / sizeof(uint32_t), NK_ANY)                 \
     X(credit, NkCreditArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)                           \
-    X(read_inputs, NkInputArgs, nk_input_count(args->paths.seen_size, args->paths.action_size),    \
-      args->rows, NK_ANY)                                                                          \
+    X(read_inputs, NkInputArgs, args->count, args->rows, NK_ANY)                                   \
+    X(pool, NkPoolArgs, args->rows, args->particles, NK_ANY)                                       \
     X(act, NkActArgs, nk_runs(args->batch.rows) * args->paths.action_size, NK_RUN, NK_ANY)         \
     X(action_gradient, NkActionGradientArgs, args->steps, args->rows, NK_ANY)                      \
     X(dense_forward, NkDenseArgs, args->rows, args->width, NK_ANY)                                 \

@@ -1,13 +1,15 @@
-/* A weighted cloud of parameter particles that follows one trajectory's posterior. */
+/* A weighted cloud of particles that follows one trajectory's posterior. */
 #ifndef NK_CLOUD_H
 #define NK_CLOUD_H
 
 #include "kernel/prior.h"
 #include "kernel/score.h"
+#include "kernel/shape.h"
 #include "kernel/trace.h"
 
 typedef struct {
     int size;
+    double *state;    /* [hidden fields][size] */
     double *position; /* [unknowns][size] unconstrained */
     double *value;    /* [unknowns][size] as the model reads them */
     double *settled;  /* [size] log prior of the position + log likelihood of earlier steps */
@@ -20,7 +22,9 @@ typedef struct {
     const NkScratch *scratch;
     NkCloud cloud;
     int row, first, last;
-    int moves; /* the most Metropolis sweeps after a resampling */
+    int moves;            /* as in NkFilterArgs */
+    bool jitters;         /* the same */
+    const double *pinned; /* [parameters] the targets' values, or NULL if they are unknown */
     NestorStream stream;
     double peak; /* of scratch->fresh, once the steps are scored */
 } NkUpdate;
@@ -46,11 +50,17 @@ NESTOR_INLINE NkScratch nk_own_scratch(const NkScratch *all) {
     return own;
 }
 
-NESTOR_INLINE NkCloud nk_cloud(double *memory, int size) {
+/* Cloud `index` of an array of them. */
+NESTOR_INLINE NkCloud nk_cloud(double *clouds, int index, int size) {
+    double *memory = NK_ROW(clouds, index, nk_cloud_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
     size &= -NK_VECTOR; /* no change, but the compiler now drops the loops' scalar tails */
-    NkCloud cloud = {size, memory, NK_ROW(memory, NK_UNKNOWNS, size),
-                     NK_ROW(memory, 2 * NK_UNKNOWNS, size),
-                     NK_ROW(memory, 2 * NK_UNKNOWNS + 1, size)};
+    double *position = NK_ROW(memory, NK_HIDDEN_SIZE, size);
+    NkCloud cloud = {size,
+                     memory,
+                     position,
+                     NK_ROW(position, NK_UNKNOWNS, size),
+                     NK_ROW(position, 2 * NK_UNKNOWNS, size),
+                     NK_ROW(position, 2 * NK_UNKNOWNS + 1, size)};
     return cloud;
 }
 
@@ -64,11 +74,36 @@ NESTOR_INLINE NkParameters nk_cloud_parameters(const NkProblem *problem, NkCloud
     return nk_with_unknowns(&known, cloud.value, cloud.size, lane);
 }
 
-NESTOR_INLINE void nk_cloud_from_prior(const NkProblem *problem, NkCloud cloud,
-                                       NestorStream *stream) {
-    nk_draw_prior(problem, stream, cloud.position, cloud.size);
-    nk_place(problem, cloud.position, cloud.value, cloud.settled, cloud.size);
+/* A pinned target keeps its position, which the model then never sees. So a cloud that knows the
+ * targets is like any other, but for some coordinates that follow their prior. */
+NESTOR_INLINE void nk_pin(const NkUpdate *update, double *value, int count) {
+    for (int i = 0; update->pinned && i < NK_UNKNOWNS; i++)
+        if (update->model->problem.is_target[i])
+            nk_fill(NK_ROW(value, i, count), update->pinned[nk_unknown_place[i]], count);
+}
+
+NESTOR_INLINE void nk_place_cloud(const NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    nk_place(&update->model->problem, cloud.position, cloud.value, cloud.settled, cloud.size);
+    nk_pin(update, cloud.value, cloud.size);
+}
+
+NESTOR_INLINE void nk_place_trials(const NkUpdate *update, int count) {
+    const NkScratch *scratch = update->scratch;
+    nk_place(&update->model->problem, scratch->trial_position, scratch->trial_value,
+             scratch->trial_settled, count);
+    nk_pin(update, scratch->trial_value, count);
+}
+
+NESTOR_INLINE void nk_cloud_from_prior(const NkUpdate *update, NestorStream *stream) {
+    NkCloud cloud = update->cloud;
+    nk_draw_prior(&update->model->problem, stream, cloud.position, cloud.size);
+    nk_place_cloud(update);
     nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
+}
+
+NESTOR_INLINE double nk_effective_size(NkCloud cloud) {
+    return 1 / nk_weighted_mean(cloud.weight, cloud.weight, cloud.size);
 }
 
 /* The highest log likelihood of a particle that has weight; +inf if any of theirs is NaN. */
@@ -141,6 +176,14 @@ NESTOR_INLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double
     NkTilt tilt = {total, total * total / squares, log(total) + power * peak,
                    moment / total + peak};
     return tilt;
+}
+
+NESTOR_INLINE void nk_adopt_tilt(NkCloud cloud, const double *tilted, NkTilt tilt) {
+    double normaliser = 1 / tilt.total;
+    NK_LANES (lane, cloud.size & -NK_VECTOR) {
+        double weight = tilted[lane] * normaliser;
+        cloud.weight[lane] = weight > NK_LEAST_WEIGHT ? weight : 0;
+    }
 }
 
 #endif

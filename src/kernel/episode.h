@@ -2,6 +2,7 @@
 #ifndef NK_EPISODE_H
 #define NK_EPISODE_H
 
+#include "kernel/ledger.h"
 #include "kernel/prior.h"
 #include "kernel/trace.h"
 
@@ -12,7 +13,7 @@ NESTOR_INLINE NkParameters *nk_episode_parameters(const NkEpisodeArgs *args, int
 
 NESTOR_INLINE void nk_draw_truth(const NkEpisodeArgs *args, int row) {
     const NkProblem *problem = &args->model.problem;
-    NestorStream stream = nk_stream(&args->model.batch, NK_FOR_TRUTH, 0, row);
+    NestorStream stream = nk_world_stream(&args->model, NK_FOR_TRUTH, 0, row);
     NkParameters known = nk_known_parameters(problem);
     for (int which = 0; which < 2; which++) {
         double position[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {0};
@@ -35,31 +36,56 @@ NESTOR_INLINE double *nk_episode_state(const NkEpisodeArgs *args, int row, int s
                   NK_STATE_SIZE);
 }
 
-NESTOR_INLINE bool nk_episode_block(const NkEpisodeArgs *args, int row, const NkCall *call,
-                                    NestorStream *stream, double *out) {
+/* Simulates a block whose result is seen. */
+NESTOR_INLINE bool nk_episode_show(const NkEpisodeArgs *args, const NkCall *call,
+                                   const NkCall *rival, NestorStream *stream, double *out) {
     NkFault *fault = args->model.fault;
     int traits = 0;
-    bool sound =
-        nk_simulate(call, stream, args->audit, out, fault) &&
-        (!args->audit || nk_audit(call, nk_episode_parameters(args, row) + 1, out, &traits, fault));
+    bool sound = nk_simulate(call, stream, args->audit, out, fault) &&
+                 (!args->audit || nk_audit(call, rival, out, &traits, fault));
     nk_add_flags(args->traits, traits);
     return sound;
 }
 
-NESTOR_INLINE void nk_episode_reward(const NkEpisodeArgs *args, int row, NkCall *call) {
-#if NK_HAS_REWARD
-    const NkScene *scene = call->scene;
-    int horizon = args->model.paths.horizon;
-    double reward = nestor_reward(NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
-                                  NK_AS(PARAMS, call->parameters->value), NULL, scene->time,
-                                  call->step == horizon);
-    NK_ROW(args->reward, row, horizon + 1)[call->step] = reward;
-    call->block = NK_REWARD;
-    if (!nestor_finite(reward))
-        nk_raise(args->model.fault, NK_FAULT_NOT_FINITE, call, NULL, -1);
-#else
-    (void)args, (void)row, (void)call;
-#endif
+/* Takes the truth, or with `which` 1 its rival, to this step, and leaves its scene there. */
+NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which,
+                                   NestorStream *stream, NkScene *scene) {
+    const NkModelArgs *model = &args->model;
+    int step = model->step;
+    double *state =
+        which ? NK_ROW(args->rival_state, row, NK_HIDDEN_SIZE) : nk_episode_state(args, row, step);
+    NkBlock block = step == 0 ? NK_INITIAL : NK_TRANSITION;
+    *scene = nk_scene(model, row, step, block,
+                      which || step == 0 ? state : nk_episode_state(args, row, step - 1));
+    NkCall call = {block, step, scene, nk_episode_parameters(args, row) + which};
+    NkCall rival = {block, step, scene, nk_episode_parameters(args, row) + 1};
+    double begun = scene->time;
+    int substeps = NK_STATE_SIZE > 0 ? nk_substeps(model, row, step) : 0;
+    for (int substep = 0; substep < substeps; substep++) {
+        scene->time = begun + substep * scene->dt;
+        if (NK_HAS_OBSERVE ? !nk_simulate(&call, stream, false, state, model->fault)
+                           : !nk_episode_show(args, &call, &rival, stream, state))
+            return false;
+        nk_copy(scene->state, state, NK_STATE_SIZE);
+    }
+    scene->time = nk_time(model, row, step);
+    return true;
+}
+
+NESTOR_INLINE bool nk_episode_observe(const NkEpisodeArgs *args, int row, const NkCall *call,
+                                      NestorStream *stream) {
+    const NkModelArgs *model = &args->model;
+    NkScene rival_scene = *call->scene;
+    NkCall rival = {NK_OBSERVE, model->step, &rival_scene, nk_episode_parameters(args, row) + 1};
+    NestorStream rival_stream = nk_stream(&model->batch, NK_FOR_CONTRASTS, model->step + 1, row);
+    if (NK_HIDDEN_SIZE > 0 && args->audit &&
+        !nk_episode_move(args, row, 1, &rival_stream, &rival_scene))
+        return false;
+    double *seen = nk_seen(&model->paths, row, model->step);
+    if (nk_is_observed(&model->problem, model->step))
+        return nk_episode_show(args, call, &rival, stream, seen);
+    nk_fill(seen, NAN, NK_SEEN_SIZE);
+    return true;
 }
 
 NESTOR_INLINE void nk_episode_advance(const NkEpisodeArgs *args, int row) {
@@ -67,33 +93,20 @@ NESTOR_INLINE void nk_episode_advance(const NkEpisodeArgs *args, int row) {
     int step = model->step;
     if (step == 0)
         nk_draw_truth(args, row);
-    NestorStream stream = nk_stream(&model->batch, NK_FOR_OUTCOME, step, row);
-    NkBlock block = step == 0 ? NK_INITIAL : NK_TRANSITION;
-    NkScene scene =
-        nk_scene(model, row, step, block, nk_episode_state(args, row, step > 0 ? step - 1 : 0));
-    NkCall call = {block, step, &scene, nk_episode_parameters(args, row)};
-
-    double *state = nk_episode_state(args, row, step);
-    int transitions = step == 0 ? 1 : model->problem.substeps;
-    double begun = scene.time;
-    for (int substep = 0; NK_STATE_SIZE > 0 && substep < transitions; substep++) {
-        scene.time = begun + substep * scene.dt;
-        if (!nk_episode_block(args, row, &call, &stream, state))
-            return;
-        nk_copy(scene.state, state, NK_STATE_SIZE);
-    }
-
-    scene.time = nk_time(&model->problem, step);
-    if (NK_HAS_OBSERVE) {
-        double *seen = nk_seen(&model->paths, row, step);
-        call.block = NK_OBSERVE;
-        if (step == 0 && !(NK_STATE_SIZE > 0 && model->problem.observe_start))
-            nk_fill(seen, NAN, NK_SEEN_SIZE);
-        else if (!nk_episode_block(args, row, &call, &stream, seen))
-            return;
-    }
-    if (step > 0)
-        nk_episode_reward(args, row, &call);
+    NestorStream stream = nk_world_stream(model, NK_FOR_OUTCOME, step, row);
+    NkScene scene;
+    NkCall call = {NK_OBSERVE, step, &scene, nk_episode_parameters(args, row)};
+    if (!nk_episode_move(args, row, 0, &stream, &scene) ||
+        (NK_HAS_OBSERVE && !nk_episode_observe(args, row, &call, &stream)) || !NK_HAS_REWARD ||
+        step == 0)
+        return;
+    int horizon = model->paths.horizon;
+    NkTally gain = {nk_call_reward(&scene, call.parameters, step == horizon), 0, 0};
+    NK_ROW(args->reward, row, horizon + 1)[step] = gain.reward;
+    call.block = NK_REWARD;
+    if (!nestor_finite(gain.reward))
+        nk_raise(model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
+    nk_earn(&args->ledger, model, row, gain);
 }
 
 #endif

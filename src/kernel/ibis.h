@@ -8,10 +8,6 @@
 
 enum { NK_MOST_STAGES = 200 };
 
-NESTOR_INLINE double nk_effective_size(NkCloud cloud) {
-    return 1 / nk_weighted_mean(cloud.weight, cloud.weight, cloud.size);
-}
-
 /* A power below `most` that leaves about `wanted` effective particles, by bisecting its log. */
 NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double most,
                                      double wanted) {
@@ -54,11 +50,7 @@ NK_STAGE double nk_assimilate(NkUpdate *update) {
         } else {
             taken = 1;
         }
-        double normaliser = 1 / tilt.total;
-        NK_LANES (lane, cloud.size) {
-            double weight = tilted[lane] * normaliser;
-            cloud.weight[lane] = weight > NK_LEAST_WEIGHT ? weight : 0;
-        }
+        nk_adopt_tilt(cloud, tilted, tilt);
         log_evidence += tilt.log_evidence;
         information = tilt.log_likelihood - log_evidence;
         if (taken < 1 || tilt.ess < enough)

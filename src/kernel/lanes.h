@@ -76,7 +76,8 @@ typedef enum {
     NK_FOR_TRUTH,
     NK_FOR_CONTRASTS,
     NK_FOR_PROPOSAL,
-    NK_FOR_INTERACTION
+    NK_FOR_INTERACTION,
+    NK_FOR_PATHS
 } NkPurpose;
 
 /* Keeps the episodes that score a policy apart from those that trained it. */
@@ -95,16 +96,16 @@ typedef struct {
 /* Nothing here depends on ranks or threads, which is why results do not. */
 NESTOR_INLINE NestorStream nk_stream(const NkBatch *batch, NkPurpose purpose, int step, int row) {
     uint32_t use = (uint32_t)batch->activity << 29 | (uint32_t)purpose << 24 | batch->round;
-    NestorStream stream = {batch->seed, 0, {0, (uint32_t)(batch->first + row), (uint32_t)step, use},
-                           false,       0, 0};
+    NestorRandomBlock counter = {0, (uint32_t)(batch->first + row), (uint32_t)step, use};
+    NestorStream stream = nestor_stream(batch->seed, 0, counter);
     return stream;
 }
 
 /* A stream of its own for each of the next lanes, for draws that use an unknown number of blocks.
  * The caller then moves `stream` on by as many blocks as there were lanes. */
 NESTOR_INLINE NestorStream nk_lane_stream(const NestorStream *stream, int lane) {
-    NestorStream own = {
-        stream->key0, stream->counter.w0 + (uint32_t)lane + 1, stream->counter, false, 0, 0};
+    NestorStream own =
+        nestor_stream(stream->key0, stream->counter.w0 + (uint32_t)lane + 1, stream->counter);
     own.counter.w0 = 0;
     return own;
 }

@@ -13,9 +13,11 @@ typedef enum { NK_INITIAL, NK_TRANSITION, NK_OBSERVE, NK_REWARD, NK_BLOCK_COUNT 
 typedef struct {
     const double *parameters; /* [parameters] the known values; unknowns' places are unused */
     const NestorLaw *prior;   /* [unknowns] */
+    const int *is_target;     /* [unknowns] whether information about it counts */
     const double *kept;       /* [state fields] 0 for a counter, else 1 */
     double start, interval;
-    int substeps; /* transitions in an interval */
+    int substeps;        /* transitions in a fixed interval */
+    double longest_step; /* of a transition, where an action chooses the interval */
     bool observe_start;
 } NkProblem;
 
@@ -26,7 +28,8 @@ typedef enum {
     NK_FAULT_WRITTEN_AFTER,
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* a seen field is an exact function of an unknown */
-    NK_FAULT_NO_DENSITY         /* a log density is NaN or +inf, or -inf for a value just drawn */
+    NK_FAULT_NOT_LINEAR,
+    NK_FAULT_NO_DENSITY /* a log density is NaN or +inf, or -inf for a value just drawn */
 } NkFaultKind;
 
 enum { NK_FAULT_PARAMETERS = 32 };
@@ -69,10 +72,17 @@ NESTOR_INLINE size_t nk_shape_length(int unknowns) {
     return (size_t)unknowns * (size_t)(unknowns + 1) + 1;
 }
 
-/* A cloud is one run of doubles, so that it moves with its trajectory as plain bytes. */
-NESTOR_INLINE size_t nk_cloud_length(int unknowns, int particles) {
-    return (size_t)(2 * unknowns + 2) * (size_t)particles;
+/* A cloud is one run of doubles, so that it moves with its trajectory as plain bytes. Its rows are
+ * those of NkCloud, in order. */
+NESTOR_INLINE size_t nk_cloud_length(int hidden_fields, int unknowns, int particles) {
+    return (size_t)(hidden_fields + 2 * unknowns + 2) * (size_t)particles;
 }
+
+/* Names the random numbers that one trajectory had at one step of some sweep. */
+typedef struct {
+    uint32_t round;
+    int particle; /* its global index then */
+} NkCue;
 
 /* What every model kernel is told. */
 typedef struct {
@@ -81,6 +91,9 @@ typedef struct {
     NkPaths paths;
     NkFault *fault; /* [1] */
     int step;
+    int filter;        /* keeps apart the random numbers of one trajectory's filters */
+    bool common_noise; /* an island's trajectories share all random numbers but their actions' */
+    const NkCue *cue;  /* [horizon + 1][rows] or NULL */
 } NkModelArgs;
 
 typedef enum { NK_REWARD_GAUSSIAN, NK_REWARD_AVERAGED, NK_REWARD_REALISED } NkStageReward;
@@ -92,17 +105,31 @@ typedef struct {
     double realised;    /* the realised information, whichever stage reward is in use */
 } NkTally;
 
-/* design_start, design_advance and design_learn: the stages of Inside-Out SMC^2. */
+/* Where a step's earnings go. */
+typedef struct {
+    double tempering, slew_penalty;
+    bool rewarded;      /* the model's REWARD counts */
+    NkTally *tally;     /* [rows] added to, or NULL */
+    double *log_weight; /* [rows] gains tempering x reward, or NULL */
+    double *potential;  /* [horizon][rows] gains the same, or NULL */
+} NkLedger;
+
+/* A filter inside each trajectory. One filter leads: it draws each outcome from its prediction, and
+ * earns the model's REWARD. Others follow the outcomes that are there. */
 typedef struct {
     NkModelArgs model;
     NkScratch scratch;
-    int particles, moves;
+    NkLedger ledger;
+    int particles;
+    int moves;    /* the most Metropolis sweeps after a resampling */
+    bool jitters; /* a resampling is followed by jitter instead */
+    bool leads;
+    double worth; /* of a nat that this filter gains: 1, -1 or 0 */
     NkStageReward stage_reward;
-    double tempering, slew_penalty;
-    double *clouds;     /* [rows][nk_cloud_length] */
-    NkTally *tally;     /* [rows] */
-    double *log_weight; /* [rows] */
-} NkDesignArgs;
+    double *clouds; /* [rows][nk_cloud_length] */
+    double
+        *pinned; /* [rows][parameters] if the filter is told the targets' values, which it draws */
+} NkFilterArgs;
 
 /* What audits have shown of the seen outcomes. */
 enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2 };
@@ -110,12 +137,14 @@ enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2 };
 /* episode_advance: one step of episodes that each have a true parameter value. */
 typedef struct {
     NkModelArgs model;
-    bool audit;         /* also check that the step can be scored */
-    double *position;   /* [rows][unknowns] the truth, unconstrained */
-    double *parameters; /* [rows][2][parameters] the truth, and a rival for audits */
-    double *hidden;     /* [rows][horizon + 1][state fields] if the model has OBSERVE */
-    double *reward;     /* [rows][horizon + 1] if the model has REWARD */
-    int *traits;        /* [1] */
+    NkLedger ledger;
+    bool audit;          /* also check that the step can be scored */
+    double *position;    /* [rows][unknowns] the truth, unconstrained */
+    double *parameters;  /* [rows][2][parameters] the truth, and a rival for audits */
+    double *hidden;      /* [rows][horizon + 1][state fields] if the model has OBSERVE */
+    double *rival_state; /* [rows][state fields] the same, for audits */
+    double *reward;      /* [rows][horizon + 1] if the model has REWARD */
+    int *traits;         /* [1] */
 } NkEpisodeArgs;
 
 /* One episode's terms of the bounds on expected information. */
@@ -125,14 +154,26 @@ typedef struct {
     double log_prior; /* its posterior mean; over episodes that averages to -(prior entropy) */
 } NkBounds;
 
+/* The fewest equal transitions that are no longer than `longest`, give or take its rounding. */
+NESTOR_INLINE double nk_transitions_in(double interval, double longest) {
+    return nestor_max(ceil(interval / (longest * (1 + 1e-4))), 1);
+}
+
 /* episode_bounds */
 typedef struct {
     NkModelArgs model;
     NkScratch scratch;
     int particles, moves, samples, contrasts;
-    const double *position; /* [rows][unknowns] */
-    double *cloud;          /* [scratch.teams][nk_cloud_length] working space */
-    NkBounds *bounds;       /* [rows] */
+    bool given_targets;       /* bound what the other unknowns add, and subtract it */
+    const double *position;   /* as in NkEpisodeArgs */
+    const double *parameters; /* as in NkEpisodeArgs */
+    double *cloud;            /* [scratch.teams][nk_cloud_length] working space */
+    NkBounds *bounds;         /* [rows] */
+    /* With a hidden state, each likelihood comes from a filter of its own. */
+    int state_particles;
+    const double *hidden; /* as in NkEpisodeArgs */
+    NkScratch state_scratch;
+    double *state_cloud; /* as `cloud` */
 } NkBoundsArgs;
 
 #endif

@@ -1,5 +1,6 @@
 /* Resample-move: renews a cloud by Metropolis steps in unconstrained coordinates. The target is
- * prior x likelihood of the earlier steps x (likelihood of the update's steps)^power. */
+ * prior x likelihood of the earlier steps x (likelihood of the update's steps)^power.
+ * Or by jitter, which is approximate, and never looks at the earlier steps. */
 #ifndef NK_MOVES_H
 #define NK_MOVES_H
 
@@ -19,17 +20,60 @@ NESTOR_INLINE void nk_gather(double *values, const int *ancestor, double *spare,
     nk_sync();
 }
 
-NESTOR_INLINE void nk_resample_cloud(NkUpdate *update) {
+/* Leaves the picks in scratch->ancestor. */
+NESTOR_INLINE void nk_resample_cloud(const NkUpdate *update, double unit) {
     const NkScratch *scratch = update->scratch;
     NkCloud cloud = update->cloud;
-    nk_resample(cloud.weight, cloud.size, nestor_random_unit(&update->stream), scratch->ancestor,
-                cloud.size);
-    /* position, value and settled are consecutive rows. */
-    for (int i = 0; i <= 2 * NK_UNKNOWNS; i++)
-        nk_gather(NK_ROW(cloud.position, i, cloud.size), scratch->ancestor, scratch->trial_weight,
+    nk_resample(cloud.weight, cloud.size, unit, scratch->ancestor, cloud.size);
+    /* All but the weights are consecutive rows. */
+    for (int i = 0; i < NK_HIDDEN_SIZE + 2 * NK_UNKNOWNS + (NK_UNKNOWNS > 0); i++)
+        nk_gather(NK_ROW(cloud.state, i, cloud.size), scratch->ancestor, scratch->trial_weight,
                   cloud.size);
-    nk_gather(scratch->fresh, scratch->ancestor, scratch->trial_weight, cloud.size);
     nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
+}
+
+/* A little weight for every particle keeps the shape open when only one survives. */
+NESTOR_INLINE NkShape nk_fit_cloud(const NkUpdate *update, double inflation) {
+    NkCloud cloud = update->cloud;
+    double *blended = update->scratch->trial_weight;
+    double floor_weight = 0.01 / cloud.size;
+    NK_LANES (lane, cloud.size & -NK_VECTOR) {
+        blended[lane] = 0.99 * cloud.weight[lane] + floor_weight;
+    }
+    NkShape shape = nk_shape(update->scratch, 0);
+    nk_fit_shape(shape, cloud.position, blended, cloud.size & -NK_VECTOR, inflation);
+    return shape;
+}
+
+/* Trials at mean + kept x (position - mean) + sqrt(1 - kept^2) x the shape's noise, which leaves a
+ * normal cloud as it is. The standard normals stay in scratch->random. */
+NESTOR_OUTLINE void nk_propose_around(NkUpdate *update, NkShape shape, double kept) {
+    const NkScratch *scratch = update->scratch;
+    int size = update->cloud.size & -NK_VECTOR;
+    double spread = sqrt(1 - kept * kept);
+    nk_fill_uniform(&update->stream, scratch->random, NK_UNKNOWNS * size);
+    nk_uniform_to_normal(scratch->random, NK_UNKNOWNS * size);
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        double *trial = NK_ROW(scratch->trial_position, i, size);
+        const double *position = NK_ROW(update->cloud.position, i, size);
+        double mean = shape.mean[i];
+        NK_LANES (lane, size) {
+            trial[lane] = mean + kept * (position[lane] - mean);
+        }
+        for (int j = 0; j <= i; j++) {
+            double entry = spread * NK_ROW(shape.root, i, NK_UNKNOWNS)[j];
+            NK_LANES (lane, size) {
+                trial[lane] += entry * NK_ROW(scratch->random, j, size)[lane];
+            }
+        }
+    }
+}
+
+/* Jitter with shrinkage (Liu and West, 2001), as wide as a kernel estimate of the cloud would be.
+ */
+NESTOR_INLINE void nk_propose_jitter(NkUpdate *update, NkShape shape) {
+    double width = exp(log(4.0 / ((NK_UNKNOWNS + 2.0) * update->cloud.size)) / (NK_UNKNOWNS + 4.0));
+    nk_propose_around(update, shape, sqrt(1 - width * width));
 }
 
 /* Independent draws from the normal fitted to the cloud. Where the posterior is near normal, one
@@ -39,17 +83,8 @@ NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
     int size = update->cloud.size;
     double *log_ratio = scratch->log_ratio;
     nk_shape_distance(shape, update->cloud.position, scratch->random, log_ratio, size);
-    nk_fill_uniform(&update->stream, scratch->random, NK_UNKNOWNS * size);
-    nk_uniform_to_normal(scratch->random, NK_UNKNOWNS * size);
+    nk_propose_around(update, shape, 0);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
-        double *trial = NK_ROW(scratch->trial_position, i, size);
-        nk_fill(trial, shape.mean[i], size);
-        for (int j = 0; j <= i; j++) {
-            double entry = NK_ROW(shape.root, i, NK_UNKNOWNS)[j];
-            NK_LANES (lane, size) {
-                trial[lane] += entry * NK_ROW(scratch->random, j, size)[lane];
-            }
-        }
         const double *noise = NK_ROW(scratch->random, i, size);
         NK_LANES (lane, size) {
             log_ratio[lane] -= noise[lane] * noise[lane];
@@ -95,15 +130,15 @@ NESTOR_INLINE void nk_keep_accepted(double *values, const double *trial, const d
 }
 
 /* Accepts or rejects each trial position, and returns the share accepted. A trial at which the
- * model is undefined gives NaN, and is rejected. */
+ * model is undefined gives NaN, and is rejected. Jitter is accepted wherever the data allow it. */
 NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
     const NkScratch *scratch = update->scratch;
     NkCloud cloud = update->cloud;
     int size = cloud.size & -NK_VECTOR;
     NkParticles trials = nk_particles(scratch->trial_value, size);
-    nk_place(&update->model->problem, scratch->trial_position, scratch->trial_value,
-             scratch->trial_settled, size);
-    nk_score_steps(update->model, update->row, 0, update->first - 1, trials,
+    bool jitters = update->jitters;
+    nk_place_trials(update, size);
+    nk_score_steps(update->model, update->row, 0, jitters ? -1 : update->first - 1, trials,
                    scratch->trial_settled);
     nk_fill(scratch->trial_fresh, 0, size);
     nk_score_steps(update->model, update->row, update->first, update->last, trials,
@@ -116,6 +151,7 @@ NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
         double gain = scratch->log_ratio[lane] + scratch->trial_settled[lane] -
                       cloud.settled[lane] +
                       power * (scratch->trial_fresh[lane] - scratch->fresh[lane]);
+        gain = jitters ? 0 * scratch->trial_fresh[lane] : gain;
         double chance = nestor_exp_weight_float((float)(gain > 0 ? 0 : gain));
         accepted[lane] = ((accepted[lane] < chance) & (gain < INFINITY)) ? 1.0 : 0.0;
         moved += accepted[lane];
@@ -132,21 +168,18 @@ NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
 }
 
 NK_STAGE void nk_rejuvenate(NkUpdate *update, double power) {
-    NkCloud cloud = update->cloud;
-    cloud.size &= -NK_VECTOR;
-    /* A little weight for every particle keeps the shape open when only one survives. */
-    double *blended = update->scratch->trial_weight;
-    double floor_weight = 0.01 / cloud.size;
-    NK_LANES (lane, cloud.size) {
-        blended[lane] = 0.99 * cloud.weight[lane] + floor_weight;
-    }
-    NkShape shape = nk_shape(update->scratch, 0);
-    nk_fit_shape(shape, cloud.position, blended, cloud.size, 1.1);
-    nk_resample_cloud(update);
+    const NkScratch *scratch = update->scratch;
+    NkShape shape = nk_fit_cloud(update, update->jitters ? 1 : 1.1);
+    nk_resample_cloud(update, nestor_random_unit(&update->stream));
+    nk_gather(scratch->fresh, scratch->ancestor, scratch->trial_weight,
+              update->cloud.size & -NK_VECTOR);
 
     double moved = 0;
-    for (int sweep = 0; sweep < update->moves && moved < NK_ENOUGH_MOVED; sweep++) {
-        if (sweep == 0)
+    int sweeps = update->jitters ? 1 : update->moves;
+    for (int sweep = 0; sweep < sweeps && moved < NK_ENOUGH_MOVED; sweep++) {
+        if (update->jitters)
+            nk_propose_jitter(update, shape);
+        else if (sweep == 0)
             nk_propose_from_shape(update, shape);
         else
             nk_propose_differences(update);

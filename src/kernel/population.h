@@ -61,6 +61,7 @@ typedef struct {
     NkBatch batch;
     int step;
     NkResampling resampling;
+    bool conditional;     /* each island's first row is a reference, which must survive */
     double threshold;     /* with no orders, an island resamples when its ESS falls below this */
     const NkOrder *order; /* [islands] or NULL */
     double *log_weight;   /* [rows] */
@@ -106,8 +107,11 @@ NESTOR_INLINE void nk_resample_island(const NkResampleArgs *args, int island) {
     nk_sync();
     if (nk_leads()) {
         NkDraw draw = {weight, size, (int)order.draws, args->emigrants + first};
+        /* Under the multinomial scheme, the others' parents are independent of the reference's. */
+        draw.draws -= args->conditional;
         nk_count_offspring(args->resampling, draw,
                            nk_stream(&args->batch, NK_FOR_RESAMPLING, args->step, first));
+        draw.offspring[0] += args->conditional;
         nk_place_offspring(draw.offspring, size, first, args->ancestor + first);
     }
     nk_sync();
@@ -135,6 +139,7 @@ NESTOR_INLINE void nk_inherit(const NkInheritArgs *args, int row) {
 typedef struct {
     NkBatch batch;
     int steps, first, end;
+    bool centred;
     const NkOrder *order;     /* [islands] or NULL: the shares at the end of the sweep */
     const double *log_weight; /* [rows] at the end of the sweep */
     const double *weight;     /* [steps][rows] */
@@ -157,7 +162,8 @@ NESTOR_INLINE void nk_fold_lineage(double *lineage, const int *ancestor, int fir
 }
 
 /* A particle's credit at a step is the final weight of its descendants, less its own weight when
- * it acted. The second term has no effect on the score's mean, and removes much of its noise. */
+ * it acted. The second term has no effect on the score's mean, and removes much of its noise.
+ * That holds only if every action was drawn from the policy. */
 NESTOR_INLINE void nk_credit(const NkCreditArgs *args, int island) {
     int size = args->batch.island_size;
     int first = island * size;
@@ -176,7 +182,7 @@ NESTOR_INLINE void nk_credit(const NkCreditArgs *args, int island) {
         const double *weight = NK_ROW(args->weight, step, args->batch.rows) + first;
         float *credit = NK_ROW(args->credit, step, args->batch.rows) + first;
         NK_SHARE (i, size) {
-            double own = lineage[i] - weight[i];
+            double own = lineage[i] - (args->centred ? weight[i] : 0);
             /* Subnormal floats would slow the whole backward pass. */
             credit[i] = fabs(own) > 1e-12 ? (float)own : 0;
         }

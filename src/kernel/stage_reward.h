@@ -1,7 +1,7 @@
 /* Estimates of a step's expected information with less noise than the realised one. Both use the
  * cloud as it is before the step's outcome. */
-#ifndef NESTOR_OUTLINE_REWARD_H
-#define NESTOR_OUTLINE_REWARD_H
+#ifndef NK_STAGE_REWARD_H
+#define NK_STAGE_REWARD_H
 
 #include "kernel/cloud.h"
 #include "kernel/resample.h"
@@ -69,7 +69,7 @@ NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
     const NkModelArgs *model = update->model;
     NkCloud cloud = update->cloud;
     int step = update->last;
-    NestorStream stream = nk_stream(&model->batch, NK_FOR_REWARD, step, update->row);
+    NestorStream stream = nk_world_stream(model, NK_FOR_REWARD, step, update->row);
     int *source = update->scratch->ancestor;
     nk_resample(cloud.weight, cloud.size, nestor_random_unit(&stream), source,
                 NK_IMAGINED_OUTCOMES);

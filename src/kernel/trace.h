@@ -41,10 +41,10 @@ NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const dou
     trace->log_density = context.log_density;
 }
 
-/* Returns false, having done nothing, if the batch has a fault already. */
+/* Returns false, having done nothing, if `fault` is NULL or the batch has one already. */
 NESTOR_OUTLINE bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call,
                               const NkTrace *trace, int field) {
-    if (!nk_claim(&fault->kind, kind))
+    if (!fault || !nk_claim(&fault->kind, kind))
         return false;
     fault->block = call->block;
     fault->step = call->step;
@@ -122,16 +122,15 @@ NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
     return site->line ? nestor_law_point(site->law) : trace->fields[field];
 }
 
-/* Scores a simulated outcome under the parameters that made it and under a rival's. A field
- * without noise must not tell them apart. Adds to `traits` what the noisy fields show. */
-NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkParameters *rival_parameters,
-                             const double *outcome, int *traits, NkFault *fault) {
-    NkCall rival_call = {call->block, call->step, call->scene, rival_parameters};
+/* Scores a simulated outcome under the call that made it and under a rival, whose unknowns differ.
+ * A field without noise must not tell them apart. Adds to `traits` what the noisy fields show. */
+NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const double *outcome,
+                             int *traits, NkFault *fault) {
     NkTrace own;
     NkTrace rival;
     nk_trace(call, NULL, outcome, &own);
-    nk_trace(&rival_call, NULL, outcome, &rival);
-    if (!nk_samples_fields_once(fault, &rival_call, &rival))
+    nk_trace(rival_call, NULL, outcome, &rival);
+    if (!nk_samples_fields_once(fault, rival_call, &rival))
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
         NestorLaw law = own.site[i].law;

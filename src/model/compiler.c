@@ -1,12 +1,10 @@
 #include "model/compiler.h"
 
+#include "base/process.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { MOST_ARGUMENTS = 96, MOST_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
 
@@ -37,39 +35,17 @@ const char *compiler_name(void) {
     return name && *name ? name : "gcc";
 }
 
-/* Messages in the C locale, since errors are found by their wording. */
-static char **plain_environment(Arena *arena) {
-    int count = names_until_null((const char *const *)environ).count;
-    char **variables = ARENA_NEW(arena, char *, count + 2);
-    int kept = 0;
-    variables[kept++] = "LC_ALL=C";
-    for (int i = 0; i < count; i++)
-        if (!starts_with(environ[i], "LC_ALL="))
-            variables[kept++] = environ[i];
-    return variables;
-}
-
 static Status run(Arena *arena, const Command *command, const char *folder, Bytes *output,
                   bool *succeeded) {
     const char *log = arena_print(arena, "%s/output", folder);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    pid_t child = 0;
-    int error = posix_spawnp(&child, compiler_name(), &actions, NULL, (char *const *)command->word,
-                             plain_environment(arena));
-    posix_spawn_file_actions_destroy(&actions);
+    int error = process_run(command->word, (Streams){"/dev/null", log, log}, succeeded);
     if (error)
         return FAILED(NOWHERE,
                       "cannot run the compiler '%s': %s. Install GCC, name it in NESTOR_CC, or "
                       "fill the cache elsewhere with `nestor check --target`",
                       compiler_name(), strerror(error));
-    int ending = 0;
-    if (waitpid(child, &ending, 0) < 0 || !file_read(arena, log, OUTPUT_LIMIT, output))
+    if (!file_read(arena, log, OUTPUT_LIMIT, output))
         return FAILED(NOWHERE, "lost track of the compiler: %s", strerror(errno));
-    *succeeded = WIFEXITED(ending) && WEXITSTATUS(ending) == 0;
     return STATUS_OK;
 }
 
@@ -129,13 +105,15 @@ static Names user_headers(Arena *arena, Bytes rule, const char *folder, const ch
     return (Names){count, paths};
 }
 
-/* Every model has two copies of the loop, and there are no other loops over lanes in its file. */
-static bool scoring_vectorised(Bytes notes) {
+/* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
+static bool is_vectorised(const Recipe *recipe, Bytes notes) {
+    bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
+    const char *file = filters ? "kernel/members.h:" : "kernel/score.h:";
+    const char *lanes = ":5: optimized: loop vectorized"; /* the outermost loops of a function */
     int loops = 0;
-    for (const char *at = strstr(notes.data, "kernel/score.h:"); at;
-         at = strstr(at + 1, "kernel/score.h:"))
-        loops += memmem(at, strcspn(at, "\n"), "loop vectorized", 15) != NULL;
-    return loops >= 2;
+    for (const char *at = strstr(notes.data, file); at; at = strstr(at + 1, file))
+        loops += memmem(at, strcspn(at, "\n"), lanes, strlen(lanes)) != NULL;
+    return loops >= (filters ? 3 : 2);
 }
 
 static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
@@ -159,7 +137,7 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
         !file_read(arena, rule, OUTPUT_LIMIT, &dependencies))
         return FAILED(NOWHERE, "cannot read what the compiler wrote: %s", strerror(errno));
     build->headers = user_headers(arena, dependencies, folder, folders.model);
-    build->vectorised = scoring_vectorised(output);
+    build->vectorised = is_vectorised(recipe, output);
     return STATUS_OK;
 }
 

@@ -22,7 +22,7 @@ static Status explain_flaw(Arena *arena, const NkFault *fault, Place place, cons
                          block);
     case NESTOR_USES_DRAW:
         return BAD_INPUT(place,
-                         "%s draws a value, so it has no density, and experiment design "
+                         "%s draws a value, so it has no density, and this method "
                          "needs one; `sample` a field instead. `nestor simulate` can run "
                          "the model as it is",
                          block);
@@ -51,6 +51,8 @@ static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
     const char *block = model_block_name(fault->block);
     const char *when = circumstances(arena, model, fault);
     const char *law = fault->line ? law_text(arena, fault->law) : block;
+    const char *unknown = model_hides_state(model) ? "the hidden state or an unknown parameter"
+                                                   : "an unknown parameter";
     switch (fault->kind) {
     case NK_FAULT_FLAW:
         return explain_flaw(arena, fault, place, when);
@@ -62,16 +64,21 @@ static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
                          field);
     case NK_FAULT_SAMPLED_SOMETIMES:
         return BAD_INPUT(place,
-                         "this `sample` cannot be scored, because an unknown parameter decides "
+                         "this `sample` cannot be scored, because %s decides "
                          "whether '%s' gets its noise; sample it always, with a scale above 0. "
                          "`nestor simulate` can run the model as it is",
-                         field);
+                         unknown, field);
     case NK_FAULT_REVEALS_PARAMETER:
         return BAD_INPUT(place,
-                         "in %s, '%s' is seen without noise but depends on an unknown "
-                         "parameter, so the information is infinite; `sample` it with some "
+                         "in %s, '%s' is seen without noise but depends on %s, so the information "
+                         "is infinite; `sample` it with some "
                          "noise. `nestor simulate` can run the model as it is",
-                         block, field);
+                         block, field, unknown);
+    case NK_FAULT_NOT_LINEAR:
+        return BAD_INPUT(place,
+                         "the method `exact` needs normal noise of known sd, around a mean that is "
+                         "linear in the unknowns, and %s is not so %s; use train.method smc2",
+                         block, when);
     case NK_FAULT_NOT_FINITE:
         return FAILED(place,
                       "%s gave %s = %s %s; check its formulas over the priors and the "

@@ -1,8 +1,45 @@
 #include "model/problem.h"
 
-bool problem_has_likelihood(const Problem *problem) {
-    return problem->unknowns > 0 && !model_hides_state(problem->model) &&
-           (problem->substeps == 1 || !problem->model->state.line);
+int problem_hidden_size(const Problem *problem) {
+    return model_hides_state(problem->model) ? problem->model->state.elements.count : 0;
+}
+
+Names problem_hidden_names(Arena *arena, const Problem *problem) {
+    const Model *model = problem->model;
+    int hidden = problem_hidden_size(problem);
+    const char **names = ARENA_NEW(arena, const char *, hidden + problem->unknowns);
+    for (int i = 0; i < hidden; i++)
+        names[i] = model->state.elements.name[i];
+    for (int i = 0; i < problem->unknowns; i++)
+        names[hidden + i] = model->params.elements.name[problem->unknown_place[i]];
+    return (Names){hidden + problem->unknowns, names};
+}
+
+bool problem_has_nuisance(const Problem *problem) {
+    bool found = false;
+    for (int i = 0; i < problem->unknowns; i++)
+        found |= !problem->is_target[i];
+    return found;
+}
+
+bool problem_can_score(const Problem *problem) {
+    return problem->substeps == 1 || problem->model->block_line[NK_OBSERVE];
+}
+
+size_t problem_cloud_length(const Problem *problem, int particles) {
+    return nk_cloud_length(problem_hidden_size(problem), problem->unknowns, particles);
+}
+
+static const char *kernel_shape(Arena *arena, unsigned kernels) {
+    const char *flags = "";
+    const char *wanted = "";
+#define ADD_GROUP(group)                                                                           \
+    flags = arena_print(arena, "%s#define NK_WITH_" #group " %d\n", flags,                         \
+                        (kernels & KERNELS_##group) != 0);                                         \
+    wanted = arena_print(arena, kernels & KERNELS_##group ? "%s NK_" #group "_KERNELS(X)" : "%s",  \
+                         wanted);
+    PROBLEM_KERNEL_GROUPS(ADD_GROUP)
+    return arena_print(arena, "%s#define NK_WANTED_KERNELS(X)%s\n", flags, wanted);
 }
 
 const char *problem_shape(Arena *arena, const Problem *problem) {
@@ -25,11 +62,11 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
                        "#define NK_PARAMS_SIZE %d\n#define NK_STATE_SIZE %d\n"
                        "#define NK_ACTION_SIZE %d\n#define NK_OBSERVATION_SIZE %d\n"
                        "#define NK_UNKNOWNS %d\n#define NK_UNKNOWN_PLACES %s\n"
-                       "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_CAN_LEARN %d\n%s",
+                       "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_TIMED %d\n%s%s",
                        model->params.elements.count, model->state.elements.count,
                        model->action.elements.count, model->observation.elements.count,
-                       problem->unknowns, places, families, problem_has_likelihood(problem),
-                       blocks);
+                       problem->unknowns, places, families, problem->timed, blocks,
+                       kernel_shape(arena, problem->kernels));
 }
 
 static const double *kept_fields(const Model *model, Arena *arena) {
@@ -41,28 +78,36 @@ static const double *kept_fields(const Model *model, Arena *arena) {
     return kept;
 }
 
+NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows) {
+    size_t moves = (size_t)sizes.horizon * (size_t)rows;
+    sizes.seen = DEVICE_ARRAY(memory, double, moves + (size_t)rows, sizes.seen_size);
+    sizes.action = DEVICE_ARRAY(memory, double, moves, sizes.action_size);
+    sizes.elapsed = timed ? DEVICE_ARRAY(memory, double, moves + (size_t)rows, 1) : NULL;
+    return sizes;
+}
+
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows) {
     const Model *model = problem->model;
-    int seen_size = model_seen(model)->elements.count;
-    int action_size = model->action.elements.count;
-    size_t horizon = (size_t)problem->horizon;
+    NkPaths sizes = {.horizon = problem->horizon,
+                     .seen_size = model_seen(model)->elements.count,
+                     .action_size = model->action.elements.count,
+                     .interval_action = problem->interval_action};
     return (NkModelArgs){
         .problem = {.parameters =
                         memory_upload(memory, problem->parameters,
                                       (size_t)model->params.elements.count, sizeof(double)),
                     .prior = memory_upload(memory, problem->prior, (size_t)problem->unknowns,
                                            sizeof(NestorLaw)),
+                    .is_target = memory_upload(memory, problem->is_target,
+                                               (size_t)problem->unknowns, sizeof(int)),
                     .kept = memory_upload(memory, kept_fields(model, memory->arena),
                                           (size_t)model->state.elements.count, sizeof(double)),
                     .start = problem->start,
                     .interval = problem->interval,
                     .substeps = problem->substeps,
+                    .longest_step = problem->longest_step,
                     .observe_start = problem->observe_start},
-        .paths = {.horizon = problem->horizon,
-                  .seen_size = seen_size,
-                  .action_size = action_size,
-                  .seen = DEVICE_ARRAY(memory, double, rows, (horizon + 1) * seen_size),
-                  .action = DEVICE_ARRAY(memory, double, rows, horizon *action_size)},
+        .paths = paths_create(memory, sizes, problem->timed, rows),
         .fault = DEVICE_ARRAY(memory, NkFault, 1, 1)};
 }
 

@@ -7,25 +7,48 @@
 
 enum { PROBLEM_MOST_UNKNOWNS = 256 };
 
+/* The groups of kernels in kernel/catalogue.h that only some problems need. */
+#define PROBLEM_KERNEL_GROUPS(X) X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF)
+enum { KERNELS_BOUNDS = 1, KERNELS_DESIGN = 2, KERNELS_LINEAR = 4, KERNELS_BELIEF = 8 };
+
 typedef struct {
     const Model *model;
     double *parameters;   /* [params elements] 0 for an unknown */
     int unknowns;         /* parameter elements that are drawn from a prior */
     int *unknown_place;   /* [unknowns] rising indices into `parameters` */
     NestorLaw *prior;     /* [unknowns] */
+    int *is_target;       /* [unknowns] whether information about it counts */
     NkActionRange *range; /* [action elements] */
     double start, interval;
-    int substeps, horizon;
+    bool timed;          /* an action chooses the interval */
+    int interval_action; /* that action */
+    double longest_step; /* of a transition */
+    int substeps;        /* in the longest interval */
+    int horizon;
     bool observe_start;
+    unsigned kernels; /* the groups to compile */
 } Problem;
 
-/* Whether the unknowns' likelihood is a product of the blocks' densities, as far as the
- * declarations show. Only then are the kernels that learn compiled. */
-bool problem_has_likelihood(const Problem *problem);
+/* The state's elements if it is hidden, and otherwise 0. */
+int problem_hidden_size(const Problem *problem);
+
+/* The names of that state's elements, and then of the unknowns. */
+Names problem_hidden_names(Arena *arena, const Problem *problem);
+
+/* Whether some unknown is not a target. */
+bool problem_has_nuisance(const Problem *problem);
+
+/* Whether what is seen at a step comes from one call of a block, and so can have a density. */
+bool problem_can_score(const Problem *problem);
+
+size_t problem_cloud_length(const Problem *problem, int particles);
 
 /* The text of model_shape.h. The kernels depend on the model, on which parameters are unknown and
  * on the priors' families; every number of the run file is passed in at run time. */
 const char *problem_shape(Arena *arena, const Problem *problem);
+
+/* Gives `sizes` its arrays. */
+NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows);
 
 /* What the model's kernels need, for batches of up to `rows` trajectories. The caller sets the
  * batch and the step. */

@@ -1,7 +1,11 @@
 #include "policy/actor.h"
 
 static bool has_network(const DevicePolicy *device) {
-    return device->policy && device->policy->form.kind == POLICY_RECURRENT;
+    return device->policy && device->policy->form.kind != POLICY_STATIC;
+}
+
+static bool attends(const DevicePolicy *device) {
+    return device->policy && device->policy->form.kind == POLICY_ATTENTION;
 }
 
 DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const NkActionRange *range,
@@ -46,6 +50,8 @@ Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bo
     if (has_network(device))
         actor.pass = network_pass_create(memory, &policy->network, device->weights, most_rows,
                                          learning ? actor.kept : 0);
+    if (attends(device))
+        actor.attention = attention_create(memory, policy, &actor.pass, most_rows, learning);
     return actor;
 }
 
@@ -70,7 +76,26 @@ static float *scores_at(const Actor *actor, float *scores, int step) {
 
 /* In an array that is laid out as the weights are. */
 static float *plan_at(const DevicePolicy *device, float *weights, int step) {
-    return NK_ROW(weights + device->policy->network.weight_count, step, device->action_size);
+    return NK_ROW(weights + policy_plan_offset(device->policy), step, device->action_size);
+}
+
+static void read_inputs(const Actor *actor, const NkPaths *paths, int step) {
+    const DevicePolicy *device = actor->device;
+    const Policy *policy = device->policy;
+    NkInputArgs args = {.rows = actor->batch.rows,
+                        .step = step,
+                        .count = policy->history_inputs,
+                        .stride = policy->network.layer[0].inputs,
+                        .compressed = policy->form.kind != POLICY_LINEAR,
+                        .paths = *paths,
+                        .centre = device->centre,
+                        .scale = device->scale,
+                        .level = actor->level,
+                        .input = network_input(&actor->pass, step),
+                        .moments = actor->moments};
+    launch_read_inputs(device->backend, &args);
+    if (attends(device))
+        attention_forward(&actor->attention, &actor->pass, args);
 }
 
 void actor_act(const Actor *actor, const NkPaths *paths, int step) {
@@ -85,11 +110,12 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
                       .mean_score = scores_at(actor, actor->mean_score, step),
                       .noise_score = scores_at(actor, actor->noise_score, step)};
     if (has_network(device)) {
-        launch_read_inputs(device->backend,
-                           &(NkInputArgs){actor->batch.rows, step, *paths, device->centre,
-                                          device->scale, actor->level,
-                                          network_input(&actor->pass, step), actor->moments});
+        read_inputs(actor, paths, step);
         args.feedback = network_forward(&actor->pass, step);
+    }
+    if (actor->script) {
+        args.script = scores_at(actor, actor->script, step);
+        args.log_density = scores_at(actor, actor->log_density, step);
     }
     if (device->policy) {
         args.plan = plan_at(device, device->weights, step);
@@ -124,4 +150,6 @@ void actor_learn(const Actor *actor, const float *credit, const int *ancestor, i
         network_backward(&actor->pass, actor->mean_score,
                          (Lineage){first, end, ancestor, actor->batch.island_size},
                          actor->gradient);
+    if (attends(actor->device))
+        attention_backward(&actor->attention, &actor->pass, first, end, actor->gradient);
 }

@@ -2,7 +2,7 @@
 #ifndef POLICY_ACTOR_H
 #define POLICY_ACTOR_H
 
-#include "policy/policy.h"
+#include "policy/attention.h"
 
 /* A rank's copy of a policy on its device, which its workers share. */
 typedef struct {
@@ -24,6 +24,7 @@ void device_policy_refresh(const DevicePolicy *device);
 typedef struct {
     const DevicePolicy *device;
     NetworkPass pass;
+    Attention attention; /* for that kind of policy */
     NkBatch batch;
     NkActing acting;
     int kept;
@@ -34,6 +35,8 @@ typedef struct {
     float *step_total;  /* [kept][actions] each step's share of the noise's gradient */
     double *moments;    /* [inputs][3] of the batch so far */
     float *gradient;    /* [weights] when learning */
+    /* The caller may set these, each [kept][rows][actions]. See NkActArgs. */
+    float *script, *log_density;
 } Actor;
 
 Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bool learning);

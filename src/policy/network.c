@@ -27,11 +27,9 @@ static void fill_evenly(NestorStream *stream, float *weights, size_t count, doub
         weights[i] = (float)(sqrt(12) * sd * (nestor_random_unit(stream) - 0.5));
 }
 
-void network_initialise(const Network *network, uint32_t seed, float *weights) {
+void network_initialise(const Network *network, NestorStream stream, float *weights) {
     static const double gain[] = {
         [LAYER_RECTIFIED] = M_SQRT2, [LAYER_GRU] = 1, [LAYER_LINEAR] = 0.1};
-    NkBatch batch = {.seed = seed, .activity = NK_TRAINING};
-    NestorStream stream = nk_stream(&batch, NK_FOR_WEIGHTS, 0, 0);
     for (int i = 0; i < network->layer_count; i++) {
         const Layer *layer = &network->layer[i];
         fill_evenly(&stream, weights + layer->from_input, layer->from_state - layer->from_input,
@@ -219,10 +217,12 @@ static void layer_backward(const NetworkPass *pass, int index, const Span *span,
     multiply(pass, (Product){layer->inputs, layer->sums, rows,
                              transposed(layer_input(pass, index, span->first)), plain(sum_gradient),
                              span->gradient + layer->from_input, true});
-    if (index > 0)
+    float *below = index > 0 ? pass->layer[index - 1].gradient : pass->input_gradient;
+    if (index == 0 && below)
+        below = at_step(pass, below, span->first, layer->inputs);
+    if (below)
         multiply(pass, (Product){rows, layer->inputs, layer->sums, plain(sum_gradient),
-                                 transposed(pass->weights + layer->from_input),
-                                 pass->layer[index - 1].gradient, false});
+                                 transposed(pass->weights + layer->from_input), below, false});
 }
 
 void network_backward(const NetworkPass *pass, float *output_gradient, Lineage lineage,

@@ -36,7 +36,7 @@ typedef struct {
 Network network_layout(const NetworkShape *shape, int inputs, int outputs);
 
 /* Random starting weights, with outputs near 0. The biases must be 0 already. */
-void network_initialise(const Network *network, uint32_t seed, float *weights);
+void network_initialise(const Network *network, NestorStream stream, float *weights);
 
 /* A layer's arrays on the device. `kept` is the horizon if there will be a backward pass, else 1.
  * The backward pass takes `span` steps at a time. */
@@ -62,7 +62,8 @@ typedef struct {
     const Backend *backend;
     const float *weights; /* on the device */
     int rows, kept, span;
-    float *input; /* [kept][rows][inputs] */
+    float *input;          /* [kept][rows][inputs] */
+    float *input_gradient; /* the same, if the caller sets it: the backward pass fills it in */
     LayerPass layer[NETWORK_MOST_LAYERS];
 } NetworkPass;
 

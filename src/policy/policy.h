@@ -7,24 +7,41 @@
 
 typedef enum {
     POLICY_RECURRENT,
-    POLICY_STATIC /* the plan alone */
+    POLICY_STATIC, /* the plan alone */
+    POLICY_FEEDFORWARD,
+    POLICY_LINEAR,
+    POLICY_ATTENTION /* also reads a belief cloud, which a filter of its own keeps */
 } PolicyKind;
+
+enum { MOST_READ_PARTICLES = 4096 };
+
+typedef struct {
+    int particles, fields; /* of the cloud */
+    int width, heads;      /* heads divides width */
+} AttentionShape;
 
 /* What a policy is, before it has weights. */
 typedef struct {
     PolicyKind kind;
-    NetworkShape shape; /* unused by a static policy */
+    NetworkShape shape; /* the parts that its kind lacks are ignored */
     int seen_size, action_size, horizon;
     const NkActionRange *range; /* [action_size] */
+    bool timed;                 /* an action chooses the time to the next step */
+    int interval_action;        /* that action */
+    bool blind_start;           /* nothing is seen before the first action */
+    AttentionShape attention;
 } PolicyForm;
 
 typedef struct {
     PolicyForm form;
     Network network;
-    int input_count; /* 0 for a static policy */
+    Network embedding;  /* with attention: from a particle's fields to its values and logits */
+    int history_inputs; /* 0 for a static policy */
+    int input_count;    /* those, and then a particle's fields */
     size_t weight_count;
-    float *weights; /* the network's; then the plan, [horizon][action_size]; then the log noises */
-    double *centre; /* [input_count] inputs are read as asinh((raw - centre) / scale) */
+    /* The network's; the embedding's; the plan, [horizon][action_size]; and the log noises. */
+    float *weights;
+    double *centre; /* [input_count] see nk_read_inputs */
     double *scale;  /* [input_count] */
 } Policy;
 
@@ -32,6 +49,8 @@ typedef struct {
 Policy *policy_create(Memory *memory, PolicyForm form);
 
 void policy_initialise(Policy *policy, uint32_t seed);
+
+size_t policy_plan_offset(const Policy *policy);
 
 /* Where the [action_size] logs of the training noise's sd start, among the weights. */
 size_t policy_noise_offset(const Policy *policy);

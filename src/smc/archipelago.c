@@ -133,7 +133,7 @@ Status archipelago_retrace(const Archipelago *archipelago, Retrace retrace) {
 }
 
 static void assign_credit(void *context, int batch, int first, int end) {
-    smc_assign_credit(((const Archipelago *)context)->population[batch], first, end);
+    smc_assign_credit(((const Archipelago *)context)->population[batch], first, end, true);
 }
 
 Status archipelago_assign_credit(const Archipelago *archipelago) {

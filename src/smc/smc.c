@@ -54,11 +54,11 @@ static const NkOrder *orders(const Population *population) {
 void smc_resample(const Population *population, int step, double threshold) {
     int rows = population->batch.rows;
     int *ancestor = NK_ROW(population->ancestor, step, rows);
-    launch_resample_island(population->backend,
-                           &(NkResampleArgs){population->batch, step, population->resampling,
-                                             threshold, orders(population), population->log_weight,
-                                             NK_ROW(population->weight, step, rows), ancestor,
-                                             population->emigrants});
+    launch_resample_island(
+        population->backend,
+        &(NkResampleArgs){population->batch, step, population->resampling, population->conditional,
+                          threshold, orders(population), population->log_weight,
+                          NK_ROW(population->weight, step, rows), ancestor, population->emigrants});
     for (int i = 0; i < population->cargo_count; i++) {
         Cargo cargo = population->cargo[i];
         launch_inherit(population->backend,
@@ -79,9 +79,9 @@ void smc_sweep(Population *population, const FeynmanKac *model, NkBatch batch, d
     }
 }
 
-void smc_assign_credit(const Population *population, int first, int end) {
+void smc_assign_credit(const Population *population, int first, int end, bool centred) {
     launch_credit(population->backend,
-                  &(NkCreditArgs){population->batch, population->steps, first, end,
+                  &(NkCreditArgs){population->batch, population->steps, first, end, centred,
                                   orders(population), population->log_weight, population->weight,
                                   population->ancestor, population->lineage, population->credit});
 }

@@ -26,6 +26,7 @@ typedef struct {
     NkBatch batch;
     int steps;
     NkResampling resampling; /* systematic, unless the caller sets it */
+    bool conditional;        /* each island's first row is a reference, which always survives */
     double *log_weight;      /* [rows] their mean estimates the normalising constant */
     double *weight;          /* [steps][rows] normalised, just before the step's move */
     int *ancestor;           /* [steps][rows] by the resampling before the step's move */
@@ -55,8 +56,8 @@ void smc_take_orders(Population *population, const NkOrder *order);
 void smc_resample(const Population *population, int step, double threshold);
 void smc_advance(const FeynmanKac *model, int step);
 
-/* After a sweep: the weight that the moves of steps [first, end) have in the centred score (see
+/* After a sweep: the weight that the moves of steps [first, end) have in the score (see
  * nk_credit). Calls go from the last step to the first. */
-void smc_assign_credit(const Population *population, int first, int end);
+void smc_assign_credit(const Population *population, int first, int end, bool centred);
 
 #endif

@@ -64,6 +64,15 @@ NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
     return law.family == NESTOR_NORMAL || law.family == NESTOR_LOGNORMAL;
 }
 
+/* A sampler with no loop draws whatever its arguments are, so that simulation vectorises. */
+NESTOR_INLINE double nestor_random_if(bool valid, NestorStream *stream, NestorLaw law) {
+    bool direct = nestor_is_normal(law) || law.family == NESTOR_UNIFORM ||
+                  law.family == NESTOR_LAPLACE || law.family == NESTOR_EXPONENTIAL ||
+                  law.family == NESTOR_HALF_NORMAL || law.family == NESTOR_BERNOULLI;
+    double value = direct || valid ? nestor_random(stream, law) : NAN;
+    return valid ? value : NAN;
+}
+
 NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, NestorLaw law) {
     double value = context->given[field];
     double density = nestor_log_density(law, value);
@@ -83,7 +92,7 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorL
     bool valid = nestor_check_law(context, law, line);
     double value = NAN;
     if (context->mode == NESTOR_SIMULATE)
-        value = valid ? nestor_random(context->stream, law) : NAN;
+        value = nestor_random_if(valid, context->stream, law);
     else if (!is_field)
         context->log_density = NAN;
     else if (context->mode == NESTOR_SCORE)
@@ -106,8 +115,8 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorL
 
 NESTOR_INLINE double nestor_draw(NestorContext *context, NestorLaw law, int line) {
     nestor_note_flaw(context, NESTOR_USES_DRAW, line);
-    if (context->mode == NESTOR_SIMULATE && nestor_check_law(context, law, line))
-        return nestor_random(context->stream, law);
+    if (context->mode == NESTOR_SIMULATE)
+        return nestor_random_if(nestor_check_law(context, law, line), context->stream, law);
     context->log_density = NAN;
     return NAN;
 }

@@ -31,7 +31,7 @@
 NESTOR_VECTOR double exp(double), log(double), sin(double), cos(double), pow(double, double);
 NESTOR_VECTOR float expf(float), logf(float), cosf(float);
 #if __GLIBC_PREREQ(2, 35)
-NESTOR_VECTOR float erfcf(float), asinhf(float);
+NESTOR_VECTOR float erfcf(float);
 NESTOR_VECTOR double tan(double), asin(double), acos(double), atan(double), sinh(double),
     cosh(double), tanh(double), asinh(double), acosh(double), atanh(double), exp2(double),
     expm1(double), log2(double), log10(double), log1p(double), cbrt(double), erf(double),

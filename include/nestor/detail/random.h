@@ -14,7 +14,15 @@ typedef struct {
     NestorRandomBlock counter;
     bool has_spare; /* the second half of a Box-Muller pair is waiting */
     double spare_radius, spare_angle;
+    bool single; /* normals are made in single precision, four to a block, which is much faster */
+    int waiting; /* of those four */
+    float second, third, fourth;
 } NestorStream;
+
+NESTOR_INLINE NestorStream nestor_stream(uint32_t key0, uint32_t key1, NestorRandomBlock counter) {
+    NestorStream stream = {key0, key1, counter, false, 0, 0, false, 0, 0, 0, 0};
+    return stream;
+}
 
 NESTOR_INLINE NestorRandomBlock nestor_philox(NestorRandomBlock block, uint32_t key0,
                                               uint32_t key1) {
@@ -54,7 +62,53 @@ NESTOR_INLINE double nestor_random_unit(NestorStream *stream) {
     return nestor_unit(block.w0, block.w1);
 }
 
+typedef struct {
+    float first, second;
+} NestorNormalPair;
+
+/* Box-Muller by series that are good to single precision, with no call. It reaches 6.6 sd. */
+NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t for_radius, uint32_t for_angle) {
+    union {
+        float number;
+        int32_t bits;
+    } unit = {((float)(int32_t)(for_radius >> 1) + 0.5F) * 0x1p-31F};
+    int32_t power = (unit.bits - 0x3F3504F3) >> 23; /* leaves a fraction from 1 / sqrt(2) up */
+    unit.bits -= power * (1 << 23);
+    float s = (unit.number - 1) / (unit.number + 1);
+    float s2 = s * s;
+    float log_fraction = s * (2 + s2 * (2 / 3.0F + s2 * (2 / 5.0F + s2 * (2 / 7.0F))));
+    float radius = sqrtf(-2 * (log_fraction + (float)power * (float)M_LN2));
+
+    /* An angle within an eighth of a turn, which the two top bits take round the circle. */
+    float a = (float)(int32_t)(for_angle << 2) * (float)(M_PI * 0x1p-33);
+    float a2 = a * a;
+    float sine = a * (1 - a2 * (1 / 6.0F - a2 * (1 / 120.0F - a2 * (1 / 5040.0F))));
+    float cosine = 1 - a2 * (0.5F - a2 * (1 / 24.0F - a2 * (1 / 720.0F - a2 * (1 / 40320.0F))));
+    cosine = for_angle & 0x40000000U ? -cosine : cosine;
+    bool turned = (int32_t)for_angle < 0;
+    NestorNormalPair pair = {radius * (turned ? sine : cosine), radius * (turned ? cosine : sine)};
+    return pair;
+}
+
+NESTOR_INLINE float nestor_random_single_normal(NestorStream *stream) {
+    float next = stream->second;
+    stream->second = stream->third;
+    stream->third = stream->fourth;
+    if (stream->waiting-- > 0)
+        return next;
+    NestorRandomBlock block = nestor_next_block(stream);
+    NestorNormalPair front = nestor_normal_pair(block.w0, block.w1);
+    NestorNormalPair back = nestor_normal_pair(block.w2, block.w3);
+    stream->second = front.second;
+    stream->third = back.first;
+    stream->fourth = back.second;
+    stream->waiting = 3;
+    return front.first;
+}
+
 NESTOR_INLINE double nestor_random_normal(NestorStream *stream) {
+    if (stream->single)
+        return nestor_random_single_normal(stream);
     stream->has_spare = !stream->has_spare;
     if (!stream->has_spare)
         return stream->spare_radius * sin(stream->spare_angle);

@@ -26,7 +26,7 @@ static const double AMPLE_SCRATCH = 1e9;
 /* A job with the sizes of a trial, and a policy as it is before training. */
 typedef struct {
     Job job;
-    DesignJob design;
+    Task task;
     Trainer *trainer;
     SweepPlan plan;
 } Rig;
@@ -34,8 +34,10 @@ typedef struct {
 static void resize(Job *job, Sizes sizes) {
     Settings *settings = &job->settings;
     job->problem.horizon = (int)fmin(job->problem.horizon, LONGEST_COMPARED);
-    settings->train.particles = sizes.particles;
-    settings->islands.interaction = (int)sizes.interaction;
+    if (settings->train.particles > 1)
+        settings->train.particles = sizes.particles;
+    bool scripted = settings->train.conditional || settings->train.backward;
+    settings->islands.interaction = scripted ? INTERACTION_NONE : (int)sizes.interaction;
     settings->islands.size = sizes.island_size;
     settings->train.trajectories = sizes.island_size * sizes.islands * comm_size();
     /* Few episodes are given a block each, so as to fill the GPU. */
@@ -44,23 +46,32 @@ static void resize(Job *job, Sizes sizes) {
         (sizes.for_warps ? comm_least(job->backend->rows_per_batch) / NK_WARP + 24 : 5);
     settings->evaluate.contrasts = 50;
     settings->evaluate.samples = 150;
+    /* Each sample is then a whole filter. */
+    if (problem_hidden_size(&job->problem) > 0) {
+        settings->evaluate.episodes = settings->train.objective == GOAL_REWARD
+                                          ? settings->evaluate.episodes
+                                          : 2 * comm_size();
+        settings->evaluate.contrasts = 2;
+        settings->evaluate.samples = 3;
+        settings->evaluate.particles = 3 * NK_VECTOR;
+    }
 }
 
-static bool admits_design(const Job *job) {
+static bool admits_training(const Job *job) {
     Job copy = *job;
-    DesignJob design;
-    return design_open(&copy, &design) == STATUS_OK;
+    Task task;
+    return task_open(&copy, &task) == STATUS_OK;
 }
 
 /* rig->job must be set. Islands resample at nearly every step. */
 static Status set_up(Arena *arena, Rig *rig, NkStageReward stage_reward) {
-    TRY(design_open(&rig->job, &rig->design));
-    TRY(design_audit(&rig->design));
+    TRY(task_open(&rig->job, &rig->task));
+    TRY(task_audit(&rig->task));
     Memory memory = {.arena = arena, .backend = rig->job.backend};
     rig->trainer =
-        design_trainer(&rig->design, &memory, (PolicyKind)rig->job.settings.train.policy_kind);
+        task_trainer(&rig->task, &memory, (PolicyKind)rig->job.settings.train.policy_kind);
     policy_initialise(rig->trainer->policy, rig->job.settings.seed);
-    bool possible = stage_reward != NK_REWARD_GAUSSIAN || rig->design.gaussian;
+    bool possible = stage_reward != NK_REWARD_GAUSSIAN || rig->task.gaussian;
     rig->plan =
         (SweepPlan){NK_ACT_SAMPLED, 1, 1 - 1e-6, possible ? stage_reward : NK_REWARD_REALISED};
     return STATUS_OK;
@@ -74,12 +85,11 @@ static Status compare_stages(Arena *arena, const Job *job, Backend *twin, Sizes 
     TRY(set_up(arena, &rig, sizes.stage_reward));
     SweepResult result;
     TRY(sweeper_run(rig.trainer->sweeper, rig.plan, 0, &result));
-    Information information;
+    Assessment assessment;
     twin->scratch_bytes = sizes.for_warps ? AMPLE_SCRATCH : LITTLE_SCRATCH;
     Memory memory = {.arena = arena, .backend = twin};
     Chooser chooser = {NK_ACT_MEAN, rig.trainer->policy};
-    return information_measure(design_meter(&rig.design, &memory, chooser), NULL, NULL,
-                               &information);
+    return assessor_run(task_assessor(&rig.task, &memory, chooser), NULL, NULL, &assessment);
 }
 
 static double relative_distance(const double *reference, const double *other, size_t count) {
@@ -120,7 +130,7 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
     Arena *arena = gpu->arena;
     Backend *twin = twin_create(arena, cpu->backend, gpu->backend);
     comparison->gradient_error = NAN;
-    if (admits_design(gpu)) {
+    if (admits_training(gpu)) {
         for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
             TRY(compare_stages(arena, gpu, twin, compared[i]));
         double interacting = 0;
@@ -140,7 +150,7 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
 
 Status trial_rate(const Job *job, double *per_second) {
     *per_second = NAN;
-    if (!admits_design(job))
+    if (!admits_training(job))
         return STATUS_OK;
     Rig rig = {.job = *job};
     TRY(set_up(job->arena, &rig, NK_REWARD_GAUSSIAN));

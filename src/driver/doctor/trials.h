@@ -2,8 +2,8 @@
 #ifndef DRIVER_DOCTOR_TRIALS_H
 #define DRIVER_DOCTOR_TRIALS_H
 
-#include "driver/design_job.h"
 #include "driver/doctor/twin.h"
+#include "driver/task.h"
 
 /* Over all ranks. */
 typedef struct {

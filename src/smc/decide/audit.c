@@ -38,23 +38,6 @@ Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t
     return run_episodes(backend, problem, seed, false, &traits);
 }
 
-Status audit_design_form(const Problem *problem) {
-    const Model *model = problem->model;
-    if (model_hides_state(model))
-        return BAD_INPUT(
-            model_place(model, model->block_line[NK_OBSERVE]),
-            "with both STATE and OBSERVE the state is hidden, and experiment design "
-            "needs a seen state or none; `nestor simulate` can run the model as it is");
-    if (!model->action.line)
-        return BAD_INPUT(model_place(model, model_seen(model)->line),
-                         "there is nothing to design; declare what the experimenter chooses with "
-                         "ACTION(...)");
-    if (!model->params.line)
-        return BAD_INPUT(model_place(model, model_seen(model)->line),
-                         "there is nothing to learn; declare the unknowns with PARAMS(...)");
-    return STATUS_OK;
-}
-
-Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
+Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
     return run_episodes(backend, problem, seed, true, traits);
 }

@@ -10,11 +10,8 @@ void audit_reserve(Memory *memory, const Problem *problem);
 /* Collective. Refuses a model that cannot be simulated. */
 Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed);
 
-/* Refuses a problem whose declarations rule out experiment design. */
-Status audit_design_form(const Problem *problem);
-
 /* Collective. Refuses a model whose seen outcomes have no density.
  * `traits` gets NK_INFORMATIVE and NK_NOT_GAUSSIAN, where they apply. */
-Status audit_design(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
+Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
 #endif

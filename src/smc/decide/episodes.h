@@ -3,8 +3,7 @@
 #define SMC_DECIDE_EPISODES_H
 
 #include "comm/islands.h"
-#include "model/problem.h"
-#include "policy/actor.h"
+#include "smc/decide/filter.h"
 
 /* Episodes are independent, and go in islands only so that their bits do not depend on ranks. */
 enum { EPISODES_PER_ISLAND = 32 };
@@ -20,12 +19,20 @@ typedef struct {
     const Backend *backend;
     NkActing acting;
     Actor actor;
+    Filter *sight; /* the policy's own, or NULL */
     NkEpisodeArgs args;
 } Episodes;
 
 /* One for each of `workers`. With `audit`, each step is also shown to have a density. */
 Episodes *episodes_create(Memory *memory, const Problem *problem, Chooser chooser, int workers,
                           int most_rows, bool audit);
+
+/* The arrays of episodes, but for the model's and the ledger. */
+NkEpisodeArgs episode_arrays(Memory *memory, const Problem *problem, int most_rows);
+
+/* Has resampling copy what later steps read of them. */
+void episode_arrays_carry(const NkEpisodeArgs *args, const Problem *problem,
+                          Population *population);
 
 void episodes_run(Episodes *episodes, NkBatch batch);
 
@@ -43,6 +50,8 @@ EpisodeRecord episode_record_create(Memory *memory, const Problem *problem, int 
 
 /* Copies as many of the batch's episodes as fit. */
 void episode_record_fill(EpisodeRecord *record, const Problem *problem, const Episodes *episodes);
+
+double episode_record_time(const EpisodeRecord *record, const Problem *problem, int row, int step);
 
 /* The true value of every parameter in one episode. */
 const double *episode_record_truth(const EpisodeRecord *record, const Problem *problem, int row);

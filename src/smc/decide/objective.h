@@ -3,11 +3,14 @@
 #define SMC_DECIDE_OBJECTIVE_H
 
 #include "comm/forest.h"
-#include "model/problem.h"
-#include "policy/actor.h"
+#include "smc/decide/filter.h"
 #include "smc/smc.h"
 
+typedef enum { GOAL_INFORMATION, GOAL_REWARD, GOAL_BOTH } Goal;
+
 typedef struct {
+    Goal goal;
+    FilterKind filter;
     int iterations, trajectories, particles, moves;
     int island_size;
     Interaction interaction;
@@ -18,6 +21,9 @@ typedef struct {
     double learning_rate;
     NkStageReward stage_reward; /* the one to start with */
     bool watch_stage_reward;    /* drop the Gaussian one if it proves loose */
+    bool common_noise;          /* see NkModelArgs */
+    bool conditional;           /* Markovian score climbing */
+    bool backward;              /* paths are drawn by backward sampling, not traced */
     uint32_t seed;
 } TrainSettings;
 
@@ -37,15 +43,26 @@ typedef struct {
     Population population;
     NkModelArgs model;
     Actor actor;
-    NkTally *tally; /* [rows] on the device */
+    Filter *sight;   /* the policy's own, or NULL */
+    NkLedger ledger; /* as the plan has it */
 } Trajectories;
+
+/* Clears the tallies and the policy's memory, before a sweep of own->model.batch. */
+static inline void trajectories_reset(Trajectories *own) {
+    const Backend *backend = own->population.backend;
+    backend->zero(backend, own->ledger.tally, (size_t)own->model.batch.rows * sizeof(NkTally));
+    actor_start(&own->actor, own->model.batch, own->plan->acting);
+}
 
 /* Makes the Feynman-Kac model whose potentials are exp(tempering x reward). Its moves call the
  * actor and extend the paths, and it keeps the tallies. It has the population carry what else
  * belongs to a trajectory. */
 typedef FeynmanKac (*Objective)(Memory *memory, Trajectories *trajectories, int most_rows);
 
-/* Expected information gain, by Inside-Out SMC^2. */
-FeynmanKac design_objective(Memory *memory, Trajectories *trajectories, int most_rows);
+/* A filter inside each trajectory draws its outcomes: Inside-Out SMC^2 and its kin, and P3O. */
+FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most_rows);
+
+/* Each trajectory is an episode, and earns its own REWARD. This needs no density at all. */
+FeynmanKac episode_objective(Memory *memory, Trajectories *trajectories, int most_rows);
 
 #endif

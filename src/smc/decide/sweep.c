@@ -5,12 +5,20 @@
 #include "smc/archipelago.h"
 
 /* A batch's row of the sum holds these, then the inputs' moments, then the gradient. */
-enum { SUM_REWARD, SUM_REWARD_SQUARED, SUM_INFORMATION, SUM_REALISED, SUM_MOMENTS };
+enum {
+    SUM_REWARD,
+    SUM_REWARD_SQUARED,
+    SUM_WITHIN_ISLANDS,
+    SUM_INFORMATION,
+    SUM_REALISED,
+    SUM_MOMENTS
+};
 
 /* Where a batch is swept: one for each worker, or for each batch if islands interact. */
 typedef struct {
     Trajectories trajectories;
     FeynmanKac model;
+    Script *script; /* NULL unless sweeps are conditional or sample backward */
     NkTally *tally; /* [rows] on the host */
     double *head;   /* [gradient_column] on the host: the start of a row of the sum */
 } Berth;
@@ -18,6 +26,7 @@ typedef struct {
 struct Sweeper {
     const Backend *backend;
     const Problem *problem;
+    const TrainSettings *settings;
     const Policy *policy;
     const DevicePolicy *device;
     Islands islands;
@@ -27,6 +36,7 @@ struct Sweeper {
     int recurrent_layers;
     NkFault *faults; /* [islands.batches] */
     ExactSum sum;
+    References references;
     SweepPlan plan;
     NkBatch base;
 };
@@ -41,7 +51,11 @@ static void carry_trajectories(Trajectories *own) {
     size_t horizon = (size_t)paths->horizon;
     population_carry(population, paths->seen, (horizon + 1) * paths->seen_size * sizeof(double));
     population_carry(population, paths->action, horizon * paths->action_size * sizeof(double));
-    population_carry(population, own->tally, sizeof(NkTally));
+    if (own->problem->timed)
+        population_carry(population, paths->elapsed, (horizon + 1) * sizeof(double));
+    if (own->sight)
+        filter_carry(own->sight, population);
+    population_carry(population, own->ledger.tally, sizeof(NkTally));
     population_carry(population, own->actor.level, paths->action_size * sizeof(float));
     const Network *network = &own->actor.device->policy->network;
     for (int i = 0; i < network->layer_count; i++)
@@ -86,10 +100,18 @@ static void equip(Memory *memory, Sweeper *sweeper, const TrainSettings *setting
                        .population = population_create(memory, rows, problem->horizon),
                        .model = problem_kernel_args(problem, memory, rows),
                        .actor = actor_create(memory, sweeper->device, rows, true),
-                       .tally = DEVICE_ARRAY(memory, NkTally, 1, rows)};
-    berth->trajectories.population.resampling = settings->resampling;
-    carry_trajectories(&berth->trajectories);
-    berth->model = objective(memory, &berth->trajectories, rows);
+                       .ledger = {.slew_penalty = settings->slew_penalty,
+                                  .rewarded = settings->goal != GOAL_INFORMATION,
+                                  .tally = DEVICE_ARRAY(memory, NkTally, 1, rows)}};
+    Trajectories *own = &berth->trajectories;
+    own->population.resampling = settings->resampling;
+    own->model.common_noise = settings->common_noise;
+    own->ledger.log_weight = own->population.log_weight;
+    own->sight = filter_for_actor(memory, problem, &own->actor, rows);
+    carry_trajectories(own);
+    berth->script =
+        settings->conditional || settings->backward ? script_create(memory, own, rows) : NULL;
+    berth->model = objective(memory, own, rows);
     berth->tally = HOST_ARRAY(memory, NkTally, 1, rows);
     berth->head = HOST_ARRAY(memory, double, 1, gradient_column(sweeper->policy));
 }
@@ -113,6 +135,7 @@ Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSetti
     Sweeper *sweeper = ARENA_NEW(memory->arena, Sweeper, 1);
     *sweeper = (Sweeper){.backend = memory->backend,
                          .problem = problem,
+                         .settings = settings,
                          .policy = policy,
                          .device = device_policy_create(memory, policy, policy->form.range,
                                                         policy->form.action_size),
@@ -121,6 +144,8 @@ Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSetti
                          .sum = exact_sum_create(memory, islands.batches, islands.total,
                                                  gradient_column(policy) + policy->weight_count),
                          .base = {.seed = settings->seed, .activity = NK_TRAINING}};
+    sweeper->references =
+        references_create(memory, problem, settings->conditional ? islands.total : 0);
     bool interacting = settings->interaction != INTERACTION_NONE;
     if (interacting && memory->counting) {
         count_berths(memory, sweeper, settings, objective);
@@ -135,13 +160,23 @@ Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSetti
     return sweeper;
 }
 
-static void sum_tallies(const NkTally *tally, int rows, double *sum) {
+References *sweeper_references(Sweeper *sweeper) {
+    return &sweeper->references;
+}
+
+static void sum_tallies(const NkTally *tally, NkBatch batch, double *sum) {
     nk_fill(sum, 0, SUM_MOMENTS);
-    for (int row = 0; row < rows; row++) {
-        sum[SUM_REWARD] += tally[row].reward;
-        sum[SUM_REWARD_SQUARED] += tally[row].reward * tally[row].reward;
-        sum[SUM_INFORMATION] += tally[row].information;
-        sum[SUM_REALISED] += tally[row].realised;
+    for (int first = 0; first < batch.rows; first += batch.island_size) {
+        double mean = 0;
+        for (int row = first; row < first + batch.island_size; row++)
+            mean += tally[row].reward / batch.island_size;
+        for (int row = first; row < first + batch.island_size; row++) {
+            sum[SUM_REWARD] += tally[row].reward;
+            sum[SUM_REWARD_SQUARED] += tally[row].reward * tally[row].reward;
+            sum[SUM_WITHIN_ISLANDS] += (tally[row].reward - mean) * (tally[row].reward - mean);
+            sum[SUM_INFORMATION] += tally[row].information;
+            sum[SUM_REALISED] += tally[row].realised;
+        }
     }
 }
 
@@ -157,8 +192,9 @@ static void prepare(void *context, int worker, int batch) {
     const Sweeper *sweeper = context;
     Trajectories *own = &berth_of(sweeper, worker, batch)->trajectories;
     sweeper->backend->zero(sweeper->backend, own->model.fault, sizeof(NkFault));
-    actor_start(&own->actor, islands_batch(&sweeper->islands, batch, sweeper->base),
-                sweeper->plan.acting);
+    own->model.batch = islands_batch(&sweeper->islands, batch, sweeper->base);
+    own->ledger.tempering = sweeper->plan.tempering;
+    trajectories_reset(own);
 }
 
 /* Fills the batch's row of the sum. */
@@ -179,8 +215,8 @@ static void collect(void *context, int worker, int batch) {
         backend->zero(backend, gradient, policy->weight_count * sizeof *gradient);
 
     backend->download(backend, &sweeper->faults[batch], own->model.fault, sizeof(NkFault));
-    backend->download(backend, berth->tally, own->tally, (size_t)rows * sizeof(NkTally));
-    sum_tallies(berth->tally, rows, berth->head);
+    backend->download(backend, berth->tally, own->ledger.tally, (size_t)rows * sizeof(NkTally));
+    sum_tallies(berth->tally, own->model.batch, berth->head);
     backend->download(backend, berth->head + SUM_MOMENTS, own->actor.moments,
                       3 * (size_t)policy->input_count * sizeof(double));
     backend->upload(backend, row, berth->head, gradient_column(policy) * sizeof *row);
@@ -196,9 +232,14 @@ static void sweep_alone(void *context, int worker, int batch) {
     Berth *berth = berth_of(sweeper, worker, batch);
     Population *population = &berth->trajectories.population;
     prepare(sweeper, worker, batch);
-    smc_sweep(population, &berth->model, berth->trajectories.actor.batch, sweeper->plan.threshold);
+    bool scripted = berth->script && is_learning(sweeper);
+    if (scripted)
+        script_sweep(berth->script, &berth->model, &sweeper->references);
+    else
+        smc_sweep(population, &berth->model, berth->trajectories.model.batch,
+                  sweeper->plan.threshold);
     if (is_learning(sweeper)) {
-        smc_assign_credit(population, 0, population->steps);
+        smc_assign_credit(population, 0, population->steps, !scripted);
         learn(sweeper, worker, 0, population->steps);
     }
     collect(sweeper, worker, batch);
@@ -229,6 +270,8 @@ Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult
         sweeper->backend->run(sweeper->backend, islands->batches, sweep_alone, sweeper);
     TRY(fault_report(sweeper->backend, sweeper->problem, sweeper->faults, islands->batches));
     TRY(exact_sum_reduce(&sweeper->sum));
+    if (sweeper->settings->conditional && is_learning(sweeper))
+        references_share(&sweeper->references, islands);
 
     const double *sum = sweeper->sum.sum;
     int count = islands->total * islands->size;
@@ -241,5 +284,8 @@ Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult
                       .realised = sum[SUM_REALISED] / count,
                       .score = sum + gradient_column(sweeper->policy),
                       .moments = sum + SUM_MOMENTS};
+    result->contrast_sd = sweeper->settings->common_noise
+                              ? sqrt(sum[SUM_WITHIN_ISLANDS] / (count - islands->total))
+                              : result->reward_sd;
     return STATUS_OK;
 }

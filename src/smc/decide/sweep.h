@@ -2,7 +2,7 @@
 #ifndef SMC_DECIDE_SWEEP_H
 #define SMC_DECIDE_SWEEP_H
 
-#include "smc/decide/objective.h"
+#include "smc/decide/script.h"
 
 typedef struct Sweeper Sweeper;
 
@@ -11,6 +11,7 @@ typedef struct Sweeper Sweeper;
 typedef struct {
     int trajectories;
     double reward, reward_sd;
+    double contrast_sd; /* of the reward, among trajectories that share their noise */
     double information, realised;
     const double *score;   /* [weights] the gradient of log E exp(tempering x total reward) */
     const double *moments; /* [inputs][3] of the policy's inputs */
@@ -18,6 +19,9 @@ typedef struct {
 
 Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         const Policy *policy, Objective objective);
+
+/* What a conditional sweep keeps from one iteration to the next; see script.h. On the host. */
+References *sweeper_references(Sweeper *sweeper);
 
 /* Collective. The result is the same on any number of ranks and threads: on the CPU, bit for bit.
  * There is a score only if the plan samples its actions and has some tempering. */

@@ -1,5 +1,7 @@
 #include "smc/decide/trainer.h"
 
+#include <stdlib.h>
+#define KNOB(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 enum { WARM_UP_ITERATIONS = 20, NOISES_TRIED = 5, WEAN_EVERY = 2 * TRAINER_MEASURE_EVERY };
 
 /* On the scale where an action's range is [-1, 1]. At this noise nearly every draw is a bound. */
@@ -42,7 +44,8 @@ static double cosine_fall(const Trainer *trainer, double from, double to) {
 static double tempering(const Trainer *trainer) {
     if (!isnan(trainer->settings->tempering))
         return trainer->settings->tempering;
-    return cosine_fall(trainer, 0.3, 0.1) / fmax(trainer->state.reward_sd, 1e-9);
+    return cosine_fall(trainer, KNOB("C0", 0.3), KNOB("C1", 0.1)) /
+           fmax(trainer->state.reward_sd, 1e-9);
 }
 
 /* A sweep that does not resample, so that its rewards are a fair sample. */
@@ -79,7 +82,7 @@ static Status begin(Trainer *trainer) {
     double best_noise = log(LOUDEST_NOISE);
     for (int i = 0; i < NOISES_TRIED; i++) {
         SweepResult result;
-        double log_noise = log(LOUDEST_NOISE) - i * M_LN2;
+        double log_noise = log(KNOB("N0", LOUDEST_NOISE)) - i * M_LN2;
         policy_bound_noise(policy, log_noise, log_noise);
         TRY(survey(trainer, NK_ACT_SAMPLED, 0, &result));
         policy_track_inputs(policy, result.moments, 1);
@@ -92,20 +95,20 @@ static Status begin(Trainer *trainer) {
     policy_bound_noise(policy, best_noise, best_noise);
     TRY(survey(trainer, NK_ACT_SAMPLED, 0, &best));
     policy_track_inputs(policy, best.moments, 1);
-    trainer->state.reward_sd = best.reward_sd;
+    trainer->state.reward_sd = best.contrast_sd;
     trainer->state.log_noise_ceiling = log(LOUDEST_NOISE);
     return STATUS_OK;
 }
 
-static void record(Trainer *trainer, const SweepPlan *plan, const SweepResult *result) {
+static void record(Trainer *trainer, double tempering, double noise, const SweepResult *result) {
     TrainerState *state = &trainer->state;
-    state->reward_sd = state->reward_sd > 0 && result->reward_sd > 0
-                           ? sqrt(state->reward_sd * result->reward_sd)
-                           : fmax(state->reward_sd, result->reward_sd);
+    state->reward_sd = state->reward_sd > 0 && result->contrast_sd > 0
+                           ? sqrt(state->reward_sd * result->contrast_sd)
+                           : fmax(state->reward_sd, result->contrast_sd);
     int entry = state->iteration / TRAINER_MEASURE_EVERY;
     trainer->curve[CURVE_REWARD][entry] = result->reward;
-    trainer->curve[CURVE_TEMPERING][entry] = plan->tempering;
-    trainer->curve[CURVE_NOISE][entry] = exp(policy_log_noise(trainer->policy).high);
+    trainer->curve[CURVE_TEMPERING][entry] = tempering;
+    trainer->curve[CURVE_NOISE][entry] = noise;
 }
 
 /* The policy is used without its noise. If it does worse that way, it has come to explore by means
@@ -148,25 +151,29 @@ static void ascend(Trainer *trainer, const double *score) {
     /* A step that is large against the noise lands where no sweep has looked. */
     double noise = exp(policy_log_noise(policy).low);
     /* The noise is slow to move at first, while the policy finds its shape. */
-    double released = fmin(pow(progress(trainer) / 0.4, 2), 1);
+    double released = fmin(pow(progress(trainer) / KNOB("REL", 0.4), 2), 1);
     double rate = schedule * trainer->settings->learning_rate;
     /* A plan that outruns the network locks in a local optimum before feedback can find a better.
      */
-    double plan_pace = policy->form.kind == POLICY_STATIC ? 10 : 4;
+    double plan_pace = policy->form.kind == POLICY_STATIC ? 10 : KNOB("PLAN", 4);
     const struct {
         size_t end;
         double rate;
     } parts[] = /* the network, the plan and the noise */ {
-        {policy->network.weight_count, rate * sqrt(fmin(noise, 1))},
+        {policy_plan_offset(policy), rate * pow(fmin(noise, 1), KNOB("NP", 0.5))},
         {policy_noise_offset(policy), plan_pace * rate * noise * sqrt(noise)},
-        {policy->weight_count, 4 * rate * released}};
+        {policy->weight_count, KNOB("NR", 4) * rate * released}};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         step.first = step.end;
         step.end = parts[i].end;
         step.rate = parts[i].rate;
         adam_ascend(&trainer->adam, step, score, policy->weights);
     }
-    policy_bound_noise(policy, log(QUIETEST_NOISE), state->log_noise_ceiling);
+    policy_bound_noise(
+        policy, log(QUIETEST_NOISE),
+        fmin(state->log_noise_ceiling,
+             log(KNOB("N0", 2.5)) +
+                 progress(trainer) * (log(KNOB("N1", KNOB("N0", 2.5))) - log(KNOB("N0", 2.5)))));
 }
 
 Status trainer_step(Trainer *trainer) {
@@ -175,18 +182,23 @@ Status trainer_step(Trainer *trainer) {
         TRY(begin(trainer));
     bool measuring = state->iteration % TRAINER_MEASURE_EVERY == 0;
     uint32_t round = (uint32_t)state->iteration + 1;
+    /* A sweep with a reference in it, or that replays its paths, is no fair sample. */
+    bool fair = !trainer->settings->conditional && !trainer->settings->backward;
     SweepPlan plan = {NK_ACT_SAMPLED, tempering(trainer),
-                      measuring ? 0 : trainer->settings->threshold,
+                      measuring && fair ? 0 : trainer->settings->threshold,
                       (NkStageReward)state->stage_reward};
     SweepResult result;
     TRY(sweeper_run(trainer->sweeper, plan, round, &result));
-    if (measuring)
-        record(trainer, &plan, &result);
+    double noise = exp(policy_log_noise(trainer->policy).high);
     ascend(trainer, result.score);
+    if (measuring && !fair)
+        TRY(survey(trainer, NK_ACT_SAMPLED, round, &result));
+    if (measuring)
+        record(trainer, plan.tempering, noise, &result);
     /* The inputs' scales settle halfway, so that the weights can converge on them. */
     if (progress(trainer) < 0.5)
         policy_track_inputs(trainer->policy, result.moments, 0.02);
-    if (state->iteration > 0 && state->iteration % WEAN_EVERY == 0)
+    if (KNOB("KW", 1) && state->iteration > 0 && state->iteration % WEAN_EVERY == 0)
         TRY(wean(trainer, &result, round));
     if (measuring)
         watch_stage_reward(trainer, &result);

@@ -1,0 +1,174 @@
+/* One line in, one line out. The root does all of it, on the CPU: one episode is no work for a GPU.
+ */
+#include "comm/comm.h"
+#include "cpu/cpu.h"
+#include "driver/commands.h"
+#include "driver/csv_line.h"
+#include "driver/placement.h"
+#include "driver/policy_file.h"
+#include "driver/progress.h"
+#include "smc/decide/audit.h"
+#include "smc/decide/filter.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+/* The CPU's device memory is the host's, so the paths are read and written in place. */
+typedef struct {
+    StoredPolicy stored;
+    Actor actor;
+    Filter *sight;
+    NkModelArgs model; /* its step counts the lines taken since the last reset */
+} Pilot;
+
+static void reset(Pilot *pilot) {
+    pilot->model.step = 0;
+    actor_start(&pilot->actor, pilot->model.batch, NK_ACT_MEAN);
+}
+
+static bool is_header(const Pilot *pilot, Names cells) {
+    bool same = cells.count == pilot->stored.seen.count;
+    for (int i = 0; same && i < cells.count; i++)
+        same = strcasecmp(cells.name[i], pilot->stored.seen.name[i]) == 0;
+    return same;
+}
+
+/* Nothing reads this step's observation until the step is taken, so a refusal changes nothing. */
+static Status read_observation(Arena *arena, const Pilot *pilot, Names cells, Place place) {
+    Names names = pilot->stored.seen;
+    const PolicyForm *form = &pilot->stored.policy->form;
+    if (pilot->model.step > form->horizon)
+        return BAD_INPUT(place,
+                         "the episode is over after its %d actions; send `reset` to start another",
+                         form->horizon);
+    if (cells.count > 0 && cells.count != names.count)
+        return BAD_INPUT(
+            place, "this has %d value%s, and the policy sees %d (%s); separate them with commas",
+            cells.count, cells.count == 1 ? "" : "s", names.count, names_join(arena, names));
+    double *seen = nk_seen(&pilot->model.paths, 0, pilot->model.step);
+    for (int i = 0; i < names.count; i++) {
+        if (!csv_value(cells.count > 0 ? cells.name[i] : "", &seen[i]))
+            return BAD_INPUT(place,
+                             "'%.60s' is not a finite number for %s; leave it blank or write NA if "
+                             "it is missing",
+                             cells.name[i], names.name[i]);
+        if (form->blind_start && pilot->model.step == 0 && !isnan(seen[i]))
+            return BAD_INPUT(
+                place,
+                "nothing is seen before this policy's first action; send an empty line to get it");
+    }
+    return STATUS_OK;
+}
+
+static void take_step(Pilot *pilot) {
+    NkModelArgs *model = &pilot->model;
+    if (model->step == model->paths.horizon) {
+        progress_note("the episode is complete; send `reset` to start another");
+    } else {
+        filter_step(pilot->sight, model);
+        actor_act(&pilot->actor, &model->paths, model->step);
+        for (int i = 0; i < model->paths.action_size; i++)
+            printf("%s%s", i > 0 ? "," : "",
+                   text_of_number(nk_action(&model->paths, 0, model->step)[i]).text);
+        putchar('\n');
+    }
+    model->step++;
+}
+
+static Status take_line(Arena *arena, Pilot *pilot, CsvLines *lines) {
+    Names cells;
+    TRY(csv_next(arena, lines, &cells));
+    if (lines->ended || (pilot->model.step == 0 && is_header(pilot, cells)))
+        return STATUS_OK;
+    int filled = cells.count;
+    while (filled > 0 && !*cells.name[filled - 1])
+        filled--;
+    if (filled == 1 && strcasecmp(cells.name[0], "reset") == 0) {
+        reset(pilot);
+    } else if (filled > 0 || pilot->model.step <= pilot->model.paths.horizon) {
+        TRY(read_observation(arena, pilot, cells, lines->place));
+        take_step(pilot);
+    }
+    return STATUS_OK;
+}
+
+static Status serve(Arena *arena, Pilot *pilot) {
+    CsvLines lines = csv_lines(arena, stdin, "stdin");
+    if (pilot->stored.policy->form.blind_start && isatty(STDIN_FILENO))
+        progress_note("nothing is seen before the first action; send an empty line to get it");
+    int refused = 0;
+    for (reset(pilot); !lines.ended;) {
+        Arena scratch = {0};
+        if (take_line(&scratch, pilot, &lines) != STATUS_OK) {
+            fprintf(stderr, "%s\n", error_message());
+            refused++;
+        }
+        arena_release(&scratch);
+        if (fflush(stdout) != 0)
+            return FAILED(NOWHERE, "cannot write the action to stdout");
+    }
+    if (refused > 0)
+        return BAD_INPUT(NOWHERE, "%d line%s refused, and got no action", refused,
+                         refused == 1 ? " was" : "s were");
+    return STATUS_OK;
+}
+
+/* Checks the policy against the run file, and loads the kernels that a belief needs. */
+static Status open_model(Arena *arena, const Options *options, const StoredPolicy *stored,
+                         Job *job) {
+    Options *own = (Options *)arena_copy(arena, options, sizeof *options);
+    own->operands = (Names){1, &own->run_file};
+    own->device = DEVICE_CPU;
+    TRY(job_open(arena, own, PREFER_PRIOR, job));
+    TRY(policy_fit(job, options->operands.name[0], stored));
+    if (stored->policy->form.kind != POLICY_ATTENTION)
+        return STATUS_OK;
+    TRY(placement_choose(job, (Demand){0}));
+    int traits = 0;
+    return audit_density(job->backend, &job->problem, job->settings.seed, &traits);
+}
+
+static Status check_options(const Options *options) {
+    if (options->operands.count != 1)
+        return BAD_INPUT(NOWHERE, "`act` takes one policy, as in `nestor act pendulum.train.h5`");
+    if (options->json || options->device == DEVICE_GPU)
+        return BAD_INPUT(
+            NOWHERE,
+            "`act` runs on the CPU and prints only actions; leave out --json and --device");
+    if (!options->run_file && options->assignments.count > 0)
+        return BAD_INPUT(NOWHERE, "--set and --seed change a run file; give one with --run");
+    return STATUS_OK;
+}
+
+Status command_act(Arena *arena, const Options *options) {
+    TRY(check_options(options));
+    Pilot pilot = {0};
+    TRY(policy_read(arena, options->operands.name[0], &pilot.stored));
+    const Policy *policy = pilot.stored.policy;
+    const PolicyForm *form = &policy->form;
+    if (form->kind == POLICY_ATTENTION && !options->run_file)
+        return BAD_INPUT((Place){options->operands.name[0], 0},
+                         "this policy reads a belief, which needs the model; add --run RUN.yaml");
+    Job job = {0};
+    TRY(options->run_file ? open_model(arena, options, &pilot.stored, &job) : STATUS_OK);
+
+    Memory memory = {.arena = arena,
+                     .backend = job.backend ? job.backend : cpu_backend_create(arena, 1)};
+    const DevicePolicy *device =
+        device_policy_create(&memory, policy, form->range, form->action_size);
+    device_policy_refresh(device);
+    pilot.actor = actor_create(&memory, device, 1, false);
+    pilot.sight = filter_for_actor(&memory, &job.problem, &pilot.actor, 1);
+    if (pilot.sight)
+        pilot.model = problem_kernel_args(&job.problem, &memory, 1);
+    else
+        pilot.model.paths = paths_create(&memory,
+                                         (NkPaths){.horizon = form->horizon,
+                                                   .seen_size = form->seen_size,
+                                                   .action_size = form->action_size,
+                                                   .interval_action = form->interval_action},
+                                         form->timed, 1);
+    pilot.model.batch = (NkBatch){0, 1, 1, job.settings.seed, NK_SIMULATING, 0};
+    return comm_agree(comm_is_root() ? serve(arena, &pilot) : STATUS_OK);
+}

@@ -1,0 +1,81 @@
+#include "comm/comm.h"
+#include "driver/commands.h"
+#include "driver/output.h"
+#include "driver/policy_file.h"
+#include "driver/summary.h"
+#include "policy/export.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+static const char *identifier(Arena *arena, const char *file_name) {
+    char *name = arena_print(arena, "%s%.*s", isalpha((unsigned char)*file_name) ? "" : "policy_",
+                             (int)strlen(file_name) - 2, file_name);
+    for (char *letter = name; *letter; letter++)
+        *letter = isalnum((unsigned char)*letter) ? *letter : '_';
+    return name;
+}
+
+static Status write_draft(const char *draft, const char *path, const Export *exported,
+                          void (*write_part)(FILE *, const Export *)) {
+    FILE *file = fopen(draft, "we");
+    bool written = file;
+    if (file) {
+        write_part(file, exported);
+        written = !ferror(file);
+        written &= fclose(file) == 0;
+    }
+    return written ? STATUS_OK : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+}
+
+/* Neither file appears until both are written. */
+static Status write_both(Arena *arena, const Export *exported, const char *source,
+                         const char *header, bool force) {
+    const char *source_draft = NULL;
+    const char *header_draft = NULL;
+    TRY(output_start(arena, source, &source_draft));
+    Status status = write_draft(source_draft, source, exported, export_source);
+    if (status == STATUS_OK)
+        status = output_start(arena, header, &header_draft);
+    if (status == STATUS_OK)
+        status = output_finish(header_draft, header, force,
+                               write_draft(header_draft, header, exported, export_header));
+    return output_finish(source_draft, source, force, status);
+}
+
+Status command_export(Arena *arena, const Options *options) {
+    if (options->operands.count != 1)
+        return BAD_INPUT(
+            NOWHERE,
+            "`export` takes one policy, as in `nestor export pendulum.train.h5 -o policy.c`");
+    const char *path = options->operands.name[0];
+    StoredPolicy stored;
+    TRY(policy_read(arena, path, &stored));
+    if (stored.policy->form.kind == POLICY_ATTENTION)
+        return BAD_INPUT(
+            (Place){path, 0},
+            "this policy reads a belief, which needs the model, so it cannot be exported; "
+            "use `nestor act --run`, or train a recurrent policy");
+    const char *source =
+        options->output ? options->output : output_named_after(arena, path, "export", "c");
+    if (!ends_with(source, ".c") || strpbrk(path_name(source), "\"\\\n\r?"))
+        return BAD_INPUT((Place){source, 0}, "the output must end in .c, and its name may not hold "
+                                             "a quote, a backslash, a ? or a line break");
+    const char *header = arena_print(arena, "%.*sh", (int)strlen(source) - 1, source);
+    TRY(output_claim_path(arena, options, source));
+    TRY(output_claim_path(arena, options, header));
+    Export exported = {stored.policy, identifier(arena, path_name(source)), path_name(header),
+                       stored.seen, stored.actions};
+    TRY(comm_agree(comm_is_root() ? write_both(arena, &exported, source, header, options->force)
+                                  : STATUS_OK));
+
+    Summary summary = summary_start(arena);
+    summary_text(&summary, "output", source);
+    summary_text(&summary, "header", header);
+    summary_text(&summary, "prefix", exported.name);
+    summary_line(&summary, "Wrote %s and %s. Call %s_reset, and then %s_act at each step.", source,
+                 header, exported.name, exported.name);
+    summary_print(&summary, options, NULL, NULL);
+    return STATUS_OK;
+}

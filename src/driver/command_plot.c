@@ -1,0 +1,57 @@
+#include "comm/comm.h"
+#include "driver/commands.h"
+#include "driver/output.h"
+#include "driver/panels.h"
+#include "driver/progress.h"
+#include "driver/summary.h"
+
+#include <string.h>
+#include <strings.h>
+
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path_name(path), '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
+}
+
+static Status add_panels(Arena *arena, const char *path, Picture *picture) {
+    if (has_extension(path, "csv"))
+        return comm_agree(comm_is_root() ? panels_of_table(picture, arena, path) : STATUS_OK);
+    H5Reader *reader = NULL;
+    TRY(h5_open(arena, path, NULL, &reader));
+    if (strcmp(h5_read_text_attribute(reader, "/", "nestor_kind"), "evaluation") == 0)
+        panels_of_evaluation(picture, arena, reader);
+    else
+        panels_of_training(picture, reader);
+    return h5_intact(reader, "copy it again");
+}
+
+static Status draw(Arena *arena, const Picture *picture, const char *output, bool force) {
+    const char *draft = NULL;
+    TRY(output_start(arena, output, &draft));
+    return output_finish(draft, output, force,
+                         picture_draw(picture, draft, has_extension(output, "svg")));
+}
+
+Status command_plot(Arena *arena, const Options *options) {
+    if (options->operands.count != 1)
+        return BAD_INPUT(
+            NOWHERE, "`plot` takes one file, as in `nestor plot pendulum.train.h5 -o curve.png`");
+    const char *path = options->operands.name[0];
+    const char *output =
+        options->output ? options->output : output_named_after(arena, path, "plot", "png");
+    if (!has_extension(output, "png") && !has_extension(output, "svg"))
+        return BAD_INPUT((Place){output, 0}, "a picture's name must end in .png or .svg");
+    Picture *picture = picture_create(arena, path_name(path));
+    TRY(add_panels(arena, path, picture));
+    TRY(output_claim_path(arena, options, output));
+    TRY(comm_agree(comm_is_root() ? draw(arena, picture, output, options->force) : STATUS_OK));
+    if (picture_panels(picture) > PICTURE_MOST_PANELS)
+        progress_note("only the first %d of %d panels are drawn", PICTURE_MOST_PANELS,
+                      picture_panels(picture));
+
+    Summary summary = summary_start(arena);
+    summary_text(&summary, "output", output);
+    summary_line(&summary, "Wrote %s.", output);
+    summary_print(&summary, options, NULL, NULL);
+    return STATUS_OK;
+}

@@ -1,0 +1,77 @@
+#include "driver/defaults.h"
+
+#include "smc/decide/objective.h"
+
+static int round_up(int value, int multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+static bool has_belief(const Problem *problem) {
+    return problem_hidden_size(problem) + problem->unknowns > 0 && problem_can_score(problem);
+}
+
+static void choose_for_control(const Tree *run, const Problem *problem, Settings *settings) {
+    if (!tree_find(run, "train.method"))
+        settings->train.method = FILTER_BOOTSTRAP;
+    if (!tree_find(run, "train.iterations"))
+        settings->train.iterations = 2000;
+    if (!tree_find(run, "train.common_noise"))
+        settings->train.common_noise = settings->islands.interaction == INTERACTION_NONE &&
+                                       !settings->train.conditional && !settings->train.backward;
+    if (settings->train.particles == 0)
+        settings->train.particles = 32;
+    if (!has_belief(problem))
+        settings->train.particles = 1;
+}
+
+static void choose_for_design(const Tree *run, const Problem *problem, Settings *settings) {
+    bool hidden = problem_hidden_size(problem) > 0;
+    /* A cloud must estimate its own covariance, so it grows with the unknowns. */
+    if (settings->train.particles == 0)
+        settings->train.particles =
+            (hidden ? 32 : 16) * (problem->unknowns > 4 ? problem->unknowns : 4);
+    if (!hidden)
+        return;
+    if (!tree_find(run, "train.method"))
+        settings->train.method = FILTER_JITTERED;
+    /* Each sample of an evaluation is a whole filter. */
+    if (!tree_find(run, "evaluate.episodes"))
+        settings->evaluate.episodes = 1024;
+    if (!tree_find(run, "evaluate.contrasts"))
+        settings->evaluate.contrasts = 0;
+}
+
+void defaults_choose(const Tree *run, const Problem *problem, Settings *settings) {
+    if (!tree_find(run, "train.objective") && problem->model->block_line[NK_REWARD])
+        settings->train.objective = GOAL_REWARD;
+    bool control = settings->train.objective == GOAL_REWARD;
+    (control ? choose_for_control : choose_for_design)(run, problem, settings);
+
+    if ((settings->train.conditional || settings->train.backward) &&
+        !tree_find(run, "islands.resampling"))
+        settings->islands.resampling = NK_MULTINOMIAL;
+    int trajectories = settings->train.trajectories;
+    if (settings->islands.size == 0)
+        settings->islands.size = trajectories < 32 ? trajectories : 32;
+    settings->train.trajectories = round_up(trajectories, settings->islands.size);
+    if (!control || settings->train.particles > 1)
+        settings->train.particles = round_up(settings->train.particles, NK_VECTOR);
+    settings->evaluate.particles = round_up(settings->evaluate.particles, NK_VECTOR);
+    AttentionShape *attention = &settings->train.attention;
+    attention->particles = round_up(attention->particles, NK_VECTOR);
+    attention->fields = problem_hidden_size(problem) + problem->unknowns;
+}
+
+unsigned defaults_kernels(const Problem *problem, const Settings *settings) {
+    if (!has_belief(problem) || !problem->model->action.line)
+        return 0;
+    if (settings->train.objective == GOAL_REWARD)
+        return KERNELS_BELIEF;
+    if (problem->unknowns == 0)
+        return 0;
+    unsigned kernels =
+        KERNELS_BOUNDS | filter_kernels(problem, FILTER_JITTERED, FILTER_SLOT_LEADER);
+    if (settings->train.method == FILTER_LINEAR)
+        kernels |= KERNELS_LINEAR;
+    return kernels | (settings->train.policy_kind == POLICY_ATTENTION ? KERNELS_BELIEF : 0);
+}

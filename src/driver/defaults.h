@@ -1,0 +1,14 @@
+/* The settings that depend on the model, where the run file leaves them out. */
+#ifndef DRIVER_DEFAULTS_H
+#define DRIVER_DEFAULTS_H
+
+#include "driver/settings.h"
+#include "model/problem.h"
+
+/* Also rounds sizes up to whole islands and vectors. */
+void defaults_choose(const Tree *run, const Problem *problem, Settings *settings);
+
+/* The groups of kernels that training and evaluation will use, if the model admits them. */
+unsigned defaults_kernels(const Problem *problem, const Settings *settings);
+
+#endif

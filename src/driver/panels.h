@@ -1,0 +1,18 @@
+/* The pictures that suit each kind of file. */
+#ifndef DRIVER_PANELS_H
+#define DRIVER_PANELS_H
+
+#include "driver/h5_read.h"
+#include "driver/picture.h"
+
+/* The first is drawn boldly, and the rest faintly. */
+enum { EPISODES_DRAWN = 8 };
+
+/* These leave damage for h5_intact to report. */
+void panels_of_training(Picture *picture, H5Reader *reader);
+void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader);
+
+/* Episodes as `simulate` writes them. */
+Status panels_of_table(Picture *picture, Arena *arena, const char *path);
+
+#endif

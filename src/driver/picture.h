@@ -1,0 +1,44 @@
+/* A grid of panels, drawn by gnuplot. */
+#ifndef DRIVER_PICTURE_H
+#define DRIVER_PICTURE_H
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+
+enum { PICTURE_MOST_PANELS = 24 };
+
+typedef enum { MARK_LINE, MARK_FAINT_LINE, MARK_DOTS, MARK_BAND } Mark;
+
+/* Every `stride`th value. */
+typedef struct {
+    const double *value;
+    size_t stride;
+} Column;
+
+typedef struct {
+    Mark mark;
+    int colour;        /* from 0 */
+    const char *label; /* or NULL */
+    bool held;         /* each value lasts until the next x */
+    size_t count;
+    Column x, y, top; /* `top` only for a band. A NaN in y leaves a gap */
+} Series;
+
+typedef struct Picture Picture;
+
+Picture *picture_create(Arena *arena, const char *title);
+
+/* Later series go in this panel. Panels past the most are counted, and left out. */
+void picture_panel(Picture *picture, const char *title, const char *x_label, bool log_scale);
+
+/* The arrays must last until the picture is drawn. */
+void picture_add(Picture *picture, Series series);
+
+int picture_panels(const Picture *picture);
+
+/* Fills the empty file `draft`. */
+Status picture_draw(const Picture *picture, const char *draft, bool svg);
+
+#endif

@@ -1,0 +1,16 @@
+/* How an assessment is shown and stored. */
+#ifndef DRIVER_SCORES_H
+#define DRIVER_SCORES_H
+
+#include "driver/h5_write.h"
+#include "driver/summary.h"
+#include "smc/decide/assessment.h"
+
+/* Writes the estimates as attributes of `group`. */
+void scores_write(H5Writer *writer, const char *group, const Assessment *assessment);
+
+/* Heads the summary's table; then each way of acting adds a row, and an object at `path`. */
+void scores_heading(Summary *summary, const Job *job);
+void scores_row(Summary *summary, const char *path, const char *name, const Assessment *assessment);
+
+#endif

@@ -1,0 +1,125 @@
+#include "driver/task.h"
+
+#include "driver/admission.h"
+#include "driver/progress.h"
+#include "driver/stop.h"
+#include "smc/decide/audit.h"
+
+Status task_open(Job *job, Task *task) {
+    *task = (Task){job, false};
+    return admit_training(job);
+}
+
+Status task_audit(Task *task) {
+    Job *job = task->job;
+    const Settings *settings = &job->settings;
+    bool control = settings->train.objective == GOAL_REWARD;
+    if (control && settings->train.policy_kind != POLICY_ATTENTION)
+        return audit_simulation(job->backend, &job->problem, settings->seed);
+    int traits = 0;
+    TRY(audit_density(job->backend, &job->problem, settings->seed, &traits));
+    if (control)
+        return STATUS_OK;
+    task->gaussian = !(traits & NK_NOT_GAUSSIAN);
+    if (!(traits & NK_INFORMATIVE))
+        progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
+    if (job->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !task->gaussian)
+        return BAD_INPUT(job_place(job, "train.stage_reward"),
+                         "the gaussian stage reward needs normal noise whose sd does not depend on "
+                         "the unknowns; use auto");
+    return STATUS_OK;
+}
+
+Trainer *task_trainer(const Task *task, Memory *memory, PolicyKind kind) {
+    const Job *job = task->job;
+    const Settings *given = &job->settings;
+    bool automatic = given->train.stage_reward == STAGE_REWARD_AUTO;
+    NkStageReward best = task->gaussian ? NK_REWARD_GAUSSIAN : NK_REWARD_AVERAGED;
+    TrainSettings *settings = ARENA_NEW(memory->arena, TrainSettings, 1);
+    *settings = (TrainSettings){
+        .goal = (Goal)given->train.objective,
+        .filter = (FilterKind)given->train.method,
+        .iterations = given->train.iterations,
+        .trajectories = given->train.trajectories,
+        .particles = given->train.particles,
+        .moves = given->train.moves,
+        .island_size = given->islands.size,
+        .interaction = (Interaction)given->islands.interaction,
+        .resampling = {(NkScheme)given->islands.resampling, given->islands.metropolis_steps},
+        .threshold = given->islands.threshold,
+        .tempering = given->train.tempering,
+        .slew_penalty = given->train.slew_penalty,
+        .learning_rate = given->train.learning_rate,
+        .stage_reward = automatic ? best : (NkStageReward)given->train.stage_reward,
+        .watch_stage_reward = automatic,
+        .common_noise = given->train.common_noise,
+        .conditional = given->train.conditional,
+        .backward = given->train.backward,
+        .seed = given->seed};
+    const Problem *problem = &job->problem;
+    PolicyForm form = {.kind = kind,
+                       .shape = given->train.shape,
+                       .seen_size = model_seen(&job->model)->elements.count,
+                       .action_size = job->model.action.elements.count,
+                       .horizon = problem->horizon,
+                       .range = problem->range,
+                       .timed = problem->timed,
+                       .interval_action = problem->interval_action,
+                       .blind_start = job->model.block_line[NK_OBSERVE] &&
+                                      !(job->model.state.line && problem->observe_start),
+                       .attention = given->train.attention};
+    return trainer_create(memory, problem, settings, form,
+                          settings->particles > 1 ? nested_objective : episode_objective);
+}
+
+Assessor *task_assessor(const Task *task, Memory *memory, Chooser chooser) {
+    const Settings *given = &task->job->settings;
+    AssessmentSettings settings = {(Goal)given->train.objective, given->evaluate.episodes,
+                                   given->evaluate.contrasts,    given->evaluate.samples,
+                                   given->evaluate.particles,    given->seed};
+    return assessor_create(memory, &task->job->problem, &settings, chooser);
+}
+
+void task_reserve_training(const Task *task, Memory *counter, PolicyKind kind) {
+    const Trainer *trainer = task_trainer(task, counter, kind);
+    task_assessor(task, counter, (Chooser){NK_ACT_MEAN, trainer->policy});
+}
+
+static void reserve_for_train(Memory *counter, const void *context) {
+    const Task *task = context;
+    audit_reserve(counter, &task->job->problem);
+    task_reserve_training(task, counter, (PolicyKind)task->job->settings.train.policy_kind);
+}
+
+Demand task_training_demand(const Task *task) {
+    static const char *const sections[] = {"time", "train", "islands", "evaluate", NULL};
+    return (Demand){.reserve = reserve_for_train, .context = task, .sections = sections};
+}
+
+static Status watch(void *progress, int done, int total) {
+    progress_update(progress, done, total, NULL, 0);
+    if (!stop_requested())
+        return STATUS_OK;
+    error_record(NOWHERE, "stopped while scoring episodes; run the same command to resume");
+    return STATUS_STOPPED;
+}
+
+Status task_assess(const Task *task, Arena *arena, Chooser chooser, const char *label,
+                   Assessment *assessment) {
+    Memory memory = {.arena = arena, .backend = task->job->backend};
+    Progress progress = progress_start(label, 0);
+    Phase phase = meter_enter(PHASE_EVALUATE);
+    Status status =
+        assessor_run(task_assessor(task, &memory, chooser), watch, &progress, assessment);
+    meter_enter(phase);
+    progress_finish(&progress);
+    if (status != STATUS_OK || assessment->goal == GOAL_REWARD ||
+        assessment->upper.mean - assessment->lower.mean < 0.2)
+        return status;
+    bool filters = assessment->particles > 0;
+    progress_note("%s: the bounds are loose, so the EIG may be understated; to tighten them, raise "
+                  "evaluate.%s from %d",
+                  label, filters ? "particles" : "samples",
+                  filters ? assessment->particles : assessment->samples);
+    return status;
+}

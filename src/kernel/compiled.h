@@ -1,0 +1,23 @@
+/* The model's kernels that this problem needs, as model_shape.h says. */
+#ifndef NK_COMPILED_H
+#define NK_COMPILED_H
+
+#include "kernel/catalogue.h"
+#include "kernel/episode.h"
+
+#if NK_WITH_BOUNDS
+#include "kernel/bounds.h"
+#endif
+#if NK_WITH_DESIGN
+#include "kernel/design.h"
+#endif
+#if NK_WITH_LINEAR
+#include "kernel/linear.h"
+#endif
+#if NK_WITH_BELIEF
+#include "kernel/belief_step.h"
+#endif
+
+#define NK_COMPILED_KERNELS(X) NK_SIMULATING_KERNELS(X) NK_WANTED_KERNELS(X)
+
+#endif

@@ -1,0 +1,128 @@
+#include "policy/export.h"
+
+#include "base/embedded.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { NUMBERS_IN_A_LINE = 6 };
+
+/* They go in a comment, which a damaged file's names must not be able to close. */
+static void put_names(FILE *file, Names names) {
+    for (int i = 0; i < names.count; i++) {
+        fputs(i > 0 ? ", " : "", file);
+        for (const char *letter = names.name[i]; *letter; letter++)
+            fputc(isalnum((unsigned char)*letter) || strchr("[]", *letter) ? *letter : '_', file);
+    }
+}
+
+static void put_doubles(FILE *file, const double *values, int count) {
+    for (int i = 0; i < count; i++)
+        fprintf(file, "\n    %.16e,", values[i]);
+    fputs("\n    1", file);
+}
+
+static void put_layers(FILE *file, const Network *network) {
+    static const char *const kinds[] = {
+        [LAYER_RECTIFIED] = "RECTIFIED", [LAYER_GRU] = "GRU", [LAYER_LINEAR] = "LINEAR"};
+    for (const Layer *layer = network->layer; layer < network->layer + network->layer_count;
+         layer++)
+        fprintf(file, "\n    {%s, %d, %d, %zu, %zu, %zu},", kinds[layer->kind], layer->inputs,
+                layer->width, layer->from_input, layer->from_state, layer->bias);
+    fputs("\n    {0, 0, 0, 0, 0, 0}", file);
+}
+
+static void put_ranges(FILE *file, const PolicyForm *form) {
+    static const char *const scales[] = {[NK_LINEAR_SCALE] = "LINEAR_SCALE",
+                                         [NK_LOG_SCALE] = "LOG_SCALE",
+                                         [NK_UNBOUNDED] = "UNBOUNDED"};
+    for (const NkActionRange *range = form->range; range < form->range + form->action_size; range++)
+        fprintf(file, "\n    {%.16e, %.16e, %s},", range->low, range->high, scales[range->scale]);
+}
+
+/* Each of these writes what stands for the word at the start of `text`, and returns that word. */
+static const char *put_size(FILE *file, const Policy *policy, const char *text) {
+    const PolicyForm *form = &policy->form;
+    int widest = policy->input_count > form->action_size ? policy->input_count : form->action_size;
+    int state = 0;
+    for (int i = 0; i < policy->network.layer_count; i++) {
+        const Layer *layer = &policy->network.layer[i];
+        widest = layer->width > widest ? layer->width : widest;
+        state += layer->kind == LAYER_GRU ? layer->width : 0;
+    }
+    const struct {
+        const char *word;
+        long value;
+    } sizes[] = {{"$SEEN", form->seen_size},
+                 {"$ACTIONS", form->action_size},
+                 {"$HORIZON", form->horizon},
+                 {"$INPUTS", policy->input_count},
+                 {"$LAYERS", policy->network.layer_count},
+                 {"$WIDEST", widest},
+                 {"$STATE", state > 0 ? state : 1},
+                 {"$COMPRESSED", form->kind != POLICY_LINEAR},
+                 {"$BLIND_START", form->blind_start},
+                 {"$INTERVAL_ACTION", form->timed ? form->interval_action : -1},
+                 {"$PLAN", (long)policy_plan_offset(policy)}};
+    size_t i = 0;
+    while (i + 1 < sizeof sizes / sizeof *sizes && !starts_with(text, sizes[i].word))
+        i++;
+    fprintf(file, "%ld", sizes[i].value);
+    return sizes[i].word;
+}
+
+static const char *put_word(FILE *file, const Export *exported, const char *text) {
+    const Policy *policy = exported->policy;
+    const char *word = NULL;
+#define IS(name) starts_with(text, word = (name))
+    if (IS("$NAME"))
+        fputs(exported->name, file);
+    else if (IS("$GUARD"))
+        fprintf(file, "NESTOR_POLICY_%s_H", exported->name);
+    else if (IS("$HEADER"))
+        fputs(exported->header, file);
+    else if (IS("$START_NOTE"))
+        fputs(policy->form.blind_start
+                  ? " Nothing is seen before the first action, so then `seen` is not read."
+                  : "",
+              file);
+    else if (IS("$SEEN_NAMES"))
+        put_names(file, exported->seen);
+    else if (IS("$ACTION_NAMES"))
+        put_names(file, exported->actions);
+    else if (IS("$LAYER_TABLE"))
+        put_layers(file, &policy->network);
+    else if (IS("$CENTRE"))
+        put_doubles(file, policy->centre, policy->input_count);
+    else if (IS("$SCALE"))
+        put_doubles(file, policy->scale, policy->input_count);
+    else if (IS("$RANGES"))
+        put_ranges(file, &policy->form);
+    else if (IS("$WEIGHTS"))
+        for (size_t i = 0; i < policy_noise_offset(policy); i++)
+            fprintf(file, "%s%.8eF,", i % NUMBERS_IN_A_LINE ? " " : "\n    ",
+                    (double)policy->weights[i]);
+    else
+        word = put_size(file, policy, text);
+    return word;
+}
+
+static void fill_in(FILE *file, const Export *exported, const char *path) {
+    const EmbeddedFile *form = embedded_sources;
+    while (strcmp(form->path, path) != 0)
+        form++;
+    for (const char *text = form->contents.data; *text;) {
+        if (*text == '$')
+            text += strlen(put_word(file, exported, text));
+        else
+            fputc(*text++, file);
+    }
+}
+
+void export_source(FILE *file, const Export *exported) {
+    fill_in(file, exported, "src/policy/exported.c.in");
+}
+
+void export_header(FILE *file, const Export *exported) {
+    fill_in(file, exported, "src/policy/exported.h.in");
+}

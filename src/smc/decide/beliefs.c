@@ -1,0 +1,101 @@
+#include "smc/decide/beliefs.h"
+
+#include "base/sorting.h"
+#include "comm/comm.h"
+#include "model/fault.h"
+
+enum { MOST_EPISODES = 3 };
+
+bool beliefs_are_possible(const Problem *problem) {
+    return problem->kernels & (KERNELS_DESIGN | KERNELS_BELIEF);
+}
+
+Beliefs beliefs_create(Memory *memory, const Problem *problem, FilterKind method, int episodes) {
+    Beliefs beliefs = {.episodes = episodes < MOST_EPISODES ? episodes : MOST_EPISODES,
+                       .fields = problem_hidden_size(problem) + problem->unknowns};
+    /* Metropolis moves are exact, and so need few particles, but their cost is quadratic in time.
+     */
+    bool designs = problem->kernels & KERNELS_DESIGN;
+    FilterRole role = {.kind = designs && method == FILTER_IBIS ? FILTER_IBIS : FILTER_JITTERED,
+                       .slot = designs ? FILTER_SLOT_FOLLOWER : FILTER_SLOT_POLICY,
+                       .moves = 4};
+    role.particles = role.kind == FILTER_IBIS || beliefs.fields > 64 ? 512 : 8192;
+    int rows = comm_is_root() ? beliefs.episodes : 0;
+    beliefs.filter = filter_create(memory, problem, role, rows);
+    beliefs.model = problem_kernel_args(problem, memory, rows);
+    beliefs.clouds =
+        HOST_ARRAY(memory, double, rows, problem_cloud_length(problem, role.particles));
+    beliefs.pairs = HOST_ARRAY(memory, double, role.particles, 2);
+    for (int i = 0; i < BELIEF_COLUMNS; i++)
+        beliefs.column[i] = HOST_ARRAY(memory, double, (size_t)rows *((size_t)problem->horizon + 1),
+                                       beliefs.fields);
+    return beliefs;
+}
+
+static void find_quantiles(const Beliefs *beliefs, const double *values, const double *weight,
+                           size_t entry) {
+    static const double share[] = {
+        [BELIEF_LOW] = 0.05, [BELIEF_MEDIAN] = 0.5, [BELIEF_HIGH] = 0.95};
+    int particles = beliefs->filter->args.particles;
+    for (int i = 0; i < particles; i++) {
+        NK_ROW(beliefs->pairs, i, 2)[0] = values[i];
+        NK_ROW(beliefs->pairs, i, 2)[1] = weight[i];
+    }
+    qsort(beliefs->pairs, (size_t)particles, 2 * sizeof(double), compare_doubles);
+    double reach = 0;
+    for (int i = 0, column = BELIEF_LOW; i < particles; i++)
+        for (reach += NK_ROW(beliefs->pairs, i, 2)[1];
+             column <= BELIEF_HIGH && reach >= share[column]; column++)
+            beliefs->column[column][entry] = NK_ROW(beliefs->pairs, i, 2)[0];
+}
+
+static void describe(const Beliefs *beliefs, const EpisodeRecord *record, int row, int step) {
+    const Problem *problem = beliefs->filter->problem;
+    int hidden = problem_hidden_size(problem);
+    int particles = beliefs->filter->args.particles;
+    size_t length = problem_cloud_length(problem, particles);
+    const double *cloud = NK_ROW(beliefs->clouds, row, length);
+    size_t moment = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
+    for (int i = 0; i < beliefs->fields; i++) {
+        size_t entry = moment * (size_t)beliefs->fields + (size_t)i;
+        /* The unknowns' values come after their positions. */
+        find_quantiles(beliefs, NK_ROW(cloud, i < hidden ? i : i + problem->unknowns, particles),
+                       cloud + length - particles, entry);
+        beliefs->column[BELIEF_TRUTH][entry] =
+            i < hidden
+                ? NK_ROW(record->hidden, moment, hidden)[i]
+                : episode_record_truth(record, problem, row)[problem->unknown_place[i - hidden]];
+    }
+}
+
+static NkFault follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed) {
+    const Filter *filter = beliefs->filter;
+    const Backend *backend = filter->backend;
+    NkModelArgs *model = &beliefs->model;
+    const NkPaths *paths = &model->paths;
+    size_t moments = (size_t)beliefs->episodes * ((size_t)paths->horizon + 1) * sizeof(double);
+    backend->upload(backend, paths->seen, record->paths.seen, moments * (size_t)paths->seen_size);
+    backend->upload(backend, paths->action, record->paths.action,
+                    (moments - (size_t)beliefs->episodes * sizeof(double)) *
+                        (size_t)paths->action_size);
+    if (paths->elapsed)
+        backend->upload(backend, paths->elapsed, record->paths.elapsed, moments);
+    model->batch = (NkBatch){0, beliefs->episodes, beliefs->episodes, seed, NK_EVALUATING, 1};
+    for (model->step = 0; model->step <= paths->horizon; model->step++) {
+        filter_step(beliefs->filter, model);
+        backend->download(backend, beliefs->clouds, filter->args.clouds,
+                          (size_t)beliefs->episodes *
+                              problem_cloud_length(filter->problem, filter->args.particles) *
+                              sizeof(double));
+        for (int row = 0; row < beliefs->episodes; row++)
+            describe(beliefs, record, row, model->step);
+    }
+    NkFault fault;
+    backend->download(backend, &fault, model->fault, sizeof fault);
+    return fault;
+}
+
+Status beliefs_follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed) {
+    NkFault fault = comm_is_root() ? follow(beliefs, record, seed) : (NkFault){0};
+    return fault_report(beliefs->filter->backend, beliefs->filter->problem, &fault, 1);
+}

@@ -1,0 +1,47 @@
+/* A filter inside each trajectory of a batch, which follows what that trajectory has seen. */
+#ifndef SMC_DECIDE_FILTER_H
+#define SMC_DECIDE_FILTER_H
+
+#include "model/problem.h"
+#include "policy/actor.h"
+#include "smc/smc.h"
+
+typedef enum {
+    FILTER_IBIS,     /* over the unknowns, renewed by Metropolis moves */
+    FILTER_JITTERED, /* over the unknowns and any hidden state, renewed by jitter */
+    FILTER_LINEAR,   /* exact, for a conditionally linear model */
+    FILTER_BOOTSTRAP /* over both, and only resampled */
+} FilterKind;
+
+/* A trajectory's filters. Each has random numbers of its own. */
+typedef enum { FILTER_SLOT_LEADER, FILTER_SLOT_FOLLOWER, FILTER_SLOT_POLICY } FilterSlot;
+
+typedef struct {
+    FilterKind kind;
+    FilterSlot slot;
+    int particles, moves;
+    bool knows_targets;
+    double worth; /* as in NkFilterArgs */
+} FilterRole;
+
+typedef struct {
+    const Backend *backend;
+    const Problem *problem;
+    FilterRole role;
+    NkFilterArgs args; /* the caller may set the ledger and the stage reward */
+} Filter;
+
+/* The group of kernels that a filter needs. */
+unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot);
+
+Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, int most_rows);
+
+/* The filter whose clouds the actor reads from now on, or NULL if its policy reads none. */
+Filter *filter_for_actor(Memory *memory, const Problem *problem, Actor *actor, int most_rows);
+
+void filter_carry(const Filter *filter, Population *population);
+
+/* Takes the filters through model->step; step 0 starts them. `filter` may be NULL. */
+void filter_step(Filter *filter, const NkModelArgs *model);
+
+#endif

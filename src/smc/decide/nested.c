@@ -1,0 +1,70 @@
+/* Nested SMC: each trajectory is a simulated episode, with a filter inside it that follows its
+ * posterior and draws its outcomes. It earns what they teach the filter, the model's REWARD
+ * averaged over the filter, or both.
+ *
+ * Where some of what is hidden is no target, the outcomes come from a filter that is told the
+ * targets, and a second one follows them untold. What the second learns beyond the first is the
+ * information about the targets. */
+#include "smc/decide/objective.h"
+
+typedef struct {
+    Trajectories *trajectories;
+    Filter *leader;
+    Filter *follower; /* or NULL */
+} Nested;
+
+static void take_step(const Nested *nested, int step) {
+    Trajectories *own = nested->trajectories;
+    own->model.step = step;
+    filter_step(nested->leader, &own->model);
+    filter_step(nested->follower, &own->model);
+    filter_step(own->sight, &own->model);
+}
+
+static void start(void *self, NkBatch batch) {
+    const Nested *nested = self;
+    Trajectories *own = nested->trajectories;
+    own->model.batch = batch;
+    nested->leader->args.ledger = own->ledger;
+    nested->leader->args.stage_reward = own->plan->stage_reward;
+    if (nested->follower) {
+        NkFilterArgs *args = &nested->follower->args;
+        args->ledger = own->ledger;
+        args->ledger.rewarded = false;
+        args->ledger.slew_penalty = 0;
+        args->stage_reward = own->plan->stage_reward;
+    }
+    take_step(nested, 0);
+}
+
+static void move(void *self, int step) {
+    const Trajectories *own = ((const Nested *)self)->trajectories;
+    actor_act(&own->actor, &own->model.paths, step);
+}
+
+static void weigh(void *self, int step) {
+    take_step(self, step + 1);
+}
+
+static Filter *add_filter(Memory *memory, Trajectories *own, FilterRole role, int most_rows) {
+    Filter *filter = filter_create(memory, own->problem, role, most_rows);
+    filter_carry(filter, &own->population);
+    return filter;
+}
+
+FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most_rows) {
+    const TrainSettings *settings = trajectories->settings;
+    const Problem *problem = trajectories->problem;
+    bool informed = settings->goal != GOAL_REWARD;
+    bool paired = informed && (problem_has_nuisance(problem) || problem_hidden_size(problem) > 0);
+    FilterRole leader = {
+        settings->filter, FILTER_SLOT_LEADER,    settings->particles, settings->moves,
+        paired,           paired ? -1 : informed};
+    FilterRole follower = {
+        settings->filter, FILTER_SLOT_FOLLOWER, settings->particles, settings->moves, false, 1};
+    Nested *nested = ARENA_NEW(memory->arena, Nested, 1);
+    nested->trajectories = trajectories;
+    nested->leader = add_filter(memory, trajectories, leader, most_rows);
+    nested->follower = paired ? add_filter(memory, trajectories, follower, most_rows) : NULL;
+    return (FeynmanKac){nested, start, move, weigh};
+}
