@@ -45,7 +45,7 @@ int main(void) {
     Network network = network_layout(&defaults.train.shape, INPUTS, 1);
     float *weights = ARENA_NEW(&arena, float, network.weight_count);
     float *gradient = ARENA_NEW(&arena, float, network.weight_count);
-    network_initialise(&network, 1, weights);
+    network_initialise(&network, (NestorStream){.key0 = 1}, weights);
     NetworkPass pass = network_pass_create(&(Memory){.arena = &arena, .backend = backend}, &network,
                                            weights, ROWS, STEPS);
     pass.input = random_array(&arena, (size_t)STEPS * ROWS * INPUTS);

@@ -47,12 +47,11 @@ static Status admit_design_method(const Job *job) {
             "with both STATE and OBSERVE the state is hidden, and the method %s needs a "
             "seen state or none; use npf",
             method_names[method]);
-    for (int i = 0; method == FILTER_LINEAR && i < problem->unknowns; i++)
+    for (int i = 0; filter_is_linear(method) && i < problem->unknowns; i++)
         if (!nestor_is_normal(problem->prior[i]))
             return BAD_INPUT(
-                place,
-                "the method exact needs normal or lognormal priors, which '%s' lacks; use smc2",
-                job->model.params.elements.name[problem->unknown_place[i]]);
+                place, "the method %s needs normal or lognormal priors, which '%s' lacks; use smc2",
+                method_names[method], job->model.params.elements.name[problem->unknown_place[i]]);
     return STATUS_OK;
 }
 

@@ -124,9 +124,11 @@ static Status check_same_run(const Job *job, const char *path, H5Reader *reader)
         strcmp(digest, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
     Tree *stored = NULL;
     TRY(yaml_parse(job->arena, bytes_of(text), place, &stored));
-    /* A setting that is newer than the checkpoint had its default. */
+    /* A setting that is newer than the checkpoint had its default, whichever that is here. */
     Settings earlier;
     TRY(settings_read(job->arena, stored, &earlier));
+    if (!tree_find(stored, "train.common_noise") && !tree_find(job->run, "train.common_noise"))
+        earlier.train.common_noise = job->settings.train.common_noise;
     if (earlier.train.iterations < job->settings.train.iterations && !job->options->force)
         earlier.train.iterations = job->settings.train.iterations;
     settings_write(job->arena, &earlier, stored);

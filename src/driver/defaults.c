@@ -15,9 +15,16 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
         settings->train.method = FILTER_BOOTSTRAP;
     if (!tree_find(run, "train.iterations"))
         settings->train.iterations = 2000;
-    if (!tree_find(run, "train.common_noise"))
-        settings->train.common_noise = settings->islands.interaction == INTERACTION_NONE &&
-                                       !settings->train.conditional && !settings->train.backward;
+    if (settings->islands.size == 0 && settings->train.trajectories > 16)
+        settings->islands.size = 16;
+    /* Around a recurrent layer, narrow rectified ones only slow the learning. Alone, they need
+     * width. */
+    Widths dense =
+        settings->train.policy_kind == POLICY_RECURRENT ? (Widths){0} : (Widths){1, {32}};
+    if (!tree_find(run, "train.policy.encoder"))
+        settings->train.shape.encoder = dense;
+    if (!tree_find(run, "train.policy.head"))
+        settings->train.shape.head = dense;
     if (settings->train.particles == 0)
         settings->train.particles = 32;
     if (!has_belief(problem))
@@ -47,9 +54,13 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
     bool control = settings->train.objective == GOAL_REWARD;
     (control ? choose_for_control : choose_for_design)(run, problem, settings);
 
-    if ((settings->train.conditional || settings->train.backward) &&
-        !tree_find(run, "islands.resampling"))
+    bool scripted = settings->train.conditional || settings->train.backward;
+    if (scripted && !tree_find(run, "islands.resampling"))
         settings->islands.resampling = NK_MULTINOMIAL;
+    /* It helps where much of the reward's spread is luck that no action changes. */
+    if (!tree_find(run, "train.common_noise"))
+        settings->train.common_noise = (control || !problem->model->state.line) && !scripted &&
+                                       settings->islands.interaction == INTERACTION_NONE;
     int trajectories = settings->train.trajectories;
     if (settings->islands.size == 0)
         settings->islands.size = trajectories < 32 ? trajectories : 32;
@@ -71,7 +82,7 @@ unsigned defaults_kernels(const Problem *problem, const Settings *settings) {
         return 0;
     unsigned kernels =
         KERNELS_BOUNDS | filter_kernels(problem, FILTER_JITTERED, FILTER_SLOT_LEADER);
-    if (settings->train.method == FILTER_LINEAR)
+    if (filter_is_linear((FilterKind)settings->train.method))
         kernels |= KERNELS_LINEAR;
     return kernels | (settings->train.policy_kind == POLICY_ATTENTION ? KERNELS_BELIEF : 0);
 }

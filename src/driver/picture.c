@@ -56,13 +56,14 @@ int picture_panels(const Picture *picture) {
     return picture->count;
 }
 
-/* Within single quotes gnuplot expands nothing, and a quote is written twice. */
+/* Within single quotes gnuplot expands nothing. It misreads some doubled ones, so none goes in. */
 static void put_text(FILE *script, const char *before, const char *text) {
     fprintf(script, "%s '", before);
     for (int i = 0; text[i] && i < 200; i++) {
         if (text[i] == '\'')
-            fputc('\'', script);
-        fputc((unsigned char)text[i] < ' ' ? ' ' : text[i], script);
+            fputs("\u2019", script);
+        else
+            fputc((unsigned char)text[i] < ' ' ? ' ' : text[i], script);
     }
     fputc('\'', script);
 }
@@ -87,6 +88,9 @@ static void put_points(FILE *script, const Series *series) {
     for (size_t i = 0; i < series->count; i += 1 + series->count / MOST_POINTS)
         fprintf(script, "%.9g %.9g %.9g\n", value_of(series->x, i), value_of(series->y, i),
                 series->mark == MARK_BAND ? value_of(series->top, i) : 0);
+    if (series->held)
+        fprintf(script, "%.9g %.9g 0\n", value_of(series->x, series->count),
+                value_of(series->y, series->count - 1));
     fputs("e\n", script);
 }
 
@@ -116,7 +120,7 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
         "set encoding utf8\nset terminal %s size %d,%d noenhanced font 'sans,10' background "
         "'white'\n"
         "set border 3 lc rgb '#666666'\nset tics nomirror\nset grid lc rgb '#dddddd' dt 1\nset key "
-        "horizontal below samplen 2\n"
+        "top right opaque samplen 2\n"
         "set offsets 0, 0, graph 0.03, graph 0.03\nset autoscale xfix\nset multiplot layout %d,%d",
         svg ? "svg" : "pngcairo", columns * PANEL_WIDTH, rows * PANEL_HEIGHT + 30, rows, columns);
     put_text(script, " title", picture->title);

@@ -21,7 +21,7 @@ typedef struct {
     Mark mark;
     int colour;        /* from 0 */
     const char *label; /* or NULL */
-    bool held;         /* each value lasts until the next x */
+    bool held;         /* each value lasts until the next x, of which there is one more */
     size_t count;
     Column x, y, top; /* `top` only for a band. A NaN in y leaves a gap */
 } Series;

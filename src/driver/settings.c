@@ -10,14 +10,26 @@ const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward"
 const char *const baseline_names[] = {"random", "prbs", "static", NULL};
 static const char *const truth_names[] = {"false", "true", "no", "yes", "off", "on", NULL};
 const char *const objective_names[] = {"information", "reward", "information_and_reward", NULL};
-const char *const method_names[] = {"smc2", "npf", "exact", "p3o", NULL};
+const char *const method_names[] = {"smc2", "npf", "exact", "fisher", "p3o", NULL};
 static const char *const path_names[] = {"tracing", "backward", NULL};
 static const char *const interaction_names[] = {"none", "forest", "global", "double_bootstrap",
                                                 NULL};
 static const char *const scheme_names[] = {"systematic",  "stratified", "residual",
                                            "multinomial", "metropolis", NULL};
 
-typedef enum { WHOLE, SEED, REAL, CHOICE, TRUTH, CHOICES, WIDTHS, GAP, NAMES, ELSEWHERE } Type;
+typedef enum {
+    WHOLE,
+    SEED,
+    REAL,
+    CHOICE,
+    TRUTH,
+    CHOICES,
+    WIDTHS,
+    GAP,
+    SCHEDULE,
+    NAMES,
+    ELSEWHERE
+} Type;
 
 typedef struct {
     const char *path;
@@ -55,6 +67,7 @@ static const Setting table[] = {
     {"train.tempering", REAL, AT(train.tempering), "auto", ABOVE_ZERO, 1e6, NULL},
     {"train.slew_penalty", REAL, AT(train.slew_penalty), "0", 0, ANY_SIZE, NULL},
     {"train.learning_rate", REAL, AT(train.learning_rate), "0.01", ABOVE_ZERO, 1, NULL},
+    {"train.action_noise", SCHEDULE, AT(train.noise), "auto", 1e-4, 10, NULL},
     {"train.common_noise", TRUTH, AT(train.common_noise), "false", 0, 0, truth_names},
     {"train.conditional", TRUTH, AT(train.conditional), "false", 0, 0, truth_names},
     {"train.paths", CHOICE, AT(train.backward), "tracing", 0, 0, path_names},
@@ -155,7 +168,7 @@ static const char *deferring_word(const Setting *setting) {
 }
 
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
-    bool whole = setting->type != REAL && setting->type != GAP;
+    bool whole = setting->type != REAL && setting->type != GAP && setting->type != SCHEDULE;
     if (tree_is_scalar(node) && text_to_number(node->text, number) && *number >= setting->low &&
         *number <= setting->high && (!whole || *number == floor(*number)))
         return STATUS_OK;
@@ -208,6 +221,15 @@ static Status read_gap(Arena *arena, const Setting *setting, const Tree *node, G
     return STATUS_OK;
 }
 
+static Status read_schedule(Arena *arena, const Setting *setting, const Tree *node,
+                            Schedule *schedule) {
+    bool list = node->kind == TREE_LIST;
+    if (list && node->count != 2)
+        return BAD_INPUT(node->place, "%s must be a number, or [first, last]", setting->path);
+    TRY(read_number(arena, setting, list ? node->first : node, &schedule->first));
+    return read_number(arena, setting, list ? node->last : node, &schedule->last);
+}
+
 static Status read_setting(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool deferred = tree_is_scalar(node) && strcmp(node->text, deferring_word(setting)) == 0;
     double number = setting->type == REAL ? NAN : 0;
@@ -224,6 +246,8 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
         return deferred ? STATUS_OK : read_list(arena, setting, node, field);
     case GAP:
         return read_gap(arena, setting, node, field);
+    case SCHEDULE:
+        return deferred ? STATUS_OK : read_schedule(arena, setting, node, field);
     case NAMES:
         *(const Tree **)field = deferred ? NULL : node;
         return STATUS_OK;
@@ -278,6 +302,11 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
         return ((const Gap *)field)->action
                    ? tree_new(arena, TREE_TEXT, ((const Gap *)field)->action)
                    : tree_number(arena, ((const Gap *)field)->length);
+    case SCHEDULE:
+        tree_append(list, tree_number(arena, ((const Schedule *)field)->first));
+        tree_append(list, tree_number(arena, ((const Schedule *)field)->last));
+        return ((const Schedule *)field)->first > 0 ? list
+                                                    : tree_new(arena, TREE_WORD, setting->fallback);
     case NAMES:
         return *(Tree *const *)field ? *(Tree *const *)field
                                      : tree_new(arena, TREE_WORD, setting->fallback);

@@ -21,6 +21,11 @@ typedef struct {
     const char *action;
 } Gap;
 
+/* Goes from one value to the other over the training; both are 0 for "auto". */
+typedef struct {
+    double first, last;
+} Schedule;
+
 /* "auto" reads as 0 for a whole number, and NaN for any other. */
 typedef struct {
     uint32_t seed;
@@ -34,6 +39,7 @@ typedef struct {
         double tempering, slew_penalty, learning_rate;
         const Tree *targets; /* a name, or a list of them; NULL for all */
         int common_noise, conditional, backward;
+        Schedule noise;
         int policy_kind;
         NetworkShape shape;
         AttentionShape attention;

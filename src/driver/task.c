@@ -23,6 +23,11 @@ Status task_audit(Task *task) {
     task->gaussian = !(traits & NK_NOT_GAUSSIAN);
     if (!(traits & NK_INFORMATIVE))
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
+    if (filter_is_linear((FilterKind)settings->train.method) && !task->gaussian)
+        return BAD_INPUT(job_place(job, "train.method"),
+                         "the method %s needs normal or lognormal noise whose sd does not depend "
+                         "on the unknowns; use smc2",
+                         method_names[settings->train.method]);
     if (job->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !task->gaussian)
         return BAD_INPUT(job_place(job, "train.stage_reward"),
                          "the gaussian stage reward needs normal noise whose sd does not depend on "
@@ -50,6 +55,8 @@ Trainer *task_trainer(const Task *task, Memory *memory, PolicyKind kind) {
         .tempering = given->train.tempering,
         .slew_penalty = given->train.slew_penalty,
         .learning_rate = given->train.learning_rate,
+        .first_noise = given->train.noise.first,
+        .last_noise = given->train.noise.last,
         .stage_reward = automatic ? best : (NkStageReward)given->train.stage_reward,
         .watch_stage_reward = automatic,
         .common_noise = given->train.common_noise,

@@ -4,13 +4,20 @@
  * The posterior is held as a cloud: its mean in lane 0, and in lane j + 1 the mean plus column j of
  * a square root of its covariance. The residuals of those lanes are all that a Kalman update needs.
  * One more lane holds a draw from the posterior, which gives the outcome and tests the linearity.
- */
+ *
+ * A local filter keeps lane 0 at a true value, and the other lanes very near it. Its information is
+ * then 1/2 log det(I + prior covariance x Fisher information), whatever the model's shape. */
 #ifndef NK_LINEAR_H
 #define NK_LINEAR_H
 
 #include "kernel/filter.h"
 
 enum { NK_DRAWN_LANE = NK_UNKNOWNS + 1 };
+
+/* How far the lanes are from lane 0, in columns of the square root. */
+NESTOR_INLINE double nk_lane_reach(const NkFilterArgs *args) {
+    return args->local ? 1e-3 : 1;
+}
 
 /* The value of an affine function at the mean + the square root x `along`. */
 NESTOR_INLINE double nk_affine_at(const double *lanes, const double *along) {
@@ -25,8 +32,10 @@ NESTOR_INLINE void nk_start_linear(const NkFilterArgs *args, const NkUpdate *upd
     nk_filter_from_prior(args, update);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         NestorLaw prior = args->model.problem.prior[i];
+        double *lanes = NK_ROW(cloud.position, i, cloud.size);
+        double centre = args->local ? nk_from_leader(nk_leads() ? lanes[0] : 0) : prior.a;
         NK_SHARE (lane, cloud.size) {
-            NK_ROW(cloud.position, i, cloud.size)[lane] = prior.a + (lane == i + 1 ? prior.b : 0);
+            lanes[lane] = centre + (lane == i + 1 ? nk_lane_reach(args) * prior.b : 0);
         }
     }
     NK_SHARE (lane, cloud.size) {
@@ -75,14 +84,14 @@ NESTOR_INLINE void nk_condition_lanes(double *lanes, const NkInnovation *news) {
 }
 
 /* Returns the step's expected information. */
-NESTOR_INLINE double nk_condition(const NkUpdate *update) {
+NESTOR_INLINE double nk_condition(const NkFilterArgs *args, const NkUpdate *update) {
     NkCloud cloud = update->cloud;
     double information = 0;
     for (int field = 0; field < NK_SEEN_SIZE; field++) {
         const double *residual = NK_ROW(update->scratch->residual, field, cloud.size);
-        NkInnovation news = {residual[0], {0}, 1};
+        NkInnovation news = {args->local ? 0 : residual[0], {0}, 1};
         for (int j = 0; j < NK_UNKNOWNS; j++) {
-            news.slope[j] = residual[0] - residual[j + 1];
+            news.slope[j] = (residual[0] - residual[j + 1]) / nk_lane_reach(args);
             news.variance += news.slope[j] * news.slope[j];
         }
         if (!(news.variance > 1))
@@ -107,7 +116,7 @@ NESTOR_INLINE void nk_linear_step(const NkFilterArgs *args, int row) {
         return;
     double noise[NK_UNKNOWNS];
     for (int j = 0; j < NK_UNKNOWNS; j++)
-        noise[j] = nestor_random_normal(&update.stream);
+        noise[j] = args->local ? 0 : nestor_random_normal(&update.stream);
     for (int i = 0; nk_leads() && i < NK_UNKNOWNS; i++) {
         double *lanes = NK_ROW(cloud.position, i, cloud.size);
         lanes[NK_DRAWN_LANE] = nk_affine_at(lanes, noise);
@@ -122,7 +131,8 @@ NESTOR_INLINE void nk_linear_step(const NkFilterArgs *args, int row) {
     nk_sync();
     nk_score_members(&update);
     nk_sync();
-    double information = nk_leads() && nk_check_linear(&update, noise) ? nk_condition(&update) : 0;
+    double information =
+        nk_leads() && nk_check_linear(&update, noise) ? nk_condition(args, &update) : 0;
     nk_filter_earn(args, &update, information, information);
 }
 

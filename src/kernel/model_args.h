@@ -123,6 +123,7 @@ typedef struct {
     int particles;
     int moves;    /* the most Metropolis sweeps after a resampling */
     bool jitters; /* a resampling is followed by jitter instead */
+    bool local;   /* linear_step linearises the model about a true value */
     bool leads;
     double worth; /* of a nat that this filter gains: 1, -1 or 0 */
     NkStageReward stage_reward;

@@ -152,8 +152,8 @@ test_the_stand_in_catches_a_missing_barrier() {
 
 test_the_stand_in_catches_a_write_out_of_range() {
     skip_if_sanitized
-    sabotaged 's/args->tally\[row\] = empty/args->tally[row + 1] = empty/' \
-        'a write out of range, in nk_gpu_design_start.* design.h:'
+    sabotaged 's/ledger->tally\[row\].realised/ledger->tally[row + 1].realised/' \
+        'a (read|write) out of range, in nk_gpu_design_learn.* ledger.h:'
 }
 
 test_the_doctor_catches_wrong_arithmetic() {

@@ -47,13 +47,16 @@ test_slew_penalty_smooths_the_actions() {
 
 test_every_example_trains_and_vectorises() {
     nestor example --json >examples.json
-    holds examples.json '.examples | length == 5'
+    holds examples.json '.examples | length == 16'
     for name in $(jq -r '.examples | keys[]' examples.json); do
         nestor example "$name" "copy/$name"
         nestor check "copy/$name/$name.yaml" --json >check.json
-        holds check.json '.methods.train.admitted and .gaussian and (.vectorised or env.NESTOR_SANITIZED)'
-        nestor train "copy/$name/$name.yaml" --json "${TINY[@]}" --set train.iterations=2 >train.json
-        holds train.json '.iterations == 2 and .policy.mean > 0 and .policy.stderr > 0'
+        holds check.json '.methods.train.admitted and (.vectorised or (.model | test("-mdp")))'
+        nestor train "copy/$name/$name.yaml" --json --set train.iterations=2 --set train.trajectories=32 \
+            --set evaluate.episodes=32 --set evaluate.contrasts=0 --set evaluate.samples=64 >train.json
+        holds train.json '.iterations == 2 and (.policy.mean > 0) == (.objective == "information") or
+            .objective == "information_and_reward"'
+        holds train.json '.policy.stderr > 0'
     done
 }
 

@@ -43,8 +43,9 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
                         actor_create(&memory,
                                      device_policy_create(&memory, NULL, job.problem.range, 1),
                                      ROWS, false),
-                        DEVICE_ARRAY(&memory, NkTally, 1, ROWS)};
-    FeynmanKac design = design_objective(&memory, &own, ROWS);
+                        NULL,
+                        {.tally = DEVICE_ARRAY(&memory, NkTally, 1, ROWS)}};
+    FeynmanKac design = nested_objective(&memory, &own, ROWS);
     NkBatch batch = {.rows = ROWS, .island_size = ROWS, .seed = 9};
     actor_start(&own.actor, batch, NK_ACT_RANDOM);
     smc_sweep(&own.population, &design, batch, 0);
@@ -54,7 +55,7 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
     int unknowns = job.problem.unknowns;
     for (int row = 0; row < ROWS; row++) {
         const double *cloud = NK_ROW((double *)own.population.cargo[0].data, row,
-                                     nk_cloud_length(unknowns, PARTICLES));
+                                     nk_cloud_length(0, unknowns, PARTICLES));
         const double *value = NK_ROW(cloud, unknowns, PARTICLES);
         const double *weight = NK_ROW(cloud, 2 * unknowns + 1, PARTICLES);
         Moments exact = posterior(&own.model.paths, row);
@@ -68,8 +69,8 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
         cr_expect_lt(fabs(shift), 0.3);
         average_add(&result.shift, shift);
         average_add(&result.spread, spread);
-        average_add(&result.information, own.tally[row].information);
-        average_add(&result.realised, own.tally[row].realised);
+        average_add(&result.information, own.ledger.tally[row].information);
+        average_add(&result.realised, own.ledger.tally[row].realised);
     }
     /* A cloud's bias is of order 1 / particles. */
     EXPECT_MEAN(result.shift, 0, 5.0 / PARTICLES);

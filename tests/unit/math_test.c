@@ -77,3 +77,28 @@ Test(random, bulk_normals_are_normal_and_independent) {
     cr_expect(counts_fit(observed, expected, CELLS));
     EXPECT_MEAN(product, 2 / M_PI, 0);
 }
+
+/* Each of a block's four normals alone, and each pair's squared length, which is exponential only
+ * if the two are independent. */
+Test(random, single_precision_normals_are_normal_and_independent) {
+    enum { BLOCKS = 200000, CELLS = 50, TESTS = 8 };
+    static double observed[TESTS][CELLS];
+    double expected[CELLS];
+    NestorStream stream = {.key0 = 2, .single = true};
+    for (int block = 0; block < BLOCKS; block++) {
+        double z[4];
+        for (int i = 0; i < 4; i++)
+            z[i] = nestor_random_normal(&stream);
+        for (int i = 0; i < 4; i++) {
+            double next = z[(i + 1) % 4];
+            observed[i][(int)(0.5 * erfc(z[i] * M_SQRT1_2) * (CELLS - 1e-9))]++;
+            observed[4 + i][(int)(exp(-0.5 * (z[i] * z[i] + next * next)) * (CELLS - 1e-9))]++;
+        }
+    }
+    for (int cell = 0; cell < CELLS; cell++)
+        expected[cell] = (double)BLOCKS / CELLS;
+    for (int i = 0; i < TESTS; i++)
+        cr_expect(counts_fit(observed[i], expected, CELLS), "test %d", i);
+    EXPECT_NEAR(nestor_normal_pair(0, 0).first, sqrt(64 * M_LN2), 1e-5);
+    EXPECT_NEAR(nestor_normal_pair(UINT32_MAX, 0).first, 0, 1e-3);
+}

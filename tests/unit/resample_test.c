@@ -87,7 +87,7 @@ Test(smc, credit_is_descendants_weight_less_own_in_each_island) {
     population_carry(population, walk.lineage, sizeof walk.lineage[0]);
     smc_sweep(population, &(FeynmanKac){&walk, start, move, weigh},
               (NkBatch){.rows = ROWS, .island_size = COUNT}, 0.5);
-    smc_assign_credit(population, 0, STEPS);
+    smc_assign_credit(population, 0, STEPS, true);
 
     double totals[2] = {0};
     double descendants[STEPS][ROWS] = {{0}};

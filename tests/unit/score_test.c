@@ -32,7 +32,10 @@ static void weigh(void *self, int step) {
         double action = *nk_action(paths, row, step);
         double before = *nk_seen(paths, row, step);
         *nk_seen(paths, row, step + 1) = action;
-        own->population.log_weight[row] += own->plan->tempering * toy_reward(before, action);
+        double potential = own->plan->tempering * toy_reward(before, action);
+        own->population.log_weight[row] += potential;
+        if (own->ledger.potential)
+            own->ledger.potential[step * rows + row] = potential;
         resampled |= own->population.ancestor[step * rows + row] != row;
     }
     steps_resampled += resampled;
@@ -58,17 +61,26 @@ static void finish(void) {
 
 TestSuite(score, .init = comm_start, .fini = finish);
 
-static Sweeper *toy_sweeper(PolicyKind kind, Interaction interaction, Policy **policy) {
-    static TrainSettings settings;
-    settings = (TrainSettings){.trajectories = 2048,
-                               .island_size = interaction == INTERACTION_NONE ? 2048 : 8,
-                               .interaction = interaction,
-                               .seed = 6};
+static Sweeper *sweeper_with(PolicyKind kind, TrainSettings given, Policy **policy) {
+    TrainSettings *settings = (TrainSettings *)arena_copy(&arena, &given, sizeof given);
     Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
-    *policy =
-        policy_create(&memory, (PolicyForm){kind, {{0}, {1, {2}}, {0}}, 1, 1, HORIZON, &range});
+    *policy = policy_create(&memory, (PolicyForm){.kind = kind,
+                                                  .shape.recurrent = {1, {2}},
+                                                  .seen_size = 1,
+                                                  .action_size = 1,
+                                                  .horizon = HORIZON,
+                                                  .range = &range});
     policy_initialise(*policy, 7);
-    return sweeper_create(&memory, &problem, &settings, *policy, toy_objective);
+    return sweeper_create(&memory, &problem, settings, *policy, toy_objective);
+}
+
+static Sweeper *toy_sweeper(PolicyKind kind, Interaction interaction, Policy **policy) {
+    return sweeper_with(kind,
+                        (TrainSettings){.trajectories = 2048,
+                                        .island_size = interaction == INTERACTION_NONE ? 2048 : 8,
+                                        .interaction = interaction,
+                                        .seed = 6},
+                        policy);
 }
 
 static Average *mean_score(Sweeper *sweeper, const Policy *policy, SweepPlan plan, int sweeps) {
@@ -106,22 +118,30 @@ static double exact_objective(const double *weights) {
     return log(total);
 }
 
+static const double PLAN_AND_NOISE[WEIGHTS] = {-0.5, 0.9, 0.25, -0.75, 1.25, 0, -0.25};
+
+static void set_plan(Policy *policy) {
+    for (int i = 0; i < WEIGHTS; i++)
+        policy->weights[i] = (float)PLAN_AND_NOISE[i];
+}
+
+static double exact_score(int index) {
+    double weights[WEIGHTS];
+    nk_copy(weights, PLAN_AND_NOISE, WEIGHTS);
+    weights[index] += 1e-6;
+    return (exact_objective(weights) - exact_objective(PLAN_AND_NOISE)) / 1e-6;
+}
+
 static void check_against_exact(Interaction interaction) {
-    double weights[WEIGHTS] = {-0.5, 0.9, 0.25, -0.75, 1.25, 0, -0.25};
     Policy *policy = NULL;
     Sweeper *sweeper = toy_sweeper(POLICY_STATIC, interaction, &policy);
-    for (int i = 0; i < WEIGHTS; i++)
-        policy->weights[i] = (float)weights[i];
+    set_plan(policy);
     const Average *score =
         mean_score(sweeper, policy, (SweepPlan){NK_ACT_SAMPLED, TEMPERING, 0.7, 0}, 300);
     cr_expect_gt(steps_resampled, (interaction == INTERACTION_NONE ? 0.8 : 0.5) * steps_taken);
-    double base = exact_objective(weights);
     for (int i = 0; i < WEIGHTS; i++) {
-        weights[i] += 1e-6;
-        double exact = (exact_objective(weights) - base) / 1e-6;
-        weights[i] -= 1e-6;
         cr_expect_lt(average_error(score[i]), 0.015);
-        EXPECT_MEAN(score[i], exact, 0);
+        EXPECT_MEAN(score[i], exact_score(i), 0);
     }
 }
 
@@ -136,13 +156,83 @@ Test(score, matches_the_exact_one_when_particles_change_islands) {
     check_against_exact(INTERACTION_DOUBLE_BOOTSTRAP);
 }
 
+/* The scores of chains of 4 particles, once they have forgotten their start. Sweeps of one chain
+ * are correlated, so the standard errors come from the means of long runs. */
+static Average *chain_score(Sweeper *sweeper, const Policy *policy, double tempering) {
+    enum { RUNS = 16, SWEEPS = 40 };
+    Average *score = ARENA_NEW(&arena, Average, policy->weight_count);
+    for (int run = -4; run < RUNS; run++) {
+        double *mean = ARENA_NEW(&arena, double, policy->weight_count);
+        for (int sweep = 0; sweep < SWEEPS; sweep++) {
+            SweepResult result;
+            SweepPlan plan = {NK_ACT_SAMPLED, tempering, 0.7, 0};
+            cr_assert_eq(
+                sweeper_run(sweeper, plan, (uint32_t)((run + 4) * SWEEPS + sweep), &result),
+                STATUS_OK);
+            for (size_t i = 0; i < policy->weight_count; i++)
+                mean[i] += result.score[i] / SWEEPS;
+        }
+        for (size_t i = 0; run >= 0 && i < policy->weight_count; i++)
+            average_add(&score[i], mean[i]);
+    }
+    return score;
+}
+
+static TrainSettings four_particles(bool conditional, bool backward) {
+    return (TrainSettings){.trajectories = backward ? 256 : 2048,
+                           .island_size = 4,
+                           .resampling.scheme = NK_MULTINOMIAL,
+                           .conditional = conditional,
+                           .backward = backward,
+                           .seed = 6};
+}
+
+/* The score is a mean under the target, so it is exact only if the sweep leaves that invariant. */
+static double worst_miss_at_four_particles(bool conditional, bool backward) {
+    Policy *policy = NULL;
+    Sweeper *sweeper = sweeper_with(POLICY_STATIC, four_particles(conditional, backward), &policy);
+    set_plan(policy);
+    const Average *score = chain_score(sweeper, policy, TEMPERING);
+    double worst = 0;
+    for (int i = 0; i < WEIGHTS; i++) {
+        cr_expect_lt(average_error(score[i]), 0.03);
+        worst =
+            fmax(worst, fabs(average_mean(score[i]) - exact_score(i)) / average_error(score[i]));
+    }
+    return worst;
+}
+
+Test(score, the_conditional_sweep_is_invariant_at_four_particles_and_the_plain_one_is_not) {
+    cr_expect_lt(worst_miss_at_four_particles(true, false), 4.5);
+    cr_expect_lt(worst_miss_at_four_particles(true, true), 4.5);
+    cr_expect_gt(worst_miss_at_four_particles(false, false), 20);
+}
+
+static void randomise(Policy *policy) {
+    NestorStream stream = {.key0 = 8};
+    for (size_t i = 0; i < policy_noise_offset(policy); i++)
+        policy->weights[i] = (float)(0.5 * nestor_random_normal(&stream));
+}
+
+/* Here a new past changes the density of the actions that follow it. */
+Test(score, backward_sampling_is_invariant_under_a_recurrent_policy) {
+    Policy *policy = NULL;
+    Sweeper *sweeper = toy_sweeper(POLICY_RECURRENT, INTERACTION_NONE, &policy);
+    randomise(policy);
+    const Average *many = mean_score(sweeper, policy, (SweepPlan){NK_ACT_SAMPLED, 1, 0.5, 0}, 200);
+    sweeper = sweeper_with(POLICY_RECURRENT, four_particles(true, true), &policy);
+    randomise(policy);
+    const Average *four = chain_score(sweeper, policy, 1);
+    for (size_t i = 0; i < policy->weight_count; i++)
+        EXPECT_NEAR(average_mean(four[i]), average_mean(many[i]),
+                    4.5 * hypot(average_error(four[i]), average_error(many[i])));
+}
+
 /* Plain importance sampling has no genealogy to get wrong. */
 static void check_against_plain(Interaction interaction, double tempering) {
     Policy *policy = NULL;
     Sweeper *sweeper = toy_sweeper(POLICY_RECURRENT, interaction, &policy);
-    NestorStream stream = {.key0 = 8};
-    for (size_t i = 0; i < policy_noise_offset(policy); i++)
-        policy->weights[i] = (float)(0.5 * nestor_random_normal(&stream));
+    randomise(policy);
     const Average *plain =
         mean_score(sweeper, policy, (SweepPlan){NK_ACT_SAMPLED, tempering, 0, 0}, 200);
     const Average *tree =

@@ -1,7 +1,7 @@
 #include "smc/decide/filter.h"
 
 unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot) {
-    if (kind == FILTER_LINEAR)
+    if (filter_is_linear(kind))
         return KERNELS_LINEAR;
     bool belief =
         kind == FILTER_BOOTSTRAP || slot == FILTER_SLOT_POLICY || problem_hidden_size(problem) > 0;
@@ -10,7 +10,7 @@ unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot
 
 Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, int most_rows) {
     /* The mean, a lane for each unknown, and a draw. */
-    if (role.kind == FILTER_LINEAR)
+    if (filter_is_linear(role.kind))
         role.particles = (problem->unknowns + 2 + NK_VECTOR - 1) & -NK_VECTOR;
     int parameters = problem->model->params.elements.count;
     /* A filter that knows every unknown has nothing to jitter. */
@@ -24,6 +24,7 @@ Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, i
                   .particles = role.particles,
                   .moves = role.moves,
                   .jitters = role.kind == FILTER_JITTERED && !settled,
+                  .local = role.kind == FILTER_LOCAL,
                   .leads = role.slot == FILTER_SLOT_LEADER,
                   .worth = role.worth,
                   .stage_reward = NK_REWARD_REALISED,

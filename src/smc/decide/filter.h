@@ -10,6 +10,7 @@ typedef enum {
     FILTER_IBIS,     /* over the unknowns, renewed by Metropolis moves */
     FILTER_JITTERED, /* over the unknowns and any hidden state, renewed by jitter */
     FILTER_LINEAR,   /* exact, for a conditionally linear model */
+    FILTER_LOCAL,    /* the same, for the model as it is near a true value */
     FILTER_BOOTSTRAP /* over both, and only resampled */
 } FilterKind;
 
@@ -30,6 +31,10 @@ typedef struct {
     FilterRole role;
     NkFilterArgs args; /* the caller may set the ledger and the stage reward */
 } Filter;
+
+static inline bool filter_is_linear(FilterKind kind) {
+    return kind == FILTER_LINEAR || kind == FILTER_LOCAL;
+}
 
 /* The group of kernels that a filter needs. */
 unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot);

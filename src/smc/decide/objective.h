@@ -19,11 +19,12 @@ typedef struct {
     double tempering; /* NaN: automatic */
     double slew_penalty;
     double learning_rate;
-    NkStageReward stage_reward; /* the one to start with */
-    bool watch_stage_reward;    /* drop the Gaussian one if it proves loose */
-    bool common_noise;          /* see NkModelArgs */
-    bool conditional;           /* Markovian score climbing */
-    bool backward;              /* paths are drawn by backward sampling, not traced */
+    double first_noise, last_noise; /* of the actions; 0 if it is to be learnt */
+    NkStageReward stage_reward;     /* the one to start with */
+    bool watch_stage_reward;        /* drop the Gaussian one if it proves loose */
+    bool common_noise;              /* see NkModelArgs */
+    bool conditional;               /* Markovian score climbing */
+    bool backward;                  /* paths are drawn by backward sampling, not traced */
     uint32_t seed;
 } TrainSettings;
 

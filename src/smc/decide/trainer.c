@@ -1,12 +1,27 @@
 #include "smc/decide/trainer.h"
 
-#include <stdlib.h>
-#define KNOB(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 enum { WARM_UP_ITERATIONS = 20, NOISES_TRIED = 5, WEAN_EVERY = 2 * TRAINER_MEASURE_EVERY };
 
 /* On the scale where an action's range is [-1, 1]. At this noise nearly every draw is a bound. */
 static const double LOUDEST_NOISE = 2.5;
 static const double QUIETEST_NOISE = 1e-3;
+
+/* What differs between kinds of task. docs/training.md has the reasons. */
+typedef struct {
+    double first_risk, last_risk; /* tempering x the reward's sd */
+    double noise_pace;
+    bool steps_shrink; /* the network's, with the noise */
+} Regimen;
+
+static Regimen regimen_for(const TrainSettings *settings) {
+    Regimen regimen =
+        settings->goal == GOAL_REWARD ? (Regimen){1, 0.3, 1, false} : (Regimen){0.3, 0.1, 4, true};
+    /* Without centring, only a strong tilt stands out from the noise of the actions. */
+    if (settings->conditional || settings->backward)
+        regimen.first_risk = regimen.last_risk = 3;
+    regimen.steps_shrink &= settings->first_noise == 0;
+    return regimen;
+}
 
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         PolicyForm form, Objective objective) {
@@ -44,7 +59,8 @@ static double cosine_fall(const Trainer *trainer, double from, double to) {
 static double tempering(const Trainer *trainer) {
     if (!isnan(trainer->settings->tempering))
         return trainer->settings->tempering;
-    return cosine_fall(trainer, KNOB("C0", 0.3), KNOB("C1", 0.1)) /
+    Regimen regimen = regimen_for(trainer->settings);
+    return cosine_fall(trainer, regimen.first_risk, regimen.last_risk) /
            fmax(trainer->state.reward_sd, 1e-9);
 }
 
@@ -79,10 +95,12 @@ static Status begin(Trainer *trainer) {
     policy_initialise(policy, trainer->settings->seed);
     adam_reset(&trainer->adam, policy->weight_count);
     SweepResult best = {0};
-    double best_noise = log(LOUDEST_NOISE);
-    for (int i = 0; i < NOISES_TRIED; i++) {
+    bool scheduled = trainer->settings->first_noise > 0;
+    double loudest = log(scheduled ? trainer->settings->first_noise : LOUDEST_NOISE);
+    double best_noise = loudest;
+    for (int i = 0; i < (scheduled ? 1 : NOISES_TRIED); i++) {
         SweepResult result;
-        double log_noise = log(KNOB("N0", LOUDEST_NOISE)) - i * M_LN2;
+        double log_noise = loudest - i * M_LN2;
         policy_bound_noise(policy, log_noise, log_noise);
         TRY(survey(trainer, NK_ACT_SAMPLED, 0, &result));
         policy_track_inputs(policy, result.moments, 1);
@@ -100,7 +118,7 @@ static Status begin(Trainer *trainer) {
     return STATUS_OK;
 }
 
-static void record(Trainer *trainer, double tempering, double noise, const SweepResult *result) {
+static void record(Trainer *trainer, double tempering, const SweepResult *result) {
     TrainerState *state = &trainer->state;
     state->reward_sd = state->reward_sd > 0 && result->contrast_sd > 0
                            ? sqrt(state->reward_sd * result->contrast_sd)
@@ -108,20 +126,28 @@ static void record(Trainer *trainer, double tempering, double noise, const Sweep
     int entry = state->iteration / TRAINER_MEASURE_EVERY;
     trainer->curve[CURVE_REWARD][entry] = result->reward;
     trainer->curve[CURVE_TEMPERING][entry] = tempering;
-    trainer->curve[CURVE_NOISE][entry] = noise;
+    trainer->curve[CURVE_NOISE][entry] = exp(policy_log_noise(trainer->policy).high);
 }
 
 /* The policy is used without its noise. If it does worse that way, it has come to explore by means
  * of the noise, which is then taken from it little by little. */
-static Status wean(Trainer *trainer, const SweepResult *sampled, uint32_t round) {
-    SweepResult plain;
-    TRY(survey(trainer, NK_ACT_MEAN, round, &plain));
-    if (plain.reward < sampled->reward - 2 * standard_error(&plain, sampled))
+static void wean(Trainer *trainer, const SweepResult *plain, const SweepResult *sampled) {
+    if (plain->reward < sampled->reward - 2 * standard_error(plain, sampled))
         trainer->state.log_noise_ceiling =
             fmax(policy_log_noise(trainer->policy).high -
                      fmin(5.0 * WEAN_EVERY / trainer->settings->iterations, M_LN2),
                  log(QUIETEST_NOISE));
-    return STATUS_OK;
+}
+
+static void limit_noise(const Trainer *trainer) {
+    const TrainSettings *settings = trainer->settings;
+    if (settings->first_noise == 0) {
+        policy_bound_noise(trainer->policy, log(QUIETEST_NOISE), trainer->state.log_noise_ceiling);
+        return;
+    }
+    double due = log(settings->first_noise) +
+                 progress(trainer) * log(settings->last_noise / settings->first_noise);
+    policy_bound_noise(trainer->policy, due, due);
 }
 
 /* Limits the score's length to twice the usual, and returns the factor that does it. */
@@ -146,34 +172,30 @@ static void ascend(Trainer *trainer, const double *score) {
                      .gradient_scale = clip(state, score, policy->weight_count)};
     if (step.gradient_scale == 0)
         return;
+    Regimen regimen = regimen_for(trainer->settings);
     double schedule =
         fmin(1, (double)step.number / WARM_UP_ITERATIONS) * cosine_fall(trainer, 1, 0.05);
     /* A step that is large against the noise lands where no sweep has looked. */
     double noise = exp(policy_log_noise(policy).low);
     /* The noise is slow to move at first, while the policy finds its shape. */
-    double released = fmin(pow(progress(trainer) / KNOB("REL", 0.4), 2), 1);
+    double released = fmin(pow(progress(trainer) / 0.4, 2), 1);
     double rate = schedule * trainer->settings->learning_rate;
     /* A plan that outruns the network locks in a local optimum before feedback can find a better.
      */
-    double plan_pace = policy->form.kind == POLICY_STATIC ? 10 : KNOB("PLAN", 4);
+    double plan_pace = policy->form.kind == POLICY_STATIC ? 10 : 4;
     const struct {
         size_t end;
         double rate;
     } parts[] = /* the network, the plan and the noise */ {
-        {policy_plan_offset(policy), rate * pow(fmin(noise, 1), KNOB("NP", 0.5))},
+        {policy_plan_offset(policy), regimen.steps_shrink ? rate * sqrt(fmin(noise, 1)) : rate},
         {policy_noise_offset(policy), plan_pace * rate * noise * sqrt(noise)},
-        {policy->weight_count, KNOB("NR", 4) * rate * released}};
+        {policy->weight_count, regimen.noise_pace * rate * released}};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         step.first = step.end;
         step.end = parts[i].end;
         step.rate = parts[i].rate;
         adam_ascend(&trainer->adam, step, score, policy->weights);
     }
-    policy_bound_noise(
-        policy, log(QUIETEST_NOISE),
-        fmin(state->log_noise_ceiling,
-             log(KNOB("N0", 2.5)) +
-                 progress(trainer) * (log(KNOB("N1", KNOB("N0", 2.5))) - log(KNOB("N0", 2.5)))));
 }
 
 Status trainer_step(Trainer *trainer) {
@@ -187,21 +209,26 @@ Status trainer_step(Trainer *trainer) {
     SweepPlan plan = {NK_ACT_SAMPLED, tempering(trainer),
                       measuring && fair ? 0 : trainer->settings->threshold,
                       (NkStageReward)state->stage_reward};
-    SweepResult result;
+    bool weaning = state->iteration > 0 && state->iteration % WEAN_EVERY == 0 &&
+                   trainer->settings->first_noise == 0;
+    SweepResult plain = {0};
+    SweepResult result = {0};
+    TRY(weaning ? survey(trainer, NK_ACT_MEAN, round, &plain) : STATUS_OK);
+    TRY(measuring && !fair ? survey(trainer, NK_ACT_SAMPLED, round, &result) : STATUS_OK);
+    SweepResult measured = result;
     TRY(sweeper_run(trainer->sweeper, plan, round, &result));
-    double noise = exp(policy_log_noise(trainer->policy).high);
-    ascend(trainer, result.score);
-    if (measuring && !fair)
-        TRY(survey(trainer, NK_ACT_SAMPLED, round, &result));
+    measured = fair ? result : measured;
     if (measuring)
-        record(trainer, plan.tempering, noise, &result);
+        record(trainer, plan.tempering, &measured);
+    if (weaning)
+        wean(trainer, &plain, &measured);
+    ascend(trainer, result.score);
+    limit_noise(trainer);
     /* The inputs' scales settle halfway, so that the weights can converge on them. */
     if (progress(trainer) < 0.5)
         policy_track_inputs(trainer->policy, result.moments, 0.02);
-    if (KNOB("KW", 1) && state->iteration > 0 && state->iteration % WEAN_EVERY == 0)
-        TRY(wean(trainer, &result, round));
     if (measuring)
-        watch_stage_reward(trainer, &result);
+        watch_stage_reward(trainer, &measured);
     state->iteration++;
     return STATUS_OK;
 }

@@ -1,0 +1,88 @@
+/* A policy that reads a cloud: what its action may depend on, and its gradient. */
+#include "cpu/cpu.h"
+#include "model/problem.h"
+#include "policy/actor.h"
+#include "support.h"
+
+enum { ROWS = 3, STEPS = 2, PARTICLES = 16, FIELDS = 2, LENGTH = (FIELDS + 1) * PARTICLES };
+
+static Arena arena;
+static const NkActionRange range = {-1, 1, NK_UNBOUNDED};
+static double clouds[STEPS][ROWS][FIELDS + 1][PARTICLES];
+static Policy *policy;
+static Actor actor;
+static NkPaths paths;
+
+static void set_up(void) {
+    Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
+    policy = policy_create(&memory, (PolicyForm){.kind = POLICY_ATTENTION,
+                                                 .seen_size = 1,
+                                                 .action_size = 1,
+                                                 .horizon = STEPS,
+                                                 .range = &range,
+                                                 .attention = {PARTICLES, FIELDS, 6, 2}});
+    policy_initialise(policy, 1);
+    NestorStream stream = {.key0 = 4};
+    for (size_t i = 0; i < policy_noise_offset(policy); i++)
+        policy->weights[i] = (float)(0.7 * nestor_random_normal(&stream));
+    policy->weights[2] = 0; /* the last action's, which is not differentiated through */
+    double *value = (double *)clouds;
+    for (int i = 0; i < STEPS * ROWS * LENGTH; i++)
+        value[i] = i % LENGTH < FIELDS * PARTICLES ? nestor_random_normal(&stream)
+                                                   : nestor_random_unit(&stream) / 8;
+    actor = actor_create(&memory, device_policy_create(&memory, policy, &range, 1), ROWS, true);
+    paths = paths_create(&memory, (NkPaths){.horizon = STEPS, .seen_size = 1, .action_size = 1},
+                         false, ROWS);
+}
+
+static void tear_down(void) {
+    arena_release(&arena);
+}
+
+TestSuite(attention, .init = set_up, .fini = tear_down);
+
+static double sum_of_actions(void) {
+    device_policy_refresh(actor.device);
+    actor_start(&actor, (NkBatch){.rows = ROWS, .island_size = ROWS}, NK_ACT_MEAN);
+    double total = 0;
+    for (int step = 0; step < STEPS; step++) {
+        actor.attention.members = (NkMembers){(const double *)clouds[step], PARTICLES, LENGTH};
+        actor_act(&actor, &paths, step);
+        for (int row = 0; row < ROWS; row++)
+            total += *nk_action(&paths, row, step);
+    }
+    return total;
+}
+
+Test(attention, reads_the_weighted_cloud_and_not_how_it_is_stored) {
+    double(*cloud)[PARTICLES] = clouds[0][1];
+    cloud[FIELDS][9] = 0;
+    double before = sum_of_actions();
+    for (int field = 0; field < FIELDS; field++)
+        cloud[field][9] = cloud[field][2];
+    EXPECT_NEAR(sum_of_actions(), before, 1e-5);
+    cloud[FIELDS][9] = cloud[FIELDS][2] /= 2;
+    EXPECT_NEAR(sum_of_actions(), before, 1e-5);
+    cloud[FIELDS][9] = 1;
+    cr_expect_gt(fabs(sum_of_actions() - before), 1e-2);
+}
+
+Test(attention, has_the_gradient_of_finite_differences) {
+    float credit[STEPS * ROWS];
+    sum_of_actions();
+    for (int i = 0; i < STEPS * ROWS; i++)
+        credit[i] = actor.mean_score[i] = 1;
+    actor_learn(&actor, credit, NULL, 0, STEPS);
+    int clear = 0;
+    for (size_t i = policy->network.weight_count; i < policy_plan_offset(policy); i++) {
+        float weight = policy->weights[i];
+        policy->weights[i] = weight + 1e-3F;
+        double above = sum_of_actions();
+        policy->weights[i] = weight - 1e-3F;
+        double slope = (above - sum_of_actions()) / 2e-3;
+        policy->weights[i] = weight;
+        EXPECT_NEAR(actor.gradient[i], slope, 0.01 + 0.02 * fabs(slope));
+        clear += fabs(slope) > 0.1;
+    }
+    cr_expect_gt(clear, 40);
+}
