@@ -10,7 +10,8 @@ BENCH := $(BUILD)/venv/bin/python -B bench
 MPIRUN := $(CURDIR)/scripts/launch-ranks
 
 .PHONY: all develop test demo bundle lint format clean python-tools \
-        bench-quality bench-speed bench-network bench-scaling bench-cluster bench-gpu
+        bench-quality bench-speed bench-network bench-scaling bench-cluster bench-gpu \
+        bench-policies bench-policy-speed
 
 all:
 	@scripts/packages --list build
@@ -50,8 +51,8 @@ python-tools:
 	@scripts/packages --install python
 	@scripts/python-tools $(BUILD)/venv bench/requirements.txt
 
-bench-quality bench-speed bench-scaling bench-cluster: bench-%: all python-tools
-	$(BENCH)/$*.py --nestor $(NESTOR)
+bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-cluster: bench-%: all python-tools
+	$(BENCH)/$(subst -,_,$*).py --nestor $(NESTOR)
 
 # With whichever JAX is installed, since it must match the machine's CUDA.
 bench-gpu: all

@@ -4,11 +4,10 @@ Both train the pendulum from scratch at Nestor's default sizes, pinned to the sa
 Compilation is not timed. JAX gets the best of its chunk sizes and generators.
 """
 
-import os
 import sys
 from statistics import median
 
-from common import PENDULUM, ROOT, argument_parser, json_from, run_nestor, verdict
+from common import PENDULUM, ROOT, argument_parser, json_from, pin_jax, run_nestor, verdict
 
 BAR = 4
 
@@ -19,13 +18,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chunk", type=int, help="give JAX this, and skip the search")
     given = parser.parse_args()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    os.environ["JAX_PLATFORMS"] = "cpu"
-    # The fastest that were found for one core.
-    os.environ.setdefault(
-        "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type=dot"
-    )
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / "build/jax-cache"))
+    pin_jax()
     peer = [sys.executable, str(ROOT / "bench/jax_pendulum.py"), f"--iterations={given.iterations}"]
 
     variants = [["--chunk=4"], ["--chunk=8"], ["--chunk=16"], ["--chunk=8", "--generator=rbg"]]

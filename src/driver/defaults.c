@@ -14,8 +14,9 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
     if (!tree_find(run, "train.method"))
         settings->train.method = FILTER_BOOTSTRAP;
     if (!tree_find(run, "train.iterations"))
-        settings->train.iterations = 2000;
-    if (settings->islands.size == 0 && settings->train.trajectories > 16)
+        settings->train.iterations = (int)fmin(fmax(1e5 / problem->horizon, 1000), 3000);
+    /* An island shares one draw of what is hidden, so then more islands are better than large ones. */
+    if (settings->islands.size == 0 && settings->train.trajectories > 16 && has_belief(problem))
         settings->islands.size = 16;
     /* Around a recurrent layer, narrow rectified ones only slow the learning. Alone, they need
      * width. */
@@ -26,7 +27,7 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
     if (!tree_find(run, "train.policy.head"))
         settings->train.shape.head = dense;
     if (settings->train.particles == 0)
-        settings->train.particles = 32;
+        settings->train.particles = NK_VECTOR;
     if (!has_belief(problem))
         settings->train.particles = 1;
 }

@@ -47,7 +47,7 @@ test_slew_penalty_smooths_the_actions() {
 
 test_every_example_trains_and_vectorises() {
     nestor example --json >examples.json
-    holds examples.json '.examples | length == 16'
+    holds examples.json '.examples | length == 17'
     for name in $(jq -r '.examples | keys[]' examples.json); do
         nestor example "$name" "copy/$name"
         nestor check "copy/$name/$name.yaml" --json >check.json

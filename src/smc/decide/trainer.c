@@ -1,6 +1,6 @@
 #include "smc/decide/trainer.h"
 
-enum { WARM_UP_ITERATIONS = 20, NOISES_TRIED = 5, WEAN_EVERY = 2 * TRAINER_MEASURE_EVERY };
+enum { WARM_UP_ITERATIONS = 20, WEAN_EVERY = 2 * TRAINER_MEASURE_EVERY };
 
 /* On the scale where an action's range is [-1, 1]. At this noise nearly every draw is a bound. */
 static const double LOUDEST_NOISE = 2.5;
@@ -9,13 +9,14 @@ static const double QUIETEST_NOISE = 1e-3;
 /* What differs between kinds of task. docs/training.md has the reasons. */
 typedef struct {
     double first_risk, last_risk; /* tempering x the reward's sd */
+    int noises_tried;
     double noise_pace;
     bool steps_shrink; /* the network's, with the noise */
 } Regimen;
 
 static Regimen regimen_for(const TrainSettings *settings) {
-    Regimen regimen =
-        settings->goal == GOAL_REWARD ? (Regimen){1, 0.3, 1, false} : (Regimen){0.3, 0.1, 4, true};
+    Regimen regimen = settings->goal == GOAL_REWARD ? (Regimen){1, 0.3, 3, 1, false}
+                                                    : (Regimen){0.3, 0.1, 5, 4, true};
     /* Without centring, only a strong tilt stands out from the noise of the actions. */
     if (settings->conditional || settings->backward)
         regimen.first_risk = regimen.last_risk = 3;
@@ -98,7 +99,7 @@ static Status begin(Trainer *trainer) {
     bool scheduled = trainer->settings->first_noise > 0;
     double loudest = log(scheduled ? trainer->settings->first_noise : LOUDEST_NOISE);
     double best_noise = loudest;
-    for (int i = 0; i < (scheduled ? 1 : NOISES_TRIED); i++) {
+    for (int i = 0; i < (scheduled ? 1 : regimen_for(trainer->settings).noises_tried); i++) {
         SweepResult result;
         double log_noise = loudest - i * M_LN2;
         policy_bound_noise(policy, log_noise, log_noise);
