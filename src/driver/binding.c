@@ -100,7 +100,8 @@ static Status bind_parameter(Arena *arena, const Tree *run, int field, Preferenc
         if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
             return BAD_INPUT(prior->place, "at most %d parameter values may be unknown",
                              PROBLEM_MOST_UNKNOWNS);
-        problem->parameters[i] = 0;
+        if (!value || preference != PREFER_BOTH)
+            problem->parameters[i] = NAN;
         problem->unknown_place[problem->unknowns] = i;
         problem->prior[problem->unknowns++] = law;
     }

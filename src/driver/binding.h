@@ -6,7 +6,11 @@
 #include "model/problem.h"
 
 /* What a parameter is when it has both a value and a prior. */
-typedef enum { PREFER_PRIOR, PREFER_VALUE } Preference;
+typedef enum {
+    PREFER_PRIOR,
+    PREFER_VALUE,
+    PREFER_BOTH /* it is unknown to a filter, and has its value in every episode */
+} Preference;
 
 Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
                     Problem *problem);

@@ -38,10 +38,10 @@ static bool is_header(const Pilot *pilot, Names cells) {
 static Status read_observation(Arena *arena, const Pilot *pilot, Names cells, Place place) {
     Names names = pilot->stored.seen;
     const PolicyForm *form = &pilot->stored.policy->form;
-    if (pilot->model.step > form->horizon)
+    if (pilot->model.step > pilot->model.paths.horizon)
         return BAD_INPUT(place,
                          "the episode is over after its %d actions; send `reset` to start another",
-                         form->horizon);
+                         pilot->model.paths.horizon);
     if (cells.count > 0 && cells.count != names.count)
         return BAD_INPUT(
             place, "this has %d value%s, and the policy sees %d (%s); separate them with commas",

@@ -86,11 +86,13 @@ static Status follow_beliefs(const Task *task, Entries *entries) {
 Status command_evaluate(Arena *arena, const Options *options) {
     Job job;
     Task task;
-    const Policy *policy = NULL;
+    StoredPolicy stored = {0};
     const char *path = NULL;
     TRY(job_open(arena, options, PREFER_PRIOR, &job));
     TRY(task_open(&job, &task));
-    TRY(options->policy ? policy_load(&job, options->policy, &policy) : STATUS_OK);
+    TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
+    const Policy *policy = stored.policy;
+    TRY(policy ? policy_fit(&job, options->policy, &stored) : STATUS_OK);
     if (!policy && !job.settings.evaluate.baselines)
         return BAD_INPUT(job_place(&job, "evaluate.baselines"),
                          "there is nothing to evaluate; give --policy, or name a baseline");

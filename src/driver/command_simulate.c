@@ -76,11 +76,13 @@ static Status simulate(const Job *job, const Policy *policy, const char *path) {
 
 Status command_simulate(Arena *arena, const Options *options) {
     Job job;
-    const Policy *policy = NULL;
+    StoredPolicy stored = {0};
     const char *path = NULL;
-    TRY(job_open(arena, options, PREFER_VALUE, &job));
+    TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
+    const Policy *policy = stored.policy;
+    TRY(job_open(arena, options, stored.believed.count > 0 ? PREFER_BOTH : PREFER_VALUE, &job));
     TRY(episode_table_check(&job.problem));
-    TRY(options->policy ? policy_load(&job, options->policy, &policy) : STATUS_OK);
+    TRY(policy ? policy_fit(&job, options->policy, &stored) : STATUS_OK);
     TRY(output_claim(&job, "csv", &path));
     TRY(placement_choose(&job, (Demand){.reserve = reserve,
                                         .context = &(Simulation){&job, policy},

@@ -15,7 +15,8 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
         settings->train.method = FILTER_BOOTSTRAP;
     if (!tree_find(run, "train.iterations"))
         settings->train.iterations = (int)fmin(fmax(1e5 / problem->horizon, 1000), 3000);
-    /* An island shares one draw of what is hidden, so then more islands are better than large ones. */
+    /* An island shares one draw of what is hidden, so then more islands are better than large ones.
+     */
     if (settings->islands.size == 0 && settings->train.trajectories > 16 && has_belief(problem))
         settings->islands.size = 16;
     /* Around a recurrent layer, narrow rectified ones only slow the learning. Alone, they need

@@ -238,10 +238,3 @@ Status policy_fit(Job *job, const char *path, const StoredPolicy *stored) {
     return check_fields(job, path, "reads a belief about", stored->believed,
                         problem_hidden_names(job->arena, &job->problem));
 }
-
-Status policy_load(Job *job, const char *path, const Policy **policy) {
-    StoredPolicy stored;
-    TRY(policy_read(job->arena, path, &stored));
-    *policy = stored.policy;
-    return policy_fit(job, path, &stored);
-}

@@ -24,7 +24,4 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
  * Adds to the job the kernels that the policy needs. */
 Status policy_fit(Job *job, const char *path, const StoredPolicy *stored);
 
-/* Collective. Both of those. */
-Status policy_load(Job *job, const char *path, const Policy **policy);
-
 #endif

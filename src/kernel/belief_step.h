@@ -8,6 +8,10 @@
 #include "kernel/filter.h"
 #include "kernel/stage_reward.h"
 
+/* A particle that gives a value exactly, as with an sd of 0, explains it infinitely better than one
+ * that only has a density there. */
+#define NK_DENSITY_COST 1e5
+
 enum { NK_NOT_DRAWN, NK_DRAWN_WITHOUT_DENSITY, NK_DRAWN };
 
 NESTOR_INLINE int nk_draw_from_belief(const NkFilterArgs *args, const NkUpdate *update, int source,
@@ -55,7 +59,7 @@ NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
     double expected = NAN;
     double realised = NAN;
     if (drawn == NK_DRAWN) {
-        nk_score_members(&update);
+        nk_score_members(&update, NK_DENSITY_COST);
         if (args->worth != 0 && args->stage_reward == NK_REWARD_GAUSSIAN)
             expected = nk_gaussian_information(&update);
         if (!args->leads)

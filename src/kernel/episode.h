@@ -22,6 +22,9 @@ NESTOR_INLINE void nk_draw_truth(const NkEpisodeArgs *args, int row) {
         for (int i = 0; i < NK_UNKNOWNS; i++)
             position[i] = nk_draw_one_position(problem->prior[i], &stream);
         nk_place(problem, position, value, &log_prior, 1);
+        for (int i = 0; which == 0 && i < NK_UNKNOWNS; i++)
+            if (nestor_finite(known.value[nk_unknown_place[i]]))
+                value[i] = known.value[nk_unknown_place[i]];
         nk_episode_parameters(args, row)[which] = nk_with_unknowns(&known, value, 1, 0);
         if (which == 0)
             nk_copy(NK_ROW(args->position, row, NK_UNKNOWNS), position, NK_UNKNOWNS);

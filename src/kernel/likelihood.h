@@ -45,7 +45,7 @@ NESTOR_OUTLINE double nk_follow_episode(NkUpdate *whole, const double *true_stat
         }
         if (!nk_is_observed(&update.model->problem, update.last))
             continue;
-        nk_score_members(&update);
+        nk_score_members(&update, 0);
         nk_rule_out_undefined(&update);
         double log_evidence = nk_weigh_belief(&update).log_evidence;
         log_likelihood += log_evidence == log_evidence ? log_evidence : NK_UNEXPLAINED;

@@ -129,7 +129,7 @@ NESTOR_INLINE void nk_linear_step(const NkFilterArgs *args, int row) {
                                                                      true, model->fault)))
         return;
     nk_sync();
-    nk_score_members(&update);
+    nk_score_members(&update, 0);
     nk_sync();
     double information =
         nk_leads() && nk_check_linear(&update, noise) ? nk_condition(args, &update) : 0;

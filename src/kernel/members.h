@@ -30,7 +30,8 @@ NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, Nk
         NkScene scene = nk_member_scene(&shared, cloud, lane);
         NestorStream own = nk_member_stream(&stream, lane);
         double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-        NestorContext context = {NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &own, NULL, 0};
+        NestorContext context = {
+            NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &own, NULL, 0, 0};
         nk_call_block(block, &context, &scene, &parameters);
         double zero = 0;
 #pragma GCC unroll 64
@@ -62,7 +63,7 @@ NESTOR_INLINE double nk_match(double own, double seen, double seen_is_unset) {
            (fabs(nk_is_unset(own) - seen_is_unset) > 0.5 ? -INFINITY : 0);
 }
 
-NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update) {
+NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, double density_cost) {
     const NkCloud cloud = update->cloud;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NkScene shared = nk_outcome_scene(update->model, update->row, update->last);
@@ -80,25 +81,27 @@ NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update) {
         NkScene scene = nk_member_scene(&shared, cloud, lane);
         NkOutcome out;
         NkOutcome noise = {{0}};
-        NestorContext context = {NESTOR_SCORE, NK_SEEN_SIZE, out.field, given.field,
-                                 noise.field,  NULL,         NULL,      log_density[lane]};
+        NestorContext context = {NESTOR_SCORE, NK_SEEN_SIZE,      out.field,
+                                 given.field,  noise.field,       NULL,
+                                 NULL,         log_density[lane], 0};
         nk_call_block(block, &context, &scene, &parameters);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_SEEN_SIZE; i++) {
             context.log_density += nk_match(out.field[i], given.field[i], unset.field[i]);
             NK_ROW(residual, i, cloud.size)[lane] = noise.field[i];
         }
-        log_density[lane] = context.log_density;
+        log_density[lane] = context.log_density - density_cost * context.dimension;
     }
 }
 
-/* Scores the update's last step, into scratch->fresh and scratch->residual. */
-NK_HOT void nk_score_members(const NkUpdate *update) {
+/* Scores the update's last step, into scratch->fresh and scratch->residual. Each density is
+ * charged `density_cost`. */
+NK_HOT void nk_score_members(const NkUpdate *update, double density_cost) {
     nk_fill(update->scratch->fresh, 0, update->cloud.size & -NK_VECTOR);
     if (nk_outcome_block(update->last) == NK_INITIAL)
-        nk_score_members_by(NK_INITIAL, update);
+        nk_score_members_by(NK_INITIAL, update, density_cost);
     else
-        nk_score_members_by(nk_outcome_block(1), update);
+        nk_score_members_by(nk_outcome_block(1), update, density_cost);
 }
 
 #endif

@@ -11,7 +11,7 @@ typedef enum { NK_INITIAL, NK_TRANSITION, NK_OBSERVE, NK_REWARD, NK_BLOCK_COUNT 
 
 /* The numbers that a run file gives a model. */
 typedef struct {
-    const double *parameters; /* [parameters] the known values; unknowns' places are unused */
+    const double *parameters; /* [parameters] for an unknown, NaN or its true value */
     const NestorLaw *prior;   /* [unknowns] */
     const int *is_target;     /* [unknowns] whether information about it counts */
     const double *kept;       /* [state fields] 0 for a counter, else 1 */

@@ -36,6 +36,7 @@ NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const dou
                              NULL,
                              stream,
                              &trace->report,
+                             0,
                              0};
     nk_call_block(call->block, &context, call->scene, call->parameters);
     trace->log_density = context.log_density;

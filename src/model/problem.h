@@ -13,7 +13,7 @@ enum { KERNELS_BOUNDS = 1, KERNELS_DESIGN = 2, KERNELS_LINEAR = 4, KERNELS_BELIE
 
 typedef struct {
     const Model *model;
-    double *parameters;   /* [params elements] 0 for an unknown */
+    double *parameters;   /* [params elements] for an unknown, NaN or its true value */
     int unknowns;         /* parameter elements that are drawn from a prior */
     int *unknown_place;   /* [unknowns] rising indices into `parameters` */
     NestorLaw *prior;     /* [unknowns] */

@@ -35,7 +35,7 @@ same_actions() {
 }
 
 test_act_and_exported_c_give_the_actions_of_evaluate() {
-    same_actions rover.yaml 4 1 6 --set 'train.policy={recurrent: [9, 5], head: [11, 3]}'
+    same_actions rover.yaml 5 1 6 --set 'train.policy={recurrent: [9, 5], head: [11, 3]}'
     same_actions lqg.yaml 1 1 9 --set train.policy.kind=linear
     same_actions lever.yaml 1 1 5 --set train.policy.kind=feedforward
     same_actions lqg.yaml 1 1 9 --set train.policy.kind=static
@@ -81,6 +81,13 @@ test_a_policy_that_reads_a_belief_needs_its_model() {
     refuses 'reads a belief about \(reversed\), but the model has \(\)' act policy.h5 --run lever.yaml --set 'priors.reversed=bernoulli(1)'
     printf '2\n2.5\n\n1\n' | nestor act policy.h5 --run lever.yaml >actions.csv
     [[ $(wc -l <actions.csv) == 4 ]]
+    if printf '2\n2.5\n1\n1\n' | nestor act policy.h5 --run lever.yaml --set time.horizon=1 >short.csv; then
+        die "the episode went on past its end"
+    fi
+    [[ $(cat short.csv) == $(head -1 actions.csv) ]]
+    # A value is the truth, of which the policy is not told.
+    nestor simulate lever.yaml --policy policy.h5 --set parameters.reversed=1 --set simulate.episodes=20
+    awk -F, 'NR > 1 && $NF != 1 { exit 1 }' lever.simulate.csv
 }
 
 test_plot_draws_curves_episodes_and_beliefs() {

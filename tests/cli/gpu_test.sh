@@ -18,11 +18,19 @@ counted() {
 AGREES='all(.models[]; .agrees and .gradient_error < 1e-5) and
     all(.kernels[]; .error < 2e-4 and .differing == 0)'
 
-test_every_kernel_of_every_example_agrees_with_the_cpu() {
+# Between them these examples use every kernel. `nestor doctor` alone takes all of the examples.
+test_every_kernel_agrees_with_the_cpu() {
     skip_if_sanitized
-    nestor doctor --device gpu --json "${SHORT[@]}" --set time.horizon=6 >doctor.json
-    holds doctor.json "$AGREES and all(.kernels[]; .calls > 0)"
-    holds doctor.json "(.models | length) == $(find "$ROOT/examples" -name '*.yaml' | wc -l)"
+    nestor doctor pendulum.yaml cartpole.yaml light-dark-attention.yaml dosing.yaml source-location.yaml \
+        --device gpu --json "${SHORT[@]}" >doctor.json
+    holds doctor.json "$AGREES and all(.kernels[]; .calls > 0) and (.models | length) == 5"
+}
+
+test_replayed_sweeps_agree_with_the_cpu() {
+    skip_if_sanitized
+    nestor doctor rover.yaml --device gpu --json "${SHORT[@]}" --set train.conditional=true \
+        --set train.paths=backward >doctor.json
+    holds doctor.json "$AGREES"
 }
 
 # Counts, bounded and discrete priors, no state, a hidden state, and odd network widths.

@@ -1,12 +1,13 @@
 /* Hard on a belief filter: an unknown gain, noise with edges, a flag without noise, a reading that
- * comes only in range, and late on a reading that has no density. */
+ * comes only in range, one that is exactly 0 on one side, and late on a reading that has no
+ * density. */
 #include <nestor/model.h>
 
 PARAMS(gain);
 STATE(place, travelled);
 COUNTERS(travelled);
 ACTION(push);
-OBSERVATION(odometer, side, range, late);
+OBSERVATION(odometer, side, range, depth, late);
 
 INITIAL {
     sample(x->place, normal(0, 1));
@@ -23,6 +24,7 @@ OBSERVE {
     y->side = x->place > 0 ? 1 : -1;
     if (fabs(x->place) < 1)
         sample(y->range, normal(x->place, 0.3));
+    sample(y->depth, normal(0, x->place > 0.5 ? 0.01 : 0));
     if (t > 4.5)
         y->late = x->place + draw(normal(0, 1));
 }

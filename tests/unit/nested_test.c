@@ -146,6 +146,13 @@ Test(nested, only_the_targets_count) {
     }
 }
 
+/* The nuisance's sensitivity varies, and must cancel in each trajectory. */
+Test(nested, the_fisher_method_measures_both_filters_at_one_truth) {
+    Rig *rig = rig_up("apart.yaml", SETTINGS("train.method=fisher"));
+    EXPECT_NEAR(average_mean(sweep_reward(rig, NK_ACT_RANDOM, NK_REWARD_GAUSSIAN, 1)), 0.5 * log(4),
+                1e-6);
+}
+
 /* From the normal law of the six gauges, with the inflow at 1. */
 Test(nested, a_hidden_state_is_no_target) {
     const char *targets[] = {"train.targets=all", "train.targets=gain"};

@@ -44,6 +44,7 @@ typedef struct {
     NestorStream *stream; /* SIMULATE */
     NestorReport *report; /* optional */
     double log_density;   /* SCORE: the sum so far */
+    double dimension;     /* SCORE: how many of its terms are densities, and not probabilities */
 } NestorContext;
 
 NESTOR_INLINE void nestor_note_flaw(NestorContext *context, NestorFlaw flaw, int line) {
@@ -79,6 +80,7 @@ NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, Ne
     /* Parameters that are already ruled out may give later laws any arguments. */
     bool counts = (value == value) & (context->log_density != -INFINITY);
     context->log_density += counts ? density : 0;
+    context->dimension += law.family < NESTOR_BERNOULLI && !nestor_law_is_point(law) ? 1 : 0;
     if (context->residual && nestor_is_normal(law))
         context->residual[field] = nestor_standardise(law, value);
     return value;

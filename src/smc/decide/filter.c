@@ -62,7 +62,8 @@ void filter_step(Filter *filter, const NkModelArgs *model) {
     NkFilterArgs *args = &filter->args;
     unsigned kernels = filter_kernels(filter->problem, filter->role.kind, filter->role.slot);
     args->model = *model;
-    args->model.filter = (int)filter->role.slot;
+    /* Local filters share their numbers, and so their true value. */
+    args->model.filter = args->local ? 0 : (int)filter->role.slot;
     if (kernels == KERNELS_BELIEF) {
         launch_belief_step(filter->backend, args);
     } else if (kernels == KERNELS_LINEAR) {
