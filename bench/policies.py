@@ -1,7 +1,7 @@
 """The control and adaptive-design examples against their bars, on fresh episodes.
 
-Each is trained from its run file as shipped, unless the table says otherwise. Seeds run side by side,
-one thread each.
+Each is trained from its run file as shipped, unless the table says otherwise. Seeds run side by
+side, one thread each.
 """
 
 import csv

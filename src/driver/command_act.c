@@ -42,6 +42,12 @@ static Status read_observation(Arena *arena, const Pilot *pilot, Names cells, Pl
         return BAD_INPUT(place,
                          "the episode is over after its %d actions; send `reset` to start another",
                          pilot->model.paths.horizon);
+    bool blind = form->blind_start && pilot->model.step == 0;
+    if (cells.count == 0 && names.count > 1 && !blind)
+        return BAD_INPUT(place,
+                         "this line is empty; if all %d values are missing, send their commas or "
+                         "write NA for each",
+                         names.count);
     if (cells.count > 0 && cells.count != names.count)
         return BAD_INPUT(
             place, "this has %d value%s, and the policy sees %d (%s); separate them with commas",
@@ -53,7 +59,7 @@ static Status read_observation(Arena *arena, const Pilot *pilot, Names cells, Pl
                              "'%.60s' is not a finite number for %s; leave it blank or write NA if "
                              "it is missing",
                              cells.name[i], names.name[i]);
-        if (form->blind_start && pilot->model.step == 0 && !isnan(seen[i]))
+        if (blind && !isnan(seen[i]))
             return BAD_INPUT(
                 place,
                 "nothing is seen before this policy's first action; send an empty line to get it");
@@ -84,6 +90,9 @@ static Status take_line(Arena *arena, Pilot *pilot, CsvLines *lines) {
     int filled = cells.count;
     while (filled > 0 && !*cells.name[filled - 1])
         filled--;
+    /* Some programs end each line with a separator. */
+    if (cells.count == pilot->stored.seen.count + 1 && filled < cells.count)
+        cells.count--;
     if (filled == 1 && strcasecmp(cells.name[0], "reset") == 0) {
         reset(pilot);
     } else if (filled > 0 || pilot->model.step <= pilot->model.paths.horizon) {

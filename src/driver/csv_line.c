@@ -49,6 +49,10 @@ Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
     Cells found = {arena, 0, ARENA_NEW(arena, const char *, length + 1)};
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
+    /* With a comma too, a semicolon could mean decimal commas, and is left to be refused. */
+    const char *separator = strchr(text, ',') ? NULL : strpbrk(text + strspn(text, " "), ";\t");
+    if (separator)
+        csv_set_delim(&parser, (unsigned char)*separator);
     bool sound = csv_parse(&parser, text, strlen(text), add_cell, NULL, &found) == strlen(text) &&
                  csv_fini(&parser, add_cell, NULL, &found) == 0;
     csv_free(&parser);

@@ -18,8 +18,8 @@ typedef struct {
 
 CsvLines csv_lines(Arena *arena, FILE *file, const char *name);
 
-/* The next line's cells, without quotes or the spaces around them. An empty line has none. After an
- * error, the next call reads the next line. */
+/* The next line's cells, separated by commas or else by semicolons or tabs, without quotes or the
+ * spaces around them. An empty line has none. After an error, the next call reads the next line. */
 Status csv_next(Arena *arena, CsvLines *lines, Names *cells);
 
 /* A finite number; or NaN for a blank, NA or NaN. */

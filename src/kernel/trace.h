@@ -70,7 +70,7 @@ NESTOR_INLINE bool nk_raise(NkFault *fault, NkFaultKind kind, const NkCall *call
 NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *call,
                                  const NkTrace *trace) {
     int line = trace->report.flaw_line[flaw];
-    if (line && nk_record(fault, NK_FAULT_FLAW, call, trace, -1)) {
+    if (line && fault && nk_record(fault, NK_FAULT_FLAW, call, trace, -1)) {
         fault->flaw = flaw;
         fault->line = line;
         if (flaw == NESTOR_INVALID_LAW)

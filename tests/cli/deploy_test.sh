@@ -41,7 +41,9 @@ test_act_and_exported_c_give_the_actions_of_evaluate() {
     same_actions lqg.yaml 1 1 9 --set train.policy.kind=static
     same_actions dosing.yaml 1 2 4
     # It calls nothing but libm, and whatever it is fed it keeps within its bounds.
-    [[ -z $(nm -u policy.o | grep -vE ' (asinhf|exp|log|fm(in|ax)f?|mem(set|cpy)|__stack_chk_fail)$') ]] || die "$(nm -u policy.o)"
+    if nm -u policy.o | grep -vE ' (asinhf|exp|log|fm(in|ax)f?|mem(set|cpy)|__stack_chk_fail)$'; then
+        die "the export needs these too"
+    fi
     printf '\ninf\n-1e308\nnan\nreset\n5\n1e308\n-inf\ninf\n' | ./exported >wild.csv
     awk -F, '!($1 >= 0 && $1 <= 400 && $2 >= 0.25 && $2 <= 12) { exit 1 } END { exit NR != 8 }' wild.csv
     refuses 'policy.c: this file exists' export policy.h5 -o policy.c
@@ -55,11 +57,11 @@ test_act_refuses_a_malformed_line_and_keeps_its_state() {
     nestor train light-dark.yaml "${QUICK[@]}" --set time.horizon=4 -o policy.h5
     printf '1,2\n0.5,\nNA,NaN\n3,4\nreset\n1,2\n' | nestor act policy.h5 >clean.csv
     [[ $(wc -l <clean.csv) == 5 && $(head -1 clean.csv) == $(tail -1 clean.csv) ]]
-    printf '\xEF\xBB\xBFSeen_East, seen_north\r\n "1" , 2e0 \r\n1/2,na\r\n\r\n3,4\r\n RESET ,\r\n1,2' | nestor act policy.h5 >saved.csv
+    printf '\xEF\xBB\xBFSeen_East, seen_north\r\n "1" , 2e0 \r\n1/2;na\r\nNA\t\r\n3,4,\r\n RESET ,\r\n1,2' | nestor act policy.h5 >saved.csv
     cmp clean.csv saved.csv
 
     local status=0
-    printf '1,2\n7\n7,8,9\n7,east\n7;8\ninf,1\n"7,8\n0.5,\n7\0,8\nNA,NaN\n3,4\n5,6\n7,8\nreset\n1,2\n' |
+    printf '1,2\n7\n\n7,east\n7,5;8\ninf,1\n"7,8\n0.5,\n7\0,8\nNA,NaN\n3,4\n5,6\n7,8\nreset\n1,2\n' |
         nestor act policy.h5 >messy.csv 2>log.txt || status=$?
     cmp clean.csv messy.csv
     [[ $status == 2 && $(grep -o '^stdin:[0-9]*' log.txt | cut -d: -f2 | xargs) == '2 3 4 5 6 7 9 13' ]] || die "$(cat log.txt)"
@@ -100,8 +102,10 @@ test_plot_draws_curves_episodes_and_beliefs() {
         grep -q ">$title" episodes.svg || die "no $title"
     done
     # The band holds the truth about nine times in ten.
-    paste -d, <(rows lqg.evaluate.h5 /policy/belief_low 1 >low && rows lqg.evaluate.h5 /policy/belief_high 1 >high &&
-        rows lqg.evaluate.h5 /policy/belief_truth 1 | paste -d, - low high) |
+    for column in low high truth; do
+        rows lqg.evaluate.h5 /policy/belief_$column 1 >$column.csv
+    done
+    paste -d, truth.csv low.csv high.csv |
         awk -F, '{ held += $2 <= $1 && $1 <= $3 } END { exit !(NR == 126 && held > 95 && held < NR) }'
 
     # Names are text, whatever they hold.
@@ -127,6 +131,6 @@ test_the_tutorial_runs_as_written() {
         '--set train.iterations=20 --set evaluate.episodes=16 --set evaluate.particles=16' >bin/nestor
     chmod +x bin/nestor
     awk '/^```/ { on = $0 == "```sh"; next } on' "$ROOT/docs/tutorial.md" >steps.sh
-    (cd tutorial && PATH=$folder/bin:$PATH bash -euo pipefail ../steps.sh)
+    (cd tutorial && PATH=$PWD/../bin:$PATH bash -euo pipefail ../steps.sh)
     [[ $(wc -l <tutorial/dosing/patient.csv) == 8 && -s tutorial/dosing/policy.h ]]
 }

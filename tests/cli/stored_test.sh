@@ -10,3 +10,16 @@ test_version_1_policies_and_checkpoints_open() {
     nestor train line.yaml --json >out.json
     holds out.json '.resumed_from > 0 and .iterations == 300'
 }
+
+test_version_2_policies_checkpoints_and_evaluations_open() {
+    cp "$ROOT"/tests/stored/2/* .
+    for policy in decay lever; do
+        nestor act $policy.policy.h5 --run $policy.yaml <$policy.seen.csv | paste -d, - $policy.actions.csv |
+            awk -F, '($1 - $2)^2 > 1e-6 || $1 == "" { exit 1 }'
+    done
+    cp lever.checkpoint.h5 lever.train.h5.checkpoint
+    nestor train lever.yaml --json >out.json
+    holds out.json '.resumed_from > 0 and .iterations == 100'
+    nestor plot decay.evaluation.h5 -o decay.svg
+    grep -q 'belief about rate' decay.svg
+}

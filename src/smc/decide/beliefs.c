@@ -19,7 +19,8 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, FilterKind method
     FilterRole role = {.kind = designs && method == FILTER_IBIS ? FILTER_IBIS : FILTER_JITTERED,
                        .slot = designs ? FILTER_SLOT_FOLLOWER : FILTER_SLOT_POLICY,
                        .moves = 4};
-    role.particles = role.kind == FILTER_IBIS || beliefs.fields > 64 ? 512 : 8192;
+    bool large = beliefs.fields > 64 || (double)beliefs.fields * problem->horizon > 2000;
+    role.particles = role.kind == FILTER_IBIS || large ? 512 : 8192;
     int rows = comm_is_root() ? beliefs.episodes : 0;
     beliefs.filter = filter_create(memory, problem, role, rows);
     beliefs.model = problem_kernel_args(problem, memory, rows);
