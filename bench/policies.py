@@ -71,10 +71,11 @@ def share_held(table: Path, goal: Mapping[str, float]) -> float:
     return sum(max(own[-HELD_STEPS:]) < HELD_RADIANS for own in misses.values()) / len(misses)
 
 
-def attempt(nestor: Path, task: Task, seed: int) -> Outcome:
+def attempt(nestor: Path, task: Task, overrides: list[str], seed: int) -> Outcome:
     run: list[str | Path] = [ROOT / "examples" / f"{task.run_file}.yaml", f"--seed={seed}"]
     run += ["--json", "--threads=1", "--device=cpu"]
     run += [f"--set={key}={value}" for key, value in task.settings.items()]
+    run += [f"--set={override}" for override in overrides]
     with tempfile.TemporaryDirectory() as folder:
         policy, table = Path(folder, "policy.h5"), Path(folder, "episodes.csv")
         summary = json_from([nestor, "train", *run, "-o", policy])
@@ -111,12 +112,13 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--set", action="append", default=[], help="passed on to Nestor")
     parser.add_argument("only", nargs="*", help=f"default: all of {', '.join(TASKS)}")
     given = parser.parse_args()
     seeds = range(1, given.seeds + 1)
     with ThreadPoolExecutor(given.jobs) as pool:
         pending = {
-            name: pool.map(partial(attempt, given.nestor, TASKS[name]), seeds)
+            name: pool.map(partial(attempt, given.nestor, TASKS[name], given.set), seeds)
             for name in given.only or TASKS
         }
         medians = {name: report(name, list(outcomes)) for name, outcomes in pending.items()}

@@ -10,10 +10,10 @@ actions:
 time: {horizon: 20}
 train:
   objective: information
-  iterations: 2000
-  learning_rate: 0.005
-  tempering: 0.1
-  action_noise: [0.3, 0.005]
+  iterations: 3000
+  learning_rate: 0.002
+  tempering: 0.03
+  action_noise: [0.25, 0.008]
   common_noise: false
   policy: {encoder: [], head: []}
 evaluate: {contrasts: 5000, samples: 512}
