@@ -94,9 +94,13 @@ static Status bind_parameter(Arena *arena, const Tree *run, int field, Preferenc
         NestorLaw law = {0};
         TRY(value ? read_value(value, name, &problem->parameters[i]) : STATUS_OK);
         TRY(prior ? read_prior(arena, prior, &law) : STATUS_OK);
-        if (!prior || (value && preference == PREFER_VALUE) ||
-            law_is_certain(law, &problem->parameters[i]))
+        if (!prior || (value && preference == PREFER_VALUE))
             continue;
+        double only_value = 0;
+        if (law_is_certain(law, &only_value)) {
+            problem->parameters[i] = only_value;
+            continue;
+        }
         if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
             return BAD_INPUT(prior->place, "at most %d parameter values may be unknown",
                              PROBLEM_MOST_UNKNOWNS);

@@ -40,7 +40,7 @@ END
     RANKS=3 refuses 'seen without noise' evaluate changed.yaml
     refuses 'seen without noise' check changed.yaml
     nestor simulate changed.yaml
-    refuses '^outbreak.c:25: .*the state is hidden' train outbreak.yaml
+    refuses '^outbreak.c:7: there is nothing to control' train outbreak.yaml
 }
 
 # Random actions never swing it this far, so only a run finds the clamp.
@@ -82,8 +82,8 @@ PARAMS('
 }
 
 test_check_reports_what_a_model_admits() {
-    nestor check outbreak.yaml --json >hidden.json
-    holds hidden.json '.methods | .simulate.admitted and (.train.admitted | not) and (.train.reason | test("hidden"))'
+    nestor check outbreak.yaml --json >idle.json
+    holds idle.json '.methods | .simulate.admitted and (.train.admitted | not) and (.train.reason | test("nothing to control"))'
     nestor check counts.yaml --json >counts.json
     holds counts.json '.methods.train.admitted and (.gaussian | not) and .unknowns == ["rate"]'
     refuses 'the gaussian stage reward needs normal noise' train counts.yaml --set train.stage_reward=gaussian

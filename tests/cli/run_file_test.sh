@@ -31,7 +31,7 @@ s/horizon: 50/horizon: 2.5/|8: time.horizon must be a whole number
 s/, horizon: 50//|8: time.horizon is missing
 s/interval: 0.05/interval: 0/|8: time.interval must be a number above 0
 s/interval: 0.05/interval:0.05/|8: .*put a space after the colon
-s/interval: 0.05/&, step: 0.01/|8: with 5 transitions in an interval the states between are hidden
+s/interval: 0.05/&, step: 0.01/|8: with 5 transitions in an interval the seen state has no density
 s/information/informaton/|10: .*did you mean 'information'
 s/^  torque/\ttorque/|7: this is not valid YAML
 5s/, /,\xc2\xa0/|5: this line has a non-breaking space

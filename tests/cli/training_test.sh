@@ -4,8 +4,7 @@
 # The best design puts half of the points at each end: 1/2 log((1 + 8 / 0.01)^2).
 # Five and three is 0.032 less.
 test_policy_and_static_baseline_find_the_optimal_design() {
-    local run=(line.yaml --json --set parameters.noise=0.1 --set train.iterations=300
-        --set train.trajectories=128 --set evaluate.episodes=512 --set evaluate.contrasts=0)
+    local run=(line.yaml --json --set parameters.noise=0.1 --set evaluate.episodes=512 --set evaluate.contrasts=0)
     nestor train "${run[@]}" >train.json
     nestor evaluate "${run[@]}" --policy line.train.h5 >evaluate.json
     holds evaluate.json '[.policy, .baselines.static | near(801 | log; 0.035)] | all'
