@@ -50,9 +50,9 @@ function(embed name root)
     VERBATIM)
 endfunction()
 embed(embedded_sources ${PROJECT_SOURCE_DIR} include/nestor/*.h include/nestor/detail/*.h
-      src/kernel/*.h src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h
+      src/kernel/*.h src/kernel/swarm/*.h src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h
       src/gpu/libc/*.h src/policy/exported.*.in)
-embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml)
+embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml */*.csv)
 
 # Files named *_unit.c or .cu are compiled at run time, with a model.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)

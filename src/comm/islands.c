@@ -39,8 +39,8 @@ int islands_owner(const Islands *islands, int island) {
     return island < extra * (share + 1) ? island / (share + 1) : (island - extra) / share;
 }
 
-void islands_gather(const Islands *islands, void *all, size_t entry_bytes) {
-    if (comm_size() == 1)
+static void gather(const Islands *islands, void *all, size_t entry_bytes, bool for_all) {
+    if (comm_size() == 1 || entry_bytes == 0)
         return;
     Arena arena = {0};
     int *owned = ARENA_NEW(&arena, int, comm_size());
@@ -53,9 +53,21 @@ void islands_gather(const Islands *islands, void *all, size_t entry_bytes) {
     MPI_Type_contiguous((int)entry_bytes, MPI_BYTE, &entry);
     MPI_Type_commit(&entry);
     Phase phase = meter_communicate();
-    MPI_Allgatherv(MPI_IN_PLACE, 0, entry, all, owned, first, entry, MPI_COMM_WORLD);
+    if (for_all)
+        MPI_Allgatherv(MPI_IN_PLACE, 0, entry, all, owned, first, entry, MPI_COMM_WORLD);
+    else
+        MPI_Gatherv(comm_is_root() ? MPI_IN_PLACE : all, islands->owned, entry, all, owned, first,
+                    entry, 0, MPI_COMM_WORLD);
     meter_enter(phase);
     meter_count(COUNT_SUM_BYTES, (double)entry_bytes * islands->owned);
     MPI_Type_free(&entry);
     arena_release(&arena);
+}
+
+void islands_gather(const Islands *islands, void *all, size_t entry_bytes) {
+    gather(islands, all, entry_bytes, true);
+}
+
+void islands_gather_on_root(const Islands *islands, void *entries, size_t entry_bytes) {
+    gather(islands, entries, entry_bytes, false);
 }

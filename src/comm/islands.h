@@ -28,4 +28,7 @@ int islands_owner(const Islands *islands, int island);
 /* Collective. Each rank has filled its own entries of all[total], and gets the others. */
 void islands_gather(const Islands *islands, void *all, size_t entry_bytes);
 
+/* Collective. The same for the root alone. The other ranks' arrays hold just their own entries. */
+void islands_gather_on_root(const Islands *islands, void *entries, size_t entry_bytes);
+
 #endif

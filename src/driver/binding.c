@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-enum { MOST_SUBSTEPS = 1000000 };
 
 static Status check_section(Arena *arena, const Tree *run, const char *section, const Group *group,
                             const char *declaration) {
@@ -40,10 +39,10 @@ static Place section_place(const Tree *run, const char *section) {
 typedef struct {
     const Tree *current; /* NULL if there is no entry */
     bool each;
-} Spread;
+} Dealer;
 
-static Status spread_over(const Tree *entry, bool each, int elements, Spread *spread) {
-    *spread = (Spread){each ? entry->first : entry, each};
+static Status deal_over(const Tree *entry, bool each, int elements, Dealer *dealer) {
+    *dealer = (Dealer){each ? entry->first : entry, each};
     if (each && entry->count != elements)
         return BAD_INPUT(entry->place,
                          "'%s' has %d element%s, but this lists %d; give one for "
@@ -52,10 +51,10 @@ static Status spread_over(const Tree *entry, bool each, int elements, Spread *sp
     return STATUS_OK;
 }
 
-static const Tree *spread_next(Spread *spread) {
-    const Tree *item = spread->current;
-    if (item && spread->each)
-        spread->current = item->next;
+static const Tree *deal_next(Dealer *dealer) {
+    const Tree *item = dealer->current;
+    if (item && dealer->each)
+        dealer->current = item->next;
     return item;
 }
 
@@ -72,42 +71,52 @@ static Status read_prior(Arena *arena, const Tree *item, NestorLaw *law) {
     return law_parse(arena, tree_is_scalar(item) ? item->text : "...", item->place, law);
 }
 
-static Status bind_parameter(Arena *arena, const Tree *run, int field, Preference preference,
-                             Problem *problem) {
+/* What the run file says of one element. */
+typedef struct {
+    int index;
+    const Tree *value, *prior;
+    bool inherited; /* priors_from has it */
+} Given;
+
+static Status bind_element(Arena *arena, Given given, const char *name, Preference preference, Problem *problem) {
+    NestorLaw law = nestor_law_normal(0, 1);
+    double *value = &problem->parameters[given.index];
+    TRY(given.value ? read_value(given.value, name, value) : STATUS_OK);
+    TRY(given.prior ? read_prior(arena, given.prior, &law) : STATUS_OK);
+    if (given.value && (preference == PREFER_VALUE || !(given.prior || given.inherited)))
+        return STATUS_OK;
+    double only_value = 0;
+    if (law_is_certain(law, &only_value)) {
+        *value = only_value;
+        return STATUS_OK;
+    }
+    if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
+        return BAD_INPUT(given.prior ? given.prior->place : NOWHERE, "at most %d parameter values may be unknown", PROBLEM_MOST_UNKNOWNS);
+    if (!given.value || preference != PREFER_BOTH)
+        *value = NAN;
+    if (!given.prior)
+        ((int *)problem->joint.member)[problem->joint.count++] = problem->unknowns;
+    problem->unknown_place[problem->unknowns] = given.index;
+    problem->prior[problem->unknowns++] = law;
+    return STATUS_OK;
+}
+
+static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int field, Preference preference, Problem *problem) {
     const Group *params = &problem->model->params;
     const char *name = params->fields.name[field];
     int elements = params->offset[field + 1] - params->offset[field];
     const Tree *value_entry = entry_for(run, "parameters", name);
     const Tree *prior_entry = entry_for(run, "priors", name);
-    if (!value_entry && !prior_entry)
-        return BAD_INPUT(section_place(run, tree_find(run, "priors") ? "priors" : "parameters"),
-                         "the parameter '%s' has neither a value nor a prior; add it under "
-                         "`parameters` or `priors`",
-                         name);
-    Spread values;
-    Spread priors;
-    TRY(spread_over(value_entry, value_entry && value_entry->kind == TREE_LIST, elements, &values));
-    TRY(spread_over(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements, &priors));
+    Dealer values;
+    Dealer priors;
+    TRY(deal_over(value_entry, value_entry && value_entry->kind == TREE_LIST, elements, &values));
+    TRY(deal_over(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements, &priors));
     for (int i = params->offset[field]; i < params->offset[field + 1]; i++) {
-        const Tree *value = spread_next(&values);
-        const Tree *prior = spread_next(&priors);
-        NestorLaw law = {0};
-        TRY(value ? read_value(value, name, &problem->parameters[i]) : STATUS_OK);
-        TRY(prior ? read_prior(arena, prior, &law) : STATUS_OK);
-        if (!prior || (value && preference == PREFER_VALUE))
-            continue;
-        double only_value = 0;
-        if (law_is_certain(law, &only_value)) {
-            problem->parameters[i] = only_value;
-            continue;
-        }
-        if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
-            return BAD_INPUT(prior->place, "at most %d parameter values may be unknown",
-                             PROBLEM_MOST_UNKNOWNS);
-        if (!value || preference != PREFER_BOTH)
-            problem->parameters[i] = NAN;
-        problem->unknown_place[problem->unknowns] = i;
-        problem->prior[problem->unknowns++] = law;
+        Given given = {i, deal_next(&values), deal_next(&priors), names_find(inherited, params->elements.name[i]) >= 0};
+        if (!given.value && !given.prior && !given.inherited)
+            return BAD_INPUT(section_place(run, tree_find(run, "priors") ? "priors" : "parameters"),
+                             "the parameter '%s' has neither a value nor a prior; add it under `parameters` or `priors`", name);
+        TRY(bind_element(arena, given, name, preference, problem));
     }
     return STATUS_OK;
 }
@@ -175,12 +184,12 @@ static Status bind_action(Arena *arena, const Tree *run, int field, Problem *pro
         return BAD_INPUT(section_place(run, "actions"),
                          "the action '%s' has no bounds; add `%s: [low, high]` under `actions`",
                          name, name);
-    Spread ranges;
-    TRY(spread_over(entry,
+    Dealer ranges;
+    TRY(deal_over(entry,
                     entry->kind == TREE_LIST && entry->first && !tree_is_scalar(entry->first),
                     action->offset[field + 1] - action->offset[field], &ranges));
     for (int i = action->offset[field]; i < action->offset[field + 1]; i++)
-        TRY(read_range(arena, spread_next(&ranges), name, &problem->range[i]));
+        TRY(read_range(arena, deal_next(&ranges), name, &problem->range[i]));
     return STATUS_OK;
 }
 
@@ -208,11 +217,11 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
     TRY(gap.action ? bind_interval(arena, run, gap.action, problem) : STATUS_OK);
     problem->longest_step = isnan(settings->time.step) ? problem->interval : settings->time.step;
     double substeps = nk_transitions_in(problem->interval, problem->longest_step);
-    if (substeps > MOST_SUBSTEPS)
+    if (substeps > PROBLEM_MOST_SUBSTEPS)
         return BAD_INPUT(section_place(run, "time.step"),
                          "time.step cuts an interval into %g transitions; the limit is %d",
-                         substeps, MOST_SUBSTEPS);
-    problem->start = settings->time.start;
+                         substeps, PROBLEM_MOST_SUBSTEPS);
+    problem->start = settings->time.start.time;
     problem->substeps = (int)substeps;
     problem->horizon = settings->time.horizon;
     problem->observe_start = settings->time.observe_start;
@@ -242,7 +251,6 @@ static Status bind_target(Arena *arena, const Tree *item, Preference preference,
 
 static Status bind_targets(Arena *arena, const Tree *targets, Preference preference,
                            Problem *problem) {
-    problem->is_target = ARENA_NEW(arena, int, problem->unknowns);
     for (int i = 0; i < problem->unknowns; i++)
         problem->is_target[i] = !targets;
     bool list = targets && targets->kind == TREE_LIST;
@@ -255,13 +263,8 @@ static Status bind_targets(Arena *arena, const Tree *targets, Preference prefere
     return STATUS_OK;
 }
 
-Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
-                    Problem *problem) {
+Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior, Preference preference, Problem *problem) {
     const Model *model = problem->model;
-    if (model->input.line)
-        return BAD_INPUT(model_place(model, model->input.line),
-                         "INPUT needs `inputs`, which is not available in this version of Nestor; "
-                         "compute the input from t in the model");
     TRY(check_section(arena, run, "parameters", &model->params, "PARAMS"));
     TRY(check_section(arena, run, "priors", &model->params, "PARAMS"));
     TRY(check_section(arena, run, "actions", &model->action, "ACTION"));
@@ -269,9 +272,25 @@ Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Pre
                          .parameters = ARENA_NEW(arena, double, model->params.elements.count),
                          .unknown_place = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS),
                          .prior = ARENA_NEW(arena, NestorLaw, PROBLEM_MOST_UNKNOWNS),
-                         .range = ARENA_NEW(arena, NkActionRange, model->action.elements.count)};
+                         .is_target = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS),
+                         .joint.member = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS)};
+    bool related = posterior->names.count == 0;
+    for (int i = 0; i < posterior->names.count; i++)
+        related |= names_find(model->params.elements, posterior->names.name[i]) >= 0;
+    if (!related)
+        return BAD_INPUT(posterior->place, "that fit was of %s, and this model has none of them", names_join(arena, posterior->names));
     for (int field = 0; field < model->params.fields.count; field++)
-        TRY(bind_parameter(arena, run, field, preference, problem));
+        TRY(bind_parameter(arena, run, posterior->names, field, preference, problem));
+    if (problem->joint.count > 0)
+        posterior_as_prior(arena, posterior, problem);
+    return STATUS_OK;
+}
+
+Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference, Problem *problem) {
+    const Model *model = problem->model;
+    if (settings->time.horizon == 0)
+        return BAD_INPUT(section_place(run, "time"), "time.horizon is missing; add it");
+    problem->range = ARENA_NEW(arena, NkActionRange, model->action.elements.count);
     for (int field = 0; field < model->action.fields.count; field++)
         TRY(bind_action(arena, run, field, problem));
     TRY(bind_targets(arena, settings->train.targets, preference, problem));

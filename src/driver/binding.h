@@ -2,8 +2,8 @@
 #ifndef DRIVER_BINDING_H
 #define DRIVER_BINDING_H
 
+#include "driver/posterior_file.h"
 #include "driver/settings.h"
-#include "model/problem.h"
 
 /* What a parameter is when it has both a value and a prior. */
 typedef enum {
@@ -12,8 +12,11 @@ typedef enum {
     PREFER_BOTH /* it is unknown to a filter, and has its value in every episode */
 } Preference;
 
-Status bind_problem(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
-                    Problem *problem);
+/* Starts the problem afresh, but for its model. */
+Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior, Preference preference, Problem *problem);
+
+/* Then the actions, the targets and the time. */
+Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference, Problem *problem);
 
 /* Puts the parameters, priors and actions into `root`, in the model's order and in one spelling. */
 void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root);

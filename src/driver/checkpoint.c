@@ -2,10 +2,8 @@
 
 #include "comm/comm.h"
 #include "driver/policy_file.h"
+#include "driver/saving.h"
 #include "driver/timing.h"
-#include "driver/yaml.h"
-
-#include <string.h>
 
 static const char *const curve_paths[CURVE_COLUMNS] = {[CURVE_REWARD] = "/training/reward",
                                                        [CURVE_TEMPERING] = "/training/tempering",
@@ -21,8 +19,6 @@ static const struct {
                 {"realised", offsetof(TrainerState, realised)}};
 
 enum { AVERAGES = sizeof averages / sizeof *averages };
-
-static const char ADVICE[] = "delete it, or start again with --force";
 
 static void curve_write(H5Writer *writer, const Trainer *trainer) {
     h5_integer_attribute(writer, "/training", "iterations", trainer->state.iteration);
@@ -79,51 +75,12 @@ Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer)
     return comm_agree(status);
 }
 
-static const char *flat_text(Arena *arena, const Tree *node) {
-    if (!node)
-        return "unset";
-    char *text = arena_print(arena, "%s", json_text(arena, node));
-    char *to = text;
-    for (const char *from = text; *from; from++)
-        if (!strchr(" \n\"", *from))
-            *to++ = *from;
-    *to = '\0';
-    return text;
-}
-
-/* Describes the first of the stored settings that has changed, or gives NULL. A key that only the
- * present settings have is a parameter's new value or prior. */
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the settings
-static const char *difference(Arena *arena, const Tree *stored, const Tree *now, const char *path) {
-    if (!stored || !now || stored->kind != TREE_MAP || now->kind != TREE_MAP) {
-        const char *before = flat_text(arena, stored);
-        const char *after = flat_text(arena, now);
-        return strcmp(before, after) == 0
-                   ? NULL
-                   : arena_print(arena, "%s was %.200s and is now %.200s", path, before, after);
-    }
-    const char *found = NULL;
-    for (const Tree *key = stored->first; key && !found; key = key->next)
-        found = difference(arena, key, tree_find(now, key->key),
-                           arena_print(arena, "%s.%s", path, key->key));
-    for (const Tree *key = now->first; key && !found && strcmp(path, "priors") == 0;
-         key = key->next)
-        found = difference(arena, tree_find(stored, key->key), key,
-                           arena_print(arena, "%s.%s", path, key->key));
-    return found;
-}
-
 static Status check_same_run(const Job *job, const char *path, H5Reader *reader) {
-    static const char *const sections[] = {"parameters", "priors", "actions", "seed",
-                                           "time",       "train",  "islands"};
-    Place place = {path, 0};
-    const char *digest = h5_read_text_attribute(reader, "/", "model_digest");
-    const char *text = h5_read_labels(reader, "/settings").name[0];
-    TRY(h5_intact(reader, ADVICE));
-    const char *changed =
-        strcmp(digest, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
+    static const char *const sections[] = {"parameters", "priors",  "actions",
+                                           "seed",       "time",    "inputs.interpolate",
+                                           "train",      "islands", NULL};
     Tree *stored = NULL;
-    TRY(yaml_parse(job->arena, bytes_of(text), place, &stored));
+    TRY(saved_settings(job, path, reader, &stored));
     /* A setting that is newer than the checkpoint had its default, whichever that is here. */
     Settings earlier;
     TRY(settings_read(job->arena, stored, &earlier));
@@ -131,17 +88,8 @@ static Status check_same_run(const Job *job, const char *path, H5Reader *reader)
         earlier.train.common_noise = job->settings.train.common_noise;
     if (earlier.train.iterations < job->settings.train.iterations && !job->options->force)
         earlier.train.iterations = job->settings.train.iterations;
-    settings_write(job->arena, &earlier, stored);
-    const Tree *now = job_full_settings(job);
-    for (size_t i = 0; !changed && i < sizeof sections / sizeof *sections; i++)
-        changed = difference(job->arena, tree_find(stored, sections[i]),
-                             tree_find(now, sections[i]), sections[i]);
-    if (changed)
-        return BAD_INPUT(place,
-                         "this unfinished run is a different one: %s. Restore that to resume "
-                         "it, start again with --force, or choose another output with -o",
-                         changed);
-    return STATUS_OK;
+    settings_write(job->arena, &earlier, NULL, stored);
+    return saved_require_same(job, path, reader, stored, sections);
 }
 
 static Status restore(const Job *job, const char *path, const char *kind, Trainer *trainer) {
@@ -169,7 +117,7 @@ static Status restore(const Job *job, const char *path, const char *kind, Traine
         h5_read_array(reader, "/training/references", ELEMENT_DOUBLE, references->script,
                       (size_t)references->islands * references->length);
     Reading spent = timing_read(reader);
-    TRY(h5_intact(reader, ADVICE));
+    TRY(h5_intact(reader, SAVED_ADVICE));
     meter_resume(&spent);
     trainer->state = state;
     return STATUS_OK;
@@ -190,7 +138,7 @@ int checkpoint_shorter_run(const Job *job, const char *path) {
     int done =
         h5_read_integer(reader, "/training", "iterations", 1, job->settings.train.iterations - 1);
     h5_read_number(reader, "/training", averages[0].name);
-    return h5_intact(reader, ADVICE) == STATUS_OK ? done : 0;
+    return h5_intact(reader, SAVED_ADVICE) == STATUS_OK ? done : 0;
 }
 
 Status checkpoint_continue(const Job *job, const char *path, Trainer *trainer) {

@@ -1,6 +1,5 @@
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/defaults.h"
 #include "driver/gpu_module.h"
 #include "driver/summary.h"
 #include "driver/task.h"
@@ -51,13 +50,10 @@ static void report_fields(Summary *summary, const char *key, Names names) {
 
 static void report_model(Summary *summary, const Job *job) {
     const Model *model = &job->model;
-    const char **unknowns = ARENA_NEW(job->arena, const char *, job->problem.unknowns);
-    for (int i = 0; i < job->problem.unknowns; i++)
-        unknowns[i] = model->params.elements.name[job->problem.unknown_place[i]];
     summary_text(summary, "model", model->source.path);
     summary_line(summary, "%-12s %s", "model", model->source.path);
     report_fields(summary, "parameters", model->params.elements);
-    report_fields(summary, "unknowns", (Names){job->problem.unknowns, unknowns});
+    report_fields(summary, "unknowns", problem_unknown_names(job->arena, &job->problem));
     report_fields(summary, "state", model->state.elements);
     report_fields(summary, "observation", model->observation.elements);
     report_fields(summary, "action", model->action.elements);
@@ -100,8 +96,7 @@ static void reserve_audit(Memory *counter, const void *problem) {
 /* `simulate` fixes the parameters that have both a value and a prior, so its kernels may differ. */
 static Status check_simulation(Summary *summary, Job *trained_job) {
     Job job = *trained_job;
-    TRY(bind_problem(job.arena, job.run, &job.settings, PREFER_VALUE, &job.problem));
-    job.problem.kernels = defaults_kernels(&job.problem, &job.settings);
+    TRY(job_bind_episodes(&job, PREFER_VALUE));
     TRY(placement_choose(&job, (Demand){.reserve = reserve_audit,
                                         .context = &job.problem,
                                         .sections = (const char *const[]){"time", NULL},

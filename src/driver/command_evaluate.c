@@ -2,6 +2,7 @@
 #include "driver/evaluation_file.h"
 #include "driver/output.h"
 #include "driver/policy_file.h"
+#include "driver/saving.h"
 #include "driver/scores.h"
 #include "driver/task.h"
 #include "driver/training_run.h"
@@ -110,7 +111,7 @@ Status command_evaluate(Arena *arena, const Options *options) {
     TRY(follow_beliefs(&task, &entries));
     TRY(evaluation_write(&job, path, &entries));
     if (sequence)
-        training_forget(&job, path);
+        saver_forget(&job, path);
 
     Summary summary = summary_start(arena);
     scores_heading(&summary, &job);

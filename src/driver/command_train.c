@@ -2,6 +2,7 @@
 #include "driver/checkpoint.h"
 #include "driver/commands.h"
 #include "driver/progress.h"
+#include "driver/saving.h"
 #include "driver/scores.h"
 #include "driver/task.h"
 #include "driver/timing.h"
@@ -52,7 +53,7 @@ Status command_train(Arena *arena, const Options *options) {
                        ? write_policy(&job, path, trainer,
                                       measured == STATUS_OK ? &assessment : NULL, &reading)
                        : STATUS_OK));
-    training_forget(&job, path);
+    saver_forget(&job, path);
     if (measured != STATUS_OK) {
         error_replace(arena_print(arena, "%s. Training had finished, and its policy is in %s",
                                   error_message(), path));

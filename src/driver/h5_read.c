@@ -1,5 +1,6 @@
 #include "driver/h5_read.h"
 
+#include "comm/comm.h"
 #include "driver/input.h"
 
 #include <hdf5.h>
@@ -22,17 +23,16 @@ static void close_reader(void *reader) {
     H5Fclose(((H5Reader *)reader)->file);
 }
 
-Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
+static Status adopt(Arena *arena, const char *path, const char *kind, hid_t file,
+                    H5Reader **opened) {
     Place place = {path, 0};
     const char *wanted = kind ? kind : "result";
-    Bytes image;
-    TRY(input_read(arena, path, NOWHERE, FILE_LIMIT, &image));
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-    hid_t file = image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1;
+    hsize_t size = 0;
+    H5Fget_filesize(file, &size);
     if (file < 0)
         return BAD_INPUT(place, "this is not a %s: it is not HDF5, or it is cut short", wanted);
     H5Reader *reader = *opened = ARENA_NEW(arena, H5Reader, 1);
-    *reader = (H5Reader){arena, path, image.size, file, false, 0};
+    *reader = (H5Reader){arena, path, size, file, false, 0};
     arena_defer(arena, close_reader, reader);
 
     const char *found = h5_read_text_attribute(reader, "/", "nestor_kind");
@@ -49,6 +49,25 @@ Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **open
     return STATUS_OK;
 }
 
+Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
+    Bytes image;
+    TRY(input_read(arena, path, NOWHERE, FILE_LIMIT, &image));
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    return adopt(arena, path, kind,
+                 image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1,
+                 opened);
+}
+
+/* A finished file is never written to again, and cluster file systems often have no locks. */
+Status h5_open_in_place(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_file_locking(access, false, true);
+    hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);
+    H5Pclose(access);
+    return comm_agree(adopt(arena, path, kind, file, opened));
+}
+
 Status h5_intact(const H5Reader *reader, const char *advice) {
     return reader->damaged ? BAD_INPUT((Place){reader->path, 0}, "this file is damaged; %s", advice)
                            : STATUS_OK;
@@ -60,6 +79,10 @@ void h5_expect(H5Reader *reader, bool holds) {
 
 bool h5_has(const H5Reader *reader, const char *path) {
     return H5Lexists(reader->file, path, H5P_DEFAULT) > 0;
+}
+
+bool h5_has_attribute(const H5Reader *reader, const char *group, const char *name) {
+    return H5Aexists_by_name(reader->file, group, name, H5P_DEFAULT) > 0;
 }
 
 int h5_format_version(const H5Reader *reader) {
@@ -145,4 +168,28 @@ void h5_read_array(H5Reader *reader, const char *path, Element element, void *va
     for (size_t i = 0; i < count; i++)
         h5_expect(reader, isfinite(element == ELEMENT_FLOAT ? ((const float *)values)[i]
                                                             : ((const double *)values)[i]));
+}
+
+size_t h5_read_length(H5Reader *reader, const char *path) {
+    hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
+    hid_t space = H5Dget_space(dataset);
+    bool flat = H5Sget_simple_extent_ndims(space) == 1;
+    hssize_t count = points_in(space);
+    H5Dclose(dataset);
+    h5_expect(reader, flat);
+    return flat ? (size_t)count : 0;
+}
+
+void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values) {
+    h5_expect(reader, first + count <= h5_read_length(reader, path));
+    if (reader->damaged || count == 0)
+        return;
+    hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
+    hid_t space = H5Dget_space(dataset);
+    hid_t memory = H5Screate_simple(1, (hsize_t[]){count}, NULL);
+    H5Sselect_hyperslab(space, H5S_SELECT_SET, (hsize_t[]){first}, NULL, (hsize_t[]){count}, NULL);
+    h5_expect(reader, H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, values) >= 0);
+    H5Sclose(memory);
+    H5Sclose(space);
+    H5Dclose(dataset);
 }

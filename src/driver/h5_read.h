@@ -11,6 +11,9 @@ typedef struct H5Reader H5Reader;
  * later format. It stays open as long as the arena. */
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **reader);
 
+/* Collective. The same for a file of any size, which every rank reads where it lies. */
+Status h5_open_in_place(Arena *arena, const char *path, const char *kind, H5Reader **reader);
+
 /* `advice` says what to do if the file is damaged. */
 Status h5_intact(const H5Reader *reader, const char *advice);
 
@@ -19,6 +22,7 @@ void h5_expect(H5Reader *reader, bool holds);
 
 bool h5_has(const H5Reader *reader, const char *path);
 
+bool h5_has_attribute(const H5Reader *reader, const char *group, const char *name);
 int h5_format_version(const H5Reader *reader);
 
 double h5_read_number(H5Reader *reader, const char *group, const char *name);
@@ -41,5 +45,9 @@ typedef struct {
 
 /* An array of any size, in which values may be missing. */
 Values h5_read_values(H5Reader *reader, const char *path);
+
+/* The length of an array of doubles with one axis, and entries [first, first + count) of it. */
+size_t h5_read_length(H5Reader *reader, const char *path);
+void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values);
 
 #endif

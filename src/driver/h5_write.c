@@ -92,6 +92,8 @@ H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *
     h5_text_attribute(writer, "/", "nestor_version", NESTOR_VERSION);
     h5_integer_attribute(writer, "/", "seed", job->settings.seed);
     h5_text_attribute(writer, "/", "model_digest", job->model.digest.hex);
+    if (job->files_digest)
+        h5_text_attribute(writer, "/", "files_digest", job_files_digest(&local));
     h5_text(writer, "/model_source", job->model.source.text.data);
     h5_text(writer, "/settings", yaml_text(arena, job_full_settings(&local)));
     return writer;
@@ -256,6 +258,23 @@ void h5_time_axis(H5Writer *writer, const char *path, double first, double step,
         values[i] = first + (double)(axis.first + i) * step;
     axis.values = values;
     write_axis(writer, &axis, H5T_NATIVE_DOUBLE, length);
+}
+
+void h5_dataset_units(H5Writer *writer, const char *path, const char *units) {
+    checked(writer, H5LTset_attribute_string(writer->file, path, "units", units));
+}
+
+const char *h5_free_name(Arena *arena, const char *name) {
+    static const char *const taken[] = {"chain", "draw", "time", "series", "series_index", NULL};
+    return names_find(names_until_null(taken), name) < 0 ? name : arena_print(arena, "%s_", name);
+}
+
+void h5_value_axis(H5Writer *writer, const char *path, const double *values, size_t length) {
+    write_axis(writer, &(H5Array){.path = path, .values = values}, H5T_NATIVE_DOUBLE, length);
+}
+
+void h5_flat_array(H5Writer *writer, H5Array array, size_t length) {
+    H5Dclose(write_dataset(writer, &array, H5T_NATIVE_DOUBLE, (Extent){1, {length}}));
 }
 
 void h5_array(H5Writer *writer, H5Array array) {

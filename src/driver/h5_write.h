@@ -34,6 +34,15 @@ void h5_label_axis(H5Writer *writer, const char *path, Names labels);
 void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length);
 void h5_time_axis(H5Writer *writer, const char *path, double first, double step, size_t length);
 
+/* As netCDF has them. */
+void h5_dataset_units(H5Writer *writer, const char *path, const char *units);
+
+/* A field's name, with an underscore after it if an axis of the results is called that. */
+const char *h5_free_name(Arena *arena, const char *name);
+
+/* From the root's values. */
+void h5_value_axis(H5Writer *writer, const char *path, const double *values, size_t length);
+
 typedef struct {
     const char *path;
     const char *axes[3]; /* paths, then NULL */
@@ -47,5 +56,8 @@ typedef struct {
 } H5Array;
 
 void h5_array(H5Writer *writer, H5Array array);
+
+/* Doubles along one axis of that length, which has no name. */
+void h5_flat_array(H5Writer *writer, H5Array array, size_t length);
 
 #endif

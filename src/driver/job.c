@@ -1,9 +1,11 @@
 #include "driver/job.h"
 
+#include "driver/data/covariate_file.h"
 #include "driver/defaults.h"
 #include "driver/input.h"
 #include "driver/yaml.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static Status apply_assignment(Job *job, const char *assignment) {
@@ -14,6 +16,15 @@ static Status apply_assignment(Job *job, const char *assignment) {
     Tree *value = NULL;
     TRY(yaml_parse(job->arena, bytes_of(equals + 1), place, &value));
     const char *path = arena_copy(job->arena, assignment, (size_t)(equals - assignment));
+    /* A file's name stands for its whole section, until another key of that is set. */
+    for (const char *const *key = (const char *const[]){"data", "inputs", NULL}; *key; key++) {
+        Tree *file = tree_find(job->run, *key);
+        if (!file || !tree_is_scalar(file) || !starts_with(path, *key) || path[strlen(*key)] != '.')
+            continue;
+        Tree name = *file;
+        *file = (Tree){.kind = TREE_MAP, .key = name.key, .place = name.place, .next = name.next};
+        tree_put(job->arena, file, "file", &name);
+    }
     if (!tree_put(job->arena, job->run, path, value))
         return BAD_INPUT(place, "part of '%s' is a value, not a section; set that part whole",
                          path);
@@ -51,19 +62,39 @@ static Status read_model(Job *job) {
     return model_describe(job->arena, source, &job->model);
 }
 
-Status job_open(Arena *arena, const Options *options, Preference preference, Job *job) {
+Status job_read(Arena *arena, const Options *options, Job *job) {
     *job = (Job){.arena = arena, .options = options};
     TRY(read_run_file(job));
     TRY(read_model(job));
-    if (job->settings.time.observe_start < 0)
-        job->settings.time.observe_start = !job->model.counters.line;
-    job->problem.model = &job->model;
-    TRY(bind_problem(arena, job->run, &job->settings, preference, &job->problem));
-    defaults_choose(job->run, &job->problem, &job->settings);
-    job->problem.kernels = defaults_kernels(&job->problem, &job->settings);
+    const Tree *fitted = tree_find(job->run, "priors_from");
+    if (fitted)
+        TRY(posterior_read(arena, path_beside(arena, job->run_path, fitted->text), fitted->place, &job->files_digest, &job->posterior));
+    if (tree_find(job->run, "inputs") && !job->model.input.line)
+        return BAD_INPUT(job_place(job, "inputs"), "the model has no use for inputs; declare them with INPUT(...)");
     job->threads = options_threads(options);
     job->target = kernels_common_target();
     return STATUS_OK;
+}
+
+Status job_bind_episodes(Job *job, Preference preference) {
+    if (job->settings.time.observe_start < 0)
+        job->settings.time.observe_start = !job->model.counters.line;
+    job->problem.model = &job->model;
+    TRY(bind_parameters(job->arena, job->run, &job->posterior, preference, &job->problem));
+    TRY(bind_episodes(job->arena, job->run, &job->settings, preference, &job->problem));
+    TRY(covariates_for_episodes(job));
+    defaults_choose(job->run, &job->problem, &job->settings);
+    job->problem.kernels = defaults_kernels(&job->problem, &job->settings);
+    return STATUS_OK;
+}
+
+Status job_open(Arena *arena, const Options *options, Preference preference, Job *job) {
+    TRY(job_read(arena, options, job));
+    return job_bind_episodes(job, preference);
+}
+
+const char *job_files_digest(const Job *job) {
+    return job->files_digest ? arena_print(job->arena, "%016" PRIx64, job->files_digest) : "";
 }
 
 Place job_place(const Job *job, const char *path) {
@@ -79,8 +110,11 @@ Place job_place(const Job *job, const char *path) {
 
 Tree *job_full_settings(const Job *job) {
     Tree *root = tree_new(job->arena, TREE_MAP, NULL);
-    tree_put(job->arena, root, "model", tree_find(job->run, "model"));
+    static const char *const as_given[] = {"model", "priors_from", "data", "inputs", "time.column", "time.start", "time.interval", NULL};
+    for (const char *const *path = as_given; *path; path++)
+        if (tree_find(job->run, *path))
+            tree_put(job->arena, root, *path, tree_find(job->run, *path));
     binding_write(job->arena, job->run, &job->model, root);
-    settings_write(job->arena, &job->settings, root);
+    settings_write(job->arena, &job->settings, job->command, root);
     return root;
 }

@@ -14,6 +14,9 @@ typedef struct {
     Settings settings; /* with every size chosen */
     Model model;
     Problem problem;
+    const char *command; /* the section of a command on data, or NULL for episodes */
+    StoredPosterior posterior;
+    uint64_t files_digest; /* of the data, inputs and posterior that have been read */
     int threads;
     Target target;
     /* Set by placement_choose. */
@@ -23,10 +26,19 @@ typedef struct {
 } Job;
 
 /* Collective. Reads and checks the run file and the model. */
+Status job_read(Arena *arena, const Options *options, Job *job);
+
+/* Collective. Then makes the problem one of episodes. */
+Status job_bind_episodes(Job *job, Preference preference);
+
+/* Collective. Both of those. */
 Status job_open(Arena *arena, const Options *options, Preference preference, Job *job);
 
 /* Where the user set `path`, or else the nearest section that holds it. */
 Place job_place(const Job *job, const char *path);
+
+/* As text, which is empty if there are no such files. */
+const char *job_files_digest(const Job *job);
 
 /* A complete run file, with every default filled in. */
 Tree *job_full_settings(const Job *job);

@@ -15,7 +15,11 @@ static const struct {
 } commands[] = {{"train", command_train, WRITES},
                 {"evaluate", command_evaluate, WRITES | TAKES_POLICY},
                 {"simulate", command_simulate, WRITES | TAKES_POLICY},
-                {"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
+                {"filter", command_filter, WRITES},
+{"smooth", command_smooth, WRITES},
+{"fit", command_fit, WRITES},
+{"score", command_score, WRITES},
+{"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
                 {"export", command_export, TAKES_OUTPUT | TAKES_FORCE},
                 {"plot", command_plot, TAKES_OUTPUT | TAKES_FORCE},
                 {"check", command_check, TAKES_RUN | TAKES_TARGET},
@@ -25,15 +29,18 @@ static const struct {
 enum { COMMANDS = sizeof commands / sizeof *commands };
 
 static const char USAGE[] =
-    "Nestor designs experiments on a model written in C, and learns to control it.\n"
+    "Nestor designs experiments on a model written in C, fits it, and learns to control it.\n"
     "\n"
     "  nestor train RUN.yaml                      learn a policy for design or control\n"
     "  nestor evaluate RUN.yaml [--policy FILE]   score a policy beside baselines\n"
     "  nestor simulate RUN.yaml [--policy FILE]   draw episodes as CSV\n"
+    "  nestor filter RUN.yaml                     states, forecasts and the likelihood from data\n"
+    "  nestor smooth RUN.yaml                     states in the light of all the data\n"
+    "  nestor fit RUN.yaml                        parameters from data\n"
+    "  nestor score RUN.yaml                      the score and the observed information\n"
     "  nestor act POLICY [--run RUN.yaml]         observations in, actions out, a line at a time\n"
     "  nestor export POLICY [-o policy.c]         write a policy as C\n"
-    "  nestor plot FILE [-o out.png|out.svg]      draw a policy's training, an evaluation or a "
-    "CSV\n"
+    "  nestor plot FILE [-o out.png|out.svg]      draw a policy's training, a result or a CSV\n"
     "  nestor check RUN.yaml [--target NAME]      compile, validate, and say what can be run\n"
     "  nestor doctor [RUN.yaml...]                check and time this machine, and its GPU\n"
     "  nestor example [NAME [FOLDER]]             list the examples, or copy one out\n"

@@ -12,6 +12,8 @@ static Status require_room(const Job *job, Demand demand, double need, double ro
         return comm_agree(STATUS_OK);
     const char *path =
         settings_largest(&job->settings, job->run, names_until_null(demand.sections));
+    if (!path)
+        path = job->command ? arena_print(job->arena, "%s.particles", job->command) : "time.horizon";
     return comm_agree(BAD_INPUT(job_place(job, path),
                                 "this run needs %s of memory %s, and %s is free; lower %s",
                                 text_of_bytes(need).text, scope, text_of_bytes(room).text, path));
@@ -31,6 +33,10 @@ static Status check_memory(Job *job, Demand demand, const Backend *backend) {
                      "on one node"));
     return require_room(job, demand, on_host, limit_on_process_memory(),
                         "in one process (see ulimit -v)");
+}
+
+Status placement_require_room(Job *job, Demand demand) {
+    return check_memory(job, demand, job->backend);
 }
 
 Status placement_cpu_kernels(Job *job, Library *library) {

@@ -18,6 +18,9 @@ typedef struct {
  * fit. With --device auto, that is a GPU if every rank has one that can run the job. */
 Status placement_choose(Job *job, Demand demand);
 
+/* Collective. Refuses a demand that was not known when the job was placed. */
+Status placement_require_room(Job *job, Demand demand);
+
 /* Collective. Loads the kernels for the CPU, wherever the job is, and sets job->vectorised. */
 Status placement_cpu_kernels(Job *job, Library *library);
 

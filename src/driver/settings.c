@@ -1,114 +1,26 @@
 #include "driver/settings.h"
 
+#include "driver/data/moment.h"
+#include "driver/setting_table.h"
+#include "driver/yaml.h"
+
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-const char *const stage_reward_names[] = {"gaussian", "averaged", "realised", "auto", NULL};
-const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward",
-                                         "linear",    "attention", NULL};
-const char *const baseline_names[] = {"random", "prbs", "static", NULL};
-static const char *const truth_names[] = {"false", "true", "no", "yes", "off", "on", NULL};
-const char *const objective_names[] = {"information", "reward", "information_and_reward", NULL};
-const char *const method_names[] = {"smc2", "npf", "exact", "fisher", "p3o", NULL};
-static const char *const path_names[] = {"tracing", "backward", NULL};
-static const char *const interaction_names[] = {"none", "forest", "global", "double_bootstrap",
-                                                NULL};
-static const char *const scheme_names[] = {"systematic",  "stratified", "residual",
-                                           "multinomial", "metropolis", NULL};
-
-typedef enum {
-    WHOLE,
-    SEED,
-    REAL,
-    CHOICE,
-    TRUTH,
-    CHOICES,
-    WIDTHS,
-    GAP,
-    SCHEDULE,
-    NAMES,
-    ELSEWHERE
-} Type;
-
-typedef struct {
-    const char *path;
-    Type type;
-    size_t offset;
-    const char *fallback; /* NULL if the key is required */
-    double low, high;
-    const char *const *choices;
-} Setting;
-
-#define AT(member) offsetof(Settings, member)
-#define ANY_SIZE 1e300
-#define ABOVE_ZERO 1e-300
-
-/* defaults.c replaces some of these defaults, to suit the model. */
-static const Setting table[] = {
-    {"model", ELSEWHERE, 0, NULL, 0, 0, NULL},
-    {"parameters", ELSEWHERE, 0, NULL, 0, 0, NULL},
-    {"priors", ELSEWHERE, 0, NULL, 0, 0, NULL},
-    {"actions", ELSEWHERE, 0, NULL, 0, 0, NULL},
-    {"seed", SEED, AT(seed), "1", 0, UINT32_MAX, NULL},
-    {"time.start", REAL, AT(time.start), "0", -ANY_SIZE, ANY_SIZE, NULL},
-    {"time.interval", GAP, AT(time.interval), "1", ABOVE_ZERO, ANY_SIZE, NULL},
-    {"time.step", REAL, AT(time.step), "gap", ABOVE_ZERO, ANY_SIZE, NULL},
-    {"time.horizon", WHOLE, AT(time.horizon), NULL, 1, 1e7, NULL},
-    {"time.observe_start", TRUTH, AT(time.observe_start), "auto", 0, 0, truth_names},
-    {"train.objective", CHOICE, AT(train.objective), "information", 0, 0, objective_names},
-    {"train.targets", NAMES, AT(train.targets), "all", 0, 0, NULL},
-    {"train.method", CHOICE, AT(train.method), "smc2", 0, 0, method_names},
-    {"train.iterations", WHOLE, AT(train.iterations), "500", 1, 1e7, NULL},
-    {"train.trajectories", WHOLE, AT(train.trajectories), "256", 2, 1e9, NULL},
-    {"train.particles", WHOLE, AT(train.particles), "auto", 1, 4e6, NULL},
-    {"train.moves", WHOLE, AT(train.moves), "3", 1, 1000, NULL},
-    {"train.stage_reward", CHOICE, AT(train.stage_reward), "auto", 0, 0, stage_reward_names},
-    {"train.tempering", REAL, AT(train.tempering), "auto", ABOVE_ZERO, 1e6, NULL},
-    {"train.slew_penalty", REAL, AT(train.slew_penalty), "0", 0, ANY_SIZE, NULL},
-    {"train.learning_rate", REAL, AT(train.learning_rate), "0.01", ABOVE_ZERO, 1, NULL},
-    {"train.action_noise", SCHEDULE, AT(train.noise), "auto", 1e-4, 10, NULL},
-    {"train.common_noise", TRUTH, AT(train.common_noise), "false", 0, 0, truth_names},
-    {"train.conditional", TRUTH, AT(train.conditional), "false", 0, 0, truth_names},
-    {"train.paths", CHOICE, AT(train.backward), "tracing", 0, 0, path_names},
-    {"train.policy.kind", CHOICE, AT(train.policy_kind), "recurrent", 0, 0, policy_kind_names},
-    {"train.policy.encoder", WIDTHS, AT(train.shape.encoder), "16", 1, NETWORK_WIDEST, NULL},
-    {"train.policy.recurrent", WIDTHS, AT(train.shape.recurrent), "32", 1, NETWORK_WIDEST, NULL},
-    {"train.policy.head", WIDTHS, AT(train.shape.head), "16", 1, NETWORK_WIDEST, NULL},
-    {"train.policy.attention.width", WHOLE, AT(train.attention.width), "16", 1, NETWORK_WIDEST,
-     NULL},
-    {"train.policy.attention.heads", WHOLE, AT(train.attention.heads), "2", 1, NETWORK_WIDEST,
-     NULL},
-    {"train.policy.attention.particles", WHOLE, AT(train.attention.particles), "32", 1,
-     MOST_READ_PARTICLES, NULL},
-    {"islands.size", WHOLE, AT(islands.size), "auto", 2, 1e6, NULL},
-    {"islands.interaction", CHOICE, AT(islands.interaction), "none", 0, 0, interaction_names},
-    {"islands.threshold", REAL, AT(islands.threshold), "0.5", 0, 1, NULL},
-    {"islands.resampling", CHOICE, AT(islands.resampling), "systematic", 0, 0, scheme_names},
-    {"islands.metropolis_steps", WHOLE, AT(islands.metropolis_steps), "64", 1, 1e5, NULL},
-    {"evaluate.episodes", WHOLE, AT(evaluate.episodes), "4096", 2, 1e9, NULL},
-    {"evaluate.contrasts", WHOLE, AT(evaluate.contrasts), "2048", 0, 1e9, NULL},
-    {"evaluate.samples", WHOLE, AT(evaluate.samples), "auto", 16, 1e9, NULL},
-    {"evaluate.particles", WHOLE, AT(evaluate.particles), "auto", 1, 4e6, NULL},
-    {"evaluate.baselines", CHOICES, AT(evaluate.baselines), "all", 0, 0, baseline_names},
-    {"simulate.episodes", WHOLE, AT(simulate.episodes), "1", 1, 1e9, NULL},
-};
-
-enum { SETTINGS = sizeof table / sizeof *table };
-
 /* Part of the run file's design, but of commands and methods that this version lacks. */
-static const char *const unavailable[] = {"data",   "inputs",      "priors_from", "filter",
-                                          "smooth", "fit",         "score",       "solve",
-                                          "grid",   "time.column", "time.end",    NULL};
+static const char *const unavailable[] = {"solve", "grid", "time.end", NULL};
+
+enum { MOST_KEYS = 32 }; /* in one map */
 
 /* The keys that the map at `prefix` ("" or "train.") may hold. */
 static Names keys_under(Arena *arena, const char *prefix) {
-    const char **keys = ARENA_NEW(arena, const char *, SETTINGS);
+    const char **keys = ARENA_NEW(arena, const char *, MOST_KEYS);
     Names names = {0, keys};
-    for (int i = 0; i < SETTINGS; i++) {
-        if (!starts_with(table[i].path, prefix))
+    for (const Setting *setting = setting_table; setting->path; setting++) {
+        if (!starts_with(setting->path, prefix))
             continue;
-        const char *rest = table[i].path + strlen(prefix);
+        const char *rest = setting->path + strlen(prefix);
         const char *key = arena_copy(arena, rest, strcspn(rest, "."));
         if (names_find(names, key) < 0)
             keys[names.count++] = key;
@@ -122,13 +34,13 @@ static Status unknown_key(Arena *arena, const Tree *node, const char *prefix) {
         return BAD_INPUT(node->place, "'%s' is not available in this version of Nestor", path);
     if (strchr(node->key, ':'))
         return BAD_INPUT(node->place, "unknown key '%s'; put a space after the colon", path);
-    for (int i = 0; i < SETTINGS; i++) {
-        const char *dot = strrchr(table[i].path, '.');
-        if (strcmp(dot ? dot + 1 : table[i].path, node->key) == 0 || !strcmp(table[i].path, path))
+    for (const Setting *setting = setting_table; setting->path; setting++) {
+        const char *dot = strrchr(setting->path, '.');
+        if (strcmp(dot ? dot + 1 : setting->path, node->key) == 0 || !strcmp(setting->path, path))
             return BAD_INPUT(node->place, "unknown key '%s'; '%s' belongs %s", path,
                              dot ? dot + 1 : node->key,
                              dot ? arena_print(arena, "indented under '%.*s:'",
-                                               (int)(dot - table[i].path), table[i].path)
+                                               (int)(dot - setting->path), setting->path)
                                  : "at the top level, with no indent");
     }
     return BAD_INPUT(node->place, "unknown key '%s'; %s", path,
@@ -138,7 +50,9 @@ static Status unknown_key(Arena *arena, const Tree *node, const char *prefix) {
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the table's paths
 static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
     Names keys = keys_under(arena, prefix);
-    if (keys.count == 0 || map->kind == TREE_EMPTY)
+    /* A file's name may stand for the whole of its section. */
+    if (keys.count == 0 || map->kind == TREE_EMPTY ||
+        (tree_is_scalar(map) && names_find(keys, "file") >= 0))
         return STATUS_OK;
     if (map->kind != TREE_MAP)
         return BAD_INPUT(map->place,
@@ -168,7 +82,7 @@ static const char *deferring_word(const Setting *setting) {
 }
 
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
-    bool whole = setting->type != REAL && setting->type != GAP && setting->type != SCHEDULE;
+    bool whole = setting->type == WHOLE || setting->type == SEED || setting->type == WIDTHS;
     if (tree_is_scalar(node) && text_to_number(node->text, number) && *number >= setting->low &&
         *number <= setting->high && (!whole || *number == floor(*number)))
         return STATUS_OK;
@@ -230,6 +144,26 @@ static Status read_schedule(Arena *arena, const Setting *setting, const Tree *no
     return read_number(arena, setting, list ? node->last : node, &schedule->last);
 }
 
+static Status read_moment(Arena *arena, const Setting *setting, const Tree *node, Moment *moment) {
+    moment->dated =
+        tree_is_scalar(node) && moment_parse(node->text, &moment->time) ? node->text : NULL;
+    return moment->dated ? STATUS_OK : read_number(arena, setting, node, &moment->time);
+}
+
+static Status read_levels(Arena *arena, const Setting *setting, const Tree *node, Levels *levels) {
+    bool list = node->kind == TREE_LIST;
+    for (const Tree *item = list ? node->first : node; item; item = list ? item->next : NULL) {
+        double level = 0;
+        TRY(read_number(arena, setting, item, &level));
+        if (levels->count == MOST_LEVELS ||
+            (levels->count > 0 && level <= levels->level[levels->count - 1]))
+            return BAD_INPUT(item->place, "%s must list at most %d levels, in rising order",
+                             setting->path, MOST_LEVELS);
+        levels->level[levels->count++] = level;
+    }
+    return STATUS_OK;
+}
+
 static Status read_setting(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool deferred = tree_is_scalar(node) && strcmp(node->text, deferring_word(setting)) == 0;
     double number = setting->type == REAL ? NAN : 0;
@@ -246,6 +180,13 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
         return deferred ? STATUS_OK : read_list(arena, setting, node, field);
     case GAP:
         return read_gap(arena, setting, node, field);
+    case MOMENT:
+        return read_moment(arena, setting, node, field);
+    case LEVELS:
+        return read_levels(arena, setting, node, field);
+    case TEXT:
+        return tree_is_scalar(node) ? STATUS_OK
+                                    : BAD_INPUT(node->place, "%s must be one name", setting->path);
     case SCHEDULE:
         return deferred ? STATUS_OK : read_schedule(arena, setting, node, field);
     case NAMES:
@@ -266,16 +207,12 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
 Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
     *settings = (Settings){0};
     TRY(check_keys(arena, root, ""));
-    for (const Setting *setting = table; setting < table + SETTINGS; setting++) {
-        if (setting->type == ELSEWHERE)
+    for (const Setting *setting = setting_table; setting->path; setting++) {
+        Tree *node = tree_find(root, setting->path);
+        if (setting->type == ELSEWHERE || (!node && !setting->fallback))
             continue;
-        const Tree *node = tree_find(root, setting->path);
-        if (!node && !setting->fallback) {
-            const Tree *section =
-                tree_find(root, arena_copy(arena, setting->path, strcspn(setting->path, ".")));
-            return BAD_INPUT((section ? section : root)->place, "%s is missing; add it",
-                             setting->path);
-        }
+        if (!node && setting->type == LEVELS)
+            TRY(yaml_parse(arena, bytes_of(setting->fallback), NOWHERE, &node));
         TRY(read_setting(arena, setting,
                          node ? node : tree_new(arena, TREE_WORD, setting->fallback),
                          (char *)settings + setting->offset));
@@ -307,6 +244,14 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
         tree_append(list, tree_number(arena, ((const Schedule *)field)->last));
         return ((const Schedule *)field)->first > 0 ? list
                                                     : tree_new(arena, TREE_WORD, setting->fallback);
+    case MOMENT:
+        return ((const Moment *)field)->dated
+                   ? tree_new(arena, TREE_TEXT, ((const Moment *)field)->dated)
+                   : tree_number(arena, ((const Moment *)field)->time);
+    case LEVELS:
+        for (int i = 0; i < ((const Levels *)field)->count; i++)
+            tree_append(list, tree_number(arena, ((const Levels *)field)->level[i]));
+        return list;
     case NAMES:
         return *(Tree *const *)field ? *(Tree *const *)field
                                      : tree_new(arena, TREE_WORD, setting->fallback);
@@ -320,17 +265,27 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
     }
 }
 
-void settings_write(Arena *arena, const Settings *settings, Tree *root) {
-    for (const Setting *setting = table; setting < table + SETTINGS; setting++)
-        if (setting->type != ELSEWHERE)
+static bool is_used(const char *path, const char *command) {
+    static const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
+                                              "evaluate.", "simulate.", NULL};
+    const char *const of_data[] = {"seed", "time.step", "islands.", command, NULL};
+    bool used = false;
+    for (const char *const *start = command ? of_data : of_episodes; *start; start++)
+        used |= starts_with(path, *start);
+    return used;
+}
+
+void settings_write(Arena *arena, const Settings *settings, const char *command, Tree *root) {
+    for (const Setting *setting = setting_table; setting->path; setting++)
+        if (setting->fallback && is_used(setting->path, command))
             tree_put(arena, root, setting->path,
                      written(arena, setting, (const char *)settings + setting->offset));
 }
 
 const char *settings_largest(const Settings *settings, const Tree *root, Names sections) {
-    const char *largest = "time.horizon";
+    const char *largest = NULL;
     double most = 0;
-    for (const Setting *setting = table; setting < table + SETTINGS; setting++) {
+    for (const Setting *setting = setting_table; setting->path; setting++) {
         bool within = false;
         for (int i = 0; i < sections.count; i++)
             within |= starts_with(setting->path, sections.name[i]);
@@ -339,7 +294,7 @@ const char *settings_largest(const Settings *settings, const Tree *root, Names s
             continue;
         const void *field = (const char *)settings + setting->offset;
         double usual = 0;
-        if (!setting->fallback || !text_to_number(setting->fallback, &usual))
+        if (!text_to_number(setting->fallback, &usual))
             usual = 64;
         double ratio =
             (setting->type == WHOLE ? *(const int *)field : ((const Widths *)field)->width[0]) /

@@ -4,6 +4,7 @@
 
 #include "driver/tree.h"
 #include "policy/policy.h"
+#include "smc/infer/bands.h"
 
 /* Choices are indices into these lists, which end with NULL. */
 extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
@@ -11,6 +12,25 @@ extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
 extern const char *const method_names[];       /* FilterKind */
 extern const char *const baseline_names[];
+extern const char *const engine_names[];       /* Engine, with "auto" for the exact one */
+extern const char *const smoother_names[];     /* Smoother */
+extern const char *const fit_method_names[];   /* FitMethod */
+extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
+
+typedef enum {
+    SMOOTHER_GENEALOGY,
+    SMOOTHER_FIXED_LAG,
+    SMOOTHER_BACKWARD,
+    SMOOTHER_RTS,
+    SMOOTHER_IEKS,
+    SMOOTHER_AUTO
+} Smoother;
+
+/* A time, which may have been written as a date. */
+typedef struct {
+    double time;
+    const char *dated; /* as written, or NULL */
+} Moment;
 
 enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
 typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT } Baseline;
@@ -30,7 +50,8 @@ typedef struct {
 typedef struct {
     uint32_t seed;
     struct {
-        double start, step;
+        Moment start;
+        double step;
         Gap interval;
         int horizon, observe_start;
     } time;
@@ -55,15 +76,35 @@ typedef struct {
     struct {
         int episodes;
     } simulate;
+    struct {
+        int hold;
+    } inputs;
+    struct {
+        int method, particles, replicates, resampling, forecast;
+        int lag, moves, iterations; /* for smoothing */
+        Levels quantiles;
+    } filter, smooth;
+    struct {
+        int method, filter, particles, inner_particles, iterations, warmup, chains, starts,
+            replicates;
+        int langevin, sweep, forecast;
+        double paths;
+        Levels quantiles;
+    } fit;
+    struct {
+        int method, filter, particles, replicates, lag;
+    } score;
 } Settings;
 
 /* Refuses unknown keys and bad values, and fills in the defaults. */
 Status settings_read(Arena *arena, const Tree *root, Settings *settings);
 
-/* Puts every setting into `root`, in the form that settings_read takes. */
-void settings_write(Arena *arena, const Settings *settings, Tree *root);
+/* Puts settings into `root`, in the form that settings_read takes: those that a command on data
+ * uses, or with NULL those of episodes. */
+void settings_write(Arena *arena, const Settings *settings, const char *command, Tree *root);
 
-/* Of the sizes that the user set in `sections`, the one that is furthest above its default. */
+/* Of the sizes that the user set in `sections`, the one that is furthest above its default;
+ * or NULL. */
 const char *settings_largest(const Settings *settings, const Tree *root, Names sections);
 
 #endif

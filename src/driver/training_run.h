@@ -19,8 +19,4 @@ Status training_claim_output(const Job *job, const char **output, TrainingRun *r
 Status training_run(const Job *job, Trainer *trainer, const char *output, const char *label,
                     TrainingRun *run);
 
-/* Removes the checkpoint, and drafts of it that a killed run has left, once the output is written.
- */
-void training_forget(const Job *job, const char *output);
-
 #endif

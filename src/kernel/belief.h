@@ -64,7 +64,7 @@ NK_STAGE bool nk_predict(NkUpdate *update, bool strict) {
     double *spoilt = update->scratch->fresh;
     int substeps = NK_HIDDEN_SIZE > 0 ? nk_substeps(model, update->row, step) : 0;
     for (int substep = 0; substep < substeps; substep++) {
-        scene.time = begun + substep * scene.dt;
+        nk_set_time(&scene, &model->problem.covariates, begun + substep * scene.dt);
         nk_move_members(update, &scene, spoilt);
         if (strict && nk_weighted_mean(spoilt, cloud.weight, cloud.size) != 0) {
             nk_sync();

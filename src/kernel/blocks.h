@@ -40,8 +40,15 @@ typedef struct {
 typedef struct {
     double state[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
     double action[NK_AT_LEAST_ONE(NK_ACTION_SIZE)];
+    double input[NK_AT_LEAST_ONE(NK_INPUT_SIZE)];
     double time, dt;
 } NkScene;
+
+NESTOR_INLINE void nk_set_time(NkScene *scene, const NkCovariates *covariates, double time) {
+    scene->time = time;
+    if (NK_INPUT_SIZE > 0)
+        nk_interpolate(covariates, time, scene->input, NK_INPUT_SIZE);
+}
 
 /* An observation that the block leaves unset is missing. Its NaN is told from one that the model
  * computed by its bits: it is a signalling one, which any arithmetic changes. */
@@ -110,8 +117,9 @@ NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
  * if the caller will fill it in. */
 NESTOR_INLINE NkScene nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
                                const double *state) {
-    NkScene scene = {{0}, {0}, 0, 0};
-    scene.time = nk_time(args, row, block == NK_TRANSITION ? step - 1 : step);
+    NkScene scene = {{0}, {0}, {0}, 0, 0};
+    nk_set_time(&scene, &args->problem.covariates,
+                nk_time(args, row, block == NK_TRANSITION ? step - 1 : step));
     if (block == NK_TRANSITION)
         scene.dt = nk_interval(args, row, step) / nk_substeps(args, row, step);
     if (block == NK_INITIAL || (NK_HIDDEN_SIZE > 0 && step == 0))
@@ -157,30 +165,32 @@ NESTOR_INLINE NkDatum nk_datum(const NkModelArgs *args, int row, int step, NkBlo
 
 #define NK_AS(word, values) ((const struct nestor_##word *)(values))
 
-/* Runs a block, which sets context->fields. */
+/* Runs a block, which sets context->fields. OBSERVE can read data there, for a `factor`. */
 NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkScene *scene,
                                  const NkParameters *parameters) {
     double *fields = context->fields;
     (void)parameters;
 #pragma GCC unroll 64
     for (int i = 0; i < nk_field_count(block); i++)
-        fields[i] = block == NK_OBSERVE ? nestor_from_bits(NK_UNSET_BITS) : scene->state[i];
+        fields[i] = block != NK_OBSERVE                 ? scene->state[i]
+                    : context->mode == NESTOR_CONDITION ? context->given[i]
+                                                        : nestor_from_bits(NK_UNSET_BITS);
 #if NK_HAS_INITIAL
     if (block == NK_INITIAL)
         nestor_initial(context, (struct nestor_STATE *)fields, NK_AS(PARAMS, parameters->value),
-                       NULL, scene->time);
+                       NK_AS(INPUT, scene->input), scene->time);
 #endif
 #if NK_HAS_TRANSITION
     if (block == NK_TRANSITION)
         nestor_transition(context, (struct nestor_STATE *)fields, NK_AS(STATE, scene->state),
-                          NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value), NULL,
-                          scene->time, scene->dt);
+                          NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value),
+                          NK_AS(INPUT, scene->input), scene->time, scene->dt);
 #endif
 #if NK_HAS_OBSERVE
     if (block == NK_OBSERVE)
         nestor_observe(context, (struct nestor_OBSERVATION *)fields, NK_AS(STATE, scene->state),
-                       NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value), NULL,
-                       scene->time);
+                       NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value),
+                       NK_AS(INPUT, scene->input), scene->time);
 #endif
 }
 
@@ -188,7 +198,8 @@ NESTOR_INLINE double nk_call_reward(const NkScene *scene, const NkParameters *pa
                                     bool last) {
 #if NK_HAS_REWARD
     return nestor_reward(NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
-                         NK_AS(PARAMS, parameters->value), NULL, scene->time, last);
+                         NK_AS(PARAMS, parameters->value), NK_AS(INPUT, scene->input), scene->time,
+                         last);
 #else
     (void)scene, (void)parameters, (void)last;
     return 0;

@@ -11,6 +11,7 @@
 #include "kernel/pooling.h"
 #include "kernel/population.h"
 #include "kernel/sums.h"
+#include "kernel/swarm_args.h"
 #include "kernel/transit.h"
 
 #define NK_ANY 0x7FFFFFFF
@@ -32,9 +33,28 @@
 #define NK_BELIEF_KERNELS(X)                                                                       \
     X(belief_step, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 
+/* For data. A task is a swarm. */
+#define NK_SWARMS (args->model.batch.rows)
+#define NK_SWARM_KERNELS(X)                                                                        \
+    X(swarm_audit, NkSwarmArgs, NK_SWARMS, 1, NK_ANY)                                              \
+    X(swarm_filter, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                               \
+    X(swarm_send, NkTransferArgs, args->count, args->size, args->teams)                            \
+    X(swarm_receive, NkTransferArgs, args->count, args->size, NK_ANY)
+#define NK_VARIED_KERNELS(X)                                                                       \
+    X(swarm_exact, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                                \
+    X(swarm_perturbed, NkSwarmArgs, NK_SWARMS, args->size, args->teams)
+#define NK_RETRACING_KERNELS(X)                                                                    \
+    X(swarm_conditional, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                          \
+    X(swarm_retrace, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                              \
+    X(swarm_density, NkSwarmArgs, NK_SWARMS * args->probes, args->paths, NK_ANY)
+#define NK_KALMAN_KERNELS(X)                                                                       \
+    X(kalman_filter, NkSwarmArgs, NK_SWARMS, 1, args->teams)                                       \
+    X(kalman_smooth, NkSwarmArgs, NK_SWARMS, 1, args->teams)
+
 #define NK_MODEL_KERNELS(X)                                                                        \
     NK_SIMULATING_KERNELS(X)                                                                       \
-    NK_BOUNDS_KERNELS(X) NK_DESIGN_KERNELS(X) NK_LINEAR_KERNELS(X) NK_BELIEF_KERNELS(X)
+    NK_BOUNDS_KERNELS(X) NK_DESIGN_KERNELS(X) NK_LINEAR_KERNELS(X) NK_BELIEF_KERNELS(X)            \
+        NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X) NK_KALMAN_KERNELS(X)
 
 /* The same for every model. */
 #define NK_FIXED_KERNELS(X)                                                                        \

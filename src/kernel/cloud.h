@@ -153,9 +153,6 @@ typedef struct {
     double log_likelihood; /* its mean under the new weights */
 } NkTilt;
 
-/* Lighter particles are dropped, so that what nk_tilt rounds to zero can never matter. */
-#define NK_LEAST_WEIGHT 1e-20
-
 /* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. Single precision serves
  * for the factors: its error is far below the cloud's own. */
 NESTOR_INLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak, double power,

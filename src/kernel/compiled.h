@@ -17,6 +17,20 @@
 #if NK_WITH_BELIEF
 #include "kernel/belief_step.h"
 #endif
+#if NK_WITH_SWARM
+#include "kernel/swarm/audit.h"
+#include "kernel/swarm/filter.h"
+#include "kernel/swarm/transfer.h"
+#endif
+#if NK_WITH_VARIED
+#include "kernel/swarm/varied.h"
+#endif
+#if NK_WITH_RETRACING
+#include "kernel/swarm/conditional.h"
+#endif
+#if NK_WITH_KALMAN
+#include "kernel/swarm/kalman.h"
+#endif
 
 #define NK_COMPILED_KERNELS(X) NK_SIMULATING_KERNELS(X) NK_WANTED_KERNELS(X)
 

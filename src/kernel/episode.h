@@ -65,13 +65,13 @@ NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which
     double begun = scene->time;
     int substeps = NK_STATE_SIZE > 0 ? nk_substeps(model, row, step) : 0;
     for (int substep = 0; substep < substeps; substep++) {
-        scene->time = begun + substep * scene->dt;
+        nk_set_time(scene, &model->problem.covariates, begun + substep * scene->dt);
         if (NK_HAS_OBSERVE ? !nk_simulate(&call, stream, false, state, model->fault)
                            : !nk_episode_show(args, &call, &rival, stream, state))
             return false;
         nk_copy(scene->state, state, NK_STATE_SIZE);
     }
-    scene->time = nk_time(model, row, step);
+    nk_set_time(scene, &model->problem.covariates, nk_time(model, row, step));
     return true;
 }
 

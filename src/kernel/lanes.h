@@ -81,7 +81,14 @@ typedef enum {
 } NkPurpose;
 
 /* Keeps the episodes that score a policy apart from those that trained it. */
-typedef enum { NK_TRAINING, NK_AUDITING, NK_EVALUATING, NK_SIMULATING, NK_PILOTING } NkActivity;
+typedef enum {
+    NK_TRAINING,
+    NK_AUDITING,
+    NK_EVALUATING,
+    NK_SIMULATING,
+    NK_PILOTING,
+    NK_INFERRING
+} NkActivity;
 
 /* The whole islands that one launch covers. */
 typedef struct {

@@ -2,6 +2,8 @@
 #ifndef NK_MODEL_ARGS_H
 #define NK_MODEL_ARGS_H
 
+#include "kernel/covariates.h"
+#include "kernel/joint.h"
 #include "kernel/lanes.h"
 #include "kernel/paths.h"
 
@@ -15,6 +17,8 @@ typedef struct {
     const NestorLaw *prior;   /* [unknowns] */
     const int *is_target;     /* [unknowns] whether information about it counts */
     const double *kept;       /* [state fields] 0 for a counter, else 1 */
+    NkJoint joint;
+    NkCovariates covariates;
     double start, interval;
     int substeps;        /* transitions in a fixed interval */
     double longest_step; /* of a transition, where an action chooses the interval */
@@ -29,7 +33,9 @@ typedef enum {
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* a seen field is an exact function of an unknown */
     NK_FAULT_NOT_LINEAR,
-    NK_FAULT_NO_DENSITY /* a log density is NaN or +inf, or -inf for a value just drawn */
+    NK_FAULT_FIXED_BY_PARAMETER, /* a hidden field is an exact function of an unknown */
+    NK_FAULT_UNEXPLAINED,        /* no particle can have given a row of data */
+    NK_FAULT_NO_DENSITY          /* a log density is NaN or +inf, or -inf for a value just drawn */
 } NkFaultKind;
 
 enum { NK_FAULT_PARAMETERS = 32 };
@@ -39,9 +45,10 @@ typedef struct {
     int kind; /* an NkFaultKind, which a team claims */
     NestorFlaw flaw;
     NkBlock block;
-    int line;  /* 0 if only the block is known */
-    int field; /* among those that the block sets, or -1 */
-    int step;  /* 0 is the start; step k follows action k */
+    int line;     /* 0 if only the block is known */
+    int field;    /* among those that the block sets, or -1 */
+    int step;     /* 0 is the start; step k follows action k. With data, the record's row */
+    int particle; /* with data, from 1; else 0 */
     double time, value;
     NestorLaw law;
     double parameters[NK_FAULT_PARAMETERS]; /* the first of them */

@@ -27,6 +27,12 @@ NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, d
                      NK_ROW(value, i, count), log_prior, count);
         NK_PRIOR_FAMILIES(NK_PLACE_IF)
     }
+    for (int i = 0; NK_JOINT && i < problem->joint.count; i++) {
+        NK_SHARE (lane, count) {
+            NK_ROW(value, problem->joint.member[i], count)
+            [lane] = nk_joint_value(&problem->joint, i, position + lane, count);
+        }
+    }
 }
 
 NESTOR_OUTLINE double nk_draw_one_position(NestorLaw prior, NestorStream *stream) {

@@ -43,6 +43,28 @@ NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, in
     nk_sync();
 }
 
+/* reach[count] = the running sums of weight[count], in place. Syncs before and after. */
+NESTOR_OUTLINE void nk_accumulate(double *reach, int count) {
+    nk_sync();
+    NkRun own = nk_own_stretch(count);
+    double mass = 0;
+    for (int i = own.first; nk_team_size() > 1 && i < own.first + own.count; i++)
+        mass += reach[i];
+    mass = nk_sum_before(mass);
+    for (int i = own.first; i < own.first + own.count; i++)
+        reach[i] = mass += reach[i];
+    nk_sync();
+}
+
+/* An independent pick, from running sums. */
+NESTOR_INLINE int nk_search(const double *reach, int count, double unit) {
+    double target = unit * reach[count - 1];
+    int first = 0;
+    for (int span = count; span > 1; span -= span / 2)
+        first += reach[first + span / 2 - 1] < target ? span / 2 : 0;
+    return first;
+}
+
 /* One pick; count is a multiple of NK_VECTOR. The particles are ordered column by column of a table
  * NK_VECTOR wide, whose column sums are then plain vector additions. Syncs before. */
 NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {

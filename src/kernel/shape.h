@@ -2,6 +2,7 @@
 #ifndef NK_SHAPE_H
 #define NK_SHAPE_H
 
+#include "kernel/algebra.h"
 #include "kernel/blocks.h"
 
 typedef struct {
@@ -14,48 +15,6 @@ NESTOR_INLINE NkShape nk_shape(const NkScratch *scratch, int index) {
     double *start = NK_ROW(scratch->shapes, index, nk_shape_length(NK_UNKNOWNS));
     NkShape shape = {start + 1, start + 1 + NK_UNKNOWNS, start};
     return shape;
-}
-
-/* Factors the lower triangle of matrix[size][size] in place, and returns the log determinant of
- * the factor. Pivots are kept above rounding, so a flat cloud still gives a usable factor. */
-NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
-    double log_det = 0;
-    double product = 1;
-    for (int i = 0; i < size; i++) {
-        double *row = NK_ROW(matrix, i, size);
-        for (int j = 0; j <= i; j++) {
-            const double *earlier = NK_ROW(matrix, j, size);
-            double rest = row[j];
-            for (int k = 0; k < j; k++)
-                rest -= row[k] * earlier[k];
-            row[j] =
-                j < i ? rest / earlier[j] : sqrt(nestor_max(rest, 1e-14 * fabs(row[i]) + 1e-200));
-        }
-        product *= row[i];
-        if (i == size - 1 || product < 1e-100 || product > 1e100) {
-            log_det += log(product);
-            product = 1;
-        }
-    }
-    return log_det;
-}
-
-NESTOR_INLINE double nk_weighted_mean(const double *values, const double *weight, int count) {
-    double mean = 0;
-    NK_LANES_SUM (lane, count, mean) {
-        mean += weight[lane] * values[lane];
-    }
-    return mean;
-}
-
-NESTOR_INLINE double nk_weighted_covariance(const double *first, double first_mean,
-                                            const double *second, double second_mean,
-                                            const double *weight, int count) {
-    double covariance = 0;
-    NK_LANES_SUM (lane, count, covariance) {
-        covariance += weight[lane] * (first[lane] - first_mean) * (second[lane] - second_mean);
-    }
-    return covariance;
 }
 
 /* Fits position[unknowns][count] under weights that sum to one, and widens it by `inflation`.

@@ -21,25 +21,30 @@ typedef struct {
     double log_density;
 } NkTrace;
 
-/* Simulates if there is a stream, and otherwise scores `given`. */
-NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const double *given,
-                             NkTrace *trace) {
+NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream *stream,
+                               const double *given, NkTrace *trace) {
     for (int i = 0; i < NK_MOST_FIELDS; i++)
         trace->site[i].line = 0;
     for (int flaw = 0; flaw < NESTOR_FLAW_COUNT; flaw++)
         trace->report.flaw_line[flaw] = 0;
     trace->report.site = trace->site;
-    NestorContext context = {stream ? NESTOR_SIMULATE : NESTOR_SCORE,
-                             nk_field_count(call->block),
-                             trace->fields,
-                             given,
-                             NULL,
-                             stream,
-                             &trace->report,
-                             0,
-                             0};
+    NestorContext context = {
+        mode, nk_field_count(call->block), trace->fields, given, NULL, stream, &trace->report, 0,
+        0};
     nk_call_block(call->block, &context, call->scene, call->parameters);
     trace->log_density = context.log_density;
+}
+
+/* Simulates if there is a stream, and otherwise scores `given`. */
+NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const double *given,
+                             NkTrace *trace) {
+    nk_trace_in(stream ? NESTOR_SIMULATE : NESTOR_SCORE, call, stream, given, trace);
+}
+
+/* Scores data. With a stream, it draws what is missing. */
+NESTOR_OUTLINE void nk_trace_data(const NkCall *call, NestorStream *stream, const double *given,
+                                  NkTrace *trace) {
+    nk_trace_in(NESTOR_CONDITION, call, stream, given, trace);
 }
 
 /* Returns false, having done nothing, if `fault` is NULL or the batch has one already. */
@@ -49,6 +54,7 @@ NESTOR_OUTLINE bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *ca
         return false;
     fault->block = call->block;
     fault->step = call->step;
+    fault->particle = 0;
     fault->time = call->scene->time;
     fault->field = field;
     fault->line = field >= 0 ? trace->site[field].line : 0;

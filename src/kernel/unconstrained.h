@@ -47,6 +47,14 @@ NESTOR_INLINE double nk_constrain(NestorLaw prior, double position) {
                               : nestor_min(value, support.high);
 }
 
+/* The reverse. It is not finite outside the support, nor on its edge. */
+NESTOR_INLINE double nk_unconstrain(NestorLaw prior, double value) {
+    value += nk_is_count(prior) ? 0.5 : 0;
+    if (nk_is_bounded(prior))
+        return log((value - nk_support(prior).low) / (nk_support(prior).high - value));
+    return nk_on_whole_line(prior) ? value : log(value);
+}
+
 /* log(s (1 - s)) for s = logistic(position). */
 NESTOR_INLINE double nk_log_logistic_slope(double position) {
     return -fabs(position) - 2 * log(1 + nestor_exp_weight(-fabs(position)));

@@ -3,8 +3,13 @@
 #include "comm/comm.h"
 #include "model/law.h"
 
-static const char *circumstances(Arena *arena, const Model *model, const NkFault *fault) {
-    const char *text = arena_print(arena, "at step %d (t = %g)", fault->step, fault->time);
+static const char *circumstances(Arena *arena, const Problem *problem, const NkFault *fault) {
+    const Model *model = problem->model;
+    const char *text = problem->record
+                           ? arena_print(arena, "at t = %.10g", fault->time)
+                           : arena_print(arena, "at step %d (t = %g)", fault->step, fault->time);
+    if (fault->particle > 0)
+        text = arena_print(arena, "%s, in particle %d", text, fault->particle);
     Names names = model->params.elements;
     for (int i = 0; i < names.count && i < NK_FAULT_PARAMETERS; i++)
         text = arena_print(arena, "%s, %s%s = %.9g", text, i == 0 ? "with " : "", names.name[i],
@@ -12,56 +17,92 @@ static const char *circumstances(Arena *arena, const Model *model, const NkFault
     return names.count > NK_FAULT_PARAMETERS ? arena_print(arena, "%s, ...", text) : text;
 }
 
-static Status explain_flaw(Arena *arena, const NkFault *fault, Place place, const char *when) {
+/* A method on data is told by its caller which other would do. */
+static const char *way_out(const Problem *problem) {
+    return problem->record ? "" : ". `nestor simulate` can run the model as it is";
+}
+
+static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *fault, Place place,
+                           const char *when) {
     const char *block = model_block_name(fault->block);
     switch (fault->flaw) {
     case NESTOR_USES_FACTOR:
         return BAD_INPUT(place,
-                         "%s uses `factor`, so it can be scored but not simulated, and this "
-                         "command simulates it; write the term as a `sample`",
-                         block);
+                         "%s uses `factor`, so it can be scored but not simulated, and this %s; "
+                         "write the term as a `sample`",
+                         block,
+                         problem->record && fault->block == NK_OBSERVE ? "method needs normal noise"
+                                                                       : "command simulates it");
+    case NESTOR_NOT_NORMAL:
+        return BAD_INPUT(
+            place,
+            "this noise in %s is neither normal nor lognormal, and a Kalman filter needs it to be",
+            block);
     case NESTOR_USES_DRAW:
         return BAD_INPUT(place,
-                         "%s draws a value, so it has no density, and this method "
-                         "needs one; `sample` a field instead. `nestor simulate` can run "
-                         "the model as it is",
-                         block);
+                         "%s draws a value, so it has no density, and this method needs one; "
+                         "`sample` a field instead%s",
+                         block, way_out(problem));
     case NESTOR_NOT_A_FIELD:
         return BAD_INPUT(place,
-                         "this `sample` cannot be scored, because its target is not a field "
-                         "that %s sets; sample the field itself. `nestor simulate` can run "
-                         "the model as it is",
-                         block);
+                         "this `sample` cannot be scored, because its target is not a field that "
+                         "%s sets; sample the field itself%s",
+                         block, way_out(problem));
     case NESTOR_SAMPLED_TWICE:
         return BAD_INPUT(place,
-                         "this `sample` cannot be scored, because its field is sampled twice "
-                         "in %s; combine the two. `nestor simulate` can run the model as it "
-                         "is",
-                         block);
+                         "this `sample` cannot be scored, because its field is sampled twice in "
+                         "%s; combine the two%s",
+                         block, way_out(problem));
     default:
         return FAILED(place, "invalid arguments in %s %s; %s", law_text(arena, fault->law), when,
                       law_requirement(arena, fault->law.family));
     }
 }
 
-static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
+static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFault *fault) {
+    const Record *record = problem->record;
+    const char *what = "this row";
+    if (fault->field >= 0)
+        what = arena_print(
+            arena, "%s = %s", model_seen(problem->model)->elements.name[fault->field],
+            text_of_number(NK_ROW(record->seen, fault->step, record->seen_size)[fault->field])
+                .text);
+    const char *law = fault->line ? arena_print(arena, "; one particle had %s, at %s:%d",
+                                                law_text(arena, fault->law),
+                                                problem->model->source.path, fault->line)
+                                  : "";
+    return FAILED((Place){record->path, record->origin[fault->step].line},
+                  "no particle explains %s at t = %.10g%s", what, record->row[fault->step].time,
+                  law);
+}
+
+static Status explain(Arena *arena, const Problem *problem, const NkFault *fault) {
+    const Model *model = problem->model;
     Place place = model_place(model, fault->line ? fault->line : model->block_line[fault->block]);
     const Group *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
     const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
     const char *block = model_block_name(fault->block);
-    const char *when = circumstances(arena, model, fault);
+    const char *when = circumstances(arena, problem, fault);
     const char *law = fault->line ? law_text(arena, fault->law) : block;
-    const char *unknown = model_hides_state(model) ? "the hidden state or an unknown parameter"
-                                                   : "an unknown parameter";
+    const char *unknown =
+        !problem->record && model_hides_state(model)  ? "the hidden state or an unknown parameter"
+        : problem->record && !model->observation.line ? "an unknown parameter or a missing value"
+                                                      : "an unknown parameter";
     switch (fault->kind) {
     case NK_FAULT_FLAW:
-        return explain_flaw(arena, fault, place, when);
+        return explain_flaw(arena, problem, fault, place, when);
+    case NK_FAULT_UNEXPLAINED:
+        return explain_lost_row(arena, problem, fault);
+    case NK_FAULT_FIXED_BY_PARAMETER:
+        return BAD_INPUT(place,
+                         "in %s, '%s' has no noise but depends on an unknown parameter, so a path "
+                         "of states fixes that parameter",
+                         block, field);
     case NK_FAULT_WRITTEN_AFTER:
         return BAD_INPUT(place,
-                         "this `sample` cannot be scored, because '%s' is changed after it; "
-                         "put the change into the distribution's arguments. `nestor "
-                         "simulate` can run the model as it is",
-                         field);
+                         "this `sample` cannot be scored, because '%s' is changed after it; put "
+                         "the change into the distribution's arguments%s",
+                         field, way_out(problem));
     case NK_FAULT_SAMPLED_SOMETIMES:
         return BAD_INPUT(place,
                          "this `sample` cannot be scored, because %s decides "
@@ -70,11 +111,17 @@ static Status explain(Arena *arena, const Model *model, const NkFault *fault) {
                          unknown, field);
     case NK_FAULT_REVEALS_PARAMETER:
         return BAD_INPUT(place,
-                         "in %s, '%s' is seen without noise but depends on %s, so the information "
-                         "is infinite; `sample` it with some "
-                         "noise. `nestor simulate` can run the model as it is",
-                         block, field, unknown);
+                         "in %s, '%s' is seen without noise but depends on %s, so %s; `sample` it "
+                         "with some noise%s",
+                         block, field, unknown,
+                         problem->record ? "it has no density" : "the information is infinite",
+                         way_out(problem));
     case NK_FAULT_NOT_LINEAR:
+        if (problem->record)
+            return BAD_INPUT(place,
+                             "%s is not linear in the state with noise of a fixed size (as seen at "
+                             "t = %.10g), so the Kalman filter is not exact",
+                             block, fault->time);
         return BAD_INPUT(place,
                          "the method `exact` needs normal noise of known sd, around a mean that is "
                          "linear in the unknowns, and %s is not so %s; use train.method smc2",
@@ -95,7 +142,7 @@ Status fault_explain(const Backend *backend, const Problem *problem, const NkFau
     if (fault->kind == NK_NO_FAULT)
         return STATUS_OK;
     Arena arena = {0};
-    Status status = explain(&arena, problem->model, fault);
+    Status status = explain(&arena, problem, fault);
     arena_release(&arena);
     return status;
 }

@@ -15,6 +15,22 @@ Names problem_hidden_names(Arena *arena, const Problem *problem) {
     return (Names){hidden + problem->unknowns, names};
 }
 
+Names problem_unknown_names(Arena *arena, const Problem *problem) {
+    return (Names){problem->unknowns,
+                   problem_hidden_names(arena, problem).name + problem_hidden_size(problem)};
+}
+
+int problem_columns(const Problem *problem) {
+    return problem->model->state.elements.count + problem->model->observation.elements.count;
+}
+
+bool problem_is_joint(const Problem *problem, int unknown) {
+    bool found = false;
+    for (int i = 0; i < problem->joint.count; i++)
+        found |= problem->joint.member[i] == unknown;
+    return found;
+}
+
 bool problem_has_nuisance(const Problem *problem) {
     bool found = false;
     for (int i = 0; i < problem->unknowns; i++)
@@ -61,11 +77,13 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
     return arena_print(arena,
                        "#define NK_PARAMS_SIZE %d\n#define NK_STATE_SIZE %d\n"
                        "#define NK_ACTION_SIZE %d\n#define NK_OBSERVATION_SIZE %d\n"
+                       "#define NK_INPUT_SIZE %d\n#define NK_JOINT %d\n"
                        "#define NK_UNKNOWNS %d\n#define NK_UNKNOWN_PLACES %s\n"
                        "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_TIMED %d\n%s%s",
                        model->params.elements.count, model->state.elements.count,
                        model->action.elements.count, model->observation.elements.count,
-                       problem->unknowns, places, families, problem->timed, blocks,
+                       model->input.elements.count, problem->joint.count > 0, problem->unknowns,
+                       places, families, problem->timed, blocks,
                        kernel_shape(arena, problem->kernels));
 }
 
@@ -86,6 +104,22 @@ NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows) {
     return sizes;
 }
 
+static NkJoint upload_joint(Memory *memory, NkJoint joint) {
+    size_t count = (size_t)joint.count;
+    return (NkJoint){joint.count, memory_upload(memory, joint.member, count, sizeof(int)),
+                     memory_upload(memory, joint.support, count, sizeof(NestorLaw)),
+                     memory_upload(memory, joint.root, count * count, sizeof(double)),
+                     memory_upload(memory, joint.knot, count * NK_KNOTS, sizeof(double))};
+}
+
+static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, int width) {
+    size_t count = (size_t)covariates.count;
+    covariates.time = memory_upload(memory, covariates.time, count, sizeof(double));
+    covariates.value =
+        memory_upload(memory, covariates.value, count * (size_t)width, sizeof(double));
+    return covariates;
+}
+
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows) {
     const Model *model = problem->model;
     NkPaths sizes = {.horizon = problem->horizon,
@@ -102,6 +136,9 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                                                (size_t)problem->unknowns, sizeof(int)),
                     .kept = memory_upload(memory, kept_fields(model, memory->arena),
                                           (size_t)model->state.elements.count, sizeof(double)),
+                    .joint = upload_joint(memory, problem->joint),
+                    .covariates =
+                        upload_covariates(memory, problem->covariates, model->input.elements.count),
                     .start = problem->start,
                     .interval = problem->interval,
                     .substeps = problem->substeps,

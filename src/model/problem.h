@@ -4,12 +4,23 @@
 
 #include "base/memory.h"
 #include "model/model.h"
+#include "model/record.h"
 
-enum { PROBLEM_MOST_UNKNOWNS = 256 };
+enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
 
 /* The groups of kernels in kernel/catalogue.h that only some problems need. */
-#define PROBLEM_KERNEL_GROUPS(X) X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF)
-enum { KERNELS_BOUNDS = 1, KERNELS_DESIGN = 2, KERNELS_LINEAR = 4, KERNELS_BELIEF = 8 };
+#define PROBLEM_KERNEL_GROUPS(X)                                                                   \
+    X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF) X(SWARM) X(VARIED) X(RETRACING) X(KALMAN)
+enum {
+    KERNELS_BOUNDS = 1,
+    KERNELS_DESIGN = 2,
+    KERNELS_LINEAR = 4,
+    KERNELS_BELIEF = 8,
+    KERNELS_SWARM = 16,
+    KERNELS_VARIED = 32,
+    KERNELS_RETRACING = 64,
+    KERNELS_KALMAN = 128
+};
 
 typedef struct {
     const Model *model;
@@ -19,6 +30,9 @@ typedef struct {
     NestorLaw *prior;     /* [unknowns] */
     int *is_target;       /* [unknowns] whether information about it counts */
     NkActionRange *range; /* [action elements] */
+    NkJoint joint;        /* on the host, as are the covariates */
+    NkCovariates covariates;
+    const Record *record; /* NULL for episodes */
     double start, interval;
     bool timed;          /* an action chooses the interval */
     int interval_action; /* that action */
@@ -34,6 +48,14 @@ int problem_hidden_size(const Problem *problem);
 
 /* The names of that state's elements, and then of the unknowns. */
 Names problem_hidden_names(Arena *arena, const Problem *problem);
+
+Names problem_unknown_names(Arena *arena, const Problem *problem);
+
+/* The fields of the state and of the observation. */
+int problem_columns(const Problem *problem);
+
+/* Whether an unknown's prior is the joint one. */
+bool problem_is_joint(const Problem *problem, int unknown);
 
 /* Whether some unknown is not a target. */
 bool problem_has_nuisance(const Problem *problem);

@@ -1,4 +1,4 @@
-/* What `sample`, `draw` and `factor` do in each of the three modes. A kernel inlines a block with
+/* What `sample`, `draw` and `factor` do in each mode. A kernel inlines a block with
  * the mode and the optional pointers as constants, so only one path is compiled. */
 #ifndef NESTOR_DETAIL_CONTEXT_H
 #define NESTOR_DETAIL_CONTEXT_H
@@ -6,9 +6,10 @@
 #include "samplers.h"
 
 typedef enum {
-    NESTOR_SIMULATE, /* draw each value */
-    NESTOR_SCORE,    /* take each value from `given`, and add its log density */
-    NESTOR_DRIVE     /* make each value from the standard normal in `given` */
+    NESTOR_SIMULATE,  /* draw each value */
+    NESTOR_SCORE,     /* take each value from `given`, and add its log density */
+    NESTOR_CONDITION, /* the same for data: with a stream, a missing value is drawn */
+    NESTOR_DRIVE      /* make each value from the standard normal in `given` */
 } NestorMode;
 
 /* Reasons why a block cannot be used in some mode. */
@@ -43,7 +44,7 @@ typedef struct {
     double *residual;     /* [field_count] optional, SCORE: the noise behind each normal value */
     NestorStream *stream; /* SIMULATE */
     NestorReport *report; /* optional */
-    double log_density;   /* SCORE: the sum so far */
+    double log_density;   /* SCORE: the sum so far. SIMULATE: NaN after an invalid law */
     double dimension;     /* SCORE: how many of its terms are densities, and not probabilities */
 } NestorContext;
 
@@ -66,11 +67,12 @@ NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
 }
 
 /* A sampler with no loop draws whatever its arguments are, so that simulation vectorises. */
-NESTOR_INLINE double nestor_random_if(bool valid, NestorStream *stream, NestorLaw law) {
+NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, NestorLaw law) {
     bool direct = nestor_is_normal(law) || law.family == NESTOR_UNIFORM ||
                   law.family == NESTOR_LAPLACE || law.family == NESTOR_EXPONENTIAL ||
                   law.family == NESTOR_HALF_NORMAL || law.family == NESTOR_BERNOULLI;
-    double value = direct || valid ? nestor_random(stream, law) : NAN;
+    double value = direct || valid ? nestor_random(context->stream, law) : NAN;
+    context->log_density += valid ? 0 : NAN;
     return valid ? value : NAN;
 }
 
@@ -94,10 +96,13 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorL
     bool valid = nestor_check_law(context, law, line);
     double value = NAN;
     if (context->mode == NESTOR_SIMULATE)
-        value = nestor_random_if(valid, context->stream, law);
+        value = nestor_random_if(valid, context, law);
     else if (!is_field)
         context->log_density = NAN;
-    else if (context->mode == NESTOR_SCORE)
+    else if (context->mode == NESTOR_CONDITION && context->stream &&
+             context->given[field] != context->given[field])
+        value = nestor_random_if(valid, context, law);
+    else if (context->mode != NESTOR_DRIVE)
         value = nestor_score_field(context, field, law);
     else if (nestor_is_normal(law))
         value = valid ? nestor_from_noise(law, context->given[field]) : NAN;
@@ -118,7 +123,7 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorL
 NESTOR_INLINE double nestor_draw(NestorContext *context, NestorLaw law, int line) {
     nestor_note_flaw(context, NESTOR_USES_DRAW, line);
     if (context->mode == NESTOR_SIMULATE)
-        return nestor_random_if(nestor_check_law(context, law, line), context->stream, law);
+        return nestor_random_if(nestor_check_law(context, law, line), context, law);
     context->log_density = NAN;
     return NAN;
 }

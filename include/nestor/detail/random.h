@@ -1,4 +1,6 @@
-/* Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). */
+/* Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Short runs of
+ * numbers whose length is not known come from SplitMix64 (Steele, Lea and Flood, 2014), which
+ * Philox seeds. */
 #ifndef NESTOR_DETAIL_RANDOM_H
 #define NESTOR_DETAIL_RANDOM_H
 
@@ -17,10 +19,15 @@ typedef struct {
     bool single; /* normals are made in single precision, four to a block, which is much faster */
     int waiting; /* of those four */
     float second, third, fourth;
+    bool quick; /* its blocks come from `sequence` */
+    uint64_t sequence;
+    int stocked, stock_stride; /* its first normals have been made already, every so many */
+    const float *stock;
 } NestorStream;
 
 NESTOR_INLINE NestorStream nestor_stream(uint32_t key0, uint32_t key1, NestorRandomBlock counter) {
-    NestorStream stream = {key0, key1, counter, false, 0, 0, false, 0, 0, 0, 0};
+    NestorStream stream = {key0, key1, counter, false, 0, 0, false, 0,
+                           0,    0,    0,       false, 0, 0, 0,     NULL};
     return stream;
 }
 
@@ -40,16 +47,43 @@ NESTOR_INLINE NestorRandomBlock nestor_philox(NestorRandomBlock block, uint32_t 
     return block;
 }
 
+#define NESTOR_SPLITMIX_STEP 0x9E3779B97F4A7C15U
+
+NESTOR_INLINE uint64_t nestor_splitmix(uint64_t *sequence) {
+    uint64_t word = *sequence += NESTOR_SPLITMIX_STEP;
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9U;
+    word = (word ^ word >> 27) * 0x94D049BB133111EBU;
+    return word ^ word >> 31;
+}
+
 NESTOR_INLINE NestorRandomBlock nestor_next_block(NestorStream *stream) {
+    if (stream->quick) {
+        uint64_t front = nestor_splitmix(&stream->sequence);
+        uint64_t back = nestor_splitmix(&stream->sequence);
+        NestorRandomBlock halves = {(uint32_t)(front >> 32), (uint32_t)front,
+                                    (uint32_t)(back >> 32), (uint32_t)back};
+        return halves;
+    }
     NestorRandomBlock block = nestor_philox(stream->counter, stream->key0, stream->key1);
     stream->counter.w0++;
     return block;
 }
 
+/* The start of a SplitMix64 sequence. */
+NESTOR_INLINE uint64_t nestor_random_seed(NestorStream *stream) {
+    if (stream->quick)
+        return nestor_splitmix(&stream->sequence);
+    NestorRandomBlock block = nestor_next_block(stream);
+    return (uint64_t)block.w0 << 32 | block.w1;
+}
+
 /* A number strictly between 0 and 1, from 52 random bits. */
+NESTOR_INLINE double nestor_long_unit(uint64_t word) {
+    return nestor_from_bits(0x3FF0000000000000U | word >> 12) - (1 - 0x1p-53);
+}
+
 NESTOR_INLINE double nestor_unit(uint32_t high, uint32_t low) {
-    uint64_t fraction = ((uint64_t)high << 20) | (low >> 12);
-    return nestor_from_bits(0x3FF0000000000000U | fraction) - (1 - 0x1p-53);
+    return nestor_long_unit((uint64_t)high << 32 | low);
 }
 
 /* The same from 32 bits. */
@@ -58,8 +92,7 @@ NESTOR_INLINE double nestor_short_unit(uint32_t word) {
 }
 
 NESTOR_INLINE double nestor_random_unit(NestorStream *stream) {
-    NestorRandomBlock block = nestor_next_block(stream);
-    return nestor_unit(block.w0, block.w1);
+    return nestor_long_unit(nestor_random_seed(stream));
 }
 
 typedef struct {
@@ -107,6 +140,12 @@ NESTOR_INLINE float nestor_random_single_normal(NestorStream *stream) {
 }
 
 NESTOR_INLINE double nestor_random_normal(NestorStream *stream) {
+    if (stream->stocked > 0) {
+        float stocked = *stream->stock;
+        stream->stock += stream->stock_stride;
+        stream->stocked--;
+        return stocked;
+    }
     if (stream->single)
         return nestor_random_single_normal(stream);
     stream->has_spare = !stream->has_spare;

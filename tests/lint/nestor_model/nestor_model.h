@@ -4,6 +4,7 @@
 PARAMS(gain[2], leak);
 STATE(level, count);
 ACTION(push);
+INPUT(wind);
 
 INITIAL {
     sample(x->level, normal(p->gain[1], 1));
@@ -11,7 +12,7 @@ INITIAL {
 
 TRANSITION {
     sample(next->level, normal(p->leak * x->level + dt * p->gain[0] * u->push, 1));
-    sample(next->count, poisson(fmax(x->level, 0)));
+    sample(next->count, poisson(fmax(x->level, in->wind)));
 }
 
 REWARD {

@@ -1,0 +1,141 @@
+#include "base/statistics.h"
+
+#include "base/arena.h"
+#include "base/sorting.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+static double at(Sample sample, size_t index) {
+    return sample.value[index * sample.stride];
+}
+
+Spread sample_spread(Sample sample) {
+    double mean = 0;
+    double squares = 0;
+    for (size_t i = 0; i < sample.count; i++) {
+        double surprise = at(sample, i) - mean;
+        mean += surprise / (double)(i + 1);
+        squares += surprise * (at(sample, i) - mean);
+    }
+    return (Spread){mean, sqrt(squares / ((double)sample.count - 1))};
+}
+
+LogMean sample_log_mean(Sample logs) {
+    double count = (double)logs.count;
+    double peak = -INFINITY;
+    double total = 0;
+    for (size_t i = 0; i < logs.count; i++)
+        peak = fmax(peak, at(logs, i));
+    if (peak == -INFINITY)
+        return (LogMean){peak, NAN};
+    for (size_t i = 0; i < logs.count; i++)
+        total += exp(at(logs, i) - peak);
+    double sum = 0;
+    double squares = 0;
+    for (size_t i = 0; count > 1 && i < logs.count; i++) {
+        double without = log((1 - exp(at(logs, i) - peak) / total) * count / (count - 1));
+        sum += without;
+        squares += without * without;
+    }
+    double variance = (count - 1) / count * (squares - sum * sum / count);
+    return (LogMean){peak + log(total / count),
+                     count > 1 ? sqrt(variance < 0 ? 0 : variance) : NAN};
+}
+
+/* Newton's method on the log of the tail, which is concave. */
+double normal_quantile(double share) {
+    double tail = fmin(share, 1 - share);
+    double z = sqrt(-2 * log(2 * tail));
+    for (int i = 0; i < 6; i++) {
+        double beyond = 0.5 * erfc(z * M_SQRT1_2);
+        z += log(beyond / tail) * beyond * sqrt(2 * M_PI) * exp(0.5 * z * z);
+    }
+    return copysign(z, share - 0.5);
+}
+
+void sample_normal_scores(Sample sample, double *score) {
+    struct {
+        double value;
+        size_t index;
+    } *sorted = must_exist(calloc(sample.count + 1, sizeof *sorted));
+    for (size_t i = 0; i < sample.count; i++) {
+        sorted[i].value = at(sample, i);
+        sorted[i].index = i;
+    }
+    qsort(sorted, sample.count, sizeof *sorted, compare_doubles);
+    for (size_t first = 0, end = 1; first < sample.count; first = end++) {
+        while (end < sample.count && sorted[end].value == sorted[first].value)
+            end++;
+        double shared = normal_quantile(0.5 * (double)(first + end) / (double)sample.count);
+        for (size_t i = first; i < end; i++)
+            score[sorted[i].index] = shared;
+    }
+    free(sorted);
+}
+
+/* Moves the values below `bound` to the front, with no branch that depends on them. Returns how
+ * many they are, and adds their weight to *mass. */
+static int partition(Weighted *sample, int count, double bound, double *mass) {
+    int front = 0;
+    for (int i = 0; i < count; i++) {
+        Weighted own = sample[i];
+        sample[i] = sample[front];
+        sample[front] = own;
+        front += own.value < bound;
+    }
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int i = 0; i < front; i++)
+        sum += sample[i].weight;
+    *mass += sum;
+    return front;
+}
+
+static double median_of_three(double a, double b, double c) {
+    return fmax(fmin(a, b), fmin(fmax(a, b), c));
+}
+
+/* `below` is the weight of all that comes before the sample. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than there are targets
+static void select_all(Weighted *sample, int count, double below, const double *target, int targets,
+                       double *quantile) {
+    while (targets > 0) {
+        double pivot = median_of_three(sample[count / 5].value, sample[count / 2].value,
+                                       sample[count - 1 - count / 5].value);
+        double reach = below;
+        int front = partition(sample, count, pivot, &reach);
+        bool least = front == 0;
+        if (least)
+            front = partition(sample, count, nextafter(pivot, INFINITY), &reach);
+        int within = 0;
+        while (within < targets && (target[within] <= reach || front == count))
+            within++;
+        if (within == targets && !least) {
+            count = front;
+            continue;
+        }
+        for (int i = 0; least && i < within; i++)
+            quantile[i] = pivot;
+        if (!least)
+            select_all(sample, front, below, target, within, quantile);
+        sample += front;
+        count -= front;
+        below = reach;
+        target += within;
+        quantile += within;
+        targets -= within;
+    }
+}
+
+void weighted_quantiles(Weighted *sample, int count, const double *level, int levels,
+                        double *quantile) {
+    double total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int i = 0; i < count; i++)
+        total += sample[i].weight;
+    /* Each target is read before its place is written. */
+    for (int i = 0; i < levels; i++)
+        quantile[i] = level[i] * total;
+    select_all(sample, count, 0, quantile, levels, quantile);
+}

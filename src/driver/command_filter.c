@@ -1,0 +1,124 @@
+/* `filter` and `smooth`. */
+#include "comm/comm.h"
+#include "driver/commands.h"
+#include "driver/course_run.h"
+#include "driver/progress.h"
+#include "driver/states_file.h"
+#include "driver/study_plans.h"
+
+static Status write_result(const Job *job, const Tracking *tracking, const char *method,
+                           const CourseRun *run) {
+    H5Writer *writer = h5_create(job->arena, job, run->output, job->command, true);
+    h5_text_attribute(writer, "/", "method", method);
+    h5_number_attribute(writer, "/", "log_likelihood", tracking->log_likelihood.value);
+    h5_number_attribute(writer, "/", "stderr", tracking->log_likelihood.standard_error);
+    states_write(writer, job, &tracking->bands, tracking->by_row);
+    h5_index_axis(writer, "/replicates/replicate", 0, 1, (size_t)tracking->plan.replicates);
+    h5_array(writer, (H5Array){.path = "/replicates/log_likelihood",
+                               .axes = {"/replicates/replicate"},
+                               .element = ELEMENT_DOUBLE,
+                               .values = tracking->replicate});
+    if (tracking->path)
+        paths_write(writer, job, tracking->path, tracking->plan.replicates);
+    return course_finish(writer, job, run);
+}
+
+/* The row at which the fewest particles counted. Only the root knows. */
+static void report_weakest_row(Summary *summary, const Tracking *tracking, const Record *record) {
+    int weakest = 0;
+    for (int i = 0; i < tracking->bands.rows; i++)
+        weakest = NK_ROW(tracking->by_row, i, 2)[1] < NK_ROW(tracking->by_row, weakest, 2)[1]
+                      ? i
+                      : weakest;
+    double ess = comm_is_root() ? NK_ROW(tracking->by_row, weakest, 2)[1] : NAN;
+    summary_number(summary, "least_ess", ess);
+    summary_number(summary, "least_ess_time", record->row[weakest].time);
+    summary_line(summary, "%-16s %.1f, at t = %.10g", "least ESS", ess, record->row[weakest].time);
+    if (ess < 10)
+        progress_note("%s:%d: only %.1f particles count at this row, so the log likelihood is "
+                      "noisy, and likely too low; use more",
+                      record->path, record->origin[weakest].line, ess);
+}
+
+static void report_lost(Summary *summary, const Tracking *tracking, const Inference *inference) {
+    const Setbacks *setbacks = &inference->setbacks;
+    int lost = 0;
+    for (int i = 0; i < tracking->plan.replicates; i++)
+        lost += tracking->replicate[i] == -INFINITY;
+    if (lost == 0)
+        return;
+    int row = setbacks->furthest_lost - 1;
+    const char *why =
+        setbacks->why_lost[0]
+            ? setbacks->why_lost
+            : arena_print(summary->arena, "%s:%d: no particle explains this row",
+                          inference->record->path, inference->record->origin[row].line);
+    summary_number(summary, "lost.replicates", lost);
+    summary_number(summary, "lost.line", inference->record->origin[row].line);
+    summary_number(summary, "lost.time", inference->record->row[row].time);
+    summary_text(summary, "lost.reason", why);
+    summary_line(summary, "%-16s in %d of %d filters. %s", "likelihood 0", lost,
+                 tracking->plan.replicates, why);
+    progress_note("%s", why);
+}
+
+static void report(Summary *summary, const Study *study, const Tracking *tracking) {
+    TrackingPlan plan = tracking->plan;
+    LogMean figure = tracking->log_likelihood;
+    bool noisy = inference_is_noisy(study->inference);
+    summary_number(summary, "log_likelihood", figure.value);
+    summary_number(summary, "stderr", figure.standard_error);
+    summary_line(summary, noisy ? "%-16s %.3f, with a standard error of %.3f" : "%-16s %.6f",
+                 "log likelihood", figure.value, figure.standard_error);
+    if (tracking->swarms->args.size > 0) {
+        summary_number(summary, "particles", (double)plan.islands * plan.size);
+        summary_number(summary, "replicates", plan.replicates);
+        summary_line(summary, "%-16s %d, in each of %d filter%s", "particles",
+                     plan.islands * plan.size, plan.replicates, plan.replicates == 1 ? "" : "s");
+    }
+    if (noisy && figure.value > -INFINITY)
+        report_weakest_row(summary, tracking, study->inference->record);
+    report_lost(summary, tracking, study->inference);
+    if (plan.passes == 1 || plan.look == LOOK_FILTERED)
+        return;
+    summary_number(summary, "iterations", tracking->tally.pass);
+    summary_flag(summary, "converged", tracking->converged);
+    summary_line(
+        summary, "%-16s %.0f%s", "iterations", tracking->tally.pass,
+        tracking->converged
+            ? ""
+            : ", and NOT CONVERGED; raise smooth.iterations, or use smooth.method backward");
+}
+
+static Status track(Arena *arena, const Options *options, bool smooths) {
+    Study study;
+    const Job *job = &study.job;
+    TrackingPlan plan;
+    Tracking *tracking = NULL;
+    CourseRun run;
+    TRY(job_read(arena, options, &study.job));
+    TRY((smooths ? plan_smooth : plan_filter)(&study, &plan));
+    TRY(course_claim_output(job, false, &run));
+    TRY(study_create(&study, create_tracking, &plan, (void **)&tracking));
+    TRY(course_run(job, &tracking->course, false, &run));
+    TRY(tracking_conclude(tracking));
+    const char *method = smooths ? smoother_names[job->settings.smooth.method]
+                                 : engine_names[job->settings.filter.method];
+    TRY(write_result(job, tracking, method, &run));
+
+    Summary summary = summary_start(arena);
+    summary_text(&summary, "method", method);
+    summary_line(&summary, "%-16s %s", "method", method);
+    report(&summary, &study, tracking);
+    study_summarise(&study, &summary, run.seconds);
+    summary_print(&summary, options, job->backend, run.output);
+    return STATUS_OK;
+}
+
+Status command_filter(Arena *arena, const Options *options) {
+    return track(arena, options, false);
+}
+
+Status command_smooth(Arena *arena, const Options *options) {
+    return track(arena, options, true);
+}

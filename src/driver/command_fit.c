@@ -1,0 +1,97 @@
+#include "driver/commands.h"
+#include "driver/course_run.h"
+#include "driver/fit_file.h"
+#include "driver/progress.h"
+#include "driver/study_plans.h"
+
+static void report_parameters(Summary *summary, const Fit *fit) {
+    Arena *arena = summary->arena;
+    Names names = problem_unknown_names(arena, fit->inference->problem);
+    bool chain = fit_is_chain(fit->plan.method);
+    summary_line(summary, "%-16s %12s %12s%s", "parameter",
+                 fit_is_bayesian(fit->plan.method) ? "mean" : "maximiser", "sd",
+                 chain ? "    R-hat      ESS" : "");
+    for (int i = 0; i < names.count; i++) {
+        static const char *const keys[] = {"estimate", "sd", "rhat", "ess"};
+        const double figures[] = {fit->estimate[i], fit->sd[i], fit->rhat[i], fit->ess[i]};
+        for (int j = 0; j < (chain ? 4 : 2); j++)
+            summary_number(summary, arena_print(arena, "parameters.%s.%s", names.name[i], keys[j]),
+                           figures[j]);
+        summary_line(summary, "%-16s %12.6g %12.4g%s", names.name[i], figures[0], figures[1],
+                     chain ? arena_print(arena, " %8.3f %8.0f", figures[2], figures[3]) : "");
+    }
+}
+
+static void report_figure(Summary *summary, const char *key, const char *label, LogMean figure) {
+    if (isnan(figure.value))
+        return;
+    summary_number(summary, key, figure.value);
+    summary_number(summary, "stderr", figure.standard_error);
+    summary_line(summary,
+                 figure.standard_error == 0 ? "%-16s %.6f"
+                                            : "%-16s %.3f, with a standard error of %.3f",
+                 label, figure.value, figure.standard_error);
+}
+
+static void report(Summary *summary, const Fit *fit) {
+    static const char *const engines[] = {"bootstrap", "kalman", "ekf", "exact"};
+    const char *engine = engines[fit->inference->engine];
+    report_parameters(summary, fit);
+    summary_text(summary, "method", fit_method_names[fit->plan.method]);
+    summary_text(summary, "filter", engine);
+    summary_number(summary, "draws", (double)fit->draws * fit->chains);
+    summary_line(summary, "\n%-16s %s, on the %s likelihood", "method",
+                 fit_method_names[fit->plan.method], engine);
+    report_figure(summary, "log_evidence", "log evidence", fit->log_evidence);
+    report_figure(summary, "log_likelihood", "log likelihood", fit->log_likelihood);
+    if (fit->state_particles > 0) {
+        summary_number(summary, "state_particles", fit->state_particles);
+        summary_line(summary, "%-16s %d in each filter", "particles", fit->state_particles);
+    }
+    if (!isnan(fit->acceptance)) {
+        summary_number(summary, "acceptance", fit->acceptance);
+        summary_line(summary, "%-16s %.2f", "acceptance", fit->acceptance);
+    }
+    if (!fit_is_bayesian(fit->plan.method)) {
+        summary_number(summary, "failed_starts", fit->failed_starts);
+        summary_line(summary, "%-16s %d, of which %d ended with no likelihood", "starts",
+                     fit->chains, fit->failed_starts);
+    }
+    summary_flag(summary, "converged", !fit->doubt);
+    summary_line(summary, "%-16s %s%s", "converged", fit->doubt ? "NO: " : "yes",
+                 fit->doubt ? fit->doubt : "");
+    if (fit->doubt) {
+        summary_text(summary, "doubt", fit->doubt);
+        progress_note("the fit has not converged: %s", fit->doubt);
+    }
+}
+
+Status command_fit(Arena *arena, const Options *options) {
+    Study study;
+    const Job *job = &study.job;
+    FitPlan plan;
+    Fit *fit = NULL;
+    CourseRun run;
+    TRY(job_read(arena, options, &study.job));
+    TRY(plan_fit(&study, &plan));
+    bool extensible = plan.method != FIT_SMC2 && plan.method != FIT_IBIS;
+    TRY(course_claim_output(job, extensible, &run));
+    TRY(study_create(&study, create_fit, &plan, (void **)&fit));
+    TRY(course_run(job, &fit->course, extensible, &run));
+    double steps = study.inference->particle_steps;
+    TRY(fit_conclude(arena, fit));
+    study.inference->particle_steps = steps;
+
+    H5Writer *writer = h5_create(arena, job, run.output, "fit", true);
+    fit_write(writer, job, fit);
+    if (extensible)
+        course_write(writer, job, &fit->course);
+    TRY(course_finish(writer, job, &run));
+
+    Summary summary = summary_start(arena);
+    report(&summary, fit);
+    summary_number(&summary, "particles", plan.particles);
+    study_summarise(&study, &summary, run.seconds);
+    summary_print(&summary, options, job->backend, run.output);
+    return STATUS_OK;
+}

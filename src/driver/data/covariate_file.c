@@ -1,0 +1,113 @@
+#include "driver/data/covariate_file.h"
+
+Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
+                       Covariates *covariates) {
+    size_t rows = (size_t)table->rows;
+    *covariates =
+        (Covariates){job,
+                     table->header,
+                     times,
+                     NULL,
+                     ARENA_NEW(job->arena, double, rows),
+                     ARENA_NEW(job->arena, double, rows *(size_t)job->model.input.elements.count)};
+    job->problem.covariates =
+        (NkCovariates){0, job->settings.inputs.hold, covariates->knot_time, covariates->knot_value};
+    return source_fields(arena, table, &job->model.input, "the model's INPUT", &covariates->value);
+}
+
+/* Returns the rows from its first value to its last. */
+static NkRun bridge(const Covariates *covariates, const int *row, int count, int field) {
+    int width = covariates->job->model.input.elements.count;
+    const double *time = covariates->times.time;
+    double *value = covariates->value + field;
+    NkRun known = {count, 0};
+    for (int i = 0, last = -1; i < count; i++) {
+        double own = *NK_ROW(value, row[i], width);
+        if (isnan(own))
+            continue;
+        for (int gap = last + 1; last >= 0 && gap < i; gap++) {
+            double before = *NK_ROW(value, row[last], width);
+            double share =
+                covariates->job->problem.covariates.hold
+                    ? 0
+                    : (time[row[gap]] - time[row[last]]) / (time[row[i]] - time[row[last]]);
+            *NK_ROW(value, row[gap], width) = before + share * (own - before);
+        }
+        known.first = last < 0 ? i : known.first;
+        known.count = i + 1 - known.first;
+        last = i;
+    }
+    return known;
+}
+
+NkRun covariates_add(const Covariates *covariates, const int *row, int count) {
+    NkCovariates *all = &covariates->job->problem.covariates;
+    int width = covariates->job->model.input.elements.count;
+    int first = 0;
+    int end = count;
+    for (int field = 0; field < width; field++) {
+        NkRun known = bridge(covariates, row, count, field);
+        first = (int)fmax(first, known.first);
+        end = (int)fmin(end, known.first + known.count);
+    }
+    NkRun knots = {all->count, end > first ? end - first : 0};
+    for (int i = first; i < end; i++, all->count++) {
+        covariates->knot_time[all->count] = covariates->times.time[row[i]];
+        nk_copy(NK_ROW(covariates->knot_value, all->count, width),
+                NK_ROW(covariates->value, row[i], width), width);
+    }
+    return knots;
+}
+
+Status covariates_read(Arena *arena, Job *job, const char *key, Covariates *covariates) {
+    Table table;
+    Times times;
+    TRY(source_read(arena, job, key, job->model.input.elements, &table));
+    TRY(source_times(arena, job, &table, false, &times));
+    int *row = ARENA_NEW(arena, int, table.rows);
+    for (int i = 0; i < table.rows; i++)
+        row[i] = i;
+    TRY(source_require_rising(&table, times, row, table.rows,
+                              ", or give each series' inputs as columns of the data"));
+    TRY(covariates_open(arena, job, &table, times, covariates));
+    covariates_add(covariates, row, table.rows);
+    return STATUS_OK;
+}
+
+Status covariates_require(const Covariates *covariates, NkRun knots, double from, double to) {
+    const double *time = covariates->knot_time + knots.first;
+    if (knots.count == 0)
+        return BAD_INPUT(
+            covariates->header,
+            "the inputs have no value at t = %.10g, and are never extrapolated; fill them in",
+            from);
+    double last = time[knots.count - 1];
+    double slack =
+        knots.count > 1 ? NK_TIME_SLACK * fmin(time[1] - time[0], last - time[knots.count - 2]) : 0;
+    if (from >= time[0] - slack && to <= last + slack)
+        return STATUS_OK;
+    return BAD_INPUT(covariates->header,
+                     "the inputs are known from t = %.10g to %.10g, but the run needs them from "
+                     "%.10g to %.10g; they are never extrapolated, so add rows",
+                     time[0], last, from, to);
+}
+
+Status covariates_for_episodes(Job *job) {
+    const Problem *problem = &job->problem;
+    if (!job->model.input.line)
+        return STATUS_OK;
+    if (!tree_find(job->run, "inputs") && !tree_find(job->run, "data"))
+        return BAD_INPUT(
+            job->run->place,
+            "the model has an INPUT, so name a CSV file of it, as in `inputs: weather.csv`");
+    Arena scratch = {0};
+    Covariates covariates;
+    Status status = covariates_read(&scratch, job,
+                                    tree_find(job->run, "inputs") ? "inputs" : "data", &covariates);
+    if (status == STATUS_OK)
+        status =
+            covariates_require(&covariates, (NkRun){0, problem->covariates.count}, problem->start,
+                               problem->start + problem->horizon * problem->interval);
+    arena_release(&scratch);
+    return status;
+}

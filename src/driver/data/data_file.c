@@ -1,0 +1,334 @@
+#include "driver/data/data_file.h"
+
+#include "driver/data/covariate_file.h"
+#include "driver/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    Arena *arena; /* for what the record does not keep */
+    Job *job;
+    Table table;
+    Times times;
+    double *seen, *action; /* [rows][elements] */
+    Covariates covariates;
+    bool own_inputs; /* they are columns of the data */
+    int *order;      /* [rows] the table's rows, series by series */
+    int series;
+    int *first;  /* [series + 1] within `order` */
+    double step; /* the longest transition; infinite for one to a gap */
+    int forecast;
+    Record *record;
+} Reader;
+
+static Names expected_fields(Arena *arena, const Job *job, bool own_inputs) {
+    const Names parts[] = {model_seen(&job->model)->elements, job->model.action.elements,
+                           own_inputs ? job->model.input.elements : (Names){0}};
+    const char **names =
+        ARENA_NEW(arena, const char *, parts[0].count + parts[1].count + parts[2].count);
+    int count = 0;
+    for (int part = 0; part < 3; part++)
+        for (int i = 0; i < parts[part].count; i++)
+            names[count++] = parts[part].name[i];
+    return (Names){count, names};
+}
+
+typedef struct {
+    const Table *table;
+    int column;
+} Labels;
+
+static int by_label(const void *first, const void *second, void *context) {
+    const Labels *labels = context;
+    int a = *(const int *)first;
+    int b = *(const int *)second;
+    int order = strverscmp(table_cell(labels->table, a, labels->column),
+                           table_cell(labels->table, b, labels->column));
+    return order != 0 ? order : a - b;
+}
+
+static Status split_into_series(Reader *reader) {
+    const Table *table = &reader->table;
+    const char *group = source_group(reader->job);
+    Labels labels = {table, -1};
+    reader->order = ARENA_NEW(reader->arena, int, table->rows);
+    reader->first = ARENA_NEW(reader->arena, int, table->rows + 1);
+    const char **names = ARENA_NEW(reader->arena, const char *, table->rows);
+    for (int i = 0; i < table->rows; i++)
+        reader->order[i] = i;
+    TRY(group ? table_require(reader->arena, table, group, "data.group", &labels.column)
+              : STATUS_OK);
+    if (group)
+        qsort_r(reader->order, (size_t)table->rows, sizeof(int), by_label, &labels);
+    for (int i = 0; i < table->rows; i++) {
+        const char *label = group ? table_cell(table, reader->order[i], labels.column) : "all";
+        if (!*label)
+            return BAD_INPUT(table_place(table, reader->order[i]),
+                             "the column %s is blank here; every row must name its series", group);
+        if (i == 0 || strcmp(label, names[reader->series - 1]) != 0)
+            names[reader->series++] = arena_print(reader->job->arena, "%s", label);
+        reader->first[reader->series] = i + 1;
+    }
+    reader->record->series =
+        (Names){group ? reader->series : 0,
+                (const char **)arena_copy(reader->job->arena, names,
+                                          (size_t)reader->series * sizeof *names)};
+    return STATUS_OK;
+}
+
+static double time_at(const Reader *reader, int index) {
+    return reader->times.time[reader->order[index]];
+}
+
+static bool is_set(const Reader *reader, const char *path) {
+    return tree_find(reader->job->run, path) != NULL;
+}
+
+static Status check_times(Reader *reader) {
+    Job *job = reader->job;
+    const Tree *start = tree_find(job->run, "time.start");
+    if (start && (job->settings.time.start.dated != NULL) != reader->times.dated)
+        return BAD_INPUT(start->place, "the data's times are %s, so write time.start as one too",
+                         reader->times.dated ? "dates" : "numbers");
+    for (int series = 0; series < reader->series; series++) {
+        int first = reader->first[series];
+        int count = reader->first[series + 1] - first;
+        for (int i = 0; reader->times.column < 0 && i < count; i++)
+            reader->times.time[reader->order[first + i]] =
+                job->settings.time.start.time + (i + 1) * job->settings.time.interval.length;
+        if (!job->model.state.line)
+            continue;
+        TRY(source_require_rising(
+            &reader->table, reader->times, reader->order + first, count,
+            source_group(job)
+                ? ""
+                : ", or if there are several series, write `data: {file: ..., group: COLUMN}`"));
+        Place place = table_place(&reader->table, reader->order[first]);
+        if (start && time_at(reader, first) < job->settings.time.start.time)
+            return BAD_INPUT(place, "this row is before time.start, which is %s", start->text);
+        bool counted = false;
+        for (int i = 0; i < reader->record->seen_size; i++)
+            counted |=
+                !isnan(NK_ROW(reader->seen, reader->order[first], reader->record->seen_size)[i]);
+        if (job->model.counters.line && counted &&
+            !(start && time_at(reader, first) > job->settings.time.start.time))
+            return BAD_INPUT(
+                job_place(job, "time.start"),
+                "the model's COUNTERS need a time to count from; set time.start before the first "
+                "row, which is at %s",
+                table_cell(&reader->table, reader->order[first], reader->times.column));
+    }
+    return STATUS_OK;
+}
+
+/* The first gap between rows, and the first row whose gap is further than `slack` from it, or -1.
+ */
+static double first_gap(const Reader *reader, double slack, int *uneven) {
+    double gap = INFINITY;
+    *uneven = -1;
+    for (int series = 0; series < reader->series; series++) {
+        for (int i = reader->first[series] + 1; i < reader->first[series + 1] && *uneven < 0; i++) {
+            double own = time_at(reader, i) - time_at(reader, i - 1);
+            gap = isinf(gap) ? own : gap;
+            *uneven = fabs(own - gap) > slack * gap ? i : -1;
+        }
+    }
+    return gap;
+}
+
+static Status choose_step(Reader *reader) {
+    Job *job = reader->job;
+    Settings *settings = &job->settings;
+    int uneven = -1;
+    double gap = first_gap(reader, 1e-4, &uneven);
+    if (is_set(reader, "time.step") || settings->time.interval.action || !job->model.state.line)
+        reader->step = isnan(settings->time.step) ? INFINITY : settings->time.step;
+    else if (is_set(reader, "time.interval"))
+        reader->step = settings->time.interval.length;
+    else if (uneven < 0)
+        reader->step = gap;
+    else
+        return BAD_INPUT(table_place(&reader->table, reader->order[uneven]),
+                         "this row comes %.10g after the last, where the first gap was %.10g; set "
+                         "time.step to the length "
+                         "of a transition, or to `gap` for one transition in each gap",
+                         time_at(reader, uneven) - time_at(reader, uneven - 1), gap);
+    settings->time.step = isinf(reader->step) ? NAN : reader->step;
+    return STATUS_OK;
+}
+
+/* A count over a longer time is no error, but is more often a row that has been deleted. */
+static void note_long_counts(const Reader *reader) {
+    const Record *record = reader->record;
+    double shortest = INFINITY;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 1; i < record->rows; i++) {
+            double gap = record->row[i].dt * record->row[i].substeps;
+            shortest = gap > 0 && !record->row[i].blank ? fmin(shortest, gap) : shortest;
+            if (pass == 0 || record->row[i].blank || gap < 1.5 * shortest)
+                continue;
+            progress_note(
+                "%s:%d: the counters run for %.10g before this row, and for as little as %.10g "
+                "before others. If a report is missing, keep its row and leave it blank",
+                record->path, record->origin[i].line, gap, shortest);
+            return;
+        }
+    }
+}
+
+/* `row` has its time and its knots. */
+static Status append(const Reader *reader, NkRow row, RowOrigin origin, bool opens,
+                     const double *seen, const double *action) {
+    Record *record = reader->record;
+    double gap =
+        opens || !reader->job->model.state.line ? 0 : row.time - record->row[record->rows - 1].time;
+    double substeps = opens ? 0 : nk_transitions_in(gap, reader->step);
+    if (substeps > PROBLEM_MOST_SUBSTEPS)
+        return BAD_INPUT(
+            (Place){record->path, origin.line},
+            "time.step cuts the gap before this row into %g transitions; the limit is %d", substeps,
+            PROBLEM_MOST_SUBSTEPS);
+    row.substeps = (int)substeps;
+    row.dt = opens ? 0 : gap / substeps;
+    row.restarts = true;
+    record_append(record, row, origin, seen, action);
+    return STATUS_OK;
+}
+
+/* A row's action, or NULL if it is blank where no later row needs it. */
+static Status action_of(const Reader *reader, int row, bool needed, const double **action) {
+    Names names = reader->job->model.action.elements;
+    *action = NK_ROW(reader->action, row, names.count);
+    for (int i = 0; i < names.count && *action; i++) {
+        if (isnan((*action)[i]) && needed)
+            return BAD_INPUT(
+                table_place(&reader->table, row),
+                "the action %s is missing; write what was applied, even if it was 0 or unchanged",
+                names.name[i]);
+        *action = isnan((*action)[i]) ? NULL : *action;
+    }
+    return STATUS_OK;
+}
+
+static Status knots_for(const Reader *reader, int first, int count, double from, double to,
+                        NkRow *row) {
+    if (!reader->job->model.input.line)
+        return STATUS_OK;
+    NkRun knots = reader->own_inputs
+                      ? covariates_add(&reader->covariates, reader->order + first, count)
+                      : (NkRun){0, reader->job->problem.covariates.count};
+    row->first_knot = knots.first;
+    row->knots = knots.count;
+    return covariates_require(&reader->covariates, knots, from, to);
+}
+
+static double forecast_gap(const Reader *reader, int first, int end) {
+    Gap interval = reader->job->settings.time.interval;
+    bool spaced = end - first > 1 && time_at(reader, end - 1) > time_at(reader, end - 2);
+    if (spaced && (interval.action || !is_set(reader, "time.interval")))
+        return time_at(reader, end - 1) - time_at(reader, end - 2);
+    return interval.action ? 1 : interval.length;
+}
+
+static Status add_series(const Reader *reader, int series) {
+    const Record *record = reader->record;
+    bool stateful = reader->job->model.state.line;
+    int first = reader->first[series];
+    int end = reader->first[series + 1];
+    double ahead = forecast_gap(reader, first, end);
+    double last = time_at(reader, end - 1);
+    NkRow row = {.time = stateful && is_set(reader, "time.start")
+                             ? reader->job->settings.time.start.time
+                             : time_at(reader, first)};
+    bool early = row.time < time_at(reader, first);
+    TRY(stateful
+            ? knots_for(reader, first, end - first, row.time, last + reader->forecast * ahead, &row)
+            : STATUS_OK);
+    TRY(early ? append(reader, row, (RowOrigin){ROW_HIDDEN, 0, series}, true, NULL, NULL)
+              : STATUS_OK);
+    const double *latest = NULL;
+    for (int i = first; i < end; i++) {
+        int index = reader->order[i];
+        const double *seen = NK_ROW(reader->seen, index, record->seen_size);
+        const double *own = NULL;
+        bool anything = false;
+        for (int j = 0; j < record->seen_size; j++)
+            anything |= !isnan(seen[j]);
+        row.time = time_at(reader, i);
+        TRY(action_of(reader, index, stateful ? i + 1 < end : anything, &own));
+        TRY(stateful ? STATUS_OK
+                     : knots_for(reader, i, 1, row.time,
+                                 row.time + (i + 1 == end) * reader->forecast * ahead, &row));
+        TRY(append(reader, row, (RowOrigin){ROW_DATA, reader->table.line[index], series},
+                   i == first && !early, seen, stateful ? latest : own));
+        latest = own ? own : latest;
+    }
+    for (int i = 1; i <= reader->forecast; i++) {
+        row.time = last + i * ahead;
+        TRY(append(reader, row, (RowOrigin){ROW_FORECAST, 0, series}, false, NULL, latest));
+    }
+    return STATUS_OK;
+}
+
+static Status read_inputs(Reader *reader) {
+    Job *job = reader->job;
+    if (!job->model.input.line)
+        return STATUS_OK;
+    if (reader->own_inputs)
+        return covariates_open(reader->arena, job, &reader->table, reader->times,
+                               &reader->covariates);
+    TRY(covariates_read(reader->arena, job, "inputs", &reader->covariates));
+    if (reader->covariates.times.dated != reader->times.dated)
+        return BAD_INPUT(reader->covariates.header,
+                         "the data's times are %s, so the inputs' must be too",
+                         reader->times.dated ? "dates" : "numbers");
+    return STATUS_OK;
+}
+
+static Status read_all(Reader *reader) {
+    Job *job = reader->job;
+    const Model *model = &job->model;
+    Record *record = reader->record;
+    Table *table = &reader->table;
+    TRY(source_read(reader->arena, job, "data",
+                    expected_fields(reader->arena, job, reader->own_inputs), table));
+    TRY(source_fields(reader->arena, table, model_seen(model),
+                      model->observation.line
+                          ? "the model's OBSERVATION"
+                          : "the model's STATE, which is seen as it has no OBSERVE",
+                      &reader->seen));
+    TRY(source_fields(reader->arena, table, &model->action, "the model's ACTION", &reader->action));
+    TRY(source_times(reader->arena, job, table, !model->state.line, &reader->times));
+    *record = (Record){.path = table->header.file,
+                       .dated = reader->times.dated,
+                       .seen_size = model_seen(model)->elements.count,
+                       .action_size = model->action.elements.count};
+    TRY(split_into_series(reader));
+    TRY(check_times(reader));
+    TRY(choose_step(reader));
+    TRY(read_inputs(reader));
+    double rows = table->rows + (reader->forecast + 1.0) * reader->series;
+    if (rows > RECORD_MOST_ROWS)
+        return BAD_INPUT(table->header, "with any forecast there are %.0f rows; the limit is %d",
+                         rows, RECORD_MOST_ROWS);
+    record_allocate(job->arena, record, (int)rows);
+    for (int series = 0; series < reader->series; series++)
+        TRY(add_series(reader, series));
+    if (model->counters.line)
+        note_long_counts(reader);
+    return STATUS_OK;
+}
+
+Status data_read(Job *job, int forecast) {
+    Arena scratch = {0};
+    Reader reader = {.arena = &scratch,
+                     .job = job,
+                     .own_inputs = !tree_find(job->run, "inputs"),
+                     .forecast = forecast,
+                     .record = ARENA_NEW(job->arena, Record, 1)};
+    Status status = read_all(&reader);
+    job->problem.record = reader.record;
+    arena_release(&scratch);
+    return status;
+}

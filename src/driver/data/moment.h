@@ -1,0 +1,13 @@
+/* Dates as times. */
+#ifndef DRIVER_DATA_MOMENT_H
+#define DRIVER_DATA_MOMENT_H
+
+#include <stdbool.h>
+
+#define MOMENT_UNITS "days since 1970-01-01"
+
+/* Reads 2024-02-29, with 13:05 or 13:05:30.5 after a T or a space, and then Z or +01:00, into
+ * those units. */
+bool moment_parse(const char *text, double *days);
+
+#endif

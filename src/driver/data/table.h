@@ -1,0 +1,43 @@
+/* A CSV file as people save them, with its cells as text. Errors name the line. */
+#ifndef DRIVER_DATA_TABLE_H
+#define DRIVER_DATA_TABLE_H
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+#include <stdint.h>
+
+typedef struct {
+    Place header;
+    Names columns;
+    Names wanted;
+    int rows;
+    int *line;      /* [rows] */
+    uint32_t *cell; /* [rows][columns] where each starts in `text` */
+    char *text;
+    char separator;
+} Table;
+
+/* Collective. The header is the line near the top that has most of the `wanted` names. Empty rows
+ * and those that start with # are left out. Adds the file's hash to *digest. */
+Status table_read(Arena *arena, const char *path, Place named_at, Names wanted, uint64_t *digest,
+                  Table *table);
+
+const char *table_cell(const Table *table, int row, int column);
+Place table_place(const Table *table, int row);
+
+/* The column of that name, in any letter case unless that is another wanted name; else -1. */
+Status table_find(const Table *table, const char *name, int *column);
+
+/* The same, but it must be there. `role` says what it is for. */
+Status table_require(Arena *arena, const Table *table, const char *name, const char *role,
+                     int *column);
+
+/* Fills every `stride`th of values, with NaN where a cell is missing. */
+Status table_numbers(const Table *table, int column, double *values, size_t stride);
+
+/* Numbers, or else all dates. None may be missing. */
+Status table_times(const Table *table, int column, double *times, bool *dated);
+
+#endif

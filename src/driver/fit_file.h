@@ -1,0 +1,11 @@
+/* The result of `fit`. docs/files.md gives its layout. */
+#ifndef DRIVER_FIT_FILE_H
+#define DRIVER_FIT_FILE_H
+
+#include "driver/h5_write.h"
+#include "smc/infer/fit.h"
+
+/* Collective. */
+void fit_write(H5Writer *writer, const Job *job, const Fit *fit);
+
+#endif

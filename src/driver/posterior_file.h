@@ -1,0 +1,23 @@
+/* `priors_from`: the draws of a Bayesian fit, as the prior of another run. */
+#ifndef DRIVER_POSTERIOR_FILE_H
+#define DRIVER_POSTERIOR_FILE_H
+
+#include "driver/tree.h"
+#include "model/problem.h"
+
+typedef struct {
+    Place place;        /* where the run file names it */
+    Names names;        /* none if the run has no such prior */
+    NestorLaw *support; /* [names.count] */
+    size_t draws;
+    const double *value; /* [draws][names.count] */
+} StoredPosterior;
+
+/* Collective. Adds the draws' hash to *digest. */
+Status posterior_read(Arena *arena, const char *path, Place named_at, uint64_t *digest,
+                      StoredPosterior *posterior);
+
+/* Fills in the joint prior, whose members have been chosen. */
+void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem);
+
+#endif

@@ -1,0 +1,138 @@
+#include "driver/study.h"
+
+#include "comm/comm.h"
+#include "driver/data/data_file.h"
+#include "model/fault.h"
+
+Status study_bind(Study *study, const char *command, Preference preference, int forecast) {
+    Job *job = &study->job;
+    job->command = command;
+    job->problem = (Problem){.model = &job->model};
+    if (!tree_find(job->run, "data"))
+        return BAD_INPUT(job->run->place,
+                         "`%s` needs data; name a CSV file, as in `data: flow.csv`", command);
+    TRY(bind_parameters(job->arena, job->run, &job->posterior, preference, &job->problem));
+    return data_read(job, forecast);
+}
+
+static Status make_inference(Study *study) {
+    const Job *job = &study->job;
+    const Settings *settings = &job->settings;
+    Inference *inference = inference_create(&(Memory){.arena = job->arena, .backend = job->backend},
+                                            &job->problem, settings->seed);
+    inference->common.resampling =
+        (NkResampling){(NkScheme)settings->islands.resampling, settings->islands.metropolis_steps};
+    inference->common.threshold = settings->islands.threshold;
+    if (study->inference) {
+        inference->engine = study->inference->engine;
+        inference->common.outcomes = study->inference->common.outcomes;
+    }
+    study->inference = inference;
+    return comm_agree(job->backend->finish(job->backend));
+}
+
+Status study_start(Study *study, unsigned kernels) {
+    study->job.problem.kernels = kernels | KERNELS_SWARM;
+    study->inference = NULL;
+    TRY(placement_choose(&study->job, (Demand){0}));
+    TRY(make_inference(study));
+    TRY(findings_gather(study->inference, &study->findings));
+    return study_require(study, NK_CANNOT_FILTER, NULL);
+}
+
+bool study_admits(const Study *study, int finding) {
+    return study->findings.fault[finding].kind == NK_NO_FAULT;
+}
+
+static Status with_advice(const Study *study, Status status, const char *advice) {
+    if (status == STATUS_BAD_INPUT && advice)
+        error_replace(arena_print(study->job.arena, "%s. %s", error_message(), advice));
+    return status;
+}
+
+Status study_require(const Study *study, int finding, const char *advice) {
+    return with_advice(
+        study,
+        fault_report(study->job.backend, &study->job.problem, &study->findings.fault[finding], 1),
+        advice);
+}
+
+bool study_hides_noise(const Study *study) {
+    return study->findings.traits & NK_HIDES_NOISE;
+}
+
+Status study_choose_engine(const Study *study, int choice, bool linear_is_exact,
+                           const char *advice) {
+    Inference *inference = study->inference;
+    inference->engine = (Engine)choice;
+    if (choice == ENGINE_KALMAN || choice == ENGINE_EKF)
+        TRY(study_require(study, NK_CANNOT_LINEARISE,
+                          "Particle methods, such as the default, do not need that"));
+    if (choice == ENGINE_KALMAN)
+        return with_advice(study, findings_require_linear(inference, &study->findings), advice);
+    if (choice != ENGINE_EXACT || !study_hides_noise(study))
+        return STATUS_OK;
+    Status linear =
+        linear_is_exact ? findings_require_linear(inference, &study->findings) : STATUS_BAD_INPUT;
+    inference->engine = linear == STATUS_OK ? ENGINE_KALMAN : ENGINE_BOOTSTRAP;
+    return linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
+}
+
+Status study_split_moves(Study *study) {
+    Job *job = &study->job;
+    double moves = record_moves(job->problem.record);
+    if (moves == job->problem.record->rows)
+        return STATUS_OK;
+    if (moves > RECORD_MOST_ROWS)
+        return BAD_INPUT(job_place(job, "time.step"),
+                         "this method keeps every transition, and there are %.0f; the limit is %d, "
+                         "so raise time.step",
+                         moves, RECORD_MOST_ROWS);
+    Record *record = ARENA_NEW(job->arena, Record, 1);
+    *record = record_by_move(job->arena, job->problem.record);
+    job->problem.record = record;
+    return make_inference(study);
+}
+
+typedef struct {
+    Inference *inference;
+    Creator create;
+    const void *plan;
+} Creation;
+
+static void reserve(Memory *counter, const void *context) {
+    const Creation *creation = context;
+    creation->create(counter, creation->inference, creation->plan);
+}
+
+Status study_create(Study *study, Creator create, const void *plan, void **method) {
+    Job *job = &study->job;
+    TRY(placement_require_room(job,
+                               (Demand){.reserve = reserve,
+                                        .context = &(Creation){study->inference, create, plan},
+                                        .sections = (const char *const[]){job->command, NULL}}));
+    if (method)
+        *method =
+            create(&(Memory){.arena = job->arena, .backend = job->backend}, study->inference, plan);
+    return STATUS_OK;
+}
+
+void study_summarise(const Study *study, Summary *summary, double seconds) {
+    const Inference *inference = study->inference;
+    const Record *record = inference->record;
+    int rows = 0;
+    for (int i = 0; i < record->rows; i++)
+        rows += record->origin[i].kind == ROW_DATA;
+    summary_number(summary, "rows", rows);
+    summary_number(summary, "series", record->origin[record->rows - 1].series + 1);
+    summary_number(summary, "particle_steps", inference->particle_steps);
+    summary_number(summary, "particle_steps_per_second", inference->particle_steps / seconds);
+    if (inference->setbacks.invalid == 0)
+        return;
+    summary_number(summary, "invalid.filters", inference->setbacks.invalid);
+    summary_text(summary, "invalid.first", inference->setbacks.first_invalid);
+    summary_line(
+        summary,
+        "\nIn %.0f filters some particle met a bad number, and lost its weight. The first:\n%s",
+        inference->setbacks.invalid, inference->setbacks.first_invalid);
+}

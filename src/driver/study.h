@@ -1,0 +1,46 @@
+/* What the commands on data share: a job with its record, and what its model admits. All of these
+ * are collective. */
+#ifndef DRIVER_STUDY_H
+#define DRIVER_STUDY_H
+
+#include "driver/placement.h"
+#include "driver/summary.h"
+#include "smc/infer/course.h"
+#include "smc/infer/findings.h"
+
+typedef struct {
+    Job job;
+    Inference *inference;
+    Findings findings;
+} Study;
+
+/* For a job that has been read. Binds the parameters, and reads the data. */
+Status study_bind(Study *study, const char *command, Preference preference, int forecast);
+
+/* Places the job with these groups of kernels, and refuses a model that cannot be filtered. */
+Status study_start(Study *study, unsigned kernels);
+
+bool study_admits(const Study *study, int finding);
+
+/* Refuses if the audit has made that finding, and adds the advice. */
+Status study_require(const Study *study, int finding, const char *advice);
+
+bool study_hides_noise(const Study *study);
+
+/* Takes a choice of engine_names. "auto" is the exact engine where nothing random is hidden; then,
+ * with `linear_is_exact`, the Kalman filter where that is exact; and otherwise the bootstrap
+ * filter. */
+Status study_choose_engine(const Study *study, int choice, bool linear_is_exact,
+                           const char *advice);
+
+/* Gives the record a row for each transition. */
+Status study_split_moves(Study *study);
+
+/* Makes a method by `create`, after checking that it fits. */
+typedef void *(*Creator)(Memory *memory, Inference *inference, const void *plan);
+Status study_create(Study *study, Creator create, const void *plan, void **method);
+
+/* Adds the rows, the speed and any setbacks. */
+void study_summarise(const Study *study, Summary *summary, double seconds);
+
+#endif

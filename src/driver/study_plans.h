@@ -1,0 +1,21 @@
+/* From a run file that has been read to the plan of a command on data. Each binds and starts the
+ * study, refuses what the model does not admit, and completes the settings. All are collective. */
+#ifndef DRIVER_STUDY_PLANS_H
+#define DRIVER_STUDY_PLANS_H
+
+#include "driver/study.h"
+#include "smc/infer/fit.h"
+#include "smc/infer/score.h"
+#include "smc/infer/tracking.h"
+
+Status plan_filter(Study *study, TrackingPlan *plan);
+Status plan_smooth(Study *study, TrackingPlan *plan);
+Status plan_fit(Study *study, FitPlan *plan);
+Status plan_score(Study *study, ScorePlan *plan);
+
+/* Creators, for those plans. */
+void *create_tracking(Memory *memory, Inference *inference, const void *plan);
+void *create_fit(Memory *memory, Inference *inference, const void *plan);
+void *create_score(Memory *memory, Inference *inference, const void *plan);
+
+#endif

@@ -1,0 +1,138 @@
+/* Finds out which methods a model admits, by taking one watched particle through the record, and
+ * beside it a rival whose unknowns differ. For a team of one. Bad numbers are passed over here:
+ * they may be the fault of a wild draw from the prior. */
+#ifndef NK_SWARM_AUDIT_H
+#define NK_SWARM_AUDIT_H
+
+#include "kernel/swarm/swarm.h"
+
+NESTOR_INLINE bool nk_is_sound(const NkCall *call, const NkTrace *trace) {
+    bool sound = !trace->report.flaw_line[NESTOR_INVALID_LAW];
+    for (int i = 0; call->block != NK_OBSERVE && i < NK_STATE_SIZE; i++)
+        sound &= nestor_finite(trace->fields[i]);
+    return sound;
+}
+
+NESTOR_INLINE void nk_require_density(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    nk_samples_fields_once(fault, call, trace);
+    for (int i = 0; i < nk_field_count(call->block); i++)
+        if (trace->site[i].line && nestor_finite(trace->site[i].value) &&
+            trace->site[i].value != trace->fields[i])
+            nk_record(fault, NK_FAULT_WRITTEN_AFTER, call, trace, i);
+}
+
+NESTOR_INLINE void nk_require_normal(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    nk_require_density(fault, call, trace);
+    nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, trace);
+    for (int i = 0; i < nk_field_count(call->block); i++)
+        if (trace->site[i].line && !nestor_is_normal(trace->site[i].law) &&
+            nk_record(fault, NK_FAULT_FLAW, call, trace, i))
+            fault->flaw = NESTOR_NOT_NORMAL;
+}
+
+/* A field without noise that is `given` must not tell the two apart. */
+NESTOR_INLINE void nk_require_alike(NkFault *fault, NkFaultKind kind, const NkCall *call,
+                                    const NkTrace *own, const NkTrace *rival, const double *given) {
+    for (int i = 0;
+         nk_is_sound(call, own) && nk_is_sound(call, rival) && i < nk_field_count(call->block); i++)
+        if (nestor_finite(given[i]) && nk_is_exact(&own->site[i]) && nk_is_exact(&rival->site[i]) &&
+            !nk_same(nk_exact_value(own, i), nk_exact_value(rival, i)))
+            nk_record(fault, kind, call, own, i);
+}
+
+typedef struct {
+    const NkSwarmArgs *args;
+    NkParameters parameters[2];
+    NkScene scene[2];
+    NestorStream stream;
+    int traits;
+} NkAudit;
+
+/* Simulates a move, and scores it under the rival's parameters. */
+NESTOR_OUTLINE void nk_audit_density(NkAudit *audit, const NkCall *call, const double *seen) {
+    NkFault *fault = audit->args->fault;
+    NkCall other = {call->block, call->step, call->scene, &audit->parameters[1]};
+    NkTrace own;
+    NkTrace rival;
+    nk_trace(call, &audit->stream, NULL, &own);
+    nk_lacks_flaw(fault + NK_CANNOT_FILTER, NESTOR_USES_FACTOR, call, &own);
+    nk_require_density(fault + NK_CANNOT_SCORE_MOVES, call, &own);
+    nk_require_normal(fault + NK_CANNOT_LINEARISE, call, &own);
+    if (seen)
+        nk_require_density(fault + NK_CANNOT_FILTER, call, &own);
+    nk_trace(&other, NULL, own.fields, &rival);
+    nk_require_alike(fault + NK_CANNOT_MOVE_PARAMETERS, NK_FAULT_FIXED_BY_PARAMETER, call, &own,
+                     &rival, own.fields);
+    const int *flaw_line = own.report.flaw_line;
+    bool random = flaw_line[NESTOR_USES_DRAW] || flaw_line[NESTOR_NOT_A_FIELD] ||
+                  flaw_line[NESTOR_SAMPLED_TWICE];
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        random |= !nk_is_exact(&own.site[i]) && !(seen && nestor_finite(seen[i]));
+    audit->traits |= random ? NK_HIDES_NOISE : 0;
+}
+
+NESTOR_OUTLINE void nk_audit_move(NkAudit *audit, int row, int substep, const double *seen) {
+    NkScene common = nk_row_scene(audit->args, row, substep);
+    NkTrace trace[2];
+    NkCall call = {nk_moving_block(&audit->args->record, row), row, NULL, NULL};
+    for (int which = 1; which >= 0; which--) {
+        NkScene *scene = &audit->scene[which];
+        *scene = nk_with_state(&common, scene->state, 1, 0);
+        for (int i = 0; substep == 0 && i < NK_STATE_SIZE; i++)
+            scene->state[i] *= nk_kept(audit->args, row, i);
+        call.scene = scene;
+        call.parameters = &audit->parameters[which];
+        if (seen)
+            nk_trace_data(&call, &audit->stream, seen, &trace[which]);
+        else
+            nk_trace(&call, &audit->stream, NULL, &trace[which]);
+    }
+    nk_audit_density(audit, &call, seen);
+    if (seen)
+        nk_require_alike(audit->args->fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call,
+                         &trace[0], &trace[1], seen);
+    for (int which = 0; which < 2; which++)
+        for (int i = 0; nk_is_sound(&call, &trace[which]) && i < NK_STATE_SIZE; i++)
+            audit->scene[which].state[i] =
+                seen && nestor_finite(seen[i]) ? seen[i] : trace[which].fields[i];
+}
+
+NESTOR_OUTLINE void nk_audit_observation(NkAudit *audit, int row) {
+    NkFault *fault = audit->args->fault;
+    NkScene common = nk_observing_scene(audit->args, row);
+    NkScene scene = nk_with_state(&common, audit->scene[0].state, 1, 0);
+    NkCall call = {NK_OBSERVE, row, &scene, &audit->parameters[0]};
+    NkCall other = {NK_OBSERVE, row, &scene, &audit->parameters[1]};
+    const double *seen = nk_data(&audit->args->record, row);
+    NkTrace own;
+    NkTrace rival;
+    nk_trace_data(&call, NULL, seen, &own);
+    nk_trace_data(&other, NULL, seen, &rival);
+    nk_require_density(fault + NK_CANNOT_FILTER, &call, &own);
+    nk_require_alike(fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call, &own, &rival,
+                     seen);
+    nk_require_normal(fault + NK_CANNOT_LINEARISE, &call, &own);
+    audit->traits |= own.report.flaw_line[NESTOR_USES_FACTOR] ? NK_HAS_FACTOR : 0;
+}
+
+NESTOR_INLINE void nk_swarm_audit(const NkSwarmArgs *args, int task) {
+    NkAudit audit = {args,
+                     {nk_probe(args, task, 0), nk_probe(args, task, 1)},
+                     {{{0}, {0}, {0}, 0, 0}, {{0}, {0}, {0}, 0, 0}},
+                     nk_cued_stream(args->model.batch.seed, args->cue[task], NK_FOR_TRUTH, 0, 0),
+                     0};
+    for (int row = 0; row < args->end; row++) {
+        int calls = nk_calls(&args->record, row);
+        bool blank = args->record.row[row].blank;
+        for (int substep = 0; substep < calls; substep++)
+            nk_audit_move(&audit, row, substep,
+                          !NK_HAS_OBSERVE && !blank && substep + 1 == calls
+                              ? nk_data(&args->record, row)
+                              : NULL);
+        if (NK_HAS_OBSERVE && !blank)
+            nk_audit_observation(&audit, row);
+    }
+    nk_add_flags(args->traits, audit.traits);
+}
+
+#endif

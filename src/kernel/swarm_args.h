@@ -1,0 +1,155 @@
+/* The arguments of the kernels that follow data. Pointers are device memory.
+ *
+ * A swarm is one filter, or one island of a large filter. A team takes it through a stretch of
+ * rows in one task, so that it stays in cache and the host is seldom asked. */
+#ifndef NK_SWARM_ARGS_H
+#define NK_SWARM_ARGS_H
+
+#include "kernel/model_args.h"
+#include "kernel/offspring.h"
+
+/* How a row is reached from the one before. */
+typedef struct {
+    double time;
+    double dt;
+    int substeps;          /* 0 if the row opens a series, and INITIAL holds there */
+    int first_knot, knots; /* its series' part of the covariates */
+    bool restarts;         /* counters are zeroed on the way to it */
+    bool blank;            /* nothing was seen */
+} NkRow;
+
+/* All series, one after another. */
+typedef struct {
+    int rows;
+    const NkRow *row;     /* [rows] */
+    const double *seen;   /* [rows][seen fields] NaN where missing */
+    const double *action; /* [rows][action fields] the latest before the row's observation */
+} NkRecord;
+
+typedef struct {
+    double log_likelihood; /* of the rows so far; -inf once the swarm is lost */
+    double ess;            /* as a share of its size */
+    double scale;          /* makes the weights sum to one */
+    double lost_row;       /* that no particle explained */
+    double invalid;        /* 1 if some particle met a NaN or an invalid law */
+} NkStanding;
+
+/* A sketch is what the host needs to summarise a swarm at one row. Its columns are the state's
+ * fields and then the observation's. It holds these, then NK_MOMENTS for each column, then the
+ * weights of a small sample, and then that sample column by column. */
+enum { NK_SKETCH_LOG_LIKELIHOOD, NK_SKETCH_ESS, NK_SKETCH_HEAD };
+enum { NK_MEAN, NK_VARIANCE, NK_OF_LOGARITHM /* 1 if those two are */, NK_MOMENTS };
+
+NESTOR_INLINE size_t nk_sketch_length(int columns, int sample) {
+    return NK_SKETCH_HEAD + (size_t)columns * NK_MOMENTS + (size_t)(columns + 1) * (size_t)sample;
+}
+
+/* The random walk of parameters that differ by particle. At each row a position becomes
+ * centre + kept x (position - centre) + sd x noise. */
+typedef struct {
+    const double *centre; /* [swarms][unknowns] */
+    const double *sd;     /* [swarms][unknowns] */
+    double kept;
+    double opening; /* multiplies the sd at row 0, where the particles start from the centre ... */
+    bool carried;   /* ... unless they come from an earlier pass */
+    int tally;      /* which block of the swarm sums this stretch's noise, or 0 for none */
+} NkWalk;
+
+/* What the audit finds out. The faults say why something cannot be done. */
+enum {
+    NK_CANNOT_FILTER,
+    NK_CANNOT_SCORE_MOVES,
+    NK_CANNOT_MOVE_PARAMETERS,
+    NK_CANNOT_LINEARISE,
+    NK_FINDINGS
+};
+enum { NK_HIDES_NOISE = 1, NK_HAS_FACTOR = 2 };
+
+/* Arrays by swarm start at this batch's first. The batch's rows are swarms. */
+typedef struct {
+    NkModelArgs model;
+    NkRecord record;
+    int first, end; /* the stretch of rows. Row 0 starts afresh */
+    int size;       /* particles in a swarm, a multiple of NK_VECTOR */
+    bool strict;    /* a NaN stops the swarm. Otherwise its particle just loses its weight */
+    NkResampling resampling;
+    double threshold;
+    const double *parameters; /* [swarms][probes][parameters] */
+    const NkCue *cue;         /* [swarms] names the random numbers */
+    size_t length;
+    double *memory;       /* [swarms][length] the weights, the state's fields, and any more */
+    NkStanding *standing; /* [swarms] */
+    NkFault *fault;       /* [swarms], or for the audit [NK_FINDINGS] */
+    int *traits;          /* [1] for the audit */
+    int teams;
+    size_t scratch_length;
+    double *scratch; /* [teams][scratch_length] */
+
+    double *sketch; /* [swarms][stretch][nk_sketch_length] or NULL */
+    int stretch, sample;
+    bool outcomes; /* OBSERVE can be simulated */
+
+    double *history; /* [swarms][depth][frame] the last rows, or NULL */
+    int depth;
+    size_t frame;
+    int lag;         /* if above 0, swarm_retrace is a fixed-lag smoother */
+    int paths;       /* that swarm_retrace draws; they replace the history's first particles */
+    int moves;       /* Metropolis steps for each path's parent; 0 follows the genealogy */
+    double *path;    /* [swarms][rows][columns] the first of those, or NULL */
+    bool renews;     /* swarm_conditional draws new ancestors for that path */
+    int probes;      /* parameter vectors for each swarm */
+    double *density; /* [swarms][probes][paths] out */
+
+    NkWalk walk;
+    bool must_be_linear, relinearises; /* these are for the Kalman filter */
+    double damping;
+} NkSwarmArgs;
+
+/* A swarm's first normals for each particle are made four at a time, ahead of the model's loop. */
+enum { NK_MOST_STOCKED = 64 };
+
+NESTOR_INLINE size_t nk_swarm_scratch_length(int fields, int unknowns, int size) {
+    return (size_t)(4 + fields + unknowns + (fields < NK_MOST_STOCKED ? fields : NK_MOST_STOCKED)) *
+               (size_t)size +
+           NK_VECTOR;
+}
+
+/* A normal belief is a mean and a covariance. A frame holds the prediction, the filter's or later
+ * the smoother's belief, the covariance with the row before, and the mean to linearise about. */
+NESTOR_INLINE size_t nk_kalman_length(int fields) {
+    return (size_t)fields * (size_t)(fields + 1);
+}
+
+NESTOR_INLINE size_t nk_kalman_frame(int fields) {
+    return 3 * nk_kalman_length(fields);
+}
+
+NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int seen_fields) {
+    return (size_t)(4 * fields + seen_fields) * (size_t)fields + 1;
+}
+
+/* `count` particles on their way from one swarm to rows of another, or of the same. */
+typedef struct {
+    int from, to; /* among this rank's swarms */
+    int first, count;
+    NkCue cue;
+    size_t place;          /* of [fields][count] in the buffer */
+    double log_likelihood; /* of the receiver afterwards */
+} NkTransfer;
+
+typedef struct {
+    NkModelArgs model;
+    int count;
+    const NkTransfer *transfer; /* [count] */
+    double *buffer;
+    int size, row; /* the rest are as in NkSwarmArgs, for all of this rank's swarms */
+    size_t length;
+    double *memory;
+    NkStanding *standing;
+    NkFault *fault;
+    int teams;
+    size_t scratch_length;
+    double *scratch;
+} NkTransferArgs;
+
+#endif

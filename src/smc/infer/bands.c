@@ -1,0 +1,125 @@
+#include "smc/infer/bands.h"
+
+#include "comm/comm.h"
+
+Bands bands_create(Memory *memory, const Problem *problem, Levels levels) {
+    Bands bands = {comm_is_root() ? problem->record->rows : 0, problem->model->state.elements.count,
+                   problem_columns(problem), levels, NULL};
+    bands.value = HOST_ARRAY(memory, double, 1, bands_length(&bands));
+    for (size_t i = 0; bands.value && i < bands_length(&bands); i++)
+        bands.value[i] = NAN;
+    return bands;
+}
+
+size_t bands_length(const Bands *bands) {
+    return (size_t)bands->rows * (size_t)bands->columns *
+           (size_t)(BAND_QUANTILES + bands->levels.count);
+}
+
+double *bands_at(const Bands *bands, int row, int column) {
+    return NK_ROW(bands->value, (size_t)row * (size_t)bands->columns + (size_t)column,
+                  BAND_QUANTILES + bands->levels.count);
+}
+
+static void take_moments(double *band, const Weighted *sample, int count) {
+    double total = 0;
+    double sum = 0;
+    double squares = 0;
+#pragma omp simd reduction(+ : total, sum)
+    for (int i = 0; i < count; i++) {
+        total += sample[i].weight;
+        sum += sample[i].weight * sample[i].value;
+    }
+    double mean = sum / total;
+#pragma omp simd reduction(+ : squares)
+    for (int i = 0; i < count; i++)
+        squares += sample[i].weight * (sample[i].value - mean) * (sample[i].value - mean);
+    band[BAND_MEAN] = mean;
+    band[BAND_SD] = sqrt(squares / total);
+}
+
+static void take_quantiles(const Bands *bands, double *band, Weighted *sample, int count) {
+    if (count > 0)
+        weighted_quantiles(sample, count, bands->levels.level, bands->levels.count,
+                           band + BAND_QUANTILES);
+}
+
+static void take_normal(const Bands *bands, double *band, const double *moments) {
+    double mean = moments[NK_MEAN];
+    double variance = moments[NK_VARIANCE];
+    bool lognormal = moments[NK_OF_LOGARITHM] > 0;
+    band[BAND_MEAN] = lognormal ? exp(mean + variance / 2) : mean;
+    band[BAND_SD] = lognormal ? band[BAND_MEAN] * sqrt(expm1(variance)) : sqrt(variance);
+    for (int i = 0; i < bands->levels.count; i++) {
+        double quantile = mean + sqrt(variance) * normal_quantile(bands->levels.level[i]);
+        band[BAND_QUANTILES + i] = lognormal ? exp(quantile) : quantile;
+    }
+}
+
+static const double *moments_in(Sketches sketches, int index, int column) {
+    return NK_ROW(NK_ROW(sketches.sketch, index, sketches.stride) + NK_SKETCH_HEAD, column,
+                  NK_MOMENTS);
+}
+
+/* Those of all the particles, and not just of the sample. */
+static void pool_moments(double *band, Sketches sketches, int column) {
+    double mean = 0;
+    double variance = 0;
+    for (int i = 0; i < sketches.count; i++)
+        mean += sketches.share[i] > 0 ? sketches.share[i] * moments_in(sketches, i, column)[NK_MEAN]
+                                      : 0;
+    for (int i = 0; i < sketches.count; i++) {
+        const double *own = moments_in(sketches, i, column);
+        variance += sketches.share[i] > 0
+                        ? sketches.share[i] *
+                              (own[NK_VARIANCE] + (own[NK_MEAN] - mean) * (own[NK_MEAN] - mean))
+                        : 0;
+    }
+    band[BAND_MEAN] = mean;
+    band[BAND_SD] = sqrt(variance);
+}
+
+static int pool_samples(const Bands *bands, Sketches sketches, int column, Weighted *pooled) {
+    int count = 0;
+    for (int i = 0; i < sketches.count; i++) {
+        const double *mass = moments_in(sketches, i, bands->columns);
+        const double *value = NK_ROW(mass, 1 + column, sketches.sample);
+        for (int j = 0; sketches.share[i] > 0 && j < sketches.sample; j++) {
+            pooled[count] = (Weighted){value[j], sketches.share[i] * mass[j]};
+            count += (mass[j] > 0) & nestor_finite(value[j]);
+        }
+    }
+    return count;
+}
+
+void bands_pool(const Bands *bands, int row, Sketches sketches, Weighted *room) {
+    for (int column = 0; column < bands->columns; column++) {
+        double *band = bands_at(bands, row, column);
+        int count = pool_samples(bands, sketches, column, room);
+        if (sketches.sample == 0 && sketches.share[0] > 0)
+            take_normal(bands, band, moments_in(sketches, 0, column));
+        else if (count > 0 && column < bands->state_fields)
+            pool_moments(band, sketches, column);
+        else if (count > 0)
+            take_moments(band, room, count);
+        take_quantiles(bands, band, room, count);
+    }
+}
+
+void bands_from_paths(const Bands *bands, const double *path, int count) {
+    Arena arena = {0};
+    Weighted *sample = ARENA_NEW(&arena, Weighted, count);
+    size_t length = (size_t)bands->rows * (size_t)bands->columns;
+    for (size_t cell = 0; cell < length; cell++) {
+        double *band = bands_at(bands, (int)(cell / (size_t)bands->columns),
+                                (int)(cell % (size_t)bands->columns));
+        int finite = 0;
+        for (int i = 0; i < count; i++) {
+            sample[finite] = (Weighted){NK_ROW(path, i, length)[cell], 1};
+            finite += nestor_finite(sample[finite].value);
+        }
+        take_moments(band, sample, finite);
+        take_quantiles(bands, band, sample, finite);
+    }
+    arena_release(&arena);
+}

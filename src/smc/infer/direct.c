@@ -1,0 +1,82 @@
+/* Newton's method on a likelihood that has no noise, from several starts. */
+#include "smc/infer/summit.h"
+
+typedef struct {
+    Fit *fit;
+    int size;
+    struct {
+        double done, begun, climbing; /* the last counts starts */
+    } tally;
+    Climb climb;
+    double *position, *step; /* [starts][unknowns] the second is for differences */
+    double *idle;            /* [starts] iterations in a row that gained nothing */
+} Climbers;
+
+static Status climb_one(Climbers *climbers, int start) {
+    const Fit *fit = climbers->fit;
+    int size = climbers->size;
+    double *position = NK_ROW(climbers->position, start, size);
+    double *step = NK_ROW(climbers->step, start, size);
+    double *draw = fit_draw(fit, (int)climbers->tally.done, start);
+    if (climbers->idle[start] >= 3) {
+        copy_doubles(draw, fit_draw(fit, (int)climbers->tally.done - 1, start), (size_t)size + 1);
+        return STATUS_OK;
+    }
+    Landscape landscape = {fit->inference, 0, 1};
+    TRY(climb_step(&climbers->climb, summit_surface(&landscape), step, position));
+    climb_suit_steps(&climbers->climb, step);
+    copy_doubles(draw, position, (size_t)size);
+    draw[size] = climbers->climb.start + fmax(climbers->climb.gain, 0);
+    climbers->idle[start] = climbers->climb.gain > 1e-9 ? 0 : climbers->idle[start] + 1;
+    climbers->tally.climbing += climbers->idle[start] < 3;
+    return STATUS_OK;
+}
+
+static Status step(void *self) {
+    Climbers *climbers = self;
+    const Fit *fit = climbers->fit;
+    if (climbers->tally.begun == 0) {
+        climbers->tally.begun = climbers->tally.climbing = 1;
+        for (int i = 0; i < fit->chains; i++)
+            climb_suit_steps(&climbers->climb, NK_ROW(climbers->step, i, climbers->size));
+        return likelihood_starts(fit->inference, 0, 1, fit->chains, climbers->position);
+    }
+    climbers->tally.climbing = 0;
+    for (int i = 0; i < fit->chains; i++)
+        TRY(climb_one(climbers, i));
+    climbers->tally.done++;
+    return STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Climbers *climbers = self;
+    return climbers->tally.begun > 0 && climbers->tally.climbing == 0
+               ? 1
+               : climbers->tally.done / climbers->fit->plan.iterations;
+}
+
+static Status conclude(void *self) {
+    const Climbers *climbers = self;
+    Fit *fit = climbers->fit;
+    fit->draws = (int)climbers->tally.done;
+    TRY(summit_conclude(fit, climbers->position, fit->chains));
+    if (!fit->doubt && climbers->tally.climbing == fit->chains)
+        fit->doubt = "every start was still climbing; raise fit.iterations";
+    return STATUS_OK;
+}
+
+void direct_create(Memory *memory, Fit *fit) {
+    Climbers *climbers = ARENA_NEW(memory->arena, Climbers, 1);
+    *climbers = (Climbers){fit, fit->inference->problem->unknowns,
+                           .climb = climb_create(memory, fit->inference)};
+    size_t values = (size_t)fit->chains * (size_t)climbers->size;
+    Course *course = &fit->course;
+    *course = (Course){.self = climbers, .step = step, .progress = progress};
+    fit->conclude = conclude;
+    COURSE_TALLY(course, &climbers->tally);
+    climbers->position = course_array(course, memory, "position", values);
+    climbers->step = course_array(course, memory, "step", values);
+    climbers->idle = course_array(course, memory, "idle", (size_t)fit->chains);
+    fit->trace =
+        course_trace(course, memory, (size_t)fit->plan.iterations * (values + (size_t)fit->chains));
+}

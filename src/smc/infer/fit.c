@@ -1,0 +1,168 @@
+#include "smc/infer/fit.h"
+
+#include "smc/infer/convergence.h"
+
+static const struct {
+    void (*create)(Memory *, Fit *);
+    int particles, iterations, chains; /* the defaults */
+} methods[FIT_METHODS] = {
+    [FIT_SMC2] = {smc2_create, 1000, 24, 1}, [FIT_IBIS] = {smc2_create, 4000, 60, 1},
+    [FIT_PMMH] = {pmmh_create, 0, 3000, 4},  [FIT_PGAS] = {gibbs_create, 32, 10000, 4},
+    [FIT_IF2] = {if2_create, 2000, 100, 8},  [FIT_EM] = {em_create, 512, 400, 4},
+    [FIT_SAEM] = {em_create, 64, 1000, 8},   [FIT_DIRECT] = {direct_create, 0, 200, 8},
+};
+
+/* What the default number of paths may take, and the filter that draws one of them. */
+static const double PATHS_BYTES = 256e6;
+enum { USUAL_PATHS = 256, PATH_PARTICLES = 1024 };
+
+bool fit_is_bayesian(FitMethod method) {
+    return method <= FIT_PGAS;
+}
+
+bool fit_is_chain(FitMethod method) {
+    return method == FIT_PMMH || method == FIT_PGAS;
+}
+
+bool fit_scores_paths(FitPlan plan, Engine engine) {
+    return plan.method == FIT_PGAS || plan.method == FIT_EM || plan.method == FIT_SAEM ||
+           (plan.method == FIT_PMMH && plan.langevin && engine == ENGINE_BOOTSTRAP);
+}
+
+FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
+    double rows = inference->record->rows;
+    bool sequential = plan.method == FIT_SMC2 || plan.method == FIT_IBIS;
+    FitMethod usual = sequential && !inference_is_noisy(inference) ? FIT_IBIS : plan.method;
+    /* With no help for the path's ancestors, only many particles keep its start moving. */
+    if (plan.particles == 0 && plan.method == FIT_PGAS && plan.sweep == SWEEP_PLAIN)
+        plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
+    plan.particles = plan.particles ? plan.particles : methods[usual].particles;
+    plan.particles = sequential ? plan.particles : whole_vectors(plan.particles);
+    plan.inner_particles = whole_vectors(plan.inner_particles);
+    plan.iterations = plan.iterations ? plan.iterations : methods[usual].iterations;
+    plan.chains = plan.chains && !sequential ? plan.chains : methods[usual].chains;
+    if (plan.paths < 0)
+        plan.paths = (int)fmin(
+            fmax(PATHS_BYTES / (rows * problem_columns(inference->problem) * sizeof(double)), 1),
+            USUAL_PATHS);
+    plan.paths = fit_is_bayesian(plan.method) ? plan.paths : 0;
+    return plan;
+}
+
+Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
+    int unknowns = inference->problem->unknowns;
+    Fit *fit = ARENA_NEW(memory->arena, Fit, 1);
+    double *summary = ARENA_NEW(memory->arena, double, 4 * unknowns);
+    for (int i = 0; i < 4 * unknowns; i++)
+        summary[i] = NAN;
+    *fit = (Fit){.inference = inference,
+                 .plan = plan,
+                 .chains = plan.chains,
+                 .estimate = summary,
+                 .sd = summary + unknowns,
+                 .rhat = NK_ROW(summary, 2, unknowns),
+                 .ess = NK_ROW(summary, 3, unknowns),
+                 .log_likelihood = {NAN, NAN},
+                 .log_evidence = {NAN, NAN},
+                 .acceptance = NAN};
+    if (plan.method != FIT_PGAS) {
+        fit->path = HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
+                               problem_columns(inference->problem));
+        fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
+    }
+    methods[plan.method].create(memory, fit);
+    course_keep(&fit->course, (Kept){"round", inference->round, 1, false, NULL});
+    return fit;
+}
+
+static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave, uint32_t round) {
+    Inference *inference = fit->inference;
+    int rows = inference->record->rows;
+    size_t length = (size_t)rows * (size_t)problem_columns(inference->problem);
+    Swarms *swarms = swarms_create(
+        &(Memory){.arena = arena, .backend = inference->backend}, inference,
+        (SwarmShape){
+            .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true});
+    for (int i = 0; i < wave.count; i++) {
+        int path = wave.first + i;
+        /* Spread over the run, and over the chains in turn. */
+        int draw = (int)((path + 0.5) / fit->paths * fit->draws);
+        fit->path_draw[path] = (double)draw * fit->chains + path % fit->chains;
+        swarms_place(swarms, i, 0, fit_draw(fit, draw, path % fit->chains));
+    }
+    swarms_name(swarms, round, wave.first);
+    TRY(swarms_draw_paths(swarms, false));
+    double *path = NK_ROW(fit->path, wave.first, length);
+    swarms_fetch(swarms, swarms->args.path, length, path);
+    for (size_t i = 0; i < length * (size_t)wave.count; i++)
+        path[i] = swarms->standing[i / length].log_likelihood > -INFINITY ? path[i] : NAN;
+    return STATUS_OK;
+}
+
+/* Each from a filter of its own, so the paths share no ancestors. */
+static Status draw_paths(Fit *fit) {
+    Inference *inference = fit->inference;
+    double particle_bytes = inference->record->rows *
+                            (inference->problem->model->state.elements.count + 2.0) *
+                            sizeof(double);
+    double affordable =
+        fmax(fmin(PATHS_BYTES / particle_bytes, fmax(PATH_PARTICLES, 2 * fit->state_particles)),
+             NK_VECTOR);
+    int particles = inference->engine == ENGINE_EXACT ? NK_VECTOR : whole_vectors(affordable);
+    int width = inference_width(inference);
+    uint32_t round = inference_next_round(inference);
+    fit->paths = fit->plan.paths;
+    for (int wave = 0; wave * width < fit->paths; wave++) {
+        Arena arena = {0};
+        Status status = draw_wave(&arena, fit, particles, nk_piece(wave, width, fit->paths), round);
+        arena_release(&arena);
+        TRY(status);
+    }
+    return STATUS_OK;
+}
+
+static void judge_chains(Arena *arena, Fit *fit, int unknown) {
+    const Problem *problem = fit->inference->problem;
+    const char *name = problem->model->params.elements.name[problem->unknown_place[unknown]];
+    if (fit->doubt)
+        return;
+    if (!(fit->rhat[unknown] < MOST_RHAT))
+        fit->doubt = arena_print(arena,
+                                 "the chains disagree about %s (R-hat %.2f); raise fit.iterations, "
+                                 "or use smc2 if it may have several modes",
+                                 name, fit->rhat[unknown]);
+    else if (fit->ess[unknown] < FEWEST_EFFECTIVE)
+        fit->doubt = arena_print(arena, "%s has only %.0f effective draws; raise fit.iterations",
+                                 name, fit->ess[unknown]);
+}
+
+static Status summarise_posterior(Arena *arena, Fit *fit) {
+    const Problem *problem = fit->inference->problem;
+    size_t count = (size_t)fit->draws * (size_t)fit->chains;
+    double *value = ARENA_NEW(arena, double, count);
+    for (int i = 0; i < problem->unknowns; i++) {
+        for (size_t j = 0; j < count; j++)
+            value[j] = position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+        Spread spread = sample_spread((Sample){value, count, 1});
+        fit->estimate[i] = spread.mean;
+        fit->sd[i] = spread.sd;
+        if (!fit_is_chain(fit->plan.method))
+            continue;
+        Mixing mixing = chains_mixing(value, fit->draws, fit->chains);
+        fit->rhat[i] = mixing.rhat;
+        fit->ess[i] = mixing.ess;
+        /* A count that every chain agrees on has nothing to mix over. */
+        if (spread.sd > 0 || !nk_is_count(problem->prior[i]))
+            judge_chains(arena, fit, i);
+    }
+    return fit->plan.method == FIT_PGAS ? STATUS_OK : draw_paths(fit);
+}
+
+Status fit_conclude(Arena *arena, Fit *fit) {
+    /* A longer run goes on from what is kept, and must find its random numbers unused. */
+    double round = *fit->inference->round;
+    TRY(fit->conclude(fit->course.self));
+    TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(arena, fit) : STATUS_OK);
+    *fit->inference->round = round;
+    return STATUS_OK;
+}

@@ -1,0 +1,85 @@
+/* Parameters from data. A method is one file, and one row of the table in fit.c. docs/fitting.md
+ * describes them. */
+#ifndef SMC_INFER_FIT_H
+#define SMC_INFER_FIT_H
+
+#include "smc/infer/bands.h"
+#include "smc/infer/likelihood.h"
+
+typedef enum {
+    FIT_SMC2,
+    FIT_IBIS,
+    FIT_PMMH,
+    FIT_PGAS,
+    FIT_IF2,
+    FIT_EM,
+    FIT_SAEM,
+    FIT_DIRECT,
+    FIT_METHODS
+} FitMethod;
+typedef enum { SWEEP_ANCESTOR, SWEEP_BACKWARD, SWEEP_PLAIN } GibbsSweep;
+
+typedef struct {
+    FitMethod method;
+    int particles; /* of parameters for smc2 and ibis, else of states. For pmmh, 0 has it tuned */
+    int inner_particles; /* for smc2; 0 has it tuned */
+    int iterations, warmup;
+    int chains; /* or starts, or filters whose paths are pooled */
+    bool langevin;
+    GibbsSweep sweep;
+    int paths;
+} FitPlan;
+
+typedef struct {
+    Course course;
+    Status (*conclude)(void *self); /* the method's part of fit_conclude */
+    Inference *inference;
+    FitPlan plan;
+
+    /* [draws][chains][unknowns + 1] positions, each with its log likelihood; for pgas, with the
+     * log density of its path and the data. A maximiser's draws are its iterations. */
+    double *trace;
+    int draws, chains;
+
+    /* The rest are set by fit_conclude. NaN where they do not apply. */
+    double *estimate, *sd, *rhat, *ess; /* [unknowns] of the values */
+    LogMean log_likelihood, log_evidence;
+    double acceptance;
+    int state_particles;
+    int failed_starts;
+    const char *doubt; /* why it has not converged, or NULL */
+    int paths;
+    double *path;      /* [paths][rows][columns] */
+    double *path_draw; /* [paths] the index of each one's draw in the trace */
+} Fit;
+
+bool fit_is_bayesian(FitMethod method);
+
+/* Whether it is a Markov chain. */
+bool fit_is_chain(FitMethod method);
+
+/* Whether it needs the density of whole paths, and so a record with a row for each move. */
+bool fit_scores_paths(FitPlan plan, Engine engine);
+
+/* Fills in the sizes that are 0. */
+FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
+
+Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan);
+
+/* After the course: the estimates, the diagnostics, and any paths. */
+Status fit_conclude(Arena *arena, Fit *fit);
+
+static inline double *fit_draw(const Fit *fit, int draw, int chain) {
+    return NK_ROW(fit->trace, (size_t)draw * (size_t)fit->chains + (size_t)chain,
+                  fit->inference->problem->unknowns + 1);
+}
+
+/* The methods. Each sets the course, the conclusion, the trace and its sizes. */
+void smc2_create(Memory *memory, Fit *fit);
+void pmmh_create(Memory *memory, Fit *fit);
+void gibbs_create(Memory *memory, Fit *fit);
+void if2_create(Memory *memory, Fit *fit);
+void em_create(Memory *memory, Fit *fit);
+void direct_create(Memory *memory, Fit *fit);
+
+#endif

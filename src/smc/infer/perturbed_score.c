@@ -1,0 +1,152 @@
+/* Scores that need neither derivatives nor a transition density. The parameters get noise, and what
+ * the data do to its mean and covariance gives the score and the information (Ionides, Breto and
+ * King, 2006; Doucet, Jacob and Rubenthaler, 2013). */
+#include "kernel/algebra.h"
+#include "smc/infer/score.h"
+
+/* Swarm i perturbs by scale[i % scales] widths. */
+static void prepare(const Swarms *swarms, const Score *score, const double *scale, int scales,
+                    int first, double *scratch) {
+    int size = score->size;
+    for (int i = 0; i < swarms->islands.total; i++) {
+        swarms_place(swarms, i, 0, score->position);
+        copy_doubles(NK_ROW(scratch, i, size), score->position, (size_t)size);
+    }
+    swarms_put(swarms, swarms->args.walk.centre, (size_t)size, scratch);
+    for (int i = 0; i < swarms->islands.total * size; i++)
+        scratch[i] = scale[i / size % scales] * score->width[i % size];
+    swarms_put(swarms, swarms->args.walk.sd, (size_t)size, scratch);
+    swarms_name(swarms, 0, first * scales);
+    swarms_upload(swarms);
+}
+
+static Status run_block(const Swarms *swarms, NkRun rows, int first_row, int width,
+                        double *moments) {
+    swarms_run(swarms, KERNEL_swarm_perturbed, rows.first, rows.first + rows.count);
+    TRY(swarms_confer(swarms));
+    swarms_moments(swarms, first_row, width, moments);
+    for (int i = 0; i < swarms->islands.total; i++)
+        if (swarms->standing[i].log_likelihood == -INFINITY)
+            nk_fill(NK_ROW(moments, i, width * (width + 1)), NAN, width * (width + 1));
+    return STATUS_OK;
+}
+
+/* Adds sign x the natural parameters of a normal law, whose variances first gain `wander` squared
+ * widths. `moments` is overwritten. */
+static void add_natural(const Score *score, double *moments, double wander, double sign,
+                        double *estimate) {
+    int size = score->size;
+    double *root = moments + size;
+    for (int i = 0; i < size; i++) {
+        moments[i] -= score->position[i];
+        NK_ROW(root, i, size)[i] += wander * score->width[i] * score->width[i];
+    }
+    nk_cholesky(root, size);
+    for (int i = 0; i < size; i++) {
+        double column[PROBLEM_MOST_UNKNOWNS] = {0};
+        column[i] = 1;
+        nk_solve(root, column, size);
+        estimate[i] += sign * nk_dot(column, moments, size);
+        for (int j = 0; j < size; j++)
+            NK_ROW(estimate, 1 + i, size)[j] += sign * column[j];
+    }
+}
+
+/* The parameters start a width from the values, and wander by another over the record. Each block
+ * of rows multiplies their law by about a normal factor, and those factors are the likelihood. */
+Status score_by_filtering(Memory *memory, const Score *score, NkRun wave) {
+    enum { BLOCKS = 32 };
+    int size = score->size;
+    int rows = score->inference->record->rows;
+    size_t length = (size_t)size * (size_t)(size + 1);
+    Swarms *swarms = swarms_create(
+        memory, score->inference,
+        (SwarmShape){
+            .count = wave.count, .size = score->plan.particles, .more_rows = size, .walks = true});
+    double *moments = HOST_ARRAY(memory, double, wave.count + 1, length);
+    if (memory->counting)
+        return STATUS_OK;
+    double *spare = NK_ROW(moments, wave.count, length);
+    swarms->args.walk.kept = 1;
+    swarms->args.walk.opening = sqrt(rows + 1);
+    prepare(swarms, score, (const double[]){1 / sqrt(rows)}, 1, wave.first, moments);
+    for (int i = 0; i < wave.count; i++) {
+        nk_fill(NK_ROW(moments, i, length), 0, (int)length);
+        copy_doubles(NK_ROW(moments, i, length), score->position, (size_t)size);
+    }
+    int longest = rows / BLOCKS + 1;
+    for (int index = 0; index * longest < rows; index++) {
+        NkRun block = nk_piece(index, longest, rows);
+        for (int i = 0; i < wave.count; i++)
+            add_natural(score, NK_ROW(moments, i, length),
+                        (block.first == 0) + (double)block.count / rows, -1,
+                        score_estimate(score, wave.first + i));
+        TRY(run_block(swarms, block, 0, size, moments));
+        for (int i = 0; i < wave.count; i++) {
+            copy_doubles(spare, NK_ROW(moments, i, length), length);
+            add_natural(score, spare, 0, 1, score_estimate(score, wave.first + i));
+        }
+    }
+    return STATUS_OK;
+}
+
+/* A swarm holds the sums of the noise over its last three blocks of rows. */
+enum { TALLIES = 3 };
+
+/* Adds one block's share: its mean, and its covariance with itself and with the block before. */
+static void add_block(const Score *score, const double *moments, int block, int rows,
+                      const double *sd, double weight, double *estimate) {
+    int size = score->size;
+    int own = block % TALLIES * size;
+    int before = (block + TALLIES - 1) % TALLIES * size;
+    const double *covariance = NK_ROW(moments, 1, TALLIES * size);
+    for (int i = 0; i < size; i++) {
+        estimate[i] += weight * moments[own + i] / sd[i];
+        for (int j = 0; j < size; j++) {
+            double sum = NK_ROW(covariance, own + i, TALLIES * size)[own + j] - (i == j ? rows : 0);
+            if (block > 0)
+                sum += NK_ROW(covariance, own + i, TALLIES * size)[before + j] +
+                       NK_ROW(covariance, before + i, TALLIES * size)[own + j];
+            NK_ROW(estimate, 1 + i, size)[j] -= weight * sum / (sd[i] * sd[j]);
+        }
+    }
+}
+
+/* Every row has parameters of its own, whose smoothed moments are read a block or two later. The
+ * bias is in proportion to the noise's variance, so two swarms with different noise cancel it. */
+Status score_by_smoothing(Memory *memory, const Score *score, NkRun wave) {
+    static const double scale[] = {0.5, 1};
+    static const double weight[] = {4 / 3.0, -1 / 3.0};
+    int size = score->size;
+    int rows = score->inference->record->rows;
+    int lag = score->plan.lag;
+    size_t length = (size_t)(TALLIES * size) * (size_t)(TALLIES * size + 1);
+    Swarms *swarms = swarms_create(memory, score->inference,
+                                   (SwarmShape){.count = 2 * wave.count,
+                                                .size = score->plan.particles,
+                                                .more_rows = (1 + TALLIES) * size,
+                                                .walks = true});
+    double *moments = HOST_ARRAY(memory, double, 2 * wave.count, length);
+    if (memory->counting)
+        return STATUS_OK;
+    swarms->args.walk.opening = 1;
+    prepare(swarms, score, scale, 2, wave.first, moments);
+    for (int block = 0; block * lag < rows; block++) {
+        NkRun run = nk_piece(block, lag, rows);
+        swarms->args.walk.tally = 1 + block % TALLIES;
+        TRY(run_block(swarms, run, size, TALLIES * size, moments));
+        for (int i = 0; i < 2 * wave.count; i++) {
+            double sd[PROBLEM_MOST_UNKNOWNS];
+            double *estimate = score_estimate(score, wave.first + i / 2);
+            for (int j = 0; j < size; j++)
+                sd[j] = scale[i % 2] * score->width[j];
+            if (block > 0)
+                add_block(score, NK_ROW(moments, i, length), block - 1, lag, sd, weight[i % 2],
+                          estimate);
+            if (run.first + run.count == rows)
+                add_block(score, NK_ROW(moments, i, length), block, run.count, sd, weight[i % 2],
+                          estimate);
+        }
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,418 @@
+/* SMC^2 (Chopin, Jacob and Papaspiliopoulos, 2013), which with an exact likelihood is IBIS.
+ *
+ * Rows are taken in by stretches that grow, and each stretch's likelihood is tempered. A filter is
+ * a function of its parameters and of the names of its random numbers, so none is ever copied or
+ * sent: after a resampling they are all run again. That costs one more pass beside the moves'. */
+#include "kernel/algebra.h"
+#include "kernel/population.h"
+#include "smc/infer/convergence.h"
+#include "smc/infer/ellipsoid.h"
+#include "smc/infer/fit.h"
+
+#include "base/sorting.h"
+
+#include <string.h>
+
+enum { FIRST_INNER = 64, NAMES_IN_A_ROUND = 1 << 24, TAIL_FREEDOM = 8 };
+typedef enum { INDEPENDENT, DIFFERENCE, PROPOSALS } Proposal;
+
+/* The filters' variance at which they are enlarged, and what they may take in all. */
+static const double MOST_NOISE = 2.5;
+static const double FILTERS_BYTES = 2e9;
+
+/* A particle is its position, these, and then the name of its random numbers in each stretch. */
+enum { SETTLED /* the log likelihood before this stretch */, FRESH /* that of this one */, NAMES };
+
+typedef struct {
+    Fit *fit;
+    int count, unknowns, stretches;
+    size_t length; /* of a particle */
+    struct {
+        double inner, stretch,
+            power; /* of the stretch's likelihood; stretch is 0 before the first */
+        double log_evidence, variance;
+        double sweeps;          /* 1 + those done of a move that is under way, or 0 */
+        double jump[PROPOSALS]; /* the mean squared distance that each kind last made */
+        double reach;           /* scales the differences */
+        double moved, acceptance, finished;
+    } tally;
+    double *particle, *origin; /* [count][length] now, and as resampled */
+    double *log_weight;        /* [count] */
+    double *shape;             /* [unknowns + 1][unknowns] the origins' mean and Cholesky factor */
+    double *trial;             /* [count][unknowns] working space, as are these [count] */
+    double *weight, *scratch;
+    int *offspring;
+    Arena *filters;
+    Likelihood likelihood;
+    bool current; /* the filters are those of the particles */
+} Sampler;
+
+static int stretch_end(const Inference *inference, int stretch) {
+    double end = 0;
+    for (int i = 0; i < stretch; i++)
+        end = ceil(1.25 * end + 1);
+    return (int)fmin(end, inference->record->rows);
+}
+
+static double *particle_of(const Sampler *sampler, int index) {
+    return NK_ROW(sampler->particle, index, sampler->length);
+}
+
+static double *notes_of(const Sampler *sampler, int index) {
+    return particle_of(sampler, index) + sampler->unknowns;
+}
+
+static double name_of(NkCue cue) {
+    return (double)cue.round * NAMES_IN_A_ROUND + cue.particle;
+}
+
+static void begin(Sampler *sampler, int inner) {
+    const Inference *inference = sampler->fit->inference;
+    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    memset(&sampler->tally, 0, sizeof sampler->tally);
+    memset(sampler->particle, 0, (size_t)sampler->count * sampler->length * sizeof(double));
+    sampler->tally.inner = inner;
+    sampler->tally.power = sampler->tally.reach = 1;
+    sampler->current = false;
+    for (int i = 0; i < sampler->count; i++) {
+        position_draw(inference->problem, &stream, particle_of(sampler, i));
+        sampler->log_weight[i] = 0;
+    }
+}
+
+static void fit_filters(Sampler *sampler) {
+    Inference *inference = sampler->fit->inference;
+    if (sampler->likelihood.particles == (int)sampler->tally.inner)
+        return;
+    arena_release(sampler->filters);
+    sampler->likelihood =
+        likelihood_create(&(Memory){.arena = sampler->filters, .backend = inference->backend},
+                          inference, sampler->count, (int)sampler->tally.inner);
+}
+
+/* Brings the filters to the end of the present stretch, with no trace on later random numbers. */
+static Status replay(Sampler *sampler) {
+    const Inference *inference = sampler->fit->inference;
+    double round = *inference->round;
+    for (int i = 0; i < sampler->count; i++)
+        copy_doubles(NK_ROW(sampler->trial, i, sampler->unknowns), particle_of(sampler, i),
+                     (size_t)sampler->unknowns);
+    likelihood_place(&sampler->likelihood, sampler->trial);
+    *inference->round = round;
+    for (int stretch = 0; stretch < sampler->tally.stretch; stretch++) {
+        for (int i = 0; i < sampler->count; i++) {
+            uint64_t name = (uint64_t)notes_of(sampler, i)[NAMES + stretch];
+            sampler->likelihood.cue[i] =
+                (NkCue){(uint32_t)(name / NAMES_IN_A_ROUND), (int)(name % NAMES_IN_A_ROUND)};
+        }
+        TRY(likelihood_run(&sampler->likelihood, stretch_end(inference, stretch),
+                           stretch_end(inference, stretch + 1)));
+    }
+    sampler->current = true;
+    return STATUS_OK;
+}
+
+static double rise(double before, double after) {
+    return after > -INFINITY ? after - before : -INFINITY;
+}
+
+static Status take_stretch(Sampler *sampler) {
+    const Inference *inference = sampler->fit->inference;
+    const Likelihood *likelihood = &sampler->likelihood;
+    int stretch = (int)sampler->tally.stretch;
+    TRY(sampler->current ? STATUS_OK : replay(sampler));
+    uint32_t round = inference_next_round(inference);
+    for (int i = 0; i < sampler->count; i++) {
+        likelihood->cue[i] = (NkCue){round, i};
+        notes_of(sampler, i)[NAMES + stretch] = name_of(likelihood->cue[i]);
+        notes_of(sampler, i)[SETTLED] = stretch > 0 ? likelihood->value[i] : 0;
+    }
+    TRY(likelihood_run(likelihood, stretch_end(inference, stretch),
+                       stretch_end(inference, stretch + 1)));
+    for (int i = 0; i < sampler->count; i++)
+        notes_of(sampler, i)[FRESH] = rise(notes_of(sampler, i)[SETTLED], likelihood->value[i]);
+    sampler->tally.stretch++;
+    sampler->tally.power = 0;
+    return STATUS_OK;
+}
+
+/* Leaves the log weights after a further power in scratch, and those normalised in weight. */
+static NkSurvey tilt(const Sampler *sampler, double power) {
+    for (int i = 0; i < sampler->count; i++)
+        sampler->scratch[i] = sampler->log_weight[i] + power * notes_of(sampler, i)[FRESH];
+    return nk_normalise(sampler->scratch, sampler->weight, sampler->count);
+}
+
+/* The most that keeps half of the particles that are still possible. */
+static double next_power(const Sampler *sampler) {
+    double possible = 0;
+    for (int i = 0; i < sampler->count; i++)
+        possible += sampler->log_weight[i] + notes_of(sampler, i)[FRESH] > -INFINITY;
+    double wanted = fmin(0.5 * possible / sampler->count, 0.99 * tilt(sampler, DBL_MIN).ess);
+    double high = 1 - sampler->tally.power;
+    double low = DBL_MIN;
+    if (tilt(sampler, high).ess >= wanted)
+        return high;
+    while (high > 1.001 * low) {
+        double middle = sqrt(low) * sqrt(high);
+        *(tilt(sampler, middle).ess >= wanted ? &low : &high) = middle;
+    }
+    return low;
+}
+
+/* Into the origins, by sampler->weight. */
+static void draw_origins(const Sampler *sampler, int draws) {
+    const Inference *inference = sampler->fit->inference;
+    nk_count_strata((NkDraw){sampler->weight, sampler->count, draws, sampler->offspring},
+                    inference_stream(inference, inference_next_round(inference), 0), true);
+    for (int parent = 0, child = 0; parent < sampler->count; parent++)
+        for (int i = 0; i < sampler->offspring[parent]; i++)
+            copy_doubles(NK_ROW(sampler->origin, child++, sampler->length),
+                         particle_of(sampler, parent), sampler->length);
+}
+
+static void resample(Sampler *sampler, double ess) {
+    int size = sampler->unknowns;
+    draw_origins(sampler, sampler->count);
+    copy_doubles(sampler->particle, sampler->origin, (size_t)sampler->count * sampler->length);
+    nk_fill(sampler->log_weight, 0, sampler->count);
+    nk_fill(sampler->shape, 0, size * (size + 1));
+    ellipsoid_add(size, sampler->origin, sampler->length, sampler->count, 1.0 / sampler->count,
+                  sampler->shape, sampler->shape + size);
+    nk_cholesky(sampler->shape + size, size);
+    sampler->tally.variance += (1 / ess - 1) / sampler->count;
+    sampler->tally.sweeps = 1;
+    sampler->current = false;
+}
+
+/* Starts again with filters of `factor` times the size, if they may grow. Nothing is carried over,
+ * which keeps the evidence free of the noise that exchanging the filters would add. */
+static bool enlarge(Sampler *sampler, double factor) {
+    const Fit *fit = sampler->fit;
+    double particle_bytes = (fit->inference->problem->model->state.elements.count + 1.0) *
+                            sizeof(double) * sampler->count;
+    double most = fmin(fmax(FILTERS_BYTES / particle_bytes, 1024), MOST_TUNED_PARTICLES);
+    if (fit->plan.inner_particles > 0 || !inference_is_noisy(fit->inference) ||
+        1.5 * sampler->tally.inner > most)
+        return false;
+    begin(sampler, whole_vectors(fmin(sampler->tally.inner * factor, most)));
+    return true;
+}
+
+/* The variance of a typical particle's log likelihood, from the median difference of two filters.
+ */
+static Status measure_noise(const Sampler *sampler, int rows, double *variance) {
+    enum { PAIRS = 64 };
+    int pairs = sampler->count < PAIRS ? sampler->count : PAIRS;
+    double value[2 * PAIRS];
+    draw_origins(sampler, pairs);
+    for (int i = 0; i < pairs; i++)
+        copy_doubles(NK_ROW(sampler->trial, i, sampler->unknowns),
+                     NK_ROW(sampler->origin, i, sampler->length), (size_t)sampler->unknowns);
+    TRY(likelihood_each(sampler->fit->inference,
+                        (Trials){sampler->trial, pairs, (int)sampler->tally.inner, 2, rows},
+                        value));
+    for (int i = 0; i < pairs; i++)
+        value[i] = fmin(fabs(NK_ROW(value, i, 2)[0] - NK_ROW(value, i, 2)[1]), DBL_MAX);
+    sort_doubles(value, (size_t)pairs);
+    *variance = value[pairs / 2] * value[pairs / 2] / (2 * 0.455);
+    return STATUS_OK;
+}
+
+static Status temper(Sampler *sampler) {
+    const Inference *inference = sampler->fit->inference;
+    double power = next_power(sampler);
+    NkSurvey survey = tilt(sampler, power);
+    /* Filters that are too small lose even good parameters. */
+    if (survey.log_mean == -INFINITY)
+        return sampler->tally.inner < 4096 && enlarge(sampler, 8)
+                   ? STATUS_OK
+                   : inference_hopeless(inference, "for every parameter particle");
+    sampler->tally.log_evidence += survey.log_mean;
+    for (int i = 0; i < sampler->count; i++)
+        sampler->log_weight[i] = sampler->scratch[i] - survey.log_mean;
+    sampler->tally.power = power == 1 - sampler->tally.power ? 1 : sampler->tally.power + power;
+    int rows = stretch_end(inference, (int)sampler->tally.stretch);
+    bool last = sampler->tally.stretch == sampler->stretches;
+    double noise = 0;
+    if (sampler->tally.power == 1 && inference_is_noisy(inference) &&
+        sampler->fit->plan.inner_particles == 0 && (rows >= 8 || last))
+        TRY(measure_noise(sampler, rows, &noise));
+    if (noise > MOST_NOISE &&
+        enlarge(sampler, fmin(noise * fmin((double)inference->record->rows / rows, 3), 8)))
+        return STATUS_OK;
+    if (sampler->tally.power < 1 || survey.ess < 0.5 || last)
+        resample(sampler, survey.ess);
+    return STATUS_OK;
+}
+
+static double log_student(const Sampler *sampler, const double *position) {
+    double distance = ellipsoid_distance(sampler->unknowns, sampler->shape + sampler->unknowns,
+                                         sampler->shape, position);
+    return -0.5 * (TAIL_FREEDOM + sampler->unknowns) * log1p(distance / TAIL_FREEDOM);
+}
+
+/* Returns log q(now | trial) - log q(trial | now). Differences of the origins suit each mode's own
+ * size, where one ellipsoid fits badly. */
+static double propose(const Sampler *sampler, Proposal kind, NestorStream *stream,
+                      const double *now, double *trial) {
+    int size = sampler->unknowns;
+    double noise[PROBLEM_MOST_UNKNOWNS];
+    double widening =
+        kind == INDEPENDENT
+            ? sqrt(0.5 * TAIL_FREEDOM / nestor_random_unit_gamma(stream, 0.5 * TAIL_FREEDOM))
+            : 1e-3 * sampler->tally.reach;
+    for (int i = 0; i < size; i++)
+        noise[i] = widening * nestor_random_normal(stream);
+    copy_doubles(trial, kind == INDEPENDENT ? sampler->shape : now, (size_t)size);
+    ellipsoid_shift(size, sampler->shape + size, noise, trial);
+    if (kind == INDEPENDENT)
+        return log_student(sampler, now) - log_student(sampler, trial);
+    const double *first =
+        NK_ROW(sampler->origin, nestor_random_unit(stream) * sampler->count, sampler->length);
+    const double *second =
+        NK_ROW(sampler->origin, nestor_random_unit(stream) * sampler->count, sampler->length);
+    double scale =
+        sampler->tally.reach * pow(4, nestor_random_unit(stream) - 0.5) * 1.7 / sqrt(size);
+    for (int i = 0; i < size; i++)
+        trial[i] += scale * (first[i] - second[i]);
+    return 0;
+}
+
+/* The move ends when nearly all particles have left their origins, and have on average gone about
+ * as far as independent draws would lie. */
+static void judge_move(Sampler *sampler) {
+    int size = sampler->unknowns;
+    double travel = 0;
+    double moved = 0;
+    for (int i = 0; i < sampler->count; i++) {
+        const double *origin = NK_ROW(sampler->origin, i, sampler->length);
+        travel += ellipsoid_distance(size, sampler->shape + size, origin, particle_of(sampler, i)) /
+                  sampler->count;
+        moved += origin[size + NAMES] != notes_of(sampler, i)[NAMES];
+    }
+    sampler->tally.moved = moved / sampler->count;
+    bool done = (sampler->tally.moved >= 0.85 && travel >= 1.5 * size) ||
+                sampler->tally.sweeps >= sampler->fit->plan.iterations;
+    sampler->tally.sweeps = done ? 0 : sampler->tally.sweeps + 1;
+    sampler->tally.finished =
+        done && sampler->tally.stretch == sampler->stretches && sampler->tally.power == 1;
+}
+
+static Status sweep(Sampler *sampler) {
+    const Inference *inference = sampler->fit->inference;
+    const Likelihood *likelihood = &sampler->likelihood;
+    int size = sampler->unknowns;
+    double *jump = sampler->tally.jump;
+    Proposal kind =
+        sampler->tally.sweeps == 1 || jump[INDEPENDENT] > fmax(jump[DIFFERENCE], 0.2 * size)
+            ? INDEPENDENT
+            : DIFFERENCE;
+    uint32_t round = inference_next_round(inference);
+    NestorStream stream = inference_stream(inference, round, 0);
+    for (int i = 0; i < sampler->count; i++)
+        sampler->weight[i] = propose(sampler, kind, &stream, particle_of(sampler, i),
+                                     NK_ROW(sampler->trial, i, size));
+    likelihood_place(likelihood, sampler->trial);
+    int begun = stretch_end(inference, (int)sampler->tally.stretch - 1);
+    TRY(likelihood_run(likelihood, 0, begun));
+    copy_doubles(sampler->scratch, likelihood->value, (size_t)sampler->count);
+    TRY(likelihood_run(likelihood, begun, stretch_end(inference, (int)sampler->tally.stretch)));
+    jump[kind] = sampler->tally.acceptance = 0;
+    for (int i = 0; i < sampler->count; i++) {
+        const double *trial = NK_ROW(sampler->trial, i, size);
+        double *notes = notes_of(sampler, i);
+        double fresh = rise(sampler->scratch[i], likelihood->value[i]);
+        double ratio = sampler->weight[i] + sampler->scratch[i] - notes[SETTLED] +
+                       sampler->tally.power * (fresh - notes[FRESH]) +
+                       position_log_prior(inference->problem, trial) -
+                       position_log_prior(inference->problem, particle_of(sampler, i));
+        if (!(log(nestor_random_unit(&stream)) < ratio))
+            continue;
+        jump[kind] +=
+            ellipsoid_distance(size, sampler->shape + size, particle_of(sampler, i), trial) /
+            sampler->count;
+        sampler->tally.acceptance += 1.0 / sampler->count;
+        copy_doubles(particle_of(sampler, i), trial, (size_t)size);
+        notes[SETTLED] = sampler->scratch[i];
+        notes[FRESH] = fresh;
+        nk_fill(notes + NAMES, name_of((NkCue){(uint32_t)*inference->round, i}),
+                sampler->stretches);
+    }
+    double aim = inference_is_noisy(inference) ? 0.12 : 0.25;
+    if (kind == DIFFERENCE)
+        sampler->tally.reach = fmin(
+            fmax(sampler->tally.reach * sqrt((sampler->tally.acceptance + 0.01) / aim), 1e-6), 1);
+    judge_move(sampler);
+    return STATUS_OK;
+}
+
+static Status step(void *self) {
+    Sampler *sampler = self;
+    if (sampler->tally.inner == 0)
+        begin(sampler, sampler->fit->plan.inner_particles ? sampler->fit->plan.inner_particles
+                                                          : FIRST_INNER);
+    fit_filters(sampler);
+    if (sampler->tally.sweeps > 0)
+        return sweep(sampler);
+    TRY(sampler->tally.power == 1 ? take_stretch(sampler) : STATUS_OK);
+    return temper(sampler);
+}
+
+static double progress(const void *self) {
+    const Sampler *sampler = self;
+    const Inference *inference = sampler->fit->inference;
+    return sampler->tally.finished > 0 ? 1
+                                       : 0.7 * stretch_end(inference, (int)sampler->tally.stretch) /
+                                             inference->record->rows;
+}
+
+static Status conclude(void *self) {
+    const Sampler *sampler = self;
+    Fit *fit = sampler->fit;
+    /* Resampling left relatives side by side. */
+    NestorStream stream = inference_stream(fit->inference, 0, -1);
+    for (int i = 0; i < sampler->count; i++) {
+        double *place = fit_draw(fit, (int)(nestor_random_unit(&stream) * (i + 1)), 0);
+        copy_doubles(fit_draw(fit, i, 0), place, (size_t)sampler->unknowns + 1);
+        copy_doubles(place, particle_of(sampler, i), (size_t)sampler->unknowns);
+        place[sampler->unknowns] = notes_of(sampler, i)[SETTLED] + notes_of(sampler, i)[FRESH];
+    }
+    fit->log_evidence = (LogMean){sampler->tally.log_evidence, sqrt(sampler->tally.variance)};
+    fit->acceptance = sampler->tally.acceptance;
+    fit->state_particles = inference_is_noisy(fit->inference) ? (int)sampler->tally.inner : 0;
+    if (sampler->tally.moved < 0.5)
+        fit->doubt = "most particles were stuck in the last move; raise fit.iterations, or "
+                     "fit.inner_particles if it is used";
+    else if (sampler->tally.moved * sampler->count < FEWEST_EFFECTIVE ||
+             sampler->tally.variance > 1)
+        fit->doubt = "there are too few parameter particles; raise fit.particles";
+    arena_release(sampler->filters);
+    return STATUS_OK;
+}
+
+void smc2_create(Memory *memory, Fit *fit) {
+    Sampler *sampler = ARENA_NEW(memory->arena, Sampler, 1);
+    int size = fit->inference->problem->unknowns;
+    int count = fit->draws = fit->plan.particles;
+    *sampler = (Sampler){fit, count, size, .filters = arena_within(memory->arena)};
+    while (stretch_end(fit->inference, sampler->stretches) < fit->inference->record->rows)
+        sampler->stretches++;
+    sampler->length = (size_t)size + NAMES + (size_t)sampler->stretches;
+    Course *course = &fit->course;
+    *course = (Course){.self = sampler, .step = step, .progress = progress};
+    fit->conclude = conclude;
+    COURSE_TALLY(course, &sampler->tally);
+    sampler->particle = course_array(course, memory, "particles", (size_t)count * sampler->length);
+    sampler->origin = course_array(course, memory, "origins", (size_t)count * sampler->length);
+    sampler->log_weight = course_array(course, memory, "log_weight", (size_t)count);
+    sampler->shape = course_array(course, memory, "shape", (size_t)size * (size_t)(size + 1));
+    sampler->trial = HOST_ARRAY(memory, double, count, size);
+    sampler->weight = HOST_ARRAY(memory, double, 1, count);
+    sampler->scratch = HOST_ARRAY(memory, double, 1, count);
+    sampler->offspring = HOST_ARRAY(memory, int, 1, count);
+    fit->trace = HOST_ARRAY(memory, double, count, size + 1);
+    if (memory->counting)
+        likelihood_create(memory, fit->inference, count,
+                          fit->plan.inner_particles ? fit->plan.inner_particles : FIRST_INNER);
+}

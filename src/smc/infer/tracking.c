@@ -1,0 +1,261 @@
+#include "smc/infer/tracking.h"
+
+#include "comm/comm.h"
+
+/* Islands run this many rows between one meeting and the next. */
+enum { BETWEEN_MEETINGS = 8, LONGEST_STRETCH = 32 };
+
+/* The iterated smoother has converged when no mean moves by this share of its sd. */
+static const double SETTLED = 1e-5;
+
+static bool is_kalman(const Tracking *tracking) {
+    return tracking->swarms->args.size == 0;
+}
+
+static int rows_of(const Tracking *tracking) {
+    return tracking->swarms->args.record.rows;
+}
+
+static size_t sketch_length(const Tracking *tracking) {
+    return nk_sketch_length(tracking->bands.columns, tracking->swarms->args.sample);
+}
+
+/* What the root makes of the sketches of rows from `first`. */
+typedef struct {
+    const Tracking *tracking;
+    int first;
+    bool forward;
+} Digestion;
+
+/* Shares out one filter's weight among its islands. Returns its log likelihood, and adds its ESS.
+ */
+static double share_out(const Tracking *tracking, Sketches sketches, int filter, bool forward,
+                        double *share, double *ess) {
+    int islands = tracking->plan.islands;
+    double load = 0;
+    for (int i = filter * islands; i < (filter + 1) * islands; i++)
+        share[i] = forward ? NK_ROW(sketches.sketch, i, sketches.stride)[NK_SKETCH_LOG_LIKELIHOOD]
+                           : tracking->swarms->standing[i].log_likelihood;
+    double peak = -INFINITY;
+    double total = 0;
+    for (int i = filter * islands; i < (filter + 1) * islands; i++)
+        peak = fmax(peak, share[i]);
+    for (int i = filter * islands; i < (filter + 1) * islands; i++)
+        total += share[i] = share[i] > -INFINITY ? exp(share[i] - peak) : 0;
+    for (int i = filter * islands; total > 0 && i < (filter + 1) * islands; i++) {
+        share[i] /= total;
+        load += share[i] * share[i] / NK_ROW(sketches.sketch, i, sketches.stride)[NK_SKETCH_ESS];
+    }
+    *ess += total > 0 ? tracking->plan.size / load : 0;
+    return peak + log(total / islands);
+}
+
+static void digest_row(void *context, int worker, int offset) {
+    const Digestion *digestion = context;
+    const Tracking *tracking = digestion->tracking;
+    const NkSwarmArgs *args = &tracking->swarms->args;
+    int count = tracking->swarms->islands.total;
+    int replicates = tracking->plan.replicates;
+    int row = digestion->first + offset;
+    double *share = NK_ROW(tracking->share, worker, count + replicates);
+    double *replicate = share + count;
+    Sketches sketches = {count, args->sample,
+                         NK_ROW(tracking->sketch, offset, sketch_length(tracking)),
+                         (size_t)args->stretch * sketch_length(tracking), share};
+    double ess = 0;
+    int alive = 0;
+    for (int i = 0; i < replicates; i++) {
+        replicate[i] = share_out(tracking, sketches, i, digestion->forward, share, &ess);
+        alive += replicate[i] > -INFINITY;
+    }
+    for (int i = 0; alive > 0 && i < count; i++)
+        share[i] /= alive;
+    if (digestion->forward) {
+        NK_ROW(tracking->by_row, row, 2)
+        [0] = sample_log_mean((Sample){replicate, (size_t)replicates, 1}).value;
+        NK_ROW(tracking->by_row, row, 2)[1] = is_kalman(tracking) ? NAN : ess / replicates;
+    }
+    if (digestion->forward == (tracking->plan.look == LOOK_FILTERED) &&
+        tracking->swarms->inference->record->origin[row].kind != ROW_HIDDEN)
+        bands_pool(&tracking->bands, row, sketches,
+                   NK_ROW(tracking->room, worker, (size_t)count * (size_t)args->sample + 1));
+}
+
+static Status run_stretch(const Tracking *tracking, Kernel kernel, int first, int end) {
+    const Swarms *swarms = tracking->swarms;
+    const Backend *backend = swarms->inference->backend;
+    size_t bytes = (size_t)swarms->args.stretch * sketch_length(tracking) * sizeof(double);
+    swarms_run(swarms, kernel, first, end);
+    TRY(swarms_confer(swarms));
+    backend->download(backend, tracking->sketch, swarms->args.sketch,
+                      (size_t)swarms->islands.owned * bytes);
+    islands_gather_on_root(&swarms->islands, tracking->sketch, bytes);
+    bool forward = kernel == KERNEL_swarm_filter || kernel == KERNEL_kalman_filter;
+    backend->run(backend, comm_is_root() ? end - first : 0, digest_row,
+                 &(Digestion){tracking, first, forward});
+    return STATUS_OK;
+}
+
+static Status go_forward(Tracking *tracking) {
+    int first = (int)tracking->tally.forward;
+    int end = (int)fmin(first + tracking->swarms->args.stretch, rows_of(tracking));
+    TRY(run_stretch(tracking, is_kalman(tracking) ? KERNEL_kalman_filter : KERNEL_swarm_filter,
+                    first, end));
+    tracking->tally.forward = end;
+    return tracking->plan.islands > 1 && end < rows_of(tracking)
+               ? mixer_mix(&tracking->mixer, end, tracking->variance)
+               : STATUS_OK;
+}
+
+/* The rows that the filter has left far enough behind. */
+static Status follow_behind(Tracking *tracking) {
+    int rows = rows_of(tracking);
+    int ripe =
+        tracking->tally.forward == rows ? rows : (int)tracking->tally.forward - tracking->plan.lag;
+    while (tracking->tally.backward < ripe) {
+        int end = (int)fmin(tracking->tally.backward + tracking->swarms->args.stretch, ripe);
+        TRY(run_stretch(tracking, KERNEL_swarm_retrace, (int)tracking->tally.backward, end));
+        tracking->tally.backward = end;
+    }
+    return STATUS_OK;
+}
+
+/* Gauss-Newton, with shorter steps whenever a pass has not brought the means closer. */
+static void end_pass(Tracking *tracking) {
+    double change = tracking->swarms->standing[0].scale;
+    bool worse = tracking->tally.pass > 1 && change > 0.9 * tracking->tally.change;
+    tracking->tally.damping =
+        worse ? fmin(0.5 + 0.5 * tracking->tally.damping, 0.9) : tracking->tally.damping;
+    tracking->tally.change = change;
+    if (++tracking->tally.pass < tracking->plan.passes && change > SETTLED)
+        tracking->tally.forward = tracking->tally.backward = 0;
+}
+
+static Status go_back(Tracking *tracking) {
+    int end = rows_of(tracking) - (int)tracking->tally.backward;
+    int first = (int)fmax(end - tracking->swarms->args.stretch, 0);
+    TRY(run_stretch(tracking, is_kalman(tracking) ? KERNEL_kalman_smooth : KERNEL_swarm_retrace,
+                    first, end));
+    tracking->tally.backward += end - first;
+    if (first == 0 && tracking->plan.passes > 1)
+        end_pass(tracking);
+    return STATUS_OK;
+}
+
+static Status step(void *self) {
+    Tracking *tracking = self;
+    tracking->swarms->args.relinearises = tracking->tally.pass > 0;
+    tracking->swarms->args.damping = tracking->tally.damping;
+    if (tracking->tally.forward == rows_of(tracking))
+        return go_back(tracking);
+    TRY(go_forward(tracking));
+    return tracking->plan.look == LOOK_LAGGED ? follow_behind(tracking) : STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Tracking *tracking = self;
+    double done = tracking->plan.look == LOOK_FILTERED
+                      ? tracking->tally.forward
+                      : 0.5 * (tracking->tally.forward + tracking->tally.backward);
+    return done / rows_of(tracking);
+}
+
+Status tracking_conclude(Tracking *tracking) {
+    const Swarms *swarms = tracking->swarms;
+    TrackingPlan plan = tracking->plan;
+    TRY(swarms_confer(swarms));
+    for (int i = 0; i < plan.replicates; i++) {
+        Sample islands = {&NK_ROW(swarms->standing, i, plan.islands)->log_likelihood,
+                          (size_t)plan.islands, sizeof(NkStanding) / sizeof(double)};
+        tracking->replicate[i] = sample_log_mean(islands).value;
+    }
+    tracking->log_likelihood =
+        sample_log_mean((Sample){tracking->replicate, (size_t)plan.replicates, 1});
+    if (!inference_is_noisy(swarms->inference))
+        tracking->log_likelihood.standard_error = 0;
+    else if (plan.replicates == 1 && plan.islands > 1)
+        tracking->log_likelihood.standard_error =
+            sqrt(tracking->variance[0] + mixer_unevenness(&tracking->mixer, 0));
+    tracking->converged = plan.passes <= 1 || tracking->tally.change <= SETTLED;
+    if (!tracking->path)
+        return STATUS_OK;
+    size_t length = (size_t)rows_of(tracking) * (size_t)tracking->bands.columns;
+    swarms_fetch(swarms, swarms->args.path, length, tracking->path);
+    for (size_t i = 0; i < length * (size_t)plan.replicates; i++)
+        tracking->path[i] = tracking->replicate[i / length] > -INFINITY ? tracking->path[i] : NAN;
+    return STATUS_OK;
+}
+
+/* An eighth of the particles give the quantiles, within bounds that keep them good and cheap. */
+static int sample_of_a_swarm(int swarms, int size) {
+    double each = fmin(fmax((double)swarms * size / 8, 1024), 8192) / swarms;
+    return each < NK_VECTOR / 2.0 ? (int)ceil(each / 2) : (int)fmin(whole_vectors(each), size);
+}
+
+static SwarmShape shape_for(const Inference *inference, TrackingPlan plan) {
+    bool kalman = inference->engine == ENGINE_KALMAN || inference->engine == ENGINE_EKF;
+    int count = plan.replicates * plan.islands;
+    int stretch = plan.islands > 1 || problem_columns(inference->problem) > 16 ? BETWEEN_MEETINGS
+                                                                               : LONGEST_STRETCH;
+    int rows = inference->record->rows;
+    int depth = plan.look == LOOK_WHOLE ? rows : (int)fmin((double)plan.lag + stretch, rows);
+    return (SwarmShape){.count = count,
+                        .size = plan.size,
+                        .kalman = kalman,
+                        .stretch = stretch,
+                        .sample = kalman ? 0 : sample_of_a_swarm(count, plan.size),
+                        .depth = plan.look == LOOK_FILTERED ? 0 : depth,
+                        .paths = plan.size,
+                        .keeps_path = plan.look == LOOK_WHOLE && !kalman};
+}
+
+static void keep_state(Tracking *tracking, Memory *memory) {
+    Course *course = &tracking->course;
+    const Swarms *swarms = tracking->swarms;
+    const NkSwarmArgs *args = &swarms->args;
+    COURSE_TALLY(course, &tracking->tally);
+    tracking->variance =
+        course_array(course, memory, "variance", (size_t)tracking->plan.replicates);
+    tracking->by_row = course_array(course, memory, "by_row", 2 * (size_t)tracking->bands.rows);
+    course_keep(course, (Kept){"bands", tracking->bands.value, bands_length(&tracking->bands),
+                               false, NULL});
+    swarms_keep(swarms, course, "swarms", args->memory, args->length);
+    swarms_keep(swarms, course, "standing", args->standing, sizeof(NkStanding) / sizeof(double));
+    swarms_keep(swarms, course, "history", args->history, (size_t)args->depth * args->frame);
+    swarms_keep(swarms, course, "path", args->path,
+                args->path ? (size_t)args->record.rows * (size_t)tracking->bands.columns : 0);
+}
+
+Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan plan) {
+    SwarmShape shape = shape_for(inference, plan);
+    Swarms *swarms = swarms_create(memory, inference, shape);
+    swarms->args.lag = plan.look == LOOK_LAGGED ? plan.lag : 0;
+    swarms->args.moves = plan.moves;
+    Tracking *tracking = ARENA_NEW(memory->arena, Tracking, 1);
+    *tracking = (Tracking){.course = {.self = tracking, .step = step, .progress = progress},
+                           .plan = plan,
+                           .swarms = swarms,
+                           .bands = bands_create(memory, inference->problem, plan.levels),
+                           .replicate = HOST_ARRAY(memory, double, 1, plan.replicates)};
+    if (plan.islands > 1)
+        tracking->mixer = mixer_create(memory, swarms, plan.islands, plan.interaction);
+    int workers = comm_is_root() ? memory->backend->workers : 0;
+    tracking->sketch =
+        HOST_ARRAY(memory, double, comm_is_root() ? shape.count : swarms->islands.owned,
+                   (size_t)shape.stretch *sketch_length(tracking));
+    tracking->share = HOST_ARRAY(memory, double, workers, shape.count + plan.replicates);
+    tracking->room =
+        HOST_ARRAY(memory, Weighted, workers, (size_t)shape.count * (size_t)shape.sample + 1);
+    if (shape.keeps_path)
+        tracking->path =
+            HOST_ARRAY(memory, double, (size_t)plan.replicates *(size_t)inference->record->rows,
+                       tracking->bands.columns);
+    keep_state(tracking, memory);
+    for (int i = 0; !memory->counting && i < shape.count; i++)
+        swarms_place(swarms, i, 0, NULL);
+    if (!memory->counting) {
+        swarms_name(swarms, 1, 0);
+        swarms_upload(swarms);
+    }
+    return tracking;
+}
