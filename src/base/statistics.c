@@ -128,14 +128,48 @@ static void select_all(Weighted *sample, int count, double below, const double *
     }
 }
 
+enum { BINS = 256 };
+
+/* A histogram shows which few values matter, and only those are put in order. */
 void weighted_quantiles(Weighted *sample, int count, const double *level, int levels,
                         double *quantile) {
-    double total = 0;
-#pragma omp simd reduction(+ : total)
+    double low = INFINITY;
+    double high = -INFINITY;
+    for (int i = 0; i < count; i += 1 + count / 64) {
+        low = sample[i].value < low ? sample[i].value : low;
+        high = sample[i].value > high ? sample[i].value : high;
+    }
+    double scale = fmin(BINS / (high - low), 1e300);
+    double mass[BINS] = {0};
+    unsigned char *bin = must_exist(malloc((size_t)count));
+    for (int i = 0; i < count; i++) {
+        double place = (sample[i].value - low) * scale;
+        place = place > 0 ? place : 0;
+        bin[i] = (unsigned char)(int)(place < BINS - 1 ? place : BINS - 1);
+    }
     for (int i = 0; i < count; i++)
-        total += sample[i].weight;
+        mass[bin[i]] += sample[i].weight;
+    double total = 0;
+    for (int i = 0; i < BINS; i++)
+        total += mass[i];
+    /* Each target becomes one within the bins that are kept. */
+    bool kept[BINS] = {false};
+    double reach = 0;
+    double skipped = 0;
+    for (int i = 0, next = 0; next < levels; i++) {
+        reach += mass[i];
+        for (; next < levels && (level[next] * total <= reach || i == BINS - 1); next++) {
+            kept[i] = true;
+            quantile[next] = level[next] * total - skipped;
+        }
+        skipped += kept[i] ? 0 : mass[i];
+    }
+    int few = 0;
+    for (int i = 0; i < count; i++) {
+        sample[few] = sample[i];
+        few += kept[bin[i]];
+    }
+    free(bin);
     /* Each target is read before its place is written. */
-    for (int i = 0; i < levels; i++)
-        quantile[i] = level[i] * total;
-    select_all(sample, count, 0, quantile, levels, quantile);
+    select_all(sample, few, 0, quantile, levels, quantile);
 }

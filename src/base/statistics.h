@@ -34,7 +34,7 @@ typedef struct {
 } Weighted;
 
 /* The least values at which the weight so far reaches each of the rising shares level[levels].
- * Takes linear time, and reorders the sample, which must not be empty nor hold a NaN. */
+ * Takes linear time, and spoils the sample, which must be finite, and have weight. */
 void weighted_quantiles(Weighted *sample, int count, const double *level, int levels,
                         double *quantile);
 

@@ -75,7 +75,9 @@ static Status admit_design(const Job *job) {
                          "every parameter is known, so there is nothing to learn; give the "
                          "unknown ones a prior under `priors`");
     if (job->problem.joint.count > 1 && problem_has_nuisance(&job->problem))
-        return BAD_INPUT(job_place(job, "train.targets"), "targets need priors that are independent, and those of priors_from are not; remove one of the two");
+        return BAD_INPUT(job_place(job, "train.targets"),
+                         "targets need priors that are independent, and those of priors_from are "
+                         "not; remove one of the two");
     TRY(admit_likelihood(job, "experiment design"));
     return admit_design_method(job);
 }

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-
 static Status check_section(Arena *arena, const Tree *run, const char *section, const Group *group,
                             const char *declaration) {
     const Tree *map = tree_find(run, section);
@@ -78,7 +77,8 @@ typedef struct {
     bool inherited; /* priors_from has it */
 } Given;
 
-static Status bind_element(Arena *arena, Given given, const char *name, Preference preference, Problem *problem) {
+static Status bind_element(Arena *arena, Given given, const char *name, Preference preference,
+                           Problem *problem) {
     NestorLaw law = nestor_law_normal(0, 1);
     double *value = &problem->parameters[given.index];
     TRY(given.value ? read_value(given.value, name, value) : STATUS_OK);
@@ -91,7 +91,8 @@ static Status bind_element(Arena *arena, Given given, const char *name, Preferen
         return STATUS_OK;
     }
     if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
-        return BAD_INPUT(given.prior ? given.prior->place : NOWHERE, "at most %d parameter values may be unknown", PROBLEM_MOST_UNKNOWNS);
+        return BAD_INPUT(given.prior ? given.prior->place : NOWHERE,
+                         "at most %d parameter values may be unknown", PROBLEM_MOST_UNKNOWNS);
     if (!given.value || preference != PREFER_BOTH)
         *value = NAN;
     if (!given.prior)
@@ -101,7 +102,8 @@ static Status bind_element(Arena *arena, Given given, const char *name, Preferen
     return STATUS_OK;
 }
 
-static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int field, Preference preference, Problem *problem) {
+static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int field,
+                             Preference preference, Problem *problem) {
     const Group *params = &problem->model->params;
     const char *name = params->fields.name[field];
     int elements = params->offset[field + 1] - params->offset[field];
@@ -112,10 +114,13 @@ static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int
     TRY(deal_over(value_entry, value_entry && value_entry->kind == TREE_LIST, elements, &values));
     TRY(deal_over(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements, &priors));
     for (int i = params->offset[field]; i < params->offset[field + 1]; i++) {
-        Given given = {i, deal_next(&values), deal_next(&priors), names_find(inherited, params->elements.name[i]) >= 0};
+        Given given = {i, deal_next(&values), deal_next(&priors),
+                       names_find(inherited, params->elements.name[i]) >= 0};
         if (!given.value && !given.prior && !given.inherited)
             return BAD_INPUT(section_place(run, tree_find(run, "priors") ? "priors" : "parameters"),
-                             "the parameter '%s' has neither a value nor a prior; add it under `parameters` or `priors`", name);
+                             "the parameter '%s' has neither a value nor a prior; add it under "
+                             "`parameters` or `priors`",
+                             name);
         TRY(bind_element(arena, given, name, preference, problem));
     }
     return STATUS_OK;
@@ -185,9 +190,8 @@ static Status bind_action(Arena *arena, const Tree *run, int field, Problem *pro
                          "the action '%s' has no bounds; add `%s: [low, high]` under `actions`",
                          name, name);
     Dealer ranges;
-    TRY(deal_over(entry,
-                    entry->kind == TREE_LIST && entry->first && !tree_is_scalar(entry->first),
-                    action->offset[field + 1] - action->offset[field], &ranges));
+    TRY(deal_over(entry, entry->kind == TREE_LIST && entry->first && !tree_is_scalar(entry->first),
+                  action->offset[field + 1] - action->offset[field], &ranges));
     for (int i = action->offset[field]; i < action->offset[field + 1]; i++)
         TRY(read_range(arena, deal_next(&ranges), name, &problem->range[i]));
     return STATUS_OK;
@@ -263,7 +267,8 @@ static Status bind_targets(Arena *arena, const Tree *targets, Preference prefere
     return STATUS_OK;
 }
 
-Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior, Preference preference, Problem *problem) {
+Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                       Preference preference, Problem *problem) {
     const Model *model = problem->model;
     TRY(check_section(arena, run, "parameters", &model->params, "PARAMS"));
     TRY(check_section(arena, run, "priors", &model->params, "PARAMS"));
@@ -278,7 +283,8 @@ Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *pos
     for (int i = 0; i < posterior->names.count; i++)
         related |= names_find(model->params.elements, posterior->names.name[i]) >= 0;
     if (!related)
-        return BAD_INPUT(posterior->place, "that fit was of %s, and this model has none of them", names_join(arena, posterior->names));
+        return BAD_INPUT(posterior->place, "that fit was of %s, and this model has none of them",
+                         names_join(arena, posterior->names));
     for (int field = 0; field < model->params.fields.count; field++)
         TRY(bind_parameter(arena, run, posterior->names, field, preference, problem));
     if (problem->joint.count > 0)
@@ -286,7 +292,8 @@ Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *pos
     return STATUS_OK;
 }
 
-Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference, Problem *problem) {
+Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
+                     Problem *problem) {
     const Model *model = problem->model;
     if (settings->time.horizon == 0)
         return BAD_INPUT(section_place(run, "time"), "time.horizon is missing; add it");

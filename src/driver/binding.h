@@ -13,10 +13,12 @@ typedef enum {
 } Preference;
 
 /* Starts the problem afresh, but for its model. */
-Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior, Preference preference, Problem *problem);
+Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                       Preference preference, Problem *problem);
 
 /* Then the actions, the targets and the time. */
-Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference, Problem *problem);
+Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
+                     Problem *problem);
 
 /* Puts the parameters, priors and actions into `root`, in the model's order and in one spelling. */
 void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root);

@@ -68,9 +68,11 @@ Status job_read(Arena *arena, const Options *options, Job *job) {
     TRY(read_model(job));
     const Tree *fitted = tree_find(job->run, "priors_from");
     if (fitted)
-        TRY(posterior_read(arena, path_beside(arena, job->run_path, fitted->text), fitted->place, &job->files_digest, &job->posterior));
+        TRY(posterior_read(arena, path_beside(arena, job->run_path, fitted->text), fitted->place,
+                           &job->files_digest, &job->posterior));
     if (tree_find(job->run, "inputs") && !job->model.input.line)
-        return BAD_INPUT(job_place(job, "inputs"), "the model has no use for inputs; declare them with INPUT(...)");
+        return BAD_INPUT(job_place(job, "inputs"),
+                         "the model has no use for inputs; declare them with INPUT(...)");
     job->threads = options_threads(options);
     job->target = kernels_common_target();
     return STATUS_OK;
@@ -110,7 +112,8 @@ Place job_place(const Job *job, const char *path) {
 
 Tree *job_full_settings(const Job *job) {
     Tree *root = tree_new(job->arena, TREE_MAP, NULL);
-    static const char *const as_given[] = {"model", "priors_from", "data", "inputs", "time.column", "time.start", "time.interval", NULL};
+    static const char *const as_given[] = {"model",       "priors_from", "data",          "inputs",
+                                           "time.column", "time.start",  "time.interval", NULL};
     for (const char *const *path = as_given; *path; path++)
         if (tree_find(job->run, *path))
             tree_put(job->arena, root, *path, tree_find(job->run, *path));

@@ -46,13 +46,17 @@ Status output_claim_path(Arena *arena, const Options *options, const char *path)
 
 Status output_choose(const Job *job, const char *extension, const char **path) {
     const Options *options = job->options;
-    static const char *const files[] = {"priors_from", "data", "data.file", "inputs", "inputs.file"};
+    static const char *const files[] = {"priors_from", "data", "data.file", "inputs",
+                                        "inputs.file"};
     enum { FILES = sizeof files / sizeof *files };
-    const char *inputs[FILES + 3] = {[FILES] = job->run_path, job->model.source.path, options->policy};
+    const char *inputs[FILES + 3] = {
+        [FILES] = job->run_path, job->model.source.path, options->policy};
     for (int i = 0; i < FILES; i++) {
         /* `simulate` may well be making the data. */
-        const Tree *named = job->command || !starts_with(files[i], "data") ? tree_find(job->run, files[i]) : NULL;
-        inputs[i] = named && named->text ? path_beside(job->arena, job->run_path, named->text) : NULL;
+        const Tree *named =
+            job->command || !starts_with(files[i], "data") ? tree_find(job->run, files[i]) : NULL;
+        inputs[i] =
+            named && named->text ? path_beside(job->arena, job->run_path, named->text) : NULL;
     }
     *path = options->output
                 ? options->output

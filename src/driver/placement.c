@@ -13,7 +13,8 @@ static Status require_room(const Job *job, Demand demand, double need, double ro
     const char *path =
         settings_largest(&job->settings, job->run, names_until_null(demand.sections));
     if (!path)
-        path = job->command ? arena_print(job->arena, "%s.particles", job->command) : "time.horizon";
+        path =
+            job->command ? arena_print(job->arena, "%s.particles", job->command) : "time.horizon";
     return comm_agree(BAD_INPUT(job_place(job, path),
                                 "this run needs %s of memory %s, and %s is free; lower %s",
                                 text_of_bytes(need).text, scope, text_of_bytes(room).text, path));

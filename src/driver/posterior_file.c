@@ -76,7 +76,7 @@ void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem 
             own[j] /= length;
         for (int j = 0; j <= i; j++)
             NK_ROW(root, i, count)
-            [j] = j == i ? 1 : nk_dot(own, NK_ROW(score, j, draws), (int)draws);
+        [j] = j == i ? 1 : nk_dot(own, NK_ROW(score, j, draws), (int)draws);
     }
     nk_cholesky(root, count);
     arena_release(&scratch);

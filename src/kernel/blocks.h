@@ -172,9 +172,10 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
     (void)parameters;
 #pragma GCC unroll 64
     for (int i = 0; i < nk_field_count(block); i++)
-        fields[i] = block != NK_OBSERVE                 ? scene->state[i]
-                    : context->mode == NESTOR_CONDITION ? context->given[i]
-                                                        : nestor_from_bits(NK_UNSET_BITS);
+        fields[i] = block != NK_OBSERVE ? scene->state[i]
+                    : context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH
+                        ? context->given[i]
+                        : nestor_from_bits(NK_UNSET_BITS);
 #if NK_HAS_INITIAL
     if (block == NK_INITIAL)
         nestor_initial(context, (struct nestor_STATE *)fields, NK_AS(PARAMS, parameters->value),

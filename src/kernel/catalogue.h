@@ -53,8 +53,11 @@
 
 #define NK_MODEL_KERNELS(X)                                                                        \
     NK_SIMULATING_KERNELS(X)                                                                       \
-    NK_BOUNDS_KERNELS(X) NK_DESIGN_KERNELS(X) NK_LINEAR_KERNELS(X) NK_BELIEF_KERNELS(X)            \
-        NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X) NK_KALMAN_KERNELS(X)
+    NK_BOUNDS_KERNELS(X)                                                                           \
+    NK_DESIGN_KERNELS(X)                                                                           \
+    NK_LINEAR_KERNELS(X)                                                                           \
+    NK_BELIEF_KERNELS(X)                                                                           \
+    NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X) NK_KALMAN_KERNELS(X)
 
 /* The same for every model. */
 #define NK_FIXED_KERNELS(X)                                                                        \

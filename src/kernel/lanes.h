@@ -77,7 +77,8 @@ typedef enum {
     NK_FOR_CONTRASTS,
     NK_FOR_PROPOSAL,
     NK_FOR_INTERACTION,
-    NK_FOR_PATHS
+    NK_FOR_PATHS,
+    NK_FOR_STOCK
 } NkPurpose;
 
 /* Keeps the episodes that score a policy apart from those that trained it. */

@@ -105,7 +105,7 @@ typedef struct {
     double damping;
 } NkSwarmArgs;
 
-/* A swarm's first normals for each particle are made four at a time, ahead of the model's loop. */
+/* A swarm's first normals for each particle are made in pairs, ahead of the model's loop. */
 enum { NK_MOST_STOCKED = 64 };
 
 NESTOR_INLINE size_t nk_swarm_scratch_length(int fields, int unknowns, int size) {

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_ARGUMENTS = 96, MOST_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
 
@@ -38,6 +39,7 @@ const char *compiler_name(void) {
 static Status run(Arena *arena, const Command *command, const char *folder, Bytes *output,
                   bool *succeeded) {
     const char *log = arena_print(arena, "%s/output", folder);
+    unlink(log);
     int error = process_run(command->word, (Streams){"/dev/null", log, log}, succeeded);
     if (error)
         return FAILED(NOWHERE,
@@ -105,18 +107,29 @@ static Names user_headers(Arena *arena, Bytes rule, const char *folder, const ch
     return (Names){count, paths};
 }
 
-/* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
-static bool is_vectorised(const Recipe *recipe, Bytes notes) {
-    bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
-    const char *file = filters ? "kernel/members.h:" : "kernel/score.h:";
-    const char *lanes = ":5: optimized: loop vectorized"; /* the outermost loops of a function */
-    int loops = 0;
-    for (const char *at = strstr(notes.data, file); at; at = strstr(at + 1, file))
-        loops += memmem(at, strcspn(at, "\n"), lanes, strlen(lanes)) != NULL;
-    return loops >= (filters ? 3 : 2);
+static bool is_for_data(const Recipe *recipe) {
+    return strstr(recipe->shape, "NK_WITH_SWARM 1");
 }
 
-static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+/* A note in column 5 is about one of the outermost loops of a function. */
+static int count_notes(Bytes notes, const char *file, const char *note) {
+    int count = 0;
+    for (const char *at = strstr(notes.data, file); at; at = strstr(at + 1, file))
+        count += memmem(at, strcspn(at, "\n"), note, strlen(note)) != NULL;
+    return count;
+}
+
+/* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
+static bool is_vectorised(const Recipe *recipe, Bytes notes) {
+    if (is_for_data(recipe))
+        return count_notes(notes, "swarm/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
+    bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
+    const char *file = filters ? "kernel/members.h:" : "kernel/score.h:";
+    return count_notes(notes, file, ":5: optimized: loop vectorized") >= (filters ? 3 : 2);
+}
+
+static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, const char *flag,
+                           Build *build) {
     const char *folder = folders.sources;
     const char *library = arena_print(arena, "%s/model.so", folder);
     const char *rule = arena_print(arena, "%s/model.d", folder);
@@ -124,8 +137,8 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
     add_words(&command, recipe->flags);
     ADD(&command, "-I", arena_print(arena, "%s/include", folder), "-iquote",
         arena_print(arena, "%s/src", folder), "-iquote", folders.model, "-MMD", "-MT", "model",
-        "-MF", rule, "-fopt-info-vec-optimized", "-o", library,
-        arena_print(arena, "%s/%s", folder, recipe->unit), "-lm");
+        "-MF", rule, is_for_data(recipe) ? "-fopt-info-vec-missed" : "-fopt-info-vec-optimized",
+        flag, "-o", library, arena_print(arena, "%s/%s", folder, recipe->unit), "-lm");
 
     Bytes output;
     bool succeeded = false;
@@ -138,6 +151,16 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
         return FAILED(NOWHERE, "cannot read what the compiler wrote: %s", strerror(errno));
     build->headers = user_headers(arena, dependencies, folder, folders.model);
     build->vectorised = is_vectorised(recipe, output);
+    return STATUS_OK;
+}
+
+/* See nk_disguise. */
+static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+    TRY(compile_with(arena, recipe, folders, "-UNK_DISGUISED", build));
+    Build other = *build;
+    if (!build->vectorised && is_for_data(recipe))
+        TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &other));
+    *build = other.vectorised ? other : *build;
     return STATUS_OK;
 }
 

@@ -9,6 +9,7 @@ typedef enum {
     NESTOR_SIMULATE,  /* draw each value */
     NESTOR_SCORE,     /* take each value from `given`, and add its log density */
     NESTOR_CONDITION, /* the same for data: with a stream, a missing value is drawn */
+    NESTOR_WEIGH,     /* the same in haste, with no stream: see nestor_weigh_normal */
     NESTOR_DRIVE      /* make each value from the standard normal in `given` */
 } NestorMode;
 
@@ -68,7 +69,8 @@ NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
 
 /* A sampler with no loop draws whatever its arguments are, so that simulation vectorises. */
 NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, NestorLaw law) {
-    bool direct = nestor_is_normal(law) || law.family == NESTOR_UNIFORM ||
+    bool direct = context->stream->hasty || law.family == NESTOR_ROUNDED_NORMAL ||
+                  nestor_is_normal(law) || law.family == NESTOR_UNIFORM ||
                   law.family == NESTOR_LAPLACE || law.family == NESTOR_EXPONENTIAL ||
                   law.family == NESTOR_HALF_NORMAL || law.family == NESTOR_BERNOULLI;
     double value = direct || valid ? nestor_random(context->stream, law) : NAN;
@@ -76,14 +78,28 @@ NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, Nestor
     return valid ? value : NAN;
 }
 
+/* The first normal's arguments are left in put_off[3] = {1, gap, sd} for the caller to finish. They
+ * often come from a library call, and two short loops keep a processor busier than one long one. */
+NESTOR_INLINE double nestor_weigh_normal(double *put_off, NestorLaw law, double value) {
+    if (put_off[0] != 0)
+        return nestor_hasty_normal(value - law.a, law.b) - NESTOR_LOG_ROOT_TWO_PI;
+    put_off[0] = 1;
+    put_off[1] = value == value ? value - law.a : 0;
+    put_off[2] = value == value ? law.b : 1;
+    return -NESTOR_LOG_ROOT_TWO_PI;
+}
+
 NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, NestorLaw law) {
     double value = context->given[field];
-    double density = nestor_log_density(law, value);
+    bool hasty = context->mode == NESTOR_WEIGH;
+    double density = hasty && law.family == NESTOR_NORMAL
+                         ? nestor_weigh_normal(context->residual, law, value)
+                         : nestor_log_density(law, value);
     /* Parameters that are already ruled out may give later laws any arguments. */
-    bool counts = (value == value) & (context->log_density != -INFINITY);
-    context->log_density += counts ? density : 0;
+    density = context->log_density != -INFINITY ? density : 0;
+    context->log_density += value == value ? density : 0;
     context->dimension += law.family < NESTOR_BERNOULLI && !nestor_law_is_point(law) ? 1 : 0;
-    if (context->residual && nestor_is_normal(law))
+    if (!hasty && context->residual && nestor_is_normal(law))
         context->residual[field] = nestor_standardise(law, value);
     return value;
 }
@@ -151,22 +167,23 @@ NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, 
     double total = 0;
     for (int i = 0; i < exits.count; i++) {
         total += exits.rate[i];
-        if (!nestor_is_count(exits.n) || !nestor_at_least_zero(exits.rate[i]) ||
-            !nestor_at_least_zero(exits.dt))
-            nestor_check_law(context, nestor_law(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt),
-                             line);
+        nestor_check_law(context, nestor_law(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt), line);
+        context->log_density += exits.rate[i] >= 0 ? 0 : NAN;
     }
     double left =
         nestor_draw(context, nestor_law_binomial(exits.n, -expm1(-total * exits.dt)), line);
-    for (int i = 0; i < exits.count; i++) {
+#pragma GCC unroll 8
+    for (int i = 0; i < exits.count - 1; i++) {
         /* Summed afresh, so that the last open exit has a share of exactly one. */
         double open = 0;
         for (int j = i; j < exits.count; j++)
             open += exits.rate[j];
-        double share = open > 0 ? exits.rate[i] / open : 0;
+        double share = exits.rate[i] / (open > 0 ? open : 1);
         out[i] = nestor_draw(context, nestor_law_binomial(left, share), line);
         left -= out[i];
     }
+    if (exits.count > 0)
+        out[exits.count - 1] = left;
 }
 
 #endif

@@ -61,24 +61,26 @@ NESTOR_INLINE NestorLaw nestor_law_student_t(double dof, double location, double
     return nestor_law(NESTOR_STUDENT_T, dof, location, scale);
 }
 
+/* By arithmetic, since GCC cannot vectorise a mix of truths that vary by lane and truths that do
+ * not. */
+NESTOR_INLINE bool nestor_both(bool first, bool second) {
+    return (first ? 0.0 : 1.0) + (second ? 0.0 : 1.0) == 0;
+}
+
 NESTOR_INLINE bool nestor_at_least_zero(double x) {
-    return (x >= 0) & (x <= DBL_MAX);
+    return x + 0 * x >= 0;
 }
 
 NESTOR_INLINE bool nestor_above_zero(double x) {
-    return (x > 0) & (x <= DBL_MAX);
+    return x + 0 * x > 0;
 }
 
 NESTOR_INLINE bool nestor_is_count(double x) {
-    return (int)nestor_at_least_zero(x) & (x == floor(x));
+    return x - fabs(floor(x)) == 0;
 }
 
 NESTOR_INLINE bool nestor_is_probability(double x) {
-    return (x >= 0) & (x <= 1);
-}
-
-NESTOR_INLINE bool nestor_both(bool first, bool second) {
-    return first & second;
+    return x * (1 - x) >= 0;
 }
 
 NESTOR_INLINE bool nestor_law_valid(NestorLaw law) {
@@ -107,6 +109,8 @@ NESTOR_INLINE bool nestor_law_valid(NestorLaw law) {
         return nestor_is_probability(law.a);
     case NESTOR_BINOMIAL:
         return nestor_both(nestor_is_count(law.a), nestor_is_probability(law.b));
+    case NESTOR_EXITS:
+        return nestor_is_count(law.a) && nestor_at_least_zero(law.b) && nestor_at_least_zero(law.c);
     default:
         return false;
     }
@@ -203,7 +207,7 @@ NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
         return nestor_only_if(x > 0, -0.5 * z * z - (log(b) + log(x) + NESTOR_LOG_ROOT_TWO_PI));
     }
     case NESTOR_UNIFORM:
-        return nestor_only_if((x >= a) & (x <= b), -log(b - a));
+        return nestor_only_if(nestor_both(x >= a, x <= b), -log(b - a));
     case NESTOR_STUDENT_T:
         return nestor_log_student_t(law, x);
     case NESTOR_LAPLACE:
@@ -221,7 +225,7 @@ NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
         return nestor_only_if(x >= 0,
                               -0.5 * (x / a) * (x / a) - log(0.5 * a) - NESTOR_LOG_ROOT_TWO_PI);
     case NESTOR_BERNOULLI:
-        return nestor_only_if((x == 0) | (x == 1), log(x == 1 ? a : 1 - a));
+        return nestor_only_if(x * (1 - x) == 0, log(x == 1 ? a : 1 - a));
     case NESTOR_BINOMIAL:
         return nestor_only_if(nestor_both(nestor_is_count(x), x <= a),
                               nestor_log_binomial(a, b, x));
@@ -242,6 +246,13 @@ NESTOR_INLINE double nestor_log_density(NestorLaw law, double x) {
     double point = nestor_only_if(fabs(x - nestor_law_point(law)) <= 1e-9 * fabs(x), 0);
     double density = nestor_law_is_point(law) ? point : spread;
     return nestor_law_valid(law) ? density : NAN;
+}
+
+/* A normal log density less its constant, for a particle's weight, where 2e-7 is near enough. NaN
+ * wherever the law is at all unusual. */
+NESTOR_INLINE double nestor_hasty_normal(double gap, double sd) {
+    double z = gap / (sd >= DBL_MIN ? sd : NAN);
+    return 0 * (gap + sd) - 0.5 * z * z - nestor_rough_log(sd);
 }
 
 #endif

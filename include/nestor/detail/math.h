@@ -40,11 +40,11 @@ NESTOR_VECTOR double tan(double), asin(double), acos(double), atan(double), sinh
 #endif
 
 NESTOR_INLINE double nestor_min(double a, double b) {
-    return ((a < b) | (b != b)) ? a : b;
+    return b != b ? a : a < b ? a : b;
 }
 
 NESTOR_INLINE double nestor_max(double a, double b) {
-    return ((a > b) | (b != b)) ? a : b;
+    return b != b ? a : a > b ? a : b;
 }
 
 NESTOR_INLINE bool nestor_finite(double x) {
@@ -99,6 +99,43 @@ NESTOR_INLINE float nestor_exp_weight_float(float x) {
     scale.bits = (scale.bits + 127) << 23;
     float result = (even + r * odd) * scale.number;
     return x > -85 ? result : 0;
+}
+
+/* log((1 + s) / (1 - s)), to 1e-15 for |s| < 0.18 and to 1e-10 for |s| < 0.34. */
+NESTOR_INLINE double nestor_log_ratio(double s) {
+    double s2 = s * s;
+    double s4 = s2 * s2;
+    double even = 2 + s4 * (2 / 5.0 + s4 * (2 / 9.0 + s4 * (2 / 13.0 + s4 * (2 / 17.0))));
+    double odd = 2 / 3.0 + s4 * (2 / 7.0 + s4 * (2 / 11.0 + s4 * (2 / 15.0 + s4 * (2 / 19.0))));
+    return s * (even + s2 * odd);
+}
+
+/* x = fraction x exp(log_power), with a fraction from 1 / sqrt(2) up to sqrt(2). */
+typedef struct {
+    double fraction, log_power;
+} NestorParts;
+
+NESTOR_INLINE NestorParts nestor_parts(double x) {
+    uint64_t power = (nestor_bits(x) + 0x00095F619980C433U) >> 52;
+    NestorParts parts = {nestor_from_bits(nestor_bits(x) - ((power - 1023) << 52)),
+                         (nestor_from_bits(0x4330000000000000U | power) - (0x1p52 + 1023)) * M_LN2};
+    return parts;
+}
+
+/* log(x) for a finite x >= DBL_MIN. In a vector loop, the library's costs twice as much. */
+NESTOR_INLINE double nestor_log_positive(double x) {
+    NestorParts parts = nestor_parts(x);
+    return nestor_log_ratio((parts.fraction - 1) / (parts.fraction + 1)) + parts.log_power;
+}
+
+/* The same to within 2e-7. */
+NESTOR_INLINE double nestor_rough_log(double x) {
+    NestorParts parts = nestor_parts(x);
+    float f = (float)parts.fraction - 1;
+    float f2 = f * f;
+    float front = (-0.50000707F + 0.33334731F * f) + f2 * (-0.24956712F + 0.19902766F * f);
+    float back = (-0.17389598F + 0.16241267F * f) + f2 * -0.09732399F;
+    return (f + f2 * front) + f2 * f2 * f2 * back + parts.log_power;
 }
 
 /* log Gamma(x) for x > 0: Stirling's series, after stepping a small x up by 10. */

@@ -23,11 +23,16 @@ typedef struct {
     uint64_t sequence;
     int stocked, stock_stride; /* its first normals have been made already, every so many */
     const float *stock;
+    /* A hasty stream's samplers have no loops, and so vectorise. Now and then one gives up, and
+     * adds NaN to `doubt`. The same stream without haste would give the same values, or else the
+     * rest. */
+    bool hasty;
+    double doubt;
 } NestorStream;
 
 NESTOR_INLINE NestorStream nestor_stream(uint32_t key0, uint32_t key1, NestorRandomBlock counter) {
-    NestorStream stream = {key0, key1, counter, false, 0, 0, false, 0,
-                           0,    0,    0,       false, 0, 0, 0,     NULL};
+    NestorStream stream = {key0, key1, counter, false, 0, 0, false, 0,     0,
+                           0,    0,    false,   0,     0, 0, NULL,  false, 0};
     return stream;
 }
 
@@ -121,6 +126,10 @@ NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t for_radius, uint32_t 
     bool turned = (int32_t)for_angle < 0;
     NestorNormalPair pair = {radius * (turned ? sine : cosine), radius * (turned ? cosine : sine)};
     return pair;
+}
+
+NESTOR_INLINE double nestor_normal_from(uint64_t word) {
+    return nestor_normal_pair((uint32_t)(word >> 32), (uint32_t)word).first;
 }
 
 NESTOR_INLINE float nestor_random_single_normal(NestorStream *stream) {

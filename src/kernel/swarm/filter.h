@@ -119,7 +119,8 @@ NESTOR_INLINE void nk_swarm_filter(const NkSwarmArgs *args, int index) {
         if (args->sketch)
             nk_sketch_head(&swarm, row);
         if (args->sketch && !args->history && nk_is_alive(&swarm))
-            nk_sketch(&swarm, row, swarm.state, swarm.weight, swarm.standing.scale);
+            nk_sketch(&swarm, row, swarm.state, swarm.weight, swarm.standing.scale,
+                      swarm.standing.ess > 0.4);
     }
     nk_close_swarm(&swarm);
 }

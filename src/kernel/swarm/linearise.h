@@ -70,7 +70,7 @@ NESTOR_OUTLINE bool nk_differentiate(const NkQuestion *question, double *place, 
     *place = centre;
     for (int i = 0; sound && i < nk_field_count(question->call.block); i++)
         NK_ROW(slope, i, NK_N)
-        [column] = step == 0 ? 0 : (above.mean[i] - below.mean[i]) / (high - low);
+    [column] = step == 0 ? 0 : (above.mean[i] - below.mean[i]) / (high - low);
     return sound;
 }
 

@@ -111,7 +111,7 @@ NK_STAGE void nk_sketch_lagged(const NkSwarm *swarm, int row) {
         }
     }
     nk_gather_states(swarm, nk_frame(args, swarm->index, row).state, swarm->ancestor, swarm->size);
-    nk_sketch(swarm, row, swarm->gathered, weight, 1);
+    nk_sketch(swarm, row, swarm->gathered, weight, 1, false);
 }
 
 /* Without a lag, the stretches must come from the last to the first. */
@@ -127,7 +127,7 @@ NESTOR_INLINE void nk_swarm_retrace(const NkSwarmArgs *args, int index) {
             nk_keep_path(&swarm, row);
         if (args->sketch) {
             nk_fill(swarm.fresh, 1, swarm.size);
-            nk_sketch(&swarm, row, swarm.gathered, swarm.fresh, 1.0 / swarm.size);
+            nk_sketch(&swarm, row, swarm.gathered, swarm.fresh, 1.0 / swarm.size, true);
         }
     }
 }

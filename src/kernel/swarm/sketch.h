@@ -62,39 +62,62 @@ NESTOR_INLINE void nk_sketch_head(const NkSwarm *swarm, int row) {
     }
 }
 
+/* Where most particles count, every so many will do. */
+NESTOR_INLINE void nk_pick_evenly(const NkSwarm *swarm, const double *weight, uint64_t seed,
+                                  double *mass, int count) {
+    double spacing = (double)swarm->size / count;
+    double offset = (1 - 1e-9) * nestor_long_unit(seed);
+    NK_LANES (i, count) {
+        swarm->ancestor[i] = (int)((i + offset) * spacing);
+    }
+    NK_SHARE (i, count) {
+        mass[i] = spacing * weight[swarm->ancestor[i]];
+    }
+}
+
+/* Sums about a `near` value that is one of the particles', so that they do not cancel. */
+NESTOR_INLINE void nk_sketch_moments(const double *value, const double *weight, int size,
+                                     double scale, double near, double *moments) {
+    const double *later_value = value + size / 2;
+    const double *later_weight = weight + size / 2;
+    double sum = 0;
+    double squares = 0;
+    NK_LANES_SUM (lane, size / 2, sum, squares) {
+        double first = value[lane] - near;
+        double second = later_value[lane] - near;
+        sum += weight[lane] * first + later_weight[lane] * second;
+        squares += weight[lane] * first * first + later_weight[lane] * second * second;
+    }
+    if (nk_leads()) {
+        moments[NK_MEAN] = near + scale * sum;
+        moments[NK_VARIANCE] = nestor_max(scale * squares - scale * sum * scale * sum, 0);
+    }
+}
+
 /* The sample and the moments of state[fields][size], under weights that `scale` normalises. */
 NK_STAGE void nk_sketch(const NkSwarm *swarm, int row, const double *state, const double *weight,
-                        double scale) {
+                        double scale, bool even) {
     int size = swarm->size & -NK_VECTOR;
     int count = swarm->args->sample;
     double *moments = nk_sketch_of(swarm->args, swarm->index, row) + NK_SKETCH_HEAD;
     double *mass = NK_ROW(moments, NK_COLUMNS, NK_MOMENTS);
     double *sample = mass + count;
+    uint64_t seed = nk_swarm_seed(swarm, NK_FOR_CONTRASTS, row, 0);
     nk_sync();
-    if (count >= NK_VECTOR) {
-        nk_pick_in_groups(swarm, weight, nk_swarm_seed(swarm, NK_FOR_CONTRASTS, row, 0), mass,
-                          count);
-    } else {
-        NestorStream stream = nk_swarm_stream(swarm, NK_FOR_CONTRASTS, row, 0);
-        for (int i = 0; i < count; i++) {
-            int picked = nk_pick(weight, size, nestor_random_unit(&stream) / scale);
-            if (nk_leads())
-                swarm->ancestor[i] = picked;
-        }
-        nk_fill(mass, 1 / (scale * count), count);
-        nk_sync();
-    }
+    int typical = 0;
+    while (typical < size - 1 && weight[typical] * scale * size < 0.1)
+        typical++;
+    if (even)
+        nk_pick_evenly(swarm, weight, seed, mass, count);
+    else if (count > 0)
+        nk_pick_in_groups(swarm, weight, seed, mass, count);
     NK_LANES (i, count) {
         mass[i] *= scale;
     }
     for (int field = 0; field < NK_STATE_SIZE; field++) {
         const double *own = NK_ROW(state, field, size);
-        double mean = scale * nk_weighted_mean(own, weight, size);
-        double variance = scale * nk_weighted_covariance(own, mean, own, mean, weight, size);
-        if (nk_leads()) {
-            NK_ROW(moments, field, NK_MOMENTS)[NK_MEAN] = mean;
-            NK_ROW(moments, field, NK_MOMENTS)[NK_VARIANCE] = variance;
-        }
+        nk_sketch_moments(own, weight, size, scale, own[typical],
+                          NK_ROW(moments, field, NK_MOMENTS));
         NK_SHARE (i, count) {
             NK_ROW(sample, field, count)[i] = own[swarm->ancestor[i]];
         }

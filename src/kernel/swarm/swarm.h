@@ -112,19 +112,19 @@ NESTOR_INLINE NestorStream nk_quick_stream(uint64_t seed, int lane) {
 }
 
 /* `count` standard normals; count is a multiple of NK_VECTOR. Syncs before and after. */
-NESTOR_OUTLINE void nk_stock_normals(NestorStream stream, float *stock, int count) {
-    int quarter = count / 4;
+NESTOR_OUTLINE void nk_stock_normals(uint64_t seed, float *stock, int count) {
+    int half = (count & -NK_VECTOR) / 2;
+    uint32_t *bits = (uint32_t *)stock;
     nk_sync();
-    NK_MODEL_LANES (i, quarter) {
-        NestorRandomBlock block = stream.counter;
-        block.w0 = (uint32_t)i + 1;
-        block = nestor_philox(block, stream.key0, stream.key1);
-        NestorNormalPair front = nestor_normal_pair(block.w0, block.w1);
-        NestorNormalPair back = nestor_normal_pair(block.w2, block.w3);
-        stock[i] = front.first;
-        stock[quarter + i] = front.second;
-        stock[2 * quarter + i] = back.first;
-        stock[3 * quarter + i] = back.second;
+    NK_MODEL_LANES (i, half) {
+        uint64_t sequence = seed + (uint64_t)i * NESTOR_SPLITMIX_STEP;
+        ((uint64_t *)stock)[i] = nestor_splitmix(&sequence);
+    }
+    nk_sync();
+    NK_MODEL_LANES (i, half) {
+        NestorNormalPair pair = nestor_normal_pair(bits[i], bits[half + i]);
+        stock[i] = pair.first;
+        stock[half + i] = pair.second;
     }
     nk_sync();
 }

@@ -50,7 +50,7 @@ NK_STAGE void nk_perturb(const NkSwarm *swarm, int row) {
         double centre = NK_ROW(walk.centre, swarm->index, NK_UNKNOWNS)[i];
         double sd = NK_ROW(walk.sd, swarm->index, NK_UNKNOWNS)[i] * (row == 0 ? walk.opening : 1);
         double kept = anew ? 0 : walk.kept;
-        nk_stock_normals(nk_swarm_stream(swarm, NK_FOR_PROPOSAL, row, i), noise, size);
+        nk_stock_normals(nk_swarm_seed(swarm, NK_FOR_PROPOSAL, row, i), noise, size);
         NK_LANES (lane, size) {
             position[lane] = centre + kept * (position[lane] - centre) + sd * noise[lane];
         }

@@ -39,7 +39,7 @@ static void take_moments(double *band, const Weighted *sample, int count) {
 }
 
 static void take_quantiles(const Bands *bands, double *band, Weighted *sample, int count) {
-    if (count > 0)
+    if (count > 0 && bands->levels.count > 0)
         weighted_quantiles(sample, count, bands->levels.level, bands->levels.count,
                            band + BAND_QUANTILES);
 }
@@ -79,28 +79,41 @@ static void pool_moments(double *band, Sketches sketches, int column) {
     band[BAND_SD] = sqrt(variance);
 }
 
+/* A value that is not finite gets no weight. Returns the count, or 0 if none has any. */
 static int pool_samples(const Bands *bands, Sketches sketches, int column, Weighted *pooled) {
     int count = 0;
+    double total = 0;
     for (int i = 0; i < sketches.count; i++) {
         const double *mass = moments_in(sketches, i, bands->columns);
         const double *value = NK_ROW(mass, 1 + column, sketches.sample);
-        for (int j = 0; sketches.share[i] > 0 && j < sketches.sample; j++) {
-            pooled[count] = (Weighted){value[j], sketches.share[i] * mass[j]};
-            count += (mass[j] > 0) & nestor_finite(value[j]);
+        double share = sketches.share[i];
+        if (share == 0)
+            continue;
+        NK_SIMD_SUM (j, sketches.sample, total) {
+            double own = value[j];
+            double weight = share * mass[j];
+            weight = nestor_finite(own) ? weight : 0;
+            pooled[count + j].value = nestor_finite(own) ? own : 0;
+            pooled[count + j].weight = weight;
+            total += weight;
         }
+        count += sketches.sample;
     }
-    return count;
+    return total > 0 ? count : 0;
 }
 
 void bands_pool(const Bands *bands, int row, Sketches sketches, Weighted *room) {
-    for (int column = 0; column < bands->columns; column++) {
+    bool alive = false;
+    for (int i = 0; i < sketches.count; i++)
+        alive |= sketches.share[i] > 0;
+    for (int column = 0; alive && column < bands->columns; column++) {
         double *band = bands_at(bands, row, column);
         int count = pool_samples(bands, sketches, column, room);
-        if (sketches.sample == 0 && sketches.share[0] > 0)
+        if (sketches.normal)
             take_normal(bands, band, moments_in(sketches, 0, column));
-        else if (count > 0 && column < bands->state_fields)
+        else if (column < bands->state_fields)
             pool_moments(band, sketches, column);
-        else if (count > 0)
+        else
             take_moments(band, room, count);
         take_quantiles(bands, band, room, count);
     }

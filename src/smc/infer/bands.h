@@ -28,7 +28,8 @@ double *bands_at(const Bands *bands, int row, int column);
 
 /* The sketches of one row. */
 typedef struct {
-    int count, sample;    /* a sample of 0 means one normal belief */
+    int count, sample;
+    bool normal;          /* there is one, of a normal belief */
     const double *sketch; /* [count], `stride` apart */
     size_t stride;
     const double *share; /* [count] sums to one, or is all 0 */

@@ -43,10 +43,10 @@ void stencil_information(int size, const double *step, const double *height, dou
         NK_ROW(information, i, size)[i] = fall_at(height, 1 + 2 * i) / (step[i] * step[i]);
         for (int j = 0; j < i; j++)
             NK_ROW(information, i, size)
-            [j] = NK_ROW(information, j, size)[i] =
-                (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
-                 fall_at(height, 1 + 2 * j)) /
-                (2 * step[i] * step[j]);
+        [j] = NK_ROW(information, j, size)[i] =
+            (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
+             fall_at(height, 1 + 2 * j)) /
+            (2 * step[i] * step[j]);
     }
 }
 
@@ -77,7 +77,7 @@ static bool factorise(const Climb *climb, double damping) {
     copy_doubles(climb->root, climb->information, (size_t)size * (size_t)size);
     for (int i = 0; i < size; i++)
         NK_ROW(climb->root, i, size)
-        [i] += damping * (curvature_of(climb, i) + (fabs(climb->slope[i]) + 1e-9) / climb->unit[i]);
+    [i] += damping * (curvature_of(climb, i) + (fabs(climb->slope[i]) + 1e-9) / climb->unit[i]);
     return nk_cholesky_of_singular(climb->root, size) == size;
 }
 

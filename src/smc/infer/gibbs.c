@@ -73,7 +73,7 @@ static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
         gibbs->tally.accepted += accepted && !warming;
         if (warming)
             NK_ROW(gibbs->step, i, gibbs->size)
-            [unknown] *= exp((accepted - 0.44) / sqrt(1 + gibbs->tally.done / 10));
+        [unknown] *= exp((accepted - 0.44) / sqrt(1 + gibbs->tally.done / 10));
     }
     return STATUS_OK;
 }

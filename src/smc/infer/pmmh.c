@@ -154,7 +154,7 @@ static Status begin(Chains *chains) {
                           width));
     for (int i = 0; i < chains->size; i++)
         NK_ROW(chains->covariance, i, chains->size)
-        [i] = pow(fmin(fmax(width[i], 1e-6 * fit->inference->unit[i]), fit->inference->unit[i]), 2);
+    [i] = pow(fmin(fmax(width[i], 1e-6 * fit->inference->unit[i]), fit->inference->unit[i]), 2);
     return retune(chains);
 }
 

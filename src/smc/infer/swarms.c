@@ -208,8 +208,8 @@ static void moments_of(double *weight, const double *rows, int size, int width, 
         mean[i] = nk_weighted_mean(NK_ROW(rows, i, size), weight, size);
         for (int j = 0; j <= i; j++)
             NK_ROW(mean, 1 + i, width)
-            [j] = NK_ROW(mean, 1 + j, width)[i] = nk_weighted_covariance(
-                NK_ROW(rows, i, size), mean[i], NK_ROW(rows, j, size), mean[j], weight, size);
+        [j] = NK_ROW(mean, 1 + j, width)[i] = nk_weighted_covariance(
+            NK_ROW(rows, i, size), mean[i], NK_ROW(rows, j, size), mean[j], weight, size);
     }
 }
 

@@ -59,9 +59,12 @@ static void digest_row(void *context, int worker, int offset) {
     int row = digestion->first + offset;
     double *share = NK_ROW(tracking->share, worker, count + replicates);
     double *replicate = share + count;
-    Sketches sketches = {count, args->sample,
+    Sketches sketches = {count,
+                         args->sample,
+                         is_kalman(tracking),
                          NK_ROW(tracking->sketch, offset, sketch_length(tracking)),
-                         (size_t)args->stretch * sketch_length(tracking), share};
+                         (size_t)args->stretch * sketch_length(tracking),
+                         share};
     double ess = 0;
     int alive = 0;
     for (int i = 0; i < replicates; i++) {
@@ -186,10 +189,10 @@ Status tracking_conclude(Tracking *tracking) {
     return STATUS_OK;
 }
 
-/* An eighth of the particles give the quantiles, within bounds that keep them good and cheap. */
+/* A share of the particles give the quantiles, within bounds that keep them good and cheap. */
 static int sample_of_a_swarm(int swarms, int size) {
-    double each = fmin(fmax((double)swarms * size / 8, 1024), 8192) / swarms;
-    return each < NK_VECTOR / 2.0 ? (int)ceil(each / 2) : (int)fmin(whole_vectors(each), size);
+    double each = fmin(fmax((double)swarms * size / 24, 1024), 8192) / swarms;
+    return each < NK_VECTOR / 2.0 ? (int)ceil(each) : (int)fmin(whole_vectors(each), size);
 }
 
 static SwarmShape shape_for(const Inference *inference, TrackingPlan plan) {
@@ -199,14 +202,15 @@ static SwarmShape shape_for(const Inference *inference, TrackingPlan plan) {
                                                                                : LONGEST_STRETCH;
     int rows = inference->record->rows;
     int depth = plan.look == LOOK_WHOLE ? rows : (int)fmin((double)plan.lag + stretch, rows);
-    return (SwarmShape){.count = count,
-                        .size = plan.size,
-                        .kalman = kalman,
-                        .stretch = stretch,
-                        .sample = kalman ? 0 : sample_of_a_swarm(count, plan.size),
-                        .depth = plan.look == LOOK_FILTERED ? 0 : depth,
-                        .paths = plan.size,
-                        .keeps_path = plan.look == LOOK_WHOLE && !kalman};
+    return (SwarmShape){
+        .count = count,
+        .size = plan.size,
+        .kalman = kalman,
+        .stretch = stretch,
+        .sample = kalman || plan.levels.count == 0 ? 0 : sample_of_a_swarm(count, plan.size),
+        .depth = plan.look == LOOK_FILTERED ? 0 : depth,
+        .paths = plan.size,
+        .keeps_path = plan.look == LOOK_WHOLE && !kalman};
 }
 
 static void keep_state(Tracking *tracking, Memory *memory) {

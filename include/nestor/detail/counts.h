@@ -1,0 +1,154 @@
+/* Poisson and binomial draws, by inversion. A small mean takes a search from zero. For a large one,
+ * a series turns a normal draw into the count, unless it comes too near a whole number to be sure
+ * (Giles, 2016; Giles and Beentjes, 2024). */
+#ifndef NESTOR_DETAIL_COUNTS_H
+#define NESTOR_DETAIL_COUNTS_H
+
+#include "laws.h"
+#include "random.h"
+
+/* A count whose masses obey p(k) = p(k-1) (lead / k - slope). */
+typedef struct {
+    double mean;
+    double n, prob; /* a binomial's, with prob <= 1/2; infinite and 0 for a Poisson */
+} NestorCount;
+
+#define NESTOR_SMALL_MEAN 8
+
+NESTOR_INLINE double nestor_count_slope(NestorCount law) {
+    return law.prob / (1 - law.prob);
+}
+
+NESTOR_INLINE double nestor_count_lead(NestorCount law) {
+    return (law.mean + law.prob) * (1 + nestor_count_slope(law));
+}
+
+/* For a small mean. */
+NESTOR_INLINE double nestor_mass_of_zero(NestorCount law) {
+    double log_mass =
+        law.n > DBL_MAX ? -law.mean : -law.n * nestor_log_ratio(law.prob / (2 - law.prob));
+    return nestor_exp_weight(log_mass);
+}
+
+/* The search stops where the masses vanish, so rounding cannot carry it past `most`. */
+NESTOR_INLINE double nestor_invert_count(double unit, double mass, double lead, double slope,
+                                         double most) {
+    double k = 0;
+    while (unit > mass && k < most && mass > 1e-18) {
+        unit -= mass;
+        k += 1;
+        mass *= lead / k - slope;
+    }
+    return k;
+}
+
+/* The count at a normal score is the floor of some number within `error` of `value`. */
+typedef struct {
+    double value, error;
+} NestorGuess;
+
+NESTOR_INLINE NestorGuess nestor_guess_count(NestorCount law, double z) {
+    double both = law.prob * (1 - law.prob);
+    double sd = sqrt(law.mean * (1 - law.prob));
+    double inverse = 1 / sd;
+    double z2 = z * z;
+    NestorGuess guess = {
+        law.mean + sd * z + (2 + 2 * law.prob + (1 - 2 * law.prob) * z2) * (1 / 6.0) +
+            (14 * both - 2 - (1 + 2 * both) * z2) * z * inverse * (1 / 72.0),
+        (1 / 30.0 +
+         z2 * (1 / 60.0 + z2 * (1 / 120.0 + z2 * z2 * inverse * inverse * (1 / 400.0)))) *
+            inverse * inverse};
+    return guess;
+}
+
+NESTOR_INLINE bool nestor_is_sure(NestorCount law, NestorGuess guess) {
+    return (floor(guess.value - guess.error) == floor(guess.value + guess.error)) &
+           (guess.value > 1) & (guess.value < law.n);
+}
+
+/* The exact count at a normal score, from a guess at it. It sums the nearer tail. */
+NESTOR_OUTLINE double nestor_settle_count(NestorCount law, double z, double guess) {
+    double lead = nestor_count_lead(law);
+    double slope = nestor_count_slope(law);
+    double out = z > 0 ? 1 : -1;
+    double k = nestor_min(nestor_max(floor(guess), 0), law.n);
+    double mass = exp(law.n > DBL_MAX ? nestor_log_poisson(law.mean, k)
+                                      : nestor_log_binomial(law.n, law.prob, k));
+    double wanted = 0.5 * erfc(fabs(z) * M_SQRT1_2);
+    /* Outwards until the masses no longer matter, and then back until they add up. */
+    while (mass > 1e-12 * wanted && k + out >= 0 && k + out <= law.n) {
+        mass = z > 0 ? mass * (lead / (k + 1) - slope) : mass / (lead / k - slope);
+        k += out;
+    }
+    for (double tail = mass; tail < wanted && mass > 0 && k - out >= 0 && k - out <= law.n;
+         tail += mass) {
+        mass = z > 0 ? mass / (lead / k - slope) : mass * (lead / (k + 1) - slope);
+        k -= out;
+    }
+    return k;
+}
+
+/* Past this mean the masses lose their digits, and a guess is wrong less than once in 1e9. */
+#define NESTOR_HUGE_MEAN 1e8
+
+NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount law) {
+    if (law.mean < NESTOR_SMALL_MEAN) {
+        double unit = nestor_long_unit(seed);
+        return unit < 1 - law.mean
+                   ? 0
+                   : nestor_invert_count(unit, nestor_mass_of_zero(law), nestor_count_lead(law),
+                                         nestor_count_slope(law), law.n);
+    }
+    double z = nestor_normal_from(seed);
+    NestorGuess guess = nestor_guess_count(law, z);
+    return nestor_is_sure(law, guess) || !(law.mean < NESTOR_HUGE_MEAN)
+               ? floor(guess.value)
+               : nestor_settle_count(law, z, guess.value);
+}
+
+/* The same with no loop, or NaN. In a vector both branches are taken. */
+NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount law) {
+    if (law.mean >= NESTOR_SMALL_MEAN) {
+        NestorGuess guess = nestor_guess_count(law, nestor_normal_from(seed));
+        return nestor_is_sure(law, guess) ? floor(guess.value) : NAN;
+    }
+    double lead = nestor_count_lead(law);
+    double slope = nestor_count_slope(law);
+    double mass = nestor_mass_of_zero(law);
+    double left = nestor_long_unit(seed) - mass;
+    double below = 0; /* counts by signs, and so with no branch even outside a vector */
+#pragma GCC unroll 16
+    for (int k = 1; k <= 16; k++) {
+        below += copysign(0.5, left);
+        mass *= lead * (1.0 / k) - slope;
+        left -= mass;
+    }
+    return left > 0 ? NAN : 8 + below;
+}
+
+/* What a hasty stream gives in place of a draw that it gave up on. The model may use it as an
+ * index. */
+NESTOR_INLINE double nestor_unless_given_up(NestorStream *stream, double value, double stand_in) {
+    stream->doubt += 0 * value;
+    return value == value ? value : stand_in;
+}
+
+NESTOR_INLINE double nestor_random_count(NestorStream *stream, NestorCount law) {
+    uint64_t seed = nestor_random_seed(stream);
+    return stream->hasty ? nestor_unless_given_up(stream, nestor_hasty_count(seed, law), 0)
+                         : nestor_count_from(seed, law);
+}
+
+NESTOR_INLINE double nestor_random_poisson(NestorStream *stream, double mean) {
+    NestorCount law = {mean, INFINITY, 0};
+    return nestor_random_count(stream, law);
+}
+
+NESTOR_INLINE double nestor_random_binomial(NestorStream *stream, double n, double prob) {
+    double lesser = prob > 0.5 ? 1 - prob : prob;
+    NestorCount law = {n * lesser, n, lesser};
+    double minority = nestor_random_count(stream, law);
+    return prob > 0.5 ? n - minority : minority;
+}
+
+#endif
