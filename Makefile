@@ -11,7 +11,7 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 
 .PHONY: all develop test demo bundle lint format clean python-tools \
         bench-quality bench-speed bench-network bench-scaling bench-cluster bench-gpu \
-        bench-policies bench-policy-speed
+        bench-policies bench-policy-speed bench-answers bench-filtering
 
 all:
 	@scripts/packages --list build
@@ -49,9 +49,10 @@ format:
 
 python-tools:
 	@scripts/packages --install python
-	@scripts/python-tools $(BUILD)/venv bench/requirements.txt
+	@scripts/python-tools $(BUILD)/venv bench/requirements-peers.txt
 
-bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-cluster: bench-%: all python-tools
+bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-cluster bench-answers bench-filtering: \
+        bench-%: all python-tools
 	$(BENCH)/$(subst -,_,$*).py --nestor $(NESTOR)
 
 # With whichever JAX is installed, since it must match the machine's CUDA.

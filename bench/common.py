@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -51,6 +52,31 @@ def run_nestor(
     overrides.append(f"--device={device}")
     with tempfile.TemporaryDirectory() as folder:
         return json_from([*launcher, *command, *overrides, "--json", "-o", Path(folder, "out.h5")])
+
+
+def peak_megabytes(
+    command: Sequence[str | Path], settings: Mapping[str, object], launcher: Sequence[str] = ()
+) -> tuple[dict[str, Any], float]:
+    """The summary, and the largest process. The model must be cached, or that is the compiler."""
+    words = [*launcher, *command, *(f"--set={key}={value}" for key, value in settings.items())]
+    words += ["--device=cpu", "--json"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run,
+    ):
+        _, status, usage = os.wait4(run.pid, 0)
+        if status != 0 or not run.stdout:
+            raise SystemExit(f"{' '.join(map(str, words))} failed")
+        return json.load(run.stdout), usage.ru_maxrss * 1024 / 1e6
+
+
+def gather_models(data: Path, folder: Path) -> None:
+    """Copies the examples, the tests' models and the published data sets into one folder."""
+    if not data.is_dir():
+        raise SystemExit(f"there is no folder {data}; name the published data sets with --data")
+    for file in [*ROOT.glob("examples/*/*"), *ROOT.glob("tests/models/*"), *data.glob("*.csv")]:
+        shutil.copyfile(file, folder / file.name)
+    (folder / "gbp.csv").write_text((data / "gbp_usd.csv").read_text().replace(",y\n", ",ret\n", 1))
 
 
 def verdict(met: bool) -> str:

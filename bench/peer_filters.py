@@ -17,10 +17,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import particles
+import pypomp
 from jax import Array
 from particles import collectors, state_space_models
-
-jax.config.update("jax_enable_x64", True)
 
 MU, RHO, SIGMA = -1.02, 0.9702, 0.178
 
@@ -70,6 +69,7 @@ def jax_filter(
 
 
 def volatility(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
+    jax.config.update("jax_enable_x64", True)
     with given.data.open() as file:
         returns = np.array([float(row["ret"]) for row in csv.DictReader(file)])
 
@@ -93,15 +93,29 @@ def volatility(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
     return by_particles if given.peer == "particles" else by_jax, len(returns)
 
 
+def measles(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
+    """pypomp's own copy of the model and of London's data, in its own single precision."""
+    theta = {"R0": 56.8, "sigma": 28.9, "gamma": 30.4, "iota": 2.9, "rho": 0.488, "mu": 0.02}
+    theta |= {"sigmaSE": 0.0878, "psi": 0.116, "cohort": 0.557, "amplitude": 0.554, "alpha": 0.976}
+    theta |= {"S_0": 0.0297, "E_0": 5.17e-5, "I_0": 5.14e-5, "R_0": 0.97}
+    model = pypomp.models.UKMeasles.pomp("London", pypomp.PompParameters(theta), model="001")
+
+    def by_pypomp(seed: int) -> float:
+        model.pfilter(given.particles, key=jax.random.key(seed))
+        return float(model.results()["logLik"].iloc[0])
+
+    return by_pypomp, 7 * len(model.ys)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["particles", "jax-search", "jax-counting"])
+    parser.add_argument("peer", choices=["particles", "jax-search", "jax-counting", "pypomp"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--particles", type=int, required=True)
     parser.add_argument("--replicates", type=int, default=1)
     parser.add_argument("--threshold", type=float, default=0.5)
     given = parser.parse_args()
-    run, steps = volatility(given)
+    run, steps = (measles if given.peer == "pypomp" else volatility)(given)
     run(0)
     started = time.perf_counter()
     values = [run(seed + 1) for seed in range(given.replicates)]

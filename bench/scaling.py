@@ -1,29 +1,16 @@
 """The pendulum's training on two ranks and on two threads, its time, and its memory."""
 
-import os
-import subprocess
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
-from common import PENDULUM, argument_parser, on_ranks, run_nestor, verdict
+from common import PENDULUM, argument_parser, on_ranks, peak_megabytes, run_nestor, verdict
 
 SPEED_UP_BAR, SECONDS_BAR, MEGABYTES_BAR = 1.8, 10, 200
 
 
-def peak_megabytes(nestor: Path, settings: Mapping[str, object], launcher: list[str]) -> float:
-    """Of the largest process. The model must be cached, or that would be the compiler."""
-    overrides = [f"--set={key}={value}" for key, value in settings.items()]
-    with tempfile.TemporaryDirectory() as folder:
-        command = [*launcher, str(nestor), "train", str(PENDULUM), "--threads=1", *overrides]
-        command.append("--device=cpu")
-        quiet = subprocess.DEVNULL
-        with subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"{' '.join(command)} failed")
-    return usage.ru_maxrss * 1024 / 1e6
+def training_megabytes(nestor: Path, settings: Mapping[str, object], launcher: list[str]) -> float:
+    return peak_megabytes([nestor, "train", PENDULUM, "--threads=1"], settings, launcher)[1]
 
 
 def report_speed(nestor: Path, rounds: int) -> None:
@@ -47,7 +34,7 @@ def report_speed(nestor: Path, rounds: int) -> None:
 
 
 def report_memory(nestor: Path) -> None:
-    demo = peak_megabytes(nestor, {}, on_ranks(2))
+    demo = training_megabytes(nestor, {}, on_ranks(2))
     print(
         f"demo memory {demo:.0f} MB a rank (under {MEGABYTES_BAR}: {verdict(demo < MEGABYTES_BAR)})"
     )
@@ -57,7 +44,7 @@ def report_memory(nestor: Path) -> None:
         # A short interval keeps a long horizon's Euler steps stable.
         extra = brief | ({"time.interval": "1/1000"} if key == "time.horizon" else {})
         sizes = [start, 2 * start, 4 * start]
-        peaks = [peak_megabytes(nestor, extra | {key: size}, []) for size in sizes]
+        peaks = [training_megabytes(nestor, extra | {key: size}, []) for size in sizes]
         shown = ", ".join(f"{size}: {peak:.0f} MB" for size, peak in zip(sizes, peaks, strict=True))
         growth = (peaks[2] - peaks[1]) / (peaks[1] - peaks[0])
         print(f"{key:19} {shown}; the second rise is {growth:.2f} times the first (linear: 2)")

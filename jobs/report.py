@@ -17,14 +17,15 @@ PLOT = "scaling.svg"
 class Point(NamedTuple):
     nodes: int
     ranks: int
-    trajectories: int
-    seconds: float  # for one iteration
+    size: int  # trajectories or particles
+    seconds: float  # for one iteration of training, or for a whole filter or fit
     communicating: float
+    trained: bool
 
     def efficiency(self, base: Point) -> float:
-        """Trajectories a second on each node, against the base's: right for both kinds of sweep."""
-        return (self.trajectories / (self.seconds * self.nodes)) / (
-            base.trajectories / (base.seconds * base.nodes)
+        """Work a second on each node, against the base's: right for both kinds of sweep."""
+        return (self.size / (self.seconds * self.nodes)) / (
+            base.size / (base.seconds * base.nodes)
         )
 
 
@@ -64,28 +65,33 @@ def read_point(folder: Path, nodes: int) -> Point:
         summary, _ = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))
         timing = summary["timing"]
         communicate = timing["communicate_seconds"]
+        busy = timing["train_seconds"] + timing["evaluate_seconds"] + communicate
+        trained = "particles" not in summary
         return Point(
             nodes,
             int(summary["ranks"]),
-            int(summary["trajectories"]),
-            1 / summary["iterations_per_second"],
-            communicate / (timing["train_seconds"] + timing["evaluate_seconds"] + communicate),
+            int(summary["trajectories" if trained else "particles"]),
+            1 / summary["iterations_per_second"] if trained else busy,
+            communicate / busy,
+            trained,
         )
     except KeyError as error:
         raise NoResultError(f"{path} has no {error}") from error
     except (OSError, ValueError, TypeError, ZeroDivisionError) as error:
-        raise NoResultError(f"{path} is not a summary of training: {error}") from error
+        raise NoResultError(f"{path} is not a summary of a run: {error}") from error
 
 
 def print_table(kind: str, points: list[Point], gaps: dict[int, str]) -> None:
     rows = dict(gaps)
     for point in points:
         rows[point.nodes] = (
-            f"{point.ranks:5}  {point.trajectories:12}  {point.seconds:11.4g}  "
+            f"{point.ranks:5}  {point.size:12}  {point.seconds:11.4g}  "
             f"{point.efficiency(points[0]):10.1%}  {point.communicating:13.1%}"
         )
     print(f"{kind} scaling")
-    print("nodes  ranks  trajectories  s/iteration  efficiency  communicating")
+    trained = all(point.trained for point in points)
+    work = "trajectories  s/iteration" if trained else "   particles      seconds"
+    print(f"nodes  ranks  {work}  efficiency  communicating")
     for nodes in sorted(rows):
         print(f"{nodes:5}  {rows[nodes]}")
 
@@ -110,7 +116,7 @@ set logscale x 2
 set xrange [{base.nodes / 1.2}:{points[-1].nodes * 1.2}]
 set xtics ({", ".join(str(p.nodes) for p in points)})
 set yrange [0:{1.25 * max(p.seconds * max(p.efficiency(base), 1) for p in points)}]
-set ylabel "seconds for an iteration"
+set ylabel "seconds{" for an iteration" if base.trained else ""}"
 plot $sweep using 1:2 pointtype 7 title "measured", $sweep using 1:3 with lines title "ideal"
 unset key
 set yrange [0:{110 * max(p.efficiency(base) for p in points)}]

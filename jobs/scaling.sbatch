@@ -2,6 +2,7 @@
 # Usage: sbatch --nodes=N scaling.sbatch STEM RUN.yaml [options]
 # One point of a sweep, which `sweep` submits. It leaves STEM.json, or its exit status in
 # STEM.failed. It is not requeued, since a timing should come from one unbroken run.
+# NESTOR_COMMAND may be filter or fit, in place of train.
 #SBATCH --account=ACCOUNT
 #SBATCH --partition=PARTITION
 #SBATCH --job-name=nestor-scaling
@@ -18,7 +19,7 @@ shift
 trap : TERM
 srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit=0 --wait=30 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
-    "${NESTOR:-nestor}" train "$@" --json -o "$stem.h5" >"$stem.part"
+    "${NESTOR:-nestor}" "${NESTOR_COMMAND:-train}" "$@" --json -o "$stem.h5" >"$stem.part"
 status=$?
 if ((status == 0)); then
     mv -- "$stem.part" "$stem.json"

@@ -9,7 +9,7 @@
             nk_##name(args, row);                                                                  \
     }
 
-NK_COMPILED_KERNELS(NK_CPU_KERNEL)
+NK_WANTED_KERNELS(NK_CPU_KERNEL)
 
 /* These libm functions have no vector form. */
 #define fmin(a, b) nestor_min(a, b)

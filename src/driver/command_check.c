@@ -3,44 +3,8 @@
 #include "driver/gpu_module.h"
 #include "driver/summary.h"
 #include "driver/task.h"
+#include "driver/verdicts.h"
 #include "smc/decide/audit.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-static Status build_for_gpu(const Job *job, Build *build) {
-    const char *digits = job->options->target + strlen("sm_");
-    size_t length = strspn(digits, "0123456789");
-    if (length < 2 || length > 3 || digits[length])
-        return BAD_INPUT(NOWHERE, "there is no GPU architecture '%s'; write it as sm_80 or sm_90",
-                         job->options->target);
-    const GpuModule *module = NULL;
-    TRY(gpu_module_load(job->arena, &module));
-    return module->compile(job->arena, &job->problem, (int)strtol(digits, NULL, 10), build);
-}
-
-/* Builds the kernels for other hardware, only to leave them in the cache. */
-static Status fill_cache(Summary *summary, const Job *job) {
-    Target target = TARGET_BASELINE;
-    Build build;
-    if (!cache_folder(job->arena))
-        return BAD_INPUT(NOWHERE,
-                         "there is no cache to fill; set NESTOR_CACHE to a folder that only "
-                         "you can write to");
-    if (starts_with(job->options->target, "sm_")) {
-        TRY(build_for_gpu(job, &build));
-        summary_number(summary, "spilled_bytes", build.spilled < 0 ? NAN : (double)build.spilled);
-        return STATUS_OK;
-    }
-    TRY(kernels_target_of(job->arena, job->options->target, &target));
-    Recipe recipe = kernels_recipe(job->arena, &job->problem, target);
-    return cache_build(job->arena, &recipe, &build);
-}
-
-static Status compile_for_target(Summary *summary, const Job *job) {
-    return comm_agree(job->options->target && comm_is_root() ? fill_cache(summary, job)
-                                                             : STATUS_OK);
-}
 
 static void report_fields(Summary *summary, const char *key, Names names) {
     tree_put(summary->arena, summary->object, key, tree_names(summary->arena, names));
@@ -57,20 +21,7 @@ static void report_model(Summary *summary, const Job *job) {
     report_fields(summary, "state", model->state.elements);
     report_fields(summary, "observation", model->observation.elements);
     report_fields(summary, "action", model->action.elements);
-}
-
-/* A refusal is a finding. Any other failure is passed on. */
-static Status report_method(Summary *summary, const char *method, Status verdict) {
-    if (verdict != STATUS_OK && verdict != STATUS_BAD_INPUT)
-        return verdict;
-    Arena *arena = summary->arena;
-    summary_flag(summary, arena_print(arena, "methods.%s.admitted", method), verdict == STATUS_OK);
-    if (verdict != STATUS_OK)
-        summary_text(summary, arena_print(arena, "methods.%s.reason", method),
-                     arena_print(arena, "%s", error_message()));
-    summary_line(summary, "%-12s %s%s", method, verdict == STATUS_OK ? "yes" : "no: ",
-                 verdict == STATUS_OK ? "" : error_message());
-    return STATUS_OK;
+    report_fields(summary, "input", model->input.elements);
 }
 
 /* Whether the model keeps to what C and C++ share. Only NVRTC can say. */
@@ -122,11 +73,8 @@ static void report_training(Summary *summary, const Task *task) {
     }
     summary_text(summary, "target", target);
     /* With nothing hidden there are no particles to loop over. */
-    if (job->problem.kernels) {
-        summary_flag(summary, "vectorised", job->vectorised);
-        summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no",
-                     target, job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
-    }
+    if (job->problem.kernels != KERNELS_EPISODE)
+        report_vectorised(summary, job);
     summary_number(summary, "memory_bytes", job->bytes);
     summary_line(summary, "%-12s %s of working arrays on the first rank", "memory",
                  text_of_bytes(job->bytes).text);
@@ -155,15 +103,21 @@ static Status check_training(Summary *summary, Job *job) {
 
 Status command_check(Arena *arena, const Options *options) {
     Job job;
-    TRY(job_open(arena, options, PREFER_PRIOR, &job));
+    TRY(job_read(arena, options, &job));
+    Job on_data = job;
+    bool episodes = job_is_for_episodes(&job);
     Summary summary = summary_start(arena);
+    job.problem.model = &job.model;
+    TRY(episodes ? job_bind_episodes(&job, PREFER_PRIOR)
+                 : bind_parameters(arena, job.run, &job.posterior, PREFER_PRIOR, &job.problem));
     report_model(&summary, &job);
-    TRY(check_simulation(&summary, &job));
-    TRY(check_training(&summary, &job));
+    TRY(episodes ? check_simulation(&summary, &job) : STATUS_OK);
+    TRY(episodes ? check_training(&summary, &job) : STATUS_OK);
+    TRY(tree_find(job.run, "data") ? check_data(&summary, &on_data) : STATUS_OK);
     if (comm_is_root())
         report_portability(&summary, &job);
     if (options->target)
         summary_line(&summary, "%-12s built for %s", "cache", options->target);
-    summary_print(&summary, options, job.backend, NULL);
+    summary_print(&summary, options, episodes ? job.backend : on_data.backend, NULL);
     return STATUS_OK;
 }

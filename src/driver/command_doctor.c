@@ -5,6 +5,7 @@
 #include "driver/doctor/probes.h"
 #include "driver/doctor/trials.h"
 #include "driver/progress.h"
+#include "driver/study.h"
 #include "driver/summary.h"
 #include "model/compiler.h"
 
@@ -86,7 +87,9 @@ static Status place_copy(const Job *job, DeviceChoice device, Job *copy) {
     *copy = *job;
     copy->options = options;
     Task task;
-    Demand demand = task_open(copy, &task) == STATUS_OK ? task_training_demand(&task) : (Demand){0};
+    Demand demand = !job->problem.record && task_open(copy, &task) == STATUS_OK
+                        ? task_training_demand(&task)
+                        : (Demand){0};
     demand.quiet = demand.always_link = true;
     return placement_choose(copy, demand);
 }
@@ -153,13 +156,17 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
 static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) {
     Options options = *doctor->options;
     options.operands = (Names){1, run_files.name + index};
-    Job job;
+    Study study;
+    Job *job = &study.job;
     Job cpu;
     Job placed;
     const Job *gpu = NULL;
-    TRY(job_open(arena, &options, PREFER_PRIOR, &job));
+    TRY(job_read(arena, &options, job));
+    TRY(job_is_for_episodes(job) ? job_bind_episodes(job, PREFER_PRIOR)
+                                 : study_bind(&study, "fit", PREFER_BOTH, 0));
+    job->problem.kernels |= job->problem.record ? STUDY_ALL_KERNELS : 0;
     if (!doctor->why_no_gpu) {
-        Status status = place_copy(&job, DEVICE_GPU, &placed);
+        Status status = place_copy(job, DEVICE_GPU, &placed);
         /* With --device auto, a machine without a usable GPU is a finding and not a failure. */
         TRY(index == 0 && options.device == DEVICE_AUTO ? STATUS_OK : status);
         if (status == STATUS_OK)
@@ -167,7 +174,7 @@ static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) 
         else
             doctor->why_no_gpu = arena_print(doctor->summary.arena, "%s", error_reason());
     }
-    TRY(place_copy(&job, DEVICE_CPU, &cpu));
+    TRY(place_copy(job, DEVICE_CPU, &cpu));
     TRY(index == 0 ? report_machine(doctor, &cpu, gpu) : STATUS_OK);
     return report_model(doctor, &cpu, gpu);
 }

@@ -85,7 +85,8 @@ Status command_example(Arena *arena, const Options *options) {
                            : STATUS_OK));
         const char *run = arena_print(arena, "%s/%s.yaml", folder, name);
         summary_text(&summary, "run_file", run);
-        summary_line(&summary, "Copied. Next: nestor train %s", run);
+        bool data = strstr(examples.run_file[index]->contents.data, "\ndata:");
+        summary_line(&summary, "Copied. Next: nestor %s %s", data ? "fit" : "train", run);
     }
     summary_print(&summary, options, NULL, NULL);
     return STATUS_OK;

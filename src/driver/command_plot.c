@@ -18,10 +18,17 @@ static Status add_panels(Arena *arena, const char *path, Picture *picture) {
         return comm_agree(comm_is_root() ? panels_of_table(picture, arena, path) : STATUS_OK);
     H5Reader *reader = NULL;
     TRY(h5_open(arena, path, NULL, &reader));
-    if (strcmp(h5_read_text_attribute(reader, "/", "nestor_kind"), "evaluation") == 0)
+    const char *kind = h5_read_text_attribute(reader, "/", "nestor_kind");
+    if (strcmp(kind, "evaluation") == 0)
         panels_of_evaluation(picture, arena, reader);
-    else
+    else if (h5_has(reader, "/training"))
         panels_of_training(picture, reader);
+    if (h5_has(reader, "/draws"))
+        panels_of_draws(picture, arena, reader);
+    if (h5_has(reader, "/states"))
+        panels_of_states(picture, arena, reader);
+    if (picture_panels(picture) == 0 && h5_intact(reader, "") == STATUS_OK)
+        return BAD_INPUT((Place){path, 0}, "this %s holds nothing to draw", kind);
     return h5_intact(reader, "copy it again");
 }
 

@@ -86,13 +86,17 @@ Status job_bind_episodes(Job *job, Preference preference) {
     TRY(bind_episodes(job->arena, job->run, &job->settings, preference, &job->problem));
     TRY(covariates_for_episodes(job));
     defaults_choose(job->run, &job->problem, &job->settings);
-    job->problem.kernels = defaults_kernels(&job->problem, &job->settings);
+    job->problem.kernels = KERNELS_EPISODE | defaults_kernels(&job->problem, &job->settings);
     return STATUS_OK;
 }
 
 Status job_open(Arena *arena, const Options *options, Preference preference, Job *job) {
     TRY(job_read(arena, options, job));
     return job_bind_episodes(job, preference);
+}
+
+bool job_is_for_episodes(const Job *job) {
+    return job->settings.time.horizon > 0 || !tree_find(job->run, "data");
 }
 
 const char *job_files_digest(const Job *job) {

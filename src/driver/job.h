@@ -37,6 +37,9 @@ Status job_open(Arena *arena, const Options *options, Preference preference, Job
 /* Where the user set `path`, or else the nearest section that holds it. */
 Place job_place(const Job *job, const char *path);
 
+/* Whether the run file has a horizon, or no data. */
+bool job_is_for_episodes(const Job *job);
+
 /* As text, which is empty if there are no such files. */
 const char *job_files_digest(const Job *job);
 

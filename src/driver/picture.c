@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_SERIES = 16, MOST_POINTS = 20000, PANEL_WIDTH = 460, PANEL_HEIGHT = 290 };
+enum { MOST_SERIES = 24, MOST_POINTS = 20000, PANEL_WIDTH = 460, PANEL_HEIGHT = 290 };
 
 typedef struct {
     const char *title, *x_label;

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 20 };
@@ -50,10 +51,15 @@ void progress_finish(Progress *progress) {
 void progress_note(const char *format, ...) {
     if (!comm_is_root())
         return;
-    char text[1024];
+    /* `check` goes over the same ground several times. */
+    static char last[1024];
+    char text[sizeof last];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (strcmp(text, last) == 0)
+        return;
+    memcpy(last, text, sizeof last);
     fprintf(stderr, "%snestor: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", text);
 }

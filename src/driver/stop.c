@@ -13,6 +13,11 @@ static void request(int signal_number) {
 
 void stop_listen(void) {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = request, .sa_flags = SA_RESTART}, NULL);
+    /* A launcher may have held it back until now. */
+    sigset_t held;
+    sigemptyset(&held);
+    sigaddset(&held, SIGUSR1);
+    sigprocmask(SIG_UNBLOCK, &held, NULL);
 }
 
 /* A second Ctrl-C ends the program at once. */

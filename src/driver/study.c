@@ -120,10 +120,7 @@ Status study_create(Study *study, Creator create, const void *plan, void **metho
 void study_summarise(const Study *study, Summary *summary, double seconds) {
     const Inference *inference = study->inference;
     const Record *record = inference->record;
-    int rows = 0;
-    for (int i = 0; i < record->rows; i++)
-        rows += record->origin[i].kind == ROW_DATA;
-    summary_number(summary, "rows", rows);
+    summary_number(summary, "rows", record_data_rows(record));
     summary_number(summary, "series", record->origin[record->rows - 1].series + 1);
     summary_number(summary, "particle_steps", inference->particle_steps);
     summary_number(summary, "particle_steps_per_second", inference->particle_steps / seconds);

@@ -8,6 +8,9 @@
 #include "smc/infer/course.h"
 #include "smc/infer/findings.h"
 
+/* One build serves every fit of a model. */
+enum { STUDY_ALL_KERNELS = KERNELS_SWARM | KERNELS_VARIED | KERNELS_RETRACING | KERNELS_KALMAN };
+
 typedef struct {
     Job job;
     Inference *inference;

@@ -14,9 +14,6 @@ enum {
 /* What a smoother's history may take by default. */
 static const double HISTORY_BYTES = 512e6;
 
-/* One build serves every fit and score of a model. */
-enum { ALL_KERNELS = KERNELS_VARIED | KERNELS_RETRACING | KERNELS_KALMAN };
-
 static Status require_values(const Job *job) {
     const Problem *problem = &job->problem;
     for (int i = 0; i < problem->unknowns; i++)
@@ -182,7 +179,7 @@ Status plan_fit(Study *study, FitPlan *plan) {
     TRY(study_bind(study, "fit", PREFER_BOTH,
                    fit_is_bayesian(method) ? settings->fit.forecast : 0));
     TRY(check_unknowns(job, !fit_is_bayesian(method)));
-    TRY(study_start(study, ALL_KERNELS));
+    TRY(study_start(study, STUDY_ALL_KERNELS));
     TRY(study_choose_engine(study, settings->fit.filter, exact,
                             "Set fit.filter to ekf, which approximates, or leave it out"));
     TRY(exact ? require_exact(study, method) : STATUS_OK);
@@ -237,7 +234,7 @@ Status plan_score(Study *study, ScorePlan *plan) {
     ScoreMethod method = (ScoreMethod)settings->score.method;
     TRY(study_bind(study, "score", PREFER_BOTH, 0));
     TRY(unknowns_in_own_units(&study->job));
-    TRY(study_start(study, ALL_KERNELS));
+    TRY(study_start(study, STUDY_ALL_KERNELS));
     TRY(study_choose_engine(study, settings->score.filter, method >= SCORE_FINITE_DIFFERENCES,
                             "Set score.filter to ekf, which approximates, or leave it out"));
     bool dense = study_admits(study, NK_CANNOT_SCORE_MOVES) &&

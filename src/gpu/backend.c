@@ -190,7 +190,6 @@ Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem
 #define FIND_KERNEL(name, ...)                                                                     \
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);
     NK_FIXED_KERNELS(FIND_KERNEL)
-    NK_SIMULATING_KERNELS(FIND_KERNEL)
 #define FIND_GROUP(group)                                                                          \
     if (problem->kernels & KERNELS_##group) {                                                      \
         NK_##group##_KERNELS(FIND_KERNEL)                                                          \

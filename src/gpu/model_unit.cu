@@ -23,7 +23,7 @@ namespace nk_unit {
     NK_GPU_KERNEL_WHILE(!nk_is_claimed(&args->model.fault->kind), name, Args)
 
 NK_FIXED_KERNELS(NK_GPU_FIXED_KERNEL)
-NK_COMPILED_KERNELS(NK_GPU_MODEL_KERNEL)
+NK_WANTED_KERNELS(NK_GPU_MODEL_KERNEL)
 
 #include "gpu/c_model.h"
 

@@ -18,10 +18,9 @@
 #define NK_TRAJECTORIES (args->model.batch.rows)
 #define NK_ISLANDS (args->batch.rows / args->batch.island_size)
 
-/* Compiled at run time, with the user's model. */
-#define NK_SIMULATING_KERNELS(X) X(episode_advance, NkEpisodeArgs, NK_TRAJECTORIES, 1, NK_ANY)
+/* Compiled at run time, with the user's model, for the problems that need them. */
+#define NK_EPISODE_KERNELS(X) X(episode_advance, NkEpisodeArgs, NK_TRAJECTORIES, 1, NK_ANY)
 
-/* The same, for the problems that need them. */
 #define NK_BOUNDS_KERNELS(X)                                                                       \
     X(episode_bounds, NkBoundsArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_DESIGN_KERNELS(X)                                                                       \
@@ -52,7 +51,7 @@
     X(kalman_smooth, NkSwarmArgs, NK_SWARMS, 1, args->teams)
 
 #define NK_MODEL_KERNELS(X)                                                                        \
-    NK_SIMULATING_KERNELS(X)                                                                       \
+    NK_EPISODE_KERNELS(X)                                                                          \
     NK_BOUNDS_KERNELS(X)                                                                           \
     NK_DESIGN_KERNELS(X)                                                                           \
     NK_LINEAR_KERNELS(X)                                                                           \

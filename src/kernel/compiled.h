@@ -3,8 +3,11 @@
 #define NK_COMPILED_H
 
 #include "kernel/catalogue.h"
-#include "kernel/episode.h"
+#include "model_shape.h"
 
+#if NK_WITH_EPISODE
+#include "kernel/episode.h"
+#endif
 #if NK_WITH_BOUNDS
 #include "kernel/bounds.h"
 #endif
@@ -31,7 +34,5 @@
 #if NK_WITH_KALMAN
 #include "kernel/swarm/kalman.h"
 #endif
-
-#define NK_COMPILED_KERNELS(X) NK_SIMULATING_KERNELS(X) NK_WANTED_KERNELS(X)
 
 #endif

@@ -10,7 +10,7 @@ enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
 
 /* The groups of kernels in kernel/catalogue.h that only some problems need. */
 #define PROBLEM_KERNEL_GROUPS(X)                                                                   \
-    X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF) X(SWARM) X(VARIED) X(RETRACING) X(KALMAN)
+    X(EPISODE) X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF) X(SWARM) X(VARIED) X(RETRACING) X(KALMAN)
 enum {
     KERNELS_BOUNDS = 1,
     KERNELS_DESIGN = 2,
@@ -19,7 +19,8 @@ enum {
     KERNELS_SWARM = 16,
     KERNELS_VARIED = 32,
     KERNELS_RETRACING = 64,
-    KERNELS_KALMAN = 128
+    KERNELS_KALMAN = 128,
+    KERNELS_EPISODE = 256
 };
 
 typedef struct {

@@ -22,6 +22,13 @@ void record_append(Record *record, NkRow row, RowOrigin origin, const double *se
     record->origin[index] = origin;
 }
 
+int record_data_rows(const Record *record) {
+    int rows = 0;
+    for (int i = 0; i < record->rows; i++)
+        rows += record->origin[i].kind == ROW_DATA;
+    return rows;
+}
+
 double record_moves(const Record *record) {
     double moves = 0;
     for (int i = 0; i < record->rows; i++)

@@ -37,6 +37,8 @@ void record_allocate(Arena *arena, Record *record, int rows);
 void record_append(Record *record, NkRow row, RowOrigin origin, const double *seen,
                    const double *action);
 
+int record_data_rows(const Record *record);
+
 /* Calls of INITIAL and TRANSITION in all. */
 double record_moves(const Record *record);
 

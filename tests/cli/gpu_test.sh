@@ -15,15 +15,30 @@ counted() {
 }
 
 # Single precision sets the limit. No trajectory may even have parted.
-AGREES='all(.models[]; .agrees and .gradient_error < 1e-5) and
+AGREES='all(.models[]; .agrees and (.gradient_error // 0) < 1e-5) and
     all(.kernels[]; .error < 2e-4 and .differing == 0)'
 
 # Between them these examples use every kernel. `nestor doctor` alone takes all of the examples.
 test_every_kernel_agrees_with_the_cpu() {
     skip_if_sanitized
-    nestor doctor pendulum.yaml cartpole.yaml light-dark-attention.yaml dosing.yaml source-location.yaml \
+    nestor doctor pendulum.yaml cartpole.yaml light-dark-attention.yaml dosing.yaml source-location.yaml nile.yaml \
         --device gpu --json "${SHORT[@]}" >doctor.json
-    holds doctor.json "$AGREES and all(.kernels[]; .calls > 0) and (.models | length) == 5"
+    holds doctor.json "$AGREES and all(.kernels[]; .calls > 0) and (.models | length) == 6"
+}
+
+test_data_are_followed_on_two_gpus() {
+    skip_if_sanitized
+    STAND_IN_GPUS=2 RANKS=2 nestor doctor sir.yaml wander.yaml --device gpu --json >doctor.json
+    holds doctor.json "$AGREES and .kernels.swarm_send.calls > 0"
+    head -11 nile.csv >short.csv
+    local run=(nile.yaml --json --force --set data=short.csv)
+    nestor filter "${run[@]}" --device cpu --set filter.method=kalman >exact.json
+    STAND_IN_GPUS=2 RANKS=2 nestor filter "${run[@]}" --device gpu --set filter.particles=512 --set islands.size=32 \
+        --set filter.replicates=4 >filter.json
+    holds filter.json '.device == "gpu" and .timing.particle_bytes > 0'
+    is_near filter.json .log_likelihood "$(jq .log_likelihood exact.json)" 0.25
+    ends_with 1 '^sir.c:[0-9]+: invalid arguments in binomial\(49980, -.*t = 19723, in particle 1, with' \
+        filter sir.yaml --device gpu --set parameters.reproduction=-1 --set filter.particles=32 --set filter.replicates=1
 }
 
 test_replayed_sweeps_agree_with_the_cpu() {

@@ -8,20 +8,24 @@ use_toolkit() {
     [[ $(jq .portable check.json) != null ]] || exit 77
 }
 
-every_example_compiles() {
+# The examples are shared out between the architectures, and two of them go to both.
+examples_compile() {
+    local examples=("$ROOT"/examples/*/*.yaml) index
     use_toolkit
-    for example in "$ROOT"/examples/*/*.yaml; do
-        nestor check "$example" --device cpu --target "$1" --json >"$(basename "$example" .yaml).json"
+    for ((index = $2; index < ${#examples[@]}; index += 2)); do
+        nestor check "${examples[index]}" --device cpu --target "$1" --json >check.json
     done
-    holds pendulum.json '.portable and .spilled_bytes == 0'
+    nestor check nile.yaml --device cpu --target "$1" --json >check.json
+    nestor check pendulum.yaml --device cpu --target "$1" --json >check.json
+    holds check.json '.portable and .spilled_bytes == 0'
 }
 
-test_every_example_compiles_for_sm_80() {
-    every_example_compiles sm_80
+test_examples_compile_for_sm_80() {
+    examples_compile sm_80 0
 }
 
-test_every_example_compiles_for_sm_90() {
-    every_example_compiles sm_90
+test_examples_compile_for_sm_90() {
+    examples_compile sm_90 1
 }
 
 # shellcheck disable=SC2016

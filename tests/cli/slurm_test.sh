@@ -110,6 +110,10 @@ submit_sweeps() {
     local run=(line.yaml --threads 1 --set train.iterations=5)
     "$ROOT/jobs/sweep" strong strong 1,2 128 "${run[@]}"
     "$ROOT/jobs/sweep" weak "$WEAK" 1,2 64 "${run[@]}"
+    "$ROOT/jobs/sweep" filter weak filters 1,2 4096 nile.yaml --threads 1
+    "$ROOT/jobs/sweep" fit strong fits 2 64 nile.yaml --threads 1
+    submit filter --nodes=2 -- nile.yaml --threads 1 >/dev/null
+    submit fit -- nile.yaml --threads 1 --set fit.method=direct >/dev/null
     "$ROOT/jobs/sweep" strong failing 1 64 "${run[@]}" --set train.unknown=1
 }
 
@@ -128,6 +132,9 @@ check_sweeps() {
     reports "$WEAK" 0 '^ +1 +1 +64 .* 100.0% ' '^ +2 +2 +128 .*%.*%$'
     grep -q efficiency strong/scaling.svg
     [[ -s $WEAK/scaling.svg && -e $WEAK/nodes-2.log ]]
+    reports filters 0 'particles +seconds' '^ +2 +2 +8192 .*%.*%$'
+    reports fits 0 '^ +2 +2 +64 .* 100.0% '
+    [[ -s nile.filter.h5 && -s nile.fit.h5 ]]
     reports failing 1 '^ +1 +failed with status 2; see failing/nodes-1.log'
 }
 

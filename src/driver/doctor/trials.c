@@ -130,7 +130,9 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
     Arena *arena = gpu->arena;
     Backend *twin = twin_create(arena, cpu->backend, gpu->backend);
     comparison->gradient_error = NAN;
-    if (admits_training(gpu)) {
+    if (gpu->problem.record) {
+        TRY(trial_compare_on_data(gpu, twin));
+    } else if (admits_training(gpu)) {
         for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
             TRY(compare_stages(arena, gpu, twin, compared[i]));
         double interacting = 0;
@@ -150,6 +152,8 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
 
 Status trial_rate(const Job *job, double *per_second) {
     *per_second = NAN;
+    if (job->problem.record)
+        return trial_rate_on_data(job, per_second);
     if (!admits_training(job))
         return STATUS_OK;
     Rig rig = {.job = *job};

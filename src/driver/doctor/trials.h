@@ -8,7 +8,7 @@
 /* Over all ranks. */
 typedef struct {
     Agreement operation[OPERATIONS];
-    double gradient_error; /* the median over whole sweeps; NaN if the model only simulates */
+    double gradient_error; /* the median over whole sweeps; NaN if the model is not trained */
 } Comparison;
 
 /* `cpu` and `gpu` are one job, placed on each. */
@@ -16,5 +16,10 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison);
 
 /* Sweeps with their gradient, at the run file's sizes. NaN if the model only simulates. */
 Status trial_rate(const Job *job, double *per_second);
+
+/* The parts of those two for a job with data. A sweep is then a filter of 1,024 particles over at
+ * most 100 rows. */
+Status trial_compare_on_data(const Job *job, const Backend *twin);
+Status trial_rate_on_data(const Job *job, double *per_second);
 
 #endif

@@ -255,9 +255,11 @@ Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan pla
             HOST_ARRAY(memory, double, (size_t)plan.replicates *(size_t)inference->record->rows,
                        tracking->bands.columns);
     keep_state(tracking, memory);
-    for (int i = 0; !memory->counting && i < shape.count; i++)
-        swarms_place(swarms, i, 0, NULL);
+    double position[PROBLEM_MOST_UNKNOWNS] = {0};
+    position_take_values(inference->problem, position);
     if (!memory->counting) {
+        for (int i = 0; i < shape.count; i++)
+            swarms_place(swarms, i, 0, position);
         swarms_name(swarms, 1, 0);
         swarms_upload(swarms);
     }

@@ -1,0 +1,120 @@
+/* The trials of a model with data: a few steps of every method that it admits. */
+#include "driver/doctor/trials.h"
+
+#include "comm/comm.h"
+#include "comm/meter.h"
+#include "smc/infer/findings.h"
+#include "smc/infer/likelihood.h"
+#include "smc/infer/tracking.h"
+
+enum { ROWS_COMPARED = 10, ROWS_TIMED = 100, TIMED_FILTERS = 64, TIMED_PARTICLES = 1024 };
+
+/* The job's first rows, on a back end. */
+static Inference *shortened(Arena *arena, const Job *job, const Backend *backend, int rows) {
+    Problem *problem = (Problem *)arena_copy(arena, &job->problem, sizeof *problem);
+    Record *record = (Record *)arena_copy(arena, problem->record, sizeof *record);
+    record->rows = (int)fmin(record->rows, rows);
+    problem->record = record;
+    Inference *inference = inference_create(&(Memory){.arena = arena, .backend = backend}, problem,
+                                            job->settings.seed);
+    inference->common.threshold = 0.9;
+    return inference;
+}
+
+static Status take_steps(const Course *course, int steps) {
+    for (int i = 0; i < steps && course->progress(course->self) < 1; i++)
+        TRY(course->step(course->self));
+    return STATUS_OK;
+}
+
+static Status track(Memory *memory, Inference *inference, TrackingPlan plan) {
+    plan.levels = (Levels){1, {0.5}};
+    return take_steps(&tracking_create(memory, inference, plan)->course, 4);
+}
+
+/* Islands as uneven as can be, so that particles cross between them. */
+static Status mix(Memory *memory, Inference *inference) {
+    int islands = 2 * comm_size();
+    Tracking *tracking = tracking_create(
+        memory, inference,
+        (TrackingPlan){LOOK_FILTERED, 1, islands, 48, INTERACTION_GLOBAL, .levels = {1, {0.5}}});
+    TRY(take_steps(&tracking->course, 1));
+    tracking->swarms->standing[islands - 1].log_likelihood += 2;
+    TRY(mixer_mix(&tracking->mixer, 1, tracking->variance));
+    return take_steps(&tracking->course, 1);
+}
+
+static Status sweep_conditionally(Memory *memory, Inference *inference, const double *position) {
+    SwarmShape shape = {.count = comm_size(),
+                        .size = 48,
+                        .depth = inference->record->rows,
+                        .paths = NK_VECTOR,
+                        .probes = 1,
+                        .keeps_path = true};
+    Swarms *swarms = swarms_create(memory, inference, shape);
+    for (int i = 0; i < shape.count; i++)
+        swarms_place(swarms, i, 0, position);
+    swarms->args.renews = true;
+    TRY(swarms_first_paths(swarms));
+    TRY(swarms_draw_paths(swarms, true));
+    return swarms_score_paths(swarms, ARENA_NEW(memory->arena, double, shape.count *shape.paths));
+}
+
+/* The exact kernel then takes the positions that the walk has left. */
+static Status vary_parameters(Memory *memory, Inference *inference, const double *position) {
+    const Backend *backend = memory->backend;
+    int size = inference->problem->unknowns;
+    Swarms *swarms = swarms_create(
+        memory, inference,
+        (SwarmShape){.count = comm_size(), .size = 80, .more_rows = 2 * size + 1, .walks = true});
+    double sd[PROBLEM_MOST_UNKNOWNS];
+    for (int i = 0; i < size; i++)
+        sd[i] = 0.01 * inference->unit[i];
+    swarms_place(swarms, comm_rank(), 0, position);
+    swarms_upload(swarms);
+    swarms->args.walk = (NkWalk){swarms->args.walk.centre, swarms->args.walk.sd, 1, 1, false, 1};
+    backend->upload(backend, (void *)swarms->args.walk.centre, position,
+                    (size_t)size * sizeof *position);
+    backend->upload(backend, (void *)swarms->args.walk.sd, sd, (size_t)size * sizeof *sd);
+    swarms_run(swarms, KERNEL_swarm_perturbed, 0, inference->record->rows);
+    swarms_run(swarms, KERNEL_swarm_exact, 0, inference->record->rows);
+    return swarms_confer(swarms);
+}
+
+Status trial_compare_on_data(const Job *job, const Backend *twin) {
+    Memory memory = {.arena = job->arena, .backend = twin};
+    Inference *inference = shortened(job->arena, job, twin, ROWS_COMPARED);
+    int ranks = comm_size();
+    double position[PROBLEM_MOST_UNKNOWNS] = {0};
+    position_take_values(inference->problem, position);
+    Findings findings;
+    TRY(findings_gather(inference, &findings));
+    TRY(mix(&memory, inference));
+    /* No size is a multiple of its team. */
+    TRY(track(&memory, inference, (TrackingPlan){LOOK_LAGGED, ranks, 1, 528, .lag = 3}));
+    TRY(vary_parameters(&memory, inference, position));
+    if (record_moves(inference->record) > inference->record->rows)
+        return STATUS_OK;
+    if (findings.fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT) {
+        TRY(track(&memory, inference, (TrackingPlan){LOOK_WHOLE, ranks, 1, 80, .moves = 2}));
+        TRY(sweep_conditionally(&memory, inference, position));
+    }
+    inference->engine = ENGINE_EKF;
+    if (findings.fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT)
+        TRY(track(&memory, inference, (TrackingPlan){LOOK_WHOLE, 1, 1, .passes = 2}));
+    return STATUS_OK;
+}
+
+Status trial_rate_on_data(const Job *job, double *per_second) {
+    Inference *inference = shortened(job->arena, job, job->backend, ROWS_TIMED);
+    double position[PROBLEM_MOST_UNKNOWNS] = {0};
+    double value[TIMED_FILTERS];
+    position_take_values(inference->problem, position);
+    Trials trials = {position, 1, TIMED_PARTICLES, TIMED_FILTERS, 0};
+    inference->common.threshold = job->settings.islands.threshold;
+    TRY(likelihood_each(inference, trials, value));
+    double started = clock_seconds();
+    TRY(likelihood_each(inference, trials, value));
+    *per_second = TIMED_FILTERS / (clock_seconds() - started);
+    return STATUS_OK;
+}

@@ -1,0 +1,196 @@
+/* The pictures of `filter`, `smooth` and `fit`. */
+#include "base/sorting.h"
+#include "driver/panels.h"
+
+enum { ESTIMATE_COLOUR, FORECAST_COLOUR, DATA_COLOUR = 3 };
+enum {
+    MOST_SERIES_DRAWN = 4,
+    MOST_CHAINS_DRAWN = 8,
+    MOST_IN_PAIRS = 4,
+    MOST_DOTS = 2000,
+    BARS = 40
+};
+
+typedef struct {
+    Picture *picture;
+    Arena *arena;
+    H5Reader *reader;
+    Values time, level;
+    const double *series, *forecast; /* [times] the first may be NULL */
+} Timeline;
+
+/* NULL if it is absent, or has another size. */
+static const double *array_of(H5Reader *reader, const char *path, size_t count) {
+    if (!h5_has(reader, path))
+        return NULL;
+    Values values = h5_read_values(reader, path);
+    h5_expect(reader, values.count == count);
+    return values.count == count ? values.value : NULL;
+}
+
+static Column from(Column column, size_t first) {
+    return (Column){column.value + first * column.stride, column.stride};
+}
+
+/* Draws each series by itself, and a forecast in a colour of its own. */
+static void add_by_time(const Timeline *timeline, Series whole) {
+    for (size_t first = 0, end = 1; first < timeline->time.count; first = end++) {
+        double series = timeline->series ? timeline->series[first] : 0;
+        while (end < timeline->time.count && timeline->forecast[end] == timeline->forecast[first] &&
+               (!timeline->series || timeline->series[end] == series))
+            end++;
+        if (series >= MOST_SERIES_DRAWN)
+            return;
+        size_t start =
+            first - (first > 0 && timeline->forecast[first] > 0 && whole.mark != MARK_DOTS);
+        Series part = {whole.mark,
+                       timeline->forecast[first] > 0 ? FORECAST_COLOUR : whole.colour,
+                       first == 0 ? whole.label : NULL,
+                       false,
+                       end - start,
+                       {timeline->time.value + start, 1},
+                       from(whole.y, start),
+                       whole.top.value ? from(whole.top, start) : whole.top};
+        picture_add(timeline->picture, part);
+    }
+}
+
+static void add_bands(const Timeline *timeline, const char *prefix, const char *axis,
+                      bool with_data) {
+    Names fields = h5_read_labels(timeline->reader, axis);
+    size_t width = (size_t)fields.count;
+    size_t levels = timeline->level.count;
+    size_t cells = timeline->time.count * width;
+    const double *mean =
+        array_of(timeline->reader, arena_print(timeline->arena, "/states/%smean", prefix), cells);
+    const double *quantile =
+        array_of(timeline->reader, arena_print(timeline->arena, "/states/%squantiles", prefix),
+                 cells * levels);
+    const double *data = with_data ? array_of(timeline->reader, "/states/data", cells) : NULL;
+    for (size_t i = 0; i < width; i++) {
+        picture_panel(timeline->picture, fields.name[i], "time", false);
+        if (quantile && levels > 1) {
+            const char *label =
+                arena_print(timeline->arena, "%g%% band",
+                            100 * (timeline->level.value[levels - 1] - timeline->level.value[0]));
+            add_by_time(timeline,
+                        (Series){MARK_BAND, ESTIMATE_COLOUR, label,
+                                 .y = {quantile + i * levels, width * levels},
+                                 .top = {quantile + (i + 1) * levels - 1, width * levels}});
+        }
+        if (mean)
+            add_by_time(timeline,
+                        (Series){MARK_LINE, ESTIMATE_COLOUR, "mean", .y = {mean + i, width}});
+        if (data)
+            add_by_time(timeline, (Series){MARK_DOTS, DATA_COLOUR, "data", .y = {data + i, width}});
+    }
+}
+
+void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader) {
+    Timeline timeline = {picture, arena, reader, h5_read_values(reader, "/states/time"),
+                         {0},     NULL,  NULL};
+    timeline.level =
+        h5_has(reader, "/states/level") ? h5_read_values(reader, "/states/level") : timeline.level;
+    timeline.series = array_of(reader, "/states/series_index", timeline.time.count);
+    timeline.forecast = array_of(reader, "/states/is_forecast", timeline.time.count);
+    h5_expect(reader, timeline.forecast);
+    if (!timeline.forecast)
+        return;
+    bool observed = h5_has(reader, "/states/outcome_mean");
+    add_bands(&timeline, observed ? "outcome_" : "", "/states/seen", true);
+    if (observed && h5_has(reader, "/states/state"))
+        add_bands(&timeline, "", "/states/state", false);
+    static const char *const paths[] = {"/states/log_likelihood", "/states/ess"};
+    static const char *const titles[] = {"log likelihood of each row", "effective sample size"};
+    for (int i = 0; i < 2; i++) {
+        const double *values = array_of(reader, paths[i], timeline.time.count);
+        if (!values || isnan(values[0]))
+            continue;
+        picture_panel(picture, titles[i], "time", false);
+        add_by_time(&timeline, (Series){MARK_LINE, ESTIMATE_COLOUR, .y = {values, 1}});
+    }
+}
+
+typedef struct {
+    Picture *picture;
+    Arena *arena;
+    Names names;
+    size_t chains;
+    Values draw;
+    const double *value; /* [chains][draws][names] */
+} Draws;
+
+static void add_trace(const Draws *draws, const char *title, Column values) {
+    picture_panel(draws->picture, title, "iteration", false);
+    for (size_t chain = 0; chain < draws->chains && chain < MOST_CHAINS_DRAWN; chain++)
+        picture_add(draws->picture,
+                    (Series){draws->draw.count > 500 ? MARK_FAINT_LINE : MARK_LINE, (int)chain,
+                             .count = draws->draw.count, .x = {draws->draw.value, 1},
+                             .y = from(values, chain * draws->draw.count)});
+}
+
+/* A histogram, which leaves out the furthest 0.2% on each side. */
+static void add_marginal(const Draws *draws, int parameter) {
+    size_t count = draws->chains * draws->draw.count;
+    double *sorted = ARENA_NEW(draws->arena, double, count);
+    double *edge = ARENA_NEW(draws->arena, double, BARS + 1);
+    double *density = ARENA_NEW(draws->arena, double, BARS);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = NK_ROW(draws->value, i, draws->names.count)[parameter];
+    sort_doubles(sorted, count);
+    double low = sorted[count / 500];
+    double width = fmax((sorted[count - 1 - count / 500] - low) / BARS, 1e-9 * fabs(low) + 1e-300);
+    for (int i = 0; i <= BARS; i++)
+        edge[i] = low + i * width;
+    for (size_t i = count / 500; i < count - count / 500; i++)
+        density[(int)fmax(fmin((sorted[i] - low) / width, BARS - 1), 0)] +=
+            1 / (width * (double)count);
+    picture_panel(draws->picture,
+                  arena_print(draws->arena, "posterior of %s", draws->names.name[parameter]),
+                  draws->names.name[parameter], false);
+    picture_add(draws->picture, (Series){MARK_LINE, ESTIMATE_COLOUR, .held = true, .count = BARS,
+                                         .x = {edge, 1}, .y = {density, 1}});
+}
+
+static void add_pairs(const Draws *draws) {
+    size_t count = draws->chains * draws->draw.count;
+    size_t thinning = 1 + count / MOST_DOTS;
+    size_t stride = thinning * (size_t)draws->names.count;
+    for (int i = 1; i < draws->names.count && i < MOST_IN_PAIRS; i++) {
+        for (int j = 0; j < i; j++) {
+            picture_panel(draws->picture,
+                          arena_print(draws->arena, "%s against %s", draws->names.name[i],
+                                      draws->names.name[j]),
+                          draws->names.name[j], false);
+            picture_add(draws->picture,
+                        (Series){MARK_DOTS, ESTIMATE_COLOUR, .count = count / thinning,
+                                 .x = {draws->value + j, stride}, .y = {draws->value + i, stride}});
+        }
+    }
+}
+
+void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
+    Draws draws = {picture,
+                   arena,
+                   h5_read_labels(reader, "/draws/parameter"),
+                   h5_read_values(reader, "/draws/chain").count,
+                   h5_read_values(reader, "/draws/draw"),
+                   NULL};
+    size_t count = draws.chains * draws.draw.count;
+    draws.value = array_of(reader, "/draws/value", count * (size_t)draws.names.count);
+    const double *height = array_of(reader, "/draws/log_density", count);
+    h5_expect(reader, draws.value && height);
+    if (!draws.value || !height)
+        return;
+    bool posterior = h5_has(reader, "/posterior");
+    for (int i = 0; posterior && i < draws.names.count; i++)
+        add_marginal(&draws, i);
+    /* Only a method that iterates keeps its state. */
+    for (int i = 0; h5_has(reader, "/state") && i < draws.names.count; i++)
+        add_trace(&draws, draws.names.name[i],
+                  (Column){draws.value + i, (size_t)draws.names.count});
+    if (posterior)
+        add_pairs(&draws);
+    else
+        add_trace(&draws, "what is maximised", (Column){height, 1});
+}

@@ -1,0 +1,61 @@
+#include "driver/verdicts.h"
+
+#include "comm/comm.h"
+#include "driver/gpu_module.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static Status build_for_gpu(const Job *job, Build *build) {
+    const char *digits = job->options->target + strlen("sm_");
+    size_t length = strspn(digits, "0123456789");
+    if (length < 2 || length > 3 || digits[length])
+        return BAD_INPUT(NOWHERE, "there is no GPU architecture '%s'; write it as sm_80 or sm_90",
+                         job->options->target);
+    const GpuModule *module = NULL;
+    TRY(gpu_module_load(job->arena, &module));
+    return module->compile(job->arena, &job->problem, (int)strtol(digits, NULL, 10), build);
+}
+
+/* Builds the kernels for other hardware, only to leave them in the cache. */
+static Status fill_cache(Summary *summary, const Job *job) {
+    Target target = TARGET_BASELINE;
+    Build build;
+    if (!cache_folder(job->arena))
+        return BAD_INPUT(NOWHERE,
+                         "there is no cache to fill; set NESTOR_CACHE to a folder that only "
+                         "you can write to");
+    if (starts_with(job->options->target, "sm_")) {
+        TRY(build_for_gpu(job, &build));
+        summary_number(summary, "spilled_bytes", build.spilled < 0 ? NAN : (double)build.spilled);
+        return STATUS_OK;
+    }
+    TRY(kernels_target_of(job->arena, job->options->target, &target));
+    Recipe recipe = kernels_recipe(job->arena, &job->problem, target);
+    return cache_build(job->arena, &recipe, &build);
+}
+
+Status compile_for_target(Summary *summary, const Job *job) {
+    return comm_agree(job->options->target && comm_is_root() ? fill_cache(summary, job)
+                                                             : STATUS_OK);
+}
+
+Status report_method(Summary *summary, const char *method, Status verdict) {
+    if (verdict != STATUS_OK && verdict != STATUS_BAD_INPUT)
+        return verdict;
+    Arena *arena = summary->arena;
+    summary_flag(summary, arena_print(arena, "methods.%s.admitted", method), verdict == STATUS_OK);
+    if (verdict != STATUS_OK)
+        summary_text(summary, arena_print(arena, "methods.%s.reason", method),
+                     arena_print(arena, "%s", error_message()));
+    summary_line(summary, "%-12s %s%s", method, verdict == STATUS_OK ? "yes" : "no: ",
+                 verdict == STATUS_OK ? "" : error_message());
+    return STATUS_OK;
+}
+
+void report_vectorised(Summary *summary, const Job *job) {
+    summary_flag(summary, "vectorised", job->vectorised);
+    summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no",
+                 kernels_target_name(job->target),
+                 job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
+}

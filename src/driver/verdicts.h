@@ -1,0 +1,20 @@
+/* What the parts of `check` share. */
+#ifndef DRIVER_VERDICTS_H
+#define DRIVER_VERDICTS_H
+
+#include "driver/summary.h"
+
+/* Collective. With --target, builds the job's kernels for that hardware, to leave them in the
+ * cache. */
+Status compile_for_target(Summary *summary, const Job *job);
+
+/* A refusal is a finding. Any other failure is passed on. */
+Status report_method(Summary *summary, const char *method, Status verdict);
+
+void report_vectorised(Summary *summary, const Job *job);
+
+/* Collective. The commands and methods on data, for a job that has just been read. It sets only the
+ * job's back end. */
+Status check_data(Summary *summary, Job *job);
+
+#endif

@@ -1,0 +1,2 @@
+model: gompertz.c
+data: parus.csv

@@ -1,0 +1,2 @@
+model: nutria.c
+data: nutria.csv

@@ -1,0 +1,62 @@
+#include "support.h"
+
+#include <nestor/detail/samplers.h>
+
+static double log_mass(NestorCount law, double k) {
+    if (isinf(law.n))
+        return k * log(law.mean) - law.mean - lgamma(k + 1);
+    return lgamma(law.n + 1) - lgamma(k + 1) - lgamma(law.n - k + 1) + k * log(law.prob) +
+           (law.n - k) * log1p(-law.prob);
+}
+
+static NestorCount count_near(double mean, double prob) {
+    double n = prob > 0 ? ceil(mean / prob) : INFINITY;
+    return (NestorCount){prob > 0 ? n * prob : mean, n, prob};
+}
+
+static void expect_inversion(NestorCount law) {
+    double k = 0;
+    double below = exp(log_mass(law, 0));
+    for (int step = -5500; step < 5500; step++) {
+        double z = 1e-3 * step + 1e-5;
+        while (below < 0.5 * erfc(-z * M_SQRT1_2))
+            below += exp(log_mass(law, ++k));
+        NestorGuess guess = nestor_guess_count(law, z);
+        cr_assert_eq(nestor_settle_count(law, z, guess.value), k, "mean %g, prob %g, z %g",
+                     law.mean, law.prob, z);
+        cr_assert(!nestor_is_sure(law, guess) || floor(guess.value) == k);
+    }
+}
+
+static const double probs[] = {0, 0.01, 0.2, 0.4, 0.5};
+
+Test(counts, large_means_invert_the_distribution_exactly) {
+    static const double means[] = {8, 9.5, 14, 40, 300};
+    for (int i = 0; i < 25; i++)
+        expect_inversion(count_near(means[i / 5], probs[i % 5]));
+}
+
+Test(counts, haste_changes_nothing_and_seldom_gives_up) {
+    static const double means[] = {0, 1e-3, 0.5, 3, 7.4, 8, 50, 1e6};
+    uint64_t sequence = 23;
+    for (int i = 0; i < 40; i++) {
+        NestorCount law = count_near(means[i / 5], probs[i % 5]);
+        int given_up = 0;
+        for (int draw = 0; draw < 20000; draw++) {
+            uint64_t seed = nestor_splitmix(&sequence);
+            double hasty = nestor_hasty_count(seed, law);
+            given_up += isnan(hasty);
+            cr_assert(isnan(hasty) || hasty == nestor_count_from(seed, law), "mean %g, prob %g",
+                      law.mean, law.prob);
+        }
+        cr_expect_lt(given_up, 1200);
+    }
+}
+
+Test(counts, logarithms_keep_their_precision) {
+    for (int i = -30000; i < 30000; i++) {
+        double x = pow(10, i * 0.010001);
+        EXPECT_NEAR(nestor_log_positive(x), log(x), 1e-15 * fabs(log(x)));
+        EXPECT_NEAR(nestor_rough_log(x), log(x), 2e-7);
+    }
+}

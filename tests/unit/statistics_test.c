@@ -1,0 +1,58 @@
+#include "base/sorting.h"
+#include "base/statistics.h"
+#include "smc/infer/convergence.h"
+#include "support.h"
+
+#include <nestor/detail/samplers.h>
+#include <string.h>
+
+Test(statistics, quantiles_are_those_of_sorting) {
+    enum { MOST = 700, LEVELS = 5 };
+    static const double level[LEVELS] = {0.001, 0.26, 0.27, 0.51, 0.993};
+    NestorStream stream = {.key0 = 21};
+    for (int trial = 0; trial < 600; trial++) {
+        Weighted sample[MOST];
+        Weighted sorted[MOST];
+        int count = 1 + trial * 7 % MOST;
+        double total = 0;
+        /* Normal, heavy-tailed, tied and constant values, with some weights of 0. */
+        for (int i = 0; i < count; i++) {
+            double z = nestor_random_normal(&stream);
+            double values[] = {z, exp(20 * z), floor(z), 3};
+            sample[i] = (Weighted){values[trial % 4],
+                                   i % 3 == 1 ? 0 : pow(nestor_random_unit(&stream), trial % 9)};
+            total += sample[i].weight;
+        }
+        memcpy(sorted, sample, (size_t)count * sizeof *sample);
+        qsort(sorted, (size_t)count, sizeof *sorted, compare_doubles);
+        double quantile[LEVELS];
+        weighted_quantiles(sample, count, level, LEVELS, quantile);
+        double reach = sorted[0].weight;
+        for (int i = 0, at = 0; i < LEVELS; i++) {
+            while (reach < level[i] * total)
+                reach += sorted[++at].weight;
+            cr_assert_eq(quantile[i], sorted[at].value, "trial %d, level %d", trial, i);
+        }
+    }
+}
+
+Test(statistics, normal_quantiles_are_those_of_the_tables) {
+    EXPECT_NEAR(normal_quantile(0.5), 0, 1e-15);
+    EXPECT_NEAR(normal_quantile(0.975), 1.959963984540054, 1e-12);
+    EXPECT_NEAR(normal_quantile(1e-9), -5.997807015007686, 1e-10);
+}
+
+/* An autoregression of 0.9 has 1 effective draw in 19. */
+Test(statistics, chains_have_their_effective_size_and_show_disagreement) {
+    enum { DRAWS = 20000, CHAINS = 4 };
+    static double value[DRAWS * CHAINS];
+    NestorStream stream = {.key0 = 22};
+    for (int i = CHAINS; i < DRAWS * CHAINS; i++)
+        value[i] = 0.9 * value[i - CHAINS] + nestor_random_normal(&stream);
+    Mixing mixing = chains_mixing(value, DRAWS, CHAINS);
+    EXPECT_NEAR(mixing.ess, DRAWS * CHAINS / 19.0, 600);
+    EXPECT_NEAR(mixing.rhat, 1, 0.005);
+    for (int i = 0; i < DRAWS * CHAINS; i += CHAINS)
+        value[i] *= 4;
+    cr_expect_gt(chains_mixing(value, DRAWS, CHAINS).rhat, MOST_RHAT);
+}
