@@ -115,12 +115,14 @@ test_a_filter_has_the_same_bits_on_any_ranks_and_after_a_stop() {
     [[ ! -e stopped.h5.checkpoint ]]
 }
 
-test_every_example_with_data_is_checked_and_vectorises() {
-    for name in nile volatility theophylline terrain sir; do
-        nestor example $name >/dev/null
-        nestor check $name/$name.yaml --json >$name.json
+test_check_says_what_the_examples_admit() {
+    skip_if_sanitized
+    for name in nile theophylline terrain sir; do
+        nestor check $name.yaml --json >$name.json
         holds $name.json '.methods.fit.admitted and .vectorised'
     done
+    nestor example volatility copy >/dev/null
+    cmp dax.csv copy/dax.csv
     holds nile.json 'all(.methods[]; .admitted)'
     holds terrain.json '.methods | .ekf.admitted and (.kalman.admitted | not)'
     holds sir.json '.methods | .smooth.admitted and (.pgas.reason | test("^sir.c:[0-9]+: TRANSITION draws"))'

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # `fit`, `score` and `priors_from`. The Nile's answers are by Kalman's filter and quadrature.
 
+# Tests run side by side, and these methods' threads meet too often to share their cores.
+export OMP_NUM_THREADS=1
+
 FROM_PRIOR=(nile.yaml --json --force --set 'parameters={}')
 NOISE=.parameters.log_noise_variance
 DRIFT=.parameters.log_drift_variance
@@ -147,8 +150,9 @@ test_every_method_finds_the_score_and_the_information() {
     nestor score "${run[@]}" >out.json
     holds out.json '.names == ["log_noise_variance", "log_drift_variance"] and
         ([[.score, .information[] | .[]], [9.7961, 1.1167, 36.151, 10.262, 10.262, 3.8282]] | transpose | all(.[0] - .[1] | fabs < 1e-3))'
-    for score in fisher iterated_filtering iterated_smoothing 'finite_differences, filter: bootstrap'; do
-        nestor score "${run[@]}" --set "score={method: $score, particles: 4096}" >out.json
+    for score in 'fisher, particles: 2048' iterated_filtering 'iterated_smoothing, particles: 32768' \
+        'finite_differences, filter: bootstrap, particles: 4096'; do
+        nestor score "${run[@]}" --set "score={method: $score}" >out.json
         holds out.json '[[.score, .information[] | .[]], [.score_stderr, .information_stderr[] | .[]],
             [9.7961, 1.1167, 36.151, 10.262, 10.262, 3.8282]] | transpose | all((.[0] - .[2] | fabs) < 4 * .[1] + 0.02 * .[2])'
         holds out.json '.score_stderr | max < 1.5'

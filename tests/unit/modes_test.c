@@ -64,12 +64,16 @@ Test(modes, driving_takes_the_callers_noise_and_reports_the_arguments) {
 }
 
 Test(modes, an_invalid_argument_is_reported_in_every_mode) {
-    for (NestorMode mode = NESTOR_SIMULATE; mode <= NESTOR_DRIVE; mode++) {
+    static const NestorMode modes[] = {NESTOR_SIMULATE, NESTOR_SCORE, NESTOR_CONDITION,
+                                       NESTOR_DRIVE};
+    for (int i = 0; i < 4; i++) {
+        NestorMode mode = modes[i];
         Run result;
         run(&result, mode, (const double[]){0, 1, 1}, -3);
         cr_expect_eq(result.report.flaw_line[NESTOR_INVALID_LAW], 11);
         cr_expect_eq(result.report.invalid.b, -3);
-        cr_expect(isnan(mode == NESTOR_SCORE ? result.log_density : result.next.velocity));
+        cr_expect(isnan(mode == NESTOR_SCORE || mode == NESTOR_CONDITION ? result.log_density
+                                                                         : result.next.velocity));
     }
 }
 

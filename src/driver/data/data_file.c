@@ -299,12 +299,13 @@ static Status read_all(Reader *reader) {
                           : "the model's STATE, which is seen as it has no OBSERVE",
                       &reader->seen));
     TRY(source_fields(reader->arena, table, &model->action, "the model's ACTION", &reader->action));
-    TRY(source_times(reader->arena, job, table, !model->state.line, &reader->times));
     *record = (Record){.path = table->header.file,
-                       .dated = reader->times.dated,
+
                        .seen_size = model_seen(model)->elements.count,
                        .action_size = model->action.elements.count};
     TRY(split_into_series(reader));
+    TRY(source_times(reader->arena, job, table, !model->state.line, &reader->times));
+    record->dated = reader->times.dated;
     TRY(check_times(reader));
     TRY(choose_step(reader));
     TRY(read_inputs(reader));

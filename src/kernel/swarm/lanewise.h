@@ -135,7 +135,9 @@ NESTOR_INLINE void nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) 
             unfinished |= nestor_bits(put_off[0]);
         }
     }
-    NK_MODEL_LANES (lane, unfinished ? size : 0) {
+    if (!unfinished)
+        return;
+    NK_MODEL_LANES (lane, size) {
         fresh[lane] += nestor_hasty_normal(gap[lane], sd[lane]);
     }
 }

@@ -81,17 +81,20 @@ static Status by_differences(Memory *memory, const Score *score, NkRun wave) {
 
 static const struct {
     Status (*run)(Memory *, const Score *, NkRun);
-    int particles; /* the default */
-} methods[SCORE_METHODS] = {{by_fisher, 4096},
-                            {score_by_filtering, 32768},
-                            {score_by_smoothing, 32768},
-                            {by_differences, 16384}};
+    int particles,
+        replicates; /* the defaults. Few large swarms keep a covariance's bias below its noise */
+} methods[SCORE_METHODS] = {{by_fisher, 4096, 32},
+                            {score_by_filtering, 131072, 8},
+                            {score_by_smoothing, 131072, 8},
+                            {by_differences, 16384, 32}};
 
 ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference) {
     bool once = plan.method == SCORE_FINITE_DIFFERENCES && !inference_is_noisy(inference);
     plan.particles =
         whole_vectors(plan.particles ? plan.particles : methods[plan.method].particles);
-    plan.replicates = once ? 1 : plan.replicates ? plan.replicates : 32;
+    plan.replicates = once              ? 1
+                      : plan.replicates ? plan.replicates
+                                        : methods[plan.method].replicates;
     return plan;
 }
 
