@@ -172,7 +172,9 @@ def main() -> None:
         for name in given.only or PARTS:
             for what, found, known, tolerance in PARTS[name](Desk(given.nestor, Path(folder))):
                 met = verdict(abs(found - known) <= tolerance)
-                print(f"{what:52} {found:12.4f} {known:12.4f} +- {tolerance:<8.2g} {met}", flush=True)
+                print(
+                    f"{what:52} {found:12.4f} {known:12.4f} +- {tolerance:<8.2g} {met}", flush=True
+                )
 
 
 if __name__ == "__main__":

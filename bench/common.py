@@ -62,7 +62,9 @@ def peak_megabytes(
     words += ["--device=cpu", "--json"]
     with (
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run,
+        subprocess.Popen(
+            words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as run,
     ):
         _, status, usage = os.wait4(run.pid, 0)
         if status != 0 or not run.stdout:

@@ -89,9 +89,10 @@ def growth(nestor: Path, folder: Path, _: int) -> None:
         table = "".join(f"{row},{flows[row % len(flows)]}\n" for row in range(rows))
         (folder / "long.csv").write_text("year,flow\n" + table)
         settings = {"data": "long.csv", "filter": f"{{particles: {particles}, replicates: 1}}"}
-        command = [nestor, "filter", folder / "nile.yaml", "--threads=1"]
+        command: list[str | Path] = [nestor, "filter", folder / "nile.yaml", "--threads=1"]
         summary, megabytes = peak_megabytes(command, settings)
-        print(f"{particles:9} particles, {rows:8} rows: {summary['seconds']:6.2f} s, {megabytes:4.0f} MB")
+        seconds = summary["seconds"]
+        print(f"{particles:9} particles, {rows:8} rows: {seconds:6.2f} s, {megabytes:4.0f} MB")
 
 
 PARTS = {part.__name__: part for part in (ranks, growth, volatility, measles)}

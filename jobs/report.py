@@ -24,9 +24,7 @@ class Point(NamedTuple):
 
     def efficiency(self, base: Point) -> float:
         """Work a second on each node, against the base's: right for both kinds of sweep."""
-        return (self.size / (self.seconds * self.nodes)) / (
-            base.size / (base.seconds * base.nodes)
-        )
+        return (self.size / (self.seconds * self.nodes)) / (base.size / (base.seconds * base.nodes))
 
 
 class NoResultError(Exception):

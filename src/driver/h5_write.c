@@ -274,7 +274,7 @@ void h5_value_axis(H5Writer *writer, const char *path, const double *values, siz
 }
 
 void h5_flat_array(H5Writer *writer, H5Array array, size_t length) {
-    H5Dclose(write_dataset(writer, &array, H5T_NATIVE_DOUBLE, (Extent){1, {length}}));
+    write_axis(writer, &array, H5T_NATIVE_DOUBLE, length);
 }
 
 void h5_array(H5Writer *writer, H5Array array) {

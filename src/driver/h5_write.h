@@ -57,7 +57,7 @@ typedef struct {
 
 void h5_array(H5Writer *writer, H5Array array);
 
-/* Doubles along one axis of that length, which has no name. */
+/* Doubles that are their own axis. */
 void h5_flat_array(H5Writer *writer, H5Array array, size_t length);
 
 #endif

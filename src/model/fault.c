@@ -88,11 +88,11 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
         !problem->record && model_hides_state(model)  ? "the hidden state or an unknown parameter"
         : problem->record && !model->observation.line ? "an unknown parameter or a missing value"
                                                       : "an unknown parameter";
+    if (problem->record && fault->kind == NK_FAULT_UNEXPLAINED)
+        return explain_lost_row(arena, problem, fault);
     switch (fault->kind) {
     case NK_FAULT_FLAW:
         return explain_flaw(arena, problem, fault, place, when);
-    case NK_FAULT_UNEXPLAINED:
-        return explain_lost_row(arena, problem, fault);
     case NK_FAULT_FIXED_BY_PARAMETER:
         return BAD_INPUT(place,
                          "in %s, '%s' has no noise but depends on an unknown parameter, so a path "

@@ -29,6 +29,7 @@ test_smc2_and_ibis_find_the_posterior_and_the_evidence() {
 }
 
 # One row is normal about 1100, with a variance of 200^2 plus the noise's.
+# shellcheck disable=SC2016
 test_the_evidence_of_one_row_is_that_of_quadrature() {
     head -2 nile.csv >one.csv
     nestor fit "${FROM_PRIOR[@]}" --set data=one.csv >out.json
@@ -44,6 +45,7 @@ test_chains_find_the_posterior() {
 }
 
 # With known parameters the paths are the smoother's, at 1871 too, and go on into the forecast.
+# shellcheck disable=SC2016
 test_conditional_sweeps_and_stored_paths_match_the_smoother() {
     head -21 nile.csv >short.csv
     local run=(nile.yaml --force --set data=short.csv --set 'priors={}') fit

@@ -23,8 +23,8 @@
     NK_BOUNDS_KERNELS(X)                                                                           \
     NK_DESIGN_KERNELS(X)                                                                           \
     NK_LINEAR_KERNELS(X)                                                                           \
-    NK_BELIEF_KERNELS(X) NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X)          \
-        NK_KALMAN_KERNELS(X)
+    NK_BELIEF_KERNELS(X)                                                                           \
+    NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X) NK_KALMAN_KERNELS(X)
 #define NK_HAS_INITIAL 1
 #define NK_HAS_TRANSITION 1
 #define NK_HAS_OBSERVE 0

@@ -111,13 +111,12 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorL
     bool is_field = field < (size_t)context->field_count;
     bool valid = nestor_check_law(context, law, line);
     double value = NAN;
-    if (context->mode == NESTOR_SIMULATE)
+    bool unseen = context->mode == NESTOR_CONDITION && context->stream && is_field &&
+                  context->given[field] != context->given[field];
+    if (context->mode == NESTOR_SIMULATE || unseen)
         value = nestor_random_if(valid, context, law);
     else if (!is_field)
         context->log_density = NAN;
-    else if (context->mode == NESTOR_CONDITION && context->stream &&
-             context->given[field] != context->given[field])
-        value = nestor_random_if(valid, context, law);
     else if (context->mode != NESTOR_DRIVE)
         value = nestor_score_field(context, field, law);
     else if (nestor_is_normal(law))

@@ -80,10 +80,11 @@ NESTOR_OUTLINE double nestor_settle_count(NestorCount law, double z, double gues
         mass = z > 0 ? mass * (lead / (k + 1) - slope) : mass / (lead / k - slope);
         k += out;
     }
-    for (double tail = mass; tail < wanted && mass > 0 && k - out >= 0 && k - out <= law.n;
-         tail += mass) {
+    double tail = mass;
+    while (tail < wanted && mass > 0 && k - out >= 0 && k - out <= law.n) {
         mass = z > 0 ? mass / (lead / k - slope) : mass * (lead / (k + 1) - slope);
         k -= out;
+        tail += mass;
     }
     return k;
 }

@@ -12,9 +12,8 @@ NESTOR_INLINE double nestor_try_gamma(uint64_t *seed, double shape) {
     double root = 1 + z / sqrt(9 * d);
     double cube = root * root * root;
     double log_height = nestor_log_positive(nestor_long_unit(nestor_splitmix(seed)));
-    return (root > 0) & (log_height < 0.5 * z * z + d * (1 - cube + nestor_log_positive(cube)))
-               ? d * cube
-               : NAN;
+    double log_bound = 0.5 * z * z + d * (1 - cube + nestor_log_positive(cube));
+    return nestor_both(root > 0, log_height < log_bound) ? d * cube : NAN;
 }
 
 NESTOR_OUTLINE double nestor_gamma_from(uint64_t seed, double shape) {
