@@ -18,10 +18,11 @@ static Status plan_command(Study *study, int command, AnyPlan *plan) {
 }
 
 /* A run file that has a command's section fails the check if that command would. */
-static Status check_commands(Summary *summary, const Job *job) {
+static Status check_commands(Summary *summary, const Job *job, const Study *audited) {
     static const char *const names[] = {"filter", "smooth", "fit", "score"};
     for (int command = 0; command < 4; command++) {
-        Study study = {.job = *job};
+        Study study = {*job, NULL, audited->findings, true};
+        study.job.backend = audited->job.backend;
         AnyPlan plan;
         Status verdict = plan_command(&study, command, &plan);
         TRY(tree_find(job->run, names[command]) ? verdict : STATUS_OK);
@@ -76,7 +77,7 @@ Status check_data(Summary *summary, Job *job) {
     summary_number(summary, "rows", record_data_rows(study.job.problem.record));
     summary_line(summary, "%-12s %d rows of %s", "data", record_data_rows(study.job.problem.record),
                  study.job.problem.record->path);
-    TRY(check_commands(summary, job));
+    TRY(check_commands(summary, job, &study));
     TRY(check_methods(summary, &study));
     Library library;
     TRY(study.job.backend->hardware ? placement_cpu_kernels(&study.job, &library) : STATUS_OK);

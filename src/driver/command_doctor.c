@@ -156,7 +156,7 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
 static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) {
     Options options = *doctor->options;
     options.operands = (Names){1, run_files.name + index};
-    Study study;
+    Study study = {0};
     Job *job = &study.job;
     Job cpu;
     Job placed;

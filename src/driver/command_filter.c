@@ -68,8 +68,12 @@ static void report(Summary *summary, const Study *study, const Tracking *trackin
     bool noisy = inference_is_noisy(study->inference);
     summary_number(summary, "log_likelihood", figure.value);
     summary_number(summary, "stderr", figure.standard_error);
-    summary_line(summary, noisy ? "%-16s %.3f, with a standard error of %.3f" : "%-16s %.6f",
-                 "log likelihood", figure.value, figure.standard_error);
+    if (noisy && !isfinite(figure.standard_error))
+        summary_line(summary, "%-16s %.3f; more replicates would give it a standard error",
+                     "log likelihood", figure.value);
+    else
+        summary_line(summary, noisy ? "%-16s %.3f, with a standard error of %.3f" : "%-16s %.6f",
+                     "log likelihood", figure.value, figure.standard_error);
     if (tracking->swarms->args.size > 0) {
         summary_number(summary, "particles", (double)plan.islands * plan.size);
         summary_number(summary, "replicates", plan.replicates);
@@ -91,7 +95,7 @@ static void report(Summary *summary, const Study *study, const Tracking *trackin
 }
 
 static Status track(Arena *arena, const Options *options, bool smooths) {
-    Study study;
+    Study study = {0};
     const Job *job = &study.job;
     TrackingPlan plan;
     Tracking *tracking = NULL;

@@ -67,7 +67,7 @@ static void report(Summary *summary, const Fit *fit) {
 }
 
 Status command_fit(Arena *arena, const Options *options) {
-    Study study;
+    Study study = {0};
     const Job *job = &study.job;
     FitPlan plan;
     Fit *fit = NULL;
@@ -79,7 +79,7 @@ Status command_fit(Arena *arena, const Options *options) {
     TRY(study_create(&study, create_fit, &plan, (void **)&fit));
     TRY(course_run(job, &fit->course, extensible, &run));
     double steps = study.inference->particle_steps;
-    TRY(fit_conclude(arena, fit));
+    TRY(fit_conclude(fit));
     study.inference->particle_steps = steps;
 
     H5Writer *writer = h5_create(arena, job, run.output, "fit", true);

@@ -57,7 +57,7 @@ static void report(Summary *summary, const Score *score, Names names) {
 }
 
 Status command_score(Arena *arena, const Options *options) {
-    Study study;
+    Study study = {0};
     const Job *job = &study.job;
     ScorePlan plan;
     Score *score = NULL;

@@ -34,9 +34,9 @@ static Status make_inference(Study *study) {
 Status study_start(Study *study, unsigned kernels) {
     study->job.problem.kernels = kernels | KERNELS_SWARM;
     study->inference = NULL;
-    TRY(placement_choose(&study->job, (Demand){0}));
+    TRY(study->audited ? STATUS_OK : placement_choose(&study->job, (Demand){0}));
     TRY(make_inference(study));
-    TRY(findings_gather(study->inference, &study->findings));
+    TRY(study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings));
     return study_require(study, NK_CANNOT_FILTER, NULL);
 }
 

@@ -15,6 +15,8 @@ typedef struct {
     Job job;
     Inference *inference;
     Findings findings;
+    bool audited; /* the back end and the findings are another study's, so it can be planned but not
+                     run */
 } Study;
 
 /* For a job that has been read. Binds the parameters, and reads the data. */

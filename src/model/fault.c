@@ -8,6 +8,14 @@ static const char *circumstances(Arena *arena, const Problem *problem, const NkF
     const char *text = problem->record
                            ? arena_print(arena, "at t = %.10g", fault->time)
                            : arena_print(arena, "at step %d (t = %g)", fault->step, fault->time);
+    const Record *record = fault->block == NK_OBSERVE ? problem->record : NULL;
+    for (int i = 0; record && i < record->seen_size; i++) {
+        if (!isnan(NK_ROW(record->seen, fault->step, record->seen_size)[i]))
+            continue;
+        text = arena_print(arena, "%s, where %s:%d has no %s", text, record->path,
+                           record->origin[fault->step].line, model->observation.elements.name[i]);
+        break;
+    }
     if (fault->particle > 0)
         text = arena_print(arena, "%s, in particle %d", text, fault->particle);
     Names names = model->params.elements;

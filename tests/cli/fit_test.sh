@@ -81,6 +81,23 @@ test_a_curve_without_a_state_is_fitted_exactly() {
     is_near out.json .parameters.noise.estimate 0.624209247 1e-5
 }
 
+# Far from 0, a line's intercept and slope are all but one parameter. Least squares gives the slope 1,
+# with an sd of 0.01 / sqrt(10). With priors this wide, the evidence is that of a normal integral.
+test_a_narrow_ridge_is_climbed_and_a_plateau_is_no_summit() {
+    printf 'place,height\n1000001,1.01\n1000002,1.98\n1000003,3\n1000004,4.02\n1000005,4.99\n' >heights.csv
+    local run=(line.yaml --json --force --set data=heights.csv --set parameters.noise=0.01
+        --set 'priors={intercept: "normal(0, 1e8)", slope: "normal(0, 1e3)"}')
+    nestor fit "${run[@]}" --set fit.method=direct >out.json
+    holds out.json .converged
+    is_near out.json .parameters.slope.estimate 1 1e-5
+    is_near out.json .parameters.slope.sd '0.01 / (10 | sqrt)' 1e-4
+    nestor fit "${run[@]}" >out.json
+    is_near out.json .log_evidence '-5 - 5 * (0.01 * (6.283185307 | sqrt) | log) + (1e-4 / (50 | sqrt) / 1e11 | log)' '4 * .stderr + 1e-3'
+    sed -i -E 's/^10+[1-5]/0/' heights.csv
+    nestor fit "${run[@]}" --set fit.method=direct >out.json
+    holds out.json '.converged == false and (.doubt | test("no summit in slope"))'
+}
+
 test_a_fit_that_has_not_converged_says_so() {
     local far=(nile.yaml --json --force --set parameters.log_drift_variance=2) fit
     for fit in 'pmmh, iterations: 30, warmup: 0' 'pgas, iterations: 100, warmup: 0' 'em, iterations: 3' \

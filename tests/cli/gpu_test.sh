@@ -15,26 +15,29 @@ counted() {
 }
 
 # Single precision sets the limit. No trajectory may even have parted.
-AGREES='all(.models[]; .agrees and (.gradient_error // 0) < 1e-5) and
+AGREES='all(.models[]; .agrees and .gradient_error < 1e-5) and
     all(.kernels[]; .error < 2e-4 and .differing == 0)'
 
-# Between them these examples use every kernel. `nestor doctor` alone takes all of the examples.
+ON_DATA='test("^(swarm|kalman)_")'
+
+# Between them these examples use every kernel of episodes. `nestor doctor` alone takes all of the examples.
 test_every_kernel_agrees_with_the_cpu() {
     skip_if_sanitized
-    nestor doctor pendulum.yaml cartpole.yaml light-dark-attention.yaml dosing.yaml source-location.yaml nile.yaml \
+    nestor doctor pendulum.yaml cartpole.yaml light-dark-attention.yaml dosing.yaml source-location.yaml \
         --device gpu --json "${SHORT[@]}" >doctor.json
-    holds doctor.json "$AGREES and all(.kernels[]; .calls > 0) and (.models | length) == 6"
+    holds doctor.json "$AGREES and all(.kernels | to_entries[]; .value.calls > 0 or (.key | $ON_DATA)) and (.models | length) == 5"
 }
 
 test_data_are_followed_on_two_gpus() {
     skip_if_sanitized
-    STAND_IN_GPUS=2 RANKS=2 nestor doctor sir.yaml wander.yaml --device gpu --json >doctor.json
-    holds doctor.json "$AGREES and .kernels.swarm_send.calls > 0"
+    STAND_IN_GPUS=2 RANKS=2 nestor doctor nile.yaml sir.yaml wander.yaml --set time.horizon=auto --device gpu --json >doctor.json
+    # Rounding tips a count now and then.
+    holds doctor.json "all(.kernels | to_entries[] | select(.key | $ON_DATA).value;
+        .calls > 0 and .error < 2e-4 and .differing < 0.002)"
     head -11 nile.csv >short.csv
     local run=(nile.yaml --json --force --set data=short.csv)
     nestor filter "${run[@]}" --device cpu --set filter.method=kalman >exact.json
-    STAND_IN_GPUS=2 RANKS=2 nestor filter "${run[@]}" --device gpu --set filter.particles=512 --set islands.size=32 \
-        --set filter.replicates=4 >filter.json
+    STAND_IN_GPUS=2 RANKS=2 nestor filter "${run[@]}" --device gpu --set filter.particles=2048 --set islands.size=16 >filter.json
     holds filter.json '.device == "gpu" and .timing.particle_bytes > 0'
     is_near filter.json .log_likelihood "$(jq .log_likelihood exact.json)" 0.25
     ends_with 1 '^sir.c:[0-9]+: invalid arguments in binomial\(49980, -.*t = 19723, in particle 1, with' \

@@ -23,3 +23,21 @@ test_version_2_policies_checkpoints_and_evaluations_open() {
     nestor plot decay.evaluation.h5 -o decay.svg
     grep -q 'belief about rate' decay.svg
 }
+
+test_version_2_results_and_checkpoints_on_data_open() {
+    cp "$ROOT"/tests/stored/2/* .
+    local run=(nile.yaml --json --set data=years.csv --set 'filter={particles: 64, replicates: 2}' --set islands.size=32)
+    cp years.filter-checkpoint.h5 nile.filter.h5.checkpoint
+    nestor filter "${run[@]}" >out.json
+    holds out.json '.particle_steps == 2 * 64 * 4'
+    is_near out.json .log_likelihood -77 3
+    cp years.fit-checkpoint.h5 nile.fit.h5.checkpoint
+    nestor fit "${run[@]}" --set 'fit={particles: 64, paths: 2}' 2>notes.txt >out.json
+    grep -q resuming notes.txt
+    is_near out.json .log_evidence -77 3
+    nestor fit "${run[@]}" --set 'fit={method: pmmh, warmup: 20, iterations: 30, paths: 2}' -o years.fit.h5 >out.json
+    holds out.json '.draws == 120'
+    nestor simulate nile.yaml --set priors_from=years.fit.h5.after-20 --set 'priors={}' --set 'parameters={}' --set time.horizon=1
+    nestor plot years.smooth.h5 -o years.svg
+    grep -q level years.svg
+}

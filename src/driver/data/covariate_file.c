@@ -96,14 +96,14 @@ Status covariates_for_episodes(Job *job) {
     const Problem *problem = &job->problem;
     if (!job->model.input.line)
         return STATUS_OK;
-    if (!tree_find(job->run, "inputs") && !tree_find(job->run, "data"))
+    if (!source_has_inputs(job) && !tree_find(job->run, "data"))
         return BAD_INPUT(
             job->run->place,
             "the model has an INPUT, so name a CSV file of it, as in `inputs: weather.csv`");
     Arena scratch = {0};
     Covariates covariates;
-    Status status = covariates_read(&scratch, job,
-                                    tree_find(job->run, "inputs") ? "inputs" : "data", &covariates);
+    Status status =
+        covariates_read(&scratch, job, source_has_inputs(job) ? "inputs" : "data", &covariates);
     if (status == STATUS_OK)
         status =
             covariates_require(&covariates, (NkRun){0, problem->covariates.count}, problem->start,

@@ -158,23 +158,28 @@ static Status choose_step(Reader *reader) {
     return STATUS_OK;
 }
 
-/* A count over a longer time is no error, but is more often a row that has been deleted. */
-static void note_long_counts(const Reader *reader) {
-    const Record *record = reader->record;
+/* Among reports that are mostly regular, a count over a longer time is likely a deleted row. */
+static void note_long_counts(const Record *record) {
     double shortest = INFINITY;
+    int reports = 0;
+    int regular = 0;
+    int longer = -1;
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 1; i < record->rows; i++) {
             double gap = record->row[i].dt * record->row[i].substeps;
-            shortest = gap > 0 && !record->row[i].blank ? fmin(shortest, gap) : shortest;
-            if (pass == 0 || record->row[i].blank || gap < 1.5 * shortest)
+            if (gap == 0 || record->row[i].blank)
                 continue;
-            progress_note(
-                "%s:%d: the counters run for %.10g before this row, and for as little as %.10g "
-                "before others. If a report is missing, keep its row and leave it blank",
-                record->path, record->origin[i].line, gap, shortest);
-            return;
+            shortest = fmin(shortest, gap);
+            reports += pass;
+            regular += pass && gap < 1.15 * shortest;
+            longer = pass && longer < 0 && gap >= 1.5 * shortest ? i : longer;
         }
     }
+    if (longer >= 0 && 2 * regular >= reports)
+        progress_note("%s:%d: the counters run for %.10g before this row, and for %.10g before "
+                      "most. If a report is missing, keep its row and leave it blank",
+                      record->path, record->origin[longer].line,
+                      record->row[longer].dt * record->row[longer].substeps, shortest);
 }
 
 /* `row` has its time and its knots. */
@@ -317,7 +322,7 @@ static Status read_all(Reader *reader) {
     for (int series = 0; series < reader->series; series++)
         TRY(add_series(reader, series));
     if (model->counters.line)
-        note_long_counts(reader);
+        note_long_counts(record);
     return STATUS_OK;
 }
 
@@ -325,7 +330,7 @@ Status data_read(Job *job, int forecast) {
     Arena scratch = {0};
     Reader reader = {.arena = &scratch,
                      .job = job,
-                     .own_inputs = !tree_find(job->run, "inputs"),
+                     .own_inputs = !source_has_inputs(job),
                      .forecast = forecast,
                      .record = ARENA_NEW(job->arena, Record, 1)};
     Status status = read_all(&reader);

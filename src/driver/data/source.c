@@ -12,6 +12,10 @@ const char *source_group(const Job *job) {
     return text_at(job, "data.group");
 }
 
+bool source_has_inputs(const Job *job) {
+    return text_at(job, "inputs") || text_at(job, "inputs.file");
+}
+
 Status source_read(Arena *arena, Job *job, const char *key, Names fields, Table *table) {
     const char *path = arena_print(arena, "%s.file", key);
     const char *file = text_at(job, key) ? text_at(job, key) : text_at(job, path);

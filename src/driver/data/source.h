@@ -8,6 +8,9 @@
 /* The column that splits the data into series, or NULL. */
 const char *source_group(const Job *job);
 
+/* Whether the covariates have a file of their own. */
+bool source_has_inputs(const Job *job);
+
 /* Collective. Reads the file of `key`. `fields` are the model's that it should have. */
 Status source_read(Arena *arena, Job *job, const char *key, Names fields, Table *table);
 

@@ -1,54 +1,7 @@
 #include "smc/infer/climb.h"
 
+#include "base/lapack.h"
 #include "kernel/algebra.h"
-
-int stencil_points(int size) {
-    return 1 + size * (size + 1);
-}
-
-/* The first of the two points on the diagonal of axes i > j. */
-static int diagonal_point(int size, int i, int j) {
-    return 1 + 2 * size + i * (i - 1) + 2 * j;
-}
-
-void stencil_point(int size, const double *centre, const double *step, int index, double *point) {
-    double sign = index % 2 ? 1 : -1;
-    copy_doubles(point, centre, (size_t)size);
-    if (index == 0)
-        return;
-    int axis = (index - 1) / 2;
-    if (axis >= size) {
-        int other = 1;
-        while (diagonal_point(size, other + 1, 0) <= index)
-            other++;
-        point[other] += sign * step[other];
-        axis = (index - diagonal_point(size, other, 0)) / 2;
-    }
-    point[axis] += sign * step[axis];
-}
-
-void stencil_slope(int size, const double *step, const double *height, size_t stride,
-                   double *slope) {
-    for (int i = 0; i < size; i++)
-        slope[i] = (*NK_ROW(height, 1 + 2 * i, stride) - *NK_ROW(height, 2 + 2 * i, stride)) /
-                   (2 * step[i]);
-}
-
-static double fall_at(const double *height, int point) {
-    return (height[0] - height[point]) + (height[0] - height[point + 1]);
-}
-
-void stencil_information(int size, const double *step, const double *height, double *information) {
-    for (int i = 0; i < size; i++) {
-        NK_ROW(information, i, size)[i] = fall_at(height, 1 + 2 * i) / (step[i] * step[i]);
-        for (int j = 0; j < i; j++)
-            NK_ROW(information, i, size)
-        [j] = NK_ROW(information, j, size)[i] =
-            (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
-             fall_at(height, 1 + 2 * j)) /
-            (2 * step[i] * step[j]);
-    }
-}
 
 int climb_most_points(int size) {
     return stencil_points(size) > CLIMB_RUNGS ? stencil_points(size) : CLIMB_RUNGS;
@@ -58,8 +11,10 @@ Climb climb_create(Memory *memory, const Inference *inference) {
     int size = inference->problem->unknowns;
     return (Climb){size,
                    inference->unit,
-                   HOST_ARRAY(memory, double, 1, size),
                    HOST_ARRAY(memory, double, size, size),
+                   CLIMB_FINE,
+                   HOST_ARRAY(memory, double, 1, size),
+                   HOST_ARRAY(memory, double, 1, size),
                    HOST_ARRAY(memory, double, climb_most_points(size), size),
                    HOST_ARRAY(memory, double, 1, climb_most_points(size)),
                    HOST_ARRAY(memory, double, size, size),
@@ -67,82 +22,150 @@ Climb climb_create(Memory *memory, const Inference *inference) {
                    0};
 }
 
-static double curvature_of(const Climb *climb, int axis) {
-    return fabs(NK_ROW(climb->information, axis, climb->size)[axis]);
+static double *axis_of(const Climb *climb, int index) {
+    return NK_ROW(climb->axis, index, climb->size);
 }
 
-/* Whether the damped information has an inverse. */
-static bool factorise(const Climb *climb, double damping) {
+void climb_set_axes(const Climb *climb, const double *length) {
+    for (int i = 0; i < climb->size * climb->size; i++)
+        climb->axis[i] = i % (climb->size + 1) == 0 ? length[i % climb->size] : 0;
+}
+
+/* The position that an axis moves furthest, in units. */
+static int leader_of(const Climb *climb, int index) {
+    const double *axis = axis_of(climb, index);
+    int leader = 0;
+    for (int i = 0; i < climb->size; i++)
+        leader =
+            fabs(axis[i]) / climb->unit[i] > fabs(axis[leader]) / climb->unit[leader] ? i : leader;
+    return leader;
+}
+
+static double length_of(const Climb *climb, int index) {
+    int leader = leader_of(climb, index);
+    return fabs(axis_of(climb, index)[leader]) / climb->unit[leader];
+}
+
+/* point = from + the axes times `along`. `from` may be NULL. */
+static void go_along(const Climb *climb, const double *from, const double *along, double *point) {
+    nk_fill(point, 0, climb->size);
+    for (int k = 0; k < climb->size; k++)
+        for (int i = 0; along[k] != 0 && i < climb->size; i++)
+            point[i] += along[k] * axis_of(climb, k)[i];
+    for (int i = 0; from && i < climb->size; i++)
+        point[i] += from[i];
+}
+
+Status climb_measure(Climb *climb, Surface surface, const double *position) {
     int size = climb->size;
-    copy_doubles(climb->root, climb->information, (size_t)size * (size_t)size);
+    double step[PROBLEM_MOST_UNKNOWNS];
+    double along[PROBLEM_MOST_UNKNOWNS];
     for (int i = 0; i < size; i++)
-        NK_ROW(climb->root, i, size)
-    [i] += damping * (curvature_of(climb, i) + (fabs(climb->slope[i]) + 1e-9) / climb->unit[i]);
-    return nk_cholesky_of_singular(climb->root, size) == size;
-}
-
-/* Levenberg and Marquardt. The rungs start at the least damping that gives a summit. */
-static void place_rungs(const Climb *climb, const double *position) {
-    static const double more[CLIMB_RUNGS] = {0, 0.003, 0.05, 0.5, 8, 1000};
-    double least = 0;
-    while (!factorise(climb, least) && least < 1e12)
-        least = 1e-9 + 2 * least;
-    for (int rung = 0; rung < CLIMB_RUNGS; rung++) {
-        double *point = NK_ROW(climb->point, rung, climb->size);
-        factorise(climb, least * (1 + 0.5 * (rung + 1)) + more[rung]);
-        copy_doubles(point, climb->slope, (size_t)climb->size);
-        nk_solve(climb->root, point, climb->size);
-        double longest = 0;
-        for (int i = 0; i < climb->size; i++)
-            longest = fmax(longest, fabs(point[i]) / climb->unit[i]);
-        /* A leap could end on the plateau at the edge of a prior's support. */
-        for (int i = 0; i < climb->size; i++)
-            point[i] = position[i] + point[i] * fmin(2 / longest, 1);
+        along[i] = 0.02 * climb->unit[i];
+    if (length_of(climb, 0) == 0)
+        climb_set_axes(climb, along);
+    nk_fill(step, climb->reach, size);
+    nk_fill(climb->slope, 0, size);
+    for (int i = 0; i < stencil_points(size); i++) {
+        stencil_point(size, climb->slope, step, i, along);
+        go_along(climb, position, along, NK_ROW(climb->point, i, size));
     }
-}
-
-Status climb_step(Climb *climb, Surface surface, const double *step, double *position) {
-    int size = climb->size;
-    for (int i = 0; i < stencil_points(size); i++)
-        stencil_point(size, position, step, i, NK_ROW(climb->point, i, size));
     TRY(surface.heights(surface.context, climb->point, stencil_points(size), climb->height));
-    stencil_slope(size, step, climb->height, 1, climb->slope);
-    stencil_information(size, step, climb->height, climb->information);
     climb->start = climb->height[0];
     climb->gain = 0;
     for (int i = 0; i < stencil_points(size); i++)
-        climb->gain = isfinite(climb->height[i]) ? climb->gain : NAN;
+        climb->gain = fabs(climb->height[i]) < 1e280 ? climb->gain : NAN;
     if (isnan(climb->gain))
         return STATUS_OK;
-    place_rungs(climb, position);
+    stencil_slope(size, step, climb->height, 1, along);
+    stencil_information(size, step, climb->height, climb->square);
+    symmetric_eigen(size, climb->square, climb->curvature);
+    for (int k = 0; k < size; k++) {
+        climb->slope[k] = nk_dot(NK_ROW(climb->square, k, size), along, size);
+        go_along(climb, NULL, NK_ROW(climb->square, k, size), NK_ROW(climb->point, k, size));
+    }
+    copy_doubles(climb->axis, climb->point, (size_t)size * (size_t)size);
+    return STATUS_OK;
+}
+
+/* Far from the summit, the height's rounding calls for longer axes. */
+bool climb_stretch(const Climb *climb, double most) {
+    double wanted = 1 + 1e-10 * fabs(climb->start) / (climb->reach * climb->reach);
+    bool needed = false;
+    for (int k = 0; k < climb->size; k++) {
+        double factor = isnan(climb->gain)
+                            ? 0.1
+                            : fmax(fmin(sqrt(wanted / fabs(climb->curvature[k])), most), 1e-4);
+        factor = fmax(fmin(factor, 2 / length_of(climb, k)), 1e-14 / length_of(climb, k));
+        needed |= factor > 2 || factor < 0.4;
+        for (int i = 0; i < climb->size; i++)
+            axis_of(climb, k)[i] *= factor;
+        climb->slope[k] *= factor;
+        climb->curvature[k] *= factor * factor;
+    }
+    return needed;
+}
+
+Status climb_settle(Climb *climb, Surface surface, const double *position, int rounds) {
+    do
+        TRY(climb_measure(climb, surface, position));
+    while (climb_stretch(climb, climb->reach > CLIMB_FINE ? 3 : 30) && --rounds > 0);
+    return STATUS_OK;
+}
+
+/* A rung is a share of Newton's step, damped so that no axis takes it further than so many units.
+ * A leap could end on the plateau at the edge of a prior's support. */
+Status climb_step(Climb *climb, Surface surface, double *position) {
+    static const struct {
+        double share, units;
+    } rungs[CLIMB_RUNGS] = {{1, 4}, {0.4, 4}, {1, 0.3}, {0.1, 0.3}, {0.3, 0.02}, {0.02, 1e-3}};
+    if (isnan(climb->gain))
+        return STATUS_OK;
+    for (int rung = 0; rung < CLIMB_RUNGS; rung++) {
+        double along[PROBLEM_MOST_UNKNOWNS];
+        for (int k = 0; k < climb->size; k++)
+            along[k] = rungs[rung].share * climb->slope[k] /
+                       (hypot(climb->curvature[k],
+                              climb->slope[k] * length_of(climb, k) / rungs[rung].units) +
+                        DBL_MIN);
+        go_along(climb, position, along, NK_ROW(climb->point, rung, climb->size));
+    }
     TRY(surface.heights(surface.context, climb->point, CLIMB_RUNGS, climb->height));
     for (int rung = 0; rung < CLIMB_RUNGS; rung++) {
         if (!(climb->height[rung] - climb->start > climb->gain) || isinf(climb->height[rung]))
             continue;
         climb->gain = climb->height[rung] - climb->start;
-        copy_doubles(position, NK_ROW(climb->point, rung, size), (size_t)size);
+        copy_doubles(position, NK_ROW(climb->point, rung, climb->size), (size_t)climb->size);
     }
     return STATUS_OK;
 }
 
-void climb_suit_steps(const Climb *climb, double *step) {
-    for (int i = 0; i < climb->size; i++) {
-        if (step[i] == 0)
-            step[i] = 1e-4 * climb->unit[i];
-        else if (isnan(climb->gain))
-            step[i] = fmax(step[i] / 10, 1e-12 * climb->unit[i]);
-        else
-            step[i] = fmax(fmin(3e-3 / sqrt(curvature_of(climb, i)), 1e-2 * climb->unit[i]),
-                           1e-3 * step[i]);
+int climb_sds(const Climb *climb, double least, double *sd) {
+    int flat = -1;
+    nk_fill(sd, 0, climb->size);
+    for (int k = 0; k < climb->size; k++) {
+        flat = flat < 0 && (isnan(climb->gain) || climb->curvature[k] < least) ? leader_of(climb, k)
+                                                                               : flat;
+        for (int i = 0; i < climb->size; i++)
+            sd[i] += axis_of(climb, k)[i] * axis_of(climb, k)[i] / climb->curvature[k];
     }
+    for (int i = 0; i < climb->size; i++)
+        sd[i] = flat < 0 ? sqrt(sd[i]) : NAN;
+    return flat;
 }
 
-void climb_sds(const Climb *climb, double *sd) {
-    bool invertible = !isnan(climb->gain) && factorise(climb, 0);
-    for (int i = 0; i < climb->size; i++) {
-        double column[PROBLEM_MOST_UNKNOWNS] = {0};
-        column[i] = 1;
-        nk_solve(climb->root, column, climb->size);
-        sd[i] = invertible ? sqrt(column[i]) : NAN;
+void climb_derivatives(const Climb *climb, double *derivatives) {
+    int size = climb->size;
+    copy_doubles(climb->square, climb->axis, (size_t)size * (size_t)size);
+    double unless = invert_matrix(size, climb->square) ? 0 * climb->gain : NAN;
+    for (int i = 0; i < size; i++) {
+        const double *dual = NK_ROW(climb->square, i, size);
+        derivatives[i] = nk_dot(dual, climb->slope, size) + unless;
+        for (int j = 0; j < size; j++) {
+            double sum = unless;
+            for (int k = 0; k < size; k++)
+                sum += dual[k] * NK_ROW(climb->square, j, size)[k] * climb->curvature[k];
+            NK_ROW(derivatives, 1 + i, size)[j] = sum;
+        }
     }
 }

@@ -1,18 +1,9 @@
-/* Derivatives by central differences, and Newton's method on them. Not collective in themselves. */
+/* Newton's method by differences. They are taken along the surface's own axes, each about an sd
+ * long, so that rounding does not hide the length of a narrow ridge. */
 #ifndef SMC_INFER_CLIMB_H
 #define SMC_INFER_CLIMB_H
 
-#include "smc/infer/inference.h"
-
-/* A stencil is the centre, then above and below it on each axis, then the same on each diagonal. */
-int stencil_points(int size);
-void stencil_point(int size, const double *centre, const double *step, int index, double *point);
-
-/* From the heights at the points, which are `stride` apart. The slope needs only those on the axes.
- * information[size][size] is minus the second derivatives. */
-void stencil_slope(int size, const double *step, const double *height, size_t stride,
-                   double *slope);
-void stencil_information(int size, const double *step, const double *height, double *information);
+#include "smc/infer/stencil.h"
 
 /* Sets height[count] for position[count][size]. */
 typedef struct {
@@ -23,13 +14,18 @@ typedef struct {
 /* Steps from Newton's down to a short one along the slope are tried side by side. */
 enum { CLIMB_RUNGS = 6 };
 
+/* The share of an axis that differences span on a surface with no noise. */
+#define CLIMB_FINE 5e-3
+
 typedef struct {
     int size;
-    const double *unit;            /* [size] no damped step is much longer */
-    double *slope, *information;   /* where the last step began */
-    double *point, *height, *root; /* working space */
+    const double *unit; /* [size] no axis, and no step, is much longer */
+    double *axis; /* [size][size] the caller's, and turned and stretched here. Zeros at first */
+    double reach; /* the share of an axis that differences span */
+    double *slope, *curvature;       /* [size] along the axes; the second is positive at a summit */
+    double *point, *height, *square; /* working space */
     double start,
-        gain; /* the height there, and what the step added. NaN if it could not be measured */
+        gain; /* the height, and what a step added to it; NaN if it could not be measured */
 } Climb;
 
 Climb climb_create(Memory *memory, const Inference *inference);
@@ -37,13 +33,26 @@ Climb climb_create(Memory *memory, const Inference *inference);
 /* The most points that a surface is asked for. */
 int climb_most_points(int size);
 
-/* Moves position[size] to the best rung, if any is higher. Differences are over step[size]. */
-Status climb_step(Climb *climb, Surface surface, const double *step, double *position);
+/* Makes the axes those of the positions, with these lengths. */
+void climb_set_axes(const Climb *climb, const double *length);
 
-/* For a smooth surface: suits the steps to the curvature just found. Zeros get a first guess. */
-void climb_suit_steps(const Climb *climb, double *step);
+/* Measures the surface, and turns the axes to its principal ones. */
+Status climb_measure(Climb *climb, Surface surface, const double *position);
 
-/* sd[size] from the inverse of the information; NaN if it has none. */
-void climb_sds(const Climb *climb, double *sd);
+/* Stretches them towards an sd, by at most `most`. Returns whether they needed it. */
+bool climb_stretch(const Climb *climb, double most);
+
+/* Those two by turns, until the axes suit the surface, or for so many rounds. */
+Status climb_settle(Climb *climb, Surface surface, const double *position, int rounds);
+
+/* After a measurement: moves position[size] to the best rung, if any is higher. */
+Status climb_step(Climb *climb, Surface surface, double *position);
+
+/* The same: sd[size] of the positions, or NaN. Returns the position that goes most with an axis
+ * whose curvature is below `least`, or -1 if there is none. */
+int climb_sds(const Climb *climb, double least, double *sd);
+
+/* The same: slope[size] and then information[size][size], by position. */
+void climb_derivatives(const Climb *climb, double *derivatives);
 
 #endif

@@ -8,26 +8,29 @@ typedef struct {
         double done, begun, climbing; /* the last counts starts */
     } tally;
     Climb climb;
-    double *position, *step; /* [starts][unknowns] the second is for differences */
-    double *idle;            /* [starts] iterations in a row that gained nothing */
+    double *position; /* [starts][unknowns] */
+    double *axis;     /* [starts][unknowns][unknowns] */
+    double *idle;     /* [starts] iterations in a row that gained nothing */
 } Climbers;
 
 static Status climb_one(Climbers *climbers, int start) {
     const Fit *fit = climbers->fit;
     int size = climbers->size;
     double *position = NK_ROW(climbers->position, start, size);
-    double *step = NK_ROW(climbers->step, start, size);
     double *draw = fit_draw(fit, (int)climbers->tally.done, start);
     if (climbers->idle[start] >= 3) {
         copy_doubles(draw, fit_draw(fit, (int)climbers->tally.done - 1, start), (size_t)size + 1);
         return STATUS_OK;
     }
     Landscape landscape = {fit->inference, 0, 1};
-    TRY(climb_step(&climbers->climb, summit_surface(&landscape), step, position));
-    climb_suit_steps(&climbers->climb, step);
+    climbers->climb.axis = NK_ROW(climbers->axis, start, size * size);
+    TRY(climb_measure(&climbers->climb, summit_surface(&landscape), position));
+    bool unsuited = climb_stretch(&climbers->climb, 30);
+    TRY(climb_step(&climbers->climb, summit_surface(&landscape), position));
     copy_doubles(draw, position, (size_t)size);
     draw[size] = climbers->climb.start + fmax(climbers->climb.gain, 0);
-    climbers->idle[start] = climbers->climb.gain > 1e-9 ? 0 : climbers->idle[start] + 1;
+    climbers->idle[start] =
+        climbers->climb.gain > 1e-9 ? 0 : climbers->idle[start] + (unsuited ? 0.25 : 1);
     climbers->tally.climbing += climbers->idle[start] < 3;
     return STATUS_OK;
 }
@@ -37,8 +40,6 @@ static Status step(void *self) {
     const Fit *fit = climbers->fit;
     if (climbers->tally.begun == 0) {
         climbers->tally.begun = climbers->tally.climbing = 1;
-        for (int i = 0; i < fit->chains; i++)
-            climb_suit_steps(&climbers->climb, NK_ROW(climbers->step, i, climbers->size));
         return likelihood_starts(fit->inference, 0, 1, fit->chains, climbers->position);
     }
     climbers->tally.climbing = 0;
@@ -75,7 +76,7 @@ void direct_create(Memory *memory, Fit *fit) {
     fit->conclude = conclude;
     COURSE_TALLY(course, &climbers->tally);
     climbers->position = course_array(course, memory, "position", values);
-    climbers->step = course_array(course, memory, "step", values);
+    climbers->axis = course_array(course, memory, "axes", values * (size_t)climbers->size);
     climbers->idle = course_array(course, memory, "idle", (size_t)fit->chains);
     fit->trace =
         course_trace(course, memory, (size_t)fit->plan.iterations * (values + (size_t)fit->chains));

@@ -15,8 +15,8 @@ typedef struct {
     } tally;
     Swarms *swarms;
     Climb climb;
-    double *position, *velocity, *step; /* [unknowns] the last is for differences */
-    double *density;                    /* [swarms][probes][paths] working space */
+    double *position, *velocity; /* [unknowns] */
+    double *density;             /* [swarms][probes][paths] working space */
 } Ascent;
 
 static bool is_stochastic(const Ascent *ascent) {
@@ -54,7 +54,6 @@ static Status expect(void *context, const double *position, int count, double *h
 static Status begin(Ascent *ascent) {
     ascent->tally.begun = 1;
     TRY(likelihood_starts(ascent->fit->inference, START_PARTICLES, 1, 1, ascent->position));
-    climb_suit_steps(&ascent->climb, ascent->step);
     place(ascent, ascent->position, 1);
     return is_stochastic(ascent) ? swarms_first_paths(ascent->swarms) : STATUS_OK;
 }
@@ -65,7 +64,8 @@ static void advance(const Ascent *ascent, const double *target) {
     double share = is_stochastic(ascent) ? fmin(pow(done / (2 * HURRIED), -0.6), 1) : 1;
     double along = 0;
     for (int i = 0; i < ascent->size; i++)
-        along += ascent->climb.slope[i] * ascent->velocity[i];
+        along +=
+            (target[i] - ascent->position[i]) * ascent->velocity[i] / pow(ascent->climb.unit[i], 2);
     double momentum = done > 5 && done < HURRIED && along > 0 ? MOMENTUM : 0;
     for (int i = 0; i < ascent->size; i++) {
         ascent->velocity[i] =
@@ -85,8 +85,9 @@ static Status step(void *self) {
     TRY(swarms_draw_paths(swarms, is_stochastic(ascent)));
     double target[PROBLEM_MOST_UNKNOWNS];
     copy_doubles(target, ascent->position, (size_t)ascent->size);
-    TRY(climb_step(&ascent->climb, (Surface){expect, ascent}, ascent->step, target));
-    climb_suit_steps(&ascent->climb, ascent->step);
+    TRY(climb_measure(&ascent->climb, (Surface){expect, ascent}, target));
+    climb_stretch(&ascent->climb, 30);
+    TRY(climb_step(&ascent->climb, (Surface){expect, ascent}, target));
     double *draw = fit_draw(fit, (int)ascent->tally.done, 0);
     copy_doubles(draw, ascent->position, (size_t)ascent->size);
     Sample filters = {&swarms->standing->log_likelihood, (size_t)swarms->islands.total,
@@ -133,7 +134,7 @@ void em_create(Memory *memory, Fit *fit) {
     COURSE_TALLY(course, &ascent->tally);
     ascent->position = course_array(course, memory, "position", (size_t)size);
     ascent->velocity = course_array(course, memory, "velocity", (size_t)size);
-    ascent->step = course_array(course, memory, "step", (size_t)size);
+    ascent->climb.axis = course_array(course, memory, "axes", (size_t)size * (size_t)size);
     if (shape.keeps_path)
         swarms_keep(ascent->swarms, course, "path", ascent->swarms->args.path,
                     (size_t)rows * (size_t)problem_columns(fit->inference->problem));

@@ -55,7 +55,8 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
     double *summary = ARENA_NEW(memory->arena, double, 4 * unknowns);
     for (int i = 0; i < 4 * unknowns; i++)
         summary[i] = NAN;
-    *fit = (Fit){.inference = inference,
+    *fit = (Fit){.arena = memory->arena,
+                 .inference = inference,
                  .plan = plan,
                  .chains = plan.chains,
                  .estimate = summary,
@@ -158,11 +159,11 @@ static Status summarise_posterior(Arena *arena, Fit *fit) {
     return fit->plan.method == FIT_PGAS ? STATUS_OK : draw_paths(fit);
 }
 
-Status fit_conclude(Arena *arena, Fit *fit) {
+Status fit_conclude(Fit *fit) {
     /* A longer run goes on from what is kept, and must find its random numbers unused. */
     double round = *fit->inference->round;
     TRY(fit->conclude(fit->course.self));
-    TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(arena, fit) : STATUS_OK);
+    TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(fit->arena, fit) : STATUS_OK);
     *fit->inference->round = round;
     return STATUS_OK;
 }

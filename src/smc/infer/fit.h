@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     Course course;
     Status (*conclude)(void *self); /* the method's part of fit_conclude */
+    Arena *arena;
     Inference *inference;
     FitPlan plan;
 
@@ -67,7 +68,7 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
 Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan);
 
 /* After the course: the estimates, the diagnostics, and any paths. */
-Status fit_conclude(Arena *arena, Fit *fit);
+Status fit_conclude(Fit *fit);
 
 static inline double *fit_draw(const Fit *fit, int draw, int chain) {
     return NK_ROW(fit->trace, (size_t)draw * (size_t)fit->chains + (size_t)chain,

@@ -1,7 +1,7 @@
 #include "smc/infer/likelihood.h"
 
 #include "base/sorting.h"
-#include "smc/infer/climb.h"
+#include "smc/infer/stencil.h"
 
 Likelihood likelihood_create(Memory *memory, Inference *inference, int count, int particles) {
     SwarmShape shape = {
@@ -153,6 +153,7 @@ Status likelihood_widths(Inference *inference, const double *position, int parti
         ceiling[i] =
             (nk_on_whole_line(inference->problem->prior[i]) ? 1e4 : 4) * inference->unit[i];
     }
+    Setbacks setbacks = inference->setbacks;
     Status status = STATUS_OK;
     bool settled = false;
     for (int round = 0; round < MOST_ROUNDS && !settled && status == STATUS_OK; round++) {
@@ -167,6 +168,7 @@ Status likelihood_widths(Inference *inference, const double *position, int parti
     }
     for (int i = 0; i < unknowns; i++)
         width[i] /= 2;
+    inference->setbacks = setbacks; /* it has gone looking for bad values */
     arena_release(&arena);
     return status;
 }

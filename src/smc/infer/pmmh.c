@@ -1,9 +1,9 @@
 /* Particle marginal Metropolis-Hastings (Andrieu, Doucet and Holenstein, 2010), with several
  * chains. The warm-up tunes the proposal and the filters' size in windows that grow. */
 #include "kernel/algebra.h"
-#include "smc/infer/climb.h"
 #include "smc/infer/ellipsoid.h"
 #include "smc/infer/fit.h"
+#include "smc/infer/stencil.h"
 
 enum { FIRST_PARTICLES = 128, FIRST_WINDOW = 20, SLOPE_PATHS = 32 };
 

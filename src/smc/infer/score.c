@@ -1,7 +1,7 @@
 #include "smc/infer/score.h"
 
-#include "smc/infer/climb.h"
 #include "smc/infer/ellipsoid.h"
+#include "smc/infer/summit.h"
 
 enum { PILOT_PARTICLES = 2048 };
 
@@ -54,7 +54,24 @@ static Status by_fisher(Memory *memory, const Score *score, NkRun wave) {
     return STATUS_OK;
 }
 
+static Status by_exact_differences(Memory *memory, const Score *score) {
+    Climb climb = climb_create(memory, score->inference);
+    double unit[PROBLEM_MOST_UNKNOWNS];
+    if (memory->counting)
+        return STATUS_OK;
+    for (int i = 0; i < score->size; i++)
+        unit[i] = fmax(score->inference->unit[i], score->width[i]);
+    climb.unit = unit;
+    climb_set_axes(&climb, score->width);
+    TRY(climb_settle(&climb, summit_surface(&(Landscape){score->inference, 0, 1}), score->position,
+                     12));
+    climb_derivatives(&climb, score->estimate);
+    return STATUS_OK;
+}
+
 static Status by_differences(Memory *memory, const Score *score, NkRun wave) {
+    if (!inference_is_noisy(score->inference))
+        return by_exact_differences(memory, score);
     int size = score->size;
     int points = stencil_points(size);
     Likelihood likelihood =
@@ -63,7 +80,7 @@ static Status by_differences(Memory *memory, const Score *score, NkRun wave) {
     if (memory->counting)
         return STATUS_OK;
     double step[PROBLEM_MOST_UNKNOWNS];
-    scaled_widths(score, inference_is_noisy(score->inference) ? 0.4 : 2e-3, step);
+    scaled_widths(score, 0.4, step);
     for (int i = 0; i < likelihood.count; i++)
         stencil_point(size, score->position, step, i % points, NK_ROW(point, i, size));
     likelihood_place(&likelihood, point);
@@ -143,8 +160,12 @@ static Status begin(Score *score) {
 
 static Status step(void *self) {
     Score *score = self;
-    if (score->tally.begun == 0)
-        return begin(score);
+    if (score->tally.begun == 0) {
+        TRY(begin(score));
+        /* The pilot has gone looking for bad values. */
+        score->inference->setbacks = (Setbacks){0};
+        return STATUS_OK;
+    }
     int done = (int)score->tally.done;
     NkRun wave = {done,
                   (int)fmin(inference_width(score->inference), score->plan.replicates - done)};
@@ -172,10 +193,14 @@ Status score_conclude(const Score *score) {
                               ? spread.sd / sqrt(replicates)
                               : 0;
         if (!isfinite(spread.mean))
-            return FAILED(NOWHERE, "the likelihood is 0 at values near these, or some filter lost "
-                                   "all of its particles; "
-                                   "raise score.particles, or give priors to just the parameters "
-                                   "that the score is wanted for");
+            return FAILED(NOWHERE,
+                          "the likelihood is 0 at values near these, or some filter lost all of "
+                          "its particles; %s",
+                          score->plan.method == SCORE_FISHER
+                              ? "if a parameter moves the edge of some law, use score.method "
+                                "finite_differences, and otherwise raise score.particles"
+                              : "raise score.particles, or give priors to just the parameters that "
+                                "the score is wanted for");
     }
     /* One filter's paths are related, and so miss the part of their variance that lies between
      * filters. */

@@ -3,17 +3,16 @@
  * Rows are taken in by stretches that grow, and each stretch's likelihood is tempered. A filter is
  * a function of its parameters and of the names of its random numbers, so none is ever copied or
  * sent: after a resampling they are all run again. That costs one more pass beside the moves'. */
+#include "base/sorting.h"
 #include "kernel/algebra.h"
 #include "kernel/population.h"
 #include "smc/infer/convergence.h"
 #include "smc/infer/ellipsoid.h"
-#include "smc/infer/fit.h"
-
-#include "base/sorting.h"
+#include "smc/infer/evidence.h"
 
 #include <string.h>
 
-enum { FIRST_INNER = 64, NAMES_IN_A_ROUND = 1 << 24, TAIL_FREEDOM = 8 };
+enum { FIRST_INNER = 64, NAMES_IN_A_ROUND = 1 << 24 };
 typedef enum { INDEPENDENT, DIFFERENCE, PROPOSALS } Proposal;
 
 /* The filters' variance at which they are enlarged, and what they may take in all. */
@@ -246,28 +245,21 @@ static Status temper(Sampler *sampler) {
     return STATUS_OK;
 }
 
-static double log_student(const Sampler *sampler, const double *position) {
-    double distance = ellipsoid_distance(sampler->unknowns, sampler->shape + sampler->unknowns,
-                                         sampler->shape, position);
-    return -0.5 * (TAIL_FREEDOM + sampler->unknowns) * log1p(distance / TAIL_FREEDOM);
-}
-
 /* Returns log q(now | trial) - log q(trial | now). Differences of the origins suit each mode's own
  * size, where one ellipsoid fits badly. */
 static double propose(const Sampler *sampler, Proposal kind, NestorStream *stream,
                       const double *now, double *trial) {
     int size = sampler->unknowns;
+    if (kind == INDEPENDENT) {
+        student_draw(size, sampler->shape, stream, trial);
+        return student_log_density(size, sampler->shape, now) -
+               student_log_density(size, sampler->shape, trial);
+    }
     double noise[PROBLEM_MOST_UNKNOWNS];
-    double widening =
-        kind == INDEPENDENT
-            ? sqrt(0.5 * TAIL_FREEDOM / nestor_random_unit_gamma(stream, 0.5 * TAIL_FREEDOM))
-            : 1e-3 * sampler->tally.reach;
     for (int i = 0; i < size; i++)
-        noise[i] = widening * nestor_random_normal(stream);
-    copy_doubles(trial, kind == INDEPENDENT ? sampler->shape : now, (size_t)size);
+        noise[i] = 1e-3 * sampler->tally.reach * nestor_random_normal(stream);
+    copy_doubles(trial, now, (size_t)size);
     ellipsoid_shift(size, sampler->shape + size, noise, trial);
-    if (kind == INDEPENDENT)
-        return log_student(sampler, now) - log_student(sampler, trial);
     const double *first =
         NK_ROW(sampler->origin, nestor_random_unit(stream) * sampler->count, sampler->length);
     const double *second =
@@ -378,7 +370,15 @@ static Status conclude(void *self) {
         copy_doubles(place, particle_of(sampler, i), (size_t)sampler->unknowns);
         place[sampler->unknowns] = notes_of(sampler, i)[SETTLED] + notes_of(sampler, i)[FRESH];
     }
-    fit->log_evidence = (LogMean){sampler->tally.log_evidence, sqrt(sampler->tally.variance)};
+    arena_release(sampler->filters);
+    LogMean running = {sampler->tally.log_evidence, sqrt(sampler->tally.variance)};
+    LogMean bridged;
+    TRY(evidence_by_bridge(fit, sampler->shape, (int)sampler->tally.inner,
+                           sampler->tally.moved * sampler->tally.moved, &bridged));
+    double gap = fabs(bridged.value - running.value);
+    bool agree = gap < 4 * hypot(bridged.standard_error, running.standard_error);
+    fit->log_evidence =
+        bridged.standard_error < (agree ? running.standard_error : 0.3) ? bridged : running;
     fit->acceptance = sampler->tally.acceptance;
     fit->state_particles = inference_is_noisy(fit->inference) ? (int)sampler->tally.inner : 0;
     if (sampler->tally.moved < 0.5)
@@ -387,7 +387,9 @@ static Status conclude(void *self) {
     else if (sampler->tally.moved * sampler->count < FEWEST_EFFECTIVE ||
              sampler->tally.variance > 1)
         fit->doubt = "there are too few parameter particles; raise fit.particles";
-    arena_release(sampler->filters);
+    else if (!agree && !(bridged.standard_error < 0.3))
+        fit->doubt = "two estimates of the evidence disagree, so a mode may have been found late, "
+                     "or missed; raise fit.particles, or narrow the priors";
     return STATUS_OK;
 }
 

@@ -73,11 +73,10 @@ static Status choose(Arena *arena, Fit *fit, const double *end, int count, doubl
     return STATUS_OK;
 }
 
-/* The values' sds, by the slope of each in its own position. */
-static void report_estimate(const Fit *fit, const Climb *climb, const double *position) {
+/* Turns the positions' sds into the values', by the slope of each. */
+static void report_estimate(const Fit *fit, const double *position) {
     const Problem *problem = fit->inference->problem;
     double beside[PROBLEM_MOST_UNKNOWNS];
-    climb_sds(climb, fit->sd);
     for (int i = 0; i < problem->unknowns; i++) {
         double nudge = 1e-6 * fit->inference->unit[i];
         copy_doubles(beside, position, (size_t)problem->unknowns);
@@ -93,23 +92,34 @@ static void report_estimate(const Fit *fit, const Climb *climb, const double *po
 static Status check(Arena *arena, Fit *fit, double *best) {
     Inference *inference = fit->inference;
     int size = inference->problem->unknowns;
-    double step[PROBLEM_MOST_UNKNOWNS];
-    TRY(likelihood_widths(inference, best, fit->state_particles, step));
-    for (int i = 0; i < size; i++)
-        step[i] *= inference_is_noisy(inference) ? 1.3 : 3e-3;
+    bool noisy = inference_is_noisy(inference);
+    double width[PROBLEM_MOST_UNKNOWNS];
+    TRY(likelihood_widths(inference, best, fit->state_particles, width));
     Climb climb = climb_create(&(Memory){.arena = arena}, inference);
+    climb_set_axes(&climb, width);
+    climb.reach = noisy ? 1.3 : CLIMB_FINE;
     Landscape landscape = {
         inference, fit->state_particles,
         (int)fmax(fmin((double)FILTERS_FOR_A_STENCIL / stencil_points(size), 128), 8)};
     copy_doubles(best + size, best, (size_t)size);
-    TRY(climb_step(&climb, summit_surface(&landscape), step, best + size));
+    TRY(climb_settle(&climb, summit_surface(&landscape), best, noisy ? 3 : 12));
+    int flat = climb_sds(&climb, noisy ? 0.02 : 1e-4, fit->sd);
+    TRY(climb_step(&climb, summit_surface(&landscape), best + size));
     LogMean height[2];
     TRY(likelihood_mean(
         inference, (Trials){best, 2, fit->state_particles, 2 * FILTERS_FOR_A_VALUE, 0}, height));
-    report_estimate(fit, &climb, best);
+    report_estimate(fit, best);
     fit->log_likelihood = height[0];
     if (height[1].value - height[0].value > SLACK + 3 * noise_of(height[0], height[1]))
-        fit->doubt = "the likelihood is higher nearby; raise fit.iterations";
+        fit->doubt = "the likelihood is higher nearby; raise fit.iterations, or try other starts "
+                     "or another method";
+    else if (flat >= 0)
+        fit->doubt =
+            arena_print(fit->arena,
+                        "the likelihood has no summit in %s here. It may be on a plateau, at the "
+                        "edge of its prior, or not fixed by the data; "
+                        "give a start under `parameters`, raise fit.iterations, or use smc2",
+                        problem_unknown_names(arena, inference->problem).name[flat]);
     else if (!(height[0].standard_error < 1))
         fit->doubt =
             "the likelihood is too noisy to check the maximum; the model may fit some row badly";
@@ -120,7 +130,10 @@ Status summit_conclude(Fit *fit, const double *end, int count) {
     Arena arena = {0};
     double *best = ARENA_NEW(&arena, double, 2 * fit->inference->problem->unknowns);
     Status status = choose(&arena, fit, end, count, best);
+    /* The check tries values that the fit has no reason to. */
+    Setbacks setbacks = fit->inference->setbacks;
     status = status == STATUS_OK ? check(&arena, fit, best) : status;
+    fit->inference->setbacks = setbacks;
     fit->state_particles = fit->plan.particles;
     arena_release(&arena);
     return status;

@@ -1,0 +1,31 @@
+#include "base/lapack.h"
+
+#include "base/arena.h"
+
+void dsyev_(const char *job, const char *triangle, const int *size, double *matrix,
+            const int *stride, double *value, double *work, const int *work_length, int *info,
+            size_t job_length, size_t triangle_length);
+void dgetrf_(const int *rows, const int *columns, double *matrix, const int *stride, int *pivot,
+             int *info);
+void dgetri_(const int *size, double *matrix, const int *stride, const int *pivot, double *work,
+             const int *work_length, int *info);
+
+void symmetric_eigen(int size, double *matrix, double *value) {
+    Arena arena = {0};
+    int length = 3 * size;
+    int info = 0;
+    dsyev_("V", "U", &size, matrix, &size, value, ARENA_NEW(&arena, double, length), &length, &info,
+           1, 1);
+    arena_release(&arena);
+}
+
+bool invert_matrix(int size, double *matrix) {
+    Arena arena = {0};
+    int *pivot = ARENA_NEW(&arena, int, size);
+    int info = 0;
+    dgetrf_(&size, &size, matrix, &size, pivot, &info);
+    if (info == 0)
+        dgetri_(&size, matrix, &size, pivot, ARENA_NEW(&arena, double, size), &size, &info);
+    arena_release(&arena);
+    return info == 0;
+}

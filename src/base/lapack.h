@@ -1,0 +1,13 @@
+/* Dense algebra on the host, by the LAPACK that comes with OpenBLAS. Matrices are [size][size]. */
+#ifndef BASE_LAPACK_H
+#define BASE_LAPACK_H
+
+#include <stdbool.h>
+
+/* Replaces a finite matrix by its eigenvectors, as rows, for the rising value[size]. */
+void symmetric_eigen(int size, double *matrix, double *value);
+
+/* In place. False if it is singular. */
+bool invert_matrix(int size, double *matrix);
+
+#endif

@@ -1,0 +1,17 @@
+/* Derivatives by central differences. */
+#ifndef SMC_INFER_STENCIL_H
+#define SMC_INFER_STENCIL_H
+
+#include "smc/infer/inference.h"
+
+/* A stencil is the centre, then above and below it on each axis, then the same on each diagonal. */
+int stencil_points(int size);
+void stencil_point(int size, const double *centre, const double *step, int index, double *point);
+
+/* From the heights at the points, which are `stride` apart. The slope needs only those on the axes.
+ * information[size][size] is minus the second derivatives. */
+void stencil_slope(int size, const double *step, const double *height, size_t stride,
+                   double *slope);
+void stencil_information(int size, const double *step, const double *height, double *information);
+
+#endif
