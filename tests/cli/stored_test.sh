@@ -30,11 +30,11 @@ test_version_2_results_and_checkpoints_on_data_open() {
     cp years.filter-checkpoint.h5 nile.filter.h5.checkpoint
     nestor filter "${run[@]}" >out.json
     holds out.json '.particle_steps == 2 * 64 * 4'
-    is_near out.json .log_likelihood -77 3
+    is_near out.json .log_likelihood -79 2
     cp years.fit-checkpoint.h5 nile.fit.h5.checkpoint
     nestor fit "${run[@]}" --set 'fit={particles: 64, paths: 2}' 2>notes.txt >out.json
     grep -q resuming notes.txt
-    is_near out.json .log_evidence -77 3
+    is_near out.json .log_evidence -79 2
     nestor fit "${run[@]}" --set 'fit={method: pmmh, warmup: 20, iterations: 30, paths: 2}' -o years.fit.h5 >out.json
     holds out.json '.draws == 120'
     nestor simulate nile.yaml --set priors_from=years.fit.h5.after-20 --set 'priors={}' --set 'parameters={}' --set time.horizon=1

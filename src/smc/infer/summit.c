@@ -3,7 +3,7 @@
 /* A maximum may be missed by this much log likelihood, beyond the noise of the check. */
 static const double SLACK = 0.1;
 
-enum { FIRST_PARTICLES = 256, FILTERS_FOR_A_VALUE = 64, FILTERS_FOR_A_STENCIL = 1024 };
+enum { FIRST_PARTICLES = 256, FILTERS_FOR_A_VALUE = 64, PARTICLES_FOR_A_STENCIL = 1 << 20 };
 
 void summit_average(const Fit *fit, int chain, double share, double *position) {
     int size = fit->inference->problem->unknowns;
@@ -63,8 +63,11 @@ static Status choose(Arena *arena, Fit *fit, const double *end, int count, doubl
             best[size + j] += (NK_ROW(end, i, size)[j] - best[size + j]) / ties;
     }
     copy_doubles(best, NK_ROW(end, top, size), (size_t)size);
+    /* The limit keeps the check from costing far more than the search, where that has ended badly.
+     */
     fit->state_particles = FIRST_PARTICLES;
-    TRY(likelihood_tune(inference, best, 0.5, INFINITY, &fit->state_particles));
+    TRY(likelihood_tune(inference, best, 0.5, fmax(2 * fit->plan.particles, 4096) / FIRST_PARTICLES,
+                        &fit->state_particles));
     TRY(likelihood_mean(inference, (Trials){best, 2, fit->state_particles, FILTERS_FOR_A_VALUE, 0},
                         height));
     if (inference_is_noisy(inference) &&
@@ -98,9 +101,11 @@ static Status check(Arena *arena, Fit *fit, double *best) {
     Climb climb = climb_create(&(Memory){.arena = arena}, inference);
     climb_set_axes(&climb, width);
     climb.reach = noisy ? 1.3 : CLIMB_FINE;
-    Landscape landscape = {
-        inference, fit->state_particles,
-        (int)fmax(fmin((double)FILTERS_FOR_A_STENCIL / stencil_points(size), 128), 8)};
+    Landscape landscape = {inference, fit->state_particles,
+                           (int)fmax(fmin((double)PARTICLES_FOR_A_STENCIL / fit->state_particles /
+                                              stencil_points(size),
+                                          128),
+                                     4)};
     copy_doubles(best + size, best, (size_t)size);
     TRY(climb_settle(&climb, summit_surface(&landscape), best, noisy ? 3 : 12));
     int flat = climb_sds(&climb, noisy ? 0.02 : 1e-4, fit->sd);
