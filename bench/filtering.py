@@ -4,6 +4,8 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -73,13 +75,19 @@ def measles(nestor: Path, folder: Path, rounds: int) -> None:
 
 
 def ranks(nestor: Path, folder: Path, rounds: int) -> None:
-    settings = GBP | {"filter.particles": 500_000}
-    rates: dict[int, list[float]] = {1: [], 2: []}
-    for _ in range(rounds):
-        for count, own in rates.items():
-            own.append(our_rate(nestor, folder / "volatility.yaml", settings, count))
-    print("one filter of 500,000 particles")
-    report("two ranks against one", rates[2], rates[1], 1.8)
+    """Two runs that never meet show what the machine's two cores can give together."""
+    rate = partial(our_rate, nestor, folder / "volatility.yaml", GBP | {"filter.particles": 10**6})
+    one: list[float] = []
+    two: list[float] = []
+    apart: list[float] = []
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(rounds):
+            one.append(rate(1))
+            two.append(rate(2))
+            apart.append(sum(pool.map(rate, [1, 1])))
+    print("one filter of 1,000,000 particles")
+    report("two ranks against one", two, one, 1.8)
+    report("two separate runs against one", apart, one, 1.8)
 
 
 def growth(nestor: Path, folder: Path, _: int) -> None:

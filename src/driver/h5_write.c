@@ -32,7 +32,7 @@ static hid_t untimed(hid_t class) {
     return options;
 }
 
-/* Collective. Parallel HDF5 does not survive a full disk, and MPI may not even report one. So space
+/* Collective. HDF5 does not survive a full disk, and MPI may not even report one. So space
  * is taken before it is written to, with enough to spare for the file's own records. */
 static bool reserve(H5Writer *writer, size_t bytes) {
     enum { RECORDS = 16 << 10 };
@@ -45,17 +45,19 @@ static bool reserve(H5Writer *writer, size_t bytes) {
     return writer->room == STATUS_OK;
 }
 
-/* One rank builds the file in memory, where HDF5 cannot meet a full disk. */
+/* A file that the root writes alone is small. It is built in memory, where HDF5 cannot meet a full
+ * disk. */
 static void open_file(H5Writer *writer) {
     enum { ATTRIBUTES = 64 << 10 };
     if (!reserve(writer, ATTRIBUTES))
         return;
     hid_t creation = untimed(H5P_FILE_CREATE);
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    if (writer->shared) {
+    H5Pset_file_locking(access, false, true);
+    if (writer->shared && comm_size() > 1) {
         H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
         H5Pset_dxpl_mpio(writer->transfer, H5FD_MPIO_COLLECTIVE);
-    } else {
+    } else if (!writer->shared) {
         H5Pset_fapl_core(access, 1 << 20, false);
     }
     writer->file = checked(writer, H5Fcreate(writer->draft, H5F_ACC_TRUNC, creation, access));
@@ -70,7 +72,7 @@ H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *
     H5Writer *writer = ARENA_NEW(arena, H5Writer, 1);
     *writer = (H5Writer){.arena = arena,
                          .path = path,
-                         .shared = shared && comm_size() > 1,
+                         .shared = shared,
                          .file = H5I_INVALID_HID,
                          .transfer = H5Pcreate(H5P_DATASET_XFER),
                          .group_options = untimed(H5P_GROUP_CREATE),

@@ -189,10 +189,12 @@ Status tracking_conclude(Tracking *tracking) {
     return STATUS_OK;
 }
 
-/* A share of the particles give the quantiles, within bounds that keep them good and cheap. */
+/* A share of the particles give the quantiles. The root alone pools them, so for a filter that is
+ * large enough to be spread over ranks the share is small. */
 static int sample_of_a_swarm(int swarms, int size) {
-    double each = fmin(fmax((double)swarms * size / 24, 1024), 8192) / swarms;
-    return each < NK_VECTOR / 2.0 ? (int)ceil(each) : (int)fmin(whole_vectors(each), size);
+    double all = (double)swarms * size;
+    double each = fmax(fmin(fmax(all / 32, 1024), 3072), fmin(all / 512, 32768)) / swarms;
+    return each < NK_VECTOR ? (int)ceil(each) : (int)fmin(whole_vectors(each - 4), size);
 }
 
 static SwarmShape shape_for(const Inference *inference, TrackingPlan plan) {
