@@ -69,6 +69,9 @@ d|1: this file is empty
 4s/,.*/,1\/2/|4: '1/2' in the column flow
 4s/,.*/,inf/|4: 'inf' in the column flow
 s/,/;/; 4s/;.*/;1,120/|4: .*thousands or decimals
+s/,/;/; 4s/;.*/;1.120/|4: .*thousands or decimals
+4s/^1873/#REF!/|4: '#REF!' in the column year is not a time
+1s/.*/row,time,flow/; 2,$s/^/1,/|1: the time may be the first column, or
 END
     iconv -t UTF-16 nile.csv >saved.csv
     refuses '^saved.csv:1: this is not plain text' filter "${KALMAN[@]}"

@@ -291,6 +291,17 @@ static Status read_inputs(Reader *reader) {
     return STATUS_OK;
 }
 
+static void note_empty_columns(const Reader *reader) {
+    Names names = model_seen(&reader->job->model)->elements;
+    for (int i = 0; i < names.count; i++) {
+        int row = 0;
+        while (row < reader->table.rows && isnan(NK_ROW(reader->seen, row, names.count)[i]))
+            row++;
+        if (row == reader->table.rows)
+            progress_note("%s: the column %s has no values", reader->record->path, names.name[i]);
+    }
+}
+
 static Status read_all(Reader *reader) {
     Job *job = reader->job;
     const Model *model = &job->model;
@@ -321,6 +332,7 @@ static Status read_all(Reader *reader) {
     record_allocate(job->arena, record, (int)rows);
     for (int series = 0; series < reader->series; series++)
         TRY(add_series(reader, series));
+    note_empty_columns(reader);
     if (model->counters.line)
         note_long_counts(record);
     return STATUS_OK;

@@ -72,14 +72,21 @@ static Status choose_column(Arena *arena, const Job *job, const Table *table, bo
     TRY(source_group(job) ? table_find(table, source_group(job), &group) : STATUS_OK);
     int first = group == 0;
     TRY(is_field(&job->model, table, first, &field));
+    /* A later column that says it is the time must not be passed over. */
+    int titled = -1;
+    bool taken = false;
+    TRY(table_find(table, "time", &titled));
+    TRY(titled >= 0 ? is_field(&job->model, table, titled, &taken) : STATUS_OK);
+    *column = taken ? -1 : titled;
     if (first < table->columns.count && !field) {
+        if (*column >= 0 && *column != first)
+            return BAD_INPUT(table->header,
+                             "the time may be the first column, or the one named '%s'; name the "
+                             "right one in time.column",
+                             table->columns.name[*column]);
         *column = first;
         return table->columns.name[first][0] ? STATUS_OK : check_unnamed(job, table, first, group);
     }
-    /* A later column that says it is the time must not be passed over. */
-    TRY(table_find(table, "time", column));
-    TRY(*column >= 0 ? is_field(&job->model, table, *column, (field = false, &field)) : STATUS_OK);
-    *column = field ? -1 : *column;
     if (*column >= 0 || optional)
         return STATUS_OK;
     return BAD_INPUT(table->header,

@@ -113,13 +113,19 @@ static void find_header(Arena *arena, const char **rest, Table *table) {
     table->columns = split_line(arena, header, table->separator);
 }
 
+/* A spreadsheet's #N/A in the first column is none. */
+static bool is_comment(Bytes line, int separator) {
+    const char *text = line.data + strspn(line.data, " ");
+    return *text == '#' && (text[1] == ' ' || !memchr(line.data, separator, line.size));
+}
+
 /* A quoted cell may run over several lines. */
 static Status read_row(struct csv_parser *parser, const char **rest, Place *place, Cells *cells) {
     Place start = {place->file, place->line + 1};
     do {
         Bytes line = take_line(rest);
         place->line++;
-        if (place->line == start.line && line.data[strspn(line.data, " ")] == '#')
+        if (place->line == start.line && is_comment(line, csv_get_delim(parser)))
             return STATUS_OK;
         if (csv_parse(parser, line.data, line.size, add_cell, end_row, cells) != line.size ||
             csv_parse(parser, "\n", 1, add_cell, end_row, cells) != 1)
@@ -224,11 +230,29 @@ Status table_require(Arena *arena, const Table *table, const char *name, const c
 }
 
 /* 1,250 may be a thousand and more, or one and a quarter. 1,25 and 0,125 can only be decimals. */
-static bool has_decimal_comma(const char *cell) {
+static bool has_decimal_mark(const char *cell, char mark) {
     const char *digits = cell + strspn(cell, "+-");
-    const char *comma = strchr(digits, ',');
-    return comma && !strchr(comma + 1, ',') &&
-           (comma - digits > 3 || *digits == '0' || strlen(comma + 1) != 3);
+    size_t whole = strspn(digits, "0123456789");
+    return digits[whole] == mark && !strchr(digits + whole + 1, mark) &&
+           (whole > 3 || whole == 0 || *digits == '0' || strlen(digits + whole + 1) != 3);
+}
+
+/* Where semicolons separate, a point may mark thousands, unless some cell shows that it does not.
+ */
+static Status check_points(const Table *table, int column) {
+    int doubtful = -1;
+    for (int row = 0; table->separator == ';' && row < table->rows; row++) {
+        for (int other = 0; other < table->columns.count; other++)
+            if (has_decimal_mark(table_cell(table, row, other), '.'))
+                return STATUS_OK;
+        doubtful = doubtful < 0 && strchr(table_cell(table, row, column), '.') ? row : doubtful;
+    }
+    if (doubtful < 0)
+        return STATUS_OK;
+    return BAD_INPUT(table_place(table, doubtful),
+                     "in '%.60s', in the column %s, the point could mark thousands or decimals; "
+                     "write 1250 or 1.2500, or separate the columns with commas",
+                     table_cell(table, doubtful, column), table->columns.name[column]);
 }
 
 static bool uses_decimal_commas(const Table *table, int column) {
@@ -236,7 +260,7 @@ static bool uses_decimal_commas(const Table *table, int column) {
     for (int row = 0; row < table->rows; row++) {
         if (strchr(table_cell(table, row, column), '.'))
             return false;
-        certain |= has_decimal_comma(table_cell(table, row, column));
+        certain |= has_decimal_mark(table_cell(table, row, column), ',');
     }
     return certain;
 }
@@ -268,7 +292,7 @@ Status table_numbers(const Table *table, int column, double *values, size_t stri
                              "'%.60s' in the column %s is not a finite number; %s", cell,
                              table->columns.name[column], advice_on(cell));
     }
-    return STATUS_OK;
+    return check_points(table, column);
 }
 
 Status table_times(const Table *table, int column, double *times, bool *dated) {
@@ -287,5 +311,5 @@ Status table_times(const Table *table, int column, double *times, bool *dated) {
         return BAD_INPUT(table_place(table, row), "'%.60s' in the column %s is not a time; %s",
                          cell, table->columns.name[column], advice);
     }
-    return STATUS_OK;
+    return *dated ? STATUS_OK : check_points(table, column);
 }
