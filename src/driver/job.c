@@ -116,8 +116,11 @@ Place job_place(const Job *job, const char *path) {
 
 Tree *job_full_settings(const Job *job) {
     Tree *root = tree_new(job->arena, TREE_MAP, NULL);
-    static const char *const as_given[] = {"model",       "priors_from", "data",          "inputs",
-                                           "time.column", "time.start",  "time.interval", NULL};
+    /* Episodes have a start and an interval whether or not they were given. */
+    const char *const as_given[] = {"model",         "priors_from",
+                                    "data",          "inputs",
+                                    "time.column",   job->command ? "time.start" : NULL,
+                                    "time.interval", NULL};
     for (const char *const *path = as_given; *path; path++)
         if (tree_find(job->run, *path))
             tree_put(job->arena, root, *path, tree_find(job->run, *path));

@@ -8,24 +8,24 @@ use_toolkit() {
     [[ $(jq .portable check.json) != null ]] || exit 77
 }
 
-# The examples are shared out between the architectures, and two of them go to both.
+# examples_compile ARCHITECTURE NAME...: the pendulum and those, or with EVERY_EXAMPLE set all of
+# them, which takes minutes. Those named below use every kernel between them.
 examples_compile() {
-    local examples=("$ROOT"/examples/*/*.yaml) index
+    local examples=("${@:2}") example
+    [[ -z ${EVERY_EXAMPLE:-} ]] || examples=("$ROOT"/examples/*/*.yaml)
     use_toolkit
-    for ((index = $2; index < ${#examples[@]}; index += 2)); do
-        nestor check "${examples[index]}" --device cpu --target "$1" --json >check.json
+    for example in "${examples[@]}" pendulum.yaml; do
+        nestor check "$example" --device cpu --target "$1" --json >check.json
     done
-    nestor check nile.yaml --device cpu --target "$1" --json >check.json
-    nestor check pendulum.yaml --device cpu --target "$1" --json >check.json
     holds check.json '.portable and .spilled_bytes == 0'
 }
 
 test_examples_compile_for_sm_80() {
-    examples_compile sm_80 0
+    examples_compile sm_80 dosing.yaml nile.yaml
 }
 
 test_examples_compile_for_sm_90() {
-    examples_compile sm_90 1
+    examples_compile sm_90 light-dark-attention.yaml source-location.yaml sir.yaml
 }
 
 # shellcheck disable=SC2016
