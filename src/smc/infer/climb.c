@@ -59,7 +59,7 @@ static void go_along(const Climb *climb, const double *from, const double *along
 Status climb_measure(Climb *climb, Surface surface, const double *position) {
     int size = climb->size;
     double step[PROBLEM_MOST_UNKNOWNS];
-    double along[PROBLEM_MOST_UNKNOWNS];
+    double along[PROBLEM_MOST_UNKNOWNS] = {0};
     for (int i = 0; i < size; i++)
         along[i] = 0.02 * climb->unit[i];
     if (length_of(climb, 0) == 0)
