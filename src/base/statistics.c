@@ -141,7 +141,7 @@ void weighted_quantiles(Weighted *sample, int count, const double *level, int le
     }
     double scale = fmin(BINS / (high - low), 1e300);
     double mass[BINS] = {0};
-    unsigned char *bin = must_exist(malloc((size_t)count));
+    unsigned char *bin = must_exist(malloc((unsigned)count));
     for (int i = 0; i < count; i++) {
         double place = (sample[i].value - low) * scale;
         place = place > 0 ? place : 0;
