@@ -22,6 +22,8 @@ if(NOT HDF5_IS_PARALLEL)
 endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET openblas libfyaml libxxhash)
+pkg_check_modules(PDE_LIBRARIES REQUIRED IMPORTED_TARGET PETSc)
+find_library(SCALAPACK_LIBRARY NAMES scalapack-openmpi scalapack REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
@@ -50,13 +52,13 @@ function(embed name root)
     VERBATIM)
 endfunction()
 embed(embedded_sources ${PROJECT_SOURCE_DIR} include/nestor/*.h include/nestor/detail/*.h
-      src/kernel/*.h src/kernel/swarm/*.h src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h
+      src/kernel/*.h src/kernel/swarm/*.h src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h src/gpu/entry.h
       src/gpu/libc/*.h src/policy/exported.*.in)
 embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml */*.csv)
 
 # Files named *_unit.c or .cu are compiled at run time, with a model.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "(_unit|/main|/src/gpu/[a-z_]+)\\.c$")
+list(FILTER sources EXCLUDE REGEX "(_unit|/main|/src/(gpu|pde|driver/pde)/[a-z_]+)\\.c$")
 # These passes turn selections back into branches, which stops loops from vectorising.
 set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
                             "$<$<C_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-sink;-fno-tree-pre>")
@@ -76,6 +78,15 @@ set_target_properties(nestor-cuda PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidde
 target_compile_options(nestor-cuda PRIVATE -fopenmp-simd)
 target_include_directories(nestor-cuda PRIVATE include src)
 target_link_libraries(nestor-cuda PRIVATE nestor PkgConfig::XXHASH m ${CMAKE_DL_LIBS})
+
+# So does the PDE solver, which keeps PETSc out of every other command.
+file(GLOB pde_sources CONFIGURE_DEPENDS src/pde/*.c src/driver/pde/*.c)
+add_library(nestor-pde MODULE ${pde_sources})
+set_target_properties(nestor-pde PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
+target_compile_options(nestor-pde PRIVATE -fopenmp-simd)
+target_include_directories(nestor-pde PRIVATE include src)
+target_link_libraries(nestor-pde PRIVATE nestor MPI::MPI_C PkgConfig::PDE_LIBRARIES ${SCALAPACK_LIBRARY}
+                                         PkgConfig::LIBRARIES m)
 
 if(NESTOR_DEVELOP)
   enable_testing()

@@ -16,7 +16,7 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 all:
 	@scripts/packages --list build
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target nestor nestor-cuda
+	@cmake --build $(BUILD) --parallel $(JOBS) --target nestor nestor-cuda nestor-pde
 
 develop:
 	@scripts/packages --install build test

@@ -4,26 +4,13 @@
 #define NESTOR_MODEL_H
 
 #include "detail/context.h"
+#include "detail/words.h"
 
-struct nestor_PARAMS;
 struct nestor_STATE;
 struct nestor_ACTION;
 struct nestor_OBSERVATION;
 struct nestor_INPUT;
 
-/* The describing pass defines these to learn what the model holds. */
-#ifndef NESTOR_DESCRIBE_FIELDS
-#define NESTOR_DESCRIBE_FIELDS(word, ...)
-#define NESTOR_DESCRIBE_BLOCK(word)
-#endif
-
-#define NESTOR_DECLARE(word, ...)                                                                  \
-    NESTOR_DESCRIBE_FIELDS(word, __VA_ARGS__)                                                      \
-    struct nestor_##word {                                                                         \
-        double __VA_ARGS__;                                                                        \
-    }
-
-#define PARAMS(...) NESTOR_DECLARE(PARAMS, __VA_ARGS__)
 #define STATE(...) NESTOR_DECLARE(STATE, __VA_ARGS__)
 #define ACTION(...) NESTOR_DECLARE(ACTION, __VA_ARGS__)
 #define OBSERVATION(...) NESTOR_DECLARE(OBSERVATION, __VA_ARGS__)
@@ -32,8 +19,6 @@ struct nestor_INPUT;
 
 /* The context's name is what the compiler prints when a helper function uses `sample`. */
 #define NESTOR_CONTEXT nestor_randomness_belongs_in_a_block
-#define NESTOR_UNUSED __attribute__((unused))
-#define NESTOR_SEES(word, name) const struct nestor_##word *name NESTOR_UNUSED
 #define NESTOR_ALWAYS_SEEN NESTOR_SEES(PARAMS, p), NESTOR_SEES(INPUT, in), double t NESTOR_UNUSED
 
 #define NESTOR_INITIAL_SIGNATURE                                                                   \

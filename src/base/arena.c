@@ -3,11 +3,13 @@
 #include "base/error.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, LARGE = 1 << 20 };
 
 struct ArenaEntry {
     struct ArenaEntry *older;
@@ -29,11 +31,20 @@ void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
     arena->newest = entry;
 }
 
+/* Pages that are never used then cost nothing, and the rest lie near the thread that uses them. */
+static void *take_untouched(Arena *arena, size_t bytes) {
+    char *memory = must_exist(calloc(bytes + CACHE_LINE, 1));
+    arena_defer(arena, free, memory);
+    return memory + -(uintptr_t)memory % CACHE_LINE;
+}
+
 void *arena_take(Arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     void *memory = NULL;
-    if (__builtin_mul_overflow(count, size, &bytes) ||
-        posix_memalign(&memory, CACHE_LINE, bytes > 0 ? bytes : 1) != 0)
+    bool overflows = __builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX;
+    if (!overflows && bytes >= LARGE)
+        return take_untouched(arena, bytes);
+    if (overflows || posix_memalign(&memory, CACHE_LINE, bytes > 0 ? bytes : 1) != 0)
         memory = NULL;
     arena_defer(arena, free, must_exist(memory));
     return memset(must_exist(memory), 0, bytes);

@@ -11,6 +11,7 @@
 static int rank;
 static int size = 1;
 static MPI_Comm node;
+static void (*finish_library)(void);
 
 void comm_start(void) {
     /* Without a launcher, Open MPI would spend a third of a second on a daemon and on networks. */
@@ -26,7 +27,13 @@ void comm_start(void) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &node);
 }
 
+void comm_before_finish(void (*finish)(void)) {
+    finish_library = finish;
+}
+
 void comm_finish(void) {
+    if (finish_library)
+        finish_library();
     MPI_Comm_free(&node);
     MPI_Finalize();
 }
@@ -52,6 +59,19 @@ int comm_least(int value) {
 
 bool comm_any(bool flag) {
     return comm_least(!flag) == 0;
+}
+
+void comm_add(double *values, size_t count) {
+    enum { AT_ONCE = 1 << 24 }; /* MPI takes a buffer as large */
+    if (size == 1)
+        return;
+    Phase phase = meter_communicate();
+    for (size_t done = 0; done < count; done += AT_ONCE)
+        MPI_Allreduce(MPI_IN_PLACE, values + done,
+                      count - done < AT_ONCE ? (int)(count - done) : AT_ONCE, MPI_DOUBLE, MPI_SUM,
+                      MPI_COMM_WORLD);
+    meter_count(COUNT_SUM_BYTES, (double)(count * sizeof *values));
+    meter_enter(phase);
 }
 
 void comm_add_on_node(double *values, int count) {

@@ -8,6 +8,9 @@
 void comm_start(void);
 void comm_finish(void);
 
+/* For the one library that must end before MPI does. */
+void comm_before_finish(void (*finish)(void));
+
 int comm_rank(void);
 int comm_size(void);
 bool comm_is_root(void);
@@ -23,6 +26,7 @@ void comm_abort(Status status) __attribute__((noreturn));
 bool comm_any(bool flag);
 int comm_least(int value);
 double comm_greatest(double value);
+void comm_add(double *values, size_t count); /* in place */
 double comm_sum_on_node(double value);
 void comm_add_on_node(double *values, int count);
 

@@ -83,6 +83,7 @@ Backend *cpu_backend_create(Arena *arena, int threads) {
                                .finish = finish};
 #define SET_FIXED(name, ...) cpu->kernel[KERNEL_##name] = cpu_##name;
     NK_FIXED_KERNELS(SET_FIXED)
+    NK_SCAN_KERNELS(SET_FIXED)
     return &cpu->interface;
 }
 

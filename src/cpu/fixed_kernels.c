@@ -1,12 +1,10 @@
 /* Loops the kernels that do not depend on the model over their tasks. */
 #include "cpu/fixed_kernels.h"
 
-/* One binary serves every node: the loader picks the widest version that the CPU can run. */
-#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
-#define FOR_EVERY_CPU __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define FOR_EVERY_CPU
-#endif
+#include "base/clones.h"
+
+#define NK_HEAVY FOR_EVERY_CPU static
+#include "kernel/scan.h"
 
 /* The arguments are copied, so that the compiler knows that no store changes them. */
 #define CPU_KERNEL(name, Args, tasks, ...)                                                         \
@@ -18,3 +16,4 @@
     }
 
 NK_FIXED_KERNELS(CPU_KERNEL)
+NK_SCAN_KERNELS(CPU_KERNEL)

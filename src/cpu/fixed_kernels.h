@@ -5,6 +5,7 @@
 
 #define CPU_DECLARE_KERNEL(name, ...) void cpu_##name(const void *arguments);
 NK_FIXED_KERNELS(CPU_DECLARE_KERNEL)
+NK_SCAN_KERNELS(CPU_DECLARE_KERNEL)
 #undef CPU_DECLARE_KERNEL
 
 #endif

@@ -1,6 +1,6 @@
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/gpu_module.h"
+#include "driver/modules.h"
 #include "driver/summary.h"
 #include "driver/task.h"
 #include "driver/verdicts.h"
@@ -101,9 +101,24 @@ static Status check_training(Summary *summary, Job *job) {
     return compile_for_target(summary, job);
 }
 
+static Status check_pde(Job *job) {
+    const PdeModule *module = NULL;
+    Summary summary = summary_start(job->arena);
+    summary_text(&summary, "model", job->model.source.path);
+    summary_line(&summary, "%-12s %s", "model", job->model.source.path);
+    report_fields(&summary, "parameters", job->model.params.elements);
+    report_fields(&summary, "fields", job->model.state.elements);
+    TRY(pde_module_load(job->arena, &module));
+    TRY(module->check(job, &summary));
+    summary_print(&summary, job->options, job->backend, NULL);
+    return STATUS_OK;
+}
+
 Status command_check(Arena *arena, const Options *options) {
     Job job;
     TRY(job_read(arena, options, &job));
+    if (job.model.is_pde)
+        return check_pde(&job);
     Job on_data = job;
     bool episodes = job_is_for_episodes(&job);
     Summary summary = summary_start(arena);

@@ -87,9 +87,10 @@ static Status place_copy(const Job *job, DeviceChoice device, Job *copy) {
     *copy = *job;
     copy->options = options;
     Task task;
-    Demand demand = !job->problem.record && task_open(copy, &task) == STATUS_OK
-                        ? task_training_demand(&task)
-                        : (Demand){0};
+    Demand demand =
+        !job->problem.record && !job->model.is_pde && task_open(copy, &task) == STATUS_OK
+            ? task_training_demand(&task)
+            : (Demand){0};
     demand.quiet = demand.always_link = true;
     return placement_choose(copy, demand);
 }
@@ -162,8 +163,10 @@ static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) 
     Job placed;
     const Job *gpu = NULL;
     TRY(job_read(arena, &options, job));
-    TRY(job_is_for_episodes(job) ? job_bind_episodes(job, PREFER_PRIOR)
-                                 : study_bind(&study, "fit", PREFER_BOTH, 0));
+    job->problem.model = &job->model;
+    if (!job->model.is_pde)
+        TRY(job_is_for_episodes(job) ? job_bind_episodes(job, PREFER_PRIOR)
+                                     : study_bind(&study, "fit", PREFER_BOTH, 0));
     job->problem.kernels |= job->problem.record ? STUDY_ALL_KERNELS : 0;
     if (!doctor->why_no_gpu) {
         Status status = place_copy(job, DEVICE_GPU, &placed);

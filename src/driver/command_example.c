@@ -85,8 +85,11 @@ Status command_example(Arena *arena, const Options *options) {
                            : STATUS_OK));
         const char *run = arena_print(arena, "%s/%s.yaml", folder, name);
         summary_text(&summary, "run_file", run);
-        bool data = strstr(examples.run_file[index]->contents.data, "\ndata:");
-        summary_line(&summary, "Copied. Next: nestor %s %s", data ? "fit" : "train", run);
+        const char *text = examples.run_file[index]->contents.data;
+        const char *command = strstr(text, "\ndata:") ? "fit"
+                              : strstr(text, "{end:") ? "solve"
+                                                      : "train";
+        summary_line(&summary, "Copied. Next: nestor %s %s", command, run);
     }
     summary_print(&summary, options, NULL, NULL);
     return STATUS_OK;

@@ -1,7 +1,7 @@
 #include "driver/commands.h"
 #include "driver/course_run.h"
 #include "driver/fit_file.h"
-#include "driver/progress.h"
+#include "driver/modules.h"
 #include "driver/study_plans.h"
 
 static void report_parameters(Summary *summary, const Fit *fit) {
@@ -57,13 +57,7 @@ static void report(Summary *summary, const Fit *fit) {
         summary_line(summary, "%-16s %d, of which %d ended with no likelihood", "starts",
                      fit->chains, fit->failed_starts);
     }
-    summary_flag(summary, "converged", !fit->doubt);
-    summary_line(summary, "%-16s %s%s", "converged", fit->doubt ? "NO: " : "yes",
-                 fit->doubt ? fit->doubt : "");
-    if (fit->doubt) {
-        summary_text(summary, "doubt", fit->doubt);
-        progress_note("the fit has not converged: %s", fit->doubt);
-    }
+    summary_convergence(summary, fit->doubt);
 }
 
 Status command_fit(Arena *arena, const Options *options) {
@@ -73,6 +67,11 @@ Status command_fit(Arena *arena, const Options *options) {
     Fit *fit = NULL;
     CourseRun run;
     TRY(job_read(arena, options, &study.job));
+    const PdeModule *module = NULL;
+    if (job->model.is_pde) {
+        TRY(pde_module_load(arena, &module));
+        return module->fit(&study.job);
+    }
     TRY(plan_fit(&study, &plan));
     bool extensible = plan.method != FIT_SMC2 && plan.method != FIT_IBIS;
     TRY(course_claim_output(job, extensible, &run));

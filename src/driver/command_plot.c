@@ -17,7 +17,9 @@ static Status add_panels(Arena *arena, const char *path, Picture *picture) {
     if (has_extension(path, "csv"))
         return comm_agree(comm_is_root() ? panels_of_table(picture, arena, path) : STATUS_OK);
     H5Reader *reader = NULL;
-    TRY(h5_open(arena, path, NULL, &reader));
+    /* A solution may be too large to read whole. */
+    if (h5_open_in_place(arena, path, "solve", &reader) != STATUS_OK)
+        TRY(h5_open(arena, path, NULL, &reader));
     const char *kind = h5_read_text_attribute(reader, "/", "nestor_kind");
     if (strcmp(kind, "evaluation") == 0)
         panels_of_evaluation(picture, arena, reader);
@@ -27,6 +29,8 @@ static Status add_panels(Arena *arena, const char *path, Picture *picture) {
         panels_of_draws(picture, arena, reader);
     if (h5_has(reader, "/states"))
         panels_of_states(picture, arena, reader);
+    if (h5_has(reader, "/solution"))
+        panels_of_solution(picture, arena, reader);
     if (picture_panels(picture) == 0 && h5_intact(reader, "") == STATUS_OK)
         return BAD_INPUT((Place){path, 0}, "this %s holds nothing to draw", kind);
     return h5_intact(reader, "copy it again");

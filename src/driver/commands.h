@@ -10,6 +10,7 @@ Status command_simulate(Arena *arena, const Options *options);
 Status command_filter(Arena *arena, const Options *options);
 Status command_smooth(Arena *arena, const Options *options);
 Status command_fit(Arena *arena, const Options *options);
+Status command_solve(Arena *arena, const Options *options);
 Status command_score(Arena *arena, const Options *options);
 Status command_act(Arena *arena, const Options *options);
 Status command_export(Arena *arena, const Options *options);

@@ -28,6 +28,11 @@ void course_write(H5Writer *writer, const Job *job, const Course *course) {
     for (const Kept *kept = course->kept; kept < course->kept + course->count; kept++) {
         Arena arena = {0};
         Part part = part_of(job, *kept);
+        if (kept->box.axes > 0)
+            h5_array(writer, (H5Array){.path = part.path,
+                                       .element = ELEMENT_DOUBLE,
+                                       .values = kept->values,
+                                       .box = &kept->box});
         double *values = kept->islands && job->backend->free_bytes
                              ? ARENA_NEW(&arena, double, part.count)
                              : kept->values;
@@ -68,9 +73,9 @@ static Status save_if_due(const Job *job, Saver *saver, const Course *course, bo
 /* Sets *iterations to the stored fit's, if they are fewer and it may go on. */
 static Status require_same(const Job *job, const char *path, H5Reader *reader, bool extensible,
                            int *iterations) {
-    const char *const sections[] = {"parameters", "priors",     "seed",
-                                    "time",       "data.group", "inputs.interpolate",
-                                    "islands",    job->command, NULL};
+    const char *const sections[] = {
+        "parameters", "priors", "seed",       "time",  "data.group", "inputs.interpolate",
+        "islands",    "grid",   "data.noise", "solve", job->command, NULL};
     Tree *stored = NULL;
     double fewer = 0;
     TRY(saved_settings(job, path, reader, &stored));
@@ -87,6 +92,8 @@ static Status require_same(const Job *job, const char *path, H5Reader *reader, b
 static Status read_state(const Job *job, const Course *course, H5Reader *reader, bool checking) {
     for (const Kept *kept = course->kept; kept < course->kept + course->count; kept++) {
         Part part = part_of(job, *kept);
+        if (kept->box.axes > 0)
+            h5_read_box(reader, part.path, &kept->box, checking ? NULL : kept->values);
         size_t length = part.length > 0 ? h5_read_length(reader, part.path) : 0;
         h5_expect(reader, length == part.length || (kept->grows && length < part.length));
         if (checking || part.length == 0)

@@ -181,15 +181,32 @@ size_t h5_read_length(H5Reader *reader, const char *path) {
 }
 
 void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values) {
-    h5_expect(reader, first + count <= h5_read_length(reader, path));
-    if (reader->damaged || count == 0)
-        return;
+    Box box = {0};
+    box_add_axis(&box, h5_read_length(reader, path), first, count);
+    h5_expect(reader, first + count <= box.whole[0]);
+    h5_read_box(reader, path, &box, count > 0 ? values : NULL);
+}
+
+void h5_read_box(H5Reader *reader, const char *path, const Box *box, double *values) {
+    hsize_t whole[H5S_MAX_RANK] = {0};
+    hsize_t first[BOX_MOST_AXES];
+    hsize_t count[BOX_MOST_AXES];
     hid_t dataset = H5Dopen2(reader->file, path, H5P_DEFAULT);
     hid_t space = H5Dget_space(dataset);
-    hid_t memory = H5Screate_simple(1, (hsize_t[]){count}, NULL);
-    H5Sselect_hyperslab(space, H5S_SELECT_SET, (hsize_t[]){first}, NULL, (hsize_t[]){count}, NULL);
-    h5_expect(reader, H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, values) >= 0);
-    H5Sclose(memory);
+    h5_expect(reader, H5Sget_simple_extent_dims(space, whole, NULL) == box->axes &&
+                          (size_t)H5Sget_simple_extent_npoints(space) <= reader->file_size);
+    for (int i = 0; i < box->axes; i++) {
+        h5_expect(reader, whole[i] == box->whole[i]);
+        first[i] = box->first[i];
+        count[i] = box->count[i];
+    }
+    if (values && !reader->damaged) {
+        hid_t memory = H5Screate_simple(box->axes, count, NULL);
+        H5Sselect_hyperslab(space, H5S_SELECT_SET, first, NULL, count, NULL);
+        h5_expect(reader,
+                  H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, values) >= 0);
+        H5Sclose(memory);
+    }
     H5Sclose(space);
     H5Dclose(dataset);
 }

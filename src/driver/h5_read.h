@@ -50,4 +50,8 @@ Values h5_read_values(H5Reader *reader, const char *path);
 size_t h5_read_length(H5Reader *reader, const char *path);
 void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values);
 
+/* Part of an array of doubles, which must have the box's whole shape. With no `values`, it only
+ * checks that. */
+void h5_read_box(H5Reader *reader, const char *path, const Box *box, double *values);
+
 #endif

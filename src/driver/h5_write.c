@@ -176,7 +176,7 @@ void h5_integer_attribute(H5Writer *writer, const char *group, const char *name,
 
 typedef struct {
     int rank;
-    hsize_t length[3];
+    hsize_t length[BOX_MOST_AXES];
 } Extent;
 
 /* Returns the open dataset. */
@@ -190,10 +190,14 @@ static hid_t write_dataset(H5Writer *writer, const H5Array *array, hid_t type, E
     hid_t space = H5Screate_simple(extent.rank, extent.length, NULL);
     hid_t dataset = checked(writer, H5Dcreate2(writer->file, array->path, type, space, H5P_DEFAULT,
                                                writer->dataset_options, H5P_DEFAULT));
-    hsize_t start[3] = {array->first};
+    hsize_t start[BOX_MOST_AXES] = {array->first};
     if (array->sliced)
         extent.length[0] = array->count;
-    hsize_t count = array->sliced || comm_is_root();
+    for (int i = 0; array->box && i < extent.rank; i++) {
+        start[i] = array->box->first[i];
+        extent.length[i] = array->box->count[i];
+    }
+    hsize_t count = array->sliced || (array->box && array->box->split) || comm_is_root();
     for (int i = 0; i < extent.rank; i++)
         count *= extent.length[i];
     hsize_t stride = array->stride ? array->stride : 1;
@@ -281,12 +285,14 @@ void h5_flat_array(H5Writer *writer, H5Array array, size_t length) {
 
 void h5_array(H5Writer *writer, H5Array array) {
     Extent extent = {0};
-    for (; extent.rank < 3 && array.axes[extent.rank]; extent.rank++)
+    for (; array.box && extent.rank < array.box->axes; extent.rank++)
+        extent.length[extent.rank] = array.box->whole[extent.rank];
+    for (; extent.rank < BOX_MOST_AXES && array.axes[extent.rank]; extent.rank++)
         checked(writer, H5LTget_dataset_info(writer->file, array.axes[extent.rank],
                                              &extent.length[extent.rank], NULL, NULL));
     hid_t types[] = {H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};
     hid_t dataset = write_dataset(writer, &array, types[array.element], extent);
-    for (int i = 0; i < extent.rank; i++) {
+    for (int i = 0; i < extent.rank && array.axes[i]; i++) {
         hid_t axis = H5Dopen2(writer->file, array.axes[i], H5P_DEFAULT);
         checked(writer, H5DSattach_scale(dataset, axis, (unsigned)i));
         H5Dclose(axis);

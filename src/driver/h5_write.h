@@ -5,6 +5,7 @@
 #ifndef DRIVER_H5_WRITE_H
 #define DRIVER_H5_WRITE_H
 
+#include "base/box.h"
 #include "driver/job.h"
 
 /* Stored files of every earlier version must stay readable. See docs/files.md. */
@@ -45,7 +46,7 @@ void h5_value_axis(H5Writer *writer, const char *path, const double *values, siz
 
 typedef struct {
     const char *path;
-    const char *axes[3]; /* paths, then NULL */
+    const char *axes[BOX_MOST_AXES]; /* paths, then NULL */
     Element element;
     const void *values;
     size_t stride; /* between values, in elements; 0 means 1 */
@@ -53,6 +54,7 @@ typedef struct {
      * root has them all. */
     bool sliced;
     size_t first, count;
+    const Box *box; /* if not NULL, each rank has that instead, and the axes may be left out */
 } H5Array;
 
 void h5_array(H5Writer *writer, H5Array array);

@@ -62,10 +62,37 @@ static Status read_model(Job *job) {
     return model_describe(job->arena, source, &job->model);
 }
 
+static Status require_right_kind(const Job *job) {
+    static const char *const for_pdes[] = {"solve", "fit", "check", "doctor", NULL};
+    static const char *const of_pdes[] = {"grid", "solve", "time.end", "data.noise", NULL};
+    const char *command = job->options->command;
+    Place place = job_place(job, "model");
+    if (job->model.is_pde)
+        return names_find(names_until_null(for_pdes), command) >= 0
+                   ? STATUS_OK
+                   : BAD_INPUT(
+                         place,
+                         "this model is a PDE, which `%s` does not take; use `solve` or `fit`",
+                         command);
+    if (strcmp(command, "solve") == 0)
+        return BAD_INPUT(place,
+                         "`solve` takes a model with FIELDS, from <nestor/pde.h>; for this one, "
+                         "use `simulate`, or start from `nestor example burgers`");
+    for (const char *const *key = of_pdes; *key; key++)
+        if (tree_find(job->run, *key))
+            return BAD_INPUT(job_place(job, *key),
+                             "'%s' is only for a PDE, and this model is not one; remove it", *key);
+    return job->options->petsc.count == 0
+               ? STATUS_OK
+               : BAD_INPUT(NOWHERE, "%s is an option of PETSc, which only a PDE uses",
+                           job->options->petsc.name[0]);
+}
+
 Status job_read(Arena *arena, const Options *options, Job *job) {
     *job = (Job){.arena = arena, .options = options};
     TRY(read_run_file(job));
     TRY(read_model(job));
+    TRY(require_right_kind(job));
     const Tree *fitted = tree_find(job->run, "priors_from");
     if (fitted)
         TRY(posterior_read(arena, path_beside(arena, job->run_path, fitted->text), fitted->place,
@@ -117,14 +144,26 @@ Place job_place(const Job *job, const char *path) {
 Tree *job_full_settings(const Job *job) {
     Tree *root = tree_new(job->arena, TREE_MAP, NULL);
     /* Episodes have a start and an interval whether or not they were given. */
-    const char *const as_given[] = {"model",         "priors_from",
-                                    "data",          "inputs",
-                                    "time.column",   job->command ? "time.start" : NULL,
-                                    "time.interval", NULL};
+    const char *const as_given[] = {
+        "model",         "priors_from", "data",
+        "inputs",        "time.column", job->command ? "time.start" : NULL,
+        "time.interval", "time.end",    "grid",
+        "solve.probes",  NULL};
+    const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
+                                       "evaluate.", "simulate.", NULL};
+    const char *const of_data[] = {"seed", "time.step", "islands.", job->command, NULL};
+    const char *const of_pdes[] = {
+        "seed",           "time.step",
+        "solve.",         job->command && !strcmp(job->command, "fit") ? "fit.method" : NULL,
+        "fit.iterations", NULL};
     for (const char *const *path = as_given; *path; path++)
         if (tree_find(job->run, *path))
             tree_put(job->arena, root, *path, tree_find(job->run, *path));
     binding_write(job->arena, job->run, &job->model, root);
-    settings_write(job->arena, &job->settings, job->command, root);
+    settings_write(job->arena, &job->settings,
+                   job->model.is_pde ? of_pdes
+                   : job->command    ? of_data
+                                     : of_episodes,
+                   root);
     return root;
 }

@@ -17,8 +17,9 @@ static const struct {
                 {"simulate", command_simulate, WRITES | TAKES_POLICY},
                 {"filter", command_filter, WRITES},
                 {"smooth", command_smooth, WRITES},
-                {"fit", command_fit, WRITES},
+                {"fit", command_fit, WRITES | TAKES_PETSC},
                 {"score", command_score, WRITES},
+                {"solve", command_solve, WRITES | TAKES_PETSC},
                 {"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
                 {"export", command_export, TAKES_OUTPUT | TAKES_FORCE},
                 {"plot", command_plot, TAKES_OUTPUT | TAKES_FORCE},
@@ -29,7 +30,7 @@ static const struct {
 enum { COMMANDS = sizeof commands / sizeof *commands };
 
 static const char USAGE[] =
-    "Nestor designs experiments on a model written in C, fits it, and learns to control it.\n"
+    "Nestor designs experiments on a model written in C, fits it, controls it, and solves PDEs.\n"
     "\n"
     "  nestor train RUN.yaml                      learn a policy for design or control\n"
     "  nestor evaluate RUN.yaml [--policy FILE]   score a policy beside baselines\n"
@@ -38,6 +39,7 @@ static const char USAGE[] =
     "  nestor smooth RUN.yaml                     states in the light of all the data\n"
     "  nestor fit RUN.yaml                        parameters from data\n"
     "  nestor score RUN.yaml                      the score and the observed information\n"
+    "  nestor solve RUN.yaml [PETSc's options]    a PDE's solution, with error bars\n"
     "  nestor act POLICY [--run RUN.yaml]         observations in, actions out, a line at a time\n"
     "  nestor export POLICY [-o policy.c]         write a policy as C\n"
     "  nestor plot FILE [-o out.png|out.svg]      draw a policy's training, a result or a CSV\n"

@@ -2,10 +2,12 @@
 
 #include "comm/cores.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <math.h>
 #include <omp.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_THREADS = 1024 };
 
@@ -64,6 +66,37 @@ static Status take(Arena *arena, int letter, const char **assignments, Options *
     return letter == 't' ? read_threads(optarg, &options->threads) : STATUS_OK;
 }
 
+/* Such as -ksp_monitor, but not -omy_file. */
+static bool is_for_petsc(const char *word) {
+    return word[0] == '-' && islower((unsigned char)word[1]) && strchr(word, '_') &&
+           (word[1] != 'o' || starts_with(word, "-options_"));
+}
+
+/* Takes each out of the arguments, with a value if one follows. After `--`, any option is PETSc's.
+ */
+static Names take_petsc_options(Arena *arena, int *argc, char **argv) {
+    const char **words = ARENA_NEW(arena, const char *, *argc);
+    Names taken = {0, words};
+    int kept = 0;
+    bool ended = false;
+    for (int i = 0; i < *argc; i++) {
+        double number = 0;
+        bool is_value = i > 0 && (!strcmp(argv[i - 1], "-o") || !strcmp(argv[i - 1], "--output"));
+        bool is_run_file = ends_with(argv[i], ".yaml") || ends_with(argv[i], ".yml");
+        bool follows = taken.count > 0 && words[taken.count - 1] == argv[i - 1] &&
+                       argv[i - 1][0] == '-' &&
+                       (argv[i][0] != '-' || text_to_number(argv[i], &number));
+        if (!is_value && !is_run_file &&
+            (follows || is_for_petsc(argv[i]) || (ended && argv[i][0] == '-')))
+            words[taken.count++] = argv[i];
+        else
+            argv[kept++] = argv[i];
+        ended |= strcmp(argv[i], "--") == 0;
+    }
+    *argc = kept;
+    return taken;
+}
+
 Status options_parse(Arena *arena, int argc, char **argv, unsigned takes, Options *options) {
     struct option offered[KNOWN + 1] = {{0}};
     const char *spelled[KNOWN];
@@ -76,6 +109,8 @@ Status options_parse(Arena *arena, int argc, char **argv, unsigned takes, Option
     }
     const char **assignments = ARENA_NEW(arena, const char *, argc);
     *options = (Options){.command = argv[0], .assignments = {0, assignments}};
+    if (takes & TAKES_PETSC)
+        options->petsc = take_petsc_options(arena, &argc, argv);
     const char *letters = takes & TAKES_OUTPUT ? ":ho:" : ":h";
     for (int letter = 0; (letter = getopt_long(argc, argv, letters, offered, NULL)) != -1;) {
         const char *typed = argv[optind - 1];

@@ -12,7 +12,8 @@ enum {
     TAKES_POLICY = 4,
     TAKES_TARGET = 8,
     TAKES_FORCE = 16,
-    TAKES_RUN_FILE = 32
+    TAKES_RUN_FILE = 32,
+    TAKES_PETSC = 64
 };
 
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
@@ -21,6 +22,7 @@ typedef struct {
     const char *command;
     Names operands;
     Names assignments; /* key.path=value, from --set and --seed, in order */
+    Names petsc;       /* PETSc's own options, and their values */
     const char *output, *policy, *target, *run_file;
     DeviceChoice device;
     int threads; /* 0 if not given */

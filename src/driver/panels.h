@@ -13,6 +13,7 @@ void panels_of_training(Picture *picture, H5Reader *reader);
 void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader);
+void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader);
 
 /* Episodes as `simulate` writes them. */
 Status panels_of_table(Picture *picture, Arena *arena, const char *path);

@@ -8,13 +8,20 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_SERIES = 24, MOST_POINTS = 20000, PANEL_WIDTH = 460, PANEL_HEIGHT = 290 };
+enum {
+    MOST_SERIES = 24,
+    MOST_POINTS = 20000,
+    MOST_PIXELS = 400,
+    PANEL_WIDTH = 460,
+    PANEL_HEIGHT = 290
+};
 
 typedef struct {
     const char *title, *x_label;
     bool log_scale;
     int count;
     Series series[MOST_SERIES];
+    Map map;
 } Panel;
 
 struct Picture {
@@ -50,6 +57,11 @@ void picture_add(Picture *picture, Series series) {
     Panel *panel = &picture->panel[picture->count - 1];
     if (panel->count < MOST_SERIES)
         panel->series[panel->count++] = series;
+}
+
+void picture_map(Picture *picture, Map map) {
+    if (picture->count <= PICTURE_MOST_PANELS)
+        picture->panel[picture->count - 1].map = map;
 }
 
 int picture_panels(const Picture *picture) {
@@ -94,12 +106,31 @@ static void put_points(FILE *script, const Series *series) {
     fputs("e\n", script);
 }
 
+static void put_map(FILE *script, Map map) {
+    put_text(script, "\nset ylabel", map.y_label);
+    fputs("\nunset logscale y\nunset offsets\nset autoscale yfix\nplot '-' using 1:2:3 with image "
+          "notitle\n",
+          script);
+    for (size_t row = 0; row < map.rows; row += 1 + map.rows / MOST_PIXELS) {
+        for (size_t i = 0; i < map.columns; i += 1 + map.columns / MOST_PIXELS)
+            fprintf(script, "%.12g %.12g %.6g\n", map.x[i], map.y[row],
+                    map.value[row * map.columns + i]);
+        fputc('\n', script);
+    }
+    fputs("e\nunset ylabel\nset autoscale y\n", script);
+}
+
 static void put_panel(FILE *script, const Panel *panel) {
-    if (panel->count == 0)
+    if (panel->count == 0 && !panel->map.value)
         return;
     put_text(script, "set title", panel->title);
     put_text(script, "\nset xlabel", panel->x_label);
-    fprintf(script, "\n%sset logscale y\nplot ", panel->log_scale ? "" : "un");
+    if (panel->map.value) {
+        put_map(script, panel->map);
+        return;
+    }
+    fprintf(script, "\nset offsets 0, 0, graph 0.03, graph 0.03\n%sset logscale y\nplot ",
+            panel->log_scale ? "" : "un");
     for (int i = 0; i < panel->count; i++) {
         put_style(script, &panel->series[i]);
         fputs(i + 1 < panel->count ? ", " : "\n", script);
@@ -121,7 +152,8 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
         "'white'\n"
         "set border 3 lc rgb '#666666'\nset tics nomirror\nset grid lc rgb '#dddddd' dt 1\nset key "
         "top right opaque samplen 2\n"
-        "set offsets 0, 0, graph 0.03, graph 0.03\nset autoscale xfix\nset multiplot layout %d,%d",
+        "set palette defined (0 '#1b2a6b', 1 '#0072b2', 2 '#009e73', 3 '#f0e442')\n"
+        "set autoscale xfix\nset multiplot layout %d,%d",
         svg ? "svg" : "pngcairo", columns * PANEL_WIDTH, rows * PANEL_HEIGHT + 30, rows, columns);
     put_text(script, " title", picture->title);
     fputc('\n', script);

@@ -26,6 +26,13 @@ typedef struct {
     Column x, y, top; /* `top` only for a band. A NaN in y leaves a gap */
 } Series;
 
+/* A colour for each node of an even grid. */
+typedef struct {
+    const char *y_label;
+    size_t columns, rows;
+    const double *x, *y, *value; /* [columns], [rows] and [rows][columns] */
+} Map;
+
 typedef struct Picture Picture;
 
 Picture *picture_create(Arena *arena, const char *title);
@@ -35,6 +42,9 @@ void picture_panel(Picture *picture, const char *title, const char *x_label, boo
 
 /* The arrays must last until the picture is drawn. */
 void picture_add(Picture *picture, Series series);
+
+/* The same, for a panel that has no series. */
+void picture_map(Picture *picture, Map map);
 
 int picture_panels(const Picture *picture);
 

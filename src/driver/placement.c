@@ -3,13 +3,17 @@
 #include "base/limits.h"
 #include "comm/comm.h"
 #include "cpu/cpu.h"
-#include "driver/gpu_module.h"
+#include "driver/modules.h"
 #include "driver/progress.h"
 
 static Status require_room(const Job *job, Demand demand, double need, double room,
                            const char *scope) {
     if (need <= room)
         return comm_agree(STATUS_OK);
+    if (demand.advice)
+        return comm_agree(BAD_INPUT(
+            demand.place, "this run cannot fit: it needs %s of memory %s, and %s is free; %s",
+            text_of_bytes(need).text, scope, text_of_bytes(room).text, demand.advice));
     const char *path =
         settings_largest(&job->settings, job->run, names_until_null(demand.sections));
     if (!path)
@@ -40,6 +44,10 @@ Status placement_require_room(Job *job, Demand demand) {
     return check_memory(job, demand, job->backend);
 }
 
+Status placement_require_host_room(Job *job, Demand demand) {
+    return check_memory(job, demand, &(Backend){0});
+}
+
 Status placement_cpu_kernels(Job *job, Library *library) {
     Recipe recipe = kernels_recipe(job->arena, &job->problem, job->target);
     TRY(library_load(job->arena, &recipe, library));
@@ -50,6 +58,8 @@ Status placement_cpu_kernels(Job *job, Library *library) {
 static Status use_cpu(Job *job, Demand demand) {
     job->backend = cpu_backend_create(job->arena, job->threads);
     TRY(check_memory(job, demand, job->backend));
+    if (job->model.is_pde)
+        return STATUS_OK;
     Library library;
     TRY(placement_cpu_kernels(job, &library));
     cpu_backend_attach(job->backend, library.handle);
@@ -72,7 +82,7 @@ static void name_gpu(const Backend *gpu) {
 }
 
 Status placement_choose(Job *job, Demand demand) {
-    if (job->options->device == DEVICE_CPU)
+    if (job->options->device == DEVICE_CPU || demand.host_only)
         return use_cpu(job, demand);
     Arena *held = arena_within(job->arena);
     bool present = false;

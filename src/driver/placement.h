@@ -12,6 +12,9 @@ typedef struct {
     const char *const *sections; /* the largest setting in these is blamed; ends with NULL */
     bool quiet;                  /* say nothing of the choice */
     bool always_link;            /* see GpuModule.open */
+    bool host_only;              /* it has no use for a GPU */
+    const char *advice;          /* if not NULL, this and `place` stand for that blame */
+    Place place;
 } Demand;
 
 /* Collective. Sets job->backend, with the kernels of job->problem, or refuses a demand that cannot
@@ -20,6 +23,9 @@ Status placement_choose(Job *job, Demand demand);
 
 /* Collective. Refuses a demand that was not known when the job was placed. */
 Status placement_require_room(Job *job, Demand demand);
+
+/* Collective. The same for a job that has no back end yet, and a demand on the host alone. */
+Status placement_require_host_room(Job *job, Demand demand);
 
 /* Collective. Loads the kernels for the CPU, wherever the job is, and sets job->vectorised. */
 Status placement_cpu_kernels(Job *job, Library *library);

@@ -23,6 +23,9 @@ const char *const score_method_names[] = {
 static const char *const interpolation_names[] = {"linear", "hold", NULL};
 static const char *const proposal_names[] = {"random_walk", "langevin", NULL};
 static const char *const sweep_names[] = {"ancestor", "backward", "plain", NULL};
+const char *const route_names[] = {"scan", "direct", "krylov", "auto", NULL};
+static const char *const block_names[] = {"whole", "shared", "auto", NULL};
+static const char *const process_names[] = {"wiener", "matern", NULL};
 
 #define AT(member) offsetof(Settings, member)
 #define USUAL_LEVELS "[0.025, 0.5, 0.975]"
@@ -33,9 +36,11 @@ const Setting setting_table[] = {
     {"parameters", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"priors", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"actions", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"grid", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"priors_from", TEXT, 0, NULL, 0, 0, NULL},
     {"data.file", TEXT, 0, NULL, 0, 0, NULL},
     {"data.group", TEXT, 0, NULL, 0, 0, NULL},
+    {"data.noise", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"inputs.file", TEXT, 0, NULL, 0, 0, NULL},
     {"inputs.interpolate", CHOICE, AT(inputs.hold), "linear", 0, 0, interpolation_names},
     {"time.column", TEXT, 0, NULL, 0, 0, NULL},
@@ -43,6 +48,7 @@ const Setting setting_table[] = {
     {"time.start", MOMENT, AT(time.start), "0", -ANY_SIZE, ANY_SIZE, NULL},
     {"time.interval", GAP, AT(time.interval), "1", ABOVE_ZERO, ANY_SIZE, NULL},
     {"time.step", REAL, AT(time.step), "gap", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"time.end", REAL, AT(time.end), NULL, -ANY_SIZE, ANY_SIZE, NULL},
     {"time.horizon", WHOLE, AT(time.horizon), "auto", 1, 1e7, NULL},
     {"time.observe_start", TRUTH, AT(time.observe_start), "auto", 0, 0, truth_names},
     {"train.objective", CHOICE, AT(train.objective), "information", 0, 0, objective_names},
@@ -115,5 +121,19 @@ const Setting setting_table[] = {
     {"score.particles", WHOLE, AT(score.particles), "auto", 1, 1e7, NULL},
     {"score.replicates", WHOLE, AT(score.replicates), "auto", 1, 1e5, NULL},
     {"score.lag", WHOLE, AT(score.lag), "16", 1, 1e6, NULL},
+    {"solve.method", CHOICE, AT(solve.method), "auto", 0, 0, route_names},
+    {"solve.blocks", CHOICE, AT(solve.blocks), "auto", 0, 0, block_names},
+    {"solve.order", WHOLE, AT(solve.order), "2", 1, 4, NULL},
+    {"solve.prior", CHOICE, AT(solve.matern), "wiener", 0, 0, process_names},
+    {"solve.length", REAL, AT(solve.length), "auto", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"solve.window", WHOLE, AT(solve.window), "auto", 1, 1e7, NULL},
+    {"solve.refinements", WHOLE, AT(solve.refinements), "24", 0, 24, NULL},
+    {"solve.iterations", WHOLE, AT(solve.iterations), "30", 1, 1e4, NULL},
+    {"solve.tolerance", REAL, AT(solve.tolerance), "1e-10", 1e-16, 1e-2, NULL},
+    {"solve.spatial_error", TRUTH, AT(solve.spatial_error), "true", 0, 0, truth_names},
+    {"solve.samples", WHOLE, AT(solve.samples), "0", 0, 1e5, NULL},
+    {"solve.variance_samples", WHOLE, AT(solve.variance_samples), "auto", 2, 1e5, NULL},
+    {"solve.save_every", WHOLE, AT(solve.save_every), "auto", 1, 1e8, NULL},
+    {"solve.probes", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {0},
 };

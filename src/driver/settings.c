@@ -8,9 +8,6 @@
 #include <string.h>
 #include <strings.h>
 
-/* Part of the run file's design, but of commands and methods that this version lacks. */
-static const char *const unavailable[] = {"solve", "grid", "time.end", NULL};
-
 enum { MOST_KEYS = 32 }; /* in one map */
 
 /* The keys that the map at `prefix` ("" or "train.") may hold. */
@@ -30,8 +27,6 @@ static Names keys_under(Arena *arena, const char *prefix) {
 
 static Status unknown_key(Arena *arena, const Tree *node, const char *prefix) {
     const char *path = arena_print(arena, "%s%s", prefix, node->key);
-    if (names_find(names_until_null(unavailable), path) >= 0)
-        return BAD_INPUT(node->place, "'%s' is not available in this version of Nestor", path);
     if (strchr(node->key, ':'))
         return BAD_INPUT(node->place, "unknown key '%s'; put a space after the colon", path);
     for (const Setting *setting = setting_table; setting->path; setting++) {
@@ -265,19 +260,15 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
     }
 }
 
-static bool is_used(const char *path, const char *command) {
-    static const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
-                                              "evaluate.", "simulate.", NULL};
-    const char *const of_data[] = {"seed", "time.step", "islands.", command, NULL};
-    bool used = false;
-    for (const char *const *start = command ? of_data : of_episodes; *start; start++)
-        used |= starts_with(path, *start);
-    return used;
+static bool is_used(const char *path, const char *const *used) {
+    while (*used && !starts_with(path, *used))
+        used++;
+    return *used;
 }
 
-void settings_write(Arena *arena, const Settings *settings, const char *command, Tree *root) {
+void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root) {
     for (const Setting *setting = setting_table; setting->path; setting++)
-        if (setting->fallback && is_used(setting->path, command))
+        if (setting->fallback && is_used(setting->path, used))
             tree_put(arena, root, setting->path,
                      written(arena, setting, (const char *)settings + setting->offset));
 }

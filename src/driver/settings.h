@@ -16,6 +16,9 @@ extern const char *const engine_names[];       /* Engine, with "auto" for the ex
 extern const char *const smoother_names[];     /* Smoother */
 extern const char *const fit_method_names[];   /* FitMethod */
 extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
+extern const char *const route_names[];        /* RouteKind */
+
+typedef enum { BLOCKS_WHOLE, BLOCKS_SHARED, BLOCKS_AUTO } BlockLayout;
 
 typedef enum {
     SMOOTHER_GENEALOGY,
@@ -51,7 +54,7 @@ typedef struct {
     uint32_t seed;
     struct {
         Moment start;
-        double step;
+        double step, end;
         Gap interval;
         int horizon, observe_start;
     } time;
@@ -94,14 +97,19 @@ typedef struct {
     struct {
         int method, filter, particles, replicates, lag;
     } score;
+    struct {
+        int method, blocks, order, matern, window, iterations, refinements;
+        double length, tolerance;
+        int spatial_error, samples, variance_samples, save_every;
+    } solve;
 } Settings;
 
 /* Refuses unknown keys and bad values, and fills in the defaults. */
 Status settings_read(Arena *arena, const Tree *root, Settings *settings);
 
-/* Puts settings into `root`, in the form that settings_read takes: those that a command on data
- * uses, or with NULL those of episodes. */
-void settings_write(Arena *arena, const Settings *settings, const char *command, Tree *root);
+/* Puts the settings whose paths start with one of `used`, which ends with NULL, into `root`, in the
+ * form that settings_read takes. */
+void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root);
 
 /* Of the sizes that the user set in `sections`, the one that is furthest above its default;
  * or NULL. */

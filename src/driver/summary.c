@@ -38,6 +38,15 @@ void summary_line(Summary *summary, const char *format, ...) {
     summary->table = arena_print(summary->arena, "%s%s\n", summary->table, line);
 }
 
+void summary_convergence(Summary *summary, const char *doubt) {
+    summary_flag(summary, "converged", !doubt);
+    summary_line(summary, "%-16s %s%s", "converged", doubt ? "NO: " : "yes", doubt ? doubt : "");
+    if (doubt) {
+        summary_text(summary, "doubt", doubt);
+        progress_note("the fit has not converged: %s", doubt);
+    }
+}
+
 void summary_print(Summary *summary, const Options *options, const Backend *backend,
                    const char *output) {
     double seconds = clock_seconds();

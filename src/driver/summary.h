@@ -20,6 +20,9 @@ void summary_flag(Summary *summary, const char *path, bool flag);
 /* Adds a line to the table. */
 void summary_line(Summary *summary, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Says whether a fit has converged. `doubt` is why not, or NULL. */
+void summary_convergence(Summary *summary, const char *doubt);
+
 /* Collective. Adds what every summary has, and if there is an output, its path and the timing. The
  * root prints it. */
 void summary_print(Summary *summary, const Options *options, const Backend *backend,

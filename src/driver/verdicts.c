@@ -1,7 +1,7 @@
 #include "driver/verdicts.h"
 
 #include "comm/comm.h"
-#include "driver/gpu_module.h"
+#include "driver/modules.h"
 
 #include <stdlib.h>
 #include <string.h>

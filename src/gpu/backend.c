@@ -189,7 +189,11 @@ Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem
         arena_defer(arena, unload, module);
 #define FIND_KERNEL(name, ...)                                                                     \
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);
-    NK_FIXED_KERNELS(FIND_KERNEL)
+    if (problem->model->is_pde) {
+        NK_SCAN_KERNELS(FIND_KERNEL)
+    } else {
+        NK_FIXED_KERNELS(FIND_KERNEL)
+    }
 #define FIND_GROUP(group)                                                                          \
     if (problem->kernels & KERNELS_##group) {                                                      \
         NK_##group##_KERNELS(FIND_KERNEL)                                                          \

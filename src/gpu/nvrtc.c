@@ -142,6 +142,10 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     const Model *model = problem->model;
     Recipe recipe = {&model->source, unit, problem_shape(arena, problem), compiler, compile, flags,
                      model->headers};
+    /* One build serves every PDE. */
+    const ModelSource none = {"scan", bytes_of("")};
+    if (model->is_pde)
+        recipe = (Recipe){&none, "src/gpu/scan_unit.cu", "", compiler, compile, flags, {0}};
     return cache_build(arena, &recipe, build);
 }
 

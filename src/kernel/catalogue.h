@@ -10,6 +10,7 @@
 #include "kernel/network.h"
 #include "kernel/pooling.h"
 #include "kernel/population.h"
+#include "kernel/scan_args.h"
 #include "kernel/sums.h"
 #include "kernel/swarm_args.h"
 #include "kernel/transit.h"
@@ -80,6 +81,11 @@
     X(column_peaks, NkColumnArgs, nk_runs(args->columns), NK_RUN, NK_ANY)                          \
     X(column_totals, NkColumnArgs, nk_runs(args->columns), NK_RUN, NK_ANY)
 
-#define NK_KERNELS(X) NK_MODEL_KERNELS(X) NK_FIXED_KERNELS(X)
+/* The same, for PDEs. A GPU compiles them by themselves. */
+#define NK_SCAN_KERNELS(X)                                                                         \
+    X(scan_step, NkStepArgs, args->tasks.count, args->tasks.size, args->tasks.teams)               \
+    X(scan_join, NkJoinArgs, args->tasks.count, args->tasks.size, args->tasks.teams)
+
+#define NK_KERNELS(X) NK_MODEL_KERNELS(X) NK_FIXED_KERNELS(X) NK_SCAN_KERNELS(X)
 
 #endif

@@ -43,7 +43,8 @@ const char *kernels_target_name(Target target) {
     return target_names[target];
 }
 
-Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {
+static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, const char *shape,
+                          Target target) {
     /* Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf. */
     const char *flags[] = {
         "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
@@ -60,6 +61,18 @@ Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {
 #endif
         NULL};
     (void)target;
-    return compiler_recipe(arena, &problem->model->source, "src/cpu/model_unit.c",
-                           problem_shape(arena, problem), flags);
+    return compiler_recipe(arena, &model->source, unit, shape, flags);
+}
+
+Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {
+    const Model *model = problem->model;
+    if (!model->is_pde)
+        return unit_recipe(arena, model, "src/cpu/model_unit.c", problem_shape(arena, problem),
+                           target);
+    const char *shape = arena_print(arena, "#define NK_DIMENSIONS %d\n#define NK_FIELDS %d\n",
+                                    problem->dimensions, model->state.elements.count);
+    for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
+        shape = arena_print(arena, "%s#define NK_HAS_%s %d\n", shape, pde_block_names[block],
+                            model->pde_line[block] != 0);
+    return unit_recipe(arena, model, "src/cpu/equation_unit.c", shape, target);
 }

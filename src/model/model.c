@@ -7,6 +7,8 @@
 #include <dlfcn.h>
 #include <string.h>
 
+const char *const pde_block_names[PDE_BLOCKS] = {"INITIAL", "BOUNDARY", "FLUX", "RATE"};
+
 const Group *model_seen(const Model *model) {
     return model->block_line[NK_OBSERVE] ? &model->observation : &model->state;
 }
@@ -83,6 +85,15 @@ static Status check_names(Arena *arena, const Model *model) {
     return STATUS_OK;
 }
 
+static Status check_pde_blocks(const Model *model) {
+    if (!model->state.line)
+        return BAD_INPUT(model_place(model, 1), "a PDE needs its fields; declare FIELDS(...)");
+    if (!model->pde_line[PDE_FLUX] && !model->pde_line[PDE_RATE])
+        return BAD_INPUT(model_place(model, model->state.line),
+                         "nothing changes the fields; add a RATE or a FLUX block");
+    return STATUS_OK;
+}
+
 static Status check_blocks(const Model *model) {
     const int *line = model->block_line;
     for (NkBlock block = NK_INITIAL; block <= NK_TRANSITION; block++)
@@ -110,17 +121,22 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     TRY(library_load(arena, &recipe, &library));
     model->digest = library.model;
     model->headers = library.headers;
+    for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
+        model->pde_line[block] = outline_of(arena, &library, pde_block_names[block])->line;
+    model->is_pde = outline_of(arena, &library, "FIELDS")->line || model->pde_line[PDE_FLUX] ||
+                    model->pde_line[PDE_RATE];
     const struct {
         const char *word;
         Group *group;
-    } declarations[] = {{"PARAMS", &model->params}, {"STATE", &model->state},
-                        {"ACTION", &model->action}, {"OBSERVATION", &model->observation},
-                        {"INPUT", &model->input},   {"COUNTERS", &model->counters}};
+    } declarations[] = {
+        {"PARAMS", &model->params}, {model->is_pde ? "FIELDS" : "STATE", &model->state},
+        {"ACTION", &model->action}, {"OBSERVATION", &model->observation},
+        {"INPUT", &model->input},   {"COUNTERS", &model->counters}};
     for (size_t i = 0; i < sizeof declarations / sizeof *declarations; i++)
         TRY(read_group(arena, model, outline_of(arena, &library, declarations[i].word),
                        declarations[i].group));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = outline_of(arena, &library, model_block_name(block))->line;
     TRY(check_names(arena, model));
-    return check_blocks(model);
+    return model->is_pde ? check_pde_blocks(model) : check_blocks(model);
 }

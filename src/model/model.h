@@ -15,12 +15,17 @@ typedef struct {
     Names elements;    /* "level[3]" */
 } Group;
 
+typedef enum { PDE_INITIAL, PDE_BOUNDARY, PDE_FLUX, PDE_RATE, PDE_BLOCKS } PdeBlock;
+extern const char *const pde_block_names[PDE_BLOCKS];
+
 typedef struct {
     ModelSource source;
     Digest digest;
     Names headers; /* the user's own; known on the root */
     Group params, state, action, observation, input, counters;
     int block_line[NK_BLOCK_COUNT]; /* 0 for a block that the model lacks */
+    bool is_pde;                    /* then the state is its FIELDS, and these are its blocks */
+    int pde_line[PDE_BLOCKS];
 } Model;
 
 /* Collective. Compiles the describing pass, and checks that the declarations and blocks fit. */

@@ -6,7 +6,8 @@
 /* Tentative definitions, which the words that the model uses complete. */
 const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outline_OBSERVATION,
     nk_outline_INPUT, nk_outline_COUNTERS, nk_outline_INITIAL, nk_outline_TRANSITION,
-    nk_outline_OBSERVE, nk_outline_REWARD;
+    nk_outline_OBSERVE, nk_outline_REWARD, nk_outline_FIELDS, nk_outline_BOUNDARY, nk_outline_FLUX,
+    nk_outline_RATE;
 #pragma GCC visibility pop
 
 /* Applies a macro to each of up to 340 arguments. Each rescan takes one more. */

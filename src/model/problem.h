@@ -41,6 +41,7 @@ typedef struct {
     int substeps;        /* in the longest interval */
     int horizon;
     bool observe_start;
+    int dimensions;   /* of a PDE's grid */
     unsigned kernels; /* the groups to compile */
 } Problem;
 

@@ -2,6 +2,7 @@
 
 #include "base/sorting.h"
 #include "comm/comm.h"
+#include "driver/modules.h"
 #include "driver/progress.h"
 #include "smc/decide/audit.h"
 
@@ -126,11 +127,19 @@ static Status compare_sweeps(Arena *arena, const Job *cpu, const Job *gpu, Inter
     return STATUS_OK;
 }
 
+static Status rehearse_pde(const Job *job, const Backend *backend, double *per_second) {
+    const PdeModule *module = NULL;
+    TRY(pde_module_load(job->arena, &module));
+    return module->rehearse(job, backend, per_second);
+}
+
 Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
     Arena *arena = gpu->arena;
     Backend *twin = twin_create(arena, cpu->backend, gpu->backend);
     comparison->gradient_error = NAN;
-    if (gpu->problem.record) {
+    if (gpu->model.is_pde) {
+        TRY(rehearse_pde(gpu, twin, &(double){0}));
+    } else if (gpu->problem.record) {
         TRY(trial_compare_on_data(gpu, twin));
     } else if (admits_training(gpu)) {
         for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
@@ -152,6 +161,8 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
 
 Status trial_rate(const Job *job, double *per_second) {
     *per_second = NAN;
+    if (job->model.is_pde)
+        return rehearse_pde(job, job->backend, per_second);
     if (job->problem.record)
         return trial_rate_on_data(job, per_second);
     if (!admits_training(job))

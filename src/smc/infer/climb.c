@@ -7,10 +7,9 @@ int climb_most_points(int size) {
     return stencil_points(size) > CLIMB_RUNGS ? stencil_points(size) : CLIMB_RUNGS;
 }
 
-Climb climb_create(Memory *memory, const Inference *inference) {
-    int size = inference->problem->unknowns;
+Climb climb_create(Memory *memory, int size, const double *unit) {
     return (Climb){size,
-                   inference->unit,
+                   unit,
                    HOST_ARRAY(memory, double, size, size),
                    CLIMB_FINE,
                    HOST_ARRAY(memory, double, 1, size),

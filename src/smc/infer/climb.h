@@ -28,7 +28,7 @@ typedef struct {
         gain; /* the height, and what a step added to it; NaN if it could not be measured */
 } Climb;
 
-Climb climb_create(Memory *memory, const Inference *inference);
+Climb climb_create(Memory *memory, int size, const double *unit);
 
 /* The most points that a surface is asked for. */
 int climb_most_points(int size);

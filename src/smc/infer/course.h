@@ -2,6 +2,7 @@
 #ifndef SMC_INFER_COURSE_H
 #define SMC_INFER_COURSE_H
 
+#include "base/box.h"
 #include "comm/islands.h"
 #include "smc/infer/inference.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     bool grows; /* with the iterations, so that a shorter run's is the start of it */
     /* If not NULL, `values` is on the device, and has `count` for each of this rank's swarms. */
     const Islands *islands;
+    Box box; /* if it has axes, `values` is that, and the three above do not apply */
 } Kept;
 
 typedef struct {
@@ -32,7 +34,7 @@ static inline void course_keep(Course *course, Kept kept) {
 /* A zeroed array on the host, which is kept. */
 static inline double *course_array(Course *course, Memory *memory, const char *name, size_t count) {
     double *values = HOST_ARRAY(memory, double, 1, count);
-    course_keep(course, (Kept){name, values, count, false, NULL});
+    course_keep(course, (Kept){name, values, .count = count});
     return values;
 }
 
@@ -44,7 +46,7 @@ static inline double *course_trace(Course *course, Memory *memory, size_t count)
 
 /* The same for a struct of doubles. */
 #define COURSE_TALLY(course, tally)                                                                \
-    course_keep(course, (Kept){"tally", (double *)(tally), sizeof *(tally) / (sizeof(double)),     \
-                               false, NULL})
+    course_keep(course,                                                                            \
+                (Kept){"tally", (double *)(tally), .count = sizeof *(tally) / (sizeof(double))})
 
 #endif

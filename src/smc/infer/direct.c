@@ -68,8 +68,9 @@ static Status conclude(void *self) {
 
 void direct_create(Memory *memory, Fit *fit) {
     Climbers *climbers = ARENA_NEW(memory->arena, Climbers, 1);
-    *climbers = (Climbers){fit, fit->inference->problem->unknowns,
-                           .climb = climb_create(memory, fit->inference)};
+    *climbers = (Climbers){
+        fit, fit->inference->problem->unknowns,
+        .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit)};
     size_t values = (size_t)fit->chains * (size_t)climbers->size;
     Course *course = &fit->course;
     *course = (Course){.self = climbers, .step = step, .progress = progress};

@@ -123,10 +123,11 @@ void em_create(Memory *memory, Fit *fit) {
                         .paths = whole_vectors(fit->plan.particles / 4.0),
                         .probes = climb_most_points(size),
                         .keeps_path = fit->plan.method == FIT_SAEM};
-    *ascent = (Ascent){fit, size, .swarms = swarms_create(memory, fit->inference, shape),
-                       .climb = climb_create(memory, fit->inference),
-                       .density = HOST_ARRAY(
-                           memory, double, (size_t)shape.count *(size_t)shape.probes, shape.paths)};
+    *ascent = (Ascent){
+        fit, size, .swarms = swarms_create(memory, fit->inference, shape),
+        .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit),
+        .density =
+            HOST_ARRAY(memory, double, (size_t)shape.count *(size_t)shape.probes, shape.paths)};
     ascent->swarms->args.moves = 3;
     Course *course = &fit->course;
     *course = (Course){.self = ascent, .step = step, .progress = progress};

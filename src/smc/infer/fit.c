@@ -72,7 +72,7 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
         fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
     }
     methods[plan.method].create(memory, fit);
-    course_keep(&fit->course, (Kept){"round", inference->round, 1, false, NULL});
+    course_keep(&fit->course, (Kept){"round", inference->round, .count = 1});
     return fit;
 }
 

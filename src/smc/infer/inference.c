@@ -17,6 +17,13 @@ static double unit_of(NestorLaw prior) {
     return nk_on_whole_line(prior) ? spread : fmin(spread, 1);
 }
 
+double *position_units(Arena *arena, const Problem *problem) {
+    double *unit = ARENA_NEW(arena, double, problem->unknowns);
+    for (int i = 0; i < problem->unknowns; i++)
+        unit[i] = unit_of(problem->prior[i]);
+    return unit;
+}
+
 Inference *inference_create(Memory *memory, const Problem *problem, uint32_t seed) {
     const Record *record = problem->record;
     size_t rows = (size_t)record->rows;
@@ -31,11 +38,9 @@ Inference *inference_create(Memory *memory, const Problem *problem, uint32_t see
                                             sizeof(double)),
                               memory_upload(memory, record->action,
                                             rows * (size_t)record->action_size, sizeof(double))}},
-        .unit = ARENA_NEW(memory->arena, double, problem->unknowns),
+        .unit = position_units(memory->arena, problem),
         .round = ARENA_NEW(memory->arena, double, 1)};
     inference->common.model.batch.seed = seed;
-    for (int i = 0; i < problem->unknowns; i++)
-        inference->unit[i] = unit_of(problem->prior[i]);
     return inference;
 }
 

@@ -3,6 +3,7 @@
 #ifndef SMC_INFER_INFERENCE_H
 #define SMC_INFER_INFERENCE_H
 
+#include "base/doubles.h"
 #include "model/problem.h"
 
 /* Where a likelihood comes from. */
@@ -22,7 +23,7 @@ typedef struct {
     const Record *record;
     Engine engine;
     NkSwarmArgs common; /* the model, the record, and how to resample */
-    double *unit;       /* [unknowns] a large but sane change in each position */
+    double *unit;       /* see position_units */
     double *round;      /* [1] counts the uses of random numbers; a course keeps it */
     Setbacks setbacks;
     double particle_steps; /* by all ranks, in this process */
@@ -49,13 +50,11 @@ double position_value(const Problem *problem, const double *position, int unknow
 double position_log_prior(const Problem *problem, const double *position);
 void position_draw(const Problem *problem, NestorStream *stream, double *position);
 
+/* [unknowns] a large but sane change in each position. */
+double *position_units(Arena *arena, const Problem *problem);
+
 /* Overwrites the unknowns that the run file gives a value, and returns how many they are. */
 int position_take_values(const Problem *problem, double *position);
-
-static inline void copy_doubles(double *to, const double *from, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        to[i] = from[i];
-}
 
 static inline int whole_vectors(double particles) {
     return NK_VECTOR * (int)ceil(particles / NK_VECTOR);

@@ -55,7 +55,7 @@ static Status by_fisher(Memory *memory, const Score *score, NkRun wave) {
 }
 
 static Status by_exact_differences(Memory *memory, const Score *score) {
-    Climb climb = climb_create(memory, score->inference);
+    Climb climb = climb_create(memory, score->inference->problem->unknowns, score->inference->unit);
     double unit[PROBLEM_MOST_UNKNOWNS];
     if (memory->counting)
         return STATUS_OK;
@@ -223,7 +223,7 @@ Score *score_create(Memory *memory, Inference *inference, ScorePlan plan) {
     position_take_values(inference->problem, score->position);
     Course *course = &score->course;
     COURSE_TALLY(course, &score->tally);
-    course_keep(course, (Kept){"log_likelihood", &score->log_likelihood.value, 2, false, NULL});
+    course_keep(course, (Kept){"log_likelihood", &score->log_likelihood.value, .count = 2});
     score->width = course_array(course, memory, "width", (size_t)size);
     score->estimate = course_array(course, memory, "estimate",
                                    (size_t)plan.replicates * (size_t)size * (size_t)(size + 1));

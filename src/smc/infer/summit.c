@@ -98,7 +98,8 @@ static Status check(Arena *arena, Fit *fit, double *best) {
     bool noisy = inference_is_noisy(inference);
     double width[PROBLEM_MOST_UNKNOWNS];
     TRY(likelihood_widths(inference, best, fit->state_particles, width));
-    Climb climb = climb_create(&(Memory){.arena = arena}, inference);
+    Climb climb =
+        climb_create(&(Memory){.arena = arena}, inference->problem->unknowns, inference->unit);
     climb_set_axes(&climb, width);
     climb.reach = noisy ? 1.3 : CLIMB_FINE;
     Landscape landscape = {inference, fit->state_particles,

@@ -232,7 +232,7 @@ void swarms_moments(const Swarms *swarms, int first, int width, double *all) {
 
 void swarms_keep(const Swarms *swarms, Course *course, const char *name, void *device,
                  size_t length) {
-    course_keep(course, (Kept){name, device, length, false, &swarms->islands});
+    course_keep(course, (Kept){name, device, length, false, .islands = &swarms->islands});
 }
 
 Status swarms_draw_paths(const Swarms *swarms, bool conditional) {

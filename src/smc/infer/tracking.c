@@ -223,8 +223,8 @@ static void keep_state(Tracking *tracking, Memory *memory) {
     tracking->variance =
         course_array(course, memory, "variance", (size_t)tracking->plan.replicates);
     tracking->by_row = course_array(course, memory, "by_row", 2 * (size_t)tracking->bands.rows);
-    course_keep(course, (Kept){"bands", tracking->bands.value, bands_length(&tracking->bands),
-                               false, NULL});
+    course_keep(course,
+                (Kept){"bands", tracking->bands.value, .count = bands_length(&tracking->bands)});
     swarms_keep(swarms, course, "swarms", args->memory, args->length);
     swarms_keep(swarms, course, "standing", args->standing, sizeof(NkStanding) / sizeof(double));
     swarms_keep(swarms, course, "history", args->history, (size_t)args->depth * args->frame);

@@ -1,0 +1,11 @@
+#ifndef BASE_CLONES_H
+#define BASE_CLONES_H
+
+/* One binary serves every node: the loader picks the widest version that the CPU can run. */
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
+#define FOR_EVERY_CPU __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define FOR_EVERY_CPU
+#endif
+
+#endif

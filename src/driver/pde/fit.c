@@ -1,0 +1,110 @@
+#include "smc/infer/fit.h"
+#include "comm/comm.h"
+#include "driver/course_run.h"
+#include "driver/pde/commands.h"
+#include "driver/pde/setup.h"
+#include "pde/estimation.h"
+
+#include <string.h>
+
+enum { USUAL_ITERATIONS = 60 };
+
+Status pde_require_fittable(const Job *job) {
+    if (!tree_find(job->run, "data"))
+        return BAD_INPUT(
+            job_place(job, "data"),
+            "`fit` needs measurements, as in `data: {file: readings.csv, noise: 0.01}`");
+    if (job->problem.unknowns == 0)
+        return BAD_INPUT(job_place(job, "priors"),
+                         "no parameter is unknown; give those to be estimated a prior");
+    const Tree *section = tree_find(job->run, "fit");
+    for (const Tree *key = section ? section->first : NULL; key; key = key->next)
+        if (strcmp(key->key, "iterations") != 0 &&
+            (strcmp(key->key, "method") != 0 || job->settings.fit.method != FIT_DIRECT))
+            return BAD_INPUT(key->place, "a PDE is fitted by fit.method direct, which takes only "
+                                         "fit.iterations; remove this");
+    return STATUS_OK;
+}
+
+static void write_result(H5Writer *writer, Arena *arena, const Estimation *estimation) {
+    Names names = problem_unknown_names(arena, estimation->problem);
+    size_t done = (size_t)estimation->tally.done;
+    double *value = ARENA_NEW(arena, double, done *(size_t)names.count);
+    for (size_t i = 0; i < done; i++)
+        copy_doubles(NK_ROW(value, i, names.count), NK_ROW(estimation->trace, i, names.count + 1),
+                     (size_t)names.count);
+    h5_text_attribute(writer, "/", "method", "direct");
+    h5_integer_attribute(writer, "/", "converged", !estimation->doubt);
+    h5_number_attribute(writer, "/", "log_likelihood", estimation->log_likelihood);
+    h5_label_axis(writer, "/estimates/parameter", names);
+    h5_array(writer, (H5Array){"/estimates/estimate",
+                               {"/estimates/parameter"},
+                               ELEMENT_DOUBLE,
+                               .values = estimation->estimate});
+    h5_array(writer, (H5Array){"/estimates/sd",
+                               {"/estimates/parameter"},
+                               ELEMENT_DOUBLE,
+                               .values = estimation->sd});
+    h5_index_axis(writer, "/draws/chain", 0, 1, 1);
+    h5_index_axis(writer, "/draws/draw", 0, 1, done);
+    h5_label_axis(writer, "/draws/parameter", names);
+    h5_array(writer, (H5Array){"/draws/value",
+                               {"/draws/chain", "/draws/draw", "/draws/parameter"},
+                               ELEMENT_DOUBLE,
+                               .values = value});
+    h5_array(writer, (H5Array){"/draws/log_density",
+                               {"/draws/chain", "/draws/draw"},
+                               ELEMENT_DOUBLE,
+                               estimation->trace + names.count,
+                               .stride = (size_t)names.count + 1});
+}
+
+static void report(Summary *summary, const Estimation *estimation) {
+    Arena *arena = summary->arena;
+    Names names = problem_unknown_names(arena, estimation->problem);
+    summary_line(summary, "%-16s %12s %12s", "parameter", "maximiser", "sd");
+    for (int i = 0; i < names.count; i++) {
+        summary_number(summary, arena_print(arena, "parameters.%s.estimate", names.name[i]),
+                       estimation->estimate[i]);
+        summary_number(summary, arena_print(arena, "parameters.%s.sd", names.name[i]),
+                       estimation->sd[i]);
+        summary_line(summary, "%-16s %12.6g %12.4g", names.name[i], estimation->estimate[i],
+                     estimation->sd[i]);
+    }
+    summary_text(summary, "method", "direct");
+    summary_number(summary, "iterations", estimation->tally.done);
+    summary_number(summary, "solves", estimation->tally.solves);
+    summary_number(summary, "log_likelihood", estimation->log_likelihood);
+    summary_line(summary, "\n%-16s %.6f, after %.0f solves", "log likelihood",
+                 estimation->log_likelihood, estimation->tally.solves);
+    summary_convergence(summary, estimation->doubt);
+}
+
+Status pde_fit(Job *job) {
+    SolvePlan plan;
+    CourseRun run;
+    Solver *solver = NULL;
+    TRY(setup_plan(job, true, &plan));
+    TRY(pde_require_fittable(job));
+    job->settings.fit.method = FIT_DIRECT;
+    if (job->settings.fit.iterations == 0)
+        job->settings.fit.iterations = USUAL_ITERATIONS;
+    TRY(course_claim_output(job, false, &run));
+    TRY(setup_solver(job, &plan, &solver));
+    Estimation *estimation = estimation_create(&(Memory){.arena = job->arena}, solver,
+                                               &job->problem, job->settings.fit.iterations);
+    Status status = course_run(job, &estimation->course, false, &run);
+    status = status == STATUS_OK ? estimation_conclude(estimation) : status;
+    TRY(comm_agree(job->backend->finish(job->backend)));
+    TRY(status);
+
+    H5Writer *writer = h5_create(job->arena, job, run.output, "fit", true);
+    write_result(writer, job->arena, estimation);
+    course_write(writer, job, &estimation->course);
+    TRY(course_finish(writer, job, &run));
+
+    Summary summary = summary_start(job->arena);
+    report(&summary, estimation);
+    summary_print(&summary, job->options, job->backend, run.output);
+    return STATUS_OK;
+}

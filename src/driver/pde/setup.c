@@ -1,0 +1,210 @@
+#include "driver/pde/setup.h"
+
+#include "comm/comm.h"
+#include "driver/pde/geometry.h"
+#include "driver/pde/measurement_file.h"
+#include "driver/placement.h"
+#include "pde/petsc.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+
+/* The direct route's cost goes as the cube of a block. */
+enum { LARGEST_DIRECT_BLOCK = 1024, SMALLEST_SHARED_BLOCK = 2000, MOST_STEPS = 100000000 };
+
+/* Unless the user says, results are thinned to about this many values of each figure. */
+static const double MOST_SAVED = 0x1p25;
+
+static Status refuse_other_keys(const Job *job) {
+    static const char *const keys[] = {"time.horizon",
+                                       "time.interval",
+                                       "time.observe_start",
+                                       "data.group",
+                                       "priors_from",
+                                       "train",
+                                       "evaluate",
+                                       "simulate",
+                                       "filter",
+                                       "smooth",
+                                       "score",
+                                       "islands",
+                                       NULL};
+    for (const char *const *key = keys; *key; key++)
+        if (tree_find(job->run, *key))
+            return BAD_INPUT(job_place(job, *key), "'%s' does not apply to a PDE; remove it%s",
+                             *key,
+                             starts_with(*key, "time") ? ", and give time.end and time.step" : "");
+    return STATUS_OK;
+}
+
+static Status plan_time_steps(const Job *job, SolvePlan *plan) {
+    const Settings *settings = &job->settings;
+    plan->start = settings->time.start.time;
+    plan->end = settings->time.end;
+    if (!tree_find(job->run, "time.end"))
+        return BAD_INPUT(job_place(job, "time"),
+                         "time.end is missing; add it, as in `time: {end: 1, step: 0.01}`");
+    if (isnan(settings->time.step))
+        return BAD_INPUT(job_place(job, "time.step"),
+                         "time.step is missing; give a number above 0");
+    if (plan->end <= plan->start)
+        return BAD_INPUT(job_place(job, "time.end"),
+                         "time.end must be after the start, which is %.10g", plan->start);
+    double steps = nk_transitions_in(plan->end - plan->start, settings->time.step);
+    if (steps > MOST_STEPS)
+        return BAD_INPUT(job_place(job, "time.step"),
+                         "time.step makes %.3g steps, and the limit is %d; raise it", steps,
+                         MOST_STEPS);
+    plan->steps = (int)steps;
+    return STATUS_OK;
+}
+
+static Status plan_prior(Job *job, SolvePlan *plan) {
+    double *length = &job->settings.solve.length;
+    if (!job->settings.solve.matern && !isnan(*length))
+        return BAD_INPUT(job_place(job, "solve.length"),
+                         "only a Matérn prior has a length; set solve.prior to matern");
+    if (job->settings.solve.matern && isnan(*length))
+        *length = plan->end - plan->start;
+    plan->length = job->settings.solve.matern ? *length : INFINITY;
+    if (plan->length < 0.99 * (plan->end - plan->start) / plan->steps)
+        return BAD_INPUT(job_place(job, "solve.length"), "solve.length must be at least time.step");
+    return STATUS_OK;
+}
+
+static Status plan_route(Job *job, SolvePlan *plan, double unknowns) {
+    int *method = &job->settings.solve.method;
+    int blocks = job->settings.solve.blocks;
+    double block = unknowns * plan->order;
+    bool on_gpu = job->options->device == DEVICE_GPU;
+    if (*method == ROUTE_AUTO)
+        *method = on_gpu ? ROUTE_SCAN : block <= LARGEST_DIRECT_BLOCK ? ROUTE_DIRECT : ROUTE_KRYLOV;
+    if (on_gpu && *method != ROUTE_SCAN)
+        return BAD_INPUT(job_place(job, "solve.method"),
+                         "only solve.method scan runs on a GPU; use that, or --device cpu");
+    plan->route = (RouteKind)*method;
+    plan->shared_blocks = blocks == BLOCKS_AUTO ? comm_size() > 1 && block >= SMALLEST_SHARED_BLOCK
+                                                : blocks == BLOCKS_SHARED;
+    return STATUS_OK;
+}
+
+static void plan_outputs(Job *job, SolvePlan *plan, double unknowns) {
+    int *variance_samples = &job->settings.solve.variance_samples;
+    int *every = &job->settings.solve.save_every;
+    double values = unknowns * plan->steps;
+    plan->samples = job->settings.solve.samples;
+    if (*variance_samples == 0)
+        *variance_samples = (int)fmin(fmax(0x1p21 / values, 16), 256);
+    if (*every == 0)
+        *every = (int)fmin(ceil(values * (1 + plan->samples / 4.0) / MOST_SAVED), plan->steps);
+    plan->variance_samples = *variance_samples;
+    plan->save_every = *every;
+}
+
+Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
+    const Settings *settings = &job->settings;
+    *plan = (SolvePlan){.order = settings->solve.order,
+                        .window = settings->solve.window,
+                        .iterations = settings->solve.iterations,
+                        .refinements = settings->solve.refinements,
+                        .tolerance = settings->solve.tolerance,
+                        .seed = settings->seed};
+    job->command = fitting ? "fit" : "solve";
+    job->problem.model = &job->model;
+    TRY(refuse_other_keys(job));
+    TRY(bind_parameters(job->arena, job->run, &job->posterior, fitting ? PREFER_BOTH : PREFER_VALUE,
+                        &job->problem));
+    TRY(geometry_read_grid(job, &plan->grid));
+    job->problem.dimensions = plan->grid.dimensions;
+    TRY(plan_time_steps(job, plan));
+    TRY(plan_prior(job, plan));
+    double unknowns = grid_nodes(&plan->grid) * job->model.state.elements.count;
+    plan->spatial_error = settings->solve.spatial_error && plan->grid.dimensions > 0;
+    TRY(plan_route(job, plan, unknowns));
+    TRY(geometry_read_probes(job, plan));
+    if (fitting)
+        plan->probes = 0;
+    else
+        plan_outputs(job, plan, unknowns);
+    return tree_find(job->run, "data") ? measurement_file_read(job, plan) : STATUS_OK;
+}
+
+typedef struct {
+    const SolvePlan *plan;
+    Equation *equation;
+    const Jacobian *jacobian;
+    double least_bytes;
+} Need;
+
+static void reserve(Memory *counter, const void *context) {
+    const Need *need = context;
+    if (need->jacobian)
+        solver_create(counter, need->equation, need->jacobian, *need->plan);
+    else
+        counter->host_bytes += need->least_bytes;
+}
+
+static const char *what_to_lower(const SolvePlan *plan, double block) {
+    if (plan->route != ROUTE_KRYLOV && block > LARGEST_DIRECT_BLOCK)
+        return "use solve.method krylov, or fewer cells in the grid";
+    return plan->grid.dimensions == 0
+               ? "lower solve.window or solve.samples, or raise solve.save_every"
+               : "use fewer cells in the grid, more nodes, a shorter solve.window or a larger "
+                 "solve.save_every";
+}
+
+/* Before the mesh is made, from what the window's paths and factors alone must take. */
+static Status require_possible(Job *job, Need *need, bool split, Demand demand) {
+    const SolvePlan *plan = need->plan;
+    int fields = job->model.state.elements.count;
+    double unknowns = grid_nodes(&plan->grid) * fields;
+    double own = unknowns / (split ? comm_size() : 1);
+    double steps = solver_most_steps(plan, fields);
+    double row = jacobian_row_length(&job->model, plan->grid.dimensions);
+    double state = (plan->order + 1) * unknowns;
+    need->least_bytes = sizeof(double) * own * (steps + 4) * (row + 5 * (plan->order + 1));
+    if (plan->route != ROUTE_KRYLOV)
+        need->least_bytes += sizeof(double) * unknowns * state * (3 + steps / comm_size() / 2);
+    TRY(placement_require_host_room(job, demand));
+    if (unknowns * fmax(row, plan->order * steps) > INT_MAX ||
+        (plan->route != ROUTE_KRYLOV && 4 * state * state > INT_MAX))
+        return BAD_INPUT(
+            demand.place,
+            "this grid cannot fit, as its arrays would need more than 32-bit indices; %s",
+            demand.advice);
+    return STATUS_OK;
+}
+
+Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
+    Arena *arena = job->arena;
+    int fields = job->model.state.elements.count;
+    bool split = plan->route == ROUTE_KRYLOV && grid_can_split(&plan->grid);
+    Need need = {.plan = plan};
+    Demand demand = {.reserve = reserve,
+                     .context = &need,
+                     .place = job_place(job, "grid"),
+                     .advice = what_to_lower(plan, grid_nodes(&plan->grid) * fields * plan->order),
+                     .quiet = !solver,
+                     .host_only = plan->route != ROUTE_SCAN};
+    TRY(require_possible(job, &need, split, demand));
+    Library library;
+    TRY(placement_cpu_kernels(job, &library));
+    TRY(petsc_start(job->options->petsc));
+    const Mesh *mesh = mesh_create(arena, &plan->grid, fields, split);
+    need.equation = ARENA_NEW(arena, Equation, 1);
+    *need.equation = (Equation){&job->model,
+                                dlsym(library.handle, "nk_equation"),
+                                mesh,
+                                job->problem.parameters,
+                                ARENA_NEW(arena, double, mesh->padded_size),
+                                ARENA_NEW(arena, double, mesh->size)};
+    need.jacobian = jacobian_create(arena, need.equation);
+    /* PETSc has no threads. */
+    job->threads = plan->route == ROUTE_KRYLOV ? 1 : job->threads;
+    TRY(job->backend ? STATUS_OK : placement_choose(job, demand));
+    if (!solver)
+        return STATUS_OK;
+    *solver = solver_create(&(Memory){.arena = arena, .backend = job->backend}, need.equation,
+                            need.jacobian, *plan);
+    return solver_open(*solver);
+}

@@ -1,0 +1,16 @@
+/* From a job to a solver that is ready to run. All calls are collective. */
+#ifndef DRIVER_PDE_SETUP_H
+#define DRIVER_PDE_SETUP_H
+
+#include "driver/job.h"
+#include "pde/solver.h"
+
+/* Checks the run file, and completes the job's settings. With `fitting`, parameters with a prior
+ * are unknown, and nothing is saved. */
+Status setup_plan(Job *job, bool fitting, SolvePlan *plan);
+
+/* Starts PETSc, compiles the model, and unless the job has a back end, chooses one. Refuses what
+ * cannot fit. If `solver` is NULL, it stops there. */
+Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver);
+
+#endif

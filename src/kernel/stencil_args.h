@@ -1,0 +1,55 @@
+/* What the program and a compiled PDE share. */
+#ifndef NK_STENCIL_ARGS_H
+#define NK_STENCIL_ARGS_H
+
+#include <nestor/detail/math.h>
+
+enum { NK_AXES = 3, NK_PADDING = 2 };
+
+typedef enum { NK_DIRICHLET, NK_NEUMANN, NK_PERIODIC } NkWall;
+
+/* Nodes are numbered from 0 at the low wall to `cells` at the high one. */
+typedef struct {
+    int cells;
+    double low, high;
+    NkWall wall[2];
+} NkAxis;
+
+/* An axis past the dimensions is all zero. */
+typedef struct {
+    int dimensions;
+    NkAxis axis[NK_AXES];
+} NkGrid;
+
+/* A rank's box of unknown nodes. A padded array has NK_PADDING more on each side of it. */
+typedef struct {
+    NkGrid grid;
+    int first[NK_AXES], count[NK_AXES];
+    int stride[NK_AXES]; /* between nodes of a padded array, in values */
+    int origin;          /* where node `first` is in it */
+} NkPatch;
+
+/* Past a periodic wall, this comes round to the other one. `node` may lie between two. */
+NESTOR_INLINE double nk_coordinate(const NkAxis *axis, double node) {
+    if (axis->wall[0] == NK_PERIODIC)
+        node += node < 0 ? axis->cells : node >= axis->cells ? -axis->cells : 0;
+    return axis->low + (axis->high - axis->low) * node / (axis->cells > 0 ? axis->cells : 1);
+}
+
+typedef enum {
+    NK_SCHEME,    /* second order. A node on a Neumann wall has half a cell */
+    NK_RATE_ONLY, /* the same without FLUX */
+    NK_NARROW,    /* the same with every node an inner one, */
+    NK_WIDE       /* and that on every other node */
+} NkStencilKind;
+
+/* Exported as nk_equation. Unknowns are [z][y][x][fields], over the patch. */
+typedef struct {
+    void (*initial)(const NkPatch *, const double *parameters, double time, double *unknowns);
+    void (*boundary)(const double *parameters, double time, const double *position, int wall,
+                     double *fields);
+    void (*rates)(const NkPatch *, const double *parameters, double time, NkStencilKind,
+                  const double *padded, double *rates);
+} NkEquation;
+
+#endif

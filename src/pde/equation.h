@@ -1,0 +1,36 @@
+/* A compiled PDE on a mesh: the system of ODEs that the method of lines gives. */
+#ifndef PDE_EQUATION_H
+#define PDE_EQUATION_H
+
+#include "model/model.h"
+#include "pde/mesh.h"
+
+typedef struct {
+    const Model *model;
+    const NkEquation *compiled;
+    const Mesh *mesh;
+    const double *parameters;
+    double *padded; /* [padded_size] the values that were last padded */
+    double *spare;  /* [size] */
+} Equation;
+
+void equation_initial(const Equation *equation, double time, double *unknowns);
+
+/* Pads the unknowns, and then sets what lies on and past the walls. */
+void equation_pad(const Equation *equation, double time, const double *unknowns);
+
+void equation_rates(const Equation *equation, double time, const double *unknowns, double *rates);
+
+/* The same for the padded values as they stand, once the walls are set again. Not collective. */
+void equation_padded_rates(const Equation *equation, double time, double *rates);
+
+/* What differences of fourth order would add to the rates. */
+void equation_defect(const Equation *equation, double time, const double *unknowns, double *defect);
+
+/* Sets fields[fields] and is true if the node is on a Dirichlet wall. Not collective. */
+bool equation_wall_value(const Equation *equation, double time, const int *node, double *fields);
+
+/* Fails if an unknown or its rate is not finite, and names the block and the place. */
+Status equation_examine(const Equation *equation, double time, const double *unknowns);
+
+#endif

@@ -1,0 +1,46 @@
+/* From what a solver knows of a value to what is reported. The grid's error is taken as a normal
+ * multiple of the bias's coherent part, which measurements inform, and a remainder up to the peak.
+ */
+#include "pde/stages.h"
+
+/* What is known is `stride` apart. */
+static double figure_of(const Solver *solver, int figure, const double *known, size_t stride) {
+    double precision = 1 + solver->tally.bias_bias;
+    double bias = known[KNOWN_BIAS * stride];
+    double coherent = COHERENT_SHARE * bias;
+    double peak = fmax(fabs(bias), known[KNOWN_PEAK * stride]);
+    double remainder = peak * peak - coherent * coherent;
+    double of_space = coherent * coherent / precision + remainder;
+    double of_time = known[KNOWN_VARIANCE * stride];
+    double mean = known[KNOWN_MEAN * stride] + coherent * solver->tally.misfit_bias / precision;
+    if (figure == FIGURE_MEAN)
+        return mean;
+    if (figure < FIGURE_SAMPLES)
+        return sqrt((figure == FIGURE_SD_TIME ? 0 : of_space) +
+                    (figure == FIGURE_SD_SPACE ? 0 : of_time));
+    int sample = figure - FIGURE_SAMPLES;
+    NestorRandomBlock block = nestor_philox((NestorRandomBlock){0, 0, 0, (uint32_t)sample},
+                                            solver->plan.seed, UINT32_MAX);
+    NestorNormalPair normal = nestor_normal_pair(block.w0, block.w1);
+    return mean + known[(size_t)(KNOWN_SAMPLES + sample) * stride] +
+           normal.first * coherent / sqrt(precision) + normal.second * sqrt(remainder);
+}
+
+double solver_probe_figure(const Solver *solver, int figure, int probe) {
+    return figure_of(solver, figure,
+                     NK_ROW(solver->probe_known, probe, KNOWN_SAMPLES + solver->plan.samples), 1);
+}
+
+void solver_figures(const Solver *solver, int figure, int slot, double *with_walls) {
+    const Equation *equation = solver->equation;
+    const Mesh *mesh = equation->mesh;
+    double *values = solver->by_step;
+    for (int i = 0; i < mesh->size; i++)
+        values[i] = figure_of(solver, figure, solver_known(solver, 0, slot) + i,
+                              (size_t)solver->saved * (size_t)mesh->size);
+    if (figure == FIGURE_MEAN || figure >= FIGURE_SAMPLES)
+        equation_pad(equation, plan_time(&solver->plan, solver_saved_step(solver, slot)), values);
+    else
+        mesh_pad(mesh, values, equation->padded);
+    mesh_crop(mesh, equation->padded, with_walls);
+}

@@ -1,0 +1,140 @@
+#include "pde/implicit.h"
+
+#include "pde/petsc.h"
+
+#include <petscksp.h>
+
+/* Up to here a complete factorisation is quicker than iterating. */
+enum { MOST_FACTORED = 2000, MOST_ITERATIONS = 2000 };
+
+struct Implicit {
+    Arena *arena;
+    const Jacobian *jacobian;
+    const Mesh *mesh;
+    double tolerance;
+    bool factored;
+    int slots;
+    Mat assembled;
+    Mat *matrix;        /* [slots] made when first used */
+    PC *preconditioner; /* [slots] */
+    KSP solver;         /* one, since its vectors would outweigh a slot */
+    Vec in, out;
+    double *values; /* [entries] */
+};
+
+Implicit *implicit_create(Memory *memory, const Jacobian *jacobian, int slots, double tolerance) {
+    const Mesh *mesh = jacobian->equation->mesh;
+    bool narrow = mesh->patch.grid.dimensions <= 1;
+    Implicit *implicit = ARENA_NEW(memory->arena, Implicit, 1);
+    *implicit = (Implicit){memory->arena,
+                           jacobian,
+                           mesh,
+                           tolerance,
+                           !mesh->split && (narrow || mesh->size <= MOST_FACTORED),
+                           slots,
+                           .matrix = HOST_ARRAY(memory, Mat, 1, slots),
+                           .preconditioner = HOST_ARRAY(memory, PC, 1, slots),
+                           .values = HOST_ARRAY(memory, double, 1, jacobian->entries)};
+    double fill = implicit->factored && !narrow ? 20 : 1;
+    memory->host_bytes +=
+        (slots + 2) * (2e4 + 40.0 * mesh->size + (12 + 12 * fill) * jacobian->entries);
+    return implicit;
+}
+
+static void destroy(void *resource) {
+    Implicit *implicit = resource;
+    KSPDestroy(&implicit->solver);
+    for (int i = 0; i < implicit->slots; i++) {
+        PCDestroy(&implicit->preconditioner[i]);
+        MatDestroy(&implicit->matrix[i]);
+    }
+    MatDestroy(&implicit->assembled);
+    VecDestroy(&implicit->in);
+    VecDestroy(&implicit->out);
+}
+
+static void open_slot(Implicit *implicit, int slot) {
+    PC *preconditioner = &implicit->preconditioner[slot];
+    MatDuplicate(implicit->assembled, MAT_SHARE_NONZERO_PATTERN, &implicit->matrix[slot]);
+    PCCreate(implicit->mesh->ranks, preconditioner);
+    PCSetOperators(*preconditioner, implicit->matrix[slot], implicit->matrix[slot]);
+    PCSetType(*preconditioner, implicit->factored      ? PCLU
+                               : implicit->mesh->split ? PCBJACOBI
+                                                       : PCILU);
+    if (implicit->factored && implicit->mesh->patch.grid.dimensions <= 1)
+        PCFactorSetMatOrderingType(*preconditioner, MATORDERINGNATURAL);
+    PCSetFromOptions(*preconditioner);
+}
+
+static void lay_out(Implicit *implicit) {
+    const Jacobian *jacobian = implicit->jacobian;
+    const Mesh *mesh = implicit->mesh;
+    Arena scratch = {0};
+    PetscInt *row = ARENA_NEW(&scratch, PetscInt, jacobian->entries);
+    PetscInt *column = ARENA_NEW(&scratch, PetscInt, jacobian->entries);
+    for (int i = 0; i < jacobian->entries; i++) {
+        row[i] = mesh->first + jacobian->row[i];
+        column[i] = jacobian->column[i];
+    }
+    MatCreate(mesh->ranks, &implicit->assembled);
+    MatSetSizes(implicit->assembled, mesh->size, mesh->size, mesh->total, mesh->total);
+    MatSetType(implicit->assembled, MATAIJ);
+    MatSetPreallocationCOO(implicit->assembled, jacobian->entries, row, column);
+    MatSetValuesCOO(implicit->assembled, implicit->values, INSERT_VALUES);
+    MatCreateVecs(implicit->assembled, &implicit->in, &implicit->out);
+    arena_release(&scratch);
+}
+
+Status implicit_open(Implicit *implicit) {
+    arena_defer(implicit->arena, destroy, implicit);
+    lay_out(implicit);
+    KSPCreate(implicit->mesh->ranks, &implicit->solver);
+    KSPSetType(implicit->solver, implicit->factored ? KSPPREONLY : KSPBCGS);
+    KSPSetTolerances(implicit->solver, implicit->tolerance, 0, PETSC_DEFAULT, MOST_ITERATIONS);
+    petsc_begin_options();
+    open_slot(implicit, 0);
+    KSPSetPC(implicit->solver, implicit->preconditioner[0]);
+    KSPSetFromOptions(implicit->solver);
+    return petsc_end_options();
+}
+
+void implicit_set(Implicit *implicit, int slot, double theta, const double *slope) {
+    const Jacobian *jacobian = implicit->jacobian;
+    for (int i = 0; i < jacobian->entries; i++)
+        implicit->values[i] =
+            (jacobian->column[i] == implicit->mesh->first + jacobian->row[i]) - theta * slope[i];
+    MatSetValuesCOO(implicit->assembled, implicit->values, INSERT_VALUES);
+    if (!implicit->matrix[slot])
+        open_slot(implicit, slot);
+    MatCopy(implicit->assembled, implicit->matrix[slot], SAME_NONZERO_PATTERN);
+    PCSetFailedReason(implicit->preconditioner[slot], PC_NOERROR);
+    PCSetUp(implicit->preconditioner[slot]);
+}
+
+static void lend(const Implicit *implicit, const double *in, double *out) {
+    VecPlaceArray(implicit->in, in);
+    VecPlaceArray(implicit->out, out);
+}
+
+static void take_back(const Implicit *implicit) {
+    VecResetArray(implicit->in);
+    VecResetArray(implicit->out);
+}
+
+void implicit_multiply(const Implicit *implicit, int slot, bool transposed, const double *in,
+                       double *out) {
+    lend(implicit, in, out);
+    (transposed ? MatMultTranspose : MatMult)(implicit->matrix[slot], implicit->in, implicit->out);
+    take_back(implicit);
+}
+
+bool implicit_solve(const Implicit *implicit, int slot, bool transposed, const double *in,
+                    double *out) {
+    KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
+    lend(implicit, in, out);
+    KSPSetPC(implicit->solver, implicit->preconditioner[slot]);
+    (transposed ? KSPSolveTranspose : KSPSolve)(implicit->solver, implicit->in, implicit->out);
+    KSPGetConvergedReason(implicit->solver, &reason);
+    take_back(implicit);
+    return reason > 0;
+}

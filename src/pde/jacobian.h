@@ -1,0 +1,36 @@
+/* The sparse Jacobian of an equation's rates, by central differences. Unknowns of one colour share
+ * no row, so they are nudged together. */
+#ifndef PDE_JACOBIAN_H
+#define PDE_JACOBIAN_H
+
+#include "pde/equation.h"
+
+/* The pattern is symmetric. A matrix is an array [entries], by rows. */
+typedef struct {
+    const Equation *equation;
+    int entries;
+    int *row_start; /* [size + 1] */
+    int *column;    /* [entries] PETSc's index */
+    int *row;       /* [entries] */
+    int *place;     /* [entries] of its column, in a padded array */
+    int colours;
+    int *entry_start, *entry;   /* [colours + 1], [entries] the entries of each colour */
+    int *nudged_start, *nudged; /* the same for the places in a padded array */
+    double *kept, *nudge;       /* [padded_size] */
+    double *rate[3];            /* [size] below, at and above the unknowns */
+} Jacobian;
+
+/* The most entries that a row has. */
+int jacobian_row_length(const Model *model, int dimensions);
+
+Jacobian *jacobian_create(Arena *arena, const Equation *equation);
+
+/* Sets `matrix` to the Jacobian times `step`. typical[fields] are the fields' magnitudes. */
+void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unknowns,
+                       const double *typical, double step, double *matrix);
+
+/* out[fields] = the most that the other fields, at amount[fields], can add to a row of each. */
+void jacobian_coupling(const Jacobian *jacobian, const double *matrix, const double *amount,
+                       double *out);
+
+#endif

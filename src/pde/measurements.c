@@ -1,0 +1,218 @@
+/* Conditions a window on noisy measurements, linearly about the solution without them.
+ *
+ * The window's own error is conditioned by rows in the route. The error that it inherits passes
+ * through those rows, and is integrated out of the likelihood. The grid's error is one unknown
+ * multiple of the bias for the whole run, so only its sums are kept here. */
+#include "base/doubles.h"
+#include "pde/stages.h"
+
+static int first_measurement(const Solver *solver) {
+    return (int)solver->tally.measured;
+}
+
+static int find_rows(const Solver *solver) {
+    const Measurements *measurements = &solver->plan.measurements;
+    Window *window = solver->window;
+    int rows = 0;
+    int step = 0;
+    Placed placed;
+    for (int i = first_measurement(solver);
+         i < measurements->count && timeline_place(solver, measurements->spot[i].time, &placed);
+         i++) {
+        while (step <= placed.step)
+            window->row_start[step++] = rows;
+        /* The initial values have no error. */
+        bool opening = solver->tally.at == 0 && placed.step == 1;
+        window->row[rows++] =
+            (Row){&solver->measurement_gauge[i], placed.step, opening ? placed.fraction : 1,
+                  solver->tally.gain * solver->precision[i]};
+    }
+    while (rows > 0 && step <= window->steps + 1)
+        window->row_start[step++] = rows;
+    return rows;
+}
+
+void measurements_attach(const Solver *solver) {
+    solver->window->rows = find_rows(solver);
+}
+
+static void pull_by_row(const Window *window, int index, double amount, double *pull, int width) {
+    Row row = window->row[index];
+    gauge_spread(row.gauge, row.lever * row.precision * amount,
+                 NK_ROW(pull, row.step, window_state_length(window) * (size_t)width), width);
+}
+
+static double draw_noise(const Solver *solver, int sample, int row) {
+    int index = first_measurement(solver) + row;
+    NestorStream stream = spread_stream(solver, sample, 0, index);
+    return nestor_random_normal(&stream) / sqrt(solver->precision[index]);
+}
+
+void measurements_perturb(const Solver *solver, int sample, double *pull, int width) {
+    for (int i = 0; i < solver->window->rows; i++)
+        pull_by_row(solver->window, i, draw_noise(solver, sample, i), pull, width);
+}
+
+/* reading[width][rows] */
+static void read_rows(const Window *window, int rows, const double *path, int width,
+                      double *reading) {
+    size_t length = window_state_length(window) * (size_t)width;
+    for (int column = 0; column < width; column++)
+        for (int i = 0; i < rows; i++)
+            NK_ROW(reading, column, rows)
+    [i] =
+        window->row[i].lever *
+        gauge_read(window->row[i].gauge, NK_ROW(path, window->row[i].step, length) + column, width);
+    mesh_sum(window->mesh, reading, width * rows);
+}
+
+static Status read_inherited(const Solver *solver, int rows, double *reading) {
+    for (int first = 0; first < spread_inherited(solver); first += solver->most_width) {
+        int width = (int)fmin(solver->most_width, spread_inherited(solver) - first);
+        TRY(spread_carry(solver, first, width));
+        read_rows(solver->window, rows, solver->change, width, NK_ROW(reading, first, rows));
+    }
+    return STATUS_OK;
+}
+
+/* Sets the bias's coherent part and the misfit at each row, and the rows' precisions. Besides its
+ * own noise, a measurement meets the rest of the grid's error, and the prior's freedom within a
+ * step. */
+static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit) {
+    const Window *window = solver->window;
+    const Measurements *measurements = &solver->plan.measurements;
+    double *precision = solver->precision + first_measurement(solver);
+    for (int i = 0; i < rows; i++) {
+        const Gauge *gauge = window->row[i].gauge;
+        Noise noise = measurements->noise[gauge->spot.field];
+        Placed placed;
+        timeline_place(solver, gauge->spot.time, &placed);
+        double part[] = {timeline_read(solver, &placed, gauge, solver->mean, 1),
+                         timeline_read(solver, &placed, gauge, solver->bias, 1),
+                         timeline_read_by_step(solver, &placed, gauge)};
+        mesh_sum(window->mesh, part, 3);
+        misfit[i] = measurements->value[first_measurement(solver) + i] - part[0] -
+                    gauge_walls(gauge, solver->equation);
+        bias[i] = COHERENT_SHARE * part[1];
+        double sd = noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
+        if (!(sd > 0))
+            return BAD_INPUT(NOWHERE, "the measurements' noise must be above 0, but '%s' is %g",
+                             solver->equation->model->params.elements.name[noise.parameter], sd);
+        double scale = solver->scale[gauge->spot.field];
+        double freedom = placed.bridge.variance + 1e-8 * window->process.noise.at[0][0];
+        precision[i] = 1 / (sd * sd + fmax(part[1] * part[1], part[2] * part[2]) -
+                            bias[i] * bias[i] + solver->tally.gain * scale * scale * freedom);
+        solver->tally.log_normaliser += log(2 * M_PI / precision[i]);
+    }
+    return STATUS_OK;
+}
+
+/* Leaves in `change` the path that takes up as much of the misfit as it should, and sets what is
+ * left of it. */
+static Status take_up(const Solver *solver, const double *misfit, double *left) {
+    const Window *window = solver->window;
+    size_t path = window_state_length(window) * ((size_t)window->steps + 1);
+    clear_doubles(solver->defect, path);
+    clear_doubles(solver->pull, path);
+    clear_doubles(solver->change, window_state_length(window));
+    for (int i = 0; i < window->rows; i++)
+        pull_by_row(window, i, misfit[i], solver->pull, 1);
+    TRY(settle_solve(solver,
+                     (Load){1, solver->defect, solver->pull, solver->change, MEASURED_TOLERANCE}));
+    read_rows(window, window->rows, solver->change, 1, left);
+    for (int i = 0; i < window->rows; i++)
+        left[i] = misfit[i] - left[i];
+    return STATUS_OK;
+}
+
+static double weighted_product(const Solver *solver, const double *first, const double *second) {
+    double sum = 0;
+    for (int i = 0; i < solver->window->rows; i++)
+        sum += first[i] * solver->precision[first_measurement(solver) + i] * second[i];
+    return sum;
+}
+
+/* For a route with no determinant: from the share of random noise that is left, as if all of the
+ * rows' directions were alike. That is right to first order. */
+static Status estimate_determinant(Solver *solver, double *noise, double *left) {
+    int rows = solver->window->rows;
+    for (int i = 0; i < rows; i++)
+        noise[i] = draw_noise(solver, -1, i);
+    TRY(take_up(solver, noise, left));
+    solver->tally.log_normaliser -=
+        rows *
+        log(fmax(weighted_product(solver, noise, left) / weighted_product(solver, noise, noise),
+                 1e-12));
+    return STATUS_OK;
+}
+
+/* Each of `count` vectors is a source's effect on the rows, before and after the window has taken
+ * up its share. The last two are the bias and the misfit. */
+static void add_to_likelihood(Arena *arena, Solver *solver, int count, const double *before,
+                              const double *after) {
+    int rows = solver->window->rows;
+    int inherited = count - 2;
+    double *gram = ARENA_NEW(arena, double, (size_t)count *(size_t)count);
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j <= i; j++)
+            NK_ROW(gram, i, count)
+    [j] = (i == j && i < inherited) +
+          weighted_product(solver, NK_ROW(before, i, rows), NK_ROW(after, j, rows));
+    for (int k = 0; k < inherited; k++) {
+        double pivot = fmax(NK_ROW(gram, k, count)[k], 1);
+        solver->tally.log_normaliser += log(pivot);
+        for (int i = k + 1; i < count; i++)
+            for (int j = k + 1; j <= i; j++)
+                NK_ROW(gram, i, count)
+        [j] -= NK_ROW(gram, i, count)[k] * NK_ROW(gram, j, count)[k] / pivot;
+    }
+    solver->tally.bias_bias += fmax(NK_ROW(gram, inherited, count)[inherited], 0);
+    solver->tally.misfit_bias += NK_ROW(gram, inherited + 1, count)[inherited];
+    solver->tally.misfit_misfit += NK_ROW(gram, inherited + 1, count)[inherited + 1];
+}
+
+static Status condition(Arena *arena, Solver *solver, int rows) {
+    const Window *window = solver->window;
+    size_t length = window_state_length(window);
+    int inherited = spread_inherited(solver);
+    double *before = arena_take(arena, (size_t)inherited + 3, (size_t)rows * sizeof(double));
+    double *after = arena_take(arena, (size_t)inherited + 3, (size_t)rows * sizeof(double));
+    double *bias = NK_ROW(before, inherited, rows);
+    double *misfit = bias + rows;
+    TRY(weigh_rows(solver, rows, bias, misfit));
+    TRY(read_inherited(solver, rows, before));
+    double log_determinant = solver->route->log_determinant;
+    measurements_attach(solver);
+    if (!settle_factor(solver, true))
+        return FAILED(NOWHERE,
+                      "the measurements after t = %.6g are too sharp to take in; raise "
+                      "data.noise, or use solve.method scan",
+                      window->start);
+    solver->tally.log_normaliser += solver->route->log_determinant - log_determinant;
+    if (!solver->route->variances)
+        TRY(estimate_determinant(solver, misfit + rows, after));
+    TRY(read_inherited(solver, rows, after));
+    TRY(take_up(solver, bias, NK_ROW(after, inherited, rows)));
+    add_doubles(solver->bias, -1 / COHERENT_SHARE, solver->change,
+                length * ((size_t)window->steps + 1));
+    TRY(take_up(solver, misfit, NK_ROW(after, inherited + 1, rows)));
+    add_doubles(solver->mean, 1, solver->change, length * ((size_t)window->steps + 1));
+    window_tie(window, window->steps, NK_ROW(solver->mean, window->steps, length));
+    add_to_likelihood(arena, solver, inherited + 2, before, after);
+    return STATUS_OK;
+}
+
+Status measurements_take(Solver *solver) {
+    int rows = find_rows(solver);
+    Arena arena = {0};
+    Status status = rows > 0 ? condition(&arena, solver, rows) : STATUS_OK;
+    arena_release(&arena);
+    return status;
+}
+
+double solver_log_likelihood(const Solver *solver) {
+    double precision = 1 + solver->tally.bias_bias;
+    return -0.5 * (solver->tally.misfit_misfit -
+                   solver->tally.misfit_bias * solver->tally.misfit_bias / precision +
+                   log(precision) + solver->tally.log_normaliser);
+}

@@ -1,0 +1,236 @@
+#include "pde/mesh.h"
+
+#include "comm/comm.h"
+#include "comm/meter.h"
+
+static int first_unknown(const NkAxis *axis) {
+    return axis->cells > 0 && axis->wall[0] == NK_DIRICHLET;
+}
+
+int grid_axis_nodes(const NkGrid *grid, int axis) {
+    const NkAxis *line = &grid->axis[axis];
+    return line->cells == 0 ? 1 : line->cells + (line->wall[1] == NK_NEUMANN) - first_unknown(line);
+}
+
+double grid_nodes(const NkGrid *grid) {
+    return (double)grid_axis_nodes(grid, 0) * grid_axis_nodes(grid, 1) * grid_axis_nodes(grid, 2);
+}
+
+/* Each prime factor of the ranks cuts the axis that is then longest. A tie goes to the slower. */
+static bool deal_ranks(const NkGrid *grid, int ranks, PetscInt *along) {
+    along[0] = along[1] = along[2] = 1;
+    bool wide = true;
+    while (ranks > 1) {
+        int factor = 2;
+        for (int rest = ranks; rest > 1;)
+            rest % factor == 0 ? rest /= factor : factor++;
+        int longest = 0;
+        for (int axis = 1; axis < grid->dimensions; axis++)
+            if (grid_axis_nodes(grid, axis) / along[axis] >=
+                grid_axis_nodes(grid, longest) / along[longest])
+                longest = axis;
+        along[longest] *= factor;
+        ranks /= factor;
+        wide &= grid_axis_nodes(grid, longest) / along[longest] >= NK_PADDING;
+    }
+    return wide;
+}
+
+bool grid_can_split(const NkGrid *grid) {
+    PetscInt along[NK_AXES];
+    return comm_size() > 1 && deal_ranks(grid, comm_size(), along);
+}
+
+static void destroy(void *resource) {
+    Mesh *mesh = resource;
+    VecDestroy(&mesh->owned);
+    VecDestroy(&mesh->padded);
+    DMDestroy(&mesh->layout);
+}
+
+static void lay_out(Mesh *mesh) {
+    NkPatch *patch = &mesh->patch;
+    const NkGrid *grid = &patch->grid;
+    PetscInt along[NK_AXES];
+    DMBoundaryType kind[NK_AXES] = {DM_BOUNDARY_NONE, DM_BOUNDARY_NONE, DM_BOUNDARY_NONE};
+    deal_ranks(grid, mesh->split ? comm_size() : 1, along);
+    for (int axis = 0; axis < grid->dimensions; axis++)
+        kind[axis] =
+            grid->axis[axis].wall[0] == NK_PERIODIC ? DM_BOUNDARY_PERIODIC : DM_BOUNDARY_GHOSTED;
+    DMDACreate(mesh->ranks, &mesh->layout);
+    DMSetDimension(mesh->layout, grid->dimensions > 0 ? grid->dimensions : 1);
+    DMDASetSizes(mesh->layout, grid_axis_nodes(grid, 0), grid_axis_nodes(grid, 1),
+                 grid_axis_nodes(grid, 2));
+    DMDASetNumProcs(mesh->layout, along[0], along[1], along[2]);
+    DMDASetBoundaryType(mesh->layout, kind[0], kind[1], kind[2]);
+    DMDASetDof(mesh->layout, mesh->fields);
+    DMDASetStencilType(mesh->layout, DMDA_STENCIL_BOX);
+    DMDASetStencilWidth(mesh->layout, grid->dimensions > 0 ? NK_PADDING : 0);
+    DMSetUp(mesh->layout);
+
+    PetscInt first[NK_AXES];
+    PetscInt count[NK_AXES];
+    DMDAGetCorners(mesh->layout, first, first + 1, first + 2, count, count + 1, count + 2);
+    mesh->size = mesh->padded_size = mesh->fields;
+    for (int axis = 0; axis < NK_AXES; axis++) {
+        int padding = axis < grid->dimensions ? NK_PADDING : 0;
+        patch->first[axis] = (int)first[axis] + first_unknown(&grid->axis[axis]);
+        patch->count[axis] = (int)count[axis];
+        patch->stride[axis] = mesh->padded_size;
+        patch->origin += padding * mesh->padded_size;
+        mesh->size *= patch->count[axis];
+        mesh->padded_size *= patch->count[axis] + 2 * padding;
+    }
+}
+
+static void exchange(const Mesh *mesh, const double *unknowns, double *padded) {
+    Phase phase = meter_communicate();
+    VecPlaceArray(mesh->owned, unknowns);
+    VecPlaceArray(mesh->padded, padded);
+    VecSet(mesh->padded, 0);
+    DMGlobalToLocal(mesh->layout, mesh->owned, INSERT_VALUES, mesh->padded);
+    VecResetArray(mesh->owned);
+    VecResetArray(mesh->padded);
+    meter_enter(phase);
+}
+
+static void number_unknowns(Mesh *mesh) {
+    const NkPatch *patch = &mesh->patch;
+    Arena scratch = {0};
+    double *label = ARENA_NEW(&scratch, double, mesh->size);
+    double *padded = ARENA_NEW(&scratch, double, mesh->padded_size);
+    for (int i = 0; i < mesh->size; i++) {
+        int rest = i / mesh->fields;
+        int span = mesh->fields;
+        label[i] = mesh->first + i + 1;
+        mesh->natural[i] = i % mesh->fields;
+        mesh->place[i] = patch->origin + i % mesh->fields;
+        for (int axis = 0; axis < NK_AXES; rest /= patch->count[axis++]) {
+            int index = rest % patch->count[axis];
+            mesh->place[i] += index * patch->stride[axis];
+            mesh->natural[i] +=
+                span * (patch->first[axis] + index - first_unknown(&patch->grid.axis[axis]));
+            span *= grid_axis_nodes(&patch->grid, axis);
+        }
+    }
+    exchange(mesh, label, padded);
+    for (int i = 0; i < mesh->padded_size; i++)
+        mesh->source[i] = (int)padded[i] - 1;
+    arena_release(&scratch);
+}
+
+Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
+    Mesh *mesh = ARENA_NEW(arena, Mesh, 1);
+    *mesh = (Mesh){.patch.grid = *grid,
+                   .fields = fields,
+                   .total = (int)grid_nodes(grid) * fields,
+                   .split = split,
+                   .ranks = split ? PETSC_COMM_WORLD : PETSC_COMM_SELF};
+    lay_out(mesh);
+    DMCreateGlobalVector(mesh->layout, &mesh->owned);
+    DMCreateLocalVector(mesh->layout, &mesh->padded);
+    arena_defer(arena, destroy, mesh);
+    PetscInt first = 0;
+    VecGetOwnershipRange(mesh->owned, &first, NULL);
+    mesh->first = (int)first;
+    mesh->source = ARENA_NEW(arena, int, mesh->padded_size);
+    mesh->place = ARENA_NEW(arena, int, mesh->size);
+    mesh->natural = ARENA_NEW(arena, int, mesh->size);
+    number_unknowns(mesh);
+    return mesh;
+}
+
+/* On a small grid, PETSc's exchange would cost several times the rates. */
+void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded) {
+    if (mesh->split)
+        exchange(mesh, unknowns, padded);
+    for (int i = 0; !mesh->split && i < mesh->padded_size; i++)
+        padded[i] = mesh->source[i] < 0 ? 0 : unknowns[mesh->source[i]];
+}
+
+void mesh_node_at(const Mesh *mesh, int place, int *node) {
+    const NkPatch *patch = &mesh->patch;
+    for (int axis = NK_AXES - 1; axis >= 0; place %= patch->stride[axis--])
+        node[axis] = patch->first[axis] + place / patch->stride[axis] -
+                     (axis < patch->grid.dimensions ? NK_PADDING : 0);
+}
+
+int mesh_unknown_at(const Mesh *mesh, const int *node) {
+    int index = 0;
+    for (int axis = NK_AXES - 1; axis >= 0; axis--) {
+        int within = node[axis] - mesh->patch.first[axis];
+        if (within < 0 || within >= mesh->patch.count[axis])
+            return -1;
+        index = index * mesh->patch.count[axis] + within;
+    }
+    return index * mesh->fields;
+}
+
+void mesh_sum(const Mesh *mesh, double *values, int count) {
+    if (mesh->split)
+        comm_add(values, (size_t)count);
+}
+
+void mesh_greatest(const Mesh *mesh, double *values, int count) {
+    if (!mesh->split)
+        return;
+    Phase phase = meter_communicate();
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_MAX, mesh->ranks);
+    meter_enter(phase);
+}
+
+bool mesh_all(const Mesh *mesh, bool holds) {
+    return mesh->split ? !comm_any(!holds) : holds;
+}
+
+void mesh_largest(const Mesh *mesh, const double *unknowns, const double *from, double *largest) {
+    for (int field = 0; field < mesh->fields; field++) {
+        double peak = 0;
+        double check = 0;
+#pragma omp simd reduction(max : peak) reduction(+ : check)
+        for (int i = field; i < mesh->size; i += mesh->fields) {
+            double value = fabs(unknowns[i] - (from ? from[i] : 0));
+            peak = value > peak ? value : peak;
+            check += value;
+        }
+        largest[field] = isnan(check) ? INFINITY : peak;
+    }
+    mesh_greatest(mesh, largest, mesh->fields);
+}
+
+Box mesh_box(const Mesh *mesh, bool with_walls) {
+    const NkPatch *patch = &mesh->patch;
+    Box box = {.split = mesh->split};
+    for (int axis = patch->grid.dimensions - 1; axis >= 0; axis--) {
+        const NkAxis *line = &patch->grid.axis[axis];
+        int nodes = grid_axis_nodes(&patch->grid, axis);
+        int first = patch->first[axis] - first_unknown(line);
+        int end = first + patch->count[axis];
+        if (with_walls) {
+            end = end == nodes ? line->cells + 1 : end + first_unknown(line);
+            first = first == 0 ? 0 : patch->first[axis];
+        }
+        box_add_axis(&box, (size_t)(with_walls ? line->cells + 1 : nodes), (size_t)first,
+                     (size_t)(end - first));
+    }
+    box_add_axis(&box, (size_t)mesh->fields, 0, (size_t)mesh->fields);
+    return box;
+}
+
+void mesh_crop(const Mesh *mesh, const double *padded, double *with_walls) {
+    const NkPatch *patch = &mesh->patch;
+    Box box = mesh_box(mesh, true);
+    size_t count = box_values(&box);
+    for (size_t i = 0; i < count; i += (size_t)mesh->fields) {
+        int rest = (int)i / mesh->fields;
+        int place = patch->origin;
+        for (int axis = 0; axis < patch->grid.dimensions; axis++) {
+            int own = box.axes - 2 - axis;
+            int node = (int)box.first[own] + rest % (int)box.count[own];
+            place += (node - patch->first[axis]) * patch->stride[axis];
+            rest /= (int)box.count[own];
+        }
+        for (int field = 0; field < mesh->fields; field++)
+            with_walls[i + (size_t)field] = padded[place + field];
+    }
+}

@@ -1,0 +1,196 @@
+/* Chooses each window's length and step. The most probable trajectory favours smooth, small
+ * solutions, the more so the longer the window, so it is held against the sweep. */
+#include "base/doubles.h"
+#include "comm/comm.h"
+#include "pde/stages.h"
+
+enum { SHORT_WINDOW = 8, END_EFFECT = 3 };
+
+/* Gaps between the two, relative to each field's size. The first is for all windows together, and
+ * more has them shortened. More than the second, in a short window, has the step halved. */
+static const double BIAS_ALLOWED = 5e-3;
+static const double GAP_ALLOWED = 1e-2;
+
+static const double LARGEST_VALUE = 1e100;
+
+typedef struct {
+    int steps; /* 0 if the sweep could not take one */
+    Settling settling;
+    int iterations;
+    double gap, bias; /* the second leaves out the last steps, and is a share of what is allowed */
+} Attempt;
+
+static void rescale(const Solver *solver, double *states, int count, int halvings) {
+    int parts = solver->window->process.parts;
+    size_t size = (size_t)solver->window->mesh->size;
+    for (int i = 0; i < count * parts; i++)
+        scale_doubles(NK_ROW(states, i, size), ldexp(1, -halvings * (i % parts)), size);
+}
+
+static void halve_step(Solver *solver, int halvings) {
+    solver->tally.level += halvings;
+    rescale(solver, solver->edge_mean, 1, halvings);
+    rescale(solver, solver->edge_bias, 1, halvings);
+    rescale(solver, solver->edge_samples, solver->samples, halvings);
+    rescale(solver, solver->edge_root, spread_inherited(solver), halvings);
+}
+
+static bool can_double_step(const Solver *solver) {
+    return solver->tally.level > 0 &&
+           fmod(ldexp(solver->tally.at, (int)solver->tally.level), 2) == 0;
+}
+
+static int steps_to_try(const Solver *solver) {
+    double left = ldexp(solver->plan.steps - solver->tally.at, (int)solver->tally.level);
+    double length = solver->tally.length;
+    if (solver->plan.window > 0)
+        return (int)fmin(left, solver->plan.window);
+    if (solver->tally.level > 0)
+        return (int)fmin(left, SHORT_WINDOW - !can_double_step(solver));
+    return (int)ceil(left / ceil(left / length));
+}
+
+static void measure_gaps(const Solver *solver, Attempt *attempt) {
+    const Window *window = solver->window;
+    for (int step = 1; step <= window->steps; step++) {
+        attempt->gap = fmax(attempt->gap,
+                            sweep_distance(solver->sweep,
+                                           NK_ROW(solver->mean, step, window_state_length(window)),
+                                           NK_ROW(solver->swept, step, window->mesh->size)));
+        attempt->bias = step + END_EFFECT <= window->steps ? attempt->gap : attempt->bias;
+    }
+    double share =
+        (timeline_position(solver, window->steps) - solver->tally.at) / solver->plan.steps;
+    attempt->gap = comm_greatest(attempt->gap);
+    attempt->bias = comm_greatest(attempt->bias) / (share * BIAS_ALLOWED);
+}
+
+static Attempt attempt_window(Solver *solver) {
+    Window *window = solver->window;
+    Sweep *sweep = solver->sweep;
+    timeline_open(solver, steps_to_try(solver));
+    copy_doubles(solver->mean, solver->edge_mean, window_state_length(window));
+    copy_doubles(sweep->extent, solver->edge_extent, 2 * (size_t)window->mesh->fields);
+    if (solver->tally.at == 0)
+        start_derivatives(solver);
+    Attempt attempt = {comm_least(sweep_run(sweep, solver->mean)), .settling = UNSETTLED};
+    /* A solution that runs away has no size to judge the earlier steps by. */
+    for (int before = 0; attempt.steps != before;) {
+        before = attempt.steps;
+        sweep_measure(sweep, attempt.steps);
+        if (solver->plan.window == 0)
+            attempt.steps = comm_least(sweep_steps_before_growth(sweep, attempt.steps));
+    }
+    if (attempt.steps == 0)
+        return attempt;
+    window->steps = attempt.steps;
+    attempt.settling = settle_mean(solver, &attempt.iterations);
+    if (attempt.settling == SETTLED)
+        measure_gaps(solver, &attempt);
+    return attempt;
+}
+
+/* Of one part of the window's first state, and the field that has it. */
+static double largest_at_start(const Solver *solver, int part, const char **name) {
+    const Mesh *mesh = solver->window->mesh;
+    double *largest = solver->sweep->by_field;
+    int field = 0;
+    mesh_largest(mesh, NK_ROW(solver->mean, part, mesh->size), NULL, largest);
+    for (int i = 0; i < mesh->fields; i++)
+        field = largest[i] > largest[field] ? i : field;
+    *name = solver->equation->model->state.elements.name[field];
+    return comm_greatest(largest[field]);
+}
+
+static Status blow_up(const Solver *solver) {
+    const char *name = NULL;
+    double value = largest_at_start(solver, 0, &name);
+    return FAILED(NOWHERE,
+                  "the solution blows up near t = %.4g, where '%s' has reached a size of %.3g; set "
+                  "time.end before that, or check the model's signs",
+                  solver->window->start, name, value);
+}
+
+static Status give_up(const Solver *solver, Attempt attempt) {
+    const char *name = NULL;
+    double time = solver->window->start;
+    double speeding = largest_at_start(solver, 1, &name) / solver->window->step /
+                      (solver->tally.calm_rate > 0 ? solver->tally.calm_rate : INFINITY);
+    bool faulty = attempt.steps == 0 && solver->sweep->fault[0];
+    if (speeding > (faulty ? 1e4 : 1e2))
+        return blow_up(solver);
+    if (faulty) {
+        error_replace(solver->sweep->fault);
+        return STATUS_FAILED;
+    }
+    const char *remedy = solver->plan.window > 0
+                             ? "lower or remove solve.window, or lower time.step"
+                             : "lower time.step";
+    if (attempt.settling == SETTLED)
+        return FAILED(
+            NOWHERE,
+            "not converged after t = %.6g: the estimate is %.2g%% from an implicit sweep, "
+            "so growth is being suppressed or the step is too long; %s",
+            time, 100 * attempt.gap, remedy);
+    if (attempt.settling == SETTLING_SLOWLY)
+        return FAILED(NOWHERE,
+                      "not converged after t = %.6g in %d iterations; raise solve.iterations "
+                      "or solve.tolerance, or %s",
+                      time, solver->plan.iterations, remedy);
+    return FAILED(
+        NOWHERE, "not converged after t = %.6g: %s; %s%s", time,
+        attempt.steps == 0                 ? "no implicit step can be taken"
+        : attempt.settling == ROUTE_FAILED ? "the linear solve fails"
+                                           : "Gauss-Newton diverges",
+        remedy,
+        attempt.settling == ROUTE_FAILED ? ", or try solve.order 2 or another solve.method" : "");
+}
+
+static Status accept(Solver *solver, Attempt attempt) {
+    const char *name = NULL;
+    size_t fields = (size_t)solver->window->mesh->fields;
+    if (largest_at_start(solver, 0, &name) > LARGEST_VALUE)
+        return blow_up(solver);
+    if (solver->tally.steps_taken > 256.0 * solver->plan.steps + 1e4)
+        return FAILED(
+            NOWHERE,
+            "not converged: by t = %.6g the model has needed steps of %.3g and hundreds of "
+            "times as many; lower time.step",
+            solver->window->start, solver->window->step);
+    copy_doubles(solver->edge_extent, NK_ROW(solver->sweep->extent, attempt.steps, 2 * fields),
+                 2 * fields);
+    solver->tally.steps = attempt.steps;
+    solver->tally.gap = attempt.gap;
+    solver->tally.length =
+        fmin(fmax(attempt.steps * (attempt.bias < 0.3 ? 2 : 1), SHORT_WINDOW), solver->most_steps);
+    solver->tally.iterations += attempt.iterations;
+    solver->tally.steps_taken += attempt.steps;
+    solver->tally.deepest = fmax(solver->tally.deepest, solver->tally.level);
+    solver->tally.worst_gap = fmax(solver->tally.worst_gap, attempt.gap);
+    return STATUS_OK;
+}
+
+Status pace_window(Solver *solver) {
+    for (;;) {
+        const char *name = NULL;
+        Attempt attempt = attempt_window(solver);
+        if (solver->tally.level == 0)
+            solver->tally.calm_rate = largest_at_start(solver, 1, &name) / solver->window->step;
+        bool can_shorten = solver->plan.window == 0 && attempt.steps > SHORT_WINDOW;
+        if (attempt.settling == SETTLED && attempt.gap <= GAP_ALLOWED &&
+            (attempt.bias <= 1 || !can_shorten))
+            return accept(solver, attempt);
+        if (can_shorten)
+            solver->tally.length = fmax(ceil(attempt.steps / 2.0), SHORT_WINDOW);
+        else if (solver->plan.window > 0 || attempt.settling == SETTLING_SLOWLY ||
+                 solver->tally.level >= solver->plan.refinements)
+            return give_up(solver, attempt);
+        else
+            halve_step(solver, 1);
+    }
+}
+
+void pace_onward(Solver *solver) {
+    if (can_double_step(solver) && solver->tally.gap < GAP_ALLOWED / 16)
+        halve_step(solver, -1);
+}

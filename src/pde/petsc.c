@@ -1,0 +1,59 @@
+#include "pde/petsc.h"
+
+#include "comm/comm.h"
+
+#include <unistd.h>
+
+static bool reading_options;
+static Status of_options;
+
+static PetscErrorCode on_error(MPI_Comm ranks, int line, const char *function, const char *file,
+                               PetscErrorCode code, PetscErrorType type, const char *message,
+                               void *context) {
+    (void)ranks, (void)line, (void)file, (void)type, (void)context;
+    if (reading_options) {
+        if (of_options == STATUS_OK)
+            of_options = BAD_INPUT(NOWHERE, "PETSc refuses its options: %s", message);
+        return code;
+    }
+    error_record(NOWHERE, "PETSc failed in %s: %s", function, message);
+    /* If the root has met it too, it speaks for all. */
+    sleep(comm_is_root() ? 0 : 5);
+    comm_abort(STATUS_FAILED);
+}
+
+void petsc_begin_options(void) {
+    reading_options = true;
+    of_options = STATUS_OK;
+}
+
+Status petsc_end_options(void) {
+    reading_options = false;
+    return comm_agree(of_options);
+}
+
+static void finish(void) {
+    PetscFinalize();
+}
+
+Status petsc_start(Names words) {
+    static const char **list; /* PETSc keeps it */
+    if (list)
+        return STATUS_OK;
+    list = must_exist(calloc((size_t)words.count + 4, sizeof *list));
+    int count = 0;
+    list[count++] = "nestor";
+    list[count++] = "-no_signal_handler";
+    /* So that a misspelt one is pointed out. */
+    if (words.count > 0)
+        list[count++] = "-options_left";
+    for (int i = 0; i < words.count; i++)
+        list[count++] = words.name[i];
+    char **arguments = (char **)list;
+    PETSC_STDOUT = stderr;
+    PetscPushErrorHandler(on_error, NULL);
+    petsc_begin_options();
+    if (PetscInitialize(&count, &arguments, NULL, NULL) == 0)
+        comm_before_finish(finish);
+    return petsc_end_options();
+}

@@ -1,0 +1,47 @@
+/* The prior of one unknown over one step: an integrated Wiener or a Matérn process.
+ *
+ * Its state has order + 1 parts. Part i is h^i / i! times the ith derivative, so that all have the
+ * unknown's units, and time is counted in steps. */
+#ifndef PDE_PROCESS_H
+#define PDE_PROCESS_H
+
+#include <stddef.h>
+
+enum { PROCESS_MOST_ORDER = 4, PROCESS_MOST_PARTS = PROCESS_MOST_ORDER + 1 };
+
+/* Zero past the parts. */
+typedef struct {
+    double at[PROCESS_MOST_PARTS][PROCESS_MOST_PARTS];
+} Small;
+
+typedef struct {
+    int order, parts;
+    double rate;                 /* the Matérn's lambda h; 0 is the Wiener process */
+    Small transition, noise;     /* A and Q */
+    Small noise_root, precision; /* chol(Q) and 1 / Q */
+    Small pulled_back;           /* A' / Q */
+} Process;
+
+Process process_create(int order, double rate);
+
+/* The unknown within a step, given the states at its ends. */
+typedef struct {
+    double before[PROCESS_MOST_PARTS], after[PROCESS_MOST_PARTS]; /* their weights */
+    double variance;
+} Bridge;
+
+Bridge process_bridge(const Process *process, double fraction);
+
+/* Takes in an exact observation of one part, after a step. Updates the covariance, sets
+ * gain[parts], and returns the innovation's variance. */
+double process_observe(const Process *process, int part, Small *covariance, double *gain);
+
+/* out[parts][length] += factor matrix in[parts][length]. They may not overlap. */
+void process_mix(const Process *process, double factor, const Small *matrix, const double *in,
+                 double *out, size_t length);
+
+Small small_product(Small left, Small right);
+Small small_transpose(Small matrix);
+Small small_sum(Small left, double factor, Small right);
+
+#endif

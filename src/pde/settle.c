@@ -1,0 +1,104 @@
+/* The most probable trajectory of a window. One Gauss-Newton step is one pass of the iterated
+ * extended Kalman smoother. */
+#include "base/doubles.h"
+#include "comm/comm.h"
+#include "pde/stages.h"
+
+/* Slopes are taken again only when the mean has moved this far, as that costs a factorisation. The
+ * variances are right to about the same share. */
+static const double STALE = 3e-5;
+
+bool settle_factor(const Solver *solver, bool slopes_known) {
+    Window *window = solver->window;
+    const Mesh *mesh = window->mesh;
+    for (int i = 0; i < mesh->size; i++)
+        window->weight[i] = 1 / (solver->scale[i % mesh->fields] * solver->scale[i % mesh->fields]);
+    for (int step = 1; !slopes_known && step <= window->steps; step++)
+        jacobian_evaluate(window->jacobian, window_time(window, step),
+                          NK_ROW(solver->anchor, step, mesh->size), solver->typical, window->step,
+                          window_slope(window, step));
+    return !comm_any(!solver->route->factor(solver->route));
+}
+
+Status settle_solve(const Solver *solver, Load load) {
+    if (!comm_any(!solver->route->solve(solver->route, load)))
+        return STATUS_OK;
+    return FAILED(NOWHERE,
+                  "conjugate gradients have not converged after t = %.6g; lower solve.order, "
+                  "solve.window or time.step, or use solve.method direct",
+                  solver->window->start);
+}
+
+static void copy_values(const Solver *solver, double *by_step) {
+    const Window *window = solver->window;
+    for (int step = 0; step <= window->steps; step++)
+        copy_doubles(NK_ROW(by_step, step, window->mesh->size),
+                     NK_ROW(solver->mean, step, window_state_length(window)),
+                     (size_t)window->mesh->size);
+}
+
+static void find_defects(const Solver *solver) {
+    const Window *window = solver->window;
+    copy_doubles(solver->defect, solver->mean,
+                 window_state_length(window) * ((size_t)window->steps + 1));
+    window_defects(window, solver->defect, 1);
+}
+
+/* Returns how far it moved, and sets how far it now is from the anchor. */
+static double take_step(const Solver *solver, double *strayed) {
+    const Window *window = solver->window;
+    size_t length = window_state_length(window);
+    double moved = 0;
+    *strayed = 0;
+    for (int step = 1; step <= window->steps; step++) {
+        double *state = NK_ROW(solver->mean, step, length);
+        const double *change = NK_ROW(solver->change, step, length);
+        add_doubles(state, 1, change, length);
+        window_tie(window, step, state);
+        moved = fmax(moved, sweep_distance(solver->sweep, change, NULL));
+        *strayed = fmax(*strayed, sweep_distance(solver->sweep, state,
+                                                 NK_ROW(solver->anchor, step, window->mesh->size)));
+    }
+    *strayed = comm_greatest(*strayed);
+    return comm_greatest(moved);
+}
+
+/* The scales' common factor, by maximum likelihood. */
+static Settling fit_gain(Solver *solver) {
+    const Window *window = solver->window;
+    double gain = window_roughness(window, solver->defect) / window->steps / window->mesh->total;
+    solver->tally.gain = fmax(gain, 1e-12);
+    return comm_any(!isfinite(gain)) ? UNSETTLED : SETTLED;
+}
+
+Settling settle_mean(Solver *solver, int *iterations) {
+    start_prior(solver);
+    copy_values(solver, solver->swept);
+    copy_values(solver, solver->anchor);
+    copy_doubles(solver->typical, solver->sweep->typical, (size_t)solver->window->mesh->fields);
+    if (!settle_factor(solver, true))
+        return ROUTE_FAILED;
+    find_defects(solver);
+    double previous = 0;
+    for (*iterations = 1; *iterations <= solver->plan.iterations; ++*iterations) {
+        double strayed = 0;
+        if (settle_solve(solver, (Load){1, solver->defect, NULL, solver->change, STEP_TOLERANCE}) !=
+            STATUS_OK)
+            return ROUTE_FAILED;
+        double moved = take_step(solver, &strayed);
+        if (!(strayed < 1))
+            return UNSETTLED;
+        if (strayed > STALE)
+            copy_values(solver, solver->anchor);
+        if (strayed > STALE && !settle_factor(solver, false))
+            return ROUTE_FAILED;
+        find_defects(solver);
+        /* Steps that shrink by a steady ratio leave this much. Tiny ones that do not are rounding.
+         */
+        double left = 2 * moved < previous ? moved * moved / (previous - moved) : moved;
+        if (left <= solver->plan.tolerance || (previous > 0 && left == moved && moved < 1e-6))
+            return fit_gain(solver);
+        previous = moved;
+    }
+    return previous < 1e-3 ? SETTLING_SLOWLY : UNSETTLED;
+}

@@ -1,0 +1,229 @@
+#include "pde/solver.h"
+
+#include "base/doubles.h"
+#include "comm/comm.h"
+#include "pde/stages.h"
+
+#include <string.h>
+
+/* Paths that a route with dense factors takes at once. */
+enum { WIDEST = 48 };
+
+/* Dense factors and sparse ones each stay near half a gigabyte to a few. */
+int solver_most_steps(const SolvePlan *plan, int fields) {
+    double unknowns = grid_nodes(&plan->grid) * fields;
+    double block = unknowns * plan->order;
+    double most = fmin(fmax(0x1p26 / (block * block), fmin(0x1p22 / unknowns, 64)), 16384);
+    return (int)(plan->window > 0 ? fmin(plan->window, plan->steps)
+                                  : fmax(fmin(most, plan->steps), 8));
+}
+
+static void place_probes(Solver *solver) {
+    solver->probes_placed = 0;
+    for (int i = 0; i < solver->plan.probes; i++) {
+        Placed placed = {.index = i};
+        if (timeline_place(solver, solver->plan.probe[i].time, &placed))
+            solver->probe[solver->probes_placed++] = placed;
+    }
+}
+
+static void record_mean(const Solver *solver) {
+    const Window *window = solver->window;
+    size_t size = (size_t)window->mesh->size;
+    size_t length = window_state_length(window);
+    for (int step = solver->tally.at > 0; step <= window->steps; step++) {
+        int slot = timeline_slot(solver, step);
+        if (slot < 0)
+            continue;
+        copy_doubles(solver_known(solver, KNOWN_MEAN, slot), NK_ROW(solver->mean, step, length),
+                     size);
+        copy_doubles(solver_known(solver, KNOWN_BIAS, slot), NK_ROW(solver->bias, step, length),
+                     size);
+        copy_doubles(solver_known(solver, KNOWN_PEAK, slot), NK_ROW(solver->by_step, step, size),
+                     size);
+    }
+    for (const Placed *probe = solver->probe; probe < solver->probe + solver->probes_placed;
+         probe++) {
+        const Gauge *gauge = &solver->probe_gauge[probe->index];
+        double *known = solver_probe_known(solver, probe);
+        known[KNOWN_MEAN] = timeline_read(solver, probe, gauge, solver->mean, 1);
+        known[KNOWN_BIAS] = timeline_read(solver, probe, gauge, solver->bias, 1);
+        known[KNOWN_PEAK] = timeline_read_by_step(solver, probe, gauge);
+        mesh_sum(window->mesh, known, KNOWN_SAMPLES);
+        known[KNOWN_MEAN] += gauge_walls(gauge, solver->equation);
+    }
+    copy_doubles(solver->edge_mean, NK_ROW(solver->mean, window->steps, length), length);
+    copy_doubles(solver->edge_bias, NK_ROW(solver->bias, window->steps, length), length);
+}
+
+static Status begin(Solver *solver) {
+    solver->tally.length = solver->most_steps;
+    nk_fill(solver->edge_extent, -INFINITY, 2 * solver->window->mesh->fields);
+    equation_initial(solver->equation, solver->plan.start, solver->edge_mean);
+    return comm_agree(equation_examine(solver->equation, solver->plan.start, solver->edge_mean));
+}
+
+static Status find_mean(Solver *solver) {
+    TRY(solver->tally.at == 0 ? begin(solver) : STATUS_OK);
+    TRY(pace_window(solver));
+    TRY(spatial_transport(solver));
+    spatial_peaks(solver);
+    TRY(measurements_take(solver));
+    if (solver->window->rows > 0)
+        spatial_peaks(solver);
+    place_probes(solver);
+    record_mean(solver);
+    solver->factored = true;
+    return STATUS_OK;
+}
+
+/* After a checkpoint that was made within a window. */
+static Status take_up_window(Solver *solver) {
+    timeline_open(solver, (int)solver->tally.steps);
+    measurements_attach(solver);
+    place_probes(solver);
+    solver->factored = settle_factor(solver, false);
+    return solver->factored
+               ? STATUS_OK
+               : FAILED(NOWHERE, "the checkpoint's window is singular; start again with --force");
+}
+
+static Status close_window(Solver *solver) {
+    TRY(spread_close(solver));
+    solver->tally.at = timeline_position(solver, solver->window->steps);
+    solver->tally.measured += solver->window->rows;
+    solver->tally.windows++;
+    solver->tally.steps = solver->tally.columns = 0;
+    pace_onward(solver);
+    return STATUS_OK;
+}
+
+static Status advance(Solver *solver) {
+    if (solver->tally.steps == 0)
+        return find_mean(solver);
+    TRY(solver->factored ? STATUS_OK : take_up_window(solver));
+    return solver->tally.columns < spread_columns(solver) ? spread_advance(solver)
+                                                          : close_window(solver);
+}
+
+static Status step(void *self) {
+    Solver *solver = self;
+    solver->route->iterations = 0;
+    Status status = advance(solver);
+    solver->tally.krylov_iterations += solver->route->iterations;
+    return status;
+}
+
+static double progress(const void *self) {
+    const Solver *solver = self;
+    double columns = spread_inherited(solver) + solver->samples + solver->probes_placed;
+    double share = 0.3 + 0.6 * fmin(solver->tally.columns / (columns + 1), 1);
+    return (solver->tally.at + share * ldexp(solver->tally.steps, -(int)solver->tally.level)) /
+           solver->plan.steps;
+}
+
+Status solver_run_again(Solver *solver) {
+    size_t free = solver->route->variances
+                      ? (size_t)solver->plan.order * (size_t)solver->window->mesh->size
+                      : 0;
+    memset(&solver->tally, 0, sizeof solver->tally);
+    clear_doubles(solver->edge_bias, window_state_length(solver->window));
+    clear_doubles(solver->next_covariance, free * free);
+    while (solver->tally.at < solver->plan.steps)
+        TRY(step(solver));
+    return STATUS_OK;
+}
+
+Status solver_open(Solver *solver) {
+    TRY(implicit_open(solver->sweep->implicit));
+    return solver->route->open ? solver->route->open(solver->route) : STATUS_OK;
+}
+
+/* So many arrays of unknowns, which a checkpoint holds in an order that no ranks affect. */
+static double *kept_unknowns(Solver *solver, Memory *memory, const char *name, size_t count) {
+    const Mesh *mesh = solver->window->mesh;
+    double *values = HOST_ARRAY(memory, double, count, mesh->size);
+    if (count > 0)
+        course_keep(&solver->course,
+                    (Kept){name, values, .box = box_stack(mesh_box(mesh, false), count)});
+    return values;
+}
+
+static void create_kept(Solver *solver, Memory *memory) {
+    const SolvePlan *plan = &solver->plan;
+    Course *course = &solver->course;
+    size_t parts = (size_t)plan->order + 1;
+    size_t fields = (size_t)solver->window->mesh->fields;
+    size_t free =
+        solver->route->variances ? (size_t)plan->order * (size_t)solver->window->mesh->size : 0;
+    size_t known = KNOWN_SAMPLES + (size_t)plan->samples;
+    *course = (Course){.self = solver, .step = step, .progress = progress};
+    COURSE_TALLY(course, &solver->tally);
+    solver->edge_mean = kept_unknowns(solver, memory, "edge_mean", parts);
+    solver->edge_bias = kept_unknowns(solver, memory, "edge_bias", parts);
+    solver->edge_samples =
+        kept_unknowns(solver, memory, "edge_samples", parts * (size_t)solver->samples);
+    solver->edge_root = kept_unknowns(solver, memory, "edge_root", parts * free);
+    solver->anchor = kept_unknowns(solver, memory, "anchor", (size_t)solver->most_steps + 1);
+    solver->known = kept_unknowns(solver, memory, "known", known * (size_t)solver->saved);
+    solver->next_covariance = course_array(course, memory, "next_covariance", free * free);
+    solver->edge_extent = course_array(course, memory, "edge_extent", 2 * fields);
+    solver->scale = course_array(course, memory, "scale", fields);
+    solver->typical = course_array(course, memory, "typical", fields);
+    solver->precision = course_array(course, memory, "precision", (size_t)plan->measurements.count);
+    solver->probe_known = course_array(course, memory, "probes", known * (size_t)plan->probes);
+    solver->own_covariance = HOST_ARRAY(memory, double, free, free);
+    /* What conditioning on a window's measurements takes for a while. */
+    memory->host_bytes += 2.0 * sizeof(double) * ((double)free + 3) * plan->measurements.count;
+}
+
+Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobian,
+                      SolvePlan plan) {
+    static Route *(*const create_route[])(Memory *, RoutePlan) = {
+        scan_route_create, direct_route_create, krylov_route_create};
+    const Mesh *mesh = equation->mesh;
+    int steps = solver_most_steps(&plan, mesh->fields);
+    int rows = plan.measurements.count;
+    bool sampled = plan.route == ROUTE_KRYLOV;
+    int width =
+        sampled ? 1
+                : (int)fmin(WIDEST, fmax(plan.order * mesh->size, fmax(plan.samples, plan.probes)));
+    Window *window = ARENA_NEW(memory->arena, Window, 1);
+    *window = (Window){mesh,
+                       jacobian,
+                       process_create(plan.order, 0),
+                       .slope = HOST_ARRAY(memory, double, steps + 1, jacobian->entries),
+                       .weight = HOST_ARRAY(memory, double, 1, mesh->size),
+                       .row = HOST_ARRAY(memory, Row, 1, rows),
+                       .row_start = HOST_ARRAY(memory, int, 1, steps + 2)};
+    size_t path = ((size_t)steps + 1) * window_state_length(window);
+    Solver *solver = ARENA_NEW(memory->arena, Solver, 1);
+    *solver =
+        (Solver){.plan = plan,
+                 .equation = equation,
+                 .window = window,
+                 .sweep = sweep_create(memory, window, steps),
+                 .route = create_route[plan.route](
+                     memory, (RoutePlan){window, steps, width, rows, plan.shared_blocks}),
+                 .most_steps = steps,
+                 .most_width = width,
+                 .samples = sampled ? (int)fmax(plan.samples, plan.variance_samples) : plan.samples,
+                 .mean = HOST_ARRAY(memory, double, 1, path),
+                 .bias = HOST_ARRAY(memory, double, 1, path),
+                 .swept = HOST_ARRAY(memory, double, steps + 1, mesh->size),
+                 .by_step = HOST_ARRAY(memory, double, steps + 1, mesh->size),
+                 .defect = HOST_ARRAY(memory, double, width, path),
+                 .pull = HOST_ARRAY(memory, double, width, path),
+                 .change = HOST_ARRAY(memory, double, width, path),
+                 .probe_gauge = gauges_create(memory, mesh, plan.probe, plan.probes),
+                 .measurement_gauge = gauges_create(memory, mesh, plan.measurements.spot, rows),
+                 .probe = HOST_ARRAY(memory, Placed, 1, plan.probes),
+                 .reading = HOST_ARRAY(memory, double, plan.probes, width),
+                 .saved = plan.save_every > 0 ? (plan.steps - 1) / plan.save_every + 2 : 0};
+    create_kept(solver, memory);
+    /* One figure at a time is laid out with its walls, to be written. */
+    Box nodes = mesh_box(mesh, true);
+    memory->host_bytes +=
+        (double)(sizeof(double) * box_values(&nodes)) * solver->saved * fmax(plan.samples, 1);
+    return solver;
+}

@@ -1,0 +1,139 @@
+/* Solves a PDE a window at a time, with its error bars. docs/solving.md describes the method. All
+ * calls are collective. */
+#ifndef PDE_SOLVER_H
+#define PDE_SOLVER_H
+
+#include "pde/route.h"
+#include "pde/sweep.h"
+#include "smc/infer/course.h"
+
+typedef enum { ROUTE_SCAN, ROUTE_DIRECT, ROUTE_KRYLOV, ROUTE_AUTO } RouteKind;
+
+/* The sd of a field's measurements. */
+typedef struct {
+    double sd;
+    int parameter; /* which holds it instead, or -1 */
+} Noise;
+
+typedef struct {
+    int count;
+    const Spot *spot;    /* [count] by time */
+    const double *value; /* [count] */
+    const Noise *noise;  /* [fields] */
+} Measurements;
+
+typedef struct {
+    NkGrid grid;
+    double start, end;
+    int steps;
+    RouteKind route;
+    bool shared_blocks;
+    int order;
+    double length; /* of a Matérn prior; infinite for the Wiener one */
+    int window;    /* its steps; 0 has them chosen */
+    int iterations, refinements;
+    double tolerance;
+    bool spatial_error;
+    int samples, variance_samples;
+    int save_every; /* 0 if only the likelihood is wanted */
+    uint32_t seed;
+    int probes;
+    const Spot *probe; /* [probes] */
+    Measurements measurements;
+} SolvePlan;
+
+/* What is known of a value: its mean, its variance from the steps, its estimated error from the
+ * grid, the largest of that nearby, and then its samples' distances from the mean. */
+enum { KNOWN_MEAN, KNOWN_VARIANCE, KNOWN_BIAS, KNOWN_PEAK, KNOWN_SAMPLES };
+
+/* A probe or a measurement, within the window. */
+typedef struct {
+    int index, step;
+    double fraction; /* of that step */
+    Bridge bridge;
+} Placed;
+
+typedef struct {
+    Course course;
+    SolvePlan plan;
+    Equation *equation;
+    Window *window;
+    Sweep *sweep;
+    Route *route;
+    int most_steps, most_width;
+    int samples; /* that are drawn */
+
+    struct {
+        double at;            /* the window's start, in the plan's steps */
+        double level;         /* how many times those are halved */
+        double length;        /* the steps to try next */
+        double steps;         /* of a window whose mean is known, and its spread not yet; else 0 */
+        double columns, gain; /* of that window: those done, and its variances' fitted factor */
+        double gap;           /* from its sweep */
+        double measured;      /* how many measurements came before it */
+        double calm_rate;     /* the largest rate when the step was last whole */
+        double windows, iterations, steps_taken, deepest, worst_gap, krylov_iterations;
+        /* The measurements' weighted products of their misfit and of the grid's error. */
+        double misfit_misfit, misfit_bias, bias_bias, log_normaliser;
+    } tally;
+    bool factored; /* the route holds that window */
+
+    /* States at the window's start. The first two move on as soon as its mean is known. */
+    double *edge_mean, *edge_bias;
+    double *edge_samples;    /* [samples] */
+    double *edge_root;       /* [free parts] of the covariance, for a route with variances */
+    double *next_covariance; /* [free parts][free parts] at the window's end */
+    double *own_covariance;  /* the part of that which is not inherited */
+    double *edge_extent;     /* [2][fields], as a sweep has it */
+
+    double *mean, *bias;     /* paths */
+    double *swept, *anchor;  /* [steps + 1][size] the sweep; and where the slopes are taken */
+    double *by_step;         /* the same, for the peaks or the variances */
+    double *scale, *typical; /* [fields] the prior's; and the sweep's magnitudes */
+    double *defect, *pull, *change; /* `most_width` paths */
+
+    Gauge *probe_gauge, *measurement_gauge;
+    Placed *probe; /* [probes_placed] */
+    int probes_placed;
+    double *reading;   /* [probes][most_width] */
+    double *precision; /* [measurements] */
+
+    int saved;
+    double *known;       /* [KNOWN_SAMPLES + plan.samples][saved][size] */
+    double *probe_known; /* [probes][KNOWN_SAMPLES + plan.samples] */
+} Solver;
+
+/* The most steps that a window has. It depends on neither the route nor the ranks. */
+int solver_most_steps(const SolvePlan *plan, int fields);
+
+Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobian, SolvePlan plan);
+
+/* Reads PETSc's options. */
+Status solver_open(Solver *solver);
+
+/* For a solver that saves nothing: all steps from the start, with the equation's parameters as they
+ * now are. */
+Status solver_run_again(Solver *solver);
+
+/* Of the measurements, once the course is over. */
+double solver_log_likelihood(const Solver *solver);
+
+/* The plan's steps at a saved time, and the time after so many. */
+static inline int solver_saved_step(const Solver *solver, int slot) {
+    return (int)fmin((double)slot * solver->plan.save_every, solver->plan.steps);
+}
+
+static inline double plan_time(const SolvePlan *plan, double steps) {
+    return steps == plan->steps ? plan->end
+                                : plan->start + (plan->end - plan->start) * steps / plan->steps;
+}
+
+typedef enum { FIGURE_MEAN, FIGURE_SD, FIGURE_SD_TIME, FIGURE_SD_SPACE, FIGURE_SAMPLES } Figure;
+
+/* A figure of a probe, or with FIGURE_SAMPLES + i a joint sample. Not collective. */
+double solver_probe_figure(const Solver *solver, int figure, int probe);
+
+/* The same for a saved time, as mesh_box has it with walls. */
+void solver_figures(const Solver *solver, int figure, int slot, double *with_walls);
+
+#endif

@@ -1,0 +1,115 @@
+/* The stages of a window, in their order, for solver.c and for each other. All are collective. */
+#ifndef PDE_STAGES_H
+#define PDE_STAGES_H
+
+#include "pde/solver.h"
+
+/* The share of the grid's estimated error that is taken to have the right shape. */
+#define COHERENT_SHARE 0.9
+
+/* How closely a route that iterates solves for a Gauss-Newton step, a sample, the grid's error or a
+ * probe's variance, and the measurements. */
+#define STEP_TOLERANCE 1e-2
+#define SAMPLE_TOLERANCE 5e-2
+#define FINE_TOLERANCE 1e-3
+#define MEASURED_TOLERANCE 1e-7
+
+/* timeline.c */
+
+/* Sets the window's times and prior, for the tally's place and level. */
+void timeline_open(const Solver *solver, int steps);
+
+/* Where a step of the window is in the plan's steps, and the slot in which it is saved, or -1. */
+double timeline_position(const Solver *solver, int step);
+int timeline_slot(const Solver *solver, int step);
+
+/* False if the time is outside the window. */
+bool timeline_place(const Solver *solver, double time, Placed *placed);
+
+/* This rank's part of the value there, for one of `width` paths. */
+double timeline_read(const Solver *solver, const Placed *placed, const Gauge *gauge,
+                     const double *path, int width);
+
+/* The same for by_step, linearly in time. */
+double timeline_read_by_step(const Solver *solver, const Placed *placed, const Gauge *gauge);
+
+static inline double *solver_known(const Solver *solver, int what, int slot) {
+    return NK_ROW(solver->known, (size_t)what * (size_t)solver->saved + (size_t)slot,
+                  solver->window->mesh->size);
+}
+
+static inline double *solver_probe_known(const Solver *solver, const Placed *probe) {
+    return NK_ROW(solver->probe_known, probe->index, KNOWN_SAMPLES + solver->plan.samples);
+}
+
+/* start.c */
+
+/* Sets the mean's first state from the initial values. */
+void start_derivatives(const Solver *solver);
+
+/* After a sweep: the mean's higher parts, and the prior's scale for each field. */
+void start_prior(const Solver *solver);
+
+/* settle.c */
+
+typedef enum { SETTLED, SETTLING_SLOWLY, UNSETTLED, ROUTE_FAILED } Settling;
+
+/* Gauss-Newton from the sweep. Sets the mean, the anchor and the gain, and leaves the route
+ * factored. */
+Settling settle_mean(Solver *solver, int *iterations);
+
+/* Gives the window the scales, and unless `slopes_known` the anchor's slopes, and factors it. */
+bool settle_factor(const Solver *solver, bool slopes_known);
+
+/* Fails with advice if the route does. */
+Status settle_solve(const Solver *solver, Load load);
+
+/* pace.c */
+
+/* Finds a window, with a step, on which the mean settles and agrees with the sweep. */
+Status pace_window(Solver *solver);
+
+/* After it is closed: chooses the next one's step. */
+void pace_onward(Solver *solver);
+
+/* spatial.c */
+
+/* Sets the bias: the solution without the grid's error, less the mean. */
+Status spatial_transport(const Solver *solver);
+
+/* Sets by_step to the largest bias among each node and its neighbours. */
+void spatial_peaks(const Solver *solver);
+
+/* measurements.c */
+
+/* Conditions the mean, the bias and the route on the window's measurements, and adds to the
+ * likelihood. It needs the peaks. */
+Status measurements_take(Solver *solver);
+
+/* Gives the window its rows, with the precisions that they were taken with. */
+void measurements_attach(const Solver *solver);
+
+/* Adds noise to the rows, as a pull on one of `width` paths. */
+void measurements_perturb(const Solver *solver, int sample, double *pull, int width);
+
+/* spread.c */
+
+/* A column is a path that inherited error, a sample or a probe needs. */
+int spread_columns(const Solver *solver);
+
+/* Does some more of them. */
+Status spread_advance(Solver *solver);
+
+/* Leaves in `change` what becomes of so many columns of edge_root. */
+Status spread_carry(const Solver *solver, int first, int width);
+
+/* Adds the window's own variances, and passes the covariance on. */
+Status spread_close(Solver *solver);
+
+/* The columns of edge_root. */
+int spread_inherited(const Solver *solver);
+
+/* Normal numbers that depend on no layout. `item` is an unknown or a measurement. */
+NestorStream spread_stream(const Solver *solver, int sample, int step, int item);
+
+#endif

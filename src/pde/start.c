@@ -1,0 +1,84 @@
+/* What Gauss-Newton starts from, besides the sweep. */
+#include "base/doubles.h"
+#include "base/lapack.h"
+#include "pde/stages.h"
+
+enum { POINTS = 7 };
+
+/* The share of a step over which the rates are sampled. */
+static const double SPAN = 0.25;
+
+/* Part m + 1 is h / (m + 1) times the mth Taylor coefficient of the rates along the parts up to m.
+ * That comes from a polynomial through times just after the start, as the model need not be defined
+ * before it. */
+void start_derivatives(const Solver *solver) {
+    const Window *window = solver->window;
+    size_t size = (size_t)window->mesh->size;
+    double *state = solver->mean;
+    double *point = solver->sweep->base;
+    double *rates = solver->sweep->residual;
+    double weight[POINTS][POINTS];
+    for (int i = 0; i < POINTS; i++)
+        for (int power = 0; power < POINTS; power++)
+            weight[i][power] = pow(i / (POINTS - 1.0), power);
+    invert_matrix(POINTS, weight[0]);
+    window_tie(window, 0, state);
+    for (int known = 1; known < window->process.order; known++) {
+        double *part = NK_ROW(state, known + 1, size);
+        clear_doubles(part, size);
+        for (int i = 1; i < POINTS; i++) {
+            double steps = SPAN * i / (POINTS - 1);
+            clear_doubles(point, size);
+            for (int power = known; power >= 0; power--)
+                add_doubles(point, pow(steps, power), NK_ROW(state, power, size), size);
+            equation_rates(solver->equation, window_time(window, steps), point, rates);
+            double factor = weight[known][i] / (pow(SPAN, known) * (known + 1));
+            for (size_t k = 0; k < size; k++)
+                part[k] += factor * (window->step * rates[k] - state[size + k]);
+        }
+        for (size_t k = 0; k < size; k++)
+            part[k] = isfinite(part[k]) ? part[k] : 0;
+    }
+}
+
+/* A field that is smoother than rounding, or far smoother than those that drive it, would make the
+ * window singular. */
+static void floor_scales(const Solver *solver) {
+    const Window *window = solver->window;
+    const Sweep *sweep = solver->sweep;
+    for (int i = 0; i < window->mesh->fields; i++)
+        solver->scale[i] = fmax(solver->scale[i], 1e-13 * sweep->size[i]);
+    jacobian_coupling(window->jacobian, window_slope(window, window->steps), solver->scale,
+                      sweep->by_field);
+    for (int i = 0; i < window->mesh->fields; i++)
+        solver->scale[i] = fmax(solver->scale[i], 1e-5 * sweep->by_field[i]);
+}
+
+/* A Kalman filter for each unknown by itself, which observes the sweep's rates. */
+void start_prior(const Solver *solver) {
+    const Window *window = solver->window;
+    const Process *process = &window->process;
+    const Mesh *mesh = window->mesh;
+    size_t size = (size_t)mesh->size;
+    size_t length = window_state_length(window);
+    double *ahead = solver->change;
+    Small covariance = {0};
+    clear_doubles(solver->scale, (size_t)mesh->fields);
+    for (int step = 1; step <= window->steps; step++) {
+        double gain[PROCESS_MOST_PARTS];
+        double *state = NK_ROW(solver->mean, step, length);
+        double precision = 1 / process_observe(process, 1, &covariance, gain);
+        clear_doubles(ahead, length);
+        process_mix(process, 1, &process->transition, state - length, ahead, size);
+        for (size_t k = 0; k < size; k++) {
+            double surprise = state[size + k] - ahead[size + k];
+            solver->scale[(int)k % mesh->fields] += precision * surprise * surprise;
+            for (int i = 2; i < process->parts; i++)
+                NK_ROW(state, i, size)[k] = NK_ROW(ahead, i, size)[k] + gain[i] * surprise;
+        }
+    }
+    mesh_sum(mesh, solver->scale, mesh->fields);
+    for (int i = 0; i < mesh->fields; i++)
+        solver->scale[i] = sqrt(solver->scale[i] * mesh->fields / mesh->total / window->steps);
+    floor_scales(solver);
+}

@@ -1,0 +1,41 @@
+/* A window's first trajectory, by an L-stable Runge-Kutta method of order 4. It has none of the
+ * estimator's bias, so the answer is later checked against it. */
+#ifndef PDE_SWEEP_H
+#define PDE_SWEEP_H
+
+#include "pde/implicit.h"
+#include "pde/window.h"
+
+enum { SWEEP_STAGES = 5 };
+
+typedef struct {
+    const Window *window;
+    const Equation *equation;
+    Implicit *implicit;
+    /* [steps + 1][2][fields] minus the least and the greatest value of each field so far. The
+     * caller sets the first. */
+    double *extent;
+    double *log_tangent; /* [steps + 1][fields] the size that a small disturbance has come to */
+    /* [fields] what errors are judged against, and the magnitude for differences. */
+    double *size, *typical;
+    double *by_field;                                                 /* [2][fields] */
+    double *slope[SWEEP_STAGES], *base, *residual, *change, *tangent; /* [size] */
+    char fault[1024]; /* why the model stopped the last sweep; else empty */
+} Sweep;
+
+Sweep *sweep_create(Memory *memory, const Window *window, int most_steps);
+
+/* From the path's first state, sets parts 0 and 1 of the others, and the window's slopes. Returns
+ * how many steps it could take. */
+int sweep_run(Sweep *sweep, double *path);
+
+/* Sets the sizes, as of that step. */
+void sweep_measure(const Sweep *sweep, int step);
+
+/* After that: how many of `steps` the estimator can take before growth biases it. */
+int sweep_steps_before_growth(const Sweep *sweep, int steps);
+
+/* The greatest difference in any field, relative to its size. `from` may be NULL. */
+double sweep_distance(const Sweep *sweep, const double *unknowns, const double *from);
+
+#endif

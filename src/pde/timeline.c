@@ -1,0 +1,59 @@
+/* Where the window's steps, the saved times, the probes and the measurements fall. */
+#include "pde/stages.h"
+
+void timeline_open(const Solver *solver, int steps) {
+    const SolvePlan *plan = &solver->plan;
+    Window *window = solver->window;
+    window->steps = steps;
+    window->rows = 0;
+    window->start = plan_time(plan, solver->tally.at);
+    window->step = ldexp((plan->end - plan->start) / plan->steps, -(int)solver->tally.level);
+    double rate = sqrt(2 * plan->order + 1) * window->step / plan->length;
+    if (rate != window->process.rate)
+        window->process = process_create(plan->order, rate);
+}
+
+double timeline_position(const Solver *solver, int step) {
+    return solver->tally.at + ldexp(step, -(int)solver->tally.level);
+}
+
+int timeline_slot(const Solver *solver, int step) {
+    double position = timeline_position(solver, step);
+    int every = solver->plan.save_every;
+    return every > 0 && (fmod(position, every) == 0 || position == solver->plan.steps)
+               ? (int)ceil(position / every)
+               : -1;
+}
+
+bool timeline_place(const Solver *solver, double time, Placed *placed) {
+    const SolvePlan *plan = &solver->plan;
+    double position = (time - plan->start) / (plan->end - plan->start) * plan->steps;
+    position = fabs(position - round(position)) < 1e-9 ? round(position) : position;
+    double steps = ldexp(fmin(position, plan->steps) - solver->tally.at, (int)solver->tally.level);
+    if (steps > solver->window->steps || (steps <= 0 && solver->tally.at > 0))
+        return false;
+    placed->step = (int)fmax(ceil(steps), 1);
+    placed->fraction = fmax(steps - (placed->step - 1), 0);
+    placed->bridge = process_bridge(&solver->window->process, placed->fraction);
+    return true;
+}
+
+double timeline_read(const Solver *solver, const Placed *placed, const Gauge *gauge,
+                     const double *path, int width) {
+    int parts = solver->window->process.parts;
+    size_t length = (size_t)solver->window->mesh->size * (size_t)width;
+    const double *before = NK_ROW(path, (placed->step - 1) * parts, length);
+    double sum = 0;
+    for (int i = 0; i < parts; i++)
+        sum +=
+            placed->bridge.before[i] * gauge_read(gauge, NK_ROW(before, i, length), width) +
+            placed->bridge.after[i] * gauge_read(gauge, NK_ROW(before, parts + i, length), width);
+    return sum;
+}
+
+double timeline_read_by_step(const Solver *solver, const Placed *placed, const Gauge *gauge) {
+    int size = solver->window->mesh->size;
+    const double *after = NK_ROW(solver->by_step, placed->step, size);
+    return placed->fraction * gauge_read(gauge, after, 1) +
+           (1 - placed->fraction) * gauge_read(gauge, after - size, 1);
+}

@@ -1,0 +1,82 @@
+#include "pde/window.h"
+
+#include "base/doubles.h"
+
+void window_tie(const Window *window, int step, double *state) {
+    int size = window->mesh->size;
+    equation_rates(window->jacobian->equation, window_time(window, step), state, state + size);
+    scale_doubles(state + size, window->step, (size_t)size);
+}
+
+void window_defects(const Window *window, double *path, int width) {
+    size_t part = (size_t)window->mesh->size * (size_t)width;
+    size_t length = window_state_length(window) * (size_t)width;
+    for (int step = window->steps; step > 0; step--)
+        process_mix(&window->process, -1, &window->process.transition,
+                    NK_ROW(path, step - 1, length), NK_ROW(path, step, length), part);
+}
+
+double window_roughness(const Window *window, const double *defect) {
+    const Process *process = &window->process;
+    int size = window->mesh->size;
+    double sum = 0;
+    for (int step = 1; step <= window->steps; step++) {
+        const double *state = NK_ROW(defect, step, window_state_length(window));
+        for (int i = 0; i < process->parts; i++) {
+            for (int j = 0; j <= i; j++) {
+                double cross = 0;
+                NK_SIMD_SUM (k, size, cross)
+                    cross +=
+                        NK_ROW(state, i, size)[k] * window->weight[k] * NK_ROW(state, j, size)[k];
+                sum += (i == j ? 1 : 2) * process->precision.at[i][j] * cross;
+            }
+        }
+    }
+    mesh_sum(window->mesh, &sum, 1);
+    return sum;
+}
+
+void window_pull(const Window *window, const Load *load, int step, double *state) {
+    const Process *process = &window->process;
+    int size = window->mesh->size;
+    size_t part = (size_t)size * (size_t)load->width;
+    size_t length = part * (size_t)process->parts;
+    clear_doubles(state, length);
+    process_mix(process, -1, &process->precision, NK_ROW(load->defect, step, length), state, part);
+    if (step < window->steps)
+        process_mix(process, 1, &process->pulled_back, NK_ROW(load->defect, step + 1, length),
+                    state, part);
+    for (double *values = state; values < state + length; values += part)
+        for (int column = 0; column < load->width; column++)
+            for (int i = 0; i < size; i++)
+                NK_ROW(values, i, load->width)[column] *= window->weight[i];
+    if (load->pull)
+        add_doubles(state, 1, NK_ROW(load->pull, step, length), length);
+}
+
+/* out[size][width] += h J in, or its transpose. */
+static void add_slope(const Window *window, int step, bool transposed, const double *in,
+                      double *out, int width) {
+    const Jacobian *jacobian = window->jacobian;
+    const double *slope = window_slope(window, step);
+    const int *to = transposed ? jacobian->column : jacobian->row;
+    const int *from = transposed ? jacobian->row : jacobian->column;
+    for (int i = 0; i < jacobian->entries; i++)
+        add_doubles(NK_ROW(out, to[i], width), slope[i], NK_ROW(in, from[i], width), (size_t)width);
+}
+
+void window_expand(const Window *window, int step, const double *free, double *state, int width) {
+    size_t part = (size_t)window->mesh->size * (size_t)width;
+    for (int i = 0; i < window->process.order; i++)
+        copy_doubles(NK_ROW(state, window_free_part(window, i), part), NK_ROW(free, i, part), part);
+    clear_doubles(state + part, part);
+    add_slope(window, step, false, state, state + part, width);
+}
+
+void window_contract(const Window *window, int step, const double *state, double *free, int width) {
+    size_t part = (size_t)window->mesh->size * (size_t)width;
+    for (int i = 0; i < window->process.order; i++)
+        copy_doubles(NK_ROW(free, i, part), NK_ROW(state, window_free_part(window, i), part), part);
+    add_slope(window, step, true, state + part, NK_ROW(free, window->process.order - 1, part),
+              width);
+}
