@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { CACHE_LINE = 64, LARGE = 1 << 20 };
+enum { CACHE_LINE = 64, PAGE = 4096, LARGE = 1 << 20 };
 
 struct ArenaEntry {
     struct ArenaEntry *older;
@@ -35,6 +36,8 @@ void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
 static void *take_untouched(Arena *arena, size_t bytes) {
     char *memory = must_exist(calloc(bytes + CACHE_LINE, 1));
     arena_defer(arena, free, memory);
+    size_t before_page = -(uintptr_t)memory % PAGE;
+    madvise(memory + before_page, bytes - before_page, MADV_HUGEPAGE);
     return memory + -(uintptr_t)memory % CACHE_LINE;
 }
 

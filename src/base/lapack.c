@@ -9,6 +9,8 @@ void dgetrf_(const int *rows, const int *columns, double *matrix, const int *str
              int *info);
 void dgetri_(const int *size, double *matrix, const int *stride, const int *pivot, double *work,
              const int *work_length, int *info);
+void dpotrf_(const char *triangle, const int *size, double *matrix, const int *stride, int *info,
+             size_t triangle_length);
 
 void symmetric_eigen(int size, double *matrix, double *value) {
     Arena arena = {0};
@@ -17,6 +19,12 @@ void symmetric_eigen(int size, double *matrix, double *value) {
     dsyev_("V", "U", &size, matrix, &size, value, ARENA_NEW(&arena, double, length), &length, &info,
            1, 1);
     arena_release(&arena);
+}
+
+bool upper_cholesky(int size, double *matrix) {
+    int info = 0;
+    dpotrf_("L", &size, matrix, &size, &info, 1);
+    return info == 0;
 }
 
 bool invert_matrix(int size, double *matrix) {

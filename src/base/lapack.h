@@ -10,4 +10,8 @@ void symmetric_eigen(int size, double *matrix, double *value);
 /* In place. False if it is singular. */
 bool invert_matrix(int size, double *matrix);
 
+/* Replaces the upper triangle by U, where U' U is the matrix. False if it is not positive definite.
+ */
+bool upper_cholesky(int size, double *matrix);
+
 #endif

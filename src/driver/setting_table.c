@@ -24,7 +24,6 @@ static const char *const interpolation_names[] = {"linear", "hold", NULL};
 static const char *const proposal_names[] = {"random_walk", "langevin", NULL};
 static const char *const sweep_names[] = {"ancestor", "backward", "plain", NULL};
 const char *const route_names[] = {"scan", "direct", "krylov", "auto", NULL};
-static const char *const block_names[] = {"whole", "shared", "auto", NULL};
 static const char *const process_names[] = {"wiener", "matern", NULL};
 
 #define AT(member) offsetof(Settings, member)
@@ -122,7 +121,7 @@ const Setting setting_table[] = {
     {"score.replicates", WHOLE, AT(score.replicates), "auto", 1, 1e5, NULL},
     {"score.lag", WHOLE, AT(score.lag), "16", 1, 1e6, NULL},
     {"solve.method", CHOICE, AT(solve.method), "auto", 0, 0, route_names},
-    {"solve.blocks", CHOICE, AT(solve.blocks), "auto", 0, 0, block_names},
+    {"solve.split_space", TRUTH, AT(solve.split_space), "auto", 0, 0, truth_names},
     {"solve.order", WHOLE, AT(solve.order), "2", 1, 4, NULL},
     {"solve.prior", CHOICE, AT(solve.matern), "wiener", 0, 0, process_names},
     {"solve.length", REAL, AT(solve.length), "auto", ABOVE_ZERO, ANY_SIZE, NULL},

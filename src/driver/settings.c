@@ -220,7 +220,9 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
     switch (setting->type) {
     case CHOICE:
     case TRUTH:
-        return tree_new(arena, TREE_WORD, setting->choices[*(const int *)field]);
+        return tree_new(arena, TREE_WORD,
+                        *(const int *)field < 0 ? setting->fallback
+                                                : setting->choices[*(const int *)field]);
     case CHOICES:
         for (int i = 0; setting->choices[i]; i++)
             if (*(const unsigned *)field & 1U << i)

@@ -18,8 +18,6 @@ extern const char *const fit_method_names[];   /* FitMethod */
 extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
 extern const char *const route_names[];        /* RouteKind */
 
-typedef enum { BLOCKS_WHOLE, BLOCKS_SHARED, BLOCKS_AUTO } BlockLayout;
-
 typedef enum {
     SMOOTHER_GENEALOGY,
     SMOOTHER_FIXED_LAG,
@@ -98,7 +96,7 @@ typedef struct {
         int method, filter, particles, replicates, lag;
     } score;
     struct {
-        int method, blocks, order, matern, window, iterations, refinements;
+        int method, split_space, order, matern, window, iterations, refinements;
         double length, tolerance;
         int spatial_error, samples, variance_samples, save_every;
     } solve;

@@ -1,8 +1,8 @@
 #include "pde/blocks.h"
 
-#include "base/definite.h"
 #include "base/doubles.h"
 #include "comm/comm.h"
+#include "pde/triangles.h"
 
 #include <cblas.h>
 
@@ -12,21 +12,23 @@ void Cblacs_gridinit(int *context, const char *order, int rows, int columns);
 void Cblacs_gridexit(int context);
 void pdpotrf_(const char *triangle, const int *size, double *matrix, const int *row,
               const int *column, const int *description, int *info, size_t triangle_length);
-void pdpotri_(const char *triangle, const int *size, double *matrix, const int *row,
-              const int *column, const int *description, int *info, size_t triangle_length);
-void pdtran_(const int *rows, const int *columns, const double *alpha, const double *from,
-             const int *from_row, const int *from_column, const int *from_description,
-             const double *beta, double *to, const int *to_row, const int *to_column,
-             const int *to_description);
+void pdtrtri_(const char *triangle, const char *diagonal, const int *size, double *matrix,
+              const int *row, const int *column, const int *description, int *info,
+              size_t triangle_length, size_t diagonal_length);
+void pdsyrk_(const char *triangle, const char *form, const int *size, const int *inner,
+             const double *alpha, const double *factor, const int *factor_row,
+             const int *factor_column, const int *factor_description, const double *beta,
+             double *matrix, const int *row, const int *column, const int *description);
 
-enum { WIDEST_PANEL = 64, CONTEXT = 1 };
+enum { WIDEST_PANEL = 64, FEW_COLUMNS = 4, CONTEXT = 1 };
 static const int FIRST = 1;
 
 static void leave_grid(void *blocks) {
     Cblacs_gridexit(((Blocks *)blocks)->description[CONTEXT]);
 }
 
-Blocks *blocks_create(Memory *memory, int size, bool shared) {
+Blocks *blocks_create(Memory *memory, int least_size, bool shared) {
+    int size = (least_size + TRIANGLE_STRIP - 1) / TRIANGLE_STRIP * TRIANGLE_STRIP;
     Blocks *blocks = ARENA_NEW(memory->arena, Blocks, 1);
     int ranks = shared ? comm_size() : 1;
     int panel = (int)fmin(WIDEST_PANEL, ceil((double)size / ranks));
@@ -47,83 +49,100 @@ Blocks *blocks_create(Memory *memory, int size, bool shared) {
     return blocks;
 }
 
-void blocks_transpose(const Blocks *blocks, const double *block, double *transpose) {
-    int size = blocks->size;
-    if (blocks->shared)
-        pdtran_(&size, &size, &(double){1}, block, &FIRST, &FIRST, blocks->description,
-                &(double){0}, transpose, &FIRST, &FIRST, blocks->description);
-    else
-        transpose_matrix(size, block, transpose);
+void blocks_assign(const Blocks *blocks, double *block, const double *from) {
+    for (int row = 0; row < blocks->size; row++) {
+        int skipped = blocks->shared ? 0 : row / TRIANGLE_STRIP * TRIANGLE_STRIP;
+        size_t first = (size_t)row * (size_t)blocks->width + (size_t)skipped;
+        if (from)
+            copy_doubles(block + first, from + first, (size_t)(blocks->width - skipped));
+        else
+            clear_doubles(block + first, (size_t)(blocks->width - skipped));
+    }
 }
 
-static double log_determinant(const Blocks *blocks, const double *root) {
-    double sum = 0;
-    for (int i = 0; i < blocks->size; i++)
-        if (blocks->held_at[i] >= 0)
-            sum += 2 * log(NK_ROW(root, i, blocks->width)[blocks->held_at[i]]);
-    return sum;
-}
-
-static double invert_shared(const Blocks *blocks, double *block, double *scratch) {
+static double shared_inverse_root(const Blocks *blocks, const double *block, double *root) {
     int info = 0;
-    pdpotrf_("L", &blocks->size, block, &FIRST, &FIRST, blocks->description, &info, 1);
-    double sum = info == 0 ? log_determinant(blocks, block) : NAN;
+    double sum = 0;
+    copy_doubles(root, block, blocks_length(blocks));
+    pdpotrf_("L", &blocks->size, root, &FIRST, &FIRST, blocks->description, &info, 1);
+    for (int column = 0; column < blocks->size; column++) {
+        int held = blocks->held_at[column];
+        sum += held < 0 ? 0 : 2 * log(NK_ROW(root, column, blocks->width)[held]);
+        for (int row = column + 1; held >= 0 && row < blocks->size; row++)
+            NK_ROW(root, row, blocks->width)[held] = 0;
+    }
+    sum = info == 0 ? sum : NAN;
     comm_add(&sum, 1);
     if (!isfinite(sum))
         return NAN;
-    pdpotri_("L", &blocks->size, block, &FIRST, &FIRST, blocks->description, &info, 1);
-    blocks_transpose(blocks, block, scratch);
-    for (int row = 0; row < blocks->size; row++)
-        for (int column = 0; column < row; column++)
-            if (blocks->held_at[column] >= 0)
-                NK_ROW(block, row, blocks->width)
-    [blocks->held_at[column]] = NK_ROW(scratch, row, blocks->width)[blocks->held_at[column]];
+    pdtrtri_("L", "N", &blocks->size, root, &FIRST, &FIRST, blocks->description, &info, 1, 1);
     return sum;
 }
 
-double blocks_invert(const Blocks *blocks, double *block, double *scratch) {
-    return blocks->shared ? invert_shared(blocks, block, scratch)
-                          : definite_invert(blocks->size, block, scratch);
+double blocks_inverse_root(const Blocks *blocks, double *block, double *root) {
+    return blocks->shared ? shared_inverse_root(blocks, block, root)
+                          : triangle_inverse_root(blocks->size, block, root);
 }
 
-bool blocks_inverse_diagonal(const Blocks *blocks, double *block, double *scratch, int count,
-                             double *diagonal) {
-    if (!blocks->shared)
-        return definite_inverse_diagonal(blocks->size, block, scratch, count, diagonal);
-    bool definite = !isnan(invert_shared(blocks, block, scratch));
-    for (int i = 0, row = blocks->size - count; i < count; i++, row++)
-        diagonal[i] =
-            blocks->held_at[row] < 0 ? 0 : NK_ROW(block, row, blocks->width)[blocks->held_at[row]];
-    comm_add(diagonal, (size_t)count);
-    return definite;
-}
-
-void blocks_apply(const Blocks *blocks, const double *block, const double *in, double *out,
-                  int count, double *scratch) {
-    int size = blocks->size;
-    for (int i = 0; blocks->shared && i < size; i++)
-        if (blocks->held_at[i] >= 0)
-            copy_doubles(NK_ROW(scratch, blocks->held_at[i], count), NK_ROW(in, i, count),
-                         (size_t)count);
-    clear_doubles(out, (size_t)size * (size_t)count);
-    if (count == 1 && !blocks->shared)
-        cblas_dsymv(CblasRowMajor, CblasUpper, size, 1, block, size, in, 1, 1, out, 1);
-    else if (blocks->width > 0)
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, count, blocks->width, 1, block,
-                    blocks->width, blocks->shared ? scratch : in, count, 1, out, count);
+void blocks_subtract_square(const Blocks *blocks, const double *factor, const int *first,
+                            double *scratch, double *block) {
     if (blocks->shared)
-        comm_add(out, (size_t)size * (size_t)count);
+        pdsyrk_("L", "T", &blocks->size, &blocks->size, &(double){-1}, factor, &FIRST, &FIRST,
+                blocks->description, &(double){1}, block, &FIRST, &FIRST, blocks->description);
+    else
+        triangle_subtract_square(blocks->size, factor, first, scratch, block);
 }
 
-void blocks_gather(const Blocks *blocks, const double *block, double *whole) {
-    for (int row = 0; row < blocks->size; row++)
-        for (int column = 0; column < blocks->size; column++)
-            NK_ROW(whole, row, blocks->size)
+void blocks_apply_root(const Blocks *blocks, const double *root, bool transposed, double *values,
+                       int count) {
+    int size = blocks->size;
+    enum CBLAS_TRANSPOSE form = transposed ? CblasTrans : CblasNoTrans;
+    for (int i = 0; count <= FEW_COLUMNS && i < count; i++)
+        cblas_dtrmv(CblasRowMajor, CblasUpper, form, CblasNonUnit, size, root, size, values + i,
+                    count);
+    if (count > FEW_COLUMNS)
+        cblas_dtrmm(CblasRowMajor, CblasLeft, CblasUpper, form, CblasNonUnit, size, count, 1, root,
+                    size, values, count);
+}
+
+void blocks_solve(const Blocks *blocks, const double *root, double *values, int count,
+                  double *scratch) {
+    int size = blocks->size;
+    int width = blocks->width;
+    if (!blocks->shared) {
+        blocks_apply_root(blocks, root, true, values, count);
+        blocks_apply_root(blocks, root, false, values, count);
+        return;
+    }
+    int stride = width > 0 ? width : 1;
+    cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, width, count, size, 1, root, stride,
+                values, count, 0, scratch, count);
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, count, width, 1, root, stride,
+                scratch, count, 0, values, count);
+    comm_add(values, (size_t)size * (size_t)count);
+}
+
+void blocks_inverse_diagonal(const Blocks *blocks, const double *root, int first, int stride,
+                             int count, double *diagonal) {
+    for (int i = 0, row = first; i < count; i++, row += stride) {
+        int skipped = blocks->shared ? 0 : row;
+        const double *values = NK_ROW(root, row, blocks->width) + skipped;
+        diagonal[i] = cblas_ddot(blocks->width - skipped, values, 1, values, 1);
+    }
+    if (blocks->shared)
+        comm_add(diagonal, (size_t)count);
+}
+
+void blocks_gather(const Blocks *blocks, const double *block, double factor, int count,
+                   double *whole) {
+    for (int row = 0; row < count; row++)
+        for (int column = 0; column < count; column++)
+            NK_ROW(whole, row, count)
     [column] = blocks->held_at[column] < 0
                    ? 0
-                   : NK_ROW(block, row, blocks->width)[blocks->held_at[column]];
+                   : factor * NK_ROW(block, row, blocks->width)[blocks->held_at[column]];
     if (blocks->shared)
-        comm_add(whole, (size_t)blocks->size * (size_t)blocks->size);
+        comm_add(whole, (size_t)count * (size_t)count);
 }
 
 void blocks_add_product(const Blocks *blocks, double factor, const double *left, bool transposed,

@@ -22,12 +22,12 @@ struct Direct {
     int stretches, first, owned;
     Stretch *stretch;
     Joints joints;
-    Bench *bench;            /* [workers] */
-    double *inverse, *reach; /* a block for each step of this rank's */
-    double *onto_joints;     /* [stretches][BLOCKS_OUT] blocks */
-    double *joint_pulls;     /* [stretches][2][size][width] */
-    double *outcome;         /* [stretches] NaN after a failure */
-    double *vectors;         /* [steps + 1][size][width] */
+    Bench *bench;         /* [workers] */
+    double *root, *reach; /* a block for each step of this rank's */
+    double *onto_joints;  /* [stretches][BLOCKS_OUT] blocks */
+    double *joint_pulls;  /* [stretches][2][size][width] */
+    double *outcome;      /* [stretches] NaN after a failure */
+    double *vectors;      /* [steps + 1][size][width] */
     double *state;
     /* What the threads are to do, and with what. */
     double (*work)(const Direct *, int stretch, const Bench *);
@@ -75,7 +75,7 @@ static void cut_window(Direct *direct) {
                                        backwards ? -1 : 1,
                                        i > 0 && !backwards,
                                        count > 1,
-                                       NK_ROW(direct->inverse, taken, length),
+                                       NK_ROW(direct->root, taken, length),
                                        count > 2 ? NK_ROW(direct->reach, taken, length) : NULL,
                                        .onto_near = out,
                                        .onto_far = count > 1 ? out + length : NULL,
@@ -122,6 +122,7 @@ static double factor_stretch(const Direct *direct, int stretch, const Bench *ben
 static bool factor(Route *route) {
     Direct *direct = (Direct *)route;
     cut_window(direct);
+    couplings_forget(direct->bench->coupling);
     size_t length = direct->stretches > 1
                         ? BLOCKS_OUT * blocks_length(direct->blocks) * (size_t)direct->stretches
                         : 0;
@@ -161,6 +162,7 @@ static bool solve(Route *route, Load load) {
     size_t length = (size_t)direct->blocks->size * (size_t)load.width;
     direct->width = load.width;
     for (int step = 1; step <= window->steps; step++) {
+        clear_doubles(NK_ROW(direct->vectors, step, length), length);
         window_pull(window, &load, step, direct->state);
         window_contract(window, step, direct->state, NK_ROW(direct->vectors, step, length),
                         load.width);
@@ -192,7 +194,8 @@ static double find_variances(const Direct *direct, int stretch, const Bench *ben
 
 static bool variances(Route *route, double *variance, double *last) {
     Direct *direct = (Direct *)route;
-    size_t square = last ? (size_t)direct->blocks->size * (size_t)direct->blocks->size : 0;
+    size_t free = (size_t)direct->window->process.order * (size_t)direct->window->mesh->size;
+    size_t square = last ? free * free : 0;
     direct->variance = variance;
     direct->last = last;
     clear_doubles(last, square);
@@ -225,9 +228,9 @@ Route *direct_route_create(Memory *memory, RoutePlan plan) {
     direct->stretch = ARENA_NEW(memory->arena, Stretch, stretches);
     direct->outcome = ARENA_NEW(memory->arena, double, stretches);
     direct->joints = joints_create(memory, blocks, direct->stretch, stretches - 1);
-    direct->bench = benches_create(memory, window, blocks,
-                                   (int)fmin(memory->backend->workers, stretches), plan.most_width);
-    direct->inverse = HOST_ARRAY(memory, double, held, length);
+    direct->bench =
+        benches_create(memory, blocks, (int)fmin(memory->backend->workers, stretches), plan);
+    direct->root = HOST_ARRAY(memory, double, held, length);
     direct->reach = HOST_ARRAY(memory, double, stretches > 2 ? held : 0, length);
     direct->onto_joints =
         HOST_ARRAY(memory, double, stretches > 1 ? BLOCKS_OUT * stretches : 0, length);

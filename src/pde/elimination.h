@@ -8,32 +8,32 @@
 
 #include "pde/blocks.h"
 #include "pde/coupling.h"
+#include "pde/route.h"
 
 /* What one thread works with. */
 typedef struct {
     const Blocks *blocks;
     Coupling *coupling;
-    double *block[5];
+    double *block[4], *root[3];
     double *vectors[2]; /* [size][most width] */
 } Bench;
 
 typedef struct {
     int first, last, direction;
     bool has_near, has_far;
-    double *inverse; /* a block for each step: of its pivot */
-    double *reach;   /* the same, with a near joint: the inverse times the step's tie to it */
+    double *root;  /* a block for each step: of its pivot's inverse */
+    double *reach; /* the same, with a near joint: the inverse times the step's tie to it */
     double *onto_near, *onto_far; /* what it adds to the joints' own blocks */
     double *across;               /* the tie that it leaves between them, with the far one's rows */
     double *near_pull, *far_pull; /* what it adds to their pulls */
 } Stretch;
 
-Bench *benches_create(Memory *memory, const Window *window, const Blocks *blocks, int count,
-                      int most_width);
+Bench *benches_create(Memory *memory, const Blocks *blocks, int count, RoutePlan plan);
 
 /* Sets the block of one step with itself, the window's rows included. */
 void bench_own_block(const Bench *bench, int step, double *block);
 
-/* Returns the pivots' log determinant, or NaN. */
+/* What it leaves to the joints must start at zero. Returns the pivots' log determinant, or NaN. */
 double stretch_factor(const Stretch *stretch, const Bench *bench);
 
 /* `vectors` is [steps + 1][size][width]: at first the pulls. The second call needs the solution at

@@ -6,9 +6,8 @@
 /* What is known is `stride` apart. */
 static double figure_of(const Solver *solver, int figure, const double *known, size_t stride) {
     double precision = 1 + solver->tally.bias_bias;
-    double bias = known[KNOWN_BIAS * stride];
-    double coherent = COHERENT_SHARE * bias;
-    double peak = fmax(fabs(bias), known[KNOWN_PEAK * stride]);
+    double coherent = COHERENT_SHARE * known[KNOWN_BIAS * stride];
+    double peak = known[KNOWN_PEAK * stride];
     double remainder = peak * peak - coherent * coherent;
     double of_space = coherent * coherent / precision + remainder;
     double of_time = known[KNOWN_VARIANCE * stride];

@@ -11,12 +11,15 @@ typedef struct {
 } Spot;
 
 /* The part that this rank's unknowns play. The sum over ranks and the walls' part are the rest. */
-typedef struct {
+typedef struct Gauge Gauge;
+struct Gauge {
     Spot spot;
+    int points;         /* on an axis */
+    const Gauge *finer; /* with two more, to judge this one by */
     int count;
     int *unknown;   /* [count] */
     double *weight; /* [count] */
-} Gauge;
+};
 
 /* One for each of spot[count]. */
 Gauge *gauges_create(Memory *memory, const Mesh *mesh, const Spot *spot, int count);

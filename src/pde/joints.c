@@ -18,15 +18,13 @@ static const double *from_later(const Joints *joints, int joint) {
     return next->has_near ? next->onto_near : next->onto_far;
 }
 
-/* block -= tie x inverse x tie', for the tie or its transpose. */
-static void absorb(const Bench *bench, const double *tie, bool transposed, const double *inverse,
+/* block -= tie root root' tie', for the tie or its transpose. */
+static void absorb(const Bench *bench, const double *tie, bool transposed, const double *root,
                    double *block) {
     const Blocks *blocks = bench->blocks;
-    if (!transposed)
-        blocks_transpose(blocks, tie, bench->block[0]);
-    blocks_apply(blocks, inverse, transposed ? tie : bench->block[0], bench->block[1], blocks->size,
-                 NULL);
-    blocks_add_product(blocks, -1, tie, transposed, bench->block[1], blocks->size, block);
+    clear_doubles(bench->block[0], blocks_length(blocks));
+    blocks_add_product(blocks, 1, tie, transposed, root, blocks->size, bench->block[0]);
+    blocks_subtract_square(blocks, bench->block[0], NULL, bench->block[1], block);
 }
 
 double joints_factor(const Joints *joints, const Bench *bench) {
@@ -34,14 +32,15 @@ double joints_factor(const Joints *joints, const Bench *bench) {
     double sum = 0;
     for (int j = 0; j < joints->count && !isnan(sum); j++) {
         double *earlier = NK_ROW(joints->earlier, j, length);
-        double *pivot = NK_ROW(joints->inverse, j, length);
+        double *root = NK_ROW(joints->root, j, length);
+        double *pivot = bench->block[2];
         bench_own_block(bench, step_of(joints, j), earlier);
         add_doubles(earlier, 1, joints->stretch[j].onto_far, length);
         if (j > 0)
-            absorb(bench, joints->stretch[j].across, false, pivot - length, earlier);
+            absorb(bench, joints->stretch[j].across, false, root - length, earlier);
         copy_doubles(pivot, earlier, length);
         add_doubles(pivot, 1, from_later(joints, j), length);
-        sum += blocks_invert(bench->blocks, pivot, bench->block[0]);
+        sum += blocks_inverse_root(bench->blocks, pivot, root);
     }
     return sum;
 }
@@ -54,21 +53,19 @@ void joints_solve(const Joints *joints, const Bench *bench, double *vectors, int
         const Stretch *before = &joints->stretch[j];
         const Stretch *after = before + 1;
         double *own = NK_ROW(vectors, step_of(joints, j), length);
-        copy_doubles(pull, own, length);
-        add_doubles(pull, 1, before->far_pull, length);
-        add_doubles(pull, 1, after->has_near ? after->near_pull : after->far_pull, length);
+        add_doubles(own, 1, before->far_pull, length);
+        add_doubles(own, 1, after->has_near ? after->near_pull : after->far_pull, length);
         if (j > 0)
             blocks_add_product(blocks, -1, before->across, false,
-                               NK_ROW(vectors, step_of(joints, j - 1), length), width, pull);
-        blocks_apply(blocks, NK_ROW(joints->inverse, j, blocks_length(blocks)), pull, own, width,
-                     NULL);
+                               NK_ROW(vectors, step_of(joints, j - 1), length), width, own);
+        blocks_solve(blocks, NK_ROW(joints->root, j, blocks_length(blocks)), own, width, NULL);
     }
     for (int j = joints->count - 2; j >= 0; j--) {
         clear_doubles(pull, length);
         blocks_add_product(blocks, 1, joints->stretch[j + 1].across, true,
                            NK_ROW(vectors, step_of(joints, j + 1), length), width, pull);
-        blocks_add_product(blocks, -1, NK_ROW(joints->inverse, j, blocks_length(blocks)), false,
-                           pull, width, NK_ROW(vectors, step_of(joints, j), length));
+        blocks_solve(blocks, NK_ROW(joints->root, j, blocks_length(blocks)), pull, width, NULL);
+        add_doubles(NK_ROW(vectors, step_of(joints, j), length), -1, pull, length);
     }
 }
 
@@ -83,9 +80,9 @@ bool joints_look_ahead(const Joints *joints, const Bench *bench) {
             continue;
         copy_doubles(pivot, later + length, length);
         add_doubles(pivot, 1, joints->stretch[j + 1].onto_far, length);
-        if (isnan(blocks_invert(bench->blocks, pivot, bench->block[0])))
+        if (isnan(blocks_inverse_root(bench->blocks, pivot, bench->root[0])))
             return false;
-        absorb(bench, joints->stretch[j + 1].across, true, pivot, later);
+        absorb(bench, joints->stretch[j + 1].across, true, bench->root[0], later);
     }
     return true;
 }

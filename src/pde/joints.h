@@ -9,8 +9,8 @@ typedef struct {
     const Stretch *stretch; /* [count + 1] */
     int count;
     /* A block for each joint: its precision from the steps up to it, that from the steps from it
-     * on, and the inverse of its pivot. */
-    double *earlier, *later, *inverse;
+     * on, and the root of its pivot's inverse. */
+    double *earlier, *later, *root;
 } Joints;
 
 Joints joints_create(Memory *memory, const Blocks *blocks, const Stretch *stretch, int most);

@@ -48,7 +48,7 @@ static void expand(const Krylov *krylov, const double *free, double *path) {
     for (int step = 1; step <= window->steps; step++) {
         double *state = NK_ROW(path, step, window_state_length(window));
         for (int i = 0; i < window->process.order; i++, free += part)
-            copy_doubles(NK_ROW(state, window_free_part(window, i), part), free, part);
+            copy_doubles(NK_ROW(state, window_free_part(i), part), free, part);
         clear_doubles(state + part, part);
         add_slope(krylov, step, false, state, state + part);
     }
@@ -57,8 +57,7 @@ static void expand(const Krylov *krylov, const double *free, double *path) {
 static void select_free(const Krylov *krylov, const double *state, double *free) {
     size_t part = part_length(krylov);
     for (int i = 0; i < krylov->window->process.order; i++)
-        copy_doubles(NK_ROW(free, i, part),
-                     NK_ROW(state, window_free_part(krylov->window, i), part), part);
+        copy_doubles(NK_ROW(free, i, part), NK_ROW(state, window_free_part(i), part), part);
 }
 
 /* A load's pull on the free parts. With `measured`, the rows pull back by their readings. */
@@ -108,7 +107,7 @@ static void sweep_back(Krylov *krylov, const double *pull) {
         if (step < window->steps)
             process_mix(process, 1, &back, state + length, state, part);
         for (int i = 0; i < process->order; i++)
-            add_doubles(NK_ROW(state, window_free_part(window, i), part), 1,
+            add_doubles(NK_ROW(state, window_free_part(i), part), 1,
                         NK_ROW(pull, step - 1, free_length(krylov)) + (size_t)i * part, part);
         clear_doubles(krylov->in, part);
         for (int i = 0; i < process->parts; i++)

@@ -87,21 +87,18 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
         Noise noise = measurements->noise[gauge->spot.field];
         Placed placed;
         timeline_place(solver, gauge->spot.time, &placed);
-        double part[] = {timeline_read(solver, &placed, gauge, solver->mean, 1),
-                         timeline_read(solver, &placed, gauge, solver->bias, 1),
-                         timeline_read_by_step(solver, &placed, gauge)};
-        mesh_sum(window->mesh, part, 3);
-        misfit[i] = measurements->value[first_measurement(solver) + i] - part[0] -
-                    gauge_walls(gauge, solver->equation);
-        bias[i] = COHERENT_SHARE * part[1];
+        double known[KNOWN_SAMPLES];
+        timeline_know(solver, &placed, gauge, known);
+        misfit[i] = measurements->value[first_measurement(solver) + i] - known[KNOWN_MEAN];
+        bias[i] = COHERENT_SHARE * known[KNOWN_BIAS];
         double sd = noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
         if (!(sd > 0))
             return BAD_INPUT(NOWHERE, "the measurements' noise must be above 0, but '%s' is %g",
                              solver->equation->model->params.elements.name[noise.parameter], sd);
         double scale = solver->scale[gauge->spot.field];
         double freedom = placed.bridge.variance + 1e-8 * window->process.noise.at[0][0];
-        precision[i] = 1 / (sd * sd + fmax(part[1] * part[1], part[2] * part[2]) -
-                            bias[i] * bias[i] + solver->tally.gain * scale * scale * freedom);
+        precision[i] = 1 / (sd * sd + known[KNOWN_PEAK] * known[KNOWN_PEAK] - bias[i] * bias[i] +
+                            solver->tally.gain * scale * scale * freedom);
         solver->tally.log_normaliser += log(2 * M_PI / precision[i]);
     }
     return STATUS_OK;

@@ -4,7 +4,7 @@
 #include "comm/comm.h"
 #include "pde/stages.h"
 
-enum { SHORT_WINDOW = 8, END_EFFECT = 3 };
+enum { SHORT_WINDOW = 8, END_EFFECT = 3, DEEP_LEVEL = 12 };
 
 /* Gaps between the two, relative to each field's size. The first is for all windows together, and
  * more has them shortened. More than the second, in a short window, has the step halved. */
@@ -15,8 +15,8 @@ static const double LARGEST_VALUE = 1e100;
 
 typedef struct {
     int steps; /* 0 if the sweep could not take one */
-    Settling settling;
-    int iterations;
+    bool can_shorten;
+    Descent descent;
     double gap, bias; /* the second leaves out the last steps, and is a share of what is allowed */
 } Attempt;
 
@@ -52,6 +52,7 @@ static int steps_to_try(const Solver *solver) {
 
 static void measure_gaps(const Solver *solver, Attempt *attempt) {
     const Window *window = solver->window;
+    attempt->gap = attempt->bias = 0;
     for (int step = 1; step <= window->steps; step++) {
         attempt->gap = fmax(attempt->gap,
                             sweep_distance(solver->sweep,
@@ -65,6 +66,10 @@ static void measure_gaps(const Solver *solver, Attempt *attempt) {
     attempt->bias = comm_greatest(attempt->bias) / (share * BIAS_ALLOWED);
 }
 
+static bool agrees(const Attempt *attempt, double slack) {
+    return attempt->gap <= slack * GAP_ALLOWED && (attempt->bias <= slack || !attempt->can_shorten);
+}
+
 static Attempt attempt_window(Solver *solver) {
     Window *window = solver->window;
     Sweep *sweep = solver->sweep;
@@ -73,7 +78,9 @@ static Attempt attempt_window(Solver *solver) {
     copy_doubles(sweep->extent, solver->edge_extent, 2 * (size_t)window->mesh->fields);
     if (solver->tally.at == 0)
         start_derivatives(solver);
-    Attempt attempt = {comm_least(sweep_run(sweep, solver->mean)), .settling = UNSETTLED};
+    /* A field that a switch starts from rest is never smooth beside its own size. */
+    sweep->least_size = solver->tally.level >= DEEP_LEVEL ? solver->foreseen : NULL;
+    Attempt attempt = {comm_least(sweep_run(sweep, solver->mean)), .descent.state = UNSETTLED};
     /* A solution that runs away has no size to judge the earlier steps by. */
     for (int before = 0; attempt.steps != before;) {
         before = attempt.steps;
@@ -81,11 +88,20 @@ static Attempt attempt_window(Solver *solver) {
         if (solver->plan.window == 0)
             attempt.steps = comm_least(sweep_steps_before_growth(sweep, attempt.steps));
     }
+    for (int i = 0; solver->tally.level == 0 && i < window->mesh->fields; i++)
+        solver->foreseen[i] = 1e-2 * sweep->size[i];
     if (attempt.steps == 0)
         return attempt;
     window->steps = attempt.steps;
-    attempt.settling = settle_mean(solver, &attempt.iterations);
-    if (attempt.settling == SETTLED)
+    attempt.can_shorten = solver->plan.window == 0 && attempt.steps > SHORT_WINDOW;
+    attempt.descent = settle_begin(solver);
+    /* Most of the gap shows after one step, and the rest would cost more factorisations. */
+    if (attempt.descent.state <= SETTLING)
+        measure_gaps(solver, &attempt);
+    if (!agrees(&attempt, 1.5))
+        return attempt;
+    settle_finish(solver, &attempt.descent);
+    if (attempt.descent.state == SETTLED)
         measure_gaps(solver, &attempt);
     return attempt;
 }
@@ -126,24 +142,25 @@ static Status give_up(const Solver *solver, Attempt attempt) {
     const char *remedy = solver->plan.window > 0
                              ? "lower or remove solve.window, or lower time.step"
                              : "lower time.step";
-    if (attempt.settling == SETTLED)
+    if (attempt.gap > GAP_ALLOWED)
         return FAILED(
             NOWHERE,
-            "not converged after t = %.6g: the estimate is %.2g%% from an implicit sweep, "
+            "not converged after t = %.6g: the estimate is %.3g%% from an implicit sweep, "
             "so growth is being suppressed or the step is too long; %s",
             time, 100 * attempt.gap, remedy);
-    if (attempt.settling == SETTLING_SLOWLY)
+    if (attempt.descent.state == SETTLING)
         return FAILED(NOWHERE,
                       "not converged after t = %.6g in %d iterations; raise solve.iterations "
                       "or solve.tolerance, or %s",
                       time, solver->plan.iterations, remedy);
-    return FAILED(
-        NOWHERE, "not converged after t = %.6g: %s; %s%s", time,
-        attempt.steps == 0                 ? "no implicit step can be taken"
-        : attempt.settling == ROUTE_FAILED ? "the linear solve fails"
-                                           : "Gauss-Newton diverges",
-        remedy,
-        attempt.settling == ROUTE_FAILED ? ", or try solve.order 2 or another solve.method" : "");
+    return FAILED(NOWHERE, "not converged after t = %.6g: %s; %s%s", time,
+                  attempt.steps == 0                      ? "no implicit step can be taken"
+                  : attempt.descent.state == ROUTE_FAILED ? "the linear solve fails"
+                                                          : "Gauss-Newton diverges",
+                  remedy,
+                  attempt.descent.state == ROUTE_FAILED
+                      ? ", or try solve.order 2 or another solve.method"
+                      : "");
 }
 
 static Status accept(Solver *solver, Attempt attempt) {
@@ -163,7 +180,7 @@ static Status accept(Solver *solver, Attempt attempt) {
     solver->tally.gap = attempt.gap;
     solver->tally.length =
         fmin(fmax(attempt.steps * (attempt.bias < 0.3 ? 2 : 1), SHORT_WINDOW), solver->most_steps);
-    solver->tally.iterations += attempt.iterations;
+    solver->tally.iterations += attempt.descent.iterations;
     solver->tally.steps_taken += attempt.steps;
     solver->tally.deepest = fmax(solver->tally.deepest, solver->tally.level);
     solver->tally.worst_gap = fmax(solver->tally.worst_gap, attempt.gap);
@@ -176,14 +193,15 @@ Status pace_window(Solver *solver) {
         Attempt attempt = attempt_window(solver);
         if (solver->tally.level == 0)
             solver->tally.calm_rate = largest_at_start(solver, 1, &name) / solver->window->step;
-        bool can_shorten = solver->plan.window == 0 && attempt.steps > SHORT_WINDOW;
-        if (attempt.settling == SETTLED && attempt.gap <= GAP_ALLOWED &&
-            (attempt.bias <= 1 || !can_shorten))
+        if (attempt.descent.state == SETTLED && agrees(&attempt, 1))
             return accept(solver, attempt);
-        if (can_shorten)
-            solver->tally.length = fmax(ceil(attempt.steps / 2.0), SHORT_WINDOW);
-        else if (solver->plan.window > 0 || attempt.settling == SETTLING_SLOWLY ||
-                 solver->tally.level >= solver->plan.refinements)
+        /* Shorter steps are no remedy for too few iterations. */
+        bool slow = attempt.descent.state == SETTLING && agrees(&attempt, 1) &&
+                    attempt.descent.moved < 1e-3;
+        if (attempt.can_shorten)
+            solver->tally.length =
+                fmax(ceil(attempt.steps / fmin(fmax(sqrt(attempt.bias), 2), 8)), SHORT_WINDOW);
+        else if (solver->plan.window > 0 || slow || solver->tally.level >= solver->plan.refinements)
             return give_up(solver, attempt);
         else
             halve_step(solver, 1);

@@ -45,17 +45,33 @@ static void dense_slope(const Window *window, int step, double *matrix) {
     [jacobian->column[i]] = window_slope(window, step)[i];
 }
 
+/* Rotates a column into a lower triangle. The rows' precision is singular, so Cholesky's method
+ * would lose half the digits. */
+static void add_to_root(double *root, double *column, int size) {
+    for (int j = 0; j < size; j++) {
+        double norm = hypot(NK_ROW(root, j, size)[j], column[j]);
+        if (column[j] == 0)
+            continue;
+        double cosine = NK_ROW(root, j, size)[j] / norm;
+        double sine = column[j] / norm;
+        for (int i = j; i < size; i++) {
+            double *element = NK_ROW(root, i, size) + j;
+            double turned = cosine * *element + sine * column[i];
+            column[i] = cosine * column[i] - sine * *element;
+            *element = turned;
+        }
+    }
+}
+
 static void measured_root(const Window *window, int step, double *matrix) {
     int unknowns = window->mesh->size;
+    double *column = window->jacobian->equation->spare;
     for (int r = window_first_row(window, step); r < window_first_row(window, step + 1); r++) {
         Row row = window->row[r];
-        for (int i = 0; i < row.gauge->count; i++)
-            gauge_spread(row.gauge, row.precision * row.lever * row.lever * row.gauge->weight[i],
-                         NK_ROW(matrix, row.gauge->unknown[i], unknowns), 1);
+        clear_doubles(column, (size_t)unknowns);
+        gauge_spread(row.gauge, sqrt(row.precision) * row.lever, column, 1);
+        add_to_root(matrix, column, unknowns);
     }
-    nk_cholesky_of_singular(matrix, unknowns);
-    for (int i = 0; i < unknowns; i++)
-        clear_doubles(NK_ROW(matrix, i, unknowns) + i + 1, (size_t)(unknowns - i - 1));
 }
 
 static void upload_steps(const ScanRoute *scan, double *device,
@@ -137,10 +153,7 @@ static bool solve(Route *route, Load load) {
 }
 
 static const double *free_row(const ScanRoute *scan, const double *root, int index) {
-    int unknowns = scan->args.unknowns;
-    return NK_ROW(root,
-                  window_free_part(scan->window, index / unknowns) * unknowns + index % unknowns,
-                  scan->size);
+    return NK_ROW(root, window_free_place(scan->window, index), scan->size);
 }
 
 static bool variances(Route *route, double *variance, double *last) {

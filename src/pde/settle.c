@@ -44,61 +44,66 @@ static void find_defects(const Solver *solver) {
     window_defects(window, solver->defect, 1);
 }
 
-/* Returns how far it moved, and sets how far it now is from the anchor. */
-static double take_step(const Solver *solver, double *strayed) {
+static void take_step(const Solver *solver, Descent *descent) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
+    find_defects(solver);
+    if (settle_solve(solver, (Load){1, solver->defect, NULL, solver->change, STEP_TOLERANCE}) !=
+        STATUS_OK) {
+        descent->state = ROUTE_FAILED;
+        return;
+    }
     double moved = 0;
-    *strayed = 0;
+    double strayed = 0;
     for (int step = 1; step <= window->steps; step++) {
         double *state = NK_ROW(solver->mean, step, length);
         const double *change = NK_ROW(solver->change, step, length);
         add_doubles(state, 1, change, length);
         window_tie(window, step, state);
         moved = fmax(moved, sweep_distance(solver->sweep, change, NULL));
-        *strayed = fmax(*strayed, sweep_distance(solver->sweep, state,
-                                                 NK_ROW(solver->anchor, step, window->mesh->size)));
+        strayed = fmax(strayed, sweep_distance(solver->sweep, state,
+                                               NK_ROW(solver->anchor, step, window->mesh->size)));
     }
-    *strayed = comm_greatest(*strayed);
-    return comm_greatest(moved);
+    double previous = descent->moved;
+    *descent =
+        (Descent){SETTLING, descent->iterations + 1, comm_greatest(moved), comm_greatest(strayed)};
+    /* Steps that shrink by a steady ratio leave this much. Tiny ones that do not are rounding. */
+    moved = descent->moved;
+    bool shrinking = 2 * moved < previous;
+    if (!(descent->strayed < 1))
+        descent->state = UNSETTLED;
+    else if ((shrinking ? moved * moved / (previous - moved) : moved) <= solver->plan.tolerance ||
+             (previous > 0 && !shrinking && moved < 1e-6))
+        descent->state = SETTLED;
 }
 
-/* The scales' common factor, by maximum likelihood. */
-static Settling fit_gain(Solver *solver) {
-    const Window *window = solver->window;
-    double gain = window_roughness(window, solver->defect) / window->steps / window->mesh->total;
-    solver->tally.gain = fmax(gain, 1e-12);
-    return comm_any(!isfinite(gain)) ? UNSETTLED : SETTLED;
-}
-
-Settling settle_mean(Solver *solver, int *iterations) {
+Descent settle_begin(Solver *solver) {
+    Descent descent = {.state = ROUTE_FAILED};
     start_prior(solver);
     copy_values(solver, solver->swept);
     copy_values(solver, solver->anchor);
     copy_doubles(solver->typical, solver->sweep->typical, (size_t)solver->window->mesh->fields);
-    if (!settle_factor(solver, true))
-        return ROUTE_FAILED;
-    find_defects(solver);
-    double previous = 0;
-    for (*iterations = 1; *iterations <= solver->plan.iterations; ++*iterations) {
-        double strayed = 0;
-        if (settle_solve(solver, (Load){1, solver->defect, NULL, solver->change, STEP_TOLERANCE}) !=
-            STATUS_OK)
-            return ROUTE_FAILED;
-        double moved = take_step(solver, &strayed);
-        if (!(strayed < 1))
-            return UNSETTLED;
-        if (strayed > STALE)
+    if (settle_factor(solver, true))
+        take_step(solver, &descent);
+    return descent;
+}
+
+void settle_finish(Solver *solver, Descent *descent) {
+    const Window *window = solver->window;
+    while (descent->state <= SETTLING) {
+        if (descent->strayed > STALE) {
             copy_values(solver, solver->anchor);
-        if (strayed > STALE && !settle_factor(solver, false))
-            return ROUTE_FAILED;
-        find_defects(solver);
-        /* Steps that shrink by a steady ratio leave this much. Tiny ones that do not are rounding.
-         */
-        double left = 2 * moved < previous ? moved * moved / (previous - moved) : moved;
-        if (left <= solver->plan.tolerance || (previous > 0 && left == moved && moved < 1e-6))
-            return fit_gain(solver);
-        previous = moved;
+            descent->state = settle_factor(solver, false) ? descent->state : ROUTE_FAILED;
+        }
+        if (descent->state != SETTLING || descent->iterations >= solver->plan.iterations)
+            break;
+        take_step(solver, descent);
     }
-    return previous < 1e-3 ? SETTLING_SLOWLY : UNSETTLED;
+    if (descent->state != SETTLED)
+        return;
+    /* The scales' common factor, by maximum likelihood. */
+    find_defects(solver);
+    double gain = window_roughness(window, solver->defect) / window->steps / window->mesh->total;
+    solver->tally.gain = fmax(gain, 1e-12);
+    descent->state = comm_any(!isfinite(gain)) ? UNSETTLED : SETTLED;
 }

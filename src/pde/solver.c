@@ -43,15 +43,9 @@ static void record_mean(const Solver *solver) {
                      size);
     }
     for (const Placed *probe = solver->probe; probe < solver->probe + solver->probes_placed;
-         probe++) {
-        const Gauge *gauge = &solver->probe_gauge[probe->index];
-        double *known = solver_probe_known(solver, probe);
-        known[KNOWN_MEAN] = timeline_read(solver, probe, gauge, solver->mean, 1);
-        known[KNOWN_BIAS] = timeline_read(solver, probe, gauge, solver->bias, 1);
-        known[KNOWN_PEAK] = timeline_read_by_step(solver, probe, gauge);
-        mesh_sum(window->mesh, known, KNOWN_SAMPLES);
-        known[KNOWN_MEAN] += gauge_walls(gauge, solver->equation);
-    }
+         probe++)
+        timeline_know(solver, probe, &solver->probe_gauge[probe->index],
+                      solver_probe_known(solver, probe));
     copy_doubles(solver->edge_mean, NK_ROW(solver->mean, window->steps, length), length);
     copy_doubles(solver->edge_bias, NK_ROW(solver->bias, window->steps, length), length);
 }
@@ -168,6 +162,7 @@ static void create_kept(Solver *solver, Memory *memory) {
     solver->known = kept_unknowns(solver, memory, "known", known * (size_t)solver->saved);
     solver->next_covariance = course_array(course, memory, "next_covariance", free * free);
     solver->edge_extent = course_array(course, memory, "edge_extent", 2 * fields);
+    solver->foreseen = course_array(course, memory, "foreseen", fields);
     solver->scale = course_array(course, memory, "scale", fields);
     solver->typical = course_array(course, memory, "typical", fields);
     solver->precision = course_array(course, memory, "precision", (size_t)plan->measurements.count);
@@ -204,7 +199,7 @@ Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobi
                  .window = window,
                  .sweep = sweep_create(memory, window, steps),
                  .route = create_route[plan.route](
-                     memory, (RoutePlan){window, steps, width, rows, plan.shared_blocks}),
+                     memory, (RoutePlan){window, steps, width, rows, plan.split_space}),
                  .most_steps = steps,
                  .most_width = width,
                  .samples = sampled ? (int)fmax(plan.samples, plan.variance_samples) : plan.samples,

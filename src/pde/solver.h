@@ -27,7 +27,8 @@ typedef struct {
     double start, end;
     int steps;
     RouteKind route;
-    bool shared_blocks;
+    bool split_space; /* over the ranks: the mesh for the Krylov route, and the blocks for the
+                         direct */
     int order;
     double length; /* of a Matérn prior; infinite for the Wiener one */
     int window;    /* its steps; 0 has them chosen */
@@ -84,7 +85,8 @@ typedef struct {
     double *edge_root;       /* [free parts] of the covariance, for a route with variances */
     double *next_covariance; /* [free parts][free parts] at the window's end */
     double *own_covariance;  /* the part of that which is not inherited */
-    double *edge_extent;     /* [2][fields], as a sweep has it */
+    double *foreseen;    /* [fields] a small share of the sizes that the last whole steps came to */
+    double *edge_extent; /* [2][fields], as a sweep has it */
 
     double *mean, *bias;     /* paths */
     double *swept, *anchor;  /* [steps + 1][size] the sweep; and where the slopes are taken */

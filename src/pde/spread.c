@@ -1,7 +1,7 @@
 /* A window's uncertainty from its steps. What it inherits is propagated through its equations, and
  * not conditioned on them again, since that is what suppresses growth. */
-#include "base/definite.h"
 #include "base/doubles.h"
+#include "base/lapack.h"
 #include "comm/comm.h"
 #include "kernel/algebra.h"
 #include "pde/stages.h"
@@ -103,9 +103,9 @@ static Status inherit(const Solver *solver, int first, int width) {
     read_probes(solver, width);
     add_squares(solver, width, 1, true);
     const double *end = NK_ROW(solver->change, window->steps * window->process.parts, part);
-    for (int i = 0; i < window->process.order; i++)
-        copy_doubles(NK_ROW(solver->defect, i, part),
-                     NK_ROW(end, window_free_part(window, i), part), part);
+    for (int i = 0; i < free_length(solver); i++)
+        copy_doubles(NK_ROW(solver->defect, i, width),
+                     NK_ROW(end, window_free_place(window, i), width), (size_t)width);
     cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, free_length(solver), width, 1,
                 solver->defect, width, 1, solver->next_covariance, free_length(solver));
     return STATUS_OK;
@@ -229,7 +229,7 @@ static bool pass_on(const Solver *solver, const double *own) {
     /* Growth in one direction can take the others below rounding. */
     for (int i = 0; i < size; i++)
         NK_ROW(covariance, i, size)[i] *= 1 + 1e-14 * size;
-    bool definite = !isnan(definite_factor(size, covariance));
+    bool definite = upper_cholesky(size, covariance);
     for (int i = 0; i < size; i++) {
         double *column = NK_ROW(covariance, i, size);
         clear_doubles(column, (size_t)i);

@@ -30,8 +30,8 @@ bool timeline_place(const Solver *solver, double time, Placed *placed);
 double timeline_read(const Solver *solver, const Placed *placed, const Gauge *gauge,
                      const double *path, int width);
 
-/* The same for by_step, linearly in time. */
-double timeline_read_by_step(const Solver *solver, const Placed *placed, const Gauge *gauge);
+/* Sets known[KNOWN_SAMPLES] there, with a variance of 0. It needs the peaks. */
+void timeline_know(const Solver *solver, const Placed *placed, const Gauge *gauge, double *known);
 
 static inline double *solver_known(const Solver *solver, int what, int slot) {
     return NK_ROW(solver->known, (size_t)what * (size_t)solver->saved + (size_t)slot,
@@ -52,11 +52,19 @@ void start_prior(const Solver *solver);
 
 /* settle.c */
 
-typedef enum { SETTLED, SETTLING_SLOWLY, UNSETTLED, ROUTE_FAILED } Settling;
+typedef enum { SETTLED, SETTLING, UNSETTLED, ROUTE_FAILED } Settling;
 
-/* Gauss-Newton from the sweep. Sets the mean, the anchor and the gain, and leaves the route
- * factored. */
-Settling settle_mean(Solver *solver, int *iterations);
+typedef struct {
+    Settling state;
+    int iterations;
+    double moved, strayed; /* the last step, and the mean's distance from the anchor */
+} Descent;
+
+/* The first step of Gauss-Newton, from the sweep. */
+Descent settle_begin(Solver *solver);
+
+/* The rest. If it settles, the mean, the anchor and the gain are set, and the route is factored. */
+void settle_finish(Solver *solver, Descent *descent);
 
 /* Gives the window the scales, and unless `slopes_known` the anchor's slopes, and factors it. */
 bool settle_factor(const Solver *solver, bool slopes_known);

@@ -26,7 +26,7 @@ Sweep *sweep_create(Memory *memory, const Window *window, int most_steps) {
                      HOST_ARRAY(memory, double, most_steps + 1, mesh->fields),
                      HOST_ARRAY(memory, double, 1, mesh->fields),
                      HOST_ARRAY(memory, double, 1, mesh->fields),
-                     HOST_ARRAY(memory, double, 2, mesh->fields),
+                     .by_field = HOST_ARRAY(memory, double, 1, mesh->fields),
                      .base = HOST_ARRAY(memory, double, 1, mesh->size),
                      .residual = HOST_ARRAY(memory, double, 1, mesh->size),
                      .change = HOST_ARRAY(memory, double, 1, mesh->size),
@@ -56,8 +56,9 @@ void sweep_measure(const Sweep *sweep, int step) {
     jacobian_coupling(sweep->window->jacobian, window_slope(sweep->window, step), magnitude,
                       sweep->size);
     for (int i = 0; i < fields; i++)
-        sweep->size[i] = fmax(fmax(extent[i] + extent[fields + i], 1e-4 * magnitude[i]),
-                              fmax(1e-6 * sweep->size[i], LEAST_SIZE));
+        sweep->size[i] = fmax(
+            fmax(extent[i] + extent[fields + i], 1e-4 * magnitude[i]),
+            fmax(1e-6 * sweep->size[i], sweep->least_size ? sweep->least_size[i] : LEAST_SIZE));
 }
 
 double sweep_distance(const Sweep *sweep, const double *unknowns, const double *from) {

@@ -18,7 +18,8 @@ typedef struct {
     double *log_tangent; /* [steps + 1][fields] the size that a small disturbance has come to */
     /* [fields] what errors are judged against, and the magnitude for differences. */
     double *size, *typical;
-    double *by_field;                                                 /* [2][fields] */
+    const double *least_size;                                         /* [fields], or NULL */
+    double *by_field;                                                 /* [fields] */
     double *slope[SWEEP_STAGES], *base, *residual, *change, *tangent; /* [size] */
     char fault[1024]; /* why the model stopped the last sweep; else empty */
 } Sweep;

@@ -51,9 +51,20 @@ double timeline_read(const Solver *solver, const Placed *placed, const Gauge *ga
     return sum;
 }
 
-double timeline_read_by_step(const Solver *solver, const Placed *placed, const Gauge *gauge) {
-    int size = solver->window->mesh->size;
-    const double *after = NK_ROW(solver->by_step, placed->step, size);
-    return placed->fraction * gauge_read(gauge, after, 1) +
-           (1 - placed->fraction) * gauge_read(gauge, after - size, 1);
+/* Reading between the nodes has an error of its own, which adds to the peak. */
+void timeline_know(const Solver *solver, const Placed *placed, const Gauge *gauge, double *known) {
+    const Mesh *mesh = solver->window->mesh;
+    const double *after = NK_ROW(solver->by_step, placed->step, mesh->size);
+    double part[] = {timeline_read(solver, placed, gauge, solver->mean, 1),
+                     timeline_read(solver, placed, gauge->finer, solver->mean, 1),
+                     timeline_read(solver, placed, gauge, solver->bias, 1),
+                     placed->fraction * gauge_read(gauge, after, 1) +
+                         (1 - placed->fraction) * gauge_read(gauge, after - mesh->size, 1)};
+    mesh_sum(mesh, part, sizeof part / sizeof *part);
+    known[KNOWN_MEAN] = part[0] + gauge_walls(gauge, solver->equation);
+    known[KNOWN_VARIANCE] = 0;
+    known[KNOWN_BIAS] = part[2];
+    double misread = part[1] + gauge_walls(gauge->finer, solver->equation) - known[KNOWN_MEAN];
+    known[KNOWN_PEAK] =
+        fmax(fabs(part[2]), part[3]) + (solver->plan.spatial_error ? fabs(misread) : 0);
 }

@@ -67,16 +67,16 @@ static void add_slope(const Window *window, int step, bool transposed, const dou
 
 void window_expand(const Window *window, int step, const double *free, double *state, int width) {
     size_t part = (size_t)window->mesh->size * (size_t)width;
-    for (int i = 0; i < window->process.order; i++)
-        copy_doubles(NK_ROW(state, window_free_part(window, i), part), NK_ROW(free, i, part), part);
+    for (int i = 0; i < window->process.order * window->mesh->size; i++)
+        copy_doubles(NK_ROW(state, window_free_place(window, i), width), NK_ROW(free, i, width),
+                     (size_t)width);
     clear_doubles(state + part, part);
     add_slope(window, step, false, state, state + part, width);
 }
 
-void window_contract(const Window *window, int step, const double *state, double *free, int width) {
-    size_t part = (size_t)window->mesh->size * (size_t)width;
-    for (int i = 0; i < window->process.order; i++)
-        copy_doubles(NK_ROW(free, i, part), NK_ROW(state, window_free_part(window, i), part), part);
-    add_slope(window, step, true, state + part, NK_ROW(free, window->process.order - 1, part),
-              width);
+void window_contract(const Window *window, int step, double *state, double *free, int width) {
+    add_slope(window, step, true, NK_ROW(state, window->mesh->size, width), state, width);
+    for (int i = 0; i < window->process.order * window->mesh->size; i++)
+        copy_doubles(NK_ROW(free, i, width), NK_ROW(state, window_free_place(window, i), width),
+                     (size_t)width);
 }

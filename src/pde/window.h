@@ -46,9 +46,15 @@ static inline size_t window_state_length(const Window *window) {
     return (size_t)window->process.parts * (size_t)window->mesh->size;
 }
 
-/* Part 0 comes last among the free ones. */
-static inline int window_free_part(const Window *window, int index) {
-    return index == window->process.order - 1 ? 0 : index + 2;
+static inline int window_free_part(int index) {
+    return index + (index > 0);
+}
+
+/* Dense routes order the free parts by unknown, as [size][order], which keeps their ties near the
+ * diagonal. This is where one of those is in a state. */
+static inline int window_free_place(const Window *window, int index) {
+    int order = window->process.order;
+    return window_free_part(index % order) * window->mesh->size + index / order;
 }
 
 static inline double window_time(const Window *window, double steps) {
@@ -75,9 +81,9 @@ double window_roughness(const Window *window, const double *defect);
 /* Sets state[parts][size][width] to minus half the gradient at d = 0, for one step. */
 void window_pull(const Window *window, const Load *load, int step, double *state);
 
-/* For a mesh that is not split. From changes in the free parts, [order][size][width], to those of
- * a whole state; and the transpose of that. */
+/* For a mesh that is not split. From changes in the free parts, [size][order][width], to those of
+ * a whole state; and the transpose of that, which spoils the state. */
 void window_expand(const Window *window, int step, const double *free, double *state, int width);
-void window_contract(const Window *window, int step, const double *state, double *free, int width);
+void window_contract(const Window *window, int step, double *state, double *free, int width);
 
 #endif

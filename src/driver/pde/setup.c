@@ -9,8 +9,15 @@
 #include <dlfcn.h>
 #include <limits.h>
 
-/* The direct route's cost goes as the cube of a block. */
-enum { LARGEST_DIRECT_BLOCK = 1024, SMALLEST_SHARED_BLOCK = 2000, MOST_STEPS = 100000000 };
+/* A block is a step's free parts. Where it is tiny the scans cost little, and square roots stand
+ * any stiffness. The dense routes' cost goes as its cube. Splitting a small one costs more in
+ * messages than it saves. */
+enum {
+    LARGEST_SCANNED_BLOCK = 16,
+    LARGEST_DIRECT_BLOCK = 1024,
+    SMALLEST_SPLIT_BLOCK = 2000,
+    MOST_STEPS = 100000000
+};
 
 /* Unless the user says, results are thinned to about this many values of each figure. */
 static const double MOST_SAVED = 0x1p25;
@@ -74,17 +81,19 @@ static Status plan_prior(Job *job, SolvePlan *plan) {
 
 static Status plan_route(Job *job, SolvePlan *plan, double unknowns) {
     int *method = &job->settings.solve.method;
-    int blocks = job->settings.solve.blocks;
+    int split = job->settings.solve.split_space;
     double block = unknowns * plan->order;
     bool on_gpu = job->options->device == DEVICE_GPU;
     if (*method == ROUTE_AUTO)
-        *method = on_gpu ? ROUTE_SCAN : block <= LARGEST_DIRECT_BLOCK ? ROUTE_DIRECT : ROUTE_KRYLOV;
+        *method = on_gpu || block <= LARGEST_SCANNED_BLOCK ? ROUTE_SCAN
+                  : block <= LARGEST_DIRECT_BLOCK          ? ROUTE_DIRECT
+                                                           : ROUTE_KRYLOV;
     if (on_gpu && *method != ROUTE_SCAN)
         return BAD_INPUT(job_place(job, "solve.method"),
                          "only solve.method scan runs on a GPU; use that, or --device cpu");
     plan->route = (RouteKind)*method;
-    plan->shared_blocks = blocks == BLOCKS_AUTO ? comm_size() > 1 && block >= SMALLEST_SHARED_BLOCK
-                                                : blocks == BLOCKS_SHARED;
+    plan->split_space = comm_size() > 1 && (split < 0 ? block >= SMALLEST_SPLIT_BLOCK : split) &&
+                        (plan->route != ROUTE_KRYLOV || grid_can_split(&plan->grid));
     return STATUS_OK;
 }
 
@@ -178,14 +187,16 @@ static Status require_possible(Job *job, Need *need, bool split, Demand demand) 
 Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
     Arena *arena = job->arena;
     int fields = job->model.state.elements.count;
-    bool split = plan->route == ROUTE_KRYLOV && grid_can_split(&plan->grid);
+    bool split = plan->route == ROUTE_KRYLOV && plan->split_space;
     Need need = {.plan = plan};
-    Demand demand = {.reserve = reserve,
-                     .context = &need,
-                     .place = job_place(job, "grid"),
-                     .advice = what_to_lower(plan, grid_nodes(&plan->grid) * fields * plan->order),
-                     .quiet = !solver,
-                     .host_only = plan->route != ROUTE_SCAN};
+    Demand demand = {
+        .reserve = reserve,
+        .context = &need,
+        .place = job_place(job, "grid"),
+        .advice = what_to_lower(plan, grid_nodes(&plan->grid) * fields * plan->order),
+        .quiet = !solver,
+        .host_only = plan->route != ROUTE_SCAN ||
+                     (job->options->device == DEVICE_AUTO && !tree_find(job->run, "solve.method"))};
     TRY(require_possible(job, &need, split, demand));
     Library library;
     TRY(placement_cpu_kernels(job, &library));
