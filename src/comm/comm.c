@@ -114,7 +114,8 @@ Status comm_agree(Status status) {
 
 void comm_abort(Status status) {
     fprintf(stderr, "%s\n", error_message());
-    MPI_Abort(MPI_COMM_WORLD, (int)status);
+    if (size > 1)
+        MPI_Abort(MPI_COMM_WORLD, (int)status);
     _Exit((int)status);
 }
 

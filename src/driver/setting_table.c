@@ -128,7 +128,7 @@ const Setting setting_table[] = {
     {"solve.window", WHOLE, AT(solve.window), "auto", 1, 1e7, NULL},
     {"solve.refinements", WHOLE, AT(solve.refinements), "24", 0, 24, NULL},
     {"solve.iterations", WHOLE, AT(solve.iterations), "30", 1, 1e4, NULL},
-    {"solve.tolerance", REAL, AT(solve.tolerance), "1e-10", 1e-16, 1e-2, NULL},
+    {"solve.tolerance", REAL, AT(solve.tolerance), "auto", 1e-16, 1e-2, NULL},
     {"solve.spatial_error", TRUTH, AT(solve.spatial_error), "true", 0, 0, truth_names},
     {"solve.samples", WHOLE, AT(solve.samples), "0", 0, 1e5, NULL},
     {"solve.variance_samples", WHOLE, AT(solve.variance_samples), "auto", 2, 1e5, NULL},

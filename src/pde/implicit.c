@@ -5,7 +5,7 @@
 #include <petscksp.h>
 
 /* Up to here a complete factorisation is quicker than iterating. */
-enum { MOST_FACTORED = 2000, MOST_ITERATIONS = 2000 };
+enum { MOST_FACTORED = 2000, MOST_ITERATIONS = 2000, OVERLAP = 3 };
 
 struct Implicit {
     Arena *arena;
@@ -35,7 +35,7 @@ Implicit *implicit_create(Memory *memory, const Jacobian *jacobian, int slots, d
                            .matrix = HOST_ARRAY(memory, Mat, 1, slots),
                            .preconditioner = HOST_ARRAY(memory, PC, 1, slots),
                            .values = HOST_ARRAY(memory, double, 1, jacobian->entries)};
-    double fill = implicit->factored && !narrow ? 20 : 1;
+    double fill = implicit->factored && !narrow ? 20 : implicit->factored ? 1 : 2 + mesh->split;
     memory->host_bytes +=
         (slots + 2) * (2e4 + 40.0 * mesh->size + (12 + 12 * fill) * jacobian->entries);
     return implicit;
@@ -58,11 +58,11 @@ static void open_slot(Implicit *implicit, int slot) {
     MatDuplicate(implicit->assembled, MAT_SHARE_NONZERO_PATTERN, &implicit->matrix[slot]);
     PCCreate(implicit->mesh->ranks, preconditioner);
     PCSetOperators(*preconditioner, implicit->matrix[slot], implicit->matrix[slot]);
-    PCSetType(*preconditioner, implicit->factored      ? PCLU
-                               : implicit->mesh->split ? PCBJACOBI
-                                                       : PCILU);
+    PCSetType(*preconditioner, implicit->factored ? PCLU : implicit->mesh->split ? PCASM : PCILU);
     if (implicit->factored && implicit->mesh->patch.grid.dimensions <= 1)
         PCFactorSetMatOrderingType(*preconditioner, MATORDERINGNATURAL);
+    /* Blocks that do not overlap take a quarter more iterations. */
+    PCASMSetOverlap(*preconditioner, OVERLAP);
     PCSetFromOptions(*preconditioner);
 }
 
@@ -88,8 +88,9 @@ static void lay_out(Implicit *implicit) {
 Status implicit_open(Implicit *implicit) {
     arena_defer(implicit->arena, destroy, implicit);
     lay_out(implicit);
+    petsc_prefer(implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels", "1");
     KSPCreate(implicit->mesh->ranks, &implicit->solver);
-    KSPSetType(implicit->solver, implicit->factored ? KSPPREONLY : KSPBCGS);
+    KSPSetType(implicit->solver, implicit->factored ? KSPPREONLY : KSPGMRES);
     KSPSetTolerances(implicit->solver, implicit->tolerance, 0, PETSC_DEFAULT, MOST_ITERATIONS);
     petsc_begin_options();
     open_slot(implicit, 0);

@@ -267,7 +267,7 @@ Route *krylov_route_create(Memory *memory, RoutePlan plan) {
     *krylov = (Krylov){.route = {.open = open_route, .factor = factor, .solve = solve},
                        .arena = memory->arena,
                        .window = window,
-                       .stepper = implicit_create(memory, window->jacobian, plan.most_steps, 1e-4),
+                       .stepper = implicit_create(memory, window->jacobian, plan.most_steps, 1e-3),
                        .path = HOST_ARRAY(memory, double, plan.most_steps + 1, length),
                        .state = HOST_ARRAY(memory, double, 1, length),
                        .next = HOST_ARRAY(memory, double, 1, length),

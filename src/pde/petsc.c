@@ -2,6 +2,7 @@
 
 #include "comm/comm.h"
 
+#include <ctype.h>
 #include <unistd.h>
 
 static bool reading_options;
@@ -40,20 +41,31 @@ Status petsc_start(Names words) {
     static const char **list; /* PETSc keeps it */
     if (list)
         return STATUS_OK;
-    list = must_exist(calloc((size_t)words.count + 4, sizeof *list));
+    list = must_exist(calloc((size_t)words.count + 3, sizeof *list));
     int count = 0;
     list[count++] = "nestor";
     list[count++] = "-no_signal_handler";
-    /* So that a misspelt one is pointed out. */
-    if (words.count > 0)
-        list[count++] = "-options_left";
     for (int i = 0; i < words.count; i++)
         list[count++] = words.name[i];
     char **arguments = (char **)list;
-    PETSC_STDOUT = stderr;
     PetscPushErrorHandler(on_error, NULL);
     petsc_begin_options();
     if (PetscInitialize(&count, &arguments, NULL, NULL) == 0)
         comm_before_finish(finish);
+    PETSC_STDOUT = stderr;
     return petsc_end_options();
+}
+
+void petsc_prefer(const char *option, const char *value) {
+    PetscBool given = PETSC_FALSE;
+    PetscOptionsHasName(NULL, NULL, option, &given);
+    if (!given)
+        PetscOptionsSetValue(NULL, option, value);
+}
+
+bool petsc_has_ignored(const char *word) {
+    PetscBool used = PETSC_TRUE;
+    if (word[0] == '-' && isalpha((unsigned char)word[1]))
+        PetscOptionsUsed(NULL, word + 1, &used);
+    return !used;
 }

@@ -15,4 +15,10 @@ Status petsc_start(Names words);
 void petsc_begin_options(void);
 Status petsc_end_options(void);
 
+/* Sets an option, unless the user has. */
+void petsc_prefer(const char *option, const char *value);
+
+/* Whether one of its words is an option that nothing has read. */
+bool petsc_has_ignored(const char *word);
+
 #endif

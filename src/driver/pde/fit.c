@@ -103,6 +103,7 @@ Status pde_fit(Job *job) {
     course_write(writer, job, &estimation->course);
     TRY(course_finish(writer, job, &run));
 
+    setup_note_ignored(job);
     Summary summary = summary_start(job->arena);
     report(&summary, estimation);
     summary_print(&summary, job->options, job->backend, run.output);

@@ -4,6 +4,7 @@
 #include "driver/pde/geometry.h"
 #include "driver/pde/measurement_file.h"
 #include "driver/placement.h"
+#include "driver/progress.h"
 #include "pde/petsc.h"
 
 #include <dlfcn.h>
@@ -97,6 +98,14 @@ static Status plan_route(Job *job, SolvePlan *plan, double unknowns) {
     return STATUS_OK;
 }
 
+/* Each further digit costs a large problem many sweeps, and is far below its other errors. */
+static void plan_tolerance(Job *job, SolvePlan *plan, double unknowns) {
+    double *tolerance = &job->settings.solve.tolerance;
+    if (isnan(*tolerance))
+        *tolerance = unknowns * plan->order > SMALLEST_SPLIT_BLOCK ? 1e-8 : 1e-10;
+    plan->tolerance = *tolerance;
+}
+
 static void plan_outputs(Job *job, SolvePlan *plan, double unknowns) {
     int *variance_samples = &job->settings.solve.variance_samples;
     int *every = &job->settings.solve.save_every;
@@ -116,7 +125,7 @@ Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
                         .window = settings->solve.window,
                         .iterations = settings->solve.iterations,
                         .refinements = settings->solve.refinements,
-                        .tolerance = settings->solve.tolerance,
+
                         .seed = settings->seed};
     job->command = fitting ? "fit" : "solve";
     job->problem.model = &job->model;
@@ -130,6 +139,7 @@ Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
     double unknowns = grid_nodes(&plan->grid) * job->model.state.elements.count;
     plan->spatial_error = settings->solve.spatial_error && plan->grid.dimensions > 0;
     TRY(plan_route(job, plan, unknowns));
+    plan_tolerance(job, plan, unknowns);
     TRY(geometry_read_probes(job, plan));
     if (fitting)
         plan->probes = 0;
@@ -218,4 +228,10 @@ Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
     *solver = solver_create(&(Memory){.arena = arena, .backend = job->backend}, need.equation,
                             need.jacobian, *plan);
     return solver_open(*solver);
+}
+
+void setup_note_ignored(const Job *job) {
+    for (int i = 0; i < job->options->petsc.count; i++)
+        if (petsc_has_ignored(job->options->petsc.name[i]))
+            progress_note("PETSc had no use for %s", job->options->petsc.name[i]);
 }

@@ -13,4 +13,7 @@ Status setup_plan(Job *job, bool fitting, SolvePlan *plan);
  * cannot fit. If `solver` is NULL, it stops there. */
 Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver);
 
+/* After the run: points out PETSc's options that had no effect. */
+void setup_note_ignored(const Job *job);
+
 #endif

@@ -133,6 +133,7 @@ Status pde_solve(Job *job) {
     TRY(course_finish(writer, job, &run));
     TRY(comm_agree(comm_is_root() ? xdmf_write(job, solver, run.output) : STATUS_OK));
 
+    setup_note_ignored(job);
     Summary summary = summary_start(job->arena);
     report(&summary, job, solver);
     summary_number(&summary, "solve_seconds", run.seconds);
