@@ -11,7 +11,7 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 
 .PHONY: all develop test demo bundle lint format clean python-tools \
         bench-quality bench-speed bench-network bench-scaling bench-cluster bench-gpu \
-        bench-policies bench-policy-speed bench-answers bench-filtering
+        bench-policies bench-policy-speed bench-answers bench-filtering bench-solving
 
 all:
 	@scripts/packages --list build
@@ -58,6 +58,9 @@ bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-
 # With whichever JAX is installed, since it must match the machine's CUDA.
 bench-gpu: all
 	python3 -B bench/gpu.py --nestor $(NESTOR)
+
+bench-solving: develop python-tools
+	$(BENCH)/solving.py --nestor $(NESTOR)
 
 bench-network: develop
 	$(BUILD)/bench/network_rate

@@ -17,10 +17,10 @@ PLOT = "scaling.svg"
 class Point(NamedTuple):
     nodes: int
     ranks: int
-    size: int  # trajectories or particles
-    seconds: float  # for one iteration of training, or for a whole filter or fit
+    size: int  # trajectories, particles or unknowns
+    seconds: float  # for one iteration of training, or for a whole filter, fit or solve
     communicating: float
-    trained: bool
+    counted: str  # what the size counts
 
     def efficiency(self, base: Point) -> float:
         """Work a second on each node, against the base's: right for both kinds of sweep."""
@@ -64,18 +64,19 @@ def read_point(folder: Path, nodes: int) -> Point:
         timing = summary["timing"]
         communicate = timing["communicate_seconds"]
         busy = timing["train_seconds"] + timing["evaluate_seconds"] + communicate
-        trained = "particles" not in summary
+        size = next(key for key in ("unknowns", "particles", "trajectories") if key in summary)
+        trained = size == "trajectories"
         return Point(
             nodes,
             int(summary["ranks"]),
-            int(summary["trajectories" if trained else "particles"]),
+            int(summary[size]),
             1 / summary["iterations_per_second"] if trained else busy,
             communicate / busy,
-            trained,
+            size,
         )
     except KeyError as error:
         raise NoResultError(f"{path} has no {error}") from error
-    except (OSError, ValueError, TypeError, ZeroDivisionError) as error:
+    except (OSError, ValueError, TypeError, ZeroDivisionError, StopIteration) as error:
         raise NoResultError(f"{path} is not a summary of a run: {error}") from error
 
 
@@ -87,8 +88,8 @@ def print_table(kind: str, points: list[Point], gaps: dict[int, str]) -> None:
             f"{point.efficiency(points[0]):10.1%}  {point.communicating:13.1%}"
         )
     print(f"{kind} scaling")
-    trained = all(point.trained for point in points)
-    work = "trajectories  s/iteration" if trained else "   particles      seconds"
+    counted = points[0].counted if points else "trajectories"
+    work = f"{counted:>12}  " + ("s/iteration" if counted == "trajectories" else "    seconds")
     print(f"nodes  ranks  {work}  efficiency  communicating")
     for nodes in sorted(rows):
         print(f"{nodes:5}  {rows[nodes]}")
@@ -114,7 +115,7 @@ set logscale x 2
 set xrange [{base.nodes / 1.2}:{points[-1].nodes * 1.2}]
 set xtics ({", ".join(str(p.nodes) for p in points)})
 set yrange [0:{1.25 * max(p.seconds * max(p.efficiency(base), 1) for p in points)}]
-set ylabel "seconds{" for an iteration" if base.trained else ""}"
+set ylabel "seconds{" for an iteration" if base.counted == "trajectories" else ""}"
 plot $sweep using 1:2 pointtype 7 title "measured", $sweep using 1:3 with lines title "ideal"
 unset key
 set yrange [0:{110 * max(p.efficiency(base) for p in points)}]

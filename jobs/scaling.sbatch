@@ -2,7 +2,7 @@
 # Usage: sbatch --nodes=N scaling.sbatch STEM RUN.yaml [options]
 # One point of a sweep, which `sweep` submits. It leaves STEM.json, or its exit status in
 # STEM.failed. It is not requeued, since a timing should come from one unbroken run.
-# NESTOR_COMMAND may be filter or fit, in place of train.
+# NESTOR_COMMAND may be filter, fit or solve, in place of train.
 #SBATCH --account=ACCOUNT
 #SBATCH --partition=PARTITION
 #SBATCH --job-name=nestor-scaling

@@ -8,6 +8,8 @@ target_link_libraries(unit_tests PRIVATE nestor_core PkgConfig::CRITERION)
 
 add_executable(linear_gaussian programs/linear_gaussian.c)
 target_link_libraries(linear_gaussian PRIVATE nestor_core)
+add_executable(scalar_filter programs/scalar_filter.c)
+target_link_libraries(scalar_filter PRIVATE m)
 add_subdirectory(gpu)
 
 # The stand-in hides any real GPU and toolkit, and has no GPU itself until a test asks for one.

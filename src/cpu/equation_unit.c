@@ -14,11 +14,11 @@ BOUNDARY {
 }
 #endif
 #if !NK_HAS_FLUX
-FLUX {
+FLUX { // NOLINT(readability-function-size)
 }
 #endif
 #if !NK_HAS_RATE
-RATE {
+RATE { // NOLINT(readability-function-size)
 }
 #endif
 

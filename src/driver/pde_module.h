@@ -6,13 +6,20 @@
 
 #include "driver/summary.h"
 
+/* A few steps on a coarse grid, by scans. */
+typedef struct {
+    double per_second;
+    size_t count;
+    double *figure[2]; /* [count] the means and the sds at the end */
+} Rehearsal;
+
 typedef struct {
     Status (*solve)(Job *);
     Status (*fit)(Job *);
     Status (*check)(Job *, Summary *);
 
-    /* Solves a few steps by scans, on a back end that the caller has, and sets their rate. */
-    Status (*rehearse)(const Job *, const Backend *, double *per_second);
+    /* This takes a job that has been placed. */
+    Status (*rehearse)(const Job *, Rehearsal *);
 } PdeModule;
 
 #define PDE_MODULE_FILE "nestor-pde.so"

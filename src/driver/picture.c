@@ -153,7 +153,7 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
         "set border 3 lc rgb '#666666'\nset tics nomirror\nset grid lc rgb '#dddddd' dt 1\nset key "
         "top right opaque samplen 2\n"
         "set palette defined (0 '#1b2a6b', 1 '#0072b2', 2 '#009e73', 3 '#f0e442')\n"
-        "set autoscale xfix\nset multiplot layout %d,%d",
+        "set format y '%%g'\nset autoscale xfix\nset multiplot layout %d,%d",
         svg ? "svg" : "pngcairo", columns * PANEL_WIDTH, rows * PANEL_HEIGHT + 30, rows, columns);
     put_text(script, " title", picture->title);
     fputc('\n', script);

@@ -88,8 +88,18 @@ Descent settle_begin(Solver *solver) {
     return descent;
 }
 
-void settle_finish(Solver *solver, Descent *descent) {
+/* The scales' common factor, by maximum likelihood. Where the step had to be halved, something
+ * sudden may have happened in one step, and that step is not averaged away. */
+static double fit_gain(const Solver *solver) {
     const Window *window = solver->window;
+    find_defects(solver);
+    double roughness = window_roughness(window, solver->defect, 1, window->steps) / window->steps;
+    for (int step = 1; solver->tally.level > 0 && step <= window->steps; step++)
+        roughness = fmax(window_roughness(window, solver->defect, step, step), roughness);
+    return roughness / window->mesh->total;
+}
+
+void settle_finish(Solver *solver, Descent *descent) {
     while (descent->state <= SETTLING) {
         if (descent->strayed > STALE) {
             copy_values(solver, solver->anchor);
@@ -101,9 +111,7 @@ void settle_finish(Solver *solver, Descent *descent) {
     }
     if (descent->state != SETTLED)
         return;
-    /* The scales' common factor, by maximum likelihood. */
-    find_defects(solver);
-    double gain = window_roughness(window, solver->defect) / window->steps / window->mesh->total;
+    double gain = fit_gain(solver);
     solver->tally.gain = fmax(gain, 1e-12);
     descent->state = comm_any(!isfinite(gain)) ? UNSETTLED : SETTLED;
 }

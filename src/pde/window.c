@@ -16,11 +16,11 @@ void window_defects(const Window *window, double *path, int width) {
                     NK_ROW(path, step - 1, length), NK_ROW(path, step, length), part);
 }
 
-double window_roughness(const Window *window, const double *defect) {
+double window_roughness(const Window *window, const double *defect, int first, int last) {
     const Process *process = &window->process;
     int size = window->mesh->size;
     double sum = 0;
-    for (int step = 1; step <= window->steps; step++) {
+    for (int step = first; step <= last; step++) {
         const double *state = NK_ROW(defect, step, window_state_length(window));
         for (int i = 0; i < process->parts; i++) {
             for (int j = 0; j <= i; j++) {

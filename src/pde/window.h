@@ -75,8 +75,8 @@ void window_tie(const Window *window, int step, double *state);
 /* Turns paths into their defects, x_n - A x_n-1, in place. */
 void window_defects(const Window *window, double *path, int width);
 
-/* The weighted sum of the squares of one path's defects. */
-double window_roughness(const Window *window, const double *defect);
+/* The weighted sum of the squares of one path's defects, from the first step to the last. */
+double window_roughness(const Window *window, const double *defect, int first, int last);
 
 /* Sets state[parts][size][width] to minus half the gradient at d = 0, for one step. */
 void window_pull(const Window *window, const Load *load, int step, double *state);

@@ -2,7 +2,7 @@
 
 test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() {
     skip_if_sanitized
-    cp "$NESTOR" "$(dirname "$NESTOR")/nestor-cuda.so" .
+    cp "$NESTOR" "$(dirname "$NESTOR")"/nestor-{cuda,pde}.so .
     "$ROOT/bundle/pack" .
     (($(stat -c %s nestor-bundle.tar.gz) < 55000000))
     mkdir 'some where'
@@ -17,6 +17,7 @@ test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() {
     fi
     NESTOR=$top/nestor RANKS=2 nestor evaluate line.yaml "${TINY[@]}" --json >two.json
     holds two.json '.ranks == 2'
+    "$top/nestor" solve exponential.yaml >/dev/null
 
     STAND_IN_GPUS=1 "$top/check" agreement -- line.yaml --set time.horizon=2 --set train.trajectories=8 >check.txt
     grep -qE '^line .* yes$' check.txt

@@ -44,6 +44,19 @@ test_data_are_followed_on_two_gpus() {
         filter sir.yaml --device gpu --set parameters.reproduction=-1 --set filter.particles=32 --set filter.replicates=1
 }
 
+test_scans_on_gpus_give_the_direct_answer() {
+    skip_if_sanitized
+    local run=(burgers-measured.yaml --json --set grid.x.cells=5 --set time.step=0.04 --set solve.window=21 --set solve.samples=2)
+    nestor solve "${run[@]}" --set solve.method=direct -o direct.h5 >direct.json
+    STAND_IN_GPUS=2 RANKS=2 nestor solve "${run[@]}" --device gpu -o scan.h5 >scan.json
+    holds scan.json '.device == "gpu" and .method == "scan" and .windows == 2'
+    h5diff --delta 1e-10 direct.h5 scan.h5 /solution
+    h5diff --relative 1e-7 direct.h5 scan.h5 /solution/sd_time
+    nestor doctor lotka-volterra.yaml --device gpu --json >doctor.json
+    holds doctor.json '.models[] | .agrees and .gradient_error < 1e-8'
+    refuses 'only solve.method scan runs on a GPU' solve burgers.yaml --device gpu --set solve.method=krylov
+}
+
 test_replayed_sweeps_agree_with_the_cpu() {
     skip_if_sanitized
     nestor doctor rover.yaml --device gpu --json "${SHORT[@]}" --set train.conditional=true \

@@ -21,7 +21,7 @@ examples_compile() {
 }
 
 test_examples_compile_for_sm_80() {
-    examples_compile sm_80 dosing.yaml nile.yaml
+    examples_compile sm_80 dosing.yaml nile.yaml burgers.yaml
 }
 
 test_examples_compile_for_sm_90() {

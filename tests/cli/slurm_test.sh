@@ -112,6 +112,8 @@ submit_sweeps() {
     "$ROOT/jobs/sweep" weak "$WEAK" 1,2 64 "${run[@]}"
     "$ROOT/jobs/sweep" filter weak filters 1,2 4096 nile.yaml --threads 1
     "$ROOT/jobs/sweep" fit strong fits 2 64 nile.yaml --threads 1
+    "$ROOT/jobs/sweep" solve weak solves 1,2 20 burgers.yaml --threads 1
+    submit solve --nodes=2 --ntasks-per-node=1 -- fisher.yaml --threads 1 >/dev/null
     submit filter --nodes=2 -- nile.yaml --threads 1 >/dev/null
     submit fit -- nile.yaml --threads 1 --set fit.method=direct >/dev/null
     "$ROOT/jobs/sweep" strong failing 1 64 "${run[@]}" --set train.unknown=1
@@ -134,7 +136,8 @@ check_sweeps() {
     [[ -s $WEAK/scaling.svg && -e $WEAK/nodes-2.log ]]
     reports filters 0 'particles +seconds' '^ +2 +2 +8192 .*%.*%$'
     reports fits 0 '^ +2 +2 +64 .* 100.0% '
-    [[ -s nile.filter.h5 && -s nile.fit.h5 ]]
+    reports solves 0 'unknowns +seconds' '^ +2 +2 +39 .*%.*%$'
+    [[ -s fisher.solve.h5 && -s nile.filter.h5 && -s nile.fit.h5 ]]
     reports failing 1 '^ +1 +failed with status 2; see failing/nodes-1.log'
 }
 

@@ -46,10 +46,10 @@ test_slew_penalty_smooths_the_actions() {
 
 test_every_example_trains_and_vectorises() {
     nestor example --json >examples.json
-    holds examples.json '.examples | length == 22'
+    holds examples.json '.examples | length == 29'
     for name in $(jq -r '.examples | keys[]' examples.json); do
         nestor example "$name" "copy/$name"
-        ! grep -q '^data:' "copy/$name/$name.yaml" || continue
+        ! grep -qE '^data:|\{end:' "copy/$name/$name.yaml" || continue
         nestor check "copy/$name/$name.yaml" --json >check.json
         holds check.json '.methods.train.admitted and (.vectorised or (.model | test("-mdp")))'
         nestor train "copy/$name/$name.yaml" --json --set train.iterations=2 --set train.trajectories=32 \

@@ -127,10 +127,29 @@ static Status compare_sweeps(Arena *arena, const Job *cpu, const Job *gpu, Inter
     return STATUS_OK;
 }
 
-static Status rehearse_pde(const Job *job, const Backend *backend, double *per_second) {
+static Status rehearse(const Job *job, Rehearsal *rehearsal) {
     const PdeModule *module = NULL;
     TRY(pde_module_load(job->arena, &module));
-    return module->rehearse(job, backend, per_second);
+    return module->rehearse(job, rehearsal);
+}
+
+/* Whole solves, since rounding decides which root of a singular covariance a kernel gives. */
+static Status compare_solves(const Job *cpu, const Job *gpu, double *error) {
+    Rehearsal expected = {0};
+    Rehearsal found = {0};
+    TRY(rehearse(cpu, &expected));
+    TRY(rehearse(gpu, &found));
+    *error = 0;
+    for (int figure = 0; figure < 2; figure++) {
+        double largest = DBL_MIN;
+        double difference = 0;
+        for (size_t i = 0; i < expected.count; i++) {
+            largest = fmax(largest, fabs(expected.figure[figure][i]));
+            difference += fabs(found.figure[figure][i] - expected.figure[figure][i]);
+        }
+        *error = isnan(difference) ? INFINITY : fmax(*error, difference / largest);
+    }
+    return STATUS_OK;
 }
 
 Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
@@ -138,7 +157,7 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
     Backend *twin = twin_create(arena, cpu->backend, gpu->backend);
     comparison->gradient_error = NAN;
     if (gpu->model.is_pde) {
-        TRY(rehearse_pde(gpu, twin, &(double){0}));
+        TRY(compare_solves(cpu, gpu, &comparison->gradient_error));
     } else if (gpu->problem.record) {
         TRY(trial_compare_on_data(gpu, twin));
     } else if (admits_training(gpu)) {
@@ -161,8 +180,12 @@ Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
 
 Status trial_rate(const Job *job, double *per_second) {
     *per_second = NAN;
-    if (job->model.is_pde)
-        return rehearse_pde(job, job->backend, per_second);
+    if (job->model.is_pde) {
+        Rehearsal rehearsal = {0};
+        TRY(rehearse(job, &rehearsal));
+        *per_second = rehearsal.per_second;
+        return STATUS_OK;
+    }
     if (job->problem.record)
         return trial_rate_on_data(job, per_second);
     if (!admits_training(job))

@@ -8,7 +8,7 @@
 /* Over all ranks. */
 typedef struct {
     Agreement operation[OPERATIONS];
-    double gradient_error; /* the median over whole sweeps; NaN if the model is not trained */
+    double gradient_error; /* the median over whole sweeps, or that of a PDE's solution; else NaN */
 } Comparison;
 
 /* `cpu` and `gpu` are one job, placed on each. */

@@ -1,4 +1,5 @@
 /* The module's table, and what `check` and `doctor` ask of a PDE. */
+#include "comm/comm.h"
 #include "comm/meter.h"
 #include "driver/pde/commands.h"
 #include "driver/pde/setup.h"
@@ -22,12 +23,11 @@ static Status check(Job *job, Summary *summary) {
     return compile_for_target(summary, job);
 }
 
-static Status rehearse(const Job *given, const Backend *backend, double *per_second) {
+static Status rehearse(const Job *given, Rehearsal *rehearsal) {
     enum { STEPS = 12 };
     Job job = *given;
     SolvePlan plan;
     Solver *solver = NULL;
-    job.backend = (Backend *)backend;
     job.settings.solve.method = ROUTE_SCAN;
     TRY(setup_plan(&job, false, &plan));
     TRY(pde_require_solvable(&job));
@@ -36,13 +36,20 @@ static Status rehearse(const Job *given, const Backend *backend, double *per_sec
             plan.grid.dimensions == 1 ? 2 * MESH_FEWEST_CELLS : MESH_FEWEST_CELLS;
     plan.end = plan_time(&plan, fmin(plan.steps, STEPS));
     plan.steps = STEPS;
+    plan.spatial_error = false;
     plan.probes = plan.measurements.count = 0;
     TRY(setup_solver(&job, &plan, &solver));
     double started = clock_seconds();
     while (solver->course.progress(solver) < 1)
         TRY(solver->course.step(solver));
-    *per_second = 1 / (clock_seconds() - started);
-    return STATUS_OK;
+    rehearsal->per_second = 1 / (clock_seconds() - started);
+    Box box = mesh_box(solver->equation->mesh, true);
+    rehearsal->count = box_values(&box);
+    for (int figure = FIGURE_MEAN; figure <= FIGURE_SD; figure++) {
+        rehearsal->figure[figure] = ARENA_NEW(job.arena, double, rehearsal->count);
+        solver_figures(solver, figure, solver->saved - 1, rehearsal->figure[figure]);
+    }
+    return comm_agree(job.backend->finish(job.backend));
 }
 
 __attribute__((visibility("default")))

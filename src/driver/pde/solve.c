@@ -1,12 +1,9 @@
 #include "comm/comm.h"
 #include "driver/course_run.h"
-#include "driver/output.h"
 #include "driver/pde/commands.h"
 #include "driver/pde/geometry.h"
 #include "driver/pde/setup.h"
 #include "driver/pde/solution_file.h"
-
-#include <string.h>
 
 enum { MOST_LINES = 40 };
 
@@ -106,22 +103,14 @@ static void report(Summary *summary, const Job *job, const Solver *solver) {
     }
 }
 
-static Status claim_outputs(const Job *job, CourseRun *run) {
-    TRY(course_claim_output(job, false, run));
-    if (strchr(path_name(run->output), ':'))
-        return BAD_INPUT(
-            (Place){run->output, 0},
-            "XDMF cannot refer to a file with a colon in its name; choose another with -o");
-    return output_claim_path(job->arena, job->options, xdmf_path(job->arena, run->output));
-}
-
 Status pde_solve(Job *job) {
     SolvePlan plan;
     CourseRun run;
     Solver *solver = NULL;
     TRY(setup_plan(job, false, &plan));
     TRY(pde_require_solvable(job));
-    TRY(claim_outputs(job, &run));
+    TRY(course_claim_output(job, false, &run));
+    TRY(xdmf_claim(job, run.output));
     TRY(setup_solver(job, &plan, &solver));
     Status status = course_run(job, &solver->course, false, &run);
     /* A device that has failed gives zeros, which are not the model's fault. */

@@ -1,5 +1,6 @@
 /* A mesh for each saved time. With fewer than two dimensions there is one mesh, with time as an
  * axis. */
+#include "comm/comm.h"
 #include "driver/output.h"
 #include "driver/pde/geometry.h"
 #include "driver/pde/solution_file.h"
@@ -7,6 +8,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+
+static const char OPENING[] =
+    "<?xml version=\"1.0\"?>\n<!-- nestor solve rewrites this file. -->\n";
 
 typedef struct {
     FILE *file;
@@ -19,6 +23,22 @@ typedef struct {
 const char *xdmf_path(Arena *arena, const char *result) {
     int length = (int)strlen(result) - (ends_with(result, ".h5") ? (int)strlen(".h5") : 0);
     return arena_print(arena, "%.*s.xdmf", length, result);
+}
+
+Status xdmf_claim(const Job *job, const char *result) {
+    if (strchr(path_name(result), ':'))
+        return BAD_INPUT(
+            (Place){result, 0},
+            "XDMF cannot refer to a file with a colon in its name; choose another with -o");
+    const char *path = xdmf_path(job->arena, result);
+    char start[sizeof OPENING] = "";
+    FILE *file = comm_is_root() ? fopen(path, "re") : NULL;
+    bool ours = file && fread(start, 1, sizeof start - 1, file) > 0 && strcmp(start, OPENING) == 0;
+    if (file)
+        fclose(file);
+    Options options = *job->options;
+    options.force |= comm_any(ours);
+    return output_claim_path(job->arena, &options, path);
 }
 
 static const char *escaped(Arena *arena, const char *text) {
@@ -87,7 +107,8 @@ static void put_document(Xdmf xdmf) {
         xdmf.zeros = arena_print(xdmf.arena, "0 %s", xdmf.zeros);
         xdmf.ones = arena_print(xdmf.arena, "1 %s", xdmf.ones);
     }
-    fputs("<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\">\n<Domain>\n", xdmf.file);
+    fputs(OPENING, xdmf.file);
+    fputs("<Xdmf Version=\"2.0\">\n<Domain>\n", xdmf.file);
     if (grid->dimensions < 2) {
         put_mesh(&xdmf, -1);
     } else {
@@ -109,7 +130,7 @@ Status xdmf_write(const Job *job, const Solver *solver, const char *result) {
             (Xdmf){file, job->arena, solver, escaped(job->arena, path_name(result)), "", "", ""});
     bool written = file && !ferror(file);
     written &= file && fclose(file) == 0;
-    return output_finish(draft, path, job->options->force,
+    return output_finish(draft, path, true,
                          written ? STATUS_OK
                                  : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno)));
 }

@@ -1,0 +1,7 @@
+/* What src/model/kernels.c would generate for nestor_model/nestor_model.h, for the linters. */
+#define NK_DIMENSIONS 2
+#define NK_FIELDS 2
+#define NK_HAS_INITIAL 0
+#define NK_HAS_BOUNDARY 0
+#define NK_HAS_FLUX 1
+#define NK_HAS_RATE 0
