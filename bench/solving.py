@@ -61,7 +61,8 @@ def nestor_burgers(nestor: Path, cells: int, steps: int) -> dict[str, Any]:
 
 
 def beside_peers(nestor: Path, cells: int) -> None:
-    stepper: list[str | Path] = [nestor.parent / "bench/petsc_ts", str(cells), "-ts_type", "rosw"]
+    stepper: list[str | Path] = [nestor.parent / "bench/petsc_ts", str(cells), "-ts_type", "arkimex"]
+    stepper += ["-ts_arkimex_fully_implicit", "-ts_arkimex_type", "3", "-snes_rtol", "1e-6"]
     stepper += ["-ksp_type", "preonly", "-pc_type", "lu"]
     peer: list[str | Path] = [sys.executable, ROOT / "bench/peer_probdiffeq.py", str(cells), "2"]
     steps = {"probdiffeq": STEPS, "Nestor": STEPS, "Nestor, longer steps": 90, "PETSc TS": STEPS}

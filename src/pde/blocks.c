@@ -20,7 +20,7 @@ void pdsyrk_(const char *triangle, const char *form, const int *size, const int 
              const int *factor_column, const int *factor_description, const double *beta,
              double *matrix, const int *row, const int *column, const int *description);
 
-enum { WIDEST_PANEL = 64, FEW_COLUMNS = 4, CONTEXT = 1 };
+enum { WIDEST_PANEL = 64, FEW_COLUMNS = 8, CONTEXT = 1 };
 static const int FIRST = 1;
 
 static void leave_grid(void *blocks) {
@@ -96,19 +96,24 @@ void blocks_subtract_square(const Blocks *blocks, const double *factor, const in
 void blocks_apply_root(const Blocks *blocks, const double *root, bool transposed, double *values,
                        int count) {
     int size = blocks->size;
-    enum CBLAS_TRANSPOSE form = transposed ? CblasTrans : CblasNoTrans;
-    for (int i = 0; count <= FEW_COLUMNS && i < count; i++)
-        cblas_dtrmv(CblasRowMajor, CblasUpper, form, CblasNonUnit, size, root, size, values + i,
-                    count);
-    if (count > FEW_COLUMNS)
-        cblas_dtrmm(CblasRowMajor, CblasLeft, CblasUpper, form, CblasNonUnit, size, count, 1, root,
-                    size, values, count);
+    cblas_dtrmm(CblasRowMajor, CblasLeft, CblasUpper, transposed ? CblasTrans : CblasNoTrans,
+                CblasNonUnit, size, count, 1, root, size, values, count);
 }
 
 void blocks_solve(const Blocks *blocks, const double *root, double *values, int count,
                   double *scratch) {
     int size = blocks->size;
     int width = blocks->width;
+    /* For a few columns, packing the root would take BLAS longer than the products. */
+    if (!blocks->shared && count <= FEW_COLUMNS) {
+        double *column = count > 1 ? scratch + size : values;
+        for (int i = 0; i < count; i++) {
+            cblas_dcopy(count > 1 ? size : 0, values + i, count, column, 1);
+            triangle_solve(size, root, column, scratch);
+            cblas_dcopy(count > 1 ? size : 0, column, 1, values + i, count);
+        }
+        return;
+    }
     if (!blocks->shared) {
         blocks_apply_root(blocks, root, true, values, count);
         blocks_apply_root(blocks, root, false, values, count);

@@ -58,13 +58,15 @@ void joints_solve(const Joints *joints, const Bench *bench, double *vectors, int
         if (j > 0)
             blocks_add_product(blocks, -1, before->across, false,
                                NK_ROW(vectors, step_of(joints, j - 1), length), width, own);
-        blocks_solve(blocks, NK_ROW(joints->root, j, blocks_length(blocks)), own, width, NULL);
+        blocks_solve(blocks, NK_ROW(joints->root, j, blocks_length(blocks)), own, width,
+                     bench->vectors[1]);
     }
     for (int j = joints->count - 2; j >= 0; j--) {
         clear_doubles(pull, length);
         blocks_add_product(blocks, 1, joints->stretch[j + 1].across, true,
                            NK_ROW(vectors, step_of(joints, j + 1), length), width, pull);
-        blocks_solve(blocks, NK_ROW(joints->root, j, blocks_length(blocks)), pull, width, NULL);
+        blocks_solve(blocks, NK_ROW(joints->root, j, blocks_length(blocks)), pull, width,
+                     bench->vectors[1]);
         add_doubles(NK_ROW(vectors, step_of(joints, j), length), -1, pull, length);
     }
 }

@@ -155,6 +155,28 @@ double triangle_inverse_root(int size, double *matrix, double *root) {
     return log_determinant;
 }
 
+FOR_EVERY_CPU void triangle_solve(int size, const double *root, double *values, double *scratch) {
+    clear_doubles(scratch, (size_t)size);
+    for (int row = 0; row < size; row += STRIP) {
+        const Lanes own = LANES_AT(values + row);
+        for (int column = row; column < size; column += STRIP) {
+            Lanes sum = LANES_AT(scratch + column);
+            UNROLLED (i, STRIP)
+                sum += own[i] * LANES_AT(NK_ROW(root, row + i, size) + column);
+            LANES_AT(scratch + column) = sum;
+        }
+    }
+    for (int row = size - STRIP; row >= 0; row -= STRIP) {
+        Lanes sum[STRIP] = {0};
+        for (int column = row; column < size; column += STRIP)
+            UNROLLED (i, STRIP)
+                sum[i] +=
+                    LANES_AT(NK_ROW(root, row + i, size) + column) * LANES_AT(scratch + column);
+        UNROLLED (i, STRIP)
+            values[row + i] = (sum[i][0] + sum[i][1]) + (sum[i][2] + sum[i][3]);
+    }
+}
+
 NESTOR_INLINE void transpose_square(const double *from, size_t from_stride, double *to,
                                     size_t to_stride) {
     Lanes pair[STRIP];

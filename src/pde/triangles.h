@@ -10,6 +10,9 @@ enum { TRIANGLE_STRIP = 4, TRIANGLE_BAND = 12 };
  * positive definite. */
 double triangle_inverse_root(int size, double *matrix, double *root);
 
+/* values[size] = root root' values. `scratch` is as long. */
+void triangle_solve(int size, const double *root, double *values, double *scratch);
+
 /* Takes factor factor' from a symmetric matrix. Unless `first` is NULL, band b of the factor's rows
  * counts as zero before column first[b], a multiple of the strip. */
 void triangle_subtract_square(int size, const double *factor, const int *first, double *scratch,
