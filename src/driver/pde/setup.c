@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <string.h>
 
 /* A block is a step's free parts. Where it is tiny the scans cost little, and square roots stand
  * any stiffness. The dense routes' cost goes as its cube. Splitting a small one costs more in
@@ -129,7 +130,8 @@ Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
                         .seed = settings->seed};
     job->command = fitting ? "fit" : "solve";
     job->problem.model = &job->model;
-    TRY(refuse_other_keys(job));
+    /* The doctor gives its settings to examples of every kind. */
+    TRY(strcmp(job->options->command, "doctor") == 0 ? STATUS_OK : refuse_other_keys(job));
     TRY(bind_parameters(job->arena, job->run, &job->posterior, fitting ? PREFER_BOTH : PREFER_VALUE,
                         &job->problem));
     TRY(geometry_read_grid(job, &plan->grid));
