@@ -1,11 +1,13 @@
 #include "pde/implicit.h"
 
 #include "pde/petsc.h"
+#include "pde/polynomial.h"
 
 #include <petscksp.h>
 
-/* Up to here a complete factorisation is quicker than iterating. */
-enum { MOST_FACTORED = 2000, MOST_ITERATIONS = 2000, OVERLAP = 3 };
+/* Up to here a complete factorisation is quicker than iterating, but for a polynomial of low
+ * degree. */
+enum { MOST_FACTORED = 2000, MOST_ITERATIONS = 2000, OVERLAP = 3, MILDLY_STIFF = 20 };
 
 struct Implicit {
     Arena *arena;
@@ -13,11 +15,15 @@ struct Implicit {
     const Mesh *mesh;
     double tolerance;
     bool factored;
+    PetscBool keeps_tolerance; /* the user has given one */
     int slots;
     Mat assembled;
-    Mat *matrix;        /* [slots] made when first used */
-    PC *preconditioner; /* [slots] */
-    KSP solver;         /* one, since its vectors would outweigh a slot */
+    Mat *matrix;            /* [slots] made when first used */
+    PC *preconditioner;     /* [slots] */
+    KSP solver;             /* one, since its vectors would outweigh a slot */
+    Polynomial *polynomial; /* or NULL */
+    double *slot_tolerance; /* [slots] */
+    bool *by_polynomial;    /* [slots] */
     Vec in, out;
     double *values; /* [entries] */
 };
@@ -31,9 +37,11 @@ Implicit *implicit_create(Memory *memory, const Jacobian *jacobian, int slots, d
                            mesh,
                            tolerance,
                            !mesh->split && (narrow || mesh->size <= MOST_FACTORED),
-                           slots,
+                           .slots = slots,
                            .matrix = HOST_ARRAY(memory, Mat, 1, slots),
                            .preconditioner = HOST_ARRAY(memory, PC, 1, slots),
+                           .slot_tolerance = HOST_ARRAY(memory, double, 1, slots),
+                           .by_polynomial = HOST_ARRAY(memory, bool, 1, slots),
                            .values = HOST_ARRAY(memory, double, 1, jacobian->entries)};
     double fill = implicit->factored && !narrow ? 20 : implicit->factored ? 1 : 2 + mesh->split;
     memory->host_bytes +=
@@ -88,14 +96,19 @@ static void lay_out(Implicit *implicit) {
 Status implicit_open(Implicit *implicit) {
     arena_defer(implicit->arena, destroy, implicit);
     lay_out(implicit);
+    if ((implicit->mesh->split || implicit->mesh->patch.grid.dimensions > 1) &&
+        !petsc_has_solver_options())
+        implicit->polynomial =
+            polynomial_create(implicit->arena, implicit->jacobian, implicit->slots);
     petsc_prefer(implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels", "1");
     KSPCreate(implicit->mesh->ranks, &implicit->solver);
     KSPSetType(implicit->solver, implicit->factored ? KSPPREONLY : KSPGMRES);
-    KSPSetTolerances(implicit->solver, implicit->tolerance, 0, PETSC_DEFAULT, MOST_ITERATIONS);
+    KSPSetTolerances(implicit->solver, PETSC_DEFAULT, 0, PETSC_DEFAULT, MOST_ITERATIONS);
     petsc_begin_options();
     open_slot(implicit, 0);
     KSPSetPC(implicit->solver, implicit->preconditioner[0]);
     KSPSetFromOptions(implicit->solver);
+    PetscOptionsHasName(NULL, NULL, "-ksp_rtol", &implicit->keeps_tolerance);
     return petsc_end_options();
 }
 
@@ -104,6 +117,17 @@ void implicit_set(Implicit *implicit, int slot, double theta, const double *slop
     for (int i = 0; i < jacobian->entries; i++)
         implicit->values[i] =
             (jacobian->column[i] == implicit->mesh->first + jacobian->row[i]) - theta * slope[i];
+    double largest = 1;
+    for (int i = 0; (implicit->polynomial || !implicit->factored) && i < jacobian->entries; i++)
+        largest = nestor_max(largest, fabs(implicit->values[i]));
+    mesh_greatest(implicit->mesh, &largest, 1);
+    implicit->slot_tolerance[slot] = fmax(implicit->tolerance / largest, 1e-10);
+    implicit->by_polynomial[slot] = implicit->polynomial &&
+                                    (!implicit->factored || largest < MILDLY_STIFF) &&
+                                    polynomial_set(implicit->polynomial, slot, implicit->values,
+                                                   implicit->slot_tolerance[slot]);
+    if (implicit->by_polynomial[slot])
+        return;
     MatSetValuesCOO(implicit->assembled, implicit->values, INSERT_VALUES);
     if (!implicit->matrix[slot])
         open_slot(implicit, slot);
@@ -124,6 +148,10 @@ static void take_back(const Implicit *implicit) {
 
 void implicit_multiply(const Implicit *implicit, int slot, bool transposed, const double *in,
                        double *out) {
+    if (implicit->by_polynomial[slot]) {
+        polynomial_multiply(implicit->polynomial, slot, transposed, in, out);
+        return;
+    }
     lend(implicit, in, out);
     (transposed ? MatMultTranspose : MatMult)(implicit->matrix[slot], implicit->in, implicit->out);
     take_back(implicit);
@@ -131,9 +159,16 @@ void implicit_multiply(const Implicit *implicit, int slot, bool transposed, cons
 
 bool implicit_solve(const Implicit *implicit, int slot, bool transposed, const double *in,
                     double *out) {
+    if (implicit->by_polynomial[slot]) {
+        polynomial_solve(implicit->polynomial, slot, transposed, in, out);
+        return true;
+    }
     KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
     lend(implicit, in, out);
     KSPSetPC(implicit->solver, implicit->preconditioner[slot]);
+    if (!implicit->keeps_tolerance)
+        KSPSetTolerances(implicit->solver, implicit->slot_tolerance[slot], PETSC_DEFAULT,
+                         PETSC_DEFAULT, PETSC_DEFAULT);
     (transposed ? KSPSolveTranspose : KSPSolve)(implicit->solver, implicit->in, implicit->out);
     KSPGetConvergedReason(implicit->solver, &reason);
     take_back(implicit);

@@ -1,4 +1,5 @@
-/* The matrices I - theta h J of implicit steps, and PETSc's solves with them. */
+/* The matrices I - theta h J of implicit steps, and solves with them: by a polynomial where that
+ * suits and the user has not chosen, and otherwise by PETSc. */
 #ifndef PDE_IMPLICIT_H
 #define PDE_IMPLICIT_H
 
@@ -7,7 +8,8 @@
 
 typedef struct Implicit Implicit;
 
-/* Holds a matrix and its preconditioner in each slot. An iterative solve goes to `tolerance`. */
+/* Holds a matrix and its preconditioner in each slot. An iterative solve goes to `tolerance` over
+ * the matrix's largest element, since its error comes back multiplied by the stiffness. */
 Implicit *implicit_create(Memory *memory, const Jacobian *jacobian, int slots, double tolerance);
 
 /* Collective. Reads PETSc's options. It comes before the rest. */

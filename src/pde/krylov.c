@@ -38,8 +38,10 @@ static size_t free_length(const Krylov *krylov) {
 static void add_slope(const Krylov *krylov, int step, bool transposed, const double *in,
                       double *out) {
     implicit_multiply(krylov->stepper, step - 1, transposed, in, krylov->out);
-    for (size_t i = 0; i < part_length(krylov); i++)
-        out[i] += (in[i] - krylov->out[i]) / krylov->theta;
+    double factor = 1 / krylov->theta;
+    size_t length = part_length(krylov);
+    for (size_t i = 0; i < length; i++)
+        out[i] += factor * (in[i] - krylov->out[i]);
 }
 
 static void expand(const Krylov *krylov, const double *free, double *path) {
@@ -114,9 +116,10 @@ static void sweep_back(Krylov *krylov, const double *pull) {
             add_doubles(krylov->in, krylov->gain[i], NK_ROW(state, i, part), part);
         step_implicitly(krylov, step, true);
         for (size_t i = 0; i < part; i++) {
-            state[i] += krylov->out[i] - krylov->in[i];
-            state[part + i] -= krylov->theta * krylov->out[i];
+            krylov->in[i] = krylov->theta * krylov->out[i];
+            state[part + i] -= krylov->in[i];
         }
+        add_slope(krylov, step, true, krylov->in, state);
     }
 }
 
@@ -245,8 +248,8 @@ static bool solve(Route *route, Load load) {
     PetscBool chosen = PETSC_FALSE;
     PetscOptionsHasName(NULL, "window_", "-ksp_rtol", &chosen);
     if (!chosen)
-        KSPSetTolerances(krylov->solver, load.tolerance, PETSC_DEFAULT, PETSC_DEFAULT,
-                         PETSC_DEFAULT);
+        KSPSetTolerances(krylov->solver, load.tolerance.relative, load.tolerance.absolute,
+                         PETSC_DEFAULT, PETSC_DEFAULT);
     krylov->stalled = false;
     KSPSolve(krylov->solver, krylov->pull, krylov->change);
     KSPGetConvergedReason(krylov->solver, &reason);
@@ -267,7 +270,7 @@ Route *krylov_route_create(Memory *memory, RoutePlan plan) {
     *krylov = (Krylov){.route = {.open = open_route, .factor = factor, .solve = solve},
                        .arena = memory->arena,
                        .window = window,
-                       .stepper = implicit_create(memory, window->jacobian, plan.most_steps, 1e-3),
+                       .stepper = implicit_create(memory, window->jacobian, plan.most_steps, 1e-2),
                        .path = HOST_ARRAY(memory, double, plan.most_steps + 1, length),
                        .state = HOST_ARRAY(memory, double, 1, length),
                        .next = HOST_ARRAY(memory, double, 1, length),

@@ -1,7 +1,10 @@
 #include "pde/mesh.h"
 
+#include "base/doubles.h"
 #include "comm/comm.h"
 #include "comm/meter.h"
+
+#include <nestor/detail/random.h>
 
 static int first_unknown(const NkAxis *axis) {
     return axis->cells > 0 && axis->wall[0] == NK_DIRICHLET;
@@ -43,8 +46,7 @@ bool grid_can_split(const NkGrid *grid) {
 
 static void destroy(void *resource) {
     Mesh *mesh = resource;
-    VecDestroy(&mesh->owned);
-    VecDestroy(&mesh->padded);
+    PetscSFDestroy(&mesh->halo);
     DMDestroy(&mesh->layout);
 }
 
@@ -83,26 +85,60 @@ static void lay_out(Mesh *mesh) {
     }
 }
 
-static void exchange(const Mesh *mesh, const double *unknowns, double *padded) {
-    Phase phase = meter_communicate();
-    VecPlaceArray(mesh->owned, unknowns);
-    VecPlaceArray(mesh->padded, padded);
-    VecSet(mesh->padded, 0);
-    DMGlobalToLocal(mesh->layout, mesh->owned, INSERT_VALUES, mesh->padded);
-    VecResetArray(mesh->owned);
-    VecResetArray(mesh->padded);
-    meter_enter(phase);
+/* Pads label[i] + added, or with no labels i x stride + added. Past the walls it leaves -1. */
+static int *spread_labels(Arena *arena, const Mesh *mesh, const int *label, int stride, int added) {
+    int *spread = ARENA_NEW(arena, int, mesh->padded_size);
+    Vec owned = NULL;
+    Vec padded = NULL;
+    double *values = NULL;
+    DMCreateGlobalVector(mesh->layout, &owned);
+    DMCreateLocalVector(mesh->layout, &padded);
+    VecGetArray(owned, &values);
+    for (int i = 0; i < mesh->size; i++)
+        values[i] = (label ? label[i] : i * stride) + added + 1;
+    VecRestoreArray(owned, &values);
+    DMGlobalToLocal(mesh->layout, owned, INSERT_VALUES, padded);
+    VecGetArray(padded, &values);
+    for (int i = 0; i < mesh->padded_size; i++)
+        spread[i] = (int)values[i] - 1;
+    VecRestoreArray(padded, &values);
+    VecDestroy(&owned);
+    VecDestroy(&padded);
+    return spread;
+}
+
+/* The DMDA's own exchange would copy the whole array each time. */
+static void connect_ghosts(Arena *arena, Mesh *mesh) {
+    Arena scratch = {0};
+    int own_rank = mesh->split ? comm_rank() : 0;
+    const int *rank = spread_labels(&scratch, mesh, NULL, 0, own_rank);
+    const int *place = spread_labels(&scratch, mesh, mesh->place, 0, 0);
+    int others = mesh->padded_size - mesh->size;
+    PetscInt *ghost = ARENA_NEW(&scratch, PetscInt, others);
+    PetscSFNode *owner = ARENA_NEW(&scratch, PetscSFNode, others);
+    int ghosts = 0;
+    mesh->wall_place = ARENA_NEW(arena, int, others);
+    for (int i = 0; i < mesh->padded_size; i++) {
+        if (rank[i] < 0) {
+            mesh->wall_place[mesh->walls++] = i;
+        } else if (rank[i] != own_rank || place[i] != i) {
+            ghost[ghosts] = i;
+            owner[ghosts++] = (PetscSFNode){rank[i], place[i]};
+        }
+    }
+    if (mesh->split || ghosts > 0) {
+        PetscSFCreate(mesh->ranks, &mesh->halo);
+        PetscSFSetGraph(mesh->halo, mesh->padded_size, ghosts, ghost, PETSC_COPY_VALUES, owner,
+                        PETSC_COPY_VALUES);
+    }
+    arena_release(&scratch);
 }
 
 static void number_unknowns(Mesh *mesh) {
     const NkPatch *patch = &mesh->patch;
-    Arena scratch = {0};
-    double *label = ARENA_NEW(&scratch, double, mesh->size);
-    double *padded = ARENA_NEW(&scratch, double, mesh->padded_size);
     for (int i = 0; i < mesh->size; i++) {
         int rest = i / mesh->fields;
         int span = mesh->fields;
-        label[i] = mesh->first + i + 1;
         mesh->natural[i] = i % mesh->fields;
         mesh->place[i] = patch->origin + i % mesh->fields;
         for (int axis = 0; axis < NK_AXES; rest /= patch->count[axis++]) {
@@ -113,10 +149,6 @@ static void number_unknowns(Mesh *mesh) {
             span *= grid_axis_nodes(&patch->grid, axis);
         }
     }
-    exchange(mesh, label, padded);
-    for (int i = 0; i < mesh->padded_size; i++)
-        mesh->source[i] = (int)padded[i] - 1;
-    arena_release(&scratch);
 }
 
 Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
@@ -127,25 +159,40 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
                    .split = split,
                    .ranks = split ? PETSC_COMM_WORLD : PETSC_COMM_SELF};
     lay_out(mesh);
-    DMCreateGlobalVector(mesh->layout, &mesh->owned);
-    DMCreateLocalVector(mesh->layout, &mesh->padded);
     arena_defer(arena, destroy, mesh);
-    PetscInt first = 0;
-    VecGetOwnershipRange(mesh->owned, &first, NULL);
-    mesh->first = (int)first;
-    mesh->source = ARENA_NEW(arena, int, mesh->padded_size);
+    MPI_Scan(&mesh->size, &mesh->first, 1, MPI_INT, MPI_SUM, mesh->ranks);
+    mesh->first -= mesh->size;
     mesh->place = ARENA_NEW(arena, int, mesh->size);
     mesh->natural = ARENA_NEW(arena, int, mesh->size);
     number_unknowns(mesh);
+    mesh->source = spread_labels(arena, mesh, NULL, 1, mesh->first);
+    connect_ghosts(arena, mesh);
     return mesh;
 }
 
-/* On a small grid, PETSc's exchange would cost several times the rates. */
+void mesh_refresh(const Mesh *mesh, double *padded) {
+    for (int i = 0; i < mesh->walls; i++)
+        padded[mesh->wall_place[i]] = 0;
+    if (!mesh->halo)
+        return;
+    Phase phase = meter_communicate();
+    PetscSFBcastBegin(mesh->halo, MPIU_REAL, padded, padded, MPI_REPLACE);
+    PetscSFBcastEnd(mesh->halo, MPIU_REAL, padded, padded, MPI_REPLACE);
+    meter_enter(phase);
+}
+
 void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded) {
-    if (mesh->split)
-        exchange(mesh, unknowns, padded);
-    for (int i = 0; !mesh->split && i < mesh->padded_size; i++)
-        padded[i] = mesh->source[i] < 0 ? 0 : unknowns[mesh->source[i]];
+    int length = mesh->patch.count[0] * mesh->fields;
+    for (int first = 0; first < mesh->size; first += length)
+        copy_doubles(padded + mesh->place[first], unknowns + first, (size_t)length);
+    mesh_refresh(mesh, padded);
+}
+
+void mesh_noise(const Mesh *mesh, double *unknowns) {
+    for (int i = 0; i < mesh->size; i++) {
+        uint64_t seed = (uint64_t)mesh->natural[i];
+        unknowns[i] = nestor_normal_from(nestor_splitmix(&seed));
+    }
 }
 
 void mesh_node_at(const Mesh *mesh, int place, int *node) {

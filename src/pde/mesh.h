@@ -11,6 +11,7 @@
 #include "kernel/stencil_args.h"
 
 #include <petscdmda.h>
+#include <petscsf.h>
 
 enum { MESH_FEWEST_CELLS = 4 };
 
@@ -25,7 +26,8 @@ typedef struct {
     int *place;   /* [size] in a padded array */
     int *natural; /* [size] the index that it would have on one rank */
     DM layout;
-    Vec owned, padded; /* lent arrays for the ghost exchange */
+    PetscSF halo;           /* from the unknowns to their ghosts, within padded arrays */
+    int walls, *wall_place; /* the values on and past the walls, and where they are */
 } Mesh;
 
 /* The unknown nodes on an axis, and on all. */
@@ -39,6 +41,12 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split);
 
 /* Fills padded[padded_size], with 0 past the walls. */
 void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded);
+
+/* The same, in an array that already holds this rank's unknowns. */
+void mesh_refresh(const Mesh *mesh, double *padded);
+
+/* Standard normals, which are the same on any ranks. */
+void mesh_noise(const Mesh *mesh, double *unknowns);
 
 /* The nodes' indices at a place in a padded array. */
 void mesh_node_at(const Mesh *mesh, int place, int *node);

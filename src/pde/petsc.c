@@ -7,6 +7,7 @@
 
 static bool reading_options;
 static Status of_options;
+static bool has_solver_options;
 
 static PetscErrorCode on_error(MPI_Comm ranks, int line, const char *function, const char *file,
                                PetscErrorCode code, PetscErrorType type, const char *message,
@@ -53,7 +54,16 @@ Status petsc_start(Names words) {
     if (PetscInitialize(&count, &arguments, NULL, NULL) == 0)
         comm_before_finish(finish);
     PETSC_STDOUT = stderr;
-    return petsc_end_options();
+    TRY(petsc_end_options());
+    char *all = NULL;
+    PetscOptionsGetAll(NULL, &all);
+    has_solver_options = strstr(all, "-ksp_") || strstr(all, "-pc_") || strstr(all, "-sub_");
+    PetscFree(all);
+    return STATUS_OK;
+}
+
+bool petsc_has_solver_options(void) {
+    return has_solver_options;
 }
 
 void petsc_prefer(const char *option, const char *value) {

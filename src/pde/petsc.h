@@ -15,6 +15,9 @@ Status petsc_start(Names words);
 void petsc_begin_options(void);
 Status petsc_end_options(void);
 
+/* Whether the user has given any for the KSP or the PC that have no prefix. */
+bool petsc_has_solver_options(void);
+
 /* Sets an option, unless the user has. */
 void petsc_prefer(const char *option, const char *value);
 

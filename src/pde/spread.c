@@ -161,6 +161,16 @@ static void keep_sample(const Solver *solver, int sample, int column, int width)
     }
 }
 
+/* A tenth of a sample's own size will do, unless inherited error or sharp rows could hide in that.
+ */
+static Tolerance sample_tolerance(const Solver *solver) {
+    const Window *window = solver->window;
+    double square = solver->tally.gain * solver->plan.order * window->mesh->total * window->steps;
+    return window->rows > 0       ? MEASURED_TOLERANCE
+           : solver->tally.at > 0 ? FINE_TOLERANCE
+                                  : (Tolerance){1e-6, 0.1 * sqrt(square)};
+}
+
 /* Noise in the prior's steps and in the rows turns the least-squares solution into a sample. */
 static Status draw_samples(const Solver *solver, int first, int width) {
     bool measured = solver->window->rows > 0;
@@ -171,12 +181,8 @@ static Status draw_samples(const Solver *solver, int first, int width) {
         add_noise(solver, first + column, solver->defect + column, width);
         measurements_perturb(solver, first + column, solver->pull + column, width);
     }
-    /* Inherited error that is larger than the window's own would otherwise hide it. */
-    double tolerance = measured               ? MEASURED_TOLERANCE
-                       : solver->tally.at > 0 ? FINE_TOLERANCE
-                                              : SAMPLE_TOLERANCE;
     TRY(settle_solve(solver, (Load){width, solver->defect, measured ? solver->pull : NULL,
-                                    solver->change, tolerance}));
+                                    solver->change, sample_tolerance(solver)}));
     read_probes(solver, width);
     if (!solver->route->variances)
         add_squares(solver, width, 1.0 / solver->samples, probe_columns(solver) == 0);

@@ -7,12 +7,11 @@
 /* The share of the grid's estimated error that is taken to have the right shape. */
 #define COHERENT_SHARE 0.9
 
-/* How closely a route that iterates solves for a Gauss-Newton step, a sample, the grid's error or a
- * probe's variance, and the measurements. */
-#define STEP_TOLERANCE 1e-2
-#define SAMPLE_TOLERANCE 5e-2
-#define FINE_TOLERANCE 1e-3
-#define MEASURED_TOLERANCE 1e-7
+/* For a Gauss-Newton step; for the grid's error, inherited error and a probe; and with
+ * measurements. */
+#define STEP_TOLERANCE ((Tolerance){1e-2, 0})
+#define FINE_TOLERANCE ((Tolerance){1e-3, 0})
+#define MEASURED_TOLERANCE ((Tolerance){1e-7, 0})
 
 /* timeline.c */
 

@@ -21,7 +21,7 @@ Sweep *sweep_create(Memory *memory, const Window *window, int most_steps) {
     Sweep *sweep = ARENA_NEW(memory->arena, Sweep, 1);
     *sweep = (Sweep){window,
                      window->jacobian->equation,
-                     implicit_create(memory, window->jacobian, 1, 1e-6),
+                     implicit_create(memory, window->jacobian, 1, 1e-3),
                      HOST_ARRAY(memory, double, most_steps + 1, 2 * mesh->fields),
                      HOST_ARRAY(memory, double, most_steps + 1, mesh->fields),
                      HOST_ARRAY(memory, double, 1, mesh->fields),
@@ -190,11 +190,9 @@ int sweep_run(Sweep *sweep, double *path) {
     double log_norm = 0;
     sweep->fault[0] = '\0';
     linearise(sweep, 0, path);
-    for (int i = 0; i < mesh->size; i++) {
-        uint64_t seed = (uint64_t)mesh->natural[i];
-        sweep->tangent[i] =
-            sweep->size[i % mesh->fields] * nestor_normal_from(nestor_splitmix(&seed));
-    }
+    mesh_noise(mesh, sweep->tangent);
+    for (int i = 0; i < mesh->size; i++)
+        sweep->tangent[i] *= sweep->size[i % mesh->fields];
     for (int step = 1; step <= window->steps; step++) {
         double *state = NK_ROW(path, step, length);
         if (!take_step(sweep, step, state - length, state))

@@ -32,6 +32,11 @@ typedef struct {
     int *row_start;     /* [steps + 2] those of each step, if there are any rows */
 } Window;
 
+/* A route that iterates stops at either, in the norm of the sum below. */
+typedef struct {
+    double relative, absolute;
+} Tolerance;
+
 /* Asks for the changes d of `width` paths, with d_0 = 0, that minimise
  *
  *     sum |defect_n + d_n - A d_n-1|^2 weight / Q  +  sum precision (row d)^2  -  2 pull' d. */
@@ -39,7 +44,7 @@ typedef struct {
     int width;
     const double *defect, *pull; /* paths; the second may be NULL */
     double *change;              /* a path, whose first state is left alone */
-    double tolerance;            /* for a route that iterates */
+    Tolerance tolerance;
 } Load;
 
 static inline size_t window_state_length(const Window *window) {

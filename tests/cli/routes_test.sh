@@ -53,6 +53,19 @@ test_the_krylov_route_agrees_when_split_in_space() {
     done
 }
 
+# The first is solved by the polynomial, and the second by PETSc.
+test_implicit_steps_agree_however_they_are_solved() {
+    local run=(brusselator 'grid.y={range: [0, 0.5], cells: 5, boundary: [neumann, dirichlet]}' grid.x.cells=7 time.end=0.5
+        samples=1 'probes=[]' parameters.diffusion=0.1 refinements=0 window=10 tolerance=1e-9)
+    sed -i 's/f->v = 3;/f->v = 3 * (0.25 - y * y);\n    f->u *= 0.25 - y * y;/' brusselator.c
+    solve "${run[@]}" method=direct
+    cp out.h5 first.h5
+    for options in '' '-ksp_type gmres'; do
+        PETSC_OPTIONS=$options RANKS=3 solve "${run[@]}" method=krylov variance_samples=2 split_space=true
+        same_as_first 1e-2
+    done
+}
+
 test_a_stopped_solve_resumes_on_other_ranks() {
     local run=(burgers-measured.yaml --json --set grid.x.cells=12 --set solve.window=30 --set solve.samples=1
         --set solve.variance_samples=2 --set solve.split_space=true --set 'solve.probes={t: 0.5, x: 0.1}')

@@ -1,0 +1,238 @@
+#include "pde/polynomial.h"
+
+#include "base/clones.h"
+#include "base/doubles.h"
+#include "kernel/lanes.h"
+
+/* A diagonal lies in one of nine lines of the grid, within a node of the row's. */
+enum { MOST_FIELDS = 8, LINES = 9, MOST_DIAGONALS = LINES * (4 * MOST_FIELDS - 1) };
+enum { STRIP = 16, MOST_DEGREE = 2000 };
+
+/* The matrix is D (I - G). */
+typedef struct {
+    double *diagonal[MOST_DIAGONALS]; /* padded; the middle one is 1 / D, and the others are G */
+    int count, used[MOST_DIAGONALS];  /* those of G that are not zero */
+    double radius;                    /* a bound on G's eigenvalues */
+    int degree;
+} Slot;
+
+struct Polynomial {
+    Arena *arena;
+    const Jacobian *jacobian;
+    const Mesh *mesh;
+    int diagonals, offset[MOST_DIAGONALS];
+    uint16_t *diagonal_of; /* [entries] */
+    Slot *slot;
+    double *right, *latest, *earlier; /* padded */
+    double *noise, *trial[2];         /* [size] */
+};
+
+/* With room for a pass to run over at both ends. */
+static double *take_padded(const Polynomial *polynomial) {
+    return ARENA_NEW(polynomial->arena, double, polynomial->mesh->padded_size + 3 * STRIP) + STRIP;
+}
+
+static void number_diagonals(Polynomial *polynomial) {
+    const Jacobian *jacobian = polynomial->jacobian;
+    const Mesh *mesh = polynomial->mesh;
+    const int *stride = mesh->patch.stride;
+    int reach = 2 * mesh->fields - 1;
+    int width = 2 * reach + 1;
+    polynomial->diagonals = LINES * width;
+    for (int i = 0; i < polynomial->diagonals; i++)
+        polynomial->offset[i] =
+            i % width - reach + (i / width % 3 - 1) * stride[1] + (i / width / 3 - 1) * stride[2];
+    for (int i = 0; i < jacobian->entries; i++) {
+        int own[NK_AXES];
+        int other[NK_AXES];
+        mesh_node_at(mesh, mesh->place[jacobian->row[i]], own);
+        mesh_node_at(mesh, jacobian->place[i], other);
+        int middle = (other[1] - own[1] + 1 + 3 * (other[2] - own[2] + 1)) * width + reach;
+        polynomial->diagonal_of[i] =
+            (uint16_t)(middle + jacobian->place[i] - mesh->place[jacobian->row[i]] -
+                       polynomial->offset[middle]);
+    }
+}
+
+Polynomial *polynomial_create(Arena *arena, const Jacobian *jacobian, int slots) {
+    const Mesh *mesh = jacobian->equation->mesh;
+    if (mesh->fields > MOST_FIELDS)
+        return NULL;
+    Polynomial *polynomial = ARENA_NEW(arena, Polynomial, 1);
+    *polynomial = (Polynomial){
+        arena,
+        jacobian,
+        mesh,
+        .diagonal_of = ARENA_NEW(arena, uint16_t, jacobian->entries),
+        .slot = ARENA_NEW(arena, Slot, slots),
+        .noise = ARENA_NEW(arena, double, mesh->size),
+        .trial = {ARENA_NEW(arena, double, mesh->size), ARENA_NEW(arena, double, mesh->size)}};
+    polynomial->right = take_padded(polynomial);
+    polynomial->latest = take_padded(polynomial);
+    polynomial->earlier = take_padded(polynomial);
+    number_diagonals(polynomial);
+    mesh_noise(mesh, polynomial->noise);
+    return polynomial;
+}
+
+/* out = keep x out + right_weight x right + weight x G in, or with the transpose. */
+typedef struct {
+    const double *right, *in;
+    double *out;
+    double keep, right_weight, weight;
+} Pass;
+
+/* It runs straight through the ghosts, and loses one layer of them. So two passes can follow one
+ * exchange. */
+FOR_EVERY_CPU static void make_pass(const Polynomial *polynomial, const Slot *slot, bool transposed,
+                                    Pass pass) {
+    const Mesh *mesh = polynomial->mesh;
+    const double *factor[MOST_DIAGONALS];
+    const double *value[MOST_DIAGONALS];
+    int count = slot->count;
+    for (int d = 0; d < count; d++) {
+        int offset = polynomial->offset[slot->used[d]];
+        factor[d] = slot->diagonal[slot->used[d]] - (transposed ? offset : 0);
+        value[d] = pass.in + (transposed ? -offset : offset);
+    }
+    int layer = mesh->patch.origin / NK_PADDING;
+    for (int i = layer; i < mesh->padded_size - layer; i += STRIP) {
+        double sum[STRIP];
+#pragma GCC unroll 16
+        for (int j = 0; j < STRIP; j++)
+            sum[j] = 0;
+        for (int d = 0; d < count; d++) {
+#pragma GCC unroll 16
+            for (int j = 0; j < STRIP; j++)
+                sum[j] += factor[d][i + j] * value[d][i + j];
+        }
+        NK_SIMD (j, STRIP)
+            pass.out[i + j] = (pass.keep != 0 ? pass.keep * pass.out[i + j] : 0) +
+                              pass.right_weight * pass.right[i + j] + pass.weight * sum[j];
+    }
+}
+
+typedef enum { AS_IT_IS, TIMES_DIAGONAL, OVER_DIAGONAL } Scaling;
+
+/* Between unknowns and a padded array, in either direction. */
+FOR_EVERY_CPU static void move_lines(const Polynomial *polynomial, const Slot *slot,
+                                     Scaling scaling, bool padding, const double *from,
+                                     double *to) {
+    const Mesh *mesh = polynomial->mesh;
+    int length = mesh->patch.count[0] * mesh->fields;
+    for (int first = 0; first < mesh->size; first += length) {
+        const double *inverse = slot->diagonal[polynomial->diagonals / 2] + mesh->place[first];
+        const double *source = from + (padding ? first : mesh->place[first]);
+        double *target = to + (padding ? mesh->place[first] : first);
+        if (scaling == AS_IT_IS)
+            copy_doubles(target, source, (size_t)length);
+        for (int i = 0; scaling == OVER_DIAGONAL && i < length; i++)
+            target[i] = source[i] * inverse[i];
+        for (int i = 0; scaling == TIMES_DIAGONAL && i < length; i++)
+            target[i] = source[i] / inverse[i];
+    }
+}
+
+void polynomial_multiply(const Polynomial *polynomial, int slot, bool transposed, const double *in,
+                         double *out) {
+    const Slot *matrix = &polynomial->slot[slot];
+    move_lines(polynomial, matrix, transposed ? TIMES_DIAGONAL : AS_IT_IS, true, in,
+               polynomial->right);
+    mesh_refresh(polynomial->mesh, polynomial->right);
+    make_pass(polynomial, matrix, transposed,
+              (Pass){polynomial->right, polynomial->right, polynomial->latest, 0, 1, -1});
+    move_lines(polynomial, matrix, transposed ? AS_IT_IS : TIMES_DIAGONAL, false,
+               polynomial->latest, out);
+}
+
+/* Chebyshev's semi-iteration, from 0 and the right side. */
+void polynomial_solve(const Polynomial *polynomial, int slot, bool transposed, const double *in,
+                      double *out) {
+    const Slot *matrix = &polynomial->slot[slot];
+    double *buffer[] = {polynomial->latest, polynomial->earlier};
+    double *latest = polynomial->right;
+    double weight = 2;
+    move_lines(polynomial, matrix, transposed ? AS_IT_IS : OVER_DIAGONAL, true, in,
+               polynomial->right);
+    for (int k = 1; k < matrix->degree; k++) {
+        weight = 1 / (1 - matrix->radius * matrix->radius * weight / 4);
+        if (k % NK_PADDING == 1)
+            mesh_refresh(polynomial->mesh, latest);
+        make_pass(polynomial, matrix, transposed,
+                  (Pass){polynomial->right, latest, buffer[k % 2], k > 2 ? 1 - weight : 0,
+                         k == 2 ? 1 : weight, weight});
+        latest = buffer[k % 2];
+    }
+    move_lines(polynomial, matrix, transposed ? OVER_DIAGONAL : AS_IT_IS, false, latest, out);
+}
+
+/* Returns G's radius, and marks the diagonals that hold anything. */
+static double survey(const Polynomial *polynomial, const double *matrix, double *held) {
+    const Jacobian *jacobian = polynomial->jacobian;
+    int middle = polynomial->diagonals / 2;
+    clear_doubles(held, (size_t)polynomial->diagonals);
+    for (int row = 0; row < polynomial->mesh->size; row++) {
+        double own = 0;
+        double others = 0;
+        for (int i = jacobian->row_start[row]; i < jacobian->row_start[row + 1]; i++) {
+            if (polynomial->diagonal_of[i] == middle)
+                own = matrix[i];
+            else if (matrix[i] != 0)
+                others += held[polynomial->diagonal_of[i]] = fabs(matrix[i]);
+        }
+        held[middle] = nestor_max(held[middle], others < own ? others / own : 1);
+    }
+    mesh_greatest(polynomial->mesh, held, polynomial->diagonals);
+    return held[middle];
+}
+
+static void store(const Polynomial *polynomial, Slot *slot, const double *matrix,
+                  const double *held) {
+    const Jacobian *jacobian = polynomial->jacobian;
+    const Mesh *mesh = polynomial->mesh;
+    int middle = polynomial->diagonals / 2;
+    slot->count = 0;
+    for (int d = 0; d < polynomial->diagonals; d++) {
+        if (!slot->diagonal[d] && (held[d] > 0 || d == middle))
+            slot->diagonal[d] = take_padded(polynomial);
+        if (held[d] > 0 && d != middle)
+            slot->used[slot->count++] = d;
+    }
+    for (int i = 0; i < jacobian->entries; i++)
+        if (polynomial->diagonal_of[i] == middle)
+            slot->diagonal[middle][jacobian->place[i]] = 1 / matrix[i];
+    for (int i = 0; i < jacobian->entries; i++) {
+        int d = polynomial->diagonal_of[i];
+        int place = mesh->place[jacobian->row[i]];
+        if (d != middle && slot->diagonal[d])
+            slot->diagonal[d][place] = -matrix[i] * slot->diagonal[middle][place];
+    }
+    for (int d = 0; d < slot->count; d++)
+        mesh_refresh(mesh, slot->diagonal[slot->used[d]]);
+}
+
+/* The degree assumes real eigenvalues, which advection or waves would spoil. So it is tried. */
+static bool solves_noise(const Polynomial *polynomial, int slot, double tolerance) {
+    double square[2] = {0};
+    polynomial_solve(polynomial, slot, false, polynomial->noise, polynomial->trial[0]);
+    polynomial_multiply(polynomial, slot, false, polynomial->trial[0], polynomial->trial[1]);
+    for (int i = 0; i < polynomial->mesh->size; i++) {
+        double left = polynomial->trial[1][i] - polynomial->noise[i];
+        square[0] += left * left;
+        square[1] += polynomial->noise[i] * polynomial->noise[i];
+    }
+    mesh_sum(polynomial->mesh, square, 2);
+    return square[0] <= 4 * tolerance * tolerance * square[1];
+}
+
+bool polynomial_set(Polynomial *polynomial, int slot, const double *matrix, double tolerance) {
+    double held[MOST_DIAGONALS];
+    Slot *own = &polynomial->slot[slot];
+    own->radius = survey(polynomial, matrix, held);
+    double degree = ceil(acosh(1 / tolerance) / acosh(1 / own->radius));
+    if (!(degree <= MOST_DEGREE))
+        return false;
+    own->degree = (int)degree;
+    store(polynomial, own, matrix, held);
+    return solves_noise(polynomial, slot, tolerance);
+}
