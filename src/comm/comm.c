@@ -17,6 +17,8 @@ void comm_start(void) {
     /* Without a launcher, Open MPI would spend a third of a second on a daemon and on networks. */
     if (!getenv("PMIX_RANK") && !getenv("PMI_RANK") && !getenv("OMPI_COMM_WORLD_RANK")) {
         setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+        /* Such runs would all share one folder, and each removes it at its end. */
+        setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
         setenv("OMPI_MCA_pml", "ob1", 0);
         setenv("OMPI_MCA_btl", "self", 0);
     }
