@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from probdiffeq import ivpsolve, probdiffeq
 VISCOSITY, END, STEPS, ORDER = 0.01, 1.5, 150, 2
 
 
-def burgers_filter(cells: int) -> Any:
+def burgers_filter(cells: int) -> jax.stages.Wrapped:
     """From the initial values to the means and sds, with first-order linearisation."""
     spacing = 2 / cells
 

@@ -1,6 +1,5 @@
-"""Times `solve` beside probdiffeq and PETSc's TS, its routes beside each other, and a large grid."""
+"""Times `solve` beside probdiffeq and PETSc's TS, its three routes, and a large grid."""
 
-import os
 import statistics
 import sys
 import tempfile
@@ -31,7 +30,7 @@ Array = NDArray[np.float64]
 
 
 def errors(mean: Array, steps: int) -> tuple[float, float]:
-    """The rms at the inner nodes, from Cole and Hopf's solution and from that of the grid's ODEs."""
+    """The rms at the inner nodes, from Cole and Hopf's solution and from the grid's own."""
     mean = mean.reshape(steps + 1, -1)
     times = np.linspace(0, END, steps + 1)
     x, spacing = np.linspace(-1, 1, mean.shape[1] + 2, retstep=True)
@@ -46,7 +45,9 @@ def errors(mean: Array, steps: int) -> tuple[float, float]:
         return VISCOSITY * np.diff(u, 2) / spacing**2 - drift
 
     lines = solve_ivp(rate, (0, END), exact[0], "DOP853", times, rtol=1e-12, atol=1e-13).y.T
-    return float(np.sqrt(np.mean((mean - exact) ** 2))), float(np.sqrt(np.mean((mean - lines) ** 2)))
+    return float(np.sqrt(np.mean((mean - exact) ** 2))), float(
+        np.sqrt(np.mean((mean - lines) ** 2))
+    )
 
 
 def nestor_burgers(nestor: Path, cells: int, steps: int) -> dict[str, Any]:
@@ -61,7 +62,12 @@ def nestor_burgers(nestor: Path, cells: int, steps: int) -> dict[str, Any]:
 
 
 def beside_peers(nestor: Path, cells: int) -> None:
-    stepper: list[str | Path] = [nestor.parent / "bench/petsc_ts", str(cells), "-ts_type", "arkimex"]
+    stepper: list[str | Path] = [
+        nestor.parent / "bench/petsc_ts",
+        str(cells),
+        "-ts_type",
+        "arkimex",
+    ]
     stepper += ["-ts_arkimex_fully_implicit", "-ts_arkimex_type", "3", "-snes_rtol", "1e-6"]
     stepper += ["-ksp_type", "preonly", "-pc_type", "lu"]
     peer: list[str | Path] = [sys.executable, ROOT / "bench/peer_probdiffeq.py", str(cells), "2"]
@@ -117,7 +123,8 @@ def large_grid(nestor: Path) -> None:
     (one, megabytes), (two, each) = (peak_megabytes(command, sizes, on_ranks(n)) for n in (1, 2))
     gain = one["seconds"] / two["seconds"]
     print(f"\nAllen-Cahn on 256 x 256, {one['steps']} steps, by {one['method']}")
-    print(f"one rank   {one['seconds']:.0f} s, {megabytes:.0f} MB  bar 4000: {verdict(megabytes < 4000)}")
+    print(f"one rank   {one['seconds']:.0f} s, {megabytes:.0f} MB", end="")
+    print(f"  bar 4000: {verdict(megabytes < 4000)}")
     print(f"two ranks  {two['seconds']:.0f} s, {each:.0f} MB each")
     print(f"gain       {gain:.2f}  bar 1.6: {verdict(gain >= 1.6)}")
 
@@ -133,7 +140,6 @@ def main() -> None:
         large_grid(nestor)
     if options.only in (None, "peers"):
         pin_jax()
-        os.environ["OMPI_MCA_ess_singleton_isolated"] = "1"
         for cells in (80, 200):
             beside_peers(nestor, cells)
 

@@ -12,7 +12,7 @@ typedef struct {
 } NkItem;
 
 NESTOR_INLINE NkMatrix nk_nth(double *matrices, int index, int rows, int columns) {
-    return nk_matrix(matrices ? NK_ROW(matrices, index, rows * columns) : matrices, rows, columns);
+    return nk_matrix(NK_ROW(matrices, index, rows * columns), rows, columns);
 }
 
 NESTOR_INLINE NkItem nk_item(const NkScanTasks *tasks, const NkScanItems *items, int index) {

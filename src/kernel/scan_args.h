@@ -11,7 +11,8 @@ typedef enum {
     NK_SCAN_FILTER, /* the same, and the observations weigh x by exp(-|weight' x|^2 / 2) */
 } NkScanKind;
 
-/* map and weight are [items][size][size]; value and before are [items][size][width]. */
+/* map and weight are [items][size][size]; value and before are [items][size][width]. A kind that
+ * has no weight leaves that pointing at the map. */
 typedef struct {
     double *map, *value, *weight;
     double *before; /* the value of all earlier items, joined */

@@ -6,11 +6,11 @@
 
 #define NK_PRAGMA(...) _Pragma(#__VA_ARGS__)
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names
-#define NK_SIMD(lane, count) NK_PRAGMA(omp simd) NK_EACH(lane, count)
+#define NK_SIMD(lane, count) NK_PRAGMA(omp simd) NK_EACH (lane, count)
 #define NK_SIMD_SUM(lane, count, ...)                                                              \
-    NK_PRAGMA(omp simd reduction(+ : __VA_ARGS__)) NK_EACH(lane, count)
+    NK_PRAGMA(omp simd reduction(+ : __VA_ARGS__)) NK_EACH (lane, count)
 #define NK_LANES_MAX(lane, count, peak)                                                            \
-    NK_PRAGMA(omp simd reduction(max : peak)) NK_EACH(lane, count)
+    NK_PRAGMA(omp simd reduction(max : peak)) NK_EACH (lane, count)
 // NOLINTEND(bugprone-macro-parentheses)
 #define NK_LANES NK_SIMD
 #define NK_LANES_SUM NK_SIMD_SUM
@@ -20,7 +20,7 @@
 #ifdef __clang__
 #define NK_MODEL_LANES NK_EACH
 #else
-#define NK_MODEL_LANES(lane, count) NK_PRAGMA(GCC ivdep) NK_EACH(lane, count)
+#define NK_MODEL_LANES(lane, count) NK_PRAGMA(GCC ivdep) NK_EACH (lane, count)
 #endif
 
 #define NK_STAGE NESTOR_OUTLINE

@@ -135,7 +135,7 @@ template <class... Sums> NESTOR_INLINE bool nk_close_sums(Sums &...sums) {
 #define NK_LANES NK_SHARE
 #define NK_MODEL_LANES NK_SHARE
 #define NK_SIMD NK_EACH
-#define NK_SIMD_SUM(lane, count, ...) NK_EACH(lane, count)
+#define NK_SIMD_SUM(lane, count, ...) NK_EACH (lane, count)
 
 /* Each level of calls holds registers, so the stages around the hot loop are inlined. Inlining more
  * than that doubles the time to compile. */

@@ -28,7 +28,7 @@ static bool deal_ranks(const NkGrid *grid, int ranks, PetscInt *along) {
         for (int rest = ranks; rest > 1;)
             rest % factor == 0 ? rest /= factor : factor++;
         int longest = 0;
-        for (int axis = 1; axis < grid->dimensions; axis++)
+        for (int axis = 1; axis < NK_AXES; axis++)
             if (grid_axis_nodes(grid, axis) / along[axis] >=
                 grid_axis_nodes(grid, longest) / along[longest])
                 longest = axis;

@@ -193,10 +193,8 @@ Route *scan_route_create(Memory *memory, RoutePlan plan) {
                  .transition = DEVICE_ARRAY(memory, double, size, size),
                  .noise_root = DEVICE_ARRAY(memory, double, size, size),
                  .slope = DEVICE_ARRAY(memory, double, steps, square),
-                 .forward = scan_items_create(memory, steps, size, size, NK_SCAN_FILTER),
-                 .backward = scan_items_create(memory, steps, size, size, NK_SCAN_ROOTS),
-                 .offsets = scan_items_create(memory, steps, size, plan.most_width, NK_SCAN_MEANS),
-                 .returns = scan_items_create(memory, steps, size, plan.most_width, NK_SCAN_MEANS),
+                 .forward = scan_items_with_maps(memory, steps, size, size, true),
+                 .backward = scan_items_with_maps(memory, steps, size, size, false),
                  .log_determinant = DEVICE_ARRAY(memory, double, steps, 1),
                  .path = DEVICE_ARRAY(memory, double, steps, paths),
                  .variance = DEVICE_ARRAY(memory, double, steps, unknowns)},
@@ -205,7 +203,9 @@ Route *scan_route_create(Memory *memory, RoutePlan plan) {
         .size = size,
         .staging = HOST_ARRAY(memory, double, fmax(steps, PROCESS_MOST_PARTS * PROCESS_MOST_PARTS),
                               square)};
-    scan->args.offsets.map = scan->args.forward.map;
-    scan->args.returns.map = scan->args.backward.map;
+    scan->args.offsets =
+        scan_items_create(memory, steps, size, plan.most_width, scan->args.forward.map);
+    scan->args.returns =
+        scan_items_create(memory, steps, size, plan.most_width, scan->args.backward.map);
     return &scan->route;
 }

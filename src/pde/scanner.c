@@ -15,12 +15,18 @@ static int span_for(const Scanner *scanner, int level, int count) {
     return level == 0 ? whole_parts(count, scanner->backend->workers) : count;
 }
 
-NkScanItems scan_items_create(Memory *memory, int count, int size, int width, NkScanKind kind) {
+NkScanItems scan_items_create(Memory *memory, int count, int size, int width, double *map) {
     size_t rows = (size_t)count * (size_t)size;
-    return (NkScanItems){kind > NK_SCAN_MEANS ? DEVICE_ARRAY(memory, double, rows, size) : NULL,
-                         DEVICE_ARRAY(memory, double, rows, width),
-                         kind == NK_SCAN_FILTER ? DEVICE_ARRAY(memory, double, rows, size) : NULL,
+    return (NkScanItems){map, DEVICE_ARRAY(memory, double, rows, width), map,
                          DEVICE_ARRAY(memory, double, rows, width)};
+}
+
+NkScanItems scan_items_with_maps(Memory *memory, int count, int size, int width, bool weighted) {
+    size_t rows = (size_t)count * (size_t)size;
+    NkScanItems items =
+        scan_items_create(memory, count, size, width, DEVICE_ARRAY(memory, double, rows, size));
+    items.weight = weighted ? DEVICE_ARRAY(memory, double, rows, size) : items.map;
+    return items;
 }
 
 Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items) {
@@ -29,20 +35,19 @@ Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items
     double room = backend->scratch_bytes / (double)(sizeof(double) * nk_scan_scratch(size, width));
     int teams = (int)fmax(1, fmin(room, most_items));
     Scanner *scanner = ARENA_NEW(memory->arena, Scanner, 1);
-    *scanner =
-        (Scanner){backend,
-                  size,
-                  teams,
-                  (size_t)teams * nk_scan_scratch(size, width),
-                  .ranks = scan_items_create(memory, comm_size(), size, width, NK_SCAN_FILTER),
-                  .origin = scan_items_create(memory, 1, size, width, NK_SCAN_MEANS),
-                  .totals = HOST_ARRAY(memory, double, comm_size() * size, width)};
+    *scanner = (Scanner){backend,
+                         size,
+                         teams,
+                         (size_t)teams * nk_scan_scratch(size, width),
+                         .ranks = scan_items_with_maps(memory, comm_size(), size, width, true),
+                         .origin = scan_items_with_maps(memory, 1, size, width, false),
+                         .totals = HOST_ARRAY(memory, double, comm_size() * size, width)};
     scanner->scratch = DEVICE_SCRATCH(memory, double, backend->workers, scanner->scratch_length);
     for (int level = 0, count = most_items; level == 0 || count > 1; level++) {
         count = backend->rows_per_batch > 0 ? whole_parts(count, SPAN_ON_A_GPU)
                 : level == 0                ? (int)fmin(backend->workers, count)
                                             : 1;
-        scanner->level[level] = scan_items_create(memory, count, size, width, NK_SCAN_FILTER);
+        scanner->level[level] = scan_items_with_maps(memory, count, size, width, true);
     }
     return scanner;
 }

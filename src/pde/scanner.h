@@ -21,7 +21,9 @@ typedef struct {
 
 Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items);
 
-NkScanItems scan_items_create(Memory *memory, int count, int size, int width, NkScanKind kind);
+/* The first takes other items' maps, and the second has its own. */
+NkScanItems scan_items_create(Memory *memory, int count, int size, int width, double *map);
+NkScanItems scan_items_with_maps(Memory *memory, int count, int size, int width, bool weighted);
 
 /* Does args->steps tasks. */
 void scanner_each_step(const Scanner *scanner, const NkStepArgs *args, int width);
