@@ -149,8 +149,6 @@ Tree *job_full_settings(const Job *job) {
         "inputs",        "time.column", job->command ? "time.start" : NULL,
         "time.interval", "time.end",    "grid",
         "solve.probes",  NULL};
-    const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
-                                       "evaluate.", "simulate.", NULL};
     const char *const of_data[] = {"seed", "time.step", "islands.", job->command, NULL};
     const char *const of_pdes[] = {
         "seed",           "time.step",
@@ -163,7 +161,7 @@ Tree *job_full_settings(const Job *job) {
     settings_write(job->arena, &job->settings,
                    job->model.is_pde ? of_pdes
                    : job->command    ? of_data
-                                     : of_episodes,
+                                     : NULL,
                    root);
     return root;
 }

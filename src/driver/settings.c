@@ -263,6 +263,9 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
 }
 
 static bool is_used(const char *path, const char *const *used) {
+    static const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
+                                              "evaluate.", "simulate.", NULL};
+    used = used ? used : of_episodes;
     while (*used && !starts_with(path, *used))
         used++;
     return *used;

@@ -106,7 +106,7 @@ typedef struct {
 Status settings_read(Arena *arena, const Tree *root, Settings *settings);
 
 /* Puts the settings whose paths start with one of `used`, which ends with NULL, into `root`, in the
- * form that settings_read takes. */
+ * form that settings_read takes. With no list, those of episodes. */
 void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root);
 
 /* Of the sizes that the user set in `sections`, the one that is furthest above its default;

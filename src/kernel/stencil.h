@@ -45,13 +45,13 @@ NESTOR_INLINE void nk_no_derivatives(NkVectors *derivatives) {
             derivatives->along[axis][i] = NK_DIMENSIONS > 0 ? 0 : NAN;
 }
 
-/* The mean of the central slopes at two nodes, which may be the same. */
+/* The mean of the central slopes at two nodes, which may be the same. One axis may be left out. */
 NESTOR_INLINE void nk_slopes(const NkStencil *stencil, const double *node, const double *other,
-                             NkVectors *slope) {
+                             int left_out, NkVectors *slope) {
     nk_no_derivatives(slope);
     NK_EACH_AXIS (axis) {
         int offset = stencil->offset[axis];
-        NK_EACH (i, NK_FIELDS)
+        NK_EACH (i, axis != left_out ? NK_FIELDS : 0)
             slope->along[axis][i] =
                 0.25 * stencil->over[axis] *
                 ((node[i + offset] - node[i - offset]) + (other[i + offset] - other[i - offset]));
@@ -62,7 +62,7 @@ NESTOR_INLINE void nk_node_rate(const NkStencil *stencil, const double *node, do
     NkVectors slope;
     NkVectors bend;
     double laplacian[NK_FIELDS];
-    nk_slopes(stencil, node, node, &slope);
+    nk_slopes(stencil, node, node, -1, &slope);
     nk_no_derivatives(&bend);
     NK_EACH_AXIS (axis) {
         int offset = stencil->offset[axis];
@@ -86,7 +86,7 @@ NESTOR_INLINE void nk_drain(const NkStencil *stencil, const double *node, int ax
     position[axis] = nk_coordinate(&stencil->grid->axis[axis],
                                    stencil->node[axis] + 0.5 * side * stencil->reach);
     NkVectors slope;
-    nk_slopes(stencil, node, other, &slope);
+    nk_slopes(stencil, node, other, side != 0 ? axis : -1, &slope);
     NK_EACH (i, side != 0 ? NK_FIELDS : 0)
         slope.along[axis][i] = side * (other[i] - node[i]) * stencil->over[axis];
     NkVectors own = {0};

@@ -37,6 +37,12 @@ static Status choose_start(Estimation *estimation) {
                                             (NestorRandomBlock){0, (uint32_t)i, 0, 0});
         double height = 0;
         position_draw(problem, &stream, position);
+        /* Under a vague prior, every draw may be absurd. */
+        for (int j = 0; i == 0 && j < problem->unknowns; j++)
+            position[j] = problem->prior[j].family == NESTOR_NORMAL ||
+                                  problem->prior[j].family == NESTOR_LOGNORMAL
+                              ? problem->prior[j].a
+                              : position[j];
         position_take_values(problem, position);
         TRY(heights(estimation, position, 1, &height));
         if (height > best)

@@ -5,13 +5,17 @@
 
 /* What is known is `stride` apart. */
 static double figure_of(const Solver *solver, int figure, const double *known, size_t stride) {
-    double precision = 1 + solver->tally.bias_bias;
+    /* Measurements that the model does not fit count as that much noisier. */
+    double noisier = fmax(solver_misfit(solver), 1);
+    double precision = 1 + solver->tally.bias_bias / noisier;
+    double multiple = solver->tally.misfit_bias / noisier / precision;
     double coherent = COHERENT_SHARE * known[KNOWN_BIAS * stride];
     double peak = known[KNOWN_PEAK * stride];
     double remainder = peak * peak - coherent * coherent;
     double of_space = coherent * coherent / precision + remainder;
     double of_time = known[KNOWN_VARIANCE * stride];
-    double mean = known[KNOWN_MEAN * stride] + coherent * solver->tally.misfit_bias / precision;
+    double mean =
+        known[KNOWN_MEAN * stride] + coherent * fmax(fmin(multiple, MOST_MULTIPLE), -MOST_MULTIPLE);
     if (figure == FIGURE_MEAN)
         return mean;
     if (figure < FIGURE_SAMPLES)
@@ -28,6 +32,24 @@ static double figure_of(const Solver *solver, int figure, const double *known, s
 double solver_probe_figure(const Solver *solver, int figure, int probe) {
     return figure_of(solver, figure,
                      NK_ROW(solver->probe_known, probe, KNOWN_SAMPLES + solver->plan.samples), 1);
+}
+
+double solver_widest_band(const Solver *solver) {
+    const Mesh *mesh = solver->window->mesh;
+    double widest = 0;
+    for (int slot = 0; slot < solver->saved; slot++) {
+        const double *variance = solver_known(solver, KNOWN_VARIANCE, slot);
+        const double *peak = solver_known(solver, KNOWN_PEAK, slot);
+        for (int field = 0; field < mesh->fields; field++) {
+            double low = solver->edge_extent[field];
+            double high = solver->edge_extent[mesh->fields + field];
+            double range = fmax(fmax(low + high, 1e-4 * fmax(low, high)), 1e-30);
+            for (int i = field; i < mesh->size; i += mesh->fields)
+                widest = nestor_max(widest, sqrt(variance[i] + peak[i] * peak[i]) / range);
+        }
+    }
+    mesh_greatest(mesh, &widest, 1);
+    return widest;
 }
 
 void solver_figures(const Solver *solver, int figure, int slot, double *with_walls) {

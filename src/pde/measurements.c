@@ -1,10 +1,18 @@
 /* Conditions a window on noisy measurements, linearly about the solution without them.
  *
- * The window's own error is conditioned by rows in the route. The error that it inherits passes
- * through those rows, and is integrated out of the likelihood. The grid's error is one unknown
+ * The window's own error is conditioned by rows in the route. What they leave of the misfit then
+ * conditions the error that it inherits. The grid's error is one unknown
  * multiple of the bias for the whole run, so only its sums are kept here. */
 #include "base/doubles.h"
+#include "comm/comm.h"
+#include "kernel/algebra.h"
 #include "pde/stages.h"
+
+#include <cblas.h>
+
+/* The rest of the grid's error is generous, so that the bands cover. This much of its square is
+ * usual, and more would be taken out of a fitted noise. */
+static const double REMAINDER_MET = 0.1;
 
 static int first_measurement(const Solver *solver) {
     return (int)solver->tally.measured;
@@ -53,23 +61,27 @@ void measurements_perturb(const Solver *solver, int sample, double *pull, int wi
         pull_by_row(solver->window, i, draw_noise(solver, sample, i), pull, width);
 }
 
+static double read_row(const Window *window, int index, const double *path, int width) {
+    Row row = window->row[index];
+    return row.lever *
+           gauge_read(row.gauge,
+                      NK_ROW(path, row.step, window_state_length(window) * (size_t)width), width);
+}
+
 /* reading[width][rows] */
 static void read_rows(const Window *window, int rows, const double *path, int width,
                       double *reading) {
-    size_t length = window_state_length(window) * (size_t)width;
     for (int column = 0; column < width; column++)
         for (int i = 0; i < rows; i++)
-            NK_ROW(reading, column, rows)
-    [i] =
-        window->row[i].lever *
-        gauge_read(window->row[i].gauge, NK_ROW(path, window->row[i].step, length) + column, width);
+            NK_ROW(reading, column, rows)[i] = read_row(window, i, path + column, width);
     mesh_sum(window->mesh, reading, width * rows);
 }
 
 static Status read_inherited(const Solver *solver, int rows, double *reading) {
     for (int first = 0; first < spread_inherited(solver); first += solver->most_width) {
         int width = (int)fmin(solver->most_width, spread_inherited(solver) - first);
-        TRY(spread_carry(solver, first, width));
+        TRY(spread_carry(
+            solver, NK_ROW(solver->edge_root, first, window_state_length(solver->window)), width));
         read_rows(solver->window, rows, solver->change, width, NK_ROW(reading, first, rows));
     }
     return STATUS_OK;
@@ -97,8 +109,10 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
                              solver->equation->model->params.elements.name[noise.parameter], sd);
         double scale = solver->scale[gauge->spot.field];
         double freedom = placed.bridge.variance + 1e-8 * window->process.noise.at[0][0];
-        precision[i] = 1 / (sd * sd + known[KNOWN_PEAK] * known[KNOWN_PEAK] - bias[i] * bias[i] +
-                            solver->tally.gain * scale * scale * freedom);
+        precision[i] =
+            1 /
+            (sd * sd + REMAINDER_MET * (known[KNOWN_PEAK] * known[KNOWN_PEAK] - bias[i] * bias[i]) +
+             solver->tally.gain * scale * scale * freedom);
         solver->tally.log_normaliser += log(2 * M_PI / precision[i]);
     }
     return STATUS_OK;
@@ -144,28 +158,67 @@ static Status estimate_determinant(Solver *solver, double *noise, double *left) 
 }
 
 /* Each of `count` vectors is a source's effect on the rows, before and after the window has taken
- * up its share. The last two are the bias and the misfit. */
-static void add_to_likelihood(Arena *arena, Solver *solver, int count, const double *before,
-                              const double *after) {
+ * up its share. The last two are the bias and the misfit. Returns their weighted products, with the
+ * inherited sources eliminated: those have a lower Cholesky factor, with the last two rows under
+ * it. */
+static double *add_to_likelihood(Arena *arena, Solver *solver, int count, const double *before,
+                                 const double *after) {
     int rows = solver->window->rows;
     int inherited = count - 2;
     double *gram = ARENA_NEW(arena, double, (size_t)count *(size_t)count);
-    for (int i = 0; i < count; i++)
-        for (int j = 0; j <= i; j++)
-            NK_ROW(gram, i, count)
-    [j] = (i == j && i < inherited) +
-          weighted_product(solver, NK_ROW(before, i, rows), NK_ROW(after, j, rows));
-    for (int k = 0; k < inherited; k++) {
-        double pivot = fmax(NK_ROW(gram, k, count)[k], 1);
-        solver->tally.log_normaliser += log(pivot);
-        for (int i = k + 1; i < count; i++)
-            for (int j = k + 1; j <= i; j++)
-                NK_ROW(gram, i, count)
-        [j] -= NK_ROW(gram, i, count)[k] * NK_ROW(gram, j, count)[k] / pivot;
+    for (int i = 0; i < count; i++) {
+        double *row = NK_ROW(gram, i, count);
+        for (int j = 0; j <= i; j++) {
+            row[j] = weighted_product(solver, NK_ROW(before, i, rows), NK_ROW(after, j, rows)) -
+                     nk_dot(row, NK_ROW(gram, j, count), j < inherited ? j : inherited);
+            if (j < inherited)
+                row[j] = j < i ? row[j] / NK_ROW(gram, j, count)[j] : sqrt(1 + fmax(row[j], 0));
+        }
+        solver->tally.log_normaliser += i < inherited ? 2 * log(row[i]) : 0;
     }
     solver->tally.bias_bias += fmax(NK_ROW(gram, inherited, count)[inherited], 0);
     solver->tally.misfit_bias += NK_ROW(gram, inherited + 1, count)[inherited];
     solver->tally.misfit_misfit += NK_ROW(gram, inherited + 1, count)[inherited + 1];
+    return gram;
+}
+
+/* Shrinks the inherited root, and moves the bias and the mean along it. */
+static Status condition_inherited(Arena *arena, const Solver *solver, const double *gram,
+                                  double *before) {
+    const Window *window = solver->window;
+    int count = spread_inherited(solver);
+    int length = (int)window_state_length(window);
+    double *state = ARENA_NEW(arena, double, length);
+    cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, count, length, 1,
+                gram, count + 2, solver->edge_root, length);
+    if (solver->samples > 0) {
+        cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, count,
+                    window->rows, 1, gram, count + 2, before, window->rows);
+        copy_doubles(solver->inherited_rows, before, (size_t)count * (size_t)window->rows);
+    }
+    for (int i = 0; i < 2; i++) {
+        cblas_dgemv(CblasRowMajor, CblasTrans, count, length, 1, solver->edge_root, length,
+                    NK_ROW(gram, count + i, count + 2), 1, 0, state, 1);
+        TRY(spread_carry(solver, state, 1));
+        add_doubles(i ? solver->mean : solver->bias, i ? 1 : -1 / COHERENT_SHARE, solver->change,
+                    (size_t)length * ((size_t)window->steps + 1));
+    }
+    return STATUS_OK;
+}
+
+void measurements_correct(const Solver *solver, int sample, int column, int width, double *state) {
+    const Window *window = solver->window;
+    size_t length = window_state_length(window);
+    Arena arena = {0};
+    double *left = ARENA_NEW(&arena, double, window->rows);
+    for (int i = 0; i < window->rows; i++)
+        left[i] =
+            draw_noise(solver, sample, i) - read_row(window, i, solver->change + column, width);
+    for (int k = 0; k < spread_inherited(solver); k++)
+        add_doubles(state,
+                    weighted_product(solver, NK_ROW(solver->inherited_rows, k, window->rows), left),
+                    NK_ROW(solver->edge_root, k, length), length);
+    arena_release(&arena);
 }
 
 static Status condition(Arena *arena, Solver *solver, int rows) {
@@ -194,8 +247,14 @@ static Status condition(Arena *arena, Solver *solver, int rows) {
                 length * ((size_t)window->steps + 1));
     TRY(take_up(solver, misfit, NK_ROW(after, inherited + 1, rows)));
     add_doubles(solver->mean, 1, solver->change, length * ((size_t)window->steps + 1));
+    const double *gram = add_to_likelihood(arena, solver, inherited + 2, before, after);
+    if (comm_any(!isfinite(solver->tally.misfit_misfit)))
+        return FAILED(NOWHERE,
+                      "a measurement after t = %.6g is too far from the solution to have a "
+                      "likelihood; check the data",
+                      window->start);
+    TRY(inherited > 0 ? condition_inherited(arena, solver, gram, before) : STATUS_OK);
     window_tie(window, window->steps, NK_ROW(solver->mean, window->steps, length));
-    add_to_likelihood(arena, solver, inherited + 2, before, after);
     return STATUS_OK;
 }
 
@@ -205,6 +264,15 @@ Status measurements_take(Solver *solver) {
     Status status = rows > 0 ? condition(&arena, solver, rows) : STATUS_OK;
     arena_release(&arena);
     return status;
+}
+
+double solver_misfit(const Solver *solver) {
+    double multiple =
+        fmax(fmin(solver->tally.misfit_bias / (1 + solver->tally.bias_bias), MOST_MULTIPLE),
+             -MOST_MULTIPLE);
+    return (solver->tally.misfit_misfit -
+            multiple * (2 * solver->tally.misfit_bias - multiple * solver->tally.bias_bias)) /
+           fmax(solver->plan.measurements.count, 1);
 }
 
 double solver_log_likelihood(const Solver *solver) {

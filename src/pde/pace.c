@@ -4,7 +4,8 @@
 #include "comm/comm.h"
 #include "pde/stages.h"
 
-enum { SHORT_WINDOW = 8, END_EFFECT = 3, DEEP_LEVEL = 12 };
+/* Up to the shallow level, a field that has sunk is held to its present size. */
+enum { END_EFFECT = 3, SHALLOW_LEVEL = 4 };
 
 /* Gaps between the two, relative to each field's size. The first is for all windows together, and
  * more has them shortened. More than the second, in a short window, has the step halved. */
@@ -18,6 +19,7 @@ typedef struct {
     bool can_shorten;
     Descent descent;
     double gap, bias; /* the second leaves out the last steps, and is a share of what is allowed */
+    double plain_gap; /* against each field's size alone */
 } Attempt;
 
 static void rescale(const Solver *solver, double *states, int count, int halvings) {
@@ -46,23 +48,27 @@ static int steps_to_try(const Solver *solver) {
     if (solver->plan.window > 0)
         return (int)fmin(left, solver->plan.window);
     if (solver->tally.level > 0)
-        return (int)fmin(left, SHORT_WINDOW - !can_double_step(solver));
+        return (int)fmin(left, plan_short_window(&solver->plan) - !can_double_step(solver));
     return (int)ceil(left / ceil(left / length));
 }
 
 static void measure_gaps(const Solver *solver, Attempt *attempt) {
     const Window *window = solver->window;
-    attempt->gap = attempt->bias = 0;
+    attempt->gap = attempt->plain_gap = attempt->bias = 0;
+    bool local = solver->tally.level <= SHALLOW_LEVEL && solver->tally.lenient == 0;
     for (int step = 1; step <= window->steps; step++) {
+        const double *mean = NK_ROW(solver->mean, step, window_state_length(window));
+        const double *swept = NK_ROW(solver->swept, step, window->mesh->size);
+        double gap = sweep_distance(solver->sweep, mean, swept);
+        attempt->plain_gap = fmax(attempt->plain_gap, gap);
         attempt->gap = fmax(attempt->gap,
-                            sweep_distance(solver->sweep,
-                                           NK_ROW(solver->mean, step, window_state_length(window)),
-                                           NK_ROW(solver->swept, step, window->mesh->size)));
+                            local ? sweep_local_distance(solver->sweep, step, mean, swept) : gap);
         attempt->bias = step + END_EFFECT <= window->steps ? attempt->gap : attempt->bias;
     }
     double share =
         (timeline_position(solver, window->steps) - solver->tally.at) / solver->plan.steps;
     attempt->gap = comm_greatest(attempt->gap);
+    attempt->plain_gap = comm_greatest(attempt->plain_gap);
     attempt->bias = comm_greatest(attempt->bias) / (share * BIAS_ALLOWED);
 }
 
@@ -93,7 +99,8 @@ static Attempt attempt_window(Solver *solver) {
     if (attempt.steps == 0)
         return attempt;
     window->steps = attempt.steps;
-    attempt.can_shorten = solver->plan.window == 0 && attempt.steps > SHORT_WINDOW;
+    attempt.can_shorten =
+        solver->plan.window == 0 && attempt.steps > plan_short_window(&solver->plan);
     attempt.descent = settle_begin(solver);
     /* Most of the gap shows after one step, and the rest would cost more factorisations. */
     if (attempt.descent.state <= SETTLING)
@@ -179,7 +186,8 @@ static Status accept(Solver *solver, Attempt attempt) {
     solver->tally.steps = attempt.steps;
     solver->tally.gap = attempt.gap;
     solver->tally.length =
-        fmin(fmax(attempt.steps * (attempt.bias < 0.3 ? 2 : 1), SHORT_WINDOW), solver->most_steps);
+        fmin(fmax(attempt.steps * (attempt.bias < 0.3 ? 2 : 1), plan_short_window(&solver->plan)),
+             solver->most_steps);
     solver->tally.iterations += attempt.descent.iterations;
     solver->tally.steps_taken += attempt.steps;
     solver->tally.deepest = fmax(solver->tally.deepest, solver->tally.level);
@@ -199,8 +207,12 @@ Status pace_window(Solver *solver) {
         bool slow = attempt.descent.state == SETTLING && agrees(&attempt, 1) &&
                     attempt.descent.moved < 1e-3;
         if (attempt.can_shorten)
-            solver->tally.length =
-                fmax(ceil(attempt.steps / fmin(fmax(sqrt(attempt.bias), 2), 8)), SHORT_WINDOW);
+            solver->tally.length = fmax(ceil(attempt.steps / fmin(fmax(sqrt(attempt.bias), 2), 8)),
+                                        plan_short_window(&solver->plan));
+        else if (attempt.gap > GAP_ALLOWED && attempt.plain_gap <= GAP_ALLOWED &&
+                 (solver->plan.window > 0 ||
+                  solver->tally.level >= fmin(SHALLOW_LEVEL, solver->plan.refinements)))
+            solver->tally.lenient = 1;
         else if (solver->plan.window > 0 || slow || solver->tally.level >= solver->plan.refinements)
             return give_up(solver, attempt);
         else

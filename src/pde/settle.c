@@ -89,14 +89,16 @@ Descent settle_begin(Solver *solver) {
 }
 
 /* The scales' common factor, by maximum likelihood. Where the step had to be halved, something
- * sudden may have happened in one step, and that step is not averaged away. */
+ * sudden may have happened in one step, and that step is not averaged away. Later windows get
+ * more: their errors can add up in one direction, while their variances add as if at random. */
 static double fit_gain(const Solver *solver) {
     const Window *window = solver->window;
     find_defects(solver);
     double roughness = window_roughness(window, solver->defect, 1, window->steps) / window->steps;
     for (int step = 1; solver->tally.level > 0 && step <= window->steps; step++)
         roughness = fmax(window_roughness(window, solver->defect, step, step), roughness);
-    return roughness / window->mesh->total;
+    double doubt = (1 + solver->tally.windows / 50) * (solver->tally.level >= DEEP_LEVEL ? 10 : 1);
+    return doubt * roughness / window->mesh->total;
 }
 
 void settle_finish(Solver *solver, Descent *descent) {

@@ -15,7 +15,7 @@ int solver_most_steps(const SolvePlan *plan, int fields) {
     double block = unknowns * plan->order;
     double most = fmin(fmax(0x1p26 / (block * block), fmin(0x1p22 / unknowns, 64)), 16384);
     return (int)(plan->window > 0 ? fmin(plan->window, plan->steps)
-                                  : fmax(fmin(most, plan->steps), 8));
+                                  : fmax(fmin(most, plan->steps), plan_short_window(plan)));
 }
 
 static void place_probes(Solver *solver) {
@@ -166,6 +166,9 @@ static void create_kept(Solver *solver, Memory *memory) {
     solver->scale = course_array(course, memory, "scale", fields);
     solver->typical = course_array(course, memory, "typical", fields);
     solver->precision = course_array(course, memory, "precision", (size_t)plan->measurements.count);
+    solver->inherited_rows =
+        course_array(course, memory, "inherited_rows",
+                     plan->samples > 0 ? free * (size_t)plan->measurements.count : 0);
     solver->probe_known = course_array(course, memory, "probes", known * (size_t)plan->probes);
     solver->own_covariance = HOST_ARRAY(memory, double, free, free);
     /* What conditioning on a window's measurements takes for a while. */

@@ -71,8 +71,9 @@ typedef struct {
         double steps;         /* of a window whose mean is known, and its spread not yet; else 0 */
         double columns, gain; /* of that window: those done, and its variances' fitted factor */
         double gap;           /* from its sweep */
-        double measured;      /* how many measurements came before it */
-        double calm_rate;     /* the largest rate when the step was last whole */
+        double lenient;   /* a sunken field could not be followed, so only its size counts now */
+        double measured;  /* how many measurements came before it */
+        double calm_rate; /* the largest rate when the step was last whole */
         double windows, iterations, steps_taken, deepest, worst_gap, krylov_iterations;
         /* The measurements' weighted products of their misfit and of the grid's error. */
         double misfit_misfit, misfit_bias, bias_bias, log_normaliser;
@@ -97,13 +98,20 @@ typedef struct {
     Gauge *probe_gauge, *measurement_gauge;
     Placed *probe; /* [probes_placed] */
     int probes_placed;
-    double *reading;   /* [probes][most_width] */
-    double *precision; /* [measurements] */
+    double *reading;        /* [probes][most_width] */
+    double *precision;      /* [measurements] */
+    double *inherited_rows; /* [free parts][rows] what edge_root alone does to the window's rows */
 
     int saved;
     double *known;       /* [KNOWN_SAMPLES + plan.samples][saved][size] */
     double *probe_known; /* [probes][KNOWN_SAMPLES + plan.samples] */
 } Solver;
+
+/* The steps of a window that is not shortened further. A restart disturbs stiff modes, which must
+ * have time to die away. */
+static inline int plan_short_window(const SolvePlan *plan) {
+    return plan->order > 2 ? 8 * (plan->order - 1) : 8;
+}
 
 /* The most steps that a window has. It depends on neither the route nor the ranks. */
 int solver_most_steps(const SolvePlan *plan, int fields);
@@ -119,6 +127,12 @@ Status solver_run_again(Solver *solver);
 
 /* Of the measurements, once the course is over. */
 double solver_log_likelihood(const Solver *solver);
+
+/* The mean square of their misfit, in sds. It is near 1 if the model and the noise are right. */
+double solver_misfit(const Solver *solver);
+
+/* The largest sd so far, relative to its field's range. */
+double solver_widest_band(const Solver *solver);
 
 /* The plan's steps at a saved time, and the time after so many. */
 static inline int solver_saved_step(const Solver *solver, int slot) {

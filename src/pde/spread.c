@@ -63,9 +63,8 @@ static void start_paths(const Solver *solver, const double *states, int width) {
                 NK_ROW(solver->defect, length, width), (size_t)window->mesh->size * (size_t)width);
 }
 
-Status spread_carry(const Solver *solver, int first, int width) {
-    start_paths(solver, NK_ROW(solver->edge_root, first, window_state_length(solver->window)),
-                width);
+Status spread_carry(const Solver *solver, const double *states, int width) {
+    start_paths(solver, states, width);
     return settle_solve(solver,
                         (Load){width, solver->defect, NULL, solver->change, FINE_TOLERANCE});
 }
@@ -99,7 +98,7 @@ static void add_squares(const Solver *solver, int width, double share, bool at_p
 static Status inherit(const Solver *solver, int first, int width) {
     const Window *window = solver->window;
     size_t part = (size_t)window->mesh->size * (size_t)width;
-    TRY(spread_carry(solver, first, width));
+    TRY(spread_carry(solver, NK_ROW(solver->edge_root, first, window_state_length(window)), width));
     read_probes(solver, width);
     add_squares(solver, width, 1, true);
     const double *end = NK_ROW(solver->change, window->steps * window->process.parts, part);
@@ -172,7 +171,7 @@ static Tolerance sample_tolerance(const Solver *solver) {
 }
 
 /* Noise in the prior's steps and in the rows turns the least-squares solution into a sample. */
-static Status draw_samples(const Solver *solver, int first, int width) {
+static Status solve_samples(const Solver *solver, int first, int width) {
     bool measured = solver->window->rows > 0;
     start_paths(solver, NK_ROW(solver->edge_samples, first, window_state_length(solver->window)),
                 width);
@@ -181,8 +180,19 @@ static Status draw_samples(const Solver *solver, int first, int width) {
         add_noise(solver, first + column, solver->defect + column, width);
         measurements_perturb(solver, first + column, solver->pull + column, width);
     }
-    TRY(settle_solve(solver, (Load){width, solver->defect, measured ? solver->pull : NULL,
-                                    solver->change, sample_tolerance(solver)}));
+    return settle_solve(solver, (Load){width, solver->defect, measured ? solver->pull : NULL,
+                                       solver->change, sample_tolerance(solver)});
+}
+
+static Status draw_samples(const Solver *solver, int first, int width) {
+    TRY(solve_samples(solver, first, width));
+    if (solver->window->rows > 0 && spread_inherited(solver) > 0) {
+        for (int column = 0; column < width; column++)
+            measurements_correct(
+                solver, first + column, column, width,
+                NK_ROW(solver->edge_samples, first + column, window_state_length(solver->window)));
+        TRY(solve_samples(solver, first, width));
+    }
     read_probes(solver, width);
     if (!solver->route->variances)
         add_squares(solver, width, 1.0 / solver->samples, probe_columns(solver) == 0);

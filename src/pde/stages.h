@@ -7,6 +7,12 @@
 /* The share of the grid's estimated error that is taken to have the right shape. */
 #define COHERENT_SHARE 0.9
 
+/* A larger multiple of that would be a fault of the model or the data, and not of the grid. */
+#define MOST_MULTIPLE 2.0
+
+/* A step that is halved this often has met a discontinuity. */
+enum { DEEP_LEVEL = 12 };
+
 /* For a Gauss-Newton step; for the grid's error, inherited error and a probe; and with
  * measurements. */
 #define STEP_TOLERANCE ((Tolerance){1e-2, 0})
@@ -99,6 +105,9 @@ void measurements_attach(const Solver *solver);
 /* Adds noise to the rows, as a pull on one of `width` paths. */
 void measurements_perturb(const Solver *solver, int sample, double *pull, int width);
 
+/* Corrects a sample's first state by what its path in `change` leaves of its rows' noise. */
+void measurements_correct(const Solver *solver, int sample, int column, int width, double *state);
+
 /* spread.c */
 
 /* A column is a path that inherited error, a sample or a probe needs. */
@@ -107,8 +116,8 @@ int spread_columns(const Solver *solver);
 /* Does some more of them. */
 Status spread_advance(Solver *solver);
 
-/* Leaves in `change` what becomes of so many columns of edge_root. */
-Status spread_carry(const Solver *solver, int first, int width);
+/* Leaves in `change` what becomes of so many states at the window's start. */
+Status spread_carry(const Solver *solver, const double *states, int width);
 
 /* Adds the window's own variances, and passes the covariance on. */
 Status spread_close(Solver *solver);

@@ -47,7 +47,8 @@ static void floor_scales(const Solver *solver) {
     const Window *window = solver->window;
     const Sweep *sweep = solver->sweep;
     for (int i = 0; i < window->mesh->fields; i++)
-        solver->scale[i] = fmax(solver->scale[i], 1e-13 * sweep->size[i]);
+        solver->scale[i] =
+            fmax(solver->scale[i], 1e-13 * sweep_local_size(sweep, i, 0, window->steps));
     jacobian_coupling(window->jacobian, window_slope(window, window->steps), solver->scale,
                       sweep->by_field);
     for (int i = 0; i < window->mesh->fields; i++)

@@ -26,6 +26,8 @@ Sweep *sweep_create(Memory *memory, const Window *window, int most_steps) {
                      HOST_ARRAY(memory, double, most_steps + 1, mesh->fields),
                      HOST_ARRAY(memory, double, 1, mesh->fields),
                      HOST_ARRAY(memory, double, 1, mesh->fields),
+                     .magnitude = HOST_ARRAY(memory, double, most_steps + 1, mesh->fields),
+                     .driven = HOST_ARRAY(memory, double, 1, mesh->fields),
                      .by_field = HOST_ARRAY(memory, double, 1, mesh->fields),
                      .base = HOST_ARRAY(memory, double, 1, mesh->size),
                      .residual = HOST_ARRAY(memory, double, 1, mesh->size),
@@ -54,11 +56,11 @@ void sweep_measure(const Sweep *sweep, int step) {
     double *magnitude = sweep->by_field;
     find_magnitudes(sweep, step, magnitude);
     jacobian_coupling(sweep->window->jacobian, window_slope(sweep->window, step), magnitude,
-                      sweep->size);
+                      sweep->driven);
     for (int i = 0; i < fields; i++)
         sweep->size[i] = fmax(
             fmax(extent[i] + extent[fields + i], 1e-4 * magnitude[i]),
-            fmax(1e-6 * sweep->size[i], sweep->least_size ? sweep->least_size[i] : LEAST_SIZE));
+            fmax(1e-6 * sweep->driven[i], sweep->least_size ? sweep->least_size[i] : LEAST_SIZE));
 }
 
 double sweep_distance(const Sweep *sweep, const double *unknowns, const double *from) {
@@ -66,6 +68,25 @@ double sweep_distance(const Sweep *sweep, const double *unknowns, const double *
     mesh_largest(sweep->window->mesh, unknowns, from, sweep->by_field);
     for (int i = 0; i < sweep->window->mesh->fields; i++)
         distance = fmax(distance, sweep->by_field[i] / sweep->size[i]);
+    return distance;
+}
+
+double sweep_local_size(const Sweep *sweep, int field, int first, int last) {
+    double largest = fmax(1e-9 * sweep->driven[field], LEAST_SIZE);
+    for (int step = first > 0 ? first : 0; step <= last && step <= sweep->window->steps; step++)
+        largest =
+            fmax(largest, 3 * NK_ROW(sweep->magnitude, step, sweep->window->mesh->fields)[field]);
+    return fmin(largest, sweep->size[field]);
+}
+
+double sweep_local_distance(const Sweep *sweep, int step, const double *unknowns,
+                            const double *from) {
+    enum { AROUND = 4 }; /* so that passing through zero is not sinking */
+    double distance = 0;
+    mesh_largest(sweep->window->mesh, unknowns, from, sweep->by_field);
+    for (int i = 0; i < sweep->window->mesh->fields; i++)
+        distance = fmax(distance, sweep->by_field[i] /
+                                      sweep_local_size(sweep, i, step - AROUND, step + AROUND));
     return distance;
 }
 
@@ -104,6 +125,7 @@ static void find_typical(const Sweep *sweep, int step, const double *move) {
 static void linearise(const Sweep *sweep, int step, const double *state) {
     const Window *window = sweep->window;
     widen_extent(sweep, step, state);
+    mesh_largest(window->mesh, state, NULL, NK_ROW(sweep->magnitude, step, window->mesh->fields));
     find_typical(sweep, step, state + window->mesh->size);
     jacobian_evaluate(window->jacobian, window_time(window, step), state, sweep->typical,
                       window->step, window_slope(window, step));

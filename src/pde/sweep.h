@@ -18,7 +18,9 @@ typedef struct {
     double *log_tangent; /* [steps + 1][fields] the size that a small disturbance has come to */
     /* [fields] what errors are judged against, and the magnitude for differences. */
     double *size, *typical;
-    const double *least_size;                                         /* [fields], or NULL */
+    const double *least_size; /* [fields], or NULL */
+    double *magnitude;        /* [steps + 1][fields] the largest at each step */
+    double *driven; /* [fields] the most that the other fields' magnitudes add to each in a step */
     double *by_field;                                                 /* [fields] */
     double *slope[SWEEP_STAGES], *base, *residual, *change, *tangent; /* [size] */
     char fault[1024]; /* why the model stopped the last sweep; else empty */
@@ -38,5 +40,13 @@ int sweep_steps_before_growth(const Sweep *sweep, int steps);
 
 /* The greatest difference in any field, relative to its size. `from` may be NULL. */
 double sweep_distance(const Sweep *sweep, const double *unknowns, const double *from);
+
+/* The same at a step, but for a field that has sunk far below its size, relative to what it is
+ * around that step. It may grow again, and its errors with it. */
+double sweep_local_distance(const Sweep *sweep, int step, const double *unknowns,
+                            const double *from);
+
+/* The size of a field that has sunk, over those steps; or else its size. */
+double sweep_local_size(const Sweep *sweep, int field, int first, int last);
 
 #endif

@@ -107,6 +107,10 @@ test_growth_is_not_suppressed() {
     ends_with 1 'not converged after t = 0: .* growth is being suppressed.* remove solve.window' \
         solve exponential.yaml --set parameters.growth=1 --set time.end=12 --set solve.window=120
     ends_with 1 'not converged .* raise solve.iterations' solve lotka-volterra.yaml --set solve.iterations=1
+    # Nor where it starts from far below the field's earlier range.
+    equation dip '{end: 16, step: 0.1}' 'FIELDS(u); INITIAL { f->u = 1; } RATE { rate->u = (t - 8) * f->u; }'
+    solve dip 'probes={t: 16}'
+    is_near out.json .probes[0].u.mean 1 0.05
     # Nor is an oscillation damped, over fifty periods.
     equation swing '{end: 300, step: 0.2}' 'FIELDS(u, v); INITIAL { f->u = 1; } RATE { rate->u = f->v; rate->v = -f->u; }'
     solve swing
@@ -144,6 +148,8 @@ test_steps_scales_and_outputs_are_consistent() {
         solve exponential $setting
         holds <(numbers out.h5 /solution/sd) ".[-1] / $sd - 1 | fabs < 1e-9"
     done
+    solve exponential time.end=2000
+    holds <(numbers out.h5 /solution/time) 'length == 20001'
     solve exponential time.end=1.000000000001 order=4
     holds out.json '.steps == 10 and (.probes[1].u | (.mean - (-1 | exp) | fabs) < 2 * .sd and .sd < 1e-6)'
 
@@ -172,6 +178,27 @@ test_samples_have_the_reported_variance() {
                 'length >= 3 and all(. - 1 | fabs < 0.18)'
         done
     done
+}
+
+# Against Bayes's rule for one value.
+test_measurements_reach_the_error_of_earlier_windows() {
+    local run=(exponential order=1 window=4 'probes={t: 1}')
+    solve "${run[@]}"
+    cp out.json prior.json
+    printf 't,u\n1,0.37\n' >readings.csv
+    solve "${run[@]}" 'data={file: readings.csv, noise: 0.002}'
+    jq '.probes[0].u | (.sd * .sd) as $prior | ($prior + 4e-6) as $all | (0.37 - .mean) as $off |
+        {mean: (.mean + $off * $prior / $all), sd: ($prior * 4e-6 / $all | sqrt),
+         log_likelihood: (-($off * $off / $all + (8 * (1 | atan) * $all | log)) / 2)}' prior.json >bayes.json
+    is_near out.json .probes[0].u.mean "$(jq .mean bayes.json)" 1e-9
+    is_near out.json .probes[0].u.sd "$(jq .sd bayes.json)" 1e-9
+    is_near out.json .log_likelihood "$(jq .log_likelihood bayes.json)" 1e-6
+
+    # A wild one is pointed out, and does not take the solution with it.
+    printf 't,x,u\n0.5,0.1,-9999\n' >readings.csv
+    solve burgers-measured data.file=readings.csv 2>notes.txt
+    grep -q 'does not fit the measurements' notes.txt
+    holds <(numbers out.h5 /solution/mean) 'all(fabs < 1.01)'
 }
 
 test_fit_finds_the_viscosity_and_the_noise() {

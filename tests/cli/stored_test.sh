@@ -24,6 +24,20 @@ test_version_2_policies_checkpoints_and_evaluations_open() {
     grep -q 'belief about rate' decay.svg
 }
 
+test_version_2_solutions_and_their_checkpoints_open() {
+    cp "$ROOT"/tests/stored/2/* .
+    cp rod.solve-checkpoint.h5 resumed.h5.checkpoint
+    nestor solve rod.yaml -o resumed.h5 2>notes.txt >/dev/null
+    grep -q resuming notes.txt
+    h5diff --delta 1e-6 rod.solve.h5 resumed.h5 /solution
+    cp rod.fit-checkpoint.h5 rod.fit.h5.checkpoint
+    nestor fit rod.yaml --json 2>notes.txt >out.json
+    grep -q resuming notes.txt
+    holds out.json .converged
+    nestor plot rod.solve.h5 -o rod.svg
+    grep -q 'with its 95% band' rod.svg
+}
+
 test_version_2_results_and_checkpoints_on_data_open() {
     cp "$ROOT"/tests/stored/2/* .
     local run=(nile.yaml --json --set data=years.csv --set 'filter={particles: 64, replicates: 2}' --set islands.size=32)

@@ -17,6 +17,14 @@ Status pde_require_fittable(const Job *job) {
     if (job->problem.unknowns == 0)
         return BAD_INPUT(job_place(job, "priors"),
                          "no parameter is unknown; give those to be estimated a prior");
+    double start[PROBLEM_MOST_UNKNOWNS] = {0};
+    position_take_values(&job->problem, start);
+    for (int i = 0; i < job->problem.unknowns; i++)
+        if (!isfinite(start[i]))
+            return BAD_INPUT(
+                job_place(job, "parameters"),
+                "the fit would start '%s' outside its prior, or on its edge; change one of them",
+                problem_unknown_names(job->arena, &job->problem).name[i]);
     const Tree *section = tree_find(job->run, "fit");
     for (const Tree *key = section ? section->first : NULL; key; key = key->next)
         if (strcmp(key->key, "iterations") != 0 &&

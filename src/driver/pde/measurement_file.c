@@ -31,6 +31,12 @@ static Status read_noise(const Job *job, int field, Noise *noise) {
     const Model *model = &job->model;
     const char *name = model->state.elements.name[field];
     const Tree *given = tree_find(job->run, "data.noise");
+    for (const Tree *key = given && given->kind == TREE_MAP ? given->first : NULL; key;
+         key = key->next)
+        if (names_find(model->state.fields, key->key) < 0 &&
+            names_find(model->state.elements, key->key) < 0)
+            return BAD_INPUT(key->place, "the model has no field '%s'; %s", key->key,
+                             names_suggest(job->arena, model->state.fields, key->key));
     if (given && given->kind == TREE_MAP)
         given = tree_find(given, name)
                     ? tree_find(given, name)

@@ -59,7 +59,8 @@ static Status plan_time_steps(const Job *job, SolvePlan *plan) {
     if (plan->end <= plan->start)
         return BAD_INPUT(job_place(job, "time.end"),
                          "time.end must be after the start, which is %.10g", plan->start);
-    double steps = nk_transitions_in(plan->end - plan->start, settings->time.step);
+    double steps = (plan->end - plan->start) / settings->time.step;
+    steps = fabs(steps - round(steps)) <= 1e-4 * steps ? round(steps) : ceil(steps);
     if (steps > MOST_STEPS)
         return BAD_INPUT(job_place(job, "time.step"),
                          "time.step makes %.3g steps, and the limit is %d; raise it", steps,
@@ -113,7 +114,7 @@ static void plan_outputs(Job *job, SolvePlan *plan, double unknowns) {
     double values = unknowns * plan->steps;
     plan->samples = job->settings.solve.samples;
     if (*variance_samples == 0)
-        *variance_samples = (int)fmin(fmax(0x1p21 / values, 16), 256);
+        *variance_samples = (int)fmin(fmax(0x1p20 / values, 16), 128);
     if (*every == 0)
         *every = (int)fmin(ceil(values * (1 + plan->samples / 4.0) / MOST_SAVED), plan->steps);
     plan->variance_samples = *variance_samples;
@@ -222,8 +223,10 @@ Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
                                 ARENA_NEW(arena, double, mesh->padded_size),
                                 ARENA_NEW(arena, double, mesh->size)};
     need.jacobian = jacobian_create(arena, need.equation);
-    /* PETSc has no threads. */
-    job->threads = plan->route == ROUTE_KRYLOV ? 1 : job->threads;
+    /* PETSc has no threads, and a tiny block is done before another thread would wake. */
+    if (plan->route == ROUTE_KRYLOV ||
+        (job->options->threads == 0 && mesh->total * plan->order <= LARGEST_SCANNED_BLOCK))
+        job->threads = 1;
     TRY(job->backend ? STATUS_OK : placement_choose(job, demand));
     if (!solver)
         return STATUS_OK;

@@ -4,6 +4,7 @@
 #include "driver/pde/geometry.h"
 #include "driver/pde/setup.h"
 #include "driver/pde/solution_file.h"
+#include "driver/progress.h"
 
 enum { MOST_LINES = 40 };
 
@@ -61,6 +62,28 @@ static void report_probes(Summary *summary, const Solver *solver) {
     tree_put(summary->arena, summary->object, "probes", list);
 }
 
+static void report_doubts(Summary *summary, const Solver *solver) {
+    double widest = solver_widest_band(solver);
+    int count = solver->plan.measurements.count;
+    summary_number(summary, "largest_relative_sd", widest);
+    summary_line(summary, "%-16s %.2g of its field's range", "largest sd", widest);
+    if (widest > 0.25)
+        progress_note(
+            "in places the error bars are as wide as the solution; lower time.step, or add cells, "
+            "as sd_time or sd_space is the larger");
+    if (count == 0)
+        return;
+    summary_number(summary, "measurements", count);
+    summary_number(summary, "log_likelihood", solver_log_likelihood(solver));
+    summary_number(summary, "misfit", sqrt(solver_misfit(solver)));
+    summary_line(summary, "%-16s %.6f, of %d measurements, which are off by %.2g sds",
+                 "log likelihood", solver_log_likelihood(solver), count,
+                 sqrt(solver_misfit(solver)));
+    if (solver_misfit(solver) > 9)
+        progress_note("the model does not fit the measurements; check them and data.noise, or use "
+                      "`nestor fit`");
+}
+
 static void report(Summary *summary, const Job *job, const Solver *solver) {
     const char *method = route_names[solver->plan.route];
     report_probes(summary, solver);
@@ -95,12 +118,7 @@ static void report(Summary *summary, const Job *job, const Solver *solver) {
                        arena_print(job->arena, "scale.%s", job->model.state.elements.name[i]),
                        solver->scale[i] * sqrt(solver->tally.gain) /
                            pow(solver->window->step, solver->plan.order + 0.5));
-    if (solver->plan.measurements.count > 0) {
-        summary_number(summary, "measurements", solver->plan.measurements.count);
-        summary_number(summary, "log_likelihood", solver_log_likelihood(solver));
-        summary_line(summary, "%-16s %.6f, of %d measurements", "log likelihood",
-                     solver_log_likelihood(solver), solver->plan.measurements.count);
-    }
+    report_doubts(summary, solver);
 }
 
 Status pde_solve(Job *job) {
