@@ -67,6 +67,7 @@ test_replayed_sweeps_agree_with_the_cpu() {
 # Counts, bounded and discrete priors, no state, a hidden state, and odd network widths.
 test_models_of_other_kinds_agree_with_the_cpu() {
     skip_if_sanitized
+    skip_unless_thorough
     nestor doctor counts.yaml survey.yaml threshold.yaml outbreak.yaml --device gpu --json "${SHORT[@]}" \
         --set 'train.policy={encoder: [3], recurrent: [41, 5], head: [70]}' >doctor.json
     holds doctor.json "$AGREES and (.models | length) == 4"
@@ -125,6 +126,7 @@ learns() {
 }
 
 test_a_short_training_run_learns() {
+    skip_unless_thorough
     skip_if_sanitized
     learns
 }

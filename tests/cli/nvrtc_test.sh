@@ -8,11 +8,11 @@ use_toolkit() {
     [[ $(jq .portable check.json) != null ]] || exit 77
 }
 
-# examples_compile ARCHITECTURE NAME...: the pendulum and those, or with EVERY_EXAMPLE set all of
+# examples_compile ARCHITECTURE NAME...: the pendulum and those, or with THOROUGH set all of
 # them, which takes minutes. Those named below use every kernel between them.
 examples_compile() {
     local examples=("${@:2}") example
-    [[ -z ${EVERY_EXAMPLE:-} ]] || examples=("$ROOT"/examples/*/*.yaml)
+    [[ -z ${THOROUGH:-} ]] || examples=("$ROOT"/examples/*/*.yaml)
     use_toolkit
     for example in "${examples[@]}" pendulum.yaml; do
         nestor check "$example" --device cpu --target "$1" --json >check.json
@@ -25,7 +25,7 @@ test_examples_compile_for_sm_80() {
 }
 
 test_examples_compile_for_sm_90() {
-    examples_compile sm_90 light-dark-attention.yaml source-location.yaml sir.yaml
+    examples_compile sm_90 light-dark-attention.yaml source-location.yaml
 }
 
 # shellcheck disable=SC2016

@@ -35,13 +35,14 @@ iterations_saved() {
 
 # Every fifth kill is aimed at a checkpoint that is being written. A run that gets to its end between
 # kills is checked, and begun again.
-test_fifty_kills_lose_nothing() {
+test_many_kills_lose_nothing() {
     skip_if_sanitized
+    local most=${THOROUGH:+50}
     local run=("${RUN[@]}" --set train.iterations=10000) kills=0 cut_short=0 saved=0 now status drafts
     nestor "${run[@]}" -o whole.h5 >/dev/null
     shopt -s nullglob
     RANDOM=4
-    while ((kills < 50)); do
+    while ((kills < ${most:-16})); do
         drafts=(out.h5.checkpoint.part-*)
         launch "${run[@]}" -o out.h5
         if ((kills % 5 == 0)); then await_drafts ${#drafts[@]}; else sleep "0.$((RANDOM % 9))$((RANDOM % 10))"; fi
