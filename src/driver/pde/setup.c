@@ -127,7 +127,6 @@ Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
                         .window = settings->solve.window,
                         .iterations = settings->solve.iterations,
                         .refinements = settings->solve.refinements,
-
                         .seed = settings->seed};
     job->command = fitting ? "fit" : "solve";
     job->problem.model = &job->model;
