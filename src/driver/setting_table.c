@@ -125,6 +125,7 @@ const Setting setting_table[] = {
     {"solve.order", WHOLE, AT(solve.order), "2", 1, 4, NULL},
     {"solve.prior", CHOICE, AT(solve.matern), "wiener", 0, 0, process_names},
     {"solve.length", REAL, AT(solve.length), "auto", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"solve.scale", REAL, AT(solve.scale), "auto", 1e-50, 1e50, NULL},
     {"solve.window", WHOLE, AT(solve.window), "auto", 1, 1e7, NULL},
     {"solve.refinements", WHOLE, AT(solve.refinements), "24", 0, 24, NULL},
     {"solve.iterations", WHOLE, AT(solve.iterations), "30", 1, 1e4, NULL},

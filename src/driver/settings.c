@@ -29,7 +29,9 @@ static Status unknown_key(Arena *arena, const Tree *node, const char *prefix) {
     const char *path = arena_print(arena, "%s%s", prefix, node->key);
     if (strchr(node->key, ':'))
         return BAD_INPUT(node->place, "unknown key '%s'; put a space after the colon", path);
-    for (const Setting *setting = setting_table; setting->path; setting++) {
+    bool lacks_plural =
+        names_find(keys_under(arena, prefix), arena_print(arena, "%ss", node->key)) >= 0;
+    for (const Setting *setting = setting_table; !lacks_plural && setting->path; setting++) {
         const char *dot = strrchr(setting->path, '.');
         if (strcmp(dot ? dot + 1 : setting->path, node->key) == 0 || !strcmp(setting->path, path))
             return BAD_INPUT(node->place, "unknown key '%s'; '%s' belongs %s", path,

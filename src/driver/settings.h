@@ -97,7 +97,7 @@ typedef struct {
     } score;
     struct {
         int method, split_space, order, matern, window, iterations, refinements;
-        double length, tolerance;
+        double length, scale, tolerance;
         int spatial_error, samples, variance_samples, save_every;
     } solve;
 } Settings;

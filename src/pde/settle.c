@@ -113,7 +113,7 @@ void settle_finish(Solver *solver, Descent *descent) {
     }
     if (descent->state != SETTLED)
         return;
-    double gain = fit_gain(solver);
+    double gain = isnan(solver->plan.scale) ? fit_gain(solver) : 1;
     solver->tally.gain = fmax(gain, 1e-12);
     descent->state = comm_any(!isfinite(gain)) ? UNSETTLED : SETTLED;
 }

@@ -27,10 +27,10 @@ typedef struct {
     double start, end;
     int steps;
     RouteKind route;
-    bool split_space; /* over the ranks: the mesh for the Krylov route, and the blocks for the
-                         direct */
+    bool split_space; /* the Krylov route's mesh, or the direct route's blocks */
     int order;
     double length; /* of a Matérn prior; infinite for the Wiener one */
+    double scale;  /* of the prior; NaN has it fitted */
     int window;    /* its steps; 0 has them chosen */
     int iterations, refinements;
     double tolerance;

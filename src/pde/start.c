@@ -81,5 +81,9 @@ void start_prior(const Solver *solver) {
     mesh_sum(mesh, solver->scale, mesh->fields);
     for (int i = 0; i < mesh->fields; i++)
         solver->scale[i] = sqrt(solver->scale[i] * mesh->fields / mesh->total / window->steps);
-    floor_scales(solver);
+    if (isnan(solver->plan.scale))
+        floor_scales(solver);
+    else
+        nk_fill(solver->scale, solver->plan.scale * pow(window->step, process->order + 0.5),
+                mesh->fields);
 }

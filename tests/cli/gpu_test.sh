@@ -80,6 +80,7 @@ test_two_ranks_agree_with_the_cpu_over_nccl() {
 }
 
 test_ranks_that_share_a_gpu_or_lack_nccl_go_through_the_host() {
+    skip_unless_thorough
     RANKS=2 nestor doctor line.yaml --device gpu --json "${SHORT[@]}" >doctor.json
     holds doctor.json "$AGREES and .probes.gpu.link == \"mpi\""
     counted 'map(.gpu) == [0, 0] and all(.reductions == 0 and .sends == 0)'
@@ -148,6 +149,7 @@ test_a_sweep_is_one_graph_and_waits_no_more_for_being_longer() {
 
 # More rows than one launch takes, and more operations than one tape holds.
 test_long_and_wide_runs_match_the_cpu() {
+    skip_unless_thorough
     skip_if_sanitized
     local run=(train line.yaml --json --force "${BRIEF[@]}" --set train.iterations=1 --set train.particles=16)
     for size in "600 1" "2 300"; do
@@ -186,18 +188,21 @@ sabotaged() {
 }
 
 test_the_stand_in_catches_a_missing_barrier() {
+    skip_unless_thorough
     skip_if_sanitized
     sabotaged '/nk_copy\(spare, values/{n;d}' 'a race with .* nk_gpu_design_.* moves.h:'
     sabotaged '/given\[nk_member/{n;d}' 'a race with .* team_cuda.h:'
 }
 
 test_the_stand_in_catches_a_write_out_of_range() {
+    skip_unless_thorough
     skip_if_sanitized
     sabotaged 's/ledger->tally\[row\].realised/ledger->tally[row + 1].realised/' \
         'a (read|write) out of range, in nk_gpu_design_learn.* ledger.h:'
 }
 
 test_the_doctor_catches_wrong_arithmetic() {
+    skip_unless_thorough
     skip_if_sanitized
     sabotaged 's/unit \+ nk_sum_before\(mass\) \* draws/unit + nk_sum_before(mass) * (draws - 1)/' \
         'the GPU disagrees with the CPU in (design_learn|resample_island) of line'

@@ -36,7 +36,7 @@ s/information/informaton/|10: .*did you mean 'information'
 s/^  torque/\ttorque/|7: this is not valid YAML
 5s/, /,\xc2\xa0/|5: this line has a non-breaking space
 s/pendulum.c/missing.c/|2: cannot read missing.c
-$a solve: {order: 2}|11: 'solve' is not available in this version
+$a solve: {order: 2}|11: 'solve' is only for a PDE
 $a ---\nseed: 2|12: a second YAML document
 $a seed: &loop [*loop]|11: a run file may hold
 $a \  trajectories: 1e9|11: this run needs .* of memory .* lower train.trajectories

@@ -153,6 +153,11 @@ test_steps_scales_and_outputs_are_consistent() {
     solve exponential time.end=1.000000000001 order=4
     holds out.json '.steps == 10 and (.probes[1].u | (.mean - (-1 | exp) | fabs) < 2 * .sd and .sd < 1e-6)'
 
+    for scale in 1 10; do
+        solve exponential scale=$scale
+        holds out.json ".probes[1].u | (.mean - 0.367870580483 | fabs) < 1e-9 and (.sd / $scale | . * . / 7.983526359e-8 - 1 | fabs) < 1e-9"
+    done
+
     # Each field has its own scale, and one at rest has none.
     equation apart '{end: 1, step: 0.1}' 'FIELDS(small, large, still); INITIAL { f->small = f->still = 1; f->large = 1e6; }
         RATE { rate->small = -f->small; rate->large = -f->large; rate->still = f->still * (1 - f->still); }'

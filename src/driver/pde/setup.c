@@ -124,6 +124,7 @@ static void plan_outputs(Job *job, SolvePlan *plan, double unknowns) {
 Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
     const Settings *settings = &job->settings;
     *plan = (SolvePlan){.order = settings->solve.order,
+                        .scale = settings->solve.scale,
                         .window = settings->solve.window,
                         .iterations = settings->solve.iterations,
                         .refinements = settings->solve.refinements,
