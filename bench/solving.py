@@ -120,13 +120,17 @@ def large_grid(nestor: Path) -> None:
     command: list[str | Path] = [nestor, "solve", DROP]
     run_nestor(command, {"grid.x.cells": 8, "grid.y.cells": 8})
     sizes = {"grid.x.cells": 256, "grid.y.cells": 256}
-    (one, megabytes), (two, each) = (peak_megabytes(command, sizes, on_ranks(n)) for n in (1, 2))
-    gain = one["seconds"] / two["seconds"]
-    print(f"\nAllen-Cahn on 256 x 256, {one['steps']} steps, by {one['method']}")
-    print(f"one rank   {one['seconds']:.0f} s, {megabytes:.0f} MB", end="")
-    print(f"  bar 4000: {verdict(megabytes < 4000)}")
-    print(f"two ranks  {two['seconds']:.0f} s, {each:.0f} MB each")
-    print(f"gain       {gain:.2f}  bar 1.6: {verdict(gain >= 1.6)}")
+    rounds = [[peak_megabytes(command, sizes, on_ranks(n)) for n in (1, 2)] for _ in range(3)]
+    gains = [one["seconds"] / two["seconds"] for (one, _), (two, _) in rounds]
+    gain = statistics.median(gains)
+    print("\nAllen-Cahn on 256 x 256, 50 steps; medians of 3 rounds")
+    for ranks, runs in enumerate(zip(*rounds, strict=True), start=1):
+        seconds = statistics.median(summary["seconds"] for summary, _ in runs)
+        megabytes = max(peak for _, peak in runs)
+        print(f"{ranks} x {megabytes:.0f} MB, {seconds:.0f} s", end="")
+        print(f"  bar 4000: {verdict(ranks * megabytes < 4000)}")
+    print(f"gain {gain:.2f} ({min(gains):.2f} to {max(gains):.2f})", end="")
+    print(f"  bar 1.6: {verdict(gain >= 1.6)}")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 #include "pde/blocks.h"
 
+#include "base/clones.h"
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/triangles.h"
@@ -49,14 +50,43 @@ Blocks *blocks_create(Memory *memory, int least_size, bool shared) {
     return blocks;
 }
 
+/* The values at the start of a row that a symmetric block does not use. */
+static size_t unused_in(const Blocks *blocks, int row) {
+    return blocks->shared ? 0 : (size_t)(row - row % TRIANGLE_STRIP);
+}
+
 void blocks_assign(const Blocks *blocks, double *block, const double *from) {
     for (int row = 0; row < blocks->size; row++) {
-        int skipped = blocks->shared ? 0 : row / TRIANGLE_STRIP * TRIANGLE_STRIP;
-        size_t first = (size_t)row * (size_t)blocks->width + (size_t)skipped;
+        size_t count = (size_t)blocks->width - unused_in(blocks, row);
+        size_t first = ((size_t)row + 1) * (size_t)blocks->width - count;
         if (from)
-            copy_doubles(block + first, from + first, (size_t)(blocks->width - skipped));
+            copy_doubles(block + first, from + first, count);
         else
-            clear_doubles(block + first, (size_t)(blocks->width - skipped));
+            clear_doubles(block + first, count);
+    }
+}
+
+size_t blocks_packed_length(const Blocks *blocks) {
+    return blocks->shared ? blocks_length(blocks)
+                          : (size_t)blocks->size * (size_t)(blocks->size + TRIANGLE_STRIP) / 2;
+}
+
+void blocks_pack(const Blocks *blocks, const double *block, double *packed) {
+    for (int row = 0; row < blocks->size; row++) {
+        size_t count = (size_t)blocks->width - unused_in(blocks, row);
+        copy_doubles(packed, NK_ROW(block, row + 1, blocks->width) - count, count);
+        packed += count;
+    }
+}
+
+FOR_EVERY_CPU void blocks_unpack(const Blocks *blocks, const double *packed, const double *added,
+                                 double *block) {
+    for (int row = 0; row < blocks->size; row++) {
+        size_t count = (size_t)blocks->width - unused_in(blocks, row);
+        size_t first = ((size_t)row + 1) * (size_t)blocks->width - count;
+        NK_SIMD (i, (int)count)
+            block[first + (size_t)i] = packed[i] + added[first + (size_t)i];
+        packed += count;
     }
 }
 

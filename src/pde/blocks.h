@@ -32,6 +32,11 @@ static inline void blocks_add(const Blocks *blocks, double *block, int row, int 
 /* Sets a symmetric block to another, or to zero if that is NULL. */
 void blocks_assign(const Blocks *blocks, double *block, const double *from);
 
+/* A symmetric block may be packed into fewer values. The last call sets block = packed + added. */
+size_t blocks_packed_length(const Blocks *blocks);
+void blocks_pack(const Blocks *blocks, const double *block, double *packed);
+void blocks_unpack(const Blocks *blocks, const double *packed, const double *added, double *block);
+
 /* `root` may have held nothing but roots. Spoils a symmetric block, and returns its log
  * determinant, or NaN if it is not positive definite.
  */

@@ -22,12 +22,12 @@ struct Direct {
     int stretches, first, owned;
     Stretch *stretch;
     Joints joints;
-    Bench *bench;         /* [workers] */
-    double *root, *reach; /* a block for each step of this rank's */
-    double *onto_joints;  /* [stretches][BLOCKS_OUT] blocks */
-    double *joint_pulls;  /* [stretches][2][size][width] */
-    double *outcome;      /* [stretches] NaN after a failure */
-    double *vectors;      /* [steps + 1][size][width] */
+    Bench *bench;                 /* [workers] */
+    double *root, *pivot, *reach; /* a block for each step of this rank's */
+    double *onto_joints;          /* [stretches][BLOCKS_OUT] blocks */
+    double *joint_pulls;          /* [stretches][2][size][width] */
+    double *outcome;              /* [stretches] NaN after a failure */
+    double *vectors;              /* [steps + 1][size][width] */
     double *state;
     /* What the threads are to do, and with what. */
     double (*work)(const Direct *, int stretch, const Bench *);
@@ -70,16 +70,18 @@ static void cut_window(Direct *direct) {
         int high = joint_after(i, count, steps) - 1;
         bool backwards = i > 0 && i == count - 1;
         double *out = NK_ROW(direct->onto_joints, count > 1 ? BLOCKS_OUT * i : 0, length);
-        direct->stretch[i] = (Stretch){backwards ? high : low,
-                                       backwards ? low : high,
-                                       backwards ? -1 : 1,
-                                       i > 0 && !backwards,
-                                       count > 1,
-                                       NK_ROW(direct->root, taken, length),
-                                       count > 2 ? NK_ROW(direct->reach, taken, length) : NULL,
-                                       .onto_near = out,
-                                       .onto_far = count > 1 ? out + length : NULL,
-                                       .across = count > 1 ? out + 2 * length : NULL};
+        direct->stretch[i] =
+            (Stretch){backwards ? high : low,
+                      backwards ? low : high,
+                      backwards ? -1 : 1,
+                      i > 0 && !backwards,
+                      count > 1,
+                      NK_ROW(direct->root, taken, length),
+                      NK_ROW(direct->pivot, taken, blocks_packed_length(direct->blocks)),
+                      count > 2 ? NK_ROW(direct->reach, taken, length) : NULL,
+                      .onto_near = out,
+                      .onto_far = count > 1 ? out + length : NULL,
+                      .across = count > 1 ? out + 2 * length : NULL};
         taken += i >= direct->first && i < direct->first + direct->owned ? high - low + 1 : 0;
     }
 }
@@ -231,6 +233,7 @@ Route *direct_route_create(Memory *memory, RoutePlan plan) {
     direct->bench =
         benches_create(memory, blocks, (int)fmin(memory->backend->workers, stretches), plan);
     direct->root = HOST_ARRAY(memory, double, held, length);
+    direct->pivot = HOST_ARRAY(memory, double, held, blocks_packed_length(blocks));
     direct->reach = HOST_ARRAY(memory, double, stretches > 2 ? held : 0, length);
     direct->onto_joints =
         HOST_ARRAY(memory, double, stretches > 1 ? BLOCKS_OUT * stretches : 0, length);

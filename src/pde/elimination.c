@@ -26,10 +26,9 @@ static void add_coupling(const Bench *bench, int row_step, int column_step, doub
             blocks_add(bench->blocks, block, row, coupling->column[i], coupling->value[i]);
 }
 
-void bench_own_block(const Bench *bench, int step, double *block) {
+static void add_own_block(const Bench *bench, int step, double *block) {
     const Window *window = bench->coupling->window;
     int order = window->process.order;
-    blocks_assign(bench->blocks, block, NULL);
     add_coupling(bench, step, step, block);
     for (int r = window_first_row(window, step); r < window_first_row(window, step + 1); r++) {
         const Gauge *gauge = window->row[r].gauge;
@@ -40,6 +39,11 @@ void bench_own_block(const Bench *bench, int step, double *block) {
                            order * gauge->unknown[j],
                            precision * gauge->weight[i] * gauge->weight[j]);
     }
+}
+
+void bench_own_block(const Bench *bench, int step, double *block) {
+    blocks_assign(bench->blocks, block, NULL);
+    add_own_block(bench, step, block);
 }
 
 /* Eliminates a neighbour, whose pivot has that root, from a step's block. Takes the bench's blocks
@@ -63,6 +67,11 @@ static double *root_at(const Stretch *stretch, const Bench *bench, int step) {
     return block_at(stretch, bench, stretch->root, step);
 }
 
+static double *pivot_at(const Stretch *stretch, const Bench *bench, int step) {
+    return NK_ROW(stretch->pivot, (step - stretch->first) * stretch->direction,
+                  blocks_packed_length(bench->blocks));
+}
+
 /* `before` is the root of the near joint's pivot, or NULL to leave that out. */
 static double eliminate(const Stretch *stretch, const Bench *bench, const double *before) {
     double sum = 0;
@@ -72,6 +81,7 @@ static double eliminate(const Stretch *stretch, const Bench *bench, const double
         bench_own_block(bench, step, pivot);
         if (before)
             absorb(bench, step, step - direction, before, pivot);
+        blocks_pack(bench->blocks, pivot, pivot_at(stretch, bench, step));
         sum += blocks_inverse_root(bench->blocks, pivot, root_at(stretch, bench, step));
         if (isnan(sum))
             return NAN;
@@ -164,37 +174,39 @@ static bool read_variances(const Bench *bench, int step, double *precision, doub
     return true;
 }
 
-/* A step's precision is its block less what eliminating each side takes. A second elimination, the
- * other way, costs less than the smoother's recursion, whose products have no zeros. */
+/* A step's precision is its pivot, less what eliminating the steps beyond it takes. That second
+ * elimination costs less than the smoother's recursion, whose products have no zeros. */
 bool stretch_variances(const Stretch *stretch, const Bench *bench, Surroundings surroundings,
                        double *variance, double *last) {
     const Blocks *blocks = bench->blocks;
     int direction = stretch->direction;
-    double *own = bench->block[2];
-    double *beyond = bench->root[1];
-    double *near = bench->root[2];
-    double *spare = bench->block[3];
+    double *whole = bench->block[2];
+    double *opposite = bench->block[3]; /* the second elimination's pivot */
+    double *root = bench->root[1];
     bool sound = true;
     if (stretch->has_near) {
-        blocks_assign(blocks, own, surroundings.near);
-        sound = !isnan(blocks_inverse_root(blocks, own, near)) &&
-                !isnan(eliminate(stretch, bench, near));
+        blocks_assign(blocks, whole, surroundings.near);
+        sound = !isnan(blocks_inverse_root(blocks, whole, root)) &&
+                !isnan(eliminate(stretch, bench, root));
     }
-    int start = stretch->last + (stretch->has_far ? direction : 0);
-    for (int step = start; sound && step != stretch->first - direction; step -= direction) {
-        bool joint = step == stretch->last + direction;
-        if (joint)
-            blocks_assign(blocks, own, surroundings.far);
-        else
-            bench_own_block(bench, step, own);
-        if (step != start)
-            absorb(bench, step, step + direction, beyond, own);
-        blocks_assign(blocks, spare, own);
-        if (step != stretch->first || stretch->has_near)
-            absorb(bench, step, step - direction,
-                   step == stretch->first ? near : root_at(stretch, bench, step - direction), own);
-        sound = (joint && direction < 0) || read_variances(bench, step, own, variance, last);
-        sound = sound && !isnan(blocks_inverse_root(blocks, spare, beyond));
+    if (stretch->has_far)
+        blocks_assign(blocks, opposite, surroundings.far);
+    if (sound && stretch->has_far && direction > 0) {
+        blocks_assign(blocks, whole, opposite);
+        absorb(bench, stretch->last + 1, stretch->last, root_at(stretch, bench, stretch->last),
+               whole);
+        sound = read_variances(bench, stretch->last + 1, whole, variance, last);
+    }
+    for (int step = stretch->last; sound && step != stretch->first - direction; step -= direction) {
+        bool followed = step != stretch->last || stretch->has_far;
+        if (followed && isnan(blocks_inverse_root(blocks, opposite, root)))
+            return false;
+        blocks_assign(blocks, opposite, NULL);
+        if (followed)
+            absorb(bench, step, step + direction, root, opposite);
+        blocks_unpack(blocks, pivot_at(stretch, bench, step), opposite, whole);
+        add_own_block(bench, step, opposite);
+        sound = read_variances(bench, step, whole, variance, last);
     }
     return sound;
 }

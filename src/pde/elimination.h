@@ -14,7 +14,7 @@
 typedef struct {
     const Blocks *blocks;
     Coupling *coupling;
-    double *block[4], *root[3];
+    double *block[4], *root[2];
     double *vectors[2]; /* [size][most width] */
 } Bench;
 
@@ -22,7 +22,9 @@ typedef struct {
     int first, last, direction;
     bool has_near, has_far;
     double *root;  /* a block for each step: of its pivot's inverse */
-    double *reach; /* the same, with a near joint: the inverse times the step's tie to it */
+    double *pivot; /* the pivots themselves, packed */
+    double *reach; /* a block for each step, with a near joint: the inverse times the step's tie to
+                      it */
     double *onto_near, *onto_far; /* what it adds to the joints' own blocks */
     double *across;               /* the tie that it leaves between them, with the far one's rows */
     double *near_pull, *far_pull; /* what it adds to their pulls */
