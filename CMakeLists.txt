@@ -52,7 +52,8 @@ function(embed name root)
     VERBATIM)
 endfunction()
 embed(embedded_sources ${PROJECT_SOURCE_DIR} include/nestor/*.h include/nestor/detail/*.h
-      src/kernel/*.h src/kernel/swarm/*.h src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h src/gpu/entry.h
+      src/kernel/*.h src/kernel/swarm/*.h src/kernel/solo/*.h
+      src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h src/gpu/entry.h
       src/gpu/libc/*.h src/policy/exported.*.in)
 embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml */*.csv)
 

@@ -2,6 +2,8 @@
 
 #include "base/arena.h"
 
+#include <cblas.h>
+
 void dsyev_(const char *job, const char *triangle, const int *size, double *matrix,
             const int *stride, double *value, double *work, const int *work_length, int *info,
             size_t job_length, size_t triangle_length);
@@ -19,6 +21,12 @@ void symmetric_eigen(int size, double *matrix, double *value) {
     dsyev_("V", "U", &size, matrix, &size, value, ARENA_NEW(&arena, double, length), &length, &info,
            1, 1);
     arena_release(&arena);
+}
+
+void products_of_rows(const double *first, int first_rows, const double *second, int second_rows,
+                      int length, double *out) {
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, first_rows, second_rows, length, 1, first,
+                length, second, length, 0, out, second_rows);
 }
 
 bool upper_cholesky(int size, double *matrix) {

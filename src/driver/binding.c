@@ -236,15 +236,14 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
 static Status bind_target(Arena *arena, const Tree *item, Preference preference, Problem *problem) {
     const Group *params = &problem->model->params;
     const char *name = tree_is_scalar(item) ? item->text : "...";
-    int field = names_find(params->fields, name);
-    int first = field >= 0 ? params->offset[field] : names_find(params->elements, name);
-    int end = field >= 0 ? params->offset[field + 1] : first + 1;
-    if (first < 0)
+    NkRun elements = group_find(params, name);
+    if (elements.count == 0)
         return BAD_INPUT(item->place, "the target '%s' is not one of the model's PARAMS; %s", name,
                          names_suggest(arena, params->fields, name));
     bool unknown = false;
     for (int i = 0; i < problem->unknowns; i++)
-        if (problem->unknown_place[i] >= first && problem->unknown_place[i] < end)
+        if (problem->unknown_place[i] >= elements.first &&
+            problem->unknown_place[i] < elements.first + elements.count)
             problem->is_target[i] = unknown = true;
     if (!unknown && preference == PREFER_PRIOR)
         return BAD_INPUT(item->place,

@@ -1,4 +1,5 @@
 /* The part of `check` for a run file with data. */
+#include "driver/engine_needs.h"
 #include "driver/study_plans.h"
 #include "driver/verdicts.h"
 
@@ -53,24 +54,46 @@ static Status report_methods(Summary *summary, const char *const *names, Status 
 
 #define METHODS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+static Status check_engines(Summary *summary, const Study *study) {
+    for (Engine engine = ENGINE_GUIDED; engine < ENGINES; engine++) {
+        Status verdict = engine_require_shape(&study->job, engine, "filter.method");
+        TRY(report_method(summary, filter_names[engine],
+                          verdict == STATUS_OK ? engine_require_findings(study, engine) : verdict));
+    }
+    return STATUS_OK;
+}
+
 static Status check_methods(Summary *summary, const Study *study) {
+    Status verdict = study_require_density(study);
+    TRY(report_method(summary, "bootstrap", verdict));
     TRY(report_methods(summary, METHODS("ekf", "ieks"),
                        study_require(study, NK_CANNOT_LINEARISE, NULL)));
     Status linear = findings_require_linear(study->inference, &study->findings);
     TRY(report_methods(summary, METHODS("kalman", "rts"), linear));
-    TRY(report_methods(summary, METHODS("ibis", "direct"),
-                       study_hides_noise(study) ? linear : STATUS_OK));
-    Status dense = study_require(study, NK_CANNOT_SCORE_MOVES, NULL);
-    TRY(report_method(summary, "backward", dense));
-    return report_methods(summary, METHODS("pgas", "em", "saem", "fisher"),
-                          dense == STATUS_OK ? study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL)
-                                             : dense);
+    TRY(report_methods(summary, METHODS("ibis", "tempered", "direct"),
+                       verdict != STATUS_OK       ? study_require_density(study)
+                       : study_hides_noise(study) ? linear
+                                                  : STATUS_OK));
+    verdict = verdict == STATUS_OK ? study_require(study, NK_CANNOT_SCORE_MOVES, NULL) : verdict;
+    TRY(report_methods(summary, METHODS("backward", "unbiased"), verdict));
+    TRY(report_methods(summary, METHODS("pgas", "conjugate", "em", "saem", "fisher"),
+                       verdict == STATUS_OK ? study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL)
+                                            : verdict));
+    return check_engines(summary, study);
+}
+
+static Status audit_data(Study *study) {
+    TRY(study_bind(study, "fit", PREFER_BOTH, 0));
+    TRY(engine_bind_linear(&study->job));
+    TRY(study_start(study, STUDY_ALL_KERNELS, NULL));
+    return engine_is_ensemble((Engine)study->job.settings.filter.method)
+               ? STATUS_OK
+               : study_require_density(study);
 }
 
 Status check_data(Summary *summary, Job *job) {
     Study study = {.job = *job};
-    Status verdict = study_bind(&study, "fit", PREFER_BOTH, 0);
-    verdict = verdict == STATUS_OK ? study_start(&study, STUDY_ALL_KERNELS) : verdict;
+    Status verdict = audit_data(&study);
     /* An experiment that is still being designed has no data yet. */
     if (verdict != STATUS_OK)
         return job_is_for_episodes(job) ? report_method(summary, "data", verdict) : verdict;

@@ -167,7 +167,7 @@ static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) 
     if (!job->model.is_pde)
         TRY(job_is_for_episodes(job) ? job_bind_episodes(job, PREFER_PRIOR)
                                      : study_bind(&study, "fit", PREFER_BOTH, 0));
-    job->problem.kernels |= job->problem.record ? STUDY_ALL_KERNELS : 0;
+    job->problem.kernels |= job->problem.record ? STUDY_ALL_KERNELS | KERNELS_ENSEMBLE : 0;
     if (!doctor->why_no_gpu) {
         Status status = place_copy(job, DEVICE_GPU, &placed);
         /* With --device auto, a machine without a usable GPU is a finding and not a failure. */

@@ -86,9 +86,11 @@ Status command_example(Arena *arena, const Options *options) {
         const char *run = arena_print(arena, "%s/%s.yaml", folder, name);
         summary_text(&summary, "run_file", run);
         const char *text = examples.run_file[index]->contents.data;
-        const char *command = strstr(text, "\ndata:") ? "fit"
-                              : strstr(text, "{end:") ? "solve"
-                                                      : "train";
+        const char *command = strstr(text, "\nsmooth:")                                 ? "smooth"
+                              : strstr(text, "\nfilter:") && !strstr(text, "\npriors:") ? "filter"
+                              : strstr(text, "\ndata:")                                 ? "fit"
+                              : strstr(text, "{end:")                                   ? "solve"
+                                                                                        : "train";
         summary_line(&summary, "Copied. Next: nestor %s %s", command, run);
     }
     summary_print(&summary, options, NULL, NULL);

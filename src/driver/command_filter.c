@@ -12,12 +12,25 @@ static Status write_result(const Job *job, const Tracking *tracking, const char 
     h5_text_attribute(writer, "/", "method", method);
     h5_number_attribute(writer, "/", "log_likelihood", tracking->log_likelihood.value);
     h5_number_attribute(writer, "/", "stderr", tracking->log_likelihood.standard_error);
-    states_write(writer, job, &tracking->bands, tracking->by_row);
+    states_write(
+        writer, job, &tracking->bands,
+        (RowFigures){tracking->by_row, tracking->plan.look == LOOK_UNBIASED, tracking->mean_error});
     h5_index_axis(writer, "/replicates/replicate", 0, 1, (size_t)tracking->plan.replicates);
     h5_array(writer, (H5Array){.path = "/replicates/log_likelihood",
                                .axes = {"/replicates/replicate"},
                                .element = ELEMENT_DOUBLE,
                                .values = tracking->replicate});
+    if (tracking->differences) {
+        h5_number_attribute(writer, "/", "difference", tracking->difference.value);
+        h5_number_attribute(writer, "/", "difference_stderr", tracking->difference.standard_error);
+        h5_array(writer, (H5Array){.path = "/replicates/difference",
+                                   .axes = {"/replicates/replicate"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = tracking->differences});
+    }
+    if (tracking->plan.keeps_sample && tracking->swarms->args.sample > 0)
+        sample_write(writer, job, tracking->sample,
+                     tracking->swarms->islands.total * tracking->swarms->args.sample);
     if (tracking->path)
         paths_write(writer, job, tracking->path, tracking->plan.replicates);
     return course_finish(writer, job, run);
@@ -62,25 +75,55 @@ static void report_lost(Summary *summary, const Tracking *tracking, const Infere
     progress_note("%s", why);
 }
 
-static void report(Summary *summary, const Study *study, const Tracking *tracking) {
-    TrackingPlan plan = tracking->plan;
-    LogMean figure = tracking->log_likelihood;
+static void report_likelihood(Summary *summary, const Study *study, LogMean figure) {
     bool noisy = inference_is_noisy(study->inference);
     summary_number(summary, "log_likelihood", figure.value);
     summary_number(summary, "stderr", figure.standard_error);
-    if (noisy && !isfinite(figure.standard_error))
+    if (isnan(figure.value))
+        summary_line(summary, "%-16s none; this method gives only the states", "log likelihood");
+    else if (study->inference->engine == ENGINE_ENKF)
+        summary_line(summary, "%-16s %.3f, were each prediction normal", "log likelihood",
+                     figure.value);
+    else if (noisy && !isfinite(figure.standard_error))
         summary_line(summary, "%-16s %.3f; more replicates would give it a standard error",
                      "log likelihood", figure.value);
     else
         summary_line(summary, noisy ? "%-16s %.3f, with a standard error of %.3f" : "%-16s %.6f",
                      "log likelihood", figure.value, figure.standard_error);
+}
+
+static void report_coupling(Summary *summary, const Tracking *tracking) {
+    if (tracking->differences) {
+        summary_number(summary, "difference.mean", tracking->difference.value);
+        summary_number(summary, "difference.stderr", tracking->difference.standard_error);
+        summary_line(summary, "%-16s %+.4f at filter.against, with a standard error of %.4f",
+                     "difference", tracking->difference.value, tracking->difference.standard_error);
+    }
+    if (tracking->plan.look != LOOK_UNBIASED)
+        return;
+    summary_number(summary, "meeting.mean", tracking->meeting.mean);
+    summary_number(summary, "meeting.latest", tracking->meeting.latest);
+    summary_line(summary, "%-16s after %.1f iterations on average, and %.0f at the latest",
+                 "chains met", tracking->meeting.mean, tracking->meeting.latest);
+    if (tracking->meeting.latest > tracking->plan.iterations)
+        progress_note("some chains met late, so the means are noisy and their errors understated; "
+                      "raise smooth.particles or smooth.iterations");
+}
+
+static void report(Summary *summary, const Study *study, const Tracking *tracking) {
+    TrackingPlan plan = tracking->plan;
+    LogMean figure = tracking->log_likelihood;
+    bool weighed =
+        inference_is_noisy(study->inference) && !engine_is_ensemble(study->inference->engine);
+    report_likelihood(summary, study, figure);
+    report_coupling(summary, tracking);
     if (tracking->swarms->args.size > 0) {
         summary_number(summary, "particles", (double)plan.islands * plan.size);
         summary_number(summary, "replicates", plan.replicates);
         summary_line(summary, "%-16s %d, in each of %d filter%s", "particles",
                      plan.islands * plan.size, plan.replicates, plan.replicates == 1 ? "" : "s");
     }
-    if (noisy && figure.value > -INFINITY)
+    if (weighed && figure.value > -INFINITY && plan.look != LOOK_UNBIASED)
         report_weakest_row(summary, tracking, study->inference->record);
     report_lost(summary, tracking, study->inference);
     if (plan.passes == 1 || plan.look == LOOK_FILTERED)
@@ -107,7 +150,7 @@ static Status track(Arena *arena, const Options *options, bool smooths) {
     TRY(course_run(job, &tracking->course, false, &run));
     TRY(tracking_conclude(tracking));
     const char *method = smooths ? smoother_names[job->settings.smooth.method]
-                                 : engine_names[job->settings.filter.method];
+                                 : filter_names[job->settings.filter.method];
     TRY(write_result(job, tracking, method, &run));
 
     Summary summary = summary_start(arena);

@@ -6,7 +6,8 @@
 
 static void report_parameters(Summary *summary, const Fit *fit) {
     Arena *arena = summary->arena;
-    Names names = problem_unknown_names(arena, fit->inference->problem);
+    const Problem *problem = fit->inference->problem;
+    Names names = problem_unknown_names(arena, problem);
     bool chain = fit_is_chain(fit->plan.method);
     summary_line(summary, "%-16s %12s %12s%s", "parameter",
                  fit_is_bayesian(fit->plan.method) ? "mean" : "maximiser", "sd",
@@ -17,8 +18,9 @@ static void report_parameters(Summary *summary, const Fit *fit) {
         for (int j = 0; j < (chain ? 4 : 2); j++)
             summary_number(summary, arena_print(arena, "parameters.%s.%s", names.name[i], keys[j]),
                            figures[j]);
-        summary_line(summary, "%-16s %12.6g %12.4g%s", names.name[i], figures[0], figures[1],
-                     chain ? arena_print(arena, " %8.3f %8.0f", figures[2], figures[3]) : "");
+        if (!model_is_weight(problem->model, problem->unknown_place[i]))
+            summary_line(summary, "%-16s %12.6g %12.4g%s", names.name[i], figures[0], figures[1],
+                         chain ? arena_print(arena, " %8.3f %8.0f", figures[2], figures[3]) : "");
     }
 }
 
@@ -34,8 +36,8 @@ static void report_figure(Summary *summary, const char *key, const char *label, 
 }
 
 static void report(Summary *summary, const Fit *fit) {
-    static const char *const engines[] = {"bootstrap", "kalman", "ekf", "exact"};
-    const char *engine = engines[fit->inference->engine];
+    const char *engine =
+        fit->inference->engine == ENGINE_EXACT ? "exact" : filter_names[fit->inference->engine];
     report_parameters(summary, fit);
     summary_text(summary, "method", fit_method_names[fit->plan.method]);
     summary_text(summary, "filter", engine);
@@ -73,7 +75,7 @@ Status command_fit(Arena *arena, const Options *options) {
         return module->fit(&study.job);
     }
     TRY(plan_fit(&study, &plan));
-    bool extensible = plan.method != FIT_SMC2 && plan.method != FIT_IBIS;
+    bool extensible = !fit_is_sampler(plan.method);
     TRY(course_claim_output(job, extensible, &run));
     TRY(study_create(&study, create_fit, &plan, (void **)&fit));
     TRY(course_run(job, &fit->course, extensible, &run));

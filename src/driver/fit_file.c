@@ -1,5 +1,6 @@
 #include "driver/fit_file.h"
 
+#include "driver/functions_file.h"
 #include "driver/states_file.h"
 #include "model/law.h"
 
@@ -91,7 +92,7 @@ static void write_paths(H5Writer *writer, Arena *arena, const Job *job, const Fi
     Bands bands =
         bands_create(&(Memory){.arena = arena}, &job->problem, job->settings.fit.quantiles);
     bands_from_paths(&bands, fit->path, fit->paths);
-    states_write(writer, job, &bands, NULL);
+    states_write(writer, job, &bands, (RowFigures){0});
     paths_write(writer, job, fit->path, fit->paths);
     double *source = ARENA_NEW(arena, double, 2 * fit->paths);
     for (int i = 0; i < fit->paths; i++) {
@@ -117,6 +118,8 @@ void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {
         write_estimates(writer, &arena, fit);
         write_draws(writer, &arena, fit);
     }
+    if (fit_is_bayesian(fit->plan.method))
+        functions_write(writer, job, fit);
     observed_write(writer, job);
     if (fit->paths > 0)
         write_paths(writer, &arena, job, fit);

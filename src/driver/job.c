@@ -145,10 +145,10 @@ Tree *job_full_settings(const Job *job) {
     Tree *root = tree_new(job->arena, TREE_MAP, NULL);
     /* Episodes have a start and an interval whether or not they were given. */
     const char *const as_given[] = {
-        "model",         "priors_from", "data",
-        "inputs",        "time.column", job->command ? "time.start" : NULL,
-        "time.interval", "time.end",    "grid",
-        "solve.probes",  NULL};
+        "model",         "priors_from",    "data",
+        "inputs",        "time.column",    job->command ? "time.start" : NULL,
+        "time.interval", "time.end",       "grid",
+        "solve.probes",  "filter.against", NULL};
     const char *const of_data[] = {"seed", "time.step", "islands.", job->command, NULL};
     const char *const of_pdes[] = {
         "seed",           "time.step",

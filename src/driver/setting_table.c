@@ -13,11 +13,17 @@ static const char *const interaction_names[] = {"none", "forest", "global", "dou
 static const char *const scheme_names[] = {"systematic",  "stratified", "residual",
                                            "multinomial", "metropolis", NULL};
 
-const char *const engine_names[] = {"bootstrap", "kalman", "ekf", "auto", NULL};
+#define PLAIN_ENGINES "bootstrap", "kalman", "ekf", "auto"
+#define GUIDED_ENGINES "guided", "auxiliary", "adapted"
+static const char *const score_filter_names[] = {PLAIN_ENGINES, NULL};
+static const char *const fit_filter_names[] = {PLAIN_ENGINES, GUIDED_ENGINES, NULL};
+const char *const filter_names[] = {
+    PLAIN_ENGINES,        GUIDED_ENGINES, "twisted", "marginal",  "nested",
+    "divide_and_conquer", "coupled",      "enkf",    "transport", NULL};
 const char *const smoother_names[] = {"genealogy", "fixed_lag", "backward", "rts",
-                                      "ieks",      "auto",      NULL};
-const char *const fit_method_names[] = {"smc2", "ibis", "pmmh",   "pgas", "if2",
-                                        "em",   "saem", "direct", NULL};
+                                      "ieks",      "unbiased",  "auto",     NULL};
+const char *const fit_method_names[] = {"smc2", "ibis", "tempered", "pmmh",   "pgas", "conjugate",
+                                        "if2",  "em",   "saem",     "direct", NULL};
 const char *const score_method_names[] = {
     "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
 static const char *const interpolation_names[] = {"linear", "hold", NULL};
@@ -86,12 +92,19 @@ const Setting setting_table[] = {
     {"evaluate.particles", WHOLE, AT(evaluate.particles), "auto", 1, 4e6, NULL},
     {"evaluate.baselines", CHOICES, AT(evaluate.baselines), "all", 0, 0, baseline_names},
     {"simulate.episodes", WHOLE, AT(simulate.episodes), "1", 1, 1e9, NULL},
-    {"filter.method", CHOICE, AT(filter.method), "auto", 0, 0, engine_names},
+    {"filter.method", CHOICE, AT(filter.method), "auto", 0, 0, filter_names},
     {"filter.particles", WHOLE, AT(filter.particles), "auto", 1, 2e9, NULL},
     {"filter.replicates", WHOLE, AT(filter.replicates), "auto", 1, 1e5, NULL},
     {"filter.resampling", CHOICE, AT(filter.resampling), "systematic", 0, 0, scheme_names},
     {"filter.forecast", WHOLE, AT(filter.forecast), "0", 0, 1e7, NULL},
     {"filter.quantiles", LEVELS, AT(filter.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"filter.keep_sample", TRUTH, AT(filter.keep_sample), "false", 0, 0, truth_names},
+    {"filter.iterations", WHOLE, AT(filter.iterations), "auto", 1, 1e6, NULL},
+    {"filter.inner_particles", WHOLE, AT(filter.inner_particles), "auto", 1, 65536, NULL},
+    {"filter.linear", NAMES, AT(filter.linear), "auto", 0, 0, NULL},
+    {"filter.against", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"filter.inflation", REAL, AT(filter.inflation), "auto", 1, 10, NULL},
+    {"filter.localisation", REAL, AT(filter.localisation), "auto", 0, 4096, NULL},
     {"smooth.method", CHOICE, AT(smooth.method), "auto", 0, 0, smoother_names},
     {"smooth.particles", WHOLE, AT(smooth.particles), "auto", 1, 1e7, NULL},
     {"smooth.replicates", WHOLE, AT(smooth.replicates), "auto", 1, 1e5, NULL},
@@ -102,7 +115,7 @@ const Setting setting_table[] = {
     {"smooth.iterations", WHOLE, AT(smooth.iterations), "100", 2, 1e5, NULL},
     {"smooth.quantiles", LEVELS, AT(smooth.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
     {"fit.method", CHOICE, AT(fit.method), "smc2", 0, 0, fit_method_names},
-    {"fit.filter", CHOICE, AT(fit.filter), "auto", 0, 0, engine_names},
+    {"fit.filter", CHOICE, AT(fit.filter), "auto", 0, 0, fit_filter_names},
     {"fit.particles", WHOLE, AT(fit.particles), "auto", 2, 1e7, NULL},
     {"fit.inner_particles", WHOLE, AT(fit.inner_particles), "auto", 1, 1e7, NULL},
     {"fit.iterations", WHOLE, AT(fit.iterations), "auto", 1, 1e8, NULL},
@@ -116,7 +129,7 @@ const Setting setting_table[] = {
     {"fit.forecast", WHOLE, AT(fit.forecast), "0", 0, 1e7, NULL},
     {"fit.quantiles", LEVELS, AT(fit.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
     {"score.method", CHOICE, AT(score.method), "auto", 0, 0, score_method_names},
-    {"score.filter", CHOICE, AT(score.filter), "auto", 0, 0, engine_names},
+    {"score.filter", CHOICE, AT(score.filter), "auto", 0, 0, score_filter_names},
     {"score.particles", WHOLE, AT(score.particles), "auto", 1, 1e7, NULL},
     {"score.replicates", WHOLE, AT(score.replicates), "auto", 1, 1e5, NULL},
     {"score.lag", WHOLE, AT(score.lag), "16", 1, 1e6, NULL},

@@ -12,7 +12,7 @@ extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
 extern const char *const method_names[];       /* FilterKind */
 extern const char *const baseline_names[];
-extern const char *const engine_names[];       /* Engine, with "auto" for the exact one */
+extern const char *const filter_names[];       /* Engine, with "auto" for the exact one */
 extern const char *const smoother_names[];     /* Smoother */
 extern const char *const fit_method_names[];   /* FitMethod */
 extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
@@ -24,6 +24,7 @@ typedef enum {
     SMOOTHER_BACKWARD,
     SMOOTHER_RTS,
     SMOOTHER_IEKS,
+    SMOOTHER_UNBIASED,
     SMOOTHER_AUTO
 } Smoother;
 
@@ -82,7 +83,11 @@ typedef struct {
     } inputs;
     struct {
         int method, particles, replicates, resampling, forecast;
-        int lag, moves, iterations; /* for smoothing */
+        int iterations;
+        int lag, moves; /* for smoothing; the rest are for filtering */
+        int inner_particles, keep_sample;
+        double inflation, localisation;
+        const Tree *linear; /* a name, or a list of them; or NULL */
         Levels quantiles;
     } filter, smooth;
     struct {

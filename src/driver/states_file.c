@@ -100,18 +100,20 @@ static void write_field_axes(Sheet sheet) {
     h5_label_axis(sheet.writer, in(sheet, "seen"), model_seen(model)->elements);
 }
 
+/* What a row adds to the log likelihood includes the sub-steps on the way to it. */
 static void write_row_figures(Sheet sheet, const double *by_row) {
     Arena arena = {0};
     int rows = comm_is_root() ? sheet.job->problem.record->rows : 0;
     double *gain = ARENA_NEW(&arena, double, rows);
-    for (int i = 0; i < rows; i++)
-        gain[i] = NK_ROW(by_row, i, 2)[0] - (i > 0 ? NK_ROW(by_row, i - 1, 2)[0] : 0);
+    for (int i = 0; rows > 0 && i < sheet.count; i++)
+        gain[sheet.row[i]] =
+            *NK_ROW(by_row, sheet.row[i], 2) - (i > 0 ? *NK_ROW(by_row, sheet.row[i - 1], 2) : 0);
     write_array(sheet, "log_likelihood", AXES("time"), by_row_alone(gain, 1));
     write_array(sheet, "ess", AXES("time"), by_row_alone(by_row + (rows > 0), 2));
     arena_release(&arena);
 }
 
-void states_write(H5Writer *writer, const Job *job, const Bands *bands, const double *by_row) {
+void states_write(H5Writer *writer, const Job *job, const Bands *bands, RowFigures figures) {
     const Record *record = job->problem.record;
     Sheet sheet = open_sheet(writer, job, "/states", true);
     size_t seen = (size_t)record->seen_size;
@@ -129,8 +131,27 @@ void states_write(H5Writer *writer, const Job *job, const Bands *bands, const do
         forecast[i] = record->origin[i].kind == ROW_FORECAST;
     write_array(sheet, "is_forecast", AXES("time"), by_row_alone(forecast, 1));
     arena_release(&arena);
-    if (by_row)
-        write_row_figures(sheet, by_row);
+    if (figures.by_row)
+        write_row_figures(sheet, figures.by_row);
+    if (figures.has_errors && bands->state_fields > 0)
+        write_array(sheet, "mean_stderr", AXES("time", "state"),
+                    (Layout){figures.mean_error,
+                             {1, 0, (size_t)bands->state_fields, 1},
+                             {0, (size_t)bands->columns, 1, 0}});
+}
+
+void sample_write(H5Writer *writer, const Job *job, const double *sample, int count) {
+    Sheet sheet = open_sheet(writer, job, "/sample", true);
+    size_t fields = (size_t)job->model.state.elements.count;
+    Layout layout = {
+        sample, {1, 0, (size_t)count, 1}, {0, (fields + 1) * (size_t)count, 1, (size_t)count}};
+    write_field_axes(sheet);
+    h5_index_axis(writer, in(sheet, "particle"), 0, 1, (size_t)count);
+    write_array(sheet, "weight", AXES("time", "particle"), layout);
+    layout.values += comm_is_root() ? count : 0;
+    layout.count[3] = fields;
+    if (fields > 0)
+        write_array(sheet, "states", AXES("time", "particle", "state"), layout);
 }
 
 void paths_write(H5Writer *writer, const Job *job, const double *path, int count) {

@@ -5,8 +5,18 @@
 #include "driver/h5_write.h"
 #include "smc/infer/bands.h"
 
-/* /states. `by_row` is as in Tracking, or NULL. */
-void states_write(H5Writer *writer, const Job *job, const Bands *bands, const double *by_row);
+/* The arrays are as in Tracking, and may be NULL. */
+typedef struct {
+    const double *by_row;
+    bool has_errors;
+    const double *mean_error;
+} RowFigures;
+
+/* /states. */
+void states_write(H5Writer *writer, const Job *job, const Bands *bands, RowFigures figures);
+
+/* /sample, from sample[rows][1 + state fields][count]. */
+void sample_write(H5Writer *writer, const Job *job, const double *sample, int count);
 
 /* /paths, from path[count][rows][columns]. */
 void paths_write(H5Writer *writer, const Job *job, const double *path, int count);

@@ -26,56 +26,65 @@ static Status make_inference(Study *study) {
     if (study->inference) {
         inference->engine = study->inference->engine;
         inference->common.outcomes = study->inference->common.outcomes;
+        inference->common.guidance = study->inference->common.guidance;
     }
     study->inference = inference;
     return comm_agree(job->backend->finish(job->backend));
 }
 
-Status study_start(Study *study, unsigned kernels) {
-    study->job.problem.kernels = kernels | KERNELS_SWARM;
+Status study_require_values(const Study *study) {
+    const Job *job = &study->job;
+    const Problem *problem = &job->problem;
+    for (int i = 0; i < problem->unknowns; i++)
+        if (isnan(problem->parameters[problem->unknown_place[i]]))
+            return BAD_INPUT(
+                job_place(job, tree_find(job->run, "parameters") ? "parameters" : "priors"),
+                "`%s` needs a value for '%s'; add one under `parameters`. `nestor fit` can find it",
+                job->command, job->model.params.elements.name[problem->unknown_place[i]]);
+    return STATUS_OK;
+}
+
+Status study_start(Study *study, unsigned kernels, const char *key) {
+    Job *job = &study->job;
+    bool host_only = kernels & ~KERNELS_OF_A_GPU;
+    if (host_only && job->options->device == DEVICE_GPU)
+        return BAD_INPUT(job_place(job, key), "this %s runs on CPUs only; leave out --device gpu",
+                         key);
+    job->problem.kernels = kernels | KERNELS_SWARM;
     study->inference = NULL;
-    TRY(study->audited ? STATUS_OK : placement_choose(&study->job, (Demand){0}));
+    TRY(study->audited ? STATUS_OK : placement_choose(job, (Demand){.host_only = host_only}));
     TRY(make_inference(study));
-    TRY(study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings));
-    return study_require(study, NK_CANNOT_FILTER, NULL);
+    return study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings);
 }
 
 bool study_admits(const Study *study, int finding) {
     return study->findings.fault[finding].kind == NK_NO_FAULT;
 }
 
-static Status with_advice(const Study *study, Status status, const char *advice) {
+Status study_advise(const Study *study, Status status, const char *advice) {
     if (status == STATUS_BAD_INPUT && advice)
         error_replace(arena_print(study->job.arena, "%s. %s", error_message(), advice));
     return status;
 }
 
 Status study_require(const Study *study, int finding, const char *advice) {
-    return with_advice(
+    return study_advise(
         study,
         fault_report(study->job.backend, &study->job.problem, &study->findings.fault[finding], 1),
         advice);
 }
 
-bool study_hides_noise(const Study *study) {
-    return study->findings.traits & NK_HIDES_NOISE;
+Status study_require_density(const Study *study) {
+    bool simulates = model_hides_state(&study->job.model) &&
+                     study_admits(study, NK_CANNOT_SIMULATE) &&
+                     study_admits(study, NK_CANNOT_BLEND);
+    return study_require(study, NK_CANNOT_FILTER,
+                         simulates ? "filter.method enkf and transport need only to simulate it"
+                                   : NULL);
 }
 
-Status study_choose_engine(const Study *study, int choice, bool linear_is_exact,
-                           const char *advice) {
-    Inference *inference = study->inference;
-    inference->engine = (Engine)choice;
-    if (choice == ENGINE_KALMAN || choice == ENGINE_EKF)
-        TRY(study_require(study, NK_CANNOT_LINEARISE,
-                          "Particle methods, such as the default, do not need that"));
-    if (choice == ENGINE_KALMAN)
-        return with_advice(study, findings_require_linear(inference, &study->findings), advice);
-    if (choice != ENGINE_EXACT || !study_hides_noise(study))
-        return STATUS_OK;
-    Status linear =
-        linear_is_exact ? findings_require_linear(inference, &study->findings) : STATUS_BAD_INPUT;
-    inference->engine = linear == STATUS_OK ? ENGINE_KALMAN : ENGINE_BOOTSTRAP;
-    return linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
+bool study_hides_noise(const Study *study) {
+    return study->findings.traits & NK_HIDES_NOISE;
 }
 
 Status study_split_moves(Study *study) {

@@ -22,21 +22,24 @@ typedef struct {
 /* For a job that has been read. Binds the parameters, and reads the data. */
 Status study_bind(Study *study, const char *command, Preference preference, int forecast);
 
-/* Places the job with these groups of kernels, and refuses a model that cannot be filtered. */
-Status study_start(Study *study, unsigned kernels);
+Status study_require_values(const Study *study);
+
+/* Places the job with these groups of kernels, and audits the model. `key` is the setting that is
+ * blamed if they cannot run on the device that was asked for. */
+Status study_start(Study *study, unsigned kernels, const char *key);
 
 bool study_admits(const Study *study, int finding);
 
 /* Refuses if the audit has made that finding, and adds the advice. */
 Status study_require(const Study *study, int finding, const char *advice);
 
-bool study_hides_noise(const Study *study);
+/* The same for a model whose data have no density. */
+Status study_require_density(const Study *study);
 
-/* Takes a choice of engine_names. "auto" is the exact engine where nothing random is hidden; then,
- * with `linear_is_exact`, the Kalman filter where that is exact; and otherwise the bootstrap
- * filter. */
-Status study_choose_engine(const Study *study, int choice, bool linear_is_exact,
-                           const char *advice);
+/* Adds advice to the message of a refusal. */
+Status study_advise(const Study *study, Status status, const char *advice);
+
+bool study_hides_noise(const Study *study);
 
 /* Gives the record a row for each transition. */
 Status study_split_moves(Study *study);

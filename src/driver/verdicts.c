@@ -13,8 +13,10 @@ static Status build_for_gpu(const Job *job, Build *build) {
         return BAD_INPUT(NOWHERE, "there is no GPU architecture '%s'; write it as sm_80 or sm_90",
                          job->options->target);
     const GpuModule *module = NULL;
+    Problem problem = job->problem;
+    problem.kernels &= KERNELS_OF_A_GPU;
     TRY(gpu_module_load(job->arena, &module));
-    return module->compile(job->arena, &job->problem, (int)strtol(digits, NULL, 10), build);
+    return module->compile(job->arena, &problem, (int)strtol(digits, NULL, 10), build);
 }
 
 /* Builds the kernels for other hardware, only to leave them in the cache. */

@@ -173,7 +173,8 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
 #pragma GCC unroll 64
     for (int i = 0; i < nk_field_count(block); i++)
         fields[i] = block != NK_OBSERVE ? scene->state[i]
-                    : context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH
+                    : context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH ||
+                            context->mode == NESTOR_LIST
                         ? context->given[i]
                         : nestor_from_bits(NK_UNSET_BITS);
 #if NK_HAS_INITIAL

@@ -5,11 +5,13 @@
 #define NK_CATALOGUE_H
 
 #include "kernel/acting.h"
+#include "kernel/adam.h"
 #include "kernel/inputs.h"
 #include "kernel/model_args.h"
 #include "kernel/network.h"
 #include "kernel/pooling.h"
 #include "kernel/population.h"
+#include "kernel/push.h"
 #include "kernel/scan_args.h"
 #include "kernel/sums.h"
 #include "kernel/swarm_args.h"
@@ -51,13 +53,30 @@
     X(kalman_filter, NkSwarmArgs, NK_SWARMS, 1, args->teams)                                       \
     X(kalman_smooth, NkSwarmArgs, NK_SWARMS, 1, args->teams)
 
+#define NK_ENSEMBLE_KERNELS(X)                                                                     \
+    X(ensemble_forecast, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                          \
+    X(ensemble_shift, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                             \
+    X(ensemble_probe, NkSwarmArgs, NK_SWARMS, args->size, args->teams)
+
+/* Those of kernel/solo/, which only the CPU compiles. */
+#define NK_SOLO(X, name) X(name, NkSwarmArgs, NK_SWARMS, 1, args->teams)
+#define NK_GUIDED_KERNELS(X) NK_SOLO(X, solo_guided)
+#define NK_TWISTED_KERNELS(X) NK_SOLO(X, solo_twisted) NK_SOLO(X, solo_appraise)
+#define NK_MARGINAL_KERNELS(X) NK_SOLO(X, solo_marginal)
+#define NK_NESTED_KERNELS(X) NK_SOLO(X, solo_nested) NK_SOLO(X, solo_divided)
+#define NK_COUPLED_KERNELS(X) NK_SOLO(X, solo_coupled)
+#define NK_UNBIASED_KERNELS(X) NK_SOLO(X, solo_unbiased)
+#define NK_RESIDUAL_KERNELS(X) NK_SOLO(X, solo_residuals)
+
 #define NK_MODEL_KERNELS(X)                                                                        \
     NK_EPISODE_KERNELS(X)                                                                          \
     NK_BOUNDS_KERNELS(X)                                                                           \
     NK_DESIGN_KERNELS(X)                                                                           \
     NK_LINEAR_KERNELS(X)                                                                           \
-    NK_BELIEF_KERNELS(X)                                                                           \
-    NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X) NK_KALMAN_KERNELS(X)
+    NK_BELIEF_KERNELS(X) NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X)          \
+        NK_KALMAN_KERNELS(X) NK_ENSEMBLE_KERNELS(X) NK_GUIDED_KERNELS(X) NK_TWISTED_KERNELS(X)     \
+            NK_MARGINAL_KERNELS(X) NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X)                      \
+                NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
 
 /* The same for every model. */
 #define NK_FIXED_KERNELS(X)                                                                        \
@@ -77,6 +96,10 @@
     X(sum_rows, NkSumRowsArgs, nk_strips(args->width) * args->matrices, args->rows, NK_ANY)        \
     X(transpose, NkTransposeArgs, args->rows, args->columns, NK_ANY)                               \
     X(fold, NkFoldArgs, args->rows / args->island_size, args->width, NK_ANY)                       \
+    X(transport_deal, NkPushArgs, args->rows, args->seen + args->fields, NK_ANY)                   \
+    X(transport_push, NkPushArgs, args->rows, args->fields, NK_ANY)                                \
+    X(transport_pull, NkPushArgs, args->rows, args->fields, NK_ANY)                                \
+    X(transport_adam, NkAdamArgs, nk_runs(args->count), NK_RUN, NK_ANY)                            \
     X(widen, NkWidenArgs, nk_runs(args->count), NK_RUN, NK_ANY)                                    \
     X(column_peaks, NkColumnArgs, nk_runs(args->columns), NK_RUN, NK_ANY)                          \
     X(column_totals, NkColumnArgs, nk_runs(args->columns), NK_RUN, NK_ANY)

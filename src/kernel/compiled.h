@@ -34,5 +34,29 @@
 #if NK_WITH_KALMAN
 #include "kernel/swarm/kalman.h"
 #endif
+#if NK_WITH_ENSEMBLE
+#include "kernel/swarm/ensemble.h"
+#endif
+#if NK_WITH_GUIDED
+#include "kernel/solo/guided.h"
+#endif
+#if NK_WITH_TWISTED
+#include "kernel/solo/twisted.h"
+#endif
+#if NK_WITH_MARGINAL
+#include "kernel/solo/marginal.h"
+#endif
+#if NK_WITH_NESTED
+#include "kernel/solo/nested.h"
+#endif
+#if NK_WITH_COUPLED
+#include "kernel/solo/coupled.h"
+#endif
+#if NK_WITH_UNBIASED
+#include "kernel/solo/unbiased.h"
+#endif
+#if NK_WITH_RESIDUAL
+#include "kernel/solo/residuals.h"
+#endif
 
 #endif

@@ -33,6 +33,10 @@ typedef enum {
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* a seen field is an exact function of an unknown */
     NK_FAULT_NOT_LINEAR,
+    NK_FAULT_NOT_ADAPTED,        /* what is seen is not linear in a move's noise */
+    NK_FAULT_NOT_MARGINAL,       /* a block is not linear in the fields that are said to be */
+    NK_FAULT_NEEDS_COUNTS,       /* a state between whole numbers makes a law invalid */
+    NK_FAULT_TIED,               /* a field has no noise of its own, but follows another's */
     NK_FAULT_FIXED_BY_PARAMETER, /* a hidden field is an exact function of an unknown */
     NK_FAULT_UNEXPLAINED,        /* no particle can have given a row of data */
     NK_FAULT_NO_DENSITY          /* a log density is NaN or +inf, or -inf for a value just drawn */

@@ -61,12 +61,31 @@ enum {
     NK_CANNOT_SCORE_MOVES,
     NK_CANNOT_MOVE_PARAMETERS,
     NK_CANNOT_LINEARISE,
+    NK_CANNOT_SIMULATE,
+    NK_CANNOT_BLEND, /* shift states by any amount */
+    NK_CANNOT_DRIVE, /* make moves from normal noise */
+    NK_CANNOT_DIVIDE,
+    NK_CANNOT_ADAPT, /* these two are looked for only where their kernels are compiled */
+    NK_CANNOT_MARGINALISE,
     NK_FINDINGS
 };
-enum { NK_HIDES_NOISE = 1, NK_HAS_FACTOR = 2 };
+enum { NK_HIDES_NOISE = 1, NK_HAS_FACTOR = 2, NK_SEES_ABNORMALLY = 4 };
+
+/* How a move heeds the data that it leads to. */
+typedef struct {
+    bool looks_ahead;    /* particles are first weighed by what they predict */
+    int aims;            /* Gauss-Newton steps before the last linearisation */
+    double defence;      /* the share of moves that ignore the data, which bounds the weights */
+    const double *twist; /* [rows][nk_twist_length] */
+} NkGuidance;
+
+/* Of a pair of conditional filters. The estimate is a mean over iterations `first` to `last`. */
+typedef struct {
+    int number, first, last;
+} NkIteration;
 
 /* Arrays by swarm start at this batch's first. The batch's rows are swarms. */
-typedef struct {
+typedef struct NkSwarmArgs {
     NkModelArgs model;
     NkRecord record;
     int first, end; /* the stretch of rows. Row 0 starts afresh */
@@ -103,6 +122,14 @@ typedef struct {
     NkWalk walk;
     bool must_be_linear, relinearises; /* these are for the Kalman filter */
     double damping;
+
+    size_t memo_length;
+    double *memo; /* [swarms][memo_length] between a kernel and the host; each method lays it out */
+    NkGuidance guidance;
+    int inner;    /* particles in a sampler that is nested in each particle */
+    bool by_laws; /* an ensemble reads OBSERVE's laws, and does not simulate it */
+    const struct NkSwarmArgs *partner; /* the swarms that these are coupled with */
+    NkIteration iteration;
 } NkSwarmArgs;
 
 /* A swarm's first normals for each particle are made in pairs, ahead of the model's loop. */
@@ -128,12 +155,17 @@ NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int seen_fields) {
     return (size_t)(4 * fields + seen_fields) * (size_t)fields + 1;
 }
 
+/* All of a swarm's rows but its weights. */
+NESTOR_INLINE int nk_carried_rows(size_t length, int size) {
+    return (int)(length / (size_t)size) - 1;
+}
+
 /* `count` particles on their way from one swarm to rows of another, or of the same. */
 typedef struct {
     int from, to; /* among this rank's swarms */
     int first, count;
     NkCue cue;
-    size_t place;          /* of [fields][count] in the buffer */
+    size_t place;          /* of [carried rows][count] in the buffer */
     double log_likelihood; /* of the receiver afterwards */
 } NkTransfer;
 

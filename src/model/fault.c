@@ -39,12 +39,12 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
                          "%s uses `factor`, so it can be scored but not simulated, and this %s; "
                          "write the term as a `sample`",
                          block,
-                         problem->record && fault->block == NK_OBSERVE ? "method needs normal noise"
+                         problem->record && fault->block == NK_OBSERVE ? "method needs its laws"
                                                                        : "command simulates it");
     case NESTOR_NOT_NORMAL:
         return BAD_INPUT(
             place,
-            "this noise in %s is neither normal nor lognormal, and a Kalman filter needs it to be",
+            "this noise in %s is neither normal nor lognormal, and this method needs it to be",
             block);
     case NESTOR_USES_DRAW:
         return BAD_INPUT(place,
@@ -134,6 +134,26 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
                          "the method `exact` needs normal noise of known sd, around a mean that is "
                          "linear in the unknowns, and %s is not so %s; use train.method smc2",
                          block, when);
+    case NK_FAULT_NOT_ADAPTED:
+        return BAD_INPUT(
+            place,
+            "what OBSERVE sees is not linear in the noise of the last move, with an sd that the "
+            "move leaves as it is (as seen at t = %.10g), so the filter cannot be fully adapted",
+            fault->time);
+    case NK_FAULT_NOT_MARGINAL:
+        return BAD_INPUT(place,
+                         "%s is not linear in the fields of filter.linear, with normal noise whose "
+                         "size they leave as it is (as seen at t = %.10g)",
+                         block, fault->time);
+    case NK_FAULT_NEEDS_COUNTS:
+        return BAD_INPUT(
+            place,
+            "this law needs a state of whole numbers, and this method moves states by any amount");
+    case NK_FAULT_TIED:
+        return BAD_INPUT(place,
+                         "in %s, '%s' has no noise of its own but follows that of another field, "
+                         "so it cannot be drawn by itself",
+                         block, field);
     case NK_FAULT_NOT_FINITE:
         return FAILED(place,
                       "%s gave %s = %s %s; check its formulas over the priors and the "

@@ -2,7 +2,6 @@
 
 #include "model/compiler.h"
 #include "model/library.h"
-#include "model/outline.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -11,6 +10,21 @@ const char *const pde_block_names[PDE_BLOCKS] = {"INITIAL", "BOUNDARY", "FLUX", 
 
 const Group *model_seen(const Model *model) {
     return model->block_line[NK_OBSERVE] ? &model->observation : &model->state;
+}
+
+NkRun group_find(const Group *group, const char *name) {
+    int field = names_find(group->fields, name);
+    int element = names_find(group->elements, name);
+    return field >= 0
+               ? (NkRun){group->offset[field], group->offset[field + 1] - group->offset[field]}
+               : (NkRun){element, element >= 0};
+}
+
+bool model_is_weight(const Model *model, int element) {
+    int field = 0;
+    while (model->params.offset[field + 1] <= element)
+        field++;
+    return model->function[field];
 }
 
 bool model_hides_state(const Model *model) {
@@ -59,6 +73,22 @@ static Status read_group(Arena *arena, const Model *model, const NkOutline *outl
                               : fields[i];
     *group = (Group){
         outline->line, {outline->count, fields}, offset, {offset[outline->count], elements}};
+    return STATUS_OK;
+}
+
+static Status read_functions(Arena *arena, const Library *library, Model *model) {
+    Names names = model->params.fields;
+    model->function = ARENA_NEW(arena, const NkFunctionOutline *, names.count);
+    for (int i = 0; i < names.count; i++) {
+        const NkFunctionOutline *function = model->function[i] =
+            dlsym(library->handle, arena_print(arena, "nk_function_%s", names.name[i]));
+        for (int end = 0; function && end < 2 * function->axes; end += 2)
+            if (!nestor_above_zero(function->range[end + 1] - function->range[end]))
+                return BAD_INPUT(model_place(model, function->line),
+                                 "each range of '%s' must be a low and then a higher value; write "
+                                 "GP(%s, length, low, high)",
+                                 names.name[i], names.name[i]);
+    }
     return STATUS_OK;
 }
 
@@ -137,6 +167,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
                        declarations[i].group));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = outline_of(arena, &library, model_block_name(block))->line;
+    TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
     return model->is_pde ? check_pde_blocks(model) : check_blocks(model);
 }

@@ -4,6 +4,7 @@
 
 #include "kernel/model_args.h"
 #include "model/cache.h"
+#include "model/outline.h"
 
 enum { MODEL_MOST_ELEMENTS = 4096 }; /* in one declaration */
 
@@ -23,8 +24,9 @@ typedef struct {
     Digest digest;
     Names headers; /* the user's own; known on the root */
     Group params, state, action, observation, input, counters;
-    int block_line[NK_BLOCK_COUNT]; /* 0 for a block that the model lacks */
-    bool is_pde;                    /* then the state is its FIELDS, and these are its blocks */
+    const NkFunctionOutline **function; /* [params.fields.count] the GP of each, or NULL */
+    int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
+    bool is_pde;                        /* then the state is its FIELDS, and these are its blocks */
     int pde_line[PDE_BLOCKS];
 } Model;
 
@@ -33,6 +35,12 @@ Status model_describe(Arena *arena, ModelSource source, Model *model);
 
 /* The observation if there is one, and otherwise the state. */
 const Group *model_seen(const Model *model);
+
+/* The elements of a field, or the one element, of this name; none if there is no such. */
+NkRun group_find(const Group *group, const char *name);
+
+/* Whether a parameter element is a weight of some GP. */
+bool model_is_weight(const Model *model, int element);
 
 bool model_hides_state(const Model *model);
 Place model_place(const Model *model, int line);

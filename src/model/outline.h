@@ -12,4 +12,13 @@ typedef struct {
     const size_t *bytes;       /* [count] */
 } NkOutline;
 
+enum { NK_MOST_AXES = 3 };
+
+/* Exported as nk_function_NAME for each GP. */
+typedef struct {
+    int line, axes;
+    double range[2 * NK_MOST_AXES]; /* each axis's low and high */
+    double (*evaluate)(const double *parameters, const double *at);
+} NkFunctionOutline;
+
 #endif

@@ -33,4 +33,15 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
                                          nk_fields_##word, nk_bytes_##word};
 #define NESTOR_DESCRIBE_BLOCK(word) const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};
 
+#define NESTOR_DESCRIBE_FUNCTION(name, call, ...)                                                  \
+    static double nk_evaluate_##name(const double *nk_parameters, const double *at) {              \
+        const struct nestor_PARAMS *p = (const struct nestor_PARAMS *)nk_parameters;               \
+        return call;                                                                               \
+    }                                                                                              \
+    __attribute__((visibility("default"))) const NkFunctionOutline nk_function_##name = {          \
+        __LINE__,                                                                                  \
+        sizeof((double[]){__VA_ARGS__}) / sizeof(double) / 2,                                      \
+        {__VA_ARGS__},                                                                             \
+        nk_evaluate_##name};
+
 #include "nestor_model/nestor_model.h"

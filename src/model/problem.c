@@ -70,7 +70,12 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
             families = arena_print(arena, "%s X(%d)", families, family);
         listed[family] = true;
     }
-    const char *blocks = "";
+    const char *marginals = problem->marginals > 0 ? "" : "0";
+    for (int i = 0; i < problem->marginals; i++)
+        marginals = arena_print(arena, "%s%d, ", marginals, problem->marginal_place[i]);
+    const char *blocks =
+        arena_print(arena, "#define NK_MARGINALS %d\n#define NK_MARGINAL_PLACES %s\n",
+                    problem->marginals, marginals);
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         blocks = arena_print(arena, "%s#define NK_HAS_%s %d\n", blocks, model_block_name(block),
                              model->block_line[block] != 0);

@@ -10,7 +10,11 @@ enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
 
 /* The groups of kernels in kernel/catalogue.h that only some problems need. */
 #define PROBLEM_KERNEL_GROUPS(X)                                                                   \
-    X(EPISODE) X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF) X(SWARM) X(VARIED) X(RETRACING) X(KALMAN)
+    X(EPISODE)                                                                                     \
+    X(BOUNDS)                                                                                      \
+    X(DESIGN)                                                                                      \
+    X(LINEAR) X(BELIEF) X(SWARM) X(VARIED) X(RETRACING) X(KALMAN) X(ENSEMBLE) X(GUIDED) X(TWISTED) \
+        X(MARGINAL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
 enum {
     KERNELS_BOUNDS = 1,
     KERNELS_DESIGN = 2,
@@ -20,7 +24,16 @@ enum {
     KERNELS_VARIED = 32,
     KERNELS_RETRACING = 64,
     KERNELS_KALMAN = 128,
-    KERNELS_EPISODE = 256
+    KERNELS_EPISODE = 256,
+    KERNELS_ENSEMBLE = 1 << 9,
+    KERNELS_GUIDED = 1 << 10, /* this and the later ones are for the CPU alone */
+    KERNELS_TWISTED = 1 << 11,
+    KERNELS_MARGINAL = 1 << 12,
+    KERNELS_NESTED = 1 << 13,
+    KERNELS_COUPLED = 1 << 14,
+    KERNELS_UNBIASED = 1 << 15,
+    KERNELS_RESIDUAL = 1 << 16,
+    KERNELS_OF_A_GPU = KERNELS_GUIDED - 1
 };
 
 typedef struct {
@@ -41,8 +54,10 @@ typedef struct {
     int substeps;        /* in the longest interval */
     int horizon;
     bool observe_start;
-    int dimensions;   /* of a PDE's grid */
-    unsigned kernels; /* the groups to compile */
+    int marginals;       /* state elements that are said to be linear */
+    int *marginal_place; /* [marginals] rising */
+    int dimensions;      /* of a PDE's grid */
+    unsigned kernels;    /* the groups to compile */
 } Problem;
 
 /* The state's elements if it is hidden, and otherwise 0. */

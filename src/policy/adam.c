@@ -1,7 +1,6 @@
 #include "policy/adam.h"
 
-static const float MEAN_DECAY = 0.9F;
-static const float SQUARE_DECAY = 0.99F;
+#include "kernel/adam.h"
 
 Adam adam_create(Memory *memory, size_t weight_count) {
     return (Adam){HOST_ARRAY(memory, float, 1, weight_count),
@@ -14,17 +13,11 @@ void adam_reset(const Adam *adam, size_t weight_count) {
 }
 
 void adam_ascend(const Adam *adam, AdamStep step, const double *gradient, float *weights) {
-    float rate = (float)(step.rate * sqrt(1 - pow(SQUARE_DECAY, step.number)) /
-                         (1 - pow(MEAN_DECAY, step.number)));
+    float rate = nk_adam_rate(step.rate, step.number);
     float *means = adam->mean;
     float *squares = adam->square;
 #pragma omp simd
-    for (size_t i = step.first; i < step.end; i++) {
-        float own = (float)(step.gradient_scale * gradient[i]);
-        float mean = MEAN_DECAY * means[i] + (1 - MEAN_DECAY) * own;
-        /* A dead unit's averages would decay into subnormals, which are slow. */
-        means[i] = fabsf(mean) > 1e-20F ? mean : 0;
-        squares[i] = SQUARE_DECAY * squares[i] + (1 - SQUARE_DECAY) * own * own + 1e-20F;
-        weights[i] += rate * means[i] / sqrtf(squares[i]);
-    }
+    for (size_t i = step.first; i < step.end; i++)
+        weights[i] += nk_adam_change(means + i, squares + i,
+                                     (float)(step.gradient_scale * gradient[i]), rate);
 }

@@ -1,4 +1,4 @@
-/* Gradient ascent by Adam (Kingma and Ba, 2015). */
+/* Adam's steps (kernel/adam.h) on the host. */
 #ifndef POLICY_ADAM_H
 #define POLICY_ADAM_H
 

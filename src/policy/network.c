@@ -194,6 +194,20 @@ static const float *gru_backward(const NetworkPass *pass, int index, const Span 
     return own->input_sum_gradient;
 }
 
+static void add_weight_gradients(const NetworkPass *pass, int index, const Span *span,
+                                 const float *sum_gradient) {
+    const Layer *layer = &pass->network->layer[index];
+    /* A step at a time first, which gives a GPU enough tasks. */
+    float *step_total = pass->layer[index].step_total;
+    launch_sum_rows(pass->backend, &(NkSumRowsArgs){span->count, pass->rows, layer->sums, false,
+                                                    sum_gradient, step_total});
+    launch_sum_rows(pass->backend, &(NkSumRowsArgs){1, span->count, layer->sums, true, step_total,
+                                                    span->gradient + layer->bias});
+    multiply(pass, (Product){layer->inputs, layer->sums, span->count * pass->rows,
+                             transposed(layer_input(pass, index, span->first)), plain(sum_gradient),
+                             span->gradient + layer->from_input, true});
+}
+
 static void layer_backward(const NetworkPass *pass, int index, const Span *span,
                            float *output_gradient) {
     const Layer *layer = &pass->network->layer[index];
@@ -208,15 +222,8 @@ static void layer_backward(const NetworkPass *pass, int index, const Span *span,
                                                  .values = at_step(pass, pass->layer[index].output,
                                                                    span->first, layer->width),
                                                  .gradient = output_gradient});
-    /* A step at a time first, which gives a GPU enough tasks. */
-    float *step_total = pass->layer[index].step_total;
-    launch_sum_rows(pass->backend, &(NkSumRowsArgs){span->count, pass->rows, layer->sums, false,
-                                                    sum_gradient, step_total});
-    launch_sum_rows(pass->backend, &(NkSumRowsArgs){1, span->count, layer->sums, true, step_total,
-                                                    span->gradient + layer->bias});
-    multiply(pass, (Product){layer->inputs, layer->sums, rows,
-                             transposed(layer_input(pass, index, span->first)), plain(sum_gradient),
-                             span->gradient + layer->from_input, true});
+    if (span->gradient)
+        add_weight_gradients(pass, index, span, sum_gradient);
     float *below = index > 0 ? pass->layer[index - 1].gradient : pass->input_gradient;
     if (index == 0 && below)
         below = at_step(pass, below, span->first, layer->inputs);

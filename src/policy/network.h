@@ -89,7 +89,8 @@ typedef struct {
 
 /* Back-propagates once through the tree of recurrent states, and adds to `gradient`, which is laid
  * out as the weights are. output_gradient is [steps][rows][outputs]. Calls go from the last step to
- * the first, and each leaves in state_gradient what the particles at its first step pass back. */
+ * the first, and each leaves in state_gradient what the particles at its first step pass back. For
+ * a network with no recurrent layer, `gradient` may be NULL. */
 void network_backward(const NetworkPass *pass, float *output_gradient, Lineage lineage,
                       float *gradient);
 

@@ -9,6 +9,8 @@
 #define NK_UNKNOWN_PLACES 0, 2
 #define NK_PRIOR_FAMILIES(X) X(1) X(7)
 #define NK_TIMED 1
+#define NK_MARGINALS 1
+#define NK_MARGINAL_PLACES 0
 #define NK_WITH_EPISODE 1
 #define NK_WITH_BOUNDS 1
 #define NK_WITH_DESIGN 1
@@ -18,13 +20,15 @@
 #define NK_WITH_VARIED 1
 #define NK_WITH_RETRACING 1
 #define NK_WITH_KALMAN 1
-#define NK_WANTED_KERNELS(X)                                                                       \
-    NK_EPISODE_KERNELS(X)                                                                          \
-    NK_BOUNDS_KERNELS(X)                                                                           \
-    NK_DESIGN_KERNELS(X)                                                                           \
-    NK_LINEAR_KERNELS(X)                                                                           \
-    NK_BELIEF_KERNELS(X)                                                                           \
-    NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X) NK_KALMAN_KERNELS(X)
+#define NK_WITH_ENSEMBLE 1
+#define NK_WITH_GUIDED 1
+#define NK_WITH_TWISTED 1
+#define NK_WITH_MARGINAL 1
+#define NK_WITH_NESTED 1
+#define NK_WITH_COUPLED 1
+#define NK_WITH_UNBIASED 1
+#define NK_WITH_RESIDUAL 1
+#define NK_WANTED_KERNELS NK_MODEL_KERNELS
 #define NK_HAS_INITIAL 1
 #define NK_HAS_TRANSITION 1
 #define NK_HAS_OBSERVE 0

@@ -10,7 +10,8 @@ typedef enum {
     NESTOR_SCORE,     /* take each value from `given`, and add its log density */
     NESTOR_CONDITION, /* the same for data: with a stream, a missing value is drawn */
     NESTOR_WEIGH,     /* the same in haste, with no stream: see nestor_weigh_normal */
-    NESTOR_DRIVE      /* make each value from the standard normal in `given` */
+    NESTOR_DRIVE,     /* make each value from the standard normal in `given` */
+    NESTOR_LIST       /* take each value from `given`, and only report its law: see nestor_list */
 } NestorMode;
 
 /* Reasons why a block cannot be used in some mode. */
@@ -104,11 +105,24 @@ NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, Ne
     return value;
 }
 
+/* A field whose `residual` is a number is driven by that noise instead. */
+NESTOR_INLINE void nestor_list(NestorContext *context, size_t field, NestorLaw law, int line) {
+    double noise = context->residual ? context->residual[field] : NAN;
+    double driven = nestor_is_normal(law) ? nestor_from_noise(law, noise) : NAN;
+    NestorSite site = {line, law, noise == noise ? driven : context->given[field]};
+    context->report->site[field] = site;
+    context->fields[field] = site.value;
+}
+
 /* Scoring starts from the same fields as simulation and writes each value as its `sample` is
  * reached. A block that reads a field before or after sampling it therefore scores rightly. */
 NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorLaw law, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
     bool is_field = field < (size_t)context->field_count;
+    if (context->mode == NESTOR_LIST && is_field) {
+        nestor_list(context, field, law, line);
+        return;
+    }
     bool valid = nestor_check_law(context, law, line);
     double value = NAN;
     bool unseen = context->mode == NESTOR_CONDITION && context->stream && is_field &&

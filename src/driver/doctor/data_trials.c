@@ -3,6 +3,7 @@
 
 #include "comm/comm.h"
 #include "comm/meter.h"
+#include "policy/transport_map.h"
 #include "smc/infer/findings.h"
 #include "smc/infer/likelihood.h"
 #include "smc/infer/tracking.h"
@@ -44,6 +45,28 @@ static Status mix(Memory *memory, Inference *inference) {
     return take_steps(&tracking->course, 1);
 }
 
+/* With a taper, and with two islands on each rank. */
+static Status move_ensembles(Memory *memory, Inference inference, const Findings *findings) {
+    if (!model_hides_state(inference.problem->model) ||
+        findings->fault[NK_CANNOT_SIMULATE].kind != NK_NO_FAULT ||
+        findings->fault[NK_CANNOT_BLEND].kind != NK_NO_FAULT)
+        return STATUS_OK;
+    TrackingPlan plan = {LOOK_FILTERED,     1,           2 * comm_size(),     48,
+                         .inflation = 1.01, .radius = 2, .levels = {1, {0.5}}};
+    inference.engine = ENGINE_ENKF;
+    inference.common.by_laws = !(findings->traits & NK_SEES_ABNORMALLY);
+    TRY(take_steps(&tracking_create(memory, &inference, plan)->course, 3));
+    TransportMap *map = transport_map_create(memory, 1, 2, NK_VECTOR);
+    double *weights = ARENA_NEW(memory->arena, double, transport_map_size(map));
+    float point[3 * NK_VECTOR];
+    NestorStream stream = inference_stream(&inference, 0, 0);
+    for (int i = 0; i < 3 * NK_VECTOR; i++)
+        point[i] = (float)nestor_random_normal(&stream);
+    transport_map_start(map, stream, weights);
+    transport_map_train(map, (Lesson){point, NK_VECTOR, 1, 0}, weights);
+    return STATUS_OK;
+}
+
 static Status sweep_conditionally(Memory *memory, Inference *inference, const double *position) {
     SwarmShape shape = {.count = comm_size(),
                         .size = 48,
@@ -56,7 +79,7 @@ static Status sweep_conditionally(Memory *memory, Inference *inference, const do
         swarms_place(swarms, i, 0, position);
     swarms->args.renews = true;
     TRY(swarms_first_paths(swarms));
-    TRY(swarms_draw_paths(swarms, true));
+    TRY(swarms_draw_paths(swarms, KERNEL_swarm_conditional));
     return swarms_score_paths(swarms, ARENA_NEW(memory->arena, double, shape.count *shape.paths));
 }
 
@@ -89,6 +112,7 @@ Status trial_compare_on_data(const Job *job, const Backend *twin) {
     position_take_values(inference->problem, position);
     Findings findings;
     TRY(findings_gather(inference, &findings));
+    TRY(move_ensembles(&memory, *inference, &findings));
     TRY(mix(&memory, inference));
     /* No size is a multiple of its team. */
     TRY(track(&memory, inference, (TrackingPlan){LOOK_LAGGED, ranks, 1, 528, .lag = 3}));

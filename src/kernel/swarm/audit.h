@@ -4,7 +4,7 @@
 #ifndef NK_SWARM_AUDIT_H
 #define NK_SWARM_AUDIT_H
 
-#include "kernel/swarm/swarm.h"
+#include "kernel/swarm/affinity.h"
 
 NESTOR_INLINE bool nk_is_sound(const NkCall *call, const NkTrace *trace) {
     bool sound = !trace->report.flaw_line[NESTOR_INVALID_LAW];
@@ -48,6 +48,35 @@ typedef struct {
     int traits;
 } NkAudit;
 
+/* What a call that has been simulated says of the methods that only simulate. */
+NESTOR_OUTLINE void nk_audit_simulation(const NkAudit *audit, const NkCall *call,
+                                        const NkTrace *own) {
+    NkFault *fault = audit->args->fault;
+    NestorStream stream = audit->stream;
+    NkScene scene = *call->scene;
+    NkCall between = {call->block, call->step, &scene, call->parameters};
+    NkTrace other;
+    nk_lacks_flaw(fault + NK_CANNOT_SIMULATE, NESTOR_USES_FACTOR, call, own);
+    if (call->block == NK_INITIAL || !nk_is_sound(call, own))
+        return;
+    for (int i = 0; i < NK_N; i++)
+        scene.state[i] += scene.state[i] == floor(scene.state[i]) ? 1e-6 : 0;
+    nk_trace(&between, &stream, NULL, &other);
+    int line = other.report.flaw_line[NESTOR_INVALID_LAW];
+    if (line && nk_record(fault + NK_CANNOT_BLEND, NK_FAULT_NEEDS_COUNTS, call, own, -1))
+        fault[NK_CANNOT_BLEND].line = line;
+}
+
+/* A second move from the same state shows which fields are random. */
+NESTOR_OUTLINE void nk_audit_ties(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
+    NestorStream stream = audit->stream;
+    NkTrace other;
+    nk_trace(call, &stream, NULL, &other);
+    for (int i = 0; nk_is_sound(call, own) && nk_is_sound(call, &other) && i < NK_N; i++)
+        if (nk_is_exact(&own->site[i]) && own->fields[i] != other.fields[i])
+            nk_record(audit->args->fault + NK_CANNOT_DIVIDE, NK_FAULT_TIED, call, own, i);
+}
+
 /* Simulates a move, and scores it under the rival's parameters. */
 NESTOR_OUTLINE void nk_audit_density(NkAudit *audit, const NkCall *call, const double *seen) {
     NkFault *fault = audit->args->fault;
@@ -58,6 +87,11 @@ NESTOR_OUTLINE void nk_audit_density(NkAudit *audit, const NkCall *call, const d
     nk_lacks_flaw(fault + NK_CANNOT_FILTER, NESTOR_USES_FACTOR, call, &own);
     nk_require_density(fault + NK_CANNOT_SCORE_MOVES, call, &own);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, call, &own);
+    nk_require_normal(fault + NK_CANNOT_DRIVE, call, &own);
+    nk_audit_simulation(audit, call, &own);
+    nk_audit_ties(audit, call, &own);
+    if (NK_MARGINALS > 0)
+        nk_require_marginal(fault + NK_CANNOT_MARGINALISE, call, own.fields);
     if (seen)
         nk_require_density(fault + NK_CANNOT_FILTER, call, &own);
     nk_trace(&other, NULL, own.fields, &rival);
@@ -88,6 +122,9 @@ NESTOR_OUTLINE void nk_audit_move(NkAudit *audit, int row, int substep, const do
             nk_trace(&call, &audit->stream, NULL, &trace[which]);
     }
     nk_audit_density(audit, &call, seen);
+    if (NK_WITH_KALMAN + NK_WITH_GUIDED + NK_WITH_NESTED > 0 && NK_HAS_OBSERVE &&
+        substep + 1 == nk_calls(&audit->args->record, row))
+        nk_require_adapted(audit->args, &call);
     if (seen)
         nk_require_alike(audit->args->fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call,
                          &trace[0], &trace[1], seen);
@@ -113,6 +150,15 @@ NESTOR_OUTLINE void nk_audit_observation(NkAudit *audit, int row) {
                      seen);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, &call, &own);
     audit->traits |= own.report.flaw_line[NESTOR_USES_FACTOR] ? NK_HAS_FACTOR : 0;
+    NkFault abnormal;
+    abnormal.kind = NK_NO_FAULT;
+    nk_require_normal(&abnormal, &call, &own);
+    audit->traits |= abnormal.kind != NK_NO_FAULT ? NK_SEES_ABNORMALLY : 0;
+    if (NK_MARGINALS > 0)
+        nk_require_marginal(fault + NK_CANNOT_MARGINALISE, &call, seen);
+    NestorStream stream = audit->stream;
+    nk_trace(&call, &stream, NULL, &own);
+    nk_audit_simulation(audit, &call, &own);
 }
 
 NESTOR_INLINE void nk_swarm_audit(const NkSwarmArgs *args, int task) {

@@ -123,35 +123,54 @@ NK_STAGE double nk_screen(NkSwarm *swarm, const NkMove *move, bool varied) {
     return swarm->args->strict ? -INFINITY : nk_live_peak(swarm);
 }
 
-/* Leaves the row's log densities in fresh[size], and returns their peak as nk_screen does. */
-NESTOR_INLINE double nk_carry(NkSwarm *swarm, int row, bool varied) {
-    const NkSwarmArgs *args = swarm->args;
-    bool blank = args->record.row[row].blank;
-    int calls = nk_calls(&args->record, row);
-    double peak = 0;
+NESTOR_INLINE void nk_clear_counters(const NkSwarm *swarm, int row) {
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        if (nk_kept(args, row, i) == 0)
+        if (nk_kept(swarm->args, row, i) == 0)
             nk_fill(NK_ROW(swarm->state, i, swarm->size), 0, swarm->size);
-    for (int substep = 0; substep < calls && peak > -INFINITY; substep++) {
-        NkMove move = {nk_moving_block(&args->record, row), row,
-                       !NK_HAS_OBSERVE && !blank && substep + 1 == calls,
-                       nk_swarm_seed(swarm, NK_FOR_OUTCOME, row, substep),
-                       nk_row_scene(args, row, substep)};
-        nk_stock_normals(nk_swarm_seed(swarm, NK_FOR_STOCK, row, substep), swarm->stock,
-                         NK_STOCKED * swarm->size);
+}
+
+/* Stocks the move's normals. */
+NESTOR_INLINE NkMove nk_open_move(const NkSwarm *swarm, int row, int substep) {
+    const NkRecord *record = &swarm->args->record;
+    NkMove move = {nk_moving_block(record, row), row,
+                   !NK_HAS_OBSERVE && !record->row[row].blank &&
+                       substep + 1 == nk_calls(record, row),
+                   nk_swarm_seed(swarm, NK_FOR_OUTCOME, row, substep),
+                   nk_row_scene(swarm->args, row, substep)};
+    nk_stock_normals(nk_swarm_seed(swarm, NK_FOR_STOCK, row, substep), swarm->stock,
+                     NK_STOCKED * swarm->size);
+    return move;
+}
+
+/* These three leave log densities in fresh[size], and return their peak as nk_screen does. */
+NESTOR_INLINE double nk_move_swarm(NkSwarm *swarm, int row, bool varied) {
+    double peak = 0;
+    nk_clear_counters(swarm, row);
+    for (int substep = 0; substep < nk_calls(&swarm->args->record, row) && peak > -INFINITY;
+         substep++) {
+        NkMove move = nk_open_move(swarm, row, substep);
         bool plain = varied ? nk_move_varied(swarm, &move) : nk_move_alike(swarm, &move);
         peak = plain ? 0 : nk_screen(swarm, &move, varied);
     }
-    if (calls == 0 && blank)
-        nk_fill(swarm->fresh, 0, swarm->size);
-    if (!NK_HAS_OBSERVE || blank || peak == -INFINITY)
-        return peak;
+    return peak;
+}
+
+NESTOR_INLINE double nk_observe_swarm(NkSwarm *swarm, int row, bool varied) {
     if (varied)
         nk_observe_varied(swarm, row);
     else
         nk_observe_alike(swarm, row);
-    NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(args, row)};
+    NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(swarm->args, row)};
     return nk_screen(swarm, &look, varied);
+}
+
+NESTOR_INLINE double nk_carry(NkSwarm *swarm, int row, bool varied) {
+    bool blank = swarm->args->record.row[row].blank;
+    double peak = nk_move_swarm(swarm, row, varied);
+    if (NK_STATE_SIZE == 0 && blank)
+        nk_fill(swarm->fresh, 0, swarm->size);
+    return !NK_HAS_OBSERVE || blank || peak == -INFINITY ? peak
+                                                         : nk_observe_swarm(swarm, row, varied);
 }
 
 #endif

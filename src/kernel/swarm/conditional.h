@@ -5,8 +5,9 @@
 
 #include "kernel/swarm/retrace.h"
 
-/* Ancestor sampling (Lindsten, Jordan and Schon, 2014). */
-NK_STAGE int nk_adoptive_parent(const NkSwarm *swarm, int row) {
+/* Sets fresh[size] to the odds that each particle is the parent of the path's state at `row`, and
+ * returns their sum. */
+NK_STAGE double nk_parent_odds(const NkSwarm *swarm, int row) {
     const double *path = nk_path(swarm->args, swarm->index, row);
     double *odds = swarm->fresh;
     NkPairs pairs = {swarm->state, swarm->gathered, swarm->size, swarm->size};
@@ -25,10 +26,16 @@ NK_STAGE int nk_adoptive_parent(const NkSwarm *swarm, int row) {
                      nestor_exp_weight(nestor_min(odds[lane] - peak, 0));
         total += odds[lane];
     }
+    return peak > -INFINITY ? total : 0;
+}
+
+/* Ancestor sampling (Lindsten, Jordan and Schon, 2014). */
+NK_STAGE int nk_adoptive_parent(const NkSwarm *swarm, int row) {
+    double total = nk_parent_odds(swarm, row);
     NestorStream stream = nk_swarm_stream(swarm, NK_FOR_WEIGHTS, row, 0);
-    int picked = nk_pick(odds, swarm->size, total * nestor_random_unit(&stream));
+    int picked = nk_pick(swarm->fresh, swarm->size, total * nestor_random_unit(&stream));
     nk_sync();
-    return peak > -INFINITY ? picked : 0;
+    return total > 0 ? picked : 0;
 }
 
 /* Multinomial, so that the others' parents are independent of the path's. */
@@ -65,6 +72,22 @@ NK_STAGE double nk_impose_path(const NkSwarm *swarm, int row, const NkScene *bef
     return nk_live_peak(swarm);
 }
 
+/* Moves, weighs and remembers. */
+NESTOR_INLINE void nk_carry_around_path(NkSwarm *swarm, int row, bool resampled) {
+    NkScene before = {{0}, {0}, {0}, 0, 0};
+    double own_weight = 0;
+    if (nk_leads()) {
+        before = nk_with_state(&before, swarm->state, swarm->size, 0);
+        own_weight = swarm->weight[0];
+    }
+    if (nk_carry(swarm, row, false) == -INFINITY)
+        nk_fill(swarm->fresh, -INFINITY, swarm->size);
+    if (nk_leads())
+        swarm->weight[0] = own_weight;
+    nk_weigh(swarm, row, nk_impose_path(swarm, row, &before));
+    nk_remember(swarm, row, resampled);
+}
+
 NESTOR_INLINE void nk_swarm_conditional(const NkSwarmArgs *args, int index) {
     NkSwarm swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end && nk_is_alive(&swarm); row++) {
@@ -74,18 +97,7 @@ NESTOR_INLINE void nk_swarm_conditional(const NkSwarmArgs *args, int index) {
             nk_even_weights(&swarm);
         if (resampled)
             nk_resample_around_path(&swarm, row);
-        NkScene before = {{0}, {0}, {0}, 0, 0};
-        double own_weight = 0;
-        if (nk_leads()) {
-            before = nk_with_state(&before, swarm.state, swarm.size, 0);
-            own_weight = swarm.weight[0];
-        }
-        if (nk_carry(&swarm, row, false) == -INFINITY)
-            nk_fill(swarm.fresh, -INFINITY, swarm.size);
-        if (nk_leads())
-            swarm.weight[0] = own_weight;
-        nk_weigh(&swarm, row, nk_impose_path(&swarm, row, &before));
-        nk_remember(&swarm, row, resampled);
+        nk_carry_around_path(&swarm, row, resampled);
     }
     nk_close_swarm(&swarm);
 }

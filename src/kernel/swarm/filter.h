@@ -107,20 +107,29 @@ NK_STAGE void nk_remember(const NkSwarm *swarm, int row, bool resampled) {
                 swarm->size);
 }
 
+NESTOR_INLINE void nk_bootstrap_step(NkSwarm *swarm, int row) {
+    bool resampled = nk_renew(swarm, row, false);
+    nk_weigh(swarm, row, nk_carry(swarm, row, false));
+    if (swarm->args->history)
+        nk_remember(swarm, row, resampled);
+}
+
+/* What the host is told of a row, with these for the particles' states. */
+NESTOR_INLINE void nk_report_row(const NkSwarm *swarm, int row, const double *state) {
+    const NkSwarmArgs *args = swarm->args;
+    if (args->sketch)
+        nk_sketch_head(swarm, row);
+    if (args->sketch && !args->history && nk_is_alive(swarm))
+        nk_sketch(swarm, row, state, swarm->weight, swarm->standing.scale,
+                  swarm->standing.ess > 0.4);
+}
+
 NESTOR_INLINE void nk_swarm_filter(const NkSwarmArgs *args, int index) {
     NkSwarm swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end; row++) {
-        if (nk_is_alive(&swarm)) {
-            bool resampled = nk_renew(&swarm, row, false);
-            nk_weigh(&swarm, row, nk_carry(&swarm, row, false));
-            if (args->history)
-                nk_remember(&swarm, row, resampled);
-        }
-        if (args->sketch)
-            nk_sketch_head(&swarm, row);
-        if (args->sketch && !args->history && nk_is_alive(&swarm))
-            nk_sketch(&swarm, row, swarm.state, swarm.weight, swarm.standing.scale,
-                      swarm.standing.ess > 0.4);
+        if (nk_is_alive(&swarm))
+            nk_bootstrap_step(&swarm, row);
+        nk_report_row(&swarm, row, swarm.state);
     }
     nk_close_swarm(&swarm);
 }

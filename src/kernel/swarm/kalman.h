@@ -54,17 +54,15 @@ NESTOR_OUTLINE void nk_times_transpose(double *out, double before, const double 
                                        const double *right) {
     for (int i = 0; i < NK_N; i++)
         for (int j = 0; j < NK_N; j++)
-            NK_ROW(out, i, NK_N)
-    [j] = nk_dot(NK_ROW(left, i, NK_N), NK_ROW(right, j, NK_N), NK_N) +
-          (before == 0 ? 0 : NK_ROW(out, i, NK_N)[j]);
+            out[i * NK_N + j] = nk_dot(NK_ROW(left, i, NK_N), NK_ROW(right, j, NK_N), NK_N) +
+                                (before == 0 ? 0 : NK_ROW(out, i, NK_N)[j]);
 }
 
 NESTOR_INLINE void nk_symmetrise(double *matrix) {
     for (int i = 0; i < NK_N; i++)
         for (int j = 0; j < i; j++)
-            NK_ROW(matrix, i, NK_N)
-    [j] = NK_ROW(matrix, j, NK_N)[i] =
-        0.5 * (NK_ROW(matrix, i, NK_N)[j] + NK_ROW(matrix, j, NK_N)[i]);
+            matrix[i * NK_N + j] = matrix[j * NK_N + i] =
+                0.5 * (matrix[i * NK_N + j] + matrix[j * NK_N + i]);
 }
 
 NESTOR_INLINE NkQuestion nk_question(const NkKalman *kalman, NkBlock block, int row, NkScene scene,

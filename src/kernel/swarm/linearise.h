@@ -6,8 +6,6 @@
 #include "kernel/algebra.h"
 #include "kernel/swarm/swarm.h"
 
-enum { NK_N = NK_STATE_SIZE, NK_WIDEST = NK_AT_LEAST_ONE(NK_MOST_FIELDS) };
-
 /* Of one call. For a move, `mean` is the next state. For OBSERVE, it and `sd` are the arguments of
  * each field's law, and so are those of the logarithm of a lognormal one. */
 typedef struct {
@@ -69,8 +67,7 @@ NESTOR_OUTLINE bool nk_differentiate(const NkQuestion *question, double *place, 
     sound = sound && (step == 0 || nk_respond(question, &below));
     *place = centre;
     for (int i = 0; sound && i < nk_field_count(question->call.block); i++)
-        NK_ROW(slope, i, NK_N)
-    [column] = step == 0 ? 0 : (above.mean[i] - below.mean[i]) / (high - low);
+        slope[i * NK_N + column] = step == 0 ? 0 : (above.mean[i] - below.mean[i]) / (high - low);
     return sound;
 }
 

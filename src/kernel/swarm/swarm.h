@@ -6,6 +6,8 @@
 #include "kernel/trace.h"
 
 enum {
+    NK_N = NK_STATE_SIZE,
+    NK_WIDEST = NK_AT_LEAST_ONE(NK_MOST_FIELDS),
     NK_COLUMNS = NK_STATE_SIZE + NK_OBSERVATION_SIZE,
     NK_STOCKED = NK_STATE_SIZE < NK_MOST_STOCKED ? NK_STATE_SIZE : (int)NK_MOST_STOCKED
 };
@@ -208,6 +210,15 @@ NESTOR_INLINE NkFrame nk_frame(const NkSwarmArgs *args, int swarm, int row) {
     double *start = nk_history(args, swarm, row);
     NkFrame frame = {start, start + args->size, NK_ROW(start, 2, args->size)};
     return frame;
+}
+
+NESTOR_INLINE double *nk_memo(const NkSwarmArgs *args, int swarm) {
+    return NK_ROW(args->memo, swarm, args->memo_length);
+}
+
+/* One of the rows that follow the state. */
+NESTOR_INLINE double *nk_more(const NkSwarm *swarm, int row) {
+    return NK_ROW(swarm->state, NK_N + row, swarm->size);
 }
 
 NESTOR_INLINE double *nk_sketch_of(const NkSwarmArgs *args, int swarm, int row) {

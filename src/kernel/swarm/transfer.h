@@ -13,7 +13,7 @@ NESTOR_INLINE void nk_swarm_send(const NkTransferArgs *args, int task) {
         nk_cued_stream(args->model.batch.seed, transfer.cue, NK_FOR_INTERACTION, args->row, 0);
     nk_scale_into(weight, memory, args->standing[transfer.from].scale, args->size);
     nk_resample(weight, args->size, nestor_random_unit(&stream), picked, transfer.count);
-    for (int i = 0; i < NK_STATE_SIZE; i++)
+    for (int i = 0; i < nk_carried_rows(args->length, args->size); i++)
         nk_gather_row(NK_ROW(args->buffer + transfer.place, i, transfer.count),
                       NK_ROW(memory, i + 1, args->size), picked, transfer.count);
 }
@@ -22,7 +22,7 @@ NESTOR_INLINE void nk_swarm_receive(const NkTransferArgs *args, int task) {
     NkTransfer transfer = args->transfer[task];
     double *memory = NK_ROW(args->memory, transfer.to, args->length) + transfer.first;
     nk_fill(memory, 1, transfer.count);
-    for (int i = 0; i < NK_STATE_SIZE; i++)
+    for (int i = 0; i < nk_carried_rows(args->length, args->size); i++)
         nk_copy(NK_ROW(memory, i + 1, args->size),
                 NK_ROW(args->buffer + transfer.place, i, transfer.count), transfer.count);
     if (transfer.first == 0 && nk_leads()) {

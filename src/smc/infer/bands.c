@@ -119,6 +119,21 @@ void bands_pool(const Bands *bands, int row, Sketches sketches, Weighted *room) 
     }
 }
 
+void bands_copy_sample(const Bands *bands, Sketches sketches, double *out) {
+    size_t length = (size_t)sketches.count * (size_t)sketches.sample;
+    double total = 0;
+    for (int i = 0; i < sketches.count; i++) {
+        const double *own = moments_in(sketches, i, bands->columns);
+        double *first = NK_ROW(out, i, sketches.sample);
+        for (int j = 0; j < sketches.sample; j++)
+            total += first[j] = sketches.share[i] > 0 ? sketches.share[i] * own[j] : 0;
+        for (int field = 1; sketches.share[i] > 0 && field <= bands->state_fields; field++)
+            copy_doubles(NK_ROW(first, field, length), NK_ROW(own, field, sketches.sample),
+                         (size_t)sketches.sample);
+    }
+    scale_doubles(out, 1 / total, length);
+}
+
 void bands_from_paths(const Bands *bands, const double *path, int count) {
     Arena arena = {0};
     Weighted *sample = ARENA_NEW(&arena, Weighted, count);

@@ -38,6 +38,9 @@ typedef struct {
 /* `room` is for count x sample values. */
 void bands_pool(const Bands *bands, int row, Sketches sketches, Weighted *room);
 
+/* out[1 + state fields][count x sample] = the weights, which sum to one, and then the states. */
+void bands_copy_sample(const Bands *bands, Sketches sketches, double *out);
+
 /* From path[count][rows][columns]. */
 void bands_from_paths(const Bands *bands, const double *path, int count);
 

@@ -82,7 +82,8 @@ static Status step(void *self) {
         return begin(ascent);
     place(ascent, ascent->position, 1);
     swarms_name(swarms, inference_next_round(fit->inference), 0);
-    TRY(swarms_draw_paths(swarms, is_stochastic(ascent)));
+    TRY(swarms_draw_paths(swarms,
+                          is_stochastic(ascent) ? KERNEL_swarm_conditional : KERNEL_swarm_filter));
     double target[PROBLEM_MOST_UNKNOWNS];
     copy_doubles(target, ascent->position, (size_t)ascent->size);
     TRY(climb_measure(&ascent->climb, (Surface){expect, ascent}, target));

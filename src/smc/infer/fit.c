@@ -1,15 +1,17 @@
 #include "smc/infer/fit.h"
 
 #include "smc/infer/convergence.h"
+#include "smc/infer/engines.h"
 
 static const struct {
     void (*create)(Memory *, Fit *);
     int particles, iterations, chains; /* the defaults */
 } methods[FIT_METHODS] = {
-    [FIT_SMC2] = {smc2_create, 1000, 24, 1}, [FIT_IBIS] = {smc2_create, 4000, 60, 1},
-    [FIT_PMMH] = {pmmh_create, 0, 3000, 4},  [FIT_PGAS] = {gibbs_create, 32, 10000, 4},
-    [FIT_IF2] = {if2_create, 2000, 100, 8},  [FIT_EM] = {em_create, 512, 400, 4},
-    [FIT_SAEM] = {em_create, 64, 1000, 8},   [FIT_DIRECT] = {direct_create, 0, 200, 8},
+    [FIT_SMC2] = {smc2_create, 1000, 24, 1},     [FIT_IBIS] = {smc2_create, 4000, 60, 1},
+    [FIT_PMMH] = {pmmh_create, 0, 3000, 4},      [FIT_PGAS] = {gibbs_create, 32, 10000, 4},
+    [FIT_IF2] = {if2_create, 2000, 100, 8},      [FIT_EM] = {em_create, 512, 400, 4},
+    [FIT_SAEM] = {em_create, 64, 1000, 8},       [FIT_DIRECT] = {direct_create, 0, 200, 8},
+    [FIT_TEMPERED] = {smc2_create, 4000, 60, 1}, [FIT_CONJUGATE] = {gibbs_create, 32, 2000, 4},
 };
 
 /* What the default number of paths may take, and the filter that draws one of them. */
@@ -17,24 +19,32 @@ static const double PATHS_BYTES = 256e6;
 enum { USUAL_PATHS = 256, PATH_PARTICLES = 1024 };
 
 bool fit_is_bayesian(FitMethod method) {
-    return method <= FIT_PGAS;
+    return method <= FIT_CONJUGATE;
+}
+
+bool fit_is_sampler(FitMethod method) {
+    return method <= FIT_TEMPERED;
+}
+
+bool fit_is_gibbs(FitMethod method) {
+    return method == FIT_PGAS || method == FIT_CONJUGATE;
 }
 
 bool fit_is_chain(FitMethod method) {
-    return method == FIT_PMMH || method == FIT_PGAS;
+    return method == FIT_PMMH || fit_is_gibbs(method);
 }
 
-bool fit_scores_paths(FitPlan plan, Engine engine) {
-    return plan.method == FIT_PGAS || plan.method == FIT_EM || plan.method == FIT_SAEM ||
-           (plan.method == FIT_PMMH && plan.langevin && engine == ENGINE_BOOTSTRAP);
+bool fit_scores_paths(FitPlan plan, const Inference *inference) {
+    return fit_is_gibbs(plan.method) || plan.method == FIT_EM || plan.method == FIT_SAEM ||
+           (plan.method == FIT_PMMH && plan.langevin && inference_is_noisy(inference));
 }
 
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     double rows = inference->record->rows;
-    bool sequential = plan.method == FIT_SMC2 || plan.method == FIT_IBIS;
+    bool sequential = fit_is_sampler(plan.method);
     FitMethod usual = sequential && !inference_is_noisy(inference) ? FIT_IBIS : plan.method;
     /* With no help for the path's ancestors, only many particles keep its start moving. */
-    if (plan.particles == 0 && plan.method == FIT_PGAS && plan.sweep == SWEEP_PLAIN)
+    if (plan.particles == 0 && fit_is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
         plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
     plan.particles = plan.particles ? plan.particles : methods[usual].particles;
     plan.particles = sequential ? plan.particles : whole_vectors(plan.particles);
@@ -66,7 +76,7 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
                  .log_likelihood = {NAN, NAN},
                  .log_evidence = {NAN, NAN},
                  .acceptance = NAN};
-    if (plan.method != FIT_PGAS) {
+    if (!fit_is_gibbs(plan.method)) {
         fit->path = HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
                                problem_columns(inference->problem));
         fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
@@ -80,10 +90,11 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave,
     Inference *inference = fit->inference;
     int rows = inference->record->rows;
     size_t length = (size_t)rows * (size_t)problem_columns(inference->problem);
-    Swarms *swarms = swarms_create(
-        &(Memory){.arena = arena, .backend = inference->backend}, inference,
-        (SwarmShape){
-            .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true});
+    SwarmShape shape = {
+        .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
+    bool guided = engine_traits[inference->engine].kernels & KERNELS_GUIDED;
+    Swarms *swarms = swarms_create(&(Memory){.arena = arena, .backend = inference->backend},
+                                   inference, guided ? engine_shape(inference, shape) : shape);
     for (int i = 0; i < wave.count; i++) {
         int path = wave.first + i;
         /* Spread over the run, and over the chains in turn. */
@@ -92,7 +103,7 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave,
         swarms_place(swarms, i, 0, fit_draw(fit, draw, path % fit->chains));
     }
     swarms_name(swarms, round, wave.first);
-    TRY(swarms_draw_paths(swarms, false));
+    TRY(swarms_draw_paths(swarms, guided ? KERNEL_solo_guided : KERNEL_swarm_filter));
     double *path = NK_ROW(fit->path, wave.first, length);
     swarms_fetch(swarms, swarms->args.path, length, path);
     for (size_t i = 0; i < length * (size_t)wave.count; i++)
@@ -156,7 +167,7 @@ static Status summarise_posterior(Arena *arena, Fit *fit) {
         if (spread.sd > 0 || !nk_is_count(problem->prior[i]))
             judge_chains(arena, fit, i);
     }
-    return fit->plan.method == FIT_PGAS ? STATUS_OK : draw_paths(fit);
+    return fit_is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
 }
 
 Status fit_conclude(Fit *fit) {

@@ -9,8 +9,10 @@
 typedef enum {
     FIT_SMC2,
     FIT_IBIS,
+    FIT_TEMPERED,
     FIT_PMMH,
     FIT_PGAS,
+    FIT_CONJUGATE,
     FIT_IF2,
     FIT_EM,
     FIT_SAEM,
@@ -56,11 +58,17 @@ typedef struct {
 
 bool fit_is_bayesian(FitMethod method);
 
+/* Whether it takes particles of parameters from the prior to the posterior. */
+bool fit_is_sampler(FitMethod method);
+
+/* Whether it alternates paths and parameters. */
+bool fit_is_gibbs(FitMethod method);
+
 /* Whether it is a Markov chain. */
 bool fit_is_chain(FitMethod method);
 
 /* Whether it needs the density of whole paths, and so a record with a row for each move. */
-bool fit_scores_paths(FitPlan plan, Engine engine);
+bool fit_scores_paths(FitPlan plan, const Inference *inference);
 
 /* Fills in the sizes that are 0. */
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);

@@ -1,6 +1,6 @@
 /* Particle Gibbs: a conditional sweep draws a path given the parameters, and Metropolis steps move
- * each parameter given the path. */
-#include "smc/infer/fit.h"
+ * each parameter given the path, but for those that have conjugate updates. */
+#include "smc/infer/conjugate.h"
 
 enum { PARAMETER_SWEEPS = 2, BACKWARD_MOVES = 4, START_PARTICLES = 256 };
 
@@ -12,6 +12,7 @@ typedef struct {
         double stored, thinning; /* paths of each chain, and the draws between them */
     } tally;
     Swarms *swarms;
+    Conjugacy *conjugacy;    /* or NULL */
     double *position, *step; /* [chains][unknowns] */
     double *store;           /* [room][chains][rows][columns] */
     int room;
@@ -39,13 +40,23 @@ static Status require_paths(const Swarms *swarms) {
 
 static Status begin(Gibbs *gibbs) {
     Inference *inference = gibbs->fit->inference;
+    const Problem *problem = inference->problem;
     TRY(likelihood_starts(inference, START_PARTICLES, gibbs->chains, gibbs->chains,
                           gibbs->position));
     for (int i = 0; i < gibbs->chains * gibbs->size; i++)
         gibbs->step[i] = 0.1 * inference->unit[i % gibbs->size];
     gibbs->tally.begun = gibbs->tally.thinning = 1;
+    /* The best of a few random functions is still a bad one, and a chain is slow to leave it. */
+    for (int i = 0; gibbs->conjugacy && i < gibbs->chains * gibbs->size; i++) {
+        int element = problem->unknown_place[i % gibbs->size];
+        NestorLaw prior = problem->prior[i % gibbs->size];
+        if (model_is_weight(problem->model, element) && prior.family == NESTOR_NORMAL &&
+            isnan(problem->parameters[element]))
+            gibbs->position[i] = prior.a;
+    }
     place(gibbs);
-    return swarms_first_paths(gibbs->swarms);
+    TRY(swarms_first_paths(gibbs->swarms));
+    return gibbs->conjugacy ? conjugacy_find(gibbs->conjugacy, gibbs->position) : STATUS_OK;
 }
 
 /* One step for one parameter, in every chain. The warm-up aims at 44% acceptance. */
@@ -72,8 +83,8 @@ static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
         gibbs->density[i] = accepted ? gibbs->trial_density[i] : gibbs->density[i];
         gibbs->tally.accepted += accepted && !warming;
         if (warming)
-            NK_ROW(gibbs->step, i, gibbs->size)
-        [unknown] *= exp((accepted - 0.44) / sqrt(1 + gibbs->tally.done / 10));
+            gibbs->step[i * gibbs->size + unknown] *=
+                exp((accepted - 0.44) / sqrt(1 + gibbs->tally.done / 10));
     }
     return STATUS_OK;
 }
@@ -95,6 +106,10 @@ static void store_paths(Gibbs *gibbs, int draw) {
                  NK_ROW(gibbs->store, gibbs->tally.stored++, length));
 }
 
+static bool takes_steps(const Gibbs *gibbs, int unknown) {
+    return !gibbs->conjugacy || !conjugacy_covers(gibbs->conjugacy, unknown);
+}
+
 static Status step(void *self) {
     Gibbs *gibbs = self;
     Fit *fit = gibbs->fit;
@@ -104,8 +119,12 @@ static Status step(void *self) {
     NestorStream stream = inference_stream(fit->inference, round, 0);
     place(gibbs);
     swarms_name(gibbs->swarms, round, 0);
-    TRY(swarms_draw_paths(gibbs->swarms, true));
+    TRY(swarms_draw_paths(gibbs->swarms, KERNEL_swarm_conditional));
     TRY(require_paths(gibbs->swarms));
+    if (gibbs->conjugacy) {
+        TRY(conjugacy_draw(gibbs->conjugacy, (int)gibbs->tally.done, gibbs->position));
+        place(gibbs);
+    }
     TRY(swarms_score_paths(gibbs->swarms, gibbs->density));
     int draw = (int)gibbs->tally.done - fit->plan.warmup;
     for (int i = 0; draw >= 0 && i < gibbs->chains; i++) {
@@ -116,7 +135,8 @@ static Status step(void *self) {
     if (draw >= 0)
         store_paths(gibbs, draw);
     for (int i = 0; i < PARAMETER_SWEEPS * gibbs->size; i++)
-        TRY(move_parameter(gibbs, i % gibbs->size, &stream));
+        TRY(takes_steps(gibbs, i % gibbs->size) ? move_parameter(gibbs, i % gibbs->size, &stream)
+                                                : STATUS_OK);
     gibbs->tally.done++;
     return STATUS_OK;
 }
@@ -129,8 +149,11 @@ static double progress(const void *self) {
 static Status conclude(void *self) {
     const Gibbs *gibbs = self;
     Fit *fit = gibbs->fit;
+    int stepping = 0;
+    for (int i = 0; i < gibbs->size; i++)
+        stepping += takes_steps(gibbs, i);
     fit->acceptance =
-        gibbs->tally.accepted / fit->draws / fit->chains / (PARAMETER_SWEEPS * gibbs->size);
+        gibbs->tally.accepted / fit->draws / fit->chains / (PARAMETER_SWEEPS * (double)stepping);
     fit->state_particles = fit->plan.particles;
     fit->paths = (int)gibbs->tally.stored * fit->chains;
     for (int i = 0; i < fit->paths; i++)
@@ -170,4 +193,6 @@ void gibbs_create(Memory *memory, Fit *fit) {
     gibbs->trial = HOST_ARRAY(memory, double, count, 1);
     fit->path_draw = HOST_ARRAY(memory, double, gibbs->room, count);
     fit->draws = plan.iterations;
+    if (plan.method == FIT_CONJUGATE)
+        gibbs->conjugacy = conjugacy_create(memory, fit, swarms);
 }

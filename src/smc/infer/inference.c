@@ -45,7 +45,7 @@ Inference *inference_create(Memory *memory, const Problem *problem, uint32_t see
 }
 
 uint32_t inference_next_round(const Inference *inference) {
-    return (uint32_t)++ * inference->round;
+    return (uint32_t)(*inference->round += 1);
 }
 
 NestorStream inference_stream(const Inference *inference, uint32_t round, int index) {
@@ -55,7 +55,7 @@ NestorStream inference_stream(const Inference *inference, uint32_t round, int in
 }
 
 bool inference_is_noisy(const Inference *inference) {
-    return inference->engine == ENGINE_BOOTSTRAP;
+    return inference->engine == ENGINE_BOOTSTRAP || inference->engine > ENGINE_EXACT;
 }
 
 int inference_width(const Inference *inference) {

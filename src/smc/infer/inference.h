@@ -7,7 +7,23 @@
 #include "model/problem.h"
 
 /* Where a likelihood comes from. */
-typedef enum { ENGINE_BOOTSTRAP, ENGINE_KALMAN, ENGINE_EKF, ENGINE_EXACT } Engine;
+typedef enum {
+    ENGINE_BOOTSTRAP,
+    ENGINE_KALMAN,
+    ENGINE_EKF,
+    ENGINE_EXACT,
+    ENGINE_GUIDED,
+    ENGINE_AUXILIARY,
+    ENGINE_ADAPTED,
+    ENGINE_TWISTED, /* this and the later ones serve `filter` alone */
+    ENGINE_MARGINAL,
+    ENGINE_NESTED,
+    ENGINE_DIVIDED,
+    ENGINE_COUPLED,
+    ENGINE_ENKF,
+    ENGINE_TRANSPORT,
+    ENGINES
+} Engine;
 
 /* What has gone wrong without ending the run. */
 typedef struct {

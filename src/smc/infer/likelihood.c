@@ -1,11 +1,11 @@
 #include "smc/infer/likelihood.h"
 
 #include "base/sorting.h"
+#include "smc/infer/engines.h"
 #include "smc/infer/stencil.h"
 
 Likelihood likelihood_create(Memory *memory, Inference *inference, int count, int particles) {
-    SwarmShape shape = {
-        .count = count, .size = particles, .kalman = !inference_is_noisy(inference)};
+    SwarmShape shape = engine_shape(inference, (SwarmShape){.count = count, .size = particles});
     bool exact = inference->engine == ENGINE_EXACT;
     if (exact) {
         int size = count > 512 ? 4 * NK_VECTOR : NK_VECTOR;
@@ -52,9 +52,8 @@ Status likelihood_run(const Likelihood *likelihood, int first, int end) {
     const Swarms *swarms = likelihood->swarms;
     swarms_upload(swarms);
     swarms_run(swarms,
-               likelihood->lanes                       ? KERNEL_swarm_exact
-               : inference_is_noisy(swarms->inference) ? KERNEL_swarm_filter
-                                                       : KERNEL_kalman_filter,
+               likelihood->lanes ? KERNEL_swarm_exact
+                                 : engine_traits[swarms->inference->engine].kernel,
                first, end);
     TRY(swarms_confer(swarms));
     if (likelihood->lanes)

@@ -8,7 +8,7 @@
 static const double EVEN_ENOUGH = 0.9;
 
 static size_t fields_of(const Swarms *swarms) {
-    return (size_t)swarms->inference->problem->model->state.elements.count;
+    return (size_t)nk_carried_rows(swarms->args.length, swarms->args.size);
 }
 
 Mixer mixer_create(Memory *memory, const Swarms *swarms, int islands, Interaction interaction) {

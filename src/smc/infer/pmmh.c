@@ -40,7 +40,7 @@ static int probes_of(const Chains *chains) {
 static void make_filters(Memory *memory, Chains *chains, int particles) {
     Inference *inference = chains->fit->inference;
     chains->particles = particles;
-    if (!fit_scores_paths(chains->fit->plan, inference->engine)) {
+    if (!fit_scores_paths(chains->fit->plan, inference)) {
         chains->likelihood =
             likelihood_create(memory, inference, chains->chains * probes_of(chains), particles);
         return;
@@ -71,7 +71,7 @@ static Status probe(const Chains *chains, Places places) {
     for (int i = 0; i < chains->chains * probes; i++)
         swarms_place(paths, i / probes, i % probes, NK_ROW(chains->point, i, chains->size));
     swarms_name(paths, inference_next_round(paths->inference), 0);
-    TRY(swarms_draw_paths(paths, false));
+    TRY(swarms_draw_paths(paths, KERNEL_swarm_filter));
     TRY(swarms_score_paths(paths, chains->heights));
     for (int i = 0; i < chains->chains * probes; i++) {
         chains->heights[i] = sample_spread((Sample){NK_ROW(chains->heights, i, paths->args.paths),

@@ -46,7 +46,7 @@ static Status by_fisher(Memory *memory, const Score *score, NkRun wave) {
     }
     swarms->args.moves = 3;
     swarms_name(swarms, 0, wave.first);
-    TRY(swarms_draw_paths(swarms, false));
+    TRY(swarms_draw_paths(swarms, KERNEL_swarm_filter));
     TRY(swarms_score_paths(swarms, density));
     for (int i = 0; i < wave.count; i++)
         take_paths(memory->arena, score, step, NK_ROW(density, i * points, paths), paths,

@@ -1,4 +1,5 @@
-/* SMC^2 (Chopin, Jacob and Papaspiliopoulos, 2013), which with an exact likelihood is IBIS.
+/* SMC^2 (Chopin, Jacob and Papaspiliopoulos, 2013), which with an exact likelihood is IBIS, and
+ * with one stretch for all rows is the tempered sampler of Del Moral, Doucet and Jasra (2006).
  *
  * Rows are taken in by stretches that grow, and each stretch's likelihood is tempered. A filter is
  * a function of its parameters and of the names of its random numbers, so none is ever copied or
@@ -46,11 +47,11 @@ typedef struct {
     bool current; /* the filters are those of the particles */
 } Sampler;
 
-static int stretch_end(const Inference *inference, int stretch) {
-    double end = 0;
+static int stretch_end(const Fit *fit, int stretch) {
+    double end = fit->plan.method == FIT_TEMPERED && stretch > 0 ? INFINITY : 0;
     for (int i = 0; i < stretch; i++)
         end = ceil(1.25 * end + 1);
-    return (int)fmin(end, inference->record->rows);
+    return (int)fmin(end, fit->inference->record->rows);
 }
 
 static double *particle_of(const Sampler *sampler, int index) {
@@ -104,8 +105,8 @@ static Status replay(Sampler *sampler) {
             sampler->likelihood.cue[i] =
                 (NkCue){(uint32_t)(name / NAMES_IN_A_ROUND), (int)(name % NAMES_IN_A_ROUND)};
         }
-        TRY(likelihood_run(&sampler->likelihood, stretch_end(inference, stretch),
-                           stretch_end(inference, stretch + 1)));
+        TRY(likelihood_run(&sampler->likelihood, stretch_end(sampler->fit, stretch),
+                           stretch_end(sampler->fit, stretch + 1)));
     }
     sampler->current = true;
     return STATUS_OK;
@@ -126,8 +127,8 @@ static Status take_stretch(Sampler *sampler) {
         notes_of(sampler, i)[NAMES + stretch] = name_of(likelihood->cue[i]);
         notes_of(sampler, i)[SETTLED] = stretch > 0 ? likelihood->value[i] : 0;
     }
-    TRY(likelihood_run(likelihood, stretch_end(inference, stretch),
-                       stretch_end(inference, stretch + 1)));
+    TRY(likelihood_run(likelihood, stretch_end(sampler->fit, stretch),
+                       stretch_end(sampler->fit, stretch + 1)));
     for (int i = 0; i < sampler->count; i++)
         notes_of(sampler, i)[FRESH] = rise(notes_of(sampler, i)[SETTLED], likelihood->value[i]);
     sampler->tally.stretch++;
@@ -231,7 +232,7 @@ static Status temper(Sampler *sampler) {
     for (int i = 0; i < sampler->count; i++)
         sampler->log_weight[i] = sampler->scratch[i] - survey.log_mean;
     sampler->tally.power = power == 1 - sampler->tally.power ? 1 : sampler->tally.power + power;
-    int rows = stretch_end(inference, (int)sampler->tally.stretch);
+    int rows = stretch_end(sampler->fit, (int)sampler->tally.stretch);
     bool last = sampler->tally.stretch == sampler->stretches;
     double noise = 0;
     if (sampler->tally.power == 1 && inference_is_noisy(inference) &&
@@ -306,10 +307,10 @@ static Status sweep(Sampler *sampler) {
         sampler->weight[i] = propose(sampler, kind, &stream, particle_of(sampler, i),
                                      NK_ROW(sampler->trial, i, size));
     likelihood_place(likelihood, sampler->trial);
-    int begun = stretch_end(inference, (int)sampler->tally.stretch - 1);
+    int begun = stretch_end(sampler->fit, (int)sampler->tally.stretch - 1);
     TRY(likelihood_run(likelihood, 0, begun));
     copy_doubles(sampler->scratch, likelihood->value, (size_t)sampler->count);
-    TRY(likelihood_run(likelihood, begun, stretch_end(inference, (int)sampler->tally.stretch)));
+    TRY(likelihood_run(likelihood, begun, stretch_end(sampler->fit, (int)sampler->tally.stretch)));
     jump[kind] = sampler->tally.acceptance = 0;
     for (int i = 0; i < sampler->count; i++) {
         const double *trial = NK_ROW(sampler->trial, i, size);
@@ -353,10 +354,12 @@ static Status step(void *self) {
 
 static double progress(const void *self) {
     const Sampler *sampler = self;
-    const Inference *inference = sampler->fit->inference;
-    return sampler->tally.finished > 0 ? 1
-                                       : 0.7 * stretch_end(inference, (int)sampler->tally.stretch) /
-                                             inference->record->rows;
+    /* The powers grow about geometrically. */
+    double share = sampler->stretches == 1 && sampler->tally.stretch > 0
+                       ? 1 / (1 - log10(sampler->tally.power))
+                       : (double)stretch_end(sampler->fit, (int)sampler->tally.stretch) /
+                             sampler->fit->inference->record->rows;
+    return sampler->tally.finished > 0 ? 1 : 0.7 * share;
 }
 
 static Status conclude(void *self) {
@@ -398,7 +401,7 @@ void smc2_create(Memory *memory, Fit *fit) {
     int size = fit->inference->problem->unknowns;
     int count = fit->draws = fit->plan.particles;
     *sampler = (Sampler){fit, count, size, .filters = arena_within(memory->arena)};
-    while (stretch_end(fit->inference, sampler->stretches) < fit->inference->record->rows)
+    while (stretch_end(fit, sampler->stretches) < fit->inference->record->rows)
         sampler->stretches++;
     sampler->length = (size_t)size + NAMES + (size_t)sampler->stretches;
     Course *course = &fit->course;

@@ -27,9 +27,11 @@ static void size_up(NkSwarmArgs *args, const Problem *problem, SwarmShape shape)
     args->length =
         shape.kalman ? nk_kalman_length(fields) : size * (size_t)(1 + fields + shape.more_rows);
     args->frame = shape.kalman ? nk_kalman_frame(fields) : size * (size_t)(2 + fields);
-    args->scratch_length = shape.kalman
-                               ? nk_kalman_scratch_length(fields, problem->record->seen_size)
-                               : nk_swarm_scratch_length(fields, problem->unknowns, shape.size);
+    args->scratch_length =
+        shape.kalman
+            ? nk_kalman_scratch_length(fields, problem->record->seen_size)
+            : nk_swarm_scratch_length(fields, problem->unknowns, shape.size) + shape.more_scratch;
+    args->memo_length = shape.memo;
     args->stretch = shape.stretch;
     args->sample = shape.sample;
     args->depth = shape.depth;
@@ -64,6 +66,8 @@ Swarms *swarms_create(Memory *memory, Inference *inference, SwarmShape shape) {
             DEVICE_ARRAY(memory, double, (size_t)owned *(size_t)shape.depth, args->frame);
     if (shape.keeps_path)
         args->path = DEVICE_ARRAY(memory, double, owned, path_length(swarms));
+    if (shape.memo > 0)
+        args->memo = DEVICE_ARRAY(memory, double, owned, shape.memo);
     if (shape.probes > 0)
         args->density =
             DEVICE_ARRAY(memory, double, (size_t)owned *(size_t)shape.probes, shape.paths);
@@ -116,9 +120,7 @@ static double *skip(const double *array, int swarms, size_t length) {
     return array ? NK_ROW((double *)array, swarms, length) : NULL;
 }
 
-static void run_batch(void *context, int worker, int batch) {
-    const Errand *errand = context;
-    const Swarms *swarms = errand->swarms;
+static NkSwarmArgs batch_args(const Errand *errand, const Swarms *swarms, int worker, int batch) {
     size_t unknowns = (size_t)swarms->inference->problem->unknowns;
     NkSwarmArgs args = swarms->args;
     args.model.batch = islands_batch(&swarms->islands, batch, args.model.batch);
@@ -137,6 +139,19 @@ static void run_batch(void *context, int worker, int batch) {
     args.density = skip(args.density, before, (size_t)args.probes * (size_t)args.paths);
     args.walk.centre = skip(args.walk.centre, before, unknowns);
     args.walk.sd = skip(args.walk.sd, before, unknowns);
+    args.memo = skip(args.memo, before, args.memo_length);
+    return args;
+}
+
+static void run_batch(void *context, int worker, int batch) {
+    const Errand *errand = context;
+    const Swarms *swarms = errand->swarms;
+    NkSwarmArgs args = batch_args(errand, swarms, worker, batch);
+    NkSwarmArgs partner;
+    if (swarms->partner) {
+        partner = batch_args(errand, swarms->partner, worker, batch);
+        args.partner = &partner;
+    }
     swarms->inference->backend->launch(swarms->inference->backend, errand->kernel, &args);
 }
 
@@ -207,9 +222,8 @@ static void moments_of(double *weight, const double *rows, int size, int width, 
     for (int i = 0; i < width; i++) {
         mean[i] = nk_weighted_mean(NK_ROW(rows, i, size), weight, size);
         for (int j = 0; j <= i; j++)
-            NK_ROW(mean, 1 + i, width)
-        [j] = NK_ROW(mean, 1 + j, width)[i] = nk_weighted_covariance(
-            NK_ROW(rows, i, size), mean[i], NK_ROW(rows, j, size), mean[j], weight, size);
+            mean[(1 + i) * width + j] = mean[(1 + j) * width + i] = nk_weighted_covariance(
+                NK_ROW(rows, i, size), mean[i], NK_ROW(rows, j, size), mean[j], weight, size);
     }
 }
 
@@ -235,10 +249,9 @@ void swarms_keep(const Swarms *swarms, Course *course, const char *name, void *d
     course_keep(course, (Kept){name, device, length, false, .islands = &swarms->islands});
 }
 
-Status swarms_draw_paths(const Swarms *swarms, bool conditional) {
+Status swarms_draw_paths(const Swarms *swarms, Kernel forward) {
     swarms_upload(swarms);
-    swarms_run(swarms, conditional ? KERNEL_swarm_conditional : KERNEL_swarm_filter, 0,
-               swarms->args.record.rows);
+    swarms_run(swarms, forward, 0, swarms->args.record.rows);
     swarms_run(swarms, KERNEL_swarm_retrace, 0, swarms->args.record.rows);
     return swarms_confer(swarms);
 }
@@ -256,7 +269,7 @@ static Status try_first_paths(Arena *arena, const Swarms *swarms, int size, bool
     copy_doubles(large->parameters, swarms->parameters, (size_t)count * probe_length(large));
     large->args.path = swarms->args.path;
     swarms_name(large, inference_next_round(inference), 0);
-    TRY(swarms_draw_paths(large, false));
+    TRY(swarms_draw_paths(large, KERNEL_swarm_filter));
     *found = true;
     for (int i = 0; i < count; i++)
         *found &= large->standing[i].log_likelihood > -INFINITY;

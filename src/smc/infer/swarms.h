@@ -12,16 +12,18 @@ typedef struct {
     int depth, paths;    /* for a history, if the depth is */
     int probes;          /* the most that densities are wanted for */
     bool keeps_path, walks;
+    size_t memo, more_scratch; /* lengths for each swarm, and for each team */
 } SwarmShape;
 
-typedef struct {
+typedef struct Swarms {
     Inference *inference;
     Islands islands;  /* a swarm counts as an island of one */
     NkSwarmArgs args; /* for all of this rank's. Methods set its options */
     /* On the host, for all ranks' swarms. */
-    double *parameters;   /* [count][args.probes][parameters] */
-    NkCue *cue;           /* [count] */
-    NkStanding *standing; /* [count] */
+    double *parameters;     /* [count][args.probes][parameters] */
+    NkCue *cue;             /* [count] */
+    NkStanding *standing;   /* [count] */
+    struct Swarms *partner; /* as many, that kernels for the CPU may take with these; or NULL */
 } Swarms;
 
 Swarms *swarms_create(Memory *memory, Inference *inference, SwarmShape shape);
@@ -31,7 +33,8 @@ void swarms_place(const Swarms *swarms, int swarm, int probe, const double *posi
 void swarms_name(const Swarms *swarms, uint32_t round, int first);
 void swarms_upload(const Swarms *swarms);
 
-/* Not collective. Runs a kernel on rows [first, end) of this rank's swarms. */
+/* Not collective. Runs a kernel on rows [first, end) of this rank's swarms. One that takes a
+ * single row, and moves nothing on, is given an empty stretch that starts there. */
 void swarms_run(const Swarms *swarms, Kernel kernel, int first, int end);
 
 /* Fetches the standings. Fails if the model cannot be used, or if it is to be strict and has met a
@@ -52,8 +55,8 @@ void swarms_moments(const Swarms *swarms, int first, int width, double *all);
 void swarms_keep(const Swarms *swarms, Course *course, const char *name, void *device,
                  size_t length);
 
-/* Draws each swarm's paths, after a filter or a conditional sweep over the whole record. */
-Status swarms_draw_paths(const Swarms *swarms, bool conditional);
+/* Draws each swarm's paths, after that kernel has gone forward over the whole record. */
+Status swarms_draw_paths(const Swarms *swarms, Kernel forward);
 
 /* Gives each swarm a path for conditional sweeps to start from, by filters as large as it takes. */
 Status swarms_first_paths(const Swarms *swarms);

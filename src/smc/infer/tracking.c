@@ -1,6 +1,7 @@
 #include "smc/infer/tracking.h"
 
 #include "comm/comm.h"
+#include "smc/infer/riders/riders.h"
 
 /* Islands run this many rows between one meeting and the next. */
 enum { BETWEEN_MEETINGS = 8, LONGEST_STRETCH = 32 };
@@ -24,7 +25,7 @@ static size_t sketch_length(const Tracking *tracking) {
 typedef struct {
     const Tracking *tracking;
     int first;
-    bool forward;
+    unsigned parts;
 } Digestion;
 
 /* Shares out one filter's weight among its islands. Returns its log likelihood, and adds its ESS.
@@ -50,6 +51,11 @@ static double share_out(const Tracking *tracking, Sketches sketches, int filter,
     return peak + log(total / islands);
 }
 
+static size_t sample_length(const Tracking *tracking) {
+    return (size_t)(1 + tracking->bands.state_fields) * (size_t)tracking->swarms->islands.total *
+           (size_t)tracking->swarms->args.sample;
+}
+
 static void digest_row(void *context, int worker, int offset) {
     const Digestion *digestion = context;
     const Tracking *tracking = digestion->tracking;
@@ -68,44 +74,59 @@ static void digest_row(void *context, int worker, int offset) {
     double ess = 0;
     int alive = 0;
     for (int i = 0; i < replicates; i++) {
-        replicate[i] = share_out(tracking, sketches, i, digestion->forward, share, &ess);
+        replicate[i] =
+            share_out(tracking, sketches, i, digestion->parts & DIGEST_LIKELIHOOD, share, &ess);
         alive += replicate[i] > -INFINITY;
     }
     for (int i = 0; alive > 0 && i < count; i++)
         share[i] /= alive;
-    if (digestion->forward) {
-        NK_ROW(tracking->by_row, row, 2)
-        [0] = sample_log_mean((Sample){replicate, (size_t)replicates, 1}).value;
-        NK_ROW(tracking->by_row, row, 2)[1] = is_kalman(tracking) ? NAN : ess / replicates;
+    if (digestion->parts & DIGEST_LIKELIHOOD) {
+        double *figures = NK_ROW(tracking->by_row, row, 2);
+        figures[0] = sample_log_mean((Sample){replicate, (size_t)replicates, 1}).value;
+        figures[1] = is_kalman(tracking) ? NAN : ess / replicates;
     }
-    if (digestion->forward == (tracking->plan.look == LOOK_FILTERED) &&
-        tracking->swarms->inference->record->origin[row].kind != ROW_HIDDEN)
-        bands_pool(&tracking->bands, row, sketches,
-                   NK_ROW(tracking->room, worker, (size_t)count * (size_t)args->sample + 1));
+    if (!(digestion->parts & DIGEST_STATES) ||
+        tracking->swarms->inference->record->origin[row].kind == ROW_HIDDEN)
+        return;
+    bands_pool(&tracking->bands, row, sketches,
+               NK_ROW(tracking->room, worker, (size_t)count * (size_t)args->sample + 1));
+    if (tracking->sample)
+        bands_copy_sample(&tracking->bands, sketches,
+                          NK_ROW(tracking->sample, row, sample_length(tracking)));
 }
 
-static Status run_stretch(const Tracking *tracking, Kernel kernel, int first, int end) {
+Status tracking_digest(const Tracking *tracking, int first, int end, unsigned parts) {
     const Swarms *swarms = tracking->swarms;
     const Backend *backend = swarms->inference->backend;
     size_t bytes = (size_t)swarms->args.stretch * sketch_length(tracking) * sizeof(double);
-    swarms_run(swarms, kernel, first, end);
     TRY(swarms_confer(swarms));
     backend->download(backend, tracking->sketch, swarms->args.sketch,
                       (size_t)swarms->islands.owned * bytes);
     islands_gather_on_root(&swarms->islands, tracking->sketch, bytes);
-    bool forward = kernel == KERNEL_swarm_filter || kernel == KERNEL_kalman_filter;
     backend->run(backend, comm_is_root() ? end - first : 0, digest_row,
-                 &(Digestion){tracking, first, forward});
+                 &(Digestion){tracking, first, parts});
     return STATUS_OK;
+}
+
+static Status look_back(const Tracking *tracking, int first, int end) {
+    swarms_run(tracking->swarms, is_kalman(tracking) ? KERNEL_kalman_smooth : KERNEL_swarm_retrace,
+               first, end);
+    return tracking_digest(tracking, first, end, DIGEST_STATES);
 }
 
 static Status go_forward(Tracking *tracking) {
     int first = (int)tracking->tally.forward;
     int end = (int)fmin(first + tracking->swarms->args.stretch, rows_of(tracking));
-    TRY(run_stretch(tracking, is_kalman(tracking) ? KERNEL_kalman_filter : KERNEL_swarm_filter,
-                    first, end));
+    if (tracking->rider.advance)
+        TRY(tracking->rider.advance(tracking->rider.self, first, end));
+    else
+        swarms_run(tracking->swarms, engine_traits[tracking->swarms->inference->engine].kernel,
+                   first, end);
+    TRY(tracking_digest(tracking, first, end,
+                        DIGEST_LIKELIHOOD |
+                            (tracking->plan.look == LOOK_FILTERED ? DIGEST_STATES : 0)));
     tracking->tally.forward = end;
-    return tracking->plan.islands > 1 && end < rows_of(tracking)
+    return tracking->mixer.islands > 1 && end < rows_of(tracking)
                ? mixer_mix(&tracking->mixer, end, tracking->variance)
                : STATUS_OK;
 }
@@ -117,7 +138,7 @@ static Status follow_behind(Tracking *tracking) {
         tracking->tally.forward == rows ? rows : (int)tracking->tally.forward - tracking->plan.lag;
     while (tracking->tally.backward < ripe) {
         int end = (int)fmin(tracking->tally.backward + tracking->swarms->args.stretch, ripe);
-        TRY(run_stretch(tracking, KERNEL_swarm_retrace, (int)tracking->tally.backward, end));
+        TRY(look_back(tracking, (int)tracking->tally.backward, end));
         tracking->tally.backward = end;
     }
     return STATUS_OK;
@@ -137,8 +158,7 @@ static void end_pass(Tracking *tracking) {
 static Status go_back(Tracking *tracking) {
     int end = rows_of(tracking) - (int)tracking->tally.backward;
     int first = (int)fmax(end - tracking->swarms->args.stretch, 0);
-    TRY(run_stretch(tracking, is_kalman(tracking) ? KERNEL_kalman_smooth : KERNEL_swarm_retrace,
-                    first, end));
+    TRY(look_back(tracking, first, end));
     tracking->tally.backward += end - first;
     if (first == 0 && tracking->plan.passes > 1)
         end_pass(tracking);
@@ -150,13 +170,17 @@ static Status step(void *self) {
     tracking->swarms->args.relinearises = tracking->tally.pass > 0;
     tracking->swarms->args.damping = tracking->tally.damping;
     if (tracking->tally.forward == rows_of(tracking))
-        return go_back(tracking);
+        return tracking->rider.sequel ? tracking->rider.sequel(tracking->rider.self)
+                                      : go_back(tracking);
     TRY(go_forward(tracking));
     return tracking->plan.look == LOOK_LAGGED ? follow_behind(tracking) : STATUS_OK;
 }
 
 static double progress(const void *self) {
     const Tracking *tracking = self;
+    if (tracking->rider.sequel)
+        return 0.25 * tracking->tally.forward / rows_of(tracking) +
+               0.75 * tracking->rider.progress(tracking->rider.self);
     double done = tracking->plan.look == LOOK_FILTERED
                       ? tracking->tally.forward
                       : 0.5 * (tracking->tally.forward + tracking->tally.backward);
@@ -176,10 +200,11 @@ Status tracking_conclude(Tracking *tracking) {
         sample_log_mean((Sample){tracking->replicate, (size_t)plan.replicates, 1});
     if (!inference_is_noisy(swarms->inference))
         tracking->log_likelihood.standard_error = 0;
-    else if (plan.replicates == 1 && plan.islands > 1)
+    else if (plan.replicates == 1 && tracking->mixer.islands > 1)
         tracking->log_likelihood.standard_error =
             sqrt(tracking->variance[0] + mixer_unevenness(&tracking->mixer, 0));
     tracking->converged = plan.passes <= 1 || tracking->tally.change <= SETTLED;
+    TRY(tracking->rider.conclude ? tracking->rider.conclude(tracking->rider.self) : STATUS_OK);
     if (!tracking->path)
         return STATUS_OK;
     size_t length = (size_t)rows_of(tracking) * (size_t)tracking->bands.columns;
@@ -198,21 +223,52 @@ static int sample_of_a_swarm(int swarms, int size) {
 }
 
 static SwarmShape shape_for(const Inference *inference, TrackingPlan plan) {
-    bool kalman = inference->engine == ENGINE_KALMAN || inference->engine == ENGINE_EKF;
+    bool kalman = engine_is_kalman(inference->engine);
     int count = plan.replicates * plan.islands;
-    int stretch = plan.islands > 1 || problem_columns(inference->problem) > 16 ? BETWEEN_MEETINGS
-                                                                               : LONGEST_STRETCH;
+    int stretch = engine_is_ensemble(inference->engine)                          ? 1
+                  : plan.islands > 1 || problem_columns(inference->problem) > 16 ? BETWEEN_MEETINGS
+                                                                                 : LONGEST_STRETCH;
     int rows = inference->record->rows;
-    int depth = plan.look == LOOK_WHOLE ? rows : (int)fmin((double)plan.lag + stretch, rows);
-    return (SwarmShape){
-        .count = count,
-        .size = plan.size,
-        .kalman = kalman,
-        .stretch = stretch,
-        .sample = kalman || plan.levels.count == 0 ? 0 : sample_of_a_swarm(count, plan.size),
-        .depth = plan.look == LOOK_FILTERED ? 0 : depth,
-        .paths = plan.size,
-        .keeps_path = plan.look == LOOK_WHOLE && !kalman};
+    int depth = plan.look == LOOK_WHOLE    ? rows
+                : plan.look == LOOK_LAGGED ? (int)fmin((double)plan.lag + stretch, rows)
+                                           : 0;
+    bool sampled = !kalman && (plan.levels.count > 0 || plan.keeps_sample);
+    return engine_shape(inference,
+                        (SwarmShape){.count = count,
+                                     .size = plan.size,
+                                     .stretch = stretch,
+                                     .sample = sampled ? sample_of_a_swarm(count, plan.size) : 0,
+                                     .depth = depth,
+                                     .paths = plan.size,
+                                     .keeps_path = plan.look == LOOK_WHOLE && !kalman});
+}
+
+NkRun tracking_own_replicates(const Tracking *tracking) {
+    const Islands *dealt = &tracking->swarms->islands;
+    int first = dealt->first / tracking->plan.islands;
+    int last = (dealt->first + dealt->owned - 1) / tracking->plan.islands;
+    return (NkRun){first, dealt->owned > 0 ? last - first + 1 : 0};
+}
+
+void tracking_place(const Swarms *swarms, uint32_t round) {
+    double position[PROBLEM_MOST_UNKNOWNS] = {0};
+    position_take_values(swarms->inference->problem, position);
+    for (int i = 0; i < swarms->islands.total; i++)
+        swarms_place(swarms, i, 0, position);
+    swarms_name(swarms, round, 0);
+    swarms_upload(swarms);
+}
+
+static void mount_rider(Memory *memory, Tracking *tracking) {
+    static void (*const mount[ENGINES])(Memory *,
+                                        Tracking *) = {[ENGINE_TWISTED] = twisted_mount,
+                                                       [ENGINE_COUPLED] = coupled_mount,
+                                                       [ENGINE_ENKF] = enkf_mount,
+                                                       [ENGINE_TRANSPORT] = transport_mount};
+    if (tracking->plan.look == LOOK_UNBIASED)
+        unbiased_mount(memory, tracking);
+    else if (mount[tracking->swarms->inference->engine])
+        mount[tracking->swarms->inference->engine](memory, tracking);
 }
 
 static void keep_state(Tracking *tracking, Memory *memory) {
@@ -243,7 +299,7 @@ Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan pla
                            .swarms = swarms,
                            .bands = bands_create(memory, inference->problem, plan.levels),
                            .replicate = HOST_ARRAY(memory, double, 1, plan.replicates)};
-    if (plan.islands > 1)
+    if (plan.islands > 1 && !engine_is_ensemble(inference->engine))
         tracking->mixer = mixer_create(memory, swarms, plan.islands, plan.interaction);
     int workers = comm_is_root() ? memory->backend->workers : 0;
     tracking->sketch =
@@ -257,13 +313,11 @@ Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan pla
             HOST_ARRAY(memory, double, (size_t)plan.replicates *(size_t)inference->record->rows,
                        tracking->bands.columns);
     keep_state(tracking, memory);
-    double position[PROBLEM_MOST_UNKNOWNS] = {0};
-    position_take_values(inference->problem, position);
-    if (!memory->counting) {
-        for (int i = 0; i < shape.count; i++)
-            swarms_place(swarms, i, 0, position);
-        swarms_name(swarms, 1, 0);
-        swarms_upload(swarms);
-    }
+    if (plan.keeps_sample && shape.sample > 0)
+        tracking->sample = course_array(&tracking->course, memory, "sample",
+                                        (size_t)tracking->bands.rows * sample_length(tracking));
+    mount_rider(memory, tracking);
+    if (!memory->counting)
+        tracking_place(swarms, 1);
     return tracking;
 }

@@ -3,10 +3,11 @@
 #define SMC_INFER_TRACKING_H
 
 #include "smc/infer/bands.h"
+#include "smc/infer/engines.h"
 #include "smc/infer/mixing.h"
 
 /* The inference's engine says whether these work on particles or on a normal belief. */
-typedef enum { LOOK_FILTERED, LOOK_LAGGED, LOOK_WHOLE } Look;
+typedef enum { LOOK_FILTERED, LOOK_LAGGED, LOOK_WHOLE, LOOK_UNBIASED } Look;
 
 typedef struct {
     Look look;
@@ -15,13 +16,28 @@ typedef struct {
     int lag, moves;
     int passes; /* the most, for the iterated Kalman smoother */
     Levels levels;
+    bool keeps_sample;
+    int iterations;        /* of a rider: its lessons, its training at a row, or its chains */
+    double inflation;      /* these two are for the ensemble Kalman filter */
+    int radius;            /* 0 for no localisation */
+    const double *against; /* [parameters] the partners' of coupled filters */
 } TrackingPlan;
+
+/* What a method adds to the pass forward. Any of the calls may be NULL. */
+typedef struct {
+    void *self;
+    Status (*advance)(void *self, int first, int end); /* in place of the engine's kernel */
+    Status (*sequel)(void *self);                      /* a step after that pass */
+    double (*progress)(const void *self);              /* of those steps */
+    Status (*conclude)(void *self);
+} Rider;
 
 typedef struct {
     Course course;
     TrackingPlan plan;
     Swarms *swarms;
     Mixer mixer;
+    Rider rider;
     struct {
         double forward, backward; /* rows done each way */
         double pass, change, damping;
@@ -38,11 +54,32 @@ typedef struct {
     LogMean log_likelihood;
     double *path; /* [replicates][rows][columns] one from each, or NULL */
     bool converged;
+    double
+        *sample; /* [rows][1 + state fields][swarms x args.sample] weights, then states; or NULL */
+    LogMean difference;  /* for coupled filters: the partners' log likelihood, less this */
+    double *differences; /* [replicates] or NULL */
+    double *mean_error;  /* [rows][columns] for the unbiased smoother, or NULL */
+    struct {
+        double mean, latest;
+    } meeting; /* the iterations at which its chains met */
 } Tracking;
 
 Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan plan);
 
 /* After the course. */
 Status tracking_conclude(Tracking *tracking);
+
+/* The rest are for riders. */
+
+enum { DIGEST_LIKELIHOOD = 1, DIGEST_STATES = 2 };
+
+/* Takes these parts of the sketches of rows [first, end) into the results. */
+Status tracking_digest(const Tracking *tracking, int first, int end, unsigned parts);
+
+/* Not collective. Gives swarms the run file's parameters, and the random numbers of a round. */
+void tracking_place(const Swarms *swarms, uint32_t round);
+
+/* Those that have an island on this rank. */
+NkRun tracking_own_replicates(const Tracking *tracking);
 
 #endif

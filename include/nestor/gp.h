@@ -1,0 +1,102 @@
+/* GP, the word for an unknown function. docs/functions.md is its manual.
+ *
+ *   GP(name, length, low, high, ...)
+ *
+ * defines name(p, ...) of one to three arguments, each with its range. It is a sum of cosines,
+ * whose weights are the array of that name in PARAMS. They are scaled by a Matern 3/2 spectrum
+ * (Solin and Sarkka, 2020), so a prior of normal(0, sd) on the weights is a Gaussian process with
+ * that sd. */
+#ifndef NESTOR_GP_H
+#define NESTOR_GP_H
+
+#include "model.h"
+
+#ifndef NESTOR_DESCRIBE_FUNCTION
+#define NESTOR_DESCRIBE_FUNCTION(name, call, ...)
+#endif
+
+/* The cosines run on past each end by this share of the range, since they are level at theirs. */
+#define NESTOR_GP_MARGIN 0.1
+
+/* Sets basis[count] at x. `length` is a share of the range. */
+NESTOR_INLINE void nestor_gp_basis(double *basis, int count, double length, double x, double low,
+                                   double high) {
+    double stretch = 1 + 2 * NESTOR_GP_MARGIN;
+    double place = ((x - low) * (1 / (high - low)) + NESTOR_GP_MARGIN) * (1 / stretch);
+    double scale = length / (stretch * 1.7320508075688772);
+    double first = cos(M_PI * (place < 0 ? 0 : place > 1 ? 1 : place));
+    double height = sqrt(8 * scale);
+    double before = first;
+    double cosine = 1;
+#pragma GCC unroll 256
+    for (int j = 0; j < count; j++) {
+        double after = 2 * first * cosine - before;
+        basis[j] = cosine * ((j == 0 ? M_SQRT1_2 : 1) * height /
+                             (1 + scale * scale * (M_PI * M_PI * j * j)));
+        before = cosine;
+        cosine = after;
+    }
+}
+
+NESTOR_INLINE double nestor_gp_sum(const double *weight, const double *basis, int count) {
+    double sum = 0;
+#pragma GCC unroll 256
+    for (int j = 0; j < count; j++)
+        sum += weight[j] * basis[j];
+    return sum;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names
+#define NESTOR_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define NESTOR_GP_AXIS(basis, array, ...)                                                          \
+    double basis[NESTOR_COUNT(array)];                                                             \
+    nestor_gp_basis(basis, NESTOR_COUNT(array), __VA_ARGS__)
+
+/* Sets sums[i] to `term` for each row i of an array. */
+#define NESTOR_GP_ROWS(sums, array, i, term)                                                       \
+    _Pragma("GCC unroll 32") for (int i = 0; i < NESTOR_COUNT(array); i++) sums[i] = term
+
+#define NESTOR_GP_1(name, length, low, high)                                                       \
+    NESTOR_INLINE double name(const struct nestor_PARAMS *p, double nestor_x) {                    \
+        NESTOR_GP_AXIS(nestor_a, p->name, length, nestor_x, low, high);                            \
+        return nestor_gp_sum(p->name, nestor_a, NESTOR_COUNT(nestor_a));                           \
+    }                                                                                              \
+    NESTOR_DESCRIBE_FUNCTION(name, name(p, at[0]), low, high)
+
+#define NESTOR_GP_2(name, length, low, high, low_y, high_y)                                        \
+    NESTOR_INLINE double name(const struct nestor_PARAMS *p, double nestor_x, double nestor_y) {   \
+        NESTOR_GP_AXIS(nestor_a, p->name, length, nestor_x, low, high);                            \
+        NESTOR_GP_AXIS(nestor_b, p->name[0], length, nestor_y, low_y, high_y);                     \
+        double nestor_rows[NESTOR_COUNT(nestor_a)];                                                \
+        NESTOR_GP_ROWS(nestor_rows, nestor_a, i,                                                   \
+                       nestor_gp_sum(p->name[i], nestor_b, NESTOR_COUNT(nestor_b)));               \
+        return nestor_gp_sum(nestor_rows, nestor_a, NESTOR_COUNT(nestor_a));                       \
+    }                                                                                              \
+    NESTOR_DESCRIBE_FUNCTION(name, name(p, at[0], at[1]), low, high, low_y, high_y)
+
+#define NESTOR_GP_3(name, length, low, high, low_y, high_y, low_z, high_z)                         \
+    NESTOR_INLINE double name(const struct nestor_PARAMS *p, double nestor_x, double nestor_y,     \
+                              double nestor_z) {                                                   \
+        NESTOR_GP_AXIS(nestor_a, p->name, length, nestor_x, low, high);                            \
+        NESTOR_GP_AXIS(nestor_b, p->name[0], length, nestor_y, low_y, high_y);                     \
+        NESTOR_GP_AXIS(nestor_c, p->name[0][0], length, nestor_z, low_z, high_z);                  \
+        double nestor_rows[NESTOR_COUNT(nestor_a)], nestor_row[NESTOR_COUNT(nestor_b)];            \
+        _Pragma("GCC unroll 32") for (int i = 0; i < NESTOR_COUNT(nestor_a); i++) {                \
+            NESTOR_GP_ROWS(nestor_row, nestor_b, j,                                                \
+                           nestor_gp_sum(p->name[i][j], nestor_c, NESTOR_COUNT(nestor_c)));        \
+            nestor_rows[i] = nestor_gp_sum(nestor_row, nestor_b, NESTOR_COUNT(nestor_b));          \
+        }                                                                                          \
+        return nestor_gp_sum(nestor_rows, nestor_a, NESTOR_COUNT(nestor_a));                       \
+    }                                                                                              \
+    NESTOR_DESCRIBE_FUNCTION(name, name(p, at[0], at[1], at[2]), low, high, low_y, high_y, low_z,  \
+                             high_z)
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define NESTOR_GP_ODD(...) double GP_needs_a_low_and_a_high_for_each_argument[-1];
+#define NESTOR_GP_CHOOSE(a, b, c, d, e, f, form, ...) form
+#define GP(name, length, ...)                                                                      \
+    NESTOR_GP_CHOOSE(__VA_ARGS__, NESTOR_GP_3, NESTOR_GP_ODD, NESTOR_GP_2, NESTOR_GP_ODD,          \
+                     NESTOR_GP_1, NESTOR_GP_ODD, 0)                                                \
+    (name, length, __VA_ARGS__) struct nestor_PARAMS
+
+#endif

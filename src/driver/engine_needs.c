@@ -1,0 +1,119 @@
+#include "driver/engine_needs.h"
+
+#include "smc/infer/engines.h"
+
+/* A particle's work grows as the cube of the first two, and a twist's fit as the sixth power. */
+enum { MOST_GUIDED = 32, MOST_MARGINALS = 32, MOST_TWISTED = 16, MOST_COMPONENTS = 1024 };
+
+/* Where a guide is only an approximation: its Gauss-Newton steps, and its defence. */
+enum { AIMS = 2 };
+static const double DEFENCE = 0.05;
+
+Status engine_bind_linear(Job *job) {
+    const Group *state = &job->model.state;
+    const Tree *names = job->settings.filter.linear;
+    bool list = names && names->kind == TREE_LIST;
+    bool *linear = ARENA_NEW(job->arena, bool, state->elements.count);
+    for (const Tree *item = list ? names->first : names; item; item = list ? item->next : NULL) {
+        const char *name = tree_is_scalar(item) ? item->text : "...";
+        NkRun elements = group_find(state, name);
+        if (elements.count == 0)
+            return BAD_INPUT(item->place, "'%s' is not a field of the model's STATE; %s", name,
+                             names_suggest(job->arena, state->fields, name));
+        for (int i = 0; i < elements.count; i++)
+            linear[elements.first + i] = true;
+    }
+    job->problem.marginal_place = ARENA_NEW(job->arena, int, state->elements.count);
+    for (int i = 0; i < state->elements.count; i++)
+        if (linear[i])
+            job->problem.marginal_place[job->problem.marginals++] = i;
+    return STATUS_OK;
+}
+
+Status engine_require_shape(const Job *job, Engine engine, const char *key) {
+    const Model *model = &job->model;
+    unsigned kernels = engine_traits[engine].kernels;
+    Place place = job_place(job, key);
+    if (engine <= ENGINE_EXACT || engine == ENGINE_COUPLED)
+        return STATUS_OK;
+    if (!model_hides_state(model))
+        return BAD_INPUT(place, "%s is for a hidden state, and %s has no %s; leave %s out",
+                         filter_names[engine], model->source.path,
+                         model->state.line ? "OBSERVE" : "STATE", key);
+    if (engine == ENGINE_MARGINAL &&
+        (job->problem.marginals == 0 || job->problem.marginals > MOST_MARGINALS))
+        return BAD_INPUT(job_place(job, job->problem.marginals ? "filter.linear" : key),
+                         "marginal needs filter.linear to name from 1 to %d of the state's values: "
+                         "those in which the model is linear, given the rest",
+                         MOST_MARGINALS);
+    int most = kernels & KERNELS_TWISTED  ? MOST_TWISTED
+               : kernels & KERNELS_GUIDED ? MOST_GUIDED
+               : kernels & KERNELS_NESTED ? MOST_COMPONENTS
+                                          : MODEL_MOST_ELEMENTS;
+    int most_seen = kernels & KERNELS_GUIDED ? 8 * most : most;
+    if (model->state.elements.count > most || model->observation.elements.count > most_seen)
+        return BAD_INPUT(place,
+                         "%s takes at most %d values in STATE and %d in OBSERVATION, and the model "
+                         "has %d and %d; filter.method %s takes more",
+                         filter_names[engine], most, most_seen, model->state.elements.count,
+                         model->observation.elements.count,
+                         kernels & KERNELS_NESTED ? "enkf" : "nested or enkf");
+    return STATUS_OK;
+}
+
+Status engine_require_findings(const Study *study, Engine engine) {
+    static const char usual[] = "The bootstrap filter, which is the default, does not need that";
+    static const struct {
+        Engine engine;
+        int finding;
+        const char *advice;
+    } needs[] = {
+        {ENGINE_KALMAN, NK_CANNOT_LINEARISE, usual},
+        {ENGINE_EKF, NK_CANNOT_LINEARISE, usual},
+        {ENGINE_GUIDED, NK_CANNOT_LINEARISE, usual},
+        {ENGINE_AUXILIARY, NK_CANNOT_LINEARISE, usual},
+        {ENGINE_ADAPTED, NK_CANNOT_LINEARISE, usual},
+        {ENGINE_ADAPTED, NK_CANNOT_ADAPT, "Use auxiliary, which comes as near as it can"},
+        {ENGINE_TWISTED, NK_CANNOT_DRIVE, usual},
+        {ENGINE_MARGINAL, NK_CANNOT_SCORE_MOVES, usual},
+        {ENGINE_MARGINAL, NK_CANNOT_MARGINALISE, "Name fewer fields there, or use bootstrap"},
+        {ENGINE_NESTED, NK_CANNOT_SCORE_MOVES, usual},
+        {ENGINE_DIVIDED, NK_CANNOT_SCORE_MOVES, usual},
+        {ENGINE_DIVIDED, NK_CANNOT_DRIVE, "Use nested"},
+        {ENGINE_DIVIDED, NK_CANNOT_DIVIDE, "Use nested"},
+        {ENGINE_ENKF, NK_CANNOT_BLEND, "The bootstrap filter, which is the default, does not"},
+        {ENGINE_TRANSPORT, NK_CANNOT_BLEND, "The bootstrap filter, which is the default, does not"},
+    };
+    TRY(engine_is_ensemble(engine) ? study_require(study, NK_CANNOT_SIMULATE, NULL)
+                                   : study_require_density(study));
+    for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
+        TRY(needs[i].engine == engine ? study_require(study, needs[i].finding, needs[i].advice)
+                                      : STATUS_OK);
+    return STATUS_OK;
+}
+
+static Status ready(Study *study, Engine engine) {
+    TRY(engine_traits[engine].by_move ? study_split_moves(study) : STATUS_OK);
+    NkSwarmArgs *common = &study->inference->common;
+    bool exact = study_admits(study, NK_CANNOT_LINEARISE) && study_admits(study, NK_CANNOT_ADAPT);
+    common->guidance = (NkGuidance){engine == ENGINE_AUXILIARY || engine == ENGINE_ADAPTED,
+                                    exact ? 0 : AIMS, exact ? 0 : DEFENCE, NULL};
+    common->by_laws = engine == ENGINE_ENKF && !(study->findings.traits & NK_SEES_ABNORMALLY);
+    return STATUS_OK;
+}
+
+Status engine_choose(Study *study, int choice, bool linear_is_exact, const char *advice) {
+    Inference *inference = study->inference;
+    inference->engine = (Engine)choice;
+    TRY(engine_require_findings(study, inference->engine));
+    if (choice == ENGINE_KALMAN)
+        return study_advise(study, findings_require_linear(inference, &study->findings), advice);
+    if (choice > ENGINE_EXACT)
+        return ready(study, inference->engine);
+    if (choice != ENGINE_EXACT || !study_hides_noise(study))
+        return STATUS_OK;
+    Status linear =
+        linear_is_exact ? findings_require_linear(inference, &study->findings) : STATUS_BAD_INPUT;
+    inference->engine = linear == STATUS_OK ? ENGINE_KALMAN : ENGINE_BOOTSTRAP;
+    return linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
+}

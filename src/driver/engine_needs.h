@@ -1,0 +1,21 @@
+/* What each filter needs of a model. A refusal says why, and what would do instead. */
+#ifndef DRIVER_ENGINE_NEEDS_H
+#define DRIVER_ENGINE_NEEDS_H
+
+#include "driver/study.h"
+
+/* Binds filter.linear, if it is given. */
+Status engine_bind_linear(Job *job);
+
+/* What can be told from the declarations, and must be before the engine's kernels are compiled. */
+Status engine_require_shape(const Job *job, Engine engine, const char *key);
+
+/* Collective. The rest, for a study that has started. */
+Status engine_require_findings(const Study *study, Engine engine);
+
+/* Collective. Takes a choice of filter_names, and readies the inference for it. "auto" is the exact
+ * engine where nothing random is hidden; then, with `linear_is_exact`, the Kalman filter where that
+ * is exact; and otherwise the bootstrap filter. The advice is for a model that is not linear. */
+Status engine_choose(Study *study, int choice, bool linear_is_exact, const char *advice);
+
+#endif

@@ -1,0 +1,23 @@
+/* Conjugate updates for particle Gibbs. Given a path, the unknowns that have normal priors and that
+ * enter only the means of normal laws, and linearly, have a normal posterior. They are found by
+ * trial, and drawn together. */
+#ifndef SMC_INFER_CONJUGATE_H
+#define SMC_INFER_CONJUGATE_H
+
+#include "smc/infer/fit.h"
+
+typedef struct Conjugacy Conjugacy;
+
+/* For the chains whose paths those swarms keep. It adds to the fit's course. */
+Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const Swarms *paths);
+
+/* Each takes position[chains][unknowns]. Finding comes once, when there are paths. */
+Status conjugacy_find(Conjugacy *conjugacy, const double *position);
+
+/* First moves one of the other unknowns with the linear ones integrated out, since a function's
+ * weights all but fix its length. `iteration` counts from 0. */
+Status conjugacy_draw(Conjugacy *conjugacy, int iteration, double *position);
+
+bool conjugacy_covers(const Conjugacy *conjugacy, int unknown);
+
+#endif

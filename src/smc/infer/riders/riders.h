@@ -1,0 +1,14 @@
+/* The methods that need more of the host than a kernel does. Each sets tracking->rider, and has the
+ * course keep its state. */
+#ifndef SMC_INFER_RIDERS_H
+#define SMC_INFER_RIDERS_H
+
+#include "smc/infer/tracking.h"
+
+void twisted_mount(Memory *memory, Tracking *tracking);
+void coupled_mount(Memory *memory, Tracking *tracking);
+void unbiased_mount(Memory *memory, Tracking *tracking);
+void enkf_mount(Memory *memory, Tracking *tracking);
+void transport_mount(Memory *memory, Tracking *tracking);
+
+#endif

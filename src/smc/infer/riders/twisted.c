@@ -1,0 +1,76 @@
+/* The iterated auxiliary filter. After the guided pass, which gives the states, a small pilot
+ * learns the twists backwards, and the filters go over the record again for the likelihood. */
+#include "comm/comm.h"
+#include "kernel/solo_args.h"
+#include "smc/infer/riders/quadratic.h"
+#include "smc/infer/riders/riders.h"
+
+/* A twist is a few quadratics away from the truth, so it needs less defence than a guide. */
+static const double DEFENCE = 0.01;
+
+typedef struct {
+    Tracking *tracking;
+    Swarms *pilot; /* one, on the root */
+    struct {
+        double lessons, rows;
+    } tally;
+    size_t length;
+    double *twist; /* [rows][length] */
+    Quadratic quadratic;
+} Twisting;
+
+static Status learn(Twisting *twisting) {
+    Swarms *pilot = twisting->pilot;
+    const NkSwarmArgs *args = &pilot->args;
+    tracking_place(pilot, 2 + (uint32_t)twisting->tally.lessons++);
+    swarms_run(pilot, KERNEL_solo_twisted, 0, args->record.rows);
+    TRY(swarms_confer(pilot));
+    for (int row = args->record.rows - 1;
+         comm_is_root() && pilot->standing->log_likelihood > -INFINITY && row >= 0; row--) {
+        const double *frame = NK_ROW(args->history, row, args->frame);
+        swarms_run(pilot, KERNEL_solo_appraise, row, row);
+        quadratic_fit(&twisting->quadratic, NK_ROW(frame, 2, args->size), frame + args->size,
+                      NK_ROW(twisting->twist, row, twisting->length));
+    }
+    comm_share(twisting->twist, (size_t)args->record.rows * twisting->length * sizeof(double));
+    return STATUS_OK;
+}
+
+static Status sequel(void *self) {
+    Twisting *twisting = self;
+    Tracking *tracking = twisting->tracking;
+    NkSwarmArgs *args = &tracking->swarms->args;
+    if (twisting->tally.lessons < tracking->plan.iterations)
+        return learn(twisting);
+    int first = (int)twisting->tally.rows;
+    twisting->tally.rows = fmin(first + args->stretch, args->record.rows);
+    args->guidance = twisting->pilot->args.guidance;
+    swarms_run(tracking->swarms, KERNEL_solo_twisted, first, (int)twisting->tally.rows);
+    return tracking_digest(tracking, first, (int)twisting->tally.rows, DIGEST_LIKELIHOOD);
+}
+
+static double progress(const void *self) {
+    const Twisting *twisting = self;
+    return 0.5 * (twisting->tally.lessons / twisting->tracking->plan.iterations +
+                  twisting->tally.rows / twisting->pilot->args.record.rows);
+}
+
+void twisted_mount(Memory *memory, Tracking *tracking) {
+    Inference *inference = tracking->swarms->inference;
+    int rows = inference->record->rows;
+    int fields = tracking->bands.state_fields;
+    int size = whole_vectors(fmax(128, 8 * quadratic_terms(fields)));
+    Twisting *twisting = ARENA_NEW(memory->arena, Twisting, 1);
+    *twisting = (Twisting){
+        .tracking = tracking,
+        .pilot = swarms_create(
+            memory, inference,
+            engine_shape(inference, (SwarmShape){.count = 1, .size = size, .depth = rows})),
+        .length = nk_twist_length(fields),
+        .quadratic = quadratic_create(memory, fields, size)};
+    twisting->twist =
+        course_array(&tracking->course, memory, "twist", (size_t)rows * twisting->length);
+    twisting->pilot->args.guidance = (NkGuidance){true, 0, DEFENCE, twisting->twist};
+    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 2});
+    tracking->rider = (Rider){twisting, .sequel = sequel, .progress = progress};
+}
