@@ -117,6 +117,13 @@ static void report(Summary *summary, const Study *study, const Tracking *trackin
         inference_is_noisy(study->inference) && !engine_is_ensemble(study->inference->engine);
     report_likelihood(summary, study, figure);
     report_coupling(summary, tracking);
+    if (study->inference->engine == ENGINE_TWISTED)
+        summary_flag(summary, "twisted", !tracking->untwisted);
+    if (tracking->untwisted)
+        summary_line(
+            summary,
+            "%-16s not used, as they did worse than none; the belief may have several modes",
+            "twists");
     if (tracking->swarms->args.size > 0) {
         summary_number(summary, "particles", (double)plan.islands * plan.size);
         summary_number(summary, "replicates", plan.replicates);

@@ -165,18 +165,27 @@ NESTOR_INLINE NkDatum nk_datum(const NkModelArgs *args, int row, int step, NkBlo
 
 #define NK_AS(word, values) ((const struct nestor_##word *)(values))
 
-/* Runs a block, which sets context->fields. OBSERVE can read data there, for a `factor`. */
+/* OBSERVE can read data in its fields, for a `factor`. */
+NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *context,
+                                      const NkScene *scene, int field) {
+    bool has_data = context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH ||
+                    context->mode == NESTOR_LIST;
+    return block != NK_OBSERVE ? scene->state[field]
+           : has_data          ? context->given[field]
+                               : nestor_from_bits(NK_UNSET_BITS);
+}
+
+/* Runs a block, which sets context->fields. */
 NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkScene *scene,
                                  const NkParameters *parameters) {
     double *fields = context->fields;
     (void)parameters;
+    /* GCC fails to unroll some loops of one turn. */
+    if (nk_field_count(block) == 1)
+        fields[0] = nk_opening_value(block, context, scene, 0);
 #pragma GCC unroll 64
-    for (int i = 0; i < nk_field_count(block); i++)
-        fields[i] = block != NK_OBSERVE ? scene->state[i]
-                    : context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH ||
-                            context->mode == NESTOR_LIST
-                        ? context->given[i]
-                        : nestor_from_bits(NK_UNSET_BITS);
+    for (int i = 0; i < (nk_field_count(block) == 1 ? 0 : nk_field_count(block)); i++)
+        fields[i] = nk_opening_value(block, context, scene, i);
 #if NK_HAS_INITIAL
     if (block == NK_INITIAL)
         nestor_initial(context, (struct nestor_STATE *)fields, NK_AS(PARAMS, parameters->value),

@@ -37,15 +37,22 @@ NESTOR_INLINE void nk_miss(const NkTarget *target, NkBlock block, bool twisted,
                            const NkScene *start, const double *noise, NkGap *miss) {
     NkScene end = target->seeing;
     NkListing listing;
+    NkOutcome data;
     nk_drive(block, start, &target->parameters, noise, end.state);
-    if (!twisted)
-        nk_list(NK_OBSERVE, &end, &target->parameters, target->data.field, NULL, &listing);
-    NK_UNROLLED (i, nk_misses(twisted)) {
-        NkGap bent = {twisted ? target->twist[NK_N * NK_N + i] : 0, 1, 0};
-        NK_UNROLLED (j, twisted ? NK_N : 0) {
-            bent.gap -= target->twist[i * NK_N + j] * end.state[j];
+    if (twisted) {
+        NK_UNROLLED (i, NK_N) {
+            NkGap bent = {target->twist[NK_N * NK_N + i], 1, 0};
+            NK_UNROLLED (j, NK_N) {
+                bent.gap -= target->twist[i * NK_N + j] * end.state[j];
+            }
+            miss[i] = bent;
         }
-        miss[i] = twisted ? bent : nk_gap(nk_listed_law(&listing, i), target->data.field[i]);
+        return;
+    }
+    nk_lane_data(&target->data, start->state[0], data.field);
+    nk_list(NK_OBSERVE, &end, &target->parameters, data.field, NULL, &listing);
+    NK_UNROLLED (i, NK_SEEN_SIZE) {
+        miss[i] = nk_gap(nk_listed_law(&listing, i), data.field[i]);
     }
 }
 
@@ -126,7 +133,13 @@ NESTOR_INLINE void nk_aim_lanes(const NkSwarm *swarm, int row, NkBlock block, bo
 NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double defence,
                                     NestorStream *stream, double *noise) {
     const int misses = nk_misses(twisted);
-    NkGuide settled = *guide;
+    NkGuide settled;
+    NK_UNROLLED (i, misses + NK_N) {
+        settled.mean[i] = guide->mean[i];
+        NK_UNROLLED (j, NK_N) {
+            settled.slope[i * NK_N + j] = guide->slope[i * NK_N + j];
+        }
+    }
     double log_mean = nk_settle_guide(&settled, twisted);
     double plain[NK_N];
     NK_UNROLLED (i, NK_N) {
@@ -173,7 +186,8 @@ NESTOR_INLINE void nk_guide_lanes(const NkSwarm *swarm, const NkMove *move, NkBl
             noise[i] = NK_ROW(aim, i, size)[lane];
         }
         nk_linearise_miss(&target, block, twisted, &start, noise, &guide);
-        double log_ratio = nk_draw_guided(&guide, twisted, defence, &stream, noise);
+        double log_ratio =
+            nk_draw_guided(&guide, twisted, defence + 0 * start.state[0], &stream, noise);
         nk_drive(block, &start, &target.parameters, noise, next);
         double doubt = nk_settle_state(next, false, next, 0);
         fresh[lane] = doubt;

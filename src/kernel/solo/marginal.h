@@ -100,7 +100,9 @@ NESTOR_INLINE void nk_believe_lanes(const NkSwarm *swarm, int row, NkBlock block
     NK_MODEL_LANES (lane, size) {
         NkScene scene = nk_with_state(&common, before, size, lane);
         NkScene after = nk_with_state(&common, state, size, lane);
-        const double *given = seeing ? data.field : after.state;
+        NkOutcome seen;
+        nk_lane_data(&data, scene.state[0], seen.field);
+        const double *given = seeing ? seen.field : after.state;
         double root[NK_L * NK_L];
         NkJointBelief joint;
         NK_UNROLLED (i, NK_L * NK_L) {

@@ -5,9 +5,15 @@
 #include "kernel/swarm/swarm.h"
 
 /* A loop over fields must unroll for the loop over lanes around it to vectorise. For a wide model
- * it would not anyway, and would take minutes to compile. */
+ * it would not anyway, and would take minutes to compile. GCC cannot unroll a nest whose outer loop
+ * has one turn, so that gets an empty second. */
 #if NK_STATE_SIZE + NK_OBSERVATION_SIZE <= 12 && !defined(__CUDACC__)
-#define NK_UNROLLED(field, count) NK_PRAGMA(GCC unroll 32) NK_EACH (field, count)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declared name
+#define NK_UNROLLED(field, count)                                                                  \
+    NK_PRAGMA(GCC unroll 32)                                                                       \
+    for (int field = 0, field##_end = (count); field < field##_end + (field##_end == 1); field++)  \
+        if (field < field##_end)
+// NOLINTEND(bugprone-macro-parentheses)
 #else
 #define NK_UNROLLED NK_EACH
 #endif
@@ -40,6 +46,13 @@ NESTOR_INLINE NestorLaw nk_listed_law(const NkListing *listing, int field) {
                       sampled ? site->law.c : 0);
 }
 
+/* The data, disguised as differing by lane, for the reason that nk_disguise gives. */
+NESTOR_INLINE void nk_lane_data(const NkOutcome *data, double finite, double *own) {
+    NK_UNROLLED (i, NK_SEEN_SIZE) {
+        own[i] = data->field[i] + 0 * finite;
+    }
+}
+
 /* A value less its law's mean is normal with this sd, which is infinite if the value is missing or
  * its law is of another kind. The rest of its log density is `log_rest`. */
 typedef struct {
@@ -50,6 +63,7 @@ NESTOR_INLINE NkGap nk_gap(NestorLaw law, double value) {
     double own = law.family == NESTOR_LOGNORMAL ? log(value) : value;
     bool normal = nestor_is_normal(law);
     bool usable = nestor_both(normal, nestor_finite(own));
+    law.b += 0 * (usable ? own : 0); /* see nk_lane_data */
     double log_rest = !normal                       ? nestor_log_density(law, value)
                       : law.family == NESTOR_NORMAL ? 0
                                                     : nestor_only_if(value > 0, -own);

@@ -54,6 +54,7 @@ typedef struct {
     LogMean log_likelihood;
     double *path; /* [replicates][rows][columns] one from each, or NULL */
     bool converged;
+    bool untwisted; /* the twists did harm, and were not used */
     double
         *sample; /* [rows][1 + state fields][swarms x args.sample] weights, then states; or NULL */
     LogMean difference;  /* for coupled filters: the partners' log likelihood, less this */

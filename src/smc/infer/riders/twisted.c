@@ -8,23 +8,43 @@
 /* A twist is a few quadratics away from the truth, so it needs less defence than a guide. */
 static const double DEFENCE = 0.01;
 
+/* A pilot this far below the guided pass has settled on one mode of several. */
+static const double ASTRAY = 8;
+
 typedef struct {
     Tracking *tracking;
     Swarms *pilot; /* one, on the root */
     struct {
-        double lessons, rows;
+        double lessons, rows, abandoned;
     } tally;
     size_t length;
     double *twist; /* [rows][length] */
     Quadratic quadratic;
 } Twisting;
 
+static Status run_pilot(Twisting *twisting) {
+    tracking_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons++);
+    swarms_run(twisting->pilot, KERNEL_solo_twisted, 0, twisting->pilot->args.record.rows);
+    return swarms_confer(twisting->pilot);
+}
+
+static Status examine(Twisting *twisting) {
+    const Tracking *tracking = twisting->tracking;
+    const Swarms *swarms = tracking->swarms;
+    TRY(swarms_confer(swarms));
+    TRY(run_pilot(twisting));
+    Sample guided = {&swarms->standing->log_likelihood, (size_t)tracking->plan.replicates,
+                     sizeof(NkStanding) / sizeof(double)};
+    twisting->tally.abandoned =
+        twisting->pilot->standing->log_likelihood < sample_log_mean(guided).value - ASTRAY;
+    twisting->tally.rows = twisting->tally.abandoned * swarms->args.record.rows;
+    return STATUS_OK;
+}
+
 static Status learn(Twisting *twisting) {
-    Swarms *pilot = twisting->pilot;
+    const Swarms *pilot = twisting->pilot;
     const NkSwarmArgs *args = &pilot->args;
-    tracking_place(pilot, 2 + (uint32_t)twisting->tally.lessons++);
-    swarms_run(pilot, KERNEL_solo_twisted, 0, args->record.rows);
-    TRY(swarms_confer(pilot));
+    TRY(run_pilot(twisting));
     for (int row = args->record.rows - 1;
          comm_is_root() && pilot->standing->log_likelihood > -INFINITY && row >= 0; row--) {
         const double *frame = NK_ROW(args->history, row, args->frame);
@@ -40,8 +60,9 @@ static Status sequel(void *self) {
     Twisting *twisting = self;
     Tracking *tracking = twisting->tracking;
     NkSwarmArgs *args = &tracking->swarms->args;
-    if (twisting->tally.lessons < tracking->plan.iterations)
-        return learn(twisting);
+    if (twisting->tally.lessons <= tracking->plan.iterations)
+        return twisting->tally.lessons < tracking->plan.iterations ? learn(twisting)
+                                                                   : examine(twisting);
     int first = (int)twisting->tally.rows;
     twisting->tally.rows = fmin(first + args->stretch, args->record.rows);
     args->guidance = twisting->pilot->args.guidance;
@@ -51,8 +72,14 @@ static Status sequel(void *self) {
 
 static double progress(const void *self) {
     const Twisting *twisting = self;
-    return 0.5 * (twisting->tally.lessons / twisting->tracking->plan.iterations +
+    return 0.5 * (twisting->tally.lessons / (twisting->tracking->plan.iterations + 1) +
                   twisting->tally.rows / twisting->pilot->args.record.rows);
+}
+
+static Status conclude(void *self) {
+    const Twisting *twisting = self;
+    twisting->tracking->untwisted = twisting->tally.abandoned > 0;
+    return STATUS_OK;
 }
 
 void twisted_mount(Memory *memory, Tracking *tracking) {
@@ -71,6 +98,7 @@ void twisted_mount(Memory *memory, Tracking *tracking) {
     twisting->twist =
         course_array(&tracking->course, memory, "twist", (size_t)rows * twisting->length);
     twisting->pilot->args.guidance = (NkGuidance){true, 0, DEFENCE, twisting->twist};
-    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 2});
-    tracking->rider = (Rider){twisting, .sequel = sequel, .progress = progress};
+    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 3});
+    tracking->rider =
+        (Rider){twisting, .sequel = sequel, .progress = progress, .conclude = conclude};
 }
