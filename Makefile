@@ -11,7 +11,7 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 
 .PHONY: all develop test demo bundle lint format clean python-tools \
         bench-quality bench-speed bench-network bench-scaling bench-cluster bench-gpu \
-        bench-policies bench-policy-speed bench-answers bench-filtering bench-solving
+        bench-policies bench-policy-speed bench-answers bench-filtering bench-choosing bench-learning bench-solving
 
 all:
 	@scripts/packages --list build
@@ -51,7 +51,8 @@ python-tools:
 	@scripts/packages --install python
 	@scripts/python-tools $(BUILD)/venv bench/requirements-peers.txt
 
-bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-cluster bench-answers bench-filtering: \
+bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-cluster bench-answers \
+        bench-filtering bench-choosing bench-learning: \
         bench-%: all python-tools
 	$(BENCH)/$(subst -,_,$*).py --nestor $(NESTOR)
 

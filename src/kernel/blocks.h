@@ -181,10 +181,11 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
     double *fields = context->fields;
     (void)parameters;
     /* GCC fails to unroll some loops of one turn. */
+    const int turns = nk_field_count(block) == 1 ? 0 : nk_field_count(block);
     if (nk_field_count(block) == 1)
         fields[0] = nk_opening_value(block, context, scene, 0);
 #pragma GCC unroll 64
-    for (int i = 0; i < (nk_field_count(block) == 1 ? 0 : nk_field_count(block)); i++)
+    for (int i = 0; i < turns; i++)
         fields[i] = nk_opening_value(block, context, scene, i);
 #if NK_HAS_INITIAL
     if (block == NK_INITIAL)

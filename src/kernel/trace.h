@@ -47,6 +47,10 @@ NESTOR_OUTLINE void nk_trace_data(const NkCall *call, NestorStream *stream, cons
     nk_trace_in(NESTOR_CONDITION, call, stream, given, trace);
 }
 
+NESTOR_OUTLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTrace *trace) {
+    nk_trace_in(NESTOR_DRIVE, call, NULL, noise, trace);
+}
+
 /* Returns false, having done nothing, if `fault` is NULL or the batch has one already. */
 NESTOR_OUTLINE bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call,
                               const NkTrace *trace, int field) {

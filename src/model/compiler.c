@@ -158,7 +158,7 @@ static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, 
 static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
     TRY(compile_with(arena, recipe, folders, "-UNK_DISGUISED", build));
     Build other = *build;
-    if (!build->vectorised && is_for_data(recipe))
+    if (!build->vectorised && is_for_data(recipe) && !strstr(recipe->shape, "NK_TOO_WIDE"))
         TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &other));
     *build = other.vectorised ? other : *build;
     return STATUS_OK;

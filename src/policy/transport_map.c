@@ -1,19 +1,13 @@
 #include "policy/transport_map.h"
 
-#include <stdlib.h>
-static double knob(const char *name, double usual) {
-    const char *t = getenv(name);
-    return t ? atof(t) : usual;
-}
-
-enum { BATCH = 64 };
-#define MAP_STEPS ((int)knob("STEPS", 10))
-#define MAP_RATE knob("MR", 2e-3)
-#define CRITIC_RATE knob("CR", 1e-3)
+/* For each step of the critic, on two batches, the map takes ten. */
+enum { BATCH = 64, CRITIC_BATCHES = 2, MAP_STEPS = 10 };
+static const double MAP_RATE = 4e-3;
+static const double CRITIC_RATE = 1e-3;
 
 static void player_create(Memory *memory, Player *player, int inputs, int outputs) {
-    int width = NK_VECTOR * (int)fmin(fmax(ceil(inputs / 4.0), knob("W", 2)), 8);
-    NetworkShape shape = {.head = {(int)knob("D", 2), {width, width, width}}};
+    int width = NK_VECTOR * (int)fmin(fmax(ceil(inputs / 4.0), 2), 8);
+    NetworkShape shape = {.head = {2, {width, width}}};
     player->network = network_layout(&shape, inputs, outputs);
     size_t count = player->network.weight_count;
     player->adam = (NkAdamArgs){(int)count,
@@ -106,7 +100,7 @@ static void improve_map(TransportMap *map, uint64_t *sequence, double rate) {
 
 static void improve_critic(TransportMap *map, uint64_t *sequence, double rate) {
     map->critic.pass.input_gradient = NULL;
-    for (int i = 0; i < (int)knob("CB", 1); i++) {
+    for (int i = 0; i < CRITIC_BATCHES; i++) {
         deal(map, sequence);
         network_forward(&map->critic.pass, 0);
         backward(&map->critic, map->signs, map->critic.adam.gradient);
@@ -129,7 +123,7 @@ void transport_map_train(TransportMap *map, Lesson lesson, double *weights) {
                         sizeof(float));
     for (int i = 0; i < lesson.iterations; i++) {
         /* The two would circle each other for ever at a steady rate. */
-        double cooling = fmin(knob("COOL", 2) * (1 - (double)i / lesson.iterations), 1);
+        double cooling = fmin(2 * (1 - (double)i / lesson.iterations), 1);
         improve_critic(map, &lesson.seed, cooling * CRITIC_RATE);
         for (int step = 0; step < MAP_STEPS; step++)
             improve_map(map, &lesson.seed, cooling * MAP_RATE);

@@ -68,14 +68,21 @@ NESTOR_OUTLINE void nk_require_adapted(const NkSwarmArgs *args, const NkCall *mo
     NkScene scene = nk_observing_scene(args, move->step);
     NkCall look = {NK_OBSERVE, move->step, &scene, move->parameters};
     const double *seen = nk_data(&args->record, move->step);
-    const double still[NK_AT_LEAST_ONE(2 * NK_MARGINALS)] = {0};
+    NkTrace trace;
     double noise[NK_WIDEST];
     for (int corner = 0; corner < NK_CORNERS; corner++) {
         for (int i = 0; i < NK_N; i++)
             noise[i] = nk_corner(corner, move->step, i);
-        nk_drive(move->block == NK_INITIAL ? NK_INITIAL : NK_TRANSITION, move->scene,
-                 move->parameters, noise, scene.state);
-        nk_read_slowly(&look, seen, still, &at[corner]);
+        nk_trace_noise(move, noise, &trace);
+        scene = nk_with_state(&scene, trace.fields, 1, 0);
+        nk_trace_data(&look, NULL, seen, &trace);
+        at[corner].log_rest = 0;
+        for (int i = 0; i < NK_SEEN_SIZE; i++) {
+            NestorLaw law =
+                trace.site[i].line ? trace.site[i].law : nestor_law_normal(trace.fields[i], 0);
+            at[corner].gap[i] = nestor_finite(seen[i]) ? law.a : 0;
+            at[corner].sd[i] = nestor_finite(seen[i]) ? law.b : 0;
+        }
     }
     if (!nk_is_affine(at, seen, NK_SEEN_SIZE))
         nk_record(args->fault + NK_CANNOT_ADAPT, NK_FAULT_NOT_ADAPTED, &look, NULL, -1);

@@ -21,10 +21,6 @@ typedef struct {
     NkFault *fault;
 } NkQuestion;
 
-NESTOR_OUTLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTrace *trace) {
-    nk_trace_in(NESTOR_DRIVE, call, NULL, noise, trace);
-}
-
 /* False after a fault. */
 NESTOR_OUTLINE bool nk_respond(const NkQuestion *question, NkResponse *response) {
     NkCall call = {question->call.block, question->call.step, &question->scene,

@@ -47,6 +47,36 @@ static void whiten(const Transport *transport, const Desk *desk, double *point) 
     nk_whiten(desk->root, point, transport->width);
 }
 
+/* How much of the linear update to make. Where the data tell of a field's distance from its mean,
+ * and not of its side, that update would shift all modes one way, and the map would have to undo it
+ * exactly. `root` is still the covariance. */
+static double linear_share(const Transport *transport, const Desk *desk, const double *sample,
+                           int count) {
+    int width = transport->width;
+    double linear = 0;
+    double quadratic = 0;
+    for (int i = transport->seen; i < width; i++) {
+        const double *covariance = NK_ROW(desk->root, i, width);
+        double squares = 0;
+        clear_doubles(desk->own, (size_t)transport->seen);
+        for (int k = 0; covariance[i] > 0 && k < count; k++) {
+            const double *point = NK_ROW(sample, k, width);
+            double excess =
+                (point[i] - desk->mean[i]) * (point[i] - desk->mean[i]) / covariance[i] - 1;
+            squares += excess * excess;
+            for (int j = 0; j < transport->seen; j++)
+                desk->own[j] += excess * (point[j] - desk->mean[j]);
+        }
+        for (int j = 0; squares > 0 && j < transport->seen; j++) {
+            double variance = desk->root[j * width + j];
+            linear += variance > 0 ? covariance[j] * covariance[j] / (covariance[i] * variance) : 0;
+            quadratic +=
+                variance > 0 ? desk->own[j] * desk->own[j] / (squares * count * variance) : 0;
+        }
+    }
+    return linear > 0 ? 1 / (1 + pow(3 * quadratic / linear, 2)) : 0;
+}
+
 /* Whitens the sample into the desk's points. */
 static void take_sample(const Transport *transport, const Desk *desk, double *sample, int count) {
     size_t width = (size_t)transport->width;
@@ -55,6 +85,9 @@ static void take_sample(const Transport *transport, const Desk *desk, double *sa
     for (size_t i = 0; i < width; i++) /* The mean's own rounding is no spread. */
         desk->root[i * width + i] *=
             desk->root[i * width + i] > 1e-24 * desk->mean[i] * desk->mean[i];
+    double kept = linear_share(transport, desk, sample, count);
+    for (size_t i = (size_t)transport->seen; i < width; i++)
+        scale_doubles(NK_ROW(desk->root, i, width), kept, (size_t)transport->seen);
     nk_cholesky_of_singular(desk->root, transport->width);
     for (int k = 0; k < count; k++)
         whiten(transport, desk, NK_ROW(sample, k, width));

@@ -1,0 +1,2 @@
+model: lorenz.c
+data: lorenz.csv
