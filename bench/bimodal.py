@@ -10,7 +10,9 @@ from runs import Array
 
 
 NOISE_SD = 0.1**0.5
-GRID = np.linspace(-8, 8, 801)
+# Particles and beliefs are compared in cells of three nodes, far narrower than the kernel.
+EDGES = np.linspace(-8, 8, 321)
+GRID = np.linspace(-8, 8, 960, endpoint=False) + 8 / 960
 ROWS = 50
 
 
@@ -47,13 +49,10 @@ def mean_discrepancy(result: Path, beliefs: Array) -> float:
     """The MMD of the result's sample under exp(-|a - b|^2 / 2), averaged over the rows."""
     with h5py.File(result) as file:
         states, weights = file["sample/states"][:], file["sample/weight"][:]
-    on_grid = kernel(GRID, GRID)
+    near = kernel(EDGES[1:], EDGES[1:])
     squares = []
     for state, weight, belief in zip(states, weights, beliefs, strict=True):
-        state, weight = state[weight > 1e-9], weight[weight > 1e-9]
-        own = kernel(state[:, 0], state[:, 0]) * kernel(state[:, 1], state[:, 1])
-        smoothed = belief @ on_grid
-        crossed = np.prod([np.interp(state[:, i], GRID, smoothed[i]) for i in range(2)], axis=0)
-        exact = np.prod((smoothed * belief).sum(axis=1))
-        squares.append(weight @ own @ weight - 2 * weight @ crossed + exact)
+        found = np.histogram2d(state[:, 0], state[:, 1], bins=[EDGES, EDGES], weights=weight)[0]
+        gap = found - np.outer(*belief.reshape(2, -1, 3).sum(axis=2))
+        squares.append((gap * (near @ gap @ near)).sum())
     return float(np.sqrt(np.maximum(squares, 0)).mean())

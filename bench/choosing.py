@@ -62,7 +62,7 @@ def compare_chain(runner: Runner) -> None:
         summary = runner.run("filter", "chain", {"filter.method": method})
         print(
             f"chain, {method}: log likelihood off by {summary['log_likelihood'] - exact:.2f} "
-            f"(stderr {summary['stderr']:.2f}), means by "
+            f"(stderr {summary['stderr'] or np.inf:.2f}), means by "
             f"{rms((runner.read('states/mean') - mean) / sd):.3f} sd, {summary['work']:.1f} s"
         )
 

@@ -188,7 +188,9 @@ static void report_operations(Doctor *doctor) {
                  "share differing");
     for (int i = 0; i < OPERATIONS; i++) {
         Agreement worst = doctor->worst[i];
-        if (i == KERNEL_scan_step || i == KERNEL_scan_join) /* judged by whole solves */
+        /* Scans are judged by whole solves. */
+        if (i == KERNEL_scan_step || i == KERNEL_scan_join ||
+            starts_with(twin_operation_name(i), "solo_"))
             continue;
         const char *key = arena_print(summary->arena, "kernels.%s", twin_operation_name(i));
         summary_number(summary, arena_print(summary->arena, "%s.calls", key), worst.calls);

@@ -73,12 +73,18 @@ static void write_function(H5Writer *writer, Arena *arena, const char *group,
 
 void functions_write(H5Writer *writer, const Job *job, const Fit *fit) {
     const Group *params = &job->model.params;
+    const char **names = ARENA_NEW(job->arena, const char *, params->fields.count);
+    int count = 0;
     for (int field = 0; field < params->fields.count; field++) {
+        if (!job->model.function[field])
+            continue;
         Arena arena = {0};
-        if (job->model.function[field])
-            write_function(writer, &arena,
-                           arena_print(&arena, "/functions/%s", params->fields.name[field]),
-                           job->model.function[field], fit, job->settings.fit.quantiles);
+        names[count++] = params->fields.name[field];
+        write_function(writer, &arena,
+                       arena_print(&arena, "/functions/%s", params->fields.name[field]),
+                       job->model.function[field], fit, job->settings.fit.quantiles);
         arena_release(&arena);
     }
+    if (count > 0)
+        h5_label_axis(writer, "/draws/function", (Names){count, names});
 }

@@ -2,6 +2,8 @@
 #include "base/sorting.h"
 #include "driver/panels.h"
 
+#include <string.h>
+
 enum { ESTIMATE_COLOUR, FORECAST_COLOUR, DATA_COLOUR = 3 };
 enum {
     MOST_SERIES_DRAWN = 4,
@@ -26,6 +28,10 @@ static const double *array_of(H5Reader *reader, const char *path, size_t count) 
     Values values = h5_read_values(reader, path);
     h5_expect(reader, values.count == count);
     return values.count == count ? values.value : NULL;
+}
+
+static const char *band_label(Arena *arena, Values level) {
+    return arena_print(arena, "%g%% band", 100 * (level.value[level.count - 1] - level.value[0]));
 }
 
 static Column from(Column column, size_t first) {
@@ -70,11 +76,9 @@ static void add_bands(const Timeline *timeline, const char *prefix, const char *
     for (size_t i = 0; i < width; i++) {
         picture_panel(timeline->picture, fields.name[i], "time", false);
         if (quantile && levels > 1) {
-            const char *label =
-                arena_print(timeline->arena, "%g%% band",
-                            100 * (timeline->level.value[levels - 1] - timeline->level.value[0]));
             add_by_time(timeline,
-                        (Series){MARK_BAND, ESTIMATE_COLOUR, label,
+                        (Series){MARK_BAND, ESTIMATE_COLOUR,
+                                 band_label(timeline->arena, timeline->level),
                                  .y = {quantile + i * levels, width * levels},
                                  .top = {quantile + (i + 1) * levels - 1, width * levels}});
         }
@@ -118,7 +122,48 @@ typedef struct {
     size_t chains;
     Values draw;
     const double *value; /* [chains][draws][names] */
+    Names functions;     /* which are drawn in place of their weights */
 } Draws;
+
+static bool is_weight(const Draws *draws, int parameter) {
+    const char *name = draws->names.name[parameter];
+    return names_find(draws->functions, arena_copy(draws->arena, name, strcspn(name, "["))) >= 0;
+}
+
+/* One of three arguments is not drawn. */
+static void add_function(const Draws *draws, H5Reader *reader, const char *name) {
+    enum { X, Y, Z, LEVEL, MEAN, QUANTILES, PARTS };
+    static const char *const parts[PARTS] = {"x", "y", "z", "level", "mean", "quantiles"};
+    Values part[PARTS] = {{0}};
+    for (int i = 0; i < PARTS; i++) {
+        const char *path = arena_print(draws->arena, "/functions/%s/%s", name, parts[i]);
+        part[i] = h5_has(reader, path) ? h5_read_values(reader, path) : part[i];
+    }
+    size_t count = part[X].count;
+    size_t levels = part[LEVEL].count;
+    if (count == 0 || part[MEAN].count != count * (part[Y].count ? part[Y].count : 1))
+        return;
+    if (part[Y].count > 0) {
+        picture_panel(draws->picture, arena_print(draws->arena, "mean of %s", name),
+                      "its second argument", false);
+        picture_map(draws->picture, (Map){"its first argument", part[Y].count, count, part[Y].value,
+                                          part[X].value, part[MEAN].value});
+        return;
+    }
+    Series curve = {MARK_LINE,          ESTIMATE_COLOUR,           "mean", false, count,
+                    {part[X].value, 1}, .y = {part[MEAN].value, 1}};
+    picture_panel(draws->picture, name, "its argument", false);
+    if (levels > 1 && part[QUANTILES].count == count * levels)
+        picture_add(draws->picture, (Series){MARK_BAND,
+                                             ESTIMATE_COLOUR,
+                                             band_label(draws->arena, part[LEVEL]),
+                                             false,
+                                             count,
+                                             curve.x,
+                                             {part[QUANTILES].value, levels},
+                                             {part[QUANTILES].value + levels - 1, levels}});
+    picture_add(draws->picture, curve);
+}
 
 static void add_trace(const Draws *draws, const char *title, Column values) {
     picture_panel(draws->picture, title, "iteration", false);
@@ -158,6 +203,8 @@ static void add_pairs(const Draws *draws) {
     size_t stride = thinning * (size_t)draws->names.count;
     for (int i = 1; i < draws->names.count && i < MOST_IN_PAIRS; i++) {
         for (int j = 0; j < i; j++) {
+            if (is_weight(draws, i) || is_weight(draws, j))
+                continue;
             picture_panel(draws->picture,
                           arena_print(draws->arena, "%s against %s", draws->names.name[i],
                                       draws->names.name[j]),
@@ -175,7 +222,9 @@ void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
                    h5_read_labels(reader, "/draws/parameter"),
                    h5_read_values(reader, "/draws/chain").count,
                    h5_read_values(reader, "/draws/draw"),
-                   NULL};
+                   NULL,
+                   h5_has(reader, "/draws/function") ? h5_read_labels(reader, "/draws/function")
+                                                     : (Names){0}};
     size_t count = draws.chains * draws.draw.count;
     draws.value = array_of(reader, "/draws/value", count * (size_t)draws.names.count);
     const double *height = array_of(reader, "/draws/log_density", count);
@@ -183,12 +232,16 @@ void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
     if (!draws.value || !height)
         return;
     bool posterior = h5_has(reader, "/posterior");
+    for (int i = 0; i < draws.functions.count; i++)
+        add_function(&draws, reader, draws.functions.name[i]);
     for (int i = 0; posterior && i < draws.names.count; i++)
-        add_marginal(&draws, i);
+        if (!is_weight(&draws, i))
+            add_marginal(&draws, i);
     /* Only a method that iterates keeps its state. */
     for (int i = 0; h5_has(reader, "/state") && i < draws.names.count; i++)
-        add_trace(&draws, draws.names.name[i],
-                  (Column){draws.value + i, (size_t)draws.names.count});
+        if (!is_weight(&draws, i))
+            add_trace(&draws, draws.names.name[i],
+                      (Column){draws.value + i, (size_t)draws.names.count});
     if (posterior)
         add_pairs(&draws);
     else

@@ -123,8 +123,9 @@ test_check_says_what_the_examples_admit() {
     done
     nestor example volatility copy >/dev/null
     cmp dax.csv copy/dax.csv
-    holds nile.json 'all(.methods[]; .admitted)'
-    holds terrain.json '.methods | .ekf.admitted and (.kalman.admitted | not)'
+    holds nile.json '.methods | del(.marginal) | all(.admitted)'
+    holds terrain.json '.methods | .ekf.admitted and .auxiliary.admitted and (.kalman.admitted or .adapted.admitted | not)'
+    holds sir.json '.methods | (.enkf.reason | test("^sir.c:[0-9]+: this law needs a state of whole numbers")) and .coupled.admitted'
     holds sir.json '.methods | .smooth.admitted and (.pgas.reason | test("^sir.c:[0-9]+: TRANSITION draws"))'
 }
 

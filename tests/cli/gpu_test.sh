@@ -18,7 +18,7 @@ counted() {
 AGREES='all(.models[]; .agrees and .gradient_error < 1e-5) and
     all(.kernels[]; .error < 2e-4 and .differing == 0)'
 
-ON_DATA='test("^(swarm|kalman)_")'
+ON_DATA='test("^(swarm|kalman|ensemble|transport)_")'
 
 # Between them these examples use every kernel of episodes. `nestor doctor` alone takes all of the examples.
 test_every_kernel_agrees_with_the_cpu() {
@@ -40,8 +40,22 @@ test_data_are_followed_on_two_gpus() {
     STAND_IN_GPUS=2 RANKS=2 nestor filter "${run[@]}" --device gpu --set filter.particles=2048 --set islands.size=16 >filter.json
     holds filter.json '.device == "gpu" and .timing.particle_bytes > 0'
     is_near filter.json .log_likelihood "$(jq .log_likelihood exact.json)" 0.25
+    refuses 'this filter.method runs on CPUs only' filter "${run[@]}" --device gpu --set filter.method=guided
     ends_with 1 '^sir.c:[0-9]+: invalid arguments in binomial\(49980, -.*t = 19723, in particle 1, with' \
         filter sir.yaml --device gpu --set parameters.reproduction=-1 --set filter.particles=32 --set filter.replicates=1
+}
+
+test_ensembles_on_two_gpus_follow_the_cpu() {
+    skip_if_sanitized
+    head -4 nile.csv >short.csv
+    for method in enkf transport; do
+        local run=(filter nile.yaml --json --force --set data=short.csv --set islands.size=32
+            --set "filter={method: $method, particles: 64, replicates: 1, iterations: 1, localisation: 1}")
+        nestor "${run[@]}" --device cpu -o cpu.h5 >/dev/null
+        STAND_IN_GPUS=2 RANKS=2 nestor "${run[@]}" --device gpu -o gpu.h5 >gpu.json
+        holds gpu.json '.device == "gpu"'
+        h5diff --relative 1e-3 cpu.h5 gpu.h5 /states/mean
+    done
 }
 
 test_scans_on_gpus_give_the_direct_answer() {

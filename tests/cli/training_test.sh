@@ -46,7 +46,7 @@ test_slew_penalty_smooths_the_actions() {
 
 test_every_example_trains_and_vectorises() {
     nestor example --json >examples.json
-    holds examples.json '.examples | length == 29'
+    holds examples.json '.examples | length == 43'
     for name in $(jq -r '.examples | keys[]' examples.json); do
         nestor example "$name" "copy/$name"
         ! grep -qE '^data:|\{end:' "copy/$name/$name.yaml" || continue
