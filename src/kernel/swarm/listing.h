@@ -7,16 +7,17 @@
 /* A loop over fields must unroll for the loop over lanes around it to vectorise. For a wide model
  * it would not anyway, and would take minutes to compile. GCC cannot unroll a nest whose outer loop
  * has one turn, so that gets an empty second. */
-#if NK_STATE_SIZE + NK_OBSERVATION_SIZE <= 12 && !defined(__CUDACC__)
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declared name
+#if NK_STATE_SIZE + NK_OBSERVATION_SIZE <= 12 && !defined(__CUDACC__)
 #define NK_UNROLLED(field, count)                                                                  \
     NK_PRAGMA(GCC unroll 32)                                                                       \
     for (int field = 0, field##_end = (count); field < field##_end + (field##_end == 1); field++)  \
         if (field < field##_end)
-// NOLINTEND(bugprone-macro-parentheses)
 #else
-#define NK_UNROLLED NK_EACH
+#define NK_UNROLLED(field, count)                                                                  \
+    _Pragma("GCC unroll 1") for (int field = 0, field##_end = (count); field < field##_end; field++)
 #endif
+// NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct {
     double field[NK_WIDEST];

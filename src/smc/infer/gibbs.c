@@ -106,6 +106,32 @@ static void store_paths(Gibbs *gibbs, int draw) {
                  NK_ROW(gibbs->store, gibbs->tally.stored++, length));
 }
 
+/* A function can be learnt wrongly at the start, in a way that no path then contradicts. So halfway
+ * through the warm-up, a chain whose likelihood is hopelessly far below the best becomes a copy of
+ * it. */
+static void rescue_strays(const Gibbs *gibbs) {
+    enum { HOPELESS = 50 };
+    const Swarms *swarms = gibbs->swarms;
+    size_t size = (size_t)gibbs->size;
+    size_t length = path_length(gibbs);
+    int best = 0;
+    for (int i = 0; i < gibbs->chains; i++)
+        best =
+            swarms->standing[i].log_likelihood > swarms->standing[best].log_likelihood ? i : best;
+    Arena arena = {0};
+    double *path = ARENA_NEW(&arena, double, (size_t)gibbs->chains *length);
+    swarms_fetch(swarms, swarms->args.path, length, path);
+    for (int i = 0; i < gibbs->chains; i++) {
+        if (swarms->standing[i].log_likelihood > swarms->standing[best].log_likelihood - HOPELESS)
+            continue;
+        copy_doubles(NK_ROW(path, i, length), NK_ROW(path, best, length), length);
+        copy_doubles(NK_ROW(gibbs->position, i, size), NK_ROW(gibbs->position, best, size), size);
+        copy_doubles(NK_ROW(gibbs->step, i, size), NK_ROW(gibbs->step, best, size), size);
+    }
+    swarms_put(swarms, swarms->args.path, length, path);
+    arena_release(&arena);
+}
+
 static bool takes_steps(const Gibbs *gibbs, int unknown) {
     return !gibbs->conjugacy || !conjugacy_covers(gibbs->conjugacy, unknown);
 }
@@ -122,6 +148,8 @@ static Status step(void *self) {
     TRY(swarms_draw_paths(gibbs->swarms, KERNEL_swarm_conditional));
     TRY(require_paths(gibbs->swarms));
     if (gibbs->conjugacy) {
+        if (gibbs->tally.done > 0 && (int)gibbs->tally.done == fit->plan.warmup / 2)
+            rescue_strays(gibbs);
         TRY(conjugacy_draw(gibbs->conjugacy, (int)gibbs->tally.done, gibbs->position));
         place(gibbs);
     }
