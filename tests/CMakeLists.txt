@@ -15,6 +15,8 @@ add_subdirectory(gpu)
 # The stand-in hides any real GPU and toolkit, and has no GPU itself until a test asks for one.
 set(environment NESTOR=$<TARGET_FILE:nestor> NESTOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache
     STAND_IN=$<TARGET_FILE_DIR:stand_in>)
+# Tests run side by side, so a thread or rank that waits must not spin on a core that another needs.
+list(APPEND environment OMP_WAIT_POLICY=passive OMPI_MCA_mpi_yield_when_idle=1)
 if(NESTOR_SANITIZE)
   # Open MPI is built without frame pointers, so only the slow unwinder can tell its leaks from ours.
   list(APPEND environment NESTOR_SANITIZED=1 NESTOR_CC=${CMAKE_CURRENT_SOURCE_DIR}/sanitizing-cc
