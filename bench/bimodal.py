@@ -8,7 +8,6 @@ import numpy as np
 from runs import Array
 
 
-
 NOISE_SD = 0.1**0.5
 # Particles and beliefs are compared in cells of three nodes, far narrower than the kernel.
 EDGES = np.linspace(-8, 8, 321)

@@ -37,7 +37,9 @@ def compare_likelihoods(runner: Runner) -> None:
         for method in methods.split():
             settings = {**ONE, "filter.method": method, "filter.forecast": 0}
             particles = runner.particles_for(name, settings, seconds)
-            values, work = log_likelihoods(runner, name, {**settings, "filter.particles": particles})
+            values, work = log_likelihoods(
+                runner, name, {**settings, "filter.particles": particles}
+            )
             variance = float(values.var(ddof=1))
             usual = usual or variance * work
             print(
@@ -52,7 +54,9 @@ def compare_terrain(runner: Runner) -> None:
         sizes = {"filter.particles": 4096, "filter.replicates": 1000, "filter.quantiles": "[]"}
         summary = runner.run("filter", "terrain-marginal", {**sizes, "filter.method": method})
         variance = runner.read("replicates/log_likelihood").var(ddof=1)
-        print(f"terrain, 4,096 particles, {method}: variance {variance:.3g}, {summary['work']:.1f} ms")
+        print(
+            f"terrain, 4,096 particles, {method}: variance {variance:.3g}, {summary['work']:.1f} ms"
+        )
 
 
 def compare_chain(runner: Runner) -> None:
@@ -64,6 +68,17 @@ def compare_chain(runner: Runner) -> None:
             f"chain, {method}: log likelihood off by {summary['log_likelihood'] - exact:.2f} "
             f"(stderr {summary['stderr'] or np.inf:.2f}), means by "
             f"{rms((runner.read('states/mean') - mean) / sd):.3f} sd, {summary['work']:.1f} s"
+        )
+
+
+def compare_with_kalman(runner: Runner) -> None:
+    _, mean, variance, _, _ = runner.table("nile_kalman_reference.csv").T
+    for method in ["transport", "enkf", "bootstrap"]:
+        runner.run("filter", "nile", {**ONE, "filter.method": method, "filter.particles": 1024})
+        sd = variance**0.5
+        print(
+            f"Nile, {method}: means off by {rms((runner.read('states/mean')[:, 0] - mean) / sd):.3f}"
+            f" sd, and sds by {rms(runner.read('states/sd')[:, 0] / sd - 1):.1%}"
         )
 
 
@@ -82,7 +97,9 @@ def compare_bimodal(runner: Runner) -> None:
             gaps[case, run] = bimodal.mean_discrepancy(runner.result, beliefs)
     for (method, sizes), own in zip(cases, gaps, strict=True):
         error = own.std(ddof=1) / len(own) ** 0.5
-        print(f"bimodal, {method}, {sizes['filter.particles']}: MMD {own.mean():.3f} +- {error:.3f}")
+        print(
+            f"bimodal, {method}, {sizes['filter.particles']}: MMD {own.mean():.3f} +- {error:.3f}"
+        )
     means = gaps.mean(axis=1)
     print(f"transport takes {budget:.2f} s: {verdict(means[0] <= min(0.25, *means[1:3]))}")
 
@@ -93,14 +110,18 @@ def simulate_lorenz(seed: int, path: Path) -> Array:
     truth = [random.normal(25, 10, 3)]
     for _ in range(499):
         a, b, c = truth[-1]
-        truth.append(truth[-1] + 0.01 * np.array([10 * (b - a), a * (28 - c) - b, a * b - 8 / 3 * c]))
+        truth.append(
+            truth[-1] + 0.01 * np.array([10 * (b - a), a * (28 - c) - b, a * b - 8 / 3 * c])
+        )
     seen = np.array(truth)[:, [0, 2]] + random.normal(0, 10**0.5, (500, 2))
     table = np.column_stack([0.01 * np.arange(500), seen])
     np.savetxt(path, table, delimiter=",", header="time,y1,y3", comments="")
     return np.array(truth)
 
 
-def tracking_error(runner: Runner, name: str, settings: Settings, truth: Array) -> tuple[float, float]:
+def tracking_error(
+    runner: Runner, name: str, settings: Settings, truth: Array
+) -> tuple[float, float]:
     """The mean squared error over the last half of the rows, and the seconds."""
     work = runner.run("filter", name, {**ONE, **settings})["work"]
     return rms((runner.read("states/mean") - truth)[len(truth) // 2 :]) ** 2, work
@@ -128,7 +149,9 @@ def compare_lorenz(runner: Runner) -> None:
         {"filter.method": "transport", "filter.particles": 1024},
     ]
     for case in cases:
-        error, seconds = tracking_error(runner, "lorenz96", case, runner.table("lorenz96.csv")[:, 41:])
+        error, seconds = tracking_error(
+            runner, "lorenz96", case, runner.table("lorenz96.csv")[:, 41:]
+        )
         print(f"Lorenz 96, {case}: RMSE {error**0.5:.2f}, {seconds:.3f} s")
 
 
@@ -141,7 +164,9 @@ def compare_coupling(runner: Runner) -> None:
     ]
     for name, against in cases:
         sizes = {"filter.particles": 4096, "filter.replicates": 200, "filter.quantiles": "[]"}
-        pair = runner.run("filter", name, {**sizes, "filter.method": "coupled", "filter.against": against})
+        pair = runner.run(
+            "filter", name, {**sizes, "filter.method": "coupled", "filter.against": against}
+        )
         coupled = runner.read("replicates/difference").var(ddof=1)
         alone = runner.run("filter", name, {**sizes, "filter.method": "bootstrap"})
         apart = 2 * runner.read("replicates/log_likelihood").var(ddof=1)
@@ -169,6 +194,7 @@ PARTS = {
     "likelihoods": compare_likelihoods,
     "terrain": compare_terrain,
     "chain": compare_chain,
+    "kalman": compare_with_kalman,
     "bimodal": compare_bimodal,
     "lorenz": compare_lorenz,
     "coupling": compare_coupling,

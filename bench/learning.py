@@ -11,16 +11,19 @@ from common import argument_parser, verdict
 from runs import Array, Runner, rms
 
 
-def report_function(runner: Runner, example: str, name: str, truth: Callable[[Array], Array]) -> None:
-    summary = runner.run("fit", example, {})
+def report_function(
+    runner: Runner, example: str, name: str, truth: Callable[[Array], Array]
+) -> None:
+    summary = runner.run("fit", example, {"fit.quantiles": "[0.005, 0.025, 0.975, 0.995]"})
     states = runner.read("states/mean")[:, 0]
     grid = runner.read(f"functions/{name}/x")
     visited = (grid > states.min()) & (grid < states.max())
-    low, _, high = runner.read(f"functions/{name}/quantiles")[visited].T
     exact = truth(grid[visited])
+    below = runner.read(f"functions/{name}/quantiles")[visited].T < exact
+    error = rms(runner.read(f"functions/{name}/mean")[visited] - exact)
     print(
-        f"{example}: the 95% band holds {np.mean((low < exact) & (exact < high)):.0%} of the "
-        f"visited range, rms error {rms(runner.read(f'functions/{name}/mean')[visited] - exact):.2f}, "
+        f"{example}: of the visited range, the 95% band holds {np.mean(below[1] & ~below[2]):.0%} "
+        f"and the 99% band {np.mean(below[0] & ~below[3]):.0%}; rms error {error:.2f}, "
         f"converged {summary['converged']}, {summary['work']:.0f} s",
         flush=True,
     )
@@ -51,7 +54,9 @@ def report_tanks(runner: Runner, data: Path) -> None:
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with tanks_train.csv and tanks_test.csv")
+    parser.add_argument(
+        "--data", type=Path, help="a folder with tanks_train.csv and tanks_test.csv"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         runner = Runner(arguments.nestor, Path(folder))

@@ -2,6 +2,7 @@
 #include "driver/engine_needs.h"
 #include "driver/study_plans.h"
 #include "driver/verdicts.h"
+#include "smc/infer/conjugate.h"
 
 typedef union {
     TrackingPlan tracking;
@@ -76,9 +77,12 @@ static Status check_methods(Summary *summary, const Study *study) {
                                                   : STATUS_OK));
     verdict = verdict == STATUS_OK ? study_require(study, NK_CANNOT_SCORE_MOVES, NULL) : verdict;
     TRY(report_methods(summary, METHODS("backward", "unbiased"), verdict));
-    TRY(report_methods(summary, METHODS("pgas", "conjugate", "em", "saem", "fisher"),
-                       verdict == STATUS_OK ? study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL)
-                                            : verdict));
+    verdict =
+        verdict == STATUS_OK ? study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL) : verdict;
+    TRY(report_methods(summary, METHODS("pgas", "em", "saem", "fisher"), verdict));
+    TRY(report_method(summary, "conjugate",
+                      verdict == STATUS_OK ? conjugacy_require_candidate(&study->job.problem)
+                                           : verdict));
     return check_engines(summary, study);
 }
 

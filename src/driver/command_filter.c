@@ -96,8 +96,13 @@ static void report_coupling(Summary *summary, const Tracking *tracking) {
     if (tracking->differences) {
         summary_number(summary, "difference.mean", tracking->difference.value);
         summary_number(summary, "difference.stderr", tracking->difference.standard_error);
-        summary_line(summary, "%-16s %+.4f at filter.against, with a standard error of %.4f",
-                     "difference", tracking->difference.value, tracking->difference.standard_error);
+        if (tracking->difference.value == -INFINITY)
+            summary_line(summary, "%-16s the likelihood is 0 at filter.against. %s", "difference",
+                         tracking->swarms->inference->setbacks.why_lost);
+        else
+            summary_line(summary, "%-16s %+.4f at filter.against, with a standard error of %.4f",
+                         "difference", tracking->difference.value,
+                         tracking->difference.standard_error);
     }
     if (tracking->plan.look != LOOK_UNBIASED)
         return;
@@ -110,6 +115,20 @@ static void report_coupling(Summary *summary, const Tracking *tracking) {
                       "raise smooth.particles or smooth.iterations");
 }
 
+static void report_twists(Summary *summary, const Tracking *tracking) {
+    summary_flag(summary, "twisted", !tracking->untwisted);
+    if (tracking->untwisted)
+        summary_line(
+            summary,
+            "%-16s not used, as they did worse than none; the belief may be far from normal",
+            "twists");
+    else if (tracking->guided_ess < 10)
+        progress_note(
+            "the states are from a guided pass in which only %.1f particles count at some row, so "
+            "they are noisy there; use more. The likelihood does not depend on it",
+            tracking->guided_ess);
+}
+
 static void report(Summary *summary, const Study *study, const Tracking *tracking) {
     TrackingPlan plan = tracking->plan;
     LogMean figure = tracking->log_likelihood;
@@ -118,12 +137,9 @@ static void report(Summary *summary, const Study *study, const Tracking *trackin
     report_likelihood(summary, study, figure);
     report_coupling(summary, tracking);
     if (study->inference->engine == ENGINE_TWISTED)
-        summary_flag(summary, "twisted", !tracking->untwisted);
-    if (tracking->untwisted)
-        summary_line(
-            summary,
-            "%-16s not used, as they did worse than none; the belief may have several modes",
-            "twists");
+        report_twists(summary, tracking);
+    if (plan.radius > 0)
+        summary_line(summary, "%-16s within about %d links", "localised", 2 * plan.radius);
     if (tracking->swarms->args.size > 0) {
         summary_number(summary, "particles", (double)plan.islands * plan.size);
         summary_number(summary, "replicates", plan.replicates);

@@ -2,6 +2,7 @@
 
 #include "driver/engine_needs.h"
 #include "model/law.h"
+#include "smc/infer/conjugate.h"
 
 static Status check_unknowns(const Job *job, bool maximises) {
     const Problem *problem = &job->problem;
@@ -68,6 +69,7 @@ Status plan_fit(Study *study, FitPlan *plan) {
     TRY(check_unknowns(job, !fit_is_bayesian(method)));
     if (!tree_find(job->run, "fit.method") && learns_a_function(&job->problem))
         settings->fit.method = (int)(method = FIT_CONJUGATE);
+    TRY(method == FIT_CONJUGATE ? conjugacy_require_candidate(&job->problem) : STATUS_OK);
     TRY(engine_require_shape(job, (Engine)settings->fit.filter, "fit.filter"));
     TRY(method == FIT_CONJUGATE
             ? study_start(study, KERNELS_RETRACING | KERNELS_RESIDUAL, "fit.method")

@@ -4,7 +4,13 @@
 
 /* One filter's error can be told from this many islands. */
 enum { USUAL_REPLICATES = 8, TELLING_ISLANDS = 32, MOST_SWARMS = 1 << 24 };
-enum { USUAL_INNER = 16, USUAL_LESSONS = 3, USUAL_TRAINING = 64, USUAL_RADIUS = 4 };
+enum {
+    USUAL_INNER = 16,
+    USUAL_LESSONS = 3,
+    USUAL_TRAINING = 64,
+    USUAL_RADIUS = 4,
+    MOST_USUAL_MEMBERS = 4096
+};
 enum { UNBIASED_REPLICATES = 64, UNBIASED_PARTICLES = 64 };
 
 /* What a smoother's history may take by default. */
@@ -50,6 +56,9 @@ static Status size_filters(Study *study, TrackingPlan *plan) {
     Settings *settings = &study->job.settings;
     Engine engine = study->inference->engine;
     EngineTraits traits = engine_traits[engine];
+    if (engine == ENGINE_ENKF)
+        traits.particles = (int)fmin(
+            fmax(traits.particles, 4 * problem_columns(&study->job.problem)), MOST_USUAL_MEMBERS);
     int particles = settings->filter.particles ? settings->filter.particles : traits.particles;
     int most = settings->islands.size ? settings->islands.size : traits.island;
     plan->islands = traits.island > 0 ? (int)ceil((double)particles / whole_vectors(most)) : 1;
@@ -73,10 +82,10 @@ static Status size_filters(Study *study, TrackingPlan *plan) {
  * fields that have nothing to do with each other unless it has many members for each. */
 static void tune_ensemble(Settings *settings, const Problem *problem, TrackingPlan *plan) {
     double members = settings->filter.particles;
-    if (isnan(settings->filter.inflation))
-        settings->filter.inflation = 1 + 1 / members;
     if (isnan(settings->filter.localisation))
         settings->filter.localisation = members < 2 * problem_columns(problem) ? USUAL_RADIUS : 0;
+    if (isnan(settings->filter.inflation))
+        settings->filter.inflation = 1 + (settings->filter.localisation > 0 ? 1 : 0.5) / members;
     plan->inflation = settings->filter.inflation;
     plan->radius = (int)ceil(settings->filter.localisation);
 }

@@ -10,33 +10,35 @@ typedef struct {
     double *log_jacobian; /* [1] of the logarithms that were taken of the data */
     double *mean;         /* [columns] */
     double *noise;        /* [seen] the mean variance that the gaps leave out */
+    double *squares;      /* [fields] sums about the means */
     double *cross;        /* [columns][seen] sums of products about the means */
 } NkDigest;
 
 /* The host's answer, in the same memo. A state becomes centre + inflation x (state - centre + gain
  * x gaps). */
 typedef struct {
-    double *log_density, *inflation; /* [1] each */
-    double *centre;                  /* [fields] */
-    double *gain;                    /* [fields][seen] */
+    double *log_density;        /* [1] */
+    double *inflation, *centre; /* [fields] each */
+    double *gain;               /* [fields][seen] */
 } NkGain;
 
 NESTOR_INLINE NkDigest nk_digest(double *memo, int fields, int seen) {
-    NkDigest digest = {memo, memo + 1, memo + 1 + fields + seen, memo + 1 + fields + seen + seen};
+    double *noise = memo + 1 + fields + seen;
+    NkDigest digest = {memo, memo + 1, noise, noise + seen, noise + seen + fields};
     return digest;
 }
 
 NESTOR_INLINE NkGain nk_gain(double *memo, int fields) {
-    NkGain gain = {memo, memo + 1, memo + 2, memo + 2 + fields};
+    NkGain gain = {memo, memo + 1, memo + 1 + fields, memo + 1 + fields + fields};
     return gain;
 }
 
 NESTOR_INLINE size_t nk_digest_length(int fields, int seen) {
-    return 1 + (size_t)seen + (size_t)(fields + seen) * (size_t)(seen + 1);
+    return 1 + (size_t)(fields + seen) * (size_t)(seen + 2);
 }
 
-/* ensemble_probe leaves response[fields][columns]: how much a change in each field moves each
- * column of a simulated step. */
+/* ensemble_probe leaves response[fields][columns]: how much a change in each field, or in its
+ * noise, moves each column of a simulated step. */
 NESTOR_INLINE size_t nk_response_length(int fields, int seen) {
     return (size_t)fields * (size_t)(fields + seen);
 }

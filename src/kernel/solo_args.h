@@ -26,10 +26,12 @@ NESTOR_INLINE size_t nk_nested_scratch_length(int fields, int seen_fields, int i
            (size_t)(3 * nk_slots(fields) + 8) * (size_t)fields * (size_t)inner;
 }
 
-/* For each row and column, the estimates of the mean and of the mean square. The partner's memo is
- * the iteration at which the two chains met, or 0. */
+/* For each row and column: a centre, and the estimates of the mean and of the mean square about it.
+ * The partner's memo is the iteration at which the two chains met, or 0. */
+enum { NK_CENTRE, NK_FIRST_MOMENT, NK_SECOND_MOMENT, NK_ESTIMATES };
+
 NESTOR_INLINE size_t nk_unbiased_memo_length(int rows, int columns) {
-    return 2 * (size_t)rows * (size_t)columns;
+    return NK_ESTIMATES * (size_t)rows * (size_t)columns;
 }
 
 /* For each probe: the standardised gap of each column at each row, and last what the log density

@@ -67,6 +67,7 @@ END
 }
 
 test_designs_that_cannot_be_done_are_refused() {
+    compile_quickly
     refuses "^pendulum.c:13: the method .exact. needs normal noise" train pendulum.yaml --set train.method=exact
     refuses "needs normal or lognormal priors, which 'level' lacks" train threshold.yaml --set train.method=exact
     refuses 'the state is hidden.* use npf' train tank.yaml --set train.method=smc2

@@ -41,6 +41,10 @@ test_every_filter_finds_kalmans_answer() {
             --set "filter={method: $method, replicates: 4000, particles: 16, quantiles: [], linear: [climb, gained]}" >out.json
         is_near out.json .log_likelihood "$EXACT" '4 * .stderr'
     done
+    # Even weights must not hide a collapse.
+    sed -i 's/^6,a,0.3,9.2/6,a,0.3,39.2/' glider.csv
+    nestor filter glider.yaml --json --force --set filter.method=adapted >out.json 2>/dev/null
+    holds out.json '.least_ess < 5 and .least_ess_time == 6'
     refuses "^glider.c:16: .*'gained' has no noise of its own.*Use nested" filter glider.yaml --set filter.method=divide_and_conquer
 }
 
@@ -71,6 +75,26 @@ test_twists_take_the_daxs_crash_in_their_stride() {
     nestor filter volatility-twisted.yaml --json --set filter.particles=256 >out.json
     is_near out.json .log_likelihood -2510.700316 '4 * .stderr'
     holds out.json '.twisted and .stderr < 0.1'
+}
+
+# A normal twist suits a lognormal state badly. On its logarithm the model is linear.
+test_wild_twists_do_no_harm() {
+    cat >growth.c <<'END'
+#include <nestor/model.h>
+STATE(size);
+OBSERVATION(seen);
+INITIAL { sample(x->size, lognormal(0, 1)); }
+TRANSITION { sample(next->size, lognormal(0.9 * log(x->size), 0.7)); }
+OBSERVE { sample(y->seen, lognormal(log(x->size), 0.3)); }
+END
+    sed -E 's/size, lognormal/size, normal/; s/log\(x->size\)/x->size/' growth.c >logarithm.c
+    printf 't,seen\n0,1.2\n1,3.1\n2,0.9\n3,0.2\n4,0.15\n5,1.6\n' >growth.csv
+    echo '{model: growth.c, data: growth.csv, filter: {method: twisted, replicates: 32}}' >growth.yaml
+    exactly growth.yaml --set model=logarithm.c
+    for seed in {1..12}; do
+        nestor filter growth.yaml --json --force --seed "$seed" >out.json 2>/dev/null
+        is_near out.json .log_likelihood "$EXACT" 0.3
+    done
 }
 
 test_marginalising_the_speeds_helps_on_terrain() {
@@ -126,11 +150,38 @@ test_a_small_ensemble_tracks_lorenz_96_only_if_localised() {
     holds <(truth_error global.h5 lorenz96.csv 42) '. > 1'
 }
 
+# A sensor's offset, which the data cannot tell from the level; and a shock that all sites share.
+test_an_ensembles_defaults_keep_what_is_unseen_and_what_is_shared() {
+    cat >shared.c <<'END'
+#include <nestor/model.h>
+STATE(offset, shock, site[12]);
+OBSERVATION(reading[12]);
+INITIAL { sample(x->offset, normal(0, 1)); }
+TRANSITION {
+    sample(next->shock, normal(0, 1));
+    for (int i = 0; i < 12; i++)
+        sample(next->site[i], normal(0.5 * x->site[i] + next->shock, 0.3));
+}
+OBSERVE {
+    for (int i = 0; i < 12; i++)
+        sample(y->reading[i], normal(x->site[i], 0.5));
+}
+END
+    echo '{model: shared.c, time: {horizon: 400}}' >shared.yaml
+    nestor simulate shared.yaml >/dev/null
+    nestor filter shared.yaml --set data=shared.simulate.csv --set 'filter={method: enkf, particles: 48}' >out.txt
+    grep -q '^localised' out.txt
+    holds <(numbers shared.filter.h5 /states/sd) '.[-14:] | .[0] > 0.7 and .[0] < 1.5 and .[1] < 0.4'
+}
+
 test_transport_finds_kalmans_answer_and_keeps_every_mode() {
     exactly glider.yaml
     nestor filter glider.yaml --json --set 'filter={method: transport, particles: 8192}' >out.json
     holds out.json '.log_likelihood == null'
     agrees glider.filter.h5 0.2
+    exactly glider.yaml --set parameters.reading_sd=1e-4
+    nestor filter glider.yaml --force --set 'filter={method: transport, particles: 8192}' --set parameters.reading_sd=1e-4 >/dev/null
+    agrees glider.filter.h5 0.3
     # By symmetry each quadrant has a quarter. By quadrature the sds are these.
     sed -i 21q bimodal.csv
     nestor filter bimodal.yaml >/dev/null

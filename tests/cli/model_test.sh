@@ -24,6 +24,7 @@ END
 }
 
 test_samples_that_cannot_be_scored_are_refused() {
+    compile_quickly
     while IFS='|' read -r new message; do
         variant "$SAMPLE" "${new//@/$SAMPLE}"
         refuses "^changed.c:$message" train changed.yaml
@@ -71,6 +72,7 @@ test_bad_numbers_name_the_line_arguments_step_and_parameters() {
 }
 
 test_users_names_and_macros_do_not_meet_the_engines() {
+    compile_quickly
     variant 'PARAMS(' '#define size 3
 #define weight )
 #define count (

@@ -129,7 +129,8 @@ NESTOR_INLINE void nk_aim_lanes(const NkSwarm *swarm, int row, NkBlock block, bo
 }
 
 /* Draws noise[NK_N] from the guide or, with a chance of `defence`, from its own law. Returns the
- * log of its own density over that mixture's. A guide with a NaN in it is passed over. */
+ * log of its own density over that mixture's. A guide with a NaN in it is passed over,
+ * as is one so far off that this ratio would be lost to rounding. */
 NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double defence,
                                     NestorStream *stream, double *noise) {
     const int misses = nk_misses(twisted);
@@ -141,6 +142,7 @@ NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double d
         }
     }
     double log_mean = nk_settle_guide(&settled, twisted);
+    log_mean = log_mean > -1e9 ? log_mean : NAN;
     double plain[NK_N];
     NK_UNROLLED (i, NK_N) {
         plain[i] = nestor_random_normal(stream);

@@ -32,7 +32,7 @@ NK_STAGE void nk_look_ahead(NkSwarm *swarm, int row) {
     }
     double least = defence * mean * swarm->standing.scale + 1e-300;
     NK_LANES (lane, size) {
-        lead[lane] = fresh[lane] = peak + nestor_rough_log(fresh[lane] + least);
+        lead[lane] = fresh[lane] = nestor_rough_log(fresh[lane] + least);
     }
     nk_weigh(swarm, row, nk_live_peak(swarm));
 }
@@ -84,11 +84,15 @@ NESTOR_INLINE void nk_solo_guided(const NkSwarmArgs *args, int index) {
     NkSwarm swarm = nk_open_swarm(args, index);
     NkGuider guider = {nk_aim_by_data, nk_move_by_data};
     for (int row = args->first; row < args->end; row++) {
+        double ess = 1;
         if (nk_is_alive(&swarm) && args->record.row[row].blank)
             nk_bootstrap_step(&swarm, row);
         else if (nk_is_alive(&swarm))
-            nk_guided_step(&swarm, row, guider);
-        nk_report_row(&swarm, row, swarm.state);
+            ess = nk_guided_step(&swarm, row, guider);
+        /* After a look ahead, even weights may be those of one particle's copies. */
+        NkSwarm shown = swarm;
+        shown.standing.ess = nestor_min(swarm.standing.ess, args->guidance.looks_ahead ? ess : 1);
+        nk_report_row(&shown, row, swarm.state);
     }
     nk_close_swarm(&swarm);
 }

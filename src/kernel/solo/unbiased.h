@@ -5,6 +5,7 @@
 #define NK_SOLO_UNBIASED_H
 
 #include "kernel/solo/pair.h"
+#include "kernel/solo_args.h"
 #include "kernel/swarm/conditional.h"
 
 NESTOR_INLINE int nk_pick_of_pair(const NkSwarm *swarm, double unit) {
@@ -82,10 +83,12 @@ NESTOR_INLINE bool nk_tally_paths(const NkSwarmArgs *args, int index, bool coupl
     const double *other = nk_path(args->partner, index, 0);
     double *sum = nk_memo(args, index);
     bool same = coupled;
-    for (size_t i = 0; i < (size_t)args->record.rows * NK_COLUMNS; i++) {
+    for (size_t i = 0; i < (size_t)args->record.rows * NK_COLUMNS; i++, sum += NK_ESTIMATES) {
         double gap = coupled ? own[i] - other[i] : 0;
-        sum[2 * i] += share * own[i] + mend * gap;
-        sum[2 * i + 1] += share * own[i] * own[i] + mend * gap * (2 * own[i] - gap);
+        sum[NK_CENTRE] = at.number == 1 ? own[i] : sum[NK_CENTRE];
+        double value = own[i] - sum[NK_CENTRE];
+        sum[NK_FIRST_MOMENT] += share * value + mend * gap;
+        sum[NK_SECOND_MOMENT] += share * value * value + mend * gap * (2 * value - gap);
         same &= i % NK_COLUMNS >= NK_N || gap == 0;
     }
     return same;

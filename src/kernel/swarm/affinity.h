@@ -76,7 +76,7 @@ NESTOR_OUTLINE void nk_require_adapted(const NkSwarmArgs *args, const NkCall *mo
         nk_trace_noise(move, noise, &trace);
         scene = nk_with_state(&scene, trace.fields, 1, 0);
         nk_trace_data(&look, NULL, seen, &trace);
-        at[corner].log_rest = 0;
+        at[corner].log_rest = trace.report.flaw_line[NESTOR_INVALID_LAW] ? NAN : 0;
         for (int i = 0; i < NK_SEEN_SIZE; i++) {
             NestorLaw law =
                 trace.site[i].line ? trace.site[i].law : nestor_law_normal(trace.fields[i], 0);

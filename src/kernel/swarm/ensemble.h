@@ -92,6 +92,10 @@ NK_STAGE void nk_digest_members(const NkSwarm *swarm) {
             nk_sum_of_products(own, 0, i < NK_COLUMNS ? swarm->weight : own, 0, size) / size;
     }
     nk_sync();
+    NK_SHARE (i, NK_N) {
+        const double *own = NK_ROW(swarm->state, i, size);
+        digest.squares[i] = nk_sum_of_products(own, digest.mean[i], own, digest.mean[i], size);
+    }
     NK_SHARE (entry, NK_COLUMNS * NK_SEEN_SIZE) {
         int i = entry / NK_AT_LEAST_ONE(NK_SEEN_SIZE);
         int j = NK_N + entry % NK_AT_LEAST_ONE(NK_SEEN_SIZE);
@@ -140,7 +144,7 @@ NK_STAGE void nk_apply_gain(const NkSwarm *swarm, int row, NkGain gain) {
             }
         }
         double centre = gain.centre[i];
-        double inflation = *gain.inflation;
+        double inflation = gain.inflation[i];
         NK_LANES (lane, size) {
             own[lane] = centre + inflation * (own[lane] - centre);
         }
@@ -159,6 +163,8 @@ NESTOR_INLINE void nk_ensemble_shift(const NkSwarmArgs *args, int index) {
     nk_close_swarm(&swarm);
 }
 
+enum { NK_TRIALS = NK_VECTOR / 2 };
+
 /* columns[NK_COLUMNS] = what one move to `row` gives, and what OBSERVE does, from this state. */
 NESTOR_OUTLINE void nk_simulate_step(const NkSwarm *swarm, int row, const double *state, int trial,
                                      double *columns) {
@@ -175,10 +181,28 @@ NESTOR_OUTLINE void nk_simulate_step(const NkSwarm *swarm, int row, const double
     }
 }
 
+/* Adds what a field's normal noise does to the other fields, in a block that has only such. */
+NESTOR_OUTLINE void nk_probe_noise(const NkSwarm *swarm, NkBlock block, const double *state,
+                                   int field, double *response) {
+    NkScene scene = nk_row_scene(swarm->args, swarm->args->first, 0);
+    scene = block == NK_INITIAL ? scene : nk_with_state(&scene, state, 1, 0);
+    NkCall call = {block, 0, &scene, &swarm->parameters};
+    double noise[NK_WIDEST] = {0};
+    NkTrace usual;
+    NkTrace changed;
+    nk_trace_noise(&call, noise, &usual);
+    noise[field] = 1;
+    nk_trace_noise(&call, noise, &changed);
+    for (int i = 0; i < NK_N; i++) {
+        double change = fabs(changed.fields[i] - usual.fields[i]);
+        response[i] += nestor_finite(change) ? NK_TRIALS * change : 0;
+    }
+}
+
 /* Each field in turn takes another member's value, with the same random numbers. */
 NESTOR_INLINE void nk_ensemble_probe(const NkSwarmArgs *args, int index) {
     NkSwarm swarm = nk_swarm(args, index);
-    for (int trial = 0; trial < NK_VECTOR / 2; trial++) {
+    for (int trial = 0; trial < NK_TRIALS; trial++) {
         double state[NK_WIDEST];
         double usual[NK_AT_LEAST_ONE(NK_COLUMNS)];
         double changed[NK_AT_LEAST_ONE(NK_COLUMNS)];
@@ -188,7 +212,7 @@ NESTOR_INLINE void nk_ensemble_probe(const NkSwarmArgs *args, int index) {
         NK_SHARE (field, NK_N) {
             double *response = NK_ROW(nk_memo(args, index), field, NK_COLUMNS);
             double own = state[field];
-            double other = NK_ROW(swarm.state, field, swarm.size)[trial + NK_VECTOR / 2];
+            double other = NK_ROW(swarm.state, field, swarm.size)[trial + NK_TRIALS];
             state[field] = other != own ? other : own + 1e-3 * (1 + fabs(own));
             nk_simulate_step(&swarm, args->first, state, trial, changed);
             state[field] = own;
@@ -196,6 +220,9 @@ NESTOR_INLINE void nk_ensemble_probe(const NkSwarmArgs *args, int index) {
                 double change = fabs(changed[i] - usual[i]);
                 response[i] = (trial > 0 ? response[i] : 0) + (nestor_finite(change) ? change : 0);
             }
+            if (trial < 2)
+                nk_probe_noise(&swarm, trial == 0 ? NK_INITIAL : NK_TRANSITION, state, field,
+                               response);
         }
     }
 }

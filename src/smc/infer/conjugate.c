@@ -89,6 +89,23 @@ static bool are_linear(Conjugacy *conjugacy, const double *position, NestorStrea
     return !comm_any(!linear);
 }
 
+static bool is_candidate(const Problem *problem, int unknown) {
+    return problem->prior[unknown].family == NESTOR_NORMAL && !problem_is_joint(problem, unknown);
+}
+
+static Status none_linear(const Problem *problem) {
+    return BAD_INPUT(model_place(problem->model, problem->model->params.line),
+                     "no unknown has a normal prior and enters only the means of normal laws, "
+                     "linearly, so there is nothing to update conjugately; use fit.method pgas");
+}
+
+Status conjugacy_require_candidate(const Problem *problem) {
+    for (int i = 0; i < problem->unknowns; i++)
+        if (is_candidate(problem, i))
+            return STATUS_OK;
+    return none_linear(problem);
+}
+
 static int field_size(const Problem *problem, int unknown) {
     const int *offset = problem->model->params.offset;
     while (offset[1] <= problem->unknown_place[unknown])
@@ -103,8 +120,7 @@ Status conjugacy_find(Conjugacy *conjugacy, const double *position) {
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
     for (int size = problem->model->params.elements.count; size > 0; size--) {
         for (int i = 0; i < problem->unknowns; i++) {
-            if (field_size(problem, i) != size || problem->prior[i].family != NESTOR_NORMAL ||
-                problem_is_joint(problem, i))
+            if (field_size(problem, i) != size || !is_candidate(problem, i))
                 continue;
             conjugacy->is_linear[i] = 1;
             conjugacy->is_linear[i] = are_linear(conjugacy, position, &stream);
@@ -113,11 +129,7 @@ Status conjugacy_find(Conjugacy *conjugacy, const double *position) {
     for (int i = 0; i < conjugacy->fit->chains * problem->unknowns; i++)
         conjugacy->step[i] = 0.2 * inference->unit[i % problem->unknowns];
     list_linear(conjugacy);
-    if (conjugacy->count > 0)
-        return STATUS_OK;
-    return BAD_INPUT(model_place(problem->model, problem->model->params.line),
-                     "no unknown has a normal prior and enters only the means of normal laws, "
-                     "linearly, so there is nothing to update conjugately; use fit.method pgas");
+    return conjugacy->count > 0 ? STATUS_OK : none_linear(problem);
 }
 
 typedef struct {

@@ -8,6 +8,9 @@
 
 typedef struct Conjugacy Conjugacy;
 
+/* Refuses a problem in which no unknown has a normal prior. Not collective. */
+Status conjugacy_require_candidate(const Problem *problem);
+
 /* For the chains whose paths those swarms keep. It adds to the fit's course. */
 Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const Swarms *paths);
 

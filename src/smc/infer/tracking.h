@@ -54,6 +54,8 @@ typedef struct {
     LogMean log_likelihood;
     double *path; /* [replicates][rows][columns] one from each, or NULL */
     bool converged;
+    double
+        guided_ess; /* the least in the pass that gave a twisted filter its states, on the root */
     bool untwisted; /* the twists did harm, and were not used */
     double
         *sample; /* [rows][1 + state fields][swarms x args.sample] weights, then states; or NULL */

@@ -7,7 +7,7 @@ static Status advance(void *self, int first, int end) {
     return swarms_confer(swarms->partner);
 }
 
-/* The error is by the delta method. */
+/* The error is the jackknife's. */
 static Status conclude(void *self) {
     Tracking *tracking = self;
     const Swarms *partner = tracking->swarms->partner;
@@ -19,10 +19,11 @@ static Status conclude(void *self) {
                        .value;
     for (size_t i = 0; i < count; i++)
         tracking->differences[i] =
-            exp(partner->standing[i].log_likelihood - other) - exp(tracking->replicate[i] - own);
+            log1p(-exp(partner->standing[i].log_likelihood - other) / (double)count) -
+            log1p(-exp(tracking->replicate[i] - own) / (double)count);
     tracking->difference =
-        (LogMean){other - own, sample_spread((Sample){tracking->differences, count, 1}).sd /
-                                   sqrt((double)count)};
+        (LogMean){other - own, sample_spread((Sample){tracking->differences, count, 1}).sd *
+                                   ((double)count - 1) / sqrt((double)count)};
     for (size_t i = 0; i < count; i++)
         tracking->differences[i] = partner->standing[i].log_likelihood - tracking->replicate[i];
     return STATUS_OK;

@@ -27,12 +27,15 @@ static void pool(const Enkf *enkf, int replicate, double *room) {
     for (int island = 0; island < plan.islands; island++) {
         const double *mean =
             nk_digest(NK_ROW(first, island, enkf->length), enkf->fields, enkf->seen).mean;
+        for (int i = 0; i < enkf->fields; i++)
+            all.squares[i] += pow(mean[i] - all.mean[i], 2) * plan.size / plan.islands;
         for (int i = 0; i < enkf->fields + enkf->seen; i++)
             for (int j = enkf->fields; j < enkf->fields + enkf->seen; j++)
                 NK_ROW(all.cross, i, enkf->seen)
         [j - enkf->fields] +=
             (mean[i] - all.mean[i]) * (mean[j] - all.mean[j]) * plan.size / plan.islands;
     }
+    scale_doubles(all.squares, 1 / (plan.size - 1.0 / plan.islands), (size_t)enkf->fields);
     for (size_t i = 0; i < cells; i++)
         all.cross[i] *= (enkf->taper ? enkf->taper[i] : 1) / (plan.size - 1.0 / plan.islands);
 }
@@ -51,13 +54,16 @@ static void solve(const Enkf *enkf, NkDigest all, NkGain out) {
             gain[j] = -NK_ROW(all.cross, i, seen)[j];
         nk_solve(root, gain, seen);
         out.centre[i] = all.mean[i] + nk_dot(gain, gap, seen);
+        /* No more is put back than the update took, or a field that is not seen would blow up. */
+        double left = 1 + nk_dot(gain, NK_ROW(all.cross, i, seen), seen) / all.squares[i];
+        out.inflation[i] =
+            all.squares[i] > 0 ? fmin(enkf->tracking->plan.inflation, 1 / sqrt(left)) : 1;
     }
     nk_whiten(root, gap, seen);
     *out.log_density = *all.log_jacobian - 0.5 * nk_dot(gap, gap, seen);
     for (int j = 0; j < seen; j++)
         *out.log_density -=
             root[j * seen + j] > 0 ? log(root[j * seen + j]) + NESTOR_LOG_ROOT_TWO_PI : 0;
-    *out.inflation = enkf->tracking->plan.inflation;
 }
 
 static void answer(void *context, int worker, int offset) {
@@ -79,8 +85,8 @@ static Status advance(void *self, int row, int end) {
     if (enkf->taper && !enkf->tapered)
         TRY(taper_find(swarms->inference, enkf->tracking->plan.radius, enkf->taper));
     enkf->tapered = true;
-    swarms_run(swarms, KERNEL_ensemble_forecast, row, end);
-    TRY(swarms_confer(swarms));
+    (void)end;
+    TRY(ensemble_forecast(swarms, row));
     if (!swarms->inference->record->row[row].blank) {
         swarms_fetch(swarms, swarms->args.memo, enkf->length, enkf->memo);
         backend->run(backend, tracking_own_replicates(enkf->tracking).count, answer, enkf);

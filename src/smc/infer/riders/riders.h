@@ -11,4 +11,7 @@ void unbiased_mount(Memory *memory, Tracking *tracking);
 void enkf_mount(Memory *memory, Tracking *tracking);
 void transport_mount(Memory *memory, Tracking *tracking);
 
+/* Collective. The two ensemble filters start each row with this. */
+Status ensemble_forecast(const Swarms *swarms, int row);
+
 #endif

@@ -74,7 +74,11 @@ static double linear_share(const Transport *transport, const Desk *desk, const d
                 variance > 0 ? desk->own[j] * desk->own[j] / (squares * count * variance) : 0;
         }
     }
-    return linear > 0 ? 1 / (1 + pow(3 * quadratic / linear, 2)) : 0;
+    /* Sharp data need all of it, exactly. So a little curvature, or what chance gives, counts for
+     * none. */
+    double excess =
+        3 * (quadratic - 4.0 * transport->fields * transport->seen / count) / linear - 0.5;
+    return excess > 0 ? 1 / (1 + 2 * excess * excess) : 1;
 }
 
 /* Whitens the sample into the desk's points. */
@@ -188,8 +192,8 @@ static Status advance(void *self, int row, int end) {
     Transport *transport = self;
     const Swarms *swarms = transport->tracking->swarms;
     transport->row = row;
-    swarms_run(swarms, KERNEL_ensemble_forecast, row, end);
-    TRY(swarms_confer(swarms));
+    (void)end;
+    TRY(ensemble_forecast(swarms, row));
     if (!swarms->inference->record->row[row].blank)
         take_row(transport);
     swarms_run(swarms, KERNEL_ensemble_shift, row, row);

@@ -8,22 +8,26 @@
 /* A twist is a few quadratics away from the truth, so it needs less defence than a guide. */
 static const double DEFENCE = 0.01;
 
-/* A pilot this far below the guided pass has settled on one mode of several. */
-static const double ASTRAY = 8;
+/* Pilots that fall this far below the guided pass have settled on one mode of several, or have wild
+ * twists. So have those that scatter this many times as much, for their size. */
+static const double ASTRAY = 3;
+static const double SCATTER = 1.5;
+enum { EXAMS = 3 };
 
 typedef struct {
     Tracking *tracking;
     Swarms *pilot; /* one, on the root */
     struct {
         double lessons, rows, abandoned;
+        double least_ess; /* of the guided pass, on the root */
     } tally;
     size_t length;
     double *twist; /* [rows][length] */
     Quadratic quadratic;
 } Twisting;
 
-static Status run_pilot(Twisting *twisting) {
-    tracking_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons++);
+static Status run_pilot(const Twisting *twisting, int attempt) {
+    tracking_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons + (uint32_t)attempt);
     swarms_run(twisting->pilot, KERNEL_solo_twisted, 0, twisting->pilot->args.record.rows);
     return swarms_confer(twisting->pilot);
 }
@@ -32,11 +36,23 @@ static Status examine(Twisting *twisting) {
     const Tracking *tracking = twisting->tracking;
     const Swarms *swarms = tracking->swarms;
     TRY(swarms_confer(swarms));
-    TRY(run_pilot(twisting));
+    double exam[EXAMS];
+    for (int i = 0; i < EXAMS; i++) {
+        TRY(run_pilot(twisting, i));
+        exam[i] = twisting->pilot->standing->log_likelihood;
+    }
+    Spread pilots = sample_spread((Sample){exam, EXAMS, 1});
     Sample guided = {&swarms->standing->log_likelihood, (size_t)tracking->plan.replicates,
                      sizeof(NkStanding) / sizeof(double)};
-    twisting->tally.abandoned =
-        twisting->pilot->standing->log_likelihood < sample_log_mean(guided).value - ASTRAY;
+    double scatter =
+        sample_spread(guided).sd * sqrt((double)swarms->args.size / twisting->pilot->args.size);
+    twisting->tally.abandoned = !(pilots.mean >= sample_log_mean(guided).value - ASTRAY) ||
+                                (guided.count > EXAMS && pilots.sd > SCATTER * scatter + 0.1);
+    twisting->tally.lessons++;
+    twisting->tally.least_ess = INFINITY;
+    for (int row = 0; row < tracking->bands.rows; row++)
+        twisting->tally.least_ess =
+            fmin(twisting->tally.least_ess, NK_ROW(tracking->by_row, row, 2)[1]);
     twisting->tally.rows = twisting->tally.abandoned * swarms->args.record.rows;
     return STATUS_OK;
 }
@@ -44,7 +60,8 @@ static Status examine(Twisting *twisting) {
 static Status learn(Twisting *twisting) {
     const Swarms *pilot = twisting->pilot;
     const NkSwarmArgs *args = &pilot->args;
-    TRY(run_pilot(twisting));
+    TRY(run_pilot(twisting, 0));
+    twisting->tally.lessons++;
     for (int row = args->record.rows - 1;
          comm_is_root() && pilot->standing->log_likelihood > -INFINITY && row >= 0; row--) {
         const double *frame = NK_ROW(args->history, row, args->frame);
@@ -79,6 +96,7 @@ static double progress(const void *self) {
 static Status conclude(void *self) {
     const Twisting *twisting = self;
     twisting->tracking->untwisted = twisting->tally.abandoned > 0;
+    twisting->tracking->guided_ess = twisting->tally.least_ess;
     return STATUS_OK;
 }
 
@@ -98,7 +116,7 @@ void twisted_mount(Memory *memory, Tracking *tracking) {
     twisting->twist =
         course_array(&tracking->course, memory, "twist", (size_t)rows * twisting->length);
     twisting->pilot->args.guidance = (NkGuidance){true, 0, DEFENCE, twisting->twist};
-    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 3});
+    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 4});
     tracking->rider =
         (Rider){twisting, .sequel = sequel, .progress = progress, .conclude = conclude};
 }

@@ -69,6 +69,20 @@ static double progress(const void *self) {
                : fmin(debiasing->tally.done / (debiasing->tracking->plan.iterations + 1), 0.99);
 }
 
+/* Returns the spread of the replicates' means, which replace their centres. */
+static Spread pool_cell(double *first, size_t count, size_t stride, double *band) {
+    for (double *own = first; own < first + count * stride; own += stride)
+        own[NK_CENTRE] += own[NK_FIRST_MOMENT];
+    Spread mean = sample_spread((Sample){first + NK_CENTRE, count, stride});
+    double variance = 0;
+    for (const double *own = first; own < first + count * stride; own += stride)
+        variance += own[NK_SECOND_MOMENT] - pow(own[NK_FIRST_MOMENT], 2) +
+                    pow(own[NK_CENTRE] - mean.mean, 2);
+    band[BAND_MEAN] = mean.mean;
+    band[BAND_SD] = sqrt(variance < 0 ? 0 : variance / (double)count);
+    return mean;
+}
+
 static Status conclude(void *self) {
     const Debiasing *debiasing = self;
     Tracking *tracking = debiasing->tracking;
@@ -83,11 +97,8 @@ static Status conclude(void *self) {
         tracking->meeting.latest = fmax(tracking->meeting.latest, debiasing->met[i]);
     for (size_t cell = 0; cell < (size_t)bands->rows * (size_t)bands->columns; cell++) {
         double *band = NK_ROW(bands->value, cell, BAND_QUANTILES + bands->levels.count);
-        Spread mean = sample_spread((Sample){debiasing->estimate + 2 * cell, count, length});
-        double square =
-            sample_spread((Sample){debiasing->estimate + 2 * cell + 1, count, length}).mean;
-        band[BAND_MEAN] = mean.mean;
-        band[BAND_SD] = isnan(square) ? NAN : sqrt(fmax(square - mean.mean * mean.mean, 0));
+        Spread mean =
+            pool_cell(NK_ROW(debiasing->estimate, cell, NK_ESTIMATES), count, length, band);
         tracking->mean_error[cell] = mean.sd / sqrt((double)count);
     }
     return STATUS_OK;
