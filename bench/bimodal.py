@@ -4,9 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-
 from runs import Array
-
 
 NOISE_SD = 0.1**0.5
 # Particles and beliefs are compared in cells of three nodes, far narrower than the kernel.

@@ -3,9 +3,8 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import bimodal
+import numpy as np
 from common import argument_parser, verdict
 from runs import Array, Runner, Settings, rms
 
@@ -55,7 +54,7 @@ def compare_terrain(runner: Runner) -> None:
         summary = runner.run("filter", "terrain-marginal", {**sizes, "filter.method": method})
         variance = runner.read("replicates/log_likelihood").var(ddof=1)
         print(
-            f"terrain, 4,096 particles, {method}: variance {variance:.3g}, {summary['work']:.1f} ms"
+            f"terrain, 4,096, {method}: variance {variance:.3g}, {summary['work']:.1f} ms"
         )
 
 

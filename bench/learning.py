@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-
 from common import argument_parser, verdict
 from runs import Array, Runner, rms
 
@@ -19,7 +18,7 @@ def report_function(
     grid = runner.read(f"functions/{name}/x")
     visited = (grid > states.min()) & (grid < states.max())
     exact = truth(grid[visited])
-    below = runner.read(f"functions/{name}/quantiles")[visited].T < exact
+    below = exact > runner.read(f"functions/{name}/quantiles")[visited].T
     error = rms(runner.read(f"functions/{name}/mean")[visited] - exact)
     print(
         f"{example}: of the visited range, the 95% band holds {np.mean(below[1] & ~below[2]):.0%} "

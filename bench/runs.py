@@ -8,9 +8,8 @@ from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
-
 from common import ROOT, json_from
+from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Settings = Mapping[str, object]

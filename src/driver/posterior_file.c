@@ -75,8 +75,8 @@ void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem 
         for (size_t j = 0; j < draws; j++)
             own[j] /= length;
         for (int j = 0; j <= i; j++)
-            NK_ROW(root, i, count)
-        [j] = j == i ? 1 : nk_dot(own, NK_ROW(score, j, draws), (int)draws);
+            NK_CELL(root, i, count, j) =
+                j == i ? 1 : nk_dot(own, NK_ROW(score, j, draws), (int)draws);
     }
     nk_cholesky(root, count);
     arena_release(&scratch);

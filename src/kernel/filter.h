@@ -33,8 +33,8 @@ NESTOR_INLINE void nk_filter_from_prior(const NkFilterArgs *args, const NkUpdate
     if (!args->pinned)
         return;
     for (int i = 0; nk_leads() && i < NK_UNKNOWNS; i++)
-        NK_ROW(args->pinned, update->row, NK_PARAMS_SIZE)
-    [nk_unknown_place[i]] = *NK_ROW(cloud.value, i, cloud.size);
+        NK_CELL(args->pinned, update->row, NK_PARAMS_SIZE, nk_unknown_place[i]) =
+            *NK_ROW(cloud.value, i, cloud.size);
     nk_sync();
     nk_pin(update, cloud.value, cloud.size);
 }

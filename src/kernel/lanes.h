@@ -64,6 +64,7 @@ NESTOR_INLINE NkRun nk_run(int index, int total) {
 
 /* Row `row` of a matrix whose rows hold `length` values. */
 #define NK_ROW(matrix, row, length) ((matrix) + (size_t)(row) * (size_t)(length))
+#define NK_CELL(matrix, row, length, column) (NK_ROW(matrix, row, length)[column])
 
 typedef enum {
     NK_FOR_WEIGHTS,

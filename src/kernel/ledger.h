@@ -29,8 +29,8 @@ NESTOR_INLINE void nk_earn(const NkLedger *ledger, const NkModelArgs *model, int
     if (ledger->log_weight)
         ledger->log_weight[row] += ledger->tempering * reward;
     if (ledger->potential)
-        NK_ROW(ledger->potential, model->step - 1, model->batch.rows)
-    [row] += ledger->tempering * reward;
+        NK_CELL(ledger->potential, model->step - 1, model->batch.rows, row) +=
+            ledger->tempering * reward;
 }
 
 #endif

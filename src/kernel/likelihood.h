@@ -40,8 +40,8 @@ NESTOR_OUTLINE double nk_follow_episode(NkUpdate *whole, const double *true_stat
         nk_predict(&update, false);
         NK_SHARE (lane, true_states ? cloud.size : 0) {
             for (int i = 0; lane == kept && i < NK_HIDDEN_SIZE; i++)
-                NK_ROW(cloud.state, i, cloud.size)
-            [lane] = NK_ROW(true_states, update.last, NK_HIDDEN_SIZE)[i];
+                NK_CELL(cloud.state, i, cloud.size, lane) =
+                    NK_ROW(true_states, update.last, NK_HIDDEN_SIZE)[i];
         }
         if (!nk_is_observed(&update.model->problem, update.last))
             continue;

@@ -113,8 +113,8 @@ NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
         double stretch = longest * (0.05 + 0.95 * scale[lane] * scale[lane]);
         for (int i = 0; i < NK_UNKNOWNS; i++) {
             const double *row = NK_ROW(cloud.position, i, size);
-            NK_ROW(scratch->trial_position, i, size)
-            [lane] = row[lane] + stretch * (row[head] - row[tail]);
+            NK_CELL(scratch->trial_position, i, size, lane) =
+                row[lane] + stretch * (row[head] - row[tail]);
         }
     }
     nk_fill(scratch->log_ratio, 0, size);

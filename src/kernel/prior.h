@@ -29,8 +29,8 @@ NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, d
     }
     for (int i = 0; NK_JOINT && i < problem->joint.count; i++) {
         NK_SHARE (lane, count) {
-            NK_ROW(value, problem->joint.member[i], count)
-            [lane] = nk_joint_value(&problem->joint, i, position + lane, count);
+            NK_CELL(value, problem->joint.member[i], count, lane) =
+                nk_joint_value(&problem->joint, i, position + lane, count);
         }
     }
 }

@@ -120,14 +120,14 @@ typedef struct NkSwarmArgs {
     double *density; /* [swarms][probes][paths] out */
 
     NkWalk walk;
-    bool must_be_linear, relinearises; /* these are for the Kalman filter */
     double damping;
+    bool must_be_linear, relinearises; /* these three are for the Kalman filter */
+    bool by_laws; /* an ensemble reads OBSERVE's laws, and does not simulate it */
+    int inner;    /* particles in a sampler that is nested in each particle */
 
     size_t memo_length;
     double *memo; /* [swarms][memo_length] between a kernel and the host; each method lays it out */
     NkGuidance guidance;
-    int inner;    /* particles in a sampler that is nested in each particle */
-    bool by_laws; /* an ensemble reads OBSERVE's laws, and does not simulate it */
     const struct NkSwarmArgs *partner; /* the swarms that these are coupled with */
     NkIteration iteration;
 } NkSwarmArgs;

@@ -84,6 +84,33 @@ static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFau
                   law);
 }
 
+/* The model is sound, but not for the filter that was asked for. */
+static Status explain_unsuited(const NkFault *fault, Place place, const char *field) {
+    const char *block = model_block_name(fault->block);
+    switch (fault->kind) {
+    case NK_FAULT_NOT_ADAPTED:
+        return BAD_INPUT(
+            place,
+            "what OBSERVE sees is not linear in the noise of the last move, with an sd that the "
+            "move leaves as it is (as seen at t = %.10g), so the filter cannot be fully adapted",
+            fault->time);
+    case NK_FAULT_NOT_MARGINAL:
+        return BAD_INPUT(place,
+                         "%s is not linear in the fields of filter.linear, with normal noise whose "
+                         "size they leave as it is (as seen at t = %.10g)",
+                         block, fault->time);
+    case NK_FAULT_NEEDS_COUNTS:
+        return BAD_INPUT(
+            place,
+            "this law needs a state of whole numbers, and this method moves states by any amount");
+    default:
+        return BAD_INPUT(place,
+                         "in %s, '%s' has no noise of its own but follows that of another field, "
+                         "so it cannot be drawn by itself",
+                         block, field);
+    }
+}
+
 static Status explain(Arena *arena, const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
     Place place = model_place(model, fault->line ? fault->line : model->block_line[fault->block]);
@@ -135,25 +162,10 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
                          "linear in the unknowns, and %s is not so %s; use train.method smc2",
                          block, when);
     case NK_FAULT_NOT_ADAPTED:
-        return BAD_INPUT(
-            place,
-            "what OBSERVE sees is not linear in the noise of the last move, with an sd that the "
-            "move leaves as it is (as seen at t = %.10g), so the filter cannot be fully adapted",
-            fault->time);
     case NK_FAULT_NOT_MARGINAL:
-        return BAD_INPUT(place,
-                         "%s is not linear in the fields of filter.linear, with normal noise whose "
-                         "size they leave as it is (as seen at t = %.10g)",
-                         block, fault->time);
     case NK_FAULT_NEEDS_COUNTS:
-        return BAD_INPUT(
-            place,
-            "this law needs a state of whole numbers, and this method moves states by any amount");
     case NK_FAULT_TIED:
-        return BAD_INPUT(place,
-                         "in %s, '%s' has no noise of its own but follows that of another field, "
-                         "so it cannot be drawn by itself",
-                         block, field);
+        return explain_unsuited(fault, place, field);
     case NK_FAULT_NOT_FINITE:
         return FAILED(place,
                       "%s gave %s = %s %s; check its formulas over the priors and the "

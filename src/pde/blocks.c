@@ -172,10 +172,10 @@ void blocks_gather(const Blocks *blocks, const double *block, double factor, int
                    double *whole) {
     for (int row = 0; row < count; row++)
         for (int column = 0; column < count; column++)
-            NK_ROW(whole, row, count)
-    [column] = blocks->held_at[column] < 0
-                   ? 0
-                   : factor * NK_ROW(block, row, blocks->width)[blocks->held_at[column]];
+            NK_CELL(whole, row, count, column) =
+                blocks->held_at[column] < 0
+                    ? 0
+                    : factor * NK_ROW(block, row, blocks->width)[blocks->held_at[column]];
     if (blocks->shared)
         comm_add(whole, (size_t)count * (size_t)count);
 }

@@ -122,7 +122,7 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
  * left of it. */
 static Status take_up(const Solver *solver, const double *misfit, double *left) {
     const Window *window = solver->window;
-    size_t path = window_state_length(window) * ((size_t)window->steps + 1);
+    size_t path = window_path_length(window);
     clear_doubles(solver->defect, path);
     clear_doubles(solver->pull, path);
     clear_doubles(solver->change, window_state_length(window));

@@ -32,17 +32,17 @@ static void upload_kronecker(const ScanRoute *scan, double *device, const Small 
     clear_doubles(scan->staging, (size_t)scan->size * (size_t)scan->size);
     for (int row = 0; row < scan->size; row++)
         for (int part = 0; part < window->process.parts; part++)
-            NK_ROW(scan->staging, row, scan->size)
-    [part * unknowns + row % unknowns] =
-        small->at[row / unknowns][part] / (scaled ? sqrt(window->weight[row % unknowns]) : 1);
+            NK_CELL(scan->staging, row, scan->size, part * unknowns + row % unknowns) =
+                small->at[row / unknowns][part] /
+                (scaled ? sqrt(window->weight[row % unknowns]) : 1);
     upload(scan, device, scan->staging, (size_t)scan->size * (size_t)scan->size);
 }
 
 static void dense_slope(const Window *window, int step, double *matrix) {
     const Jacobian *jacobian = window->jacobian;
     for (int i = 0; i < jacobian->entries; i++)
-        NK_ROW(matrix, jacobian->row[i], window->mesh->size)
-    [jacobian->column[i]] = window_slope(window, step)[i];
+        NK_CELL(matrix, jacobian->row[i], window->mesh->size, jacobian->column[i]) =
+            window_slope(window, step)[i];
 }
 
 /* Rotates a column into a lower triangle. The rows' precision is singular, so Cholesky's method
@@ -172,8 +172,8 @@ static bool variances(Route *route, double *variance, double *last) {
     int free = scan->size - args->unknowns;
     for (int i = 0; i < free; i++)
         for (int j = 0; j < free; j++)
-            NK_ROW(last, i, free)
-    [j] = nk_dot(free_row(scan, scan->staging, i), free_row(scan, scan->staging, j), scan->size);
+            NK_CELL(last, i, free, j) = nk_dot(free_row(scan, scan->staging, i),
+                                               free_row(scan, scan->staging, j), scan->size);
     return true;
 }
 

@@ -39,8 +39,7 @@ static void copy_values(const Solver *solver, double *by_step) {
 
 static void find_defects(const Solver *solver) {
     const Window *window = solver->window;
-    copy_doubles(solver->defect, solver->mean,
-                 window_state_length(window) * ((size_t)window->steps + 1));
+    copy_doubles(solver->defect, solver->mean, window_path_length(window));
     window_defects(window, solver->defect, 1);
 }
 

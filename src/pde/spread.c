@@ -46,8 +46,7 @@ NestorStream spread_stream(const Solver *solver, int sample, int step, int item)
 }
 
 static size_t paths_length(const Solver *solver, int width) {
-    return window_state_length(solver->window) * ((size_t)solver->window->steps + 1) *
-           (size_t)width;
+    return window_path_length(solver->window) * (size_t)width;
 }
 
 /* Clears the load, and has the paths start from `states`, or from zero if that is NULL. */
@@ -57,8 +56,8 @@ static void start_paths(const Solver *solver, const double *states, int width) {
     clear_doubles(solver->defect, paths_length(solver, width));
     for (size_t i = 0; i < length; i++)
         for (int column = 0; column < width; column++)
-            NK_ROW(solver->change, i, width)
-    [column] = states ? NK_ROW(states, column, length)[i] : 0;
+            NK_CELL(solver->change, i, width, column) =
+                states ? NK_ROW(states, column, length)[i] : 0;
     process_mix(&window->process, -1, &window->process.transition, solver->change,
                 NK_ROW(solver->defect, length, width), (size_t)window->mesh->size * (size_t)width);
 }
@@ -72,10 +71,9 @@ Status spread_carry(const Solver *solver, const double *states, int width) {
 static void read_probes(const Solver *solver, int width) {
     for (int i = 0; i < solver->probes_placed; i++)
         for (int column = 0; column < width; column++)
-            NK_ROW(solver->reading, i, width)
-    [column] =
-        timeline_read(solver, &solver->probe[i], &solver->probe_gauge[solver->probe[i].index],
-                      solver->change + column, width);
+            NK_CELL(solver->reading, i, width, column) = timeline_read(
+                solver, &solver->probe[i], &solver->probe_gauge[solver->probe[i].index],
+                solver->change + column, width);
     mesh_sum(solver->window->mesh, solver->reading, solver->probes_placed * width);
 }
 
@@ -143,8 +141,8 @@ static void keep_sample(const Solver *solver, int sample, int column, int width)
     const Window *window = solver->window;
     size_t length = window_state_length(window);
     for (size_t i = 0; i < length; i++)
-        NK_ROW(solver->edge_samples, sample, length)
-    [i] = NK_ROW(solver->change, (size_t)window->steps * length + i, width)[column];
+        NK_CELL(solver->edge_samples, sample, length, i) =
+            NK_ROW(solver->change, (size_t)window->steps * length + i, width)[column];
     for (int step = 1; sample < solver->plan.samples && step <= window->steps; step++) {
         int slot = timeline_slot(solver, step);
         for (int i = 0; slot >= 0 && i < window->mesh->size; i++)

@@ -51,6 +51,11 @@ static inline size_t window_state_length(const Window *window) {
     return (size_t)window->process.parts * (size_t)window->mesh->size;
 }
 
+/* Of the states at all of its steps, the start included. */
+static inline size_t window_path_length(const Window *window) {
+    return window_state_length(window) * ((size_t)window->steps + 1);
+}
+
 static inline int window_free_part(int index) {
     return index + (index > 0);
 }

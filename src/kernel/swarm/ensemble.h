@@ -27,7 +27,7 @@ NESTOR_INLINE void nk_predict_lanes(const NkSwarm *swarm, int row, bool by_laws)
         else
             nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
         double log_jacobian = 0;
-        NK_UNROLLED (i, NK_SEEN_SIZE) {
+        NK_UNROLLED (i, NK_OBSERVATION_SIZE) {
             bool unset = nestor_bits(listing.field[i]) == NK_UNSET_BITS;
             NkGap own = {unset ? 0 : data.field[i] - listing.field[i], 0, 0};
             own = by_laws ? nk_gap(nk_listed_law(&listing, i), data.field[i]) : own;

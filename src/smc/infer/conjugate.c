@@ -245,8 +245,8 @@ Status conjugacy_draw(Conjugacy *conjugacy, int iteration, double *position) {
     NestorStream shared = inference_stream(inference, round, -1);
     copy_doubles(conjugacy->trial, position, (size_t)chains->total * size);
     for (int chain = 0; moved >= 0 && chain < chains->total; chain++)
-        NK_ROW(conjugacy->trial, chain, size)
-    [moved] += NK_ROW(conjugacy->step, chain, size)[moved] * nestor_random_normal(&shared);
+        NK_CELL(conjugacy->trial, chain, size, moved) +=
+            NK_ROW(conjugacy->step, chain, size)[moved] * nestor_random_normal(&shared);
     factor(conjugacy, position, conjugacy->posterior);
     if (moved >= 0)
         factor(conjugacy, conjugacy->trial, conjugacy->posterior + chains->owned);

@@ -153,8 +153,8 @@ static Status begin(Chains *chains) {
     TRY(likelihood_widths(fit->inference, chains->now.position, (int)chains->tally.particles,
                           width));
     for (int i = 0; i < chains->size; i++)
-        NK_ROW(chains->covariance, i, chains->size)
-    [i] = pow(fmin(fmax(width[i], 1e-6 * fit->inference->unit[i]), fit->inference->unit[i]), 2);
+        NK_CELL(chains->covariance, i, chains->size, i) =
+            pow(fmin(fmax(width[i], 1e-6 * fit->inference->unit[i]), fit->inference->unit[i]), 2);
     return retune(chains);
 }
 

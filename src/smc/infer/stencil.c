@@ -40,10 +40,9 @@ void stencil_information(int size, const double *step, const double *height, dou
     for (int i = 0; i < size; i++) {
         NK_ROW(information, i, size)[i] = fall_at(height, 1 + 2 * i) / (step[i] * step[i]);
         for (int j = 0; j < i; j++)
-            NK_ROW(information, i, size)
-        [j] = NK_ROW(information, j, size)[i] =
-            (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
-             fall_at(height, 1 + 2 * j)) /
-            (2 * step[i] * step[j]);
+            NK_CELL(information, i, size, j) = NK_ROW(information, j, size)[i] =
+                (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
+                 fall_at(height, 1 + 2 * j)) /
+                (2 * step[i] * step[j]);
     }
 }

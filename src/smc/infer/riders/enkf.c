@@ -31,9 +31,8 @@ static void pool(const Enkf *enkf, int replicate, double *room) {
             all.squares[i] += pow(mean[i] - all.mean[i], 2) * plan.size / plan.islands;
         for (int i = 0; i < enkf->fields + enkf->seen; i++)
             for (int j = enkf->fields; j < enkf->fields + enkf->seen; j++)
-                NK_ROW(all.cross, i, enkf->seen)
-        [j - enkf->fields] +=
-            (mean[i] - all.mean[i]) * (mean[j] - all.mean[j]) * plan.size / plan.islands;
+                NK_CELL(all.cross, i, enkf->seen, j - enkf->fields) +=
+                    (mean[i] - all.mean[i]) * (mean[j] - all.mean[j]) * plan.size / plan.islands;
     }
     scale_doubles(all.squares, 1 / (plan.size - 1.0 / plan.islands), (size_t)enkf->fields);
     for (size_t i = 0; i < cells; i++)

@@ -117,8 +117,8 @@ static void move_island(const Transport *transport, const Desk *desk, int island
             high = nestor_max(high, NK_ROW(sample, k, width)[i]);
         }
         for (int lane = 0; lane < size; lane++)
-            NK_ROW(desk->point, lane, width)
-        [i] = (float)nestor_min(nestor_max(desk->datum[i], low), high);
+            NK_CELL(desk->point, lane, width, i) =
+                (float)nestor_min(nestor_max(desk->datum[i], low), high);
     }
     for (int lane = 0; lane < size; lane++) {
         read_member(transport, island, lane, desk->own);
