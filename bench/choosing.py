@@ -75,10 +75,9 @@ def compare_with_kalman(runner: Runner) -> None:
     for method in ["transport", "enkf", "bootstrap"]:
         runner.run("filter", "nile", {**ONE, "filter.method": method, "filter.particles": 1024})
         sd = variance**0.5
-        print(
-            f"Nile, {method}: means off by {rms((runner.read('states/mean')[:, 0] - mean) / sd):.3f}"
-            f" sd, and sds by {rms(runner.read('states/sd')[:, 0] / sd - 1):.1%}"
-        )
+        off = rms((runner.read("states/mean")[:, 0] - mean) / sd)
+        wide = rms(runner.read("states/sd")[:, 0] / sd - 1)
+        print(f"Nile, {method}: means off by {off:.3f} sd, and sds by {wide:.1%}")
 
 
 def compare_bimodal(runner: Runner) -> None:

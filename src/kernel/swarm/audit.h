@@ -30,6 +30,17 @@ NESTOR_INLINE void nk_require_normal(NkFault *fault, const NkCall *call, const N
             fault->flaw = NESTOR_NOT_NORMAL;
 }
 
+/* Whether OBSERVE's laws say all there is to say of it, and are normal. */
+NESTOR_INLINE bool nk_is_all_normal(const NkTrace *trace) {
+    bool normal = true;
+    for (int flaw = NESTOR_USES_FACTOR; flaw < NESTOR_FLAW_COUNT; flaw++)
+        normal &= !trace->report.flaw_line[flaw];
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
+        normal &= !trace->site[i].line || (nestor_is_normal(trace->site[i].law) &&
+                                           nk_same(trace->site[i].value, trace->fields[i]));
+    return normal;
+}
+
 /* A field without noise that is `given` must not tell the two apart. */
 NESTOR_INLINE void nk_require_alike(NkFault *fault, NkFaultKind kind, const NkCall *call,
                                     const NkTrace *own, const NkTrace *rival, const double *given) {
@@ -150,10 +161,7 @@ NESTOR_OUTLINE void nk_audit_observation(NkAudit *audit, int row) {
                      seen);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, &call, &own);
     audit->traits |= own.report.flaw_line[NESTOR_USES_FACTOR] ? NK_HAS_FACTOR : 0;
-    NkFault abnormal;
-    abnormal.kind = NK_NO_FAULT;
-    nk_require_normal(&abnormal, &call, &own);
-    audit->traits |= abnormal.kind != NK_NO_FAULT ? NK_SEES_ABNORMALLY : 0;
+    audit->traits |= nk_is_all_normal(&own) ? 0 : NK_SEES_ABNORMALLY;
     if (NK_MARGINALS > 0)
         nk_require_marginal(fault + NK_CANNOT_MARGINALISE, &call, seen);
     NestorStream stream = audit->stream;
