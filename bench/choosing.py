@@ -157,7 +157,7 @@ def compare_coupling(runner: Runner) -> None:
     cases = [
         ("volatility-coupled", "{rho: 0.965}"),
         ("nile", "{log_drift_variance: 7.4}"),
-        ("predators", "{growth: 0.82}"),
+        ("predators", "{growth: 2.02}"),
         ("terrain-marginal", "{gusts: 0.102}"),
     ]
     for name, against in cases:

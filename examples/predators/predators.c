@@ -1,10 +1,10 @@
-/* Prey and predators, on a log scale, whose numbers swing at random but are counted almost exactly.
- * predators.csv is from `nestor simulate`. */
+/* Prey and predators, on a log scale, whose numbers swing at random. The prey are counted almost
+ * exactly, and the predators not at all. predators.csv is from `nestor simulate`. */
 #include <nestor/model.h>
 
 PARAMS(growth, swing_sd, count_sd);
 STATE(log_prey, log_predators);
-OBSERVATION(prey, predators);
+OBSERVATION(prey);
 
 INITIAL {
     sample(x->log_prey, normal(0, 0.3));
@@ -20,5 +20,4 @@ TRANSITION {
 
 OBSERVE {
     sample(y->prey, lognormal(x->log_prey, p->count_sd));
-    sample(y->predators, lognormal(x->log_predators, p->count_sd));
 }

@@ -7,7 +7,7 @@ enum { MOST_GUIDED = 32, MOST_MARGINALS = 32, MOST_TWISTED = 16, MOST_COMPONENTS
 
 /* Where a guide is only an approximation: its Gauss-Newton steps, and its defence. */
 enum { AIMS = 2 };
-static const double DEFENCE = 0.05;
+static const double DEFENCE = 0.2;
 
 Status engine_bind_linear(Job *job) {
     const Group *state = &job->model.state;

@@ -8,9 +8,11 @@
 /* A twist is a few quadratics away from the truth, so it needs less defence than a guide. */
 static const double DEFENCE = 0.01;
 
-/* Pilots that fall this far below the guided pass have settled on one mode of several, or have wild
- * twists. So have those that scatter this many times as much, for their size. */
+/* Pilots that fall far below the guided pass have settled on one mode of several, or have wild
+ * twists. So have those that scatter more than it does, for their size. The guided pass is now and
+ * then too high by luck, so pilots that agree with each other are allowed a wider gap. */
 static const double ASTRAY = 3;
+static const double FAR_ASTRAY = 15;
 static const double SCATTER = 1.5;
 enum { EXAMS = 3 };
 
@@ -46,8 +48,9 @@ static Status examine(Twisting *twisting) {
                      sizeof(NkStanding) / sizeof(double)};
     double scatter =
         sample_spread(guided).sd * sqrt((double)swarms->args.size / twisting->pilot->args.size);
-    twisting->tally.abandoned = !(pilots.mean >= sample_log_mean(guided).value - ASTRAY) ||
-                                (guided.count > EXAMS && pilots.sd > SCATTER * scatter + 0.1);
+    twisting->tally.abandoned =
+        !(pilots.mean >= sample_log_mean(guided).value - (pilots.sd < 1 ? FAR_ASTRAY : ASTRAY)) ||
+        (guided.count > EXAMS && pilots.sd > SCATTER * scatter + 0.1);
     twisting->tally.lessons++;
     twisting->tally.least_ess = INFINITY;
     for (int row = 0; row < tracking->bands.rows; row++)
