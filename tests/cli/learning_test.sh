@@ -3,6 +3,7 @@
 
 # The closed form, with the two coefficients integrated out.
 test_tempering_finds_a_conjugate_models_evidence() {
+    compile_quickly
     nestor fit regression.yaml --json >out.json
     holds out.json '.method == "tempered" and .converged and .stderr < 0.02'
     is_near out.json .log_evidence -29.595330 '4 * .stderr'
@@ -12,6 +13,7 @@ test_tempering_finds_a_conjugate_models_evidence() {
 
 # The same posterior, by exact draws. With a state, the levels' offset is Kalman's.
 test_conjugate_draws_have_the_exact_posterior() {
+    compile_quickly
     nestor fit regression.yaml --json --set 'fit={method: conjugate, warmup: 0, iterations: 1000, paths: 0}' >out.json
     is_near out.json .parameters.slope.estimate 0.716381 0.0025
     is_near out.json .parameters.intercept.sd 0.215422 0.01
@@ -60,6 +62,7 @@ test_a_wiener_models_two_halves_are_learnt() {
 
 # At a distance d, a Matern 3/2 process has a correlation of (1 + r) exp(-r), where r = sqrt(3) d / length.
 test_a_normal_prior_on_the_weights_is_a_gaussian_process() {
+    compile_quickly
     cat >prior.c <<'END'
 #include <nestor/gp.h>
 PARAMS(line[64], sheet[8][8], block[4][4][4]);
