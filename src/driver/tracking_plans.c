@@ -74,7 +74,7 @@ static Status size_filters(Study *study, TrackingPlan *plan) {
                          "there would be over %d islands; raise islands.size", MOST_SWARMS);
     settings->filter.particles = engine_is_kalman(engine) ? 0 : plan->islands * plan->size;
     settings->filter.replicates = plan->replicates;
-    settings->islands.size = engine_is_kalman(engine) ? NK_VECTOR : plan->size;
+    settings->islands.size = plan->size;
     return STATUS_OK;
 }
 

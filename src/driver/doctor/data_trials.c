@@ -113,6 +113,8 @@ Status trial_compare_on_data(const Job *job, const Backend *twin) {
     Findings findings;
     TRY(findings_gather(inference, &findings));
     TRY(move_ensembles(&memory, *inference, &findings));
+    if (findings.fault[NK_CANNOT_FILTER].kind != NK_NO_FAULT)
+        return STATUS_OK;
     TRY(mix(&memory, inference));
     /* No size is a multiple of its team. */
     TRY(track(&memory, inference, (TrackingPlan){LOOK_LAGGED, ranks, 1, 528, .lag = 3}));
@@ -133,6 +135,10 @@ Status trial_rate_on_data(const Job *job, double *per_second) {
     Inference *inference = shortened(job->arena, job, job->backend, ROWS_TIMED);
     double position[PROBLEM_MOST_UNKNOWNS] = {0};
     double value[TIMED_FILTERS];
+    Findings findings;
+    TRY(findings_gather(inference, &findings));
+    if (findings.fault[NK_CANNOT_FILTER].kind != NK_NO_FAULT)
+        return STATUS_OK;
     position_take_values(inference->problem, position);
     Trials trials = {position, 1, TIMED_PARTICLES, TIMED_FILTERS, 0};
     inference->common.threshold = job->settings.islands.threshold;

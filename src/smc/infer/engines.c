@@ -5,8 +5,8 @@
 
 const EngineTraits engine_traits[ENGINES] = {
     [ENGINE_BOOTSTRAP] = {KERNEL_swarm_filter, 0, 10000, 2048, false},
-    [ENGINE_KALMAN] = {KERNEL_kalman_filter, KERNELS_KALMAN, 1, 0, false},
-    [ENGINE_EKF] = {KERNEL_kalman_filter, KERNELS_KALMAN, 1, 0, false},
+    [ENGINE_KALMAN] = {KERNEL_kalman_filter, KERNELS_KALMAN, 1024, 0, false},
+    [ENGINE_EKF] = {KERNEL_kalman_filter, KERNELS_KALMAN, 1024, 0, false},
     /* The particles are all alike, and serve only to draw outcomes. */
     [ENGINE_EXACT] = {KERNEL_swarm_filter, 0, 1024, 2048, false},
     [ENGINE_GUIDED] = {KERNEL_solo_guided, KERNELS_GUIDED, 4096, 2048, true},
