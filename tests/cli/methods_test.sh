@@ -99,6 +99,10 @@ END
         nestor filter growth.yaml --json --force --seed "$seed" >out.json 2>/dev/null
         is_near out.json .log_likelihood "$EXACT" 0.3
     done
+    # Here the first twists throw particles to where exp overflows.
+    nestor filter predators.yaml --json --set filter.method=twisted --set filter.particles=64 --seed 1 \
+        --set filter.replicates=1 >out.json 2>/dev/null
+    holds out.json '.log_likelihood != null and .invalid == null'
 }
 
 test_marginalising_the_speeds_helps_on_terrain() {

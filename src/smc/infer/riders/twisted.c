@@ -28,10 +28,15 @@ typedef struct {
     Quadratic quadratic;
 } Twisting;
 
+/* An early twist may throw particles where the model overflows, which is no fault of the model. */
 static Status run_pilot(const Twisting *twisting, int attempt) {
+    Inference *inference = twisting->pilot->inference;
+    Setbacks before = inference->setbacks;
     tracking_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons + (uint32_t)attempt);
     swarms_run(twisting->pilot, KERNEL_solo_twisted, 0, twisting->pilot->args.record.rows);
-    return swarms_confer(twisting->pilot);
+    Status status = swarms_confer(twisting->pilot);
+    inference->setbacks = before;
+    return status;
 }
 
 static Status examine(Twisting *twisting) {
@@ -86,6 +91,7 @@ static Status sequel(void *self) {
     int first = (int)twisting->tally.rows;
     twisting->tally.rows = fmin(first + args->stretch, args->record.rows);
     args->guidance = twisting->pilot->args.guidance;
+    args->strict = false;
     swarms_run(tracking->swarms, KERNEL_solo_twisted, first, (int)twisting->tally.rows);
     return tracking_digest(tracking, first, (int)twisting->tally.rows, DIGEST_LIKELIHOOD);
 }
@@ -118,6 +124,7 @@ void twisted_mount(Memory *memory, Tracking *tracking) {
         .quadratic = quadratic_create(memory, fields, size)};
     twisting->twist =
         course_array(&tracking->course, memory, "twist", (size_t)rows * twisting->length);
+    twisting->pilot->args.strict = false;
     twisting->pilot->args.guidance = (NkGuidance){true, 0, DEFENCE, twisting->twist};
     course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 4});
     tracking->rider =
