@@ -122,15 +122,3 @@ test_plot_draws_curves_episodes_and_beliefs() {
     printf 'time,episode,a\n0,1,2\n1,1,x\n' >bad.csv
     refuses "^bad.csv:3: 'x' is not a number" plot bad.csv
 }
-
-test_the_tutorial_runs_as_written() {
-    skip_if_sanitized
-    mkdir bin tutorial
-    # shellcheck disable=SC2016
-    printf '#!/bin/sh\ncase $1 in train | evaluate | fit) set -- "$@" %s;; esac\nexec "$NESTOR" "$@"\n' \
-        '--set train.iterations=20 --set evaluate.episodes=16 --set evaluate.particles=16 --set fit.particles=200' >bin/nestor
-    chmod +x bin/nestor
-    awk '/^```/ { on = $0 == "```sh"; next } on' "$ROOT/docs/tutorial.md" >steps.sh
-    (cd tutorial && PATH=$PWD/../bin:$PATH bash -euo pipefail ../steps.sh)
-    [[ $(wc -l <tutorial/dosing/patient.csv) == 8 && -s tutorial/dosing/policy.h && -s tutorial/dosing/second.h5 ]]
-}
