@@ -53,10 +53,13 @@ static const char *flat_text(Arena *arena, const Tree *node) {
     return text;
 }
 
-/* Describes the first of the stored settings that has changed, or gives NULL. A key that only the
- * present settings have is a parameter's new value or prior. */
+/* Describes the first setting that has changed, or gives NULL. One that only the present settings
+ * have counts if the user gave it. Otherwise it is the default of a key that is newer than the
+ * file. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the settings
-static const char *difference(Arena *arena, const Tree *stored, const Tree *now, const char *path) {
+static const char *difference(const Job *job, const Tree *stored, const Tree *now,
+                              const char *path) {
+    Arena *arena = job->arena;
     if (!stored || !now || stored->kind != TREE_MAP || now->kind != TREE_MAP) {
         const char *before = flat_text(arena, stored);
         const char *after = flat_text(arena, now);
@@ -66,12 +69,13 @@ static const char *difference(Arena *arena, const Tree *stored, const Tree *now,
     }
     const char *found = NULL;
     for (const Tree *key = stored->first; key && !found; key = key->next)
-        found = difference(arena, key, tree_find(now, key->key),
+        found = difference(job, key, tree_find(now, key->key),
                            arena_print(arena, "%s.%s", path, key->key));
-    for (const Tree *key = now->first; key && !found && strcmp(path, "priors") == 0;
-         key = key->next)
-        found = difference(arena, tree_find(stored, key->key), key,
-                           arena_print(arena, "%s.%s", path, key->key));
+    for (const Tree *key = now->first; key && !found; key = key->next) {
+        const char *inner = arena_print(arena, "%s.%s", path, key->key);
+        if (!tree_find(stored, key->key) && tree_find(job->run, inner))
+            found = difference(job, NULL, key, inner);
+    }
     return found;
 }
 
@@ -86,8 +90,8 @@ Status saved_require_same(const Job *job, const char *path, H5Reader *reader, co
         strcmp(model, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
     const Tree *now = job_full_settings(job);
     for (; !changed && *sections; sections++)
-        changed = difference(job->arena, tree_find(stored, *sections), tree_find(now, *sections),
-                             *sections);
+        changed =
+            difference(job, tree_find(stored, *sections), tree_find(now, *sections), *sections);
     if (!changed && strcmp(files, job_files_digest(job)) != 0)
         changed = "a file of data, inputs or priors has changed";
     if (changed)
