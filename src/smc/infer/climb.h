@@ -3,6 +3,7 @@
 #ifndef SMC_INFER_CLIMB_H
 #define SMC_INFER_CLIMB_H
 
+#include "smc/infer/position.h"
 #include "smc/infer/stencil.h"
 
 /* Sets height[count] for position[count][size]. */

@@ -2,7 +2,7 @@
 
 #include "base/arena.h"
 #include "base/statistics.h"
-#include "kernel/algebra.h"
+#include "kernel/lanes.h"
 
 /* A chain that remembers further back has too few effective draws for the figure to matter. */
 enum { LONGEST_LAG = 20000 };

@@ -91,10 +91,9 @@ static Status step(void *self) {
     TRY(climb_step(&ascent->climb, (Surface){expect, ascent}, target));
     double *draw = fit_draw(fit, (int)ascent->tally.done, 0);
     copy_doubles(draw, ascent->position, (size_t)ascent->size);
-    Sample filters = {&swarms->standing->log_likelihood, (size_t)swarms->islands.total,
-                      sizeof(NkStanding) / sizeof(double)};
-    draw[ascent->size] =
-        is_stochastic(ascent) ? ascent->climb.start : sample_log_mean(filters).value;
+    draw[ascent->size] = is_stochastic(ascent)
+                             ? ascent->climb.start
+                             : sample_log_mean(swarms_log_likelihoods(swarms)).value;
     advance(ascent, target);
     ascent->tally.done++;
     return STATUS_OK;
@@ -139,7 +138,7 @@ void em_create(Memory *memory, Fit *fit) {
     ascent->climb.axis = course_array(course, memory, "axes", (size_t)size * (size_t)size);
     if (shape.keeps_path)
         swarms_keep(ascent->swarms, course, "path", ascent->swarms->args.path,
-                    (size_t)rows * (size_t)problem_columns(fit->inference->problem));
+                    inference_path_length(fit->inference));
     fit->chains = 1;
     fit->draws = fit->plan.iterations;
     fit->trace = course_trace(course, memory, (size_t)fit->draws * (size_t)(size + 1));

@@ -26,16 +26,16 @@ bool fit_is_sampler(FitMethod method) {
     return method <= FIT_TEMPERED;
 }
 
-bool fit_is_gibbs(FitMethod method) {
+static bool is_gibbs(FitMethod method) {
     return method == FIT_PGAS || method == FIT_CONJUGATE;
 }
 
 bool fit_is_chain(FitMethod method) {
-    return method == FIT_PMMH || fit_is_gibbs(method);
+    return method == FIT_PMMH || is_gibbs(method);
 }
 
 bool fit_scores_paths(FitPlan plan, const Inference *inference) {
-    return fit_is_gibbs(plan.method) || plan.method == FIT_EM || plan.method == FIT_SAEM ||
+    return is_gibbs(plan.method) || plan.method == FIT_EM || plan.method == FIT_SAEM ||
            (plan.method == FIT_PMMH && plan.langevin && inference_is_noisy(inference));
 }
 
@@ -44,7 +44,7 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     bool sequential = fit_is_sampler(plan.method);
     FitMethod usual = sequential && !inference_is_noisy(inference) ? FIT_IBIS : plan.method;
     /* With no help for the path's ancestors, only many particles keep its start moving. */
-    if (plan.particles == 0 && fit_is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
+    if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
         plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
     plan.particles = plan.particles ? plan.particles : methods[usual].particles;
     plan.particles = sequential ? plan.particles : whole_vectors(plan.particles);
@@ -76,7 +76,7 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
                  .log_likelihood = {NAN, NAN},
                  .log_evidence = {NAN, NAN},
                  .acceptance = NAN};
-    if (!fit_is_gibbs(plan.method)) {
+    if (!is_gibbs(plan.method)) {
         fit->path = HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
                                problem_columns(inference->problem));
         fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
@@ -89,7 +89,7 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
 static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave, uint32_t round) {
     Inference *inference = fit->inference;
     int rows = inference->record->rows;
-    size_t length = (size_t)rows * (size_t)problem_columns(inference->problem);
+    size_t length = inference_path_length(inference);
     SwarmShape shape = {
         .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
     bool guided = engine_traits[inference->engine].kernels & KERNELS_GUIDED;
@@ -167,7 +167,7 @@ static Status summarise_posterior(Arena *arena, Fit *fit) {
         if (spread.sd > 0 || !nk_is_count(problem->prior[i]))
             judge_chains(arena, fit, i);
     }
-    return fit_is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
+    return is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
 }
 
 Status fit_conclude(Fit *fit) {

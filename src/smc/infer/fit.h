@@ -61,9 +61,6 @@ bool fit_is_bayesian(FitMethod method);
 /* Whether it takes particles of parameters from the prior to the posterior. */
 bool fit_is_sampler(FitMethod method);
 
-/* Whether it alternates paths and parameters. */
-bool fit_is_gibbs(FitMethod method);
-
 /* Whether it is a Markov chain. */
 bool fit_is_chain(FitMethod method);
 

@@ -19,23 +19,9 @@ typedef struct {
     double *density, *trial_density, *trial; /* [chains] working space */
 } Gibbs;
 
-static size_t path_length(const Gibbs *gibbs) {
-    return (size_t)gibbs->fit->inference->record->rows *
-           (size_t)problem_columns(gibbs->fit->inference->problem);
-}
-
 static void place(const Gibbs *gibbs) {
     for (int i = 0; i < gibbs->chains; i++)
         swarms_place(gibbs->swarms, i, 0, NK_ROW(gibbs->position, i, gibbs->size));
-}
-
-static Status require_paths(const Swarms *swarms) {
-    for (int i = 0; i < swarms->islands.total; i++)
-        if (swarms->standing[i].log_likelihood == -INFINITY)
-            return inference_hopeless(swarms->inference,
-                                      "in a sweep that must give a path; raise fit.particles, or "
-                                      "give a better start under `parameters`");
-    return STATUS_OK;
 }
 
 static Status begin(Gibbs *gibbs) {
@@ -92,7 +78,7 @@ static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
 /* When the store is full, every other path goes. So what it holds does not depend on how long the
  * run was meant to be. */
 static void store_paths(Gibbs *gibbs, int draw) {
-    size_t length = (size_t)gibbs->chains * path_length(gibbs);
+    size_t length = (size_t)gibbs->chains * inference_path_length(gibbs->fit->inference);
     if (gibbs->room == 0 || draw % (int)gibbs->tally.thinning != 0)
         return;
     if (gibbs->tally.stored == gibbs->room) {
@@ -102,7 +88,8 @@ static void store_paths(Gibbs *gibbs, int draw) {
         gibbs->tally.stored /= 2;
         gibbs->tally.thinning *= 2;
     }
-    swarms_fetch(gibbs->swarms, gibbs->swarms->args.path, path_length(gibbs),
+    swarms_fetch(gibbs->swarms, gibbs->swarms->args.path,
+                 inference_path_length(gibbs->fit->inference),
                  NK_ROW(gibbs->store, gibbs->tally.stored++, length));
 }
 
@@ -113,7 +100,7 @@ static void rescue_strays(const Gibbs *gibbs) {
     enum { HOPELESS = 50 };
     const Swarms *swarms = gibbs->swarms;
     size_t size = (size_t)gibbs->size;
-    size_t length = path_length(gibbs);
+    size_t length = inference_path_length(gibbs->fit->inference);
     int best = 0;
     for (int i = 0; i < gibbs->chains; i++)
         best =
@@ -146,7 +133,10 @@ static Status step(void *self) {
     place(gibbs);
     swarms_name(gibbs->swarms, round, 0);
     TRY(swarms_draw_paths(gibbs->swarms, KERNEL_swarm_conditional));
-    TRY(require_paths(gibbs->swarms));
+    if (swarms_any_lost(gibbs->swarms))
+        return inference_hopeless(fit->inference,
+                                  "in a sweep that must give a path; raise fit.particles, or "
+                                  "give a better start under `parameters`");
     if (gibbs->conjugacy) {
         if (gibbs->tally.done > 0 && (int)gibbs->tally.done == fit->plan.warmup / 2)
             rescue_strays(gibbs);
@@ -212,10 +202,12 @@ void gibbs_create(Memory *memory, Fit *fit) {
     gibbs->position = course_array(course, memory, "position", count * (size_t)gibbs->size);
     gibbs->step = course_array(course, memory, "step", count * (size_t)gibbs->size);
     fit->path = gibbs->store =
-        course_array(course, memory, "store", (size_t)gibbs->room * count * path_length(gibbs));
+        course_array(course, memory, "store",
+                     (size_t)gibbs->room * count * inference_path_length(gibbs->fit->inference));
     fit->trace =
         course_trace(course, memory, (size_t)plan.iterations * count * (size_t)(gibbs->size + 1));
-    swarms_keep(swarms, course, "path", swarms->args.path, path_length(gibbs));
+    swarms_keep(swarms, course, "path", swarms->args.path,
+                inference_path_length(gibbs->fit->inference));
     gibbs->density = HOST_ARRAY(memory, double, count, 1);
     gibbs->trial_density = HOST_ARRAY(memory, double, count, 1);
     gibbs->trial = HOST_ARRAY(memory, double, count, 1);

@@ -4,7 +4,7 @@
 #define SMC_INFER_INFERENCE_H
 
 #include "base/doubles.h"
-#include "model/problem.h"
+#include "smc/infer/position.h"
 
 /* Where a likelihood comes from. */
 typedef enum {
@@ -54,23 +54,14 @@ NestorStream inference_stream(const Inference *inference, uint32_t round, int in
 
 bool inference_is_noisy(const Inference *inference);
 
+/* A path is [rows][columns]. */
+size_t inference_path_length(const Inference *inference);
+
 /* How many filters all ranks can work on at once. Results must not depend on it. */
 int inference_width(const Inference *inference);
 
 /* An error for when no parameter value has had a likelihood. */
 Status inference_hopeless(const Inference *inference, const char *what);
-
-/* None of these is collective. A position is [unknowns], and unconstrained. */
-void position_parameters(const Problem *problem, const double *position, double *parameters);
-double position_value(const Problem *problem, const double *position, int unknown);
-double position_log_prior(const Problem *problem, const double *position);
-void position_draw(const Problem *problem, NestorStream *stream, double *position);
-
-/* [unknowns] a large but sane change in each position. */
-double *position_units(Arena *arena, const Problem *problem);
-
-/* Overwrites the unknowns that the run file gives a value, and returns how many they are. */
-int position_take_values(const Problem *problem, double *position);
 
 static inline int whole_vectors(double particles) {
     return NK_VECTOR * (int)ceil(particles / NK_VECTOR);

@@ -4,6 +4,8 @@
  * Rows are taken in by stretches that grow, and each stretch's likelihood is tempered. A filter is
  * a function of its parameters and of the names of its random numbers, so none is ever copied or
  * sent: after a resampling they are all run again. That costs one more pass beside the moves'. */
+#include "smc/infer/smc2.h"
+
 #include "base/sorting.h"
 #include "kernel/algebra.h"
 #include "kernel/population.h"
@@ -13,58 +15,11 @@
 
 #include <string.h>
 
-enum { FIRST_INNER = 64, NAMES_IN_A_ROUND = 1 << 24 };
-typedef enum { INDEPENDENT, DIFFERENCE, PROPOSALS } Proposal;
+enum { FIRST_INNER = 64 };
 
 /* The filters' variance at which they are enlarged, and what they may take in all. */
 static const double MOST_NOISE = 2.5;
 static const double FILTERS_BYTES = 2e9;
-
-/* A particle is its position, these, and then the name of its random numbers in each stretch. */
-enum { SETTLED /* the log likelihood before this stretch */, FRESH /* that of this one */, NAMES };
-
-typedef struct {
-    Fit *fit;
-    int count, unknowns, stretches;
-    size_t length; /* of a particle */
-    struct {
-        double inner, stretch,
-            power; /* of the stretch's likelihood; stretch is 0 before the first */
-        double log_evidence, variance;
-        double sweeps;          /* 1 + those done of a move that is under way, or 0 */
-        double jump[PROPOSALS]; /* the mean squared distance that each kind last made */
-        double reach;           /* scales the differences */
-        double moved, acceptance, finished;
-    } tally;
-    double *particle, *origin; /* [count][length] now, and as resampled */
-    double *log_weight;        /* [count] */
-    double *shape;             /* [unknowns + 1][unknowns] the origins' mean and Cholesky factor */
-    double *trial;             /* [count][unknowns] working space, as are these [count] */
-    double *weight, *scratch;
-    int *offspring;
-    Arena *filters;
-    Likelihood likelihood;
-    bool current; /* the filters are those of the particles */
-} Sampler;
-
-static int stretch_end(const Fit *fit, int stretch) {
-    double end = fit->plan.method == FIT_TEMPERED && stretch > 0 ? INFINITY : 0;
-    for (int i = 0; i < stretch; i++)
-        end = ceil(1.25 * end + 1);
-    return (int)fmin(end, fit->inference->record->rows);
-}
-
-static double *particle_of(const Sampler *sampler, int index) {
-    return NK_ROW(sampler->particle, index, sampler->length);
-}
-
-static double *notes_of(const Sampler *sampler, int index) {
-    return particle_of(sampler, index) + sampler->unknowns;
-}
-
-static double name_of(NkCue cue) {
-    return (double)cue.round * NAMES_IN_A_ROUND + cue.particle;
-}
 
 static void begin(Sampler *sampler, int inner) {
     const Inference *inference = sampler->fit->inference;
@@ -110,10 +65,6 @@ static Status replay(Sampler *sampler) {
     }
     sampler->current = true;
     return STATUS_OK;
-}
-
-static double rise(double before, double after) {
-    return after > -INFINITY ? after - before : -INFINITY;
 }
 
 static Status take_stretch(Sampler *sampler) {
@@ -246,100 +197,6 @@ static Status temper(Sampler *sampler) {
     return STATUS_OK;
 }
 
-/* Returns log q(now | trial) - log q(trial | now). Differences of the origins suit each mode's own
- * size, where one ellipsoid fits badly. */
-static double propose(const Sampler *sampler, Proposal kind, NestorStream *stream,
-                      const double *now, double *trial) {
-    int size = sampler->unknowns;
-    if (kind == INDEPENDENT) {
-        student_draw(size, sampler->shape, stream, trial);
-        return student_log_density(size, sampler->shape, now) -
-               student_log_density(size, sampler->shape, trial);
-    }
-    double noise[PROBLEM_MOST_UNKNOWNS];
-    for (int i = 0; i < size; i++)
-        noise[i] = 1e-3 * sampler->tally.reach * nestor_random_normal(stream);
-    copy_doubles(trial, now, (size_t)size);
-    ellipsoid_shift(size, sampler->shape + size, noise, trial);
-    const double *first =
-        NK_ROW(sampler->origin, nestor_random_unit(stream) * sampler->count, sampler->length);
-    const double *second =
-        NK_ROW(sampler->origin, nestor_random_unit(stream) * sampler->count, sampler->length);
-    double scale =
-        sampler->tally.reach * pow(4, nestor_random_unit(stream) - 0.5) * 1.7 / sqrt(size);
-    for (int i = 0; i < size; i++)
-        trial[i] += scale * (first[i] - second[i]);
-    return 0;
-}
-
-/* The move ends when nearly all particles have left their origins, and have on average gone about
- * as far as independent draws would lie. */
-static void judge_move(Sampler *sampler) {
-    int size = sampler->unknowns;
-    double travel = 0;
-    double moved = 0;
-    for (int i = 0; i < sampler->count; i++) {
-        const double *origin = NK_ROW(sampler->origin, i, sampler->length);
-        travel += ellipsoid_distance(size, sampler->shape + size, origin, particle_of(sampler, i)) /
-                  sampler->count;
-        moved += origin[size + NAMES] != notes_of(sampler, i)[NAMES];
-    }
-    sampler->tally.moved = moved / sampler->count;
-    bool done = (sampler->tally.moved >= 0.85 && travel >= 1.5 * size) ||
-                sampler->tally.sweeps >= sampler->fit->plan.iterations;
-    sampler->tally.sweeps = done ? 0 : sampler->tally.sweeps + 1;
-    sampler->tally.finished =
-        done && sampler->tally.stretch == sampler->stretches && sampler->tally.power == 1;
-}
-
-static Status sweep(Sampler *sampler) {
-    const Inference *inference = sampler->fit->inference;
-    const Likelihood *likelihood = &sampler->likelihood;
-    int size = sampler->unknowns;
-    double *jump = sampler->tally.jump;
-    Proposal kind =
-        sampler->tally.sweeps == 1 || jump[INDEPENDENT] > fmax(jump[DIFFERENCE], 0.2 * size)
-            ? INDEPENDENT
-            : DIFFERENCE;
-    uint32_t round = inference_next_round(inference);
-    NestorStream stream = inference_stream(inference, round, 0);
-    for (int i = 0; i < sampler->count; i++)
-        sampler->weight[i] = propose(sampler, kind, &stream, particle_of(sampler, i),
-                                     NK_ROW(sampler->trial, i, size));
-    likelihood_place(likelihood, sampler->trial);
-    int begun = stretch_end(sampler->fit, (int)sampler->tally.stretch - 1);
-    TRY(likelihood_run(likelihood, 0, begun));
-    copy_doubles(sampler->scratch, likelihood->value, (size_t)sampler->count);
-    TRY(likelihood_run(likelihood, begun, stretch_end(sampler->fit, (int)sampler->tally.stretch)));
-    jump[kind] = sampler->tally.acceptance = 0;
-    for (int i = 0; i < sampler->count; i++) {
-        const double *trial = NK_ROW(sampler->trial, i, size);
-        double *notes = notes_of(sampler, i);
-        double fresh = rise(sampler->scratch[i], likelihood->value[i]);
-        double ratio = sampler->weight[i] + sampler->scratch[i] - notes[SETTLED] +
-                       sampler->tally.power * (fresh - notes[FRESH]) +
-                       position_log_prior(inference->problem, trial) -
-                       position_log_prior(inference->problem, particle_of(sampler, i));
-        if (!(log(nestor_random_unit(&stream)) < ratio))
-            continue;
-        jump[kind] +=
-            ellipsoid_distance(size, sampler->shape + size, particle_of(sampler, i), trial) /
-            sampler->count;
-        sampler->tally.acceptance += 1.0 / sampler->count;
-        copy_doubles(particle_of(sampler, i), trial, (size_t)size);
-        notes[SETTLED] = sampler->scratch[i];
-        notes[FRESH] = fresh;
-        nk_fill(notes + NAMES, name_of((NkCue){(uint32_t)*inference->round, i}),
-                sampler->stretches);
-    }
-    double aim = inference_is_noisy(inference) ? 0.12 : 0.25;
-    if (kind == DIFFERENCE)
-        sampler->tally.reach = fmin(
-            fmax(sampler->tally.reach * sqrt((sampler->tally.acceptance + 0.01) / aim), 1e-6), 1);
-    judge_move(sampler);
-    return STATUS_OK;
-}
-
 static Status step(void *self) {
     Sampler *sampler = self;
     if (sampler->tally.inner == 0)
@@ -347,7 +204,7 @@ static Status step(void *self) {
                                                           : FIRST_INNER);
     fit_filters(sampler);
     if (sampler->tally.sweeps > 0)
-        return sweep(sampler);
+        return smc2_sweep(sampler);
     TRY(sampler->tally.power == 1 ? take_stretch(sampler) : STATUS_OK);
     return temper(sampler);
 }

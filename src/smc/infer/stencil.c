@@ -1,5 +1,7 @@
 #include "smc/infer/stencil.h"
 
+#include "kernel/lanes.h"
+
 int stencil_points(int size) {
     return 1 + size * (size + 1);
 }

@@ -2,7 +2,7 @@
 #ifndef SMC_INFER_STENCIL_H
 #define SMC_INFER_STENCIL_H
 
-#include "smc/infer/inference.h"
+#include "base/doubles.h"
 
 /* A stencil is the centre, then above and below it on each axis, then the same on each diagonal. */
 int stencil_points(int size);

@@ -11,10 +11,6 @@ static size_t sketch_length(const Swarms *swarms) {
            nk_sketch_length(problem_columns(swarms->inference->problem), swarms->args.sample);
 }
 
-static size_t path_length(const Swarms *swarms) {
-    return (size_t)swarms->args.record.rows * (size_t)problem_columns(swarms->inference->problem);
-}
-
 static size_t probe_length(const Swarms *swarms) {
     return (size_t)swarms->args.probes *
            (size_t)swarms->inference->problem->model->params.elements.count;
@@ -65,7 +61,7 @@ Swarms *swarms_create(Memory *memory, Inference *inference, SwarmShape shape) {
         args->history =
             DEVICE_ARRAY(memory, double, (size_t)owned *(size_t)shape.depth, args->frame);
     if (shape.keeps_path)
-        args->path = DEVICE_ARRAY(memory, double, owned, path_length(swarms));
+        args->path = DEVICE_ARRAY(memory, double, owned, inference_path_length(swarms->inference));
     if (shape.memo > 0)
         args->memo = DEVICE_ARRAY(memory, double, owned, shape.memo);
     if (shape.probes > 0)
@@ -135,7 +131,7 @@ static NkSwarmArgs batch_args(const Errand *errand, const Swarms *swarms, int wo
     args.memory = skip(args.memory, before, args.length);
     args.sketch = skip(args.sketch, before, sketch_length(swarms));
     args.history = skip(args.history, before, (size_t)args.depth * args.frame);
-    args.path = skip(args.path, before, path_length(swarms));
+    args.path = skip(args.path, before, inference_path_length(swarms->inference));
     args.density = skip(args.density, before, (size_t)args.probes * (size_t)args.paths);
     args.walk.centre = skip(args.walk.centre, before, unknowns);
     args.walk.sd = skip(args.walk.sd, before, unknowns);
@@ -213,6 +209,18 @@ Status swarms_confer(const Swarms *swarms) {
     return swarms->args.strict || status == STATUS_BAD_INPUT ? status : STATUS_OK;
 }
 
+Sample swarms_log_likelihoods(const Swarms *swarms) {
+    return (Sample){&swarms->standing->log_likelihood, (size_t)swarms->islands.total,
+                    sizeof(NkStanding) / sizeof(double)};
+}
+
+bool swarms_any_lost(const Swarms *swarms) {
+    for (int i = 0; i < swarms->islands.total; i++)
+        if (swarms->standing[i].log_likelihood == -INFINITY)
+            return true;
+    return false;
+}
+
 static void moments_of(double *weight, const double *rows, int size, int width, double *mean) {
     double total = 0;
     for (int i = 0; i < size; i++)
@@ -270,9 +278,7 @@ static Status try_first_paths(Arena *arena, const Swarms *swarms, int size, bool
     large->args.path = swarms->args.path;
     swarms_name(large, inference_next_round(inference), 0);
     TRY(swarms_draw_paths(large, KERNEL_swarm_filter));
-    *found = true;
-    for (int i = 0; i < count; i++)
-        *found &= large->standing[i].log_likelihood > -INFINITY;
+    *found = !swarms_any_lost(large);
     return STATUS_OK;
 }
 

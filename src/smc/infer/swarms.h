@@ -2,6 +2,7 @@
 #ifndef SMC_INFER_SWARMS_H
 #define SMC_INFER_SWARMS_H
 
+#include "base/statistics.h"
 #include "smc/infer/course.h"
 
 typedef struct {
@@ -40,6 +41,10 @@ void swarms_run(const Swarms *swarms, Kernel kernel, int first, int end);
 /* Fetches the standings. Fails if the model cannot be used, or if it is to be strict and has met a
  * NaN; other setbacks are noted. */
 Status swarms_confer(const Swarms *swarms);
+
+/* As that left them. Not collective. */
+Sample swarms_log_likelihoods(const Swarms *swarms);
+bool swarms_any_lost(const Swarms *swarms);
 
 /* Fetches device[this rank's swarms][length] into all[count][length], on every rank. */
 void swarms_fetch(const Swarms *swarms, const double *device, size_t length, double *all);

@@ -207,7 +207,7 @@ Status tracking_conclude(Tracking *tracking) {
     TRY(tracking->rider.conclude ? tracking->rider.conclude(tracking->rider.self) : STATUS_OK);
     if (!tracking->path)
         return STATUS_OK;
-    size_t length = (size_t)rows_of(tracking) * (size_t)tracking->bands.columns;
+    size_t length = inference_path_length(swarms->inference);
     swarms_fetch(swarms, swarms->args.path, length, tracking->path);
     for (size_t i = 0; i < length * (size_t)plan.replicates; i++)
         tracking->path[i] = tracking->replicate[i / length] > -INFINITY ? tracking->path[i] : NAN;
@@ -285,7 +285,7 @@ static void keep_state(Tracking *tracking, Memory *memory) {
     swarms_keep(swarms, course, "standing", args->standing, sizeof(NkStanding) / sizeof(double));
     swarms_keep(swarms, course, "history", args->history, (size_t)args->depth * args->frame);
     swarms_keep(swarms, course, "path", args->path,
-                args->path ? (size_t)args->record.rows * (size_t)tracking->bands.columns : 0);
+                args->path ? inference_path_length(swarms->inference) : 0);
 }
 
 Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan plan) {

@@ -14,9 +14,7 @@ static Status conclude(void *self) {
     size_t count = (size_t)tracking->plan.replicates;
     TRY(swarms_confer(partner));
     double own = tracking->log_likelihood.value;
-    double other = sample_log_mean((Sample){&partner->standing->log_likelihood, count,
-                                            sizeof(NkStanding) / sizeof(double)})
-                       .value;
+    double other = sample_log_mean(swarms_log_likelihoods(partner)).value;
     for (size_t i = 0; i < count; i++)
         tracking->differences[i] =
             log1p(-exp(partner->standing[i].log_likelihood - other) / (double)count) -

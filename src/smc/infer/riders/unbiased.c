@@ -1,6 +1,5 @@
 /* The unbiased smoother (Jacob, Lindsten and Schon, 2020). Each replicate is a pair of chains of
  * paths, and gives an estimate that has no bias however few its particles. */
-#include "comm/comm.h"
 #include "kernel/solo_args.h"
 #include "smc/infer/riders/riders.h"
 
@@ -20,10 +19,9 @@ typedef struct {
 static Status start_chains(const Swarms *chains, uint32_t round) {
     tracking_place(chains, round);
     TRY(swarms_draw_paths(chains, KERNEL_swarm_filter));
-    for (int i = 0; i < chains->islands.total; i++)
-        if (chains->standing[i].log_likelihood == -INFINITY)
-            return inference_hopeless(chains->inference,
-                                      "in a filter that must give a path; raise smooth.particles");
+    if (swarms_any_lost(chains))
+        return inference_hopeless(chains->inference,
+                                  "in a filter that must give a path; raise smooth.particles");
     return STATUS_OK;
 }
 
@@ -108,7 +106,7 @@ void unbiased_mount(Memory *memory, Tracking *tracking) {
     Inference *inference = tracking->swarms->inference;
     Course *course = &tracking->course;
     int rows = inference->record->rows;
-    size_t cells = (size_t)rows * (size_t)tracking->bands.columns;
+    size_t cells = inference_path_length(inference);
     SwarmShape shape = {.count = tracking->plan.replicates,
                         .size = tracking->plan.size,
                         .depth = rows,
