@@ -1,11 +1,11 @@
 #include "base/embedded.h"
 #include "comm/comm.h"
+#include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "driver/commands.h"
 #include "driver/doctor/probes.h"
 #include "driver/doctor/trials.h"
 #include "driver/progress.h"
-#include "driver/study.h"
 #include "driver/summary.h"
 #include "model/compiler.h"
 
@@ -23,6 +23,10 @@ typedef struct {
     Agreement worst[OPERATIONS];
     const char *disagreement; /* the first, or NULL */
 } Doctor;
+
+static const Trial *trial_for(const Job *job) {
+    return job->model.is_pde ? &pde_trial : job_is_for_episodes(job) ? &episode_trial : &data_trial;
+}
 
 static Status write_examples(Arena *arena, Names *run_files) {
     const char *folder = NULL;
@@ -87,10 +91,9 @@ static Status place_copy(const Job *job, DeviceChoice device, Job *copy) {
     *copy = *job;
     copy->options = options;
     Task task;
-    Demand demand =
-        !job->problem.record && !job->model.is_pde && task_open(copy, &task) == STATUS_OK
-            ? task_training_demand(&task)
-            : (Demand){0};
+    Demand demand = trial_for(job) == &episode_trial && task_open(copy, &task) == STATUS_OK
+                        ? task_training_demand(&task)
+                        : (Demand){0};
     demand.quiet = demand.always_link = true;
     return placement_choose(copy, demand);
 }
@@ -112,10 +115,13 @@ static Status report_machine(Doctor *doctor, const Job *cpu, const Job *gpu) {
     return STATUS_OK;
 }
 
-static const char *judge(Doctor *doctor, const Comparison *comparison) {
-    const char *culprit = comparison->gradient_error > MOST_GRADIENT_ERROR ? "a whole sweep" : NULL;
+/* Returns what disagrees on some rank, or NULL. */
+static const char *judge(Doctor *doctor, const Backend *twin, double gradient_error) {
+    const char *culprit = gradient_error > MOST_GRADIENT_ERROR ? "a whole sweep" : NULL;
     for (int i = 0; i < OPERATIONS; i++) {
-        Agreement own = comparison->operation[i];
+        Agreement own = twin_agreement(twin, i);
+        own = (Agreement){comm_greatest(own.calls), comm_greatest(own.error),
+                          comm_greatest(own.differing)};
         Agreement *worst = &doctor->worst[i];
         *worst = (Agreement){worst->calls + own.calls, fmax(worst->error, own.error),
                              fmax(worst->differing, own.differing)};
@@ -130,27 +136,28 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
     const char *file = path_name(cpu->run_path);
     const char *name = arena_copy(arena, file, strcspn(file, "."));
     const char *key = arena_print(arena, "models.%s", name);
-    double cpu_rate = 0;
-    double gpu_rate = 0;
-    Comparison comparison;
-    TRY(trial_rate(cpu, &cpu_rate));
+    const Trial *trial = trial_for(cpu);
+    double cpu_rate = NAN;
+    double gpu_rate = NAN;
+    double gradient_error = NAN;
+    TRY(trial->rate(cpu, &cpu_rate));
     summary_number(summary, arena_print(arena, "%s.cpu_sweeps_per_second", key), cpu_rate);
     if (!gpu) {
         summary_line(summary, "%-24s %14.1f", name, cpu_rate);
         return STATUS_OK;
     }
     progress_note("comparing %s on the CPU and the GPU", name);
-    TRY(trial_compare(cpu, gpu, &comparison));
-    TRY(trial_rate(gpu, &gpu_rate));
-    const char *culprit = judge(doctor, &comparison);
+    Backend *twin = twin_create(gpu->arena, cpu->backend, gpu->backend);
+    TRY(trial->compare(cpu, gpu, twin, &gradient_error));
+    TRY(trial->rate(gpu, &gpu_rate));
+    const char *culprit = judge(doctor, twin, gradient_error);
     if (culprit && !doctor->disagreement)
         doctor->disagreement = arena_print(arena, "%s of %s", culprit, name);
     summary_number(summary, arena_print(arena, "%s.gpu_sweeps_per_second", key), gpu_rate);
-    summary_number(summary, arena_print(arena, "%s.gradient_error", key),
-                   comparison.gradient_error);
+    summary_number(summary, arena_print(arena, "%s.gradient_error", key), gradient_error);
     summary_flag(summary, arena_print(arena, "%s.agrees", key), !culprit);
     summary_line(summary, "%-24s %14.1f %14.1f %16.1e   %s", name, cpu_rate, gpu_rate,
-                 comparison.gradient_error, culprit ? "NO" : "yes");
+                 gradient_error, culprit ? "NO" : "yes");
     return STATUS_OK;
 }
 
@@ -163,11 +170,7 @@ static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) 
     Job placed;
     const Job *gpu = NULL;
     TRY(job_read(arena, &options, job));
-    job->problem.model = &job->model;
-    if (!job->model.is_pde)
-        TRY(job_is_for_episodes(job) ? job_bind_episodes(job, PREFER_PRIOR)
-                                     : study_bind(&study, "fit", PREFER_BOTH, 0));
-    job->problem.kernels |= job->problem.record ? STUDY_ALL_KERNELS | KERNELS_ENSEMBLE : 0;
+    TRY(trial_for(job)->bind(&study));
     if (!doctor->why_no_gpu) {
         Status status = place_copy(job, DEVICE_GPU, &placed);
         /* With --device auto, a machine without a usable GPU is a finding and not a failure. */

@@ -104,7 +104,9 @@ static Status vary_parameters(Memory *memory, Inference *inference, const double
     return swarms_confer(swarms);
 }
 
-Status trial_compare_on_data(const Job *job, const Backend *twin) {
+// NOLINTNEXTLINE(readability-non-const-parameter): other trials set the error
+static Status compare(const Job *cpu, const Job *job, Backend *twin, double *error) {
+    (void)cpu, (void)error;
     Memory memory = {.arena = job->arena, .backend = twin};
     Inference *inference = shortened(job->arena, job, twin, ROWS_COMPARED);
     int ranks = comm_size();
@@ -131,7 +133,8 @@ Status trial_compare_on_data(const Job *job, const Backend *twin) {
     return STATUS_OK;
 }
 
-Status trial_rate_on_data(const Job *job, double *per_second) {
+/* A sweep is a filter of 1,024 particles over at most 100 rows. */
+static Status rate(const Job *job, double *per_second) {
     Inference *inference = shortened(job->arena, job, job->backend, ROWS_TIMED);
     double position[PROBLEM_MOST_UNKNOWNS] = {0};
     double value[TIMED_FILTERS];
@@ -148,3 +151,11 @@ Status trial_rate_on_data(const Job *job, double *per_second) {
     *per_second = TIMED_FILTERS / (clock_seconds() - started);
     return STATUS_OK;
 }
+
+static Status bind(Study *study) {
+    TRY(study_bind(study, "fit", PREFER_BOTH, 0));
+    study->job.problem.kernels |= STUDY_ALL_KERNELS | KERNELS_ENSEMBLE;
+    return STATUS_OK;
+}
+
+const Trial data_trial = {bind, compare, rate};

@@ -2,7 +2,7 @@
 
 #include "comm/comm.h"
 #include "comm/link.h"
-#include "driver/progress.h"
+#include "comm/meter.h"
 
 enum { ORDER = 1536, PARCEL_WORDS = 1 << 20, REPEATS = 3, SUMS_TIMED = 50 };
 

@@ -3,23 +3,18 @@
 #define DRIVER_DOCTOR_TRIALS_H
 
 #include "driver/doctor/twin.h"
+#include "driver/study.h"
 #include "driver/task.h"
 
-/* Over all ranks. */
+/* For one kind of run file. A figure that does not apply is left as it is. */
 typedef struct {
-    Agreement operation[OPERATIONS];
-    double gradient_error; /* the median over whole sweeps, or that of a PDE's solution; else NaN */
-} Comparison;
+    Status (*bind)(Study *study); /* whose job has just been read */
+    /* `cpu` and `gpu` are one job, placed on each, and the twin is theirs. The error is the median
+     * of whole sweeps' gradients, or that of a PDE's solution. */
+    Status (*compare)(const Job *cpu, const Job *gpu, Backend *twin, double *error);
+    Status (*rate)(const Job *job, double *sweeps_per_second);
+} Trial;
 
-/* `cpu` and `gpu` are one job, placed on each. */
-Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison);
-
-/* Sweeps with their gradient, at the run file's sizes. NaN if the model only simulates. */
-Status trial_rate(const Job *job, double *per_second);
-
-/* The parts of those two for a job with data. A sweep is then a filter of 1,024 particles over at
- * most 100 rows. */
-Status trial_compare_on_data(const Job *job, const Backend *twin);
-Status trial_rate_on_data(const Job *job, double *per_second);
+extern const Trial episode_trial, data_trial, pde_trial;
 
 #endif

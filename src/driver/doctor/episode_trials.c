@@ -1,9 +1,9 @@
+/* The trials of a model that is trained, or only simulated. */
 #include "driver/doctor/trials.h"
 
 #include "base/sorting.h"
 #include "comm/comm.h"
-#include "driver/modules.h"
-#include "driver/progress.h"
+#include "comm/meter.h"
 #include "smc/decide/audit.h"
 
 enum { LONGEST_COMPARED = 20, WHOLE_SWEEPS = 5, UNTIMED_SWEEPS = 2 };
@@ -127,67 +127,20 @@ static Status compare_sweeps(Arena *arena, const Job *cpu, const Job *gpu, Inter
     return STATUS_OK;
 }
 
-static Status rehearse(const Job *job, Rehearsal *rehearsal) {
-    const PdeModule *module = NULL;
-    TRY(pde_module_load(job->arena, &module));
-    return module->rehearse(job, rehearsal);
-}
-
-/* Whole solves, since rounding decides which root of a singular covariance a kernel gives. */
-static Status compare_solves(const Job *cpu, const Job *gpu, double *error) {
-    Rehearsal expected = {0};
-    Rehearsal found = {0};
-    TRY(rehearse(cpu, &expected));
-    TRY(rehearse(gpu, &found));
-    *error = 0;
-    for (int figure = 0; figure < 2; figure++) {
-        double largest = DBL_MIN;
-        double difference = 0;
-        for (size_t i = 0; i < expected.count; i++) {
-            largest = fmax(largest, fabs(expected.figure[figure][i]));
-            difference += fabs(found.figure[figure][i] - expected.figure[figure][i]);
-        }
-        *error = isnan(difference) ? INFINITY : fmax(*error, difference / largest);
-    }
+static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *error) {
+    if (!admits_training(gpu))
+        return audit_simulation(twin, &gpu->problem, gpu->settings.seed);
+    for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
+        TRY(compare_stages(gpu->arena, gpu, twin, compared[i]));
+    double interacting = 0;
+    TRY(compare_sweeps(gpu->arena, cpu, gpu, INTERACTION_NONE, error));
+    TRY(compare_sweeps(gpu->arena, cpu, gpu, INTERACTION_FOREST, &interacting));
+    *error = fmax(*error, interacting);
     return STATUS_OK;
 }
 
-Status trial_compare(const Job *cpu, const Job *gpu, Comparison *comparison) {
-    Arena *arena = gpu->arena;
-    Backend *twin = twin_create(arena, cpu->backend, gpu->backend);
-    comparison->gradient_error = NAN;
-    if (gpu->model.is_pde) {
-        TRY(compare_solves(cpu, gpu, &comparison->gradient_error));
-    } else if (gpu->problem.record) {
-        TRY(trial_compare_on_data(gpu, twin));
-    } else if (admits_training(gpu)) {
-        for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
-            TRY(compare_stages(arena, gpu, twin, compared[i]));
-        double interacting = 0;
-        TRY(compare_sweeps(arena, cpu, gpu, INTERACTION_NONE, &comparison->gradient_error));
-        TRY(compare_sweeps(arena, cpu, gpu, INTERACTION_FOREST, &interacting));
-        comparison->gradient_error = fmax(comparison->gradient_error, interacting);
-    } else {
-        TRY(audit_simulation(twin, &gpu->problem, gpu->settings.seed));
-    }
-    for (int i = 0; i < OPERATIONS; i++) {
-        Agreement own = twin_agreement(twin, i);
-        comparison->operation[i] = (Agreement){comm_greatest(own.calls), comm_greatest(own.error),
-                                               comm_greatest(own.differing)};
-    }
-    return STATUS_OK;
-}
-
-Status trial_rate(const Job *job, double *per_second) {
-    *per_second = NAN;
-    if (job->model.is_pde) {
-        Rehearsal rehearsal = {0};
-        TRY(rehearse(job, &rehearsal));
-        *per_second = rehearsal.per_second;
-        return STATUS_OK;
-    }
-    if (job->problem.record)
-        return trial_rate_on_data(job, per_second);
+/* Sweeps with their gradient, at the run file's sizes. */
+static Status rate(const Job *job, double *per_second) {
     if (!admits_training(job))
         return STATUS_OK;
     Rig rig = {.job = *job};
@@ -204,3 +157,9 @@ Status trial_rate(const Job *job, double *per_second) {
     *per_second = (round - UNTIMED_SWEEPS) / (clock_seconds() - started);
     return STATUS_OK;
 }
+
+static Status bind(Study *study) {
+    return job_bind_episodes(&study->job, PREFER_PRIOR);
+}
+
+const Trial episode_trial = {bind, compare, rate};
