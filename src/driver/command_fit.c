@@ -4,26 +4,6 @@
 #include "driver/modules.h"
 #include "driver/study_plans.h"
 
-static void report_parameters(Summary *summary, const Fit *fit) {
-    Arena *arena = summary->arena;
-    const Problem *problem = fit->inference->problem;
-    Names names = problem_unknown_names(arena, problem);
-    bool chain = fit_is_chain(fit->plan.method);
-    summary_line(summary, "%-16s %12s %12s%s", "parameter",
-                 fit_is_bayesian(fit->plan.method) ? "mean" : "maximiser", "sd",
-                 chain ? "    R-hat      ESS" : "");
-    for (int i = 0; i < names.count; i++) {
-        static const char *const keys[] = {"estimate", "sd", "rhat", "ess"};
-        const double figures[] = {fit->estimate[i], fit->sd[i], fit->rhat[i], fit->ess[i]};
-        for (int j = 0; j < (chain ? 4 : 2); j++)
-            summary_number(summary, arena_print(arena, "parameters.%s.%s", names.name[i], keys[j]),
-                           figures[j]);
-        if (!model_is_weight(problem->model, problem->unknown_place[i]))
-            summary_line(summary, "%-16s %12.6g %12.4g%s", names.name[i], figures[0], figures[1],
-                         chain ? arena_print(arena, " %8.3f %8.0f", figures[2], figures[3]) : "");
-    }
-}
-
 static void report_figure(Summary *summary, const char *key, const char *label, LogMean figure) {
     if (isnan(figure.value))
         return;
@@ -38,7 +18,7 @@ static void report_figure(Summary *summary, const char *key, const char *label, 
 static void report(Summary *summary, const Fit *fit) {
     const char *engine =
         fit->inference->engine == ENGINE_EXACT ? "exact" : filter_names[fit->inference->engine];
-    report_parameters(summary, fit);
+    estimates_report(summary, fit_estimates(fit));
     summary_text(summary, "method", fit_method_names[fit->plan.method]);
     summary_text(summary, "filter", engine);
     summary_number(summary, "draws", (double)fit->draws * fit->chains);

@@ -2,19 +2,15 @@
 
 #include "comm/comm.h"
 #include "driver/data/moment.h"
+#include "driver/h5_group.h"
 
 /* One group, and the record's rows that it shows. */
 typedef struct {
-    H5Writer *writer;
+    H5Group group;
     const Job *job;
-    const char *path;
     int count;
     int *row; /* [count] */
 } Sheet;
-
-static const char *in(Sheet sheet, const char *name) {
-    return name ? arena_print(sheet.job->arena, "%s/%s", sheet.path, name) : NULL;
-}
 
 /* Entry (outer, row, i, j) of an array is at the sum of those times the strides. */
 typedef struct {
@@ -37,15 +33,9 @@ static double *pack(Arena *arena, Sheet sheet, Layout layout) {
     return packed;
 }
 
-#define AXES(...) ((const char *const[3]){__VA_ARGS__})
-
 static void write_array(Sheet sheet, const char *name, const char *const *axes, Layout layout) {
     Arena arena = {0};
-    h5_array(sheet.writer,
-             (H5Array){.path = in(sheet, name),
-                       .axes = {in(sheet, axes[0]), in(sheet, axes[1]), in(sheet, axes[2])},
-                       .element = ELEMENT_DOUBLE,
-                       .values = pack(&arena, sheet, layout)});
+    h5_doubles(sheet.group, name, axes, pack(&arena, sheet, layout));
     arena_release(&arena);
 }
 
@@ -55,7 +45,7 @@ static Layout by_row_alone(const double *values, size_t stride) {
 
 static Sheet open_sheet(H5Writer *writer, const Job *job, const char *path, bool forecast) {
     const Record *record = job->problem.record;
-    Sheet sheet = {writer, job, path, 0, ARENA_NEW(job->arena, int, record->rows)};
+    Sheet sheet = {{writer, job->arena, path}, job, 0, ARENA_NEW(job->arena, int, record->rows)};
     Arena arena = {0};
     double *series = ARENA_NEW(&arena, double, record->rows);
     for (int i = 0; i < record->rows; i++) {
@@ -65,13 +55,13 @@ static Sheet open_sheet(H5Writer *writer, const Job *job, const char *path, bool
         series[i] = record->origin[i].series;
     }
     h5_value_axis(
-        writer, in(sheet, "time"),
+        writer, h5_in(sheet.group, "time"),
         pack(&arena, sheet, by_row_alone(&record->row->time, sizeof(NkRow) / sizeof(double))),
         (size_t)sheet.count);
     if (record->dated)
-        h5_dataset_units(writer, in(sheet, "time"), MOMENT_UNITS);
+        h5_dataset_units(writer, h5_in(sheet.group, "time"), MOMENT_UNITS);
     if (record->series.count > 0) {
-        h5_label_axis(writer, in(sheet, "series"), record->series);
+        h5_label_axis(writer, h5_in(sheet.group, "series"), record->series);
         write_array(sheet, "series_index", AXES("time"), by_row_alone(series, 1));
     }
     arena_release(&arena);
@@ -96,8 +86,8 @@ static void write_bands(Sheet sheet, const Bands *bands, const char *prefix, con
 static void write_field_axes(Sheet sheet) {
     const Model *model = &sheet.job->model;
     if (model->state.line)
-        h5_label_axis(sheet.writer, in(sheet, "state"), model->state.elements);
-    h5_label_axis(sheet.writer, in(sheet, "seen"), model_seen(model)->elements);
+        h5_label_axis(sheet.group.writer, h5_in(sheet.group, "state"), model->state.elements);
+    h5_label_axis(sheet.group.writer, h5_in(sheet.group, "seen"), model_seen(model)->elements);
 }
 
 /* What a row adds to the log likelihood includes the sub-steps on the way to it. */
@@ -119,7 +109,8 @@ void states_write(H5Writer *writer, const Job *job, const Bands *bands, RowFigur
     size_t seen = (size_t)record->seen_size;
     write_field_axes(sheet);
     if (bands->levels.count > 0)
-        h5_value_axis(writer, in(sheet, "level"), bands->levels.level, (size_t)bands->levels.count);
+        h5_value_axis(writer, h5_in(sheet.group, "level"), bands->levels.level,
+                      (size_t)bands->levels.count);
     write_bands(sheet, bands, "", "state", 0, bands->state_fields);
     write_bands(sheet, bands, "outcome_", "seen", bands->state_fields,
                 bands->columns - bands->state_fields);
@@ -146,7 +137,7 @@ void sample_write(H5Writer *writer, const Job *job, const double *sample, int co
     Layout layout = {
         sample, {1, 0, (size_t)count, 1}, {0, (fields + 1) * (size_t)count, 1, (size_t)count}};
     write_field_axes(sheet);
-    h5_index_axis(writer, in(sheet, "particle"), 0, 1, (size_t)count);
+    h5_index_axis(writer, h5_in(sheet.group, "particle"), 0, 1, (size_t)count);
     write_array(sheet, "weight", AXES("time", "particle"), layout);
     layout.values += comm_is_root() ? count : 0;
     layout.count[3] = fields;
@@ -162,7 +153,7 @@ void paths_write(H5Writer *writer, const Job *job, const double *path, int count
                      {(size_t)count, 0, fields, 1},
                      {(size_t)job->problem.record->rows * columns, columns, 1, 0}};
     write_field_axes(sheet);
-    h5_index_axis(writer, in(sheet, "path"), 0, 1, (size_t)count);
+    h5_index_axis(writer, h5_in(sheet.group, "path"), 0, 1, (size_t)count);
     if (fields > 0)
         write_array(sheet, "states", AXES("path", "time", "state"), layout);
     layout.values += fields;

@@ -1,6 +1,7 @@
 #include "smc/infer/fit.h"
 #include "comm/comm.h"
 #include "driver/course_run.h"
+#include "driver/estimates.h"
 #include "driver/pde/commands.h"
 #include "driver/pde/setup.h"
 #include "pde/estimation.h"
@@ -34,51 +35,27 @@ Status pde_require_fittable(const Job *job) {
     return STATUS_OK;
 }
 
+static Estimates estimates_of(const Estimation *estimation) {
+    return (Estimates){estimation->problem, .estimate = estimation->estimate, .sd = estimation->sd};
+}
+
 static void write_result(H5Writer *writer, Arena *arena, const Estimation *estimation) {
-    Names names = problem_unknown_names(arena, estimation->problem);
-    size_t done = (size_t)estimation->tally.done;
-    double *value = ARENA_NEW(arena, double, done *(size_t)names.count);
-    for (size_t i = 0; i < done; i++)
-        copy_doubles(NK_ROW(value, i, names.count), NK_ROW(estimation->trace, i, names.count + 1),
-                     (size_t)names.count);
+    size_t size = (size_t)estimation->problem->unknowns;
+    Draws draws = draws_create(arena, estimation->problem, 1, (int)estimation->tally.done);
+    for (int i = 0; i < draws.length; i++) {
+        const double *iterate = NK_ROW(estimation->trace, i, size + 1);
+        copy_doubles(NK_ROW(draws.value, i, size), iterate, size);
+        draws.log_density[i] = iterate[size];
+    }
     h5_text_attribute(writer, "/", "method", "direct");
     h5_integer_attribute(writer, "/", "converged", !estimation->doubt);
     h5_number_attribute(writer, "/", "log_likelihood", estimation->log_likelihood);
-    h5_label_axis(writer, "/estimates/parameter", names);
-    h5_array(writer, (H5Array){"/estimates/estimate",
-                               {"/estimates/parameter"},
-                               ELEMENT_DOUBLE,
-                               .values = estimation->estimate});
-    h5_array(writer, (H5Array){"/estimates/sd",
-                               {"/estimates/parameter"},
-                               ELEMENT_DOUBLE,
-                               .values = estimation->sd});
-    h5_index_axis(writer, "/draws/chain", 0, 1, 1);
-    h5_index_axis(writer, "/draws/draw", 0, 1, done);
-    h5_label_axis(writer, "/draws/parameter", names);
-    h5_array(writer, (H5Array){"/draws/value",
-                               {"/draws/chain", "/draws/draw", "/draws/parameter"},
-                               ELEMENT_DOUBLE,
-                               .values = value});
-    h5_array(writer, (H5Array){"/draws/log_density",
-                               {"/draws/chain", "/draws/draw"},
-                               ELEMENT_DOUBLE,
-                               estimation->trace + names.count,
-                               .stride = (size_t)names.count + 1});
+    estimates_write(writer, arena, estimates_of(estimation));
+    draws_write(writer, arena, estimation->problem, draws);
 }
 
 static void report(Summary *summary, const Estimation *estimation) {
-    Arena *arena = summary->arena;
-    Names names = problem_unknown_names(arena, estimation->problem);
-    summary_line(summary, "%-16s %12s %12s", "parameter", "maximiser", "sd");
-    for (int i = 0; i < names.count; i++) {
-        summary_number(summary, arena_print(arena, "parameters.%s.estimate", names.name[i]),
-                       estimation->estimate[i]);
-        summary_number(summary, arena_print(arena, "parameters.%s.sd", names.name[i]),
-                       estimation->sd[i]);
-        summary_line(summary, "%-16s %12.6g %12.4g", names.name[i], estimation->estimate[i],
-                     estimation->sd[i]);
-    }
+    estimates_report(summary, estimates_of(estimation));
     summary_text(summary, "method", "direct");
     summary_number(summary, "iterations", estimation->tally.done);
     summary_number(summary, "solves", estimation->tally.solves);

@@ -1,5 +1,7 @@
 #include "driver/pde/geometry.h"
 
+#include "driver/entries.h"
+
 #include <strings.h>
 
 enum { MOST_CELLS = 1000000000, MOST_READINGS = 1000000 };
@@ -9,11 +11,7 @@ const char *const axis_names[NK_AXES] = {"x", "y", "z"};
 static Status require_keys(Arena *arena, const Tree *map, Names keys, const char *example) {
     if (map->kind != TREE_MAP)
         return BAD_INPUT(map->place, "write this as %s", example);
-    for (const Tree *key = map->first; key; key = key->next)
-        if (names_find(keys, key->key) < 0)
-            return BAD_INPUT(key->place, "unknown key '%s'; %s", key->key,
-                             names_suggest(arena, keys, key->key));
-    return STATUS_OK;
+    return require_known_keys(arena, map, keys);
 }
 
 static bool is_number(const Tree *node, double *number) {

@@ -7,9 +7,10 @@
 
 static Status check(Job *job, Summary *summary) {
     SolvePlan plan;
-    TRY(setup_plan(job, true, &plan));
-    TRY(report_method(summary, "fit", pde_require_fittable(job)));
     TRY(setup_plan(job, false, &plan));
+    Job fitting = *job;
+    TRY(bind_parameters(job->arena, job->run, &job->posterior, PREFER_BOTH, &fitting.problem));
+    TRY(report_method(summary, "fit", pde_require_fittable(&fitting)));
     TRY(report_method(summary, "solve", pde_require_solvable(job)));
     TRY(setup_solver(job, &plan, NULL));
     double unknowns = grid_nodes(&plan.grid) * job->model.state.elements.count;

@@ -1,0 +1,31 @@
+/* What every fit gives, of a PDE or not: its table of parameters, and its draws. */
+#ifndef DRIVER_ESTIMATES_H
+#define DRIVER_ESTIMATES_H
+
+#include "driver/h5_write.h"
+#include "driver/summary.h"
+
+typedef struct {
+    const Problem *problem;
+    bool bayesian;
+    const double *estimate, *sd; /* [unknowns] */
+    const double *rhat, *ess;    /* the same for chains, and otherwise NULL */
+} Estimates;
+
+void estimates_report(Summary *summary, Estimates estimates);
+
+/* Collective. /estimates. */
+void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates);
+
+typedef struct {
+    int chains, length;
+    double *value;       /* [chains][length][unknowns] */
+    double *log_density; /* [chains][length] */
+} Draws;
+
+Draws draws_create(Arena *arena, const Problem *problem, int chains, int length);
+
+/* Collective. /draws, but for the priors. */
+void draws_write(H5Writer *writer, Arena *arena, const Problem *problem, Draws draws);
+
+#endif
