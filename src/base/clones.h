@@ -1,9 +1,17 @@
 #ifndef BASE_CLONES_H
 #define BASE_CLONES_H
 
+#ifdef NESTOR_WITHOUT_AVX512
+#define USES_AVX512 0
+#define WIDE_TARGETS "arch=x86-64-v3"
+#else
+#define USES_AVX512 1
+#define WIDE_TARGETS "arch=x86-64-v4", "arch=x86-64-v3"
+#endif
+
 /* One binary serves every node: the loader picks the widest version that the CPU can run. */
 #if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
-#define FOR_EVERY_CPU __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#define FOR_EVERY_CPU __attribute__((target_clones(WIDE_TARGETS, "default")))
 #else
 #define FOR_EVERY_CPU
 #endif

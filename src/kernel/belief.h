@@ -34,8 +34,7 @@ NESTOR_INLINE void nk_skip_renewal(NkUpdate *update) {
 }
 
 /* Runs the first spoilt particle again, watching it. */
-NESTOR_OUTLINE void nk_explain_move(const NkUpdate *update, const NkScene *shared,
-                                    const double *spoilt) {
+NK_COLD void nk_explain_move(const NkUpdate *update, const NkScene *shared, const double *spoilt) {
     int lane = 0;
     while (spoilt[lane] == 0)
         lane++;

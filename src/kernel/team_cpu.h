@@ -16,11 +16,20 @@
 #define NK_LANES_SUM NK_SIMD_SUM
 #define NK_SHARE NK_EACH
 
-/* Unlike `omp simd`, this leaves the compiler free to decline. */
+/* Unlike `omp simd`, this leaves the compiler free to decline. Unrolled tails would only make a
+ * model slow to compile. */
 #ifdef __clang__
 #define NK_MODEL_LANES NK_EACH
 #else
-#define NK_MODEL_LANES(lane, count) NK_PRAGMA(GCC ivdep) NK_EACH (lane, count)
+#define NK_MODEL_LANES(lane, count)                                                                \
+    NK_PRAGMA(GCC ivdep) NK_PRAGMA(GCC unroll 1) NK_EACH (lane, count)
+#endif
+
+/* For what runs once, or only after a fault. */
+#ifdef __clang__
+#define NK_COLD NESTOR_OUTLINE
+#else
+#define NK_COLD NESTOR_OUTLINE __attribute__((cold, optimize("O1")))
 #endif
 
 #define NK_STAGE NESTOR_OUTLINE

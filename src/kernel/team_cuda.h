@@ -141,6 +141,7 @@ template <class... Sums> NESTOR_INLINE bool nk_close_sums(Sums &...sums) {
  * than that doubles the time to compile. */
 #define NK_STAGE NESTOR_INLINE
 #define NK_HOT NESTOR_OUTLINE
+#define NK_COLD NESTOR_OUTLINE
 
 NESTOR_INLINE void nk_store_rising(int *place, int value) {
     atomicMax(place, value);

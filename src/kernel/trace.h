@@ -52,8 +52,8 @@ NESTOR_OUTLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTr
 }
 
 /* Returns false, having done nothing, if `fault` is NULL or the batch has one already. */
-NESTOR_OUTLINE bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call,
-                              const NkTrace *trace, int field) {
+NK_COLD bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call, const NkTrace *trace,
+                       int field) {
     if (!fault || !nk_claim(&fault->kind, kind))
         return false;
     fault->block = call->block;
@@ -162,8 +162,8 @@ NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const
 
 /* Finds the first of steps [first, last] at which `parameters` score NaN or +inf, or with
  * `possible` -inf as well, and records it. */
-NESTOR_OUTLINE bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
-                                     const NkParameters *parameters, bool possible) {
+NK_COLD bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
+                              const NkParameters *parameters, bool possible) {
     for (int step = first; step <= last; step++) {
         NkScene scene = nk_outcome_scene(args, row, step);
         NkCall call = {nk_outcome_block(step), step, &scene, parameters};

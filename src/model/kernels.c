@@ -1,5 +1,6 @@
 #include "model/kernels.h"
 
+#include "base/clones.h"
 #include "comm/comm.h"
 #include "model/compiler.h"
 
@@ -9,7 +10,7 @@
 static const char *const target_names[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
 
 static Target own_target(void) {
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+    if (USES_AVX512 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd"))
         return TARGET_AVX512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -56,6 +57,8 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
         "--param=max-completely-peel-times=32", "--param=max-completely-peeled-insns=4000",
         "--param=max-peel-branches=512", "--param=sra-max-scalarization-size-Ospeed=1024",
         "--param=vect-epilogues-nomask=0",
+        /* These take a third of the compiler's time, for no gain. */
+        "-fno-ipa-cp-clone", "-fno-tree-slp-vectorize", "-fno-schedule-insns2",
 #ifdef __x86_64__
         "-mprefer-vector-width=512", arena_print(arena, "-march=%s", target_names[target]),
 #endif

@@ -54,6 +54,8 @@ NetworkPass network_pass_create(Memory *memory, const Network *network, const fl
         own->output = DEVICE_ARRAY(memory, float, kept_rows, layer->width);
         own->gradient = DEVICE_ARRAY(memory, float, span_rows, layer->width);
         own->step_total = DEVICE_ARRAY(memory, float, pass.span, layer->sums);
+        own->to_input =
+            DEVICE_ARRAY(memory, float, backward_steps > 0 ? layer->sums : 0, layer->inputs);
         if (layer->kind != LAYER_GRU)
             continue;
         own->state = DEVICE_ARRAY(memory, float, most_rows, layer->width);
@@ -229,19 +231,28 @@ static void layer_backward(const NetworkPass *pass, int index, const Span *span,
         below = at_step(pass, below, span->first, layer->inputs);
     if (below)
         multiply(pass, (Product){rows, layer->inputs, layer->sums, plain(sum_gradient),
-                                 transposed(pass->weights + layer->from_input), below, false});
+                                 plain(pass->layer[index].to_input), below, false});
+}
+
+/* Products run faster with their right operand plain. */
+static void transpose_weights(const NetworkPass *pass, int index) {
+    const Layer *layer = &pass->network->layer[index];
+    const LayerPass *own = &pass->layer[index];
+    if (index > 0 || pass->input_gradient)
+        launch_transpose(pass->backend,
+                         &(NkTransposeArgs){layer->inputs, layer->sums,
+                                            pass->weights + layer->from_input, own->to_input});
+    if (layer->kind == LAYER_GRU)
+        launch_transpose(pass->backend,
+                         &(NkTransposeArgs){layer->width, layer->sums,
+                                            pass->weights + layer->from_state, own->to_state});
 }
 
 void network_backward(const NetworkPass *pass, float *output_gradient, Lineage lineage,
                       float *gradient) {
     int top = pass->network->layer_count - 1;
-    for (int i = 0; i < top && lineage.end == pass->kept; i++) {
-        const Layer *layer = &pass->network->layer[i];
-        if (layer->kind == LAYER_GRU)
-            launch_transpose(pass->backend, &(NkTransposeArgs){layer->width, layer->sums,
-                                                               pass->weights + layer->from_state,
-                                                               pass->layer[i].to_state});
-    }
+    for (int i = 0; i <= top && lineage.end == pass->kept; i++)
+        transpose_weights(pass, i);
     for (int end = lineage.end; end > lineage.first; end -= pass->span) {
         int first = end - pass->span > lineage.first ? end - pass->span : lineage.first;
         Span span = {first, end - first, lineage.island_size, lineage.ancestor, gradient};

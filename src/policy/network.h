@@ -44,6 +44,7 @@ typedef struct {
     float *output;     /* [kept][rows][width] */
     float *gradient;   /* [span][rows][width] of the output */
     float *step_total; /* [span][sums] each step's share of the bias's gradient */
+    float *to_input;   /* [sums][inputs] the input weights, transposed once for all steps */
     /* GRU only; see NkGruArgs. */
     float *state;              /* [rows][width] must follow its trajectory through resampling */
     float *from_state;         /* [rows][sums] */

@@ -68,13 +68,21 @@ NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
     return law.family == NESTOR_NORMAL || law.family == NESTOR_LOGNORMAL;
 }
 
+/* Watched blocks share one copy of this, or they would take long to compile. */
+NESTOR_OUTLINE double nestor_watched_normal(NestorStream *stream) {
+    return nestor_random_normal(stream);
+}
+
 /* A sampler with no loop draws whatever its arguments are, so that simulation vectorises. */
 NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, NestorLaw law) {
     bool direct = context->stream->hasty || law.family == NESTOR_ROUNDED_NORMAL ||
                   nestor_is_normal(law) || law.family == NESTOR_UNIFORM ||
                   law.family == NESTOR_LAPLACE || law.family == NESTOR_EXPONENTIAL ||
                   law.family == NESTOR_HALF_NORMAL || law.family == NESTOR_BERNOULLI;
-    double value = direct || valid ? nestor_random(context->stream, law) : NAN;
+    double value = context->report && nestor_is_normal(law)
+                       ? nestor_from_noise(law, nestor_watched_normal(context->stream))
+                   : direct || valid ? nestor_random(context->stream, law)
+                                     : NAN;
     context->log_density += valid ? 0 : NAN;
     return valid ? value : NAN;
 }

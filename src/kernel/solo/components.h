@@ -76,7 +76,7 @@ NESTOR_INLINE double nk_quick_density(NestorLaw law, double value) {
                : nk_any_density(law, value);
 }
 
-NESTOR_OUTLINE void nk_blame_law(NkComponents *all, bool seeing, int field) {
+NK_COLD void nk_blame_law(NkComponents *all, bool seeing, int field) {
     const NkLattice *lattice = &all->lattice;
     NkFault *fault = lattice->swarm->fault;
     NkCall call = {seeing ? NK_OBSERVE : lattice->block, lattice->row,

@@ -37,13 +37,13 @@ NESTOR_INLINE bool nk_is_affine(const NkReading *at, const double *given, int fi
     return affine || !sound;
 }
 
-NESTOR_OUTLINE void nk_read_slowly(const NkCall *call, const double *given, const double *change,
-                                   NkReading *reading) {
+NK_COLD void nk_read_slowly(const NkCall *call, const double *given, const double *change,
+                            NkReading *reading) {
     nk_read(call->block, *call->scene, call->parameters, given, change, reading);
 }
 
 /* In the linear fields and their noise. `given` is the state that a move gave, or else the data. */
-NESTOR_OUTLINE bool nk_require_marginal(NkFault *fault, const NkCall *call, const double *given) {
+NK_COLD bool nk_require_marginal(NkFault *fault, const NkCall *call, const double *given) {
     NkReading at[NK_CORNERS];
     double change[NK_AT_LEAST_ONE(2 * NK_MARGINALS)];
     for (int corner = 0; corner < NK_CORNERS; corner++) {
@@ -63,7 +63,7 @@ NESTOR_OUTLINE bool nk_require_marginal(NkFault *fault, const NkCall *call, cons
 }
 
 /* What is seen at a row, in the noise of the last move to it. */
-NESTOR_OUTLINE void nk_require_adapted(const NkSwarmArgs *args, const NkCall *move) {
+NK_COLD void nk_require_adapted(const NkSwarmArgs *args, const NkCall *move) {
     NkReading at[NK_CORNERS];
     NkScene scene = nk_observing_scene(args, move->step);
     NkCall look = {NK_OBSERVE, move->step, &scene, move->parameters};

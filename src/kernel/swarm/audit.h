@@ -60,8 +60,7 @@ typedef struct {
 } NkAudit;
 
 /* What a call that has been simulated says of the methods that only simulate. */
-NESTOR_OUTLINE void nk_audit_simulation(const NkAudit *audit, const NkCall *call,
-                                        const NkTrace *own) {
+NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
     NkFault *fault = audit->args->fault;
     NestorStream stream = audit->stream;
     NkScene scene = *call->scene;
@@ -79,7 +78,7 @@ NESTOR_OUTLINE void nk_audit_simulation(const NkAudit *audit, const NkCall *call
 }
 
 /* A second move from the same state shows which fields are random. */
-NESTOR_OUTLINE void nk_audit_ties(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
+NK_COLD void nk_audit_ties(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
     NestorStream stream = audit->stream;
     NkTrace other;
     nk_trace(call, &stream, NULL, &other);
@@ -89,7 +88,7 @@ NESTOR_OUTLINE void nk_audit_ties(const NkAudit *audit, const NkCall *call, cons
 }
 
 /* Simulates a move, and scores it under the rival's parameters. */
-NESTOR_OUTLINE void nk_audit_density(NkAudit *audit, const NkCall *call, const double *seen) {
+NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *seen) {
     NkFault *fault = audit->args->fault;
     NkCall other = {call->block, call->step, call->scene, &audit->parameters[1]};
     NkTrace own;
@@ -116,7 +115,7 @@ NESTOR_OUTLINE void nk_audit_density(NkAudit *audit, const NkCall *call, const d
     audit->traits |= random ? NK_HIDES_NOISE : 0;
 }
 
-NESTOR_OUTLINE void nk_audit_move(NkAudit *audit, int row, int substep, const double *seen) {
+NK_COLD void nk_audit_move(NkAudit *audit, int row, int substep, const double *seen) {
     NkScene common = nk_row_scene(audit->args, row, substep);
     NkTrace trace[2];
     NkCall call = {nk_moving_block(&audit->args->record, row), row, NULL, NULL};
@@ -145,7 +144,7 @@ NESTOR_OUTLINE void nk_audit_move(NkAudit *audit, int row, int substep, const do
                 seen && nestor_finite(seen[i]) ? seen[i] : trace[which].fields[i];
 }
 
-NESTOR_OUTLINE void nk_audit_observation(NkAudit *audit, int row) {
+NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
     NkFault *fault = audit->args->fault;
     NkScene common = nk_observing_scene(audit->args, row);
     NkScene scene = nk_with_state(&common, audit->scene[0].state, 1, 0);

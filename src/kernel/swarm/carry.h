@@ -58,8 +58,8 @@ NESTOR_OUTLINE void nk_finish_lanes(const NkSwarm *swarm, const NkMove *move, bo
 }
 
 /* Records what went wrong for one particle. The leader calls it. */
-NESTOR_OUTLINE void nk_explain_lane(const NkSwarm *swarm, const NkMove *move, bool varied, int lane,
-                                    bool impossible) {
+NK_COLD void nk_explain_lane(const NkSwarm *swarm, const NkMove *move, bool varied, int lane,
+                             bool impossible) {
     NkLane own = nk_lane(swarm, move, varied, lane);
     const double *given = nk_data(&swarm->args->record, move->row);
     NkCall call = {move->block, move->row, &own.scene, &own.parameters};
