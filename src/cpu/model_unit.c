@@ -11,8 +11,6 @@
 
 NK_WANTED_KERNELS(NK_CPU_KERNEL)
 
-/* These libm functions have no vector form. */
-#define fmin(a, b) nestor_min(a, b)
-#define fmax(a, b) nestor_max(a, b)
+#include "kernel/inline_math.h"
 
 #include "nestor_model/nestor_model.h"

@@ -145,17 +145,22 @@ NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
                    scratch->trial_fresh);
 
     double *accepted = scratch->random;
-    double moved = 0;
+    const double *log_ratio = scratch->log_ratio;
+    const double *trial_settled = scratch->trial_settled;
+    const double *trial_fresh = scratch->trial_fresh;
+    const double *fresh = scratch->fresh;
     nk_fill_uniform(&update->stream, accepted, size);
-    NK_LANES_SUM (lane, size, moved) {
-        double gain = scratch->log_ratio[lane] + scratch->trial_settled[lane] -
-                      cloud.settled[lane] +
-                      power * (scratch->trial_fresh[lane] - scratch->fresh[lane]);
-        gain = jitters ? 0 * scratch->trial_fresh[lane] : gain;
-        double chance = nestor_exp_weight_float((float)(gain > 0 ? 0 : gain));
-        accepted[lane] = ((accepted[lane] < chance) & (gain < INFINITY)) ? 1.0 : 0.0;
-        moved += accepted[lane];
+    NK_LANES (lane, jitters ? size : 0) {
+        accepted[lane] = nestor_finite(trial_fresh[lane]) ? 1.0 : 0.0;
     }
+    NK_LANES (lane, jitters ? 0 : size) {
+        double gain = log_ratio[lane] + trial_settled[lane] - cloud.settled[lane] +
+                      power * (trial_fresh[lane] - fresh[lane]);
+        /* A gain of +inf is as undefined as a NaN. */
+        float loss = (float)(0 * gain + (gain > 0 ? 0 : gain));
+        accepted[lane] = accepted[lane] < nestor_exp_weight_float(loss) ? 1.0 : 0.0;
+    }
+    double moved = nk_weighted_mean(accepted, accepted, size);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         nk_keep_accepted(NK_ROW(cloud.position, i, size), NK_ROW(scratch->trial_position, i, size),
                          accepted, size);

@@ -18,6 +18,17 @@ Test(math, weight_exponential_matches_libm) {
     cr_expect(isnan(nestor_exp_weight(NAN)));
 }
 
+Test(math, exponential_matches_libm_over_its_whole_range) {
+    for (int i = -760000; i < 709780; i++) {
+        double x = 0.001000001 * i;
+        double exact = (double)expl(x);
+        cr_assert_leq(fabs(nestor_exp(x) - exact), nextafter(exact, INFINITY) - exact, "at %g", x);
+    }
+    cr_expect(nestor_exp(0) == 1 && nestor_exp(-INFINITY) == 0 && nestor_exp(-1e300) == 0);
+    cr_expect(nestor_exp(709.79) == INFINITY && nestor_exp(INFINITY) == INFINITY);
+    cr_expect(isnan(nestor_exp(NAN)));
+}
+
 Test(math, log_gamma_matches_libm) {
     for (int i = -300; i < 600; i++) {
         double x = exp(0.05 * i);

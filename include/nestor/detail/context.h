@@ -88,7 +88,8 @@ NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, Nestor
 }
 
 /* The first normal's arguments are left in put_off[3] = {1, gap, sd} for the caller to finish. They
- * often come from a library call, and two short loops keep a processor busier than one long one. */
+ * often come from a long calculation, and two short loops keep a processor busier than one long
+ * one. */
 NESTOR_INLINE double nestor_weigh_normal(double *put_off, NestorLaw law, double value) {
     if (put_off[0] != 0)
         return nestor_hasty_normal(value - law.a, law.b) - NESTOR_LOG_ROOT_TWO_PI;
