@@ -159,10 +159,12 @@ static PetscErrorCode on_arrays(void (*apply)(Krylov *, const double *, double *
     VecGetArrayRead(in, &from);
     VecGetArrayWrite(out, &to);
     apply(krylov, from, to);
+    PetscInt length = 0;
+    VecGetLocalSize(out, &length);
+    for (PetscInt i = 0; krylov->stalled && i < length; i++)
+        to[i] = INFINITY; /* which ends the iteration */
     VecRestoreArrayRead(in, &from);
-    VecRestoreArrayWrite(out, &to);
-    /* A NaN ends the iteration. */
-    return krylov->stalled ? VecSetInf(out) : 0;
+    return VecRestoreArrayWrite(out, &to);
 }
 
 static PetscErrorCode shell_multiply(Mat matrix, Vec in, Vec out) {
