@@ -59,6 +59,7 @@ Status petsc_start(Names words) {
     PetscOptionsGetAll(NULL, &all);
     has_solver_options = strstr(all, "-ksp_") || strstr(all, "-pc_") || strstr(all, "-sub_");
     PetscFree(all);
+    petsc_prefer("-options_left", "0"); /* it would blame the user for our own */
     return STATUS_OK;
 }
 
