@@ -17,14 +17,17 @@ find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenMP REQUIRED COMPONENTS C)
 set(HDF5_PREFER_PARALLEL ON)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
-if(NOT HDF5_IS_PARALLEL)
+if(NOT HDF5_IS_PARALLEL AND NOT HDF5_PROVIDES_PARALLEL) # its name since HDF5 2
   message(FATAL_ERROR "Nestor needs an HDF5 built with MPI; set HDF5_ROOT to one")
 endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET openblas libfyaml libxxhash)
 pkg_check_modules(PDE_LIBRARIES REQUIRED IMPORTED_TARGET PETSc)
-find_library(SCALAPACK_LIBRARY NAMES scalapack-openmpi scalapack REQUIRED)
+find_library(SCALAPACK_LIBRARY NAMES scalapack-openmpi scalapack NAMES_PER_DIR REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
+# Where GNU libiconv is installed, its header hides the C library's.
+find_library(ICONV_LIBRARY NAMES iconv c NAMES_PER_DIR REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf.
@@ -65,8 +68,10 @@ set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
                             "$<$<C_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-sink;-fno-tree-pre>")
 add_library(nestor_core OBJECT ${sources} embedded_sources.c embedded_examples.c)
 target_include_directories(nestor_core PUBLIC include src)
+target_include_directories(nestor_core SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 target_link_libraries(nestor_core PUBLIC MPI::MPI_C OpenMP::OpenMP_C hdf5::hdf5_hl hdf5::hdf5
-                                         PkgConfig::LIBRARIES ${CSV_LIBRARY} m ${CMAKE_DL_LIBS})
+                                         PkgConfig::LIBRARIES ${CSV_LIBRARY} ${ICONV_LIBRARY} m
+                                         ${CMAKE_DL_LIBS})
 
 add_executable(nestor src/driver/main.c)
 target_link_libraries(nestor PRIVATE nestor_core)
@@ -88,6 +93,9 @@ target_compile_options(nestor-pde PRIVATE -fopenmp-simd)
 target_include_directories(nestor-pde PRIVATE include src)
 target_link_libraries(nestor-pde PRIVATE nestor MPI::MPI_C PkgConfig::PDE_LIBRARIES ${SCALAPACK_LIBRARY}
                                          PkgConfig::LIBRARIES m)
+
+include(cmake/install.cmake)
+include(cmake/deb.cmake)
 
 if(NESTOR_DEVELOP)
   enable_testing()

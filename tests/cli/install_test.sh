@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+
+BUILD=$(dirname "$NESTOR")
+
+# Runs a command as a new user would: not root, with a read-only home and none of our settings.
+# Where mounts are allowed, the checkout and its build are gone too.
+as_newcomer() {
+    local drop=() hide=()
+    ((EUID != 0)) || drop=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+    # shellcheck disable=SC2016
+    ! unshare --mount true 2>/dev/null ||
+        hide=(unshare --mount sh -ec 'mount -t tmpfs none "$0"; mount -t tmpfs none "$1"; shift; exec "$@"' "$BUILD" "$ROOT")
+    timeout 300 "${hide[@]}" "${drop[@]}" env --ignore-environment HOME="$home" PATH="$prefix/bin:$PATH" "$@"
+}
+
+commands() {
+    nestor --help | sed -nE 's/^  nestor ([a-z]+) .*/\1/p' | sort
+}
+
+options() {
+    nestor --help | grep -oE -- '--[a-z]+' | sort -u
+}
+
+# offered WORD...: what bash offers for the last word of `nestor WORD...`.
+offered() {
+    COMP_WORDS=("$NESTOR" "$@") COMP_CWORD=$#
+    _nestor "$NESTOR" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" || true
+    printf '%s\n' "${COMPREPLY[@]}" | sort
+}
+
+test_a_moved_prefix_serves_a_user_with_a_read_only_home() {
+    skip_if_sanitized
+    local home=$PWD/home prefix="$PWD/moved \$prefix" file
+    cmake --install "$BUILD" --prefix "$PWD/first" >/dev/null
+    mv first "$prefix"
+    for file in include/nestor/model.h share/doc/nestor/{LICENSE,README.md,docs/tutorial.md} share/man/man1/nestor.1 \
+        share/bash-completion/completions/nestor share/zsh/site-functions/_nestor; do
+        [[ -s $prefix/$file ]] || die "$file was not installed"
+    done
+    [[ -x $prefix/share/nestor/jobs/sweep ]]
+
+    chmod 755 .
+    mkdir -m 555 home
+    mkdir -m 777 empty
+    cd empty || return
+    as_newcomer nestor example pendulum .
+    as_newcomer nestor train pendulum.yaml "${TINY[@]}" --json >train.json
+    holds train.json '.iterations == 12 and .policy.mean > 0'
+    as_newcomer nestor example lotka-volterra .
+    as_newcomer mpirun --oversubscribe -n 2 nestor solve lotka-volterra.yaml --json >solve.json
+    holds solve.json '.converged and .ranks == 2'
+    [[ -z $(ls -A "$home") ]]
+
+    # Only the GPU's module asks the driver for its devices.
+    cp -r "$STAND_IN" driver
+    if as_newcomer LD_LIBRARY_PATH=driver nestor evaluate pendulum.yaml --device gpu 2>gpu.txt; then
+        die "a GPU was found"
+    fi
+    grep -q 'driver finds no GPU' gpu.txt || die "$(<gpu.txt)"
+}
+
+test_the_deb_holds_a_stripped_program_and_names_what_it_needs() {
+    skip_if_sanitized
+    [[ $(ldd "$NESTOR") == *' /lib/'*-linux-gnu/libmpi.so* ]] || exit 77 # not Debian's libraries
+    # Tracing the libraries to their packages takes half a minute.
+    local names=(gcc libc6-dev openmpi-bin) quickly=() needs name
+    if [[ -n ${THOROUGH:-} ]]; then
+        names+=(libhdf5-openmpi libpetsc libopenblas libfyaml)
+    else
+        quickly=(-D CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF)
+    fi
+    cpack --config "$BUILD/CPackConfig.cmake" -B . "${quickly[@]}" >/dev/null
+    needs=$(dpkg-deb --field nestor_*.deb Depends)
+    for name in "${names[@]}"; do
+        [[ $needs == *$name* ]] || die "$name is not among: $needs"
+    done
+    dpkg-checkbuilddeps -d "$needs" /dev/null
+    [[ $(dpkg-deb --field nestor_*.deb Recommends) == *gnuplot* ]]
+
+    dpkg-deb --extract nestor_*.deb root
+    [[ $(file root/usr/libexec/nestor/* | grep -c ', stripped') == 3 ]]
+    [[ -s root/usr/share/doc/nestor/copyright && -s root/usr/share/man/man1/nestor.1.gz ]]
+    NESTOR=root/usr/bin/nestor nestor solve exponential.yaml --json >solve.json
+    holds solve.json .converged
+}
+
+test_the_man_page_and_zsh_list_the_commands_and_options_of_the_help() {
+    skip_if_sanitized
+    local man=$ROOT/packaging/nestor.1.in zsh=$ROOT/packaging/nestor.zsh
+    diff <(commands) <(sed -nE '/^.SH COMMANDS/,/^.SH OPTIONS/ s/^\.B[IR] ([a-z]+) ".*/\1/p' "$man" | sort)
+    diff <(options) <(sed -nE '/^\.TP/ {n; s/^\.B[IR]? \\-\\-([a-z]+).*/--\1/p}' "$man" | sort)
+    diff <(commands) <(sed -nE "s/^ +'([a-z]+):.*/\1/p" "$zsh" | sort)
+    diff <(options) <(grep -oE -- '--[a-z]+' "$zsh" | sort -u)
+}
+
+test_bash_offers_each_command_the_options_that_it_takes() {
+    skip_if_sanitized
+    # shellcheck source=/dev/null
+    source "$ROOT/packaging/nestor.bash"
+    local command option all
+    all=$(options)
+    diff <(commands) <(offered '' | grep -v '^--')
+    for command in $(commands); do
+        # One run shows that all that are offered are taken. Each of the others needs its own.
+        local given=()
+        for option in $(offered "$command" --); do
+            given+=("$option" "$([[ $option == --device ]] && echo cpu || echo 1)")
+        done
+        nestor "$command" "${given[@]}" >/dev/null
+        for option in $(comm -23 <(echo "$all") <(offered "$command" --)); do
+            [[ $(nestor "$command" "$option" 2>&1 || true) == *'has no option'* ]] || die "$command takes $option"
+        done
+    done
+
+    mkdir few
+    touch few/{'a b.yaml',a.c,a.h5}
+    [[ $(offered train few/a) == 'few/a b.yaml' ]]
+    [[ $(offered evaluate line.yaml --policy few/a) == few/a.h5 ]]
+    [[ $(offered train --device g) == gpu && $(offered train --device = c) == cpu ]]
+    [[ $(offered fit --set data = few/a.c) == few/a.c ]]
+    [[ $(offered example lq) == lqg ]]
+}
