@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Enough for efficient products, and few enough that their gradients stay in cache. */
-enum { ROWS_IN_CACHE = 256 };
+enum { ROWS_IN_CACHE = 64 };
 
 typedef struct {
     Backend interface;

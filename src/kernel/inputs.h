@@ -54,7 +54,8 @@ NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
 NESTOR_INLINE float nk_asinh(float x) {
     float size = fabsf(x);
     float large = logf(size + (size < 1e9F ? sqrtf(x * x + 1) : size));
-    return size < 0.1F ? x * (1 - x * x * (1 / 6.0F - x * x * 0.075F)) : copysignf(large, x);
+    float small = x * (1 - x * x * (1 / 6.0F - x * x * 0.075F));
+    return size < 0.1F ? small : copysignf(large, x);
 }
 
 /* An input is (raw - centre) / scale. Compressed, it is the asinh of that: linear among typical
@@ -78,8 +79,10 @@ NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
         float compressed[NK_SIMD_WIDTH];
         double sum = 0;
         double squares = 0;
-        NK_SIMD_SUM (i, NK_SIMD_WIDTH, sum, squares) {
+        NK_SIMD (i, NK_SIMD_WIDTH) {
             compressed[i] = nk_asinh(value[i]);
+        }
+        NK_SIMD_SUM (i, NK_SIMD_WIDTH, sum, squares) {
             sum += compressed[i];
             squares += (double)compressed[i] * compressed[i];
         }

@@ -51,8 +51,7 @@ NESTOR_OUTLINE void nk_propose_around(NkUpdate *update, NkShape shape, double ke
     const NkScratch *scratch = update->scratch;
     int size = update->cloud.size & -NK_VECTOR;
     double spread = sqrt(1 - kept * kept);
-    nk_fill_uniform(&update->stream, scratch->random, NK_UNKNOWNS * size);
-    nk_uniform_to_normal(scratch->random, NK_UNKNOWNS * size);
+    nk_fill_rough_normal(&update->stream, scratch->random, NK_UNKNOWNS * size);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         double *trial = NK_ROW(scratch->trial_position, i, size);
         const double *position = NK_ROW(update->cloud.position, i, size);

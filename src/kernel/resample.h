@@ -65,6 +65,10 @@ NESTOR_INLINE int nk_search(const double *reach, int count, double unit) {
     return first;
 }
 
+NESTOR_INLINE int nk_highest_bit(unsigned bits) {
+    return (int)(nestor_bits((double)bits) >> 52) - 1023;
+}
+
 /* One pick; count is a multiple of NK_VECTOR. The particles are ordered column by column of a table
  * NK_VECTOR wide, whose column sums are then plain vector additions. Syncs before. */
 NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {
@@ -77,20 +81,21 @@ NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {
     }
     for (int column = 0; column < NK_VECTOR; column++)
         mass[column] = nk_team_sum(mass[column]);
-    /* Keeping the last that has weight and starts below `unit` is safe from rounding. */
-    int column = 0;
+    /* Keeping the last that has weight and starts below `unit` is safe from rounding. It is done by
+     * masks, as a branch here cannot be predicted. */
+    double start[NK_VECTOR];
     double reach = 0;
-    double reach_at_column = 0;
+    unsigned begun = 1;
     for (int i = 0; i < NK_VECTOR; i++) {
-        bool later = (reach <= unit) & (mass[i] > 0);
-        column = later ? i : column;
-        reach_at_column = later ? reach : reach_at_column;
+        start[i] = reach;
+        begun |= (unsigned)((reach <= unit) & (mass[i] > 0)) << i;
         reach += mass[i];
     }
+    int column = nk_highest_bit(begun);
     int picked = column;
-    reach = reach_at_column;
+    reach = start[column];
     for (int i = column; i < count; i += NK_VECTOR) {
-        picked = ((reach <= unit) & (weight[i] > 0)) ? i : picked;
+        picked += (i - picked) & -((reach <= unit) & (weight[i] > 0));
         reach += weight[i];
     }
     return picked;

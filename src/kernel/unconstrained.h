@@ -40,9 +40,9 @@ NESTOR_INLINE double nk_constrain(NestorLaw prior, double position) {
     if (nk_on_whole_line(prior))
         return position;
     if (!nk_is_bounded(prior))
-        return nk_is_count(prior) ? floor(exp(position)) : exp(position);
+        return nk_is_count(prior) ? floor(nestor_exp(position)) : nestor_exp(position);
     NkSupport support = nk_support(prior);
-    double value = support.low + (support.high - support.low) / (1 + exp(-position));
+    double value = support.low + (support.high - support.low) / (1 + nestor_exp(-position));
     return nk_is_count(prior) ? nestor_min(floor(value), support.high - 1)
                               : nestor_min(value, support.high);
 }

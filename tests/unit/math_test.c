@@ -22,11 +22,33 @@ Test(math, exponential_matches_libm_over_its_whole_range) {
     for (int i = -760000; i < 709780; i++) {
         double x = 0.001000001 * i;
         double exact = (double)expl(x);
-        cr_assert_leq(fabs(nestor_exp(x) - exact), nextafter(exact, INFINITY) - exact, "at %g", x);
+        if (!(fabs(nestor_exp(x) - exact) <= nextafter(exact, INFINITY) - exact))
+            cr_assert_fail("at %g", x);
     }
     cr_expect(nestor_exp(0) == 1 && nestor_exp(-INFINITY) == 0 && nestor_exp(-1e300) == 0);
     cr_expect(nestor_exp(709.79) == INFINITY && nestor_exp(INFINITY) == INFINITY);
     cr_expect(isnan(nestor_exp(NAN)));
+}
+
+static void expect_sine_and_cosine(double x) {
+    for (uint64_t quarters = 0; quarters < 2; quarters++) {
+        double exact = (double)(quarters ? cosl(x) : sinl(x));
+        double own = nestor_turned_sine(x, quarters);
+        cr_assert(fabs(own - exact) <= 2 * (nextafter(fabs(exact), 2) - fabs(exact)) &&
+                      fabs(own) <= 1,
+                  "at %.17g", x);
+    }
+}
+
+Test(math, sine_and_cosine_match_libm) {
+    for (int i = -20000; i <= 20000; i++) {
+        expect_sine_and_cosine(0.001 * i);
+        expect_sine_and_cosine(M_PI_2 * i);
+        expect_sine_and_cosine(exp(0.00159 * i));
+    }
+    cr_expect(nestor_turned_sine(0, 0) == 0 && nestor_turned_sine(0, 1) == 1);
+    cr_expect(isnan(nestor_turned_sine(INFINITY, 0)) && isnan(nestor_turned_sine(NAN, 1)));
+    cr_expect_leq(fabs(nestor_turned_sine(-1e300, 1)), 1);
 }
 
 Test(math, log_gamma_matches_libm) {

@@ -3,7 +3,7 @@
 #ifndef NESTOR_DETAIL_LAWS_H
 #define NESTOR_DETAIL_LAWS_H
 
-#include "math.h"
+#include "elementary.h"
 
 typedef enum {
     NESTOR_NORMAL,

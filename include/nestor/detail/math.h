@@ -68,68 +68,6 @@ NESTOR_INLINE double nestor_from_bits(uint64_t bits) {
     return word.number;
 }
 
-/* exp(x) = fraction x 2^power. The power is in the low bits of a word, in two's complement. */
-typedef struct {
-    double fraction;
-    uint64_t power;
-} NestorPower;
-
-/* The series is Taylor's, economised by Chebyshev's polynomials. */
-NESTOR_INLINE NestorPower nestor_exp_parts(double x) {
-    const double rounder = 0x1.8p52;
-    double shifted = x * 1.4426950408889634 + rounder;
-    double power = shifted - rounder;
-    double r = (x - power * 0x1.62e42fee00000p-1) - power * 0x1.a39ef35793c76p-33;
-    double r2 = r * r;
-    double r4 = r2 * r2;
-    double low = (0.5000000000000001 + r * 0.1666666666666667) +
-                 r2 * (0.04166666666662403 + r * 0.008333333333326119);
-    double middle = (0.0013888888917260632 + r * 0.0001984126987487566) +
-                    r2 * (2.4801521223491958e-05 + r * 2.7557255330683724e-06);
-    double high = 2.762012275502573e-07 + r * 2.5105245845597674e-08;
-    NestorPower parts = {1 + (r + r2 * (low + r4 * (middle + r4 * high))), nestor_bits(shifted)};
-    return parts;
-}
-
-NESTOR_INLINE double nestor_power_of_two(uint64_t power) {
-    return nestor_from_bits((power + 1023) << 52);
-}
-
-/* exp(x) for any x, within a unit or so in the last place. The library's vector form takes twice as
- * long, and its call spills the loop's registers. */
-NESTOR_INLINE double nestor_exp(double x) {
-    NestorPower parts = nestor_exp_parts(x);
-    uint64_t half = parts.power >> 1;
-    double result =
-        parts.fraction * nestor_power_of_two(half) * nestor_power_of_two(parts.power - half);
-    double beyond = x > 0 ? INFINITY : 0;
-    return fabs(x) > 750 ? beyond : result;
-}
-
-/* The same for x <= 709, and 0 wherever the result is tiny. */
-NESTOR_INLINE double nestor_exp_weight(double x) {
-    NestorPower parts = nestor_exp_parts(x);
-    double result = parts.fraction * nestor_power_of_two(parts.power);
-    return x < -700 ? 0 : result;
-}
-
-/* The same in single precision, to 3e-7, for x <= 88. */
-NESTOR_INLINE float nestor_exp_weight_float(float x) {
-    const float rounder = 0x1.8p23F;
-    union {
-        float number;
-        uint32_t bits;
-    } scale = {x * 1.44269504F + rounder};
-    float power = scale.number - rounder;
-    float r = (x - power * 0x1.62e4p-1F) - power * 0x1.7f7d1cp-20F;
-    float r2 = r * r;
-    float even = 1 + r2 * (0.5F + r2 * (1 / 24.0F + r2 * (1 / 720.0F)));
-    float odd = 1 + r2 * (1 / 6.0F + r2 * (1 / 120.0F));
-    scale.bits = (scale.bits + 127) << 23;
-    float result = (even + r * odd) * scale.number;
-    return x > -85 ? result : 0;
-}
-
 /* log((1 + s) / (1 - s)), to 1e-15 for |s| < 0.18 and to 1e-10 for |s| < 0.34. */
 NESTOR_INLINE double nestor_log_ratio(double s) {
     double s2 = s * s;

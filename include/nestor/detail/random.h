@@ -4,7 +4,7 @@
 #ifndef NESTOR_DETAIL_RANDOM_H
 #define NESTOR_DETAIL_RANDOM_H
 
-#include "math.h"
+#include "elementary.h"
 
 typedef struct {
     uint32_t w0, w1, w2, w3;

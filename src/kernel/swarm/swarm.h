@@ -119,8 +119,7 @@ NESTOR_OUTLINE void nk_stock_normals(uint64_t seed, float *stock, int count) {
     uint32_t *bits = (uint32_t *)stock;
     nk_sync();
     NK_MODEL_LANES (i, half) {
-        uint64_t sequence = seed + (uint64_t)i * NESTOR_SPLITMIX_STEP;
-        ((uint64_t *)stock)[i] = nestor_splitmix(&sequence);
+        ((uint64_t *)stock)[i] = nk_word(seed, i);
     }
     nk_sync();
     NK_MODEL_LANES (i, half) {

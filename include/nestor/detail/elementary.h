@@ -1,0 +1,103 @@
+/* exp, sin and cos with no call and no branch. The library's vector forms take twice as long, and a
+ * call spills the loop's registers. The series are Taylor's, economised by Chebyshev's polynomials.
+ */
+#ifndef NESTOR_DETAIL_ELEMENTARY_H
+#define NESTOR_DETAIL_ELEMENTARY_H
+
+#include "math.h"
+
+/* Adding this rounds a number to a whole one, which the low bits then hold in two's complement. */
+#define NESTOR_ROUNDER 0x1.8p52
+
+/* All ones if x is a number, infinite or not, whose size is above `limit`; otherwise 0. */
+NESTOR_INLINE uint64_t nestor_mask_beyond(double x, double limit) {
+    uint64_t size = nestor_bits(fabs(x));
+    return 0 - (((nestor_bits(limit) - size) & (size - nestor_bits(INFINITY) - 1)) >> 63);
+}
+
+/* By bits, since a condition that is the same in every lane can stop a loop from vectorising. */
+NESTOR_INLINE double nestor_choose(uint64_t mask, double if_ones, double if_zero) {
+    return nestor_from_bits((nestor_bits(if_ones) & mask) | (nestor_bits(if_zero) & ~mask));
+}
+
+/* exp(x) = fraction x 2^power. */
+typedef struct {
+    double fraction;
+    uint64_t power; /* in its low bits */
+} NestorPower;
+
+NESTOR_INLINE NestorPower nestor_exp_parts(double x) {
+    double shifted = x * 1.4426950408889634 + NESTOR_ROUNDER;
+    double power = shifted - NESTOR_ROUNDER;
+    double r = (x - power * 0x1.62e42fee00000p-1) - power * 0x1.a39ef35793c76p-33;
+    double r2 = r * r;
+    double r4 = r2 * r2;
+    double low = (0.5000000000000001 + r * 0.1666666666666667) +
+                 r2 * (0.04166666666662403 + r * 0.008333333333326119);
+    double middle = (0.0013888888917260632 + r * 0.0001984126987487566) +
+                    r2 * (2.4801521223491958e-05 + r * 2.7557255330683724e-06);
+    double high = 2.762012275502573e-07 + r * 2.5105245845597674e-08;
+    NestorPower parts = {1 + (r + r2 * (low + r4 * (middle + r4 * high))), nestor_bits(shifted)};
+    return parts;
+}
+
+NESTOR_INLINE double nestor_power_of_two(uint64_t power) {
+    return nestor_from_bits((power + 1023) << 52);
+}
+
+/* For any x, within a unit in the last place. */
+NESTOR_INLINE double nestor_exp(double x) {
+    NestorPower parts = nestor_exp_parts(x);
+    uint64_t half = parts.power >> 1;
+    double result =
+        parts.fraction * nestor_power_of_two(half) * nestor_power_of_two(parts.power - half);
+    return nestor_choose(nestor_mask_beyond(x, 750),
+                         nestor_choose(0 - (nestor_bits(x) >> 63), 0, INFINITY), result);
+}
+
+/* The same for x <= 709, and 0 wherever the result is tiny. */
+NESTOR_INLINE double nestor_exp_weight(double x) {
+    NestorPower parts = nestor_exp_parts(x);
+    double result = parts.fraction * nestor_power_of_two(parts.power);
+    return x < -700 ? 0 : result;
+}
+
+/* The same in single precision, to 3e-7, for x <= 88. */
+NESTOR_INLINE float nestor_exp_weight_float(float x) {
+    const float rounder = 0x1.8p23F;
+    union {
+        float number;
+        uint32_t bits;
+    } scale = {x * 1.44269504F + rounder};
+    float power = scale.number - rounder;
+    float r = (x - power * 0x1.62e4p-1F) - power * 0x1.7f7d1cp-20F;
+    float r2 = r * r;
+    float even = 1 + r2 * (0.5F + r2 * (1 / 24.0F + r2 * (1 / 720.0F)));
+    float odd = 1 + r2 * (1 / 6.0F + r2 * (1 / 120.0F));
+    scale.bits = (scale.bits + 127) << 23;
+    float result = (even + r * odd) * scale.number;
+    return x > -85 ? result : 0;
+}
+
+/* sin(x + quarters x pi / 2), within two units in the last place. Past 2^46, where doubles are a
+ * degree apart, an angle counts as 0. It is slow without a fused multiply-add. */
+NESTOR_INLINE double nestor_turned_sine(double x, uint64_t quarters) {
+    double angle = nestor_choose(nestor_mask_beyond(x, 0x1p46), 0 * x, x);
+    double shifted = angle * 0.6366197723675814 + NESTOR_ROUNDER;
+    double turns = shifted - NESTOR_ROUNDER;
+    double r = fma(-turns, 0x1.921fb54442d18p+0, angle);
+    r = fma(-turns, -0x1.f1976b7ed8fbcp-110, fma(-turns, 0x1.1a62633145c07p-54, r));
+    double r2 = r * r;
+    double r4 = r2 * r2;
+    double odd = (-0.16666666666666666 + r2 * 0.008333333333330946) +
+                 r4 * ((-0.0001984126983675512 + r2 * 2.7557316100681483e-06) +
+                       r4 * (-2.505113144229859e-08 + r2 * 1.5918099546549113e-10));
+    double even = (0.041666666666666664 + r2 * -0.0013888888888887395) +
+                  r4 * ((2.4801587298763443e-05 + r2 * -2.755731727052084e-07) +
+                        r4 * (2.087614600934229e-09 + r2 * -1.1382613352758907e-11));
+    uint64_t quadrant = nestor_bits(shifted) + quarters;
+    double size = nestor_choose(0 - (quadrant & 1), 1 + (r4 * even - 0.5 * r2), r + r * r2 * odd);
+    return nestor_from_bits(nestor_bits(size) ^ (quadrant >> 1 << 63));
+}
+
+#endif
