@@ -4,17 +4,20 @@
 
 static const char *const column_names[] = {"estimate", "sd", "rhat", "ess"};
 
+static int column_count(Estimates estimates) {
+    return estimates.rhat ? 4 : 2;
+}
+
 void estimates_report(Summary *summary, Estimates estimates) {
     Arena *arena = summary->arena;
     const Problem *problem = estimates.problem;
-    const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess,
-                              NULL};
+    const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess};
     Names names = problem_unknown_names(arena, problem);
     summary_line(summary, "%-16s %12s %12s%s", "parameter",
                  estimates.bayesian ? "mean" : "maximiser", "sd",
                  estimates.rhat ? "    R-hat      ESS" : "");
     for (int i = 0; i < names.count; i++) {
-        for (int j = 0; column[j]; j++)
+        for (int j = 0; j < column_count(estimates); j++)
             summary_number(summary,
                            arena_print(arena, "parameters.%s.%s", names.name[i], column_names[j]),
                            column[j][i]);
@@ -29,11 +32,10 @@ void estimates_report(Summary *summary, Estimates estimates) {
 
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates) {
     H5Group group = {writer, arena, "/estimates"};
-    const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess,
-                              NULL};
+    const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess};
     h5_label_axis(writer, h5_in(group, "parameter"),
                   problem_unknown_names(arena, estimates.problem));
-    for (int j = 0; column[j]; j++)
+    for (int j = 0; j < column_count(estimates); j++)
         h5_doubles(group, column_names[j], AXES("parameter"), column[j]);
 }
 
