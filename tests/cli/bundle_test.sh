@@ -2,12 +2,15 @@
 
 test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() {
     skip_if_sanitized
+    [[ $(ldd "$NESTOR") == *' /lib/'*-linux-gnu/libmpi.so* ]] || exit 77 # not Debian's libraries
+    compile_quickly
     cp "$NESTOR" "$(dirname "$NESTOR")"/nestor-{cuda,pde}.so .
     "$ROOT/bundle/pack" .
     (($(stat -c %s nestor-bundle.tar.gz) < 55000000))
     mkdir 'some where'
     tar -C 'some where' -xf nestor-bundle.tar.gz
     local top='some where/nestor-bundle'
+    [[ -s $top/licences/libopenmpi3 && -s $top/licences/zlib1g ]]
 
     LD_DEBUG=files LD_DEBUG_OUTPUT=loaded "$top/nestor" train line.yaml "${TINY[@]}" --set evaluate.episodes=8
     grep -h 'calling init' "$(grep -l 'calling init.*libmpi' loaded.*)" >libraries.txt
