@@ -8,7 +8,6 @@
 #include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -23,29 +22,42 @@ bool file_read(Arena *arena, const char *path, size_t limit, Bytes *contents) {
     FILE *file = fopen(path, "rbe");
     if (!file)
         return false;
-    size_t size = 0;
+    /* A pipe has no size, so the buffer may still have to grow. */
+    struct stat status = {0};
+    fstat(fileno(file), &status);
+    size_t expected = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    size_t size = expected > limit ? expected : 0;
     char *data = NULL;
-    for (size_t capacity = 4096; size <= limit && !feof(file) && !ferror(file); capacity *= 2) {
-        data = must_exist(realloc(data, capacity));
-        size += fread(data + size, 1, capacity - size, file);
+    for (size_t room = expected + 4096; size <= limit && !feof(file) && !ferror(file); room *= 2) {
+        room = room > limit ? limit + 1 : room;
+        data = must_exist(realloc(data, room + 1));
+        size += fread(data + size, 1, room - size, file);
+        data[size] = '\0';
     }
-    int error = ferror(file) ? errno : 0;
-    if (size > limit)
-        error = EFBIG;
-    if (!error)
-        *contents = (Bytes){arena_copy(arena, data ? data : "", size), size};
-    free(data);
+    int error = size > limit ? EFBIG : ferror(file) ? errno : 0;
     fclose(file);
+    if (error) {
+        free(data);
+    } else {
+        arena_defer(arena, free, data);
+        *contents = (Bytes){data, size};
+    }
     errno = error;
     return !error;
 }
 
-static bool write_whole(const char *path, const char *mode, Bytes contents) {
-    FILE *file = fopen(path, mode);
+bool file_close(FILE *file) {
     if (!file)
         return false;
-    bool written = fwrite(contents.data, 1, contents.size, file) == contents.size;
+    bool written = !ferror(file);
     return fclose(file) == 0 && written;
+}
+
+static bool write_whole(const char *path, const char *mode, Bytes contents) {
+    FILE *file = fopen(path, mode);
+    if (file)
+        fwrite(contents.data, 1, contents.size, file);
+    return file_close(file);
 }
 
 bool file_create(const char *path, Bytes contents) {

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 
 typedef struct {
     const char *data; /* followed by a zero byte */
@@ -21,6 +22,9 @@ bool file_create(const char *path, Bytes contents);
 
 /* Overwrites the file in place; meant for a draft. */
 bool file_write(const char *path, Bytes contents);
+
+/* Whether all that was written has reached the file. False for NULL. */
+bool file_close(FILE *file);
 
 bool file_exists(const char *path);
 bool file_is_same(const char *first, const char *second);

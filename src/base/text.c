@@ -1,10 +1,12 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <iconv.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { LONGEST_COMPARED = 64, MOST_LISTED = 20 };
 
@@ -20,6 +22,39 @@ int names_find(Names names, const char *name) {
         if (strcmp(names.name[i], name) == 0)
             return i;
     return -1;
+}
+
+static int by_folded_name(const void *first, const void *second, void *names) {
+    int a = *(const int *)first;
+    int b = *(const int *)second;
+    int order = strcasecmp(((const Names *)names)->name[a], ((const Names *)names)->name[b]);
+    return order != 0 ? order : a - b;
+}
+
+NameIndex names_index(Arena *arena, Names names) {
+    int *order = ARENA_NEW(arena, int, names.count);
+    for (int i = 0; i < names.count; i++)
+        order[i] = i;
+    qsort_r(order, (size_t)names.count, sizeof *order, by_folded_name, &names);
+    return (NameIndex){names, order};
+}
+
+/* How many come before `name`; with `or_equal`, before the next. */
+static int rank_of(const NameIndex *index, const char *name, bool or_equal) {
+    int low = 0;
+    for (int high = index->names.count; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (strcasecmp(index->names.name[index->order[middle]], name) < (int)or_equal)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+Matches names_like(const NameIndex *index, const char *name) {
+    int first = rank_of(index, name, false);
+    return (Matches){rank_of(index, name, true) - first, index->order + first};
 }
 
 const char *names_join(Arena *arena, Names names) {
@@ -83,6 +118,24 @@ const char *without_byte_order_mark(const char *text) {
 
 bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+size_t text_valid_length(const char *text, size_t size) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    char *copy = must_exist(malloc(size + 1));
+    char *from = (char *)text;
+    char *to = copy;
+    size_t unread = size;
+    size_t room = size;
+    iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+    free(copy);
+    /* The library also passes characters beyond the last, U+10FFFF. */
+    size_t valid = 0;
+    while (valid < size - unread &&
+           ((unsigned char)text[valid] < 0xF4 || memcmp(text + valid, "\xF4\x90", 2) < 0))
+        valid++;
+    return valid;
 }
 
 bool text_to_number(const char *text, double *number) {

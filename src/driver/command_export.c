@@ -20,13 +20,10 @@ static const char *identifier(Arena *arena, const char *file_name) {
 static Status write_draft(const char *draft, const char *path, const Export *exported,
                           void (*write_part)(FILE *, const Export *)) {
     FILE *file = fopen(draft, "we");
-    bool written = file;
-    if (file) {
+    if (file)
         write_part(file, exported);
-        written = !ferror(file);
-        written &= fclose(file) == 0;
-    }
-    return written ? STATUS_OK : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+    return file_close(file) ? STATUS_OK
+                            : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
 }
 
 /* Neither file appears until both are written. */

@@ -7,8 +7,8 @@
 
 typedef struct H5Reader H5Reader;
 
-/* Collective. Refuses a file that is not a result of `kind` (of any, if that is NULL), or is from a
- * later format. It stays open as long as the arena. */
+/* Collective. Refuses a file that is not a result of `kind` (of any, if that is NULL), is from a
+ * later format, or has a broken seal. It stays open as long as the arena. */
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **reader);
 
 /* Collective. The same for a file of any size, which every rank reads where it lies. */
@@ -46,7 +46,10 @@ typedef struct {
 /* An array of any size, in which values may be missing. */
 Values h5_read_values(H5Reader *reader, const char *path);
 
-/* The length of an array of doubles with one axis, and entries [first, first + count) of it. */
+/* The same, but it must hold `count` of them; NULL if it does not. */
+const double *h5_read_exactly(H5Reader *reader, const char *path, size_t count);
+
+/* The length of an array of reals with one axis, and entries [first, first + count) of it. */
 size_t h5_read_length(H5Reader *reader, const char *path);
 void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values);
 

@@ -1,5 +1,6 @@
 #include "driver/h5_write.h"
 
+#include "base/seal.h"
 #include "comm/comm.h"
 #include "driver/output.h"
 #include "driver/yaml.h"
@@ -26,6 +27,16 @@ static hid_t checked(H5Writer *writer, hid_t result) {
     return result;
 }
 
+static Status cannot_write(const H5Writer *writer) {
+    return FAILED((Place){writer->path, 0}, "cannot write: %s", strerror(errno));
+}
+
+static hid_t lockless_access(void) {
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_file_locking(access, false, true);
+    return access;
+}
+
 static hid_t untimed(hid_t class) {
     hid_t options = H5Pcreate(class);
     H5Pset_obj_track_times(options, false);
@@ -40,8 +51,7 @@ static bool reserve(H5Writer *writer, size_t bytes) {
         return writer->room == STATUS_OK;
     bool taken = !comm_is_root() || file_reserve(writer->draft, writer->reserved, bytes + RECORDS);
     writer->reserved += bytes + RECORDS;
-    writer->room = comm_agree(
-        taken ? STATUS_OK : FAILED((Place){writer->path, 0}, "cannot write: %s", strerror(errno)));
+    writer->room = comm_agree(taken ? STATUS_OK : cannot_write(writer));
     return writer->room == STATUS_OK;
 }
 
@@ -52,8 +62,7 @@ static void open_file(H5Writer *writer) {
     if (!reserve(writer, ATTRIBUTES))
         return;
     hid_t creation = untimed(H5P_FILE_CREATE);
-    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    H5Pset_file_locking(access, false, true);
+    hid_t access = lockless_access();
     if (writer->shared && comm_size() > 1) {
         H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
         H5Pset_dxpl_mpio(writer->transfer, H5FD_MPIO_COLLECTIVE);
@@ -108,9 +117,16 @@ static Status save_image(H5Writer *writer) {
         return STATUS_OK;
     char *image = ARENA_NEW(writer->arena, char, size);
     checked(writer, H5Fget_file_image(writer->file, image, (size_t)size));
-    if (!file_write(writer->draft, (Bytes){image, (size_t)size}))
-        return FAILED((Place){writer->path, 0}, "cannot write: %s", strerror(errno));
-    return STATUS_OK;
+    return file_write(writer->draft, (Bytes){image, (size_t)size}) ? STATUS_OK
+                                                                   : cannot_write(writer);
+}
+
+/* HDF5 cuts a file to its own end when it has opened it so. That gives back the space that was
+ * reserved and not used, as closing it does under MPI. */
+static void trim(H5Writer *writer) {
+    hid_t access = lockless_access();
+    checked(writer, H5Fclose(H5Fopen(writer->draft, H5F_ACC_RDWR, access)));
+    H5Pclose(access);
 }
 
 Status h5_finish(H5Writer *writer, bool replace) {
@@ -120,12 +136,16 @@ Status h5_finish(H5Writer *writer, bool replace) {
     TRY(writer->started);
     Status status = writer->shared ? STATUS_OK : save_image(writer);
     checked(writer, H5Fclose(writer->file));
+    if (writer->shared && comm_size() == 1 && !writer->failed)
+        trim(writer);
     if (writer->room != STATUS_OK)
         status = writer->room;
     else if (writer->failed)
         status = FAILED((Place){writer->path, 0}, "HDF5 could not write this; is the disk full?");
     if (writer->shared)
         status = comm_agree(status);
+    if (comm_is_root() && status == STATUS_OK && !seal_append(writer->draft))
+        status = cannot_write(writer);
     if (comm_is_root())
         status = output_finish(writer->draft, writer->path, replace, status);
     return writer->shared ? comm_agree(status) : status;

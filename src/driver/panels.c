@@ -11,14 +11,13 @@ void panels_of_training(Picture *picture, H5Reader *reader) {
                                          "action noise", "tempering"};
     Values iteration = h5_read_values(reader, "/training/iteration");
     for (int i = 0; i < 3; i++) {
-        Values curve = h5_read_values(reader, paths[i]);
-        h5_expect(reader, curve.count == iteration.count);
+        const double *curve = h5_read_exactly(reader, paths[i], iteration.count);
         picture_panel(picture, titles[i], "iteration", i > 0);
-        picture_add(picture, (Series){.mark = curve.count > 1 ? MARK_LINE : MARK_DOTS,
+        picture_add(picture, (Series){.mark = iteration.count > 1 ? MARK_LINE : MARK_DOTS,
                                       .colour = i,
-                                      .count = curve.count == iteration.count ? curve.count : 0,
+                                      .count = curve ? iteration.count : 0,
                                       .x = {iteration.value, 1},
-                                      .y = {curve.value, 1}});
+                                      .y = {curve, 1}});
     }
 }
 
@@ -41,11 +40,8 @@ static bool holds(const Shown *shown, const char *name) {
     return h5_has(shown->reader, within(shown, name));
 }
 
-/* NULL if it has another size. */
 static const double *array_of(const Shown *shown, const char *name, size_t count) {
-    Values values = h5_read_values(shown->reader, within(shown, name));
-    h5_expect(shown->reader, values.count == count);
-    return values.count == count ? values.value : NULL;
+    return h5_read_exactly(shown->reader, within(shown, name), count);
 }
 
 static Column times_of(const Shown *shown, size_t example) {

@@ -117,6 +117,8 @@ static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
         NkActionScale bounded = column[IS_LOG][i] != 0 ? NK_LOG_SCALE : NK_LINEAR_SCALE;
         range[i] = (NkActionRange){column[LOW][i], column[HIGH][i],
                                    column[IS_UNBOUNDED][i] != 0 ? NK_UNBOUNDED : bounded};
+        h5_expect(reader, range[i].low <= range[i].high &&
+                              (range[i].scale != NK_LOG_SCALE || range[i].low > 0));
     }
     return range;
 }
@@ -216,6 +218,10 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     *stored = (StoredPolicy){0};
     TRY(h5_open(arena, path, "policy", &reader));
     PolicyForm form = read_form(reader, arena, stored);
+    /* A few attributes can ask for any amount of memory, so the weights must be there first. */
+    h5_expect(reader,
+              policy_create(&(Memory){.arena = arena, .counting = true}, form)->weight_count ==
+                  h5_read_length(reader, "/policy/weights"));
     TRY(h5_intact(reader, advice));
     Policy *policy = policy_create(&(Memory){.arena = arena}, form);
     policy_read_arrays(reader, policy);

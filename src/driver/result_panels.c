@@ -21,13 +21,8 @@ typedef struct {
     const double *series, *forecast; /* [times] the first may be NULL */
 } Timeline;
 
-/* NULL if it is absent, or has another size. */
 static const double *array_of(H5Reader *reader, const char *path, size_t count) {
-    if (!h5_has(reader, path))
-        return NULL;
-    Values values = h5_read_values(reader, path);
-    h5_expect(reader, values.count == count);
-    return values.count == count ? values.value : NULL;
+    return h5_has(reader, path) ? h5_read_exactly(reader, path, count) : NULL;
 }
 
 static const char *band_label(Arena *arena, Values level) {
@@ -232,7 +227,7 @@ void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
     if (!draws.value || !height)
         return;
     bool posterior = h5_has(reader, "/posterior");
-    for (int i = 0; i < draws.functions.count; i++)
+    for (int i = 0; i < draws.functions.count && i < PICTURE_MOST_PANELS; i++)
         add_function(&draws, reader, draws.functions.name[i]);
     for (int i = 0; posterior && i < draws.names.count; i++)
         if (!is_weight(&draws, i))
