@@ -65,6 +65,16 @@ static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
     return STATUS_OK;
 }
 
+/* The YAML reader has checked all but the keys of --set. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
+static Status check_depth(const Tree *tree, int depth) {
+    if (depth > TREE_DEEPEST)
+        return BAD_INPUT((Place){"--set", 0}, "settings may be nested %d deep", TREE_DEEPEST);
+    for (const Tree *child = tree->first; child; child = child->next)
+        TRY(check_depth(child, depth + 1));
+    return STATUS_OK;
+}
+
 static const char *shown(const Tree *node) {
     if (tree_is_scalar(node))
         return node->text;
@@ -203,6 +213,7 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
 
 Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
     *settings = (Settings){0};
+    TRY(check_depth(root, 0));
     TRY(check_keys(arena, root, ""));
     for (const Setting *setting = setting_table; setting->path; setting++) {
         Tree *node = tree_find(root, setting->path);

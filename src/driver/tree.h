@@ -13,6 +13,8 @@ typedef enum {
     TREE_MAP
 } TreeKind;
 
+enum { TREE_DEEPEST = 16 }; /* that a user may write */
+
 typedef struct Tree Tree;
 struct Tree {
     TreeKind kind;

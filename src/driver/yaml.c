@@ -1,17 +1,25 @@
 #include "driver/yaml.h"
 
-#include <iconv.h>
 #include <libfyaml.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Aliases can make a short file into a huge or endless tree. */
-enum { MOST_NODES = 200000, DEEPEST = 16 };
+/* Aliases can make a short file into a huge tree, so these count what they stand for. */
+enum { MOST_NODES = 200000, MOST_TEXT = 16000000 };
+enum { MOST_IN_A_ROW = 500 };
 
+/* libfyaml's own documents take time that grows with the square of the aliases. So the tree is
+ * built from its events, which also lets a limit stop the reading early. */
 typedef struct {
     Arena *arena;
     Place origin;
+    struct fy_parser *parser;
+    struct fy_diag *diagnostics;
+    struct fy_event *event; /* the latest */
+    void *anchors;          /* a search tree of Trees, by key */
     int nodes;
+    size_t text;
 } Reader;
 
 static Place place_of(const Reader *reader, struct fy_token *token, Place otherwise) {
@@ -19,95 +27,197 @@ static Place place_of(const Reader *reader, struct fy_token *token, Place otherw
     return mark && reader->origin.line ? (Place){reader->origin.file, mark->line + 1} : otherwise;
 }
 
-static Status split_at_comma(Place place) {
-    return BAD_INPUT(place,
-                     "inside {...} or [...], YAML splits a distribution at its comma; put it "
-                     "in quotes, as in \"normal(0, 1)\"");
+static const char *text_of(const Reader *reader, struct fy_token *token) {
+    size_t length = 0;
+    const char *text = token ? fy_token_get_text(token, &length) : NULL;
+    return text ? arena_copy(reader->arena, text, length) : "";
 }
 
-static Status read_scalar(Reader *reader, struct fy_node *node, Tree *tree) {
-    const char *text = fy_node_get_scalar0(node);
-    bool plain = fy_node_get_style(node) == FYNS_PLAIN;
-    tree->text = arena_print(reader->arena, "%s", text ? text : "");
-    tree->kind = plain ? TREE_WORD : TREE_TEXT;
-    if (!tree->text[0] || (plain && (!strcmp(tree->text, "~") || !strcmp(tree->text, "null"))))
-        tree->kind = TREE_EMPTY;
-    struct fy_node *parent = fy_node_get_parent(node);
-    if (plain && parent && fy_node_get_style(parent) == FYNS_FLOW && strchr(tree->text, '(') &&
-        !strchr(tree->text, ')'))
-        return split_at_comma(tree->place);
-    return STATUS_OK;
+static int by_key(const void *first, const void *second) {
+    return strcmp(((const Tree *)first)->key, ((const Tree *)second)->key);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): no deeper than DEEPEST
-static Status read_node(Reader *reader, struct fy_node *node, int depth, Tree *tree) {
-    if (node && fy_node_is_alias(node) && !(node = fy_node_resolve_alias(node)))
-        return BAD_INPUT(tree->place, "this alias names no anchor");
-    if (depth > DEEPEST || ++reader->nodes > MOST_NODES)
-        return BAD_INPUT(tree->place, "a run file may hold %d values, nested %d deep", MOST_NODES,
-                         DEEPEST);
-    if (!node || fy_node_is_scalar(node))
-        return node ? read_scalar(reader, node, tree) : STATUS_OK;
-    tree->kind = fy_node_is_sequence(node) ? TREE_LIST : TREE_MAP;
-    for (void *cursor = NULL;;) {
-        struct fy_node_pair *pair =
-            tree->kind == TREE_MAP ? fy_node_mapping_iterate(node, &cursor) : NULL;
-        struct fy_node *item =
-            tree->kind == TREE_LIST ? fy_node_sequence_iterate(node, &cursor) : NULL;
-        if (!pair && !item)
-            return STATUS_OK;
-        struct fy_node *head = pair ? fy_node_pair_key(pair) : item;
-        Tree *child = tree_new(reader->arena, TREE_EMPTY, NULL);
-        child->place = place_of(reader, head ? fy_node_get_scalar_token(head) : NULL, tree->place);
-        if (pair && !(head && fy_node_is_scalar(head)))
-            return BAD_INPUT(child->place, "a key must be a plain name");
-        if (pair)
-            child->key = arena_print(reader->arena, "%s", fy_node_get_scalar0(head));
-        tree_append(tree, child);
-        TRY(read_node(reader, pair ? fy_node_pair_value(pair) : item, depth + 1, child));
-    }
+static void leave_to_arena(void *tree) {
+    (void)tree;
 }
 
-static Status report_syntax(const Reader *reader, struct fy_diag *diagnostics) {
+static Status report_syntax(const Reader *reader) {
     void *cursor = NULL;
-    const struct fy_diag_error *error = fy_diag_errors_iterate(diagnostics, &cursor);
+    const struct fy_diag_error *error = fy_diag_errors_iterate(reader->diagnostics, &cursor);
     if (!error)
         return BAD_INPUT(reader->origin, "this is not valid YAML");
-    Place place = place_of(reader, error->fyt, reader->origin);
-    const char *token = error->fyt ? fy_token_get_text0(error->fyt) : NULL;
-    if (token && strstr(error->msg, "duplicate key"))
-        return strchr(token, ')') ? split_at_comma(place)
-                                  : BAD_INPUT(place, "'%s' is given twice; keep one", token);
-    return BAD_INPUT(place,
+    return BAD_INPUT(place_of(reader, error->fyt, reader->origin),
                      "this is not valid YAML (%s); check the indents, which must be spaces, "
                      "and that each colon has a space after it",
                      error->msg);
 }
 
+static Status advance(Reader *reader) {
+    fy_parser_event_free(reader->parser, reader->event);
+    reader->event = fy_parser_parse(reader->parser);
+    return reader->event ? STATUS_OK : report_syntax(reader);
+}
+
+static Status too_large(Place place) {
+    return BAD_INPUT(
+        place, "a run file may hold %d values and %s of text, aliases included, nested %d deep",
+        MOST_NODES, text_of_bytes(MOST_TEXT).text, TREE_DEEPEST);
+}
+
+static Status count_node(Reader *reader, const Tree *tree, int depth, Place place) {
+    reader->text += strlen(tree->key ? tree->key : "") + strlen(tree->text ? tree->text : "");
+    bool within =
+        depth <= TREE_DEEPEST && ++reader->nodes <= MOST_NODES && reader->text <= MOST_TEXT;
+    return within ? STATUS_OK : too_large(place);
+}
+
+/* A copy, since --set may later change one of the two. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
+static Status copy_into(Reader *reader, const Tree *from, int depth, Place alias, Tree *tree) {
+    tree->kind = from->kind;
+    tree->text = from->text;
+    TRY(count_node(reader, tree, depth, alias));
+    for (const Tree *item = from->first; item; item = item->next) {
+        Tree *child = tree_new(reader->arena, TREE_EMPTY, NULL);
+        child->key = item->key;
+        child->place = item->place;
+        tree_append(tree, child);
+        TRY(copy_into(reader, item, depth + 1, alias, child));
+    }
+    return STATUS_OK;
+}
+
+static Status read_alias(Reader *reader, int depth, Tree *tree) {
+    Tree wanted = {.key = text_of(reader, reader->event->alias.anchor)};
+    Tree **found = tfind(&wanted, &reader->anchors, by_key);
+    if (!found)
+        return BAD_INPUT(tree->place, "the alias *%.60s names no anchor that ends before it",
+                         wanted.key);
+    return copy_into(reader, *found, depth, tree->place, tree);
+}
+
+static void keep_anchor(Reader *reader, const char *name, const Tree *tree) {
+    Tree *anchor = (Tree *)arena_copy(reader->arena, tree, sizeof *tree);
+    anchor->key = name;
+    *(Tree **)must_exist(tsearch(anchor, &reader->anchors, by_key)) = anchor;
+}
+
+static Status read_scalar(Reader *reader, bool in_flow, Tree *tree) {
+    struct fy_token *token = reader->event->scalar.value;
+    bool plain = !token || fy_token_scalar_style(token) == FYSS_PLAIN;
+    tree->text = text_of(reader, token);
+    tree->kind = plain ? TREE_WORD : TREE_TEXT;
+    if (!tree->text[0] || (plain && (!strcmp(tree->text, "~") || !strcmp(tree->text, "null"))))
+        tree->kind = TREE_EMPTY;
+    if (plain && in_flow && strchr(tree->text, '(') && !strchr(tree->text, ')'))
+        return BAD_INPUT(tree->place,
+                         "inside {...} or [...], YAML splits a distribution at its comma; put it "
+                         "in quotes, as in \"normal(0, 1)\"");
+    return STATUS_OK;
+}
+
+/* Then moves on to its value. `keys` is a search tree of those that came before. */
+static Status read_key(Reader *reader, void **keys, Tree *entry) {
+    if (reader->event->type != FYET_SCALAR)
+        return BAD_INPUT(entry->place, "a key must be a plain name");
+    entry->key = text_of(reader, reader->event->scalar.value);
+    if (*(Tree **)must_exist(tsearch(entry, keys, by_key)) != entry)
+        return BAD_INPUT(entry->place, "'%.200s' is given twice; keep one", entry->key);
+    return advance(reader);
+}
+
+static Status read_node(Reader *reader, int depth, bool in_flow, Tree *tree);
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
+static Status read_children(Reader *reader, int depth, void **keys, Tree *tree) {
+    bool flow = fy_event_get_node_style(reader->event) == FYNS_FLOW;
+    for (;;) {
+        TRY(advance(reader));
+        if (reader->event->type == FYET_SEQUENCE_END || reader->event->type == FYET_MAPPING_END)
+            return STATUS_OK;
+        Tree *child = tree_new(reader->arena, TREE_EMPTY, NULL);
+        child->place = place_of(reader, fy_event_get_token(reader->event), tree->place);
+        TRY(tree->kind == TREE_MAP ? read_key(reader, keys, child) : STATUS_OK);
+        tree_append(tree, child);
+        TRY(read_node(reader, depth + 1, flow, child));
+    }
+}
+
+/* From the latest event, up to the node's last. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
+static Status read_node(Reader *reader, int depth, bool in_flow, Tree *tree) {
+    enum fy_event_type type = reader->event->type;
+    if (type == FYET_ALIAS)
+        return read_alias(reader, depth, tree);
+    const char *anchor = text_of(reader, fy_event_get_anchor_token(reader->event));
+    tree->kind = type == FYET_SEQUENCE_START ? TREE_LIST : TREE_MAP;
+    TRY(type == FYET_SCALAR ? read_scalar(reader, in_flow, tree) : STATUS_OK);
+    TRY(count_node(reader, tree, depth, tree->place));
+    void *keys = NULL;
+    Status status = type == FYET_SCALAR ? STATUS_OK : read_children(reader, depth, &keys, tree);
+    tdestroy(keys, leave_to_arena);
+    if (*anchor)
+        keep_anchor(reader, anchor, tree);
+    return status;
+}
+
+static Status read_documents(Reader *reader, Tree *tree) {
+    do {
+        TRY(advance(reader));
+        if (reader->event->type != FYET_DOCUMENT_START)
+            continue;
+        Tree part = {.place = reader->origin};
+        TRY(advance(reader));
+        TRY(read_node(reader, 0, false, &part));
+        if (part.kind != TREE_EMPTY && tree->kind != TREE_EMPTY)
+            return BAD_INPUT(part.first ? part.first->place : reader->origin,
+                             "a second YAML document starts here; remove the --- above it");
+        *tree = part.kind == TREE_EMPTY ? *tree : part;
+    } while (reader->event->type != FYET_STREAM_END);
+    return fy_diag_got_error(reader->diagnostics) ? report_syntax(reader) : STATUS_OK;
+}
+
 /* libfyaml takes a byte that is not UTF-8 for the end of the file, and says nothing. */
-static Status check_encoding(Arena *arena, Bytes text, Place place) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-8");
-    char *from = (char *)text.data;
-    char *to = ARENA_NEW(arena, char, text.size);
-    size_t unread = text.size;
-    size_t room = text.size;
-    iconv(converter, &from, &unread, &to, &room);
-    iconv_close(converter);
+static Status check_encoding(Bytes text, Place place) {
+    size_t valid = text_valid_length(text.data, text.size);
     bool in_comment = false;
-    for (const char *at = text.data; at < from; at++) {
+    for (const char *at = text.data; at < text.data + valid; at++) {
         in_comment = *at == '#' || (in_comment && *at != '\n');
         place.line += *at == '\n' && place.line;
         /* Text pasted from a web page has these, and any other message would look wrong. */
         if (!in_comment && strncmp(at, "\xC2\xA0", 2) == 0)
             return BAD_INPUT(place, "this line has a non-breaking space; retype its spaces");
     }
-    if (unread > 0)
+    if (valid < text.size)
         return BAD_INPUT(place, "a character here is in another encoding; save it as UTF-8");
     return STATUS_OK;
 }
 
+/* What libfyaml would take long over before its next event: it looks ahead through all of a line's
+ * brackets, and its time grows with the square of the directives, and of blank lines in a row. */
+static Status check_layout(Bytes text, Place place) {
+    int marks = 0;
+    int breaks = 0;
+    int directives = 0;
+    for (const char *at = text.data; *at; at++) {
+        bool ends_line = *at == '\n' || (*at == '\r' && at[1] != '\n');
+        marks += *at == '[' || *at == '{' || *at == ',';
+        directives += *at == '%' && breaks > 0;
+        breaks = strchr(" \t\r\n", *at) ? breaks + ends_line : 0;
+        if (marks > 2 * MOST_NODES)
+            return too_large(place);
+        if (breaks > MOST_IN_A_ROW + 1 || directives > MOST_IN_A_ROW)
+            return BAD_INPUT(place,
+                             "a run file may have %d blank lines in a row, and as many directives",
+                             MOST_IN_A_ROW);
+        place.line += ends_line && place.line;
+    }
+    return STATUS_OK;
+}
+
 Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
-    TRY(check_encoding(arena, text, origin));
+    TRY(check_encoding(text, origin));
+    TRY(check_layout(text, origin));
     struct fy_diag_cfg quiet;
     fy_diag_cfg_default(&quiet);
     quiet.fp = NULL;
@@ -118,24 +228,13 @@ Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree) {
     struct fy_parser *parser = must_exist(fy_parser_create(&configuration));
     fy_parser_set_string(parser, text.data, text.size);
 
-    Reader reader = {arena, origin, 0};
+    Reader reader = {
+        .arena = arena, .origin = origin, .parser = parser, .diagnostics = diagnostics};
     *tree = tree_new(arena, TREE_EMPTY, NULL);
     (*tree)->place = origin;
-    Status status = STATUS_OK;
-    for (struct fy_document *document = NULL;
-         status == STATUS_OK && (document = fy_parse_load_document(parser));) {
-        Tree part = {.place = origin};
-        status = read_node(&reader, fy_document_root(document), 0, &part);
-        if (status == STATUS_OK && part.kind != TREE_EMPTY && (*tree)->kind != TREE_EMPTY)
-            status = BAD_INPUT(part.first ? part.first->place : origin,
-                               "a second YAML document starts here; remove the --- above it");
-        if (part.kind != TREE_EMPTY)
-            **tree = part;
-        fy_parse_document_destroy(parser, document);
-    }
-    if (status == STATUS_OK &&
-        (fy_diag_got_error(diagnostics) || fy_parser_get_stream_error(parser)))
-        status = report_syntax(&reader, diagnostics);
+    Status status = read_documents(&reader, *tree);
+    tdestroy(reader.anchors, leave_to_arena);
+    fy_parser_event_free(parser, reader.event);
     fy_diag_destroy(diagnostics);
     fy_parser_destroy(parser);
     return status;

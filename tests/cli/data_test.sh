@@ -111,6 +111,9 @@ test_series_are_independent() {
     is_near out.json .log_likelihood "2 * $NILE" '4 * .stderr'
     holds <(numbers nile.smooth.h5 /states/mean) '[.[0, 100] - 1110.5, .[99, 199] - 798.4 | fabs < 5] | all'
     refuses "there is no column 'lake' for data.group" filter "${KALMAN[@]}" --set data.group=lake
+    sed '4s/white/White./' saved.csv >slip.csv
+    nestor filter "${KALMAN[@]}" --set 'data={file: slip.csv, group: river}' --set time.step=1 2>notes.txt >/dev/null
+    grep -q "'White.' and 'white' are taken as two series" notes.txt
     cut -d, -f2- saved.csv >mixed.csv
     sed -i 's/\.5,/,/' mixed.csv
     refuses 'repeated from line 2; .*group' filter "${KALMAN[@]}" --set data=mixed.csv

@@ -38,7 +38,7 @@ s/^  torque/\ttorque/|7: this is not valid YAML
 s/pendulum.c/missing.c/|2: cannot read missing.c
 $a solve: {order: 2}|11: 'solve' is only for a PDE
 $a ---\nseed: 2|12: a second YAML document
-$a seed: &loop [*loop]|11: a run file may hold
+$a seed: &loop [*loop]|11: the alias \*loop names no anchor
 $a \  trajectories: 1e9|11: this run needs .* of memory .* lower train.trajectories
 s/horizon: 50/horizon: 1e7/|8: this run needs .* of memory .* lower time.horizon
 END

@@ -1,7 +1,6 @@
 #include "driver/data/covariate_file.h"
 
-Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
-                       Covariates *covariates) {
+Status covariates_open(Arena *arena, Job *job, Table *table, Times times, Covariates *covariates) {
     size_t rows = (size_t)table->rows;
     *covariates =
         (Covariates){job,

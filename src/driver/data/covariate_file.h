@@ -13,8 +13,7 @@ typedef struct {
 } Covariates;
 
 /* Takes the inputs' columns of a table. */
-Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
-                       Covariates *covariates);
+Status covariates_open(Arena *arena, Job *job, Table *table, Times times, Covariates *covariates);
 
 /* Makes knots of the table's rows row[count], whose times rise. A gap in a column is bridged. Rows
  * before its first value or after its last are left out. */

@@ -5,6 +5,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+/* A result pads every series' name to the longest. */
+enum { LONGEST_LABEL = 1000 };
 
 typedef struct {
     Arena *arena; /* for what the record does not keep */
@@ -66,6 +70,9 @@ static Status split_into_series(Reader *reader) {
         if (!*label)
             return BAD_INPUT(table_place(table, reader->order[i]),
                              "the column %s is blank here; every row must name its series", group);
+        if (strlen(label) > LONGEST_LABEL)
+            return BAD_INPUT(table_place(table, reader->order[i]),
+                             "a series' name may hold at most %d bytes", LONGEST_LABEL);
         if (i == 0 || strcmp(label, names[reader->series - 1]) != 0)
             names[reader->series++] = arena_print(reader->job->arena, "%s", label);
         reader->first[reader->series] = i + 1;
@@ -75,6 +82,28 @@ static Status split_into_series(Reader *reader) {
                 (const char **)arena_copy(reader->job->arena, names,
                                           (size_t)reader->series * sizeof *names)};
     return STATUS_OK;
+}
+
+/* Such names make two series, where a slip in typing one is likelier. */
+static void note_similar_names(const Reader *reader) {
+    Names series = reader->record->series;
+    const char **bare = ARENA_NEW(reader->arena, const char *, series.count);
+    for (int i = 0; i < series.count; i++) {
+        size_t length = strlen(series.name[i]);
+        while (length > 0 && strchr(".,;: \t\n", series.name[i][length - 1]))
+            length--;
+        bare[i] = series.name[i][length] ? arena_copy(reader->arena, series.name[i], length)
+                                         : series.name[i];
+    }
+    const int *order = names_index(reader->arena, (Names){series.count, bare}).order;
+    for (int i = 1; i < series.count; i++) {
+        if (strcasecmp(bare[order[i - 1]], bare[order[i]]) != 0)
+            continue;
+        progress_note(
+            "%s: '%.60s' and '%.60s' are taken as two series; if they are one, spell them alike",
+            reader->record->path, series.name[order[i - 1]], series.name[order[i]]);
+        return;
+    }
 }
 
 static double time_at(const Reader *reader, int index) {
@@ -316,10 +345,10 @@ static Status read_all(Reader *reader) {
                       &reader->seen));
     TRY(source_fields(reader->arena, table, &model->action, "the model's ACTION", &reader->action));
     *record = (Record){.path = table->header.file,
-
                        .seen_size = model_seen(model)->elements.count,
                        .action_size = model->action.elements.count};
     TRY(split_into_series(reader));
+    note_similar_names(reader);
     TRY(source_times(reader->arena, job, table, !model->state.line, &reader->times));
     record->dated = reader->times.dated;
     TRY(check_times(reader));

@@ -2,7 +2,7 @@
 #ifndef DRIVER_DATA_SOURCE_H
 #define DRIVER_DATA_SOURCE_H
 
-#include "driver/data/table.h"
+#include "driver/data/column.h"
 #include "driver/job.h"
 
 /* The column that splits the data into series, or NULL. */
@@ -21,14 +21,14 @@ typedef struct {
 } Times;
 
 /* From time.column, or else from the first column that is not the group's. */
-Status source_times(Arena *arena, const Job *job, const Table *table, bool optional, Times *times);
+Status source_times(Arena *arena, const Job *job, Table *table, bool optional, Times *times);
 
 /* Refuses times that do not rise over the table's rows row[count]. */
 Status source_require_rising(const Table *table, Times times, const int *row, int count,
                              const char *advice);
 
 /* Sets *values to [rows][elements] for a declaration of the model. */
-Status source_fields(Arena *arena, const Table *table, const Group *group, const char *role,
+Status source_fields(Arena *arena, Table *table, const Group *group, const char *role,
                      double **values);
 
 #endif

@@ -1,17 +1,15 @@
 #include "driver/data/table.h"
 
 #include "driver/csv_line.h"
-#include "driver/data/moment.h"
 #include "driver/input.h"
+#include "model/record.h"
 
 #include <csv.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <xxhash.h>
 
 enum { FILE_LIMIT = 2000000000, LINES_ABOVE_HEADER = 200 };
+enum { MOST_CELLS = 1 << 16 }; /* that add to a header's merit, and the worth of a wanted one */
 
 /* Without its ending, which may be that of any system. */
 static Bytes take_line(const char **rest) {
@@ -77,29 +75,33 @@ static Names split_line(Arena *arena, Bytes line, char separator) {
 }
 
 /* More of the wanted names come first. Among lines with as many, a title has fewer cells. */
-static int merit_as_header(Names cells, Names wanted) {
-    enum { MOST_CELLS = 1 << 16 };
+static int merit_as_header(Arena *arena, Names cells, const NameIndex *wanted) {
     int merit = cells.count < MOST_CELLS ? cells.count : MOST_CELLS;
-    for (int i = 0; i < wanted.count; i++) {
-        bool found = false;
-        for (int j = 0; j < cells.count && !found; j++)
-            found = strcasecmp(cells.name[j], wanted.name[i]) == 0;
-        merit += found * MOST_CELLS;
+    bool *found = ARENA_NEW(arena, bool, wanted->names.count);
+    for (int i = 0; i < cells.count; i++) {
+        Matches like = names_like(wanted, cells.name[i]);
+        if (like.count > 0 && !found[like.index[0]]) {
+            found[like.index[0]] = true;
+            merit += like.count * MOST_CELLS;
+        }
     }
     return merit;
 }
 
 /* Leaves *rest after the header. */
-static void find_header(Arena *arena, const char **rest, Table *table) {
+static Status find_header(Arena *arena, const char **rest, Table *table) {
     const char *next = *rest;
     Bytes header = {next, 0};
     int best = 0;
+    int too_long = 0; /* the first line that is */
     for (int number = 1; number <= LINES_ABOVE_HEADER && *next; number++) {
         Bytes line = take_line(&next);
+        too_long = too_long || line.size < CSV_LONGEST_LINE ? too_long : number;
         for (const char *separator = ",;\t"; *separator && line.size < CSV_LONGEST_LINE;
              separator++) {
             Arena scratch = {0};
-            int merit = merit_as_header(split_line(&scratch, line, *separator), table->wanted);
+            int merit =
+                merit_as_header(&scratch, split_line(&scratch, line, *separator), &table->wanted);
             arena_release(&scratch);
             if (merit <= best)
                 continue;
@@ -110,7 +112,12 @@ static void find_header(Arena *arena, const char **rest, Table *table) {
             *rest = next;
         }
     }
+    if (too_long && best <= MOST_CELLS)
+        return BAD_INPUT((Place){table->header.file, too_long},
+                         "a header may hold at most %d bytes", CSV_LONGEST_LINE - 1);
     table->columns = split_line(arena, header, table->separator);
+    table->by_name = names_index(arena, table->columns);
+    return STATUS_OK;
 }
 
 /* A spreadsheet's #N/A in the first column is none. */
@@ -155,6 +162,9 @@ static Status read_rows(struct csv_parser *parser, const char *rest, Table *tabl
                              cells.count < width
                                  ? "leave a missing value blank, but keep its separator"
                                  : "write numbers with no commas in them, and name every column");
+        if (table->rows == RECORD_MOST_ROWS)
+            return BAD_INPUT((Place){place.file, line}, "a table may have at most %d rows",
+                             RECORD_MOST_ROWS);
         used = cells.used;
         table->line[table->rows++] = line;
     }
@@ -167,13 +177,13 @@ Status table_read(Arena *arena, const char *path, Place named_at, Names wanted, 
     Bytes file;
     TRY(input_read(arena, path, named_at, FILE_LIMIT, &file));
     *digest = XXH3_64bits_withSeed(file.data, file.size, *digest);
-    *table = (Table){.header = {path, 1}, .wanted = wanted, .separator = ','};
+    *table = (Table){.header = {path, 1}, .wanted = names_index(arena, wanted), .separator = ','};
     if (strlen(file.data) != file.size)
         return BAD_INPUT(
             table->header,
             "this is not plain text; if it is a workbook or UTF-16, save it as CSV in UTF-8");
     const char *rest = without_byte_order_mark(file.data);
-    find_header(arena, &rest, table);
+    TRY(find_header(arena, &rest, table));
     if (table->columns.count == 0)
         return BAD_INPUT(table->header,
                          "this file is empty; it needs a header, and a row for each time");
@@ -189,6 +199,7 @@ Status table_read(Arena *arena, const char *path, Place named_at, Names wanted, 
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_REPALL_NL);
     csv_set_delim(&parser, (unsigned char)table->separator);
+    csv_set_blk_size(&parser, 1 << 16);
     Status status = read_rows(&parser, rest, table);
     csv_free(&parser);
     return status;
@@ -202,18 +213,26 @@ Place table_place(const Table *table, int row) {
     return (Place){table->header.file, table->line[row]};
 }
 
+static bool is_listed(const NameIndex *index, const char *name) {
+    Matches like = names_like(index, name);
+    bool listed = false;
+    for (int i = 0; i < like.count && !listed; i++)
+        listed = strcmp(index->names.name[like.index[i]], name) == 0;
+    return listed;
+}
+
 Status table_find(const Table *table, const char *name, int *column) {
-    bool exact = names_find(table->columns, name) >= 0;
+    bool exact = is_listed(&table->by_name, name);
+    Matches like = names_like(&table->by_name, name);
     *column = -1;
-    for (int i = 0; i < table->columns.count; i++) {
-        const char *own = table->columns.name[i];
-        if (exact ? strcmp(own, name) != 0
-                  : strcasecmp(own, name) != 0 || names_find(table->wanted, own) >= 0)
+    for (const int *index = like.index; index < like.index + like.count; index++) {
+        const char *own = table->columns.name[*index];
+        if (exact ? strcmp(own, name) != 0 : is_listed(&table->wanted, own))
             continue;
         if (*column >= 0)
             return BAD_INPUT(table->header, "columns %d and %d are both named '%s'; rename one",
-                             *column + 1, i + 1, name);
-        *column = i;
+                             *column + 1, *index + 1, name);
+        *column = *index;
     }
     return STATUS_OK;
 }
@@ -227,89 +246,4 @@ Status table_require(Arena *arena, const Table *table, const char *name, const c
         table->header, "there is no column '%s' for %s; the header has %.300s%s", name, role,
         names_join(arena, table->columns),
         table->columns.count == 1 ? ". Separate columns with commas, semicolons or tabs" : "");
-}
-
-/* 1,250 may be a thousand and more, or one and a quarter. 1,25 and 0,125 can only be decimals. */
-static bool has_decimal_mark(const char *cell, char mark) {
-    const char *digits = cell + strspn(cell, "+-");
-    size_t whole = strspn(digits, "0123456789");
-    return digits[whole] == mark && !strchr(digits + whole + 1, mark) &&
-           (whole > 3 || whole == 0 || *digits == '0' || strlen(digits + whole + 1) != 3);
-}
-
-/* Where semicolons separate, a point may mark thousands, unless some cell shows that it does not.
- */
-static Status check_points(const Table *table, int column) {
-    int doubtful = -1;
-    for (int row = 0; table->separator == ';' && row < table->rows; row++) {
-        for (int other = 0; other < table->columns.count; other++)
-            if (has_decimal_mark(table_cell(table, row, other), '.'))
-                return STATUS_OK;
-        doubtful = doubtful < 0 && strchr(table_cell(table, row, column), '.') ? row : doubtful;
-    }
-    if (doubtful < 0)
-        return STATUS_OK;
-    return BAD_INPUT(table_place(table, doubtful),
-                     "in '%.60s', in the column %s, the point could mark thousands or decimals; "
-                     "write 1250 or 1.2500, or separate the columns with commas",
-                     table_cell(table, doubtful, column), table->columns.name[column]);
-}
-
-static bool uses_decimal_commas(const Table *table, int column) {
-    bool certain = false;
-    for (int row = 0; row < table->rows; row++) {
-        if (strchr(table_cell(table, row, column), '.'))
-            return false;
-        certain |= has_decimal_mark(table_cell(table, row, column), ',');
-    }
-    return certain;
-}
-
-/* No fractions, since 1/2 may be a date, and nothing in hexadecimal. */
-static bool read_number(const char *cell, bool decimal_commas, double *value) {
-    char copy[64];
-    const char *comma = decimal_commas ? strchr(cell, ',') : NULL;
-    if (comma && strlen(cell) < sizeof copy) {
-        memcpy(copy, cell, strlen(cell) + 1);
-        copy[comma - cell] = '.';
-        cell = copy;
-    }
-    return !strpbrk(cell, "/xX") && csv_value(cell, value);
-}
-
-static const char *advice_on(const char *cell) {
-    return strchr(cell, ',')
-               ? "a comma there could mark thousands or decimals, so write 1250 or 1.25"
-               : "write one such as -1.5 or 2e-3, or blank, NA or NaN if it is missing";
-}
-
-Status table_numbers(const Table *table, int column, double *values, size_t stride) {
-    bool decimal_commas = uses_decimal_commas(table, column);
-    for (int row = 0; row < table->rows; row++) {
-        const char *cell = table_cell(table, row, column);
-        if (!read_number(cell, decimal_commas, values + (size_t)row * stride))
-            return BAD_INPUT(table_place(table, row),
-                             "'%.60s' in the column %s is not a finite number; %s", cell,
-                             table->columns.name[column], advice_on(cell));
-    }
-    return check_points(table, column);
-}
-
-Status table_times(const Table *table, int column, double *times, bool *dated) {
-    bool decimal_commas = uses_decimal_commas(table, column);
-    *dated = moment_parse(table_cell(table, 0, column), times);
-    for (int row = 0; row < table->rows; row++) {
-        const char *cell = table_cell(table, row, column);
-        if (*dated ? moment_parse(cell, times + row)
-                   : read_number(cell, decimal_commas, times + row) && !isnan(times[row]))
-            continue;
-        const char *advice = row == 0 ? "write a number or a date such as 2024-02-29, or name the "
-                                        "right column in time.column"
-                             : *dated
-                                 ? "the rows above have dates such as 2024-02-29"
-                                 : "the rows above have plain numbers, and none may be missing";
-        return BAD_INPUT(table_place(table, row), "'%.60s' in the column %s is not a time; %s",
-                         cell, table->columns.name[column], advice);
-    }
-    return *dated ? STATUS_OK : check_points(table, column);
 }

@@ -11,12 +11,13 @@
 typedef struct {
     Place header;
     Names columns;
-    Names wanted;
+    NameIndex by_name, wanted; /* of the columns, and of the names that the reader looks for */
     int rows;
     int *line;      /* [rows] */
     uint32_t *cell; /* [rows][columns] where each starts in `text` */
     char *text;
     char separator;
+    bool has_decimal_points; /* false until a column has had to ask */
 } Table;
 
 /* Collective. The header is the line near the top that has most of the `wanted` names. Empty rows
@@ -33,11 +34,5 @@ Status table_find(const Table *table, const char *name, int *column);
 /* The same, but it must be there. `role` says what it is for. */
 Status table_require(Arena *arena, const Table *table, const char *name, const char *role,
                      int *column);
-
-/* Fills every `stride`th of values, with NaN where a cell is missing. */
-Status table_numbers(const Table *table, int column, double *values, size_t stride);
-
-/* Numbers, or else all dates. None may be missing. */
-Status table_times(const Table *table, int column, double *times, bool *dated);
 
 #endif

@@ -27,16 +27,21 @@ static int by_time_and_place(const void *first, const void *second) {
     return 0;
 }
 
+static Status check_noise_keys(const Job *job) {
+    const Group *state = &job->model.state;
+    const Tree *given = tree_find(job->run, "data.noise");
+    for (const Tree *key = given && given->kind == TREE_MAP ? given->first : NULL; key;
+         key = key->next)
+        if (group_find(state, key->key).count == 0)
+            return BAD_INPUT(key->place, "the model has no field '%s'; %s", key->key,
+                             names_suggest(job->arena, state->fields, key->key));
+    return STATUS_OK;
+}
+
 static Status read_noise(const Job *job, int field, Noise *noise) {
     const Model *model = &job->model;
     const char *name = model->state.elements.name[field];
     const Tree *given = tree_find(job->run, "data.noise");
-    for (const Tree *key = given && given->kind == TREE_MAP ? given->first : NULL; key;
-         key = key->next)
-        if (names_find(model->state.fields, key->key) < 0 &&
-            names_find(model->state.elements, key->key) < 0)
-            return BAD_INPUT(key->place, "the model has no field '%s'; %s", key->key,
-                             names_suggest(job->arena, model->state.fields, key->key));
     if (given && given->kind == TREE_MAP)
         given = tree_find(given, name)
                     ? tree_find(given, name)
@@ -52,10 +57,10 @@ static Status read_noise(const Job *job, int field, Noise *noise) {
         name);
 }
 
-static Status read_coordinate(Arena *arena, const Table *table, int column, const char *name,
+static Status read_coordinate(Arena *arena, Table *table, int column, const char *name,
                               double **values) {
     *values = ARENA_NEW(arena, double, table->rows);
-    TRY(table_numbers(table, column, *values, 1));
+    TRY(column_numbers(table, column, *values, 1));
     for (int row = 0; row < table->rows; row++)
         if (isnan((*values)[row]))
             return BAD_INPUT(table_place(table, row), "this row has no %s", name);
@@ -63,7 +68,7 @@ static Status read_coordinate(Arena *arena, const Table *table, int column, cons
 }
 
 /* The time's column is the one in time.column, or `t`, or else as for any other data. */
-static Status read_spots(Arena *arena, const Job *job, const Table *table, const SolvePlan *plan,
+static Status read_spots(Arena *arena, const Job *job, Table *table, const SolvePlan *plan,
                          Spot *spot) {
     int time = -1;
     double *values = NULL;
@@ -112,15 +117,16 @@ static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
     Spot *spot = ARENA_NEW(arena, Spot, table.rows);
     TRY(read_spots(arena, job, &table, plan, spot));
 
+    TRY(check_noise_keys(job));
     Noise *noise = ARENA_NEW(job->arena, Noise, fields.count);
     double *values = ARENA_NEW(arena, double, table.rows);
-    Measurement *all =
-        arena_take(arena, (size_t)table.rows * (size_t)table.columns.count, sizeof *all);
+    int most_fields = fields.count < table.columns.count ? fields.count : table.columns.count;
+    Measurement *all = ARENA_NEW(arena, Measurement, (size_t)table.rows * (size_t)most_fields);
     int count = 0;
     for (int field = 0; field < fields.count; field++) {
         int column = -1;
         TRY(table_find(&table, fields.name[field], &column));
-        TRY(column < 0 ? STATUS_OK : table_numbers(&table, column, values, 1));
+        TRY(column < 0 ? STATUS_OK : column_numbers(&table, column, values, 1));
         TRY(column < 0 ? STATUS_OK : read_noise(job, field, &noise[field]));
         for (int row = 0; column >= 0 && row < table.rows; row++) {
             spot[row].field = field;
