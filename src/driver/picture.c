@@ -12,6 +12,7 @@ enum {
     MOST_SERIES = 24,
     MOST_POINTS = 20000,
     MOST_PIXELS = 400,
+    LONGEST_TEXT = 200,
     PANEL_WIDTH = 460,
     PANEL_HEIGHT = 290
 };
@@ -68,12 +69,17 @@ int picture_panels(const Picture *picture) {
     return picture->count;
 }
 
-/* Within single quotes gnuplot expands nothing. It misreads some doubled ones, so none goes in. */
+/* Within single quotes gnuplot expands nothing. It misreads some doubled ones, so none goes in. An
+ * SVG file must be UTF-8 throughout. */
 static void put_text(FILE *script, const char *before, const char *text) {
     fprintf(script, "%s '", before);
-    for (int i = 0; text[i] && i < 200; i++) {
+    size_t length = strnlen(text, LONGEST_TEXT);
+    for (size_t i = 0, valid = 0; i < length; i++) {
+        valid = i < valid ? valid : i + text_valid_length(text + i, length - i);
         if (text[i] == '\'')
             fputs("\u2019", script);
+        else if (i == valid)
+            fputs("\ufffd", script);
         else
             fputc((unsigned char)text[i] < ' ' ? ' ' : text[i], script);
     }
@@ -160,8 +166,7 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
     for (int i = 0; i < count; i++)
         put_panel(script, &picture->panel[i]);
     fputs("unset multiplot\n", script);
-    bool written = !ferror(script);
-    return fclose(script) == 0 && written;
+    return file_close(script);
 }
 
 Status picture_draw(const Picture *picture, const char *draft, bool svg) {

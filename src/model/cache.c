@@ -61,6 +61,13 @@ static Digest recipe_digest(const Recipe *recipe) {
     return digest;
 }
 
+/* Whoever can write to the cache can run code as this user. */
+static bool is_ours_alone(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
 const char *cache_folder(Arena *arena) {
     static const struct {
         const char *variable, *suffix;
@@ -69,13 +76,14 @@ const char *cache_folder(Arena *arena) {
         const char *base = getenv(choices[i].variable);
         if (!base || !*base)
             continue;
-        const char *folder = arena_print(arena, "%s%s", base, choices[i].suffix);
-        struct stat status;
-        /* Whoever can write here can run code as this user. */
-        bool safe = folder_create(folder, 0700) && stat(folder, &status) == 0 &&
-                    S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-                    !(status.st_mode & (S_IWGRP | S_IWOTH));
-        return safe ? folder : NULL;
+        /* The user's folder may hold other things, so it is one inside it that is kept closed. */
+        const char *outer = arena_print(arena, "%s%s", base, choices[i].suffix);
+        const char *folder = arena_print(arena, "%s/builds", outer);
+        if (!folder_create(outer, 0700) || !is_ours_alone(outer) || !folder_create(folder, 0700) ||
+            !is_ours_alone(folder))
+            return NULL;
+        chmod(folder, 0700); /* fails only on a read-only copy */
+        return folder;
     }
     return NULL;
 }
@@ -88,7 +96,8 @@ static Digest entry_digest(Bytes entry) {
 static bool load(Arena *arena, const char *path, const Recipe *recipe, Build *build) {
     Bytes entry;
     EntryHead head;
-    if (!file_read(arena, path, ENTRY_LIMIT, &entry) || entry.size < sizeof head)
+    if (!is_ours_alone(path) || !file_read(arena, path, ENTRY_LIMIT, &entry) ||
+        entry.size < sizeof head)
         return false;
     memcpy(&head, entry.data, sizeof head);
     if (memcmp(head.rest.hex, entry_digest(entry).hex, sizeof head.rest.hex) != 0)
@@ -122,7 +131,8 @@ static void store(Arena *arena, const char *path, const Recipe *recipe, const Bu
     Bytes entry = {(const char *)head, size};
     head->rest = entry_digest(entry);
     /* A cache that is full or read-only costs only time. */
-    file_replace(path, entry);
+    if (file_replace(path, entry))
+        chmod(path, 0600);
 }
 
 Status cache_build(Arena *arena, const Recipe *recipe, Build *build) {

@@ -37,7 +37,7 @@ test_an_edited_header_is_noticed_and_odd_names_stay_text() {
 test_damaged_entries_and_unsafe_folders_are_not_trusted() {
     use_own_cache
     nestor simulate outbreak.yaml -o first.csv
-    for entry in cache/*; do
+    for entry in cache/builds/*; do
         printf 'junk' | dd of="$entry" bs=1 seek=5000 conv=notrunc status=none
     done
     nestor simulate outbreak.yaml -o second.csv
@@ -47,6 +47,26 @@ test_damaged_entries_and_unsafe_folders_are_not_trusted() {
     calls_are 6
     cmp first.csv second.csv
     cmp first.csv third.csv
+}
+
+test_the_cache_is_private_whatever_the_umask_and_the_folder() {
+    compile_quickly
+    use_own_cache
+    mkdir -m 755 cache cache/builds
+    (umask 0 && nestor simulate line.yaml)
+    [[ $(stat -c %a cache cache/builds cache/builds/* | xargs) == '755 700 600 600' ]]
+    # An entry that someone else could have written is built again.
+    local smaller
+    smaller=$(find cache -type f -printf '%s %p\n' | sort -n | head -1 | cut -d' ' -f2)
+    chmod 666 "$smaller"
+    nestor simulate line.yaml --force
+    calls_are 3
+    [[ $(stat -c %a "$smaller") == 600 ]]
+    if ((EUID == 0)); then
+        chown nobody "$smaller"
+        nestor simulate line.yaml --force
+        calls_are 4
+    fi
 }
 
 test_processes_may_share_an_empty_cache() {

@@ -25,11 +25,19 @@ const char *xdmf_path(Arena *arena, const char *result) {
     return arena_print(arena, "%.*s.xdmf", length, result);
 }
 
+/* A colon ends the file's name. XML has no way to write the rest. */
+static bool can_refer_to(const char *name) {
+    for (const char *letter = name; *letter; letter++)
+        if (*letter == ':' || ((unsigned char)*letter < ' ' && !strchr("\t\n\r", *letter)))
+            return false;
+    return text_valid_length(name, strlen(name)) == strlen(name);
+}
+
 Status xdmf_claim(const Job *job, const char *result) {
-    if (strchr(path_name(result), ':'))
-        return BAD_INPUT(
-            (Place){result, 0},
-            "XDMF cannot refer to a file with a colon in its name; choose another with -o");
+    if (!can_refer_to(path_name(result)))
+        return BAD_INPUT((Place){result, 0},
+                         "XDMF cannot refer to a file with a colon in its name, or a control "
+                         "character, or one that is not UTF-8; choose another with -o");
     const char *path = xdmf_path(job->arena, result);
     char start[sizeof OPENING] = "";
     FILE *file = comm_is_root() ? fopen(path, "re") : NULL;
@@ -44,7 +52,7 @@ Status xdmf_claim(const Job *job, const char *result) {
 static const char *escaped(Arena *arena, const char *text) {
     const char *safe = "";
     for (; *text; text++)
-        safe = arena_print(arena, strchr("<>&\"'", *text) ? "%s&#%d;" : "%s%c", safe, *text);
+        safe = arena_print(arena, strchr("<>&\"'\t\n\r", *text) ? "%s&#%d;" : "%s%c", safe, *text);
     return safe;
 }
 
@@ -128,9 +136,8 @@ Status xdmf_write(const Job *job, const Solver *solver, const char *result) {
     if (file)
         put_document(
             (Xdmf){file, job->arena, solver, escaped(job->arena, path_name(result)), "", "", ""});
-    bool written = file && !ferror(file);
-    written &= file && fclose(file) == 0;
     return output_finish(draft, path, true,
-                         written ? STATUS_OK
-                                 : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno)));
+                         file_close(file)
+                             ? STATUS_OK
+                             : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno)));
 }
