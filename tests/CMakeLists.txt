@@ -10,11 +10,13 @@ add_executable(linear_gaussian programs/linear_gaussian.c)
 target_link_libraries(linear_gaussian PRIVATE nestor_core)
 add_executable(scalar_filter programs/scalar_filter.c)
 target_link_libraries(scalar_filter PRIVATE m)
+add_executable(misshape programs/misshape.c)
+target_link_libraries(misshape PRIVATE MPI::MPI_C hdf5::hdf5_hl hdf5::hdf5)
 add_subdirectory(gpu)
 
 # The stand-in hides any real GPU and toolkit, and has no GPU itself until a test asks for one.
 set(environment NESTOR=$<TARGET_FILE:nestor> NESTOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache
-    STAND_IN=$<TARGET_FILE_DIR:stand_in>)
+    STAND_IN=$<TARGET_FILE_DIR:stand_in> MISSHAPE=$<TARGET_FILE:misshape>)
 # Tests run side by side, so a thread or rank that waits must not spin on a core that another needs.
 list(APPEND environment OMP_WAIT_POLICY=passive OMPI_MCA_mpi_yield_when_idle=1)
 if(NESTOR_SANITIZE)
@@ -53,3 +55,21 @@ foreach(script IN LISTS scripts)
     nestor_test(${topic}.${case} ${CMAKE_CURRENT_SOURCE_DIR}/cli/run ${script} test_${case})
   endforeach()
 endforeach()
+
+# The fuzzers bring their own sanitizers, so the sanitized build has no need to repeat them.
+if(NOT NESTOR_SANITIZE)
+  set(pde_includes ${PDE_LIBRARIES_INCLUDE_DIRS} ${MPI_C_INCLUDE_DIRS})
+  list(JOIN pde_includes "$<SEMICOLON>" pde_includes)
+  add_test(NAME fuzz.build
+           COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/fuzz fuzz
+                   --build-generator ${CMAKE_GENERATOR} --build-noclean
+                   --build-options -DCMAKE_C_COMPILER=clang "-DPDE_INCLUDES=${pde_includes}")
+  set_tests_properties(fuzz.build PROPERTIES FIXTURES_SETUP fuzzers)
+  foreach(fuzzer IN ITEMS act:20000 data:8000 prior:10000 run_file:20000)
+    string(REPLACE ":" ";" fuzzer ${fuzzer})
+    list(GET fuzzer 0 name)
+    list(GET fuzzer 1 runs)
+    add_test(NAME fuzz.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run fuzz/${name} ${runs})
+    set_tests_properties(fuzz.${name} PROPERTIES FIXTURES_REQUIRED fuzzers TIMEOUT 900)
+  endforeach()
+endif()

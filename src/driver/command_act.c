@@ -2,16 +2,14 @@
  */
 #include "comm/comm.h"
 #include "cpu/cpu.h"
+#include "driver/act_line.h"
 #include "driver/commands.h"
-#include "driver/csv_line.h"
 #include "driver/placement.h"
 #include "driver/policy_file.h"
 #include "driver/progress.h"
 #include "smc/decide/audit.h"
 #include "smc/decide/filter.h"
 
-#include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 /* The CPU's device memory is the host's, so the paths are read and written in place. */
@@ -25,46 +23,6 @@ typedef struct {
 static void reset(Pilot *pilot) {
     pilot->model.step = 0;
     actor_start(&pilot->actor, pilot->model.batch, NK_ACT_MEAN);
-}
-
-static bool is_header(const Pilot *pilot, Names cells) {
-    bool same = cells.count == pilot->stored.seen.count;
-    for (int i = 0; same && i < cells.count; i++)
-        same = strcasecmp(cells.name[i], pilot->stored.seen.name[i]) == 0;
-    return same;
-}
-
-/* Nothing reads this step's observation until the step is taken, so a refusal changes nothing. */
-static Status read_observation(Arena *arena, const Pilot *pilot, Names cells, Place place) {
-    Names names = pilot->stored.seen;
-    const PolicyForm *form = &pilot->stored.policy->form;
-    if (pilot->model.step > pilot->model.paths.horizon)
-        return BAD_INPUT(place,
-                         "the episode is over after its %d actions; send `reset` to start another",
-                         pilot->model.paths.horizon);
-    bool blind = form->blind_start && pilot->model.step == 0;
-    if (cells.count == 0 && names.count > 1 && !blind)
-        return BAD_INPUT(place,
-                         "this line is empty; if all %d values are missing, send their commas or "
-                         "write NA for each",
-                         names.count);
-    if (cells.count > 0 && cells.count != names.count)
-        return BAD_INPUT(
-            place, "this has %d value%s, and the policy sees %d (%s); separate them with commas",
-            cells.count, cells.count == 1 ? "" : "s", names.count, names_join(arena, names));
-    double *seen = nk_seen(&pilot->model.paths, 0, pilot->model.step);
-    for (int i = 0; i < names.count; i++) {
-        if (!csv_value(cells.count > 0 ? cells.name[i] : "", &seen[i]))
-            return BAD_INPUT(place,
-                             "'%.60s' is not a finite number for %s; leave it blank or write NA if "
-                             "it is missing",
-                             cells.name[i], names.name[i]);
-        if (blind && !isnan(seen[i]))
-            return BAD_INPUT(
-                place,
-                "nothing is seen before this policy's first action; send an empty line to get it");
-    }
-    return STATUS_OK;
 }
 
 static void take_step(Pilot *pilot) {
@@ -82,23 +40,18 @@ static void take_step(Pilot *pilot) {
     model->step++;
 }
 
+/* Nothing reads this step's observation until the step is taken, so a refusal changes nothing. */
 static Status take_line(Arena *arena, Pilot *pilot, CsvLines *lines) {
-    Names cells;
-    TRY(csv_next(arena, lines, &cells));
-    if (lines->ended || (pilot->model.step == 0 && is_header(pilot, cells)))
-        return STATUS_OK;
-    int filled = cells.count;
-    while (filled > 0 && !*cells.name[filled - 1])
-        filled--;
-    /* Some programs end each line with a separator. */
-    if (cells.count == pilot->stored.seen.count + 1 && filled < cells.count)
-        cells.count--;
-    if (filled == 1 && strcasecmp(cells.name[0], "reset") == 0) {
+    const NkModelArgs *model = &pilot->model;
+    ActMoment moment = {pilot->stored.seen, pilot->stored.policy->form.blind_start, model->step,
+                        model->paths.horizon};
+    ActLine line = ACT_NOTHING;
+    double *seen = model->step <= moment.horizon ? nk_seen(&model->paths, 0, model->step) : NULL;
+    TRY(act_line_read(arena, lines, moment, &line, seen));
+    if (line == ACT_RESET)
         reset(pilot);
-    } else if (filled > 0 || pilot->model.step <= pilot->model.paths.horizon) {
-        TRY(read_observation(arena, pilot, cells, lines->place));
+    if (line == ACT_OBSERVATION)
         take_step(pilot);
-    }
     return STATUS_OK;
 }
 

@@ -9,6 +9,8 @@ test_version_1_policies_and_checkpoints_open() {
     cp line.checkpoint.h5 line.train.h5.checkpoint
     nestor train line.yaml --json >out.json
     holds out.json '.resumed_from > 0 and .iterations == 300'
+    nestor plot line.evaluation.h5 -o line.svg
+    grep -q '>height' line.svg
 }
 
 test_version_2_policies_checkpoints_and_evaluations_open() {
@@ -54,4 +56,30 @@ test_version_2_results_and_checkpoints_on_data_open() {
     nestor simulate nile.yaml --set priors_from=years.fit.h5.after-20 --set 'priors={}' --set 'parameters={}' --set time.horizon=1
     nestor plot years.smooth.h5 -o years.svg
     grep -q level years.svg
+    nestor plot years.filter.h5 -o sample.svg
+    grep -q 'effective sample size' sample.svg
+    refuses 'this score holds nothing to draw' plot years.score.h5
+}
+
+# The heights at the start of the first flight, and at the end of each.
+test_version_2_checkpoints_of_the_other_filters_open() {
+    compile_quickly
+    cp "$ROOT"/tests/stored/2/* .
+    for method in enkf transport twisted; do
+        cp glider.$method-checkpoint.h5 $method.h5.checkpoint
+        nestor filter glider.yaml --set filter.method=$method -o $method.h5 2>notes.txt >/dev/null
+        grep -q resuming notes.txt
+        holds <(numbers $method.h5 /states/mean) '[.[0] - 10.5, .[18] - 8.9, .[27] - 9.85 | fabs < 0.5] | all'
+    done
+}
+
+test_version_2_fits_of_functions_and_their_checkpoints_open() {
+    compile_quickly
+    cp "$ROOT"/tests/stored/2/* .
+    nestor plot bend.fit.h5 -o bend.svg
+    grep -q 'its argument' bend.svg
+    cp bend.fit-checkpoint.h5 resumed.h5.checkpoint
+    nestor fit bend.yaml --json -o resumed.h5 2>notes.txt >out.json
+    grep -q resuming notes.txt
+    holds out.json '.method == "conjugate" and .draws == 12 and .parameters.process_sd.estimate > 0'
 }

@@ -1,0 +1,66 @@
+/* A byte that chooses the run, then its data, and then its covariates. */
+#include "driver/data/data_file.h"
+#include "driver/pde/geometry.h"
+#include "driver/pde/measurement_file.h"
+#include "surroundings.h"
+
+static const char *const runs[] = {
+    "{model: ledger.c, data: data.csv, time: {start: 0, step: 1}}",
+    "{model: ledger.c, data: {file: data.csv, group: unit}, inputs: inputs.csv, time: {start: -1}}",
+    "{model: ledger.c, data: data.csv, inputs: {file: inputs.csv, interpolate: hold},"
+    " time: {column: day, start: 2024-01-01, step: gap}, filter: {forecast: 2}}",
+    "{model: line.c, data: data.csv}",
+    "{model: line.c, data: {file: data.csv, group: unit}, inputs: inputs.csv, filter: {forecast: "
+    "1}}",
+    "{model: rod.c, data: {file: data.csv, noise: {u: 0.1, v: rate}},"
+    " grid: {x: {range: [0, 1], cells: 8, boundary: neumann}}}",
+    "{model: rod.c, data: {file: data.csv, noise: 0.1}, time: {column: day}}",
+    "{model: ledger.c, data: data.csv, time: {start: -1e300, interval: wait}}"};
+
+static void require_sound_record(const Job *job) {
+    const Record *record = job->problem.record;
+    const NkCovariates *covariates = &job->problem.covariates;
+    REQUIRE(record->rows > 0);
+    for (int i = 0; i < record->rows; i++) {
+        NkRow row = record->row[i];
+        REQUIRE(isfinite(row.time) && isfinite(row.dt) && row.dt >= 0 && row.substeps >= 0);
+        REQUIRE(row.knots > 0 && row.first_knot + row.knots <= covariates->count);
+        for (int j = 0; j < record->seen_size; j++)
+            REQUIRE(!isinf(NK_ROW(record->seen, i, record->seen_size)[j]));
+        for (int j = 0; j < record->action_size; j++)
+            REQUIRE(isfinite(NK_ROW(record->action, i, record->action_size)[j]));
+    }
+}
+
+static void read_measurements(Job *job) {
+    SolvePlan plan = {.end = 1};
+    REQUIRE(geometry_read_grid(job, &plan.grid) == STATUS_OK);
+    if (!taken(measurement_file_read(job, &plan)))
+        return;
+    double latest = plan.start;
+    for (int i = 0; i < plan.measurements.count; i++) {
+        Spot spot = plan.measurements.spot[i];
+        REQUIRE(spot.time >= latest && spot.time <= plan.end &&
+                isfinite(plan.measurements.value[i]));
+        REQUIRE(spot.position[0] >= 0 && spot.position[0] <= 1);
+        latest = spot.time;
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size == 0)
+        return 0;
+    Arena arena = {0};
+    Bytes rest = {(const char *)data + 1, size - 1};
+    Files files = {.run = bytes_of(runs[data[0] % (sizeof runs / sizeof *runs)])};
+    files.data = next_part(&arena, &rest);
+    files.inputs = next_part(&arena, &rest);
+    Job job;
+    REQUIRE(read_job(&arena, "fit", files, (Names){0}, &job) == STATUS_OK);
+    if (job.model.is_pde)
+        read_measurements(&job);
+    else if (taken(data_read(&job, job.settings.filter.forecast)))
+        require_sound_record(&job);
+    arena_release(&arena);
+    return 0;
+}
