@@ -1,7 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "cpu/fixed_kernels.h"
-#include "cpu/small_product.h"
+#include "cpu/tiled_product.h"
 
 #include <cblas.h>
 #include <dlfcn.h>
@@ -46,7 +46,7 @@ static void launch(const Backend *backend, Kernel kernel, const void *args) {
 
 static void multiply(const Backend *backend, const Product *product) {
     (void)backend;
-    if (small_product(product))
+    if (tiled_product(product))
         return;
     Operand left = product->left;
     Operand right = product->right;

@@ -1,4 +1,4 @@
-/* The body of small_product.c, which includes it once for each width of vector, having defined:
+/* The body of tiled_product.c, which includes it once for each width of vector, having defined:
  *   NAMED(name), ON_TARGET   what tells this copy from the other
  *   Vector, LANES, TILE_ROWS
  *   VECTOR(operation)        the intrinsic

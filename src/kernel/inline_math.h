@@ -9,6 +9,7 @@
 #define fmax(a, b) nestor_max(a, b)
 /* A constant must stay one, for the initialiser of a static. */
 #define exp(x) (__builtin_constant_p(x) ? __builtin_exp(x) : nestor_exp(x))
+#define log(x) (__builtin_constant_p(x) ? __builtin_log(x) : nestor_log(x))
 #ifdef __FP_FAST_FMA
 #define sin(x) (__builtin_constant_p(x) ? __builtin_sin(x) : nestor_turned_sine(x, 0))
 #define cos(x) (__builtin_constant_p(x) ? __builtin_cos(x) : nestor_turned_sine(x, 1))

@@ -51,6 +51,13 @@ static Status run(Arena *arena, const Command *command, const char *folder, Byte
     return STATUS_OK;
 }
 
+static int last_line(Bytes text) {
+    int line = 1;
+    for (size_t i = 0; i + 1 < text.size; i++)
+        line += text.data[i] == '\n';
+    return line;
+}
+
 /* The compiler's first errors with their source lines, and nothing about our own files. */
 static Status report_errors(Arena *arena, const Recipe *recipe, const char *folder, Bytes output) {
     const char *shown = "";
@@ -63,6 +70,10 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
             return BAD_INPUT((Place){recipe->source->path, 0},
                              "%s; a model may call only <math.h> and its own functions", undefined);
         bool ours = starts_with(line, folder);
+        if (ours && errors == 0 && strstr(line, " error: ") && strstr(line, "at end of input"))
+            return BAD_INPUT(
+                (Place){recipe->source->path, last_line(recipe->source->text)},
+                "the file ends inside a block or a statement; a '}' or ';' is missing");
         if (strstr(line, " error: "))
             quoting = (!ours || errors == 0) && ++errors <= MOST_ERRORS_SHOWN;
         else if (line[0] != ' ')

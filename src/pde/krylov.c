@@ -1,5 +1,6 @@
 /* Conjugate gradients on the free parts of a whole window, split in space. The preconditioner is
  * the covariance of an implicit time-stepper that the prior's noise drives. */
+#include "base/clones.h"
 #include "base/doubles.h"
 #include "pde/implicit.h"
 #include "pde/petsc.h"
@@ -35,8 +36,8 @@ static size_t free_length(const Krylov *krylov) {
 }
 
 /* out += h J in, or its transpose. */
-static void add_slope(const Krylov *krylov, int step, bool transposed, const double *in,
-                      double *out) {
+FOR_EVERY_CPU static void add_slope(const Krylov *krylov, int step, bool transposed,
+                                    const double *in, double *out) {
     implicit_multiply(krylov->stepper, step - 1, transposed, in, krylov->out);
     double factor = 1 / krylov->theta;
     size_t length = part_length(krylov);
@@ -97,7 +98,7 @@ static void step_implicitly(Krylov *krylov, int step, bool transposed) {
 }
 
 /* The stepper's adjoint. It leaves in the path how much of each step's noise to take. */
-static void sweep_back(Krylov *krylov, const double *pull) {
+FOR_EVERY_CPU static void sweep_back(Krylov *krylov, const double *pull) {
     const Window *window = krylov->window;
     const Process *process = &window->process;
     size_t part = part_length(krylov);
@@ -123,7 +124,7 @@ static void sweep_back(Krylov *krylov, const double *pull) {
     }
 }
 
-static void precondition(Krylov *krylov, const double *in, double *out) {
+FOR_EVERY_CPU static void precondition(Krylov *krylov, const double *in, double *out) {
     const Window *window = krylov->window;
     const Process *process = &window->process;
     size_t part = part_length(krylov);

@@ -103,15 +103,26 @@ double process_observe(const Process *process, int part, Small *covariance, doub
     return ahead.at[part][part];
 }
 
+NESTOR_INLINE void mix_parts(int parts, Small matrix, const double *in, double *out,
+                             size_t length) {
+#pragma omp simd
+    for (size_t k = 0; k < length; k++)
+#pragma GCC unroll 8
+        for (int i = 0; i < parts; i++) {
+            double sum = NK_CELL(out, i, length, k);
+#pragma GCC unroll 8
+            for (int j = 0; j < parts; j++)
+                sum += matrix.at[i][j] * NK_CELL(in, j, length, k);
+            NK_CELL(out, i, length, k) = sum;
+        }
+}
+
 FOR_EVERY_CPU void process_mix(const Process *process, double factor, const Small *matrix,
                                const double *in, double *out, size_t length) {
-    enum { IN_CACHE = 256 };
-    for (size_t first = 0; first < length; first += IN_CACHE) {
-        size_t count = length - first < IN_CACHE ? length - first : IN_CACHE;
-        for (int i = 0; i < process->parts; i++)
-            for (int j = 0; j < process->parts; j++)
-                if (matrix->at[i][j] != 0)
-                    add_doubles(NK_ROW(out, i, length) + first, factor * matrix->at[i][j],
-                                NK_ROW(in, j, length) + first, count);
-    }
+    Small scaled = small_sum((Small){0}, factor, *matrix);
+    /* Unrolled, so that each count of parts has a loop of its own. */
+#pragma GCC unroll 8
+    for (int parts = 2; parts <= MOST; parts++)
+        if (parts == process->parts)
+            mix_parts(parts, scaled, in, out, length);
 }

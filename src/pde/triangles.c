@@ -11,7 +11,7 @@ enum { STRIP = TRIANGLE_STRIP, BAND = TRIANGLE_BAND, VECTORS = BAND / STRIP };
 typedef double Lanes __attribute__((vector_size(STRIP * sizeof(double)), aligned(8), may_alias));
 
 #define LANES_AT(pointer) (*(Lanes *)(pointer))
-#define UNROLLED(index, count) _Pragma("GCC unroll 4") NK_EACH (index, count)
+#define UNROLLED(index, count) _Pragma("GCC unroll 12") NK_EACH (index, count)
 
 /* out[i][j] -= the sum of left(i, k) right[k][j], for k from `first` to before `end`. */
 typedef struct {
@@ -41,9 +41,55 @@ NESTOR_INLINE void update_tile(Update update, int row, int column, int vectors) 
             ((Lanes *)NK_ROW(out, i, update.stride))[v] = sum[i][v];
 }
 
+#ifdef __x86_64__
+#include <immintrin.h>
+
+typedef double Wide __attribute__((vector_size(2 * sizeof(Lanes)), aligned(8), may_alias));
+
+/* AVX-512 has the registers for a band of rows at once, which reads the operands a third as often.
+ */
+__attribute__((target("avx512f,avx512vl,fma"))) static void update_square(const Update *update,
+                                                                          int row, int column) {
+    size_t stride = update->stride;
+    size_t down = update->left_turned ? 1 : stride;
+    size_t along = update->left_turned ? stride : 1;
+    const double *left = update->left + (size_t)row * down + (size_t)update->first * along;
+    const double *right = NK_ROW(update->right, update->first, stride) + column;
+    double *out = NK_ROW(update->out, row, stride) + column;
+    Wide front[BAND] = {0};
+    Lanes back[BAND] = {0};
+    UNROLLED (i, BAND) {
+        __builtin_prefetch(NK_ROW(out, i, stride));
+        __builtin_prefetch(NK_ROW(out, i, stride) + BAND - 1);
+    }
+    for (int k = update->first; k < update->end; k++, left += along, right += stride) {
+        /* The next square's columns, which are too far apart for the processor to foresee. */
+        __builtin_prefetch(right + BAND + 7);
+        __builtin_prefetch(right + 2 * BAND - 1);
+        UNROLLED (i, BAND) {
+            double own = left[(size_t)i * down];
+            Wide spread = {own, own, own, own, own, own, own, own};
+            front[i] += spread * *(const Wide *)right;
+            back[i] += (Lanes)_mm512_castpd512_pd256(spread) * ((const Lanes *)right)[2];
+        }
+    }
+    UNROLLED (i, BAND) {
+        *(Wide *)NK_ROW(out, i, stride) -= front[i];
+        ((Lanes *)NK_ROW(out, i, stride))[2] -= back[i];
+    }
+}
+#endif
+
 /* Rows [top, bottom) of up to a band of columns, on and above the diagonal. */
 NESTOR_INLINE void update_band(Update update, int top, int bottom, int column, int size) {
     int end = column + BAND < size ? column + BAND : size;
+#ifdef __x86_64__
+    if (USES_AVX512 && bottom - top == BAND && end - column == BAND && column > top &&
+        __builtin_cpu_supports("avx512vl")) {
+        update_square(&update, top, column);
+        return;
+    }
+#endif
     for (int row = top; row < bottom && update.first < update.end; row += STRIP) {
         int start = row > column ? row : column;
         if (end - start == BAND)

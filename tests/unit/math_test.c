@@ -30,6 +30,18 @@ Test(math, exponential_matches_libm_over_its_whole_range) {
     cr_expect(isnan(nestor_exp(NAN)));
 }
 
+Test(math, logarithm_matches_libm_over_its_whole_range) {
+    for (int i = -744000; i < 709780; i++) {
+        double x = i % 2 ? exp(0.001000001 * i) : 1 + 1e-6 * i;
+        double exact = (double)logl(x);
+        if (!(fabs(nestor_log(x) - exact) <= 2 * (nextafter(fabs(exact), 1e3) - fabs(exact))))
+            cr_assert_fail("at %.17g", x);
+    }
+    cr_expect(nestor_log(1) == 0 && nestor_log(INFINITY) == INFINITY);
+    cr_expect(nestor_log(0) == -INFINITY && nestor_log(-0.0) == -INFINITY);
+    cr_expect(isnan(nestor_log(NAN)) && isnan(nestor_log(-1e-320)) && isnan(nestor_log(-INFINITY)));
+}
+
 static void expect_sine_and_cosine(double x) {
     for (uint64_t quarters = 0; quarters < 2; quarters++) {
         double exact = (double)(quarters ? cosl(x) : sinl(x));

@@ -1,5 +1,6 @@
-/* exp, sin and cos with no call and no branch. The library's vector forms take twice as long, and a
- * call spills the loop's registers. The series are Taylor's, economised by Chebyshev's polynomials.
+/* exp, log, sin and cos with no call and no branch. The library's vector forms take twice as long,
+ * and a call spills the loop's registers. The series are Taylor's, economised by Chebyshev's
+ * polynomials.
  */
 #ifndef NESTOR_DETAIL_ELEMENTARY_H
 #define NESTOR_DETAIL_ELEMENTARY_H
@@ -8,6 +9,8 @@
 
 /* Adding this rounds a number to a whole one, which the low bits then hold in two's complement. */
 #define NESTOR_ROUNDER 0x1.8p52
+#define NESTOR_LN2_HIGH 0x1.62e42fee00000p-1
+#define NESTOR_LN2_LOW 0x1.a39ef35793c76p-33
 
 /* All ones if x is a number, infinite or not, whose size is above `limit`; otherwise 0. */
 NESTOR_INLINE uint64_t nestor_mask_beyond(double x, double limit) {
@@ -29,7 +32,7 @@ typedef struct {
 NESTOR_INLINE NestorPower nestor_exp_parts(double x) {
     double shifted = x * 1.4426950408889634 + NESTOR_ROUNDER;
     double power = shifted - NESTOR_ROUNDER;
-    double r = (x - power * 0x1.62e42fee00000p-1) - power * 0x1.a39ef35793c76p-33;
+    double r = (x - power * NESTOR_LN2_HIGH) - power * NESTOR_LN2_LOW;
     double r2 = r * r;
     double r4 = r2 * r2;
     double low = (0.5000000000000001 + r * 0.1666666666666667) +
@@ -77,6 +80,27 @@ NESTOR_INLINE float nestor_exp_weight_float(float x) {
     scale.bits = (scale.bits + 127) << 23;
     float result = (even + r * odd) * scale.number;
     return x > -85 ? result : 0;
+}
+
+/* For any x, within two units in the last place. */
+NESTOR_INLINE double nestor_log(double x) {
+    uint64_t ordinary = nestor_mask_beyond(x, DBL_MIN);
+    NestorParts parts = nestor_parts(x * nestor_choose(ordinary, 1, 0x1p54));
+    double power = parts.power - nestor_choose(ordinary, 0, 54);
+    double f = parts.fraction - 1;
+    double s = f / (parts.fraction + 1);
+    double s2 = s * s;
+    double s4 = s2 * s2;
+    double rest =
+        (0.666666666666667 + s2 * 0.3999999999989809) +
+        s4 * ((0.285714286265879 + s2 * 0.22222211038533127) +
+              s4 * ((0.18182895921842748 + s2 * 0.1533150160577008) + s4 * 0.1461910766304002));
+    double result = power * NESTOR_LN2_HIGH + (f - (s * (f - s2 * rest) - power * NESTOR_LN2_LOW));
+    uint64_t bits = nestor_bits(x);
+    uint64_t unusual = 0 - ((bits | (bits - 1) | (nestor_bits(DBL_MAX) - bits)) >> 63);
+    double at_an_end = nestor_choose(0 - ((nestor_bits(fabs(x)) - 1) >> 63), -INFINITY,
+                                     nestor_choose(0 - (bits >> 63), NAN, x + x));
+    return nestor_choose(unusual, at_an_end, result);
 }
 
 /* sin(x + quarters x pi / 2), within two units in the last place. Past 2^46, where doubles are a

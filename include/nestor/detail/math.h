@@ -77,22 +77,22 @@ NESTOR_INLINE double nestor_log_ratio(double s) {
     return s * (even + s2 * odd);
 }
 
-/* x = fraction x exp(log_power), with a fraction from 1 / sqrt(2) up to sqrt(2). */
+/* x = fraction x 2^power, with a fraction from 1 / sqrt(2) up to sqrt(2). */
 typedef struct {
-    double fraction, log_power;
+    double fraction, power;
 } NestorParts;
 
 NESTOR_INLINE NestorParts nestor_parts(double x) {
     uint64_t power = (nestor_bits(x) + 0x00095F619980C433U) >> 52;
     NestorParts parts = {nestor_from_bits(nestor_bits(x) - ((power - 1023) << 52)),
-                         (nestor_from_bits(0x4330000000000000U | power) - (0x1p52 + 1023)) * M_LN2};
+                         nestor_from_bits(0x4330000000000000U | power) - (0x1p52 + 1023)};
     return parts;
 }
 
 /* log(x) for a finite x >= DBL_MIN. In a vector loop, the library's costs twice as much. */
 NESTOR_INLINE double nestor_log_positive(double x) {
     NestorParts parts = nestor_parts(x);
-    return nestor_log_ratio((parts.fraction - 1) / (parts.fraction + 1)) + parts.log_power;
+    return nestor_log_ratio((parts.fraction - 1) / (parts.fraction + 1)) + parts.power * M_LN2;
 }
 
 /* The same to within 2e-7. */
@@ -102,7 +102,7 @@ NESTOR_INLINE double nestor_rough_log(double x) {
     float f2 = f * f;
     float front = (-0.50000707F + 0.33334731F * f) + f2 * (-0.24956712F + 0.19902766F * f);
     float back = (-0.17389598F + 0.16241267F * f) + f2 * -0.09732399F;
-    return (f + f2 * front) + f2 * f2 * f2 * back + parts.log_power;
+    return (f + f2 * front) + f2 * f2 * f2 * back + parts.power * M_LN2;
 }
 
 /* log Gamma(x) for x > 0: Stirling's series, after stepping a small x up by 10. */

@@ -68,7 +68,7 @@ NESTOR_INLINE double nestor_random_laplace(NestorStream *stream) {
 /* The value of a normal or lognormal law at a given standard normal. */
 NESTOR_INLINE double nestor_from_noise(NestorLaw law, double noise) {
     double value = law.a + law.b * noise;
-    return law.family == NESTOR_LOGNORMAL ? exp(value) : value;
+    return law.family == NESTOR_LOGNORMAL ? nestor_exp(value) : value;
 }
 
 /* Gamma and beta draws stay off the ends of their support, where the density can be infinite. */

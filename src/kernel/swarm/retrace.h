@@ -5,11 +5,21 @@
 #include "kernel/swarm/density.h"
 #include "kernel/swarm/filter.h"
 
-/* Sets picked[count] to independent picks, from the running sums in swarm->reach. */
-NESTOR_INLINE void nk_pick_each(const NkSwarm *swarm, uint64_t seed, int *picked, int count) {
-    NK_SHARE (lane, count) {
+/* Sets picked[count] to independent picks, from the running sums in swarm->reach. The searches go
+ * side by side, since each alone would wait on its loads. */
+NK_STAGE void nk_pick_each(const NkSwarm *swarm, uint64_t seed, int *picked, int count) {
+    const double *reach = swarm->reach;
+    double *target = swarm->spare;
+    double total = reach[swarm->size - 1];
+    NK_MODEL_LANES (lane, count) {
         NestorStream stream = nk_quick_stream(seed, lane);
-        picked[lane] = nk_search(swarm->reach, swarm->size, nestor_random_unit(&stream));
+        target[lane] = total * nestor_random_unit(&stream);
+        picked[lane] = 0;
+    }
+    for (int span = swarm->size; span > 1; span -= span / 2) {
+        NK_SHARE (lane, count) {
+            picked[lane] += span / 2 & -(reach[picked[lane] + span / 2 - 1] < target[lane]);
+        }
     }
 }
 

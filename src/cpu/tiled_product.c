@@ -1,4 +1,4 @@
-#include "cpu/small_product.h"
+#include "cpu/tiled_product.h"
 
 #include "base/clones.h"
 
@@ -57,7 +57,7 @@ static Strided strided(const Product *product) {
                      plain.left, plain.result, plain.accumulate};
 }
 
-bool small_product(const Product *product) {
+bool tiled_product(const Product *product) {
     if (product->right.transposed || (double)product->inner * product->columns > MOST_ON_THE_RIGHT)
         return false;
     if (USES_AVX512 && __builtin_cpu_supports("avx512f"))
@@ -69,7 +69,7 @@ bool small_product(const Product *product) {
     return true;
 }
 #else
-bool small_product(const Product *product) {
+bool tiled_product(const Product *product) {
     (void)product;
     return false;
 }
