@@ -24,6 +24,8 @@ test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() {
 
     STAND_IN_GPUS=1 "$top/check" agreement -- line.yaml --set time.horizon=2 --set train.trajectories=8 >check.txt
     grep -qE '^line .* yes$' check.txt
+    # The check first compiles every example, and one will do.
+    find "$top/examples" -name '*.yaml' ! -name pendulum.yaml -delete
     if "$top/check" agreement 2>check.txt; then
         die "the check passed with no GPU"
     fi
