@@ -9,9 +9,10 @@ NESTOR := $(abspath $(BUILD))/nestor
 BENCH := $(BUILD)/venv/bin/python -B bench
 MPIRUN := $(CURDIR)/scripts/launch-ranks
 
+SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers choosing learning cluster)
+
 .PHONY: all develop test demo bundle lint format clean python-tools \
-        bench-quality bench-speed bench-network bench-scaling bench-cluster bench-gpu \
-        bench-policies bench-policy-speed bench-answers bench-filtering bench-choosing bench-learning bench-solving
+        bench $(SCRIPTED) bench-network bench-solving bench-avx2 bench-gpu
 
 all:
 	@scripts/packages --list build
@@ -51,9 +52,12 @@ python-tools:
 	@scripts/packages --install python
 	@scripts/python-tools $(BUILD)/venv bench/requirements-peers.txt
 
-bench-quality bench-policies bench-speed bench-policy-speed bench-scaling bench-cluster bench-answers \
-        bench-filtering bench-choosing bench-learning: \
-        bench-%: all python-tools
+# One after another, as they must not share the machine. The GPU's is left out where there is none.
+bench:
+	for part in bench-network $(SCRIPTED) bench-solving bench-avx2; do $(MAKE) $$part || exit; done
+	! nvidia-smi >/dev/null 2>&1 || $(MAKE) bench-gpu
+
+$(SCRIPTED): bench-%: all python-tools
 	$(BENCH)/$(subst -,_,$*).py --nestor $(NESTOR)
 
 # With whichever JAX is installed, since it must match the machine's CUDA.
@@ -63,8 +67,15 @@ bench-gpu: all
 bench-solving: develop python-tools
 	$(BENCH)/solving.py --nestor $(NESTOR)
 
+
 bench-network: develop
 	$(BUILD)/bench/network_rate
+
+# The three headline ratios, with Nestor and its peers all held to AVX2.
+bench-avx2: python-tools
+	OPENBLAS_CORETYPE=Haswell $(MAKE) bench-network BUILD=$(BUILD)/avx2 CMAKE_FLAGS=-DCMAKE_C_FLAGS=-DNESTOR_WITHOUT_AVX512
+	$(BENCH)/speed.py --nestor $(BUILD)/avx2/nestor --avx2
+	$(BENCH)/filtering.py --nestor $(BUILD)/avx2/nestor --avx2 volatility
 
 clean:
 	rm -rf $(BUILD)

@@ -27,13 +27,13 @@ def json_from(command: Sequence[str | Path]) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def pin_jax() -> None:
+def pin_jax(avx2: bool = False) -> None:
     """Holds this process and its children to one core, with the fastest flags found for JAX."""
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["JAX_PLATFORMS"] = "cpu"
-    os.environ.setdefault(
-        "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type=dot"
-    )
+    flags = "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type=dot"
+    flags += " --xla_cpu_max_isa=AVX2" if avx2 else " --xla_cpu_prefer_vector_width=512"
+    os.environ.setdefault("XLA_FLAGS", flags)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / "build/jax-cache"))
 
 

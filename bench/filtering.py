@@ -44,7 +44,7 @@ def report(name: str, ours: list[float], theirs: list[float], bar: float) -> Non
 
 def volatility(nestor: Path, folder: Path, rounds: int) -> None:
     """The peers keep the means alone, so Nestor is timed both without and with its quantiles."""
-    for particles, replicates, bar in ((100_000, 1, 5), (1000, 32, 4)):
+    for particles, replicates, bar in ((100_000, 1, 8), (1000, 32, 8)):
         sizes = {"filter.particles": particles, "filter.replicates": replicates}
         extras: dict[str, dict[str, object]] = {"moments": {"filter.quantiles": "[]"}, "all": {}}
         rates: dict[str, list[float]] = {}
@@ -111,13 +111,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("only", nargs="*", help=f"default: all of {', '.join(PARTS)}")
+    parser.add_argument("--avx2", action="store_true", help="hold JAX to AVX2")
     given = parser.parse_args()
     cores = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
         gather_models(given.data, Path(folder))
         our_rate(given.nestor, Path(folder, "nile.yaml"), {})  # compiles it
         for name in given.only or PARTS:
-            pin_jax()
+            pin_jax(given.avx2)
             if name == "ranks":
                 os.sched_setaffinity(0, cores)
             PARTS[name](given.nestor, Path(folder), given.rounds)

@@ -80,10 +80,10 @@ int main(void) {
         large_rate[round] = 2e-9 * LARGE * LARGE * LARGE / (middle - started);
         ratio[round] = network_rate[round] / large_rate[round];
     }
-    printf("Medians of %d rounds on one core:\n", ROUNDS);
+    printf("Medians of %d rounds on one core, with %s:\n", ROUNDS, cpu_blas_name());
     printf("  sgemm of order %d      %6.1f GFLOP/s\n", LARGE, median(large_rate));
     printf("  network of %zu weights  %6.1f GFLOP/s\n", network.weight_count, median(network_rate));
-    printf("  ratio                    %6.2f (bar 0.50)\n", median(ratio));
+    printf("  ratio                    %6.2f (bar 0.70)\n", median(ratio));
     arena_release(&arena);
     return 0;
 }

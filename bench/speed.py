@@ -9,7 +9,7 @@ from statistics import median
 
 from common import PENDULUM, ROOT, argument_parser, json_from, pin_jax, run_nestor, verdict
 
-BAR = 4
+BAR = 6
 
 
 def main() -> None:
@@ -17,8 +17,9 @@ def main() -> None:
     parser.add_argument("--iterations", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chunk", type=int, help="give JAX this, and skip the search")
+    parser.add_argument("--avx2", action="store_true", help="hold JAX to AVX2")
     given = parser.parse_args()
-    pin_jax()
+    pin_jax(given.avx2)
     peer = [sys.executable, str(ROOT / "bench/jax_pendulum.py"), f"--iterations={given.iterations}"]
 
     variants = [["--chunk=4"], ["--chunk=8"], ["--chunk=16"], ["--chunk=8", "--generator=rbg"]]

@@ -8,11 +8,17 @@
 #define fmin(a, b) nestor_min(a, b)
 #define fmax(a, b) nestor_max(a, b)
 /* A constant must stay one, for the initialiser of a static. */
-#define exp(x) (__builtin_constant_p(x) ? __builtin_exp(x) : nestor_exp(x))
-#define log(x) (__builtin_constant_p(x) ? __builtin_log(x) : nestor_log(x))
+#define exp(...)                                                                                   \
+    (__builtin_constant_p(__VA_ARGS__) ? __builtin_exp(__VA_ARGS__) : nestor_exp(__VA_ARGS__))
+#define log(...)                                                                                   \
+    (__builtin_constant_p(__VA_ARGS__) ? __builtin_log(__VA_ARGS__) : nestor_log(__VA_ARGS__))
 #ifdef __FP_FAST_FMA
-#define sin(x) (__builtin_constant_p(x) ? __builtin_sin(x) : nestor_turned_sine(x, 0))
-#define cos(x) (__builtin_constant_p(x) ? __builtin_cos(x) : nestor_turned_sine(x, 1))
+#define sin(...)                                                                                   \
+    (__builtin_constant_p(__VA_ARGS__) ? __builtin_sin(__VA_ARGS__)                                \
+                                       : nestor_turned_sine(__VA_ARGS__, 0))
+#define cos(...)                                                                                   \
+    (__builtin_constant_p(__VA_ARGS__) ? __builtin_cos(__VA_ARGS__)                                \
+                                       : nestor_turned_sine(__VA_ARGS__, 1))
 #endif
 
 #endif

@@ -21,6 +21,8 @@ ACTION(torque);|ACTION(torque); COUNTERS(angel);|6: .*did you mean 'angle'
 ACTION(torque);|ACTION(torque); OBSERVATION(seen);|6: nothing sets the observation
 STATE(angle, velocity)|STATE(angle, velocity, big[5000])|5: a declaration may hold at most 4096
 END
+    sed -i '$d' pendulum.c
+    refuses '^pendulum.c:17: the file ends inside a block' train pendulum.yaml
 }
 
 test_samples_that_cannot_be_scored_are_refused() {

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* With 100 rows the backward pass takes 3 steps at a time, so 7 steps need uneven spans. */
-enum { ROWS = 100, STEPS = 7, INPUTS = 5, OUTPUTS = 2 };
+/* With 24 rows the backward pass takes 3 steps at a time, so 7 steps need uneven spans. */
+enum { ROWS = 24, STEPS = 7, INPUTS = 5, OUTPUTS = 2 };
 
 typedef struct {
     Network network;

@@ -179,7 +179,7 @@ static Average *chain_score(Sweeper *sweeper, const Policy *policy, double tempe
 }
 
 static TrainSettings four_particles(bool conditional, bool backward) {
-    return (TrainSettings){.trajectories = backward ? 256 : 2048,
+    return (TrainSettings){.trajectories = backward ? 384 : 2048,
                            .island_size = 4,
                            .resampling.scheme = NK_MULTINOMIAL,
                            .conditional = conditional,

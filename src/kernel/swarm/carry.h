@@ -87,8 +87,7 @@ NESTOR_INLINE double nk_live_peak(const NkSwarm *swarm) {
     double scale = swarm->standing.scale;
     double peak = -INFINITY;
     NK_LANES_MAX (lane, swarm->size & -NK_VECTOR, peak) {
-        double own = fresh[lane] < INFINITY ? fresh[lane] : INFINITY;
-        double live = weight[lane] * scale > NK_LEAST_WEIGHT ? own : -INFINITY;
+        double live = nk_if_alive(fresh[lane], weight[lane] * scale);
         peak = live > peak ? live : peak;
     }
     return peak;
@@ -156,10 +155,9 @@ NESTOR_INLINE double nk_move_swarm(NkSwarm *swarm, int row, bool varied) {
 }
 
 NESTOR_INLINE double nk_observe_swarm(NkSwarm *swarm, int row, bool varied) {
-    if (varied)
-        nk_observe_varied(swarm, row);
-    else
-        nk_observe_alike(swarm, row);
+    double peak = varied ? nk_observe_varied(swarm, row) : nk_observe_alike(swarm, row);
+    if (nestor_finite(peak))
+        return peak;
     NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(swarm->args, row)};
     return nk_screen(swarm, &look, varied);
 }
