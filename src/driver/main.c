@@ -1,6 +1,6 @@
 #include "comm/comm.h"
+#include "comm/meter.h"
 #include "driver/commands.h"
-#include "driver/progress.h"
 #include "driver/stop.h"
 
 #include <stdio.h>
