@@ -14,7 +14,7 @@ NESTOR_INLINE bool nk_design_advance(const NkFilterArgs *args, int row) {
     NkCloud cloud = nk_cloud(args->clouds, row, args->particles);
     NestorStream stream = nk_world_stream(model, NK_FOR_OUTCOME, model->step, row);
     stream.sequence = nestor_random_seed(&stream);
-    stream.single = stream.quick = true;
+    stream.quick = true;
     int source = nk_pick(cloud.weight, cloud.size, nestor_random_unit(&stream));
     NkParameters parameters = nk_cloud_parameters(&model->problem, cloud, source);
     NkScene scene = nk_outcome_scene(model, row, model->step);

@@ -64,37 +64,32 @@ NESTOR_INLINE float nk_asinh(float x) {
 NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
     double centre = args->centre[index];
     double inverse = 1 / args->scale[index];
-    double moments[3] = {0, 0, 0};
+    double moments[3][NK_SIMD_WIDTH] = {{0}};
     NK_SHARE (piece, (args->rows + NK_SIMD_WIDTH - 1) / NK_SIMD_WIDTH) {
         NkRun rows = nk_piece(piece, NK_SIMD_WIDTH, args->rows);
-        float value[NK_SIMD_WIDTH] = {0};
-        int present = 0;
-        for (int i = 0; i < rows.count; i++) {
-            double standard = (nk_raw_input(args, rows.first + i, index) - centre) * inverse;
-            present += standard == standard;
-            value[i] = standard == standard
-                           ? (float)(fabs(standard) < 1e30 ? standard : copysign(1e30, standard))
-                           : 0;
-        }
+        double raw[NK_SIMD_WIDTH];
+        for (int i = 0; i < NK_SIMD_WIDTH; i++)
+            raw[i] = i < rows.count ? nk_raw_input(args, rows.first + i, index) : NAN;
+        float value[NK_SIMD_WIDTH];
         float compressed[NK_SIMD_WIDTH];
-        double sum = 0;
-        double squares = 0;
         NK_SIMD (i, NK_SIMD_WIDTH) {
+            double standard = (raw[i] - centre) * inverse;
+            double known = standard == standard ? standard : 0;
+            value[i] = (float)(fabs(known) < 1e30 ? known : copysign(1e30, known));
             compressed[i] = nk_asinh(value[i]);
-        }
-        NK_SIMD_SUM (i, NK_SIMD_WIDTH, sum, squares) {
-            sum += compressed[i];
-            squares += (double)compressed[i] * compressed[i];
+            moments[0][i] += standard == standard ? 1.0 : 0.0;
+            moments[1][i] += compressed[i];
+            moments[2][i] += (double)compressed[i] * compressed[i];
         }
         const float *read = args->compressed ? compressed : value;
         for (int i = 0; i < rows.count; i++)
             NK_ROW(args->input, rows.first + i, args->stride)[index] = read[i];
-        moments[0] += present;
-        moments[1] += sum;
-        moments[2] += squares;
     }
     for (int i = 0; i < 3; i++) {
-        double all = nk_team_sum(moments[i]);
+        double own = 0;
+        for (int lane = 0; lane < NK_SIMD_WIDTH; lane++)
+            own += moments[i][lane];
+        double all = nk_team_sum(own);
         if (nk_leads())
             NK_ROW(args->moments, index, 3)[i] += all;
     }
