@@ -103,6 +103,14 @@ void folder_remove(const char *path) {
     nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+const char *folder_for_scratch(Arena *arena) {
+    const char *named = getenv("TMPDIR");
+    named = named && *named ? named : "/tmp";
+    char *absolute = realpath(named, NULL);
+    arena_defer(arena, free, absolute);
+    return absolute ? absolute : named;
+}
+
 /* Process numbers repeat across the nodes that share a folder. */
 static unsigned random_tag(void) {
     unsigned tag = 0;

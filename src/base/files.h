@@ -31,6 +31,9 @@ bool file_is_same(const char *first, const char *second);
 bool folder_create(const char *path, unsigned mode);
 void folder_remove(const char *path);
 
+/* $TMPDIR or /tmp. It is absolute, so that no program takes a path in it for an option. */
+const char *folder_for_scratch(Arena *arena);
+
 /* Creates an empty file beside `path`, to be written and then published. NULL on failure. */
 char *file_start_draft(Arena *arena, const char *path);
 

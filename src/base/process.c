@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include "base/files.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -10,11 +11,12 @@
 
 static char **plain_environment(Arena *arena) {
     int count = names_until_null((const char *const *)environ).count;
-    char **variables = ARENA_NEW(arena, char *, count + 2);
+    char **variables = ARENA_NEW(arena, char *, count + 3);
     int kept = 0;
     variables[kept++] = "LC_ALL=C";
+    variables[kept++] = arena_print(arena, "TMPDIR=%s", folder_for_scratch(arena));
     for (int i = 0; i < count; i++)
-        if (!starts_with(environ[i], "LC_ALL="))
+        if (!starts_with(environ[i], "LC_ALL=") && !starts_with(environ[i], "TMPDIR="))
             variables[kept++] = environ[i];
     return variables;
 }
