@@ -6,7 +6,7 @@ refused() {
     local status=0
     (
         [[ -n ${NESTOR_SANITIZED:-} ]] || ulimit -v 4000000
-        nestor "${@:3}" </dev/null >stdout.txt 2>stderr.txt
+        OMP_NUM_THREADS=1 nestor "${@:3}" </dev/null >stdout.txt 2>stderr.txt
     ) || status=$?
     [[ $status == 2 && $(wc -l <stderr.txt) == 1 && $(<stderr.txt) =~ ^$1:\ .*($2) ]] ||
         die "nestor ${*:3}, with ${spoiled:-}: wanted /$2/, got $status and:"$'\n'"$(cat stderr.txt)"

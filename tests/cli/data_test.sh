@@ -59,6 +59,7 @@ s/(,.*)/\1\1/|1: columns 2 and 3 are both named
 d|1: this file is empty
 4s/^1873/1872/|4: the time 1872 is repeated from line 3
 4s/^1873/1860/|4: the time 1860 is earlier than 1872, on line 3
+4,$d; 2s/^1871/-1e308/; 3s/^1872/1e308/|3: the times are too far apart
 4s/^1873//|4: '' in the column year is not a time
 2s/^1871/01\/02\/1871/|2: .* is not a time
 4d|4: this row comes 2 after the last.*set time.step

@@ -40,7 +40,7 @@ test_large_files_are_refused_unread() {
     local arguments status
     while read -ra arguments; do
         status=0
-        nestor "${arguments[@]}" 2>stderr.txt || status=$?
+        OMP_NUM_THREADS=1 nestor "${arguments[@]}" 2>stderr.txt || status=$?
         [[ $status == 2 && $(<stderr.txt) == *'over the limit of '[24]' '[MG]B* ]] || die "${arguments[*]}: $(<stderr.txt)"
     done <<'END'
 check large/text

@@ -217,6 +217,9 @@ static Status append(const Reader *reader, NkRow row, RowOrigin origin, bool ope
     Record *record = reader->record;
     double gap =
         opens || !reader->job->model.state.line ? 0 : row.time - record->row[record->rows - 1].time;
+    if (!isfinite(gap) || !isfinite(row.time))
+        return BAD_INPUT((Place){record->path, origin.line},
+                         "the times are too far apart to compute with; use a larger unit");
     double substeps = opens ? 0 : nk_transitions_in(gap, reader->step);
     if (substeps > PROBLEM_MOST_SUBSTEPS)
         return BAD_INPUT(
