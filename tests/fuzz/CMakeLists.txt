@@ -7,6 +7,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libfyaml libxxhash)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(ICONV_LIBRARY NAMES iconv c NAMES_PER_DIR REQUIRED)
 
 # A cast of a NaN or of a huge number is not among the default checks.
 set(sanitizers -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all)
@@ -23,7 +24,7 @@ set(readers base/arena base/error base/files base/text model/law model/model mod
 list(TRANSFORM readers REPLACE ".+" "${root}/src/\\0.c")
 file(GLOB tables CONFIGURE_DEPENDS ${root}/src/driver/data/*.c)
 add_library(readers STATIC ${readers} ${tables} surroundings.c)
-target_link_libraries(readers PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} m)
+target_link_libraries(readers PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} ${ICONV_LIBRARY} m)
 
 # Those sources also call what compiles and runs a model, which no reader reaches.
 add_link_options(${sanitizers} -no-pie
