@@ -11,8 +11,7 @@ static void remove_folder(void *path) {
 }
 
 Status build_folder(Arena *arena, const char **folder) {
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
+    const char *parent = folder_for_scratch(arena);
     char *path = arena_print(arena, "%s/nestor-XXXXXX", parent);
     if (!mkdtemp(path))
         return FAILED(NOWHERE, "cannot make a folder in %s to compile in: %s; set TMPDIR", parent,

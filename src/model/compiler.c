@@ -89,16 +89,22 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
     return STATUS_BAD_INPUT;
 }
 
-/* Takes the next path off a make rule, undoing its escapes in place. */
+/* Takes the next path off a make rule, undoing its escapes in place. A line break within a path has
+ * none, and backslashes are doubled only before a blank. */
 static char *next_dependency(char **rest) {
     char *from = *rest;
-    while (*from == ' ' || *from == '\n' || starts_with(from, "\\\n"))
-        from++;
+    while (*from == ' ' || starts_with(from, "\\\n"))
+        from += *from == ' ' ? 1 : 2;
     char *path = from;
     char *to = from;
-    while (*from && *from != ' ' && *from != '\n') {
-        if (starts_with(from, "\\ ") || starts_with(from, "\\#") || starts_with(from, "$$"))
+    while (*from && *from != ' ' && strcmp(from, "\n") != 0) {
+        size_t slashes = strspn(from, "\\");
+        if (slashes > 0 && (from[slashes] == ' ' || from[slashes] == '\t')) {
+            to = (char *)memset(to, '\\', slashes / 2) + slashes / 2;
+            from += slashes;
+        } else if (starts_with(from, "\\#") || starts_with(from, "$$")) {
             from++;
+        }
         *to++ = *from++;
     }
     *rest = *from ? from + 1 : from;

@@ -60,3 +60,21 @@ test_a_run_in_odd_folders_stops_and_resumes() {
     grep -q resuming notes.txt
     [[ -s $name.h5 && $(find cache -name '*.build' -printf . ) == .. && ! -e hit ]]
 }
+
+test_the_compiler_takes_folders_as_text_and_its_work_is_cached() {
+    compile_quickly
+    printf '#!/bin/sh\necho >>calls\nexec "%s" "$@"\n' "$NESTOR_CC" >counting-cc
+    chmod +x counting-cc
+    local name=$ODD$QUOTES
+    mkdir "./$name" "./$name/model" '<touch hit'
+    echo '#define HEIGHT 7' >"./$name/model/height.h"
+    printf '#include <nestor/model.h>\n#include "height.h"\nSTATE(a);\nINITIAL { x->a = HEIGHT; }\n' >"./$name/model/m.c"
+    echo '{model: m.c, time: {horizon: 1}}' >"./$name/model/m.yaml"
+    mkdir "./${name}scratch"
+    for _ in 1 2; do
+        NESTOR_CC=$PWD/counting-cc NESTOR_CACHE=cache TMPDIR=${name}scratch nestor simulate --force -- "$name/model/m.yaml"
+    done
+    [[ $(tail -1 m.simulate.csv) == 1,1,7 && $(wc -l <calls) == 2 ]]
+    TMPDIR='<touch hit' nestor plot m.simulate.csv
+    [[ ! -e hit && -z $(find "./${name}scratch" -mindepth 1) ]]
+}
