@@ -53,9 +53,7 @@ def compare_terrain(runner: Runner) -> None:
         sizes = {"filter.particles": 4096, "filter.replicates": 1000, "filter.quantiles": "[]"}
         summary = runner.run("filter", "terrain-marginal", {**sizes, "filter.method": method})
         variance = runner.read("replicates/log_likelihood").var(ddof=1)
-        print(
-            f"terrain, 4,096, {method}: variance {variance:.3g}, {summary['work']:.1f} ms"
-        )
+        print(f"terrain, 4,096, {method}: variance {variance:.3g}, {summary['work']:.1f} ms")
 
 
 def compare_chain(runner: Runner) -> None:

@@ -44,7 +44,6 @@ def main_command(run_file: Path) -> str:
     return next((command for command in ("train", "filter") if command in keys), usual)
 
 
-
 def first_compiles(nestor: Path, folder: Path) -> None:
     compiler, log = folder / "cc", folder / "cc.seconds"
     compiler.write_text(TIMED_COMPILER)

@@ -73,10 +73,16 @@
     NK_BOUNDS_KERNELS(X)                                                                           \
     NK_DESIGN_KERNELS(X)                                                                           \
     NK_LINEAR_KERNELS(X)                                                                           \
-    NK_BELIEF_KERNELS(X) NK_SWARM_KERNELS(X) NK_VARIED_KERNELS(X) NK_RETRACING_KERNELS(X)          \
-        NK_KALMAN_KERNELS(X) NK_ENSEMBLE_KERNELS(X) NK_GUIDED_KERNELS(X) NK_TWISTED_KERNELS(X)     \
-            NK_MARGINAL_KERNELS(X) NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X)                      \
-                NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
+    NK_BELIEF_KERNELS(X)                                                                           \
+    NK_SWARM_KERNELS(X)                                                                            \
+    NK_VARIED_KERNELS(X)                                                                           \
+    NK_RETRACING_KERNELS(X)                                                                        \
+    NK_KALMAN_KERNELS(X)                                                                           \
+    NK_ENSEMBLE_KERNELS(X)                                                                         \
+    NK_GUIDED_KERNELS(X)                                                                           \
+    NK_TWISTED_KERNELS(X)                                                                          \
+    NK_MARGINAL_KERNELS(X)                                                                         \
+    NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X) NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
 
 /* The same for every model. */
 #define NK_FIXED_KERNELS(X)                                                                        \
