@@ -30,9 +30,10 @@ def small_filter(nestor: Path, folder: Path) -> None:
         json_from([*command, "--force", "-o", folder / "out.h5"])
         seconds.append(time.perf_counter() - started)
     cached = seconds[1:]
+    usual = median(cached)
     print(
-        f"`filter nile.yaml`, cached, from launch to exit: {median(cached):.3f} s"
-        f" ({min(cached):.3f} to {max(cached):.3f}), bar {SMALL_BAR} {verdict(median(cached) <= SMALL_BAR)}"
+        f"`filter nile.yaml`, cached, from launch to exit: {usual:.3f} s"
+        f" ({min(cached):.3f} to {max(cached):.3f}), bar {SMALL_BAR} {verdict(usual <= SMALL_BAR)}"
     )
 
 
