@@ -84,6 +84,27 @@ static Status follow_beliefs(const Task *task, Entries *entries) {
                           job->settings.seed);
 }
 
+/* The policy is the first entry. */
+static void report_better_baseline(Summary *summary, const Entries *entries) {
+    const Entry *best = NULL;
+    double most = 0;
+    for (const Entry *entry = entries->entry + 1; entry < entries->entry + entries->count;
+         entry++) {
+        double shortfall = scores_shortfall(&entries->entry[0].assessment, &entry->assessment);
+        best = shortfall > most ? entry : best;
+        most = fmax(most, shortfall);
+    }
+    if (!best)
+        return;
+    summary_text(summary, "policy.beaten_by", best->name);
+    summary_line(summary,
+                 "\nThe policy scores %.3g less than the %s baseline, so its training probably "
+                 "ended early or in a\n"
+                 "local optimum. Train again with another --seed, more train.iterations, or "
+                 "train.policy.kind: static.",
+                 most, best->name);
+}
+
 Status command_evaluate(Arena *arena, const Options *options) {
     Job job;
     Task task;
@@ -117,6 +138,8 @@ Status command_evaluate(Arena *arena, const Options *options) {
     scores_heading(&summary, &job);
     for (const Entry *entry = entries.entry; entry < entries.entry + entries.count; entry++)
         scores_row(&summary, entry->key, entry->name, &entry->assessment);
+    if (policy)
+        report_better_baseline(&summary, &entries);
     summary_print(&summary, options, job.backend, path);
     return STATUS_OK;
 }

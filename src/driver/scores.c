@@ -72,6 +72,13 @@ static const char *with_error(Arena *arena, Estimate estimate) {
                        estimate.standard_error);
 }
 
+/* Many episodes make even a trifle certain, so it must also pass 2%. */
+double scores_shortfall(const Assessment *assessment, const Assessment *rival) {
+    double shortfall = rival->value.mean - assessment->value.mean;
+    double doubt = 3 * hypot(assessment->value.standard_error, rival->value.standard_error);
+    return shortfall > fmax(doubt, 0.02 * fabs(rival->value.mean)) ? shortfall : 0;
+}
+
 void scores_row(Summary *summary, const char *path, const char *name,
                 const Assessment *assessment) {
     Arena *arena = summary->arena;

@@ -13,4 +13,7 @@ void scores_write(H5Writer *writer, const char *group, const Assessment *assessm
 void scores_heading(Summary *summary, const Job *job);
 void scores_row(Summary *summary, const char *path, const char *name, const Assessment *assessment);
 
+/* How far `assessment` falls short of `rival`, or 0 if that is slight or in doubt. */
+double scores_shortfall(const Assessment *assessment, const Assessment *rival);
+
 #endif

@@ -49,6 +49,7 @@ typedef struct {
     float *mean_score;          /* [rows][actions] out: d log density / d mean */
     float *noise_score;         /* [rows][actions] out: d log density / d log_noise */
     /* Optional, when sampling. */
+    float *mean_pull;   /* [rows][actions] out: see nk_pull */
     float *script;      /* [rows][actions] the level to take, or NaN; on return, the level taken */
     float *log_density; /* [rows][actions] out: of that level, but for a constant */
 } NkActArgs;
@@ -97,6 +98,16 @@ NESTOR_INLINE float nk_take_level(const NkActArgs *args, size_t index, NkLevelDr
     return clipped ? -0.5F * edge * edge - logf(hazard) : -0.5F * draw.standard * draw.standard;
 }
 
+#define NK_REACH 3.0F /* in levels: about one sd of the loudest noise past a bound */
+#define NK_PULL 0.1F
+
+/* Far past a bound every draw is that bound, so no score could bring the mean back. One that is
+ * out of reach is pulled back instead. The pull is in the units of a score. */
+NESTOR_INLINE float nk_pull(float mean, float noise, float limit) {
+    float excess = fabsf(mean) - NK_REACH * limit;
+    return excess > 0 ? copysignf(NK_PULL * excess / noise, -mean) : 0;
+}
+
 NESTOR_INLINE void nk_sample_levels(const NkActArgs *args, NkRun rows, int action) {
     float noise = expf(args->log_noise[action]);
     float limit = nk_level_limit(args->range[action]);
@@ -107,6 +118,11 @@ NESTOR_INLINE void nk_sample_levels(const NkActArgs *args, NkRun rows, int actio
         float standard = nk_action_noise(args, row, action);
         nk_take_level(args, row * actions + action,
                       nk_level_draw(mean, noise, standard, mean + noise * standard), limit);
+    }
+    NK_LANES (lane, args->mean_pull ? rows.count : 0) {
+        int row = rows.first + lane;
+        args->mean_pull[row * actions + action] =
+            nk_pull(nk_mean_level(args, row, action), noise, limit);
     }
     NK_SHARE (lane, args->script ? rows.count : 0) {
         size_t index = (rows.first + lane) * actions + action;
@@ -149,12 +165,14 @@ NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
     }
 }
 
-/* Weighs each action's scores by its credit, which makes them terms of the gradient. */
+/* Weighs each action's scores by its credit, which makes them terms of the gradient. The pull is
+ * weighed by the credit's size, so it keeps in proportion to them under any tempering. */
 typedef struct {
     int steps, rows, action_size;
-    const float *credit; /* [steps][rows] */
-    float *mean_score;   /* [steps][rows][actions] */
-    float *noise_score;  /* [steps][rows][actions] */
+    const float *credit;    /* [steps][rows] */
+    float *mean_score;      /* [steps][rows][actions] */
+    float *noise_score;     /* [steps][rows][actions] */
+    const float *mean_pull; /* [steps][rows][actions] */
 } NkActionGradientArgs;
 
 NESTOR_INLINE void nk_action_gradient(const NkActionGradientArgs *args, int step) {
@@ -162,8 +180,10 @@ NESTOR_INLINE void nk_action_gradient(const NkActionGradientArgs *args, int step
     size_t first = (size_t)step * (size_t)args->rows;
     NK_SHARE (row, args->rows) {
         for (int i = 0; i < args->action_size; i++) {
-            NK_ROW(args->mean_score, first + row, args->action_size)[i] *= credit[row];
-            NK_ROW(args->noise_score, first + row, args->action_size)[i] *= credit[row];
+            size_t index = (first + row) * args->action_size + i;
+            args->mean_score[index] =
+                credit[row] * args->mean_score[index] + fabsf(credit[row]) * args->mean_pull[index];
+            args->noise_score[index] *= credit[row];
         }
     }
 }

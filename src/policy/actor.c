@@ -44,6 +44,7 @@ Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bo
     actor.no_feedback = DEVICE_ARRAY(memory, float, most_rows, device->action_size);
     actor.mean_score = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
     actor.noise_score = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
+    actor.mean_pull = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
     actor.step_total = DEVICE_ARRAY(memory, float, actor.kept, device->action_size);
     actor.moments = DEVICE_ARRAY(memory, double, policy ? policy->input_count : 0, 3);
     actor.gradient = DEVICE_ARRAY(memory, float, 1, learning ? policy->weight_count : 0);
@@ -108,7 +109,8 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
                       .feedback = actor->no_feedback,
                       .level = actor->level,
                       .mean_score = scores_at(actor, actor->mean_score, step),
-                      .noise_score = scores_at(actor, actor->noise_score, step)};
+                      .noise_score = scores_at(actor, actor->noise_score, step),
+                      .mean_pull = scores_at(actor, actor->mean_pull, step)};
     if (has_network(device)) {
         read_inputs(actor, paths, step);
         args.feedback = network_forward(&actor->pass, step);
@@ -132,7 +134,8 @@ static void learn_plan_and_noise(const Actor *actor, const float *credit) {
     backend->zero(backend, actor->gradient, device->policy->weight_count * sizeof(float));
     int actions = device->action_size;
     launch_action_gradient(backend, &(NkActionGradientArgs){actor->kept, rows, actions, credit,
-                                                            actor->mean_score, actor->noise_score});
+                                                            actor->mean_score, actor->noise_score,
+                                                            actor->mean_pull});
     launch_sum_rows(backend, &(NkSumRowsArgs){actor->kept, rows, actions, false, actor->noise_score,
                                               actor->step_total});
     launch_sum_rows(backend,

@@ -32,6 +32,7 @@ typedef struct {
     float *no_feedback; /* [rows][actions] zeros */
     float *mean_score;  /* [kept][rows][actions] */
     float *noise_score; /* [kept][rows][actions] */
+    float *mean_pull;   /* [kept][rows][actions] */
     float *step_total;  /* [kept][actions] each step's share of the noise's gradient */
     double *moments;    /* [inputs][3] of the batch so far */
     float *gradient;    /* [weights] when learning */
@@ -46,9 +47,9 @@ void actor_start(Actor *actor, NkBatch batch, NkActing acting);
 /* Sets each path's action `step` from its history up to `step`. */
 void actor_act(const Actor *actor, const NkPaths *paths, int step);
 
-/* Sets actor->gradient to the sum over steps and rows of credit x the score of the action drawn.
- * credit and ancestor are [horizon][rows]. The steps may come in several calls, as for
- * network_backward. */
+/* Sets actor->gradient to the sum over steps and rows of credit x the score of the action drawn,
+ * and of the pulls on means that are out of reach. credit and ancestor are [horizon][rows]. The
+ * steps may come in several calls, as for network_backward. */
 void actor_learn(const Actor *actor, const float *credit, const int *ancestor, int first, int end);
 
 #endif

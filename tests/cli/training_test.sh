@@ -8,7 +8,7 @@ test_policy_and_static_baseline_find_the_optimal_design() {
     nestor train "${run[@]}" >train.json
     nestor evaluate "${run[@]}" --policy line.train.h5 >evaluate.json
     holds evaluate.json '[.policy, .baselines.static | near(801 | log; 0.035)] | all'
-    holds evaluate.json '.baselines.random.mean < .policy.mean - 0.5 and .policy.spce == null'
+    holds evaluate.json '.baselines.random.mean < .policy.mean - 0.5 and .policy.spce == null and .policy.beaten_by == null'
     holds train.json ".policy.mean == $(jq .policy.mean evaluate.json) and .stage_reward == \"gaussian\""
 }
 
@@ -30,6 +30,24 @@ END
     echo '{model: cliff.c, priors: {edge: "uniform(0, 1)"}, actions: {probe: [0, 1]}, time: {horizon: 3}}' >cliff.yaml
     nestor train cliff.yaml --json "${TINY[@]}" >train.json
     holds train.json '.stage_reward == "averaged"'
+}
+
+# The best points are at the ends, so every score points outwards for ever.
+test_means_stay_within_reach_of_the_bounds() {
+    nestor train line.yaml --set parameters.noise=0.1 --set train.policy.kind=static --set train.learning_rate=0.03 \
+        --set train.iterations=150 --set train.trajectories=64 --set evaluate.episodes=32
+    numbers line.train.h5 /policy/weights >plan.json
+    holds plan.json '.[:8] | map(fabs) | min > 1 and max < 5'
+}
+
+test_a_policy_that_a_baseline_beats_is_reported() {
+    local run=(line.yaml --force --set parameters.noise=0.1 --set evaluate.episodes=256 --set evaluate.contrasts=0)
+    nestor train "${run[@]}" --set train.iterations=1
+    run+=(--policy line.train.h5 --set 'evaluate.baselines=[random, prbs]')
+    nestor evaluate "${run[@]}" >table.txt
+    grep -q 'less than the prbs baseline' table.txt
+    nestor evaluate "${run[@]}" --json >evaluate.json
+    holds evaluate.json '.policy.beaten_by == "prbs"'
 }
 
 test_slew_penalty_smooths_the_actions() {
