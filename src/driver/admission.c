@@ -41,11 +41,11 @@ static Status admit_design_method(const Job *job) {
     if (method == FILTER_BOOTSTRAP)
         return BAD_INPUT(place,
                          "the method p3o is for the objective reward; leave train.method out");
-    if (method != FILTER_JITTERED && problem_hidden_size(problem) > 0)
+    if (filter_is_linear(method) && problem_hidden_size(problem) > 0)
         return BAD_INPUT(
             place,
             "with both STATE and OBSERVE the state is hidden, and the method %s needs a "
-            "seen state or none; use npf",
+            "seen state or none; leave train.method out",
             method_names[method]);
     for (int i = 0; filter_is_linear(method) && i < problem->unknowns; i++)
         if (!nestor_is_normal(problem->prior[i]))

@@ -35,15 +35,16 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
 
 static void choose_for_design(const Tree *run, const Problem *problem, Settings *settings) {
     bool hidden = problem_hidden_size(problem) > 0;
+    if (hidden && !tree_find(run, "train.method"))
+        settings->train.method = FILTER_JITTERED;
+    bool jitters_state = hidden && settings->train.method == FILTER_JITTERED;
     /* A cloud must estimate its own covariance, so it grows with the unknowns. */
     if (settings->train.particles == 0)
         settings->train.particles =
-            (hidden ? 32 : 16) * (problem->unknowns > 4 ? problem->unknowns : 4);
+            (jitters_state ? 32 : 16) * (problem->unknowns > 4 ? problem->unknowns : 4);
     if (!hidden)
         return;
-    if (!tree_find(run, "train.method"))
-        settings->train.method = FILTER_JITTERED;
-    /* Each sample of an evaluation is a whole filter. */
+    /* Each sample of an evaluation is a whole filter, or a whole simulation. */
     if (!tree_find(run, "evaluate.episodes"))
         settings->evaluate.episodes = 1024;
     if (!tree_find(run, "evaluate.contrasts"))
@@ -73,6 +74,20 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
     AttentionShape *attention = &settings->train.attention;
     attention->particles = round_up(attention->particles, NK_VECTOR);
     attention->fields = problem_hidden_size(problem) + problem->unknowns;
+}
+
+bool defaults_await_audit(const Tree *run, const Settings *settings) {
+    return settings->train.method == FILTER_JITTERED && !tree_find(run, "train.method");
+}
+
+/* Jitter parts a particle's unknowns from the state that they determine, and a policy then earns
+ * for learning the same thing twice. */
+void defaults_choose_for_determined(const Tree *run, Settings *settings) {
+    if (!defaults_await_audit(run, settings))
+        return;
+    settings->train.method = FILTER_IBIS;
+    if (!tree_find(run, "train.particles"))
+        settings->train.particles = round_up(settings->train.particles / 2, NK_VECTOR);
 }
 
 unsigned defaults_kernels(const Problem *problem, const Settings *settings) {

@@ -1,12 +1,13 @@
 #include "driver/task.h"
 
 #include "driver/admission.h"
+#include "driver/defaults.h"
 #include "driver/progress.h"
 #include "driver/stop.h"
 #include "smc/decide/audit.h"
 
 Status task_open(Job *job, Task *task) {
-    *task = (Task){job, false};
+    *task = (Task){.job = job};
     return admit_training(job);
 }
 
@@ -21,6 +22,14 @@ Status task_audit(Task *task) {
     if (control)
         return STATUS_OK;
     task->gaussian = !(traits & NK_NOT_GAUSSIAN);
+    bool hidden = problem_hidden_size(&job->problem) > 0;
+    task->determined = hidden && !(traits & NK_RANDOM_STATE);
+    if (task->determined)
+        defaults_choose_for_determined(job->run, &job->settings);
+    if (hidden && !task->determined && settings->train.method == FILTER_IBIS)
+        return BAD_INPUT(job_place(job, "train.method"),
+                         "with both STATE and OBSERVE the state is hidden, and the method smc2 "
+                         "then needs INITIAL and TRANSITION to have no noise; use npf");
     if (!(traits & NK_INFORMATIVE))
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
     if (filter_is_linear((FilterKind)settings->train.method) && !task->gaussian)
@@ -81,9 +90,13 @@ Trainer *task_trainer(const Task *task, Memory *memory, PolicyKind kind) {
 
 Assessor *task_assessor(const Task *task, Memory *memory, Chooser chooser) {
     const Settings *given = &task->job->settings;
-    AssessmentSettings settings = {(Goal)given->train.objective, given->evaluate.episodes,
-                                   given->evaluate.contrasts,    given->evaluate.samples,
-                                   given->evaluate.particles,    given->seed};
+    AssessmentSettings settings = {(Goal)given->train.objective,
+                                   given->evaluate.episodes,
+                                   given->evaluate.contrasts,
+                                   given->evaluate.samples,
+                                   given->evaluate.particles,
+                                   given->seed,
+                                   task->determined};
     return assessor_create(memory, &task->job->problem, &settings, chooser);
 }
 
@@ -111,6 +124,7 @@ static Status watch(void *progress, int done, int total) {
     return STATUS_STOPPED;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once at most
 Status task_assess(const Task *task, Arena *arena, Chooser chooser, const char *label,
                    Assessment *assessment) {
     Memory memory = {.arena = arena, .backend = task->job->backend};
@@ -120,6 +134,15 @@ Status task_assess(const Task *task, Arena *arena, Chooser chooser, const char *
         assessor_run(task_assessor(task, &memory, chooser), watch, &progress, assessment);
     meter_enter(phase);
     progress_finish(&progress);
+    /* The audit's few episodes can miss a branch with noise, and the bounds would not hold. */
+    if (status == STATUS_OK && task->determined && assessment->random_state) {
+        progress_note(
+            "%s: the hidden state has noise in some episodes; starting again with particle filters",
+            label);
+        Task filtered = *task;
+        filtered.determined = false;
+        return task_assess(&filtered, arena, chooser, label, assessment);
+    }
     if (status != STATUS_OK || assessment->goal == GOAL_REWARD ||
         assessment->upper.mean - assessment->lower.mean < 0.2)
         return status;

@@ -8,7 +8,8 @@
 
 typedef struct {
     Job *job;
-    bool gaussian; /* set by task_audit: the Gaussian stage reward applies */
+    bool gaussian;   /* set by task_audit: the Gaussian stage reward applies */
+    bool determined; /* the same: there is a hidden state, and it has no noise */
 } Task;
 
 /* Refuses what the declarations and the run file rule out. */

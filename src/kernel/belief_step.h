@@ -4,8 +4,8 @@
 #ifndef NK_BELIEF_STEP_H
 #define NK_BELIEF_STEP_H
 
-#include "kernel/belief.h"
 #include "kernel/filter.h"
+#include "kernel/replay.h"
 #include "kernel/stage_reward.h"
 
 /* A particle that gives a value exactly, as with an sd of 0, explains it infinitely better than one
@@ -32,14 +32,23 @@ NESTOR_INLINE void nk_keep_only(NkCloud cloud, int source) {
     }
 }
 
+/* Takes in scratch->fresh, and returns the realised information or NaN. */
+NESTOR_INLINE double nk_learn_from_scores(NkUpdate *update, double *replayed) {
+    if (replayed)
+        return nk_assimilate_by_replay(update, replayed);
+    NkTilt tilt = nk_weigh_belief(update);
+    return tilt.log_likelihood - tilt.log_evidence;
+}
+
 NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
     NkCloud cloud = update.cloud;
+    double *replayed = nk_own_replayed(args->replayed, &scratch);
     if (model->step == 0)
         nk_filter_from_prior(args, &update);
-    else if (nk_is_depleted(cloud))
+    else if (!replayed && nk_is_depleted(cloud))
         nk_renew_belief(&update);
     nk_skip_renewal(&update);
     if (!nk_predict(&update, args->leads) || !nk_filter_has_outcome(args, row))
@@ -59,13 +68,12 @@ NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
     double expected = NAN;
     double realised = NAN;
     if (drawn == NK_DRAWN) {
-        nk_score_members(&update, NK_DENSITY_COST);
+        nk_score_members(&update, replayed ? 0 : NK_DENSITY_COST);
         if (args->worth != 0 && args->stage_reward == NK_REWARD_GAUSSIAN)
             expected = nk_gaussian_information(&update);
         if (!args->leads)
             nk_rule_out_undefined(&update);
-        NkTilt tilt = nk_weigh_belief(&update);
-        realised = tilt.log_likelihood - tilt.log_evidence;
+        realised = nk_learn_from_scores(&update, replayed);
     }
     if (args->leads && realised != realised)
         nk_keep_only(cloud, source);

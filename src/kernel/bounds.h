@@ -5,7 +5,6 @@
 #ifndef NK_BOUNDS_H
 #define NK_BOUNDS_H
 
-#include "kernel/ibis.h"
 #include "kernel/likelihood.h"
 #include "kernel/mixture.h"
 
@@ -55,8 +54,7 @@ NESTOR_OUTLINE NkSums nk_add_proposed(const NkBoundsArgs *args, const NkUpdate *
     const NkScratch *scratch = update->scratch;
     double *log_weight = scratch->trial_weight;
     nk_place_trials(update, size);
-    nk_episode_likelihoods(args, update->row, nk_particles(scratch->trial_value, size), used,
-                           scratch->trial_fresh);
+    nk_episode_likelihoods(args, update, scratch->trial_value, size, used, scratch->trial_fresh);
     nk_mixture_density(scratch, scratch->trial_position, log_weight, size);
     NK_LANES (lane, size) {
         log_weight[lane] =
@@ -80,8 +78,24 @@ NESTOR_INLINE bool nk_assimilate_in_turn(NkUpdate *whole) {
     return true;
 }
 
-NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
+/* The same, where each particle has a determined state. */
+NESTOR_INLINE void nk_replay_in_turn(NkUpdate *whole, double *replayed) {
+    NkUpdate update = *whole;
+    for (update.last = 0; update.last <= whole->last; update.last++) {
+        nk_predict_and_score(&update);
+        if (!nestor_finite(nk_assimilate_by_replay(&update, replayed)))
+            break;
+    }
+    whole->stream = update.stream;
+}
+
+NESTOR_INLINE bool nk_learn_episode(const NkBoundsArgs *args, NkUpdate *update) {
     NkCloud cloud = update->cloud;
+    double *replayed = nk_own_replayed(args->replayed, update->scratch);
+    if (replayed) {
+        nk_replay_in_turn(update, replayed);
+        return true;
+    }
     if (NK_HIDDEN_SIZE > 0) {
         nk_follow_episode(update, NULL);
         return true;
@@ -99,12 +113,12 @@ NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
 }
 
 /* Fits the proposal to the episode's data alone; it must never see the truth. */
-NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
+NESTOR_INLINE bool nk_fit_proposal(const NkBoundsArgs *args, NkUpdate *update) {
     NkCloud cloud = update->cloud;
     nk_cloud_from_prior(update, &update->stream);
     nk_fit_shape(nk_shape(update->scratch, NK_PRIOR_SHAPE), cloud.position, cloud.weight,
                  cloud.size, 1);
-    if (!nk_learn_episode(update))
+    if (!nk_learn_episode(args, update))
         return false;
     nk_fit_mixture(update);
     return true;
@@ -117,8 +131,7 @@ NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkUpdate *update, 
     for (int left = args->contrasts; left > 0; left -= cloud.size) {
         int used = left < cloud.size ? left : cloud.size;
         nk_cloud_from_prior(update, &stream);
-        nk_episode_likelihoods(args, update->row, nk_particles(cloud.value, cloud.size), used,
-                               log_likelihood);
+        nk_episode_likelihoods(args, update, cloud.value, cloud.size, used, log_likelihood);
         if (!nk_check_scores(update))
             return false;
         *sums = nk_add_samples(*sums, log_likelihood, log_likelihood, cloud.settled, used);
@@ -166,7 +179,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
                        0};
     int size = update.cloud.size;
     NkSums contrasts = nk_no_sums();
-    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(&update))
+    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(args, &update))
         return;
     NkSums samples = nk_no_sums();
     for (int left = args->samples; left > 0; left -= size) {
@@ -185,7 +198,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     /* Given the samples and the truth as a set, each is the truth with the chance of its weight. So
      * their weighted mean log likelihood can stand for the truth's, with far less noise. Estimated
      * likelihoods do not allow that, and the upper bounds then need an estimate that errs high. */
-    bool exact = NK_HIDDEN_SIZE == 0;
+    bool exact = NK_HIDDEN_SIZE == 0 || args->replayed;
     double high = exact ? own : nk_filter_likelihood(args, row, truth, true);
     double pooled = with_truth.log_likelihood / with_truth.total;
     NkBounds bounds = {(exact ? pooled : own) - nk_log_mean(with_truth, args->samples + 1.0),

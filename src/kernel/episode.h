@@ -50,6 +50,16 @@ NESTOR_INLINE bool nk_episode_show(const NkEpisodeArgs *args, const NkCall *call
     return sound;
 }
 
+/* Whether INITIAL or TRANSITION draws anything in this call. An sd of 0 does not count. */
+NESTOR_OUTLINE bool nk_is_random(const NkCall *call, NestorStream stream) {
+    NkTrace trace;
+    nk_trace(call, &stream, NULL, &trace);
+    bool random = !nk_samples_fields_once(NULL, call, &trace);
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        random |= !nk_is_exact(&trace.site[i]);
+    return random;
+}
+
 /* Takes the truth, or with `which` 1 its rival, to this step, and leaves its scene there. */
 NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which,
                                    NestorStream *stream, NkScene *scene) {
@@ -64,8 +74,13 @@ NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which
     NkCall rival = {block, step, scene, nk_episode_parameters(args, row) + 1};
     double begun = scene->time;
     int substeps = NK_STATE_SIZE > 0 ? nk_substeps(model, row, step) : 0;
+    bool watching = NK_HIDDEN_SIZE > 0 && args->audit;
     for (int substep = 0; substep < substeps; substep++) {
         nk_set_time(scene, &model->problem.covariates, begun + substep * scene->dt);
+        if (watching && nk_is_random(&call, *stream)) {
+            nk_add_flags(args->traits, NK_RANDOM_STATE);
+            watching = false;
+        }
         if (NK_HAS_OBSERVE ? !nk_simulate(&call, stream, false, state, model->fault)
                            : !nk_episode_show(args, &call, &rival, stream, state))
             return false;

@@ -1,8 +1,9 @@
-/* The log likelihood of a whole episode. With a hidden state it is a particle filter's estimate. */
+/* The log likelihood of a whole episode. With a hidden state that has noise, it is a particle
+ * filter's estimate. */
 #ifndef NK_LIKELIHOOD_H
 #define NK_LIKELIHOOD_H
 
-#include "kernel/belief.h"
+#include "kernel/replay.h"
 
 /* Stands for the log density of an outcome that no particle explains. Any finite value keeps a
  * lower bound valid, and one this low adds nothing to a mean of likelihoods. */
@@ -80,13 +81,28 @@ NESTOR_INLINE double nk_filter_likelihood(const NkBoundsArgs *args, int row,
     return nk_follow_episode(&update, knowing ? NK_ROW(args->hidden, row, states) : NULL);
 }
 
-/* Sets at least the first `used` of log_likelihood[particles.count]. */
-NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, int row, NkParticles particles,
-                                          int used, double *log_likelihood) {
-    nk_fill(log_likelihood, 0, particles.count);
+/* Sets at least the first `used` of log_likelihood[count], for value[unknowns][count]. Uses
+ * scratch->log_ratio. */
+NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkUpdate *update,
+                                          double *value, int count, int used,
+                                          double *log_likelihood) {
+    int row = update->row;
+    NkParticles particles = nk_particles(value, count);
+    nk_fill(log_likelihood, 0, count);
     if (NK_HIDDEN_SIZE == 0) {
         nk_score_steps(&args->model, row, NK_FIRST_SEEN, args->model.paths.horizon, particles,
                        log_likelihood);
+        return;
+    }
+    if (args->replayed) {
+        NkCloud cloud = {count,          nk_own_replayed(args->replayed, update->scratch),
+                         NULL,           value,
+                         log_likelihood, NULL};
+        double *latest = update->scratch->log_ratio;
+        nk_replay(update, cloud, latest);
+        NK_LANES (lane, count) {
+            log_likelihood[lane] += latest[lane];
+        }
         return;
     }
     NkParameters known = nk_known_parameters(&args->model.problem);

@@ -141,10 +141,13 @@ typedef struct {
     double *clouds; /* [rows][nk_cloud_length] */
     double
         *pinned; /* [rows][parameters] if the filter is told the targets' values, which it draws */
+    /* [scratch.teams][hidden fields][particles] if a hidden state is determined, and the moves
+     * replay it. Otherwise NULL. */
+    double *replayed;
 } NkFilterArgs;
 
-/* What audits have shown of the seen outcomes. */
-enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2 };
+/* What audits have shown of the seen outcomes, and of a hidden state. */
+enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2, NK_RANDOM_STATE = 4 };
 
 /* episode_advance: one step of episodes that each have a true parameter value. */
 typedef struct {
@@ -181,7 +184,8 @@ typedef struct {
     const double *parameters; /* as in NkEpisodeArgs */
     double *cloud;            /* [scratch.teams][nk_cloud_length] working space */
     NkBounds *bounds;         /* [rows] */
-    /* With a hidden state, each likelihood comes from a filter of its own. */
+    double *replayed;         /* as in NkFilterArgs */
+    /* With any other hidden state, each likelihood comes from a filter of its own. */
     int state_particles;
     const double *hidden; /* as in NkEpisodeArgs */
     NkScratch state_scratch;

@@ -12,6 +12,43 @@ test_bounds_hold_with_a_hidden_state() {
     holds gain.json '.baselines.random | near(1.41287; 0.15) and .lower < .upper and .upper - .lower < 0.4'
 }
 
+# With no noise in the level and a gauge of sd 0.001, the normal law gives 15.5255 nats, and 7.7219
+# about the gain alone. No particle filter of this size could show either.
+test_a_hidden_state_without_noise_has_exact_likelihoods() {
+    compile_quickly
+    sed 's/ + draw.*/;/; s/, 0.5))/, 0.001))/' tank.c >still.c
+    local run=(train tank.yaml --json --set model=still.c --set 'actions.inflow=[1, 1]'
+        --set train.trajectories=64 --set evaluate.episodes=256)
+    nestor "${run[@]}" --set train.iterations=1 >all.json
+    holds all.json '.method == "smc2" and (.reward - 15.5255 | fabs) < 0.2'
+    holds all.json '.policy | near(15.5255; 0) and .stderr < 0.05 and .upper - .lower < 0.01 and .particles == null'
+    nestor "${run[@]}" --set train.iterations=2 >longer.json
+    holds longer.json '.resumed_from == 1'
+    nestor "${run[@]}" --set train.iterations=1 --set train.targets=gain -o gain.h5 >gain.json
+    holds gain.json '(.reward - 7.7219 | fabs) < 0.2 and (.policy | near(7.7219; 0) and .upper - .lower < 0.02)'
+}
+
+# The reference is E[1/2 log det(I + prior covariance x Fisher information)], which is approximate.
+test_bounds_are_tight_for_a_differential_equation() {
+    compile_quickly
+    nestor evaluate house.yaml --json --set evaluate.baselines=random --set 'actions.power=[3, 3]' \
+        --set evaluate.episodes=256 --set evaluate.samples=512 >house.json
+    holds house.json '.baselines.random | near(8.29; 0.05) and .stderr < 0.1 and .upper - .lower < 0.02'
+}
+
+# Only a steady inflow reaches the noise, so random trials do not.
+test_noise_that_the_audit_misses_is_still_filtered() {
+    compile_quickly
+    sed 's/STATE(level/&, steady/; s/ + draw.*/;\
+        next->steady += fabs(u->inflow - 0.5) < 0.05;\
+        if (next->steady == 6) sample(next->level, normal(next->level, 1));/' tank.c >rare.c
+    nestor train tank.yaml --json --set model=rare.c --set train.policy.kind=static --set train.iterations=1 \
+        --set train.trajectories=32 --set evaluate.episodes=32 --set evaluate.samples=16 \
+        --set evaluate.particles=16 >rare.json 2>notes.txt
+    grep -q 'starting again with particle filters' notes.txt
+    holds rare.json '.policy.particles == 16'
+}
+
 # See only_the_targets_count in unit/nested_test.c.
 test_bounds_hold_for_some_targets() {
     nestor evaluate line.yaml --json --set evaluate.baselines=random --set 'train.targets=[slope]' \

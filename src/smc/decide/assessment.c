@@ -44,7 +44,7 @@ struct Assessor {
 };
 
 static Effort effort_at(const Problem *problem, const AssessmentSettings *settings, int level) {
-    bool hidden = problem_hidden_size(problem) > 0;
+    bool hidden = problem_hidden_size(problem) > 0 && !settings->determined;
     Effort effort = (hidden ? with_filters : with_likelihood)[level];
     effort.samples = settings->samples > 0 ? settings->samples : effort.samples;
     effort.particles = hidden && settings->particles > 0 ? settings->particles : effort.particles;
@@ -52,10 +52,12 @@ static Effort effort_at(const Problem *problem, const AssessmentSettings *settin
 }
 
 /* The cloud that the proposal is fitted to grows with the samples. Where it must follow a state
- * too, it is always large. */
+ * too, it is always large; or if that is determined, never small, as it goes step by step. */
 static int cloud_size(const Problem *problem, Effort effort) {
+    int least = problem_hidden_size(problem) > 0 ? 4 : 1;
     int growth = effort.particles > 0 ? 16 : effort.samples / with_likelihood[0].samples;
-    return 32 * (problem->unknowns > 4 ? problem->unknowns : 4) * (int)fmin(fmax(growth, 1), 16);
+    return 32 * (problem->unknowns > 4 ? problem->unknowns : 4) *
+           (int)fmin(fmax(growth, least), 16);
 }
 
 static NkBoundsArgs bounds_create(Memory *memory, const Assessor *assessor,
@@ -80,6 +82,9 @@ static NkBoundsArgs bounds_create(Memory *memory, const Assessor *assessor,
         args.state_cloud = DEVICE_SCRATCH(memory, double, args.scratch.teams,
                                           problem_cloud_length(problem, most.particles));
     }
+    /* Taken either way, as memory is counted before the audit. */
+    double *replayed = filter_replay_space(memory, problem, &args.scratch);
+    args.replayed = assessor->settings.determined ? replayed : NULL;
     return args;
 }
 
@@ -282,6 +287,18 @@ static Status run(Assessor *assessor, Watcher watcher, void *context) {
     return exact_sum_reduce(&assessor->sum);
 }
 
+/* Collective. */
+static bool met_random_state(const Assessor *assessor) {
+    const Backend *backend = assessor->backend;
+    bool met = false;
+    for (int i = 0; i < assessor->islands.workers; i++) {
+        int traits = 0;
+        backend->download(backend, &traits, assessor->episodes[i].args.traits, sizeof traits);
+        met |= (traits & NK_RANDOM_STATE) != 0;
+    }
+    return comm_any(met);
+}
+
 static Status choose_effort(Assessor *pilot, Watcher watcher, void *context) {
     for (int level = 1; level < EFFORTS; level++) {
         TRY(run(pilot, watcher, context));
@@ -301,5 +318,6 @@ Status assessor_run(Assessor *assessor, Watcher watcher, void *context, Assessme
     }
     TRY(run(assessor, watcher, context));
     *assessment = summarise(assessor);
+    assessment->random_state = met_random_state(assessor);
     return STATUS_OK;
 }

@@ -13,6 +13,7 @@ typedef struct {
     int samples;   /* importance samples; 0 has a pilot run choose */
     int particles; /* for each likelihood, if the state is hidden; 0 has a pilot run choose */
     uint32_t seed;
+    bool determined; /* a hidden state has no noise, so that likelihoods are exact */
 } AssessmentSettings;
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     Estimate lower, upper; /* the tightest of those below */
     Estimate sampled_lower, sampled_upper, spce, snmc;
     int samples, particles;
+    bool random_state;     /* a hidden state had noise in some episode */
     int first, count;      /* this rank's episodes */
     const NkBounds *terms; /* [count] */
     const double *returns; /* [count] */

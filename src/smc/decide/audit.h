@@ -11,7 +11,7 @@ void audit_reserve(Memory *memory, const Problem *problem);
 Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed);
 
 /* Collective. Refuses a model whose seen outcomes have no density.
- * `traits` gets NK_INFORMATIVE and NK_NOT_GAUSSIAN, where they apply. */
+ * `traits` gets NK_INFORMATIVE, NK_NOT_GAUSSIAN and NK_RANDOM_STATE, where they apply. */
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
 #endif

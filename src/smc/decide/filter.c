@@ -8,6 +8,11 @@ unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot
     return belief ? KERNELS_BELIEF : KERNELS_DESIGN;
 }
 
+double *filter_replay_space(Memory *memory, const Problem *problem, const NkScratch *scratch) {
+    size_t length = (size_t)problem_hidden_size(problem) * (size_t)scratch->particles;
+    return length > 0 ? DEVICE_SCRATCH(memory, double, scratch->teams, length) : NULL;
+}
+
 Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, int most_rows) {
     /* The mean, a lane for each unknown, and a draw. */
     if (filter_is_linear(role.kind))
@@ -32,6 +37,8 @@ Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, i
                                          problem_cloud_length(problem, role.particles)),
                   .pinned = role.knows_targets ? DEVICE_ARRAY(memory, double, most_rows, parameters)
                                                : NULL}};
+    if (role.kind == FILTER_IBIS)
+        filter->args.replayed = filter_replay_space(memory, problem, &filter->args.scratch);
     return filter;
 }
 

@@ -7,7 +7,7 @@
 #include "smc/smc.h"
 
 typedef enum {
-    FILTER_IBIS,     /* over the unknowns, renewed by Metropolis moves */
+    FILTER_IBIS,     /* over the unknowns and any state that they determine; Metropolis moves */
     FILTER_JITTERED, /* over the unknowns and any hidden state, renewed by jitter */
     FILTER_LINEAR,   /* exact, for a conditionally linear model */
     FILTER_LOCAL,    /* the same, for the model as it is near a true value */
@@ -38,6 +38,9 @@ static inline bool filter_is_linear(FilterKind kind) {
 
 /* The group of kernels that a filter needs. */
 unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot);
+
+/* The `replayed` of NkFilterArgs, or NULL if no state is hidden. */
+double *filter_replay_space(Memory *memory, const Problem *problem, const NkScratch *scratch);
 
 Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, int most_rows);
 

@@ -56,7 +56,9 @@ FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most
     const TrainSettings *settings = trajectories->settings;
     const Problem *problem = trajectories->problem;
     bool informed = settings->goal != GOAL_REWARD;
-    bool paired = informed && (problem_has_nuisance(problem) || problem_hidden_size(problem) > 0);
+    /* A state that moves can replay is no nuisance, as the unknowns determine it. */
+    bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != FILTER_IBIS;
+    bool paired = informed && (problem_has_nuisance(problem) || nuisance_state);
     FilterRole leader = {
         settings->filter, FILTER_SLOT_LEADER,    settings->particles, settings->moves,
         paired,           paired ? -1 : informed};
