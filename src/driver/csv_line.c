@@ -67,5 +67,5 @@ Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
 bool csv_value(const char *cell, double *value) {
     *value = NAN;
     return !*cell || !strcasecmp(cell, "NA") || !strcasecmp(cell, "NaN") ||
-           text_to_number(cell, value);
+           !strcasecmp(cell, "#N/A") || text_to_number(cell, value);
 }

@@ -22,7 +22,7 @@ CsvLines csv_lines(Arena *arena, FILE *file, const char *name);
  * spaces around them. An empty line has none. After an error, the next call reads the next line. */
 Status csv_next(Arena *arena, CsvLines *lines, Names *cells);
 
-/* A finite number; or NaN for a blank, NA or NaN. */
+/* A finite number; or NaN for a blank, NA, NaN or a spreadsheet's #N/A. */
 bool csv_value(const char *cell, double *value);
 
 #endif

@@ -80,7 +80,7 @@ END
 }
 
 test_missing_values_are_skipped() {
-    awk -F, -v OFS=, '(NR > 21 && NR <= 41) || (NR > 61 && NR <= 81) { $2 = NR % 3 ? (NR % 2 ? "NA" : "NaN") : "" } 1' nile.csv >saved.csv
+    awk -F, -v OFS=, '(NR > 21 && NR <= 41) || (NR > 61 && NR <= 81) { $2 = NR % 3 ? (NR % 2 ? "NA" : "NaN") : (NR % 2 ? "#N/A" : "") } 1' nile.csv >saved.csv
     gives -386.8537947329
     # A blank first row is the same as starting a year earlier.
     sed '2s/,.*/,/' nile.csv >saved.csv

@@ -50,7 +50,7 @@ static bool read_number(const char *cell, bool decimal_commas, double *value) {
         copy[comma - cell] = '.';
         cell = copy;
     }
-    return !strpbrk(cell, "/xX") && csv_value(cell, value);
+    return csv_value(cell, value) && (isnan(*value) || !strpbrk(cell, "/xX"));
 }
 
 static const char *advice_on(const char *cell) {
