@@ -22,6 +22,9 @@ struct H5Writer {
         dataset_options; /* without time stamps, so that equal runs give equal files */
 };
 
+/* A dataset that holds one string. */
+static void h5_text(H5Writer *writer, const char *path, const char *text);
+
 static hid_t checked(H5Writer *writer, hid_t result) {
     writer->failed |= result < 0;
     return result;
@@ -236,7 +239,7 @@ static hid_t write_dataset(H5Writer *writer, const H5Array *array, hid_t type, E
     return dataset;
 }
 
-void h5_text(H5Writer *writer, const char *path, const char *text) {
+static void h5_text(H5Writer *writer, const char *path, const char *text) {
     hid_t type = string_type(strlen(text));
     H5Dclose(write_dataset(writer, &(H5Array){.path = path, .values = text}, type, (Extent){0}));
     H5Tclose(type);

@@ -27,9 +27,6 @@ void h5_text_attribute(H5Writer *writer, const char *group, const char *name, co
 void h5_number_attribute(H5Writer *writer, const char *group, const char *name, double number);
 void h5_integer_attribute(H5Writer *writer, const char *group, const char *name, int64_t number);
 
-/* A dataset that holds one string. */
-void h5_text(H5Writer *writer, const char *path, const char *text);
-
 /* Dimensions. They must be written before the arrays that use them, and not be empty. */
 void h5_label_axis(H5Writer *writer, const char *path, Names labels);
 void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length);
