@@ -2,6 +2,7 @@
 #include "driver/commands.h"
 #include "driver/output.h"
 #include "driver/policy_file.h"
+#include "driver/states_table.h"
 #include "driver/summary.h"
 #include "policy/export.h"
 
@@ -17,13 +18,17 @@ static const char *identifier(Arena *arena, const char *file_name) {
     return name;
 }
 
+static Status close_draft(FILE *file, const char *path) {
+    return file_close(file) ? STATUS_OK
+                            : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+}
+
 static Status write_draft(const char *draft, const char *path, const Export *exported,
                           void (*write_part)(FILE *, const Export *)) {
     FILE *file = fopen(draft, "we");
     if (file)
         write_part(file, exported);
-    return file_close(file) ? STATUS_OK
-                            : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+    return close_draft(file, path);
 }
 
 /* Neither file appears until both are written. */
@@ -41,12 +46,7 @@ static Status write_both(Arena *arena, const Export *exported, const char *sourc
     return output_finish(source_draft, source, force, status);
 }
 
-Status command_export(Arena *arena, const Options *options) {
-    if (options->operands.count != 1)
-        return BAD_INPUT(
-            NOWHERE,
-            "`export` takes one policy, as in `nestor export pendulum.train.h5 -o policy.c`");
-    const char *path = options->operands.name[0];
+static Status export_policy(Arena *arena, const Options *options, const char *path) {
     StoredPolicy stored;
     TRY(policy_read(arena, path, &stored));
     if (stored.policy->form.kind == POLICY_ATTENTION)
@@ -75,4 +75,44 @@ Status command_export(Arena *arena, const Options *options) {
                  header, exported.name, exported.name);
     summary_print(&summary, options, NULL, NULL);
     return STATUS_OK;
+}
+
+static Status write_table(Arena *arena, const StatesTable *table, const char *path, bool force) {
+    const char *draft = NULL;
+    TRY(output_start(arena, path, &draft));
+    FILE *file = fopen(draft, "we");
+    if (file)
+        states_table_write(file, table);
+    return output_finish(draft, path, force, close_draft(file, path));
+}
+
+static Status export_states(Arena *arena, const Options *options, const char *path,
+                            H5Reader *reader) {
+    const char *output =
+        options->output ? options->output : output_named_after(arena, path, "export", "csv");
+    if (!ends_with(output, ".csv"))
+        return BAD_INPUT((Place){output, 0},
+                         "states are exported as a table, whose name must end in .csv");
+    const StatesTable *table = states_table_read(arena, reader);
+    TRY(h5_intact(reader, "copy it again"));
+    TRY(output_claim_path(arena, options, output));
+    TRY(comm_agree(comm_is_root() ? write_table(arena, table, output, options->force) : STATUS_OK));
+
+    Summary summary = summary_start(arena);
+    summary_text(&summary, "output", output);
+    summary_line(&summary, "Wrote %s.", output);
+    summary_print(&summary, options, NULL, NULL);
+    return STATUS_OK;
+}
+
+Status command_export(Arena *arena, const Options *options) {
+    if (options->operands.count != 1)
+        return BAD_INPUT(NOWHERE, "`export` takes one policy, or one result with states, as in "
+                                  "`nestor export pendulum.train.h5 -o policy.c`");
+    const char *path = options->operands.name[0];
+    H5Reader *reader = NULL;
+    bool has_states =
+        h5_open_in_place(arena, path, NULL, &reader) == STATUS_OK && h5_has(reader, "/states");
+    return has_states ? export_states(arena, options, path, reader)
+                      : export_policy(arena, options, path);
 }

@@ -132,12 +132,18 @@ static size_t string_length(const H5Reader *reader, hid_t type) {
     return fixed && H5Tget_size(type) <= reader->file_size ? H5Tget_size(type) : 0;
 }
 
-double h5_read_number(H5Reader *reader, const char *group, const char *name) {
+double h5_read_figure(H5Reader *reader, const char *group, const char *name) {
     double number = 0;
     hid_t attribute = H5Aopen_by_name(reader->file, group, name, H5P_DEFAULT, reader->access);
     h5_expect(reader, points_in(H5Aget_space(attribute)) == 1 &&
-                          H5Aread(attribute, H5T_NATIVE_DOUBLE, &number) >= 0 && isfinite(number));
+                          H5Aread(attribute, H5T_NATIVE_DOUBLE, &number) >= 0);
     H5Aclose(attribute);
+    return number;
+}
+
+double h5_read_number(H5Reader *reader, const char *group, const char *name) {
+    double number = h5_read_figure(reader, group, name);
+    h5_expect(reader, isfinite(number));
     return number;
 }
 
@@ -200,12 +206,11 @@ static bool read_whole(H5Reader *reader, Dataset dataset, bool fits, hid_t type,
     return done;
 }
 
-Names h5_read_labels(H5Reader *reader, const char *path) {
+static Names read_labels(H5Reader *reader, const char *path, size_t most) {
     Dataset dataset = open_dataset(reader, path);
     hid_t type = H5Dget_type(dataset.id);
     size_t length = string_length(reader, type);
-    bool sound = length > 0 && dataset.count <= MODEL_MOST_ELEMENTS &&
-                 dataset.count * length <= reader->file_size;
+    bool sound = length > 0 && dataset.count <= most && dataset.count * length <= reader->file_size;
     int count = sound ? (int)dataset.count : 1;
     char *packed = arena_take(reader->arena, (size_t)count, length + 1);
     read_whole(reader, dataset, sound, type, packed);
@@ -214,6 +219,14 @@ Names h5_read_labels(H5Reader *reader, const char *path) {
     for (int i = 0; i < count; i++)
         labels[i] = arena_copy(reader->arena, NK_ROW(packed, i, length), length);
     return (Names){count, labels};
+}
+
+Names h5_read_labels(H5Reader *reader, const char *path) {
+    return read_labels(reader, path, MODEL_MOST_ELEMENTS);
+}
+
+Names h5_read_series_names(H5Reader *reader, const char *path) {
+    return read_labels(reader, path, INT_MAX);
 }
 
 Values h5_read_values(H5Reader *reader, const char *path) {

@@ -25,6 +25,8 @@ bool h5_has(const H5Reader *reader, const char *path);
 bool h5_has_attribute(const H5Reader *reader, const char *group, const char *name);
 int h5_format_version(const H5Reader *reader);
 
+/* A figure may be infinite or NaN, and a number may not. */
+double h5_read_figure(H5Reader *reader, const char *group, const char *name);
 double h5_read_number(H5Reader *reader, const char *group, const char *name);
 
 /* A whole number from `low` to `high`; `low` if it is not. */
@@ -34,6 +36,9 @@ const char *h5_read_text_attribute(H5Reader *reader, const char *group, const ch
 
 /* A label axis, or one string as a list of one. */
 Names h5_read_labels(H5Reader *reader, const char *path);
+
+/* The same for the names of series, of which there may be any number. */
+Names h5_read_series_names(H5Reader *reader, const char *path);
 
 /* The array must hold exactly `count` finite values. */
 void h5_read_array(H5Reader *reader, const char *path, Element element, void *values, size_t count);

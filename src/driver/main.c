@@ -42,6 +42,8 @@ static const char USAGE[] =
     "  nestor solve RUN.yaml [PETSc's options]    a PDE's solution, with error bars\n"
     "  nestor act POLICY [--run RUN.yaml]         observations in, actions out, a line at a time\n"
     "  nestor export POLICY [-o policy.c]         write a policy as C\n"
+    "  nestor export RESULT [-o states.csv]       write the states of filter, smooth or fit as "
+    "CSV\n"
     "  nestor plot FILE [-o out.png|out.svg]      draw a policy's training, a result or a CSV\n"
     "  nestor check RUN.yaml [--target NAME]      compile, validate, and say what can be run\n"
     "  nestor doctor [RUN.yaml...]                check and time this machine, and its GPU\n"

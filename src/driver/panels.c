@@ -85,7 +85,7 @@ static void add_beliefs(const Shown *shown) {
     for (size_t field = 0; field < width; field++) {
         picture_panel(
             shown->picture,
-            arena_print(shown->arena, "belief about %s, in the first episode", fields.name[field]),
+            arena_print(shown->arena, "belief about %s, in episode 1", fields.name[field]),
             time_label(shown), false);
         Series series = {MARK_BAND,
                          BELIEF_COLOUR,
@@ -104,6 +104,25 @@ static void add_beliefs(const Shown *shown) {
         series.label = "truth";
         series.y.value = column[BELIEF_TRUTH] + field;
         picture_add(shown->picture, series);
+    }
+}
+
+static void add_scores(const Shown *shown) {
+    const char *what = !holds(shown, "sampled_lower_term") ? "expected return"
+                       : holds(shown, "return")            ? "information gain plus return"
+                                                           : "expected information gain, in nats";
+    picture_panel(shown->picture, what, "over all episodes", false);
+    double *point = ARENA_NEW(shown->arena, double, 2 * (BASELINE_COUNT + 1));
+    for (int i = -1, bars = 0; i < BASELINE_COUNT; i++) {
+        const char *name = i < 0 ? "policy" : baseline_names[i];
+        const char *path = arena_print(shown->arena, i < 0 ? "/%s" : "/baselines/%s", name);
+        if (!h5_has(shown->reader, path))
+            continue;
+        point[0] = bars++;
+        point[1] = h5_read_figure(shown->reader, path, "mean");
+        picture_add(shown->picture, (Series){MARK_BAR, i < 0 ? ACTION_COLOUR : SEEN_COLOUR, name,
+                                             .count = 1, .x = {point, 1}, .y = {point + 1, 1}});
+        point += 2;
     }
 }
 
@@ -130,4 +149,6 @@ void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader) {
     moments.colour = TRUTH_COLOUR;
     if (holds(&shown, "states"))
         add_episodes(&shown, "states", h5_read_labels(reader, within(&shown, "state")), moments, 0);
+    if (h5_has(reader, "/baselines"))
+        add_scores(&shown);
 }

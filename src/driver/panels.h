@@ -15,6 +15,16 @@ void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader);
 
+typedef struct {
+    const char *name;
+    Box box; /* within /solution/mean */
+    Values time;
+    const Values *axis; /* from x on */
+} SolvedField;
+
+void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,
+                            const SolvedField *field);
+
 /* Episodes as `simulate` writes them. */
 Status panels_of_table(Picture *picture, Arena *arena, const char *path);
 

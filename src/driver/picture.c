@@ -13,8 +13,9 @@ enum {
     MOST_POINTS = 20000,
     MOST_PIXELS = 400,
     LONGEST_TEXT = 200,
-    PANEL_WIDTH = 460,
-    PANEL_HEIGHT = 290
+    LONGEST_LABEL = 36,
+    PANEL_WIDTH = 420,
+    PANEL_HEIGHT = 300
 };
 
 typedef struct {
@@ -24,6 +25,8 @@ typedef struct {
     Series series[MOST_SERIES];
     Map map;
 } Panel;
+
+static const char *const colours[PICTURE_COLOURS] = {"0072b2", "d55e00", "009e73", "222222"};
 
 struct Picture {
     Arena *arena;
@@ -71,9 +74,9 @@ int picture_panels(const Picture *picture) {
 
 /* Within single quotes gnuplot expands nothing. It misreads some doubled ones, so none goes in. An
  * SVG file must be UTF-8 throughout. */
-static void put_text(FILE *script, const char *before, const char *text) {
+static void put_text_within(FILE *script, const char *before, const char *text, size_t longest) {
     fprintf(script, "%s '", before);
-    size_t length = strnlen(text, LONGEST_TEXT);
+    size_t length = strnlen(text, longest);
     for (size_t i = 0, valid = 0; i < length; i++) {
         valid = i < valid ? valid : i + text_valid_length(text + i, length - i);
         if (text[i] == '\'')
@@ -86,20 +89,23 @@ static void put_text(FILE *script, const char *before, const char *text) {
     fputc('\'', script);
 }
 
+static void put_text(FILE *script, const char *before, const char *text) {
+    put_text_within(script, before, text, LONGEST_TEXT);
+}
+
 static void put_style(FILE *script, const Series *series) {
-    static const char *const colours[] = {"0072b2", "d55e00", "009e73", "222222"};
-    static const char *const fading[] = {
-        [MARK_LINE] = "", [MARK_FAINT_LINE] = "b0", [MARK_DOTS] = "", [MARK_BAND] = ""};
-    const char *line = series->held ? "steps" : "lines";
+    const char *line = series->held                  ? "steps"
+                       : series->mark == MARK_DASHES ? "lines dt 2"
+                                                     : "lines";
     const char *style = series->mark == MARK_BAND
                             ? "filledcurves fs transparent solid 0.25 noborder"
                         : series->mark == MARK_DOTS ? "points pt 7 ps 0.5"
                                                     : line;
     fprintf(script, "'-' using %s with %s lw %s lc rgb '#%s%s'",
             series->mark == MARK_BAND ? "1:2:3" : "1:2", style,
-            series->mark == MARK_LINE ? "2" : "1", fading[series->mark],
-            colours[series->colour % 4]);
-    put_text(script, " title", series->label ? series->label : "");
+            series->mark == MARK_LINE || series->mark == MARK_DASHES ? "2" : "1",
+            series->mark == MARK_FAINT_LINE ? "b0" : "", colours[series->colour % PICTURE_COLOURS]);
+    put_text_within(script, " title", series->label ? series->label : "", LONGEST_LABEL);
 }
 
 static void put_points(FILE *script, const Series *series) {
@@ -114,7 +120,8 @@ static void put_points(FILE *script, const Series *series) {
 
 static void put_map(FILE *script, Map map) {
     put_text(script, "\nset ylabel", map.y_label);
-    fputs("\nunset logscale y\nunset offsets\nset autoscale yfix\nplot '-' using 1:2:3 with image "
+    fputs("\nunset logscale y\nunset offsets\nset yrange [*:*] noextend\nplot '-' using 1:2:3 with "
+          "image "
           "notitle\n",
           script);
     for (size_t row = 0; row < map.rows; row += 1 + map.rows / MOST_PIXELS) {
@@ -123,7 +130,45 @@ static void put_map(FILE *script, Map map) {
                     map.value[row * map.columns + i]);
         fputc('\n', script);
     }
-    fputs("e\nunset ylabel\nset autoscale y\n", script);
+    fputs("e\nunset ylabel\n", script);
+}
+
+/* Whether the values come near zero and never pass it, as those of a density do. */
+static bool rests_on_zero(const Panel *panel) {
+    double low = INFINITY;
+    double high = 0;
+    for (const Series *series = panel->series; series < panel->series + panel->count; series++) {
+        for (size_t i = 0; i < series->count; i++) {
+            low = fmin(low, value_of(series->y, i));
+            high = fmax(high, value_of(series->y, i));
+        }
+    }
+    return low >= 0 && low < 0.1 * high;
+}
+
+static const char *y_axis_of(const Panel *panel) {
+    if (panel->log_scale)
+        return "set offsets 0, 0, graph 0.03, graph 0.03\nset yrange [*:*] extend\nset logscale y";
+    return rests_on_zero(panel)
+               ? "unset logscale y\nset offsets 0, 0, graph 0.05, 0\nset yrange [0:*] noextend"
+               : "unset logscale y\nset offsets 0, 0, graph 0.05, graph 0.05\nset yrange [*:*] "
+                 "noextend";
+}
+
+static void put_bars(FILE *script, const Panel *panel) {
+    for (int i = 0; i < panel->count; i++) {
+        put_text(script, i == 0 ? "\nset xtics (" : ",", panel->series[i].label);
+        fprintf(script, " %g", *panel->series[i].x.value);
+    }
+    fputs(")\nunset logscale y\nset offsets 0.2, 0.2, 0, 0\nset yrange [*<0:0<*] extend\nplot ",
+          script);
+    for (int i = 0; i < panel->count; i++)
+        fprintf(
+            script, "'-' using 1:2:(0.6) with boxes fs solid 0.8 noborder lc rgb '#%s' notitle%s",
+            colours[panel->series[i].colour % PICTURE_COLOURS], i + 1 < panel->count ? ", " : "\n");
+    for (int i = 0; i < panel->count; i++)
+        put_points(script, &panel->series[i]);
+    fputs("set xtics autofreq\nset yrange [*:*]\n", script);
 }
 
 static void put_panel(FILE *script, const Panel *panel) {
@@ -135,8 +180,11 @@ static void put_panel(FILE *script, const Panel *panel) {
         put_map(script, panel->map);
         return;
     }
-    fprintf(script, "\nset offsets 0, 0, graph 0.03, graph 0.03\n%sset logscale y\nplot ",
-            panel->log_scale ? "" : "un");
+    if (panel->series[0].mark == MARK_BAR) {
+        put_bars(script, panel);
+        return;
+    }
+    fprintf(script, "\n%s\nplot ", y_axis_of(panel));
     for (int i = 0; i < panel->count; i++) {
         put_style(script, &panel->series[i]);
         fputs(i + 1 < panel->count ? ", " : "\n", script);
@@ -154,12 +202,13 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
     int rows = (count + columns - 1) / columns;
     fprintf(
         script,
-        "set encoding utf8\nset terminal %s size %d,%d noenhanced font 'sans,10' background "
+        "set encoding utf8\nset terminal %s size %d,%d noenhanced font 'sans,11' background "
         "'white'\n"
-        "set border 3 lc rgb '#666666'\nset tics nomirror\nset grid lc rgb '#dddddd' dt 1\nset key "
-        "top right opaque samplen 2\n"
+        "set border 3 lc rgb '#666666'\nset tics nomirror\nset grid lc rgb '#dddddd' dt 1\n"
+        "set key bmargin center horizontal Left reverse samplen 1.5 width 1 height 0.6\n"
+        "set title font 'sans:Bold,11' offset 0,-0.5\nset xlabel offset 0,0.5\n"
         "set palette defined (0 '#1b2a6b', 1 '#0072b2', 2 '#009e73', 3 '#f0e442')\n"
-        "set format y '%%g'\nset autoscale xfix\nset multiplot layout %d,%d",
+        "set format y '%%g'\nset autoscale xfix\nset autoscale cbfix\nset multiplot layout %d,%d",
         svg ? "svg" : "pngcairo", columns * PANEL_WIDTH, rows * PANEL_HEIGHT + 30, rows, columns);
     put_text(script, " title", picture->title);
     fputc('\n', script);

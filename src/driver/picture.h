@@ -7,9 +7,10 @@
 
 #include <stdbool.h>
 
-enum { PICTURE_MOST_PANELS = 24 };
+enum { PICTURE_MOST_PANELS = 24, PICTURE_COLOURS = 4 };
 
-typedef enum { MARK_LINE, MARK_FAINT_LINE, MARK_DOTS, MARK_BAND } Mark;
+/* Bars have a panel to themselves. Each is one value, at x = 0, 1 and so on, over its label. */
+typedef enum { MARK_LINE, MARK_FAINT_LINE, MARK_DASHES, MARK_DOTS, MARK_BAND, MARK_BAR } Mark;
 
 /* Every `stride`th value. */
 typedef struct {

@@ -6,7 +6,7 @@
 
 enum { ESTIMATE_COLOUR, FORECAST_COLOUR, DATA_COLOUR = 3 };
 enum {
-    MOST_SERIES_DRAWN = 4,
+    MOST_SERIES_DRAWN = PICTURE_COLOURS,
     MOST_CHAINS_DRAWN = 8,
     MOST_IN_PAIRS = 4,
     MOST_DOTS = 2000,
@@ -19,6 +19,7 @@ typedef struct {
     H5Reader *reader;
     Values time, level;
     const double *series, *forecast; /* [times] the first may be NULL */
+    Names names;                     /* of the series */
 } Timeline;
 
 static const double *array_of(H5Reader *reader, const char *path, size_t count) {
@@ -33,27 +34,46 @@ static Column from(Column column, size_t first) {
     return (Column){column.value + first * column.stride, column.stride};
 }
 
-/* Draws each series by itself, and a forecast in a colour of its own. */
+/* A lone series has a colour for its forecast. Among several, the colour says which it is. */
+static Series styled(const Timeline *timeline, Series part, int series, bool forecast) {
+    if (timeline->names.count < 2) {
+        part.colour = forecast ? FORECAST_COLOUR : part.colour;
+        part.label = !forecast ? part.label : part.mark == MARK_LINE ? "forecast" : NULL;
+        return part;
+    }
+    part.colour = series;
+    part.mark = forecast && part.mark == MARK_LINE ? MARK_DASHES : part.mark;
+    part.label = part.mark == MARK_LINE ? timeline->names.name[series] : NULL;
+    return part;
+}
+
+/* Draws each series, and each forecast, by itself. */
 static void add_by_time(const Timeline *timeline, Series whole) {
     for (size_t first = 0, end = 1; first < timeline->time.count; first = end++) {
         double series = timeline->series ? timeline->series[first] : 0;
         while (end < timeline->time.count && timeline->forecast[end] == timeline->forecast[first] &&
                (!timeline->series || timeline->series[end] == series))
             end++;
-        if (series >= MOST_SERIES_DRAWN)
+        if (!(series >= 0 && series < fmin(MOST_SERIES_DRAWN, fmax(timeline->names.count, 1))))
             return;
-        size_t start =
-            first - (first > 0 && timeline->forecast[first] > 0 && whole.mark != MARK_DOTS);
-        Series part = {whole.mark,
-                       timeline->forecast[first] > 0 ? FORECAST_COLOUR : whole.colour,
-                       first == 0 ? whole.label : NULL,
-                       false,
-                       end - start,
-                       {timeline->time.value + start, 1},
-                       from(whole.y, start),
-                       whole.top.value ? from(whole.top, start) : whole.top};
+        bool forecast = timeline->forecast[first] > 0;
+        size_t start = first - (first > 0 && forecast && whole.mark != MARK_DOTS);
+        Series part = styled(timeline, whole, (int)series, forecast);
+        part.count = end - start;
+        part.x = (Column){timeline->time.value + start, 1};
+        part.y = from(whole.y, start);
+        part.top = whole.top.value ? from(whole.top, start) : whole.top;
         picture_add(timeline->picture, part);
     }
+}
+
+static void add_time_panel(const Timeline *timeline, const char *title) {
+    picture_panel(timeline->picture, title,
+                  timeline->names.count > MOST_SERIES_DRAWN
+                      ? arena_print(timeline->arena, "time, in the first %d of %d series",
+                                    MOST_SERIES_DRAWN, timeline->names.count)
+                      : "time",
+                  false);
 }
 
 static void add_bands(const Timeline *timeline, const char *prefix, const char *axis,
@@ -69,8 +89,14 @@ static void add_bands(const Timeline *timeline, const char *prefix, const char *
                  cells * levels);
     const double *data = with_data ? array_of(timeline->reader, "/states/data", cells) : NULL;
     for (size_t i = 0; i < width; i++) {
-        picture_panel(timeline->picture, fields.name[i], "time", false);
-        if (quantile && levels > 1) {
+        bool banded = quantile && levels > 1;
+        /* The key of several series has room only for their names. */
+        add_time_panel(timeline,
+                       banded && timeline->names.count > 1
+                           ? arena_print(timeline->arena, "%s, with its %s", fields.name[i],
+                                         band_label(timeline->arena, timeline->level))
+                           : fields.name[i]);
+        if (banded) {
             add_by_time(timeline,
                         (Series){MARK_BAND, ESTIMATE_COLOUR,
                                  band_label(timeline->arena, timeline->level),
@@ -86,11 +112,12 @@ static void add_bands(const Timeline *timeline, const char *prefix, const char *
 }
 
 void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader) {
-    Timeline timeline = {picture, arena, reader, h5_read_values(reader, "/states/time"),
-                         {0},     NULL,  NULL};
+    Timeline timeline = {picture, arena, reader, .time = h5_read_values(reader, "/states/time")};
     timeline.level =
         h5_has(reader, "/states/level") ? h5_read_values(reader, "/states/level") : timeline.level;
     timeline.series = array_of(reader, "/states/series_index", timeline.time.count);
+    if (timeline.series)
+        timeline.names = h5_read_series_names(reader, "/states/series");
     timeline.forecast = array_of(reader, "/states/is_forecast", timeline.time.count);
     h5_expect(reader, timeline.forecast);
     if (!timeline.forecast)
@@ -105,7 +132,7 @@ void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader) {
         const double *values = array_of(reader, paths[i], timeline.time.count);
         if (!values || isnan(values[0]))
             continue;
-        picture_panel(picture, titles[i], "time", false);
+        add_time_panel(&timeline, titles[i]);
         add_by_time(&timeline, (Series){MARK_LINE, ESTIMATE_COLOUR, .y = {values, 1}});
     }
 }

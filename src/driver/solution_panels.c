@@ -113,5 +113,9 @@ void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader) {
         drawing.name = fields.name[i];
         drawing.box.first[dimensions + 1] = (size_t)i;
         draw_field(drawing, dimensions);
+        if (h5_has(reader, "/measurements") && picture_panels(picture) < PICTURE_MOST_PANELS)
+            panels_of_measurements(
+                picture, arena, reader,
+                &(SolvedField){drawing.name, drawing.box, drawing.time, drawing.axis});
     }
 }

@@ -122,3 +122,54 @@ test_plot_draws_curves_episodes_and_beliefs() {
     printf 'time,episode,a\n0,1,2\n1,1,x\n' >bad.csv
     refuses "^bad.csv:3: 'x' is not a number" plot bad.csv
 }
+
+test_series_are_named_in_pictures_and_in_the_table_of_states() {
+    printf '%s\n' 'day,river,flow' '2024-02-28,"a, ""b""",1100' '2024-02-29 13:05:30.25,"a, ""b""",#N/A' \
+        '2024-02-28,=1+1,900' '2024-03-01,=1+1,950' >rivers.csv
+    nestor filter nile.yaml --set filter.method=kalman --set 'data={file: rivers.csv, group: river}' \
+        --set time.step=1 --set filter.forecast=1 -o rivers.h5
+    nestor plot rivers.h5 -o rivers.svg
+    grep -qF '>=1+1<' rivers.svg
+    grep -qF '>a, "b"<' rivers.svg
+    grep -q 'rgb(213, *94, *0)' rivers.svg
+
+    nestor export rivers.h5
+    [[ $(head -1 rivers.export.csv) == 'time,series,is_forecast,"level.mean","level.sd","level.q0.025",'* ]]
+    grep -q '^2024-02-29 13:05:30.250,"a, ""b""",0,.*,,' rivers.export.csv
+    grep -q "^2024-03-01,\"'=1+1\",0,.*,950," rivers.export.csv
+    [[ $(grep -c '",1,' rivers.export.csv) == 2 ]]
+    sed '1d; s/.*",[01],//' rivers.export.csv | cut -d, -f1 >means.csv
+    rows rivers.h5 /states/mean 1 >stored.csv
+    agree means.csv stored.csv
+    refuses 'exists' export rivers.h5
+    refuses 'must end in .csv' export rivers.h5 -o rivers.c
+
+    # More series than a model may have fields.
+    { echo year,river,flow && seq -f '1,r%g,1000' 5000; } >many.csv
+    nestor filter nile.yaml --set filter.method=kalman --set 'data={file: many.csv, group: river}' -o many.h5
+    nestor plot many.h5 -o many.svg
+    grep -q 'first 4 of 5000 series' many.svg
+    nestor export many.h5
+    [[ $(wc -l <many.export.csv) == 5001 ]]
+}
+
+test_an_axis_of_positive_values_stops_at_zero() {
+    printf 'time,episode,a\n0,1,0\n1,1,7\n2,1,0.01\n' >peak.csv
+    nestor plot peak.csv -o peak.svg
+    grep -q '>7<' peak.svg
+    ! grep -q '>-[0-9]' peak.svg || die "a tick is below zero"
+}
+
+test_a_solution_is_drawn_with_its_measurements() {
+    cp "$ROOT"/tests/stored/2/rod.{c,csv,yaml} .
+    echo 0.9,0.75,0.3 >>rod.csv
+    nestor solve rod.yaml
+    for name in t x value; do rows rod.solve.h5 /measurements/$name 1 >$name.csv; done
+    paste -d, t.csv x.csv value.csv >stored.csv
+    sed 1d rod.csv >given.csv
+    agree stored.csv given.csv
+    nestor plot rod.solve.h5 -o rod.svg
+    for text in 'u, with its measurements' 'x = 0.25' 'measured u, less'; do
+        grep -q ">$text" rod.svg || die "no $text"
+    done
+}

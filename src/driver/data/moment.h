@@ -10,4 +10,11 @@
  * those units. */
 bool moment_parse(const char *text, double *days);
 
+typedef struct {
+    char text[32];
+} MomentText;
+
+/* The reverse, in UTC and to the millisecond. It is empty for a year that has not four digits. */
+MomentText moment_text(double days);
+
 #endif

@@ -89,6 +89,28 @@ static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
                                .values = values});
 }
 
+static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *plan) {
+    const Measurements *measured = &plan->measurements;
+    double *values = ARENA_NEW(arena, double, measured->count);
+    H5Array array = {"/measurements/value",
+                     {"/measurements/measurement"},
+                     ELEMENT_DOUBLE,
+                     .values = measured->value};
+    h5_index_axis(writer, array.axes[0], 0, 1, (size_t)measured->count);
+    h5_array(writer, array);
+    array.values = values;
+    for (int axis = -1; axis < plan->grid.dimensions; axis++) {
+        for (int i = 0; i < measured->count; i++)
+            values[i] = axis < 0 ? measured->spot[i].time : measured->spot[i].position[axis];
+        array.path = arena_print(arena, "/measurements/%s", axis < 0 ? "t" : axis_names[axis]);
+        h5_array(writer, array);
+    }
+    for (int i = 0; i < measured->count; i++)
+        values[i] = measured->spot[i].field;
+    array.path = "/measurements/field_index";
+    h5_array(writer, array);
+}
+
 void solution_write(H5Writer *writer, const Job *job, const Solver *solver) {
     Arena arena = {0};
     h5_text_attribute(writer, "/", "method", route_names[job->settings.solve.method]);
@@ -100,5 +122,7 @@ void solution_write(H5Writer *writer, const Job *job, const Solver *solver) {
     write_fields(writer, &arena, solver);
     if (solver->plan.probes > 0)
         write_probes(writer, &arena, solver);
+    if (solver->plan.measurements.count > 0)
+        write_measurements(writer, &arena, &solver->plan);
     arena_release(&arena);
 }
