@@ -43,8 +43,8 @@ static double solved_at(const Measured *measured, size_t index, double time) {
         share[slot] = (position - node[0]) / (node[1] - node[0]);
     }
     h5_read_box(measured->reader, "/solution/mean", &box, corner);
-    for (int slot = measured->axes - 1; slot >= 0; slot--)
-        for (size_t i = 0; i < (size_t)1 << slot; i++)
+    for (int slot = MOST_AXES - 1; slot >= 0; slot--)
+        for (size_t i = 0; slot < measured->axes && i < (size_t)1 << slot; i++)
             corner[i] = (1 - share[slot]) * corner[2 * i] + share[slot] * corner[2 * i + 1];
     return corner[0];
 }
@@ -145,7 +145,7 @@ void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,
     for (int axis = 0; axis < measured.axes; axis++)
         measured.coordinate[axis] = h5_read_exactly(
             reader, arena_print(arena, "/measurements/%c", AXIS_LETTERS[axis]), all.count);
-    if (h5_intact(reader, "") != STATUS_OK)
+    if (!measured.coordinate[0] || h5_intact(reader, "") != STATUS_OK)
         return;
     for (size_t i = 0; i < all.count; i++)
         if (field_index[i] == (double)field->box.first[measured.axes])

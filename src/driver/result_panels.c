@@ -20,6 +20,7 @@ typedef struct {
     Values time, level;
     const double *series, *forecast; /* [times] the first may be NULL */
     Names names;                     /* of the series */
+    bool past_only;
 } Timeline;
 
 static const double *array_of(H5Reader *reader, const char *path, size_t count) {
@@ -57,6 +58,8 @@ static void add_by_time(const Timeline *timeline, Series whole) {
         if (!(series >= 0 && series < fmin(MOST_SERIES_DRAWN, fmax(timeline->names.count, 1))))
             return;
         bool forecast = timeline->forecast[first] > 0;
+        if (forecast && timeline->past_only)
+            continue;
         size_t start = first - (first > 0 && forecast && whole.mark != MARK_DOTS);
         Series part = styled(timeline, whole, (int)series, forecast);
         part.count = end - start;
@@ -126,6 +129,7 @@ void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader) {
     add_bands(&timeline, observed ? "outcome_" : "", "/states/seen", true);
     if (observed && h5_has(reader, "/states/state"))
         add_bands(&timeline, "", "/states/state", false);
+    timeline.past_only = true;
     static const char *const paths[] = {"/states/log_likelihood", "/states/ess"};
     static const char *const titles[] = {"log likelihood of each row", "effective sample size"};
     for (int i = 0; i < 2; i++) {
