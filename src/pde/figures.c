@@ -8,14 +8,12 @@ static double figure_of(const Solver *solver, int figure, const double *known, s
     /* Measurements that the model does not fit count as that much noisier. */
     double noisier = fmax(solver_misfit(solver), 1);
     double precision = 1 + solver->tally.bias_bias / noisier;
-    double multiple = solver->tally.misfit_bias / noisier / precision;
     double coherent = COHERENT_SHARE * known[KNOWN_BIAS * stride];
     double peak = known[KNOWN_PEAK * stride];
     double remainder = peak * peak - coherent * coherent;
     double of_space = coherent * coherent / precision + remainder;
     double of_time = known[KNOWN_VARIANCE * stride];
-    double mean =
-        known[KNOWN_MEAN * stride] + coherent * fmax(fmin(multiple, MOST_MULTIPLE), -MOST_MULTIPLE);
+    double mean = known[KNOWN_MEAN * stride] + coherent * solver_multiple(solver, noisier);
     if (figure == FIGURE_MEAN)
         return mean;
     if (figure < FIGURE_SAMPLES)

@@ -19,8 +19,9 @@ typedef struct {
      * observing part 0. */
     double gain[PROCESS_MOST_PARTS];
     double theta;
-    bool stalled; /* an inner solve has failed */
-    int steps;    /* that these three are sized for */
+    double gain_rate; /* of the process that those two are for */
+    bool stalled;     /* an inner solve has failed */
+    int steps;        /* that these three are sized for */
     KSP solver;
     Vec pull, change;
     double *path, *state, *next, *in, *out; /* a path, two states, and two parts */
@@ -224,14 +225,20 @@ static Status open_route(Route *route) {
     return petsc_end_options();
 }
 
-static bool factor(Route *route) {
+static void settle_gain(Krylov *krylov, const Process *process) {
     enum { UNTIL_STEADY = 200 };
-    Krylov *krylov = (Krylov *)route;
-    const Window *window = krylov->window;
     Small covariance = {0};
     for (int i = 0; i < UNTIL_STEADY; i++)
-        process_observe(&window->process, 0, &covariance, krylov->gain);
+        process_observe(process, 0, &covariance, krylov->gain);
     krylov->theta = 1 / krylov->gain[1];
+    krylov->gain_rate = process->rate;
+}
+
+static bool factor(Route *route) {
+    Krylov *krylov = (Krylov *)route;
+    const Window *window = krylov->window;
+    if (krylov->gain_rate != window->process.rate)
+        settle_gain(krylov, &window->process);
     for (int step = 1; step <= window->steps; step++)
         implicit_set(krylov->stepper, step - 1, krylov->theta, window_slope(window, step));
     if (krylov->steps != window->steps)
@@ -273,6 +280,7 @@ Route *krylov_route_create(Memory *memory, RoutePlan plan) {
     *krylov = (Krylov){.route = {.open = open_route, .factor = factor, .solve = solve},
                        .arena = memory->arena,
                        .window = window,
+                       .gain_rate = NAN,
                        .stepper = implicit_create(memory, window->jacobian, plan.most_steps, 1e-2),
                        .path = HOST_ARRAY(memory, double, plan.most_steps + 1, length),
                        .state = HOST_ARRAY(memory, double, 1, length),

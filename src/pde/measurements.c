@@ -267,9 +267,7 @@ Status measurements_take(Solver *solver) {
 }
 
 double solver_misfit(const Solver *solver) {
-    double multiple =
-        fmax(fmin(solver->tally.misfit_bias / (1 + solver->tally.bias_bias), MOST_MULTIPLE),
-             -MOST_MULTIPLE);
+    double multiple = solver_multiple(solver, 1);
     return (solver->tally.misfit_misfit -
             multiple * (2 * solver->tally.misfit_bias - multiple * solver->tally.bias_bias)) /
            fmax(solver->plan.measurements.count, 1);

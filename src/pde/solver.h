@@ -144,7 +144,7 @@ static inline double plan_time(const SolvePlan *plan, double steps) {
                                 : plan->start + (plan->end - plan->start) * steps / plan->steps;
 }
 
-typedef enum { FIGURE_MEAN, FIGURE_SD, FIGURE_SD_TIME, FIGURE_SD_SPACE, FIGURE_SAMPLES } Figure;
+enum { FIGURE_MEAN, FIGURE_SD, FIGURE_SD_TIME, FIGURE_SD_SPACE, FIGURE_SAMPLES };
 
 /* A figure of a probe, or with FIGURE_SAMPLES + i a joint sample. Not collective. */
 double solver_probe_figure(const Solver *solver, int figure, int probe);

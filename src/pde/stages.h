@@ -7,8 +7,12 @@
 /* The share of the grid's estimated error that is taken to have the right shape. */
 #define COHERENT_SHARE 0.9
 
-/* A larger multiple of that would be a fault of the model or the data, and not of the grid. */
-#define MOST_MULTIPLE 2.0
+/* The multiple of that which the measurements call for, if they count as so many times noisier. A
+ * larger one would be a fault of the model or the data, and not of the grid. */
+static inline double solver_multiple(const Solver *solver, double noisier) {
+    const double most = 2;
+    return fmax(fmin(solver->tally.misfit_bias / (noisier + solver->tally.bias_bias), most), -most);
+}
 
 /* A step that is halved this often has met a discontinuity. */
 enum { DEEP_LEVEL = 12 };
