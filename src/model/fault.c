@@ -88,6 +88,19 @@ static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFau
 static Status explain_unsuited(const NkFault *fault, Place place, const char *field) {
     const char *block = model_block_name(fault->block);
     switch (fault->kind) {
+    case NK_FAULT_NOT_LINEAR:
+        if (fault->field >= 0)
+            return BAD_INPUT(place,
+                             "%s makes '%s' lognormal, and the Kalman filter is exact only for a "
+                             "normal state, such as its logarithm would be",
+                             block, field);
+        if (fault->block == NK_INITIAL)
+            return BAD_INPUT(place, "INITIAL is not linear in its normal draws, so the first state "
+                                    "is not normal, and the Kalman filter is not exact");
+        return BAD_INPUT(place,
+                         "%s is not linear in the state with noise of a fixed size (as seen at "
+                         "t = %.10g), so the Kalman filter is not exact",
+                         block, fault->time);
     case NK_FAULT_NOT_ADAPTED:
         return BAD_INPUT(
             place,
@@ -153,10 +166,7 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
                          way_out(problem));
     case NK_FAULT_NOT_LINEAR:
         if (problem->record)
-            return BAD_INPUT(place,
-                             "%s is not linear in the state with noise of a fixed size (as seen at "
-                             "t = %.10g), so the Kalman filter is not exact",
-                             block, fault->time);
+            return explain_unsuited(fault, place, field);
         return BAD_INPUT(place,
                          "the method `exact` needs normal noise of known sd, around a mean that is "
                          "linear in the unknowns, and %s is not so %s; use train.method smc2",

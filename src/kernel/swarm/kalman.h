@@ -108,10 +108,8 @@ NESTOR_OUTLINE bool nk_kalman_predict(const NkKalman *kalman, int row, int subst
             NK_ROW(belief.covariance, i, NK_N)[j] = 0;
     NkResponse response;
     bool sound = nk_respond(&question, &response) &&
-                 nk_state_slopes(&question, belief.covariance, kalman->slope);
-    for (int j = 0; sound && j < NK_N; j++)
-        sound = nk_differentiate(&question, noise + j, response.sd[j] > 0 ? 1e-2 : 0,
-                                 kalman->noise_slope, j);
+                 nk_move_slopes(&question, &response, belief.covariance, noise, kalman->slope,
+                                kalman->noise_slope);
     if (!sound ||
         (args->must_be_linear && !nk_require_linear(&question, &response, belief.covariance,
                                                     kalman->slope, kalman->noise_slope)))
