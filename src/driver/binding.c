@@ -5,6 +5,16 @@
 
 #include <string.h>
 
+/* Whether it is the sd of a PDE's measurements, or is meant for that. */
+static bool names_the_noise(const Tree *run, const char *name) {
+    const Tree *noise = tree_find(run, "data.noise");
+    bool named = noise && (strcmp(name, "noise") == 0 ||
+                           (tree_is_scalar(noise) && strcmp(noise->text, name) == 0));
+    for (const Tree *item = noise ? noise->first : NULL; item; item = item->next)
+        named |= tree_is_scalar(item) && strcmp(item->text, name) == 0;
+    return named;
+}
+
 static Status check_section(Arena *arena, const Tree *run, const char *section, const Group *group,
                             const char *declaration) {
     const Tree *map = tree_find(run, section);
@@ -17,10 +27,12 @@ static Status check_section(Arena *arena, const Tree *run, const char *section, 
         if (names_find(group->fields, entry->key) >= 0)
             continue;
         bool element = names_find(group->elements, entry->key) >= 0;
+        const char *advice = element ? "name the whole array, and give a list"
+                             : names_the_noise(run, entry->key)
+                                 ? "add it there, as data.noise can name only a parameter"
+                                 : names_suggest(arena, group->fields, entry->key);
         return BAD_INPUT(entry->place, "the model's %s has no field '%s'; %s", declaration,
-                         entry->key,
-                         element ? "name the whole array, and give a list"
-                                 : names_suggest(arena, group->fields, entry->key));
+                         entry->key, advice);
     }
     return STATUS_OK;
 }

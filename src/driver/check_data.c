@@ -4,6 +4,8 @@
 #include "driver/verdicts.h"
 #include "smc/infer/conjugate.h"
 
+#include <string.h>
+
 typedef union {
     TrackingPlan tracking;
     FitPlan fit;
@@ -40,50 +42,102 @@ static Status check_commands(Summary *summary, const Job *job, const Study *audi
     return STATUS_OK;
 }
 
-/* The message of the verdict must still be the last. */
-static Status report_methods(Summary *summary, const char *const *names, Status verdict) {
-    TRY(report_method(summary, names[0], verdict));
-    const char *key = arena_print(summary->arena, "methods.%s", names[0]);
-    for (names++; *names; names++) {
-        tree_put(summary->arena, summary->object, arena_print(summary->arena, "methods.%s", *names),
-                 tree_find(summary->object, key));
-        summary_line(summary, "%-12s %s", *names,
-                     verdict == STATUS_OK ? "yes" : "no, for the same reason");
-    }
-    return STATUS_OK;
+/* Why the model does not meet each need of some methods, or NULL if it does. */
+typedef struct {
+    const char *density, *slopes, *linear, *exact, *moves, *paths, *conjugate;
+    const char *engine[ENGINES];
+} Refusals;
+
+static Status note_refusal(const Study *study, Status verdict, const char **refusal) {
+    if (verdict == STATUS_BAD_INPUT)
+        *refusal = arena_print(study->job.arena, "%s", error_message());
+    return verdict == STATUS_BAD_INPUT ? STATUS_OK : verdict;
 }
 
-#define METHODS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static Status check_engines(Summary *summary, const Study *study) {
+static Status gather_refusals(const Study *study, Refusals *no) {
+    TRY(note_refusal(study, study_require_density(study), &no->density));
+    TRY(note_refusal(study, study_require(study, NK_CANNOT_LINEARISE, NULL), &no->slopes));
+    TRY(note_refusal(study, findings_require_linear(study->inference, &study->findings),
+                     &no->linear));
+    no->exact = no->density || !study_hides_noise(study) ? no->density : no->linear;
+    no->moves = no->density;
+    TRY(no->moves
+            ? STATUS_OK
+            : note_refusal(study, study_require(study, NK_CANNOT_SCORE_MOVES, NULL), &no->moves));
+    no->paths = no->moves;
+    TRY(no->paths ? STATUS_OK
+                  : note_refusal(study, study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL),
+                                 &no->paths));
+    no->conjugate = no->paths;
+    TRY(no->conjugate ? STATUS_OK
+                      : note_refusal(study, conjugacy_require_candidate(&study->job.problem),
+                                     &no->conjugate));
     for (Engine engine = ENGINE_GUIDED; engine < ENGINES; engine++) {
         Status verdict = engine_require_shape(&study->job, engine, "filter.method");
-        TRY(report_method(summary, filter_names[engine],
-                          verdict == STATUS_OK ? engine_require_findings(study, engine) : verdict));
+        TRY(note_refusal(study,
+                         verdict == STATUS_OK ? engine_require_findings(study, engine) : verdict,
+                         &no->engine[engine]));
     }
     return STATUS_OK;
 }
 
+typedef struct {
+    const char *name, *refusal;
+} Method;
+
+/* Joins the names of the methods that have this refusal, and crosses them off. */
+static const char *take_alike(Summary *summary, Method *methods, int count, const char *refusal) {
+    const char *names = "";
+    for (Method *method = methods; method < methods + count; method++) {
+        if (!method->name ||
+            strcmp(method->refusal ? method->refusal : "", refusal ? refusal : "") != 0)
+            continue;
+        record_method(summary, method->name, refusal);
+        names = arena_print(summary->arena, "%s%s%s", names, names[0] ? ", " : "", method->name);
+        method->name = NULL;
+    }
+    return names;
+}
+
+static void report_choices(Summary *summary, const char *key, Method *methods, int count) {
+    const char *admitted = take_alike(summary, methods, count, NULL);
+    summary_line(summary, "\n%s\n  %-10s %s", key, "yes", admitted[0] ? admitted : "none");
+    for (int i = 0; i < count; i++)
+        if (methods[i].name)
+            summary_line(summary, "  %-10s %s: %s", "no",
+                         take_alike(summary, methods, count, methods[i].refusal),
+                         methods[i].refusal);
+}
+
+#define REPORT_CHOICES(summary, key, methods)                                                      \
+    report_choices(summary, key, methods, (int)(sizeof(methods) / sizeof(Method)))
+
 static Status check_methods(Summary *summary, const Study *study) {
-    Status verdict = study_require_density(study);
-    TRY(report_method(summary, "bootstrap", verdict));
-    TRY(report_methods(summary, METHODS("ekf", "ieks"),
-                       study_require(study, NK_CANNOT_LINEARISE, NULL)));
-    Status linear = findings_require_linear(study->inference, &study->findings);
-    TRY(report_methods(summary, METHODS("kalman", "rts"), linear));
-    TRY(report_methods(summary, METHODS("ibis", "tempered", "direct"),
-                       verdict != STATUS_OK       ? study_require_density(study)
-                       : study_hides_noise(study) ? linear
-                                                  : STATUS_OK));
-    verdict = verdict == STATUS_OK ? study_require(study, NK_CANNOT_SCORE_MOVES, NULL) : verdict;
-    TRY(report_methods(summary, METHODS("backward", "unbiased"), verdict));
-    verdict =
-        verdict == STATUS_OK ? study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL) : verdict;
-    TRY(report_methods(summary, METHODS("pgas", "em", "saem", "fisher"), verdict));
-    TRY(report_method(summary, "conjugate",
-                      verdict == STATUS_OK ? conjugacy_require_candidate(&study->job.problem)
-                                           : verdict));
-    return check_engines(summary, study);
+    enum { PLAIN_FILTERS = 3 };
+    Refusals no = {0};
+    TRY(gather_refusals(study, &no));
+    Method filters[PLAIN_FILTERS + ENGINES - ENGINE_GUIDED] = {
+        {"bootstrap", no.density}, {"kalman", no.linear}, {"ekf", no.slopes}};
+    for (int engine = ENGINE_GUIDED; engine < ENGINES; engine++)
+        filters[PLAIN_FILTERS + engine - ENGINE_GUIDED] =
+            (Method){filter_names[engine], no.engine[engine]};
+    Method smoothers[] = {{"genealogy", no.density}, {"fixed_lag", no.density},
+                          {"backward", no.moves},    {"unbiased", no.moves},
+                          {"rts", no.linear},        {"ieks", no.slopes}};
+    Method fits[] = {{"smc2", no.density}, {"ibis", no.exact}, {"tempered", no.exact},
+                     {"pmmh", no.density}, {"pgas", no.paths}, {"conjugate", no.conjugate},
+                     {"if2", no.density},  {"em", no.paths},   {"saem", no.paths},
+                     {"direct", no.exact}};
+    Method scores[] = {{"finite_differences", no.density},
+                       {"fisher", no.paths},
+                       {"iterated_filtering", no.density},
+                       {"iterated_smoothing", no.density}};
+    REPORT_CHOICES(summary, "filter.method", filters);
+    REPORT_CHOICES(summary, "smooth.method", smoothers);
+    REPORT_CHOICES(summary, "fit.method", fits);
+    REPORT_CHOICES(summary, "score.method", scores);
+    summary_line(summary, "%s", "");
+    return STATUS_OK;
 }
 
 static Status audit_data(Study *study) {

@@ -130,6 +130,11 @@ static const char *judge(Doctor *doctor, const Backend *twin, double gradient_er
     return culprit;
 }
 
+/* `missing` stands for a figure that does not apply. */
+static const char *cell(Arena *arena, double figure, bool small, const char *missing) {
+    return isnan(figure) ? missing : arena_print(arena, small ? "%.1e" : "%.1f", figure);
+}
+
 static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
     Summary *summary = &doctor->summary;
     Arena *arena = summary->arena;
@@ -137,13 +142,14 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
     const char *name = arena_copy(arena, file, strcspn(file, "."));
     const char *key = arena_print(arena, "models.%s", name);
     const Trial *trial = trial_for(cpu);
+    const char *untimed = trial == &data_trial ? "has no density" : "cannot train";
     double cpu_rate = NAN;
     double gpu_rate = NAN;
     double gradient_error = NAN;
     TRY(trial->rate(cpu, &cpu_rate));
     summary_number(summary, arena_print(arena, "%s.cpu_sweeps_per_second", key), cpu_rate);
     if (!gpu) {
-        summary_line(summary, "%-24s %14.1f", name, cpu_rate);
+        summary_line(summary, "%-24s %14s", name, cell(arena, cpu_rate, false, untimed));
         return STATUS_OK;
     }
     progress_note("comparing %s on the CPU and the GPU", name);
@@ -156,8 +162,9 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
     summary_number(summary, arena_print(arena, "%s.gpu_sweeps_per_second", key), gpu_rate);
     summary_number(summary, arena_print(arena, "%s.gradient_error", key), gradient_error);
     summary_flag(summary, arena_print(arena, "%s.agrees", key), !culprit);
-    summary_line(summary, "%-24s %14.1f %14.1f %16.1e   %s", name, cpu_rate, gpu_rate,
-                 gradient_error, culprit ? "NO" : "yes");
+    summary_line(summary, "%-24s %14s %14s %16s   %s", name, cell(arena, cpu_rate, false, untimed),
+                 cell(arena, gpu_rate, false, untimed), cell(arena, gradient_error, true, "-"),
+                 culprit ? "NO" : "yes");
     return STATUS_OK;
 }
 

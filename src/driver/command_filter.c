@@ -46,7 +46,12 @@ static void report_weakest_row(Summary *summary, const Tracking *tracking, const
     double ess = comm_is_root() ? NK_ROW(tracking->by_row, weakest, 2)[1] : NAN;
     summary_number(summary, "least_ess", ess);
     summary_number(summary, "least_ess_time", record->row[weakest].time);
-    summary_line(summary, "%-16s %.1f, at t = %.10g", "least ESS", ess, record->row[weakest].time);
+    const char *series =
+        record->series.count > 0 ? record->series.name[record->origin[weakest].series] : NULL;
+    if (series)
+        summary_text(summary, "least_ess_series", series);
+    summary_line(summary, "%-16s %.1f, at t = %.10g%s%s", "least ESS", ess,
+                 record->row[weakest].time, series ? " of series " : "", series ? series : "");
     if (ess < 10)
         progress_note("%s:%d: only %.1f particles count at this row, so the log likelihood is "
                       "noisy, and likely too low; use more",

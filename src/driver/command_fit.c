@@ -40,6 +40,8 @@ static void report(Summary *summary, const Fit *fit) {
                      fit->chains, fit->failed_starts);
     }
     summary_convergence(summary, fit->doubt);
+    if (!fit_is_bayesian(fit->plan.method))
+        estimates_offer(summary, fit_estimates(fit));
 }
 
 Status command_fit(Arena *arena, const Options *options) {

@@ -92,6 +92,8 @@ static Status require_same(const Job *job, const char *path, H5Reader *reader, b
 static Status read_state(const Job *job, const Course *course, H5Reader *reader, bool checking) {
     for (const Kept *kept = course->kept; kept < course->kept + course->count; kept++) {
         Part part = part_of(job, *kept);
+        if (kept->optional && !h5_has(reader, part.path))
+            continue;
         if (kept->box.axes > 0)
             h5_read_box(reader, part.path, &kept->box, checking ? NULL : kept->values);
         size_t length = part.length > 0 ? h5_read_length(reader, part.path) : 0;
@@ -156,6 +158,10 @@ static Status take_steps(const Job *job, const Course *course, Saver *saver, Pro
     while (course->progress(course->self) < 1) {
         TRY(course->step(course->self));
         double done = course->progress(course->self);
+        if (course->restarted) {
+            progress_note("%s", course->restarted);
+            *progress = progress_start(job->command, 0);
+        }
         bool stop = stop_requested();
         TRY(done < 1 || stop ? save_if_due(job, saver, course, stop) : STATUS_OK);
         if (stop) {
@@ -179,6 +185,7 @@ Status course_run(const Job *job, const Course *course, bool extensible, CourseR
     if (run->resumed_from > 0)
         progress_note("resuming from %.0f%%", 100 * run->resumed_from);
     Progress progress = progress_start(job->command, (int)(1e6 * run->resumed_from));
+    double started = progress.started;
     saver.due = clock_seconds() + 5;
     stop_on_termination(true);
     Phase phase = meter_enter(PHASE_EVALUATE);
@@ -186,7 +193,7 @@ Status course_run(const Job *job, const Course *course, bool extensible, CourseR
     stop_on_termination(false);
     progress_finish(&progress);
     meter_enter(phase);
-    run->seconds = clock_seconds() - progress.started;
+    run->seconds = clock_seconds() - started;
     return status;
 }
 

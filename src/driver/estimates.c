@@ -30,6 +30,35 @@ void estimates_report(Summary *summary, Estimates estimates) {
     }
 }
 
+void estimates_offer(Summary *summary, Estimates estimates) {
+    enum { MOST_VALUES = 64 };
+    Arena *arena = summary->arena;
+    const Problem *problem = estimates.problem;
+    const Group *params = &problem->model->params;
+    const char *options = "";
+    for (int field = 0, unknown = 0, shown = 0; unknown < problem->unknowns; field++) {
+        int first = params->offset[field];
+        int end = params->offset[field + 1];
+        if (problem->unknown_place[unknown] >= end)
+            continue;
+        shown += end - first;
+        if (shown > MOST_VALUES)
+            return;
+        const char *values = "";
+        for (int i = first; i < end; i++) {
+            bool fitted = unknown < problem->unknowns && problem->unknown_place[unknown] == i;
+            values = arena_print(arena, "%s%s%.9g", values, i > first ? ", " : "",
+                                 fitted ? estimates.estimate[unknown++] : problem->parameters[i]);
+        }
+        options = arena_print(arena,
+                              end - first > 1 ? "%s --set 'parameters.%s=[%s]'"
+                                              : "%s --set 'parameters.%s=%s'",
+                              options, params->fields.name[field], values);
+    }
+    summary->table = arena_print(arena, "%s\nTo use these values in another command, add:\n %s\n",
+                                 summary->table, options);
+}
+
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates) {
     H5Group group = {writer, arena, "/estimates"};
     const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess};

@@ -14,6 +14,9 @@ typedef struct {
 
 void estimates_report(Summary *summary, Estimates estimates);
 
+/* For a maximiser: the options that give another command these values. */
+void estimates_offer(Summary *summary, Estimates estimates);
+
 /* Collective. /estimates. */
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates);
 

@@ -42,14 +42,18 @@ Status compile_for_target(Summary *summary, const Job *job) {
                                                              : STATUS_OK);
 }
 
+void record_method(Summary *summary, const char *method, const char *refusal) {
+    Arena *arena = summary->arena;
+    summary_flag(summary, arena_print(arena, "methods.%s.admitted", method), !refusal);
+    if (refusal)
+        summary_text(summary, arena_print(arena, "methods.%s.reason", method),
+                     arena_print(arena, "%s", refusal));
+}
+
 Status report_method(Summary *summary, const char *method, Status verdict) {
     if (verdict != STATUS_OK && verdict != STATUS_BAD_INPUT)
         return verdict;
-    Arena *arena = summary->arena;
-    summary_flag(summary, arena_print(arena, "methods.%s.admitted", method), verdict == STATUS_OK);
-    if (verdict != STATUS_OK)
-        summary_text(summary, arena_print(arena, "methods.%s.reason", method),
-                     arena_print(arena, "%s", error_message()));
+    record_method(summary, method, verdict == STATUS_OK ? NULL : error_message());
     summary_line(summary, "%-12s %s%s", method, verdict == STATUS_OK ? "yes" : "no: ",
                  verdict == STATUS_OK ? "" : error_message());
     return STATUS_OK;

@@ -8,6 +8,9 @@
  * cache. */
 Status compile_for_target(Summary *summary, const Job *job);
 
+/* Adds to the object alone. `refusal` is NULL for a method that is admitted. */
+void record_method(Summary *summary, const char *method, const char *refusal);
+
 /* A refusal is a finding. Any other failure is passed on. */
 Status report_method(Summary *summary, const char *method, Status verdict);
 

@@ -10,6 +10,7 @@ enum { DRAWS = 12, MOST_DRAWS = 96 };
 /* The likelihood jumps a little where the windows change, so differences span this much of an sd.
  */
 static const double REACH = 0.2;
+static const double NEGLIGIBLE_GAIN = 1e-4;
 
 /* Where the PDE cannot be solved, the likelihood is 0. */
 static Status heights(void *context, const double *position, int count, double *height) {
@@ -63,22 +64,29 @@ static Status step(void *self) {
     Climb *climb = &estimation->climb;
     if (estimation->tally.begun == 0)
         return choose_start(estimation);
-    Surface surface = {heights, estimation};
-    TRY(climb_measure(climb, surface, estimation->position));
-    bool unsuited = climb_stretch(climb, 30);
-    TRY(climb_step(climb, surface, estimation->position));
+    TRY(climb_iterate(climb, (Surface){heights, estimation}, estimation->position, NEGLIGIBLE_GAIN,
+                      &estimation->tally.idle));
     double *row = NK_ROW(estimation->trace, estimation->tally.done++, climb->size + 1);
     for (int i = 0; i < climb->size; i++)
         row[i] = position_value(estimation->problem, estimation->position, i);
-    row[climb->size] = climb->start + fmax(climb->gain, 0);
-    estimation->tally.idle =
-        climb->gain > 1e-4 ? 0 : estimation->tally.idle + (unsuited ? 0.25 : 1);
+    row[climb->size] = climb_height(climb);
     return STATUS_OK;
 }
 
 static double progress(const void *self) {
     const Estimation *estimation = self;
-    return estimation->tally.idle >= 1 ? 1 : estimation->tally.done / estimation->iterations;
+    int size = estimation->climb.size;
+    int done = (int)estimation->tally.done;
+    if (estimation->tally.idle >= 1 || done >= estimation->iterations)
+        return 1;
+    double gain = done > 1 ? NK_ROW(estimation->trace, done - 1, size + 1)[size] -
+                                 NK_ROW(estimation->trace, done - 2, size + 1)[size]
+                           : NAN;
+    /* The conclusion costs about one more. */
+    double left =
+        1 + fmin(climb_iterations_left(gain, NEGLIGIBLE_GAIN), estimation->iterations - done);
+    return estimation->tally.solves /
+           (estimation->tally.solves + left * (stencil_points(size) + CLIMB_RUNGS));
 }
 
 Status estimation_conclude(Estimation *estimation) {
@@ -91,12 +99,8 @@ Status estimation_conclude(Estimation *estimation) {
                             "determine every unknown, or the start was too far away";
     if (estimation->tally.idle < 1)
         estimation->doubt = "it was still climbing; raise fit.iterations";
-    for (int i = 0; i < problem->unknowns; i++) {
-        double step = 1e-3 * estimation->sd[i];
-        estimation->estimate[i] = nk_constrain(problem->prior[i], position[i]);
-        estimation->sd[i] = 500 * (nk_constrain(problem->prior[i], position[i] + step) -
-                                   nk_constrain(problem->prior[i], position[i] - step));
-    }
+    position_estimates(problem, position, estimation->climb.unit, estimation->estimate,
+                       estimation->sd);
     return STATUS_OK;
 }
 

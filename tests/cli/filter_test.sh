@@ -115,12 +115,46 @@ test_a_filter_has_the_same_bits_on_any_ranks_and_after_a_stop() {
     [[ ! -e stopped.h5.checkpoint ]]
 }
 
+# After one move from (1, 2), `size` has the sd 0.1 to first order, and `sum` has that noise with its own.
+test_the_extended_filter_follows_noise_into_other_fields() {
+    compile_quickly
+    cat >tied.c <<'END'
+#include <nestor/model.h>
+PARAMS(link);
+STATE(size, sum);
+OBSERVATION(reading);
+INITIAL { x->size = 1; x->sum = 2; }
+TRANSITION {
+    sample(next->size, lognormal(log(x->size), 0.1));
+    sample(next->sum, normal(x->sum + p->link * next->size, 0.4));
+}
+OBSERVE { sample(y->reading, normal(x->sum, 1e6)); }
+END
+    printf 't,reading\n0,2\n1,2\n' >tied.csv
+    echo '{model: tied.c, data: tied.csv, parameters: {link: 0}}' >tied.yaml
+    nestor filter tied.yaml --set filter.method=ekf -o apart.h5 >/dev/null
+    holds <(numbers apart.h5 /states/sd) '[.[2] - 0.1, .[3] - 0.4 | fabs] | max < 1e-6'
+    nestor filter tied.yaml --set filter.method=ekf --set parameters.link=3 -o tied.h5 >/dev/null
+    holds <(numbers tied.h5 /states/sd) '[.[2] - 0.1, .[3] - 0.5 | fabs] | max < 1e-6'
+    refuses "^tied.c:6: TRANSITION makes 'size' lognormal" filter tied.yaml --set filter.method=kalman
+}
+
+test_the_weakest_row_is_named_with_its_series() {
+    printf 'river,%s\n' "$(head -1 nile.csv)" >rivers.csv
+    printf '%s\n' blue,1,1100 blue,2,1120 white,1,1100 white,2,1600 >>rivers.csv
+    nestor filter nile.yaml --set 'data={file: rivers.csv, group: river}' >out.txt
+    grep -q 'least ESS .* at t = 2 of series white' out.txt
+}
+
 test_check_says_what_the_examples_admit() {
     skip_if_sanitized
     for name in nile theophylline terrain sir; do
         nestor check $name.yaml --json >$name.json
         holds $name.json '.methods.fit.admitted and .vectorised'
     done
+    nestor check terrain.yaml | grep -A2 '^fit.method' >methods.txt
+    grep -q '^  yes  *smc2, pmmh' methods.txt
+    grep -q '^  no  *ibis, tempered, direct: ' methods.txt
     nestor example volatility copy >/dev/null
     cmp dax.csv copy/dax.csv
     holds nile.json '.methods | del(.marginal) | all(.admitted)'

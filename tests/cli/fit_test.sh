@@ -107,6 +107,21 @@ test_a_fit_that_has_not_converged_says_so() {
     done
 }
 
+# The readings may have next to no noise, and there a filter is very noisy. With this seed, one that is
+# lucky would make 59 of the draws. Kalman's filter gives the mean 3.86 and the sd 1.50.
+test_a_lucky_filter_leaves_no_spike_and_a_restart_is_explained() {
+    printf '%s\n' 1101 1141 1187 1198 1185 1226 1219 1171 1144 1080 1085 1075 1020 1038 993 911 814 850 907 896 | awk 'BEGIN { print "year,flow" } { print NR - 1 "," $0 }' >walk.csv
+    local run=(nile.yaml --json --force --seed 3 --set data=walk.csv --set fit.paths=0 --set 'priors.log_noise_variance=normal(5, 2)')
+    nestor fit "${run[@]}" >out.json 2>notes.txt
+    holds out.json .converged
+    holds <(numbers nile.fit.h5 /posterior/log_noise_variance) 'group_by(.) | map(length) | max <= 20'
+    is_near out.json $NOISE.estimate 3.86 0.27
+    is_near out.json $NOISE.sd 1.5 0.2
+    grep -q 'filters of 64 particles are too noisy .* starts again with' notes.txt
+    nestor fit "${run[@]}" --set fit.inner_particles=48 >out.json
+    holds out.json '.converged == false and (.doubt | test("fit.inner_particles"))'
+}
+
 test_fits_go_on_exactly_from_a_result_or_a_checkpoint() {
     head -31 nile.csv >short.csv
     local run=(nile.yaml --set data=short.csv --set 'parameters={}' --set fit.warmup=60 --set fit.paths=8)

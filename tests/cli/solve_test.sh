@@ -220,4 +220,13 @@ test_fit_finds_the_viscosity_and_the_noise() {
     holds out.json '(5.06 / 2.5) as $slope | ((10.29 - 5.06 * $slope) / 5 | sqrt) as $noise | .converged and (.parameters |
         [.slope.estimate / $slope, .noise.estimate / $noise, .slope.sd / $noise * (2.5 | sqrt), .noise.sd / $noise * (10 | sqrt)] |
         all(. - 1 | fabs < 0.01))'
+
+    # The summary's options solve at the maximum.
+    local run=(line.yaml --force --set 'priors={slope: "normal(0, 3)", noise: "lognormal(-1, 1)"}'
+        --set 'data={file: readings.csv, noise: noise}') offered
+    nestor fit "${run[@]}" | grep -e --set | xargs printf '%s\n' >offered.txt
+    mapfile -t offered <offered.txt
+    nestor solve "${run[@]}" "${offered[@]}" --json >solved.json
+    is_near solved.json .log_likelihood "$(jq .log_likelihood out.json)" 1e-3
+    refuses "PARAMS has no field 'sd'; add it there" fit "${run[@]}" --set data.noise=sd --set 'priors.sd=lognormal(0, 1)'
 }

@@ -63,6 +63,7 @@ static void report(Summary *summary, const Estimation *estimation) {
     summary_line(summary, "\n%-16s %.6f, after %.0f solves", "log likelihood",
                  estimation->log_likelihood, estimation->tally.solves);
     summary_convergence(summary, estimation->doubt);
+    estimates_offer(summary, estimates_of(estimation));
 }
 
 Status pde_fit(Job *job) {

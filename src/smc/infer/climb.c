@@ -139,6 +139,24 @@ Status climb_step(Climb *climb, Surface surface, double *position) {
     return STATUS_OK;
 }
 
+Status climb_iterate(Climb *climb, Surface surface, double *position, double negligible,
+                     double *idle) {
+    TRY(climb_measure(climb, surface, position));
+    bool unsuited = climb_stretch(climb, 30);
+    TRY(climb_step(climb, surface, position));
+    *idle = climb->gain > negligible ? 0 : *idle + (unsuited ? 0.25 : 1);
+    return STATUS_OK;
+}
+
+double climb_height(const Climb *climb) {
+    return climb->start + fmax(climb->gain, 0);
+}
+
+/* Gains fall slowly at first and then very fast: by some two digits an iteration in all. */
+double climb_iterations_left(double gain, double negligible) {
+    return 1 + 0.6 * log10(fmax(fmin(gain, 1e6) / negligible, 1));
+}
+
 int climb_sds(const Climb *climb, double least, double *sd) {
     int flat = -1;
     nk_fill(sd, 0, climb->size);

@@ -49,8 +49,19 @@ Status climb_settle(Climb *climb, Surface surface, const double *position, int r
 /* After a measurement: moves position[size] to the best rung, if any is higher. */
 Status climb_step(Climb *climb, Surface surface, double *position);
 
-/* The same: sd[size] of the positions, or NaN. Returns the position that goes most with an axis
- * whose curvature is below `least`, or -1 if there is none. */
+/* Measures, stretches and steps. *idle counts the iterations in a row that gained no more than
+ * `negligible`, and those on axes that did not suit count for less. */
+Status climb_iterate(Climb *climb, Surface surface, double *position, double negligible,
+                     double *idle);
+
+/* After that: the height at the position. */
+double climb_height(const Climb *climb);
+
+/* About how many more iterations follow one that gained so much, which is NaN if it is unknown. */
+double climb_iterations_left(double gain, double negligible);
+
+/* After a measurement: sd[size] of the positions, or NaN. Returns the position that goes most with
+ * an axis whose curvature is below `least`, or -1 if there is none. */
 int climb_sds(const Climb *climb, double least, double *sd);
 
 /* The same: slope[size] and then information[size][size], by position. */

@@ -16,13 +16,15 @@ typedef struct {
     bool grows; /* with the iterations, so that a shorter run's is the start of it */
     /* If not NULL, `values` is on the device, and has `count` for each of this rank's swarms. */
     const Islands *islands;
-    Box box; /* if it has axes, `values` is that, and the three above do not apply */
+    Box box;       /* if it has axes, `values` is that, and the three above do not apply */
+    bool optional; /* a checkpoint may lack it */
 } Kept;
 
 typedef struct {
     void *self;
     Status (*step)(void *self);
     double (*progress)(const void *self); /* 1 when there are no more steps */
+    const char *restarted;                /* why the last step has begun the work again, or NULL */
     int count;
     Kept kept[COURSE_MOST_KEPT];
 } Course;

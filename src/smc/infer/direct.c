@@ -1,6 +1,8 @@
 /* Newton's method on a likelihood that has no noise, from several starts. */
 #include "smc/infer/summit.h"
 
+static const double NEGLIGIBLE_GAIN = 1e-9;
+
 typedef struct {
     Fit *fit;
     int size;
@@ -24,13 +26,10 @@ static Status climb_one(Climbers *climbers, int start) {
     }
     Landscape landscape = {fit->inference, 0, 1};
     climbers->climb.axis = NK_ROW(climbers->axis, start, size * size);
-    TRY(climb_measure(&climbers->climb, summit_surface(&landscape), position));
-    bool unsuited = climb_stretch(&climbers->climb, 30);
-    TRY(climb_step(&climbers->climb, summit_surface(&landscape), position));
+    TRY(climb_iterate(&climbers->climb, summit_surface(&landscape), position, NEGLIGIBLE_GAIN,
+                      &climbers->idle[start]));
     copy_doubles(draw, position, (size_t)size);
-    draw[size] = climbers->climb.start + fmax(climbers->climb.gain, 0);
-    climbers->idle[start] =
-        climbers->climb.gain > 1e-9 ? 0 : climbers->idle[start] + (unsuited ? 0.25 : 1);
+    draw[size] = climb_height(&climbers->climb);
     climbers->tally.climbing += climbers->idle[start] < 3;
     return STATUS_OK;
 }
@@ -51,9 +50,16 @@ static Status step(void *self) {
 
 static double progress(const void *self) {
     const Climbers *climbers = self;
-    return climbers->tally.begun > 0 && climbers->tally.climbing == 0
-               ? 1
-               : climbers->tally.done / climbers->fit->plan.iterations;
+    const Fit *fit = climbers->fit;
+    int done = (int)climbers->tally.done;
+    if (climbers->tally.begun > 0 && climbers->tally.climbing == 0)
+        return 1;
+    double gain = NAN;
+    for (int i = 0; done > 1 && i < fit->chains; i++)
+        gain = fmax(gain, fit_draw(fit, done - 1, i)[climbers->size] -
+                              fit_draw(fit, done - 2, i)[climbers->size]);
+    return done /
+           fmin(done + 2 + climb_iterations_left(gain, NEGLIGIBLE_GAIN), fit->plan.iterations);
 }
 
 static Status conclude(void *self) {

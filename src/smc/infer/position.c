@@ -48,6 +48,18 @@ void position_draw(const Problem *problem, NestorStream *stream, double *positio
         position[i] = nk_draw_position(problem->prior[i], stream);
 }
 
+void position_estimates(const Problem *problem, const double *position, const double *unit,
+                        double *value, double *sd) {
+    for (int i = 0; i < problem->unknowns; i++) {
+        double nudge = 1e-6 * unit[i];
+        value[i] = position_value(problem, position, i);
+        sd[i] *=
+            problem_is_joint(problem, i)
+                ? NAN
+                : fabs(nk_constrain(problem->prior[i], position[i] + nudge) - value[i]) / nudge;
+    }
+}
+
 int position_take_values(const Problem *problem, double *position) {
     int taken = 0;
     for (int i = 0; i < problem->unknowns; i++) {

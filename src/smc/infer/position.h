@@ -13,6 +13,11 @@ void position_draw(const Problem *problem, NestorStream *stream, double *positio
 /* [unknowns] a large but sane change in each position. */
 double *position_units(Arena *arena, const Problem *problem);
 
+/* Sets value[unknowns], and turns sd[unknowns] from the positions' into the values', by the slope
+ * of each. A member of a joint prior gets NaN. */
+void position_estimates(const Problem *problem, const double *position, const double *unit,
+                        double *value, double *sd);
+
 /* Overwrites the unknowns that the run file gives a value, and returns how many they are. */
 int position_take_values(const Problem *problem, double *position);
 

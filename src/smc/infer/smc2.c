@@ -6,7 +6,6 @@
  * sent: after a resampling they are all run again. That costs one more pass beside the moves'. */
 #include "smc/infer/smc2.h"
 
-#include "base/sorting.h"
 #include "kernel/algebra.h"
 #include "kernel/population.h"
 #include "smc/infer/convergence.h"
@@ -21,10 +20,14 @@ enum { FIRST_INNER = 64 };
 static const double MOST_NOISE = 2.5;
 static const double FILTERS_BYTES = 2e9;
 
+/* Redrawing takes weight from where the filter is noisiest, so it must stay rare. */
+static const double MOST_REDRAWN = 0.15;
+
 static void begin(Sampler *sampler, int inner) {
     const Inference *inference = sampler->fit->inference;
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
     memset(&sampler->tally, 0, sizeof sampler->tally);
+    memset(&sampler->effort, 0, sizeof sampler->effort);
     memset(sampler->particle, 0, (size_t)sampler->count * sampler->length * sizeof(double));
     sampler->tally.inner = inner;
     sampler->tally.power = sampler->tally.reach = 1;
@@ -72,6 +75,9 @@ static Status take_stretch(Sampler *sampler) {
     const Likelihood *likelihood = &sampler->likelihood;
     int stretch = (int)sampler->tally.stretch;
     TRY(sampler->current ? STATUS_OK : replay(sampler));
+    sampler->effort.rows_before = sampler->effort.rows;
+    sampler->effort.redrawn = 0;
+    sampler->effort.rows += stretch_end(sampler->fit, stretch + 1);
     uint32_t round = inference_next_round(inference);
     for (int i = 0; i < sampler->count; i++) {
         likelihood->cue[i] = (NkCue){round, i};
@@ -138,15 +144,22 @@ static void resample(Sampler *sampler, double ess) {
 
 /* Starts again with filters of `factor` times the size, if they may grow. Nothing is carried over,
  * which keeps the evidence free of the noise that exchanging the filters would add. */
-static bool enlarge(Sampler *sampler, double factor) {
-    const Fit *fit = sampler->fit;
+static bool enlarge(Sampler *sampler, double factor, const char *reason) {
+    Fit *fit = sampler->fit;
     double particle_bytes = (fit->inference->problem->model->state.elements.count + 1.0) *
                             sizeof(double) * sampler->count;
     double most = fmin(fmax(FILTERS_BYTES / particle_bytes, 1024), MOST_TUNED_PARTICLES);
     if (fit->plan.inner_particles > 0 || !inference_is_noisy(fit->inference) ||
         1.5 * sampler->tally.inner > most)
         return false;
-    begin(sampler, whole_vectors(fmin(sampler->tally.inner * factor, most)));
+    int inner = whole_vectors(fmin(sampler->tally.inner * factor, most));
+    fit->course.restarted = arena_print(
+        fit->arena,
+        "filters of %.0f particles %s by %.0f%% of the data, so the fit starts again with %d",
+        sampler->tally.inner, reason,
+        100.0 * stretch_end(fit, (int)sampler->tally.stretch) / fit->inference->record->rows,
+        inner);
+    begin(sampler, inner);
     return true;
 }
 
@@ -176,7 +189,7 @@ static Status temper(Sampler *sampler) {
     NkSurvey survey = tilt(sampler, power);
     /* Filters that are too small lose even good parameters. */
     if (survey.log_mean == -INFINITY)
-        return sampler->tally.inner < 4096 && enlarge(sampler, 8)
+        return sampler->tally.inner < 4096 && enlarge(sampler, 8, "have all failed")
                    ? STATUS_OK
                    : inference_hopeless(inference, "for every parameter particle");
     sampler->tally.log_evidence += survey.log_mean;
@@ -190,7 +203,8 @@ static Status temper(Sampler *sampler) {
         sampler->fit->plan.inner_particles == 0 && (rows >= 8 || last))
         TRY(measure_noise(sampler, rows, &noise));
     if (noise > MOST_NOISE &&
-        enlarge(sampler, fmin(noise * fmin((double)inference->record->rows / rows, 3), 8)))
+        enlarge(sampler, fmin(noise * fmin((double)inference->record->rows / rows, 3), 8),
+                "are too noisy"))
         return STATUS_OK;
     if (sampler->tally.power < 1 || survey.ess < 0.5 || last)
         resample(sampler, survey.ess);
@@ -199,6 +213,7 @@ static Status temper(Sampler *sampler) {
 
 static Status step(void *self) {
     Sampler *sampler = self;
+    sampler->fit->course.restarted = NULL;
     if (sampler->tally.inner == 0)
         begin(sampler, sampler->fit->plan.inner_particles ? sampler->fit->plan.inner_particles
                                                           : FIRST_INNER);
@@ -209,14 +224,48 @@ static Status step(void *self) {
     return temper(sampler);
 }
 
+/* Each stretch takes about as many passes over the rows so far as the earlier ones did. */
+static double share_of_effort(const Sampler *sampler) {
+    enum { USUAL_PASSES = 10 };
+    int stretch = (int)sampler->tally.stretch;
+    double rows = stretch_end(sampler->fit, stretch);
+    double earlier = 0;
+    double later = 0;
+    for (int i = 1; i <= sampler->stretches; i++)
+        *(i < stretch ? &earlier : &later) += i == stretch ? 0 : stretch_end(sampler->fit, i);
+    double passes = fmax(fmax(sampler->effort.rows_before / fmax(earlier, 1),
+                              sampler->effort.rows / (earlier + rows)),
+                         USUAL_PASSES);
+    double here = (sampler->effort.rows - sampler->effort.rows_before) / rows;
+    double spent = fmax(sampler->effort.rows, earlier);
+    return spent / (spent + passes * (later + rows * exp(-here / passes)));
+}
+
 static double progress(const void *self) {
     const Sampler *sampler = self;
+    if (sampler->tally.finished > 0 || sampler->tally.stretch == 0)
+        return sampler->tally.finished;
     /* The powers grow about geometrically. */
-    double share = sampler->stretches == 1 && sampler->tally.stretch > 0
-                       ? 1 / (1 - log10(sampler->tally.power))
-                       : (double)stretch_end(sampler->fit, (int)sampler->tally.stretch) /
-                             sampler->fit->inference->record->rows;
-    return sampler->tally.finished > 0 ? 1 : 0.7 * share;
+    return sampler->stretches == 1 ? 0.7 / (1 - log10(sampler->tally.power))
+                                   : fmin(share_of_effort(sampler), 0.99);
+}
+
+/* Why some particles could not be freed, or NULL. */
+static const char *doubt_about_clumps(const Sampler *sampler) {
+    const Fit *fit = sampler->fit;
+    int largest = smc2_largest_clump(sampler);
+    if (sampler->effort.redrawn > MOST_REDRAWN)
+        return "the filter is so noisy in part of the posterior that particles kept sticking "
+               "there; "
+               "raise fit.inner_particles, or set fit.filter to guided or ekf if `nestor check` "
+               "admits them";
+    if (largest <= 2 * most_copies(sampler))
+        return NULL;
+    return arena_print(
+        fit->arena, "%d of the draws are stuck at one point; raise fit.iterations%s", largest,
+        inference_is_noisy(fit->inference) ? " or fit.inner_particles, or set fit.filter to guided "
+                                             "or ekf if `nestor check` admits them"
+                                           : "");
 }
 
 static Status conclude(void *self) {
@@ -250,6 +299,8 @@ static Status conclude(void *self) {
     else if (!agree && !(bridged.standard_error < 0.3))
         fit->doubt = "two estimates of the evidence disagree, so a mode may have been found late, "
                      "or missed; raise fit.particles, or narrow the priors";
+    else
+        fit->doubt = doubt_about_clumps(sampler);
     return STATUS_OK;
 }
 
@@ -265,6 +316,8 @@ void smc2_create(Memory *memory, Fit *fit) {
     *course = (Course){.self = sampler, .step = step, .progress = progress};
     fit->conclude = conclude;
     COURSE_TALLY(course, &sampler->tally);
+    course_keep(course, (Kept){"effort", &sampler->effort.rows,
+                               .count = sizeof sampler->effort / sizeof(double), .optional = true});
     sampler->particle = course_array(course, memory, "particles", (size_t)count * sampler->length);
     sampler->origin = course_array(course, memory, "origins", (size_t)count * sampler->length);
     sampler->log_weight = course_array(course, memory, "log_weight", (size_t)count);
@@ -273,6 +326,7 @@ void smc2_create(Memory *memory, Fit *fit) {
     sampler->weight = HOST_ARRAY(memory, double, 1, count);
     sampler->scratch = HOST_ARRAY(memory, double, 1, count);
     sampler->offspring = HOST_ARRAY(memory, int, 1, count);
+    sampler->ranked = HOST_ARRAY(memory, Weighted, 1, count);
     fit->trace = HOST_ARRAY(memory, double, count, size + 1);
     if (memory->counting)
         likelihood_create(memory, fit->inference, count,

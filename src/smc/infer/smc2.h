@@ -2,6 +2,7 @@
 #ifndef SMC_INFER_SMC2_H
 #define SMC_INFER_SMC2_H
 
+#include "base/sorting.h"
 #include "smc/infer/fit.h"
 
 enum { NAMES_IN_A_ROUND = 1 << 24 };
@@ -24,12 +25,17 @@ typedef struct {
         double reach;           /* scales the differences */
         double moved, acceptance, finished;
     } tally;
+    struct {
+        double rows, rows_before; /* that the filters have run: in all, and before this stretch */
+        double redrawn;           /* the share of filters that were, in this stretch */
+    } effort;
     double *particle, *origin; /* [count][length] now, and as resampled */
     double *log_weight;        /* [count] */
     double *shape;             /* [unknowns + 1][unknowns] the origins' mean and Cholesky factor */
     double *trial;             /* [count][unknowns] working space, as are these [count] */
     double *weight, *scratch;
     int *offspring;
+    Weighted *ranked;
     Arena *filters;
     Likelihood likelihood;
     bool current; /* the filters are those of the particles */
@@ -57,6 +63,20 @@ static inline double name_of(NkCue cue) {
 static inline double rise(double before, double after) {
     return after > -INFINITY ? after - before : -INFINITY;
 }
+
+static inline bool in_last_move(const Sampler *sampler) {
+    return sampler->tally.stretch == sampler->stretches && sampler->tally.power == 1;
+}
+
+/* Of one particle. In the end, more would show as a spike. As a share this vanishes with the count,
+ * and so does the bias of enforcing it. */
+static inline int most_copies(const Sampler *sampler) {
+    return (int)fmax(sqrt(sampler->count) / (in_last_move(sampler) ? 3 : 1), 6);
+}
+
+/* The most particles that are copies of one. Sets offspring[i] to whether particle i is among those
+ * beyond most_copies. */
+int smc2_largest_clump(const Sampler *sampler);
 
 /* One Metropolis step for every particle. It sets tally.sweeps to 0 once they have gone far enough.
  */

@@ -76,21 +76,6 @@ static Status choose(Arena *arena, Fit *fit, const double *end, int count, doubl
     return STATUS_OK;
 }
 
-/* Turns the positions' sds into the values', by the slope of each. */
-static void report_estimate(const Fit *fit, const double *position) {
-    const Problem *problem = fit->inference->problem;
-    double beside[PROBLEM_MOST_UNKNOWNS];
-    for (int i = 0; i < problem->unknowns; i++) {
-        double nudge = 1e-6 * fit->inference->unit[i];
-        copy_doubles(beside, position, (size_t)problem->unknowns);
-        beside[i] += nudge;
-        fit->estimate[i] = position_value(problem, position, i);
-        fit->sd[i] *= problem_is_joint(problem, i)
-                          ? NAN
-                          : fabs(position_value(problem, beside, i) - fit->estimate[i]) / nudge;
-    }
-}
-
 /* A Newton step on the likelihood itself, whose gain is then measured afresh. */
 static Status check(Arena *arena, Fit *fit, double *best) {
     Inference *inference = fit->inference;
@@ -114,7 +99,7 @@ static Status check(Arena *arena, Fit *fit, double *best) {
     LogMean height[2];
     TRY(likelihood_mean(
         inference, (Trials){best, 2, fit->state_particles, 2 * FILTERS_FOR_A_VALUE, 0}, height));
-    report_estimate(fit, best);
+    position_estimates(inference->problem, best, inference->unit, fit->estimate, fit->sd);
     fit->log_likelihood = height[0];
     if (height[1].value - height[0].value > SLACK + 3 * noise_of(height[0], height[1]))
         fit->doubt = "the likelihood is higher nearby; raise fit.iterations, or try other starts "
