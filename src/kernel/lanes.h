@@ -125,17 +125,25 @@ NESTOR_INLINE uint64_t nk_word(uint64_t seed, int index) {
     return nestor_splitmix(&sequence);
 }
 
-/* An even number of uniforms, of 32 bits each. Syncs before and after. */
+/* `count` uniforms of 32 bits each; count is a multiple of 4. Syncs before and after. */
 NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count) {
-    uint64_t seed = nestor_random_seed(stream);
-    double *later = out + count / 2;
+    const NestorStream start = *stream;
+    int quarter = count / 4;
+    double *second = out + quarter;
+    double *third = second + quarter;
+    double *fourth = third + quarter;
     nk_sync();
-    NK_MODEL_LANES (i, count / 2) {
-        uint64_t word = nk_word(seed, i);
-        out[i] = nestor_short_unit((uint32_t)word);
-        later[i] = nestor_short_unit((uint32_t)(word >> 32));
+    NK_MODEL_LANES (i, quarter) {
+        NestorRandomBlock block = start.counter;
+        block.w0 += (uint32_t)i;
+        block = nestor_philox(block, start.key0, start.key1);
+        out[i] = nestor_short_unit(block.w0);
+        second[i] = nestor_short_unit(block.w1);
+        third[i] = nestor_short_unit(block.w2);
+        fourth[i] = nestor_short_unit(block.w3);
     }
     nk_sync();
+    stream->counter.w0 += (uint32_t)quarter;
 }
 
 /* An even number of standard normals, good to single precision. Syncs before and after. */

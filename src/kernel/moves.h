@@ -46,12 +46,11 @@ NESTOR_INLINE NkShape nk_fit_cloud(const NkUpdate *update, double inflation) {
 }
 
 /* Trials at mean + kept x (position - mean) + sqrt(1 - kept^2) x the shape's noise, which leaves a
- * normal cloud as it is. The standard normals stay in scratch->random. */
+ * normal cloud as it is. The standard normals are those in scratch->random. */
 NESTOR_OUTLINE void nk_propose_around(NkUpdate *update, NkShape shape, double kept) {
     const NkScratch *scratch = update->scratch;
     int size = update->cloud.size & -NK_VECTOR;
     double spread = sqrt(1 - kept * kept);
-    nk_fill_rough_normal(&update->stream, scratch->random, NK_UNKNOWNS * size);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         double *trial = NK_ROW(scratch->trial_position, i, size);
         const double *position = NK_ROW(update->cloud.position, i, size);
@@ -72,6 +71,9 @@ NESTOR_OUTLINE void nk_propose_around(NkUpdate *update, NkShape shape, double ke
  */
 NESTOR_INLINE void nk_propose_jitter(NkUpdate *update, NkShape shape) {
     double width = exp(log(4.0 / ((NK_UNKNOWNS + 2.0) * update->cloud.size)) / (NK_UNKNOWNS + 4.0));
+    int count = NK_UNKNOWNS * update->cloud.size;
+    nk_fill_uniform(&update->stream, update->scratch->random, count);
+    nk_uniform_to_normal(update->scratch->random, count);
     nk_propose_around(update, shape, sqrt(1 - width * width));
 }
 
@@ -82,6 +84,7 @@ NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
     int size = update->cloud.size;
     double *log_ratio = scratch->log_ratio;
     nk_shape_distance(shape, update->cloud.position, scratch->random, log_ratio, size);
+    nk_fill_rough_normal(&update->stream, scratch->random, NK_UNKNOWNS * size);
     nk_propose_around(update, shape, 0);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         const double *noise = NK_ROW(scratch->random, i, size);
