@@ -15,9 +15,12 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, uint64_t *
     H5Reader *reader = NULL;
     TRY(h5_open(arena, path, "fit", &reader));
     if (!h5_has(reader, "/posterior"))
-        return BAD_INPUT(named_at,
-                         "%s holds no posterior; make one with fit.method smc2, ibis, pmmh or pgas",
-                         path);
+        return BAD_INPUT(
+            named_at,
+            "%s holds no posterior; give the estimates of a maximiser under `parameters`, or with "
+            "the --set options that its fit printed. A model that is not a PDE gets a posterior "
+            "from fit.method smc2, ibis, tempered, pmmh, pgas or conjugate",
+            path);
     Names names = h5_read_labels(reader, "/draws/parameter");
     Names priors = h5_read_labels(reader, "/draws/support");
     Values draws = h5_read_values(reader, "/draws/value");

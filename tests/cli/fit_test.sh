@@ -175,7 +175,7 @@ test_a_posterior_serves_as_a_prior() {
     nestor train "${later[@]}" "${TINY[@]}" --json >train.json
     holds train.json '.policy.mean > 0'
     nestor fit wander.yaml --set fit.method=direct -o maximum.h5 >/dev/null
-    refuses 'holds no posterior' fit "${later[@]}" --set priors_from=maximum.h5 -o other.h5
+    refuses 'holds no posterior.*under .parameters.' fit "${later[@]}" --set priors_from=maximum.h5 -o other.h5
     refuses 'this model has none of them' fit nile.yaml --set priors_from=wander.fit.h5
 }
 
