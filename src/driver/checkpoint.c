@@ -1,9 +1,12 @@
 #include "driver/checkpoint.h"
 
 #include "comm/comm.h"
+#include "driver/defaults.h"
 #include "driver/policy_file.h"
 #include "driver/saving.h"
 #include "driver/timing.h"
+
+#include <string.h>
 
 static const char *const curve_paths[CURVE_COLUMNS] = {[CURVE_REWARD] = "/training/reward",
                                                        [CURVE_TEMPERING] = "/training/tempering",
@@ -121,6 +124,26 @@ static Status restore(const Job *job, const char *path, const char *kind, Traine
     meter_resume(&spent);
     trainer->state = state;
     return STATUS_OK;
+}
+
+static bool was_jittered(const Job *job, const char *path, const char *kind) {
+    H5Reader *reader = NULL;
+    Tree *stored = NULL;
+    if (!comm_any(comm_is_root() && file_exists(path)) ||
+        h5_open(job->arena, path, kind, &reader) != STATUS_OK ||
+        saved_settings(job, path, reader, &stored) != STATUS_OK)
+        return false;
+    const Tree *method = tree_find(stored, "train.method");
+    return method && tree_is_scalar(method) &&
+           strcmp(method->text, method_names[FILTER_JITTERED]) == 0;
+}
+
+void checkpoint_keep_method(const Job *job, const char *output) {
+    if (!job->options->force && defaults_await_audit(job->run, &job->settings) &&
+        (was_jittered(job, saver_start(job, output).path, "checkpoint") ||
+         was_jittered(job, output, "policy")))
+        tree_put(job->arena, job->run, "train.method",
+                 tree_new(job->arena, TREE_WORD, method_names[FILTER_JITTERED]));
 }
 
 Status checkpoint_resume(const Job *job, const char *path, Trainer *trainer) {

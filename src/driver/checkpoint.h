@@ -23,4 +23,7 @@ int checkpoint_shorter_run(const Job *job, const char *path);
 /* Collective. Restores the trainer from such a policy. */
 Status checkpoint_continue(const Job *job, const char *path, Trainer *trainer);
 
+/* Collective. A run that has begun with npf goes on with it, whatever the audit would choose. */
+void checkpoint_keep_method(const Job *job, const char *output);
+
 #endif

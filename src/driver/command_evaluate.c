@@ -1,3 +1,4 @@
+#include "driver/checkpoint.h"
 #include "driver/commands.h"
 #include "driver/evaluation_file.h"
 #include "driver/output.h"
@@ -119,6 +120,7 @@ Status command_evaluate(Arena *arena, const Options *options) {
         return BAD_INPUT(job_place(&job, "evaluate.baselines"),
                          "there is nothing to evaluate; give --policy, or name a baseline");
     TRY(output_claim(&job, "h5", &path));
+    checkpoint_keep_method(&job, path);
     TRY(placement_choose(&job, (Demand){.reserve = reserve,
                                         .context = &(Evaluation){&task, policy},
                                         .sections = (const char *const[]){

@@ -2,6 +2,7 @@
 #include "driver/checkpoint.h"
 #include "driver/commands.h"
 #include "driver/defaults.h"
+#include "driver/output.h"
 #include "driver/progress.h"
 #include "driver/saving.h"
 #include "driver/scores.h"
@@ -35,12 +36,14 @@ Status command_train(Arena *arena, const Options *options) {
     TRY(task_open(&job, &task));
     PolicyKind kind = (PolicyKind)job.settings.train.policy_kind;
     TrainingRun run = {0};
+    TRY(output_choose(&job, "h5", &path));
+    checkpoint_keep_method(&job, path);
     /* To tell whether an output is this run's, cut shorter, takes the final settings. */
     bool unsettled = defaults_await_audit(job.run, &job.settings);
-    TRY(unsettled ? STATUS_OK : training_claim_output(&job, &path, &run));
+    TRY(unsettled ? STATUS_OK : training_claim_output(&job, path, &run));
     TRY(placement_choose(&job, task_training_demand(&task)));
     TRY(task_audit(&task));
-    TRY(unsettled ? training_claim_output(&job, &path, &run) : STATUS_OK);
+    TRY(unsettled ? training_claim_output(&job, path, &run) : STATUS_OK);
 
     Trainer *trainer = task_trainer(&task, &(Memory){.arena = arena, .backend = job.backend}, kind);
     warn_of_idle_ranks(&job.settings);

@@ -37,13 +37,12 @@ static Status iterate(const Job *job, Trainer *trainer, Saver *saver, Progress *
     return STATUS_OK;
 }
 
-Status training_claim_output(const Job *job, const char **output, TrainingRun *run) {
-    TRY(output_choose(job, "h5", output));
-    if (output_require_free(job, *output) == STATUS_OK)
+Status training_claim_output(const Job *job, const char *output, TrainingRun *run) {
+    if (output_require_free(job, output) == STATUS_OK)
         return STATUS_OK;
-    run->continued = checkpoint_shorter_run(job, *output);
-    return run->continued ? saved_claim_earlier(job, *output, run->continued)
-                          : output_require_free(job, *output);
+    run->continued = checkpoint_shorter_run(job, output);
+    return run->continued ? saved_claim_earlier(job, output, run->continued)
+                          : output_require_free(job, output);
 }
 
 Status training_run(const Job *job, Trainer *trainer, const char *output, const char *label,

@@ -12,7 +12,7 @@ typedef struct {
 } TrainingRun;
 
 /* Collective. output_claim for a policy, except that a shorter run's is no obstacle. */
-Status training_claim_output(const Job *job, const char **output, TrainingRun *run);
+Status training_claim_output(const Job *job, const char *output, TrainingRun *run);
 
 /* Collective. `run` is zero, or from training_claim_output. Resumes if there is a checkpoint.
  * SIGUSR1, SIGTERM and SIGINT stop it with one. */

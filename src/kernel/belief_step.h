@@ -5,7 +5,7 @@
 #define NK_BELIEF_STEP_H
 
 #include "kernel/filter.h"
-#include "kernel/replay.h"
+#include "kernel/ibis.h"
 #include "kernel/stage_reward.h"
 
 /* A particle that gives a value exactly, as with an sd of 0, explains it infinitely better than one
@@ -33,9 +33,9 @@ NESTOR_INLINE void nk_keep_only(NkCloud cloud, int source) {
 }
 
 /* Takes in scratch->fresh, and returns the realised information or NaN. */
-NESTOR_INLINE double nk_learn_from_scores(NkUpdate *update, double *replayed) {
-    if (replayed)
-        return nk_assimilate_by_replay(update, replayed);
+NESTOR_INLINE double nk_learn_from_scores(NkUpdate *update) {
+    if (NK_HIDDEN_SIZE > 0 && update->replayed)
+        return nk_assimilate(update);
     NkTilt tilt = nk_weigh_belief(update);
     return tilt.log_likelihood - tilt.log_evidence;
 }
@@ -45,7 +45,7 @@ NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
     NkCloud cloud = update.cloud;
-    double *replayed = nk_own_replayed(args->replayed, &scratch);
+    bool replayed = update.replayed != NULL;
     if (model->step == 0)
         nk_filter_from_prior(args, &update);
     else if (!replayed && nk_is_depleted(cloud))
@@ -73,7 +73,7 @@ NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
             expected = nk_gaussian_information(&update);
         if (!args->leads)
             nk_rule_out_undefined(&update);
-        realised = nk_learn_from_scores(&update, replayed);
+        realised = nk_learn_from_scores(&update);
     }
     if (args->leads && realised != realised)
         nk_keep_only(cloud, source);

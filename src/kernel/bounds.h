@@ -5,6 +5,7 @@
 #ifndef NK_BOUNDS_H
 #define NK_BOUNDS_H
 
+#include "kernel/ibis.h"
 #include "kernel/likelihood.h"
 #include "kernel/mixture.h"
 
@@ -79,21 +80,20 @@ NESTOR_INLINE bool nk_assimilate_in_turn(NkUpdate *whole) {
 }
 
 /* The same, where each particle has a determined state. */
-NESTOR_INLINE void nk_replay_in_turn(NkUpdate *whole, double *replayed) {
+NESTOR_INLINE void nk_replay_in_turn(NkUpdate *whole) {
     NkUpdate update = *whole;
     for (update.last = 0; update.last <= whole->last; update.last++) {
         nk_predict_and_score(&update);
-        if (!nestor_finite(nk_assimilate_by_replay(&update, replayed)))
+        if (!nestor_finite(nk_assimilate(&update)))
             break;
     }
     whole->stream = update.stream;
 }
 
-NESTOR_INLINE bool nk_learn_episode(const NkBoundsArgs *args, NkUpdate *update) {
+NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
     NkCloud cloud = update->cloud;
-    double *replayed = nk_own_replayed(args->replayed, update->scratch);
-    if (replayed) {
-        nk_replay_in_turn(update, replayed);
+    if (update->replayed) {
+        nk_replay_in_turn(update);
         return true;
     }
     if (NK_HIDDEN_SIZE > 0) {
@@ -118,7 +118,7 @@ NESTOR_INLINE bool nk_fit_proposal(const NkBoundsArgs *args, NkUpdate *update) {
     nk_cloud_from_prior(update, &update->stream);
     nk_fit_shape(nk_shape(update->scratch, NK_PRIOR_SHAPE), cloud.position, cloud.weight,
                  cloud.size, 1);
-    if (!nk_learn_episode(args, update))
+    if (!nk_learn_episode(update))
         return false;
     nk_fit_mixture(update);
     return true;
@@ -176,7 +176,8 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
                        NK_HIDDEN_SIZE > 0,
                        args->given_targets ? truth->value : NULL,
                        nk_world_stream(model, NK_FOR_PROPOSAL, 0, row),
-                       0};
+                       0,
+                       nk_own_replayed(args->replayed, &scratch)};
     int size = update.cloud.size;
     NkSums contrasts = nk_no_sums();
     if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(args, &update))

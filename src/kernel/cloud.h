@@ -27,6 +27,8 @@ typedef struct {
     const double *pinned; /* [parameters] the targets' values, or NULL if they are unknown */
     NestorStream stream;
     double peak; /* of scratch->fresh, once the steps are scored */
+    double
+        *replayed; /* [hidden fields][size] for trials' states, if those are determined; or NULL */
 } NkUpdate;
 
 /* This team's part of the working space. */

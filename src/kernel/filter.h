@@ -3,8 +3,7 @@
 #define NK_FILTER_H
 
 #include "kernel/ledger.h"
-#include "kernel/members.h"
-#include "kernel/resample.h"
+#include "kernel/replay.h"
 
 NESTOR_INLINE NkUpdate nk_filter_update(const NkFilterArgs *args, const NkScratch *scratch,
                                         int row) {
@@ -19,7 +18,8 @@ NESTOR_INLINE NkUpdate nk_filter_update(const NkFilterArgs *args, const NkScratc
                        args->jitters,
                        args->pinned ? NK_ROW(args->pinned, row, NK_PARAMS_SIZE) : NULL,
                        nk_world_stream(&args->model, NK_FOR_MOVES, step, row),
-                       0};
+                       0,
+                       nk_own_replayed(args->replayed, scratch)};
     return update;
 }
 

@@ -4,7 +4,7 @@
 #ifndef NK_IBIS_H
 #define NK_IBIS_H
 
-#include "kernel/moves.h"
+#include "kernel/renewal.h"
 
 enum { NK_MOST_STAGES = 200 };
 
@@ -38,8 +38,8 @@ NK_STAGE double nk_assimilate(NkUpdate *update) {
     double log_evidence = 0;
     double information = 0;
     for (int stage = 1; taken < 1; stage++) {
-        double peak = stage == 1 ? update->peak : nk_peak(cloud, fresh);
-        if (peak == -INFINITY)
+        double peak = stage == 1 && NK_HIDDEN_SIZE == 0 ? update->peak : nk_peak(cloud, fresh);
+        if (!nestor_finite(peak))
             return NAN;
         NkTilt tilt = nk_tilt(cloud, fresh, peak, 1 - taken, tilted);
         double wanted = tilt.ess < enough ? 0.5 * nk_effective_size(cloud) : 0;

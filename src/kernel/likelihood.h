@@ -72,7 +72,8 @@ NESTOR_INLINE double nk_filter_likelihood(const NkBoundsArgs *args, int row,
                        false,
                        NULL,
                        nk_world_stream(&args->model, NK_FOR_MOVES, knowing, row),
-                       0};
+                       0,
+                       NULL};
     for (int i = 0; i < NK_UNKNOWNS; i++)
         nk_fill(NK_ROW(cloud.value, i, cloud.size), parameters->value[nk_unknown_place[i]],
                 cloud.size);
@@ -94,10 +95,8 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkUpda
                        log_likelihood);
         return;
     }
-    if (args->replayed) {
-        NkCloud cloud = {count,          nk_own_replayed(args->replayed, update->scratch),
-                         NULL,           value,
-                         log_likelihood, NULL};
+    if (update->replayed) {
+        NkCloud cloud = {count, update->replayed, NULL, value, log_likelihood, NULL};
         double *latest = update->scratch->log_ratio;
         nk_replay(update, cloud, latest);
         NK_LANES (lane, count) {

@@ -24,6 +24,9 @@ test_a_hidden_state_without_noise_has_exact_likelihoods() {
     holds all.json '.policy | near(15.5255; 0) and .stderr < 0.05 and .upper - .lower < 0.01 and .particles == null'
     nestor "${run[@]}" --set train.iterations=2 >longer.json
     holds longer.json '.resumed_from == 1'
+    nestor "${run[@]}" --set train.iterations=1 --set train.method=npf -o jittered.h5 >/dev/null
+    nestor "${run[@]}" --set train.iterations=2 -o jittered.h5 >longer.json
+    holds longer.json '.resumed_from == 1 and .method == "npf"'
     nestor "${run[@]}" --set train.iterations=1 --set train.targets=gain -o gain.h5 >gain.json
     holds gain.json '(.reward - 7.7219 | fabs) < 0.2 and (.policy | near(7.7219; 0) and .upper - .lower < 0.02)'
 }

@@ -82,9 +82,9 @@ test_replayed_sweeps_agree_with_the_cpu() {
 test_models_of_other_kinds_agree_with_the_cpu() {
     skip_if_sanitized
     skip_unless_thorough
-    nestor doctor counts.yaml survey.yaml threshold.yaml outbreak.yaml --device gpu --json "${SHORT[@]}" \
+    nestor doctor counts.yaml survey.yaml threshold.yaml outbreak.yaml house.yaml --device gpu --json "${SHORT[@]}" \
         --set 'train.policy={encoder: [3], recurrent: [41, 5], head: [70]}' >doctor.json
-    holds doctor.json "$AGREES and (.models | length) == 4"
+    holds doctor.json "$AGREES and (.models | length) == 5"
 }
 
 test_two_ranks_agree_with_the_cpu_over_nccl() {
