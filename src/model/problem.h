@@ -13,8 +13,13 @@ enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
     X(EPISODE)                                                                                     \
     X(BOUNDS)                                                                                      \
     X(DESIGN)                                                                                      \
-    X(LINEAR) X(BELIEF) X(SWARM) X(VARIED) X(RETRACING) X(KALMAN) X(ENSEMBLE) X(GUIDED) X(TWISTED) \
-        X(MARGINAL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
+    X(LINEAR)                                                                                      \
+    X(BELIEF)                                                                                      \
+    X(SWARM)                                                                                       \
+    X(VARIED)                                                                                      \
+    X(RETRACING)                                                                                   \
+    X(KALMAN)                                                                                      \
+    X(ENSEMBLE) X(GUIDED) X(TWISTED) X(MARGINAL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
 enum {
     KERNELS_BOUNDS = 1,
     KERNELS_DESIGN = 2,
