@@ -65,7 +65,7 @@ __attribute__((target("avx512f,avx512vl,fma"))) static void update_square(const 
     for (int k = update->first; k < update->end; k++, left += along, right += stride) {
         /* The next square's columns, which are too far apart for the processor to foresee. */
         __builtin_prefetch(right + BAND + 7);
-        __builtin_prefetch(right + 2 * BAND - 1);
+        __builtin_prefetch(right + BAND + BAND - 1);
         UNROLLED (i, BAND) {
             double own = left[(size_t)i * down];
             Wide spread = {own, own, own, own, own, own, own, own};
