@@ -113,7 +113,7 @@ NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
 }
 
 /* Fits the proposal to the episode's data alone; it must never see the truth. */
-NESTOR_INLINE bool nk_fit_proposal(const NkBoundsArgs *args, NkUpdate *update) {
+NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
     NkCloud cloud = update->cloud;
     nk_cloud_from_prior(update, &update->stream);
     nk_fit_shape(nk_shape(update->scratch, NK_PRIOR_SHAPE), cloud.position, cloud.weight,
@@ -180,7 +180,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
                        nk_own_replayed(args->replayed, &scratch)};
     int size = update.cloud.size;
     NkSums contrasts = nk_no_sums();
-    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(args, &update))
+    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(&update))
         return;
     NkSums samples = nk_no_sums();
     for (int left = args->samples; left > 0; left -= size) {
