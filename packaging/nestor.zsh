@@ -12,7 +12,7 @@ local -a commands=(
     'score:the score and the observed information'
     'solve:the solution of a PDE, with error bars'
     'act:observations in, actions out'
-    'export:write a policy as C'
+    'export:write a policy as C, or states as CSV'
     'plot:draw a policy, a result or a CSV'
     'check:compile, validate, and say what can be run'
     'doctor:check and time this machine'

@@ -14,7 +14,7 @@ as_newcomer() {
 }
 
 commands() {
-    nestor --help | sed -nE 's/^  nestor ([a-z]+) .*/\1/p' | sort
+    nestor --help | sed -nE 's/^  nestor ([a-z]+) .*/\1/p' | sort -u
 }
 
 options() {
@@ -87,7 +87,7 @@ test_the_deb_holds_a_stripped_program_and_names_what_it_needs() {
 test_the_man_page_and_zsh_list_the_commands_and_options_of_the_help() {
     skip_if_sanitized
     local man=$ROOT/packaging/nestor.1.in zsh=$ROOT/packaging/nestor.zsh
-    diff <(commands) <(sed -nE '/^.SH COMMANDS/,/^.SH OPTIONS/ s/^\.B[IR] ([a-z]+) ".*/\1/p' "$man" | sort)
+    diff <(commands) <(sed -nE '/^.SH COMMANDS/,/^.SH OPTIONS/ s/^\.B[IR] ([a-z]+) ".*/\1/p' "$man" | sort -u)
     diff <(options) <(sed -nE '/^\.TP/ {n; s/^\.B[IR]? \\-\\-([a-z]+).*/--\1/p}' "$man" | sort)
     diff <(commands) <(sed -nE "s/^ +'([a-z]+):.*/\1/p" "$zsh" | sort)
     diff <(options) <(grep -oE -- '--[a-z]+' "$zsh" | sort -u)
