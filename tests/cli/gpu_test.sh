@@ -223,10 +223,9 @@ test_the_doctor_catches_wrong_arithmetic() {
 }
 
 # one_line STATUS PATTERN ARGUMENT...: as ends_with, and nothing else is said.
-# Open MPI 5 adds a banner between rules.
 one_line() {
     ends_with "$@"
-    [[ $(sed "/^-----/,/^-----/d" stderr.txt | wc -l) == 1 ]] || die "more than one line: $(cat stderr.txt)"
+    [[ $(wc -l <stderr.txt) == 1 ]] || die "more than one line: $(cat stderr.txt)"
 }
 
 test_a_gpu_that_is_asked_for_and_cannot_be_had_gives_one_line() {

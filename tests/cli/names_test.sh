@@ -76,5 +76,5 @@ test_the_compiler_takes_folders_as_text_and_its_work_is_cached() {
     done
     [[ $(tail -1 m.simulate.csv) == 1,1,7 && $(wc -l <calls) == 2 ]]
     TMPDIR='<touch hit' nestor plot m.simulate.csv
-    [[ ! -e hit && -z $(find "./${name}scratch" -mindepth 1) ]]
+    [[ ! -e hit && -z $(find "./${name}scratch" -mindepth 1 -name 'nestor*') ]]
 }

@@ -10,7 +10,7 @@ LONG=(train pendulum.yaml --json --threads 1 --set train.trajectories=64 --set t
 
 # This replaces the runner's trap, so it removes the runner's folder too.
 clean_up() {
-    (($? == 0)) || tail -n 8 -- *.out ./*/*.log "${cluster:-}/daemons.log" >&2 || true
+    (($? == 0)) || tail -n 40 -- *.out ./*/*.log "${cluster:-}/daemons.log" >&2 || true
     stop_cluster
     rm -rf "${folder:?}"
 }
