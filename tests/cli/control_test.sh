@@ -3,6 +3,7 @@
 
 # The references are simulations of the published tasks, with their standard errors as the slack.
 test_idle_and_random_controls_give_the_published_returns() {
+    skip_unless_thorough
     local name idle random slack
     while read -r name action idle random slack; do
         local run=(evaluate "$name.yaml" --json --force --set evaluate.baselines=random --set evaluate.episodes=2048)

@@ -8,9 +8,9 @@ ELSEWHERE=(
     ': ctest ' Makefile
     ': (tar xf )?nestor-bundle' bundle.the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries
     ': (scancel |srun --mpi=list|sbatch .* \.\.\.$|jobs/sweep \[)' slurm.jobs_finish_on_a_cluster_even_if_requeued
-    'STAND_IN_GPUS=1 build/nestor doctor' gpu.every_kernel_agrees_with_the_cpu
+    'STAND_IN_GPUS=1 build/nestor doctor' gpu.design_and_control_agree_with_the_cpu
     'nestor doctor( |$)' doctor.a_machine_with_no_gpu_is_checked_and_timed
-    'nestor train .* --device gpu' gpu.a_short_training_run_learns
+    'nestor train .* --device gpu' gpu.a_sweep_is_one_graph_and_waits_no_more_for_being_longer
     'nestor check .* --target sm_' nvrtc.examples_compile_for_sm_90
 )
 

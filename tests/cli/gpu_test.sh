@@ -20,20 +20,34 @@ AGREES='all(.models[]; .agrees and .gradient_error < 1e-5) and
 
 ON_DATA='test("^(swarm|kalman|ensemble|transport)_")'
 
+test_design_and_control_agree_with_the_cpu() {
+    skip_if_sanitized
+    nestor doctor pendulum.yaml light-dark-attention.yaml --device gpu --json "${SHORT[@]}" >doctor.json
+    holds doctor.json "$AGREES and (.models | length) == 2"
+}
+
 # Between them these examples use every kernel of episodes. `nestor doctor` alone takes all of the examples.
 test_every_kernel_agrees_with_the_cpu() {
     skip_if_sanitized
+    skip_unless_thorough
     nestor doctor pendulum.yaml cartpole.yaml light-dark-attention.yaml dosing.yaml source-location.yaml \
         --device gpu --json "${SHORT[@]}" >doctor.json
     holds doctor.json "$AGREES and all(.kernels | to_entries[]; .value.calls > 0 or (.key | $ON_DATA)) and (.models | length) == 5"
 }
 
-test_data_are_followed_on_two_gpus() {
+test_every_kernel_on_data_agrees_with_the_cpu() {
     skip_if_sanitized
+    skip_unless_thorough
     STAND_IN_GPUS=2 RANKS=2 nestor doctor nile.yaml sir.yaml wander.yaml --set time.horizon=auto --device gpu --json >doctor.json
     # Rounding tips a count now and then.
     holds doctor.json "all(.kernels | to_entries[] | select(.key | $ON_DATA).value;
         .calls > 0 and .error < 2e-4 and .differing < 0.002)"
+    ends_with 1 '^sir.c:[0-9]+: invalid arguments in binomial\(49980, -.*t = 19723, in particle 1, with' \
+        filter sir.yaml --device gpu --set parameters.reproduction=-1 --set filter.particles=32 --set filter.replicates=1
+}
+
+test_data_are_followed_on_two_gpus() {
+    skip_if_sanitized
     head -11 nile.csv >short.csv
     local run=(nile.yaml --json --force --set data=short.csv)
     nestor filter "${run[@]}" --device cpu --set filter.method=kalman >exact.json
@@ -41,8 +55,6 @@ test_data_are_followed_on_two_gpus() {
     holds filter.json '.device == "gpu" and .timing.particle_bytes > 0'
     is_near filter.json .log_likelihood "$(jq .log_likelihood exact.json)" 0.25
     refuses 'this filter.method runs on CPUs only' filter "${run[@]}" --device gpu --set filter.method=guided
-    ends_with 1 '^sir.c:[0-9]+: invalid arguments in binomial\(49980, -.*t = 19723, in particle 1, with' \
-        filter sir.yaml --device gpu --set parameters.reproduction=-1 --set filter.particles=32 --set filter.replicates=1
 }
 
 test_ensembles_on_two_gpus_follow_the_cpu() {
@@ -72,6 +84,7 @@ test_scans_on_gpus_give_the_direct_answer() {
 }
 
 test_replayed_sweeps_agree_with_the_cpu() {
+    skip_unless_thorough
     skip_if_sanitized
     nestor doctor rover.yaml --device gpu --json "${SHORT[@]}" --set train.conditional=true \
         --set train.paths=backward >doctor.json
@@ -147,6 +160,7 @@ test_a_short_training_run_learns() {
 }
 
 test_a_short_training_run_learns_on_two_ranks() {
+    skip_unless_thorough
     skip_if_sanitized
     STAND_IN_GPUS=2 RANKS=2 learns
 }
@@ -184,6 +198,7 @@ test_simulate_draws_what_the_cpu_draws() {
 }
 
 test_a_fault_in_the_model_is_traced_to_its_line() {
+    skip_unless_thorough
     skip_if_sanitized
     variant '0.1 * sqrt(dt)' '0.1 * sqrt(dt) * (u->torque == 0.5 || t < 0.12 ? 1 : -1)'
     ends_with 1 '^changed.c:17: invalid arguments in normal.* at step 4' train changed.yaml --device gpu "${BRIEF[@]}"

@@ -44,6 +44,7 @@ test_training_gives_the_same_bits_on_any_ranks() {
 }
 
 test_interacting_islands_learn() {
+    skip_unless_thorough
     skip_if_sanitized
     for interaction in none forest; do
         RANKS=2 nestor train pendulum.yaml --json --force --set train.iterations=80 --set time.horizon=25 \

@@ -9,7 +9,7 @@ use_toolkit() {
 }
 
 # examples_compile ARCHITECTURE NAME...: the pendulum and those, or with THOROUGH set all of
-# them, which takes minutes. Those named below use every kernel between them.
+# them, which takes minutes.
 examples_compile() {
     local examples=("${@:2}") example
     [[ -z ${THOROUGH:-} ]] || examples=("$ROOT"/examples/*/*.yaml)
@@ -21,11 +21,11 @@ examples_compile() {
 }
 
 test_examples_compile_for_sm_80() {
-    examples_compile sm_80 dosing.yaml nile.yaml burgers.yaml
+    examples_compile sm_80 burgers.yaml
 }
 
 test_examples_compile_for_sm_90() {
-    examples_compile sm_90 light-dark-attention.yaml source-location.yaml
+    examples_compile sm_90 nile.yaml
 }
 
 # shellcheck disable=SC2016

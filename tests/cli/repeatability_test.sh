@@ -37,6 +37,7 @@ start_until_checkpoint() {
 }
 
 test_killed_and_resumed_equals_undisturbed() {
+    skip_unless_thorough
     nestor train "${LONG[@]}" -o whole.h5 >whole.json
     for _ in 1 2; do
         start_until_checkpoint broken.h5 train "${LONG[@]}"
