@@ -24,6 +24,7 @@ NAMED(tile)(const Strided *product, int row, int column, int rows, int vectors) 
                         : vectors > 0        ? VECTOR(loadu)(old)
                                              : LOAD_SOME(old, rest);
         }
+#pragma GCC unroll 4
     for (int k = 0; k < product->inner; k++, left += product->to_next_column, right += width) {
         Vector across[TILE_VECTORS];
         for (int j = 0; j < held; j++)

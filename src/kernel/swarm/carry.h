@@ -87,7 +87,8 @@ NESTOR_INLINE double nk_live_peak(const NkSwarm *swarm) {
     double scale = swarm->standing.scale;
     double peak = -INFINITY;
     NK_LANES_MAX (lane, swarm->size & -NK_VECTOR, peak) {
-        double live = nk_if_alive(fresh[lane], weight[lane] * scale);
+        double own = fresh[lane] < INFINITY ? fresh[lane] : INFINITY;
+        double live = weight[lane] * scale > NK_LEAST_WEIGHT ? own : -INFINITY;
         peak = live > peak ? live : peak;
     }
     return peak;
@@ -155,9 +156,10 @@ NESTOR_INLINE double nk_move_swarm(NkSwarm *swarm, int row, bool varied) {
 }
 
 NESTOR_INLINE double nk_observe_swarm(NkSwarm *swarm, int row, bool varied) {
-    double peak = varied ? nk_observe_varied(swarm, row) : nk_observe_alike(swarm, row);
-    if (nestor_finite(peak))
-        return peak;
+    if (varied)
+        nk_observe_varied(swarm, row);
+    else
+        nk_observe_alike(swarm, row);
     NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(swarm->args, row)};
     return nk_screen(swarm, &look, varied);
 }

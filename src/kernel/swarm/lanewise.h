@@ -3,7 +3,6 @@
 #ifndef NK_LANEWISE_H
 #define NK_LANEWISE_H
 
-#include "kernel/algebra.h"
 #include "kernel/swarm/swarm.h"
 
 /* GCC cannot vectorise some conditions that are the same in every lane, such as `t > 3 && t < 7`.
@@ -98,14 +97,7 @@ NESTOR_INLINE bool nk_move_lanes(const NkSwarm *swarm, const NkMove *move, NkBlo
     return nk_team_sum(any << 1 != 0) == 0;
 }
 
-/* A log density as it counts towards the peak: not without weight, and a NaN above all else. */
-NESTOR_INLINE double nk_if_alive(double log_density, double weight) {
-    double own = log_density < INFINITY ? log_density : INFINITY;
-    return weight > NK_LEAST_WEIGHT ? own : -INFINITY;
-}
-
-/* Sets fresh[size]. Returns its peak if that came at no cost, and otherwise NaN. */
-NESTOR_INLINE double nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) {
+NESTOR_INLINE void nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters shared = swarm->parameters;
     const NkScene common = nk_observing_scene(swarm->args, row);
@@ -144,15 +136,10 @@ NESTOR_INLINE double nk_observe_lanes(const NkSwarm *swarm, int row, bool varied
         }
     }
     if (!unfinished)
-        return NAN;
-    double scale = swarm->standing.scale;
-    double peak = -INFINITY;
-    NK_LANES_MAX (lane, size, peak) {
+        return;
+    NK_MODEL_LANES (lane, size) {
         fresh[lane] += nestor_hasty_normal(gap[lane], sd[lane]);
-        double live = nk_if_alive(fresh[lane], weight[lane] * scale);
-        peak = live > peak ? live : peak;
     }
-    return peak;
 }
 
 NESTOR_INLINE bool nk_move_by_block(const NkSwarm *swarm, const NkMove *move, bool varied) {
@@ -173,12 +160,12 @@ NK_HOT bool nk_move_varied(const NkSwarm *swarm, const NkMove *move) {
     return nk_move_by_block(swarm, move, true);
 }
 
-NK_HOT double nk_observe_alike(const NkSwarm *swarm, int row) {
-    return nk_observe_lanes(swarm, row, false);
+NK_HOT void nk_observe_alike(const NkSwarm *swarm, int row) {
+    nk_observe_lanes(swarm, row, false);
 }
 
-NK_HOT double nk_observe_varied(const NkSwarm *swarm, int row) {
-    return nk_observe_lanes(swarm, row, true);
+NK_HOT void nk_observe_varied(const NkSwarm *swarm, int row) {
+    nk_observe_lanes(swarm, row, true);
 }
 
 #endif
