@@ -5,3 +5,4 @@ actions:
 time: {interval: 0.05, horizon: 100}
 train:
   objective: reward
+  action_noise: 2   # with less, about one seed in five settles on a poor swing
