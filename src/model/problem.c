@@ -76,7 +76,8 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
     const char *blocks =
         arena_print(arena, "#define NK_MARGINALS %d\n#define NK_MARGINAL_PLACES %s\n",
                     problem->marginals, marginals);
-    /* A model's loops over more fields than this do not unroll, so the compiler need not try to vectorise twice. */
+    /* A model's loops over more fields than this do not unroll, so the compiler need not try to
+     * vectorise twice. */
     if (model->state.elements.count > 32 || model->observation.elements.count > 32)
         blocks = arena_print(arena, "%s#define NK_TOO_WIDE\n", blocks);
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
