@@ -25,6 +25,9 @@ if(NESTOR_SANITIZE)
        ASAN_OPTIONS=exitcode=99:fast_unwind_on_malloc=0 UBSAN_OPTIONS=exitcode=99
        LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi-leaks.txt)
 endif()
+# pytest reads the same variables from a file.
+list(JOIN environment "\n" environment_lines)
+file(GENERATE OUTPUT environment CONTENT "${environment_lines}\n")
 
 # Criterion exits with 0 after a leak, so a sanitizer's report is looked for in the output.
 function(nestor_test name)

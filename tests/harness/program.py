@@ -1,0 +1,96 @@
+"""Runs the program. A command is one string, split as a shell would; further words stay whole."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("NESTOR_BUILD", ROOT / "build")).resolve()
+
+# Enough training to exercise everything, and no more.
+TINY = (
+    "--set train.iterations=12 --set train.trajectories=160"
+    " --set evaluate.episodes=100 --set evaluate.contrasts=50"
+)
+
+
+def build_environment():
+    """The variables that CMake chose for this build. NESTOR and NESTOR_CACHE may be overridden."""
+    lines = (BUILD / "tests/environment").read_text().splitlines()
+    variables = dict(line.split("=", 1) for line in lines)
+    variables |= {
+        name: os.environ[name] for name in ("NESTOR", "NESTOR_CACHE") if name in os.environ
+    }
+    libraries = [variables["STAND_IN"], os.environ.get("LD_LIBRARY_PATH")]
+    return variables | {"LD_LIBRARY_PATH": ":".join(filter(None, libraries))}
+
+
+def command_line(command, *words, ranks=None):
+    launcher = [ROOT / "scripts/launch-ranks", ranks] if ranks else []
+    return [str(word) for word in (*launcher, os.environ["NESTOR"], *shlex.split(command), *words)]
+
+
+def nestor(command, *words, ranks=None, env=None, stdin="", status=0, timeout=600, **options):
+    """Runs on `ranks` ranks, or with no launcher, and requires the exit status."""
+    line = command_line(command, *words, ranks=ranks)
+    done = subprocess.run(
+        line,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        errors="surrogateescape",
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        timeout=timeout,
+        check=False,
+        **options,
+    )
+    done.stderr = re.sub(r"(?ms)^-----.*?^-----.*?\n", "", done.stderr)  # Open MPI 5's banner
+    assert done.returncode == status, f"{shlex.join(line)}\n{done.stderr}"
+    assert not re.search("Sanitizer|runtime error:", done.stderr), done.stderr
+    return done
+
+
+def refuse_constant(name):
+    raise AssertionError(f"{name} is not JSON")
+
+
+def summary(command, *words, **options):
+    """What --json prints. A missing key raises, and a null cannot be compared with a number."""
+    done = nestor(command, *words, "--json", **options)
+    return json.loads(done.stdout, parse_constant=refuse_constant)
+
+
+def folder_contents():
+    paths = (path for path in Path().rglob("*") if path.is_file() and path.name != "stand-in.log")
+    return {path: hashlib.md5(path.read_bytes()).digest() for path in paths}
+
+
+def fails(pattern, command, *words, status=1, **options):
+    """One line of stderr matches, no result is printed, and no file changes. Returns stderr."""
+    before = folder_contents()
+    done = nestor(command, *words, status=status, **options)
+    matches = [line for line in done.stderr.splitlines() if re.search(pattern, line)]
+    assert len(matches) == 1, f"wanted /{pattern}/ once in:\n{done.stderr}"
+    assert done.stdout == ""
+    assert folder_contents() == before
+    return done.stderr
+
+
+def refuses(pattern, command, *words, **options):
+    """Fails with the status of bad input."""
+    return fails(pattern, command, *words, status=2, **options)
+
+
+def stop_early(command, *words, **options):
+    """SIGUSR1 is pending when the program starts, so it takes one step and saves a checkpoint."""
+
+    def raise_blocked_signal():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        os.kill(os.getpid(), signal.SIGUSR1)
+
+    return nestor(command, *words, status=75, preexec_fn=raise_blocked_signal, **options)
