@@ -25,7 +25,7 @@ if(NESTOR_SANITIZE)
        ASAN_OPTIONS=exitcode=99:fast_unwind_on_malloc=0 UBSAN_OPTIONS=exitcode=99
        LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi-leaks.txt)
 endif()
-# pytest reads the same variables from a file.
+# pytest and system/run read the same variables from a file.
 list(JOIN environment "\n" environment_lines)
 file(GENERATE OUTPUT environment CONTENT "${environment_lines}\n")
 
@@ -56,6 +56,24 @@ foreach(script IN LISTS scripts)
   list(TRANSFORM cases REPLACE "^test_([a-z0-9_]+).*" "\\1")
   foreach(case IN LISTS cases)
     nestor_test(${topic}.${case} ${CMAKE_CURRENT_SOURCE_DIR}/cli/run ${script} test_${case})
+  endforeach()
+endforeach()
+
+# Each function named test_* in a script is a test. system/run describes the marks.
+file(GLOB scripts CONFIGURE_DEPENDS system/*_test.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE ".*/(.*)_test.sh" "\\1" topic ${script})
+  file(STRINGS ${script} heads REGEX "^test_[a-z0-9_]+\\(\\)")
+  foreach(head IN LISTS heads)
+    string(REGEX REPLACE "^test_([a-z0-9_]+).*" "\\1" case "${head}")
+    set(name ${topic}.${case})
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/run ${script} test_${case})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT NESTOR_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900
+                         SKIP_RETURN_CODE 77)
+    if(head MATCHES "#.* slow")
+      set_tests_properties(${name} PROPERTIES LABELS slow)
+    endif()
   endforeach()
 endforeach()
 

@@ -1,9 +1,7 @@
 # shellcheck shell=bash
 
-test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() {
-    skip_if_sanitized
-    [[ $(ldd "$NESTOR") == *' /lib/'*-linux-gnu/libmpi.so* ]] || exit 77 # not Debian's libraries
-    compile_quickly
+test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() { # slow
+    [[ $(ldd "$NESTOR") == *' /lib/'*-linux-gnu/libmpi.so* ]] || skip "the libraries are not Debian's"
     cp "$NESTOR" "$(dirname "$NESTOR")"/nestor-{cuda,pde}.so .
     "$ROOT/bundle/pack" .
     (($(stat -c %s nestor-bundle.tar.gz) < 55000000))
@@ -19,7 +17,7 @@ test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() {
         die "these come from outside the bundle"
     fi
     NESTOR=$top/nestor RANKS=2 nestor evaluate line.yaml "${TINY[@]}" --json >two.json
-    holds two.json '.ranks == 2'
+    holds two.json 'ranks == 2'
     "$top/nestor" solve exponential.yaml >/dev/null
 
     STAND_IN_GPUS=1 "$top/check" agreement -- line.yaml --set time.horizon=2 --set train.trajectories=8 >check.txt
