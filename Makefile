@@ -2,16 +2,23 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+PYTEST_FLAGS ?=
+PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
-NESTOR := $(abspath $(BUILD))/nestor
+# Not NESTOR, which would replace the program that a user has exported for the tests.
+PROGRAM := $(abspath $(BUILD))/nestor
 BENCH := $(BUILD)/venv/bin/python -B bench
 MPIRUN := $(CURDIR)/scripts/launch-ranks
 
+# Each takes a build folder.
+ctest = ctest --test-dir $1 --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $(JOBS) $(PYTEST_FLAGS)
+
 SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers choosing learning cluster)
 
-.PHONY: all develop test demo bundle lint format clean python-tools \
+.PHONY: all develop sanitized test test-all test-sanitized demo bundle lint format clean python-tools \
         bench $(SCRIPTED) bench-network bench-solving bench-avx2 bench-gpu
 
 all:
@@ -24,16 +31,29 @@ develop:
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DNESTOR_DEVELOP=ON $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) --parallel $(JOBS)
 
+sanitized:
+	@$(MAKE) develop BUILD=$(BUILD)-sanitized CMAKE_FLAGS='$(CMAKE_FLAGS) -DNESTOR_SANITIZE=ON'
+
 test: develop
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+	$(call ctest,$(BUILD)) --label-exclude slow
+	$(call pytest,$(BUILD)) -m 'not slow'
+	$(call pytest,$(BUILD)) --vacuity
+
+test-all: test
+	$(call ctest,$(BUILD)) --label-regex slow
+	$(call pytest,$(BUILD)) -m slow
+
+test-sanitized: sanitized
+	$(call ctest,$(BUILD)-sanitized) --label-regex sanitized
+	$(call pytest,$(BUILD)-sanitized) -m sanitized
 
 demo:
 	@scripts/packages --install build
 	@$(MAKE) all
 	@rm -rf $(BUILD)/demo
-	$(NESTOR) example pendulum $(BUILD)/demo
-	cd $(BUILD)/demo && $(MPIRUN) 2 $(NESTOR) train pendulum.yaml
-	cd $(BUILD)/demo && $(MPIRUN) 2 $(NESTOR) evaluate pendulum.yaml --policy pendulum.train.h5
+	$(PROGRAM) example pendulum $(BUILD)/demo
+	cd $(BUILD)/demo && $(MPIRUN) 2 $(PROGRAM) train pendulum.yaml
+	cd $(BUILD)/demo && $(MPIRUN) 2 $(PROGRAM) evaluate pendulum.yaml --policy pendulum.train.h5
 
 bundle:
 	@scripts/packages --install build bundle
@@ -58,15 +78,14 @@ bench:
 	! nvidia-smi >/dev/null 2>&1 || $(MAKE) bench-gpu
 
 $(SCRIPTED): bench-%: all python-tools
-	$(BENCH)/$(subst -,_,$*).py --nestor $(NESTOR)
+	$(BENCH)/$(subst -,_,$*).py --nestor $(PROGRAM)
 
 # With whichever JAX is installed, since it must match the machine's CUDA.
 bench-gpu: all
-	python3 -B bench/gpu.py --nestor $(NESTOR)
+	python3 -B bench/gpu.py --nestor $(PROGRAM)
 
 bench-solving: develop python-tools
-	$(BENCH)/solving.py --nestor $(NESTOR)
-
+	$(BENCH)/solving.py --nestor $(PROGRAM)
 
 bench-network: develop
 	$(BUILD)/bench/network_rate

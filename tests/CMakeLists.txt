@@ -10,13 +10,11 @@ add_executable(linear_gaussian programs/linear_gaussian.c)
 target_link_libraries(linear_gaussian PRIVATE nestor_core)
 add_executable(scalar_filter programs/scalar_filter.c)
 target_link_libraries(scalar_filter PRIVATE m)
-add_executable(misshape programs/misshape.c)
-target_link_libraries(misshape PRIVATE MPI::MPI_C hdf5::hdf5_hl hdf5::hdf5)
 add_subdirectory(gpu)
 
 # The stand-in hides any real GPU and toolkit, and has no GPU itself until a test asks for one.
 set(environment NESTOR=$<TARGET_FILE:nestor> NESTOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache
-    STAND_IN=$<TARGET_FILE_DIR:stand_in> MISSHAPE=$<TARGET_FILE:misshape>)
+    STAND_IN=$<TARGET_FILE_DIR:stand_in>)
 # Tests run side by side, so a thread or rank that waits must not spin on a core that another needs.
 list(APPEND environment OMP_WAIT_POLICY=passive OMPI_MCA_mpi_yield_when_idle=1)
 if(NESTOR_SANITIZE)
@@ -44,6 +42,10 @@ endforeach()
 list(REMOVE_DUPLICATES suites)
 foreach(suite IN LISTS suites)
   nestor_test(unit.${suite} unit_tests --jobs 1 --filter "${suite}/*")
+  # The sanitizers are slow, so they get the suites that reach the most code for their time.
+  if(suite MATCHES "^(attention|counts|exact_sum|forest|math|modes|network|resample|statistics)")
+    set_tests_properties(unit.${suite} PROPERTIES LABELS sanitized)
+  endif()
 endforeach()
 
 # Each function named test_* in a script is a test.
@@ -59,7 +61,15 @@ foreach(script IN LISTS scripts)
   endforeach()
 endforeach()
 
-# Each function named test_* in a script is a test. system/run describes the marks.
+# Any further arguments are set in the environment.
+function(system_test name script function)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/run ${script} ${function})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT NESTOR_BUILD=${PROJECT_BINARY_DIR} ${ARGN})
+endfunction()
+
+# Each function named test_* in a script is a test, and must fail against a program that does
+# nothing. system/run describes the marks.
 file(GLOB scripts CONFIGURE_DEPENDS system/*_test.sh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
 foreach(script IN LISTS scripts)
@@ -68,11 +78,13 @@ foreach(script IN LISTS scripts)
   foreach(head IN LISTS heads)
     string(REGEX REPLACE "^test_([a-z0-9_]+).*" "\\1" case "${head}")
     set(name ${topic}.${case})
-    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/system/run ${script} test_${case})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT NESTOR_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900
-                         SKIP_RETURN_CODE 77)
+    system_test(${name} ${script} test_${case})
     if(head MATCHES "#.* slow")
       set_tests_properties(${name} PROPERTIES LABELS slow)
+    endif()
+    if(NOT head MATCHES "#.* without_nestor")
+      system_test(vacuity.${name} ${script} test_${case} NESTOR=/bin/true)
+      set_tests_properties(vacuity.${name} PROPERTIES WILL_FAIL ON)
     endif()
   endforeach()
 endforeach()

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 
 test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() { # slow
-    [[ $(ldd "$NESTOR") == *' /lib/'*-linux-gnu/libmpi.so* ]] || skip "the libraries are not Debian's"
+    skip_unless_built_on_debian
     cp "$NESTOR" "$(dirname "$NESTOR")"/nestor-{cuda,pde}.so .
     "$ROOT/bundle/pack" .
     (($(stat -c %s nestor-bundle.tar.gz) < 55000000))

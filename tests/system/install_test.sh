@@ -1,6 +1,5 @@
 # shellcheck shell=bash
-
-BUILD=$(dirname "$NESTOR")
+# The build that holds $NESTOR, once it is installed; its man page; and its completion.
 
 # Runs a command as a new user would: not root, with a read-only home and none of our settings.
 # Where mounts are allowed, the checkout and its build are gone too.
@@ -21,6 +20,11 @@ options() {
     nestor --help | grep -oE -- '--[a-z]+' | sort -u
 }
 
+# same_words LIST LIST: an empty list fails, as it is what a command that failed would give.
+same_words() {
+    [[ -n $1 && $1 == "$2" ]] || die "'$1' is not '$2'"
+}
+
 # offered WORD...: what bash offers for the last word of `nestor WORD...`.
 offered() {
     COMP_WORDS=("$NESTOR" "$@") COMP_CWORD=$#
@@ -29,9 +33,8 @@ offered() {
 }
 
 test_a_moved_prefix_serves_a_user_with_a_read_only_home() {
-    skip_if_sanitized
     local home=$PWD/home prefix="$PWD/moved \$prefix" file
-    cmake --install "$BUILD" --prefix "$PWD/first" >/dev/null
+    cmake --install "${NESTOR%/*}" --prefix "$PWD/first" >/dev/null
     mv first "$prefix"
     for file in include/nestor/model.h share/doc/nestor/{LICENSE,README.md,docs/tutorial.md} share/man/man1/nestor.1 \
         share/bash-completion/completions/nestor share/zsh/site-functions/_nestor; do
@@ -45,10 +48,10 @@ test_a_moved_prefix_serves_a_user_with_a_read_only_home() {
     cd empty || return
     as_newcomer nestor example pendulum .
     as_newcomer nestor train pendulum.yaml "${TINY[@]}" --json >train.json
-    holds train.json '.iterations == 12 and .policy.mean > 0'
+    holds train.json 'iterations == 12 and policy.mean > 0'
     as_newcomer nestor example lotka-volterra .
     as_newcomer mpirun --oversubscribe -n 2 nestor solve lotka-volterra.yaml --json >solve.json
-    holds solve.json '.converged and .ranks == 2'
+    holds solve.json 'converged and ranks == 2'
     [[ -z $(ls -A "$home") ]]
 
     # Only the GPU's module asks the driver for its devices.
@@ -59,19 +62,12 @@ test_a_moved_prefix_serves_a_user_with_a_read_only_home() {
     grep -q 'driver finds no GPU' gpu.txt || die "$(<gpu.txt)"
 }
 
-test_the_deb_holds_a_stripped_program_and_names_what_it_needs() {
-    skip_if_sanitized
-    [[ $(ldd "$NESTOR") == *' /lib/'*-linux-gnu/libmpi.so* ]] || exit 77 # not Debian's libraries
-    # Tracing the libraries to their packages takes half a minute.
-    local names=(gcc libc6-dev openmpi-bin) quickly=() needs name
-    if [[ -n ${THOROUGH:-} ]]; then
-        names+=(libhdf5-openmpi libpetsc libopenblas libfyaml)
-    else
-        quickly=(-D CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF)
-    fi
-    cpack --config "$BUILD/CPackConfig.cmake" -B . "${quickly[@]}" >/dev/null
+test_the_deb_holds_a_stripped_program_and_names_what_it_needs() { # slow
+    skip_unless_built_on_debian
+    local needs name
+    cpack --config "${NESTOR%/*}/CPackConfig.cmake" -B . >/dev/null
     needs=$(dpkg-deb --field nestor_*.deb Depends)
-    for name in "${names[@]}"; do
+    for name in gcc libc6-dev openmpi-bin libhdf5-openmpi libpetsc libopenblas libfyaml; do
         [[ $needs == *$name* ]] || die "$name is not among: $needs"
     done
     dpkg-checkbuilddeps -d "$needs" /dev/null
@@ -81,25 +77,23 @@ test_the_deb_holds_a_stripped_program_and_names_what_it_needs() {
     [[ $(file root/usr/libexec/nestor/* | grep -c ', stripped') == 3 ]]
     [[ -s root/usr/share/doc/nestor/copyright && -s root/usr/share/man/man1/nestor.1.gz ]]
     NESTOR=root/usr/bin/nestor nestor solve exponential.yaml --json >solve.json
-    holds solve.json .converged
+    holds solve.json converged
 }
 
 test_the_man_page_and_zsh_list_the_commands_and_options_of_the_help() {
-    skip_if_sanitized
     local man=$ROOT/packaging/nestor.1.in zsh=$ROOT/packaging/nestor.zsh
-    diff <(commands) <(sed -nE '/^.SH COMMANDS/,/^.SH OPTIONS/ s/^\.B[IR] ([a-z]+) ".*/\1/p' "$man" | sort -u)
-    diff <(options) <(sed -nE '/^\.TP/ {n; s/^\.B[IR]? \\-\\-([a-z]+).*/--\1/p}' "$man" | sort)
-    diff <(commands) <(sed -nE "s/^ +'([a-z]+):.*/\1/p" "$zsh" | sort)
-    diff <(options) <(grep -oE -- '--[a-z]+' "$zsh" | sort -u)
+    same_words "$(commands)" "$(sed -nE '/^.SH COMMANDS/,/^.SH OPTIONS/ s/^\.B[IR] ([a-z]+) ".*/\1/p' "$man" | sort -u)"
+    same_words "$(options)" "$(sed -nE '/^\.TP/ {n; s/^\.B[IR]? \\-\\-([a-z]+).*/--\1/p}' "$man" | sort)"
+    same_words "$(commands)" "$(sed -nE "s/^ +'([a-z]+):.*/\1/p" "$zsh" | sort)"
+    same_words "$(options)" "$(grep -oE -- '--[a-z]+' "$zsh" | sort -u)"
 }
 
 test_bash_offers_each_command_the_options_that_it_takes() {
-    skip_if_sanitized
     # shellcheck source=/dev/null
     source "$ROOT/packaging/nestor.bash"
     local command option all
     all=$(options)
-    diff <(commands) <(offered '' | grep -v '^--')
+    same_words "$(commands)" "$(offered '' | grep -v '^--')"
     for command in $(commands); do
         # One run shows that all that are offered are taken. Each of the others needs its own.
         local given=()

@@ -1,0 +1,112 @@
+"""`plot`, and the table of states that `export` writes."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+
+from harness import assert_close, dataset, edit, nestor, refuses, table, write
+from harness.pictures import picture_of
+from harness.stored import use_stored
+
+
+def test_plot_draws_curves_episodes_and_beliefs():
+    run = (
+        "lqg.yaml --set time.horizon=20 --set train.iterations=25 --set train.trajectories=32"
+        " --set 'evaluate={episodes: 3, contrasts: 0, samples: 16, particles: 16, baselines: []}'"
+    )
+    nestor(f"train {run}")
+    nestor("plot lqg.train.h5")
+    assert Path("lqg.train.plot.png").read_bytes().startswith(b"\x89PNG")
+    refuses("exists", "plot lqg.train.h5")
+    refuses("must end in .png or .svg", "plot lqg.train.h5 -o curve.pdf")
+
+    nestor(f"evaluate {run} --policy lqg.train.h5")
+    picture = picture_of("lqg.evaluate.h5")
+    for title in "reading", "push", "reward", "belief about velocity", "truth":
+        assert f">{title}" in picture
+
+    # The band holds the truth about nine times in ten.
+    low, truth, high = (
+        dataset("lqg.evaluate.h5", f"/policy/belief_{name}") for name in ("low", "truth", "high")
+    )
+    assert truth.size == 126
+    assert 95 < np.sum((low <= truth) & (truth <= high)) < 126
+
+
+def test_the_names_of_a_simulation_are_text():
+    name = "it's `touch hit` $x @y.csv"
+    nestor("simulate rover.yaml --set simulate.episodes=11 -o", name)
+    edit(name, "odometer", "'`touch hit`';system('touch hit');'")
+    assert "`touch hit`" in picture_of(name)
+    assert not Path("hit").exists()
+
+
+def test_plot_refuses_what_it_cannot_draw():
+    refuses("not a result", "plot lqg.yaml")
+    write("bad.csv", "time,episode,a\n0,1,2\n1,1,x\n")
+    refuses("^bad.csv:3: 'x' is not a number", "plot bad.csv")
+
+
+def test_series_are_named_in_pictures_and_in_the_table_of_states():
+    write(
+        "rivers.csv",
+        '''
+        day,river,flow
+        2024-02-28,"a, ""b""",1100
+        2024-02-29 13:05:30.25,"a, ""b""",#N/A
+        2024-02-28,=1+1,900
+        2024-03-01,=1+1,950
+        ''',
+    )
+    nestor(
+        "filter nile.yaml --set filter.method=kalman --set 'data={file: rivers.csv, group: river}'"
+        " --set time.step=1 --set filter.forecast=1 -o rivers.h5"
+    )
+    picture = picture_of("rivers.h5")
+    assert ">=1+1<" in picture
+    assert '>a, "b"<' in picture
+    assert re.search(r"rgb\(213, *94, *0\)", picture)
+
+    nestor("export rivers.h5")
+    text = Path("rivers.export.csv").read_text()
+    assert text.startswith('time,series,is_forecast,"level.mean","level.sd","level.q0.025",')
+    assert re.search('(?m)^2024-02-29 13:05:30.250,"a, ""b""",0,.*,,', text)
+    assert re.search('(?m)^2024-03-01,"\'=1\\+1",0,.*,950,', text)
+    rows = list(csv.DictReader(text.splitlines()))
+    assert [row["is_forecast"] for row in rows] == ["0", "0", "1"] * 2
+    means = dataset("rivers.h5", "/states/mean").ravel()
+    assert len(set(means)) > 2
+    assert_close([row["level.mean"] for row in rows], means, relative=1e-12)
+    refuses("exists", "export rivers.h5")
+    refuses("must end in .csv", "export rivers.h5 -o rivers.c")
+
+
+def test_there_may_be_more_series_than_a_model_may_have_fields():
+    write("many.csv", "year,river,flow\n" + "".join(f"1,r{i},1000\n" for i in range(5000)))
+    nestor(
+        "filter nile.yaml --set filter.method=kalman --set 'data={file: many.csv, group: river}'"
+        " -o many.h5"
+    )
+    assert "first 4 of 5000 series" in picture_of("many.h5")
+    nestor("export many.h5")
+    assert len(Path("many.export.csv").read_text().splitlines()) == 5001
+
+
+def test_an_axis_of_positive_values_stops_at_zero():
+    write("peak.csv", "time,episode,a\n0,1,0\n1,1,7\n2,1,0.01\n")
+    picture = picture_of("peak.csv")
+    assert ">7<" in picture
+    assert not re.search(r">-\d", picture)
+
+
+def test_a_solution_is_drawn_with_its_measurements():
+    use_stored(2)
+    write("rod.csv", Path("rod.csv").read_text() + "0.9,0.75,0.3\n")
+    nestor("solve rod.yaml --force")
+    stored = [dataset("rod.solve.h5", f"/measurements/{name}") for name in ("t", "x", "value")]
+    assert_close(stored, list(table("rod.csv").values()), 1e-12)
+    picture = picture_of("rod.solve.h5")
+    for text in "u, with its measurements", "x = 0.25", "measured u, less":
+        assert f">{text}" in picture
