@@ -166,8 +166,12 @@ def test_attributes_are_not_believed(name, value):
     refuses_file("decay.policy.h5", "damaged", "export decay.policy.h5")
 
 
-def test_an_attribute_that_is_rewritten_with_its_own_value_is_taken():
-    """So the test above fails for its values, and not for the way they are written."""
+def test_a_file_that_is_rewritten_with_its_own_values_is_taken():
+    """So the others are refused for their faults, and not because h5py wrote them."""
+    with h5py.File("decay.policy.h5", "r+") as file:
+        weights = file["/policy/weights"][()]
+        del file["/policy/weights"]
+        file["/policy/weights"] = weights.astype(float)
     for name in "horizon", "kind":
         value = attribute("decay.policy.h5", "/policy", name)
         replace_attribute("decay.policy.h5", "/policy", name, value)

@@ -66,7 +66,8 @@ def test_act_and_exported_c_give_the_actions_of_evaluate(name, horizon, policy):
 def test_exported_c_needs_only_libm_and_keeps_within_its_bounds():
     nestor(f"train dosing.yaml {QUICK} --set time.horizon=4 -o policy.h5")
     build_export()
-    needs = subprocess.check_output(["nm", "--undefined-only", "-j", "policy.o"], text=True).split()
+    needs = re.findall(r"U (\S+)", subprocess.check_output(["nm", "-u", "policy.o"], text=True))
+    assert needs
     allowed = "asinhf|exp|log|fm(in|ax)f?|mem(set|cpy)|__stack_chk_fail"
     assert [symbol for symbol in needs if not re.fullmatch(allowed, symbol)] == []
 
