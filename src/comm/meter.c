@@ -3,6 +3,7 @@
 #include "comm/comm.h"
 
 #include <mpi.h>
+#include <string.h>
 #include <time.h>
 
 static Reading own, before;
@@ -35,6 +36,10 @@ Phase meter_communicate(void) {
 
 void meter_count(Count count, double amount) {
     own.count[count] += amount;
+}
+
+void meter_clear_counts(void) {
+    memset(own.count, 0, sizeof own.count);
 }
 
 Reading meter_read(void) {

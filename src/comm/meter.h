@@ -31,6 +31,9 @@ Phase meter_communicate(void);
 
 void meter_count(Count count, double amount);
 
+/* After trials that are no part of the run. */
+void meter_clear_counts(void);
+
 /* So far, as the mean over ranks of the seconds and the total of the counts. */
 typedef struct {
     double seconds[PHASES], count[COUNTS];

@@ -3,18 +3,14 @@
 #include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "driver/commands.h"
+#include "driver/doctor/comparison.h"
 #include "driver/doctor/probes.h"
-#include "driver/doctor/trials.h"
 #include "driver/progress.h"
 #include "driver/summary.h"
 #include "model/compiler.h"
 
 #include <errno.h>
 #include <string.h>
-
-/* Rounding can tip a resampling or an acceptance, and then one trajectory's values differ. */
-static const double MOST_DIFFERING = 0.05;
-static const double MOST_GRADIENT_ERROR = 1e-3;
 
 typedef struct {
     Summary summary;
@@ -115,19 +111,13 @@ static Status report_machine(Doctor *doctor, const Job *cpu, const Job *gpu) {
     return STATUS_OK;
 }
 
-/* Returns what disagrees on some rank, or NULL. */
-static const char *judge(Doctor *doctor, const Backend *twin, double gradient_error) {
-    const char *culprit = gradient_error > MOST_GRADIENT_ERROR ? "a whole sweep" : NULL;
+static void keep_worst(Doctor *doctor, const Comparison *comparison) {
     for (int i = 0; i < OPERATIONS; i++) {
-        Agreement own = twin_agreement(twin, i);
-        own = (Agreement){comm_greatest(own.calls), comm_greatest(own.error),
-                          comm_greatest(own.differing)};
+        Agreement own = comparison->operation[i];
         Agreement *worst = &doctor->worst[i];
         *worst = (Agreement){worst->calls + own.calls, fmax(worst->error, own.error),
                              fmax(worst->differing, own.differing)};
-        culprit = own.differing > MOST_DIFFERING ? twin_operation_name(i) : culprit;
     }
-    return culprit;
 }
 
 /* `missing` stands for a figure that does not apply. */
@@ -145,7 +135,6 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
     const char *untimed = trial == &data_trial ? "has no density" : "cannot train";
     double cpu_rate = NAN;
     double gpu_rate = NAN;
-    double gradient_error = NAN;
     TRY(trial->rate(cpu, &cpu_rate));
     summary_number(summary, arena_print(arena, "%s.cpu_sweeps_per_second", key), cpu_rate);
     if (!gpu) {
@@ -153,17 +142,18 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
         return STATUS_OK;
     }
     progress_note("comparing %s on the CPU and the GPU", name);
-    Backend *twin = twin_create(gpu->arena, cpu->backend, gpu->backend);
-    TRY(trial->compare(cpu, gpu, twin, &gradient_error));
+    Comparison comparison;
+    TRY(compare_devices(cpu, gpu, &comparison));
     TRY(trial->rate(gpu, &gpu_rate));
-    const char *culprit = judge(doctor, twin, gradient_error);
+    keep_worst(doctor, &comparison);
+    const char *culprit = comparison.culprit;
     if (culprit && !doctor->disagreement)
         doctor->disagreement = arena_print(arena, "%s of %s", culprit, name);
     summary_number(summary, arena_print(arena, "%s.gpu_sweeps_per_second", key), gpu_rate);
-    summary_number(summary, arena_print(arena, "%s.gradient_error", key), gradient_error);
+    summary_number(summary, arena_print(arena, "%s.gradient_error", key), comparison.error);
     summary_flag(summary, arena_print(arena, "%s.agrees", key), !culprit);
     summary_line(summary, "%-24s %14s %14s %16s   %s", name, cell(arena, cpu_rate, false, untimed),
-                 cell(arena, gpu_rate, false, untimed), cell(arena, gradient_error, true, "-"),
+                 cell(arena, gpu_rate, false, untimed), cell(arena, comparison.error, true, "-"),
                  culprit ? "NO" : "yes");
     return STATUS_OK;
 }

@@ -34,6 +34,13 @@ static void reserve(Memory *counter, const void *context) {
         task_reserve_training(task, counter, POLICY_STATIC);
 }
 
+static Workload workload_of(const Task *task, const Policy *policy) {
+    int scored = __builtin_popcount(task->job->settings.evaluate.baselines) + (policy != NULL);
+    return (Workload){
+        {wants(task->job, BASELINE_STATIC) ? task_training_work(task, POLICY_STATIC) : (Work){0},
+         task_scoring_work(task, scored)}};
+}
+
 static Status train_sequence(const Task *task, const char *output, const Policy **policy) {
     Memory memory = {.arena = task->job->arena, .backend = task->job->backend};
     Trainer *trainer = task_trainer(task, &memory, POLICY_STATIC);
@@ -123,6 +130,7 @@ Status command_evaluate(Arena *arena, const Options *options) {
     checkpoint_keep_method(&job, path);
     TRY(placement_choose(&job, (Demand){.reserve = reserve,
                                         .context = &(Evaluation){&task, policy},
+                                        .workload = workload_of(&task, policy),
                                         .sections = (const char *const[]){
                                             "time", "evaluate", "train", "islands", NULL}}));
     TRY(task_audit(&task));

@@ -174,6 +174,7 @@ static Status track(Arena *arena, const Options *options, bool smooths) {
     TRY(job_read(arena, options, &study.job));
     TRY((smooths ? plan_smooth : plan_filter)(&study, &plan));
     TRY(course_claim_output(job, false, &run));
+    TRY(study_try_gpu(&study, create_tracking, &plan, workload_of_tracking(study.inference, plan)));
     TRY(study_create(&study, create_tracking, &plan, (void **)&tracking));
     TRY(course_run(job, &tracking->course, false, &run));
     TRY(tracking_conclude(tracking));

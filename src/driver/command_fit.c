@@ -59,6 +59,7 @@ Status command_fit(Arena *arena, const Options *options) {
     TRY(plan_fit(&study, &plan));
     bool extensible = !fit_is_sampler(plan.method);
     TRY(course_claim_output(job, extensible, &run));
+    TRY(study_try_gpu(&study, create_fit, &plan, workload_of_fit(study.inference, plan)));
     TRY(study_create(&study, create_fit, &plan, (void **)&fit));
     TRY(course_run(job, &fit->course, extensible, &run));
     double steps = study.inference->particle_steps;

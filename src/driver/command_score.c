@@ -65,6 +65,7 @@ Status command_score(Arena *arena, const Options *options) {
     TRY(job_read(arena, options, &study.job));
     TRY(plan_score(&study, &plan));
     TRY(course_claim_output(job, false, &run));
+    TRY(study_try_gpu(&study, create_score, &plan, workload_of_score(study.inference, plan)));
     TRY(study_create(&study, create_score, &plan, (void **)&score));
     TRY(course_run(job, &score->course, false, &run));
     TRY(score_conclude(score));

@@ -1,4 +1,5 @@
-/* Formatting the numbers costs more than drawing them, so the root does all of the work. */
+/* Formatting the numbers costs more than drawing them, so the root does all of the work, and
+ * --device auto takes the CPU. */
 #include "comm/comm.h"
 #include "driver/commands.h"
 #include "driver/episode_table.h"

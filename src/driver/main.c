@@ -53,7 +53,7 @@ static const char USAGE[] =
     "  --set key.path=value    override the run file; may be repeated\n"
     "  --seed N                the same as --set seed=N\n"
     "  --threads N             threads for each rank; default: its share of the cores\n"
-    "  --device auto|cpu|gpu   default: auto, which takes a GPU if there is one\n"
+    "  --device auto|cpu|gpu   default: auto, which takes a GPU if the run would gain\n"
     "  --json                  print the summary as one JSON object\n"
     "  --force                 replace an existing output\n"
     "  --version, --help\n"

@@ -2,9 +2,16 @@
 
 #include "base/limits.h"
 #include "comm/comm.h"
+#include "comm/meter.h"
 #include "cpu/cpu.h"
+#include "driver/doctor/comparison.h"
 #include "driver/modules.h"
 #include "driver/progress.h"
+
+#include <stdlib.h>
+
+/* The estimates are rough, so a GPU must promise to be this many times as fast. */
+static const double MIN_GAIN = 2;
 
 static Status require_room(const Job *job, Demand demand, double need, double room,
                            const char *scope) {
@@ -66,12 +73,12 @@ static Status use_cpu(Job *job, Demand demand) {
     return STATUS_OK;
 }
 
-static Status use_gpu(Arena *arena, Job *job, Demand demand, bool *present) {
+static Status use_gpu(Job *job, Demand demand) {
     const GpuModule *module = NULL;
-    TRY(comm_agree(gpu_module_load(arena, &module)));
-    TRY(module->open(arena, demand.always_link, &job->backend, present));
+    TRY(comm_agree(gpu_module_load(job->arena, &module)));
+    TRY(module->open(job->arena, demand.always_link, &job->backend));
     TRY(check_memory(job, demand, job->backend));
-    TRY(module->attach(arena, job->backend, &job->problem));
+    TRY(module->attach(job->arena, job->backend, &job->problem));
     /* The kernels have taken some memory for their stacks. */
     return check_memory(job, demand, job->backend);
 }
@@ -81,21 +88,79 @@ static void name_gpu(const Backend *gpu) {
     progress_note("computing on the GPU: %s%s", gpu->hardware, comm_size() > 1 ? link : "");
 }
 
-Status placement_choose(Job *job, Demand demand) {
-    if (job->options->device == DEVICE_CPU || demand.host_only)
-        return use_cpu(job, demand);
-    Arena *held = arena_within(job->arena);
-    bool present = false;
-    Status status = use_gpu(held, job, demand, &present);
-    if (status == STATUS_OK && !demand.quiet)
-        name_gpu(job->backend);
-    if (status == STATUS_OK || job->options->device == DEVICE_GPU)
-        return status;
+/* Asking the driver can take longer than a small run does. This only decides whether to print. */
+static bool seems_to_have_gpu(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return visible ? visible[0] && visible[0] != '-' : file_exists("/dev/nvidiactl");
+}
 
-    const char *reason = arena_print(job->arena, "%s", error_reason());
-    arena_release(held);
-    TRY(use_cpu(job, demand));
+/* Collective. `present` says whether this rank has a GPU, usable or not. */
+static Status require_gain(const Job *job, Workload workload, bool *present) {
+    double on_cpu = comm_greatest(workload_cpu_seconds(workload, job->threads));
+    *present = seems_to_have_gpu();
+    if (on_cpu < MIN_GAIN * workload_gpu_seconds(workload, &job->problem, NULL))
+        return FAILED(NOWHERE, "this run is too small to gain from a GPU");
+    const GpuModule *module = NULL;
+    GpuCard card;
+    TRY(comm_agree(gpu_module_load(job->arena, &module)));
+    TRY(module->find(job->arena, &card, present));
+    double on_gpu = comm_greatest(workload_gpu_seconds(workload, &job->problem, &card));
+    if (on_cpu < MIN_GAIN * on_gpu)
+        return FAILED(NOWHERE,
+                      "this run would not clearly gain from the GPU, %s: it is estimated to take "
+                      "%.0f s there, and %.0f s on the CPU",
+                      card.name, on_gpu, on_cpu);
+    return STATUS_OK;
+}
+
+static Status require_agreement(const Job *gpu) {
+    Job cpu = *gpu;
+    Comparison comparison;
+    TRY(use_cpu(&cpu, (Demand){0}));
+    Status status = compare_devices(&cpu, gpu, &comparison);
+    meter_clear_counts();
+    if (status != STATUS_OK)
+        return FAILED(NOWHERE, "the GPU could not be compared with the CPU: %s",
+                      arena_print(gpu->arena, "%s", error_reason()));
+    if (comparison.culprit)
+        return FAILED(
+            NOWHERE,
+            "the GPU disagrees with the CPU in %s of this model; `nestor doctor` shows more",
+            comparison.culprit);
+    return STATUS_OK;
+}
+
+static Status qualify_gpu(Job *job, Demand demand, bool *present) {
+    TRY(require_gain(job, demand.workload, present));
+    TRY(use_gpu(job, demand));
+    return require_agreement(job);
+}
+
+bool placement_try_gpu(Job *job, Demand demand) {
+    if (job->options->device != DEVICE_AUTO || demand.host_only ||
+        demand.workload.part[0].tasks + demand.workload.part[1].tasks == 0)
+        return false;
+    Job trial = *job;
+    trial.arena = arena_within(job->arena);
+    bool present = false;
+    if (qualify_gpu(&trial, demand, &present) == STATUS_OK) {
+        job->backend = trial.backend;
+        job->bytes = trial.bytes;
+        if (!demand.quiet)
+            name_gpu(job->backend);
+        return true;
+    }
     if (comm_any(present) && !demand.quiet)
-        progress_note("computing on the CPU, as the GPU cannot be used: %s", reason);
+        progress_note("computing on the CPU: %s", error_reason());
+    arena_release(trial.arena);
+    return false;
+}
+
+Status placement_choose(Job *job, Demand demand) {
+    if (job->options->device != DEVICE_GPU || demand.host_only)
+        return placement_try_gpu(job, demand) ? STATUS_OK : use_cpu(job, demand);
+    TRY(use_gpu(job, demand));
+    if (!demand.quiet)
+        name_gpu(job->backend);
     return STATUS_OK;
 }

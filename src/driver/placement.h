@@ -3,6 +3,7 @@
 #define DRIVER_PLACEMENT_H
 
 #include "driver/job.h"
+#include "driver/workload.h"
 
 /* What a command will ask of a back end. */
 typedef struct {
@@ -15,11 +16,17 @@ typedef struct {
     bool host_only;              /* it has no use for a GPU */
     const char *advice;          /* if not NULL, this and `place` stand for that blame */
     Place place;
+    Workload workload; /* for --device auto, which takes the CPU if this is zero */
 } Demand;
 
 /* Collective. Sets job->backend, with the kernels of job->problem, or refuses a demand that cannot
- * fit. With --device auto, that is a GPU if every rank has one that can run the job. */
+ * fit. With --device auto, it takes the CPU unless placement_try_gpu succeeds. */
 Status placement_choose(Job *job, Demand demand);
+
+/* Collective. With --device auto, moves the job to GPUs if the work would gain, fits in their
+ * memory, and comes out as on the CPU in a short comparison. Otherwise it leaves the job as it is,
+ * says why if there is a GPU, and returns false. */
+bool placement_try_gpu(Job *job, Demand demand);
 
 /* Collective. Refuses a demand that was not known when the job was placed. */
 Status placement_require_room(Job *job, Demand demand);

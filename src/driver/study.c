@@ -27,6 +27,9 @@ static Status make_inference(Study *study) {
         inference->engine = study->inference->engine;
         inference->common.outcomes = study->inference->common.outcomes;
         inference->common.guidance = study->inference->common.guidance;
+        inference->common.strict = study->inference->common.strict;
+        inference->common.by_laws = study->inference->common.by_laws;
+        *inference->round = *study->inference->round;
     }
     study->inference = inference;
     return comm_agree(job->backend->finish(job->backend));
@@ -111,7 +114,19 @@ typedef struct {
 
 static void reserve(Memory *counter, const void *context) {
     const Creation *creation = context;
-    creation->create(counter, creation->inference, creation->plan);
+    Inference inference = *creation->inference;
+    inference.backend = counter->backend;
+    creation->create(counter, &inference, creation->plan);
+}
+
+Status study_try_gpu(Study *study, Creator create, const void *plan, Workload workload) {
+    Job *job = &study->job;
+    Demand demand = {.reserve = reserve,
+                     .context = &(Creation){study->inference, create, plan},
+                     .sections = (const char *const[]){job->command, NULL},
+                     .host_only = job->problem.kernels & ~KERNELS_OF_A_GPU,
+                     .workload = workload};
+    return placement_try_gpu(job, demand) ? make_inference(study) : STATUS_OK;
 }
 
 Status study_create(Study *study, Creator create, const void *plan, void **method) {

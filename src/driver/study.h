@@ -48,6 +48,10 @@ Status study_split_moves(Study *study);
 typedef void *(*Creator)(Memory *memory, Inference *inference, const void *plan);
 Status study_create(Study *study, Creator create, const void *plan, void **method);
 
+/* With --device auto, a study is planned on the CPU. Before study_create, this moves it to a GPU if
+ * that suits the plan. */
+Status study_try_gpu(Study *study, Creator create, const void *plan, Workload workload);
+
 /* Adds the rows, the speed and any setbacks. */
 void study_summarise(const Study *study, Summary *summary, double seconds);
 

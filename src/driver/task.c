@@ -30,7 +30,7 @@ Status task_audit(Task *task) {
         return BAD_INPUT(job_place(job, "train.method"),
                          "with both STATE and OBSERVE the state is hidden, and the method smc2 "
                          "then needs INITIAL and TRANSITION to have no noise; use npf");
-    if (!(traits & NK_INFORMATIVE))
+    if (!(traits & NK_INFORMATIVE) && !task->quiet)
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
     if (filter_is_linear((FilterKind)settings->train.method) && !task->gaussian)
         return BAD_INPUT(job_place(job, "train.method"),
@@ -111,9 +111,55 @@ static void reserve_for_train(Memory *counter, const void *context) {
     task_reserve_training(task, counter, (PolicyKind)task->job->settings.train.policy_kind);
 }
 
+/* A step of a sweep and of its gradient takes about two dozen launches. A network takes six
+ * operations for each weight, at 5e10 a second on a core. */
+enum { LAUNCHES_PER_STEP = 24 };
+static const double SECONDS_PER_WEIGHT = 6 / 5e10;
+
+Work task_training_work(const Task *task, PolicyKind kind) {
+    const Job *job = task->job;
+    const Settings *settings = &job->settings;
+    Arena arena = {0};
+    Memory counter = {.arena = &arena, .backend = &(Backend){.workers = 1}, .counting = true};
+    double weights = (double)task_trainer(task, &counter, kind)->policy->weight_count;
+    arena_release(&arena);
+    double steps = (double)settings->train.iterations * job->problem.horizon;
+    double trajectories = settings->train.trajectories;
+    double particles = settings->train.particles;
+    double step = particles * job->problem.substeps * workload_step_seconds(&job->problem) +
+                  weights * SECONDS_PER_WEIGHT;
+    return (Work){.core_seconds = steps * trajectories * step,
+                  .tasks = trajectories / settings->islands.size,
+                  .threads = trajectories * fmin(fmax(particles, NK_WARP), NK_LARGEST_TEAM),
+                  .launches = steps * LAUNCHES_PER_STEP};
+}
+
+Work task_scoring_work(const Task *task, int policies) {
+    enum { ASSUMED_TUNED_SAMPLES = 512 };
+    const Problem *problem = &task->job->problem;
+    const Settings *settings = &task->job->settings;
+    double episodes = settings->evaluate.episodes;
+    double samples =
+        settings->evaluate.samples ? settings->evaluate.samples : ASSUMED_TUNED_SAMPLES;
+    double particles =
+        settings->train.objective == GOAL_REWARD
+            ? 1
+            : (settings->evaluate.contrasts + samples) * fmax(settings->evaluate.particles, 1);
+    double steps = (double)policies * problem->horizon;
+    return (Work){.core_seconds = steps * episodes * particles * problem->substeps *
+                                  workload_step_seconds(problem),
+                  .tasks = ceil(episodes / EPISODES_PER_ISLAND),
+                  .threads = episodes * fmin(particles, NK_LARGEST_TEAM),
+                  .launches = steps * LAUNCHES_PER_STEP};
+}
+
 Demand task_training_demand(const Task *task) {
     static const char *const sections[] = {"time", "train", "islands", "evaluate", NULL};
-    return (Demand){.reserve = reserve_for_train, .context = task, .sections = sections};
+    PolicyKind kind = (PolicyKind)task->job->settings.train.policy_kind;
+    return (Demand){.reserve = reserve_for_train,
+                    .context = task,
+                    .sections = sections,
+                    .workload = {{task_training_work(task, kind), task_scoring_work(task, 1)}}};
 }
 
 static Status watch(void *progress, int done, int total) {

@@ -10,6 +10,7 @@ typedef struct {
     Job *job;
     bool gaussian;   /* set by task_audit: the Gaussian stage reward applies */
     bool determined; /* the same: there is a hidden state, and it has no noise */
+    bool quiet;      /* task_audit prints no notes */
 } Task;
 
 /* Refuses what the declarations and the run file rule out. */
@@ -24,6 +25,10 @@ Assessor *task_assessor(const Task *task, Memory *memory, Chooser chooser);
 
 /* Takes what training a policy and then scoring it need, for counting. */
 void task_reserve_training(const Task *task, Memory *counter, PolicyKind kind);
+
+/* The work of training a policy, and of scoring `policies` of them. */
+Work task_training_work(const Task *task, PolicyKind kind);
+Work task_scoring_work(const Task *task, int policies);
 
 /* What `train` demands. */
 Demand task_training_demand(const Task *task);

@@ -31,7 +31,7 @@ static double free_bytes(const Backend *backend) {
     size_t unused = 0;
     size_t total = 0;
     CUDA(device, cuMemGetInfo_v2, &unused, &total);
-    return fmax((double)unused / device->sharers - HEADROOM, 0);
+    return fmax((double)unused / device->card.sharers - HEADROOM, 0);
 }
 
 static void play(void *tape) {
@@ -76,8 +76,9 @@ static Launch plan_launch(const GpuBackend *gpu, Kernel kernel, int tasks, size_
     if (lanes <= MOST_LANES_ALONE)
         return plan;
     size_t size = NK_WARP;
-    while (size < NK_LARGEST_TEAM && size < lanes &&
-           (size * LANES_FOR_A_MEMBER < lanes || size * plan.teams < (size_t)gpu->device->width))
+    while (
+        size < NK_LARGEST_TEAM && size < lanes &&
+        (size * LANES_FOR_A_MEMBER < lanes || size * plan.teams < (size_t)gpu->device->card.width))
         size *= 2;
     plan.team_size = (int)size;
     return plan;
@@ -117,21 +118,21 @@ static void exchange(const Backend *backend, const Parcel *parcels, int count) {
     nccl_exchange(&gpu_of(backend)->nccl, parcels, count);
 }
 
-Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend, bool *present) {
+Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
     GpuBackend *gpu = ARENA_NEW(arena, GpuBackend, 1);
     Device *device = ARENA_NEW(arena, Device, 1);
-    TRY(device_open(arena, device, present));
+    TRY(device_open(arena, device));
     gpu->device = device;
     gpu->tape = tape_create(arena, device);
     TRY(comm_agree(device_status(device)));
     bool linked = (always_link || comm_size() > 1) && nccl_open(arena, device, &gpu->nccl);
     /* Sizes follow the GPU, and not what is free on it, so that a run repeats bit for bit. */
     gpu->interface = (Backend){.name = "gpu",
-                               .hardware = device->name,
+                               .hardware = device->card.name,
                                .workers = 1,
-                               .rows_per_batch = device->width,
-                               .rows_per_product = 8 * device->width,
-                               .scratch_bytes = device->total_bytes / device->sharers / 64,
+                               .rows_per_batch = device->card.width,
+                               .rows_per_product = 8 * device->card.width,
+                               .scratch_bytes = device->total_bytes / device->card.sharers / 64,
                                .free_bytes = free_bytes,
                                .allocate = allocate,
                                .zero = zero,
@@ -183,7 +184,7 @@ static void reserve_stacks(const GpuBackend *gpu) {
 Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem) {
     GpuBackend *gpu = (GpuBackend *)backend;
     const void *image = NULL;
-    TRY(build_for_all(arena, problem, gpu->device->architecture, &image));
+    TRY(build_for_all(arena, problem, gpu->device->card.architecture, &image));
     CUmodule module = NULL;
     if (CUDA(gpu->device, cuModuleLoadData, &module, image))
         arena_defer(arena, unload, module);

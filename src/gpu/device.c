@@ -91,25 +91,37 @@ static Status look(Arena *arena, Device *device, Visible *visible, bool *present
     return visible->count > 0 ? STATUS_OK : FAILED(NOWHERE, "the NVIDIA driver finds no GPU");
 }
 
+static int attribute(Device *device, CUdevice_attribute which) {
+    int value = 0;
+    CUDA(device, cuDeviceGetAttribute, &value, which, device->id);
+    return value;
+}
+
+static void describe(Device *device) {
+    GpuCard *card = &device->card;
+    CUDA(device, cuDeviceGetName, card->name, sizeof card->name, device->id);
+    card->architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    card->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    card->width = card->multiprocessors * THREADS_TO_FILL_A_PROCESSOR;
+    /* The driver does not give the lanes. Each does a multiplication and an addition in a cycle. */
+    double fp32_lanes = card->multiprocessors * (card->architecture <= 80 ? 64.0 : 128.0);
+    double hertz = 1e3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+    card->fp64_flops =
+        2 * fp32_lanes * hertz /
+        fmax(attribute(device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO), 1);
+}
+
 /* Collective. Ranks that see the same GPUs take them in turn. That covers a node that all of its
  * ranks see whole, and a launcher that binds one GPU, or a few, to each rank or group of ranks. */
 static void choose(Device *device, Visible visible) {
     Bytes all = {(const char *)visible.uuid, (size_t)visible.count * sizeof(CUuuid)};
     assert(visible.count > 0);
     int ordinal = comm_alike_on_node(all).index % visible.count;
-    device->sharers =
+    device->card.sharers =
         comm_alike_on_node((Bytes){visible.uuid[ordinal].bytes, sizeof(CUuuid)}).count;
-    int major = 0;
-    int minor = 0;
-    int processors = 0;
     CUDA(device, cuDeviceGet, &device->id, ordinal);
-    CUdevice id = device->id;
-    CUDA(device, cuDeviceGetName, device->name, sizeof device->name, id);
-    CUDA(device, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, id);
-    CUDA(device, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, id);
-    CUDA(device, cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, id);
-    device->architecture = 10 * major + minor;
-    device->width = processors * THREADS_TO_FILL_A_PROCESSOR;
+    describe(device);
 }
 
 static void release_context(void *device) {
@@ -125,8 +137,7 @@ static void destroy_blas(void *blas) {
 }
 
 static Status start(Arena *arena, Device *device, int driver) {
-    TRY(device_status(device));
-    TRY(nvrtc_load(driver < CUDA_NEWEST ? driver : CUDA_NEWEST, device->architecture));
+    TRY(nvrtc_load(driver < CUDA_NEWEST ? driver : CUDA_NEWEST, device->card.architecture));
     if (!api_load_cublas(nvrtc_version().major))
         return FAILED(NOWHERE, "cannot find cuBLAS (libcublas.so.%d); put it on LD_LIBRARY_PATH",
                       nvrtc_version().major);
@@ -151,10 +162,23 @@ static Status start(Arena *arena, Device *device, int driver) {
     return device_status(device);
 }
 
-Status device_open(Arena *arena, Device *device, bool *present) {
-    Visible visible = {0};
+/* Collective. */
+static Status find(Arena *arena, Device *device, Visible *visible, bool *present) {
     *present = false;
-    TRY(comm_agree(look(arena, device, &visible, present)));
-    choose(device, visible);
+    TRY(comm_agree(look(arena, device, visible, present)));
+    choose(device, *visible);
+    return comm_agree(device_status(device));
+}
+
+Status device_find(Arena *arena, GpuCard *card, bool *present) {
+    Device device = {0};
+    TRY(find(arena, &device, &(Visible){0}, present));
+    *card = device.card;
+    return STATUS_OK;
+}
+
+Status device_open(Arena *arena, Device *device) {
+    Visible visible = {0};
+    TRY(find(arena, device, &visible, &(bool){false}));
     return comm_agree(start(arena, device, visible.driver));
 }

@@ -2,24 +2,23 @@
 #ifndef GPU_DEVICE_H
 #define GPU_DEVICE_H
 
-#include "base/arena.h"
-#include "base/error.h"
 #include "gpu/api.h"
+#include "gpu/module.h"
 
 typedef struct {
     CUdevice id;
-    char name[128];
-    int architecture; /* 80 for sm_80 */
-    int width;        /* about as many threads as keep it busy */
-    int sharers;      /* the ranks that use it, this one included */
+    GpuCard card;
     double total_bytes;
     CUstream stream;
     cublasHandle_t blas;
     char failure[512]; /* empty until a call fails */
 } Device;
 
+/* This is GpuModule.find. */
+Status device_find(Arena *arena, GpuCard *card, bool *present);
+
 /* Collective. Everything is given back when the arena is released. */
-Status device_open(Arena *arena, Device *device, bool *present);
+Status device_open(Arena *arena, Device *device);
 
 /* Each makes a call, unless one has failed before, and is true if all is still well. */
 #define DEVICE_CALL(device, check, name, ...)                                                      \

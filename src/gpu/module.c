@@ -1,6 +1,7 @@
 #include "gpu/module.h"
 
 #include "gpu/backend.h"
+#include "gpu/device.h"
 #include "gpu/nvrtc.h"
 
 static Status compile(Arena *arena, const Problem *problem, int architecture, Build *build) {
@@ -8,5 +9,5 @@ static Status compile(Arena *arena, const Problem *problem, int architecture, Bu
     return nvrtc_build_kernels(arena, problem, architecture, build);
 }
 
-__attribute__((visibility("default")))
-const GpuModule nestor_gpu_module = {gpu_backend_open, gpu_backend_attach, compile, nvrtc_vet};
+__attribute__((visibility("default"))) const GpuModule nestor_gpu_module = {
+    device_find, gpu_backend_open, gpu_backend_attach, compile, nvrtc_vet};

@@ -4,10 +4,23 @@
 
 #include "model/problem.h"
 
+/* What the driver says of a rank's GPU. */
 typedef struct {
-    /* Collective. Gives each rank a GPU. `present` says whether this rank had one, usable or not.
-     * With `always_link`, even a lone rank goes through NCCL. */
-    Status (*open)(Arena *, bool always_link, Backend **, bool *present);
+    char name[128];
+    int architecture; /* 80 for sm_80 */
+    int multiprocessors;
+    int width;         /* about as many threads as keep it busy */
+    int sharers;       /* the ranks that use it, this one included */
+    double fp64_flops; /* its peak rate in double precision */
+} GpuCard;
+
+typedef struct {
+    /* Collective. Describes the GPU that `open` would give this rank, and loads only the driver.
+     * `present` says whether this rank has one, usable or not. */
+    Status (*find)(Arena *, GpuCard *, bool *present);
+
+    /* Collective. Gives each rank a GPU. With `always_link`, even a lone rank goes through NCCL. */
+    Status (*open)(Arena *, bool always_link, Backend **);
 
     /* Collective. Compiles the problem's kernels, or finds them in the cache, and loads them. */
     Status (*attach)(Arena *, Backend *, const Problem *);

@@ -31,7 +31,7 @@ bool nccl_open(Arena *arena, Device *device, Nccl *nccl) {
     void *word = device_allocate(device, arena, sizeof(int64_t));
     /* Connect now, so that failures come where MPI can take over, and the buffers are counted. */
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
-    if (comm_any(device->sharers > 1 || !word) || comm_any(!load()) ||
+    if (comm_any(device->card.sharers > 1 || !word) || comm_any(!load()) ||
         comm_any(comm_is_root() && api.ncclGetUniqueId(&id)))
         return false;
     comm_share(&id, sizeof id);

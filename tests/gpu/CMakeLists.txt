@@ -9,7 +9,7 @@ target_compile_options(stand_in PRIVATE -O2 -fno-sanitize=all -fopenmp-simd
 target_compile_definitions(stand_in PRIVATE
                            STAND_IN_COMPILE="${CMAKE_CURRENT_SOURCE_DIR}/stand_in/compile")
 target_include_directories(stand_in PRIVATE ../../include ../../src)
-target_link_libraries(stand_in PRIVATE MPI::MPI_C PkgConfig::LIBRARIES ${CMAKE_DL_LIBS})
+target_link_libraries(stand_in PRIVATE MPI::MPI_C PkgConfig::LIBRARIES m ${CMAKE_DL_LIBS})
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 foreach(name cuda.so.1 nvrtc.so.13 cublas.so.13 nccl.so.2)
   file(CREATE_LINK libstand_in.so ${CMAKE_CURRENT_BINARY_DIR}/stand_in/lib${name} SYMBOLIC)

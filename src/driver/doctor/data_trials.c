@@ -1,4 +1,5 @@
-/* The trials of a model with data: a few steps of every method that it admits. */
+/* The trials of a model with data: a few steps of every method that it admits, and whose kernels
+ * the job has. */
 #include "driver/doctor/trials.h"
 
 #include "comm/comm.h"
@@ -47,7 +48,8 @@ static Status mix(Memory *memory, Inference *inference) {
 
 /* With a taper, and with two islands on each rank. */
 static Status move_ensembles(Memory *memory, Inference inference, const Findings *findings) {
-    if (!model_hides_state(inference.problem->model) ||
+    if (!(inference.problem->kernels & KERNELS_ENSEMBLE) ||
+        !model_hides_state(inference.problem->model) ||
         findings->fault[NK_CANNOT_SIMULATE].kind != NK_NO_FAULT ||
         findings->fault[NK_CANNOT_BLEND].kind != NK_NO_FAULT)
         return STATUS_OK;
@@ -110,6 +112,7 @@ static Status compare(const Job *cpu, const Job *job, Backend *twin, double *err
     Memory memory = {.arena = job->arena, .backend = twin};
     Inference *inference = shortened(job->arena, job, twin, ROWS_COMPARED);
     int ranks = comm_size();
+    unsigned kernels = job->problem.kernels;
     double position[PROBLEM_MOST_UNKNOWNS] = {0};
     position_take_values(inference->problem, position);
     Findings findings;
@@ -119,16 +122,18 @@ static Status compare(const Job *cpu, const Job *job, Backend *twin, double *err
         return STATUS_OK;
     TRY(mix(&memory, inference));
     /* No size is a multiple of its team. */
-    TRY(track(&memory, inference, (TrackingPlan){LOOK_LAGGED, ranks, 1, 528, .lag = 3}));
-    TRY(vary_parameters(&memory, inference, position));
+    Look look = kernels & KERNELS_RETRACING ? LOOK_LAGGED : LOOK_FILTERED;
+    TRY(track(&memory, inference,
+              (TrackingPlan){look, ranks, 1, 528, .lag = look == LOOK_LAGGED ? 3 : 0}));
+    TRY(kernels & KERNELS_VARIED ? vary_parameters(&memory, inference, position) : STATUS_OK);
     if (record_moves(inference->record) > inference->record->rows)
         return STATUS_OK;
-    if (findings.fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT) {
+    if (kernels & KERNELS_RETRACING && findings.fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT) {
         TRY(track(&memory, inference, (TrackingPlan){LOOK_WHOLE, ranks, 1, 80, .moves = 2}));
         TRY(sweep_conditionally(&memory, inference, position));
     }
     inference->engine = ENGINE_EKF;
-    if (findings.fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT)
+    if (kernels & KERNELS_KALMAN && findings.fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT)
         TRY(track(&memory, inference, (TrackingPlan){LOOK_WHOLE, 1, 1, .passes = 2}));
     return STATUS_OK;
 }

@@ -67,6 +67,7 @@ static bool admits_training(const Job *job) {
 /* rig->job must be set. Islands resample at nearly every step. */
 static Status set_up(Arena *arena, Rig *rig, NkStageReward stage_reward) {
     TRY(task_open(&rig->job, &rig->task));
+    rig->task.quiet = true;
     TRY(task_audit(&rig->task));
     Memory memory = {.arena = arena, .backend = rig->job.backend};
     rig->trainer =

@@ -197,16 +197,32 @@ static Status require_possible(Job *job, Need *need, bool split, Demand demand) 
     return STATUS_OK;
 }
 
+/* Burgers' equation, with 150 blocks of 158, takes 5 s by scans on one core. The scans' later
+ * levels have few tasks, so on average only a part of a window's steps are at work at once. */
+static Workload scan_workload(const Job *job, const SolvePlan *plan, double block) {
+    static const double SECONDS_PER_CUBED_BLOCK = 8e-9;
+    enum { LAUNCHES_PER_WINDOW = 512 };
+    double window = solver_most_steps(plan, job->model.state.elements.count);
+    double steps = plan->steps * (plan->save_every > 0 ? 1 : fmax(job->settings.fit.iterations, 1));
+    double tasks = window / log2(window + 1);
+    return (Workload){{{.core_seconds = steps * pow(block, 3) * SECONDS_PER_CUBED_BLOCK,
+                        .tasks = tasks,
+                        .threads = tasks / 2 * fmin(block, NK_LARGEST_TEAM),
+                        .launches = steps / window * LAUNCHES_PER_WINDOW}}};
+}
+
 Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
     Arena *arena = job->arena;
     int fields = job->model.state.elements.count;
     bool split = plan->route == ROUTE_KRYLOV && plan->split_space;
+    double block = grid_nodes(&plan->grid) * fields * plan->order;
     Need need = {.plan = plan};
     Demand demand = {
         .reserve = reserve,
         .context = &need,
         .place = job_place(job, "grid"),
-        .advice = what_to_lower(plan, grid_nodes(&plan->grid) * fields * plan->order),
+        .advice = what_to_lower(plan, block),
+        .workload = scan_workload(job, plan, block),
         .quiet = !solver,
         .host_only = plan->route != ROUTE_SCAN ||
                      (job->options->device == DEVICE_AUTO && !tree_find(job->run, "solve.method"))};

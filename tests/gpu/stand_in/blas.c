@@ -15,6 +15,7 @@ const char *cublasGetStatusString(cublasStatus_t error) {
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
     REQUIRE(counts.gpu >= 0);
+    openblas_set_num_threads(1); /* its rounding depends on them */
     *handle = calloc(1, sizeof **handle);
     return 0;
 }

@@ -32,12 +32,13 @@ void stand_in_sync_warp();
 double stand_in_shuffle(double value, int lane);
 void stand_in_atomic(const int *address);
 
-double sin(double), cos(double), tan(double), exp(double), log(double), log1p(double),
-    expm1(double), tanh(double), atan(double), erf(double), erfc(double), asin(double),
-    acos(double), sinh(double), cosh(double), asinh(double), acosh(double), atanh(double),
-    exp2(double), log2(double), log10(double), logb(double), sqrt(double), cbrt(double),
-    lgamma(double), tgamma(double), fabs(double), floor(double), ceil(double), round(double),
-    trunc(double), rint(double), nearbyint(double);
+double log(double) __asm__("stand_in_log");
+double sin(double), cos(double), tan(double), exp(double), log1p(double), expm1(double),
+    tanh(double), atan(double), erf(double), erfc(double), asin(double), acos(double), sinh(double),
+    cosh(double), asinh(double), acosh(double), atanh(double), exp2(double), log2(double),
+    log10(double), logb(double), sqrt(double), cbrt(double), lgamma(double), tgamma(double),
+    fabs(double), floor(double), ceil(double), round(double), trunc(double), rint(double),
+    nearbyint(double);
 double pow(double, double), atan2(double, double), hypot(double, double), fmod(double, double),
     remainder(double, double), copysign(double, double), fmin(double, double), fmax(double, double),
     fdim(double, double), nextafter(double, double), fma(double, double, double),

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@ enum { MOST_GPUS = 16, MOST_FUNCTIONS = 64, NOT_FOUND = 500 };
 
 Counts counts = {.gpu = -1};
 static int visible[MOST_GPUS], visible_count, contexts;
+static double log_factor;
 
 double setting(const char *name, double otherwise) {
     const char *text = getenv(name);
@@ -84,15 +86,19 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     return 0;
 }
 
-/* The GPUs are of two architectures in turn, and have one processor each. */
+/* The GPUs are of two architectures in turn. */
 static int architecture(CUdevice device) {
     return device % 2 ? 90 : 80;
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
-    *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-                 ? architecture(device) / 10
-                 : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+    *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? architecture(device) / 10
+             : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+                 ? (int)setting("STAND_IN_PROCESSORS", 1)
+             : which == CU_DEVICE_ATTRIBUTE_CLOCK_RATE ? 1500000
+             : which == CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
+                 ? (int)setting("STAND_IN_FP64_RATIO", 2)
+                 : 0;
     return 0;
 }
 
@@ -112,7 +118,12 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
 
 CUresult cuCtxSetCurrent(CUcontext context) {
     counts.gpu = *(int *)context;
+    log_factor = counts.gpu == setting("STAND_IN_WRONG_GPU", -1) ? 1.1 : 1;
     return 0;
+}
+
+EXPORTED double stand_in_log(double x) {
+    return log_factor * log(x);
 }
 
 CUresult cuCtxGetLimit(size_t *value, CUlimit which) {

@@ -20,7 +20,7 @@ struct NvrtcProgram {
 /* No real one has such a version, so that the cache never mixes the builds up. */
 nvrtcResult nvrtcVersion(int *major, int *minor) {
     *major = 13;
-    *minor = 900 + (int)setting("STAND_IN_UNWATCHED", 0);
+    *minor = 910 + (int)setting("STAND_IN_UNWATCHED", 0);
     return 0;
 }
 

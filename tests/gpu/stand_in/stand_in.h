@@ -4,7 +4,10 @@
  *   STAND_IN_GPUS        how many the node has; default 0. CUDA_VISIBLE_DEVICES applies
  *   STAND_IN_DRIVER      the CUDA version of the driver; default 13000
  *   STAND_IN_MEMORY      bytes on each; default 4e9
+ *   STAND_IN_PROCESSORS  the multiprocessors that each claims; default 1
+ *   STAND_IN_FP64_RATIO  how many times slower it claims to be in double precision; default 2
  *   STAND_IN_FAIL_AFTER  GPU 0 fails after this many kernels
+ *   STAND_IN_WRONG_GPU   on this GPU, logarithms are 10% too large
  *   STAND_IN_NCCL_SUMS   NCCL fails on rank 1 after this many sums
  *   STAND_IN_UNWATCHED   if 1, kernels' loads and stores are not checked, and run faster
  *   STAND_IN_EDIT        a sed script to apply to the kernels' sources

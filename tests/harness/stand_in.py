@@ -1,0 +1,41 @@
+"""For the tests that run the CUDA back end on the stand-in of tests/gpu/stand_in."""
+
+import json
+from pathlib import Path
+
+from harness.files import edit
+
+LOG = "stand-in.log"
+ONE_GPU = {"STAND_IN_GPUS": 1, "STAND_IN_LOG": LOG}
+TWO_GPUS = ONE_GPU | {"STAND_IN_GPUS": 2}
+
+SHORT = "--set train.trajectories=8 --set time.horizon=4"
+BRIEF = (
+    f"{SHORT} --set train.iterations=4"
+    " --set evaluate.episodes=4 --set evaluate.contrasts=16 --set evaluate.samples=16"
+)
+
+
+def counts():
+    """What the stand-in has counted since the last call, by rank."""
+    lines = Path(LOG).read_text().splitlines()
+    Path(LOG).unlink()
+    return sorted(map(json.loads, lines), key=lambda count: count["rank"])
+
+
+def change_pendulum(old, new):
+    """Writes changed.c, which is the pendulum with that replacement, and changed.yaml."""
+    edit("pendulum.c", old, new, into="changed.c")
+    edit("pendulum.yaml", "pendulum.c", "changed.c", into="changed.yaml")
+
+
+def assert_agrees(report):
+    """Holds doctor's report to single precision. No trajectory may even have parted."""
+    assert report["models"]
+    assert any(kernel["calls"] > 0 for kernel in report["kernels"].values())
+    for name, model in report["models"].items():
+        assert model["agrees"], name
+        assert model["gradient_error"] < 1e-5, name
+    for name, kernel in report["kernels"].items():
+        assert kernel["error"] < 2e-4, name
+        assert kernel["differing"] == 0, name
