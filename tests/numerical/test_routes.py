@@ -1,0 +1,127 @@
+"""A PDE has one answer, by any route, on any ranks, and through any interruption."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from harness import (
+    assert_close,
+    assert_same_result,
+    dataset,
+    edit,
+    nestor,
+    refuses,
+    stop_early,
+    summary,
+    write,
+)
+from harness.rlimit import limited
+from harness.solutions import solve
+
+
+def assert_agrees(name, share):
+    """out.h5 differs from first.h5 by at most that share of the largest value."""
+    first, own = dataset("first.h5", name), dataset("out.h5", name)
+    assert own.shape == first.shape
+    assert first.any()
+    assert_close(own, first, share * np.abs(first).max())
+
+
+def assert_same_as_first(share, *names):
+    """The means agree far more closely than their sds."""
+    assert_agrees("solution/mean", share / 1e3)
+    for name in "solution/sd_space", "solution/samples", *names:
+        assert_agrees(name, share)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "threads", "method", "split_space"),
+    [
+        (None, 4, "direct", "false"),
+        (2, 1, "direct", "false"),
+        (3, 1, "direct", "false"),
+        (3, 1, "direct", "true"),
+        (None, 3, "scan", "false"),
+        (2, 1, "scan", "false"),
+        (3, 1, "scan", "false"),
+    ],
+)
+def test_the_dense_routes_agree_on_any_ranks_and_threads(ranks, threads, method, split_space):
+    write("readings.csv", "t,x,v\n0.7,0.4,3.4\n1.93,0.03,3.8\n")
+    run = ["brusselator", "grid.x.cells=5", "time.end=3", "data={file: readings.csv, noise: 0.01}"]
+    run += ["solve={window: 40, samples: 2, probes: {t: 2.93, x: 0.3}}"]
+    first = solve(*run, method="direct")
+    shutil.move("out.h5", "first.h5")
+    result = solve(*run, method=method, split_space=split_space, ranks=ranks, threads=threads)
+    assert (result["method"], result["ranks"]) == (method, ranks or 1)
+    assert_same_as_first(1e-8, "solution/sd_time", "probes/sd_time")
+    assert_close(result["log_likelihood"], first["log_likelihood"], 1e-7)
+
+
+@pytest.mark.slow
+def test_the_krylov_route_agrees_when_split_in_space():
+    write("readings.csv", "t,x,y,c\n0.2,0.45,0.5,0.66\n")
+    run = ["plume", "grid.x.cells=7", "grid.y.cells=8", "time.end=0.24"]
+    run += ["solve={samples: 1, probes: {t: 0.23, x: 0.5, y: 0.45}}"]
+    run += ["data={file: readings.csv, noise: 0.01}"]
+    solve(*run, method="direct")
+    shutil.move("out.h5", "first.h5")
+    solve(*run, method="krylov", variance_samples=200)
+    assert_same_as_first(1e-2, "probes/sd_time")
+    assert_agrees("solution/sd_time", 0.2)  # An sd from 200 samples has a standard error of 5%.
+
+    solve(*run, method="krylov", variance_samples=2)
+    shutil.move("out.h5", "first.h5")
+    for ranks in 2, 4:
+        solve(*run, method="krylov", variance_samples=2, split_space="true", ranks=ranks)
+        assert_same_as_first(1e-3, "solution/sd_time", "probes/sd_time")
+
+
+@pytest.mark.parametrize("options", ["", "-ksp_type gmres"], ids=["polynomial", "petsc"])
+def test_implicit_steps_agree_however_they_are_solved(options):
+    edit("brusselator.c", "f->v = 3;", "f->v = 3 * (0.25 - y * y); f->u *= 0.25 - y * y;")
+    run = ["brusselator", "grid.x.cells=7", "time.end=0.5", "parameters.diffusion=0.1"]
+    run += ["grid.y={range: [0, 0.5], cells: 5, boundary: [neumann, dirichlet]}"]
+    run += ["solve={samples: 1, probes: [], refinements: 0, window: 10, tolerance: 1e-9}"]
+    solve(*run, method="direct")
+    shutil.move("out.h5", "first.h5")
+    env = {"PETSC_OPTIONS": options}
+    solve(*run, method="krylov", variance_samples=2, split_space="true", ranks=3, env=env)
+    assert_same_as_first(1e-2)
+
+
+@pytest.mark.parametrize("method", ["direct", "krylov"])
+def test_a_stopped_solve_resumes_on_other_ranks(method):
+    run = (
+        f"solve burgers-measured.yaml --set grid.x.cells=12 --set 'solve={{method: {method},"
+        " window: 30, samples: 1, variance_samples: 2, split_space: true}'"
+        " --set 'solve.probes={t: 0.5, x: 0.1}'"
+    )
+    nestor(f"{run} -o first.h5")
+    for _ in range(6):
+        stop_early(f"{run} -o out.h5")
+    refuses("grid.x.cells was 12 and is now 14", f"{run} -o out.h5 --set grid.x.cells=14")
+    assert re.search("resuming from [6-9]", nestor(f"{run} -o out.h5", ranks=2).stderr)
+    assert_same_as_first(1e-4, "solution/sd_time", "probes/sd")
+
+
+def test_a_stopped_fit_resumes_with_the_same_bits():
+    run = "fit burgers-measured.yaml --set grid.x.cells=20"
+    for _ in range(2):
+        stop_early(f"{run} -o parts.h5")
+    nestor(f"{run} -o parts.h5")
+    nestor(f"{run} -o whole.h5")
+    assert_same_result("parts.h5", "whole.h5")
+
+
+# One dense block would take 8 GB.
+def test_a_large_grid_takes_little_memory():
+    result = summary(
+        "solve allen-cahn-2d.yaml --threads 1 --set grid.x.cells=128 --set grid.y.cells=128"
+        " --set time.end=0.01 --set time.step=0.0025"
+        " --set solve.variance_samples=2 --set solve.probes=[]",
+        **limited(memory=3 * 10**9),
+    )
+    assert (result["method"], result["unknowns"]) == ("krylov", 127**2)
