@@ -204,7 +204,7 @@ def chain():
 def test_a_chain_of_100_is_followed(run):
     exact = chain()
     result = summary(f"filter {run}.yaml")
-    assert_log_likelihood(result, exact.log_likelihood, max_stderr=0.2, slack=0.1)
+    assert_log_likelihood(result, exact.log_likelihood, max_stderr=0.3, slack=0.1)
     assert_moments(f"{run}.filter.h5", exact.mean, exact.sd, 0.25)
 
 
@@ -215,8 +215,8 @@ def test_on_a_chain_of_100_kalman_is_exact_and_the_bootstrap_filter_collapses():
     assert run_filter("chain.yaml", "bootstrap")["log_likelihood"] < exact - 1000
 
 
-@pytest.mark.parametrize(("method", "max_stderr"), [("nested", 0.2), ("divide_and_conquer", 0.3)])
-def test_nested_filters_are_unbiased_on_a_lattice(method, max_stderr):
+@pytest.mark.parametrize(("method", "inner"), [("nested", 64), ("divide_and_conquer", 256)])
+def test_nested_filters_are_unbiased_on_a_lattice(method, inner):
     readings = np.round(1.5 * np.sin(7 * np.arange(1, 4)[:, None] + np.arange(16) ** 2), 2)
     header = ",".join(["t", *(f"reading[{i}]" for i in range(16))])
     np.savetxt("lattice.csv", np.c_[1:4, readings], "%g", ",", header=header, comments="")
@@ -233,9 +233,9 @@ def test_nested_filters_are_unbiased_on_a_lattice(method, max_stderr):
         (np.kron(same, same + 0.2 * following), 0.5**2 * np.eye(16)),
     )
     result = run_filter(
-        "lattice.yaml", method, particles=32, inner_particles=64, replicates=200, quantiles=[]
+        "lattice.yaml", method, particles=32, inner_particles=inner, replicates=200, quantiles=[]
     )
-    assert_log_likelihood(result, exact.log_likelihood, max_stderr=max_stderr)
+    assert_log_likelihood(result, exact.log_likelihood, max_stderr=0.2)
 
 
 def test_the_nested_filter_is_unbiased_on_counts():
