@@ -14,6 +14,7 @@ set(CMAKE_C_FLAGS_RELEASE "-O3 -g")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(MPI REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 set(HDF5_PREFER_PARALLEL ON)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
@@ -23,6 +24,21 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET openblas libfyaml libxxhash)
 pkg_check_modules(PDE_LIBRARIES REQUIRED IMPORTED_TARGET PETSc)
+# With other scalars, the PDE solver would compile with mere warnings and give wrong answers.
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_INCLUDES ${PDE_LIBRARIES_INCLUDE_DIRS})
+unset(PETSC_IS_REAL_DOUBLE CACHE) # PETSc may have changed since the last time
+check_c_source_compiles("
+  #include <petscconf.h>
+  #if defined(PETSC_USE_COMPLEX) || !defined(PETSC_USE_REAL_DOUBLE)
+  #error
+  #endif
+  int main(void) { return 0; }" PETSC_IS_REAL_DOUBLE)
+unset(CMAKE_REQUIRED_INCLUDES)
+if(NOT PETSC_IS_REAL_DOUBLE)
+  message(FATAL_ERROR "Nestor needs a PETSc with real scalars in double precision, and the one in "
+                      "${PDE_LIBRARIES_PREFIX} is not. Put one on PKG_CONFIG_PATH, and use a new build folder")
+endif()
 find_library(SCALAPACK_LIBRARY NAMES scalapack-openmpi scalapack NAMES_PER_DIR REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
@@ -83,7 +99,7 @@ set_target_properties(nestor PROPERTIES ENABLE_EXPORTS ON)
 set_target_properties(nestor-cuda PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
 target_compile_options(nestor-cuda PRIVATE -fopenmp-simd)
 target_include_directories(nestor-cuda PRIVATE include src)
-target_link_libraries(nestor-cuda PRIVATE nestor PkgConfig::XXHASH m ${CMAKE_DL_LIBS})
+target_link_libraries(nestor-cuda PRIVATE nestor PkgConfig::XXHASH Threads::Threads m ${CMAKE_DL_LIBS})
 
 # So does the PDE solver, which keeps PETSc out of every other command.
 file(GLOB pde_sources CONFIGURE_DEPENDS src/pde/*.c src/driver/pde/*.c)

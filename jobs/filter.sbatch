@@ -15,12 +15,19 @@
 
 # A bare job id can mean a whole array. A cancelled job is no longer RUNNING, and must stay so.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+# Each attempt adds "started" to this file, and Nestor adds "checkpoint" once it has saved work.
+progress=$PWD/slurm-$job.progress
+echo started >>"$progress"
 requeue() {
-    if ((${SLURM_RESTART_COUNT:-0} >= ${NESTOR_RESTARTS:-50})); then
+    if [[ $(tail -n 2 "$progress") == $'started\nstarted' ]]; then
+        echo "job $job saved no checkpoint in two attempts in a row, so it is not requeued;" \
+            "it hangs, or needs a longer --time" >&2
+    elif ((${SLURM_RESTART_COUNT:-0} >= ${NESTOR_RESTARTS:-50})); then
         echo "job $job has used up its restarts (NESTOR_RESTARTS); submit it again to resume" >&2
     elif [[ $(squeue --noheader --jobs="$job" --format=%T) == RUNNING ]]; then
-        scontrol requeue "$job"
+        scontrol requeue "$job" && exit 75
     fi
+    rm -f "$progress"
     exit 75
 }
 trap requeue USR1
@@ -29,7 +36,7 @@ trap requeue USR1
 # status 75, so those left by a crash are ended by --wait.
 srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit=0 --wait=30 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
-    "${NESTOR:-nestor}" filter --set filter.replicates=1 "$@" &
+    "${NESTOR:-nestor}" filter --device cpu --progress "$progress" --set filter.replicates=1 "$@" &
 step=$!
 # Repeated, since srun drops a signal that comes before the ranks have started.
 # If they are slow to stop, the last checkpoint must do.
@@ -41,4 +48,5 @@ status=$?
 
 # 138 is death by USR1, at a moment when there was nothing to save.
 ((status != 75 && status != 138)) || requeue
+rm -f "$progress"
 exit $status

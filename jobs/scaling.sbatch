@@ -19,7 +19,7 @@ shift
 trap : TERM
 srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit=0 --wait=30 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
-    "${NESTOR:-nestor}" "${NESTOR_COMMAND:-train}" "$@" --json -o "$stem.h5" >"$stem.part"
+    "${NESTOR:-nestor}" "${NESTOR_COMMAND:-train}" --device cpu "$@" --json -o "$stem.h5" >"$stem.part"
 status=$?
 if ((status == 0)); then
     mv -- "$stem.part" "$stem.json"

@@ -2,14 +2,14 @@
 # Completion of nestor's commands, options, examples and files, for bash.
 
 _nestor_options() {
-    local run='--set --seed --threads --device' writes='--output --force'
+    local run='--set --seed --threads --device' writes='--output --force' job=--progress
     case $1 in
-    train | filter | smooth | fit | score | solve) echo "$run $writes" ;;
-    evaluate | simulate) echo "$run $writes --policy" ;;
+    train | filter | smooth | fit | score | solve) echo "$run $job $writes" ;;
+    evaluate | simulate) echo "$run $job $writes --policy" ;;
     act) echo "$run --run" ;;
     export | plot) echo "$writes" ;;
-    check) echo "$run --target" ;;
-    doctor) echo "$run" ;;
+    check) echo "$run $job --target" ;;
+    doctor) echo "$run $job" ;;
     example) echo --force ;;
     esac
     echo --json --help
@@ -38,7 +38,7 @@ _nestor() {
     *:--set:* | *:--seed:* | *:--threads:* | *:--target:*) ;;
     *:--policy:*) _nestor_files '*.h5*' "$word" ;;
     *:--run:*) _nestor_files '*.y*ml' "$word" ;;
-    *:--output:* | *:-o:*) _nestor_files '*' "$word" ;;
+    *:--output:* | *:-o:* | *:--progress:*) _nestor_files '*' "$word" ;;
     *:*:-*) _nestor_words "$(_nestor_options "$command")" "$word" ;;
     example:example:*) _nestor_words "$("$program" example 2>/dev/null | cut -d' ' -f1)" "$word" ;;
     act:* | export:*) _nestor_files '*.h5*' "$word" ;;

@@ -27,6 +27,7 @@ fi
 
 local run_file='run file:_files -g "*.y(a|)ml"' policy='policy:_files -g "*.h5*"'
 local force='--force[replace an existing output]'
+local job='--progress=[append a line at the first checkpoint]:file:_files'
 local -a writes=($force '(-o --output)'{-o+,--output=}'[the output]:file:_files')
 local -a run=(
     '*--set=[override the run file]:key.path=value: '
@@ -36,13 +37,13 @@ local -a run=(
 )
 local -a takes
 case $words[2] in
-train | filter | smooth | fit | score | solve) takes=($run $writes ":$run_file") ;;
-evaluate | simulate) takes=($run $writes "--policy=[the policy that acts]:$policy" ":$run_file") ;;
+train | filter | smooth | fit | score | solve) takes=($run $job $writes ":$run_file") ;;
+evaluate | simulate) takes=($run $job $writes "--policy=[the policy that acts]:$policy" ":$run_file") ;;
 act) takes=($run "--run=[the run file with the model]:$run_file" ":$policy") ;;
 export) takes=($writes ":$policy") ;;
 plot) takes=($writes ':file:_files') ;;
-check) takes=($run '--target=[fill the cache for other hardware]:CPU or GPU: ' ":$run_file") ;;
-doctor) takes=($run "*:$run_file") ;;
+check) takes=($run $job '--target=[fill the cache for other hardware]:CPU or GPU: ' ":$run_file") ;;
+doctor) takes=($run $job "*:$run_file") ;;
 example) takes=($force ':example:{compadd -- ${${(f)"$(${(Q)program} example 2>/dev/null)"}%% *}}' ':folder:_files -/') ;;
 esac
 shift words

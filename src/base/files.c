@@ -70,6 +70,14 @@ bool file_write(const char *path, Bytes contents) {
     return write_whole(path, "wbe", contents);
 }
 
+bool file_append(const char *path, Bytes contents) {
+    return write_whole(path, "abe", contents);
+}
+
+bool file_is_writable(const char *path) {
+    return file_close(fopen(path, "r+be"));
+}
+
 bool file_exists(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0;
@@ -103,6 +111,17 @@ void folder_remove(const char *path) {
     nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+void folder_refresh(const char *path) {
+    char partial[PATH_MAX];
+    snprintf(partial, sizeof partial, "%s%s/", path[0] == '/' ? "" : "./", path);
+    for (char *slash = strrchr(partial, '/'); slash; slash = strrchr(partial, '/')) {
+        *slash = '\0';
+        DIR *folder = opendir(partial);
+        if (folder)
+            closedir(folder);
+    }
+}
+
 const char *folder_for_scratch(Arena *arena) {
     const char *named = getenv("TMPDIR");
     named = named && *named ? named : "/tmp";
@@ -126,10 +145,12 @@ bool file_reserve(const char *path, size_t first, size_t count) {
     int descriptor = open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    int error = posix_fallocate(descriptor, (off_t)first, (off_t)count);
+    /* posix_fallocate would stand in for a missing call by writing a byte in every block. */
+    int error =
+        TEMP_FAILURE_RETRY(fallocate(descriptor, 0, (off_t)first, (off_t)count)) ? errno : 0;
     close(descriptor);
     errno = error;
-    return !error;
+    return !error || error == EOPNOTSUPP || error == ENOSYS;
 }
 
 void file_remove_drafts(Arena *arena, const char *path) {

@@ -23,13 +23,20 @@ bool file_create(const char *path, Bytes contents);
 /* Overwrites the file in place; meant for a draft. */
 bool file_write(const char *path, Bytes contents);
 
+/* Creates the file if need be. */
+bool file_append(const char *path, Bytes contents);
+
 /* Whether all that was written has reached the file. False for NULL. */
 bool file_close(FILE *file);
 
 bool file_exists(const char *path);
+bool file_is_writable(const char *path);
 bool file_is_same(const char *first, const char *second);
 bool folder_create(const char *path, unsigned mode);
 void folder_remove(const char *path);
+
+/* Opens and closes the folder and each one above it, so that NFS drops what it has cached. */
+void folder_refresh(const char *path);
 
 /* $TMPDIR or /tmp. It is absolute, so that no program takes a path in it for an option. */
 const char *folder_for_scratch(Arena *arena);
@@ -37,7 +44,8 @@ const char *folder_for_scratch(Arena *arena);
 /* Creates an empty file beside `path`, to be written and then published. NULL on failure. */
 char *file_start_draft(Arena *arena, const char *path);
 
-/* Takes the disk space for these bytes of a file, so that writing them cannot run short. */
+/* Takes the disk space for these bytes of a file, so that writing them cannot run short. On a
+ * file system that has no such call, it does nothing and succeeds. */
 bool file_reserve(const char *path, size_t first, size_t count);
 
 /* Removes every draft of `path`. */

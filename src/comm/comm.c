@@ -1,5 +1,6 @@
 #include "comm/comm.h"
 
+#include "comm/launcher.h"
 #include "comm/meter.h"
 
 #include <limits.h>
@@ -14,14 +15,7 @@ static MPI_Comm node;
 static void (*finish_library)(void);
 
 void comm_start(void) {
-    /* Without a launcher, Open MPI would spend a third of a second on a daemon and on networks. */
-    if (!getenv("PMIX_RANK") && !getenv("PMI_RANK") && !getenv("OMPI_COMM_WORLD_RANK")) {
-        setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-        /* Such runs would all share one folder, and each removes it at its end. */
-        setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
-        setenv("OMPI_MCA_pml", "ob1", 0);
-        setenv("OMPI_MCA_btl", "self", 0);
-    }
+    launcher_prepare();
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -84,7 +84,8 @@ Status command_simulate(Arena *arena, const Options *options) {
     TRY(job_open(arena, options, stored.believed.count > 0 ? PREFER_BOTH : PREFER_VALUE, &job));
     TRY(episode_table_check(&job.problem));
     TRY(policy ? policy_fit(&job, options->policy, &stored) : STATUS_OK);
-    TRY(output_claim(&job, "csv", &path));
+    TRY(output_choose_for_root(&job, "csv", &path));
+    TRY(output_require_free(&job, path));
     TRY(placement_choose(&job, (Demand){.reserve = reserve,
                                         .context = &(Simulation){&job, policy},
                                         .sections = (const char *const[]){"time", NULL}}));

@@ -36,7 +36,7 @@ Status command_train(Arena *arena, const Options *options) {
     TRY(task_open(&job, &task));
     PolicyKind kind = (PolicyKind)job.settings.train.policy_kind;
     TrainingRun run = {0};
-    TRY(output_choose(&job, "h5", &path));
+    TRY(output_choose_for_root(&job, "h5", &path));
     checkpoint_keep_method(&job, path);
     /* To tell whether an output is this run's, cut shorter, takes the final settings. */
     bool unsettled = defaults_await_audit(job.run, &job.settings);

@@ -12,11 +12,12 @@
 
 struct H5Writer {
     Arena *arena;
+    const Options *options;
     const char *path, *draft;
     Status started;
     Status room;     /* on the disk, for a shared file */
     size_t reserved; /* bytes of it */
-    bool shared, failed;
+    bool shared, is_checkpoint, failed;
     hid_t file, transfer;
     hid_t group_options,
         dataset_options; /* without time stamps, so that equal runs give equal files */
@@ -47,7 +48,8 @@ static hid_t untimed(hid_t class) {
 }
 
 /* Collective. HDF5 does not survive a full disk, and MPI may not even report one. So space
- * is taken before it is written to, with enough to spare for the file's own records. */
+ * is taken before it is written to, where the file system can do that, with enough to spare for the
+ * file's own records. */
 static bool reserve(H5Writer *writer, size_t bytes) {
     enum { RECORDS = 16 << 10 };
     if (!writer->shared || writer->room != STATUS_OK)
@@ -83,7 +85,9 @@ H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     H5Writer *writer = ARENA_NEW(arena, H5Writer, 1);
     *writer = (H5Writer){.arena = arena,
+                         .options = job->options,
                          .path = path,
+                         .is_checkpoint = strcmp(kind, "checkpoint") == 0,
                          .shared = shared,
                          .file = H5I_INVALID_HID,
                          .transfer = H5Pcreate(H5P_DATASET_XFER),
@@ -151,6 +155,8 @@ Status h5_finish(H5Writer *writer, bool replace) {
         status = cannot_write(writer);
     if (comm_is_root())
         status = output_finish(writer->draft, writer->path, replace, status);
+    if (comm_is_root() && status == STATUS_OK && writer->is_checkpoint)
+        output_note_checkpoint(writer->options);
     return writer->shared ? comm_agree(status) : status;
 }
 

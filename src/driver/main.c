@@ -1,12 +1,13 @@
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "driver/commands.h"
+#include "driver/launch.h"
 #include "driver/stop.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { WRITES = TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
+enum { WRITES = USES_RANKS | TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
 
 static const struct {
     const char *name;
@@ -23,8 +24,8 @@ static const struct {
                 {"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
                 {"export", command_export, TAKES_OUTPUT | TAKES_FORCE},
                 {"plot", command_plot, TAKES_OUTPUT | TAKES_FORCE},
-                {"check", command_check, TAKES_RUN | TAKES_TARGET},
-                {"doctor", command_doctor, TAKES_RUN},
+                {"check", command_check, USES_RANKS | TAKES_RUN | TAKES_TARGET},
+                {"doctor", command_doctor, USES_RANKS | TAKES_RUN},
                 {"example", command_example, TAKES_FORCE}};
 
 enum { COMMANDS = sizeof commands / sizeof *commands };
@@ -56,6 +57,7 @@ static const char USAGE[] =
     "  --device auto|cpu|gpu   default: auto, which takes a GPU if the run would gain\n"
     "  --json                  print the summary as one JSON object\n"
     "  --force                 replace an existing output\n"
+    "  --progress FILE         append a line to FILE at the first checkpoint; for job scripts\n"
     "  --version, --help\n"
     "\n"
     "The same line runs alone, under mpirun and under srun.\n";
@@ -83,7 +85,10 @@ static Status dispatch(Arena *arena, int argc, char **argv) {
                          names_suggest(arena, names, argv[1]));
     Options options;
     TRY(options_parse(arena, argc - 1, argv + 1, commands[index].takes, &options));
-    return options.help ? say(USAGE) : commands[index].run(arena, &options);
+    if (options.help)
+        return say(USAGE);
+    TRY(commands[index].takes & USES_RANKS ? launch_check(arena, &options) : STATUS_OK);
+    return commands[index].run(arena, &options);
 }
 
 int main(int argc, char **argv) {
@@ -94,7 +99,7 @@ int main(int argc, char **argv) {
     Status status = dispatch(&arena, argc, argv);
     if (fflush(stdout) != 0 && status == STATUS_OK)
         status = FAILED(NOWHERE, "cannot write the summary to stdout");
-    if (status != STATUS_OK && comm_is_root())
+    if (status != STATUS_OK && comm_is_root() && error_message()[0])
         fprintf(stderr, "%s\n", error_message());
     arena_release(&arena);
     comm_finish();

@@ -22,6 +22,7 @@ static const struct {
              {{"policy", required_argument, NULL, 'p'}, TAKES_POLICY},
              {{"target", required_argument, NULL, 'c'}, TAKES_TARGET},
              {{"run", required_argument, NULL, 'R'}, TAKES_RUN_FILE},
+             {{"progress", required_argument, NULL, 'P'}, USES_RANKS},
              {{"force", no_argument, NULL, 'f'}, TAKES_FORCE},
              {{"json", no_argument, NULL, 'j'}, 0},
              {{"help", no_argument, NULL, 'h'}, 0}};
@@ -56,6 +57,8 @@ static Status take(Arena *arena, int letter, const char **assignments, Options *
         options->policy = optarg;
     if (letter == 'R')
         options->run_file = optarg;
+    if (letter == 'P')
+        options->progress_file = optarg;
     if (letter == 'c')
         options->target = optarg;
     if (letter == 's' || letter == 'r')

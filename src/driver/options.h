@@ -13,7 +13,8 @@ enum {
     TAKES_TARGET = 8,
     TAKES_FORCE = 16,
     TAKES_RUN_FILE = 32,
-    TAKES_PETSC = 64
+    TAKES_PETSC = 64,
+    USES_RANKS = 128 /* its tasks are the ranks of one run, which a job script may start */
 };
 
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
@@ -23,7 +24,7 @@ typedef struct {
     Names operands;
     Names assignments; /* key.path=value, from --set and --seed, in order */
     Names petsc;       /* PETSc's own options, and their values */
-    const char *output, *policy, *target, *run_file;
+    const char *output, *policy, *target, *run_file, *progress_file;
     DeviceChoice device;
     int threads; /* 0 if not given */
     bool json, force, help;

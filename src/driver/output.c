@@ -1,8 +1,10 @@
 #include "driver/output.h"
 
 #include "comm/comm.h"
+#include "driver/progress.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,7 +46,7 @@ Status output_claim_path(Arena *arena, const Options *options, const char *path)
     return require_free(path, options->force);
 }
 
-Status output_choose(const Job *job, const char *extension, const char **path) {
+Status output_choose_for_root(const Job *job, const char *extension, const char **path) {
     const Options *options = job->options;
     static const char *const files[] = {"priors_from", "data", "data.file", "inputs",
                                         "inputs.file"};
@@ -63,6 +65,48 @@ Status output_choose(const Job *job, const char *extension, const char **path) {
                 : output_named_after(job->arena, job->run_path, options->command, extension);
     return comm_agree(comm_is_root() ? check_path(job->arena, *path, (Names){FILES + 3, inputs})
                                      : STATUS_OK);
+}
+
+/* Returns errno, or 0. NFS may answer from its cache that a new file or folder is not there, but
+ * opening a folder makes it ask the server about that folder's entries again. */
+static int wait_for_file(Arena *arena, const char *path) {
+    enum { TRIES = 30, MICROSECONDS_APART = 100000 };
+    for (int tries = 1; !file_is_writable(path); tries++) {
+        if (tries == TRIES || (errno != ENOENT && errno != ESTALE))
+            return errno;
+        usleep(MICROSECONDS_APART);
+        folder_refresh(path_folder(arena, path));
+    }
+    return 0;
+}
+
+/* Collective. Parallel HDF5 hangs if some rank cannot open a file. A draft has a random name, so a
+ * rank that finds the root's has the same folder, and not just one of the same path. */
+static Status require_shared_folder(Arena *arena, const char *path) {
+    const char *draft = "";
+    TRY(comm_agree(comm_is_root() ? output_start(arena, path, &draft) : STATUS_OK));
+    Bytes name = bytes_of(draft);
+    comm_share_bytes(arena, &name);
+    int error = wait_for_file(arena, name.data);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    Status status = comm_agree(
+        !error ? STATUS_OK
+               : BAD_INPUT((Place){path, 0},
+                           "all ranks write this file, but rank %d, on %s, %s; choose an output "
+                           "on a shared file system with -o%s",
+                           comm_rank(), host,
+                           error == ENOENT ? "does not see the same folder as rank 0"
+                                           : arena_print(arena, "cannot: %s", strerror(error)),
+                           path[0] == '/' ? "" : ", and start all ranks in one working folder"));
+    if (comm_is_root())
+        unlink(draft);
+    return status;
+}
+
+Status output_choose(const Job *job, const char *extension, const char **path) {
+    TRY(output_choose_for_root(job, extension, path));
+    return comm_size() > 1 ? require_shared_folder(job->arena, *path) : STATUS_OK;
 }
 
 Status output_require_free(const Job *job, const char *path) {
@@ -89,4 +133,13 @@ Status output_finish(const char *draft, const char *path, bool replace, Status w
         written = FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
     unlink(draft);
     return written;
+}
+
+void output_note_checkpoint(const Options *options) {
+    static bool noted;
+    if (!options->progress_file || noted)
+        return;
+    noted = file_append(options->progress_file, bytes_of("checkpoint\n"));
+    if (!noted)
+        progress_note("cannot write to %s: %s", options->progress_file, strerror(errno));
 }

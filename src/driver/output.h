@@ -5,12 +5,16 @@
 
 #include "driver/job.h"
 
-/* Collective. Chooses the path, and refuses one that is taken or cannot be written. */
+/* Collective. Chooses the path, and refuses one that is taken, or that some rank cannot write. */
 Status output_claim(const Job *job, const char *extension, const char **path);
 
 /* Collective. The same in two parts, for a command that can go on from its own result. */
 Status output_choose(const Job *job, const char *extension, const char **path);
 Status output_require_free(const Job *job, const char *path);
+
+/* Collective. output_choose for a file that the root writes alone, in a folder that the other ranks
+ * need not see. */
+Status output_choose_for_root(const Job *job, const char *extension, const char **path);
 
 /* NAME.COMMAND.EXTENSION in the current folder, for an input at `path`. */
 const char *output_named_after(Arena *arena, const char *path, const char *command,
@@ -24,5 +28,8 @@ Status output_start(Arena *arena, const char *path, const char **draft);
 
 /* Root only. Publishes the draft if `written` is STATUS_OK, and otherwise removes it. */
 Status output_finish(const char *draft, const char *path, bool replace, Status written);
+
+/* Root only. Tells a job script, by --progress, that this attempt has saved some work. */
+void output_note_checkpoint(const Options *options);
 
 #endif

@@ -53,8 +53,12 @@ Workload workload_of_fit(const Inference *inference, FitPlan plan) {
 }
 
 Workload workload_of_score(const Inference *inference, ScorePlan plan) {
-    return filtering(inference, plan.replicates, plan.particles,
-                     1 + 2 * inference->problem->unknowns);
+    enum { REPLICATES_ON_A_GPU = 32 }; /* at once; see inference_width */
+    Workload workload =
+        filtering(inference, plan.replicates, plan.particles, 1 + 2 * inference->problem->unknowns);
+    workload.part[0].threads *=
+        fmin((double)REPLICATES_ON_A_GPU * comm_size() / plan.replicates, 1);
+    return workload;
 }
 
 double workload_cpu_seconds(Workload workload, int threads) {

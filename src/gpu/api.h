@@ -12,6 +12,7 @@
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
     X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                   \
     X(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 13)                                                          \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
@@ -25,11 +26,22 @@
     X(NVRTC_ERROR_COMPILATION, 6)                                                                  \
     X(CUBLAS_OP_N, 0)                                                                              \
     X(CUBLAS_OP_T, 1)                                                                              \
+    X(ncclInProgress, 7)                                                                           \
     X(ncclUint8, 1)                                                                                \
     X(ncclInt64, 4)                                                                                \
     X(ncclFloat64, 8)                                                                              \
     X(ncclSum, 0)                                                                                  \
     X(ncclMax, 2)
+
+/* ncclConfig_t as NCCL 2.14 brought it in. Later releases add fields, and read `version` to know
+ * that a caller lacks them. */
+typedef struct {
+    size_t size;
+    unsigned magic, version;
+    int blocking;
+} NcclConfig;
+#define NCCL_CONFIG_MAGIC 0xCAFEBEEF
+#define NCCL_CONFIG_VERSION 21400
 
 #ifndef GPU_REAL_HEADERS
 #define GPU_CONSTANT(name, value) name = (value),
@@ -50,6 +62,7 @@ typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct NvrtcProgram *nvrtcProgram;
 typedef struct cublasContext *cublasHandle_t;
 typedef struct ncclComm *ncclComm_t;
+typedef NcclConfig ncclConfig_t;
 typedef struct {
     char bytes[16];
 } CUuuid;
@@ -92,6 +105,7 @@ typedef struct {
     X(CUresult, cuStreamCreate, CUstream *stream, unsigned flags)                                  \
     X(CUresult, cuStreamDestroy_v2, CUstream stream)                                               \
     X(CUresult, cuStreamSynchronize, CUstream stream)                                              \
+    X(CUresult, cuStreamQuery, CUstream stream)                                                    \
     X(CUresult, cuStreamBeginCapture_v2, CUstream stream, CUstreamCaptureMode mode)                \
     X(CUresult, cuStreamEndCapture, CUstream stream, CUgraph *graph)                               \
     X(CUresult, cuGraphInstantiateWithFlags, CUgraphExec *ready, CUgraph graph,                    \
@@ -128,9 +142,10 @@ typedef struct {
 #define GPU_NCCL_CALLS(X)                                                                          \
     X(const char *, ncclGetErrorString, ncclResult_t error)                                        \
     X(ncclResult_t, ncclGetUniqueId, ncclUniqueId *id)                                             \
-    X(ncclResult_t, ncclCommInitRank, ncclComm_t *ranks, int count, ncclUniqueId id, int rank)     \
+    X(ncclResult_t, ncclCommInitRankConfig, ncclComm_t *ranks, int count, ncclUniqueId id,         \
+      int rank, ncclConfig_t *config)                                                              \
+    X(ncclResult_t, ncclCommGetAsyncError, ncclComm_t ranks, ncclResult_t *state)                  \
     X(ncclResult_t, ncclCommAbort, ncclComm_t ranks)                                               \
-    X(ncclResult_t, ncclCommDestroy, ncclComm_t ranks)                                             \
     X(ncclResult_t, ncclGroupStart, void)                                                          \
     X(ncclResult_t, ncclGroupEnd, void)                                                            \
     X(ncclResult_t, ncclAllReduce, const void *from, void *to, size_t count, ncclDataType_t type,  \

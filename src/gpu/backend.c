@@ -118,14 +118,17 @@ static void exchange(const Backend *backend, const Parcel *parcels, int count) {
     nccl_exchange(&gpu_of(backend)->nccl, parcels, count);
 }
 
-Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
+Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend,
+                        const char **link_failure) {
     GpuBackend *gpu = ARENA_NEW(arena, GpuBackend, 1);
     Device *device = ARENA_NEW(arena, Device, 1);
     TRY(device_open(arena, device));
     gpu->device = device;
     gpu->tape = tape_create(arena, device);
     TRY(comm_agree(device_status(device)));
-    bool linked = (always_link || comm_size() > 1) && nccl_open(arena, device, &gpu->nccl);
+    TRY(always_link || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl, link_failure)
+                                       : STATUS_OK);
+    bool linked = gpu->nccl.ranks;
     /* Sizes follow the GPU, and not what is free on it, so that a run repeats bit for bit. */
     gpu->interface = (Backend){.name = "gpu",
                                .hardware = device->card.name,

@@ -31,8 +31,18 @@ bool device_check_cublas(Device *device, const char *call, cublasStatus_t result
 }
 
 bool device_check_nccl(Device *device, const char *call, ncclResult_t result) {
-    return !result ? !device->failure[0]
-                   : note_failure(device, call, api.ncclGetErrorString(result));
+    return !result || result == ncclInProgress
+               ? !device->failure[0]
+               : note_failure(device, call, api.ncclGetErrorString(result));
+}
+
+void device_time_out(Device *device, const char *call, double seconds) {
+    char reason[128];
+    snprintf(
+        reason, sizeof reason,
+        "NCCL had no answer from the other ranks in %g s, the limit that NESTOR_NCCL_TIMEOUT sets",
+        seconds);
+    note_failure(device, call, reason);
 }
 
 Status device_status(const Device *device) {

@@ -29,7 +29,11 @@ Status device_open(Arena *arena, Device *device);
 
 bool device_check_cuda(Device *device, const char *call, CUresult result);
 bool device_check_cublas(Device *device, const char *call, cublasStatus_t result);
+/* A call that is still in progress has not failed. */
 bool device_check_nccl(Device *device, const char *call, ncclResult_t result);
+
+/* Records that a call has passed its deadline. */
+void device_time_out(Device *device, const char *call, double seconds);
 
 Status device_status(const Device *device);
 

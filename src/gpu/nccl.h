@@ -1,4 +1,9 @@
-/* The direct link between the ranks' GPUs. Each transfer is waited for. */
+/* The direct link between the ranks' GPUs.
+ *
+ * An NCCL operation that meets a network error may never complete. So the communicator is
+ * non-blocking, and its start and each transfer are polled with a deadline. The caller first has
+ * all ranks finish their kernels and meet by MPI, so that the deadline covers the transfer alone.
+ */
 #ifndef GPU_NCCL_H
 #define GPU_NCCL_H
 
@@ -7,12 +12,15 @@
 
 typedef struct {
     Device *device;
-    ncclComm_t ranks;
+    ncclComm_t ranks; /* NULL if NCCL is not in use */
+    double timeout;   /* in seconds */
 } Nccl;
 
-/* Collective. False on every rank if any shares its GPU, lacks NCCL, or cannot start it. */
-bool nccl_open(Arena *arena, Device *device, Nccl *nccl);
+/* Collective. No rank gets a communicator if any shares its GPU, lacks NCCL, or cannot start it. In
+ * the last case `failure` says why. */
+Status nccl_open(Arena *arena, Device *device, Nccl *nccl, const char **failure);
 
+/* Each waits for its transfer. If that fails or passes the deadline, it ends every rank. */
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction);
 void nccl_exchange(const Nccl *nccl, const Parcel *parcels, int count);
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness import assert_same_result, nestor, stop_early, summary, write
-from harness.stand_in import BRIEF, LOG, ONE_GPU, change_pendulum, counts
+from harness.stand_in import BRIEF, LOG, ONE_GPU, change_pendulum, counts, launch
 
 # By the rule of docs/gpu.md, this card does the work of four cores once it has 8,192 threads.
 CARD = ONE_GPU | {"STAND_IN_PROCESSORS": 16, "STAND_IN_UNWATCHED": 1}
@@ -25,6 +25,10 @@ FILTER = "filter nile.yaml --threads 1 --set data=long.csv --set filter.particle
 SOLVE = (
     "solve burgers.yaml --threads 1 --set grid.x.cells=9 --set 'time={end: 1.5, step: 1e-6}'"
     " --set 'solve={method: scan, window: 16384, spatial_error: false, probes: []}'"
+)
+SCORE = (
+    "score nile.yaml --threads 1 --set data=short.csv --set score.method=fisher"
+    " --set score.particles=16384 --set score.replicates=100000"
 )
 EVALUATE = f"evaluate line.yaml {LONG} --set evaluate.baselines=[static]"
 SMOOTH = (
@@ -110,18 +114,30 @@ def test_a_gpu_that_would_not_gain_is_not_started(command, card):
     assert counts()[0]["gpu"] == -1
 
 
-@commands([TRAIN, FILTER, SOLVE], [])
+@commands([TRAIN, FILTER], [SOLVE])
 def test_a_run_that_does_not_fit_on_the_gpu_takes_the_cpu(command):
     line = choice(command, CARD | {"STAND_IN_MEMORY": 2.9e8})
     assert re.search("on the CPU: .* on one rank's GPU", line)
 
 
-@commands([TRAIN, FILTER], [EVALUATE, FIT, SMOOTH])
+@commands([FILTER], [TRAIN, EVALUATE, FIT, SMOOTH, SCORE])
 def test_a_gpu_that_computes_wrongly_is_not_taken(command):
     line = choice(f"{command} -o auto.h5", CARD | {"STAND_IN_WRONG_GPU": 0})
     assert "on the CPU: the GPU disagrees with the CPU" in line
     stop_early(f"{command} --device cpu -o asked.h5")
     assert_same_result("auto.h5.checkpoint", "asked.h5.checkpoint")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("wrong", "expected"), [(-1, "on the GPU"), (1, "on the CPU: .* disagrees")]
+)
+def test_two_ranks_choose_together(wrong, expected):
+    stops = ["env", "--block-signal=USR1", "bash", "-c", 'kill -USR1 $$; exec "$@"', "-"]
+    env = CARD | {"STAND_IN_GPUS": 2, "STAND_IN_WRONG_GPU": wrong}
+    done = launch(2, stops, f"{FILTER} --set filter.particles=131072", env)
+    assert done.returncode == 75
+    assert len(re.findall(f"computing {expected}", done.stderr)) == 1, done.stderr
 
 
 @pytest.mark.slow

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, assert_same_result, command_line, dataset, fails, nestor, summary
-from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, counts
+from harness import assert_same_result, dataset, fails, nestor, summary
+from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, counts, launch
 
 TRAIN = f"train line.yaml --device gpu {BRIEF}"
 DOCTOR = f"doctor line.yaml --device gpu {SHORT}"
@@ -37,20 +37,15 @@ def test_ranks_that_share_a_gpu_or_lack_nccl_go_through_the_host():
     without = TWO_GPUS | {"NESTOR_NCCL": "no-such-library.so"}
     assert summary(f"{run} -o mpi.h5", ranks=2, env=without)["link"] == "mpi"
     assert_same_result("nccl.h5", "mpi.h5")
-    nestor(f"{run} -o broken.h5", ranks=2, env=TWO_GPUS | {"STAND_IN_NCCL_SUMS": 0})
-    assert_same_result("nccl.h5", "broken.h5")
-    failing = TWO_GPUS | {"STAND_IN_NCCL_SUMS": 3}
-    fails("GPU of rank 1 failed: .*ncclAllReduce", run, ranks=2, env=failing)
 
 
 def test_a_rank_takes_its_turn_among_the_gpus_that_it_may_see():
-    node = ONE_GPU | {"STAND_IN_GPUS": "8"}
+    node = ONE_GPU | {"STAND_IN_GPUS": 8}
     nestor(TRAIN, ranks=3, env=node | {"CUDA_VISIBLE_DEVICES": "6,2"})
     assert [rank["gpu"] for rank in counts()] == [6, 2, 6]
     # As Slurm binds them: the first two ranks get two GPUs between them, and the third gets one.
     bind = 'bound=(4,2 4,2 0); CUDA_VISIBLE_DEVICES=${bound[OMPI_COMM_WORLD_RANK]} exec "$@"'
-    launch = [ROOT / "scripts/launch-ranks", "3", "bash", "-c", bind, "-"]
-    subprocess.run([*launch, *command_line(TRAIN, "--force")], env=os.environ | node, check=True)
+    assert launch(3, ["bash", "-c", bind, "-"], f"{TRAIN} --force", node).returncode == 0
     ranks = counts()
     assert [rank["gpu"] for rank in ranks] == [4, 2, 0]
     assert all(rank["reductions"] > 0 for rank in ranks)

@@ -1,9 +1,12 @@
 """For the tests that run the CUDA back end on the stand-in of tests/gpu/stand_in."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 from harness.files import edit
+from harness.program import ROOT, command_line
 
 LOG = "stand-in.log"
 ONE_GPU = {"STAND_IN_GPUS": 1, "STAND_IN_LOG": LOG}
@@ -21,6 +24,18 @@ def counts():
     lines = Path(LOG).read_text().splitlines()
     Path(LOG).unlink()
     return sorted(map(json.loads, lines), key=lambda count: count["rank"])
+
+
+def launch(ranks, wrapper, command, env):
+    """Starts each rank through the words of `wrapper`."""
+    return subprocess.run(
+        [ROOT / "scripts/launch-ranks", str(ranks), *wrapper, *command_line(command)],
+        env=os.environ | {name: str(value) for name, value in env.items()},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
 
 
 def change_pendulum(old, new):

@@ -27,7 +27,7 @@ void broken_rule(const char *call, const char *rule) {
 }
 
 __attribute__((destructor)) static void write_log(void) {
-    REQUIRE(contexts == 0);
+    REQUIRE(contexts == 0 && counts.links == 0);
     const char *path = getenv("STAND_IN_LOG");
     FILE *file = path ? fopen(path, "ae") : NULL;
     if (!file)

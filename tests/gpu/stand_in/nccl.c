@@ -1,4 +1,5 @@
-/* NCCL, by the program's own MPI. */
+/* A non-blocking NCCL, by the program's own MPI. A call is in progress for a few polls before its
+ * work reaches the stream, and the stream is then busy until the transfers have ended. */
 #include "stand_in.h"
 
 #include <mpi.h>
@@ -6,20 +7,52 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_RANKS = 16, MOST_IN_GROUP = 64 };
+enum { MOST_RANKS = 16, MOST_IN_GROUP = 64, POLLS_IN_PROGRESS = 2, SYSTEM_ERROR = 2, START = -1 };
 
-struct ncclComm {
+/* MPI may move data during any of its calls, so it gets a copy on the host. */
+typedef struct {
+    void *device, *host;
+    size_t bytes;
+    bool received;
+} Transfer;
+
+/* A process has one at a time. */
+static struct ncclComm {
+    MPI_Comm world;
     int rank;
-};
+    long operations;    /* that have been called; START during the start */
+    int polls_left;     /* for which the last call is in progress */
+    ncclResult_t state; /* after those polls */
+    bool stalled;       /* the stream holds an operation that will never end */
+    CUstream stream;
+    int task_count, transfer_count;
+    Task task[MOST_IN_GROUP]; /* not on the stream yet */
+    Transfer transfer[MOST_IN_GROUP];
+    MPI_Request request[MOST_IN_GROUP];
+} link_state;
 
-static bool aborted;
 static int group_depth;
-static CUstream group_stream;
-static MPI_Request requests[MOST_IN_GROUP];
-static int request_count;
+
+static bool has_fault(int rank, const char *kind) {
+    const char *fault = getenv("STAND_IN_NCCL_FAULT");
+    return rank == 1 && fault && strstr(fault, kind) &&
+           (double)link_state.operations >= setting("STAND_IN_NCCL_AFTER", START);
+}
+
+/* What a call returns. With a fault, its work is dropped. */
+static ncclResult_t submit(ncclComm_t ranks) {
+    bool refused = has_fault(ranks->rank, "refuse");
+    bool failed = has_fault(ranks->rank, "error");
+    ranks->stalled = failed || has_fault(ranks->rank, "hang");
+    ranks->state = failed ? SYSTEM_ERROR : 0;
+    ranks->task_count = refused || ranks->stalled ? 0 : ranks->task_count;
+    ranks->polls_left = POLLS_IN_PROGRESS;
+    ranks->operations++;
+    return refused ? SYSTEM_ERROR : ncclInProgress;
+}
 
 const char *ncclGetErrorString(ncclResult_t error) {
-    return error ? "unhandled cuda error" : "no error";
+    return error ? "unhandled system error" : "no error";
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
@@ -29,7 +62,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
     return 0;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *ranks, int count, ncclUniqueId id, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *ranks, int count, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config) {
     struct {
         ncclUniqueId id;
         int gpu, rank;
@@ -37,75 +71,126 @@ ncclResult_t ncclCommInitRank(ncclComm_t *ranks, int count, ncclUniqueId id, int
     int size = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     REQUIRE(count == size && size <= MOST_RANKS && counts.gpu >= 0 && id.internal[127] == 1);
+    REQUIRE(config->magic == NCCL_CONFIG_MAGIC && config->blocking == 0 && counts.links == 0);
     MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, MPI_COMM_WORLD);
     for (int i = 0; i < size; i++) {
         REQUIRE(all[i].rank == i && memcmp(&all[i].id, &id, sizeof id) == 0);
         REQUIRE(i == rank || all[i].gpu != counts.gpu);
     }
-    *ranks = calloc(1, sizeof **ranks);
-    REQUIRE(*ranks);
-    (*ranks)->rank = rank;
+    link_state = (struct ncclComm){.rank = rank, .operations = START};
+    MPI_Comm_dup(MPI_COMM_WORLD, &link_state.world);
+    /* No rank's start can end without every other's. */
+    bool stuck = has_fault(1, "");
+    ncclResult_t result = submit(&link_state);
+    link_state.state = stuck && !link_state.state ? ncclInProgress : link_state.state;
+    *ranks = result == ncclInProgress ? &link_state : NULL;
+    counts.links += *ranks != NULL;
+    return result;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t ranks, ncclResult_t *state) {
+    REQUIRE(ranks && counts.links == 1 && group_depth == 0);
+    *state = ranks->polls_left > 0 ? ncclInProgress : ranks->state;
+    if (ranks->polls_left > 0 && --ranks->polls_left > 0)
+        return 0;
+    for (int i = 0; i < ranks->task_count; i++)
+        stream_add(ranks->stream, ranks->task[i]);
+    ranks->task_count = 0;
     return 0;
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t ranks) {
-    free(ranks);
-    return 0;
-}
-
+/* Transfers that are under way are left to MPI, with their buffers. */
 ncclResult_t ncclCommAbort(ncclComm_t ranks) {
-    aborted = true;
-    return ncclCommDestroy(ranks);
+    REQUIRE(ranks && counts.links == 1);
+    while (has_fault(ranks->rank, "stuck"))
+        pause();
+    counts.links--;
+    return 0;
+}
+
+bool nccl_is_busy(void) {
+    ncclComm_t ranks = &link_state;
+    int done = 1;
+    if (counts.links == 0)
+        return false;
+    if (ranks->transfer_count > 0)
+        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): earlier tasks made the requests
+        MPI_Testall(ranks->transfer_count, ranks->request, &done, MPI_STATUSES_IGNORE);
+    for (; done && ranks->transfer_count > 0; ranks->transfer_count--) {
+        Transfer transfer = ranks->transfer[ranks->transfer_count - 1];
+        memory_expose(true);
+        if (transfer.received)
+            memcpy(transfer.device, transfer.host, transfer.bytes);
+        memory_expose(false);
+        free(transfer.host);
+    }
+    return !done || ranks->stalled;
+}
+
+/* Returns the copy on the host, and sets the request that is to move it. */
+static void *begin_transfer(void *device, size_t bytes, bool received, MPI_Request **request) {
+    void *host = malloc(bytes + 1);
+    REQUIRE(host && link_state.transfer_count < MOST_IN_GROUP);
+    *request = &link_state.request[link_state.transfer_count];
+    link_state.transfer[link_state.transfer_count++] = (Transfer){device, host, bytes, received};
+    return memcpy(host, device, bytes);
+}
+
+static void add_task(ncclComm_t ranks, CUstream stream, Task task) {
+    REQUIRE(ranks && counts.links == 1 && ranks->polls_left == 0 && ranks->state == 0);
+    REQUIRE(ranks->task_count < MOST_IN_GROUP);
+    ranks->stream = stream;
+    ranks->task[ranks->task_count++] = task;
 }
 
 static bool run_reduction(const Task *task) {
-    if (aborted)
-        return true;
+    MPI_Request *request = NULL;
+    void *host = begin_transfer(task->memory[0], task->number[0] * sizeof(int64_t), true, &request);
     counts.reductions++;
-    MPI_Allreduce(MPI_IN_PLACE, task->memory[0], (int)task->number[0],
-                  task->number[1] == ncclInt64 ? MPI_INT64_T : MPI_DOUBLE,
-                  task->number[2] == ncclSum ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD);
+    MPI_Iallreduce(MPI_IN_PLACE, host, (int)task->number[0],
+                   task->number[1] == ncclInt64 ? MPI_INT64_T : MPI_DOUBLE,
+                   task->number[2] == ncclSum ? MPI_SUM : MPI_MAX, link_state.world, request);
     return true;
 }
 
 ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
                            ncclRedOp_t rule, ncclComm_t ranks, CUstream stream) {
-    REQUIRE(ranks && from == to && memory_is_live(to, count * sizeof(int64_t)));
+    REQUIRE(group_depth == 0 && from == to && memory_is_live(to, count * sizeof(int64_t)));
     REQUIRE((type == ncclInt64 || type == ncclFloat64) && (rule == ncclSum || rule == ncclMax));
-    if (ranks->rank == 1 && (double)counts.reductions >= setting("STAND_IN_NCCL_SUMS", 1e18))
-        return 1;
-    return stream_add(stream, (Task){run_reduction, {to}, {count, type, rule}});
+    add_task(ranks, stream, (Task){run_reduction, {to}, {count, type, rule}});
+    return submit(ranks);
 }
 
 static bool run_transfer(const Task *task) {
-    REQUIRE(request_count < MOST_IN_GROUP);
     int bytes = (int)task->number[0];
     int peer = (int)task->number[1];
-    MPI_Request *request = &requests[request_count++];
-    counts.sends += (long)task->number[2];
-    if (task->number[2])
-        MPI_Isend(task->memory[0], bytes, MPI_BYTE, peer, 1, MPI_COMM_WORLD, request);
+    bool sent = task->number[2];
+    MPI_Request *request = NULL;
+    void *host = begin_transfer(task->memory[0], task->number[0], !sent, &request);
+    counts.sends += sent;
+    if (sent)
+        MPI_Isend(host, bytes, MPI_BYTE, peer, 1, link_state.world, request);
     else
-        MPI_Irecv(task->memory[0], bytes, MPI_BYTE, peer, 1, MPI_COMM_WORLD, request);
+        MPI_Irecv(host, bytes, MPI_BYTE, peer, 1, link_state.world, request);
     return true;
 }
 
-static ncclResult_t add_transfer(Task task, ncclDataType_t type, CUstream stream) {
+static ncclResult_t add_transfer(Task task, ncclDataType_t type, ncclComm_t ranks,
+                                 CUstream stream) {
     REQUIRE(group_depth > 0 && type == ncclUint8 && memory_is_live(task.memory[0], task.number[0]));
-    group_stream = stream;
-    return stream_add(stream, task);
+    add_task(ranks, stream, task);
+    return 0;
 }
 
 ncclResult_t ncclSend(const void *from, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t ranks, CUstream stream) {
-    REQUIRE(ranks);
-    return add_transfer((Task){run_transfer, {(void *)from}, {count, peer, true}}, type, stream);
+    return add_transfer((Task){run_transfer, {(void *)from}, {count, peer, true}}, type, ranks,
+                        stream);
 }
 
 ncclResult_t ncclRecv(void *to, size_t count, ncclDataType_t type, int peer, ncclComm_t ranks,
                       CUstream stream) {
-    REQUIRE(ranks);
-    return add_transfer((Task){run_transfer, {to}, {count, peer, false}}, type, stream);
+    return add_transfer((Task){run_transfer, {to}, {count, peer, false}}, type, ranks, stream);
 }
 
 ncclResult_t ncclGroupStart(void) {
@@ -113,17 +198,7 @@ ncclResult_t ncclGroupStart(void) {
     return 0;
 }
 
-static bool run_group_end(const Task *task) {
-    (void)task;
-    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): earlier tasks made the requests
-    MPI_Waitall(request_count, requests, MPI_STATUSES_IGNORE);
-    request_count = 0;
-    return true;
-}
-
 ncclResult_t ncclGroupEnd(void) {
     REQUIRE(group_depth-- > 0);
-    CUstream stream = group_stream;
-    group_stream = NULL;
-    return stream ? stream_add(stream, (Task){.run = run_group_end}) : 0;
+    return link_state.task_count > 0 ? submit(&link_state) : 0;
 }

@@ -8,7 +8,10 @@
  *   STAND_IN_FP64_RATIO  how many times slower it claims to be in double precision; default 2
  *   STAND_IN_FAIL_AFTER  GPU 0 fails after this many kernels
  *   STAND_IN_WRONG_GPU   on this GPU, logarithms are 10% too large
- *   STAND_IN_NCCL_SUMS   NCCL fails on rank 1 after this many sums
+ *   STAND_IN_PAUSE_AFTER GPU 1 takes STAND_IN_PAUSE seconds longer over the kernel after this many
+ *   STAND_IN_NCCL_FAULT  on rank 1: "refuse" (the call fails), "error" (it fails later) or "hang";
+ *                        with "stuck" added, ncclCommAbort hangs too
+ *   STAND_IN_NCCL_AFTER  that fault comes after this many operations; by default, in NCCL's start
  *   STAND_IN_UNWATCHED   if 1, kernels' loads and stores are not checked, and run faster
  *   STAND_IN_EDIT        a sed script to apply to the kernels' sources
  *   STAND_IN_LOG         a file, to which each process adds a line of JSON counts */
@@ -39,7 +42,8 @@ double setting(const char *name, double otherwise);
 void broken_rule(const char *call, const char *rule) __attribute__((noreturn));
 
 typedef struct {
-    int gpu; /* of the current context, as the node numbers them; -1 if there is none */
+    int gpu;   /* of the current context, as the node numbers them; -1 if there is none */
+    int links; /* NCCL communicators that are open */
     long kernels, products, graph_launches, waits, reductions, sends;
 } Counts;
 extern Counts counts;
@@ -66,6 +70,11 @@ typedef struct Task {
 
 CUresult stream_add(CUstream stream, Task task);
 bool stream_any_busy(void);
+
+/* nccl.c */
+
+/* Whether an operation on the stream has not ended. Finishes those that have. */
+bool nccl_is_busy(void);
 
 /* threads.c: a fibre for each CUDA thread. */
 

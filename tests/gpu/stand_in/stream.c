@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct CUgraph_st {
     size_t count, room;
@@ -52,9 +53,8 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
     return 0;
 }
 
-CUresult cuStreamSynchronize(CUstream stream) {
+static CUresult run_waiting(CUstream stream) {
     REQUIRE(!stream->captured);
-    counts.waits++;
     memory_expose(true);
     for (size_t i = 0; i < stream->waiting.count && !failed; i++)
         failed = !stream->waiting.task[i].run(&stream->waiting.task[i]);
@@ -62,6 +62,18 @@ CUresult cuStreamSynchronize(CUstream stream) {
     waiting_in_all -= stream->waiting.count;
     stream->waiting.count = 0;
     return failed ? LAUNCH_FAILED : 0;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    counts.waits++;
+    CUresult result = run_waiting(stream);
+    REQUIRE(!nccl_is_busy() && "a deadline on any wait for NCCL");
+    return result;
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+    CUresult result = run_waiting(stream);
+    return result ? result : nccl_is_busy() ? CUDA_ERROR_NOT_READY : 0;
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
@@ -136,6 +148,8 @@ CUresult cuMemcpyDtoHAsync_v2(void *host, CUdeviceptr device, size_t bytes, CUst
 
 static bool run_kernel(const Task *task) {
     const size_t *number = task->number;
+    if ((double)counts.kernels == setting("STAND_IN_PAUSE_AFTER", -1) && counts.gpu == 1)
+        sleep((unsigned)setting("STAND_IN_PAUSE", 0));
     if ((double)++counts.kernels > setting("STAND_IN_FAIL_AFTER", 1e18) && counts.gpu == 0)
         return false;
     return threads_run(&(Grid){task->memory[0], task->memory[1], (int)number[0], (int)number[1],

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The scripts of jobs/, unedited, on a real Slurm. They share one test, as a cluster is slow to start.
+# The scripts of jobs/, unedited, on a real Slurm. A test runs many jobs, as a cluster is slow to start.
 
 # shellcheck source=/dev/null
 source "$ROOT/tests/slurm/cluster.sh"
@@ -46,11 +46,6 @@ summary() {
     sed -n '/^{/,/}$/p' "slurm-$1.out"
 }
 
-# h5diff also exits with 0 if it cannot compare two objects, but then it says so.
-same_bits() {
-    h5diff --exclude-path /timing "$1" "$2" >differences.txt && [[ ! -s differences.txt ]]
-}
-
 submit_jobs_that_stop() {
     broken=$(submit cpu -- "${LONG[@]}" -o 'broken run.h5')
     warn_once_there_is 'broken run.h5.checkpoint' "$broken"
@@ -73,6 +68,18 @@ END
     capped=$(NESTOR=./slow-start NESTOR_RESTARTS=0 submit cpu --nodes=1 -- capped)
     warn_once_there_is capped "$capped"
 
+    # Stands for a Nestor that hangs, and so ignores the warning.
+    cat >hangs <<'END'
+#!/bin/sh
+trap '' USR1
+touch "attempt-${SLURM_RESTART_COUNT:-0}"
+exec sleep 60
+END
+    chmod +x hangs
+    hung=$(NESTOR=./hangs NESTOR_GRACE=1 submit cpu --nodes=1 -- train run.yaml)
+    warn_once_there_is attempt-0 "$hung"
+    warn_once_there_is attempt-1 "$hung"
+
     failed=$(submit cpu -- train absent.yaml)
 }
 
@@ -80,13 +87,16 @@ check_jobs_that_stop() {
     ended_with "$broken" JobState=COMPLETED Restarts=1
     grep -q 'run the same command to resume' "slurm-$broken.out"
     summary "$broken" >broken.json
-    holds broken.json '.ranks == 2 and .resumed_from > 0 and .resumed_from < .iterations'
-    same_bits seed-1.pendulum.train.h5 'broken run.h5' || die "requeueing changed: $(cat differences.txt)"
+    holds broken.json 'ranks == 2 and 0 < resumed_from < iterations'
+    same_result seed-1.pendulum.train.h5 'broken run.h5'
 
     ended_with "$cancelled" JobState=CANCELLED Restarts=0
     ended_with "${early}_1" JobState=COMPLETED Restarts=0
     ended_with "${early}_2" JobState=COMPLETED Restarts=1
     ended_with "$capped" JobState=FAILED Restarts=0 ExitCode=75:0
+    ended_with "$hung" JobState=FAILED Restarts=1 ExitCode=75:0
+    grep -q 'no checkpoint in two attempts' "slurm-$hung.out"
+    [[ $(echo ./*.progress) =~ ^\./(\*|slurm-$cancelled)\.progress$ ]] || die "left behind:" ./*.progress
     ended_with "$failed" JobState=FAILED Restarts=0 ExitCode=2:0
 }
 
@@ -99,9 +109,9 @@ submit_seeds() {
 check_seeds() {
     ended_with "${undisturbed}_1" JobState=COMPLETED Restarts=0
     nestor train line.yaml "${TINY[@]}" --seed 7 -o seven.h5 >/dev/null
-    same_bits seven.h5 'two seeds/seed-7.line.h5'
+    same_result seven.h5 'two seeds/seed-7.line.h5'
     [[ -s 'two seeds/seed-8.line.h5' ]]
-    ! same_bits seven.h5 'two seeds/seed-8.line.h5' || die "two seeds gave one result"
+    ! h5diff -q seven.h5 'two seeds/seed-8.line.h5' /policy/weights || die "two seeds gave one result"
 }
 
 WEAK="weak 100%j \"it's\""
@@ -141,12 +151,17 @@ check_sweeps() {
     reports failing 1 '^ +1 +failed with status 2; see failing/nodes-1.log'
 }
 
-test_jobs_finish_on_a_cluster_even_if_requeued() {
-    skip_if_sanitized
-    can_start_cluster || exit 77
+use_cluster() {
+    can_start_cluster || skip "a Slurm of its own needs root, and Slurm's and munge's daemons"
+    # A program that does nothing would otherwise fail only after long waits.
+    [[ $(nestor --version) == nestor* ]]
     trap clean_up EXIT
     start_cluster
-    export SBATCH_ACCOUNT=test SBATCH_PARTITION=test
+    export SBATCH_ACCOUNT=test SBATCH_PARTITION=test SLURM_PARTITION=test SALLOC_PARTITION=test
+}
+
+test_jobs_finish_on_a_cluster_even_if_requeued() { # slow
+    use_cluster
     submit_jobs_that_stop
     submit_seeds
     submit_sweeps
@@ -156,14 +171,45 @@ test_jobs_finish_on_a_cluster_even_if_requeued() {
     check_sweeps
 }
 
-# point FOLDER NODES TRAJECTORIES ITERATIONS_PER_SECOND
-point() {
-    jq -n "{ranks: (2 * $2), trajectories: $3, iterations_per_second: $4,
-            timing: {train_seconds: 6, evaluate_seconds: 1, communicate_seconds: 1}}" >"$1/nodes-$2.json"
+test_tasks_are_one_run_or_independent_by_request() { # slow
+    use_cluster
+    local run=("$NESTOR" simulate line.yaml --json --threads 1) status=0 mpi nested
+    srun --mpi=none -n 2 "${run[@]}" 2>refused.txt || status=$?
+    [[ $status == 1 && $(grep -c 'MPI has not joined them' refused.txt) == 1 ]] || die "$(<refused.txt)"
+    [[ ! -e line.simulate.csv ]]
+
+    # shellcheck disable=SC2016
+    local seeded=(sh -c 'exec "$@" --seed $SLURM_PROCID -o $SLURM_PROCID.csv >$SLURM_PROCID.json' - "${run[@]}")
+    ! srun --mpi=pmix -n 2 "${seeded[@]}" 2>refused.txt || die "two seeds made one run"
+    grep -q 'different commands, seeds' refused.txt
+    for mpi in none pmix; do
+        NESTOR_INDEPENDENT=1 srun --mpi=$mpi -n 2 "${seeded[@]}"
+        holds 1.json 'ranks == 1'
+        [[ $(cksum <0.csv) != "$(cksum <1.csv)" ]]
+        rm {0,1}.{csv,json}
+    done
+
+    srun --mpi=none -n 1 "${run[@]}" -o one.csv
+    salloc -n 2 "${run[@]}" -o salloc.csv
+    # Only the first task has the terminal. On the others, a shell would end at once.
+    script -qec "srun --mpi=none -n 2 --pty sh -c '[ ! -t 0 ] || ${run[*]} -o shell.csv'" /dev/null </dev/null
+    # The batch script inherits the variables of the step that submits it.
+    # shellcheck disable=SC2016
+    nested='[ $SLURM_PROCID = 1 ] || sbatch -N 2 -n 2 --wrap "$* -o batch.csv"'
+    srun --mpi=none -N 1 -n 2 sh -c "$nested" - "${run[@]}"
+    within 60 queue_is_empty
+    cmp one.csv salloc.csv && cmp one.csv shell.csv && cmp one.csv batch.csv
 }
 
-test_the_report_computes_efficiency_and_names_missing_jobs() {
-    skip_if_sanitized
+# point FOLDER NODES TRAJECTORIES ITERATIONS_PER_SECOND
+point() {
+    cat >"$1/nodes-$2.json" <<END
+{"ranks": $((2 * $2)), "trajectories": $3, "iterations_per_second": $4,
+ "timing": {"train_seconds": 6, "evaluate_seconds": 1, "communicate_seconds": 1}}
+END
+}
+
+test_the_report_computes_efficiency_and_names_missing_jobs() { # without_nestor
     mkdir strong weak
     echo '{"kind": "strong", "nodes": [1, 2, 4, 8, 16]}' >strong/sweep.json
     point strong 2 512 10

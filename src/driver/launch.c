@@ -1,0 +1,46 @@
+#include "driver/launch.h"
+
+#include "comm/comm.h"
+#include "comm/launcher.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static const char INDEPENDENT[] =
+    "If the tasks are meant to be separate runs, set NESTOR_INDEPENDENT=1";
+
+static Status require_joined(void) {
+    LauncherTasks tasks = launcher_tasks();
+    if (tasks.count <= 1 || comm_size() > 1)
+        return STATUS_OK;
+    if (tasks.index == 0)
+        return FAILED(
+            NOWHERE,
+            "%d tasks were started (%s), but MPI has not joined them, so each would do the "
+            "whole run. Use `srun --mpi=pmix`, or the mpirun of the MPI that Nestor was "
+            "built with. %s",
+            tasks.count, tasks.variable, INDEPENDENT);
+    /* A launcher may kill all tasks at the first exit, and the first task must speak before that.
+     */
+    sleep(2);
+    error_replace("");
+    return STATUS_FAILED;
+}
+
+/* A script that gives each task its own seed would otherwise mix them into one wrong result. */
+static Status require_same_settings(Arena *arena, const Options *options) {
+    const char *own =
+        arena_print(arena, "%s %s", options->command, names_join(arena, options->assignments));
+    Bytes first = bytes_of(own);
+    comm_share_bytes(arena, &first);
+    if (!comm_any(strcmp(own, first.data) != 0))
+        return STATUS_OK;
+    return BAD_INPUT(
+        NOWHERE, "the ranks of one run were given different commands, seeds or --set options. %s",
+        INDEPENDENT);
+}
+
+Status launch_check(Arena *arena, const Options *options) {
+    TRY(require_joined());
+    return require_same_settings(arena, options);
+}
