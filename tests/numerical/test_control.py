@@ -13,6 +13,7 @@ from harness import (
     refuses,
     summary,
     table,
+    write,
 )
 from harness.policies import assert_mean, baseline
 
@@ -65,6 +66,47 @@ def test_lqg_comes_near_its_optimum_with_an_unbounded_action():
     assert -2.35 < result["policy"]["mean"] < -2.2045 + 4 * result["policy"]["stderr"]
     nestor("simulate lqg.yaml --policy lqg.train.h5")
     assert table("lqg.simulate.csv")["push"][0] < -7
+
+
+# Each action tracks a target that moves with the time, so the best sequence is a penalised least
+# squares fit. One particle makes plain episodes, and more make beliefs.
+@pytest.mark.parametrize("particles", [1, 16])
+def test_training_finds_the_exact_optimum_under_a_slew_penalty(particles):
+    write(
+        "lock.c",
+        """
+        #include <nestor/model.h>
+        STATE(level);
+        ACTION(gate, pump);
+        OBSERVATION(gauge);
+        TRANSITION { sample(next->level, normal(x->level + dt * cos(2 * t), 0.01 * sqrt(dt))); }
+        OBSERVE { sample(y->gauge, normal(x->level, 1)); }
+        REWARD { return -pow(u->gate - x->level, 2) - pow(u->pump - 2 * sin(t) - last, 2); }
+        """,
+    )
+    write(
+        "lock.yaml",
+        """
+        model: lock.c
+        actions: {gate: [-2, 1], pump: [-3, 3]}
+        time: {start: 1, step: 0.5, horizon: 5}
+        train: {policy: {kind: static}, slew_penalty: 0.5, iterations: 500}
+        """,
+    )
+    times = np.arange(2, 7)
+    levels = np.cumsum(0.5 * np.cos(2 * np.arange(1, 6, 0.5)))[1::2]
+    targets = np.column_stack([levels, 2 * np.sin(times) + (times == 6)])
+    difference = np.eye(5) - np.eye(5, k=-1)
+    best = np.linalg.solve(np.eye(5) + 0.5 * difference.T @ difference, targets)
+
+    policy = summary(f"train lock.yaml --set train.particles={particles}")["policy"]
+    nestor("simulate lock.yaml --policy lock.train.h5")
+    episode = table("lock.simulate.csv")
+    actions = np.column_stack([episode["gate"], episode["pump"]])[:-1]
+    assert_close(actions, best, 0.03)
+    # The return that is reported leaves the penalty out.
+    exact = -np.sum((actions - targets) ** 2) - 0.01**2 * np.sum(times - 1)
+    assert_mean(policy, exact, max_stderr=0.0002)
 
 
 LEVER = (

@@ -153,6 +153,19 @@ def test_the_standard_error_is_the_jackknifes():
     assert_close(result["stderr"], np.sqrt(19 * left_out.var()), 1e-10)
 
 
+# Islands this small are resampled many times, and each time the differences between them are lost.
+@pytest.mark.parametrize("interaction", ["global", "forest", "double_bootstrap"])
+def test_one_filters_standard_error_is_its_error_about_kalman(interaction):
+    run = (
+        "filter nile.yaml --force --threads 1 --set 'filter={particles: 2048, quantiles: []}'"
+        f" --set 'islands={{size: 32, interaction: {interaction}}}'"
+    )
+    stderrs = [summary(f"{run} --set seed={seed}")["stderr"] for seed in range(8)]
+    nestor(f"{run} --set filter.replicates=400")
+    errors = dataset("nile.filter.h5", "replicates/log_likelihood") - nile().log_likelihood
+    assert_close(np.mean(np.square(stderrs)), np.mean(errors**2), relative=0.35)
+
+
 @pytest.mark.parametrize("threshold", [0.1, 0.5, 1])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_the_likelihood_is_unbiased_under_every_scheme_and_threshold(scheme, threshold):
