@@ -21,26 +21,37 @@ struct nestor_INPUT;
 #define NESTOR_CONTEXT nestor_randomness_belongs_in_a_block
 #define NESTOR_ALWAYS_SEEN NESTOR_SEES(PARAMS, p), NESTOR_SEES(INPUT, in), double t NESTOR_UNUSED
 
-#define NESTOR_INITIAL_SIGNATURE                                                                   \
-    NESTOR_INLINE void nestor_initial(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                 \
-                                      struct nestor_STATE *x NESTOR_UNUSED, NESTOR_ALWAYS_SEEN)
-#define NESTOR_TRANSITION_SIGNATURE                                                                \
-    NESTOR_INLINE void nestor_transition(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,              \
-                                         struct nestor_STATE *next NESTOR_UNUSED,                  \
-                                         NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u),            \
-                                         NESTOR_ALWAYS_SEEN, double dt NESTOR_UNUSED)
-#define NESTOR_OBSERVE_SIGNATURE                                                                   \
-    NESTOR_INLINE void nestor_observe(                                                             \
-        NestorContext *NESTOR_CONTEXT NESTOR_UNUSED, struct nestor_OBSERVATION *y NESTOR_UNUSED,   \
-        NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN)
-#define NESTOR_REWARD_SIGNATURE                                                                    \
-    NESTOR_INLINE double nestor_reward(NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u),              \
-                                       NESTOR_ALWAYS_SEEN, bool last NESTOR_UNUSED)
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names
+#define NESTOR_INITIAL_AS(name)                                                                    \
+    void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED, struct nestor_STATE *x NESTOR_UNUSED,   \
+              NESTOR_ALWAYS_SEEN)
+#define NESTOR_TRANSITION_AS(name)                                                                 \
+    void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                                         \
+              struct nestor_STATE *next NESTOR_UNUSED, NESTOR_SEES(STATE, x),                      \
+              NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN, double dt NESTOR_UNUSED)
+#define NESTOR_OBSERVE_AS(name)                                                                    \
+    void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                                         \
+              struct nestor_OBSERVATION *y NESTOR_UNUSED, NESTOR_SEES(STATE, x),                   \
+              NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN)
+#define NESTOR_REWARD_AS(name)                                                                     \
+    double name(NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN,                 \
+                bool last NESTOR_UNUSED)
+// NOLINTEND(bugprone-macro-parentheses)
 
-#define INITIAL NESTOR_DESCRIBE_BLOCK(INITIAL) NESTOR_INITIAL_SIGNATURE
-#define TRANSITION NESTOR_DESCRIBE_BLOCK(TRANSITION) NESTOR_TRANSITION_SIGNATURE
-#define OBSERVE NESTOR_DESCRIBE_BLOCK(OBSERVE) NESTOR_OBSERVE_SIGNATURE
-#define REWARD NESTOR_DESCRIBE_BLOCK(REWARD) NESTOR_REWARD_SIGNATURE
+#define NESTOR_INITIAL_ARGUMENTS(context, SET) context, SET(x), p, in, t
+#define NESTOR_TRANSITION_ARGUMENTS(context, SET) context, SET(next), x, u, p, in, t, dt
+#define NESTOR_OBSERVE_ARGUMENTS(context, SET) context, SET(y), x, u, p, in, t
+#define NESTOR_REWARD_ARGUMENTS(context, SET) x, u, p, in, t, last
+
+#define NESTOR_INITIAL_SIGNATURE NESTOR_INLINE NESTOR_INITIAL_AS(nestor_initial)
+#define NESTOR_TRANSITION_SIGNATURE NESTOR_INLINE NESTOR_TRANSITION_AS(nestor_transition)
+#define NESTOR_OBSERVE_SIGNATURE NESTOR_INLINE NESTOR_OBSERVE_AS(nestor_observe)
+#define NESTOR_REWARD_SIGNATURE NESTOR_INLINE NESTOR_REWARD_AS(nestor_reward)
+
+#define INITIAL NESTOR_BLOCK(INITIAL)
+#define TRANSITION NESTOR_BLOCK(TRANSITION)
+#define OBSERVE NESTOR_BLOCK(OBSERVE)
+#define REWARD NESTOR_BLOCK(REWARD)
 
 /* Pasting a prefix onto the distribution leaves `gamma` and `beta` free as field names. */
 #define sample(field, law) nestor_sample(NESTOR_CONTEXT, &(field), nestor_law_##law, __LINE__)

@@ -19,22 +19,33 @@ enum { X_LOW, X_HIGH, Y_LOW, Y_HIGH, Z_LOW, Z_HIGH };
     NESTOR_SEES(FIELDS, f), NESTOR_SEES(FIELDS, dx), NESTOR_SEES(FIELDS, dy),                      \
         NESTOR_SEES(FIELDS, dz)
 
-#define NESTOR_INITIAL_SIGNATURE                                                                   \
-    NESTOR_INLINE void nestor_initial(NESTOR_SETS(f), NESTOR_ALWAYS_SEEN)
-#define NESTOR_BOUNDARY_SIGNATURE                                                                  \
-    NESTOR_INLINE void nestor_boundary(NESTOR_SETS(f), int wall NESTOR_UNUSED, NESTOR_ALWAYS_SEEN)
-#define NESTOR_FLUX_SIGNATURE                                                                      \
-    NESTOR_INLINE void nestor_flux(NESTOR_SETS(flux_x), NESTOR_SETS(flux_y), NESTOR_SETS(flux_z),  \
-                                   NESTOR_SEES_SLOPES, NESTOR_ALWAYS_SEEN)
-#define NESTOR_RATE_SIGNATURE                                                                      \
-    NESTOR_INLINE void nestor_rate(                                                                \
-        NESTOR_SETS(rate), NESTOR_SEES_SLOPES, NESTOR_SEES(FIELDS, dxx), NESTOR_SEES(FIELDS, dyy), \
-        NESTOR_SEES(FIELDS, dzz), NESTOR_SEES(FIELDS, laplacian), NESTOR_ALWAYS_SEEN)
+#define NESTOR_INITIAL_AS(name) void name(NESTOR_SETS(f), NESTOR_ALWAYS_SEEN)
+#define NESTOR_BOUNDARY_AS(name)                                                                   \
+    void name(NESTOR_SETS(f), int wall NESTOR_UNUSED, NESTOR_ALWAYS_SEEN)
+#define NESTOR_FLUX_AS(name)                                                                       \
+    void name(NESTOR_SETS(flux_x), NESTOR_SETS(flux_y), NESTOR_SETS(flux_z), NESTOR_SEES_SLOPES,   \
+              NESTOR_ALWAYS_SEEN)
+#define NESTOR_RATE_AS(name)                                                                       \
+    void name(NESTOR_SETS(rate), NESTOR_SEES_SLOPES, NESTOR_SEES(FIELDS, dxx),                     \
+              NESTOR_SEES(FIELDS, dyy), NESTOR_SEES(FIELDS, dzz), NESTOR_SEES(FIELDS, laplacian),  \
+              NESTOR_ALWAYS_SEEN)
 
-#define INITIAL NESTOR_DESCRIBE_BLOCK(INITIAL) NESTOR_INITIAL_SIGNATURE
-#define BOUNDARY NESTOR_DESCRIBE_BLOCK(BOUNDARY) NESTOR_BOUNDARY_SIGNATURE
-#define FLUX NESTOR_DESCRIBE_BLOCK(FLUX) NESTOR_FLUX_SIGNATURE
-#define RATE NESTOR_DESCRIBE_BLOCK(RATE) NESTOR_RATE_SIGNATURE
+#define NESTOR_INITIAL_ARGUMENTS(context, SET) SET(f), p, t, x, y, z
+#define NESTOR_BOUNDARY_ARGUMENTS(context, SET) SET(f), wall, p, t, x, y, z
+#define NESTOR_FLUX_ARGUMENTS(context, SET)                                                        \
+    SET(flux_x), SET(flux_y), SET(flux_z), f, dx, dy, dz, p, t, x, y, z
+#define NESTOR_RATE_ARGUMENTS(context, SET)                                                        \
+    SET(rate), f, dx, dy, dz, dxx, dyy, dzz, laplacian, p, t, x, y, z
+
+#define NESTOR_INITIAL_SIGNATURE NESTOR_INLINE NESTOR_INITIAL_AS(nestor_initial)
+#define NESTOR_BOUNDARY_SIGNATURE NESTOR_INLINE NESTOR_BOUNDARY_AS(nestor_boundary)
+#define NESTOR_FLUX_SIGNATURE NESTOR_INLINE NESTOR_FLUX_AS(nestor_flux)
+#define NESTOR_RATE_SIGNATURE NESTOR_INLINE NESTOR_RATE_AS(nestor_rate)
+
+#define INITIAL NESTOR_BLOCK(INITIAL)
+#define BOUNDARY NESTOR_BLOCK(BOUNDARY)
+#define FLUX NESTOR_BLOCK(FLUX)
+#define RATE NESTOR_BLOCK(RATE)
 
 #define sample(field, law)                                                                         \
     _Static_assert(0, "a PDE has no randomness: its initial values and its rates must be exact")

@@ -1,5 +1,6 @@
 #include "cpu/cpu.h"
 
+#include "base/watch.h"
 #include "cpu/fixed_kernels.h"
 #include "cpu/tiled_product.h"
 
@@ -41,6 +42,7 @@ static void run(const Backend *backend, int batches, BatchWork work, void *conte
 }
 
 static void launch(const Backend *backend, Kernel kernel, const void *args) {
+    watch_this_thread();
     ((const CpuBackend *)backend)->kernel[kernel](args);
 }
 

@@ -22,4 +22,6 @@ RATE { // NOLINT(readability-function-size)
 }
 #endif
 
+#include "kernel/watched_blocks.h"
+
 #include "nestor_model/nestor_model.h"

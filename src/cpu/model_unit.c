@@ -12,5 +12,6 @@
 NK_WANTED_KERNELS(NK_CPU_KERNEL)
 
 #include "kernel/inline_math.h"
+#include "kernel/watched_blocks.h"
 
 #include "nestor_model/nestor_model.h"

@@ -1,5 +1,6 @@
 #include "driver/job.h"
 
+#include "driver/crash.h"
 #include "driver/data/covariate_file.h"
 #include "driver/defaults.h"
 #include "driver/input.h"
@@ -57,8 +58,9 @@ static Status read_model(Job *job) {
     if (!named || !tree_is_scalar(named))
         return BAD_INPUT(job_place(job, "model"),
                          "name the model's C file, as in `model: pendulum.c`");
-    ModelSource source = {path_beside(job->arena, job->run_path, named->text), {0}};
+    ModelSource source = {.path = path_beside(job->arena, job->run_path, named->text)};
     TRY(input_read_text(job->arena, source.path, named->place, &source.text));
+    TRY(crash_listen(source.path));
     return model_describe(job->arena, source, &job->model);
 }
 

@@ -8,7 +8,7 @@
 void stop_listen(void);
 
 /* SIGTERM and SIGINT are requests only while there is work to save. Otherwise they end the program.
- */
+ * SIGTERM also ends it if no safe point comes within a short grace. */
 void stop_on_termination(bool saving);
 
 /* Collective. Whether any rank has had a request. */

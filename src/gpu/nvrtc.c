@@ -140,12 +140,22 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     if (getenv("NESTOR_LINE_INFO"))
         flags[count] = "--generate-line-info";
     const Model *model = problem->model;
-    Recipe recipe = {&model->source, unit, problem_shape(arena, problem), compiler, compile, flags,
-                     model->headers};
+    Recipe recipe = {.source = &model->source,
+                     .unit = unit,
+                     .shape = problem_shape(arena, problem),
+                     .compiler = compiler,
+                     .compile = compile,
+                     .flags = flags,
+                     .headers = model->headers};
     /* One build serves every PDE. */
-    const ModelSource none = {"scan", bytes_of("")};
+    const ModelSource none = {.path = "scan", .text = bytes_of("")};
     if (model->is_pde)
-        recipe = (Recipe){&none, "src/gpu/scan_unit.cu", "", compiler, compile, flags, {0}};
+        recipe = (Recipe){.source = &none,
+                          .unit = "src/gpu/scan_unit.cu",
+                          .shape = "",
+                          .compiler = compiler,
+                          .compile = compile,
+                          .flags = flags};
     return cache_build(arena, &recipe, build);
 }
 

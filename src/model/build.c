@@ -1,6 +1,7 @@
 #include "model/build.h"
 
 #include "base/embedded.h"
+#include "model/headers.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,7 +23,10 @@ Status build_folder(Arena *arena, const char **folder) {
 }
 
 /* The model under its own name, which is escaped whole so that it stays a name. */
-static Bytes labelled_source(Arena *arena, const ModelSource *source) {
+static Bytes labelled_source(Arena *arena, const Recipe *recipe) {
+    const ModelSource *source = recipe->source;
+    if (recipe->unlabelled)
+        return bytes_of(arena_print(arena, "%s\n", source->text.data));
     const char *name = "";
     for (const char *letter = source->path; *letter; letter++)
         name = arena_print(arena, "%s\\%03o", name, (unsigned char)*letter);
@@ -32,8 +36,7 @@ static Bytes labelled_source(Arena *arena, const ModelSource *source) {
 static Status write_sources(Arena *arena, const Recipe *recipe, const char *folder) {
     bool written =
         file_create(arena_print(arena, "%s/src/model_shape.h", folder), bytes_of(recipe->shape)) &&
-        file_create(arena_print(arena, "%s/src/nestor_model/nestor_model.h", folder),
-                    labelled_source(arena, recipe->source));
+        file_create(arena_print(arena, "%s" MODEL_COPY, folder), labelled_source(arena, recipe));
     for (const EmbeddedFile *file = embedded_sources; written && file->path; file++)
         written = file_create(arena_print(arena, "%s/%s", folder, file->path), file->contents);
     if (!written)
@@ -54,13 +57,56 @@ static Status lay_out(Arena *arena, const Recipe *recipe, Folders *folders) {
     return STATUS_OK;
 }
 
-Status build_recipe(Arena *arena, const Recipe *recipe, Build *build) {
+Digest build_model_digest(const ModelSource *source, Names headers) {
+    return headers_digest(digest_more(NO_DIGEST, source->text), source->path, headers);
+}
+
+bool build_owns(const char *sources, const char *path) {
+    return starts_with(path, sources) && !starts_with(path + strlen(sources), MODEL_COPY);
+}
+
+/* Makes the recorded error name the user's file, and not its copy. */
+static void name_original(Arena *arena, const Recipe *recipe, Folders folders) {
+    const char *copy = arena_print(arena, "%s" MODEL_COPY, folders.sources);
+    const char *rest = error_message();
+    const char *named = "";
+    for (const char *at = strstr(rest, copy); at; at = strstr(rest, copy)) {
+        named = arena_print(arena, "%s%.*s%s", named, (int)(at - rest), rest, recipe->source->path);
+        rest = at + strlen(copy);
+    }
+    error_replace(arena_print(arena, "%s%s", named, rest));
+}
+
+static Status compile_once(Arena *arena, const Recipe *recipe, Build *build) {
     Arena scratch = {0};
     Folders folders = {0};
-    *build = (Build){.headers = recipe->headers};
+    *build = (Build){.headers = recipe->headers, .fresh = true};
     Status status = lay_out(&scratch, recipe, &folders);
     if (status == STATUS_OK)
         status = recipe->compile(arena, recipe, folders, build);
+    if (status == STATUS_BAD_INPUT)
+        name_original(&scratch, recipe, folders);
     arena_release(&scratch);
+    build->model = build_model_digest(recipe->source, build->headers);
+    build->system = headers_digest(NO_DIGEST, recipe->source->path, build->system_headers);
     return status;
+}
+
+/* A header that was written to meanwhile may have been read in any state. If it is now as it was,
+ * the unit is compiled again. */
+Status build_recipe(Arena *arena, const Recipe *recipe, Build *build) {
+    enum { MAX_ATTEMPTS = 3 };
+    const ModelSource *source = recipe->source;
+    HeaderSearch before = headers_search(source->path, source->text);
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && digest_equal(before.contents, source->found);
+         attempt++) {
+        Status status = compile_once(arena, recipe, build);
+        HeaderSearch after = headers_search(source->path, source->text);
+        if (digest_equal(after.times, before.times) &&
+            digest_equal(after.contents, before.contents))
+            return status;
+        before = after;
+    }
+    return FAILED((Place){source->path, 0},
+                  "a header changed while this model was being compiled; run the command again");
 }

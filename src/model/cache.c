@@ -1,60 +1,34 @@
 #include "model/cache.h"
 
 #include "base/embedded.h"
+#include "model/headers.h"
 
-#include <stdio.h>
+#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 enum { ENTRY_LIMIT = 256 << 20 };
 
 /* An entry is this, the headers' paths each with its zero byte, and the library. */
 typedef struct {
     Digest rest; /* of everything after it, so that a damaged entry is never loaded */
-    Digest model;
-    bool vectorised;
-    int spilled, header_count;
+    int header_count, system_header_count;
     size_t library_size;
+    char plain[BUILD_PLAIN_BYTES];
 } EntryHead;
 
-static Digest digest_more(Digest digest, Bytes bytes) {
-    XXH128_hash_t pair[2] = {XXH3_128bits(digest.hex, sizeof digest.hex),
-                             XXH3_128bits(bytes.data, bytes.size)};
-    XXH128_hash_t hash = XXH3_128bits(pair, sizeof pair);
-    snprintf(digest.hex, sizeof digest.hex, "%016llx%016llx", (unsigned long long)hash.high64,
-             (unsigned long long)hash.low64);
-    return digest;
-}
-
-static Digest digest_words(Digest digest, const char *const *words) {
-    for (; *words; words++)
-        digest = digest_more(digest, bytes_of(*words));
-    return digest;
-}
-
-Digest cache_model_digest(const ModelSource *source, Names headers) {
-    Arena arena = {0};
-    Digest digest = digest_more((Digest){{0}}, source->text);
-    for (int i = 0; i < headers.count; i++) {
-        Bytes text;
-        if (!file_read(&arena, path_beside(&arena, source->path, headers.name[i]), ENTRY_LIMIT,
-                       &text)) {
-            digest = (Digest){{0}};
-            break;
-        }
-        digest = digest_more(digest, text);
-    }
-    arena_release(&arena);
-    return digest;
-}
-
 static Digest recipe_digest(const Recipe *recipe) {
-    Digest digest = digest_more((Digest){{0}}, recipe->source->text);
-    digest = digest_words(digest, (const char *const[]){NESTOR_VERSION, recipe->compiler,
-                                                        recipe->unit, recipe->shape, NULL});
+    const ModelSource *source = recipe->source;
+    struct utsname system = {0};
+    uname(&system);
+    Digest digest = digest_more(NO_DIGEST, source->text);
+    digest =
+        digest_words(digest, (const char *const[]){source->found.hex, source->described.hex,
+                                                   NESTOR_VERSION, system.machine, recipe->compiler,
+                                                   recipe->unit, recipe->shape, NULL});
     digest = digest_words(digest, recipe->flags);
     for (const EmbeddedFile *file = embedded_sources; file->path; file++)
         digest = digest_more(digest, file->contents);
@@ -89,44 +63,60 @@ const char *cache_folder(Arena *arena) {
 }
 
 static Digest entry_digest(Bytes entry) {
-    return digest_more((Digest){{0}},
+    return digest_more(NO_DIGEST,
                        (Bytes){entry.data + sizeof(Digest), entry.size - sizeof(Digest)});
 }
 
-static bool load(Arena *arena, const char *path, const Recipe *recipe, Build *build) {
+static Names take_names(Arena *arena, int count, const char **rest) {
+    const char **names = ARENA_NEW(arena, const char *, count);
+    for (int i = 0; i < count; i++) {
+        names[i] = *rest;
+        *rest += strlen(*rest) + 1;
+    }
+    return (Names){count, names};
+}
+
+static bool load(Arena *arena, const char *path, const ModelSource *source, Build *build) {
     Bytes entry;
     EntryHead head;
     if (!is_ours_alone(path) || !file_read(arena, path, ENTRY_LIMIT, &entry) ||
         entry.size < sizeof head)
         return false;
     memcpy(&head, entry.data, sizeof head);
-    if (memcmp(head.rest.hex, entry_digest(entry).hex, sizeof head.rest.hex) != 0)
+    if (!digest_equal(head.rest, entry_digest(entry)))
         return false;
-    const char **headers = ARENA_NEW(arena, const char *, head.header_count);
     const char *rest = entry.data + sizeof head;
-    for (int i = 0; i < head.header_count; i++) {
-        headers[i] = rest;
-        rest += strlen(rest) + 1;
-    }
-    *build = (Build){
-        {rest, head.library_size}, head.vectorised, head.spilled, {head.header_count, headers}};
-    return head.model.hex[0] &&
-           strcmp(head.model.hex, cache_model_digest(recipe->source, build->headers).hex) == 0;
+    build->headers = take_names(arena, head.header_count, &rest);
+    build->system_headers = take_names(arena, head.system_header_count, &rest);
+    build->library = (Bytes){rest, head.library_size};
+    memcpy((char *)build + offsetof(Build, fresh), head.plain, sizeof head.plain);
+    build->fresh = false;
+    return build->model.hex[0] &&
+           digest_equal(build->model, build_model_digest(source, build->headers));
 }
 
-static void store(Arena *arena, const char *path, const Recipe *recipe, const Build *build) {
-    size_t size = sizeof(EntryHead) + build->library.size;
-    for (int i = 0; i < build->headers.count; i++)
-        size += strlen(build->headers.name[i]) + 1;
+static size_t size_of_names(Names names) {
+    size_t size = 0;
+    for (int i = 0; i < names.count; i++)
+        size += strlen(names.name[i]) + 1;
+    return size;
+}
+
+static char *put_names(char *rest, Names names) {
+    for (int i = 0; i < names.count; i++)
+        rest = stpcpy(rest, names.name[i]) + 1;
+    return rest;
+}
+
+static void store(Arena *arena, const char *path, const Build *build) {
+    size_t size = sizeof(EntryHead) + size_of_names(build->headers) +
+                  size_of_names(build->system_headers) + build->library.size;
     EntryHead *head = arena_take(arena, size, 1);
-    head->model = cache_model_digest(recipe->source, build->headers);
-    head->vectorised = build->vectorised;
-    head->spilled = build->spilled;
     head->header_count = build->headers.count;
+    head->system_header_count = build->system_headers.count;
     head->library_size = build->library.size;
-    char *rest = (char *)(head + 1);
-    for (int i = 0; i < build->headers.count; i++)
-        rest = stpcpy(rest, build->headers.name[i]) + 1;
+    memcpy(head->plain, (const char *)build + offsetof(Build, fresh), sizeof head->plain);
+    char *rest = put_names(put_names((char *)(head + 1), build->headers), build->system_headers);
     memcpy(rest, build->library.data, build->library.size);
     Bytes entry = {(const char *)head, size};
     head->rest = entry_digest(entry);
@@ -135,14 +125,43 @@ static void store(Arena *arena, const char *path, const Recipe *recipe, const Bu
         chmod(path, 0600);
 }
 
-Status cache_build(Arena *arena, const Recipe *recipe, Build *build) {
+/* The system's headers are not compared here, as a node with no compiler may well lack them. */
+static bool load_from_any_toolchain(Arena *arena, const char *folder, Digest key,
+                                    const ModelSource *source, int rejected, Build *build) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry = readdir(listing); entry && !found; entry = readdir(listing))
+        found = starts_with(entry->d_name, key.hex) && ends_with(entry->d_name, ".build") &&
+                load(arena, arena_print(arena, "%s/%s", folder, entry->d_name), source, build) &&
+                rejected-- == 0;
+    closedir(listing);
+    return found;
+}
+
+Status cache_build_after(Arena *arena, const Recipe *recipe, int rejected, Build *build) {
+    const ModelSource *source = recipe->source;
     const char *folder = cache_folder(arena);
+    if (!folder)
+        return build_recipe(arena, recipe, build);
+    Digest key = recipe_digest(recipe);
     const char *path =
-        folder ? arena_print(arena, "%s/%s.build", folder, recipe_digest(recipe).hex) : NULL;
-    if (path && load(arena, path, recipe, build))
+        arena_print(arena, "%s/%s-%.16s.build", folder, key.hex, recipe->toolchain.hex);
+    if (load(arena, path, source, build) &&
+        digest_equal(build->system,
+                     headers_digest(NO_DIGEST, source->path, build->system_headers)) &&
+        rejected-- == 0)
         return STATUS_OK;
-    TRY(build_recipe(arena, recipe, build));
-    if (path)
-        store(arena, path, recipe, build);
-    return STATUS_OK;
+    Status status = build_recipe(arena, recipe, build);
+    if (status == STATUS_OK)
+        store(arena, path, build);
+    else if (status == STATUS_FAILED &&
+             load_from_any_toolchain(arena, folder, key, source, rejected, build))
+        return STATUS_OK;
+    return status;
+}
+
+Status cache_build(Arena *arena, const Recipe *recipe, Build *build) {
+    return cache_build_after(arena, recipe, 0, build);
 }

@@ -1,22 +1,20 @@
 /* Keeps builds between runs, in a folder private to the user.
  *
- * An entry is one file, renamed into place. Its name is a hash of the recipe and of Nestor's own
- * kernel sources. It lists the user's headers with their hash, so it is checked with no compiler.
+ * An entry is one file, renamed into place, and named RECIPE-TOOLCHAIN.build. The first digest
+ * covers the recipe, the model with its headers, Nestor's own kernel sources and the architecture.
+ * The second covers the compiler's version and the C library, so nodes that share a home folder
+ * keep their own entries. A node that cannot compile takes an entry of any toolchain.
  */
 #ifndef MODEL_CACHE_H
 #define MODEL_CACHE_H
 
 #include "model/build.h"
 
-typedef struct {
-    char hex[33];
-} Digest;
-
 /* Finds the build in the cache, or compiles it and puts it there. */
 Status cache_build(Arena *arena, const Recipe *recipe, Build *build);
 
-/* Identifies a model by its text and that of its headers. Empty if one cannot be read. */
-Digest cache_model_digest(const ModelSource *source, Names headers);
+/* Does so again, after the first `rejected` builds that the cache gave have failed to load. */
+Status cache_build_after(Arena *arena, const Recipe *recipe, int rejected, Build *build);
 
 /* NULL if there is no safe folder; then every run compiles. */
 const char *cache_folder(Arena *arena);

@@ -1,22 +1,28 @@
 #include "model/compiler.h"
 
 #include "base/process.h"
+#include "model/headers.h"
 
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { MOST_ARGUMENTS = 96, MOST_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
+enum { MOST_ARGUMENTS = 128, MOST_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
 
-static const char *const common_flags[] = {
-    "-std=c17", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing",
-    /* Errors point at the user's line, not into a macro. */
-    "-ftrack-macro-expansion=0", "-fdiagnostics-color=never", "-fmax-errors=3",
-    /* Legal C that is always a mistake in a model. */
+static const char *const dialect_flags[] = {"-std=c17",
+                                            /* Errors point at the user's line, not into a macro. */
+                                            "-ftrack-macro-expansion=0",
+                                            "-fdiagnostics-color=never", NULL};
+
+static const char *const library_flags[] = {
+    "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fmax-errors=3",
+    /* The start-up files would write to the library's variables, which are made read-only. */
+    "-nostartfiles",
+    /* Legal C that is always a mistake in a model. model/mistakes.c finds more. */
     "-Werror=implicit-function-declaration", "-Werror=implicit-int", "-Werror=return-type",
     "-Werror=incompatible-pointer-types", "-Werror=discarded-qualifiers", "-Werror=int-conversion",
-    "-Werror=absolute-value", "-Wno-builtin-declaration-mismatch", "-Wl,-z,defs", NULL};
+    "-Wno-builtin-declaration-mismatch", "-Wl,-z,defs", NULL};
 
 /* A command line. It goes to the compiler as it is, through no shell. */
 typedef struct {
@@ -36,19 +42,42 @@ const char *compiler_name(void) {
     return name && *name ? name : "gcc";
 }
 
-static Status run(Arena *arena, const Command *command, const char *folder, Bytes *output,
-                  bool *succeeded) {
-    const char *log = arena_print(arena, "%s/output", folder);
-    unlink(log);
-    int error = process_run(command->word, (Streams){"/dev/null", log, log}, succeeded);
+/* The user's folders of headers are made absolute, as the compiler then names each header so. They
+ * all go in CPATH, since GCC is silent about what it finds through C_INCLUDE_PATH. */
+static const char *search_path(Arena *arena) {
+    const char *path = "";
+    const Names lists[] = {headers_folders(arena, "CPATH"),
+                           headers_folders(arena, "C_INCLUDE_PATH")};
+    for (int list = 0; list < 2; list++)
+        for (int i = 0; i < lists[list].count; i++)
+            path = arena_print(arena, "%s%s%s", path, *path ? ":" : "", lists[list].name[i]);
+    return arena_print(arena, "CPATH=%s", path);
+}
+
+static Status run(Arena *arena, const Command *command, Bytes *output, bool *succeeded) {
+    const char *const settings[] = {search_path(arena), "C_INCLUDE_PATH=", NULL};
+    int error = process_output(arena, command->word, settings, output, succeeded);
     if (error)
         return FAILED(NOWHERE,
                       "cannot run the compiler '%s': %s. Install GCC, name it in NESTOR_CC, or "
                       "fill the cache elsewhere with `nestor check --target`",
                       compiler_name(), strerror(error));
-    if (!file_read(arena, log, OUTPUT_LIMIT, output))
-        return FAILED(NOWHERE, "lost track of the compiler: %s", strerror(errno));
     return STATUS_OK;
+}
+
+/* A compiler that is named by its path may be a script that adds flags, so its text counts too. */
+Digest compiler_toolchain(void) {
+    Arena arena = {0};
+    Bytes version;
+    Bytes program = bytes_of("");
+    bool succeeded = false;
+    run(&arena, &(Command){2, {compiler_name(), "--version"}}, &version, &succeeded);
+    if (strchr(compiler_name(), '/'))
+        file_read(&arena, compiler_name(), OUTPUT_LIMIT, &program);
+    Digest digest = digest_more(digest_more(digest_more(NO_DIGEST, version), program),
+                                bytes_of(gnu_get_libc_version()));
+    arena_release(&arena);
+    return digest;
 }
 
 static int last_line(Bytes text) {
@@ -69,11 +98,13 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
         if (undefined && errors == 0)
             return BAD_INPUT((Place){recipe->source->path, 0},
                              "%s; a model may call only <math.h> and its own functions", undefined);
-        bool ours = starts_with(line, folder);
+        bool ours = build_owns(folder, line);
         if (ours && errors == 0 && strstr(line, " error: ") && strstr(line, "at end of input"))
             return BAD_INPUT(
                 (Place){recipe->source->path, last_line(recipe->source->text)},
                 "the file ends inside a block or a statement; a '}' or ';' is missing");
+        if (ours && errors == 0 && strstr(line, " fatal error: "))
+            break; /* a node may have the compiler but not the system's headers */
         if (strstr(line, " error: "))
             quoting = (!ours || errors == 0) && ++errors <= MOST_ERRORS_SHOWN;
         else if (line[0] != ' ')
@@ -89,113 +120,100 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
     return STATUS_BAD_INPUT;
 }
 
-/* Takes the next path off a make rule, undoing its escapes in place. A line break within a path has
- * none, and backslashes are doubled only before a blank. */
-static char *next_dependency(char **rest) {
-    char *from = *rest;
-    while (*from == ' ' || starts_with(from, "\\\n"))
-        from += *from == ' ' ? 1 : 2;
-    char *path = from;
-    char *to = from;
-    while (*from && *from != ' ' && strcmp(from, "\n") != 0) {
-        size_t slashes = strspn(from, "\\");
-        if (slashes > 0 && (from[slashes] == ' ' || from[slashes] == '\t')) {
-            to = (char *)memset(to, '\\', slashes / 2) + slashes / 2;
-            from += slashes;
-        } else if (starts_with(from, "\\#") || starts_with(from, "$$")) {
-            from++;
-        }
-        *to++ = *from++;
+static Command command_in(Arena *arena, Folders folders) {
+    Command command = {1, {compiler_name()}};
+    add_words(&command, dialect_flags);
+    ADD(&command, "-I", arena_print(arena, "%s/include", folders.sources), "-iquote",
+        arena_print(arena, "%s/src", folders.sources), "-iquote", folders.model);
+    return command;
+}
+
+Status compiler_try(Arena *arena, Folders folders, const char *const *flags,
+                    const char *const *words, Bytes *output) {
+    Command command = command_in(arena, folders);
+    add_words(&command, flags);
+    add_words(&command, words);
+    bool succeeded = false;
+    return run(arena, &command, output, &succeeded);
+}
+
+/* Checkpoints store a digest of the headers, which has never covered those in C_INCLUDE_PATH. */
+static Names without_system_path(Arena *arena, Names headers) {
+    Names folders = headers_folders(arena, "C_INCLUDE_PATH");
+    const char **kept = ARENA_NEW(arena, const char *, headers.count);
+    int count = 0;
+    for (int i = 0; i < headers.count; i++) {
+        bool inside = false;
+        for (int j = 0; j < folders.count; j++)
+            inside |= starts_with(headers.name[i], arena_print(arena, "%s/", folders.name[j]));
+        if (!inside)
+            kept[count++] = headers.name[i];
     }
-    *rest = *from ? from + 1 : from;
-    *to = '\0';
-    return *path ? path : NULL;
+    return (Names){count, kept};
 }
 
-static Names user_headers(Arena *arena, Bytes rule, const char *folder, const char *model_folder) {
-    const char **paths = ARENA_NEW(arena, const char *, rule.size / 2 + 1);
-    const char *prefix = arena_print(arena, "%s/", model_folder);
-    int count = 0;
-    char *rest = arena_copy(arena, rule.data, rule.size);
-    next_dependency(&rest); /* the rule's target */
-    for (char *path = next_dependency(&rest); path; path = next_dependency(&rest))
-        if (!starts_with(path, folder))
-            paths[count++] = starts_with(path, prefix) ? path + strlen(prefix) : path;
-    return (Names){count, paths};
-}
-
-static bool is_for_data(const Recipe *recipe) {
-    return strstr(recipe->shape, "NK_WITH_SWARM 1");
-}
-
-/* A note in column 5 is about one of the outermost loops of a function. */
-static int count_notes(Bytes notes, const char *file, const char *note) {
-    int count = 0;
-    for (const char *at = strstr(notes.data, file); at; at = strstr(at + 1, file))
-        count += memmem(at, strcspn(at, "\n"), note, strlen(note)) != NULL;
-    return count;
-}
-
-/* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
-static bool is_vectorised(const Recipe *recipe, Bytes notes) {
-    if (is_for_data(recipe))
-        return count_notes(notes, "swarm/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
-    bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
-    const char *file = filters ? "kernel/members.h:" : "kernel/score.h:";
-    return count_notes(notes, file, ":5: optimized: loop vectorized") >= (filters ? 3 : 2);
-}
-
-static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, const char *flag,
-                           Build *build) {
+Status compiler_build(Arena *arena, const Recipe *recipe, Folders folders, const char *const *flags,
+                      Build *build, Bytes *output) {
     const char *folder = folders.sources;
     const char *library = arena_print(arena, "%s/model.so", folder);
     const char *rule = arena_print(arena, "%s/model.d", folder);
-    Command command = {1, {compiler_name()}};
+    Command command = command_in(arena, folders);
     add_words(&command, recipe->flags);
-    ADD(&command, "-I", arena_print(arena, "%s/include", folder), "-iquote",
-        arena_print(arena, "%s/src", folder), "-iquote", folders.model, "-MMD", "-MT", "model",
-        "-MF", rule, is_for_data(recipe) ? "-fopt-info-vec-missed" : "-fopt-info-vec-optimized",
-        flag, "-o", library, arena_print(arena, "%s/%s", folder, recipe->unit), "-lm");
+    add_words(&command, flags);
+    ADD(&command, "-MMD", "-MT", "model", "-MF", rule, "-o", library,
+        arena_print(arena, "%s/%s", folder, recipe->unit), "-lm", "-lc", "-lgcc");
 
-    Bytes output;
     bool succeeded = false;
-    TRY(run(arena, &command, folder, &output, &succeeded));
+    TRY(run(arena, &command, output, &succeeded));
     if (!succeeded)
-        return report_errors(arena, recipe, folder, output);
+        return report_errors(arena, recipe, folder, *output);
     Bytes dependencies;
     if (!file_read(arena, library, OUTPUT_LIMIT, &build->library) ||
         !file_read(arena, rule, OUTPUT_LIMIT, &dependencies))
         return FAILED(NOWHERE, "cannot read what the compiler wrote: %s", strerror(errno));
-    build->headers = user_headers(arena, dependencies, folder, folders.model);
-    build->vectorised = is_vectorised(recipe, output);
+    build->headers =
+        without_system_path(arena, headers_in_rule(arena, dependencies, folder, folders.model));
     return STATUS_OK;
 }
 
-/* See nk_disguise. */
 static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
-    TRY(compile_with(arena, recipe, folders, "-UNK_DISGUISED", build));
-    Build other = *build;
-    if (!build->vectorised && is_for_data(recipe) && !strstr(recipe->shape, "NK_TOO_WIDE"))
-        TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &other));
-    *build = other.vectorised ? other : *build;
-    return STATUS_OK;
+    Bytes output;
+    return compiler_build(arena, recipe, folders, (const char *const[]){NULL}, build, &output);
 }
 
 Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit, const char *shape,
                        const char *const *flags) {
     Command *all = ARENA_NEW(arena, Command, 1);
-    add_words(all, common_flags);
+    add_words(all, library_flags);
     add_words(all, flags);
-    return (Recipe){source, unit, shape, compiler_name(), compile, all->word, {0}};
+    return (Recipe){.source = source,
+                    .unit = unit,
+                    .shape = shape,
+                    .compiler = compiler_name(),
+                    .compile = compile,
+                    .flags = all->word,
+                    .toolchain = source->toolchain,
+                    .unlabelled = true};
+}
+
+Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *unit,
+                           const char *const *flags) {
+    Command all = {0};
+    ADD(&all, "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-ipa-icf",
+        /* Loops are unrolled as far as in the kernels, which settles their indices. */
+        "-fpeel-loops", "--param=max-completely-peel-times=32",
+        "--param=max-completely-peeled-insns=4000", "--param=max-peel-branches=512",
+        /* These passes only cost time here. */
+        "-fno-tree-vectorize", "-fno-schedule-insns2");
+    add_words(&all, flags);
+    return compiler_recipe(arena, source, unit, "", all.word);
 }
 
 Status compiler_macros(Arena *arena, const char *cpu, Bytes *macros) {
-    const char *folder = NULL;
-    TRY(build_folder(arena, &folder));
     Command command = {1, {compiler_name()}};
     ADD(&command, arena_print(arena, "-march=%s", cpu), "-dM", "-E", "-x", "c", "-");
     bool succeeded = false;
-    TRY(run(arena, &command, folder, macros, &succeeded));
+    TRY(run(arena, &command, macros, &succeeded));
     if (!succeeded)
         return BAD_INPUT(NOWHERE,
                          "the compiler knows no CPU '%s'; give a name that -march takes, "

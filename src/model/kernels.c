@@ -44,6 +44,63 @@ const char *kernels_target_name(Target target) {
     return target_names[target];
 }
 
+static bool is_for_data(const Recipe *recipe) {
+    return strstr(recipe->shape, "NK_WITH_SWARM 1");
+}
+
+/* A note in column 5 is about one of the outermost loops of a function. */
+static int count_notes(Bytes notes, const char *file, const char *note) {
+    int count = 0;
+    for (const char *at = strstr(notes.data, file); at; at = strstr(at + 1, file))
+        count += memmem(at, strcspn(at, "\n"), note, strlen(note)) != NULL;
+    return count;
+}
+
+/* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
+static bool is_vectorised(const Recipe *recipe, Bytes notes) {
+    if (is_for_data(recipe))
+        return count_notes(notes, "swarm/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
+    bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
+    const char *file = filters ? "kernel/members.h:" : "kernel/score.h:";
+    return count_notes(notes, file, ":5: optimized: loop vectorized") >= (filters ? 3 : 2);
+}
+
+static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, const char *flag,
+                           Build *build) {
+    const char *report = is_for_data(recipe) ? "-fopt-info-vec-missed" : "-fopt-info-vec-optimized";
+    Bytes notes;
+    TRY(compiler_build(arena, recipe, folders, (const char *const[]){report, flag, NULL}, build,
+                       &notes));
+    build->vectorised = is_vectorised(recipe, notes);
+    return STATUS_OK;
+}
+
+/* Whether the shape has this flag of kernel/watched_blocks.h set for a block that a filter calls.
+ */
+static bool filter_has(Arena *arena, const Recipe *recipe, const char *flag) {
+    bool found = false;
+    for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
+        found |= block != NK_REWARD && strstr(recipe->shape, arena_print(arena, "%s_%s 1", flag,
+                                                                         model_block_name(block)));
+    return found;
+}
+
+/* A filter that does not vectorise is compiled again, unless a loop is the cause. If it computes an
+ * index, that is taken for the cause, and its calls may as well be checked. Otherwise see
+ * nk_disguise. */
+static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+    bool loops = is_for_data(recipe) && filter_has(arena, recipe, "NK_LOOPS");
+    TRY(compile_with(arena, recipe, folders, loops ? "-DNK_SCALAR" : NULL, build));
+    if (build->vectorised || loops || !is_for_data(recipe) || strstr(recipe->shape, "NK_TOO_WIDE"))
+        return STATUS_OK;
+    if (filter_has(arena, recipe, "NK_INDEXES"))
+        return compile_with(arena, recipe, folders, "-DNK_SCALAR", build);
+    Build other = *build;
+    TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &other));
+    *build = other.vectorised ? other : *build;
+    return STATUS_OK;
+}
+
 static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, const char *shape,
                           Target target) {
     /* Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf. */
@@ -59,12 +116,19 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
         "--param=vect-epilogues-nomask=0",
         /* These take a third of the compiler's time, for no gain. */
         "-fno-ipa-cp-clone", "-fno-tree-slp-vectorize", "-fno-schedule-insns2",
+        COMPILER_WATCH_FLAGS,
+        /* Records of lines add a twentieth to the time. */
+        model->may_crash ? "-g1" : "-g0",
 #ifdef __x86_64__
         "-mprefer-vector-width=512", arena_print(arena, "-march=%s", target_names[target]),
 #endif
         NULL};
     (void)target;
-    return compiler_recipe(arena, &model->source, unit, shape, flags);
+    shape = arena_print(arena, "%s%s", shape, model->watch_shape);
+    Recipe recipe = compiler_recipe(arena, &model->source, unit, shape, flags);
+    recipe.compile = compile;
+    recipe.checked = model->checked;
+    return recipe;
 }
 
 Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {

@@ -1,12 +1,17 @@
 #include "model/library.h"
 
+#include "base/watch.h"
 #include "comm/comm.h"
+#include "model/symbols.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
+#include <nestor/detail/samplers.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static void close_file(void *file) {
     fclose(file);
@@ -25,19 +30,74 @@ static Status open_bytes(Arena *arena, Bytes bytes, void **handle) {
         arena_defer(arena, close_file, file);
     if (!file || fwrite(bytes.data, 1, bytes.size, file) != bytes.size || fflush(file) != 0)
         return FAILED(NOWHERE, "cannot hold the compiled model in memory: %s", strerror(errno));
-    *handle = dlopen(arena_print(arena, "/proc/self/fd/%d", descriptor), RTLD_NOW | RTLD_LOCAL);
+    *handle = dlopen(arena_print(arena, LIBRARY_PREFIX "%d", descriptor), RTLD_NOW | RTLD_LOCAL);
     if (!*handle)
         return FAILED(NOWHERE, "cannot load the compiled model: %s", dlerror());
     arena_defer(arena, close_library, *handle);
     return STATUS_OK;
 }
 
+static double draw_aside(NestorLaw law) {
+    static _Thread_local uint32_t draws;
+    NestorStream stream = nestor_stream(draws++, 0, (NestorRandomBlock){0});
+    return nestor_law_valid(law) ? nestor_random(&stream, law) : NAN;
+}
+
+/* See kernel/watch_args.h and kernel/watched_blocks.h. */
+static void connect_to_host(Arena *arena, const Recipe *recipe, void *handle) {
+    NkHost *host = dlsym(handle, "nk_host");
+    if (host)
+        *host = (NkHost){watch_this_thread, draw_aside};
+    for (const char *const *word = block_words; recipe->checked && *word; word++) {
+        void **checked = dlsym(handle, arena_print(arena, "nk_checked_%s", *word));
+        if (checked)
+            *checked = dlsym(recipe->checked, arena_print(arena, "nk_entry_%s", *word));
+    }
+}
+
+/* A sanitizer keeps records of its own there. */
+static void protect_variables(Bytes library, void *handle) {
+#ifndef __SANITIZE_ADDRESS__
+    const struct link_map *map = NULL;
+    dlinfo(handle, RTLD_DI_LINKMAP, &map);
+    const ElfW(Ehdr) *head = (const ElfW(Ehdr) *)library.data;
+    const ElfW(Phdr) *segment = (const ElfW(Phdr) *)(library.data + head->e_phoff);
+    for (int i = 0; i < head->e_phnum; i++, segment++) {
+        uintptr_t start = map->l_addr + segment->p_vaddr;
+        uintptr_t before = start % (uintptr_t)sysconf(_SC_PAGESIZE);
+        if (segment->p_type == PT_LOAD && segment->p_flags == (PF_R | PF_W))
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives a number
+            mprotect((void *)(start - before), before + segment->p_memsz, PROT_READ);
+    }
+#else
+    (void)library, (void)handle;
+#endif
+}
+
+/* Collective. */
+static Status try_to_load(Arena *arena, const Recipe *recipe, int rejected, Library *library,
+                          bool *may_retry) {
+    Build *build = &library->build;
+    *may_retry = false;
+    TRY(comm_agree(comm_is_root() ? cache_build_after(arena, recipe, rejected, build) : STATUS_OK));
+    comm_share((char *)build + offsetof(Build, fresh), BUILD_PLAIN_BYTES);
+    /* An entry's library lies at any address, and ELF's tables must be aligned. */
+    if (comm_is_root())
+        build->library.data = arena_copy(arena, build->library.data, build->library.size);
+    comm_share_bytes(arena, &build->library);
+    *may_retry = !build->fresh;
+    return comm_agree(open_bytes(arena, build->library, &library->handle));
+}
+
 Status library_load(Arena *arena, const Recipe *recipe, Library *library) {
-    Build build = {0};
-    TRY(comm_agree(comm_is_root() ? cache_build(arena, recipe, &build) : STATUS_OK));
-    *library = (Library){NULL, build.vectorised, cache_model_digest(recipe->source, build.headers),
-                         build.headers};
-    comm_share(library, offsetof(Library, headers));
-    comm_share_bytes(arena, &build.library);
-    return comm_agree(open_bytes(arena, build.library, &library->handle));
+    *library = (Library){0};
+    Status status = STATUS_FAILED;
+    bool may_retry = true;
+    for (int rejected = 0; status != STATUS_OK && may_retry; rejected++)
+        status = try_to_load(arena, recipe, rejected, library, &may_retry);
+    TRY(status);
+    library->vectorised = library->build.vectorised;
+    connect_to_host(arena, recipe, library->handle);
+    protect_variables(library->build.library, library->handle);
+    return STATUS_OK;
 }

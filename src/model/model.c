@@ -1,7 +1,11 @@
 #include "model/model.h"
 
+#include "comm/comm.h"
 #include "model/compiler.h"
+#include "model/headers.h"
 #include "model/library.h"
+#include "model/mistakes.h"
+#include "model/symbols.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -143,14 +147,53 @@ static Status check_blocks(const Model *model) {
     return STATUS_OK;
 }
 
+/* Collective. */
+static Status load_outline(Arena *arena, Model *model, Library *library) {
+    ModelSource *source = &model->source;
+    if (comm_is_root()) {
+        source->found = headers_search(source->path, source->text).contents;
+        source->toolchain = compiler_toolchain();
+    }
+    Recipe recipe = mistakes_recipe(arena, source);
+    TRY(library_load(arena, &recipe, library));
+    model->digest = source->described = library->build.model;
+    model->headers = library->build.headers;
+    source->toolchain = digest_more(source->toolchain, bytes_of(library->build.system.hex));
+    return STATUS_OK;
+}
+
+/* Collective. Learns which blocks need watching, and builds the checked copy if there is an index
+ * to check. */
+static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
+    Library checked = {0};
+    if (outline->build.computes_indices) {
+        Recipe recipe = compiler_inspection(
+            arena, &model->source, "src/model/checked_unit.c",
+            (const char *const[]){
+                "-fsanitize=bounds-strict,object-size",
+                "-fno-sanitize-recover=all", /* The unit has its own handlers, so the sanitizer's
+                                                library is left out. */
+                "-nodefaultlibs", COMPILER_WATCH_FLAGS, NULL});
+        TRY(library_load(arena, &recipe, &checked));
+    }
+    model->checked = checked.handle;
+    model->watch_shape = "";
+    model->may_crash = outline->build.makes_integers;
+    for (const char *const *word = block_words; *word; word++) {
+        bool loops = symbols_show_effects(outline->build.library, *word);
+        bool indexes = checked.handle && symbols_show_effects(checked.build.library, *word);
+        model->watch_shape =
+            arena_print(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
+                        model->watch_shape, *word, loops, *word, indexes);
+        model->may_crash |= loops;
+    }
+    return STATUS_OK;
+}
+
 Status model_describe(Arena *arena, ModelSource source, Model *model) {
     *model = (Model){.source = source};
-    Recipe recipe = compiler_recipe(arena, &model->source, "src/model/outline_unit.c", "",
-                                    (const char *const[]){NULL});
     Library library;
-    TRY(library_load(arena, &recipe, &library));
-    model->digest = library.model;
-    model->headers = library.headers;
+    TRY(load_outline(arena, model, &library));
     for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
         model->pde_line[block] = outline_of(arena, &library, pde_block_names[block])->line;
     model->is_pde = outline_of(arena, &library, "FIELDS")->line || model->pde_line[PDE_FLUX] ||
@@ -169,5 +212,6 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
         model->block_line[block] = outline_of(arena, &library, model_block_name(block))->line;
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
-    return model->is_pde ? check_pde_blocks(model) : check_blocks(model);
+    TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));
+    return plan_watch(arena, &library, model);
 }

@@ -6,7 +6,7 @@
 #include "model/cache.h"
 #include "model/outline.h"
 
-enum { MODEL_MOST_ELEMENTS = 4096 }; /* in one declaration */
+enum { MODEL_MOST_ELEMENTS = NK_MOST_ELEMENTS }; /* in one declaration */
 
 /* One declaration. An array is one field and many elements. */
 typedef struct {
@@ -22,7 +22,10 @@ extern const char *const pde_block_names[PDE_BLOCKS];
 typedef struct {
     ModelSource source;
     Digest digest;
-    Names headers; /* the user's own; known on the root */
+    bool may_crash;          /* some block does more than arithmetic on real numbers */
+    void *checked;           /* the loaded library of checked_unit.c, or NULL */
+    const char *watch_shape; /* what kernel/watched_blocks.h needs in model_shape.h */
+    Names headers;           /* the user's own; known on the root */
     Group params, state, action, observation, input, counters;
     const NkFunctionOutline **function; /* [params.fields.count] the GP of each, or NULL */
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */

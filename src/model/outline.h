@@ -12,7 +12,7 @@ typedef struct {
     const size_t *bytes;       /* [count] */
 } NkOutline;
 
-enum { NK_MOST_AXES = 3 };
+enum { NK_MOST_AXES = 3, NK_MOST_ELEMENTS = 4096 };
 
 /* Exported as nk_function_NAME for each GP. */
 typedef struct {

@@ -1,5 +1,6 @@
 /* The describing pass, compiled at run time: it learns which words a model uses and the sizes of
- * its fields. It is also where the user's compile errors show, before any kernel is compiled. */
+ * its fields. It is also where the user's compile errors show, before any kernel is compiled, and
+ * the warnings of the optimiser. */
 #include "model/outline.h"
 
 #pragma GCC visibility push(default)
@@ -31,7 +32,12 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
     static const size_t nk_bytes_##word[] = {NK_RESCAN_4(NK_APPLY(NK_BYTES_OF, __VA_ARGS__))};     \
     const NkOutline nk_outline_##word = {__LINE__, sizeof nk_bytes_##word / sizeof(size_t),        \
                                          nk_fields_##word, nk_bytes_##word};
-#define NESTOR_DESCRIBE_BLOCK(word) const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};
+/* GCC does not judge indices into an array that ends a struct. */
+#define NESTOR_AFTER_FIELDS char nk_end;
+
+#define NESTOR_BLOCK(word)                                                                         \
+    const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};                                       \
+    NK_INSPECTED_BLOCK(word)
 
 #define NESTOR_DESCRIBE_FUNCTION(name, call, ...)                                                  \
     static double nk_evaluate_##name(const double *nk_parameters, const double *at) {              \
@@ -43,5 +49,23 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
         sizeof((double[]){__VA_ARGS__}) / sizeof(double) / 2,                                      \
         {__VA_ARGS__},                                                                             \
         nk_evaluate_##name};
+
+/* The blocks are compiled here but never run. Their structs may be undeclared, so a copy is as
+ * large as any can be. */
+#define NK_COPY(fields)                                                                            \
+    __builtin_memcpy((double[NK_MOST_ELEMENTS]){0}, fields, sizeof(double[NK_MOST_ELEMENTS]))
+#define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, )
+#define NK_ENTRY_DRAW(law) nk_opaque(0, (law).a, (law).b, (law).c)
+#define NK_ENTRY_KEEPS(context, value) false
+#include "kernel/inspection.h"
+
+/* This unit is compiled as if no value were NaN, so that `a < b` and `a >= b` cover every case
+ * between them. The branches that test for NaN must still be kept. */
+#undef isnan
+#undef isinf
+#undef isfinite
+#define isnan(x) (nk_opaque(0, x, 0, 0) > 0)
+#define isinf(x) (nk_opaque(1, x, 0, 0) > 0)
+#define isfinite(x) (!isnan(x) && !isinf(x))
 
 #include "nestor_model/nestor_model.h"

@@ -1,6 +1,7 @@
 #include "surroundings.h"
 
 #include "comm/comm.h"
+#include "driver/crash.h"
 #include "driver/progress.h"
 
 #include <errno.h>
@@ -112,6 +113,11 @@ Status comm_agree(Status status) {
 
 void comm_share_bytes(Arena *arena, Bytes *bytes) {
     (void)arena, (void)bytes;
+}
+
+Status crash_listen(const char *model_path) {
+    (void)model_path;
+    return STATUS_OK;
 }
 
 int options_threads(const Options *options) {

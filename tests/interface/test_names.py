@@ -82,7 +82,7 @@ def test_a_run_in_odd_folders_stops_and_resumes(monkeypatch):
 
 
 def test_the_compiler_takes_folders_as_text_and_its_work_is_cached(folder):
-    write("counting-cc", '#!/bin/sh\necho >>calls\nexec gcc "$@"\n')
+    write("counting-cc", '#!/bin/bash\n[[ $* != *model.so* ]] || echo >>calls\nexec gcc "$@"\n')
     Path("counting-cc").chmod(0o755)
     model, scratch = Path(ODDER, "model"), Path(f"{ODDER}scratch")
     write(model / "height.h", "#define HEIGHT 7\n")

@@ -5,3 +5,5 @@
 #define NK_HAS_BOUNDARY 0
 #define NK_HAS_FLUX 1
 #define NK_HAS_RATE 0
+#define NK_LOOPS_FLUX 0
+#define NK_INDEXES_FLUX 1

@@ -1,0 +1,43 @@
+#include "comm/election.h"
+
+#include "comm/comm.h"
+
+#include <mpi.h>
+#include <unistd.h>
+
+enum { NOTICE_TAG = 32000, POLLS = 50, POLL_MICROSECONDS = 10000 };
+
+static bool hears_of_rank_below(int limit, int polls) {
+    for (int poll = 0; poll < polls; poll++) {
+        int arrived = 0;
+        MPI_Status notice;
+        MPI_Iprobe(MPI_ANY_SOURCE, NOTICE_TAG, MPI_COMM_WORLD, &arrived, &notice);
+        if (!arrived) {
+            usleep(POLL_MICROSECONDS);
+            continue;
+        }
+        if (notice.MPI_SOURCE < limit)
+            return true;
+        MPI_Recv(NULL, 0, MPI_BYTE, notice.MPI_SOURCE, NOTICE_TAG, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+        poll--;
+    }
+    return false;
+}
+
+/* A rank gives way to one that told it first, and then to a lower one that told it meanwhile. The
+ * root listens least to begin with, so when all ranks fail together, only it sends. */
+bool comm_elect_reporter(void) {
+    if (comm_size() == 1)
+        return true;
+    if (hears_of_rank_below(comm_size(), comm_is_root() ? POLLS / 10 : POLLS))
+        return false;
+    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): each request is freed
+    for (int rank = 0; rank < comm_size(); rank++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Isend(NULL, 0, MPI_BYTE, rank == comm_rank() ? MPI_PROC_NULL : rank, NOTICE_TAG,
+                  MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    return !hears_of_rank_below(comm_rank(), POLLS);
+}

@@ -1,0 +1,249 @@
+/* These handlers call functions that are not safe in a handler in general. They are here, because
+ * the thread was in the model and holds none of their locks, and because the process never goes on.
+ * If the model has damaged what they need, a second signal or an alarm ends the run all the same.
+ */
+#include "driver/crash.h"
+
+#include "base/watch.h"
+#include "comm/comm.h"
+#include "comm/election.h"
+#include "driver/crash_site.h"
+#include "model/build.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+#include <limits.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A thread's timer ticks this often in the time that one call may take. It counts the thread's own
+ * processor time, so a job that is suspended or starved is never taken for one that is stuck. */
+enum { TICKS = 4, DEFAULT_SECONDS = 20 };
+enum { HANDLER_STACK_BYTES = 1 << 20, REPORT_SECONDS = 20 };
+#define TICK_SIGNAL (SIGRTMIN + 3)
+
+static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
+enum { FATAL_SIGNALS = sizeof fatal_signals / sizeof *fatal_signals };
+
+static char model[PATH_MAX];
+static double seconds_allowed = DEFAULT_SECONDS;
+static struct sigaction earlier_action[NSIG];
+static pthread_key_t equipment_key;
+static _Thread_local sigjmp_buf *recovery;
+
+static bool is_stack_overflow(const char *address) {
+    enum { NEAR = 1 << 20 };
+    pthread_attr_t attributes;
+    void *low = NULL;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return false;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    return (uintptr_t)address + NEAR - (uintptr_t)low < NEAR + NEAR / 16;
+}
+
+static const char *describe_mishap(Arena *arena, const NkMishap *mishap) {
+    switch (mishap->kind) {
+    case NK_BAD_INDEX:
+        return arena_print(arena, "used the index %ld, which is outside its array of type %s",
+                           mishap->number, mishap->text);
+    case NK_BAD_POINTER:
+        return "used an index that is outside its array";
+    case NK_ASSERTION:
+        return arena_print(arena, "failed its assertion `%s`", mishap->text);
+    default:
+        return arena_print(arena, "called exit(%ld)", mishap->number);
+    }
+}
+
+static const char *describe_signal(Arena *arena, const siginfo_t *signal) {
+    if (signal->si_signo == TICK_SIGNAL)
+        return arena_print(arena,
+                           "has spent over %g s in one call, so it seems to be in an endless loop; "
+                           "if it is only slow, raise NESTOR_BLOCK_TIMEOUT",
+                           seconds_allowed);
+    if (signal->si_signo == SIGFPE)
+        return "divided an integer by zero";
+    if (signal->si_signo == SIGABRT)
+        return "aborted";
+    if (signal->si_signo != SIGSEGV && signal->si_signo != SIGBUS)
+        return "reached code that C leaves undefined, such as an integer divided by zero or a null "
+               "pointer";
+    if (is_stack_overflow(signal->si_addr))
+        return "overflowed the stack; look for a function that calls itself without end, or a "
+               "large local array";
+    if (signal->si_signo == SIGSEGV && signal->si_code == SEGV_ACCERR &&
+        crash_site_is_in_model(signal->si_addr))
+        return "wrote to a global or static variable, which all particles and threads would share; "
+               "keep what must be remembered in STATE, and make anything else local";
+    return "used memory that is not its own; look for an index that is outside its array, or a bad "
+           "pointer";
+}
+
+/* An output that is still open under a draft's name will never be finished. */
+static void remove_open_drafts(void) {
+    glob_t files;
+    if (glob("/proc/self/fd/*", 0, NULL, &files) != 0)
+        return;
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char path[PATH_MAX] = "";
+        if (readlink(files.gl_pathv[i], path, sizeof path - 1) > 0 &&
+            fnmatch("*.part-????????", path_name(path), 0) == 0)
+            unlink(path);
+    }
+    globfree(&files);
+}
+
+static void give_up(int signal_number) {
+    (void)signal_number;
+    const char *message = error_message();
+    (void)!write(STDERR_FILENO, message, strlen(message));
+    (void)!write(STDERR_FILENO, "\n", 1);
+    _exit(STATUS_FAILED);
+}
+
+/* The rank that reports ends all the others. Failing that, the alarm does. */
+static void wait_to_be_ended(void) {
+    for (;;)
+        pause();
+}
+
+static void record(Arena *arena, const siginfo_t *signal, CrashSite site) {
+    const NkWatch *watch = watch_peek();
+    Place place = watch->mishap.file ? (Place){watch->mishap.file, watch->mishap.line}
+                  : site.place.file  ? site.place
+                                     : (Place){model, watch->block ? watch->line : 0};
+    place.file = ends_with(place.file, MODEL_COPY) ? model : place.file;
+    const char *block = watch->block ? watch->block : site.block ? site.block : "a block";
+    error_record(place, "%s %s", block,
+                 watch->mishap.kind ? describe_mishap(arena, &watch->mishap)
+                                    : describe_signal(arena, signal));
+}
+
+/* Runs `call`, and goes on if it crashes. */
+#define ATTEMPT(call)                                                                              \
+    do {                                                                                           \
+        sigjmp_buf here;                                                                           \
+        recovery = &here;                                                                          \
+        if (sigsetjmp(here, 1) == 0)                                                               \
+            (call);                                                                                \
+        recovery = NULL;                                                                           \
+    } while (0)
+
+/* Returns only if the model is not to blame. */
+static void report(const siginfo_t *signal) {
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+    static Arena arena;
+    static CrashSite site;
+    while (atomic_flag_test_and_set(&taken))
+        usleep(100000);
+    const char *block = watch_peek()->block;
+    error_record((Place){model, 0}, "%s crashed", block ? block : "the run");
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
+    alarm(REPORT_SECONDS);
+    ATTEMPT(crash_site_find(&arena, &site));
+    if (!block && !site.in_model && !watch_peek()->mishap.kind) {
+        atomic_flag_clear(&taken);
+        return;
+    }
+    ATTEMPT(record(&arena, signal, site));
+    ATTEMPT(remove_open_drafts());
+    ATTEMPT(comm_elect_reporter() ? comm_abort(STATUS_FAILED) : wait_to_be_ended());
+    give_up(0);
+}
+
+static void on_fatal_signal(int signal_number, siginfo_t *signal, void *context) {
+    (void)context;
+    if (recovery)
+        siglongjmp(*recovery, 1);
+    if (signal->si_code > 0 || signal->si_pid == getpid())
+        report(signal);
+    /* A fault comes again by itself, once this returns. */
+    sigaction(signal_number, &earlier_action[signal_number], NULL);
+    if (signal->si_code <= 0)
+        raise(signal_number);
+}
+
+static void on_tick(int signal_number, siginfo_t *signal, void *context) {
+    static _Thread_local unsigned long calls;
+    static _Thread_local int ticks;
+    (void)signal_number, (void)context;
+    const NkWatch *watch = watch_peek();
+    ticks = watch->block && watch->calls == calls ? ticks + 1 : 0;
+    calls = watch->calls;
+    if (ticks == TICKS)
+        report(signal);
+}
+
+/* What a thread needs for the handlers. It lies at the foot of their stack. */
+typedef struct {
+    timer_t timer;
+    bool timed;
+    stack_t earlier_stack;
+} Equipment;
+
+static void release_equipment(void *memory) {
+    Equipment *equipment = memory;
+    if (equipment->timed)
+        timer_delete(equipment->timer);
+    sigaltstack(&equipment->earlier_stack, NULL);
+    munmap(memory, HANDLER_STACK_BYTES);
+}
+
+static void equip_thread(void) {
+    Equipment *equipment =
+        mmap(NULL, HANDLER_STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (equipment == MAP_FAILED)
+        return;
+    sigaltstack(
+        &(stack_t){.ss_sp = equipment + 1, .ss_size = HANDLER_STACK_BYTES - sizeof *equipment},
+        &equipment->earlier_stack);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
+    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+    double period = seconds_allowed / TICKS;
+    struct timespec tick = {(time_t)period, (long)(1e9 * (period - floor(period)))};
+    equipment->timed = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &equipment->timer) == 0;
+    if (equipment->timed)
+        timer_settime(equipment->timer, 0, &(struct itimerspec){tick, tick}, NULL);
+    pthread_setspecific(equipment_key, equipment);
+}
+
+Status crash_listen(const char *model_path) {
+    bool listening = model[0];
+    snprintf(model, sizeof model, "%s", model_path);
+    if (listening)
+        return STATUS_OK;
+    const char *given = getenv("NESTOR_BLOCK_TIMEOUT");
+    bool valid = !given || !*given ||
+                 (text_to_number(given, &seconds_allowed) && seconds_allowed >= 0.1 &&
+                  seconds_allowed <= 1e9);
+    TRY(comm_agree(
+        valid ? STATUS_OK
+              : BAD_INPUT(
+                    NOWHERE,
+                    "NESTOR_BLOCK_TIMEOUT is '%.100s'; give a number of seconds from 0.1 to 1e9",
+                    given)));
+    /* A handler's own crash must reach it again. */
+    struct sigaction action = {.sa_sigaction = on_fatal_signal,
+                               .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+    sigemptyset(&action.sa_mask);
+    sigaddset(&action.sa_mask, TICK_SIGNAL);
+    for (int i = 0; i < FATAL_SIGNALS; i++)
+        sigaction(fatal_signals[i], &action, &earlier_action[fatal_signals[i]]);
+    action.sa_sigaction = on_tick;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    sigaction(TICK_SIGNAL, &action, NULL);
+    pthread_key_create(&equipment_key, release_equipment);
+    watch_prepare_threads(equip_thread);
+    watch_this_thread();
+    return STATUS_OK;
+}

@@ -1,0 +1,11 @@
+/* Ends the run with one message when a model crashes, or when a call of a block never returns. */
+#ifndef DRIVER_CRASH_H
+#define DRIVER_CRASH_H
+
+#include "base/error.h"
+
+/* Call this after MPI has installed its own handlers, which still get any crash outside the model.
+ */
+Status crash_listen(const char *model_path);
+
+#endif

@@ -1,0 +1,78 @@
+#include "driver/crash_site.h"
+
+#include "base/process.h"
+#include "model/library.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <unwind.h>
+
+enum { MAX_FRAMES = 24 };
+
+static bool find_library(const void *address, Dl_info *library) {
+    return dladdr(address, library) && starts_with(library->dli_fname, LIBRARY_PREFIX);
+}
+
+bool crash_site_is_in_model(const void *address) {
+    Dl_info library;
+    return find_library(address, &library);
+}
+
+/* A line of addr2line's reads "FUNCTION at FILE:LINE", or " (inlined by) FUNCTION at FILE:LINE". */
+static void read_frame(char *text, CrashSite *site) {
+    static const char inlined[] = " (inlined by) ";
+    static const char body[] = "nk_body_";
+    char *function = text + (starts_with(text, inlined) ? strlen(inlined) : 0);
+    char *file = strstr(function, " at ");
+    char *colon = file ? strrchr(file, ':') : NULL;
+    if (!colon)
+        return;
+    *file = *colon = '\0';
+    file += strlen(" at ");
+    int line = (int)strtol(colon + 1, NULL, 10);
+    bool is_body = starts_with(function, body);
+    bool ours = starts_with(function, "nk_") || starts_with(function, "nestor_") ||
+                function[0] == '_' || starts_with(file, "/usr/include/");
+    if (!site->place.file && line > 0 && (is_body || !ours))
+        site->place = (Place){file, line};
+    if (is_body)
+        site->block = function + strlen(body);
+}
+
+typedef struct {
+    Arena *arena;
+    CrashSite *site;
+    int frames;
+} Walk;
+
+static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *context) {
+    Walk *walk = context;
+    int exact = 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives a number
+    const char *address = (const char *)_Unwind_GetIPInfo(frame, &exact);
+    address -= !exact; /* a return address is already past its call */
+    Dl_info library;
+    if (find_library(address, &library)) {
+        walk->site->in_model = true;
+        const char *file = arena_print(walk->arena, "/proc/%d/fd/%s", getpid(),
+                                       library.dli_fname + strlen(LIBRARY_PREFIX));
+        const char *offset =
+            arena_print(walk->arena, "%tx", address - (const char *)library.dli_fbase);
+        Bytes output;
+        bool succeeded = false;
+        process_output(walk->arena,
+                       (const char *const[]){"addr2line", "--functions", "--inlines",
+                                             "--pretty-print", "-e", file, offset, NULL},
+                       (const char *const[]){NULL}, &output, &succeeded);
+        char *rest = arena_copy(walk->arena, output.data, output.size);
+        for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n"))
+            read_frame(line, walk->site);
+    }
+    return walk->site->block || ++walk->frames == MAX_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+void crash_site_find(Arena *arena, CrashSite *site) {
+    _Unwind_Backtrace(visit, &(Walk){arena, site, 0});
+}

@@ -1,0 +1,41 @@
+/* A copy of the model's blocks in which the compiler checks every index, compiled at run time for a
+ * model that computes some. It runs beside the real blocks (kernel/watched_blocks.h), and changes
+ * nothing that they see. */
+#include "kernel/watch.h"
+
+#include <nestor/detail/context.h>
+
+/* What -fsanitize passes to its handlers, as in GCC's libsanitizer/ubsan/ubsan_handlers.h. */
+typedef struct {
+    uint16_t kind, info;
+    char name[];
+} NkCheckedType;
+
+typedef struct {
+    const char *file;
+    uint32_t line, column;
+    const NkCheckedType *array, *index;
+} NkCheck;
+
+void nk_bad_index(const NkCheck *check,
+                  uintptr_t index) __asm__("__ubsan_handle_out_of_bounds_abort");
+void nk_bad_index(const NkCheck *check, uintptr_t index) {
+    enum { OF_INT = 5 << 1 | 1 }; /* signed, and 2^5 bits wide */
+    long number = check->index->info == OF_INT ? (int)index : (long)index;
+    nk_trap((NkMishap){NK_BAD_INDEX, check->file, (int)check->line, check->array->name, number});
+}
+
+void nk_bad_pointer(const NkCheck *check) __asm__("__ubsan_handle_type_mismatch_v1_abort");
+void nk_bad_pointer(const NkCheck *check) {
+    nk_trap((NkMishap){NK_BAD_POINTER, check->file, (int)check->line, NULL, 0});
+}
+
+#define NK_COPY(fields) ((__typeof__(*(fields))[]){*(fields)})
+#define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, NK_COPY)
+#define NK_ENTRY_DRAW(law) nk_host.draw(law)
+#define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION && (value) == (value))
+#include "kernel/inspection.h"
+
+#define NESTOR_BLOCK NK_INSPECTED_BLOCK
+
+#include "nestor_model/nestor_model.h"

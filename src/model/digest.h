@@ -1,0 +1,20 @@
+/* 128-bit hashes, as text. Checkpoints store them, so the way they are chained must not change. */
+#ifndef MODEL_DIGEST_H
+#define MODEL_DIGEST_H
+
+#include "base/files.h"
+
+typedef struct {
+    char hex[33];
+} Digest;
+
+#define NO_DIGEST ((Digest){{0}})
+
+Digest digest_more(Digest digest, Bytes bytes);
+
+/* `words` ends with NULL. */
+Digest digest_words(Digest digest, const char *const *words);
+
+bool digest_equal(Digest first, Digest second);
+
+#endif

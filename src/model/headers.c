@@ -1,0 +1,160 @@
+#include "model/headers.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { HEADER_LIMIT = 256 << 20 };
+
+Names headers_folders(Arena *arena, const char *variable) {
+    const char *value = getenv(variable);
+    if (!value || !*value)
+        return (Names){0};
+    const char **folders = ARENA_NEW(arena, const char *, strlen(value) + 1);
+    int count = 0;
+    char *rest = arena_print(arena, "%s", value);
+    for (char *folder = strsep(&rest, ":"); folder; folder = strsep(&rest, ":")) {
+        char *absolute = realpath(*folder ? folder : ".", NULL);
+        arena_defer(arena, free, absolute);
+        if (absolute)
+            folders[count++] = absolute;
+    }
+    return (Names){count, folders};
+}
+
+typedef struct Visit {
+    dev_t device;
+    ino_t inode;
+    const struct Visit *earlier;
+} Visit;
+
+typedef struct {
+    Arena arena;
+    const char *model_path;
+    Names folders[2];
+    const Visit *visits;
+    HeaderSearch result;
+} Search;
+
+static bool is_file(const char *path, struct stat *status) {
+    return stat(path, status) == 0 && S_ISREG(status->st_mode);
+}
+
+/* In the compiler's order. NULL for one of the system's headers, or of Nestor's. */
+static const char *find(Search *search, const char *includer, const char *name, bool quoted,
+                        struct stat *status) {
+    const char *const neighbours[] = {includer, search->model_path};
+    for (int i = 0; i < 2 && (quoted || name[0] == '/'); i++) {
+        const char *path = path_beside(&search->arena, neighbours[i], name);
+        if (is_file(path, status))
+            return path;
+    }
+    for (int list = 0; list < 2; list++)
+        for (int i = 0; i < search->folders[list].count; i++) {
+            const char *path =
+                arena_print(&search->arena, "%s/%s", search->folders[list].name[i], name);
+            if (is_file(path, status))
+                return path;
+        }
+    return NULL;
+}
+
+static bool is_first_visit(Search *search, const struct stat *status) {
+    for (const Visit *visit = search->visits; visit; visit = visit->earlier)
+        if (visit->device == status->st_dev && visit->inode == status->st_ino)
+            return false;
+    Visit *visit = ARENA_NEW(&search->arena, Visit, 1);
+    *visit = (Visit){status->st_dev, status->st_ino, search->visits};
+    search->visits = visit;
+    return true;
+}
+
+static void scan(Search *search, const char *path, Bytes text);
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each header
+static void follow(Search *search, const char *includer, const char *name, bool quoted) {
+    struct stat status;
+    Bytes text;
+    const char *path = find(search, includer, name, quoted, &status);
+    if (!path || !file_read(&search->arena, path, HEADER_LIMIT, &text))
+        return;
+    HeaderSearch *result = &search->result;
+    result->contents = digest_more(digest_more(result->contents, bytes_of(name)), text);
+    result->times =
+        digest_more(result->times, (Bytes){(const char *)&status.st_ctim, sizeof status.st_ctim});
+    if (is_first_visit(search, &status))
+        scan(search, path, text);
+}
+
+/* Any "name" or <name> after a # counts, so as to cover __has_include and #include MACRO too. */
+// NOLINTNEXTLINE(misc-no-recursion): once for each header
+static void scan(Search *search, const char *path, Bytes text) {
+    for (const char *at = strchr(text.data, '#'); at; at = strchr(at, '#'))
+        for (at += strcspn(at, "\"<\n"); *at == '"' || *at == '<'; at += strcspn(at, "\"<\n")) {
+            bool quoted = *at++ == '"';
+            size_t length = strcspn(at, quoted ? "\"\n" : "<>\n");
+            if (at[length] != (quoted ? '"' : '>'))
+                continue;
+            follow(search, path, arena_copy(&search->arena, at, length), quoted);
+            at += length + 1;
+        }
+}
+
+HeaderSearch headers_search(const char *model_path, Bytes text) {
+    Search search = {.model_path = model_path};
+    search.folders[0] = headers_folders(&search.arena, "CPATH");
+    search.folders[1] = headers_folders(&search.arena, "C_INCLUDE_PATH");
+    scan(&search, model_path, text);
+    arena_release(&search.arena);
+    return search.result;
+}
+
+/* Takes the next path off a make rule, undoing its escapes in place. A line break within a path has
+ * none, and backslashes are doubled only before a blank. */
+static char *next_dependency(char **rest) {
+    char *from = *rest;
+    while (*from == ' ' || starts_with(from, "\\\n"))
+        from += *from == ' ' ? 1 : 2;
+    char *path = from;
+    char *to = from;
+    while (*from && *from != ' ' && strcmp(from, "\n") != 0) {
+        size_t slashes = strspn(from, "\\");
+        if (slashes > 0 && (from[slashes] == ' ' || from[slashes] == '\t')) {
+            to = (char *)memset(to, '\\', slashes / 2) + slashes / 2;
+            from += slashes;
+        } else if (starts_with(from, "\\#") || starts_with(from, "$$")) {
+            from++;
+        }
+        *to++ = *from++;
+    }
+    *rest = *from ? from + 1 : from;
+    *to = '\0';
+    return *path ? path : NULL;
+}
+
+Names headers_in_rule(Arena *arena, Bytes rule, const char *own_folder, const char *model_folder) {
+    const char **paths = ARENA_NEW(arena, const char *, rule.size / 2 + 1);
+    const char *prefix = arena_print(arena, "%s/", model_folder);
+    int count = 0;
+    char *rest = arena_copy(arena, rule.data, rule.size);
+    next_dependency(&rest); /* the rule's target */
+    for (char *path = next_dependency(&rest); path; path = next_dependency(&rest))
+        if (!starts_with(path, own_folder))
+            paths[count++] = starts_with(path, prefix) ? path + strlen(prefix) : path;
+    return (Names){count, paths};
+}
+
+Digest headers_digest(Digest digest, const char *model_path, Names headers) {
+    Arena arena = {0};
+    for (int i = 0; i < headers.count; i++) {
+        Bytes text;
+        if (!file_read(&arena, path_beside(&arena, model_path, headers.name[i]), HEADER_LIMIT,
+                       &text)) {
+            digest = NO_DIGEST;
+            break;
+        }
+        digest = digest_more(digest, text);
+    }
+    arena_release(&arena);
+    return digest;
+}

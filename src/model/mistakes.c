@@ -1,0 +1,187 @@
+#include "model/mistakes.h"
+
+#include "model/compiler.h"
+#include "model/headers.h"
+#include "model/rewrite.h"
+#include "model/symbols.h"
+#include "model/warnings.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <gnu/lib-names.h>
+#include <string.h>
+
+enum { UNIT_LIMIT = 256 << 20 };
+
+/* What a model may take from the C library, besides <math.h>. None of it remembers earlier calls.
+ */
+static bool is_stateless(const char *name) {
+    static const char patterns[] =
+        "@(mem*|str!(tok|ftime|fry)|*printf|?(f)put[sc]|putchar|fwrite|fflush|fopen|fclose|perror|"
+        "stdout|stderr|"
+        "?(m|c|re|aligned_)alloc|free|qsort|bsearch|?(l|ll)@(abs|div)|ato[fil]|is*|to@(lower|upper)"
+        "|abort|raise|?(_|quick_)[eE]xit|_*)";
+    void *maths = dlopen(LIBM_SO, RTLD_LAZY);
+    Dl_info owner = {0};
+    dladdr(dlsym(maths, name), &owner);
+    dlclose(maths);
+    return (owner.dli_fname && strstr(path_name(owner.dli_fname), "libm")) ||
+           fnmatch(patterns, name, FNM_EXTMATCH) == 0;
+}
+
+/* The compiler's own imports are not in the user's text, and so pass. */
+static Status check_calls(Tokens tokens, Names imported) {
+    for (int name = 0; name < imported.count; name++) {
+        const char *function = imported.name[name];
+        if (is_stateless(function))
+            continue;
+        const Token *use = NULL;
+        for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
+            /* A declaration follows a type's name, and gives way to a call. */
+            if (token_is(token, function) && !token_is(token - 1, ". ->") &&
+                (!use || (use[-1].kind == TOKEN_NAME && !token_is(use - 1, "return"))))
+                use = token;
+        if (use && strstr(function, "rand"))
+            return BAD_INPUT(use->place, "%s", warnings_on_rand);
+        if (use)
+            return BAD_INPUT(
+                use->place,
+                "%s() depends on more than its arguments, so no run could be repeated; a block has "
+                "the time in t, and can read a file through INPUT",
+                function);
+    }
+    return STATUS_OK;
+}
+
+/* A whole operand of '^', written in decimal. `beyond` is its other neighbour. */
+static bool is_decimal_operand(const Token *token, const Token *beyond) {
+    return token->kind == TOKEN_INTEGER && token->text[0] != '0' && !token_is(beyond, "<< >> & %");
+}
+
+static bool is_nan(const Token *token) {
+    return token_is(token, "(") && token_is(token + 1, "__builtin_nanf");
+}
+
+static Status check_operators(Tokens tokens) {
+    for (int i = 1; i + 1 < tokens.count; i++) {
+        const Token *token = &tokens.token[i];
+        if (token_is(token, "^")) {
+            bool base = is_decimal_operand(token - 1, token - 2);
+            bool exponent = is_decimal_operand(token + 1, token + 2);
+            if ((base && exponent) || (base && token_is(token - 1, "2 10")) ||
+                (exponent && token_is(token + 1, "2 3")))
+                return BAD_INPUT(token->place,
+                                 "'^' is an exclusive or, and not a power; write pow(a, b), or "
+                                 "write the number in hexadecimal if bits are meant");
+        }
+        if (token_is(token, "== !=") &&
+            (is_nan(token + 1) || is_nan(&tokens.token[token[-1].partner])))
+            return BAD_INPUT(token->place,
+                             "nothing is equal to NAN, not even NAN; write isnan(value)");
+    }
+    return STATUS_OK;
+}
+
+static bool computes_indices(Tokens tokens) {
+    for (int i = 0; i < tokens.count; i++) {
+        const Token *token = tokens.token;
+        if (!token_is(&token[i], "[") || starts_with(token[i - 1].text, "nestor_"))
+            continue;
+        for (int inner = i; inner < token[i].partner; inner++)
+            if (token[inner].kind == TOKEN_NAME)
+                return true;
+    }
+    return false;
+}
+
+/* After expanded_unit.c, floor() and its kin are casts too. */
+static bool makes_integers(Tokens tokens) {
+    for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
+        if (token_is(token, "lround llround lrint llrint") ||
+            (token_is(token,
+                      "int long short char unsigned size_t int32_t int64_t uint32_t uint64_t") &&
+             token_is(token + 1, ")")))
+            return true;
+    return false;
+}
+
+/* The preprocessor's output for a unit, and its make rule. The macros in expanded_unit.c could
+ * clash with a correct model, so a failure only leaves these empty. */
+static Status expand(Arena *arena, const Recipe *recipe, Folders folders, const char *unit,
+                     Tokens *tokens, Bytes *rule) {
+    const char *path = arena_print(arena, "%s/%s", folders.sources, unit);
+    const char *expanded = arena_print(arena, "%s.i", path);
+    const char *listed = arena_print(arena, "%s.d", path);
+    Bytes output;
+    TRY(compiler_try(arena, folders, recipe->flags,
+                     (const char *const[]){"-E", "-MD", "-MT", "model", "-MF", listed, "-o",
+                                           expanded, path, NULL},
+                     &output));
+    Bytes text = *rule = bytes_of("");
+    file_read(arena, expanded, UNIT_LIMIT, &text);
+    file_read(arena, listed, UNIT_LIMIT, rule);
+    *tokens = tokens_read(arena, text, folders.sources);
+    return STATUS_OK;
+}
+
+static Status compile_rewritten(Arena *arena, Folders folders, Bytes text, const char *const *flags,
+                                Bytes *output) {
+    const char *path = arena_print(arena, "%s/rewritten.c", folders.sources);
+    if (!file_write(path, text))
+        return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folders.sources,
+                      strerror(errno));
+    return compiler_try(
+        arena, folders, flags,
+        (const char *const[]){"-S", "-o", arena_print(arena, "%s.s", path), path, NULL}, output);
+}
+
+static Status check_types(Arena *arena, Folders folders, Tokens tokens) {
+    static const char *const flags[] = {"-fsyntax-only",
+                                        "-O1",
+                                        "-Wconversion",
+                                        "-Wno-sign-conversion",
+                                        "-fno-diagnostics-show-caret",
+                                        NULL};
+    Bytes output;
+    TRY(compile_rewritten(arena, folders, rewrite_for_types(arena, tokens), flags, &output));
+    return warnings_judge(arena, output, folders.sources, WARNINGS_OF_TYPES);
+}
+
+static Status check_flow(Arena *arena, const Recipe *recipe, Folders folders) {
+    Tokens tokens;
+    Bytes rule;
+    Bytes output;
+    TRY(expand(arena, recipe, folders, recipe->unit, &tokens, &rule));
+    TRY(compile_rewritten(arena, folders, rewrite_for_flow(arena, tokens), recipe->flags, &output));
+    return warnings_judge(arena, output, folders.sources, WARNINGS_OF_FLOW);
+}
+
+static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+    Bytes output;
+    Tokens tokens;
+    Status status =
+        compiler_build(arena, recipe, folders, (const char *const[]){NULL}, build, &output);
+    TRY(status == STATUS_BAD_INPUT
+            ? warnings_judge(arena, output, folders.sources, WARNINGS_OF_FAILURE)
+            : STATUS_OK);
+    TRY(status);
+    TRY(warnings_judge(arena, output, folders.sources, WARNINGS_OF_SOURCE));
+    Bytes rule;
+    TRY(expand(arena, recipe, folders, "src/model/expanded_unit.c", &tokens, &rule));
+    build->system_headers = headers_in_rule(arena, rule, folders.sources, folders.model);
+    build->computes_indices = computes_indices(tokens);
+    build->makes_integers = makes_integers(tokens);
+    TRY(check_calls(tokens, symbols_imported(arena, build->library)));
+    TRY(check_operators(tokens));
+    TRY(check_types(arena, folders, tokens));
+    return rewrite_for_flow(arena, tokens).size > 0 ? check_flow(arena, recipe, folders)
+                                                    : STATUS_OK;
+}
+
+Recipe mistakes_recipe(Arena *arena, const ModelSource *source) {
+    Recipe recipe =
+        compiler_inspection(arena, source, "src/model/outline_unit.c", warnings_options);
+    recipe.compile = compile;
+    return recipe;
+}

@@ -1,0 +1,275 @@
+#include "model/rewrite.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* NK_KNOWN holds only if the compiler can work out the condition, and it is true. A quotient of the
+ * type long long comes from floor() or the like: see expanded_unit.c. */
+static const char PRELUDE[] =
+    "extern int nk_unknown;\n"
+    "#define NK_KNOWN(condition) __builtin_constant_p((condition) ? 0 : nk_unknown)\n"
+    "#define NK_INTEGER(value) _Generic(value, int: 1, unsigned: 1, long: 1, unsigned long: 1, "
+    "default: 0)\n"
+    "#define NK_QUOTIENT(a, b, mark, original) __builtin_choose_expr(NK_INTEGER((a) / (b)) && "
+    "(NK_KNOWN((a) / (b) * (b) != (a)) || (NK_KNOWN((a) == 1) && !NK_KNOWN((a) / (b) * (b) == "
+    "1))), "
+    "__builtin_choose_expr(NK_KNOWN((a) / (b) != 0), ((__int128)mark << 8) + 1, ((unsigned "
+    "__int128)mark << 8) + 1), original)\n";
+
+/* Text to put around a token, or in its place. */
+typedef struct {
+    const char *before, *instead, *after;
+} Edit;
+
+typedef struct {
+    Arena *arena;
+    const Token *token;
+    int count;
+    Edit *edit; /* [count] */
+} Rewrite;
+
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+static const char *joined(Arena *arena, const char *first, const char *second) {
+    return arena_print(arena, "%s%s", or_empty(first), or_empty(second));
+}
+
+static const char *text_of(const Rewrite *rewrite, int first, int last) {
+    size_t size = 1;
+    for (int i = first; i <= last; i++)
+        size += (size_t)rewrite->token[i].length + 1;
+    char *text = arena_take(rewrite->arena, size, 1);
+    char *end = text;
+    for (int i = first; i <= last; i++)
+        end = stpcpy(mempcpy(end, rewrite->token[i].text, (size_t)rewrite->token[i].length), " ");
+    return text;
+}
+
+static bool is_operand(const Token *token) {
+    return token->kind == TOKEN_SIGN ? token_is(token, ". ->")
+                                     : !token_is(token, "return case else do");
+}
+
+static bool ends_cast(const Token *token) {
+    return token_is(token, ")") && token_is(token - 1, "double float int long unsigned");
+}
+
+/* Where the run of products and quotients that ends just before `slash` starts. */
+static int dividend_start(const Token *token, int slash) {
+    int first = slash;
+    for (;;) {
+        const Token *before = &token[first - 1];
+        bool is_sign =
+            token_is(before, "+ -") && (token_is(before - 1, "* / %") || ends_cast(before - 1));
+        if (token_is(before, ") ]"))
+            first = before->partner;
+        else if (is_operand(before) || token_is(before, "* / %") || is_sign)
+            first--;
+        else
+            return first;
+    }
+}
+
+static int divisor_end(const Token *token, int slash) {
+    int last = slash;
+    for (;;) {
+        const Token *after = &token[last + 1];
+        bool is_prefix = token_is(after, "+ - * ! ~") &&
+                         (token_is(&token[last], "/ + - * ! ~") || ends_cast(&token[last]));
+        if (token_is(after, "( ["))
+            last = after->partner;
+        else if (is_operand(after) || is_prefix)
+            last++;
+        else
+            return last;
+    }
+}
+
+/* Every field is a double, so `->` rules an integer out as surely as a decimal point does. */
+static bool may_be_integer(const Token *token, int first, int last) {
+    for (int i = first; i <= last; i = token[i].partner + 1)
+        if (token[i].kind == TOKEN_REAL || token_is(&token[i], "->"))
+            return false;
+    return true;
+}
+
+/* A huge mark would spoil an enum's values, an array's size or a constant integer, and no real
+ * number can be among them. If one of those starts at `first`, this is where it ends, and otherwise
+ * `first`. */
+static int end_of_integers(const Token *token, int first) {
+    int last = token[first].partner;
+    if (token_is(&token[first], "{"))
+        return token_is(&token[first - 1], "enum") ||
+                       (first > 0 && token_is(&token[first - 2], "enum"))
+                   ? last
+                   : first;
+    int inner = first;
+    if (token_is(&token[first], "const") && token_is(&token[first + 1], "int long unsigned size_t"))
+        for (inner += 2; !token_is(&token[last + 1], "; )");)
+            last = token[last + 1].partner;
+    else if (!token_is(&token[first], "["))
+        return first;
+    for (; inner <= last; inner++)
+        if (token[inner].kind == TOKEN_REAL || token_is(&token[inner], "-> int lround"))
+            return first;
+    return last;
+}
+
+/* The marks differ, so that two of them do not cancel. Returns whether there are any. */
+static bool mark_divisions(const Rewrite *rewrite) {
+    const Token *token = rewrite->token;
+    bool marked = false;
+    for (int i = 0; i < rewrite->count; i++) {
+        i = end_of_integers(token, i);
+        if (!token_is(&token[i], "/"))
+            continue;
+        int first = dividend_start(token, i);
+        int last = divisor_end(token, i);
+        if (first == i || last == i || token_is(&token[first - 1], "} ++ --") ||
+            token_is(&token[last + 1], "{ ++ --") || !may_be_integer(token, first, last))
+            continue;
+        unsigned long long mark = (unsigned long long)i * 0x9E3779B97F4A7C15U >> 2 | 1ULL << 61;
+        const char *opening =
+            arena_print(rewrite->arena, " NK_QUOTIENT((%s), (%s), %lluULL, (",
+                        text_of(rewrite, first, i - 1), text_of(rewrite, i + 1, last), mark);
+        rewrite->edit[first].before = joined(rewrite->arena, opening, rewrite->edit[first].before);
+        rewrite->edit[last].after = joined(rewrite->arena, rewrite->edit[last].after, "))");
+        marked = true;
+    }
+    return marked;
+}
+
+/* GCC does not warn of a conversion in a comparison or a cast. So `a < b` becomes `a - (b) < 0`,
+ * and
+ * `(double)(a)` becomes `1.0 * (a)`. */
+static void expose_conversions(const Rewrite *rewrite) {
+    const Token *token = rewrite->token;
+    Edit *edit = rewrite->edit;
+    for (int i = 0; i < rewrite->count; i++) {
+        if (token_is(&token[i], "< > <= >= == !=")) {
+            int last = i;
+            while (!token_is(&token[last + 1], ") ] } ; , ? : && || < > <= >= == != & | ^"))
+                last = token[last + 1].partner;
+            if (last == i)
+                continue;
+            edit[i].instead = " - (";
+            edit[last].after =
+                joined(rewrite->arena, edit[last].after,
+                       joined(rewrite->arena, ") ",
+                              arena_print(rewrite->arena, "%s0", text_of(rewrite, i, i))));
+        } else if (token_is(&token[i], "double float") && token_is(&token[i - 1], "(") &&
+                   token_is(&token[i + 1], ")") && token_is(&token[i + 2], "(") &&
+                   !is_operand(&token[i - 2])) {
+            edit[i - 1].instead = edit[i + 1].instead = " ";
+            edit[i].instead = "1.0 *";
+        }
+    }
+}
+
+static bool declares_variable(const Token *token, int first) {
+    int i = first;
+    while (!token_is(&token[i], "( = ; { [ typedef"))
+        i++;
+    return i > first && !token_is(&token[i], "( typedef");
+}
+
+static void make_variables_const(const Rewrite *rewrite) {
+    const Token *token = rewrite->token;
+    bool starts = true;
+    for (int i = 0; i < rewrite->count; i = token[i].partner + 1) {
+        if (starts && declares_variable(token, i))
+            rewrite->edit[i].before = " const ";
+        bool is_body = token_is(&token[i], "{") && token_is(&token[i - 1], ")");
+        starts = is_body || token_is(&token[i], ";");
+        for (int inner = i; is_body && inner < token[i].partner; inner++)
+            if (token_is(&token[inner], "static") && token_is(&token[inner - 1], "{ } ;") &&
+                declares_variable(token, inner))
+                rewrite->edit[inner].before = " const ";
+    }
+}
+
+static Rewrite start(Arena *arena, Tokens tokens) {
+    return (Rewrite){arena, tokens.token, tokens.count, ARENA_NEW(arena, Edit, tokens.count)};
+}
+
+static Bytes finish(const Rewrite *rewrite, const char *prelude, Bytes unit) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *file = must_exist(open_memstream(&text, &size));
+    fputs(prelude, file);
+    const char *copied = unit.data;
+    for (int i = 0; i < rewrite->count; i++) {
+        const Token *token = &rewrite->token[i];
+        const Edit *edit = &rewrite->edit[i];
+        fwrite(copied, 1, (size_t)(token->text - copied), file);
+        fprintf(file, "%s%s%.*s%s", or_empty(edit->before), or_empty(edit->instead),
+                edit->instead ? 0 : token->length, token->text, or_empty(edit->after));
+        copied = token->text + token->length;
+    }
+    fputs(copied, file);
+    fclose(file);
+    arena_defer(rewrite->arena, free, text);
+    return (Bytes){text, size};
+}
+
+Bytes rewrite_for_types(Arena *arena, Tokens tokens) {
+    Rewrite rewrite = start(arena, tokens);
+    if (mark_divisions(&rewrite))
+        expose_conversions(&rewrite);
+    make_variables_const(&rewrite);
+    return finish(&rewrite, PRELUDE, tokens.unit);
+}
+
+/* The '=' of the only assignment to the name that is declared at `name`. It is 0 if there are
+ * others, or if that one is always made, as a statement of the scope itself or at the start of a
+ * `for`. */
+static int only_assignment(const Token *token, int name, int scope_end) {
+    int found = 0;
+    int depth = 0;
+    for (int i = name + 1; i < scope_end; i++) {
+        depth += token_is(&token[i], "{") - token_is(&token[i], "}");
+        if (token[i].length != token[name].length ||
+            memcmp(token[i].text, token[name].text, (size_t)token[i].length) != 0 ||
+            !token_is(&token[i + 1], "=") || token_is(&token[i - 1], ". ->"))
+            continue;
+        if (found || token_is(&token[i - 1], "(") ||
+            (depth == 0 && token_is(&token[i - 1], "; } , =")))
+            return 0;
+        found = i + 1;
+    }
+    return found;
+}
+
+/* Looks at the declarations that are directly within the braces at `open`. */
+static bool hide_only_values(const Rewrite *rewrite, int open) {
+    const Token *token = rewrite->token;
+    bool hidden = false;
+    bool declaring = false;
+    for (int i = open + 1; i < token[open].partner; i = token[i].partner + 1) {
+        declaring = token_is(&token[i], "double float int long unsigned _Bool") ||
+                    (declaring && !token_is(&token[i], ";"));
+        bool unset = declaring && token[i].kind == TOKEN_NAME && token_is(&token[i + 1], ", ;") &&
+                     (token[i - 1].kind == TOKEN_NAME || token_is(&token[i - 1], ","));
+        int equals = unset ? only_assignment(token, i, token[open].partner) : 0;
+        if (!equals)
+            continue;
+        int last = equals;
+        while (!token_is(&token[last + 1], "; , ) ] }"))
+            last = token[last + 1].partner;
+        rewrite->edit[equals].after = arena_print(rewrite->arena, " nk_opaque(%d, 0, 0, ", -equals);
+        rewrite->edit[last].after = joined(rewrite->arena, rewrite->edit[last].after, ")");
+        hidden = true;
+    }
+    return hidden;
+}
+
+Bytes rewrite_for_flow(Arena *arena, Tokens tokens) {
+    Rewrite rewrite = start(arena, tokens);
+    bool hidden = false;
+    for (int i = 0; i < tokens.count; i++)
+        if (token_is(&tokens.token[i], "{"))
+            hidden |= hide_only_values(&rewrite, i);
+    return hidden ? finish(&rewrite, "", tokens.unit) : bytes_of("");
+}

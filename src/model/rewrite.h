@@ -1,0 +1,20 @@
+/* Rewrites a model so that GCC, which knows the types and the flow, reports mistakes that it would
+ * otherwise pass over. The results are only compiled for their diagnostics. */
+#ifndef MODEL_REWRITE_H
+#define MODEL_REWRITE_H
+
+#include "model/tokens.h"
+
+/* For -fsyntax-only -Wconversion.
+ * - An inexact division of integer constants becomes a constant of 70 bits. No double holds that,
+ * so GCC warns if the quotient is used as a real number. Its type is unsigned __int128 if the
+ * quotient was 0, and otherwise __int128.
+ * - Every global and static variable becomes const, so that a write to one is an error. */
+Bytes rewrite_for_types(Arena *arena, Tokens tokens);
+
+/* For -Wmaybe-uninitialized, in a unit that has nk_opaque. Given `double k; if (c) k = 1;`, GCC
+ * takes k to be 1 on every path, and is silent. So where a local has one assignment, its value is
+ * hidden. Empty if there is no such local. */
+Bytes rewrite_for_flow(Arena *arena, Tokens tokens);
+
+#endif

@@ -1,0 +1,195 @@
+#include "model/warnings.h"
+
+#include "model/build.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *pattern; /* for fnmatch */
+    const char
+        *message; /* NULL for a finding that is harmless. A leading ';' follows GCC's own words */
+} Rule;
+
+const char warnings_on_rand[] = "Nestor can neither repeat nor score the C library's random "
+                                "numbers; use sample() or draw(), as in draw(uniform(0, 1))";
+static const char ABS[] = "abs() drops the fraction of a real number; write fabs()";
+
+const char *const warnings_options[] = {
+    "-Wuninitialized", "-Wmaybe-uninitialized", "-Winit-self", "-Warray-bounds",
+    "-Wframe-larger-than=1048576", "-Wparentheses", "-Wmisleading-indentation", "-Wempty-body",
+    "-Wunused-value", "-Wsequence-point", "-Wbool-compare", "-Wsizeof-pointer-div",
+    "-Wmemset-elt-size", "-Wabsolute-value",
+    /* See outline_unit.c. */
+    "-ffinite-math-only", NULL};
+
+static const char PAST_THE_END[] = "; the indices of an array of n run from 0 to n - 1";
+
+#define UNSET_RULE                                                                                 \
+    { "* used uninitialized*", "; give it a value where it is declared" }
+
+/* Errors on which GCC's own words would mislead. */
+static const Rule error_rules[] = {
+    {"implicit declaration of function '@(?(s)rand?(om)|rand_r|?rand48)'*", warnings_on_rand},
+    {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
+    {"using integer absolute value function *", ABS},
+    {NULL, NULL}};
+
+static const Rule flow_rules[] = {UNSET_RULE, {NULL, NULL}};
+
+static const Rule source_rules[] = {
+    UNSET_RULE,
+    {"array subscript * array bounds of *", PAST_THE_END},
+    {"iteration * invokes undefined behavior",
+     "this loop runs past the end of an array, or its counter overflows"},
+    {"*forming offset * is out of the bounds *", PAST_THE_END},
+    {"excess elements in *", "; there are more values than the array holds"},
+    {"the frame size of *", "the local arrays of this function take over 1 MB, which would "
+                            "overflow the stack; make them smaller, or a table `static const`"},
+    {"*assignment used as truth value", "'=' in a condition assigns; write '==' to compare, or put "
+                                        "the assignment in parentheses of its own"},
+    {"comparisons like 'X<=Y<=Z'*", "'a < b < c' compares c with 0 or 1; write 'a < b && b < c'"},
+    {"*comparison in operand of '[=!]='",
+     "this compares the result of a comparison; write 'a == b && b == c', or add parentheses"},
+    {"comparison of constant * with boolean expression *", "; compare the value itself"},
+    {"this '*' clause does not guard...",
+     "this governs only one statement, though the next is indented as if it governed that too; add "
+     "braces, or correct the indentation"},
+    {"*empty body in an '*' statement",
+     "the ';' here is the whole body of this 'if' or 'else'; remove it"},
+    {"statement with no effect", "this statement has no effect; to assign, write '=' or '+='"},
+    {"*operand of comma expression has no effect",
+     "a value beside a comma is thrown away; a decimal number is written with a point, and a "
+     "function needs its name"},
+    {"value computed is not used",
+     "the value of this statement is thrown away; to assign, write '=' or '+='"},
+    {"operation on * may be undefined", "; change it in a statement of its own"},
+    {"integer overflow in expression *", "; write one of the numbers with a decimal point"},
+    {"overflow in conversion from *", "; use a double"},
+    {"* shift count *", "; use ldexp(1, n) for a power of 2"},
+    {"using integer absolute value function *", ABS},
+    {"'sizeof' on array function parameter *", "; pass the length as well"},
+    {"division 'sizeof *' does not compute the number of array elements",
+     "; pass the length as well"},
+    {"'memset' used with length equal to number of elements *",
+     "; give the size in bytes, with sizeof"},
+    {"function *return* address of local variable", "; let the caller pass the array"},
+    {NULL, NULL}};
+
+static const char DIVISION[] = "a division of integers drops its remainder, so 1/2 is 0; write "
+                               "1.0/2, or (int)(a/b) if that is meant";
+static const char TRUNCATION[] =
+    "a real number loses its fraction in becoming an integer; declare a double, or put (int) "
+    "before the value, in parentheses, if that is meant";
+static const char WRITE[] =
+    "this changes a global or static variable, which all particles and threads would share; keep "
+    "what must be remembered in STATE, and make anything else local";
+
+/* A quotient other than 0 may be an offset for an index, as in (i - N/2) * dx. */
+static const Rule type_rules[] = {{"conversion from '__int128' to '*' may change value", NULL},
+                                  {"conversion from '*__int128*' to 'double' *", DIVISION},
+                                  {"conversion from '*__int128*' to 'float' *", DIVISION},
+                                  {"conversion from '*double'* to '*float'*", NULL},
+                                  {"conversion from '*double'* to '*double'*", NULL},
+                                  {"conversion from 'double' to *", TRUNCATION},
+                                  {"conversion from 'float' to *", TRUNCATION},
+                                  {"conversion from '*' {aka 'double'} to *", TRUNCATION},
+                                  {"assignment of *read-only *", WRITE},
+                                  {"[id][ne]crement of *read-only *", WRITE},
+                                  {NULL, NULL}};
+
+typedef struct {
+    Place place;
+    const char *text; /* without the option's name */
+    bool is_note;
+} Diagnostic;
+
+/* Reads FILE:LINE:COLUMN, which ends at `end`. The column may be missing. */
+static Place place_before(const char *start, char *end) {
+    int line = 0;
+    *end = '\0';
+    for (int numbers = 0; numbers < 2; numbers++) {
+        char *colon = strrchr(start, ':');
+        if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
+            break;
+        line = (int)strtol(colon + 1, NULL, 10);
+        *colon = '\0';
+    }
+    return (Place){start, line};
+}
+
+/* "inlined from 'f' at PLACE:" is taken as a note that precedes its warning. */
+static bool read_diagnostic(char *line, Diagnostic *diagnostic) {
+    char *caller = starts_with(line, "    inlined from ") ? strstr(line, "' at ") : NULL;
+    if (caller) {
+        *diagnostic =
+            (Diagnostic){place_before(caller + strlen("' at "), line + strlen(line) - 1), "", true};
+        return true;
+    }
+    static const char *const kinds[] = {": warning: ", ": error: ", ": note: "};
+    for (int kind = 0; kind < 3; kind++) {
+        char *mark = strstr(line, kinds[kind]);
+        if (!mark)
+            continue;
+        char *option = strstr(mark, " [-W");
+        if (option)
+            *option = '\0';
+        *diagnostic = (Diagnostic){place_before(line, mark), mark + strlen(kinds[kind]), kind == 2};
+        return diagnostic->place.line > 0;
+    }
+    return false;
+}
+
+static bool is_users(const Diagnostic *diagnostic, const char *own_folder) {
+    const char *file = diagnostic->place.file;
+    return !build_owns(own_folder, file) && !strstr(file, "/include/bits/") &&
+           !strstr(file, "-gnu/bits/");
+}
+
+/* A warning in one of Nestor's inlined functions is blamed on the user's line that called it. */
+static const Diagnostic *blamed(const Diagnostic *all, int index, const char *own_folder) {
+    int first = index;
+    while (first > 0 && !*all[first - 1].text)
+        first--;
+    if (is_users(&all[index], own_folder))
+        return &all[index];
+    for (int i = first; i < index; i++)
+        if (is_users(&all[i], own_folder))
+            return &all[i];
+    return NULL;
+}
+
+Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, WarningsKind kind) {
+    static const Rule *const rules[] = {error_rules, source_rules, type_rules, flow_rules};
+    int count = 0;
+    for (size_t i = 0; i < output.size; i++)
+        count += output.data[i] == '\n';
+    Diagnostic *all = ARENA_NEW(arena, Diagnostic, count + 2);
+    char *rest = arena_copy(arena, output.data, output.size);
+    count = 0;
+    for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n"))
+        count += read_diagnostic(line, &all[count]);
+    for (int i = 0; i < count; i++) {
+        const Rule *rule = rules[kind];
+        while (rule->pattern && fnmatch(rule->pattern, all[i].text, FNM_EXTMATCH) != 0)
+            rule++;
+        if (all[i].is_note || !rule->message)
+            continue;
+        bool declared = i + 1 < count && strstr(all[i].text, "uninitialized") &&
+                        ends_with(all[i + 1].text, "declared here") &&
+                        is_users(&all[i + 1], own_folder);
+        const Diagnostic *at = blamed(all, i, own_folder);
+        at = !at && declared ? &all[i + 1] : at;
+        /* Statements that share a line with their `if` have no indentation to mislead with. */
+        if (!at ||
+            (strstr(all[i].text, "does not guard") && all[i + 1].place.line == at->place.line))
+            continue;
+        return BAD_INPUT(at->place, "%.300s%s%s", rule->message[0] == ';' ? all[i].text : "",
+                         rule->message,
+                         declared ? arena_print(arena, ", at %s:%d", all[i + 1].place.file,
+                                                all[i + 1].place.line)
+                                  : "");
+    }
+    return STATUS_OK;
+}
