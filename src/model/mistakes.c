@@ -14,26 +14,45 @@
 
 enum { UNIT_LIMIT = 256 << 20 };
 
-/* What a model may take from the C library, besides <math.h>. None of it remembers earlier calls.
- */
+/* What a model may take from the C library, besides <math.h>. None of it has a memory. */
+static const char *const stateless[] = {"_*",
+                                        "mem*",
+                                        "str!(tok|ftime|fry)",
+                                        "is*",
+                                        "to@(lower|upper)",
+                                        "ato[fil]",
+                                        "sscanf",
+                                        "qsort",
+                                        "bsearch",
+                                        "?(l|ll)@(abs|div)",
+                                        "?(m|c|re|aligned_)alloc",
+                                        "free",
+                                        "*printf",
+                                        "?(f)put[sc]",
+                                        "putchar",
+                                        "f@(open|write|flush|close)",
+                                        "perror",
+                                        "std@(out|err)",
+                                        "abort",
+                                        "raise",
+                                        "?(quick_)exit"};
+
 static bool is_stateless(const char *name) {
-    static const char patterns[] =
-        "@(mem*|str!(tok|ftime|fry)|*printf|?(f)put[sc]|putchar|fwrite|fflush|fopen|fclose|perror|"
-        "stdout|stderr|"
-        "?(m|c|re|aligned_)alloc|free|qsort|bsearch|?(l|ll)@(abs|div)|ato[fil]|is*|to@(lower|upper)"
-        "|abort|raise|?(_|quick_)[eE]xit|_*)";
+    for (size_t i = 0; i < sizeof stateless / sizeof *stateless; i++)
+        if (fnmatch(stateless[i], name, FNM_EXTMATCH) == 0)
+            return true;
     void *maths = dlopen(LIBM_SO, RTLD_LAZY);
     Dl_info owner = {0};
     dladdr(dlsym(maths, name), &owner);
     dlclose(maths);
-    return (owner.dli_fname && strstr(path_name(owner.dli_fname), "libm")) ||
-           fnmatch(patterns, name, FNM_EXTMATCH) == 0;
+    return owner.dli_fname && starts_with(path_name(owner.dli_fname), "libm");
 }
 
 /* The compiler's own imports are not in the user's text, and so pass. */
 static Status check_calls(Tokens tokens, Names imported) {
     for (int name = 0; name < imported.count; name++) {
         const char *function = imported.name[name];
+        function += starts_with(function, "__isoc99_") ? strlen("__isoc99_") : 0; /* scanf's kin */
         if (is_stateless(function))
             continue;
         const Token *use = NULL;

@@ -3,13 +3,14 @@
 #include "model/build.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* The pattern is for fnmatch. A finding with no message is harmless. A message that starts with ';'
+ * follows GCC's own words. */
 typedef struct {
-    const char *pattern; /* for fnmatch */
-    const char
-        *message; /* NULL for a finding that is harmless. A leading ';' follows GCC's own words */
+    const char *pattern, *message;
 } Rule;
 
 const char warnings_on_rand[] = "Nestor can neither repeat nor score the C library's random "
@@ -127,6 +128,8 @@ static bool read_diagnostic(char *line, Diagnostic *diagnostic) {
             (Diagnostic){place_before(caller + strlen("' at "), line + strlen(line) - 1), "", true};
         return true;
     }
+    if (fnmatch("*( )*([0-9]) | *", line, FNM_EXTMATCH) == 0)
+        return false; /* a quotation of the source */
     static const char *const kinds[] = {": warning: ", ": error: ", ": note: "};
     for (int kind = 0; kind < 3; kind++) {
         char *mark = strstr(line, kinds[kind]);
@@ -160,6 +163,34 @@ static const Diagnostic *blamed(const Diagnostic *all, int index, const char *ow
     return NULL;
 }
 
+/* Whether a line of source has `if (...);` or `else;` as written, and not by a macro that is empty.
+ */
+static bool shows_empty_body(Arena *arena, Place place) {
+    Bytes source = bytes_of("");
+    file_read(arena, place.file, INT_MAX, &source);
+    const char *line = source.data;
+    for (int number = 1; number < place.line && strchr(line, '\n'); number++)
+        line = strchr(line, '\n') + 1;
+    for (const char *at = line; *at && *at != '\n'; at++) {
+        const char *body = starts_with(at, "else") ? at + strlen("else") : NULL;
+        if (starts_with(at, "if") && at[2 + strspn(at + 2, " \t")] == '(') {
+            body = strchr(at, '(') + 1;
+            for (int depth = 1; depth > 0 && *body; body++)
+                depth += (*body == '(') - (*body == ')');
+        }
+        if (body && body[strspn(body, " \t")] == ';')
+            return true;
+    }
+    return false;
+}
+
+/* Statements that share a line with their `if` have no indentation to mislead with. */
+static bool is_excused(Arena *arena, const Diagnostic *warning) {
+    if (strstr(warning->text, "does not guard"))
+        return warning[1].place.line == warning->place.line;
+    return strstr(warning->text, "empty body") && !shows_empty_body(arena, warning->place);
+}
+
 Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, WarningsKind kind) {
     static const Rule *const rules[] = {error_rules, source_rules, type_rules, flow_rules};
     int count = 0;
@@ -181,9 +212,7 @@ Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, Warnin
                         is_users(&all[i + 1], own_folder);
         const Diagnostic *at = blamed(all, i, own_folder);
         at = !at && declared ? &all[i + 1] : at;
-        /* Statements that share a line with their `if` have no indentation to mislead with. */
-        if (!at ||
-            (strstr(all[i].text, "does not guard") && all[i + 1].place.line == at->place.line))
+        if (!at || is_excused(arena, &all[i]))
             continue;
         return BAD_INPUT(at->place, "%.300s%s%s", rule->message[0] == ';' ? all[i].text : "",
                          rule->message,

@@ -69,6 +69,7 @@ MISTAKES = [
     ("double drand48(void);", "m += drand48();", RANDOM),
     ("#include <stdlib.h>", "m += random();", RANDOM),
     ("", "m = m^2;", "not a power"),
+    ("#include <stdio.h>", 'fscanf(fopen("m.csv", "r"), "%lf", &m);', r"fscanf\(\) depends"),
     ("#include <time.h>", "m += time(NULL) % 2;", r"time\(\) depends on more"),
 ]
 
@@ -125,6 +126,7 @@ TOP = """
 #include <stdlib.h>
 #include <string.h>
 #define N 5
+#define DEBUG(...)
 #define SQUARE(v) ((v) * (v))
 #define CLIP(v) if (v < 0) v = 0; if (v > 1) v = 1
 enum { ODD = 7, MIDDLE = ODD / 2, CELLS = 40 };
@@ -189,6 +191,30 @@ CORRECT = [
     " case 2: k = 3; break; } return k;",
     "double k; for (int i = 0; i < 100; i++) k = v * i; return k;",
     "double k; int i = 0; do k = v / ++i; while (fabs(k) > 1); return k;",
+    'if (v > 9) DEBUG("%g", v); else DEBUG("small"); return v;',
+    "if (v <= knots[0]) return table[0]; if (v >= knots[3]) return table[3]; int i = 0;"
+    " while (v > knots[i + 1]) i++; return table[i] + (table[i + 1] - table[i]) * (v - knots[i]);",
+    "int i; for (i = 0; i < 4; i++) if (v < knots[i]) break;"
+    " return i == 0 ? 0 : i == 4 ? table[3] : table[i - 1] + knots[i];",
+    "int i = 0; while (i < N - 1 && table[i] < v) i++; return table[i];",
+    "double a[N], b[N]; for (int i = 0; i < N; i++) a[i] = v + i; for (int i = 0; i < N; i++)"
+    " b[i] = (i > 0 ? a[i - 1] : 0) + (i < N - 1 ? a[i + 1] : 0); return sum(b, N);",
+    "double l[3][3]; for (int i = 0; i < 3; i++) for (int j = 0; j <= i; j++) {"
+    " double s = i == j ? 4 + v * v : 1; for (int k = 0; k < j; k++) s -= l[i][k] * l[j][k];"
+    " l[i][j] = i == j ? sqrt(s) : s / l[j][j]; } return l[2][2];",
+    "double a[N]; for (int i = 0; i < N; i++) { int j = i; double e = sin(v * i);"
+    " while (j > 0 && a[j - 1] > e) { a[j] = a[j - 1]; j--; } a[j] = e; } return a[N/2];",
+    "double y[2] = {v, t}, k[4][2], at[2]; for (int s = 0; s < 4; s++) {"
+    " for (int i = 0; i < 2; i++) at[i] = s ? y[i] + 0.1 * k[s - 1][i] : y[i];"
+    " slopes(at, k[s], 2); } return (k[0][0] + 2 * k[1][0] + 2 * k[2][0] + k[3][0]) / 6;",
+    "int low = 0, high = N - 1, middle; while (high - low > 1) { middle = (low + high) / 2;"
+    " if (table[middle] > v) high = middle; else low = middle; } return table[low];",
+    "double best = -INFINITY; int which = 0; for (int i = 0; i < N; i++)"
+    " if (sin(v * i) > best) best = sin(v * i), which = i; return table[which];",
+    "double before, s = 0; for (int i = 0; i < 100; i++) { if (i > 0) s += before * v;"
+    " before = sin(v + i); } return s;",
+    "int day = (int)t % 7; double k; if (day < 5) k = 1; else if (day == 5) k = 2;"
+    " else if (day == 6) k = v; return k;",
     "double low, high; split(v, &low, &high); return high - low;",
     "double a[CELLS], b[CELLS]; for (int i = 0; i < CELLS; i++) a[i] = v * i;"
     " slopes(a, b, CELLS); return b[0] + b[CELLS - 1];",
