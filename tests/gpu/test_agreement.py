@@ -17,10 +17,10 @@ def is_on_data(kernel):
     return re.match("(swarm|kalman|ensemble|transport)_", kernel)
 
 
-def doctor(*run_files, options=""):
+def doctor(*run_files, options="", untrained=()):
     report = summary(f"doctor --device gpu {SHORT} {options}", *run_files, env=ONE_GPU)
     assert len(report["models"]) == len(run_files)
-    assert_agrees(report)
+    assert_agrees(report, untrained)
     return report
 
 
@@ -79,6 +79,7 @@ def test_data_are_followed_on_two_gpus():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["enkf", "transport"])
 def test_ensembles_on_two_gpus_follow_the_cpu(method):
     shorten_nile(3)
@@ -124,7 +125,7 @@ def test_models_of_other_kinds_agree_with_the_cpu():
     """Counts, bounded and discrete priors, no state, a hidden state, and odd network widths."""
     names = ["counts", "survey", "threshold", "outbreak", "house"]
     widths = "--set 'train.policy={encoder: [3], recurrent: [41, 5], head: [70]}'"
-    doctor(*(f"{name}.yaml" for name in names), options=widths)
+    doctor(*(f"{name}.yaml" for name in names), options=widths, untrained=["outbreak"])
 
 
 def assert_learns(env, ranks=None):

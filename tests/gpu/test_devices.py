@@ -15,7 +15,7 @@ TRAIN = f"train line.yaml --device gpu {BRIEF}"
 DOCTOR = f"doctor line.yaml --device gpu {SHORT}"
 
 
-@pytest.mark.sanitized
+@pytest.mark.slow
 def test_two_ranks_agree_with_the_cpu_over_nccl():
     report = summary(DOCTOR, ranks=2, env=TWO_GPUS)
     assert_agrees(report)

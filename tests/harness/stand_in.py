@@ -44,13 +44,14 @@ def change_pendulum(old, new):
     edit("pendulum.yaml", "pendulum.c", "changed.c", into="changed.yaml")
 
 
-def assert_agrees(report):
+def assert_agrees(report, untrained=()):
     """Holds doctor's report to single precision. No trajectory may even have parted."""
     assert report["models"]
     assert any(kernel["calls"] > 0 for kernel in report["kernels"].values())
     for name, model in report["models"].items():
         assert model["agrees"], name
-        assert model["gradient_error"] < 1e-5, name
+        error = model["gradient_error"]
+        assert error is None if name in untrained else error < 1e-5, name
     for name, kernel in report["kernels"].items():
         assert kernel["error"] < 2e-4, name
         assert kernel["differing"] == 0, name

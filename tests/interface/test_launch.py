@@ -13,11 +13,16 @@ from harness import ROOT, TINY, assert_same_result, dataset, fails, nestor, refu
 SHARED_WRITERS = [
     f"evaluate line.yaml {TINY}",
     "filter nile.yaml",
-    "smooth nile.yaml",
-    "fit nile.yaml",
-    "score nile.yaml",
     "solve lotka-volterra.yaml",
-    "fit burgers-measured.yaml",
+    *(
+        pytest.param(command, marks=pytest.mark.slow)
+        for command in [
+            "smooth nile.yaml",
+            "fit nile.yaml",
+            "score nile.yaml",
+            "fit burgers-measured.yaml",
+        ]
+    ),
 ]
 SLURM_STEP = {
     "SLURM_STEP_NUM_TASKS": 4,
