@@ -26,7 +26,7 @@
 
 /* A thread's timer ticks this often in the time that one call may take. It counts the thread's own
  * processor time, so a job that is suspended or starved is never taken for one that is stuck. */
-enum { TICKS = 4, DEFAULT_SECONDS = 20 };
+enum { TICKS = 5, DEFAULT_SECONDS = 10 };
 enum { HANDLER_STACK_BYTES = 1 << 20, REPORT_SECONDS = 20 };
 #define TICK_SIGNAL (SIGRTMIN + 3)
 

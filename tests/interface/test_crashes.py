@@ -154,7 +154,8 @@ def test_sigterm_ends_a_run_that_cannot_reach_a_checkpoint():
     """The loop is met only after the audit, when SIGTERM has become a request to save."""
     write_faulty_model("x->a > 4.5")
     line = command_line("filter m.yaml --threads 1 --set parameters.w=8")
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as run:
+    patient = os.environ | {"NESTOR_BLOCK_TIMEOUT": "1000"}
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=patient) as run:
         try:
             while run.poll() is None and processor_seconds(run) < 1.5:
                 time.sleep(0.1)
