@@ -1,5 +1,6 @@
 #include "driver/admission.h"
 
+#include "driver/data/covariate_file.h"
 #include "smc/decide/objective.h"
 
 static Status admit_objective(const Job *job) {
@@ -58,6 +59,11 @@ static Status admit_design_method(const Job *job) {
 static Status admit_likelihood(const Job *job, const char *needer) {
     if (problem_can_score(&job->problem))
         return STATUS_OK;
+    if (job->problem.substeps == 1)
+        return covariates_refuse_cuts(
+            job, arena_print(job->arena,
+                             "a seen state has no density over several steps, and %s needs one",
+                             needer));
     return BAD_INPUT(
         job_place(job, "time.step"),
         "with %d transitions in an interval the seen state has no density, and %s needs "

@@ -1,6 +1,7 @@
 #include "driver/binding.h"
 
 #include "driver/entries.h"
+#include "driver/progress.h"
 #include "model/law.h"
 
 #include <string.h>
@@ -94,6 +95,34 @@ static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int
                              name);
         TRY(bind_element(arena, given, name, preference, problem));
     }
+    return STATUS_OK;
+}
+
+Status binding_require_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                                 const Problem *problem) {
+    const Group *params = &problem->model->params;
+    const char **passed_over = ARENA_NEW(arena, const char *, params->fields.count);
+    Names names = {0, passed_over};
+    bool has_priors = false;
+    for (int field = 0; field < params->fields.count; field++) {
+        int first = params->offset[field];
+        bool taken = names_find(posterior->names, params->elements.name[first]) < 0;
+        for (int i = 0; i < problem->joint.count; i++)
+            taken |= problem->unknown_place[problem->joint.member[i]] == first;
+        if (!taken) {
+            passed_over[names.count++] = params->fields.name[field];
+            has_priors |= entry_for(run, "priors", params->fields.name[field]) != NULL;
+        }
+    }
+    const char *section = has_priors ? "priors" : "parameters";
+    if (posterior->names.count > 0 && problem->joint.count == 0)
+        return BAD_INPUT(posterior->place,
+                         "priors_from would have no effect, as `%s` takes its place for %s. Remove "
+                         "those entries, as with --set '%s={}', or remove priors_from",
+                         section, names_join(arena, names), section);
+    if (names.count > 0)
+        progress_note("`%s` takes the place of priors_from for %s", section,
+                      names_join(arena, names));
     return STATUS_OK;
 }
 

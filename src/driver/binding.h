@@ -16,6 +16,11 @@ typedef enum {
 Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
                        Preference preference, Problem *problem);
 
+/* Refuses a priors_from that the binding has made no use of, and notes any parameter of it that
+ * the run file gives otherwise. */
+Status binding_require_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                                 const Problem *problem);
+
 /* Then the actions, the targets and the time. */
 Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
                      Problem *problem);

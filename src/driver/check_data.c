@@ -25,7 +25,7 @@ static Status plan_command(Study *study, int command, AnyPlan *plan) {
 static Status check_commands(Summary *summary, const Job *job, const Study *audited) {
     static const char *const names[] = {"filter", "smooth", "fit", "score"};
     for (int command = 0; command < 4; command++) {
-        Study study = {*job, NULL, audited->findings, true};
+        Study study = {*job, NULL, audited->findings, true, NULL};
         study.job.backend = audited->job.backend;
         AnyPlan plan;
         Status verdict = plan_command(&study, command, &plan);
@@ -155,9 +155,7 @@ Status check_data(Summary *summary, Job *job) {
     /* An experiment that is still being designed has no data yet. */
     if (verdict != STATUS_OK)
         return job_is_for_episodes(job) ? report_method(summary, "data", verdict) : verdict;
-    summary_number(summary, "rows", record_data_rows(study.job.problem.record));
-    summary_line(summary, "%-12s %d rows of %s", "data", record_data_rows(study.job.problem.record),
-                 study.job.problem.record->path);
+    study_describe_data(&study, summary, 12);
     TRY(check_commands(summary, job, &study));
     TRY(check_methods(summary, &study));
     Library library;

@@ -7,6 +7,7 @@
 #include "driver/placement.h"
 #include "driver/policy_file.h"
 #include "driver/progress.h"
+#include "driver/step_cuts.h"
 #include "smc/decide/audit.h"
 #include "smc/decide/filter.h"
 
@@ -87,6 +88,7 @@ static Status open_model(Arena *arena, const Options *options, const StoredPolic
     if (stored->policy->form.kind != POLICY_ATTENTION)
         return STATUS_OK;
     TRY(placement_choose(job, (Demand){0}));
+    TRY(step_cuts_audit_episodes(job));
     int traits = 0;
     return audit_density(job->backend, &job->problem, job->settings.seed, &traits);
 }

@@ -4,6 +4,7 @@
 #include "driver/course_run.h"
 #include "driver/progress.h"
 #include "driver/states_file.h"
+#include "driver/step_check.h"
 #include "driver/study_plans.h"
 
 static Status write_result(const Job *job, const Tracking *tracking, const char *method,
@@ -174,6 +175,7 @@ static Status track(Arena *arena, const Options *options, bool smooths) {
     TRY(job_read(arena, options, &study.job));
     TRY((smooths ? plan_smooth : plan_filter)(&study, &plan));
     TRY(course_claim_output(job, false, &run));
+    TRY(step_check_tracking(&study, plan));
     TRY(study_try_gpu(&study, create_tracking, &plan, workload_of_tracking(study.inference, plan)));
     TRY(study_create(&study, create_tracking, &plan, (void **)&tracking));
     TRY(course_run(job, &tracking->course, false, &run));

@@ -2,6 +2,7 @@
 #include "driver/course_run.h"
 #include "driver/fit_file.h"
 #include "driver/modules.h"
+#include "driver/step_check.h"
 #include "driver/study_plans.h"
 
 static void report_figure(Summary *summary, const char *key, const char *label, LogMean figure) {
@@ -65,6 +66,7 @@ Status command_fit(Arena *arena, const Options *options) {
     double steps = study.inference->particle_steps;
     TRY(fit_conclude(fit));
     study.inference->particle_steps = steps;
+    TRY(step_check_fit(&study, fit));
 
     H5Writer *writer = h5_create(arena, job, run.output, "fit", true);
     fit_write(writer, job, fit);

@@ -1,5 +1,6 @@
 #include "driver/commands.h"
 #include "driver/course_run.h"
+#include "driver/step_check.h"
 #include "driver/study_plans.h"
 
 static Status write_result(const Job *job, const Score *score, Names names, const CourseRun *run) {
@@ -69,6 +70,7 @@ Status command_score(Arena *arena, const Options *options) {
     TRY(study_create(&study, create_score, &plan, (void **)&score));
     TRY(course_run(job, &score->course, false, &run));
     TRY(score_conclude(score));
+    TRY(step_check_score(&study, score));
     Names names = problem_unknown_names(arena, &job->problem);
     TRY(write_result(job, score, names, &run));
     Summary summary = summary_start(arena);

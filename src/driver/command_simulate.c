@@ -7,6 +7,7 @@
 #include "driver/placement.h"
 #include "driver/policy_file.h"
 #include "driver/progress.h"
+#include "driver/step_cuts.h"
 #include "driver/summary.h"
 #include "model/fault.h"
 
@@ -89,6 +90,7 @@ Status command_simulate(Arena *arena, const Options *options) {
     TRY(placement_choose(&job, (Demand){.reserve = reserve,
                                         .context = &(Simulation){&job, policy},
                                         .sections = (const char *const[]){"time", NULL}}));
+    TRY(step_cuts_audit_episodes(&job));
     TRY(comm_agree(comm_is_root() ? simulate(&job, policy, path) : STATUS_OK));
 
     Summary summary = summary_start(arena);

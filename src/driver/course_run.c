@@ -24,7 +24,13 @@ static Part part_of(const Job *job, Kept kept) {
     return part;
 }
 
+static bool has_cuts(const Job *job) {
+    return job->problem.record && job->problem.record->cuts > 0;
+}
+
 void course_write(H5Writer *writer, const Job *job, const Course *course) {
+    if (has_cuts(job))
+        h5_integer_attribute(writer, "/", "cuts", job->problem.record->cuts);
     for (const Kept *kept = course->kept; kept < course->kept + course->count; kept++) {
         Arena arena = {0};
         Part part = part_of(job, *kept);
@@ -74,8 +80,10 @@ static Status save_if_due(const Job *job, Saver *saver, const Course *course, bo
 static Status require_same(const Job *job, const char *path, H5Reader *reader, bool extensible,
                            int *iterations) {
     const char *const sections[] = {
-        "parameters", "priors", "seed",       "time",  "data.group", "inputs.interpolate",
-        "islands",    "grid",   "data.noise", "solve", job->command, NULL};
+        "parameters",     "priors",         "seed",         "time",
+        "data.group",     "data.columns",   "data.decimal", "inputs.interpolate",
+        "inputs.columns", "inputs.decimal", "islands",      "grid",
+        "data.noise",     "solve",          job->command,   NULL};
     Tree *stored = NULL;
     double fewer = 0;
     TRY(saved_settings(job, path, reader, &stored));
@@ -86,7 +94,12 @@ static Status require_same(const Job *job, const char *path, H5Reader *reader, b
                  tree_number(job->arena, job->settings.fit.iterations));
         *iterations = (int)fewer;
     }
-    return saved_require_same(job, path, reader, stored, sections);
+    TRY(saved_require_same(job, path, reader, stored, sections));
+    if (h5_has_attribute(reader, "/", "cuts") != has_cuts(job))
+        return BAD_INPUT((Place){path, 0},
+                         "this unfinished run is a different one: inputs.cut_steps has changed. "
+                         "Restore that to resume it, or start again with --force");
+    return STATUS_OK;
 }
 
 static Status read_state(const Job *job, const Course *course, H5Reader *reader, bool checking) {

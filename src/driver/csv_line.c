@@ -66,6 +66,6 @@ Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
 
 bool csv_value(const char *cell, double *value) {
     *value = NAN;
-    return !*cell || !strcasecmp(cell, "NA") || !strcasecmp(cell, "NaN") ||
+    return !*cell || !strcmp(cell, ".") || !strcasecmp(cell, "NA") || !strcasecmp(cell, "NaN") ||
            !strcasecmp(cell, "#N/A") || text_to_number(cell, value);
 }

@@ -3,6 +3,7 @@
 #include "driver/functions_file.h"
 #include "driver/h5_group.h"
 #include "driver/states_file.h"
+#include "driver/used_data.h"
 #include "model/law.h"
 
 #include <string.h>
@@ -100,8 +101,10 @@ void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {
         estimates_write(writer, &arena, fit_estimates(fit));
         write_draws(writer, &arena, fit);
     }
-    if (fit_is_bayesian(fit->plan.method))
+    if (fit_is_bayesian(fit->plan.method)) {
         functions_write(writer, job, fit);
+        used_data_write(writer, job);
+    }
     observed_write(writer, job);
     if (fit->paths > 0)
         write_paths(writer, &arena, job, fit);

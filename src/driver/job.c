@@ -98,7 +98,7 @@ Status job_read(Arena *arena, const Options *options, Job *job) {
     const Tree *fitted = tree_find(job->run, "priors_from");
     if (fitted)
         TRY(posterior_read(arena, path_beside(arena, job->run_path, fitted->text), fitted->place,
-                           &job->files_digest, &job->posterior));
+                           &job->model, &job->files_digest, &job->posterior));
     if (tree_find(job->run, "inputs") && !job->model.input.line)
         return BAD_INPUT(job_place(job, "inputs"),
                          "the model has no use for inputs; declare them with INPUT(...)");
@@ -121,7 +121,8 @@ Status job_bind_episodes(Job *job, Preference preference) {
 
 Status job_open(Arena *arena, const Options *options, Preference preference, Job *job) {
     TRY(job_read(arena, options, job));
-    return job_bind_episodes(job, preference);
+    TRY(job_bind_episodes(job, preference));
+    return binding_require_posterior(arena, job->run, &job->posterior, &job->problem);
 }
 
 bool job_is_for_episodes(const Job *job) {

@@ -237,10 +237,11 @@ Status policy_fit(Job *job, const char *path, const StoredPolicy *stored) {
         return STATUS_OK;
     job->problem.kernels |= KERNELS_BELIEF;
     if (!problem_can_score(&job->problem))
-        return BAD_INPUT(job_place(job, "time.step"),
-                         "%s reads a belief, and a seen state has no density over several "
-                         "transitions; remove time.step",
-                         path);
+        return BAD_INPUT(
+            job_place(job, "time.step"),
+            "%s reads a belief, and a seen state has no density over several "
+            "transitions; %s",
+            path, job->problem.substeps > 1 ? "remove time.step" : "set inputs.cut_steps to false");
     return check_fields(job, path, "reads a belief about", stored->believed,
                         problem_hidden_names(job->arena, &job->problem));
 }

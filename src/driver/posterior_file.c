@@ -4,14 +4,15 @@
 #include "base/statistics.h"
 #include "driver/h5_read.h"
 #include "driver/progress.h"
+#include "driver/used_data.h"
 #include "kernel/algebra.h"
 #include "model/law.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-Status posterior_read(Arena *arena, const char *path, Place named_at, uint64_t *digest,
-                      StoredPosterior *posterior) {
+Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
+                      uint64_t *digest, StoredPosterior *posterior) {
     H5Reader *reader = NULL;
     TRY(h5_open(arena, path, "fit", &reader));
     if (!h5_has(reader, "/posterior"))
@@ -28,8 +29,12 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, uint64_t *
                           draws.count > (size_t)names.count);
     for (size_t i = 0; i < draws.count; i++)
         h5_expect(reader, !isnan(draws.value[i]));
-    *posterior = (StoredPosterior){named_at, names, ARENA_NEW(arena, NestorLaw, priors.count),
-                                   draws.count / (size_t)names.count, draws.value};
+    *posterior = (StoredPosterior){named_at,
+                                   names,
+                                   ARENA_NEW(arena, NestorLaw, priors.count),
+                                   draws.count / (size_t)names.count,
+                                   draws.value,
+                                   used_data_read(arena, reader, model)};
     for (int i = 0; i < priors.count; i++)
         h5_expect(reader,
                   law_parse(arena, priors.name[i], NOWHERE, &posterior->support[i]) == STATUS_OK);

@@ -5,17 +5,30 @@
 #include "driver/tree.h"
 #include "model/problem.h"
 
+/* One observation that a posterior is conditioned on. */
+typedef struct {
+    double fit;           /* in a chain of fits, from 0 */
+    double field, series; /* hashes of their names; 0 for data that are not grouped */
+    double time, value;
+} UsedValue;
+
+typedef struct {
+    size_t count;
+    UsedValue *value;
+} UsedData;
+
 typedef struct {
     Place place;        /* where the run file names it */
     Names names;        /* none if the run has no such prior */
     NestorLaw *support; /* [names.count] */
     size_t draws;
     const double *value; /* [draws][names.count] */
+    UsedData used;
 } StoredPosterior;
 
 /* Collective. Adds the draws' hash to *digest. */
-Status posterior_read(Arena *arena, const char *path, Place named_at, uint64_t *digest,
-                      StoredPosterior *posterior);
+Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
+                      uint64_t *digest, StoredPosterior *posterior);
 
 /* Fills in the joint prior, whose members have been chosen. */
 void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem);

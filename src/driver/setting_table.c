@@ -26,6 +26,7 @@ const char *const fit_method_names[] = {"smc2", "ibis", "tempered", "pmmh",   "p
                                         "if2",  "em",   "saem",     "direct", NULL};
 const char *const score_method_names[] = {
     "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
+static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
 static const char *const interpolation_names[] = {"linear", "hold", NULL};
 static const char *const proposal_names[] = {"random_walk", "langevin", NULL};
 static const char *const sweep_names[] = {"ancestor", "backward", "plain", NULL};
@@ -45,8 +46,13 @@ const Setting setting_table[] = {
     {"priors_from", TEXT, 0, NULL, 0, 0, NULL},
     {"data.file", TEXT, 0, NULL, 0, 0, NULL},
     {"data.group", TEXT, 0, NULL, 0, 0, NULL},
+    {"data.columns", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"data.decimal", CHOICE, AT(data.decimal), "auto", 0, 0, decimal_names},
     {"data.noise", ELSEWHERE, 0, NULL, 0, 0, NULL},
     {"inputs.file", TEXT, 0, NULL, 0, 0, NULL},
+    {"inputs.columns", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"inputs.decimal", CHOICE, AT(inputs.decimal), "auto", 0, 0, decimal_names},
+    {"inputs.cut_steps", TRUTH, AT(inputs.cut_steps), "true", 0, 0, truth_names},
     {"inputs.interpolate", CHOICE, AT(inputs.hold), "linear", 0, 0, interpolation_names},
     {"time.column", TEXT, 0, NULL, 0, 0, NULL},
     {"seed", SEED, AT(seed), "1", 0, UINT32_MAX, NULL},

@@ -79,7 +79,10 @@ typedef struct {
         int episodes;
     } simulate;
     struct {
-        int hold;
+        int decimal;
+    } data;
+    struct {
+        int hold, decimal, cut_steps;
     } inputs;
     struct {
         int method, particles, replicates, resampling, forecast;

@@ -2,6 +2,7 @@
 
 #include "comm/comm.h"
 #include "driver/data/data_file.h"
+#include "driver/step_cuts.h"
 #include "model/fault.h"
 
 Status study_bind(Study *study, const char *command, Preference preference, int forecast) {
@@ -12,7 +13,8 @@ Status study_bind(Study *study, const char *command, Preference preference, int 
         return BAD_INPUT(job->run->place,
                          "`%s` needs data; name a CSV file, as in `data: flow.csv`", command);
     TRY(bind_parameters(job->arena, job->run, &job->posterior, preference, &job->problem));
-    return data_read(job, forecast);
+    TRY(data_read(job, forecast));
+    return step_cuts_make(job);
 }
 
 static Status make_inference(Study *study) {
@@ -25,7 +27,6 @@ static Status make_inference(Study *study) {
     inference->common.threshold = settings->islands.threshold;
     if (study->inference) {
         inference->engine = study->inference->engine;
-        inference->common.outcomes = study->inference->common.outcomes;
         inference->common.guidance = study->inference->common.guidance;
         inference->common.strict = study->inference->common.strict;
         inference->common.by_laws = study->inference->common.by_laws;
@@ -47,6 +48,17 @@ Status study_require_values(const Study *study) {
     return STATUS_OK;
 }
 
+Status study_refuse_posterior(const Study *study) {
+    const Job *job = &study->job;
+    if (job->posterior.names.count == 0)
+        return STATUS_OK;
+    return BAD_INPUT(
+        job->posterior.place,
+        "`%s` takes the values under `parameters`, so priors_from would have no effect. "
+        "Remove it, as with --set priors_from=, and give the estimates there",
+        job->command);
+}
+
 Status study_start(Study *study, unsigned kernels, const char *key) {
     Job *job = &study->job;
     bool host_only = kernels & ~KERNELS_OF_A_GPU;
@@ -57,7 +69,9 @@ Status study_start(Study *study, unsigned kernels, const char *key) {
     study->inference = NULL;
     TRY(study->audited ? STATUS_OK : placement_choose(job, (Demand){.host_only = host_only}));
     TRY(make_inference(study));
-    return study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings);
+    TRY(study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings));
+    TRY(study_require(study, NK_CANNOT_ORDER_ACTIONS, NULL));
+    return step_cuts_admit(job, study->findings.traits);
 }
 
 bool study_admits(const Study *study, int finding) {
@@ -141,11 +155,45 @@ Status study_create(Study *study, Creator create, const void *plan, void **metho
     return STATUS_OK;
 }
 
+static const char *describe_steps(const Study *study) {
+    const Record *record = study->job.problem.record;
+    if (!study->job.model.state.line)
+        return "";
+    return arena_print(study->job.arena, ", with %s%s",
+                       isinf(record->step)
+                           ? "one step to each gap"
+                           : arena_print(study->job.arena, "steps of at most %.6g", record->step),
+                       record->cuts > 0 ? ", cut at the inputs' times" : "");
+}
+
+void study_describe_data(const Study *study, Summary *summary, int width) {
+    const Record *record = study->job.problem.record;
+    int rows = record_data_rows(record);
+    int series = record->origin[record->rows - 1].series + 1;
+    bool timed = record->time_column;
+    summary_number(summary, "rows", rows);
+    summary_number(summary, "series", series);
+    if (timed)
+        summary_text(summary, "time_column", record->time_column);
+    if (study->job.model.state.line && isinf(record->step))
+        summary_text(summary, "step", "gap");
+    else if (study->job.model.state.line)
+        summary_number(summary, "step", record->step);
+    summary_line(
+        summary, "%-*s %d row%s of %s%s%s%s", width, "data", rows, rows == 1 ? "" : "s",
+        record->path, series > 1 ? arena_print(summary->arena, " in %d series", series) : "",
+        timed ? arena_print(summary->arena, ", timed by the column '%s'", record->time_column)
+              : ", with no column of times",
+        describe_steps(study));
+}
+
 void study_summarise(const Study *study, Summary *summary, double seconds) {
     const Inference *inference = study->inference;
-    const Record *record = inference->record;
-    summary_number(summary, "rows", record_data_rows(record));
-    summary_number(summary, "series", record->origin[record->rows - 1].series + 1);
+    study_describe_data(study, summary, 16);
+    if (study->step_warning) {
+        summary_text(summary, "step_warning", study->step_warning);
+        summary_line(summary, "%-16s %s", "warning", study->step_warning);
+    }
     summary_number(summary, "particle_steps", inference->particle_steps);
     summary_number(summary, "particle_steps_per_second", inference->particle_steps / seconds);
     if (inference->setbacks.invalid == 0)

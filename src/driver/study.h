@@ -17,15 +17,19 @@ typedef struct {
     Findings findings;
     bool audited; /* the back end and the findings are another study's, so it can be planned but not
                      run */
+    const char *step_warning; /* from step_check.h, or NULL */
 } Study;
 
-/* For a job that has been read. Binds the parameters, and reads the data. */
+/* For a job that has been read. Binds the parameters, reads the data, and cuts their steps. */
 Status study_bind(Study *study, const char *command, Preference preference, int forecast);
 
 Status study_require_values(const Study *study);
 
-/* Places the job with these groups of kernels, and audits the model. `key` is the setting that is
- * blamed if they cannot run on the device that was asked for. */
+/* For a command that has no use for a prior, and so would pass over priors_from. */
+Status study_refuse_posterior(const Study *study);
+
+/* Places the job with these groups of kernels, and audits the model. `key` is the
+ * setting that is blamed if they cannot run on the device that was asked for. */
 Status study_start(Study *study, unsigned kernels, const char *key);
 
 bool study_admits(const Study *study, int finding);
@@ -52,7 +56,11 @@ Status study_create(Study *study, Creator create, const void *plan, void **metho
  * that suits the plan. */
 Status study_try_gpu(Study *study, Creator create, const void *plan, Workload workload);
 
-/* Adds the rows, the speed and any setbacks. */
+/* Adds how the data were read: their rows, their column of times and the step. `width` is that of
+ * the table's labels. */
+void study_describe_data(const Study *study, Summary *summary, int width);
+
+/* Adds that, the speed and any setbacks. */
 void study_summarise(const Study *study, Summary *summary, double seconds);
 
 #endif

@@ -1,6 +1,7 @@
 #include "driver/study_plans.h"
 
 #include "driver/engine_needs.h"
+#include "driver/used_data.h"
 #include "model/law.h"
 #include "smc/infer/conjugate.h"
 
@@ -28,6 +29,17 @@ static Status check_unknowns(const Job *job, bool maximises) {
                              name);
     }
     return STATUS_OK;
+}
+
+static Status check_posterior(const Job *job, FitMethod method) {
+    if (job->posterior.names.count > 0 && !fit_is_bayesian(method))
+        return BAD_INPUT(
+            job->posterior.place,
+            "fit.method %s maximises the likelihood alone, so priors_from would have no "
+            "effect; use smc2, or fit the two sets of data together as series",
+            fit_method_names[method]);
+    TRY(binding_require_posterior(job->arena, job->run, &job->posterior, &job->problem));
+    return used_data_require_new(job);
 }
 
 static Status require_path_density(Study *study, const char *advice) {
@@ -66,6 +78,7 @@ Status plan_fit(Study *study, FitPlan *plan) {
     bool exact = method == FIT_IBIS || method == FIT_TEMPERED || method == FIT_DIRECT;
     TRY(study_bind(study, "fit", PREFER_BOTH,
                    fit_is_bayesian(method) ? settings->fit.forecast : 0));
+    TRY(check_posterior(job, method));
     TRY(check_unknowns(job, !fit_is_bayesian(method)));
     if (!tree_find(job->run, "fit.method") && learns_a_function(&job->problem))
         settings->fit.method = (int)(method = FIT_CONJUGATE);
@@ -129,6 +142,7 @@ Status plan_score(Study *study, ScorePlan *plan) {
     Settings *settings = &study->job.settings;
     ScoreMethod method = (ScoreMethod)settings->score.method;
     TRY(study_bind(study, "score", PREFER_BOTH, 0));
+    TRY(study_refuse_posterior(study));
     TRY(unknowns_in_own_units(study));
     TRY(study_start(study, STUDY_ALL_KERNELS, "score.filter"));
     TRY(engine_choose(study, settings->score.filter, method >= SCORE_FINITE_DIFFERENCES,

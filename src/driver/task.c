@@ -3,6 +3,7 @@
 #include "driver/admission.h"
 #include "driver/defaults.h"
 #include "driver/progress.h"
+#include "driver/step_cuts.h"
 #include "driver/stop.h"
 #include "smc/decide/audit.h"
 
@@ -15,6 +16,7 @@ Status task_audit(Task *task) {
     Job *job = task->job;
     const Settings *settings = &job->settings;
     bool control = settings->train.objective == GOAL_REWARD;
+    TRY(step_cuts_audit_episodes(job));
     if (control && settings->train.policy_kind != POLICY_ATTENTION)
         return audit_simulation(job->backend, &job->problem, settings->seed);
     int traits = 0;

@@ -1,5 +1,6 @@
 /* The plans of `filter` and `smooth`. */
 #include "driver/engine_needs.h"
+#include "driver/step_check.h"
 #include "driver/study_plans.h"
 
 /* One filter's error can be told from this many islands. */
@@ -21,6 +22,7 @@ static Status bind_tracking(Study *study, const char *command, int forecast, int
     if (tree_find(job->run, arena_print(job->arena, "%s.resampling", command)))
         job->settings.islands.resampling = resampling;
     TRY(study_bind(study, command, PREFER_VALUE, forecast));
+    TRY(study_refuse_posterior(study));
     return study_require_values(study);
 }
 
@@ -107,7 +109,7 @@ Status plan_filter(Study *study, TrackingPlan *plan) {
     TRY(engine == ENGINE_MARGINAL ? engine_bind_linear(job) : STATUS_OK);
     TRY(engine == ENGINE_COUPLED ? bind_against(job, &plan->against) : STATUS_OK);
     TRY(engine_require_shape(job, engine, "filter.method"));
-    TRY(study_start(study, kernels, "filter.method"));
+    TRY(study_start(study, kernels | step_check_kernels(job), "filter.method"));
     TRY(engine_choose(study, (int)engine, false,
                       "Use filter.method ekf, which approximates, or bootstrap"));
     TRY(size_filters(study, plan));
@@ -157,7 +159,9 @@ Status plan_smooth(Study *study, TrackingPlan *plan) {
     bool unbiased = method == SMOOTHER_UNBIASED;
     TRY(bind_tracking(study, "smooth", settings->smooth.forecast, settings->smooth.resampling));
     TRY(study_start(study,
-                    kalman ? KERNELS_KALMAN : KERNELS_RETRACING | (unbiased ? KERNELS_UNBIASED : 0),
+                    kalman ? KERNELS_KALMAN
+                           : KERNELS_RETRACING | (unbiased ? KERNELS_UNBIASED : 0) |
+                                 step_check_kernels(job),
                     "smooth.method"));
     TRY(engine_choose(study,
                       !kalman                  ? ENGINE_EXACT

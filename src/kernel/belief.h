@@ -59,11 +59,9 @@ NK_STAGE bool nk_predict(NkUpdate *update, bool strict) {
             nk_fill(NK_ROW(cloud.state, i, cloud.size), 0, cloud.size);
     NkScene scene =
         nk_scene(model, update->row, step, step == 0 ? NK_INITIAL : NK_TRANSITION, NULL);
-    double begun = scene.time;
     double *spoilt = update->scratch->fresh;
-    int substeps = NK_HIDDEN_SIZE > 0 ? nk_substeps(model, update->row, step) : 0;
-    for (int substep = 0; substep < substeps; substep++) {
-        nk_set_time(&scene, &model->problem.covariates, begun + substep * scene.dt);
+    NkSubsteps substeps = nk_start_substeps(model, update->row, step, scene.time);
+    while (NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &scene)) {
         nk_move_members(update, &scene, spoilt);
         if (strict && nk_weighted_mean(spoilt, cloud.weight, cloud.size) != 0) {
             nk_sync();

@@ -42,7 +42,14 @@ typedef struct {
     double action[NK_AT_LEAST_ONE(NK_ACTION_SIZE)];
     double input[NK_AT_LEAST_ONE(NK_INPUT_SIZE)];
     double time, dt;
+    double tied;             /* 1 on the way to a row at the same time, where nothing moves */
+    const NkFieldRule *rule; /* [seen fields] with data */
 } NkScene;
+
+NESTOR_INLINE NkScene nk_empty_scene(void) {
+    NkScene scene = {{0}, {0}, {0}, 0, 0, 0, NULL};
+    return scene;
+}
 
 NESTOR_INLINE void nk_set_time(NkScene *scene, const NkCovariates *covariates, double time) {
     scene->time = time;
@@ -109,6 +116,38 @@ NESTOR_INLINE int nk_substeps(const NkModelArgs *args, int row, int step) {
                : args->problem.substeps;
 }
 
+/* The calls of INITIAL or TRANSITION that lead to a step. The times of the inputs may cut its
+ * interval into pieces, and each piece has transitions of one length. */
+typedef struct {
+    double start, end; /* of the piece */
+    double last;       /* the interval's end */
+    int done, count;   /* transitions in the piece */
+} NkSubsteps;
+
+NESTOR_INLINE NkSubsteps nk_start_substeps(const NkModelArgs *args, int row, int step,
+                                           double start) {
+    bool cut = NK_INPUT_SIZE > 0 && step > 0 && args->problem.cuts_steps;
+    NkSubsteps substeps = {start, start, cut ? start + nk_interval(args, row, step) : start, 0,
+                           cut ? 0 : nk_substeps(args, row, step)};
+    return substeps;
+}
+
+/* Gives the scene the time, the inputs and the length of the next call. False after the last. */
+NESTOR_INLINE bool nk_next_substep(const NkProblem *problem, NkSubsteps *substeps, NkScene *scene) {
+    if (NK_INPUT_SIZE > 0 && substeps->done == substeps->count && substeps->end < substeps->last) {
+        substeps->start = substeps->end;
+        substeps->end = nk_next_knot(&problem->covariates, substeps->start, substeps->last);
+        substeps->done = 0;
+        substeps->count =
+            (int)nk_transitions_in(substeps->end - substeps->start, problem->longest_step);
+        scene->dt = (substeps->end - substeps->start) / substeps->count;
+    }
+    if (substeps->done == substeps->count)
+        return false;
+    nk_set_time(scene, &problem->covariates, substeps->start + substeps->done++ * scene->dt);
+    return true;
+}
+
 NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
     return step > 0 || !NK_HAS_OBSERVE || (NK_STATE_SIZE > 0 && problem->observe_start);
 }
@@ -117,7 +156,7 @@ NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
  * if the caller will fill it in. */
 NESTOR_INLINE NkScene nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
                                const double *state) {
-    NkScene scene = {{0}, {0}, {0}, 0, 0};
+    NkScene scene = nk_empty_scene();
     nk_set_time(&scene, &args->problem.covariates,
                 nk_time(args, row, block == NK_TRANSITION ? step - 1 : step));
     if (block == NK_TRANSITION)
@@ -165,15 +204,56 @@ NESTOR_INLINE NkDatum nk_datum(const NkModelArgs *args, int row, int step, NkBlo
 
 #define NK_AS(word, values) ((const struct nestor_##word *)(values))
 
+NESTOR_INLINE bool nk_meets_data(NkBlock block, const NestorContext *context) {
+    return block == NK_OBSERVE && (context->mode == NESTOR_CONDITION ||
+                                   context->mode == NESTOR_WEIGH || context->mode == NESTOR_LIST);
+}
+
 /* OBSERVE can read data in its fields, for a `factor`. */
 NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *context,
                                       const NkScene *scene, int field) {
-    bool has_data = context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH ||
-                    context->mode == NESTOR_LIST;
-    return block != NK_OBSERVE ? scene->state[field]
-           : has_data          ? context->given[field]
-                               : nestor_from_bits(NK_UNSET_BITS);
+    if (block != NK_OBSERVE)
+        return scene->state[field];
+    double unset = nestor_from_bits(NK_UNSET_BITS);
+    if (!nk_meets_data(block, context))
+        return unset;
+    double given = context->given[field];
+    return scene->rule[field].starts_unset > 0 ? unset : given;
 }
+
+/* After OBSERVE: a datum that it has left alone takes its rule's probability, and its field. */
+NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule rule, int field) {
+    double given = context->given[field];
+    double own = context->fields[field];
+    double as_it_started = rule.starts_unset * (own != own ? 1.0 : 0.0) +
+                           (1 - rule.starts_unset) * (own == given ? 1.0 : 0.0);
+    double left = as_it_started * (given == given ? 1.0 : 0.0);
+    double charge = context->factored > 0 ? rule.if_factored : rule.if_unsampled;
+    if (context->sampled[field] > 0)
+        return;
+    context->log_density += left > 0 ? charge : 0;
+    context->fields[field] = left > 0 ? given : own;
+    if (context->report && left > 0 && charge < 0)
+        context->report->unsampled = field + 1;
+}
+
+#if NK_HAS_OBSERVE
+NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkScene *scene,
+                                   const NkParameters *parameters) {
+    const bool has_data = nk_meets_data(NK_OBSERVE, context);
+    double sampled[NK_OBSERVATION_SIZE] = {0};
+    context->sampled = has_data ? sampled : NULL;
+    nestor_observe(context, (struct nestor_OBSERVATION *)context->fields,
+                   NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
+                   NK_AS(PARAMS, parameters->value), NK_AS(INPUT, scene->input), scene->time);
+    if (has_data && NK_OBSERVATION_SIZE == 1)
+        nk_charge_if_unsampled(context, scene->rule[0], 0);
+#pragma GCC unroll 64
+    for (int i = 0; i < (has_data && NK_OBSERVATION_SIZE > 1 ? NK_OBSERVATION_SIZE : 0); i++)
+        nk_charge_if_unsampled(context, scene->rule[i], i);
+    context->sampled = NULL;
+}
+#endif
 
 /* Runs a block, which sets context->fields. */
 NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkScene *scene,
@@ -193,16 +273,14 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
                        NK_AS(INPUT, scene->input), scene->time);
 #endif
 #if NK_HAS_TRANSITION
-    if (block == NK_TRANSITION)
+    if (block == NK_TRANSITION && !(NK_TIED_TIMES && scene->tied > 0))
         nestor_transition(context, (struct nestor_STATE *)fields, NK_AS(STATE, scene->state),
                           NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value),
                           NK_AS(INPUT, scene->input), scene->time, scene->dt);
 #endif
 #if NK_HAS_OBSERVE
     if (block == NK_OBSERVE)
-        nestor_observe(context, (struct nestor_OBSERVATION *)fields, NK_AS(STATE, scene->state),
-                       NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value),
-                       NK_AS(INPUT, scene->input), scene->time);
+        nk_call_observe(context, scene, parameters);
 #endif
 }
 

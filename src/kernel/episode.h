@@ -4,7 +4,7 @@
 
 #include "kernel/ledger.h"
 #include "kernel/prior.h"
-#include "kernel/trace.h"
+#include "kernel/step_probe.h"
 
 /* Index 0 is the truth, and 1 its rival. */
 NESTOR_INLINE NkParameters *nk_episode_parameters(const NkEpisodeArgs *args, int row) {
@@ -72,11 +72,11 @@ NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which
                       which || step == 0 ? state : nk_episode_state(args, row, step - 1));
     NkCall call = {block, step, scene, nk_episode_parameters(args, row) + which};
     NkCall rival = {block, step, scene, nk_episode_parameters(args, row) + 1};
-    double begun = scene->time;
-    int substeps = NK_STATE_SIZE > 0 ? nk_substeps(model, row, step) : 0;
+    NkSubsteps substeps = nk_start_substeps(model, row, step, scene->time);
     bool watching = NK_HIDDEN_SIZE > 0 && args->audit;
-    for (int substep = 0; substep < substeps; substep++) {
-        nk_set_time(scene, &model->problem.covariates, begun + substep * scene->dt);
+    while (NK_STATE_SIZE > 0 && nk_next_substep(&model->problem, &substeps, scene)) {
+        if (NK_INPUT_SIZE > 0 && args->probes_steps && step > 0 && substeps.done == 1)
+            nk_add_flags(args->traits, nk_probe_step(&call, *stream));
         if (watching && nk_is_random(&call, *stream)) {
             nk_add_flags(args->traits, NK_RANDOM_STATE);
             watching = false;

@@ -2,6 +2,7 @@
  * The unit that includes this defines:
  *
  *   NK_COPY(fields)           a pointer to a local copy of a struct
+ *   NK_ENTRY_OPENING(word)    a statement with which nk_entry_word starts
  *   NK_ENTRY_ARGUMENTS(word)  what nk_entry_word passes to the block
  *   NK_ENTRY_DRAW(law)        a draw, for a block that was given a context
  *   NK_ENTRY_KEEPS(context, value)  whether `sample` leaves this value in its field
@@ -19,6 +20,7 @@
 #define NK_INSPECTED_BLOCK(word)                                                                   \
     NESTOR_INLINE NESTOR_##word##_AS(nk_body_##word);                                              \
     NK_EXPORTED NESTOR_##word##_AS(nk_entry_##word) {                                              \
+        NK_ENTRY_OPENING(word);                                                                    \
         return nk_body_##word(NK_ENTRY_ARGUMENTS(word));                                           \
     }                                                                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_##word##_AS(*nk_effects_##word) {              \

@@ -30,8 +30,8 @@ NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, Nk
         NkScene scene = nk_member_scene(&shared, cloud, lane);
         NestorStream own = nk_member_stream(&stream, lane);
         double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-        NestorContext context = {
-            NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &own, NULL, 0, 0};
+        NestorContext context =
+            nestor_context(NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &own, NULL, 0);
         nk_call_block(block, &context, &scene, &parameters);
         double zero = 0;
 #pragma GCC unroll 64
@@ -81,9 +81,8 @@ NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, do
         NkScene scene = nk_member_scene(&shared, cloud, lane);
         NkOutcome out;
         NkOutcome noise = {{0}};
-        NestorContext context = {NESTOR_SCORE, NK_SEEN_SIZE,      out.field,
-                                 given.field,  noise.field,       NULL,
-                                 NULL,         log_density[lane], 0};
+        NestorContext context = nestor_context(NESTOR_SCORE, NK_SEEN_SIZE, out.field, given.field,
+                                               noise.field, NULL, NULL, log_density[lane]);
         nk_call_block(block, &context, &scene, &parameters);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_SEEN_SIZE; i++) {

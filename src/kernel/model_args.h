@@ -21,9 +21,17 @@ typedef struct {
     NkCovariates covariates;
     double start, interval;
     int substeps;        /* transitions in a fixed interval */
-    double longest_step; /* of a transition, where an action chooses the interval */
+    double longest_step; /* of a transition */
+    bool cuts_steps;     /* transitions also end at the times of the inputs */
     bool observe_start;
 } NkProblem;
+
+/* How a field of OBSERVE meets its datum. Numbers stand for truths, so that loops vectorise. */
+typedef struct {
+    double starts_unset; /* 1 if it does not start as the datum, so that an assignment shows */
+    double if_unsampled; /* the log probability of a datum that is neither sampled nor assigned */
+    double if_factored;  /* that instead, in a call that has used `factor` */
+} NkFieldRule;
 
 typedef enum {
     NK_NO_FAULT,
@@ -38,6 +46,9 @@ typedef enum {
     NK_FAULT_NEEDS_COUNTS,       /* a state between whole numbers makes a law invalid */
     NK_FAULT_TIED,               /* a field has no noise of its own, but follows another's */
     NK_FAULT_FIXED_BY_PARAMETER, /* a hidden field is an exact function of an unknown */
+    NK_FAULT_UNSAMPLED,          /* a call of OBSERVE leaves a datum with probability zero */
+    NK_FAULT_NEVER_SAMPLED,      /* every call does */
+    NK_FAULT_ACTION_REPLACED,    /* by a row at the same time, before TRANSITION has seen it */
     NK_FAULT_UNEXPLAINED,        /* no particle can have given a row of data */
     NK_FAULT_NO_DENSITY          /* a log density is NaN or +inf, or -inf for a value just drawn */
 } NkFaultKind;
@@ -149,11 +160,16 @@ typedef struct {
 /* What audits have shown of the seen outcomes, and of a hidden state. */
 enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2, NK_RANDOM_STATE = 4 };
 
+/* What audits of episodes or of data have shown of TRANSITION, beside their other traits; see
+ * nk_probe_step. */
+enum { NK_JUMPS = 1 << 8 };
+
 /* episode_advance: one step of episodes that each have a true parameter value. */
 typedef struct {
     NkModelArgs model;
     NkLedger ledger;
     bool audit;          /* also check that the step can be scored */
+    bool probes_steps;   /* also add nk_probe_step's traits, if the model has inputs */
     double *position;    /* [rows][unknowns] the truth, unconstrained */
     double *parameters;  /* [rows][2][parameters] the truth, and a rival for audits */
     double *hidden;      /* [rows][horizon + 1][state fields] if the model has OBSERVE */

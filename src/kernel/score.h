@@ -15,8 +15,8 @@ typedef struct {
 NESTOR_INLINE double nk_score_datum(NkBlock block, const NkDatum *datum,
                                     const NkParameters *parameters, double so_far, double *noise) {
     NkOutcome out;
-    NestorContext context = {NESTOR_SCORE, NK_SEEN_SIZE, out.field, datum->seen.field, noise, NULL,
-                             NULL,         so_far,       0};
+    NestorContext context = nestor_context(NESTOR_SCORE, NK_SEEN_SIZE, out.field, datum->seen.field,
+                                           noise, NULL, NULL, so_far);
     nk_call_block(block, &context, &datum->scene, parameters);
     return context.log_density;
 }

@@ -11,19 +11,20 @@
 /* How a row is reached from the one before. */
 typedef struct {
     double time;
-    double dt;
+    double dt; /* 0 if it shares the time of the row before; its one transition then does nothing */
     int substeps;          /* 0 if the row opens a series, and INITIAL holds there */
     int first_knot, knots; /* its series' part of the covariates */
     bool restarts;         /* counters are zeroed on the way to it */
-    bool blank;            /* nothing was seen */
+    bool blank;            /* OBSERVE has nothing to score */
 } NkRow;
 
 /* All series, one after another. */
 typedef struct {
     int rows;
-    const NkRow *row;     /* [rows] */
-    const double *seen;   /* [rows][seen fields] NaN where missing */
-    const double *action; /* [rows][action fields] the latest before the row's observation */
+    const NkRow *row;        /* [rows] */
+    const double *seen;      /* [rows][seen fields] NaN where missing */
+    const double *action;    /* [rows][action fields] the latest before the row's observation */
+    const NkFieldRule *rule; /* [seen fields] */
 } NkRecord;
 
 typedef struct {
@@ -57,6 +58,7 @@ typedef struct {
 
 /* What the audit finds out. The faults say why something cannot be done. */
 enum {
+    NK_CANNOT_ORDER_ACTIONS,
     NK_CANNOT_FILTER,
     NK_CANNOT_SCORE_MOVES,
     NK_CANNOT_MOVE_PARAMETERS,
@@ -69,7 +71,22 @@ enum {
     NK_CANNOT_MARGINALISE,
     NK_FINDINGS
 };
-enum { NK_HIDES_NOISE = 1, NK_HAS_FACTOR = 2, NK_SEES_ABNORMALLY = 4 };
+enum {
+    NK_HIDES_NOISE = 1,
+    NK_SEES_ABNORMALLY = 2,
+    NK_TRIED_UNSET = 4,     /* OBSERVE has been called without the data in its fields ... */
+    NK_READS_DATA_FIRST = 8 /* ... and that made a difference */
+};
+
+/* What the audit has seen OBSERVE do with the values of one column. */
+typedef struct {
+    double range[2]; /* given: the least and the greatest, or NaN */
+    bool sampled, assigned;
+    bool read, unread;      /* another value changed the log density; or left a finite one alone */
+    int factors_if_sampled; /* the least NestorReport.factors of calls that sampled it */
+    int factors_if_not;     /* the greatest of calls that left it alone */
+    int probes;
+} NkFieldUse;
 
 /* How a move heeds the data that it leads to. */
 typedef struct {
@@ -100,13 +117,13 @@ typedef struct NkSwarmArgs {
     NkStanding *standing; /* [swarms] */
     NkFault *fault;       /* [swarms], or for the audit [NK_FINDINGS] */
     int *traits;          /* [1] for the audit */
+    NkFieldUse *use;      /* [seen fields] for the audit */
     int teams;
     size_t scratch_length;
     double *scratch; /* [teams][scratch_length] */
 
     double *sketch; /* [swarms][stretch][nk_sketch_length] or NULL */
     int stretch, sample;
-    bool outcomes; /* OBSERVE can be simulated */
 
     double *history; /* [swarms][depth][frame] the last rows, or NULL */
     int depth;

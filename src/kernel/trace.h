@@ -28,9 +28,9 @@ NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream
     for (int flaw = 0; flaw < NESTOR_FLAW_COUNT; flaw++)
         trace->report.flaw_line[flaw] = 0;
     trace->report.site = trace->site;
-    NestorContext context = {
-        mode, nk_field_count(call->block), trace->fields, given, NULL, stream, &trace->report, 0,
-        0};
+    trace->report.factors = trace->report.unsampled = 0;
+    NestorContext context = nestor_context(mode, nk_field_count(call->block), trace->fields, given,
+                                           NULL, stream, &trace->report, 0);
     nk_call_block(call->block, &context, call->scene, call->parameters);
     trace->log_density = context.log_density;
 }
@@ -96,10 +96,29 @@ NESTOR_INLINE bool nk_samples_fields_once(NkFault *fault, const NkCall *call,
            nk_lacks_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
 }
 
+/* An OBSERVE with a `factor` may index by the data, so it is never called without them. */
+NESTOR_INLINE bool nk_can_simulate(NkFault *fault, const NkCall *call) {
+    if (NK_FACTOR_LINE == 0 || call->block != NK_OBSERVE)
+        return true;
+    if (nk_record(fault, NK_FAULT_FLAW, call, NULL, -1)) {
+        fault->flaw = NESTOR_USES_FACTOR;
+        fault->line = NK_FACTOR_LINE;
+    }
+    return false;
+}
+
+/* Whether a call of OBSERVE has accounted for all of its data. */
+NESTOR_INLINE bool nk_samples_data(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    return !trace->report.unsampled ||
+           nk_raise(fault, NK_FAULT_UNSAMPLED, call, trace, trace->report.unsampled - 1);
+}
+
 /* Simulates a block into `out`. With `scored`, the result must also have a density. */
 NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool scored, double *out,
                                 NkFault *fault) {
     NkTrace trace;
+    if (!nk_can_simulate(fault, call))
+        return false;
     nk_trace(call, stream, NULL, &trace);
     if (!nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, &trace) ||
         (scored && !nk_samples_fields_once(fault, call, &trace)) ||

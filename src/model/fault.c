@@ -12,8 +12,10 @@ static const char *circumstances(Arena *arena, const Problem *problem, const NkF
     for (int i = 0; record && i < record->seen_size; i++) {
         if (!isnan(NK_ROW(record->seen, fault->step, record->seen_size)[i]))
             continue;
-        text = arena_print(arena, "%s, where %s:%d has no %s", text, record->path,
-                           record->origin[fault->step].line, model->observation.elements.name[i]);
+        text =
+            arena_print(arena, "%s, where %s:%d has no %s%s", text, record->path,
+                        record->origin[fault->step].line, model->observation.elements.name[i],
+                        model->factor_line ? " (a `factor` must test for that, with isnan)" : "");
         break;
     }
     if (fault->particle > 0)
@@ -75,13 +77,41 @@ static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFau
             arena, "%s = %s", model_seen(problem->model)->elements.name[fault->field],
             text_of_number(NK_ROW(record->seen, fault->step, record->seen_size)[fault->field])
                 .text);
-    const char *law = fault->line ? arena_print(arena, "; one particle had %s, at %s:%d",
-                                                law_text(arena, fault->law),
-                                                problem->model->source.path, fault->line)
-                                  : "";
+    const char *law =
+        fault->line
+            ? arena_print(arena, "; one particle had %s, at %s:%d", law_text(arena, fault->law),
+                          problem->model->source.path, fault->line)
+        : fault->field >= 0 && fault->block == NK_OBSERVE &&
+                fault->value == NK_ROW(record->seen, fault->step, record->seen_size)[fault->field]
+            ? "; for one particle OBSERVE did not sample it, so it cannot have been seen"
+            : "";
     return FAILED((Place){record->path, record->origin[fault->step].line},
                   "no particle explains %s at t = %.10g%s", what, record->row[fault->step].time,
                   law);
+}
+
+/* The model and a row of the data do not go together. */
+static Status explain_mismatch(const Problem *problem, const NkFault *fault) {
+    const Model *model = problem->model;
+    const Record *record = problem->record;
+    Place observe = model_place(model, model->block_line[NK_OBSERVE]);
+    int line = record->origin[fault->step].line;
+    if (fault->kind == NK_FAULT_ACTION_REPLACED)
+        return BAD_INPUT((Place){record->path, record->origin[fault->step - 1].line},
+                         "this row's %s is replaced by that of line %d, at the same time, before "
+                         "TRANSITION has seen it. Put what was applied in the last row of that "
+                         "time, and 0 in the others",
+                         model->action.elements.name[fault->field], line);
+    const char *field = model->observation.elements.name[fault->field];
+    if (fault->kind == NK_FAULT_UNSAMPLED)
+        return BAD_INPUT(observe,
+                         "OBSERVE does not always sample '%s' where %s:%d has a value for it, and "
+                         "this method needs it to",
+                         field, record->path, line);
+    return BAD_INPUT(observe,
+                     "OBSERVE never samples '%s', though %s:%d has a value for it. Sample it, or "
+                     "if it is known and not measured, declare it with INPUT(...)",
+                     field, record->path, line);
 }
 
 /* The model is sound, but not for the filter that was asked for. */
@@ -126,6 +156,9 @@ static Status explain_unsuited(const NkFault *fault, Place place, const char *fi
 
 static Status explain(Arena *arena, const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
+    if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
+        fault->kind == NK_FAULT_ACTION_REPLACED)
+        return explain_mismatch(problem, fault);
     Place place = model_place(model, fault->line ? fault->line : model->block_line[fault->block]);
     const Group *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
     const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";

@@ -190,6 +190,15 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
     return STATUS_OK;
 }
 
+static int first_factor_line(const Library *library) {
+    const NkFactorOutline *const *range = dlsym(library->handle, "nk_factors_range");
+    int line = 0;
+    for (const NkFactorOutline *factor = range[0]; factor != range[1]; factor++)
+        if (strcmp(factor->function, "nk_body_OBSERVE") == 0 && (!line || factor->line < line))
+            line = (int)factor->line;
+    return line;
+}
+
 Status model_describe(Arena *arena, ModelSource source, Model *model) {
     *model = (Model){.source = source};
     Library library;
@@ -210,6 +219,10 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
                        declarations[i].group));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = outline_of(arena, &library, model_block_name(block))->line;
+    model->factor_line = first_factor_line(&library);
+    Names imported = symbols_imported(arena, library.build.library);
+    model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;
+    model->observe_uses_time = names_find(imported, "nk_time_of_observe") >= 0;
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
     TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));

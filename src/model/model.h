@@ -29,7 +29,9 @@ typedef struct {
     Group params, state, action, observation, input, counters;
     const NkFunctionOutline **function; /* [params.fields.count] the GP of each, or NULL */
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
-    bool is_pde;                        /* then the state is its FIELDS, and these are its blocks */
+    int factor_line;                    /* of the first `factor` in OBSERVE, or 0 */
+    bool uses_dt, observe_uses_time; /* whether TRANSITION and OBSERVE compute anything from them */
+    bool is_pde;                     /* then the state is its FIELDS, and these are its blocks */
     int pde_line[PDE_BLOCKS];
 } Model;
 

@@ -12,6 +12,12 @@ typedef struct {
     const size_t *bytes;       /* [count] */
 } NkOutline;
 
+/* Each `factor` of a model, from nk_factors_range[0] up to nk_factors_range[1]. */
+typedef struct {
+    long line;
+    const char *function; /* its block's */
+} NkFactorOutline;
+
 enum { NK_MOST_AXES = 3, NK_MOST_ELEMENTS = 4096 };
 
 /* Exported as nk_function_NAME for each GP. */

@@ -39,6 +39,19 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
     const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};                                       \
     NK_INSPECTED_BLOCK(word)
 
+/* The linker gathers these, and names the ends of their section. */
+#define NK_AMONG_FACTORS __attribute__((used, section("nk_factors")))
+#define NESTOR_FACTOR_LINE                                                                         \
+    __extension__({                                                                                \
+        static NkFactorOutline nk_factor NK_AMONG_FACTORS = {__LINE__, __func__};                  \
+        __LINE__;                                                                                  \
+    })
+// NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's names
+extern const NkFactorOutline __start_nk_factors[] __attribute__((weak)),
+    __stop_nk_factors[] __attribute__((weak));
+__attribute__((visibility("default")))
+const NkFactorOutline *const nk_factors_range[2] = {__start_nk_factors, __stop_nk_factors};
+
 #define NESTOR_DESCRIBE_FUNCTION(name, call, ...)                                                  \
     static double nk_evaluate_##name(const double *nk_parameters, const double *at) {              \
         const struct nestor_PARAMS *p = (const struct nestor_PARAMS *)nk_parameters;               \
@@ -50,10 +63,25 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
         {__VA_ARGS__},                                                                             \
         nk_evaluate_##name};
 
+/* The optimiser drops a call of these whose result nothing uses. So the library imports one only if
+ * its block computes something from that argument. */
+#pragma GCC visibility push(default)
+__attribute__((const, weak)) double nk_dt_of_transition(double dt);
+__attribute__((const, weak)) double nk_time_of_observe(double t);
+#pragma GCC visibility pop
+#define NK_MARK_TRANSITION dt = nk_dt_of_transition(dt)
+#define NK_MARK_OBSERVE t = nk_time_of_observe(t)
+#define NK_MARK_INITIAL
+#define NK_MARK_REWARD
+#define NK_MARK_BOUNDARY
+#define NK_MARK_FLUX
+#define NK_MARK_RATE
+
 /* The blocks are compiled here but never run. Their structs may be undeclared, so a copy is as
  * large as any can be. */
 #define NK_COPY(fields)                                                                            \
     __builtin_memcpy((double[NK_MOST_ELEMENTS]){0}, fields, sizeof(double[NK_MOST_ELEMENTS]))
+#define NK_ENTRY_OPENING(word) NK_MARK_##word
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, )
 #define NK_ENTRY_DRAW(law) nk_opaque(0, (law).a, (law).b, (law).c)
 #define NK_ENTRY_KEEPS(context, value) false

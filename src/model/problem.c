@@ -39,7 +39,8 @@ bool problem_has_nuisance(const Problem *problem) {
 }
 
 bool problem_can_score(const Problem *problem) {
-    return problem->substeps == 1 || problem->model->block_line[NK_OBSERVE];
+    return (problem->substeps == 1 && !problem->cuts_steps) ||
+           problem->model->block_line[NK_OBSERVE];
 }
 
 size_t problem_cloud_length(const Problem *problem, int particles) {
@@ -80,6 +81,8 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
      * vectorise twice. */
     if (model->state.elements.count > 32 || model->observation.elements.count > 32)
         blocks = arena_print(arena, "%s#define NK_TOO_WIDE\n", blocks);
+    blocks = arena_print(arena, "%s#define NK_FACTOR_LINE %d\n#define NK_TIED_TIMES %d\n", blocks,
+                         model->factor_line, problem->record && problem->record->ties > 0);
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         blocks = arena_print(arena, "%s#define NK_HAS_%s %d\n", blocks, model_block_name(block),
                              model->block_line[block] != 0);
@@ -152,6 +155,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                     .interval = problem->interval,
                     .substeps = problem->substeps,
                     .longest_step = problem->longest_step,
+                    .cuts_steps = problem->cuts_steps,
                     .observe_start = problem->observe_start},
         .paths = paths_create(memory, sizes, problem->timed, rows),
         .fault = DEVICE_ARRAY(memory, NkFault, 1, 1)};

@@ -57,6 +57,7 @@ typedef struct {
     int interval_action; /* that action */
     double longest_step; /* of a transition */
     int substeps;        /* in the longest interval */
+    bool cuts_steps;     /* at the times of the inputs */
     int horizon;
     bool observe_start;
     int marginals;       /* state elements that are said to be linear */

@@ -11,11 +11,9 @@ void record_allocate(Arena *arena, Record *record, int rows) {
 void record_append(Record *record, NkRow row, RowOrigin origin, const double *seen,
                    const double *action) {
     int index = record->rows++;
-    row.blank = true;
-    for (int i = 0; i < record->seen_size; i++) {
+    row.blank |= !seen;
+    for (int i = 0; i < record->seen_size; i++)
         NK_ROW(record->seen, index, record->seen_size)[i] = seen ? seen[i] : NAN;
-        row.blank &= !seen || isnan(seen[i]);
-    }
     for (int i = 0; action && i < record->action_size; i++)
         NK_ROW(record->action, index, record->action_size)[i] = action[i];
     record->row[index] = row;
@@ -27,6 +25,13 @@ int record_data_rows(const Record *record) {
     for (int i = 0; i < record->rows; i++)
         rows += record->origin[i].kind == ROW_DATA;
     return rows;
+}
+
+double record_longest_step(const Record *record) {
+    double longest = 0;
+    for (int i = 0; i < record->rows; i++)
+        longest = fmax(longest, record->row[i].dt);
+    return longest;
 }
 
 double record_moves(const Record *record) {
@@ -50,6 +55,64 @@ Record record_by_move(Arena *arena, const Record *record) {
             row.restarts = false;
         }
         row.time = record->row[i].time;
+        record_append(&fine, row, record->origin[i], NK_ROW(record->seen, i, record->seen_size),
+                      action);
+    }
+    return fine;
+}
+
+Record record_halved(Arena *arena, const Record *record) {
+    Record fine = *record;
+    fine.row = ARENA_NEW(arena, NkRow, record->rows);
+    for (int i = 0; i < record->rows; i++) {
+        fine.row[i] = record->row[i];
+        fine.row[i].substeps *= fine.row[i].dt > 0 ? 2 : 1;
+        fine.row[i].dt /= 2;
+    }
+    return fine;
+}
+
+int covariates_cuts(const NkCovariates *inputs, double from, double to, double dt) {
+    int knots = 0;
+    bool inside = false;
+    for (double knot = from; (knot = nk_next_knot(inputs, knot, to)) < to; knots++) {
+        double nearest = from + dt * round((knot - from) / dt);
+        double before = inputs->time[nk_knot_before(inputs, knot - NK_TIME_SLACK * dt)];
+        inside |= !(fabs(knot - nearest) < NK_TIME_SLACK * fmin(knot - before, dt));
+    }
+    return inside ? knots : 0;
+}
+
+static int cuts_before(const Record *record, const NkCovariates *inputs, int index) {
+    NkRow row = record->row[index];
+    return row.dt > 0 ? covariates_cuts(inputs, record->row[index - 1].time, row.time, row.dt) : 0;
+}
+
+double record_count_cuts(const Record *record, const NkCovariates *inputs) {
+    double cuts = 0;
+    for (int i = 0; i < record->rows; i++)
+        cuts += cuts_before(record, inputs, i);
+    return cuts;
+}
+
+Record record_cut(Arena *arena, const Record *record, const NkCovariates *inputs) {
+    Record fine = *record;
+    fine.cuts = (int)record_count_cuts(record, inputs);
+    record_allocate(arena, &fine, record->rows + fine.cuts);
+    for (int i = 0; i < record->rows; i++) {
+        const double *action = NK_ROW(record->action, i, record->action_size);
+        NkRow row = record->row[i];
+        int cuts = cuts_before(record, inputs, i);
+        for (int piece = 0; cuts > 0 && piece <= cuts; piece++) {
+            double start = fine.row[fine.rows - 1].time;
+            row.time = nk_next_knot(inputs, start, record->row[i].time);
+            row.substeps = (int)nk_transitions_in(row.time - start, record->step);
+            row.dt = (row.time - start) / row.substeps;
+            row.restarts = piece == 0;
+            if (piece < cuts)
+                record_append(&fine, row, (RowOrigin){ROW_HIDDEN, 0, record->origin[i].series},
+                              NULL, action);
+        }
         record_append(&fine, row, record->origin[i], NK_ROW(record->seen, i, record->seen_size),
                       action);
     }

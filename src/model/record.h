@@ -10,7 +10,7 @@ enum { RECORD_MOST_ROWS = 50000000 };
 typedef enum {
     ROW_DATA,
     ROW_FORECAST,
-    ROW_HIDDEN /* the start of a series, or a sub-step, which results leave out */
+    ROW_HIDDEN /* the start of a series, a cut or a sub-step, which results leave out */
 } RowKind;
 
 typedef struct {
@@ -21,9 +21,14 @@ typedef struct {
 
 typedef struct {
     const char *path;
-    Names series; /* none unless the rows are grouped */
-    bool dated;   /* times are days since 1970-01-01 */
+    Names series;            /* none unless the rows are grouped */
+    bool dated;              /* times are days since 1970-01-01 */
+    const char *time_column; /* its name, or NULL if the rows are only counted */
+    double step;             /* the longest that a transition may be; infinite for one in a gap */
+    int ties;                /* rows of a model with a state that share the time of the last */
+    int cuts;                /* rows that record_cut has added */
     int rows, seen_size, action_size;
+    NkFieldRule *rule; /* [seen_size] all zeros until the model has been audited */
     NkRow *row;        /* [rows] */
     RowOrigin *origin; /* [rows] */
     double *seen;      /* [rows][seen_size] */
@@ -39,10 +44,24 @@ void record_append(Record *record, NkRow row, RowOrigin origin, const double *se
 
 int record_data_rows(const Record *record);
 
+double record_longest_step(const Record *record);
+
 /* Calls of INITIAL and TRANSITION in all. */
 double record_moves(const Record *record);
 
-/* The same, with a row for each of those, which must not be too many. */
+/* A copy with a row for each of those calls, which must not be too many. */
 Record record_by_move(Arena *arena, const Record *record);
+
+/* A copy in which each transition is two of half the length. */
+Record record_halved(Arena *arena, const Record *record);
+
+/* The knots between two times, or 0 if transitions of length `dt` end at all of them anyway. */
+int covariates_cuts(const NkCovariates *inputs, double from, double to, double dt);
+
+/* The sum of those over the gaps between rows. */
+double record_count_cuts(const Record *record, const NkCovariates *inputs);
+
+/* A copy with a hidden row at each such knot. */
+Record record_cut(Arena *arena, const Record *record, const NkCovariates *inputs);
 
 #endif

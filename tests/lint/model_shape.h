@@ -8,6 +8,8 @@
 #define NK_UNKNOWNS 2
 #define NK_UNKNOWN_PLACES 0, 2
 #define NK_PRIOR_FAMILIES(X) X(1) X(7)
+#define NK_FACTOR_LINE 0
+#define NK_TIED_TIMES 1
 #define NK_TIMED 1
 #define NK_MARGINALS 1
 #define NK_MARGINAL_PLACES 0

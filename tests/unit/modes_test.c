@@ -24,8 +24,8 @@ static void run(Run *result, NestorMode mode, const double *given, double sd) {
     const struct nestor_STATE now = {1, 2, 3};
     NestorStream stream = {.key0 = 11};
     *result = (Run){.next = now, .report = {.site = result->site}};
-    NestorContext context = {
-        mode, 3, (double *)&result->next, given, NULL, &stream, &result->report, 0, 0};
+    NestorContext context =
+        nestor_context(mode, 3, (double *)&result->next, given, NULL, &stream, &result->report, 0);
     nestor_transition(&context, &result->next, &now, NULL, &(struct nestor_PARAMS){0.5, sd}, NULL,
                       0, 0.1);
     result->log_density = context.log_density;

@@ -36,6 +36,8 @@ typedef struct {
     NestorSite *site;                 /* [field_count] the `sample` of each field */
     int flaw_line[NESTOR_FLAW_COUNT]; /* where each flaw first showed, or 0 */
     NestorLaw invalid;                /* the law at flaw_line[NESTOR_INVALID_LAW] */
+    int factors;   /* 1 for each call of `factor`, and 1 more if its term was not 0 */
+    int unsampled; /* 1 + a field whose datum the block left with probability zero, or 0 */
 } NestorReport;
 
 typedef struct {
@@ -48,7 +50,18 @@ typedef struct {
     NestorReport *report; /* optional */
     double log_density;   /* SCORE: the sum so far. SIMULATE: NaN after an invalid law */
     double dimension;     /* SCORE: how many of its terms are densities, and not probabilities */
+    double *sampled;      /* [field_count] optional: set to 1 as each field is sampled */
+    double factored;      /* 1 once `factor` has been called */
 } NestorContext;
+
+NESTOR_INLINE NestorContext nestor_context(NestorMode mode, int field_count, double *fields,
+                                           const double *given, double *residual,
+                                           NestorStream *stream, NestorReport *report,
+                                           double log_density) {
+    NestorContext context = {mode,   field_count, fields, given, residual, stream,
+                             report, log_density, 0,      NULL,  0};
+    return context;
+}
 
 NESTOR_INLINE void nestor_note_flaw(NestorContext *context, NestorFlaw flaw, int line) {
     if (context->report && !context->report->flaw_line[flaw])
@@ -66,6 +79,12 @@ NESTOR_INLINE bool nestor_check_law(NestorContext *context, NestorLaw law, int l
 
 NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
     return law.family == NESTOR_NORMAL || law.family == NESTOR_LOGNORMAL;
+}
+
+/* What a random word gives in a mode that it does not suit. A loop over lanes needs the NaN to
+ * notice. A watched block has its report for that, and gets a value that it can use as an index. */
+NESTOR_INLINE double nestor_stand_in(const NestorContext *context, NestorLaw law) {
+    return context->report ? nestor_law_typical(law) : NAN;
 }
 
 /* Watched blocks share one copy of this, or they would take long to compile. */
@@ -128,12 +147,14 @@ NESTOR_INLINE void nestor_list(NestorContext *context, size_t field, NestorLaw l
 NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorLaw law, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
     bool is_field = field < (size_t)context->field_count;
+    if (context->sampled && is_field)
+        context->sampled[field] = 1;
     if (context->mode == NESTOR_LIST && is_field) {
         nestor_list(context, field, law, line);
         return;
     }
     bool valid = nestor_check_law(context, law, line);
-    double value = NAN;
+    double value = nestor_stand_in(context, law);
     bool unseen = context->mode == NESTOR_CONDITION && context->stream && is_field &&
                   context->given[field] != context->given[field];
     if (context->mode == NESTOR_SIMULATE || unseen)
@@ -163,12 +184,15 @@ NESTOR_INLINE double nestor_draw(NestorContext *context, NestorLaw law, int line
     if (context->mode == NESTOR_SIMULATE)
         return nestor_random_if(nestor_check_law(context, law, line), context, law);
     context->log_density = NAN;
-    return NAN;
+    return nestor_stand_in(context, law);
 }
 
 NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int line) {
     nestor_note_flaw(context, NESTOR_USES_FACTOR, line);
     context->log_density += log_density;
+    context->factored = 1;
+    if (context->report)
+        context->report->factors += log_density != 0 ? 2 : 1;
 }
 
 typedef struct {

@@ -142,6 +142,26 @@ NESTOR_INLINE double nestor_law_point(NestorLaw law) {
     return law.family == NESTOR_STUDENT_T ? law.b : law.a;
 }
 
+/* Some value that the law can give. */
+NESTOR_INLINE double nestor_law_typical(NestorLaw law) {
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_UNIFORM:
+    case NESTOR_LAPLACE:
+    case NESTOR_HALF_NORMAL:
+        return law.a;
+    case NESTOR_STUDENT_T:
+        return law.b;
+    case NESTOR_LOGNORMAL:
+    case NESTOR_EXPONENTIAL:
+    case NESTOR_GAMMA:
+    case NESTOR_BETA:
+        return 0.5;
+    default:
+        return 0;
+    }
+}
+
 /* The standard normal behind a value of a normal or lognormal law. */
 NESTOR_INLINE double nestor_standardise(NestorLaw law, double x) {
     double centred = (law.family == NESTOR_LOGNORMAL ? log(x) : x) - law.a;

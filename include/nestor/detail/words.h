@@ -6,6 +6,7 @@
 #ifndef NESTOR_DESCRIBE_FIELDS
 #define NESTOR_DESCRIBE_FIELDS(word, ...)
 #define NESTOR_AFTER_FIELDS
+#define NESTOR_FACTOR_LINE __LINE__
 #endif
 
 /* What precedes a block's body. A unit redefines this to wrap the body, for which each block has

@@ -5,9 +5,9 @@
 #include "driver/data/table.h"
 
 /* Fills every `stride`th of values, with NaN where a cell is missing. */
-Status column_numbers(Table *table, int column, double *values, size_t stride);
+Status column_numbers(const Table *table, int column, double *values, size_t stride);
 
 /* Numbers, or else all dates. None may be missing. */
-Status column_times(Table *table, int column, double *times, bool *dated);
+Status column_times(const Table *table, int column, double *times, bool *dated);
 
 #endif

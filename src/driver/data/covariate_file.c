@@ -1,6 +1,7 @@
 #include "driver/data/covariate_file.h"
 
-Status covariates_open(Arena *arena, Job *job, Table *table, Times times, Covariates *covariates) {
+Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
+                       Covariates *covariates) {
     size_t rows = (size_t)table->rows;
     *covariates =
         (Covariates){job,
@@ -8,7 +9,8 @@ Status covariates_open(Arena *arena, Job *job, Table *table, Times times, Covari
                      times,
                      NULL,
                      ARENA_NEW(job->arena, double, rows),
-                     ARENA_NEW(job->arena, double, rows *(size_t)job->model.input.elements.count)};
+                     ARENA_NEW(job->arena, double, rows *(size_t)job->model.input.elements.count),
+                     ARENA_NEW(arena, int, rows)};
     job->problem.covariates =
         (NkCovariates){0, job->settings.inputs.hold, covariates->knot_time, covariates->knot_value};
     return source_fields(arena, table, &job->model.input, "the model's INPUT", &covariates->value);
@@ -27,7 +29,7 @@ static NkRun bridge(const Covariates *covariates, const int *row, int count, int
         for (int gap = last + 1; last >= 0 && gap < i; gap++) {
             double before = *NK_ROW(value, row[last], width);
             double share =
-                covariates->job->problem.covariates.hold
+                covariates->job->problem.covariates.hold || time[row[i]] == time[row[last]]
                     ? 0
                     : (time[row[gap]] - time[row[last]]) / (time[row[i]] - time[row[last]]);
             *NK_ROW(value, row[gap], width) = before + share * (own - before);
@@ -50,6 +52,8 @@ NkRun covariates_add(const Covariates *covariates, const int *row, int count) {
         end = (int)fmin(end, known.first + known.count);
     }
     NkRun knots = {all->count, end > first ? end - first : 0};
+    for (int i = 0; i < count; i++)
+        covariates->knot_of_row[row[i]] = i >= first && i < end ? knots.first + i - first : -1;
     for (int i = first; i < end; i++, all->count++) {
         covariates->knot_time[all->count] = covariates->times.time[row[i]];
         nk_copy(NK_ROW(covariates->knot_value, all->count, width),
@@ -62,14 +66,12 @@ Status covariates_read(Arena *arena, Job *job, const char *key, Covariates *cova
     Table table;
     Times times;
     TRY(source_read(arena, job, key, job->model.input.elements, &table));
-    TRY(source_times(arena, job, &table, false, &times));
-    int *row = ARENA_NEW(arena, int, table.rows);
-    for (int i = 0; i < table.rows; i++)
-        row[i] = i;
-    TRY(source_require_rising(&table, times, row, table.rows,
-                              ", or give each series' inputs as columns of the data"));
+    Series all = series_of_all(arena, &table);
+    TRY(times_read(arena, job, &table, all, false, &times));
+    TRY(times_require_rising(&table, times, all, true,
+                             ", or give each series' inputs as columns of the data"));
     TRY(covariates_open(arena, job, &table, times, covariates));
-    covariates_add(covariates, row, table.rows);
+    covariates_add(covariates, all.row, table.rows);
     return STATUS_OK;
 }
 
@@ -91,8 +93,21 @@ Status covariates_require(const Covariates *covariates, NkRun knots, double from
                      time[0], last, from, to);
 }
 
+bool covariates_may_cut(const Job *job) {
+    return job->model.uses_dt && job->settings.inputs.cut_steps;
+}
+
+Status covariates_refuse_cuts(const Job *job, const char *why) {
+    return BAD_INPUT(job_place(job, "inputs"),
+                     "the inputs have times inside the model's steps, which must be cut there, but "
+                     "%s. Give the inputs only at the ends of steps, or set inputs.cut_steps to "
+                     "false to read them at the start of each",
+                     why);
+}
+
 Status covariates_for_episodes(Job *job) {
-    const Problem *problem = &job->problem;
+    Problem *problem = &job->problem;
+    double end = problem->start + problem->horizon * problem->interval;
     if (!job->model.input.line)
         return STATUS_OK;
     if (!source_has_inputs(job) && !tree_find(job->run, "data"))
@@ -104,9 +119,13 @@ Status covariates_for_episodes(Job *job) {
     Status status =
         covariates_read(&scratch, job, source_has_inputs(job) ? "inputs" : "data", &covariates);
     if (status == STATUS_OK)
-        status =
-            covariates_require(&covariates, (NkRun){0, problem->covariates.count}, problem->start,
-                               problem->start + problem->horizon * problem->interval);
+        status = covariates_require(&covariates, (NkRun){0, problem->covariates.count},
+                                    problem->start, end);
     arena_release(&scratch);
-    return status;
+    TRY(status);
+    /* Where an action chooses the interval, any time may fall inside a step. */
+    double dt = problem->timed ? end - problem->start : problem->interval / problem->substeps;
+    problem->cuts_steps = covariates_may_cut(job) &&
+                          covariates_cuts(&problem->covariates, problem->start, end, dt) > 0;
+    return STATUS_OK;
 }

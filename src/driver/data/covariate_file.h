@@ -3,6 +3,7 @@
 #define DRIVER_DATA_COVARIATE_FILE_H
 
 #include "driver/data/source.h"
+#include "driver/data/time_column.h"
 
 typedef struct {
     Job *job; /* its problem's covariates grow */
@@ -10,13 +11,15 @@ typedef struct {
     Times times;
     double *value; /* [rows][input elements] */
     double *knot_time, *knot_value;
+    int *knot_of_row; /* [rows] or -1 */
 } Covariates;
 
 /* Takes the inputs' columns of a table. */
-Status covariates_open(Arena *arena, Job *job, Table *table, Times times, Covariates *covariates);
+Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
+                       Covariates *covariates);
 
-/* Makes knots of the table's rows row[count], whose times rise. A gap in a column is bridged. Rows
- * before its first value or after its last are left out. */
+/* Makes knots of the table's rows row[count], whose times never fall. A gap in a column is bridged.
+ * Rows before its first value or after its last are left out. */
 NkRun covariates_add(const Covariates *covariates, const int *row, int count);
 
 /* Collective. Both of those, for the whole file of `key`. */
@@ -25,7 +28,13 @@ Status covariates_read(Arena *arena, Job *job, const char *key, Covariates *cova
 /* Refuses knots that do not reach from one time to the other. */
 Status covariates_require(const Covariates *covariates, NkRun knots, double from, double to);
 
-/* Collective. Gives the problem of a job without data what its episodes need. */
+/* Whether steps are to end at any times of the inputs that fall inside them. */
+bool covariates_may_cut(const Job *job);
+
+/* For steps that must be cut and cannot be. `why` follows a "but". */
+Status covariates_refuse_cuts(const Job *job, const char *why);
+
+/* Collective. Gives the problem of a job without data its inputs, and sets its cuts_steps. */
 Status covariates_for_episodes(Job *job);
 
 #endif

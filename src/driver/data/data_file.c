@@ -18,10 +18,7 @@ typedef struct {
     double *seen, *action; /* [rows][elements] */
     Covariates covariates;
     bool own_inputs; /* they are columns of the data */
-    int *order;      /* [rows] the table's rows, series by series */
-    int series;
-    int *first;  /* [series + 1] within `order` */
-    double step; /* the longest transition; infinite for one to a gap */
+    Series series;
     int forecast;
     Record *record;
 } Reader;
@@ -56,31 +53,30 @@ static Status split_into_series(Reader *reader) {
     const Table *table = &reader->table;
     const char *group = source_group(reader->job);
     Labels labels = {table, -1};
-    reader->order = ARENA_NEW(reader->arena, int, table->rows);
-    reader->first = ARENA_NEW(reader->arena, int, table->rows + 1);
+    reader->series = series_of_all(reader->arena, table);
+    reader->series.count = 0;
+    reader->series.first = ARENA_NEW(reader->arena, int, table->rows + 1);
     const char **names = ARENA_NEW(reader->arena, const char *, table->rows);
-    for (int i = 0; i < table->rows; i++)
-        reader->order[i] = i;
     TRY(group ? table_require(reader->arena, table, group, "data.group", &labels.column)
               : STATUS_OK);
     if (group)
-        qsort_r(reader->order, (size_t)table->rows, sizeof(int), by_label, &labels);
+        qsort_r(reader->series.row, (size_t)table->rows, sizeof(int), by_label, &labels);
     for (int i = 0; i < table->rows; i++) {
-        const char *label = group ? table_cell(table, reader->order[i], labels.column) : "all";
-        if (!*label)
-            return BAD_INPUT(table_place(table, reader->order[i]),
+        const char *label = group ? table_cell(table, reader->series.row[i], labels.column) : "all";
+        if (!*label || strcmp(label, ".") == 0)
+            return BAD_INPUT(table_place(table, reader->series.row[i]),
                              "the column %s is blank here; every row must name its series", group);
         if (strlen(label) > LONGEST_LABEL)
-            return BAD_INPUT(table_place(table, reader->order[i]),
+            return BAD_INPUT(table_place(table, reader->series.row[i]),
                              "a series' name may hold at most %d bytes", LONGEST_LABEL);
-        if (i == 0 || strcmp(label, names[reader->series - 1]) != 0)
-            names[reader->series++] = arena_print(reader->job->arena, "%s", label);
-        reader->first[reader->series] = i + 1;
+        if (i == 0 || strcmp(label, names[reader->series.count - 1]) != 0)
+            names[reader->series.count++] = arena_print(reader->job->arena, "%s", label);
+        reader->series.first[reader->series.count] = i + 1;
     }
     reader->record->series =
-        (Names){group ? reader->series : 0,
+        (Names){group ? reader->series.count : 0,
                 (const char **)arena_copy(reader->job->arena, names,
-                                          (size_t)reader->series * sizeof *names)};
+                                          (size_t)reader->series.count * sizeof *names)};
     return STATUS_OK;
 }
 
@@ -107,11 +103,20 @@ static void note_similar_names(const Reader *reader) {
 }
 
 static double time_at(const Reader *reader, int index) {
-    return reader->times.time[reader->order[index]];
+    return reader->times.time[reader->series.row[index]];
 }
 
 static bool is_set(const Reader *reader, const char *path) {
     return tree_find(reader->job->run, path) != NULL;
+}
+
+/* A state that is seen has one value at a time, so only the rows of an OBSERVE may share one. */
+static Status require_rising(const Reader *reader) {
+    return times_require_rising(
+        &reader->table, reader->times, reader->series, !reader->job->model.observation.line,
+        source_group(reader->job)
+            ? ""
+            : ", or if there are several series, write `data: {file: ..., group: COLUMN}`");
 }
 
 static Status check_times(Reader *reader) {
@@ -120,33 +125,29 @@ static Status check_times(Reader *reader) {
     if (start && (job->settings.time.start.dated != NULL) != reader->times.dated)
         return BAD_INPUT(start->place, "the data's times are %s, so write time.start as one too",
                          reader->times.dated ? "dates" : "numbers");
-    for (int series = 0; series < reader->series; series++) {
-        int first = reader->first[series];
-        int count = reader->first[series + 1] - first;
+    TRY(job->model.state.line ? require_rising(reader) : STATUS_OK);
+    for (int series = 0; series < reader->series.count; series++) {
+        int first = reader->series.first[series];
+        int count = reader->series.first[series + 1] - first;
         for (int i = 0; reader->times.column < 0 && i < count; i++)
-            reader->times.time[reader->order[first + i]] =
+            reader->times.time[reader->series.row[first + i]] =
                 job->settings.time.start.time + (i + 1) * job->settings.time.interval.length;
         if (!job->model.state.line)
             continue;
-        TRY(source_require_rising(
-            &reader->table, reader->times, reader->order + first, count,
-            source_group(job)
-                ? ""
-                : ", or if there are several series, write `data: {file: ..., group: COLUMN}`"));
-        Place place = table_place(&reader->table, reader->order[first]);
+        Place place = table_place(&reader->table, reader->series.row[first]);
         if (start && time_at(reader, first) < job->settings.time.start.time)
             return BAD_INPUT(place, "this row is before time.start, which is %s", start->text);
         bool counted = false;
         for (int i = 0; i < reader->record->seen_size; i++)
-            counted |=
-                !isnan(NK_ROW(reader->seen, reader->order[first], reader->record->seen_size)[i]);
+            counted |= !isnan(
+                NK_ROW(reader->seen, reader->series.row[first], reader->record->seen_size)[i]);
         if (job->model.counters.line && counted &&
             !(start && time_at(reader, first) > job->settings.time.start.time))
             return BAD_INPUT(
                 job_place(job, "time.start"),
                 "the model's COUNTERS need a time to count from; set time.start before the first "
                 "row, which is at %s",
-                table_cell(&reader->table, reader->order[first], reader->times.column));
+                table_cell(&reader->table, reader->series.row[first], reader->times.column));
     }
     return STATUS_OK;
 }
@@ -156,11 +157,12 @@ static Status check_times(Reader *reader) {
 static double first_gap(const Reader *reader, double slack, int *uneven) {
     double gap = INFINITY;
     *uneven = -1;
-    for (int series = 0; series < reader->series; series++) {
-        for (int i = reader->first[series] + 1; i < reader->first[series + 1] && *uneven < 0; i++) {
+    for (int series = 0; series < reader->series.count; series++) {
+        for (int i = reader->series.first[series] + 1;
+             i < reader->series.first[series + 1] && *uneven < 0; i++) {
             double own = time_at(reader, i) - time_at(reader, i - 1);
-            gap = isinf(gap) ? own : gap;
-            *uneven = fabs(own - gap) > slack * gap ? i : -1;
+            gap = isinf(gap) && own > 0 ? own : gap;
+            *uneven = own > 0 && fabs(own - gap) > slack * gap ? i : -1;
         }
     }
     return gap;
@@ -172,18 +174,18 @@ static Status choose_step(Reader *reader) {
     int uneven = -1;
     double gap = first_gap(reader, 1e-4, &uneven);
     if (is_set(reader, "time.step") || settings->time.interval.action || !job->model.state.line)
-        reader->step = isnan(settings->time.step) ? INFINITY : settings->time.step;
+        reader->record->step = isnan(settings->time.step) ? INFINITY : settings->time.step;
     else if (is_set(reader, "time.interval"))
-        reader->step = settings->time.interval.length;
+        reader->record->step = settings->time.interval.length;
     else if (uneven < 0)
-        reader->step = gap;
+        reader->record->step = gap;
     else
-        return BAD_INPUT(table_place(&reader->table, reader->order[uneven]),
+        return BAD_INPUT(table_place(&reader->table, reader->series.row[uneven]),
                          "this row comes %.10g after the last, where the first gap was %.10g; set "
                          "time.step to the length "
                          "of a transition, or to `gap` for one transition in each gap",
                          time_at(reader, uneven) - time_at(reader, uneven - 1), gap);
-    settings->time.step = isinf(reader->step) ? NAN : reader->step;
+    settings->time.step = isinf(reader->record->step) ? NAN : reader->record->step;
     return STATUS_OK;
 }
 
@@ -220,7 +222,8 @@ static Status append(const Reader *reader, NkRow row, RowOrigin origin, bool ope
     if (!isfinite(gap) || !isfinite(row.time))
         return BAD_INPUT((Place){record->path, origin.line},
                          "the times are too far apart to compute with; use a larger unit");
-    double substeps = opens ? 0 : nk_transitions_in(gap, reader->step);
+    bool tied = !opens && gap == 0 && reader->job->model.state.line;
+    double substeps = opens ? 0 : nk_transitions_in(gap, reader->record->step);
     if (substeps > PROBLEM_MOST_SUBSTEPS)
         return BAD_INPUT(
             (Place){record->path, origin.line},
@@ -228,7 +231,8 @@ static Status append(const Reader *reader, NkRow row, RowOrigin origin, bool ope
             PROBLEM_MOST_SUBSTEPS);
     row.substeps = (int)substeps;
     row.dt = opens ? 0 : gap / substeps;
-    row.restarts = true;
+    row.restarts = !tied;
+    record->ties += tied;
     record_append(record, row, origin, seen, action);
     return STATUS_OK;
 }
@@ -253,7 +257,7 @@ static Status knots_for(const Reader *reader, int first, int count, double from,
     if (!reader->job->model.input.line)
         return STATUS_OK;
     NkRun knots = reader->own_inputs
-                      ? covariates_add(&reader->covariates, reader->order + first, count)
+                      ? covariates_add(&reader->covariates, reader->series.row + first, count)
                       : (NkRun){0, reader->job->problem.covariates.count};
     row->first_knot = knots.first;
     row->knots = knots.count;
@@ -262,17 +266,35 @@ static Status knots_for(const Reader *reader, int first, int count, double from,
 
 static double forecast_gap(const Reader *reader, int first, int end) {
     Gap interval = reader->job->settings.time.interval;
-    bool spaced = end - first > 1 && time_at(reader, end - 1) > time_at(reader, end - 2);
-    if (spaced && (interval.action || !is_set(reader, "time.interval")))
-        return time_at(reader, end - 1) - time_at(reader, end - 2);
+    double last = time_at(reader, end - 1);
+    int before = end - 1;
+    while (before > first && time_at(reader, before) == last)
+        before--;
+    if (time_at(reader, before) < last && (interval.action || !is_set(reader, "time.interval")))
+        return last - time_at(reader, before);
     return interval.action ? 1 : interval.length;
+}
+
+/* Of rows that share a time and hold their own inputs, each must see its own. So it is given no
+ * knots beyond that. */
+static NkRow without_later_knots(const Reader *reader, NkRow row, int index, int end) {
+    const NkCovariates *inputs = &reader->job->problem.covariates;
+    if (!reader->own_inputs || !reader->job->model.state.line || row.knots == 0 ||
+        index + 1 == end || time_at(reader, index + 1) > row.time)
+        return row;
+    int knot = reader->covariates.knot_of_row[reader->series.row[index]];
+    /* A row before the first that has inputs takes that one's. */
+    row.knots = knot < 0 && inputs->time[row.first_knot] == row.time ? 1
+                : knot < 0                                           ? row.knots
+                                                                     : knot + 1 - row.first_knot;
+    return row;
 }
 
 static Status add_series(const Reader *reader, int series) {
     const Record *record = reader->record;
     bool stateful = reader->job->model.state.line;
-    int first = reader->first[series];
-    int end = reader->first[series + 1];
+    int first = reader->series.first[series];
+    int end = reader->series.first[series + 1];
     double ahead = forecast_gap(reader, first, end);
     double last = time_at(reader, end - 1);
     NkRow row = {.time = stateful && is_set(reader, "time.start")
@@ -286,19 +308,21 @@ static Status add_series(const Reader *reader, int series) {
               : STATUS_OK);
     const double *latest = NULL;
     for (int i = first; i < end; i++) {
-        int index = reader->order[i];
+        int index = reader->series.row[i];
         const double *seen = NK_ROW(reader->seen, index, record->seen_size);
         const double *own = NULL;
         bool anything = false;
         for (int j = 0; j < record->seen_size; j++)
             anything |= !isnan(seen[j]);
         row.time = time_at(reader, i);
-        TRY(action_of(reader, index, stateful ? i + 1 < end : anything, &own));
+        row.blank = !anything && !reader->job->model.factor_line;
+        TRY(action_of(reader, index, stateful ? i + 1 < end : !row.blank, &own));
         TRY(stateful ? STATUS_OK
                      : knots_for(reader, i, 1, row.time,
                                  row.time + (i + 1 == end) * reader->forecast * ahead, &row));
-        TRY(append(reader, row, (RowOrigin){ROW_DATA, reader->table.line[index], series},
-                   i == first && !early, seen, stateful ? latest : own));
+        TRY(append(reader, without_later_knots(reader, row, i, end),
+                   (RowOrigin){ROW_DATA, reader->table.line[index], series}, i == first && !early,
+                   seen, stateful ? latest : own));
         latest = own ? own : latest;
     }
     for (int i = 1; i <= reader->forecast; i++) {
@@ -347,24 +371,33 @@ static Status read_all(Reader *reader) {
                           : "the model's STATE, which is seen as it has no OBSERVE",
                       &reader->seen));
     TRY(source_fields(reader->arena, table, &model->action, "the model's ACTION", &reader->action));
-    *record = (Record){.path = table->header.file,
-                       .seen_size = model_seen(model)->elements.count,
-                       .action_size = model->action.elements.count};
+    *record =
+        (Record){.path = table->header.file,
+                 .seen_size = model_seen(model)->elements.count,
+                 .action_size = model->action.elements.count,
+                 .rule = ARENA_NEW(job->arena, NkFieldRule, model_seen(model)->elements.count)};
     TRY(split_into_series(reader));
     note_similar_names(reader);
-    TRY(source_times(reader->arena, job, table, !model->state.line, &reader->times));
+    TRY(times_read(reader->arena, job, table, reader->series, !model->state.line, &reader->times));
+    if (reader->times.column >= 0)
+        record->time_column =
+            arena_print(job->arena, "%s", table->columns.name[reader->times.column]);
     record->dated = reader->times.dated;
     TRY(check_times(reader));
     TRY(choose_step(reader));
     TRY(read_inputs(reader));
-    double rows = table->rows + (reader->forecast + 1.0) * reader->series;
+    double rows = table->rows + (reader->forecast + 1.0) * reader->series.count;
     if (rows > RECORD_MOST_ROWS)
         return BAD_INPUT(table->header, "with any forecast there are %.0f rows; the limit is %d",
                          rows, RECORD_MOST_ROWS);
     record_allocate(job->arena, record, (int)rows);
-    for (int series = 0; series < reader->series; series++)
+    for (int series = 0; series < reader->series.count; series++)
         TRY(add_series(reader, series));
     note_empty_columns(reader);
+    if (record->ties > 0 && !source_group(job))
+        progress_note("%s: %d rows repeat the time of the row before, and are taken as further "
+                      "readings of one series. If there are several, set data.group",
+                      record->path, record->ties);
     if (model->counters.line)
         note_long_counts(record);
     return STATUS_OK;

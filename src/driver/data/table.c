@@ -5,11 +5,14 @@
 #include "model/record.h"
 
 #include <csv.h>
+#include <ctype.h>
 #include <string.h>
 #include <xxhash.h>
 
 enum { FILE_LIMIT = 2000000000, LINES_ABOVE_HEADER = 200 };
 enum { MOST_CELLS = 1 << 16 }; /* that add to a header's merit, and the worth of a wanted one */
+
+static const char SEPARATORS[] = ",;\t";
 
 /* Without its ending, which may be that of any system. */
 static Bytes take_line(const char **rest) {
@@ -97,7 +100,7 @@ static Status find_header(Arena *arena, const char **rest, Table *table) {
     for (int number = 1; number <= LINES_ABOVE_HEADER && *next; number++) {
         Bytes line = take_line(&next);
         too_long = too_long || line.size < CSV_LONGEST_LINE ? too_long : number;
-        for (const char *separator = ",;\t"; *separator && line.size < CSV_LONGEST_LINE;
+        for (const char *separator = SEPARATORS; *separator && line.size < CSV_LONGEST_LINE;
              separator++) {
             Arena scratch = {0};
             int merit =
@@ -120,10 +123,15 @@ static Status find_header(Arena *arena, const char **rest, Table *table) {
     return STATUS_OK;
 }
 
-/* A spreadsheet's #N/A in the first column is none. */
+/* A spreadsheet's errors, such as #N/A and #DIV/0!, are values even in the first column. */
 static bool is_comment(Bytes line, int separator) {
     const char *text = line.data + strspn(line.data, " ");
-    return *text == '#' && (text[1] == ' ' || !memchr(line.data, separator, line.size));
+    if (*text != '#' || text[1] == ' ')
+        return *text == '#';
+    size_t length = strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    bool is_error = length > 0 && (starts_with(text, "#N/A") || text[1 + length] == '!' ||
+                                   text[1 + length] == '?');
+    return !is_error && !memchr(line.data, separator, line.size);
 }
 
 /* A quoted cell may run over several lines. */
@@ -172,12 +180,56 @@ static Status read_rows(struct csv_parser *parser, const char *rest, Table *tabl
                            : BAD_INPUT(table->header, "there are no rows below this header");
 }
 
-Status table_read(Arena *arena, const char *path, Place named_at, Names wanted, uint64_t *digest,
-                  Table *table) {
+/* A number or a date, in any spelling. */
+static bool is_figure(const char *cell) {
+    const char *digits = cell + strspn(cell, "+-.,");
+    return isdigit((unsigned char)*digits) && !digits[strspn(digits, "0123456789+-.,:/ eETZ")];
+}
+
+/* Whether a line has only figures and missing values, or has them just where the first row has. */
+static bool looks_like_data(Names cells, const Table *table) {
+    int figures = 0;
+    int words = 0;
+    bool alike = cells.count <= table->columns.count;
+    for (int i = 0; i < cells.count; i++) {
+        double value = 0;
+        bool figure = is_figure(cells.name[i]);
+        bool word = !figure && !csv_value(cells.name[i], &value);
+        const char *below = alike ? table_cell(table, 0, i) : "";
+        figures += figure;
+        words += word;
+        alike &= !(figure || word) || !*below || figure == is_figure(below);
+    }
+    return figures >= (table->columns.count > 1 && cells.count == 1 ? 2 : 1) &&
+           (words == 0 || alike);
+}
+
+/* A title may stand above the header, but data there would be lost, as when two exports with
+ * different columns have been joined. */
+static Status check_lines_above(const char *rest, const Table *table) {
+    for (int number = 1; number < table->header.line; number++) {
+        Bytes line = take_line(&rest);
+        bool data = false;
+        for (const char *separator = SEPARATORS;
+             *separator && line.size < CSV_LONGEST_LINE && *line.data != '#'; separator++) {
+            Arena scratch = {0};
+            data |= looks_like_data(split_line(&scratch, line, *separator), table);
+            arena_release(&scratch);
+        }
+        if (data)
+            return BAD_INPUT((Place){table->header.file, number},
+                             "this line looks like data, but the header is on line %d. Keep one "
+                             "header, above all the rows, or start this line with '# '",
+                             table->header.line);
+    }
+    return STATUS_OK;
+}
+
+Status table_read(Arena *arena, Place named_at, uint64_t *digest, Table *table) {
     Bytes file;
-    TRY(input_read(arena, path, named_at, FILE_LIMIT, &file));
+    TRY(input_read(arena, table->header.file, named_at, FILE_LIMIT, &file));
     *digest = XXH3_64bits_withSeed(file.data, file.size, *digest);
-    *table = (Table){.header = {path, 1}, .wanted = names_index(arena, wanted), .separator = ','};
+    table->separator = *SEPARATORS;
     if (strlen(file.data) != file.size)
         return BAD_INPUT(
             table->header,
@@ -202,7 +254,13 @@ Status table_read(Arena *arena, const char *path, Place named_at, Names wanted, 
     csv_set_blk_size(&parser, 1 << 16);
     Status status = read_rows(&parser, rest, table);
     csv_free(&parser);
-    return status;
+    TRY(status);
+    return check_lines_above(without_byte_order_mark(file.data), table);
+}
+
+const char *table_column_name(const Table *table, const char *field) {
+    int index = names_find(table->renames.fields, field);
+    return index < 0 ? field : table->renames.column[index];
 }
 
 const char *table_cell(const Table *table, int row, int column) {

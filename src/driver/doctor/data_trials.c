@@ -16,6 +16,9 @@ static Inference *shortened(Arena *arena, const Job *job, const Backend *backend
     Problem *problem = (Problem *)arena_copy(arena, &job->problem, sizeof *problem);
     Record *record = (Record *)arena_copy(arena, problem->record, sizeof *record);
     record->rows = (int)fmin(record->rows, rows);
+    /* An audit of these few rows must not replace the job's rules. */
+    record->rule = (NkFieldRule *)arena_copy(arena, record->rule,
+                                             (size_t)record->seen_size * sizeof *record->rule);
     problem->record = record;
     Inference *inference = inference_create(&(Memory){.arena = arena, .backend = backend}, problem,
                                             job->settings.seed);

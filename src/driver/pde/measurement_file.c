@@ -1,6 +1,7 @@
 #include "driver/pde/measurement_file.h"
 
 #include "driver/data/source.h"
+#include "driver/data/time_column.h"
 #include "driver/pde/geometry.h"
 
 #include <stdlib.h>
@@ -57,7 +58,7 @@ static Status read_noise(const Job *job, int field, Noise *noise) {
         name);
 }
 
-static Status read_coordinate(Arena *arena, Table *table, int column, const char *name,
+static Status read_coordinate(Arena *arena, const Table *table, int column, const char *name,
                               double **values) {
     *values = ARENA_NEW(arena, double, table->rows);
     TRY(column_numbers(table, column, *values, 1));
@@ -67,25 +68,20 @@ static Status read_coordinate(Arena *arena, Table *table, int column, const char
     return STATUS_OK;
 }
 
-/* The time's column is the one in time.column, or `t`, or else as for any other data. */
-static Status read_spots(Arena *arena, const Job *job, Table *table, const SolvePlan *plan,
+static Status read_spots(Arena *arena, const Job *job, const Table *table, const SolvePlan *plan,
                          Spot *spot) {
-    int time = -1;
     double *values = NULL;
-    TRY(tree_find(job->run, "time.column") ? STATUS_OK : table_find(table, "t", &time));
-    TRY(time >= 0 || tree_find(job->run, "time.column") ? STATUS_OK
-                                                        : table_find(table, "time", &time));
-    Times times = {.column = time};
-    TRY(time < 0 ? source_times(arena, job, table, false, &times) : STATUS_OK);
+    Times times;
+    TRY(times_read(arena, job, table, series_of_all(arena, table), false, &times));
     TRY(read_coordinate(arena, table, times.column, "time", &values));
     for (int row = 0; row < table->rows; row++)
         spot[row].time = values[row];
     for (int axis = 0; axis < plan->grid.dimensions; axis++) {
         int column = -1;
-        TRY(table_require(arena, table, axis_names[axis], "the position", &column));
+        TRY(table_require(arena, table, table_column_name(table, axis_names[axis]), "the position",
+                          &column));
         if (column == times.column)
-            return BAD_INPUT(table->header,
-                             "no column is called t or time; name the time's in time.column");
+            return BAD_INPUT(table->header, "time.column names the column of a position");
         TRY(read_coordinate(arena, table, column, axis_names[axis], &values));
         for (int row = 0; row < table->rows; row++)
             spot[row].position[axis] = values[row];
@@ -125,7 +121,7 @@ static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
     int count = 0;
     for (int field = 0; field < fields.count; field++) {
         int column = -1;
-        TRY(table_find(&table, fields.name[field], &column));
+        TRY(table_find(&table, table_column_name(&table, fields.name[field]), &column));
         TRY(column < 0 ? STATUS_OK : column_numbers(&table, column, values, 1));
         TRY(column < 0 ? STATUS_OK : read_noise(job, field, &noise[field]));
         for (int row = 0; column >= 0 && row < table.rows; row++) {

@@ -152,7 +152,8 @@ NK_STAGE bool nk_stays_marginal(NkSwarm *swarm, int row) {
     NkCall move = {nk_moving_block(&args->record, row), row, &moving, &swarm->parameters};
     NkCall look = {NK_OBSERVE, row, &seeing, &swarm->parameters};
     bool linear = nk_require_marginal(swarm->fault, &move, seeing.state) &&
-                  nk_require_marginal(swarm->fault, &look, nk_data(&args->record, row));
+                  (args->record.row[row].blank ||
+                   nk_require_marginal(swarm->fault, &look, nk_data(&args->record, row)));
     swarm->standing.invalid = linear ? swarm->standing.invalid : 1;
     return linear;
 }

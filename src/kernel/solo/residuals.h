@@ -70,8 +70,15 @@ NK_HOT void nk_residuals_by_block(bool seeing, const NkParameters *parameters, N
 NK_STAGE void nk_residuals_of_rows(const NkSwarmArgs *args, int index, NkRun run, bool seeing) {
     const int rows = args->record.rows;
     NkOccasions all;
-    for (int lane = 0; lane < NK_ROWS_AT_ONCE; lane++) {
-        NkOccasion own = nk_occasion(args, index, run.first + lane % run.count, seeing);
+    /* OBSERVE is not called at a blank row, so its lane repeats one that has data. */
+    int scored = run.first;
+    while (seeing && scored < run.first + run.count && args->record.row[scored].blank)
+        scored++;
+    const bool any = scored < run.first + run.count;
+    for (int lane = 0; any && lane < NK_ROWS_AT_ONCE; lane++) {
+        int row = run.first + lane % run.count;
+        NkOccasion own =
+            nk_occasion(args, index, seeing && args->record.row[row].blank ? scored : row, seeing);
         for (int i = 0; i < NK_OCCASION; i++)
             all.told[i][lane] = ((const double *)&own)[i];
     }
@@ -79,7 +86,8 @@ NK_STAGE void nk_residuals_of_rows(const NkSwarmArgs *args, int index, NkRun run
         NkParameters parameters = nk_probe(args, index, probe);
         double *out = NK_ROW(nk_memo(args, index), probe, nk_residuals_length(rows, NK_COLUMNS));
         double *log_rest = NK_ROW(out, NK_COLUMNS, rows);
-        nk_residuals_by_block(seeing, &parameters, &all);
+        if (any)
+            nk_residuals_by_block(seeing, &parameters, &all);
         *log_rest = run.first == 0 && !seeing ? 0 : *log_rest;
         for (int lane = 0; lane < run.count; lane++) {
             NkRow row = args->record.row[run.first + lane];
@@ -87,6 +95,8 @@ NK_STAGE void nk_residuals_of_rows(const NkSwarmArgs *args, int index, NkRun run
                 NkOccasion own = nk_occasion(args, index, run.first + lane, false);
                 nk_residuals_of(NK_INITIAL, &own, &parameters, &all, lane);
             }
+            for (int i = 0; seeing && row.blank && i < NK_OBSERVATION_SIZE; i++)
+                all.residual[i][lane] = 0;
             *log_rest += seeing && row.blank ? 0 : all.log_rest[lane];
         }
         for (int i = 0; i < (seeing ? NK_OBSERVATION_SIZE : NK_N); i++)

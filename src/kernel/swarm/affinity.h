@@ -3,6 +3,7 @@
 #ifndef NK_AFFINITY_H
 #define NK_AFFINITY_H
 
+#include "kernel/swarm/lanewise.h"
 #include "kernel/swarm/listing.h"
 
 /* Of a parallelogram: the origin, a step, another, and both. */
@@ -74,6 +75,8 @@ NK_COLD void nk_require_adapted(const NkSwarmArgs *args, const NkCall *move) {
         for (int i = 0; i < NK_N; i++)
             noise[i] = nk_corner(corner, move->step, i);
         nk_trace_noise(move, noise, &trace);
+        if (nk_settle_state(trace.fields, false, seen, 0) != 0)
+            return;
         scene = nk_with_state(&scene, trace.fields, 1, 0);
         nk_trace_data(&look, NULL, seen, &trace);
         at[corner].log_rest = trace.report.flaw_line[NESTOR_INVALID_LAW] ? NAN : 0;

@@ -4,7 +4,9 @@
 #ifndef NK_SWARM_AUDIT_H
 #define NK_SWARM_AUDIT_H
 
+#include "kernel/step_probe.h"
 #include "kernel/swarm/affinity.h"
+#include "kernel/swarm/field_use.h"
 
 NESTOR_INLINE bool nk_is_sound(const NkCall *call, const NkTrace *trace) {
     bool sound = !trace->report.flaw_line[NESTOR_INVALID_LAW];
@@ -115,6 +117,50 @@ NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *
     audit->traits |= random ? NK_HIDES_NOISE : 0;
 }
 
+/* For two calls that used the same random numbers. */
+NESTOR_INLINE bool nk_same_outcome(NkBlock block, const NkTrace *first, const NkTrace *second) {
+    bool same = nk_same(first->log_density, second->log_density);
+    for (int i = 0; i < nk_field_count(block); i++)
+        same &= nk_same(first->fields[i], second->fields[i]) &&
+                first->site[i].line == second->site[i].line &&
+                (!first->site[i].line || nk_same_law(first->site[i].law, second->site[i].law));
+    return same;
+}
+
+/* An action that a row at the same time replaces never reaches TRANSITION. That is as meant if it
+ * is 0, or if the one that does reach it has the same effect. */
+NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call) {
+    const NkRecord *record = &audit->args->record;
+    NkScene scene = *call->scene;
+    NkCall other = {call->block, call->step - 1, &scene, call->parameters};
+    NkTrace trace[2];
+    for (; nk_is_tied(record, other.step); other.step--) {
+        for (int i = 0; i < NK_ACTION_SIZE; i++) {
+            double replaced = NK_ROW(record->action, other.step, NK_ACTION_SIZE)[i];
+            if (replaced == 0 || replaced == scene.action[i])
+                continue;
+            NestorStream streams[2] = {audit->stream, audit->stream};
+            scene.action[i] = replaced;
+            nk_trace(call, &streams[0], NULL, &trace[0]);
+            nk_trace(&other, &streams[1], NULL, &trace[1]);
+            scene.action[i] = call->scene->action[i];
+            NkFault *fault = audit->args->fault + NK_CANNOT_ORDER_ACTIONS;
+            if (!nk_same_outcome(NK_TRANSITION, &trace[0], &trace[1]) &&
+                nk_record(fault, NK_FAULT_ACTION_REPLACED, &other, NULL, -1))
+                fault->field = i;
+        }
+    }
+}
+
+/* The first transition on the way to a row. Long data are probed at every so many rows. */
+NK_COLD void nk_audit_step(NkAudit *audit, const NkCall *call) {
+    enum { NK_PROBED_ROWS = 256 };
+    if (call->step % (1 + call->step / NK_PROBED_ROWS) == 0)
+        audit->traits |= nk_probe_step(call, audit->stream);
+    if (NK_TIED_TIMES && NK_ACTION_SIZE > 0)
+        nk_audit_replaced_actions(audit, call);
+}
+
 NK_COLD void nk_audit_move(NkAudit *audit, int row, int substep, const double *seen) {
     NkScene common = nk_row_scene(audit->args, row, substep);
     NkTrace trace[2];
@@ -132,8 +178,10 @@ NK_COLD void nk_audit_move(NkAudit *audit, int row, int substep, const double *s
             nk_trace(&call, &audit->stream, NULL, &trace[which]);
     }
     nk_audit_density(audit, &call, seen);
+    if (call.block == NK_TRANSITION && substep == 0 && !nk_is_tied(&audit->args->record, row))
+        nk_audit_step(audit, &call);
     if (NK_WITH_KALMAN + NK_WITH_GUIDED + NK_WITH_NESTED > 0 && NK_HAS_OBSERVE &&
-        substep + 1 == nk_calls(&audit->args->record, row))
+        !audit->args->record.row[row].blank && substep + 1 == nk_calls(&audit->args->record, row))
         nk_require_adapted(audit->args, &call);
     if (seen)
         nk_require_alike(audit->args->fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call,
@@ -159,10 +207,18 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
     nk_require_alike(fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call, &own, &rival,
                      seen);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, &call, &own);
-    audit->traits |= own.report.flaw_line[NESTOR_USES_FACTOR] ? NK_HAS_FACTOR : 0;
     audit->traits |= nk_is_all_normal(&own) ? 0 : NK_SEES_ABNORMALLY;
     if (NK_MARGINALS > 0)
         nk_require_marginal(fault + NK_CANNOT_MARGINALISE, &call, seen);
+    bool all_set = nk_note_field_use(&call, seen, &own, audit->args->use);
+    for (int i = 0; !all_set && i < NK_OBSERVATION_SIZE; i++)
+        if (seen[i] == seen[i] && !own.site[i].line && !audit->args->use[i].assigned)
+            nk_record(fault + NK_CANNOT_LINEARISE, NK_FAULT_UNSAMPLED, &call, &own, i);
+    /* A field that is left alone may be read as an index, so it must hold its datum. */
+    if (!nk_can_simulate(fault + NK_CANNOT_SIMULATE, &call) || !all_set)
+        return;
+    audit->traits |=
+        NK_TRIED_UNSET | (nk_reads_data_first(&call, seen, &own) ? NK_READS_DATA_FIRST : 0);
     NestorStream stream = audit->stream;
     nk_trace(&call, &stream, NULL, &own);
     nk_audit_simulation(audit, &call, &own);
@@ -171,7 +227,7 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
 NESTOR_INLINE void nk_swarm_audit(const NkSwarmArgs *args, int task) {
     NkAudit audit = {args,
                      {nk_probe(args, task, 0), nk_probe(args, task, 1)},
-                     {{{0}, {0}, {0}, 0, 0}, {{0}, {0}, {0}, 0, 0}},
+                     {nk_empty_scene(), nk_empty_scene()},
                      nk_cued_stream(args->model.batch.seed, args->cue[task], NK_FOR_TRUTH, 0, 0),
                      0};
     for (int row = 0; row < args->end; row++) {

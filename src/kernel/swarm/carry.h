@@ -7,6 +7,8 @@
 
 /* The first field whose density is NaN or +inf, or with `impossible` is -inf; else -1. */
 NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, bool impossible) {
+    if (impossible && trace->report.unsampled)
+        return trace->report.unsampled - 1;
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
         const NestorSite *site = &trace->site[i];
         double density = site->line ? nestor_log_density(site->law, given[i])
@@ -145,6 +147,10 @@ NESTOR_INLINE NkMove nk_open_move(const NkSwarm *swarm, int row, int substep) {
 /* These three leave log densities in fresh[size], and return their peak as nk_screen does. */
 NESTOR_INLINE double nk_move_swarm(NkSwarm *swarm, int row, bool varied) {
     double peak = 0;
+    if (nk_is_tied(&swarm->args->record, row)) {
+        nk_fill(swarm->fresh, 0, swarm->size);
+        return peak;
+    }
     nk_clear_counters(swarm, row);
     for (int substep = 0; substep < nk_calls(&swarm->args->record, row) && peak > -INFINITY;
          substep++) {

@@ -74,7 +74,7 @@ NK_STAGE double nk_impose_path(const NkSwarm *swarm, int row, const NkScene *bef
 
 /* Moves, weighs and remembers. */
 NESTOR_INLINE void nk_carry_around_path(NkSwarm *swarm, int row, bool resampled) {
-    NkScene before = {{0}, {0}, {0}, 0, 0};
+    NkScene before = nk_empty_scene();
     double own_weight = 0;
     if (nk_leads()) {
         before = nk_with_state(&before, swarm->state, swarm->size, 0);

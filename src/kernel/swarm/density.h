@@ -29,8 +29,8 @@ NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkSwarmArgs *args,
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
             scene.state[i] *= kept[i];
-        NestorContext context = {NESTOR_SCORE, NK_STATE_SIZE, next, after.state, NULL, NULL,
-                                 NULL,         sum[lane],     0};
+        NestorContext context = nestor_context(NESTOR_SCORE, NK_STATE_SIZE, next, after.state, NULL,
+                                               NULL, NULL, sum[lane]);
         nk_call_block(block, &context, &scene, &parameters);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
@@ -56,8 +56,8 @@ NK_HOT void nk_add_data_density(const NkSwarmArgs *args, const NkParameters *giv
     NK_MODEL_LANES (lane, pairs.count) {
         NkScene scene = nk_with_state(&common, pairs.after, pairs.stride, lane);
         NkOutcome out;
-        NestorContext context = {
-            NESTOR_CONDITION, NK_SEEN_SIZE, out.field, given.field, NULL, NULL, NULL, sum[lane], 0};
+        NestorContext context = nestor_context(NESTOR_CONDITION, NK_SEEN_SIZE, out.field,
+                                               given.field, NULL, NULL, NULL, sum[lane]);
         nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
         sum[lane] = context.log_density;
     }

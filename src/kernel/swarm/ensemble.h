@@ -20,16 +20,15 @@ NESTOR_INLINE void nk_predict_lanes(const NkSwarm *swarm, int row, bool by_laws)
         NkScene scene = nk_with_state(&common, state, size, lane);
         NestorStream stream = nk_quick_stream(seed, lane);
         NkListing listing;
-        NestorContext context = {
-            NESTOR_SIMULATE, NK_SEEN_SIZE, listing.field, NULL, NULL, &stream, NULL, 0, 0};
+        NestorContext context = nestor_context(NESTOR_SIMULATE, NK_SEEN_SIZE, listing.field, NULL,
+                                               NULL, &stream, NULL, 0);
         if (by_laws)
             nk_list(NK_OBSERVE, &scene, &parameters, data.field, NULL, &listing);
         else
             nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
-        double log_jacobian = 0;
+        double log_jacobian = by_laws ? listing.log_factor : 0;
         NK_UNROLLED (i, NK_OBSERVATION_SIZE) {
-            bool unset = nestor_bits(listing.field[i]) == NK_UNSET_BITS;
-            NkGap own = {unset ? 0 : data.field[i] - listing.field[i], 0, 0};
+            NkGap own = {data.field[i] - listing.field[i], 0, 0};
             own = by_laws ? nk_gap(nk_listed_law(&listing, i), data.field[i]) : own;
             bool seen = data.field[i] == data.field[i];
             double *gap = NK_ROW(gaps, i, size) + lane;
@@ -64,7 +63,10 @@ NK_STAGE bool nk_screen_members(NkSwarm *swarm, int row) {
         NkCall call = {NK_OBSERVE, row, &scene, &swarm->parameters};
         NestorStream stream = nk_quick_stream(nk_swarm_seed(swarm, NK_FOR_REWARD, row, 0), lane);
         NkOutcome out;
-        if (nk_simulate(&call, &stream, false, out.field, swarm->fault))
+        NkTrace trace;
+        nk_trace_data(&call, NULL, nk_data(&swarm->args->record, row), &trace);
+        if (nk_simulate(&call, &stream, false, out.field, swarm->fault) &&
+            nk_samples_data(swarm->fault, &call, &trace))
             nk_record(swarm->fault, NK_FAULT_UNEXPLAINED, &call, NULL, -1);
     }
     swarm->standing.invalid = bad > 0;

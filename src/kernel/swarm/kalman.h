@@ -216,7 +216,7 @@ NESTOR_OUTLINE void nk_kalman_sketch(const NkKalman *kalman, int row) {
                                       kalman->belief.mean, noise);
     question.fault = NULL;
     NkResponse response;
-    bool sound = NK_HAS_OBSERVE && nk_respond(&question, &response) &&
+    bool sound = NK_HAS_OBSERVE && NK_FACTOR_LINE == 0 && nk_respond(&question, &response) &&
                  nk_state_slopes(&question, kalman->belief.covariance, kalman->seen_slope);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++, moments += NK_MOMENTS) {
         moments[NK_MEAN] = sound ? response.mean[i] : NAN;

@@ -60,7 +60,8 @@ NESTOR_INLINE bool nk_move_lanes(const NkSwarm *swarm, const NkMove *move, NkBlo
                                  bool conditioned, bool varied) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters shared = swarm->parameters;
-    const NkScene common = move->scene;
+    NkScene common = move->scene;
+    common.tied = 0; /* nk_move_swarm has seen to ties, and a constant keeps the loop free of it */
     const NkOutcome given = nk_given(&swarm->args->record, move->row);
     const uint64_t seed = move->seed;
     const float *stock = swarm->stock;
@@ -76,15 +77,9 @@ NESTOR_INLINE bool nk_move_lanes(const NkSwarm *swarm, const NkMove *move, NkBlo
         NestorStream stream = nk_move_stream(seed, stock, size, lane);
         stream.hasty = NK_SIMD_WIDTH > 1;
         double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-        NestorContext context = {conditioned ? NESTOR_CONDITION : NESTOR_SIMULATE,
-                                 NK_STATE_SIZE,
-                                 next,
-                                 given.field,
-                                 NULL,
-                                 &stream,
-                                 NULL,
-                                 0,
-                                 0};
+        NestorContext context =
+            nestor_context(conditioned ? NESTOR_CONDITION : NESTOR_SIMULATE, NK_STATE_SIZE, next,
+                           given.field, NULL, &stream, NULL, 0);
         nk_call_block(block, &context, &scene, &parameters);
         double log_density =
             nk_settle_state(next, conditioned, given.field, context.log_density + stream.doubt);
@@ -115,15 +110,9 @@ NESTOR_INLINE void nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) 
         nk_disguise(&scene, weight[lane]);
         NkOutcome out;
         double put_off[3] = {0, 0, 1};
-        NestorContext context = {varied ? NESTOR_CONDITION : NESTOR_WEIGH,
-                                 NK_SEEN_SIZE,
-                                 out.field,
-                                 given.field,
-                                 varied ? NULL : put_off,
-                                 NULL,
-                                 NULL,
-                                 0,
-                                 0};
+        NestorContext context =
+            nestor_context(varied ? NESTOR_CONDITION : NESTOR_WEIGH, NK_SEEN_SIZE, out.field,
+                           given.field, varied ? NULL : put_off, NULL, NULL, 0);
         nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_SEEN_SIZE; i++)

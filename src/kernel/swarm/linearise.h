@@ -45,6 +45,8 @@ NESTOR_OUTLINE bool nk_respond(const NkQuestion *question, NkResponse *response)
             return nk_raise(question->fault, NK_FAULT_NOT_FINITE, &call, &trace, i);
     }
     return nk_samples_fields_once(question->fault, &call, &trace) &&
+           (!scored || nk_lacks_flaw(question->fault, NESTOR_USES_FACTOR, &call, &trace)) &&
+           nk_samples_data(question->fault, &call, &trace) &&
            nk_lacks_flaw(question->fault, NESTOR_NOT_NORMAL, &call, &trace) &&
            nk_lacks_flaw(question->fault, NESTOR_INVALID_LAW, &call, &trace);
 }
@@ -110,7 +112,8 @@ NESTOR_OUTLINE bool nk_probe_move(const NkQuestion *question, const double *step
                 step[j] * ((probe == 2 * j ? 1.0 : 0.0) - (probe == 2 * j + 1 ? 1.0 : 0.0));
             noise[j] = probe == 2 * NK_N ? nk_shake(j) : 0;
         }
-        NestorContext context = {NESTOR_DRIVE, NK_N, fields, noise, NULL, NULL, NULL, 0, 0};
+        NestorContext context =
+            nestor_context(NESTOR_DRIVE, NK_N, fields, noise, NULL, NULL, NULL, 0);
         nk_call_block(NK_TRANSITION, &context, &scene, &parameters);
 #pragma GCC unroll 16
         for (int i = 0; i < NK_N; i++)

@@ -28,12 +28,12 @@ typedef struct {
 /* `noise` may be NULL. See nestor_list. */
 NESTOR_INLINE void nk_list(NkBlock block, const NkScene *scene, const NkParameters *parameters,
                            const double *given, double *noise, NkListing *listing) {
-    NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}};
+    NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0};
     NK_UNROLLED (i, nk_field_count(block)) {
         listing->site[i].line = 0;
     }
-    NestorContext context = {
-        NESTOR_LIST, nk_field_count(block), listing->field, given, noise, NULL, &report, 0, 0};
+    NestorContext context = nestor_context(NESTOR_LIST, nk_field_count(block), listing->field,
+                                           given, noise, NULL, &report, 0);
     nk_call_block(block, &context, scene, parameters);
     listing->log_factor = context.log_density;
 }
@@ -84,7 +84,7 @@ NESTOR_INLINE double nk_log_mixture(double share, double log_ratio) {
 /* The state that a move makes of this noise. */
 NESTOR_INLINE void nk_drive(NkBlock block, const NkScene *scene, const NkParameters *parameters,
                             const double *noise, double *next) {
-    NestorContext context = {NESTOR_DRIVE, NK_N, next, noise, NULL, NULL, NULL, 0, 0};
+    NestorContext context = nestor_context(NESTOR_DRIVE, NK_N, next, noise, NULL, NULL, NULL, 0);
     nk_call_block(block, &context, scene, parameters);
 }
 

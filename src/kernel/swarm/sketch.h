@@ -40,17 +40,20 @@ NK_HOT void nk_simulate_outcomes(const NkSwarm *swarm, int row, const double *st
     const NkParameters parameters = swarm->parameters;
     const NkScene common = nk_observing_scene(swarm->args, row);
     const uint64_t seed = nk_swarm_seed(swarm, NK_FOR_TRUTH, row, 0);
-    const double unless = swarm->args->outcomes ? 0 : NAN;
+    if (NK_FACTOR_LINE > 0) {
+        nk_fill(outcome, NAN, NK_OBSERVATION_SIZE * count);
+        return;
+    }
     NK_MODEL_LANES (lane, NK_HAS_OBSERVE ? count : 0) {
         NkScene scene = nk_with_state(&common, state, count, lane);
         NestorStream stream = nk_quick_stream(seed, lane);
         NkOutcome out;
-        NestorContext context = {NESTOR_SIMULATE, NK_SEEN_SIZE, out.field, NULL, NULL,
-                                 &stream,         NULL,         0,         0};
+        NestorContext context =
+            nestor_context(NESTOR_SIMULATE, NK_SEEN_SIZE, out.field, NULL, NULL, &stream, NULL, 0);
         nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
-            NK_ROW(outcome, i, count)[lane] = out.field[i] + unless;
+            NK_ROW(outcome, i, count)[lane] = out.field[i];
     }
 }
 

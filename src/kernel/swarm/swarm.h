@@ -142,7 +142,11 @@ NESTOR_INLINE bool nk_ends_series(const NkRecord *record, int row) {
     return row + 1 == record->rows || record->row[row + 1].substeps == 0;
 }
 
-/* How many calls of that block lead to a row. */
+NESTOR_INLINE bool nk_is_tied(const NkRecord *record, int row) {
+    return NK_TIED_TIMES && record->row[row].substeps > 0 && record->row[row].dt == 0;
+}
+
+/* How many calls of INITIAL or TRANSITION lead to a row. */
 NESTOR_INLINE int nk_calls(const NkRecord *record, int row) {
     return NK_STATE_SIZE == 0 ? 0 : record->row[row].substeps == 0 ? 1 : record->row[row].substeps;
 }
@@ -151,7 +155,10 @@ NESTOR_INLINE int nk_calls(const NkRecord *record, int row) {
  * it is the scene at the row itself. */
 NESTOR_INLINE NkScene nk_row_scene(const NkSwarmArgs *args, int row, int substep) {
     NkRow own = args->record.row[row];
-    NkScene scene = {{0}, {0}, {0}, 0, own.dt};
+    NkScene scene = nk_empty_scene();
+    scene.dt = own.dt;
+    scene.tied = nk_is_tied(&args->record, row);
+    scene.rule = args->record.rule;
     NkCovariates covariates = args->model.problem.covariates;
     covariates.count = own.knots;
     covariates.time += own.first_knot;

@@ -10,16 +10,19 @@ void audit_reserve(Memory *memory, const Problem *problem) {
                         true);
 }
 
+typedef enum { CAN_SIMULATE, CAN_SCORE, HOW_IT_STEPS } Question;
+
 /* The root does the work. It is small, and this way its verdict cannot depend on the ranks. */
 static Status run_episodes(const Backend *backend, const Problem *problem, uint32_t seed,
-                           bool scored, int *traits) {
+                           Question question, int *traits) {
     static const NkActing acting[] = {NK_ACT_RANDOM, NK_ACT_PRBS};
     Arena arena = {0};
     Memory memory = {.arena = &arena, .backend = backend};
     NkFault fault = {0};
     if (comm_is_root()) {
         Episodes *episodes = episodes_create(&memory, problem, (Chooser){NK_ACT_RANDOM, NULL}, 1,
-                                             EPISODES_PER_ISLAND, scored);
+                                             EPISODES_PER_ISLAND, question == CAN_SCORE);
+        episodes->args.probes_steps = question == HOW_IT_STEPS;
         for (uint32_t round = 0; round < 4 && fault.kind == NK_NO_FAULT; round++) {
             episodes->acting = acting[round % 2];
             episodes_run(episodes, (NkBatch){0, EPISODES_PER_ISLAND, EPISODES_PER_ISLAND, seed,
@@ -30,14 +33,20 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
     }
     arena_release(&arena);
     comm_share(traits, sizeof *traits);
+    /* Steps that are not yet cut may meet a bad number that the real ones will not. */
+    fault.kind = question == HOW_IT_STEPS ? NK_NO_FAULT : fault.kind;
     return fault_report(backend, problem, &fault, 1);
 }
 
 Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed) {
     int traits = 0;
-    return run_episodes(backend, problem, seed, false, &traits);
+    return run_episodes(backend, problem, seed, CAN_SIMULATE, &traits);
 }
 
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
-    return run_episodes(backend, problem, seed, true, traits);
+    return run_episodes(backend, problem, seed, CAN_SCORE, traits);
+}
+
+Status audit_steps(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
+    return run_episodes(backend, problem, seed, HOW_IT_STEPS, traits);
 }

@@ -14,4 +14,7 @@ Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t
  * `traits` gets NK_INFORMATIVE, NK_NOT_GAUSSIAN and NK_RANDOM_STATE, where they apply. */
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
+/* Sets *traits as nk_probe_step does, for a model with inputs. */
+Status audit_steps(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
+
 #endif

@@ -9,6 +9,7 @@ typedef struct {
     int traits;
 } Findings;
 
+/* Also sets the rules of the record, and of the inference's copy of it. */
 Status findings_gather(Inference *inference, Findings *findings);
 
 /* Whether the Kalman filter is exact, at some values of the unknowns. If not, the error says why.

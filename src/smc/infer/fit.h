@@ -46,6 +46,8 @@ typedef struct {
 
     /* The rest are set by fit_conclude. NaN where they do not apply. */
     double *estimate, *sd, *rhat, *ess; /* [unknowns] of the values */
+    double *optimum, *axis; /* of a maximiser: its position, and an sd along each of its Hessian's
+                               principal axes, [unknowns][unknowns] */
     LogMean log_likelihood, log_evidence;
     double acceptance;
     int state_particles;

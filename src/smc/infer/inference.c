@@ -17,7 +17,9 @@ Inference *inference_create(Memory *memory, const Problem *problem, uint32_t see
                               memory_upload(memory, record->seen, rows * (size_t)record->seen_size,
                                             sizeof(double)),
                               memory_upload(memory, record->action,
-                                            rows * (size_t)record->action_size, sizeof(double))}},
+                                            rows * (size_t)record->action_size, sizeof(double)),
+                              memory_upload(memory, record->rule, (size_t)record->seen_size,
+                                            sizeof(NkFieldRule))}},
         .unit = position_units(memory->arena, problem),
         .round = ARENA_NEW(memory->arena, double, 1)};
     inference->common.model.batch.seed = seed;

@@ -95,6 +95,9 @@ static Status check(Arena *arena, Fit *fit, double *best) {
     copy_doubles(best + size, best, (size_t)size);
     TRY(climb_settle(&climb, summit_surface(&landscape), best, noisy ? 3 : 12));
     int flat = climb_sds(&climb, noisy ? 0.02 : 1e-4, fit->sd);
+    fit->optimum = (double *)arena_copy(fit->arena, best, (size_t)size * sizeof *best);
+    fit->axis =
+        (double *)arena_copy(fit->arena, climb.axis, (size_t)size * (size_t)size * sizeof *best);
     TRY(climb_step(&climb, summit_surface(&landscape), best + size));
     LogMean height[2];
     TRY(likelihood_mean(

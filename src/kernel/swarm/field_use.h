@@ -1,0 +1,69 @@
+/* Finds out how OBSERVE accounts for each column of the data: by sampling it, by assigning it, or
+ * in a `factor`. The only other values that it tries are the column's own. For a team of one. */
+#ifndef NK_FIELD_USE_H
+#define NK_FIELD_USE_H
+
+#include "kernel/swarm/swarm.h"
+
+/* Calls that may be spent on a column that seems to have no use. */
+enum { NK_MAX_FIELD_PROBES = 512 };
+
+/* A field that has not been sampled still holds its datum. Either nothing touched it, or it was
+ * assigned that very value. Another datum tells which, and whether a `factor` reads it. */
+NK_COLD void nk_probe_field(const NkCall *call, const double *seen, const NkTrace *own, int field,
+                            NkFieldUse *use) {
+    double given[NK_WIDEST];
+    NkTrace other;
+    nk_copy(given, seen, NK_SEEN_SIZE);
+    for (int end = 0; end < 2; end++) {
+        given[field] = use->range[end];
+        if (given[field] == seen[field])
+            continue;
+        use->probes++;
+        nk_trace_data(call, NULL, given, &other);
+        use->assigned |= !other.site[field].line && other.fields[field] != given[field];
+        use->read |= !nk_same(other.log_density, own->log_density);
+        use->unread |= nestor_finite(own->log_density) && other.log_density == own->log_density;
+    }
+}
+
+/* `own` is the call on the data. Returns whether it sampled or assigned all of them. */
+NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkTrace *own,
+                               NkFieldUse *uses) {
+    bool all_set = true;
+    int factors = own->report.factors;
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++) {
+        NkFieldUse *use = uses + i;
+        if (seen[i] != seen[i])
+            continue;
+        if (own->site[i].line) {
+            use->factors_if_sampled = use->sampled && use->factors_if_sampled < factors
+                                          ? use->factors_if_sampled
+                                          : factors;
+            use->sampled = true;
+            continue;
+        }
+        if (own->fields[i] != seen[i]) {
+            use->assigned = true;
+            continue;
+        }
+        if (!use->assigned && !use->read && use->probes < NK_MAX_FIELD_PROBES)
+            nk_probe_field(call, seen, own, i, use);
+        use->factors_if_not = factors > use->factors_if_not ? factors : use->factors_if_not;
+        all_set &= use->assigned;
+    }
+    return all_set;
+}
+
+/* Whether OBSERVE looks at the data before it sets them, as in `if (!isnan(y->v)) sample(...)`. */
+NK_COLD bool nk_reads_data_first(const NkCall *call, const double *seen, const NkTrace *own) {
+    NkTrace unset;
+    nk_trace(call, NULL, seen, &unset);
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
+        if (seen[i] == seen[i] &&
+            (unset.site[i].line != own->site[i].line || !nk_same(unset.fields[i], own->fields[i])))
+            return true;
+    return !nk_same(unset.log_density, own->log_density);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* The error of the time step, by step doubling: small pilot runs at the record's step and at half
+ * of it. A change that stands out in one pair of pilots counts only if a second pair, larger and
+ * with other random numbers, shows it too. So the many comparisons raise no false alarm. */
+#ifndef SMC_INFER_STEP_ERROR_H
+#define SMC_INFER_STEP_ERROR_H
+
+#include "smc/infer/findings.h"
+#include "smc/infer/tracking.h"
+
+typedef enum {
+    SHIFT_OF_PARAMETER,      /* in its sds */
+    SHIFT_OF_MEAN,           /* of a state field, in its sds */
+    SHIFT_OF_SD,             /* of a state field, as a share of it */
+    SHIFT_OF_NOISELESS,      /* a state field with no sd, as a share of its greatest size */
+    SHIFT_OF_LOG_LIKELIHOOD, /* in nats */
+    SHIFT_KINDS
+} ShiftKind;
+
+/* What halving the step does to one figure. */
+typedef struct {
+    ShiftKind kind; /* SHIFT_KINDS if none changes by enough to matter */
+    int index;      /* of the unknown, or of the state's field */
+    int row;        /* for a state */
+    double change, standard_error;
+} Shift;
+
+/* Collective. For a filter or a smoother, by its filtered states and its likelihood. */
+Status step_error_of_states(const Inference *inference, const Findings *findings, TrackingPlan plan,
+                            Shift *shift);
+
+/* Where the unknowns are believed to be: at sample[count][unknowns] if the count is above 0, and
+ * otherwise normal about `centre`, with one sd along each of axis[unknowns][unknowns]. */
+typedef struct {
+    const double *sample;
+    size_t count, stride;
+    const double *centre, *axis;
+} ParameterSpread;
+
+/* Collective. For a fit or a score, by filters of about so many particles. */
+Status step_error_of_parameters(const Inference *inference, const Findings *findings,
+                                ParameterSpread spread, int particles, Shift *shift);
+
+#endif
