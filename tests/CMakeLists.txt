@@ -8,8 +8,6 @@ target_link_libraries(unit_tests PRIVATE nestor_core PkgConfig::CRITERION)
 
 add_executable(linear_gaussian programs/linear_gaussian.c)
 target_link_libraries(linear_gaussian PRIVATE nestor_core)
-add_executable(scalar_filter programs/scalar_filter.c)
-target_link_libraries(scalar_filter PRIVATE m)
 add_subdirectory(gpu)
 
 # The stand-in hides any real GPU and toolkit, and has no GPU itself until a test asks for one.
@@ -31,7 +29,7 @@ file(GENERATE OUTPUT environment CONTENT "${environment_lines}\n")
 function(nestor_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900
-                       SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error:")
+                       FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error:")
 endfunction()
 
 foreach(source IN LISTS unit_sources)
@@ -48,18 +46,7 @@ foreach(suite IN LISTS suites)
   endif()
 endforeach()
 
-# Each function named test_* in a script is a test.
-file(GLOB scripts CONFIGURE_DEPENDS cli/*_test.sh)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts} ${unit_sources})
-foreach(script IN LISTS scripts)
-  get_filename_component(topic ${script} NAME_WE)
-  string(REPLACE "_test" "" topic ${topic})
-  file(STRINGS ${script} cases REGEX "^test_[a-z0-9_]+\\(\\)")
-  list(TRANSFORM cases REPLACE "^test_([a-z0-9_]+).*" "\\1")
-  foreach(case IN LISTS cases)
-    nestor_test(${topic}.${case} ${CMAKE_CURRENT_SOURCE_DIR}/cli/run ${script} test_${case})
-  endforeach()
-endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${unit_sources})
 
 # Any further arguments are set in the environment.
 function(system_test name script function)

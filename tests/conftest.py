@@ -29,9 +29,16 @@ def folder(request, tmp_path, monkeypatch):
     """The working folder, which holds a copy of every example and every test model."""
     for name, value in program.build_environment().items():
         monkeypatch.setenv(name, value)
+    # Where there is a real GPU, every small run would say that it takes the CPU.
+    if request.path.parent.name != "gpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     if request.config.getoption("--vacuity"):
         monkeypatch.setenv("NESTOR", shutil.which("true"))
     for path in [*ROOT.glob("examples/*/*"), *ROOT.glob("tests/models/*.*")]:
         shutil.copy(path, tmp_path)
     monkeypatch.chdir(tmp_path)
-    return tmp_path
+    failures = request.session.testsfailed
+    yield tmp_path
+    # Each folder holds a megabyte, so only those of failures are kept.
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path, ignore_errors=True)
