@@ -1,5 +1,6 @@
 /* A byte that chooses the run, then its data, and then its covariates. */
 #include "driver/data/data_file.h"
+#include "driver/data/source.h"
 #include "driver/pde/geometry.h"
 #include "driver/pde/measurement_file.h"
 #include "surroundings.h"
@@ -17,8 +18,7 @@ static const char *const runs[] = {
     "{model: rod.c, data: {file: data.csv, noise: 0.1}, time: {column: day}}",
     "{model: ledger.c, data: data.csv, time: {start: -1e300, interval: wait}}"};
 
-static void require_sound_record(const Job *job) {
-    const Record *record = job->problem.record;
+static void require_sound_record(const Job *job, const Record *record) {
     const NkCovariates *covariates = &job->problem.covariates;
     REQUIRE(record->rows > 0);
     for (int i = 0; i < record->rows; i++) {
@@ -30,6 +30,17 @@ static void require_sound_record(const Job *job) {
         for (int j = 0; j < record->action_size; j++)
             REQUIRE(isfinite(NK_ROW(record->action, i, record->action_size)[j]));
     }
+}
+
+static void read_data(Job *job) {
+    if (!taken(data_read(job, job->settings.filter.forecast)))
+        return;
+    require_sound_record(job, job->problem.record);
+    if (!source_has_inputs(job))
+        return;
+    Record cut = record_cut(job->arena, job->problem.record, &job->problem.covariates);
+    REQUIRE(cut.rows == job->problem.record->rows + cut.cuts);
+    require_sound_record(job, &cut);
 }
 
 static void read_measurements(Job *job) {
@@ -59,8 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(read_job(&arena, "fit", files, (Names){0}, &job) == STATUS_OK);
     if (job.model.is_pde)
         read_measurements(&job);
-    else if (taken(data_read(&job, job.settings.filter.forecast)))
-        require_sound_record(&job);
+    else
+        read_data(&job);
     arena_release(&arena);
     return 0;
 }

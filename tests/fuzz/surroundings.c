@@ -97,9 +97,9 @@ Status __wrap_model_describe(Arena *arena, ModelSource source, Model *model) {
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-Status posterior_read(Arena *arena, const char *path, Place named_at, uint64_t *digest,
-                      StoredPosterior *posterior) {
-    (void)arena, (void)digest, (void)posterior;
+Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
+                      uint64_t *digest, StoredPosterior *posterior) {
+    (void)arena, (void)model, (void)digest, (void)posterior;
     return BAD_INPUT(named_at, "cannot read %s", path);
 }
 

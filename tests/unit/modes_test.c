@@ -83,8 +83,11 @@ Test(modes, factor_adds_to_the_density_and_draw_has_none) {
     NestorContext *NESTOR_CONTEXT = &context;
     factor(-1.5);
     cr_expect(context.log_density == -1.5 && report.flaw_line[NESTOR_USES_FACTOR]);
-    cr_expect(isnan(draw(gamma(1, 1))));
+    /* A watched block may index by its draw, and a loop over lanes needs the NaN. */
+    cr_expect(isfinite(nestor_log_density(nestor_law_gamma(1, 1), draw(gamma(1, 1)))));
     cr_expect(isnan(context.log_density) && report.flaw_line[NESTOR_USES_DRAW]);
+    context.report = NULL;
+    cr_expect(isnan(draw(gamma(1, 1))));
 }
 
 Test(modes, exits_are_euler_multinomial) {
