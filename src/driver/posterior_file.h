@@ -9,12 +9,14 @@
 typedef struct {
     double fit;           /* in a chain of fits, from 0 */
     double field, series; /* hashes of their names; 0 for data that are not grouped */
-    double time, value;
+    double time;          /* or a hash that stands for it, where rows have actions or inputs */
+    double value;
 } UsedValue;
 
 typedef struct {
     size_t count;
     UsedValue *value;
+    bool by_time; /* no time is such a hash */
 } UsedData;
 
 typedef struct {

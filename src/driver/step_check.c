@@ -9,6 +9,16 @@ static bool is_wanted(const Job *job) {
     return job->model.uses_dt && (unchosen || numbered);
 }
 
+/* Even a time.interval that is the model's own unit repeats a dose, if a gap holds several. */
+static bool is_due(const Study *study) {
+    const Job *job = &study->job;
+    double substeps = 0;
+    for (int i = 0; i < job->problem.record->rows; i++)
+        substeps = fmax(substeps, job->problem.record->row[i].substeps);
+    return is_wanted(job) || (job->model.uses_dt && job->model.action.line && substeps > 1 &&
+                              (study->findings.traits & NK_JUMPS));
+}
+
 unsigned step_check_kernels(const Job *job) {
     return !job->model.observation.line && is_wanted(job) ? KERNELS_KALMAN : 0;
 }
@@ -46,7 +56,7 @@ static Status judge(Study *study, Shift shift) {
             ? "Part of TRANSITION does not shrink with dt, as when it adds a dose, so "
               "it is done again at each step"
             : NULL;
-    if (!tree_find(job->run, "time.step"))
+    if (!tree_find(job->run, "time.step") && !tree_find(job->run, "time.interval"))
         return BAD_INPUT(
             job_place(job, "time.step"),
             "the answer depends on time.step, which is not set: %s. %s, or to `gap` if "
@@ -65,14 +75,14 @@ static Status judge(Study *study, Shift shift) {
 
 Status step_check_tracking(Study *study, TrackingPlan plan) {
     Shift shift = {.kind = SHIFT_KINDS};
-    if (is_wanted(&study->job))
+    if (is_due(study))
         TRY(step_error_of_states(study->inference, &study->findings, plan, &shift));
     return judge(study, shift);
 }
 
 static Status check_parameters(Study *study, ParameterSpread spread, int particles) {
     Shift shift = {.kind = SHIFT_KINDS};
-    if (is_wanted(&study->job))
+    if (is_due(study))
         TRY(step_error_of_parameters(study->inference, &study->findings, spread, particles,
                                      &shift));
     return judge(study, shift);

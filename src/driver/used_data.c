@@ -1,5 +1,6 @@
 #include "driver/used_data.h"
 
+#include "driver/data/source.h"
 #include "driver/h5_group.h"
 
 #include <stdlib.h>
@@ -20,16 +21,65 @@ static void add_value(UsedData *data, UsedValue value) {
         data->value[data->count++] = value;
 }
 
-static UsedData values_of(Arena *arena, const Job *job, double fit) {
+typedef struct {
+    uint64_t hash;
+    int row;
+} RowHash;
+
+static int by_hash_and_row(const void *first, const void *second) {
+    const RowHash *a = first;
+    const RowHash *b = second;
+    return a->hash != b->hash ? (a->hash < b->hash ? -1 : 1) : a->row - b->row;
+}
+
+/* What tells each row from the others of its series, [rows]. That is its time, unless it has
+ * actions or is a case with inputs of its own. Then it is a hash of those, of any time, and of how
+ * many earlier rows had the same, so that sorting the rows does not hide them. */
+static double *occasions_of(Arena *arena, const Job *job, bool by_time) {
     const Record *record = job->problem.record;
+    size_t inputs = job->model.state.line || source_has_inputs(job)
+                        ? 0
+                        : (size_t)job->model.input.elements.count;
+    double *occasion = ARENA_NEW(arena, double, record->rows);
+    RowHash *hashed = ARENA_NEW(arena, RowHash, record->rows);
+    for (int row = 0; row < record->rows; row++) {
+        double time = record->time_column ? record->row[row].time : 0;
+        uint64_t hash = XXH3_64bits(&time, sizeof time);
+        hash = XXH3_64bits_withSeed(NK_ROW(record->action, row, record->action_size),
+                                    (size_t)record->action_size * sizeof(double), hash);
+        if (inputs > 0)
+            hash = XXH3_64bits_withSeed(
+                NK_ROW(job->problem.covariates.value, record->row[row].first_knot, inputs),
+                inputs * sizeof(double), hash);
+        hashed[row] = (RowHash){hash, row};
+        occasion[row] = record->row[row].time;
+    }
+    if (by_time || (record->action_size == 0 && inputs == 0))
+        return occasion;
+    qsort(hashed, (size_t)record->rows, sizeof *hashed, by_hash_and_row);
+    for (int i = 0, repeats = 0; i < record->rows; i++) {
+        bool again =
+            i > 0 && hashed[i].hash == hashed[i - 1].hash &&
+            record->origin[hashed[i].row].series == record->origin[hashed[i - 1].row].series;
+        repeats = again ? repeats + 1 : 0;
+        occasion[hashed[i].row] =
+            (double)(XXH3_64bits_withSeed(&repeats, sizeof repeats, hashed[i].hash) >> 12);
+    }
+    return occasion;
+}
+
+static UsedData values_of(Arena *arena, const Job *job, double fit, bool by_time) {
+    const Record *record = job->problem.record;
+    const double *occasion = occasions_of(arena, job, by_time);
     Names fields = model_seen(&job->model)->elements;
-    UsedData data = {0, ARENA_NEW(arena, UsedValue, (size_t)record->rows * (size_t)fields.count)};
+    UsedData data = {.value =
+                         ARENA_NEW(arena, UsedValue, (size_t)record->rows * (size_t)fields.count)};
     for (int i = 0; i < fields.count; i++) {
         double field = hash_of(h5_free_name(arena, fields.name[i]));
         for (int row = 0; row < record->rows; row++) {
             const char *series =
                 record->series.count ? record->series.name[record->origin[row].series] : NULL;
-            add_value(&data, (UsedValue){fit, field, hash_of(series), record->row[row].time,
+            add_value(&data, (UsedValue){fit, field, hash_of(series), occasion[row],
                                          NK_ROW(record->seen, row, fields.count)[i]});
         }
     }
@@ -42,7 +92,7 @@ void used_data_write(H5Writer *writer, const Job *job) {
     double fits = 0;
     for (size_t i = 0; i < earlier.count; i++)
         fits = fmax(fits, earlier.value[i].fit + 1);
-    UsedData own = values_of(&arena, job, fits);
+    UsedData own = values_of(&arena, job, fits, false);
     size_t count = earlier.count + own.count;
     UsedValue *all = ARENA_NEW(&arena, UsedValue, count);
     for (size_t i = 0; i < count; i++)
@@ -65,7 +115,7 @@ static UsedData read_observed(Arena *arena, H5Reader *reader, const Model *model
     Names series = grouped ? h5_read_series_names(reader, "/observed_data/series") : (Names){0};
     const double *index =
         grouped ? h5_read_exactly(reader, "/observed_data/series_index", times.count) : NULL;
-    UsedData data = {0, ARENA_NEW(arena, UsedValue, times.count * (size_t)fields.count)};
+    UsedData data = {0, ARENA_NEW(arena, UsedValue, times.count * (size_t)fields.count), true};
     for (int i = 0; i < fields.count; i++) {
         const char *name = h5_free_name(arena, fields.name[i]);
         const char *path = arena_print(arena, "/observed_data/%s", name);
@@ -90,7 +140,7 @@ UsedData used_data_read(Arena *arena, H5Reader *reader, const Model *model) {
     h5_expect(reader, stored.count % PARTS == 0);
     for (size_t i = 0; i < stored.count; i++)
         h5_expect(reader, isfinite(stored.value[i]));
-    return (UsedData){stored.count / PARTS, (UsedValue *)stored.value};
+    return (UsedData){stored.count / PARTS, (UsedValue *)stored.value, false};
 }
 
 static int compare_parts(const double *first, const double *second, int count) {
@@ -226,7 +276,9 @@ static double count_reused(Columns earlier, Columns now, double values) {
 
 Status used_data_require_new(const Job *job) {
     Arena arena = {0};
-    UsedData data = job->posterior.used.count > 0 ? values_of(&arena, job, 0) : (UsedData){0};
+    UsedData data = job->posterior.used.count > 0
+                        ? values_of(&arena, job, 0, job->posterior.used.by_time)
+                        : (UsedData){0};
     double reused = 0;
     if (data.count > 0) {
         Columns now = sort_into_columns(&arena, data);
@@ -244,6 +296,7 @@ Status used_data_require_new(const Job *job) {
     return BAD_INPUT(job->posterior.place,
                      "this posterior has already been given %.0f of the %zu values in %s, and they "
                      "would count twice. Keep only the new rows, or fit all of them from `priors`, "
-                     "without priors_from",
+                     "without priors_from. If they are new, and only agree by chance, give them "
+                     "other times or another series name",
                      reused, data.count, job->problem.record->path);
 }

@@ -228,7 +228,7 @@ NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule ru
     double as_it_started = rule.starts_unset * (own != own ? 1.0 : 0.0) +
                            (1 - rule.starts_unset) * (own == given ? 1.0 : 0.0);
     double left = as_it_started * (given == given ? 1.0 : 0.0);
-    double charge = context->factored > 0 ? rule.if_factored : rule.if_unsampled;
+    double charge = context->factors & rule.factors ? 0 : rule.if_unsampled;
     if (context->sampled[field] > 0)
         return;
     context->log_density += left > 0 ? charge : 0;

@@ -49,8 +49,9 @@ NESTOR_INLINE void nk_stand_in_sample(NestorContext *context, double *target, Ne
     *target = context && NK_ENTRY_KEEPS(context, *target) ? *target : value;
 }
 
-NESTOR_INLINE void nk_stand_in_factor(NestorContext *context, double log_density, int line) {
-    (void)line;
+NESTOR_INLINE void nk_stand_in_factor(NestorContext *context, double log_density, int line,
+                                      int number) {
+    (void)line, (void)number;
     if (context)
         context->log_density += log_density;
 }

@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     double starts_unset; /* 1 if it does not start as the datum, so that an assignment shows */
     double if_unsampled; /* the log probability of a datum that is neither sampled nor assigned */
-    double if_factored;  /* that instead, in a call that has used `factor` */
+    uint64_t factors;    /* those that stand for such a datum, as in NestorContext */
 } NkFieldRule;
 
 typedef enum {

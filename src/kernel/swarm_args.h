@@ -81,11 +81,12 @@ enum {
 /* What the audit has seen OBSERVE do with the values of one column. */
 typedef struct {
     double range[2]; /* given: the least and the greatest, or NaN */
-    bool sampled, assigned;
-    bool read, unread;      /* another value changed the log density; or left a finite one alone */
-    int factors_if_sampled; /* the least NestorReport.factors of calls that sampled it */
-    int factors_if_not;     /* the greatest of calls that left it alone */
-    int probes;
+    bool nudges;     /* given: a probe takes the next double, and not the ends of that range */
+    int probes;      /* given: the calls that may still be spent on it */
+    bool sampled, assigned, left; /* by some call; `left` is neither of the others */
+    bool read, unread; /* another value changed the log density; or left a finite one alone */
+    int factors_if_sampled, factors_if_left; /* the fewest in such a call */
+    uint64_t beside_sample; /* factors that added a term in a call that sampled it */
 } NkFieldUse;
 
 /* How a move heeds the data that it leads to. */

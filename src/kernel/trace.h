@@ -29,6 +29,7 @@ NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream
         trace->report.flaw_line[flaw] = 0;
     trace->report.site = trace->site;
     trace->report.factors = trace->report.unsampled = 0;
+    trace->report.nonzero_factors = 0;
     NestorContext context = nestor_context(mode, nk_field_count(call->block), trace->fields, given,
                                            NULL, stream, &trace->report, 0);
     nk_call_block(call->block, &context, call->scene, call->parameters);

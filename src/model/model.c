@@ -177,6 +177,9 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
         TRY(library_load(arena, &recipe, &checked));
     }
     model->checked = checked.handle;
+    model->observe_is_arithmetic =
+        !symbols_show_effects(outline->build.library, "OBSERVE") &&
+        !(checked.handle && symbols_show_effects(checked.build.library, "OBSERVE"));
     model->watch_shape = "";
     model->may_crash = outline->build.makes_integers;
     for (const char *const *word = block_words; *word; word++) {

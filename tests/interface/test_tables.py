@@ -63,6 +63,7 @@ HARMLESS = {
     "a comment": ("^1878", "# the dam was built\n1878"),
     "a row commented out above the header": (r"\A", "# 1870,1000\n"),
     "notes over two lines": ("flow", "flow,note", r"(\d)$", r'\1,"a, b\nc"'),
+    "one exponent": ("^1871,1120", "1871,11.2e2"),
     "exponents": (r"(\d)$", r"\1e0"),
 }
 
@@ -93,6 +94,7 @@ WRONG = [
     (("^1873,", '1873,"'), "4: a quote here is not closed"),
     (("^1873,.*", "1873,n.a."), "4: 'n.a.' in the column flow is not a finite number"),
     (("^1873,.*", "1873,1/2"), "4: '1/2' in the column flow"),
+    (("^1873,.*", "1873,<500"), "4: '<500' .* is not missing"),
     (("^1873,.*", "1873,inf"), "4: 'inf' in the column flow"),
     (("^1873", "#REF!"), "4: '#REF!' in the column year is not a time"),
     (("^1873,.*", "#REF!"), "4: this row has 1 value"),
@@ -201,6 +203,12 @@ def test_the_time_is_not_guessed_among_two_columns(header, form):
     if "{year}," in form.removeprefix("{i},1/1/{year},"):
         name = header.split(",")[form.split(",").index("{year}")]
         assert gives(NILE, f"--set time.column={name.upper()}")["time_column"] == name
+
+
+@pytest.mark.parametrize("header", ["Subject,visit,flow", "year,part,flow"])
+def test_a_first_column_whose_ties_another_breaks_is_not_taken_for_the_time(header):
+    write("saved.csv", f"{header}\n1,1,900\n1,2,950\n2,1,1000\n2,2,990\n")
+    refuses("^saved.csv:1: the time may be", KALMAN)
 
 
 def test_the_table_names_the_time_the_rows_and_the_step():

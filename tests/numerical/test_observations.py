@@ -109,6 +109,23 @@ def test_a_factor_for_something_else_does_not_stand_for_it():
 
 
 @pytest.mark.slow
+def test_a_factor_stands_only_for_its_own_field():
+    censoring = "if (in->below > 0) factor(-1); else { sample(y->w, normal(0, 1)); factor(-2); }"
+    autoregression(f"{censoring} {DETECTOR}", "OBSERVATION(v, w); INPUT(below);")
+    write("m.csv", "time,v,w,below\n0,2,0,1\n1,2.2,0,0\n2,1.8,0,1\n")
+    exact = on_grid(detected)
+    exact.increments += [-1, stats.norm.logpdf(0) - 2, -1]
+    assert_filters_as(exact)
+
+
+@pytest.mark.slow
+def test_a_factor_that_indexes_is_given_no_mixture_of_two_rows():
+    declarations = "OBSERVATION(k); INPUT(n); static const double odds[3] = {0.5, 0.3, 0.2};"
+    stateless("factor(log(odds[(int)(in->n - y->k)]));", declarations, "n,k\n2,1\n6,6\n2,0\n")
+    assert_close(summary("filter m.yaml")["log_likelihood"], np.log(0.03), 1e-6)
+
+
+@pytest.mark.slow
 def test_a_factor_in_place_of_the_sample_stands_for_it():
     autoregression(f"{DETECTOR} else factor(log(0.01));")
     assert_filters_as(on_grid(lambda x, v: detected(x, v) + 0.01 * (x <= 0)))

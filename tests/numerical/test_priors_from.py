@@ -121,3 +121,15 @@ def test_a_result_of_an_earlier_release_is_checked_by_its_observed_data():
     with h5py.File("first.h5", "r+") as file:
         del file["used_data"]
     refuses(TWICE.format(20), f"fit {LATER} --set data.group=unit")
+
+
+@pytest.mark.slow
+def test_rows_with_actions_are_known_by_those_and_not_by_their_order():
+    run = "fit line.yaml --force --set data=rows.csv --set parameters.noise=1"
+    later = f"{run} --set 'priors={{}}' --set priors_from=first.h5"
+    write("rows.csv", "place,height\n1,0\n3,1\n2,1\n4,0\n")
+    nestor(f"{run} -o first.h5")
+    write("rows.csv", "place,height\n0,1\n1,0\n2,1\n3,1\n4,0\n")
+    refuses(TWICE.format(4), later)
+    write("rows.csv", "place,height\n5,0\n7,1\n6,1\n8,0\n")
+    assert summary(later)["rows"] == 4

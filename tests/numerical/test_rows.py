@@ -149,9 +149,8 @@ def test_paths_make_no_move_between_rows_that_share_a_time():
     assert_close(
         dataset("nile.smooth.h5", "/states/mean"), exact.smooth_mean, 0.1 * exact.smooth_sd
     )
-    nestor(
-        "fit nile.yaml --set data=tied.csv --set 'priors={}' --set 'fit={method: pgas, paths: 2000}'"
-    )
+    gibbs = "--set 'priors={}' --set 'fit={method: pgas, paths: 2000}'"
+    nestor(f"fit nile.yaml --set data=tied.csv {gibbs}")
     assert_close(dataset("nile.fit.h5", "/states/mean"), exact.smooth_mean, 0.15 * exact.smooth_sd)
 
 
@@ -191,3 +190,5 @@ def test_rows_that_share_a_time_keep_their_own_inputs_counters_and_actions():
     refuses(
         "^ward.csv:5: this row's dose is replaced by that of line 6", "filter ward.yaml --force"
     )
+    edit("ward.csv", "1,0,0,5", "1,50,0,5")
+    refuses("^ward.csv:5: this row's dose is replaced", "filter ward.yaml --force")

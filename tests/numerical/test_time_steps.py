@@ -1,4 +1,4 @@
-"""Steps that end at the inputs' times, and the comparison of an answer with that at half the step."""
+"""Steps that end at the inputs' times, and the comparison with half the step."""
 
 import numpy as np
 import pytest
@@ -119,6 +119,18 @@ def test_a_cut_never_repeats_a_dose():
     refuses(cause, "simulate pump.yaml --set 'time={interval: 3, horizon: 4}'")
     nestor("filter pump.yaml --set time.step=gap --set inputs.cut_steps=false")
     assert_close(dataset("pump.filter.h5", "/states/mean")[:, 0], [0, 1, 1 + np.exp(-1.2)], 1e-9)
+
+
+@pytest.mark.slow
+def test_a_single_late_dose_is_not_missed():
+    pump("next->amount += u->dose;")
+    write("rates.csv", "time,pump\n" + "".join(f"{t / 2},0\n" for t in range(800)))
+    write(
+        "pump.csv", "time,level,dose\n" + "".join(f"{t},0,{int(t == 300)}\n" for t in range(1, 365))
+    )
+    refuses("does not shrink with dt", "filter pump.yaml --set time.step=gap")
+    uncut = "--set inputs.cut_steps=false --set 'time={start: 0, interval: 0.01}'"
+    assert "does not shrink with dt" in summary(f"filter pump.yaml {uncut}")["step_warning"]
 
 
 @pytest.mark.slow

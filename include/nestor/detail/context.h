@@ -36,7 +36,8 @@ typedef struct {
     NestorSite *site;                 /* [field_count] the `sample` of each field */
     int flaw_line[NESTOR_FLAW_COUNT]; /* where each flaw first showed, or 0 */
     NestorLaw invalid;                /* the law at flaw_line[NESTOR_INVALID_LAW] */
-    int factors;   /* 1 for each call of `factor`, and 1 more if its term was not 0 */
+    int factors;                      /* calls of `factor` */
+    uint64_t nonzero_factors;         /* as NestorContext.factors, of those whose term was not 0 */
     int unsampled; /* 1 + a field whose datum the block left with probability zero, or 0 */
 } NestorReport;
 
@@ -51,7 +52,7 @@ typedef struct {
     double log_density;   /* SCORE: the sum so far. SIMULATE: NaN after an invalid law */
     double dimension;     /* SCORE: how many of its terms are densities, and not probabilities */
     double *sampled;      /* [field_count] optional: set to 1 as each field is sampled */
-    double factored;      /* 1 once `factor` has been called */
+    uint64_t factors;     /* a bit for each `factor` of the model that has been called */
 } NestorContext;
 
 NESTOR_INLINE NestorContext nestor_context(NestorMode mode, int field_count, double *fields,
@@ -187,12 +188,15 @@ NESTOR_INLINE double nestor_draw(NestorContext *context, NestorLaw law, int line
     return nestor_stand_in(context, law);
 }
 
-NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int line) {
+NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int line, int number) {
+    uint64_t bit = (uint64_t)1 << number % 64;
     nestor_note_flaw(context, NESTOR_USES_FACTOR, line);
     context->log_density += log_density;
-    context->factored = 1;
-    if (context->report)
-        context->report->factors += log_density != 0 ? 2 : 1;
+    context->factors |= bit;
+    if (context->report) {
+        context->report->factors++;
+        context->report->nonzero_factors |= log_density != 0 ? bit : 0;
+    }
 }
 
 typedef struct {

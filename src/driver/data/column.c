@@ -11,7 +11,8 @@ static bool has_decimal_mark(const char *cell, char mark) {
     const char *digits = cell + strspn(cell, "+-");
     size_t whole = strspn(digits, "0123456789");
     return digits[whole] == mark && !strchr(digits + whole + 1, mark) &&
-           (whole > 3 || whole == 0 || *digits == '0' || strlen(digits + whole + 1) != 3);
+           (whole > 3 || whole == 0 || *digits == '0' || strlen(digits + whole + 1) != 3 ||
+            strspn(digits + whole + 1, "0123456789") != 3);
 }
 
 /* What the cells of one column show about a mark. */
@@ -80,6 +81,9 @@ static bool read_number(const char *cell, bool decimal_commas, double *value) {
 }
 
 static const char *advice_on(const Table *table, const char *cell) {
+    if (*cell == '<' || *cell == '>')
+        return "a value beyond a limit is not missing: mark its row in an INPUT column, and give "
+               "its probability by `factor`";
     if (table->decimal != DECIMAL_AUTO && strchr(cell, table->decimal == DECIMAL_POINT ? ',' : '.'))
         return "remove any marks of thousands, and check the run file's `decimal`";
     if (strchr(cell, ','))

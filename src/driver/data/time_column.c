@@ -14,8 +14,8 @@ typedef enum { HINT_NONE, HINT_ROW_NUMBER, HINT_UNIT_OF_TIME, HINT_TIME } Hint;
 static const char *const row_number_words[] = {"",   "unnamed", "index", "idx", "row", "rownum",
                                                "id", "no",      "nr",    "obs", NULL};
 static const char *const time_words[] = {
-    "time", "timestamp", "datetime", "date", "elapsed", "year",   "yr",  "month",
-    "week", "day",       "hour",     "hr",   "minute",  "second", "sec", NULL};
+    "time", "timestamp", "datetime", "date", "elapsed", "year",   "quarter", "yr", "month",
+    "week", "day",       "hour",     "hr",   "minute",  "second", "sec",     NULL};
 
 typedef enum { UNORDERED, NEVER_FALLS, RISES } Order;
 
@@ -63,7 +63,7 @@ static Hint hint_of(const Search *search, int column) {
     if (!strcasecmp(name, "time") || !strcmp(name, "t") ||
         (!strcmp(name, "T") && search->spare == 1 && !search->optional))
         return HINT_TIME;
-    if (opens_with(name, time_words) ||
+    if (opens_with(name, time_words) || strcasestr(name, "time") ||
         (name[0] == 't' && name[1] && !isalnum((unsigned char)name[1])) ||
         moment_parse(table_cell(search->table, 0, column), &date))
         return HINT_UNIT_OF_TIME;
@@ -96,6 +96,23 @@ static bool keeps_pace(const Table *table, const double *time, const double *oth
     return same;
 }
 
+/* Whether the first column has ties and a later one orders the rows within each, as a subject's
+ * number does with the times, or a year with its months. */
+static bool breaks_ties(Series series, const Candidate *first, const Candidate *later) {
+    int ties = 0;
+    int broken = 0;
+    for (int own = 0; own < series.count; own++) {
+        for (int i = series.first[own] + 1; i < series.first[own + 1]; i++) {
+            int row = series.row[i];
+            int last = series.row[i - 1];
+            bool tied = first->times.time[row] == first->times.time[last];
+            ties += tied;
+            broken += tied && later->times.time[row] > later->times.time[last];
+        }
+    }
+    return later->varies && ties > 0 && broken == ties;
+}
+
 /* Whether a later column could be the time instead of the first, which is NULL if it is taken. */
 static bool is_rival(const Table *table, const Candidate *first, const Candidate *later) {
     bool named = later->hint == HINT_UNIT_OF_TIME && later->varies;
@@ -120,11 +137,13 @@ static Rivals find_rivals(const Search *search, const Candidate *first) {
     for (int i = first ? first->column + 1 : 0; i < search->table->columns.count; i++) {
         Hint hint = hint_of(search, i);
         bool outranked = first && first->hint >= HINT_UNIT_OF_TIME && hint < first->hint;
-        if (search->taken[i] || outranked)
+        bool may_tie = first && first->hint != HINT_TIME && first->order != RISES;
+        if (search->taken[i] || (outranked && !may_tie))
             continue;
         Arena scratch = {0};
         Candidate later = examine(&scratch, search, i);
-        if (is_rival(search->table, first, &later)) {
+        if ((!outranked && is_rival(search->table, first, &later)) ||
+            (may_tie && breaks_ties(search->series, first, &later))) {
             rivals.any = rivals.any < 0 || hint > best ? i : rivals.any;
             best = hint > best ? hint : best;
             rivals.named += hint >= HINT_UNIT_OF_TIME;

@@ -128,7 +128,8 @@ NESTOR_INLINE bool nk_same_outcome(NkBlock block, const NkTrace *first, const Nk
 }
 
 /* An action that a row at the same time replaces never reaches TRANSITION. That is as meant if it
- * is 0, or if the one that does reach it has the same effect. */
+ * is 0, if TRANSITION does not read it, or if it is a level that the last row holds too. Two equal
+ * doses are not that. */
 NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call) {
     const NkRecord *record = &audit->args->record;
     NkScene scene = *call->scene;
@@ -137,10 +138,11 @@ NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call)
     for (; nk_is_tied(record, other.step); other.step--) {
         for (int i = 0; i < NK_ACTION_SIZE; i++) {
             double replaced = NK_ROW(record->action, other.step, NK_ACTION_SIZE)[i];
-            if (replaced == 0 || replaced == scene.action[i])
+            bool repeated = replaced == scene.action[i];
+            if (replaced == 0 || (repeated && !nk_probe_step(call, audit->stream)))
                 continue;
             NestorStream streams[2] = {audit->stream, audit->stream};
-            scene.action[i] = replaced;
+            scene.action[i] = repeated ? 0 : replaced;
             nk_trace(call, &streams[0], NULL, &trace[0]);
             nk_trace(&other, &streams[1], NULL, &trace[1]);
             scene.action[i] = call->scene->action[i];
@@ -152,10 +154,12 @@ NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call)
     }
 }
 
-/* The first transition on the way to a row. Long data are probed at every so many rows. */
+/* The first transition on the way to a row. Unless steps are cut, a jump only words a warning, and
+ * long data are probed at every so many rows. */
 NK_COLD void nk_audit_step(NkAudit *audit, const NkCall *call) {
     enum { NK_PROBED_ROWS = 256 };
-    if (call->step % (1 + call->step / NK_PROBED_ROWS) == 0)
+    if (audit->args->model.problem.cuts_steps ||
+        call->step % (1 + call->step / NK_PROBED_ROWS) == 0)
         audit->traits |= nk_probe_step(call, audit->stream);
     if (NK_TIED_TIMES && NK_ACTION_SIZE > 0)
         nk_audit_replaced_actions(audit, call);

@@ -5,9 +5,6 @@
 
 #include "kernel/swarm/swarm.h"
 
-/* Calls that may be spent on a column that seems to have no use. */
-enum { NK_MAX_FIELD_PROBES = 512 };
-
 /* A field that has not been sampled still holds its datum. Either nothing touched it, or it was
  * assigned that very value. Another datum tells which, and whether a `factor` reads it. */
 NK_COLD void nk_probe_field(const NkCall *call, const double *seen, const NkTrace *own, int field,
@@ -15,11 +12,12 @@ NK_COLD void nk_probe_field(const NkCall *call, const double *seen, const NkTrac
     double given[NK_WIDEST];
     NkTrace other;
     nk_copy(given, seen, NK_SEEN_SIZE);
-    for (int end = 0; end < 2; end++) {
-        given[field] = use->range[end];
+    for (int end = use->nudges; end < 2; end++) {
+        given[field] =
+            use->nudges ? nestor_from_bits(nestor_bits(seen[field]) + 1) : use->range[end];
         if (given[field] == seen[field])
             continue;
-        use->probes++;
+        use->probes--;
         nk_trace_data(call, NULL, given, &other);
         use->assigned |= !other.site[field].line && other.fields[field] != given[field];
         use->read |= !nk_same(other.log_density, own->log_density);
@@ -41,15 +39,18 @@ NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkT
                                           ? use->factors_if_sampled
                                           : factors;
             use->sampled = true;
+            use->beside_sample |= own->report.nonzero_factors;
             continue;
         }
         if (own->fields[i] != seen[i]) {
             use->assigned = true;
             continue;
         }
-        if (!use->assigned && !use->read && use->probes < NK_MAX_FIELD_PROBES)
+        if (!use->assigned && !use->read && use->probes > 0)
             nk_probe_field(call, seen, own, i, use);
-        use->factors_if_not = factors > use->factors_if_not ? factors : use->factors_if_not;
+        use->factors_if_left =
+            use->left && use->factors_if_left < factors ? use->factors_if_left : factors;
+        use->left = true;
         all_set &= use->assigned;
     }
     return all_set;
