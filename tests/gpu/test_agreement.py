@@ -60,6 +60,7 @@ def test_every_kernel_on_data_agrees_with_the_cpu():
     )
 
 
+@pytest.mark.slow
 def test_data_are_followed_on_two_gpus():
     shorten_nile(10)
     run = "filter nile.yaml --force --set data=short.csv"
@@ -92,6 +93,7 @@ def test_ensembles_on_two_gpus_follow_the_cpu(method):
     assert_close(dataset("gpu.h5", "states/mean"), dataset("cpu.h5", "states/mean"), relative=1e-3)
 
 
+@pytest.mark.slow
 def test_scans_on_gpus_give_the_direct_answer():
     run = (
         "solve burgers-measured.yaml --set grid.x.cells=5 --set time.step=0.04"
@@ -172,6 +174,7 @@ def test_long_and_wide_runs_match_the_cpu(trajectories, horizon):
     assert_close(gpu["reward"], cpu["reward"], relative=1e-3)
 
 
+@pytest.mark.slow
 def test_simulate_draws_what_the_cpu_draws():
     run = "simulate outbreak.yaml --set simulate.episodes=70"
     nestor(f"{run} --device cpu -o cpu.csv")

@@ -21,7 +21,9 @@ FIT = (
     "fit nile.yaml --threads 1 --set data=short.csv"
     " --set 'fit={method: if2, starts: 32, particles: 4096, iterations: 200000}'"
 )
-FILTER = "filter nile.yaml --threads 1 --set data=long.csv --set filter.particles=65536"
+# The stand-in would take minutes over the pilots that check the step.
+LONG_DATA = "nile.yaml --threads 1 --set data=long.csv --set time.step=gap"
+FILTER = f"filter {LONG_DATA} --set filter.particles=65536"
 SOLVE = (
     "solve burgers.yaml --threads 1 --set grid.x.cells=9 --set 'time={end: 1.5, step: 1e-6}'"
     " --set 'solve={method: scan, window: 16384, spatial_error: false, probes: []}'"
@@ -32,7 +34,7 @@ SCORE = (
 )
 EVALUATE = f"evaluate line.yaml {LONG} --set evaluate.baselines=[static]"
 SMOOTH = (
-    "smooth nile.yaml --threads 1 --set data=long.csv"
+    f"smooth {LONG_DATA}"
     " --set 'smooth={method: fixed_lag, particles: 256, replicates: 256, lag: 2}'"
 )
 

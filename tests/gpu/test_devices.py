@@ -39,6 +39,7 @@ def test_ranks_that_share_a_gpu_or_lack_nccl_go_through_the_host():
     assert_same_result("nccl.h5", "mpi.h5")
 
 
+@pytest.mark.slow
 def test_a_rank_takes_its_turn_among_the_gpus_that_it_may_see():
     node = ONE_GPU | {"STAND_IN_GPUS": 8}
     nestor(TRAIN, ranks=3, env=node | {"CUDA_VISIBLE_DEVICES": "6,2"})
@@ -51,6 +52,7 @@ def test_a_rank_takes_its_turn_among_the_gpus_that_it_may_see():
     assert all(rank["reductions"] > 0 for rank in ranks)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_one_graph_and_waits_no_more_for_being_longer():
     waits = set()
     for horizon in (3, 12):
@@ -96,6 +98,7 @@ def test_a_program_without_its_gpu_module_says_so(monkeypatch):
 
 
 @pytest.mark.sanitized
+@pytest.mark.slow
 def test_a_gpu_that_fails_stops_every_rank_and_loses_nothing():
     run = f"{TRAIN} --set islands.size=4"
     nestor(f"{run} -o whole.h5", ranks=2, env=TWO_GPUS)

@@ -8,6 +8,7 @@ from harness import fails, nestor, summary
 from harness.stand_in import ONE_GPU, SHORT
 
 
+@pytest.mark.slow
 def test_a_machine_with_no_gpu_is_checked_and_timed():
     report = summary("doctor line.yaml", ranks=2)
     assert report["device"] == "cpu"

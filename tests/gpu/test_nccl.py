@@ -45,6 +45,7 @@ def faulty(fault, after=-1):
     [(-1, "ncclCommInitRankConfig"), pytest.param(0, "ncclAllReduce", marks=pytest.mark.slow)],
     ids=["start", "first_sum"],
 )
+@pytest.mark.slow
 def test_mpi_takes_over_if_nccl_cannot_start(fault, reason, after, call):
     nestor(f"{TRAIN} -o nccl.h5", ranks=2, env=TWO_GPUS)
     done = nestor(f"{TRAIN} -o mpi.h5", ranks=2, env=faulty(fault, after), timeout=100)
@@ -79,6 +80,7 @@ def test_a_fault_in_a_transfer_ends_every_rank(fault, message, command, call):
     assert not Path("out.h5").exists()
 
 
+@pytest.mark.slow
 def test_a_slower_rank_does_not_count_against_the_deadline():
     nestor(f"{TRAIN} -o even.h5", ranks=2, env=TWO_GPUS)
     # The first rank waits at the last sum, while the second is in the kernel before it.

@@ -51,6 +51,7 @@ def test_examples_of_other_kinds_compile(example):
     assert check(f"{example}.yaml", "--target", "sm_80")["spilled_bytes"] >= 0
 
 
+@pytest.mark.slow
 def test_ordinary_c_compiles():
     require_toolkit()
     odd = 'a b "c" $d,e'

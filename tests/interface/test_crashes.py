@@ -137,7 +137,7 @@ def test_a_pde_is_watched(block, code, message):
 def test_a_long_kernel_is_not_taken_for_an_endless_loop():
     write_faulty_model()
     found = summary(
-        "filter m.yaml --threads 1 --set 'filter={particles: 400000, replicates: 2}'",
+        "filter m.yaml --threads 1 --set 'filter={particles: 400000, replicates: 8}'",
         env={"NESTOR_BLOCK_TIMEOUT": 0.1},
     )
     assert found["timing"]["evaluate_seconds"] > 0.5

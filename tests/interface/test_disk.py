@@ -33,6 +33,7 @@ def fill(disk, *, room):
     os.truncate(filler, filler.stat().st_size - room)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_result_that_was_there(disk):
     run = (
         "evaluate line.yaml --set time.horizon=1 -o disk/result.h5 --force"

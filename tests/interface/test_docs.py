@@ -151,6 +151,7 @@ def run_page(name, page):
         if name in RESULTS or any(map(STARTS_NESTOR.match, commands_to_run(name, page)))
     ],
 )
+@pytest.mark.slow
 def test_a_page_runs_as_written(name):
     run_page(name, PAGES[name])
     for result in RESULTS.get(name, []):

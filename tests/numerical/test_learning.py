@@ -64,7 +64,7 @@ def test_conjugate_draws_of_a_hidden_states_trend_have_the_exact_posterior():
     keep_rows("nile.csv", 40)
     names = ["log_noise_variance", "log_drift_variance", "trend"]
     exact = nile_posterior(trend_prior=stats.norm(5, 10))
-    run = "fit nile.yaml --force --set 'priors.trend=normal(5, 10)'"
+    run = "fit nile.yaml --force --set time.step=gap --set 'priors.trend=normal(5, 10)'"
 
     result = summary(f"{run} --set fit.method=ibis --set fit.paths=0")
     assert_close(estimates(result, names), exact.mean, 4 * exact.sd / np.sqrt(2000))

@@ -201,6 +201,7 @@ def chain():
 
 
 @pytest.mark.parametrize("run", ["chain", "chain-divided"])
+@pytest.mark.slow
 def test_a_chain_of_100_is_followed(run):
     exact = chain()
     result = summary(f"filter {run}.yaml")
@@ -264,6 +265,7 @@ def test_the_nested_filter_is_unbiased_on_counts():
     assert (result["log_likelihood"], result["lost"]["line"]) == (None, 4)
 
 
+@pytest.mark.slow
 def test_a_small_ensemble_tracks_lorenz_96_only_if_localised():
     truth = columns("lorenz96.csv", "wind")
     nestor("filter lorenz96.yaml -o local.h5")

@@ -76,6 +76,7 @@ def test_killed_and_resumed_equals_undisturbed():
     assert not Path("broken.h5.checkpoint").exists()
 
 
+@pytest.mark.slow
 def test_conditional_sweeps_resume_with_their_references():
     run = (
         "train rover.yaml --set train.conditional=true --set train.iterations=600"

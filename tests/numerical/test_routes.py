@@ -93,6 +93,7 @@ def test_implicit_steps_agree_however_they_are_solved(options):
 
 
 @pytest.mark.parametrize("method", ["direct", "krylov"])
+@pytest.mark.slow
 def test_a_stopped_solve_resumes_on_other_ranks(method):
     run = (
         f"solve burgers-measured.yaml --set grid.x.cells=12 --set 'solve={{method: {method},"

@@ -14,6 +14,8 @@ enum {
     CONFIRMING_EFFORT = 4
 };
 
+static const double MAX_PARTICLE_STEPS = 1e8;
+
 /* Rounds of random numbers that no method reaches. */
 static const uint32_t FIRST_ROUND = 0xF0000000U;
 
@@ -206,6 +208,15 @@ static void compare_rows(Comparison *comparison, Tracking *const *pair, NkRun ro
     }
 }
 
+/* A pilot is not checkpointed, nor spread over many ranks, so on long data it takes the first rows.
+ */
+static int affordable_rows(const Record *record, int particles) {
+    int rows = 0;
+    for (double steps = 0; rows < record->rows && steps < MAX_PARTICLE_STEPS; rows++)
+        steps += (double)particles * record->row[rows].substeps;
+    return rows;
+}
+
 static Status pilot_states(Arena *arena, Comparison *comparison, const void *context, int effort) {
     const TrackingPlan *asked = context;
     const Inference *first = comparison->inference;
@@ -226,7 +237,9 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
         tracking_place(pair[i]->swarms, inference_next_round(first));
     }
     Noiseless *noiseless = ARENA_NEW(arena, Noiseless, pair[0]->bands.state_fields);
-    while (pair[0]->tally.forward < first->record->rows) {
+    int rows =
+        affordable_rows(first->record, noisy ? REPLICATES * plan.size / effort : MAX_PARTICLES);
+    while (pair[0]->tally.forward < rows) {
         int start = (int)pair[0]->tally.forward;
         for (int i = 0; i < 2; i++)
             TRY(pair[i]->course.step(pair[i]));
