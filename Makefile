@@ -37,9 +37,9 @@ sanitized:
 test: develop
 	$(call ctest,$(BUILD)) --label-exclude slow
 	$(call pytest,$(BUILD)) -m 'not slow'
-	$(call pytest,$(BUILD)) --vacuity
 
 test-all: test
+	$(call pytest,$(BUILD)) --vacuity --tb=no
 	$(call ctest,$(BUILD)) --label-regex slow
 	$(call pytest,$(BUILD)) -m slow
 

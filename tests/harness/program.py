@@ -50,7 +50,9 @@ def nestor(command, *words, ranks=None, env=None, stdin="", status=0, timeout=60
         **options,
     )
     done.stderr = re.sub(r"(?ms)^-----.*?^-----.*?\n", "", done.stderr)  # Open MPI 5's banner
-    assert done.returncode == status, f"{shlex.join(line)}\n{done.stderr}"
+    # xdist cannot report a message that holds a name which is not UTF-8.
+    shown = f"{shlex.join(line)}\n{done.stderr}".encode(errors="backslashreplace").decode()
+    assert done.returncode == status, shown
     assert not re.search("Sanitizer|runtime error:", done.stderr), done.stderr
     return done
 
