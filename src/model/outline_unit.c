@@ -46,11 +46,10 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
         static NkFactorOutline nk_factor NK_AMONG_FACTORS = {__LINE__, __func__};                  \
         __LINE__;                                                                                  \
     })
-// NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's names
-extern const NkFactorOutline __start_nk_factors[] __attribute__((weak)),
-    __stop_nk_factors[] __attribute__((weak));
+extern const NkFactorOutline nk_first_factor[] __asm__("__start_nk_factors") __attribute__((weak));
+extern const NkFactorOutline nk_factors_end[] __asm__("__stop_nk_factors") __attribute__((weak));
 __attribute__((visibility("default")))
-const NkFactorOutline *const nk_factors_range[2] = {__start_nk_factors, __stop_nk_factors};
+const NkFactorOutline *const nk_factors_range[2] = {nk_first_factor, nk_factors_end};
 
 #define NESTOR_DESCRIBE_FUNCTION(name, call, ...)                                                  \
     static double nk_evaluate_##name(const double *nk_parameters, const double *at) {              \

@@ -261,7 +261,7 @@ def test_series_are_independent():
 
 def test_series_that_are_not_named_are_pointed_out():
     save("year,flow", "{year},{flow}\n{year},{flow}")
-    assert re.search("100 rows repeat the time .*data.group", nestor(KALMAN).stderr)
+    assert re.search("repeated in 100 of the rows.*data.group", nestor(KALMAN).stderr)
     write("saved.csv", Path("nile.csv").read_text() + "1871,1000\n")
     refuses("^saved.csv:102: the time 1871 is earlier .*group", KALMAN)
 

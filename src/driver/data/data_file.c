@@ -395,7 +395,7 @@ static Status read_all(Reader *reader) {
         TRY(add_series(reader, series));
     note_empty_columns(reader);
     if (record->ties > 0 && !source_group(job))
-        progress_note("%s: %d rows repeat the time of the row before, and are taken as further "
+        progress_note("%s: a time is repeated in %d of the rows, which are taken as further "
                       "readings of one series. If there are several, set data.group",
                       record->path, record->ties);
     if (model->counters.line)
