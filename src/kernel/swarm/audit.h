@@ -154,12 +154,11 @@ NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call)
     }
 }
 
-/* The first transition on the way to a row. Unless steps are cut, a jump only words a warning, and
- * long data are probed at every so many rows. */
+/* The first transition on the way to a row. A jump matters only to cuts and to doses, and may come
+ * at a single row; otherwise it only words a warning, and the first rows will do. */
 NK_COLD void nk_audit_step(NkAudit *audit, const NkCall *call) {
     enum { NK_PROBED_ROWS = 256 };
-    if (audit->args->model.problem.cuts_steps ||
-        call->step % (1 + call->step / NK_PROBED_ROWS) == 0)
+    if (audit->args->model.problem.cuts_steps || NK_ACTION_SIZE > 0 || call->step < NK_PROBED_ROWS)
         audit->traits |= nk_probe_step(call, audit->stream);
     if (NK_TIED_TIMES && NK_ACTION_SIZE > 0)
         nk_audit_replaced_actions(audit, call);
