@@ -223,14 +223,14 @@ NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *contex
 
 /* After OBSERVE: a datum that it has left alone takes its rule's probability, and its field. */
 NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule rule, int field) {
+    if (context->report ? context->report->site[field].line != 0 : context->sampled[field] > 0)
+        return;
     double given = context->given[field];
     double own = context->fields[field];
     double as_it_started = rule.starts_unset * (own != own ? 1.0 : 0.0) +
                            (1 - rule.starts_unset) * (own == given ? 1.0 : 0.0);
     double left = as_it_started * (given == given ? 1.0 : 0.0);
     double charge = context->factors & rule.factors ? 0 : rule.if_unsampled;
-    if (context->sampled[field] > 0)
-        return;
     context->log_density += left > 0 ? charge : 0;
     context->fields[field] = left > 0 ? given : own;
     if (context->report && left > 0 && charge < 0)
@@ -242,7 +242,7 @@ NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkScene *scene,
                                    const NkParameters *parameters) {
     const bool has_data = nk_meets_data(NK_OBSERVE, context);
     double sampled[NK_OBSERVATION_SIZE] = {0};
-    context->sampled = has_data ? sampled : NULL;
+    context->sampled = has_data && !context->report ? sampled : NULL;
     nestor_observe(context, (struct nestor_OBSERVATION *)context->fields,
                    NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
                    NK_AS(PARAMS, parameters->value), NK_AS(INPUT, scene->input), scene->time);
