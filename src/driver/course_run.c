@@ -24,12 +24,8 @@ static Part part_of(const Job *job, Kept kept) {
     return part;
 }
 
-static bool has_cuts(const Job *job) {
-    return job->problem.record && job->problem.record->cuts > 0;
-}
-
 void course_write(H5Writer *writer, const Job *job, const Course *course) {
-    if (has_cuts(job))
+    if (job->problem.cuts_steps)
         h5_integer_attribute(writer, "/", "cuts", job->problem.record->cuts);
     for (const Kept *kept = course->kept; kept < course->kept + course->count; kept++) {
         Arena arena = {0};
@@ -95,7 +91,7 @@ static Status require_same(const Job *job, const char *path, H5Reader *reader, b
         *iterations = (int)fewer;
     }
     TRY(saved_require_same(job, path, reader, stored, sections));
-    if (h5_has_attribute(reader, "/", "cuts") != has_cuts(job))
+    if (h5_has_attribute(reader, "/", "cuts") != job->problem.cuts_steps)
         return BAD_INPUT((Place){path, 0},
                          "this unfinished run is a different one: inputs.cut_steps has changed. "
                          "Restore that to resume it, or start again with --force");

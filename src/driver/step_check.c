@@ -2,21 +2,23 @@
 
 #include "driver/progress.h"
 
+static bool is_unchosen(const Job *job) {
+    return !tree_find(job->run, "time.step") && !tree_find(job->run, "time.interval");
+}
+
 /* `gap`, or a time.interval with no time.step, says that a transition is the model's own unit. */
 static bool is_wanted(const Job *job) {
-    bool unchosen = !tree_find(job->run, "time.step") && !tree_find(job->run, "time.interval");
     bool numbered = tree_find(job->run, "time.step") && isfinite(job->problem.record->step);
-    return job->model.uses_dt && (unchosen || numbered);
+    return job->model.uses_dt && (is_unchosen(job) || numbered);
 }
 
 /* Even a time.interval that is the model's own unit repeats a dose, if a gap holds several. */
 static bool is_due(const Study *study) {
     const Job *job = &study->job;
-    double substeps = 0;
-    for (int i = 0; i < job->problem.record->rows; i++)
-        substeps = fmax(substeps, job->problem.record->row[i].substeps);
-    return is_wanted(job) || (job->model.uses_dt && job->model.action.line && substeps > 1 &&
-                              (study->findings.traits & NK_JUMPS));
+    const Record *record = job->problem.record;
+    return is_wanted(job) ||
+           (job->model.uses_dt && job->model.action.line && (study->findings.traits & NK_JUMPS) &&
+            record_moves(record) > record->rows);
 }
 
 unsigned step_check_kernels(const Job *job) {
@@ -56,7 +58,7 @@ static Status judge(Study *study, Shift shift) {
             ? "Part of TRANSITION does not shrink with dt, as when it adds a dose, so "
               "it is done again at each step"
             : NULL;
-    if (!tree_find(job->run, "time.step") && !tree_find(job->run, "time.interval"))
+    if (is_unchosen(job))
         return BAD_INPUT(
             job_place(job, "time.step"),
             "the answer depends on time.step, which is not set: %s. %s, or to `gap` if "

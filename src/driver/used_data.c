@@ -1,5 +1,6 @@
 #include "driver/used_data.h"
 
+#include "base/sorting.h"
 #include "driver/data/source.h"
 #include "driver/h5_group.h"
 
@@ -157,10 +158,6 @@ static int by_series_and_value(const void *first, const void *second) {
                          (double[]){b->fit, b->field, b->series, b->value, b->time}, 5);
 }
 
-static int by_time(const void *first, const void *second) {
-    return compare_parts(first, second, 1);
-}
-
 /* The values of one field in one series of one fit, in rising order. */
 typedef struct {
     const UsedValue *value;
@@ -181,7 +178,7 @@ static Columns sort_into_columns(Arena *arena, UsedData data) {
     for (size_t first = 0, end = 0; first < data.count; first = end) {
         for (; end < data.count && compare_parts(&value[first].fit, &value[end].fit, 3) == 0; end++)
             times[end] = value[end].time;
-        qsort(times + first, end - first, sizeof *times, by_time);
+        sort_doubles(times + first, end - first);
         columns.column[columns.count++] = (Column){value + first, end - first, times + first};
     }
     return columns;
@@ -222,8 +219,9 @@ static Overlap overlap_of(Column few, Column many) {
         bool fraction = own->value != floor(own->value);
         overlap.same += same;
         overlap.timed += same && once;
-        overlap.timed_of += distinctive && (!same || once) &&
-                            bsearch(&own->time, many.times, many.count, sizeof(double), by_time);
+        overlap.timed_of +=
+            distinctive && (!same || once) &&
+            bsearch(&own->time, many.times, many.count, sizeof(double), compare_doubles);
         overlap.loose += once && fraction;
         overlap.loose_of += distinctive && fraction;
     }

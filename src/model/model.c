@@ -177,9 +177,6 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
         TRY(library_load(arena, &recipe, &checked));
     }
     model->checked = checked.handle;
-    model->observe_is_arithmetic =
-        !symbols_show_effects(outline->build.library, "OBSERVE") &&
-        !(checked.handle && symbols_show_effects(checked.build.library, "OBSERVE"));
     model->watch_shape = "";
     model->may_crash = outline->build.makes_integers;
     for (const char *const *word = block_words; *word; word++) {
@@ -189,6 +186,8 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
             arena_print(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
                         model->watch_shape, *word, loops, *word, indexes);
         model->may_crash |= loops;
+        if (strcmp(*word, "OBSERVE") == 0)
+            model->observe_is_arithmetic = !loops && !indexes;
     }
     return STATUS_OK;
 }
