@@ -3,6 +3,7 @@
 #define DRIVER_JOB_H
 
 #include "driver/binding.h"
+#include "driver/data/description.h"
 #include "driver/options.h"
 #include "model/kernels.h"
 
@@ -16,7 +17,8 @@ typedef struct {
     Problem problem;
     const char *command; /* the section of a command on data, or NULL for episodes */
     StoredPosterior posterior;
-    uint64_t files_digest; /* of the data, inputs and posterior that have been read */
+    DataDescription measurement_file; /* a PDE's; its path is NULL if there is none */
+    uint64_t files_digest;            /* of the data, inputs and posterior that have been read */
     int threads;
     Target target;
     /* Set by placement_choose. */

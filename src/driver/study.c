@@ -155,36 +155,15 @@ Status study_create(Study *study, Creator create, const void *plan, void **metho
     return STATUS_OK;
 }
 
-static const char *describe_steps(const Study *study) {
-    const Record *record = study->job.problem.record;
-    if (!study->job.model.state.line)
-        return "";
-    return arena_print(study->job.arena, ", with %s%s",
-                       isinf(record->step)
-                           ? "one step to each gap"
-                           : arena_print(study->job.arena, "steps of at most %.6g", record->step),
-                       record->cuts > 0 ? ", cut at the inputs' times" : "");
-}
-
 void study_describe_data(const Study *study, Summary *summary, int width) {
     const Record *record = study->job.problem.record;
-    int rows = record_data_rows(record);
-    int series = record->origin[record->rows - 1].series + 1;
-    bool timed = record->time_column;
-    summary_number(summary, "rows", rows);
-    summary_number(summary, "series", series);
-    if (timed)
-        summary_text(summary, "time_column", record->time_column);
-    if (study->job.model.state.line && isinf(record->step))
-        summary_text(summary, "step", "gap");
-    else if (study->job.model.state.line)
-        summary_number(summary, "step", record->step);
-    summary_line(
-        summary, "%-*s %d row%s of %s%s%s%s", width, "data", rows, rows == 1 ? "" : "s",
-        record->path, series > 1 ? arena_print(summary->arena, " in %d series", series) : "",
-        timed ? arena_print(summary->arena, ", timed by the column '%s'", record->time_column)
-              : ", with no column of times",
-        describe_steps(study));
+    DataDescription data = {.path = record->path,
+                            .time_column = record->time_column,
+                            .rows = record_data_rows(record),
+                            .series = record->origin[record->rows - 1].series + 1,
+                            .step = study->job.model.state.line ? record->step : 0,
+                            .cut_at_inputs = record->cuts > 0};
+    summary_data(summary, &data, width);
 }
 
 void study_summarise(const Study *study, Summary *summary, double seconds) {

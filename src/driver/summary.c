@@ -38,6 +38,33 @@ void summary_line(Summary *summary, const char *format, ...) {
     summary->table = arena_print(summary->arena, "%s%s\n", summary->table, line);
 }
 
+static const char *describe_steps(Arena *arena, const DataDescription *data) {
+    if (data->step == 0)
+        return "";
+    return arena_print(arena, ", with %s%s",
+                       isinf(data->step) ? "one step to each gap"
+                                         : arena_print(arena, "steps of at most %.6g", data->step),
+                       data->cut_at_inputs ? ", cut at the inputs' times" : "");
+}
+
+void summary_data(Summary *summary, const DataDescription *data, int width) {
+    Arena *arena = summary->arena;
+    summary_number(summary, "rows", data->rows);
+    summary_number(summary, "series", data->series);
+    if (data->time_column)
+        summary_text(summary, "time_column", data->time_column);
+    if (isinf(data->step))
+        summary_text(summary, "step", "gap");
+    else if (data->step > 0)
+        summary_number(summary, "step", data->step);
+    summary_line(
+        summary, "%-*s %d row%s of %s%s%s%s", width, "data", data->rows, data->rows == 1 ? "" : "s",
+        data->path, data->series > 1 ? arena_print(arena, " in %d series", data->series) : "",
+        data->time_column ? arena_print(arena, ", timed by the column '%s'", data->time_column)
+                          : ", with no column of times",
+        describe_steps(arena, data));
+}
+
 void summary_convergence(Summary *summary, const char *doubt) {
     summary_flag(summary, "converged", !doubt);
     summary_line(summary, "%-16s %s%s", "converged", doubt ? "NO: " : "yes", doubt ? doubt : "");

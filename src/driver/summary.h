@@ -20,6 +20,9 @@ void summary_flag(Summary *summary, const char *path, bool flag);
 /* Adds a line to the table. */
 void summary_line(Summary *summary, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Names the rows, the column of times and the step. `width` is that of the table's labels. */
+void summary_data(Summary *summary, const DataDescription *data, int width);
+
 /* Says whether a fit has converged. `doubt` is why not, or NULL. */
 void summary_convergence(Summary *summary, const char *doubt);
 

@@ -76,6 +76,21 @@ def test_a_measurement_must_be_in_the_domain():
     )
 
 
+@pytest.mark.parametrize("command", ["solve", "fit"])
+def test_the_summary_says_how_the_measurements_were_read(command):
+    write_equation("PARAMS(k); FIELDS(u); INITIAL { f->u = 1; } RATE { rate->u = -p->k * f->u; }")
+    write("decay.csv", "u,day\n0.61,0.5\n,0.7\n0.37,1\n0.22,1.5\n")
+    run = (
+        f"{command} wrong.yaml --force --set 'data={{file: decay.csv, noise: 0.01}}'"
+        " --set parameters.k=1 --set 'priors.k=lognormal(0, 1)' --set time.step=0.3"
+    )
+    result = summary(run)
+    assert (result["rows"], result["time_column"]) == (4, "day")
+    assert_close(result["step"], 2 / 7, 1e-12)
+    line = "4 rows of decay.csv, timed by the column 'day', with steps of at most 0.285714"
+    assert line in nestor(run).stdout
+
+
 def test_a_solution_that_blows_up_says_when():
     write_equation("FIELDS(u); INITIAL { f->u = 1; } RATE { rate->u = f->u * f->u; }")
     fails(r"blows up near t = (0\.99|1,|1\.00).*'u'", "solve wrong.yaml")

@@ -54,7 +54,7 @@ static void write_result(H5Writer *writer, Arena *arena, const Estimation *estim
     draws_write(writer, arena, estimation->problem, draws);
 }
 
-static void report(Summary *summary, const Estimation *estimation) {
+static void report(Summary *summary, const Job *job, const Estimation *estimation) {
     estimates_report(summary, estimates_of(estimation));
     summary_text(summary, "method", "direct");
     summary_number(summary, "iterations", estimation->tally.done);
@@ -63,6 +63,7 @@ static void report(Summary *summary, const Estimation *estimation) {
     summary_line(summary, "\n%-16s %.6f, after %.0f solves", "log likelihood",
                  estimation->log_likelihood, estimation->tally.solves);
     summary_convergence(summary, estimation->doubt);
+    summary_data(summary, &job->measurement_file, 16);
     estimates_offer(summary, estimates_of(estimation));
 }
 
@@ -91,7 +92,7 @@ Status pde_fit(Job *job) {
 
     setup_note_ignored(job);
     Summary summary = summary_start(job->arena);
-    report(&summary, estimation);
+    report(&summary, job, estimation);
     summary_print(&summary, job->options, job->backend, run.output);
     return STATUS_OK;
 }

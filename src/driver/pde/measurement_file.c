@@ -68,7 +68,7 @@ static Status read_coordinate(Arena *arena, const Table *table, int column, cons
     return STATUS_OK;
 }
 
-static Status read_spots(Arena *arena, const Job *job, const Table *table, const SolvePlan *plan,
+static Status read_spots(Arena *arena, Job *job, const Table *table, const SolvePlan *plan,
                          Spot *spot) {
     double *values = NULL;
     Times times;
@@ -88,6 +88,12 @@ static Status read_spots(Arena *arena, const Job *job, const Table *table, const
     }
     for (int row = 0; row < table->rows; row++)
         TRY(geometry_require_inside(plan, &spot[row], table_place(table, row), "measurement"));
+    job->measurement_file = (DataDescription){
+        .path = arena_print(job->arena, "%s", table->header.file),
+        .time_column = arena_print(job->arena, "%s", table->columns.name[times.column]),
+        .rows = table->rows,
+        .series = 1,
+        .step = (plan->end - plan->start) / plan->steps};
     return STATUS_OK;
 }
 

@@ -5,7 +5,8 @@
 #include "driver/job.h"
 #include "pde/solver.h"
 
-/* Collective. Sets the measurements of a plan that has its grid and its times. */
+/* Collective. Sets the measurements of a plan that has its grid and its times, and describes the
+ * file in the job. */
 Status measurement_file_read(Job *job, SolvePlan *plan);
 
 #endif

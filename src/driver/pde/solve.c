@@ -143,6 +143,8 @@ Status pde_solve(Job *job) {
     setup_note_ignored(job);
     Summary summary = summary_start(job->arena);
     report(&summary, job, solver);
+    if (job->measurement_file.path)
+        summary_data(&summary, &job->measurement_file, 16);
     summary_number(&summary, "solve_seconds", run.seconds);
     summary_text(&summary, "xdmf", xdmf_path(job->arena, run.output));
     summary_print(&summary, job->options, job->backend, run.output);
