@@ -3,7 +3,13 @@
 #define BASE_ERROR_H
 
 /* The values are the program's exit statuses. */
-typedef enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2, STATUS_STOPPED = 75 } Status;
+typedef enum {
+    STATUS_OK = 0,
+    STATUS_FAILED = 1,
+    STATUS_BAD_INPUT = 2,
+    STATUS_UNCONVERGED = 3, /* a result was written, but failed its own checks; it has no message */
+    STATUS_STOPPED = 75
+} Status;
 
 /* Where the user should look. */
 typedef struct {

@@ -79,5 +79,5 @@ Status command_fit(Arena *arena, const Options *options) {
     summary_number(&summary, "particles", plan.particles);
     study_summarise(&study, &summary, run.seconds);
     summary_print(&summary, options, job->backend, run.output);
-    return STATUS_OK;
+    return summary.status;
 }

@@ -97,9 +97,12 @@ int main(int argc, char **argv) {
     comm_start();
     Arena arena = {0};
     Status status = dispatch(&arena, argc, argv);
-    if (fflush(stdout) != 0 && status == STATUS_OK)
+    bool failed = status != STATUS_OK && status != STATUS_UNCONVERGED;
+    if (fflush(stdout) != 0 && !failed) {
         status = FAILED(NOWHERE, "cannot write the summary to stdout");
-    if (status != STATUS_OK && comm_is_root() && error_message()[0])
+        failed = true;
+    }
+    if (failed && comm_is_root() && error_message()[0])
         fprintf(stderr, "%s\n", error_message());
     arena_release(&arena);
     comm_finish();

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 Summary summary_start(Arena *arena) {
-    return (Summary){arena, tree_new(arena, TREE_MAP, NULL), ""};
+    return (Summary){arena, tree_new(arena, TREE_MAP, NULL), "", STATUS_OK};
 }
 
 static void put(Summary *summary, const char *path, TreeKind kind, const char *text) {
@@ -70,7 +70,8 @@ void summary_convergence(Summary *summary, const char *doubt) {
     summary_line(summary, "%-16s %s%s", "converged", doubt ? "NO: " : "yes", doubt ? doubt : "");
     if (doubt) {
         summary_text(summary, "doubt", doubt);
-        progress_note("the fit has not converged: %s", doubt);
+        progress_note("the result has not converged: %s", doubt);
+        summary->status = STATUS_UNCONVERGED;
     }
 }
 

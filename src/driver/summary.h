@@ -8,6 +8,7 @@ typedef struct {
     Arena *arena;
     Tree *object;
     const char *table;
+    Status status; /* what the command returns once this is printed */
 } Summary;
 
 Summary summary_start(Arena *arena);
@@ -23,7 +24,8 @@ void summary_line(Summary *summary, const char *format, ...) __attribute__((form
 /* Names the rows, the column of times and the step. `width` is that of the table's labels. */
 void summary_data(Summary *summary, const DataDescription *data, int width);
 
-/* Says whether a fit has converged. `doubt` is why not, or NULL. */
+/* Says whether the result has passed its checks, and sets the status. `doubt` is why not, or NULL.
+ */
 void summary_convergence(Summary *summary, const char *doubt);
 
 /* Collective. Adds what every summary has, and if there is an output, its path and the timing. The

@@ -19,6 +19,10 @@ TINY = (
 )
 
 
+# The status of a run that is cut short on purpose, and so may or may not pass its own checks.
+WRITTEN = (0, 3)
+
+
 def build_environment():
     """The variables that CMake chose for this build. NESTOR and NESTOR_CACHE may be overridden."""
     lines = (BUILD / "tests/environment").read_text().splitlines()
@@ -36,7 +40,7 @@ def command_line(command, *words, ranks=None):
 
 
 def nestor(command, *words, ranks=None, env=None, stdin="", status=0, timeout=600, **options):
-    """Runs on `ranks` ranks, or with no launcher, and requires the exit status."""
+    """Runs on `ranks` ranks, or with no launcher, and requires the exit status, or one of several."""
     line = command_line(command, *words, ranks=ranks)
     done = subprocess.run(
         line,
@@ -52,7 +56,7 @@ def nestor(command, *words, ranks=None, env=None, stdin="", status=0, timeout=60
     done.stderr = re.sub(r"(?ms)^-----.*?^-----.*?\n", "", done.stderr)  # Open MPI 5's banner
     # xdist cannot report a message that holds a name which is not UTF-8.
     shown = f"{shlex.join(line)}\n{done.stderr}".encode(errors="backslashreplace").decode()
-    assert done.returncode == status, shown
+    assert done.returncode in (status if isinstance(status, tuple) else (status,)), shown
     assert not re.search("Sanitizer|runtime error:", done.stderr), done.stderr
     return done
 

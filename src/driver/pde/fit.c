@@ -94,5 +94,5 @@ Status pde_fit(Job *job) {
     Summary summary = summary_start(job->arena);
     report(&summary, job, estimation);
     summary_print(&summary, job->options, job->backend, run.output);
-    return STATUS_OK;
+    return summary.status;
 }
