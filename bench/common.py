@@ -12,6 +12,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 PENDULUM = ROOT / "examples/pendulum/pendulum.yaml"
+UNCONVERGED = 3  # the exit status of a run whose summary has `converged: false`
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -22,7 +23,7 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 def json_from(command: Sequence[str | Path]) -> dict[str, Any]:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
+    if done.returncode not in (0, UNCONVERGED):
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return json.loads(done.stdout)
 
@@ -67,7 +68,7 @@ def peak_megabytes(
         ) as run,
     ):
         _, status, usage = os.wait4(run.pid, 0)
-        if status != 0 or not run.stdout:
+        if os.waitstatus_to_exitcode(status) not in (0, UNCONVERGED) or not run.stdout:
             raise SystemExit(f"{' '.join(map(str, words))} failed")
         return json.load(run.stdout), usage.ru_maxrss * 1024 / 1e6
 

@@ -21,7 +21,8 @@ srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit=0 --wait=30 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
     "${NESTOR:-nestor}" "${NESTOR_COMMAND:-train}" --device cpu "$@" --json -o "$stem.h5" >"$stem.part"
 status=$?
-if ((status == 0)); then
+# A run that has not converged (status 3) still gives a timing.
+if ((status == 0 || status == 3)); then
     mv -- "$stem.part" "$stem.json"
 else
     rm -f -- "$stem.part"

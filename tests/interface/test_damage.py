@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import attribute, dataset, nestor, refuses, stop_early, summary, table, write
+from harness import WRITTEN, attribute, dataset, nestor, refuses, stop_early, summary, table, write
 from harness.pictures import picture_of
 from harness.rlimit import limited
 from harness.stored import STORED, replace_attribute, replace_text, use_stored
@@ -127,7 +127,7 @@ def test_any_changed_byte_is_noticed_but_an_edit_by_hdf5_is_taken():
             refuses_file(copy, "bytes have changed", command)
     refuses("bytes have changed", "fit bend.yaml -o out.h5", ranks=2)
 
-    nestor("fit bend.yaml -o out.h5 --force")
+    nestor("fit bend.yaml -o out.h5 --force", status=WRITTEN)
     replace_attribute("out.h5", "/", "converged", 1.0)
     assert "its argument" in picture_of("out.h5")
 
@@ -210,7 +210,7 @@ def test_commands_that_need_a_model_take_the_run_files(planted_source):
     nestor("simulate bend.yaml --set priors_from=bend.fit.h5 --set priors={} --set time.horizon=1")
     assert np.isfinite(table("bend.simulate.csv")["process_sd"]).all()
     shutil.copy("bend.fit-checkpoint.h5", "out.h5.checkpoint")
-    assert "resuming" in nestor("fit bend.yaml -o out.h5").stderr
+    assert "resuming" in nestor("fit bend.yaml -o out.h5", status=WRITTEN).stderr
     assert not Path("was_run").exists()
 
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import nestor, refuses, stop_early, summary, write
+from harness import WRITTEN, nestor, refuses, stop_early, summary, write
 from harness.stored import replace_text, use_stored
 
 ODD = "-a b $(touch hit) `touch hit` ${x} %s%n &amp; <c> @d #e;*"
@@ -75,7 +75,7 @@ def test_a_run_in_odd_folders_stops_and_resumes(monkeypatch):
     ]
     stop_early(*run)
     stop_early(*run)
-    assert "resuming" in nestor(*run).stderr
+    assert "resuming" in nestor(*run, status=WRITTEN).stderr
     assert Path(f"{ODDER}.h5").stat().st_size > 0
     assert len(list(Path("cache").rglob("*.build"))) == 2
     assert not Path("hit").exists()

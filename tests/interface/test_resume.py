@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness import nestor, refuses, stop_early, write
+from harness import WRITTEN, nestor, refuses, stop_early, write
 
 
 def test_a_key_that_is_added_makes_another_run():
@@ -15,5 +15,5 @@ def test_a_key_that_is_added_makes_another_run():
     stop_early(run)
     refuses("parameters.log_noise_variance was unset and is now 9", f"{run} {start}")
     refuses("time.start was unset and is now 1860", f"{run} --set time.start=1860")
-    nestor(run)
+    nestor(run, status=WRITTEN)
     refuses("nile.fit.h5: this file exists", f"{run} {start} --set fit.iterations=40")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import assert_close, dataset, nestor, refuses, summary, table
+from harness import WRITTEN, assert_close, dataset, nestor, refuses, summary, table
 from harness.pictures import picture_of
 from harness.stored import use_stored
 
@@ -19,10 +19,10 @@ YEARS = (
 )
 
 
-def resume(checkpoint, command):
+def resume(checkpoint, command, status=0):
     """Returns the summary of a run that starts from the checkpoint and writes resumed.h5."""
     shutil.copy(checkpoint, "resumed.h5.checkpoint")
-    done = nestor(f"{command} -o resumed.h5 --json")
+    done = nestor(f"{command} -o resumed.h5 --json", status=status)
     assert "resuming" in done.stderr
     return json.loads(done.stdout)
 
@@ -101,11 +101,11 @@ class TestVersion2:
 
     def test_fitting_resumes(self):
         run = f"fit {YEARS} --set 'fit={{particles: 64, paths: 2}}'"
-        assert_close(resume("years.fit-checkpoint.h5", run)["log_evidence"], -79, 2)
+        assert_close(resume("years.fit-checkpoint.h5", run, WRITTEN)["log_evidence"], -79, 2)
 
     def test_a_chain_is_continued_and_serves_as_a_prior(self):
         chain = "fit={method: pmmh, warmup: 20, iterations: 30, paths: 2}"
-        assert summary(f"fit {YEARS} -o years.fit.h5 --set", chain)["draws"] == 120
+        assert summary(f"fit {YEARS} -o years.fit.h5 --set", chain, status=WRITTEN)["draws"] == 120
         nestor(
             "simulate nile.yaml --set priors_from=years.fit.h5.after-20 --set priors={}"
             " --set parameters={} --set time.horizon=1"
@@ -120,6 +120,6 @@ class TestVersion2:
         assert_close(heights, [10.5, 8.9, 9.85], 0.5)
 
     def test_fitting_a_function_resumes(self):
-        result = resume("bend.fit-checkpoint.h5", "fit bend.yaml")
+        result = resume("bend.fit-checkpoint.h5", "fit bend.yaml", WRITTEN)
         assert (result["method"], result["draws"]) == ("conjugate", 12)
         assert result["parameters"]["process_sd"]["estimate"] > 0

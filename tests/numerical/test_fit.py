@@ -10,6 +10,7 @@ from scipy import stats
 
 from harness import (
     TINY,
+    WRITTEN,
     assert_close,
     assert_estimate,
     assert_same_result,
@@ -186,13 +187,14 @@ def test_a_curve_without_a_state_is_fitted_exactly():
     assert_close(estimates(result, ["noise"]), 0.624209247, 1e-5)
 
 
-def fit_heights(places, options=""):
+def fit_heights(places, options="", status=0):
     heights = [1.01, 1.98, 3, 4.02, 4.99]
     rows = "".join(f"{place},{height}\n" for place, height in zip(places, heights, strict=True))
     write("heights.csv", f"place,height\n{rows}")
     return summary(
         f"fit line.yaml --force --set data=heights.csv --set parameters.noise=0.01 {options}"
-        " --set 'priors.intercept=normal(0, 1e8)' --set 'priors.slope=normal(0, 1e3)'"
+        " --set 'priors.intercept=normal(0, 1e8)' --set 'priors.slope=normal(0, 1e3)'",
+        status=status,
     )
 
 
@@ -211,7 +213,7 @@ def test_a_narrow_ridge_is_climbed_and_sampled():
 
 
 def test_a_plateau_is_no_maximum():
-    assert_doubt(fit_heights([0] * 5, "--set fit.method=direct"), "no summit in slope")
+    assert_doubt(fit_heights([0] * 5, "--set fit.method=direct", status=3), "no summit in slope")
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def test_a_plateau_is_no_maximum():
 )
 def test_a_fit_that_has_not_converged_says_so(fit):
     run = f"fit nile.yaml --set parameters.log_drift_variance=2 --set 'fit={{method: {fit}}}'"
-    assert_doubt(summary(run), "raise")
+    assert_doubt(summary(run, status=3), "raise")
 
 
 # The readings may have next to no noise, and there a filter is very noisy. With this seed, one
@@ -249,7 +251,7 @@ def test_a_lucky_filter_leaves_no_spike_and_a_restart_is_explained():
     assert_close(estimates(result, NAMES)[0], exact.mean[0], 0.27)
     assert_close(estimates(result, NAMES, "sd")[0], exact.sd[0], 0.2)
 
-    assert_doubt(summary(f"{run} --set fit.inner_particles=48"), "fit.inner_particles")
+    assert_doubt(summary(f"{run} --set fit.inner_particles=48", status=3), "fit.inner_particles")
 
 
 SHORT = "fit nile.yaml --set parameters={} --set fit.warmup=60 --set fit.paths=8"
@@ -259,9 +261,9 @@ SHORT = "fit nile.yaml --set parameters={} --set fit.warmup=60 --set fit.paths=8
 def test_a_fit_goes_on_exactly_from_its_result(method):
     keep_rows("nile.csv", 30)
     run = f"{SHORT} --set fit.method={method} --set fit.particles=64"
-    nestor(f"{run} --set fit.iterations=100 -o whole.h5")
-    nestor(f"{run} --set fit.iterations=50 -o parts.h5")
-    nestor(f"{run} --set fit.iterations=100 -o parts.h5", ranks=3)
+    nestor(f"{run} --set fit.iterations=100 -o whole.h5", status=WRITTEN)
+    nestor(f"{run} --set fit.iterations=50 -o parts.h5", status=WRITTEN)
+    nestor(f"{run} --set fit.iterations=100 -o parts.h5", ranks=3, status=WRITTEN)
     assert_same_result("whole.h5", "parts.h5")
     assert Path("parts.h5.after-50").stat().st_size > 0
 
@@ -287,11 +289,14 @@ def test_impossible_parameters_are_rejected_and_reported():
     assert "invalid arguments in binomial" in result["invalid"]["first"]
     assert_close(dataset("sir.fit.h5", "posterior/reproduction"), 1.5, 0.5)
 
-    result = summary(f"{SIR} --set 'fit={{method: pmmh, iterations: 100, warmup: 50, paths: 0}}'")
+    result = summary(
+        f"{SIR} --set 'fit={{method: pmmh, iterations: 100, warmup: 50, paths: 0}}'", status=WRITTEN
+    )
     assert_close(estimates(result, ["reproduction"]), 1.5, 0.2)
 
     result = summary(
-        f"{SIR} --set 'fit={{method: if2, starts: 20, iterations: 10, particles: 128}}'"
+        f"{SIR} --set 'fit={{method: if2, starts: 20, iterations: 10, particles: 128}}'",
+        status=WRITTEN,
     )
     assert result["failed_starts"] < 20
     assert result["invalid"]["filters"] > 0

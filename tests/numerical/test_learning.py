@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from harness import (
+    WRITTEN,
     assert_close,
     assert_estimate,
     assert_same_result,
@@ -81,7 +82,9 @@ def test_conjugate_draws_of_a_hidden_states_trend_have_the_exact_posterior():
 
 
 def test_the_toy_drift_lies_in_its_band():
-    result = summary("fit kink.yaml --set 'fit={warmup: 100, iterations: 200, chains: 2}'")
+    result = summary(
+        "fit kink.yaml --set 'fit={warmup: 100, iterations: 200, chains: 2}'", status=WRITTEN
+    )
     assert result["method"] == "conjugate"
     assert_close(estimates(result, ["process_sd"]), 1, 0.2)
     assert_band_covers("kink.fit.h5", "drift", lambda x: -10 * x / (1 + 3 * x**2), max_width=1.5)
@@ -91,10 +94,10 @@ def test_the_toy_drift_lies_in_its_band():
 
 def test_conjugate_updates_have_the_same_bits_on_any_ranks_and_after_a_stop():
     run = "fit kink.yaml --set 'fit={warmup: 3, iterations: 4, chains: 3}'"
-    nestor(f"{run} --threads 1 -o one.h5")
+    nestor(f"{run} --threads 1 -o one.h5", status=3)
     for _ in range(3):
         stop_early(f"{run} -o two.h5")
-    nestor(f"{run} -o two.h5", ranks=2)
+    nestor(f"{run} -o two.h5", ranks=2, status=3)
     assert_same_result("one.h5", "two.h5")
 
 
@@ -103,7 +106,9 @@ def test_a_wiener_models_two_halves_are_learnt():
     def curve(x):
         return 2 * np.tanh(x / 2) + np.sin(1.5 * x) / 2 - x / 2
 
-    result = summary("fit wiener.yaml --set 'fit={warmup: 300, iterations: 100, chains: 2}'")
+    result = summary(
+        "fit wiener.yaml --set 'fit={warmup: 300, iterations: 100, chains: 2}'", status=WRITTEN
+    )
     assert_close(estimates(result, ["feedback[0]", "feedback[1]"]), [1.2, -0.6], 0.15)
     assert_band_covers("wiener.fit.h5", "curve", curve, max_width=0.5)
 
