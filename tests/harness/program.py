@@ -40,7 +40,7 @@ def command_line(command, *words, ranks=None):
 
 
 def nestor(command, *words, ranks=None, env=None, stdin="", status=0, timeout=600, **options):
-    """Runs on `ranks` ranks, or with no launcher, and requires the exit status, or one of several."""
+    """Runs on `ranks` ranks, or with no launcher. `status` is the one required, or a tuple."""
     line = command_line(command, *words, ranks=ranks)
     done = subprocess.run(
         line,
