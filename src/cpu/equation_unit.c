@@ -2,25 +2,9 @@
 #include "kernel/stencil.h"
 
 __attribute__((visibility("default")))
-const NkEquation nk_equation = {nk_initial, nk_boundary, nk_rates};
+const NkEquation nk_equation = {nk_initial, nk_initial_at, nk_boundary, nk_rates};
 
-/* A block that the model lacks leaves its zeros. */
-#if !NK_HAS_INITIAL
-INITIAL {
-}
-#endif
-#if !NK_HAS_BOUNDARY
-BOUNDARY {
-}
-#endif
-#if !NK_HAS_FLUX
-FLUX { // NOLINT(readability-function-size)
-}
-#endif
-#if !NK_HAS_RATE
-RATE { // NOLINT(readability-function-size)
-}
-#endif
+#include "kernel/absent_blocks.h"
 
 #include "kernel/watched_blocks.h"
 

@@ -142,6 +142,23 @@ static void nk_rates(const NkPatch *given, const double *restrict parameters, do
     }
 }
 
+/* model/rewrite.c puts this around the target of each assignment to f. A sum starts from 0. */
+NESTOR_INLINE double *nk_marked(struct nestor_FIELDS *f, double *target, int mark) {
+    double *marks = (double *)f + NK_FIELDS;
+    ptrdiff_t field = target - (double *)f;
+    if (marks[field] == NK_UNMARKED) {
+        marks[field] = mark;
+        if (mark == NK_ADDED_TO)
+            *target = 0;
+    }
+    return target;
+}
+
+static void nk_initial_at(const double *parameters, double time, const double *position,
+                          double *marked) {
+    nestor_initial(NK_AS_FIELDS(marked), NK_PLACE(parameters, time, position));
+}
+
 static void nk_initial(const NkPatch *patch, const double *parameters, double time,
                        double *unknowns) {
     NkStencil stencil = {0};
@@ -149,16 +166,16 @@ static void nk_initial(const NkPatch *patch, const double *parameters, double ti
         nk_move(&stencil, patch, 0, node % patch->count[0]);
         nk_move(&stencil, patch, 1, node / patch->count[0] % patch->count[1]);
         nk_move(&stencil, patch, 2, node / patch->count[0] / patch->count[1]);
-        double *fields = NK_ROW(unknowns, node, NK_FIELDS);
-        nk_fill(fields, 0, NK_FIELDS);
-        nestor_initial(NK_AS_FIELDS(fields), NK_PLACE(parameters, time, stencil.position));
+        double marked[2 * NK_FIELDS] = {0};
+        nk_initial_at(parameters, time, stencil.position, marked);
+        NK_EACH (i, NK_FIELDS)
+            *unknowns++ = marked[i];
     }
 }
 
 static void nk_boundary(const double *parameters, double time, const double *position, int wall,
-                        double *fields) {
-    nk_fill(fields, 0, NK_FIELDS);
-    nestor_boundary(NK_AS_FIELDS(fields), wall, NK_PLACE(parameters, time, position));
+                        double *marked) {
+    nestor_boundary(NK_AS_FIELDS(marked), wall, NK_PLACE(parameters, time, position));
 }
 
 #endif

@@ -6,13 +6,14 @@
 
 enum { NK_AXES = 3, NK_PADDING = 2 };
 
-typedef enum { NK_DIRICHLET, NK_NEUMANN, NK_PERIODIC } NkWall;
+typedef enum { NK_DIRICHLET, NK_NEUMANN, NK_PERIODIC, NK_NO_CONDITION } NkWall;
 
 /* Nodes are numbered from 0 at the low wall to `cells` at the high one. */
 typedef struct {
     int cells;
     double low, high;
-    NkWall wall[2];
+    NkWall wall[2]; /* Dirichlet if every field is; Neumann if the wall's nodes hold any unknown */
+    const NkWall *field_wall[2]; /* [fields] */
 } NkAxis;
 
 /* An axis past the dimensions is all zero. */
@@ -43,11 +44,18 @@ typedef enum {
     NK_WIDE       /* and that on every other node */
 } NkStencilKind;
 
-/* Exported as nk_equation. Unknowns are [z][y][x][fields], over the patch. */
+/* How a block first changed a field. Only a model whose INITIAL or BOUNDARY reads f leaves marks.
+ */
+enum { NK_UNMARKED, NK_ASSIGNED, NK_ADDED_TO };
+
+/* Exported as nk_equation. Unknowns are [z][y][x][fields], over the patch. `marked` is [2][fields]:
+ * the block's f, and then the marks, both as the caller has set them. */
 typedef struct {
     void (*initial)(const NkPatch *, const double *parameters, double time, double *unknowns);
+    void (*initial_at)(const double *parameters, double time, const double *position,
+                       double *marked);
     void (*boundary)(const double *parameters, double time, const double *position, int wall,
-                     double *fields);
+                     double *marked);
     void (*rates)(const NkPatch *, const double *parameters, double time, NkStencilKind,
                   const double *padded, double *rates);
 } NkEquation;

@@ -3,7 +3,10 @@
 #include "base/clones.h"
 #include "comm/comm.h"
 #include "model/compiler.h"
+#include "model/rewrite.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 #ifdef __x86_64__
@@ -131,15 +134,43 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
     return recipe;
 }
 
+/* Compiles a PDE's unit with its assignments to f marked. */
+static Status compile_marked(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+    Recipe marked = *recipe;
+    marked.unit = "marked.c";
+    const char *path = arena_print(arena, "%s/%s", folders.sources, marked.unit);
+    const char *unit = arena_print(arena, "%s/%s", folders.sources, recipe->unit);
+    Bytes text;
+    TRY(compiler_try(arena, folders, recipe->flags,
+                     (const char *const[]){"-E", "-o", path, unit, NULL}, &text));
+    if (!file_read(arena, path, INT_MAX, &text) ||
+        !file_write(path, rewrite_for_marks(arena, tokens_read(arena, text, folders.sources))))
+        return FAILED(NOWHERE, "cannot preprocess the model in %s: %s; set TMPDIR", folders.sources,
+                      strerror(errno));
+    TRY(compile(arena, &marked, folders, build));
+    build->headers = recipe->headers;
+    return STATUS_OK;
+}
+
+const char *kernels_pde_shape(Arena *arena, const Model *model) {
+    const char *shape = arena_print(arena, "#define NK_FIELDS %d\n", model->state.elements.count);
+    for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
+        shape = arena_print(arena, "%s#define NK_HAS_%s %d\n", shape, pde_block_names[block],
+                            model->pde_line[block] != 0);
+    return shape;
+}
+
 Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {
     const Model *model = problem->model;
     if (!model->is_pde)
         return unit_recipe(arena, model, "src/cpu/model_unit.c", problem_shape(arena, problem),
                            target);
-    const char *shape = arena_print(arena, "#define NK_DIMENSIONS %d\n#define NK_FIELDS %d\n",
-                                    problem->dimensions, model->state.elements.count);
-    for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
-        shape = arena_print(arena, "%s#define NK_HAS_%s %d\n", shape, pde_block_names[block],
-                            model->pde_line[block] != 0);
-    return unit_recipe(arena, model, "src/cpu/equation_unit.c", shape, target);
+    const char *shape = arena_print(arena, "#define NK_DIMENSIONS %d\n%s", problem->dimensions,
+                                    kernels_pde_shape(arena, model));
+    Recipe recipe = unit_recipe(arena, model, "src/cpu/equation_unit.c", shape, target);
+    if (model->reads_fields[PDE_INITIAL] || model->reads_fields[PDE_BOUNDARY]) {
+        recipe.compile = compile_marked;
+        recipe.headers = model->headers;
+    }
+    return recipe;
 }

@@ -18,4 +18,7 @@ const char *kernels_target_name(Target target);
 
 Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target);
 
+/* The part of model_shape.h that gives a PDE's fields and blocks. */
+const char *kernels_pde_shape(Arena *arena, const Model *model);
+
 #endif

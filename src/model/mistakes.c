@@ -191,6 +191,8 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
     build->system_headers = headers_in_rule(arena, rule, folders.sources, folders.model);
     build->computes_indices = computes_indices(tokens);
     build->makes_integers = makes_integers(tokens);
+    build->initial_reads_f = rewrite_block_reads_f(tokens, "nestor_initial");
+    build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");
     TRY(check_calls(tokens, symbols_imported(arena, build->library)));
     TRY(check_operators(tokens));
     TRY(check_types(arena, folders, tokens));

@@ -207,6 +207,8 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     TRY(load_outline(arena, model, &library));
     for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
         model->pde_line[block] = outline_of(arena, &library, pde_block_names[block])->line;
+    model->reads_fields[PDE_INITIAL] = library.build.initial_reads_f;
+    model->reads_fields[PDE_BOUNDARY] = library.build.boundary_reads_f;
     model->is_pde = outline_of(arena, &library, "FIELDS")->line || model->pde_line[PDE_FLUX] ||
                     model->pde_line[PDE_RATE];
     const struct {

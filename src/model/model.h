@@ -34,6 +34,7 @@ typedef struct {
     bool observe_is_arithmetic;      /* no values can make OBSERVE loop, or index out of range */
     bool is_pde;                     /* then the state is its FIELDS, and these are its blocks */
     int pde_line[PDE_BLOCKS];
+    bool reads_fields[PDE_BOUNDARY + 1]; /* INITIAL and BOUNDARY may read the f that they set */
 } Model;
 
 /* Collective. Compiles the describing pass, and checks that the declarations and blocks fit. */

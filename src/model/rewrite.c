@@ -273,3 +273,52 @@ Bytes rewrite_for_flow(Arena *arena, Tokens tokens) {
             hidden |= hide_only_values(&rewrite, i);
     return hidden ? finish(&rewrite, "", tokens.unit) : bytes_of("");
 }
+
+/* The opening brace of the function that holds a block's body, or 0. */
+static int block_opening(Tokens tokens, const char *name) {
+    for (int i = 0; i + 1 < tokens.count; i++)
+        if (token_is(&tokens.token[i], name) &&
+            token_is(&tokens.token[tokens.token[i + 1].partner + 1], "{"))
+            return tokens.token[i + 1].partner + 1;
+    return 0;
+}
+
+static bool is_f(const Token *token) {
+    return token_is(token, "f") && !token_is(token - 1, ". ->");
+}
+
+/* If `f->name[...]` starts at `first` and is assigned or added to, the operator's index; else 0. */
+static int assignment_to_f(const Token *token, int first) {
+    if (!token_is(&token[first + 1], "->") || token_is(&token[first - 1], "*"))
+        return 0;
+    int sign = first + 3;
+    while (token_is(&token[sign], "["))
+        sign = token[sign].partner + 1;
+    return token_is(&token[sign], "= += -= ++ --") ? sign : 0;
+}
+
+bool rewrite_block_reads_f(Tokens tokens, const char *function) {
+    int open = block_opening(tokens, function);
+    for (int i = open; open && i < tokens.token[open].partner; i++)
+        if (is_f(&tokens.token[i]) && !assignment_to_f(tokens.token, i))
+            return true;
+    return false;
+}
+
+Bytes rewrite_for_marks(Arena *arena, Tokens tokens) {
+    Rewrite rewrite = start(arena, tokens);
+    const Token *token = tokens.token;
+    const int openings[] = {block_opening(tokens, "nk_body_INITIAL"),
+                            block_opening(tokens, "nk_body_BOUNDARY")};
+    for (const int *open = openings; open < openings + 2; open++) {
+        for (int i = *open; *open && i < token[*open].partner; i++) {
+            int sign = is_f(&token[i]) ? assignment_to_f(token, i) : 0;
+            if (!sign)
+                continue;
+            rewrite.edit[i].before = "(*nk_marked(f, &";
+            rewrite.edit[sign].before =
+                token_is(&token[sign], "=") ? ", NK_ASSIGNED))" : ", NK_ADDED_TO))";
+        }
+    }
+    return finish(&rewrite, "", tokens.unit);
+}

@@ -1,5 +1,5 @@
 /* Rewrites a model so that GCC, which knows the types and the flow, reports mistakes that it would
- * otherwise pass over. The results are only compiled for their diagnostics. */
+ * otherwise pass over. Only the rewriting for marks gives code that is run. */
 #ifndef MODEL_REWRITE_H
 #define MODEL_REWRITE_H
 
@@ -16,5 +16,12 @@ Bytes rewrite_for_types(Arena *arena, Tokens tokens);
  * takes k to be 1 on every path, and is silent. So where a local has one assignment, its value is
  * hidden. Empty if there is no such local. */
 Bytes rewrite_for_flow(Arena *arena, Tokens tokens);
+
+/* Whether a PDE's block may read what its f holds: it does more with f than `=`, `+=` and `-=`. */
+bool rewrite_block_reads_f(Tokens tokens, const char *function);
+
+/* For cpu/equation_unit.c: the assignments to f in INITIAL and BOUNDARY go through nk_marked. No
+ * test of values could tell the Robin condition `f->u = f->u` from a field that is left alone. */
+Bytes rewrite_for_marks(Arena *arena, Tokens tokens);
 
 #endif

@@ -33,6 +33,9 @@ static const char PAST_THE_END[] = "; the indices of an array of n run from 0 to
 /* Errors on which GCC's own words would mislead. */
 static const Rule error_rules[] = {
     {"implicit declaration of function '@(?(s)rand?(om)|rand_r|?rand48)'*", warnings_on_rand},
+    {"'@(d[xyz]|dxx|dyy|dzz|laplacian)' undeclared*",
+     "; in a PDE, RATE is given dx, dy, dz, dxx, dyy, dzz and laplacian, FLUX the first three, and "
+     "INITIAL and BOUNDARY no derivative"},
     {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
     {"using integer absolute value function *", ABS},
     {NULL, NULL}};

@@ -24,7 +24,8 @@ Coupling *couplings_create(Memory *memory, const Window *window, int size, int m
     /* Part 0 of an unknown is tied to its neighbours' free parts, and to part 0 of their
      * neighbours. */
     int order = window->process.order;
-    double near = pow(3, mesh->patch.grid.dimensions) * mesh->fields;
+    double near = fmax(pow(3, mesh->patch.grid.dimensions) * mesh->fields,
+                       (double)jacobian->entries / mesh->size);
     double far = fmin(mesh->size, pow(5, mesh->patch.grid.dimensions) * mesh->fields);
     size_t entries =
         (size_t)(mesh->size * (far + (order - 1) * (2 * near + order - 1))) + TRIANGLE_STRIP;

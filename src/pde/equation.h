@@ -5,6 +5,8 @@
 #include "model/model.h"
 #include "pde/mesh.h"
 
+typedef struct Boundary Boundary;
+
 typedef struct {
     const Model *model;
     const NkEquation *compiled;
@@ -12,6 +14,8 @@ typedef struct {
     const double *parameters;
     double *padded; /* [padded_size] the values that were last padded */
     double *spare;  /* [size] */
+    double start;   /* the time of the initial values */
+    Boundary *boundary;
 } Equation;
 
 void equation_initial(const Equation *equation, double time, double *unknowns);
@@ -26,9 +30,6 @@ void equation_padded_rates(const Equation *equation, double time, double *rates)
 
 /* What differences of fourth order would add to the rates. */
 void equation_defect(const Equation *equation, double time, const double *unknowns, double *defect);
-
-/* Sets fields[fields] and is true if the node is on a Dirichlet wall. Not collective. */
-bool equation_wall_value(const Equation *equation, double time, const int *node, double *fields);
 
 /* Fails if an unknown or its rate is not finite, and names the block and the place. */
 Status equation_examine(const Equation *equation, double time, const double *unknowns);

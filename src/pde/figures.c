@@ -57,6 +57,7 @@ void solver_figures(const Solver *solver, int figure, int slot, double *with_wal
     for (int i = 0; i < mesh->size; i++)
         values[i] = figure_of(solver, figure, solver_known(solver, 0, slot) + i,
                               (size_t)solver->saved * (size_t)mesh->size);
+    mesh_clear_pinned(mesh, values);
     if (figure == FIGURE_MEAN || figure >= FIGURE_SAMPLES)
         equation_pad(equation, plan_time(&solver->plan, solver_saved_step(solver, slot)), values);
     else

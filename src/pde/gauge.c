@@ -1,5 +1,7 @@
 #include "pde/gauge.h"
 
+#include "pde/boundary.h"
+
 enum { CUBIC = 4, QUINTIC = 6 };
 
 static int points_on(const NkAxis *line, int points) {
@@ -53,7 +55,8 @@ static Gauge *create(Memory *memory, const Mesh *mesh, const Spot *spot, int cou
             gauge->weight[gauge->count] = support_node(grid, gauge, number, node);
             int first = mesh_unknown_at(mesh, node);
             gauge->unknown[gauge->count] = first + spot[i].field;
-            gauge->count += first >= 0 && gauge->weight[gauge->count] != 0;
+            gauge->count += first >= 0 && gauge->weight[gauge->count] != 0 &&
+                            grid_pinning_wall(grid, node, spot[i].field) < 0;
         }
     }
     return gauges;
@@ -70,8 +73,10 @@ double gauge_walls(const Gauge *gauge, const Equation *equation) {
     for (int number = 0; number < support_size(grid, gauge->points); number++) {
         int node[NK_AXES];
         double weight = support_node(grid, gauge, number, node);
-        if (weight != 0 && equation_wall_value(equation, gauge->spot.time, node, equation->spare))
-            sum += weight * equation->spare[gauge->spot.field];
+        double value = 0;
+        if (weight != 0 &&
+            boundary_value(equation, gauge->spot.time, node, gauge->spot.field, &value))
+            sum += weight * value;
     }
     return sum;
 }

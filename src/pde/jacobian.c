@@ -1,31 +1,21 @@
 #include "pde/jacobian.h"
 
 #include "base/doubles.h"
+#include "kernel/lanes.h"
+
+#include <stdlib.h>
 
 /* The cube root of the rounding error. */
 static const double NUDGE = 6e-6;
 
 /* A flux sees slopes along its face, and so the diagonal neighbours. */
-static bool is_neighbour(const Model *model, int dimensions, int code, const int *stride,
-                         int *offset) {
-    int moved = 0;
-    *offset = 0;
-    for (int axis = 0; axis < NK_AXES; axis++, code /= 3) {
-        if (axis >= dimensions && code % 3 != 1)
-            return false;
-        moved += code % 3 != 1;
-        *offset += (code % 3 - 1) * stride[axis];
-    }
-    return moved <= (model->pde_line[PDE_FLUX] ? 2 : 1);
+static int most_axes_crossed(const Model *model) {
+    return model->pde_line[PDE_FLUX] ? 2 : 1;
 }
 
-enum { NEIGHBOURHOOD = 27 };
-
 int jacobian_row_length(const Model *model, int dimensions) {
-    int nodes = 0;
-    for (int code = 0, offset = 0; code < NEIGHBOURHOOD; code++)
-        nodes += is_neighbour(model, dimensions, code, (int[NK_AXES]){0}, &offset);
-    return nodes * model->state.elements.count;
+    int diagonal = most_axes_crossed(model) > 1 ? 2 * dimensions * (dimensions - 1) : 0;
+    return (1 + 2 * dimensions + diagonal) * model->state.elements.count;
 }
 
 /* Three colours repeat along an axis. What is left over on a periodic one gets its own. */
@@ -42,6 +32,13 @@ static int colour_at(const Mesh *mesh, int place) {
     return colour * mesh->fields + place % mesh->fields;
 }
 
+static bool is_nudged(const Mesh *mesh, int place) {
+    int node[NK_AXES];
+    mesh_node_at(mesh, place, node);
+    return mesh->source[place] >= 0 &&
+           grid_pinning_wall(&mesh->patch.grid, node, place % mesh->fields) < 0;
+}
+
 /* Lists the items by colour. Item i is at place[i], or with no such array at i. */
 static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *place, int count,
                            int **start) {
@@ -49,33 +46,80 @@ static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *pl
     int *sorted = ARENA_NEW(arena, int, count);
     int *next = *start = ARENA_NEW(arena, int, jacobian->colours + 2);
     for (int i = 0; i < count; i++)
-        if (place || mesh->source[i] >= 0)
+        if (place || is_nudged(mesh, i))
             next[colour_at(mesh, place ? place[i] : i) + 2]++;
     for (int colour = 0; colour < jacobian->colours; colour++)
         next[colour + 2] += next[colour + 1];
     for (int i = 0; i < count; i++)
-        if (place || mesh->source[i] >= 0)
+        if (place || is_nudged(mesh, i))
             sorted[next[colour_at(mesh, place ? place[i] : i) + 1]++] = i;
     return sorted;
 }
 
+/* Whether a node on an axis is on a wall where some field's differences are one-sided. Those reach
+ * two nodes into the domain, which is the sign of `inward`. */
+static bool is_one_sided(const Mesh *mesh, int axis, int index, int inward) {
+    const NkAxis *line = &mesh->patch.grid.axis[axis];
+    int side = inward < 0;
+    if (line->wall[side] != NK_NEUMANN || index != side * line->cells)
+        return false;
+    for (int i = 0; i < mesh->fields; i++)
+        if (line->field_wall[side][i] != NK_NEUMANN)
+            return true;
+    return false;
+}
+
+/* Whether the rates at a node may depend on the node that is `shift` away. With `reversed`, the two
+ * nodes exchange their roles. */
+static bool may_depend(const Equation *equation, const int *node, const int *shift, bool reversed) {
+    int crossed = 0;
+    for (int axis = 0; axis < NK_AXES; axis++) {
+        crossed += shift[axis] != 0;
+        if (abs(shift[axis]) > 1 &&
+            !is_one_sided(equation->mesh, axis, node[axis] + (reversed ? shift[axis] : 0),
+                          reversed ? -shift[axis] : shift[axis]))
+            return false;
+    }
+    return crossed <= most_axes_crossed(equation->model);
+}
+
+/* Counts the entries that a row has for the node `shift` away, and lists them if there is room. */
+static void add_entries(Jacobian *jacobian, int row, const int *node, const int *shift) {
+    const Mesh *mesh = jacobian->equation->mesh;
+    int first = mesh->place[row] - row % mesh->fields;
+    for (int axis = 0; axis < NK_AXES; axis++)
+        first += shift[axis] * mesh->patch.stride[axis];
+    bool depends = may_depend(jacobian->equation, node, shift, false);
+    if (mesh->source[first] < 0 || !(depends || may_depend(jacobian->equation, node, shift, true)))
+        return;
+    for (int place = first; place < first + mesh->fields; place++) {
+        if (jacobian->row) {
+            jacobian->row[jacobian->entries] = row;
+            jacobian->place[jacobian->entries] = place;
+            jacobian->column[jacobian->entries] = mesh->source[place];
+        }
+        if (jacobian->mirrored && !depends)
+            jacobian->mirrored[jacobian->mirrored_count] = jacobian->entries;
+        jacobian->mirrored_count += !depends;
+        jacobian->entries++;
+    }
+}
+
 static void find_pattern(Jacobian *jacobian) {
     const Mesh *mesh = jacobian->equation->mesh;
-    int offset[NEIGHBOURHOOD];
-    int nodes = 0;
-    for (int code = 0; code < NEIGHBOURHOOD; code++)
-        nodes += is_neighbour(jacobian->equation->model, mesh->patch.grid.dimensions, code,
-                              mesh->patch.stride, &offset[nodes]);
+    const NkGrid *grid = &mesh->patch.grid;
+    jacobian->entries = jacobian->mirrored_count = 0;
     for (int row = 0; row < mesh->size; row++) {
-        for (int node = 0; node < nodes; node++) {
-            int first = mesh->place[row] - row % mesh->fields + offset[node];
-            for (int place = first; place < first + mesh->fields && mesh->source[first] >= 0;
-                 place++) {
-                jacobian->row[jacobian->entries] = row;
-                jacobian->place[jacobian->entries] = place;
-                jacobian->column[jacobian->entries++] = mesh->source[place];
-            }
-        }
+        int node[NK_AXES];
+        int radius[NK_AXES] = {0};
+        int shift[NK_AXES];
+        mesh_node_at(mesh, mesh->place[row], node);
+        for (int axis = 0; axis < grid->dimensions; axis++)
+            radius[axis] = node[axis] <= 2 || node[axis] >= grid->axis[axis].cells - 2 ? 2 : 1;
+        for (shift[2] = -radius[2]; shift[2] <= radius[2]; shift[2]++)
+            for (shift[1] = -radius[1]; shift[1] <= radius[1]; shift[1]++)
+                for (shift[0] = -radius[0]; shift[0] <= radius[0]; shift[0]++)
+                    add_entries(jacobian, row, node, shift);
         jacobian->row_start[row + 1] = jacobian->entries;
     }
 }
@@ -83,18 +127,19 @@ static void find_pattern(Jacobian *jacobian) {
 Jacobian *jacobian_create(Arena *arena, const Equation *equation) {
     const Mesh *mesh = equation->mesh;
     int dimensions = mesh->patch.grid.dimensions;
-    size_t most = (size_t)mesh->size * (size_t)jacobian_row_length(equation->model, dimensions);
     Jacobian *jacobian = ARENA_NEW(arena, Jacobian, 1);
     *jacobian = (Jacobian){.equation = equation,
                            .row_start = ARENA_NEW(arena, int, mesh->size + 1),
-                           .column = ARENA_NEW(arena, int, most),
-                           .row = ARENA_NEW(arena, int, most),
-                           .place = ARENA_NEW(arena, int, most),
                            .colours = (int)pow(5, dimensions) * mesh->fields,
                            .kept = ARENA_NEW(arena, double, mesh->padded_size),
                            .nudge = ARENA_NEW(arena, double, mesh->padded_size)};
     for (int i = 0; i < 3; i++)
         jacobian->rate[i] = ARENA_NEW(arena, double, mesh->size);
+    find_pattern(jacobian); /* only counts */
+    jacobian->column = ARENA_NEW(arena, int, jacobian->entries);
+    jacobian->row = ARENA_NEW(arena, int, jacobian->entries);
+    jacobian->place = ARENA_NEW(arena, int, jacobian->entries);
+    jacobian->mirrored = ARENA_NEW(arena, int, jacobian->mirrored_count);
     find_pattern(jacobian);
     jacobian->entry =
         sort_by_colour(arena, jacobian, jacobian->place, jacobian->entries, &jacobian->entry_start);
@@ -142,6 +187,63 @@ void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unkn
             matrix[entry] = step * change / jacobian->nudge[jacobian->place[entry]];
         }
     }
+    for (int i = 0; i < jacobian->mirrored_count; i++)
+        matrix[jacobian->mirrored[i]] = 0;
+}
+
+static bool has_any_condition(const Mesh *mesh, int wall) {
+    for (int i = 0; i < mesh->fields; i++)
+        if (grid_wall_kinds(&mesh->patch.grid, wall)[i] != NK_NO_CONDITION)
+            return true;
+    return false;
+}
+
+/* A field needs a condition if its rate on the wall depends on its own values further in; or on any
+ * field's, if no field has a condition there. */
+static bool needs_condition(const Jacobian *jacobian, int row, int wall, const double *matrices,
+                            int count) {
+    const Mesh *mesh = jacobian->equation->mesh;
+    int index = wall % 2 * mesh->patch.grid.axis[wall / 2].cells;
+    for (int entry = jacobian->row_start[row]; entry < jacobian->row_start[row + 1]; entry++) {
+        int node[NK_AXES];
+        mesh_node_at(mesh, jacobian->place[entry], node);
+        if (node[wall / 2] == index ||
+            (jacobian->place[entry] % mesh->fields != row % mesh->fields &&
+             has_any_condition(mesh, wall)))
+            continue;
+        for (int i = 0; i < count; i++)
+            if (fabs(NK_ROW(matrices, i, jacobian->entries)[entry]) > 0)
+                return true;
+    }
+    return false;
+}
+
+Status jacobian_require_conditions(const Jacobian *jacobian, const double *matrices, int count) {
+    const Mesh *mesh = jacobian->equation->mesh;
+    const Model *model = jacobian->equation->model;
+    const NkGrid *grid = &mesh->patch.grid;
+    for (int wall = 0; wall < 2 * grid->dimensions; wall++) {
+        for (int field = 0; field < mesh->fields; field++) {
+            for (int row = field;
+                 grid_wall_kinds(grid, wall)[field] == NK_NO_CONDITION && row < mesh->size;
+                 row += mesh->fields) {
+                int node[NK_AXES];
+                mesh_node_at(mesh, mesh->place[row], node);
+                if (node[wall / 2] == wall % 2 * grid->axis[wall / 2].cells &&
+                    needs_condition(jacobian, row, wall, matrices, count))
+                    return BAD_INPUT(
+                        model_place(
+                            model,
+                            model->pde_line[model->pde_line[PDE_FLUX] ? PDE_FLUX : PDE_RATE]),
+                        "'%s' moves along %c, so the wall %s needs a condition, and it has none; "
+                        "in "
+                        "grid.%c.boundary, make it dirichlet, or neumann for an outflow",
+                        model->state.elements.name[field], "xyz"[wall / 2], grid_wall_names[wall],
+                        "xyz"[wall / 2]);
+            }
+        }
+    }
+    return STATUS_OK;
 }
 
 void jacobian_coupling(const Jacobian *jacobian, const double *matrix, const double *amount,

@@ -5,14 +5,16 @@
 
 #include "pde/equation.h"
 
-/* The pattern is symmetric. A matrix is an array [entries], by rows. */
+/* The pattern is symmetric, and has all fields of a node together. A matrix is an array [entries],
+ * by rows. */
 typedef struct {
     const Equation *equation;
     int entries;
-    int *row_start; /* [size + 1] */
-    int *column;    /* [entries] PETSc's index */
-    int *row;       /* [entries] */
-    int *place;     /* [entries] of its column, in a padded array */
+    int *row_start;                /* [size + 1] */
+    int *column;                   /* [entries] PETSc's index */
+    int *row;                      /* [entries] */
+    int *place;                    /* [entries] of its column, in a padded array */
+    int mirrored_count, *mirrored; /* entries that are zero, and only keep the pattern symmetric */
     int colours;
     int *entry_start, *entry;   /* [colours + 1], [entries] the entries of each colour */
     int *nudged_start, *nudged; /* the same for the places in a padded array */
@@ -20,7 +22,7 @@ typedef struct {
     double *rate[3];            /* [size] below, at and above the unknowns */
 } Jacobian;
 
-/* The most entries that a row has. */
+/* The entries of a row that is away from the walls. */
 int jacobian_row_length(const Model *model, int dimensions);
 
 Jacobian *jacobian_create(Arena *arena, const Equation *equation);
@@ -28,6 +30,10 @@ Jacobian *jacobian_create(Arena *arena, const Equation *equation);
 /* Sets `matrix` to the Jacobian times `step`. typical[fields] are the fields' magnitudes. */
 void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unknowns,
                        const double *typical, double step, double *matrix);
+
+/* Refuses a wall on which a field has no condition, though one of `count` matrices shows that it
+ * needs one. Not collective. */
+Status jacobian_require_conditions(const Jacobian *jacobian, const double *matrices, int count);
 
 /* out[fields] = the most that the other fields, at amount[fields], can add to a row of each. */
 void jacobian_coupling(const Jacobian *jacobian, const double *matrix, const double *amount,

@@ -6,6 +6,17 @@
 
 #include <nestor/detail/random.h>
 
+const char *const grid_wall_names[2 * NK_AXES] = {"X_LOW",  "X_HIGH", "Y_LOW",
+                                                  "Y_HIGH", "Z_LOW",  "Z_HIGH"};
+
+int grid_pinning_wall(const NkGrid *grid, const int *node, int field) {
+    int wall = 2 * grid->dimensions - 1;
+    while (wall >= 0 && (node[wall / 2] != wall % 2 * grid->axis[wall / 2].cells ||
+                         grid_wall_kinds(grid, wall)[field] != NK_DIRICHLET))
+        wall--;
+    return wall;
+}
+
 static int first_unknown(const NkAxis *axis) {
     return axis->cells > 0 && axis->wall[0] == NK_DIRICHLET;
 }
@@ -151,6 +162,21 @@ static void number_unknowns(Mesh *mesh) {
     }
 }
 
+/* Counts the pinned unknowns, and lists them unless `pinned` is NULL. */
+static int list_pinned(const Mesh *mesh, int *pinned) {
+    int count = 0;
+    for (int i = 0; i < mesh->size; i++) {
+        int node[NK_AXES];
+        mesh_node_at(mesh, mesh->place[i], node);
+        if (grid_pinning_wall(&mesh->patch.grid, node, i % mesh->fields) < 0)
+            continue;
+        if (pinned)
+            pinned[count] = i;
+        count++;
+    }
+    return count;
+}
+
 Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
     Mesh *mesh = ARENA_NEW(arena, Mesh, 1);
     *mesh = (Mesh){.patch.grid = *grid,
@@ -165,6 +191,8 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
     mesh->place = ARENA_NEW(arena, int, mesh->size);
     mesh->natural = ARENA_NEW(arena, int, mesh->size);
     number_unknowns(mesh);
+    mesh->pinned = ARENA_NEW(arena, int, list_pinned(mesh, NULL));
+    mesh->pinned_count = list_pinned(mesh, mesh->pinned);
     mesh->source = spread_labels(arena, mesh, NULL, 1, mesh->first);
     connect_ghosts(arena, mesh);
     return mesh;
@@ -188,11 +216,17 @@ void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded) {
     mesh_refresh(mesh, padded);
 }
 
+void mesh_clear_pinned(const Mesh *mesh, double *unknowns) {
+    for (int i = 0; i < mesh->pinned_count; i++)
+        unknowns[mesh->pinned[i]] = 0;
+}
+
 void mesh_noise(const Mesh *mesh, double *unknowns) {
     for (int i = 0; i < mesh->size; i++) {
         uint64_t seed = (uint64_t)mesh->natural[i];
         unknowns[i] = nestor_normal_from(nestor_splitmix(&seed));
     }
+    mesh_clear_pinned(mesh, unknowns);
 }
 
 void mesh_node_at(const Mesh *mesh, int place, int *node) {

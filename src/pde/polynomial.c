@@ -6,6 +6,8 @@
 
 /* A diagonal lies in one of nine lines of the grid, within a node of the row's. */
 enum { MOST_FIELDS = 8, LINES = 9, MOST_DIAGONALS = LINES * (4 * MOST_FIELDS - 1) };
+/* Marks an entry of a one-sided difference that lies on no diagonal. It must be zero. */
+enum { NO_DIAGONAL = UINT16_MAX };
 enum { STRIP = 16, MOST_DEGREE = 2000 };
 
 /* The matrix is D (I - G). */
@@ -47,6 +49,11 @@ static void number_diagonals(Polynomial *polynomial) {
         int other[NK_AXES];
         mesh_node_at(mesh, mesh->place[jacobian->row[i]], own);
         mesh_node_at(mesh, jacobian->place[i], other);
+        if (abs(other[0] - own[0]) > 1 || abs(other[1] - own[1]) > 1 ||
+            abs(other[2] - own[2]) > 1) {
+            polynomial->diagonal_of[i] = NO_DIAGONAL;
+            continue;
+        }
         int middle = (other[1] - own[1] + 1 + 3 * (other[2] - own[2] + 1)) * width + reach;
         polynomial->diagonal_of[i] =
             (uint16_t)(middle + jacobian->place[i] - mesh->place[jacobian->row[i]] -
@@ -177,6 +184,8 @@ static double survey(const Polynomial *polynomial, const double *matrix, double 
         for (int i = jacobian->row_start[row]; i < jacobian->row_start[row + 1]; i++) {
             if (polynomial->diagonal_of[i] == middle)
                 own = matrix[i];
+            else if (matrix[i] != 0 && polynomial->diagonal_of[i] == NO_DIAGONAL)
+                others = INFINITY;
             else if (matrix[i] != 0)
                 others += held[polynomial->diagonal_of[i]] = fabs(matrix[i]);
         }
@@ -204,7 +213,7 @@ static void store(const Polynomial *polynomial, Slot *slot, const double *matrix
     for (int i = 0; i < jacobian->entries; i++) {
         int d = polynomial->diagonal_of[i];
         int place = mesh->place[jacobian->row[i]];
-        if (d != middle && slot->diagonal[d])
+        if (d != middle && d != NO_DIAGONAL && slot->diagonal[d])
             slot->diagonal[d][place] = -matrix[i] * slot->diagonal[middle][place];
     }
     for (int d = 0; d < slot->count; d++)

@@ -2,6 +2,7 @@
 
 #include "base/doubles.h"
 #include "comm/comm.h"
+#include "pde/boundary.h"
 #include "pde/stages.h"
 
 #include <string.h>
@@ -53,13 +54,17 @@ static void record_mean(const Solver *solver) {
 static Status begin(Solver *solver) {
     solver->tally.length = solver->most_steps;
     nk_fill(solver->edge_extent, -INFINITY, 2 * solver->window->mesh->fields);
+    TRY(comm_agree(boundary_require_sound_initial(solver->equation, solver->plan.start)));
     equation_initial(solver->equation, solver->plan.start, solver->edge_mean);
     return comm_agree(equation_examine(solver->equation, solver->plan.start, solver->edge_mean));
 }
 
 static Status find_mean(Solver *solver) {
     TRY(solver->tally.at == 0 ? begin(solver) : STATUS_OK);
-    TRY(pace_window(solver));
+    Status paced = pace_window(solver);
+    TRY(comm_agree(jacobian_require_conditions(solver->window->jacobian, solver->window->slope,
+                                               solver->window->steps + 1)));
+    TRY(paced);
     TRY(spatial_transport(solver));
     spatial_peaks(solver);
     TRY(measurements_take(solver));

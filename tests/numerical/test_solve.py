@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from numpy import cos, exp, pi, sin
@@ -21,7 +20,15 @@ from harness import (
 )
 from harness.posterior import estimates
 from harness.reference import kalman
-from harness.solutions import equation, solve
+from harness.solutions import (
+    assert_calibrated,
+    assert_within_bands,
+    coverage,
+    equation,
+    errors,
+    probed,
+    solve,
+)
 
 ROUTES = ["scan", "direct", "krylov"]
 
@@ -32,45 +39,6 @@ SCALAR_TABLE = {
     2: (0.606530698338, 0.367870580483, 7.983526359e-8, 4.283142340e-2),
     3: (0.606530654474, 0.367879947493, 5.604302375e-11, 4.228236237e-2),
 }
-
-
-def probed(result, figure, field="u"):
-    return np.array([probe[field][figure] for probe in result["probes"]])
-
-
-def assert_within_bands(result, exact, *, max_sd, field="u"):
-    sd = probed(result, "sd", field)
-    assert np.all(sd < max_sd)
-    assert_close(probed(result, "mean", field), exact, 1.96 * sd)
-
-
-def errors(formula):
-    """Of out.h5. The formula takes t and the grid's axes, and gives a field or a tuple of them."""
-    with h5py.File("out.h5") as file:
-        group = file["solution"]
-        axes = [group[name][()] for name in ("time", "z", "y", "x") if name in group]
-    t, *space = np.meshgrid(*axes, indexing="ij")
-    fields = formula(t, *space[::-1])
-    exact = np.stack(fields if isinstance(fields, tuple) else [fields], axis=-1)
-    mean = dataset("out.h5", "solution/mean")
-    assert mean.shape == exact.shape
-    return mean - exact
-
-
-def z_scores(formula):
-    sd = dataset("out.h5", "solution/sd")
-    assert np.mean(sd > 0) > 0.5
-    return errors(formula)[sd > 0] / sd[sd > 0]
-
-
-def coverage(formula):
-    return np.mean(np.abs(z_scores(formula)) < 1.96)
-
-
-def assert_calibrated(formula):
-    """The 95% bands hold the exact solution, and are not far wider than its errors."""
-    assert coverage(formula) >= 0.9
-    assert 0.3 < np.sqrt(np.mean(z_scores(formula) ** 2)) < 2
 
 
 def burgers(t, x):

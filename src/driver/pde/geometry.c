@@ -1,8 +1,7 @@
 #include "driver/pde/geometry.h"
 
 #include "driver/entries.h"
-
-#include <strings.h>
+#include "driver/pde/boundary_kinds.h"
 
 enum { MOST_CELLS = 1000000000, MOST_READINGS = 1000000 };
 
@@ -16,32 +15,6 @@ static Status require_keys(Arena *arena, const Tree *map, Names keys, const char
 
 static bool is_number(const Tree *node, double *number) {
     return node && tree_is_scalar(node) && text_to_number(node->text, number);
-}
-
-static Status read_wall(Arena *arena, const Tree *node, NkWall *wall) {
-    static const char *const kinds[] = {"dirichlet", "neumann", "periodic", NULL};
-    const char *typed = tree_is_scalar(node) ? node->text : "...";
-    for (*wall = NK_DIRICHLET; kinds[*wall]; ++*wall)
-        if (strcasecmp(kinds[*wall], typed) == 0)
-            return STATUS_OK;
-    return BAD_INPUT(node->place, "a boundary cannot be '%s'; %s", typed,
-                     names_suggest(arena, names_until_null(kinds), typed));
-}
-
-static Status read_walls(Arena *arena, const Tree *map, NkAxis *axis) {
-    const Tree *walls = tree_find(map, "boundary");
-    bool list = walls && walls->kind == TREE_LIST;
-    if (!walls || (list && walls->count != 2))
-        return BAD_INPUT(
-            (walls ? walls : map)->place,
-            "grid.%s needs a boundary: dirichlet, neumann, periodic, or [low wall, high wall]",
-            map->key);
-    TRY(read_wall(arena, list ? walls->first : walls, &axis->wall[0]));
-    TRY(read_wall(arena, list ? walls->last : walls, &axis->wall[1]));
-    if ((axis->wall[0] == NK_PERIODIC) != (axis->wall[1] == NK_PERIODIC))
-        return BAD_INPUT(walls->place, "one wall of grid.%s is periodic, so the other must be too",
-                         map->key);
-    return STATUS_OK;
 }
 
 static Status read_axis(Arena *arena, const Tree *map, NkAxis *axis) {
@@ -67,7 +40,7 @@ static Status read_axis(Arena *arena, const Tree *map, NkAxis *axis) {
                          "lower grid.%s.cells",
                          MOST_CELLS, map->key);
     axis->cells = (int)cells;
-    return read_walls(arena, map, axis);
+    return STATUS_OK;
 }
 
 Status geometry_read_grid(const Job *job, NkGrid *grid) {
@@ -91,7 +64,7 @@ Status geometry_read_grid(const Job *job, NkGrid *grid) {
                              "the model has a %s block, so it needs a grid, such as "
                              "`grid: {x: {range: [0, 1], cells: 100, boundary: dirichlet}}`",
                              pde_block_names[block]);
-    return STATUS_OK;
+    return boundary_kinds_read(job, map, grid);
 }
 
 static Status require_within(double *value, double low, double high, Place place, const char *what,

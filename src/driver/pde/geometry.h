@@ -7,6 +7,7 @@
 
 extern const char *const axis_names[NK_AXES];
 
+/* Collective. The job's parameters are bound. */
 Status geometry_read_grid(const Job *job, NkGrid *grid);
 
 /* A spot for each field of each probe. The plan has its grid and its times. */

@@ -5,6 +5,7 @@
 #include "driver/pde/measurement_file.h"
 #include "driver/placement.h"
 #include "driver/progress.h"
+#include "pde/boundary.h"
 #include "pde/petsc.h"
 
 #include <dlfcn.h>
@@ -237,7 +238,9 @@ Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
                                 mesh,
                                 job->problem.parameters,
                                 ARENA_NEW(arena, double, mesh->padded_size),
-                                ARENA_NEW(arena, double, mesh->size)};
+                                ARENA_NEW(arena, double, mesh->size),
+                                plan->start,
+                                boundary_create(arena, fields)};
     need.jacobian = jacobian_create(arena, need.equation);
     /* PETSc has no threads, and a tiny block is done before another thread would wake. */
     if (plan->route == ROUTE_KRYLOV ||

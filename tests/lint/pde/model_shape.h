@@ -7,3 +7,6 @@
 #define NK_HAS_RATE 0
 #define NK_LOOPS_FLUX 0
 #define NK_INDEXES_FLUX 1
+#define NK_PARAMETERS 1
+#define NK_EACH_FIELD(X) X(0) X(1)
+#define NK_EACH_ZERO_PARAMETER(X) X(0)

@@ -1,0 +1,299 @@
+#include "pde/boundary.h"
+
+#include "kernel/lanes.h"
+
+typedef enum { NO_MISUSE, READS_ON_DIRICHLET, ADDS_ON_NEUMANN } Misuse;
+
+struct Boundary {
+    Misuse misuse; /* the first that was met, and where */
+    int wall, field;
+    /* Each is [2][fields]: a block's values, and then its marks. */
+    double *result, *input, *repeated, *nudged;
+};
+
+Boundary *boundary_create(Arena *arena, int fields) {
+    Boundary *boundary = ARENA_NEW(arena, Boundary, 1);
+    *boundary = (Boundary){.result = ARENA_NEW(arena, double, 2 * fields),
+                           .input = ARENA_NEW(arena, double, 2 * fields),
+                           .repeated = ARENA_NEW(arena, double, 2 * fields),
+                           .nudged = ARENA_NEW(arena, double, 2 * fields)};
+    return boundary;
+}
+
+/* Upwards, which keeps a value inside the domain of a root or a logarithm. */
+static double nudge(double value) {
+    return isfinite(value) ? value + 1e-6 * (fabs(value) + 1e-3) : 0;
+}
+
+static bool differ(double first, double second) {
+    return first != second && !(isnan(first) && isnan(second));
+}
+
+static double record_misuse(Boundary *boundary, Misuse misuse, int wall, int field) {
+    if (boundary->misuse == NO_MISUSE) {
+        boundary->misuse = misuse;
+        boundary->wall = wall;
+        boundary->field = field;
+    }
+    return NAN;
+}
+
+/* Moves a node that lies past a wall onto it, and finds its position. Returns how far that moves it
+ * in a padded array. */
+static int clamp_node(const NkPatch *patch, const int *node, double *position) {
+    int moved = 0;
+    for (int axis = 0; axis < NK_AXES; axis++) {
+        const NkAxis *line = &patch->grid.axis[axis];
+        int within = line->wall[0] == NK_PERIODIC ? node[axis]
+                     : node[axis] < 0             ? 0
+                     : node[axis] > line->cells   ? line->cells
+                                                  : node[axis];
+        position[axis] = nk_coordinate(line, within);
+        moved += (within - node[axis]) * patch->stride[axis];
+    }
+    return moved;
+}
+
+typedef struct {
+    const Equation *equation;
+    double time, position[NK_AXES];
+    int wall;
+} WallPoint;
+
+static void run_block(const WallPoint *point, double *values) {
+    const Equation *equation = point->equation;
+    nk_fill(values + equation->mesh->fields, NK_UNMARKED, equation->mesh->fields);
+    equation->compiled->boundary(equation->parameters, point->time, point->position, point->wall,
+                                 values);
+}
+
+/* BOUNDARY reads and writes the same struct. It starts as the solution, and yet what the block does
+ * not set must come out as 0. An assignment leaves a mark, unless it is made through a pointer;
+ * then it shows as a change, at the solution or else beside it. */
+static void evaluate(const WallPoint *point, const double *solution, double *values) {
+    const Equation *equation = point->equation;
+    int fields = equation->mesh->fields;
+    bool reads = equation->model->reads_fields[PDE_BOUNDARY];
+    for (int i = 0; i < fields; i++)
+        values[i] = reads ? solution[i] : 0;
+    run_block(point, values);
+    double *nudged = NULL;
+    for (int i = 0; reads && i < fields; i++) {
+        if (values[fields + i] != NK_UNMARKED || differ(values[i], solution[i]) || values[i] == 0)
+            continue;
+        if (!nudged) {
+            nudged = equation->boundary->nudged;
+            for (int j = 0; j < fields; j++)
+                nudged[j] = nudge(solution[j]);
+            run_block(point, nudged);
+        }
+        values[i] = nudged[i] == nudge(solution[i]) ? 0 : values[i];
+    }
+}
+
+static void evaluate_initial(const Equation *equation, double time, const double *position,
+                             double *values) {
+    nk_fill(values, 0, 2 * equation->mesh->fields);
+    equation->compiled->initial_at(equation->parameters, time, position, values);
+}
+
+/* Leaves the values in the boundary's `result`. They may not depend on the solution, so the block
+ * is shown the initial values, which every rank has and which lie in the model's domain. A second
+ * call checks that, near `solution` if it is not NULL. */
+static void evaluate_dirichlet(const WallPoint *point, const double *solution) {
+    const Equation *equation = point->equation;
+    Boundary *boundary = equation->boundary;
+    const NkWall *kind = grid_wall_kinds(&equation->mesh->patch.grid, point->wall);
+    int fields = equation->mesh->fields;
+    if (!equation->model->reads_fields[PDE_BOUNDARY]) {
+        evaluate(point, boundary->input, boundary->result);
+        return;
+    }
+    evaluate_initial(equation, equation->start, point->position, boundary->input);
+    evaluate(point, boundary->input, boundary->result);
+    for (int i = 0; i < fields; i++)
+        boundary->input[i] = nudge(kind[i] == NK_DIRICHLET ? boundary->result[i]
+                                   : solution              ? solution[i]
+                                                           : boundary->input[i]);
+    evaluate(point, boundary->input, boundary->repeated);
+    for (int i = 0; i < fields; i++)
+        if (kind[i] == NK_DIRICHLET && differ(boundary->result[i], boundary->repeated[i]))
+            boundary->result[i] = record_misuse(boundary, READS_ON_DIRICHLET, point->wall, i);
+}
+
+bool boundary_value(const Equation *equation, double time, const int *node, int field,
+                    double *value) {
+    const NkPatch *patch = &equation->mesh->patch;
+    WallPoint point = {equation, time, .wall = grid_pinning_wall(&patch->grid, node, field)};
+    if (point.wall < 0)
+        return false;
+    clamp_node(patch, node, point.position);
+    evaluate_dirichlet(&point, NULL);
+    *value = equation->boundary->result[field];
+    return true;
+}
+
+/* The nodes of a wall in a padded array, with those that lie past other walls. */
+typedef struct {
+    int count, first, run, span; /* they come in runs of so many values, `span` apart */
+    int fields;
+} WallNodes;
+
+/* None if the wall is more than `margin` nodes outside this rank's box. */
+static WallNodes wall_nodes(const Mesh *mesh, int wall, int margin) {
+    const NkPatch *patch = &mesh->patch;
+    int axis = wall / 2;
+    int index = wall % 2 * patch->grid.axis[axis].cells - patch->first[axis];
+    int layers = patch->count[axis] + 2 * NK_PADDING;
+    if (index < -margin || index >= patch->count[axis] + margin)
+        return (WallNodes){0};
+    return (WallNodes){mesh->padded_size / mesh->fields / layers,
+                       (index + NK_PADDING) * patch->stride[axis], patch->stride[axis],
+                       layers * patch->stride[axis], mesh->fields};
+}
+
+static int wall_place(WallNodes nodes, int number) {
+    int offset = number * nodes.fields;
+    return nodes.first + offset / nodes.run * nodes.span + offset % nodes.run;
+}
+
+static bool has_kind(const Mesh *mesh, int wall, NkWall kind) {
+    for (int i = 0; i < mesh->fields; i++)
+        if (grid_wall_kinds(&mesh->patch.grid, wall)[i] == kind)
+            return true;
+    return false;
+}
+
+void boundary_pin(const Equation *equation, double time) {
+    const Mesh *mesh = equation->mesh;
+    equation->boundary->misuse = NO_MISUSE;
+    for (int wall = 0; wall < 2 * mesh->patch.grid.dimensions; wall++) {
+        const NkWall *kind = grid_wall_kinds(&mesh->patch.grid, wall);
+        WallNodes nodes = wall_nodes(mesh, wall, NK_PADDING);
+        for (int number = has_kind(mesh, wall, NK_DIRICHLET) ? 0 : nodes.count;
+             number < nodes.count; number++) {
+            WallPoint point = {equation, time, .wall = wall};
+            int place = wall_place(nodes, number);
+            int node[NK_AXES];
+            double *on = equation->padded + place;
+            mesh_node_at(mesh, place, node);
+            clamp_node(&mesh->patch, node, point.position);
+            evaluate_dirichlet(&point, mesh->source[place] >= 0 ? on : NULL);
+            for (int i = 0; i < mesh->fields; i++)
+                on[i] = kind[i] == NK_DIRICHLET ? equation->boundary->result[i] : on[i];
+        }
+    }
+}
+
+/* Continues the cubic whose third difference is `third`, which gives one-sided differences. `on` is
+ * a node of the wall, and `in` leads from it into the domain. */
+static void extrapolate(double *on, ptrdiff_t in, int layers, double third) {
+    for (int layer = 0; layer < layers; layer++, on -= in)
+        on[-in] = 3 * (on[0] - on[in]) + on[2 * in] - third;
+}
+
+/* Sets two ghosts of a Neumann field. `derivative` is outward, and per cell. */
+static void reflect(double *on, ptrdiff_t in, double derivative, double third) {
+    on[-in] = on[in] + 2 * derivative - third / 3;
+    on[-2 * in] = on[2 * in] + 4 * derivative - 8 * third / 3;
+}
+
+/* Leaves the outward derivatives at a place of the wall in the boundary's `result`. */
+static void evaluate_neumann(const Equation *equation, double time, int wall, int place) {
+    const Mesh *mesh = equation->mesh;
+    Boundary *boundary = equation->boundary;
+    const NkWall *kind = grid_wall_kinds(&mesh->patch.grid, wall);
+    WallPoint point = {equation, time, .wall = wall};
+    int node[NK_AXES];
+    mesh_node_at(mesh, place, node);
+    place += clamp_node(&mesh->patch, node, point.position);
+    evaluate(&point, equation->padded + place, boundary->result);
+    for (int i = 0; i < mesh->fields; i++)
+        if (kind[i] == NK_NEUMANN && boundary->result[mesh->fields + i] == NK_ADDED_TO &&
+            equation->model->reads_fields[PDE_BOUNDARY])
+            boundary->result[i] = record_misuse(boundary, ADDS_ON_NEUMANN, wall, i);
+}
+
+static void fill_ghosts_of_wall(const Equation *equation, double time, int wall, GhostKind ghosts) {
+    const Mesh *mesh = equation->mesh;
+    const NkAxis *line = &mesh->patch.grid.axis[wall / 2];
+    const NkWall *kind = line->field_wall[wall % 2];
+    /* Then the wall's nodes are themselves padding, and the scheme reaches no further. */
+    bool outside = line->wall[wall % 2] == NK_DIRICHLET;
+    if (line->wall[0] == NK_PERIODIC || (outside && ghosts == GHOSTS_OF_SCHEME))
+        return;
+    WallNodes nodes = wall_nodes(mesh, wall, outside);
+    ptrdiff_t in = wall % 2 ? -nodes.run : nodes.run;
+    bool has_neumann = has_kind(mesh, wall, NK_NEUMANN);
+    for (int number = 0; number < nodes.count; number++) {
+        int place = wall_place(nodes, number);
+        if (has_neumann)
+            evaluate_neumann(equation, time, wall, place);
+        for (int i = 0; i < mesh->fields; i++) {
+            double *on = equation->padded + place + i;
+            double third =
+                ghosts == GHOSTS_OF_CUBIC ? on[3 * in] - 3 * on[2 * in] + 3 * on[in] - on[0] : 0;
+            if (kind[i] == NK_NEUMANN)
+                reflect(on, in,
+                        equation->boundary->result[i] * (line->high - line->low) / line->cells,
+                        third);
+            else
+                extrapolate(on, in, NK_PADDING - outside, third);
+        }
+    }
+}
+
+void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind) {
+    for (int wall = 0; wall < 2 * equation->mesh->patch.grid.dimensions; wall++)
+        fill_ghosts_of_wall(equation, time, wall, kind);
+}
+
+Status boundary_require_sound(const Equation *equation) {
+    const Boundary *boundary = equation->boundary;
+    const Model *model = equation->model;
+    Place place = model_place(model, model->pde_line[PDE_BOUNDARY]);
+    const char *name = model->state.elements.name[boundary->field];
+    const char *wall = grid_wall_names[boundary->wall];
+    if (boundary->misuse == READS_ON_DIRICHLET)
+        return BAD_INPUT(place,
+                         "BOUNDARY reads the solution to set '%s' on %s, where its boundary is "
+                         "dirichlet; make that boundary neumann for a Robin condition, or give a "
+                         "value that reads no field before it is set",
+                         name, wall);
+    if (boundary->misuse == ADDS_ON_NEUMANN)
+        return BAD_INPUT(place,
+                         "BOUNDARY reads f, and adds to '%s' on the neumann wall %s before it sets "
+                         "it, so that could start from 0 or from the solution; set f->%s with '=' "
+                         "first",
+                         name, wall, name);
+    return STATUS_OK;
+}
+
+/* A second call starts near the first one's values, and must give them again. */
+Status boundary_require_sound_initial(const Equation *equation, double time) {
+    const Mesh *mesh = equation->mesh;
+    const Model *model = equation->model;
+    double *first = equation->boundary->result;
+    double *second = equation->boundary->repeated;
+    for (int unknown = 0; model->reads_fields[PDE_INITIAL] && unknown < mesh->size;
+         unknown += mesh->fields) {
+        int node[NK_AXES];
+        double position[NK_AXES];
+        mesh_node_at(mesh, mesh->place[unknown], node);
+        clamp_node(&mesh->patch, node, position);
+        evaluate_initial(equation, time, position, first);
+        for (int i = 0; i < mesh->fields; i++) {
+            second[i] = first[mesh->fields + i] != NK_UNMARKED ? nudge(first[i]) : 0;
+            second[mesh->fields + i] = NK_UNMARKED;
+        }
+        equation->compiled->initial_at(equation->parameters, time, position, second);
+        for (int i = 0; i < mesh->fields; i++)
+            if (differ(first[i], second[i]))
+                return BAD_INPUT(model_place(model, model->pde_line[PDE_INITIAL]),
+                                 "INITIAL computes '%s' from a field that it has not yet set, and "
+                                 "there is no solution to read; set each field before reading it, "
+                                 "and write a sum with '+='",
+                                 model->state.elements.name[i]);
+    }
+    return STATUS_OK;
+}

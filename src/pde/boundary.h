@@ -1,0 +1,32 @@
+/* Boundary conditions, field by field: Dirichlet values on the walls, and ghost values past them.
+ * Nothing here is collective. */
+#ifndef PDE_BOUNDARY_H
+#define PDE_BOUNDARY_H
+
+#include "pde/equation.h"
+
+typedef enum {
+    GHOSTS_OF_SCHEME, /* one layer, to second order */
+    GHOSTS_OF_CUBIC   /* all layers of the padding, for differences of fourth order */
+} GhostKind;
+
+Boundary *boundary_create(Arena *arena, int fields);
+
+/* Sets the Dirichlet values in the equation's padded array. */
+void boundary_pin(const Equation *equation, double time);
+
+/* After that: sets the values past the walls. */
+void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind);
+
+/* True, with the value, if a Dirichlet wall gives the field at that node. */
+bool boundary_value(const Equation *equation, double time, const int *node, int field,
+                    double *value);
+
+/* Refuses a misuse of `f` in BOUNDARY, if one has been met since the walls were last pinned. A
+ * misuse also leaves NaN in the padded array, so that no solve can go on with it. */
+Status boundary_require_sound(const Equation *equation);
+
+/* Refuses an INITIAL that reads a field before it sets it, at any of this rank's nodes. */
+Status boundary_require_sound_initial(const Equation *equation, double time);
+
+#endif
