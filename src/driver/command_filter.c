@@ -6,11 +6,14 @@
 #include "driver/states_file.h"
 #include "driver/step_check.h"
 #include "driver/study_plans.h"
+#include "smc/infer/collapse.h"
 
 static Status write_result(const Job *job, const Tracking *tracking, const char *method,
-                           const CourseRun *run) {
+                           const char *doubt, const CourseRun *run) {
     H5Writer *writer = h5_create(job->arena, job, run->output, job->command, true);
     h5_text_attribute(writer, "/", "method", method);
+    h5_integer_attribute(writer, "/", "converged",
+                         !doubt && tracking->log_likelihood.value != -INFINITY);
     h5_number_attribute(writer, "/", "log_likelihood", tracking->log_likelihood.value);
     h5_number_attribute(writer, "/", "stderr", tracking->log_likelihood.standard_error);
     states_write(
@@ -116,9 +119,6 @@ static void report_coupling(Summary *summary, const Tracking *tracking) {
     summary_number(summary, "meeting.latest", tracking->meeting.latest);
     summary_line(summary, "%-16s after %.1f iterations on average, and %.0f at the latest",
                  "chains met", tracking->meeting.mean, tracking->meeting.latest);
-    if (tracking->meeting.latest > tracking->plan.iterations)
-        progress_note("some chains met late, so the means are noisy and their errors understated; "
-                      "raise smooth.particles or smooth.iterations");
 }
 
 static void report_twists(Summary *summary, const Tracking *tracking) {
@@ -158,12 +158,70 @@ static void report(Summary *summary, const Study *study, const Tracking *trackin
     if (plan.passes == 1 || plan.look == LOOK_FILTERED)
         return;
     summary_number(summary, "iterations", tracking->tally.pass);
-    summary_flag(summary, "converged", tracking->converged);
-    summary_line(
-        summary, "%-16s %.0f%s", "iterations", tracking->tally.pass,
-        tracking->converged
-            ? ""
-            : ", and NOT CONVERGED; raise smooth.iterations, or use smooth.method backward");
+    summary_line(summary, "%-16s %.0f", "iterations", tracking->tally.pass);
+}
+
+static const char *name_filters(Arena *arena, Collapse collapse) {
+    return collapse.pilot_particles
+               ? arena_print(arena, "independent pilots of %d particles", collapse.pilot_particles)
+               : "the replicates";
+}
+
+static const char *describe_disagreement(const Study *study, Collapse collapse) {
+    const Job *job = &study->job;
+    const Record *record = study->inference->record;
+    return arena_print(
+        job->arena, "%s disagree about the state at %d row%s, first about '%s' at t = %.10g",
+        name_filters(job->arena, collapse), collapse.rows, collapse.rows == 1 ? "" : "s",
+        job->model.state.elements.name[collapse.field], record->row[collapse.first_row].time);
+}
+
+static const char *describe_collapse(const Study *study, const Tracking *tracking,
+                                     Collapse collapse) {
+    Arena *arena = study->job.arena;
+    const char *remedy =
+        arena_print(arena, "Raise %s.particles%s", study->job.command,
+                    !study_admits(study, NK_CANNOT_LINEARISE) ? ""
+                    : tracking->plan.look == LOOK_FILTERED ? ", or use filter.method kalman or ekf"
+                                                           : ", or use smooth.method rts or ieks");
+    if (collapse.kind == COLLAPSE_OF_STATE)
+        return arena_print(arena,
+                           "the particles have collapsed onto a few values, so the estimates and "
+                           "their errors cannot be trusted: %s. %s. If a field never changes, make "
+                           "it a parameter, and use `nestor fit`",
+                           describe_disagreement(study, collapse), remedy);
+    if (isinf(collapse.log_likelihood_sd))
+        return arena_print(arena,
+                           "nearly all of %s lost every particle, so the log likelihood has no "
+                           "standard error. %s",
+                           name_filters(arena, collapse), remedy);
+    return arena_print(
+        arena,
+        "%s show that one filter's log likelihood has an sd of %.2g, so the estimate "
+        "is likely too low, perhaps by more than its standard error. %s",
+        name_filters(arena, collapse), collapse.log_likelihood_sd, remedy);
+}
+
+/* Why the result cannot be trusted, or NULL. */
+static const char *find_doubt(const Study *study, const Tracking *tracking, Collapse collapse) {
+    if (collapse.kind != COLLAPSE_NONE)
+        return describe_collapse(study, tracking, collapse);
+    if (!tracking->converged)
+        return "the means are still moving; raise smooth.iterations, or use smooth.method backward";
+    if (tracking->meeting.latest > tracking->plan.iterations)
+        return "some chains met late, so the means are noisy and their errors understated; raise "
+               "smooth.particles or smooth.iterations";
+    return NULL;
+}
+
+static void report_checks(Summary *summary, const Study *study, Collapse collapse,
+                          const char *doubt) {
+    if (collapse.rows > 0 && collapse.kind != COLLAPSE_OF_STATE) {
+        const char *warning = describe_disagreement(study, collapse);
+        summary_text(summary, "state_warning", warning);
+        summary_line(summary, "%-16s %s", "warning", warning);
+    }
+    summary_convergence(summary, doubt);
 }
 
 static Status track(Arena *arena, const Options *options, bool smooths) {
@@ -182,15 +240,21 @@ static Status track(Arena *arena, const Options *options, bool smooths) {
     TRY(tracking_conclude(tracking));
     const char *method = smooths ? smoother_names[job->settings.smooth.method]
                                  : filter_names[job->settings.filter.method];
-    TRY(write_result(job, tracking, method, &run));
+    Collapse collapse;
+    TRY(collapse_check(tracking, &collapse));
+    const char *doubt = find_doubt(&study, tracking, collapse);
+    TRY(write_result(job, tracking, method, doubt, &run));
 
     Summary summary = summary_start(arena);
     summary_text(&summary, "method", method);
     summary_line(&summary, "%-16s %s", "method", method);
     report(&summary, &study, tracking);
+    /* A likelihood of 0 has its own report, and is no estimate. */
+    if (tracking->log_likelihood.value != -INFINITY)
+        report_checks(&summary, &study, collapse, doubt);
     study_summarise(&study, &summary, run.seconds);
     summary_print(&summary, options, job->backend, run.output);
-    return STATUS_OK;
+    return summary.status;
 }
 
 Status command_filter(Arena *arena, const Options *options) {

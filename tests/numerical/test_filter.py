@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 from harness import (
     ROOT,
+    WRITTEN,
     assert_close,
     assert_same_result,
     dataset,
@@ -182,7 +183,9 @@ def test_the_likelihood_is_unbiased_with_sixteen_particles(scheme):
     keep_rows("nile.csv", 12)
     result = summary(
         "filter nile.yaml --set islands.threshold=1"
-        f" --set 'filter={{particles: 16, replicates: 60000, quantiles: [], resampling: {scheme}}}'"
+        " --set 'filter={particles: 16, replicates: 60000, quantiles: []}'"
+        f" --set filter.resampling={scheme}",
+        status=WRITTEN,
     )
     assert_log_likelihood(result, nile().log_likelihood, max_stderr=0.005)
 

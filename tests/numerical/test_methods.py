@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from harness import (
+    WRITTEN,
     assert_close,
     assert_estimate,
     assert_same_result,
@@ -25,11 +26,12 @@ from harness.reference import forward_backward, grid_filter, kalman
 from harness.state_space import assert_log_likelihood, assert_moments, glider, keep_rows, nile
 
 
-def run_filter(run, method, **settings):
+def run_filter(run, method, status=0, **settings):
     """Replaces the run file's section `filter`, and writes METHOD.h5."""
     section = ", ".join(f"{key}: {value}" for key, value in settings.items())
     return summary(
-        f"filter {run} --force -o {method}.h5 --set 'filter={{method: {method}, {section}}}'"
+        f"filter {run} --force -o {method}.h5 --set 'filter={{method: {method}, {section}}}'",
+        status=status,
     )
 
 
@@ -102,7 +104,7 @@ def test_few_particles_leave_no_bias(method, max_stderr):
 
 def test_even_weights_do_not_hide_a_collapse():
     edit("glider.csv", "6,a,0.3,9.2", "6,a,0.3,39.2")
-    assert run_filter("glider.yaml", "adapted")["least_ess"] < 5
+    assert run_filter("glider.yaml", "adapted", status=3)["least_ess"] < 5
 
 
 @pytest.mark.parametrize("method", ["guided", "auxiliary"])
@@ -113,8 +115,8 @@ def test_guides_that_are_only_rough_stay_unbiased(method):
 
 
 def test_sharp_data_are_followed_by_the_adapted_filter():
-    for method in "adapted", "bootstrap":
-        run_filter("predators.yaml", method, particles=512, replicates=64, quantiles=[])
+    for method, status in ("adapted", 0), ("bootstrap", 3):
+        run_filter("predators.yaml", method, status, particles=512, replicates=64, quantiles=[])
     assert 0 < replicate_variance("adapted.h5") < replicate_variance("bootstrap.h5") / 100
 
 
@@ -169,7 +171,7 @@ def test_wild_twists_do_no_harm():
 
 
 def test_twists_that_make_exp_overflow_are_survived():
-    result = run_filter("predators.yaml --seed 1", "twisted", particles=64, replicates=1)
+    result = run_filter("predators.yaml --seed 1", "twisted", WRITTEN, particles=64, replicates=1)
     assert np.isfinite(result["log_likelihood"])
     assert "invalid" not in result
 
@@ -213,7 +215,7 @@ def test_a_chain_of_100_is_followed(run):
 def test_on_a_chain_of_100_kalman_is_exact_and_the_bootstrap_filter_collapses():
     exact = chain().log_likelihood
     assert_close(run_filter("chain.yaml", "kalman")["log_likelihood"], exact, 1e-7)
-    assert run_filter("chain.yaml", "bootstrap")["log_likelihood"] < exact - 1000
+    assert run_filter("chain.yaml", "bootstrap", status=3)["log_likelihood"] < exact - 1000
 
 
 @pytest.mark.parametrize(("method", "inner"), [("nested", 64), ("divide_and_conquer", 256)])
@@ -234,7 +236,13 @@ def test_nested_filters_are_unbiased_on_a_lattice(method, inner):
         (np.kron(same, same + 0.2 * following), 0.5**2 * np.eye(16)),
     )
     result = run_filter(
-        "lattice.yaml", method, particles=32, inner_particles=inner, replicates=200, quantiles=[]
+        "lattice.yaml",
+        method,
+        WRITTEN,
+        particles=32,
+        inner_particles=inner,
+        replicates=200,
+        quantiles=[],
     )
     assert_log_likelihood(result, exact.log_likelihood, max_stderr=0.2)
 
@@ -363,7 +371,10 @@ def test_coupled_filters_give_a_difference_sharply(model, name, value, max_stder
     ("sizes", "max_stderr"), [("", 3), ("particles: 16, iterations: 5, replicates: 300", 70)]
 )
 def test_the_unbiased_smoother_covers_the_exact_means(sizes, max_stderr):
-    nestor(f"smooth nile-unbiased.yaml -o out.h5 --set 'smooth={{method: unbiased, {sizes}}}'")
+    nestor(
+        f"smooth nile-unbiased.yaml -o out.h5 --set 'smooth={{method: unbiased, {sizes}}}'",
+        status=WRITTEN,
+    )
     mean, stderr = dataset("out.h5", "states/mean"), dataset("out.h5", "states/mean_stderr")
     exact = nile().smooth_mean
     assert_estimate(mean, stderr, exact, max_stderr=max_stderr, slack=0.5 * stderr)
@@ -391,10 +402,10 @@ def test_every_method_has_the_same_bits_on_any_ranks_and_after_a_stop(method, st
     )
     if method == "unbiased":
         run = "smooth nile-unbiased.yaml --set smooth.replicates=5 --set smooth.iterations=4"
-    nestor(f"{run} --threads 1 -o one.h5")
+    status = nestor(f"{run} --threads 1 -o one.h5", status=WRITTEN).returncode
     for _ in range(stops):
         stop_early(f"{run} -o many.h5")
-    nestor(f"{run} -o many.h5", ranks=4)
+    nestor(f"{run} -o many.h5", ranks=4, status=status)
     assert_same_result("one.h5", "many.h5")
 
 

@@ -61,8 +61,7 @@ static const double *moments_in(Sketches sketches, int index, int column) {
                   NK_MOMENTS);
 }
 
-/* Those of all the particles, and not just of the sample. */
-static void pool_moments(double *band, Sketches sketches, int column) {
+void bands_pool_moments(double *band, Sketches sketches, int column) {
     double mean = 0;
     double variance = 0;
     for (int i = 0; i < sketches.count; i++)
@@ -112,7 +111,7 @@ void bands_pool(const Bands *bands, int row, Sketches sketches, Weighted *room) 
         if (sketches.normal)
             take_normal(bands, band, moments_in(sketches, 0, column));
         else if (column < bands->state_fields)
-            pool_moments(band, sketches, column);
+            bands_pool_moments(band, sketches, column);
         else
             take_moments(band, room, count);
         take_quantiles(bands, band, room, count);

@@ -35,6 +35,9 @@ typedef struct {
     const double *share; /* [count] sums to one, or is all 0 */
 } Sketches;
 
+/* Sets band[BAND_MEAN] and band[BAND_SD] of a state field, from all of the particles. */
+void bands_pool_moments(double *band, Sketches sketches, int column);
+
 /* `room` is for count x sample values. */
 void bands_pool(const Bands *bands, int row, Sketches sketches, Weighted *room);
 

@@ -56,6 +56,38 @@ static size_t sample_length(const Tracking *tracking) {
            (size_t)tracking->swarms->args.sample;
 }
 
+/* Each filter's shares in `sketches` sum to one, unless its log likelihood is -inf. */
+static Disagreement compare_filters(const Tracking *tracking, Sketches sketches,
+                                    const double *log_likelihood) {
+    Disagreement most = {0, 0};
+    for (int field = 0; field < tracking->bands.state_fields; field++) {
+        double count = 0;
+        double mean = 0;
+        double between = 0;
+        double within = 0;
+        for (int i = 0; i < tracking->plan.replicates; i++) {
+            if (log_likelihood[i] == -INFINITY)
+                continue;
+            Sketches own = sketches;
+            double band[BAND_QUANTILES];
+            own.count = tracking->plan.islands;
+            own.sketch = NK_ROW(sketches.sketch, i * own.count, sketches.stride);
+            own.share = NK_ROW(sketches.share, i, own.count);
+            bands_pool_moments(band, own, field);
+            double deviation = band[BAND_MEAN] - mean;
+            mean += deviation / ++count;
+            between += deviation * (band[BAND_MEAN] - mean);
+            within += band[BAND_SD] * band[BAND_SD];
+        }
+        between /= count - 1;
+        /* The means of a field that has no noise still differ by rounding. */
+        double share = between / (between + within / count + pow(1e-10 * mean, 2));
+        if (share > most.between_share)
+            most = (Disagreement){field, share};
+    }
+    return most;
+}
+
 static void digest_row(void *context, int worker, int offset) {
     const Digestion *digestion = context;
     const Tracking *tracking = digestion->tracking;
@@ -78,8 +110,6 @@ static void digest_row(void *context, int worker, int offset) {
             share_out(tracking, sketches, i, digestion->parts & DIGEST_LIKELIHOOD, share, &ess);
         alive += replicate[i] > -INFINITY;
     }
-    for (int i = 0; alive > 0 && i < count; i++)
-        share[i] /= alive;
     if (digestion->parts & DIGEST_LIKELIHOOD) {
         double *figures = NK_ROW(tracking->by_row, row, 2);
         figures[0] = sample_log_mean((Sample){replicate, (size_t)replicates, 1}).value;
@@ -88,6 +118,10 @@ static void digest_row(void *context, int worker, int offset) {
     if (!(digestion->parts & DIGEST_STATES) ||
         tracking->swarms->inference->record->origin[row].kind == ROW_HIDDEN)
         return;
+    if (alive > 1)
+        tracking->disagreement[row] = compare_filters(tracking, sketches, replicate);
+    for (int i = 0; alive > 0 && i < count; i++)
+        share[i] /= alive;
     bands_pool(&tracking->bands, row, sketches,
                NK_ROW(tracking->room, worker, (size_t)count * (size_t)args->sample + 1));
     if (tracking->sample)
@@ -279,6 +313,9 @@ static void keep_state(Tracking *tracking, Memory *memory) {
     tracking->variance =
         course_array(course, memory, "variance", (size_t)tracking->plan.replicates);
     tracking->by_row = course_array(course, memory, "by_row", 2 * (size_t)tracking->bands.rows);
+    tracking->disagreement = HOST_ARRAY(memory, Disagreement, 1, tracking->bands.rows);
+    course_keep(course, (Kept){"disagreement", (double *)tracking->disagreement,
+                               .count = 2 * (size_t)tracking->bands.rows, .optional = true});
     course_keep(course,
                 (Kept){"bands", tracking->bands.value, .count = bands_length(&tracking->bands)});
     swarms_keep(swarms, course, "swarms", args->memory, args->length);

@@ -32,6 +32,12 @@ typedef struct {
     Status (*conclude)(void *self);
 } Rider;
 
+/* The state field about which independent filters disagree most at one row. */
+typedef struct {
+    double field;
+    double between_share; /* of the field's variance, the share that lies between their means */
+} Disagreement;
+
 typedef struct {
     Course course;
     TrackingPlan plan;
@@ -49,8 +55,9 @@ typedef struct {
 
     /* Results. The arrays by row are on the root. */
     Bands bands;
-    double *by_row;    /* [rows][2] the log likelihood up to it, and one filter's ESS */
-    double *replicate; /* [replicates] each one's log likelihood */
+    double *by_row;             /* [rows][2] the log likelihood up to it, and one filter's ESS */
+    Disagreement *disagreement; /* [rows] */
+    double *replicate;          /* [replicates] each one's log likelihood */
     LogMean log_likelihood;
     double *path; /* [replicates][rows][columns] one from each, or NULL */
     bool converged;
