@@ -21,6 +21,11 @@ typedef struct {
     double log_density;
 } NkTrace;
 
+/* A traced family is known only at run time, so this holds every density. */
+NK_COLD double nk_traced_density(NestorLaw law, double value) {
+    return nestor_log_density(law, value);
+}
+
 NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream *stream,
                                const double *given, NkTrace *trace) {
     for (int i = 0; i < NK_MOST_FIELDS; i++)
@@ -194,7 +199,7 @@ NK_COLD bool nk_explain_score(const NkModelArgs *args, int row, int first, int l
             return false;
         for (int i = 0; i < NK_SEEN_SIZE; i++) {
             const NestorSite *site = &trace.site[i];
-            double density = site->line ? nestor_log_density(site->law, site->value) : 0;
+            double density = site->line ? nk_traced_density(site->law, site->value) : 0;
             if (!(density < INFINITY) || (possible && density == -INFINITY))
                 return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, i);
         }

@@ -39,10 +39,14 @@ NESTOR_INLINE NkSupport nk_support(NestorLaw prior) {
 NESTOR_INLINE double nk_constrain(NestorLaw prior, double position) {
     if (nk_on_whole_line(prior))
         return position;
-    if (!nk_is_bounded(prior))
-        return nk_is_count(prior) ? floor(nestor_exp(position)) : nestor_exp(position);
+    if (!nk_is_bounded(prior)) {
+        double positive = nestor_inside_positive(nestor_exp(position));
+        return nk_is_count(prior) ? floor(positive) : positive;
+    }
     NkSupport support = nk_support(prior);
     double value = support.low + (support.high - support.low) / (1 + nestor_exp(-position));
+    if (prior.family == NESTOR_BETA)
+        return nestor_inside_unit(value);
     return nk_is_count(prior) ? nestor_min(floor(value), support.high - 1)
                               : nestor_min(value, support.high);
 }
@@ -68,13 +72,20 @@ NESTOR_INLINE double nk_log_prior(NestorLaw prior, double position, double value
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
         return nestor_log_spread_density(nestor_law_normal(a, b), position);
-    case NESTOR_GAMMA:
-        return a * (position + log(b)) - b * value - nestor_log_gamma(a);
+    case NESTOR_GAMMA: {
+        double from_mode = position + (log(b) - log(a));
+        return nestor_log_gamma_peak(a) - a * (expm1(from_mode) - from_mode);
+    }
     case NESTOR_UNIFORM:
         return nk_log_logistic_slope(position);
-    case NESTOR_BETA:
-        return 0.5 * ((a + b) * nk_log_logistic_slope(position) + (a - b) * position) -
-               nestor_log_beta_function(a, b);
+    case NESTOR_BETA: {
+        /* Before the odds overflow, the log density has become a straight line. */
+        double near = nestor_clamp(position, -700, 700);
+        double odds = nestor_exp_weight(near);
+        double rest = 1 / (1 + odds);
+        return nestor_log_logit_beta(a, b, odds * rest, rest) +
+               (position < 0 ? a : -b) * (position - near);
+    }
     default:
         break;
     }

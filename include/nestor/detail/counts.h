@@ -89,7 +89,7 @@ NESTOR_OUTLINE double nestor_settle_count(NestorCount law, double z, double gues
     return k;
 }
 
-/* Past this mean the masses lose their digits, and a guess is wrong less than once in 1e9. */
+/* Past this mean a tail takes long to sum, and a guess is wrong less than once in 1e9. */
 #define NESTOR_HUGE_MEAN 1e8
 
 NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount law) {

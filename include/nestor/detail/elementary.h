@@ -18,6 +18,11 @@ NESTOR_INLINE uint64_t nestor_mask_beyond(double x, double limit) {
     return 0 - (((nestor_bits(limit) - size) & (size - nestor_bits(INFINITY) - 1)) >> 63);
 }
 
+/* The same at half the cost, where it does not matter that a NaN counts as large. */
+NESTOR_INLINE uint64_t nestor_mask_above(double x, double limit) {
+    return 0 - ((nestor_bits(limit) - nestor_bits(fabs(x))) >> 63);
+}
+
 /* By bits, since a condition that is the same in every lane can stop a loop from vectorising. */
 NESTOR_INLINE double nestor_choose(uint64_t mask, double if_ones, double if_zero) {
     return nestor_from_bits((nestor_bits(if_ones) & mask) | (nestor_bits(if_zero) & ~mask));
@@ -101,6 +106,14 @@ NESTOR_INLINE double nestor_log(double x) {
     double at_an_end = nestor_choose(0 - ((nestor_bits(fabs(x)) - 1) >> 63), -INFINITY,
                                      nestor_choose(0 - (bits >> 63), NAN, x + x));
     return nestor_choose(unusual, at_an_end, result);
+}
+
+/* log(1 + x) for x >= 0, to 1e-15. */
+NESTOR_INLINE double nestor_log1p_positive(double x) {
+    NestorParts parts = nestor_parts(1 + x);
+    double excess = nestor_choose(nestor_mask_above(x, 0.4), parts.fraction - 1, x);
+    double result = nestor_log_ratio(excess / (parts.fraction + 1)) + parts.power * M_LN2;
+    return nestor_choose(nestor_mask_above(x, DBL_MAX), x, result);
 }
 
 /* sin(x + quarters x pi / 2), within two units in the last place. Past 2^46, where doubles are a

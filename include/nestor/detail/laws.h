@@ -3,7 +3,7 @@
 #ifndef NESTOR_DETAIL_LAWS_H
 #define NESTOR_DETAIL_LAWS_H
 
-#include "elementary.h"
+#include "saddle_point.h"
 
 typedef enum {
     NESTOR_NORMAL,
@@ -173,43 +173,93 @@ NESTOR_INLINE double nestor_only_if(bool possible, double log_density) {
 }
 
 NESTOR_INLINE double nestor_log_student_t(NestorLaw law, double x) {
-    double z = (x - law.b) * (1 / law.c);
-    return nestor_log_gamma(0.5 * (law.a + 1)) - nestor_log_gamma(0.5 * law.a) -
-           0.5 * log(law.a * M_PI) - log(law.c) - 0.5 * (law.a + 1) * log1p(z * z * (1 / law.a));
+    double w = fabs(x - law.b) * (1 / law.c) * sqrt(1 / law.a);
+    uint64_t far = nestor_mask_above(w, 1e100); /* where w^2 could overflow */
+    double log_kernel =
+        nestor_log1p_positive(nestor_choose(far, w, w * w)) * nestor_choose(far, 1, 0.5);
+    return nestor_log_half_gamma_ratio(0.5 * law.a) - NESTOR_LOG_ROOT_TWO_PI - log(law.c) -
+           (law.a + 1) * log_kernel;
 }
 
-NESTOR_INLINE double nestor_log_beta_function(double a, double b) {
-    return nestor_log_gamma(a) + nestor_log_gamma(b) - nestor_log_gamma(a + b);
+/* A density that goes as x^(shape - 1) is evaluated just inside 0. Adding nestor_log_edge then
+ * gives the limit, which is infinite unless the shape is 1. */
+NESTOR_INLINE double nestor_off_zero(double x) {
+    return nestor_choose(nestor_mask_above(x, 0), x, 0x1p-1074);
+}
+
+NESTOR_INLINE double nestor_log_edge(double shape, double x) {
+    return (1 - shape) * nestor_choose(nestor_mask_above(x, 0), 0, DBL_MAX) * DBL_MAX;
+}
+
+/* The log density of log x at its mode, for a gamma variable x. */
+NESTOR_INLINE double nestor_log_gamma_peak(double shape) {
+    return log(shape) - nestor_stirling_remainder(shape);
+}
+
+NESTOR_INLINE double nestor_log_gamma_density(double shape, double rate, double x) {
+    double inside = nestor_off_zero(x);
+    return nestor_log_gamma_peak(shape) - log(inside) + nestor_log_edge(shape, x) -
+           nestor_deviance(shape, rate, inside, rate * x - shape);
+}
+
+/* The log density of log(x / y), for a beta variable x and y = 1 - x. */
+NESTOR_INLINE double nestor_log_logit_beta(double a, double b, double x, double y) {
+    double harmonic = (a < b ? a : b) * ((a < b ? b : a) / (a + b));
+    double peak = log(harmonic) + nestor_stirling_remainder(a + b) - nestor_stirling_remainder(a) -
+                  nestor_stirling_remainder(b);
+    double gap = b * x - a * y;
+    return peak - nestor_deviance(a, a + b, x, gap) - nestor_deviance(b, a + b, y, -gap);
+}
+
+NESTOR_INLINE double nestor_log_beta_density(double a, double b, double x) {
+    double inside = nestor_off_zero(x);
+    double rest = nestor_off_zero(1 - x);
+    return nestor_log_logit_beta(a, b, inside, rest) - log(inside * rest) + nestor_log_edge(a, x) +
+           nestor_log_edge(b, 1 - x);
 }
 
 NESTOR_INLINE double nestor_log_binomial(double n, double prob, double k) {
-    double choose = nestor_log_gamma(n + 1) - nestor_log_gamma(k + 1) - nestor_log_gamma(n - k + 1);
-    return choose + nestor_x_log_y(k, prob) + (n - k) * log1p(n == k ? 0 : -prob);
+    double peak =
+        nestor_count_remainder(n) - nestor_count_remainder(k) - nestor_count_remainder(n - k);
+    double gap = (n - k) * prob - k * (1 - prob);
+    return peak - nestor_deviance(k, n, prob, gap) - nestor_deviance(n - k, n, 1 - prob, -gap);
 }
 
 NESTOR_INLINE double nestor_log_poisson(double mean, double k) {
-    return nestor_x_log_y(k, mean) - mean - nestor_log_gamma(k + 1);
+    return -nestor_count_remainder(k) - nestor_deviance(k, mean, 1, mean - k);
 }
 
 NESTOR_INLINE double nestor_log_negative_binomial(double mean, double size, double k) {
-    /* log Gamma(k + size) / Gamma(size), which cancels badly as the law nears the Poisson. */
-    double direct = nestor_log_gamma(k + size) - nestor_log_gamma(size);
-    double stirling = k * log(k + size) + (size - 0.5) * log1p(k / size) - k;
-    return (size < 1e6 ? direct : stirling) - nestor_log_gamma(k + 1) - size * log1p(mean / size) +
-           nestor_x_log_y(k, mean / (mean + size));
+    double peak = log(size) - log(k + size) + nestor_stirling_remainder(k + size) -
+                  nestor_count_remainder(k) - nestor_stirling_remainder(size);
+    double inverse = 1 / (mean + (size + DBL_MIN));
+    double scale = nestor_min((k + size) * inverse + DBL_MIN, DBL_MAX);
+    double gap = (mean - k) * (size * inverse);
+    return peak - nestor_deviance(k, scale, mean, gap) - nestor_deviance(size, scale, size, -gap);
 }
 
 NESTOR_INLINE double nestor_round_to_count(double x) {
     return x < 0.5 ? 0 : floor(x + 0.5);
 }
 
-/* Zero takes the whole lower tail. The interval is mirrored into the upper tail for accuracy. */
+/* Zero takes the whole lower tail. The interval is mirrored into the upper tail for accuracy. Where
+ * it is so narrow that its two tails would cancel, the midpoint rule's Hermite series is used. */
 NESTOR_INLINE double nestor_log_rounded_normal(double mean, double sd, double k) {
-    double low = k == 0 ? -INFINITY : (k - 0.5 - mean) / sd;
-    double high = (k + 0.5 - mean) / sd;
+    double width = 1 / sd;
+    double z = (k - mean) * width;
+    double low = k == 0 ? -INFINITY : (k - mean - 0.5) * width;
+    double high = (k - mean + 0.5) * width;
     double near = nestor_log_normal_tail(low + high > 0 ? low : -high);
     double far = nestor_log_normal_tail(low + high > 0 ? high : -low);
-    double mass = nestor_only_if(near > -INFINITY, near + log1p(-nestor_exp_weight(far - near)));
+    double share = 1 - nestor_exp_weight(nestor_min(-0.01, far - near));
+
+    double v = width * width;
+    double u = (z * width) * (z * width);
+    double series = 1 + (u - v) * (1 / 24.0) + (u * (u - 6 * v) + 3 * v * v) * (1 / 1920.0);
+    /* The logs of a wide interval's tails differ by over 0.01, unless they have been rounded. */
+    uint64_t wide = nestor_mask_above(u + v, 1e-3) | ~nestor_mask_above(k, 0);
+    double mass = nestor_choose(wide, near, -0.5 * z * z - NESTOR_LOG_ROOT_TWO_PI) +
+                  log(nestor_choose(wide, share, width * series));
     return sd > 0 ? mass : nestor_only_if(k == nestor_round_to_count(mean), 0);
 }
 
@@ -235,12 +285,9 @@ NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
     case NESTOR_EXPONENTIAL:
         return nestor_only_if(x >= 0, log(a) - a * x);
     case NESTOR_GAMMA:
-        return nestor_only_if(x >= 0,
-                              a * log(b) - nestor_log_gamma(a) + nestor_x_log_y(a - 1, x) - b * x);
+        return nestor_only_if(x >= 0, nestor_log_gamma_density(a, b, x));
     case NESTOR_BETA:
-        return nestor_only_if(nestor_is_probability(x), nestor_x_log_y(a - 1, x) +
-                                                            nestor_x_log_y(b - 1, 1 - x) -
-                                                            nestor_log_beta_function(a, b));
+        return nestor_only_if(nestor_is_probability(x), nestor_log_beta_density(a, b, x));
     case NESTOR_HALF_NORMAL:
         return nestor_only_if(x >= 0,
                               -0.5 * (x / a) * (x / a) - log(0.5 * a) - NESTOR_LOG_ROOT_TWO_PI);

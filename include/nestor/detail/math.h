@@ -47,6 +47,11 @@ NESTOR_INLINE double nestor_max(double a, double b) {
     return b != b ? a : a > b ? a : b;
 }
 
+NESTOR_INLINE double nestor_clamp(double x, double low, double high) {
+    double raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
 NESTOR_INLINE bool nestor_finite(double x) {
     return fabs(x) <= DBL_MAX;
 }
@@ -105,18 +110,30 @@ NESTOR_INLINE double nestor_rough_log(double x) {
     return (f + f2 * front) + f2 * f2 * f2 * back + parts.power * M_LN2;
 }
 
-/* log Gamma(x) for x > 0: Stirling's series, after stepping a small x up by 10. */
-NESTOR_INLINE double nestor_log_gamma(double x) {
+/* Asymptotic series for the gamma function are used from here up. A smaller argument is raised by
+ * as much, and the rising factorial makes up the difference. */
+#define NESTOR_GAMMA_SHIFT 10
+
+/* x (x + 1) ... (x + 9) */
+NESTOR_INLINE double nestor_rising_factorial(double x) {
     double pair = x * (x + 9);
-    double rising = pair * (pair + 8) * (pair + 14) * (pair + 18) * (pair + 20);
-    double large = x < 10 ? x + 10 : x;
-    double inverse = 1 / large;
+    return pair * (pair + 8) * (pair + 14) * (pair + 18) * (pair + 20);
+}
+
+/* The error of Stirling's formula for log(x!), from 1 / x. */
+NESTOR_INLINE double nestor_stirling_series(double inverse) {
     double square = inverse * inverse;
     double series = 1 / 1188.0 - square * (691 / 360360.0);
     series = 1 / 1260.0 - square * (1 / 1680.0 - square * series);
-    series = inverse * (1 / 12.0 - square * (1 / 360.0 - square * series));
-    return (large - 0.5) * log(large) - large + NESTOR_LOG_ROOT_TWO_PI + series -
-           log(x < 10 ? rising : 1);
+    return inverse * (1 / 12.0 - square * (1 / 360.0 - square * series));
+}
+
+/* log Gamma(x) for x > 0. */
+NESTOR_INLINE double nestor_log_gamma(double x) {
+    double large = x < NESTOR_GAMMA_SHIFT ? x + NESTOR_GAMMA_SHIFT : x;
+    double rising = nestor_rising_factorial(x);
+    return (large - 0.5) * log(large) - large + NESTOR_LOG_ROOT_TWO_PI +
+           nestor_stirling_series(1 / large) - log(x < NESTOR_GAMMA_SHIFT ? rising : 1);
 }
 
 /* log P(Z > z) for a standard normal Z, accurate however far out z is. */
@@ -125,11 +142,6 @@ NESTOR_INLINE double nestor_log_normal_tail(double z) {
     double series = 1 - square * (1 - square * (3 - square * (15 - square * 105)));
     double near = 0.5 * erfc((z < 30 ? z : 30) * M_SQRT1_2);
     return log(z < 30 ? near : series / z) - (z < 30 ? 0 : 0.5 * z * z + NESTOR_LOG_ROOT_TWO_PI);
-}
-
-/* x log y, where 0 log 0 is 0. */
-NESTOR_INLINE double nestor_x_log_y(double x, double y) {
-    return x * log(x == 0 ? 1 : y);
 }
 
 #endif

@@ -23,7 +23,7 @@ NESTOR_OUTLINE double nestor_gamma_from(uint64_t seed, double shape) {
     return value;
 }
 
-/* A gamma(shape, 1) draw is value x exp(log_factor), which can underflow. */
+/* A gamma(shape, 1) draw is value x exp(log_factor), which can underflow. The log is finite. */
 typedef struct {
     double value, log_factor;
 } NestorGamma;
@@ -35,7 +35,7 @@ NESTOR_INLINE NestorGamma nestor_random_gamma(NestorStream *stream, double shape
     NestorGamma parts = {stream->hasty
                              ? nestor_unless_given_up(stream, nestor_try_gamma(&seed, raised), 1)
                              : nestor_gamma_from(seed, raised),
-                         shape < 1 ? log_unit / shape : 0};
+                         shape < 1 ? log_unit / (shape + 1e-305) : 0};
     return parts;
 }
 
@@ -71,7 +71,16 @@ NESTOR_INLINE double nestor_from_noise(NestorLaw law, double noise) {
     return law.family == NESTOR_LOGNORMAL ? nestor_exp(value) : value;
 }
 
-/* Gamma and beta draws stay off the ends of their support, where the density can be infinite. */
+/* These keep a value off the ends of its support. There a density can be infinite, and a value is
+ * no longer a valid scale or shape. */
+NESTOR_INLINE double nestor_inside_positive(double x) {
+    return nestor_clamp(x, DBL_MIN, DBL_MAX);
+}
+
+NESTOR_INLINE double nestor_inside_unit(double x) {
+    return nestor_clamp(x, DBL_MIN, 1 - 0x1p-53);
+}
+
 NESTOR_INLINE double nestor_random(NestorStream *stream, NestorLaw law) {
     double a = law.a;
     double b = law.b;
@@ -82,19 +91,18 @@ NESTOR_INLINE double nestor_random(NestorStream *stream, NestorLaw law) {
     case NESTOR_UNIFORM:
         return nestor_min(a + (b - a) * nestor_random_unit(stream), b);
     case NESTOR_STUDENT_T:
-        return b + law.c * nestor_random_student_t(stream, a);
+        return nestor_clamp(b + law.c * nestor_random_student_t(stream, a), -DBL_MAX, DBL_MAX);
     case NESTOR_LAPLACE:
         return a + b * nestor_random_laplace(stream);
     case NESTOR_EXPONENTIAL:
         return -log(nestor_random_unit(stream)) / a;
     case NESTOR_GAMMA: {
-        double value = nestor_max(nestor_random_unit_gamma(stream, a) / b, DBL_MIN);
+        NestorGamma parts = nestor_random_gamma(stream, a);
+        double value = nestor_inside_positive(parts.value / b * nestor_exp(parts.log_factor));
         return a == 0 ? 0 : value;
     }
-    case NESTOR_BETA: {
-        double share = 1 / (1 + exp(-nestor_random_logit_beta(stream, a, b)));
-        return nestor_min(nestor_max(share, DBL_MIN), 1 - 0x1p-53);
-    }
+    case NESTOR_BETA:
+        return nestor_inside_unit(1 / (1 + exp(-nestor_random_logit_beta(stream, a, b))));
     case NESTOR_HALF_NORMAL:
         return a * fabs(nestor_random_normal(stream));
     case NESTOR_BERNOULLI:
@@ -104,7 +112,7 @@ NESTOR_INLINE double nestor_random(NestorStream *stream, NestorLaw law) {
     case NESTOR_POISSON:
         return nestor_random_poisson(stream, a);
     case NESTOR_NEGATIVE_BINOMIAL:
-        return nestor_random_poisson(stream, a / b * nestor_random_unit_gamma(stream, b));
+        return nestor_random_poisson(stream, a * (nestor_random_unit_gamma(stream, b) / b));
     case NESTOR_ROUNDED_NORMAL:
         return nestor_round_to_count(a + b * nestor_random_normal(stream));
     default:

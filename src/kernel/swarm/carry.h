@@ -11,7 +11,7 @@ NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, b
         return trace->report.unsampled - 1;
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
         const NestorSite *site = &trace->site[i];
-        double density = site->line ? nestor_log_density(site->law, given[i])
+        double density = site->line ? nk_traced_density(site->law, given[i])
                                     : nk_mismatch(trace->fields[i], given[i]);
         if (given[i] == given[i] && (impossible ? density == -INFINITY : !(density < INFINITY)))
             return i;
