@@ -10,6 +10,13 @@ NkWatch *watch_this_thread(void);
 /* Has each thread call `prepare` before it next runs a model, and never again. */
 void watch_prepare_threads(void (*prepare)(void));
 
+/* Calls `work`, and returns false if that crashes or never ends. It is for running a model in ways
+ * that it need not survive. */
+bool watch_attempt(void (*work)(void *context), void *context);
+
+/* For a signal handler. Abandons the thread's attempt, if it is in one. */
+void watch_abandon_attempt(void);
+
 /* For a signal handler, as it prepares nothing. */
 const NkWatch *watch_peek(void);
 

@@ -18,11 +18,16 @@ Islands islands_deal(int particles, int size, const Backend *backend) {
     islands.first = first_of_rank(islands.total, comm_rank());
     islands.owned = first_of_rank(islands.total, comm_rank() + 1) - islands.first;
     int fitting = least(backend->rows_per_batch / size, islands.owned);
-    islands.per_batch = fitting > 0 ? fitting : 1;
-    islands.batches = (islands.owned + islands.per_batch - 1) / islands.per_batch;
-    islands.workers = least(backend->workers, islands.batches);
-    islands.batch_rows = islands.per_batch * size;
+    islands.workers = backend->workers;
+    islands_batch_by(&islands, fitting > 0 ? fitting : 1);
     return islands;
+}
+
+void islands_batch_by(Islands *islands, int count) {
+    islands->per_batch = count > islands->per_batch ? count : islands->per_batch;
+    islands->batches = (islands->owned + islands->per_batch - 1) / islands->per_batch;
+    islands->workers = least(islands->workers, islands->batches);
+    islands->batch_rows = islands->per_batch * islands->size;
 }
 
 NkBatch islands_batch(const Islands *islands, int batch, NkBatch base) {

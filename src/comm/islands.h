@@ -19,6 +19,9 @@ typedef struct {
 /* Enough islands for `particles`. */
 Islands islands_deal(int particles, int size, const Backend *backend);
 
+/* Makes the batches hold at least so many islands. */
+void islands_batch_by(Islands *islands, int count);
+
 /* `base` gives the seed, the activity and the round. */
 NkBatch islands_batch(const Islands *islands, int batch, NkBatch base);
 

@@ -25,7 +25,7 @@ static Status plan_command(Study *study, int command, AnyPlan *plan) {
 static Status check_commands(Summary *summary, const Job *job, const Study *audited) {
     static const char *const names[] = {"filter", "smooth", "fit", "score"};
     for (int command = 0; command < 4; command++) {
-        Study study = {*job, NULL, audited->findings, true, NULL};
+        Study study = {*job, .findings = audited->findings, .audited = true};
         study.job.backend = audited->job.backend;
         AnyPlan plan;
         Status verdict = plan_command(&study, command, &plan);
@@ -57,7 +57,8 @@ static Status note_refusal(const Study *study, Status verdict, const char **refu
 static Status gather_refusals(const Study *study, Refusals *no) {
     TRY(note_refusal(study, study_require_density(study), &no->density));
     TRY(note_refusal(study, study_require(study, NK_CANNOT_LINEARISE, NULL), &no->slopes));
-    TRY(note_refusal(study, findings_require_linear(study->inference, &study->findings),
+    TRY(note_refusal(study,
+                     findings_require_linear(study->inference, &study->findings, &study->proof),
                      &no->linear));
     no->exact = no->density || !study_hides_noise(study) ? no->density : no->linear;
     no->moves = no->density;

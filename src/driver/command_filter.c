@@ -36,7 +36,7 @@ static Status write_result(const Job *job, const Tracking *tracking, const char 
         sample_write(writer, job, tracking->sample,
                      tracking->swarms->islands.total * tracking->swarms->args.sample);
     if (tracking->path)
-        paths_write(writer, job, tracking->path, tracking->plan.replicates);
+        paths_write(writer, job, tracking->path, tracking->plan.paths);
     return course_finish(writer, job, run);
 }
 

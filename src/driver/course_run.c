@@ -162,6 +162,23 @@ Status course_claim_output(const Job *job, bool extensible, CourseRun *run) {
                           : output_require_free(job, run->output);
 }
 
+const char *course_stored_setting(const Job *job, const char *key) {
+    const char *output = job->options->output
+                             ? job->options->output
+                             : output_named_after(job->arena, job->run_path, job->command, "h5");
+    const char *path = saver_start(job, output).path;
+    if (!comm_any(comm_is_root() && file_exists(path)))
+        return NULL;
+    Arena arena = {0};
+    H5Reader *reader = NULL;
+    Tree *stored = NULL;
+    bool read = h5_open_in_place(&arena, path, "checkpoint", &reader) == STATUS_OK &&
+                saved_settings(job, path, reader, &stored) == STATUS_OK;
+    arena_release(&arena);
+    const Tree *node = read ? tree_find(stored, key) : NULL;
+    return node ? node->text : NULL;
+}
+
 static Status take_steps(const Job *job, const Course *course, Saver *saver, Progress *progress) {
     enum { PARTS = 1000000 };
     while (course->progress(course->self) < 1) {

@@ -17,6 +17,9 @@ typedef struct {
  * iterations is no obstacle. */
 Status course_claim_output(const Job *job, bool extensible, CourseRun *run);
 
+/* A setting of the checkpoint that this command would resume from, or NULL. */
+const char *course_stored_setting(const Job *job, const char *key);
+
 /* Resumes if there is a checkpoint. SIGUSR1, SIGTERM and SIGINT stop it with one. */
 Status course_run(const Job *job, const Course *course, bool extensible, CourseRun *run);
 

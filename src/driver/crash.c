@@ -165,8 +165,10 @@ static void on_fatal_signal(int signal_number, siginfo_t *signal, void *context)
     (void)context;
     if (recovery)
         siglongjmp(*recovery, 1);
-    if (signal->si_code > 0 || signal->si_pid == getpid())
+    if (signal->si_code > 0 || signal->si_pid == getpid()) {
+        watch_abandon_attempt();
         report(signal);
+    }
     /* A fault comes again by itself, once this returns. */
     sigaction(signal_number, &earlier_action[signal_number], NULL);
     if (signal->si_code <= 0)
@@ -180,6 +182,8 @@ static void on_tick(int signal_number, siginfo_t *signal, void *context) {
     const NkWatch *watch = watch_peek();
     ticks = watch->block && watch->calls == calls ? ticks + 1 : 0;
     calls = watch->calls;
+    if (ticks > 0)
+        watch_abandon_attempt();
     if (ticks == TICKS)
         report(signal);
 }

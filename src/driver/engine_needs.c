@@ -1,6 +1,9 @@
 #include "driver/engine_needs.h"
 
+#include "driver/course_run.h"
 #include "smc/infer/engines.h"
+
+#include <string.h>
 
 /* A particle's work grows as the cube of the first two, and a twist's fit as the sixth power. */
 enum { MOST_GUIDED = 32, MOST_MARGINALS = 32, MOST_TWISTED = 16, MOST_COMPONENTS = 1024 };
@@ -8,6 +11,11 @@ enum { MOST_GUIDED = 32, MOST_MARGINALS = 32, MOST_TWISTED = 16, MOST_COMPONENTS
 /* Where a guide is only an approximation: its Gauss-Newton steps, and its defence. */
 enum { AIMS = 2 };
 static const double DEFENCE = 0.2;
+
+/* The Kalman filter's work grows as the cube of the state's size, and a smoother's memory as the
+ * square. Beyond these limits the default number of particles costs far less. */
+enum { MAX_KALMAN_FIELDS = 1024, MAX_FITTED_KALMAN_FIELDS = 128 };
+static const double MAX_KALMAN_HISTORY_BYTES = 2e9;
 
 Status engine_bind_linear(Job *job) {
     const Group *state = &job->model.state;
@@ -102,18 +110,62 @@ static Status ready(Study *study, Engine engine) {
     return STATUS_OK;
 }
 
-Status engine_choose(Study *study, int choice, bool linear_is_exact, const char *advice) {
+static bool asks_for_particles(const Job *job) {
+    static const char *const keys[] = {"particles", "replicates",      "resampling", "lag",
+                                       "moves",     "inner_particles", NULL};
+    /* The particles of a fit's default method are those of parameters. */
+    bool asks = tree_find(job->run, "islands") ||
+                (strcmp(job->command, "filter") == 0 && job->settings.filter.keep_sample);
+    for (const char *const *key = keys + (strcmp(job->command, "fit") == 0); *key; key++)
+        asks |= tree_find(job->run, arena_print(job->arena, "%s.%s", job->command, *key)) != NULL;
+    return asks;
+}
+
+/* An unfinished run goes on with the filter that it began with. */
+static bool resumes_with_particles(const Job *job) {
+    bool fitting = strcmp(job->command, "fit") == 0;
+    const char *stored = course_stored_setting(
+        job, arena_print(job->arena, "%s.%s", job->command, fitting ? "filter" : "method"));
+    return stored && strcmp(stored, "kalman") != 0 && strcmp(stored, "rts") != 0;
+}
+
+static bool can_afford_kalman(const Job *job) {
+    int fields = job->model.state.elements.count;
+    double history = (double)job->problem.record->rows * (double)nk_kalman_frame(fields);
+    if (strcmp(job->command, "filter") == 0)
+        return fields <= MAX_KALMAN_FIELDS;
+    return history * sizeof(double) <= MAX_KALMAN_HISTORY_BYTES &&
+           fields <=
+               (strcmp(job->command, "fit") == 0 ? MAX_FITTED_KALMAN_FIELDS : MAX_KALMAN_FIELDS);
+}
+
+bool engine_defaults_to_kalman(Study *study) {
+    const Proof *proof = study_proof(study);
+    return !proof->noiseless && proof->normal_outcomes && !proof->guarded &&
+           !asks_for_particles(&study->job) && can_afford_kalman(&study->job) &&
+           !resumes_with_particles(&study->job);
+}
+
+static Engine automatic_engine(const Study *study, KalmanUse use, Status *status) {
+    if (!study_hides_noise(study))
+        return ENGINE_EXACT;
+    if (use == KALMAN_NEVER || (use == KALMAN_IF_PROVED && !study->proof.linear))
+        return ENGINE_BOOTSTRAP;
+    Status linear = findings_require_linear(study->inference, &study->findings, &study->proof);
+    *status = linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
+    return linear == STATUS_OK ? ENGINE_KALMAN : ENGINE_BOOTSTRAP;
+}
+
+Status engine_choose(Study *study, int choice, KalmanUse use, const char *advice) {
     Inference *inference = study->inference;
-    inference->engine = (Engine)choice;
-    TRY(engine_require_findings(study, inference->engine));
+    Status status = STATUS_OK;
+    TRY(engine_require_findings(study, (Engine)choice));
     if (choice == ENGINE_KALMAN)
-        return study_advise(study, findings_require_linear(inference, &study->findings), advice);
-    if (choice > ENGINE_EXACT)
-        return ready(study, inference->engine);
-    if (choice != ENGINE_EXACT || !study_hides_noise(study))
-        return STATUS_OK;
-    Status linear =
-        linear_is_exact ? findings_require_linear(inference, &study->findings) : STATUS_BAD_INPUT;
-    inference->engine = linear == STATUS_OK ? ENGINE_KALMAN : ENGINE_BOOTSTRAP;
-    return linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
+        status = study_advise(
+            study, findings_require_linear(inference, &study->findings, &study->proof), advice);
+    inference->engine =
+        choice == ENGINE_EXACT ? automatic_engine(study, use, &status) : (Engine)choice;
+    inference->common.affine = study->proof.affine;
+    inference->common.tests_linearity = inference->engine == ENGINE_KALMAN && !study->proof.linear;
+    return choice > ENGINE_EXACT ? ready(study, inference->engine) : status;
 }

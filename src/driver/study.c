@@ -29,6 +29,8 @@ static Status make_inference(Study *study) {
         inference->engine = study->inference->engine;
         inference->common.guidance = study->inference->common.guidance;
         inference->common.strict = study->inference->common.strict;
+        inference->common.affine = study->inference->common.affine;
+        inference->common.tests_linearity = study->inference->common.tests_linearity;
         inference->common.by_laws = study->inference->common.by_laws;
         *inference->round = *study->inference->round;
     }
@@ -59,6 +61,13 @@ Status study_refuse_posterior(const Study *study) {
         job->command);
 }
 
+const Proof *study_proof(Study *study) {
+    if (!study->has_proof)
+        study->proof = proof_attempt(study->job.arena, &study->job.problem);
+    study->has_proof = true;
+    return &study->proof;
+}
+
 Status study_start(Study *study, unsigned kernels, const char *key) {
     Job *job = &study->job;
     bool host_only = kernels & ~KERNELS_OF_A_GPU;
@@ -70,6 +79,7 @@ Status study_start(Study *study, unsigned kernels, const char *key) {
     TRY(study->audited ? STATUS_OK : placement_choose(job, (Demand){.host_only = host_only}));
     TRY(make_inference(study));
     TRY(study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings));
+    findings_take_proof(&study->findings, study_proof(study));
     TRY(study_require(study, NK_CANNOT_ORDER_ACTIONS, NULL));
     return step_cuts_admit(job, study->findings.traits);
 }

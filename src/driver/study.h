@@ -18,6 +18,8 @@ typedef struct {
     bool audited; /* the back end and the findings are another study's, so it can be planned but not
                      run */
     const char *step_warning; /* from step_check.h, or NULL */
+    bool has_proof;
+    Proof proof;
 } Study;
 
 /* For a job that has been read. Binds the parameters, reads the data, and cuts their steps. */
@@ -27,6 +29,10 @@ Status study_require_values(const Study *study);
 
 /* For a command that has no use for a prior, and so would pass over priors_from. */
 Status study_refuse_posterior(const Study *study);
+
+/* What is proved of the model. The first call must come after the unknowns and filter.linear have
+ * been bound. */
+const Proof *study_proof(Study *study);
 
 /* Places the job with these groups of kernels, and audits the model. `key` is the
  * setting that is blamed if they cannot run on the device that was asked for. */

@@ -88,8 +88,14 @@ Status plan_fit(Study *study, FitPlan *plan) {
             ? study_start(study, KERNELS_RETRACING | KERNELS_RESIDUAL, "fit.method")
             : study_start(study, STUDY_ALL_KERNELS | engine_traits[settings->fit.filter].kernels,
                           "fit.filter"));
+    bool kalman = !tree_find(job->run, "fit.method") && engine_defaults_to_kalman(study);
     TRY(engine_choose(study, method == FIT_CONJUGATE ? ENGINE_BOOTSTRAP : settings->fit.filter,
-                      exact, "Set fit.filter to ekf, which approximates, or leave it out"));
+                      exact    ? KALMAN_UNLESS_REFUTED
+                      : kalman ? KALMAN_IF_PROVED
+                               : KALMAN_NEVER,
+                      "Set fit.filter to ekf, which approximates, or leave it out"));
+    if (kalman && study->inference->engine == ENGINE_KALMAN)
+        settings->fit.filter = ENGINE_KALMAN;
     TRY(exact ? require_exact(study, method) : STATUS_OK);
     int *chains = fit_is_chain(method)                     ? &settings->fit.chains
                   : method == FIT_EM || method == FIT_SAEM ? &settings->fit.replicates
@@ -145,7 +151,8 @@ Status plan_score(Study *study, ScorePlan *plan) {
     TRY(study_refuse_posterior(study));
     TRY(unknowns_in_own_units(study));
     TRY(study_start(study, STUDY_ALL_KERNELS, "score.filter"));
-    TRY(engine_choose(study, settings->score.filter, method >= SCORE_FINITE_DIFFERENCES,
+    TRY(engine_choose(study, settings->score.filter,
+                      method >= SCORE_FINITE_DIFFERENCES ? KALMAN_IF_PROVED : KALMAN_NEVER,
                       "Set score.filter to ekf, which approximates, or leave it out"));
     bool dense = study_admits(study, NK_CANNOT_SCORE_MOVES) &&
                  study_admits(study, NK_CANNOT_MOVE_PARAMETERS);

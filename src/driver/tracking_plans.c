@@ -109,8 +109,10 @@ Status plan_filter(Study *study, TrackingPlan *plan) {
     TRY(engine == ENGINE_MARGINAL ? engine_bind_linear(job) : STATUS_OK);
     TRY(engine == ENGINE_COUPLED ? bind_against(job, &plan->against) : STATUS_OK);
     TRY(engine_require_shape(job, engine, "filter.method"));
-    TRY(study_start(study, kernels | step_check_kernels(job), "filter.method"));
-    TRY(engine_choose(study, (int)engine, false,
+    bool kalman = engine == ENGINE_EXACT && engine_defaults_to_kalman(study);
+    TRY(study_start(study, kernels | (kalman ? KERNELS_KALMAN : 0) | step_check_kernels(job),
+                    "filter.method"));
+    TRY(engine_choose(study, (int)engine, kalman ? KALMAN_IF_PROVED : KALMAN_NEVER,
                       "Use filter.method ekf, which approximates, or bootstrap"));
     TRY(size_filters(study, plan));
     study->inference->common.strict = true;
@@ -124,6 +126,7 @@ Status plan_filter(Study *study, TrackingPlan *plan) {
     plan->iterations = settings->filter.iterations;
     if (engine == ENGINE_ENKF)
         tune_ensemble(settings, &job->problem, plan);
+    engine = study->inference->engine;
     settings->filter.method = (int)(engine == ENGINE_EXACT ? ENGINE_BOOTSTRAP : engine);
     settings->filter.resampling = settings->islands.resampling;
     return STATUS_OK;
@@ -158,25 +161,29 @@ Status plan_smooth(Study *study, TrackingPlan *plan) {
     bool kalman = method == SMOOTHER_RTS || method == SMOOTHER_IEKS;
     bool unbiased = method == SMOOTHER_UNBIASED;
     TRY(bind_tracking(study, "smooth", settings->smooth.forecast, settings->smooth.resampling));
+    bool linear = method == SMOOTHER_AUTO && engine_defaults_to_kalman(study);
     TRY(study_start(study,
                     kalman ? KERNELS_KALMAN
                            : KERNELS_RETRACING | (unbiased ? KERNELS_UNBIASED : 0) |
-                                 step_check_kernels(job),
+                                 (linear ? KERNELS_KALMAN : 0) | step_check_kernels(job),
                     "smooth.method"));
     TRY(engine_choose(study,
                       !kalman                  ? ENGINE_EXACT
                       : method == SMOOTHER_RTS ? ENGINE_KALMAN
                                                : ENGINE_EKF,
-                      false, "Use smooth.method ieks, which approximates, or backward"));
+                      linear ? KALMAN_IF_PROVED : KALMAN_NEVER,
+                      "Use smooth.method ieks, which approximates, or backward"));
+    kalman = engine_is_kalman(study->inference->engine);
     if (method == SMOOTHER_AUTO)
-        method = !inference_is_noisy(study->inference)        ? SMOOTHER_GENEALOGY
+        method = kalman                                       ? SMOOTHER_RTS
+                 : !inference_is_noisy(study->inference)      ? SMOOTHER_GENEALOGY
                  : study_admits(study, NK_CANNOT_SCORE_MOVES) ? SMOOTHER_BACKWARD
                                                               : SMOOTHER_FIXED_LAG;
     bool backward = method == SMOOTHER_BACKWARD || unbiased;
     TRY(backward ? study_require(study, NK_CANNOT_SCORE_MOVES,
                                  "smooth.method fixed_lag and genealogy need none")
                  : STATUS_OK);
-    TRY(backward || kalman ? study_split_moves(study) : STATUS_OK);
+    TRY(backward || method == SMOOTHER_IEKS ? study_split_moves(study) : STATUS_OK);
     study->inference->common.strict = true;
     settings->smooth.quantiles.count *= !unbiased;
     *plan = (TrackingPlan){unbiased                       ? LOOK_UNBIASED
@@ -189,9 +196,10 @@ Status plan_smooth(Study *study, TrackingPlan *plan) {
                            .levels = settings->smooth.quantiles,
                            .iterations = settings->smooth.iterations};
     size_smoothers(study, method, plan);
+    plan->paths = settings->smooth.replicates ? settings->smooth.replicates : USUAL_REPLICATES;
     settings->smooth.method = (int)method;
     settings->smooth.particles = kalman ? 0 : plan->size;
-    settings->smooth.replicates = plan->replicates;
+    settings->smooth.replicates = kalman ? plan->paths : plan->replicates;
     settings->smooth.resampling = settings->islands.resampling;
     return STATUS_OK;
 }

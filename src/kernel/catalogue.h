@@ -51,7 +51,8 @@
     X(swarm_density, NkSwarmArgs, NK_SWARMS * args->probes, args->paths, NK_ANY)
 #define NK_KALMAN_KERNELS(X)                                                                       \
     X(kalman_filter, NkSwarmArgs, NK_SWARMS, 1, args->teams)                                       \
-    X(kalman_smooth, NkSwarmArgs, NK_SWARMS, 1, args->teams)
+    X(kalman_smooth, NkSwarmArgs, NK_SWARMS, 1, args->teams)                                       \
+    X(kalman_draw, NkSwarmArgs, NK_SWARMS, 1, args->teams)
 
 #define NK_ENSEMBLE_KERNELS(X)                                                                     \
     X(ensemble_forecast, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                          \

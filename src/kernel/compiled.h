@@ -32,7 +32,7 @@
 #include "kernel/swarm/conditional.h"
 #endif
 #if NK_WITH_KALMAN
-#include "kernel/swarm/kalman.h"
+#include "kernel/swarm/kalman_smoother.h"
 #endif
 #if NK_WITH_ENSEMBLE
 #include "kernel/swarm/ensemble.h"

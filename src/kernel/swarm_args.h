@@ -138,8 +138,12 @@ typedef struct NkSwarmArgs {
     double *density; /* [swarms][probes][paths] out */
 
     NkWalk walk;
-    double damping;
-    bool must_be_linear, relinearises; /* these three are for the Kalman filter */
+    /* For the Kalman filter. */
+    bool affine;          /* the blocks are proved affine, and may be called at any state */
+    bool tests_linearity; /* a block that leaves its tangent is a fault */
+    bool relinearises;    /* about the points that the last smoothing pass has left */
+    double damping;       /* of those points' moves */
+
     bool by_laws; /* an ensemble reads OBSERVE's laws, and does not simulate it */
     int inner;    /* particles in a sampler that is nested in each particle */
 
@@ -159,18 +163,24 @@ NESTOR_INLINE size_t nk_swarm_scratch_length(int fields, int unknowns, int size)
            NK_VECTOR;
 }
 
-/* A normal belief is a mean and a covariance. A frame holds the prediction, the filter's or later
- * the smoother's belief, the covariance with the row before, and the mean to linearise about. */
-NESTOR_INLINE size_t nk_kalman_length(int fields) {
-    return (size_t)fields * (size_t)(fields + 1);
+/* A normal distribution is stored as its mean, and then the lower triangle of a factor of its
+ * covariance, by columns. */
+NESTOR_INLINE size_t nk_normal_length(int size) {
+    return (size_t)size * (size_t)(size + 3) / 2;
 }
 
+/* A row of a Kalman filter's history: two states' joint distribution, and the point to linearise
+ * about. */
 NESTOR_INLINE size_t nk_kalman_frame(int fields) {
-    return 3 * nk_kalman_length(fields);
+    return nk_normal_length(2 * fields) + (size_t)fields;
 }
 
-NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int seen_fields) {
-    return (size_t)(4 * fields + seen_fields) * (size_t)fields + 1;
+/* On the CPU, so many Kalman filters run side by side. A wide one fills the vectors by itself. */
+#define NK_KALMAN_LANES(fields, observed) ((fields) <= 16 && (observed) <= 64 ? 8 : 1)
+
+NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int observed) {
+    size_t lanes = NK_KALMAN_LANES(fields, observed);
+    return lanes * (size_t)(11 * fields + observed) * (size_t)fields + NK_VECTOR;
 }
 
 /* All of a swarm's rows but its weights. */

@@ -166,7 +166,8 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
     const char *when = circumstances(arena, problem, fault);
     const char *law = fault->line ? law_text(arena, fault->law) : block;
     const char *unknown =
-        !problem->record && model_hides_state(model)  ? "the hidden state or an unknown parameter"
+        (!problem->record || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) && model_hides_state(model)
+            ? "the hidden state or an unknown parameter"
         : problem->record && !model->observation.line ? "an unknown parameter or a missing value"
                                                       : "an unknown parameter";
     if (problem->record && fault->kind == NK_FAULT_UNEXPLAINED)

@@ -227,6 +227,8 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;
     model->observe_uses_time = names_find(imported, "nk_time_of_observe") >= 0;
+    model->moves_at_random = names_find(imported, "nk_context_of_INITIAL") >= 0 ||
+                             names_find(imported, "nk_context_of_TRANSITION") >= 0;
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
     TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));

@@ -31,6 +31,7 @@ typedef struct {
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
     int factor_line;                    /* of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time; /* whether TRANSITION and OBSERVE compute anything from them */
+    bool moves_at_random;            /* INITIAL or TRANSITION has a random word */
     bool observe_is_arithmetic;      /* no values can make OBSERVE loop, or index out of range */
     bool is_pde;                     /* then the state is its FIELDS, and these are its blocks */
     int pde_line[PDE_BLOCKS];

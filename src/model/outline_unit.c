@@ -67,6 +67,8 @@ const NkFactorOutline *const nk_factors_range[2] = {nk_first_factor, nk_factors_
 #pragma GCC visibility push(default)
 __attribute__((const, weak)) double nk_dt_of_transition(double dt);
 __attribute__((const, weak)) double nk_time_of_observe(double t);
+__attribute__((const, weak)) void *nk_context_of_INITIAL(void *), *nk_context_of_TRANSITION(void *),
+    *nk_context_of_OBSERVE(void *);
 #pragma GCC visibility pop
 #define NK_MARK_TRANSITION dt = nk_dt_of_transition(dt)
 #define NK_MARK_OBSERVE t = nk_time_of_observe(t)
@@ -81,7 +83,7 @@ __attribute__((const, weak)) double nk_time_of_observe(double t);
 #define NK_COPY(fields)                                                                            \
     __builtin_memcpy((double[NK_MOST_ELEMENTS]){0}, fields, sizeof(double[NK_MOST_ELEMENTS]))
 #define NK_ENTRY_OPENING(word) NK_MARK_##word
-#define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, )
+#define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(nk_context_of_##word(NESTOR_CONTEXT), )
 #define NK_ENTRY_DRAW(law) nk_opaque(0, (law).a, (law).b, (law).c)
 #define NK_ENTRY_KEEPS(context, value) false
 #include "kernel/inspection.h"

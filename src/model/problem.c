@@ -99,7 +99,7 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
                        kernel_shape(arena, problem->kernels));
 }
 
-static const double *kept_fields(const Model *model, Arena *arena) {
+const double *problem_kept_fields(Arena *arena, const Model *model) {
     const Group *state = &model->state;
     double *kept = ARENA_NEW(arena, double, state->elements.count);
     for (int field = 0; field < state->fields.count; field++)
@@ -146,7 +146,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                                            sizeof(NestorLaw)),
                     .is_target = memory_upload(memory, problem->is_target,
                                                (size_t)problem->unknowns, sizeof(int)),
-                    .kept = memory_upload(memory, kept_fields(model, memory->arena),
+                    .kept = memory_upload(memory, problem_kept_fields(memory->arena, model),
                                           (size_t)model->state.elements.count, sizeof(double)),
                     .joint = upload_joint(memory, problem->joint),
                     .covariates =

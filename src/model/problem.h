@@ -74,6 +74,9 @@ Names problem_hidden_names(Arena *arena, const Problem *problem);
 
 Names problem_unknown_names(Arena *arena, const Problem *problem);
 
+/* [state elements] 0 for a counter, and otherwise 1. */
+const double *problem_kept_fields(Arena *arena, const Model *model);
+
 /* The fields of the state and of the observation. */
 int problem_columns(const Problem *problem);
 

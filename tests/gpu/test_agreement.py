@@ -81,6 +81,17 @@ def test_data_are_followed_on_two_gpus():
 
 
 @pytest.mark.slow
+def test_the_kalman_smoother_and_its_paths_agree_with_the_cpu():
+    shorten_nile(10)
+    run = "smooth nile.yaml --set data=short.csv"
+    nestor(f"{run} --device cpu -o cpu.h5")
+    result = summary(f"{run} --device gpu -o gpu.h5", env=ONE_GPU)
+    assert (result["device"], result["method"]) == ("gpu", "rts")
+    for name in "states/mean", "states/sd", "paths/states":
+        assert_close(dataset("gpu.h5", name), dataset("cpu.h5", name), relative=1e-6)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["enkf", "transport"])
 def test_ensembles_on_two_gpus_follow_the_cpu(method):
     shorten_nile(3)

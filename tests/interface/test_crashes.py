@@ -45,6 +45,7 @@ CRASHES = {
     8: "faults.h:16: TRANSITION has spent over 0.5 s in one call.* endless loop",
     9: r"faults.h:17: TRANSITION used the index [4-6], .* 'double \[4\]'",
 }
+PARTICLES = "filter m.yaml --set filter.method=bootstrap"
 IMPATIENT = {"NESTOR_BLOCK_TIMEOUT": 0.5}
 
 
@@ -77,7 +78,7 @@ def test_a_crash_on_some_ranks_ends_them_all():
         'int rank_of_process(void) __asm__("comm_rank") __attribute__((weak));',
         OBSERVE="if (rank_of_process() > 0) __builtin_abort();",
     )
-    fails_once("^m.c:8: OBSERVE aborted", "filter m.yaml --threads 1", ranks=3)
+    fails_once("^m.c:8: OBSERVE aborted", f"{PARTICLES} --threads 1", ranks=3)
 
 
 def test_a_crash_leaves_the_checkpoint_and_the_output():
@@ -96,11 +97,12 @@ def test_a_crash_in_a_vectorised_block_is_traced():
 
 def test_an_index_that_depends_on_the_time_is_checked_and_still_vectorises():
     write_model("static double dose[50];", TRANSITION="m += dose[(int)(t * p->s)];")
-    found = summary("filter m.yaml")
+    found = summary(PARTICLES)
     assert_estimate(
         found["log_likelihood"], found["stderr"], exact_log_likelihood(), max_stderr=0.1
     )
-    fails_once("^m.c:7: TRANSITION used the index 50,", "filter m.yaml --set parameters.s=2")
+    for run in PARTICLES, "filter m.yaml":
+        fails_once("^m.c:7: TRANSITION used the index 50,", f"{run} --force --set parameters.s=2")
 
 
 def test_an_index_that_depends_on_the_state_or_goes_through_a_pointer_is_checked():

@@ -91,10 +91,11 @@ def test_a_folder_that_a_rank_sees_late_is_waited_for():
     Path("results").mkdir()
     used = "until ls results | grep -q part; do sleep 0.01; done"
     late = f"{used}; sleep 1; ln -s ../results elsewhere"
-    nestor("filter nile.yaml -o whole.h5", ranks=1)
+    run = "filter nile.yaml --set filter.method=bootstrap"
+    nestor(f"{run} -o whole.h5", ranks=1)
     with subprocess.Popen(["sh", "-c", late]) as linker:
         try:
-            nestor("filter nile.yaml -o results/out.h5", ranks=2, timeout=100)
+            nestor(f"{run} -o results/out.h5", ranks=2, timeout=100)
         finally:
             linker.terminate()
     assert_same_result("whole.h5", "results/out.h5")

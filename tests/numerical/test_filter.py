@@ -338,7 +338,10 @@ def test_a_row_that_no_particle_explains_is_named():
 
 def test_the_weakest_row_is_named_with_its_series():
     write("rivers.csv", "river,year,flow\nblue,1,1100\nblue,2,1120\nwhite,1,1100\nwhite,2,1600\n")
-    done = nestor("filter nile.yaml --set 'data={file: rivers.csv, group: river}'")
+    done = nestor(
+        "filter nile.yaml --set filter.method=bootstrap"
+        " --set 'data={file: rivers.csv, group: river}'"
+    )
     assert re.search("least ESS .* at t = 2 of series white", done.stdout)
 
 

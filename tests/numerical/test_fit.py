@@ -69,9 +69,10 @@ def test_smc2_and_ibis_find_the_posterior_and_the_evidence(method, ess, max_stde
     assert "log_drift_variance against log_noise_variance" in Path("fit.svg").read_text()
 
 
-def test_the_evidence_of_one_row_is_that_of_quadrature():
+@pytest.mark.parametrize("engine", ["bootstrap", "auto"])
+def test_the_evidence_of_one_row_is_that_of_quadrature(engine):
     keep_rows("nile.csv", 1)
-    result = summary(FROM_PRIOR)
+    result = summary(f"{FROM_PRIOR} --set fit.filter={engine}")
     assert result["method"] == "smc2"
     assert_close(result["log_evidence"], nile_posterior().log_evidence, 0.02)
 
@@ -239,7 +240,7 @@ def test_a_lucky_filter_leaves_no_spike_and_a_restart_is_explained():
     flows = "1101 1141 1187 1198 1185 1226 1219 1171 1144 1080 1085 1075 1020 1038 993 911 814 850"
     rows = [f"{year},{flow}\n" for year, flow in enumerate(f"{flows} 907 896".split())]
     write("nile.csv", "year,flow\n" + "".join(rows))
-    run = "fit nile.yaml --force --seed 3 --set fit.paths=0"
+    run = "fit nile.yaml --force --seed 3 --set fit.paths=0 --set fit.filter=bootstrap"
     run += " --set 'priors.log_noise_variance=normal(5, 2)'"
     done = nestor(f"{run} --json")
     assert re.search("filters of 64 particles are too noisy .* starts again with", done.stderr)
@@ -270,10 +271,11 @@ def test_a_fit_goes_on_exactly_from_its_result(method):
 
 def test_smc2_goes_on_exactly_from_its_checkpoints():
     keep_rows("nile.csv", 30)
-    nestor(f"{SHORT} -o whole.h5")
+    run = f"{SHORT} --set fit.filter=bootstrap"
+    nestor(f"{run} -o whole.h5")
     for _ in range(12):
-        stop_early(f"{SHORT} -o stopped.h5")
-    nestor(f"{SHORT} -o stopped.h5", ranks=2)
+        stop_early(f"{run} -o stopped.h5")
+    nestor(f"{run} -o stopped.h5", ranks=2)
     assert_same_result("whole.h5", "stopped.h5")
 
 

@@ -70,8 +70,9 @@ def test_a_seen_state_is_scored_exactly_and_may_have_gaps():
     exact = stats.norm.logpdf([0.5, 0.25, -1]).sum()
     assert_close(summary("filter wander.yaml")["log_likelihood"], exact, 1e-9)
     edit("wander.csv", "\n2,4,", "\n2,,")
-    result = summary("filter wander.yaml --force")
     exact = stats.norm.logpdf(0.5) + stats.norm.logpdf(-0.875, scale=np.sqrt(1.25))
+    assert_close(summary("filter wander.yaml --force")["log_likelihood"], exact, 1e-9)
+    result = summary("filter wander.yaml --force --set filter.method=bootstrap")
     assert result["stderr"] > 0
     assert_estimate(result["log_likelihood"], result["stderr"], exact, max_stderr=0.005)
     edit("wander.csv", "\n2,", "\n1,")

@@ -250,8 +250,9 @@ EXACT = "normal(x->a * exp(-p->rate * dt), sqrt((1 - exp(-2 * p->rate * dt)) / (
 
 def test_the_noise_of_particles_does_not_hide_the_step():
     diffusion(EULER)
-    refuses(UNSET, "filter ou.yaml")
-    assert "step_warning" not in summary("filter ou.yaml --set time.step=0.02")
+    run = "filter ou.yaml --set filter.method=bootstrap"
+    refuses(UNSET, run)
+    assert "step_warning" not in summary(f"{run} --set time.step=0.02")
 
 
 @pytest.mark.slow
@@ -263,6 +264,7 @@ def test_the_noise_of_particles_does_not_hide_the_step():
         (True, "filter ou.yaml --set filter.method=enkf"),
         (True, "fit ou.yaml --set 'fit={method: if2, iterations: 20, starts: 2, particles: 500}'"),
         (True, "fit ou.yaml --set 'fit={method: pgas, iterations: 300, warmup: 100}'"),
+        (True, "fit ou.yaml"),
         (False, "filter ou.yaml"),
         (False, "fit ou.yaml"),
     ],

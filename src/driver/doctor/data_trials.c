@@ -136,9 +136,13 @@ static Status compare(const Job *cpu, const Job *job, Backend *twin, double *err
         TRY(sweep_conditionally(&memory, inference, position));
     }
     inference->engine = ENGINE_EKF;
-    if (kernels & KERNELS_KALMAN && findings.fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT)
-        TRY(track(&memory, inference, (TrackingPlan){LOOK_WHOLE, 1, 1, .passes = 2}));
-    return STATUS_OK;
+    if (!(kernels & KERNELS_KALMAN) || findings.fault[NK_CANNOT_LINEARISE].kind != NK_NO_FAULT)
+        return STATUS_OK;
+    Tracking *smoother = tracking_create(
+        &memory, inference,
+        (TrackingPlan){LOOK_WHOLE, 1, 1, .passes = 2, .levels = {1, {0.5}}, .paths = 1});
+    TRY(take_steps(&smoother->course, 4));
+    return tracking_conclude(smoother);
 }
 
 /* A sweep is a filter of 1,024 particles over at most 100 rows. */

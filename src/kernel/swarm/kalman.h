@@ -1,322 +1,440 @@
-/* The Kalman filter, extended where the model is not linear, and its smoother. For a team of one.
- * A swarm's memory is one normal belief. */
+/* The square-root Kalman filter (Morf and Kailath, 1975), extended where the model is not linear.
+ * For a team of one, which takes NK_W filters at once. A filter's memory is one normal
+ * distribution.
+ *
+ * With a history, the filter also follows the previous row's standardised state: the z for which
+ * that state was mean + L z. It is independent of all later data given the present state, which is
+ * what kalman_smoother.h needs. */
 #ifndef NK_KALMAN_H
 #define NK_KALMAN_H
 
 #include "kernel/swarm/linearise.h"
-#include "kernel/swarm/sketch.h"
 
 typedef struct {
-    double *mean;       /* [NK_N] */
-    double *covariance; /* [NK_N][NK_N] */
-} NkNormal;
-
-NESTOR_INLINE NkNormal nk_normal(double *memory, int index) {
-    NkNormal normal = {NK_ROW(memory, index, nk_kalman_length(NK_N)), NULL};
-    normal.covariance = normal.mean + NK_N;
-    return normal;
-}
-
-/* The parts of a frame. The last has the point to linearise about, and Cov(this row, the one
- * before). */
-enum { NK_PREDICTED, NK_BELIEVED, NK_LINK };
-
-typedef struct {
-    NkSwarm swarm;
-    NkNormal belief;
-    double *slope, *noise_slope, *product, *link; /* [NK_N][NK_N] */
-    double *seen_slope;                           /* [seen fields][NK_N] */
+    const NkSwarmArgs *args;
+    int swarm[NK_W]; /* whose filter each lane runs */
+    NkLanes log_likelihood;
+    NkNormal state;
+    NkLanes sd[NK_AT_LEAST_ONE(NK_N)]; /* of the state, when a block was last linearised */
+    NkJacobianColumn *jacobian;        /* [NK_N] */
+    NkColumn *spare;                   /* [2 NK_N] */
+    NkProbe probe;
 } NkKalman;
 
-NESTOR_INLINE NkKalman nk_kalman(NkSwarm swarm) {
-    const size_t square = (size_t)NK_N * NK_N;
-    double *scratch = swarm.fresh;
-    NkKalman kalman = {swarm,
-                       nk_normal(swarm.weight, 0),
-                       scratch,
-                       scratch + square,
-                       scratch + 2 * square,
-                       scratch + 3 * square,
-                       scratch + 4 * square};
-    return kalman;
+/* The point about which the iterated smoother linearises at a row. */
+NESTOR_INLINE double *nk_linearisation_point(const NkKalman *kalman, int lane, int row) {
+    return nk_history(kalman->args, kalman->swarm[lane], row) + nk_normal_length(2 * NK_N);
 }
 
-NESTOR_INLINE NkNormal nk_frame_part(const NkKalman *kalman, int row, int part) {
-    return nk_normal(nk_history(kalman->swarm.args, kalman->swarm.index, row), part);
+NESTOR_INLINE void nk_save_standing(const NkKalman *kalman, int lane, int row) {
+    double value = kalman->log_likelihood[lane];
+    bool invalid = kalman->probe.failed[lane] > 0 || !(value < INFINITY);
+    NkStanding standing = {invalid ? -INFINITY : value, 1, 1, (double)row, invalid ? 1.0 : 0.0};
+    kalman->args->standing[kalman->swarm[lane]] = standing;
 }
 
-NESTOR_INLINE void nk_copy_normal(NkNormal to, NkNormal from) {
-    nk_copy(to.mean, from.mean, NK_N * (NK_N + 1));
+NESTOR_INLINE bool nk_lane_is_lost(const NkKalman *kalman, int lane) {
+    return kalman->probe.failed[lane] > 0 || !nestor_finite(kalman->log_likelihood[lane]);
 }
 
-/* out = left right' + `before` x out */
-NESTOR_OUTLINE void nk_times_transpose(double *out, double before, const double *left,
-                                       const double *right) {
-    for (int i = 0; i < NK_N; i++)
-        for (int j = 0; j < NK_N; j++)
-            out[i * NK_N + j] = nk_dot(NK_ROW(left, i, NK_N), NK_ROW(right, j, NK_N), NK_N) +
-                                (before == 0 ? 0 : NK_ROW(out, i, NK_N)[j]);
+/* Ends the filters that are lost. Their lanes go on as copies of another, so that the model is
+ * never called with a bad number. Returns false if there is no other. */
+NK_COLD bool nk_retire_lanes(NkKalman *kalman, int row) {
+    NkProbe *probe = &kalman->probe;
+    int model = 0;
+    while (model < NK_W && nk_lane_is_lost(kalman, model))
+        model++;
+    for (int lane = 0; lane < NK_W; lane++) {
+        if (!nk_lane_is_lost(kalman, lane))
+            continue;
+        if (probe->fault[lane])
+            nk_save_standing(kalman, lane, row);
+        probe->fault[lane] = NULL;
+        if (model == NK_W)
+            continue;
+        kalman->swarm[lane] = kalman->swarm[model];
+        kalman->log_likelihood[lane] = probe->failed[lane] = 0;
+        for (int i = 0; i < NK_PARAMS_SIZE; i++)
+            probe->parameters[i][lane] = probe->parameters[i][model];
+        for (int i = 0; i < kalman->state.size; i++) {
+            kalman->state.mean[i][lane] = kalman->state.mean[i][model];
+            for (int j = 0; j < kalman->state.size; j++)
+                kalman->state.factor[j][i][lane] = kalman->state.factor[j][i][model];
+        }
+    }
+    return model < NK_W;
 }
 
-NESTOR_INLINE void nk_symmetrise(double *matrix) {
-    for (int i = 0; i < NK_N; i++)
-        for (int j = 0; j < i; j++)
-            matrix[i * NK_N + j] = matrix[j * NK_N + i] =
-                0.5 * (matrix[i * NK_N + j] + matrix[j * NK_N + i]);
+NESTOR_INLINE bool nk_kalman_survives(NkKalman *kalman, int row) {
+    NkLanes doubt;
+    NK_ACROSS (lane) {
+        doubt[lane] = kalman->probe.failed[lane] + 0 * kalman->log_likelihood[lane];
+    }
+    return !nk_any(doubt) || nk_retire_lanes(kalman, row);
 }
 
-NESTOR_INLINE NkQuestion nk_question(const NkKalman *kalman, NkBlock block, int row, NkScene scene,
-                                     const double *point, const double *given) {
-    NkQuestion question = {{block, row, NULL, &kalman->swarm.parameters},
-                           nk_with_state(&scene, point, 1, 0),
-                           NESTOR_DRIVE,
-                           given,
-                           kalman->swarm.fault};
-    return question;
-}
-
-/* The slope's response to the belief's mean, less that to the point of linearisation. */
-NESTOR_INLINE double nk_offset(const NkKalman *kalman, const double *slope, const double *point) {
-    double offset = 0;
+/* Takes the filters from `first` on. Returns whether any of them is alive. */
+NESTOR_OUTLINE bool nk_open_kalman(NkKalman *kalman, const NkSwarmArgs *args, int first,
+                                   bool afresh) {
+    kalman->args = args;
+    kalman->state.size = NK_N;
+    kalman->state.factor = (NkColumn *)NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
+    kalman->spare = kalman->state.factor + (size_t)3 * NK_N;
+    kalman->jacobian = (NkJacobianColumn *)(kalman->spare + (size_t)2 * NK_N);
+    nk_set_lanes(kalman->state.mean, 0, NK_N);
     for (int j = 0; j < NK_N; j++)
-        offset += slope[j] * (kalman->belief.mean[j] - point[j]);
-    return offset;
+        nk_set_lanes(kalman->state.factor[j], 0, NK_N);
+    for (int lane = 0; lane < NK_W; lane++) {
+        bool own = first + lane < args->model.batch.rows;
+        int swarm = kalman->swarm[lane] = own ? first + lane : first;
+        NkParameters parameters = nk_probe(args, swarm, 0);
+        for (int i = 0; i < NK_PARAMS_SIZE; i++)
+            kalman->probe.parameters[i][lane] = parameters.value[i];
+        if (afresh)
+            args->fault[swarm].kind = NK_NO_FAULT;
+        else
+            nk_load_normal(&kalman->state, lane, NK_ROW(args->memory, swarm, args->length));
+        kalman->log_likelihood[lane] = afresh ? 0 : args->standing[swarm].log_likelihood;
+        kalman->probe.failed[lane] = 0;
+        kalman->probe.fault[lane] =
+            own && !nk_lane_is_lost(kalman, lane) ? args->fault + swarm : NULL;
+    }
+    return nk_kalman_survives(kalman, 0);
 }
 
-NESTOR_OUTLINE bool nk_kalman_predict(const NkKalman *kalman, int row, int substep) {
-    const NkSwarmArgs *args = kalman->swarm.args;
-    NkNormal belief = kalman->belief;
-    double noise[NK_WIDEST] = {0};
-    const double *point =
-        args->relinearises && row > 0 ? nk_frame_part(kalman, row - 1, NK_LINK).mean : belief.mean;
-    NkQuestion question = nk_question(kalman, nk_moving_block(&args->record, row), row,
-                                      nk_row_scene(args, row, substep), point, noise);
+/* Readies the probe for a block at the state's mean, or at the iterated smoother's point for
+ * `point_row` if that is not negative. */
+NESTOR_INLINE void nk_aim_probe(NkKalman *kalman, NkBlock block, int row, int substep,
+                                int point_row) {
+    NkProbe *probe = &kalman->probe;
+    probe->block = block;
+    probe->row = row;
+    probe->scene = nk_row_scene(kalman->args, row, substep);
+    probe->watched = true;
+    nk_copy_lanes(probe->input, kalman->state.mean, NK_N);
+    for (int lane = 0; point_row >= 0 && lane < NK_W; lane++)
+        for (int i = 0; i < NK_N; i++)
+            probe->input[i][lane] = nk_linearisation_point(kalman, lane, point_row)[i];
+    nk_set_lanes(probe->input + NK_N, 0, nk_field_count(block));
+    nk_set_lanes(probe->data, NAN, nk_field_count(block));
+}
+
+NESTOR_INLINE void nk_state_jacobian(NkKalman *kalman, bool affine, NkResponse *centre) {
+    nk_marginal_sds(&kalman->state, kalman->sd);
+    nk_respond(&kalman->probe, centre);
+    for (int j = 0; j < NK_N; j++)
+        nk_differentiate(&kalman->probe, centre, affine, j, kalman->sd[j], kalman->jacobian[j]);
+}
+
+/* Makes one field of the state a known value. */
+NESTOR_INLINE void nk_fix_field(NkKalman *kalman, int field, double value) {
+    nk_set_lanes(kalman->state.mean + field, value, 1);
+    for (int j = 0; j <= field; j++)
+        nk_set_lanes(kalman->state.factor[j] + field, 0, 1);
+}
+
+/* Adds the standardised state, as the second half of the distribution. */
+NESTOR_INLINE void nk_augment(NkNormal *state) {
+    state->size = 2 * NK_N;
+    nk_set_lanes(state->mean + NK_N, 0, NK_N);
+    for (int j = 0; j < NK_N; j++) {
+        nk_set_lanes(state->factor[j] + NK_N, 0, NK_N);
+        nk_set_lanes(state->factor[j] + NK_N + j, 1, 1);
+        nk_set_lanes(state->factor[NK_N + j], 0, 2 * NK_N);
+    }
+}
+
+/* L becomes Jacobian x L, in the state's own rows. */
+NESTOR_INLINE void nk_propagate_factor(NkKalman *kalman) {
+    NkRun run[NK_AT_LEAST_ONE(NK_N)];
+    NkColumn product;
+    for (int k = 0; k < NK_N; k++)
+        run[k] = nk_nonzero_run(kalman->jacobian[k], NK_N);
+    for (int j = 0; j < NK_N; j++) {
+        NkLanes *column = kalman->state.factor[j];
+        nk_set_lanes(product, 0, NK_N);
+        for (int k = j; k < NK_N; k++)
+            nk_add_lanes(product, column[k], kalman->jacobian[k], run[k].first,
+                         run[k].first + run[k].count);
+        nk_copy_lanes(column, product, NK_N);
+    }
+}
+
+NESTOR_OUTLINE void nk_kalman_predict(NkKalman *kalman, int row, int substep) {
+    const NkSwarmArgs *args = kalman->args;
+    NkProbe *probe = &kalman->probe;
+    NkNormal *state = &kalman->state;
+    NkColumn *noise_jacobian = state->factor + state->size;
+    NkResponse centre;
+    NkLanes unit;
+    nk_aim_probe(kalman, nk_moving_block(&args->record, row), row, substep,
+                 args->relinearises ? row - 1 : -1);
     for (int i = 0; substep == 0 && i < NK_N; i++) {
         if (nk_kept(args, row, i) > 0)
             continue;
-        question.scene.state[i] = belief.mean[i] = 0;
-        for (int j = 0; j < NK_N; j++)
-            NK_ROW(belief.covariance, i, NK_N)[j] = 0;
+        nk_fix_field(kalman, i, 0);
+        nk_set_lanes(probe->input + i, 0, 1);
     }
-    /* With its rows zeroed but not its columns, this is Cov(the start of the move, the row before).
-     */
-    for (int i = 0; i < NK_N; i++)
-        for (int j = 0; j < NK_N; j++)
-            NK_ROW(kalman->link, j, NK_N)[i] = NK_ROW(belief.covariance, i, NK_N)[j];
-    for (int j = 0; substep == 0 && j < NK_N; j++)
-        for (int i = 0; nk_kept(args, row, j) == 0 && i < NK_N; i++)
-            NK_ROW(belief.covariance, i, NK_N)[j] = 0;
-    NkResponse response;
-    bool sound = nk_respond(&question, &response) &&
-                 nk_move_slopes(&question, &response, belief.covariance, noise, kalman->slope,
-                                kalman->noise_slope);
-    if (!sound ||
-        (args->must_be_linear && !nk_require_linear(&question, &response, belief.covariance,
-                                                    kalman->slope, kalman->noise_slope)))
-        return false;
-    for (int i = 0; i < NK_N; i++)
-        response.mean[i] += nk_offset(kalman, NK_ROW(kalman->slope, i, NK_N), question.scene.state);
-    nk_copy(belief.mean, response.mean, NK_N);
-    if (args->history)
-        nk_times_transpose(nk_frame_part(kalman, row, NK_LINK).covariance, 0, kalman->slope,
-                           kalman->link);
-    nk_times_transpose(kalman->product, 0, kalman->slope, belief.covariance);
-    nk_times_transpose(belief.covariance, 0, kalman->product, kalman->slope);
-    nk_times_transpose(belief.covariance, 1, kalman->noise_slope, kalman->noise_slope);
-    nk_symmetrise(belief.covariance);
-    return true;
-}
-
-/* Sets gain[NK_N] = covariance x slope, and returns the variance of slope x state. */
-NESTOR_INLINE double nk_variance_along(const NkKalman *kalman, const double *slope, double *gain) {
-    for (int i = 0; i < NK_N; i++)
-        gain[i] = nk_dot(NK_ROW(kalman->belief.covariance, i, NK_N), slope, NK_N);
-    return nestor_max(nk_dot(gain, slope, NK_N), 0);
-}
-
-/* Takes in one value that is slope x state + noise, and returns its log density. */
-NESTOR_OUTLINE double nk_kalman_take(const NkKalman *kalman, const double *slope, double surprise,
-                                     double sd, double size) {
-    NkNormal belief = kalman->belief;
-    double gain[NK_WIDEST];
-    double variance = nk_variance_along(kalman, slope, gain) + sd * sd;
-    if (variance == 0)
-        return fabs(surprise) > 1e-9 * size ? -INFINITY : 0;
-    for (int i = 0; i < NK_N; i++) {
-        belief.mean[i] += gain[i] * surprise / variance;
-        for (int j = 0; j < NK_N; j++) {
-            double *entry = NK_ROW(belief.covariance, i, NK_N) + j;
-            double left = *entry - gain[i] * gain[j] / variance;
-            *entry = sd == 0 && fabs(left) < 1e-12 * fabs(*entry) ? 0 : left;
+    nk_state_jacobian(kalman, args->affine, &centre);
+    nk_set_lanes(&unit, 1, 1);
+    for (int j = 0; j < NK_N; j++) {
+        nk_differentiate(probe, &centre, args->affine, NK_N + j, unit, noise_jacobian[j]);
+        nk_set_lanes(noise_jacobian[j] + NK_N, 0, state->size - NK_N);
+    }
+    if (args->tests_linearity)
+        nk_test_linearity(probe, &centre, state, kalman->jacobian, noise_jacobian);
+    for (int j = 0; args->relinearises && j < NK_N; j++) {
+        NkLanes offset;
+        NK_ACROSS (lane) {
+            offset[lane] = state->mean[j][lane] - probe->input[j][lane];
         }
+        nk_add_lanes(centre.mean, offset, kalman->jacobian[j], 0, NK_N);
     }
-    return -0.5 * (surprise * surprise / variance + log(variance)) - NESTOR_LOG_ROOT_TWO_PI;
+    nk_copy_lanes(state->mean, centre.mean, NK_N);
+    nk_propagate_factor(kalman);
+    nk_triangularise(state, state->size + NK_N);
+}
+
+/* What is left of an sd that should have cancelled, as a share of it. */
+NESTOR_INLINE double nk_rounding_share(const NkKalman *kalman) {
+    return kalman->args->affine ? 1e-13 : 1e-8;
+}
+
+/* An observation without noise says nothing new if the state already fixes it, but for rounding. */
+NESTOR_OUTLINE void nk_drop_rounding(const NkKalman *kalman, NkLanes *gradient, const double *sd,
+                                     NkLanes *loading) {
+    for (int lane = 0; lane < NK_W; lane++) {
+        double variance = 0;
+        double scale = 0;
+        for (int j = 0; j < NK_N; j++) {
+            variance += loading[j][lane] * loading[j][lane];
+            scale += fabs(gradient[j][lane]) * kalman->sd[j][lane];
+        }
+        if (sd[lane] == 0 && sqrt(variance) <= nk_rounding_share(kalman) * scale)
+            for (int j = 0; j < NK_N; j++)
+                loading[j][lane] = 0;
+    }
+}
+
+/* After such an observation, the fields that it has fixed are known exactly. */
+NESTOR_OUTLINE void nk_clear_fixed_fields(NkKalman *kalman, const double *exact) {
+    NkLanes left[NK_AT_LEAST_ONE(NK_N)];
+    nk_marginal_sds(&kalman->state, left);
+    for (int lane = 0; lane < NK_W; lane++)
+        for (int i = 0; exact[lane] > 0 && i < NK_N; i++)
+            if (left[i][lane] <= nk_rounding_share(kalman) * kalman->sd[i][lane])
+                for (int j = 0; j <= i; j++)
+                    kalman->state.factor[j][i][lane] = 0;
+}
+
+/* Takes in a scalar observation, gradient x state + noise of this sd. If it has no variance, its
+ * innovation must be within `tolerance` of zero. */
+NESTOR_OUTLINE void nk_kalman_observe(NkKalman *kalman, NkLanes *gradient, const double *innovation,
+                                      double *sd, const double *tolerance) {
+    NkLanes loading[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes exact;
+    nk_project(&kalman->state, gradient, loading);
+    NK_ACROSS (lane) {
+        exact[lane] = sd[lane] == 0 ? 1 : 0;
+    }
+    bool any_exact = nk_any(exact);
+    if (any_exact)
+        nk_drop_rounding(kalman, gradient, sd, loading);
+    nk_condition(&kalman->state, loading, innovation, sd);
+    if (any_exact)
+        nk_clear_fixed_fields(kalman, exact);
+    NK_ACROSS (lane) {
+        double z = innovation[lane] / sd[lane];
+        double spread =
+            0 * sd[lane] - 0.5 * z * z - nestor_log_positive(sd[lane]) - NESTOR_LOG_ROOT_TWO_PI;
+        double point = fabs(innovation[lane]) > tolerance[lane] ? -INFINITY : 0;
+        kalman->log_likelihood[lane] += sd[lane] < DBL_MIN ? point : spread;
+    }
 }
 
 /* A state that is seen replaces what the model gave, as it does in a particle. */
-NESTOR_INLINE double nk_kalman_see_state(const NkKalman *kalman, const double *seen) {
-    double log_density = 0;
+NESTOR_INLINE void nk_kalman_see_state(NkKalman *kalman, const double *seen) {
+    NkLanes gradient[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes innovation;
+    NkLanes sd;
+    NkLanes tolerance;
+    nk_marginal_sds(&kalman->state, kalman->sd);
     for (int i = 0; i < NK_N; i++) {
-        double slope[NK_WIDEST] = {0};
-        slope[i] = 1;
         if (!nestor_finite(seen[i]))
             continue;
-        log_density += nk_kalman_take(kalman, slope, seen[i] - kalman->belief.mean[i], 0, INFINITY);
-        kalman->belief.mean[i] = seen[i];
+        nk_set_lanes(gradient, 0, NK_N);
+        NK_ACROSS (lane) {
+            gradient[i][lane] = 1;
+            innovation[lane] = seen[i] - kalman->state.mean[i][lane];
+            sd[lane] = 0;
+            tolerance[lane] = INFINITY;
+        }
+        nk_kalman_observe(kalman, gradient, innovation, sd, tolerance);
+        nk_fix_field(kalman, i, seen[i]);
     }
-    return log_density;
 }
 
-/* The row's log density, or NaN after a fault. */
-NESTOR_OUTLINE double nk_kalman_update(const NkKalman *kalman, int row) {
-    const NkSwarmArgs *args = kalman->swarm.args;
+NK_COLD void nk_note_unexplained(NkKalman *kalman, int field) {
+    NkProbe *probe = &kalman->probe;
+    for (int lane = 0; lane < NK_W; lane++) {
+        NkProbeLane own = nk_probe_lane(probe, NK_OBSERVE, &probe->scene, lane);
+        NkCall call = {NK_OBSERVE, probe->row, &own.scene, &own.parameters};
+        if (kalman->log_likelihood[lane] == -INFINITY &&
+            nk_record(probe->fault[lane], NK_FAULT_UNEXPLAINED, &call, NULL, -1))
+            probe->fault[lane]->field = field;
+    }
+}
+
+NESTOR_INLINE void nk_observation_gradient(const NkKalman *kalman, int field, NkLanes *gradient) {
+    for (int j = 0; j < NK_N; j++)
+        nk_copy_lanes(gradient + j, kalman->jacobian[j] + field, 1);
+}
+
+NESTOR_INLINE void nk_kalman_see_field(NkKalman *kalman, NkResponse *centre, int i, double seen) {
+    NkLanes gradient[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes innovation;
+    NkLanes tolerance;
+    double logarithm = nk_any(centre->family[i]) && seen > 0 ? log(seen) : 0;
+    double log_jacobian = seen > 0 ? -logarithm : -INFINITY;
+    nk_observation_gradient(kalman, i, gradient);
+    NK_ACROSS (lane) {
+        bool lognormal = centre->family[i][lane] == NESTOR_LOGNORMAL;
+        double value = lognormal ? logarithm : seen;
+        innovation[lane] = value - centre->mean[i][lane];
+        tolerance[lane] = 1e-9 * fabs(value);
+        kalman->log_likelihood[lane] += lognormal ? log_jacobian : 0;
+    }
+    for (int j = 0; j < NK_N; j++) {
+        NK_ACROSS (lane) {
+            double mean = kalman->state.mean[j][lane];
+            innovation[lane] -= gradient[j][lane] * (mean - kalman->probe.input[j][lane]);
+            tolerance[lane] += 1e-12 * fabs(gradient[j][lane] * mean);
+        }
+    }
+    nk_kalman_observe(kalman, gradient, innovation, centre->sd[i], tolerance);
+    NK_ACROSS (lane) {
+        tolerance[lane] = 0 * kalman->log_likelihood[lane];
+    }
+    if (nk_any(tolerance))
+        nk_note_unexplained(kalman, i);
+}
+
+NESTOR_OUTLINE void nk_kalman_update(NkKalman *kalman, int row) {
+    const NkSwarmArgs *args = kalman->args;
     const double *seen = nk_data(&args->record, row);
-    if (!NK_HAS_OBSERVE)
-        return nk_kalman_see_state(kalman, seen);
-    const double *point =
-        args->relinearises ? nk_frame_part(kalman, row, NK_LINK).mean : kalman->belief.mean;
-    NkQuestion question =
-        nk_question(kalman, NK_OBSERVE, row, nk_observing_scene(args, row), point, seen);
-    question.mode = NESTOR_CONDITION;
-    NkResponse response;
-    if (!nk_respond(&question, &response) ||
-        !nk_state_slopes(&question, kalman->belief.covariance, kalman->seen_slope) ||
-        (args->must_be_linear && !nk_require_linear(&question, &response, kalman->belief.covariance,
-                                                    kalman->seen_slope, NULL)))
-        return NAN;
-    double log_density = 0;
-    for (int i = 0; i < NK_SEEN_SIZE && log_density > -INFINITY; i++) {
-        if (!nestor_finite(seen[i]))
+    NkProbe *probe = &kalman->probe;
+    NkResponse centre;
+    if (!NK_HAS_OBSERVE) {
+        nk_kalman_see_state(kalman, seen);
+        return;
+    }
+    nk_aim_probe(kalman, NK_OBSERVE, row, args->record.row[row].substeps,
+                 args->relinearises ? row : -1);
+    nk_set_lanes(probe->input + NK_N, NAN, NK_OBSERVATION_SIZE);
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
+        nk_set_lanes(probe->data + i, seen[i], 1);
+    nk_state_jacobian(kalman, args->affine, &centre);
+    if (args->tests_linearity)
+        nk_test_linearity(probe, &centre, &kalman->state, kalman->jacobian, NULL);
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
+        if (nestor_finite(seen[i]))
+            nk_kalman_see_field(kalman, &centre, i, seen[i]);
+}
+
+/* variance[observation fields] of a new observation. One field's noise reaches any later field
+ * that reads it. */
+NESTOR_INLINE void nk_predict_outcomes(NkKalman *kalman, int row, NkResponse *centre,
+                                       NkLanes *variance) {
+    NkJacobianColumn gradient;
+    NkJacobianColumn loading;
+    NkLanes unit;
+    nk_aim_probe(kalman, NK_OBSERVE, row, kalman->args->record.row[row].substeps, -1);
+    kalman->probe.watched = false;
+    nk_state_jacobian(kalman, false, centre);
+    nk_set_lanes(&unit, 1, 1);
+    nk_set_lanes(variance, 0, NK_OBSERVATION_SIZE);
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++) {
+        nk_observation_gradient(kalman, i, gradient);
+        nk_project(&kalman->state, gradient, loading);
+        for (int j = 0; j < NK_N; j++)
+            nk_add_lanes(variance + i, loading[j], loading + j, 0, 1);
+        nk_differentiate(&kalman->probe, centre, false, NK_N + i, unit, loading);
+        nk_copy_lanes(loading + i, centre->sd + i, 1);
+        for (int j = 0; j < NK_OBSERVATION_SIZE; j++)
+            nk_add_lanes(variance + j, loading[j], loading + j, 0, 1);
+    }
+}
+
+NESTOR_OUTLINE void nk_kalman_sketch(NkKalman *kalman, int row) {
+    const bool simulates = NK_HAS_OBSERVE && NK_FACTOR_LINE == 0;
+    NkResponse centre;
+    NkJacobianColumn variance;
+    if (simulates)
+        nk_predict_outcomes(kalman, row, &centre, variance);
+    else
+        nk_marginal_sds(&kalman->state, kalman->sd);
+    for (int lane = 0; lane < NK_W; lane++) {
+        if (!kalman->probe.fault[lane])
             continue;
-        const double *slope = NK_ROW(kalman->seen_slope, i, NK_N);
-        double value = response.logarithm[i] ? log(seen[i]) : seen[i];
-        double surprise = value - response.mean[i] - nk_offset(kalman, slope, question.scene.state);
-        log_density += nestor_finite(value)
-                           ? nk_kalman_take(kalman, slope, surprise, response.sd[i], fabs(value)) -
-                                 (response.logarithm[i] ? value : 0)
-                           : -INFINITY;
-        question.call.scene = &question.scene;
-        if (log_density == -INFINITY &&
-            nk_record(question.fault, NK_FAULT_UNEXPLAINED, &question.call, NULL, -1))
-            question.fault->field = i;
-    }
-    return log_density;
-}
-
-NESTOR_OUTLINE void nk_kalman_sketch(const NkKalman *kalman, int row) {
-    const NkSwarmArgs *args = kalman->swarm.args;
-    double *moments = nk_sketch_of(args, kalman->swarm.index, row) + NK_SKETCH_HEAD;
-    double noise[NK_WIDEST] = {0};
-    double gain[NK_WIDEST];
-    for (int i = 0; i < NK_N; i++, moments += NK_MOMENTS) {
-        moments[NK_MEAN] = kalman->belief.mean[i];
-        moments[NK_VARIANCE] = nestor_max(NK_ROW(kalman->belief.covariance, i, NK_N)[i], 0);
-    }
-    NkQuestion question = nk_question(kalman, NK_OBSERVE, row, nk_observing_scene(args, row),
-                                      kalman->belief.mean, noise);
-    question.fault = NULL;
-    NkResponse response;
-    bool sound = NK_HAS_OBSERVE && NK_FACTOR_LINE == 0 && nk_respond(&question, &response) &&
-                 nk_state_slopes(&question, kalman->belief.covariance, kalman->seen_slope);
-    for (int i = 0; i < NK_OBSERVATION_SIZE; i++, moments += NK_MOMENTS) {
-        moments[NK_MEAN] = sound ? response.mean[i] : NAN;
-        moments[NK_VARIANCE] =
-            sound ? nk_variance_along(kalman, NK_ROW(kalman->seen_slope, i, NK_N), gain) : NAN;
-        moments[NK_OF_LOGARITHM] = sound && response.logarithm[i];
-    }
-    /* One field's noise reaches any later field that reads it. */
-    moments -= (size_t)NK_OBSERVATION_SIZE * NK_MOMENTS;
-    for (int j = 0; sound && j < NK_OBSERVATION_SIZE; j++) {
-        NkResponse shaken;
-        noise[j] = 1;
-        sound = nk_respond(&question, &shaken);
-        noise[j] = 0;
-        for (int i = 0; sound && i < NK_OBSERVATION_SIZE; i++) {
-            double spread = i == j ? response.sd[i] : shaken.mean[i] - response.mean[i];
-            NK_ROW(moments, i, NK_MOMENTS)[NK_VARIANCE] += spread * spread;
+        double *moments = nk_sketch_of(kalman->args, kalman->swarm[lane], row) + NK_SKETCH_HEAD;
+        for (int i = 0; i < NK_N; i++, moments += NK_MOMENTS) {
+            moments[NK_MEAN] = kalman->state.mean[i][lane];
+            moments[NK_VARIANCE] = kalman->sd[i][lane] * kalman->sd[i][lane];
+        }
+        for (int i = 0; i < NK_OBSERVATION_SIZE; i++, moments += NK_MOMENTS) {
+            bool known =
+                simulates && centre.family[i][lane] <= NESTOR_LOGNORMAL && centre.sd[i][lane] >= 0;
+            moments[NK_MEAN] = known ? centre.mean[i][lane] : NAN;
+            moments[NK_VARIANCE] = known ? variance[i][lane] : NAN;
+            moments[NK_OF_LOGARITHM] = known && centre.family[i][lane] == NESTOR_LOGNORMAL;
         }
     }
 }
 
-NESTOR_INLINE double nk_kalman_step(const NkKalman *kalman, int row) {
-    const NkSwarmArgs *args = kalman->swarm.args;
-    for (int substep = 0; substep < nk_calls(&args->record, row); substep++)
-        if (!nk_kalman_predict(kalman, row, substep))
-            return NAN;
+/* Returns whether any filter is still alive. */
+NESTOR_INLINE bool nk_kalman_step(NkKalman *kalman, int row) {
+    const NkSwarmArgs *args = kalman->args;
     if (args->history)
-        nk_copy_normal(nk_frame_part(kalman, row, NK_PREDICTED), kalman->belief);
-    double log_density = args->record.row[row].blank ? 0 : nk_kalman_update(kalman, row);
-    if (args->history)
-        nk_copy_normal(nk_frame_part(kalman, row, NK_BELIEVED), kalman->belief);
-    else if (args->sketch && log_density > -INFINITY)
+        nk_augment(&kalman->state);
+    for (int substep = 0; substep < nk_calls(&args->record, row); substep++) {
+        nk_kalman_predict(kalman, row, substep);
+        if (!nk_kalman_survives(kalman, row))
+            return false;
+    }
+    if (!args->record.row[row].blank)
+        nk_kalman_update(kalman, row);
+    if (!nk_kalman_survives(kalman, row))
+        return false;
+    for (int lane = 0; args->history && lane < NK_W; lane++)
+        if (kalman->probe.fault[lane])
+            nk_store_normal(&kalman->state, lane, nk_history(args, kalman->swarm[lane], row));
+    if (args->sketch && !args->history)
         nk_kalman_sketch(kalman, row);
-    return log_density;
+    return true;
 }
 
-NESTOR_INLINE void nk_kalman_filter(const NkSwarmArgs *args, int index) {
-    NkKalman kalman = nk_kalman(nk_open_swarm(args, index));
-    NkStanding *standing = &kalman.swarm.standing;
+NESTOR_INLINE void nk_kalman_filter(const NkSwarmArgs *args, int first) {
+    NkKalman kalman;
+    if (first % NK_W != 0)
+        return;
+    bool alive = nk_open_kalman(&kalman, args, first, args->first == 0);
     for (int row = args->first; row < args->end; row++) {
-        if (nk_is_alive(&kalman.swarm)) {
-            double log_density = nk_kalman_step(&kalman, row);
-            standing->invalid = !(log_density < INFINITY);
-            standing->log_likelihood += log_density < INFINITY ? log_density : -INFINITY;
-            standing->lost_row = row;
+        alive = alive && nk_kalman_step(&kalman, row);
+        for (int lane = 0; args->sketch && lane < NK_W && first + lane < args->model.batch.rows;
+             lane++) {
+            double *head = nk_sketch_of(args, first + lane, row);
+            head[NK_SKETCH_LOG_LIKELIHOOD] =
+                kalman.probe.fault[lane] ? kalman.log_likelihood[lane] : -INFINITY;
+            head[NK_SKETCH_ESS] = 1;
         }
-        if (args->sketch)
-            nk_sketch_head(&kalman.swarm, row);
     }
-    nk_close_swarm(&kalman.swarm);
-}
-
-/* Rauch, Tung and Striebel: brings a row's belief up to the smoothed one of the next. */
-NESTOR_OUTLINE void nk_smooth_back(const NkKalman *kalman, int row) {
-    NkNormal predicted = nk_frame_part(kalman, row + 1, NK_PREDICTED);
-    NkNormal smoothed = nk_frame_part(kalman, row + 1, NK_BELIEVED);
-    const double *link = nk_frame_part(kalman, row + 1, NK_LINK).covariance;
-    double *root = kalman->noise_slope;
-    double *change = kalman->link;
-    nk_copy(root, predicted.covariance, NK_N * NK_N);
-    nk_cholesky_of_singular(root, NK_N);
-    for (int i = 0; i < NK_N; i++) {
-        double *gain = NK_ROW(kalman->slope, i, NK_N);
-        for (int j = 0; j < NK_N; j++)
-            gain[j] = NK_ROW(link, j, NK_N)[i];
-        nk_solve(root, gain, NK_N);
-        for (int j = 0; j < NK_N; j++)
-            kalman->belief.mean[i] += gain[j] * (smoothed.mean[j] - predicted.mean[j]);
+    kalman.state.size = NK_N;
+    for (int lane = 0; lane < NK_W; lane++) {
+        if (!kalman.probe.fault[lane])
+            continue;
+        nk_store_normal(&kalman.state, lane, NK_ROW(args->memory, first + lane, args->length));
+        nk_save_standing(&kalman, lane, args->end - 1);
     }
-    for (int i = 0; i < NK_N * NK_N; i++)
-        change[i] = smoothed.covariance[i] - predicted.covariance[i];
-    nk_times_transpose(kalman->product, 0, kalman->slope, change);
-    nk_times_transpose(kalman->belief.covariance, 1, kalman->product, kalman->slope);
-    nk_symmetrise(kalman->belief.covariance);
-}
-
-/* The stretches must come from the last to the first. Each row's point of linearisation moves a
- * share 1 - damping of the way to the smoothed mean. The standing's `scale`
- * becomes the furthest that one was from that mean, in sds. */
-NESTOR_INLINE void nk_kalman_smooth(const NkSwarmArgs *args, int index) {
-    NkKalman kalman = nk_kalman(nk_swarm(args, index));
-    double *furthest = &kalman.swarm.standing.scale;
-    *furthest = args->end == args->record.rows ? 0 : *furthest;
-    for (int row = args->end - 1; row >= args->first && nk_is_alive(&kalman.swarm); row--) {
-        NkNormal believed = nk_frame_part(&kalman, row, NK_BELIEVED);
-        double *point = nk_frame_part(&kalman, row, NK_LINK).mean;
-        nk_copy_normal(kalman.belief, believed);
-        if (!nk_ends_series(&args->record, row))
-            nk_smooth_back(&kalman, row);
-        nk_copy_normal(believed, kalman.belief);
-        for (int i = 0; i < NK_N; i++) {
-            double gap = point[i] - believed.mean[i];
-            *furthest = nestor_max(*furthest, fabs(gap) / (nk_belief_sd(believed.covariance, i) +
-                                                           1e-6 * fabs(point[i]) + DBL_MIN));
-            point[i] = believed.mean[i] + args->damping * gap;
-        }
-        if (args->sketch)
-            nk_kalman_sketch(&kalman, row);
-    }
-    nk_close_swarm(&kalman.swarm);
 }
 
 #endif

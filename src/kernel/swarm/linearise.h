@@ -1,209 +1,249 @@
-/* A block as an affine function of the state and of its normal noise, by central differences. For
- * a team of one. */
+/* A block as an affine function of the state and of its normal noise, by differences. For a team
+ * of one, with a parameter vector in each lane. */
 #ifndef NK_LINEARISE_H
 #define NK_LINEARISE_H
 
-#include "kernel/algebra.h"
-#include "kernel/swarm/swarm.h"
+#include "kernel/swarm/listing.h"
+#include "kernel/swarm/square_root.h"
 
-/* Of one call. For a move, `mean` is the next state. For OBSERVE, it and `sd` are the arguments of
- * each field's law, and so are those of the logarithm of a lognormal one. */
+/* One call of a block in each lane. */
 typedef struct {
-    double mean[NK_WIDEST], sd[NK_WIDEST];
-    bool logarithm[NK_WIDEST]; /* whether the law is lognormal */
+    NkBlock block;
+    int row;
+    NkScene scene; /* but for the state */
+    NkLanes parameters[NK_AT_LEAST_ONE(NK_PARAMS_SIZE)];
+    NkLanes input[NK_N + NK_WIDEST]; /* the state, and then each field's standard normal */
+    NkLanes data[NK_WIDEST]; /* for OBSERVE, whose fields take these where the noise is NaN */
+    bool watched;            /* a bad number fails its lane */
+    NkLanes failed;          /* 1 after that */
+    NkFault *fault[NK_W];    /* NULL for a lane that only copies another */
+} NkProbe;
+
+/* For a move, `mean` is the next state, and there is no more. For OBSERVE, it and `sd` are the
+ * arguments of each field's distribution, and so are those of the logarithm of a lognormal one. */
+typedef struct {
+    NkLanes mean[NK_WIDEST], sd[NK_WIDEST], family[NK_WIDEST];
+    NkLanes log_factor;
 } NkResponse;
 
-typedef struct {
-    NkCall call;
-    NkScene scene;
-    NestorMode mode;
-    const double *given; /* the noise, or with NESTOR_CONDITION the data */
-    NkFault *fault;
-} NkQuestion;
+typedef NkLanes NkJacobianColumn[NK_WIDEST];
 
-/* False after a fault. */
-NESTOR_OUTLINE bool nk_respond(const NkQuestion *question, NkResponse *response) {
-    NkCall call = {question->call.block, question->call.step, &question->scene,
-                   question->call.parameters};
-    bool scored = question->mode == NESTOR_CONDITION;
-    NkTrace trace;
-    if (scored)
-        nk_trace_data(&call, NULL, question->given, &trace);
-    else
-        nk_trace_noise(&call, question->given, &trace);
-    for (int i = 0; i < nk_field_count(call.block); i++) {
-        const NestorSite *site = &trace.site[i];
-        bool by_law = site->line && call.block == NK_OBSERVE;
-        response->mean[i] = by_law ? site->law.a : trace.fields[i];
-        response->sd[i] = site->line ? site->law.b : 0;
-        response->logarithm[i] = site->line && site->law.family == NESTOR_LOGNORMAL;
-        if (site->line && !nestor_is_normal(site->law))
-            trace.report.flaw_line[NESTOR_NOT_NORMAL] = site->line;
-        bool needed = call.block != NK_OBSERVE || (scored && nestor_finite(question->given[i]));
-        if (needed && !trace.report.flaw_line[NESTOR_INVALID_LAW] &&
-            !nestor_finite(response->mean[i]) && !trace.report.flaw_line[NESTOR_NOT_NORMAL])
-            return nk_raise(question->fault, NK_FAULT_NOT_FINITE, &call, &trace, i);
+/* One lane of a probe. */
+typedef struct {
+    NkParameters parameters;
+    NkScene scene;
+    double noise[NK_WIDEST], data[NK_WIDEST];
+} NkProbeLane;
+
+NESTOR_INLINE NkProbeLane nk_probe_lane(const NkProbe *probe, NkBlock block, const NkScene *scene,
+                                        int lane) {
+    NkProbeLane own;
+    own.scene = nk_with_state(scene, probe->input[0], NK_W, lane);
+#pragma GCC unroll 256
+    for (int i = 0; i < NK_PARAMS_SIZE; i++)
+        own.parameters.value[i] = probe->parameters[i][lane];
+    NK_UNROLLED (i, nk_field_count(block)) {
+        own.noise[i] = probe->input[NK_N + i][lane];
+        own.data[i] = probe->data[i][lane];
     }
-    return nk_samples_fields_once(question->fault, &call, &trace) &&
-           (!scored || nk_lacks_flaw(question->fault, NESTOR_USES_FACTOR, &call, &trace)) &&
-           nk_samples_data(question->fault, &call, &trace) &&
-           nk_lacks_flaw(question->fault, NESTOR_NOT_NORMAL, &call, &trace) &&
-           nk_lacks_flaw(question->fault, NESTOR_INVALID_LAW, &call, &trace);
+    return own;
 }
 
-/* Column `column` of slope[fields][NK_N]: the response to *place, which the question holds. */
-NESTOR_OUTLINE bool nk_differentiate(const NkQuestion *question, double *place, double step,
-                                     double *slope, int column) {
+NESTOR_INLINE void nk_move_in_lanes(const NkProbe *probe, NkBlock block, NkResponse *response) {
+    const NkScene scene = probe->scene;
+    NK_MODEL_LANES (lane, NK_W) {
+        NkProbeLane own = nk_probe_lane(probe, block, &scene, lane);
+        double next[NK_WIDEST];
+        NestorContext context =
+            nestor_context(NESTOR_DRIVE, NK_N, next, own.noise, NULL, NULL, NULL, 0);
+        nk_call_block(block, &context, &own.scene, &own.parameters);
+        response->log_factor[lane] = context.log_density;
+        NK_UNROLLED (i, NK_N) {
+            response->mean[i][lane] = next[i];
+        }
+    }
+}
+
+NESTOR_INLINE void nk_observe_in_lanes(const NkProbe *probe, NkResponse *response) {
+    const NkScene scene = probe->scene;
+    NK_MODEL_LANES (lane, NK_W) {
+        NkProbeLane own = nk_probe_lane(probe, NK_OBSERVE, &scene, lane);
+        NkListing listing;
+        nk_list(NK_OBSERVE, &own.scene, &own.parameters, own.data, own.noise, &listing);
+        response->log_factor[lane] = listing.log_factor;
+        NK_UNROLLED (i, NK_OBSERVATION_SIZE) {
+            NestorLaw law = nk_listed_law(&listing, i);
+            response->mean[i][lane] = law.a;
+            response->sd[i][lane] = law.b;
+            response->family[i][lane] = law.family;
+        }
+    }
+}
+
+NK_HOT void nk_call_in_lanes(const NkProbe *probe, NkResponse *response) {
+    if (NK_HAS_OBSERVE && probe->block == NK_OBSERVE)
+        nk_observe_in_lanes(probe, response);
+    else if (probe->block == NK_TRANSITION)
+        nk_move_in_lanes(probe, NK_TRANSITION, response);
+    else
+        nk_move_in_lanes(probe, NK_INITIAL, response);
+}
+
+/* Fails a lane, and calls its block again to find the line. `kind` is recorded if the call shows
+ * no flaw. */
+NK_COLD void nk_fail_lane(NkProbe *probe, int lane, NkFaultKind kind, int field) {
+    NkFault *fault = probe->fault[lane];
+    NkProbeLane own = nk_probe_lane(probe, probe->block, &probe->scene, lane);
+    NkCall call = {probe->block, probe->row, &own.scene, &own.parameters};
+    NkTrace trace;
+    probe->failed[lane] = 1;
+    if (!fault || fault->kind != NK_NO_FAULT)
+        return;
+    if (call.block == NK_OBSERVE)
+        nk_trace_data(&call, NULL, own.data, &trace);
+    else
+        nk_trace_noise(&call, own.noise, &trace);
+    for (int i = 0; i < nk_field_count(call.block); i++)
+        if (trace.site[i].line && !nestor_is_normal(trace.site[i].law))
+            trace.report.flaw_line[NESTOR_NOT_NORMAL] = trace.site[i].line;
+    /* A model that is not linear is told of a field only if the cause is that it is lognormal. */
+    if (kind == NK_FAULT_NOT_LINEAR && (call.block == NK_OBSERVE || !trace.site[field].line ||
+                                        trace.site[field].law.family != NESTOR_LOGNORMAL))
+        field = -1;
+    if (nk_samples_fields_once(fault, &call, &trace) &&
+        nk_lacks_flaw(fault, NESTOR_USES_FACTOR, &call, &trace) &&
+        nk_samples_data(fault, &call, &trace) &&
+        nk_lacks_flaw(fault, NESTOR_NOT_NORMAL, &call, &trace) &&
+        nk_lacks_flaw(fault, NESTOR_INVALID_LAW, &call, &trace))
+        nk_record(fault, kind, &call, &trace, field);
+}
+
+/* 0 if a field's response can be used, and otherwise NaN. */
+NESTOR_INLINE double nk_observation_doubt(const NkProbe *probe, const NkResponse *response, int i,
+                                          int lane) {
+    double sd = response->sd[i][lane] >= 0 ? response->sd[i][lane] : NAN;
+    double doubt = response->family[i][lane] <= NESTOR_LOGNORMAL ? 0 * sd : NAN;
+    return nestor_finite(probe->data[i][lane]) ? doubt + 0 * response->mean[i][lane] : 0;
+}
+
+NK_COLD void nk_fail_lanes(NkProbe *probe, const NkResponse *response, const double *doubt) {
+    for (int lane = 0; lane < NK_W; lane++) {
+        int field = -1;
+        for (int i = nk_field_count(probe->block) - 1; i >= 0; i--)
+            if (probe->block == NK_OBSERVE ? nk_observation_doubt(probe, response, i, lane) != 0
+                                           : !nestor_finite(response->mean[i][lane]))
+                field = i;
+        if (doubt[lane] != 0)
+            nk_fail_lane(probe, lane, NK_FAULT_NOT_FINITE, field);
+    }
+}
+
+NESTOR_OUTLINE void nk_respond(NkProbe *probe, NkResponse *response) {
+    NkLanes doubt;
+    nk_call_in_lanes(probe, response);
+    if (!probe->watched)
+        return;
+    nk_copy_lanes(&doubt, &response->log_factor, 1);
+    for (int i = 0; probe->block == NK_OBSERVE && i < NK_OBSERVATION_SIZE; i++) {
+        NK_ACROSS (lane) {
+            doubt[lane] += nk_observation_doubt(probe, response, i, lane);
+        }
+    }
+    for (int i = 0; probe->block != NK_OBSERVE && i < NK_N; i++) {
+        NK_ACROSS (lane) {
+            doubt[lane] += 0 * response->mean[i][lane];
+        }
+    }
+    if (nk_any(doubt))
+        nk_fail_lanes(probe, response, doubt);
+}
+
+/* The Jacobian's column for an input that has this sd. One that is known exactly needs none. If the
+ * block is `affine`, one step so long that the intercept is lost gives every digit. */
+NESTOR_OUTLINE void nk_differentiate(NkProbe *probe, const NkResponse *centre, bool affine,
+                                     int input, const double *sd, NkLanes *column) {
+    const double long_step = 1267650600228229401496703205376.0; /* 2^100 */
+    const int fields = nk_field_count(probe->block);
+    double *place = probe->input[input];
+    NkLanes origin;
+    NkLanes high;
+    NkLanes scale;
     NkResponse above;
     NkResponse below;
-    double centre = *place;
-    double high = centre + step;
-    double low = centre - step;
-    *place = high;
-    bool sound = step == 0 || nk_respond(question, &above);
-    *place = low;
-    sound = sound && (step == 0 || nk_respond(question, &below));
-    *place = centre;
-    for (int i = 0; sound && i < nk_field_count(question->call.block); i++)
-        slope[i * NK_N + column] = step == 0 ? 0 : (above.mean[i] - below.mean[i]) / (high - low);
-    return sound;
-}
-
-NESTOR_INLINE double nk_belief_sd(const double *covariance, int field) {
-    return sqrt(nestor_max(NK_ROW(covariance, field, NK_N)[field], 0));
-}
-
-/* A field that is known exactly needs no slope. */
-NESTOR_INLINE double nk_state_step(const NkQuestion *question, const double *covariance,
-                                   int field) {
-    double sd = nk_belief_sd(covariance, field);
-    return sd > 0 ? 1e-3 * sd + 1e-7 * fabs(question->scene.state[field]) : 0;
-}
-
-NESTOR_INLINE bool nk_state_slopes(NkQuestion *question, const double *covariance, double *slope) {
-    for (int j = 0; j < NK_N; j++)
-        if (!nk_differentiate(question, &question->scene.state[j],
-                              nk_state_step(question, covariance, j), slope, j))
-            return false;
-    return true;
-}
-
-/* Calls of TRANSITION that are made side by side, and are not watched. */
-enum { NK_MOVE_PROBES = 4 };
-
-/* Probes 2j and 2j + 1 are either side of field j, and probe 2 NK_N shakes all the noise. */
-NESTOR_INLINE double nk_shake(int field) {
-    return 1e-2 / (1 + 0.618034 * field / NK_WIDEST);
-}
-
-/* Sets moved[NK_N][NK_MOVE_PROBES] for the probes from `first`. False if any is not finite. */
-NESTOR_OUTLINE bool nk_probe_move(const NkQuestion *question, const double *step, int first,
-                                  double *moved) {
-    const NkScene shared = question->scene;
-    const NkParameters parameters = *question->call.parameters;
-    NK_MODEL_LANES (lane, NK_MOVE_PROBES) {
-        double probe = first + lane;
-        NkScene scene = shared;
-        double fields[NK_WIDEST];
-        double noise[NK_WIDEST];
-#pragma GCC unroll 16
-        for (int j = 0; j < NK_N; j++) {
-            scene.state[j] +=
-                step[j] * ((probe == 2 * j ? 1.0 : 0.0) - (probe == 2 * j + 1 ? 1.0 : 0.0));
-            noise[j] = probe == 2 * NK_N ? nk_shake(j) : 0;
+    if (!nk_any(sd)) {
+        nk_set_lanes(column, 0, fields);
+        return;
+    }
+    NK_ACROSS (lane) {
+        origin[lane] = place[lane];
+        scale[lane] = sd[lane] > 0 ? 1 / long_step : 0;
+        place[lane] += sd[lane] > 0 ? long_step : 0;
+    }
+    if (!affine) {
+        NK_ACROSS (lane) {
+            double step = sd[lane] > 0 ? 1e-3 * sd[lane] + 1e-7 * fabs(origin[lane]) : 0;
+            high[lane] = origin[lane] + step;
+            place[lane] = origin[lane] - step;
+            scale[lane] = step > 0 ? 1 / (high[lane] - place[lane]) : 0;
         }
-        NestorContext context =
-            nestor_context(NESTOR_DRIVE, NK_N, fields, noise, NULL, NULL, NULL, 0);
-        nk_call_block(NK_TRANSITION, &context, &scene, &parameters);
-#pragma GCC unroll 16
-        for (int i = 0; i < NK_N; i++)
-            moved[i * NK_MOVE_PROBES + lane] = fields[i] + 0 * context.log_density;
+        nk_respond(probe, &below);
+        nk_copy_lanes(&probe->input[input], &high, 1);
     }
-    bool sound = true;
-    for (int i = 0; i < NK_N * NK_MOVE_PROBES; i++)
-        sound = sound && nestor_finite(moved[i]);
-    return sound;
-}
-
-/* Most often a field's noise reaches that field alone, and as its law says. Sets slope[NK_N][NK_N]
- * so, and returns whether the shaken probe bears that out. */
-NESTOR_INLINE bool nk_own_noise(const NkResponse *centre, const double *shaken, double *slope) {
-    for (int i = 0; i < NK_N; i++) {
-        double own = centre->sd[i] * (centre->logarithm[i] ? centre->mean[i] : 1);
-        double shift = centre->logarithm[i] ? centre->sd[i] * nk_shake(i) : 0;
-        double change =
-            own * nk_shake(i) * (1 + shift * (0.5 + shift * (1 / 6.0 + shift * (1 / 24.0))));
-        if (!(fabs(*NK_ROW(shaken, i, NK_MOVE_PROBES) - centre->mean[i] - change) <=
-              1e-9 * fabs(change) + 16 * DBL_EPSILON * fabs(centre->mean[i])))
-            return false;
-        for (int j = 0; j < NK_N; j++)
-            slope[i * NK_N + j] = i == j ? own : 0;
-    }
-    return true;
-}
-
-/* Of a move, whose question holds noise[NK_N] of zeros. A probe that fails is made again, watched.
- */
-NESTOR_INLINE bool nk_move_slopes(NkQuestion *question, const NkResponse *centre,
-                                  const double *covariance, double *noise, double *slope,
-                                  double *noise_slope) {
-    double step[NK_WIDEST];
-    double moved[NK_WIDEST * NK_MOVE_PROBES];
-    for (int j = 0; j < NK_N; j++)
-        step[j] = nk_state_step(question, covariance, j);
-    bool probed = question->call.block == NK_TRANSITION;
-    for (int first = 0; probed && first <= 2 * NK_N; first += NK_MOVE_PROBES) {
-        probed = nk_probe_move(question, step, first, moved);
-        for (int j = first / 2; j < NK_N && 2 * j < first + NK_MOVE_PROBES; j++) {
-            double span =
-                (question->scene.state[j] + step[j]) - (question->scene.state[j] - step[j]);
-            for (int i = 0; i < NK_N; i++) {
-                const double *pair = NK_ROW(moved, i, NK_MOVE_PROBES) + (2 * j - first);
-                slope[i * NK_N + j] = step[j] == 0 ? 0 : (pair[0] - pair[1]) / span;
-            }
+    nk_respond(probe, &above);
+    nk_copy_lanes(&probe->input[input], &origin, 1);
+    const NkResponse *base = affine ? centre : &below;
+    for (int i = 0; i < fields; i++) {
+        NK_ACROSS (lane) {
+            column[i][lane] = (above.mean[i][lane] - base->mean[i][lane]) * scale[lane];
         }
     }
-    if (probed && nk_own_noise(centre, moved + 2 * NK_N % NK_MOVE_PROBES, noise_slope))
-        return true;
-    bool sound = probed || nk_state_slopes(question, covariance, slope);
-    for (int j = 0; sound && j < NK_N; j++)
-        sound = nk_differentiate(question, noise + j, centre->sd[j] > 0 ? 1e-2 : 0, noise_slope, j);
-    return sound;
 }
 
-/* Tries a point a few sds away. `noise_slope` is NULL for OBSERVE. */
-NESTOR_OUTLINE bool nk_require_linear(const NkQuestion *asked, const NkResponse *centre,
-                                      const double *covariance, const double *slope,
-                                      const double *noise_slope) {
-    NkQuestion question = *asked;
+/* For a model that could not be proved linear. Fails the lanes in which the block leaves its
+ * tangent at some points near and far. `noise_jacobian` is NULL for OBSERVE. */
+NK_COLD void nk_test_linearity(NkProbe *probe, const NkResponse *centre, const NkNormal *state,
+                               NkJacobianColumn *jacobian, NkColumn *noise_jacobian) {
+    enum { NK_TEST_POINTS = 8 };
+    const int inputs = noise_jacobian ? 2 * NK_N : NK_N;
+    const bool seeing = probe->block == NK_OBSERVE;
+    NestorStream stream = nk_quick_stream((uint64_t)probe->row << 8, 0);
+    NkColumn origin;
+    NkColumn shift;
     NkResponse response;
-    NestorStream stream = nk_quick_stream((uint64_t)asked->call.step << 8, 0);
-    double shift[NK_WIDEST];
-    double noise[NK_WIDEST];
-    for (int j = 0; j < NK_N; j++) {
-        shift[j] = 6 * (nestor_random_unit(&stream) - 0.5) * nk_belief_sd(covariance, j);
-        noise[j] = 6 * (nestor_random_unit(&stream) - 0.5);
-        question.scene.state[j] += shift[j];
+    nk_copy_lanes(origin, probe->input, inputs);
+    nk_set_lanes(shift, 0, inputs);
+    for (int j = 0; j < inputs; j++) {
+        NkLanes normal;
+        nk_set_lanes(&normal, nestor_watched_normal(&stream), 1);
+        if (j < NK_N)
+            nk_add_lanes(shift, normal, state->factor[j], j, NK_N);
+        else
+            nk_copy_lanes(shift + j, &normal, 1);
     }
-    question.given = noise_slope ? noise : asked->given;
-    question.fault = NULL;
-    if (!nk_respond(&question, &response))
-        return true; /* it has only overflowed, or else other rows will tell */
-    question.call.scene = &asked->scene;
-    for (int i = 0; i < nk_field_count(asked->call.block); i++) {
-        double change = nk_dot(NK_ROW(slope, i, NK_N), shift, NK_N) +
-                        (noise_slope ? nk_dot(NK_ROW(noise_slope, i, NK_N), noise, NK_N) : 0);
-        double slack = 1e-6 * (fabs(change) + centre->sd[i]) + 1e-8 * fabs(centre->mean[i]);
-        if (!(fabs(response.mean[i] - centre->mean[i] - change) > slack) &&
-            !(fabs(response.sd[i] - centre->sd[i]) > 1e-9 * centre->sd[i]))
-            continue;
-        /* The fault names a field only if the cause is that it is lognormal. */
-        if (nk_record(asked->fault, NK_FAULT_NOT_LINEAR, &question.call, NULL, -1) && noise_slope &&
-            centre->logarithm[i])
-            asked->fault->field = i;
-        return false;
+    for (int point = 0; point < NK_TEST_POINTS; point++) {
+        double length = (point % 2 ? -1 : 1) * (1 << point / 2 * 2); /* 1, 4, 16 and 64 sds */
+        for (int j = 0; j < inputs; j++)
+            for (int lane = 0; lane < NK_W; lane++)
+                probe->input[j][lane] += length * shift[j][lane];
+        nk_call_in_lanes(probe, &response);
+        nk_copy_lanes(probe->input, origin, inputs);
+        for (int k = 0; k < nk_field_count(probe->block) * NK_W; k++) {
+            int i = k / NK_W;
+            int lane = k % NK_W;
+            double miss = response.mean[i][lane] - centre->mean[i][lane];
+            double slack = 1e-8 * fabs(centre->mean[i][lane]);
+            for (int j = 0; j < inputs; j++) {
+                double term = (j < NK_N ? jacobian[j] : noise_jacobian[j - NK_N])[i][lane] *
+                              length * shift[j][lane];
+                miss -= term;
+                slack += 1e-6 * fabs(term);
+            }
+            double sd = seeing ? centre->sd[i][lane] : 0;
+            if (fabs(miss) > slack + 1e-6 * sd ||
+                (seeing && fabs(response.sd[i][lane] - sd) > 1e-9 * sd))
+                nk_fail_lane(probe, lane, NK_FAULT_NOT_LINEAR, i);
+        }
     }
-    return true;
 }
 
 #endif

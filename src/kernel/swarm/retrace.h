@@ -91,10 +91,6 @@ NK_STAGE void nk_step_back(const NkSwarm *swarm, int row) {
                 args->paths);
 }
 
-NESTOR_INLINE double *nk_path(const NkSwarmArgs *args, int swarm, int row) {
-    return NK_ROW(args->path, (size_t)swarm * (size_t)args->record.rows + (size_t)row, NK_COLUMNS);
-}
-
 /* The first path, with outcomes that it might have given. */
 NESTOR_INLINE void nk_keep_path(const NkSwarm *swarm, int row) {
     double *path = nk_path(swarm->args, swarm->index, row);

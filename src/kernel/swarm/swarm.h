@@ -218,6 +218,10 @@ NESTOR_INLINE NkFrame nk_frame(const NkSwarmArgs *args, int swarm, int row) {
     return frame;
 }
 
+NESTOR_INLINE double *nk_path(const NkSwarmArgs *args, int swarm, int row) {
+    return NK_ROW(args->path, (size_t)swarm * (size_t)args->record.rows + (size_t)row, NK_COLUMNS);
+}
+
 NESTOR_INLINE double *nk_memo(const NkSwarmArgs *args, int swarm) {
     return NK_ROW(args->memo, swarm, args->memo_length);
 }

@@ -106,11 +106,23 @@ Status findings_gather(Inference *inference, Findings *findings) {
     return unused < 0 ? STATUS_OK : confirm_unused(inference, unused, findings);
 }
 
-Status findings_require_linear(const Inference *inference, const Findings *findings) {
+void findings_take_proof(Findings *findings, const Proof *proof) {
+    for (int i = 0; i < NK_FINDINGS; i++)
+        if (findings->fault[i].kind == NK_NO_FAULT)
+            findings->fault[i] = proof->fault[i];
+    findings->traits |= proof->noiseless ? 0 : NK_HIDES_NOISE;
+}
+
+Status findings_require_linear(const Inference *inference, const Findings *findings,
+                               const Proof *proof) {
     TRY(fault_report(inference->backend, inference->problem, &findings->fault[NK_CANNOT_LINEARISE],
                      1));
+    TRY(fault_report(inference->backend, inference->problem, &proof->nonlinear, 1));
+    if (proof->linear)
+        return STATUS_OK;
     Inference trial = *inference;
     trial.engine = ENGINE_KALMAN;
+    trial.common.tests_linearity = true;
     trial.common.strict = false;
     Arena arena = {0};
     int count = inference->problem->unknowns > 0 ? TRIALS : 1;

@@ -3,6 +3,7 @@
 #define SMC_INFER_FINDINGS_H
 
 #include "smc/infer/inference.h"
+#include "smc/infer/proof.h"
 
 typedef struct {
     NkFault fault[NK_FINDINGS];
@@ -12,8 +13,14 @@ typedef struct {
 /* Also sets the rules of the record, and of the inference's copy of it. */
 Status findings_gather(Inference *inference, Findings *findings);
 
-/* Whether the Kalman filter is exact, at some values of the unknowns. If not, the error says why.
- * The Kalman kernels must have been compiled. */
-Status findings_require_linear(const Inference *inference, const Findings *findings);
+/* Adds the faults that the audit has missed, and noise wherever it is not proved absent. */
+void findings_take_proof(Findings *findings, const Proof *proof);
+
+/* Whether the Kalman filter is exact. If not, the error says why. Where the proof leaves that open,
+ * it is tested at some values of the unknowns, for which the Kalman kernels must have been
+ * compiled.
+ */
+Status findings_require_linear(const Inference *inference, const Findings *findings,
+                               const Proof *proof);
 
 #endif

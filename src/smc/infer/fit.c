@@ -92,9 +92,11 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave,
     size_t length = inference_path_length(inference);
     SwarmShape shape = {
         .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
-    bool guided = engine_traits[inference->engine].kernels & KERNELS_GUIDED;
+    /* The extended Kalman filter's paths would be those of its approximation. */
+    bool own = inference->engine == ENGINE_KALMAN ||
+               engine_traits[inference->engine].kernels & KERNELS_GUIDED;
     Swarms *swarms = swarms_create(&(Memory){.arena = arena, .backend = inference->backend},
-                                   inference, guided ? engine_shape(inference, shape) : shape);
+                                   inference, own ? engine_shape(inference, shape) : shape);
     for (int i = 0; i < wave.count; i++) {
         int path = wave.first + i;
         /* Spread over the run, and over the chains in turn. */
@@ -103,7 +105,8 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave,
         swarms_place(swarms, i, 0, fit_draw(fit, draw, path % fit->chains));
     }
     swarms_name(swarms, round, wave.first);
-    TRY(swarms_draw_paths(swarms, guided ? KERNEL_solo_guided : KERNEL_swarm_filter));
+    TRY(swarms_draw_paths(swarms,
+                          own ? engine_traits[inference->engine].kernel : KERNEL_swarm_filter));
     double *path = NK_ROW(fit->path, wave.first, length);
     swarms_fetch(swarms, swarms->args.path, length, path);
     for (size_t i = 0; i < length * (size_t)wave.count; i++)

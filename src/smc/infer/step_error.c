@@ -90,7 +90,7 @@ static Comparison compare_steps(Arena *arena, const Inference *inference,
     *round = FIRST_ROUND;
     for (Inference *own = comparison.inference; own < comparison.inference + 2; own++) {
         own->engine = engine;
-        own->common.strict = false;
+        own->common.strict = own->common.tests_linearity = false;
         own->round = round;
     }
     return comparison;

@@ -21,11 +21,11 @@ static void size_up(NkSwarmArgs *args, const Problem *problem, SwarmShape shape)
     size_t size = (size_t)shape.size;
     args->size = shape.kalman ? 0 : shape.size;
     args->length =
-        shape.kalman ? nk_kalman_length(fields) : size * (size_t)(1 + fields + shape.more_rows);
+        shape.kalman ? nk_normal_length(fields) : size * (size_t)(1 + fields + shape.more_rows);
     args->frame = shape.kalman ? nk_kalman_frame(fields) : size * (size_t)(2 + fields);
     args->scratch_length =
         shape.kalman
-            ? nk_kalman_scratch_length(fields, problem->record->seen_size)
+            ? nk_kalman_scratch_length(fields, problem->model->observation.elements.count)
             : nk_swarm_scratch_length(fields, problem->unknowns, shape.size) + shape.more_scratch;
     args->memo_length = shape.memo;
     args->stretch = shape.stretch;
@@ -43,7 +43,10 @@ Swarms *swarms_create(Memory *memory, Inference *inference, SwarmShape shape) {
     NkSwarmArgs *args = &swarms->args;
     int owned = swarms->islands.owned;
     size_up(args, inference->problem, shape);
-    args->must_be_linear = inference->engine == ENGINE_KALMAN;
+    if (shape.kalman)
+        islands_batch_by(&swarms->islands,
+                         NK_KALMAN_LANES(inference->problem->model->state.elements.count,
+                                         inference->problem->model->observation.elements.count));
     args->teams = (int)fmax(
         fmin(memory->backend->scratch_bytes / (double)(args->scratch_length * sizeof(double)),
              swarms->islands.per_batch),
@@ -154,7 +157,7 @@ static void run_batch(void *context, int worker, int batch) {
 void swarms_run(const Swarms *swarms, Kernel kernel, int first, int end) {
     Inference *inference = swarms->inference;
     bool forward = kernel != KERNEL_swarm_retrace && kernel != KERNEL_swarm_density &&
-                   kernel != KERNEL_kalman_smooth;
+                   kernel != KERNEL_kalman_smooth && kernel != KERNEL_kalman_draw;
     for (int row = first; forward && row < end; row++)
         inference->particle_steps += fmax(inference->record->row[row].substeps, 1) *
                                      swarms->islands.total * fmax(swarms->args.size, 1);
@@ -260,7 +263,8 @@ void swarms_keep(const Swarms *swarms, Course *course, const char *name, void *d
 Status swarms_draw_paths(const Swarms *swarms, Kernel forward) {
     swarms_upload(swarms);
     swarms_run(swarms, forward, 0, swarms->args.record.rows);
-    swarms_run(swarms, KERNEL_swarm_retrace, 0, swarms->args.record.rows);
+    swarms_run(swarms, forward == KERNEL_kalman_filter ? KERNEL_kalman_draw : KERNEL_swarm_retrace,
+               0, swarms->args.record.rows);
     return swarms_confer(swarms);
 }
 

@@ -242,9 +242,16 @@ Status tracking_conclude(Tracking *tracking) {
     if (!tracking->path)
         return STATUS_OK;
     size_t length = inference_path_length(swarms->inference);
-    swarms_fetch(swarms, swarms->args.path, length, tracking->path);
-    for (size_t i = 0; i < length * (size_t)plan.replicates; i++)
-        tracking->path[i] = tracking->replicate[i / length] > -INFINITY ? tracking->path[i] : NAN;
+    for (int first = 0; first < plan.paths; first += plan.replicates) {
+        double *path = NK_ROW(tracking->path, first, length);
+        if (is_kalman(tracking)) {
+            tracking_place(swarms, 1 + (uint32_t)first);
+            swarms_run(swarms, KERNEL_kalman_draw, 0, rows_of(tracking));
+        }
+        swarms_fetch(swarms, swarms->args.path, length, path);
+        for (size_t i = 0; i < length * (size_t)plan.replicates; i++)
+            path[i] = tracking->replicate[i / length] > -INFINITY ? path[i] : NAN;
+    }
     return STATUS_OK;
 }
 
@@ -274,7 +281,7 @@ static SwarmShape shape_for(const Inference *inference, TrackingPlan plan) {
                                      .sample = sampled ? sample_of_a_swarm(count, plan.size) : 0,
                                      .depth = depth,
                                      .paths = plan.size,
-                                     .keeps_path = plan.look == LOOK_WHOLE && !kalman});
+                                     .keeps_path = plan.look == LOOK_WHOLE});
 }
 
 NkRun tracking_own_replicates(const Tracking *tracking) {
@@ -318,7 +325,8 @@ static void keep_state(Tracking *tracking, Memory *memory) {
                                .count = 2 * (size_t)tracking->bands.rows, .optional = true});
     course_keep(course,
                 (Kept){"bands", tracking->bands.value, .count = bands_length(&tracking->bands)});
-    swarms_keep(swarms, course, "swarms", args->memory, args->length);
+    swarms_keep(swarms, course, is_kalman(tracking) ? "factor" : "swarms", args->memory,
+                args->length);
     swarms_keep(swarms, course, "standing", args->standing, sizeof(NkStanding) / sizeof(double));
     swarms_keep(swarms, course, "history", args->history, (size_t)args->depth * args->frame);
     swarms_keep(swarms, course, "path", args->path,
@@ -327,6 +335,7 @@ static void keep_state(Tracking *tracking, Memory *memory) {
 
 Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan plan) {
     SwarmShape shape = shape_for(inference, plan);
+    plan.paths = shape.kalman ? plan.paths : plan.replicates;
     Swarms *swarms = swarms_create(memory, inference, shape);
     swarms->args.lag = plan.look == LOOK_LAGGED ? plan.lag : 0;
     swarms->args.moves = plan.moves;
@@ -347,7 +356,7 @@ Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan pla
         HOST_ARRAY(memory, Weighted, workers, (size_t)shape.count * (size_t)shape.sample + 1);
     if (shape.keeps_path)
         tracking->path =
-            HOST_ARRAY(memory, double, (size_t)plan.replicates *(size_t)inference->record->rows,
+            HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
                        tracking->bands.columns);
     keep_state(tracking, memory);
     if (plan.keeps_sample && shape.sample > 0)

@@ -21,6 +21,7 @@ typedef struct {
     double inflation;      /* these two are for the ensemble Kalman filter */
     int radius;            /* 0 for no localisation */
     const double *against; /* [parameters] the partners' of coupled filters */
+    int paths; /* that the Kalman smoother draws; the others keep one from each replicate */
 } TrackingPlan;
 
 /* What a method adds to the pass forward. Any of the calls may be NULL. */
@@ -59,7 +60,7 @@ typedef struct {
     Disagreement *disagreement; /* [rows] */
     double *replicate;          /* [replicates] each one's log likelihood */
     LogMean log_likelihood;
-    double *path; /* [replicates][rows][columns] one from each, or NULL */
+    double *path; /* [plan.paths][rows][columns] or NULL */
     bool converged;
     double
         guided_ess; /* the least in the pass that gave a twisted filter its states, on the root */

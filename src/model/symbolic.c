@@ -1,0 +1,378 @@
+#include "model/symbolic.h"
+
+#include "base/watch.h"
+#include "model/compiler.h"
+#include "model/library.h"
+
+#include <dlfcn.h>
+#include <setjmp.h>
+#include <string.h>
+
+/* Limits on one exploration. The first path may take any number of operations. */
+enum { MAX_DECISIONS = 256, MAX_OPERATIONS = 1 << 20 };
+
+/* A tag holds the form, the sources, and a hash of the expression. */
+enum { FORM_BITS = 3, SOURCE_BITS = 4 };
+
+typedef struct {
+    NkRelation relation;
+    NkSymbol first, second;
+    bool outcome;
+    int path; /* on which it was first made */
+} Decision;
+
+typedef struct Explorer {
+    Symbolic *symbolic;
+    const Model *model;
+    void (*entry[NK_BLOCK_COUNT])(const NkSymbolicCall *call);
+    NkSymbol *scene; /* [call.count] which each path starts from */
+    NkSymbolicCall call;
+    SymbolicSite *site;
+    SymbolicPath path;
+    Decision decision[MAX_DECISIONS];
+    int decisions, replayed; /* made so far; and to be made as on the last path */
+    int draws;
+    Exploration result;
+    jmp_buf abandon;
+} Explorer;
+
+/* The model's arithmetic has no room for a context. */
+static _Thread_local Explorer *current;
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    uint64_t sequence = hash * NESTOR_SPLITMIX_STEP ^ word;
+    return nestor_splitmix(&sequence);
+}
+
+uint64_t symbol_hash(uint64_t hash, NkSymbol symbol) {
+    return mix(mix(hash, nestor_bits(symbol.value)), symbol.tag);
+}
+
+static NkSymbol make_symbol(Form form, unsigned sources, uint64_t hash) {
+    return (NkSymbol){1, (hash << SOURCE_BITS | sources) << FORM_BITS | form};
+}
+
+NkSymbol symbol_number(double value) {
+    return (NkSymbol){value, 0};
+}
+
+NkSymbol symbol_variable(Form form, unsigned sources, int family, int index) {
+    return make_symbol(form, sources, mix(mix(1, (uint64_t)family), (uint64_t)index));
+}
+
+Form symbol_form(NkSymbol symbol) {
+    return (Form)(symbol.tag & ((1 << FORM_BITS) - 1));
+}
+
+unsigned symbol_sources(NkSymbol symbol) {
+    return symbol.tag >> FORM_BITS & ((1 << SOURCE_BITS) - 1);
+}
+
+bool symbol_same(NkSymbol first, NkSymbol second) {
+    return first.tag == second.tag &&
+           (first.value == second.value || (isnan(first.value) && isnan(second.value)));
+}
+
+static bool is_number(NkSymbol symbol, double value) {
+    return !symbol.tag && symbol.value == value;
+}
+
+static Form higher(Form first, Form second) {
+    return first > second ? first : second;
+}
+
+static Form form_of_result(int operation, Form first, Form second) {
+    Form highest = higher(first, second);
+    bool both_vary = first > FORM_CONSTANT && second > FORM_CONSTANT;
+    bool any_affine = first == FORM_AFFINE || second == FORM_AFFINE;
+    if (highest <= FORM_CONSTANT)
+        return FORM_CONSTANT;
+    switch (operation) {
+    case NK_ADD:
+        return highest == FORM_AFFINE ? highest : FORM_NONLINEAR;
+    case NK_MULTIPLY:
+        return both_vary && any_affine ? FORM_NONLINEAR : highest;
+    case NK_DIVIDE:
+        return second == FORM_AFFINE || (both_vary && any_affine) ? FORM_NONLINEAR : highest;
+    case NK_POWER:
+        return both_vary || (first == FORM_AFFINE || second > FORM_AFFINE) ? FORM_NONLINEAR
+               : first == FORM_NONLINEAR                                   ? FORM_NONLINEAR
+                                                                           : FORM_EXPONENTIAL;
+    case NK_EXP:
+        return first == FORM_AFFINE ? FORM_EXPONENTIAL : FORM_NONLINEAR;
+    case NK_LOG:
+        return first == FORM_EXPONENTIAL ? FORM_AFFINE : FORM_NONLINEAR;
+    default:
+        return FORM_NONLINEAR;
+    }
+}
+
+/* A known parameter of 0 or 1 often switches a term off. */
+static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
+    current->symbolic->operations++;
+    bool commutes = operation == NK_ADD || operation == NK_MULTIPLY;
+    if (commutes && is_number(first, operation == NK_MULTIPLY))
+        return second;
+    if (operation <= NK_POWER && is_number(second, operation != NK_ADD))
+        return first;
+    if ((operation == NK_MULTIPLY && is_number(second, 0)) ||
+        ((operation == NK_MULTIPLY || operation == NK_DIVIDE) && is_number(first, 0)))
+        return symbol_number(0);
+    if (operation == NK_POWER && is_number(second, 0))
+        return symbol_number(1);
+    Form form = form_of_result(operation, symbol_form(first), symbol_form(second));
+    current->path.curved |= form > FORM_AFFINE;
+    return make_symbol(form, symbol_sources(first) | symbol_sources(second),
+                       symbol_hash(symbol_hash((uint64_t)operation, first), second));
+}
+
+_Noreturn static void give_up(Exploration result) {
+    current->result = result > current->result ? result : current->result;
+    longjmp(current->abandon, 1);
+}
+
+_Noreturn static void escape(NkSymbol symbol) {
+    give_up(symbol_form(symbol) > FORM_CONSTANT ? EXPLORED_NOT_SMOOTH : EXPLORED_SOME);
+}
+
+_Noreturn static void stop(void) {
+    current->symbolic->guards |= current->path.compared > FORM_CONSTANT;
+    give_up(EXPLORED_ALL);
+}
+
+/* The values that a symbol may still have, as far as comparisons with numbers show. */
+typedef struct {
+    double low, high;
+    int excluded;
+} Range;
+
+static void narrow(Range *range, NkSymbol symbol, Decision decision) {
+    bool is_first = symbol_same(decision.first, symbol);
+    NkSymbol other = is_first ? decision.second : decision.first;
+    if (other.tag || !(is_first || symbol_same(decision.second, symbol)))
+        return;
+    bool equal = decision.relation == NK_EQUAL && decision.outcome;
+    bool less = decision.relation == NK_LESS;
+    double limit = less && decision.outcome
+                       ? nextafter(other.value, is_first ? -INFINITY : INFINITY)
+                       : other.value;
+    if (equal || (less && decision.outcome == is_first))
+        range->high = fmin(range->high, limit);
+    if (equal || (less && decision.outcome != is_first))
+        range->low = fmax(range->low, limit);
+    range->excluded += decision.relation == NK_EQUAL && !decision.outcome;
+}
+
+static Range range_after(Decision decision) {
+    NkSymbol symbol = decision.first.tag ? decision.first : decision.second;
+    Range range = {-DBL_MAX, DBL_MAX, 0};
+    for (int i = 0; i < current->decisions; i++)
+        narrow(&range, symbol, current->decision[i]);
+    narrow(&range, symbol, decision);
+    return range;
+}
+
+static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+    Explorer *explorer = current;
+    unsigned sources = symbol_sources(first) | symbol_sources(second);
+    explorer->symbolic->operations += 1 + explorer->decisions / 8.0;
+    if (!(sources & FROM_DATUM) && (relation == NK_UNORDERED || symbol_same(first, second)))
+        return relation == NK_EQUAL;
+    for (const Decision *made = explorer->decision; made < explorer->decision + explorer->decisions;
+         made++)
+        if (made->relation == relation && symbol_same(made->first, first) &&
+            symbol_same(made->second, second))
+            return made->outcome;
+    Range ranges[2] = {range_after((Decision){relation, first, second, false, 0}),
+                       range_after((Decision){relation, first, second, true, 0})};
+    for (int outcome = 0; outcome < 2; outcome++)
+        if (ranges[outcome].low > ranges[outcome].high)
+            return !outcome;
+    if (explorer->decisions == MAX_DECISIONS)
+        give_up(EXPLORED_SOME);
+    Decision *decision = &explorer->decision[explorer->decisions];
+    SymbolicPath *path = &explorer->path;
+    if (explorer->decisions++ >= explorer->replayed)
+        *decision = (Decision){relation, first, second, false, path->number};
+    if (explorer->decisions == explorer->replayed) {
+        path->sibling = decision->path;
+        path->parted_by = sources;
+    }
+    path->compared = higher(path->compared, higher(symbol_form(first), symbol_form(second)));
+    path->decided_by |= sources;
+    path->unlikely |= relation == NK_EQUAL && !decision->outcome && ranges[0].excluded > 1;
+    return decision->outcome;
+}
+
+static void note_flaw(NestorFlaw flaw, int line) {
+    if (!current->path.flaw_line[flaw])
+        current->path.flaw_line[flaw] = line;
+}
+
+static NkSymbol draw_symbol(int line) {
+    note_flaw(NESTOR_USES_DRAW, line);
+    return symbol_variable(FORM_CONSTANT, FROM_NOISE, -1, current->draws++);
+}
+
+/* Each symbol is given a number that is unlike any other's. */
+static NestorLaw generic_law(const NkSymbolicLaw *law) {
+    double argument[3];
+    for (int i = 0; i < 3; i++)
+        argument[i] = law->argument[i].tag ? 1 + nestor_long_unit(symbol_hash(0, law->argument[i]))
+                                           : law->argument[i].value;
+    return nestor_law(law->family, argument[0], argument[1], argument[2]);
+}
+
+static NkSymbol sampled_value(size_t field, const NkSymbolicLaw *law, bool random) {
+    const Symbolic *symbolic = current->symbolic;
+    NkSymbol location = law->argument[law->family == NESTOR_STUDENT_T];
+    if (!isnan(symbolic->given[field].value))
+        return symbolic->given[field];
+    if (!random && law->family != NESTOR_LOGNORMAL)
+        return location;
+    if (!random)
+        return location.tag ? apply(NK_EXP, location, symbol_number(0))
+                            : symbol_number(exp(location.value));
+    Form form = !symbolic->linear[field]          ? FORM_CONSTANT
+                : law->family == NESTOR_NORMAL    ? FORM_AFFINE
+                : law->family == NESTOR_LOGNORMAL ? FORM_EXPONENTIAL
+                                                  : FORM_NONLINEAR;
+    return symbol_variable(form, FROM_NOISE, -2, (int)field);
+}
+
+static NkSymbol sample_symbol(size_t field, const NkSymbolicLaw *law, int line) {
+    Explorer *explorer = current;
+    if (field >= (size_t)explorer->call.field_count) {
+        note_flaw(NESTOR_NOT_A_FIELD, line);
+        return symbol_variable(FORM_CONSTANT, FROM_NOISE, -1, explorer->draws++);
+    }
+    if (explorer->site[field].line)
+        note_flaw(NESTOR_SAMPLED_TWICE, line);
+    bool random = !nestor_law_is_point(generic_law(law));
+    explorer->site[field] = (SymbolicSite){line, *law, sampled_value(field, law, random), random};
+    return explorer->site[field].value;
+}
+
+static void add_factor(NkSymbol log_density, int line) {
+    note_flaw(NESTOR_USES_FACTOR, line);
+    current->path.factors = higher(current->path.factors, symbol_form(log_density));
+    current->path.name = symbol_hash(current->path.name, log_density);
+}
+
+/* Returns whether the block ran to its end. */
+static bool follow_path(Explorer *explorer, NkBlock block, int number) {
+    const NkSymbolicCall *call = &explorer->call;
+    NkWatch *watch = watch_this_thread();
+    memcpy(call->values, explorer->scene, (size_t)call->count * sizeof(NkSymbol));
+    memset(explorer->site, 0, (size_t)call->field_count * sizeof(SymbolicSite));
+    explorer->path =
+        (SymbolicPath){.field = call->fields, .site = explorer->site, .number = number};
+    explorer->decisions = explorer->draws = 0;
+    explorer->symbolic->operations += call->count;
+    current = explorer;
+    watch->calls++;
+    watch->block = model_block_name(block);
+    if (setjmp(explorer->abandon)) {
+        watch->block = NULL;
+        return false;
+    }
+    if (explorer->entry[block])
+        explorer->entry[block](call);
+    watch->block = NULL;
+    return true;
+}
+
+static void name_path(Explorer *explorer) {
+    uint64_t name = explorer->path.name;
+    for (int i = 0; i < explorer->call.field_count; i++) {
+        name = mix(symbol_hash(name, explorer->path.field[i]), explorer->site[i].law.family);
+        for (int j = 0; explorer->site[i].line && j < 3; j++)
+            name = symbol_hash(name, explorer->site[i].law.argument[j]);
+    }
+    explorer->path.name = name;
+}
+
+/* Depth first: the next path reverses the last decision that has been tried only one way. */
+Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
+                             bool (*visit)(void *context, const SymbolicPath *path),
+                             void *context) {
+    Explorer *explorer = symbolic->explorer;
+    const Model *model = explorer->model;
+    double limit = symbolic->operations + MAX_OPERATIONS;
+    explorer->call.field_count =
+        (block == NK_OBSERVE ? model->observation : model->state).elements.count;
+    explorer->result = EXPLORED_ALL;
+    explorer->replayed = 0;
+    for (int paths = 0; paths < SYMBOLIC_MAX_PATHS && symbolic->operations < limit; paths++) {
+        if (follow_path(explorer, block, paths)) {
+            name_path(explorer);
+            if (!visit(context, &explorer->path))
+                return explorer->result;
+        }
+        explorer->replayed = explorer->decisions;
+        while (explorer->replayed > 0 && explorer->decision[explorer->replayed - 1].outcome)
+            explorer->replayed--;
+        if (explorer->replayed == 0)
+            return explorer->result;
+        explorer->decision[explorer->replayed - 1].outcome = true;
+    }
+    return explorer->result > EXPLORED_SOME ? explorer->result : EXPLORED_SOME;
+}
+
+static void *load_unit(Arena *arena, const Model *model) {
+    static const char *const flags[] = {
+        "-O1", "-w", "-fno-sanitize=all",
+        /* A bad index must end the attempt before it does any damage. */
+        "-fsanitize=bounds-strict,object-size", "-fsanitize-undefined-trap-on-error",
+        "-fstack-clash-protection",
+        "-Wl,--wrap=__trunctfdf2,--wrap=exit,--wrap=_exit,--wrap=_Exit,--wrap=quick_exit",
+        "-Wl,--wrap=abort,--wrap=raise,--wrap=__assert_fail", NULL};
+    Recipe recipe = compiler_recipe(arena, &model->source, "src/model/symbolic_unit.c", "", flags);
+    Library library;
+    if (library_load(arena, &recipe, &library) != STATUS_OK)
+        return NULL;
+    bool (*works)(void) = NULL;
+    *(void **)&works = dlsym(library.handle, "nk_symbols_work");
+    return works() ? library.handle : NULL;
+}
+
+Symbolic *symbolic_load(Arena *arena, const Model *model) {
+    static const NkSymbolicHost host = {apply,      holds,  sample_symbol, draw_symbol,
+                                        add_factor, escape, stop};
+    void *handle = load_unit(arena, model);
+    if (!handle)
+        return NULL;
+    int widest = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    Symbolic *symbolic = ARENA_NEW(arena, Symbolic, 1);
+    Explorer *explorer = ARENA_NEW(arena, Explorer, 1);
+    NkSymbolicCall *call = &explorer->call;
+    const struct {
+        NkSymbol **given, **working;
+        int count;
+    } parts[] = {{&symbolic->fields, &call->fields, widest},
+                 {&symbolic->state, &call->state, model->state.elements.count},
+                 {&symbolic->action, &call->action, model->action.elements.count},
+                 {&symbolic->parameters, &call->parameters, model->params.elements.count},
+                 {&symbolic->input, &call->input, model->input.elements.count},
+                 {&symbolic->clock, &call->clock, 2}};
+    enum { PARTS = sizeof parts / sizeof *parts };
+    for (int i = 0; i < PARTS; i++)
+        call->count += parts[i].count;
+    explorer->scene = ARENA_NEW(arena, NkSymbol, call->count);
+    call->values = ARENA_NEW(arena, NkSymbol, call->count);
+    for (int i = 0, offset = 0; i < PARTS; offset += parts[i++].count) {
+        *parts[i].given = explorer->scene + offset;
+        *parts[i].working = call->values + offset;
+    }
+    call->host = &host;
+    explorer->symbolic = symbolic;
+    explorer->model = model;
+    explorer->site = ARENA_NEW(arena, SymbolicSite, widest);
+    for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
+        *(void **)&explorer->entry[block] =
+            dlsym(handle, arena_print(arena, "nk_symbolic_%s", model_block_name(block)));
+    symbolic->explorer = explorer;
+    symbolic->given = ARENA_NEW(arena, NkSymbol, widest);
+    symbolic->linear = ARENA_NEW(arena, bool, widest);
+    return symbolic;
+}

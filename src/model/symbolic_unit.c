@@ -1,0 +1,300 @@
+/* The model's blocks, compiled at run time to compute with symbols; model/symbolic.h says why.
+ *
+ * C has no operator overloading, but arithmetic on 128-bit reals is done by calls to libgcc. So the
+ * model's `double` is made that type, and this unit stands in for those routines. A symbol is a NaN
+ * that carries its tag. Numbers are computed in double precision, as the kernels compute them. */
+#include "kernel/symbolic_args.h"
+
+#include <assert.h>
+#include <nestor/model.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#undef sample
+#undef draw
+#undef factor
+#undef draw_exits
+
+typedef float NkReal __attribute__((mode(TF)));
+
+typedef union {
+    NkReal real;
+    struct {
+        uint64_t low, high;
+    } bits;
+} NkRealBits;
+
+/* No NaN that comes from a double has the lowest of these bits. */
+#define NK_BOX 0x7FFF800000000001U
+
+static _Thread_local const NkSymbolicCall *nk_call;
+
+/* A call that makes more comparisons than this is taken to be in an endless loop. */
+enum { NK_MAX_COMPARISONS = 1 << 22 };
+static _Thread_local int nk_comparisons;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libgcc fixes these names
+double __real___trunctfdf2(NkReal real);
+
+static NkSymbol nk_unbox(NkReal real) {
+    NkRealBits own = {real};
+    if (own.bits.high << 1 != NK_BOX << 1)
+        return (NkSymbol){__real___trunctfdf2(real), 0};
+    return (NkSymbol){own.bits.high >> 63 ? -1 : 1, own.bits.low};
+}
+
+static NkReal nk_box(NkSymbol symbol) {
+    NkRealBits own = {.bits = {symbol.tag, NK_BOX | (uint64_t)(symbol.value < 0) << 63}};
+    return symbol.tag ? own.real : symbol.value;
+}
+
+static bool nk_is_number(NkReal real) {
+    return !nk_unbox(real).tag;
+}
+
+static double nk_number(NkReal real) {
+    NkSymbol symbol = nk_unbox(real);
+    if (symbol.tag)
+        nk_call->host->escape(symbol);
+    return symbol.value;
+}
+
+static NkReal nk_apply(int operation, NkReal first, NkReal second) {
+    NkSymbol a = nk_unbox(first);
+    NkSymbol b = nk_unbox(second);
+    if (a.tag || b.tag)
+        return nk_box(nk_call->host->apply(operation, a, b));
+    return operation == NK_ADD        ? a.value + b.value
+           : operation == NK_MULTIPLY ? a.value * b.value
+                                      : a.value / b.value;
+}
+
+static bool nk_holds(NkRelation relation, NkReal first, NkReal second) {
+    NkSymbol a = nk_unbox(first);
+    NkSymbol b = nk_unbox(second);
+    if (++nk_comparisons > NK_MAX_COMPARISONS)
+        nk_call->host->escape((NkSymbol){0, 0});
+    if (isnan(a.value) || isnan(b.value))
+        return relation == NK_UNORDERED;
+    if (a.tag || b.tag)
+        return nk_call->host->holds(relation, a, b);
+    return relation == NK_LESS ? a.value < b.value : relation == NK_EQUAL && a.value == b.value;
+}
+
+static bool nk_at_most(NkReal first, NkReal second) {
+    return !nk_holds(NK_UNORDERED, first, second) && !nk_holds(NK_LESS, second, first);
+}
+
+#define NK_ROUTINE(type, name, result)                                                             \
+    type name(NkReal a, NkReal b) {                                                                \
+        return result;                                                                             \
+    }
+NK_ROUTINE(NkReal, __addtf3, nk_apply(NK_ADD, a, b))
+NK_ROUTINE(NkReal, __subtf3,
+           nk_apply(NK_ADD, a, nk_box((NkSymbol){-nk_unbox(b).value, nk_unbox(b).tag})))
+NK_ROUTINE(NkReal, __multf3, nk_apply(NK_MULTIPLY, a, b))
+NK_ROUTINE(NkReal, __divtf3, nk_apply(NK_DIVIDE, a, b))
+NK_ROUTINE(long, __eqtf2, !nk_holds(NK_EQUAL, a, b))
+NK_ROUTINE(long, __netf2, !nk_holds(NK_EQUAL, a, b))
+NK_ROUTINE(long, __lttf2, nk_holds(NK_LESS, a, b) ? -1 : 1)
+NK_ROUTINE(long, __gttf2, nk_holds(NK_LESS, b, a) ? 1 : -1)
+NK_ROUTINE(long, __letf2, nk_at_most(a, b) ? -1 : 1)
+NK_ROUTINE(long, __getf2, nk_at_most(b, a) ? 1 : -1)
+NK_ROUTINE(long, __unordtf2, nk_holds(NK_UNORDERED, a, b))
+
+#define NK_CONVERSION(type, name)                                                                  \
+    type name(NkReal real) {                                                                       \
+        return (type)nk_number(real);                                                              \
+    }
+NK_CONVERSION(double, __wrap___trunctfdf2)
+NK_CONVERSION(float, __trunctfsf2)
+NK_CONVERSION(long double, __trunctfxf2)
+NK_CONVERSION(int, __fixtfsi)
+NK_CONVERSION(long, __fixtfdi)
+NK_CONVERSION(unsigned, __fixunstfsi)
+NK_CONVERSION(unsigned long, __fixunstfdi)
+
+/* The linker sends `exit`, `abort` and a failed `assert` here. */
+void __wrap_exit(void) {
+    nk_call->host->stop();
+}
+__attribute__((alias("__wrap_exit"))) void __wrap__exit(void), __wrap__Exit(void),
+    __wrap_quick_exit(void), __wrap_abort(void), __wrap_raise(void), __wrap___assert_fail(void);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* False on a processor that has this type in hardware, or lays it out otherwise. */
+__attribute__((visibility("default"))) bool nk_symbols_work(void) {
+    volatile NkReal third = 1;
+    third = third / 3;
+    NkRealBits own = {third};
+    return own.bits.high == 0x3FFD555555555555U && own.bits.low == 0x5000000000000000U;
+}
+
+NESTOR_OUTLINE NkReal nk_unary(int operation, double (*function)(double), NkReal a) {
+    return nk_is_number(a) ? function(nk_number(a)) : nk_apply(operation, a, 0);
+}
+
+NESTOR_OUTLINE NkReal nk_binary(int operation, double (*function)(double, double), NkReal a,
+                                NkReal b) {
+    return nk_is_number(a) && nk_is_number(b) ? function(nk_number(a), nk_number(b))
+                                              : nk_apply(operation, a, b);
+}
+
+NESTOR_OUTLINE bool nk_is_infinite(NkReal a) {
+    return nk_is_number(a) && isinf(nk_number(a));
+}
+
+NESTOR_OUTLINE bool nk_is_finite(NkReal a) {
+    return !nk_holds(NK_UNORDERED, a, a) && !nk_is_infinite(a);
+}
+
+NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
+    return nk_is_number(a) ? sqrt(nk_number(a)) : nk_apply(NK_POWER, a, 0.5);
+}
+
+/* A constant must stay one, for the initialiser of a static. A function that is not listed takes
+ * a real `double`, to which a symbol escapes. */
+#define NK_UNARY(operation, name, ...)                                                             \
+    (__builtin_constant_p(__VA_ARGS__) ? __builtin_##name(__VA_ARGS__)                             \
+                                       : nk_unary(operation, name, __VA_ARGS__))
+#define NK_BINARY(operation, name, a, b)                                                           \
+    (__builtin_constant_p((a) + (b)) ? __builtin_##name(a, b) : nk_binary(operation, name, a, b))
+#define NK_OTHER(number) (NK_OTHER_FUNCTION + (number))
+#define exp(...) NK_UNARY(NK_EXP, exp, __VA_ARGS__)
+#define log(...) NK_UNARY(NK_LOG, log, __VA_ARGS__)
+#define pow(a, b) NK_BINARY(NK_POWER, pow, a, b)
+#define sqrt(...)                                                                                  \
+    (__builtin_constant_p(__VA_ARGS__) ? __builtin_sqrt(__VA_ARGS__) : nk_square_root(__VA_ARGS__))
+#define sin(...) NK_UNARY(NK_OTHER(0), sin, __VA_ARGS__)
+#define cos(...) NK_UNARY(NK_OTHER(1), cos, __VA_ARGS__)
+#define tan(...) NK_UNARY(NK_OTHER(2), tan, __VA_ARGS__)
+#define asin(...) NK_UNARY(NK_OTHER(3), asin, __VA_ARGS__)
+#define acos(...) NK_UNARY(NK_OTHER(4), acos, __VA_ARGS__)
+#define atan(...) NK_UNARY(NK_OTHER(5), atan, __VA_ARGS__)
+#define sinh(...) NK_UNARY(NK_OTHER(6), sinh, __VA_ARGS__)
+#define cosh(...) NK_UNARY(NK_OTHER(7), cosh, __VA_ARGS__)
+#define tanh(...) NK_UNARY(NK_OTHER(8), tanh, __VA_ARGS__)
+#define asinh(...) NK_UNARY(NK_OTHER(9), asinh, __VA_ARGS__)
+#define acosh(...) NK_UNARY(NK_OTHER(10), acosh, __VA_ARGS__)
+#define atanh(...) NK_UNARY(NK_OTHER(11), atanh, __VA_ARGS__)
+#define exp2(...) NK_UNARY(NK_OTHER(12), exp2, __VA_ARGS__)
+#define expm1(...) NK_UNARY(NK_OTHER(13), expm1, __VA_ARGS__)
+#define log2(...) NK_UNARY(NK_OTHER(14), log2, __VA_ARGS__)
+#define log10(...) NK_UNARY(NK_OTHER(15), log10, __VA_ARGS__)
+#define log1p(...) NK_UNARY(NK_OTHER(16), log1p, __VA_ARGS__)
+#define cbrt(...) NK_UNARY(NK_OTHER(17), cbrt, __VA_ARGS__)
+#define erf(...) NK_UNARY(NK_OTHER(18), erf, __VA_ARGS__)
+#define erfc(...) NK_UNARY(NK_OTHER(19), erfc, __VA_ARGS__)
+#define lgamma(...) NK_UNARY(NK_OTHER(20), lgamma, __VA_ARGS__)
+#define tgamma(...) NK_UNARY(NK_OTHER(21), tgamma, __VA_ARGS__)
+#define fabs(...) NK_UNARY(NK_OTHER(22), fabs, __VA_ARGS__)
+#define floor(...) NK_UNARY(NK_OTHER(23), floor, __VA_ARGS__)
+#define ceil(...) NK_UNARY(NK_OTHER(24), ceil, __VA_ARGS__)
+#define round(...) NK_UNARY(NK_OTHER(25), round, __VA_ARGS__)
+#define trunc(...) NK_UNARY(NK_OTHER(26), trunc, __VA_ARGS__)
+#define rint(...) NK_UNARY(NK_OTHER(27), rint, __VA_ARGS__)
+#define nearbyint(...) NK_UNARY(NK_OTHER(28), nearbyint, __VA_ARGS__)
+#define fmin(a, b) NK_BINARY(NK_OTHER(29), fmin, a, b)
+#define fmax(a, b) NK_BINARY(NK_OTHER(30), fmax, a, b)
+#define fmod(a, b) NK_BINARY(NK_OTHER(31), fmod, a, b)
+#define fdim(a, b) NK_BINARY(NK_OTHER(32), fdim, a, b)
+#define hypot(a, b) NK_BINARY(NK_OTHER(33), hypot, a, b)
+#define atan2(a, b) NK_BINARY(NK_OTHER(34), atan2, a, b)
+#define copysign(a, b) NK_BINARY(NK_OTHER(35), copysign, a, b)
+#define remainder(a, b) NK_BINARY(NK_OTHER(36), remainder, a, b)
+#define fma(a, b, c) ((NkReal)(a) * (b) + (c))
+
+/* The compiler would do these on the bits, and so would the functions of <tgmath.h>. */
+#undef isinf
+#undef isfinite
+#undef signbit
+#define isinf(a) nk_is_infinite(a)
+#define isfinite(a) nk_is_finite(a)
+#define signbit(a) ((a) < 0)
+#define _TGMATH_H // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* Paths that the real model never takes must leave no trace. */
+#define NK_NOTHING(...) 0
+#define printf NK_NOTHING
+#define fprintf NK_NOTHING
+#define puts NK_NOTHING
+#define fputs NK_NOTHING
+#define fputc NK_NOTHING
+#define putchar NK_NOTHING
+#define perror NK_NOTHING
+#define fwrite NK_NOTHING
+#define fopen(...) (nk_call->host->escape((NkSymbol){0, 0}), (FILE *)NULL)
+
+/* A distribution that is missing here does not compile, and so nothing is proved of its model. */
+#define NK_LAW(family, ...) nk_law(NESTOR_##family, (NkReal[3]){__VA_ARGS__})
+#define nk_law_normal(...) NK_LAW(NORMAL, __VA_ARGS__)
+#define nk_law_lognormal(...) NK_LAW(LOGNORMAL, __VA_ARGS__)
+#define nk_law_uniform(...) NK_LAW(UNIFORM, __VA_ARGS__)
+#define nk_law_student_t(...) NK_LAW(STUDENT_T, __VA_ARGS__)
+#define nk_law_laplace(...) NK_LAW(LAPLACE, __VA_ARGS__)
+#define nk_law_exponential(...) NK_LAW(EXPONENTIAL, __VA_ARGS__)
+#define nk_law_gamma(...) NK_LAW(GAMMA, __VA_ARGS__)
+#define nk_law_beta(...) NK_LAW(BETA, __VA_ARGS__)
+#define nk_law_half_normal(...) NK_LAW(HALF_NORMAL, __VA_ARGS__)
+#define nk_law_bernoulli(...) NK_LAW(BERNOULLI, __VA_ARGS__)
+#define nk_law_binomial(...) NK_LAW(BINOMIAL, __VA_ARGS__)
+#define nk_law_poisson(...) NK_LAW(POISSON, __VA_ARGS__)
+#define nk_law_negative_binomial(...) NK_LAW(NEGATIVE_BINOMIAL, __VA_ARGS__)
+#define nk_law_rounded_normal(...) NK_LAW(ROUNDED_NORMAL, __VA_ARGS__)
+
+NESTOR_OUTLINE NkSymbolicLaw nk_law(NestorFamily family, const NkReal *argument) {
+    return (NkSymbolicLaw){family,
+                           {nk_unbox(argument[0]), nk_unbox(argument[1]), nk_unbox(argument[2])}};
+}
+
+NESTOR_OUTLINE void nk_sample(NkReal *target, NkSymbolicLaw law, int line) {
+    size_t field = ((uintptr_t)target - (uintptr_t)nk_call->fields) / sizeof *target;
+    *target = nk_box(nk_call->host->sample(field, &law, line));
+}
+
+NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
+    for (int i = 0; i < count; i++)
+        out[i] = nk_box(nk_call->host->draw(line));
+}
+
+#define sample(field, law) nk_sample(&(field), nk_law_##law, __LINE__)
+#define draw(law) (nk_law_##law, nk_box((nk_call->host->draw)(__LINE__)))
+#define factor(log_density) (nk_call->host->factor)(nk_unbox(log_density), __LINE__)
+#define draw_exits(n, k, rates, dt, out) nk_draw_exits(k, out, __LINE__)
+
+/* The compiler takes libgcc's routines to have no effects, so a block is kept apart from this. */
+#define NK_ENTRY(word, ...)                                                                        \
+    __attribute__((noipa)) static NESTOR_##word##_AS(nk_body_##word);                              \
+    __attribute__((visibility("default"))) void nk_symbolic_##word(const NkSymbolicCall *call) {   \
+        nk_open_call(call);                                                                        \
+        nk_body_##word(NULL, (void *)call->fields, __VA_ARGS__);                                   \
+        nk_close_call(call);                                                                       \
+    }
+#define NK_SEEN_BY_ALL (void *)call->parameters, (void *)call->input, *(NkReal *)call->clock
+#define NK_ENTRY_INITIAL NK_ENTRY(INITIAL, NK_SEEN_BY_ALL)
+#define NK_ENTRY_TRANSITION                                                                        \
+    NK_ENTRY(TRANSITION, (void *)call->state, (void *)call->action, NK_SEEN_BY_ALL,                \
+             ((NkReal *)call->clock)[1])
+#define NK_ENTRY_OBSERVE                                                                           \
+    NK_ENTRY(OBSERVE, (void *)call->state, (void *)call->action, NK_SEEN_BY_ALL)
+#define NK_ENTRY_REWARD
+#undef NESTOR_BLOCK
+#define NESTOR_BLOCK(word)                                                                         \
+    NK_ENTRY_##word __attribute__((unused)) static NESTOR_##word##_AS(nk_body_##word)
+
+NESTOR_OUTLINE void nk_open_call(const NkSymbolicCall *call) {
+    nk_call = call;
+    nk_comparisons = 0;
+    for (int i = 0; i < call->count; i++)
+        ((NkReal *)call->values)[i] = nk_box(call->values[i]);
+}
+
+NESTOR_OUTLINE void nk_close_call(const NkSymbolicCall *call) {
+    for (int i = 0; i < call->field_count; i++)
+        call->fields[i] = nk_unbox(((NkReal *)call->fields)[i]);
+}
+
+#define double NkReal // NOLINT(clang-diagnostic-keyword-macro)
+
+#include "nestor_model/nestor_model.h"

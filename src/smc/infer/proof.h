@@ -1,0 +1,23 @@
+/* What can be proved of a model on a time series, for all states and all values of its unknowns, by
+ * symbolic execution. The audit can only find examples; this is what shows that there are none. */
+#ifndef SMC_INFER_PROOF_H
+#define SMC_INFER_PROOF_H
+
+#include "model/problem.h"
+
+typedef struct {
+    bool noiseless; /* nothing random is hidden, so one particle gives the likelihood */
+    bool linear;    /* the Kalman filter is exact */
+    /* These three say more of a linear model. */
+    bool affine;          /* its blocks may be called at any state, however far out */
+    bool normal_outcomes; /* a new observation is normal or lognormal too */
+    bool guarded;         /* it ends the program in some states, which particles would show */
+    /* Why it is not linear. If there is no fault here either, the question is open. */
+    NkFault nonlinear;
+    NkFault fault[NK_FINDINGS]; /* as the audit's, but on paths that it may never have taken */
+} Proof;
+
+/* Collective. The problem must have its record. */
+Proof proof_attempt(Arena *arena, const Problem *problem);
+
+#endif
