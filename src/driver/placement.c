@@ -76,10 +76,7 @@ static Status use_cpu(Job *job, Demand demand) {
 static Status use_gpu(Job *job, Demand demand) {
     const GpuModule *module = NULL;
     TRY(comm_agree(gpu_module_load(job->arena, &module)));
-    const char *link_failure = NULL;
-    TRY(module->open(job->arena, demand.always_link, &job->backend, &link_failure));
-    if (link_failure)
-        progress_note("NCCL could not start, so MPI links the ranks: %s", link_failure);
+    TRY(module->open(job->arena, demand.always_link, &job->backend));
     TRY(check_memory(job, demand, job->backend));
     TRY(module->attach(job->arena, job->backend, &job->problem));
     /* The kernels have taken some memory for their stacks. */

@@ -118,16 +118,14 @@ static void exchange(const Backend *backend, const Parcel *parcels, int count) {
     nccl_exchange(&gpu_of(backend)->nccl, parcels, count);
 }
 
-Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend,
-                        const char **link_failure) {
+Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
     GpuBackend *gpu = ARENA_NEW(arena, GpuBackend, 1);
     Device *device = ARENA_NEW(arena, Device, 1);
     TRY(device_open(arena, device));
     gpu->device = device;
     gpu->tape = tape_create(arena, device);
     TRY(comm_agree(device_status(device)));
-    TRY(always_link || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl, link_failure)
-                                       : STATUS_OK);
+    TRY(always_link || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl) : STATUS_OK);
     bool linked = gpu->nccl.ranks;
     /* Sizes follow the GPU, and not what is free on it, so that a run repeats bit for bit. */
     gpu->interface = (Backend){.name = "gpu",
@@ -151,22 +149,35 @@ Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend,
     return STATUS_OK;
 }
 
-/* Collective. The root builds once for each architecture that some rank has. */
-static Status build_for_all(Arena *arena, const Problem *problem, int own, const void **image) {
-    for (int next = comm_least(own); next < INT_MAX;
-         next = comm_least(own > next ? own : INT_MAX)) {
-        Build build = {0};
-        TRY(comm_agree(comm_is_root() ? nvrtc_build_kernels(arena, problem, next, &build)
-                                      : STATUS_OK));
-        comm_share_bytes(arena, &build.library);
-        if (next == own)
-            *image = arena_copy(arena, build.library.data, build.library.size); /* aligned */
-    }
-    return STATUS_OK;
-}
-
 static void unload(void *module) {
     api.cuModuleUnload(module);
+}
+
+/* Collective. The root builds the kernels, and the ranks with this architecture load them. A cached
+ * build that any of their drivers refuses is replaced. */
+static Status load_for_architecture(Arena *arena, Device *device, const Problem *problem,
+                                    int architecture, CUmodule *module) {
+    bool own = architecture == device->card.architecture;
+    for (int rejected = 0;; rejected++) {
+        Build build = {0};
+        TRY(comm_agree(comm_is_root()
+                           ? nvrtc_build_kernels(arena, problem, architecture, rejected, &build)
+                           : STATUS_OK));
+        comm_share(&build.fresh, sizeof build.fresh);
+        comm_share_bytes(arena, &build.library);
+        CUresult result = 0;
+        if (own) {
+            /* An entry's image lies at any address, and the driver needs it aligned. */
+            result = api.cuModuleLoadData(
+                module, arena_copy(arena, build.library.data, build.library.size));
+            if (!result)
+                arena_defer(arena, unload, *module);
+        }
+        if (build.fresh || !comm_any(result && result != CUDA_ERROR_OUT_OF_MEMORY)) {
+            device_check_cuda(device, "cuModuleLoadData", result);
+            return STATUS_OK;
+        }
+    }
 }
 
 /* The driver would grow the threads' stacks at the first launch. Doing it now means that free_bytes
@@ -186,11 +197,10 @@ static void reserve_stacks(const GpuBackend *gpu) {
 
 Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem) {
     GpuBackend *gpu = (GpuBackend *)backend;
-    const void *image = NULL;
-    TRY(build_for_all(arena, problem, gpu->device->card.architecture, &image));
     CUmodule module = NULL;
-    if (CUDA(gpu->device, cuModuleLoadData, &module, image))
-        arena_defer(arena, unload, module);
+    int own = gpu->device->card.architecture;
+    for (int next = comm_least(own); next < INT_MAX; next = comm_least(own > next ? own : INT_MAX))
+        TRY(load_for_architecture(arena, gpu->device, problem, next, &module));
 #define FIND_KERNEL(name, ...)                                                                     \
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);
     if (problem->model->is_pde) {

@@ -4,8 +4,7 @@
 
 #include "model/problem.h"
 
-Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend,
-                        const char **link_failure);
+Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend);
 Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem);
 
 #endif

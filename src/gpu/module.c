@@ -6,7 +6,7 @@
 
 static Status compile(Arena *arena, const Problem *problem, int architecture, Build *build) {
     TRY(nvrtc_load(CUDA_NEWEST, architecture));
-    return nvrtc_build_kernels(arena, problem, architecture, build);
+    return nvrtc_build_kernels(arena, problem, architecture, 0, build);
 }
 
 __attribute__((visibility("default"))) const GpuModule nestor_gpu_module = {

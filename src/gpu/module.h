@@ -20,8 +20,8 @@ typedef struct {
     Status (*find)(Arena *, GpuCard *, bool *present);
 
     /* Collective. Gives each rank a GPU. With `always_link`, even a lone rank goes through NCCL.
-     * If NCCL fails to start, MPI links the ranks, and `link_failure` says why. */
-    Status (*open)(Arena *, bool always_link, Backend **, const char **link_failure);
+     * If NCCL is there but fails to start, this ends every rank. */
+    Status (*open)(Arena *, bool always_link, Backend **);
 
     /* Collective. Compiles the problem's kernels, or finds them in the cache, and loads them. */
     Status (*attach)(Arena *, Backend *, const Problem *);

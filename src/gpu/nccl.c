@@ -1,6 +1,7 @@
 #include "gpu/nccl.h"
 
 #include "comm/comm.h"
+#include "comm/election.h"
 #include "comm/meter.h"
 
 #include <pthread.h>
@@ -10,7 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEFAULT_TIMEOUT = 300, MAX_ABORT_SECONDS = 30, ROOT_LEAD_SECONDS = 5 };
+static const char ADVICE[] = "set NESTOR_NCCL=none to link the ranks by MPI";
+
+enum { DEFAULT_TIMEOUT = 300, MAX_ABORT_SECONDS = 30 };
 
 static void *call_abort(void *ranks) {
     api.ncclCommAbort(ranks);
@@ -27,14 +30,21 @@ static bool abort_link(const Nccl *nccl) {
            pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
+/* The other ranks may be inside NCCL, so they cannot be asked to agree. Of those that fail, one
+ * reports and ends the rest. Should it not manage to, each does so itself. */
+static void end_run(Status status) {
+    double until = comm_elect_reporter() ? 0 : clock_seconds() + MAX_ABORT_SECONDS;
+    while (clock_seconds() < until)
+        sleep(1);
+    comm_abort(status);
+}
+
 /* Every transfer has been waited for, so aborting loses nothing. ncclCommDestroy would wait for the
  * other ranks, with no deadline. */
 static void close_link(void *nccl) {
-    if (((Nccl *)nccl)->ranks && !abort_link(nccl))
-        comm_abort(FAILED(NOWHERE,
-                          "NCCL hangs on rank %d and cannot be shut down; set NESTOR_NCCL=none to "
-                          "link the ranks by MPI",
-                          comm_rank()));
+    if (!abort_link(nccl))
+        end_run(FAILED(NOWHERE, "NCCL hangs on rank %d and cannot be shut down; %s", comm_rank(),
+                       ADVICE));
 }
 
 typedef struct {
@@ -72,35 +82,33 @@ static bool is_pending(Device *device, ncclComm_t ranks, const char *call, ncclR
     return stream == CUDA_ERROR_NOT_READY;
 }
 
-/* Collective. At the start the ranks poll in step, so that all learn at once of one's failure. It
- * is kept from the real device, which can go on without NCCL. */
-static Status await_together(const Nccl *nccl, const char *call, ncclResult_t result) {
-    Device trial = *nccl->device;
-    for (Wait wait = start_waiting();;) {
-        bool pending = is_pending(&trial, nccl->ranks, call, result);
-        if (pending && is_overdue(&wait, nccl->timeout))
-            device_time_out(&trial, call, nccl->timeout);
-        TRY(comm_agree(trial.failure[0]
-                           ? FAILED(NOWHERE, "on rank %d, %s", comm_rank(), trial.failure)
-                           : STATUS_OK));
-        if (!comm_any(pending))
-            return STATUS_OK;
-    }
+/* Returns when the call's work has ended, or else ends the run. */
+static void await(const Nccl *nccl, const char *call, ncclResult_t result) {
+    Device *device = nccl->device;
+    for (Wait wait = start_waiting(); is_pending(device, nccl->ranks, call, result);)
+        if (is_overdue(&wait, nccl->timeout))
+            device_time_out(device, call, nccl->timeout);
+    if (!device->failure[0])
+        return;
+    if (nccl->ranks)
+        abort_link(nccl);
+    end_run(nccl->started ? device_status(device)
+                          : FAILED(NOWHERE, "NCCL could not start on rank %d: %s; %s", comm_rank(),
+                                   device->failure, ADVICE));
 }
 
 /* Collective. Some faults between GPUs show only when data first moves, so this ends with a sum. */
-static Status connect_ranks(Nccl *nccl, void *word) {
+static void connect_ranks(Nccl *nccl, void *word) {
     ncclUniqueId id = {{0}};
     ncclResult_t result = comm_is_root() ? api.ncclGetUniqueId(&id) : 0;
-    TRY(comm_agree(result ? FAILED(NOWHERE, "%s (ncclGetUniqueId)", api.ncclGetErrorString(result))
-                          : STATUS_OK));
+    if (result)
+        await(nccl, "ncclGetUniqueId", result);
     comm_share(&id, sizeof id);
     ncclConfig_t config = {sizeof config, NCCL_CONFIG_MAGIC, NCCL_CONFIG_VERSION, .blocking = 0};
     result = api.ncclCommInitRankConfig(&nccl->ranks, comm_size(), id, comm_rank(), &config);
-    TRY(await_together(nccl, "ncclCommInitRankConfig", result));
-    result =
-        api.ncclAllReduce(word, word, 1, ncclInt64, ncclMax, nccl->ranks, nccl->device->stream);
-    return await_together(nccl, "ncclAllReduce", result);
+    await(nccl, "ncclCommInitRankConfig", result);
+    nccl_reduce(nccl, word, 1, SUM_OF_INT64);
+    nccl->started = true;
 }
 
 static bool load(void) {
@@ -118,42 +126,25 @@ static Status read_timeout(double *seconds) {
     return STATUS_OK;
 }
 
-Status nccl_open(Arena *arena, Device *device, Nccl *nccl, const char **failure) {
+Status nccl_open(Arena *arena, Device *device, Nccl *nccl) {
     *nccl = (Nccl){.device = device};
     TRY(comm_agree(read_timeout(&nccl->timeout)));
-    void *word = device_allocate(device, arena, sizeof(int64_t));
-    /* Connect now, so that failures come where MPI can take over, and the buffers are counted. */
+    /* Connect now, so that failures come before any work, and the buffers are counted. */
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
-    if (comm_any(device->card.sharers > 1 || !word) || comm_any(!load()))
+    if (comm_any(device->card.sharers > 1) || comm_any(!load()))
         return STATUS_OK;
+    void *word = device_allocate(device, arena, sizeof(int64_t));
+    TRY(comm_agree(device_status(device)));
+    connect_ranks(nccl, word);
     arena_defer(arena, close_link, nccl);
-    if (connect_ranks(nccl, word) == STATUS_OK)
-        return STATUS_OK;
-    *failure = arena_print(arena, "%s", error_reason());
-    close_link(nccl);
-    nccl->ranks = NULL;
     return STATUS_OK;
-}
-
-/* After a failure the other ranks may be inside NCCL, and the network may be down, so no message is
- * tried. When all ranks hang, the root times out first and speaks for them. */
-static void await_transfer(const Nccl *nccl, const char *call, ncclResult_t result) {
-    Device *device = nccl->device;
-    double timeout = nccl->timeout + (comm_is_root() ? 0 : ROOT_LEAD_SECONDS);
-    for (Wait wait = start_waiting(); is_pending(device, nccl->ranks, call, result);)
-        if (is_overdue(&wait, timeout))
-            device_time_out(device, call, timeout);
-    if (!device->failure[0])
-        return;
-    abort_link(nccl);
-    comm_abort(device_status(device));
 }
 
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction) {
     bool sum = reduction == SUM_OF_INT64;
-    await_transfer(nccl, "ncclAllReduce",
-                   api.ncclAllReduce(memory, memory, (size_t)count, sum ? ncclInt64 : ncclFloat64,
-                                     sum ? ncclSum : ncclMax, nccl->ranks, nccl->device->stream));
+    await(nccl, "ncclAllReduce",
+          api.ncclAllReduce(memory, memory, (size_t)count, sum ? ncclInt64 : ncclFloat64,
+                            sum ? ncclSum : ncclMax, nccl->ranks, nccl->device->stream));
 }
 
 /* Outside a group, two ranks that each send first would wait for each other. */
@@ -168,5 +159,5 @@ void nccl_exchange(const Nccl *nccl, const Parcel *parcels, int count) {
             NCCL(device, ncclRecv, parcel->device, parcel->bytes, ncclUint8, parcel->peer,
                  nccl->ranks, device->stream);
     }
-    await_transfer(nccl, "ncclGroupEnd", api.ncclGroupEnd());
+    await(nccl, "ncclGroupEnd", api.ncclGroupEnd());
 }

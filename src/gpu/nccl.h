@@ -14,11 +14,12 @@ typedef struct {
     Device *device;
     ncclComm_t ranks; /* NULL if NCCL is not in use */
     double timeout;   /* in seconds */
+    bool started;     /* its first sum has ended */
 } Nccl;
 
-/* Collective. No rank gets a communicator if any shares its GPU, lacks NCCL, or cannot start it. In
- * the last case `failure` says why. */
-Status nccl_open(Arena *arena, Device *device, Nccl *nccl, const char **failure);
+/* Collective. No rank gets a communicator if any shares its GPU or lacks NCCL. If NCCL fails to
+ * start, or passes the deadline, this ends every rank. */
+Status nccl_open(Arena *arena, Device *device, Nccl *nccl);
 
 /* Each waits for its transfer. If that fails or passes the deadline, it ends every rank. */
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction);

@@ -119,7 +119,7 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
 }
 
 static Status build_unit(Arena *arena, const Problem *problem, const char *unit, int architecture,
-                         Build *build) {
+                         int rejected, Build *build) {
     NvrtcVersion version = nvrtc_version();
     const char *compiler = arena_print(arena, "NVRTC %d.%d", version.major, version.minor);
     /* Never --use_fast_math, for the CPU's reasons. */
@@ -156,16 +156,17 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
                           .compiler = compiler,
                           .compile = compile,
                           .flags = flags};
-    return cache_build(arena, &recipe, build);
+    return cache_build_after(arena, &recipe, rejected, build);
 }
 
-Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, Build *build) {
-    return build_unit(arena, problem, "src/gpu/model_unit.cu", architecture, build);
+Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, int rejected,
+                           Build *build) {
+    return build_unit(arena, problem, "src/gpu/model_unit.cu", architecture, rejected, build);
 }
 
 Status nvrtc_vet(Arena *arena, const Problem *problem) {
     enum { IN_EVERY_TOOLKIT = 80 };
     TRY(api.nvrtcGetCUBIN ? STATUS_OK : nvrtc_load(CUDA_NEWEST, IN_EVERY_TOOLKIT));
     Build build;
-    return build_unit(arena, problem, "src/gpu/vet_unit.cu", IN_EVERY_TOOLKIT, &build);
+    return build_unit(arena, problem, "src/gpu/vet_unit.cu", IN_EVERY_TOOLKIT, 0, &build);
 }

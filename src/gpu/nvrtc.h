@@ -17,8 +17,9 @@ typedef struct {
 /* The loaded one's. */
 NvrtcVersion nvrtc_version(void);
 
-/* Through the cache. */
-Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, Build *build);
+/* Through the cache, whose first `rejected` builds have failed to load. */
+Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, int rejected,
+                           Build *build);
 
 /* See GpuModule.vet. */
 Status nvrtc_vet(Arena *arena, const Problem *problem);

@@ -65,6 +65,26 @@ def test_a_sweep_is_one_graph_and_waits_no_more_for_being_longer():
     assert len(waits) == 1
 
 
+@pytest.mark.slow
+def test_a_cached_image_that_the_driver_refuses_is_rebuilt(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    env = TWO_GPUS | {"NESTOR_CACHE": cache, "STAND_IN_UNWATCHED": 1}
+    run = "solve lotka-volterra.yaml --device gpu --force --set time.end=0.2 --set solve.probes=[]"
+
+    def entries():
+        return {path: path.stat().st_ino for path in cache.glob("builds/*.build")}
+
+    # Only the second rank has this architecture. A new image that fails is not built again.
+    unloadable = env | {"STAND_IN_UNLOADABLE": "sm_90"}
+    fails(r"the GPU of rank 1 failed.*\(cuModuleLoadData\)", run, ranks=2, env=unloadable)
+    spoilt = entries()
+    assert summary(run, ranks=2, env=env)["device"] == "gpu"
+    mended = entries()
+    assert sum(spoilt[path] != mended[path] for path in spoilt) == 1
+    nestor(run, ranks=2, env=env)
+    assert entries() == mended
+
+
 def is_installed(library):
     return (
         library

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import assert_same_result, fails, nestor, refuses
+from harness import assert_same_result, fails, nestor, refuses, summary
 from harness.stand_in import BRIEF, TWO_GPUS, counts
 
 TRAIN = (
@@ -34,29 +34,43 @@ def faulty(fault, after=-1):
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        ("refuse", f"on rank 1, {SYSTEM_ERROR}"),
-        ("error", f"on rank 1, {SYSTEM_ERROR}"),
-        ("hang", SILENCE),
+        ("refuse", f"1: {SYSTEM_ERROR}"),
+        pytest.param("error", f"1: {SYSTEM_ERROR}", marks=pytest.mark.slow),
+        pytest.param("hang", f"[01]: {SILENCE}", marks=pytest.mark.slow),
+        pytest.param("hang, stuck", f"[01]: {SILENCE}", marks=pytest.mark.slow),
     ],
-    ids=["refuse", "error", "hang"],
+    ids=["refuse", "error", "hang", "stuck"],
 )
 @pytest.mark.parametrize(
     ("after", "call"),
     [(-1, "ncclCommInitRankConfig"), pytest.param(0, "ncclAllReduce", marks=pytest.mark.slow)],
     ids=["start", "first_sum"],
 )
+def test_a_fault_at_the_start_ends_every_rank(fault, reason, after, call):
+    message = rf"NCCL could not start on rank {reason}.*\({call}\); set NESTOR_NCCL=none"
+    stderr = fails(message, TRAIN, ranks=2, env=faulty(fault, after), timeout=100)
+    assert stderr.count("NESTOR_NCCL=none") == 1
+
+
+def test_auto_does_not_leave_a_broken_nccl_for_the_cpu():
+    run = (
+        "train line.yaml --threads 1 --set time.horizon=1 --set train.iterations=1000000"
+        " --set train.trajectories=64 --set train.particles=16384"
+    )
+    env = faulty("refuse") | {"STAND_IN_PROCESSORS": 16}
+    assert "computing on" not in fails("NESTOR_NCCL=none", run, ranks=2, env=env, timeout=100)
+
+
+def test_mpi_links_the_ranks_if_a_broken_nccl_is_turned_off():
+    env = faulty("refuse") | {"NESTOR_NCCL": "none"}
+    assert summary(TRAIN, ranks=2, env=env)["link"] == "mpi"
+
+
 @pytest.mark.slow
-def test_mpi_takes_over_if_nccl_cannot_start(fault, reason, after, call):
-    nestor(f"{TRAIN} -o nccl.h5", ranks=2, env=TWO_GPUS)
-    done = nestor(f"{TRAIN} -o mpi.h5", ranks=2, env=faulty(fault, after), timeout=100)
-    assert len(re.findall(rf"NCCL could not start.*{reason}.*\({call}\)", done.stderr)) == 1
-    assert "ranks are linked by MPI" in done.stderr
-    assert_same_result("nccl.h5", "mpi.h5")
-
-
 def test_an_nccl_that_cannot_be_shut_down_ends_the_run():
-    env = faulty("hang, stuck")
-    fails("NCCL hangs on rank 1 and cannot be shut down", TRAIN, ranks=2, env=env, timeout=100)
+    env = faulty("stuck", 0) | {"NESTOR_NCCL_TIMEOUT": 2}
+    done = nestor(TRAIN, ranks=2, env=env, status=1, timeout=100)
+    assert done.stderr.count("NCCL hangs on rank 1 and cannot be shut down") == 1
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_GPUS = 16, MOST_FUNCTIONS = 64, NOT_FOUND = 500 };
+enum { MOST_GPUS = 16, MOST_FUNCTIONS = 64, NO_BINARY_FOR_GPU = 209, NOT_FOUND = 500 };
 
 Counts counts = {.gpu = -1};
 static int visible[MOST_GPUS], visible_count, contexts;
@@ -155,7 +155,14 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     snprintf(own->path, sizeof own->path, "/proc/%d/fd/%d", getpid(), own->file);
     own->library = dlopen(own->path, RTLD_NOW);
     REQUIRE(own->library);
-    REQUIRE(*(const int *)dlsym(own->library, "stand_in_architecture") == architecture(counts.gpu));
+    int built_for = *(const int *)dlsym(own->library, "stand_in_architecture");
+    if (built_for == 0) {
+        dlclose(own->library);
+        close(own->file);
+        free(own);
+        return NO_BINARY_FOR_GPU;
+    }
+    REQUIRE(built_for == architecture(counts.gpu));
     *module = own;
     return 0;
 }

@@ -13,6 +13,7 @@
  *                        with "stuck" added, ncclCommAbort hangs too
  *   STAND_IN_NCCL_AFTER  that fault comes after this many operations; by default, in NCCL's start
  *   STAND_IN_UNWATCHED   if 1, kernels' loads and stores are not checked, and run faster
+ *   STAND_IN_UNLOADABLE  NVRTC makes images for this architecture, as sm_80, that no GPU loads
  *   STAND_IN_EDIT        a sed script to apply to the kernels' sources
  *   STAND_IN_LOG         a file, to which each process adds a line of JSON counts */
 #ifndef STAND_IN_H
