@@ -5,8 +5,22 @@ import re
 
 import pytest
 
-from harness import edit, fails, refuses, summary, write
+from harness import ROOT, edit, fails, refuses, summary, write
 from harness.stand_in import change_pendulum
+
+
+def examples_by_model():
+    """One test takes all the run files of a model, in turn, so that the cache compiles each of its
+    sets of kernels once. A GPU has one build for all PDEs."""
+    groups = {}
+    for path in sorted(ROOT.glob("examples/*/*.yaml")):
+        model = path.with_name(re.search(r"(?m)^model: (\S+)", path.read_text())[1])
+        name = "pdes" if "nestor/pde.h" in model.read_text() else model.stem
+        groups.setdefault(name, []).append(path.name)
+    return groups
+
+
+EXAMPLES = examples_by_model()
 
 
 @pytest.fixture(autouse=True)
@@ -24,31 +38,23 @@ def require_toolkit():
         pytest.skip("there is no CUDA toolkit")
 
 
-def assert_compile(architecture, *examples):
+@pytest.mark.slow
+@pytest.mark.parametrize("model", EXAMPLES)
+def test_every_example_compiles(model):
     require_toolkit()
-    for example in examples:
-        check(example, "--target", architecture)
-    pendulum = check("pendulum.yaml", "--target", architecture)
-    assert pendulum["portable"] is True
-    assert pendulum["spilled_bytes"] == 0
+    architecture = "sm_90" if model == "nile" else "sm_80"
+    for example in EXAMPLES[model]:
+        report = check(example, "--target", architecture)
+        assert report["spilled_bytes"] >= 0, example
+        if model == "pendulum":
+            assert (report["portable"], report["spilled_bytes"]) == (True, 0)
 
 
 @pytest.mark.slow
-def test_examples_compile_for_sm_80():
-    assert_compile("sm_80", "burgers.yaml")
-
-
-@pytest.mark.slow
-def test_examples_compile_for_sm_90():
-    assert_compile("sm_90", "nile.yaml")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("example", ["cartpole-mdp", "light-dark-attention", "dosing", "lorenz63"])
-def test_examples_of_other_kinds_compile(example):
-    """All of the examples would take a quarter of an hour."""
+def test_the_pendulum_spills_nothing_on_sm_90_either():
     require_toolkit()
-    assert check(f"{example}.yaml", "--target", "sm_80")["spilled_bytes"] >= 0
+    report = check("pendulum.yaml", "--target", "sm_90")
+    assert (report["portable"], report["spilled_bytes"]) == (True, 0)
 
 
 @pytest.mark.slow
