@@ -29,7 +29,8 @@ typedef struct {
 /* How a field of OBSERVE meets its datum. Numbers stand for truths, so that loops vectorise. */
 typedef struct {
     double starts_unset; /* 1 if it does not start as the datum, so that an assignment shows */
-    double if_unsampled; /* the log probability of a datum that is neither sampled nor assigned */
+    double if_unsampled; /* added if the field ends as it started: -inf, or 0 if that may be an
+                            assignment, as it may in the audit */
     uint64_t factors;    /* those that stand for such a datum, as in NestorContext */
 } NkFieldRule;
 
@@ -48,6 +49,7 @@ typedef enum {
     NK_FAULT_FIXED_BY_PARAMETER, /* a hidden field is an exact function of an unknown */
     NK_FAULT_UNSAMPLED,          /* a call of OBSERVE leaves a datum with probability zero */
     NK_FAULT_NEVER_SAMPLED,      /* every call does */
+    NK_FAULT_NEEDS_DATUM,        /* OBSERVE may loop or index by a field that it has not set */
     NK_FAULT_ACTION_REPLACED,    /* by a row at the same time, before TRANSITION has seen it */
     NK_FAULT_UNEXPLAINED,        /* no particle can have given a row of data */
     NK_FAULT_NO_DENSITY          /* a log density is NaN or +inf, or -inf for a value just drawn */

@@ -80,9 +80,10 @@ enum {
 
 /* What the audit has seen OBSERVE do with the values of one column. */
 typedef struct {
-    double range[2]; /* given: the least and the greatest, or NaN */
-    bool nudges;     /* given: a probe takes the next double, and not the ends of that range */
-    int probes;      /* given: the calls that may still be spent on it */
+    double range[2];      /* given: the least and the greatest, or NaN */
+    bool nudges;          /* given: a probe takes the next double, and not the ends of that range */
+    int probes;           /* given: the calls that may still be spent on it */
+    bool may_be_assigned; /* given, from the code of a block that cannot be probed */
     bool sampled, assigned, left; /* by some call; `left` is neither of the others */
     bool read, unread; /* another value changed the log density; or left a finite one alone */
     int factors_if_sampled, factors_if_left; /* the fewest in such a call */

@@ -102,6 +102,9 @@ NESTOR_INLINE bool nk_samples_fields_once(NkFault *fault, const NkCall *call,
            nk_lacks_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
 }
 
+/* Such an OBSERVE gives no predictions. NK_STEERING_FIELD is one that it may loop or index by. */
+#define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_STEERING_FIELD >= 0)
+
 /* An OBSERVE with a `factor` may index by the data, so it is never called without them. */
 NESTOR_INLINE bool nk_can_simulate(NkFault *fault, const NkCall *call) {
     if (NK_FACTOR_LINE == 0 || call->block != NK_OBSERVE)

@@ -180,6 +180,11 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
                          "in %s, '%s' has no noise but depends on an unknown parameter, so a path "
                          "of states fixes that parameter",
                          block, field);
+    case NK_FAULT_NEEDS_DATUM:
+        return BAD_INPUT(place,
+                         "OBSERVE may loop or index by '%s' before it has a value, so it cannot be "
+                         "simulated; sample it first, or declare it with INPUT",
+                         field);
     case NK_FAULT_WRITTEN_AFTER:
         return BAD_INPUT(place,
                          "this `sample` cannot be scored, because '%s' is changed after it; put "

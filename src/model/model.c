@@ -8,6 +8,7 @@
 #include "model/symbols.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 const char *const pde_block_names[PDE_BLOCKS] = {"INITIAL", "BOUNDARY", "FLUX", "RATE"};
@@ -162,6 +163,34 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     return STATUS_OK;
 }
 
+/* Collective. `has_effects` says that OBSERVE is known to loop or index. The describing pass takes
+ * any loop with a signed counter to end, as it may not overflow, so this pass asks again. */
+static Status find_field_flow(Arena *arena, Model *model, bool has_effects) {
+    int count = model->observation.elements.count;
+    size_t room = (size_t)count * sizeof " X(1000)";
+    char *list = ARENA_NEW(arena, char, room);
+    for (size_t i = 0, used = 0; i < (size_t)count; i++)
+        used += (size_t)snprintf(list + used, room - used, " X(%zu)", i);
+    Recipe recipe =
+        compiler_inspection(arena, &model->source, "src/model/field_flow_unit.c",
+                            (const char *const[]){"-fwrapv", "-fsanitize=bounds-strict",
+                                                  "-fsanitize-undefined-trap-on-error", NULL});
+    recipe.shape = arena_print(
+        arena, "#define NK_OBSERVATION_SIZE %d\n#define NK_EACH_OBSERVED(X)%s\n", count, list);
+    Library library;
+    TRY(library_load(arena, &recipe, &library));
+    if (!has_effects && !symbols_show_effects(library.build.library, "OBSERVE"))
+        return STATUS_OK;
+    Names imported = symbols_imported(arena, library.build.library);
+    FieldFlow *flow = ARENA_NEW(arena, FieldFlow, count);
+    for (int i = 0; i < count; i++)
+        flow[i] = (FieldFlow){names_find(imported, arena_print(arena, "nk_assigns_%d", i)) >= 0,
+                              names_find(imported, arena_print(arena, "nk_reads_%d", i)) >= 0,
+                              names_find(imported, arena_print(arena, "nk_steers_%d", i)) >= 0};
+    model->field_flow = flow;
+    return STATUS_OK;
+}
+
 /* Collective. Learns which blocks need watching, and builds the checked copy if there is an index
  * to check. */
 static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
@@ -186,8 +215,9 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
             arena_print(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
                         model->watch_shape, *word, loops, *word, indexes);
         model->may_crash |= loops;
-        if (strcmp(*word, "OBSERVE") == 0)
-            model->observe_is_arithmetic = !loops && !indexes;
+        if (strcmp(*word, "OBSERVE") == 0 && model->block_line[NK_OBSERVE] &&
+            (loops || indexes || outline->build.has_loops))
+            TRY(find_field_flow(arena, model, loops || indexes));
     }
     return STATUS_OK;
 }

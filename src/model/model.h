@@ -16,6 +16,13 @@ typedef struct {
     Names elements;    /* "level[3]" */
 } Group;
 
+/* What OBSERVE may do with one element of the observation. False is proved, and true is not. */
+typedef struct {
+    bool assigned; /* other than by `sample` */
+    bool read;     /* before it is set, by a distribution, a `factor`, an index or a loop */
+    bool steers;   /* read so by an index or a loop */
+} FieldFlow;
+
 typedef enum { PDE_INITIAL, PDE_BOUNDARY, PDE_FLUX, PDE_RATE, PDE_BLOCKS } PdeBlock;
 extern const char *const pde_block_names[PDE_BLOCKS];
 
@@ -32,8 +39,9 @@ typedef struct {
     int factor_line;                    /* of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time; /* whether TRANSITION and OBSERVE compute anything from them */
     bool moves_at_random;            /* INITIAL or TRANSITION has a random word */
-    bool observe_is_arithmetic;      /* no values can make OBSERVE loop, or index out of range */
-    bool is_pde;                     /* then the state is its FIELDS, and these are its blocks */
+    /* [observation.elements.count] NULL if OBSERVE cannot loop for ever, or index out of range */
+    const FieldFlow *field_flow;
+    bool is_pde; /* then the state is its FIELDS, and these are its blocks */
     int pde_line[PDE_BLOCKS];
     bool reads_fields[PDE_BOUNDARY + 1]; /* INITIAL and BOUNDARY may read the f that they set */
 } Model;

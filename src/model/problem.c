@@ -59,6 +59,14 @@ static const char *kernel_shape(Arena *arena, unsigned kernels) {
     return arena_print(arena, "%s#define NK_WANTED_KERNELS(X)%s\n", flags, wanted);
 }
 
+/* An element by which OBSERVE may loop or index before setting it, or -1. An unset one is NaN. */
+static int steering_field(const Model *model) {
+    for (int i = 0; model->field_flow && i < model->observation.elements.count; i++)
+        if (model->field_flow[i].steers)
+            return i;
+    return -1;
+}
+
 const char *problem_shape(Arena *arena, const Problem *problem) {
     const Model *model = problem->model;
     const char *places = problem->unknowns > 0 ? "" : "0";
@@ -83,6 +91,8 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
         blocks = arena_print(arena, "%s#define NK_TOO_WIDE\n", blocks);
     blocks = arena_print(arena, "%s#define NK_FACTOR_LINE %d\n#define NK_TIED_TIMES %d\n", blocks,
                          model->factor_line, problem->record && problem->record->ties > 0);
+    blocks =
+        arena_print(arena, "%s#define NK_STEERING_FIELD (%d)\n", blocks, steering_field(model));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         blocks = arena_print(arena, "%s#define NK_HAS_%s %d\n", blocks, model_block_name(block),
                              model->block_line[block] != 0);

@@ -3,12 +3,14 @@
 #define NK_STATE_SIZE 2
 #define NK_ACTION_SIZE 1
 #define NK_OBSERVATION_SIZE 0
+#define NK_EACH_OBSERVED(X)
 #define NK_INPUT_SIZE 1
 #define NK_JOINT 1
 #define NK_UNKNOWNS 2
 #define NK_UNKNOWN_PLACES 0, 2
 #define NK_PRIOR_FAMILIES(X) X(1) X(7)
 #define NK_FACTOR_LINE 0
+#define NK_STEERING_FIELD (-1)
 #define NK_TIED_TIMES 1
 #define NK_TIMED 1
 #define NK_MARGINALS 1

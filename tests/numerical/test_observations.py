@@ -185,6 +185,58 @@ def test_a_column_that_is_never_sampled_is_refused(observe, column):
     refuses(f"^m.c:4: OBSERVE never samples '{column}', though m.csv:2 has", "filter m.yaml")
 
 
+# A count that is not whole, or that is missing, would make this loop for ever.
+LOG_FACTORIAL = "double s = 0; for (int k = 0; k != y->n; k++) s += log(k + 1);"
+BRIEFLY = {"NESTOR_BLOCK_TIMEOUT": 2}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", ["n,v\n3,1\n3,2\n", "n,v\n3,1\n4,2\n"], ids=["equal", "varied"])
+def test_a_loop_over_a_count_is_given_no_other_count(rows):
+    stateless(f"{LOG_FACTORIAL} sample(y->v, normal(s, 1));", "OBSERVATION(n, v);", rows)
+    refuses("^m.c:4: OBSERVE never samples 'n'", "filter m.yaml", env=BRIEFLY, timeout=60)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "then",
+    ["sample(y->n, poisson(3));", "y->n = in->trials;"],
+    ids=["sampled", "assigned"],
+)
+def test_a_count_that_is_read_before_it_is_set_keeps_its_datum(then):
+    observe = f"{LOG_FACTORIAL} sample(y->v, normal(s, 1)); {then}"
+    stateless(observe, "OBSERVATION(n, v); INPUT(trials);", "n,v,trials\n3,1,3\n4,2,4\n")
+    exact = stats.norm.logpdf([1, 2], np.log([6, 24])).sum()
+    exact += stats.poisson.logpmf([3, 4], 3).sum() if "sample" in then else 0
+    result = summary("filter m.yaml", env=BRIEFLY, timeout=60)
+    assert_close(result["log_likelihood"], exact, 1e-6)
+
+
+@pytest.mark.slow
+def test_a_factor_that_loops_is_given_no_mixture_of_two_rows():
+    observe = "double s = 0; for (int k = (int)in->first; k != y->last; k++) s += log(k);"
+    declarations = "OBSERVATION(last); INPUT(first);"
+    stateless(f"{observe} factor(-s);", declarations, "first,last\n1,3\n5,7\n")
+    result = summary("filter m.yaml", env=BRIEFLY, timeout=60)
+    assert_close(result["log_likelihood"], -np.log(1 * 2 * 5 * 6), 1e-6)
+
+
+@pytest.mark.slow
+def test_a_block_that_loops_is_known_to_assign_some_fields_and_leave_others():
+    observe = """for (int k = 0; k < in->n; k++) {
+                     sample(y->v[k], normal(p->mu, 1));
+                     y->on[k] = 1;
+                 }
+                 y->count = in->n;"""
+    header = "n,v[0],v[1],on[0],on[1],count\n2,0,3,1,1,2\n"
+    stateless(observe, "OBSERVATION(v[2], on[2], count); INPUT(n);", f"{header}1,2,,1,,1\n")
+    exact = stats.norm.logpdf([0, 3, 2], 1).sum()
+    assert_close(summary("filter m.yaml")["log_likelihood"], exact, 1e-6)
+    for row in ["1,2,5,1,,1", "1,2,,1,1,1", "1,2,,1,,2"]:
+        write("m.csv", f"{header}{row}\n")
+        assert summary("filter m.yaml --force")["lost"]["line"] == 3
+
+
 def test_a_row_that_the_model_leaves_out_is_named():
     observe = "if (in->valid > 0) sample(y->v, normal(p->mu, 1));"
     stateless(observe, "OBSERVATION(v); INPUT(valid);", "v,valid\n1,1\n,0\n7,0\n")

@@ -117,10 +117,10 @@ NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *
     audit->traits |= random ? NK_HIDES_NOISE : 0;
 }
 
-/* For two calls that used the same random numbers. */
-NESTOR_INLINE bool nk_same_outcome(NkBlock block, const NkTrace *first, const NkTrace *second) {
+/* For two calls of TRANSITION that used the same random numbers. */
+NESTOR_INLINE bool nk_same_outcome(const NkTrace *first, const NkTrace *second) {
     bool same = nk_same(first->log_density, second->log_density);
-    for (int i = 0; i < nk_field_count(block); i++)
+    for (int i = 0; i < NK_STATE_SIZE; i++)
         same &= nk_same(first->fields[i], second->fields[i]) &&
                 first->site[i].line == second->site[i].line &&
                 (!first->site[i].line || nk_same_law(first->site[i].law, second->site[i].law));
@@ -147,7 +147,7 @@ NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call)
             nk_trace(&other, &streams[1], NULL, &trace[1]);
             scene.action[i] = call->scene->action[i];
             NkFault *fault = audit->args->fault + NK_CANNOT_ORDER_ACTIONS;
-            if (!nk_same_outcome(NK_TRANSITION, &trace[0], &trace[1]) &&
+            if (!nk_same_outcome(&trace[0], &trace[1]) &&
                 nk_record(fault, NK_FAULT_ACTION_REPLACED, &other, NULL, -1))
                 fault->field = i;
         }
@@ -214,11 +214,15 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
     if (NK_MARGINALS > 0)
         nk_require_marginal(fault + NK_CANNOT_MARGINALISE, &call, seen);
     bool all_set = nk_note_field_use(&call, seen, &own, audit->args->use);
-    for (int i = 0; !all_set && i < NK_OBSERVATION_SIZE; i++)
-        if (seen[i] == seen[i] && !own.site[i].line && !audit->args->use[i].assigned)
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
+        if (seen[i] == seen[i] && !own.site[i].line && !nk_is_assigned(audit->args->use + i))
             nk_record(fault + NK_CANNOT_LINEARISE, NK_FAULT_UNSAMPLED, &call, &own, i);
     /* A field that is left alone may be read as an index, so it must hold its datum. */
-    if (!nk_can_simulate(fault + NK_CANNOT_SIMULATE, &call) || !all_set)
+    if (!nk_can_simulate(fault + NK_CANNOT_SIMULATE, &call))
+        return;
+    if (NK_STEERING_FIELD >= 0)
+        nk_record(fault + NK_CANNOT_SIMULATE, NK_FAULT_NEEDS_DATUM, &call, &own, NK_STEERING_FIELD);
+    if (!all_set || NK_OBSERVE_NEEDS_DATA)
         return;
     audit->traits |=
         NK_TRIED_UNSET | (nk_reads_data_first(&call, seen, &own) ? NK_READS_DATA_FIRST : 0);

@@ -1,5 +1,6 @@
 /* Finds out how OBSERVE accounts for each column of the data: by sampling it, by assigning it, or
- * in a `factor`. The only other values that it tries are the column's own. For a team of one. */
+ * in a `factor`. Only a block of pure arithmetic has probes to spend, so any other is given nothing
+ * but whole rows of the data. For a team of one. */
 #ifndef NK_FIELD_USE_H
 #define NK_FIELD_USE_H
 
@@ -23,6 +24,10 @@ NK_COLD void nk_probe_field(const NkCall *call, const double *seen, const NkTrac
         use->read |= !nk_same(other.log_density, own->log_density);
         use->unread |= nestor_finite(own->log_density) && other.log_density == own->log_density;
     }
+}
+
+NESTOR_INLINE bool nk_is_assigned(const NkFieldUse *use) {
+    return use->assigned || use->may_be_assigned;
 }
 
 /* `own` is the call on the data. Returns whether it sampled or assigned all of them. */
@@ -51,7 +56,7 @@ NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkT
         use->factors_if_left =
             use->left && use->factors_if_left < factors ? use->factors_if_left : factors;
         use->left = true;
-        all_set &= use->assigned;
+        all_set &= nk_is_assigned(use);
     }
     return all_set;
 }

@@ -366,7 +366,7 @@ NESTOR_INLINE void nk_predict_outcomes(NkKalman *kalman, int row, NkResponse *ce
 }
 
 NESTOR_OUTLINE void nk_kalman_sketch(NkKalman *kalman, int row) {
-    const bool simulates = NK_HAS_OBSERVE && NK_FACTOR_LINE == 0;
+    const bool simulates = NK_HAS_OBSERVE && !NK_OBSERVE_NEEDS_DATA;
     NkResponse centre;
     NkJacobianColumn variance;
     if (simulates)

@@ -40,7 +40,7 @@ NK_HOT void nk_simulate_outcomes(const NkSwarm *swarm, int row, const double *st
     const NkParameters parameters = swarm->parameters;
     const NkScene common = nk_observing_scene(swarm->args, row);
     const uint64_t seed = nk_swarm_seed(swarm, NK_FOR_TRUTH, row, 0);
-    if (NK_FACTOR_LINE > 0) {
+    if (NK_OBSERVE_NEEDS_DATA) {
         nk_fill(outcome, NAN, NK_OBSERVATION_SIZE * count);
         return;
     }

@@ -12,11 +12,14 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
             range[0] = fmin(range[0], NK_ROW(record->seen, row, record->seen_size)[i]);
             range[1] = fmax(range[1], NK_ROW(record->seen, row, record->seen_size)[i]);
         }
-        /* A value from another row may not go with the rest of this one, which only a block of pure
-         * arithmetic can bear. With no `factor`, a nudge is enough to show an assignment. */
-        bool swaps = problem->model->observe_is_arithmetic && range[0] < range[1];
-        use[i].nudges = !swaps;
-        use[i].probes = swaps || !problem->model->factor_line ? MAX_PROBES : 0;
+        const FieldFlow *flow = problem->model->field_flow;
+        if (flow) {
+            use[i].may_be_assigned = flow[i].assigned;
+            continue;
+        }
+        /* Pure arithmetic can bear any value. With no `factor`, a nudge shows an assignment. */
+        use[i].nudges = !(range[0] < range[1]);
+        use[i].probes = !use[i].nudges || !problem->model->factor_line ? MAX_PROBES : 0;
     }
     return use;
 }
@@ -33,14 +36,19 @@ static uint64_t standing_factors(NkFieldUse use) {
 
 int observation_rules_decide(const Problem *problem, const NkFieldUse *use, int traits,
                              NkFieldRule *rule) {
-    bool starts_unset = (traits & NK_TRIED_UNSET) && !(traits & NK_READS_DATA_FIRST);
+    const FieldFlow *flow = problem->model->field_flow;
+    bool all_unset = !flow && (traits & NK_TRIED_UNSET) && !(traits & NK_READS_DATA_FIRST);
     int unused = -1;
     for (int i = problem->model->observation.elements.count - 1; i >= 0; i--) {
-        rule[i] = (NkFieldRule){.starts_unset = starts_unset || use[i].assigned,
-                                .if_unsampled = -INFINITY,
+        bool assigned = use[i].assigned || use[i].may_be_assigned;
+        bool needs_datum = flow && flow[i].read;
+        /* In a field that must start as its datum, an assignment that agrees leaves no sign. */
+        bool trusted =
+            needs_datum && (use[i].assigned || (use[i].may_be_assigned && !use[i].sampled));
+        rule[i] = (NkFieldRule){.starts_unset = !needs_datum && (all_unset || assigned),
+                                .if_unsampled = trusted ? 0 : -INFINITY,
                                 .factors = standing_factors(use[i])};
-        bool used =
-            use[i].sampled || use[i].assigned || (rule[i].factors && use[i].factors_if_left > 0);
+        bool used = use[i].sampled || assigned || (rule[i].factors && use[i].factors_if_left > 0);
         unused = used || isnan(use[i].range[0]) ? unused : i;
     }
     return unused;

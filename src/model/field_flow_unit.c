@@ -1,0 +1,67 @@
+/* Has the optimiser prove what OBSERVE does with each element of the observation, so that a block
+ * that may loop or index need not be probed to find out. Compiled at run time, and never run. The
+ * answers are the library's imports, which the optimiser drops if nothing depends on them:
+ *
+ *   nk_assigns_I  element I may be changed other than by `sample`
+ *   nk_steers_I   the value that it starts with may reach an index, or the condition of a loop
+ *   nk_reads_I    it may reach those, a distribution or a `factor` */
+#include "model_shape.h"
+
+static volatile double nk_sink;
+
+#define NK_COPY(fields)                                                                            \
+    __builtin_memcpy((double[NK_OBSERVATION_SIZE]){0}, fields, sizeof(double[NK_OBSERVATION_SIZE]))
+#define NK_ENTRY_OPENING(word)
+#define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NULL, NK_COPY)
+#define NK_ENTRY_DRAW(law) (nk_sink = nk_opaque(0, (law).a, (law).b, (law).c))
+#define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION)
+#include "kernel/inspection.h"
+
+#define NK_DECLARE_MARKS(i)                                                                        \
+    NK_EXPORTED __attribute__((const, weak)) double nk_assigns_##i(void);                          \
+    NK_EXPORTED __attribute__((const, weak)) double nk_steers_##i(void);                           \
+    NK_EXPORTED __attribute__((const, weak)) double nk_reads_##i(void);
+NK_EACH_OBSERVED(NK_DECLARE_MARKS)
+
+NESTOR_INLINE NestorContext nk_context_in(NestorMode mode) {
+    return (NestorContext){.mode = mode};
+}
+
+NESTOR_INLINE void nk_use_density(const NestorContext *context) {
+    nk_sink = context->log_density;
+}
+
+#define NK_OWN_FIELDS(y) ((void *)nk_fields)
+#define NK_MARK_STEERING(i) nk_steers_##i(),
+#define NK_MARK_READING(i) nk_reads_##i(),
+#define NK_OPAQUE_OPENING(i) nk_opaque(i, 0, 0, 0),
+#define NK_MARK_IF_CHANGED(i)                                                                      \
+    if (nestor_bits(nk_fields[i]) != nestor_bits(nk_opaque(i, 0, 0, 0)))                           \
+        nk_sink = nk_assigns_##i();
+
+/* In the first function `sample` keeps a field's value, as it does on data. */
+#define NK_BLOCK_OBSERVE(word)                                                                     \
+    NESTOR_INLINE NESTOR_OBSERVE_AS(nk_body_OBSERVE);                                              \
+    NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_assignments) {              \
+        double nk_fields[] = {NK_EACH_OBSERVED(NK_OPAQUE_OPENING)};                                \
+        NestorContext nk_context = nk_context_in(NESTOR_CONDITION);                                \
+        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_OWN_FIELDS));                     \
+        NK_EACH_OBSERVED(NK_MARK_IF_CHANGED)                                                       \
+    }                                                                                              \
+    NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_reads) {                    \
+        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_READING)};                                  \
+        NestorContext nk_context = nk_context_in(NESTOR_SIMULATE);                                 \
+        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_OWN_FIELDS));                     \
+        nk_use_density(&nk_context);                                                               \
+    }                                                                                              \
+    NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_steering) {                 \
+        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_STEERING)};                                 \
+        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(NULL, NK_OWN_FIELDS));                            \
+    }                                                                                              \
+    NK_INSPECTED_BLOCK(word)
+#define NK_BLOCK_INITIAL(word) NESTOR_INITIAL_SIGNATURE
+#define NK_BLOCK_TRANSITION(word) NESTOR_TRANSITION_SIGNATURE
+#define NK_BLOCK_REWARD(word) NESTOR_REWARD_SIGNATURE
+#define NESTOR_BLOCK(word) NK_BLOCK_##word(word)
+
+#include "nestor_model/nestor_model.h"
