@@ -34,8 +34,9 @@ typedef struct {
     int reach;            /* in nodes, to a neighbour */
     int offset[NK_AXES];  /* the same in a padded array */
     double over[NK_AXES]; /* 1 / the distance to it */
-    int node[NK_AXES];
+    double node[NK_AXES]; /* its number, which subcell.h moves off the grid */
     double position[NK_AXES];
+    const double *nudge; /* [fields] added to the highest differences, or NULL */
 } NkStencil;
 
 /* With no grid they are NaN, so that a forgotten grid does not pass for a flat solution. */
@@ -69,6 +70,8 @@ NESTOR_INLINE void nk_node_rate(const NkStencil *stencil, const double *node, do
         NK_EACH (i, NK_FIELDS)
             bend.along[axis][i] = ((node[i + offset] - node[i]) + (node[i - offset] - node[i])) *
                                   (stencil->over[axis] * stencil->over[axis]);
+        NK_EACH (i, stencil->nudge ? NK_FIELDS : 0)
+            bend.along[axis][i] += stencil->nudge[i] * stencil->over[axis] * stencil->over[axis];
     }
     NK_EACH (i, NK_FIELDS)
         laplacian[i] = bend.along[0][i] + bend.along[1][i] + bend.along[2][i];
@@ -89,6 +92,8 @@ NESTOR_INLINE void nk_drain(const NkStencil *stencil, const double *node, int ax
     nk_slopes(stencil, node, other, side != 0 ? axis : -1, &slope);
     NK_EACH (i, side != 0 ? NK_FIELDS : 0)
         slope.along[axis][i] = side * (other[i] - node[i]) * stencil->over[axis];
+    NK_EACH (i, stencil->nudge ? NK_FIELDS : 0)
+        slope.along[axis][i] += stencil->nudge[i] * stencil->over[axis];
     NkVectors own = {0};
     NkVectors others = {0};
     nestor_flux(NK_COMPONENTS(own), NK_AS_FIELDS(node), NK_COMPONENTS(slope),
@@ -116,15 +121,21 @@ NESTOR_INLINE void nk_move(NkStencil *stencil, const NkPatch *patch, int axis, i
     stencil->position[axis] = nk_coordinate(&patch->grid.axis[axis], stencil->node[axis]);
 }
 
+NESTOR_INLINE NkStencil nk_stencil(const NkPatch *patch, const double *parameters, double time,
+                                   NkStencilKind kind) {
+    NkStencil stencil = {&patch->grid, parameters, time, kind, .reach = kind == NK_WIDE ? 2 : 1};
+    NK_EACH_AXIS (axis) {
+        const NkAxis *line = &patch->grid.axis[axis];
+        stencil.offset[axis] = stencil.reach * patch->stride[axis];
+        stencil.over[axis] = line->cells / (stencil.reach * (line->high - line->low));
+    }
+    return stencil;
+}
+
 static void nk_rates(const NkPatch *given, const double *restrict parameters, double time,
                      NkStencilKind kind, const double *restrict padded, double *restrict rates) {
     const NkPatch patch = *given;
-    NkStencil stencil = {&patch.grid, parameters, time, kind, .reach = kind == NK_WIDE ? 2 : 1};
-    NK_EACH_AXIS (axis) {
-        const NkAxis *line = &patch.grid.axis[axis];
-        stencil.offset[axis] = stencil.reach * patch.stride[axis];
-        stencil.over[axis] = line->cells / (stencil.reach * (line->high - line->low));
-    }
+    NkStencil stencil = nk_stencil(&patch, parameters, time, kind);
     NK_EACH (row, patch.count[1] * patch.count[2]) {
         nk_move(&stencil, &patch, 1, row % patch.count[1]);
         nk_move(&stencil, &patch, 2, row / patch.count[1]);

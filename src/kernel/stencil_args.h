@@ -44,6 +44,21 @@ typedef enum {
     NK_WIDE       /* and that on every other node */
 } NkStencilKind;
 
+typedef enum { NK_TERM_INITIAL, NK_TERM_BOUNDARY, NK_TERM_FLUX, NK_TERM_RATE } NkTerm;
+
+/* A box, in node numbers, over which one of the model's terms may vary with position. */
+typedef struct {
+    NkTerm term;
+    int index; /* BOUNDARY's wall, or the axis along which FLUX goes from `node` to the next */
+    const double *node; /* in a padded array */
+    double low[NK_AXES], high[NK_AXES];
+} NkCell;
+
+/* The node number of a point whose coordinates are fractions of the cell. */
+NESTOR_INLINE double nk_node_within(const NkCell *cell, const double *point, int axis) {
+    return cell->low[axis] + (cell->high[axis] - cell->low[axis]) * point[axis];
+}
+
 /* How a block first changed a field. Only a model whose INITIAL or BOUNDARY reads f leaves marks.
  */
 enum { NK_UNMARKED, NK_ASSIGNED, NK_ADDED_TO };
@@ -58,6 +73,11 @@ typedef struct {
                      double *marked);
     void (*rates)(const NkPatch *, const double *parameters, double time, NkStencilKind,
                   const double *padded, double *rates);
+    /* Sets values[count][fields] at points[count][NK_AXES], which are fractions of the cell, for
+     * any term but BOUNDARY. nudge[fields] may be NULL; it is added to the highest differences of
+     * the solution. */
+    void (*sample_cell)(const NkPatch *, const double *parameters, double time, const NkCell *,
+                        const double *points, int count, const double *nudge, double *values);
 } NkEquation;
 
 #endif

@@ -259,6 +259,13 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     model->observe_uses_time = names_find(imported, "nk_time_of_observe") >= 0;
     model->moves_at_random = names_find(imported, "nk_context_of_INITIAL") >= 0 ||
                              names_find(imported, "nk_context_of_TRANSITION") >= 0;
+    for (PdeBlock block = 0; block < PDE_BLOCKS; block++) {
+        const char *name = pde_block_names[block];
+        model->pde_uses_time[block] =
+            names_find(imported, arena_print(arena, "nk_time_of_%s", name)) >= 0;
+        model->pde_uses_position[block] =
+            names_find(imported, arena_print(arena, "nk_position_of_%s", name)) >= 0;
+    }
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
     TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));

@@ -44,6 +44,8 @@ typedef struct {
     bool is_pde; /* then the state is its FIELDS, and these are its blocks */
     int pde_line[PDE_BLOCKS];
     bool reads_fields[PDE_BOUNDARY + 1]; /* INITIAL and BOUNDARY may read the f that they set */
+    /* Whether each block after INITIAL computes anything from t, and from x, y or z. */
+    bool pde_uses_time[PDE_BLOCKS], pde_uses_position[PDE_BLOCKS];
 } Model;
 
 /* Collective. Compiles the describing pass, and checks that the declarations and blocks fit. */

@@ -69,14 +69,20 @@ __attribute__((const, weak)) double nk_dt_of_transition(double dt);
 __attribute__((const, weak)) double nk_time_of_observe(double t);
 __attribute__((const, weak)) void *nk_context_of_INITIAL(void *), *nk_context_of_TRANSITION(void *),
     *nk_context_of_OBSERVE(void *);
+__attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FLUX(double t),
+    nk_time_of_RATE(double t), nk_position_of_BOUNDARY(double x), nk_position_of_FLUX(double x),
+    nk_position_of_RATE(double x);
 #pragma GCC visibility pop
 #define NK_MARK_TRANSITION dt = nk_dt_of_transition(dt)
 #define NK_MARK_OBSERVE t = nk_time_of_observe(t)
 #define NK_MARK_INITIAL
 #define NK_MARK_REWARD
-#define NK_MARK_BOUNDARY
-#define NK_MARK_FLUX
-#define NK_MARK_RATE
+#define NK_MARK_PLACE(word)                                                                        \
+    t = nk_time_of_##word(t), x = nk_position_of_##word(x), y = nk_position_of_##word(y),          \
+    z = nk_position_of_##word(z)
+#define NK_MARK_BOUNDARY NK_MARK_PLACE(BOUNDARY)
+#define NK_MARK_FLUX NK_MARK_PLACE(FLUX)
+#define NK_MARK_RATE NK_MARK_PLACE(RATE)
 
 /* The blocks are compiled here but never run. Their structs may be undeclared, so a copy is as
  * large as any can be. */

@@ -1,6 +1,7 @@
 #include "pde/boundary.h"
 
 #include "kernel/lanes.h"
+#include "pde/averages.h"
 
 typedef enum { NO_MISUSE, READS_ON_DIRICHLET, ADDS_ON_NEUMANN } Misuse;
 
@@ -89,6 +90,13 @@ static void evaluate(const WallPoint *point, const double *solution, double *val
         }
         values[i] = nudged[i] == nudge(solution[i]) ? 0 : values[i];
     }
+}
+
+const double *boundary_at(const Equation *equation, double time, const double *position, int wall,
+                          const double *solution) {
+    WallPoint point = {equation, time, {position[0], position[1], position[2]}, wall};
+    evaluate(&point, solution, equation->boundary->repeated);
+    return equation->boundary->repeated;
 }
 
 static void evaluate_initial(const Equation *equation, double time, const double *position,
@@ -181,6 +189,9 @@ void boundary_pin(const Equation *equation, double time) {
             evaluate_dirichlet(&point, mesh->source[place] >= 0 ? on : NULL);
             for (int i = 0; i < mesh->fields; i++)
                 on[i] = kind[i] == NK_DIRICHLET ? equation->boundary->result[i] : on[i];
+            const double *mean = averages_boundary(equation->averages, time, wall, place);
+            for (int i = 0; mean && i < mesh->fields; i++)
+                on[i] = kind[i] == NK_DIRICHLET ? mean[i] : on[i];
         }
     }
 }
@@ -208,6 +219,9 @@ static void evaluate_neumann(const Equation *equation, double time, int wall, in
     mesh_node_at(mesh, place, node);
     place += clamp_node(&mesh->patch, node, point.position);
     evaluate(&point, equation->padded + place, boundary->result);
+    const double *mean = averages_boundary(equation->averages, time, wall, place);
+    for (int i = 0; mean && i < mesh->fields; i++)
+        boundary->result[i] = mean[i];
     for (int i = 0; i < mesh->fields; i++)
         if (kind[i] == NK_NEUMANN && boundary->result[mesh->fields + i] == NK_ADDED_TO &&
             equation->model->reads_fields[PDE_BOUNDARY])

@@ -22,6 +22,10 @@ void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind)
 bool boundary_value(const Equation *equation, double time, const int *node, int field,
                     double *value);
 
+/* What BOUNDARY sets at a position, given solution[fields] there. The next call overwrites it. */
+const double *boundary_at(const Equation *equation, double time, const double *position, int wall,
+                          const double *solution);
+
 /* Refuses a misuse of `f` in BOUNDARY, if one has been met since the walls were last pinned. A
  * misuse also leaves NaN in the padded array, so that no solve can go on with it. */
 Status boundary_require_sound(const Equation *equation);

@@ -2,6 +2,7 @@
 
 #include "base/doubles.h"
 #include "comm/comm.h"
+#include "pde/averages.h"
 #include "pde/boundary.h"
 
 void equation_pad(const Equation *equation, double time, const double *unknowns) {
@@ -24,6 +25,8 @@ void equation_initial(const Equation *equation, double time, double *unknowns) {
 static void apply(const Equation *equation, double time, NkStencilKind kind, double *rates) {
     equation->compiled->rates(&equation->mesh->patch, equation->parameters, time, kind,
                               equation->padded, rates);
+    if (equation->averages && kind == NK_SCHEME)
+        averages_correct_rates(equation->averages, time, rates);
     mesh_clear_pinned(equation->mesh, rates);
 }
 

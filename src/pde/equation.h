@@ -6,6 +6,7 @@
 #include "pde/mesh.h"
 
 typedef struct Boundary Boundary;
+typedef struct CellAverages CellAverages;
 
 typedef struct {
     const Model *model;
@@ -16,6 +17,7 @@ typedef struct {
     double *spare;  /* [size] */
     double start;   /* the time of the initial values */
     Boundary *boundary;
+    CellAverages *averages; /* if not NULL, rough terms are averaged over their cells */
 } Equation;
 
 void equation_initial(const Equation *equation, double time, double *unknowns);

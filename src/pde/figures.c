@@ -39,15 +39,30 @@ double solver_widest_band(const Solver *solver) {
         const double *variance = solver_known(solver, KNOWN_VARIANCE, slot);
         const double *peak = solver_known(solver, KNOWN_PEAK, slot);
         for (int field = 0; field < mesh->fields; field++) {
-            double low = solver->edge_extent[field];
-            double high = solver->edge_extent[mesh->fields + field];
-            double range = fmax(fmax(low + high, 1e-4 * fmax(low, high)), 1e-30);
+            double range = solver_range(solver, field);
             for (int i = field; i < mesh->size; i += mesh->fields)
                 widest = nestor_max(widest, sqrt(variance[i] + peak[i] * peak[i]) / range);
         }
     }
     mesh_greatest(mesh, &widest, 1);
     return widest;
+}
+
+const char *solver_doubt(const Solver *solver) {
+    static const char *const of_grid[] = {
+        [GRID_UNSETTLED] = "the solution still changes as the grid is refined, so sd_space may be "
+                           "too small; add cells, or smooth the model's jumps",
+        [GRID_JUMPS] = "a front is far thinner than a cell, so sd_space may be too small; add "
+                       "cells, or diffusion",
+        [GRID_UNSOLVED] = "the run could not be checked with finer cells and steps, so its error "
+                          "bars may be too small; add cells and lower time.step"};
+    if (solver->refined.doubt != GRID_SOUND)
+        return of_grid[(int)solver->refined.doubt];
+    return solver->refined.step_error > WIDE_SHARE
+               ? "the steps' error is as large as the solution; lower time.step, or if the model "
+                 "is "
+                 "chaotic, time.end"
+               : NULL;
 }
 
 void solver_figures(const Solver *solver, int figure, int slot, double *with_walls) {

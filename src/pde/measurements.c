@@ -99,7 +99,8 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
         Noise noise = measurements->noise[gauge->spot.field];
         Placed placed;
         timeline_place(solver, gauge->spot.time, &placed);
-        double known[KNOWN_SAMPLES];
+        const double *error = NK_ROW(solver->measurement_error, first_measurement(solver) + i, 2);
+        double known[KNOWN_SAMPLES] = {[KNOWN_BIAS] = error[0], [KNOWN_PEAK] = error[1]};
         timeline_know(solver, &placed, gauge, known);
         misfit[i] = measurements->value[first_measurement(solver) + i] - known[KNOWN_MEAN];
         bias[i] = COHERENT_SHARE * known[KNOWN_BIAS];

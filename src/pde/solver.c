@@ -38,10 +38,15 @@ static void record_mean(const Solver *solver) {
             continue;
         copy_doubles(solver_known(solver, KNOWN_MEAN, slot), NK_ROW(solver->mean, step, length),
                      size);
-        copy_doubles(solver_known(solver, KNOWN_BIAS, slot), NK_ROW(solver->bias, step, length),
-                     size);
-        copy_doubles(solver_known(solver, KNOWN_PEAK, slot), NK_ROW(solver->by_step, step, size),
-                     size);
+        double *bias = solver_known(solver, KNOWN_BIAS, slot);
+        double *peak = solver_known(solver, KNOWN_PEAK, slot);
+        if (spatial_is_compared(solver)) {
+            for (size_t i = 0; i < size; i++)
+                spatial_correct(bias + i, peak + i, NK_ROW(solver->bias, step, length)[i]);
+        } else {
+            copy_doubles(bias, NK_ROW(solver->bias, step, length), size);
+            copy_doubles(peak, NK_ROW(solver->by_step, step, size), size);
+        }
     }
     for (const Placed *probe = solver->probe; probe < solver->probe + solver->probes_placed;
          probe++)
@@ -65,7 +70,9 @@ static Status find_mean(Solver *solver) {
     TRY(comm_agree(jacobian_require_conditions(solver->window->jacobian, solver->window->slope,
                                                solver->window->steps + 1)));
     TRY(paced);
-    TRY(spatial_transport(solver));
+    TRY(spatial_estimate(solver));
+    if (solver->refined.factor == 0 && solver->saved > 0 && !smoothness_in_time(solver))
+        TRY(refinement_compare(solver, false));
     spatial_peaks(solver);
     TRY(measurements_take(solver));
     if (solver->window->rows > 0)
@@ -87,8 +94,24 @@ static Status take_up_window(Solver *solver) {
                : FAILED(NOWHERE, "the checkpoint's window is singular; start again with --force");
 }
 
+/* Such a band is past what the linearisation can tell, and may be far too wide or too narrow. */
+static bool is_wide_in_time(const Solver *solver) {
+    const Mesh *mesh = solver->window->mesh;
+    bool wide = false;
+    for (int step = 1; step <= solver->window->steps; step++) {
+        int slot = timeline_slot(solver, step);
+        for (int i = 0; slot >= 0 && i < mesh->size; i++)
+            wide |= sqrt(solver_known(solver, KNOWN_VARIANCE, slot)[i]) >
+                    NONLINEAR_SHARE * solver_range(solver, i % mesh->fields);
+    }
+    return wide;
+}
+
 static Status close_window(Solver *solver) {
     TRY(spread_close(solver));
+    if (solver->refined.factor == 0 && comm_any(is_wide_in_time(solver)))
+        TRY(refinement_compare(solver, false));
+    refinement_calibrate(solver);
     solver->tally.at = timeline_position(solver, solver->window->steps);
     solver->tally.measured += solver->window->rows;
     solver->tally.windows++;
@@ -126,6 +149,7 @@ Status solver_run_again(Solver *solver) {
                       ? (size_t)solver->plan.order * (size_t)solver->window->mesh->size
                       : 0;
     memset(&solver->tally, 0, sizeof solver->tally);
+    memset(&solver->refined, 0, sizeof solver->refined);
     clear_doubles(solver->edge_bias, window_state_length(solver->window));
     clear_doubles(solver->next_covariance, free * free);
     while (solver->tally.at < solver->plan.steps)
@@ -175,6 +199,17 @@ static void create_kept(Solver *solver, Memory *memory) {
         course_array(course, memory, "inherited_rows",
                      plan->samples > 0 ? free * (size_t)plan->measurements.count : 0);
     solver->probe_known = course_array(course, memory, "probes", known * (size_t)plan->probes);
+    /* Checkpoints of older versions lack the rest. */
+    int required = course->count;
+    course_keep(course, (Kept){"refined", (double *)&solver->refined,
+                               .count = sizeof solver->refined / sizeof(double)});
+    solver->measurement_error =
+        course_array(course, memory, "measurement_error", 2 * (size_t)plan->measurements.count);
+    solver->integrated = kept_unknowns(solver, memory, "integrated", (size_t)solver->saved);
+    solver->integrated_probe =
+        course_array(course, memory, "integrated_probes", (size_t)plan->probes);
+    for (int i = required; i < course->count; i++)
+        course->kept[i].optional = true;
     solver->own_covariance = HOST_ARRAY(memory, double, free, free);
     /* What conditioning on a window's measurements takes for a while. */
     memory->host_bytes += 2.0 * sizeof(double) * ((double)free + 3) * plan->measurements.count;

@@ -47,6 +47,17 @@ typedef struct {
  * grid, the largest of that nearby, and then its samples' distances from the mean. */
 enum { KNOWN_MEAN, KNOWN_VARIANCE, KNOWN_BIAS, KNOWN_PEAK, KNOWN_SAMPLES };
 
+/* Why a comparison with finer grids does not bound the grid's error. */
+typedef enum {
+    GRID_SOUND,
+    GRID_UNSETTLED, /* the finer grids disagree too much */
+    GRID_JUMPS,     /* the finest does not resolve a front */
+    GRID_UNSOLVED   /* they could not be integrated, so the defect's estimate is used after all */
+} GridDoubt;
+
+/* An error of this share of a field's range is as large as the solution. */
+#define WIDE_SHARE 0.25
+
 /* A probe or a measurement, within the window. */
 typedef struct {
     int index, step;
@@ -78,7 +89,16 @@ typedef struct {
         /* The measurements' weighted products of their misfit and of the grid's error. */
         double misfit_misfit, misfit_bias, bias_bias, log_normaliser;
     } tally;
-    bool factored; /* the route holds that window */
+    /* All 0 until the run has proved rough, and has been compared with finer grids. */
+    struct {
+        double factor; /* the finest grid's cells to one of the user's */
+        double doubt;  /* a GridDoubt */
+        double
+            step_error; /* the mean's greatest distance from `integrated`, over its field's range */
+    } refined;
+    double *measurement_error; /* [measurements][2] the comparison's bias and peak at each */
+    double *integrated, *integrated_probe; /* [saved][size] and [probes], with accurate steps */
+    bool factored;                         /* the route holds that window */
 
     /* States at the window's start. The first two move on as soon as its mean is known. */
     double *edge_mean, *edge_bias;
@@ -133,6 +153,9 @@ double solver_misfit(const Solver *solver);
 
 /* The largest sd so far, relative to its field's range. */
 double solver_widest_band(const Solver *solver);
+
+/* Why the result or its error bars cannot be trusted, with what to do about it; or NULL. */
+const char *solver_doubt(const Solver *solver);
 
 /* The plan's steps at a saved time, and the time after so many. */
 static inline int solver_saved_step(const Solver *solver, int slot) {

@@ -14,6 +14,9 @@ static inline double solver_multiple(const Solver *solver, double noisier) {
     return fmax(fmin(solver->tally.misfit_bias / (noisier + solver->tally.bias_bias), most), -most);
 }
 
+/* An error of this share of a field's range is too large to trust to the linearised equation. */
+#define NONLINEAR_SHARE 0.1
+
 /* A step that is halved this often has met a discontinuity. */
 enum { DEEP_LEVEL = 12 };
 
@@ -22,6 +25,13 @@ enum { DEEP_LEVEL = 12 };
 #define STEP_TOLERANCE ((Tolerance){1e-2, 0})
 #define FINE_TOLERANCE ((Tolerance){1e-3, 0})
 #define MEASURED_TOLERANCE ((Tolerance){1e-7, 0})
+
+/* How far a field has ranged so far, but never so little that rounding would count. */
+static inline double solver_range(const Solver *solver, int field) {
+    double low = solver->edge_extent[field];
+    double high = solver->edge_extent[solver->window->mesh->fields + field];
+    return fmax(fmax(low + high, 1e-4 * fmax(low, high)), solver->foreseen[field]);
+}
 
 /* timeline.c */
 
@@ -32,6 +42,10 @@ void timeline_open(const Solver *solver, int steps);
 double timeline_position(const Solver *solver, int step);
 int timeline_slot(const Solver *solver, int step);
 
+/* The plan's steps at a time, and the slot in which so many are saved, or -1. */
+double plan_position(const SolvePlan *plan, double time);
+int plan_slot(const SolvePlan *plan, double position);
+
 /* False if the time is outside the window. */
 bool timeline_place(const Solver *solver, double time, Placed *placed);
 
@@ -39,7 +53,8 @@ bool timeline_place(const Solver *solver, double time, Placed *placed);
 double timeline_read(const Solver *solver, const Placed *placed, const Gauge *gauge,
                      const double *path, int width);
 
-/* Sets known[KNOWN_SAMPLES] there, with a variance of 0. It needs the peaks. */
+/* Sets known[KNOWN_SAMPLES] there, with a variance of 0. It needs the peaks. If the run has been
+ * compared with finer grids, `known` must hold the bias and the peak that they gave. */
 void timeline_know(const Solver *solver, const Placed *placed, const Gauge *gauge, double *known);
 
 static inline double *solver_known(const Solver *solver, int what, int slot) {
@@ -89,10 +104,48 @@ Status pace_window(Solver *solver);
 /* After it is closed: chooses the next one's step. */
 void pace_onward(Solver *solver);
 
+/* smoothness.c */
+
+/* Whether the window's sweep, and the model, are smooth on the scale of a cell. */
+bool smoothness_in_space(const Solver *solver);
+
+/* Whether the model is smooth within each of the window's steps. */
+bool smoothness_in_time(const Solver *solver);
+
+/* Sets unseen[fields] to the most that jumps, kinks and pulses of the rates within a step add to an
+ * unknown, if the solution is held at `unknowns`. */
+void smoothness_between_steps(const Window *window, int step, const double *unknowns,
+                              double *unseen);
+
+/* refinement.c */
+
+/* Sets `refined`, and from the window's start to the run's end, the `integrated` values. With
+ * `in_space` it also sets the bias and the peak of every saved value, probe and measurement. */
+Status refinement_compare(Solver *solver, bool in_space);
+
+/* Once the window's variances are known: holds them to the steps' errors, if those were measured.
+ */
+void refinement_calibrate(Solver *solver);
+
 /* spatial.c */
 
-/* Sets the bias: the solution without the grid's error, less the mean. */
-Status spatial_transport(const Solver *solver);
+/* Sets the bias: the solution without the grid's error, less the mean. After a comparison with
+ * finer grids, it holds only what measurements add to theirs. */
+Status spatial_estimate(Solver *solver);
+
+static inline bool spatial_is_compared(const Solver *solver) {
+    return solver->refined.factor > 1 && solver->refined.doubt != GRID_UNSOLVED;
+}
+
+/* Adds that part to a comparison's bias, and keeps the peak's margin over it. */
+static inline void spatial_correct(double *bias, double *peak, double correction) {
+    *peak = *peak - fabs(*bias) + fabs(*bias + correction);
+    *bias += correction;
+}
+
+/* Sets peak[size] to the largest magnitude among each node and its neighbours. It may be `error`.
+ */
+void spatial_peak(const Equation *equation, const double *error, double *peak);
 
 /* Sets by_step to the largest bias among each node and its neighbours. */
 void spatial_peaks(const Solver *solver);

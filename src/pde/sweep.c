@@ -13,6 +13,8 @@ static const double BELOW[SWEEP_STAGES][SWEEP_STAGES] = {
     {17 / 50.0, -1 / 25.0},
     {371 / 1360.0, -137 / 2720.0, 15 / 544.0},
     {25 / 24.0, -49 / 48.0, 125 / 16.0, -85 / 12.0}};
+/* Its weights, less those of the embedded method of order 3. */
+static const double ERROR_WEIGHT[SWEEP_STAGES] = {-3 / 16.0, -27 / 32.0, 25 / 32.0, 0, 0.25};
 
 static const double LEAST_SIZE = 1e-30;
 
@@ -189,6 +191,19 @@ static bool take_step(Sweep *sweep, int step, const double *before, double *stat
     window_tie(window, step, state);
     return isfinite(sweep_distance(sweep, state + size, NULL)) ||
            note_fault(sweep, window_time(window, step), state);
+}
+
+/* The stages' matrix filters the estimate, which would otherwise grow with the stiffness. */
+bool sweep_step(Sweep *sweep, double *before, double *after, double *error) {
+    size_t size = (size_t)sweep->window->mesh->size;
+    window_tie(sweep->window, 0, before);
+    linearise(sweep, 0, before);
+    if (!take_step(sweep, 1, before, after))
+        return false;
+    clear_doubles(sweep->residual, size);
+    for (int i = 0; i < SWEEP_STAGES; i++)
+        add_doubles(sweep->residual, ERROR_WEIGHT[i], sweep->slope[i], size);
+    return implicit_solve(sweep->implicit, 0, false, sweep->residual, error);
 }
 
 /* Backward Euler, in four parts so as to use the stages' matrix. */

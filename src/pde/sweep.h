@@ -32,6 +32,10 @@ Sweep *sweep_create(Memory *memory, const Window *window, int most_steps);
  * how many steps it could take. */
 int sweep_run(Sweep *sweep, double *path);
 
+/* Takes the window's first step alone. It sets part 1 of `before`, parts 0 and 1 of `after`, and
+ * error[size] to an estimate of the step's local error. False if the step cannot be taken. */
+bool sweep_step(Sweep *sweep, double *before, double *after, double *error);
+
 /* Sets the sizes, as of that step. */
 void sweep_measure(const Sweep *sweep, int step);
 

@@ -17,19 +17,25 @@ double timeline_position(const Solver *solver, int step) {
     return solver->tally.at + ldexp(step, -(int)solver->tally.level);
 }
 
-int timeline_slot(const Solver *solver, int step) {
-    double position = timeline_position(solver, step);
-    int every = solver->plan.save_every;
-    return every > 0 && (fmod(position, every) == 0 || position == solver->plan.steps)
+int plan_slot(const SolvePlan *plan, double position) {
+    int every = plan->save_every;
+    return every > 0 && (fmod(position, every) == 0 || position == plan->steps)
                ? (int)ceil(position / every)
                : -1;
 }
 
-bool timeline_place(const Solver *solver, double time, Placed *placed) {
-    const SolvePlan *plan = &solver->plan;
+int timeline_slot(const Solver *solver, int step) {
+    return plan_slot(&solver->plan, timeline_position(solver, step));
+}
+
+double plan_position(const SolvePlan *plan, double time) {
     double position = (time - plan->start) / (plan->end - plan->start) * plan->steps;
-    position = fabs(position - round(position)) < 1e-9 ? round(position) : position;
-    double steps = ldexp(fmin(position, plan->steps) - solver->tally.at, (int)solver->tally.level);
+    return fmin(fabs(position - round(position)) < 1e-9 ? round(position) : position, plan->steps);
+}
+
+bool timeline_place(const Solver *solver, double time, Placed *placed) {
+    double steps =
+        ldexp(plan_position(&solver->plan, time) - solver->tally.at, (int)solver->tally.level);
     if (steps > solver->window->steps || (steps <= 0 && solver->tally.at > 0))
         return false;
     placed->step = (int)fmax(ceil(steps), 1);
@@ -63,6 +69,10 @@ void timeline_know(const Solver *solver, const Placed *placed, const Gauge *gaug
     mesh_sum(mesh, part, sizeof part / sizeof *part);
     known[KNOWN_MEAN] = part[0] + gauge_walls(gauge, solver->equation);
     known[KNOWN_VARIANCE] = 0;
+    if (spatial_is_compared(solver)) {
+        spatial_correct(known + KNOWN_BIAS, known + KNOWN_PEAK, part[2]);
+        return;
+    }
     known[KNOWN_BIAS] = part[2];
     double misread = part[1] + gauge_walls(gauge->finer, solver->equation) - known[KNOWN_MEAN];
     known[KNOWN_PEAK] =

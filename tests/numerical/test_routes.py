@@ -18,7 +18,7 @@ from harness import (
     write,
 )
 from harness.rlimit import limited
-from harness.solutions import solve
+from harness.solutions import equation, solve
 
 
 def assert_agrees(name, share):
@@ -79,6 +79,46 @@ def test_the_krylov_route_agrees_when_split_in_space():
         assert_same_as_first(1e-3, "solution/sd_time", "probes/sd_time")
 
 
+# w relaxes quickly to u's second derivative, so its defect dwarfs the error that it causes.
+@pytest.mark.slow
+def test_the_routes_agree_on_the_grids_error_of_a_stiff_field():
+    source = """
+        FIELDS(u, w);
+        INITIAL { f->u = cos(x / 4); f->w = -cos(x / 4) / 16; }
+        FLUX { flux_x->u = f->u * f->u / 2; }
+        RATE { rate->u = -dxx->u - dxx->w; rate->w = 1e4 * (dxx->u - f->w); }"""
+    equation("flame", "{end: 2, step: 0.25}", source)
+    run = ["flame", "grid.x={range: [0, 25.132741228718345], cells: 64, boundary: periodic}"]
+    assert solve(*run, method="direct")["refinement"] == 0
+    shutil.move("out.h5", "first.h5")
+    solve(*run, method="krylov", variance_samples=2)
+    assert_agrees("solution/sd_space", 0.01)
+
+
+@pytest.mark.slow
+def test_routes_and_ranks_agree_on_the_grids_error_of_a_rough_model():
+    source = """
+        FIELDS(u, held);
+        INITIAL { f->u = hypot(x - 0.9, y - 0.5) < 0.3; }
+        BOUNDARY { f->u = x > 0.22 && x < 0.51; }
+        FLUX {
+            double diffusivity = x + y < 0.93 ? 0.02 : 0.1;
+            flux_x->u = -diffusivity * dx->u;
+            flux_y->u = -diffusivity * dy->u;
+        }
+        RATE { rate->u = y > 0.71; rate->held = f->u; }"""
+    equation("patchy", "{end: 0.04, step: 0.01}", source)
+    run = ["patchy", "grid.x={range: [0, 1], cells: 16, boundary: periodic}"]
+    run += ["grid.y={range: [0, 1], cells: 16, boundary: [dirichlet, neumann]}"]
+    run += ["solve={order: 1, variance_samples: 2, probes: {t: 0.035, x: 0.52, y: 0.03}}"]
+    assert solve(*run, method="krylov")["refinement"] > 1
+    shutil.move("out.h5", "first.h5")
+    for method, ranks in ("direct", None), ("krylov", 4):
+        solve(*run, method=method, split_space="true", ranks=ranks)
+        assert_agrees("solution/sd_space", 1e-5)
+        assert_agrees("probes/sd_space", 1e-5)
+
+
 @pytest.mark.parametrize("options", ["", "-ksp_type gmres"], ids=["polynomial", "petsc"])
 def test_implicit_steps_agree_however_they_are_solved(options):
     edit("brusselator.c", "f->v = 3;", "f->v = 3 * (0.25 - y * y); f->u *= 0.25 - y * y;")
@@ -106,6 +146,16 @@ def test_a_stopped_solve_resumes_on_other_ranks(method):
     refuses("grid.x.cells was 12 and is now 14", f"{run} -o out.h5 --set grid.x.cells=14")
     assert re.search("resuming from [6-9]", nestor(f"{run} -o out.h5", ranks=2).stderr)
     assert_same_as_first(1e-4, "solution/sd_time", "probes/sd")
+
+
+def test_a_stopped_solve_keeps_its_comparison_with_finer_grids():
+    run = "solve burgers.yaml --set grid.x.cells=30 --set solve.window=50 --threads 1"
+    for _ in range(2):
+        stop_early(f"{run} -o parts.h5")
+    assert summary(f"{run} -o parts.h5")["refinement"] > 1
+    nestor(f"{run} -o whole.h5")
+    for name in "solution/sd_time", "solution/sd_space", "probes/sd":
+        assert_close(dataset("parts.h5", name), dataset("whole.h5", name), 1e-12)
 
 
 def test_a_stopped_fit_resumes_with_the_same_bits():

@@ -240,7 +240,7 @@ Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
                                 ARENA_NEW(arena, double, mesh->padded_size),
                                 ARENA_NEW(arena, double, mesh->size),
                                 plan->start,
-                                boundary_create(arena, fields)};
+                                .boundary = boundary_create(arena, fields)};
     need.jacobian = jacobian_create(arena, need.equation);
     /* PETSc has no threads, and a tiny block is done before another thread would wake. */
     if (plan->route == ROUTE_KRYLOV ||

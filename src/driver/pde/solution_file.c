@@ -114,7 +114,7 @@ static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *
 void solution_write(H5Writer *writer, const Job *job, const Solver *solver) {
     Arena arena = {0};
     h5_text_attribute(writer, "/", "method", route_names[job->settings.solve.method]);
-    h5_integer_attribute(writer, "/", "converged", true);
+    h5_integer_attribute(writer, "/", "converged", !solver_doubt(solver));
     h5_integer_attribute(writer, "/", "iterations", (int64_t)solver->tally.iterations);
     h5_integer_attribute(writer, "/", "windows", (int64_t)solver->tally.windows);
     if (solver->plan.measurements.count > 0)

@@ -65,9 +65,15 @@ static void report_probes(Summary *summary, const Solver *solver) {
 static void report_doubts(Summary *summary, const Solver *solver) {
     double widest = solver_widest_band(solver);
     int count = solver->plan.measurements.count;
+    summary_number(summary, "refinement", solver->refined.factor);
+    if (solver->refined.factor > 1)
+        summary_line(summary, "%-16s against a grid %.0f times as fine", "checked",
+                     solver->refined.factor);
+    else if (solver->refined.factor > 0)
+        summary_line(summary, "%-16s against adaptive steps", "checked");
     summary_number(summary, "largest_relative_sd", widest);
     summary_line(summary, "%-16s %.2g of its field's range", "largest sd", widest);
-    if (widest > 0.25)
+    if (widest > WIDE_SHARE && !solver_doubt(solver))
         progress_note(
             "in places the error bars are as wide as the solution; lower time.step, or add cells, "
             "as sd_time or sd_space is the larger");
@@ -88,7 +94,6 @@ static void report(Summary *summary, const Job *job, const Solver *solver) {
     const char *method = route_names[solver->plan.route];
     report_probes(summary, solver);
     summary_text(summary, "method", method);
-    summary_flag(summary, "converged", true);
     summary_number(summary, "iterations", solver->tally.iterations);
     summary_number(summary, "unknowns", solver->window->mesh->total);
     summary_number(summary, "steps", solver->tally.steps_taken);
@@ -97,9 +102,9 @@ static void report(Summary *summary, const Job *job, const Solver *solver) {
     summary_number(summary, "gap_to_sweep", solver->tally.worst_gap);
     summary_line(summary, "%-16s %s, order %d, on %d unknowns", "method", method,
                  solver->plan.order, solver->window->mesh->total);
-    summary_line(summary,
-                 "%-16s yes, in %.0f iterations over %.0f window%s; within %.1e of the sweep",
-                 "converged", solver->tally.iterations, solver->tally.windows,
+    summary_convergence(summary, solver_doubt(solver));
+    summary_line(summary, "%-16s %.0f, over %.0f window%s; within %.1e of the sweep", "iterations",
+                 solver->tally.iterations, solver->tally.windows,
                  solver->tally.windows == 1 ? "" : "s", solver->tally.worst_gap);
     summary_line(summary,
                  solver->tally.deepest > 0
@@ -148,5 +153,5 @@ Status pde_solve(Job *job) {
     summary_number(&summary, "solve_seconds", run.seconds);
     summary_text(&summary, "xdmf", xdmf_path(job->arena, run.output));
     summary_print(&summary, job->options, job->backend, run.output);
-    return STATUS_OK;
+    return summary.status;
 }

@@ -6,7 +6,7 @@
 #include "comm/islands.h"
 #include "smc/infer/inference.h"
 
-enum { COURSE_MOST_KEPT = 16 };
+enum { COURSE_MOST_KEPT = 24 };
 
 /* An array that a checkpoint holds. */
 typedef struct {

@@ -1,0 +1,181 @@
+/* Whether the grid is in the asymptotic range of Taylor's series, which the defect in spatial.c
+ * assumes: the model must be smooth within each cell, and the solution's differences must fall as
+ * their order rises. A false alarm only costs time. */
+#include "base/doubles.h"
+#include "comm/comm.h"
+#include "pde/averages.h"
+#include "pde/stages.h"
+
+/* The fourth differences may be this share of the second, and the sixth this multiple of the
+ * fourth. They are those of sine waves with 7.3 and 4.8 nodes to a period. A jump or a kink gives 2
+ * to 3.3, and a clash with a wall gives 1 or more. */
+static const double MAX_FOURTH = 0.7;
+static const double MAX_SIXTH = 1.5;
+
+/* A faint layer on a wall shows as fourth differences of this many times any that are further in.
+ */
+static const double MAX_AT_WALL = 2.5;
+
+/* Differences under this share of a field's size may be the sweep's own noise. */
+static const double NOISE = 1e-7;
+
+/* The largest differences: of all; of those that use no ghost; and of those that use no wall. */
+enum { SECOND, FOURTH, FOURTH_INSIDE, SIXTH_INSIDE, FOURTH_CLEAR, ORDERS };
+
+/* Points in a cell for a thorough search, and for one at every step. */
+enum { THOROUGH = 128, QUICK = 4 };
+
+/* Points within a step, and the share of their change over it by which smooth rates may depart from
+ * a quadratic. */
+enum { BETWEEN_STEPS = 32 };
+static const double MAX_DEPARTURE = 0.05;
+
+static double second_difference(const double *value, ptrdiff_t stride) {
+    return value[-stride] - 2 * value[0] + value[stride];
+}
+
+/* Raises largest[ORDERS][fields] to the differences along an axis. The second differences at a
+ * Neumann wall use its ghost, which is too coarse for the sixth. */
+static void find_differences(const Equation *equation, double time, const double *unknowns,
+                             int axis, double *second, double *largest) {
+    const Mesh *mesh = equation->mesh;
+    const NkAxis *line = &mesh->patch.grid.axis[axis];
+    ptrdiff_t stride = mesh->patch.stride[axis];
+    int nodes = grid_axis_nodes(&mesh->patch.grid, axis);
+    int span = mesh->fields;
+    for (int before = 0; before < axis; before++)
+        span *= mesh->patch.count[before];
+    equation_pad(equation, time, unknowns);
+    for (int i = 0; i < mesh->size; i++)
+        second[i] = second_difference(equation->padded + mesh->place[i], stride);
+    mesh_pad(mesh, second, equation->padded);
+    for (int i = 0; i < mesh->size; i += mesh->fields) {
+        int node = mesh->patch.first[axis] + i / span % mesh->patch.count[axis];
+        int from_wall = line->wall[0] == NK_PERIODIC ? nodes
+                        : 2 * node < line->cells     ? node
+                                                     : line->cells - node;
+        int to_ghost = from_wall + (line->wall[2 * node >= line->cells] != NK_DIRICHLET);
+        for (int field = 0; field < mesh->fields; field++) {
+            const double *at = equation->padded + mesh->place[i + field];
+            double fourth = second_difference(at, stride);
+            double sixth = second_difference(at - stride, stride) - 2 * fourth +
+                           second_difference(at + stride, stride);
+            double found[ORDERS] = {*at, to_ghost >= 2 ? fourth : 0, from_wall >= 2 ? fourth : 0,
+                                    from_wall >= 3 ? sixth : 0,
+                                    from_wall >= 3 || (from_wall == 2 && line->cells < 6) ? fourth
+                                                                                          : 0};
+            for (int order = 0; order < ORDERS; order++) {
+                double *own = &NK_CELL(largest, order, mesh->fields, field);
+                *own = nestor_max(*own, fabs(found[order]));
+            }
+        }
+    }
+}
+
+static bool solution_is_smooth(Arena *arena, const Solver *solver) {
+    const Window *window = solver->window;
+    const Mesh *mesh = window->mesh;
+    int fields = mesh->fields;
+    double *second = ARENA_NEW(arena, double, mesh->size);
+    double *largest = ARENA_NEW(arena, double, ORDERS *fields);
+    for (int step = solver->tally.at > 0; step <= window->steps; step++) {
+        clear_doubles(largest, ORDERS * (size_t)fields);
+        for (int axis = 0; axis < mesh->patch.grid.dimensions; axis++)
+            find_differences(solver->equation, window_time(window, step),
+                             NK_ROW(solver->swept, step, mesh->size), axis, second, largest);
+        mesh_greatest(mesh, largest, ORDERS * fields);
+        for (int i = 0; i < fields; i++) {
+            double noise = NOISE * solver->sweep->size[i];
+            if (NK_CELL(largest, FOURTH, fields, i) >
+                    MAX_FOURTH * NK_CELL(largest, SECOND, fields, i) + noise ||
+                NK_CELL(largest, SIXTH_INSIDE, fields, i) >
+                    MAX_SIXTH * NK_CELL(largest, FOURTH_INSIDE, fields, i) + noise ||
+                NK_CELL(largest, FOURTH_INSIDE, fields, i) >
+                    MAX_AT_WALL * NK_CELL(largest, FOURTH_CLEAR, fields, i) + noise)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool model_is_smooth(Arena *arena, const Solver *solver) {
+    const Window *window = solver->window;
+    const Mesh *mesh = window->mesh;
+    CellAverages *averages = averages_create(arena, solver->equation);
+    if (solver->tally.at == 0 && averages_initial(averages, window->start, (Search){THOROUGH, 0},
+                                                  ARENA_NEW(arena, double, mesh->size)))
+        return false;
+    for (int step = 1; step <= window->steps; step++) {
+        double taken = solver->tally.steps_taken - window->steps + step;
+        bool thorough = averages_are_due(taken);
+        if ((thorough || averages_can_move(solver->equation->model)) &&
+            averages_mark(averages, window_time(window, step),
+                          (Search){thorough ? THOROUGH : QUICK, (int)fmod(taken, 0x1p20)},
+                          NK_ROW(solver->swept, step, mesh->size), solver->typical))
+            return false;
+    }
+    return true;
+}
+
+static bool uses_time(const Model *model) {
+    return model->pde_uses_time[PDE_BOUNDARY] || model->pde_uses_time[PDE_FLUX] ||
+           model->pde_uses_time[PDE_RATE];
+}
+
+/* The rates are compared with the quadratic through the step's ends and middle. */
+void smoothness_between_steps(const Window *window, int step, const double *unknowns,
+                              double *unseen) {
+    const Equation *equation = window->jacobian->equation;
+    const Mesh *mesh = window->mesh;
+    clear_doubles(unseen, (size_t)mesh->fields);
+    if (!uses_time(equation->model))
+        return;
+    Arena arena = {0};
+    double *first = ARENA_NEW(&arena, double, 6 * (size_t)mesh->size);
+    double *middle = first + mesh->size;
+    double *last = middle + mesh->size;
+    double *rate = last + mesh->size;
+    double *departure = rate + mesh->size;
+    double *total = departure + mesh->size;
+    for (int i = 0; i < 3; i++)
+        equation_rates(equation, window_time(window, step - 1 + i / 2.0), unknowns,
+                       NK_ROW(first, i, mesh->size));
+    for (int point = 0; point < BETWEEN_STEPS; point++) {
+        double at = (point + 0.5) / BETWEEN_STEPS;
+        equation_rates(equation, window_time(window, step - 1 + at), unknowns, rate);
+        for (int i = 0; i < mesh->size; i++) {
+            double residual =
+                fabs(rate[i] - middle[i] - (1 - at) * (1 - 2 * at) * (first[i] - middle[i]) -
+                     at * (2 * at - 1) * (last[i] - middle[i]));
+            departure[i] = nestor_max(departure[i], residual);
+            total[i] += residual;
+        }
+    }
+    for (int i = 0; i < mesh->size; i++) {
+        double variation = fabs(first[i] - middle[i]) + fabs(last[i] - middle[i]);
+        total[i] *= departure[i] > MAX_DEPARTURE * variation ? window->step / BETWEEN_STEPS : 0;
+        total[i] = isfinite(total[i]) ? total[i] : 0;
+    }
+    mesh_largest(mesh, total, NULL, unseen);
+    arena_release(&arena);
+}
+
+bool smoothness_in_time(const Solver *solver) {
+    const Window *window = solver->window;
+    double *unseen = solver->sweep->by_field;
+    bool smooth = true;
+    for (int step = 1; smooth && step <= window->steps; step++) {
+        smoothness_between_steps(window, step, NK_ROW(solver->swept, step, window->mesh->size),
+                                 unseen);
+        for (int i = 0; i < window->mesh->fields; i++)
+            smooth &= unseen[i] <= NOISE * solver->sweep->size[i];
+    }
+    return !comm_any(!smooth);
+}
+
+bool smoothness_in_space(const Solver *solver) {
+    Arena arena = {0};
+    bool smooth = solution_is_smooth(&arena, solver) && model_is_smooth(&arena, solver);
+    arena_release(&arena);
+    return !comm_any(!smooth);
+}

@@ -1,0 +1,203 @@
+"""Error bars where a PDE has jumps or kinks in its data, or fronts thinner than a cell."""
+
+import numpy as np
+import pytest
+from numpy import cos, exp, pi, sin, sqrt
+from scipy import special
+
+from harness import assert_close, dataset, summary, write
+from harness.solutions import equation, solve
+
+MODES = pi * np.arange(1, 2001)
+
+
+def axis(low, high, cells, boundary="dirichlet"):
+    return f"{{range: [{low}, {high}], cells: {cells}, boundary: {boundary}}}"
+
+
+def assert_calibrated(exact, features):
+    """Of out.h5's first field after the start, everywhere and within three cells of a feature.
+
+    `exact` takes a column of times and each axis. `features` takes the same, and gives how far each
+    value is from one.
+    """
+    mean, sd = (dataset("out.h5", f"solution/{name}")[1:, ..., 0] for name in ("mean", "sd"))
+    t = dataset("out.h5", "solution/time")[1:, None]
+    axes = [dataset("out.h5", f"solution/{name}") for name in "xy"[: mean.ndim - 1]]
+    error = mean - exact(t, *axes)
+    near = np.abs(features(t, *axes)) < 3.01 * (axes[0][1] - axes[0][0])
+    for chosen in sd > 0, (sd > 0) & near:
+        z = error[chosen] / sd[chosen]
+        covered, rms = np.mean(np.abs(z) < 1.96), sqrt(np.mean(z**2))
+        print(f"{z.size} values: {covered:.1%} covered, rms z {rms:.2f}")
+        assert z.size >= 100
+        assert covered >= 0.9
+        assert 0.2 < rms < 2
+
+
+def unconverged(run, *settings):
+    words = [word for setting in settings for word in ("--set", setting)]
+    result = summary(f"solve {run}.yaml -o out.h5 --threads 1", *words, status=3)
+    assert result["converged"] is False
+    assert np.isfinite(dataset("out.h5", "solution/mean")).all()
+    return result["doubt"]
+
+
+def solve_heater(at, width, *settings, **solver):
+    source = """
+        PARAMS(at, width);
+        FIELDS(u);
+        FLUX { flux_x->u = -dx->u; }
+        RATE { rate->u = fabs(x - p->at) < p->width / 2 ? 1 / p->width : 0; }"""
+    equation("heater", "{end: 2, step: 0.02}", source)
+    parameters = f"parameters={{at: {at}, width: {width}}}"
+    return solve("heater", parameters, f"grid.x={axis(0, 1, 40)}", *settings, **solver)
+
+
+def heated(t, x, at, width):
+    steady = 4 * sin(MODES * at) * sin(MODES * width / 2) / (width * MODES**3)
+    return steady * (1 - exp(-t * MODES**2)) @ sin(np.outer(MODES, x))
+
+
+@pytest.mark.parametrize(
+    ("at", "width"),
+    [(0.5, 0.2), (0.5, 0.225), (0.4637, 0.1862), (0.4637, 0.004)],
+    ids=["on nodes", "midway", "anywhere", "within a cell"],
+)
+def test_a_source_with_jumps(at, width):
+    solve_heater(at, width)
+    assert_calibrated(lambda t, x: heated(t, x, at, width), lambda t, x: abs(x - at) - width / 2)
+
+
+def test_probes_between_the_nodes_and_steps_of_a_kink():
+    spots = [(0.013, 0.4625), (0.31, 0.5), (0.31, 0.4875), (1.99, 0.5125), (1.99, 0.531)]
+    probes = ", ".join(f"{{t: {t}, x: {x}}}" for t, x in spots)
+    result = solve_heater(0.5, 0.025, probes=f"[{probes}]")
+    exact = [heated(t, x, 0.5, 0.025).item() for t, x in spots]
+    mean, sd = (np.array([p["u"][name] for p in result["probes"]]) for name in ("mean", "sd"))
+    assert_close(mean, exact, 1.96 * sd)
+    assert np.all(sd < 0.004)
+
+
+def test_measurements_correct_the_error_of_a_rough_source():
+    rows = [f"{t},{x},{heated(t, x, 0.5, 0.2).item()}" for t in (0.5, 1, 2) for x in (0.3, 0.62)]
+    write("readings.csv", "t,x,u\n" + "\n".join(rows) + "\n")
+    data = "data={file: readings.csv, noise: 0.001}"
+    result = solve_heater(0.5, 0.2, data, probes="{t: 2, x: 0.25}")
+    probe = result["probes"][0]["u"]
+    assert result["misfit"] < 2
+    assert probe["sd"] < 0.01
+    assert_close(probe["mean"], 0.125, 0.002)  # Without them it is 0.1406.
+
+
+def test_a_call_option():
+    def black_scholes(t, x):
+        d = (np.log(np.maximum(x, 1e-9) / 100) + 0.03 * t) / (0.2 * sqrt(t))
+        return x * special.ndtr(d + 0.2 * sqrt(t)) - 100 * exp(-0.05 * t) * special.ndtr(d)
+
+    source = """
+        FIELDS(V);
+        INITIAL { f->V = fmax(x - 100, 0); }
+        BOUNDARY { f->V = wall == X_HIGH ? x - 100 * exp(-0.05 * t) : 0; }
+        RATE { rate->V = 0.02 * x * x * dxx->V + 0.05 * (x * dx->V - f->V); }"""
+    equation("call", "{end: 1, step: 0.01}", source)
+    solve("call", f"grid.x={axis(0, 400, 200)}")
+    assert_calibrated(black_scholes, lambda t, x: x - 100)
+
+
+def test_a_shock_thinner_than_a_cell():
+    def cole_hopf(t, x):
+        y = np.linspace(-2.2, 2.2, 2201)
+        logs = -((x[:, None] - y) ** 2) / (4e-3 * t[..., None]) - cos(pi * y) / (2e-3 * pi)
+        return -special.softmax(logs, axis=-1) @ sin(pi * y)
+
+    solve("burgers", "parameters.viscosity=1e-3", "grid.x.cells=200", "time.end=1", probes="[]")
+    assert_calibrated(lambda t, x: np.vstack([cole_hopf(s, x) for s in t]), lambda t, x: x)
+
+
+def test_initial_values_that_clash_with_the_walls():
+    def quenched(t, x):
+        return 2 * (1 - cos(MODES)) / MODES * exp(-t * MODES**2) @ sin(np.outer(MODES, x))
+
+    source = "FIELDS(u); INITIAL { f->u = 1; } RATE { rate->u = dxx->u; }"
+    equation("quenched", "{end: 0.2, step: 0.002}", source)
+    solve("quenched", f"grid.x={axis(0, 1, 50)}")
+    assert_calibrated(quenched, lambda t, x: np.minimum(x, 1 - x))
+
+
+# The initial values are the steady state, in which the layer takes half of the fall.
+def test_an_insulating_layer_between_two_nodes():
+    def steady(t, x):
+        return (x + 0.002 * 499 * (x > 0.455)) / (1 + 0.002 * 499) + 0 * t
+
+    source = """
+        FIELDS(u);
+        INITIAL { f->u = (x + 499 * fmin(fmax(x - 0.454, 0), 0.002)) / (1 + 0.002 * 499); }
+        BOUNDARY { f->u = x; }
+        FLUX { flux_x->u = -(x > 0.454 && x < 0.456 ? 0.002 : 1) * dx->u; }"""
+    equation("layer", "{end: 0.5, step: 0.01}", source)
+    solve("layer", f"grid.x={axis(0, 1, 40)}")
+    assert_calibrated(steady, lambda t, x: x - 0.455)
+
+
+@pytest.mark.slow
+def test_a_hot_patch_on_a_wall():
+    def warmed(t, x, y):
+        k, few = MODES, MODES[:200]
+        patch = 2 * (cos(0.33 * k) - cos(0.61 * k)) / k
+        depth = exp(-np.outer(y, k)) * np.expm1(-2 * np.outer(1 - y, k)) / np.expm1(-2 * k)
+        rate = few[:, None] ** 2 + few**2
+        left = 2 * few[:, None] * patch[:200] / rate * exp(-rate * t[..., None])
+        steady = patch * depth @ sin(np.outer(k, x))
+        return steady - sin(np.outer(y, few)) @ left @ sin(np.outer(few, x))
+
+    source = """
+        FIELDS(u);
+        BOUNDARY { f->u = wall == Y_LOW && x > 0.33 && x < 0.61; }
+        RATE { rate->u = laplacian->u; }"""
+    equation("patch", "{end: 0.1, step: 0.005}", source)
+    solve("patch", f"grid={{x: {axis(0, 1, 24)}, y: {axis(0, 1, 24)}}}", variance_samples=4)
+    assert_calibrated(warmed, lambda t, x, y: np.hypot(abs(x - 0.47) - 0.14, y[:, None]))
+
+
+def test_a_smooth_run_needs_no_finer_grid():
+    assert solve("fisher")["refinement"] == 0
+
+
+# The front should move. On the user's grid, and on the finer ones, it sticks to the nodes.
+def test_a_front_that_no_grid_resolves_is_not_converged():
+    source = """
+        FIELDS(u);
+        INITIAL { f->u = x < 0.3; }
+        RATE { rate->u = 1e-9 * dxx->u + 1e3 * f->u * (1 - f->u) * (f->u - 0.25); }"""
+    equation("stuck", "{end: 1, step: 0.01}", source)
+    assert "thinner than a cell" in unconverged("stuck", f"grid.x={axis(0, 1, 8, 'neumann')}")
+
+
+@pytest.mark.parametrize(("step", "length"), [(1, 0.5), (0.25, 0.5), (0.1, 0.5), (2, 0.1)])
+def test_the_band_covers_pulses_in_time(step, length):
+    source = """
+        PARAMS(length);
+        FIELDS(A);
+        RATE { rate->A = (fmod(t, 12) < p->length ? 100 / p->length : 0) - 0.1 * f->A; }"""
+    equation("infusion", f"{{end: 48, step: {step}}}", source)
+    solve("infusion", f"parameters.length={length}")
+    t, mean, sd = (dataset("out.h5", f"solution/{name}").ravel() for name in ("time", "mean", "sd"))
+    since = np.maximum(t[:, None] - [0, 12, 24, 36], 0)
+    doses = 1000 / length * np.expm1(0.1 * np.minimum(since, length)) * exp(-0.1 * since)
+    assert_close(mean, doses.sum(axis=1), 1.96 * sd + 1e-3)
+    assert sd.max() < 10
+
+
+def test_a_pulse_that_falls_between_the_steps_is_not_converged():
+    source = (
+        "FIELDS(A); INITIAL { f->A = 1; } RATE { rate->A = 50 * (t > 3.05 && t < 3.15) - f->A; }"
+    )
+    equation("missed", "{end: 12, step: 1}", source)
+    assert "lower time.step" in unconverged("missed")
+
+
+def test_an_oscillation_that_drifts_away_is_not_converged():
+    source = "FIELDS(u, v); INITIAL { f->u = 1; } RATE { rate->u = f->v; rate->v = -f->u; }"
+    equation("swing", "{end: 3000, step: 0.52}", source)
+    assert "as large as the solution" in unconverged("swing")
