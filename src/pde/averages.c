@@ -259,7 +259,7 @@ static double weighted_mean(const double *value, const double *nudged, int count
     double greatest = 0;
     for (int i = 0; nudged && i < count * stride; i += stride)
         greatest = nestor_max(greatest, fabs(nudged[i] - value[i]));
-    bool responds = greatest > 0 && isfinite(greatest);
+    bool responds = nudged && greatest > 0 && isfinite(greatest);
     double sum = 0;
     double weights = 0;
     for (int i = 0; i < count * stride; i += stride) {

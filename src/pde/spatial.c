@@ -1,13 +1,14 @@
-/* The grid's error. What fourth-order differences would add to the rates is carried along by the
- * linearised equation, which is one more load on the route. */
+/* The grid's error, by defect correction: what fourth-order differences would add to the rates is
+ * carried along by the linearised equation. Where that does not hold, refinement.c takes over. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/stages.h"
 
-/* A stiff field's defect can dwarf the error that it causes, and with it an iterative solve's
- * tolerance. So the solve is repeated until it moves each field's estimate by under this share. */
+/* A stiff field's defect can dwarf the error that it causes, which is then lost in a route's
+ * tolerance or rounding. So the solve is repeated until it moves each field's estimate by under
+ * this share. */
 static const double SMALL_CHANGE = 0.01;
-enum { MAX_ROUNDS = 12 };
+enum { MAX_ROUNDS = 6 };
 
 /* The greatest magnitude of one field over the window's steps. */
 static double largest_in_path(const Solver *solver, const double *path, int field) {
@@ -29,7 +30,7 @@ static bool change_is_small(const Solver *solver) {
     return !comm_any(!small);
 }
 
-static Status transport(const Solver *solver) {
+static Status transport(const Solver *solver, bool *settled) {
     const Window *window = solver->window;
     size_t size = (size_t)window->mesh->size;
     size_t length = window_state_length(window);
@@ -45,14 +46,14 @@ static Status transport(const Solver *solver) {
                         NK_ROW(solver->mean, step, length), forcing);
         scale_doubles(forcing, window->step, size);
     }
-    for (int round = 0; round < MAX_ROUNDS; round++) {
+    *settled = false;
+    for (int round = 0; round < MAX_ROUNDS && !*settled; round++) {
         copy_doubles(solver->defect, solver->bias, path);
         window_defects(window, solver->defect, 1);
         TRY(settle_solve(solver, (Load){1, solver->defect, NULL, solver->change,
                                         round == 0 ? FINE_TOLERANCE : STEP_TOLERANCE}));
         add_doubles(solver->bias + length, 1, solver->change + length, path - length);
-        if (solver->plan.route != ROUTE_KRYLOV || change_is_small(solver))
-            break;
+        *settled = change_is_small(solver);
     }
     return STATUS_OK;
 }
@@ -66,17 +67,18 @@ static bool is_linear(const Solver *solver) {
 }
 
 Status spatial_estimate(Solver *solver) {
+    bool settled = false;
     if (!solver->plan.spatial_error || solver->refined.factor > 1)
-        return transport(solver);
+        return transport(solver, &settled);
     if (smoothness_in_space(solver)) {
-        TRY(transport(solver));
-        if (is_linear(solver))
+        TRY(transport(solver, &settled));
+        if (settled && is_linear(solver))
             return STATUS_OK;
     }
     TRY(refinement_compare(solver, true));
     if (spatial_is_compared(solver))
         clear_doubles(solver->edge_bias, window_state_length(solver->window));
-    return transport(solver);
+    return transport(solver, &settled);
 }
 
 /* The estimate changes sign a little away from where the error does, and a band that pinched to

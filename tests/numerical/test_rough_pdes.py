@@ -15,7 +15,7 @@ def axis(low, high, cells, boundary="dirichlet"):
     return f"{{range: [{low}, {high}], cells: {cells}, boundary: {boundary}}}"
 
 
-def assert_calibrated(exact, features):
+def assert_calibrated_near(exact, features):
     """Of out.h5's first field after the start, everywhere and within three cells of a feature.
 
     `exact` takes a column of times and each axis. `features` takes the same, and gives how far each
@@ -66,7 +66,9 @@ def heated(t, x, at, width):
 )
 def test_a_source_with_jumps(at, width):
     solve_heater(at, width)
-    assert_calibrated(lambda t, x: heated(t, x, at, width), lambda t, x: abs(x - at) - width / 2)
+    assert_calibrated_near(
+        lambda t, x: heated(t, x, at, width), lambda t, x: abs(x - at) - width / 2
+    )
 
 
 def test_probes_between_the_nodes_and_steps_of_a_kink():
@@ -102,7 +104,7 @@ def test_a_call_option():
         RATE { rate->V = 0.02 * x * x * dxx->V + 0.05 * (x * dx->V - f->V); }"""
     equation("call", "{end: 1, step: 0.01}", source)
     solve("call", f"grid.x={axis(0, 400, 200)}")
-    assert_calibrated(black_scholes, lambda t, x: x - 100)
+    assert_calibrated_near(black_scholes, lambda t, x: x - 100)
 
 
 def test_a_shock_thinner_than_a_cell():
@@ -112,7 +114,73 @@ def test_a_shock_thinner_than_a_cell():
         return -special.softmax(logs, axis=-1) @ sin(pi * y)
 
     solve("burgers", "parameters.viscosity=1e-3", "grid.x.cells=200", "time.end=1", probes="[]")
-    assert_calibrated(lambda t, x: np.vstack([cole_hopf(s, x) for s in t]), lambda t, x: x)
+    assert_calibrated_near(lambda t, x: np.vstack([cole_hopf(s, x) for s in t]), lambda t, x: x)
+
+
+# This and the next two were written after the rule for rough runs was fixed.
+def test_a_pulse_that_meets_a_slower_medium():
+    def pulse(x):
+        return exp(-(((x + 0.5) / 0.1) ** 2))
+
+    def scattered(t, x):
+        before = pulse(x - t) - pulse(2 * 0.013 - x - t) / 3
+        return np.where(x < 0.013, before, 2 / 3 * pulse(0.013 + 2 * (x - 0.013) - t))
+
+    source = """
+        FIELDS(u, v);
+        INITIAL {
+            f->u = exp(-100 * (x + 0.5) * (x + 0.5));
+            f->v = 200 * (x + 0.5) * f->u;
+        }
+        RATE { rate->u = f->v; rate->v = (x < 0.013 ? 1 : 0.25) * dxx->u; }"""
+    equation("media", "{end: 1, step: 0.01}", source)
+    solve("media", f"grid.x={axis(-1.2, 0.8, 100)}")
+    assert_calibrated_near(scattered, lambda t, x: x - 0.013)
+
+
+def test_a_square_wave_that_becomes_a_fan_and_a_shock():
+    def cole_hopf(t, x, viscosity=0.004, left=0.207, right=0.492):
+        width = sqrt(2 * viscosity * t)
+        low, high = (left - x + t) / width, (right - x + t) / width
+        low, high = special.log_ndtr(np.where(low > 0, (-high, -low), (low, high)))
+        logs = [
+            special.log_ndtr((left - x) / width),
+            (left - x + t / 2) / (2 * viscosity) + high + np.log1p(-exp(low - high)),
+            (left - right) / (2 * viscosity) + special.log_ndtr((x - right) / width),
+        ]
+        return special.softmax(logs, axis=0)[1]
+
+    source = """
+        FIELDS(u);
+        INITIAL { f->u = x > 0.207 && x < 0.492; }
+        FLUX { flux_x->u = f->u * f->u / 2 - 0.004 * dx->u; }"""
+    equation("square", "{end: 0.5, step: 0.005}", source)
+    solve("square", f"grid.x={axis(-0.2, 1.2, 70)}")
+    assert_calibrated_near(
+        cole_hopf, lambda t, x: np.minimum(abs(x - 0.207), abs(x - 0.492 - t / 2))
+    )
+
+
+@pytest.mark.slow
+def test_an_oblique_line_source_in_a_current():
+    def across(x, y):
+        return (x + 2 * y[:, None] - 0.317 + 0.5) % 1 - 0.5
+
+    def plume(t, x, y):
+        k = 2 * MODES
+        rate = 0.02 * 5 * k**2 + 0.7j * k
+        modes = 2 * np.sinc(k * 0.01 / pi) * -np.expm1(-rate * t) / rate
+        waves = exp(1j * k * across(x, y)[..., None])
+        return t[..., None] + np.tensordot(modes, waves, (1, 2)).real
+
+    source = """
+        FIELDS(c);
+        FLUX { flux_x->c = 0.3 * f->c - 0.02 * dx->c; flux_y->c = 0.2 * f->c - 0.02 * dy->c; }
+        RATE { rate->c = fabs(remainder(x + 2 * y - 0.317, 1)) < 0.01 ? 50 : 0; }"""
+    equation("line", "{end: 0.5, step: 0.025}", source)
+    grid = f"grid={{x: {axis(0, 1, 20, 'periodic')}, y: {axis(0, 1, 28, 'periodic')}}}"
+    solve("line", grid)
+    assert_calibrated_near(plume, lambda t, x, y: across(x, y) / sqrt(5))
 
 
 def test_initial_values_that_clash_with_the_walls():
@@ -122,7 +190,7 @@ def test_initial_values_that_clash_with_the_walls():
     source = "FIELDS(u); INITIAL { f->u = 1; } RATE { rate->u = dxx->u; }"
     equation("quenched", "{end: 0.2, step: 0.002}", source)
     solve("quenched", f"grid.x={axis(0, 1, 50)}")
-    assert_calibrated(quenched, lambda t, x: np.minimum(x, 1 - x))
+    assert_calibrated_near(quenched, lambda t, x: np.minimum(x, 1 - x))
 
 
 # The initial values are the steady state, in which the layer takes half of the fall.
@@ -137,7 +205,7 @@ def test_an_insulating_layer_between_two_nodes():
         FLUX { flux_x->u = -(x > 0.454 && x < 0.456 ? 0.002 : 1) * dx->u; }"""
     equation("layer", "{end: 0.5, step: 0.01}", source)
     solve("layer", f"grid.x={axis(0, 1, 40)}")
-    assert_calibrated(steady, lambda t, x: x - 0.455)
+    assert_calibrated_near(steady, lambda t, x: x - 0.455)
 
 
 @pytest.mark.slow
@@ -157,7 +225,7 @@ def test_a_hot_patch_on_a_wall():
         RATE { rate->u = laplacian->u; }"""
     equation("patch", "{end: 0.1, step: 0.005}", source)
     solve("patch", f"grid={{x: {axis(0, 1, 24)}, y: {axis(0, 1, 24)}}}", variance_samples=4)
-    assert_calibrated(warmed, lambda t, x, y: np.hypot(abs(x - 0.47) - 0.14, y[:, None]))
+    assert_calibrated_near(warmed, lambda t, x, y: np.hypot(abs(x - 0.47) - 0.14, y[:, None]))
 
 
 def test_a_smooth_run_needs_no_finer_grid():
@@ -165,6 +233,7 @@ def test_a_smooth_run_needs_no_finer_grid():
 
 
 # The front should move. On the user's grid, and on the finer ones, it sticks to the nodes.
+@pytest.mark.slow
 def test_a_front_that_no_grid_resolves_is_not_converged():
     source = """
         FIELDS(u);

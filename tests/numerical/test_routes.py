@@ -95,6 +95,20 @@ def test_the_routes_agree_on_the_grids_error_of_a_stiff_field():
     assert_agrees("solution/sd_space", 0.01)
 
 
+def test_the_grids_error_survives_the_rounding_of_the_direct_route():
+    source = """
+        FIELDS(u, w);
+        INITIAL { f->u = f->w = sin(M_PI * x); }
+        RATE {
+            rate->u = 0.1 * dxx->u + 1e8 * (f->w - f->u);
+            rate->w = 0.1 * dxx->w + 1e8 * (f->u - f->w);
+        }"""
+    equation("exchange", "{end: 2, step: 0.1}", source)
+    grid = "grid.x={range: [0, 1], cells: 10, boundary: dirichlet}"
+    probe = solve("exchange", grid, method="direct", probes="{t: 2, x: 0.5}")["probes"][0]["u"]
+    assert_close(probe["sd_space"], probe["mean"] - np.exp(-0.2 * np.pi**2), relative=0.1)
+
+
 @pytest.mark.slow
 def test_routes_and_ranks_agree_on_the_grids_error_of_a_rough_model():
     source = """
