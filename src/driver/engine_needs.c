@@ -13,8 +13,9 @@ enum { AIMS = 2 };
 static const double DEFENCE = 0.2;
 
 /* The Kalman filter's work grows as the cube of the state's size, and a smoother's memory as the
- * square. Beyond these limits the default number of particles costs far less. */
-enum { MAX_KALMAN_FIELDS = 1024, MAX_FITTED_KALMAN_FIELDS = 128 };
+ * square. Beyond these limits particles cost far less. A fit's small filters cost less sooner, but
+ * they collapse if many values are observed at once. */
+enum { MAX_KALMAN_FIELDS = 1024, MAX_FITTED_KALMAN_FIELDS = 128, FEW_OBSERVED = 16 };
 static const double MAX_KALMAN_HISTORY_BYTES = 2e9;
 
 Status engine_bind_linear(Job *job) {
@@ -130,13 +131,15 @@ static bool resumes_with_particles(const Job *job) {
 }
 
 static bool can_afford_kalman(const Job *job) {
+    const Record *record = job->problem.record;
     int fields = job->model.state.elements.count;
-    double history = (double)job->problem.record->rows * (double)nk_kalman_frame(fields);
-    if (strcmp(job->command, "filter") == 0)
-        return fields <= MAX_KALMAN_FIELDS;
-    return history * sizeof(double) <= MAX_KALMAN_HISTORY_BYTES &&
-           fields <=
-               (strcmp(job->command, "fit") == 0 ? MAX_FITTED_KALMAN_FIELDS : MAX_KALMAN_FIELDS);
+    bool particles_may_fit = strcmp(job->command, "fit") == 0 && record->seen_size <= FEW_OBSERVED;
+    double history_bytes =
+        strcmp(job->command, "filter") == 0
+            ? 0
+            : (double)record->rows * (double)(nk_kalman_frame(fields) * sizeof(double));
+    return fields <= (particles_may_fit ? MAX_FITTED_KALMAN_FIELDS : MAX_KALMAN_FIELDS) &&
+           history_bytes <= MAX_KALMAN_HISTORY_BYTES;
 }
 
 bool engine_defaults_to_kalman(Study *study) {
@@ -165,7 +168,7 @@ Status engine_choose(Study *study, int choice, KalmanUse use, const char *advice
             study, findings_require_linear(inference, &study->findings, &study->proof), advice);
     inference->engine =
         choice == ENGINE_EXACT ? automatic_engine(study, use, &status) : (Engine)choice;
-    inference->common.affine = study->proof.affine;
+    inference->common.linearity = study->proof.linearity;
     inference->common.tests_linearity = inference->engine == ENGINE_KALMAN && !study->proof.linear;
     return choice > ENGINE_EXACT ? ready(study, inference->engine) : status;
 }

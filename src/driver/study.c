@@ -29,7 +29,7 @@ static Status make_inference(Study *study) {
         inference->engine = study->inference->engine;
         inference->common.guidance = study->inference->common.guidance;
         inference->common.strict = study->inference->common.strict;
-        inference->common.affine = study->inference->common.affine;
+        inference->common.linearity = study->inference->common.linearity;
         inference->common.tests_linearity = study->inference->common.tests_linearity;
         inference->common.by_laws = study->inference->common.by_laws;
         *inference->round = *study->inference->round;

@@ -98,6 +98,13 @@ typedef struct {
     const double *twist; /* [rows][nk_twist_length] */
 } NkGuidance;
 
+/* What has been proved of a linear model. */
+typedef struct {
+    bool affine; /* its blocks may be called at any state, however far out */
+    /* And the Jacobians of TRANSITION, or of OBSERVE, depend only on the parameters and dt. */
+    bool invariant_move, invariant_observation;
+} NkLinearity;
+
 /* Of a pair of conditional filters. The estimate is a mean over iterations `first` to `last`. */
 typedef struct {
     int number, first, last;
@@ -140,7 +147,7 @@ typedef struct NkSwarmArgs {
 
     NkWalk walk;
     /* For the Kalman filter. */
-    bool affine;          /* the blocks are proved affine, and may be called at any state */
+    NkLinearity linearity;
     bool tests_linearity; /* a block that leaves its tangent is a fault */
     bool relinearises;    /* about the points that the last smoothing pass has left */
     double damping;       /* of those points' moves */
@@ -177,11 +184,11 @@ NESTOR_INLINE size_t nk_kalman_frame(int fields) {
 }
 
 /* On the CPU, so many Kalman filters run side by side. A wide one fills the vectors by itself. */
-#define NK_KALMAN_LANES(fields, observed) ((fields) <= 16 && (observed) <= 64 ? 8 : 1)
+#define NK_KALMAN_LANES(fields, observed) ((fields) <= 128 && (observed) <= 256 ? 8 : 1)
 
 NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int observed) {
     size_t lanes = NK_KALMAN_LANES(fields, observed);
-    return lanes * (size_t)(11 * fields + observed) * (size_t)fields + NK_VECTOR;
+    return lanes * (size_t)(14 * fields + 2 * observed) * (size_t)fields + NK_VECTOR;
 }
 
 /* All of a swarm's rows but its weights. */

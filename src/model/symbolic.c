@@ -12,7 +12,7 @@
 enum { MAX_DECISIONS = 256, MAX_OPERATIONS = 1 << 20 };
 
 /* A tag holds the form, the sources, and a hash of the expression. */
-enum { FORM_BITS = 3, SOURCE_BITS = 4 };
+enum { FORM_BITS = 3, SOURCE_BITS = 5 };
 
 typedef struct {
     NkRelation relation;
@@ -121,6 +121,9 @@ static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
     if (operation == NK_POWER && is_number(second, 0))
         return symbol_number(1);
     Form form = form_of_result(operation, symbol_form(first), symbol_form(second));
+    if (operation != NK_ADD && form > FORM_CONSTANT)
+        current->path.coefficients |=
+            symbol_sources(symbol_form(first) > FORM_CONSTANT ? second : first);
     current->path.curved |= form > FORM_AFFINE;
     return make_symbol(form, symbol_sources(first) | symbol_sources(second),
                        symbol_hash(symbol_hash((uint64_t)operation, first), second));

@@ -22,7 +22,8 @@ enum {
     FROM_UNKNOWN = 1,
     FROM_STATE = 2,
     FROM_NOISE = 4, /* of this call */
-    FROM_DATUM = 8  /* which may be missing */
+    FROM_DATUM = 8, /* which may be missing */
+    FROM_TIME = 16  /* or an input, or an action */
 };
 
 enum { SYMBOLIC_MAX_PATHS = 4096 };
@@ -55,6 +56,7 @@ typedef struct {
     /* Of the symbols that it has compared: the highest form, and all their sources. */
     Form compared;
     unsigned decided_by;
+    unsigned coefficients; /* the sources of the constants by which it has scaled the variables */
     /* Paths are numbered from 0. This one parted from its sibling at a comparison of symbols from
      * those sources. The first path is its own sibling. */
     int number, sibling;

@@ -15,9 +15,13 @@ typedef struct {
     int swarm[NK_W]; /* whose filter each lane runs */
     NkLanes log_likelihood;
     NkNormal state;
-    NkLanes sd[NK_AT_LEAST_ONE(NK_N)]; /* of the state, when a block was last linearised */
-    NkJacobianColumn *jacobian;        /* [NK_N] */
-    NkColumn *spare;                   /* [2 NK_N] */
+    NkLanes sd[NK_AT_LEAST_ONE(NK_N)]; /* of the state, when they were last needed */
+    NkJacobianColumn *move_jacobian, *observation_jacobian; /* [NK_N] */
+    NkColumn *noise_jacobian; /* [noises] of a move, without its columns of zeros */
+    int noises;
+    double move_dt;                /* at which a move's Jacobians still hold, or NaN */
+    bool has_observation_jacobian; /* that still holds */
+    NkColumn *spare;               /* [2 NK_N] */
     NkProbe probe;
 } NkKalman;
 
@@ -37,6 +41,11 @@ NESTOR_INLINE bool nk_lane_is_lost(const NkKalman *kalman, int lane) {
     return kalman->probe.failed[lane] > 0 || !nestor_finite(kalman->log_likelihood[lane]);
 }
 
+NK_COLD void nk_copy_lane(NkLanes *values, int count, int from, int to) {
+    for (int i = 0; i < count; i++)
+        values[i][to] = values[i][from];
+}
+
 /* Ends the filters that are lost. Their lanes go on as copies of another, so that the model is
  * never called with a bad number. Returns false if there is no other. */
 NK_COLD bool nk_retire_lanes(NkKalman *kalman, int row) {
@@ -54,12 +63,14 @@ NK_COLD bool nk_retire_lanes(NkKalman *kalman, int row) {
             continue;
         kalman->swarm[lane] = kalman->swarm[model];
         kalman->log_likelihood[lane] = probe->failed[lane] = 0;
-        for (int i = 0; i < NK_PARAMS_SIZE; i++)
-            probe->parameters[i][lane] = probe->parameters[i][model];
-        for (int i = 0; i < kalman->state.size; i++) {
-            kalman->state.mean[i][lane] = kalman->state.mean[i][model];
-            for (int j = 0; j < kalman->state.size; j++)
-                kalman->state.factor[j][i][lane] = kalman->state.factor[j][i][model];
+        nk_copy_lane(probe->parameters, NK_PARAMS_SIZE, model, lane);
+        nk_copy_lane(kalman->state.mean, kalman->state.size, model, lane);
+        for (int j = 0; j < kalman->state.size; j++)
+            nk_copy_lane(kalman->state.factor[j], kalman->state.size, model, lane);
+        for (int j = 0; j < NK_N; j++) {
+            nk_copy_lane(kalman->move_jacobian[j], NK_N, model, lane);
+            nk_copy_lane(kalman->noise_jacobian[j], NK_N, model, lane);
+            nk_copy_lane(kalman->observation_jacobian[j], NK_OBSERVATION_SIZE, model, lane);
         }
     }
     return model < NK_W;
@@ -80,7 +91,11 @@ NESTOR_OUTLINE bool nk_open_kalman(NkKalman *kalman, const NkSwarmArgs *args, in
     kalman->state.size = NK_N;
     kalman->state.factor = (NkColumn *)NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
     kalman->spare = kalman->state.factor + (size_t)3 * NK_N;
-    kalman->jacobian = (NkJacobianColumn *)(kalman->spare + (size_t)2 * NK_N);
+    kalman->noise_jacobian = kalman->spare + (size_t)2 * NK_N;
+    kalman->move_jacobian = (NkJacobianColumn *)(kalman->noise_jacobian + NK_N);
+    kalman->observation_jacobian = kalman->move_jacobian + NK_N;
+    kalman->move_dt = NAN;
+    kalman->has_observation_jacobian = false;
     nk_set_lanes(kalman->state.mean, 0, NK_N);
     for (int j = 0; j < NK_N; j++)
         nk_set_lanes(kalman->state.factor[j], 0, NK_N);
@@ -119,11 +134,15 @@ NESTOR_INLINE void nk_aim_probe(NkKalman *kalman, NkBlock block, int row, int su
     nk_set_lanes(probe->data, NAN, nk_field_count(block));
 }
 
-NESTOR_INLINE void nk_state_jacobian(NkKalman *kalman, bool affine, NkResponse *centre) {
+/* A Jacobian that is to be `kept` needs even the columns of fields that are known for now. */
+NESTOR_OUTLINE void nk_state_jacobian(NkKalman *kalman, const NkResponse *centre, bool affine,
+                                      bool kept, NkJacobianColumn *jacobian) {
+    NkLanes unit;
+    nk_set_lanes(&unit, 1, 1);
     nk_marginal_sds(&kalman->state, kalman->sd);
-    nk_respond(&kalman->probe, centre);
     for (int j = 0; j < NK_N; j++)
-        nk_differentiate(&kalman->probe, centre, affine, j, kalman->sd[j], kalman->jacobian[j]);
+        nk_differentiate(&kalman->probe, centre, affine, j, kept ? unit : kalman->sd[j],
+                         jacobian[j]);
 }
 
 /* Makes one field of the state a known value. */
@@ -144,29 +163,53 @@ NESTOR_INLINE void nk_augment(NkNormal *state) {
     }
 }
 
-/* L becomes Jacobian x L, in the state's own rows. */
+/* L becomes Jacobian x L, in the state's own rows. Most wide Jacobians are sparse, so this goes by
+ * the runs of entries that are not zero. */
 NESTOR_INLINE void nk_propagate_factor(NkKalman *kalman) {
-    NkRun run[NK_AT_LEAST_ONE(NK_N)];
-    NkColumn product;
-    for (int k = 0; k < NK_N; k++)
-        run[k] = nk_nonzero_run(kalman->jacobian[k], NK_N);
-    for (int j = 0; j < NK_N; j++) {
-        NkLanes *column = kalman->state.factor[j];
-        nk_set_lanes(product, 0, NK_N);
-        for (int k = j; k < NK_N; k++)
-            nk_add_lanes(product, column[k], kalman->jacobian[k], run[k].first,
-                         run[k].first + run[k].count);
-        nk_copy_lanes(column, product, NK_N);
+    NkColumn *factor = kalman->state.factor;
+    NkColumn *product = kalman->spare;
+    for (int k = 0; k < NK_N; k++) {
+        NkLanes *column = kalman->move_jacobian[k];
+        nk_set_lanes(product[k], 0, NK_N);
+        for (int first = 0, end = 0; first < NK_N; first = ++end) {
+            while (end < NK_N && nk_any(column[end]))
+                end++;
+            for (int j = 0; first < end && j <= k; j++)
+                nk_add_lanes(product[j], factor[j][k], column, first, end);
+        }
     }
+    for (int j = 0; j < NK_N; j++)
+        nk_copy_lanes(factor[j], product[j], NK_N);
+}
+
+NESTOR_OUTLINE void nk_linearise_move(NkKalman *kalman, const NkResponse *centre) {
+    NkLinearity proved = kalman->args->linearity;
+    NkProbe *probe = &kalman->probe;
+    NkColumn *noise_jacobian = kalman->noise_jacobian;
+    bool kept = proved.invariant_move && probe->block == NK_TRANSITION;
+    NkLanes unit;
+    nk_set_lanes(&unit, 1, 1);
+    nk_state_jacobian(kalman, centre, proved.affine, kept, kalman->move_jacobian);
+    for (int j = 0; j < NK_N; j++)
+        nk_differentiate(probe, centre, proved.affine, NK_N + j, unit, noise_jacobian[j]);
+    if (kalman->args->tests_linearity)
+        nk_test_linearity(probe, centre, &kalman->state, kalman->move_jacobian, noise_jacobian);
+    kalman->noises = 0;
+    for (int j = 0; j < NK_N; j++) {
+        int i = 0;
+        while (i < NK_N && !nk_any(noise_jacobian[j][i]))
+            i++;
+        if (i < NK_N)
+            nk_copy_lanes(noise_jacobian[kalman->noises++], noise_jacobian[j], NK_N);
+    }
+    kalman->move_dt = kept ? probe->scene.dt : NAN;
 }
 
 NESTOR_OUTLINE void nk_kalman_predict(NkKalman *kalman, int row, int substep) {
     const NkSwarmArgs *args = kalman->args;
     NkProbe *probe = &kalman->probe;
     NkNormal *state = &kalman->state;
-    NkColumn *noise_jacobian = state->factor + state->size;
     NkResponse centre;
-    NkLanes unit;
     nk_aim_probe(kalman, nk_moving_block(&args->record, row), row, substep,
                  args->relinearises ? row - 1 : -1);
     for (int i = 0; substep == 0 && i < NK_N; i++) {
@@ -175,29 +218,29 @@ NESTOR_OUTLINE void nk_kalman_predict(NkKalman *kalman, int row, int substep) {
         nk_fix_field(kalman, i, 0);
         nk_set_lanes(probe->input + i, 0, 1);
     }
-    nk_state_jacobian(kalman, args->affine, &centre);
-    nk_set_lanes(&unit, 1, 1);
-    for (int j = 0; j < NK_N; j++) {
-        nk_differentiate(probe, &centre, args->affine, NK_N + j, unit, noise_jacobian[j]);
-        nk_set_lanes(noise_jacobian[j] + NK_N, 0, state->size - NK_N);
-    }
-    if (args->tests_linearity)
-        nk_test_linearity(probe, &centre, state, kalman->jacobian, noise_jacobian);
+    nk_respond(probe, &centre);
+    if (probe->block != NK_TRANSITION || probe->scene.dt != kalman->move_dt)
+        nk_linearise_move(kalman, &centre);
     for (int j = 0; args->relinearises && j < NK_N; j++) {
         NkLanes offset;
         NK_ACROSS (lane) {
             offset[lane] = state->mean[j][lane] - probe->input[j][lane];
         }
-        nk_add_lanes(centre.mean, offset, kalman->jacobian[j], 0, NK_N);
+        nk_add_lanes(centre.mean, offset, kalman->move_jacobian[j], 0, NK_N);
     }
     nk_copy_lanes(state->mean, centre.mean, NK_N);
     nk_propagate_factor(kalman);
-    nk_triangularise(state, state->size + NK_N);
+    for (int j = 0; j < kalman->noises; j++) {
+        NkLanes *column = state->factor[state->size + j];
+        nk_copy_lanes(column, kalman->noise_jacobian[j], NK_N);
+        nk_set_lanes(column + NK_N, 0, state->size - NK_N);
+    }
+    nk_triangularise(state, state->size + kalman->noises);
 }
 
 /* What is left of an sd that should have cancelled, as a share of it. */
 NESTOR_INLINE double nk_rounding_share(const NkKalman *kalman) {
-    return kalman->args->affine ? 1e-13 : 1e-8;
+    return kalman->args->linearity.affine ? 1e-13 : 1e-8;
 }
 
 /* An observation without noise says nothing new if the state already fixes it, but for rounding. */
@@ -287,7 +330,7 @@ NK_COLD void nk_note_unexplained(NkKalman *kalman, int field) {
 
 NESTOR_INLINE void nk_observation_gradient(const NkKalman *kalman, int field, NkLanes *gradient) {
     for (int j = 0; j < NK_N; j++)
-        nk_copy_lanes(gradient + j, kalman->jacobian[j] + field, 1);
+        nk_copy_lanes(gradient + j, kalman->observation_jacobian[j] + field, 1);
 }
 
 NESTOR_INLINE void nk_kalman_see_field(NkKalman *kalman, NkResponse *centre, int i, double seen) {
@@ -333,9 +376,15 @@ NESTOR_OUTLINE void nk_kalman_update(NkKalman *kalman, int row) {
     nk_set_lanes(probe->input + NK_N, NAN, NK_OBSERVATION_SIZE);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
         nk_set_lanes(probe->data + i, seen[i], 1);
-    nk_state_jacobian(kalman, args->affine, &centre);
+    nk_respond(probe, &centre);
+    if (kalman->has_observation_jacobian)
+        nk_marginal_sds(&kalman->state, kalman->sd);
+    else
+        nk_state_jacobian(kalman, &centre, args->linearity.affine,
+                          args->linearity.invariant_observation, kalman->observation_jacobian);
+    kalman->has_observation_jacobian = args->linearity.invariant_observation;
     if (args->tests_linearity)
-        nk_test_linearity(probe, &centre, &kalman->state, kalman->jacobian, NULL);
+        nk_test_linearity(probe, &centre, &kalman->state, kalman->observation_jacobian, NULL);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
         if (nestor_finite(seen[i]))
             nk_kalman_see_field(kalman, &centre, i, seen[i]);
@@ -350,7 +399,11 @@ NESTOR_INLINE void nk_predict_outcomes(NkKalman *kalman, int row, NkResponse *ce
     NkLanes unit;
     nk_aim_probe(kalman, NK_OBSERVE, row, kalman->args->record.row[row].substeps, -1);
     kalman->probe.watched = false;
-    nk_state_jacobian(kalman, false, centre);
+    nk_respond(&kalman->probe, centre);
+    if (kalman->has_observation_jacobian)
+        nk_marginal_sds(&kalman->state, kalman->sd);
+    else
+        nk_state_jacobian(kalman, centre, false, false, kalman->observation_jacobian);
     nk_set_lanes(&unit, 1, 1);
     nk_set_lanes(variance, 0, NK_OBSERVATION_SIZE);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++) {

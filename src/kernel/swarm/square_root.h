@@ -69,18 +69,6 @@ NESTOR_INLINE void nk_add_lanes(NkLanes *out, const double *scale, NkLanes *in, 
     }
 }
 
-/* The shortest run of values[count] outside which all are zero. */
-NESTOR_INLINE NkRun nk_nonzero_run(NkLanes *values, int count) {
-    NkRun run = {0, count};
-    if (NK_W > 1)
-        return run;
-    while (run.count > 0 && !nk_any(values[run.count - 1]))
-        run.count--;
-    for (; run.count > 0 && !nk_any(values[run.first]); run.count--)
-        run.first++;
-    return run;
-}
-
 /* Applies to rows [first, end) of two columns the rotation that adds `entry` into `pivot`. */
 NESTOR_INLINE void nk_rotate(double *pivot, double *entry, NkLanes *kept, NkLanes *cleared,
                              int first, int end) {
@@ -106,21 +94,16 @@ NESTOR_INLINE void nk_rotate(double *pivot, double *entry, NkLanes *kept, NkLane
     }
 }
 
-/* Brings a factor of `width` columns back to a triangle. An entry is best added into the nearest
- * one that is not zero, which keeps a banded factor banded. But which that is may differ by lane.
- */
+/* Brings a factor of `width` columns back to a triangle. Inside the square an entry is added into
+ * its neighbour, which leaves few to clear in later rows if the model only shifts its fields. */
 NESTOR_OUTLINE void nk_triangularise(NkNormal *normal, int width) {
     NkColumn *factor = normal->factor;
     for (int i = 0; i < normal->size; i++) {
         for (int j = width - 1; j > i; j--) {
-            if (!nk_any(factor[j][i]))
-                continue;
-            int target = NK_W > 1 ? i : j - 1;
-            while (target > i && !nk_any(factor[target][i]))
-                target--;
-            nk_rotate(factor[target][i], factor[j][i], factor[target], factor[j], i + 1,
-                      normal->size);
-            j = NK_W > 1 ? j : target + 1;
+            int target = j < normal->size ? j - 1 : i;
+            if (nk_any(factor[j][i]))
+                nk_rotate(factor[target][i], factor[j][i], factor[target], factor[j], i + 1,
+                          normal->size);
         }
     }
 }
@@ -145,9 +128,10 @@ NESTOR_INLINE void nk_marginal_sds(const NkNormal *normal, NkLanes *sd) {
 /* loading[NK_N] = gradient[NK_N] x L, whose length is the sd of gradient x the first NK_N values.
  */
 NESTOR_INLINE void nk_project(const NkNormal *normal, NkLanes *gradient, NkLanes *loading) {
-    NkRun run = nk_nonzero_run(gradient, NK_N);
     nk_set_lanes(loading, 0, NK_N);
-    for (int k = run.first; k < run.first + run.count; k++) {
+    for (int k = 0; k < NK_N; k++) {
+        if (!nk_any(gradient[k]))
+            continue;
         for (int j = 0; j <= k; j++) {
             NK_ACROSS (lane) {
                 loading[j][lane] += gradient[k][lane] * normal->factor[j][k][lane];

@@ -46,7 +46,8 @@ typedef struct {
     bool marginal;      /* they are only some, and the others may have any distribution */
     NkFault objection[OBJECTIONS];
     bool curved;
-    NkSymbol *state; /* [fields] before the call */
+    bool varying[NK_BLOCK_COUNT]; /* its Jacobians may change from one call to the next */
+    NkSymbol *state;              /* [fields] before the call */
 
     /* The call that is being explored. */
     NkBlock block;
@@ -103,6 +104,10 @@ static void object_to_curve(Prover *prover, int line, int lognormal_field) {
 static void judge_field(Prover *prover, const SymbolicPath *path, int field) {
     const SymbolicSite *site = &path->site[field];
     bool seeing = prover->block == NK_OBSERVE;
+    /* A datum may be missing in the call whose Jacobian would be kept, and make all of it NaN. */
+    unsigned mean = symbol_sources(site->line ? site->law.argument[0] : path->field[field]);
+    prover->varying[prover->block] |=
+        (mean & FROM_DATUM) || (!seeing && (symbol_sources(site->law.argument[1]) & FROM_TIME));
     if (site->line) {
         bool normal = nestor_is_normal((NestorLaw){.family = site->law.family});
         if (!normal && !prover->marginal)
@@ -135,6 +140,8 @@ static void judge_linearity(Prover *prover, const SymbolicPath *path, int count)
     prover->differs |= path->name != prover->first_name;
     if (path->factors > FORM_CONSTANT || (prover->compares && prover->differs))
         object_to_curve(prover, 0, -1);
+    prover->varying[prover->block] |=
+        ((path->decided_by | path->coefficients) & (FROM_TIME | FROM_DATUM)) != 0;
     prover->curved |= !prover->simulating && (path->curved || prover->compares);
 }
 
@@ -221,11 +228,11 @@ static void set_scene(const Prover *prover, int substep) {
     int row = prover->row;
     if (row == ANY_ROW) {
         for (int i = 0; i < 2; i++)
-            symbolic->clock[i] = symbol_variable(FORM_CONSTANT, 0, CLOCK, i);
+            symbolic->clock[i] = symbol_variable(FORM_CONSTANT, i == 0 ? FROM_TIME : 0, CLOCK, i);
         for (int i = 0; i < inputs; i++)
-            symbolic->input[i] = symbol_variable(FORM_CONSTANT, 0, INPUT, i);
+            symbolic->input[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, INPUT, i);
         for (int i = 0; i < record->action_size; i++)
-            symbolic->action[i] = symbol_variable(FORM_CONSTANT, 0, ACTION, i);
+            symbolic->action[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, ACTION, i);
         return;
     }
     NkRow own = record->row[row];
@@ -347,7 +354,10 @@ static unsigned ask(Prover *prover, unsigned question, const double *kept) {
     if (!doubts)
         return question;
     memset(prover->objection, 0, sizeof prover->objection);
-    prover->curved &= !(doubts & 1 << NOT_LINEAR);
+    if (doubts & 1 << NOT_LINEAR) {
+        prover->curved = false;
+        prover->varying[NK_TRANSITION] = prover->varying[NK_OBSERVE] = true;
+    }
     return question & ~(explore_each_row(prover, doubts, kept) ? objections_made(prover) : doubts);
 }
 
@@ -389,7 +399,9 @@ static void prove(void *context) {
     prover->linear = memset(linear, true, (size_t)fields);
     unsigned proved = ask(prover, ABOUT_LINEARITY, kept);
     proof->linear = proved & 1 << NOT_LINEAR;
-    proof->affine = proof->linear && !prover->curved;
+    bool affine = proof->linear && !prover->curved;
+    proof->linearity = (NkLinearity){affine, affine && !prover->varying[NK_TRANSITION],
+                                     affine && !prover->varying[NK_OBSERVE]};
     proof->normal_outcomes = proof->linear && proved & 1 << OUTCOMES_NOT_NORMAL;
     proof->guarded = symbolic->guards;
     proof->nonlinear = prover->objection[NOT_LINEAR];

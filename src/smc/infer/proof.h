@@ -9,7 +9,7 @@ typedef struct {
     bool noiseless; /* nothing random is hidden, so one particle gives the likelihood */
     bool linear;    /* the Kalman filter is exact */
     /* These three say more of a linear model. */
-    bool affine;          /* its blocks may be called at any state, however far out */
+    NkLinearity linearity;
     bool normal_outcomes; /* a new observation is normal or lognormal too */
     bool guarded;         /* it ends the program in some states, which particles would show */
     /* Why it is not linear. If there is no fault here either, the question is open. */
