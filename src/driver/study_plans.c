@@ -63,12 +63,11 @@ static Status require_exact(const Study *study, FitMethod method) {
                                                  : "");
 }
 
-static bool learns_a_function(const Problem *problem) {
-    bool found = false;
-    for (int i = 0; i < problem->unknowns; i++)
-        found |= model_is_weight(problem->model, problem->unknown_place[i]) &&
-                 problem->prior[i].family == NESTOR_NORMAL && !problem_is_joint(problem, i);
-    return found;
+static bool learns_a_function(Study *study) {
+    const NkFault *fault = study_proof(study)->fault;
+    return fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT &&
+           fault[NK_CANNOT_MOVE_PARAMETERS].kind == NK_NO_FAULT &&
+           conjugacy_suits_a_function(study->job.arena, &study->job.problem);
 }
 
 Status plan_fit(Study *study, FitPlan *plan) {
@@ -80,7 +79,7 @@ Status plan_fit(Study *study, FitPlan *plan) {
                    fit_is_bayesian(method) ? settings->fit.forecast : 0));
     TRY(check_posterior(job, method));
     TRY(check_unknowns(job, !fit_is_bayesian(method)));
-    if (!tree_find(job->run, "fit.method") && learns_a_function(&job->problem))
+    if (!tree_find(job->run, "fit.method") && learns_a_function(study))
         settings->fit.method = (int)(method = FIT_CONJUGATE);
     TRY(method == FIT_CONJUGATE ? conjugacy_require_candidate(&job->problem) : STATUS_OK);
     TRY(engine_require_shape(job, (Engine)settings->fit.filter, "fit.filter"));

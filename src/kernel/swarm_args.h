@@ -183,7 +183,7 @@ NESTOR_INLINE size_t nk_kalman_frame(int fields) {
     return nk_normal_length(2 * fields) + (size_t)fields;
 }
 
-/* On the CPU, so many Kalman filters run side by side. A wide one fills the vectors by itself. */
+/* On the CPU, so many Kalman filters run side by side. A wide one would leave the cache. */
 #define NK_KALMAN_LANES(fields, observed) ((fields) <= 128 && (observed) <= 256 ? 8 : 1)
 
 NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int observed) {

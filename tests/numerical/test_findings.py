@@ -224,3 +224,35 @@ def test_the_marginal_filter_is_refused_for_a_threshold_in_its_linear_fields():
     refuses(
         "^m.c:6: TRANSITION is not linear in the fields", "filter m.yaml --set filter.linear=speed"
     )
+
+
+def write_regression(top, observe, values, settings):
+    write("m.c", f"#include <nestor/gp.h>\n{top}\nOBSERVATION(v);\nOBSERVE {{ {observe} }}\n")
+    write("m.csv", "time,v\n" + "".join(f"{t},{v}\n" for t, v in enumerate(values)))
+    write("m.yaml", f"model: m.c\ndata: m.csv\n{settings}\n")
+
+
+# The prior all but rules out the ceiling, and the data press the posterior against it.
+@pytest.mark.slow
+def test_an_unknown_with_a_ceiling_is_not_drawn_as_if_it_were_linear():
+    times = np.arange(-5, 6)
+    values = noisy(7 + 0.3 * times)
+    observe = "sample(y->v, normal(fmin(p->a, 6) + p->b * (t - 5), 0.5));"
+    write_regression(
+        "PARAMS(a, b);", observe, values, "priors: {a: 'normal(0, 1)', b: 'normal(0, 1)'}"
+    )
+    result = summary("fit m.yaml --set 'fit={method: conjugate, paths: 0}'")["parameters"]["a"]
+    nodes = np.linspace(5, 8, 601)
+    density = stats.norm.pdf(nodes) * stats.norm.pdf(
+        values.mean(), np.minimum(nodes, 6), 0.5 / 11**0.5
+    )
+    stderr = result["sd"] / np.sqrt(result["ess"])
+    assert_estimate(result["estimate"], stderr, np.average(nodes, weights=density), max_stderr=0.02)
+
+
+@pytest.mark.slow
+def test_a_function_that_enters_nonlinearly_gets_a_general_method():
+    observe = "sample(y->v, poisson(exp(f(p, t))));"
+    settings = "priors: {f: 'normal(0, 1)'}"
+    write_regression("PARAMS(f[3]); GP(f, 0.5, 0, 5);", observe, [0, 1, 3, 2, 4, 5], settings)
+    assert summary("fit m.yaml --set fit.paths=0")["filter"] == "exact"

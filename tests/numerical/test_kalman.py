@@ -255,3 +255,30 @@ def test_filters_that_fail_do_not_disturb_those_beside_them():
     assert_estimate(
         result["log_evidence"], result["stderr"], np.log(4 * density.sum()), max_stderr=0.05
     )
+
+
+# Each of these changes a Jacobian from step to step, so it must not be kept from the first.
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("slope", "noise", "gain"), [("cos(t)", 1, 1), (0.5, "1 + t", 1), (0.5, 1, "t > 3 ? 2 : 1")]
+)
+def test_coefficients_may_change_with_time(slope, noise, gain):
+    values = np.random.default_rng(4).normal(size=8)
+    write_run(
+        f"""
+        #include <nestor/model.h>
+        STATE(a);
+        OBSERVATION(v);
+        TRANSITION {{ sample(next->a, normal(({slope}) * x->a, {noise})); }}
+        OBSERVE {{ sample(y->v, normal(({gain}) * x->a, 1)); }}
+        """,
+        {"v": values},
+    )
+    t = np.arange(8)
+    loadings = np.zeros((8, 8))
+    for row in t[1:]:
+        loadings[row] = (0.5 if slope == 0.5 else np.cos(row - 1)) * loadings[row - 1]
+        loadings[row, row] = 1 if noise == 1 else row
+    loadings *= np.where((t > 3) & (gain != 1), 2, 1)[:, None]
+    exact = stats.multivariate_normal(cov=loadings @ loadings.T + np.eye(8)).logpdf(values)
+    assert_close(summary("filter m.yaml")["log_likelihood"], exact, 1e-10)

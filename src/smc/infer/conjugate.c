@@ -4,6 +4,7 @@
 #include "comm/comm.h"
 #include "kernel/algebra.h"
 #include "kernel/solo_args.h"
+#include "smc/infer/proof.h"
 
 enum { CORNERS = 4 };
 
@@ -106,6 +107,26 @@ Status conjugacy_require_candidate(const Problem *problem) {
     return none_linear(problem);
 }
 
+bool conjugacy_suits_a_function(Arena *arena, const Problem *problem) {
+    const Group *params = &problem->model->params;
+    Prover *prover = NULL;
+    for (int field = 0; field < params->fields.count; field++) {
+        double linear[PROBLEM_MOST_UNKNOWNS];
+        int count = 0;
+        for (int i = 0; problem->model->function[field] && i < problem->unknowns; i++) {
+            int place = problem->unknown_place[i];
+            bool own = place >= params->offset[field] && place < params->offset[field + 1] &&
+                       is_candidate(problem, i);
+            linear[i] = own;
+            count += own;
+        }
+        prover = count > 0 && !prover ? prover_create(arena, problem) : prover;
+        if (count > 0 && !prover_refutes_conjugacy(prover, linear))
+            return true;
+    }
+    return false;
+}
+
 static int field_size(const Problem *problem, int unknown) {
     const int *offset = problem->model->params.offset;
     while (offset[1] <= problem->unknown_place[unknown])
@@ -118,12 +139,14 @@ Status conjugacy_find(Conjugacy *conjugacy, const double *position) {
     const Problem *problem = conjugacy->problem;
     const Inference *inference = conjugacy->fit->inference;
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    Prover *prover = prover_create(conjugacy->fit->arena, problem);
     for (int size = problem->model->params.elements.count; size > 0; size--) {
         for (int i = 0; i < problem->unknowns; i++) {
             if (field_size(problem, i) != size || !is_candidate(problem, i))
                 continue;
             conjugacy->is_linear[i] = 1;
-            conjugacy->is_linear[i] = are_linear(conjugacy, position, &stream);
+            conjugacy->is_linear[i] = are_linear(conjugacy, position, &stream) &&
+                                      !prover_refutes_conjugacy(prover, conjugacy->is_linear);
         }
     }
     for (int i = 0; i < conjugacy->fit->chains * problem->unknowns; i++)

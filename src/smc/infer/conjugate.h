@@ -1,6 +1,6 @@
 /* Conjugate updates for particle Gibbs. Given a path, the unknowns that have normal priors and that
  * enter only the means of normal laws, and linearly, have a normal posterior. They are found by
- * trial, and drawn together. */
+ * trial and by symbolic execution, and drawn together. */
 #ifndef SMC_INFER_CONJUGATE_H
 #define SMC_INFER_CONJUGATE_H
 
@@ -10,6 +10,9 @@ typedef struct Conjugacy Conjugacy;
 
 /* Refuses a problem in which no unknown has a normal prior. Not collective. */
 Status conjugacy_require_candidate(const Problem *problem);
+
+/* Whether the weights of some GP are among those unknowns. */
+bool conjugacy_suits_a_function(Arena *arena, const Problem *problem);
 
 /* For the chains whose paths those swarms keep. It adds to the fit's course. */
 Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const Swarms *paths);

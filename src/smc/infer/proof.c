@@ -38,10 +38,12 @@ typedef struct {
     uint64_t densities, values;
 } Shape;
 
-typedef struct {
+struct Prover {
     const Problem *problem;
     Symbolic *symbolic;
     int fields;
+    const double *kept; /* [fields] 0 for a counter */
+    bool *mask;         /* [fields] room for `linear` */
     const bool *linear; /* [fields] those in which the model is to be linear, or NULL */
     bool marginal;      /* they are only some, and the others may have any distribution */
     NkFault objection[OBJECTIONS];
@@ -62,7 +64,7 @@ typedef struct {
     bool *ever_exact;       /* [fields] */
     Shape shape[SYMBOLIC_MAX_PATHS];
     int shapes;
-} Prover;
+};
 
 static void object(Prover *prover, int objection, NkFault fault) {
     if (prover->objection[objection].kind != NK_NO_FAULT)
@@ -325,7 +327,7 @@ static bool explore_move(Prover *prover, int substep) {
 }
 
 /* Goes on until all the `doubts` are confirmed. Returns whether the others are refuted. */
-static bool explore_each_row(Prover *prover, unsigned doubts, const double *kept) {
+static bool explore_each_row(Prover *prover, unsigned doubts) {
     const Record *record = prover->problem->record;
     double limit = prover->symbolic->operations + MIN_OPERATIONS +
                    OPERATIONS_PER_VALUE * record_moves(record) * problem_columns(prover->problem);
@@ -334,7 +336,7 @@ static bool explore_each_row(Prover *prover, unsigned doubts, const double *kept
         if (!(doubts & ~objections_made(prover)) || objections_made(prover) & 1 << NOT_LINEAR)
             return true;
         for (int i = 0; row.restarts && i < prover->fields; i++)
-            prover->state[i] = kept[i] > 0 ? prover->state[i] : symbol_number(0);
+            prover->state[i] = prover->kept[i] > 0 ? prover->state[i] : symbol_number(0);
         for (int substep = 0; substep == 0 || substep < row.substeps; substep++)
             if (!explore_move(prover, substep) || prover->symbolic->operations > limit)
                 return false;
@@ -345,7 +347,7 @@ static bool explore_each_row(Prover *prover, unsigned doubts, const double *kept
 }
 
 /* Leaves the objections that stand, and returns those that are proved groundless. */
-static unsigned ask(Prover *prover, unsigned question, const double *kept) {
+static unsigned ask(Prover *prover, unsigned question) {
     memset(prover->objection, 0, sizeof prover->objection);
     prover->curved = false;
     unsigned doubts = explore_any_row(prover) ? objections_made(prover) : question;
@@ -358,52 +360,46 @@ static unsigned ask(Prover *prover, unsigned question, const double *kept) {
         prover->curved = false;
         prover->varying[NK_TRANSITION] = prover->varying[NK_OBSERVE] = true;
     }
-    return question & ~(explore_each_row(prover, doubts, kept) ? objections_made(prover) : doubts);
+    return question & ~(explore_each_row(prover, doubts) ? objections_made(prover) : doubts);
+}
+
+/* `linear`[unknowns] marks those that are among the variables, and may be NULL. */
+static void set_parameters(const Prover *prover, const double *linear) {
+    const Problem *problem = prover->problem;
+    NkSymbol *parameters = prover->symbolic->parameters;
+    for (int i = 0; i < problem->model->params.elements.count; i++)
+        parameters[i] = symbol_number(problem->parameters[i]);
+    for (int i = 0; i < problem->unknowns; i++)
+        parameters[problem->unknown_place[i]] = symbol_variable(
+            linear && linear[i] > 0 ? FORM_AFFINE : FORM_CONSTANT, FROM_UNKNOWN, PARAMETER, i);
 }
 
 typedef struct {
-    Arena *arena;
-    const Problem *problem;
-    Symbolic *symbolic;
+    Prover *prover;
     Proof *proof;
 } Attempt;
 
 /* Each part of the proof is recorded once it is complete, so a crash loses only the rest. */
 static void prove(void *context) {
-    Arena *arena = ((Attempt *)context)->arena;
-    const Problem *problem = ((Attempt *)context)->problem;
-    Symbolic *symbolic = ((Attempt *)context)->symbolic;
+    Prover *prover = ((Attempt *)context)->prover;
     Proof *proof = ((Attempt *)context)->proof;
-    int fields = problem->model->state.elements.count;
-    const double *kept = problem_kept_fields(arena, problem->model);
-    bool *linear = ARENA_NEW(arena, bool, fields);
-    Prover *prover = ARENA_NEW(arena, Prover, 1);
-    prover->problem = problem;
-    prover->symbolic = symbolic;
-    prover->fields = fields;
-    prover->state = ARENA_NEW(arena, NkSymbol, fields);
-    prover->next = ARENA_NEW(arena, NkSymbol, fields);
-    prover->density_line = ARENA_NEW(arena, int, fields);
-    prover->ever_exact = ARENA_NEW(arena, bool, fields);
-    for (int i = 0; i < problem->model->params.elements.count; i++)
-        symbolic->parameters[i] = symbol_number(problem->parameters[i]);
-    for (int i = 0; i < problem->unknowns; i++)
-        symbolic->parameters[problem->unknown_place[i]] =
-            symbol_variable(FORM_CONSTANT, FROM_UNKNOWN, PARAMETER, i);
-
-    proof->noiseless |= (ask(prover, ABOUT_MOVES, kept) & 1 << HIDES_NOISE) != 0;
+    const Problem *problem = prover->problem;
+    bool *linear = prover->mask;
+    int fields = prover->fields;
+    set_parameters(prover, NULL);
+    proof->noiseless |= (ask(prover, ABOUT_MOVES) & 1 << HIDES_NOISE) != 0;
     proof->fault[NK_CANNOT_SCORE_MOVES] = prover->objection[NO_DENSITY];
     proof->fault[NK_CANNOT_MOVE_PARAMETERS] = prover->objection[FIXED_BY_UNKNOWN];
     proof->fault[NK_CANNOT_DIVIDE] = prover->objection[FOLLOWS_NOISE];
 
     prover->linear = memset(linear, true, (size_t)fields);
-    unsigned proved = ask(prover, ABOUT_LINEARITY, kept);
+    unsigned proved = ask(prover, ABOUT_LINEARITY);
     proof->linear = proved & 1 << NOT_LINEAR;
     bool affine = proof->linear && !prover->curved;
     proof->linearity = (NkLinearity){affine, affine && !prover->varying[NK_TRANSITION],
                                      affine && !prover->varying[NK_OBSERVE]};
     proof->normal_outcomes = proof->linear && proved & 1 << OUTCOMES_NOT_NORMAL;
-    proof->guarded = symbolic->guards;
+    proof->guarded = prover->symbolic->guards;
     proof->nonlinear = prover->objection[NOT_LINEAR];
 
     if (problem->marginals == 0)
@@ -412,7 +408,7 @@ static void prove(void *context) {
     for (int i = 0; i < problem->marginals; i++)
         linear[problem->marginal_place[i]] = true;
     prover->marginal = true;
-    ask(prover, 1 << NOT_LINEAR, kept);
+    ask(prover, 1 << NOT_LINEAR);
     proof->fault[NK_CANNOT_MARGINALISE] = prover->objection[NOT_LINEAR];
 }
 
@@ -425,12 +421,45 @@ static bool is_fully_seen(const Problem *problem) {
     return seen;
 }
 
+Prover *prover_create(Arena *arena, const Problem *problem) {
+    int fields = problem->model->state.elements.count;
+    Prover *prover = ARENA_NEW(arena, Prover, 1);
+    prover->problem = problem;
+    prover->symbolic = symbolic_load(arena, problem->model);
+    prover->fields = fields;
+    prover->kept = problem_kept_fields(arena, problem->model);
+    prover->mask = ARENA_NEW(arena, bool, fields);
+    prover->state = ARENA_NEW(arena, NkSymbol, fields);
+    prover->next = ARENA_NEW(arena, NkSymbol, fields);
+    prover->density_line = ARENA_NEW(arena, int, fields);
+    prover->ever_exact = ARENA_NEW(arena, bool, fields);
+    return prover;
+}
+
 Proof proof_attempt(Arena *arena, const Problem *problem) {
     Proof proof = {.noiseless = !problem->model->moves_at_random || is_fully_seen(problem)};
-    Symbolic *symbolic =
-        problem->model->moves_at_random ? symbolic_load(arena, problem->model) : NULL;
-    if (symbolic && comm_is_root())
-        watch_attempt(prove, &(Attempt){arena, problem, symbolic, &proof});
+    if (!problem->model->moves_at_random)
+        return proof;
+    Prover *prover = prover_create(arena, problem);
+    if (prover->symbolic && comm_is_root())
+        watch_attempt(prove, &(Attempt){prover, &proof});
     comm_share(&proof, sizeof proof);
     return proof;
+}
+
+static void explore_conjugacy(void *prover) {
+    explore_any_row(prover);
+}
+
+/* An unknown that is refuted in error only takes Metropolis steps, so the rows are not consulted.
+ */
+bool prover_refutes_conjugacy(Prover *prover, const double *linear) {
+    memset(prover->objection, 0, sizeof prover->objection);
+    prover->linear = prover->mask;
+    prover->marginal = true;
+    if (prover->symbolic && comm_is_root()) {
+        set_parameters(prover, linear);
+        watch_attempt(explore_conjugacy, prover);
+    }
+    return comm_any(prover->objection[NOT_LINEAR].kind != NK_NO_FAULT);
 }

@@ -20,4 +20,13 @@ typedef struct {
 /* Collective. The problem must have its record. */
 Proof proof_attempt(Arena *arena, const Problem *problem);
 
+typedef struct Prover Prover;
+
+/* Collective. For questions that are asked one after another. */
+Prover *prover_create(Arena *arena, const Problem *problem);
+
+/* Collective. Whether the unknowns that `linear`[unknowns] marks may enter other than linearly, or
+ * other than in the means of normal distributions. False also if that is left open. */
+bool prover_refutes_conjugacy(Prover *prover, const double *linear);
+
 #endif
