@@ -43,6 +43,11 @@ LogMean sample_log_mean(Sample logs) {
                      count > 1 ? sqrt(variance < 0 ? 0 : variance) : NAN};
 }
 
+double log_add(double first, double second) {
+    double larger = fmax(first, second);
+    return isinf(first) || isinf(second) ? larger : larger + log1p(exp(-fabs(first - second)));
+}
+
 /* Newton's method on the log of the tail, which is concave. */
 double normal_quantile(double share) {
     double tail = fmin(share, 1 - share);

@@ -23,6 +23,9 @@ typedef struct {
 /* The log of the mean of exp(values), with the jackknife's error. */
 LogMean sample_log_mean(Sample logs);
 
+/* log(exp(first) + exp(second)) */
+double log_add(double first, double second);
+
 /* The z below which a standard normal has this share. */
 double normal_quantile(double share);
 

@@ -11,6 +11,8 @@
 
 static int rank;
 static int size = 1;
+static int world_size = 1;
+static MPI_Comm ranks; /* the world, or this rank while it works alone */
 static MPI_Comm node;
 static void (*finish_library)(void);
 
@@ -18,9 +20,15 @@ void comm_start(void) {
     launcher_prepare();
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    comm_work_alone(false);
+    world_size = size;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &node);
+}
+
+void comm_work_alone(bool alone) {
+    ranks = alone ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    MPI_Comm_rank(ranks, &rank);
+    MPI_Comm_size(ranks, &size);
 }
 
 void comm_before_finish(void (*finish)(void)) {
@@ -48,7 +56,7 @@ bool comm_is_root(void) {
 
 int comm_least(int value) {
     Phase phase = meter_communicate();
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, ranks);
     meter_enter(phase);
     return value;
 }
@@ -65,7 +73,7 @@ void comm_add(double *values, size_t count) {
     for (size_t done = 0; done < count; done += AT_ONCE)
         MPI_Allreduce(MPI_IN_PLACE, values + done,
                       count - done < AT_ONCE ? (int)(count - done) : AT_ONCE, MPI_DOUBLE, MPI_SUM,
-                      MPI_COMM_WORLD);
+                      ranks);
     meter_count(COUNT_SUM_BYTES, (double)(count * sizeof *values));
     meter_enter(phase);
 }
@@ -80,7 +88,7 @@ double comm_sum_on_node(double value) {
 }
 
 double comm_greatest(double value) {
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, ranks);
     return value;
 }
 
@@ -103,14 +111,14 @@ Status comm_agree(Status status) {
         char message[ERROR_CAPACITY];
     } report = {status, ""};
     snprintf(report.message, sizeof report.message, "%s", error_message());
-    MPI_Bcast(&report, sizeof report, MPI_BYTE, failed, MPI_COMM_WORLD);
+    MPI_Bcast(&report, sizeof report, MPI_BYTE, failed, ranks);
     error_replace(report.message);
     return report.status;
 }
 
 void comm_abort(Status status) {
     fprintf(stderr, "%s\n", error_message());
-    if (size > 1)
+    if (world_size > 1)
         MPI_Abort(MPI_COMM_WORLD, (int)status);
     _Exit((int)status);
 }
@@ -118,7 +126,7 @@ void comm_abort(Status status) {
 void comm_share(void *data, size_t bytes) {
     for (size_t sent = 0; sent < bytes; sent += INT_MAX) {
         int count = bytes - sent < INT_MAX ? (int)(bytes - sent) : INT_MAX;
-        MPI_Bcast((char *)data + sent, count, MPI_BYTE, 0, MPI_COMM_WORLD);
+        MPI_Bcast((char *)data + sent, count, MPI_BYTE, 0, ranks);
     }
 }
 

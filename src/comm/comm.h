@@ -15,6 +15,10 @@ int comm_rank(void);
 int comm_size(void);
 bool comm_is_root(void);
 
+/* While it works alone, a rank is the root of a run of one, for all calls here but those on a node.
+ * So ranks can each run collective code on a task of their own. */
+void comm_work_alone(bool alone);
+
 /* Collective. If any rank has failed, all return the status and hold the message of the lowest
  * such rank. Call it after any step that can fail on some ranks only. */
 Status comm_agree(Status status);

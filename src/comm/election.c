@@ -28,6 +28,7 @@ static bool hears_of_rank_below(int limit, int polls) {
 /* A rank gives way to one that told it first, and then to a lower one that told it meanwhile. The
  * root listens least to begin with, so when all ranks fail together, only it sends. */
 bool comm_elect_reporter(void) {
+    comm_work_alone(false);
     if (comm_size() == 1)
         return true;
     if (hears_of_rank_below(comm_size(), comm_is_root() ? POLLS / 10 : POLLS))

@@ -2,31 +2,52 @@
 
 #include "driver/h5_group.h"
 
-static const char *const column_names[] = {"estimate", "sd", "rhat", "ess"};
+/* A column of the table. It is left out if it has no values. */
+typedef struct {
+    const char *key, *heading;
+    int width, digits;
+    bool is_fixed; /* the digits are decimals, and not significant ones */
+    const double *value;
+} Column;
 
-static int column_count(Estimates estimates) {
-    return estimates.rhat ? 4 : 2;
+enum { COLUMNS = 6 };
+
+static int list_columns(Estimates estimates, Column *column) {
+    const Column all[COLUMNS] = {
+        {"estimate", estimates.bayesian ? "mean" : "maximiser", 12, 6, false, estimates.estimate},
+        {"sd", "sd", 12, 4, false, estimates.sd},
+        {"low", "2.5%", 12, 5, false, estimates.low},
+        {"high", "97.5%", 12, 5, false, estimates.high},
+        {"rhat", "R-hat", 8, 3, true, estimates.rhat},
+        {"ess", "ESS", 8, 0, true, estimates.ess}};
+    int count = 0;
+    for (int i = 0; i < COLUMNS; i++)
+        if (all[i].value)
+            column[count++] = all[i];
+    return count;
 }
 
 void estimates_report(Summary *summary, Estimates estimates) {
     Arena *arena = summary->arena;
     const Problem *problem = estimates.problem;
-    const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess};
+    Column columns[COLUMNS];
+    const Column *end = columns + list_columns(estimates, columns);
     Names names = problem_unknown_names(arena, problem);
-    summary_line(summary, "%-16s %12s %12s%s", "parameter",
-                 estimates.bayesian ? "mean" : "maximiser", "sd",
-                 estimates.rhat ? "    R-hat      ESS" : "");
+    const char *cells = "";
+    for (const Column *column = columns; column < end; column++)
+        cells = arena_print(arena, "%s %*s", cells, column->width, column->heading);
+    summary_line(summary, "%-16s%s", "parameter", cells);
     for (int i = 0; i < names.count; i++) {
-        for (int j = 0; j < column_count(estimates); j++)
+        cells = "";
+        for (const Column *column = columns; column < end; column++) {
             summary_number(summary,
-                           arena_print(arena, "parameters.%s.%s", names.name[i], column_names[j]),
-                           column[j][i]);
+                           arena_print(arena, "parameters.%s.%s", names.name[i], column->key),
+                           column->value[i]);
+            cells = arena_print(arena, column->is_fixed ? "%s %*.*f" : "%s %*.*g", cells,
+                                column->width, column->digits, column->value[i]);
+        }
         if (!model_is_weight(problem->model, problem->unknown_place[i]))
-            summary_line(summary, "%-16s %12.6g %12.4g%s", names.name[i], estimates.estimate[i],
-                         estimates.sd[i],
-                         estimates.rhat ? arena_print(arena, " %8.3f %8.0f", estimates.rhat[i],
-                                                      estimates.ess[i])
-                                        : "");
+            summary_line(summary, "%-16s%s", names.name[i], cells);
     }
 }
 
@@ -61,11 +82,12 @@ void estimates_offer(Summary *summary, Estimates estimates) {
 
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates) {
     H5Group group = {writer, arena, "/estimates"};
-    const double *column[] = {estimates.estimate, estimates.sd, estimates.rhat, estimates.ess};
+    Column columns[COLUMNS];
+    int count = list_columns(estimates, columns);
     h5_label_axis(writer, h5_in(group, "parameter"),
                   problem_unknown_names(arena, estimates.problem));
-    for (int j = 0; j < column_count(estimates); j++)
-        h5_doubles(group, column_names[j], AXES("parameter"), column[j]);
+    for (int j = 0; j < count; j++)
+        h5_doubles(group, columns[j].key, AXES("parameter"), columns[j].value);
 }
 
 Draws draws_create(Arena *arena, const Problem *problem, int chains, int length) {

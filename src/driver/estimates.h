@@ -10,6 +10,7 @@ typedef struct {
     bool bayesian;
     const double *estimate, *sd; /* [unknowns] */
     const double *rhat, *ess;    /* the same for chains, and otherwise NULL */
+    const double *low, *high;    /* the same for a 95% interval, or NULL */
 } Estimates;
 
 void estimates_report(Summary *summary, Estimates estimates);

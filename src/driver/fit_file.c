@@ -78,12 +78,9 @@ static void write_paths(H5Writer *writer, Arena *arena, const Job *job, const Fi
 
 Estimates fit_estimates(const Fit *fit) {
     bool chain = fit_is_chain(fit->plan.method);
-    return (Estimates){fit->inference->problem,
-                       fit_is_bayesian(fit->plan.method),
-                       fit->estimate,
-                       fit->sd,
-                       chain ? fit->rhat : NULL,
-                       chain ? fit->ess : NULL};
+    return (Estimates){
+        fit->inference->problem,  fit_is_bayesian(fit->plan.method), fit->estimate, fit->sd,
+        chain ? fit->rhat : NULL, chain ? fit->ess : NULL,           fit->low,      fit->high};
 }
 
 void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {
@@ -105,7 +102,8 @@ void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {
         functions_write(writer, job, fit);
         used_data_write(writer, job);
     }
-    observed_write(writer, job);
+    if (!job->model.is_pde)
+        observed_write(writer, job);
     if (fit->paths > 0)
         write_paths(writer, &arena, job, fit);
     arena_release(&arena);

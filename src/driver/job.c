@@ -66,7 +66,8 @@ static Status read_model(Job *job) {
 
 static Status require_right_kind(const Job *job) {
     static const char *const for_pdes[] = {"solve", "fit", "check", "doctor", NULL};
-    static const char *const of_pdes[] = {"grid", "solve", "time.end", "data.noise", NULL};
+    static const char *const of_pdes[] = {"grid",       "solve",      "time.end",
+                                          "data.noise", "fit.solves", NULL};
     const char *command = job->options->command;
     Place place = job_place(job, "model");
     if (job->model.is_pde)
@@ -153,10 +154,16 @@ Tree *job_full_settings(const Job *job) {
         "time.interval", "time.end",       "grid",
         "solve.probes",  "filter.against", NULL};
     const char *const of_data[] = {"seed", "time.step", "islands.", job->command, NULL};
-    const char *const of_pdes[] = {
-        "seed",           "time.step",
-        "solve.",         job->command && !strcmp(job->command, "fit") ? "fit.method" : NULL,
-        "fit.iterations", NULL};
+    const char *const of_pdes[] = {"seed",
+                                   "time.step",
+                                   "solve.",
+                                   job->command && !strcmp(job->command, "fit") ? "fit.method"
+                                                                                : NULL,
+                                   "fit.iterations",
+                                   "fit.starts",
+                                   "fit.particles",
+                                   "fit.solves",
+                                   NULL};
     for (const char *const *path = as_given; *path; path++)
         if (tree_find(job->run, *path))
             tree_put(job->arena, root, *path, tree_find(job->run, *path));

@@ -18,6 +18,7 @@ typedef struct {
     const char *command; /* the section of a command on data, or NULL for episodes */
     StoredPosterior posterior;
     DataDescription measurement_file; /* a PDE's; its path is NULL if there is none */
+    UsedData measurements;            /* a PDE's, as `priors_from` tells them from others */
     uint64_t files_digest;            /* of the data, inputs and posterior that have been read */
     int threads;
     Target target;

@@ -19,8 +19,8 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
         return BAD_INPUT(
             named_at,
             "%s holds no posterior; give the estimates of a maximiser under `parameters`, or with "
-            "the --set options that its fit printed. A model that is not a PDE gets a posterior "
-            "from fit.method smc2, ibis, tempered, pmmh, pgas or conjugate",
+            "the --set options that its fit printed. A fit gives a posterior if fit.method is left "
+            "out",
             path);
     Names names = h5_read_labels(reader, "/draws/parameter");
     Names priors = h5_read_labels(reader, "/draws/support");

@@ -22,8 +22,9 @@ const char *const filter_names[] = {
     "divide_and_conquer", "coupled",      "enkf",    "transport", NULL};
 const char *const smoother_names[] = {"genealogy", "fixed_lag", "backward", "rts",
                                       "ieks",      "unbiased",  "auto",     NULL};
-const char *const fit_method_names[] = {"smc2", "ibis", "tempered", "pmmh",   "pgas", "conjugate",
-                                        "if2",  "em",   "saem",     "direct", NULL};
+const char *const fit_method_names[] = {"smc2", "ibis",      "tempered",   "pmmh",
+                                        "pgas", "conjugate", "if2",        "em",
+                                        "saem", "direct",    "importance", NULL};
 const char *const score_method_names[] = {
     "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
 static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
@@ -128,6 +129,7 @@ const Setting setting_table[] = {
     {"fit.warmup", WHOLE, AT(fit.warmup), "1000", 0, 1e8, NULL},
     {"fit.chains", WHOLE, AT(fit.chains), "auto", 1, 1e5, NULL},
     {"fit.starts", WHOLE, AT(fit.starts), "auto", 1, 1e5, NULL},
+    {"fit.solves", WHOLE, AT(fit.solves), "auto", 100, 1e7, NULL},
     {"fit.replicates", WHOLE, AT(fit.replicates), "auto", 1, 1e5, NULL},
     {"fit.proposal", CHOICE, AT(fit.langevin), "random_walk", 0, 0, proposal_names},
     {"fit.sweep", CHOICE, AT(fit.sweep), "ancestor", 0, 0, sweep_names},

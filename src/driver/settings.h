@@ -96,7 +96,7 @@ typedef struct {
     struct {
         int method, filter, particles, inner_particles, iterations, warmup, chains, starts,
             replicates;
-        int langevin, sweep, forecast;
+        int langevin, sweep, forecast, solves;
         double paths;
         Levels quantiles;
     } fit;

@@ -5,6 +5,10 @@
 #include "model/law.h"
 #include "smc/infer/conjugate.h"
 
+static const char *default_sampler(const Job *job) {
+    return fit_method_names[job->model.is_pde ? FIT_IMPORTANCE : FIT_SMC2];
+}
+
 static Status check_unknowns(const Job *job, bool maximises) {
     const Problem *problem = &job->problem;
     if (problem->unknowns == 0 && (maximises || !tree_find(job->run, "fit")))
@@ -24,9 +28,9 @@ static Status check_unknowns(const Job *job, bool maximises) {
                              name, text_of_number(value).text, law_text(job->arena, prior));
         if (maximises && nk_is_count(prior))
             return BAD_INPUT(job_place(job, "priors"),
-                             "'%s' is a count, so it has no slope to climb; use fit.method smc2, "
+                             "'%s' is a count, so it has no slope to climb; use fit.method %s, "
                              "or give it a value and no prior",
-                             name);
+                             name, default_sampler(job));
     }
     return STATUS_OK;
 }
@@ -36,10 +40,15 @@ static Status check_posterior(const Job *job, FitMethod method) {
         return BAD_INPUT(
             job->posterior.place,
             "fit.method %s maximises the likelihood alone, so priors_from would have no "
-            "effect; use smc2, or fit the two sets of data together as series",
-            fit_method_names[method]);
+            "effect; use %s, or fit the two sets of data together as series",
+            fit_method_names[method], default_sampler(job));
     TRY(binding_require_posterior(job->arena, job->run, &job->posterior, &job->problem));
     return used_data_require_new(job);
+}
+
+Status plan_require_priors(const Job *job, FitMethod method) {
+    TRY(check_posterior(job, method));
+    return check_unknowns(job, !fit_is_bayesian(method));
 }
 
 static Status require_path_density(Study *study, const char *advice) {
@@ -77,8 +86,9 @@ Status plan_fit(Study *study, FitPlan *plan) {
     bool exact = method == FIT_IBIS || method == FIT_TEMPERED || method == FIT_DIRECT;
     TRY(study_bind(study, "fit", PREFER_BOTH,
                    fit_is_bayesian(method) ? settings->fit.forecast : 0));
-    TRY(check_posterior(job, method));
-    TRY(check_unknowns(job, !fit_is_bayesian(method)));
+    if (method == FIT_IMPORTANCE)
+        return BAD_INPUT(job_place(job, "fit.method"), "importance is only for a PDE; use smc2");
+    TRY(plan_require_priors(job, method));
     if (!tree_find(job->run, "fit.method") && learns_a_function(study))
         settings->fit.method = (int)(method = FIT_CONJUGATE);
     TRY(method == FIT_CONJUGATE ? conjugacy_require_candidate(&job->problem) : STATUS_OK);

@@ -13,6 +13,9 @@ Status plan_smooth(Study *study, TrackingPlan *plan);
 Status plan_fit(Study *study, FitPlan *plan);
 Status plan_score(Study *study, ScorePlan *plan);
 
+/* Refuses priors, starts and a priors_from that do not suit a fit by that method, of a PDE too. */
+Status plan_require_priors(const Job *job, FitMethod method);
+
 /* Creators, for those plans. */
 void *create_tracking(Memory *memory, Inference *inference, const void *plan);
 void *create_fit(Memory *memory, Inference *inference, const void *plan);

@@ -69,7 +69,22 @@ static double *occasions_of(Arena *arena, const Job *job, bool by_time) {
     return occasion;
 }
 
+UsedValue used_measurement(const char *field, const double *coordinates, int count, double value) {
+    uint64_t place = XXH3_64bits(coordinates, (size_t)count * sizeof *coordinates);
+    return (UsedValue){0, hash_of(field), 0, (double)(place >> 12), value};
+}
+
+static UsedData measurements_of(Arena *arena, const Job *job, double fit) {
+    UsedData data = job->measurements;
+    data.value = (UsedValue *)arena_copy(arena, data.value, data.count * sizeof *data.value);
+    for (size_t i = 0; i < data.count; i++)
+        data.value[i].fit = fit;
+    return data;
+}
+
 static UsedData values_of(Arena *arena, const Job *job, double fit, bool by_time) {
+    if (job->model.is_pde)
+        return measurements_of(arena, job, fit);
     const Record *record = job->problem.record;
     const double *occasion = occasions_of(arena, job, by_time);
     Names fields = model_seen(&job->model)->elements;
@@ -296,5 +311,6 @@ Status used_data_require_new(const Job *job) {
                      "would count twice. Keep only the new rows, or fit all of them from `priors`, "
                      "without priors_from. If they are new, and only agree by chance, give them "
                      "other times or another series name",
-                     reused, data.count, job->problem.record->path);
+                     reused, data.count,
+                     job->model.is_pde ? job->measurement_file.path : job->problem.record->path);
 }

@@ -5,6 +5,9 @@
 
 #include "driver/h5_read.h"
 
+/* A measurement of a PDE, which is known by its time and position, coordinates[count]. */
+UsedValue used_measurement(const char *field, const double *coordinates, int count, double value);
+
 /* Collective. For a fit's result. */
 void used_data_write(H5Writer *writer, const Job *job);
 

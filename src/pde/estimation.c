@@ -1,129 +1,349 @@
 #include "pde/estimation.h"
 
+#include "base/lapack.h"
 #include "comm/comm.h"
-
-#include <stdio.h>
-
-/* Draws from the priors, for each unknown that has no value to start from. */
-enum { DRAWS = 12, MOST_DRAWS = 96 };
+#include "kernel/algebra.h"
 
 /* The likelihood jumps a little where the windows change, so differences span this much of an sd.
  */
-static const double REACH = 0.2;
-static const double NEGLIGIBLE_GAIN = 1e-4;
+static const double DIFFERENCE_STEP = 0.2;
 
-/* Where the PDE cannot be solved, the likelihood is 0. */
-static Status heights(void *context, const double *position, int count, double *height) {
-    Estimation *estimation = context;
-    for (int i = 0; i < count; i++) {
-        position_parameters(estimation->problem, NK_ROW(position, i, estimation->problem->unknowns),
-                            estimation->parameters);
-        bool solved = solver_run_again(estimation->solver) == STATUS_OK;
-        if (!solved && !estimation->failure[0])
-            snprintf(estimation->failure, sizeof estimation->failure, "%s", error_reason());
-        height[i] = solved ? fmax(solver_log_likelihood(estimation->solver), -INFINITY) : -INFINITY;
-    }
-    estimation->tally.solves += count;
-    comm_share(height, (size_t)count * sizeof *height);
+/* Optima within this log density of the best count, and the first few of them are polished. */
+static const double MODE_DEPTH = 15;
+static const double MAXIMUM_DEPTH = 5;
+/* A normal posterior falls by 2 at two sds. One that falls by more than this is tempered at first.
+ */
+static const double MAX_BENDING = 6;
+
+/* Likelihoods this far under the evidence hold a share of the posterior of at most e^-25. */
+static const double NEGLIGIBLE_DEPTH = 25;
+
+enum { MAX_POLISHED = 4, MAX_TEMPERED_OPTIMA = 8, DRAWS_PER_RANK = 16 };
+
+static int unknowns_of(const Estimation *estimation) {
+    return estimation->likelihood->problem->unknowns;
+}
+
+static Start *optimum_of(const Estimation *estimation, int index) {
+    return multistart_start(estimation->search, (int)estimation->optimum[index]);
+}
+
+static Status objectives(void *context, const double *position, int count, double *value) {
+    const Estimation *estimation = context;
+    TRY(pde_log_likelihoods(estimation->likelihood, position, count, value));
+    for (int i = 0; estimation->sampler && i < count; i++)
+        value[i] += position_log_prior(estimation->likelihood->problem,
+                                       NK_ROW(position, i, unknowns_of(estimation)));
     return STATUS_OK;
 }
 
-static Status choose_start(Estimation *estimation) {
-    const Problem *problem = estimation->problem;
-    double position[PROBLEM_MOST_UNKNOWNS];
-    double best = -INFINITY;
-    int free = problem->unknowns - position_take_values(problem, position);
-    for (int i = 0; i < (free > 0 ? fmin(DRAWS * free, MOST_DRAWS) : 1); i++) {
-        NestorStream stream = nestor_stream(estimation->solver->plan.seed, UINT32_MAX - 1,
-                                            (NestorRandomBlock){0, (uint32_t)i, 0, 0});
-        double height = 0;
-        position_draw(problem, &stream, position);
-        /* Under a vague prior, every draw may be absurd. */
-        for (int j = 0; i == 0 && j < problem->unknowns; j++)
-            position[j] = problem->prior[j].family == NESTOR_NORMAL ||
-                                  problem->prior[j].family == NESTOR_LOGNORMAL
-                              ? problem->prior[j].a
-                              : position[j];
-        position_take_values(problem, position);
-        TRY(heights(estimation, position, 1, &height));
-        if (height > best)
-            copy_doubles(estimation->position, position, (size_t)problem->unknowns);
-        best = fmax(best, height);
+static void list_optima(Estimation *estimation) {
+    Arena arena = {0};
+    int *index = ARENA_NEW(&arena, int, estimation->search->plan.starts);
+    estimation->polishing.optima = multistart_optima(
+        estimation->search, estimation->sampler ? MODE_DEPTH : MAXIMUM_DEPTH, index);
+    for (int i = 0; i < estimation->polishing.optima; i++)
+        estimation->optimum[i] = index[i];
+    estimation->tally.begun = 0;
+    arena_release(&arena);
+}
+
+static Status search(Estimation *estimation) {
+    /* A checkpoint from before there were several starts has only Newton's position. */
+    estimation->search->hint = estimation->tally.begun > 0 ? estimation->position : NULL;
+    TRY(multistart_step(estimation->search));
+    if (estimation->search->state.finished > 0)
+        list_optima(estimation);
+    return STATUS_OK;
+}
+
+/* Newton's differences start along the columns of a factor of the covariance that scoring found. */
+static void take_axes(const Estimation *estimation, Start *start) {
+    int size = unknowns_of(estimation);
+    double *axis = estimation->newton.axis;
+    copy_doubles(axis, start_information(estimation->search, start), (size_t)size * (size_t)size);
+    bool definite = invert_matrix(size, axis) && upper_cholesky(size, axis);
+    for (int i = 0; i < size; i++)
+        clear_doubles(NK_ROW(axis, i, size), (size_t)(definite ? i : size));
+}
+
+/* The Hessian replaces the start's information, unless it is not negative definite. */
+static void keep_hessian(const Estimation *estimation, Start *start) {
+    size_t size = (size_t)unknowns_of(estimation);
+    Arena arena = {0};
+    double *derivatives = ARENA_NEW(&arena, double, size *(size + 1));
+    if (climb_sds(&estimation->newton, 0.1, derivatives) < 0) {
+        climb_derivatives(&estimation->newton, derivatives);
+        if (isfinite(derivatives[0]))
+            copy_doubles(start_information(estimation->search, start), derivatives + size,
+                         size * size);
     }
-    estimation->tally.begun = 1;
-    return best > -INFINITY ? STATUS_OK
-                            : FAILED(NOWHERE,
-                                     "the fit has nowhere to start; give the unknowns values under "
-                                     "`parameters`, within "
-                                     "their priors, at which the PDE can be solved. Here: %s",
-                                     estimation->failure);
+    arena_release(&arena);
+}
+
+/* Where the data fix only a curved combination of the unknowns, the posterior falls away on both
+ * sides of a principal axis of the linearised problem. Keeps the worst such fall, two sds out. */
+static Status measure_bending(Estimation *estimation, Start *start) {
+    int size = unknowns_of(estimation);
+    const double *unit = estimation->search->unit;
+    Arena arena = {0};
+    double *axis = ARENA_NEW(&arena, double, size *size);
+    double *point = ARENA_NEW(&arena, double, 2 * size * size);
+    double *value = ARENA_NEW(&arena, double, 2 * size);
+    for (int i = 0; i < size * size; i++)
+        axis[i] = start_information(estimation->search, start)[i] * unit[i / size] * unit[i % size];
+    symmetric_eigen(size, axis, value);
+    for (int k = 0; k < 2 * size; k++)
+        for (int i = 0; i < size; i++)
+            NK_CELL(point, k, size, i) =
+                start_position(start)[i] + (k % 2 ? 2 : -2) * unit[i] *
+                                               NK_CELL(axis, k / 2, size, i) /
+                                               sqrt(fmax(value[k / 2], 0.25));
+    Status status = objectives(estimation, point, 2 * size, value);
+    for (int k = 0; k < 2 * size; k += 2) {
+        double higher = fmax(value[k], value[k + 1]);
+        double fall = higher > -INFINITY ? start->objective - higher : 100;
+        estimation->polishing.bending = fmax(estimation->polishing.bending, fmin(fall, 1e8));
+    }
+    arena_release(&arena);
+    return status;
+}
+
+/* A mode only centres a proposal, so it need not be as exact as a maximum. */
+static Status polish(Estimation *estimation) {
+    size_t size = (size_t)unknowns_of(estimation);
+    Start *start = optimum_of(estimation, (int)estimation->polishing.done);
+    if (estimation->tally.begun == 0) {
+        copy_doubles(estimation->position, start_position(start), size);
+        take_axes(estimation, start);
+        TRY(estimation->sampler ? measure_bending(estimation, start) : STATUS_OK);
+        estimation->tally.begun = 1;
+        estimation->tally.iterations = estimation->tally.idle = 0;
+    }
+    TRY(climb_iterate(&estimation->newton, (Surface){objectives, estimation}, estimation->position,
+                      estimation->sampler ? 0.05 : 1e-4, &estimation->tally.idle));
+    copy_doubles(start_position(start), estimation->position, size);
+    start->objective = climb_height(&estimation->newton);
+    start_record(estimation->search, start);
+    if (++estimation->tally.iterations < estimation->search->plan.iterations &&
+        estimation->tally.idle < 1)
+        return STATUS_OK;
+    if (estimation->polishing.bending < MAX_BENDING)
+        keep_hessian(estimation, start);
+    start->unsettled = estimation->tally.idle < 1;
+    estimation->tally.begun = 0;
+    estimation->polishing.done++;
+    return STATUS_OK;
+}
+
+/* Each optimum gives a component, whose share is Laplace's approximation. */
+static void propose_optima(Estimation *estimation) {
+    int size = unknowns_of(estimation);
+    size_t square = (size_t)size * (size_t)size;
+    Arena arena = {0};
+    double *covariance = ARENA_NEW(&arena, double, 2 * square);
+    const double *spread = position_units(&arena, estimation->likelihood->problem);
+    double bending = estimation->polishing.bending;
+    double exponent = estimation->sampler->state.exponent = bending < MAX_BENDING ? 1 : 1 / bending;
+    double first = NAN;
+    /* Searches end all along a ridge, and would leave the mixture no room to grow. */
+    double optima =
+        fmin(estimation->polishing.optima, exponent < 1 ? MAX_TEMPERED_OPTIMA : INFINITY);
+    for (int i = 0; i < optima; i++) {
+        Start *start = optimum_of(estimation, i);
+        copy_doubles(covariance, start_information(estimation->search, start), square);
+        copy_doubles(covariance + square, covariance, square);
+        double log_mass = start->objective - nk_cholesky(covariance + square, size);
+        for (size_t j = 0; j < square; j++)
+            covariance[square + j] = exponent * covariance[j];
+        for (int j = 0; j < size; j++)
+            NK_CELL(covariance + square, j, size, j) +=
+                (1 - exponent) / (2 * spread[j] * spread[j]);
+        nk_cholesky(covariance + square, size);
+        for (int j = 0; j < size; j++) {
+            double *row = NK_ROW(covariance, j, size);
+            clear_doubles(row, (size_t)size);
+            row[j] = 1;
+            nk_solve(covariance + square, row, size);
+        }
+        first = i == 0 ? log_mass : first;
+        mixture_add(importance_first_mixture(estimation->sampler),
+                    exp(fmax(fmin(log_mass - first, 50), -50)), start_position(start), covariance);
+    }
+    estimation->polishing.log_evidence = first;
+    arena_release(&arena);
+}
+
+static double least_log_likelihood(const Estimation *estimation) {
+    Start *best = optimum_of(estimation, 0);
+    double at_mode =
+        best->objective - position_log_prior(estimation->likelihood->problem, start_position(best));
+    return at_mode - (fmax(at_mode - estimation->polishing.log_evidence, 0) + NEGLIGIBLE_DEPTH) /
+                         estimation->sampler->state.exponent;
+}
+
+static bool is_polished(const Estimation *estimation) {
+    return estimation->search->state.finished > 0 &&
+           estimation->polishing.done >= fmin(estimation->polishing.optima, MAX_POLISHED);
+}
+
+static Status advance(Estimation *estimation) {
+    if (estimation->search->state.finished == 0)
+        return search(estimation);
+    if (!is_polished(estimation))
+        return polish(estimation);
+    if (estimation->sampler->state.count == 0)
+        propose_optima(estimation);
+    estimation->likelihood->least = least_log_likelihood(estimation);
+    return importance_step(
+        estimation->sampler, (Surface){pde_log_likelihoods, estimation->likelihood},
+        DRAWS_PER_RANK * (estimation->likelihood->solver->plan.alone ? comm_size() : 1));
 }
 
 static Status step(void *self) {
     Estimation *estimation = self;
-    Climb *climb = &estimation->climb;
-    if (estimation->tally.begun == 0)
-        return choose_start(estimation);
-    TRY(climb_iterate(climb, (Surface){heights, estimation}, estimation->position, NEGLIGIBLE_GAIN,
-                      &estimation->tally.idle));
-    double *row = NK_ROW(estimation->trace, estimation->tally.done++, climb->size + 1);
-    for (int i = 0; i < climb->size; i++)
-        row[i] = position_value(estimation->problem, estimation->position, i);
-    row[climb->size] = climb_height(climb);
-    return STATUS_OK;
+    estimation->likelihood->counts.solves = estimation->tally.solves;
+    estimation->likelihood->counts.failures = estimation->polishing.failures;
+    Status status = advance(estimation);
+    estimation->tally.solves = estimation->likelihood->counts.solves;
+    estimation->polishing.failures = estimation->likelihood->counts.failures;
+    return status;
 }
 
 static double progress(const void *self) {
     const Estimation *estimation = self;
-    int size = estimation->climb.size;
-    int done = (int)estimation->tally.done;
-    if (estimation->tally.idle >= 1 || done >= estimation->iterations)
+    const Importance *sampler = estimation->sampler;
+    int size = unknowns_of(estimation);
+    if (sampler ? sampler->state.finished > 0 : is_polished(estimation))
         return 1;
-    double gain = done > 1 ? NK_ROW(estimation->trace, done - 1, size + 1)[size] -
-                                 NK_ROW(estimation->trace, done - 2, size + 1)[size]
-                           : NAN;
-    /* The conclusion costs about one more. */
-    double left =
-        1 + fmin(climb_iterations_left(gain, NEGLIGIBLE_GAIN), estimation->iterations - done);
-    return estimation->tally.solves /
-           (estimation->tally.solves + left * (stencil_points(size) + CLIMB_RUNGS));
+    double left = (estimation->search->state.finished > 0 ? 0 : 80.0 * (size + 2)) +
+                  (is_polished(estimation) ? 0 : 4.0 * stencil_points(size)) +
+                  (sampler ? fmax(sampler->state.expected - sampler->state.count, 1) : 0);
+    return estimation->tally.solves / (estimation->tally.solves + left);
+}
+
+/* Sets sd[unknowns] from differences that span so many sds. */
+static Status measure_sds(Estimation *estimation, double step, double *sd) {
+    estimation->newton.reach = step;
+    TRY(climb_measure(&estimation->newton, (Surface){objectives, estimation},
+                      estimation->position));
+    climb_sds(&estimation->newton, 1e-2, sd);
+    return STATUS_OK;
+}
+
+/* Long differences meet a curved ridge, and short ones the likelihood's small jumps. So an sd is
+ * given only where two steps in a row agree. */
+static Status check_sds(Estimation *estimation, double *sd) {
+    enum { STEPS = 4 };
+    static const double step[STEPS] = {1, 1 / 3.0, 3, 1 / 9.0};
+    static const int neighbour[STEPS] = {0, 0, 0, 1};
+    int size = unknowns_of(estimation);
+    double by_step[STEPS][PROBLEM_MOST_UNKNOWNS];
+    copy_doubles(by_step[0], sd, (size_t)size);
+    nk_fill(sd, NAN, size);
+    for (int k = 1, known = 0; k < STEPS && known < size; k++) {
+        TRY(measure_sds(estimation, DIFFERENCE_STEP * step[k], by_step[k]));
+        for (int i = 0; i < size; i++) {
+            double other = by_step[neighbour[k]][i];
+            if (!isnan(sd[i]) || !(fabs(by_step[k][i] - other) < 0.04 * other))
+                continue;
+            sd[i] = step[k] < 1 ? by_step[k][i] : other;
+            known++;
+        }
+    }
+    return STATUS_OK;
+}
+
+/* Each start is a chain. One that ended early stays where it was. */
+static void gather_iterates(Estimation *estimation) {
+    Fit *fit = &estimation->fit;
+    const Multistart *search = estimation->search;
+    size_t size = (size_t)unknowns_of(estimation);
+    fit->chains = (int)search->state.count;
+    for (int i = 0; i < fit->chains; i++) {
+        Start *start = multistart_start(search, i);
+        if (start->recorded == 0)
+            start_record(search, start);
+        fit->draws = (int)fmax(fit->draws, start->recorded);
+        fit->failed_starts += start->objective == -INFINITY;
+    }
+    fit->trace = ARENA_NEW(fit->arena, double, (size_t)fit->chains *(size_t)fit->draws *(size + 1));
+    for (int i = 0; i < fit->chains; i++) {
+        Start *start = multistart_start(search, i);
+        for (int draw = 0; draw < fit->draws; draw++)
+            copy_doubles(
+                fit_draw(fit, draw, i),
+                NK_ROW(start_iterates(search, start), fmin(draw, start->recorded - 1), size + 1),
+                size + 1);
+    }
+}
+
+static Status conclude_maximum(Estimation *estimation) {
+    Fit *fit = &estimation->fit;
+    Climb *newton = &estimation->newton;
+    Start *best = optimum_of(estimation, 0);
+    for (int i = 1; i < estimation->polishing.done; i++)
+        best = optimum_of(estimation, i)->objective > best->objective ? optimum_of(estimation, i)
+                                                                      : best;
+    copy_doubles(estimation->position, start_position(best), (size_t)unknowns_of(estimation));
+    take_axes(estimation, best);
+    TRY(climb_settle(newton, (Surface){objectives, estimation}, estimation->position, 3));
+    fit->log_likelihood = (LogMean){newton->start, 0};
+    TRY(climb_sds(newton, 1e-2, fit->sd) < 0 ? check_sds(estimation, fit->sd) : STATUS_OK);
+    for (int i = 0; i < unknowns_of(estimation); i++)
+        if (isnan(fit->sd[i]))
+            fit->doubt = "the likelihood has no clear maximum here; the measurements may not "
+                         "determine every unknown. Leave fit.method out for the posterior";
+    if (best->unsettled > 0)
+        fit->doubt = "it was still climbing; raise fit.iterations";
+    position_estimates(estimation->likelihood->problem, estimation->position, newton->unit,
+                       fit->estimate, fit->sd);
+    gather_iterates(estimation);
+    return STATUS_OK;
 }
 
 Status estimation_conclude(Estimation *estimation) {
-    const Problem *problem = estimation->problem;
-    double *position = estimation->position;
-    TRY(climb_settle(&estimation->climb, (Surface){heights, estimation}, position, 3));
-    estimation->log_likelihood = estimation->climb.start;
-    if (climb_sds(&estimation->climb, 1e-2, estimation->sd) >= 0)
-        estimation->doubt = "the likelihood has no clear maximum here; the measurements may not "
-                            "determine every unknown, or the start was too far away";
-    if (estimation->tally.idle < 1)
-        estimation->doubt = "it was still climbing; raise fit.iterations";
-    position_estimates(problem, position, estimation->climb.unit, estimation->estimate,
-                       estimation->sd);
+    Fit *fit = &estimation->fit;
+    estimation->likelihood->counts.solves = estimation->tally.solves;
+    estimation->likelihood->counts.failures = estimation->polishing.failures;
+    TRY(estimation->sampler ? importance_conclude(estimation->sampler, fit, &estimation->report)
+                            : conclude_maximum(estimation));
+    const char *of_solver =
+        pde_doubt_at(estimation->likelihood, start_position(optimum_of(estimation, 0)));
+    fit->doubt = fit->doubt  ? fit->doubt
+                 : of_solver ? of_solver
+                             : multistart_doubt(estimation->search);
     return STATUS_OK;
 }
 
 Estimation *estimation_create(Memory *memory, Solver *solver, const Problem *problem,
-                              int iterations) {
+                              EstimationPlan plan) {
     Arena *arena = memory->arena;
     size_t size = (size_t)problem->unknowns;
+    bool bayesian = fit_is_bayesian(plan.method);
+    Inference *inference = ARENA_NEW(arena, Inference, 1);
     Estimation *estimation = ARENA_NEW(arena, Estimation, 1);
-    *estimation =
-        (Estimation){{.self = estimation, .step = step, .progress = progress},
-                     solver,
-                     problem,
-                     iterations,
-                     climb_create(memory, problem->unknowns, position_units(arena, problem)),
-                     .parameters = ARENA_NEW(arena, double, problem->model->params.elements.count),
-                     .estimate = ARENA_NEW(arena, double, size),
-                     .sd = ARENA_NEW(arena, double, size)};
-    Course *course = &estimation->course;
-    solver->equation->parameters = estimation->parameters;
-    estimation->climb.reach = REACH;
+    inference->problem = problem;
+    *estimation = (Estimation){fit_blank(arena, inference, (FitPlan){.method = plan.method}),
+                               .likelihood = pde_likelihood_create(arena, solver, problem),
+                               .optimum = HOST_ARRAY(memory, double, 1, plan.starts)};
+    Course *course = &estimation->fit.course;
+    *course = (Course){.self = estimation, .step = step, .progress = progress};
+    estimation->search = multistart_create(memory, course, estimation->likelihood,
+                                           (SearchPlan){plan.starts, plan.iterations, bayesian});
+    if (bayesian)
+        estimation->sampler = importance_create(
+            memory, course,
+            (ImportancePlan){problem, solver->plan.seed, plan.effective, plan.budget});
+    estimation->newton = climb_create(memory, problem->unknowns, estimation->search->unit);
+    estimation->newton.reach = DIFFERENCE_STEP;
     COURSE_TALLY(course, &estimation->tally);
-    course_keep(course, (Kept){"axes", estimation->climb.axis, .count = size * size});
+    course_keep(course, (Kept){"axes", estimation->newton.axis, .count = size * size});
     estimation->position = course_array(course, memory, "position", size);
-    estimation->trace = course_array(course, memory, "trace", (size_t)iterations * (size + 1));
+    course_keep(course,
+                (Kept){"polishing", (double *)&estimation->polishing,
+                       .count = sizeof estimation->polishing / sizeof(double), .optional = true});
+    course_keep(course, (Kept){"optima", estimation->optimum, .count = (size_t)plan.starts,
+                               .optional = true});
     return estimation;
 }

@@ -1,35 +1,43 @@
-/* A PDE's parameters, by Newton's method on the marginal likelihood of its measurements. */
+/* A PDE's parameters, from the marginal likelihood of its measurements. A search finds the optima,
+ * Newton's method polishes the best of them, and for a posterior, importance sampling follows. */
 #ifndef PDE_ESTIMATION_H
 #define PDE_ESTIMATION_H
 
-#include "pde/solver.h"
-#include "smc/infer/climb.h"
+#include "pde/multistart.h"
+#include "smc/infer/importance.h"
 
 typedef struct {
-    Course course;
-    Solver *solver;
-    const Problem *problem;
-    int iterations; /* at most */
-    Climb climb;
-    struct {
-        double begun, done, idle, solves;
-    } tally;
-    double *position;   /* [unknowns] */
-    double *parameters; /* the solver's */
-    double *trace;      /* [iterations][unknowns + 1] the values, and their log likelihood */
-    char failure[1024]; /* of the first solve that failed */
+    FitMethod method;       /* FIT_IMPORTANCE or FIT_DIRECT */
+    int starts, iterations; /* at most */
+    int effective, budget;  /* as in ImportancePlan */
+} EstimationPlan;
 
-    /* Set by estimation_conclude. */
-    double *estimate, *sd; /* [unknowns] */
-    double log_likelihood;
-    const char *doubt; /* why it has not converged, or NULL */
+typedef struct {
+    Fit fit; /* holds the course, and in the end the result */
+    PdeLikelihood *likelihood;
+    Multistart *search;
+    Importance *sampler; /* NULL for the maximum likelihood */
+    Climb newton;
+    struct {
+        double begun, iterations, idle; /* of the optimum that is being polished */
+        double solves;
+    } tally;
+    struct {
+        double optima, done, failures;
+        double bending;      /* the most that the posterior has fallen short of a linearisation */
+        double log_evidence; /* by Laplace's approximation at the best mode */
+    } polishing;
+    double *optimum;  /* [starts] the index of each optimum's start */
+    double *position; /* [unknowns] Newton's */
+
+    ImportanceReport report; /* set by estimation_conclude */
 } Estimation;
 
 /* The solver must save nothing. */
 Estimation *estimation_create(Memory *memory, Solver *solver, const Problem *problem,
-                              int iterations);
+                              EstimationPlan plan);
 
-/* Collective. */
+/* Collective. Completes the fit, once its course is over. */
 Status estimation_conclude(Estimation *estimation);
 
 #endif

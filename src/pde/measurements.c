@@ -104,6 +104,8 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
         timeline_know(solver, &placed, gauge, known);
         misfit[i] = measurements->value[first_measurement(solver) + i] - known[KNOWN_MEAN];
         bias[i] = COHERENT_SHARE * known[KNOWN_BIAS];
+        copy_doubles(NK_ROW(solver->misfit, first_measurement(solver) + i, 2),
+                     (double[]){misfit[i], bias[i]}, 2);
         double sd = noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
         if (!(sd > 0))
             return BAD_INPUT(NOWHERE, "the measurements' noise must be above 0, but '%s' is %g",

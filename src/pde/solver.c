@@ -144,7 +144,7 @@ static double progress(const void *self) {
            solver->plan.steps;
 }
 
-Status solver_run_again(Solver *solver) {
+void solver_restart(Solver *solver) {
     size_t free = solver->route->variances
                       ? (size_t)solver->plan.order * (size_t)solver->window->mesh->size
                       : 0;
@@ -152,9 +152,6 @@ Status solver_run_again(Solver *solver) {
     memset(&solver->refined, 0, sizeof solver->refined);
     clear_doubles(solver->edge_bias, window_state_length(solver->window));
     clear_doubles(solver->next_covariance, free * free);
-    while (solver->tally.at < solver->plan.steps)
-        TRY(step(solver));
-    return STATUS_OK;
 }
 
 Status solver_open(Solver *solver) {
@@ -210,6 +207,7 @@ static void create_kept(Solver *solver, Memory *memory) {
         course_array(course, memory, "integrated_probes", (size_t)plan->probes);
     for (int i = required; i < course->count; i++)
         course->kept[i].optional = true;
+    solver->misfit = HOST_ARRAY(memory, double, plan->measurements.count, 2);
     solver->own_covariance = HOST_ARRAY(memory, double, free, free);
     /* What conditioning on a window's measurements takes for a while. */
     memory->host_bytes += 2.0 * sizeof(double) * ((double)free + 3) * plan->measurements.count;

@@ -28,6 +28,7 @@ typedef struct {
     int steps;
     RouteKind route;
     bool split_space; /* the Krylov route's mesh, or the direct route's blocks */
+    bool alone;       /* each rank solves by itself, under comm_work_alone */
     int order;
     double length; /* of a Matérn prior; infinite for the Wiener one */
     double scale;  /* of the prior; NaN has it fitted */
@@ -118,8 +119,9 @@ typedef struct {
     Gauge *probe_gauge, *measurement_gauge;
     Placed *probe; /* [probes_placed] */
     int probes_placed;
-    double *reading;        /* [probes][most_width] */
-    double *precision;      /* [measurements] */
+    double *reading;   /* [probes][most_width] */
+    double *precision; /* [measurements] */
+    double *misfit; /* [measurements][2] each less the mean, and the grid's coherent error there */
     double *inherited_rows; /* [free parts][rows] what edge_root alone does to the window's rows */
 
     int saved;
@@ -141,9 +143,9 @@ Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobi
 /* Reads PETSc's options. */
 Status solver_open(Solver *solver);
 
-/* For a solver that saves nothing: all steps from the start, with the equation's parameters as they
+/* For a solver that saves nothing: its course starts again, with the equation's parameters as they
  * now are. */
-Status solver_run_again(Solver *solver);
+void solver_restart(Solver *solver);
 
 /* Of the measurements, once the course is over. */
 double solver_log_likelihood(const Solver *solver);

@@ -55,7 +55,14 @@ def test_bad_settings_are_refused(setting, message):
         ("solve pendulum.yaml", ".solve. takes a model with FIELDS"),
         ("train pendulum.yaml --set grid.x.cells=10", "'grid' is only for a PDE"),
         ("fit burgers.yaml", ".fit. needs measurements"),
-        ("fit burgers-measured.yaml --set fit.method=pmmh", "a PDE is fitted by fit.method direct"),
+        (
+            "fit burgers-measured.yaml --set fit.method=pmmh",
+            "a PDE is fitted by fit.method importance",
+        ),
+        ("fit burgers-measured.yaml --set fit.chains=2", "takes only .* remove fit.chains"),
+        ("fit burgers-measured.yaml --set fit.particles=9", "at least 100"),
+        ("fit nile.yaml --set fit.method=importance", "importance is only for a PDE"),
+        ("fit nile.yaml --set fit.solves=1000", "'fit.solves' is only for a PDE"),
         ("solve burgers-measured.yaml --set parameters={}", "needs a value for 'viscosity'"),
     ],
 )

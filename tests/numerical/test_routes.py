@@ -173,7 +173,7 @@ def test_a_stopped_solve_keeps_its_comparison_with_finer_grids():
 
 
 def test_a_stopped_fit_resumes_with_the_same_bits():
-    run = "fit burgers-measured.yaml --set grid.x.cells=20"
+    run = "fit burgers-measured.yaml --set grid.x.cells=20 --set fit.method=direct"
     for _ in range(2):
         stop_early(f"{run} -o parts.h5")
     nestor(f"{run} -o parts.h5")

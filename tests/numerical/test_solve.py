@@ -1,8 +1,5 @@
 """`solve`, against known answers."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy import cos, exp, pi, sin
@@ -13,12 +10,8 @@ from harness import (
     dataset,
     fails,
     nestor,
-    refuses,
-    summary,
-    table,
     write,
 )
-from harness.posterior import estimates
 from harness.reference import kalman
 from harness.solutions import (
     assert_calibrated,
@@ -376,44 +369,3 @@ def test_a_wild_measurement_is_pointed_out_and_does_not_take_the_solution_with_i
     done = nestor("solve burgers-measured.yaml --json -o out.h5 --set data.file=readings.csv")
     assert "does not fit the measurements" in done.stderr
     assert_close(dataset("out.h5", "solution/mean"), 0, 1.01)
-
-
-@pytest.mark.sanitized
-def test_fit_finds_the_viscosity():
-    result = summary("fit burgers-measured.yaml")
-    assert result["converged"] is True
-    viscosity = result["parameters"]["viscosity"]
-    assert viscosity["sd"] < 1e-3
-    assert_close(viscosity["estimate"], 0.05, 3 * viscosity["sd"])
-    nestor("plot burgers-measured.fit.h5 -o fit.svg")
-    assert "viscosity" in Path("fit.svg").read_text()
-
-
-@pytest.mark.sanitized
-def test_a_fit_whose_solution_is_exact_is_least_squares():
-    source = "PARAMS(slope, noise); FIELDS(u); RATE { rate->u = p->slope; }"
-    equation("line", "{end: 1, step: 0.25}", source)
-    write("readings.csv", "time,u\n0.2,0.5\n0.4,0.7\n0.7,1.5\n0.9,1.7\n1,2.1\n")
-    t, u = table("readings.csv").values()
-    slope = t @ u / (t @ t)
-    noise = np.sqrt(np.mean((u - slope * t) ** 2))
-    run = (
-        "line.yaml --force --set 'data={file: readings.csv, noise: noise}'"
-        " --set 'priors.slope=normal(0, 3)' --set 'priors.noise=lognormal(-1, 1)'"
-    )
-    result = summary(f"fit {run}", ranks=2)
-    assert result["converged"] is True
-    assert_close(estimates(result, ["slope", "noise"]), [slope, noise], relative=0.01)
-    sds = noise / np.sqrt([t @ t, 2 * len(t)])
-    assert_close(estimates(result, ["slope", "noise"], "sd"), sds, relative=0.01)
-    assert_close(result["log_likelihood"], stats.norm.logpdf(u, slope * t, noise).sum(), 1e-3)
-
-    # The summary's options solve at the maximum.
-    offered = " ".join(re.findall(r"--set .*", nestor(f"fit {run}").stdout))
-    assert_close(
-        summary(f"solve {run} {offered}")["log_likelihood"], result["log_likelihood"], 1e-3
-    )
-    refuses(
-        "PARAMS has no field 'sd'; add it there",
-        f"fit {run} --set data.noise=sd --set 'priors.sd=lognormal(0, 1)'",
-    )

@@ -3,6 +3,7 @@
 #include "driver/data/source.h"
 #include "driver/data/time_column.h"
 #include "driver/pde/geometry.h"
+#include "driver/used_data.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +109,18 @@ static void keep(Arena *arena, Measurement *all, int count, Measurements *measur
     *measurements = (Measurements){count, spot, value, measurements->noise};
 }
 
+static void list_as_used(Job *job, const Measurements *measurements) {
+    UsedValue *used = ARENA_NEW(job->arena, UsedValue, measurements->count);
+    for (int i = 0; i < measurements->count; i++) {
+        Spot spot = measurements->spot[i];
+        used[i] = used_measurement(
+            job->model.state.elements.name[spot.field],
+            (double[]){spot.time, spot.position[0], spot.position[1], spot.position[2]},
+            1 + NK_AXES, measurements->value[i]);
+    }
+    job->measurements = (UsedData){(size_t)measurements->count, used, false};
+}
+
 static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
     Names fields = job->model.state.elements;
     const char **wanted = ARENA_NEW(arena, const char *, fields.count + NK_AXES);
@@ -142,6 +155,7 @@ static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
                          names_join(arena, fields));
     plan->measurements.noise = noise;
     keep(job->arena, all, count, &plan->measurements);
+    list_as_used(job, &plan->measurements);
     return STATUS_OK;
 }
 

@@ -26,19 +26,10 @@ enum {
 static const double MOST_SAVED = 0x1p25;
 
 static Status refuse_other_keys(const Job *job) {
-    static const char *const keys[] = {"time.horizon",
-                                       "time.interval",
-                                       "time.observe_start",
-                                       "data.group",
-                                       "priors_from",
-                                       "train",
-                                       "evaluate",
-                                       "simulate",
-                                       "filter",
-                                       "smooth",
-                                       "score",
-                                       "islands",
-                                       NULL};
+    static const char *const keys[] = {"time.horizon", "time.interval", "time.observe_start",
+                                       "data.group",   "train",         "evaluate",
+                                       "simulate",     "filter",        "smooth",
+                                       "score",        "islands",       NULL};
     for (const char *const *key = keys; *key; key++)
         if (tree_find(job->run, *key))
             return BAD_INPUT(job_place(job, *key), "'%s' does not apply to a PDE; remove it%s",
@@ -145,6 +136,8 @@ Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
     TRY(plan_route(job, plan, unknowns));
     plan_tolerance(job, plan, unknowns);
     TRY(geometry_read_probes(job, plan));
+    /* A fit has many solves, so each rank takes its own unless they are large. */
+    plan->alone = fitting && !plan->split_space;
     if (fitting)
         plan->probes = 0;
     else
@@ -161,10 +154,12 @@ typedef struct {
 
 static void reserve(Memory *counter, const void *context) {
     const Need *need = context;
+    comm_work_alone(need->plan->alone);
     if (need->jacobian)
         solver_create(counter, need->equation, need->jacobian, *need->plan);
     else
         counter->host_bytes += need->least_bytes;
+    comm_work_alone(false);
 }
 
 static const char *what_to_lower(const SolvePlan *plan, double block) {
@@ -249,9 +244,12 @@ Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
     TRY(job->backend ? STATUS_OK : placement_choose(job, demand));
     if (!solver)
         return STATUS_OK;
+    comm_work_alone(plan->alone);
     *solver = solver_create(&(Memory){.arena = arena, .backend = job->backend}, need.equation,
                             need.jacobian, *plan);
-    return solver_open(*solver);
+    Status status = solver_open(*solver);
+    comm_work_alone(false);
+    return comm_agree(status);
 }
 
 void setup_note_ignored(const Job *job) {

@@ -9,6 +9,10 @@
 enum { MOST_LINES = 40 };
 
 Status pde_require_solvable(const Job *job) {
+    if (job->problem.unknowns == 0 && job->posterior.names.count > 0)
+        return BAD_INPUT(job->posterior.place,
+                         "`solve` uses no prior, so priors_from would have no effect; add --set "
+                         "priors_from=");
     if (job->problem.unknowns == 0)
         return STATUS_OK;
     return BAD_INPUT(

@@ -1,5 +1,6 @@
 #include "smc/infer/fit.h"
 
+#include "base/sorting.h"
 #include "smc/infer/convergence.h"
 #include "smc/infer/engines.h"
 
@@ -19,7 +20,7 @@ static const double PATHS_BYTES = 256e6;
 enum { USUAL_PATHS = 256, PATH_PARTICLES = 1024 };
 
 bool fit_is_bayesian(FitMethod method) {
-    return method <= FIT_CONJUGATE;
+    return method <= FIT_CONJUGATE || method == FIT_IMPORTANCE;
 }
 
 bool fit_is_sampler(FitMethod method) {
@@ -59,13 +60,12 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     return plan;
 }
 
-Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
+Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan) {
     int unknowns = inference->problem->unknowns;
-    Fit *fit = ARENA_NEW(memory->arena, Fit, 1);
-    double *summary = ARENA_NEW(memory->arena, double, 4 * unknowns);
+    double *summary = ARENA_NEW(arena, double, 4 * unknowns);
     for (int i = 0; i < 4 * unknowns; i++)
         summary[i] = NAN;
-    *fit = (Fit){.arena = memory->arena,
+    return (Fit){.arena = arena,
                  .inference = inference,
                  .plan = plan,
                  .chains = plan.chains,
@@ -76,6 +76,11 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
                  .log_likelihood = {NAN, NAN},
                  .log_evidence = {NAN, NAN},
                  .acceptance = NAN};
+}
+
+Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
+    Fit *fit = ARENA_NEW(memory->arena, Fit, 1);
+    *fit = fit_blank(memory->arena, inference, plan);
     if (!is_gibbs(plan.method)) {
         fit->path = HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
                                problem_columns(inference->problem));
@@ -151,16 +156,24 @@ static void judge_chains(Arena *arena, Fit *fit, int unknown) {
                                  name, fit->ess[unknown]);
 }
 
-static Status summarise_posterior(Arena *arena, Fit *fit) {
+void fit_summarise_draws(Fit *fit) {
+    Arena *arena = fit->arena;
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
     double *value = ARENA_NEW(arena, double, count);
+    double *sorted = ARENA_NEW(arena, double, count);
+    fit->low = ARENA_NEW(arena, double, problem->unknowns);
+    fit->high = ARENA_NEW(arena, double, problem->unknowns);
     for (int i = 0; i < problem->unknowns; i++) {
         for (size_t j = 0; j < count; j++)
-            value[j] = position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+            sorted[j] = value[j] =
+                position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
         Spread spread = sample_spread((Sample){value, count, 1});
+        sort_doubles(sorted, count);
         fit->estimate[i] = spread.mean;
         fit->sd[i] = spread.sd;
+        fit->low[i] = sorted[count / 40];
+        fit->high[i] = sorted[count - 1 - count / 40];
         if (!fit_is_chain(fit->plan.method))
             continue;
         Mixing mixing = chains_mixing(value, fit->draws, fit->chains);
@@ -170,6 +183,10 @@ static Status summarise_posterior(Arena *arena, Fit *fit) {
         if (spread.sd > 0 || !nk_is_count(problem->prior[i]))
             judge_chains(arena, fit, i);
     }
+}
+
+static Status summarise_posterior(Fit *fit) {
+    fit_summarise_draws(fit);
     return is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
 }
 
@@ -177,7 +194,7 @@ Status fit_conclude(Fit *fit) {
     /* A longer run goes on from what is kept, and must find its random numbers unused. */
     double round = *fit->inference->round;
     TRY(fit->conclude(fit->course.self));
-    TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(fit->arena, fit) : STATUS_OK);
+    TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(fit) : STATUS_OK);
     *fit->inference->round = round;
     return STATUS_OK;
 }

@@ -17,6 +17,7 @@ typedef enum {
     FIT_EM,
     FIT_SAEM,
     FIT_DIRECT,
+    FIT_IMPORTANCE, /* for a PDE alone */
     FIT_METHODS
 } FitMethod;
 typedef enum { SWEEP_ANCESTOR, SWEEP_BACKWARD, SWEEP_PLAIN } GibbsSweep;
@@ -46,6 +47,7 @@ typedef struct {
 
     /* The rest are set by fit_conclude. NaN where they do not apply. */
     double *estimate, *sd, *rhat, *ess; /* [unknowns] of the values */
+    double *low, *high;     /* [unknowns] the 95% interval of a posterior, or else NULL */
     double *optimum, *axis; /* of a maximiser: its position, and an sd along each of its Hessian's
                                principal axes, [unknowns][unknowns] */
     LogMean log_likelihood, log_evidence;
@@ -71,6 +73,12 @@ bool fit_scores_paths(FitPlan plan, const Inference *inference);
 
 /* Fills in the sizes that are 0. */
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
+
+/* A fit with no course, whose results are all NaN. */
+Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan);
+
+/* Sets the estimates and the intervals, from draws of a posterior. Not collective. */
+void fit_summarise_draws(Fit *fit);
 
 Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan);
 

@@ -1,0 +1,29 @@
+/* Fisher scoring with the damping of Levenberg (1944) and Marquardt (1963). It takes the residuals
+ * of a PDE's measurements as independent, and so needs only first differences: an iteration costs
+ * about a solve for each unknown. The calls are made within a task of pde/likelihood.h. */
+#ifndef PDE_SCORING_H
+#define PDE_SCORING_H
+
+#include "pde/likelihood.h"
+
+typedef struct {
+    PdeLikelihood *likelihood;
+    const double *unit; /* [unknowns] a large but sane change in each */
+    int measurements;   /* the first so many count */
+    bool with_prior;
+} FitObjective;
+
+typedef struct {
+    double objective; /* the full log-likelihood or log posterior, where the iteration ended */
+    double gain;      /* in the part of it that scoring sees; 0 if no step was taken */
+} ScoringStep;
+
+/* The log-likelihood, with the log prior if that counts. Under `least` it may be minus infinity. */
+double objective_at(FitObjective objective, const double *position, double least);
+
+/* Moves position[unknowns], and adapts *damping. Sets information[unknowns][unknowns] at the old
+ * position, with a floor that makes it positive definite. */
+ScoringStep scoring_iterate(FitObjective objective, double *position, double *damping,
+                            double *information);
+
+#endif
