@@ -58,6 +58,20 @@ static bool is_inherited_step(void) {
     return strcmp(variable("SLURM_STEP_TASKS_PER_NODE"), variable("SLURM_TASKS_PER_NODE")) != 0;
 }
 
+/* Whether a launcher's variables are those of something else that it started, such as a shell or
+ * the brokers of a Flux instance. Slurm on a Cray sets those of PALS too. */
+static bool is_inherited(const char *name) {
+    if (starts_with(name, "SLURM"))
+        return is_interactive_step() || is_inherited_step();
+    if (starts_with(name, "PALS"))
+        return getenv("FLUX_URI") || getenv("SLURM_STEP_NUM_TASKS");
+    return starts_with(name, "JSM") && getenv("FLUX_URI");
+}
+
+static int number_in(const char *name) {
+    return (int)strtol(variable(name), NULL, 10);
+}
+
 LauncherTasks launcher_tasks(void) {
     /* The first that is set counts, since an mpirun may itself run inside a Slurm step. */
     static const struct {
@@ -65,14 +79,22 @@ LauncherTasks launcher_tasks(void) {
     } launchers[] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
                      {"MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"},
                      {"PMI_SIZE", "PMI_RANK"},
-                     {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}};
+                     {"FLUX_JOB_SIZE", "FLUX_TASK_RANK"},
+                     {"JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_RANK"},
+                     {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
+                     {"PALS_LOCAL_SIZE", "PALS_LOCAL_RANKID"}};
     for (size_t i = 0; i < sizeof launchers / sizeof *launchers && !is_independent(); i++) {
         const char *name = launchers[i].count;
-        if (!getenv(name) ||
-            (starts_with(name, "SLURM") && (is_interactive_step() || is_inherited_step())))
+        if (!getenv(name) || is_inherited(name))
             continue;
-        return (LauncherTasks){name, (int)strtol(variable(name), NULL, 10),
-                               (int)strtol(variable(launchers[i].index), NULL, 10)};
+        LauncherTasks tasks = {name, number_in(name), number_in(launchers[i].index), false};
+        /* PALS counts only this node's tasks. A task's rank may show that there are more. */
+        tasks.partial = starts_with(name, "PALS");
+        if (tasks.partial && number_in("PALS_RANKID") >= tasks.count) {
+            tasks.variable = "PALS_RANKID";
+            tasks.count = number_in(tasks.variable) + 1;
+        }
+        return tasks;
     }
-    return (LauncherTasks){NULL, 1, 0};
+    return (LauncherTasks){NULL, 1, 0, false};
 }

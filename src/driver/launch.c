@@ -16,10 +16,10 @@ static Status require_joined(void) {
     if (tasks.index == 0)
         return FAILED(
             NOWHERE,
-            "%d tasks were started (%s), but MPI has not joined them, so each would do the "
+            "%s%d tasks were started (%s), but MPI has not joined them, so each would do the "
             "whole run. Use `srun --mpi=pmix`, or the mpirun of the MPI that Nestor was "
             "built with. %s",
-            tasks.count, tasks.variable, INDEPENDENT);
+            tasks.partial ? "at least " : "", tasks.count, tasks.variable, INDEPENDENT);
     /* A launcher may kill all tasks at the first exit, and the first task must speak before that.
      */
     sleep(2);

@@ -86,8 +86,9 @@ Status saved_require_same(const Job *job, const char *path, H5Reader *reader, co
                             ? h5_read_text_attribute(reader, "/", "files_digest")
                             : "";
     TRY(h5_intact(reader, SAVED_ADVICE));
-    const char *changed =
-        strcmp(model, job->model.digest.hex) != 0 ? "the model has changed" : NULL;
+    bool same_model = strcmp(model, job->model.digest.hex) == 0 ||
+                      strcmp(model, job->model.older_digest.hex) == 0;
+    const char *changed = same_model ? NULL : "the model has changed";
     const Tree *now = job_full_settings(job);
     for (; !changed && *sections; sections++)
         changed =

@@ -1,6 +1,8 @@
 #include "driver/step_check.h"
 
+#include "driver/output.h"
 #include "driver/progress.h"
+#include "driver/saving.h"
 
 static bool is_unchosen(const Job *job) {
     return !tree_find(job->run, "time.step") && !tree_find(job->run, "time.interval");
@@ -51,8 +53,9 @@ static Status judge(Study *study, Shift shift) {
     /* Series of one row each have no spacing to take a step from. */
     double step = isfinite(job->problem.record->step) ? job->problem.record->step
                                                       : record_longest_step(job->problem.record);
-    const char *finding =
-        arena_print(job->arena, "halving the step of %.6g %s", step, describe(study, shift));
+    const char *finding = arena_print(job->arena, "%s the step of %.6g %s",
+                                      job->model.transition_uses_time ? "splitting" : "halving",
+                                      step, describe(study, shift));
     const char *cause =
         study->findings.traits & NK_JUMPS
             ? "Part of TRANSITION does not shrink with dt, as when it adds a dose, so "
@@ -87,6 +90,12 @@ static Status check_parameters(Study *study, ParameterSpread spread, int particl
     if (is_due(study))
         TRY(step_error_of_parameters(study->inference, &study->findings, spread, particles,
                                      &shift));
+    /* No time.step could resume a refused run, so its checkpoint would only block the next. */
+    if (shift.kind != SHIFT_KINDS && is_unchosen(&study->job)) {
+        const char *output = NULL;
+        TRY(output_choose_for_root(&study->job, "h5", &output));
+        saver_forget(&study->job, output);
+    }
     return judge(study, shift);
 }
 

@@ -14,7 +14,7 @@ unsigned step_check_kernels(const Job *job);
 /* Before the filter or the smoother runs. */
 Status step_check_tracking(Study *study, TrackingPlan plan);
 
-/* These two come after the method has concluded. */
+/* These two come after the method has concluded. A refusal removes its checkpoint. */
 Status step_check_fit(Study *study, const Fit *fit);
 Status step_check_score(Study *study, const Score *score);
 

@@ -1,6 +1,5 @@
 #include "driver/used_data.h"
 
-#include "base/sorting.h"
 #include "driver/data/source.h"
 #include "driver/h5_group.h"
 
@@ -11,6 +10,16 @@
 /* Fewer values than this can agree by chance. */
 enum { MIN_SHARED = 4 };
 static const double MIN_SHARE = 0.8;
+
+/* A copy of old data is taken to have about this share of its values corrected. */
+static const double CORRECTED_SHARE = 0.1;
+
+/* New data reach this likelihood ratio for being such a copy with at most its inverse as their
+ * probability, by Markov's inequality. */
+static const double TELLING_RATIO = 1e4;
+
+/* A file that only grows is so common that this chance of agreeing throughout is low enough. */
+static const double MAX_CHANCE_OF_INCLUSION = 0.1;
 
 /* A hash that a double holds exactly. No name gives 0. */
 static double hash_of(const char *name) {
@@ -173,11 +182,17 @@ static int by_series_and_value(const void *first, const void *second) {
                          (double[]){b->fit, b->field, b->series, b->value, b->time}, 5);
 }
 
+static int by_time_and_value(const void *first, const void *second) {
+    const UsedValue *a = first;
+    const UsedValue *b = second;
+    return compare_parts((double[]){a->time, a->value}, (double[]){b->time, b->value}, 2);
+}
+
 /* The values of one field in one series of one fit, in rising order. */
 typedef struct {
     const UsedValue *value;
     size_t count;
-    const double *times; /* [count] theirs, in rising order too */
+    const UsedValue *in_time; /* [count] the same values, in the order of their times */
 } Column;
 
 typedef struct {
@@ -187,56 +202,95 @@ typedef struct {
 
 static Columns sort_into_columns(Arena *arena, UsedData data) {
     UsedValue *value = (UsedValue *)arena_copy(arena, data.value, data.count * sizeof *value);
-    double *times = ARENA_NEW(arena, double, data.count);
     Columns columns = {ARENA_NEW(arena, Column, data.count), 0};
     qsort(value, data.count, sizeof *value, by_series_and_value);
+    UsedValue *in_time = (UsedValue *)arena_copy(arena, value, data.count * sizeof *value);
     for (size_t first = 0, end = 0; first < data.count; first = end) {
-        for (; end < data.count && compare_parts(&value[first].fit, &value[end].fit, 3) == 0; end++)
-            times[end] = value[end].time;
-        sort_doubles(times + first, end - first);
-        columns.column[columns.count++] = (Column){value + first, end - first, times + first};
+        while (end < data.count && compare_parts(&value[first].fit, &value[end].fit, 3) == 0)
+            end++;
+        qsort(in_time + first, end - first, sizeof *in_time, by_time_and_value);
+        columns.column[columns.count++] = (Column){value + first, end - first, in_time + first};
     }
     return columns;
 }
 
-/* The first entry that is not before this value and time. */
-static const UsedValue *lower_bound(Column column, double value, double time) {
+/* How many entries come before the key, in the order by which they are sorted. */
+static size_t count_before(const UsedValue *sorted, size_t count, UsedValue key,
+                           int (*compare)(const void *, const void *)) {
     size_t low = 0;
-    for (size_t high = column.count; low < high;) {
+    for (size_t high = count; low < high;) {
         size_t middle = (low + high) / 2;
-        const UsedValue *own = &column.value[middle];
-        bool before = own->value < value || (own->value == value && own->time < time);
+        bool before = compare(&sorted[middle], &key) < 0;
         low = before ? middle + 1 : low;
         high = before ? high : middle;
     }
-    return column.value + low;
+    return low;
 }
 
-static size_t occurrences(Column column, double value) {
-    return (size_t)(lower_bound(column, value, INFINITY) - lower_bound(column, value, -INFINITY));
+static double occurrences(Column column, double value) {
+    UsedValue key = *column.value;
+    key.value = value;
+    key.time = -INFINITY;
+    size_t first = count_before(column.value, column.count, key, by_series_and_value);
+    key.time = INFINITY;
+    return (double)(count_before(column.value, column.count, key, by_series_and_value) - first);
 }
 
-/* Counts are often alike by chance, so only a value that occurs once in each column is evidence. */
+/* The entries at a time whose values lie from `low` up to, but not including, `high`. */
+static double count_at(Column column, double time, double low, double high) {
+    UsedValue from = {.time = time, .value = low};
+    UsedValue to = {.time = time, .value = high};
+    return (double)(count_before(column.in_time, column.count, to, by_time_and_value) -
+                    count_before(column.in_time, column.count, from, by_time_and_value));
+}
+
+/* The share of a column's values that repeat the one before. */
+static double persistence(Column column) {
+    double repeats = 0;
+    for (size_t i = 1; i < column.count; i++)
+        repeats += column.in_time[i].value == column.in_time[i - 1].value;
+    return repeats / (double)column.count;
+}
+
+/* A value's frequency in two columns. Short ones lean on `field`, the new data of all series. */
+static double frequency(Column few, Column many, Column field, double value) {
+    enum { PRIOR_COUNT = 4 };
+    double overall = occurrences(field, value) / (double)field.count;
+    return (occurrences(few, value) + occurrences(many, value) + PRIOR_COUNT * overall) /
+           (double)(few.count + many.count + PRIOR_COUNT);
+}
+
+/* A distinctive value is one that occurs once in each column. */
 typedef struct {
     double same;            /* values that both columns have at one time */
-    double timed, timed_of; /* distinctive ones that do, of those at a time that both have */
+    double log_chance;      /* of those agreements, if the columns are independent */
+    double log_ratio;       /* of the likelihoods of a corrected copy and of independent data */
+    double timed, timed_of; /* distinctive ones that agree, of those at a time that both have */
     double loose, loose_of; /* distinctive fractions that both have at any time, of all such */
 } Overlap;
 
-static Overlap overlap_of(Column few, Column many) {
+static Overlap overlap_of(Column few, Column many, Column field) {
     Overlap overlap = {0};
-    for (const UsedValue *own = few.value; own < few.value + few.count; own++) {
-        const UsedValue *match = lower_bound(many, own->value, own->time);
-        bool same = match < many.value + many.count && match->value == own->value &&
-                    match->time == own->time;
+    double stays = persistence(few);
+    for (const UsedValue *own = few.in_time; own < few.in_time + few.count; own++) {
+        double rivals = count_at(many, own->time, -INFINITY, INFINITY);
+        bool same = count_at(many, own->time, own->value, nextafter(own->value, INFINITY)) > 0;
         bool distinctive = occurrences(few, own->value) == 1;
         bool once = distinctive && occurrences(many, own->value) == 1;
         bool fraction = own->value != floor(own->value);
+        if (same) {
+            /* Two series that keep their values for long agree in whole runs by chance. */
+            bool repeated = own > few.in_time && own[-1].value == own->value;
+            double each = fmax(frequency(few, many, field, own->value), repeated ? stays : 0);
+            double chance = 1 - pow(1 - each, rivals);
+            overlap.log_chance += log(chance);
+            overlap.log_ratio += log(CORRECTED_SHARE + (1 - CORRECTED_SHARE) / chance);
+        } else if (rivals > 0) {
+            overlap.log_ratio += log(CORRECTED_SHARE);
+        }
         overlap.same += same;
         overlap.timed += same && once;
-        overlap.timed_of +=
-            distinctive && (!same || once) &&
-            bsearch(&own->time, many.times, many.count, sizeof(double), compare_doubles);
+        overlap.timed_of += distinctive && (!same || once) && rivals > 0;
         overlap.loose += once && fraction;
         overlap.loose_of += distinctive && fraction;
     }
@@ -261,30 +315,51 @@ static Columns counterparts(Columns now, const Column *old) {
     return named ? (Columns){found, found != NULL} : now;
 }
 
+/* A column for each field, with the values of all series. */
+static Columns pool_series(Arena *arena, UsedData data) {
+    data.value = (UsedValue *)arena_copy(arena, data.value, data.count * sizeof *data.value);
+    for (size_t i = 0; i < data.count; i++)
+        data.value[i].series = 0;
+    return sort_into_columns(arena, data);
+}
+
+static Column field_of(Columns fields, Column column) {
+    UsedValue value = {.field = column.value->field};
+    return *(Column *)bsearch(&(Column){.value = &value}, fields.column, fields.count,
+                              sizeof column, by_field_and_series);
+}
+
 /* How many of the new values an earlier fit has used, or 0 if no more agree than chance allows. */
-static double count_reused(Columns earlier, Columns now, double values) {
-    double same = 0;
+static double count_reused(Columns earlier, Columns now, Columns fields, double values) {
+    /* Each of many columns has its own chance to agree. */
+    double telling_alone = log(TELLING_RATIO * fmax((double)earlier.count, (double)now.count));
+    Overlap total = {0};
     double old_values = 0;
     double told = 0;
     for (const Column *old = earlier.column; old < earlier.column + earlier.count; old++) {
         Columns others = counterparts(now, old);
-        double most = 0;
+        Overlap closest = {.same = -1};
         for (const Column *own = others.column; own < others.column + others.count; own++) {
             if (own->value->field != old->value->field)
                 continue;
-            Overlap overlap =
-                own->count < old->count ? overlap_of(*own, *old) : overlap_of(*old, *own);
-            most = fmax(most, overlap.same);
-            if (is_telling(overlap.timed, overlap.timed_of) ||
+            Column field = field_of(fields, *own);
+            Overlap overlap = own->count < old->count ? overlap_of(*own, *old, field)
+                                                      : overlap_of(*old, *own, field);
+            closest = overlap.same > closest.same ? overlap : closest;
+            if (overlap.log_ratio > telling_alone || is_telling(overlap.timed, overlap.timed_of) ||
                 is_telling(overlap.loose, overlap.loose_of))
                 told += fmax(overlap.same, overlap.loose);
         }
-        same += most;
+        total.same += fmax(closest.same, 0);
+        total.log_chance += closest.log_chance;
+        total.log_ratio += closest.log_ratio;
         old_values += (double)old->count;
     }
-    /* With no distinctive values, it takes one whole set of data to be inside the other. */
-    bool inside = same >= fmin(old_values, values) && (same >= MIN_SHARED || old_values == values);
-    return inside ? fmin(same, values) : fmin(told, values);
+    bool inside = total.same >= fmin(old_values, values);
+    bool unlikely = total.same >= MIN_SHARED && total.log_chance < log(MAX_CHANCE_OF_INCLUSION);
+    if ((inside && (unlikely || old_values == values)) || total.log_ratio > log(TELLING_RATIO))
+        told = fmax(told, total.same);
+    return fmin(told, values);
 }
 
 Status used_data_require_new(const Job *job) {
@@ -295,12 +370,13 @@ Status used_data_require_new(const Job *job) {
     double reused = 0;
     if (data.count > 0) {
         Columns now = sort_into_columns(&arena, data);
+        Columns fields = pool_series(&arena, data);
         Columns all = sort_into_columns(&arena, job->posterior.used);
         for (size_t first = 0, end = 0; first < all.count && reused == 0; first = end) {
             while (end < all.count && all.column[end].value->fit == all.column[first].value->fit)
                 end++;
-            reused =
-                count_reused((Columns){all.column + first, end - first}, now, (double)data.count);
+            reused = count_reused((Columns){all.column + first, end - first}, now, fields,
+                                  (double)data.count);
         }
     }
     arena_release(&arena);

@@ -140,13 +140,14 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     if (getenv("NESTOR_LINE_INFO"))
         flags[count] = "--generate-line-info";
     const Model *model = problem->model;
-    Recipe recipe = {.source = &model->source,
-                     .unit = unit,
-                     .shape = problem_shape(arena, problem),
-                     .compiler = compiler,
-                     .compile = compile,
-                     .flags = flags,
-                     .headers = model->headers};
+    Recipe recipe = {
+        .source = &model->source,
+        .unit = unit,
+        .shape = arena_print(arena, "%s%s", problem_shape(arena, problem), model->watch_shape),
+        .compiler = compiler,
+        .compile = compile,
+        .flags = flags,
+        .headers = model->headers};
     /* One build serves every PDE. */
     const ModelSource none = {.path = "scan", .text = bytes_of("")};
     if (model->is_pde)

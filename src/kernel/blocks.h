@@ -230,7 +230,9 @@ NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule ru
     double as_it_started = rule.starts_unset * (own != own ? 1.0 : 0.0) +
                            (1 - rule.starts_unset) * (own == given ? 1.0 : 0.0);
     double left = as_it_started * (given == given ? 1.0 : 0.0);
-    double charge = context->factors & rule.factors ? 0 : rule.if_unsampled;
+    uint64_t standing =
+        (context->factors & rule.factors) | (context->nonzero_factors & rule.nonzero_factors);
+    double charge = standing ? 0 : rule.if_unsampled;
     context->log_density += left > 0 ? charge : 0;
     context->fields[field] = left > 0 ? given : own;
     if (context->report && left > 0 && charge < 0)

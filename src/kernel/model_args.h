@@ -28,10 +28,11 @@ typedef struct {
 
 /* How a field of OBSERVE meets its datum. Numbers stand for truths, so that loops vectorise. */
 typedef struct {
-    double starts_unset; /* 1 if it does not start as the datum, so that an assignment shows */
-    double if_unsampled; /* added if the field ends as it started: -inf, or 0 if that may be an
-                            assignment, as it may in the audit */
-    uint64_t factors;    /* those that stand for such a datum, as in NestorContext */
+    double starts_unset;      /* 1 if it does not start as the datum, so that an assignment shows */
+    double if_unsampled;      /* added if the field ends as it started: -inf, or 0 if that may be an
+                                 assignment, as it may in the audit */
+    uint64_t factors;         /* those that stand for such a datum, as in NestorContext */
+    uint64_t nonzero_factors; /* factors that stand for it only where their term is not 0 */
 } NkFieldRule;
 
 typedef enum {

@@ -12,7 +12,9 @@
 typedef struct {
     double time;
     double dt; /* 0 if it shares the time of the row before; its one transition then does nothing */
-    int substeps;          /* 0 if the row opens a series, and INITIAL holds there */
+    int substeps; /* 0 if the row opens a series, and INITIAL holds there */
+    /* If not 0, each step of length dt is three transitions, divided at these shares of it. */
+    float split[2];
     int first_knot, knots; /* its series' part of the covariates */
     bool restarts;         /* counters are zeroed on the way to it */
     bool blank;            /* OBSERVE has nothing to score */
@@ -86,8 +88,10 @@ typedef struct {
     bool may_be_assigned; /* given, from the code of a block that cannot be probed */
     bool sampled, assigned, left; /* by some call; `left` is neither of the others */
     bool read, unread; /* another value changed the log density; or left a finite one alone */
-    int factors_if_sampled, factors_if_left; /* the fewest in such a call */
-    uint64_t beside_sample; /* factors that added a term in a call that sampled it */
+    int factors_if_sampled, factors_if_left;      /* the fewest in such a call */
+    uint64_t beside_sample;                       /* the factors of the calls that sampled it */
+    uint64_t nonzero_if_sampled, nonzero_if_left; /* factors whose term was not 0 in such a call */
+    uint64_t rows_sampled, rows_left; /* a bit for each of the first 64 rows that had such a call */
 } NkFieldUse;
 
 /* How a move heeds the data that it leads to. */

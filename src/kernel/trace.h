@@ -19,6 +19,7 @@ typedef struct {
     NestorSite site[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
     NestorReport report;
     double log_density;
+    uint64_t factors, nonzero_factors; /* as in NestorContext */
 } NkTrace;
 
 /* A traced family is known only at run time, so this holds every density. */
@@ -34,11 +35,12 @@ NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream
         trace->report.flaw_line[flaw] = 0;
     trace->report.site = trace->site;
     trace->report.factors = trace->report.unsampled = 0;
-    trace->report.nonzero_factors = 0;
     NestorContext context = nestor_context(mode, nk_field_count(call->block), trace->fields, given,
                                            NULL, stream, &trace->report, 0);
     nk_call_block(call->block, &context, call->scene, call->parameters);
     trace->log_density = context.log_density;
+    trace->factors = context.factors;
+    trace->nonzero_factors = context.nonzero_factors;
 }
 
 /* Simulates if there is a stream, and otherwise scores `given`. */

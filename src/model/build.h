@@ -27,7 +27,6 @@ typedef struct {
     bool fresh;            /* it did not come from the cache */
     bool vectorised;       /* on the CPU: whether the loop that scores the model is */
     bool computes_indices; /* from the describing pass */
-    bool has_loops;        /* from the describing pass: its text has one, of any length */
     bool makes_integers;   /* from the describing pass: it turns some real number into an integer */
     bool initial_reads_f, boundary_reads_f; /* from the describing pass, for a PDE */
     int spilled;   /* on a GPU: bytes of registers that the functions store in memory, or -1 */

@@ -4,6 +4,7 @@
 #include "model/headers.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <gnu/libc-version.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,6 +88,20 @@ static int last_line(Bytes text) {
     return line;
 }
 
+/* glibc has the Bessel functions, but declaring them would take names such as y0 from models. */
+static const char *advice_on_bessel(Arena *arena, const char *errors) {
+    static const char *const names[] = {"j0", "j1", "jn", "y0", "y1", "yn"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (fnmatch(
+                arena_print(arena, "*implicit declaration of function @('|‘)%s@('|’)*", names[i]),
+                errors, FNM_EXTMATCH) == 0)
+            return arena_print(arena,
+                               "\nThe Bessel functions are not in ISO C's <math.h>. To use this "
+                               "one, write `double %s(%sdouble);` above the blocks",
+                               names[i], names[i][1] == 'n' ? "int, " : "");
+    return "";
+}
+
 /* The compiler's first errors with their source lines, and nothing about our own files. */
 static Status report_errors(Arena *arena, const Recipe *recipe, const char *folder, Bytes output) {
     const char *shown = "";
@@ -116,7 +131,7 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
         starts_with(shown, "cc1") || starts_with(shown, "collect2"))
         return FAILED(NOWHERE, "the compiler '%s' failed (models need GCC 11 or later):\n%.2000s",
                       compiler_name(), output.data);
-    error_replace(shown);
+    error_replace(arena_print(arena, "%s%s", shown, advice_on_bessel(arena, shown)));
     return STATUS_BAD_INPUT;
 }
 
@@ -135,21 +150,6 @@ Status compiler_try(Arena *arena, Folders folders, const char *const *flags,
     add_words(&command, words);
     bool succeeded = false;
     return run(arena, &command, output, &succeeded);
-}
-
-/* Checkpoints store a digest of the headers, which has never covered those in C_INCLUDE_PATH. */
-static Names without_system_path(Arena *arena, Names headers) {
-    Names folders = headers_folders(arena, "C_INCLUDE_PATH");
-    const char **kept = ARENA_NEW(arena, const char *, headers.count);
-    int count = 0;
-    for (int i = 0; i < headers.count; i++) {
-        bool inside = false;
-        for (int j = 0; j < folders.count; j++)
-            inside |= starts_with(headers.name[i], arena_print(arena, "%s/", folders.name[j]));
-        if (!inside)
-            kept[count++] = headers.name[i];
-    }
-    return (Names){count, kept};
 }
 
 Status compiler_build(Arena *arena, const Recipe *recipe, Folders folders, const char *const *flags,
@@ -171,8 +171,7 @@ Status compiler_build(Arena *arena, const Recipe *recipe, Folders folders, const
     if (!file_read(arena, library, OUTPUT_LIMIT, &build->library) ||
         !file_read(arena, rule, OUTPUT_LIMIT, &dependencies))
         return FAILED(NOWHERE, "cannot read what the compiler wrote: %s", strerror(errno));
-    build->headers =
-        without_system_path(arena, headers_in_rule(arena, dependencies, folder, folders.model));
+    build->headers = headers_in_rule(arena, dependencies, folder, folders.model);
     return STATUS_OK;
 }
 
@@ -200,6 +199,8 @@ Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *
                            const char *const *flags) {
     Command all = {0};
     ADD(&all, "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-ipa-icf",
+        /* Or any loop with a signed counter would be taken to end, as it may not overflow. */
+        "-fwrapv",
         /* Loops are unrolled as far as in the kernels, which settles their indices. */
         "-fpeel-loops", "--param=max-completely-peel-times=32",
         "--param=max-completely-peeled-insns=4000", "--param=max-peel-branches=512",

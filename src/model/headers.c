@@ -144,6 +144,20 @@ Names headers_in_rule(Arena *arena, Bytes rule, const char *own_folder, const ch
     return (Names){count, paths};
 }
 
+Names headers_outside_c_include_path(Arena *arena, Names headers) {
+    Names folders = headers_folders(arena, "C_INCLUDE_PATH");
+    const char **kept = ARENA_NEW(arena, const char *, headers.count);
+    int count = 0;
+    for (int i = 0; i < headers.count; i++) {
+        bool inside = false;
+        for (int j = 0; j < folders.count; j++)
+            inside |= starts_with(headers.name[i], arena_print(arena, "%s/", folders.name[j]));
+        if (!inside)
+            kept[count++] = headers.name[i];
+    }
+    return (Names){count, kept};
+}
+
 Digest headers_digest(Digest digest, const char *model_path, Names headers) {
     Arena arena = {0};
     for (int i = 0; i < headers.count; i++) {

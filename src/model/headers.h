@@ -21,6 +21,8 @@ Names headers_folders(Arena *arena, const char *variable);
  * made relative to it. */
 Names headers_in_rule(Arena *arena, Bytes rule, const char *own_folder, const char *model_folder);
 
+Names headers_outside_c_include_path(Arena *arena, Names headers);
+
 /* Adds these headers' text to a digest. Empty if one cannot be read. */
 Digest headers_digest(Digest digest, const char *model_path, Names headers);
 

@@ -114,13 +114,6 @@ static bool computes_indices(Tokens tokens) {
     return false;
 }
 
-static bool has_loops(Tokens tokens) {
-    for (int i = 0; i < tokens.count; i++)
-        if (token_is(&tokens.token[i], "for while goto"))
-            return true;
-    return false;
-}
-
 /* After expanded_unit.c, floor() and its kin are casts too. */
 static bool makes_integers(Tokens tokens) {
     for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
@@ -197,7 +190,6 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
     TRY(expand(arena, recipe, folders, "src/model/expanded_unit.c", &tokens, &rule));
     build->system_headers = headers_in_rule(arena, rule, folders.sources, folders.model);
     build->computes_indices = computes_indices(tokens);
-    build->has_loops = has_loops(tokens);
     build->makes_integers = makes_integers(tokens);
     build->initial_reads_f = rewrite_block_reads_f(tokens, "nestor_initial");
     build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");

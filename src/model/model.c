@@ -159,13 +159,16 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     TRY(library_load(arena, &recipe, library));
     model->digest = source->described = library->build.model;
     model->headers = library->build.headers;
+    if (comm_is_root())
+        model->older_digest =
+            build_model_digest(source, headers_outside_c_include_path(arena, model->headers));
+    comm_share(&model->older_digest, sizeof model->older_digest);
     source->toolchain = digest_more(source->toolchain, bytes_of(library->build.system.hex));
     return STATUS_OK;
 }
 
-/* Collective. `has_effects` says that OBSERVE is known to loop or index. The describing pass takes
- * any loop with a signed counter to end, as it may not overflow, so this pass asks again. */
-static Status find_field_flow(Arena *arena, Model *model, bool has_effects) {
+/* Collective. For an OBSERVE that may loop or index. */
+static Status find_field_flow(Arena *arena, Model *model) {
     int count = model->observation.elements.count;
     size_t room = (size_t)count * sizeof " X(1000)";
     char *list = ARENA_NEW(arena, char, room);
@@ -173,14 +176,12 @@ static Status find_field_flow(Arena *arena, Model *model, bool has_effects) {
         used += (size_t)snprintf(list + used, room - used, " X(%zu)", i);
     Recipe recipe =
         compiler_inspection(arena, &model->source, "src/model/field_flow_unit.c",
-                            (const char *const[]){"-fwrapv", "-fsanitize=bounds-strict",
+                            (const char *const[]){"-fsanitize=bounds-strict",
                                                   "-fsanitize-undefined-trap-on-error", NULL});
     recipe.shape = arena_print(
         arena, "#define NK_OBSERVATION_SIZE %d\n#define NK_EACH_OBSERVED(X)%s\n", count, list);
     Library library;
     TRY(library_load(arena, &recipe, &library));
-    if (!has_effects && !symbols_show_effects(library.build.library, "OBSERVE"))
-        return STATUS_OK;
     Names imported = symbols_imported(arena, library.build.library);
     FieldFlow *flow = ARENA_NEW(arena, FieldFlow, count);
     for (int i = 0; i < count; i++)
@@ -215,9 +216,8 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
             arena_print(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
                         model->watch_shape, *word, loops, *word, indexes);
         model->may_crash |= loops;
-        if (strcmp(*word, "OBSERVE") == 0 && model->block_line[NK_OBSERVE] &&
-            (loops || indexes || outline->build.has_loops))
-            TRY(find_field_flow(arena, model, loops || indexes));
+        if (strcmp(*word, "OBSERVE") == 0 && model->block_line[NK_OBSERVE] && (loops || indexes))
+            TRY(find_field_flow(arena, model));
     }
     return STATUS_OK;
 }
@@ -256,6 +256,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     model->factor_line = first_factor_line(&library);
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;
+    model->transition_uses_time = names_find(imported, "nk_time_of_transition") >= 0;
     model->observe_uses_time = names_find(imported, "nk_time_of_observe") >= 0;
     model->moves_at_random = names_find(imported, "nk_context_of_INITIAL") >= 0 ||
                              names_find(imported, "nk_context_of_TRANSITION") >= 0;

@@ -29,6 +29,7 @@ extern const char *const pde_block_names[PDE_BLOCKS];
 typedef struct {
     ModelSource source;
     Digest digest;
+    Digest older_digest;     /* as in older checkpoints: without the headers in C_INCLUDE_PATH */
     bool may_crash;          /* some block does more than arithmetic on real numbers */
     void *checked;           /* the loaded library of checked_unit.c, or NULL */
     const char *watch_shape; /* what kernel/watched_blocks.h needs in model_shape.h */
@@ -38,7 +39,8 @@ typedef struct {
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
     int factor_line;                    /* of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time; /* whether TRANSITION and OBSERVE compute anything from them */
-    bool moves_at_random;            /* INITIAL or TRANSITION has a random word */
+    bool transition_uses_time;
+    bool moves_at_random; /* INITIAL or TRANSITION has a random word */
     /* [observation.elements.count] NULL if OBSERVE cannot loop for ever, or index out of range */
     const FieldFlow *field_flow;
     bool is_pde; /* then the state is its FIELDS, and these are its blocks */

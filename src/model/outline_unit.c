@@ -66,14 +66,14 @@ const NkFactorOutline *const nk_factors_range[2] = {nk_first_factor, nk_factors_
  * its block computes something from that argument. */
 #pragma GCC visibility push(default)
 __attribute__((const, weak)) double nk_dt_of_transition(double dt);
-__attribute__((const, weak)) double nk_time_of_observe(double t);
+__attribute__((const, weak)) double nk_time_of_transition(double t), nk_time_of_observe(double t);
 __attribute__((const, weak)) void *nk_context_of_INITIAL(void *), *nk_context_of_TRANSITION(void *),
     *nk_context_of_OBSERVE(void *);
 __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FLUX(double t),
     nk_time_of_RATE(double t), nk_position_of_BOUNDARY(double x), nk_position_of_FLUX(double x),
     nk_position_of_RATE(double x);
 #pragma GCC visibility pop
-#define NK_MARK_TRANSITION dt = nk_dt_of_transition(dt)
+#define NK_MARK_TRANSITION dt = nk_dt_of_transition(dt), t = nk_time_of_transition(t)
 #define NK_MARK_OBSERVE t = nk_time_of_observe(t)
 #define NK_MARK_INITIAL
 #define NK_MARK_REWARD

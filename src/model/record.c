@@ -72,6 +72,22 @@ Record record_halved(Arena *arena, const Record *record) {
     return fine;
 }
 
+/* The splits follow the golden ratio's sequence. No piece is twice as long as those before it, so
+ * an event at the start of a step that is written `fabs(t - t0) < dt / 2` still happens once. */
+Record record_split_unevenly(Arena *arena, const Record *record) {
+    Record fine = *record;
+    fine.row = (NkRow *)arena_copy(arena, record->row, (size_t)record->rows * sizeof *record->row);
+    for (int i = 0; i < record->rows; i++) {
+        if (fine.row[i].dt == 0)
+            continue;
+        double phase = fmod(i * (sqrt(5) - 1) / 2, 1);
+        fine.row[i].substeps *= 3;
+        fine.row[i].split[0] = (float)(0.15 + 0.35 * phase);
+        fine.row[i].split[1] = (float)(0.4 + 0.55 * phase);
+    }
+    return fine;
+}
+
 int covariates_cuts(const NkCovariates *inputs, double from, double to, double dt) {
     int knots = 0;
     bool inside = false;

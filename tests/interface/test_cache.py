@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import TINY, command_line, fails, nestor, refuses, summary, table, write
+from harness import TINY, command_line, fails, nestor, refuses, stop_early, summary, table, write
+from harness.small_model import write_model
 
 HEIGHT_MODEL = "#include <nestor/model.h>\n#include {}\nSTATE(a);\nINITIAL {{ x->a = HEIGHT; }}\n"
 
@@ -116,6 +117,25 @@ def test_headers_on_a_search_path_are_tracked(variable):
     write("first/config.h", "#define HEIGHT 3\n")
     assert height("model/m.yaml", env=env) == 3
     assert height("model/m.yaml", env={variable: "second"}) == 2
+
+
+@pytest.mark.slow
+def test_a_checkpoint_notices_a_header_in_c_include_path():
+    env, run = {"C_INCLUDE_PATH": "lib"}, "filter m.yaml --set filter.method=bootstrap"
+    write_model("#include <config.h>", path="model/m.c", OBSERVE="m += HEIGHT;")
+    write("lib/config.h", "#define HEIGHT 0\n")
+    stop_early(run, env=env)
+    write("lib/config.h", "#define HEIGHT 1\n")
+    assert "the model has changed" in nestor(run, env=env, status=2).stderr
+    write("lib/config.h", "#define HEIGHT 0\n")
+    # An older checkpoint has the digest that the same text gets with no header of the user's.
+    Path("m.filter.h5.checkpoint").rename("saved")
+    write("system-cc", '#!/bin/sh\nexec gcc -isystem "$PWD/lib" "$@"\n')
+    Path("system-cc").chmod(0o755)
+    stop_early(run, env={"NESTOR_CC": Path("system-cc").resolve()})
+    assert "resuming" in nestor(run, env=env).stderr
+    Path("saved").rename("again.h5.checkpoint")
+    assert "resuming" in nestor(f"{run} -o again.h5", env=env).stderr
 
 
 def test_a_header_that_newly_hides_another_is_noticed():

@@ -30,6 +30,7 @@ SLURM_STEP = {
     "SLURM_TASKS_PER_NODE": 4,
     "SLURM_PROCID": 0,
 }
+JSM = {"JSM_NAMESPACE_SIZE": 4, "JSM_NAMESPACE_RANK": 0}
 
 
 @pytest.fixture
@@ -103,7 +104,15 @@ def test_a_folder_that_a_rank_sees_late_is_waited_for():
 
 @pytest.mark.parametrize(
     "launcher",
-    [SLURM_STEP, {"PMI_SIZE": 4}, {"MV2_COMM_WORLD_SIZE": 4}],
+    [
+        SLURM_STEP,
+        {"PMI_SIZE": 4},
+        {"MV2_COMM_WORLD_SIZE": 4},
+        {"FLUX_JOB_SIZE": 4, "FLUX_TASK_RANK": 0, "FLUX_URI": "local"},
+        JSM,
+        {"PALS_LOCAL_SIZE": 4, "PALS_RANKID": 0},
+        {"PALS_RANKID": 3, "PALS_LOCAL_SIZE": 1, "PALS_LOCAL_RANKID": 0},
+    ],
     ids=lambda launcher: next(iter(launcher)),
 )
 def test_tasks_that_mpi_has_not_joined_are_refused(launcher):
@@ -126,8 +135,15 @@ def test_only_the_first_of_such_tasks_speaks():
         (SLURM_STEP | {"SLURM_TASKS_PER_NODE": "2(x2)"}, None),
         (SLURM_STEP, 1),
         (SLURM_STEP, 2),
+        (JSM | {"FLUX_URI": "local"}, None),
     ],
-    ids=["allocation", "batch_script_from_a_step", "mpirun_1_in_a_step", "mpirun_2_in_a_step"],
+    ids=[
+        "allocation",
+        "batch_script_from_a_step",
+        "mpirun_1_in_a_step",
+        "mpirun_2_in_a_step",
+        "flux_script_under_jsrun",
+    ],
 )
 def test_a_smaller_run_inside_a_job_is_not_refused(env, ranks):
     assert summary("simulate line.yaml", env=env, ranks=ranks)["ranks"] == (ranks or 1)

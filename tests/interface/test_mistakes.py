@@ -269,3 +269,15 @@ def test_no_model_in_the_tree_or_the_manual_is_refused():
         write("m.c", text)
         command = "filter" if "<nestor/pde.h>" in text else "solve"
         assert re.search("is a PDE|takes a model with", nestor(command, "m.yaml", status=2).stderr)
+
+
+@pytest.mark.slow
+def test_a_bessel_function_works_once_declared_as_the_message_says():
+    code = {"OBSERVE": "m *= j0(0 * t);"}
+    write_model(**code)
+    refuses(r"write `double j0\(double\);` above the blocks", "filter m.yaml")
+    write_model("double j0(double);", **code)
+    found = summary("filter m.yaml")
+    assert_estimate(
+        found["log_likelihood"], found["stderr"], exact_log_likelihood(), max_stderr=0.1, slack=1e-6
+    )

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import assert_close, assert_estimate, dataset, fails, nestor, refuses, summary, write
+from harness import (
+    assert_close,
+    assert_estimate,
+    dataset,
+    edit,
+    fails,
+    nestor,
+    refuses,
+    summary,
+    write,
+)
 from harness.reference import forward_backward, grid_filter
 
 READINGS = [2, 2.2, 1.8]
@@ -106,6 +116,32 @@ def test_smoothers_and_fits_give_it_probability_zero():
 def test_a_factor_for_something_else_does_not_stand_for_it():
     autoregression(f"factor(-0.1 * x->a * x->a); {DETECTOR}")
     assert_filters_as(on_grid(lambda x, v: np.exp(-0.1 * x * x) * detected(x, v)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "term", ["x->a > -9 ? 0 : -INFINITY", "isnan(y->v) ? -1 : 0", "(t > 5) * log(erfc(x->a) / 2)"]
+)
+def test_a_factor_of_zero_beside_the_sample_does_not_stand_for_it(term):
+    autoregression(f"factor({term}); {DETECTOR}")
+    assert_filters_as(on_grid(detected))
+
+
+@pytest.mark.slow
+def test_a_factor_beside_the_sample_stands_for_it_where_it_is_switched_on():
+    sampling = "if (t != 1 && x->a > 0) sample(y->v, normal(x->a, 0.5));"
+    autoregression(f"factor((t == 1) * -0.5 * x->a * x->a); {sampling}")
+    assert_filters_as(on_grid(lambda x, v: np.exp(-x * x / 2) if v == 2.2 else detected(x, v)))
+
+
+@pytest.mark.slow
+def test_a_factor_that_the_row_switches_on_stands_even_where_it_rounds_to_zero():
+    observe = """factor(in->below * log(0.5 * erfc((p->mu - in->limit) / sqrt(2))));
+                 if (in->below == 0) sample(y->v, normal(p->mu, 1));"""
+    rows = "v,below,limit\n2,0,0\n0,1,0\n50,1,50\n"
+    stateless(observe, "OBSERVATION(v); INPUT(below, limit);", rows)
+    exact = stats.norm.logpdf(1) + stats.norm.logcdf(-1)
+    assert_close(summary("filter m.yaml")["log_likelihood"], exact, 1e-6)
 
 
 @pytest.mark.slow
@@ -213,6 +249,28 @@ def test_a_count_that_is_read_before_it_is_set_keeps_its_datum(then):
 
 
 @pytest.mark.slow
+def test_a_loop_that_a_fractional_count_makes_endless_is_named():
+    # So few particles enter the loop that the filter meets it, and the audit does not.
+    loop = "double s = 0; if (x->a > 3.5) for (int k = 0; k != y->v; k++) s += 1 / (k + 1.0);"
+    autoregression(f"{loop} factor(-s);")
+    run = "filter m.yaml --threads 1 --set filter.particles=100000"
+    fails("OBSERVE has spent over 0.5 s", run, env={"NESTOR_BLOCK_TIMEOUT": 0.5}, timeout=40)
+
+
+@pytest.mark.slow
+def test_a_loop_over_a_count_in_the_state_is_given_no_fraction():
+    loop = "double s = 0; for (int k = 0; k != x->a; k++) s += 1 / (k + 1.0);"
+    autoregression(f"{loop} sample(y->v, normal(s, 1));")
+    edit("m.c", "normal(0, 1)", "poisson(2)")
+    edit("m.c", "normal(0.5 * x->a, 1)", "poisson(2)")
+    counts = np.arange(30)
+    means = np.cumsum([0, *1 / counts[1:]])
+    exact = sum(np.log(stats.poisson.pmf(counts, 2) @ stats.norm.pdf(v, means)) for v in READINGS)
+    result = summary("filter m.yaml", env=BRIEFLY, timeout=60)
+    assert_estimate(result["log_likelihood"], result["stderr"], exact, max_stderr=0.02)
+
+
+@pytest.mark.slow
 def test_a_factor_that_loops_is_given_no_mixture_of_two_rows():
     observe = "double s = 0; for (int k = (int)in->first; k != y->last; k++) s += log(k);"
     declarations = "OBSERVATION(last); INPUT(first);"
@@ -256,6 +314,23 @@ def test_a_factor_sees_every_row(censored):
     )
     exact = stats.norm.logpdf(1) + 2 * stats.norm.logcdf(0.3 - 1)
     assert_close(summary("filter m.yaml")["log_likelihood"], exact, 1e-6)
+
+
+def test_a_blank_in_a_flag_is_not_made_a_fraction():
+    autoregression("sample(y->v, normal(1 + in->on, 1));", "OBSERVATION(v); INPUT(on);")
+    write("m.csv", "t,v,on\n0,1,0\n1,1,.\n2,1,0\n3,1,.\n4,1,1\n")
+    refuses("^m.csv:5: the input 'on' is blank .*inputs.interpolate", "filter m.yaml")
+    write("on.csv", "t,on\n0,1\n2,.\n4,0\n")
+    refuses("^on.csv:3: the input 'on' is blank", "filter m.yaml --set inputs=on.csv")
+
+    def assert_inputs(inputs, options=""):
+        result = summary(f"filter m.yaml --force {options}")
+        assert_close(result["log_likelihood"], stats.norm.logpdf(inputs).sum(), 1e-6)
+
+    assert_inputs([0, 0, 0, 0, 1], "--set inputs.interpolate=hold")
+    assert_inputs([0, 0, 0, 0.5, 1], "--set inputs.interpolate=linear")
+    write("m.csv", "t,v,on\n0,1,0\n1,1,.\n2,1,1\n3,1,2\n")
+    assert_inputs([0, 0.5, 1, 2])
 
 
 @pytest.mark.slow

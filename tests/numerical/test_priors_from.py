@@ -97,6 +97,45 @@ def test_counts_that_agree_by_chance_are_new_data():
     assert_posterior_of([*first, *second])
 
 
+COUNTS = np.random.default_rng(5).poisson(3, 120)
+CORRECTED = COUNTS + (np.arange(120) == 7)
+
+
+@pytest.mark.parametrize(
+    ("values", "times", "reused"),
+    [
+        (CORRECTED[:60], range(60), 59),
+        (CORRECTED, range(120), 59),
+        (COUNTS[40:100], range(40, 100), 20),
+    ],
+    ids=["corrected", "corrected_and_longer", "window"],
+)
+def test_counts_that_agree_beyond_chance_are_refused(values, times, reused):
+    fit_first(COUNTS[:60], range(60))
+    save(values, times)
+    refuses(TWICE.format(reused), f"fit {LATER}")
+
+
+def test_many_short_series_of_counts_are_judged_together():
+    grouped, times, units = "--set data.group=unit", [0, 1] * 30, np.arange(60) // 2
+    fit_first(COUNTS[:60], times, units, options=grouped)
+    save(CORRECTED[:60], times, units)
+    refuses(TWICE.format(59), f"fit {LATER} {grouped}")
+    save(COUNTS[60:], times, units)
+    assert_posterior_of(COUNTS, grouped)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [([0] * 4, [0, 0, 0, 0, 1, 0]), ([0] * 50 + [1] * 50, [0] * 48 + [1] * 52)],
+    ids=["zeros", "two_runs"],
+)
+def test_series_that_seldom_change_may_agree_by_chance(first, second):
+    fit_first(first)
+    save(second)
+    assert_posterior_of([*first, *second])
+
+
 def test_series_are_compared_by_name():
     grouped, times = "--set data.group=unit", [*range(10)] * 2
     fit_first(VALUES[:20], times, ["a"] * 10 + ["b"] * 10, options=grouped)

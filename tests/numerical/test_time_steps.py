@@ -1,5 +1,7 @@
 """Steps that end at the inputs' times, and the comparison with half the step."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -217,6 +219,59 @@ def test_a_dose_that_each_step_repeats_is_named():
         "step_warning"
     ]
     assert "does not shrink with dt" in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "forcing",
+    ["fmax(0, sin(2 * M_PI * t))", "(fmod(t, 1) > 0.6 && fmod(t, 1) < 0.7)"],
+    ids=["daylight", "window"],
+)
+def test_a_forcing_that_repeats_with_the_rows_is_not_missed(forcing):
+    decay(f"next->a += p->rate * {forcing} * dt;")
+    write("decay.csv", "time,v\n" + "".join(f"{t},{10 + 0.16 * t}\n" for t in range(8)))
+    for command in "fit", "filter":
+        refuses(
+            "depends on time.step, which is not set: splitting the step of 1 ",
+            f"{command} decay.yaml --set parameters.rate=1.5",
+        )
+
+
+@pytest.mark.slow
+def test_an_exact_model_that_reads_the_time_is_not_questioned():
+    dose = "(fabs(t - 3) < dt / 2)"
+    decay(f"next->a += p->rate * (sin(t + dt) - sin(t)) + {dose};")
+    for step in "", "--set time.step=0.25":
+        result = summary(f"filter decay.yaml --force --set parameters.rate=1 {step}")
+        assert "step_warning" not in result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("start", "method"),
+    [("x->a = 10", "auto"), *(("sample(x->a, normal(10, 0.02))", m) for m in ("ekf", "bootstrap"))],
+)
+def test_a_balance_that_is_zero_but_for_rounding_is_no_change(start, method):
+    decay(
+        """double kept = exp(-p->rate * dt);
+           next->a = x->a * kept;
+           next->gone += x->a * (1 - kept);
+           next->balance = next->a + next->gone - x->total;"""
+    )
+    edit("decay.c", "STATE(a)", "STATE(a, gone, total, balance)")
+    edit("decay.c", "x->a = 10", f"{start}; x->total = x->a")
+    write("decay.csv", "time,v\n" + "".join(f"{t},{10 * np.exp(-0.5 * t)}\n" for t in range(8)))
+    run = f"filter decay.yaml --set parameters.rate=0.5 --set filter.method={method}"
+    assert summary(run)["step"] == 1
+
+
+@pytest.mark.parametrize("step", ["gap", "0.1"])
+def test_the_advice_after_a_refused_fit_can_be_followed(step):
+    decay()
+    stop_early("fit decay.yaml")
+    assert Path("decay.fit.h5.checkpoint").exists()
+    assert UNSET in nestor("fit decay.yaml", status=2).stderr
+    assert summary(f"fit decay.yaml --set time.step={step}")["rows"] == 8
 
 
 def diffusion(transition, observed=True):

@@ -37,7 +37,6 @@ typedef struct {
     int flaw_line[NESTOR_FLAW_COUNT]; /* where each flaw first showed, or 0 */
     NestorLaw invalid;                /* the law at flaw_line[NESTOR_INVALID_LAW] */
     int factors;                      /* calls of `factor` */
-    uint64_t nonzero_factors;         /* as NestorContext.factors, of those whose term was not 0 */
     int unsampled; /* 1 + a field whose datum the block left with probability zero, or 0 */
 } NestorReport;
 
@@ -53,6 +52,7 @@ typedef struct {
     double dimension;     /* SCORE: how many of its terms are densities, and not probabilities */
     double *sampled;      /* [field_count] optional: set to 1 as each field is sampled */
     uint64_t factors;     /* a bit for each `factor` of the model that has been called */
+    uint64_t nonzero_factors; /* the bits of the factors whose term was not 0 */
 } NestorContext;
 
 NESTOR_INLINE NestorContext nestor_context(NestorMode mode, int field_count, double *fields,
@@ -60,7 +60,7 @@ NESTOR_INLINE NestorContext nestor_context(NestorMode mode, int field_count, dou
                                            NestorStream *stream, NestorReport *report,
                                            double log_density) {
     NestorContext context = {mode,   field_count, fields, given, residual, stream,
-                             report, log_density, 0,      NULL,  0};
+                             report, log_density, 0,      NULL,  0,        0};
     return context;
 }
 
@@ -193,10 +193,9 @@ NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int
     nestor_note_flaw(context, NESTOR_USES_FACTOR, line);
     context->log_density += log_density;
     context->factors |= bit;
-    if (context->report) {
+    context->nonzero_factors |= log_density != 0 ? bit : 0;
+    if (context->report)
         context->report->factors++;
-        context->report->nonzero_factors |= log_density != 0 ? bit : 0;
-    }
 }
 
 typedef struct {

@@ -1,6 +1,42 @@
 #include "driver/data/covariate_file.h"
 
-Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
+/* For a column of only 0 and 1: the row of the first blank between one and the other. Or else -1.
+ */
+static int blank_in_flag(Series series, const double *value, int width) {
+    int found = -1;
+    for (int i = 0; i < series.count; i++)
+        for (int at = series.first[i], last = -1; at < series.first[i + 1]; at++) {
+            double own = *NK_ROW(value, series.row[at], width);
+            if (isnan(own))
+                continue;
+            if (own != 0 && own != 1)
+                return -1;
+            if (found < 0 && last >= 0 && at > last + 1 &&
+                own != *NK_ROW(value, series.row[last], width))
+                found = series.row[last + 1];
+            last = at;
+        }
+    return found;
+}
+
+static Status require_whole_flags(const Covariates *covariates, const Table *table, Series series) {
+    Names fields = covariates->job->model.input.elements;
+    if (tree_find(covariates->job->run, "inputs.interpolate"))
+        return STATUS_OK;
+    for (int field = 0; field < fields.count; field++) {
+        int row = blank_in_flag(series, covariates->value + field, fields.count);
+        if (row >= 0)
+            return BAD_INPUT(table_place(table, row),
+                             "the input '%s' is blank here, between a 0 and a 1. Its column holds "
+                             "only those, like a flag, and interpolation would make it a fraction. "
+                             "Fill in its blanks, or set inputs.interpolate to `hold` to repeat "
+                             "the last value, or to `linear` if it is no flag",
+                             table_column_name(table, fields.name[field]));
+    }
+    return STATUS_OK;
+}
+
+Status covariates_open(Arena *arena, Job *job, const Table *table, Series series, Times times,
                        Covariates *covariates) {
     size_t rows = (size_t)table->rows;
     *covariates =
@@ -13,7 +49,8 @@ Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
                      ARENA_NEW(arena, int, rows)};
     job->problem.covariates =
         (NkCovariates){0, job->settings.inputs.hold, covariates->knot_time, covariates->knot_value};
-    return source_fields(arena, table, &job->model.input, "the model's INPUT", &covariates->value);
+    TRY(source_fields(arena, table, &job->model.input, "the model's INPUT", &covariates->value));
+    return require_whole_flags(covariates, table, series);
 }
 
 /* Returns the rows from its first value to its last. */
@@ -70,7 +107,7 @@ Status covariates_read(Arena *arena, Job *job, const char *key, Covariates *cova
     TRY(times_read(arena, job, &table, all, false, &times));
     TRY(times_require_rising(&table, times, all, true,
                              ", or give each series' inputs as columns of the data"));
-    TRY(covariates_open(arena, job, &table, times, covariates));
+    TRY(covariates_open(arena, job, &table, all, times, covariates));
     covariates_add(covariates, all.row, table.rows);
     return STATUS_OK;
 }

@@ -14,8 +14,9 @@ typedef struct {
     int *knot_of_row; /* [rows] or -1 */
 } Covariates;
 
-/* Takes the inputs' columns of a table. */
-Status covariates_open(Arena *arena, Job *job, const Table *table, Times times,
+/* Takes the inputs' columns of a table. Refuses a blank in a flag, unless its neighbours agree or
+ * the user has chosen how to interpolate. */
+Status covariates_open(Arena *arena, Job *job, const Table *table, Series series, Times times,
                        Covariates *covariates);
 
 /* Makes knots of the table's rows row[count], whose times never fall. A gap in a column is bridged.

@@ -337,7 +337,7 @@ static Status read_inputs(Reader *reader) {
     if (!job->model.input.line)
         return STATUS_OK;
     if (reader->own_inputs)
-        return covariates_open(reader->arena, job, &reader->table, reader->times,
+        return covariates_open(reader->arena, job, &reader->table, reader->series, reader->times,
                                &reader->covariates);
     TRY(covariates_read(reader->arena, job, "inputs", &reader->covariates));
     if (reader->covariates.times.dated != reader->times.dated)

@@ -69,7 +69,9 @@ NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const
     NkCall between = {call->block, call->step, &scene, call->parameters};
     NkTrace other;
     nk_lacks_flaw(fault + NK_CANNOT_SIMULATE, NESTOR_USES_FACTOR, call, own);
-    if (call->block == NK_INITIAL || !nk_is_sound(call, own))
+    /* A loop up to a count might never end at a state that is not whole. */
+    bool may_loop = call->block == NK_OBSERVE ? NK_LOOPS_OBSERVE : NK_LOOPS_TRANSITION;
+    if (call->block == NK_INITIAL || may_loop || !nk_is_sound(call, own))
         return;
     for (int i = 0; i < NK_N; i++)
         scene.state[i] += scene.state[i] == floor(scene.state[i]) ? 1e-6 : 0;

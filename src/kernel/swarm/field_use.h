@@ -35,6 +35,7 @@ NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkT
                                NkFieldUse *uses) {
     bool all_set = true;
     int factors = own->report.factors;
+    uint64_t row_bit = call->step < 64 ? (uint64_t)1 << call->step : 0;
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++) {
         NkFieldUse *use = uses + i;
         if (seen[i] != seen[i])
@@ -44,7 +45,9 @@ NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkT
                                           ? use->factors_if_sampled
                                           : factors;
             use->sampled = true;
-            use->beside_sample |= own->report.nonzero_factors;
+            use->beside_sample |= own->factors;
+            use->nonzero_if_sampled |= own->nonzero_factors;
+            use->rows_sampled |= row_bit;
             continue;
         }
         if (own->fields[i] != seen[i]) {
@@ -56,6 +59,8 @@ NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkT
         use->factors_if_left =
             use->left && use->factors_if_left < factors ? use->factors_if_left : factors;
         use->left = true;
+        use->nonzero_if_left |= own->nonzero_factors;
+        use->rows_left |= row_bit;
         all_set &= nk_is_assigned(use);
     }
     return all_set;

@@ -163,9 +163,18 @@ NESTOR_INLINE NkScene nk_row_scene(const NkSwarmArgs *args, int row, int substep
     covariates.count = own.knots;
     covariates.time += own.first_knot;
     covariates.value = NK_ROW(covariates.value, own.first_knot, NK_INPUT_SIZE);
+    double steps = substep;
+    if (own.split[0] > 0) {
+        int whole = substep / 3;
+        int piece = substep % 3;
+        double start = piece == 0 ? 0 : piece == 1 ? own.split[0] : own.split[1];
+        double end = piece == 0 ? own.split[0] : piece == 1 ? own.split[1] : 1;
+        steps = whole + start;
+        scene.dt *= end - start;
+    }
     nk_set_time(&scene, &covariates,
                 substep == own.substeps ? own.time
-                                        : args->record.row[row - 1].time + substep * own.dt);
+                                        : args->record.row[row - 1].time + steps * own.dt);
     for (int i = 0; i < NK_ACTION_SIZE; i++)
         scene.action[i] = NK_ROW(args->record.action, row, NK_ACTION_SIZE)[i];
     return scene;

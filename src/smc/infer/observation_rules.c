@@ -29,9 +29,12 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
 static uint64_t standing_factors(NkFieldUse use) {
     if (!use.sampled)
         return use.read || !use.unread ? UINT64_MAX : 0;
-    return use.read || (use.left && use.factors_if_left > use.factors_if_sampled)
-               ? UINT64_MAX
-               : ~use.beside_sample;
+    if (use.read || (use.left && use.factors_if_left > use.factors_if_sampled))
+        return UINT64_MAX;
+    /* A factor that the row switches on, as `in->censored * log(cdf)`, stands even where its term
+     * rounds to 0. If the state decides what is sampled, a 0 may mean that it is switched off. */
+    uint64_t switched = use.nonzero_if_left & ~use.nonzero_if_sampled;
+    return ~use.beside_sample | (use.rows_sampled & use.rows_left ? 0 : switched);
 }
 
 int observation_rules_decide(const Problem *problem, const NkFieldUse *use, int traits,
@@ -47,7 +50,8 @@ int observation_rules_decide(const Problem *problem, const NkFieldUse *use, int 
             needs_datum && (use[i].assigned || (use[i].may_be_assigned && !use[i].sampled));
         rule[i] = (NkFieldRule){.starts_unset = !needs_datum && (all_unset || assigned),
                                 .if_unsampled = trusted ? 0 : -INFINITY,
-                                .factors = standing_factors(use[i])};
+                                .factors = standing_factors(use[i]),
+                                .nonzero_factors = use[i].sampled ? ~use[i].nonzero_if_sampled : 0};
         bool used = use[i].sampled || assigned || (rule[i].factors && use[i].factors_if_left > 0);
         unused = used || isnan(use[i].range[0]) ? unused : i;
     }

@@ -1,8 +1,10 @@
 #include "smc/infer/step_error.h"
 
+#include "base/sorting.h"
 #include "comm/comm.h"
 #include "smc/infer/likelihood.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +35,7 @@ typedef struct {
     bool confirming; /* only the suspects are measured */
     Shift suspect[SHIFT_KINDS];
     bool found[SHIFT_KINDS];
+    double largest, transitions; /* so far in a pilot: the size of any field, and the fine steps */
 } Comparison;
 
 static double strength(Shift shift) {
@@ -76,7 +79,8 @@ static Comparison compare_steps(Arena *arena, const Inference *inference,
                                 const Findings *findings) {
     Problem *problem = (Problem *)arena_copy(arena, inference->problem, sizeof *problem);
     Record *halved = ARENA_NEW(arena, Record, 1);
-    *halved = record_halved(arena, inference->record);
+    *halved = problem->model->transition_uses_time ? record_split_unevenly(arena, inference->record)
+                                                   : record_halved(arena, inference->record);
     problem->record = halved;
     Comparison comparison = {.inference = {*inference, *inference}};
     comparison.inference[1].problem = problem;
@@ -153,10 +157,17 @@ static bool are_finite(Comparison *comparison, const Sample *pair) {
 typedef struct {
     double size;
     Shift greatest;
+    double rounding; /* that its change may owe to the other fields */
 } Noiseless;
 
+/* The least changes that mean anything. A field such as a mass balance is 0 but for the rounding of
+ * the others, and a Jacobian by differences gives it an sd that is only rounding too. */
+typedef struct {
+    double mean, sd;
+} Resolution;
+
 static void compare_field(Comparison *comparison, const Sample *means, int row, int field,
-                          Noiseless *noiseless) {
+                          Resolution resolution, Noiseless *noiseless) {
     Sample variances[2] = {means[0], means[1]};
     double variance = 0;
     double size = 0;
@@ -171,16 +182,30 @@ static void compare_field(Comparison *comparison, const Sample *means, int row, 
     Shift shift[2] = {difference_of_means(SHIFT_OF_MEAN, means),
                       difference_of_means(SHIFT_OF_SD, variances)};
     double unit[2] = {sqrt(variance), 2 * variance};
+    double least[2] = {resolution.mean, resolution.sd};
     noiseless->size = fmax(noiseless->size, size);
     if (unit[0] > 1e-9 * size) {
         for (int i = 0; i < 2; i++)
             consider(comparison,
                      (Shift){shift[i].kind, field, row, shift[i].change / unit[i],
                              shift[i].standard_error / unit[i]},
-                     0);
+                     least[i] / unit[0]);
     } else if (fabs(shift->change) > fabs(noiseless->greatest.change)) {
         noiseless->greatest = (Shift){SHIFT_OF_NOISELESS, field, row, shift->change, 0};
+        noiseless->rounding = resolution.mean;
     }
+}
+
+/* Takes in one more row. Each transition may add a rounding error of the largest field so far. */
+static Resolution resolve(Comparison *comparison, const double *sketch, int row, int fields) {
+    for (int field = 0; field < fields; field++) {
+        const double *moments = NK_ROW(sketch + NK_SKETCH_HEAD, field, NK_MOMENTS);
+        comparison->largest =
+            fmax(comparison->largest, fabs(moments[NK_MEAN]) + sqrt(moments[NK_VARIANCE]));
+    }
+    comparison->transitions += comparison->inference[1].record->row[row].substeps;
+    return (Resolution){.mean = DBL_EPSILON * (64 + comparison->transitions) * comparison->largest,
+                        .sd = 1e-9 * comparison->largest};
 }
 
 /* On the root, which has the sketches of the stretch of rows that has just been run. */
@@ -193,6 +218,7 @@ static void compare_rows(Comparison *comparison, Tracking *const *pair, NkRun ro
     for (int row = rows.first; row < rows.first + rows.count; row++) {
         const double *sketch[2] = {NK_ROW(pair[0]->sketch, row - rows.first, length),
                                    NK_ROW(pair[1]->sketch, row - rows.first, length)};
+        Resolution resolution = resolve(comparison, sketch[1], row, tracking->bands.state_fields);
         bool alive = true;
         for (int i = 0; i < 2; i++)
             alive &= count_finite((Sample){sketch[i] + NK_SKETCH_LOG_LIKELIHOOD, count, stride}) ==
@@ -203,7 +229,7 @@ static void compare_rows(Comparison *comparison, Tracking *const *pair, NkRun ro
             size_t place = NK_SKETCH_HEAD + (size_t)field * NK_MOMENTS + NK_MEAN;
             Sample means[2] = {{sketch[0] + place, count, stride},
                                {sketch[1] + place, count, stride}};
-            compare_field(comparison, means, row, field, noiseless + field);
+            compare_field(comparison, means, row, field, resolution, noiseless + field);
         }
     }
 }
@@ -230,6 +256,7 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
                     ? whole_vectors(fmin(asked->islands * asked->size, MAX_PARTICLES))
                     : effort * whole_vectors(fmin(fmax(particles / (8 * REPLICATES), MIN_PARTICLES),
                                                   MAX_PARTICLES));
+    comparison->largest = comparison->transitions = 0;
     Tracking *pair[2];
     for (int i = 0; i < 2; i++) {
         pair[i] = tracking_create(&(Memory){.arena = arena, .backend = first->backend},
@@ -251,7 +278,7 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
         consider(comparison,
                  (Shift){SHIFT_OF_NOISELESS, own->greatest.index, own->greatest.row,
                          own->greatest.change / own->size, 0},
-                 0);
+                 own->rounding / own->size);
     Sample values[2] = {swarms_log_likelihoods(pair[0]->swarms),
                         swarms_log_likelihoods(pair[1]->swarms)};
     if (are_finite(comparison, values))
@@ -298,6 +325,16 @@ static Shift typical_gain(Arena *arena, Sample gain) {
     return (Shift){.kind = SHIFT_OF_LOG_LIKELIHOOD,
                    .change = slope * spread.mean,
                    .standard_error = slope * spread.sd / sqrt((double)gain.count)};
+}
+
+/* Centres the gains on their median, and draws in those that are far from it. Otherwise one vast
+ * gain would make the standard error of a covariance as large as the covariance itself. */
+static void shrink_outliers(Arena *arena, double *gain, size_t count) {
+    double *sorted = (double *)arena_copy(arena, gain, count * sizeof *gain);
+    sort_doubles(sorted, count);
+    double scale = fmax(1, 2 * (sorted[3 * count / 4] - sorted[count / 4]));
+    for (size_t i = 0; i < count; i++)
+        gain[i] = scale * asinh((gain[i] - sorted[count / 2]) / scale);
 }
 
 /* To first order, adding `gain` to the log likelihood moves the mean of each unknown by its
@@ -354,6 +391,7 @@ static Status pilot_parameters(Arena *arena, Comparison *comparison, const void 
         return STATUS_OK;
     Sample gains = {gain, (size_t)kept, 1};
     consider(comparison, typical_gain(arena, gains), noise / kept);
+    shrink_outliers(arena, gain, gains.count);
     compare_parameters(comparison, position, gains, noise / kept);
     return STATUS_OK;
 }

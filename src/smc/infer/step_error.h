@@ -1,6 +1,7 @@
 /* The error of the time step, by step doubling: small pilot runs at the record's step and at half
- * of it. A change that stands out in one pair of pilots counts only if a second pair, larger and
- * with other random numbers, shows it too. So the many comparisons raise no false alarm. */
+ * of it, or in three uneven pieces if TRANSITION reads the time. A change that stands out in one
+ * pair of pilots counts only if a second pair, larger and with other random numbers, shows it too.
+ * So the many comparisons raise no false alarm. */
 #ifndef SMC_INFER_STEP_ERROR_H
 #define SMC_INFER_STEP_ERROR_H
 
