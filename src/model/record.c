@@ -73,7 +73,8 @@ Record record_halved(Arena *arena, const Record *record) {
 }
 
 /* The splits follow the golden ratio's sequence. No piece is twice as long as those before it, so
- * an event at the start of a step that is written `fabs(t - t0) < dt / 2` still happens once. */
+ * an event at the start of a step that is written `fabs(t - t0) < dt / 2` still happens once. A
+ * gap of several steps gets equal thirds, so that such an event may come at any time in it. */
 Record record_split_unevenly(Arena *arena, const Record *record) {
     Record fine = *record;
     fine.row = (NkRow *)arena_copy(arena, record->row, (size_t)record->rows * sizeof *record->row);
@@ -82,6 +83,10 @@ Record record_split_unevenly(Arena *arena, const Record *record) {
             continue;
         double phase = fmod(i * (sqrt(5) - 1) / 2, 1);
         fine.row[i].substeps *= 3;
+        if (record->row[i].substeps > 1) {
+            fine.row[i].dt /= 3;
+            continue;
+        }
         fine.row[i].split[0] = (float)(0.15 + 0.35 * phase);
         fine.row[i].split[1] = (float)(0.4 + 0.55 * phase);
     }

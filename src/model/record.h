@@ -55,8 +55,9 @@ Record record_by_move(Arena *arena, const Record *record);
 /* A copy in which each transition is two of half the length. */
 Record record_halved(Arena *arena, const Record *record);
 
-/* A copy in which each transition is three, whose lengths differ from row to row. So a forcing that
- * repeats with the rows is met at many phases. Only the kernels can follow such a record. */
+/* A copy in which each transition is three. If a gap has only one, their lengths differ from row to
+ * row, so a forcing that repeats with the rows is met at many phases. Only the kernels can follow
+ * such a record. */
 Record record_split_unevenly(Arena *arena, const Record *record);
 
 /* The knots between two times, or 0 if transitions of length `dt` end at all of them anyway. */

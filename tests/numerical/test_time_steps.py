@@ -247,6 +247,13 @@ def test_an_exact_model_that_reads_the_time_is_not_questioned():
 
 
 @pytest.mark.slow
+def test_an_event_between_the_ends_of_short_steps_happens_once_in_the_comparison():
+    decay("next->a += p->rate * (fabs(fmod(t, 1) - 0.43) < dt / 2);")
+    result = summary("filter decay.yaml --set parameters.rate=1 --set time.step=0.1")
+    assert "step_warning" not in result
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "method"),
     [("x->a = 10", "auto"), *(("sample(x->a, normal(10, 0.02))", m) for m in ("ekf", "bootstrap"))],
