@@ -3,7 +3,8 @@
 #include "comm/comm.h"
 
 #include <stdio.h>
-#include <string.h>
+
+static const double MAX_HIDDEN_SHARE = 0.5;
 
 PdeLikelihood *pde_likelihood_create(Arena *arena, Solver *solver, const Problem *problem) {
     PdeLikelihood *likelihood = ARENA_NEW(arena, PdeLikelihood, 1);
@@ -48,14 +49,14 @@ static void find_residuals(const PdeLikelihood *likelihood, int count) {
     double information = 1;
     double multiple = 0;
     for (int i = 0; i < count; i++) {
-        const double *misfit = NK_ROW(solver->misfit, i, 2);
-        information += solver->precision[i] * misfit[1] * misfit[1];
-        multiple += solver->precision[i] * misfit[1] * misfit[0];
+        Misfit misfit = solver->misfit[i];
+        information += solver->precision[i] * misfit.bias * misfit.bias;
+        multiple += solver->precision[i] * misfit.bias * misfit.residual;
     }
     multiple /= information;
     for (int i = 0; i < count; i++) {
-        const double *misfit = NK_ROW(solver->misfit, i, 2);
-        likelihood->residual[i] = misfit[0] - multiple * misfit[1];
+        Misfit misfit = solver->misfit[i];
+        likelihood->residual[i] = misfit.residual - multiple * misfit.bias;
         likelihood->precision[i] = solver->precision[i];
     }
     likelihood->residual[count] = multiple * sqrt(information);
@@ -136,17 +137,35 @@ Status pde_log_likelihoods(void *likelihood, const double *position, int count, 
     return STATUS_OK;
 }
 
-static void find_verdict(void *context, int index, double *verdict) {
-    const Solver *solver = ((const Batch *)context)->likelihood->solver;
-    evaluate_one(context, index, &(double){0});
-    memmove(verdict, &solver->refined, sizeof solver->refined);
+/* After a solve: whether a fitted noise is under the rest of the grid's error at most measurements.
+ */
+static bool grid_hides_noise(const PdeLikelihood *likelihood) {
+    const Solver *solver = likelihood->solver;
+    const Measurements *measurements = &solver->plan.measurements;
+    for (int field = 0; field < solver->equation->mesh->fields; field++) {
+        Noise noise = measurements->noise[field];
+        int count = 0;
+        int hidden = 0;
+        for (int i = 0; noise.is_fitted && i < measurements->count; i++) {
+            bool own = measurements->spot[i].field == field;
+            count += own;
+            hidden +=
+                own && sqrt(solver->misfit[i].variance) > likelihood->parameters[noise.parameter];
+        }
+        if (hidden > MAX_HIDDEN_SHARE * count)
+            return true;
+    }
+    return false;
 }
 
+/* The root's verdict holds for all ranks. */
 const char *pde_doubt_at(PdeLikelihood *likelihood, const double *position) {
     Solver *solver = likelihood->solver;
-    pde_run_tasks(likelihood,
-                  (Tasks){find_verdict, &(Batch){likelihood, position}, 1,
-                          sizeof solver->refined / sizeof(double)},
-                  (double *)&solver->refined);
-    return solver_doubt(solver);
+    pde_log_likelihoods(likelihood, position, 1, &(double){0});
+    bool hides_noise = comm_any(comm_is_root() && grid_hides_noise(likelihood));
+    comm_share(&solver->refined, sizeof solver->refined);
+    return solver_doubt(solver) ? solver_doubt(solver)
+           : hides_noise ? "the grid's error may be as large as the fitted noise, which would then "
+                           "be too high; add cells"
+                         : NULL;
 }

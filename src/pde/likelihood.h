@@ -41,7 +41,8 @@ void pde_run_tasks(PdeLikelihood *likelihood, Tasks tasks, double *results);
 /* Collective. Sets value[count] to the log-likelihoods of position[count][unknowns]. */
 Status pde_log_likelihoods(void *likelihood, const double *position, int count, double *value);
 
-/* Collective. Why the solver's error bars cannot be trusted at a position, or NULL. */
+/* Collective. Why the solver's error bars or a fitted noise cannot be trusted at a position, or
+ * NULL. */
 const char *pde_doubt_at(PdeLikelihood *likelihood, const double *position);
 
 #endif

@@ -10,8 +10,9 @@
 
 #include <cblas.h>
 
-/* The rest of the grid's error is generous, so that the bands cover. This much of its square is
- * usual, and more would be taken out of a fitted noise. */
+/* The rest of the grid's error is generous, so that the bands cover. At most about this much of its
+ * square is met. A fitted noise takes in what there really is, and would shrink to make room for
+ * more. */
 static const double REMAINDER_MET = 0.1;
 
 static int first_measurement(const Solver *solver) {
@@ -104,18 +105,17 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
         timeline_know(solver, &placed, gauge, known);
         misfit[i] = measurements->value[first_measurement(solver) + i] - known[KNOWN_MEAN];
         bias[i] = COHERENT_SHARE * known[KNOWN_BIAS];
-        copy_doubles(NK_ROW(solver->misfit, first_measurement(solver) + i, 2),
-                     (double[]){misfit[i], bias[i]}, 2);
+        double remainder =
+            REMAINDER_MET * (known[KNOWN_PEAK] * known[KNOWN_PEAK] - bias[i] * bias[i]);
+        solver->misfit[first_measurement(solver) + i] = (Misfit){misfit[i], bias[i], remainder};
         double sd = noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
         if (!(sd > 0))
             return BAD_INPUT(NOWHERE, "the measurements' noise must be above 0, but '%s' is %g",
                              solver->equation->model->params.elements.name[noise.parameter], sd);
         double scale = solver->scale[gauge->spot.field];
         double freedom = placed.bridge.variance + 1e-8 * window->process.noise.at[0][0];
-        precision[i] =
-            1 /
-            (sd * sd + REMAINDER_MET * (known[KNOWN_PEAK] * known[KNOWN_PEAK] - bias[i] * bias[i]) +
-             solver->tally.gain * scale * scale * freedom);
+        precision[i] = 1 / (sd * sd + (noise.is_fitted ? 0 : remainder) +
+                            solver->tally.gain * scale * scale * freedom);
         solver->tally.log_normaliser += log(2 * M_PI / precision[i]);
     }
     return STATUS_OK;

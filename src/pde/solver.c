@@ -207,7 +207,7 @@ static void create_kept(Solver *solver, Memory *memory) {
         course_array(course, memory, "integrated_probes", (size_t)plan->probes);
     for (int i = required; i < course->count; i++)
         course->kept[i].optional = true;
-    solver->misfit = HOST_ARRAY(memory, double, plan->measurements.count, 2);
+    solver->misfit = HOST_ARRAY(memory, Misfit, 1, plan->measurements.count);
     solver->own_covariance = HOST_ARRAY(memory, double, free, free);
     /* What conditioning on a window's measurements takes for a while. */
     memory->host_bytes += 2.0 * sizeof(double) * ((double)free + 3) * plan->measurements.count;

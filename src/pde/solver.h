@@ -13,6 +13,7 @@ typedef enum { ROUTE_SCAN, ROUTE_DIRECT, ROUTE_KRYLOV, ROUTE_AUTO } RouteKind;
 typedef struct {
     double sd;
     int parameter; /* which holds it instead, or -1 */
+    bool is_fitted;
 } Noise;
 
 typedef struct {
@@ -58,6 +59,13 @@ typedef enum {
 
 /* An error of this share of a field's range is as large as the solution. */
 #define WIDE_SHARE 0.25
+
+/* What the solution without it says of a measurement. */
+typedef struct {
+    double residual; /* from the mean */
+    double bias;     /* the coherent part of the grid's error */
+    double variance; /* that the rest of the grid's error is expected to add */
+} Misfit;
 
 /* A probe or a measurement, within the window. */
 typedef struct {
@@ -119,9 +127,9 @@ typedef struct {
     Gauge *probe_gauge, *measurement_gauge;
     Placed *probe; /* [probes_placed] */
     int probes_placed;
-    double *reading;   /* [probes][most_width] */
-    double *precision; /* [measurements] */
-    double *misfit; /* [measurements][2] each less the mean, and the grid's coherent error there */
+    double *reading;        /* [probes][most_width] */
+    double *precision;      /* [measurements] */
+    Misfit *misfit;         /* [measurements] */
     double *inherited_rows; /* [free parts][rows] what edge_root alone does to the window's rows */
 
     int saved;

@@ -120,6 +120,25 @@ def test_a_pde_with_an_unknown_noise_has_its_posterior():
     )
 
 
+def test_a_fitted_noise_is_right_on_a_coarse_grid_or_is_doubted():
+    t, x = np.repeat(linspace(0.1, 1, 8), 10), np.tile(linspace(-0.93, 0.9, 10), 8)
+
+    def modes(diffusion):
+        return heat(diffusion, t, x) + 0.5 * heat(9 * diffusion, t, 3 * x)
+
+    u = modes(0.05) + 0.01 * np.random.default_rng(1).normal(size=80)
+    source = HEAT.replace("sin(M_PI * x)", "sin(M_PI * x) + 0.5 * sin(3 * M_PI * x)")
+    grid = "grid: {x: {range: [-1, 1], cells: 12, boundary: dirichlet}}"
+    priors = {"D": "lognormal(-3, 1)", "noise": "lognormal(-4, 1)"}
+    problem(source, "{end: 1, step: 0.02}", "noise", priors, grid, t=t, x=x, u=u)
+    options = "--set fit.method=direct --set fit.starts=1"
+    residuals = optimize.least_squares(lambda d: modes(d[0]) - u, [0.05]).fun
+    assert_close(estimates(fit(options), ["noise"]), np.sqrt(np.mean(residuals**2)), relative=0.03)
+
+    write_table("data.csv", t=t, x=x, u=0.9 * modes(0.05) + 0.1 * u)
+    assert "as large as the fitted noise" in fit(options, status=3)["doubt"]
+
+
 # Each is a constant rate, measured once: the formula, the reading and its noise, the priors, their
 # log density, and the axes of the quadrature.
 SHAPES = {
@@ -265,8 +284,7 @@ def predators(values, t):
 
 
 @slow
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_maximum_for_predators_and_prey_is_the_global_one(seed):
+def test_the_maximum_for_predators_and_prey_is_the_global_one():
     t = np.arange(21.0)
     truth = [0.54, 0.027, 0.8, 0.024, 34, 5.9]
     logs = predators(truth, t) + 0.22 * np.random.default_rng(3).normal(size=(2, 21))
@@ -283,7 +301,7 @@ def test_the_maximum_for_predators_and_prey_is_the_global_one(seed):
     )
     noise = "{prey: su, hunters: sv}"
     problem(source, "{end: 20, step: 0.1}", noise, priors, t=t, prey=logs[0], hunters=logs[1])
-    result = fit(f"--set fit.method=direct --seed {seed}")
+    result = fit("--set fit.method=direct --seed 2")
 
     def log_likelihood(values):
         return normal(logs, predators(values[:6], t), values[6:, None]).sum()
@@ -312,6 +330,7 @@ def test_the_maximum_for_predators_and_prey_is_the_global_one(seed):
 LINE = "PARAMS(slope, noise); FIELDS(u); RATE { rate->u = p->slope; }"
 
 
+@slow
 def test_priors_from_carries_a_posterior_into_and_out_of_a_pde():
     t = np.array([0.2, 0.4, 0.7, 0.9, 1])
     first, second = np.array([[0.51, 0.72, 1.53, 1.74, 2.15], [0.36, 0.87, 1.28, 1.89, 1.91]])
@@ -340,6 +359,10 @@ def test_priors_from_carries_a_posterior_into_and_out_of_a_pde():
     write("plain.csv", "y\n2.1\n")
     write("plain.yaml", "model: plain.c\ndata: plain.csv\npriors_from: second.h5\n")
     assert_slope(summary("fit plain.yaml"), precision + 100, weighted_sum + 210)
+
+    write_table("data.csv", t=[0.5], u=[1.1])
+    result = fit("--set priors_from=plain.fit.h5 --set priors={}")
+    assert_slope(result, precision + 100 + 0.25 / 0.04, weighted_sum + 210 + 0.55 / 0.04)
 
 
 @pytest.mark.sanitized

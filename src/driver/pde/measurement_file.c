@@ -50,6 +50,8 @@ static Status read_noise(const Job *job, int field, Noise *noise) {
                     : tree_find(given, arena_copy(job->arena, name, strcspn(name, "[")));
     const char *text = given && tree_is_scalar(given) ? given->text : "";
     noise->parameter = names_find(model->params.elements, text);
+    for (int i = 0; i < job->problem.unknowns; i++)
+        noise->is_fitted |= job->problem.unknown_place[i] == noise->parameter;
     if (noise->parameter >= 0 || (text_to_number(text, &noise->sd) && noise->sd > 0))
         return STATUS_OK;
     return BAD_INPUT(
