@@ -3,8 +3,10 @@
 #include "base/watch.h"
 #include "model/compiler.h"
 #include "model/library.h"
+#include "model/symbols.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <setjmp.h>
 #include <string.h>
 
@@ -322,9 +324,18 @@ Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
     return explorer->result > EXPLORED_SOME ? explorer->result : EXPLORED_SOME;
 }
 
+/* Strict C does not declare these, so the model has, and with the wrong kind of `double`. */
+static bool calls_undeclared(Names imported) {
+    static const char pattern[] = "@([jy][01n]|exp10|sincos|gamma|lgamma_r|drem|finite|scalb)";
+    for (int i = 0; i < imported.count; i++)
+        if (fnmatch(pattern, imported.name[i], FNM_EXTMATCH) == 0)
+            return true;
+    return false;
+}
+
 static void *load_unit(Arena *arena, const Model *model) {
     static const char *const flags[] = {
-        "-O1", "-w", "-fno-sanitize=all",
+        "-O1", "-fno-sanitize=all",
         /* A bad index must end the attempt before it does any damage. */
         "-fsanitize=bounds-strict,object-size", "-fsanitize-undefined-trap-on-error",
         "-fstack-clash-protection",
@@ -332,7 +343,8 @@ static void *load_unit(Arena *arena, const Model *model) {
         "-Wl,--wrap=abort,--wrap=raise,--wrap=__assert_fail", NULL};
     Recipe recipe = compiler_recipe(arena, &model->source, "src/model/symbolic_unit.c", "", flags);
     Library library;
-    if (library_load(arena, &recipe, &library) != STATUS_OK)
+    if (library_load(arena, &recipe, &library) != STATUS_OK ||
+        calls_undeclared(symbols_imported(arena, library.build.library)))
         return NULL;
     bool (*works)(void) = NULL;
     *(void **)&works = dlsym(library.handle, "nk_symbols_work");
