@@ -144,6 +144,10 @@ static void report(Summary *summary, const Study *study, const Tracking *trackin
     report_coupling(summary, tracking);
     if (study->inference->engine == ENGINE_TWISTED)
         report_twists(summary, tracking);
+    if (plan.look == LOOK_LAGGED) {
+        summary_number(summary, "lag", plan.lag);
+        summary_line(summary, "%-16s %d rows", "lag", plan.lag);
+    }
     if (plan.radius > 0)
         summary_line(summary, "%-16s within about %d links", "localised", 2 * plan.radius);
     if (tracking->swarms->args.size > 0) {

@@ -1,7 +1,11 @@
 /* The plans of `filter` and `smooth`. */
+#include "driver/course_run.h"
 #include "driver/engine_needs.h"
 #include "driver/step_check.h"
 #include "driver/study_plans.h"
+#include "smc/infer/lag.h"
+
+#include <string.h>
 
 /* One filter's error can be told from this many islands. */
 enum { USUAL_REPLICATES = 8, TELLING_ISLANDS = 32, MOST_SWARMS = 1 << 24 };
@@ -154,6 +158,29 @@ static void size_smoothers(const Study *study, Smoother method, TrackingPlan *pl
                          256)));
 }
 
+/* For a model whose moves have no density. An unfinished run keeps the choice that it made. */
+static Status choose_lag(Study *study, Smoother *method) {
+    Job *job = &study->job;
+    int *lag = &job->settings.smooth.lag;
+    const char *stored = course_stored_setting(job, "smooth.lag");
+    double number = 0;
+    if (study->audited || tree_find(job->run, "smooth.lag"))
+        return STATUS_OK;
+    if (stored && text_to_number(stored, &number) && number >= 1 && number <= RECORD_MOST_ROWS) {
+        const char *name = course_stored_setting(job, "smooth.method");
+        *lag = (int)number;
+        *method = name && strcmp(name, "genealogy") == 0 ? SMOOTHER_GENEALOGY : *method;
+        return STATUS_OK;
+    }
+    int particles = job->settings.smooth.particles;
+    int chosen = *lag;
+    TRY(lag_choose(study->inference,
+                   particles ? particles : engine_traits[ENGINE_BOOTSTRAP].particles, &chosen));
+    *lag = chosen > 0 ? chosen : *lag;
+    *method = chosen > 0 ? *method : SMOOTHER_GENEALOGY;
+    return STATUS_OK;
+}
+
 Status plan_smooth(Study *study, TrackingPlan *plan) {
     Job *job = &study->job;
     Settings *settings = &job->settings;
@@ -179,6 +206,8 @@ Status plan_smooth(Study *study, TrackingPlan *plan) {
                  : !inference_is_noisy(study->inference)      ? SMOOTHER_GENEALOGY
                  : study_admits(study, NK_CANNOT_SCORE_MOVES) ? SMOOTHER_BACKWARD
                                                               : SMOOTHER_FIXED_LAG;
+    if (settings->smooth.method == SMOOTHER_AUTO && method == SMOOTHER_FIXED_LAG)
+        TRY(choose_lag(study, &method));
     bool backward = method == SMOOTHER_BACKWARD || unbiased;
     TRY(backward ? study_require(study, NK_CANNOT_SCORE_MOVES,
                                  "smooth.method fixed_lag and genealogy need none")

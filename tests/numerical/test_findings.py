@@ -6,7 +6,7 @@ from scipy import stats
 
 from harness import WRITTEN, assert_close, assert_estimate, dataset, refuses, summary, write
 from harness.reference import grid_filter, kalman
-from harness.state_space import assert_log_likelihood
+from harness.state_space import assert_log_likelihood, assert_moments
 
 NOT_LINEAR = "^m.c:6: TRANSITION is not linear"
 
@@ -256,3 +256,15 @@ def test_a_function_that_enters_nonlinearly_gets_a_general_method():
     settings = "priors: {f: 'normal(0, 1)'}"
     write_regression("PARAMS(f[3]); GP(f, 0.5, 0, 5);", observe, [0, 1, 3, 2, 4, 5], settings)
     assert summary("fit m.yaml --set fit.paths=0")["filter"] == "exact"
+
+
+# The slow level remembers far more than the 20 rows from which the lag starts.
+@pytest.mark.slow
+@pytest.mark.parametrize(("sd", "has_grown"), [(0.3, False), (0.004, True)])
+def test_the_default_lag_is_as_long_as_the_state_remembers(sd, has_grown):
+    values = noisy(np.zeros(200))
+    transition = "next->level += draw(normal(0, p->a));"
+    write_walk(transition, values, f"parameters: {{a: {sd}, b: 0}}", initial="normal(0, 0.2)")
+    assert (summary("smooth m.yaml")["lag"] > 20) == has_grown
+    exact = kalman(values, (0, 0.04), (1, 0, sd**2), (1, 0.25))
+    assert_moments("m.smooth.h5", exact.smooth_mean, exact.smooth_sd, 0.12)
