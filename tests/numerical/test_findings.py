@@ -163,6 +163,7 @@ def test_noise_in_a_region_that_only_the_posterior_reaches_is_filtered():
     refuses("needs a likelihood with no noise", "fit m.yaml --force --set fit.method=direct")
 
 
+@pytest.mark.slow
 def test_noise_that_a_known_parameter_switches_off_leaves_the_likelihood_exact():
     values = noisy(np.exp(0.2 * np.arange(8)))
     transition = step_to("x->level > 0 ? x->level * exp(p->a) : 0", "p->b * sqrt(x->level)")

@@ -240,6 +240,7 @@ def test_observations_without_noise_are_exact():
 
 
 # Half of this prior makes an sd negative, so nearly every vector has lanes that fail.
+@pytest.mark.slow
 def test_filters_that_fail_do_not_disturb_those_beside_them():
     edit("nile.c", "sqrt(exp(p->log_noise_variance))", "p->log_noise_variance")
     keep_rows("nile.csv", 20)

@@ -283,7 +283,7 @@ NESTOR_OUTLINE void nk_kalman_observe(NkKalman *kalman, NkLanes *gradient, const
     bool any_exact = nk_any(exact);
     if (any_exact)
         nk_drop_rounding(kalman, gradient, sd, loading);
-    nk_condition(&kalman->state, loading, innovation, sd);
+    nk_condition_normal(&kalman->state, loading, innovation, sd);
     if (any_exact)
         nk_clear_fixed_fields(kalman, exact);
     NK_ACROSS (lane) {

@@ -142,8 +142,8 @@ NESTOR_INLINE void nk_project(const NkNormal *normal, NkLanes *gradient, NkLanes
 
 /* Conditions on a scalar with that loading and noise of this sd, which exceeded its mean by
  * `innovation` (Carlson, 1973). The sd becomes the innovation's. */
-NESTOR_INLINE void nk_condition(NkNormal *normal, NkLanes *loading, const double *innovation,
-                                double *sd) {
+NESTOR_INLINE void nk_condition_normal(NkNormal *normal, NkLanes *loading, const double *innovation,
+                                       double *sd) {
     NkColumn gain;
     NkLanes standardised;
     nk_set_lanes(gain, 0, normal->size);
