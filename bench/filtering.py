@@ -116,7 +116,7 @@ def main() -> None:
     cores = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
         gather_models(given.data, Path(folder))
-        our_rate(given.nestor, Path(folder, "nile.yaml"), {})  # compiles it
+        our_rate(given.nestor, Path(folder, "nile.yaml"), {"filter.particles": 16})  # compiles
         for name in given.only or PARTS:
             pin_jax(given.avx2)
             if name == "ranks":

@@ -104,7 +104,7 @@ Status engine_require_findings(const Study *study, Engine engine) {
 static Status ready(Study *study, Engine engine) {
     TRY(engine_traits[engine].by_move ? study_split_moves(study) : STATUS_OK);
     NkSwarmArgs *common = &study->inference->common;
-    bool exact = study_admits(study, NK_CANNOT_LINEARISE) && study_admits(study, NK_CANNOT_ADAPT);
+    bool exact = study->proof.adapted;
     common->guidance = (NkGuidance){engine == ENGINE_AUXILIARY || engine == ENGINE_ADAPTED,
                                     exact ? 0 : AIMS, exact ? 0 : DEFENCE, NULL};
     common->by_laws = engine == ENGINE_ENKF && !(study->findings.traits & NK_SEES_ABNORMALLY);

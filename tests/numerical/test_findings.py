@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import WRITTEN, assert_close, assert_estimate, dataset, refuses, summary, write
+from harness import WRITTEN, assert_close, assert_estimate, dataset, edit, refuses, summary, write
 from harness.reference import grid_filter, kalman
 from harness.state_space import assert_log_likelihood, assert_moments
 
@@ -269,3 +269,17 @@ def test_the_default_lag_is_as_long_as_the_state_remembers(sd, has_grown):
     assert (summary("smooth m.yaml")["lag"] > 20) == has_grown
     exact = kalman(values, (0, 0.04), (1, 0, sd**2), (1, 0.25))
     assert_moments("m.smooth.h5", exact.smooth_mean, exact.smooth_sd, 0.12)
+
+
+# A guide that took the gauge for linear would never propose the levels at which it wraps round.
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["guided", "adapted"])
+def test_a_guide_is_defended_against_a_threshold_that_trials_miss(method):
+    write_walk(step_to("0", "1"), [-6], "parameters: {a: 0, b: 0}")
+    edit("m.c", "normal(x->level, 0.5)", "normal(x->level > 3.7 ? -6 : x->level, 0.5)")
+    result = summary(
+        f"filter m.yaml --set 'filter={{method: {method}, particles: 2e6}}'", status=WRITTEN
+    )
+    wrapped = stats.norm.sf(3.7) * stats.norm.pdf(0, scale=0.5)
+    exact = np.log(wrapped + stats.norm.pdf(-6, scale=np.sqrt(1.25)))
+    assert_close(result["log_likelihood"], exact, 0.7)

@@ -46,6 +46,7 @@ struct Prover {
     bool *mask;         /* [fields] room for `linear` */
     const bool *linear; /* [fields] those in which the model is to be linear, or NULL */
     bool marginal;      /* they are only some, and the others may have any distribution */
+    bool adapting; /* the state may follow its noise in any way, so long as OBSERVE undoes that */
     NkFault objection[OBJECTIONS];
     bool curved;
     bool varying[NK_BLOCK_COUNT]; /* its Jacobians may change from one call to the next */
@@ -120,7 +121,7 @@ static void judge_field(Prover *prover, const SymbolicPath *path, int field) {
                 (normal && i == 0 ? FORM_AFFINE : FORM_CONSTANT))
                 object_to_curve(prover, 0, -1);
     }
-    if (!(seeing && site->line) && symbol_form(path->field[field]) > FORM_AFFINE)
+    if ((seeing ? !site->line : !prover->adapting) && symbol_form(path->field[field]) > FORM_AFFINE)
         object_to_curve(prover, 0, site->line && site->law.family == NESTOR_LOGNORMAL ? field : -1);
     /* The audit has seen every datum that is left out whatever the parameters. */
     bool left = seeing && !site->line && !isnan(path->field[field].value) &&
@@ -196,9 +197,9 @@ static void judge_move(Prover *prover, const SymbolicPath *path) {
         compare_with_sibling(prover, path, shape);
 }
 
-static NkSymbol state_variable(const Prover *prover, int field, bool varies) {
-    bool linear = varies && prover->linear && prover->linear[field];
-    return symbol_variable(linear ? FORM_AFFINE : FORM_CONSTANT, FROM_STATE, STATE, field);
+static NkSymbol state_variable(const Prover *prover, int field, Form form) {
+    bool varies = form > FORM_CONSTANT && prover->linear && prover->linear[field];
+    return symbol_variable(varies ? form : FORM_CONSTANT, FROM_STATE, STATE, field);
 }
 
 static bool visit(void *context, const SymbolicPath *path) {
@@ -210,12 +211,14 @@ static bool visit(void *context, const SymbolicPath *path) {
     else
         judge_move(prover, path);
     for (int i = 0; !seeing && i < prover->fields; i++) {
-        bool varies = symbol_form(path->field[i]) > FORM_CONSTANT;
+        Form own = symbol_form(path->field[i]);
+        Form earlier = symbol_form(prover->next[i]);
+        Form form = own > earlier ? own : earlier;
+        bool mixed = own != earlier && form > FORM_AFFINE;
         if (prover->paths == 0)
             prover->next[i] = path->field[i];
         else if (!symbol_same(prover->next[i], path->field[i]))
-            prover->next[i] =
-                state_variable(prover, i, varies || symbol_form(prover->next[i]) > FORM_CONSTANT);
+            prover->next[i] = state_variable(prover, i, mixed ? FORM_NONLINEAR : form);
     }
     prover->paths++;
     return prover->objection[NOT_LINEAR].kind == NK_NO_FAULT;
@@ -299,7 +302,7 @@ static bool explore_any_row(Prover *prover) {
     prover->row = ANY_ROW;
     prover->seen = NULL;
     for (int i = 0; i < prover->fields; i++)
-        prover->state[i] = state_variable(prover, i, true);
+        prover->state[i] = state_variable(prover, i, FORM_AFFINE);
     bool complete = explore(prover, NK_INITIAL, 0);
     complete &= explore(prover, NK_TRANSITION, 0);
     return explore_observation(prover, true, 0) && complete;
@@ -320,8 +323,8 @@ static bool explore_move(Prover *prover, int substep) {
     for (int i = 0; i < prover->fields; i++) {
         NkSymbol next = tied ? prover->state[i] : prover->next[i];
         prover->state[i] = seen && !isnan(seen[i]) ? symbol_number(seen[i])
-                           : next.tag ? state_variable(prover, i, symbol_form(next) > FORM_CONSTANT)
-                                      : next;
+                           : next.tag              ? state_variable(prover, i, symbol_form(next))
+                                                   : next;
     }
     return true;
 }
@@ -363,6 +366,19 @@ static unsigned ask(Prover *prover, unsigned question) {
     return question & ~(explore_each_row(prover, doubts) ? objections_made(prover) : doubts);
 }
 
+/* Whether the observation is linear in the noise of this move, from any state. */
+static bool is_adapted(Prover *prover, NkBlock move) {
+    memset(prover->objection, 0, sizeof prover->objection);
+    prover->row = ANY_ROW;
+    prover->seen = NULL;
+    for (int i = 0; i < prover->fields; i++)
+        prover->state[i] = state_variable(prover, i, FORM_CONSTANT);
+    if (!explore(prover, move, 0))
+        return false;
+    memcpy(prover->state, prover->next, (size_t)prover->fields * sizeof(NkSymbol));
+    return explore(prover, NK_OBSERVE, 0) && objections_made(prover) == 0;
+}
+
 /* `linear`[unknowns] marks those that are among the variables, and may be NULL. */
 static void set_parameters(const Prover *prover, const double *linear) {
     const Problem *problem = prover->problem;
@@ -401,6 +417,12 @@ static void prove(void *context) {
     proof->normal_outcomes = proof->linear && proved & 1 << OUTCOMES_NOT_NORMAL;
     proof->guarded = prover->symbolic->guards;
     proof->nonlinear = prover->objection[NOT_LINEAR];
+
+    prover->adapting = true;
+    proof->adapted =
+        proof->linear || (model_hides_state(problem->model) && is_adapted(prover, NK_INITIAL) &&
+                          is_adapted(prover, NK_TRANSITION));
+    prover->adapting = false;
 
     if (problem->marginals == 0)
         return;

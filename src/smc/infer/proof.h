@@ -7,6 +7,7 @@
 
 typedef struct {
     bool noiseless; /* nothing random is hidden, so one particle gives the likelihood */
+    bool adapted;   /* the observation is linear in the last move's noise, so a guide is exact */
     bool linear;    /* the Kalman filter is exact */
     /* These three say more of a linear model. */
     NkLinearity linearity;
