@@ -49,7 +49,9 @@ static Status admit_design_method(const Job *job) {
             "seen state or none; leave train.method out",
             method_names[method]);
     for (int i = 0; filter_is_linear(method) && i < problem->unknowns; i++)
-        if (!nestor_is_normal(problem->prior[i]))
+        if (!nestor_is_normal(problem->prior[i]) ||
+            (method == FILTER_LINEAR && problem_is_joint(problem, i) &&
+             problem->joint.mixture.count > 1))
             return BAD_INPUT(
                 place, "the method %s needs normal or lognormal priors, which '%s' lacks; use smc2",
                 method_names[method], job->model.params.elements.name[problem->unknown_place[i]]);

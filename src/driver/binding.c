@@ -123,6 +123,8 @@ Status binding_require_posterior(Arena *arena, const Tree *run, const StoredPost
     if (names.count > 0)
         progress_note("`%s` takes the place of priors_from for %s", section,
                       names_join(arena, names));
+    if (posterior_doubt(problem))
+        progress_note("%s; more draws in that fit may help", posterior_doubt(problem));
     return STATUS_OK;
 }
 

@@ -27,6 +27,7 @@ Status command_fit(Arena *arena, const Options *options) {
     double steps = study.inference->particle_steps;
     TRY(fit_conclude(fit));
     study.inference->particle_steps = steps;
+    posterior_qualify_fit(arena, fit);
     TRY(step_check_fit(&study, fit));
 
     H5Writer *writer = h5_create(arena, job, run.output, "fit", true);

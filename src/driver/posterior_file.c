@@ -1,15 +1,14 @@
 #include "driver/posterior_file.h"
 
-#include "base/sorting.h"
-#include "base/statistics.h"
 #include "driver/h5_read.h"
 #include "driver/progress.h"
 #include "driver/used_data.h"
-#include "kernel/algebra.h"
 #include "model/law.h"
 
 #include <string.h>
 #include <xxhash.h>
+
+static const double MAX_EXTRAPOLATED = 0.25;
 
 Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
                       uint64_t *digest, StoredPosterior *posterior) {
@@ -46,47 +45,47 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
     return STATUS_OK;
 }
 
-/* Sorts the values. One that has rounded onto the edge of its support is taken as far out. */
-static void place_knots(double *value, size_t count, NestorLaw support, double *knot) {
-    sort_doubles(value, count);
-    for (int i = 0; i < NK_KNOTS; i++) {
-        double score = (i - 0.5 * (NK_KNOTS - 1)) / NK_KNOTS_IN_SD;
-        double place = fmax(0.5 * erfc(-score * M_SQRT1_2) * (double)count - 0.5, 0);
-        size_t below = (size_t)fmin(place, (double)count - 2);
-        double position =
-            nk_unconstrain(support, value[below] + fmin(place - (double)below, 1) *
-                                                       (value[below + 1] - value[below]));
-        knot[i] = isfinite(position) ? position : copysign(700, position);
-    }
-}
-
 void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem) {
     int count = problem->joint.count;
     size_t draws = posterior->draws;
     NestorLaw *support = ARENA_NEW(arena, NestorLaw, count);
-    double *root = ARENA_NEW(arena, double, count *count);
-    double *knot = ARENA_NEW(arena, double, count *NK_KNOTS);
     Arena scratch = {0};
-    double *score = ARENA_NEW(&scratch, double, draws *(size_t)count);
-    double *value = ARENA_NEW(&scratch, double, draws);
+    double *value = ARENA_NEW(&scratch, double, draws *(size_t)count);
+    Names unknowns = problem_unknown_names(&scratch, problem);
     for (int i = 0; i < count; i++) {
-        int column = names_find(
-            posterior->names,
-            problem->model->params.elements.name[problem->unknown_place[problem->joint.member[i]]]);
-        double *own = NK_ROW(score, i, draws);
-        for (size_t j = 0; j < draws; j++)
-            value[j] = NK_ROW(posterior->value, j, posterior->names.count)[column];
+        int column = names_find(posterior->names, unknowns.name[problem->joint.member[i]]);
         support[i] = posterior->support[column];
-        sample_normal_scores((Sample){value, draws, 1}, own);
-        place_knots(value, draws, support[i], NK_ROW(knot, i, NK_KNOTS));
-        double length = sqrt(nk_dot(own, own, (int)draws) + DBL_MIN);
         for (size_t j = 0; j < draws; j++)
-            own[j] /= length;
-        for (int j = 0; j <= i; j++)
-            NK_CELL(root, i, count, j) =
-                j == i ? 1 : nk_dot(own, NK_ROW(score, j, draws), (int)draws);
+            NK_CELL(value, i, draws, j) =
+                NK_CELL(posterior->value, j, posterior->names.count, column);
     }
-    nk_cholesky(root, count);
+    problem->joint.support = support;
+    problem->joint_quality = joint_prior_fit(arena, value, draws, &problem->joint);
     arena_release(&scratch);
-    problem->joint = (NkJoint){count, problem->joint.member, support, root, knot};
+}
+
+const char *posterior_doubt(const Problem *problem) {
+    return problem->joint.count == 0 || problem->joint_quality.fits
+               ? NULL
+               : "the prior that was made from the draws of priors_from does not follow them "
+                 "closely";
+}
+
+void posterior_qualify_fit(Arena *arena, Fit *fit) {
+    const Problem *problem = fit->inference->problem;
+    if (problem->joint.count == 0)
+        return;
+    JointEffect effect =
+        joint_prior_effect(&problem->joint, problem->joint_quality, fit->trace,
+                           (size_t)fit->draws * (size_t)fit->chains, (size_t)problem->unknowns + 1);
+    fit->log_evidence.standard_error =
+        hypot(fit->log_evidence.standard_error, effect.log_evidence_error);
+    const char *doubt = posterior_doubt(problem);
+    if (!doubt && effect.extrapolated > MAX_EXTRAPOLATED)
+        doubt = arena_print(arena,
+                            "%.0f%% of the posterior lies beyond the draws of priors_from, where "
+                            "its prior is a guess",
+                            100 * effect.extrapolated);
+    if (doubt && !fit->doubt)
+        fit->doubt = arena_print(arena, "%s; fit the two sets of data together, as series", doubt);
 }

@@ -3,7 +3,7 @@
 #define DRIVER_POSTERIOR_FILE_H
 
 #include "driver/tree.h"
-#include "model/problem.h"
+#include "smc/infer/fit.h"
 
 /* One observation that a posterior is conditioned on. */
 typedef struct {
@@ -34,5 +34,12 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
 
 /* Fills in the joint prior, whose members have been chosen. */
 void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem);
+
+/* What is wrong with the joint prior, or NULL. */
+const char *posterior_doubt(const Problem *problem);
+
+/* Adds the joint prior's error to that of a concluded fit's evidence, and doubts the fit if the
+ * prior cannot be trusted where the new posterior lies. */
+void posterior_qualify_fit(Arena *arena, Fit *fit);
 
 #endif

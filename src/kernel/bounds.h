@@ -144,9 +144,11 @@ NESTOR_INLINE NkSums nk_add_truth(const NkBoundsArgs *args, NkUpdate *update, Nk
     const NkProblem *problem = &update->model->problem;
     nk_sync(); /* the rows are shorter from here on, so their lanes change hands */
     for (int i = 0; i < NK_UNKNOWNS; i++) {
-        double position = update->pinned && problem->is_target[i]
-                              ? nk_draw_one_position(problem->prior[i], &update->stream)
-                              : NK_ROW(args->position, update->row, NK_UNKNOWNS)[i];
+        bool drawn = update->pinned && problem->is_target[i];
+        double position = drawn ? nk_draw_one_position(problem->prior[i], &update->stream)
+                                : NK_ROW(args->position, update->row, NK_UNKNOWNS)[i];
+        if (NK_JOINT && drawn && i == problem->joint.member[0]) /* with targets, the only member */
+            nk_joint_draw(&problem->joint, &update->stream, &position, 0);
         nk_fill(NK_ROW(update->scratch->trial_position, i, NK_VECTOR), position, NK_VECTOR);
     }
     samples = nk_add_proposed(args, update, samples, NK_VECTOR, 1);

@@ -21,6 +21,8 @@ NESTOR_INLINE void nk_draw_truth(const NkEpisodeArgs *args, int row) {
         double log_prior = 0;
         for (int i = 0; i < NK_UNKNOWNS; i++)
             position[i] = nk_draw_one_position(problem->prior[i], &stream);
+        if (NK_JOINT)
+            nk_joint_draw(&problem->joint, &stream, position, 1);
         nk_place(problem, position, value, &log_prior, 1);
         for (int i = 0; which == 0 && i < NK_UNKNOWNS; i++)
             if (nestor_finite(known.value[nk_unknown_place[i]]))

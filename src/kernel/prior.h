@@ -15,6 +15,23 @@ NESTOR_INLINE void nk_place_row(NestorFamily family, NestorLaw prior, const doub
     }
 }
 
+NESTOR_INLINE void nk_place_joint(const NkJoint *joint, const double *position, double *value,
+                                  double *log_prior, int count) {
+    for (int i = 0; i < joint->count; i++) {
+        NK_SHARE (lane, count) {
+            NK_CELL(value, joint->member[i], count, lane) =
+                nk_joint_value(joint, i, position + lane, count);
+        }
+    }
+    int whole = count & -NK_SIMD_WIDTH;
+    NK_SHARE (vector, whole / NK_SIMD_WIDTH) {
+        int first = vector * NK_SIMD_WIDTH;
+        nk_joint_add_log_ratio(joint, position + first, count, log_prior + first, NK_SIMD_WIDTH);
+    }
+    for (int lane = whole; lane < count; lane++)
+        nk_joint_add_log_ratio(joint, position + lane, count, log_prior + lane, 1);
+}
+
 /* From position[unknowns][count], sets value[unknowns][count] and log_prior[count]. */
 NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, double *value,
                              double *log_prior, int count) {
@@ -27,12 +44,8 @@ NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, d
                      NK_ROW(value, i, count), log_prior, count);
         NK_PRIOR_FAMILIES(NK_PLACE_IF)
     }
-    for (int i = 0; NK_JOINT && i < problem->joint.count; i++) {
-        NK_SHARE (lane, count) {
-            NK_CELL(value, problem->joint.member[i], count, lane) =
-                nk_joint_value(&problem->joint, i, position + lane, count);
-        }
-    }
+    if (NK_JOINT)
+        nk_place_joint(&problem->joint, position, value, log_prior, count);
 }
 
 NESTOR_OUTLINE double nk_draw_one_position(NestorLaw prior, NestorStream *stream) {
@@ -69,6 +82,13 @@ NESTOR_OUTLINE void nk_draw_prior(const NkProblem *problem, NestorStream *stream
             stream->counter.w0 += (uint32_t)count;
         }
     }
+    if (!NK_JOINT)
+        return;
+    NK_SHARE (lane, count) {
+        NestorStream own = nk_lane_stream(stream, lane);
+        nk_joint_draw(&problem->joint, &own, position + lane, count);
+    }
+    stream->counter.w0 += (uint32_t)count;
 }
 
 #endif

@@ -128,10 +128,18 @@ NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows) {
 
 static NkJoint upload_joint(Memory *memory, NkJoint joint) {
     size_t count = (size_t)joint.count;
-    return (NkJoint){joint.count, memory_upload(memory, joint.member, count, sizeof(int)),
+    size_t components = (size_t)joint.mixture.count;
+    NkNormalMixture mixture = {
+        joint.mixture.count,
+        memory_upload(memory, joint.mixture.component, components, sizeof(NkComponent)),
+        memory_upload(memory, joint.mixture.factor, components * count * count, sizeof(double)),
+        memory_upload(memory, joint.mixture.offset, components * count, sizeof(double))};
+    return (NkJoint){joint.count,
+                     memory_upload(memory, joint.member, count, sizeof(int)),
                      memory_upload(memory, joint.support, count, sizeof(NestorLaw)),
                      memory_upload(memory, joint.root, count * count, sizeof(double)),
-                     memory_upload(memory, joint.knot, count * NK_KNOTS, sizeof(double))};
+                     memory_upload(memory, joint.marginal, count, sizeof(NkSpline)),
+                     mixture};
 }
 
 static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, int width) {

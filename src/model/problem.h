@@ -3,6 +3,7 @@
 #define MODEL_PROBLEM_H
 
 #include "base/memory.h"
+#include "model/joint_prior.h"
 #include "model/model.h"
 #include "model/record.h"
 
@@ -50,6 +51,7 @@ typedef struct {
     int *is_target;       /* [unknowns] whether information about it counts */
     NkActionRange *range; /* [action elements] */
     NkJoint joint;        /* on the host, as are the covariates */
+    JointQuality joint_quality;
     NkCovariates covariates;
     const Record *record; /* NULL for episodes */
     double start, interval;

@@ -212,7 +212,7 @@ static Estimate estimate(const double *sums, int term, double count, double log_
 }
 
 static double prior_entropy(const Problem *problem) {
-    double total = 0;
+    double total = problem->joint.count > 0 ? NAN : 0; /* a mixture's has no closed form */
     double entropy = 0;
     for (int i = 0; i < problem->unknowns; i++) {
         NestorLaw law = problem->prior[i];

@@ -40,12 +40,16 @@ double position_log_prior(const Problem *problem, const double *position) {
     for (int i = 0; i < problem->unknowns; i++)
         sum += nk_log_prior(problem->prior[i], position[i],
                             nk_constrain(problem->prior[i], position[i]));
+    if (problem->joint.count > 0)
+        nk_joint_add_log_ratio(&problem->joint, position, 1, &sum, 1);
     return isnan(sum) ? -INFINITY : sum;
 }
 
 void position_draw(const Problem *problem, NestorStream *stream, double *position) {
     for (int i = 0; i < problem->unknowns; i++)
         position[i] = nk_draw_position(problem->prior[i], stream);
+    if (problem->joint.count > 0)
+        nk_joint_draw(&problem->joint, stream, position, 1);
 }
 
 void position_estimates(const Problem *problem, const double *position, const double *unit,

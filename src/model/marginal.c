@@ -1,0 +1,223 @@
+#include "model/marginal.h"
+
+#include "base/arena.h"
+#include "base/doubles.h"
+#include "base/sorting.h"
+#include "base/statistics.h"
+
+/* A count with no more values than this has a knot at each edge of each value's cell. */
+enum { MAX_CELLS = NK_MAX_KNOTS / 2 };
+
+/* In standard errors of a quantile: how far a marginal must be from normal to get a curved spline,
+ * and how near the knots must then bring it. */
+static const double CURVED_BEYOND = 3.5;
+static const double NEAR_ENOUGH = 2;
+
+/* Keeps the knots in order, and passes over one that would not make the spline rise. */
+static bool add_knot(NkSpline *spline, double score, double value) {
+    int place = 0;
+    while (place < spline->count && spline->knot[place].score < score)
+        place++;
+    const NkKnot *knot = spline->knot;
+    if (!isfinite(value) || (place > 0 && value <= knot[place - 1].value) ||
+        (place < spline->count && (value >= knot[place].value || score == knot[place].score)))
+        return false;
+    for (int i = spline->count++; i > place; i--)
+        spline->knot[i] = spline->knot[i - 1];
+    spline->knot[place] = (NkKnot){score, value, 1};
+    return true;
+}
+
+/* The harmonic mean of the secants on either side, which stays low beside a gap between modes. */
+static void set_slopes(NkSpline *spline) {
+    NkKnot *knot = spline->knot;
+    for (int i = 0; spline->count > 1 && i < spline->count; i++) {
+        const NkKnot *before = &knot[i > 0 ? i - 1 : 0];
+        const NkKnot *after = &knot[i < spline->count - 1 ? i : i - 1];
+        knot[i].slope =
+            2 / ((before[1].score - before[0].score) / (before[1].value - before[0].value) +
+                 (after[1].score - after[0].score) / (after[1].value - after[0].value));
+    }
+}
+
+/* The inverse of nk_spline_value, with the spline's slope there. */
+static NkKnot invert(const NkSpline *spline, double value) {
+    int passed = 0;
+    while (passed < spline->count && spline->knot[passed].value < value)
+        passed++;
+    NkKnot left = spline->knot[passed > 0 ? passed - 1 : 0];
+    if (passed == 0 || passed == spline->count)
+        return (NkKnot){left.score + (value - left.value) / left.slope, value, left.slope};
+    NkKnot right = spline->knot[passed];
+    double secant = (right.value - left.value) / (right.score - left.score);
+    double share = (value - left.value) / (right.value - left.value);
+    double first = left.slope / secant;
+    double last = right.slope / secant;
+    double bend = first + last - 2;
+    double b = first - share * bend;
+    double t = 2 * share / (b + sqrt(fmax(b * b + 4 * (1 - b) * share, 0)));
+    double below = 1 + bend * t * (1 - t);
+    return (NkKnot){left.score + t * (right.score - left.score), value,
+                    secant * (last * t * t + 2 * t * (1 - t) + first * (1 - t) * (1 - t)) /
+                        (below * below)};
+}
+
+typedef struct {
+    double value, score, score_error;
+} Quantile;
+
+/* The distinct values of sorted[count], less the few at each end, whose quantiles are noise. */
+static int find_quantiles(const double *sorted, int count, double efficiency, Quantile *quantile) {
+    double effective = count * efficiency;
+    int found = 0;
+    for (int first = 0, end = 1; first < count; first = end++) {
+        while (end < count && sorted[end] == sorted[first])
+            end++;
+        double share = 0.5 * (first + end) / count;
+        if (fmin(share, 1 - share) * effective < 5)
+            continue;
+        double score = normal_quantile(share);
+        double error = sqrt(2 * M_PI * share * (1 - share) / effective) * exp(0.5 * score * score);
+        quantile[found++] = (Quantile){sorted[first], score, error};
+    }
+    return found;
+}
+
+/* The quantile that the spline misses by most, if by more than `errors`; or NULL. */
+static const Quantile *worst_missed(const NkSpline *spline, const Quantile *quantile, int count,
+                                    double errors) {
+    const Quantile *worst = NULL;
+    for (int i = 0; i < count; i++) {
+        double miss = fabs(invert(spline, quantile[i].value).score - quantile[i].score);
+        if (miss > errors * quantile[i].score_error) {
+            errors = miss / quantile[i].score_error;
+            worst = &quantile[i];
+        }
+    }
+    return worst;
+}
+
+/* Adds knots one by one, each where it is most needed, unless the straight spline will do. */
+static void curve(Arena *arena, MarginalDraws draws, const double *position, NkSpline *spline) {
+    double *sorted = ARENA_NEW(arena, double, draws.training);
+    Quantile *quantile = ARENA_NEW(arena, Quantile, draws.training);
+    copy_doubles(sorted, position, (size_t)draws.training);
+    sort_doubles(sorted, (size_t)draws.training);
+    int count = find_quantiles(sorted, draws.training, draws.efficiency, quantile);
+    if (count < 2 || !worst_missed(spline, quantile, count, CURVED_BEYOND))
+        return;
+    spline->count = 0;
+    add_knot(spline, quantile[0].score, quantile[0].value);
+    const Quantile *next = &quantile[count - 1];
+    while (next && spline->count < NK_MAX_KNOTS && add_knot(spline, next->score, next->value)) {
+        set_slopes(spline);
+        next = worst_missed(spline, quantile, count, NEAR_ENOUGH);
+    }
+}
+
+/* A draw that has rounded onto the edge of its support is put level with the farthest other. */
+static void unconstrain(MarginalDraws draws, NestorStream *stream, double *position) {
+    double low = INFINITY;
+    double high = -INFINITY;
+    for (int i = 0; i < draws.count; i++) {
+        double within = nk_is_count(draws.support) ? nestor_random_unit(stream) - 0.5 : 0;
+        position[i] = nk_unconstrain(draws.support, draws.value[i] + within);
+        position[i] = fabs(position[i]) > 1e150 ? position[i] * INFINITY : position[i];
+        low = isfinite(position[i]) ? fmin(low, position[i]) : low;
+        high = isfinite(position[i]) ? fmax(high, position[i]) : high;
+    }
+    for (int i = 0; i < draws.count; i++)
+        position[i] = low <= high ? fmin(fmax(position[i], low), high) : copysign(700, position[i]);
+}
+
+static double fit_continuous(Arena *arena, MarginalDraws draws, ScoreKind kind,
+                             NestorStream *stream, NkSpline *spline, double *score) {
+    unconstrain(draws, stream, score);
+    Spread spread = sample_spread((Sample){score, (size_t)draws.count, 1});
+    *spline = (NkSpline){1, {{0, spread.mean, spread.sd}}};
+    if (!(spread.sd > 0)) {
+        for (int i = 0; i < draws.count; i++)
+            score[i] = nestor_random_normal(stream);
+        return 0;
+    }
+    if (kind == SCORES_NORMAL)
+        curve(arena, draws, score, spline);
+    double log_jacobian = 0;
+    for (int i = 0; i < draws.count; i++) {
+        NkKnot point = invert(spline, score[i]);
+        score[i] = point.score;
+        log_jacobian -= i < draws.training ? 0 : log(point.slope);
+    }
+    return log_jacobian;
+}
+
+/* The draws of one value of a count. */
+typedef struct {
+    double value;
+    int below, count; /* draws */
+} Cell;
+
+/* Returns 0 if there are more than MAX_CELLS. */
+static int find_cells(Arena *arena, MarginalDraws draws, Cell *cell) {
+    double *sorted = ARENA_NEW(arena, double, draws.count);
+    copy_doubles(sorted, draws.value, (size_t)draws.count);
+    sort_doubles(sorted, (size_t)draws.count);
+    int cells = 0;
+    for (int i = 0; i < draws.count; i++) {
+        if (i == 0 || sorted[i] != sorted[i - 1]) {
+            if (cells == MAX_CELLS)
+                return 0;
+            cell[cells++] = (Cell){sorted[i], i, 0};
+        }
+        cell[cells - 1].count++;
+    }
+    return cells;
+}
+
+/* The score at some share of the way through a cell. Straight scores make each cell 2 wide. A small
+ * margin is left for values that no draw had. */
+static double cell_score(const Cell *cell, int index, ScoreKind kind, int draws, double share) {
+    if (kind == SCORES_STRAIGHT)
+        return 2 * index + 0.001 + 1.998 * share;
+    return normal_quantile((cell[index].below + 0.25 + (cell[index].count - 0.5) * share) / draws);
+}
+
+/* Normal scores fill each cell. Straight ones keep to its middle, so that each value can have
+ * components of its own that do not spill into the next. */
+static double fit_cells(MarginalDraws draws, ScoreKind kind, const Cell *cell, int cells,
+                        NestorStream *stream, NkSpline *spline, double *score) {
+    static const double SD_IN_CELLS = 1 / 7.0;
+    *spline = (NkSpline){0};
+    for (int i = 0; i < cells; i++)
+        for (int edge = 0; edge < 2; edge++)
+            add_knot(spline, cell_score(cell, i, kind, draws.count, edge),
+                     nk_unconstrain(draws.support, cell[i].value + edge - 0.5));
+    set_slopes(spline);
+    double log_jacobian = 0;
+    for (int i = 0; i < draws.count; i++) {
+        int own = 0;
+        while (cell[own].value != draws.value[i])
+            own++;
+        double noise = nestor_random_normal(stream);
+        double share =
+            kind == SCORES_STRAIGHT ? 0.5 + SD_IN_CELLS * noise : 0.5 * erfc(-noise * M_SQRT1_2);
+        score[i] = cell_score(cell, own, kind, draws.count, share);
+        double log_spread_density =
+            kind == SCORES_STRAIGHT
+                ? -0.5 * noise * noise - log(2 * SD_IN_CELLS)
+                : -0.5 * score[i] * score[i] - log((double)cell[own].count / draws.count);
+        log_jacobian -= i < draws.training ? 0 : log_spread_density;
+    }
+    return log_jacobian;
+}
+
+double marginal_fit(MarginalDraws draws, ScoreKind kind, NestorStream *stream, NkSpline *spline,
+                    double *score) {
+    Arena arena = {0};
+    Cell cell[MAX_CELLS];
+    int cells = nk_is_count(draws.support) ? find_cells(&arena, draws, cell) : 0;
+    double log_jacobian = cells > 0 ? fit_cells(draws, kind, cell, cells, stream, spline, score)
+                                    : fit_continuous(&arena, draws, kind, stream, spline, score);
+    arena_release(&arena);
+    return log_jacobian;
+}
