@@ -5,6 +5,7 @@
 #include "driver/modules.h"
 #include "driver/step_check.h"
 #include "driver/study_plans.h"
+#include "smc/infer/ekf_check.h"
 
 Status command_fit(Arena *arena, const Options *options) {
     Study study = {0};
@@ -29,6 +30,10 @@ Status command_fit(Arena *arena, const Options *options) {
     study.inference->particle_steps = steps;
     posterior_qualify_fit(arena, fit);
     TRY(step_check_fit(&study, fit));
+    /* The Gibbs samplers never call the filter, and on a linear model it is exact. */
+    if (study.inference->engine == ENGINE_EKF && plan.method != FIT_PGAS &&
+        !study_proof(&study)->linear)
+        TRY(ekf_check(fit));
 
     H5Writer *writer = h5_create(arena, job, run.output, "fit", true);
     fit_write(writer, job, fit);

@@ -5,7 +5,8 @@
 
 static Status write_result(const Job *job, const Score *score, Names names, const CourseRun *run) {
     H5Writer *writer = h5_create(job->arena, job, run->output, "score", true);
-    h5_text_attribute(writer, "/", "method", score_method_names[score->plan.method]);
+    h5_text_attribute(writer, "/", "method", score_method_names[score_plan(score).method]);
+    h5_integer_attribute(writer, "/", "converged", !score->doubt);
     h5_number_attribute(writer, "/", "log_likelihood", score->log_likelihood.value);
     h5_label_axis(writer, "/score/parameter", names);
     h5_label_axis(writer, "/score/other", names);
@@ -37,24 +38,34 @@ static void put_lists(Summary *summary, const char *vector, const char *matrix,
     tree_put(summary->arena, summary->object, matrix, rows);
 }
 
+static const char *format_row(Arena *arena, const double *values, int size, int digits) {
+    enum { MAX_COLUMNS = 8 };
+    const char *row = "";
+    for (int j = 0; j < size && j < MAX_COLUMNS; j++)
+        row = arena_print(arena, "%s %12.*g", row, digits, values[j]);
+    return size > MAX_COLUMNS ? arena_print(arena, "%s ...", row) : row;
+}
+
 static void report(Summary *summary, const Score *score, Names names) {
-    enum { MOST_COLUMNS = 8 };
+    ScorePlan plan = score_plan(score);
     int size = score->size;
     tree_put(summary->arena, summary->object, "names", tree_names(summary->arena, names));
     put_lists(summary, "score", "information", score->mean, size);
     put_lists(summary, "score_stderr", "information_stderr", score->error, size);
     summary_number(summary, "log_likelihood", score->log_likelihood.value);
-    summary_text(summary, "method", score_method_names[score->plan.method]);
+    summary_text(summary, "method", score_method_names[score_plan(score).method]);
     summary_line(summary, "%-16s %12s %10s   information", "parameter", "score", "stderr");
     for (int i = 0; i < size; i++) {
-        const char *row = "";
-        for (int j = 0; j < size && j < MOST_COLUMNS; j++)
-            row =
-                arena_print(summary->arena, "%s %12.5g", row, NK_ROW(score->mean, 1 + i, size)[j]);
-        summary_line(summary, "%-16s %12.6g %10.2g %s%s", names.name[i], score->mean[i],
-                     score->error[i], row, size > MOST_COLUMNS ? " ..." : "");
+        summary_line(summary, "%-16s %12.6g %10.2g %s", names.name[i], score->mean[i],
+                     score->error[i],
+                     format_row(summary->arena, NK_ROW(score->mean, 1 + i, size), size, 5));
+        if (!score_is_exact(plan, score->inference))
+            summary_line(summary, "%40s %s", "+-",
+                         format_row(summary->arena, NK_ROW(score->error, 1 + i, size), size, 2));
     }
-    summary_line(summary, "\n%-16s %s", "method", score_method_names[score->plan.method]);
+    summary_line(summary, "\n%-16s %s", "method", score_method_names[plan.method]);
+    summary_number(summary, "replicates", plan.replicates);
+    summary_convergence(summary, score->doubt);
 }
 
 Status command_score(Arena *arena, const Options *options) {
@@ -69,7 +80,7 @@ Status command_score(Arena *arena, const Options *options) {
     TRY(study_try_gpu(&study, create_score, &plan, workload_of_score(study.inference, plan)));
     TRY(study_create(&study, create_score, &plan, (void **)&score));
     TRY(course_run(job, &score->course, false, &run));
-    TRY(score_conclude(score));
+    TRY(score_conclude(arena, score));
     TRY(step_check_score(&study, score));
     Names names = problem_unknown_names(arena, &job->problem);
     TRY(write_result(job, score, names, &run));
@@ -77,5 +88,5 @@ Status command_score(Arena *arena, const Options *options) {
     report(&summary, score, names);
     study_summarise(&study, &summary, run.seconds);
     summary_print(&summary, options, job->backend, run.output);
-    return STATUS_OK;
+    return summary.status;
 }

@@ -42,4 +42,8 @@ void fit_report(Summary *summary, const Fit *fit) {
                      fit->chains, fit->failed_starts);
     }
     summary_convergence(summary, fit->doubt);
+    if (fit->sd_doubt) {
+        summary_text(summary, "sd_doubt", fit->sd_doubt);
+        summary_line(summary, "%-16s %s", "sd is null", fit->sd_doubt);
+    }
 }

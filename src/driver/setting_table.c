@@ -133,6 +133,7 @@ const Setting setting_table[] = {
     {"fit.replicates", WHOLE, AT(fit.replicates), "auto", 1, 1e5, NULL},
     {"fit.proposal", CHOICE, AT(fit.langevin), "random_walk", 0, 0, proposal_names},
     {"fit.sweep", CHOICE, AT(fit.sweep), "ancestor", 0, 0, sweep_names},
+    {"fit.newton_budget", REAL, AT(fit.newton_budget), "auto", 0, 1e20, NULL},
     {"fit.paths", REAL, AT(fit.paths), "auto", 0, 1e7, NULL},
     {"fit.forecast", WHOLE, AT(fit.forecast), "0", 0, 1e7, NULL},
     {"fit.quantiles", LEVELS, AT(fit.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},

@@ -97,7 +97,7 @@ typedef struct {
         int method, filter, particles, inner_particles, iterations, warmup, chains, starts,
             replicates;
         int langevin, sweep, forecast, solves;
-        double paths;
+        double paths, newton_budget;
         Levels quantiles;
     } fit;
     struct {

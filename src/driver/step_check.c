@@ -100,12 +100,7 @@ static Status check_parameters(Study *study, ParameterSpread spread, int particl
 }
 
 Status step_check_fit(Study *study, const Fit *fit) {
-    ParameterSpread spread = {.centre = fit->optimum, .axis = fit->axis};
-    if (fit_is_bayesian(fit->plan.method))
-        spread = (ParameterSpread){.sample = fit->trace,
-                                   .count = (size_t)fit->draws * (size_t)fit->chains,
-                                   .stride = (size_t)study->job.problem.unknowns + 1};
-    return check_parameters(study, spread, fit->state_particles);
+    return check_parameters(study, parameter_spread_of_fit(fit), fit->state_particles);
 }
 
 Status step_check_score(Study *study, const Score *score) {

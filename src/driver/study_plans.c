@@ -117,7 +117,9 @@ Status plan_fit(Study *study, FitPlan *plan) {
                       *chains,
                       settings->fit.langevin,
                       (GibbsSweep)settings->fit.sweep,
-                      isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths};
+                      isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths,
+                      .goes_on = settings->fit.iterations == 0,
+                      .newton_budget = settings->fit.newton_budget};
     if (fit_scores_paths(*plan, study->inference))
         TRY(require_path_density(
             study, fit_is_bayesian(method)
@@ -173,7 +175,8 @@ Status plan_score(Study *study, ScorePlan *plan) {
                   study, "The other methods of `score`, such as finite_differences, would work")
             : STATUS_OK);
     *plan = score_complete_plan((ScorePlan){method, settings->score.particles,
-                                            settings->score.replicates, settings->score.lag},
+                                            settings->score.replicates, settings->score.lag,
+                                            .free_method = settings->score.method == SCORE_METHODS},
                                 study->inference);
     settings->score.method = (int)method;
     settings->score.particles = plan->particles;

@@ -170,12 +170,12 @@ def test_newtons_method_finds_the_maximum_whatever_the_priors(priors):
     assert_close(estimates(result, NAMES, "sd"), np.sqrt(np.diag(covariance)), 1e-3)
 
 
-# The standard errors of the maximiser are 0.21 and 0.87.
 @pytest.mark.parametrize("method", ["if2", "em", "saem"])
 def test_stochastic_searches_find_the_maximum(method):
     result = summary(f"{FROM_PRIOR} --set fit.method={method}")
     assert result["converged"] is True
     assert_close(estimates(result, NAMES), [9.62353, 7.27968], np.array([0.05, 0.2]))
+    assert_close(estimates(result, NAMES, "sd"), [0.2082, 0.8749], relative=0.1)
     assert_log_likelihood(result, -638.8123, max_stderr=0.12, slack=0.03)
 
 
@@ -382,36 +382,41 @@ def test_the_score_and_the_information_of_a_linear_model_are_exact():
     assert_close(result["information"], information, 1e-3)
 
 
-def assert_derivatives(method, score_cap, information_cap, biases=(0.02, 0.02)):
-    """The caps are on the standard errors, and the biases are shares of the exact values."""
-    result = summary(f"{SCORE} --set 'score={{method: {method}}}'")
+def assert_derivatives(method, score_cap, information_cap, status=0):
+    """The caps are on the standard errors, which must cover any bias too."""
+    result = summary(f"{SCORE} --set 'score={{method: {method}}}'", status=status)
     derivatives, caps = nile_derivatives(SCORE_POINT), (score_cap, information_cap)
-    for name, exact, cap, bias in zip(
-        ("score", "information"), derivatives, caps, biases, strict=True
-    ):
-        stderr = result[f"{name}_stderr"]
-        assert_estimate(result[name], stderr, exact, max_stderr=cap, slack=bias * np.abs(exact))
+    for name, exact, cap in zip(("score", "information"), derivatives, caps, strict=True):
+        assert_estimate(result[name], result[f"{name}_stderr"], exact, max_stderr=cap)
+    return result
 
 
 def test_fishers_and_louiss_identities_give_the_score_and_the_information():
     assert_derivatives("fisher, particles: 2048", 0.13, 0.7)
 
 
-# The parameters' random walk biases this, by up to 7% in the score and 14% in the information.
-def test_iterated_filtering_gives_them_roughly():
-    assert_derivatives("iterated_filtering", 0.35, 3.5, biases=(0.07, 0.14))
-
-
-# Over all 100 rows, these methods' information has an error as large as itself, or far larger.
 @pytest.mark.parametrize(
     ("method", "rows", "score_cap", "information_cap"),
     [
-        ("finite_differences, filter: bootstrap, particles: 4096", 100, 0.5, 25),
+        pytest.param("iterated_filtering", 100, 0.2, 2.5, marks=pytest.mark.slow),
+        ("iterated_filtering, replicates: 16", 20, 0.1, 1),
+        pytest.param("finite_differences, filter: bootstrap", 100, 0.1, 3, marks=pytest.mark.slow),
         ("finite_differences, filter: bootstrap, replicates: 128", 10, 0.03, 0.3),
-        ("iterated_smoothing", 100, 1.5, 200),
         ("iterated_smoothing, replicates: 64", 3, 0.03, 0.5),
     ],
 )
 def test_noisy_methods_give_them_too(method, rows, score_cap, information_cap):
     keep_rows("nile.csv", rows)
     assert_derivatives(method, score_cap, information_cap)
+
+
+@pytest.mark.parametrize(
+    ("method", "score_cap", "information_cap"),
+    [
+        ("iterated_smoothing", 1.5, 200),
+        ("finite_differences, filter: bootstrap, particles: 1024, replicates: 32", 0.5, 25),
+    ],
+)
+def test_an_information_that_is_mostly_noise_is_flagged(method, score_cap, information_cap):
+    result = assert_derivatives(method, score_cap, information_cap, status=3)
+    assert_doubt(result, "the information for .* too rough")

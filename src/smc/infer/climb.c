@@ -30,8 +30,7 @@ void climb_set_axes(const Climb *climb, const double *length) {
         climb->axis[i] = i % (climb->size + 1) == 0 ? length[i % climb->size] : 0;
 }
 
-/* The position that an axis moves furthest, in units. */
-static int leader_of(const Climb *climb, int index) {
+int climb_leader(const Climb *climb, int index) {
     const double *axis = axis_of(climb, index);
     int leader = 0;
     for (int i = 0; i < climb->size; i++)
@@ -41,7 +40,7 @@ static int leader_of(const Climb *climb, int index) {
 }
 
 static double length_of(const Climb *climb, int index) {
-    int leader = leader_of(climb, index);
+    int leader = climb_leader(climb, index);
     return fabs(axis_of(climb, index)[leader]) / climb->unit[leader];
 }
 
@@ -53,6 +52,25 @@ static void go_along(const Climb *climb, const double *from, const double *along
             point[i] += along[k] * axis_of(climb, k)[i];
     for (int i = 0; from && i < climb->size; i++)
         point[i] += from[i];
+}
+
+/* From gradient[size] and minus the Hessian in climb->square, both along the present axes. */
+static void turn_to_principal_axes(const Climb *climb, const double *gradient) {
+    int size = climb->size;
+    symmetric_eigen(size, climb->square, climb->curvature);
+    for (int k = 0; k < size; k++) {
+        climb->slope[k] = nk_dot(NK_ROW(climb->square, k, size), gradient, size);
+        go_along(climb, NULL, NK_ROW(climb->square, k, size), NK_ROW(climb->point, k, size));
+    }
+    copy_doubles(climb->axis, climb->point, (size_t)size * (size_t)size);
+}
+
+void climb_adopt(Climb *climb, double height, const double *derivatives) {
+    climb->start = height;
+    climb->gain = 0;
+    copy_doubles(climb->square, derivatives + climb->size,
+                 (size_t)climb->size * (size_t)climb->size);
+    turn_to_principal_axes(climb, derivatives);
 }
 
 Status climb_measure(Climb *climb, Surface surface, const double *position) {
@@ -78,12 +96,7 @@ Status climb_measure(Climb *climb, Surface surface, const double *position) {
         return STATUS_OK;
     stencil_slope(size, step, climb->height, 1, along);
     stencil_information(size, step, climb->height, climb->square);
-    symmetric_eigen(size, climb->square, climb->curvature);
-    for (int k = 0; k < size; k++) {
-        climb->slope[k] = nk_dot(NK_ROW(climb->square, k, size), along, size);
-        go_along(climb, NULL, NK_ROW(climb->square, k, size), NK_ROW(climb->point, k, size));
-    }
-    copy_doubles(climb->axis, climb->point, (size_t)size * (size_t)size);
+    turn_to_principal_axes(climb, along);
     return STATUS_OK;
 }
 
@@ -161,8 +174,9 @@ int climb_sds(const Climb *climb, double least, double *sd) {
     int flat = -1;
     nk_fill(sd, 0, climb->size);
     for (int k = 0; k < climb->size; k++) {
-        flat = flat < 0 && (isnan(climb->gain) || climb->curvature[k] < least) ? leader_of(climb, k)
-                                                                               : flat;
+        flat = flat < 0 && (isnan(climb->gain) || climb->curvature[k] < least)
+                   ? climb_leader(climb, k)
+                   : flat;
         for (int i = 0; i < climb->size; i++)
             sd[i] += axis_of(climb, k)[i] * axis_of(climb, k)[i] / climb->curvature[k];
     }

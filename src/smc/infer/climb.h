@@ -40,7 +40,14 @@ void climb_set_axes(const Climb *climb, const double *length);
 /* Measures the surface, and turns the axes to its principal ones. */
 Status climb_measure(Climb *climb, Surface surface, const double *position);
 
-/* Stretches them towards an sd, by at most `most`. Returns whether they needed it. */
+/* Takes the place of a measurement, for a caller that has its own derivatives[size + 1][size] along
+ * the axes: the gradient, and then minus the Hessian. */
+void climb_adopt(Climb *climb, double height, const double *derivatives);
+
+/* The unknown that an axis moves furthest, in units. */
+int climb_leader(const Climb *climb, int index);
+
+/* Stretches the axes towards an sd, by at most `most`. Returns whether they needed it. */
 bool climb_stretch(const Climb *climb, double most);
 
 /* Those two by turns, until the axes suit the surface, or for so many rounds. */

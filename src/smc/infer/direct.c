@@ -1,8 +1,6 @@
 /* Newton's method on a likelihood that has no noise, from several starts. */
 #include "smc/infer/summit.h"
 
-static const double NEGLIGIBLE_GAIN = 1e-9;
-
 typedef struct {
     Fit *fit;
     int size;
@@ -26,8 +24,8 @@ static Status climb_one(Climbers *climbers, int start) {
     }
     Landscape landscape = {fit->inference, 0, 1};
     climbers->climb.axis = NK_ROW(climbers->axis, start, size * size);
-    TRY(climb_iterate(&climbers->climb, summit_surface(&landscape), position, NEGLIGIBLE_GAIN,
-                      &climbers->idle[start]));
+    TRY(climb_iterate(&climbers->climb, summit_surface(&landscape), position,
+                      SUMMIT_NEGLIGIBLE_GAIN, &climbers->idle[start]));
     copy_doubles(draw, position, (size_t)size);
     draw[size] = climb_height(&climbers->climb);
     climbers->tally.climbing += climbers->idle[start] < 3;
@@ -58,18 +56,17 @@ static double progress(const void *self) {
     for (int i = 0; done > 1 && i < fit->chains; i++)
         gain = fmax(gain, fit_draw(fit, done - 1, i)[climbers->size] -
                               fit_draw(fit, done - 2, i)[climbers->size]);
-    return done /
-           fmin(done + 2 + climb_iterations_left(gain, NEGLIGIBLE_GAIN), fit->plan.iterations);
+    return done / fmin(done + 2 + climb_iterations_left(gain, SUMMIT_NEGLIGIBLE_GAIN),
+                       fit->plan.iterations);
 }
 
-static Status conclude(void *self) {
+static const double *ends(void *self) {
     const Climbers *climbers = self;
     Fit *fit = climbers->fit;
     fit->draws = (int)climbers->tally.done;
-    TRY(summit_conclude(fit, climbers->position, fit->chains));
-    if (!fit->doubt && climbers->tally.climbing == fit->chains)
-        fit->doubt = "every start was still climbing; raise fit.iterations";
-    return STATUS_OK;
+    if (!fit->plan.goes_on && climbers->tally.climbing == fit->chains)
+        fit->doubt = "every start was still climbing; raise fit.iterations or leave it out";
+    return climbers->position;
 }
 
 void direct_create(Memory *memory, Fit *fit) {
@@ -80,11 +77,11 @@ void direct_create(Memory *memory, Fit *fit) {
     size_t values = (size_t)fit->chains * (size_t)climbers->size;
     Course *course = &fit->course;
     *course = (Course){.self = climbers, .step = step, .progress = progress};
-    fit->conclude = conclude;
     COURSE_TALLY(course, &climbers->tally);
     climbers->position = course_array(course, memory, "position", values);
     climbers->axis = course_array(course, memory, "axes", values * (size_t)climbers->size);
     climbers->idle = course_array(course, memory, "idle", (size_t)fit->chains);
     fit->trace =
         course_trace(course, memory, (size_t)fit->plan.iterations * (values + (size_t)fit->chains));
+    summit_append(memory, fit, ends);
 }

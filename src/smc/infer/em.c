@@ -16,6 +16,7 @@ typedef struct {
     Swarms *swarms;
     Climb climb;
     double *position, *velocity; /* [unknowns] */
+    double *end;                 /* [unknowns] the mean of the last positions */
     double *density;             /* [swarms][probes][paths] working space */
 } Ascent;
 
@@ -104,11 +105,10 @@ static double progress(const void *self) {
     return ascent->tally.done / ascent->fit->draws;
 }
 
-static Status conclude(void *self) {
-    double end[PROBLEM_MOST_UNKNOWNS];
-    Fit *fit = ((Ascent *)self)->fit;
-    summit_average(fit, 0, 0.6, end);
-    return summit_conclude(fit, end, 1);
+static const double *ends(void *self) {
+    const Ascent *ascent = self;
+    summit_average(ascent->fit, 0, 0.6, ascent->end);
+    return ascent->end;
 }
 
 void em_create(Memory *memory, Fit *fit) {
@@ -124,14 +124,16 @@ void em_create(Memory *memory, Fit *fit) {
                         .probes = climb_most_points(size),
                         .keeps_path = fit->plan.method == FIT_SAEM};
     *ascent = (Ascent){
-        fit, size, .swarms = swarms_create(memory, fit->inference, shape),
+        fit,
+        size,
+        .swarms = swarms_create(memory, fit->inference, shape),
         .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit),
+        .end = HOST_ARRAY(memory, double, 1, size),
         .density =
             HOST_ARRAY(memory, double, (size_t)shape.count *(size_t)shape.probes, shape.paths)};
     ascent->swarms->args.moves = 3;
     Course *course = &fit->course;
     *course = (Course){.self = ascent, .step = step, .progress = progress};
-    fit->conclude = conclude;
     COURSE_TALLY(course, &ascent->tally);
     ascent->position = course_array(course, memory, "position", (size_t)size);
     ascent->velocity = course_array(course, memory, "velocity", (size_t)size);
@@ -142,4 +144,5 @@ void em_create(Memory *memory, Fit *fit) {
     fit->chains = 1;
     fit->draws = fit->plan.iterations;
     fit->trace = course_trace(course, memory, (size_t)fit->draws * (size_t)(size + 1));
+    summit_append(memory, fit, ends);
 }

@@ -31,6 +31,8 @@ typedef struct {
     bool langevin;
     GibbsSweep sweep;
     int paths;
+    bool goes_on;         /* until it has converged, or has spent its budget */
+    double newton_budget; /* for a maximiser on a noisy likelihood, in particle steps; or NaN */
 } FitPlan;
 
 typedef struct {
@@ -54,7 +56,8 @@ typedef struct {
     double acceptance;
     int state_particles;
     int failed_starts;
-    const char *doubt; /* why it has not converged, or NULL */
+    const char *doubt;    /* why it has not converged, or NULL */
+    const char *sd_doubt; /* why a maximiser that has converged lacks some sd, or NULL */
     int paths;
     double *path;      /* [paths][rows][columns] */
     double *path_draw; /* [paths] the index of each one's draw in the trace */

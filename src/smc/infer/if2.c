@@ -78,11 +78,11 @@ static double progress(const void *self) {
     return search->tally.done / search->fit->draws;
 }
 
-static Status conclude(void *self) {
+static const double *ends(void *self) {
     const Search *search = self;
     for (int i = 0; i < search->fit->chains; i++)
         summit_average(search->fit, i, 0.3, NK_ROW(search->row_sd, i, search->size));
-    return summit_conclude(search->fit, search->row_sd, search->fit->chains);
+    return search->row_sd;
 }
 
 void if2_create(Memory *memory, Fit *fit) {
@@ -99,11 +99,11 @@ void if2_create(Memory *memory, Fit *fit) {
                        .moments = HOST_ARRAY(memory, double, values, size + 1)};
     Course *course = &fit->course;
     *course = (Course){.self = search, .step = step, .progress = progress};
-    fit->conclude = conclude;
     COURSE_TALLY(course, &search->tally);
     search->centre = course_array(course, memory, "centre", values);
     search->wander = course_array(course, memory, "wander", values);
     swarms_keep(swarms, course, "swarms", swarms->args.memory, swarms->args.length);
     fit->draws = fit->plan.iterations;
     fit->trace = course_trace(course, memory, (size_t)fit->draws * (values + (size_t)fit->chains));
+    summit_append(memory, fit, ends);
 }

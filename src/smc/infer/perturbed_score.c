@@ -1,12 +1,18 @@
 /* Scores that need neither derivatives nor a transition density. The parameters get noise, and what
  * the data do to its mean and covariance gives the score and the information (Ionides, Breto and
- * King, 2006; Doucet, Jacob and Rubenthaler, 2013). */
+ * King, 2006; Doucet, Jacob and Rubenthaler, 2013). The bias is in proportion to the noise's
+ * variance, so each replicate has two swarms, and extrapolates from them to no noise. */
 #include "kernel/algebra.h"
 #include "smc/infer/score.h"
 
-/* Swarm i perturbs by scale[i % scales] widths. */
-static void prepare(const Swarms *swarms, const Score *score, const double *scale, int scales,
-                    int first, double *scratch) {
+/* The share of the widths by which a swarm perturbs. */
+static double scale_of(int swarm) {
+    return swarm % 2 ? 1 : 0.5;
+}
+
+/* At each row the noise is `factor` times the swarm's scale. */
+static void prepare(const Swarms *swarms, const Score *score, double factor, int first,
+                    double *scratch) {
     int size = score->size;
     for (int i = 0; i < swarms->islands.total; i++) {
         swarms_place(swarms, i, 0, score->position);
@@ -14,10 +20,16 @@ static void prepare(const Swarms *swarms, const Score *score, const double *scal
     }
     swarms_put(swarms, swarms->args.walk.centre, (size_t)size, scratch);
     for (int i = 0; i < swarms->islands.total * size; i++)
-        scratch[i] = scale[i / size % scales] * score->width[i % size];
+        scratch[i] = factor * scale_of(i / size) * score->width[i % size];
     swarms_put(swarms, swarms->args.walk.sd, (size_t)size, scratch);
-    swarms_name(swarms, 0, first * scales);
+    swarms_name(swarms, 0, 2 * first);
     swarms_upload(swarms);
+}
+
+static void extrapolate(const Swarms *swarms, const Score *score, NkRun wave, const double *own) {
+    for (int i = 0; i < wave.count; i++)
+        score_extrapolate(score, wave.first + i, NK_ROW(own, 2 * i, score_length(score)),
+                          NK_ROW(swarms->standing, i, 2)->log_likelihood);
 }
 
 static Status run_block(const Swarms *swarms, NkRun rows, int first_row, int width,
@@ -54,39 +66,42 @@ static void add_natural(const Score *score, double *moments, double wander, doub
 
 /* The parameters start a width from the values, and wander by another over the record. Each block
  * of rows multiplies their law by about a normal factor, and those factors are the likelihood. */
-Status score_by_filtering(Memory *memory, const Score *score, NkRun wave) {
+Status score_by_filtering(Memory *memory, Score *score, NkRun wave) {
     enum { BLOCKS = 32 };
     int size = score->size;
     int rows = score->inference->record->rows;
-    size_t length = (size_t)size * (size_t)(size + 1);
+    int count = 2 * wave.count;
+    size_t length = score_length(score);
     Swarms *swarms = swarms_create(
         memory, score->inference,
         (SwarmShape){
-            .count = wave.count, .size = score->plan.particles, .more_rows = size, .walks = true});
-    double *moments = HOST_ARRAY(memory, double, wave.count + 1, length);
+            .count = count, .size = score->plan.particles, .more_rows = size, .walks = true});
+    double *moments = HOST_ARRAY(memory, double, count + 1, length);
+    double *own = HOST_ARRAY(memory, double, count, length);
     if (memory->counting)
         return STATUS_OK;
-    double *spare = NK_ROW(moments, wave.count, length);
+    double *spare = NK_ROW(moments, count, length);
     swarms->args.walk.kept = 1;
     swarms->args.walk.opening = sqrt(rows + 1);
-    prepare(swarms, score, (const double[]){1 / sqrt(rows)}, 1, wave.first, moments);
-    for (int i = 0; i < wave.count; i++) {
+    prepare(swarms, score, 1 / sqrt(rows), wave.first, moments);
+    for (int i = 0; i < count; i++) {
         nk_fill(NK_ROW(moments, i, length), 0, (int)length);
         copy_doubles(NK_ROW(moments, i, length), score->position, (size_t)size);
     }
     int longest = rows / BLOCKS + 1;
     for (int index = 0; index * longest < rows; index++) {
         NkRun block = nk_piece(index, longest, rows);
-        for (int i = 0; i < wave.count; i++)
+        for (int i = 0; i < count; i++)
             add_natural(score, NK_ROW(moments, i, length),
-                        (block.first == 0) + (double)block.count / rows, -1,
-                        score_estimate(score, wave.first + i));
+                        pow(scale_of(i), 2) * ((block.first == 0) + (double)block.count / rows), -1,
+                        NK_ROW(own, i, length));
         TRY(run_block(swarms, block, 0, size, moments));
-        for (int i = 0; i < wave.count; i++) {
+        for (int i = 0; i < count; i++) {
             copy_doubles(spare, NK_ROW(moments, i, length), length);
-            add_natural(score, spare, 0, 1, score_estimate(score, wave.first + i));
+            add_natural(score, spare, 0, 1, NK_ROW(own, i, length));
         }
     }
+    extrapolate(swarms, score, wave, own);
     return STATUS_OK;
 }
 
@@ -95,28 +110,25 @@ enum { TALLIES = 3 };
 
 /* Adds one block's share: its mean, and its covariance with itself and with the block before. */
 static void add_block(const Score *score, const double *moments, int block, int rows,
-                      const double *sd, double weight, double *estimate) {
+                      const double *sd, double *estimate) {
     int size = score->size;
     int own = block % TALLIES * size;
     int before = (block + TALLIES - 1) % TALLIES * size;
     const double *covariance = NK_ROW(moments, 1, TALLIES * size);
     for (int i = 0; i < size; i++) {
-        estimate[i] += weight * moments[own + i] / sd[i];
+        estimate[i] += moments[own + i] / sd[i];
         for (int j = 0; j < size; j++) {
             double sum = NK_ROW(covariance, own + i, TALLIES * size)[own + j] - (i == j ? rows : 0);
             if (block > 0)
                 sum += NK_ROW(covariance, own + i, TALLIES * size)[before + j] +
                        NK_ROW(covariance, before + i, TALLIES * size)[own + j];
-            NK_ROW(estimate, 1 + i, size)[j] -= weight * sum / (sd[i] * sd[j]);
+            NK_ROW(estimate, 1 + i, size)[j] -= sum / (sd[i] * sd[j]);
         }
     }
 }
 
-/* Every row has parameters of its own, whose smoothed moments are read a block or two later. The
- * bias is in proportion to the noise's variance, so two swarms with different noise cancel it. */
-Status score_by_smoothing(Memory *memory, const Score *score, NkRun wave) {
-    static const double scale[] = {0.5, 1};
-    static const double weight[] = {4 / 3.0, -1 / 3.0};
+/* Every row has parameters of its own, whose smoothed moments are read a block or two later. */
+Status score_by_smoothing(Memory *memory, Score *score, NkRun wave) {
     int size = score->size;
     int rows = score->inference->record->rows;
     int lag = score->plan.lag;
@@ -127,26 +139,26 @@ Status score_by_smoothing(Memory *memory, const Score *score, NkRun wave) {
                                                 .more_rows = (1 + TALLIES) * size,
                                                 .walks = true});
     double *moments = HOST_ARRAY(memory, double, 2 * wave.count, length);
+    double *own = HOST_ARRAY(memory, double, 2 * wave.count, score_length(score));
     if (memory->counting)
         return STATUS_OK;
     swarms->args.walk.opening = 1;
-    prepare(swarms, score, scale, 2, wave.first, moments);
+    prepare(swarms, score, 1, wave.first, moments);
     for (int block = 0; block * lag < rows; block++) {
         NkRun run = nk_piece(block, lag, rows);
         swarms->args.walk.tally = 1 + block % TALLIES;
         TRY(run_block(swarms, run, size, TALLIES * size, moments));
         for (int i = 0; i < 2 * wave.count; i++) {
             double sd[PROBLEM_MOST_UNKNOWNS];
-            double *estimate = score_estimate(score, wave.first + i / 2);
+            double *estimate = NK_ROW(own, i, score_length(score));
             for (int j = 0; j < size; j++)
-                sd[j] = scale[i % 2] * score->width[j];
+                sd[j] = scale_of(i) * score->width[j];
             if (block > 0)
-                add_block(score, NK_ROW(moments, i, length), block - 1, lag, sd, weight[i % 2],
-                          estimate);
+                add_block(score, NK_ROW(moments, i, length), block - 1, lag, sd, estimate);
             if (run.first + run.count == rows)
-                add_block(score, NK_ROW(moments, i, length), block, run.count, sd, weight[i % 2],
-                          estimate);
+                add_block(score, NK_ROW(moments, i, length), block, run.count, sd, estimate);
         }
     }
+    extrapolate(swarms, score, wave, own);
     return STATUS_OK;
 }

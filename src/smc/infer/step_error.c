@@ -297,23 +297,6 @@ typedef struct {
     int particles;
 } ParameterPilot;
 
-static void draw_positions(const Inference *inference, ParameterSpread spread, int count,
-                           double *position) {
-    int unknowns = inference->problem->unknowns;
-    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
-    for (int i = 0; i < count; i++, position += unknowns) {
-        size_t picked = (size_t)(nestor_random_unit(&stream) * (double)spread.count);
-        copy_doubles(position,
-                     spread.count ? NK_ROW(spread.sample, picked, spread.stride) : spread.centre,
-                     (size_t)unknowns);
-        for (int k = 0; !spread.count && k < unknowns; k++) {
-            double length = nestor_random_normal(&stream);
-            for (int j = 0; j < unknowns; j++)
-                position[j] += length * NK_ROW(spread.axis, k, unknowns)[j];
-        }
-    }
-}
-
 /* The mean is taken on the scale of asinh, so that a few draws with a vast gain, as from a mode
  * that only one of the steps has, do not hide the rest in their standard error. */
 static Shift typical_gain(Arena *arena, Sample gain) {
@@ -366,7 +349,7 @@ static Status pilot_parameters(Arena *arena, Comparison *comparison, const void 
     int count = DRAWS * effort / replicates;
     double *position = ARENA_NEW(arena, double, (size_t)count *(size_t)unknowns);
     double *value[2];
-    draw_positions(first, pilot->spread, count, position);
+    parameter_spread_draw(first, pilot->spread, count, position);
     for (int i = 0; i < 2; i++) {
         value[i] = ARENA_NEW(arena, double, (size_t)count *(size_t)replicates);
         TRY(likelihood_each(comparison->inference + i,

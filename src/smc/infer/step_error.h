@@ -6,6 +6,7 @@
 #define SMC_INFER_STEP_ERROR_H
 
 #include "smc/infer/findings.h"
+#include "smc/infer/parameter_spread.h"
 #include "smc/infer/tracking.h"
 
 typedef enum {
@@ -28,14 +29,6 @@ typedef struct {
 /* Collective. For a filter or a smoother, by its filtered states and its likelihood. */
 Status step_error_of_states(const Inference *inference, const Findings *findings, TrackingPlan plan,
                             Shift *shift);
-
-/* Where the unknowns are believed to be: at sample[count][unknowns] if the count is above 0, and
- * otherwise normal about `centre`, with one sd along each of axis[unknowns][unknowns]. */
-typedef struct {
-    const double *sample;
-    size_t count, stride;
-    const double *centre, *axis;
-} ParameterSpread;
 
 /* Collective. For a fit or a score, by filters of about so many particles. */
 Status step_error_of_parameters(const Inference *inference, const Findings *findings,
