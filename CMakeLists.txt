@@ -80,8 +80,14 @@ embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml */*.csv)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "(_unit|/main|/src/(gpu|pde|driver/pde)/[a-z_]+)\\.c$")
 # These passes turn selections back into branches, which stops loops from vectorising.
+set(no_branches -fno-thread-jumps -fno-tree-sink -fno-tree-pre)
 set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
-                            "$<$<C_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-sink;-fno-tree-pre>")
+                            "$<$<C_COMPILER_ID:GNU>:${no_branches}>")
+# Unroll-and-jam does the same to a loop over Lanes that is inside another.
+set_source_files_properties(
+  src/base/lanes.c src/autodiff/sweeps.c src/smc/infer/covariance.c src/smc/infer/log_posterior.c
+  src/smc/infer/nuts.c src/smc/infer/student_mixture.c
+  PROPERTIES COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:${no_branches};-fno-loop-unroll-and-jam>")
 add_library(nestor_core OBJECT ${sources} embedded_sources.c embedded_examples.c)
 target_include_directories(nestor_core PUBLIC include src)
 target_include_directories(nestor_core SYSTEM PRIVATE ${CSV_INCLUDE_DIR})

@@ -41,7 +41,7 @@ list(REMOVE_DUPLICATES suites)
 foreach(suite IN LISTS suites)
   nestor_test(unit.${suite} unit_tests --jobs 1 --filter "${suite}/*")
   # The sanitizers are slow, so they get the suites that reach the most code for their time.
-  if(suite MATCHES "^(attention|counts|exact_sum|forest|math|modes|network|resample|statistics)")
+  if(suite MATCHES "^(attention|autodiff|counts|exact_sum|forest|math|modes|network|resample|statistics)")
     set_tests_properties(unit.${suite} PROPERTIES LABELS sanitized)
   endif()
 endforeach()

@@ -12,4 +12,12 @@ static inline void sort_doubles(double *values, size_t count) {
     qsort(values, count, sizeof *values, compare_doubles);
 }
 
+typedef struct {
+    double value;
+    size_t index;
+} Ranked;
+
+/* By rising value, and stably. */
+void sort_ranked(Ranked *entry, size_t count);
+
 #endif

@@ -1,23 +1,25 @@
 #include "base/statistics.h"
 
 #include "base/arena.h"
-#include "base/sorting.h"
 
 #include <math.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 static double at(Sample sample, size_t index) {
     return sample.value[index * sample.stride];
 }
 
+/* Sums start from the first value, so that equal values have no spread at all. */
 Spread sample_spread(Sample sample) {
-    double mean = 0;
+    double first = sample.count > 0 ? at(sample, 0) : 0;
+    double sum = 0;
     double squares = 0;
-    for (size_t i = 0; i < sample.count; i++) {
-        double surprise = at(sample, i) - mean;
-        mean += surprise / (double)(i + 1);
-        squares += surprise * (at(sample, i) - mean);
-    }
+    for (size_t i = 1; i < sample.count; i++)
+        sum += at(sample, i) - first;
+    double mean = first + sum / fmax((double)sample.count, 1);
+    for (size_t i = 0; i < sample.count; i++)
+        squares += (at(sample, i) - mean) * (at(sample, i) - mean);
     return (Spread){mean, sqrt(squares / ((double)sample.count - 1))};
 }
 
@@ -57,26 +59,6 @@ double normal_quantile(double share) {
         z += log(beyond / tail) * beyond * sqrt(2 * M_PI) * exp(0.5 * z * z);
     }
     return copysign(z, share - 0.5);
-}
-
-void sample_normal_scores(Sample sample, double *score) {
-    struct {
-        double value;
-        size_t index;
-    } *sorted = must_exist(calloc(sample.count + 1, sizeof *sorted));
-    for (size_t i = 0; i < sample.count; i++) {
-        sorted[i].value = at(sample, i);
-        sorted[i].index = i;
-    }
-    qsort(sorted, sample.count, sizeof *sorted, compare_doubles);
-    for (size_t first = 0, end = 1; first < sample.count; first = end++) {
-        while (end < sample.count && sorted[end].value == sorted[first].value)
-            end++;
-        double shared = normal_quantile(0.5 * (double)(first + end) / (double)sample.count);
-        for (size_t i = first; i < end; i++)
-            score[sorted[i].index] = shared;
-    }
-    free(sorted);
 }
 
 /* Moves the values below `bound` to the front, with no branch that depends on them. Returns how

@@ -29,9 +29,6 @@ double log_add(double first, double second);
 /* The z below which a standard normal has this share. */
 double normal_quantile(double share);
 
-/* score[count] = normal quantiles of the values' ranks. Ties share their mean rank. */
-void sample_normal_scores(Sample sample, double *score);
-
 typedef struct {
     double value, weight;
 } Weighted;

@@ -125,10 +125,10 @@ static Status check_methods(Summary *summary, const Study *study) {
     Method smoothers[] = {{"genealogy", no.density}, {"fixed_lag", no.density},
                           {"backward", no.moves},    {"unbiased", no.moves},
                           {"rts", no.linear},        {"ieks", no.slopes}};
-    Method fits[] = {{"smc2", no.density}, {"ibis", no.exact}, {"tempered", no.exact},
-                     {"pmmh", no.density}, {"pgas", no.paths}, {"conjugate", no.conjugate},
-                     {"if2", no.density},  {"em", no.paths},   {"saem", no.paths},
-                     {"direct", no.exact}};
+    Method fits[] = {{"smc2", no.density},        {"ibis", no.exact},   {"tempered", no.exact},
+                     {"nuts", no.exact},          {"pmmh", no.density}, {"pgas", no.paths},
+                     {"conjugate", no.conjugate}, {"if2", no.density},  {"em", no.paths},
+                     {"saem", no.paths},          {"direct", no.exact}};
     Method scores[] = {{"finite_differences", no.density},
                        {"fisher", no.paths},
                        {"iterated_filtering", no.density},

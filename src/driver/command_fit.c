@@ -6,6 +6,7 @@
 #include "driver/step_check.h"
 #include "driver/study_plans.h"
 #include "smc/infer/ekf_check.h"
+#include "smc/infer/taping.h"
 
 Status command_fit(Arena *arena, const Options *options) {
     Study study = {0};
@@ -23,6 +24,9 @@ Status command_fit(Arena *arena, const Options *options) {
     bool extensible = !fit_is_sampler(plan.method);
     TRY(course_claim_output(job, extensible, &run));
     TRY(study_try_gpu(&study, create_fit, &plan, workload_of_fit(study.inference, plan)));
+    const char *untaped = NULL;
+    if (fit_is_sampler(plan.method) || plan.method == FIT_NUTS)
+        TRY(taping_try(arena, study.inference, &untaped));
     TRY(study_create(&study, create_fit, &plan, (void **)&fit));
     TRY(course_run(job, &fit->course, extensible, &run));
     double steps = study.inference->particle_steps;
@@ -35,6 +39,7 @@ Status command_fit(Arena *arena, const Options *options) {
         !study_proof(&study)->linear)
         TRY(ekf_check(fit));
 
+    study.job.settings.fit.iterations = fit->plan.iterations;
     H5Writer *writer = h5_create(arena, job, run.output, "fit", true);
     fit_write(writer, job, fit);
     if (extensible)
@@ -43,6 +48,12 @@ Status command_fit(Arena *arena, const Options *options) {
 
     Summary summary = summary_start(arena);
     fit_report(&summary, fit);
+    if (fit->inference->tape || untaped)
+        summary_text(&summary, "gradients", untaped ? "differences" : "automatic");
+    if (untaped)
+        summary_line(&summary,
+                     "%-16s by differences, which is slow with many unknowns, since the model %s",
+                     "gradients", untaped);
     if (!fit_is_bayesian(plan.method))
         estimates_offer(&summary, fit_estimates(fit));
     summary_number(&summary, "particles", plan.particles);

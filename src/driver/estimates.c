@@ -43,8 +43,8 @@ void estimates_report(Summary *summary, Estimates estimates) {
             summary_number(summary,
                            arena_print(arena, "parameters.%s.%s", names.name[i], column->key),
                            column->value[i]);
-            const char *cell =
-                arena_print(arena, column->is_fixed ? "%.*f" : "%.*g", column->digits, column->value[i]);
+            const char *cell = arena_print(arena, column->is_fixed ? "%.*f" : "%.*g",
+                                           column->digits, column->value[i]);
             cells = arena_print(arena, "%s %*s", cells, column->width,
                                 isnan(column->value[i]) ? "null" : cell);
         }

@@ -78,9 +78,14 @@ static void write_paths(H5Writer *writer, Arena *arena, const Job *job, const Fi
 
 Estimates fit_estimates(const Fit *fit) {
     bool chain = fit_is_chain(fit->plan.method);
-    return (Estimates){
-        fit->inference->problem,  fit_is_bayesian(fit->plan.method), fit->estimate, fit->sd,
-        chain ? fit->rhat : NULL, chain ? fit->ess : NULL,           fit->low,      fit->high};
+    return (Estimates){.problem = fit->inference->problem,
+                       .bayesian = fit_is_bayesian(fit->plan.method),
+                       .estimate = fit->estimate,
+                       .sd = fit->sd,
+                       .rhat = chain ? fit->rhat : NULL,
+                       .ess = chain || fit_is_sampler(fit->plan.method) ? fit->ess : NULL,
+                       .low = fit->low,
+                       .high = fit->high};
 }
 
 void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {

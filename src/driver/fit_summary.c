@@ -36,6 +36,10 @@ void fit_report(Summary *summary, const Fit *fit) {
         summary_number(summary, "acceptance", fit->acceptance);
         summary_line(summary, "%-16s %.2f", "acceptance", fit->acceptance);
     }
+    if (!isnan(fit->divergences)) {
+        summary_number(summary, "divergences", fit->divergences);
+        summary_line(summary, "%-16s %.0f", "divergences", fit->divergences);
+    }
     if (!fit_is_bayesian(fit->plan.method)) {
         summary_number(summary, "failed_starts", fit->failed_starts);
         summary_line(summary, "%-16s %d, of which %d ended with no likelihood", "starts",

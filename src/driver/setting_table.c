@@ -22,9 +22,9 @@ const char *const filter_names[] = {
     "divide_and_conquer", "coupled",      "enkf",    "transport", NULL};
 const char *const smoother_names[] = {"genealogy", "fixed_lag", "backward", "rts",
                                       "ieks",      "unbiased",  "auto",     NULL};
-const char *const fit_method_names[] = {"smc2", "ibis",      "tempered",   "pmmh",
-                                        "pgas", "conjugate", "if2",        "em",
-                                        "saem", "direct",    "importance", NULL};
+const char *const fit_method_names[] = {"smc2",   "ibis",       "tempered", "nuts", "pmmh",
+                                        "pgas",   "conjugate",  "if2",      "em",   "saem",
+                                        "direct", "importance", NULL};
 const char *const score_method_names[] = {
     "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
 static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
@@ -126,7 +126,7 @@ const Setting setting_table[] = {
     {"fit.particles", WHOLE, AT(fit.particles), "auto", 2, 1e7, NULL},
     {"fit.inner_particles", WHOLE, AT(fit.inner_particles), "auto", 1, 1e7, NULL},
     {"fit.iterations", WHOLE, AT(fit.iterations), "auto", 1, 1e8, NULL},
-    {"fit.warmup", WHOLE, AT(fit.warmup), "1000", 0, 1e8, NULL},
+    {"fit.warmup", WHOLE, AT(fit.warmup), "auto", 0, 1e8, NULL},
     {"fit.chains", WHOLE, AT(fit.chains), "auto", 1, 1e5, NULL},
     {"fit.starts", WHOLE, AT(fit.starts), "auto", 1, 1e5, NULL},
     {"fit.solves", WHOLE, AT(fit.solves), "auto", 100, 1e7, NULL},

@@ -5,13 +5,16 @@
 #include "model/law.h"
 #include "smc/infer/conjugate.h"
 
+#include <string.h>
+
 static const char *default_sampler(const Job *job) {
     return fit_method_names[job->model.is_pde ? FIT_IMPORTANCE : FIT_SMC2];
 }
 
-static Status check_unknowns(const Job *job, bool maximises) {
+static Status check_unknowns(const Job *job, FitMethod method) {
+    bool maximises = !fit_is_bayesian(method);
     const Problem *problem = &job->problem;
-    if (problem->unknowns == 0 && (maximises || !tree_find(job->run, "fit")))
+    if (problem->unknowns == 0 && (maximises || method == FIT_NUTS || !tree_find(job->run, "fit")))
         return BAD_INPUT(job_place(job, "priors"),
                          "every parameter is known, so there is nothing to fit; give the unknown "
                          "ones a prior under `priors`%s",
@@ -26,9 +29,9 @@ static Status check_unknowns(const Job *job, bool maximises) {
                              "the fit would start at %s = %s, which is not inside its prior, %s; "
                              "change it, or leave it out",
                              name, text_of_number(value).text, law_text(job->arena, prior));
-        if (maximises && nk_is_count(prior))
+        if ((maximises || method == FIT_NUTS) && nk_is_count(prior))
             return BAD_INPUT(job_place(job, "priors"),
-                             "'%s' is a count, so it has no slope to climb; use fit.method %s, "
+                             "'%s' is a count, so it has no gradient to follow; use fit.method %s, "
                              "or give it a value and no prior",
                              name, default_sampler(job));
     }
@@ -48,7 +51,7 @@ static Status check_posterior(const Job *job, FitMethod method) {
 
 Status plan_require_priors(const Job *job, FitMethod method) {
     TRY(check_posterior(job, method));
-    return check_unknowns(job, !fit_is_bayesian(method));
+    return check_unknowns(job, method);
 }
 
 static Status require_path_density(Study *study, const char *advice) {
@@ -79,11 +82,17 @@ static bool learns_a_function(Study *study) {
            conjugacy_suits_a_function(study->job.arena, &study->job.problem);
 }
 
+static bool is_given(const Job *job, const char *key) {
+    const Tree *node = tree_find(job->run, key);
+    return node && node->text && strcmp(node->text, "auto") != 0;
+}
+
 Status plan_fit(Study *study, FitPlan *plan) {
     Job *job = &study->job;
     Settings *settings = &job->settings;
     FitMethod method = (FitMethod)settings->fit.method;
-    bool exact = method == FIT_IBIS || method == FIT_TEMPERED || method == FIT_DIRECT;
+    bool exact =
+        method == FIT_NUTS || method == FIT_IBIS || method == FIT_TEMPERED || method == FIT_DIRECT;
     TRY(study_bind(study, "fit", PREFER_BOTH,
                    fit_is_bayesian(method) ? settings->fit.forecast : 0));
     if (method == FIT_IMPORTANCE)
@@ -113,12 +122,13 @@ Status plan_fit(Study *study, FitPlan *plan) {
                       settings->fit.particles,
                       settings->fit.inner_particles,
                       settings->fit.iterations,
-                      settings->fit.warmup,
+                      is_given(job, "fit.warmup") ? settings->fit.warmup : -1,
                       *chains,
                       settings->fit.langevin,
                       (GibbsSweep)settings->fit.sweep,
                       isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths,
-                      .goes_on = settings->fit.iterations == 0,
+                      .goes_on = settings->fit.iterations == 0 &&
+                                 (settings->fit.particles == 0 || !fit_is_sampler(method)),
                       .newton_budget = settings->fit.newton_budget};
     if (fit_scores_paths(*plan, study->inference))
         TRY(require_path_density(
@@ -128,6 +138,7 @@ Status plan_fit(Study *study, FitPlan *plan) {
     *plan = fit_complete_plan(*plan, study->inference);
     settings->fit.particles = plan->particles;
     settings->fit.iterations = plan->iterations;
+    settings->fit.warmup = plan->warmup;
     settings->fit.paths = plan->paths;
     *chains = plan->chains;
     return STATUS_OK;

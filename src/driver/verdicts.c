@@ -2,6 +2,7 @@
 
 #include "comm/comm.h"
 #include "driver/modules.h"
+#include "model/symbolic_blocks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,10 @@ static Status fill_cache(Summary *summary, const Job *job) {
         return BAD_INPUT(NOWHERE,
                          "there is no cache to fill; set NESTOR_CACHE to a folder that only "
                          "you can write to");
+    /* A model that does not compile for symbols is fitted without them. */
+    Recipe symbolic = symbolic_blocks_recipe(job->arena, &job->model);
+    if (job->problem.record)
+        (void)cache_build(job->arena, &symbolic, &build);
     if (starts_with(job->options->target, "sm_")) {
         TRY(build_for_gpu(job, &build));
         summary_number(summary, "spilled_bytes", build.spilled < 0 ? NAN : (double)build.spilled);

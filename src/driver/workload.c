@@ -48,8 +48,12 @@ Workload workload_of_fit(const Inference *inference, FitPlan plan) {
     int particles = inference->engine == ENGINE_EXACT ? 1
                     : given > 0                       ? given
                                                       : ASSUMED_TUNED_PARTICLES;
-    return filtering(inference, sampler ? plan.particles : plan.chains, particles,
-                     plan.iterations + (fit_is_chain(plan.method) ? plan.warmup : 0));
+    Workload workload = filtering(inference, sampler ? plan.particles : plan.chains, particles,
+                                  plan.iterations + (fit_is_chain(plan.method) ? plan.warmup : 0));
+    /* A GPU takes gradients by differences, where the CPU has a tape. */
+    if (inference->engine == ENGINE_EXACT && (sampler || plan.method == FIT_NUTS))
+        workload.part[0].gpu_extra = inference->problem->unknowns / 2.0;
+    return workload;
 }
 
 Workload workload_of_score(const Inference *inference, ScorePlan plan) {
@@ -83,8 +87,9 @@ double workload_gpu_seconds(Workload workload, const Problem *problem, const Gpu
     double seconds = START_SECONDS + START_SECONDS_PER_FIELD * problem_columns(problem);
     for (size_t i = 0; i < sizeof workload.part / sizeof *workload.part; i++) {
         Work work = workload.part[i];
-        seconds += work.launches * LAUNCH_SECONDS +
-                   (card ? work.core_seconds / equivalent_cores(work, card) : 0);
+        seconds +=
+            work.launches * LAUNCH_SECONDS +
+            (card ? (1 + work.gpu_extra) * work.core_seconds / equivalent_cores(work, card) : 0);
     }
     return seconds;
 }

@@ -15,6 +15,7 @@ typedef struct {
     double tasks;        /* the islands or filters that ranks and CPU threads can share */
     double threads;      /* the GPU threads that it can keep busy */
     double launches;     /* GPU operations that must follow each other */
+    double gpu_extra;    /* work that only a GPU has to do, as a multiple of the rest */
 } Work;
 
 /* The parts run in turn. A part that is not needed is zero. */

@@ -11,8 +11,16 @@ typedef struct {
     uint64_t tag;
 } __attribute__((aligned(16))) NkSymbol;
 
-/* Any other function is NK_OTHER_FUNCTION plus a number of its own. */
-enum { NK_ADD, NK_MULTIPLY, NK_DIVIDE, NK_POWER, NK_EXP, NK_LOG, NK_OTHER_FUNCTION };
+// clang-format off
+#define NK_SYMBOLIC_FUNCTIONS(X) \
+    X(pow) X(exp) X(log) X(sin) X(cos) X(tan) X(asin) X(acos) \
+    X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(exp2) \
+    X(expm1) X(log2) X(log10) X(log1p) X(cbrt) X(erf) X(erfc) X(lgamma) \
+    X(tgamma) X(fabs) X(floor) X(ceil) X(round) X(trunc) X(rint) X(nearbyint) \
+    X(fmin) X(fmax) X(fmod) X(fdim) X(hypot) X(atan2) X(copysign) X(remainder)
+#define NK_OF(name) NK_OF_##name,
+enum { NK_ADD, NK_MULTIPLY, NK_DIVIDE, NK_SYMBOLIC_FUNCTIONS(NK_OF) };
+// clang-format on
 
 typedef enum { NK_LESS, NK_EQUAL, NK_UNORDERED } NkRelation;
 
@@ -28,7 +36,7 @@ typedef struct {
     /* `field` is out of range for a target that is not a field. */
     NkSymbol (*sample)(size_t field, const NkSymbolicLaw *law, int line);
     NkSymbol (*draw)(int line);
-    void (*factor)(NkSymbol log_density, int line);
+    void (*factor)(NkSymbol log_density, int line, int number);
     /* These two do not return. */
     void (*escape)(NkSymbol symbol); /* it is being converted to a type that cannot hold it */
     void (*stop)(void);              /* the model is ending the program */

@@ -1,12 +1,7 @@
 #include "model/symbolic.h"
 
 #include "base/watch.h"
-#include "model/compiler.h"
-#include "model/library.h"
-#include "model/symbols.h"
 
-#include <dlfcn.h>
-#include <fnmatch.h>
 #include <setjmp.h>
 #include <string.h>
 
@@ -25,10 +20,7 @@ typedef struct {
 
 typedef struct Explorer {
     Symbolic *symbolic;
-    const Model *model;
-    void (*entry[NK_BLOCK_COUNT])(const NkSymbolicCall *call);
-    NkSymbol *scene; /* [call.count] which each path starts from */
-    NkSymbolicCall call;
+    int fields; /* that the block sets */
     SymbolicSite *site;
     SymbolicPath path;
     Decision decision[MAX_DECISIONS];
@@ -96,13 +88,13 @@ static Form form_of_result(int operation, Form first, Form second) {
         return both_vary && any_affine ? FORM_NONLINEAR : highest;
     case NK_DIVIDE:
         return second == FORM_AFFINE || (both_vary && any_affine) ? FORM_NONLINEAR : highest;
-    case NK_POWER:
+    case NK_OF_pow:
         return both_vary || (first == FORM_AFFINE || second > FORM_AFFINE) ? FORM_NONLINEAR
                : first == FORM_NONLINEAR                                   ? FORM_NONLINEAR
                                                                            : FORM_EXPONENTIAL;
-    case NK_EXP:
+    case NK_OF_exp:
         return first == FORM_AFFINE ? FORM_EXPONENTIAL : FORM_NONLINEAR;
-    case NK_LOG:
+    case NK_OF_log:
         return first == FORM_EXPONENTIAL ? FORM_AFFINE : FORM_NONLINEAR;
     default:
         return FORM_NONLINEAR;
@@ -115,12 +107,12 @@ static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
     bool commutes = operation == NK_ADD || operation == NK_MULTIPLY;
     if (commutes && is_number(first, operation == NK_MULTIPLY))
         return second;
-    if (operation <= NK_POWER && is_number(second, operation != NK_ADD))
+    if (operation <= NK_OF_pow && is_number(second, operation != NK_ADD))
         return first;
     if ((operation == NK_MULTIPLY && is_number(second, 0)) ||
         ((operation == NK_MULTIPLY || operation == NK_DIVIDE) && is_number(first, 0)))
         return symbol_number(0);
-    if (operation == NK_POWER && is_number(second, 0))
+    if (operation == NK_OF_pow && is_number(second, 0))
         return symbol_number(1);
     Form form = form_of_result(operation, symbol_form(first), symbol_form(second));
     if (operation != NK_ADD && form > FORM_CONSTANT)
@@ -236,7 +228,7 @@ static NkSymbol sampled_value(size_t field, const NkSymbolicLaw *law, bool rando
     if (!random && law->family != NESTOR_LOGNORMAL)
         return location;
     if (!random)
-        return location.tag ? apply(NK_EXP, location, symbol_number(0))
+        return location.tag ? apply(NK_OF_exp, location, symbol_number(0))
                             : symbol_number(exp(location.value));
     Form form = !symbolic->linear[field]          ? FORM_CONSTANT
                 : law->family == NESTOR_NORMAL    ? FORM_AFFINE
@@ -247,7 +239,7 @@ static NkSymbol sampled_value(size_t field, const NkSymbolicLaw *law, bool rando
 
 static NkSymbol sample_symbol(size_t field, const NkSymbolicLaw *law, int line) {
     Explorer *explorer = current;
-    if (field >= (size_t)explorer->call.field_count) {
+    if (field >= (size_t)explorer->fields) {
         note_flaw(NESTOR_NOT_A_FIELD, line);
         return symbol_variable(FORM_CONSTANT, FROM_NOISE, -1, explorer->draws++);
     }
@@ -258,7 +250,8 @@ static NkSymbol sample_symbol(size_t field, const NkSymbolicLaw *law, int line) 
     return explorer->site[field].value;
 }
 
-static void add_factor(NkSymbol log_density, int line) {
+static void add_factor(NkSymbol log_density, int line, int number) {
+    (void)number;
     note_flaw(NESTOR_USES_FACTOR, line);
     current->path.factors = higher(current->path.factors, symbol_form(log_density));
     current->path.name = symbol_hash(current->path.name, log_density);
@@ -266,30 +259,24 @@ static void add_factor(NkSymbol log_density, int line) {
 
 /* Returns whether the block ran to its end. */
 static bool follow_path(Explorer *explorer, NkBlock block, int number) {
-    const NkSymbolicCall *call = &explorer->call;
-    NkWatch *watch = watch_this_thread();
-    memcpy(call->values, explorer->scene, (size_t)call->count * sizeof(NkSymbol));
-    memset(explorer->site, 0, (size_t)call->field_count * sizeof(SymbolicSite));
+    const NkSymbolicCall *call = &explorer->symbolic->blocks.call;
+    memset(explorer->site, 0, (size_t)explorer->fields * sizeof(SymbolicSite));
     explorer->path =
         (SymbolicPath){.field = call->fields, .site = explorer->site, .number = number};
     explorer->decisions = explorer->draws = 0;
     explorer->symbolic->operations += call->count;
     current = explorer;
-    watch->calls++;
-    watch->block = model_block_name(block);
     if (setjmp(explorer->abandon)) {
-        watch->block = NULL;
+        watch_this_thread()->block = NULL;
         return false;
     }
-    if (explorer->entry[block])
-        explorer->entry[block](call);
-    watch->block = NULL;
+    symbolic_blocks_run(&explorer->symbolic->blocks, block);
     return true;
 }
 
 static void name_path(Explorer *explorer) {
     uint64_t name = explorer->path.name;
-    for (int i = 0; i < explorer->call.field_count; i++) {
+    for (int i = 0; i < explorer->fields; i++) {
         name = mix(symbol_hash(name, explorer->path.field[i]), explorer->site[i].law.family);
         for (int j = 0; explorer->site[i].line && j < 3; j++)
             name = symbol_hash(name, explorer->site[i].law.argument[j]);
@@ -302,10 +289,9 @@ Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
                              bool (*visit)(void *context, const SymbolicPath *path),
                              void *context) {
     Explorer *explorer = symbolic->explorer;
-    const Model *model = explorer->model;
+    const Model *model = symbolic->blocks.model;
     double limit = symbolic->operations + MAX_OPERATIONS;
-    explorer->call.field_count =
-        (block == NK_OBSERVE ? model->observation : model->state).elements.count;
+    explorer->fields = (block == NK_OBSERVE ? model->observation : model->state).elements.count;
     explorer->result = EXPLORED_ALL;
     explorer->replayed = 0;
     for (int paths = 0; paths < SYMBOLIC_MAX_PATHS && symbolic->operations < limit; paths++) {
@@ -324,69 +310,16 @@ Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
     return explorer->result > EXPLORED_SOME ? explorer->result : EXPLORED_SOME;
 }
 
-/* Strict C does not declare these, so the model has, and with the wrong kind of `double`. */
-static bool calls_undeclared(Names imported) {
-    static const char pattern[] = "@([jy][01n]|exp10|sincos|gamma|lgamma_r|drem|finite|scalb)";
-    for (int i = 0; i < imported.count; i++)
-        if (fnmatch(pattern, imported.name[i], FNM_EXTMATCH) == 0)
-            return true;
-    return false;
-}
-
-static void *load_unit(Arena *arena, const Model *model) {
-    static const char *const flags[] = {
-        "-O1", "-fno-sanitize=all",
-        /* A bad index must end the attempt before it does any damage. */
-        "-fsanitize=bounds-strict,object-size", "-fsanitize-undefined-trap-on-error",
-        "-fstack-clash-protection",
-        "-Wl,--wrap=__trunctfdf2,--wrap=exit,--wrap=_exit,--wrap=_Exit,--wrap=quick_exit",
-        "-Wl,--wrap=abort,--wrap=raise,--wrap=__assert_fail", NULL};
-    Recipe recipe = compiler_recipe(arena, &model->source, "src/model/symbolic_unit.c", "", flags);
-    Library library;
-    if (library_load(arena, &recipe, &library) != STATUS_OK ||
-        calls_undeclared(symbols_imported(arena, library.build.library)))
-        return NULL;
-    bool (*works)(void) = NULL;
-    *(void **)&works = dlsym(library.handle, "nk_symbols_work");
-    return works() ? library.handle : NULL;
-}
-
 Symbolic *symbolic_load(Arena *arena, const Model *model) {
     static const NkSymbolicHost host = {apply,      holds,  sample_symbol, draw_symbol,
                                         add_factor, escape, stop};
-    void *handle = load_unit(arena, model);
-    if (!handle)
+    Symbolic *symbolic = ARENA_NEW(arena, Symbolic, 1);
+    if (!symbolic_blocks_load(arena, model, &host, &symbolic->blocks))
         return NULL;
     int widest = (int)fmax(model->state.elements.count, model->observation.elements.count);
-    Symbolic *symbolic = ARENA_NEW(arena, Symbolic, 1);
-    Explorer *explorer = ARENA_NEW(arena, Explorer, 1);
-    NkSymbolicCall *call = &explorer->call;
-    const struct {
-        NkSymbol **given, **working;
-        int count;
-    } parts[] = {{&symbolic->fields, &call->fields, widest},
-                 {&symbolic->state, &call->state, model->state.elements.count},
-                 {&symbolic->action, &call->action, model->action.elements.count},
-                 {&symbolic->parameters, &call->parameters, model->params.elements.count},
-                 {&symbolic->input, &call->input, model->input.elements.count},
-                 {&symbolic->clock, &call->clock, 2}};
-    enum { PARTS = sizeof parts / sizeof *parts };
-    for (int i = 0; i < PARTS; i++)
-        call->count += parts[i].count;
-    explorer->scene = ARENA_NEW(arena, NkSymbol, call->count);
-    call->values = ARENA_NEW(arena, NkSymbol, call->count);
-    for (int i = 0, offset = 0; i < PARTS; offset += parts[i++].count) {
-        *parts[i].given = explorer->scene + offset;
-        *parts[i].working = call->values + offset;
-    }
-    call->host = &host;
-    explorer->symbolic = symbolic;
-    explorer->model = model;
-    explorer->site = ARENA_NEW(arena, SymbolicSite, widest);
-    for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
-        *(void **)&explorer->entry[block] =
-            dlsym(handle, arena_print(arena, "nk_symbolic_%s", model_block_name(block)));
-    symbolic->explorer = explorer;
+    symbolic->explorer = ARENA_NEW(arena, Explorer, 1);
+    symbolic->explorer->symbolic = symbolic;
+    symbolic->explorer->site = ARENA_NEW(arena, SymbolicSite, widest);
     symbolic->given = ARENA_NEW(arena, NkSymbol, widest);
     symbolic->linear = ARENA_NEW(arena, bool, widest);
     return symbolic;

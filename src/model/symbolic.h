@@ -5,8 +5,7 @@
 #ifndef MODEL_SYMBOLIC_H
 #define MODEL_SYMBOLIC_H
 
-#include "kernel/symbolic_args.h"
-#include "model/model.h"
+#include "model/symbolic_blocks.h"
 
 /* How a value depends on the variables in which a block is to be linear. */
 typedef enum {
@@ -65,11 +64,9 @@ typedef struct {
     bool unlikely; /* it has found one symbol unequal to several numbers, as to each of its cases */
 } SymbolicPath;
 
-/* The caller fills the arrays before each exploration. */
+/* The caller fills the blocks' inputs and these arrays before each exploration. */
 typedef struct {
-    NkSymbol *state, *action, *parameters, *input;
-    NkSymbol *clock;   /* t and dt */
-    NkSymbol *fields;  /* as the block starts */
+    SymbolicBlocks blocks;
     NkSymbol *given;   /* the value that a sampled field takes, or NaN for a new symbol */
     bool *linear;      /* whether that symbol is one of the variables, and not FORM_CONSTANT */
     double operations; /* so far, in all explorations */

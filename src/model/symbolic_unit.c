@@ -150,59 +150,58 @@ NESTOR_OUTLINE bool nk_is_finite(NkReal a) {
 }
 
 NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
-    return nk_is_number(a) ? sqrt(nk_number(a)) : nk_apply(NK_POWER, a, 0.5);
+    return nk_is_number(a) ? sqrt(nk_number(a)) : nk_apply(NK_OF_pow, a, 0.5);
 }
 
 /* A constant must stay one, for the initialiser of a static. A function that is not listed takes
  * a real `double`, to which a symbol escapes. */
-#define NK_UNARY(operation, name, ...)                                                             \
+#define NK_UNARY(name, ...)                                                                        \
     (__builtin_constant_p(__VA_ARGS__) ? __builtin_##name(__VA_ARGS__)                             \
-                                       : nk_unary(operation, name, __VA_ARGS__))
-#define NK_BINARY(operation, name, a, b)                                                           \
-    (__builtin_constant_p((a) + (b)) ? __builtin_##name(a, b) : nk_binary(operation, name, a, b))
-#define NK_OTHER(number) (NK_OTHER_FUNCTION + (number))
-#define exp(...) NK_UNARY(NK_EXP, exp, __VA_ARGS__)
-#define log(...) NK_UNARY(NK_LOG, log, __VA_ARGS__)
-#define pow(a, b) NK_BINARY(NK_POWER, pow, a, b)
+                                       : nk_unary(NK_OF_##name, name, __VA_ARGS__))
+#define NK_BINARY(name, a, b)                                                                      \
+    (__builtin_constant_p((a) + (b)) ? __builtin_##name(a, b) : nk_binary(NK_OF_##name, name, a, b))
+#define exp(...) NK_UNARY(exp, __VA_ARGS__)
+#define log(...) NK_UNARY(log, __VA_ARGS__)
+#define pow(a, b) NK_BINARY(pow, a, b)
 #define sqrt(...)                                                                                  \
     (__builtin_constant_p(__VA_ARGS__) ? __builtin_sqrt(__VA_ARGS__) : nk_square_root(__VA_ARGS__))
-#define sin(...) NK_UNARY(NK_OTHER(0), sin, __VA_ARGS__)
-#define cos(...) NK_UNARY(NK_OTHER(1), cos, __VA_ARGS__)
-#define tan(...) NK_UNARY(NK_OTHER(2), tan, __VA_ARGS__)
-#define asin(...) NK_UNARY(NK_OTHER(3), asin, __VA_ARGS__)
-#define acos(...) NK_UNARY(NK_OTHER(4), acos, __VA_ARGS__)
-#define atan(...) NK_UNARY(NK_OTHER(5), atan, __VA_ARGS__)
-#define sinh(...) NK_UNARY(NK_OTHER(6), sinh, __VA_ARGS__)
-#define cosh(...) NK_UNARY(NK_OTHER(7), cosh, __VA_ARGS__)
-#define tanh(...) NK_UNARY(NK_OTHER(8), tanh, __VA_ARGS__)
-#define asinh(...) NK_UNARY(NK_OTHER(9), asinh, __VA_ARGS__)
-#define acosh(...) NK_UNARY(NK_OTHER(10), acosh, __VA_ARGS__)
-#define atanh(...) NK_UNARY(NK_OTHER(11), atanh, __VA_ARGS__)
-#define exp2(...) NK_UNARY(NK_OTHER(12), exp2, __VA_ARGS__)
-#define expm1(...) NK_UNARY(NK_OTHER(13), expm1, __VA_ARGS__)
-#define log2(...) NK_UNARY(NK_OTHER(14), log2, __VA_ARGS__)
-#define log10(...) NK_UNARY(NK_OTHER(15), log10, __VA_ARGS__)
-#define log1p(...) NK_UNARY(NK_OTHER(16), log1p, __VA_ARGS__)
-#define cbrt(...) NK_UNARY(NK_OTHER(17), cbrt, __VA_ARGS__)
-#define erf(...) NK_UNARY(NK_OTHER(18), erf, __VA_ARGS__)
-#define erfc(...) NK_UNARY(NK_OTHER(19), erfc, __VA_ARGS__)
-#define lgamma(...) NK_UNARY(NK_OTHER(20), lgamma, __VA_ARGS__)
-#define tgamma(...) NK_UNARY(NK_OTHER(21), tgamma, __VA_ARGS__)
-#define fabs(...) NK_UNARY(NK_OTHER(22), fabs, __VA_ARGS__)
-#define floor(...) NK_UNARY(NK_OTHER(23), floor, __VA_ARGS__)
-#define ceil(...) NK_UNARY(NK_OTHER(24), ceil, __VA_ARGS__)
-#define round(...) NK_UNARY(NK_OTHER(25), round, __VA_ARGS__)
-#define trunc(...) NK_UNARY(NK_OTHER(26), trunc, __VA_ARGS__)
-#define rint(...) NK_UNARY(NK_OTHER(27), rint, __VA_ARGS__)
-#define nearbyint(...) NK_UNARY(NK_OTHER(28), nearbyint, __VA_ARGS__)
-#define fmin(a, b) NK_BINARY(NK_OTHER(29), fmin, a, b)
-#define fmax(a, b) NK_BINARY(NK_OTHER(30), fmax, a, b)
-#define fmod(a, b) NK_BINARY(NK_OTHER(31), fmod, a, b)
-#define fdim(a, b) NK_BINARY(NK_OTHER(32), fdim, a, b)
-#define hypot(a, b) NK_BINARY(NK_OTHER(33), hypot, a, b)
-#define atan2(a, b) NK_BINARY(NK_OTHER(34), atan2, a, b)
-#define copysign(a, b) NK_BINARY(NK_OTHER(35), copysign, a, b)
-#define remainder(a, b) NK_BINARY(NK_OTHER(36), remainder, a, b)
+#define sin(...) NK_UNARY(sin, __VA_ARGS__)
+#define cos(...) NK_UNARY(cos, __VA_ARGS__)
+#define tan(...) NK_UNARY(tan, __VA_ARGS__)
+#define asin(...) NK_UNARY(asin, __VA_ARGS__)
+#define acos(...) NK_UNARY(acos, __VA_ARGS__)
+#define atan(...) NK_UNARY(atan, __VA_ARGS__)
+#define sinh(...) NK_UNARY(sinh, __VA_ARGS__)
+#define cosh(...) NK_UNARY(cosh, __VA_ARGS__)
+#define tanh(...) NK_UNARY(tanh, __VA_ARGS__)
+#define asinh(...) NK_UNARY(asinh, __VA_ARGS__)
+#define acosh(...) NK_UNARY(acosh, __VA_ARGS__)
+#define atanh(...) NK_UNARY(atanh, __VA_ARGS__)
+#define exp2(...) NK_UNARY(exp2, __VA_ARGS__)
+#define expm1(...) NK_UNARY(expm1, __VA_ARGS__)
+#define log2(...) NK_UNARY(log2, __VA_ARGS__)
+#define log10(...) NK_UNARY(log10, __VA_ARGS__)
+#define log1p(...) NK_UNARY(log1p, __VA_ARGS__)
+#define cbrt(...) NK_UNARY(cbrt, __VA_ARGS__)
+#define erf(...) NK_UNARY(erf, __VA_ARGS__)
+#define erfc(...) NK_UNARY(erfc, __VA_ARGS__)
+#define lgamma(...) NK_UNARY(lgamma, __VA_ARGS__)
+#define tgamma(...) NK_UNARY(tgamma, __VA_ARGS__)
+#define fabs(...) NK_UNARY(fabs, __VA_ARGS__)
+#define floor(...) NK_UNARY(floor, __VA_ARGS__)
+#define ceil(...) NK_UNARY(ceil, __VA_ARGS__)
+#define round(...) NK_UNARY(round, __VA_ARGS__)
+#define trunc(...) NK_UNARY(trunc, __VA_ARGS__)
+#define rint(...) NK_UNARY(rint, __VA_ARGS__)
+#define nearbyint(...) NK_UNARY(nearbyint, __VA_ARGS__)
+#define fmin(a, b) NK_BINARY(fmin, a, b)
+#define fmax(a, b) NK_BINARY(fmax, a, b)
+#define fmod(a, b) NK_BINARY(fmod, a, b)
+#define fdim(a, b) NK_BINARY(fdim, a, b)
+#define hypot(a, b) NK_BINARY(hypot, a, b)
+#define atan2(a, b) NK_BINARY(atan2, a, b)
+#define copysign(a, b) NK_BINARY(copysign, a, b)
+#define remainder(a, b) NK_BINARY(remainder, a, b)
 #define fma(a, b, c) ((NkReal)(a) * (b) + (c))
 
 /* The compiler would do these on the bits, and so would the functions of <tgmath.h>. */
@@ -260,7 +259,7 @@ NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
 
 #define sample(field, law) nk_sample(&(field), nk_law_##law, __LINE__)
 #define draw(law) (nk_law_##law, nk_box((nk_call->host->draw)(__LINE__)))
-#define factor(log_density) (nk_call->host->factor)(nk_unbox(log_density), __LINE__)
+#define factor(log_density) (nk_call->host->factor)(nk_unbox(log_density), __LINE__, __COUNTER__)
 #define draw_exits(n, k, rates, dt, out) nk_draw_exits(k, out, __LINE__)
 
 /* The compiler takes libgcc's routines to have no effects, so a block is kept apart from this. */

@@ -19,8 +19,8 @@ include_directories(SYSTEM ${PDE_INCLUDES})
 
 set(readers base/arena base/error base/files base/text model/law model/model model/problem model/record
     driver/act_line driver/binding driver/csv_line driver/defaults driver/entries driver/episode_binding
-    driver/input driver/job driver/setting_table driver/settings driver/tree driver/yaml
-    driver/pde/geometry driver/pde/measurement_file)
+    driver/input driver/job driver/setting_table driver/settings driver/tree driver/used_data driver/yaml
+    driver/pde/boundary_kinds driver/pde/geometry driver/pde/measurement_file)
 list(TRANSFORM readers REPLACE ".+" "${root}/src/\\0.c")
 file(GLOB tables CONFIGURE_DEPENDS ${root}/src/driver/data/*.c)
 add_library(readers STATIC ${readers} ${tables} surroundings.c)

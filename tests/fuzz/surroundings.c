@@ -3,6 +3,7 @@
 #include "comm/comm.h"
 #include "driver/crash.h"
 #include "driver/progress.h"
+#include "model/motion.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -101,6 +102,14 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
                       uint64_t *digest, StoredPosterior *posterior) {
     (void)arena, (void)model, (void)digest, (void)posterior;
     return BAD_INPUT(named_at, "cannot read %s", path);
+}
+
+/* One field diffuses, and the other stays where it is. */
+Status motion_prove(Arena *arena, const Problem *problem, const Motion **motion) {
+    static const Motion fields[] = {{.may_move = {true, true, true}}, {.set_by_boundary = false}};
+    (void)arena, (void)problem;
+    *motion = fields;
+    return STATUS_OK;
 }
 
 bool comm_is_root(void) {

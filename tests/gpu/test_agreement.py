@@ -92,6 +92,18 @@ def test_the_kalman_smoother_and_its_paths_agree_with_the_cpu():
 
 
 @pytest.mark.slow
+def test_nuts_on_a_gpu_follows_the_cpu():
+    shorten_nile(4)
+    run = (
+        "fit nile.yaml --set data=short.csv"
+        " --set 'fit={method: nuts, chains: 2, warmup: 2, iterations: 4, paths: 0}'"
+    )
+    nestor(f"{run} --device cpu -o cpu.h5", status=3)
+    assert summary(f"{run} --device gpu -o gpu.h5", env=ONE_GPU, status=3)["device"] == "gpu"
+    assert_close(dataset("gpu.h5", "draws/value"), dataset("cpu.h5", "draws/value"), relative=1e-3)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["enkf", "transport"])
 def test_ensembles_on_two_gpus_follow_the_cpu(method):
     shorten_nile(3)

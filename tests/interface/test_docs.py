@@ -31,7 +31,7 @@ ELSEWHERE = {
     "STAND_IN_GPUS=1 build/nestor doctor": "design_and_control_agree_with_the_cpu",
     "nestor doctor( |$)": "a_machine_with_no_gpu_is_checked_and_timed",
     "nestor train .* --device gpu": "a_sweep_is_one_graph_and_waits_no_more_for_being_longer",
-    "nestor check .* --target sm_": "examples_compile_for_sm_90",
+    "nestor check .* --target sm_": "every_example_compiles",
 }
 
 # Commands that start the program, the others that are run, and those that are only planned.

@@ -77,7 +77,7 @@ def test_a_run_in_odd_folders_stops_and_resumes(monkeypatch):
     stop_early(*run)
     assert "resuming" in nestor(*run, status=WRITTEN).stderr
     assert Path(f"{ODDER}.h5").stat().st_size > 0
-    assert len(list(Path("cache").rglob("*.build"))) == 2
+    assert len(list(Path("cache").rglob("*.build"))) == 3
     assert not Path("hit").exists()
 
 

@@ -391,7 +391,7 @@ def test_check_says_what_a_nonlinear_reading_rules_out():
     admitted = [methods[name]["admitted"] for name in ("ekf", "auxiliary", "kalman", "adapted")]
     assert admitted == [True, True, False, False]
     assert re.search(
-        r"(?m)^fit.method.*\n  yes +smc2, pmmh.*\n  no +ibis, tempered, direct: ",
+        r"(?m)^fit.method.*\n  yes +smc2, pmmh.*\n  no +ibis, tempered, nuts, direct: ",
         nestor("check terrain.yaml").stdout,
     )
 

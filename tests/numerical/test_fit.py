@@ -84,6 +84,7 @@ def test_the_evidence_of_one_row_is_that_of_quadrature(engine):
         "pmmh, proposal: langevin, iterations: 1000, warmup: 300",
         "pmmh, proposal: langevin, iterations: 1000, filter: kalman",
         "pgas",
+        "nuts",
     ],
 )
 def test_chains_find_the_posterior(fit):
@@ -98,6 +99,7 @@ def test_chains_find_the_posterior(fit):
         ("smc2, particles: 4000", 2000, 0.009),
         ("ibis", 2000, 0.009),
         ("tempered", 2000, 0.009),
+        ("nuts", 2000, 0.009),
         ("pmmh, iterations: 10000", 500, None),
         ("pmmh, proposal: langevin", 500, None),
         ("pmmh, proposal: langevin, filter: kalman", 500, None),
@@ -222,6 +224,7 @@ def test_a_plateau_is_no_maximum():
     [
         "pmmh, iterations: 30, warmup: 0",
         "pgas, iterations: 100, warmup: 0",
+        "nuts, iterations: 5, warmup: 0",
         "em, iterations: 3",
         "saem, iterations: 3",
         "if2, iterations: 1, starts: 1",
@@ -236,14 +239,14 @@ def test_a_fit_that_has_not_converged_says_so(fit):
 
 # The readings may have next to no noise, and there a filter is very noisy. With this seed, one
 # that is lucky would make 59 of the draws.
-def test_a_lucky_filter_leaves_no_spike_and_a_restart_is_explained():
+def test_a_lucky_filter_leaves_no_spike_and_larger_filters_are_explained():
     flows = "1101 1141 1187 1198 1185 1226 1219 1171 1144 1080 1085 1075 1020 1038 993 911 814 850"
     rows = [f"{year},{flow}\n" for year, flow in enumerate(f"{flows} 907 896".split())]
     write("nile.csv", "year,flow\n" + "".join(rows))
     run = "fit nile.yaml --force --seed 3 --set fit.paths=0 --set fit.filter=bootstrap"
     run += " --set 'priors.log_noise_variance=normal(5, 2)'"
     done = nestor(f"{run} --json")
-    assert re.search("filters of 64 particles are too noisy .* starts again with", done.stderr)
+    assert re.search("filters of 64 particles are too noisy .* goes on with", done.stderr)
     result = json.loads(done.stdout)
     assert result["converged"] is True
     draws = dataset("nile.fit.h5", "posterior/log_noise_variance")

@@ -49,10 +49,33 @@ Test(statistics, chains_have_their_effective_size_and_show_disagreement) {
     NestorStream stream = {.key0 = 22};
     for (int i = CHAINS; i < DRAWS * CHAINS; i++)
         value[i] = 0.9 * value[i - CHAINS] + nestor_random_normal(&stream);
-    Mixing mixing = chains_mixing(value, DRAWS, CHAINS);
+    Arena arena = {0};
+    const double *by_rank = normal_scores(&arena, (size_t)DRAWS * CHAINS);
+    Mixing mixing = chains_mixing(value, DRAWS, CHAINS, by_rank);
     EXPECT_NEAR(mixing.ess, DRAWS * CHAINS / 19.0, 600);
     EXPECT_NEAR(mixing.rhat, 1, 0.005);
     for (int i = 0; i < DRAWS * CHAINS; i += CHAINS)
         value[i] *= 4;
-    cr_expect_gt(chains_mixing(value, DRAWS, CHAINS).rhat, MOST_RHAT);
+    cr_expect_gt(chains_mixing(value, DRAWS, CHAINS, by_rank).rhat, MOST_RHAT);
+    arena_release(&arena);
+}
+
+Test(statistics, the_radix_sort_orders_numbers_of_any_sign_and_size) {
+    enum { COUNT = 3000 };
+    static double value[COUNT];
+    static Ranked entry[COUNT];
+    NestorStream stream = {.key0 = 23};
+    for (size_t i = 0; i < COUNT; i++) {
+        double normal = nestor_random_normal(&stream);
+        value[i] = i % 3 == 0   ? round(normal)
+                   : i % 3 == 1 ? sinh(300 * normal)
+                                : 1 + 1e-14 * normal;
+        entry[i] = (Ranked){value[i], i};
+    }
+    sort_ranked(entry, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        cr_assert_eq(entry[i].value, value[entry[i].index]);
+    sort_doubles(value, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        cr_assert_eq(entry[i].value, value[i]);
 }

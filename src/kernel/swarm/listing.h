@@ -28,7 +28,7 @@ typedef struct {
 /* `noise` may be NULL. See nestor_list. */
 NESTOR_INLINE void nk_list(NkBlock block, const NkScene *scene, const NkParameters *parameters,
                            const double *given, double *noise, NkListing *listing) {
-    NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0, 0};
+    NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0};
     NK_UNROLLED (i, nk_field_count(block)) {
         listing->site[i].line = 0;
     }

@@ -27,23 +27,3 @@ double ellipsoid_distance(int size, const double *root, const double *from, cons
     nk_whiten(root, gap, size);
     return nk_dot(gap, gap, size);
 }
-
-static const double FREEDOM = 8;
-
-void student_draw(int size, const double *shape, NestorStream *stream, double *position) {
-    double noise[PROBLEM_MOST_UNKNOWNS];
-    double widening = sqrt(0.5 * FREEDOM / nestor_random_unit_gamma(stream, 0.5 * FREEDOM));
-    for (int i = 0; i < size; i++)
-        noise[i] = widening * nestor_random_normal(stream);
-    copy_doubles(position, shape, (size_t)size);
-    ellipsoid_shift(size, shape + size, noise, position);
-}
-
-double student_log_density(int size, const double *shape, const double *position) {
-    double constant = nestor_log_gamma(0.5 * (FREEDOM + size)) - nestor_log_gamma(0.5 * FREEDOM) -
-                      0.5 * size * log(FREEDOM * M_PI);
-    for (int i = 0; i < size; i++)
-        constant -= log(NK_ROW(shape, 1 + i, size)[i]);
-    return constant - 0.5 * (FREEDOM + size) *
-                          log1p(ellipsoid_distance(size, shape + size, shape, position) / FREEDOM);
-}

@@ -15,8 +15,4 @@ void ellipsoid_shift(int size, const double *root, const double *noise, double *
 /* The squared Mahalanobis distance. */
 double ellipsoid_distance(int size, const double *root, const double *from, const double *to);
 
-/* A Student law with heavy tails, whose shape[size + 1][size] is a centre and then a root. */
-void student_draw(int size, const double *shape, NestorStream *stream, double *position);
-double student_log_density(int size, const double *shape, const double *position);
-
 #endif

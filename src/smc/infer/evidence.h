@@ -1,13 +1,25 @@
-/* The evidence by bridge sampling (Meng and Wong, 1996), which depends only on where a sampler has
- * ended. Its own running product misses the mass of a mode that it found late. */
+/* The evidence from posterior draws, by bridge sampling (Meng and Wong, 1996). */
 #ifndef SMC_INFER_EVIDENCE_H
 #define SMC_INFER_EVIDENCE_H
 
-#include "smc/infer/fit.h"
+#include "smc/infer/log_posterior.h"
+#include "smc/infer/student_mixture.h"
 
-/* Between the fit's draws, of which a share `fresh` are independent, and as many from the Student
- * law of that shape. */
-Status evidence_by_bridge(const Fit *fit, const double *shape, int particles, double fresh,
+/* Beyond this a few draws rule an estimate of the log evidence, and its standard error too. */
+#define MAX_EVIDENCE_ERROR 0.25
+
+typedef struct {
+    Positions draws;
+    const double *log_likelihood; /* [count] */
+    const double *cluster;        /* [count] as in Clusters */
+    /* The draws before `middle`, a multiple of NK_VECTOR, are paired with the first of these, and
+     * the rest with the second. Neither may have been fitted to its own draws. */
+    const StudentMixture *proposal;
+    int middle;
+} Bridge;
+
+/* The posterior must be untempered. */
+Status evidence_by_bridge(LogPosterior *posterior, Points *points, Bridge bridge,
                           LogMean *evidence);
 
 #endif

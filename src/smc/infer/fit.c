@@ -1,22 +1,24 @@
 #include "smc/infer/fit.h"
 
-#include "base/sorting.h"
-#include "smc/infer/convergence.h"
+#include "smc/infer/chains.h"
 #include "smc/infer/engines.h"
+#include "smc/infer/taping.h"
 
 static const struct {
     void (*create)(Memory *, Fit *);
     int particles, iterations, chains; /* the defaults */
 } methods[FIT_METHODS] = {
-    [FIT_SMC2] = {smc2_create, 1000, 24, 1},     [FIT_IBIS] = {smc2_create, 4000, 60, 1},
-    [FIT_PMMH] = {pmmh_create, 0, 3000, 4},      [FIT_PGAS] = {gibbs_create, 32, 10000, 4},
-    [FIT_IF2] = {if2_create, 2000, 100, 8},      [FIT_EM] = {em_create, 512, 400, 4},
-    [FIT_SAEM] = {em_create, 64, 1000, 8},       [FIT_DIRECT] = {direct_create, 0, 200, 8},
-    [FIT_TEMPERED] = {smc2_create, 4000, 60, 1}, [FIT_CONJUGATE] = {gibbs_create, 32, 2000, 4},
+    [FIT_SMC2] = {smc2_create, 1000, 24, 1},       [FIT_IBIS] = {smc2_create, 4000, 60, 1},
+    [FIT_NUTS] = {nuts_create, 0, 500, NK_VECTOR}, [FIT_PMMH] = {pmmh_create, 0, 3000, 4},
+    [FIT_PGAS] = {gibbs_create, 32, 10000, 4},     [FIT_IF2] = {if2_create, 2000, 100, 8},
+    [FIT_EM] = {em_create, 512, 400, 4},           [FIT_SAEM] = {em_create, 64, 1000, 8},
+    [FIT_DIRECT] = {direct_create, 0, 200, 8},     [FIT_TEMPERED] = {smc2_create, 4000, 60, 1},
+    [FIT_CONJUGATE] = {gibbs_create, 32, 2000, 4},
 };
 
 /* What the default number of paths may take, and the filter that draws one of them. */
 static const double PATHS_BYTES = 256e6;
+enum { WARMUP = 1000, NUTS_WARMUP = 200 };
 enum { USUAL_PATHS = 256, PATH_PARTICLES = 1024 };
 
 bool fit_is_bayesian(FitMethod method) {
@@ -32,7 +34,7 @@ static bool is_gibbs(FitMethod method) {
 }
 
 bool fit_is_chain(FitMethod method) {
-    return method == FIT_PMMH || is_gibbs(method);
+    return method == FIT_NUTS || method == FIT_PMMH || is_gibbs(method);
 }
 
 bool fit_scores_paths(FitPlan plan, const Inference *inference) {
@@ -43,7 +45,7 @@ bool fit_scores_paths(FitPlan plan, const Inference *inference) {
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     double rows = inference->record->rows;
     bool sequential = fit_is_sampler(plan.method);
-    FitMethod usual = sequential && !inference_is_noisy(inference) ? FIT_IBIS : plan.method;
+    FitMethod usual = sequential && inference->engine == ENGINE_EXACT ? FIT_IBIS : plan.method;
     /* With no help for the path's ancestors, only many particles keep its start moving. */
     if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
         plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
@@ -51,6 +53,7 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     plan.particles = sequential ? plan.particles : whole_vectors(plan.particles);
     plan.inner_particles = whole_vectors(plan.inner_particles);
     plan.iterations = plan.iterations ? plan.iterations : methods[usual].iterations;
+    plan.warmup = plan.warmup >= 0 ? plan.warmup : plan.method == FIT_NUTS ? NUTS_WARMUP : WARMUP;
     plan.chains = plan.chains && !sequential ? plan.chains : methods[usual].chains;
     if (plan.paths < 0)
         plan.paths = (int)fmin(
@@ -75,7 +78,8 @@ Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan) {
                  .ess = NK_ROW(summary, 3, unknowns),
                  .log_likelihood = {NAN, NAN},
                  .log_evidence = {NAN, NAN},
-                 .acceptance = NAN};
+                 .acceptance = NAN,
+                 .divergences = NAN};
 }
 
 Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
@@ -86,7 +90,11 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
                                problem_columns(inference->problem));
         fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
     }
+    bool lengthens = plan.goes_on && fit_is_chain(plan.method);
+    fit->plan.iterations = lengthens ? chains_budget(fit) : plan.iterations;
     methods[plan.method].create(memory, fit);
+    if (lengthens)
+        chains_go_on(fit, plan.iterations);
     course_keep(&fit->course, (Kept){"round", inference->round, .count = 1});
     return fit;
 }
@@ -141,19 +149,20 @@ static Status draw_paths(Fit *fit) {
     return STATUS_OK;
 }
 
-static void judge_chains(Arena *arena, Fit *fit, int unknown) {
-    const Problem *problem = fit->inference->problem;
-    const char *name = problem->model->params.elements.name[problem->unknown_place[unknown]];
-    if (fit->doubt)
-        return;
-    if (!(fit->rhat[unknown] < MOST_RHAT))
-        fit->doubt = arena_print(arena,
-                                 "the chains disagree about %s (R-hat %.2f); raise fit.iterations, "
-                                 "or use smc2 if it may have several modes",
-                                 name, fit->rhat[unknown]);
-    else if (fit->ess[unknown] < FEWEST_EFFECTIVE)
-        fit->doubt = arena_print(arena, "%s has only %.0f effective draws; raise fit.iterations",
-                                 name, fit->ess[unknown]);
+/* The tape was checked at draws from the prior, and the posterior may lie elsewhere. */
+static Status check_tape(Arena *arena, Fit *fit) {
+    int size = fit->inference->problem->unknowns;
+    int count = (int)fmin(fit->draws, TAPING_CHECKED_DRAWS);
+    double *position = ARENA_NEW(arena, double, count *size);
+    for (int i = 0; i < count; i++)
+        copy_doubles(NK_ROW(position, i, size), fit_draw(fit, fit->draws - 1 - i, i % fit->chains),
+                     (size_t)size);
+    bool agrees = true;
+    TRY(taping_check(fit->inference, position, count, &agrees));
+    if (!agrees)
+        fit->doubt = "the likelihood changes when its arithmetic is rounded differently, so it is "
+                     "mostly rounding error; rescale the model, or shorten time.step";
+    return STATUS_OK;
 }
 
 void fit_summarise_draws(Fit *fit) {
@@ -161,32 +170,31 @@ void fit_summarise_draws(Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
     double *value = ARENA_NEW(arena, double, count);
-    double *sorted = ARENA_NEW(arena, double, count);
+    Weighted *sample = ARENA_NEW(arena, Weighted, count);
     fit->low = ARENA_NEW(arena, double, problem->unknowns);
     fit->high = ARENA_NEW(arena, double, problem->unknowns);
     for (int i = 0; i < problem->unknowns; i++) {
-        for (size_t j = 0; j < count; j++)
-            sorted[j] = value[j] =
-                position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+        for (size_t j = 0; j < count; j++) {
+            value[j] = position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+            sample[j] = (Weighted){fmin(fmax(value[j], -DBL_MAX / 2), DBL_MAX / 2), 1};
+        }
         Spread spread = sample_spread((Sample){value, count, 1});
-        sort_doubles(sorted, count);
+        double interval[2];
+        weighted_quantiles(sample, (int)count, (double[]){0.025, 0.975}, 2, interval);
         fit->estimate[i] = spread.mean;
         fit->sd[i] = spread.sd;
-        fit->low[i] = sorted[count / 40];
-        fit->high[i] = sorted[count - 1 - count / 40];
-        if (!fit_is_chain(fit->plan.method))
-            continue;
-        Mixing mixing = chains_mixing(value, fit->draws, fit->chains);
-        fit->rhat[i] = mixing.rhat;
-        fit->ess[i] = mixing.ess;
-        /* A count that every chain agrees on has nothing to mix over. */
-        if (spread.sd > 0 || !nk_is_count(problem->prior[i]))
-            judge_chains(arena, fit, i);
+        fit->low[i] = interval[0];
+        fit->high[i] = interval[1];
     }
 }
 
 static Status summarise_posterior(Fit *fit) {
     fit_summarise_draws(fit);
+    if (fit_is_chain(fit->plan.method)) {
+        const char *doubt = chains_judge(fit);
+        fit->doubt = fit->doubt ? fit->doubt : doubt;
+    }
+    TRY(fit->inference->tape ? check_tape(fit->arena, fit) : STATUS_OK);
     return is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
 }
 

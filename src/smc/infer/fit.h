@@ -10,6 +10,7 @@ typedef enum {
     FIT_SMC2,
     FIT_IBIS,
     FIT_TEMPERED,
+    FIT_NUTS,
     FIT_PMMH,
     FIT_PGAS,
     FIT_CONJUGATE,
@@ -53,7 +54,7 @@ typedef struct {
     double *optimum, *axis; /* of a maximiser: its position, and an sd along each of its Hessian's
                                principal axes, [unknowns][unknowns] */
     LogMean log_likelihood, log_evidence;
-    double acceptance;
+    double acceptance, divergences;
     int state_particles;
     int failed_starts;
     const char *doubt;    /* why it has not converged, or NULL */
@@ -74,7 +75,7 @@ bool fit_is_chain(FitMethod method);
 /* Whether it needs the density of whole paths, and so a record with a row for each move. */
 bool fit_scores_paths(FitPlan plan, const Inference *inference);
 
-/* Fills in the sizes that are 0. */
+/* Fills in the sizes that are 0, and the warm-up and the paths if they are negative. */
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
 
 /* A fit with no course, whose results are all NaN. */
@@ -95,6 +96,7 @@ static inline double *fit_draw(const Fit *fit, int draw, int chain) {
 
 /* The methods. Each sets the course, the conclusion, the trace and its sizes. */
 void smc2_create(Memory *memory, Fit *fit);
+void nuts_create(Memory *memory, Fit *fit);
 void pmmh_create(Memory *memory, Fit *fit);
 void gibbs_create(Memory *memory, Fit *fit);
 void if2_create(Memory *memory, Fit *fit);

@@ -3,6 +3,7 @@
 #ifndef SMC_INFER_INFERENCE_H
 #define SMC_INFER_INFERENCE_H
 
+#include "autodiff/tape.h"
 #include "base/doubles.h"
 #include "smc/infer/position.h"
 
@@ -38,6 +39,7 @@ typedef struct {
     const Problem *problem;
     const Record *record;
     Engine engine;
+    const AdTape *tape; /* of the exact likelihood, or NULL */
     NkSwarmArgs common; /* the model, the record, and how to resample */
     double *unit;       /* see position_units */
     double *round;      /* [1] counts the uses of random numbers; a course keeps it */

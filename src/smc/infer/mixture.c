@@ -5,6 +5,8 @@
 
 enum { EM_ITERATIONS = 12 };
 
+static const double FREEDOM = 8;
+
 /* A point or a component with less of the weight than this is left out. */
 static const double MIN_POINT_WEIGHT = 1e-7;
 static const double MIN_SHARE = 1e-5;
@@ -38,13 +40,17 @@ void mixture_add(Mixture mixture, double share, const double *mean, const double
 /* The log of a component's share times its density. */
 static double log_term(Mixture mixture, int index, double widening, const double *point) {
     const double *component = component_of(mixture, index);
-    double drawn_in[PROBLEM_MOST_UNKNOWNS];
+    int size = mixture.size;
+    const double *factor = component + 1 + size;
     if (component[0] == 0)
         return -INFINITY;
-    for (int i = 0; i < mixture.size; i++)
-        drawn_in[i] = component[1 + i] + (point[i] - component[1 + i]) / widening;
-    return log(component[0]) - mixture.size * log(widening) +
-           student_log_density(mixture.size, component + 1, drawn_in);
+    double log_peak = log(component[0]) + nestor_log_gamma(0.5 * (FREEDOM + size)) -
+                      nestor_log_gamma(0.5 * FREEDOM) - 0.5 * size * log(FREEDOM * M_PI);
+    for (int i = 0; i < size; i++)
+        log_peak -= log(widening * NK_CELL(factor, i, size, i));
+    double distance =
+        ellipsoid_distance(size, factor, component + 1, point) / (widening * widening);
+    return log_peak - 0.5 * (FREEDOM + size) * log1p(distance / FREEDOM);
 }
 
 void mixture_add_near(Mixture mixture, double share, const double *point) {
@@ -85,9 +91,12 @@ void mixture_draw(Mixture mixture, double widening, NestorStream *stream, double
     }
     if (!chosen)
         return;
-    student_draw(mixture.size, chosen + 1, stream, point);
+    double noise[PROBLEM_MOST_UNKNOWNS];
+    double scale = widening * sqrt(0.5 * FREEDOM / nestor_random_unit_gamma(stream, 0.5 * FREEDOM));
     for (int i = 0; i < mixture.size; i++)
-        point[i] = chosen[1 + i] + widening * (point[i] - chosen[1 + i]);
+        noise[i] = scale * nestor_random_normal(stream);
+    copy_doubles(point, chosen + 1, (size_t)mixture.size);
+    ellipsoid_shift(mixture.size, chosen + 1 + mixture.size, noise, point);
 }
 
 double mixture_log_density(Mixture mixture, double widening, const double *point) {

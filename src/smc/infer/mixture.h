@@ -5,8 +5,9 @@
 
 #include "smc/infer/ellipsoid.h"
 
-/* A view of an array, which a checkpoint can hold. Each component is its share, and then a shape as
- * in ellipsoid.h. One whose share is 0 is unused, so an array of zeros is an empty mixture. */
+/* A view of an array, which a checkpoint can hold. Each component is its share, its mean and its
+ * scale's Cholesky factor. One whose share is 0 is unused, so an array of zeros is an empty
+ * mixture. */
 typedef struct {
     int size, capacity;
     double *values; /* [capacity][mixture_component_length(size)] */

@@ -162,14 +162,16 @@ static double *trace_of(const Chains *chains, double iteration, int chain) {
     return NK_ROW(chains->trace, iteration * chains->chains + chain, chains->size + 1);
 }
 
-/* The old covariance counts for a few accepted steps, and is shrunk in case there were none. */
+/* A random walk takes about size^2 accepted steps to show its spread in every direction, so the old
+ * covariance counts for that many. It is shrunk if it was seldom accepted. */
 static Status end_window(Chains *chains) {
     int size = chains->size;
     int length = (int)(chains->tally.done - chains->tally.window_start);
-    double trust = chains->tally.accepted / (chains->tally.accepted + 2 * size + 2);
+    double trust = chains->tally.accepted / (chains->tally.accepted + 2 * size * size + 2);
+    double acceptance = chains->tally.accepted / length / chains->chains;
     double mean[PROBLEM_MOST_UNKNOWNS];
     for (int i = 0; i < size * size; i++)
-        chains->covariance[i] *= 0.25 * (1 - trust);
+        chains->covariance[i] *= fmin(fmax(acceptance / 0.15, 0.25), 1) * (1 - trust);
     for (int i = 0; i < chains->chains; i++)
         ellipsoid_add(size, trace_of(chains, chains->tally.window_start, i),
                       (size_t)chains->chains * (size_t)(size + 1), length,
@@ -250,7 +252,6 @@ static double progress(const void *self) {
 static Status conclude(void *self) {
     const Chains *chains = self;
     Fit *fit = chains->fit;
-    fit->trace = trace_of(chains, fit->plan.warmup, 0);
     fit->acceptance = chains->tally.accepted / fit->draws / fit->chains;
     fit->state_particles = inference_is_noisy(fit->inference) ? (int)chains->tally.particles : 0;
     return STATUS_OK;
@@ -281,6 +282,7 @@ void pmmh_create(Memory *memory, Fit *fit) {
     chains->heights = HOST_ARRAY(memory, double, count *(size_t)probes_of(chains), SLOPE_PATHS);
     chains->log_ratio = HOST_ARRAY(memory, double, count, 1);
     fit->draws = fit->plan.iterations;
+    fit->trace = memory->counting ? NULL : trace_of(chains, fit->plan.warmup, 0);
     if (memory->counting)
         make_filters(memory, chains, fit->plan.particles ? fit->plan.particles : FIRST_PARTICLES);
 }

@@ -72,7 +72,7 @@ static void object(Prover *prover, int objection, NkFault fault) {
         return;
     fault.block = prover->block;
     fault.step = prover->row == ANY_ROW ? 0 : prover->row;
-    fault.time = prover->symbolic->clock[0].value;
+    fault.time = prover->symbolic->blocks.inputs.clock[0].value;
     prover->objection[objection] = fault;
 }
 
@@ -224,36 +224,19 @@ static bool visit(void *context, const SymbolicPath *path) {
     return prover->objection[NOT_LINEAR].kind == NK_NO_FAULT;
 }
 
-/* As nk_row_scene does. */
 static void set_scene(const Prover *prover, int substep) {
     const Problem *problem = prover->problem;
-    const Record *record = problem->record;
-    const Symbolic *symbolic = prover->symbolic;
-    int inputs = problem->model->input.elements.count;
-    int row = prover->row;
-    if (row == ANY_ROW) {
-        for (int i = 0; i < 2; i++)
-            symbolic->clock[i] = symbol_variable(FORM_CONSTANT, i == 0 ? FROM_TIME : 0, CLOCK, i);
-        for (int i = 0; i < inputs; i++)
-            symbolic->input[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, INPUT, i);
-        for (int i = 0; i < record->action_size; i++)
-            symbolic->action[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, ACTION, i);
+    const SymbolicInputs *inputs = &prover->symbolic->blocks.inputs;
+    if (prover->row != ANY_ROW) {
+        symbolic_blocks_set_row(&prover->symbolic->blocks, problem, prover->row, substep);
         return;
     }
-    NkRow own = record->row[row];
-    double time = substep == own.substeps ? own.time : record->row[row - 1].time + substep * own.dt;
-    double input[MODEL_MOST_ELEMENTS];
-    NkCovariates table = problem->covariates;
-    if (inputs > 0)
-        nk_interpolate(&(NkCovariates){own.knots, table.hold, table.time + own.first_knot,
-                                       NK_ROW(table.value, own.first_knot, inputs)},
-                       time, input, inputs);
-    symbolic->clock[0] = symbol_number(time);
-    symbolic->clock[1] = symbol_number(own.dt);
-    for (int i = 0; i < inputs; i++)
-        symbolic->input[i] = symbol_number(input[i]);
-    for (int i = 0; i < record->action_size; i++)
-        symbolic->action[i] = symbol_number(NK_ROW(record->action, row, record->action_size)[i]);
+    for (int i = 0; i < 2; i++)
+        inputs->clock[i] = symbol_variable(FORM_CONSTANT, i == 0 ? FROM_TIME : 0, CLOCK, i);
+    for (int i = 0; i < problem->model->input.elements.count; i++)
+        inputs->input[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, INPUT, i);
+    for (int i = 0; i < problem->record->action_size; i++)
+        inputs->action[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, ACTION, i);
 }
 
 /* Explores one call, and returns whether it has seen all of its paths. */
@@ -266,15 +249,15 @@ static bool explore(Prover *prover, NkBlock block, int substep) {
     prover->compares = prover->differs = false;
     memset(prover->density_line, 0, fields * sizeof(int));
     memset(prover->ever_exact, 0, fields * sizeof(bool));
-    memcpy(symbolic->state, prover->state, fields * sizeof(NkSymbol));
+    memcpy(symbolic->blocks.inputs.state, prover->state, fields * sizeof(NkSymbol));
     set_scene(prover, substep);
     for (int i = 0; i < (seeing ? prover->problem->record->seen_size : prover->fields); i++) {
         symbolic->given[i] = symbol_number(prover->seen ? prover->seen[i] : NAN);
         if (seeing && prover->row == ANY_ROW && !prover->simulating)
             symbolic->given[i] = symbol_variable(FORM_CONSTANT, FROM_DATUM, DATUM, i);
-        symbolic->fields[i] = seeing                ? symbolic->given[i]
-                              : block == NK_INITIAL ? symbol_number(0)
-                                                    : prover->state[i];
+        symbolic->blocks.inputs.fields[i] = seeing                ? symbolic->given[i]
+                                            : block == NK_INITIAL ? symbol_number(0)
+                                                                  : prover->state[i];
         symbolic->linear[i] = prover->linear && (seeing || prover->linear[i]);
     }
     Exploration result = symbolic_explore(symbolic, block, visit, prover);
@@ -382,7 +365,7 @@ static bool is_adapted(Prover *prover, NkBlock move) {
 /* `linear`[unknowns] marks those that are among the variables, and may be NULL. */
 static void set_parameters(const Prover *prover, const double *linear) {
     const Problem *problem = prover->problem;
-    NkSymbol *parameters = prover->symbolic->parameters;
+    NkSymbol *parameters = prover->symbolic->blocks.inputs.parameters;
     for (int i = 0; i < problem->model->params.elements.count; i++)
         parameters[i] = symbol_number(problem->parameters[i]);
     for (int i = 0; i < problem->unknowns; i++)

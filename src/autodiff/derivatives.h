@@ -1,0 +1,91 @@
+/* The derivatives of the log densities with respect to their arguments. They only steer proposals,
+ * which Metropolis corrects, so they need not keep every digit at extreme arguments. */
+#ifndef AUTODIFF_DERIVATIVES_H
+#define AUTODIFF_DERIVATIVES_H
+
+#include <nestor/detail/laws.h>
+
+/* For x > 0: the asymptotic series, after stepping x up by 6. */
+NESTOR_INLINE double digamma(double x) {
+    double pair = x * (x + 5);
+    double steps =
+        (2 * x + 5) * (3 * pair * pair + 20 * pair + 24) / (pair * (pair + 4) * (pair + 6));
+    double inverse = 1 / (x + 6);
+    double square = inverse * inverse;
+    return nestor_log(x + 6) - 0.5 * inverse -
+           square * (1 / 12.0 - square * (1 / 120.0 - square * (1 / 252.0))) -
+           (x < 1e30 ? steps : 0);
+}
+
+/* x / y, where 0 / 0 is 0. */
+NESTOR_INLINE double x_over_y(double x, double y) {
+    return x / (x == 0 ? 1 : y);
+}
+
+typedef struct {
+    double a, b, c;
+} ArgumentDerivatives;
+
+NESTOR_INLINE ArgumentDerivatives student_derivatives(NestorLaw law, double x) {
+    double z = (x - law.b) / law.c;
+    double weight = (law.a + 1) / (law.a + z * z);
+    double by_dof = digamma(0.5 * (law.a + 1)) - digamma(0.5 * law.a) - log1p(z * z / law.a) +
+                    (weight * z * z - 1) / law.a;
+    return (ArgumentDerivatives){0.5 * by_dof, weight * z / law.c, (weight * z * z - 1) / law.c};
+}
+
+NESTOR_INLINE ArgumentDerivatives rounded_normal_derivatives(NestorLaw law, double x,
+                                                             double log_density) {
+    double low = (x - 0.5 - law.a) / law.b;
+    double high = (x + 0.5 - law.a) / law.b;
+    double level = log_density + NESTOR_LOG_ROOT_TWO_PI;
+    double at_low = nestor_exp(-0.5 * low * low - level - (x == 0 ? INFINITY : 0));
+    double at_high = nestor_exp(-0.5 * high * high - level);
+    return (ArgumentDerivatives){(at_low - at_high) / law.b,
+                                 (low * at_low - high * at_high) / law.b, 0};
+}
+
+/* `log_density` is that at x, and is finite. */
+NESTOR_INLINE ArgumentDerivatives log_density_derivatives(NestorLaw law, double x,
+                                                          double log_density) {
+    double a = law.a;
+    double b = law.b;
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_LOGNORMAL: {
+        double z = nestor_standardise(law, x);
+        return (ArgumentDerivatives){z / b, (z * z - 1) / b, 0};
+    }
+    case NESTOR_UNIFORM:
+        return (ArgumentDerivatives){1 / (b - a), -1 / (b - a), 0};
+    case NESTOR_STUDENT_T:
+        return student_derivatives(law, x);
+    case NESTOR_LAPLACE:
+        return (ArgumentDerivatives){(x < a ? -1 : 1) / b, (fabs(x - a) / b - 1) / b, 0};
+    case NESTOR_EXPONENTIAL:
+        return (ArgumentDerivatives){1 / a - x, 0, 0};
+    case NESTOR_GAMMA:
+        return (ArgumentDerivatives){nestor_log(b * x) - digamma(a), a / b - x, 0};
+    case NESTOR_BETA:
+        return (ArgumentDerivatives){nestor_log(x) - digamma(a) + digamma(a + b),
+                                     log1p(-x) - digamma(b) + digamma(a + b), 0};
+    case NESTOR_HALF_NORMAL:
+        return (ArgumentDerivatives){(x * x / (a * a) - 1) / a, 0, 0};
+    case NESTOR_BERNOULLI:
+        return (ArgumentDerivatives){1 / (a + (x - 1)), 0, 0};
+    case NESTOR_BINOMIAL:
+        return (ArgumentDerivatives){0, x_over_y(x, b) - x_over_y(a - x, 1 - b), 0};
+    case NESTOR_POISSON:
+        return (ArgumentDerivatives){x_over_y(x, a) - 1, 0, 0};
+    case NESTOR_NEGATIVE_BINOMIAL:
+        return (ArgumentDerivatives){x_over_y(x, a) - (x + b) / (a + b),
+                                     digamma(x + b) - digamma(b) - log1p(a / b) + (a - x) / (a + b),
+                                     0};
+    case NESTOR_ROUNDED_NORMAL:
+        return rounded_normal_derivatives(law, x, log_density);
+    default:
+        return (ArgumentDerivatives){NAN, NAN, NAN};
+    }
+}
+
+#endif

@@ -1,0 +1,47 @@
+/* A log likelihood as an expression graph. Equal expressions are one node, and what no unknown
+ * enters is computed as the graph is built. */
+#ifndef AUTODIFF_GRAPH_H
+#define AUTODIFF_GRAPH_H
+
+#include "autodiff/operations.h"
+#include "base/arena.h"
+
+enum { NO_NODE = -1 };
+
+typedef struct {
+    AdOperation operation;
+    int operand[AD_MAX_OPERANDS]; /* earlier nodes, or NO_NODE */
+    double number;                /* a constant's value, a scale's factor, or a density's datum */
+} GraphNode;
+
+/* A node, or a number that no unknown enters. */
+typedef struct {
+    int node; /* NO_NODE for a number */
+    double number;
+} Expression;
+
+typedef struct {
+    int unknowns; /* which are the first nodes */
+    int nodes, capacity, rows;
+    GraphNode *node;
+    int *table;          /* [2 x capacity] 1 + a node, by its hash with linear probing; 0 if free */
+    int *row_end;        /* [rows] the nodes that had been made by the end of each row */
+    int *log_likelihood; /* [rows] the node of each row's term */
+} Graph;
+
+Graph *graph_create(Arena *arena, int unknowns, int max_rows);
+
+static inline Expression graph_number(double number) {
+    return (Expression){NO_NODE, number};
+}
+
+Expression graph_unary(Graph *graph, AdOperation operation, Expression a);
+Expression graph_binary(Graph *graph, AdOperation operation, Expression a, Expression b);
+Expression graph_select(Graph *graph, Expression condition, Expression if_true,
+                        Expression if_false);
+Expression graph_log_density(Graph *graph, NestorFamily family,
+                             const Expression argument[AD_MAX_OPERANDS], double datum);
+
+void graph_end_row(Graph *graph, Expression log_likelihood);
+
+#endif

@@ -1,0 +1,283 @@
+/* Branches on the data are simply taken. At a branch on an unknown the block is run again for the
+ * other way, and the results are joined by `select`. So the graph holds for all values. */
+#include "autodiff/recording.h"
+
+#include "base/watch.h"
+#include "comm/comm.h"
+#include "model/symbolic_blocks.h"
+
+#include <setjmp.h>
+
+/* In one call of a block. */
+enum { MAX_DECISIONS = 16, MAX_PATHS = 256 };
+
+/* A graph of this size takes a few seconds and about 500 MB to compile. The slots, which each
+ * thread has, take 64 MB. */
+enum { MAX_NODES = (1 << 23) - 64, MAX_OPERATIONS = 1 << 26, MAX_SLOTS = 1 << 18 };
+
+typedef struct {
+    const Problem *problem;
+    SymbolicBlocks blocks;
+    Graph *graph;
+    double operations;
+    /* The present call of a block. */
+    NkBlock block;
+    int fields;
+    const double *given; /* the data that its `sample`s meet, or NULL */
+    int paths, decisions;
+    int condition[MAX_DECISIONS];
+    bool taken[MAX_DECISIONS];
+    /* [MAX_DECISIONS + 1][2 x fields + 1] the fields, the log density of each, and the factors.
+     * These are kept apart so that a branch which concerns one does not multiply the others. */
+    Expression *results;
+    /* The present path through it. */
+    Expression *log_density; /* in `results` */
+    bool *sampled;           /* [fields] */
+    uint64_t factors;        /* as in NestorContext */
+    const char *obstacle;
+    jmp_buf escape;
+} Recorder;
+
+/* The model's arithmetic has no room for a context. */
+static _Thread_local Recorder *recorder;
+
+_Noreturn static void give_up(const char *obstacle) {
+    recorder->obstacle = obstacle;
+    watch_this_thread()->block = NULL;
+    longjmp(recorder->escape, 1);
+}
+
+static NkSymbol symbol_of(Expression expression) {
+    return expression.node == NO_NODE ? (NkSymbol){expression.number, 0}
+                                      : (NkSymbol){1, (uint64_t)expression.node + 1};
+}
+
+static Expression expression_of(NkSymbol symbol) {
+    if (++recorder->operations > MAX_OPERATIONS || recorder->graph->nodes > MAX_NODES)
+        give_up("does too much arithmetic on these data");
+    Expression number = graph_number(symbol.value);
+    return symbol.tag ? graph_binary(recorder->graph, AD_multiply,
+                                     (Expression){(int)symbol.tag - 1, 0}, number)
+                      : number;
+}
+
+static void add_to(Expression *sum, Expression term) {
+    *sum = graph_binary(recorder->graph, AD_add, *sum, term);
+}
+
+static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
+    Graph *graph = recorder->graph;
+    Expression a = expression_of(first);
+    Expression b = expression_of(second);
+    switch (operation) {
+    case NK_ADD:
+        return symbol_of(graph_binary(graph, AD_add, a, b));
+    case NK_MULTIPLY:
+        return symbol_of(graph_binary(graph, AD_multiply, a, b));
+    case NK_DIVIDE:
+        return symbol_of(graph_binary(graph, AD_multiply, a, graph_unary(graph, AD_reciprocal, b)));
+#define APPLY_UNARY(name, ...)                                                                     \
+    case NK_OF_##name:                                                                             \
+        return symbol_of(graph_unary(graph, AD_##name, a));
+#define APPLY_BINARY(name, ...)                                                                    \
+    case NK_OF_##name:                                                                             \
+        return symbol_of(graph_binary(graph, AD_##name, a, b));
+        AD_UNARY_FUNCTIONS(APPLY_UNARY)
+        AD_BINARY_FUNCTIONS(APPLY_BINARY)
+    default:
+        give_up("calls a function with no known derivative");
+    }
+}
+
+/* A NaN rules its parameters out on whichever way it goes, so it needs no way of its own. */
+static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+    Expression a = expression_of(first);
+    Expression b = expression_of(second);
+    if (relation == NK_UNORDERED || a.node == b.node)
+        return relation == NK_EQUAL;
+    int condition =
+        graph_binary(recorder->graph, relation == NK_LESS ? AD_less : AD_equal, a, b).node;
+    for (int i = 0; i < recorder->decisions; i++)
+        if (recorder->condition[i] == condition)
+            return recorder->taken[i];
+    if (recorder->decisions == MAX_DECISIONS || recorder->paths >= MAX_PATHS)
+        give_up("branches on its unknowns too often in one call of a block");
+    recorder->condition[recorder->decisions] = condition;
+    return recorder->taken[recorder->decisions++] = true;
+}
+
+static NkSymbol draw_value(int line) {
+    (void)line;
+    give_up("may draw a value that is not in the data");
+}
+
+static NkSymbol sample_value(size_t field, const NkSymbolicLaw *law, int line) {
+    bool is_field = field < (size_t)recorder->fields;
+    double datum = is_field && recorder->given ? recorder->given[field] : NAN;
+    Expression argument[AD_MAX_OPERANDS];
+    for (int i = 0; i < AD_MAX_OPERANDS; i++)
+        argument[i] = expression_of(law->argument[i]);
+    if (is_field)
+        recorder->sampled[field] = true;
+    if (!isnan(datum))
+        add_to(&recorder->log_density[field],
+               graph_log_density(recorder->graph, law->family, argument, datum));
+    if (!isnan(datum) || (is_field && recorder->block == NK_OBSERVE))
+        return symbol_of(graph_number(datum));
+    bool certain = argument[1].node == NO_NODE && argument[1].number == 0;
+    if (certain && law->family == NESTOR_LOGNORMAL)
+        return symbol_of(graph_unary(recorder->graph, AD_exp, argument[0]));
+    return certain && law->family == NESTOR_NORMAL ? law->argument[0] : draw_value(line);
+}
+
+static void add_factor(NkSymbol log_density, int line, int number) {
+    (void)line;
+    add_to(&recorder->log_density[recorder->fields], expression_of(log_density));
+    recorder->factors |= (uint64_t)1 << number % 64;
+}
+
+_Noreturn static void escape(NkSymbol symbol) {
+    (void)symbol;
+    give_up("turns an unknown into an integer or a float, or passes it to the C library");
+}
+
+_Noreturn static void stop(void) {
+    give_up("may end the program");
+}
+
+/* Of a datum that OBSERVE has assigned or left alone, as nk_charge_if_unsampled has it. */
+static double log_density_if_unsampled(NkSymbol own, double datum, NkFieldRule rule) {
+    if (own.tag)
+        give_up("assigns an observation that depends on an unknown");
+    if (rule.starts_unset > 0 ? isnan(own.value) : own.value == datum)
+        return recorder->factors & rule.factors ? 0 : rule.if_unsampled;
+    return fabs(own.value - datum) > 1e-9 * fabs(datum) ? -INFINITY : 0;
+}
+
+/* Follows the decisions that have been made, and takes each new condition to be true. */
+static void run_path(Expression *result) {
+    const NkFieldRule *rule = recorder->problem->record->rule;
+    bool observes = recorder->block == NK_OBSERVE;
+    recorder->log_density = result + recorder->fields;
+    recorder->factors = 0;
+    recorder->paths++;
+    recorder->operations += recorder->blocks.call.count / 8.0;
+    for (int i = 0; i <= recorder->fields; i++)
+        recorder->log_density[i] = graph_number(0);
+    for (int i = 0; i < recorder->fields; i++)
+        recorder->sampled[i] = false;
+    symbolic_blocks_run(&recorder->blocks, recorder->block);
+    for (int i = 0; i < recorder->fields; i++) {
+        NkSymbol own = recorder->blocks.call.fields[i];
+        result[i] = observes ? graph_number(0) : expression_of(own);
+        if (observes && !recorder->sampled[i] && !isnan(recorder->given[i]))
+            add_to(&recorder->log_density[i],
+                   graph_number(log_density_if_unsampled(own, recorder->given[i], rule[i])));
+    }
+}
+
+/* Runs every path that starts with the decisions made so far. */
+// NOLINTNEXTLINE(misc-no-recursion): it is at most MAX_DECISIONS deep
+static void run_all_paths(Expression *result) {
+    int fixed = recorder->decisions;
+    int length = 2 * recorder->fields + 1;
+    run_path(result);
+    for (int last = recorder->decisions - 1; last >= fixed; last--) {
+        Expression condition = {recorder->condition[last], 0};
+        recorder->decisions = last + 1;
+        recorder->taken[last] = false;
+        run_all_paths(result + length);
+        for (int i = 0; i < length; i++)
+            result[i] = graph_select(recorder->graph, condition, result[i], result[length + i]);
+    }
+}
+
+/* Adds the block's log density to *sum. INITIAL and TRANSITION also replace the state. */
+static void record_block(NkBlock block, const double *given, Expression *sum) {
+    const Model *model = recorder->problem->model;
+    const NkFieldRule *rule = recorder->problem->record->rule;
+    const SymbolicInputs *inputs = &recorder->blocks.inputs;
+    bool observes = block == NK_OBSERVE;
+    recorder->block = block;
+    recorder->fields = (observes ? model->observation : model->state).elements.count;
+    recorder->given = given;
+    recorder->paths = recorder->decisions = 0;
+    for (int i = 0; i < recorder->fields; i++)
+        inputs->fields[i] =
+            observes ? (NkSymbol){rule[i].starts_unset > 0 ? NAN : given[i], 0} : inputs->state[i];
+    run_all_paths(recorder->results);
+    for (int i = 0; !observes && i < recorder->fields; i++)
+        inputs->state[i] =
+            symbol_of(given && !isnan(given[i]) ? graph_number(given[i]) : recorder->results[i]);
+    for (int i = 0; i <= recorder->fields; i++)
+        add_to(sum, recorder->results[recorder->fields + i]);
+}
+
+static void record_row(int row, const double *kept) {
+    const Problem *problem = recorder->problem;
+    const Record *record = problem->record;
+    NkSymbol *state = recorder->blocks.inputs.state;
+    int fields = problem->model->state.elements.count;
+    bool observes = problem->model->block_line[NK_OBSERVE];
+    NkRow own = record->row[row];
+    const double *given = own.blank ? NULL : NK_ROW(record->seen, row, record->seen_size);
+    int calls = fields == 0 ? 0 : own.substeps == 0 ? 1 : own.dt == 0 ? 0 : own.substeps;
+    for (int i = 0; calls > 0 && i < fields; i++)
+        if (own.substeps == 0 || (own.restarts && kept[i] == 0))
+            state[i] = (NkSymbol){0, 0};
+    Expression log_likelihood = graph_number(0);
+    for (int substep = 0; substep < calls; substep++) {
+        symbolic_blocks_set_row(&recorder->blocks, problem, row, substep);
+        record_block(own.substeps == 0 ? NK_INITIAL : NK_TRANSITION,
+                     !observes && substep + 1 == calls ? given : NULL, &log_likelihood);
+    }
+    /* A state that is not finite rules its parameters out, whether it is observed or not. */
+    Expression total = graph_number(0);
+    for (int i = 0; i < fields; i++)
+        add_to(&total, expression_of(state[i]));
+    add_to(&log_likelihood, graph_unary(recorder->graph, AD_zero_if_finite, total));
+    if (observes && given) {
+        symbolic_blocks_set_row(&recorder->blocks, problem, row, own.substeps);
+        record_block(NK_OBSERVE, given, &log_likelihood);
+    }
+    graph_end_row(recorder->graph, log_likelihood);
+}
+
+static void record_graph(void *scratch) {
+    const Problem *problem = recorder->problem;
+    const Model *model = problem->model;
+    const double *kept = problem_kept_fields(scratch, model);
+    int widest = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    recorder->graph = graph_create(scratch, problem->unknowns, problem->record->rows);
+    recorder->results = ARENA_NEW(scratch, Expression, (MAX_DECISIONS + 1) * (2 * widest + 1));
+    recorder->sampled = ARENA_NEW(scratch, bool, widest);
+    NkSymbol *parameters = recorder->blocks.inputs.parameters;
+    for (int i = 0; i < model->params.elements.count; i++)
+        parameters[i] = symbol_of(graph_number(problem->parameters[i]));
+    for (int i = 0; i < problem->unknowns; i++)
+        parameters[problem->unknown_place[i]] = symbol_of((Expression){i, 0});
+    if (setjmp(recorder->escape))
+        return;
+    for (int row = 0; row < problem->record->rows; row++)
+        record_row(row, kept);
+}
+
+const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape) {
+    static const NkSymbolicHost host = {apply,      holds,  sample_value, draw_value,
+                                        add_factor, escape, stop};
+    Arena scratch = {0};
+    recorder = ARENA_NEW(&scratch, Recorder, 1);
+    recorder->problem = problem;
+    if (!symbolic_blocks_load(&scratch, problem->model, &host, &recorder->blocks))
+        recorder->obstacle = "does not compile with symbols in place of doubles";
+    else if (comm_any(!watch_attempt(record_graph, &scratch)))
+        recorder->obstacle = "crashes on some way through its branches";
+    const char *obstacle = recorder->obstacle;
+    if (!obstacle)
+        *tape = ad_tape_compile(arena, recorder->graph);
+    arena_release(&scratch);
+    recorder = NULL;
+    return obstacle || tape->slots <= MAX_SLOTS
+               ? obstacle
+               : "carries too many values from row to row on these data";
+}

@@ -1,0 +1,121 @@
+#include "base/lanes.h"
+
+void lanes_load(int size, const double *rows, size_t stride, int count, Lanes *lanes) {
+    for (int lane = 0; lane < NK_VECTOR; lane++) {
+        const double *row = NK_ROW(rows, lane < count ? lane : count - 1, stride);
+        for (int i = 0; i < size; i++)
+            lanes[i].at[lane] = row[i];
+    }
+}
+
+void lanes_store(int size, const Lanes *lanes, double *rows, size_t stride, int count) {
+    for (int lane = 0; lane < count; lane++)
+        for (int i = 0; i < size; i++)
+            NK_CELL(rows, lane, stride, i) = lanes[i].at[lane];
+}
+
+void lanes_copy(int size, const Lanes *from, Lanes *to) {
+    __builtin_memcpy(to, from, (size_t)size * sizeof *to);
+}
+
+FOR_EVERY_CPU void lanes_copy_if(int size, const Lanes *mask, const Lanes *from, Lanes *to) {
+    const Lanes chosen = *mask;
+    for (int i = 0; i < size; i++) {
+        EACH_LANE(lane) {
+            double old = to[i].at[lane];
+            double new = from[i].at[lane];
+            to[i].at[lane] = chosen.at[lane] > 0 ? new : old;
+        }
+    }
+}
+
+FOR_EVERY_CPU void lanes_add(int size, const Lanes *factor, const Lanes *from, Lanes *to) {
+    const Lanes own = *factor;
+    for (int i = 0; i < size; i++) {
+        EACH_LANE(lane) {
+            to[i].at[lane] += own.at[lane] * from[i].at[lane];
+        }
+    }
+}
+
+FOR_EVERY_CPU Lanes lanes_dot(int size, const Lanes *first, const Lanes *second) {
+    Lanes sum = lanes_of(0);
+    for (int i = 0; i < size; i++) {
+        EACH_LANE(lane) {
+            sum.at[lane] += first[i].at[lane] * second[i].at[lane];
+        }
+    }
+    return sum;
+}
+
+typedef enum { FULL, LOWER, UPPER } Triangle;
+
+/* Four rows share each load, and their sums hide the latency of a multiply-add. A triangle's other
+ * half holds zeros. Only a full matrix adds to `out`. */
+NESTOR_INLINE void multiply(LaneMatrix matrix, Triangle triangle, const Lanes *in, Lanes *out,
+                            size_t stride) {
+    for (int i = 0; i < matrix.rows; i += 4) {
+        const int last = i + 3 < matrix.rows ? i + 3 : matrix.rows - 1;
+        const int row[4] = {i, i + 1 < last ? i + 1 : last, i + 2 < last ? i + 2 : last, last};
+        Lanes sum[4];
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) {
+            EACH_LANE(lane) {
+                sum[k].at[lane] = triangle == FULL ? NK_ROW(out, row[k], stride)->at[lane] : 0;
+            }
+        }
+        for (int j = triangle == UPPER ? i : 0; j < (triangle == LOWER ? last + 1 : matrix.columns);
+             j++) {
+            const double *column = NK_ROW(matrix.entry, j, matrix.across);
+#pragma GCC unroll 4
+            for (int k = 0; k < 4; k++) {
+                const double entry = *NK_ROW(column, row[k], matrix.down);
+                EACH_LANE(lane) {
+                    sum[k].at[lane] += entry * NK_ROW(in, j, stride)->at[lane];
+                }
+            }
+        }
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) {
+            EACH_LANE(lane) {
+                NK_ROW(out, row[k], stride)->at[lane] = sum[k].at[lane];
+            }
+        }
+    }
+}
+
+FOR_EVERY_CPU void lanes_multiply(int size, const double *factor, const Lanes *in, Lanes *out) {
+    multiply((LaneMatrix){factor, size, size, (size_t)size, 1}, LOWER, in, out, 1);
+}
+
+FOR_EVERY_CPU void lanes_multiply_transposed(int size, const double *factor, const Lanes *in,
+                                             Lanes *out) {
+    multiply((LaneMatrix){factor, size, size, 1, (size_t)size}, UPPER, in, out, 1);
+}
+
+FOR_EVERY_CPU void lanes_add_product(LaneMatrix matrix, const Lanes *in, Lanes *out,
+                                     size_t stride) {
+    multiply(matrix, FULL, in, out, stride);
+}
+
+FOR_EVERY_CPU Lanes lanes_uniform(NestorStream *stream) {
+    uint64_t seed = nestor_random_seed(stream);
+    Lanes uniforms;
+    EACH_LANE(lane) {
+        uniforms.at[lane] = nestor_long_unit(nk_word(seed, lane));
+    }
+    return uniforms;
+}
+
+FOR_EVERY_CPU void lanes_normal(int size, NestorStream *stream, Lanes *normals) {
+    uint64_t seed = nestor_random_seed(stream);
+    for (int i = 0; i < size; i += 2) {
+        Lanes *second = normals + (i + 1 < size ? i + 1 : i);
+        EACH_LANE(lane) {
+            uint64_t word = nk_word(seed, i * NK_VECTOR + lane);
+            NestorNormalPair pair = nestor_normal_pair((uint32_t)word, (uint32_t)(word >> 32));
+            normals[i].at[lane] = pair.first;
+            second->at[lane] = pair.second;
+        }
+    }
+}

@@ -1,0 +1,139 @@
+/* A tape against the same expression in plain numbers, and its gradient against differences. */
+#include "autodiff/tape.h"
+#include "support.h"
+
+/* Most cases use only the first few unknowns. */
+enum { UNKNOWNS = 14, FEW = 3, ROWS = 11 };
+
+typedef Expression (*RowTerm)(Graph *graph, Expression *carried, int row, int choice);
+
+static const Tempering TEMPERING = {2, ROWS - 1, 0.3};
+
+/* With no nodes, the graph only computes. */
+static double plain_value(RowTerm term, int choice, const double *point) {
+    Expression carried[UNKNOWNS];
+    for (int i = 0; i < UNKNOWNS; i++)
+        carried[i] = graph_number(point[i]);
+    double sum = 0;
+    for (int row = 0; row < TEMPERING.rows; row++)
+        sum += (row < TEMPERING.settled_rows ? 1 : TEMPERING.exponent) *
+               term(NULL, carried, row, choice).number;
+    return sum;
+}
+
+static void expect_gradient(RowTerm term, int choice, const double *centre) {
+    Arena arena = {0};
+    Graph *graph = graph_create(&arena, UNKNOWNS, ROWS);
+    Expression carried[UNKNOWNS];
+    for (int i = 0; i < UNKNOWNS; i++)
+        carried[i] = (Expression){i, 0};
+    for (int row = 0; row < ROWS; row++)
+        graph_end_row(graph, term(graph, carried, row, choice));
+    AdTape tape = ad_tape_compile(&arena, graph);
+    AdSlot *slot = ARENA_NEW(&arena, AdSlot, tape.slots);
+    for (int i = 0; i < UNKNOWNS; i++)
+        for (int lane = 0; lane < NK_VECTOR; lane++)
+            slot[i].value.at[lane] = centre[i % FEW] + 1e-3 * (FEW * lane + i);
+    LogLikelihoods parts = ad_tape_run(&tape, TEMPERING, true, slot);
+    for (int lane = 0; lane < NK_VECTOR; lane++) {
+        double point[UNKNOWNS];
+        for (int i = 0; i < UNKNOWNS; i++)
+            point[i] = slot[i].value.at[lane];
+        double value = plain_value(term, choice, point);
+        EXPECT_NEAR(parts.settled.at[lane] + TEMPERING.exponent * parts.latest.at[lane], value,
+                    1e-11 * (1 + fabs(value)));
+        for (int i = 0; i < UNKNOWNS; i++) {
+            point[i] += 1e-6;
+            double ahead = plain_value(term, choice, point);
+            point[i] -= 2e-6;
+            double derivative = (ahead - plain_value(term, choice, point)) / 2e-6;
+            point[i] += 1e-6;
+            cr_expect(fabs(slot[i].adjoint.at[lane] - derivative) <= 1e-5 * (1 + fabs(derivative)),
+                      "case %d: derivative %d is %g, not %g", choice, i, slot[i].adjoint.at[lane],
+                      derivative);
+        }
+    }
+    arena_release(&arena);
+}
+
+static Expression operation_term(Graph *graph, Expression *x, int row, int choice) {
+    AdOperation operation = (AdOperation)choice;
+    Expression a =
+        graph_binary(graph, AD_add, x[0], graph_number((choice == AD_acosh) + 0.01 * row));
+    if (operation == AD_select)
+        return graph_select(graph, graph_binary(graph, AD_less, x[2], graph_number(row + 0.5)), a,
+                            x[1]);
+    return operation < AD_multiply ? graph_unary(graph, operation, a)
+                                   : graph_binary(graph, operation, x[1], a);
+}
+
+Test(autodiff, every_operation_has_its_derivative) {
+    for (int operation = AD_scale + 1; operation < AD_log_density; operation++) {
+        expect_gradient(operation_term, operation, (double[]){0.3001, 1.2503, 4});
+        expect_gradient(operation_term, operation, (double[]){0.7001, 0.2003, 4});
+    }
+}
+
+static Expression density_term(Graph *graph, Expression *x, int row, int choice) {
+    NestorFamily family = (NestorFamily)choice;
+    Expression argument[] = {family == NESTOR_BINOMIAL ? graph_number(ROWS) : x[0], x[1], x[2]};
+    double datum = family == NESTOR_BERNOULLI  ? row % 2
+                   : family > NESTOR_BERNOULLI ? row
+                                               : 0.4 + 0.03 * row;
+    return graph_log_density(graph, family, argument, datum);
+}
+
+Test(autodiff, every_distribution_has_its_derivatives) {
+    for (int family = 0; family < NESTOR_EXITS; family++)
+        expect_gradient(density_term, family, (double[]){0.3, 0.85, 1.5});
+}
+
+/* Random sums and products of the latest few values, some of which later rows use. */
+static Expression random_term(Graph *graph, Expression *carried, int row, int seed) {
+    enum { VALUES = 24 };
+    uint64_t sequence = (uint64_t)seed << 32 | (uint64_t)(row / 2);
+    Expression value[VALUES] = {carried[0], carried[1], carried[2], graph_number(0.1 * row)};
+    for (uint64_t i = FEW + 1; i < VALUES; i++) {
+        Expression a = value[i - 1 - nestor_splitmix(&sequence) % 3];
+        Expression b = value[nestor_splitmix(&sequence) % i];
+        uint64_t kind = nestor_splitmix(&sequence) % 6;
+        value[i] = kind < 2    ? graph_binary(graph, AD_add, a, b)
+                   : kind < 4  ? graph_binary(graph, AD_multiply, a, graph_number(-0.7))
+                   : kind == 4 ? graph_binary(graph, AD_multiply, graph_unary(graph, AD_tanh, a), b)
+                               : graph_unary(graph, AD_sin, a);
+    }
+    if (row % 3 == 0)
+        carried[nestor_splitmix(&sequence) % FEW] = value[VALUES - 4];
+    return value[VALUES - 1];
+}
+
+Test(autodiff, random_graphs_keep_their_values_and_gradients) {
+    for (int seed = 0; seed < 300; seed++)
+        expect_gradient(random_term, seed, (double[]){0.3, -0.5, 0.8});
+}
+
+/* Most rows have a linear predictor, and one of them lasts. */
+static Expression regression_term(Graph *graph, Expression *x, int row, int choice) {
+    Expression sum = graph_unary(graph, AD_sin, x[0]);
+    for (int i = 0; i < (row % 4 == choice ? FEW : UNKNOWNS); i++)
+        sum = graph_binary(graph, AD_add, sum,
+                           graph_binary(graph, AD_multiply, x[i], graph_number(cos(i * row + i))));
+    if (row == 5)
+        x[0] = graph_unary(graph, AD_atan, sum);
+    return graph_binary(graph, AD_multiply, sum, sum);
+}
+
+Test(autodiff, long_sums_of_unknowns_keep_their_values_and_gradients) {
+    for (int choice = 0; choice < 4; choice++)
+        expect_gradient(regression_term, choice, (double[]){0.3, -0.5, 0.8});
+}
+
+static Expression guarded_root(Graph *graph, Expression *x, int row, int choice) {
+    (void)row, (void)choice;
+    return graph_select(graph, graph_binary(graph, AD_less, x[0], graph_number(0)), x[1],
+                        graph_unary(graph, AD_sqrt, x[0]));
+}
+
+Test(autodiff, a_branch_not_taken_may_hold_a_nan) {
+    expect_gradient(guarded_root, 0, (double[]){-0.0205, 1, 1});
+}
