@@ -53,7 +53,7 @@ static void report(Summary *summary, const Score *score, Names names) {
     put_lists(summary, "score", "information", score->mean, size);
     put_lists(summary, "score_stderr", "information_stderr", score->error, size);
     summary_number(summary, "log_likelihood", score->log_likelihood.value);
-    summary_text(summary, "method", score_method_names[score_plan(score).method]);
+    summary_text(summary, "method", score_method_names[plan.method]);
     summary_line(summary, "%-16s %12s %10s   information", "parameter", "score", "stderr");
     for (int i = 0; i < size; i++) {
         summary_line(summary, "%-16s %12.6g %10.2g %s", names.name[i], score->mean[i],

@@ -216,7 +216,7 @@ def test_a_narrow_ridge_is_climbed_and_sampled():
 
 
 def test_a_plateau_is_no_maximum():
-    assert_doubt(fit_heights([0] * 5, "--set fit.method=direct", status=3), "no summit in slope")
+    assert_doubt(fit_heights([0] * 5, "--set fit.method=direct", status=3), "no maximum in slope")
 
 
 @pytest.mark.parametrize(
@@ -402,9 +402,11 @@ def test_fishers_and_louiss_identities_give_the_score_and_the_information():
     ("method", "rows", "score_cap", "information_cap"),
     [
         pytest.param("iterated_filtering", 100, 0.2, 2.5, marks=pytest.mark.slow),
-        ("iterated_filtering, replicates: 16", 20, 0.1, 1),
+        ("iterated_filtering, replicates: 40", 20, 0.1, 1),
+        ("iterated_filtering, replicates: 64", 3, 0.03, 0.05),
         pytest.param("finite_differences, filter: bootstrap", 100, 0.1, 3, marks=pytest.mark.slow),
         ("finite_differences, filter: bootstrap, replicates: 128", 10, 0.03, 0.3),
+        ("finite_differences, filter: bootstrap", 3, 0.03, 0.05),
         ("iterated_smoothing, replicates: 64", 3, 0.03, 0.5),
     ],
 )
@@ -417,7 +419,7 @@ def test_noisy_methods_give_them_too(method, rows, score_cap, information_cap):
     ("method", "score_cap", "information_cap"),
     [
         ("iterated_smoothing", 1.5, 200),
-        ("finite_differences, filter: bootstrap, particles: 1024, replicates: 32", 0.5, 25),
+        ("finite_differences, filter: bootstrap, particles: 4096, replicates: 32", 0.5, 25),
     ],
 )
 def test_an_information_that_is_mostly_noise_is_flagged(method, score_cap, information_cap):

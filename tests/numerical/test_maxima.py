@@ -124,7 +124,7 @@ def test_standard_errors_beyond_the_budget_are_null_with_a_reason():
 
 def test_a_variance_of_zero_is_no_maximum():
     population(0.3, between=0)
-    assert "no summit in between" in fit("method: if2, particles: 256", status=3)["doubt"]
+    assert "no maximum in between" in fit("method: if2, particles: 256", status=3)["doubt"]
 
 
 @pytest.mark.slow

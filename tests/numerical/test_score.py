@@ -30,12 +30,12 @@ NODES = np.arange(-7, 7, SPACING) + SPACING / 2
 
 def switch(unknown, **values):
     """Writes switch.yaml, and returns the exact score and information."""
+    values = {"threshold": 0.8, "gain": 0.7, "edge": 0} | values
     random = np.random.default_rng(2)
     state, data = random.normal(), []
     for _ in range(30):
         data.append(SPACING * round((state + random.uniform(-0.9, 0.9)) / SPACING))
-        state = (-0.7 if state > 0.8 else 0.7) * state + random.normal()
-    values = {"threshold": 0.8, "gain": 0.7, "edge": 0} | values
+        state = (-0.7 if state > values["threshold"] else 0.7) * state + random.normal()
     write("switch.c", SWITCH)
     write("switch.csv", "time,v\n" + "".join(f"{t},{v:.2f}\n" for t, v in enumerate(data)))
     write(

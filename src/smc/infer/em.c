@@ -115,8 +115,7 @@ void em_create(Memory *memory, Fit *fit) {
     Ascent *ascent = ARENA_NEW(memory->arena, Ascent, 1);
     int size = fit->inference->problem->unknowns;
     int rows = fit->inference->record->rows;
-    /* Scoring a path at every probe costs more than a particle, and the paths are related anyway.
-     */
+    /* Scoring a path at every probe costs more than a particle, and paths are related anyway. */
     SwarmShape shape = {.count = fit->plan.chains,
                         .size = fit->plan.particles,
                         .depth = rows,

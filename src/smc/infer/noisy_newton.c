@@ -28,8 +28,7 @@ static const double FIRST_STEP = 1;
 static const double MIN_STEP = 0.25;
 static const double MAX_STEP = 2;
 
-/* The iterations end at the first two of these errors. Above the last, no maximum has been found.
- */
+/* The iterations end at the first two errors. Above the last, no maximum has been found. */
 static const double WANTED_LOCATION_ERROR = 0.06;
 static const double WANTED_DIRECTION_ERROR = 0.04;
 static const double MAX_LOCATION_ERROR = 0.25;
@@ -227,8 +226,7 @@ static double step_to_maximum(NoisyNewton newton, const Differences *differences
         scale_doubles(axis, 1 / sqrt(climb->curvature[k]), size);
         variance += 1 / climb->curvature[k] / climb->size;
     }
-    /* Each of the two errors has a part from noise, and a part that a shorter step would not have.
-     */
+    /* Each error has a part from noise, and a part that grows with the length of Newton's step. */
     double location_noise = differences->noise[INNER] * sqrt(variance) / step;
     double hessian_noise = 0.7 * variance * curvature_noise(differences, step, 4 / 3.0);
     double direction_noise = (climb->size - 1) * hessian_noise * hessian_noise / 2;

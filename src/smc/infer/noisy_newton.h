@@ -21,8 +21,7 @@ typedef enum {
     NEWTON_TOO_NOISY   /* the budget is too small to show where the maximum is */
 } NewtonStatus;
 
-/* All are doubles, so that a checkpoint can hold them. Errors are rms, and in sds or shares of one.
- */
+/* All are doubles, so that a checkpoint can hold them. Errors are rms, and in sds. */
 typedef struct {
     double status, flat_unknown;
     double iterations;

@@ -10,18 +10,17 @@ static double scale_of(int swarm) {
     return swarm % 2 ? 1 : 0.5;
 }
 
-/* At each row the noise is `factor` times the swarm's scale. */
-static void prepare(const Swarms *swarms, const Score *score, double factor, int first,
-                    double *scratch) {
+/* Sets the noise, and sd[swarms][unknowns], to each swarm's share of the widths. */
+static void prepare(const Swarms *swarms, const Score *score, int first, double *sd) {
     int size = score->size;
     for (int i = 0; i < swarms->islands.total; i++) {
         swarms_place(swarms, i, 0, score->position);
-        copy_doubles(NK_ROW(scratch, i, size), score->position, (size_t)size);
+        copy_doubles(NK_ROW(sd, i, size), score->position, (size_t)size);
     }
-    swarms_put(swarms, swarms->args.walk.centre, (size_t)size, scratch);
+    swarms_put(swarms, swarms->args.walk.centre, (size_t)size, sd);
     for (int i = 0; i < swarms->islands.total * size; i++)
-        scratch[i] = factor * scale_of(i / size) * score->width[i % size];
-    swarms_put(swarms, swarms->args.walk.sd, (size_t)size, scratch);
+        sd[i] = scale_of(i / size) * score->width[i % size];
+    swarms_put(swarms, swarms->args.walk.sd, (size_t)size, sd);
     swarms_name(swarms, 0, 2 * first);
     swarms_upload(swarms);
 }
@@ -43,16 +42,11 @@ static Status run_block(const Swarms *swarms, NkRun rows, int first_row, int wid
     return STATUS_OK;
 }
 
-/* Adds sign x the natural parameters of a normal law, whose variances first gain `wander` squared
- * widths. `moments` is overwritten. */
-static void add_natural(const Score *score, double *moments, double wander, double sign,
-                        double *estimate) {
+/* Adds sign x the natural parameters of a normal law. `moments` is overwritten. */
+static void add_natural(const Score *score, double *moments, double sign, double *estimate) {
     int size = score->size;
     double *root = moments + size;
-    for (int i = 0; i < size; i++) {
-        moments[i] -= score->position[i];
-        NK_ROW(root, i, size)[i] += wander * score->width[i] * score->width[i];
-    }
+    add_doubles(moments, -1, score->position, (size_t)size);
     nk_cholesky(root, size);
     for (int i = 0; i < size; i++) {
         double column[PROBLEM_MOST_UNKNOWNS] = {0};
@@ -64,12 +58,21 @@ static void add_natural(const Score *score, double *moments, double wander, doub
     }
 }
 
-/* The parameters start a width from the values, and wander by another over the record. Each block
- * of rows multiplies their law by about a normal factor, and those factors are the likelihood. */
+/* The sd of a parameter's random walk at one row. The walk discounts what earlier rows say through
+ * the state, by the ratio of its variance to that of the first noise. So that ratio too must go as
+ * the square of the scale, or the extrapolation would leave its bias. */
+static double walk_sd(const Score *score, int swarm, int unknown) {
+    double first = scale_of(swarm) * score->width[unknown];
+    return first * fmin(first / score->sd[unknown], 1) / sqrt(score->inference->record->rows);
+}
+
+/* The parameters start about a width from the values, and then wander. Each block of rows
+ * multiplies their law by about a normal factor, and those factors are the likelihood. */
 Status score_by_filtering(Memory *memory, Score *score, NkRun wave) {
     enum { BLOCKS = 32 };
     int size = score->size;
     int rows = score->inference->record->rows;
+    int longest = rows / BLOCKS + 1;
     int count = 2 * wave.count;
     size_t length = score_length(score);
     Swarms *swarms = swarms_create(
@@ -78,28 +81,31 @@ Status score_by_filtering(Memory *memory, Score *score, NkRun wave) {
             .count = count, .size = score->plan.particles, .more_rows = size, .walks = true});
     double *moments = HOST_ARRAY(memory, double, count + 1, length);
     double *own = HOST_ARRAY(memory, double, count, length);
+    double *sd = HOST_ARRAY(memory, double, count, size);
     if (memory->counting)
         return STATUS_OK;
     double *spare = NK_ROW(moments, count, length);
-    swarms->args.walk.kept = 1;
-    swarms->args.walk.opening = sqrt(rows + 1);
-    prepare(swarms, score, 1 / sqrt(rows), wave.first, moments);
-    for (int i = 0; i < count; i++) {
-        nk_fill(NK_ROW(moments, i, length), 0, (int)length);
+    swarms->args.walk.kept = swarms->args.walk.opening = 1;
+    prepare(swarms, score, wave.first, sd);
+    for (int i = 0; i < count; i++)
         copy_doubles(NK_ROW(moments, i, length), score->position, (size_t)size);
-    }
-    int longest = rows / BLOCKS + 1;
-    for (int index = 0; index * longest < rows; index++) {
-        NkRun block = nk_piece(index, longest, rows);
-        for (int i = 0; i < count; i++)
-            add_natural(score, NK_ROW(moments, i, length),
-                        pow(scale_of(i), 2) * ((block.first == 0) + (double)block.count / rows), -1,
-                        NK_ROW(own, i, length));
+    /* The first row is a block by itself, since its noise differs. */
+    for (NkRun block = {0, 1}; block.first < rows; block.first += block.count) {
+        block.count = block.first == 0 ? 1 : (int)fmin(longest, rows - block.first);
+        for (int i = 0; i < count; i++) {
+            double *law = NK_ROW(moments, i, length);
+            for (int j = 0; j < size; j++)
+                NK_ROW(law, 1 + j, size)[j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
+            add_natural(score, law, -1, NK_ROW(own, i, length));
+        }
         TRY(run_block(swarms, block, 0, size, moments));
         for (int i = 0; i < count; i++) {
             copy_doubles(spare, NK_ROW(moments, i, length), length);
-            add_natural(score, spare, 0, 1, NK_ROW(own, i, length));
+            add_natural(score, spare, 1, NK_ROW(own, i, length));
         }
+        for (int i = 0; i < count * size; i++)
+            sd[i] = walk_sd(score, i / size, i % size);
+        swarms_put(swarms, swarms->args.walk.sd, (size_t)size, sd);
     }
     extrapolate(swarms, score, wave, own);
     return STATUS_OK;
@@ -140,19 +146,18 @@ Status score_by_smoothing(Memory *memory, Score *score, NkRun wave) {
                                                 .walks = true});
     double *moments = HOST_ARRAY(memory, double, 2 * wave.count, length);
     double *own = HOST_ARRAY(memory, double, 2 * wave.count, score_length(score));
+    double *sds = HOST_ARRAY(memory, double, 2 * wave.count, size);
     if (memory->counting)
         return STATUS_OK;
     swarms->args.walk.opening = 1;
-    prepare(swarms, score, 1, wave.first, moments);
+    prepare(swarms, score, wave.first, sds);
     for (int block = 0; block * lag < rows; block++) {
         NkRun run = nk_piece(block, lag, rows);
         swarms->args.walk.tally = 1 + block % TALLIES;
         TRY(run_block(swarms, run, size, TALLIES * size, moments));
         for (int i = 0; i < 2 * wave.count; i++) {
-            double sd[PROBLEM_MOST_UNKNOWNS];
+            const double *sd = NK_ROW(sds, i, size);
             double *estimate = NK_ROW(own, i, score_length(score));
-            for (int j = 0; j < size; j++)
-                sd[j] = scale_of(i) * score->width[j];
             if (block > 0)
                 add_block(score, NK_ROW(moments, i, length), block - 1, lag, sd, estimate);
             if (run.first + run.count == rows)

@@ -152,7 +152,7 @@ static Status by_differences(Memory *memory, Score *score, NkRun wave) {
     double *value = HOST_ARRAY(memory, double, 1, filters);
     double *pair = HOST_ARRAY(memory, double, 2, score_length(score));
     if (memory->counting)
-        return run_stencils(memory, score, 0, nk_piece(0, at_once, filters), NULL);
+        return run_stencils(memory, score, 0, nk_piece(0, at_once, filters), value);
     for (int piece = 0; piece * at_once < filters; piece++) {
         Arena arena = {0};
         Status status = run_stencils(&(Memory){.arena = &arena, .backend = memory->backend}, score,
@@ -178,8 +178,8 @@ static Status by_differences(Memory *memory, Score *score, NkRun wave) {
 
 static const struct {
     Status (*run)(Memory *, Score *, NkRun);
-    int particles,
-        replicates; /* the defaults. Few large swarms keep a covariance's bias below its noise */
+    /* The defaults. Few large swarms keep a covariance's bias below its noise. */
+    int particles, replicates;
 } methods[SCORE_METHODS] = {{by_fisher, 4096, 32},
                             {score_by_filtering, 131072, 8},
                             {score_by_smoothing, 131072, 8},
@@ -232,9 +232,11 @@ static Status keep_clear(const Score *score, double sds) {
 
 static Status choose_widths(const Score *score) {
     ScoreMethod method = score_plan(score).method;
-    /* Iterated smoothing perturbs each row by itself, so its scale is what one row can tell. */
-    double scale = method == SCORE_ITERATED_SMOOTHING ? 0.09 * sqrt(score->inference->record->rows)
-                   : method == SCORE_ITERATED_FILTERING ? 0.6
+    /* Perturbations' noise grows as the root of the rows over the width's square. So short data,
+     * whose log likelihood is furthest from quadratic, can afford narrow ones. */
+    double perturbation = 0.22 * pow(score->inference->record->rows, 0.25);
+    double scale = method == SCORE_ITERATED_SMOOTHING   ? 1.3 * perturbation
+                   : method == SCORE_ITERATED_FILTERING ? fmin(perturbation, 0.7)
                                                         : 1;
     for (int i = 0; i < score->size; i++)
         score->width[i] = scale * score->sd[i];
@@ -289,9 +291,9 @@ static void review(Score *score) {
     double wanted = fmin(ceil(plan.replicates * pow(errors.noise / SCORE_WANTED_ERROR, 2)), most);
     bool improvable =
         !score_is_exact(plan, score->inference) && isfinite(errors.noise) && !errors.collapsed;
-    if (improvable && errors.too_wide >= 0 && score->revisions.shrinks < MAX_SHRINKS) {
+    if (improvable && errors.should_shrink && score->revisions.shrinks < MAX_SHRINKS) {
         score->revisions.shrinks++;
-        score_shrink_widths(score);
+        score_shrink_widths(score, errors);
         begin_again(score, "the log likelihood is far from quadratic, so the score starts again "
                            "with smaller changes to the parameters");
     } else if (improvable && !attainable && plan.method == SCORE_FISHER && plan.free_method) {

@@ -50,6 +50,30 @@ static bool is_too_wide(const Score *score, size_t index) {
              (exact ? MAX_EXACT_EXTRAPOLATION : MAX_EXTRAPOLATION));
 }
 
+/* Half the width gives up to four times the noise, which must be less than the extrapolation. */
+static bool should_shrink(const Score *score, size_t index, double noise) {
+    double extrapolation = extrapolation_of(score, index, 3) * inverse_scale(score, index);
+    return is_too_wide(score, index) ||
+           extrapolation > fmax(SCORE_WANTED_ERROR / BIAS_SHARE, 4 * noise);
+}
+
+/* The greater extrapolation, over its scale, of a parameter's score and its own information. */
+static double own_extrapolation(const Score *score, int unknown) {
+    size_t slope = (size_t)unknown;
+    size_t curvature = (slope + 1) * (size_t)score->size + slope;
+    return fmax(extrapolation_of(score, slope, 3) * inverse_scale(score, slope),
+                extrapolation_of(score, curvature, 3) * inverse_scale(score, curvature));
+}
+
+/* One estimate's extrapolation may vanish by chance, while the terms of higher order do not. So its
+ * parameters' other extrapolations count too. */
+static double extrapolation_bias(const Score *score, size_t index) {
+    double shared = sqrt(own_extrapolation(score, row_of(score, index)) *
+                         own_extrapolation(score, column_of(score, index)));
+    return BIAS_SHARE *
+           fmax(extrapolation_of(score, index, 1), shared / inverse_scale(score, index));
+}
+
 /* A run that resumes from an older checkpoint has neither these nor the sds. */
 static bool has_log_likelihoods(const Score *score) {
     return score->sd[0] > 0;
@@ -83,7 +107,7 @@ ScoreErrors score_errors(const Score *score) {
         score->mean[i] = spread.mean;
         double noise = exact ? 0 : spread.sd / sqrt(replicates);
         double inverse = inverse_scale(score, i);
-        double bias = BIAS_SHARE * extrapolation_of(score, i, 1);
+        double bias = extrapolation_bias(score, i);
         score->error[i] = exact ? 0 : hypot(noise, hypot(bias, filter_bias(score, i, noise)));
         errors.too_wide = is_too_wide(score, i) ? column_of(score, i) : errors.too_wide;
         if (isnan(noise) || noise * inverse > errors.noise)
@@ -93,6 +117,8 @@ ScoreErrors score_errors(const Score *score) {
             errors.worst = i;
         }
     }
+    for (size_t i = 0; i < score_length(score); i++)
+        errors.should_shrink |= should_shrink(score, i, errors.noise);
     /* One filter's paths are related, and so miss the part of their variance that lies between
      * filters. */
     if (plan.method == SCORE_FISHER)
@@ -101,10 +127,10 @@ ScoreErrors score_errors(const Score *score) {
     return errors;
 }
 
-void score_shrink_widths(const Score *score) {
+void score_shrink_widths(const Score *score, ScoreErrors errors) {
     bool shrinks[PROBLEM_MOST_UNKNOWNS] = {false};
     for (size_t i = 0; i < score_length(score); i++)
-        if (is_too_wide(score, i))
+        if (should_shrink(score, i, errors.noise))
             shrinks[row_of(score, i)] = shrinks[column_of(score, i)] = true;
     for (int i = 0; i < score->size; i++)
         score->width[i] *= shrinks[i] ? 0.5 : 1;

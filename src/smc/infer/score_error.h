@@ -14,6 +14,7 @@ typedef struct {
     double noise, total; /* the greatest standard error, and error, over its scale */
     size_t worst;        /* the estimate that has that error */
     int too_wide;        /* a parameter whose width calls for too much extrapolation, or -1 */
+    bool should_shrink;  /* that, or some width's bias outweighs the noise that it saves */
     bool collapsed;
     double log_likelihood_sd; /* of one filter */
 } ScoreErrors;
@@ -21,8 +22,8 @@ typedef struct {
 /* Also sets the score's means and errors, from the replicates that are done. */
 ScoreErrors score_errors(const Score *score);
 
-/* Halves each width that calls for too much extrapolation. */
-void score_shrink_widths(const Score *score);
+/* Halves each width that should shrink. */
+void score_shrink_widths(const Score *score, ScoreErrors errors);
 
 /* Why the estimates cannot be trusted, or NULL. */
 const char *score_doubt(Arena *arena, const Score *score, ScoreErrors errors);

@@ -66,7 +66,7 @@ static double noise_of(LogMean first, LogMean second) {
     return fmin(hypot(first.standard_error, second.standard_error), 10);
 }
 
-/* Ends that tie are scattered by noise about one summit, or lie on several. Their mean is taken
+/* Ends that tie are scattered by noise about one maximum, or lie on several. Their mean is taken
  * unless it is lower. Sets the refinement's `end`, and the particles that a filter needs there. */
 static Status choose(Arena *arena, Refinement *refinement, int *particles) {
     const Fit *fit = refinement->fit;
@@ -97,8 +97,7 @@ static Status choose(Arena *arena, Refinement *refinement, int *particles) {
             best[size + j] += (NK_ROW(end, i, size)[j] - best[size + j]) / ties;
     }
     copy_doubles(best, NK_ROW(end, top, size), (size_t)size);
-    /* The limit keeps the check from costing far more than the search, where that has ended badly.
-     */
+    /* After a search that ended badly, the limit keeps the check from costing far more. */
     *particles = FIRST_PARTICLES;
     TRY(likelihood_tune(inference, best, 0.5, fmax(2 * fit->plan.particles, 4096) / FIRST_PARTICLES,
                         particles));
@@ -253,12 +252,11 @@ static const char *find_doubt(const Refinement *refinement) {
     const NoisyNewtonState *newton = &refinement->tally.newton;
     if (refinement->tally.higher_nearby > 0)
         return "the likelihood is higher nearby; raise fit.iterations or leave it out, or try "
-               "other "
-               "starts or another method";
+               "other starts or another method";
     if (newton->status == NEWTON_FLAT)
         return arena_print(
             fit->arena,
-            "the likelihood has no summit in %s here. It may be on a plateau, at the edge of its "
+            "the likelihood has no maximum in %s here. It may be on a plateau, at the edge of its "
             "prior, or not fixed by the data; give a start under `parameters`, raise "
             "fit.iterations, or use smc2",
             problem_unknown_names(fit->arena, fit->inference->problem)
@@ -271,8 +269,8 @@ static const char *find_doubt(const Refinement *refinement) {
     if (newton->status == NEWTON_TOO_NOISY || !(fit->log_likelihood.standard_error < 1))
         return arena_print(fit->arena,
                            "the likelihood is too noisy, or too flat, to find its maximum in %.2g "
-                           "particle steps; raise fit.newton_budget. The "
-                           "model may also fit some row badly",
+                           "particle steps; raise fit.newton_budget. The model may also fit some "
+                           "row badly",
                            newton->budget);
     return NULL;
 }
