@@ -62,6 +62,8 @@
     X(multiply, a * b, b, a) \
     AD_BINARY_FUNCTIONS(X) \
     X(less, a < b ? 1 : 0, 0, 0) \
+    X(at_most, a <= b ? 1 : 0, 0, 0) \
+    X(unordered, a != a || b != b ? 1 : 0, 0, 0) \
     X(equal, a == b ? 1 : 0, 0, 0) \
     X(select, c > 0 ? a : b, c, 1 - c)
 

@@ -89,14 +89,14 @@ static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
     }
 }
 
-/* A NaN rules its parameters out on whichever way it goes, so it needs no way of its own. */
 static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+    static const AdOperation operation[] = {[NK_LESS] = AD_less,
+                                            [NK_AT_MOST] = AD_at_most,
+                                            [NK_EQUAL] = AD_equal,
+                                            [NK_UNORDERED] = AD_unordered};
     Expression a = expression_of(first);
-    Expression b = expression_of(second);
-    if (relation == NK_UNORDERED || a.node == b.node)
-        return relation == NK_EQUAL;
     int condition =
-        graph_binary(recorder->graph, relation == NK_LESS ? AD_less : AD_equal, a, b).node;
+        graph_binary(recorder->graph, operation[relation], a, expression_of(second)).node;
     for (int i = 0; i < recorder->decisions; i++)
         if (recorder->condition[i] == condition)
             return recorder->taken[i];

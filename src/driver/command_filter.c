@@ -208,6 +208,9 @@ static const char *describe_collapse(const Study *study, const Tracking *trackin
 
 /* Why the result cannot be trusted, or NULL. */
 static const char *find_doubt(const Study *study, const Tracking *tracking, Collapse collapse) {
+    if (tracking->log_likelihood.value == -INFINITY && inference_is_noisy(study->inference))
+        return "no particle is left, so the data are impossible, or too unlikely for filters of "
+               "this size; check that row, or use more particles";
     if (collapse.kind != COLLAPSE_NONE)
         return describe_collapse(study, tracking, collapse);
     if (!tracking->converged)
@@ -253,8 +256,8 @@ static Status track(Arena *arena, const Options *options, bool smooths) {
     summary_text(&summary, "method", method);
     summary_line(&summary, "%-16s %s", "method", method);
     report(&summary, &study, tracking);
-    /* A likelihood of 0 has its own report, and is no estimate. */
-    if (tracking->log_likelihood.value != -INFINITY)
+    /* An exact likelihood of 0 has its own report. */
+    if (doubt || tracking->log_likelihood.value != -INFINITY)
         report_checks(&summary, &study, collapse, doubt);
     study_summarise(&study, &summary, run.seconds);
     summary_print(&summary, options, job->backend, run.output);

@@ -32,7 +32,7 @@ Status command_fit(Arena *arena, const Options *options) {
     double steps = study.inference->particle_steps;
     TRY(fit_conclude(fit));
     study.inference->particle_steps = steps;
-    posterior_qualify_fit(arena, fit);
+    posterior_qualify_fit(arena, &job->posterior, fit);
     TRY(step_check_fit(&study, fit));
     /* The Gibbs samplers never call the filter, and on a linear model it is exact. */
     if (study.inference->engine == ENGINE_EKF && plan.method != FIT_PGAS &&

@@ -33,13 +33,13 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
                                    ARENA_NEW(arena, NestorLaw, priors.count),
                                    draws.count / (size_t)names.count,
                                    draws.value,
-                                   used_data_read(arena, reader, model)};
+                                   used_data_read(arena, reader, model),
+                                   h5_read_integer(reader, "/", "converged", 0, 1)};
     for (int i = 0; i < priors.count; i++)
         h5_expect(reader,
                   law_parse(arena, priors.name[i], NOWHERE, &posterior->support[i]) == STATUS_OK);
-    bool converged = h5_read_integer(reader, "/", "converged", 0, 1);
     TRY(h5_intact(reader, "run the fit again"));
-    if (!converged)
+    if (!posterior->converged)
         progress_note("the fit in %s had not converged, so this prior may be wrong", path);
     *digest = XXH3_64bits_withSeed(draws.value, draws.count * sizeof(double), *digest);
     return STATUS_OK;
@@ -71,7 +71,7 @@ const char *posterior_doubt(const Problem *problem) {
                  "closely";
 }
 
-void posterior_qualify_fit(Arena *arena, Fit *fit) {
+void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *fit) {
     const Problem *problem = fit->inference->problem;
     if (problem->joint.count == 0)
         return;
@@ -80,7 +80,8 @@ void posterior_qualify_fit(Arena *arena, Fit *fit) {
                            (size_t)fit->draws * (size_t)fit->chains, (size_t)problem->unknowns + 1);
     fit->log_evidence.standard_error =
         hypot(fit->log_evidence.standard_error, effect.log_evidence_error);
-    const char *doubt = posterior_doubt(problem);
+    const char *doubt = posterior->converged ? posterior_doubt(problem)
+                                             : "the fit in priors_from had not converged";
     if (!doubt && effect.extrapolated > MAX_EXTRAPOLATED)
         doubt = arena_print(arena,
                             "%.0f%% of the posterior lies beyond the draws of priors_from, where "

@@ -26,6 +26,7 @@ typedef struct {
     size_t draws;
     const double *value; /* [draws][names.count] */
     UsedData used;
+    bool converged;
 } StoredPosterior;
 
 /* Collective. Adds the draws' hash to *digest. */
@@ -40,6 +41,6 @@ const char *posterior_doubt(const Problem *problem);
 
 /* Adds the joint prior's error to that of a concluded fit's evidence, and doubts the fit if the
  * prior cannot be trusted where the new posterior lies. */
-void posterior_qualify_fit(Arena *arena, Fit *fit);
+void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *fit);
 
 #endif

@@ -22,7 +22,7 @@ typedef struct {
 enum { NK_ADD, NK_MULTIPLY, NK_DIVIDE, NK_SYMBOLIC_FUNCTIONS(NK_OF) };
 // clang-format on
 
-typedef enum { NK_LESS, NK_EQUAL, NK_UNORDERED } NkRelation;
+typedef enum { NK_LESS, NK_AT_MOST, NK_EQUAL, NK_UNORDERED } NkRelation;
 
 typedef struct {
     NestorFamily family;

@@ -9,7 +9,7 @@
 enum { MAX_DECISIONS = 256, MAX_OPERATIONS = 1 << 20 };
 
 /* A tag holds the form, the sources, and a hash of the expression. */
-enum { FORM_BITS = 3, SOURCE_BITS = 5 };
+enum { FORM_BITS = 3, SOURCE_BITS = 6 };
 
 typedef struct {
     NkRelation relation;
@@ -101,6 +101,31 @@ static Form form_of_result(int operation, Form first, Form second) {
     }
 }
 
+static bool is_partial(int operation, NkSymbol first, NkSymbol second) {
+    switch (operation) {
+    case NK_DIVIDE:
+        return symbol_form(second) != FORM_EXPONENTIAL && (second.tag || second.value == 0);
+    case NK_OF_pow:
+        return second.tag || second.value != round(second.value) || second.value < 0;
+    case NK_OF_log:
+        return symbol_form(first) != FORM_EXPONENTIAL;
+    case NK_OF_asin:
+    case NK_OF_acos:
+    case NK_OF_acosh:
+    case NK_OF_atanh:
+    case NK_OF_log2:
+    case NK_OF_log10:
+    case NK_OF_log1p:
+    case NK_OF_lgamma:
+    case NK_OF_tgamma:
+    case NK_OF_fmod:
+    case NK_OF_remainder:
+        return true;
+    default:
+        return false;
+    }
+}
+
 /* A known parameter of 0 or 1 often switches a term off. */
 static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
     current->symbolic->operations++;
@@ -119,7 +144,8 @@ static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
         current->path.coefficients |=
             symbol_sources(symbol_form(first) > FORM_CONSTANT ? second : first);
     current->path.curved |= form > FORM_AFFINE;
-    return make_symbol(form, symbol_sources(first) | symbol_sources(second),
+    unsigned partial = is_partial(operation, first, second) ? FROM_PARTIAL_FUNCTION : 0;
+    return make_symbol(form, symbol_sources(first) | symbol_sources(second) | partial,
                        symbol_hash(symbol_hash((uint64_t)operation, first), second));
 }
 
@@ -169,11 +195,13 @@ static Range range_after(Decision decision) {
     return range;
 }
 
-static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+static bool decide(NkRelation relation, NkSymbol first, NkSymbol second) {
     Explorer *explorer = current;
     unsigned sources = symbol_sources(first) | symbol_sources(second);
     explorer->symbolic->operations += 1 + explorer->decisions / 8.0;
-    if (!(sources & FROM_DATUM) && (relation == NK_UNORDERED || symbol_same(first, second)))
+    bool partial = sources & FROM_PARTIAL_FUNCTION;
+    if (!(sources & FROM_DATUM) && !partial &&
+        (relation == NK_UNORDERED || symbol_same(first, second)))
         return relation == NK_EQUAL;
     for (const Decision *made = explorer->decision; made < explorer->decision + explorer->decisions;
          made++)
@@ -182,7 +210,7 @@ static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
             return made->outcome;
     Range ranges[2] = {range_after((Decision){relation, first, second, false, 0}),
                        range_after((Decision){relation, first, second, true, 0})};
-    for (int outcome = 0; outcome < 2; outcome++)
+    for (int outcome = 0; !partial && outcome < 2; outcome++)
         if (ranges[outcome].low > ranges[outcome].high)
             return !outcome;
     if (explorer->decisions == MAX_DECISIONS)
@@ -199,6 +227,12 @@ static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
     path->decided_by |= sources;
     path->unlikely |= relation == NK_EQUAL && !decision->outcome && ranges[0].excluded > 1;
     return decision->outcome;
+}
+
+static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+    return relation == NK_AT_MOST
+               ? !decide(NK_UNORDERED, first, second) && !decide(NK_LESS, second, first)
+               : decide(relation, first, second);
 }
 
 static void note_flaw(NestorFlaw flaw, int line) {

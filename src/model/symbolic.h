@@ -20,9 +20,10 @@ typedef enum {
 enum {
     FROM_UNKNOWN = 1,
     FROM_STATE = 2,
-    FROM_NOISE = 4, /* of this call */
-    FROM_DATUM = 8, /* which may be missing */
-    FROM_TIME = 16  /* or an input, or an action */
+    FROM_NOISE = 4,            /* of this call */
+    FROM_DATUM = 8,            /* which may be missing */
+    FROM_TIME = 16,            /* or an input, or an action */
+    FROM_PARTIAL_FUNCTION = 32 /* such as sqrt or log, so that it may not be finite */
 };
 
 enum { SYMBOLIC_MAX_PATHS = 4096 };

@@ -79,11 +79,8 @@ static bool nk_holds(NkRelation relation, NkReal first, NkReal second) {
         return relation == NK_UNORDERED;
     if (a.tag || b.tag)
         return nk_call->host->holds(relation, a, b);
-    return relation == NK_LESS ? a.value < b.value : relation == NK_EQUAL && a.value == b.value;
-}
-
-static bool nk_at_most(NkReal first, NkReal second) {
-    return !nk_holds(NK_UNORDERED, first, second) && !nk_holds(NK_LESS, second, first);
+    return a.value == b.value ? relation == NK_AT_MOST || relation == NK_EQUAL
+                              : relation <= NK_AT_MOST && a.value < b.value;
 }
 
 #define NK_ROUTINE(type, name, result)                                                             \
@@ -99,8 +96,8 @@ NK_ROUTINE(long, __eqtf2, !nk_holds(NK_EQUAL, a, b))
 NK_ROUTINE(long, __netf2, !nk_holds(NK_EQUAL, a, b))
 NK_ROUTINE(long, __lttf2, nk_holds(NK_LESS, a, b) ? -1 : 1)
 NK_ROUTINE(long, __gttf2, nk_holds(NK_LESS, b, a) ? 1 : -1)
-NK_ROUTINE(long, __letf2, nk_at_most(a, b) ? -1 : 1)
-NK_ROUTINE(long, __getf2, nk_at_most(b, a) ? 1 : -1)
+NK_ROUTINE(long, __letf2, nk_holds(NK_AT_MOST, a, b) ? -1 : 1)
+NK_ROUTINE(long, __getf2, nk_holds(NK_AT_MOST, b, a) ? 1 : -1)
 NK_ROUTINE(long, __unordtf2, nk_holds(NK_UNORDERED, a, b))
 
 #define NK_CONVERSION(type, name)                                                                  \
@@ -142,7 +139,7 @@ NESTOR_OUTLINE NkReal nk_binary(int operation, double (*function)(double, double
 }
 
 NESTOR_OUTLINE bool nk_is_infinite(NkReal a) {
-    return nk_is_number(a) && isinf(nk_number(a));
+    return nk_holds(NK_EQUAL, a, INFINITY) || nk_holds(NK_EQUAL, a, -INFINITY);
 }
 
 NESTOR_OUTLINE bool nk_is_finite(NkReal a) {

@@ -327,7 +327,7 @@ def test_a_filter_that_cannot_run_is_refused(message, run):
 @pytest.mark.sanitized
 def test_a_row_that_no_particle_explains_is_named():
     write("sir.csv", re.sub("(?m)^2024-02-05,.*", "2024-02-05,-3", Path("sir.csv").read_text()))
-    result = summary("filter sir.yaml --set filter.particles=4000")
+    result = summary("filter sir.yaml --set filter.particles=4000", status=3)
     assert result["log_likelihood"] is None
     assert result["lost"]["line"] == 6
     assert result["lost"]["reason"].startswith("sir.csv:6: no particle explains reports = -3")

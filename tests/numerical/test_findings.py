@@ -89,6 +89,7 @@ def test_a_threshold_counts_however_far_out_it_lies():
         step_to("x->level + (fabs(x->level - 0.4) < 1e-4 ? 5 : 0)"),
         step_to("x->level + exp(-1e8 * pow(x->level - 2, 2))"),
         step_to("fmin(x->level, 40)"),
+        step_to("isnan(sqrt(40 - x->level)) ? 40 : x->level"),
         step_to("x->level + (int)(x->level / 100)"),
         step_to("x->level", "x->level > 30 ? 1 : 0.3"),
         step_to("p->a > 9.999 && t > 3 ? x->level * x->level : x->level"),

@@ -182,3 +182,20 @@ def test_an_extended_kalman_filter_that_does_no_harm_passes():
     exact = special.logsumexp(log_prior + [log_likelihood(values) for values in grid], b=cell)
     result = fit("method: ibis, filter: ekf, paths: 0")
     assert_estimate(result["log_evidence"], result["stderr"], exact, max_stderr=0.2)
+
+
+def test_direct_finds_a_narrow_peak_among_hundreds():
+    random = np.random.default_rng(6)
+    times = np.sort(random.uniform(0, 100, 60)).round(3)
+    values = (np.sin(2.3 * times) + 0.5 * random.normal(size=60)).round(3)
+    write(
+        "m.c",
+        "#include <nestor/model.h>\nPARAMS(w);\nOBSERVATION(v);\n"
+        "OBSERVE { sample(y->v, normal(sin(p->w * t), 0.5)); }\n",
+    )
+    write("m.csv", "time,v\n" + "".join(f"{t},{v}\n" for t, v in zip(times, values, strict=True)))
+    write("m.yaml", "{model: m.c, data: m.csv, priors: {w: 'uniform(0, 50)'}}")
+    best = optimize.least_squares(lambda w: np.sin(w * times) - values, 2.3).x
+    for seed in range(5):
+        result = summary(f"fit m.yaml --force --set fit.method=direct --seed {seed}")
+        assert_close(estimates(result, "w"), best, 1e-4)

@@ -269,7 +269,7 @@ def test_the_nested_filter_is_unbiased_on_counts():
         "filter flocks.yaml --set filter.method=divide_and_conquer",
     )
     edit("flocks.csv", "2,6,3,0", "2,6,-3,0")
-    result = run_filter("flocks.yaml", "nested", particles=16, replicates=2)
+    result = run_filter("flocks.yaml", "nested", 3, particles=16, replicates=2)
     assert (result["log_likelihood"], result["lost"]["line"]) == (None, 4)
 
 

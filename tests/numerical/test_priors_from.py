@@ -251,6 +251,17 @@ def test_a_shape_carries_over_as_if_the_data_were_fitted_together(shape):
 
 
 @pytest.mark.slow
+def test_nuts_follows_the_gradient_of_a_carried_prior():
+    first, second = SHAPES["ridge"]
+    fit_shape(first)
+    save_experiments(second)
+    result = summary(f"fit {LATER} --set fit.method=nuts")
+    assert (result["gradients"], result["draws"]) == ("automatic", 8000)
+    assert np.all(estimates(result, "ab", "ess") > 800)
+    assert_is_posterior(result, "ab", *shape_posterior(first + second), shape_posterior(first)[1])
+
+
+@pytest.mark.slow
 def test_counts_carry_over_with_their_ridge_and_their_modes():
     """A catch says little but n x share. A sign and an offset trade off in two modes."""
     write(
@@ -294,6 +305,14 @@ def replace_draws(draws, names=None):
         for name, values in new.items():
             del file["draws"][name]
             file["draws"][name] = values
+
+
+def test_a_prior_from_a_fit_that_had_not_converged_is_doubted():
+    fit_first(VALUES[:10])
+    with h5py.File("first.h5", "r+") as file:
+        file.attrs.modify("converged", 0)
+    save(VALUES[10:])
+    assert "priors_from had not converged" in summary(f"fit {LATER}", status=3)["doubt"]
 
 
 def test_a_fit_that_leaves_the_earlier_draws_behind_says_so():

@@ -155,7 +155,10 @@ def write_tank(spilt):
     inflow = [0, 2, 3, 3, 1, 0, 0, 2]
     seen = [1, 1.3, 2.4, 2.3, "", 1.6, 0, 1.25]
     drops = [1, 0, 3, 11, 4, 1, 2, ""]
-    write("in.csv", "time,inflow\n-1,0\n" + "".join(f"{i},{value}\n" for i, value in enumerate(inflow)))
+    write(
+        "in.csv",
+        "time,inflow\n-1,0\n" + "".join(f"{i},{value}\n" for i, value in enumerate(inflow)),
+    )
     write_problem(
         TANK % spilt,
         {"rate": "lognormal(-0.5, 0.5)", "brim": "uniform(1.5, 3.5)"},
@@ -195,6 +198,31 @@ def test_a_model_with_branches_is_differentiated_or_differenced(spilt, gradients
     assert_posterior(result, ["rate", "brim"], nodes, log_weight, 0.015)
 
 
+@pytest.mark.parametrize(
+    "guarded",
+    [
+        "isnan(v) ? 0 : v",
+        pytest.param("v >= 0 ? v : 0", marks=pytest.mark.slow),
+        pytest.param("isinf(1 / fmax(v, 0)) ? 0 : v", marks=pytest.mark.slow),
+    ],
+)
+def test_a_model_may_test_for_a_nan(guarded):
+    """The posterior lies where 2% of the prior does, and some roots there are not real."""
+    values = np.array([0.03, -0.05, 0.5, 0.72, 0.88])
+    write_problem(
+        "PARAMS(c);\nOBSERVATION(r);\nOBSERVE {\n    double v = sqrt(p->c - 1.25 + t / 4 - 0.01);\n"
+        f"    sample(y->r, normal({guarded}, 0.1));\n}}",
+        {"c": "uniform(0, 50)"},
+        {"time": range(5), "r": values},
+    )
+    c, log_cell = midpoints(0, 3, 30000)
+    mean = np.sqrt(np.maximum(c - 1.26 + np.c_[range(5)] / 4, 0))
+    log_weight = stats.norm.logpdf(np.c_[values], mean, 0.1).sum(axis=0) + log_cell - np.log(50)
+    result = fit()
+    assert result["gradients"] == "automatic"
+    assert_posterior(result, ["c"], c, log_weight, 0.03)
+
+
 def write_modes():
     """Four narrow modes of unequal mass."""
     write_problem(
@@ -224,9 +252,21 @@ def test_modes_get_their_weights_from_smc_and_are_noticed_by_nuts():
     log_evidence = special.logsumexp(log_weights, axis=1).sum()
     assert_estimate(result["log_evidence"], result["stderr"], log_evidence, max_stderr=0.01)
 
-    done = nestor("fit m.yaml --force --set fit.method=nuts --json", status=3)
+    done = nestor(
+        "fit m.yaml --force --set fit.method=nuts --set 'parameters={a: 2, b: 3}' --json", status=3
+    )
     assert "go on to 8000 iterations" in done.stderr
     assert "the chains disagree" in json.loads(done.stdout)["doubt"]
+
+
+@pytest.mark.slow
+def test_nuts_notices_a_mode_that_is_lower_than_the_other():
+    write_problem(
+        "PARAMS(a);\nOBSERVATION(y);\nOBSERVE { sample(y->y, normal(p->a * p->a, 0.2)); }",
+        {"a": "normal(1, 1.2)"},
+        {"y": [4]},
+    )
+    assert "the chains disagree" in fit("--set fit.method=nuts", status=3)["doubt"]
 
 
 @pytest.mark.slow
@@ -244,7 +284,9 @@ def test_nuts_reports_the_divergences_of_a_funnel():
     assert re.search("diverged|disagree", result["doubt"])
 
 
-@pytest.mark.parametrize("scale", ["p->tau", pytest.param("pow(p->tau, -0.5)", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "scale", ["p->tau", pytest.param("pow(p->tau, -0.5)", marks=pytest.mark.slow)]
+)
 def test_the_neck_of_a_centred_funnel_keeps_its_weight(scale):
     y = np.array([2.1, 0.4, 1.6, 2.9, 0.8, 1.2, 2.4, 1.0])
     write_problem(
@@ -322,3 +364,51 @@ def test_a_corner_in_which_the_filter_is_noisy_keeps_its_weight():
     result = json.loads(done.stdout)
     log_evidence = special.logsumexp(log_weight) + noise_cell + drift_cell
     assert_estimate(result["log_evidence"], result["stderr"], log_evidence, max_stderr=0.04)
+
+
+def predators(theta, rows):
+    """The logarithms of both populations, for theta[8][draws], by the model's own steps."""
+    growth, attack, death, gain, prey, hunters = np.exp(theta[:6])
+    prey, hunters = np.log(prey), np.log(hunters)
+    path = []
+    for _ in range(rows):
+        path.append([prey, hunters])
+        for _ in range(4):
+            prey = prey + (growth - attack * np.exp(hunters)) / 4
+            hunters = hunters + (gain * np.exp(prey) - death) / 4
+    return np.array(path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["smc2", "tempered"])
+def test_an_oscillation_with_many_false_modes_has_its_evidence(method):
+    random = np.random.default_rng(8)
+    centre = np.log([0.55, 0.028, 0.8, 0.024, 34, 6, 0.25, 0.25])
+    logs = (predators(centre, 21) + 0.25 * random.normal(size=(21, 2))).round(3)
+    names = ["growth", "attack", "death", "gain", "prey0", "hunters0", "prey_sd", "hunters_sd"]
+    prior = np.array([[0, -3, 0, -3, 2.3, 2.3, -1, -1], [1, 1.5, 1, 1.5, 1, 1, 1, 1]])
+    write_problem(
+        f"PARAMS({', '.join(names)});\nSTATE(prey, hunters);\nOBSERVATION(a, b);\n"
+        "INITIAL { x->prey = log(p->prey0); x->hunters = log(p->hunters0); }\n"
+        "TRANSITION {\n    next->prey += (p->growth - p->attack * exp(x->hunters)) / 4;\n"
+        "    next->hunters += (p->gain * exp(next->prey) - p->death) / 4;\n}\n"
+        "OBSERVE {\n    sample(y->a, normal(x->prey, p->prey_sd));\n"
+        "    sample(y->b, normal(x->hunters, p->hunters_sd));\n}",
+        {name: f"lognormal({m}, {sd})" for name, m, sd in zip(names, *prior, strict=True)},
+        {"time": range(21), "a": logs[:, 0], "b": logs[:, 1]},
+        "time: {step: 0.25}\n",
+    )
+    # Importance sampling, adapted from around the values that made the data.
+    covariance = 0.02**2 * np.eye(8)
+    for count in [20000] * 8 + [200000]:
+        proposal = stats.multivariate_t(centre, covariance, df=5, seed=random)
+        theta = proposal.rvs(count).T
+        with np.errstate(all="ignore"):
+            terms = stats.norm.logpdf(logs[..., None], predators(theta, 21), np.exp(theta[6:]))
+        log_weight = np.nan_to_num(terms.sum(axis=(0, 1)), nan=-np.inf) - proposal.logpdf(theta.T)
+        log_weight += stats.norm.logpdf(theta.T, *prior).sum(axis=1) - np.log(count)
+        weight = special.softmax(log_weight)
+        centre = theta @ weight
+        covariance = 0.3 * covariance + 0.7 * np.cov(theta, aweights=weight, ddof=0)
+    assert 1 / np.sum(weight**2) > 20000
+    assert_posterior(fit(f"--set fit.method={method}"), names, np.exp(theta), log_weight, 0.04)

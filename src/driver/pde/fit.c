@@ -110,6 +110,7 @@ Status pde_fit(Job *job) {
     status = status == STATUS_OK ? estimation_conclude(estimation) : status;
     TRY(comm_agree(job->backend->finish(job->backend)));
     TRY(status);
+    posterior_qualify_fit(job->arena, &job->posterior, &estimation->fit);
 
     H5Writer *writer = h5_create(job->arena, job, run.output, "fit", true);
     fit_write(writer, job, &estimation->fit);

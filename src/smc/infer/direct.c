@@ -60,12 +60,31 @@ static double progress(const void *self) {
                        fit->plan.iterations);
 }
 
+/* Whether only one start has reached the best maximum, and by luck: not from the given values. */
+static bool found_by_chance(const Climbers *climbers) {
+    const Fit *fit = climbers->fit;
+    double height[2] = {-INFINITY, -INFINITY};
+    int best = 0;
+    for (int i = 0; i < fit->chains; i++) {
+        double own = fit_draw(fit, fit->draws - 1, i)[climbers->size];
+        best = own > height[0] ? i : best;
+        height[1] = fmax(height[1], fmin(own, height[0]));
+        height[0] = fmax(height[0], own);
+    }
+    double given[PROBLEM_MOST_UNKNOWNS];
+    return fit->chains > 2 && climbers->tally.climbing == 0 && height[0] > height[1] + 0.5 &&
+           (best > 0 || position_take_values(fit->inference->problem, given) == 0);
+}
+
 static const double *ends(void *self) {
     const Climbers *climbers = self;
     Fit *fit = climbers->fit;
     fit->draws = (int)climbers->tally.done;
     if (!fit->plan.goes_on && climbers->tally.climbing == fit->chains)
         fit->doubt = "every start was still climbing; raise fit.iterations or leave it out";
+    else if (found_by_chance(climbers))
+        fit->doubt = "only one start reached this maximum, so there may be a higher one; raise "
+                     "fit.starts, or use smc2";
     return climbers->position;
 }
 

@@ -172,17 +172,27 @@ Status likelihood_widths(Inference *inference, const double *position, int parti
     return status;
 }
 
+/* An exact likelihood is cheap, and a narrow peak among many is found only by many draws. */
+static int draws_to_screen(const Inference *inference, int count) {
+    enum { DRAWS_FOR_EACH = 64, MIN_DRAWS = 256, MAX_VALUES = 1 << 16, MAX_MOVES = 1 << 23 };
+    double affordable = inference->engine != ENGINE_EXACT
+                            ? 0
+                            : fmin((double)MAX_MOVES / record_moves(inference->record),
+                                   (double)MAX_VALUES / inference->problem->unknowns);
+    return (int)fmax(fmax(DRAWS_FOR_EACH * count, MIN_DRAWS), affordable);
+}
+
 /* The best `count` of some draws. A start without a likelihood is replaced by the best. */
 static Status screen(Arena *arena, Inference *inference, int particles, bool valued, int count,
                      double *position) {
-    enum { DRAWS_FOR_EACH = 64, FEWEST_DRAWS = 256, MOST_PARTICLES = 4096 };
+    enum { MOST_PARTICLES = 4096 };
     const Problem *problem = inference->problem;
     size_t unknowns = (size_t)problem->unknowns;
     int draws = valued && position_take_values(problem, position) == problem->unknowns
                     ? count
-                    : (int)fmax(DRAWS_FOR_EACH * count, FEWEST_DRAWS);
+                    : draws_to_screen(inference, count);
     double *drawn = ARENA_NEW(arena, double, (size_t)draws *unknowns);
-    Weighted *ranked = ARENA_NEW(arena, Weighted, draws);
+    Ranked *ranked = ARENA_NEW(arena, Ranked, draws);
     double *value = ARENA_NEW(arena, double, draws);
     do {
         NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
@@ -192,10 +202,10 @@ static Status screen(Arena *arena, Inference *inference, int particles, bool val
                 position_take_values(problem, NK_ROW(drawn, i, unknowns));
         }
         TRY(likelihood_each(inference, (Trials){drawn, draws, particles, 1, 0}, value));
-        for (int i = 0; i < draws; i++)
+        for (size_t i = 0; i < (size_t)draws; i++)
             ranked[i] =
-                (Weighted){-value[i] - position_log_prior(problem, NK_ROW(drawn, i, unknowns)), i};
-        qsort(ranked, (size_t)draws, sizeof *ranked, compare_doubles);
+                (Ranked){-value[i] - position_log_prior(problem, NK_ROW(drawn, i, unknowns)), i};
+        sort_ranked(ranked, (size_t)draws);
         particles *= 4;
     } while (!isfinite(ranked[0].value) && inference_is_noisy(inference) &&
              particles <= MOST_PARTICLES);
@@ -207,7 +217,7 @@ static Status screen(Arena *arena, Inference *inference, int particles, bool val
                 : "at every start that was drawn from the priors; give one under `parameters`");
     for (int i = 0; i < count; i++)
         copy_doubles(NK_ROW(position, i, unknowns),
-                     NK_ROW(drawn, ranked[isfinite(ranked[i].value) ? i : 0].weight, unknowns),
+                     NK_ROW(drawn, ranked[isfinite(ranked[i].value) ? i : 0].index, unknowns),
                      unknowns);
     return STATUS_OK;
 }

@@ -15,7 +15,11 @@ static const double FIRST_TARGET = 0.8, MAX_TARGET = 0.99, STEP_GAIN = 0.6;
 
 /* More divergent transitions than this share raise the target in the warm-up, and then fail the
  * fit. */
-static const double MAX_DIVERGENT = 1e-3;
+static const double MAX_DIVERGENT = 2e-4;
+
+/* A chain whose log density is this far below the best, and 1 more for each unknown, is in a mode
+ * of no weight. */
+static const double HOPELESS = 8;
 
 /* What a chain has besides its position. `crossings` counts how often its acceptance has crossed
  * the target, which sets the gain of the step's adaptation (Kesten, 1958). */
@@ -263,12 +267,31 @@ static Status transition(void *context, int workspace, NkRun groups) {
     return STATUS_OK;
 }
 
+/* The best of many draws all lie in the highest mode. Plain draws from the prior show others. */
+static Status disperse(Arena *arena, Inference *inference, int count, double *position) {
+    int size = inference->problem->unknowns;
+    double *drawn = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
+    double *value = ARENA_NEW(arena, double, count);
+    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    for (int i = 0; i < count; i++)
+        position_draw(inference->problem, &stream, NK_ROW(drawn, i, size));
+    TRY(likelihood_each(inference, (Trials){drawn, count, 0, 1, 0}, value));
+    for (int i = 0; i < count; i++)
+        if (isfinite(value[i]))
+            copy_doubles(NK_ROW(position, i, size), NK_ROW(drawn, i, size), (size_t)size);
+    return STATUS_OK;
+}
+
 static Status begin(Nuts *nuts) {
     Inference *inference = nuts->fit->inference;
     double width[PROBLEM_MOST_UNKNOWNS];
     Arena arena = {0};
     double *position = ARENA_NEW(&arena, double, (size_t)nuts->chains *(size_t)nuts->size);
-    Status status = likelihood_starts(inference, 0, nuts->chains, nuts->chains, position);
+    Status status = likelihood_starts(inference, 0, 1, nuts->chains, position);
+    int plain = 3 * nuts->chains / 4;
+    if (status == STATUS_OK && plain > 0)
+        status =
+            disperse(&arena, inference, plain, NK_ROW(position, nuts->chains - plain, nuts->size));
     for (int i = 0; i < nuts->chains; i++)
         copy_doubles(NK_ROW(nuts->chain, i, nuts->length), NK_ROW(position, i, nuts->size),
                      (size_t)nuts->size);
@@ -304,6 +327,23 @@ static void pool_steps(const Nuts *nuts) {
         values_of(nuts, i)[LOG_STEP] = mean;
 }
 
+static void replace_hopeless_chains(const Nuts *nuts) {
+    Arena arena = {0};
+    double *density = ARENA_NEW(&arena, double, nuts->chains);
+    int best = 0;
+    for (int i = 0; i < nuts->chains; i++) {
+        density[i] =
+            values_of(nuts, i)[LOG_LIKELIHOOD] +
+            position_log_prior(nuts->fit->inference->problem, NK_ROW(nuts->chain, i, nuts->length));
+        best = density[i] > density[best] ? i : best;
+    }
+    for (int i = 0; i < nuts->chains; i++)
+        if (density[i] < density[best] - HOPELESS - nuts->size)
+            copy_doubles(NK_ROW(nuts->chain, i, nuts->length),
+                         NK_ROW(nuts->chain, best, nuts->length), nuts->length);
+    arena_release(&arena);
+}
+
 static Status end_window(Nuts *nuts) {
     double iterations = nuts->state.done - nuts->state.window_start;
     double draws = iterations * nuts->chains;
@@ -325,6 +365,8 @@ static Status end_window(Nuts *nuts) {
         values_of(nuts, i)[CROSSINGS] = 0;
     if (last)
         pool_steps(nuts);
+    else if (fabs(nuts->state.done / nuts->fit->plan.warmup - 0.35) < 0.2)
+        replace_hopeless_chains(nuts);
     return last || iterations < 2
                ? STATUS_OK
                : metric_fit(&nuts->posterior, nuts->points, window, nuts->metric);

@@ -3,8 +3,9 @@
 #include "autodiff/recording.h"
 #include "smc/infer/log_posterior.h"
 
-/* The two round differently, which unstable dynamics magnify at a few draws. */
-static const double TOLERANCE = 1e-6, MAX_DISAGREEING = 0.05;
+/* The two round differently, which unstable dynamics magnify at a few draws. Those within
+ * NEAR_BEST of the best log likelihood must still agree roughly. */
+static const double TOLERANCE = 1e-6, MAX_DISAGREEING = 0.05, NEAR_BEST = 30, ROUGH_TOLERANCE = 0.1;
 
 Status taping_check(Inference *inference, const double *position, int count, bool *agrees) {
     Arena arena = {0};
@@ -19,14 +20,20 @@ Status taping_check(Inference *inference, const double *position, int count, boo
         status = log_posterior_each(
             &posterior, log_posterior_points(&memory, &posterior),
             (Positions){position, (size_t)inference->problem->unknowns, count}, false, taped);
+    double best = -INFINITY;
+    for (int i = 0; i < count; i++)
+        best = fmax(best, compiled[i]);
     int disagreeing = 0;
+    bool matters = false;
     for (int i = 0; i < count; i++) {
         double own = NK_CELL(taped, i / NK_VECTOR, LOG_PARTS, LOG_LATEST).at[i % NK_VECTOR];
         disagreeing +=
             own != compiled[i] &&
             !(fabs(own - compiled[i]) <= TOLERANCE * (1 + fmin(fabs(own), fabs(compiled[i]))));
+        matters |= fabs(own - compiled[i]) > ROUGH_TOLERANCE + TOLERANCE * fabs(best) &&
+                   fmax(own, compiled[i]) > best - NEAR_BEST;
     }
-    *agrees = disagreeing <= MAX_DISAGREEING * count;
+    *agrees = !matters && disagreeing <= MAX_DISAGREEING * count;
     arena_release(&arena);
     return status;
 }
