@@ -16,10 +16,10 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 ctest = ctest --test-dir $1 --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $(JOBS) $(PYTEST_FLAGS)
 
-SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers choosing learning cluster)
+SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster)
 
 .PHONY: all develop sanitized test test-all test-sanitized demo bundle lint format clean python-tools \
-        bench $(SCRIPTED) bench-network bench-solving bench-avx2 bench-gpu
+        bench $(SCRIPTED) bench-hierarchical bench-network bench-solving bench-avx2 bench-gpu
 
 all:
 	@scripts/packages --list build
@@ -72,12 +72,14 @@ python-tools:
 	@scripts/packages --install python
 	@scripts/python-tools $(BUILD)/venv bench/requirements-peers.txt
 
-# One after another, as they must not share the machine. The GPU's is left out where there is none.
+# One after another, as they must not share the machine. Those that need CmdStan or a GPU are
+# left out where there is none.
 bench:
 	for part in bench-network $(SCRIPTED) bench-solving bench-avx2; do $(MAKE) $$part || exit; done
+	[ -z "$(CMDSTAN)" ] || $(MAKE) bench-hierarchical
 	! nvidia-smi >/dev/null 2>&1 || $(MAKE) bench-gpu
 
-$(SCRIPTED): bench-%: all python-tools
+$(SCRIPTED) bench-hierarchical: bench-%: all python-tools
 	$(BENCH)/$(subst -,_,$*).py --nestor $(PROGRAM)
 
 # With whichever JAX is installed, since it must match the machine's CUDA.

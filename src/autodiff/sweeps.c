@@ -37,6 +37,7 @@ NESTOR_INLINE void combine(const AdTape *tape, const AdInstruction *own, AdSlot 
     }
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): clang-tidy takes all loops under `omp simd` for the same
 NESTOR_INLINE void forward(const AdTape *tape, const AdInstruction *own, AdSlot *slot) {
     AdSlot *result = slot + own->result;
     const double datum = own->number;
@@ -67,9 +68,28 @@ NESTOR_INLINE void pass_back(const AdSlot *result, AdSlot *operand, int lane, do
 
 #define PASS_BACK(index, derivative) pass_back(result, slot + own->operand[index], lane, derivative)
 
-NESTOR_INLINE void reverse(const AdTape *tape, const AdInstruction *own, AdSlot *slot) {
+NESTOR_INLINE void reverse_density(const AdInstruction *own, AdSlot *slot) {
     const AdSlot *result = slot + own->result;
     const double datum = own->number;
+    switch ((int)own->operation) {
+#define DERIVATIVES(family) log_density_derivatives(nestor_law(NESTOR_##family, a, b, c), datum, y)
+#define REVERSE_DENSITY(family)                                                                    \
+    case AD_log_density + NESTOR_##family:                                                         \
+        if (own->varies[0])                                                                        \
+            WITH_OPERANDS(PASS_BACK(0, DERIVATIVES(family).a))                                     \
+        if (own->varies[1])                                                                        \
+            WITH_OPERANDS(PASS_BACK(1, DERIVATIVES(family).b))                                     \
+        if (own->varies[2])                                                                        \
+            WITH_OPERANDS(PASS_BACK(2, DERIVATIVES(family).c))                                     \
+        break;
+        AD_FAMILIES(REVERSE_DENSITY)
+    default:
+        break;
+    }
+}
+
+NESTOR_INLINE void reverse(const AdTape *tape, const AdInstruction *own, AdSlot *slot) {
+    const AdSlot *result = slot + own->result;
     switch ((int)own->operation) {
 #define REVERSE_UNARY(name, value, by_a)                                                           \
     case AD_##name:                                                                                \
@@ -81,19 +101,8 @@ NESTOR_INLINE void reverse(const AdTape *tape, const AdInstruction *own, AdSlot 
         if (own->varies[1])                                                                        \
             WITH_OPERANDS(PASS_BACK(1, by_b))                                                      \
         break;
-#define DERIVATIVES(family) log_density_derivatives(nestor_law(NESTOR_##family, a, b, c), datum, y)
-#define REVERSE_DENSITY(family)                                                                    \
-    case AD_log_density + NESTOR_##family:                                                         \
-        if (own->varies[0])                                                                        \
-            WITH_OPERANDS(PASS_BACK(0, DERIVATIVES(family).a))                                     \
-        if (own->varies[1])                                                                        \
-            WITH_OPERANDS(PASS_BACK(1, DERIVATIVES(family).b))                                     \
-        if (own->varies[2])                                                                        \
-            WITH_OPERANDS(PASS_BACK(2, DERIVATIVES(family).c))                                     \
-        break;
         AD_UNARY_OPERATIONS(REVERSE_UNARY)
         AD_BINARY_OPERATIONS(REVERSE_BINARY)
-        AD_FAMILIES(REVERSE_DENSITY)
     default: {
         const Lanes adjoint = result->adjoint;
         const AdTerm *term = tape->term + own->operand[0];
@@ -108,6 +117,8 @@ NESTOR_INLINE void reverse(const AdTape *tape, const AdInstruction *own, AdSlot 
     }
 }
 
+// NOLINTEND(bugprone-branch-clone)
+
 FOR_EVERY_CPU static void forward_over(const AdTape *tape, int first, int end, AdSlot *slot) {
     for (int i = first; i < end; i++)
         forward(tape, tape->instruction + i, slot);
@@ -118,7 +129,9 @@ FOR_EVERY_CPU static void reverse_over(const AdTape *tape, int first, int end, b
                                        AdSlot *slot) {
     for (int i = end - 1; i >= first; i--) {
         const AdInstruction *own = tape->instruction + (lasting ? tape->lasting[i] : i);
-        if (own->lasting == lasting)
+        if (own->lasting == lasting && own->operation >= AD_log_density)
+            reverse_density(own, slot);
+        else if (own->lasting == lasting)
             reverse(tape, own, slot);
     }
 }
