@@ -9,11 +9,12 @@
 #include "kernel/algebra.h"
 #include "smc/infer/covariance.h"
 
-static const double NECK_SHARE = 0.2, MOUTH_SHARE = 0.5;
+/* Of the draws. A neck that holds little mass shows only in the smaller share. */
+static const double NECK_SHARES[] = {0.2, 0.04}, MOUTH_SHARE = 0.5;
 
 /* Some gradient must be this many times as steep in the neck, and the dilation must explain this
  * share of the variance of the coordinate's own gradient. */
-static const double MIN_STEEPENING = 1.7, MIN_EXPLAINED = 0.3;
+static const double MIN_STEEPENING = 1.5, MIN_EXPLAINED = 0.15;
 
 typedef struct {
     int size, count;
@@ -57,8 +58,8 @@ static Draws gather_draws(Arena *arena, int size, Positions given, const Lanes *
     return draws;
 }
 
-static Candidate make_candidate(Draws draws, const Ranked *sorted, int coordinate, int side) {
-    int neck = (int)(NECK_SHARE * draws.count);
+static Candidate make_candidate(Draws draws, const Ranked *sorted, int coordinate, int side,
+                                int neck) {
     int mouth = (int)(MOUTH_SHARE * draws.count);
     int beyond = (int)(FUNNEL_EDGE_SHARE * draws.count);
     Candidate own = {
@@ -111,9 +112,9 @@ static int find_subspace(Arena *arena, Draws draws, const Candidate *own, double
     if (!isfinite(nk_dot(vector, vector, size * size)) || !invert_matrix(size, inverse))
         return 0;
     symmetric_eigen(size, vector, value);
-    double by_chance = 2 * pow((1 + sqrt((double)size / own->neck.count)) /
-                                   (1 - sqrt((double)size / own->mouth.count)),
-                               2);
+    double by_chance = 1.3 * pow((1 + sqrt((double)size / own->neck.count)) /
+                                     (1 - sqrt((double)size / own->mouth.count)),
+                                 2);
     int rank = 0;
     clear_doubles(projector, cells);
     for (; rank < size && value[size - 1 - rank] > by_chance; rank++) {
@@ -131,18 +132,25 @@ static int find_subspace(Arena *arena, Draws draws, const Candidate *own, double
     return rank;
 }
 
-/* The deepest draws are the nearest to the axis, so they weigh most. */
+/* The data pull a draw off the axis in proportion to its variance there. So the axis is the
+ * intercept of a weighted regression on that variance, or with no rate yet, the mean. */
 static void find_axis(Draws draws, const Candidate *own, double *centre) {
     int size = draws.size;
-    double total = 0;
+    double sum[PROBLEM_MOST_UNKNOWNS] = {0};
+    double precisions = 0;
+    double variances = 0;
     clear_doubles(centre, (size_t)size);
     for (int i = 0; i < own->neck.count; i++) {
         const double *position = NK_ROW(draws.position, own->neck.entry[i].index, size);
-        double weight = 1.0 / (10 + (own->funnel.side < 0 ? i : own->neck.count - 1 - i));
-        add_doubles(centre, weight, position, (size_t)size);
-        total += weight;
+        double variance = exp(2 * own->funnel.rate * (own->neck.entry[i].value - own->funnel.edge));
+        add_doubles(centre, 1 / variance, position, (size_t)size);
+        add_doubles(sum, 1, position, (size_t)size);
+        precisions += 1 / variance;
+        variances += variance;
     }
-    scale_doubles(centre, 1 / total, (size_t)size);
+    double share = own->funnel.rate == 0 ? 0 : own->neck.count / variances;
+    add_doubles(centre, -share, sum, (size_t)size);
+    scale_doubles(centre, 1 / (precisions - share * own->neck.count), (size_t)size);
 }
 
 /* Sets velocity[size] to the projection of a position's offset from the axis. */
@@ -177,9 +185,9 @@ static bool find_rate(Draws draws, const double *geometry, Candidate *own) {
     return residual < (1 - MIN_EXPLAINED) * shift_square;
 }
 
-static void search(Arena *arena, Draws draws, Funnels *funnels) {
+static void search(Arena *arena, Draws draws, int neck, Funnels *funnels) {
     int size = draws.size;
-    if (!shows_correlations(NECK_SHARE * draws.count * 2, size))
+    if (!shows_correlations(2 * neck, size))
         return;
     Candidate *candidate = ARENA_NEW(arena, Candidate, 2 * size);
     Ranked *order = ARENA_NEW(arena, Ranked, 2 * size);
@@ -189,7 +197,7 @@ static void search(Arena *arena, Draws draws, Funnels *funnels) {
             sorted[i] = (Ranked){NK_CELL(draws.position, i, size, j), (size_t)i};
         sort_ranked(sorted, (size_t)draws.count);
         for (int i = 2 * j; i < 2 * j + 2; i++) {
-            candidate[i] = make_candidate(draws, sorted, j, i % 2 ? 1 : -1);
+            candidate[i] = make_candidate(draws, sorted, j, i % 2 ? 1 : -1, neck);
             order[i] = (Ranked){-candidate[i].steepening, (size_t)i};
         }
     }
@@ -200,8 +208,12 @@ static void search(Arena *arena, Draws draws, Funnels *funnels) {
         if (own->steepening < MIN_STEEPENING)
             return;
         own->funnel.rank = find_subspace(arena, draws, own, geometry + size);
-        find_axis(draws, own, geometry);
-        if (own->funnel.rank > 0 && find_rate(draws, geometry, own))
+        bool fits = own->funnel.rank > 0;
+        for (int pass = 0; fits && pass < 2; pass++) {
+            find_axis(draws, own, geometry);
+            fits = find_rate(draws, geometry, own);
+        }
+        if (fits)
             funnels->funnel[funnels->count++] = own->funnel;
     }
 }
@@ -214,8 +226,11 @@ Status funnels_fit(LogPosterior *posterior, Points *points, Positions draws, Fun
     log_posterior_scale_differences(posterior, draws);
     Status status = log_posterior_each(posterior, points, draws, true, result);
     funnels->count = 0;
-    if (status == STATUS_OK && comm_is_root())
-        search(&arena, gather_draws(&arena, size, draws, result), funnels);
+    if (status == STATUS_OK && comm_is_root()) {
+        Draws usable = gather_draws(&arena, size, draws, result);
+        for (size_t i = 0; i < sizeof NECK_SHARES / sizeof *NECK_SHARES && funnels->count == 0; i++)
+            search(&arena, usable, (int)(NECK_SHARES[i] * usable.count), funnels);
+    }
     arena_release(&arena);
     comm_share(&funnels->count, sizeof funnels->count);
     comm_share(funnels->funnel, sizeof funnels->funnel);

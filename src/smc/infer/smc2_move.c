@@ -165,7 +165,8 @@ static bool in_funnel(const Sampler *sampler) {
     return sampler->proposals.funnels[0].count + sampler->proposals.funnels[1].count > 0;
 }
 
-/* Whether there are now far more particles deep in some neck than there were origins. */
+/* Whether there are now more particles deep in some neck than there were origins. The first moves
+ * are fitted to few such particles and carry few more, so at first a small rise counts. */
 static bool has_descended(const Sampler *sampler) {
     for (int half = 0; half < 2; half++) {
         const Funnels *funnels = &sampler->proposals.funnels[half];
@@ -175,7 +176,7 @@ static bool has_descended(const Sampler *sampler) {
             int now = funnel_count_beyond(
                 funnels->funnel[i],
                 (Positions){sampler->particle, sampler->length, sampler->count});
-            if (now - before > 2 * sqrt(now + before))
+            if (now - before > (sampler->more.descents < 2 ? 0.5 : 2) * sqrt(now + before))
                 return true;
         }
     }
