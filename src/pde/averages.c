@@ -4,15 +4,20 @@
 #include "pde/boundary.h"
 
 enum { MAX_TERMS = 2 + 3 * NK_AXES, MAX_CORNERS = 27, MAX_POINTS = 1024 };
+enum { MAX_SEARCH = BETWEEN_STEPS * MAX_POINTS_BETWEEN };
 
-/* A mark's bits: the last search found the cell rough; an earlier one did. */
-enum { LATEST = 1, EARLIER = 2 };
+/* A mark's bits: the last search found the cell rough; an earlier one did; the last search
+ * through a step did. */
+enum { LATEST = 1, EARLIER = 2, BETWEEN = 4 };
 
 /* A term is rough in a cell if it departs from a quadratic by this share of its variation there,
  * and by the second share of its largest variation in any cell. A jump departs by a half. */
 static const double LOCAL_SHARE = 0.02;
 static const double GLOBAL_SHARE = 1e-4;
 static const double ROUNDING = 1e-11;
+
+/* A response under this share of a term's size is too blurred by rounding to serve as a weight. */
+static const double LEAST_RESPONSE = 1e-7;
 
 typedef struct {
     NkTerm kind;
@@ -32,6 +37,7 @@ struct CellAverages {
     double *points;                  /* [corners + a search's points][NK_AXES] */
     double *interpolation;           /* [a search's points][corners] */
     double *values, *nudged;         /* [MAX_POINTS][fields] */
+    double *frame;                   /* [3][corners][fields] at a step's start, middle and end */
     double *departure;               /* [padded_size] */
     double *disturbed;               /* [size] */
     double *nudge, *variation, *sum; /* [fields] */
@@ -71,10 +77,11 @@ CellAverages *averages_create(Arena *arena, const Equation *equation) {
                                mesh,
                                dimensions,
                                corners,
-                               .points = ARENA_NEW(arena, double, MAX_POINTS *NK_AXES),
-                               .interpolation = ARENA_NEW(arena, double, MAX_POINTS *corners),
+                               .points = ARENA_NEW(arena, double, (corners + MAX_SEARCH) * NK_AXES),
+                               .interpolation = ARENA_NEW(arena, double, MAX_SEARCH *corners),
                                .values = ARENA_NEW(arena, double, MAX_POINTS * mesh->fields),
                                .nudged = ARENA_NEW(arena, double, MAX_POINTS * mesh->fields),
+                               .frame = ARENA_NEW(arena, double, 3 * corners * mesh->fields),
                                .departure = ARENA_NEW(arena, double, mesh->padded_size),
                                .disturbed = ARENA_NEW(arena, double, mesh->size),
                                .nudge = ARENA_NEW(arena, double, mesh->fields),
@@ -137,6 +144,13 @@ static void sample(const CellAverages *averages, double time, const NkCell *cell
     }
 }
 
+/* The weights of a quadratic's values at 0, 1/2 and 1. */
+static void lagrange_weights(double at, double *weight) {
+    weight[0] = (1 - at) * (1 - 2 * at);
+    weight[1] = 4 * at * (1 - at);
+    weight[2] = at * (2 * at - 1);
+}
+
 /* The cell's corners, edges and centre, then a stretch of a Kronecker sequence. Its steps are the
  * powers of 1 / r, where r ^ (dimensions + 1) = r + 1. */
 static void place_search(const CellAverages *averages, Search search) {
@@ -150,7 +164,8 @@ static void place_search(const CellAverages *averages, Search search) {
         double step = pow(ROOT[averages->dimensions - 1], -(axis + 1));
         for (int i = 0; i < search.points; i++) {
             double at = fmod(step * (1 + i + (double)search.seed * search.points), 1);
-            double lagrange[] = {(1 - at) * (1 - 2 * at), 4 * at * (1 - at), at * (2 * at - 1)};
+            double lagrange[3];
+            lagrange_weights(at, lagrange);
             NK_CELL(averages->points, corners + i, NK_AXES, axis) = at;
             for (int j = 0; j < corners; j++)
                 NK_CELL(averages->interpolation, i, corners, j) *= lagrange[j / stride % 3];
@@ -159,8 +174,9 @@ static void place_search(const CellAverages *averages, Search search) {
 }
 
 /* How far one field's samples depart from a quadratic, or 0 if that is not rough beside their own
- * variation. A term that is not finite somewhere is rough. */
-static double find_departure(const CellAverages *averages, int points, int field) {
+ * variation. A term that is not finite somewhere is rough. The samples are those of the corners,
+ * and of a search's points from `first` on. */
+static double find_departure(const CellAverages *averages, int first, int points, int field) {
     int fields = averages->mesh->fields;
     int corners = averages->corners;
     const double *value = averages->values + field;
@@ -183,15 +199,59 @@ static double find_departure(const CellAverages *averages, int points, int field
     for (int i = 0; i < points; i++) {
         double residual = *NK_ROW(value, corners + i, fields);
         for (int j = 0; j < corners; j++)
-            residual -= NK_CELL(averages->interpolation, i, corners, j) * corner[j];
+            residual -= NK_CELL(averages->interpolation, first + i, corners, j) * corner[j];
         departure = nestor_max(departure, fabs(residual));
     }
     averages->variation[field] = fmax(averages->variation[field], high - low);
     return departure > LOCAL_SHARE * (high - low) + floor ? departure : 0;
 }
 
-/* A search reaches the wall from the node beside it, since the wall's own may have no rate. */
-static void mark_term(const CellAverages *averages, const Term *term, double time, Search search) {
+static void search_at(const CellAverages *averages, const NkCell *cell, double time, int points,
+                      double *departure) {
+    sample(averages, time, cell, averages->points, averages->corners + points, NULL,
+           averages->values);
+    for (int i = 0; i < averages->mesh->fields; i++)
+        departure[i] = find_departure(averages, 0, points, i);
+}
+
+/* The corners are interpolated in time, and are sampled only if a point then departs from them. A
+ * jump in time alone does not make the cell rough. */
+static void search_between(const CellAverages *averages, const NkCell *cell, double start,
+                           double step, int points, double *departure) {
+    int fields = averages->mesh->fields;
+    int corners = averages->corners;
+    int length = corners * fields;
+    const double *frame = averages->frame;
+    for (int i = 0; i < 3; i++)
+        sample(averages, start + step * i / 2, cell, averages->points, corners, NULL,
+               NK_ROW(averages->frame, i, length));
+    for (int moment = 0; moment < BETWEEN_STEPS; moment++) {
+        double at = (moment + 0.5) / BETWEEN_STEPS;
+        double weight[3];
+        int first = moment * points;
+        lagrange_weights(at, weight);
+        for (int i = 0; i < length; i++)
+            averages->values[i] = weight[0] * frame[i] + weight[1] * frame[length + i] +
+                                  weight[2] * frame[2 * length + i];
+        sample(averages, start + step * at, cell,
+               NK_ROW(averages->points, corners + first, NK_AXES), points, NULL,
+               averages->values + length);
+        bool suspect = false;
+        for (int i = 0; i < fields; i++)
+            suspect |= find_departure(averages, first, points, i) > 0;
+        if (!suspect)
+            continue;
+        sample(averages, start + step * at, cell, averages->points, corners, NULL,
+               averages->values);
+        for (int i = 0; i < fields; i++)
+            departure[i] = fmax(departure[i], find_departure(averages, first, points, i));
+    }
+}
+
+/* Searches through a step from `time`, or at that time if `step` is 0. A search reaches the wall
+ * from the node beside it, since the wall's own may have no rate. */
+static void mark_term(const CellAverages *averages, const Term *term, double time, double step,
+                      Search search) {
     const Mesh *mesh = averages->mesh;
     clear_doubles(averages->variation, (size_t)mesh->fields);
     clear_doubles(averages->departure, (size_t)mesh->padded_size);
@@ -199,15 +259,15 @@ static void mark_term(const CellAverages *averages, const Term *term, double tim
         NkCell cell;
         if (!find_cell(averages, term, place, 1, &cell))
             continue;
-        sample(averages, time, &cell, averages->points, averages->corners + search.points, NULL,
-               averages->values);
-        for (int i = 0; i < mesh->fields; i++)
-            averages->departure[place + i] = find_departure(averages, search.points, i);
+        if (step > 0)
+            search_between(averages, &cell, time, step, search.points, averages->departure + place);
+        else
+            search_at(averages, &cell, time, search.points, averages->departure + place);
     }
     mesh_greatest(mesh, averages->variation, mesh->fields);
     for (int i = 0; i < mesh->padded_size; i++)
         if (averages->departure[i] > GLOBAL_SHARE * averages->variation[i % mesh->fields])
-            term->mark[i / mesh->fields] |= LATEST;
+            term->mark[i / mesh->fields] |= step > 0 ? BETWEEN : LATEST;
 }
 
 /* A midpoint rule, whose lines along each axis are staggered so that together they place a jump
@@ -257,9 +317,12 @@ static bool list_marks(const CellAverages *averages, Term *term) {
  * harmonic mean. That also serves RATE, where the inverse is a capacity. */
 static double weighted_mean(const double *value, const double *nudged, int count, int stride) {
     double greatest = 0;
-    for (int i = 0; nudged && i < count * stride; i += stride)
+    double size = 0;
+    for (int i = 0; nudged && i < count * stride; i += stride) {
         greatest = nestor_max(greatest, fabs(nudged[i] - value[i]));
-    bool responds = nudged && greatest > 0 && isfinite(greatest);
+        size = nestor_max(size, fabs(value[i]));
+    }
+    bool responds = nudged && greatest > LEAST_RESPONSE * size && isfinite(greatest);
     double sum = 0;
     double weights = 0;
     for (int i = 0; i < count * stride; i += stride) {
@@ -299,7 +362,7 @@ bool averages_initial(CellAverages *averages, double time, Search search, double
     Term *term = averages->term;
     equation_initial(averages->equation, time, unknowns);
     place_search(averages, search);
-    mark_term(averages, term, time, search);
+    mark_term(averages, term, time, 0, search);
     bool any = list_marks(averages, term);
     for (int i = 0; i < mesh->size; i += mesh->fields) {
         NkCell cell;
@@ -316,36 +379,63 @@ bool averages_initial(CellAverages *averages, double time, Search search, double
     return any;
 }
 
-/* A coefficient is hidden where what it multiplies is 0, so the search is made again with the
- * solution disturbed. */
-bool averages_mark(CellAverages *averages, double time, Search search, const double *unknowns,
-                   const double *typical) {
+/* A coefficient is hidden where what it multiplies is 0, so searches disturb the solution. */
+static void disturb(const CellAverages *averages, const double *unknowns, const double *typical) {
     const Mesh *mesh = averages->mesh;
-    const Term *end = averages->term + averages->terms;
-    if (averages->terms == 1)
-        return false;
-    place_search(averages, search);
     copy_doubles(averages->nudge, typical, (size_t)mesh->fields);
     mesh_noise(mesh, averages->disturbed);
     for (int i = 0; i < mesh->size; i++)
         averages->disturbed[i] =
             unknowns[i] + 0.01 * typical[i % mesh->fields] * fabs(averages->disturbed[i]);
+}
+
+static bool list_all_marks(CellAverages *averages) {
+    bool any = false;
+    for (Term *term = averages->term + 1; term < averages->term + averages->terms; term++)
+        any |= list_marks(averages, term);
+    return any;
+}
+
+bool averages_mark(CellAverages *averages, double time, Search search, const double *unknowns,
+                   const double *typical) {
+    const Term *end = averages->term + averages->terms;
+    if (averages->terms == 1)
+        return false;
+    place_search(averages, search);
+    disturb(averages, unknowns, typical);
     for (int pass = 0; pass < 2; pass++) {
         equation_pad(averages->equation, time, pass ? averages->disturbed : unknowns);
         for (const Term *term = averages->term + 1; term < end; term++)
-            mark_term(averages, term, time, search);
+            mark_term(averages, term, time, 0, search);
     }
-    bool any = false;
-    for (Term *term = averages->term + 1; term < end; term++)
-        any |= list_marks(averages, term);
-    return any;
+    return list_all_marks(averages);
+}
+
+/* Successive times take successive stretches of the sequence, so the points that fall within any
+ * pulse are evenly spread over the cell. */
+bool averages_mark_between(CellAverages *averages, double start, double step, Search search,
+                           const double *unknowns, const double *typical) {
+    const Model *model = averages->equation->model;
+    if (!averages_can_move(model))
+        return false;
+    place_search(averages, (Search){BETWEEN_STEPS * search.points, search.seed});
+    disturb(averages, unknowns, typical);
+    equation_pad(averages->equation, start + step, averages->disturbed);
+    for (const Term *term = averages->term + 1; term < averages->term + averages->terms; term++) {
+        if (!moves(model, term->kind))
+            continue;
+        for (int i = 0; i < term->count; i++)
+            term->mark[term->place[i] / averages->mesh->fields] &= LATEST | EARLIER;
+        mark_term(averages, term, start, step, search);
+    }
+    return list_all_marks(averages);
 }
 
 void averages_forget(CellAverages *averages) {
     for (Term *term = averages->term + 1; term < averages->term + averages->terms; term++) {
         for (int i = 0; moves(averages->equation->model, term->kind) && i < term->count; i++) {
             unsigned char *mark = &term->mark[term->place[i] / averages->mesh->fields];
-            *mark = *mark & LATEST ? EARLIER : 0;
+            *mark = (*mark & LATEST ? EARLIER : 0) | (*mark & BETWEEN);
         }
     }
 }

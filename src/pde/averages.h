@@ -22,6 +22,14 @@ bool averages_initial(CellAverages *averages, double time, Search search, double
 bool averages_mark(CellAverages *averages, double time, Search search, const double *unknowns,
                    const double *typical);
 
+/* Times within a step at which the model is searched, and the most points in a cell at each. */
+enum { BETWEEN_STEPS = 32, MAX_POINTS_BETWEEN = 32 };
+
+/* Collective. The same at each of those times in a step, for the terms that can move. Every time
+ * has its own points. These marks last until the next such search. */
+bool averages_mark_between(CellAverages *averages, double start, double step, Search search,
+                           const double *unknowns, const double *typical);
+
 /* A term that stays put need be searched again only as the solution changes: at the steps whose
  * numbers are powers of 4. */
 static inline bool averages_are_due(double step) {
@@ -32,7 +40,7 @@ static inline bool averages_are_due(double step) {
 /* Whether some term depends on both time and position, so that its rough cells can move. */
 bool averages_can_move(const Model *model);
 
-/* Forgets the marks of such terms, but for those that the last search made. */
+/* Forgets the marks of such terms, but for those that the last search of each kind made. */
 void averages_forget(CellAverages *averages);
 
 /* Replaces the marked terms in `rates`, which are those of the equation's padded values. */

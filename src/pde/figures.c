@@ -45,7 +45,8 @@ double solver_widest_band(const Solver *solver) {
         }
     }
     mesh_greatest(mesh, &widest, 1);
-    return widest;
+    /* A mean that has missed its only source has no range to speak of. */
+    return solver->refined.factor > 0 ? fmin(widest, 1) : widest;
 }
 
 const char *solver_doubt(const Solver *solver) {
@@ -58,6 +59,9 @@ const char *solver_doubt(const Solver *solver) {
                           "bars may be too small; add cells and lower time.step"};
     if (solver->refined.doubt != GRID_SOUND)
         return of_grid[(int)solver->refined.doubt];
+    /* A missed pulse is no sign of chaos, if the finer grids agree on what it does. */
+    if (solver->refined.pulsed != 0 && spatial_is_compared(solver))
+        return NULL;
     return solver->refined.step_error > WIDE_SHARE
                ? "the steps' error is as large as the solution; lower time.step, or if the model "
                  "is "

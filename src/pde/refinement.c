@@ -36,6 +36,11 @@ static const double MAX_STEPS_WITH_JUMPS = 0.25;
 static const double STEP_SHARE = 0.02;
 static const double NEGLIGIBLE = 1e-7;
 
+/* A field that a switch starts from rest has no size yet, so that no step is short enough. The
+ * shortest is then taken on trust, and such steps' errors may sum to this share of the last size.
+ */
+static const double MAX_TRUSTED = 1e-4;
+
 /* Limits on a comparison: the finest grid's unknowns; its unknowns times its steps, once it is four
  * times as fine as the user's; that factor; and its steps, as halvings of the user's and as a
  * multiple of their number. */
@@ -66,8 +71,9 @@ typedef struct {
     double position;              /* in the plan's steps */
     int halvings;
     double steps_taken;
-    double *bias, *peak, *nearby; /* [size] as of the last whole step or reading */
-    double *by_field;             /* [3][fields] */
+    double *bias, *peak, *nearby;  /* [size] as of the last whole step or reading */
+    double *by_field;              /* [2][fields] */
+    double *local_error, *trusted; /* [fields] of the last step tried; and of all taken on trust */
     /* [fields] sums over the steps of root mean square distances: from the finest grid to the
      * user's and to the middle one, and from that to the coarse one. */
     double *estimate, *remainder, *coarse_distance;
@@ -159,11 +165,30 @@ static Search search_of(const Level *level, bool thorough) {
     return (Search){(int)fmax(points, MIN_SEARCH_POINTS), 0};
 }
 
+/* A finer grid may have met a source that the mean has missed. */
+static const double *typical_of(const Comparison *comparison, const Level *level) {
+    for (int i = 0; i < comparison->mesh->fields; i++)
+        comparison->by_field[i] = fmax(comparison->solver->typical[i], level->sweep->typical[i]);
+    return comparison->by_field;
+}
+
 static void mark_cells(const Comparison *comparison, double position, bool thorough) {
     const Solver *solver = comparison->solver;
     for (const Level *level = comparison->own + 1; level <= comparison->finest; level++)
         averages_mark(level->equation.averages, plan_time(&solver->plan, position),
-                      search_of(level, thorough), level->state, solver->typical);
+                      search_of(level, thorough), level->state, typical_of(comparison, level));
+}
+
+/* The adaptive steps can see a pulse between the nodes only in cells that are marked. */
+static void mark_pulses(const Comparison *comparison, int step) {
+    const Solver *solver = comparison->solver;
+    const SolvePlan *plan = &solver->plan;
+    for (const Level *level = comparison->own + 1; level <= comparison->finest; level++)
+        averages_mark_between(level->equation.averages, plan_time(plan, step - 1),
+                              (plan->end - plan->start) / plan->steps,
+                              (Search){smoothness_points(solver, level->equation.mesh, plan->steps),
+                                       step % (1 << 20)},
+                              level->state, typical_of(comparison, level));
 }
 
 static void start(const Comparison *comparison) {
@@ -194,8 +219,8 @@ static double try_step(const Comparison *comparison, double end) {
         if (level != comparison->coarse)
             restrict_to_nodes(level, level->next, level->value);
     }
-    double *error = comparison->by_field;
-    double *unseen = error + fields;
+    double *error = comparison->local_error;
+    double *unseen = comparison->by_field;
     double *difference = unseen + fields;
     mesh_largest(finest->window.mesh, comparison->error, NULL, error);
     smoothness_between_steps(&finest->window, 1, finest->state, unseen);
@@ -203,8 +228,8 @@ static double try_step(const Comparison *comparison, double end) {
     double multiple = 0;
     for (int i = 0; i < fields; i++) {
         double size = fmax(finest->sweep->size[i], comparison->solver->foreseen[i]);
-        multiple = fmax(multiple,
-                        (error[i] + unseen[i]) / (STEP_SHARE * difference[i] + NEGLIGIBLE * size));
+        error[i] += unseen[i];
+        multiple = fmax(multiple, error[i] / (STEP_SHARE * difference[i] + NEGLIGIBLE * size));
     }
     return multiple;
 }
@@ -222,13 +247,18 @@ static void accept_step(Comparison *comparison, double end) {
         mark_cells(comparison, end, true);
 }
 
-/* False if that takes too many steps, or too short a one. */
+/* False if that takes too many steps, or the shortest cannot be solved. */
 static bool advance_to(Comparison *comparison, double position) {
     while (comparison->position < position) {
         double left = position - comparison->position;
         double steps = ceil(ldexp(left, comparison->halvings) - 1e-9);
         double end = steps > 1 ? comparison->position + left / steps : position;
         double error = try_step(comparison, end);
+        if (error > 1 && isfinite(error) && comparison->halvings == MAX_HALVINGS) {
+            add_doubles(comparison->trusted, 1, comparison->local_error,
+                        (size_t)comparison->mesh->fields);
+            error = 1;
+        }
         if (error <= 1)
             accept_step(comparison, end);
         /* The error goes as the fourth power of the step. */
@@ -378,6 +408,7 @@ static bool integrate(Comparison *comparison) {
     start(comparison);
     double spot = record_spots(comparison, &measured);
     for (int step = 1; step <= comparison->solver->plan.steps; step++) {
+        mark_pulses(comparison, step);
         while (comparison->position < step) {
             if (!advance_to(comparison, fmin(spot, step)))
                 return false;
@@ -390,6 +421,9 @@ static bool integrate(Comparison *comparison) {
 
 static GridDoubt judge(const Comparison *comparison) {
     int steps = comparison->solver->plan.steps;
+    for (int i = 0; i < comparison->mesh->fields; i++)
+        if (comparison->trusted[i] > MAX_TRUSTED * comparison->finest->sweep->size[i])
+            return GRID_UNSOLVED;
     if (comparison->steps_with_jumps > MAX_STEPS_WITH_JUMPS * steps)
         return GRID_JUMPS;
     for (int i = 0; i < comparison->mesh->fields; i++)
@@ -410,7 +444,9 @@ static Status compare(Arena *arena, Solver *solver, int factor, double *work) {
                                .bias = ARENA_NEW(arena, double, mesh->size),
                                .peak = ARENA_NEW(arena, double, mesh->size),
                                .nearby = ARENA_NEW(arena, double, mesh->size),
-                               .by_field = ARENA_NEW(arena, double, 3 * mesh->fields),
+                               .by_field = ARENA_NEW(arena, double, 2 * mesh->fields),
+                               .local_error = ARENA_NEW(arena, double, mesh->fields),
+                               .trusted = ARENA_NEW(arena, double, mesh->fields),
                                .estimate = ARENA_NEW(arena, double, mesh->fields),
                                .remainder = ARENA_NEW(arena, double, mesh->fields),
                                .coarse_distance = ARENA_NEW(arena, double, mesh->fields)};

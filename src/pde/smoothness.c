@@ -22,12 +22,14 @@ static const double NOISE = 1e-7;
 /* The largest differences: of all; of those that use no ghost; and of those that use no wall. */
 enum { SECOND, FOURTH, FOURTH_INSIDE, SIXTH_INSIDE, FOURTH_CLEAR, ORDERS };
 
-/* Points in a cell for a thorough search, and for one at every step. */
-enum { THOROUGH = 128, QUICK = 4 };
+/* Points in a cell for a search at one time. */
+enum { THOROUGH = 128 };
 
-/* Points within a step, and the share of their change over it by which smooth rates may depart from
- * a quadratic. */
-enum { BETWEEN_STEPS = 32 };
+/* Points that the searches through the steps may take in all, unless that is under one to a cell at
+ * each time. */
+static const double SEARCH_BUDGET = 0x1p21;
+
+/* The share of their change over a step by which smooth rates may depart from a quadratic. */
 static const double MAX_DEPARTURE = 0.05;
 
 static double second_difference(const double *value, ptrdiff_t stride) {
@@ -98,6 +100,13 @@ static bool solution_is_smooth(Arena *arena, const Solver *solver) {
     return true;
 }
 
+/* A fit solves many times, and so has no budget. */
+int smoothness_points(const Solver *solver, const Mesh *mesh, double steps) {
+    double budget = solver->saved > 0 ? SEARCH_BUDGET : 0;
+    double points = budget / (BETWEEN_STEPS * grid_nodes(&mesh->patch.grid) * steps);
+    return (int)fmin(fmax(points, 1), MAX_POINTS_BETWEEN);
+}
+
 static bool model_is_smooth(Arena *arena, const Solver *solver) {
     const Window *window = solver->window;
     const Mesh *mesh = window->mesh;
@@ -105,13 +114,18 @@ static bool model_is_smooth(Arena *arena, const Solver *solver) {
     if (solver->tally.at == 0 && averages_initial(averages, window->start, (Search){THOROUGH, 0},
                                                   ARENA_NEW(arena, double, mesh->size)))
         return false;
+    int points =
+        smoothness_points(solver, mesh, ldexp(solver->plan.steps, (int)solver->tally.level));
     for (int step = 1; step <= window->steps; step++) {
         double taken = solver->tally.steps_taken - window->steps + step;
-        bool thorough = averages_are_due(taken);
-        if ((thorough || averages_can_move(solver->equation->model)) &&
-            averages_mark(averages, window_time(window, step),
-                          (Search){thorough ? THOROUGH : QUICK, (int)fmod(taken, 0x1p20)},
-                          NK_ROW(solver->swept, step, mesh->size), solver->typical))
+        int seed = (int)fmod(taken, 0x1p20);
+        const double *swept = NK_ROW(solver->swept, step, mesh->size);
+        if (averages_are_due(taken) &&
+            averages_mark(averages, window_time(window, step), (Search){THOROUGH, seed}, swept,
+                          solver->typical))
+            return false;
+        if (averages_mark_between(averages, window_time(window, step - 1), window->step,
+                                  (Search){points, seed}, swept, solver->typical))
             return false;
     }
     return true;
@@ -160,17 +174,18 @@ void smoothness_between_steps(const Window *window, int step, const double *unkn
     arena_release(&arena);
 }
 
-bool smoothness_in_time(const Solver *solver) {
+TimeRoughness smoothness_in_time(const Solver *solver) {
     const Window *window = solver->window;
     double *unseen = solver->sweep->by_field;
-    bool smooth = true;
-    for (int step = 1; smooth && step <= window->steps; step++) {
+    double share = 0;
+    for (int step = 1; step <= window->steps; step++) {
         smoothness_between_steps(window, step, NK_ROW(solver->swept, step, window->mesh->size),
                                  unseen);
         for (int i = 0; i < window->mesh->fields; i++)
-            smooth &= unseen[i] <= NOISE * solver->sweep->size[i];
+            share = fmax(share, unseen[i] / solver->sweep->size[i]);
     }
-    return !comm_any(!smooth);
+    share = comm_greatest(share);
+    return share > NONLINEAR_SHARE ? TIME_PULSED : share > NOISE ? TIME_ROUGH : TIME_SMOOTH;
 }
 
 bool smoothness_in_space(const Solver *solver) {

@@ -64,14 +64,23 @@ static Status begin(Solver *solver) {
     return comm_agree(equation_examine(solver->equation, solver->plan.start, solver->edge_mean));
 }
 
+/* Once the steps' error is measured, a pulse matters only to the grid's. */
+static bool wants_test_in_time(const Solver *solver) {
+    return solver->saved > 0 && solver->refined.pulsed == 0 &&
+           (solver->refined.factor == 0 || solver->plan.spatial_error);
+}
+
 static Status find_mean(Solver *solver) {
     TRY(solver->tally.at == 0 ? begin(solver) : STATUS_OK);
     Status paced = pace_window(solver);
     TRY(comm_agree(jacobian_require_conditions(solver->window->jacobian, solver->window->slope,
                                                solver->window->steps + 1)));
     TRY(paced);
+    TimeRoughness roughness = wants_test_in_time(solver) ? smoothness_in_time(solver) : TIME_SMOOTH;
+    if (roughness == TIME_PULSED)
+        solver->refined.pulsed = 1;
     TRY(spatial_estimate(solver));
-    if (solver->refined.factor == 0 && solver->saved > 0 && !smoothness_in_time(solver))
+    if (solver->refined.factor == 0 && roughness != TIME_SMOOTH)
         TRY(refinement_compare(solver, false));
     spatial_peaks(solver);
     TRY(measurements_take(solver));

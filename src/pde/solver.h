@@ -104,6 +104,7 @@ typedef struct {
         double doubt;  /* a GridDoubt */
         double
             step_error; /* the mean's greatest distance from `integrated`, over its field's range */
+        double pulsed;  /* 1 once a step has held a pulse, which the mean may have missed */
     } refined;
     double *measurement_error; /* [measurements][2] the comparison's bias and peak at each */
     double *integrated, *integrated_probe; /* [saved][size] and [probes], with accurate steps */
@@ -161,7 +162,7 @@ double solver_log_likelihood(const Solver *solver);
 /* The mean square of their misfit, in sds. It is near 1 if the model and the noise are right. */
 double solver_misfit(const Solver *solver);
 
-/* The largest sd so far, relative to its field's range. */
+/* The largest sd so far, relative to its field's range. A checked run gives at most 1. */
 double solver_widest_band(const Solver *solver);
 
 /* Why the result or its error bars cannot be trusted, with what to do about it; or NULL. */

@@ -70,7 +70,8 @@ Status spatial_estimate(Solver *solver) {
     bool settled = false;
     if (!solver->plan.spatial_error || solver->refined.factor > 1)
         return transport(solver, &settled);
-    if (smoothness_in_space(solver)) {
+    /* The mean's defect says nothing of a pulse that the mean has missed. */
+    if (solver->refined.pulsed == 0 && smoothness_in_space(solver)) {
         TRY(transport(solver, &settled));
         if (settled && is_linear(solver))
             return STATUS_OK;

@@ -109,8 +109,14 @@ void pace_onward(Solver *solver);
 /* Whether the window's sweep, and the model, are smooth on the scale of a cell. */
 bool smoothness_in_space(const Solver *solver);
 
-/* Whether the model is smooth within each of the window's steps. */
-bool smoothness_in_time(const Solver *solver);
+/* Points in a cell at each time, for searches through all the steps of a run that has so many. */
+int smoothness_points(const Solver *solver, const Mesh *mesh, double steps);
+
+/* A pulse is a jump within a step that could move a field by NONLINEAR_SHARE of its size. */
+typedef enum { TIME_SMOOTH, TIME_ROUGH, TIME_PULSED } TimeRoughness;
+
+/* The worst that the model is within any of the window's steps. */
+TimeRoughness smoothness_in_time(const Solver *solver);
 
 /* Sets unseen[fields] to the most that jumps, kinks and pulses of the rates within a step add to an
  * unknown, if the solution is held at `unknowns`. */

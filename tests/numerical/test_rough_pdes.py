@@ -6,7 +6,7 @@ from numpy import cos, exp, pi, sin, sqrt
 from scipy import special
 
 from harness import assert_close, dataset, summary, write
-from harness.solutions import equation, solve
+from harness.solutions import assert_within_bands, equation, errors, solve
 
 MODES = pi * np.arange(1, 2001)
 
@@ -264,6 +264,78 @@ def test_a_pulse_that_falls_between_the_steps_is_not_converged():
     )
     equation("missed", "{end: 12, step: 1}", source)
     assert "lower time.step" in unconverged("missed")
+
+
+def pulsed(t, x, load, on, off):
+    """Diffusion at 0.1 between cold walls, of a source whose sine series is `load`."""
+    rate = 0.1 * MODES**2
+    t, x = np.asarray(t)[..., None], np.asarray(x)[..., None]
+    left = exp(-rate * np.maximum(t - off, 0)) - exp(-rate * np.maximum(t - on, 0))
+    return np.sum(load / rate * left * sin(MODES * x), axis=-1)
+
+
+def assert_pulse_is_covered(source, exact, x):
+    equation("pulse", "{end: 0.6, step: 0.05}", f"FIELDS(u); {source}")
+    result = solve("pulse", f"grid.x={axis(0, 1, 20)}", probes=f"{{t: 0.4, x: {x}}}")
+    probe = result["probes"][0]["u"]
+    assert_within_bands(result, exact(0.4, x), max_sd=2 * abs(probe["mean"] - exact(0.4, x)))
+    assert_close(errors(exact), 0, 1.96 * dataset("out.h5", "solution/sd") + 1e-4)
+    assert result["largest_relative_sd"] < 10
+
+
+@pytest.mark.parametrize(
+    ("on", "off", "low", "high", "background"),
+    [
+        (0.313, 0.337, 0.411, 0.432, 0),
+        (0.313, 0.337, 0.411, 0.432, 1),
+        (0.301, 0.349, 0.411, 0.432, 0),
+        (0.313, 0.397, 0.411, 0.432, 0),
+        (0.313, 0.323, 0.31, 0.53, 0),
+        (0.327, 0.332, 0.414, 0.417, 0),
+    ],
+    ids=["half a step", "on a sine", "nearly a step", "over a step", "over nodes", "a speck"],
+)
+def test_a_source_that_is_local_in_space_and_time(on, off, low, high, background):
+    def exact(t, x):
+        load = 200 * (cos(MODES * low) - cos(MODES * high)) / MODES
+        return pulsed(t, x, load, on, off) + background * exp(-0.1 * pi**2 * t) * sin(pi * x)
+
+    source = f"""
+        INITIAL {{ f->u = {background} * sin(M_PI * x); }}
+        RATE {{
+            rate->u = 0.1 * dxx->u + (t > {on} && t < {off} && x > {low} && x < {high} ? 100 : 0);
+        }}"""
+    assert_pulse_is_covered(source, exact, 0.42)
+
+
+# Its tails give the mean a size of 1e-17, which says nothing of the solution's.
+def test_a_gaussian_flash_between_the_nodes_and_steps():
+    def exact(t, x, width=0.002):
+        k = MODES[:50]
+        rate = 0.1 * k**2
+        load = 200 * pi * width**2 * sin(0.412 * k) * exp(-2.5 * rate * width**2)
+        since = np.asarray(t)[..., None] - 0.312
+        left = exp((rate * width / 2) ** 2 - rate * np.where(since > 0, since, np.inf))
+        return np.sum(load * left * sin(k * np.asarray(x)[..., None]), axis=-1)
+
+    source = """
+        RATE {
+            rate->u = 0.1 * dxx->u + 100 * exp(-(pow(t - 0.312, 2) + pow(x - 0.412, 2)) / 4e-6);
+        }"""
+    assert_pulse_is_covered(source, exact, 0.42)
+
+
+def test_a_pulse_on_the_wall_of_a_field_at_rest():
+    source = """
+        BOUNDARY { f->u = wall == X_LOW && t > 0.313 && t < 0.323; }
+        RATE { rate->u = 0.1 * dxx->u; }"""
+    assert_pulse_is_covered(source, lambda t, x: pulsed(t, x, 0.2 * MODES, 0.313, 0.323), 0.1)
+
+
+def test_a_smooth_source_that_moves_needs_no_finer_grid():
+    source = "FIELDS(u); RATE { rate->u = 0.1 * dxx->u + t * sin(2 * M_PI * (x - t)); }"
+    equation("moving", "{end: 1, step: 0.02}", source)
+    assert solve("moving", f"grid.x={axis(0, 1, 40, 'periodic')}")["refinement"] == 0
 
 
 def test_an_oscillation_that_drifts_away_is_not_converged():
