@@ -71,22 +71,22 @@ function(embed name root)
     VERBATIM)
 endfunction()
 embed(embedded_sources ${PROJECT_SOURCE_DIR} include/nestor/*.h include/nestor/detail/*.h
-      src/kernel/*.h src/kernel/swarm/*.h src/kernel/solo/*.h
+      src/kernel/*.h src/kernel/*/*.h src/kernel/*/*/*.h
       src/model/outline.h src/*/*_unit.c src/gpu/*_unit.cu src/gpu/c_model.h src/gpu/entry.h
       src/gpu/libc/*.h src/policy/exported.*.in)
 embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml */*.csv)
 
 # Files named *_unit.c or .cu are compiled at run time, with a model.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "(_unit|/main|/src/(gpu|pde|driver/pde)/[a-z_]+)\\.c$")
+list(FILTER sources EXCLUDE REGEX "(_unit|/main|/src/(gpu|pde|session/pde)/[a-z_]+)\\.c$")
 # These passes turn selections back into branches, which stops loops from vectorising.
 set(no_branches -fno-thread-jumps -fno-tree-sink -fno-tree-pre)
 set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
                             "$<$<C_COMPILER_ID:GNU>:${no_branches}>")
 # Unroll-and-jam does the same to a loop over Lanes that is inside another.
 set_source_files_properties(
-  src/base/lanes.c src/autodiff/sweeps.c src/smc/infer/covariance.c src/smc/infer/log_posterior.c
-  src/smc/infer/nuts.c src/smc/infer/student_mixture.c
+  src/base/lanes.c src/autodiff/sweeps.c src/numerics/covariance.c src/smc/fit/log_posterior.c
+  src/smc/fit/nuts.c src/numerics/student_mixture.c
   PROPERTIES COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:${no_branches};-fno-loop-unroll-and-jam>")
 add_library(nestor_core OBJECT ${sources} embedded_sources.c embedded_examples.c)
 target_include_directories(nestor_core PUBLIC include src)
@@ -108,7 +108,7 @@ target_include_directories(nestor-cuda PRIVATE include src)
 target_link_libraries(nestor-cuda PRIVATE nestor PkgConfig::XXHASH Threads::Threads m ${CMAKE_DL_LIBS})
 
 # So does the PDE solver, which keeps PETSc out of every other command.
-file(GLOB pde_sources CONFIGURE_DEPENDS src/pde/*.c src/driver/pde/*.c)
+file(GLOB pde_sources CONFIGURE_DEPENDS src/pde/*.c src/session/pde/*.c)
 add_library(nestor-pde MODULE ${pde_sources})
 set_target_properties(nestor-pde PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
 target_compile_options(nestor-pde PRIVATE -fopenmp-simd)

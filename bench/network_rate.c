@@ -1,10 +1,10 @@
 /* The default network's forward and backward pass over one island, against a large sgemm on the
  * same core. Only the matrix products' operations are counted, but all of the pass is timed. */
 #include "base/sorting.h"
+#include "config/settings.h"
+#include "config/yaml.h"
 #include "cpu/cpu.h"
-#include "driver/progress.h"
-#include "driver/settings.h"
-#include "driver/yaml.h"
+#include "session/progress.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
 #ifndef AUTODIFF_DERIVATIVES_H
 #define AUTODIFF_DERIVATIVES_H
 
-#include <nestor/detail/laws.h>
+#include <nestor/detail/distributions.h>
 
 /* For x > 0: the asymptotic series, after stepping x up by 6. */
 NESTOR_INLINE double digamma(double x) {

@@ -2,7 +2,7 @@
 #ifndef AUTODIFF_OPERATIONS_H
 #define AUTODIFF_OPERATIONS_H
 
-#include "kernel/symbolic_args.h"
+#include "kernel/model/symbolic_args.h"
 
 // clang-format off
 /* X(name, value y at a, dy/da) for the functions that a model may call. */

@@ -1,8 +1,9 @@
-/* The program's side of kernel/watch_args.h: each thread's record of the block that it is in. */
+/* The program's side of kernel/model/watch_args.h: each thread's record of the block that it is in.
+ */
 #ifndef BASE_WATCH_H
 #define BASE_WATCH_H
 
-#include "kernel/watch_args.h"
+#include "kernel/model/watch_args.h"
 
 /* The calling thread's record. Every thread calls this before it runs a model. */
 NkWatch *watch_this_thread(void);

@@ -1,11 +1,11 @@
 /* The translation unit of a PDE, which is compiled at run time. The user's model comes last. */
-#include "kernel/subcell.h"
+#include "kernel/pde/subcell.h"
 
 __attribute__((visibility("default")))
 const NkEquation nk_equation = {nk_initial, nk_initial_at, nk_boundary, nk_rates, nk_sample_cell};
 
-#include "kernel/absent_blocks.h"
+#include "kernel/model/absent_blocks.h"
 
-#include "kernel/watched_blocks.h"
+#include "kernel/model/watched_blocks.h"
 
 #include "nestor_model/nestor_model.h"

@@ -4,7 +4,7 @@
 #include "base/clones.h"
 
 #define NK_HEAVY FOR_EVERY_CPU static
-#include "kernel/scan.h"
+#include "kernel/pde/scan.h"
 
 /* The arguments are copied, so that the compiler knows that no store changes them. */
 #define CPU_KERNEL(name, Args, tasks, ...)                                                         \

@@ -11,7 +11,7 @@
 
 NK_WANTED_KERNELS(NK_CPU_KERNEL)
 
-#include "kernel/inline_math.h"
-#include "kernel/watched_blocks.h"
+#include "kernel/model/inline_math.h"
+#include "kernel/model/watched_blocks.h"
 
 #include "nestor_model/nestor_model.h"

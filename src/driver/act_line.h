@@ -2,7 +2,7 @@
 #ifndef DRIVER_ACT_LINE_H
 #define DRIVER_ACT_LINE_H
 
-#include "driver/csv_line.h"
+#include "io/csv/csv_line.h"
 
 typedef struct {
     Names seen;

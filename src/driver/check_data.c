@@ -1,8 +1,8 @@
 /* The part of `check` for a run file with data. */
-#include "driver/engine_needs.h"
-#include "driver/study_plans.h"
 #include "driver/verdicts.h"
-#include "smc/infer/conjugate.h"
+#include "session/filter_needs.h"
+#include "session/inference_plans.h"
+#include "smc/fit/conjugate.h"
 
 #include <string.h>
 

@@ -4,12 +4,12 @@
 #include "cpu/cpu.h"
 #include "driver/act_line.h"
 #include "driver/commands.h"
-#include "driver/placement.h"
-#include "driver/policy_file.h"
-#include "driver/progress.h"
-#include "driver/step_cuts.h"
+#include "io/hdf5/policy_file.h"
+#include "session/placement.h"
+#include "session/progress.h"
+#include "session/step_cuts.h"
 #include "smc/decide/audit.h"
-#include "smc/decide/filter.h"
+#include "smc/decide/inner_filter.h"
 
 #include <unistd.h>
 

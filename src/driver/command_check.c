@@ -1,9 +1,9 @@
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/modules.h"
-#include "driver/summary.h"
-#include "driver/task.h"
 #include "driver/verdicts.h"
+#include "session/modules.h"
+#include "session/policy_session.h"
+#include "session/summary.h"
 #include "smc/decide/audit.h"
 
 static void report_fields(Summary *summary, const char *key, Names names) {

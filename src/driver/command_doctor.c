@@ -3,11 +3,11 @@
 #include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "driver/commands.h"
-#include "driver/doctor/comparison.h"
-#include "driver/doctor/probes.h"
-#include "driver/progress.h"
-#include "driver/summary.h"
 #include "model/compiler.h"
+#include "session/progress.h"
+#include "session/summary.h"
+#include "tools/doctor/comparison.h"
+#include "tools/doctor/probes.h"
 
 #include <errno.h>
 #include <string.h>

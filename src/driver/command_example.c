@@ -3,7 +3,7 @@
 #include "base/embedded.h"
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/summary.h"
+#include "session/summary.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/output.h"
-#include "driver/policy_file.h"
-#include "driver/states_table.h"
-#include "driver/summary.h"
+#include "io/csv/states_table.h"
+#include "io/hdf5/policy_file.h"
+#include "io/output.h"
 #include "policy/export.h"
+#include "session/summary.h"
 
 #include <ctype.h>
 #include <errno.h>

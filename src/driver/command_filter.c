@@ -1,12 +1,12 @@
 /* `filter` and `smooth`. */
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/course_run.h"
-#include "driver/progress.h"
-#include "driver/states_file.h"
-#include "driver/step_check.h"
-#include "driver/study_plans.h"
-#include "smc/infer/collapse.h"
+#include "io/hdf5/states_file.h"
+#include "session/inference_plans.h"
+#include "session/progress.h"
+#include "session/run_loop.h"
+#include "session/step_check.h"
+#include "smc/filter/collapse.h"
 
 static Status write_result(const Job *job, const Tracking *tracking, const char *method,
                            const char *doubt, const CourseRun *run) {

@@ -1,12 +1,12 @@
 #include "driver/commands.h"
-#include "driver/course_run.h"
-#include "driver/fit_file.h"
-#include "driver/fit_summary.h"
-#include "driver/modules.h"
-#include "driver/step_check.h"
-#include "driver/study_plans.h"
-#include "smc/infer/ekf_check.h"
-#include "smc/infer/taping.h"
+#include "io/hdf5/fit_file.h"
+#include "session/fit_summary.h"
+#include "session/inference_plans.h"
+#include "session/modules.h"
+#include "session/run_loop.h"
+#include "session/step_check.h"
+#include "smc/fit/ekf_check.h"
+#include "smc/fit/taping.h"
 
 Status command_fit(Arena *arena, const Options *options) {
     Study study = {0};

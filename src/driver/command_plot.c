@@ -1,9 +1,9 @@
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/output.h"
-#include "driver/panels.h"
-#include "driver/progress.h"
-#include "driver/summary.h"
+#include "io/output.h"
+#include "session/progress.h"
+#include "session/summary.h"
+#include "tools/plot/panels.h"
 
 #include <string.h>
 #include <strings.h>

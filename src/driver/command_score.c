@@ -1,7 +1,7 @@
 #include "driver/commands.h"
-#include "driver/course_run.h"
-#include "driver/step_check.h"
-#include "driver/study_plans.h"
+#include "session/inference_plans.h"
+#include "session/run_loop.h"
+#include "session/step_check.h"
 
 static Status write_result(const Job *job, const Score *score, Names names, const CourseRun *run) {
     H5Writer *writer = h5_create(job->arena, job, run->output, "score", true);

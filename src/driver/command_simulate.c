@@ -2,14 +2,14 @@
  * --device auto takes the CPU. */
 #include "comm/comm.h"
 #include "driver/commands.h"
-#include "driver/episode_table.h"
-#include "driver/output.h"
-#include "driver/placement.h"
-#include "driver/policy_file.h"
-#include "driver/progress.h"
-#include "driver/step_cuts.h"
-#include "driver/summary.h"
+#include "io/csv/episode_table.h"
+#include "io/hdf5/policy_file.h"
+#include "io/output.h"
 #include "model/fault.h"
+#include "session/placement.h"
+#include "session/progress.h"
+#include "session/step_cuts.h"
+#include "session/summary.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 #include "driver/commands.h"
-#include "driver/modules.h"
+#include "session/modules.h"
 
 Status command_solve(Arena *arena, const Options *options) {
     Job job;

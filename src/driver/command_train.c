@@ -1,14 +1,14 @@
 #include "comm/comm.h"
-#include "driver/checkpoint.h"
+#include "config/defaults.h"
 #include "driver/commands.h"
-#include "driver/defaults.h"
-#include "driver/output.h"
-#include "driver/progress.h"
-#include "driver/saving.h"
-#include "driver/scores.h"
-#include "driver/task.h"
-#include "driver/timing.h"
-#include "driver/training_run.h"
+#include "io/checkpoint.h"
+#include "io/output.h"
+#include "io/training_checkpoint.h"
+#include "session/policy_session.h"
+#include "session/progress.h"
+#include "session/scores.h"
+#include "session/timing.h"
+#include "session/training_run.h"
 
 static Status write_policy(const Job *job, const char *path, const Trainer *trainer,
                            const Assessment *assessment, const Reading *reading) {

@@ -1,8 +1,8 @@
 #include "driver/verdicts.h"
 
 #include "comm/comm.h"
-#include "driver/modules.h"
 #include "model/symbolic_blocks.h"
+#include "session/modules.h"
 
 #include <stdlib.h>
 #include <string.h>

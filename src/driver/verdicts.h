@@ -2,7 +2,7 @@
 #ifndef DRIVER_VERDICTS_H
 #define DRIVER_VERDICTS_H
 
-#include "driver/summary.h"
+#include "session/summary.h"
 
 /* Collective. With --target, builds the job's kernels for that hardware, to leave them in the
  * cache. */

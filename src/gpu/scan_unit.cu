@@ -4,7 +4,7 @@ namespace nk_unit {
 
 #include "gpu/entry.h"
 #include "kernel/catalogue.h"
-#include "kernel/scan.h"
+#include "kernel/pde/scan.h"
 
 NK_SCAN_KERNELS(NK_GPU_FIXED_KERNEL)
 

@@ -1,7 +1,7 @@
 /* The least kernel that calls every block, to learn quickly whether a GPU can run the model. */
 namespace nk_unit {
 
-#include "kernel/episode.h"
+#include "kernel/design/episode.h"
 
 extern "C" __global__ void nk_gpu_vet(const NkEpisodeArgs *args) {
     nk_episode_advance(args, 0);

@@ -4,18 +4,18 @@
 #ifndef NK_CATALOGUE_H
 #define NK_CATALOGUE_H
 
-#include "kernel/acting.h"
-#include "kernel/adam.h"
-#include "kernel/inputs.h"
-#include "kernel/model_args.h"
-#include "kernel/network.h"
-#include "kernel/pooling.h"
-#include "kernel/population.h"
-#include "kernel/push.h"
-#include "kernel/scan_args.h"
-#include "kernel/sums.h"
-#include "kernel/swarm_args.h"
-#include "kernel/transit.h"
+#include "kernel/filter/batch_args.h"
+#include "kernel/linalg/sums.h"
+#include "kernel/model/model_args.h"
+#include "kernel/network/acting.h"
+#include "kernel/network/adam.h"
+#include "kernel/network/inputs.h"
+#include "kernel/network/network.h"
+#include "kernel/network/pooling.h"
+#include "kernel/network/transport.h"
+#include "kernel/particles/packing.h"
+#include "kernel/particles/population.h"
+#include "kernel/pde/scan_args.h"
 
 #define NK_ANY 0x7FFFFFFF
 #define NK_TRAJECTORIES (args->model.batch.rows)

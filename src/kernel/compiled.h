@@ -6,57 +6,57 @@
 #include "model_shape.h"
 
 #if NK_WITH_EPISODE
-#include "kernel/episode.h"
+#include "kernel/design/episode.h"
 #endif
 #if NK_WITH_BOUNDS
-#include "kernel/bounds.h"
+#include "kernel/design/bounds.h"
 #endif
 #if NK_WITH_DESIGN
-#include "kernel/design.h"
+#include "kernel/design/design.h"
 #endif
 #if NK_WITH_LINEAR
-#include "kernel/linear.h"
+#include "kernel/design/linear.h"
 #endif
 #if NK_WITH_BELIEF
-#include "kernel/belief_step.h"
+#include "kernel/design/belief_step.h"
 #endif
 #if NK_WITH_SWARM
-#include "kernel/swarm/audit.h"
-#include "kernel/swarm/filter.h"
-#include "kernel/swarm/transfer.h"
+#include "kernel/filter/audit.h"
+#include "kernel/filter/bootstrap.h"
+#include "kernel/filter/transfer.h"
 #endif
 #if NK_WITH_VARIED
-#include "kernel/swarm/varied.h"
+#include "kernel/filter/per_particle.h"
 #endif
 #if NK_WITH_RETRACING
-#include "kernel/swarm/conditional.h"
+#include "kernel/filter/conditional.h"
 #endif
 #if NK_WITH_KALMAN
-#include "kernel/swarm/kalman_smoother.h"
+#include "kernel/filter/kalman_smoother.h"
 #endif
 #if NK_WITH_ENSEMBLE
-#include "kernel/swarm/ensemble.h"
+#include "kernel/filter/ensemble.h"
 #endif
 #if NK_WITH_GUIDED
-#include "kernel/solo/guided.h"
+#include "kernel/filter/cpu_only/guided.h"
 #endif
 #if NK_WITH_TWISTED
-#include "kernel/solo/twisted.h"
+#include "kernel/filter/cpu_only/twisted.h"
 #endif
 #if NK_WITH_MARGINAL
-#include "kernel/solo/marginal.h"
+#include "kernel/filter/cpu_only/rao_blackwellised.h"
 #endif
 #if NK_WITH_NESTED
-#include "kernel/solo/nested.h"
+#include "kernel/filter/cpu_only/nested.h"
 #endif
 #if NK_WITH_COUPLED
-#include "kernel/solo/coupled.h"
+#include "kernel/filter/cpu_only/coupled.h"
 #endif
 #if NK_WITH_UNBIASED
-#include "kernel/solo/unbiased.h"
+#include "kernel/filter/cpu_only/unbiased.h"
 #endif
 #if NK_WITH_RESIDUAL
-#include "kernel/solo/residuals.h"
+#include "kernel/filter/cpu_only/residuals.h"
 #endif
 
 #endif

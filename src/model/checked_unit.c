@@ -1,7 +1,7 @@
 /* A copy of the model's blocks in which the compiler checks every index, compiled at run time for a
- * model that computes some. It runs beside the real blocks (kernel/watched_blocks.h), and changes
- * nothing that they see. */
-#include "kernel/watch.h"
+ * model that computes some. It runs beside the real blocks (kernel/model/watched_blocks.h), and
+ * changes nothing that they see. */
+#include "kernel/model/watch.h"
 
 #include <nestor/detail/context.h>
 
@@ -35,7 +35,7 @@ void nk_bad_pointer(const NkCheck *check) {
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, NK_COPY)
 #define NK_ENTRY_DRAW(law) nk_host.draw(law)
 #define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION && (value) == (value))
-#include "kernel/inspection.h"
+#include "kernel/model/inspection.h"
 
 #define NESTOR_BLOCK NK_INSPECTED_BLOCK
 

@@ -10,7 +10,7 @@ const char *compiler_name(void);
 /* The version of that compiler, which is asked for it, and of the C library. */
 Digest compiler_toolchain(void);
 
-/* For a unit that includes kernel/watch.h. It needs records of lines, in a form that every
+/* For a unit that includes kernel/model/watch.h. It needs records of lines, in a form that every
  * addr2line reads rightly, and a large frame must touch the page that guards the stack. */
 #define COMPILER_WATCH_FLAGS                                                                       \
     "-gdwarf-4", "-g1", "-fstack-clash-protection",                                                \
@@ -20,7 +20,7 @@ Digest compiler_toolchain(void);
 Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit, const char *shape,
                        const char *const *flags);
 
-/* A recipe for a unit that includes kernel/inspection.h. */
+/* A recipe for a unit that includes kernel/model/inspection.h. */
 Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *unit,
                            const char *const *flags);
 

@@ -1,7 +1,7 @@
 #include "model/fault.h"
 
 #include "comm/comm.h"
-#include "model/law.h"
+#include "model/distribution.h"
 
 static const char *circumstances(Arena *arena, const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;

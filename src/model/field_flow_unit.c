@@ -15,7 +15,7 @@ static volatile double nk_sink;
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NULL, NK_COPY)
 #define NK_ENTRY_DRAW(law) (nk_sink = nk_opaque(0, (law).a, (law).b, (law).c))
 #define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION)
-#include "kernel/inspection.h"
+#include "kernel/model/inspection.h"
 
 #define NK_DECLARE_MARKS(i)                                                                        \
     NK_EXPORTED __attribute__((const, weak)) double nk_assigns_##i(void);                          \

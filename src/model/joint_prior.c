@@ -3,7 +3,7 @@
 #include "base/doubles.h"
 #include "base/sorting.h"
 #include "base/statistics.h"
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 #include "model/marginal.h"
 #include "model/normal_mixture.h"
 

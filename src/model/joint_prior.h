@@ -1,9 +1,10 @@
-/* Turns draws from a posterior into the prior of kernel/joint.h, and says how far to trust it. */
+/* Turns draws from a posterior into the prior of kernel/model/joint_prior.h, and says how far to
+ * trust it. */
 #ifndef MODEL_JOINT_PRIOR_H
 #define MODEL_JOINT_PRIOR_H
 
 #include "base/arena.h"
-#include "kernel/joint.h"
+#include "kernel/model/joint_prior.h"
 
 typedef struct {
     double effective_draws;

@@ -62,9 +62,10 @@ static int count_notes(Bytes notes, const char *file, const char *note) {
 /* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
 static bool is_vectorised(const Recipe *recipe, Bytes notes) {
     if (is_for_data(recipe))
-        return count_notes(notes, "swarm/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
+        return count_notes(notes,
+                           "kernel/filter/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
     bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
-    const char *file = filters ? "kernel/members.h:" : "kernel/score.h:";
+    const char *file = filters ? "kernel/particles/inner_blocks.h:" : "kernel/design/score.h:";
     return count_notes(notes, file, ":5: optimized: loop vectorized") >= (filters ? 3 : 2);
 }
 
@@ -78,7 +79,8 @@ static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, 
     return STATUS_OK;
 }
 
-/* Whether the shape has this flag of kernel/watched_blocks.h set for a block that a filter calls.
+/* Whether the shape has this flag of kernel/model/watched_blocks.h set for a block that a filter
+ * calls.
  */
 static bool filter_has(Arena *arena, const Recipe *recipe, const char *flag) {
     bool found = false;

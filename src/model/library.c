@@ -43,7 +43,7 @@ static double draw_aside(NestorLaw law) {
     return nestor_law_valid(law) ? nestor_random(&stream, law) : NAN;
 }
 
-/* See kernel/watch_args.h and kernel/watched_blocks.h. */
+/* See kernel/model/watch_args.h and kernel/model/watched_blocks.h. */
 static void connect_to_host(Arena *arena, const Recipe *recipe, void *handle) {
     NkHost *host = dlsym(handle, "nk_host");
     if (host)

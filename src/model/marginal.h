@@ -2,7 +2,7 @@
 #ifndef MODEL_MARGINAL_H
 #define MODEL_MARGINAL_H
 
-#include "kernel/joint.h"
+#include "kernel/model/joint_prior.h"
 
 typedef struct {
     NestorLaw support;

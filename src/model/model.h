@@ -2,7 +2,7 @@
 #ifndef MODEL_MODEL_H
 #define MODEL_MODEL_H
 
-#include "kernel/model_args.h"
+#include "kernel/model/model_args.h"
 #include "model/cache.h"
 #include "model/outline.h"
 
@@ -32,7 +32,7 @@ typedef struct {
     Digest older_digest;     /* as in older checkpoints: without the headers in C_INCLUDE_PATH */
     bool may_crash;          /* some block does more than arithmetic on real numbers */
     void *checked;           /* the loaded library of checked_unit.c, or NULL */
-    const char *watch_shape; /* what kernel/watched_blocks.h needs in model_shape.h */
+    const char *watch_shape; /* what kernel/model/watched_blocks.h needs in model_shape.h */
     Names headers;           /* the user's own; known on the root */
     Group params, state, action, observation, input, counters;
     const NkFunctionOutline **function; /* [params.fields.count] the GP of each, or NULL */

@@ -3,7 +3,7 @@
 #ifndef MODEL_MOTION_H
 #define MODEL_MOTION_H
 
-#include "kernel/stencil_args.h"
+#include "kernel/pde/stencil_args.h"
 #include "model/problem.h"
 
 typedef struct {

@@ -92,6 +92,6 @@ nk_motion(const double *given, const double *at, int wall, double kept[][NK_FIEL
 #endif
 }
 
-#include "kernel/absent_blocks.h"
+#include "kernel/model/absent_blocks.h"
 
 #include "nestor_model/nestor_model.h"

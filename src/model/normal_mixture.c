@@ -4,7 +4,7 @@
 #include "model/normal_mixture.h"
 
 #include "base/doubles.h"
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 
 enum {
     MAX_COMPONENTS = 64,

@@ -3,7 +3,7 @@
 #define MODEL_NORMAL_MIXTURE_H
 
 #include "base/arena.h"
-#include "kernel/joint.h"
+#include "kernel/model/joint_prior.h"
 
 typedef struct {
     int size;

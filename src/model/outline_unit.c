@@ -92,7 +92,7 @@ __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FL
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(nk_context_of_##word(NESTOR_CONTEXT), )
 #define NK_ENTRY_DRAW(law) nk_opaque(0, (law).a, (law).b, (law).c)
 #define NK_ENTRY_KEEPS(context, value) false
-#include "kernel/inspection.h"
+#include "kernel/model/inspection.h"
 
 /* This unit is compiled as if no value were NaN, so that `a < b` and `a >= b` cover every case
  * between them. The branches that test for NaN must still be kept. */

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "model/joint_prior.h"
 #include "model/model.h"
-#include "model/record.h"
+#include "model/time_series.h"
 
 enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
 

@@ -3,7 +3,7 @@
 #ifndef MODEL_SYMBOLIC_BLOCKS_H
 #define MODEL_SYMBOLIC_BLOCKS_H
 
-#include "kernel/symbolic_args.h"
+#include "kernel/model/symbolic_args.h"
 #include "model/problem.h"
 
 /* What each call starts from. */

@@ -3,7 +3,7 @@
  * C has no operator overloading, but arithmetic on 128-bit reals is done by calls to libgcc. So the
  * model's `double` is made that type, and this unit stands in for those routines. A symbol is a NaN
  * that carries its tag. Numbers are computed in double precision, as the kernels compute them. */
-#include "kernel/symbolic_args.h"
+#include "kernel/model/symbolic_args.h"
 
 #include <assert.h>
 #include <nestor/model.h>

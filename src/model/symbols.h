@@ -11,7 +11,7 @@ extern const char *const block_words[];
 /* The functions and variables that it takes from other libraries. */
 Names symbols_imported(Arena *arena, Bytes library);
 
-/* Whether a block may do anything besides computing: see kernel/inspection.h. */
+/* Whether a block may do anything besides computing: see kernel/model/inspection.h. */
 bool symbols_show_effects(Bytes library, const char *word);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/clones.h"
 #include "base/doubles.h"
 #include "comm/comm.h"
-#include "pde/triangles.h"
+#include "pde/cholesky.h"
 
 #include <cblas.h>
 

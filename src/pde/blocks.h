@@ -42,7 +42,7 @@ void blocks_unpack(const Blocks *blocks, const double *packed, const double *add
  */
 double blocks_inverse_root(const Blocks *blocks, double *block, double *root);
 
-/* block -= factor factor'. `first` is as in triangles.h, and NULL for shared blocks. */
+/* block -= factor factor'. `first` is as in cholesky.h, and NULL for shared blocks. */
 void blocks_subtract_square(const Blocks *blocks, const double *factor, const int *first,
                             double *scratch, double *block);
 

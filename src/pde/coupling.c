@@ -1,7 +1,7 @@
 #include "pde/coupling.h"
 
 #include "base/clones.h"
-#include "pde/triangles.h"
+#include "pde/cholesky.h"
 
 #include <string.h>
 

@@ -36,7 +36,7 @@ void coupling_set(Coupling *coupling, int row_step, int column_step);
 void coupling_multiply(const Coupling *coupling, double factor, const double *in, double *out,
                        int width, bool accumulate);
 
-/* out[size][size] = the block x an upper triangle, as triangles.h takes a factor. */
+/* out[size][size] = the block x an upper triangle, as cholesky.h takes a factor. */
 void coupling_times_triangle(const Coupling *coupling, const double *triangle, double *out);
 
 #endif

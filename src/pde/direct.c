@@ -2,8 +2,8 @@
  * of each rank; or else there is one stretch, and the ranks share its blocks. */
 #include "base/doubles.h"
 #include "comm/comm.h"
-#include "pde/joints.h"
-#include "pde/route.h"
+#include "pde/linear_solver.h"
+#include "pde/schur.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>

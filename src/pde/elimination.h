@@ -8,7 +8,7 @@
 
 #include "pde/blocks.h"
 #include "pde/coupling.h"
-#include "pde/route.h"
+#include "pde/linear_solver.h"
 
 /* What one thread works with. */
 typedef struct {

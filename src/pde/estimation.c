@@ -2,7 +2,7 @@
 
 #include "base/lapack.h"
 #include "comm/comm.h"
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 
 /* The likelihood jumps a little where the windows change, so differences span this much of an sd.
  */

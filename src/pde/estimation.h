@@ -4,7 +4,7 @@
 #define PDE_ESTIMATION_H
 
 #include "pde/multistart.h"
-#include "smc/infer/importance.h"
+#include "smc/fit/importance.h"
 
 typedef struct {
     FitMethod method;       /* FIT_IMPORTANCE or FIT_DIRECT */

@@ -3,8 +3,8 @@
 #include "base/clones.h"
 #include "base/doubles.h"
 #include "pde/implicit.h"
+#include "pde/linear_solver.h"
 #include "pde/petsc.h"
-#include "pde/route.h"
 
 #include <petscksp.h>
 

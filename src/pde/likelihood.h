@@ -2,6 +2,7 @@
 #ifndef PDE_LIKELIHOOD_H
 #define PDE_LIKELIHOOD_H
 
+#include "numerics/transforms.h"
 #include "pde/solver.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
  * multiple of the bias for the whole run, so only its sums are kept here. */
 #include "base/doubles.h"
 #include "comm/comm.h"
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 #include "pde/stages.h"
 
 #include <cblas.h>

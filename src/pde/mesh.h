@@ -11,7 +11,7 @@
 
 #include "base/arena.h"
 #include "base/box.h"
-#include "kernel/stencil_args.h"
+#include "kernel/pde/stencil_args.h"
 
 #include <petscdmda.h>
 #include <petscsf.h>

@@ -1,6 +1,6 @@
 #include "pde/multistart.h"
 
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 #include "pde/scoring.h"
 
 /* A start is the best of some draws. If the first batch is not unanimous, batches follow until the

@@ -2,7 +2,7 @@
 
 #include "base/clones.h"
 #include "base/doubles.h"
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 
 enum { MOST = PROCESS_MOST_PARTS, MOST_TERMS = 40 };
 

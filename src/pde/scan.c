@@ -1,8 +1,9 @@
-/* The square-root smoother of kernel/scan.h. Each rank has a run of the steps on its back end. */
+/* The square-root smoother of kernel/pde/scan.h. Each rank has a run of the steps on its back end.
+ */
 #include "base/doubles.h"
 #include "comm/comm.h"
-#include "kernel/algebra.h"
-#include "pde/route.h"
+#include "kernel/linalg/algebra.h"
+#include "pde/linear_solver.h"
 #include "pde/scanner.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Prefix scans of kernel/scan.h's items, over a back end and over ranks.
+/* Prefix scans of kernel/pde/scan.h's items, over a back end and over ranks.
  *
  * Items are joined in groups, and those in groups again. A CPU has one group for each thread. A GPU
  * has small groups, and so a span that grows as the logarithm of the items. */

@@ -1,6 +1,6 @@
 #include "pde/scoring.h"
 
-#include "kernel/algebra.h"
+#include "kernel/linalg/algebra.h"
 
 enum { MAX_TRIES = 6 };
 

@@ -3,9 +3,10 @@
 #ifndef PDE_SOLVER_H
 #define PDE_SOLVER_H
 
-#include "pde/route.h"
-#include "pde/sweep.h"
-#include "smc/infer/course.h"
+#include "base/doubles.h"
+#include "pde/linear_solver.h"
+#include "pde/predictor.h"
+#include "smc/resumable.h"
 
 typedef enum { ROUTE_SCAN, ROUTE_DIRECT, ROUTE_KRYLOV, ROUTE_AUTO } RouteKind;
 

@@ -74,7 +74,7 @@ void start_derivatives(const Solver *solver);
 /* After a sweep: the mean's higher parts, and the prior's scale for each field. */
 void start_prior(const Solver *solver);
 
-/* settle.c */
+/* gauss_newton.c */
 
 typedef enum { SETTLED, SETTLING, UNSETTLED, ROUTE_FAILED } Settling;
 
@@ -96,7 +96,7 @@ bool settle_factor(const Solver *solver, bool slopes_known);
 /* Fails with advice if the route does. */
 Status settle_solve(const Solver *solver, Load load);
 
-/* pace.c */
+/* step_control.c */
 
 /* Finds a window, with a step, on which the mean settles and agrees with the sweep. */
 Status pace_window(Solver *solver);
@@ -171,7 +171,7 @@ void measurements_perturb(const Solver *solver, int sample, double *pull, int wi
 /* Corrects a sample's first state by what its path in `change` leaves of its rows' noise. */
 void measurements_correct(const Solver *solver, int sample, int column, int width, double *state);
 
-/* spread.c */
+/* covariance.c */
 
 /* A column is a path that inherited error, a sample or a probe needs. */
 int spread_columns(const Solver *solver);

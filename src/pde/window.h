@@ -8,8 +8,8 @@
 #ifndef PDE_WINDOW_H
 #define PDE_WINDOW_H
 
-#include "pde/gauge.h"
 #include "pde/jacobian.h"
+#include "pde/observation_operator.h"
 #include "pde/process.h"
 
 /* A measurement: `lever` times the gauge's reading of part 0, at the end of its step. */

@@ -1,6 +1,6 @@
 #include "policy/adam.h"
 
-#include "kernel/adam.h"
+#include "kernel/network/adam.h"
 
 Adam adam_create(Memory *memory, size_t weight_count) {
     return (Adam){HOST_ARRAY(memory, float, 1, weight_count),

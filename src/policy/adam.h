@@ -1,4 +1,4 @@
-/* Adam's steps (kernel/adam.h) on the host. */
+/* Adam's steps (kernel/network/adam.h) on the host. */
 #ifndef POLICY_ADAM_H
 #define POLICY_ADAM_H
 

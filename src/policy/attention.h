@@ -1,5 +1,5 @@
 /* Reads a belief cloud into a network's inputs. A small network embeds each particle, and
- * kernel/pooling.h pools them, so the cost is linear in the particles. */
+ * kernel/network/pooling.h pools them, so the cost is linear in the particles. */
 #ifndef POLICY_ATTENTION_H
 #define POLICY_ATTENTION_H
 

@@ -17,12 +17,11 @@ get_filename_component(root ../.. ABSOLUTE)
 include_directories(${root}/include ${root}/src)
 include_directories(SYSTEM ${PDE_INCLUDES})
 
-set(readers base/arena base/error base/files base/text model/law model/model model/problem model/record
-    driver/act_line driver/binding driver/csv_line driver/defaults driver/entries driver/episode_binding
-    driver/input driver/job driver/setting_table driver/settings driver/tree driver/used_data driver/yaml
-    driver/pde/boundary_kinds driver/pde/geometry driver/pde/measurement_file)
+set(readers base/arena base/error base/files base/text model/distribution model/model model/problem
+    model/time_series driver/act_line io/input io/hdf5/used_data session/run session/pde/boundary_kinds
+    session/pde/geometry session/pde/measurement_file)
 list(TRANSFORM readers REPLACE ".+" "${root}/src/\\0.c")
-file(GLOB tables CONFIGURE_DEPENDS ${root}/src/driver/data/*.c)
+file(GLOB tables CONFIGURE_DEPENDS ${root}/src/config/*.c ${root}/src/io/csv/*.c)
 add_library(readers STATIC ${readers} ${tables} surroundings.c)
 target_link_libraries(readers PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} ${ICONV_LIBRARY} m)
 

@@ -1,8 +1,8 @@
 /* A byte that chooses the run, then its data, and then its covariates. */
-#include "driver/data/data_file.h"
-#include "driver/data/source.h"
-#include "driver/pde/geometry.h"
-#include "driver/pde/measurement_file.h"
+#include "io/csv/data_file.h"
+#include "io/csv/source.h"
+#include "session/pde/geometry.h"
+#include "session/pde/measurement_file.h"
 #include "surroundings.h"
 
 static const char *const runs[] = {

@@ -1,5 +1,5 @@
 /* One distribution, as under `priors`. */
-#include "model/law.h"
+#include "model/distribution.h"
 #include "surroundings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 /* A run file, and then values of --set. */
-#include "driver/defaults.h"
-#include "driver/pde/geometry.h"
-#include "driver/yaml.h"
+#include "config/defaults.h"
+#include "config/yaml.h"
+#include "session/pde/geometry.h"
 #include "surroundings.h"
 
 #include <string.h>

@@ -2,8 +2,8 @@
 
 #include "comm/comm.h"
 #include "driver/crash.h"
-#include "driver/progress.h"
 #include "model/motion.h"
+#include "session/progress.h"
 
 #include <errno.h>
 #include <stdlib.h>

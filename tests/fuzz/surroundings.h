@@ -4,7 +4,7 @@
 #ifndef FUZZ_SURROUNDINGS_H
 #define FUZZ_SURROUNDINGS_H
 
-#include "driver/job.h"
+#include "session/run.h"
 
 #include <stdint.h>
 

@@ -23,9 +23,9 @@ def test_the_tree_keeps_to_its_layers():
 @pytest.mark.parametrize(
     ("path", "line"),
     [
-        ("src/smc/infer/new.c", '#include "driver/job.h"'),
-        ("src/smc/infer/riders/new.c", '#include "smc/decide/trainer.h"'),
-        ("src/smc/new.c", '#include "smc/infer/fit.h"'),
+        ("src/smc/fit/new.c", '#include "session/run.h"'),
+        ("src/smc/filter/new.c", '#include "smc/decide/trainer.h"'),
+        ("src/smc/new.c", '#include "smc/fit/fit.h"'),
         ("src/smc/new.c", '#include "../driver/job.h"'),
         ("src/pde/new.c", "#  include <cpu/cpu.h>"),
         ("src/driver/new.c", '#include "pde/solver.h"'),

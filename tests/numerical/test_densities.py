@@ -167,7 +167,7 @@ def headers(tmp_path_factory):
     write(
         folder / "probe.c",
         """
-        #include "kernel/unconstrained.h"
+        #include "kernel/model/unconstrained.h"
         #define EACH(name, result)                                                       \\
             void name(const double (*row)[5], int count, double *out) {                  \\
                 NestorStream stream = {.key0 = 1};                                       \\

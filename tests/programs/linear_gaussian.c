@@ -4,7 +4,7 @@
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "cpu/cpu.h"
-#include "smc/archipelago.h"
+#include "smc/islands/interacting.h"
 
 #include <stdio.h>
 #include <stdlib.h>

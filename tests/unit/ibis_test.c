@@ -1,6 +1,6 @@
 /* The clouds of real sweeps, against the conjugate posterior of each trajectory's own outcomes. */
 #include "comm/comm.h"
-#include "driver/placement.h"
+#include "session/placement.h"
 #include "smc/decide/objective.h"
 #include "support.h"
 

@@ -1,4 +1,4 @@
-#include "kernel/network.h"
+#include "kernel/network/network.h"
 #include "support.h"
 
 #include <Random123/philox.h>

@@ -1,6 +1,6 @@
 /* Untempered sweeps of real models, against exact returns and information, and against episodes. */
 #include "comm/comm.h"
-#include "driver/task.h"
+#include "session/policy_session.h"
 #include "support.h"
 
 static Arena arena;

@@ -1,6 +1,6 @@
 #include "cpu/cpu.h"
-#include "kernel/resample.h"
-#include "smc/smc.h"
+#include "kernel/particles/resample.h"
+#include "smc/islands/smc.h"
 #include "support.h"
 
 enum { COUNT = 48 };

@@ -1,6 +1,6 @@
 #include "base/sorting.h"
 #include "base/statistics.h"
-#include "smc/infer/convergence.h"
+#include "numerics/mcmc_diagnostics.h"
 #include "support.h"
 
 #include <nestor/detail/samplers.h>

@@ -4,7 +4,7 @@
 #ifndef NESTOR_DETAIL_COUNTS_H
 #define NESTOR_DETAIL_COUNTS_H
 
-#include "laws.h"
+#include "distributions.h"
 #include "random.h"
 
 /* A count whose masses obey p(k) = p(k-1) (lead / k - slope). */

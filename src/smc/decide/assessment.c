@@ -2,8 +2,8 @@
 
 #include "comm/comm.h"
 #include "comm/exact_sum.h"
+#include "model/distribution.h"
 #include "model/fault.h"
-#include "model/law.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #define SMC_DECIDE_EPISODES_H
 
 #include "comm/islands.h"
-#include "smc/decide/filter.h"
+#include "smc/decide/inner_filter.h"
 
 /* Episodes are independent, and go in islands only so that their bits do not depend on ranks. */
 enum { EPISODES_PER_ISLAND = 32 };

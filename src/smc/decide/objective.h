@@ -3,8 +3,8 @@
 #define SMC_DECIDE_OBJECTIVE_H
 
 #include "comm/forest.h"
-#include "smc/decide/filter.h"
-#include "smc/smc.h"
+#include "smc/decide/inner_filter.h"
+#include "smc/islands/smc.h"
 
 typedef enum { GOAL_INFORMATION, GOAL_REWARD, GOAL_BOTH } Goal;
 

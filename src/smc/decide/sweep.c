@@ -2,7 +2,7 @@
 
 #include "comm/exact_sum.h"
 #include "model/fault.h"
-#include "smc/archipelago.h"
+#include "smc/islands/interacting.h"
 
 /* A batch's row of the sum holds these, then the inputs' moments, then the gradient. */
 enum {

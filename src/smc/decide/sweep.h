@@ -2,7 +2,7 @@
 #ifndef SMC_DECIDE_SWEEP_H
 #define SMC_DECIDE_SWEEP_H
 
-#include "smc/decide/script.h"
+#include "smc/decide/reference_paths.h"
 
 typedef struct Sweeper Sweeper;
 
@@ -20,7 +20,8 @@ typedef struct {
 Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         const Policy *policy, Objective objective);
 
-/* What a conditional sweep keeps from one iteration to the next; see script.h. On the host. */
+/* What a conditional sweep keeps from one iteration to the next; see reference_paths.h. On the
+ * host. */
 References *sweeper_references(Sweeper *sweeper);
 
 /* Collective. The result is the same on any number of ranks and threads: on the CPU, bit for bit.

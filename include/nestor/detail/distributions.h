@@ -1,0 +1,325 @@
+/* The distributions: their names, their legal arguments and their log densities.
+ * The densities select rather than branch, so that loops over particles vectorise. */
+#ifndef NESTOR_DETAIL_DISTRIBUTIONS_H
+#define NESTOR_DETAIL_DISTRIBUTIONS_H
+
+#include "saddle_point.h"
+
+typedef enum {
+    NESTOR_NORMAL,
+    NESTOR_LOGNORMAL,
+    NESTOR_UNIFORM,
+    NESTOR_STUDENT_T,
+    NESTOR_LAPLACE,
+    NESTOR_EXPONENTIAL,
+    NESTOR_GAMMA,
+    NESTOR_BETA,
+    NESTOR_HALF_NORMAL,
+    NESTOR_BERNOULLI, /* the counts start here */
+    NESTOR_BINOMIAL,
+    NESTOR_POISSON,
+    NESTOR_NEGATIVE_BINOMIAL,
+    NESTOR_ROUNDED_NORMAL,
+    NESTOR_EXITS, /* not a law: names draw_exits(n, rate, dt) in a report */
+    NESTOR_FAMILY_COUNT
+} NestorFamily;
+
+typedef struct {
+    NestorFamily family;
+    double a, b, c; /* the arguments, in the order that the user writes them */
+} NestorLaw;
+
+NESTOR_INLINE NestorLaw nestor_law(NestorFamily family, double a, double b, double c) {
+    NestorLaw law = {family, a, b, c};
+    return law;
+}
+
+#define NESTOR_LAW_OF_ONE(name, family)                                                            \
+    NESTOR_INLINE NestorLaw nestor_law_##name(double a) {                                          \
+        return nestor_law(family, a, 0, 0);                                                        \
+    }
+#define NESTOR_LAW_OF_TWO(name, family)                                                            \
+    NESTOR_INLINE NestorLaw nestor_law_##name(double a, double b) {                                \
+        return nestor_law(family, a, b, 0);                                                        \
+    }
+
+NESTOR_LAW_OF_TWO(normal, NESTOR_NORMAL)
+NESTOR_LAW_OF_TWO(lognormal, NESTOR_LOGNORMAL)
+NESTOR_LAW_OF_TWO(uniform, NESTOR_UNIFORM)
+NESTOR_LAW_OF_TWO(laplace, NESTOR_LAPLACE)
+NESTOR_LAW_OF_ONE(exponential, NESTOR_EXPONENTIAL)
+NESTOR_LAW_OF_TWO(gamma, NESTOR_GAMMA)
+NESTOR_LAW_OF_TWO(beta, NESTOR_BETA)
+NESTOR_LAW_OF_ONE(half_normal, NESTOR_HALF_NORMAL)
+NESTOR_LAW_OF_ONE(bernoulli, NESTOR_BERNOULLI)
+NESTOR_LAW_OF_TWO(binomial, NESTOR_BINOMIAL)
+NESTOR_LAW_OF_ONE(poisson, NESTOR_POISSON)
+NESTOR_LAW_OF_TWO(negative_binomial, NESTOR_NEGATIVE_BINOMIAL)
+NESTOR_LAW_OF_TWO(rounded_normal, NESTOR_ROUNDED_NORMAL)
+
+NESTOR_INLINE NestorLaw nestor_law_student_t(double dof, double location, double scale) {
+    return nestor_law(NESTOR_STUDENT_T, dof, location, scale);
+}
+
+/* By arithmetic, since GCC cannot vectorise a mix of truths that vary by lane and truths that do
+ * not. */
+NESTOR_INLINE bool nestor_both(bool first, bool second) {
+    return (first ? 0.0 : 1.0) + (second ? 0.0 : 1.0) == 0;
+}
+
+NESTOR_INLINE bool nestor_at_least_zero(double x) {
+    return x + 0 * x >= 0;
+}
+
+NESTOR_INLINE bool nestor_above_zero(double x) {
+    return x + 0 * x > 0;
+}
+
+NESTOR_INLINE bool nestor_is_count(double x) {
+    return x - fabs(floor(x)) == 0;
+}
+
+NESTOR_INLINE bool nestor_is_probability(double x) {
+    return x * (1 - x) >= 0;
+}
+
+NESTOR_INLINE bool nestor_law_valid(NestorLaw law) {
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_LOGNORMAL:
+    case NESTOR_LAPLACE:
+    case NESTOR_ROUNDED_NORMAL:
+        return nestor_both(nestor_finite(law.a), nestor_at_least_zero(law.b));
+    case NESTOR_UNIFORM:
+        return nestor_at_least_zero(law.b - law.a);
+    case NESTOR_STUDENT_T:
+        return nestor_both(nestor_both(nestor_above_zero(law.a), nestor_finite(law.b)),
+                           nestor_at_least_zero(law.c));
+    case NESTOR_EXPONENTIAL:
+        return nestor_above_zero(law.a);
+    case NESTOR_GAMMA:
+    case NESTOR_NEGATIVE_BINOMIAL:
+        return nestor_both(nestor_at_least_zero(law.a), nestor_above_zero(law.b));
+    case NESTOR_BETA:
+        return nestor_both(nestor_above_zero(law.a), nestor_above_zero(law.b));
+    case NESTOR_HALF_NORMAL:
+    case NESTOR_POISSON:
+        return nestor_at_least_zero(law.a);
+    case NESTOR_BERNOULLI:
+        return nestor_is_probability(law.a);
+    case NESTOR_BINOMIAL:
+        return nestor_both(nestor_is_count(law.a), nestor_is_probability(law.b));
+    case NESTOR_EXITS:
+        return nestor_is_count(law.a) && nestor_at_least_zero(law.b) && nestor_at_least_zero(law.c);
+    default:
+        return false;
+    }
+}
+
+/* Whether a continuous law has shrunk to one point. */
+NESTOR_INLINE bool nestor_law_is_point(NestorLaw law) {
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_LOGNORMAL:
+    case NESTOR_LAPLACE:
+        return law.b == 0;
+    case NESTOR_UNIFORM:
+        return law.a == law.b;
+    case NESTOR_STUDENT_T:
+        return law.c == 0;
+    case NESTOR_GAMMA:
+    case NESTOR_HALF_NORMAL:
+        return law.a == 0;
+    default:
+        return false;
+    }
+}
+
+/* That point. */
+NESTOR_INLINE double nestor_law_point(NestorLaw law) {
+    if (law.family == NESTOR_LOGNORMAL)
+        return exp(law.a);
+    return law.family == NESTOR_STUDENT_T ? law.b : law.a;
+}
+
+/* Some value that the law can give. */
+NESTOR_INLINE double nestor_law_typical(NestorLaw law) {
+    switch (law.family) {
+    case NESTOR_NORMAL:
+    case NESTOR_UNIFORM:
+    case NESTOR_LAPLACE:
+    case NESTOR_HALF_NORMAL:
+        return law.a;
+    case NESTOR_STUDENT_T:
+        return law.b;
+    case NESTOR_LOGNORMAL:
+    case NESTOR_EXPONENTIAL:
+    case NESTOR_GAMMA:
+    case NESTOR_BETA:
+        return 0.5;
+    default:
+        return 0;
+    }
+}
+
+/* The standard normal behind a value of a normal or lognormal law. */
+NESTOR_INLINE double nestor_standardise(NestorLaw law, double x) {
+    double centred = (law.family == NESTOR_LOGNORMAL ? log(x) : x) - law.a;
+    return centred * (law.b > 0 ? 1 / law.b : 0);
+}
+
+NESTOR_INLINE double nestor_only_if(bool possible, double log_density) {
+    return possible ? log_density : -INFINITY;
+}
+
+NESTOR_INLINE double nestor_log_student_t(NestorLaw law, double x) {
+    double w = fabs(x - law.b) * (1 / law.c) * sqrt(1 / law.a);
+    uint64_t far = nestor_mask_above(w, 1e100); /* where w^2 could overflow */
+    double log_kernel =
+        nestor_log1p_positive(nestor_choose(far, w, w * w)) * nestor_choose(far, 1, 0.5);
+    return nestor_log_half_gamma_ratio(0.5 * law.a) - NESTOR_LOG_ROOT_TWO_PI - log(law.c) -
+           (law.a + 1) * log_kernel;
+}
+
+/* A density that goes as x^(shape - 1) is evaluated just inside 0. Adding nestor_log_edge then
+ * gives the limit, which is infinite unless the shape is 1. */
+NESTOR_INLINE double nestor_off_zero(double x) {
+    return nestor_choose(nestor_mask_above(x, 0), x, 0x1p-1074);
+}
+
+NESTOR_INLINE double nestor_log_edge(double shape, double x) {
+    return (1 - shape) * nestor_choose(nestor_mask_above(x, 0), 0, DBL_MAX) * DBL_MAX;
+}
+
+/* The log density of log x at its mode, for a gamma variable x. */
+NESTOR_INLINE double nestor_log_gamma_peak(double shape) {
+    return log(shape) - nestor_stirling_remainder(shape);
+}
+
+NESTOR_INLINE double nestor_log_gamma_density(double shape, double rate, double x) {
+    double inside = nestor_off_zero(x);
+    return nestor_log_gamma_peak(shape) - log(inside) + nestor_log_edge(shape, x) -
+           nestor_deviance(shape, rate, inside, rate * x - shape);
+}
+
+/* The log density of log(x / y), for a beta variable x and y = 1 - x. */
+NESTOR_INLINE double nestor_log_logit_beta(double a, double b, double x, double y) {
+    double harmonic = (a < b ? a : b) * ((a < b ? b : a) / (a + b));
+    double peak = log(harmonic) + nestor_stirling_remainder(a + b) - nestor_stirling_remainder(a) -
+                  nestor_stirling_remainder(b);
+    double gap = b * x - a * y;
+    return peak - nestor_deviance(a, a + b, x, gap) - nestor_deviance(b, a + b, y, -gap);
+}
+
+NESTOR_INLINE double nestor_log_beta_density(double a, double b, double x) {
+    double inside = nestor_off_zero(x);
+    double rest = nestor_off_zero(1 - x);
+    return nestor_log_logit_beta(a, b, inside, rest) - log(inside * rest) + nestor_log_edge(a, x) +
+           nestor_log_edge(b, 1 - x);
+}
+
+NESTOR_INLINE double nestor_log_binomial(double n, double prob, double k) {
+    double peak =
+        nestor_count_remainder(n) - nestor_count_remainder(k) - nestor_count_remainder(n - k);
+    double gap = (n - k) * prob - k * (1 - prob);
+    return peak - nestor_deviance(k, n, prob, gap) - nestor_deviance(n - k, n, 1 - prob, -gap);
+}
+
+NESTOR_INLINE double nestor_log_poisson(double mean, double k) {
+    return -nestor_count_remainder(k) - nestor_deviance(k, mean, 1, mean - k);
+}
+
+NESTOR_INLINE double nestor_log_negative_binomial(double mean, double size, double k) {
+    double peak = log(size) - log(k + size) + nestor_stirling_remainder(k + size) -
+                  nestor_count_remainder(k) - nestor_stirling_remainder(size);
+    double inverse = 1 / (mean + (size + DBL_MIN));
+    double scale = nestor_min((k + size) * inverse + DBL_MIN, DBL_MAX);
+    double gap = (mean - k) * (size * inverse);
+    return peak - nestor_deviance(k, scale, mean, gap) - nestor_deviance(size, scale, size, -gap);
+}
+
+NESTOR_INLINE double nestor_round_to_count(double x) {
+    return x < 0.5 ? 0 : floor(x + 0.5);
+}
+
+/* Zero takes the whole lower tail. The interval is mirrored into the upper tail for accuracy. Where
+ * it is so narrow that its two tails would cancel, the midpoint rule's Hermite series is used. */
+NESTOR_INLINE double nestor_log_rounded_normal(double mean, double sd, double k) {
+    double width = 1 / sd;
+    double z = (k - mean) * width;
+    double low = k == 0 ? -INFINITY : (k - mean - 0.5) * width;
+    double high = (k - mean + 0.5) * width;
+    double near = nestor_log_normal_tail(low + high > 0 ? low : -high);
+    double far = nestor_log_normal_tail(low + high > 0 ? high : -low);
+    double share = 1 - nestor_exp_weight(nestor_min(-0.01, far - near));
+
+    double v = width * width;
+    double u = (z * width) * (z * width);
+    double series = 1 + (u - v) * (1 / 24.0) + (u * (u - 6 * v) + 3 * v * v) * (1 / 1920.0);
+    /* The logs of a wide interval's tails differ by over 0.01, unless they have been rounded. */
+    uint64_t wide = nestor_mask_above(u + v, 1e-3) | ~nestor_mask_above(k, 0);
+    double mass = nestor_choose(wide, near, -0.5 * z * z - NESTOR_LOG_ROOT_TWO_PI) +
+                  log(nestor_choose(wide, share, width * series));
+    return sd > 0 ? mass : nestor_only_if(k == nestor_round_to_count(mean), 0);
+}
+
+/* For a valid law that is not a point. */
+NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
+    double a = law.a;
+    double b = law.b;
+    switch (law.family) {
+    case NESTOR_NORMAL: {
+        double z = nestor_standardise(law, x);
+        return -0.5 * z * z - (log(b) + NESTOR_LOG_ROOT_TWO_PI);
+    }
+    case NESTOR_LOGNORMAL: {
+        double z = nestor_standardise(law, x);
+        return nestor_only_if(x > 0, -0.5 * z * z - (log(b) + log(x) + NESTOR_LOG_ROOT_TWO_PI));
+    }
+    case NESTOR_UNIFORM:
+        return nestor_only_if(nestor_both(x >= a, x <= b), -log(b - a));
+    case NESTOR_STUDENT_T:
+        return nestor_log_student_t(law, x);
+    case NESTOR_LAPLACE:
+        return -fabs(x - a) * (1 / b) - log(2 * b);
+    case NESTOR_EXPONENTIAL:
+        return nestor_only_if(x >= 0, log(a) - a * x);
+    case NESTOR_GAMMA:
+        return nestor_only_if(x >= 0, nestor_log_gamma_density(a, b, x));
+    case NESTOR_BETA:
+        return nestor_only_if(nestor_is_probability(x), nestor_log_beta_density(a, b, x));
+    case NESTOR_HALF_NORMAL:
+        return nestor_only_if(x >= 0,
+                              -0.5 * (x / a) * (x / a) - log(0.5 * a) - NESTOR_LOG_ROOT_TWO_PI);
+    case NESTOR_BERNOULLI:
+        return nestor_only_if(x * (1 - x) == 0, log(x == 1 ? a : 1 - a));
+    case NESTOR_BINOMIAL:
+        return nestor_only_if(nestor_both(nestor_is_count(x), x <= a),
+                              nestor_log_binomial(a, b, x));
+    case NESTOR_POISSON:
+        return nestor_only_if(nestor_is_count(x), nestor_log_poisson(a, x));
+    case NESTOR_NEGATIVE_BINOMIAL:
+        return nestor_only_if(nestor_is_count(x), nestor_log_negative_binomial(a, b, x));
+    case NESTOR_ROUNDED_NORMAL:
+        return nestor_only_if(nestor_is_count(x), nestor_log_rounded_normal(a, b, x));
+    default:
+        return NAN;
+    }
+}
+
+/* NaN for an invalid law. A point has mass one, and is matched to within rounding. */
+NESTOR_INLINE double nestor_log_density(NestorLaw law, double x) {
+    double spread = nestor_log_spread_density(law, x);
+    double point = nestor_only_if(fabs(x - nestor_law_point(law)) <= 1e-9 * fabs(x), 0);
+    double density = nestor_law_is_point(law) ? point : spread;
+    return nestor_law_valid(law) ? density : NAN;
+}
+
+/* A normal log density less its constant, for a particle's weight, where 2e-7 is near enough. NaN
+ * wherever the law is at all unusual. */
+NESTOR_INLINE double nestor_hasty_normal(double gap, double sd) {
+    double z = gap / (sd >= DBL_MIN ? sd : NAN);
+    return 0 * (gap + sd) - 0.5 * z * z - nestor_rough_log(sd);
+}
+
+#endif

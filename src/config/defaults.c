@@ -1,0 +1,105 @@
+#include "config/defaults.h"
+
+#include "smc/decide/objective.h"
+
+static int round_up(int value, int multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+static bool has_belief(const Problem *problem) {
+    return problem_hidden_size(problem) + problem->unknowns > 0 && problem_can_score(problem);
+}
+
+static void choose_for_control(const Tree *run, const Problem *problem, Settings *settings) {
+    if (!tree_find(run, "train.method"))
+        settings->train.method = FILTER_BOOTSTRAP;
+    if (!tree_find(run, "train.iterations"))
+        settings->train.iterations = (int)fmin(fmax(1e5 / problem->horizon, 1000), 3000);
+    /* An island shares one draw of what is hidden, so then more islands are better than large ones.
+     */
+    if (settings->islands.size == 0 && settings->train.trajectories > 16 && has_belief(problem))
+        settings->islands.size = 16;
+    /* Around a recurrent layer, narrow rectified ones only slow the learning. Alone, they need
+     * width. */
+    Widths dense =
+        settings->train.policy_kind == POLICY_RECURRENT ? (Widths){0} : (Widths){1, {32}};
+    if (!tree_find(run, "train.policy.encoder"))
+        settings->train.shape.encoder = dense;
+    if (!tree_find(run, "train.policy.head"))
+        settings->train.shape.head = dense;
+    if (settings->train.particles == 0)
+        settings->train.particles = NK_VECTOR;
+    if (!has_belief(problem))
+        settings->train.particles = 1;
+}
+
+static void choose_for_design(const Tree *run, const Problem *problem, Settings *settings) {
+    bool hidden = problem_hidden_size(problem) > 0;
+    if (hidden && !tree_find(run, "train.method"))
+        settings->train.method = FILTER_JITTERED;
+    bool jitters_state = hidden && settings->train.method == FILTER_JITTERED;
+    /* A cloud must estimate its own covariance, so it grows with the unknowns. */
+    if (settings->train.particles == 0)
+        settings->train.particles =
+            (jitters_state ? 32 : 16) * (problem->unknowns > 4 ? problem->unknowns : 4);
+    if (!hidden)
+        return;
+    /* Each sample of an evaluation is a whole filter, or a whole simulation. */
+    if (!tree_find(run, "evaluate.episodes"))
+        settings->evaluate.episodes = 1024;
+    if (!tree_find(run, "evaluate.contrasts"))
+        settings->evaluate.contrasts = 0;
+}
+
+void defaults_choose(const Tree *run, const Problem *problem, Settings *settings) {
+    if (!tree_find(run, "train.objective") && problem->model->block_line[NK_REWARD])
+        settings->train.objective = GOAL_REWARD;
+    bool control = settings->train.objective == GOAL_REWARD;
+    (control ? choose_for_control : choose_for_design)(run, problem, settings);
+
+    bool scripted = settings->train.conditional || settings->train.backward;
+    if (scripted && !tree_find(run, "islands.resampling"))
+        settings->islands.resampling = NK_MULTINOMIAL;
+    /* It helps where much of the reward's spread is luck that no action changes. */
+    if (!tree_find(run, "train.common_noise"))
+        settings->train.common_noise = (control || !problem->model->state.line) && !scripted &&
+                                       settings->islands.interaction == INTERACTION_NONE;
+    int trajectories = settings->train.trajectories;
+    if (settings->islands.size == 0)
+        settings->islands.size = trajectories < 32 ? trajectories : 32;
+    settings->train.trajectories = round_up(trajectories, settings->islands.size);
+    if (!control || settings->train.particles > 1)
+        settings->train.particles = round_up(settings->train.particles, NK_VECTOR);
+    settings->evaluate.particles = round_up(settings->evaluate.particles, NK_VECTOR);
+    AttentionShape *attention = &settings->train.attention;
+    attention->particles = round_up(attention->particles, NK_VECTOR);
+    attention->fields = problem_hidden_size(problem) + problem->unknowns;
+}
+
+bool defaults_await_audit(const Tree *run, const Settings *settings) {
+    return settings->train.method == FILTER_JITTERED && !tree_find(run, "train.method");
+}
+
+/* Jitter parts a particle's unknowns from the state that they determine, and a policy then earns
+ * for learning the same thing twice. */
+void defaults_choose_for_determined(const Tree *run, Settings *settings) {
+    if (!defaults_await_audit(run, settings))
+        return;
+    settings->train.method = FILTER_IBIS;
+    if (!tree_find(run, "train.particles"))
+        settings->train.particles = round_up(settings->train.particles / 2, NK_VECTOR);
+}
+
+unsigned defaults_kernels(const Problem *problem, const Settings *settings) {
+    if (!has_belief(problem) || !problem->model->action.line)
+        return 0;
+    if (settings->train.objective == GOAL_REWARD)
+        return KERNELS_BELIEF;
+    if (problem->unknowns == 0)
+        return 0;
+    unsigned kernels =
+        KERNELS_BOUNDS | filter_kernels(problem, FILTER_JITTERED, FILTER_SLOT_LEADER);
+    if (filter_is_linear((FilterKind)settings->train.method))
+        kernels |= KERNELS_LINEAR;
+    return kernels | (settings->train.policy_kind == POLICY_ATTENTION ? KERNELS_BELIEF : 0);
+}

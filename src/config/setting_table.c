@@ -1,0 +1,161 @@
+#include "config/setting_table.h"
+
+const char *const stage_reward_names[] = {"gaussian", "averaged", "realised", "auto", NULL};
+const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward",
+                                         "linear",    "attention", NULL};
+const char *const baseline_names[] = {"random", "prbs", "static", NULL};
+static const char *const truth_names[] = {"false", "true", "no", "yes", "off", "on", NULL};
+const char *const objective_names[] = {"information", "reward", "information_and_reward", NULL};
+const char *const method_names[] = {"smc2", "npf", "exact", "fisher", "p3o", NULL};
+static const char *const path_names[] = {"tracing", "backward", NULL};
+static const char *const interaction_names[] = {"none", "forest", "global", "double_bootstrap",
+                                                NULL};
+static const char *const scheme_names[] = {"systematic",  "stratified", "residual",
+                                           "multinomial", "metropolis", NULL};
+
+#define PLAIN_ENGINES "bootstrap", "kalman", "ekf", "auto"
+#define GUIDED_ENGINES "guided", "auxiliary", "adapted"
+static const char *const score_filter_names[] = {PLAIN_ENGINES, NULL};
+static const char *const fit_filter_names[] = {PLAIN_ENGINES, GUIDED_ENGINES, NULL};
+const char *const filter_names[] = {
+    PLAIN_ENGINES,        GUIDED_ENGINES, "twisted", "marginal",  "nested",
+    "divide_and_conquer", "coupled",      "enkf",    "transport", NULL};
+const char *const smoother_names[] = {"genealogy", "fixed_lag", "backward", "rts",
+                                      "ieks",      "unbiased",  "auto",     NULL};
+const char *const fit_method_names[] = {"smc2",   "ibis",       "tempered", "nuts", "pmmh",
+                                        "pgas",   "conjugate",  "if2",      "em",   "saem",
+                                        "direct", "importance", NULL};
+const char *const score_method_names[] = {
+    "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
+static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
+static const char *const interpolation_names[] = {"linear", "hold", NULL};
+static const char *const proposal_names[] = {"random_walk", "langevin", NULL};
+static const char *const sweep_names[] = {"ancestor", "backward", "plain", NULL};
+const char *const route_names[] = {"scan", "direct", "krylov", "auto", NULL};
+static const char *const process_names[] = {"wiener", "matern", NULL};
+
+#define AT(member) offsetof(Settings, member)
+#define USUAL_LEVELS "[0.025, 0.5, 0.975]"
+
+/* defaults.c replaces some of these defaults, to suit the model. */
+const Setting setting_table[] = {
+    {"model", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"parameters", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"priors", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"actions", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"grid", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"priors_from", TEXT, 0, NULL, 0, 0, NULL},
+    {"data.file", TEXT, 0, NULL, 0, 0, NULL},
+    {"data.group", TEXT, 0, NULL, 0, 0, NULL},
+    {"data.columns", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"data.decimal", CHOICE, AT(data.decimal), "auto", 0, 0, decimal_names},
+    {"data.noise", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"inputs.file", TEXT, 0, NULL, 0, 0, NULL},
+    {"inputs.columns", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"inputs.decimal", CHOICE, AT(inputs.decimal), "auto", 0, 0, decimal_names},
+    {"inputs.cut_steps", TRUTH, AT(inputs.cut_steps), "true", 0, 0, truth_names},
+    {"inputs.interpolate", CHOICE, AT(inputs.hold), "linear", 0, 0, interpolation_names},
+    {"time.column", TEXT, 0, NULL, 0, 0, NULL},
+    {"seed", SEED, AT(seed), "1", 0, UINT32_MAX, NULL},
+    {"time.start", MOMENT, AT(time.start), "0", -ANY_SIZE, ANY_SIZE, NULL},
+    {"time.interval", GAP, AT(time.interval), "1", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"time.step", REAL, AT(time.step), "gap", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"time.end", REAL, AT(time.end), NULL, -ANY_SIZE, ANY_SIZE, NULL},
+    {"time.horizon", WHOLE, AT(time.horizon), "auto", 1, 1e7, NULL},
+    {"time.observe_start", TRUTH, AT(time.observe_start), "auto", 0, 0, truth_names},
+    {"train.objective", CHOICE, AT(train.objective), "information", 0, 0, objective_names},
+    {"train.targets", NAMES, AT(train.targets), "all", 0, 0, NULL},
+    {"train.method", CHOICE, AT(train.method), "smc2", 0, 0, method_names},
+    {"train.iterations", WHOLE, AT(train.iterations), "500", 1, 1e7, NULL},
+    {"train.trajectories", WHOLE, AT(train.trajectories), "256", 2, 1e9, NULL},
+    {"train.particles", WHOLE, AT(train.particles), "auto", 1, 4e6, NULL},
+    {"train.moves", WHOLE, AT(train.moves), "3", 1, 1000, NULL},
+    {"train.stage_reward", CHOICE, AT(train.stage_reward), "auto", 0, 0, stage_reward_names},
+    {"train.tempering", REAL, AT(train.tempering), "auto", ABOVE_ZERO, 1e6, NULL},
+    {"train.slew_penalty", REAL, AT(train.slew_penalty), "0", 0, ANY_SIZE, NULL},
+    {"train.learning_rate", REAL, AT(train.learning_rate), "0.01", ABOVE_ZERO, 1, NULL},
+    {"train.action_noise", SCHEDULE, AT(train.noise), "auto", 1e-4, 10, NULL},
+    {"train.common_noise", TRUTH, AT(train.common_noise), "false", 0, 0, truth_names},
+    {"train.conditional", TRUTH, AT(train.conditional), "false", 0, 0, truth_names},
+    {"train.paths", CHOICE, AT(train.backward), "tracing", 0, 0, path_names},
+    {"train.policy.kind", CHOICE, AT(train.policy_kind), "recurrent", 0, 0, policy_kind_names},
+    {"train.policy.encoder", WIDTHS, AT(train.shape.encoder), "16", 1, NETWORK_WIDEST, NULL},
+    {"train.policy.recurrent", WIDTHS, AT(train.shape.recurrent), "32", 1, NETWORK_WIDEST, NULL},
+    {"train.policy.head", WIDTHS, AT(train.shape.head), "16", 1, NETWORK_WIDEST, NULL},
+    {"train.policy.attention.width", WHOLE, AT(train.attention.width), "16", 1, NETWORK_WIDEST,
+     NULL},
+    {"train.policy.attention.heads", WHOLE, AT(train.attention.heads), "2", 1, NETWORK_WIDEST,
+     NULL},
+    {"train.policy.attention.particles", WHOLE, AT(train.attention.particles), "32", 1,
+     MOST_READ_PARTICLES, NULL},
+    {"islands.size", WHOLE, AT(islands.size), "auto", 2, 1e6, NULL},
+    {"islands.interaction", CHOICE, AT(islands.interaction), "none", 0, 0, interaction_names},
+    {"islands.threshold", REAL, AT(islands.threshold), "0.5", 0, 1, NULL},
+    {"islands.resampling", CHOICE, AT(islands.resampling), "systematic", 0, 0, scheme_names},
+    {"islands.metropolis_steps", WHOLE, AT(islands.metropolis_steps), "64", 1, 1e5, NULL},
+    {"evaluate.episodes", WHOLE, AT(evaluate.episodes), "4096", 2, 1e9, NULL},
+    {"evaluate.contrasts", WHOLE, AT(evaluate.contrasts), "2048", 0, 1e9, NULL},
+    {"evaluate.samples", WHOLE, AT(evaluate.samples), "auto", 16, 1e9, NULL},
+    {"evaluate.particles", WHOLE, AT(evaluate.particles), "auto", 1, 4e6, NULL},
+    {"evaluate.baselines", CHOICES, AT(evaluate.baselines), "all", 0, 0, baseline_names},
+    {"simulate.episodes", WHOLE, AT(simulate.episodes), "1", 1, 1e9, NULL},
+    {"filter.method", CHOICE, AT(filter.method), "auto", 0, 0, filter_names},
+    {"filter.particles", WHOLE, AT(filter.particles), "auto", 1, 2e9, NULL},
+    {"filter.replicates", WHOLE, AT(filter.replicates), "auto", 1, 1e5, NULL},
+    {"filter.resampling", CHOICE, AT(filter.resampling), "systematic", 0, 0, scheme_names},
+    {"filter.forecast", WHOLE, AT(filter.forecast), "0", 0, 1e7, NULL},
+    {"filter.quantiles", LEVELS, AT(filter.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"filter.keep_sample", TRUTH, AT(filter.keep_sample), "false", 0, 0, truth_names},
+    {"filter.iterations", WHOLE, AT(filter.iterations), "auto", 1, 1e6, NULL},
+    {"filter.inner_particles", WHOLE, AT(filter.inner_particles), "auto", 1, 65536, NULL},
+    {"filter.linear", NAMES, AT(filter.linear), "auto", 0, 0, NULL},
+    {"filter.against", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {"filter.inflation", REAL, AT(filter.inflation), "auto", 1, 10, NULL},
+    {"filter.localisation", REAL, AT(filter.localisation), "auto", 0, 4096, NULL},
+    {"smooth.method", CHOICE, AT(smooth.method), "auto", 0, 0, smoother_names},
+    {"smooth.particles", WHOLE, AT(smooth.particles), "auto", 1, 1e7, NULL},
+    {"smooth.replicates", WHOLE, AT(smooth.replicates), "auto", 1, 1e5, NULL},
+    {"smooth.resampling", CHOICE, AT(smooth.resampling), "systematic", 0, 0, scheme_names},
+    {"smooth.forecast", WHOLE, AT(smooth.forecast), "0", 0, 1e7, NULL},
+    {"smooth.lag", WHOLE, AT(smooth.lag), "20", 1, 1e6, NULL},
+    {"smooth.moves", WHOLE, AT(smooth.moves), "3", 1, 1000, NULL},
+    {"smooth.iterations", WHOLE, AT(smooth.iterations), "100", 2, 1e5, NULL},
+    {"smooth.quantiles", LEVELS, AT(smooth.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"fit.method", CHOICE, AT(fit.method), "smc2", 0, 0, fit_method_names},
+    {"fit.filter", CHOICE, AT(fit.filter), "auto", 0, 0, fit_filter_names},
+    {"fit.particles", WHOLE, AT(fit.particles), "auto", 2, 1e7, NULL},
+    {"fit.inner_particles", WHOLE, AT(fit.inner_particles), "auto", 1, 1e7, NULL},
+    {"fit.iterations", WHOLE, AT(fit.iterations), "auto", 1, 1e8, NULL},
+    {"fit.warmup", WHOLE, AT(fit.warmup), "auto", 0, 1e8, NULL},
+    {"fit.chains", WHOLE, AT(fit.chains), "auto", 1, 1e5, NULL},
+    {"fit.starts", WHOLE, AT(fit.starts), "auto", 1, 1e5, NULL},
+    {"fit.solves", WHOLE, AT(fit.solves), "auto", 100, 1e7, NULL},
+    {"fit.replicates", WHOLE, AT(fit.replicates), "auto", 1, 1e5, NULL},
+    {"fit.proposal", CHOICE, AT(fit.langevin), "random_walk", 0, 0, proposal_names},
+    {"fit.sweep", CHOICE, AT(fit.sweep), "ancestor", 0, 0, sweep_names},
+    {"fit.newton_budget", REAL, AT(fit.newton_budget), "auto", 0, 1e20, NULL},
+    {"fit.paths", REAL, AT(fit.paths), "auto", 0, 1e7, NULL},
+    {"fit.forecast", WHOLE, AT(fit.forecast), "0", 0, 1e7, NULL},
+    {"fit.quantiles", LEVELS, AT(fit.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"score.method", CHOICE, AT(score.method), "auto", 0, 0, score_method_names},
+    {"score.filter", CHOICE, AT(score.filter), "auto", 0, 0, score_filter_names},
+    {"score.particles", WHOLE, AT(score.particles), "auto", 1, 1e7, NULL},
+    {"score.replicates", WHOLE, AT(score.replicates), "auto", 1, 1e5, NULL},
+    {"score.lag", WHOLE, AT(score.lag), "16", 1, 1e6, NULL},
+    {"solve.method", CHOICE, AT(solve.method), "auto", 0, 0, route_names},
+    {"solve.split_space", TRUTH, AT(solve.split_space), "auto", 0, 0, truth_names},
+    {"solve.order", WHOLE, AT(solve.order), "2", 1, 4, NULL},
+    {"solve.prior", CHOICE, AT(solve.matern), "wiener", 0, 0, process_names},
+    {"solve.length", REAL, AT(solve.length), "auto", ABOVE_ZERO, ANY_SIZE, NULL},
+    {"solve.scale", REAL, AT(solve.scale), "auto", 1e-50, 1e50, NULL},
+    {"solve.window", WHOLE, AT(solve.window), "auto", 1, 1e7, NULL},
+    {"solve.refinements", WHOLE, AT(solve.refinements), "24", 0, 24, NULL},
+    {"solve.iterations", WHOLE, AT(solve.iterations), "30", 1, 1e4, NULL},
+    {"solve.tolerance", REAL, AT(solve.tolerance), "auto", 1e-16, 1e-2, NULL},
+    {"solve.spatial_error", TRUTH, AT(solve.spatial_error), "true", 0, 0, truth_names},
+    {"solve.samples", WHOLE, AT(solve.samples), "0", 0, 1e5, NULL},
+    {"solve.variance_samples", WHOLE, AT(solve.variance_samples), "auto", 2, 1e5, NULL},
+    {"solve.save_every", WHOLE, AT(solve.save_every), "auto", 1, 1e8, NULL},
+    {"solve.probes", ELSEWHERE, 0, NULL, 0, 0, NULL},
+    {0},
+};

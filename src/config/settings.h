@@ -1,0 +1,124 @@
+/* The keys of a run file that do not depend on the model. docs/run-file.md describes each. */
+#ifndef CONFIG_SETTINGS_H
+#define CONFIG_SETTINGS_H
+
+#include "config/tree.h"
+#include "policy/policy.h"
+#include "smc/filter/bands.h"
+
+/* Choices are indices into these lists, which end with NULL. */
+extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
+extern const char *const policy_kind_names[];  /* PolicyKind */
+extern const char *const objective_names[];    /* Goal */
+extern const char *const method_names[];       /* FilterKind */
+extern const char *const baseline_names[];
+extern const char *const filter_names[];       /* Engine, with "auto" for the exact one */
+extern const char *const smoother_names[];     /* Smoother */
+extern const char *const fit_method_names[];   /* FitMethod */
+extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
+extern const char *const route_names[];        /* RouteKind */
+
+typedef enum {
+    SMOOTHER_GENEALOGY,
+    SMOOTHER_FIXED_LAG,
+    SMOOTHER_BACKWARD,
+    SMOOTHER_RTS,
+    SMOOTHER_IEKS,
+    SMOOTHER_UNBIASED,
+    SMOOTHER_AUTO
+} Smoother;
+
+/* A time, which may have been written as a date. */
+typedef struct {
+    double time;
+    const char *dated; /* as written, or NULL */
+} Moment;
+
+enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
+typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT } Baseline;
+
+/* A length of time, or the action that chooses it. */
+typedef struct {
+    double length;
+    const char *action;
+} Gap;
+
+/* Goes from one value to the other over the training; both are 0 for "auto". */
+typedef struct {
+    double first, last;
+} Schedule;
+
+/* "auto" reads as 0 for a whole number, and NaN for any other. */
+typedef struct {
+    uint32_t seed;
+    struct {
+        Moment start;
+        double step, end;
+        Gap interval;
+        int horizon, observe_start;
+    } time;
+    struct {
+        int objective, method, iterations, trajectories, particles, moves, stage_reward;
+        double tempering, slew_penalty, learning_rate;
+        const Tree *targets; /* a name, or a list of them; NULL for all */
+        int common_noise, conditional, backward;
+        Schedule noise;
+        int policy_kind;
+        NetworkShape shape;
+        AttentionShape attention;
+    } train;
+    struct {
+        int size, interaction, resampling, metropolis_steps;
+        double threshold;
+    } islands;
+    struct {
+        int episodes, contrasts, samples, particles;
+        unsigned baselines; /* a bit for each Baseline */
+    } evaluate;
+    struct {
+        int episodes;
+    } simulate;
+    struct {
+        int decimal;
+    } data;
+    struct {
+        int hold, decimal, cut_steps;
+    } inputs;
+    struct {
+        int method, particles, replicates, resampling, forecast;
+        int iterations;
+        int lag, moves; /* for smoothing; the rest are for filtering */
+        int inner_particles, keep_sample;
+        double inflation, localisation;
+        const Tree *linear; /* a name, or a list of them; or NULL */
+        Levels quantiles;
+    } filter, smooth;
+    struct {
+        int method, filter, particles, inner_particles, iterations, warmup, chains, starts,
+            replicates;
+        int langevin, sweep, forecast, solves;
+        double paths, newton_budget;
+        Levels quantiles;
+    } fit;
+    struct {
+        int method, filter, particles, replicates, lag;
+    } score;
+    struct {
+        int method, split_space, order, matern, window, iterations, refinements;
+        double length, scale, tolerance;
+        int spatial_error, samples, variance_samples, save_every;
+    } solve;
+} Settings;
+
+/* Refuses unknown keys and bad values, and fills in the defaults. */
+Status settings_read(Arena *arena, const Tree *root, Settings *settings);
+
+/* Puts the settings whose paths start with one of `used`, which ends with NULL, into `root`, in the
+ * form that settings_read takes. With no list, those of episodes. */
+void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root);
+
+/* Of the sizes that the user set in `sections`, the one that is furthest above its default;
+ * or NULL. */
+const char *settings_largest(const Settings *settings, const Tree *root, Names sections);
+
+#endif

@@ -1,0 +1,80 @@
+#include "config/tree.h"
+
+#include <math.h>
+#include <string.h>
+
+Tree *tree_new(Arena *arena, TreeKind kind, const char *text) {
+    Tree *tree = ARENA_NEW(arena, Tree, 1);
+    tree->kind = kind;
+    tree->text = text;
+    return tree;
+}
+
+Tree *tree_number(Arena *arena, double number) {
+    if (!isfinite(number))
+        return tree_new(arena, TREE_EMPTY, NULL);
+    return tree_new(arena, TREE_WORD, arena_print(arena, "%s", text_of_number(number).text));
+}
+
+Tree *tree_names(Arena *arena, Names names) {
+    Tree *list = tree_new(arena, TREE_LIST, NULL);
+    for (int i = 0; i < names.count; i++)
+        tree_append(list, tree_new(arena, TREE_TEXT, names.name[i]));
+    return list;
+}
+
+void tree_append(Tree *parent, Tree *child) {
+    *(parent->last ? &parent->last->next : &parent->first) = child;
+    parent->last = child;
+    parent->count++;
+}
+
+bool tree_is_scalar(const Tree *tree) {
+    return tree->kind == TREE_WORD || tree->kind == TREE_TEXT;
+}
+
+static Tree *child_named(const Tree *map, const char *key, size_t length) {
+    for (Tree *child = map->kind == TREE_MAP ? map->first : NULL; child; child = child->next)
+        if (strlen(child->key) == length && strncmp(child->key, key, length) == 0)
+            return child;
+    return NULL;
+}
+
+Tree *tree_find(const Tree *root, const char *path) {
+    for (;;) {
+        size_t length = strcspn(path, ".");
+        Tree *child = child_named(root, path, length);
+        if (!child || child->kind == TREE_EMPTY)
+            return NULL;
+        if (!path[length])
+            return child;
+        root = child;
+        path += length + 1;
+    }
+}
+
+bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value) {
+    for (;;) {
+        if (root->kind == TREE_EMPTY)
+            root->kind = TREE_MAP;
+        if (root->kind != TREE_MAP)
+            return false;
+        size_t length = strcspn(path, ".");
+        Tree *child = child_named(root, path, length);
+        if (!child) {
+            child = tree_new(arena, TREE_EMPTY, NULL);
+            child->key = arena_copy(arena, path, length);
+            child->place = value->place;
+            tree_append(root, child);
+        }
+        if (!path[length]) {
+            Tree replaced = *value;
+            replaced.key = child->key;
+            replaced.next = child->next;
+            *child = replaced;
+            return true;
+        }
+        root = child;
+        path += length + 1;
+    }
+}

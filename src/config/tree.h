@@ -1,0 +1,44 @@
+/* Nested settings or results, which remember where the user wrote them. */
+#ifndef CONFIG_TREE_H
+#define CONFIG_TREE_H
+
+#include "base/error.h"
+#include "base/text.h"
+
+typedef enum {
+    TREE_EMPTY,
+    TREE_WORD, /* a number, or text that needs no quotes */
+    TREE_TEXT,
+    TREE_LIST,
+    TREE_MAP
+} TreeKind;
+
+enum { TREE_DEEPEST = 16 }; /* that a user may write */
+
+typedef struct Tree Tree;
+struct Tree {
+    TreeKind kind;
+    const char *key;  /* within a map */
+    const char *text; /* of a word or text */
+    Place place;
+    int count;
+    Tree *first, *last; /* children */
+    Tree *next;
+};
+
+Tree *tree_new(Arena *arena, TreeKind kind, const char *text);
+
+/* Empty if the number is not finite. */
+Tree *tree_number(Arena *arena, double number);
+
+Tree *tree_names(Arena *arena, Names names);
+void tree_append(Tree *parent, Tree *child);
+bool tree_is_scalar(const Tree *tree);
+
+/* `path` is keys joined by dots. NULL if there is no such node, or it is empty. */
+Tree *tree_find(const Tree *root, const char *path);
+
+/* Sets the node at `path` to `value`, making maps on the way. False if something else is there. */
+bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value);
+
+#endif

@@ -1,0 +1,168 @@
+#include "io/csv/covariate_file.h"
+
+/* For a column of only 0 and 1: the row of the first blank between one and the other. Or else -1.
+ */
+static int blank_in_flag(Series series, const double *value, int width) {
+    int found = -1;
+    for (int i = 0; i < series.count; i++)
+        for (int at = series.first[i], last = -1; at < series.first[i + 1]; at++) {
+            double own = *NK_ROW(value, series.row[at], width);
+            if (isnan(own))
+                continue;
+            if (own != 0 && own != 1)
+                return -1;
+            if (found < 0 && last >= 0 && at > last + 1 &&
+                own != *NK_ROW(value, series.row[last], width))
+                found = series.row[last + 1];
+            last = at;
+        }
+    return found;
+}
+
+static Status require_whole_flags(const Covariates *covariates, const Table *table, Series series) {
+    Names fields = covariates->job->model.input.elements;
+    if (tree_find(covariates->job->run, "inputs.interpolate"))
+        return STATUS_OK;
+    for (int field = 0; field < fields.count; field++) {
+        int row = blank_in_flag(series, covariates->value + field, fields.count);
+        if (row >= 0)
+            return BAD_INPUT(table_place(table, row),
+                             "the input '%s' is blank here, between a 0 and a 1. Its column holds "
+                             "only those, like a flag, and interpolation would make it a fraction. "
+                             "Fill in its blanks, or set inputs.interpolate to `hold` to repeat "
+                             "the last value, or to `linear` if it is no flag",
+                             table_column_name(table, fields.name[field]));
+    }
+    return STATUS_OK;
+}
+
+Status covariates_open(Arena *arena, Job *job, const Table *table, Series series, Times times,
+                       Covariates *covariates) {
+    size_t rows = (size_t)table->rows;
+    *covariates =
+        (Covariates){job,
+                     table->header,
+                     times,
+                     NULL,
+                     ARENA_NEW(job->arena, double, rows),
+                     ARENA_NEW(job->arena, double, rows *(size_t)job->model.input.elements.count),
+                     ARENA_NEW(arena, int, rows)};
+    job->problem.covariates =
+        (NkCovariates){0, job->settings.inputs.hold, covariates->knot_time, covariates->knot_value};
+    TRY(source_fields(arena, table, &job->model.input, "the model's INPUT", &covariates->value));
+    return require_whole_flags(covariates, table, series);
+}
+
+/* Returns the rows from its first value to its last. */
+static NkRun bridge(const Covariates *covariates, const int *row, int count, int field) {
+    int width = covariates->job->model.input.elements.count;
+    const double *time = covariates->times.time;
+    double *value = covariates->value + field;
+    NkRun known = {count, 0};
+    for (int i = 0, last = -1; i < count; i++) {
+        double own = *NK_ROW(value, row[i], width);
+        if (isnan(own))
+            continue;
+        for (int gap = last + 1; last >= 0 && gap < i; gap++) {
+            double before = *NK_ROW(value, row[last], width);
+            double share =
+                covariates->job->problem.covariates.hold || time[row[i]] == time[row[last]]
+                    ? 0
+                    : (time[row[gap]] - time[row[last]]) / (time[row[i]] - time[row[last]]);
+            *NK_ROW(value, row[gap], width) = before + share * (own - before);
+        }
+        known.first = last < 0 ? i : known.first;
+        known.count = i + 1 - known.first;
+        last = i;
+    }
+    return known;
+}
+
+NkRun covariates_add(const Covariates *covariates, const int *row, int count) {
+    NkCovariates *all = &covariates->job->problem.covariates;
+    int width = covariates->job->model.input.elements.count;
+    int first = 0;
+    int end = count;
+    for (int field = 0; field < width; field++) {
+        NkRun known = bridge(covariates, row, count, field);
+        first = (int)fmax(first, known.first);
+        end = (int)fmin(end, known.first + known.count);
+    }
+    NkRun knots = {all->count, end > first ? end - first : 0};
+    for (int i = 0; i < count; i++)
+        covariates->knot_of_row[row[i]] = i >= first && i < end ? knots.first + i - first : -1;
+    for (int i = first; i < end; i++, all->count++) {
+        covariates->knot_time[all->count] = covariates->times.time[row[i]];
+        nk_copy(NK_ROW(covariates->knot_value, all->count, width),
+                NK_ROW(covariates->value, row[i], width), width);
+    }
+    return knots;
+}
+
+Status covariates_read(Arena *arena, Job *job, const char *key, Covariates *covariates) {
+    Table table;
+    Times times;
+    TRY(source_read(arena, job, key, job->model.input.elements, &table));
+    Series all = series_of_all(arena, &table);
+    TRY(times_read(arena, job, &table, all, false, &times));
+    TRY(times_require_rising(&table, times, all, true,
+                             ", or give each series' inputs as columns of the data"));
+    TRY(covariates_open(arena, job, &table, all, times, covariates));
+    covariates_add(covariates, all.row, table.rows);
+    return STATUS_OK;
+}
+
+Status covariates_require(const Covariates *covariates, NkRun knots, double from, double to) {
+    const double *time = covariates->knot_time + knots.first;
+    if (knots.count == 0)
+        return BAD_INPUT(
+            covariates->header,
+            "the inputs have no value at t = %.10g, and are never extrapolated; fill them in",
+            from);
+    double last = time[knots.count - 1];
+    double slack =
+        knots.count > 1 ? NK_TIME_SLACK * fmin(time[1] - time[0], last - time[knots.count - 2]) : 0;
+    if (from >= time[0] - slack && to <= last + slack)
+        return STATUS_OK;
+    return BAD_INPUT(covariates->header,
+                     "the inputs are known from t = %.10g to %.10g, but the run needs them from "
+                     "%.10g to %.10g; they are never extrapolated, so add rows",
+                     time[0], last, from, to);
+}
+
+bool covariates_may_cut(const Job *job) {
+    return job->model.uses_dt && job->settings.inputs.cut_steps;
+}
+
+Status covariates_refuse_cuts(const Job *job, const char *why) {
+    return BAD_INPUT(job_place(job, "inputs"),
+                     "the inputs have times inside the model's steps, which must be cut there, but "
+                     "%s. Give the inputs only at the ends of steps, or set inputs.cut_steps to "
+                     "false to read them at the start of each",
+                     why);
+}
+
+Status covariates_for_episodes(Job *job) {
+    Problem *problem = &job->problem;
+    double end = problem->start + problem->horizon * problem->interval;
+    if (!job->model.input.line)
+        return STATUS_OK;
+    if (!source_has_inputs(job) && !tree_find(job->run, "data"))
+        return BAD_INPUT(
+            job->run->place,
+            "the model has an INPUT, so name a CSV file of it, as in `inputs: weather.csv`");
+    Arena scratch = {0};
+    Covariates covariates;
+    Status status =
+        covariates_read(&scratch, job, source_has_inputs(job) ? "inputs" : "data", &covariates);
+    if (status == STATUS_OK)
+        status = covariates_require(&covariates, (NkRun){0, problem->covariates.count},
+                                    problem->start, end);
+    arena_release(&scratch);
+    TRY(status);
+    /* Where an action chooses the interval, any time may fall inside a step. */
+    double dt = problem->timed ? end - problem->start : problem->interval / problem->substeps;
+    problem->cuts_steps = covariates_may_cut(job) &&
+                          covariates_cuts(&problem->covariates, problem->start, end, dt) > 0;
+    return STATUS_OK;
+}

@@ -1,0 +1,71 @@
+#include "io/csv/csv_line.h"
+
+#include <csv.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+CsvLines csv_lines(Arena *arena, FILE *file, const char *name) {
+    return (CsvLines){file, {name, 0}, false, ARENA_NEW(arena, char, CSV_LONGEST_LINE)};
+}
+
+typedef struct {
+    Arena *arena;
+    int count;
+    const char **cell;
+} Cells;
+
+static void add_cell(void *text, size_t length, void *context) {
+    Cells *cells = context;
+    cells->cell[cells->count++] = arena_copy(cells->arena, length ? text : "", length);
+}
+
+/* Returns its length, which may pass what was kept of it. */
+static size_t read_line(CsvLines *lines) {
+    size_t length = 0;
+    int letter = 0;
+    while ((letter = getc(lines->file)) != EOF && letter != '\n')
+        if (length++ < CSV_LONGEST_LINE - 1)
+            lines->line[length - 1] = (char)letter;
+    lines->line[length < CSV_LONGEST_LINE ? length : 0] = '\0';
+    lines->ended = letter == EOF && length == 0;
+    lines->place.line++;
+    return length;
+}
+
+Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
+    *cells = (Names){0};
+    size_t length = read_line(lines);
+    if (length >= CSV_LONGEST_LINE)
+        return BAD_INPUT(lines->place, "a line may hold at most %d bytes", CSV_LONGEST_LINE - 1);
+    if (strlen(lines->line) != length)
+        return BAD_INPUT(lines->place, "this is not plain text; if it is UTF-16, send it as UTF-8");
+    const char *text = without_byte_order_mark(lines->line);
+    const char *carriage_return = strchr(text, '\r');
+    if (carriage_return && carriage_return[strspn(carriage_return, "\r")])
+        return BAD_INPUT(lines->place,
+                         "lines must end with a line feed, not only a carriage return");
+
+    Cells found = {arena, 0, ARENA_NEW(arena, const char *, length + 1)};
+    struct csv_parser parser;
+    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
+    /* With a comma too, a semicolon could mean decimal commas, and is left to be refused. */
+    const char *separator = strchr(text, ',') ? NULL : strpbrk(text + strspn(text, " "), ";\t");
+    if (separator)
+        csv_set_delim(&parser, (unsigned char)*separator);
+    bool sound = csv_parse(&parser, text, strlen(text), add_cell, NULL, &found) == strlen(text) &&
+                 csv_fini(&parser, add_cell, NULL, &found) == 0;
+    csv_free(&parser);
+    if (!sound)
+        return BAD_INPUT(
+            lines->place,
+            "a quote here is not closed, or not around a whole value; separate values with commas");
+    *cells = (Names){found.count, found.cell};
+    return STATUS_OK;
+}
+
+bool csv_value(const char *cell, double *value) {
+    *value = NAN;
+    return !*cell || !strcmp(cell, ".") || !strcasecmp(cell, "NA") || !strcasecmp(cell, "NaN") ||
+           !strcasecmp(cell, "#N/A") || text_to_number(cell, value);
+}

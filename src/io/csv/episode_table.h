@@ -1,0 +1,17 @@
+/* Episodes as CSV, laid out so that one episode is a valid data file. */
+#ifndef IO_CSV_EPISODE_TABLE_H
+#define IO_CSV_EPISODE_TABLE_H
+
+#include "smc/decide/episodes.h"
+
+#include <stdio.h>
+
+/* Refuses a field that has the name of one of the table's own columns. */
+Status episode_table_check(const Problem *problem);
+
+void episode_table_heading(FILE *file, const Problem *problem);
+
+/* The record's first episode is number `first`. */
+void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord *record, int first);
+
+#endif

@@ -1,0 +1,118 @@
+#include "io/csv/source.h"
+
+#include <string.h>
+
+static const char *text_at(const Job *job, const char *path) {
+    const Tree *node = tree_find(job->run, path);
+    return node ? node->text : NULL;
+}
+
+const char *source_group(const Job *job) {
+    return text_at(job, "data.group");
+}
+
+bool source_has_inputs(const Job *job) {
+    return text_at(job, "inputs") || text_at(job, "inputs.file");
+}
+
+/* The elements that an entry of `columns` names: a field, an element of one, or a PDE's axis. */
+static Names named_elements(const Model *model, Names fields, const char *name) {
+    const Group *groups[] = {model_seen(model), &model->action, &model->input};
+    for (size_t i = 0; i < sizeof groups / sizeof groups[0]; i++) {
+        NkRun run = group_find(groups[i], name);
+        if (run.count > 0)
+            return (Names){run.count, groups[i]->elements.name + run.first};
+    }
+    int index = names_find(fields, name);
+    return index < 0 ? (Names){0} : (Names){1, fields.name + index};
+}
+
+static Status read_renames(Arena *arena, const Job *job, const Tree *map, Names fields,
+                           Renames *renames) {
+    if (map->kind != TREE_MAP)
+        return BAD_INPUT(map->place, "columns must pair the model's fields with the file's "
+                                     "columns, as in `columns: {concentration: DV}`");
+    size_t most = 0;
+    for (const Tree *entry = map->first; entry; entry = entry->next)
+        most += 1 + (size_t)entry->count;
+    const char **field = ARENA_NEW(arena, const char *, most);
+    const char **column = ARENA_NEW(arena, const char *, most);
+    int count = 0;
+    for (const Tree *entry = map->first; entry; entry = entry->next) {
+        Names elements = named_elements(&job->model, fields, entry->key);
+        bool list = entry->kind == TREE_LIST;
+        if (elements.count == 0)
+            return BAD_INPUT(entry->place,
+                             "the model reads no '%s' from this file; write `field: column`. For "
+                             "the field, %s",
+                             entry->key, names_suggest(arena, fields, entry->key));
+        const Tree *item = list ? entry->first : entry;
+        for (int i = 0; i < elements.count; i++, item = item->next) {
+            if (elements.count != (list ? entry->count : 1) || !tree_is_scalar(item))
+                return BAD_INPUT(entry->place, "'%s' needs the name%s of %d column%s", entry->key,
+                                 elements.count > 1 ? "s, in a list," : "", elements.count,
+                                 elements.count > 1 ? "s" : "");
+            if (names_find((Names){count, field}, elements.name[i]) >= 0)
+                return BAD_INPUT(entry->place, "'%s' is given two columns", elements.name[i]);
+            field[count] = elements.name[i];
+            column[count++] = item->text;
+        }
+    }
+    *renames = (Renames){{count, field}, column};
+    return STATUS_OK;
+}
+
+/* A column that is named must be there, even where a field may go without one. */
+static Status check_renames(Arena *arena, const Table *table, Names fields, Place place) {
+    const char **reader = ARENA_NEW(arena, const char *, table->columns.count);
+    for (int i = 0; i < fields.count; i++) {
+        int column = -1;
+        const char *name = table_column_name(table, fields.name[i]);
+        TRY(name == fields.name[i]
+                ? table_find(table, name, &column)
+                : table_require(arena, table, name,
+                                arena_print(arena, "the model's %s", fields.name[i]), &column));
+        if (column >= 0 && reader[column])
+            return BAD_INPUT(place, "'%s' and '%s' would both be read from the column %s",
+                             reader[column], fields.name[i], table->columns.name[column]);
+        if (column >= 0)
+            reader[column] = fields.name[i];
+    }
+    return STATUS_OK;
+}
+
+Status source_read(Arena *arena, Job *job, const char *key, Names fields, Table *table) {
+    const char *path = arena_print(arena, "%s.file", key);
+    const char *file = text_at(job, key) ? text_at(job, key) : text_at(job, path);
+    if (!file)
+        return BAD_INPUT(job_place(job, key), "name a CSV file, as in `%s: flow.csv`", key);
+    const Tree *columns = tree_find(job->run, arena_print(arena, "%s.columns", key));
+    bool is_data = strcmp(key, "data") == 0;
+    *table = (Table){
+        .header = {path_beside(job->arena, job->run_path, file), 1},
+        .is_data = is_data,
+        .decimal = (Decimal)(is_data ? job->settings.data.decimal : job->settings.inputs.decimal)};
+    TRY(columns ? read_renames(arena, job, columns, fields, &table->renames) : STATUS_OK);
+    const char **wanted = ARENA_NEW(arena, const char *, fields.count + 3);
+    for (int i = 0; i < fields.count; i++)
+        wanted[i] = table_column_name(table, fields.name[i]);
+    wanted[fields.count] =
+        text_at(job, "time.column") ? text_at(job, "time.column") : source_group(job);
+    wanted[fields.count + 1] = source_group(job);
+    table->wanted = names_index(arena, names_until_null(wanted));
+    TRY(table_read(arena, job_place(job, path), &job->files_digest, table));
+    return columns ? check_renames(arena, table, fields, columns->place) : STATUS_OK;
+}
+
+Status source_fields(Arena *arena, const Table *table, const Group *group, const char *role,
+                     double **values) {
+    size_t width = (size_t)group->elements.count;
+    int *column = ARENA_NEW(arena, int, width);
+    for (size_t i = 0; i < width; i++)
+        TRY(table_require(arena, table, table_column_name(table, group->elements.name[i]), role,
+                          &column[i]));
+    *values = ARENA_NEW(arena, double, (size_t)table->rows *width);
+    for (size_t i = 0; i < width; i++)
+        TRY(column_numbers(table, column[i], *values + i, width));
+    return STATUS_OK;
+}

@@ -1,0 +1,112 @@
+#include "io/csv/states_table.h"
+
+#include "io/csv/dates.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *axis;
+    const char *level_prefix; /* if it has a column for each level */
+} arrays[] = {
+    {"mean", "/states/state", NULL},      {"mean_stderr", "/states/state", NULL},
+    {"sd", "/states/state", NULL},        {"quantiles", "/states/state", "q"},
+    {"data", "/states/seen", NULL},       {"outcome_mean", "/states/seen", NULL},
+    {"outcome_sd", "/states/seen", NULL}, {"outcome_quantiles", "/states/seen", "outcome_q"}};
+
+enum { ARRAYS = sizeof arrays / sizeof *arrays };
+
+/* One array's columns. It has none if the result lacks it. */
+typedef struct {
+    Names fields;
+    size_t width;
+    const double *value; /* [times][width] */
+} Part;
+
+struct StatesTable {
+    Values time, level;
+    bool dated;
+    Names series;
+    const double *series_index, *forecast; /* [times] the first may be NULL */
+    Part part[ARRAYS];
+};
+
+const StatesTable *states_table_read(Arena *arena, H5Reader *reader) {
+    StatesTable *table = ARENA_NEW(arena, StatesTable, 1);
+    table->time = h5_read_values(reader, "/states/time");
+    table->dated = h5_has_attribute(reader, "/states/time", "units");
+    size_t rows = table->time.count;
+    table->forecast = h5_read_exactly(reader, "/states/is_forecast", rows);
+    if (h5_has(reader, "/states/level"))
+        table->level = h5_read_values(reader, "/states/level");
+    if (h5_has(reader, "/states/series")) {
+        table->series = h5_read_series_names(reader, "/states/series");
+        table->series_index = h5_read_exactly(reader, "/states/series_index", rows);
+    }
+    for (size_t row = 0; table->series_index && row < rows; row++)
+        h5_expect(reader,
+                  table->series_index[row] >= 0 && table->series_index[row] < table->series.count);
+    for (int i = 0; i < ARRAYS; i++) {
+        const char *path = arena_print(arena, "/states/%s", arrays[i].name);
+        if (!h5_has(reader, path))
+            continue;
+        Part *part = &table->part[i];
+        part->fields = h5_read_labels(reader, arrays[i].axis);
+        part->width =
+            (size_t)part->fields.count * (arrays[i].level_prefix ? table->level.count : 1);
+        part->value = h5_read_exactly(reader, path, rows * part->width);
+    }
+    return table;
+}
+
+/* Leaves the cell's quotes open. An apostrophe keeps a spreadsheet from running it as a formula. */
+static void start_text(FILE *file, const char *text) {
+    double number = 0;
+    bool formula = *text && strchr("=+-@\t\r", *text) && !text_to_number(text, &number);
+    fputs(formula ? ",\"'" : ",\"", file);
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', file);
+        fputc(*text, file);
+    }
+}
+
+static void put_heading(FILE *file, const StatesTable *table) {
+    fputs("time", file);
+    fputs(table->series_index ? ",series,is_forecast" : ",is_forecast", file);
+    for (int i = 0; i < ARRAYS; i++) {
+        const Part *part = &table->part[i];
+        for (size_t column = 0; column < part->width; column++) {
+            size_t levels = part->width / (size_t)part->fields.count;
+            start_text(file, part->fields.name[column / levels]);
+            if (arrays[i].level_prefix)
+                fprintf(file, ".%s%s\"", arrays[i].level_prefix,
+                        text_of_number(table->level.value[column % levels]).text);
+            else
+                fprintf(file, ".%s\"", arrays[i].name);
+        }
+    }
+    fputc('\n', file);
+}
+
+static void put_row(FILE *file, const StatesTable *table, size_t row) {
+    double time = table->time.value[row];
+    fputs(table->dated ? moment_text(time).text : text_of_number(time).text, file);
+    if (table->series_index) {
+        start_text(file, table->series.name[(int)table->series_index[row]]);
+        fputc('"', file);
+    }
+    fprintf(file, ",%d", table->forecast[row] > 0);
+    for (const Part *part = table->part; part < table->part + ARRAYS; part++) {
+        for (size_t column = 0; column < part->width; column++) {
+            double value = NK_ROW(part->value, row, part->width)[column];
+            fprintf(file, ",%s", isnan(value) ? "" : text_of_number(value).text);
+        }
+    }
+    fputc('\n', file);
+}
+
+void states_table_write(FILE *file, const StatesTable *table) {
+    put_heading(file, table);
+    for (size_t row = 0; row < table->time.count; row++)
+        put_row(file, table, row);
+}

@@ -1,0 +1,16 @@
+/* A result's /states as CSV. docs/files.md describes the columns. */
+#ifndef IO_CSV_STATES_TABLE_H
+#define IO_CSV_STATES_TABLE_H
+
+#include "io/hdf5/h5_read.h"
+
+#include <stdio.h>
+
+typedef struct StatesTable StatesTable;
+
+/* Leaves damage for h5_intact to report, and then the table must not be written. */
+const StatesTable *states_table_read(Arena *arena, H5Reader *reader);
+
+void states_table_write(FILE *file, const StatesTable *table);
+
+#endif

@@ -1,0 +1,307 @@
+#include "io/csv/table.h"
+
+#include "io/csv/csv_line.h"
+#include "io/input.h"
+#include "model/time_series.h"
+
+#include <csv.h>
+#include <ctype.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { FILE_LIMIT = 2000000000, LINES_ABOVE_HEADER = 200 };
+enum { MOST_CELLS = 1 << 16 }; /* that add to a header's merit, and the worth of a wanted one */
+
+static const char SEPARATORS[] = ",;\t";
+
+/* Without its ending, which may be that of any system. */
+static Bytes take_line(const char **rest) {
+    Bytes line = {*rest, strcspn(*rest, "\r\n")};
+    *rest += line.size;
+    *rest += starts_with(*rest, "\r\n") ? 2 : **rest != '\0';
+    return line;
+}
+
+/* Where the parser puts cells: their text one after another, and the starts of the first `room`. */
+typedef struct {
+    char *text;
+    size_t used;
+    uint32_t *start;
+    int room, count;
+    int filled; /* 1 + the index of the last that is not empty */
+    bool ended;
+} Cells;
+
+static void add_cell(void *bytes, size_t length, void *context) {
+    Cells *cells = context;
+    const char *text = bytes;
+    for (; length > 0 && *text == ' '; length--)
+        text++;
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    if (cells->count < cells->room) {
+        cells->start[cells->count] = (uint32_t)cells->used;
+        memcpy(cells->text + cells->used, length ? text : "", length);
+        cells->text[cells->used + length] = '\0';
+        cells->used += length + 1;
+    }
+    cells->count++;
+    cells->filled = length > 0 ? cells->count : cells->filled;
+}
+
+static void end_row(int terminator, void *context) {
+    (void)terminator;
+    ((Cells *)context)->ended = true;
+}
+
+static Names split_line(Arena *arena, Bytes line, char separator) {
+    Cells cells = {ARENA_NEW(arena, char, line.size + 2),
+                   0,
+                   ARENA_NEW(arena, uint32_t, line.size + 1),
+                   (int)line.size + 1,
+                   0,
+                   0,
+                   false};
+    struct csv_parser parser;
+    csv_init(&parser, 0);
+    csv_set_delim(&parser, (unsigned char)separator);
+    csv_parse(&parser, line.data, line.size, add_cell, NULL, &cells);
+    csv_fini(&parser, add_cell, NULL, &cells);
+    csv_free(&parser);
+    const char **names = ARENA_NEW(arena, const char *, cells.count);
+    for (int i = 0; i < cells.count; i++)
+        names[i] = cells.text + cells.start[i];
+    /* NumPy writes its header as a comment. */
+    if (cells.count > 0)
+        names[0] += strspn(names[0], "# ");
+    return (Names){cells.filled, names};
+}
+
+/* More of the wanted names come first. Among lines with as many, a title has fewer cells. */
+static int merit_as_header(Arena *arena, Names cells, const NameIndex *wanted) {
+    int merit = cells.count < MOST_CELLS ? cells.count : MOST_CELLS;
+    bool *found = ARENA_NEW(arena, bool, wanted->names.count);
+    for (int i = 0; i < cells.count; i++) {
+        Matches like = names_like(wanted, cells.name[i]);
+        if (like.count > 0 && !found[like.index[0]]) {
+            found[like.index[0]] = true;
+            merit += like.count * MOST_CELLS;
+        }
+    }
+    return merit;
+}
+
+/* Leaves *rest after the header. */
+static Status find_header(Arena *arena, const char **rest, Table *table) {
+    const char *next = *rest;
+    Bytes header = {next, 0};
+    int best = 0;
+    int too_long = 0; /* the first line that is */
+    for (int number = 1; number <= LINES_ABOVE_HEADER && *next; number++) {
+        Bytes line = take_line(&next);
+        too_long = too_long || line.size < CSV_LONGEST_LINE ? too_long : number;
+        for (const char *separator = SEPARATORS; *separator && line.size < CSV_LONGEST_LINE;
+             separator++) {
+            Arena scratch = {0};
+            int merit =
+                merit_as_header(&scratch, split_line(&scratch, line, *separator), &table->wanted);
+            arena_release(&scratch);
+            if (merit <= best)
+                continue;
+            best = merit;
+            header = line;
+            table->header.line = number;
+            table->separator = *separator;
+            *rest = next;
+        }
+    }
+    if (too_long && best <= MOST_CELLS)
+        return BAD_INPUT((Place){table->header.file, too_long},
+                         "a header may hold at most %d bytes", CSV_LONGEST_LINE - 1);
+    table->columns = split_line(arena, header, table->separator);
+    table->by_name = names_index(arena, table->columns);
+    return STATUS_OK;
+}
+
+/* A spreadsheet's errors, such as #N/A and #DIV/0!, are values even in the first column. */
+static bool is_comment(Bytes line, int separator) {
+    const char *text = line.data + strspn(line.data, " ");
+    if (*text != '#' || text[1] == ' ')
+        return *text == '#';
+    size_t length = strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    bool is_error = length > 0 && (starts_with(text, "#N/A") || text[1 + length] == '!' ||
+                                   text[1 + length] == '?');
+    return !is_error && !memchr(line.data, separator, line.size);
+}
+
+/* A quoted cell may run over several lines. */
+static Status read_row(struct csv_parser *parser, const char **rest, Place *place, Cells *cells) {
+    Place start = {place->file, place->line + 1};
+    do {
+        Bytes line = take_line(rest);
+        place->line++;
+        if (place->line == start.line && is_comment(line, csv_get_delim(parser)))
+            return STATUS_OK;
+        if (csv_parse(parser, line.data, line.size, add_cell, end_row, cells) != line.size ||
+            csv_parse(parser, "\n", 1, add_cell, end_row, cells) != 1)
+            break;
+    } while (!cells->ended && **rest);
+    return cells->ended
+               ? STATUS_OK
+               : BAD_INPUT(start, "a quote here is not closed, or not around a whole value");
+}
+
+static Status read_rows(struct csv_parser *parser, const char *rest, Table *table) {
+    int width = table->columns.count;
+    Place place = table->header;
+    size_t used = 0;
+    while (*rest) {
+        Cells cells = {table->text, used, table->cell + (size_t)table->rows * (size_t)width,
+                       width,       0,    0,
+                       false};
+        int line = place.line + 1;
+        TRY(read_row(parser, &rest, &place, &cells));
+        if (cells.filled == 0)
+            continue;
+        if (cells.count < width || cells.filled > width)
+            return BAD_INPUT((Place){place.file, line},
+                             "this row has %d value%s, and the header on line %d has %d names; %s",
+                             cells.count, cells.count == 1 ? "" : "s", table->header.line, width,
+                             cells.count < width
+                                 ? "leave a missing value blank, but keep its separator"
+                                 : "write numbers with no commas in them, and name every column");
+        if (table->rows == RECORD_MOST_ROWS)
+            return BAD_INPUT((Place){place.file, line}, "a table may have at most %d rows",
+                             RECORD_MOST_ROWS);
+        used = cells.used;
+        table->line[table->rows++] = line;
+    }
+    return table->rows > 0 ? STATUS_OK
+                           : BAD_INPUT(table->header, "there are no rows below this header");
+}
+
+/* A number or a date, in any spelling. */
+static bool is_figure(const char *cell) {
+    const char *digits = cell + strspn(cell, "+-.,");
+    return isdigit((unsigned char)*digits) && !digits[strspn(digits, "0123456789+-.,:/ eETZ")];
+}
+
+/* Whether a line has only figures and missing values, or has them just where the first row has. */
+static bool looks_like_data(Names cells, const Table *table) {
+    int figures = 0;
+    int words = 0;
+    bool alike = cells.count <= table->columns.count;
+    for (int i = 0; i < cells.count; i++) {
+        double value = 0;
+        bool figure = is_figure(cells.name[i]);
+        bool word = !figure && !csv_value(cells.name[i], &value);
+        const char *below = alike ? table_cell(table, 0, i) : "";
+        figures += figure;
+        words += word;
+        alike &= !(figure || word) || !*below || figure == is_figure(below);
+    }
+    return figures >= (table->columns.count > 1 && cells.count == 1 ? 2 : 1) &&
+           (words == 0 || alike);
+}
+
+/* A title may stand above the header, but data there would be lost, as when two exports with
+ * different columns have been joined. */
+static Status check_lines_above(const char *rest, const Table *table) {
+    for (int number = 1; number < table->header.line; number++) {
+        Bytes line = take_line(&rest);
+        bool data = false;
+        for (const char *separator = SEPARATORS;
+             *separator && line.size < CSV_LONGEST_LINE && *line.data != '#'; separator++) {
+            Arena scratch = {0};
+            data |= looks_like_data(split_line(&scratch, line, *separator), table);
+            arena_release(&scratch);
+        }
+        if (data)
+            return BAD_INPUT((Place){table->header.file, number},
+                             "this line looks like data, but the header is on line %d. Keep one "
+                             "header, above all the rows, or start this line with '# '",
+                             table->header.line);
+    }
+    return STATUS_OK;
+}
+
+Status table_read(Arena *arena, Place named_at, uint64_t *digest, Table *table) {
+    Bytes file;
+    TRY(input_read(arena, table->header.file, named_at, FILE_LIMIT, &file));
+    *digest = XXH3_64bits_withSeed(file.data, file.size, *digest);
+    table->separator = *SEPARATORS;
+    if (strlen(file.data) != file.size)
+        return BAD_INPUT(
+            table->header,
+            "this is not plain text; if it is a workbook or UTF-16, save it as CSV in UTF-8");
+    const char *rest = without_byte_order_mark(file.data);
+    TRY(find_header(arena, &rest, table));
+    if (table->columns.count == 0)
+        return BAD_INPUT(table->header,
+                         "this file is empty; it needs a header, and a row for each time");
+    size_t lines = 1;
+    size_t separators = 0;
+    for (const char *at = rest; *at; at++) {
+        lines += *at == '\n' || (*at == '\r' && at[1] != '\n');
+        separators += *at == table->separator;
+    }
+    table->line = ARENA_NEW(arena, int, lines);
+    table->cell = ARENA_NEW(arena, uint32_t, lines + separators + (size_t)table->columns.count);
+    table->text = ARENA_NEW(arena, char, file.size + 2);
+    struct csv_parser parser;
+    csv_init(&parser, CSV_STRICT | CSV_REPALL_NL);
+    csv_set_delim(&parser, (unsigned char)table->separator);
+    csv_set_blk_size(&parser, 1 << 16);
+    Status status = read_rows(&parser, rest, table);
+    csv_free(&parser);
+    TRY(status);
+    return check_lines_above(without_byte_order_mark(file.data), table);
+}
+
+const char *table_column_name(const Table *table, const char *field) {
+    int index = names_find(table->renames.fields, field);
+    return index < 0 ? field : table->renames.column[index];
+}
+
+const char *table_cell(const Table *table, int row, int column) {
+    return table->text + table->cell[(size_t)row * (size_t)table->columns.count + (size_t)column];
+}
+
+Place table_place(const Table *table, int row) {
+    return (Place){table->header.file, table->line[row]};
+}
+
+static bool is_listed(const NameIndex *index, const char *name) {
+    Matches like = names_like(index, name);
+    bool listed = false;
+    for (int i = 0; i < like.count && !listed; i++)
+        listed = strcmp(index->names.name[like.index[i]], name) == 0;
+    return listed;
+}
+
+Status table_find(const Table *table, const char *name, int *column) {
+    bool exact = is_listed(&table->by_name, name);
+    Matches like = names_like(&table->by_name, name);
+    *column = -1;
+    for (const int *index = like.index; index < like.index + like.count; index++) {
+        const char *own = table->columns.name[*index];
+        if (exact ? strcmp(own, name) != 0 : is_listed(&table->wanted, own))
+            continue;
+        if (*column >= 0)
+            return BAD_INPUT(table->header, "columns %d and %d are both named '%s'; rename one",
+                             *column + 1, *index + 1, name);
+        *column = *index;
+    }
+    return STATUS_OK;
+}
+
+Status table_require(Arena *arena, const Table *table, const char *name, const char *role,
+                     int *column) {
+    TRY(table_find(table, name, column));
+    if (*column >= 0)
+        return STATUS_OK;
+    return BAD_INPUT(
+        table->header, "there is no column '%s' for %s; the header has %.300s%s", name, role,
+        names_join(arena, table->columns),
+        table->columns.count == 1 ? ". Separate columns with commas, semicolons or tabs" : "");
+}

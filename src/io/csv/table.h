@@ -1,0 +1,53 @@
+/* A CSV file as people save them, with its cells as text. Errors name the line. */
+#ifndef IO_CSV_TABLE_H
+#define IO_CSV_TABLE_H
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+#include <stdint.h>
+
+typedef enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } Decimal;
+
+/* Fields whose columns have other names. */
+typedef struct {
+    Names fields;
+    const char *const *column; /* [fields.count] */
+} Renames;
+
+typedef struct {
+    /* The caller sets these, and the header's file. */
+    NameIndex wanted; /* the names of the columns that the reader looks for */
+    Renames renames;
+    Decimal decimal;
+    bool is_data; /* and not a file of inputs */
+
+    Place header;
+    Names columns;
+    NameIndex by_name;
+    int rows;
+    int *line;      /* [rows] */
+    uint32_t *cell; /* [rows][columns] where each starts in `text` */
+    char *text;
+    char separator;
+} Table;
+
+/* Collective. The header is the line near the top that has most of the wanted names. Lines above
+ * it, empty rows and comments are left out. Adds the file's hash to *digest. */
+Status table_read(Arena *arena, Place named_at, uint64_t *digest, Table *table);
+
+/* The name of the column that holds a field. */
+const char *table_column_name(const Table *table, const char *field);
+
+const char *table_cell(const Table *table, int row, int column);
+Place table_place(const Table *table, int row);
+
+/* The column of that name, in any letter case unless that is another wanted name; else -1. */
+Status table_find(const Table *table, const char *name, int *column);
+
+/* As table_find, but the column must be there. `role` says what it is for. */
+Status table_require(Arena *arena, const Table *table, const char *name, const char *role,
+                     int *column);
+
+#endif

@@ -1,0 +1,81 @@
+#include "io/hdf5/evaluation_file.h"
+
+#include "io/hdf5/h5_group.h"
+#include "session/scores.h"
+#include "session/timing.h"
+
+const char *const belief_column_names[BELIEF_COLUMNS] = {"belief_low", "belief_median",
+                                                         "belief_high", "belief_truth"};
+
+static void write_terms(H5Group group, const Job *job, const Assessment *assessment) {
+    static const char *const names[] = {"sampled_lower_term", "sampled_upper_term", "spce_term",
+                                        "snmc_term"};
+    const Settings *settings = &job->settings;
+    H5Array array = {.path = h5_in(group, "return"),
+                     .axes = {h5_in(group, "episode")},
+                     .element = ELEMENT_DOUBLE,
+                     .values = assessment->returns,
+                     .sliced = true,
+                     .first = (size_t)assessment->first,
+                     .count = (size_t)assessment->count};
+    h5_index_axis(group.writer, array.axes[0], 1, 1, (size_t)settings->evaluate.episodes);
+    if (assessment->goal != GOAL_INFORMATION)
+        h5_array(group.writer, array);
+    array.stride = sizeof(NkBounds) / sizeof(double);
+    for (int i = 0;
+         assessment->goal != GOAL_REWARD && i < (settings->evaluate.contrasts > 0 ? 4 : 2); i++) {
+        array.path = h5_in(group, names[i]);
+        array.values = (const double *)assessment->terms + i;
+        h5_array(group.writer, array);
+    }
+}
+
+static void write_shown(H5Group group, const Job *job, const EpisodeRecord *shown) {
+    H5Writer *writer = group.writer;
+    const Problem *problem = &job->problem;
+    const Model *model = problem->model;
+    int episodes = job->settings.evaluate.episodes;
+    h5_index_axis(writer, h5_in(group, "example"), 1, 1,
+                  (size_t)(episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND));
+    /* Where an action chooses the times, the axis only counts them. */
+    h5_time_axis(writer, h5_in(group, "time"), problem->timed ? 0 : problem->start,
+                 problem->timed ? 1 : problem->interval, (size_t)problem->horizon + 1);
+    h5_index_axis(writer, h5_in(group, "step"), 1, 1, (size_t)problem->horizon);
+    h5_label_axis(writer, h5_in(group, "seen"), model_seen(model)->elements);
+    h5_label_axis(writer, h5_in(group, "action"), model->action.elements);
+    h5_doubles(group, "outcomes", AXES("example", "time", "seen"), shown->paths.seen);
+    h5_doubles(group, "actions", AXES("example", "step", "action"), shown->paths.action);
+    if (problem->timed)
+        h5_doubles(group, "elapsed", AXES("example", "time"), shown->paths.elapsed);
+    if (model->block_line[NK_REWARD])
+        h5_doubles(group, "rewards", AXES("example", "time"), shown->reward);
+    if (model_hides_state(model)) {
+        h5_label_axis(writer, h5_in(group, "state"), model->state.elements);
+        h5_doubles(group, "states", AXES("example", "time", "state"), shown->hidden);
+    }
+}
+
+static void write_beliefs(H5Group group, const Job *job, const Beliefs *beliefs) {
+    h5_index_axis(group.writer, h5_in(group, "followed"), 1, 1, (size_t)beliefs->episodes);
+    h5_label_axis(group.writer, h5_in(group, "believed"),
+                  problem_hidden_names(job->arena, &job->problem));
+    for (int i = 0; i < BELIEF_COLUMNS; i++)
+        h5_doubles(group, belief_column_names[i], AXES("followed", "time", "believed"),
+                   beliefs->column[i]);
+}
+
+Status evaluation_write(const Job *job, const char *path, const Entries *entries) {
+    H5Writer *writer = h5_create(job->arena, job, path, "evaluation", true);
+    for (int i = 0; i < entries->count; i++) {
+        const Entry *entry = &entries->entry[i];
+        H5Group group = {writer, job->arena, entry->group};
+        scores_write(writer, entry->group, &entry->assessment);
+        write_terms(group, job, &entry->assessment);
+        write_shown(group, job, &entry->assessment.shown);
+        if (i == 0 && entries->beliefs.episodes > 0)
+            write_beliefs(group, job, &entries->beliefs);
+    }
+    Reading reading = meter_read();
+    timing_write(writer, &reading);
+    return h5_finish(writer, job->options->force);
+}

@@ -1,0 +1,29 @@
+/* The result of `evaluate`. docs/files.md gives its layout. */
+#ifndef IO_HDF5_EVALUATION_FILE_H
+#define IO_HDF5_EVALUATION_FILE_H
+
+#include "session/run.h"
+#include "smc/decide/assessment.h"
+#include "smc/decide/beliefs.h"
+
+/* The policy, or a baseline. */
+typedef struct {
+    const char *name;
+    const char *key;   /* in the JSON summary */
+    const char *group; /* in the result file */
+    Assessment assessment;
+} Entry;
+
+typedef struct {
+    int count;
+    Entry entry[1 + BASELINE_COUNT];
+    Beliefs beliefs; /* along the first entry's episodes; of none if there are no beliefs */
+} Entries;
+
+/* The arrays of a group of beliefs. */
+extern const char *const belief_column_names[BELIEF_COLUMNS];
+
+/* Collective. */
+Status evaluation_write(const Job *job, const char *path, const Entries *entries);
+
+#endif

@@ -1,0 +1,11 @@
+/* The group /functions of a Bayesian fit: each of the model's GPs on a grid, with its bands. */
+#ifndef IO_HDF5_FUNCTIONS_FILE_H
+#define IO_HDF5_FUNCTIONS_FILE_H
+
+#include "io/hdf5/h5_write.h"
+#include "smc/fit/fit.h"
+
+/* Collective. */
+void functions_write(H5Writer *writer, const Job *job, const Fit *fit);
+
+#endif

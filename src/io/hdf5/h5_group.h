@@ -1,0 +1,30 @@
+/* One group of a result, whose arrays and axes go by their names within it. */
+#ifndef IO_HDF5_H5_GROUP_H
+#define IO_HDF5_H5_GROUP_H
+
+#include "io/hdf5/h5_write.h"
+
+typedef struct {
+    H5Writer *writer;
+    Arena *arena; /* for paths */
+    const char *path;
+} H5Group;
+
+/* The whole path, or NULL for no name. */
+static inline const char *h5_in(H5Group group, const char *name) {
+    return name ? arena_print(group.arena, "%s/%s", group.path, name) : NULL;
+}
+
+#define AXES(...) ((const char *const[3]){__VA_ARGS__})
+
+/* The root's values, along up to three AXES. */
+static inline void h5_doubles(H5Group group, const char *name, const char *const *axes,
+                              const double *values) {
+    h5_array(group.writer, (H5Array){.path = h5_in(group, name),
+                                     .axes = {h5_in(group, axes[0]), h5_in(group, axes[1]),
+                                              h5_in(group, axes[2])},
+                                     .element = ELEMENT_DOUBLE,
+                                     .values = values});
+}
+
+#endif

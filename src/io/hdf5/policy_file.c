@@ -1,0 +1,247 @@
+#include "io/hdf5/policy_file.h"
+
+#include <string.h>
+
+static const char *const part_names[] = {"encoder", "recurrent", "head"};
+
+static Widths *part_of(NetworkShape *shape, int part) {
+    Widths *parts[] = {&shape->encoder, &shape->recurrent, &shape->head};
+    return parts[part];
+}
+
+static Names input_labels(Arena *arena, const Problem *problem, const Policy *policy) {
+    Names seen = model_seen(problem->model)->elements;
+    Names actions = problem->model->action.elements;
+    const char **labels = ARENA_NEW(arena, const char *, policy->input_count);
+    for (int i = 0; i < seen.count; i++) {
+        labels[i] = seen.name[i];
+        labels[seen.count + i] = arena_print(arena, "change of %s", seen.name[i]);
+    }
+    for (int i = 0; i < actions.count; i++)
+        labels[2 * seen.count + i] = arena_print(arena, "last level of %s", actions.name[i]);
+    labels[2 * seen.count + actions.count] = "step";
+    if (policy->form.timed)
+        labels[policy->history_inputs - 1] = "time since the start";
+    Names believed = problem_hidden_names(arena, problem);
+    for (int i = 0; i < policy->form.attention.fields; i++)
+        labels[policy->history_inputs + i] = believed.name[i];
+    return (Names){policy->input_count, labels};
+}
+
+enum { LOW, HIGH, IS_LOG, IS_UNBOUNDED, RANGE_COLUMNS };
+static const char *const range_paths[RANGE_COLUMNS] = {"/policy/action_low", "/policy/action_high",
+                                                       "/policy/action_is_log",
+                                                       "/policy/action_is_unbounded"};
+
+static void write_ranges(H5Writer *writer, Arena *arena, const PolicyForm *form) {
+    double *values = ARENA_NEW(arena, double, form->action_size);
+    for (int column = 0; column < RANGE_COLUMNS; column++) {
+        for (int i = 0; i < form->action_size; i++) {
+            NkActionRange range = form->range[i];
+            values[i] = (const double[]){range.low, range.high, range.scale == NK_LOG_SCALE,
+                                         range.scale == NK_UNBOUNDED}[column];
+        }
+        h5_array(writer, (H5Array){.path = range_paths[column],
+                                   .axes = {"/policy/action"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = values});
+    }
+}
+
+static void write_attention(H5Writer *writer, Arena *arena, const Job *job, AttentionShape shape) {
+    h5_integer_attribute(writer, "/policy", "attention_width", shape.width);
+    h5_integer_attribute(writer, "/policy", "attention_heads", shape.heads);
+    h5_integer_attribute(writer, "/policy", "attention_particles", shape.particles);
+    h5_label_axis(writer, "/policy/believed", problem_hidden_names(arena, &job->problem));
+}
+
+void policy_write(H5Writer *writer, const Job *job, const Policy *policy) {
+    Arena arena = {0};
+    PolicyForm form = policy->form;
+    h5_text_attribute(writer, "/policy", "kind", policy_kind_names[form.kind]);
+    h5_integer_attribute(writer, "/policy", "horizon", form.horizon);
+    h5_integer_attribute(writer, "/policy", "interval_action",
+                         form.timed ? form.interval_action : -1);
+    h5_integer_attribute(writer, "/policy", "blind_start", form.blind_start);
+    if (form.kind == POLICY_ATTENTION)
+        write_attention(writer, &arena, job, form.attention);
+    h5_label_axis(writer, "/policy/seen", model_seen(&job->model)->elements);
+    h5_label_axis(writer, "/policy/action", job->model.action.elements);
+    write_ranges(writer, &arena, &form);
+    h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
+    h5_array(writer, (H5Array){.path = "/policy/weights",
+                               .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT,
+                               .values = policy->weights});
+    if (form.kind != POLICY_STATIC) {
+        for (int part = 0; part < 3; part++) {
+            const Widths *widths = part_of(&form.shape, part);
+            h5_integer_attribute(writer, "/policy",
+                                 arena_print(&arena, "%s_layers", part_names[part]), widths->count);
+            for (int i = 0; i < widths->count; i++)
+                h5_integer_attribute(writer, "/policy",
+                                     arena_print(&arena, "%s_width_%d", part_names[part], i),
+                                     widths->width[i]);
+        }
+        h5_label_axis(writer, "/policy/input", input_labels(&arena, &job->problem, policy));
+        h5_array(writer, (H5Array){.path = "/policy/input_centre",
+                                   .axes = {"/policy/input"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = policy->centre});
+        h5_array(writer, (H5Array){.path = "/policy/input_scale",
+                                   .axes = {"/policy/input"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = policy->scale});
+    }
+    arena_release(&arena);
+}
+
+void policy_read_arrays(H5Reader *reader, Policy *policy) {
+    h5_read_array(reader, "/policy/weights", ELEMENT_FLOAT, policy->weights, policy->weight_count);
+    if (policy->form.kind == POLICY_STATIC)
+        return;
+    size_t inputs = (size_t)policy->input_count;
+    h5_read_array(reader, "/policy/input_centre", ELEMENT_DOUBLE, policy->centre, inputs);
+    h5_read_array(reader, "/policy/input_scale", ELEMENT_DOUBLE, policy->scale, inputs);
+}
+
+static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
+    double *column[RANGE_COLUMNS];
+    for (int i = 0; i < RANGE_COLUMNS; i++) {
+        column[i] = ARENA_NEW(arena, double, count);
+        if (i != IS_UNBOUNDED || h5_format_version(reader) >= 2)
+            h5_read_array(reader, range_paths[i], ELEMENT_DOUBLE, column[i], (size_t)count);
+    }
+    NkActionRange *range = ARENA_NEW(arena, NkActionRange, count);
+    for (int i = 0; i < count; i++) {
+        NkActionScale bounded = column[IS_LOG][i] != 0 ? NK_LOG_SCALE : NK_LINEAR_SCALE;
+        range[i] = (NkActionRange){column[LOW][i], column[HIGH][i],
+                                   column[IS_UNBOUNDED][i] != 0 ? NK_UNBOUNDED : bounded};
+        h5_expect(reader, range[i].low <= range[i].high &&
+                              (range[i].scale != NK_LOG_SCALE || range[i].low > 0));
+    }
+    return range;
+}
+
+static AttentionShape read_attention(H5Reader *reader, StoredPolicy *stored) {
+    stored->believed = h5_read_labels(reader, "/policy/believed");
+    AttentionShape shape = {
+        h5_read_integer(reader, "/policy", "attention_particles", NK_VECTOR, MOST_READ_PARTICLES),
+        stored->believed.count,
+        h5_read_integer(reader, "/policy", "attention_width", 1, NETWORK_WIDEST),
+        h5_read_integer(reader, "/policy", "attention_heads", 1, NETWORK_WIDEST)};
+    h5_expect(reader, shape.width % shape.heads == 0 && shape.particles % NK_VECTOR == 0);
+    return shape;
+}
+
+static PolicyForm read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored) {
+    Names seen = stored->seen = h5_read_labels(reader, "/policy/seen");
+    Names actions = stored->actions = h5_read_labels(reader, "/policy/action");
+    int kind = names_find(names_until_null(policy_kind_names),
+                          h5_read_text_attribute(reader, "/policy", "kind"));
+    h5_expect(reader, kind >= 0);
+    PolicyForm form = {.kind = kind < 0 ? POLICY_STATIC : (PolicyKind)kind,
+                       .seen_size = seen.count,
+                       .action_size = actions.count,
+                       .horizon = h5_read_integer(reader, "/policy", "horizon", 1, 10000000),
+                       .range = read_ranges(reader, arena, actions.count)};
+    if (h5_format_version(reader) >= 2) {
+        int interval_action =
+            h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
+        form.timed = interval_action >= 0;
+        form.interval_action = form.timed ? interval_action : 0;
+        form.blind_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
+    }
+    if (form.kind == POLICY_ATTENTION)
+        form.attention = read_attention(reader, stored);
+    for (int part = 0; part < 3 && form.kind != POLICY_STATIC; part++) {
+        Widths *widths = part_of(&form.shape, part);
+        widths->count =
+            h5_read_integer(reader, "/policy", arena_print(arena, "%s_layers", part_names[part]), 0,
+                            NETWORK_MOST_IN_PART);
+        for (int i = 0; i < widths->count; i++)
+            widths->width[i] = h5_read_integer(
+                reader, "/policy", arena_print(arena, "%s_width_%d", part_names[part], i), 1,
+                NETWORK_WIDEST);
+    }
+    return form;
+}
+
+static Status check_fields(const Job *job, const char *path, const char *verb, Names stored,
+                           Names declared) {
+    bool same = stored.count == declared.count;
+    for (int i = 0; same && i < stored.count; i++)
+        same = strcmp(stored.name[i], declared.name[i]) == 0;
+    if (same)
+        return STATUS_OK;
+    return BAD_INPUT((Place){path, 0},
+                     "this policy %s (%s), but the model has (%s); train one for "
+                     "this model",
+                     verb, names_join(job->arena, stored), names_join(job->arena, declared));
+}
+
+static const char *range_text(Arena *arena, NkActionRange range) {
+    if (range.scale == NK_UNBOUNDED)
+        return arena_print(arena, "unbounded, of typical size %s", text_of_number(range.high).text);
+    return arena_print(arena, "in [%s, %s] on a %s scale", text_of_number(range.low).text,
+                       text_of_number(range.high).text,
+                       range.scale == NK_LOG_SCALE ? "log" : "linear");
+}
+
+static Status check_form(const Job *job, const char *path, const PolicyForm *form) {
+    const Group *action = &job->model.action;
+    for (int field = 0; field < action->fields.count; field++) {
+        for (int i = action->offset[field]; i < action->offset[field + 1]; i++) {
+            NkActionRange stored = form->range[i];
+            NkActionRange given = job->problem.range[i];
+            if (stored.low != given.low || stored.high != given.high || stored.scale != given.scale)
+                return BAD_INPUT(job_place(job, arena_print(job->arena, "actions.%s",
+                                                            action->fields.name[field])),
+                                 "%s was trained with '%s' %s; use that range, or train again",
+                                 path, action->elements.name[i], range_text(job->arena, stored));
+        }
+    }
+    if (form->timed != job->problem.timed || form->interval_action != job->problem.interval_action)
+        return BAD_INPUT(job_place(job, "time.interval"),
+                         "%s was trained with time.interval as %s; use that, or train again", path,
+                         form->timed ? action->elements.name[form->interval_action] : "a number");
+    if (job->problem.horizon > form->horizon)
+        return BAD_INPUT(job_place(job, "time.horizon"),
+                         "%s was trained for %d steps; use no more than that, or train again", path,
+                         form->horizon);
+    return STATUS_OK;
+}
+
+Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
+    const char *advice = "copy it again, or train again";
+    H5Reader *reader = NULL;
+    *stored = (StoredPolicy){0};
+    TRY(h5_open(arena, path, "policy", &reader));
+    PolicyForm form = read_form(reader, arena, stored);
+    /* A few attributes can ask for any amount of memory, so the weights must be there first. */
+    h5_expect(reader,
+              policy_create(&(Memory){.arena = arena, .counting = true}, form)->weight_count ==
+                  h5_read_length(reader, "/policy/weights"));
+    TRY(h5_intact(reader, advice));
+    Policy *policy = policy_create(&(Memory){.arena = arena}, form);
+    policy_read_arrays(reader, policy);
+    stored->policy = policy;
+    return h5_intact(reader, advice);
+}
+
+Status policy_fit(Job *job, const char *path, const StoredPolicy *stored) {
+    TRY(check_fields(job, path, "sees", stored->seen, model_seen(&job->model)->elements));
+    TRY(check_fields(job, path, "sets", stored->actions, job->model.action.elements));
+    TRY(check_form(job, path, &stored->policy->form));
+    if (stored->policy->form.kind != POLICY_ATTENTION)
+        return STATUS_OK;
+    job->problem.kernels |= KERNELS_BELIEF;
+    if (!problem_can_score(&job->problem))
+        return BAD_INPUT(
+            job_place(job, "time.step"),
+            "%s reads a belief, and a seen state has no density over several "
+            "transitions; %s",
+            path, job->problem.substeps > 1 ? "remove time.step" : "set inputs.cut_steps to false");
+    return check_fields(job, path, "reads a belief about", stored->believed,
+                        problem_hidden_names(job->arena, &job->problem));
+}

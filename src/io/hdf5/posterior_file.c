@@ -1,0 +1,92 @@
+#include "io/hdf5/posterior_file.h"
+
+#include "io/hdf5/h5_read.h"
+#include "io/hdf5/used_data.h"
+#include "model/distribution.h"
+#include "session/progress.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+static const double MAX_EXTRAPOLATED = 0.25;
+
+Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
+                      uint64_t *digest, StoredPosterior *posterior) {
+    H5Reader *reader = NULL;
+    TRY(h5_open(arena, path, "fit", &reader));
+    if (!h5_has(reader, "/posterior"))
+        return BAD_INPUT(
+            named_at,
+            "%s holds no posterior; give the estimates of a maximiser under `parameters`, or with "
+            "the --set options that its fit printed. A fit gives a posterior if fit.method is left "
+            "out",
+            path);
+    Names names = h5_read_labels(reader, "/draws/parameter");
+    Names priors = h5_read_labels(reader, "/draws/support");
+    Values draws = h5_read_values(reader, "/draws/value");
+    h5_expect(reader, priors.count == names.count && draws.count % (size_t)names.count == 0 &&
+                          draws.count > (size_t)names.count);
+    for (size_t i = 0; i < draws.count; i++)
+        h5_expect(reader, !isnan(draws.value[i]));
+    *posterior = (StoredPosterior){named_at,
+                                   names,
+                                   ARENA_NEW(arena, NestorLaw, priors.count),
+                                   draws.count / (size_t)names.count,
+                                   draws.value,
+                                   used_data_read(arena, reader, model),
+                                   h5_read_integer(reader, "/", "converged", 0, 1)};
+    for (int i = 0; i < priors.count; i++)
+        h5_expect(reader,
+                  law_parse(arena, priors.name[i], NOWHERE, &posterior->support[i]) == STATUS_OK);
+    TRY(h5_intact(reader, "run the fit again"));
+    if (!posterior->converged)
+        progress_note("the fit in %s had not converged, so this prior may be wrong", path);
+    *digest = XXH3_64bits_withSeed(draws.value, draws.count * sizeof(double), *digest);
+    return STATUS_OK;
+}
+
+void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem) {
+    int count = problem->joint.count;
+    size_t draws = posterior->draws;
+    NestorLaw *support = ARENA_NEW(arena, NestorLaw, count);
+    Arena scratch = {0};
+    double *value = ARENA_NEW(&scratch, double, draws *(size_t)count);
+    Names unknowns = problem_unknown_names(&scratch, problem);
+    for (int i = 0; i < count; i++) {
+        int column = names_find(posterior->names, unknowns.name[problem->joint.member[i]]);
+        support[i] = posterior->support[column];
+        for (size_t j = 0; j < draws; j++)
+            NK_CELL(value, i, draws, j) =
+                NK_CELL(posterior->value, j, posterior->names.count, column);
+    }
+    problem->joint.support = support;
+    problem->joint_quality = joint_prior_fit(arena, value, draws, &problem->joint);
+    arena_release(&scratch);
+}
+
+const char *posterior_doubt(const Problem *problem) {
+    return problem->joint.count == 0 || problem->joint_quality.fits
+               ? NULL
+               : "the prior that was made from the draws of priors_from does not follow them "
+                 "closely";
+}
+
+void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *fit) {
+    const Problem *problem = fit->inference->problem;
+    if (problem->joint.count == 0)
+        return;
+    JointEffect effect =
+        joint_prior_effect(&problem->joint, problem->joint_quality, fit->trace,
+                           (size_t)fit->draws * (size_t)fit->chains, (size_t)problem->unknowns + 1);
+    fit->log_evidence.standard_error =
+        hypot(fit->log_evidence.standard_error, effect.log_evidence_error);
+    const char *doubt = posterior->converged ? posterior_doubt(problem)
+                                             : "the fit in priors_from had not converged";
+    if (!doubt && effect.extrapolated > MAX_EXTRAPOLATED)
+        doubt = arena_print(arena,
+                            "%.0f%% of the posterior lies beyond the draws of priors_from, where "
+                            "its prior is a guess",
+                            100 * effect.extrapolated);
+    if (doubt && !fit->doubt)
+        fit->doubt = arena_print(arena, "%s; fit the two sets of data together, as series", doubt);
+}

@@ -1,0 +1,21 @@
+/* The observations that a posterior has been conditioned on. A Bayesian fit stores them, with those
+ * behind its own prior, so that `priors_from` can refuse to count any of them twice. */
+#ifndef IO_HDF5_USED_DATA_H
+#define IO_HDF5_USED_DATA_H
+
+#include "io/hdf5/h5_read.h"
+
+/* A measurement of a PDE, which is known by its time and position, coordinates[count]. */
+UsedValue used_measurement(const char *field, const double *coordinates, int count, double value);
+
+/* Collective. For a fit's result. */
+void used_data_write(H5Writer *writer, const Job *job);
+
+/* Reads what that wrote. A result without it has only its own data, in /observed_data, of which
+ * the model's fields are taken. */
+UsedData used_data_read(Arena *arena, H5Reader *reader, const Model *model);
+
+/* Refuses a job whose data are, wholly or in part, those behind its priors_from. */
+Status used_data_require_new(const Job *job);
+
+#endif

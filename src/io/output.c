@@ -1,0 +1,145 @@
+#include "io/output.h"
+
+#include "comm/comm.h"
+#include "session/progress.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *output_named_after(Arena *arena, const char *path, const char *command,
+                               const char *extension) {
+    const char *name = path_name(path);
+    const char *dot = strrchr(name, '.');
+    int length = dot && dot != name ? (int)(dot - name) : (int)strlen(name);
+    return arena_print(arena, "%.*s.%s.%s", length, name, command, extension);
+}
+
+static Status check_path(Arena *arena, const char *path, Names inputs) {
+    Place place = {path, 0};
+    for (int i = 0; i < inputs.count; i++)
+        if (inputs.name[i] && file_is_same(path, inputs.name[i]))
+            return BAD_INPUT(place, "this is an input of the run; choose another output with -o");
+    /* Renaming onto a link or a device would replace the link or the device itself. */
+    struct stat status;
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return BAD_INPUT(place, "the output must be a plain file, not a folder, link or device");
+    const char *draft = file_start_draft(arena, path);
+    if (!draft)
+        return BAD_INPUT(place, "cannot write here: %s; choose another output with -o",
+                         strerror(errno));
+    unlink(draft);
+    return STATUS_OK;
+}
+
+static Status require_free(const char *path, bool force) {
+    if (!comm_any(comm_is_root() && file_exists(path)) || force)
+        return STATUS_OK;
+    return BAD_INPUT((Place){path, 0},
+                     "this file exists; replace it with --force, or choose another with -o");
+}
+
+Status output_claim_path(Arena *arena, const Options *options, const char *path) {
+    TRY(comm_agree(comm_is_root() ? check_path(arena, path, options->operands) : STATUS_OK));
+    return require_free(path, options->force);
+}
+
+Status output_choose_for_root(const Job *job, const char *extension, const char **path) {
+    const Options *options = job->options;
+    static const char *const files[] = {"priors_from", "data", "data.file", "inputs",
+                                        "inputs.file"};
+    enum { FILES = sizeof files / sizeof *files };
+    const char *inputs[FILES + 3] = {
+        [FILES] = job->run_path, job->model.source.path, options->policy};
+    for (int i = 0; i < FILES; i++) {
+        /* `simulate` may well be making the data. */
+        const Tree *named =
+            job->command || !starts_with(files[i], "data") ? tree_find(job->run, files[i]) : NULL;
+        inputs[i] =
+            named && named->text ? path_beside(job->arena, job->run_path, named->text) : NULL;
+    }
+    *path = options->output
+                ? options->output
+                : output_named_after(job->arena, job->run_path, options->command, extension);
+    return comm_agree(comm_is_root() ? check_path(job->arena, *path, (Names){FILES + 3, inputs})
+                                     : STATUS_OK);
+}
+
+/* Returns errno, or 0. NFS may answer from its cache that a new file or folder is not there, but
+ * opening a folder makes it ask the server about that folder's entries again. */
+static int wait_for_file(Arena *arena, const char *path) {
+    enum { TRIES = 30, MICROSECONDS_APART = 100000 };
+    for (int tries = 1; !file_is_writable(path); tries++) {
+        if (tries == TRIES || (errno != ENOENT && errno != ESTALE))
+            return errno;
+        usleep(MICROSECONDS_APART);
+        folder_refresh(path_folder(arena, path));
+    }
+    return 0;
+}
+
+/* Collective. Parallel HDF5 hangs if some rank cannot open a file. A draft has a random name, so a
+ * rank that finds the root's has the same folder, and not just one of the same path. */
+static Status require_shared_folder(Arena *arena, const char *path) {
+    const char *draft = "";
+    TRY(comm_agree(comm_is_root() ? output_start(arena, path, &draft) : STATUS_OK));
+    Bytes name = bytes_of(draft);
+    comm_share_bytes(arena, &name);
+    int error = wait_for_file(arena, name.data);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    Status status = comm_agree(
+        !error ? STATUS_OK
+               : BAD_INPUT((Place){path, 0},
+                           "all ranks write this file, but rank %d, on %s, %s; choose an output "
+                           "on a shared file system with -o%s",
+                           comm_rank(), host,
+                           error == ENOENT ? "does not see the same folder as rank 0"
+                                           : arena_print(arena, "cannot: %s", strerror(error)),
+                           path[0] == '/' ? "" : ", and start all ranks in one working folder"));
+    if (comm_is_root())
+        unlink(draft);
+    return status;
+}
+
+Status output_choose(const Job *job, const char *extension, const char **path) {
+    TRY(output_choose_for_root(job, extension, path));
+    return comm_size() > 1 ? require_shared_folder(job->arena, *path) : STATUS_OK;
+}
+
+Status output_require_free(const Job *job, const char *path) {
+    return require_free(path, job->options->force);
+}
+
+Status output_claim(const Job *job, const char *extension, const char **path) {
+    TRY(output_choose(job, extension, path));
+    return output_require_free(job, *path);
+}
+
+Status output_start(Arena *arena, const char *path, const char **draft) {
+    *draft = file_start_draft(arena, path);
+    return *draft ? STATUS_OK : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+}
+
+Status output_finish(const char *draft, const char *path, bool replace, Status written) {
+    if (written == STATUS_OK && file_publish(draft, path, replace))
+        return STATUS_OK;
+    if (written == STATUS_OK && errno == EEXIST)
+        return FAILED((Place){path, 0}, "this file appeared during the run, so the result is in %s",
+                      draft);
+    if (written == STATUS_OK)
+        written = FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+    unlink(draft);
+    return written;
+}
+
+void output_note_checkpoint(const Options *options) {
+    static bool noted;
+    if (!options->progress_file || noted)
+        return;
+    noted = file_append(options->progress_file, bytes_of("checkpoint\n"));
+    if (!noted)
+        progress_note("cannot write to %s: %s", options->progress_file, strerror(errno));
+}

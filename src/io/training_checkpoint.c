@@ -1,0 +1,169 @@
+#include "io/training_checkpoint.h"
+
+#include "comm/comm.h"
+#include "config/defaults.h"
+#include "io/checkpoint.h"
+#include "io/hdf5/policy_file.h"
+#include "session/timing.h"
+
+#include <string.h>
+
+static const char *const curve_paths[CURVE_COLUMNS] = {[CURVE_REWARD] = "/training/reward",
+                                                       [CURVE_TEMPERING] = "/training/tempering",
+                                                       [CURVE_NOISE] = "/training/action_noise"};
+
+static const struct {
+    const char *name;
+    size_t offset;
+} averages[] = {{"reward_sd", offsetof(TrainerState, reward_sd)},
+                {"gradient_norm", offsetof(TrainerState, gradient_norm)},
+                {"log_noise_ceiling", offsetof(TrainerState, log_noise_ceiling)},
+                {"information", offsetof(TrainerState, information)},
+                {"realised", offsetof(TrainerState, realised)}};
+
+enum { AVERAGES = sizeof averages / sizeof *averages };
+
+static void curve_write(H5Writer *writer, const Trainer *trainer) {
+    h5_integer_attribute(writer, "/training", "iterations", trainer->state.iteration);
+    h5_text_attribute(writer, "/training", "stage_reward",
+                      stage_reward_names[trainer->state.stage_reward]);
+    h5_index_axis(writer, "/training/iteration", 0, TRAINER_MEASURE_EVERY,
+                  (size_t)trainer_curve_length(trainer->state.iteration));
+    for (int column = 0; column < CURVE_COLUMNS; column++)
+        h5_array(writer, (H5Array){.path = curve_paths[column],
+                                   .axes = {"/training/iteration"},
+                                   .element = ELEMENT_DOUBLE,
+                                   .values = trainer->curve[column]});
+}
+
+static void references_write(H5Writer *writer, const References *references) {
+    if (references->islands == 0)
+        return;
+    h5_index_axis(writer, "/training/island", 0, 1, (size_t)references->islands);
+    h5_index_axis(writer, "/training/script_entry", 0, 1, references->length);
+    h5_array(writer, (H5Array){.path = "/training/references",
+                               .axes = {"/training/island", "/training/script_entry"},
+                               .element = ELEMENT_DOUBLE,
+                               .values = references->script});
+}
+
+void checkpoint_write(H5Writer *writer, const Job *job, const Trainer *trainer) {
+    policy_write(writer, job, trainer->policy);
+    curve_write(writer, trainer);
+    references_write(writer, sweeper_references(trainer->sweeper));
+    for (int i = 0; i < AVERAGES; i++)
+        h5_number_attribute(writer, "/training", averages[i].name,
+                            *(const double *)((const char *)&trainer->state + averages[i].offset));
+    h5_array(writer, (H5Array){.path = "/policy/adam_mean",
+                               .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT,
+                               .values = trainer->adam.mean});
+    h5_array(writer, (H5Array){.path = "/policy/adam_square",
+                               .axes = {"/policy/weight"},
+                               .element = ELEMENT_FLOAT,
+                               .values = trainer->adam.square});
+}
+
+Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer) {
+    Reading reading = meter_read();
+    Status status = STATUS_OK;
+    if (comm_is_root()) {
+        Arena arena = {0};
+        H5Writer *writer = h5_create(&arena, job, path, "checkpoint", false);
+        checkpoint_write(writer, job, trainer);
+        timing_write(writer, &reading);
+        status = h5_finish(writer, true);
+        arena_release(&arena);
+    }
+    return comm_agree(status);
+}
+
+static Status check_same_run(const Job *job, const char *path, H5Reader *reader) {
+    static const char *const sections[] = {"parameters", "priors",  "actions",
+                                           "seed",       "time",    "inputs.interpolate",
+                                           "train",      "islands", NULL};
+    Tree *stored = NULL;
+    TRY(saved_settings(job, path, reader, &stored));
+    /* A setting that is newer than the checkpoint had its default, whichever that is here. */
+    Settings earlier;
+    TRY(settings_read(job->arena, stored, &earlier));
+    if (!tree_find(stored, "train.common_noise") && !tree_find(job->run, "train.common_noise"))
+        earlier.train.common_noise = job->settings.train.common_noise;
+    if (earlier.train.iterations < job->settings.train.iterations && !job->options->force)
+        earlier.train.iterations = job->settings.train.iterations;
+    settings_write(job->arena, &earlier, NULL, stored);
+    return saved_require_same(job, path, reader, stored, sections);
+}
+
+static Status restore(const Job *job, const char *path, const char *kind, Trainer *trainer) {
+    H5Reader *reader = NULL;
+    TRY(h5_open(job->arena, path, kind, &reader));
+    TRY(check_same_run(job, path, reader));
+    TrainerState state = {
+        .iteration =
+            h5_read_integer(reader, "/training", "iterations", 1, trainer->settings->iterations),
+        .stage_reward = names_find(names_until_null(stage_reward_names),
+                                   h5_read_text_attribute(reader, "/training", "stage_reward"))};
+    h5_expect(reader, state.stage_reward >= 0 && state.stage_reward < STAGE_REWARD_AUTO);
+    for (int i = 0; i < AVERAGES; i++)
+        *(double *)((char *)&state + averages[i].offset) =
+            h5_read_number(reader, "/training", averages[i].name);
+    for (int column = 0; column < CURVE_COLUMNS; column++)
+        h5_read_array(reader, curve_paths[column], ELEMENT_DOUBLE, trainer->curve[column],
+                      (size_t)trainer_curve_length(state.iteration));
+    size_t weights = trainer->policy->weight_count;
+    policy_read_arrays(reader, trainer->policy);
+    h5_read_array(reader, "/policy/adam_mean", ELEMENT_FLOAT, trainer->adam.mean, weights);
+    h5_read_array(reader, "/policy/adam_square", ELEMENT_FLOAT, trainer->adam.square, weights);
+    const References *references = sweeper_references(trainer->sweeper);
+    if (references->islands > 0)
+        h5_read_array(reader, "/training/references", ELEMENT_DOUBLE, references->script,
+                      (size_t)references->islands * references->length);
+    Reading spent = timing_read(reader);
+    TRY(h5_intact(reader, SAVED_ADVICE));
+    meter_resume(&spent);
+    trainer->state = state;
+    return STATUS_OK;
+}
+
+static bool was_jittered(const Job *job, const char *path, const char *kind) {
+    H5Reader *reader = NULL;
+    Tree *stored = NULL;
+    if (!comm_any(comm_is_root() && file_exists(path)) ||
+        h5_open(job->arena, path, kind, &reader) != STATUS_OK ||
+        saved_settings(job, path, reader, &stored) != STATUS_OK)
+        return false;
+    const Tree *method = tree_find(stored, "train.method");
+    return method && tree_is_scalar(method) &&
+           strcmp(method->text, method_names[FILTER_JITTERED]) == 0;
+}
+
+void checkpoint_keep_method(const Job *job, const char *output) {
+    if (!job->options->force && defaults_await_audit(job->run, &job->settings) &&
+        (was_jittered(job, saver_start(job, output).path, "checkpoint") ||
+         was_jittered(job, output, "policy")))
+        tree_put(job->arena, job->run, "train.method",
+                 tree_new(job->arena, TREE_WORD, method_names[FILTER_JITTERED]));
+}
+
+Status checkpoint_resume(const Job *job, const char *path, Trainer *trainer) {
+    if (!comm_any(comm_is_root() && file_exists(path)))
+        return STATUS_OK;
+    Status status = restore(job, path, "checkpoint", trainer);
+    return job->options->force ? STATUS_OK : status;
+}
+
+int checkpoint_shorter_run(const Job *job, const char *path) {
+    H5Reader *reader = NULL;
+    if (h5_open(job->arena, path, "policy", &reader) != STATUS_OK ||
+        check_same_run(job, path, reader) != STATUS_OK)
+        return 0;
+    int done =
+        h5_read_integer(reader, "/training", "iterations", 1, job->settings.train.iterations - 1);
+    h5_read_number(reader, "/training", averages[0].name);
+    return h5_intact(reader, SAVED_ADVICE) == STATUS_OK ? done : 0;
+}
+
+Status checkpoint_continue(const Job *job, const char *path, Trainer *trainer) {
+    return restore(job, path, "policy", trainer);
+}

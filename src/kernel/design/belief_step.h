@@ -1,0 +1,84 @@
+/* One step of the belief inside a trajectory, as in particle POMDP policy optimisation (P3O;
+ * Abdulsamad, Iqbal and Sarkka, 2025). A leading belief draws each outcome from one of its own
+ * particles, and without jitter the outcomes then have the model's law at any number of them. */
+#ifndef NK_DESIGN_BELIEF_STEP_H
+#define NK_DESIGN_BELIEF_STEP_H
+
+#include "kernel/design/ibis.h"
+#include "kernel/design/inner_filter.h"
+#include "kernel/design/stage_reward.h"
+
+/* A particle that gives a value exactly, as with an sd of 0, explains it infinitely better than one
+ * that only has a density there. */
+#define NK_DENSITY_COST 1e5
+
+enum { NK_NOT_DRAWN, NK_DRAWN_WITHOUT_DENSITY, NK_DRAWN };
+
+NESTOR_INLINE int nk_draw_from_belief(const NkFilterArgs *args, const NkUpdate *update, int source,
+                                      NestorStream stream) {
+    NkFault *fault = args->model.fault;
+    /* Only information needs a density. */
+    if (nk_outcome_from(update, source, stream, true, args->worth != 0 ? fault : NULL))
+        return NK_DRAWN;
+    return nk_outcome_from(update, source, stream, false, fault) && args->worth == 0
+               ? NK_DRAWN_WITHOUT_DENSITY
+               : NK_NOT_DRAWN;
+}
+
+/* The particle that drew an outcome is itself a draw from the posterior. */
+NESTOR_INLINE void nk_keep_only(NkCloud cloud, int source) {
+    NK_LANES (lane, cloud.size) {
+        cloud.weight[lane] = lane == source ? 1.0 : 0.0;
+    }
+}
+
+/* Takes in scratch->fresh, and returns the realised information or NaN. */
+NESTOR_INLINE double nk_learn_from_scores(NkUpdate *update) {
+    if (NK_HIDDEN_SIZE > 0 && update->replayed)
+        return nk_assimilate(update);
+    NkTilt tilt = nk_weigh_belief(update);
+    return tilt.log_likelihood - tilt.log_evidence;
+}
+
+NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
+    const NkModelArgs *model = &args->model;
+    NkScratch scratch = nk_own_scratch(&args->scratch);
+    NkUpdate update = nk_filter_update(args, &scratch, row);
+    NkCloud cloud = update.cloud;
+    bool replayed = update.replayed != NULL;
+    if (model->step == 0)
+        nk_filter_from_prior(args, &update);
+    else if (!replayed && nk_is_depleted(cloud))
+        nk_renew_belief(&update);
+    nk_skip_renewal(&update);
+    if (!nk_predict(&update, args->leads) || !nk_filter_has_outcome(args, row))
+        return;
+
+    int source = 0;
+    int drawn = NK_DRAWN;
+    if (args->leads) {
+        NestorStream stream = nk_world_stream(model, NK_FOR_OUTCOME, model->step, row);
+        source = nk_pick(cloud.weight, cloud.size, nestor_random_unit(&stream));
+        drawn = (int)nk_from_leader(nk_leads() ? nk_draw_from_belief(args, &update, source, stream)
+                                               : 0);
+        nk_sync();
+    }
+    if (drawn == NK_NOT_DRAWN)
+        return;
+    double expected = NAN;
+    double realised = NAN;
+    if (drawn == NK_DRAWN) {
+        nk_score_members(&update, replayed ? 0 : NK_DENSITY_COST);
+        if (args->worth != 0 && args->stage_reward == NK_REWARD_GAUSSIAN)
+            expected = nk_gaussian_information(&update);
+        if (!args->leads)
+            nk_rule_out_undefined(&update);
+        realised = nk_learn_from_scores(&update);
+    }
+    if (args->leads && realised != realised)
+        nk_keep_only(cloud, source);
+    realised = nk_or_ceiling(realised, cloud);
+    nk_filter_earn(args, &update, nestor_finite(expected) ? expected : realised, realised);
+}
+
+#endif

@@ -1,0 +1,109 @@
+/* What every kind of filter inside a trajectory does. See NkFilterArgs. */
+#ifndef NK_DESIGN_INNER_FILTER_H
+#define NK_DESIGN_INNER_FILTER_H
+
+#include "kernel/design/replay.h"
+#include "kernel/design/rewards.h"
+
+NESTOR_INLINE NkUpdate nk_filter_update(const NkFilterArgs *args, const NkScratch *scratch,
+                                        int row) {
+    int step = args->model.step;
+    NkUpdate update = {&args->model,
+                       scratch,
+                       nk_cloud(args->clouds, row, args->particles),
+                       row,
+                       step,
+                       step,
+                       args->moves,
+                       args->jitters,
+                       args->pinned ? NK_ROW(args->pinned, row, NK_PARAMS_SIZE) : NULL,
+                       nk_world_stream(&args->model, NK_FOR_MOVES, step, row),
+                       0,
+                       nk_own_replayed(args->replayed, scratch)};
+    return update;
+}
+
+/* The first particle's targets serve as the trajectory's true ones. */
+NESTOR_INLINE void nk_filter_from_prior(const NkFilterArgs *args, const NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    NkUpdate unpinned = *update;
+    unpinned.pinned = NULL;
+    NestorStream stream = nk_world_stream(&args->model, NK_FOR_PRIOR, 0, update->row);
+    nk_cloud_from_prior(&unpinned, &stream);
+    if (!args->pinned)
+        return;
+    for (int i = 0; nk_leads() && i < NK_UNKNOWNS; i++)
+        NK_CELL(args->pinned, update->row, NK_PARAMS_SIZE, nk_unknown_place[i]) =
+            *NK_ROW(cloud.value, i, cloud.size);
+    nk_sync();
+    nk_pin(update, cloud.value, cloud.size);
+}
+
+/* Whether there is an outcome at this step. A leading filter marks the lack of one. */
+NESTOR_INLINE bool nk_filter_has_outcome(const NkFilterArgs *args, int row) {
+    const NkModelArgs *model = &args->model;
+    if (nk_is_observed(&model->problem, model->step))
+        return true;
+    if (args->leads)
+        nk_fill(nk_seen(&model->paths, row, 0), NAN, NK_SEEN_SIZE);
+    return false;
+}
+
+/* One member simulates the step's outcome from one particle. See nk_simulate. */
+NESTOR_OUTLINE bool nk_outcome_from(const NkUpdate *update, int source, NestorStream stream,
+                                    bool scored, NkFault *fault) {
+    const NkModelArgs *model = update->model;
+    NkParameters parameters = nk_cloud_parameters(&model->problem, update->cloud, source);
+    NkScene shared = nk_outcome_scene(model, update->row, model->step);
+    NkScene scene = nk_member_scene(&shared, update->cloud, source);
+    NkCall call = {nk_outcome_block(model->step), model->step, &scene, &parameters};
+    return nk_simulate(&call, &stream, scored, nk_seen(&model->paths, update->row, model->step),
+                       fault);
+}
+
+/* The model's REWARD, averaged over the cloud. */
+NK_HOT double nk_mean_reward(const NkUpdate *update) {
+    const NkModelArgs *model = update->model;
+    const NkCloud cloud = update->cloud;
+    const NkParameters known = nk_known_parameters(&model->problem);
+    NkScene shared = nk_scene(model, update->row, model->step, NK_REWARD, NULL);
+    for (int i = 0; !NK_HAS_OBSERVE && i < NK_STATE_SIZE; i++)
+        shared.state[i] = nk_seen(&model->paths, update->row, model->step)[i];
+    bool last = model->step == model->paths.horizon;
+    double *reward = update->scratch->trial_fresh;
+    NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
+        NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
+        NkScene scene = nk_member_scene(&shared, cloud, lane);
+        double own = nk_call_reward(&scene, &parameters, last);
+        reward[lane] = cloud.weight[lane] > 0 ? own : 0;
+    }
+    double mean = nk_weighted_mean(reward, cloud.weight, cloud.size & -NK_VECTOR);
+    if (nestor_finite(mean))
+        return mean;
+    nk_sync();
+    int lane = 0;
+    while (lane < cloud.size - 1 && nestor_finite(reward[lane]))
+        lane++;
+    NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
+    NkCall call = {NK_REWARD, model->step, &shared, &parameters};
+    if (nk_leads())
+        nk_raise(model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
+    return 0;
+}
+
+/* Books the step, once the cloud has taken its outcome in. */
+NESTOR_INLINE void nk_filter_earn(const NkFilterArgs *args, const NkUpdate *update,
+                                  double information, double realised) {
+    bool rewarded = NK_HAS_REWARD && args->ledger.rewarded && args->model.step > 0;
+    NkTally gain = {rewarded ? nk_mean_reward(update) : 0, args->worth * information,
+                    args->worth * realised};
+    if (nk_leads())
+        nk_earn(&args->ledger, &args->model, update->row, gain);
+}
+
+/* An outcome that no particle explains is ignored, and counts as the most that a cloud can show. */
+NESTOR_INLINE double nk_or_ceiling(double realised, NkCloud cloud) {
+    return realised == realised ? realised : log((double)cloud.size);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* A hidden state with no noise, as in a differential equation, is determined by the unknowns and
+ * the actions. Replaying it from the start gives a particle's exact likelihood, so the cloud can be
+ * renewed by Metropolis moves. */
+#ifndef NK_DESIGN_REPLAY_H
+#define NK_DESIGN_REPLAY_H
+
+#include "kernel/design/belief.h"
+
+/* This team's part of all teams' `replayed`, or NULL if states are not replayed. */
+NESTOR_INLINE double *nk_own_replayed(double *all, const NkScratch *scratch) {
+    if (NK_HIDDEN_SIZE == 0 || NK_UNKNOWNS == 0 || !all)
+        return NULL;
+    return NK_ROW(all, nk_team_index(), (size_t)NK_HIDDEN_SIZE * (size_t)scratch->particles);
+}
+
+/* Takes the states to the update's last step, and scores its outcome into scratch->fresh. */
+NESTOR_INLINE void nk_predict_and_score(NkUpdate *update) {
+    nk_predict(update, false);
+    if (!nk_is_observed(&update->model->problem, update->last)) {
+        nk_fill(update->scratch->fresh, 0, update->cloud.size);
+        return;
+    }
+    nk_score_members(update, 0);
+    nk_rule_out_undefined(update);
+}
+
+/* Runs the states and values of `cloud` from the start to the update's last step. That step's log
+ * likelihoods go in latest[cloud.size], and those before it are added to cloud.settled. */
+NK_STAGE void nk_replay(const NkUpdate *given, NkCloud cloud, double *latest) {
+    NkScratch scratch = *given->scratch;
+    NkUpdate update = *given;
+    scratch.fresh = latest;
+    update.scratch = &scratch;
+    update.cloud = cloud;
+    for (update.last = 0; update.last <= given->last; update.last++) {
+        nk_predict_and_score(&update);
+        NK_LANES (lane, update.last < given->last ? cloud.size & -NK_VECTOR : 0) {
+            cloud.settled[lane] += latest[lane];
+        }
+    }
+}
+
+#endif

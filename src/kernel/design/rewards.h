@@ -1,0 +1,36 @@
+/* Books what a trajectory earns at a step. One member of a team calls these. */
+#ifndef NK_DESIGN_REWARDS_H
+#define NK_DESIGN_REWARDS_H
+
+#include "kernel/model/blocks.h"
+
+/* The squared change of action; the action before the first is 0. */
+NESTOR_INLINE double nk_slew(const NkPaths *paths, int row, int step) {
+    double total = 0;
+    for (int i = 0; i < NK_ACTION_SIZE; i++) {
+        double before = step > 1 ? nk_action(paths, row, step - 2)[i] : 0;
+        double change = nk_action(paths, row, step - 1)[i] - before;
+        total += change * change;
+    }
+    return total;
+}
+
+/* gain.reward is the model's own; the information and the penalty join it here. */
+NESTOR_INLINE void nk_earn(const NkLedger *ledger, const NkModelArgs *model, int row,
+                           NkTally gain) {
+    if (!ledger->tally || model->step == 0)
+        return;
+    double reward = gain.reward + gain.information;
+    if (ledger->slew_penalty > 0)
+        reward -= ledger->slew_penalty * nk_slew(&model->paths, row, model->step);
+    ledger->tally[row].reward += reward;
+    ledger->tally[row].information += gain.information;
+    ledger->tally[row].realised += gain.realised;
+    if (ledger->log_weight)
+        ledger->log_weight[row] += ledger->tempering * reward;
+    if (ledger->potential)
+        NK_CELL(ledger->potential, model->step - 1, model->batch.rows, row) +=
+            ledger->tempering * reward;
+}
+
+#endif

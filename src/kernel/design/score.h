@@ -1,0 +1,84 @@
+/* The likelihood of a trajectory's outcomes under many parameter values: the hot loop.
+ * `check` reports a model as vectorised if the loops over lanes in this file are. */
+#ifndef NK_DESIGN_SCORE_H
+#define NK_DESIGN_SCORE_H
+
+#include "kernel/model/blocks.h"
+
+/* Parameter particles, stored field by field. */
+typedef struct {
+    const double *value; /* [unknowns][stride] */
+    int stride, count;
+} NkParticles;
+
+/* Adds to `so_far`. `noise`, if given, receives the standard normal behind each normal field. */
+NESTOR_INLINE double nk_score_datum(NkBlock block, const NkDatum *datum,
+                                    const NkParameters *parameters, double so_far, double *noise) {
+    NkOutcome out;
+    NestorContext context = nestor_context(NESTOR_SCORE, NK_SEEN_SIZE, out.field, datum->seen.field,
+                                           noise, NULL, NULL, so_far);
+    nk_call_block(block, &context, &datum->scene, parameters);
+    return context.log_density;
+}
+
+/* Adds the log density of a datum to log_density[particles.count]. */
+NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkDatum datum,
+                                 NkParticles particles, double *log_density) {
+    NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
+        NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
+        log_density[lane] = nk_score_datum(block, &datum, &parameters, log_density[lane], NULL);
+    }
+}
+
+/* Scores seen[last - first + 1][seen fields] as the outcomes of steps [first, last], from 1. */
+NK_HOT void nk_score_outcomes(const NkModelArgs *shared, int row, int first, int last,
+                              const double *seen, NkParticles particles, double *log_density) {
+    /* Copies, so that what no step changes is computed once. */
+    const NkModelArgs args = *shared;
+    const NkParameters known = nk_known_parameters(&args.problem);
+    NkBlock block = nk_outcome_block(1);
+    /* GCC hoists a call only from a loop that is sure to run. */
+    if ((particles.count & -NK_VECTOR) <= 0)
+        return;
+    for (int step = first > 1 ? first : 1; step <= last; step++)
+        nk_score_step(block, known,
+                      nk_datum(&args, row, step, block, NK_ROW(seen, step - first, NK_SEEN_SIZE)),
+                      particles, log_density);
+}
+
+/* Sets log_density[count] for one step, and residual[seen fields][stride] to the standard normal
+ * behind each normal field, or 0. */
+NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
+                                    NkParticles particles, double *log_density, double *residual) {
+    /* Starting each sum from a constant 0 makes GCC fold tests into a form it cannot vectorise. */
+    nk_fill(log_density, 0, particles.count & -NK_VECTOR);
+    const NkParameters known = nk_known_parameters(&args->problem);
+    NkBlock block = nk_outcome_block(1);
+    const NkDatum datum = nk_datum(args, row, step, block, nk_seen(&args->paths, row, step));
+    NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
+        NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
+        NkOutcome noise = {{0}};
+        log_density[lane] =
+            nk_score_datum(block, &datum, &parameters, log_density[lane], noise.field);
+#pragma GCC unroll 64
+        for (int i = 0; i < NK_SEEN_SIZE; i++)
+            NK_ROW(residual, i, particles.stride)[lane] = noise.field[i];
+    }
+}
+
+/* The first step at which anything is seen. */
+enum { NK_FIRST_SEEN = NK_HAS_OBSERVE ? 1 : 0 };
+
+/* Adds the log likelihood of the trajectory's steps [first, last]. */
+NK_HOT void nk_score_steps(const NkModelArgs *args, int row, int first, int last,
+                           NkParticles particles, double *log_density) {
+    if (NK_HAS_INITIAL && first == 0 && last >= 0) {
+        const NkDatum start = nk_datum(args, row, 0, NK_INITIAL, nk_seen(&args->paths, row, 0));
+        nk_score_step(NK_INITIAL, nk_known_parameters(&args->problem), start, particles,
+                      log_density);
+    }
+    nk_score_outcomes(args, row, first, last, nk_seen(&args->paths, row, first), particles,
+                      log_density);
+}
+
+#endif

@@ -1,0 +1,167 @@
+/* Who reads what at one row, where each field of the state is a component. It is found by changing
+ * one field at a time in a few particles. A link that this misses costs only precision, since
+ * kernel/filter/cpu_only/nested.h corrects each weight by the whole blocks. */
+#ifndef NK_FILTER_CPU_ONLY_LATTICE_H
+#define NK_FILTER_CPU_ONLY_LATTICE_H
+
+#include "kernel/filter/cpu_only_args.h"
+#include "kernel/filter/listing.h"
+
+enum { NK_PROBES = 6 };
+
+typedef struct {
+    uint16_t count, field[NK_N + 3];
+} NkLinks;
+
+typedef struct {
+    const NkSwarm *swarm;
+    int row;
+    NkBlock block;
+    const double *data;
+    /* Callers change the fields that they need, and the rest stay as some particle had them. */
+    NkScene moving, seeing;
+    double next[NK_N];
+    NkListing listing;
+
+    NkLinks *before;  /* [NK_N] the fields of the last state that each law reads */
+    NkLinks *parents; /* [NK_N] and those of the next */
+    NkLinks *reads;   /* [seen fields] none if the value is missing */
+    int order[NK_N];  /* the field at each stage; parents come first */
+    int stage[NK_N];  /* the inverse */
+} NkLattice;
+
+NESTOR_INLINE void nk_list_move_by(NkLattice *lattice, double *noise) {
+    const NkParameters *parameters = &lattice->swarm->parameters;
+    if (lattice->block == NK_INITIAL)
+        nk_list(NK_INITIAL, &lattice->moving, parameters, lattice->next, noise, &lattice->listing);
+    else
+        nk_list(NK_TRANSITION, &lattice->moving, parameters, lattice->next, noise,
+                &lattice->listing);
+}
+
+NK_HOT void nk_list_move(NkLattice *lattice) {
+    nk_list_move_by(lattice, NULL);
+}
+
+NK_HOT void nk_list_driven(NkLattice *lattice, double *noise) {
+    nk_list_move_by(lattice, noise);
+}
+
+NK_HOT void nk_list_seen(NkLattice *lattice) {
+    nk_list(NK_OBSERVE, &lattice->seeing, &lattice->swarm->parameters, lattice->data, NULL,
+            &lattice->listing);
+}
+
+NESTOR_INLINE void nk_start_from(NkLattice *lattice, int particle) {
+    lattice->moving =
+        nk_with_state(&lattice->moving, lattice->swarm->state, lattice->swarm->size, particle);
+}
+
+NESTOR_INLINE void nk_list_either(NkLattice *lattice, bool seeing) {
+    if (seeing)
+        nk_list_seen(lattice);
+    else
+        nk_list_move(lattice);
+}
+
+/* Links each law to the entries of values[NK_N] that change it. Each takes its value in `other`,
+ * which the model can have given, or else one that leaves its whole part as it is. */
+NK_STAGE void nk_find_links(NkLattice *lattice, bool seeing, double *values, const double *other,
+                            NkLinks *links) {
+    const int laws = seeing ? NK_SEEN_SIZE : NK_N;
+    NestorLaw usual[NK_WIDEST];
+    nk_list_either(lattice, seeing);
+    for (int i = 0; i < laws; i++)
+        usual[i] = nk_listed_law(&lattice->listing, i);
+    for (int field = 0; field < NK_N; field++) {
+        double own = values[field];
+        values[field] = other[field] != own ? other[field] : own + copysign(0.25, own);
+        nk_list_either(lattice, seeing);
+        values[field] = own;
+        for (int i = 0; i < laws; i++) {
+            bool known = nk_same_law(usual[i], nk_listed_law(&lattice->listing, i)) ||
+                         (seeing && !nestor_finite(lattice->data[i]));
+            for (int k = 0; !known && k < links[i].count; k++)
+                known = links[i].field[k] == field;
+            if (!known)
+                links[i].field[links[i].count++] = (uint16_t)field;
+        }
+    }
+}
+
+/* False after a fault. */
+NK_STAGE bool nk_probe_links(NkLattice *lattice, int probe) {
+    const NkSwarm *swarm = lattice->swarm;
+    NestorStream stream = nk_swarm_stream(swarm, NK_FOR_MOVES, lattice->row, probe);
+    NkCall call = {lattice->block, lattice->row, &lattice->moving, &swarm->parameters};
+    double other[NK_N];
+    nk_start_from(lattice, probe * swarm->size / NK_PROBES);
+    if (!nk_simulate(&call, &stream, true, lattice->next, swarm->fault) ||
+        !nk_simulate(&call, &stream, true, other, swarm->fault))
+        return false;
+    nk_copy(lattice->seeing.state, lattice->next, NK_N);
+    nk_find_links(lattice, false, lattice->moving.state, other, lattice->before);
+    nk_find_links(lattice, false, lattice->next, other, lattice->parents);
+    nk_find_links(lattice, true, lattice->seeing.state, other, lattice->reads);
+    return true;
+}
+
+/* Gives a field the next stage, after any of its forebears that have none. */
+NESTOR_INLINE void nk_stage_field(NkLattice *lattice, int field, int *staged) {
+    int waiting[NK_N];
+    int depth = 0;
+    waiting[0] = field;
+    while (depth >= 0 && lattice->stage[field] < 0) {
+        const NkLinks *parents = &lattice->parents[waiting[depth]];
+        int k = 0;
+        while (k < parents->count && lattice->stage[parents->field[k]] != -1)
+            k++;
+        lattice->stage[waiting[depth]] = k < parents->count ? -2 : *staged;
+        if (k < parents->count)
+            waiting[++depth] = parents->field[k];
+        else
+            lattice->order[(*staged)++] = waiting[depth--];
+    }
+}
+
+/* Each value that is seen comes as soon as it can. `room` is for the links. False after a fault. */
+NK_STAGE bool nk_survey_lattice(NkLattice *lattice, const NkSwarm *swarm, int row, double *room) {
+    lattice->swarm = swarm;
+    lattice->row = row;
+    lattice->block = nk_moving_block(&swarm->args->record, row);
+    lattice->data = nk_data(&swarm->args->record, row);
+    lattice->moving = nk_row_scene(swarm->args, row, 0);
+    lattice->seeing = nk_observing_scene(swarm->args, row);
+    lattice->before = (NkLinks *)room;
+    lattice->parents = lattice->before + NK_N;
+    lattice->reads = lattice->parents + NK_N;
+    for (int i = 0; i < 2 * NK_N + NK_SEEN_SIZE; i++)
+        lattice->before[i].count = 0;
+    for (int probe = 0; probe < NK_PROBES; probe++)
+        if (!nk_probe_links(lattice, probe))
+            return false;
+    int staged = 0;
+    for (int i = 0; i < NK_N; i++)
+        lattice->stage[i] = -1;
+    for (int i = 0; i < NK_SEEN_SIZE; i++)
+        for (int k = 0; k < lattice->reads[i].count; k++)
+            nk_stage_field(lattice, lattice->reads[i].field[k], &staged);
+    for (int i = 0; i < NK_N; i++)
+        nk_stage_field(lattice, i, &staged);
+    return true;
+}
+
+/* The stages of some links, and of `stage` too unless that is negative. With none, stage 0. */
+NESTOR_INLINE NkRun nk_span(const NkLattice *lattice, const NkLinks *links, int stage) {
+    int first = stage >= 0 ? stage : links->count > 0 ? lattice->stage[links->field[0]] : 0;
+    int last = first;
+    for (int k = 0; k < links->count; k++) {
+        int own = lattice->stage[links->field[k]];
+        first = own < first ? own : first;
+        last = own > last ? own : last;
+    }
+    NkRun span = {first, last - first + 1};
+    return span;
+}
+
+#endif

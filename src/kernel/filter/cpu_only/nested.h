@@ -1,0 +1,51 @@
+/* Nested SMC (Naesseth, Lindsten and Schon, 2015). Each particle's next state comes from a sampler
+ * of its own, which heeds the data a component at a time, and its weight is that sampler's estimate
+ * of their likelihood. The record must have one transition in each gap. */
+#ifndef NK_FILTER_CPU_ONLY_NESTED_H
+#define NK_FILTER_CPU_ONLY_NESTED_H
+
+#include "kernel/filter/cpu_only/chain.h"
+#include "kernel/filter/cpu_only/tree.h"
+
+/* Returns as nk_carry does. */
+NK_STAGE double nk_carry_components(NkSwarm *swarm, int row, void (*sampler)(NkComponents *)) {
+    double *links = swarm->fresh + nk_swarm_scratch_length(NK_N, NK_UNKNOWNS, swarm->size);
+    NkComponents all;
+    nk_clear_counters(swarm, row);
+    all.faulty = !nk_survey_lattice(&all.lattice, swarm, row, links);
+    if (!all.faulty) {
+        nk_open_components(&all, links + nk_nested_scratch_length(NK_N, NK_SEEN_SIZE, 0));
+        sampler(&all);
+    }
+    swarm->standing.invalid = all.faulty ? 1 : swarm->standing.invalid;
+    double peak = all.faulty ? -INFINITY : nk_live_peak(swarm);
+    NkCall look = {NK_OBSERVE, row, &all.lattice.seeing, &swarm->parameters};
+    if (peak == -INFINITY)
+        nk_record(swarm->fault, NK_FAULT_UNEXPLAINED, &look, NULL, -1);
+    return peak;
+}
+
+NESTOR_INLINE void nk_filter_components(const NkSwarmArgs *args, int index,
+                                        void (*sampler)(NkComponents *)) {
+    NkSwarm swarm = nk_open_swarm(args, index);
+    for (int row = args->first; row < args->end; row++) {
+        if (nk_is_alive(&swarm) && args->record.row[row].blank) {
+            nk_bootstrap_step(&swarm, row);
+        } else if (nk_is_alive(&swarm)) {
+            nk_renew(&swarm, row, false);
+            nk_weigh(&swarm, row, nk_carry_components(&swarm, row, sampler));
+        }
+        nk_report_row(&swarm, row, swarm.state);
+    }
+    nk_close_swarm(&swarm);
+}
+
+NESTOR_INLINE void nk_solo_nested(const NkSwarmArgs *args, int index) {
+    nk_filter_components(args, index, nk_sample_in_chains);
+}
+
+NESTOR_INLINE void nk_solo_divided(const NkSwarmArgs *args, int index) {
+    nk_filter_components(args, index, nk_sample_in_trees);
+}
+
+#endif

@@ -1,0 +1,131 @@
+/* A block's laws at given values, for one particle. All of it inlines into a loop over lanes. */
+#ifndef NK_FILTER_LISTING_H
+#define NK_FILTER_LISTING_H
+
+#include "kernel/filter/particle_set.h"
+
+/* A loop over fields must unroll for the loop over lanes around it to vectorise. For a wide model
+ * it would not anyway, and would take minutes to compile. GCC cannot unroll a nest whose outer loop
+ * has one turn, so that gets an empty second. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declared name
+#if NK_STATE_SIZE + NK_OBSERVATION_SIZE <= 12 && !defined(__CUDACC__)
+#define NK_UNROLLED(field, count)                                                                  \
+    NK_PRAGMA(GCC unroll 32)                                                                       \
+    for (int field = 0, field##_end = (count); field < field##_end + (field##_end == 1); field++)  \
+        if (field < field##_end)
+#else
+#define NK_UNROLLED(field, count)                                                                  \
+    _Pragma("GCC unroll 1") for (int field = 0, field##_end = (count); field < field##_end; field++)
+#endif
+// NOLINTEND(bugprone-macro-parentheses)
+
+typedef struct {
+    double field[NK_WIDEST];
+    NestorSite site[NK_WIDEST];
+    double log_factor;
+} NkListing;
+
+/* `noise` may be NULL. See nestor_list. */
+NESTOR_INLINE void nk_list(NkBlock block, const NkScene *scene, const NkParameters *parameters,
+                           const double *given, double *noise, NkListing *listing) {
+    NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0};
+    NK_UNROLLED (i, nk_field_count(block)) {
+        listing->site[i].line = 0;
+    }
+    NestorContext context = nestor_context(NESTOR_LIST, nk_field_count(block), listing->field,
+                                           given, noise, NULL, &report, 0);
+    nk_call_block(block, &context, scene, parameters);
+    listing->log_factor = context.log_density;
+}
+
+/* A field that is only assigned has a law with no spread. */
+NESTOR_INLINE NestorLaw nk_listed_law(const NkListing *listing, int field) {
+    const NestorSite *site = &listing->site[field];
+    bool sampled = site->line != 0;
+    return nestor_law(sampled ? site->law.family : NESTOR_NORMAL,
+                      sampled ? site->law.a : listing->field[field], sampled ? site->law.b : 0,
+                      sampled ? site->law.c : 0);
+}
+
+/* The data, disguised as differing by lane, for the reason that nk_disguise gives. */
+NESTOR_INLINE void nk_lane_data(const NkOutcome *data, double finite, double *own) {
+    NK_UNROLLED (i, NK_SEEN_SIZE) {
+        own[i] = data->field[i] + 0 * finite;
+    }
+}
+
+/* A value less its law's mean is normal with this sd, which is infinite if the value is missing or
+ * its law is of another kind. The rest of its log density is `log_rest`. */
+typedef struct {
+    double gap, sd, log_rest;
+} NkGap;
+
+NESTOR_INLINE NkGap nk_gap(NestorLaw law, double value) {
+    double own = law.family == NESTOR_LOGNORMAL ? log(value) : value;
+    bool normal = nestor_is_normal(law);
+    bool usable = nestor_both(normal, nestor_finite(own));
+    law.b += 0 * (usable ? own : 0); /* see nk_lane_data */
+    double log_rest = !normal                       ? nestor_log_density(law, value)
+                      : law.family == NESTOR_NORMAL ? 0
+                                                    : nestor_only_if(value > 0, -own);
+    NkGap gap = {usable ? own - law.a : 0,
+                 usable ? (nestor_law_valid(law) ? law.b : NAN) : INFINITY,
+                 value == value ? log_rest : 0};
+    return gap;
+}
+
+/* log(share + (1 - share) exp(log_ratio)), at any size of the ratio. */
+NESTOR_INLINE double nk_log_mixture(double share, double log_ratio) {
+    double lift = log_ratio > (share > 0 ? 0 : -INFINITY) ? log_ratio : 0;
+    return lift + nestor_rough_log(share * nestor_exp_weight(lift > 0 ? -lift : 0) +
+                                   (1 - share) * nestor_exp_weight(log_ratio - lift));
+}
+
+/* The state that a move makes of this noise. */
+NESTOR_INLINE void nk_drive(NkBlock block, const NkScene *scene, const NkParameters *parameters,
+                            const double *noise, double *next) {
+    NestorContext context = nestor_context(NESTOR_DRIVE, NK_N, next, noise, NULL, NULL, NULL, 0);
+    nk_call_block(block, &context, scene, parameters);
+}
+
+/* The state's fields that are said to be linear. */
+static const int nk_marginal_place[NK_AT_LEAST_ONE(NK_MARGINALS)] = {NK_MARGINAL_PLACES};
+
+NESTOR_INLINE bool nk_is_marginal(int field) {
+    bool found = false;
+    NK_UNROLLED (i, NK_MARGINALS) {
+        found |= nk_marginal_place[i] == field;
+    }
+    return found;
+}
+
+/* Of a block's fields. In a move, a linear field's gap is the value that its noise gives it. */
+typedef struct {
+    double gap[NK_WIDEST], sd[NK_WIDEST];
+    double log_rest;
+} NkReading;
+
+/* change[2][NK_MARGINALS] is added to the linear fields, and then is their noise. */
+NESTOR_INLINE void nk_read(NkBlock block, NkScene scene, const NkParameters *parameters,
+                           const double *given, const double *change, NkReading *reading) {
+    double noise[NK_WIDEST];
+    NkListing listing;
+    NK_UNROLLED (i, NK_N) {
+        noise[i] = NAN;
+    }
+    NK_UNROLLED (i, NK_MARGINALS) {
+        scene.state[nk_marginal_place[i]] += change[i];
+        noise[nk_marginal_place[i]] = change[NK_MARGINALS + i];
+    }
+    nk_list(block, &scene, parameters, given, block == NK_OBSERVE ? NULL : noise, &listing);
+    reading->log_rest = listing.log_factor;
+    NK_UNROLLED (i, nk_field_count(block)) {
+        bool driven = block != NK_OBSERVE && nk_is_marginal(i);
+        NkGap own = nk_gap(nk_listed_law(&listing, i), given[i]);
+        reading->gap[i] = driven ? listing.field[i] : own.gap;
+        reading->sd[i] = driven ? INFINITY : own.sd;
+        reading->log_rest += driven ? 0 : own.log_rest;
+    }
+}
+
+#endif

@@ -1,0 +1,248 @@
+/* One swarm at work: its arrays, its random numbers, and what its blocks see. */
+#ifndef NK_FILTER_PARTICLE_SET_H
+#define NK_FILTER_PARTICLE_SET_H
+
+#include "kernel/filter/batch_args.h"
+#include "kernel/model/trace.h"
+
+enum {
+    NK_N = NK_STATE_SIZE,
+    NK_WIDEST = NK_AT_LEAST_ONE(NK_MOST_FIELDS),
+    NK_COLUMNS = NK_STATE_SIZE + NK_OBSERVATION_SIZE,
+    NK_STOCKED = NK_STATE_SIZE < NK_MOST_STOCKED ? NK_STATE_SIZE : (int)NK_MOST_STOCKED
+};
+
+typedef struct {
+    const NkSwarmArgs *args;
+    int index, size;
+    double *weight; /* [size] */
+    double *state;  /* [state fields][size], and then any more rows that move with the particles */
+    NkStanding standing;
+    NkFault *fault;
+    NkParameters parameters;
+    /* Working space, each [size] unless it says otherwise. */
+    double *fresh; /* log densities */
+    double *spare, *reach;
+    int *ancestor;    /* [2][size] */
+    double *gathered; /* [state fields][size] */
+    double *value;    /* [unknowns][size] where they differ by particle */
+    float *stock;     /* [NK_STOCKED][size] */
+} NkSwarm;
+
+NESTOR_INLINE NkParameters nk_probe(const NkSwarmArgs *args, int swarm, int probe) {
+    const double *own = NK_ROW(
+        args->parameters, (size_t)swarm * (size_t)args->probes + (size_t)probe, NK_PARAMS_SIZE);
+    NkParameters parameters = {{0}};
+    for (int i = 0; i < NK_PARAMS_SIZE; i++)
+        parameters.value[i] = own[i];
+    return parameters;
+}
+
+NESTOR_INLINE NkSwarm nk_swarm(const NkSwarmArgs *args, int index) {
+    int size = args->size;
+    double *memory = NK_ROW(args->memory, index, args->length);
+    double *scratch = NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
+    double *gathered = NK_ROW(scratch, 4, size) + NK_VECTOR;
+    double *value = NK_ROW(gathered, NK_STATE_SIZE, size);
+    NkSwarm swarm = {args,
+                     index,
+                     size,
+                     memory,
+                     memory + size,
+                     args->standing[index],
+                     args->fault + index,
+                     nk_probe(args, index, 0),
+                     scratch,
+                     scratch + size,
+                     NK_ROW(scratch, 2, size),
+                     (int *)NK_ROW(scratch, 3, size),
+                     gathered,
+                     value,
+                     (float *)NK_ROW(value, NK_UNKNOWNS, size)};
+    nk_sync();
+    return swarm;
+}
+
+/* For a kernel that goes forward. */
+NESTOR_INLINE NkSwarm nk_open_swarm(const NkSwarmArgs *args, int index) {
+    NkSwarm swarm = nk_swarm(args, index);
+    if (args->first == 0) {
+        NkStanding start = {0, 1, 1, 0, 0};
+        swarm.standing = start;
+        if (nk_leads())
+            swarm.fault->kind = NK_NO_FAULT;
+    }
+    return swarm;
+}
+
+NESTOR_INLINE void nk_close_swarm(const NkSwarm *swarm) {
+    if (nk_leads())
+        swarm->args->standing[swarm->index] = swarm->standing;
+}
+
+NESTOR_INLINE bool nk_is_alive(const NkSwarm *swarm) {
+    return swarm->standing.log_likelihood > -INFINITY;
+}
+
+NESTOR_INLINE NestorStream nk_cued_stream(uint32_t seed, NkCue cue, NkPurpose purpose, int row,
+                                          int substep) {
+    NestorRandomBlock counter = {0, (uint32_t)cue.particle, (uint32_t)row,
+                                 (uint32_t)NK_INFERRING << 29 | (uint32_t)purpose << 24 |
+                                     (uint32_t)substep};
+    return nestor_stream(seed, cue.round, counter);
+}
+
+NESTOR_INLINE NestorStream nk_swarm_stream(const NkSwarm *swarm, NkPurpose purpose, int row,
+                                           int substep) {
+    return nk_cued_stream(swarm->args->model.batch.seed, swarm->args->cue[swarm->index], purpose,
+                          row, substep);
+}
+
+NESTOR_INLINE uint64_t nk_swarm_seed(const NkSwarm *swarm, NkPurpose purpose, int row,
+                                     int substep) {
+    NestorStream stream = nk_swarm_stream(swarm, purpose, row, substep);
+    return nestor_random_seed(&stream);
+}
+
+/* Lanes take stretches of one sequence that are 2^32 apart. */
+NESTOR_INLINE NestorStream nk_quick_stream(uint64_t seed, int lane) {
+    NestorRandomBlock none = {0, 0, 0, 0};
+    NestorStream stream = nestor_stream(0, 0, none);
+    stream.single = stream.quick = true;
+    stream.sequence = seed + ((uint64_t)((uint32_t)lane * (uint32_t)NESTOR_SPLITMIX_STEP) << 32);
+    return stream;
+}
+
+/* `count` standard normals; count is a multiple of NK_VECTOR. Syncs before and after. */
+NESTOR_OUTLINE void nk_stock_normals(uint64_t seed, float *stock, int count) {
+    int half = (count & -NK_VECTOR) / 2;
+    uint32_t *bits = (uint32_t *)stock;
+    nk_sync();
+    NK_MODEL_LANES (i, half) {
+        ((uint64_t *)stock)[i] = nk_word(seed, i);
+    }
+    nk_sync();
+    NK_MODEL_LANES (i, half) {
+        NestorNormalPair pair = nestor_normal_pair(bits[i], bits[half + i]);
+        stock[i] = pair.first;
+        stock[half + i] = pair.second;
+    }
+    nk_sync();
+}
+
+NESTOR_INLINE const double *nk_data(const NkRecord *record, int row) {
+    return NK_ROW(record->seen, row, NK_SEEN_SIZE);
+}
+
+NESTOR_INLINE NkBlock nk_moving_block(const NkRecord *record, int row) {
+    return record->row[row].substeps == 0 ? NK_INITIAL : NK_TRANSITION;
+}
+
+NESTOR_INLINE bool nk_ends_series(const NkRecord *record, int row) {
+    return row + 1 == record->rows || record->row[row + 1].substeps == 0;
+}
+
+NESTOR_INLINE bool nk_is_tied(const NkRecord *record, int row) {
+    return NK_TIED_TIMES && record->row[row].substeps > 0 && record->row[row].dt == 0;
+}
+
+/* How many calls of INITIAL or TRANSITION lead to a row. */
+NESTOR_INLINE int nk_calls(const NkRecord *record, int row) {
+    return NK_STATE_SIZE == 0 ? 0 : record->row[row].substeps == 0 ? 1 : record->row[row].substeps;
+}
+
+/* What a transition's scene has apart from the state. With `substep` at the row's number of them,
+ * it is the scene at the row itself. */
+NESTOR_INLINE NkScene nk_row_scene(const NkSwarmArgs *args, int row, int substep) {
+    NkRow own = args->record.row[row];
+    NkScene scene = nk_empty_scene();
+    scene.dt = own.dt;
+    scene.tied = nk_is_tied(&args->record, row);
+    scene.rule = args->record.rule;
+    NkCovariates covariates = args->model.problem.covariates;
+    covariates.count = own.knots;
+    covariates.time += own.first_knot;
+    covariates.value = NK_ROW(covariates.value, own.first_knot, NK_INPUT_SIZE);
+    double steps = substep;
+    if (own.split[0] > 0) {
+        int whole = substep / 3;
+        int piece = substep % 3;
+        double start = piece == 0 ? 0 : piece == 1 ? own.split[0] : own.split[1];
+        double end = piece == 0 ? own.split[0] : piece == 1 ? own.split[1] : 1;
+        steps = whole + start;
+        scene.dt *= end - start;
+    }
+    nk_set_time(&scene, &covariates,
+                substep == own.substeps ? own.time
+                                        : args->record.row[row - 1].time + steps * own.dt);
+    for (int i = 0; i < NK_ACTION_SIZE; i++)
+        scene.action[i] = NK_ROW(args->record.action, row, NK_ACTION_SIZE)[i];
+    return scene;
+}
+
+NESTOR_INLINE NkScene nk_observing_scene(const NkSwarmArgs *args, int row) {
+    return nk_row_scene(args, row, args->record.row[row].substeps);
+}
+
+/* 0 for a field that starts the way to a row from zero, and otherwise 1. */
+NESTOR_INLINE double nk_kept(const NkSwarmArgs *args, int row, int field) {
+    NkRow own = args->record.row[row];
+    return own.substeps == 0 ? 0 : own.restarts ? args->model.problem.kept[field] : 1;
+}
+
+NESTOR_INLINE NkScene nk_with_state(const NkScene *shared, const double *state, int stride,
+                                    int lane) {
+    NkScene scene = *shared;
+#pragma GCC unroll 64
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        scene.state[i] = NK_ROW(state, i, stride)[lane];
+    return scene;
+}
+
+NESTOR_INLINE NkOutcome nk_given(const NkRecord *record, int row) {
+    NkOutcome given = {{0}};
+    for (int i = 0; i < NK_SEEN_SIZE; i++)
+        given.field[i] = nk_data(record, row)[i];
+    return given;
+}
+
+/* -inf if a field that has no noise is not what it must be. Nothing differs from a NaN. */
+NESTOR_INLINE double nk_mismatch(double own, double given) {
+    return fabs(own - given) > 1e-9 * fabs(given) ? -INFINITY : 0;
+}
+
+/* A row of the history: weights that sum to one, each particle's parent, and the state. */
+typedef struct {
+    double *weight, *parent, *state;
+} NkFrame;
+
+NESTOR_INLINE double *nk_history(const NkSwarmArgs *args, int swarm, int row) {
+    return NK_ROW(args->history, (size_t)swarm * (size_t)args->depth + (size_t)(row % args->depth),
+                  args->frame);
+}
+
+NESTOR_INLINE NkFrame nk_frame(const NkSwarmArgs *args, int swarm, int row) {
+    double *start = nk_history(args, swarm, row);
+    NkFrame frame = {start, start + args->size, NK_ROW(start, 2, args->size)};
+    return frame;
+}
+
+NESTOR_INLINE double *nk_path(const NkSwarmArgs *args, int swarm, int row) {
+    return NK_ROW(args->path, (size_t)swarm * (size_t)args->record.rows + (size_t)row, NK_COLUMNS);
+}
+
+NESTOR_INLINE double *nk_memo(const NkSwarmArgs *args, int swarm) {
+    return NK_ROW(args->memo, swarm, args->memo_length);
+}
+
+/* One of the rows that follow the state. */
+NESTOR_INLINE double *nk_more(const NkSwarm *swarm, int row) {
+    return NK_ROW(swarm->state, NK_N + row, swarm->size);
+}
+
+NESTOR_INLINE double *nk_sketch_of(const NkSwarmArgs *args, int swarm, int row) {
+    return NK_ROW(args->sketch, (size_t)swarm * (size_t)args->stretch + (size_t)(row - args->first),
+                  nk_sketch_length(NK_COLUMNS, args->sample));
+}
+
+#endif

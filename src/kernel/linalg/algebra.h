@@ -1,0 +1,102 @@
+/* Small dense algebra, which one member does, and moments, which a team does. */
+#ifndef NK_LINALG_ALGEBRA_H
+#define NK_LINALG_ALGEBRA_H
+
+#include "kernel/lanes.h"
+
+/* Factors the lower triangle of matrix[size][size] in place, and returns the log determinant of
+ * the factor. Pivots are kept above rounding, so a flat cloud still gives a usable factor. */
+NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
+    double log_det = 0;
+    double product = 1;
+    for (int i = 0; i < size; i++) {
+        double *row = NK_ROW(matrix, i, size);
+        for (int j = 0; j <= i; j++) {
+            const double *earlier = NK_ROW(matrix, j, size);
+            double rest = row[j];
+            for (int k = 0; k < j; k++)
+                rest -= row[k] * earlier[k];
+            row[j] =
+                j < i ? rest / earlier[j] : sqrt(nestor_max(rest, 1e-14 * fabs(row[i]) + 1e-200));
+        }
+        product *= row[i];
+        if (i == size - 1 || product < 1e-100 || product > 1e100) {
+            log_det += log(product);
+            product = 1;
+        }
+    }
+    return log_det;
+}
+
+/* The same for a covariance that may be singular: a direction with no variance gets a column of
+ * zeros. Returns the number of other directions. */
+NESTOR_INLINE int nk_cholesky_of_singular(double *matrix, int size) {
+    int rank = 0;
+    for (int i = 0; i < size; i++) {
+        double *row = NK_ROW(matrix, i, size);
+        for (int j = 0; j <= i; j++) {
+            const double *earlier = NK_ROW(matrix, j, size);
+            double rest = row[j];
+            for (int k = 0; k < j; k++)
+                rest -= row[k] * earlier[k];
+            if (j < i)
+                row[j] = earlier[j] > 0 ? rest / earlier[j] : 0;
+            else
+                row[j] = rest > 1e-12 * fabs(row[i]) ? sqrt(rest) : 0;
+        }
+        rank += row[i] > 0;
+    }
+    return rank;
+}
+
+/* vector[size] becomes root^-1 vector, with 0 where the root has a column of zeros. */
+NESTOR_INLINE void nk_whiten(const double *root, double *vector, int size) {
+    for (int i = 0; i < size; i++) {
+        const double *row = NK_ROW(root, i, size);
+        for (int k = 0; k < i; k++)
+            vector[i] -= row[k] * vector[k];
+        vector[i] = row[i] > 0 ? vector[i] / row[i] : 0;
+    }
+}
+
+/* The same for (root root')^-1. */
+NESTOR_INLINE void nk_solve(const double *root, double *vector, int size) {
+    nk_whiten(root, vector, size);
+    for (int i = size - 1; i >= 0; i--) {
+        for (int k = i + 1; k < size; k++)
+            vector[i] -= NK_ROW(root, k, size)[i] * vector[k];
+        double pivot = NK_ROW(root, i, size)[i];
+        vector[i] = pivot > 0 ? vector[i] / pivot : 0;
+    }
+}
+
+NESTOR_INLINE double nk_dot(const double *first, const double *second, int size) {
+    double sum = 0;
+    for (int i = 0; i < size; i++)
+        sum += first[i] * second[i];
+    return sum;
+}
+
+/* Lighter particles are dropped, so that what an exp in single precision rounds to zero can never
+ * matter. */
+#define NK_LEAST_WEIGHT 1e-20
+
+NESTOR_INLINE double nk_weighted_mean(const double *values, const double *weight, int count) {
+    double mean = 0;
+    NK_LANES_SUM (lane, count, mean) {
+        mean += weight[lane] * values[lane];
+    }
+    return mean;
+}
+
+NESTOR_INLINE double nk_weighted_covariance(const double *first, double first_mean,
+                                            const double *second, double second_mean,
+                                            const double *weight, int count) {
+    double covariance = 0;
+    NK_LANES_SUM (lane, count, covariance) {
+        covariance += weight[lane] * (first[lane] - first_mean) * (second[lane] - second_mean);
+    }
+    return covariance;
+}
+
+#endif

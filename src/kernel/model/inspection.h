@@ -1,0 +1,73 @@
+/* Compiles a model's blocks by themselves, with no kernel and no sampler, which takes little time.
+ * The unit that includes this defines:
+ *
+ *   NK_COPY(fields)           a pointer to a local copy of a struct
+ *   NK_ENTRY_OPENING(word)    a statement with which nk_entry_word starts
+ *   NK_ENTRY_ARGUMENTS(word)  what nk_entry_word passes to the block
+ *   NK_ENTRY_DRAW(law)        a draw, for a block that was given a context
+ *   NK_ENTRY_KEEPS(context, value)  whether `sample` leaves this value in its field
+ *
+ * Each block is also compiled as nk_effects_word, whose results are thrown away. The optimiser
+ * reduces that to the size of nk_effects_NONE unless the block may do something besides computing:
+ * loop for ever, call the C library, or fail a check. */
+#ifndef NK_MODEL_INSPECTION_H
+#define NK_MODEL_INSPECTION_H
+
+#include "kernel/model/watch_args.h"
+
+#include <nestor/detail/context.h>
+
+#define NK_INSPECTED_BLOCK(word)                                                                   \
+    NESTOR_INLINE NESTOR_##word##_AS(nk_body_##word);                                              \
+    NK_EXPORTED NESTOR_##word##_AS(nk_entry_##word) {                                              \
+        NK_ENTRY_OPENING(word);                                                                    \
+        return nk_body_##word(NK_ENTRY_ARGUMENTS(word));                                           \
+    }                                                                                              \
+    NK_EXPORTED __attribute__((__flatten__)) NESTOR_##word##_AS(*nk_effects_##word) {              \
+        nk_body_##word(NESTOR_##word##_ARGUMENTS(NULL, NK_COPY));                                  \
+        return NULL;                                                                               \
+    }                                                                                              \
+    NESTOR_INLINE NESTOR_##word##_AS(nk_body_##word)
+
+NK_EXPORTED void *nk_effects_NONE(void) {
+    return NULL;
+}
+
+/* A value about which the optimiser knows nothing. */
+static __attribute__((const, noipa, unused)) double nk_opaque(int kind, double a, double b,
+                                                              double c) {
+    return kind + a + b + c;
+}
+
+NESTOR_INLINE double nk_stand_in_draw(NestorContext *context, NestorLaw law, int line) {
+    return context ? NK_ENTRY_DRAW(law) : nk_opaque(line, law.a, law.b, law.c);
+}
+
+NESTOR_INLINE void nk_stand_in_sample(NestorContext *context, double *target, NestorLaw law,
+                                      int line) {
+    double value = nk_stand_in_draw(context, law, line);
+    *target = context && NK_ENTRY_KEEPS(context, *target) ? *target : value;
+}
+
+NESTOR_INLINE void nk_stand_in_factor(NestorContext *context, double log_density, int line,
+                                      int number) {
+    (void)line, (void)number;
+    if (context)
+        context->log_density += log_density;
+}
+
+NESTOR_INLINE void nk_stand_in_exits(NestorContext *context, NestorExits exits, double *out,
+                                     int line) {
+    for (int i = 0; i < exits.count; i++) {
+        NestorLaw law = nestor_law_binomial(exits.n, -expm1(-exits.rate[i] * exits.dt));
+        out[i] = nk_stand_in_draw(context, law, line);
+        exits.n -= out[i];
+    }
+}
+
+#define nestor_draw nk_stand_in_draw
+#define nestor_sample nk_stand_in_sample
+#define nestor_factor nk_stand_in_factor
+#define nestor_draw_exits nk_stand_in_exits
+
+#endif

@@ -1,0 +1,94 @@
+/* The joint prior over rows of particles. Only the families in use are compiled. */
+#ifndef NK_MODEL_PRIOR_H
+#define NK_MODEL_PRIOR_H
+
+#include "kernel/model/blocks.h"
+#include "kernel/model/unconstrained.h"
+
+NESTOR_INLINE void nk_place_row(NestorFamily family, NestorLaw prior, const double *position,
+                                double *value, double *log_prior, int count) {
+    prior.family = family;
+    NK_MODEL_LANES (lane, count) {
+        double constrained = nk_constrain(prior, position[lane]);
+        value[lane] = constrained;
+        log_prior[lane] += nk_log_prior(prior, position[lane], constrained);
+    }
+}
+
+NESTOR_INLINE void nk_place_joint(const NkJoint *joint, const double *position, double *value,
+                                  double *log_prior, int count) {
+    for (int i = 0; i < joint->count; i++) {
+        NK_SHARE (lane, count) {
+            NK_CELL(value, joint->member[i], count, lane) =
+                nk_joint_value(joint, i, position + lane, count);
+        }
+    }
+    int whole = count & -NK_SIMD_WIDTH;
+    NK_SHARE (vector, whole / NK_SIMD_WIDTH) {
+        int first = vector * NK_SIMD_WIDTH;
+        nk_joint_add_log_ratio(joint, position + first, count, log_prior + first, NK_SIMD_WIDTH);
+    }
+    for (int lane = whole; lane < count; lane++)
+        nk_joint_add_log_ratio(joint, position + lane, count, log_prior + lane, 1);
+}
+
+/* From position[unknowns][count], sets value[unknowns][count] and log_prior[count]. */
+NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, double *value,
+                             double *log_prior, int count) {
+    nk_fill(log_prior, 0, count);
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        NestorLaw prior = problem->prior[i];
+#define NK_PLACE_IF(used)                                                                          \
+    if (prior.family == (NestorFamily)(used))                                                      \
+        nk_place_row((NestorFamily)(used), prior, NK_ROW(position, i, count),                      \
+                     NK_ROW(value, i, count), log_prior, count);
+        NK_PRIOR_FAMILIES(NK_PLACE_IF)
+    }
+    if (NK_JOINT)
+        nk_place_joint(&problem->joint, position, value, log_prior, count);
+}
+
+NESTOR_OUTLINE double nk_draw_one_position(NestorLaw prior, NestorStream *stream) {
+#define NK_DRAW_IF(used)                                                                           \
+    if (prior.family == (NestorFamily)(used))                                                      \
+        return nk_draw_position(nestor_law((NestorFamily)(used), prior.a, prior.b, prior.c),       \
+                                stream);
+    NK_PRIOR_FAMILIES(NK_DRAW_IF)
+    return NAN;
+}
+
+/* Draws position[unknowns][count] from the prior; count is a multiple of NK_VECTOR. */
+NESTOR_OUTLINE void nk_draw_prior(const NkProblem *problem, NestorStream *stream, double *position,
+                                  int count) {
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        NestorLaw prior = problem->prior[i];
+        double *row = NK_ROW(position, i, count);
+        if (nestor_is_normal(prior)) {
+            nk_fill_uniform(stream, row, count);
+            nk_uniform_to_normal(row, count);
+            NK_LANES (lane, count) {
+                row[lane] = prior.a + prior.b * row[lane];
+            }
+        } else if (prior.family == NESTOR_UNIFORM) {
+            nk_fill_uniform(stream, row, count);
+            NK_LANES (lane, count) {
+                row[lane] = log(row[lane] / (1 - row[lane]));
+            }
+        } else {
+            NK_SHARE (lane, count) {
+                NestorStream own = nk_lane_stream(stream, lane);
+                row[lane] = nk_draw_one_position(prior, &own);
+            }
+            stream->counter.w0 += (uint32_t)count;
+        }
+    }
+    if (!NK_JOINT)
+        return;
+    NK_SHARE (lane, count) {
+        NestorStream own = nk_lane_stream(stream, lane);
+        nk_joint_draw(&problem->joint, &own, position + lane, count);
+    }
+    stream->counter.w0 += (uint32_t)count;
+}
+
+#endif

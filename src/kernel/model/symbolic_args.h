@@ -1,0 +1,54 @@
+/* Between the program (model/symbolic.c) and a model that is compiled to compute with symbols
+ * (model/symbolic_unit.c). */
+#ifndef NK_MODEL_SYMBOLIC_ARGS_H
+#define NK_MODEL_SYMBOLIC_ARGS_H
+
+#include <nestor/detail/context.h>
+
+/* With a tag of 0 it is the number `value`. Otherwise `value` is its sign, 1 or -1. */
+typedef struct {
+    double value;
+    uint64_t tag;
+} __attribute__((aligned(16))) NkSymbol;
+
+// clang-format off
+#define NK_SYMBOLIC_FUNCTIONS(X) \
+    X(pow) X(exp) X(log) X(sin) X(cos) X(tan) X(asin) X(acos) \
+    X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(exp2) \
+    X(expm1) X(log2) X(log10) X(log1p) X(cbrt) X(erf) X(erfc) X(lgamma) \
+    X(tgamma) X(fabs) X(floor) X(ceil) X(round) X(trunc) X(rint) X(nearbyint) \
+    X(fmin) X(fmax) X(fmod) X(fdim) X(hypot) X(atan2) X(copysign) X(remainder)
+#define NK_OF(name) NK_OF_##name,
+enum { NK_ADD, NK_MULTIPLY, NK_DIVIDE, NK_SYMBOLIC_FUNCTIONS(NK_OF) };
+// clang-format on
+
+typedef enum { NK_LESS, NK_AT_MOST, NK_EQUAL, NK_UNORDERED } NkRelation;
+
+typedef struct {
+    NestorFamily family;
+    NkSymbol argument[3];
+} NkSymbolicLaw;
+
+/* The first two are called only if some operand is not a number. */
+typedef struct {
+    NkSymbol (*apply)(int operation, NkSymbol first, NkSymbol second);
+    bool (*holds)(NkRelation relation, NkSymbol first, NkSymbol second);
+    /* `field` is out of range for a target that is not a field. */
+    NkSymbol (*sample)(size_t field, const NkSymbolicLaw *law, int line);
+    NkSymbol (*draw)(int line);
+    void (*factor)(NkSymbol log_density, int line, int number);
+    /* These two do not return. */
+    void (*escape)(NkSymbol symbol); /* it is being converted to a type that cannot hold it */
+    void (*stop)(void);              /* the model is ending the program */
+} NkSymbolicHost;
+
+/* The pointers are into values[count], which the call spoils but for `fields`. */
+typedef struct {
+    const NkSymbolicHost *host;
+    NkSymbol *values;
+    int count, field_count;
+    NkSymbol *fields, *state, *action, *parameters, *input;
+    NkSymbol *clock; /* t and dt */
+} NkSymbolicCall;
+
+#endif

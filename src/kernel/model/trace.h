@@ -1,0 +1,217 @@
+/* Runs a block for one particle, watching it. This is how outcomes are simulated, how a model is
+ * shown to have a density, and how a NaN met in a vector loop is traced to its line.
+ * One member of a team calls these. */
+#ifndef NK_MODEL_TRACE_H
+#define NK_MODEL_TRACE_H
+
+#include "kernel/model/blocks.h"
+
+/* One call of a block. */
+typedef struct {
+    NkBlock block;
+    int step;
+    const NkScene *scene;
+    const NkParameters *parameters;
+} NkCall;
+
+typedef struct {
+    double fields[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
+    NestorSite site[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
+    NestorReport report;
+    double log_density;
+    uint64_t factors, nonzero_factors; /* as in NestorContext */
+} NkTrace;
+
+/* A traced family is known only at run time, so this holds every density. */
+NK_COLD double nk_traced_density(NestorLaw law, double value) {
+    return nestor_log_density(law, value);
+}
+
+NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream *stream,
+                               const double *given, NkTrace *trace) {
+    for (int i = 0; i < NK_MOST_FIELDS; i++)
+        trace->site[i].line = 0;
+    for (int flaw = 0; flaw < NESTOR_FLAW_COUNT; flaw++)
+        trace->report.flaw_line[flaw] = 0;
+    trace->report.site = trace->site;
+    trace->report.factors = trace->report.unsampled = 0;
+    NestorContext context = nestor_context(mode, nk_field_count(call->block), trace->fields, given,
+                                           NULL, stream, &trace->report, 0);
+    nk_call_block(call->block, &context, call->scene, call->parameters);
+    trace->log_density = context.log_density;
+    trace->factors = context.factors;
+    trace->nonzero_factors = context.nonzero_factors;
+}
+
+/* Simulates if there is a stream, and otherwise scores `given`. */
+NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const double *given,
+                             NkTrace *trace) {
+    nk_trace_in(stream ? NESTOR_SIMULATE : NESTOR_SCORE, call, stream, given, trace);
+}
+
+/* Scores data. With a stream, it draws what is missing. */
+NESTOR_OUTLINE void nk_trace_data(const NkCall *call, NestorStream *stream, const double *given,
+                                  NkTrace *trace) {
+    nk_trace_in(NESTOR_CONDITION, call, stream, given, trace);
+}
+
+NESTOR_OUTLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTrace *trace) {
+    nk_trace_in(NESTOR_DRIVE, call, NULL, noise, trace);
+}
+
+/* Returns false, having done nothing, if `fault` is NULL or the batch has one already. */
+NK_COLD bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call, const NkTrace *trace,
+                       int field) {
+    if (!fault || !nk_claim(&fault->kind, kind))
+        return false;
+    fault->block = call->block;
+    fault->step = call->step;
+    fault->particle = 0;
+    fault->time = call->scene->time;
+    fault->field = field;
+    fault->line = field >= 0 ? trace->site[field].line : 0;
+    fault->value = field >= 0 ? trace->fields[field] : NAN;
+    if (fault->line)
+        fault->law = trace->site[field].law;
+    for (int i = 0; i < NK_PARAMS_SIZE && i < NK_FAULT_PARAMETERS; i++)
+        fault->parameters[i] = call->parameters->value[i];
+    return true;
+}
+
+/* Records a fault, and returns false for the caller to pass on. */
+NESTOR_INLINE bool nk_raise(NkFault *fault, NkFaultKind kind, const NkCall *call,
+                            const NkTrace *trace, int field) {
+    nk_record(fault, kind, call, trace, field);
+    return false;
+}
+
+NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *call,
+                                 const NkTrace *trace) {
+    int line = trace->report.flaw_line[flaw];
+    if (line && fault && nk_record(fault, NK_FAULT_FLAW, call, trace, -1)) {
+        fault->flaw = flaw;
+        fault->line = line;
+        if (flaw == NESTOR_INVALID_LAW)
+            fault->law = trace->report.invalid;
+    }
+    return !line;
+}
+
+NESTOR_INLINE bool nk_samples_fields_once(NkFault *fault, const NkCall *call,
+                                          const NkTrace *trace) {
+    return nk_lacks_flaw(fault, NESTOR_USES_DRAW, call, trace) &&
+           nk_lacks_flaw(fault, NESTOR_NOT_A_FIELD, call, trace) &&
+           nk_lacks_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
+}
+
+/* Such an OBSERVE gives no predictions. NK_STEERING_FIELD is one that it may loop or index by. */
+#define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_STEERING_FIELD >= 0)
+
+/* An OBSERVE with a `factor` may index by the data, so it is never called without them. */
+NESTOR_INLINE bool nk_can_simulate(NkFault *fault, const NkCall *call) {
+    if (NK_FACTOR_LINE == 0 || call->block != NK_OBSERVE)
+        return true;
+    if (nk_record(fault, NK_FAULT_FLAW, call, NULL, -1)) {
+        fault->flaw = NESTOR_USES_FACTOR;
+        fault->line = NK_FACTOR_LINE;
+    }
+    return false;
+}
+
+/* Whether a call of OBSERVE has accounted for all of its data. */
+NESTOR_INLINE bool nk_samples_data(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    return !trace->report.unsampled ||
+           nk_raise(fault, NK_FAULT_UNSAMPLED, call, trace, trace->report.unsampled - 1);
+}
+
+/* Simulates a block into `out`. With `scored`, the result must also have a density. */
+NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool scored, double *out,
+                                NkFault *fault) {
+    NkTrace trace;
+    if (!nk_can_simulate(fault, call))
+        return false;
+    nk_trace(call, stream, NULL, &trace);
+    if (!nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, &trace) ||
+        (scored && !nk_samples_fields_once(fault, call, &trace)) ||
+        !nk_lacks_flaw(fault, NESTOR_INVALID_LAW, call, &trace))
+        return false;
+    for (int i = 0; i < nk_field_count(call->block); i++) {
+        double value = trace.fields[i];
+        if (!nestor_finite(value) && nestor_bits(value) != NK_UNSET_BITS)
+            return nk_raise(fault, NK_FAULT_NOT_FINITE, call, &trace, i);
+        if (scored && trace.site[i].line && trace.site[i].value != value)
+            return nk_raise(fault, NK_FAULT_WRITTEN_AFTER, call, &trace, i);
+        out[i] = value;
+    }
+    return true;
+}
+
+NESTOR_INLINE bool nk_same(double a, double b) {
+    return a == b || (a != a && b != b);
+}
+
+NESTOR_INLINE bool nk_same_law(NestorLaw a, NestorLaw b) {
+    return a.family == b.family && nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c);
+}
+
+NESTOR_INLINE bool nk_is_exact(const NestorSite *site) {
+    return !site->line || nestor_law_is_point(site->law);
+}
+
+NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
+    const NestorSite *site = &trace->site[field];
+    return site->line ? nestor_law_point(site->law) : trace->fields[field];
+}
+
+/* Scores a simulated outcome under the call that made it and under a rival, whose unknowns differ.
+ * A field without noise must not tell them apart. Adds to `traits` what the noisy fields show. */
+NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const double *outcome,
+                             int *traits, NkFault *fault) {
+    NkTrace own;
+    NkTrace rival;
+    nk_trace(call, NULL, outcome, &own);
+    nk_trace(rival_call, NULL, outcome, &rival);
+    if (!nk_samples_fields_once(fault, rival_call, &rival))
+        return false;
+    for (int i = 0; i < nk_field_count(call->block); i++) {
+        NestorLaw law = own.site[i].law;
+        bool exact = nk_is_exact(&own.site[i]);
+        if (exact != nk_is_exact(&rival.site[i]))
+            return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call, exact ? &rival : &own, i);
+        if (exact) {
+            if (!nk_same(nk_exact_value(&own, i), nk_exact_value(&rival, i)))
+                return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &own, i);
+        } else if (!nk_same_law(law, rival.site[i].law)) {
+            bool gaussian = nestor_is_normal(law) && law.family == rival.site[i].law.family &&
+                            law.b == rival.site[i].law.b;
+            *traits |= NK_INFORMATIVE | (gaussian || call->step == 0 ? 0 : NK_NOT_GAUSSIAN);
+        }
+    }
+    return true;
+}
+
+/* Finds the first of steps [first, last] at which `parameters` score NaN or +inf, or with
+ * `possible` -inf as well, and records it. */
+NK_COLD bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
+                              const NkParameters *parameters, bool possible) {
+    for (int step = first; step <= last; step++) {
+        NkScene scene = nk_outcome_scene(args, row, step);
+        NkCall call = {nk_outcome_block(step), step, &scene, parameters};
+        NkTrace trace;
+        nk_trace(&call, NULL, nk_seen(&args->paths, row, step), &trace);
+        if (!nk_samples_fields_once(args->fault, &call, &trace) ||
+            !nk_lacks_flaw(args->fault, NESTOR_INVALID_LAW, &call, &trace))
+            return false;
+        for (int i = 0; i < NK_SEEN_SIZE; i++) {
+            const NestorSite *site = &trace.site[i];
+            double density = site->line ? nk_traced_density(site->law, site->value) : 0;
+            if (!(density < INFINITY) || (possible && density == -INFINITY))
+                return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, i);
+        }
+        if (step == last)
+            return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, -1);
+    }
+    return false;
+}
+
+#endif

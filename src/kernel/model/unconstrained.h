@@ -1,0 +1,120 @@
+/* Priors in unconstrained coordinates. A particle has a `position` anywhere on the real line, which
+ * maps to a `value` within the prior's support. A count k owns the stretch [k, k + 1), so it moves
+ * like any other unknown. */
+#ifndef NK_MODEL_UNCONSTRAINED_H
+#define NK_MODEL_UNCONSTRAINED_H
+
+#include <nestor/detail/samplers.h>
+
+typedef struct {
+    double low, high;
+} NkSupport;
+
+NESTOR_INLINE bool nk_is_count(NestorLaw prior) {
+    return prior.family >= NESTOR_BERNOULLI;
+}
+
+NESTOR_INLINE bool nk_on_whole_line(NestorLaw prior) {
+    return prior.family == NESTOR_NORMAL || prior.family == NESTOR_STUDENT_T ||
+           prior.family == NESTOR_LAPLACE;
+}
+
+NESTOR_INLINE bool nk_is_bounded(NestorLaw prior) {
+    return prior.family == NESTOR_UNIFORM || prior.family == NESTOR_BETA ||
+           prior.family == NESTOR_BERNOULLI || prior.family == NESTOR_BINOMIAL;
+}
+
+/* For a bounded prior. */
+NESTOR_INLINE NkSupport nk_support(NestorLaw prior) {
+    NkSupport support = {0, prior.family == NESTOR_BERNOULLI ? 2.0 : 1.0};
+    if (prior.family == NESTOR_BINOMIAL)
+        support.high = prior.a + 1;
+    if (prior.family == NESTOR_UNIFORM) {
+        support.low = prior.a;
+        support.high = prior.b;
+    }
+    return support;
+}
+
+NESTOR_INLINE double nk_constrain(NestorLaw prior, double position) {
+    if (nk_on_whole_line(prior))
+        return position;
+    if (!nk_is_bounded(prior)) {
+        double positive = nestor_inside_positive(nestor_exp(position));
+        return nk_is_count(prior) ? floor(positive) : positive;
+    }
+    NkSupport support = nk_support(prior);
+    double value = support.low + (support.high - support.low) / (1 + nestor_exp(-position));
+    if (prior.family == NESTOR_BETA)
+        return nestor_inside_unit(value);
+    return nk_is_count(prior) ? nestor_min(floor(value), support.high - 1)
+                              : nestor_min(value, support.high);
+}
+
+/* The reverse. It is not finite outside the support, nor on its edge. */
+NESTOR_INLINE double nk_unconstrain(NestorLaw prior, double value) {
+    value += nk_is_count(prior) ? 0.5 : 0;
+    if (nk_is_bounded(prior))
+        return log((value - nk_support(prior).low) / (nk_support(prior).high - value));
+    return nk_on_whole_line(prior) ? value : log(value);
+}
+
+/* log(s (1 - s)) for s = logistic(position). */
+NESTOR_INLINE double nk_log_logistic_slope(double position) {
+    return -fabs(position) - 2 * log(1 + nestor_exp_weight(-fabs(position)));
+}
+
+/* The log density of the position: the prior's, with the Jacobian. Laws whose values can round to
+ * the edge of their support are written in the position itself. */
+NESTOR_INLINE double nk_log_prior(NestorLaw prior, double position, double value) {
+    double a = prior.a;
+    double b = prior.b;
+    switch (prior.family) {
+    case NESTOR_LOGNORMAL:
+        return nestor_log_spread_density(nestor_law_normal(a, b), position);
+    case NESTOR_GAMMA: {
+        double from_mode = position + (log(b) - log(a));
+        return nestor_log_gamma_peak(a) - a * (expm1(from_mode) - from_mode);
+    }
+    case NESTOR_UNIFORM:
+        return nk_log_logistic_slope(position);
+    case NESTOR_BETA: {
+        /* Before the odds overflow, the log density has become a straight line. */
+        double near = nestor_clamp(position, -700, 700);
+        double odds = nestor_exp_weight(near);
+        double rest = 1 / (1 + odds);
+        return nestor_log_logit_beta(a, b, odds * rest, rest) +
+               (position < 0 ? a : -b) * (position - near);
+    }
+    default:
+        break;
+    }
+    double log_density = nestor_log_spread_density(prior, value);
+    if (nk_is_bounded(prior))
+        return log_density + log(nk_support(prior).high) + nk_log_logistic_slope(position);
+    return nk_on_whole_line(prior) ? log_density : log_density + position;
+}
+
+NESTOR_INLINE double nk_draw_position(NestorLaw prior, NestorStream *stream) {
+    switch (prior.family) {
+    case NESTOR_LOGNORMAL:
+        return prior.a + prior.b * nestor_random_normal(stream);
+    case NESTOR_GAMMA:
+        return nestor_random_log_gamma(stream, prior.a) - log(prior.b);
+    case NESTOR_UNIFORM: {
+        double unit = nestor_random_unit(stream);
+        return log(unit / (1 - unit));
+    }
+    case NESTOR_BETA:
+        return nestor_random_logit_beta(stream, prior.a, prior.b);
+    default:
+        break;
+    }
+    double value = nestor_random(stream, prior);
+    double within = nk_is_count(prior) ? nestor_random_unit(stream) : 0;
+    if (nk_is_bounded(prior))
+        return log((value + within) / (nk_support(prior).high - value - within));
+    return nk_on_whole_line(prior) ? value : log(value + within);
+}
+
+#endif

@@ -1,0 +1,30 @@
+/* A compiled model's side of kernel/model/watch_args.h. */
+#ifndef NK_MODEL_WATCH_H
+#define NK_MODEL_WATCH_H
+
+#include "kernel/model/watch_args.h"
+
+NK_EXPORTED NkHost nk_host;
+
+__attribute__((noreturn, cold)) static void nk_trap(NkMishap mishap) {
+    nk_host.watch()->mishap = mishap;
+    __asm__ volatile("" ::: "memory");
+    __builtin_trap();
+}
+
+/* The linker sends a model's calls here. They would end a rank without naming the block, and
+ * perhaps with status 0. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): it fixes these names
+void __wrap___assert_fail(const char *assertion, const char *file, unsigned line) {
+    nk_trap((NkMishap){NK_ASSERTION, file, (int)line, assertion, 0});
+}
+
+void __wrap_exit(int status) {
+    nk_trap((NkMishap){NK_EXIT, NULL, 0, NULL, status});
+}
+
+__attribute__((alias("__wrap_exit"))) void __wrap__exit(int), __wrap__Exit(int),
+    __wrap_quick_exit(int);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+#endif

@@ -1,0 +1,87 @@
+/* Goes just before the user's model on the CPU, and wraps its blocks.
+ *
+ * A watched call tells its thread's NkWatch when it starts and ends, and may first run the block's
+ * checked copy (model/checked_unit.c). That would stop a loop from vectorising, so whether a call
+ * is watched is decided when compiling, from these in model_shape.h:
+ *
+ *   NK_LOOPS_word    the block may not return. It could not vectorise anyway
+ *   NK_INDEXES_word  the compiler cannot show that its indices are in range
+ *
+ * Traced calls, which take one particle at a time, are always watched. */
+#ifndef NK_MODEL_WATCHED_BLOCKS_H
+#define NK_MODEL_WATCHED_BLOCKS_H
+
+#include "kernel/model/watch.h"
+
+#include <nestor/detail/context.h>
+
+/* Set for a model that has proved not to vectorise. */
+#ifndef NK_SCALAR
+#define NK_SCALAR 0
+#endif
+
+/* A thread checks its first calls, and then a sample. The interval is prime, so that the sample
+ * visits every particle and every block. */
+enum { NK_FIRST_CHECKS = 1 << 16, NK_CHECK_INTERVAL = 1021 };
+
+/* A block that has a context hides this with it. */
+static NestorContext *const nestor_randomness_belongs_in_a_block NESTOR_UNUSED = NULL;
+
+NESTOR_INLINE bool nk_is_traced(const NestorContext *context) {
+    return context && context->report && context->mode != NESTOR_LIST;
+}
+
+/* Being const, this is called once for a whole loop. */
+static __attribute__((const, noipa, unused)) NkWatch *nk_watch_of_thread(void) {
+    return nk_host.watch();
+}
+
+NESTOR_INLINE NkWatch *nk_enter(const NestorContext *context, bool loops, bool indexes,
+                                const char *block, int line) {
+    if (!loops && !nk_is_traced(context) && !(indexes && (NK_SCALAR || !context)))
+        return NULL;
+    NkWatch *watch = nk_watch_of_thread();
+    watch->calls++;
+    watch->line = line;
+    watch->block = block;
+    return watch;
+}
+
+NESTOR_INLINE void nk_leave(NkWatch *const *watch) {
+    if (*watch)
+        (*watch)->block = NULL;
+}
+
+/* Linearisation calls blocks at states that the model may never reach, so those go unchecked. */
+NESTOR_INLINE bool nk_is_due(NkWatch *watch, const NestorContext *context) {
+    if (!watch || (context && (context->mode == NESTOR_LIST || context->mode == NESTOR_DRIVE)))
+        return false;
+    unsigned long count = watch->offered[nk_is_traced(context)]++;
+    return __builtin_expect(count < NK_FIRST_CHECKS || count % NK_CHECK_INTERVAL == 0, 0);
+}
+
+/* Where there are data, the fields of OBSERVE start as the data. The checked copy simulates all
+ * else. It gets a context of its own, since the optimiser could not follow one that had been passed
+ * out. */
+NESTOR_INLINE NestorContext nk_checked_context(const char *block, const NestorContext *context) {
+    bool has_data = context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH;
+    bool keeps = has_data && __builtin_strcmp(block, "OBSERVE") == 0;
+    return (NestorContext){.mode = keeps ? NESTOR_CONDITION : NESTOR_SIMULATE};
+}
+
+#undef NESTOR_BLOCK
+#define NESTOR_BLOCK(word)                                                                         \
+    NESTOR_INLINE NESTOR_##word##_AS(nk_body_##word);                                              \
+    NK_EXPORTED NESTOR_##word##_AS((*nk_checked_##word));                                          \
+    NESTOR_##word##_SIGNATURE {                                                                    \
+        NestorContext *nk_context = nestor_randomness_belongs_in_a_block;                          \
+        NkWatch *nk_watch __attribute__((__cleanup__(nk_leave))) =                                 \
+            nk_enter(nk_context, NK_LOOPS_##word, NK_INDEXES_##word, #word, __LINE__);             \
+        if (NK_INDEXES_##word && nk_is_due(nk_watch, nk_context))                                  \
+            nk_checked_##word(NESTOR_##word##_ARGUMENTS(                                           \
+                (NestorContext[]){nk_checked_context(#word, nk_context)}, ));                      \
+        return nk_body_##word(NESTOR_##word##_ARGUMENTS(nk_context, ));                            \
+    }                                                                                              \
+    NESTOR_INLINE NESTOR_##word##_AS(nk_body_##word)
+
+#endif

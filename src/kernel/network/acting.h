@@ -1,0 +1,191 @@
+/* The actions that a policy draws, and their scores. */
+#ifndef NK_NETWORK_ACTING_H
+#define NK_NETWORK_ACTING_H
+
+#include "kernel/particles/paths.h"
+
+typedef enum { NK_LINEAR_SCALE, NK_LOG_SCALE, NK_UNBOUNDED } NkActionScale;
+
+/* The actions at levels -1 and 1. Only an unbounded action's level goes further. */
+typedef struct {
+    double low, high;
+    NkActionScale scale;
+} NkActionRange;
+
+NESTOR_INLINE float nk_level_limit(NkActionRange range) {
+    return range.scale == NK_UNBOUNDED ? 1e30F : 1;
+}
+
+/* Maps a level in [-1, 1] onto the range. Rounding never takes it outside. */
+NESTOR_INLINE double nk_action_at(NkActionRange range, double level) {
+    if (range.scale == NK_UNBOUNDED)
+        return level * range.high;
+    double share = 0.5 + 0.5 * level;
+    double action = range.scale == NK_LOG_SCALE
+                        ? exp((1 - share) * log(range.low) + share * log(range.high))
+                        : (1 - share) * range.low + share * range.high;
+    if (level >= 1 || action > range.high)
+        return range.high;
+    return level > -1 && action > range.low ? action : range.low;
+}
+
+typedef enum {
+    NK_ACT_MEAN,    /* the policy's mean */
+    NK_ACT_SAMPLED, /* the mean plus noise, as in training */
+    NK_ACT_RANDOM,  /* uniform over each range, on its scale; normal if there is none */
+    NK_ACT_PRBS     /* all low or all high, by one fair coin */
+} NkActing;
+
+typedef struct {
+    NkBatch batch;
+    int step;
+    NkPaths paths;
+    NkActing acting;
+    const NkActionRange *range; /* [actions] */
+    const float *plan;          /* [actions] the part of the mean that is fixed for this step */
+    const float *feedback;      /* [rows][actions] the rest of it */
+    const float *log_noise;     /* [actions] */
+    float *level;               /* [rows][actions] out */
+    float *mean_score;          /* [rows][actions] out: d log density / d mean */
+    float *noise_score;         /* [rows][actions] out: d log density / d log_noise */
+    /* Optional, when sampling. */
+    float *mean_pull;   /* [rows][actions] out: see nk_pull */
+    float *script;      /* [rows][actions] the level to take, or NaN; on return, the level taken */
+    float *log_density; /* [rows][actions] out: of that level, but for a constant */
+} NkActArgs;
+
+NESTOR_INLINE NestorRandomBlock nk_action_block(const NkActArgs *args, int row, int action) {
+    NestorStream stream = nk_stream(&args->batch, NK_FOR_ACTION, args->step, row);
+    stream.counter.w0 = (uint32_t)action;
+    return nestor_next_block(&stream);
+}
+
+NESTOR_INLINE float nk_mean_level(const NkActArgs *args, int row, int action) {
+    return args->plan[action] + NK_ROW(args->feedback, row, args->paths.action_size)[action];
+}
+
+NESTOR_INLINE float nk_action_noise(const NkActArgs *args, int row, int action) {
+    NestorRandomBlock block = nk_action_block(args, row, action);
+    return sqrtf(-2 * logf((float)nestor_short_unit(block.w0))) *
+           cosf((float)(int32_t)block.w1 * (float)(M_PI * 0x1p-31));
+}
+
+/* A normal draw: `level` = `mean` + `noise` x `standard`. */
+typedef struct {
+    float mean, noise, standard, level;
+} NkLevelDraw;
+
+NESTOR_INLINE NkLevelDraw nk_level_draw(float mean, float noise, float standard, float level) {
+    NkLevelDraw draw = {mean, noise, standard, level};
+    return draw;
+}
+
+/* A level is cut off at its limits, so the bounds themselves can be chosen. All draws past a bound
+ * are one action, and share the score of its whole tail (Fujita and Maeda, 2018). Returns the log
+ * density. */
+NESTOR_INLINE float nk_take_level(const NkActArgs *args, size_t index, NkLevelDraw draw,
+                                  float limit) {
+    float side = copysignf(1, draw.level);
+    bool clipped = fabsf(draw.level) >= limit;
+    float edge = clipped ? (limit - side * draw.mean) / draw.noise : 0;
+    edge = edge > -8 ? edge : -8;
+    float near = edge < 10 ? edge : 10;
+    float hazard =
+        0.79788456F * expf(-0.5F * near * near) / erfcf(0.70710678F * near) + edge - near;
+    args->level[index] = clipped ? side * limit : draw.level;
+    args->mean_score[index] = (clipped ? side * hazard : draw.standard) / draw.noise;
+    args->noise_score[index] = clipped ? edge * hazard : draw.standard * draw.standard - 1;
+    return clipped ? -0.5F * edge * edge - logf(hazard) : -0.5F * draw.standard * draw.standard;
+}
+
+#define NK_REACH 3.0F /* in levels: about one sd of the loudest noise past a bound */
+#define NK_PULL 0.1F
+
+/* Far past a bound every draw is that bound, so no score could bring the mean back. One that is
+ * out of reach is pulled back instead. The pull is in the units of a score. */
+NESTOR_INLINE float nk_pull(float mean, float noise, float limit) {
+    float excess = fabsf(mean) - NK_REACH * limit;
+    return excess > 0 ? copysignf(NK_PULL * excess / noise, -mean) : 0;
+}
+
+NESTOR_INLINE void nk_sample_levels(const NkActArgs *args, NkRun rows, int action) {
+    float noise = expf(args->log_noise[action]);
+    float limit = nk_level_limit(args->range[action]);
+    size_t actions = (size_t)args->paths.action_size;
+    NK_LANES (lane, rows.count) {
+        int row = rows.first + lane;
+        float mean = nk_mean_level(args, row, action);
+        float standard = nk_action_noise(args, row, action);
+        nk_take_level(args, row * actions + action,
+                      nk_level_draw(mean, noise, standard, mean + noise * standard), limit);
+    }
+    NK_LANES (lane, args->mean_pull ? rows.count : 0) {
+        int row = rows.first + lane;
+        args->mean_pull[row * actions + action] =
+            nk_pull(nk_mean_level(args, row, action), noise, limit);
+    }
+    NK_SHARE (lane, args->script ? rows.count : 0) {
+        size_t index = (rows.first + lane) * actions + action;
+        float mean = nk_mean_level(args, rows.first + lane, action);
+        float given = args->script[index];
+        float level = given == given ? given : args->level[index];
+        args->script[index] = level;
+        args->log_density[index] = nk_take_level(
+            args, index, nk_level_draw(mean, noise, (level - mean) / noise, level), limit);
+    }
+}
+
+NESTOR_INLINE double nk_level(const NkActArgs *args, int row, int action) {
+    float limit = nk_level_limit(args->range[action]);
+    if (args->acting == NK_ACT_SAMPLED)
+        return NK_ROW(args->level, row, args->paths.action_size)[action];
+    if (args->acting == NK_ACT_MEAN)
+        return nestor_min(nestor_max(nk_mean_level(args, row, action), -limit), limit);
+    if (args->acting == NK_ACT_RANDOM && args->range[action].scale == NK_UNBOUNDED)
+        return nk_action_noise(args, row, action);
+    NestorRandomBlock block = nk_action_block(args, row, args->acting == NK_ACT_PRBS ? 0 : action);
+    double level = 2 * nestor_unit(block.w0, block.w1) - 1;
+    return args->acting == NK_ACT_PRBS ? copysign(1, level) : level;
+}
+
+NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
+    const NkPaths *paths = &args->paths;
+    int action = task % paths->action_size;
+    NkRun rows = nk_run(task / paths->action_size, args->batch.rows);
+    if (args->acting == NK_ACT_SAMPLED)
+        nk_sample_levels(args, rows, action);
+    NK_SHARE (lane, rows.count) {
+        int row = rows.first + lane;
+        double level = nk_level(args, row, action);
+        double taken = nk_action_at(args->range[action], level);
+        NK_ROW(args->level, row, paths->action_size)[action] = (float)level;
+        nk_action(paths, row, args->step)[action] = taken;
+        if (paths->elapsed && action == paths->interval_action)
+            *nk_elapsed(paths, row, args->step + 1) = *nk_elapsed(paths, row, args->step) + taken;
+    }
+}
+
+/* Weighs each action's scores by its credit, which makes them terms of the gradient. The pull is
+ * weighed by the credit's size, so it keeps in proportion to them under any tempering. */
+typedef struct {
+    int steps, rows, action_size;
+    const float *credit;    /* [steps][rows] */
+    float *mean_score;      /* [steps][rows][actions] */
+    float *noise_score;     /* [steps][rows][actions] */
+    const float *mean_pull; /* [steps][rows][actions] */
+} NkActionGradientArgs;
+
+NESTOR_INLINE void nk_action_gradient(const NkActionGradientArgs *args, int step) {
+    const float *credit = NK_ROW(args->credit, step, args->rows);
+    size_t first = (size_t)step * (size_t)args->rows;
+    NK_SHARE (row, args->rows) {
+        for (int i = 0; i < args->action_size; i++) {
+            size_t index = (first + row) * args->action_size + i;
+            args->mean_score[index] =
+                credit[row] * args->mean_score[index] + fabsf(credit[row]) * args->mean_pull[index];
+            args->noise_score[index] *= credit[row];
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,98 @@
+/* What a policy reads. policy/exported.c.in repeats this for one trajectory. */
+#ifndef NK_NETWORK_INPUTS_H
+#define NK_NETWORK_INPUTS_H
+
+#include "kernel/particles/paths.h"
+
+/* What was seen, its change since the step before, the last action, the step's number, and the time
+ * if an action chooses it. */
+NESTOR_INLINE int nk_history_inputs(int seen_size, int action_size, bool timed) {
+    return 2 * seen_size + action_size + 1 + timed;
+}
+
+/* The cloud of each row, for a policy that reads it. */
+typedef struct {
+    const double *values; /* [rows][length]: first the fields, [fields][particles] */
+    int particles;
+    size_t length; /* the last `particles` are the weights */
+} NkMembers;
+
+/* Reads the history of each trajectory; or, given members, the fields of each particle. */
+typedef struct {
+    int rows, step;
+    int count, stride; /* inputs to set, and the length of a row of `input` */
+    bool compressed;
+    NkPaths paths;
+    NkMembers members;
+    const double *centre; /* [count] */
+    const double *scale;  /* [count] */
+    const float *level;   /* [rows][actions] the last action, on the scale of -1 to 1 */
+    float *input;         /* [rows][stride] out */
+    double *moments;      /* [count][3] added to: count, sum and squares of the compressed inputs */
+} NkInputArgs;
+
+NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
+    NkMembers members = args->members;
+    if (members.values)
+        return NK_ROW(NK_ROW(members.values, row / members.particles, members.length), index,
+                      members.particles)[row % members.particles];
+    int seen_size = args->paths.seen_size;
+    int action = index - 2 * seen_size;
+    if (action > args->paths.action_size)
+        return *nk_elapsed(&args->paths, row, args->step);
+    if (action >= 0)
+        return action < args->paths.action_size
+                   ? NK_ROW(args->level, row, args->paths.action_size)[action]
+                   : (double)args->step;
+    const double *now = nk_seen(&args->paths, row, args->step);
+    if (index < seen_size)
+        return now[index];
+    return now[index - seen_size] - now[index - (args->step > 0 ? 2 : 1) * seen_size];
+}
+
+/* The library's vector form falls back to scalar code at 0, which is a common input. */
+NESTOR_INLINE float nk_asinh(float x) {
+    float size = fabsf(x);
+    float large = logf(size + (size < 1e9F ? sqrtf(x * x + 1) : size));
+    float small = x * (1 - x * x * (1 / 6.0F - x * x * 0.075F));
+    return size < 0.1F ? small : copysignf(large, x);
+}
+
+/* An input is (raw - centre) / scale. Compressed, it is the asinh of that: linear among typical
+ * values, and logarithmic beyond, so that rare huge outcomes do not hide the rest. A missing value
+ * reads as the centre. */
+NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
+    double centre = args->centre[index];
+    double inverse = 1 / args->scale[index];
+    double moments[3][NK_SIMD_WIDTH] = {{0}};
+    NK_SHARE (piece, (args->rows + NK_SIMD_WIDTH - 1) / NK_SIMD_WIDTH) {
+        NkRun rows = nk_piece(piece, NK_SIMD_WIDTH, args->rows);
+        double raw[NK_SIMD_WIDTH];
+        for (int i = 0; i < NK_SIMD_WIDTH; i++)
+            raw[i] = i < rows.count ? nk_raw_input(args, rows.first + i, index) : NAN;
+        float value[NK_SIMD_WIDTH];
+        float compressed[NK_SIMD_WIDTH];
+        NK_SIMD (i, NK_SIMD_WIDTH) {
+            double standard = (raw[i] - centre) * inverse;
+            double known = standard == standard ? standard : 0;
+            value[i] = (float)(fabs(known) < 1e30 ? known : copysign(1e30, known));
+            compressed[i] = nk_asinh(value[i]);
+            moments[0][i] += standard == standard ? 1.0 : 0.0;
+            moments[1][i] += compressed[i];
+            moments[2][i] += (double)compressed[i] * compressed[i];
+        }
+        const float *read = args->compressed ? compressed : value;
+        for (int i = 0; i < rows.count; i++)
+            NK_ROW(args->input, rows.first + i, args->stride)[index] = read[i];
+    }
+    for (int i = 0; i < 3; i++) {
+        double own = 0;
+        for (int lane = 0; lane < NK_SIMD_WIDTH; lane++)
+            own += moments[i][lane];
+        double all = nk_team_sum(own);
+        if (nk_leads())
+            NK_ROW(args->moments, index, 3)[i] += all;
+    }
+}
+
+#endif

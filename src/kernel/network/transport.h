@@ -1,0 +1,55 @@
+/* What joins the transport filter's two networks. Both read a point: what was seen, and then a
+ * state. The map's output is a shift of that state. */
+#ifndef NK_NETWORK_TRANSPORT_H
+#define NK_NETWORK_TRANSPORT_H
+
+#include "kernel/lanes.h"
+
+typedef struct {
+    int rows, seen, fields;
+    float *map_input, *critic_input; /* [rows][seen + fields] */
+
+    /* transport_deal picks points for the critic, and for the map their states with others' data.
+     */
+    const float *point; /* [points][seen + fields] */
+    int points;
+    uint64_t seed;
+
+    /* transport_push gives the critic what the map has made of its points. */
+    const float *shift; /* [rows][fields] */
+
+    /* transport_pull: the gradient of the critic's verdict, less half the squared shift. */
+    const float *critic_gradient; /* [rows][seen + fields] */
+    float *shift_gradient;        /* [rows][fields] */
+} NkPushArgs;
+
+NESTOR_INLINE void nk_transport_deal(const NkPushArgs *args, int row) {
+    int width = args->seen + args->fields;
+    uint64_t sequence = args->seed + (uint64_t)row * NESTOR_SPLITMIX_STEP;
+    uint64_t word = nestor_splitmix(&sequence);
+    const float *own = NK_ROW(args->point, (word >> 32) * (uint64_t)args->points >> 32, width);
+    const float *other =
+        NK_ROW(args->point, (word & 0xFFFFFFFFU) * (uint64_t)args->points >> 32, width);
+    NK_SHARE (i, width) {
+        args->critic_input[row * width + i] = own[i];
+        args->map_input[row * width + i] = i < args->seen ? own[i] : other[i];
+    }
+}
+
+NESTOR_INLINE void nk_transport_push(const NkPushArgs *args, int row) {
+    int first = row * (args->seen + args->fields) + args->seen;
+    NK_SHARE (i, args->fields) {
+        args->critic_input[first + i] =
+            args->map_input[first + i] + args->shift[row * args->fields + i];
+    }
+}
+
+NESTOR_INLINE void nk_transport_pull(const NkPushArgs *args, int row) {
+    int first = row * (args->seen + args->fields) + args->seen;
+    NK_SHARE (i, args->fields) {
+        args->shift_gradient[row * args->fields + i] =
+            args->critic_gradient[first + i] - args->shift[row * args->fields + i];
+    }
+}
+
+#endif

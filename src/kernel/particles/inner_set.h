@@ -1,0 +1,188 @@
+/* A weighted cloud of particles that follows one trajectory's posterior. */
+#ifndef NK_PARTICLES_INNER_SET_H
+#define NK_PARTICLES_INNER_SET_H
+
+#include "kernel/design/score.h"
+#include "kernel/model/prior.h"
+#include "kernel/model/trace.h"
+#include "kernel/particles/ellipsoid.h"
+
+typedef struct {
+    int size;
+    double *state;    /* [hidden fields][size] */
+    double *position; /* [unknowns][size] unconstrained */
+    double *value;    /* [unknowns][size] as the model reads them */
+    double *settled;  /* [size] log prior of the position + log likelihood of earlier steps */
+    double *weight;   /* [size] sums to one */
+} NkCloud;
+
+/* A cloud at work on steps [first, last] of a trajectory. */
+typedef struct {
+    const NkModelArgs *model;
+    const NkScratch *scratch;
+    NkCloud cloud;
+    int row, first, last;
+    int moves;            /* as in NkFilterArgs */
+    bool jitters;         /* the same */
+    const double *pinned; /* [parameters] the targets' values, or NULL if they are unknown */
+    NestorStream stream;
+    double peak; /* of scratch->fresh, once the steps are scored */
+    double
+        *replayed; /* [hidden fields][size] for trials' states, if those are determined; or NULL */
+} NkUpdate;
+
+/* This team's part of the working space. */
+NESTOR_INLINE NkScratch nk_own_scratch(const NkScratch *all) {
+    size_t team = (size_t)nk_team_index();
+    size_t lanes = team * (size_t)all->particles;
+    NkScratch own = {1,
+                     all->particles,
+                     all->fresh + lanes,
+                     all->trial_weight + lanes,
+                     all->trial_position + lanes * NK_UNKNOWNS,
+                     all->trial_value + lanes * NK_UNKNOWNS,
+                     all->trial_settled + lanes,
+                     all->trial_fresh + lanes,
+                     all->log_ratio + lanes,
+                     all->random + lanes * (NK_UNKNOWNS + 4),
+                     all->ancestor + lanes + team,
+                     all->residual + lanes * NK_SEEN_SIZE,
+                     all->gram + team * NK_SEEN_SIZE * NK_SEEN_SIZE,
+                     all->shapes + team * NK_SHAPES * nk_shape_length(NK_UNKNOWNS)};
+    return own;
+}
+
+/* Cloud `index` of an array of them. */
+NESTOR_INLINE NkCloud nk_cloud(double *clouds, int index, int size) {
+    double *memory = NK_ROW(clouds, index, nk_cloud_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
+    size &= -NK_VECTOR; /* no change, but the compiler now drops the loops' scalar tails */
+    double *position = NK_ROW(memory, NK_HIDDEN_SIZE, size);
+    NkCloud cloud = {size,
+                     memory,
+                     position,
+                     NK_ROW(position, NK_UNKNOWNS, size),
+                     NK_ROW(position, 2 * NK_UNKNOWNS, size),
+                     NK_ROW(position, 2 * NK_UNKNOWNS + 1, size)};
+    return cloud;
+}
+
+NESTOR_INLINE NkParticles nk_particles(const double *value, int count) {
+    NkParticles particles = {value, count, count};
+    return particles;
+}
+
+NESTOR_INLINE NkParameters nk_cloud_parameters(const NkProblem *problem, NkCloud cloud, int lane) {
+    NkParameters known = nk_known_parameters(problem);
+    return nk_with_unknowns(&known, cloud.value, cloud.size, lane);
+}
+
+/* A pinned target keeps its position, which the model then never sees. So a cloud that knows the
+ * targets is like any other, but for some coordinates that follow their prior. */
+NESTOR_INLINE void nk_pin(const NkUpdate *update, double *value, int count) {
+    for (int i = 0; update->pinned && i < NK_UNKNOWNS; i++)
+        if (update->model->problem.is_target[i])
+            nk_fill(NK_ROW(value, i, count), update->pinned[nk_unknown_place[i]], count);
+}
+
+NESTOR_INLINE void nk_place_cloud(const NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    nk_place(&update->model->problem, cloud.position, cloud.value, cloud.settled, cloud.size);
+    nk_pin(update, cloud.value, cloud.size);
+}
+
+NESTOR_INLINE void nk_place_trials(const NkUpdate *update, int count) {
+    const NkScratch *scratch = update->scratch;
+    nk_place(&update->model->problem, scratch->trial_position, scratch->trial_value,
+             scratch->trial_settled, count);
+    nk_pin(update, scratch->trial_value, count);
+}
+
+NESTOR_INLINE void nk_cloud_from_prior(const NkUpdate *update, NestorStream *stream) {
+    NkCloud cloud = update->cloud;
+    nk_draw_prior(&update->model->problem, stream, cloud.position, cloud.size);
+    nk_place_cloud(update);
+    nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
+}
+
+NESTOR_INLINE double nk_effective_size(NkCloud cloud) {
+    return 1 / nk_weighted_mean(cloud.weight, cloud.weight, cloud.size);
+}
+
+/* The highest log likelihood of a particle that has weight; +inf if any of theirs is NaN. */
+NESTOR_INLINE double nk_peak(NkCloud cloud, const double *log_likelihood) {
+    double peak = -INFINITY;
+    NK_LANES_MAX (lane, cloud.size, peak) {
+        double own = log_likelihood[lane] < INFINITY ? log_likelihood[lane] : INFINITY;
+        double live = cloud.weight[lane] > 0 ? own : -INFINITY;
+        peak = live > peak ? live : peak;
+    }
+    return peak;
+}
+
+/* Sets update->peak from scratch->fresh. A particle that stands for the prior or the posterior must
+ * have a likelihood, even if it is 0. */
+NESTOR_INLINE bool nk_check_scores(NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    const double *fresh = update->scratch->fresh;
+    update->peak = nk_peak(cloud, fresh);
+    if (update->peak < INFINITY)
+        return true;
+    nk_sync();
+    if (!nk_leads())
+        return false;
+    int lane = 0;
+    while (fresh[lane] < INFINITY || cloud.weight[lane] == 0)
+        lane++;
+    NkParameters parameters = nk_cloud_parameters(&update->model->problem, cloud, lane);
+    return nk_explain_score(update->model, update->row, update->first, update->last, &parameters,
+                            false);
+}
+
+/* Scores the update's steps under the cloud, into scratch->fresh. */
+NESTOR_INLINE bool nk_score_cloud(NkUpdate *update) {
+    NkCloud cloud = update->cloud;
+    nk_fill(update->scratch->fresh, 0, cloud.size);
+    nk_score_steps(update->model, update->row, update->first, update->last,
+                   nk_particles(cloud.value, cloud.size), update->scratch->fresh);
+    return nk_check_scores(update);
+}
+
+/* The cloud's weights times likelihood^power. */
+typedef struct {
+    double total;          /* of the unnormalised weights */
+    double ess;            /* effective sample size */
+    double log_evidence;   /* log of the weighted mean of likelihood^power */
+    double log_likelihood; /* its mean under the new weights */
+} NkTilt;
+
+/* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. Single precision serves
+ * for the factors: its error is far below the cloud's own. */
+NESTOR_INLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak, double power,
+                             double *tilted) {
+    double total = 0;
+    double squares = 0;
+    double moment = 0;
+    NK_LANES_SUM (lane, cloud.size & -NK_VECTOR, total, squares, moment) {
+        /* A particle without weight may be anywhere, NaN included. */
+        double below = log_likelihood[lane] - peak;
+        below = ((below <= 0) & (below > -INFINITY)) ? below : -DBL_MAX;
+        double weight = cloud.weight[lane] * nestor_exp_weight_float((float)(power * below));
+        tilted[lane] = weight;
+        total += weight;
+        squares += weight * weight;
+        moment += weight * below;
+    }
+    NkTilt tilt = {total, total * total / squares, log(total) + power * peak,
+                   moment / total + peak};
+    return tilt;
+}
+
+NESTOR_INLINE void nk_adopt_tilt(NkCloud cloud, const double *tilted, NkTilt tilt) {
+    double normaliser = 1 / tilt.total;
+    NK_LANES (lane, cloud.size & -NK_VECTOR) {
+        double weight = tilted[lane] * normaliser;
+        cloud.weight[lane] = weight > NK_LEAST_WEIGHT ? weight : 0;
+    }
+}
+
+#endif

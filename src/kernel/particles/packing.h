@@ -1,0 +1,49 @@
+/* Moves rows of an array to and from the buffers in which particles change islands. */
+#ifndef NK_PARTICLES_PACKING_H
+#define NK_PARTICLES_PACKING_H
+
+#include "kernel/lanes.h"
+
+typedef struct {
+    int row, slot;
+} NkSeat;
+
+typedef enum { NK_PACK, NK_UNPACK, NK_ADD_FLOATS, NK_ADD_DOUBLES } NkTransit;
+
+typedef struct {
+    int count;
+    NkTransit what;
+    const NkSeat *seat; /* [count] sorted by row */
+    void *data;         /* [rows][bytes] */
+    void *buffer;       /* [slots][stride], of which the first `bytes` are this array's */
+    size_t bytes, stride;
+} NkTransitArgs;
+
+NESTOR_INLINE void nk_add_slot(const NkTransitArgs *args, char *row, const char *slot) {
+    if (args->what == NK_ADD_FLOATS) {
+        NK_SHARE (i, (int)(args->bytes / sizeof(float))) {
+            ((float *)row)[i] += ((const float *)slot)[i];
+        }
+    } else {
+        NK_SHARE (i, (int)(args->bytes / sizeof(double))) {
+            ((double *)row)[i] += ((const double *)slot)[i];
+        }
+    }
+}
+
+/* A row's first seat adds all of that row's slots, so that their order is fixed. */
+NESTOR_INLINE void nk_transit(const NkTransitArgs *args, int index) {
+    NkSeat seat = args->seat[index];
+    char *row = NK_ROW((char *)args->data, seat.row, args->bytes);
+    char *slot = NK_ROW((char *)args->buffer, seat.slot, args->stride);
+    size_t words = args->bytes / sizeof(uint32_t);
+    if (args->what == NK_PACK)
+        nk_copy_words((uint32_t *)slot, (const uint32_t *)row, words);
+    else if (args->what == NK_UNPACK)
+        nk_copy_words((uint32_t *)row, (const uint32_t *)slot, words);
+    else if (index == 0 || args->seat[index - 1].row != seat.row)
+        for (int i = index; i < args->count && args->seat[i].row == seat.row; i++)
+            nk_add_slot(args, row, NK_ROW((char *)args->buffer, args->seat[i].slot, args->stride));
+}
+
+#endif

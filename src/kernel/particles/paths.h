@@ -1,0 +1,31 @@
+/* What a policy may know: each trajectory's history of seen values and actions. */
+#ifndef NK_PARTICLES_PATHS_H
+#define NK_PARTICLES_PATHS_H
+
+#include "kernel/lanes.h"
+
+typedef struct {
+    int horizon, seen_size, action_size;
+    double *seen;   /* [rows][horizon + 1][seen_size] NaN where nothing was seen */
+    double *action; /* [rows][horizon][action_size] action k leads to seen k + 1 */
+    /* If an action chooses the time to the next step: [rows][horizon + 1] the time since the start,
+     * and which action that is. Otherwise NULL. */
+    double *elapsed;
+    int interval_action;
+} NkPaths;
+
+NESTOR_INLINE double *nk_seen(const NkPaths *paths, int row, int step) {
+    return NK_ROW(paths->seen, (size_t)row * (size_t)(paths->horizon + 1) + (size_t)step,
+                  paths->seen_size);
+}
+
+NESTOR_INLINE double *nk_action(const NkPaths *paths, int row, int step) {
+    return NK_ROW(paths->action, (size_t)row * (size_t)paths->horizon + (size_t)step,
+                  paths->action_size);
+}
+
+NESTOR_INLINE double *nk_elapsed(const NkPaths *paths, int row, int step) {
+    return NK_ROW(paths->elapsed, row, paths->horizon + 1) + step;
+}
+
+#endif

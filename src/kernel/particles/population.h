@@ -1,0 +1,192 @@
+/* Kernels of the SMC loop: island resampling, and the weights of the centred score. */
+#ifndef NK_PARTICLES_POPULATION_H
+#define NK_PARTICLES_POPULATION_H
+
+#include "kernel/particles/offspring.h"
+
+/* All that other islands need to know of one. */
+typedef struct {
+    double log_mean; /* of its weights */
+    double ess;      /* as a share of its size; 1 if it has no weight */
+} NkSurvey;
+
+/* Sets weight[count] to sum to one, unless there is no weight at all. */
+NESTOR_INLINE NkSurvey nk_normalise(const double *log_weight, double *weight, int count) {
+    double peak = -DBL_MAX;
+    NK_LANES_MAX (i, count, peak) {
+        peak = log_weight[i] > peak ? log_weight[i] : peak;
+    }
+    double total = 0;
+    double squares = 0;
+    NK_LANES_SUM (i, count, total, squares) {
+        weight[i] = nestor_exp_weight(log_weight[i] - peak);
+        total += weight[i];
+        squares += weight[i] * weight[i];
+    }
+    double divisor = total > 0 ? total : 1;
+    NK_LANES (i, count) {
+        weight[i] /= divisor;
+    }
+    NkSurvey survey = {peak + log(total / count),
+                       total > 0 ? total * total / (squares * count) : 1};
+    return survey;
+}
+
+typedef struct {
+    NkBatch batch;
+    const double *log_weight; /* [rows] */
+    double *weight;           /* [rows] working space */
+    NkSurvey *survey;         /* [islands] out */
+} NkSurveyArgs;
+
+NESTOR_INLINE void nk_survey(const NkSurveyArgs *args, int island) {
+    int size = args->batch.island_size;
+    NkSurvey survey = nk_normalise(NK_ROW(args->log_weight, island, size),
+                                   NK_ROW(args->weight, island, size), size);
+    if (nk_leads())
+        args->survey[island] = survey;
+}
+
+/* In place of a number of draws, and of an ancestor. */
+enum { NK_NO_RESAMPLING = -1, NK_IMMIGRANT = -1 };
+
+/* What an island is to do at a step. */
+typedef struct {
+    double draws; /* from its own particles: any beyond its size leave, and any short of it come */
+    double log_mean; /* of its weights afterwards */
+    double share;    /* of all the weight afterwards, times the number of islands */
+} NkOrder;
+
+typedef struct {
+    NkBatch batch;
+    int step;
+    NkResampling resampling;
+    bool conditional;     /* each island's first row is a reference, which must survive */
+    double threshold;     /* with no orders, an island resamples when its ESS falls below this */
+    const NkOrder *order; /* [islands] or NULL */
+    double *log_weight;   /* [rows] */
+    double *weight;       /* [rows] out: after any resampling, and summing to the island's share */
+    int *ancestor;        /* [rows] out: a row of the batch, or NK_IMMIGRANT */
+    int *emigrants;       /* [rows] out: the copies of each that must leave */
+} NkResampleArgs;
+
+/* Survivors keep their rows, and their surplus offspring fill the rows of the dead. Then only the
+ * surplus is copied, and no second buffer is needed. Leaves in `offspring` what found no room. */
+NESTOR_INLINE void nk_place_offspring(int *offspring, int size, int first, int *ancestor) {
+    for (int i = 0; i < size; i++) {
+        ancestor[i] = offspring[i] > 0 ? first + i : NK_IMMIGRANT;
+        offspring[i] -= offspring[i] > 0;
+    }
+    int parent = 0;
+    for (int i = 0; i < size; i++) {
+        while (parent < size && offspring[parent] == 0)
+            parent++;
+        if (parent < size && ancestor[i] == NK_IMMIGRANT) {
+            ancestor[i] = first + parent;
+            offspring[parent]--;
+        }
+    }
+}
+
+NESTOR_INLINE void nk_resample_island(const NkResampleArgs *args, int island) {
+    int size = args->batch.island_size;
+    int first = island * size;
+    double *weight = args->weight + first;
+    NkSurvey survey = nk_normalise(args->log_weight + first, weight, size);
+    NkOrder order = {survey.ess < args->threshold ? (double)size : (double)NK_NO_RESAMPLING,
+                     survey.log_mean, 1};
+    if (args->order)
+        order = args->order[island];
+    if (order.draws == NK_NO_RESAMPLING) {
+        NK_LANES (i, size) {
+            args->ancestor[first + i] = first + i;
+            weight[i] *= order.share;
+        }
+        return;
+    }
+    nk_sync();
+    if (nk_leads()) {
+        NkDraw draw = {weight, size, (int)order.draws, args->emigrants + first};
+        /* Under the multinomial scheme, the others' parents are independent of the reference's. */
+        draw.draws -= args->conditional;
+        nk_count_offspring(args->resampling, draw,
+                           nk_stream(&args->batch, NK_FOR_RESAMPLING, args->step, first));
+        draw.offspring[0] += args->conditional;
+        nk_place_offspring(draw.offspring, size, first, args->ancestor + first);
+    }
+    nk_sync();
+    nk_fill(args->log_weight + first, order.log_mean, size);
+    nk_fill(weight, order.share / size, size);
+}
+
+/* Gives each resampled row its ancestor's share of one array. */
+typedef struct {
+    int rows;
+    const int *ancestor; /* [rows] */
+    void *data;          /* [rows][bytes] */
+    size_t bytes;        /* a multiple of 4 */
+} NkInheritArgs;
+
+NESTOR_INLINE void nk_inherit(const NkInheritArgs *args, int row) {
+    uint32_t *data = (uint32_t *)args->data;
+    size_t words = args->bytes / sizeof *data;
+    int ancestor = args->ancestor[row];
+    if (ancestor != row && ancestor != NK_IMMIGRANT)
+        nk_copy_words(NK_ROW(data, row, words), NK_ROW(data, ancestor, words), words);
+}
+
+/* Goes back over steps [first, end). */
+typedef struct {
+    NkBatch batch;
+    int steps, first, end;
+    bool centred;
+    const NkOrder *order;     /* [islands] or NULL: the shares at the end of the sweep */
+    const double *log_weight; /* [rows] at the end of the sweep */
+    const double *weight;     /* [steps][rows] */
+    const int *ancestor;      /* [steps][rows] */
+    double *lineage; /* [rows] the final weight of the descendants at step `first`; on entry, at
+                        `end` */
+    float *credit;   /* [steps][rows] out */
+} NkCreditArgs;
+
+NESTOR_INLINE void nk_fold_lineage(double *lineage, const int *ancestor, int first, int size) {
+    nk_sync();
+    for (int i = first; nk_leads() && i < first + size; i++) {
+        if (ancestor[i] == i)
+            continue;
+        if (ancestor[i] != NK_IMMIGRANT)
+            lineage[ancestor[i]] += lineage[i];
+        lineage[i] = 0;
+    }
+    nk_sync();
+}
+
+/* A particle's credit at a step is the final weight of its descendants, less its own weight when
+ * it acted. The second term has no effect on the score's mean, and removes much of its noise.
+ * That holds only if every action was drawn from the policy. */
+NESTOR_INLINE void nk_credit(const NkCreditArgs *args, int island) {
+    int size = args->batch.island_size;
+    int first = island * size;
+    double *lineage = args->lineage + first;
+    if (args->end == args->steps) {
+        nk_normalise(args->log_weight + first, lineage, size);
+        double share = args->order ? args->order[island].share : 1;
+        NK_LANES (i, size) {
+            lineage[i] *= share;
+        }
+    }
+    for (int step = args->end - 1; step >= args->first; step--) {
+        if (step + 1 < args->steps)
+            nk_fold_lineage(args->lineage, NK_ROW(args->ancestor, step + 1, args->batch.rows),
+                            first, size);
+        const double *weight = NK_ROW(args->weight, step, args->batch.rows) + first;
+        float *credit = NK_ROW(args->credit, step, args->batch.rows) + first;
+        NK_SHARE (i, size) {
+            double own = lineage[i] - (args->centred ? weight[i] : 0);
+            /* Subnormal floats would slow the whole backward pass. */
+            credit[i] = fabs(own) > 1e-12 ? (float)own : 0;
+        }
+    }
+}
+
+#endif

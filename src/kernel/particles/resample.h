@@ -1,0 +1,104 @@
+/* Resampling inside a cloud, by the whole team. Islands use kernel/particles/offspring.h. */
+#ifndef NK_PARTICLES_RESAMPLE_H
+#define NK_PARTICLES_RESAMPLE_H
+
+#include "kernel/lanes.h"
+
+/* A scan gives each member consecutive lanes. */
+NESTOR_INLINE NkRun nk_own_stretch(int count) {
+    return nk_piece(nk_member(), (count + nk_team_size() - 1) / nk_team_size(), count);
+}
+
+/* Systematic resampling: `draws` sorted picks from weight[count], which sums to one. Each particle
+ * marks the first draw that it could own, and a running maximum fills the gaps. So no branch
+ * depends on the weights, and no rounding can pick a particle that has none.
+ * picked has room for draws + 1. Syncs before and after. */
+NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, int *picked,
+                                int draws) {
+    nk_sync();
+    NK_LANES (i, draws + 1) {
+        picked[i] = 0;
+    }
+    nk_sync();
+    NkRun own = nk_own_stretch(count);
+    double mass = 0;
+    for (int i = own.first; nk_team_size() > 1 && i < own.first + own.count; i++)
+        mass += weight[i];
+    double reach = unit + nk_sum_before(mass) * draws;
+    for (int i = own.first; i < own.first + own.count; i++) {
+        int start = (int)reach;
+        nk_store_rising(&picked[((start < draws) & (weight[i] > 0)) ? start : draws], i);
+        reach += weight[i] * draws;
+    }
+    nk_sync();
+    own = nk_own_stretch(draws);
+    int latest = 0;
+    for (int i = own.first; nk_team_size() > 1 && i < own.first + own.count; i++)
+        latest = picked[i] > latest ? picked[i] : latest;
+    latest = nk_max_before(latest);
+    for (int i = own.first; i < own.first + own.count; i++) {
+        latest = picked[i] > latest ? picked[i] : latest;
+        picked[i] = latest;
+    }
+    nk_sync();
+}
+
+/* reach[count] = the running sums of weight[count], in place. Syncs before and after. */
+NESTOR_OUTLINE void nk_accumulate(double *reach, int count) {
+    nk_sync();
+    NkRun own = nk_own_stretch(count);
+    double mass = 0;
+    for (int i = own.first; nk_team_size() > 1 && i < own.first + own.count; i++)
+        mass += reach[i];
+    mass = nk_sum_before(mass);
+    for (int i = own.first; i < own.first + own.count; i++)
+        reach[i] = mass += reach[i];
+    nk_sync();
+}
+
+/* An independent pick, from running sums. */
+NESTOR_INLINE int nk_search(const double *reach, int count, double unit) {
+    double target = unit * reach[count - 1];
+    int first = 0;
+    for (int span = count; span > 1; span -= span / 2)
+        first += reach[first + span / 2 - 1] < target ? span / 2 : 0;
+    return first;
+}
+
+NESTOR_INLINE int nk_highest_bit(unsigned bits) {
+    return (int)(nestor_bits((double)bits) >> 52) - 1023;
+}
+
+/* One pick; count is a multiple of NK_VECTOR. The particles are ordered column by column of a table
+ * NK_VECTOR wide, whose column sums are then plain vector additions. Syncs before. */
+NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {
+    double mass[NK_VECTOR] = {0};
+    nk_sync();
+    NK_SHARE (row, count / NK_VECTOR) {
+        NK_SIMD (column, NK_VECTOR) {
+            mass[column] += NK_ROW(weight, row, NK_VECTOR)[column];
+        }
+    }
+    for (int column = 0; column < NK_VECTOR; column++)
+        mass[column] = nk_team_sum(mass[column]);
+    /* Keeping the last that has weight and starts below `unit` is safe from rounding. It is done by
+     * masks, as a branch here cannot be predicted. */
+    double start[NK_VECTOR];
+    double reach = 0;
+    unsigned begun = 1;
+    for (int i = 0; i < NK_VECTOR; i++) {
+        start[i] = reach;
+        begun |= (unsigned)((reach <= unit) & (mass[i] > 0)) << i;
+        reach += mass[i];
+    }
+    int column = nk_highest_bit(begun);
+    int picked = column;
+    reach = start[column];
+    for (int i = column; i < count; i += NK_VECTOR) {
+        picked += (i - picked) & -((reach <= unit) & (weight[i] > 0));
+        reach += weight[i];
+    }
+    return picked;
+}
+
+#endif

@@ -1,0 +1,130 @@
+#include "model/distribution.h"
+
+#include "base/sorting.h"
+#include "base/text.h"
+#include "kernel/model/unconstrained.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    int arity;
+    const char *arguments, *requirement;
+} families[NESTOR_FAMILY_COUNT] = {
+    [NESTOR_NORMAL] = {"normal", 2, "mean, sd", "sd >= 0"},
+    [NESTOR_LOGNORMAL] = {"lognormal", 2, "meanlog, sdlog", "sdlog >= 0"},
+    [NESTOR_UNIFORM] = {"uniform", 2, "low, high", "low <= high"},
+    [NESTOR_STUDENT_T] = {"student_t", 3, "dof, location, scale", "dof > 0 and scale >= 0"},
+    [NESTOR_LAPLACE] = {"laplace", 2, "location, scale", "scale >= 0"},
+    [NESTOR_EXPONENTIAL] = {"exponential", 1, "rate", "rate > 0"},
+    [NESTOR_GAMMA] = {"gamma", 2, "shape, rate", "shape >= 0 and rate > 0"},
+    [NESTOR_BETA] = {"beta", 2, "a, b", "a > 0 and b > 0"},
+    [NESTOR_HALF_NORMAL] = {"half_normal", 1, "sd", "sd >= 0"},
+    [NESTOR_BERNOULLI] = {"bernoulli", 1, "prob", "0 <= prob <= 1"},
+    [NESTOR_BINOMIAL] = {"binomial", 2, "n, prob", "a whole n >= 0 and 0 <= prob <= 1"},
+    [NESTOR_POISSON] = {"poisson", 1, "mean", "mean >= 0"},
+    [NESTOR_NEGATIVE_BINOMIAL] = {"negative_binomial", 2, "mean, size", "mean >= 0 and size > 0"},
+    [NESTOR_ROUNDED_NORMAL] = {"rounded_normal", 2, "mean, sd", "sd >= 0"},
+    [NESTOR_EXITS] = {"draw_exits", 3, "n, rate, dt", "a whole n >= 0, rates >= 0 and dt >= 0"},
+};
+
+const char *law_text(Arena *arena, NestorLaw law) {
+    const char *text =
+        arena_print(arena, "%s(%s", families[law.family].name, text_of_number(law.a).text);
+    for (int i = 1; i < families[law.family].arity; i++)
+        text = arena_print(arena, "%s, %s", text, text_of_number(i == 1 ? law.b : law.c).text);
+    return arena_print(arena, "%s)", text);
+}
+
+const char *law_requirement(Arena *arena, NestorFamily family) {
+    return arena_print(arena, "%s(%s) needs finite arguments with %s", families[family].name,
+                       families[family].arguments, families[family].requirement);
+}
+
+static Status find_family(Arena *arena, const char *name, Place place, NestorFamily *family) {
+    const char *known[NESTOR_EXITS];
+    for (int i = 0; i < NESTOR_EXITS; i++)
+        known[i] = families[i].name;
+    Names names = {NESTOR_EXITS, known};
+    int index = names_find(names, name);
+    if (index < 0)
+        return BAD_INPUT(place, "there is no distribution '%s'; %s", name,
+                         names_suggest(arena, names, name));
+    *family = (NestorFamily)index;
+    return STATUS_OK;
+}
+
+Status law_parse(Arena *arena, const char *text, Place place, NestorLaw *law) {
+    char *name = arena_print(arena, "%s", text + strspn(text, " "));
+    char *rest = strchr(name, '(');
+    char *close = strrchr(name, ')');
+    if (!rest || !close || close < rest || close[1 + strspn(close + 1, " \n")])
+        return BAD_INPUT(place,
+                         "'%s' is not a distribution; write one like normal(0, 1). "
+                         "A known value goes under `parameters`",
+                         text);
+    *rest++ = *close = '\0';
+    name[strcspn(name, " ")] = '\0';
+    NestorFamily family = NESTOR_NORMAL;
+    TRY(find_family(arena, name, place, &family));
+
+    double argument[3] = {0};
+    int count = 0;
+    for (char *word = strsep(&rest, ","); word; word = strsep(&rest, ","), count++)
+        if (count < 3 && !text_to_number(word, &argument[count]))
+            return BAD_INPUT(place, "in %s, '%s' is not a number; write %s(%s) with plain numbers",
+                             text, word + strspn(word, " "), name, families[family].arguments);
+    if (count != families[family].arity)
+        return BAD_INPUT(place, "%s has %d argument%s; write %s(%s)", text, count,
+                         count == 1 ? "" : "s", name, families[family].arguments);
+    *law = nestor_law(family, argument[0], argument[1], argument[2]);
+    if (!nestor_law_valid(*law))
+        return BAD_INPUT(place, "the prior %s is impossible: %s", text,
+                         law_requirement(arena, family));
+    return STATUS_OK;
+}
+
+bool law_is_certain(NestorLaw law, double *value) {
+    switch (law.family) {
+    case NESTOR_BERNOULLI:
+        *value = law.a;
+        return law.a == 0 || law.a == 1;
+    case NESTOR_BINOMIAL:
+        *value = law.a * law.b;
+        return law.a == 0 || law.b == 0 || law.b == 1;
+    case NESTOR_POISSON:
+    case NESTOR_NEGATIVE_BINOMIAL:
+        *value = 0;
+        return law.a == 0;
+    case NESTOR_ROUNDED_NORMAL:
+        *value = nestor_round_to_count(law.a);
+        return law.b == 0;
+    default:
+        *value = nestor_law_point(law);
+        return nestor_law_is_point(law);
+    }
+}
+
+/* The trapezoid rule in u, where position = median + spread sinh(u), which reaches heavy tails. */
+double law_position_entropy(NestorLaw prior) {
+    enum { DRAWS = 101, NODES = 1 << 15 };
+    double draws[DRAWS];
+    NestorStream stream = {0};
+    for (int i = 0; i < DRAWS; i++)
+        draws[i] = nk_draw_position(prior, &stream);
+    sort_doubles(draws, DRAWS);
+    double spread = draws[3 * DRAWS / 4] - draws[DRAWS / 4];
+    double width = 32.0 / NODES;
+    double mass = 0;
+    double entropy = 0;
+    for (int node = -NODES / 2; node < NODES / 2; node++) {
+        double position = draws[DRAWS / 2] + spread * sinh(node * width);
+        double log_density = nk_log_prior(prior, position, nk_constrain(prior, position));
+        double share = exp(log_density) * spread * cosh(node * width) * width;
+        if (share > 0) {
+            mass += share;
+            entropy -= share * log_density;
+        }
+    }
+    return fabs(mass - 1) < 1e-3 ? entropy / mass : NAN;
+}

@@ -1,0 +1,60 @@
+#include "numerics/covariance.h"
+
+#include "base/arena.h"
+#include "base/doubles.h"
+#include "base/lapack.h"
+#include "kernel/linalg/algebra.h"
+
+SampleWeight lane_sample_weight(LaneSample sample) {
+    const double *weight = (const double *)sample.weight;
+    double total = 0;
+    double squares = 0;
+    NK_SIMD_SUM (i, sample.groups * NK_VECTOR, total, squares) {
+        total += weight[i];
+        squares += weight[i] * weight[i];
+    }
+    return (SampleWeight){total, total > 0 ? total * total / squares : 0};
+}
+
+FOR_EVERY_CPU void lane_sample_moments(LaneSample sample, double *mean, double *covariance) {
+    Arena arena = {0};
+    Lanes *root_weight = ARENA_NEW(&arena, Lanes, sample.groups);
+    Lanes *centred = ARENA_NEW(&arena, Lanes, (size_t)sample.size * (size_t)sample.groups);
+    double scale = 1 / lane_sample_weight(sample).total;
+    for (int group = 0; group < sample.groups; group++) {
+        EACH_LANE(lane) {
+            root_weight[group].at[lane] = sqrt(scale * sample.weight[group].at[lane]);
+        }
+    }
+    for (int i = 0; i < sample.size; i++) {
+        Lanes *column = NK_ROW(centred, i, sample.groups);
+        Lanes sum = lanes_of(0);
+        for (int group = 0; group < sample.groups; group++) {
+            EACH_LANE(lane) {
+                double value = NK_CELL(sample.point, group, sample.size, i).at[lane];
+                column[group].at[lane] = root_weight[group].at[lane] > 0 ? value : 0;
+                sum.at[lane] += sample.weight[group].at[lane] * column[group].at[lane];
+            }
+        }
+        double total = 0;
+        for (int lane = 0; lane < NK_VECTOR; lane++)
+            total += sum.at[lane];
+        const double centre = mean[i] = scale * total;
+        for (int group = 0; group < sample.groups; group++) {
+            EACH_LANE(lane) {
+                column[group].at[lane] =
+                    root_weight[group].at[lane] * (column[group].at[lane] - centre);
+            }
+        }
+    }
+    products_of_rows((double *)centred, sample.size, (double *)centred, sample.size,
+                     sample.groups * NK_VECTOR, covariance);
+    arena_release(&arena);
+}
+
+double covariance_factorise(int size, double *covariance) {
+    double log_determinant = nk_cholesky(covariance, size);
+    for (int i = 0; i < size; i++)
+        clear_doubles(NK_ROW(covariance, i, size) + i + 1, (size_t)(size - 1 - i));
+    return log_determinant;
+}

@@ -1,0 +1,50 @@
+#include "numerics/differences.h"
+
+#include "kernel/lanes.h"
+
+int stencil_points(int size) {
+    return 1 + size * (size + 1);
+}
+
+/* The first of the two points on the diagonal of axes i > j. */
+static int diagonal_point(int size, int i, int j) {
+    return 1 + 2 * size + i * (i - 1) + 2 * j;
+}
+
+void stencil_point(int size, const double *centre, const double *step, int index, double *point) {
+    double sign = index % 2 ? 1 : -1;
+    copy_doubles(point, centre, (size_t)size);
+    if (index == 0)
+        return;
+    int axis = (index - 1) / 2;
+    if (axis >= size) {
+        int other = 1;
+        while (diagonal_point(size, other + 1, 0) <= index)
+            other++;
+        point[other] += sign * step[other];
+        axis = (index - diagonal_point(size, other, 0)) / 2;
+    }
+    point[axis] += sign * step[axis];
+}
+
+void stencil_slope(int size, const double *step, const double *height, size_t stride,
+                   double *slope) {
+    for (int i = 0; i < size; i++)
+        slope[i] = (*NK_ROW(height, 1 + 2 * i, stride) - *NK_ROW(height, 2 + 2 * i, stride)) /
+                   (2 * step[i]);
+}
+
+static double fall_at(const double *height, int point) {
+    return (height[0] - height[point]) + (height[0] - height[point + 1]);
+}
+
+void stencil_information(int size, const double *step, const double *height, double *information) {
+    for (int i = 0; i < size; i++) {
+        NK_ROW(information, i, size)[i] = fall_at(height, 1 + 2 * i) / (step[i] * step[i]);
+        for (int j = 0; j < i; j++)
+            NK_CELL(information, i, size, j) = NK_ROW(information, j, size)[i] =
+                (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
+                 fall_at(height, 1 + 2 * j)) /
+                (2 * step[i] * step[j]);
+    }
+}

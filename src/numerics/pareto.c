@@ -1,0 +1,50 @@
+#include "numerics/pareto.h"
+
+#include "base/arena.h"
+#include "base/sorting.h"
+#include "base/statistics.h"
+
+#include <math.h>
+
+/* The shape that is most likely, given theta = -shape / scale. */
+static double shape_at(double theta, const double *excess, int count) {
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += log1p(-theta * excess[i]);
+    return sum / count;
+}
+
+/* Theta is averaged over a grid, by its profile likelihood. excess[count] rises. */
+static double fit_shape(const double *excess, int count) {
+    int points = 30 + (int)sqrt(count);
+    double quartile = excess[(count + 2) / 4 - 1];
+    double total = -INFINITY;
+    double mean = 0;
+    if (!(quartile > 0))
+        return INFINITY;
+    for (int i = 0; i < points; i++) {
+        double theta = 1 / excess[count - 1] + (1 - sqrt(points / (i + 0.5))) / (3 * quartile);
+        double shape = shape_at(theta, excess, count);
+        double log_likelihood = count * (log(-theta / shape) - shape - 1);
+        if (!isfinite(log_likelihood))
+            continue;
+        total = log_add(total, log_likelihood);
+        mean += exp(log_likelihood - total) * (theta - mean);
+    }
+    /* The paper's prior is worth ten values at 1/2. */
+    return (count * shape_at(mean, excess, count) + 5) / (count + 10);
+}
+
+double pareto_tail_shape(const double *weight, int count) {
+    int tail = (int)fmin(0.2 * count, 3 * sqrt(count));
+    if (tail < 5)
+        return INFINITY;
+    Arena arena = {0};
+    double *sorted = (double *)arena_copy(&arena, weight, (size_t)count * sizeof *weight);
+    sort_doubles(sorted, (size_t)count);
+    for (int i = count - tail; i < count; i++)
+        sorted[i] -= sorted[count - tail - 1];
+    double shape = fit_shape(sorted + count - tail, tail);
+    arena_release(&arena);
+    return shape;
+}

@@ -1,0 +1,255 @@
+/* The components are those of a Gaussian mixture that is grown by splitting: each is cut in two
+ * along its best coordinate and refined by EM, and the split is kept if the Bayesian information
+ * criterion favours it (Pelleg and Moore, 2000). */
+#include "numerics/student_mixture.h"
+
+#include "base/arena.h"
+#include "base/doubles.h"
+
+#include <nestor/detail/samplers.h>
+
+/* The search for a split costs size^3, and few samples could support one in more dimensions. */
+enum { MAX_COMPONENTS = 8, MAX_SIZE_TO_SPLIT = 24, EM_ITERATIONS = 6 };
+
+/* A component is these, its mean, its Cholesky factor and that factor's inverse. The first with a
+ * weight of 0 ends the mixture. */
+enum { WEIGHT, LOG_DETERMINANT, HEAD };
+
+static int max_components(int size) {
+    return size > 0 && size <= MAX_SIZE_TO_SPLIT ? MAX_COMPONENTS : 1;
+}
+
+static size_t component_length(int size) {
+    return HEAD + (size_t)size * (size_t)(1 + 2 * size);
+}
+
+size_t student_mixture_length(int size) {
+    return (size_t)max_components(size) * component_length(size);
+}
+
+static double *component_of(StudentMixture mixture, int index) {
+    return NK_ROW(mixture.values, index, component_length(mixture.size));
+}
+
+static int count_components(StudentMixture mixture) {
+    int count = 1;
+    while (count < max_components(mixture.size) && component_of(mixture, count)[WEIGHT] > 0)
+        count++;
+    return count;
+}
+
+static void invert_factor(int size, const double *factor, double *inverse) {
+    clear_doubles(inverse, (size_t)size * (size_t)size);
+    for (int i = 0; i < size; i++) {
+        double *row = NK_ROW(inverse, i, size);
+        row[i] = 1;
+        for (int k = 0; k < i; k++)
+            add_doubles(row, -NK_CELL(factor, i, size, k), NK_ROW(inverse, k, size), (size_t)k + 1);
+        scale_doubles(row, 1 / NK_CELL(factor, i, size, i), (size_t)i + 1);
+    }
+}
+
+/* The M step. Returns whether the sample could support correlations. */
+static bool fit_component(LaneSample sample, double *component) {
+    int size = sample.size;
+    double *factor = component + HEAD + size;
+    SampleWeight weight = lane_sample_weight(sample);
+    bool dense = shows_correlations(weight.effective, size);
+    lane_sample_moments(sample, component + HEAD, factor);
+    for (int i = 0; !dense && i < size; i++)
+        clear_doubles(NK_ROW(factor, i, size), (size_t)i);
+    component[WEIGHT] = weight.total;
+    component[LOG_DETERMINANT] = covariance_factorise(size, factor);
+    invert_factor(size, factor, NK_ROW(factor, size, size));
+    return dense;
+}
+
+NESTOR_INLINE Lanes squared_distance(int size, const double *component, const Lanes *position,
+                                     Lanes *scratch) {
+    const double *mean = component + HEAD;
+    for (int i = 0; i < size; i++) {
+        EACH_LANE(lane) {
+            scratch[i].at[lane] = position[i].at[lane] - mean[i];
+        }
+    }
+    lanes_multiply(size, NK_ROW(mean, 1 + size, size), scratch, scratch + size);
+    return lanes_dot(size, scratch + size, scratch + size);
+}
+
+NESTOR_INLINE double log_add_exp(double a, double b) {
+    double high = a > b ? a : b;
+    return high + nestor_log(1 + nestor_exp_weight(high > -INFINITY ? -fabs(a - b) : 0));
+}
+
+typedef struct {
+    LaneSample sample; /* with the weights of the component that is to be split */
+    double *child[2];
+    Lanes *weight[2]; /* [groups] each child's part of those */
+    Lanes *scratch;
+} Split;
+
+/* The E step. Returns the weighted log likelihood of the two children, up to a constant. */
+FOR_EVERY_CPU static double share_weights(const Split *split) {
+    int size = split->sample.size;
+    double level[2];
+    for (int i = 0; i < 2; i++)
+        level[i] =
+            log(split->child[i][WEIGHT] / (split->child[0][WEIGHT] + split->child[1][WEIGHT])) -
+            split->child[i][LOG_DETERMINANT];
+    double sum = 0;
+    for (int group = 0; group < split->sample.groups; group++) {
+        const Lanes *point = NK_ROW(split->sample.point, group, size);
+        Lanes first = squared_distance(size, split->child[0], point, split->scratch);
+        Lanes second = squared_distance(size, split->child[1], point, split->scratch);
+        NK_SIMD_SUM (lane, NK_VECTOR, sum) {
+            double weight = split->sample.weight[group].at[lane];
+            double own = level[0] - 0.5 * first.at[lane];
+            double both = log_add_exp(own, level[1] - 0.5 * second.at[lane]);
+            double share = nestor_min(nestor_exp_weight(own - both), 1);
+            split->weight[0][group].at[lane] = weight * share;
+            split->weight[1][group].at[lane] = weight * (1 - share);
+            sum += weight > 0 ? weight * both : 0;
+        }
+    }
+    return sum;
+}
+
+static bool fit_children(const Split *split) {
+    bool supported = true;
+    for (int i = 0; i < 2 && supported; i++) {
+        LaneSample own = split->sample;
+        own.weight = split->weight[i];
+        supported = lane_sample_weight(own).total > 0 && fit_component(own, split->child[i]);
+    }
+    return supported;
+}
+
+/* Fits a child to each side of a cut in one coordinate. The cut is by 2-means, from the mean. */
+FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) {
+    for (int iteration = 0; iteration < 4; iteration++) {
+        double low = 0;
+        double high = 0;
+        double low_weight = 0;
+        double high_weight = 0;
+        for (int group = 0; group < split->sample.groups; group++) {
+            const Lanes *value =
+                NK_ROW(split->sample.point, group, split->sample.size) + coordinate;
+            NK_SIMD_SUM (lane, NK_VECTOR, low, high, low_weight, high_weight) {
+                double weight = split->sample.weight[group].at[lane];
+                double below = value->at[lane] < place ? weight : 0;
+                split->weight[0][group].at[lane] = below;
+                split->weight[1][group].at[lane] = weight - below;
+                low += below * value->at[lane];
+                high += (weight - below) * value->at[lane];
+                low_weight += below;
+                high_weight += weight - below;
+            }
+        }
+        place = 0.5 * (low / low_weight + high / high_weight);
+    }
+    return fit_children(split);
+}
+
+/* Returns whether the children are better than their parent. */
+static bool try_split(const Split *split, const double *parent) {
+    int size = split->sample.size;
+    int best = -1;
+    double best_fit = -INFINITY;
+    for (int i = 0; i < size; i++) {
+        double fit = cut(split, i, parent[HEAD + i]) ? share_weights(split) : -INFINITY;
+        best = fit > best_fit ? i : best;
+        best_fit = fmax(fit, best_fit);
+    }
+    if (best < 0)
+        return false;
+    cut(split, best, parent[HEAD + best]);
+    for (int i = 0; i < EM_ITERATIONS; i++) {
+        share_weights(split);
+        if (!fit_children(split))
+            return false;
+    }
+    SampleWeight weight = lane_sample_weight(split->sample);
+    double gain = share_weights(split) / weight.total + parent[LOG_DETERMINANT] + 0.5 * size;
+    return gain * weight.effective > 0.25 * (size + 1) * (size + 2) * log(weight.effective);
+}
+
+void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
+    Arena arena = {0};
+    int most = max_components(mixture.size);
+    size_t length = component_length(mixture.size);
+    Lanes *weight = ARENA_NEW(&arena, Lanes, (most + 2) * sample.groups); /* of each component */
+    double *children = ARENA_NEW(&arena, double, most > 1 ? 2 * length : 0);
+    Split split = {sample,
+                   {children, children + (most > 1 ? length : 0)},
+                   {NK_ROW(weight, most, sample.groups), NK_ROW(weight, most + 1, sample.groups)},
+                   ARENA_NEW(&arena, Lanes, 2 * mixture.size)};
+    clear_doubles(mixture.values, student_mixture_length(mixture.size));
+    fit_component(sample, mixture.values);
+    lanes_copy(sample.groups, sample.weight, weight);
+    bool whole[MAX_COMPONENTS] = {false}; /* it has been tried, and is best not split */
+    int count = 1;
+    for (int turn = 0, left = 1; left > 0 && count < most; turn = (turn + 1) % count) {
+        if (whole[turn])
+            continue;
+        split.sample.weight = NK_ROW(weight, turn, sample.groups);
+        whole[turn] = !try_split(&split, component_of(mixture, turn));
+        left += whole[turn] ? -1 : 1;
+        for (int i = 0; !whole[turn] && i < 2; i++) {
+            int place = i == 0 ? turn : count++;
+            copy_doubles(component_of(mixture, place), split.child[i], length);
+            lanes_copy(sample.groups, split.weight[i], NK_ROW(weight, place, sample.groups));
+        }
+    }
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += component_of(mixture, i)[WEIGHT];
+    for (int i = 0; i < count; i++)
+        component_of(mixture, i)[WEIGHT] /= total;
+    arena_release(&arena);
+}
+
+FOR_EVERY_CPU void student_mixture_draw(StudentMixture mixture, NestorStream *stream,
+                                        Lanes *position, Lanes *scratch) {
+    int size = mixture.size;
+    double shape = 0.5 * mixture.degrees_of_freedom;
+    Lanes choice = lanes_uniform(stream);
+    Lanes widening;
+    for (int lane = 0; lane < NK_VECTOR; lane++)
+        widening.at[lane] = sqrt(shape / nestor_random_unit_gamma(stream, shape));
+    lanes_normal(size, stream, scratch);
+    for (int k = 0, count = count_components(mixture); k < count; k++) {
+        const double *component = component_of(mixture, k);
+        lanes_multiply(size, component + HEAD + size, scratch, scratch + size);
+        for (int i = 0; i < size; i++) {
+            EACH_LANE(lane) {
+                scratch[size + i].at[lane] =
+                    component[HEAD + i] + widening.at[lane] * scratch[size + i].at[lane];
+            }
+        }
+        /* A lane keeps the last component that it reaches. */
+        lanes_copy_if(size, &choice, scratch + size, position);
+        EACH_LANE(lane) {
+            choice.at[lane] -= component[WEIGHT];
+        }
+    }
+}
+
+FOR_EVERY_CPU Lanes student_mixture_log_density(StudentMixture mixture, const Lanes *position,
+                                                Lanes *scratch) {
+    int size = mixture.size;
+    double freedom = mixture.degrees_of_freedom;
+    double constant = nestor_log_gamma(0.5 * (freedom + size)) - nestor_log_gamma(0.5 * freedom) -
+                      0.5 * size * log(freedom * M_PI);
+    Lanes sum = lanes_of(-INFINITY);
+    for (int k = 0, count = count_components(mixture); k < count; k++) {
+        const double *component = component_of(mixture, k);
+        double level = constant + log(component[WEIGHT]) - component[LOG_DETERMINANT];
+        Lanes distance = squared_distance(size, component, position, scratch);
+        EACH_LANE(lane) {
+            sum.at[lane] =
+                log_add_exp(sum.at[lane], level - 0.5 * (freedom + size) *
+                                                      nestor_log(1 + distance.at[lane] / freedom));
+        }
+    }
+    return sum;
+}

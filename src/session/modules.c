@@ -1,0 +1,31 @@
+#include "session/modules.h"
+
+#include "comm/comm.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <unistd.h>
+
+static Status load(Arena *arena, const char *file, const char *symbol, const char *role,
+                   const void **module) {
+    char program[PATH_MAX] = "";
+    void *library = readlink("/proc/self/exe", program, sizeof program - 1) > 0
+                        ? dlopen(path_beside(arena, program, file), RTLD_LAZY)
+                        : NULL;
+    *module = library ? dlsym(library, symbol) : NULL;
+    if (!*module)
+        return FAILED(NOWHERE, "cannot load the %s, which belongs beside the program: %s", role,
+                      dlerror());
+    return STATUS_OK;
+}
+
+Status gpu_module_load(Arena *arena, const GpuModule **module) {
+    return load(arena, GPU_MODULE_FILE, "nestor_gpu_module", "GPU back end", (const void **)module);
+}
+
+Status pde_module_load(Arena *arena, const PdeModule **module) {
+    Status status =
+        load(arena, PDE_MODULE_FILE, "nestor_pde_module", "PDE solver", (const void **)module);
+    TRY(comm_agree(status));
+    return status;
+}

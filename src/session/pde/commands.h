@@ -1,0 +1,14 @@
+/* What session/pde_module.h offers. */
+#ifndef SESSION_PDE_COMMANDS_H
+#define SESSION_PDE_COMMANDS_H
+
+#include "session/pde_module.h"
+
+Status pde_solve(Job *job);
+Status pde_fit(Job *job);
+
+/* Refuses a job whose plan is made, if it cannot be solved, or fitted. */
+Status pde_require_solvable(const Job *job);
+Status pde_require_fittable(const Job *job);
+
+#endif

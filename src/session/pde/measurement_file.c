@@ -1,0 +1,169 @@
+#include "session/pde/measurement_file.h"
+
+#include "io/csv/source.h"
+#include "io/csv/time_column.h"
+#include "io/hdf5/used_data.h"
+#include "session/pde/geometry.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    Spot spot;
+    double value;
+} Measurement;
+
+/* Any order of the file's rows gives the same run. */
+static int by_time_and_place(const void *first, const void *second) {
+    const Measurement *a = first;
+    const Measurement *b = second;
+    const double difference[] = {a->spot.time - b->spot.time,
+                                 a->spot.position[2] - b->spot.position[2],
+                                 a->spot.position[1] - b->spot.position[1],
+                                 a->spot.position[0] - b->spot.position[0],
+                                 a->spot.field - b->spot.field,
+                                 a->value - b->value};
+    for (size_t i = 0; i < sizeof difference / sizeof *difference; i++)
+        if (difference[i] != 0)
+            return difference[i] < 0 ? -1 : 1;
+    return 0;
+}
+
+static Status check_noise_keys(const Job *job) {
+    const Group *state = &job->model.state;
+    const Tree *given = tree_find(job->run, "data.noise");
+    for (const Tree *key = given && given->kind == TREE_MAP ? given->first : NULL; key;
+         key = key->next)
+        if (group_find(state, key->key).count == 0)
+            return BAD_INPUT(key->place, "the model has no field '%s'; %s", key->key,
+                             names_suggest(job->arena, state->fields, key->key));
+    return STATUS_OK;
+}
+
+static Status read_noise(const Job *job, int field, Noise *noise) {
+    const Model *model = &job->model;
+    const char *name = model->state.elements.name[field];
+    const Tree *given = tree_find(job->run, "data.noise");
+    if (given && given->kind == TREE_MAP)
+        given = tree_find(given, name)
+                    ? tree_find(given, name)
+                    : tree_find(given, arena_copy(job->arena, name, strcspn(name, "[")));
+    const char *text = given && tree_is_scalar(given) ? given->text : "";
+    noise->parameter = names_find(model->params.elements, text);
+    for (int i = 0; i < job->problem.unknowns; i++)
+        noise->is_fitted |= job->problem.unknown_place[i] == noise->parameter;
+    if (noise->parameter >= 0 || (text_to_number(text, &noise->sd) && noise->sd > 0))
+        return STATUS_OK;
+    return BAD_INPUT(
+        given ? given->place : job_place(job, "data.noise"),
+        "data.noise must give the sd of the measurements of '%s': a number above 0, or "
+        "one of the model's PARAMS, as in `data: {file: readings.csv, noise: 0.01}`",
+        name);
+}
+
+static Status read_coordinate(Arena *arena, const Table *table, int column, const char *name,
+                              double **values) {
+    *values = ARENA_NEW(arena, double, table->rows);
+    TRY(column_numbers(table, column, *values, 1));
+    for (int row = 0; row < table->rows; row++)
+        if (isnan((*values)[row]))
+            return BAD_INPUT(table_place(table, row), "this row has no %s", name);
+    return STATUS_OK;
+}
+
+static Status read_spots(Arena *arena, Job *job, const Table *table, const SolvePlan *plan,
+                         Spot *spot) {
+    double *values = NULL;
+    Times times;
+    TRY(times_read(arena, job, table, series_of_all(arena, table), false, &times));
+    TRY(read_coordinate(arena, table, times.column, "time", &values));
+    for (int row = 0; row < table->rows; row++)
+        spot[row].time = values[row];
+    for (int axis = 0; axis < plan->grid.dimensions; axis++) {
+        int column = -1;
+        TRY(table_require(arena, table, table_column_name(table, axis_names[axis]), "the position",
+                          &column));
+        if (column == times.column)
+            return BAD_INPUT(table->header, "time.column names the column of a position");
+        TRY(read_coordinate(arena, table, column, axis_names[axis], &values));
+        for (int row = 0; row < table->rows; row++)
+            spot[row].position[axis] = values[row];
+    }
+    for (int row = 0; row < table->rows; row++)
+        TRY(geometry_require_inside(plan, &spot[row], table_place(table, row), "measurement"));
+    job->measurement_file = (DataDescription){
+        .path = arena_print(job->arena, "%s", table->header.file),
+        .time_column = arena_print(job->arena, "%s", table->columns.name[times.column]),
+        .rows = table->rows,
+        .series = 1,
+        .step = (plan->end - plan->start) / plan->steps};
+    return STATUS_OK;
+}
+
+static void keep(Arena *arena, Measurement *all, int count, Measurements *measurements) {
+    Spot *spot = ARENA_NEW(arena, Spot, count);
+    double *value = ARENA_NEW(arena, double, count);
+    qsort(all, (size_t)count, sizeof *all, by_time_and_place);
+    for (int i = 0; i < count; i++) {
+        spot[i] = all[i].spot;
+        value[i] = all[i].value;
+    }
+    *measurements = (Measurements){count, spot, value, measurements->noise};
+}
+
+static void list_as_used(Job *job, const Measurements *measurements) {
+    UsedValue *used = ARENA_NEW(job->arena, UsedValue, measurements->count);
+    for (int i = 0; i < measurements->count; i++) {
+        Spot spot = measurements->spot[i];
+        used[i] = used_measurement(
+            job->model.state.elements.name[spot.field],
+            (double[]){spot.time, spot.position[0], spot.position[1], spot.position[2]},
+            1 + NK_AXES, measurements->value[i]);
+    }
+    job->measurements = (UsedData){(size_t)measurements->count, used, false};
+}
+
+static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
+    Names fields = job->model.state.elements;
+    const char **wanted = ARENA_NEW(arena, const char *, fields.count + NK_AXES);
+    memcpy(wanted, fields.name, (size_t)fields.count * sizeof *wanted);
+    memcpy(wanted + fields.count, axis_names, sizeof axis_names);
+    Table table;
+    TRY(source_read(arena, job, "data", (Names){fields.count + plan->grid.dimensions, wanted},
+                    &table));
+    Spot *spot = ARENA_NEW(arena, Spot, table.rows);
+    TRY(read_spots(arena, job, &table, plan, spot));
+
+    TRY(check_noise_keys(job));
+    Noise *noise = ARENA_NEW(job->arena, Noise, fields.count);
+    double *values = ARENA_NEW(arena, double, table.rows);
+    int most_fields = fields.count < table.columns.count ? fields.count : table.columns.count;
+    Measurement *all = ARENA_NEW(arena, Measurement, (size_t)table.rows * (size_t)most_fields);
+    int count = 0;
+    for (int field = 0; field < fields.count; field++) {
+        int column = -1;
+        TRY(table_find(&table, table_column_name(&table, fields.name[field]), &column));
+        TRY(column < 0 ? STATUS_OK : column_numbers(&table, column, values, 1));
+        TRY(column < 0 ? STATUS_OK : read_noise(job, field, &noise[field]));
+        for (int row = 0; column >= 0 && row < table.rows; row++) {
+            spot[row].field = field;
+            if (!isnan(values[row]))
+                all[count++] = (Measurement){spot[row], values[row]};
+        }
+    }
+    if (count == 0)
+        return BAD_INPUT(table.header,
+                         "this holds no measurement; it needs values in a column for one of %s",
+                         names_join(arena, fields));
+    plan->measurements.noise = noise;
+    keep(job->arena, all, count, &plan->measurements);
+    list_as_used(job, &plan->measurements);
+    return STATUS_OK;
+}
+
+Status measurement_file_read(Job *job, SolvePlan *plan) {
+    Arena arena = {0};
+    Status status = read_file(&arena, job, plan);
+    arena_release(&arena);
+    return status;
+}

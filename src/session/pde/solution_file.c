@@ -1,0 +1,128 @@
+#include "session/pde/solution_file.h"
+
+#include "session/pde/geometry.h"
+
+const char *const figure_names[FIGURE_SAMPLES] = {"mean", "sd", "sd_time", "sd_space"};
+
+/* Sets axes to the paths of sample, time, z, y, x and field, of which there are those that apply.
+ */
+static void write_axes(H5Writer *writer, Arena *arena, const Solver *solver, const char **axes) {
+    const SolvePlan *plan = &solver->plan;
+    double *time = ARENA_NEW(arena, double, solver->saved);
+    for (int slot = 0; slot < solver->saved; slot++)
+        time[slot] = plan_time(plan, solver_saved_step(solver, slot));
+    *axes = "/solution/sample";
+    if (plan->samples > 0)
+        h5_index_axis(writer, *axes, 0, 1, (size_t)plan->samples);
+    h5_value_axis(writer, *++axes = "/solution/time", time, (size_t)solver->saved);
+    for (int axis = plan->grid.dimensions - 1; axis >= 0; axis--) {
+        const NkAxis *line = &plan->grid.axis[axis];
+        double *position = ARENA_NEW(arena, double, line->cells + 1);
+        for (int node = 0; node <= line->cells; node++)
+            position[node] = node == line->cells ? line->high : nk_coordinate(line, node);
+        h5_value_axis(writer, *++axes = arena_print(arena, "/solution/%s", axis_names[axis]),
+                      position, (size_t)line->cells + 1);
+    }
+    h5_label_axis(writer, *++axes = "/solution/field", solver->equation->model->state.elements);
+}
+
+static void write_fields(H5Writer *writer, Arena *arena, const Solver *solver) {
+    const char *axes[BOX_MOST_AXES + 1] = {0};
+    write_axes(writer, arena, solver, axes);
+    Box nodes = mesh_box(solver->equation->mesh, true);
+    Box one = box_stack(nodes, (size_t)solver->saved);
+    Box samples = box_stack(one, (size_t)solver->plan.samples);
+    double *values =
+        ARENA_NEW(arena, double, box_values(solver->plan.samples > 0 ? &samples : &one));
+    for (int figure = 0; figure < FIGURE_SAMPLES + (solver->plan.samples > 0); figure++) {
+        bool sampled = figure == FIGURE_SAMPLES;
+        double *next = values;
+        for (int i = 0; i < (sampled ? solver->plan.samples : 1); i++)
+            for (int slot = 0; slot < solver->saved; slot++, next += box_values(&nodes))
+                solver_figures(solver, figure + i, slot, next);
+        H5Array array = {
+            .path = arena_print(arena, "/solution/%s", sampled ? "samples" : figure_names[figure]),
+            .element = ELEMENT_DOUBLE,
+            .values = values,
+            .box = sampled ? &samples : &one};
+        for (int i = 0; i < array.box->axes; i++)
+            array.axes[i] = axes[i + !sampled];
+        h5_array(writer, array);
+    }
+}
+
+static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
+    const SolvePlan *plan = &solver->plan;
+    Names fields = solver->equation->model->state.elements;
+    int count = plan->probes / fields.count;
+    double *values = ARENA_NEW(arena, double, (size_t)plan->probes *(size_t)(plan->samples + 1));
+    h5_index_axis(writer, "/probes/probe", 0, 1, (size_t)count);
+    h5_label_axis(writer, "/probes/field", fields);
+    for (int axis = -1; axis < plan->grid.dimensions; axis++) {
+        for (int i = 0; i < count; i++) {
+            const Spot *spot = NK_ROW(plan->probe, i, fields.count);
+            values[i] = axis < 0 ? spot->time : spot->position[axis];
+        }
+        h5_array(writer,
+                 (H5Array){arena_print(arena, "/probes/%s", axis < 0 ? "t" : axis_names[axis]),
+                           {"/probes/probe"},
+                           ELEMENT_DOUBLE,
+                           .values = values});
+    }
+    for (int figure = 0; figure < FIGURE_SAMPLES + plan->samples; figure++) {
+        double *row =
+            NK_ROW(values, figure < FIGURE_SAMPLES ? 0 : figure - FIGURE_SAMPLES, plan->probes);
+        for (int i = 0; i < plan->probes; i++)
+            row[i] = solver_probe_figure(solver, figure, i);
+        if (figure < FIGURE_SAMPLES)
+            h5_array(writer, (H5Array){arena_print(arena, "/probes/%s", figure_names[figure]),
+                                       {"/probes/probe", "/probes/field"},
+                                       ELEMENT_DOUBLE,
+                                       .values = values});
+    }
+    if (plan->samples == 0)
+        return;
+    h5_index_axis(writer, "/probes/sample", 0, 1, (size_t)plan->samples);
+    h5_array(writer, (H5Array){"/probes/samples",
+                               {"/probes/sample", "/probes/probe", "/probes/field"},
+                               ELEMENT_DOUBLE,
+                               .values = values});
+}
+
+static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *plan) {
+    const Measurements *measured = &plan->measurements;
+    double *values = ARENA_NEW(arena, double, measured->count);
+    H5Array array = {"/measurements/value",
+                     {"/measurements/measurement"},
+                     ELEMENT_DOUBLE,
+                     .values = measured->value};
+    h5_index_axis(writer, array.axes[0], 0, 1, (size_t)measured->count);
+    h5_array(writer, array);
+    array.values = values;
+    for (int axis = -1; axis < plan->grid.dimensions; axis++) {
+        for (int i = 0; i < measured->count; i++)
+            values[i] = axis < 0 ? measured->spot[i].time : measured->spot[i].position[axis];
+        array.path = arena_print(arena, "/measurements/%s", axis < 0 ? "t" : axis_names[axis]);
+        h5_array(writer, array);
+    }
+    for (int i = 0; i < measured->count; i++)
+        values[i] = measured->spot[i].field;
+    array.path = "/measurements/field_index";
+    h5_array(writer, array);
+}
+
+void solution_write(H5Writer *writer, const Job *job, const Solver *solver) {
+    Arena arena = {0};
+    h5_text_attribute(writer, "/", "method", route_names[job->settings.solve.method]);
+    h5_integer_attribute(writer, "/", "converged", !solver_doubt(solver));
+    h5_integer_attribute(writer, "/", "iterations", (int64_t)solver->tally.iterations);
+    h5_integer_attribute(writer, "/", "windows", (int64_t)solver->tally.windows);
+    if (solver->plan.measurements.count > 0)
+        h5_number_attribute(writer, "/", "log_likelihood", solver_log_likelihood(solver));
+    write_fields(writer, &arena, solver);
+    if (solver->plan.probes > 0)
+        write_probes(writer, &arena, solver);
+    if (solver->plan.measurements.count > 0)
+        write_measurements(writer, &arena, &solver->plan);
+    arena_release(&arena);
+}

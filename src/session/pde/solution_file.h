@@ -1,0 +1,22 @@
+/* What `solve` writes. docs/files.md describes it. */
+#ifndef SESSION_PDE_SOLUTION_FILE_H
+#define SESSION_PDE_SOLUTION_FILE_H
+
+#include "io/hdf5/h5_write.h"
+#include "pde/solver.h"
+
+extern const char *const figure_names[FIGURE_SAMPLES];
+
+/* Collective. */
+void solution_write(H5Writer *writer, const Job *job, const Solver *solver);
+
+/* Where the XDMF of a result goes. */
+const char *xdmf_path(Arena *arena, const char *result);
+
+/* Collective. Refuses if that is taken by anything but the XDMF of an earlier result. */
+Status xdmf_claim(const Job *job, const char *result);
+
+/* Root only. Describes the result for ParaView. */
+Status xdmf_write(const Job *job, const Solver *solver, const char *result);
+
+#endif

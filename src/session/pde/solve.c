@@ -1,0 +1,161 @@
+#include "comm/comm.h"
+#include "session/pde/commands.h"
+#include "session/pde/geometry.h"
+#include "session/pde/setup.h"
+#include "session/pde/solution_file.h"
+#include "session/progress.h"
+#include "session/run_loop.h"
+
+enum { MOST_LINES = 40 };
+
+Status pde_require_solvable(const Job *job) {
+    if (job->problem.unknowns == 0 && job->posterior.names.count > 0)
+        return BAD_INPUT(job->posterior.place,
+                         "`solve` uses no prior, so priors_from would have no effect; add --set "
+                         "priors_from=");
+    if (job->problem.unknowns == 0)
+        return STATUS_OK;
+    return BAD_INPUT(
+        job_place(job, "priors"),
+        "`solve` needs a value for '%s', which has only a prior; add one under `parameters`, or "
+        "estimate it with `nestor fit`",
+        problem_unknown_names(job->arena, &job->problem).name[0]);
+}
+
+static void report_probe(Summary *summary, const Solver *solver, int index, Summary *probe) {
+    const Spot *spot = &solver->plan.probe[index];
+    const char *field = solver->equation->model->state.elements.name[spot->field];
+    const char *where = arena_print(summary->arena, "t = %g", spot->time);
+    double figure[FIGURE_SAMPLES];
+    if (spot->field == 0)
+        summary_number(probe, "t", spot->time);
+    for (int axis = 0; axis < solver->plan.grid.dimensions; axis++) {
+        where = arena_print(summary->arena, "%s, %s = %g", where, axis_names[axis],
+                            spot->position[axis]);
+        if (spot->field == 0)
+            summary_number(probe, axis_names[axis], spot->position[axis]);
+    }
+    /* A field may be called t or x, and then it takes that key. */
+    tree_put(summary->arena, probe->object, field, tree_new(summary->arena, TREE_MAP, NULL));
+    for (int i = 0; i < FIGURE_SAMPLES; i++) {
+        figure[i] = solver_probe_figure(solver, i, index);
+        summary_number(probe, arena_print(summary->arena, "%s.%s", field, figure_names[i]),
+                       figure[i]);
+    }
+    if (index < MOST_LINES)
+        summary_line(summary, "%-30s %-12s %15.9g %10.3g %10.3g %10.3g", where, field, figure[0],
+                     figure[1], figure[2], figure[3]);
+}
+
+static void report_probes(Summary *summary, const Solver *solver) {
+    Tree *list = tree_new(summary->arena, TREE_LIST, NULL);
+    Summary probe = {0};
+    if (solver->plan.probes > 0)
+        summary_line(summary, "%-30s %-12s %15s %10s %10s %10s", "probe", "field", "mean", "sd",
+                     "of time", "of space");
+    for (int i = 0; i < solver->plan.probes; i++) {
+        if (solver->plan.probe[i].field == 0) {
+            probe = summary_start(summary->arena);
+            tree_append(list, probe.object);
+        }
+        report_probe(summary, solver, i, &probe);
+    }
+    if (solver->plan.probes > 0)
+        summary_line(summary, "%s",
+                     solver->plan.probes > MOST_LINES ? "... and more, which --json shows\n" : "");
+    tree_put(summary->arena, summary->object, "probes", list);
+}
+
+static void report_doubts(Summary *summary, const Solver *solver) {
+    double widest = solver_widest_band(solver);
+    int count = solver->plan.measurements.count;
+    summary_number(summary, "refinement", solver->refined.factor);
+    if (solver->refined.factor > 1)
+        summary_line(summary, "%-16s against a grid %.0f times as fine", "checked",
+                     solver->refined.factor);
+    else if (solver->refined.factor > 0)
+        summary_line(summary, "%-16s against adaptive steps", "checked");
+    summary_number(summary, "largest_relative_sd", widest);
+    summary_line(summary, "%-16s %.2g of its field's range", "largest sd", widest);
+    if (widest > WIDE_SHARE && !solver_doubt(solver))
+        progress_note(
+            "in places the error bars are as wide as the solution; lower time.step, or add cells, "
+            "as sd_time or sd_space is the larger");
+    if (count == 0)
+        return;
+    summary_number(summary, "measurements", count);
+    summary_number(summary, "log_likelihood", solver_log_likelihood(solver));
+    summary_number(summary, "misfit", sqrt(solver_misfit(solver)));
+    summary_line(summary, "%-16s %.6f, of %d measurements, which are off by %.2g sds",
+                 "log likelihood", solver_log_likelihood(solver), count,
+                 sqrt(solver_misfit(solver)));
+    if (solver_misfit(solver) > 9)
+        progress_note("the model does not fit the measurements; check them and data.noise, or use "
+                      "`nestor fit`");
+}
+
+static void report(Summary *summary, const Job *job, const Solver *solver) {
+    const char *method = route_names[solver->plan.route];
+    report_probes(summary, solver);
+    summary_text(summary, "method", method);
+    summary_number(summary, "iterations", solver->tally.iterations);
+    summary_number(summary, "unknowns", solver->window->mesh->total);
+    summary_number(summary, "steps", solver->tally.steps_taken);
+    summary_number(summary, "windows", solver->tally.windows);
+    summary_number(summary, "halvings", solver->tally.deepest);
+    summary_number(summary, "gap_to_sweep", solver->tally.worst_gap);
+    summary_line(summary, "%-16s %s, order %d, on %d unknowns", "method", method,
+                 solver->plan.order, solver->window->mesh->total);
+    summary_convergence(summary, solver_doubt(solver));
+    summary_line(summary, "%-16s %.0f, over %.0f window%s; within %.1e of the sweep", "iterations",
+                 solver->tally.iterations, solver->tally.windows,
+                 solver->tally.windows == 1 ? "" : "s", solver->tally.worst_gap);
+    summary_line(summary,
+                 solver->tally.deepest > 0
+                     ? "%-16s %.0f, as time.step was halved in places, up to %.0f times"
+                     : "%-16s %.0f",
+                 "steps", solver->tally.steps_taken, solver->tally.deepest);
+    if (solver->plan.route == ROUTE_KRYLOV) {
+        summary_number(summary, "variance_samples", solver->samples);
+        summary_number(summary, "krylov_iterations", solver->tally.krylov_iterations);
+        summary_line(summary, "%-16s from %d samples, so good to about %.0f%%", "sd of time",
+                     solver->samples, 100 / sqrt(2 * solver->samples));
+    }
+    /* The last window's, in the model's units. */
+    for (int i = 0; i < job->model.state.elements.count; i++)
+        summary_number(summary,
+                       arena_print(job->arena, "scale.%s", job->model.state.elements.name[i]),
+                       solver->scale[i] * sqrt(solver->tally.gain) /
+                           pow(solver->window->step, solver->plan.order + 0.5));
+    report_doubts(summary, solver);
+}
+
+Status pde_solve(Job *job) {
+    SolvePlan plan;
+    CourseRun run;
+    Solver *solver = NULL;
+    TRY(setup_plan(job, false, &plan));
+    TRY(pde_require_solvable(job));
+    TRY(course_claim_output(job, false, &run));
+    TRY(xdmf_claim(job, run.output));
+    TRY(setup_solver(job, &plan, &solver));
+    Status status = course_run(job, &solver->course, false, &run);
+    /* A device that has failed gives zeros, which are not the model's fault. */
+    TRY(comm_agree(job->backend->finish(job->backend)));
+    TRY(status);
+
+    H5Writer *writer = h5_create(job->arena, job, run.output, "solve", true);
+    solution_write(writer, job, solver);
+    TRY(course_finish(writer, job, &run));
+    TRY(comm_agree(comm_is_root() ? xdmf_write(job, solver, run.output) : STATUS_OK));
+
+    setup_note_ignored(job);
+    Summary summary = summary_start(job->arena);
+    report(&summary, job, solver);
+    if (job->measurement_file.path)
+        summary_data(&summary, &job->measurement_file, 16);
+    summary_number(&summary, "solve_seconds", run.seconds);
+    summary_text(&summary, "xdmf", xdmf_path(job->arena, run.output));
+    summary_print(&summary, job->options, job->backend, run.output);
+    return summary.status;
+}

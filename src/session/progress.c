@@ -1,0 +1,65 @@
+#include "session/progress.h"
+
+#include "comm/comm.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 20 };
+
+Progress progress_start(const char *label, int done) {
+    bool terminal = isatty(STDERR_FILENO);
+    double now = clock_seconds();
+    double pause = terminal ? 0.1 : 1;
+    return (Progress){label, terminal, false, now, now + pause, pause, done};
+}
+
+void progress_update(Progress *progress, int done, int total, const char *figure_name,
+                     double figure) {
+    double now = clock_seconds();
+    if (!comm_is_root() || now < progress->due || done <= progress->done_at_start)
+        return;
+    if (!progress->terminal)
+        progress->pause = fmin(1.5 * progress->pause, 60);
+    progress->due = now + progress->pause;
+    progress->drawn = true;
+
+    double share = (double)done / total;
+    long left =
+        lround((now - progress->started) * (total - done) / (done - progress->done_at_start));
+    char bar[BAR_WIDTH + 4] = "";
+    char shown[64] = "";
+    if (progress->terminal)
+        snprintf(bar, sizeof bar, "[%-*.*s] ", BAR_WIDTH, (int)(share * BAR_WIDTH),
+                 "####################");
+    if (figure_name)
+        snprintf(shown, sizeof shown, ", %s %.3f", figure_name, figure);
+    fprintf(stderr, "%s%s: %s%d%%%s, %ld:%02ld:%02ld left%s", progress->terminal ? "\r" : "",
+            progress->label, bar, (int)(100 * share), shown, left / 3600, left / 60 % 60, left % 60,
+            progress->terminal ? "\033[K" : "\n");
+}
+
+void progress_finish(Progress *progress) {
+    if (progress->terminal && progress->drawn)
+        fputs("\r\033[K", stderr);
+    progress->drawn = false;
+}
+
+void progress_note(const char *format, ...) {
+    if (!comm_is_root())
+        return;
+    /* `check` goes over the same ground several times. */
+    static char last[1024];
+    char text[sizeof last];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (strcmp(text, last) == 0)
+        return;
+    memcpy(last, text, sizeof last);
+    fprintf(stderr, "%snestor: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", text);
+}

@@ -1,0 +1,95 @@
+#include "session/workload.h"
+
+#include "comm/comm.h"
+
+/* The volatility filter, which has two fields, takes 3 to 5 ns for a particle's step. */
+static const double SECONDS_PER_FIELD = 2e-9;
+
+/* Starting CUDA, compiling by NVRTC and comparing with the CPU. Compiling grows with the model. */
+static const double START_SECONDS = 10;
+static const double START_SECONDS_PER_FIELD = 0.25;
+static const double LAUNCH_SECONDS = 4e-6;
+
+/* A full card is bound by latency, where a multiprocessor does a quarter of a CPU core's work, or
+ * by its rate in double precision. */
+static const double CORES_PER_MULTIPROCESSOR = 0.25;
+static const double FP64_FLOPS_PER_CORE = 1.2e11;
+
+/* Waits for the device count as launches too. SMC² and PMMH tune their filters' size as they go. */
+enum { LAUNCHES_PER_PASS = 64, LAUNCHES_PER_ENSEMBLE_ROW = 64, ASSUMED_TUNED_PARTICLES = 128 };
+
+double workload_step_seconds(const Problem *problem) {
+    return SECONDS_PER_FIELD * problem_columns(problem);
+}
+
+/* `passes` runs over the data, each by `filters` filters of `particles` at once. */
+static Workload filtering(const Inference *inference, double filters, double particles,
+                          double passes) {
+    const Record *record = inference->record;
+    double step = workload_step_seconds(inference->problem);
+    if (engine_is_kalman(inference->engine)) {
+        particles = 1;
+        step *= NK_VECTOR * problem_columns(inference->problem);
+    }
+    double per_row = engine_is_ensemble(inference->engine) ? LAUNCHES_PER_ENSEMBLE_ROW : 1;
+    return (Workload){{{.core_seconds = passes * filters * particles * record_moves(record) * step,
+                        .tasks = filters,
+                        .threads = filters * fmin(particles, NK_LARGEST_TEAM),
+                        .launches = passes * (LAUNCHES_PER_PASS + per_row * record->rows)}}};
+}
+
+Workload workload_of_tracking(const Inference *inference, TrackingPlan plan) {
+    return filtering(inference, (double)plan.replicates * plan.islands, plan.size, 1 + plan.moves);
+}
+
+Workload workload_of_fit(const Inference *inference, FitPlan plan) {
+    bool sampler = fit_is_sampler(plan.method);
+    int given = sampler ? plan.inner_particles : plan.particles;
+    int particles = inference->engine == ENGINE_EXACT ? 1
+                    : given > 0                       ? given
+                                                      : ASSUMED_TUNED_PARTICLES;
+    Workload workload = filtering(inference, sampler ? plan.particles : plan.chains, particles,
+                                  plan.iterations + (fit_is_chain(plan.method) ? plan.warmup : 0));
+    /* A GPU takes gradients by differences, where the CPU has a tape. */
+    if (inference->engine == ENGINE_EXACT && (sampler || plan.method == FIT_NUTS))
+        workload.part[0].gpu_extra = inference->problem->unknowns / 2.0;
+    return workload;
+}
+
+Workload workload_of_score(const Inference *inference, ScorePlan plan) {
+    enum { REPLICATES_ON_A_GPU = 32 }; /* at once; see inference_width */
+    Workload workload =
+        filtering(inference, plan.replicates, plan.particles, 1 + 2 * inference->problem->unknowns);
+    workload.part[0].threads *=
+        fmin((double)REPLICATES_ON_A_GPU * comm_size() / plan.replicates, 1);
+    return workload;
+}
+
+double workload_cpu_seconds(Workload workload, int threads) {
+    double seconds = 0;
+    for (size_t i = 0; i < sizeof workload.part / sizeof *workload.part; i++) {
+        Work work = workload.part[i];
+        seconds += work.core_seconds / fmin(fmax(work.tasks, 1), (double)threads * comm_size());
+    }
+    return seconds;
+}
+
+/* How many CPU cores would keep up with the ranks' cards. */
+static double equivalent_cores(Work work, const GpuCard *card) {
+    double ranks = fmin(fmax(work.tasks, 1), comm_size());
+    double full = fmin(card->multiprocessors * CORES_PER_MULTIPROCESSOR,
+                       card->fp64_flops / FP64_FLOPS_PER_CORE);
+    double busy = fmin(fmax(work.threads, 1) / ranks / card->width, 1);
+    return ranks / card->sharers * full * busy;
+}
+
+double workload_gpu_seconds(Workload workload, const Problem *problem, const GpuCard *card) {
+    double seconds = START_SECONDS + START_SECONDS_PER_FIELD * problem_columns(problem);
+    for (size_t i = 0; i < sizeof workload.part / sizeof *workload.part; i++) {
+        Work work = workload.part[i];
+        seconds +=
+            work.launches * LAUNCH_SECONDS +
+            (card ? (1 + work.gpu_extra) * work.core_seconds / equivalent_cores(work, card) : 0);
+    }
+    return seconds;
+}

@@ -1,0 +1,39 @@
+/* Rough estimates of a run's time on the CPU and on GPUs, for --device auto. They come from sizes
+ * alone, so that the same command on the same machine takes the same device. docs/gpu.md gives the
+ * rule. No figure for a GPU has been measured on one. */
+#ifndef SESSION_WORKLOAD_H
+#define SESSION_WORKLOAD_H
+
+#include "gpu/module.h"
+#include "smc/filter/filter_run.h"
+#include "smc/fit/fit.h"
+#include "smc/fit/score.h"
+
+/* One part of a run, over all ranks. */
+typedef struct {
+    double core_seconds; /* its time on one CPU core */
+    double tasks;        /* the islands or filters that ranks and CPU threads can share */
+    double threads;      /* the GPU threads that it can keep busy */
+    double launches;     /* GPU operations that must follow each other */
+    double gpu_extra;    /* work that only a GPU has to do, as a multiple of the rest */
+} Work;
+
+/* The parts run in turn. A part that is not needed is zero. */
+typedef struct {
+    Work part[2];
+} Workload;
+
+/* The time on one core for one particle to make one transition and be weighted. */
+double workload_step_seconds(const Problem *problem);
+
+Workload workload_of_tracking(const Inference *inference, TrackingPlan plan);
+Workload workload_of_fit(const Inference *inference, FitPlan plan);
+Workload workload_of_score(const Inference *inference, ScorePlan plan);
+
+/* With `threads` on each rank. */
+double workload_cpu_seconds(Workload workload, int threads);
+
+/* With such a card for each rank. If `card` is NULL, this is the least that any card could take. */
+double workload_gpu_seconds(Workload workload, const Problem *problem, const GpuCard *card);
+
+#endif

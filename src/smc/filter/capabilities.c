@@ -1,0 +1,141 @@
+#include "smc/filter/capabilities.h"
+
+#include "comm/comm.h"
+#include "model/fault.h"
+#include "smc/filter/likelihood.h"
+#include "smc/filter/observation_rules.h"
+
+enum { TRIALS = 16 };
+
+/* A draw from the prior, short of where a scale would round to 0. The first has the run file's
+ * values. */
+static void trial_position(const Inference *inference, int index, double *position) {
+    const Problem *problem = inference->problem;
+    NestorStream stream = inference_stream(inference, 0, index);
+    position_draw(problem, &stream, position);
+    for (int i = 0; i < problem->unknowns; i++)
+        if (!nk_on_whole_line(problem->prior[i]) && fabs(position[i]) > 30)
+            position[i] = copysign(30 * nestor_random_unit(&stream), position[i]);
+    if (index == 0)
+        position_take_values(problem, position);
+}
+
+/* The root does the work, one trial at a time, so that the verdict does not depend on the machine.
+ * Sets the record's rules, and returns as observation_rules_decide does. */
+static int audit(const Inference *inference, Findings *findings) {
+    const Backend *backend = inference->backend;
+    const Problem *problem = inference->problem;
+    size_t size = (size_t)problem->model->params.elements.count;
+    Arena arena = {0};
+    Memory memory = {.arena = &arena, .backend = backend};
+    double *parameters = ARENA_NEW(&arena, double, size * 2 * TRIALS);
+    double position[PROBLEM_MOST_UNKNOWNS];
+    NkCue cue[TRIALS];
+    for (int i = 0; i < 2 * TRIALS; i++) {
+        trial_position(inference, i, position);
+        position_parameters(problem, position, NK_ROW(parameters, i, size));
+        cue[i / 2] = (NkCue){0, i / 2};
+    }
+    NkSwarmArgs args = inference->common;
+    args.model.batch.rows = 1;
+    args.probes = 2;
+    args.parameters = memory_upload(&memory, parameters, size * 2 * TRIALS, sizeof(double));
+    args.cue = memory_upload(&memory, cue, TRIALS, sizeof(NkCue));
+    args.fault = DEVICE_SCRATCH(&memory, NkFault, 1, NK_FINDINGS);
+    args.traits = DEVICE_ARRAY(&memory, int, 1, 1);
+    size_t fields = (size_t)inference->record->seen_size;
+    NkFieldUse *use = field_uses_create(&arena, problem);
+    args.use = (NkFieldUse *)memory_upload(&memory, use, fields, sizeof *use);
+    args.record.rule = DEVICE_ARRAY(&memory, NkFieldRule, 1, fields);
+    for (int i = 0; i < TRIALS; i++, args.cue++, args.parameters += 2 * size) {
+        enum { SHORT_RUN = 64 };
+        args.end = i == 0 || args.record.rows < SHORT_RUN ? args.record.rows : SHORT_RUN;
+        launch_swarm_audit(backend, &args);
+    }
+    backend->download(backend, findings->fault, args.fault, sizeof findings->fault);
+    backend->download(backend, &findings->traits, args.traits, sizeof findings->traits);
+    backend->download(backend, use, args.use, fields * sizeof *use);
+    int unused = observation_rules_decide(problem, use, findings->traits, inference->record->rule);
+    arena_release(&arena);
+    return unused;
+}
+
+/* The audit's few particles may have missed the states in which a column is sampled. It has no use
+ * only if whole filters, at each of the trial positions, cannot explain the data either. */
+static Status confirm_unused(const Inference *inference, int column, Findings *findings) {
+    enum { PARTICLES = 4096 };
+    const Record *record = inference->record;
+    int unknowns = inference->problem->unknowns;
+    int row = 0;
+    while (isnan(NK_ROW(record->seen, row, record->seen_size)[column]))
+        row++;
+    Inference trial = *inference;
+    double round = 0;
+    trial.engine = ENGINE_BOOTSTRAP;
+    trial.round = &round;
+    trial.common.threshold = 0.5;
+    trial.common.strict = false;
+    double position[TRIALS * PROBLEM_MOST_UNKNOWNS];
+    double value[TRIALS];
+    for (int i = 0; i < TRIALS; i++)
+        trial_position(inference, i, NK_ROW(position, i, unknowns));
+    int particles = findings->traits & NK_HIDES_NOISE ? PARTICLES : NK_VECTOR;
+    Status status =
+        likelihood_each(&trial, (Trials){position, TRIALS, particles, 1, row + 1}, value);
+    TRY(status == STATUS_BAD_INPUT ? STATUS_OK : status);
+    if (status == STATUS_OK && sample_log_mean((Sample){value, TRIALS, 1}).value > -INFINITY)
+        return STATUS_OK;
+    NkFault never = {
+        .kind = NK_FAULT_NEVER_SAMPLED, .block = NK_OBSERVE, .field = column, .step = row};
+    findings->fault[NK_CANNOT_SIMULATE] = never;
+    if (findings->fault[NK_CANNOT_FILTER].kind == NK_NO_FAULT)
+        findings->fault[NK_CANNOT_FILTER] = never;
+    return STATUS_OK;
+}
+
+Status findings_gather(Inference *inference, Findings *findings) {
+    const Backend *backend = inference->backend;
+    const Record *record = inference->record;
+    size_t bytes = (size_t)record->seen_size * sizeof *record->rule;
+    int unused = comm_is_root() ? audit(inference, findings) : -1;
+    comm_share(findings, sizeof *findings);
+    comm_share(&unused, sizeof unused);
+    comm_share(record->rule, bytes);
+    backend->upload(backend, (void *)inference->common.record.rule, record->rule, bytes);
+    TRY(comm_agree(backend->finish(backend)));
+    return unused < 0 ? STATUS_OK : confirm_unused(inference, unused, findings);
+}
+
+void findings_take_proof(Findings *findings, const Proof *proof) {
+    for (int i = 0; i < NK_FINDINGS; i++)
+        if (findings->fault[i].kind == NK_NO_FAULT)
+            findings->fault[i] = proof->fault[i];
+    findings->traits |= proof->noiseless ? 0 : NK_HIDES_NOISE;
+}
+
+Status findings_require_linear(const Inference *inference, const Findings *findings,
+                               const Proof *proof) {
+    TRY(fault_report(inference->backend, inference->problem, &findings->fault[NK_CANNOT_LINEARISE],
+                     1));
+    TRY(fault_report(inference->backend, inference->problem, &proof->nonlinear, 1));
+    if (proof->linear)
+        return STATUS_OK;
+    Inference trial = *inference;
+    trial.engine = ENGINE_KALMAN;
+    trial.common.tests_linearity = true;
+    trial.common.strict = false;
+    Arena arena = {0};
+    int count = inference->problem->unknowns > 0 ? TRIALS : 1;
+    Swarms *swarms = swarms_create(&(Memory){.arena = &arena, .backend = inference->backend},
+                                   &trial, (SwarmShape){.count = count, .kalman = true});
+    double position[PROBLEM_MOST_UNKNOWNS];
+    for (int i = 0; i < count; i++) {
+        trial_position(inference, i, position);
+        swarms_place(swarms, i, 0, position);
+    }
+    swarms_upload(swarms);
+    swarms_run(swarms, KERNEL_kalman_filter, 0, inference->record->rows);
+    Status status = swarms_confer(swarms);
+    arena_release(&arena);
+    return status;
+}

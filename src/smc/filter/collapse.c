@@ -1,0 +1,138 @@
+#include "smc/filter/collapse.h"
+
+#include "comm/comm.h"
+
+/* If this share of a field's variance lies between filters, each has about three effective draws of
+ * it (Gelman and Rubin, 1992). */
+static const double MAX_BETWEEN_SHARE = 0.3;
+
+/* Filters disagree for a few rows after an outlier, and then recover. */
+static const double MAX_PASSING_SHARE = 0.05;
+enum { MAX_PASSING_ROWS = 32 };
+
+/* Up to this sd of one filter's log likelihood, Cox's standard error covers the error of the mean.
+ */
+static const double MAX_LOG_LIKELIHOOD_SD = 4;
+
+enum { PILOTS = 4, PILOT_GROWTH = 4, FIRST_PILOT_PARTICLES = 2048, CHEAP_PILOT_PARTICLES = 65536 };
+
+/* Rounds of random numbers that no method reaches. */
+static const uint32_t FIRST_PILOT_ROUND = 0xE0000000U;
+
+/* With many effective replicates the jackknife is sound, however low the worst of them are. */
+static bool has_many_effective(Sample logs) {
+    enum { MANY = 16 };
+    return 1.0 / (double)logs.count + pow(sample_log_mean(logs).standard_error, 2) < 1.0 / MANY;
+}
+
+bool collapse_of_likelihood(Sample logs, double *sd) {
+    Arena arena = {0};
+    double *finite = ARENA_NEW(&arena, double, logs.count);
+    size_t count = 0;
+    for (size_t i = 0; i < logs.count; i++) {
+        finite[count] = logs.value[i * logs.stride];
+        count += isfinite(finite[count]) != 0;
+    }
+    *sd = count > 1 ? sample_spread((Sample){finite, count, 1}).sd : INFINITY;
+    arena_release(&arena);
+    return logs.count > 1 && *sd > MAX_LOG_LIKELIHOOD_SD && !has_many_effective(logs);
+}
+
+static Sample replicates_of(const Tracking *tracking) {
+    return (Sample){tracking->replicate, (size_t)tracking->plan.replicates, 1};
+}
+
+static Collapse compare_replicates(const Tracking *tracking) {
+    Collapse collapse = {COLLAPSE_NONE};
+    if (collapse_of_likelihood(replicates_of(tracking), &collapse.log_likelihood_sd))
+        collapse.kind = COLLAPSE_OF_LIKELIHOOD;
+    for (int row = 0; row < tracking->bands.rows; row++) {
+        Disagreement own = tracking->disagreement[row];
+        if (own.between_share > MAX_BETWEEN_SHARE && collapse.rows++ == 0) {
+            collapse.first_row = row;
+            collapse.field = (int)own.field;
+        }
+    }
+    int data_rows = record_data_rows(tracking->swarms->inference->record);
+    if (collapse.rows > fmin(MAX_PASSING_ROWS, MAX_PASSING_SHARE * data_rows))
+        collapse.kind = COLLAPSE_OF_STATE;
+    comm_share(&collapse, sizeof collapse);
+    return collapse;
+}
+
+/* The jackknife's error is too small when a few replicates are skewed, as likelihoods are. So it is
+ * raised to Cox's for the log of a lognormal's mean (Land, 1972). */
+static void check_by_replicates(Tracking *tracking, Collapse *collapse) {
+    *collapse = compare_replicates(tracking);
+    double count = tracking->plan.replicates;
+    double variance = pow(collapse->log_likelihood_sd, 2);
+    double *error = &tracking->log_likelihood.standard_error;
+    if (!has_many_effective(replicates_of(tracking)))
+        *error = fmax(*error, sqrt(variance / count + variance * variance / (2 * (count - 1))));
+}
+
+static Status run_pilots(Arena *arena, const Tracking *tracking, int particles, uint32_t round,
+                         Collapse *collapse) {
+    Inference inference = *tracking->swarms->inference;
+    TrackingPlan plan = tracking->plan;
+    if (inference.engine == ENGINE_COUPLED)
+        inference.engine = ENGINE_BOOTSTRAP;
+    inference.common.strict = false;
+    plan.replicates = PILOTS;
+    plan.islands = (particles - 1) / plan.size + 1;
+    plan.size = whole_vectors((double)particles / plan.islands);
+    plan.levels.count = 0;
+    plan.keeps_sample = false;
+    Tracking *pilots =
+        tracking_create(&(Memory){.arena = arena, .backend = inference.backend}, &inference, plan);
+    tracking_place(pilots->swarms, round);
+    while (pilots->course.progress(pilots) < 1)
+        TRY(pilots->course.step(pilots));
+    TRY(tracking_conclude(pilots));
+    *collapse = compare_replicates(pilots);
+    collapse->pilot_particles = plan.islands * plan.size;
+    return STATUS_OK;
+}
+
+/* A filter is sound if smaller ones are. So the pilots start small, and grow only while they
+ * collapse. The variance of a log likelihood is about inversely proportional to the particles. */
+static Status check_by_pilots(Tracking *tracking, Collapse *collapse) {
+    double particles = (double)tracking->plan.islands * tracking->plan.size;
+    double largest = fmax(fmin(particles / PILOTS, CHEAP_PILOT_PARTICLES),
+                          fmax(particles / 16, fmin(particles, FIRST_PILOT_PARTICLES)));
+    double size = fmin(particles / 64, FIRST_PILOT_PARTICLES);
+    uint32_t round = FIRST_PILOT_ROUND;
+    for (bool last = false; !last; size *= PILOT_GROWTH) {
+        Arena arena = {0};
+        Status status =
+            run_pilots(&arena, tracking, (int)ceil(fmin(size, largest)), round++, collapse);
+        arena_release(&arena);
+        TRY(status);
+        collapse->log_likelihood_sd *= sqrt(collapse->pilot_particles / particles);
+        if (collapse->kind == COLLAPSE_OF_LIKELIHOOD &&
+            collapse->log_likelihood_sd <= MAX_LOG_LIKELIHOOD_SD)
+            collapse->kind = COLLAPSE_NONE;
+        last = collapse->kind == COLLAPSE_NONE || size >= largest;
+    }
+    /* A pilot's passing trouble says nothing of a larger filter. */
+    collapse->rows *= collapse->kind == COLLAPSE_OF_STATE;
+    /* Islands that share their few ancestors differ too little to show the error. The log of
+     * one filter's likelihood is also too low by half of its variance. */
+    double sd = collapse->log_likelihood_sd;
+    double *error = &tracking->log_likelihood.standard_error;
+    if ((collapse->pilot_particles > tracking->plan.size || sd > 1) && !isnan(*error))
+        *error = fmax(*error, hypot(sd, sd * sd / 2));
+    return STATUS_OK;
+}
+
+Status collapse_check(Tracking *tracking, Collapse *collapse) {
+    const Inference *inference = tracking->swarms->inference;
+    *collapse = (Collapse){COLLAPSE_NONE};
+    if (!inference_is_noisy(inference) || engine_is_ensemble(inference->engine) ||
+        tracking->plan.look == LOOK_UNBIASED || tracking->log_likelihood.value == -INFINITY)
+        return STATUS_OK;
+    if (tracking->plan.replicates == 1)
+        return check_by_pilots(tracking, collapse);
+    check_by_replicates(tracking, collapse);
+    return STATUS_OK;
+}

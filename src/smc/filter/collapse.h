@@ -1,0 +1,31 @@
+/* Whether a particle filter or smoother has collapsed onto a few ancestors. The ESS cannot show
+ * that, since copies of one particle have even weights. Independent filters can: each collapses
+ * onto ancestors of its own, and so they disagree. */
+#ifndef SMC_FILTER_COLLAPSE_H
+#define SMC_FILTER_COLLAPSE_H
+
+#include "smc/filter/filter_run.h"
+
+typedef enum {
+    COLLAPSE_NONE,
+    COLLAPSE_OF_STATE,     /* the filters' means of a field keep differing by about its sd */
+    COLLAPSE_OF_LIKELIHOOD /* the mean of their likelihoods rests on one or two of them */
+} CollapseKind;
+
+typedef struct {
+    CollapseKind kind;
+    int rows; /* at which the filters disagree about the state; a few do not make a collapse */
+    int first_row, field;
+    double log_likelihood_sd; /* of one filter */
+    int pilot_particles;      /* in each of the pilots that stood in for replicates, or 0 */
+} Collapse;
+
+/* Collective, after tracking_conclude. A run with one filter is judged by independent pilots, which
+ * may raise the standard error of its log likelihood. */
+Status collapse_check(Tracking *tracking, Collapse *collapse);
+
+/* Whether the mean of independent likelihood estimates, given by their logs, has no standard error
+ * that can be trusted. Sets *sd to that of the logs. */
+bool collapse_of_likelihood(Sample logs, double *sd);
+
+#endif

@@ -1,0 +1,113 @@
+/* The ensemble Kalman filter. At each row the islands send their moments, and each rank works out
+ * the gains of the ensembles that it has a part of. */
+#include "kernel/filter/ensemble_args.h"
+#include "kernel/linalg/algebra.h"
+#include "smc/filter/hooks.h"
+#include "smc/filter/taper.h"
+
+typedef struct {
+    const Tracking *tracking;
+    int fields, seen;
+    size_t length;
+    double *memo;   /* [swarms][length] */
+    double *pooled; /* [workers][length] working space */
+    double *taper;  /* [fields + seen][seen], or NULL */
+    bool tapered;   /* it has been found */
+} Enkf;
+
+/* The sums of products become tapered covariances. */
+static void pool(const Enkf *enkf, int replicate, double *room) {
+    TrackingPlan plan = enkf->tracking->plan;
+    double *first = NK_ROW(enkf->memo, replicate * plan.islands, enkf->length);
+    NkDigest all = nk_digest(room, enkf->fields, enkf->seen);
+    size_t cells = (size_t)(enkf->fields + enkf->seen) * (size_t)enkf->seen;
+    clear_doubles(room, enkf->length);
+    for (int island = 0; island < plan.islands; island++)
+        add_doubles(room, 1.0 / plan.islands, NK_ROW(first, island, enkf->length), enkf->length);
+    for (int island = 0; island < plan.islands; island++) {
+        const double *mean =
+            nk_digest(NK_ROW(first, island, enkf->length), enkf->fields, enkf->seen).mean;
+        for (int i = 0; i < enkf->fields; i++)
+            all.squares[i] += pow(mean[i] - all.mean[i], 2) * plan.size / plan.islands;
+        for (int i = 0; i < enkf->fields + enkf->seen; i++)
+            for (int j = enkf->fields; j < enkf->fields + enkf->seen; j++)
+                NK_CELL(all.cross, i, enkf->seen, j - enkf->fields) +=
+                    (mean[i] - all.mean[i]) * (mean[j] - all.mean[j]) * plan.size / plan.islands;
+    }
+    scale_doubles(all.squares, 1 / (plan.size - 1.0 / plan.islands), (size_t)enkf->fields);
+    for (size_t i = 0; i < cells; i++)
+        all.cross[i] *= (enkf->taper ? enkf->taper[i] : 1) / (plan.size - 1.0 / plan.islands);
+}
+
+/* A value that is missing has no variance, and so drops out. */
+static void solve(const Enkf *enkf, NkDigest all, NkGain out) {
+    int seen = enkf->seen;
+    double *root = NK_ROW(all.cross, enkf->fields, seen);
+    double *gap = all.mean + enkf->fields;
+    for (int j = 0; j < seen; j++)
+        root[j * seen + j] += all.noise[j];
+    nk_cholesky_of_singular(root, seen);
+    for (int i = 0; i < enkf->fields; i++) {
+        double *gain = NK_ROW(out.gain, i, seen);
+        for (int j = 0; j < seen; j++)
+            gain[j] = -NK_ROW(all.cross, i, seen)[j];
+        nk_solve(root, gain, seen);
+        out.centre[i] = all.mean[i] + nk_dot(gain, gap, seen);
+        /* No more is put back than the update took, or a field that is not seen would blow up. */
+        double left = 1 + nk_dot(gain, NK_ROW(all.cross, i, seen), seen) / all.squares[i];
+        out.inflation[i] =
+            all.squares[i] > 0 ? fmin(enkf->tracking->plan.inflation, 1 / sqrt(left)) : 1;
+    }
+    nk_whiten(root, gap, seen);
+    *out.log_density = *all.log_jacobian - 0.5 * nk_dot(gap, gap, seen);
+    for (int j = 0; j < seen; j++)
+        *out.log_density -=
+            root[j * seen + j] > 0 ? log(root[j * seen + j]) + NESTOR_LOG_ROOT_TWO_PI : 0;
+}
+
+static void answer(void *context, int worker, int offset) {
+    const Enkf *enkf = context;
+    int islands = enkf->tracking->plan.islands;
+    int replicate = tracking_own_replicates(enkf->tracking).first + offset;
+    double *room = NK_ROW(enkf->pooled, worker, enkf->length);
+    double *first = NK_ROW(enkf->memo, replicate * islands, enkf->length);
+    pool(enkf, replicate, room);
+    solve(enkf, nk_digest(room, enkf->fields, enkf->seen), nk_gain(first, enkf->fields));
+    for (int island = 1; island < islands; island++)
+        copy_doubles(NK_ROW(first, island, enkf->length), first, enkf->length);
+}
+
+static Status advance(void *self, int row, int end) {
+    Enkf *enkf = self;
+    const Swarms *swarms = enkf->tracking->swarms;
+    const Backend *backend = swarms->inference->backend;
+    if (enkf->taper && !enkf->tapered)
+        TRY(taper_find(swarms->inference, enkf->tracking->plan.radius, enkf->taper));
+    enkf->tapered = true;
+    (void)end;
+    TRY(ensemble_forecast(swarms, row));
+    if (!swarms->inference->record->row[row].blank) {
+        swarms_fetch(swarms, swarms->args.memo, enkf->length, enkf->memo);
+        backend->run(backend, tracking_own_replicates(enkf->tracking).count, answer, enkf);
+        swarms_put(swarms, swarms->args.memo, enkf->length, enkf->memo);
+    }
+    swarms_run(swarms, KERNEL_ensemble_shift, row, row);
+    return STATUS_OK;
+}
+
+void enkf_mount(Memory *memory, Tracking *tracking) {
+    const Swarms *swarms = tracking->swarms;
+    Enkf *enkf = ARENA_NEW(memory->arena, Enkf, 1);
+    *enkf = (Enkf){
+        tracking,
+        tracking->bands.state_fields,
+        swarms->inference->record->seen_size,
+        swarms->args.memo_length,
+        .memo = HOST_ARRAY(memory, double, swarms->islands.total, swarms->args.memo_length),
+        .pooled = HOST_ARRAY(memory, double, memory->backend->workers, swarms->args.memo_length)};
+    if (tracking->plan.radius > 0)
+        enkf->taper = HOST_ARRAY(memory, double, enkf->fields + enkf->seen, enkf->seen);
+    if (tracking->plan.radius > 0 && memory->counting)
+        taper_reserve(memory, swarms->inference);
+    tracking->rider = (Rider){enkf, .advance = advance};
+}

@@ -1,0 +1,17 @@
+/* The methods that need more of the host than a kernel does. Each sets tracking->rider, and has the
+ * course keep its state. */
+#ifndef SMC_FILTER_HOOKS_H
+#define SMC_FILTER_HOOKS_H
+
+#include "smc/filter/filter_run.h"
+
+void twisted_mount(Memory *memory, Tracking *tracking);
+void coupled_mount(Memory *memory, Tracking *tracking);
+void unbiased_mount(Memory *memory, Tracking *tracking);
+void enkf_mount(Memory *memory, Tracking *tracking);
+void transport_mount(Memory *memory, Tracking *tracking);
+
+/* Collective. The two ensemble filters start each row with this. */
+Status ensemble_forecast(const Swarms *swarms, int row);
+
+#endif

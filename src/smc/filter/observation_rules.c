@@ -1,0 +1,59 @@
+#include "smc/filter/observation_rules.h"
+
+enum { MAX_PROBES = 512 };
+
+NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
+    const Record *record = problem->record;
+    NkFieldUse *use = ARENA_NEW(arena, NkFieldUse, record->seen_size);
+    for (int i = 0; i < record->seen_size; i++) {
+        double *range = use[i].range;
+        range[0] = range[1] = NAN;
+        for (int row = 0; row < record->rows; row++) {
+            range[0] = fmin(range[0], NK_ROW(record->seen, row, record->seen_size)[i]);
+            range[1] = fmax(range[1], NK_ROW(record->seen, row, record->seen_size)[i]);
+        }
+        const FieldFlow *flow = problem->model->field_flow;
+        if (flow) {
+            use[i].may_be_assigned = flow[i].assigned;
+            continue;
+        }
+        /* Pure arithmetic can bear any value. With no `factor`, a nudge shows an assignment. */
+        use[i].nudges = !(range[0] < range[1]);
+        use[i].probes = !use[i].nudges || !problem->model->factor_line ? MAX_PROBES : 0;
+    }
+    return use;
+}
+
+/* The factors that stand for a value: any, if they read it, if it is never left without one more of
+ * them, or if the audit could not tell; and otherwise those that never go with its `sample`. */
+static uint64_t standing_factors(NkFieldUse use) {
+    if (!use.sampled)
+        return use.read || !use.unread ? UINT64_MAX : 0;
+    if (use.read || (use.left && use.factors_if_left > use.factors_if_sampled))
+        return UINT64_MAX;
+    /* A factor that the row switches on, as `in->censored * log(cdf)`, stands even where its term
+     * rounds to 0. If the state decides what is sampled, a 0 may mean that it is switched off. */
+    uint64_t switched = use.nonzero_if_left & ~use.nonzero_if_sampled;
+    return ~use.beside_sample | (use.rows_sampled & use.rows_left ? 0 : switched);
+}
+
+int observation_rules_decide(const Problem *problem, const NkFieldUse *use, int traits,
+                             NkFieldRule *rule) {
+    const FieldFlow *flow = problem->model->field_flow;
+    bool all_unset = !flow && (traits & NK_TRIED_UNSET) && !(traits & NK_READS_DATA_FIRST);
+    int unused = -1;
+    for (int i = problem->model->observation.elements.count - 1; i >= 0; i--) {
+        bool assigned = use[i].assigned || use[i].may_be_assigned;
+        bool needs_datum = flow && flow[i].read;
+        /* In a field that must start as its datum, an assignment that agrees leaves no sign. */
+        bool trusted =
+            needs_datum && (use[i].assigned || (use[i].may_be_assigned && !use[i].sampled));
+        rule[i] = (NkFieldRule){.starts_unset = !needs_datum && (all_unset || assigned),
+                                .if_unsampled = trusted ? 0 : -INFINITY,
+                                .factors = standing_factors(use[i]),
+                                .nonzero_factors = use[i].sampled ? ~use[i].nonzero_if_sampled : 0};
+        bool used = use[i].sampled || assigned || (rule[i].factors && use[i].factors_if_left > 0);
+        unused = used || isnan(use[i].range[0]) ? unused : i;
+    }
+    return unused;
+}

@@ -1,0 +1,247 @@
+/* The optimal-transport filter. A member is a point: its gaps from the data, and then its state.
+ * Whitening the points in that order takes out of the state what an ensemble Kalman filter would,
+ * and a learnt map does the rest.
+ *
+ * Each rank that has a part of an ensemble trains the same map, on a sample from all its islands.
+ */
+#include "kernel/linalg/algebra.h"
+#include "numerics/ellipsoid.h"
+#include "policy/transport_map.h"
+#include "smc/filter/hooks.h"
+
+/* The first rows train for longer: by this factor, and then by half as much at each. */
+enum { MOST_POINTS = 16384, FIRST_EFFORT = 16 };
+
+typedef struct {
+    TransportMap *map;
+    double *mean, *root; /* [width] and [width][width], of the sample */
+    double *datum, *own; /* [width] each: the data, whitened, and working space */
+    float *point;        /* [the more of the sample and an island][width] */
+    double *weights;
+} Desk;
+
+typedef struct {
+    Tracking *tracking;
+    int fields, seen, width;
+    int share; /* of each island's members, in the sample */
+    int row;
+    double lessons;  /* rows that have had data */
+    double *members; /* [own swarms][args.length] */
+    double *sample;  /* [swarms][share][width] */
+    double *weights; /* [own swarms][transport_map_size] on the device */
+    Desk *desk;      /* [workers] */
+} Transport;
+
+static void read_member(const Transport *transport, int island, int lane, double *point) {
+    const Swarms *swarms = transport->tracking->swarms;
+    const double *state =
+        NK_ROW(transport->members, island - swarms->islands.first, swarms->args.length) +
+        swarms->args.size;
+    for (int i = 0; i < transport->width; i++)
+        point[i] =
+            NK_ROW(state, (i + transport->fields) % transport->width, swarms->args.size)[lane];
+}
+
+static void whiten(const Transport *transport, const Desk *desk, double *point) {
+    add_doubles(point, -1, desk->mean, (size_t)transport->width);
+    nk_whiten(desk->root, point, transport->width);
+}
+
+/* How much of the linear update to make. Where the data tell of a field's distance from its mean,
+ * and not of its side, that update would shift all modes one way, and the map would have to undo it
+ * exactly. `root` is still the covariance. */
+static double linear_share(const Transport *transport, const Desk *desk, const double *sample,
+                           int count) {
+    int width = transport->width;
+    double linear = 0;
+    double quadratic = 0;
+    for (int i = transport->seen; i < width; i++) {
+        const double *covariance = NK_ROW(desk->root, i, width);
+        double squares = 0;
+        clear_doubles(desk->own, (size_t)transport->seen);
+        for (int k = 0; covariance[i] > 0 && k < count; k++) {
+            const double *point = NK_ROW(sample, k, width);
+            double excess =
+                (point[i] - desk->mean[i]) * (point[i] - desk->mean[i]) / covariance[i] - 1;
+            squares += excess * excess;
+            for (int j = 0; j < transport->seen; j++)
+                desk->own[j] += excess * (point[j] - desk->mean[j]);
+        }
+        for (int j = 0; squares > 0 && j < transport->seen; j++) {
+            double variance = desk->root[j * width + j];
+            linear += variance > 0 ? covariance[j] * covariance[j] / (covariance[i] * variance) : 0;
+            quadratic +=
+                variance > 0 ? desk->own[j] * desk->own[j] / (squares * count * variance) : 0;
+        }
+    }
+    /* Sharp data need all of it, exactly. So a little curvature, or what chance gives, counts for
+     * none. */
+    double excess =
+        3 * (quadratic - 4.0 * transport->fields * transport->seen / count) / linear - 0.5;
+    return excess > 0 ? 1 / (1 + 2 * excess * excess) : 1;
+}
+
+/* Whitens the sample into the desk's points. */
+static void take_sample(const Transport *transport, const Desk *desk, double *sample, int count) {
+    size_t width = (size_t)transport->width;
+    clear_doubles(desk->root, width * width);
+    ellipsoid_add(transport->width, sample, width, count, 1.0 / count, desk->mean, desk->root);
+    for (size_t i = 0; i < width; i++) /* The mean's own rounding is no spread. */
+        desk->root[i * width + i] *=
+            desk->root[i * width + i] > 1e-24 * desk->mean[i] * desk->mean[i];
+    double kept = linear_share(transport, desk, sample, count);
+    for (size_t i = (size_t)transport->seen; i < width; i++)
+        scale_doubles(NK_ROW(desk->root, i, width), kept, (size_t)transport->seen);
+    nk_cholesky_of_singular(desk->root, transport->width);
+    for (int k = 0; k < count; k++)
+        whiten(transport, desk, NK_ROW(sample, k, width));
+    for (size_t i = 0; i < (size_t)count * width; i++)
+        desk->point[i] = (float)sample[i];
+    clear_doubles(desk->datum, width);
+    whiten(transport, desk, desk->datum);
+}
+
+/* The map has learnt nothing of data beyond those that were simulated, so it is shown the nearest.
+ */
+static void move_island(const Transport *transport, const Desk *desk, int island,
+                        const double *sample, int count) {
+    const Swarms *swarms = transport->tracking->swarms;
+    int size = swarms->args.size;
+    int width = transport->width;
+    int seen = transport->seen;
+    for (int i = 0; i < seen; i++) {
+        double low = 0;
+        double high = 0;
+        for (int k = 0; k < count; k++) {
+            low = nestor_min(low, NK_ROW(sample, k, width)[i]);
+            high = nestor_max(high, NK_ROW(sample, k, width)[i]);
+        }
+        for (int lane = 0; lane < size; lane++)
+            NK_CELL(desk->point, lane, width, i) =
+                (float)nestor_min(nestor_max(desk->datum[i], low), high);
+    }
+    for (int lane = 0; lane < size; lane++) {
+        read_member(transport, island, lane, desk->own);
+        whiten(transport, desk, desk->own);
+        for (int i = seen; i < width; i++)
+            NK_ROW(desk->point, lane, width)[i] = (float)desk->own[i];
+    }
+    transport_map_apply(desk->map, desk->point, size);
+    double *state =
+        NK_ROW(transport->members, island - swarms->islands.first, swarms->args.length) + size;
+    copy_doubles(desk->own, desk->datum, (size_t)seen);
+    for (int lane = 0; lane < size; lane++) {
+        for (int i = seen; i < width; i++) {
+            desk->own[i] = NK_ROW(desk->point, lane, width)[i];
+            state[(size_t)(i - seen) * (size_t)size + (size_t)lane] =
+                desk->mean[i] + nk_dot(NK_ROW(desk->root, i, width), desk->own, i + 1);
+        }
+    }
+}
+
+static void update(void *context, int worker, int offset) {
+    const Transport *transport = context;
+    const Swarms *swarms = transport->tracking->swarms;
+    const Backend *backend = swarms->inference->backend;
+    const Desk *desk = &transport->desk[worker];
+    TrackingPlan plan = transport->tracking->plan;
+    int replicate = tracking_own_replicates(transport->tracking).first + offset;
+    int first = (int)fmax(replicate * plan.islands - swarms->islands.first, 0);
+    int end =
+        (int)fmin((replicate + 1) * plan.islands - swarms->islands.first, swarms->islands.owned);
+    int count = plan.islands * transport->share;
+    size_t size = transport_map_size(desk->map);
+    double *sample = NK_ROW(transport->sample, (size_t)replicate * (size_t)count, transport->width);
+    NestorStream stream =
+        inference_stream(swarms->inference, 1 + (uint32_t)transport->row, replicate);
+    uint64_t seed = nestor_random_seed(&stream);
+    if (transport->lessons == 0)
+        transport_map_start(desk->map, stream, desk->weights);
+    else
+        backend->download(backend, desk->weights, NK_ROW(transport->weights, first, size),
+                          size * sizeof(double));
+    take_sample(transport, desk, sample, count);
+    int effort = (int)fmax(FIRST_EFFORT * exp2(-transport->lessons), 1);
+    transport_map_train(desk->map, (Lesson){desk->point, count, effort * plan.iterations, seed},
+                        desk->weights);
+    for (int own = first; own < end; own++) {
+        move_island(transport, desk, swarms->islands.first + own, sample, count);
+        backend->upload(backend, NK_ROW(transport->weights, own, size), desk->weights,
+                        size * sizeof(double));
+    }
+}
+
+static void take_row(Transport *transport) {
+    const Swarms *swarms = transport->tracking->swarms;
+    const Islands *islands = &swarms->islands;
+    const Backend *backend = swarms->inference->backend;
+    size_t bytes = (size_t)islands->owned * swarms->args.length * sizeof(double);
+    size_t length = (size_t)transport->share * (size_t)transport->width;
+    backend->download(backend, transport->members, swarms->args.memory, bytes);
+    for (int island = islands->first; island < islands->first + islands->owned; island++)
+        for (int lane = 0; lane < transport->share; lane++)
+            read_member(transport, island, lane,
+                        NK_ROW(NK_ROW(transport->sample, island, length), lane, transport->width));
+    islands_gather(islands, transport->sample, length * sizeof(double));
+    backend->run(backend, tracking_own_replicates(transport->tracking).count, update, transport);
+    backend->upload(backend, swarms->args.memory, transport->members, bytes);
+    transport->lessons++;
+}
+
+static Status advance(void *self, int row, int end) {
+    Transport *transport = self;
+    const Swarms *swarms = transport->tracking->swarms;
+    transport->row = row;
+    (void)end;
+    TRY(ensemble_forecast(swarms, row));
+    if (!swarms->inference->record->row[row].blank)
+        take_row(transport);
+    swarms_run(swarms, KERNEL_ensemble_shift, row, row);
+    return STATUS_OK;
+}
+
+/* It has no likelihood. */
+static Status conclude(void *self) {
+    Tracking *tracking = ((Transport *)self)->tracking;
+    tracking->log_likelihood = (LogMean){NAN, NAN};
+    nk_fill(tracking->replicate, NAN, tracking->plan.replicates);
+    for (int row = 0; row < tracking->bands.rows; row++)
+        *NK_ROW(tracking->by_row, row, 2) = NAN;
+    return STATUS_OK;
+}
+
+void transport_mount(Memory *memory, Tracking *tracking) {
+    const Swarms *swarms = tracking->swarms;
+    TrackingPlan plan = tracking->plan;
+    int fields = tracking->bands.state_fields;
+    int width = tracking->bands.columns;
+    int share = (int)fmin(plan.size, ceil((double)MOST_POINTS / plan.islands));
+    int workers =
+        (int)fmax(fmin(memory->backend->workers, tracking_own_replicates(tracking).count), 1);
+    Transport *transport = ARENA_NEW(memory->arena, Transport, 1);
+    *transport = (Transport){
+        tracking,
+        fields,
+        width - fields,
+        width,
+        share,
+        .members = HOST_ARRAY(memory, double, swarms->islands.owned, swarms->args.length),
+        .sample = HOST_ARRAY(memory, double, swarms->islands.total, (size_t)share *(size_t)width),
+        .desk = ARENA_NEW(memory->arena, Desk, workers)};
+    for (Desk *desk = transport->desk; desk < transport->desk + workers; desk++) {
+        TransportMap *map =
+            transport_map_create(memory, transport->seen, fields, share * plan.islands);
+        *desk = (Desk){map,
+                       HOST_ARRAY(memory, double, 1, width),
+                       HOST_ARRAY(memory, double, width, width),
+                       HOST_ARRAY(memory, double, 1, width),
+                       HOST_ARRAY(memory, double, 1, width),
+                       HOST_ARRAY(memory, float, fmax(share * plan.islands, plan.size), width),
+                       HOST_ARRAY(memory, double, 1, transport_map_size(map))};
+    }
+    size_t size = transport_map_size(transport->desk->map);
+    transport->weights = DEVICE_ARRAY(memory, double, swarms->islands.owned, size);
+    swarms_keep(swarms, &tracking->course, "maps", transport->weights, size);
+    course_keep(&tracking->course, (Kept){"lessons", &transport->lessons, .count = 1});
+    tracking->rider = (Rider){transport, .advance = advance, .conclude = conclude};
+}

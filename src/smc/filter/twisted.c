@@ -1,0 +1,132 @@
+/* The iterated auxiliary filter. After the guided pass, which gives the states, a small pilot
+ * learns the twists backwards, and the filters go over the record again for the likelihood. */
+#include "comm/comm.h"
+#include "kernel/filter/cpu_only_args.h"
+#include "numerics/quadratic.h"
+#include "smc/filter/hooks.h"
+
+/* A twist is a few quadratics away from the truth, so it needs less defence than a guide. */
+static const double DEFENCE = 0.01;
+
+/* Pilots that fall far below the guided pass have settled on one mode of several, or have wild
+ * twists. So have those that scatter more than it does, for their size. The guided pass is now and
+ * then too high by luck, so pilots that agree with each other are allowed a wider gap. */
+static const double ASTRAY = 3;
+static const double FAR_ASTRAY = 15;
+static const double SCATTER = 1.5;
+enum { EXAMS = 3 };
+
+typedef struct {
+    Tracking *tracking;
+    Swarms *pilot; /* one, on the root */
+    struct {
+        double lessons, rows, abandoned;
+        double least_ess; /* of the guided pass, on the root */
+    } tally;
+    size_t length;
+    double *twist; /* [rows][length] */
+    Quadratic quadratic;
+} Twisting;
+
+/* An early twist may throw particles where the model overflows, which is no fault of the model. */
+static Status run_pilot(const Twisting *twisting, int attempt) {
+    Inference *inference = twisting->pilot->inference;
+    Setbacks before = inference->setbacks;
+    tracking_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons + (uint32_t)attempt);
+    swarms_run(twisting->pilot, KERNEL_solo_twisted, 0, twisting->pilot->args.record.rows);
+    Status status = swarms_confer(twisting->pilot);
+    inference->setbacks = before;
+    return status;
+}
+
+static Status examine(Twisting *twisting) {
+    const Tracking *tracking = twisting->tracking;
+    const Swarms *swarms = tracking->swarms;
+    TRY(swarms_confer(swarms));
+    double exam[EXAMS];
+    for (int i = 0; i < EXAMS; i++) {
+        TRY(run_pilot(twisting, i));
+        exam[i] = twisting->pilot->standing->log_likelihood;
+    }
+    Spread pilots = sample_spread((Sample){exam, EXAMS, 1});
+    Sample guided = {&swarms->standing->log_likelihood, (size_t)tracking->plan.replicates,
+                     sizeof(NkStanding) / sizeof(double)};
+    double scatter =
+        sample_spread(guided).sd * sqrt((double)swarms->args.size / twisting->pilot->args.size);
+    twisting->tally.abandoned =
+        !(pilots.mean >= sample_log_mean(guided).value - (pilots.sd < 1 ? FAR_ASTRAY : ASTRAY)) ||
+        (guided.count > EXAMS && pilots.sd > SCATTER * scatter + 0.1);
+    twisting->tally.lessons++;
+    twisting->tally.least_ess = INFINITY;
+    for (int row = 0; row < tracking->bands.rows; row++)
+        twisting->tally.least_ess =
+            fmin(twisting->tally.least_ess, NK_ROW(tracking->by_row, row, 2)[1]);
+    twisting->tally.rows = twisting->tally.abandoned * swarms->args.record.rows;
+    return STATUS_OK;
+}
+
+static Status learn(Twisting *twisting) {
+    const Swarms *pilot = twisting->pilot;
+    const NkSwarmArgs *args = &pilot->args;
+    TRY(run_pilot(twisting, 0));
+    twisting->tally.lessons++;
+    for (int row = args->record.rows - 1;
+         comm_is_root() && pilot->standing->log_likelihood > -INFINITY && row >= 0; row--) {
+        const double *frame = NK_ROW(args->history, row, args->frame);
+        swarms_run(pilot, KERNEL_solo_appraise, row, row);
+        quadratic_fit(&twisting->quadratic, NK_ROW(frame, 2, args->size), frame + args->size,
+                      NK_ROW(twisting->twist, row, twisting->length));
+    }
+    comm_share(twisting->twist, (size_t)args->record.rows * twisting->length * sizeof(double));
+    return STATUS_OK;
+}
+
+static Status sequel(void *self) {
+    Twisting *twisting = self;
+    Tracking *tracking = twisting->tracking;
+    NkSwarmArgs *args = &tracking->swarms->args;
+    if (twisting->tally.lessons <= tracking->plan.iterations)
+        return twisting->tally.lessons < tracking->plan.iterations ? learn(twisting)
+                                                                   : examine(twisting);
+    int first = (int)twisting->tally.rows;
+    twisting->tally.rows = fmin(first + args->stretch, args->record.rows);
+    args->guidance = twisting->pilot->args.guidance;
+    args->strict = false;
+    swarms_run(tracking->swarms, KERNEL_solo_twisted, first, (int)twisting->tally.rows);
+    return tracking_digest(tracking, first, (int)twisting->tally.rows, DIGEST_LIKELIHOOD);
+}
+
+static double progress(const void *self) {
+    const Twisting *twisting = self;
+    return 0.5 * (twisting->tally.lessons / (twisting->tracking->plan.iterations + 1) +
+                  twisting->tally.rows / twisting->pilot->args.record.rows);
+}
+
+static Status conclude(void *self) {
+    const Twisting *twisting = self;
+    twisting->tracking->untwisted = twisting->tally.abandoned > 0;
+    twisting->tracking->guided_ess = twisting->tally.least_ess;
+    return STATUS_OK;
+}
+
+void twisted_mount(Memory *memory, Tracking *tracking) {
+    Inference *inference = tracking->swarms->inference;
+    int rows = inference->record->rows;
+    int fields = tracking->bands.state_fields;
+    int size = whole_vectors(fmax(128, 8 * quadratic_terms(fields)));
+    Twisting *twisting = ARENA_NEW(memory->arena, Twisting, 1);
+    *twisting = (Twisting){
+        .tracking = tracking,
+        .pilot = swarms_create(
+            memory, inference,
+            engine_shape(inference, (SwarmShape){.count = 1, .size = size, .depth = rows})),
+        .length = nk_twist_length(fields),
+        .quadratic = quadratic_create(memory, fields, size)};
+    twisting->twist =
+        course_array(&tracking->course, memory, "twist", (size_t)rows * twisting->length);
+    twisting->pilot->args.strict = false;
+    twisting->pilot->args.guidance = (NkGuidance){true, 0, DEFENCE, twisting->twist};
+    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 4});
+    tracking->rider =
+        (Rider){twisting, .sequel = sequel, .progress = progress, .conclude = conclude};
+}

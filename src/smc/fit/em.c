@@ -1,0 +1,147 @@
+/* Expectation-maximisation on paths that are drawn backwards, with a Newton step for the maximum.
+ * `em` draws them from fresh filters. `saem` draws them from conditional sweeps, which have no bias
+ * at any size (Lindsten, 2013), and takes ever smaller shares of the step. */
+#include "smc/fit/optimum.h"
+
+/* EM creeps where the path says much more than the data do, so the first steps have momentum. */
+enum { START_PARTICLES = 256, HURRIED = 120 };
+static const double MOMENTUM = 0.85;
+
+typedef struct {
+    Fit *fit;
+    int size;
+    struct {
+        double done, begun;
+    } tally;
+    Swarms *swarms;
+    Climb climb;
+    double *position, *velocity; /* [unknowns] */
+    double *end;                 /* [unknowns] the mean of the last positions */
+    double *density;             /* [swarms][probes][paths] working space */
+} Ascent;
+
+static bool is_stochastic(const Ascent *ascent) {
+    return ascent->fit->plan.method == FIT_SAEM;
+}
+
+static void place(const Ascent *ascent, const double *position, int count) {
+    Swarms *swarms = ascent->swarms;
+    swarms->args.probes = count;
+    for (int i = 0; i < swarms->islands.total * count; i++)
+        swarms_place(swarms, i / count, i % count, NK_ROW(position, i % count, ascent->size));
+}
+
+/* The mean log density of the paths and the data. */
+static Status expect(void *context, const double *position, int count, double *height) {
+    const Ascent *ascent = context;
+    const Swarms *swarms = ascent->swarms;
+    size_t paths = (size_t)swarms->args.paths;
+    place(ascent, position, count);
+    TRY(swarms_score_paths(swarms, ascent->density));
+    nk_fill(height, 0, count);
+    int alive = 0;
+    for (int swarm = 0; swarm < swarms->islands.total; swarm++) {
+        if (swarms->standing[swarm].log_likelihood == -INFINITY)
+            continue;
+        alive++;
+        for (size_t i = 0; i < (size_t)count * paths; i++)
+            height[i / paths] += NK_ROW(ascent->density, swarm, (size_t)count * paths)[i];
+    }
+    for (int i = 0; i < count; i++)
+        height[i] /= alive * (double)paths;
+    return STATUS_OK;
+}
+
+static Status begin(Ascent *ascent) {
+    ascent->tally.begun = 1;
+    TRY(likelihood_starts(ascent->fit->inference, START_PARTICLES, 1, 1, ascent->position));
+    place(ascent, ascent->position, 1);
+    return is_stochastic(ascent) ? swarms_first_paths(ascent->swarms) : STATUS_OK;
+}
+
+/* Momentum is dropped when the step turns against it. */
+static void advance(const Ascent *ascent, const double *target) {
+    double done = ascent->tally.done;
+    double share = is_stochastic(ascent) ? fmin(pow(done / (2 * HURRIED), -0.6), 1) : 1;
+    double along = 0;
+    for (int i = 0; i < ascent->size; i++)
+        along +=
+            (target[i] - ascent->position[i]) * ascent->velocity[i] / pow(ascent->climb.unit[i], 2);
+    double momentum = done > 5 && done < HURRIED && along > 0 ? MOMENTUM : 0;
+    for (int i = 0; i < ascent->size; i++) {
+        ascent->velocity[i] =
+            momentum * ascent->velocity[i] + share * (target[i] - ascent->position[i]);
+        ascent->position[i] += ascent->velocity[i];
+    }
+}
+
+static Status step(void *self) {
+    Ascent *ascent = self;
+    const Fit *fit = ascent->fit;
+    const Swarms *swarms = ascent->swarms;
+    if (ascent->tally.begun == 0)
+        return begin(ascent);
+    place(ascent, ascent->position, 1);
+    swarms_name(swarms, inference_next_round(fit->inference), 0);
+    TRY(swarms_draw_paths(swarms,
+                          is_stochastic(ascent) ? KERNEL_swarm_conditional : KERNEL_swarm_filter));
+    double target[PROBLEM_MOST_UNKNOWNS];
+    copy_doubles(target, ascent->position, (size_t)ascent->size);
+    TRY(climb_measure(&ascent->climb, (Surface){expect, ascent}, target));
+    climb_stretch(&ascent->climb, 30);
+    TRY(climb_step(&ascent->climb, (Surface){expect, ascent}, target));
+    double *draw = fit_draw(fit, (int)ascent->tally.done, 0);
+    copy_doubles(draw, ascent->position, (size_t)ascent->size);
+    draw[ascent->size] = is_stochastic(ascent)
+                             ? ascent->climb.start
+                             : sample_log_mean(swarms_log_likelihoods(swarms)).value;
+    advance(ascent, target);
+    ascent->tally.done++;
+    return STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Ascent *ascent = self;
+    return ascent->tally.done / ascent->fit->draws;
+}
+
+static const double *ends(void *self) {
+    const Ascent *ascent = self;
+    summit_average(ascent->fit, 0, 0.6, ascent->end);
+    return ascent->end;
+}
+
+void em_create(Memory *memory, Fit *fit) {
+    Ascent *ascent = ARENA_NEW(memory->arena, Ascent, 1);
+    int size = fit->inference->problem->unknowns;
+    int rows = fit->inference->record->rows;
+    /* Scoring a path at every probe costs more than a particle, and paths are related anyway. */
+    SwarmShape shape = {.count = fit->plan.chains,
+                        .size = fit->plan.particles,
+                        .depth = rows,
+                        .paths = whole_vectors(fit->plan.particles / 4.0),
+                        .probes = climb_most_points(size),
+                        .keeps_path = fit->plan.method == FIT_SAEM};
+    *ascent = (Ascent){
+        fit,
+        size,
+        .swarms = swarms_create(memory, fit->inference, shape),
+        .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit),
+        .end = HOST_ARRAY(memory, double, 1, size),
+        .density =
+            HOST_ARRAY(memory, double, (size_t)shape.count *(size_t)shape.probes, shape.paths)};
+    ascent->swarms->args.moves = 3;
+    Course *course = &fit->course;
+    *course = (Course){.self = ascent, .step = step, .progress = progress};
+    COURSE_TALLY(course, &ascent->tally);
+    ascent->position = course_array(course, memory, "position", (size_t)size);
+    ascent->velocity = course_array(course, memory, "velocity", (size_t)size);
+    ascent->climb.axis = course_array(course, memory, "axes", (size_t)size * (size_t)size);
+    if (shape.keeps_path)
+        swarms_keep(ascent->swarms, course, "path", ascent->swarms->args.path,
+                    inference_path_length(fit->inference));
+    fit->chains = 1;
+    fit->draws = fit->plan.iterations;
+    fit->trace = course_trace(course, memory, (size_t)fit->draws * (size_t)(size + 1));
+    summit_append(memory, fit, ends);
+}

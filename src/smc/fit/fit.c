@@ -1,0 +1,208 @@
+#include "smc/fit/fit.h"
+
+#include "smc/filter/methods.h"
+#include "smc/fit/chains.h"
+#include "smc/fit/taping.h"
+
+static const struct {
+    void (*create)(Memory *, Fit *);
+    int particles, iterations, chains; /* the defaults */
+} methods[FIT_METHODS] = {
+    [FIT_SMC2] = {smc2_create, 1000, 24, 1},       [FIT_IBIS] = {smc2_create, 4000, 60, 1},
+    [FIT_NUTS] = {nuts_create, 0, 500, NK_VECTOR}, [FIT_PMMH] = {pmmh_create, 0, 3000, 4},
+    [FIT_PGAS] = {gibbs_create, 32, 10000, 4},     [FIT_IF2] = {if2_create, 2000, 100, 8},
+    [FIT_EM] = {em_create, 512, 400, 4},           [FIT_SAEM] = {em_create, 64, 1000, 8},
+    [FIT_DIRECT] = {direct_create, 0, 200, 8},     [FIT_TEMPERED] = {smc2_create, 4000, 60, 1},
+    [FIT_CONJUGATE] = {gibbs_create, 32, 2000, 4},
+};
+
+/* What the default number of paths may take, and the filter that draws one of them. */
+static const double PATHS_BYTES = 256e6;
+enum { WARMUP = 1000, NUTS_WARMUP = 200 };
+enum { USUAL_PATHS = 256, PATH_PARTICLES = 1024 };
+
+bool fit_is_bayesian(FitMethod method) {
+    return method <= FIT_CONJUGATE || method == FIT_IMPORTANCE;
+}
+
+bool fit_is_sampler(FitMethod method) {
+    return method <= FIT_TEMPERED;
+}
+
+static bool is_gibbs(FitMethod method) {
+    return method == FIT_PGAS || method == FIT_CONJUGATE;
+}
+
+bool fit_is_chain(FitMethod method) {
+    return method == FIT_NUTS || method == FIT_PMMH || is_gibbs(method);
+}
+
+bool fit_scores_paths(FitPlan plan, const Inference *inference) {
+    return is_gibbs(plan.method) || plan.method == FIT_EM || plan.method == FIT_SAEM ||
+           (plan.method == FIT_PMMH && plan.langevin && inference_is_noisy(inference));
+}
+
+FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
+    double rows = inference->record->rows;
+    bool sequential = fit_is_sampler(plan.method);
+    FitMethod usual = sequential && inference->engine == ENGINE_EXACT ? FIT_IBIS : plan.method;
+    /* With no help for the path's ancestors, only many particles keep its start moving. */
+    if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
+        plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
+    plan.particles = plan.particles ? plan.particles : methods[usual].particles;
+    plan.particles = sequential ? plan.particles : whole_vectors(plan.particles);
+    plan.inner_particles = whole_vectors(plan.inner_particles);
+    plan.iterations = plan.iterations ? plan.iterations : methods[usual].iterations;
+    plan.warmup = plan.warmup >= 0 ? plan.warmup : plan.method == FIT_NUTS ? NUTS_WARMUP : WARMUP;
+    plan.chains = plan.chains && !sequential ? plan.chains : methods[usual].chains;
+    if (plan.paths < 0)
+        plan.paths = (int)fmin(
+            fmax(PATHS_BYTES / (rows * problem_columns(inference->problem) * sizeof(double)), 1),
+            USUAL_PATHS);
+    plan.paths = fit_is_bayesian(plan.method) ? plan.paths : 0;
+    return plan;
+}
+
+Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan) {
+    int unknowns = inference->problem->unknowns;
+    double *summary = ARENA_NEW(arena, double, 4 * unknowns);
+    for (int i = 0; i < 4 * unknowns; i++)
+        summary[i] = NAN;
+    return (Fit){.arena = arena,
+                 .inference = inference,
+                 .plan = plan,
+                 .chains = plan.chains,
+                 .estimate = summary,
+                 .sd = summary + unknowns,
+                 .rhat = NK_ROW(summary, 2, unknowns),
+                 .ess = NK_ROW(summary, 3, unknowns),
+                 .log_likelihood = {NAN, NAN},
+                 .log_evidence = {NAN, NAN},
+                 .acceptance = NAN,
+                 .divergences = NAN};
+}
+
+Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
+    Fit *fit = ARENA_NEW(memory->arena, Fit, 1);
+    *fit = fit_blank(memory->arena, inference, plan);
+    if (!is_gibbs(plan.method)) {
+        fit->path = HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
+                               problem_columns(inference->problem));
+        fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
+    }
+    bool lengthens = plan.goes_on && fit_is_chain(plan.method);
+    fit->plan.iterations = lengthens ? chains_budget(fit) : plan.iterations;
+    methods[plan.method].create(memory, fit);
+    if (lengthens)
+        chains_go_on(fit, plan.iterations);
+    course_keep(&fit->course, (Kept){"round", inference->round, .count = 1});
+    return fit;
+}
+
+static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave, uint32_t round) {
+    Inference *inference = fit->inference;
+    int rows = inference->record->rows;
+    size_t length = inference_path_length(inference);
+    SwarmShape shape = {
+        .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
+    /* The extended Kalman filter's paths would be those of its approximation. */
+    bool own = inference->engine == ENGINE_KALMAN ||
+               engine_traits[inference->engine].kernels & KERNELS_GUIDED;
+    Swarms *swarms = swarms_create(&(Memory){.arena = arena, .backend = inference->backend},
+                                   inference, own ? engine_shape(inference, shape) : shape);
+    for (int i = 0; i < wave.count; i++) {
+        int path = wave.first + i;
+        /* Spread over the run, and over the chains in turn. */
+        int draw = (int)((path + 0.5) / fit->paths * fit->draws);
+        fit->path_draw[path] = (double)draw * fit->chains + path % fit->chains;
+        swarms_place(swarms, i, 0, fit_draw(fit, draw, path % fit->chains));
+    }
+    swarms_name(swarms, round, wave.first);
+    TRY(swarms_draw_paths(swarms,
+                          own ? engine_traits[inference->engine].kernel : KERNEL_swarm_filter));
+    double *path = NK_ROW(fit->path, wave.first, length);
+    swarms_fetch(swarms, swarms->args.path, length, path);
+    for (size_t i = 0; i < length * (size_t)wave.count; i++)
+        path[i] = swarms->standing[i / length].log_likelihood > -INFINITY ? path[i] : NAN;
+    return STATUS_OK;
+}
+
+/* Each from a filter of its own, so the paths share no ancestors. */
+static Status draw_paths(Fit *fit) {
+    Inference *inference = fit->inference;
+    double particle_bytes = inference->record->rows *
+                            (inference->problem->model->state.elements.count + 2.0) *
+                            sizeof(double);
+    double affordable =
+        fmax(fmin(PATHS_BYTES / particle_bytes, fmax(PATH_PARTICLES, 2 * fit->state_particles)),
+             NK_VECTOR);
+    int particles = inference->engine == ENGINE_EXACT ? NK_VECTOR : whole_vectors(affordable);
+    int width = inference_width(inference);
+    uint32_t round = inference_next_round(inference);
+    fit->paths = fit->plan.paths;
+    for (int wave = 0; wave * width < fit->paths; wave++) {
+        Arena arena = {0};
+        Status status = draw_wave(&arena, fit, particles, nk_piece(wave, width, fit->paths), round);
+        arena_release(&arena);
+        TRY(status);
+    }
+    return STATUS_OK;
+}
+
+/* The tape was checked at draws from the prior, and the posterior may lie elsewhere. */
+static Status check_tape(Arena *arena, Fit *fit) {
+    int size = fit->inference->problem->unknowns;
+    int count = (int)fmin(fit->draws, TAPING_CHECKED_DRAWS);
+    double *position = ARENA_NEW(arena, double, count *size);
+    for (int i = 0; i < count; i++)
+        copy_doubles(NK_ROW(position, i, size), fit_draw(fit, fit->draws - 1 - i, i % fit->chains),
+                     (size_t)size);
+    bool agrees = true;
+    TRY(taping_check(fit->inference, position, count, &agrees));
+    if (!agrees)
+        fit->doubt = "the likelihood changes when its arithmetic is rounded differently, so it is "
+                     "mostly rounding error; rescale the model, or shorten time.step";
+    return STATUS_OK;
+}
+
+void fit_summarise_draws(Fit *fit) {
+    Arena *arena = fit->arena;
+    const Problem *problem = fit->inference->problem;
+    size_t count = (size_t)fit->draws * (size_t)fit->chains;
+    double *value = ARENA_NEW(arena, double, count);
+    Weighted *sample = ARENA_NEW(arena, Weighted, count);
+    fit->low = ARENA_NEW(arena, double, problem->unknowns);
+    fit->high = ARENA_NEW(arena, double, problem->unknowns);
+    for (int i = 0; i < problem->unknowns; i++) {
+        for (size_t j = 0; j < count; j++) {
+            value[j] = position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+            sample[j] = (Weighted){fmin(fmax(value[j], -DBL_MAX / 2), DBL_MAX / 2), 1};
+        }
+        Spread spread = sample_spread((Sample){value, count, 1});
+        double interval[2];
+        weighted_quantiles(sample, (int)count, (double[]){0.025, 0.975}, 2, interval);
+        fit->estimate[i] = spread.mean;
+        fit->sd[i] = spread.sd;
+        fit->low[i] = interval[0];
+        fit->high[i] = interval[1];
+    }
+}
+
+static Status summarise_posterior(Fit *fit) {
+    fit_summarise_draws(fit);
+    if (fit_is_chain(fit->plan.method)) {
+        const char *doubt = chains_judge(fit);
+        fit->doubt = fit->doubt ? fit->doubt : doubt;
+    }
+    TRY(fit->inference->tape ? check_tape(fit->arena, fit) : STATUS_OK);
+    return is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
+}
+
+Status fit_conclude(Fit *fit) {
+    /* A longer run goes on from what is kept, and must find its random numbers unused. */
+    double round = *fit->inference->round;
+    TRY(fit->conclude(fit->course.self));
+    TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(fit) : STATUS_OK);
+    *fit->inference->round = round;
+    return STATUS_OK;
+}

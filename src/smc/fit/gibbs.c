@@ -1,0 +1,218 @@
+/* Particle Gibbs: a conditional sweep draws a path given the parameters, and Metropolis steps move
+ * each parameter given the path, but for those that have conjugate updates. */
+#include "smc/fit/conjugate.h"
+
+enum { PARAMETER_SWEEPS = 2, BACKWARD_MOVES = 4, START_PARTICLES = 256 };
+
+typedef struct {
+    Fit *fit;
+    int size, chains;
+    struct {
+        double done, begun, accepted;
+        double stored, thinning; /* paths of each chain, and the draws between them */
+    } tally;
+    Swarms *swarms;
+    Conjugacy *conjugacy;    /* or NULL */
+    double *position, *step; /* [chains][unknowns] */
+    double *store;           /* [room][chains][rows][columns] */
+    int room;
+    double *density, *trial_density, *trial; /* [chains] working space */
+} Gibbs;
+
+static void place(const Gibbs *gibbs) {
+    for (int i = 0; i < gibbs->chains; i++)
+        swarms_place(gibbs->swarms, i, 0, NK_ROW(gibbs->position, i, gibbs->size));
+}
+
+static Status begin(Gibbs *gibbs) {
+    Inference *inference = gibbs->fit->inference;
+    const Problem *problem = inference->problem;
+    TRY(likelihood_starts(inference, START_PARTICLES, gibbs->chains, gibbs->chains,
+                          gibbs->position));
+    for (int i = 0; i < gibbs->chains * gibbs->size; i++)
+        gibbs->step[i] = 0.1 * inference->unit[i % gibbs->size];
+    gibbs->tally.begun = gibbs->tally.thinning = 1;
+    /* The best of a few random functions is still a bad one, and a chain is slow to leave it. */
+    for (int i = 0; gibbs->conjugacy && i < gibbs->chains * gibbs->size; i++) {
+        int element = problem->unknown_place[i % gibbs->size];
+        NestorLaw prior = problem->prior[i % gibbs->size];
+        if (model_is_weight(problem->model, element) && prior.family == NESTOR_NORMAL &&
+            isnan(problem->parameters[element]))
+            gibbs->position[i] = prior.a;
+    }
+    place(gibbs);
+    TRY(swarms_first_paths(gibbs->swarms));
+    return gibbs->conjugacy ? conjugacy_find(gibbs->conjugacy, gibbs->position) : STATUS_OK;
+}
+
+/* One step for one parameter, in every chain. The warm-up aims at 44% acceptance. */
+static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
+    const Problem *problem = gibbs->fit->inference->problem;
+    for (int i = 0; i < gibbs->chains; i++) {
+        double position[PROBLEM_MOST_UNKNOWNS];
+        copy_doubles(position, NK_ROW(gibbs->position, i, gibbs->size), (size_t)gibbs->size);
+        gibbs->trial[i] = position[unknown] +=
+            NK_ROW(gibbs->step, i, gibbs->size)[unknown] * nestor_random_normal(stream);
+        swarms_place(gibbs->swarms, i, 0, position);
+    }
+    TRY(swarms_score_paths(gibbs->swarms, gibbs->trial_density));
+    bool warming = gibbs->tally.done < gibbs->fit->plan.warmup;
+    for (int i = 0; i < gibbs->chains; i++) {
+        double *position = NK_ROW(gibbs->position, i, gibbs->size);
+        double before = position[unknown];
+        double ratio =
+            gibbs->trial_density[i] - gibbs->density[i] - position_log_prior(problem, position);
+        position[unknown] = gibbs->trial[i];
+        bool accepted =
+            log(nestor_random_unit(stream)) < ratio + position_log_prior(problem, position);
+        position[unknown] = accepted ? position[unknown] : before;
+        gibbs->density[i] = accepted ? gibbs->trial_density[i] : gibbs->density[i];
+        gibbs->tally.accepted += accepted && !warming;
+        if (warming)
+            gibbs->step[i * gibbs->size + unknown] *=
+                exp((accepted - 0.44) / sqrt(1 + gibbs->tally.done / 10));
+    }
+    return STATUS_OK;
+}
+
+/* When the store is full, every other path goes. So what it holds does not depend on how long the
+ * run was meant to be. */
+static void store_paths(Gibbs *gibbs, int draw) {
+    size_t length = (size_t)gibbs->chains * inference_path_length(gibbs->fit->inference);
+    if (gibbs->room == 0 || draw % (int)gibbs->tally.thinning != 0)
+        return;
+    if (gibbs->tally.stored == gibbs->room) {
+        for (int i = 1; i < gibbs->room / 2; i++)
+            copy_doubles(NK_ROW(gibbs->store, i, length), NK_ROW(gibbs->store, 2 * i, length),
+                         length);
+        gibbs->tally.stored /= 2;
+        gibbs->tally.thinning *= 2;
+    }
+    swarms_fetch(gibbs->swarms, gibbs->swarms->args.path,
+                 inference_path_length(gibbs->fit->inference),
+                 NK_ROW(gibbs->store, gibbs->tally.stored++, length));
+}
+
+/* A function can be learnt wrongly at the start, in a way that no path then contradicts. So halfway
+ * through the warm-up, a chain whose likelihood is hopelessly far below the best becomes a copy of
+ * it. */
+static void rescue_strays(const Gibbs *gibbs) {
+    enum { HOPELESS = 50 };
+    const Swarms *swarms = gibbs->swarms;
+    size_t size = (size_t)gibbs->size;
+    size_t length = inference_path_length(gibbs->fit->inference);
+    int best = 0;
+    for (int i = 0; i < gibbs->chains; i++)
+        best =
+            swarms->standing[i].log_likelihood > swarms->standing[best].log_likelihood ? i : best;
+    Arena arena = {0};
+    double *path = ARENA_NEW(&arena, double, (size_t)gibbs->chains *length);
+    swarms_fetch(swarms, swarms->args.path, length, path);
+    for (int i = 0; i < gibbs->chains; i++) {
+        if (swarms->standing[i].log_likelihood > swarms->standing[best].log_likelihood - HOPELESS)
+            continue;
+        copy_doubles(NK_ROW(path, i, length), NK_ROW(path, best, length), length);
+        copy_doubles(NK_ROW(gibbs->position, i, size), NK_ROW(gibbs->position, best, size), size);
+        copy_doubles(NK_ROW(gibbs->step, i, size), NK_ROW(gibbs->step, best, size), size);
+    }
+    swarms_put(swarms, swarms->args.path, length, path);
+    arena_release(&arena);
+}
+
+static bool takes_steps(const Gibbs *gibbs, int unknown) {
+    return !gibbs->conjugacy || !conjugacy_covers(gibbs->conjugacy, unknown);
+}
+
+static Status step(void *self) {
+    Gibbs *gibbs = self;
+    Fit *fit = gibbs->fit;
+    if (gibbs->tally.begun == 0)
+        return begin(gibbs);
+    uint32_t round = inference_next_round(fit->inference);
+    NestorStream stream = inference_stream(fit->inference, round, 0);
+    place(gibbs);
+    swarms_name(gibbs->swarms, round, 0);
+    TRY(swarms_draw_paths(gibbs->swarms, KERNEL_swarm_conditional));
+    if (swarms_any_lost(gibbs->swarms))
+        return inference_hopeless(fit->inference,
+                                  "in a sweep that must give a path; raise fit.particles, or "
+                                  "give a better start under `parameters`");
+    if (gibbs->conjugacy) {
+        if (gibbs->tally.done > 0 && (int)gibbs->tally.done == fit->plan.warmup / 2)
+            rescue_strays(gibbs);
+        TRY(conjugacy_draw(gibbs->conjugacy, (int)gibbs->tally.done, gibbs->position));
+        place(gibbs);
+    }
+    TRY(swarms_score_paths(gibbs->swarms, gibbs->density));
+    int draw = (int)gibbs->tally.done - fit->plan.warmup;
+    for (int i = 0; draw >= 0 && i < gibbs->chains; i++) {
+        copy_doubles(fit_draw(fit, draw, i), NK_ROW(gibbs->position, i, gibbs->size),
+                     (size_t)gibbs->size);
+        fit_draw(fit, draw, i)[gibbs->size] = gibbs->density[i];
+    }
+    if (draw >= 0)
+        store_paths(gibbs, draw);
+    for (int i = 0; i < PARAMETER_SWEEPS * gibbs->size; i++)
+        TRY(takes_steps(gibbs, i % gibbs->size) ? move_parameter(gibbs, i % gibbs->size, &stream)
+                                                : STATUS_OK);
+    gibbs->tally.done++;
+    return STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Gibbs *gibbs = self;
+    return gibbs->tally.done / ((double)gibbs->fit->plan.warmup + gibbs->fit->plan.iterations);
+}
+
+static Status conclude(void *self) {
+    const Gibbs *gibbs = self;
+    Fit *fit = gibbs->fit;
+    int stepping = 0;
+    for (int i = 0; i < gibbs->size; i++)
+        stepping += takes_steps(gibbs, i);
+    fit->acceptance =
+        gibbs->tally.accepted / fit->draws / fit->chains / (PARAMETER_SWEEPS * (double)stepping);
+    fit->state_particles = fit->plan.particles;
+    fit->paths = (int)gibbs->tally.stored * fit->chains;
+    for (int i = 0; i < fit->paths; i++)
+        fit->path_draw[i] = (i - i % fit->chains) * gibbs->tally.thinning + i % fit->chains;
+    return STATUS_OK;
+}
+
+void gibbs_create(Memory *memory, Fit *fit) {
+    Gibbs *gibbs = ARENA_NEW(memory->arena, Gibbs, 1);
+    FitPlan plan = fit->plan;
+    *gibbs = (Gibbs){fit, fit->inference->problem->unknowns, fit->chains,
+                     .room = 2 * ((plan.paths + fit->chains - 1) / fit->chains)};
+    size_t count = (size_t)fit->chains;
+    Swarms *swarms = gibbs->swarms =
+        swarms_create(memory, fit->inference,
+                      (SwarmShape){.count = fit->chains,
+                                   .size = plan.particles,
+                                   .depth = fit->inference->record->rows,
+                                   .paths = 1,
+                                   .probes = 1,
+                                   .keeps_path = true});
+    swarms->args.renews = plan.sweep == SWEEP_ANCESTOR;
+    swarms->args.moves = plan.sweep == SWEEP_BACKWARD ? BACKWARD_MOVES : 0;
+    Course *course = &fit->course;
+    *course = (Course){.self = gibbs, .step = step, .progress = progress};
+    fit->conclude = conclude;
+    COURSE_TALLY(course, &gibbs->tally);
+    gibbs->position = course_array(course, memory, "position", count * (size_t)gibbs->size);
+    gibbs->step = course_array(course, memory, "step", count * (size_t)gibbs->size);
+    fit->path = gibbs->store =
+        course_array(course, memory, "store",
+                     (size_t)gibbs->room * count * inference_path_length(gibbs->fit->inference));
+    fit->trace =
+        course_trace(course, memory, (size_t)plan.iterations * count * (size_t)(gibbs->size + 1));
+    swarms_keep(swarms, course, "path", swarms->args.path,
+                inference_path_length(gibbs->fit->inference));
+    gibbs->density = HOST_ARRAY(memory, double, count, 1);
+    gibbs->trial_density = HOST_ARRAY(memory, double, count, 1);
+    gibbs->trial = HOST_ARRAY(memory, double, count, 1);
+    fit->path_draw = HOST_ARRAY(memory, double, gibbs->room, count);
+    fit->draws = plan.iterations;
+    if (plan.method == FIT_CONJUGATE)
+        gibbs->conjugacy = conjugacy_create(memory, fit, swarms);
+}

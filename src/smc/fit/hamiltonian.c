@@ -1,0 +1,149 @@
+#include "smc/fit/hamiltonian.h"
+
+#include "base/lapack.h"
+#include "comm/comm.h"
+
+/* A gradient that barely varies, as between hard limits, says little about the posterior's width.
+ * The metric is at most about twice as wide as the draws. */
+static const double MIN_EIGENVALUE = 0.05;
+
+/* Replaces the covariance of the whitened gradients by its inverse square root. Returns its largest
+ * eigenvalue. */
+static double inverse_square_root(Arena *arena, int size, double *matrix) {
+    double *value = ARENA_NEW(arena, double, size);
+    double *half = ARENA_NEW(arena, double, (size_t)size *(size_t)size);
+    symmetric_eigen(size, matrix, value);
+    for (int k = 0; k < size; k++) {
+        double factor = pow(fmax(value[k], fmax(MIN_EIGENVALUE, 1e-14 * value[size - 1])), -0.25);
+        for (int i = 0; i < size; i++)
+            NK_CELL(half, i, size, k) = factor * NK_CELL(matrix, k, size, i);
+    }
+    products_of_rows(half, size, half, size, size, matrix);
+    return fmax(value[size - 1], MIN_EIGENVALUE);
+}
+
+static void keep_diagonal(int size, double *matrix) {
+    for (int i = 0; i < size; i++)
+        for (int j = 0; j < size; j++)
+            NK_CELL(matrix, i, size, j) = i == j ? NK_CELL(matrix, i, size, j) : 0;
+}
+
+/* The inverse mass matrix is the geometric mean of the draws' covariance and the inverse of their
+ * gradients', which minimises the Fisher divergence from a standard normal (Seyboldt, Carlson and
+ * Carpenter, 2026). For a normal posterior it is exact, however noisy the sample. */
+static void fit_to_gradients(Arena *arena, LaneSample draws, const Lanes *result, double *metric) {
+    int size = draws.size;
+    size_t cells = (size_t)size * (size_t)size;
+    double *mean = ARENA_NEW(arena, double, size);
+    double *outer = ARENA_NEW(arena, double, cells);
+    double *inner = ARENA_NEW(arena, double, cells);
+    Lanes *whitened = ARENA_NEW(arena, Lanes, (size_t)draws.groups * (size_t)size);
+    bool dense = shows_correlations(lane_sample_weight(draws).effective / 2, size);
+    lane_sample_moments(draws, mean, outer);
+    if (!dense)
+        keep_diagonal(size, outer);
+    covariance_factorise(size, outer);
+    for (int i = 0; i < draws.groups; i++)
+        lanes_multiply_transposed(size, outer, NK_ROW(result, i, LOG_PARTS + size) + LOG_PARTS,
+                                  NK_ROW(whitened, i, size));
+    draws.point = whitened;
+    lane_sample_moments(draws, mean, inner);
+    if (!dense)
+        keep_diagonal(size, inner);
+    metric[cells] = pow(inverse_square_root(arena, size, inner), 0.25);
+    covariance_factorise(size, inner);
+    clear_doubles(metric, cells);
+    for (int i = 0; i < size; i++)
+        for (int k = 0; k <= i; k++)
+            add_doubles(NK_ROW(metric, i, size), NK_CELL(outer, i, size, k), NK_ROW(inner, k, size),
+                        (size_t)k + 1);
+}
+
+/* Gives no weight to a draw whose gradient is not a moderate number. */
+static LaneSample usable_draws(Arena *arena, int size, Positions draws, const Lanes *result) {
+    int groups = lanes_groups(draws.count);
+    Lanes *point = ARENA_NEW(arena, Lanes, (size_t)groups * (size_t)size);
+    Lanes *weight = ARENA_NEW(arena, Lanes, groups);
+    for (int i = 0; i < groups; i++) {
+        NkRun own = nk_piece(i, NK_VECTOR, draws.count);
+        const Lanes *gradient = NK_ROW(result, i, LOG_PARTS + size) + LOG_PARTS;
+        Lanes square = lanes_dot(size, gradient, gradient);
+        lanes_load(size, NK_ROW(draws.position, own.first, draws.stride), draws.stride, own.count,
+                   NK_ROW(point, i, size));
+        for (int lane = 0; lane < own.count; lane++)
+            weight[i].at[lane] = square.at[lane] < 1e150;
+    }
+    return (LaneSample){size, groups, point, weight};
+}
+
+Status metric_fit(LogPosterior *posterior, Points *points, Positions draws, double *metric) {
+    int size = posterior->inference->problem->unknowns;
+    Arena arena = {0};
+    Lanes *result =
+        ARENA_NEW(&arena, Lanes, lanes_groups(draws.count) * (size_t)(LOG_PARTS + size));
+    log_posterior_scale_differences(posterior, draws);
+    Status status = log_posterior_each(posterior, points, draws, true, result);
+    if (status == STATUS_OK && comm_is_root()) {
+        LaneSample sample = usable_draws(&arena, size, draws, result);
+        if (lane_sample_weight(sample).total > 1)
+            fit_to_gradients(&arena, sample, result, metric);
+    }
+    arena_release(&arena);
+    comm_share(metric, metric_length(size) * sizeof *metric);
+    return status;
+}
+
+Trajectory *trajectories_create(Memory *memory, const LogPosterior *posterior) {
+    int unknowns = posterior->inference->problem->unknowns;
+    Trajectory *trajectories = HOST_ARRAY(memory, Trajectory, 1, posterior->workspaces);
+    Lanes *lanes = HOST_ARRAY(memory, Lanes, 3 * posterior->workspaces, unknowns);
+    for (int i = 0; !memory->counting && i < posterior->workspaces; i++)
+        trajectories[i] = (Trajectory){.momentum = NK_ROW(lanes, 3 * i, unknowns),
+                                       .force = NK_ROW(lanes, 3 * i + 1, unknowns),
+                                       .velocity = NK_ROW(lanes, 3 * i + 2, unknowns)};
+    return trajectories;
+}
+
+Status hamiltonian_evaluate(LogPosterior *posterior, Points *points, Trajectory *trajectories,
+                            int first, int count) {
+    TRY(log_posterior_evaluate(posterior, points, first, count, true));
+    for (int i = first; i < first + count; i++)
+        lanes_multiply_transposed(posterior->inference->problem->unknowns, trajectories[i].metric,
+                                  points[i].gradient, trajectories[i].force);
+    return STATUS_OK;
+}
+
+static void half_kick(int size, const Trajectory *trajectory) {
+    Lanes half;
+    EACH_LANE(lane) {
+        half.at[lane] = 0.5 * trajectory->step.at[lane];
+    }
+    lanes_add(size, &half, trajectory->force, trajectory->momentum);
+}
+
+Status hamiltonian_leapfrog(LogPosterior *posterior, Points *points, Trajectory *trajectories,
+                            int first, int count) {
+    int size = posterior->inference->problem->unknowns;
+    for (int i = first; i < first + count; i++) {
+        const Trajectory *own = trajectories + i;
+        half_kick(size, own);
+        lanes_multiply(size, own->metric, own->momentum, own->velocity);
+        lanes_add(size, &own->step, own->velocity, points[i].position);
+    }
+    TRY(hamiltonian_evaluate(posterior, points, trajectories, first, count));
+    for (int i = first; i < first + count; i++)
+        half_kick(size, trajectories + i);
+    return STATUS_OK;
+}
+
+Lanes hamiltonian_log_weight(const LogPosterior *posterior, const Points *points,
+                             const Trajectory *trajectory) {
+    Lanes log_weight = log_posterior_density(posterior, points);
+    Lanes square = lanes_dot(posterior->inference->problem->unknowns, trajectory->momentum,
+                             trajectory->momentum);
+    EACH_LANE(lane) {
+        double own = log_weight.at[lane] - 0.5 * square.at[lane];
+        log_weight.at[lane] = own < INFINITY ? own : -INFINITY;
+    }
+    return log_weight;
+}

@@ -1,0 +1,109 @@
+/* Iterated filtering (Ionides, Nguyen, Atchade, Stoev and King, 2015), from several starts.
+ *
+ * A swarm whose parameters wander by an sd of s in a pass settles at a spread of about
+ * sqrt(s x standard error). So setting s to c times the spread brings it to c^2 standard errors,
+ * whatever the units, and only c needs cooling. */
+#include "smc/fit/optimum.h"
+
+enum { START_PARTICLES = 256 };
+
+typedef struct {
+    Fit *fit;
+    int size;
+    struct {
+        double done, begun;
+    } tally;
+    Swarms *swarms;
+    double *centre, *wander; /* [starts][unknowns] the second is the sd over a whole pass */
+    double *row_sd;          /* the same, working space */
+    double *moments;         /* [starts][unknowns + 1][unknowns] the same */
+} Search;
+
+static Status begin(Search *search) {
+    Inference *inference = search->fit->inference;
+    for (int i = 0; i < search->fit->chains * search->size; i++)
+        search->wander[i] = 0.3 * inference->unit[i % search->size];
+    search->tally.begun = 1;
+    return likelihood_starts(inference, START_PARTICLES, 1, search->fit->chains, search->centre);
+}
+
+/* While the centre still travels, the swarm is narrow only because it is climbing. */
+static void cool(const Search *search, int start) {
+    int size = search->size;
+    const double *mean = NK_ROW(search->moments, start, size * (size + 1));
+    double *centre = NK_ROW(search->centre, start, size);
+    double *wander = NK_ROW(search->wander, start, size);
+    double cooling = 1.3 * pow(1 + search->tally.done / 25, -0.65);
+    for (int i = 0; i < size; i++) {
+        double spread = fmax(sqrt(NK_ROW(mean, 1 + i, size)[i]), fabs(mean[i] - centre[i]));
+        wander[i] = fmax(fmin(cooling * spread, 0.5 * cooling * search->fit->inference->unit[i]),
+                         0.6 * wander[i]);
+        centre[i] = mean[i];
+    }
+}
+
+static Status step(void *self) {
+    Search *search = self;
+    const Fit *fit = search->fit;
+    Swarms *swarms = search->swarms;
+    int rows = fit->inference->record->rows;
+    if (search->tally.begun == 0)
+        return begin(search);
+    /* Half of the variance comes at the start, which is all that INITIAL's parameters feel. */
+    for (int i = 0; i < fit->chains * search->size; i++)
+        search->row_sd[i] = search->wander[i] / sqrt(2.0 * rows);
+    swarms->args.walk.carried = search->tally.done > 0;
+    for (int i = 0; i < fit->chains; i++)
+        swarms_place(swarms, i, 0, NK_ROW(search->centre, i, search->size));
+    swarms_name(swarms, inference_next_round(fit->inference), 0);
+    swarms_upload(swarms);
+    swarms_put(swarms, swarms->args.walk.centre, (size_t)search->size, search->centre);
+    swarms_put(swarms, swarms->args.walk.sd, (size_t)search->size, search->row_sd);
+    swarms_run(swarms, KERNEL_swarm_perturbed, 0, rows);
+    TRY(swarms_confer(swarms));
+    swarms_moments(swarms, 0, search->size, search->moments);
+    for (int i = 0; i < fit->chains; i++) {
+        double *draw = fit_draw(fit, (int)search->tally.done, i);
+        draw[search->size] = swarms->standing[i].log_likelihood;
+        if (draw[search->size] > -INFINITY)
+            cool(search, i);
+        copy_doubles(draw, NK_ROW(search->centre, i, search->size), (size_t)search->size);
+    }
+    search->tally.done++;
+    return STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Search *search = self;
+    return search->tally.done / search->fit->draws;
+}
+
+static const double *ends(void *self) {
+    const Search *search = self;
+    for (int i = 0; i < search->fit->chains; i++)
+        summit_average(search->fit, i, 0.3, NK_ROW(search->row_sd, i, search->size));
+    return search->row_sd;
+}
+
+void if2_create(Memory *memory, Fit *fit) {
+    Search *search = ARENA_NEW(memory->arena, Search, 1);
+    int size = fit->inference->problem->unknowns;
+    size_t values = (size_t)fit->chains * (size_t)size;
+    Swarms *swarms = swarms_create(
+        memory, fit->inference,
+        (SwarmShape){
+            .count = fit->chains, .size = fit->plan.particles, .more_rows = size, .walks = true});
+    swarms->args.walk.kept = 1;
+    swarms->args.walk.opening = sqrt(fit->inference->record->rows + 1);
+    *search = (Search){fit, size, .swarms = swarms, .row_sd = HOST_ARRAY(memory, double, 1, values),
+                       .moments = HOST_ARRAY(memory, double, values, size + 1)};
+    Course *course = &fit->course;
+    *course = (Course){.self = search, .step = step, .progress = progress};
+    COURSE_TALLY(course, &search->tally);
+    search->centre = course_array(course, memory, "centre", values);
+    search->wander = course_array(course, memory, "wander", values);
+    swarms_keep(swarms, course, "swarms", swarms->args.memory, swarms->args.length);
+    fit->draws = fit->plan.iterations;
+    fit->trace = course_trace(course, memory, (size_t)fit->draws * (values + (size_t)fit->chains));
+    summit_append(memory, fit, ends);
+}

@@ -1,0 +1,365 @@
+#include "smc/fit/importance.h"
+
+#include "base/statistics.h"
+#include "numerics/pareto.h"
+
+/* After a draw's position. The last is the log of the sum, over the stages that have ended, of a
+ * stage's draws times its proposal's density. */
+enum { LOG_LIKELIHOOD, LOG_POSTERIOR, LOG_WEIGHT, LOG_PROPOSALS, COLUMNS };
+
+/* Some draws come from wider components and from the prior, which bounds the weights (Hesterberg,
+ * 1995), and finds the plateaus where a likelihood no longer falls. */
+static const double WIDE_SHARE = 0.1;
+static const double WIDENING = 2.5;
+static const double PRIOR_SHARE = 0.03;
+
+/* Weights with a heavier tail than this have no usable variance. A tail whose largest weight is a
+ * tiny share of the whole is harmless, whatever its shape. */
+static const double MAX_PARETO_K = 0.7;
+static const double HARMLESS_SHARE = 0.005;
+
+/* This much of a mixture is dealt equally among its components, which keeps the light ones alive.
+ */
+static const double EVEN_SHARE = 0.25;
+
+static const double MIN_TEMPERED_EFFICIENCY = 0.2;
+static const double MAX_LIFT = 4;
+
+enum { DRAWS_PER_EFFECTIVE = 4, MIN_EXTENSION = 32, NEW_COMPONENTS = 4 };
+
+static size_t draw_length(const Importance *sampler) {
+    return (size_t)sampler->plan.problem->unknowns + COLUMNS;
+}
+
+static double *position_of(const Importance *sampler, int draw) {
+    return NK_ROW(sampler->draws, draw, draw_length(sampler));
+}
+
+static double *columns_of(const Importance *sampler, int draw) {
+    return position_of(sampler, draw) + sampler->plan.problem->unknowns;
+}
+
+static size_t mixture_length(const Importance *sampler) {
+    return (size_t)sampler->capacity * mixture_component_length(sampler->plan.problem->unknowns);
+}
+
+static Mixture mixture_of(const Importance *sampler, int stage) {
+    return (Mixture){sampler->plan.problem->unknowns, sampler->capacity,
+                     NK_ROW(sampler->mixtures, stage, mixture_length(sampler))};
+}
+
+Mixture importance_first_mixture(const Importance *sampler) {
+    return mixture_of(sampler, 0);
+}
+
+static int first_of_stage(const Importance *sampler) {
+    return (int)sampler->state.first[(int)sampler->state.stage];
+}
+
+static NestorStream stream_of(const Importance *sampler, int draw) {
+    return nestor_stream(sampler->plan.seed, UINT32_MAX - 2,
+                         (NestorRandomBlock){0, (uint32_t)draw, 0, 0});
+}
+
+static void propose(const Importance *sampler, int draw, double *position) {
+    NestorStream stream = stream_of(sampler, draw);
+    double choice = nestor_random_unit(&stream);
+    if (choice < PRIOR_SHARE)
+        position_draw(sampler->plan.problem, &stream, position);
+    else
+        mixture_draw(mixture_of(sampler, (int)sampler->state.stage),
+                     choice < PRIOR_SHARE + WIDE_SHARE ? WIDENING : 1, &stream, position);
+}
+
+static double log_proposal(const Importance *sampler, int stage, const double *position) {
+    Mixture mixture = mixture_of(sampler, stage);
+    return log_add(
+        log_add(log(1 - WIDE_SHARE - PRIOR_SHARE) + mixture_log_density(mixture, 1, position),
+                log(WIDE_SHARE) + mixture_log_density(mixture, WIDENING, position)),
+        log(PRIOR_SHARE) + position_log_prior(sampler->plan.problem, position));
+}
+
+static Status take_draws(Importance *sampler, Surface log_likelihood, int count) {
+    size_t size = (size_t)sampler->plan.problem->unknowns;
+    int first = (int)sampler->state.count;
+    Arena arena = {0};
+    double *position = ARENA_NEW(&arena, double, (size_t)count *size);
+    double *value = ARENA_NEW(&arena, double, count);
+    for (int i = 0; i < count; i++)
+        propose(sampler, first + i, NK_ROW(position, i, size));
+    Status status = log_likelihood.heights(log_likelihood.context, position, count, value);
+    for (int i = 0; i < count; i++) {
+        const double *own = NK_ROW(position, i, size);
+        double *column = columns_of(sampler, first + i);
+        copy_doubles(position_of(sampler, first + i), own, size);
+        column[LOG_LIKELIHOOD] = value[i];
+        column[LOG_POSTERIOR] = value[i] + position_log_prior(sampler->plan.problem, own);
+        column[LOG_WEIGHT] =
+            fmax(column[LOG_POSTERIOR] - log_proposal(sampler, (int)sampler->state.stage, own),
+                 -INFINITY);
+        column[LOG_PROPOSALS] = -INFINITY;
+    }
+    sampler->state.count += count;
+    arena_release(&arena);
+    return status;
+}
+
+/* Turns log weights into weights that sum to 1, and returns their effective sample size. */
+static double normalise(double *weight, int count) {
+    double total = -INFINITY;
+    double squares = 0;
+    for (int i = 0; i < count; i++)
+        total = log_add(total, weight[i]);
+    for (int i = 0; i < count; i++) {
+        weight[i] = total > -INFINITY ? exp(weight[i] - total) : 0;
+        squares += weight[i] * weight[i];
+    }
+    return squares > 0 ? 1 / squares : 0;
+}
+
+/* Turns a log density of the posterior, or a log weight, into that of a tempered one. */
+static double tempered(const double *column, double log_value, double exponent) {
+    return fmax(log_value - (1 - exponent) * column[LOG_LIKELIHOOD], -INFINITY);
+}
+
+/* The draws of the present stage. */
+typedef struct {
+    int count;
+    double *weight; /* [count] */
+    double ess, pareto_k;
+    bool has_heavy_tail;
+} Stage;
+
+static Stage weigh_stage(Arena *arena, const Importance *sampler, double exponent) {
+    int first = first_of_stage(sampler);
+    Stage stage = {.count = (int)sampler->state.count - first};
+    stage.weight = ARENA_NEW(arena, double, stage.count);
+    for (int i = 0; i < stage.count; i++) {
+        const double *column = columns_of(sampler, first + i);
+        stage.weight[i] = tempered(column, column[LOG_WEIGHT], exponent);
+    }
+    stage.ess = normalise(stage.weight, stage.count);
+    stage.pareto_k = pareto_tail_shape(stage.weight, stage.count);
+    for (int i = 0; i < stage.count; i++)
+        stage.has_heavy_tail |= stage.weight[i] > HARMLESS_SHARE && stage.pareto_k > MAX_PARETO_K;
+    return stage;
+}
+
+static void end_stage(const Importance *sampler) {
+    int count = (int)sampler->state.count;
+    int last = (int)sampler->state.stage;
+    const double *first = sampler->state.first;
+    for (int i = 0; i < count; i++) {
+        double *column = columns_of(sampler, i);
+        for (int stage = i < first[last] ? last : 0; stage <= last; stage++)
+            column[LOG_PROPOSALS] =
+                log_add(column[LOG_PROPOSALS],
+                        log((stage < last ? first[stage + 1] : count) - first[stage]) +
+                            log_proposal(sampler, stage, position_of(sampler, i)));
+    }
+}
+
+/* Weighs every draw against all of the proposals so far, and returns the effective sample size. */
+static double weigh_all(const Importance *sampler, double exponent, double *weight) {
+    for (int i = 0; i < sampler->state.count; i++) {
+        const double *column = columns_of(sampler, i);
+        weight[i] = tempered(column, column[LOG_POSTERIOR] - column[LOG_PROPOSALS], exponent);
+    }
+    return normalise(weight, (int)sampler->state.count);
+}
+
+/* The largest exponent that keeps half of the effective draws. */
+static double next_exponent(const Importance *sampler, double *weight) {
+    double exponent = sampler->state.exponent;
+    double least = weigh_all(sampler, exponent, weight) / 2;
+    do
+        exponent = fmin(1.15 * exponent, 1);
+    while (exponent < 1 && weigh_all(sampler, fmin(1.15 * exponent, 1), weight) > least);
+    return exponent;
+}
+
+/* A mixture that matches a ridge's moments stops short of its ends, and then never learns of them.
+ * So the weights that it is fitted to give up half of the log prior's fall from its tangent at the
+ * mean. That lengthens only the directions that the data leave open. Sets lift[count] to the change
+ * in each log weight. */
+static void flatten_prior(const Importance *sampler, double *weight, double *lift) {
+    const Problem *problem = sampler->plan.problem;
+    int count = (int)sampler->state.count;
+    size_t size = (size_t)problem->unknowns;
+    double mean[PROBLEM_MOST_UNKNOWNS] = {0};
+    double gradient[PROBLEM_MOST_UNKNOWNS];
+    for (int i = 0; i < count; i++)
+        if (weight[i] > 0)
+            add_doubles(mean, weight[i], position_of(sampler, i), size);
+    double at_mean = position_log_prior(problem, mean);
+    for (size_t j = 0; j < size; j++) {
+        double kept = mean[j];
+        double step = 1e-7 * fabs(kept) + 1e-12;
+        mean[j] += step;
+        gradient[j] = (position_log_prior(problem, mean) - at_mean) / step;
+        mean[j] = kept;
+    }
+    for (int i = 0; i < count; i++) {
+        const double *position = position_of(sampler, i);
+        double fall = at_mean - position_log_prior(problem, position);
+        for (size_t j = 0; j < size; j++)
+            fall += gradient[j] * (position[j] - mean[j]);
+        lift[i] = fmin(fmax(0.5 * fall, 0), MAX_LIFT);
+        weight[i] = log(weight[i]) + lift[i];
+    }
+    normalise(weight, count);
+}
+
+/* Puts new components where the target has most outrun the mixture's density. */
+static void add_components(const Importance *sampler, Mixture mixture, const double *weight,
+                           const double *lift, int wanted) {
+    int count = (int)sampler->state.count;
+    for (int added = 0; added < wanted; added++) {
+        int worst = -1;
+        double largest = -INFINITY;
+        for (int i = 0; i < count; i++) {
+            const double *column = columns_of(sampler, i);
+            if (weight[i] * count < 1)
+                continue;
+            double ratio = tempered(column, column[LOG_POSTERIOR], sampler->state.exponent) +
+                           lift[i] - mixture_log_density(mixture, 1, position_of(sampler, i));
+            worst = ratio > largest ? i : worst;
+            largest = fmax(largest, ratio);
+        }
+        if (worst >= 0)
+            mixture_add_near(mixture, 0.1, position_of(sampler, worst));
+    }
+    mixture_normalise(mixture, 0);
+}
+
+/* Starts a stage. Its exponent is raised only if the last one's mixture suited its target. */
+static void adapt(Arena *arena, Importance *sampler, double efficiency) {
+    int stage = (int)sampler->state.stage;
+    double *weight = ARENA_NEW(arena, double, sampler->state.count);
+    double *lift = ARENA_NEW(arena, double, sampler->state.count);
+    end_stage(sampler);
+    sampler->state.pilots += sampler->state.exponent == 1 || efficiency < MIN_TEMPERED_EFFICIENCY;
+    if (sampler->state.exponent < 1 && efficiency >= MIN_TEMPERED_EFFICIENCY)
+        sampler->state.exponent = next_exponent(sampler, weight);
+    weigh_all(sampler, sampler->state.exponent, weight);
+    if (sampler->state.has_ridge > 0)
+        flatten_prior(sampler, weight, lift);
+    Mixture next = mixture_of(sampler, stage + 1);
+    copy_doubles(next.values, mixture_of(sampler, stage).values, mixture_length(sampler));
+    add_components(sampler, next, weight, lift, stage < NEW_COMPONENTS ? stage : NEW_COMPONENTS);
+    mixture_fit(next, sampler->draws, draw_length(sampler), weight, (int)sampler->state.count);
+    mixture_normalise(next, EVEN_SHARE);
+    sampler->state.first[stage + 1] = sampler->state.count;
+    sampler->state.stage++;
+}
+
+/* A stage is not judged before it has this many draws. A tempered one must cover its whole ridge.
+ */
+static double pilot_draws(const Importance *sampler) {
+    double least = 100 + 30.0 * sampler->plan.problem->unknowns;
+    return ceil(least * (sampler->state.exponent < 1 ? 3 + sampler->state.stage / 4 : 1) *
+                pow(1.25, sampler->state.pilots));
+}
+
+/* Finishes, draws more from the same mixture, or starts a stage if that should finish sooner. */
+static void judge(Arena *arena, Importance *sampler) {
+    bool is_tempered = sampler->state.exponent < 1;
+    Stage stage = weigh_stage(arena, sampler, sampler->state.exponent);
+    double wanted = sampler->plan.effective;
+    double left = sampler->plan.budget - sampler->state.count;
+    if ((stage.ess >= wanted && !stage.has_heavy_tail && !is_tempered) || left == 0) {
+        sampler->state.finished = 1;
+        return;
+    }
+    double efficiency = fmax(stage.ess, 0.5) / stage.count;
+    double needed = stage.ess < wanted ? (wanted - stage.ess) / efficiency : stage.count;
+    double afresh = wanted / fmin(1.5 * efficiency, 0.7);
+    bool can_adapt =
+        stage.ess > 0 && sampler->state.stage + 1 < IMPORTANCE_MAX_STAGES && left > 2 * stage.count;
+    double more = fmin(fmax(ceil(needed), MIN_EXTENSION), stage.count);
+    if (can_adapt &&
+        (is_tempered || afresh < needed || (stage.has_heavy_tail && stage.ess >= wanted))) {
+        adapt(arena, sampler, efficiency);
+        more = pilot_draws(sampler);
+        needed = afresh;
+    } else {
+        sampler->state.exponent = 1;
+    }
+    sampler->state.planned += fmin(more, left);
+    sampler->state.expected = sampler->state.count + fmin(fmax(needed, more), left);
+}
+
+Status importance_step(Importance *sampler, Surface log_likelihood, int batch) {
+    if (sampler->state.planned == 0) {
+        sampler->state.has_ridge = sampler->state.exponent < 1;
+        mixture_normalise(mixture_of(sampler, 0), EVEN_SHARE);
+        sampler->state.planned = fmin(pilot_draws(sampler), sampler->plan.budget);
+    }
+    TRY(take_draws(sampler, log_likelihood,
+                   (int)fmin(batch, sampler->state.planned - sampler->state.count)));
+    Arena arena = {0};
+    if (sampler->state.count == sampler->state.planned)
+        judge(&arena, sampler);
+    arena_release(&arena);
+    return STATUS_OK;
+}
+
+/* Systematic resampling. The result is shuffled, so that copies do not lie together. */
+static void resample(const Importance *sampler, Stage stage, Fit *fit) {
+    size_t length = (size_t)sampler->plan.problem->unknowns + 1;
+    NestorStream stream = stream_of(sampler, -1);
+    double offset = nestor_random_unit(&stream);
+    double reached = 0;
+    int source = 0;
+    fit->chains = 1;
+    fit->draws = DRAWS_PER_EFFECTIVE * sampler->plan.effective;
+    fit->trace = ARENA_NEW(fit->arena, double, (size_t)fit->draws *length);
+    for (int i = 0, next = 0; i < fit->draws; i++) {
+        for (; next < stage.count && reached <= (i + offset) / fit->draws; next++) {
+            reached += stage.weight[next];
+            source = stage.weight[next] > 0 ? next : source;
+        }
+        double *other = fit_draw(fit, (int)fmin(nestor_random_unit(&stream) * (i + 1), i), 0);
+        copy_doubles(fit_draw(fit, i, 0), other, length);
+        copy_doubles(other, position_of(sampler, first_of_stage(sampler) + source), length);
+    }
+}
+
+Status importance_conclude(const Importance *sampler, Fit *fit, ImportanceReport *report) {
+    Stage stage = weigh_stage(fit->arena, sampler, 1);
+    if (stage.ess == 0)
+        return FAILED(NOWHERE, "none of the last %d draws has a likelihood; raise fit.solves",
+                      stage.count);
+    *report = (ImportanceReport){stage.ess, stage.pareto_k, (int)sampler->state.stage + 1};
+    resample(sampler, stage, fit);
+    fit_summarise_draws(fit);
+    fit->log_evidence =
+        sample_log_mean((Sample){columns_of(sampler, first_of_stage(sampler)) + LOG_WEIGHT,
+                                 (size_t)stage.count, draw_length(sampler)});
+    if (stage.ess < sampler->plan.effective)
+        fit->doubt = arena_print(fit->arena,
+                                 "%d solves gave only %.0f effective draws of %d; raise "
+                                 "fit.solves, or choose parameters "
+                                 "that the data determine separately",
+                                 sampler->plan.budget, stage.ess, sampler->plan.effective);
+    else if (stage.has_heavy_tail)
+        fit->doubt = arena_print(fit->arena,
+                                 "a few draws outweigh the others (Pareto k is %.2f), so the "
+                                 "posterior's tails may be missed; raise fit.solves",
+                                 stage.pareto_k);
+    return STATUS_OK;
+}
+
+Importance *importance_create(Memory *memory, Course *course, ImportancePlan plan) {
+    int size = plan.problem->unknowns;
+    Importance *sampler = ARENA_NEW(memory->arena, Importance, 1);
+    *sampler = (Importance){plan, (int)fmax(fmin(8192.0 / (size * size), 64), 4),
+                            .state.expected = fmin(2.0 * plan.effective, plan.budget)};
+    course_keep(course, (Kept){"sampler", (double *)&sampler->state,
+                               .count = sizeof sampler->state / sizeof(double)});
+    sampler->mixtures =
+        course_array(course, memory, "mixtures", IMPORTANCE_MAX_STAGES * mixture_length(sampler));
+    sampler->draws =
+        course_array(course, memory, "draws", (size_t)plan.budget * draw_length(sampler));
+    return sampler;
+}

@@ -1,0 +1,488 @@
+/* The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial sampling along a trajectory
+ * (Betancourt, 2017). A chain is a vector lane, and the chains of a group double their trajectories
+ * in step. They share one metric, which the warm-up fits to the draws of them all. */
+#include "numerics/mcmc_diagnostics.h"
+#include "smc/fit/evidence.h"
+#include "smc/fit/fit.h"
+#include "smc/fit/hamiltonian.h"
+
+enum { MAX_DEPTH = 10, MAX_METRIC_DRAWS = 4096, MAX_BRIDGE_DRAWS = 8192 };
+
+/* The shares of the warm-up at which the metric is fitted anew, to the draws since the last. */
+static const double WINDOW_ENDS[] = {0.04, 0.08, 0.14, 0.22, 0.34, 0.52, 0.8};
+
+static const double FIRST_TARGET = 0.8, MAX_TARGET = 0.99, STEP_GAIN = 0.6;
+
+/* More divergent transitions than this share raise the target in the warm-up, and then fail the
+ * fit. */
+static const double MAX_DIVERGENT = 2e-4;
+
+/* A chain whose log density is this far below the best, and 1 more for each unknown, is in a mode
+ * of no weight. */
+static const double HOPELESS = 8;
+
+/* What a chain has besides its position. `crossings` counts how often its acceptance has crossed
+ * the target, which sets the gain of the step's adaptation (Kesten, 1958). */
+enum { LOG_LIKELIHOOD, ACCEPTANCE, DIVERGED, LOG_STEP, CROSSINGS, LAST_ERROR, CHAIN_VALUES };
+
+/* Arrays of [unknowns]. A subtree's checkpoints are at the first leaves of its own subtrees. */
+enum {
+    FAR_POSITION,
+    FAR_MOMENTUM,
+    FAR_FORCE,
+    CHOSEN,
+    CANDIDATE,
+    SUM,
+    SUBTREE_SUM,
+    CHECKPOINT_MOMENTUM,
+    CHECKPOINT_SUM = CHECKPOINT_MOMENTUM + MAX_DEPTH,
+    TREE_ARRAYS = CHECKPOINT_SUM + MAX_DEPTH
+};
+
+/* The trajectories of one group. Each is turned so that it grows forwards from its near end, which
+ * is in the group's Points and Trajectory. Weights are relative to that of the start. */
+typedef struct {
+    Lanes start_log_weight, weight, subtree_weight;
+    Lanes chosen_log_likelihood, candidate_log_likelihood;
+    Lanes acceptance, leaves, diverged;
+    Lanes *arrays; /* [TREE_ARRAYS][unknowns] */
+    NestorStream stream;
+} Tree;
+
+typedef struct {
+    Fit *fit;
+    int size, chains;
+    size_t length; /* of a chain */
+    struct {
+        double done, window_start, target;
+        double accepted, divergent; /* sums since the window's start */
+    } state;
+    double *chain; /* [chains][length] */
+    double *metric;
+    double *trace; /* [warmup + iterations][chains][unknowns + 1] */
+    uint32_t round;
+    LogPosterior posterior;
+    Points *points;
+    Trajectory *trajectories;
+    Tree *trees;
+    Lanes *arrays;
+} Nuts;
+
+static Lanes *array_of(const Nuts *nuts, const Tree *tree, int array) {
+    return NK_ROW(tree->arrays, array, nuts->size);
+}
+
+static double *values_of(const Nuts *nuts, int chain) {
+    return NK_ROW(nuts->chain, chain, nuts->length) + nuts->size;
+}
+
+static double *trace_of(const Nuts *nuts, double iteration, int chain) {
+    return NK_ROW(nuts->trace, iteration * nuts->chains + chain, nuts->size + 1);
+}
+
+static void load_chains(const Nuts *nuts, int workspace, int group) {
+    NkRun own = nk_piece(group, NK_VECTOR, nuts->chains);
+    Tree *tree = nuts->trees + workspace;
+    Trajectory *trajectory = nuts->trajectories + workspace;
+    *tree = (Tree){.weight = lanes_of(1),
+                   .arrays = NK_ROW(nuts->arrays, workspace * TREE_ARRAYS, nuts->size),
+                   .stream = inference_stream(nuts->fit->inference, nuts->round, group)};
+    lanes_load(nuts->size, NK_ROW(nuts->chain, own.first, nuts->length), nuts->length, own.count,
+               nuts->points[workspace].position);
+    /* At some steps a normal posterior's U-turns are missed, so the step varies. */
+    double jitter = 0.85 + 0.3 * nestor_random_unit(&tree->stream);
+    for (int lane = 0; lane < NK_VECTOR; lane++) {
+        nuts->points[workspace].active.at[lane] = lane < own.count;
+        trajectory->step.at[lane] = jitter * exp(values_of(nuts, own.first + lane)[LOG_STEP]);
+    }
+    trajectory->metric = nuts->metric;
+    lanes_normal(nuts->size, &tree->stream, trajectory->momentum);
+}
+
+static void plant(const Nuts *nuts, int workspace) {
+    Tree *tree = nuts->trees + workspace;
+    const Points *points = nuts->points + workspace;
+    const Trajectory *trajectory = nuts->trajectories + workspace;
+    tree->start_log_weight = hamiltonian_log_weight(&nuts->posterior, points, trajectory);
+    tree->chosen_log_likelihood = points->log_likelihood.latest;
+    lanes_copy(nuts->size, points->position, array_of(nuts, tree, CHOSEN));
+    lanes_copy(nuts->size, points->position, array_of(nuts, tree, FAR_POSITION));
+    lanes_copy(nuts->size, trajectory->force, array_of(nuts, tree, FAR_FORCE));
+    lanes_copy(nuts->size, trajectory->momentum, array_of(nuts, tree, FAR_MOMENTUM));
+    lanes_copy(nuts->size, trajectory->momentum, array_of(nuts, tree, SUM));
+}
+
+NESTOR_INLINE void swap_if(int size, const Lanes *mask, double sign, Lanes *first, Lanes *second) {
+    for (int i = 0; i < size; i++) {
+        EACH_LANE(lane) {
+            double a = first[i].at[lane];
+            double b = second[i].at[lane];
+            first[i].at[lane] = mask->at[lane] < 0.5 ? sign * b : a;
+            second[i].at[lane] = mask->at[lane] < 0.5 ? sign * a : b;
+        }
+    }
+}
+
+/* Half of the trajectories are to grow backwards in time, so those are reversed. */
+FOR_EVERY_CPU static void choose_directions(const Nuts *nuts, int workspace) {
+    Tree *tree = nuts->trees + workspace;
+    const Trajectory *trajectory = nuts->trajectories + workspace;
+    const Lanes uniform = lanes_uniform(&tree->stream);
+    swap_if(nuts->size, &uniform, 1, nuts->points[workspace].position,
+            array_of(nuts, tree, FAR_POSITION));
+    swap_if(nuts->size, &uniform, 1, trajectory->force, array_of(nuts, tree, FAR_FORCE));
+    swap_if(nuts->size, &uniform, -1, trajectory->momentum, array_of(nuts, tree, FAR_MOMENTUM));
+    swap_if(nuts->size, &uniform, -1, array_of(nuts, tree, SUM), array_of(nuts, tree, SUM));
+    for (int i = 0; i < nuts->size; i++)
+        array_of(nuts, tree, SUBTREE_SUM)[i] = lanes_of(0);
+    tree->subtree_weight = lanes_of(0);
+}
+
+/* Ends the trajectories that have turned back between two momenta. The momenta from the first to
+ * the last sum to sum + sign x other. */
+NESTOR_INLINE void stop_at_u_turn(int size, const Lanes *first, const Lanes *last, const Lanes *sum,
+                                  double sign, const Lanes *other, Lanes *active) {
+    Lanes along_first = lanes_of(0);
+    Lanes along_last = lanes_of(0);
+    for (int i = 0; i < size; i++) {
+        EACH_LANE(lane) {
+            double span = sum[i].at[lane] + sign * other[i].at[lane] -
+                          0.5 * (first[i].at[lane] + last[i].at[lane]);
+            along_first.at[lane] += span * first[i].at[lane];
+            along_last.at[lane] += span * last[i].at[lane];
+        }
+    }
+    EACH_LANE(lane) {
+        active->at[lane] =
+            nestor_both(along_first.at[lane] > 0, along_last.at[lane] > 0) ? active->at[lane] : 0;
+    }
+}
+
+/* Takes in the point that a leapfrog step has reached, as that leaf of the subtree. A subtree that
+ * diverges, or holds a U-turn, is dropped whole. */
+FOR_EVERY_CPU static void add_leaf(const Nuts *nuts, int workspace, unsigned leaf) {
+    Tree *tree = nuts->trees + workspace;
+    Points *points = nuts->points + workspace;
+    const Lanes *momentum = nuts->trajectories[workspace].momentum;
+    Lanes *sum = array_of(nuts, tree, SUBTREE_SUM);
+    const Lanes log_weight =
+        hamiltonian_log_weight(&nuts->posterior, points, nuts->trajectories + workspace);
+    const Lanes uniform = lanes_uniform(&tree->stream);
+    Lanes taken;
+    EACH_LANE(lane) {
+        double active = points->active.at[lane];
+        double gain = log_weight.at[lane] - tree->start_log_weight.at[lane];
+        double weight =
+            nestor_both(active > 0, gain > -DIVERGENCE) ? nestor_exp(nestor_min(gain, 600)) : 0;
+        tree->acceptance.at[lane] += nestor_min(weight, 1);
+        tree->leaves.at[lane] += active;
+        /* A hard limit of the posterior is no failure of the integrator. */
+        tree->diverged.at[lane] += nestor_both(-DIVERGENCE > gain, gain > -INFINITY) ? active : 0;
+        tree->subtree_weight.at[lane] += weight;
+        taken.at[lane] = weight - uniform.at[lane] * tree->subtree_weight.at[lane];
+        points->active.at[lane] = gain > -DIVERGENCE ? active : 0;
+    }
+    lanes_copy_if(nuts->size, &taken, points->position, array_of(nuts, tree, CANDIDATE));
+    lanes_copy_if(1, &taken, &points->log_likelihood.latest, &tree->candidate_log_likelihood);
+    int checkpoint = __builtin_popcount(leaf >> 1);
+    if (leaf % 2 == 0) {
+        lanes_copy(nuts->size, momentum, array_of(nuts, tree, CHECKPOINT_MOMENTUM + checkpoint));
+        lanes_copy(nuts->size, sum, array_of(nuts, tree, CHECKPOINT_SUM + checkpoint));
+    }
+    lanes_add(nuts->size, (Lanes[]){lanes_of(1)}, momentum, sum);
+    for (; leaf % 2 == 1; leaf /= 2, checkpoint--)
+        stop_at_u_turn(nuts->size, array_of(nuts, tree, CHECKPOINT_MOMENTUM + checkpoint), momentum,
+                       sum, -1, array_of(nuts, tree, CHECKPOINT_SUM + checkpoint), &points->active);
+}
+
+FOR_EVERY_CPU static void join_subtree(const Nuts *nuts, int workspace) {
+    Tree *tree = nuts->trees + workspace;
+    Points *points = nuts->points + workspace;
+    const Lanes uniform = lanes_uniform(&tree->stream);
+    Lanes taken;
+    EACH_LANE(lane) {
+        taken.at[lane] = points->active.at[lane] *
+                         (tree->subtree_weight.at[lane] - uniform.at[lane] * tree->weight.at[lane]);
+        tree->weight.at[lane] += tree->subtree_weight.at[lane];
+    }
+    lanes_copy_if(nuts->size, &taken, array_of(nuts, tree, CANDIDATE),
+                  array_of(nuts, tree, CHOSEN));
+    lanes_copy_if(1, &taken, &tree->candidate_log_likelihood, &tree->chosen_log_likelihood);
+    stop_at_u_turn(nuts->size, array_of(nuts, tree, FAR_MOMENTUM),
+                   nuts->trajectories[workspace].momentum, array_of(nuts, tree, SUM), 1,
+                   array_of(nuts, tree, SUBTREE_SUM), &points->active);
+    lanes_add(nuts->size, (Lanes[]){lanes_of(1)}, array_of(nuts, tree, SUBTREE_SUM),
+              array_of(nuts, tree, SUM));
+}
+
+static void store_chains(const Nuts *nuts, int workspace, int group) {
+    NkRun own = nk_piece(group, NK_VECTOR, nuts->chains);
+    const Tree *tree = nuts->trees + workspace;
+    lanes_store(nuts->size, array_of(nuts, tree, CHOSEN),
+                NK_ROW(nuts->chain, own.first, nuts->length), nuts->length, own.count);
+    for (int lane = 0; lane < own.count; lane++) {
+        double *values = values_of(nuts, own.first + lane);
+        values[LOG_LIKELIHOOD] = tree->chosen_log_likelihood.at[lane];
+        values[ACCEPTANCE] = tree->acceptance.at[lane] / tree->leaves.at[lane];
+        values[DIVERGED] = tree->diverged.at[lane];
+    }
+}
+
+static bool any_active(const Nuts *nuts, int workspace, int count) {
+    double active = 0;
+    for (int i = workspace; i < workspace + count; i++)
+        for (int lane = 0; lane < NK_VECTOR; lane++)
+            active += nuts->points[i].active.at[lane];
+    return log_posterior_goes_on(&nuts->posterior, active > 0);
+}
+
+static Status transition(void *context, int workspace, NkRun groups) {
+    Nuts *nuts = context;
+    int end = workspace + groups.count;
+    /* Until the metric has been fitted a few times, long trajectories would only waste time. */
+    int max_depth = nuts->state.done < 0.14 * nuts->fit->plan.warmup ? MAX_DEPTH - 4 : MAX_DEPTH;
+    for (int i = 0; i < groups.count; i++)
+        load_chains(nuts, workspace + i, groups.first + i);
+    TRY(hamiltonian_evaluate(&nuts->posterior, nuts->points, nuts->trajectories, workspace,
+                             groups.count));
+    for (int i = workspace; i < end; i++)
+        plant(nuts, i);
+    bool growing = true;
+    for (int depth = 0; depth < max_depth && growing; depth++) {
+        for (int i = workspace; i < end; i++)
+            choose_directions(nuts, i);
+        for (unsigned leaf = 0; leaf < 1U << depth && growing; leaf++) {
+            TRY(hamiltonian_leapfrog(&nuts->posterior, nuts->points, nuts->trajectories, workspace,
+                                     groups.count));
+            for (int i = workspace; i < end; i++)
+                add_leaf(nuts, i, leaf);
+            growing = any_active(nuts, workspace, groups.count);
+        }
+        for (int i = workspace; i < end; i++)
+            join_subtree(nuts, i);
+        growing = any_active(nuts, workspace, groups.count);
+    }
+    for (int i = 0; i < groups.count; i++)
+        store_chains(nuts, workspace + i, groups.first + i);
+    return STATUS_OK;
+}
+
+/* The best of many draws all lie in the highest mode. Plain draws from the prior show others. */
+static Status disperse(Arena *arena, Inference *inference, int count, double *position) {
+    int size = inference->problem->unknowns;
+    double *drawn = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
+    double *value = ARENA_NEW(arena, double, count);
+    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    for (int i = 0; i < count; i++)
+        position_draw(inference->problem, &stream, NK_ROW(drawn, i, size));
+    TRY(likelihood_each(inference, (Trials){drawn, count, 0, 1, 0}, value));
+    for (int i = 0; i < count; i++)
+        if (isfinite(value[i]))
+            copy_doubles(NK_ROW(position, i, size), NK_ROW(drawn, i, size), (size_t)size);
+    return STATUS_OK;
+}
+
+static Status begin(Nuts *nuts) {
+    Inference *inference = nuts->fit->inference;
+    double width[PROBLEM_MOST_UNKNOWNS];
+    Arena arena = {0};
+    double *position = ARENA_NEW(&arena, double, (size_t)nuts->chains *(size_t)nuts->size);
+    Status status = likelihood_starts(inference, 0, 1, nuts->chains, position);
+    int plain = 3 * nuts->chains / 4;
+    if (status == STATUS_OK && plain > 0)
+        status =
+            disperse(&arena, inference, plain, NK_ROW(position, nuts->chains - plain, nuts->size));
+    for (int i = 0; i < nuts->chains; i++)
+        copy_doubles(NK_ROW(nuts->chain, i, nuts->length), NK_ROW(position, i, nuts->size),
+                     (size_t)nuts->size);
+    arena_release(&arena);
+    TRY(status);
+    TRY(likelihood_widths(inference, nuts->chain, 0, width));
+    for (int i = 0; i < nuts->size; i++) {
+        NK_CELL(nuts->metric, i, nuts->size, i) = fmin(width[i], inference->unit[i]);
+        nuts->posterior.difference_step[i] = 1e-6 * fmin(width[i], inference->unit[i]);
+    }
+    nuts->state.target = FIRST_TARGET;
+    return STATUS_OK;
+}
+
+static void adapt_steps(const Nuts *nuts) {
+    for (int i = 0; i < nuts->chains; i++) {
+        double *values = values_of(nuts, i);
+        double error = values[ACCEPTANCE] - nuts->state.target;
+        values[CROSSINGS] += error * values[LAST_ERROR] < 0;
+        values[LAST_ERROR] = error;
+        values[LOG_STEP] +=
+            STEP_GAIN * error / sqrt((1 - nuts->state.target) * (1 + values[CROSSINGS]));
+        values[LOG_STEP] = fmin(values[LOG_STEP], 3);
+    }
+}
+
+/* A chain's own step follows where it has lately been, so the chains pool theirs. */
+static void pool_steps(const Nuts *nuts) {
+    double mean =
+        sample_spread((Sample){values_of(nuts, 0) + LOG_STEP, (size_t)nuts->chains, nuts->length})
+            .mean;
+    for (int i = 0; i < nuts->chains; i++)
+        values_of(nuts, i)[LOG_STEP] = mean;
+}
+
+static void replace_hopeless_chains(const Nuts *nuts) {
+    Arena arena = {0};
+    double *density = ARENA_NEW(&arena, double, nuts->chains);
+    int best = 0;
+    for (int i = 0; i < nuts->chains; i++) {
+        density[i] =
+            values_of(nuts, i)[LOG_LIKELIHOOD] +
+            position_log_prior(nuts->fit->inference->problem, NK_ROW(nuts->chain, i, nuts->length));
+        best = density[i] > density[best] ? i : best;
+    }
+    for (int i = 0; i < nuts->chains; i++)
+        if (density[i] < density[best] - HOPELESS - nuts->size)
+            copy_doubles(NK_ROW(nuts->chain, i, nuts->length),
+                         NK_ROW(nuts->chain, best, nuts->length), nuts->length);
+    arena_release(&arena);
+}
+
+static Status end_window(Nuts *nuts) {
+    double iterations = nuts->state.done - nuts->state.window_start;
+    double draws = iterations * nuts->chains;
+    bool last = nuts->state.done == nuts->fit->plan.warmup;
+    /* A step that is still adapting overshoots now and then, and less often at a higher target. */
+    double tolerated = fmax(MAX_DIVERGENT, 0.1 * (1 - nuts->state.target));
+    if (!last && nuts->state.done > 0.3 * nuts->fit->plan.warmup &&
+        nuts->state.divergent > tolerated * draws)
+        nuts->state.target = fmin(1 - (1 - nuts->state.target) / 3, MAX_TARGET);
+    /* The stride is prime to the number of chains, so that it visits them all. */
+    size_t stride = 1;
+    while (draws / (double)stride > MAX_METRIC_DRAWS || (stride > 1 && nuts->chains % stride == 0))
+        stride += 2;
+    Positions window = {trace_of(nuts, nuts->state.window_start, 0),
+                        stride * (size_t)(nuts->size + 1), (int)(draws / (double)stride)};
+    nuts->state.window_start = nuts->state.done;
+    nuts->state.accepted = nuts->state.divergent = 0;
+    for (int i = 0; i < nuts->chains; i++)
+        values_of(nuts, i)[CROSSINGS] = 0;
+    if (last)
+        pool_steps(nuts);
+    else if (fabs(nuts->state.done / nuts->fit->plan.warmup - 0.35) < 0.2)
+        replace_hopeless_chains(nuts);
+    return last || iterations < 2
+               ? STATUS_OK
+               : metric_fit(&nuts->posterior, nuts->points, window, nuts->metric);
+}
+
+static Status step(void *self) {
+    Nuts *nuts = self;
+    const Fit *fit = nuts->fit;
+    if (nuts->state.target == 0)
+        return begin(nuts);
+    nuts->round = inference_next_round(fit->inference);
+    TRY(log_posterior_share_out(&nuts->posterior, lanes_groups(nuts->chains), transition, nuts,
+                                nuts->chain, NK_VECTOR * nuts->length * sizeof(double)));
+    for (int i = 0; i < nuts->chains; i++) {
+        copy_doubles(trace_of(nuts, nuts->state.done, i), NK_ROW(nuts->chain, i, nuts->length),
+                     (size_t)nuts->size + 1);
+        nuts->state.accepted += values_of(nuts, i)[ACCEPTANCE];
+        nuts->state.divergent += values_of(nuts, i)[DIVERGED];
+    }
+    if (++nuts->state.done > fit->plan.warmup)
+        return STATUS_OK;
+    adapt_steps(nuts);
+    bool due = nuts->state.done == fit->plan.warmup;
+    for (size_t i = 0; i < sizeof WINDOW_ENDS / sizeof *WINDOW_ENDS; i++)
+        due |= nuts->state.done == floor(WINDOW_ENDS[i] * fit->plan.warmup);
+    return due ? end_window(nuts) : STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Nuts *nuts = self;
+    return nuts->state.done / ((double)nuts->fit->plan.warmup + nuts->fit->plan.iterations);
+}
+
+/* The first third of each chain shapes the proposal, and the rest are bridged to it. */
+static Status estimate_evidence(Arena *arena, Nuts *nuts) {
+    Fit *fit = nuts->fit;
+    int size = nuts->size;
+    int early = fit->draws / 3;
+    int thinning = (int)ceil((double)(fit->draws - early) * fit->chains / MAX_BRIDGE_DRAWS);
+    int each = (fit->draws - early) / thinning;
+    int shaping = early / thinning * fit->chains;
+    if (!shows_correlations(shaping, size) || fit->chains < 2)
+        return STATUS_OK;
+    Lanes *point = ARENA_NEW(arena, Lanes, (size_t)lanes_groups(shaping) * (size_t)size);
+    Lanes *weight = ARENA_NEW(arena, Lanes, lanes_groups(shaping));
+    for (int i = 0; i < shaping; i++) {
+        weight[i / NK_VECTOR].at[i % NK_VECTOR] = 1;
+        for (int j = 0; j < size; j++)
+            NK_CELL(point, i / NK_VECTOR, size, j).at[i % NK_VECTOR] =
+                fit_draw(fit, i / fit->chains * thinning, i % fit->chains)[j];
+    }
+    StudentMixture proposal = {size, student_mixture_usual_freedom(size),
+                               ARENA_NEW(arena, double, student_mixture_length(size))};
+    student_mixture_fit(proposal, (LaneSample){size, lanes_groups(shaping), point, weight});
+    int count = each * fit->chains;
+    double *position = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
+    double *log_likelihood = ARENA_NEW(arena, double, count);
+    double *chain = ARENA_NEW(arena, double, count);
+    for (int i = 0; i < count; i++) {
+        const double *draw = fit_draw(fit, early + i % each * thinning, i / each);
+        copy_doubles(NK_ROW(position, i, size), draw, (size_t)size);
+        log_likelihood[i] = draw[size];
+        chain[i] = floor((double)i / each);
+    }
+    LogMean evidence;
+    TRY(evidence_by_bridge(&nuts->posterior, nuts->points,
+                           (Bridge){{position, (size_t)size, count},
+                                    log_likelihood,
+                                    chain,
+                                    (StudentMixture[]){proposal, proposal},
+                                    0},
+                           &evidence));
+    if (evidence.standard_error < MAX_EVIDENCE_ERROR)
+        fit->log_evidence = evidence;
+    return STATUS_OK;
+}
+
+static Status conclude(void *self) {
+    Nuts *nuts = self;
+    Fit *fit = nuts->fit;
+    double transitions = (double)fit->draws * fit->chains;
+    fit->acceptance = nuts->state.accepted / transitions;
+    fit->divergences = nuts->state.divergent;
+    if (nuts->state.divergent > MAX_DIVERGENT * transitions)
+        fit->doubt =
+            arena_print(fit->arena,
+                        "%.0f transitions diverged, so the chains may avoid a narrow part "
+                        "of the posterior; use smc2, or write the model in non-centred form",
+                        nuts->state.divergent);
+    Arena arena = {0};
+    Status status = estimate_evidence(&arena, nuts);
+    arena_release(&arena);
+    return status;
+}
+
+void nuts_create(Memory *memory, Fit *fit) {
+    Nuts *nuts = ARENA_NEW(memory->arena, Nuts, 1);
+    int size = fit->inference->problem->unknowns;
+    int groups = lanes_groups(fit->chains);
+    *nuts = (Nuts){fit, size, fit->chains, .length = (size_t)size + CHAIN_VALUES};
+    nuts->posterior = log_posterior_create(memory, fit->inference, groups);
+    nuts->points = log_posterior_points(memory, &nuts->posterior);
+    nuts->trajectories = trajectories_create(memory, &nuts->posterior);
+    nuts->trees = HOST_ARRAY(memory, Tree, 1, nuts->posterior.workspaces);
+    nuts->arrays = HOST_ARRAY(memory, Lanes, nuts->posterior.workspaces * TREE_ARRAYS, size);
+    Course *course = &fit->course;
+    *course = (Course){.self = nuts, .step = step, .progress = progress};
+    fit->conclude = conclude;
+    COURSE_TALLY(course, &nuts->state);
+    nuts->chain = course_array(course, memory, "chains", (size_t)groups * NK_VECTOR * nuts->length);
+    nuts->metric = course_array(course, memory, "metric", metric_length(size));
+    course_keep(course,
+                (Kept){"difference_step", nuts->posterior.difference_step, .count = (size_t)size});
+    nuts->trace = course_trace(course, memory,
+                               ((size_t)fit->plan.warmup + (size_t)fit->plan.iterations) *
+                                   (size_t)fit->chains * (size_t)(size + 1));
+    fit->draws = fit->plan.iterations;
+    fit->trace = memory->counting ? NULL : trace_of(nuts, fit->plan.warmup, 0);
+}

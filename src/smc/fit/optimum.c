@@ -1,0 +1,343 @@
+#include "smc/fit/optimum.h"
+
+#include "smc/fit/noisy_newton.h"
+
+/* A maximum may be missed by this much log likelihood, beyond the noise of the check. */
+static const double SLACK = 0.1;
+
+/* By default the refinement may take the greater of a fixed number of particle steps and a multiple
+ * of the search's. The number is less after a search whose length the user has limited. */
+static const double DEFAULT_BUDGET = 5e10;
+static const double LIMITED_BUDGET = 2e9;
+static const double BUDGET_OVER_SEARCH = 10;
+
+enum { MAX_EXACT_ITERATIONS = 400 };
+enum { FIRST_PARTICLES = 256, FILTERS_FOR_A_VALUE = 64 };
+
+typedef struct {
+    double iterations, finished;
+    double rounds; /* of random numbers, beyond the search's */
+    double idle;   /* see climb_iterate */
+    double sds;    /* that have been measured, on a noisy likelihood */
+    double failed_starts;
+    double higher_nearby;   /* 1 if the optimum is clearly above the search's end */
+    LogMean log_likelihood; /* at the estimate */
+    NoisyNewtonState newton;
+} RefinementTally;
+
+typedef struct {
+    Fit *fit;
+    Course search;
+    SearchEnds ends;
+    RefinementTally tally;
+    double *end, *optimum; /* [unknowns] the search's best; and where Newton's method has got to */
+    double *sd, *unit;     /* [unknowns] of the positions */
+    Climb climb;
+} Refinement;
+
+void summit_average(const Fit *fit, int chain, double share, double *position) {
+    int size = fit->inference->problem->unknowns;
+    int count = (int)ceil(share * fit->draws);
+    for (int i = 0; i < size; i++)
+        position[i] =
+            sample_spread((Sample){fit_draw(fit, fit->draws - count, chain) + i, (size_t)count,
+                                   (size_t)fit->chains * (size_t)(size + 1)})
+                .mean;
+}
+
+static Status heights(void *context, const double *position, int count, double *height) {
+    const Landscape *landscape = context;
+    Arena arena = {0};
+    LogMean *mean = ARENA_NEW(&arena, LogMean, count);
+    Status status = likelihood_mean(
+        landscape->inference,
+        (Trials){position, count, landscape->particles, landscape->replicates, 0}, mean);
+    for (int i = 0; i < count; i++)
+        height[i] = mean[i].value;
+    arena_release(&arena);
+    return status;
+}
+
+Surface summit_surface(Landscape *landscape) {
+    return (Surface){heights, landscape};
+}
+
+static double noise_of(LogMean first, LogMean second) {
+    return fmin(hypot(first.standard_error, second.standard_error), 10);
+}
+
+/* Ends that tie are scattered by noise about one maximum, or lie on several. Their mean is taken
+ * unless it is lower. Sets the refinement's `end`, and the particles that a filter needs there. */
+static Status choose(Arena *arena, Refinement *refinement, int *particles) {
+    const Fit *fit = refinement->fit;
+    const double *end = refinement->ends(refinement->search.self);
+    int count = fit->chains;
+    Inference *inference = fit->inference;
+    int size = inference->problem->unknowns;
+    double *best = ARENA_NEW(arena, double, 2 * size);
+    LogMean *height = ARENA_NEW(arena, LogMean, count + 1);
+    TRY(likelihood_mean(
+        inference,
+        (Trials){end, count, fit->plan.particles > 0 ? 4 * fit->plan.particles : FIRST_PARTICLES, 8,
+                 0},
+        height));
+    int top = 0;
+    for (int i = 0; i < count; i++) {
+        top = height[i].value > height[top].value ? i : top;
+        refinement->tally.failed_starts += height[i].value == -INFINITY;
+    }
+    if (refinement->tally.failed_starts == count)
+        return inference_hopeless(inference, "where the search ended");
+    int ties = 0;
+    for (int i = 0; i < count; i++) {
+        if (!(height[i].value > height[top].value - 0.5 - 2 * noise_of(height[i], height[top])))
+            continue;
+        ties++;
+        for (int j = 0; j < size; j++)
+            best[size + j] += (NK_ROW(end, i, size)[j] - best[size + j]) / ties;
+    }
+    copy_doubles(best, NK_ROW(end, top, size), (size_t)size);
+    /* After a search that ended badly, the limit keeps the check from costing far more. */
+    *particles = FIRST_PARTICLES;
+    TRY(likelihood_tune(inference, best, 0.5, fmax(2 * fit->plan.particles, 4096) / FIRST_PARTICLES,
+                        particles));
+    TRY(likelihood_mean(inference, (Trials){best, 2, *particles, FILTERS_FOR_A_VALUE, 0}, height));
+    bool takes_mean = inference_is_noisy(inference) &&
+                      height[1].value > height[0].value - 2 * noise_of(height[0], height[1]);
+    copy_doubles(refinement->end, NK_ROW(best, takes_mean, size), (size_t)size);
+    return STATUS_OK;
+}
+
+static bool is_finished(const Refinement *refinement) {
+    return refinement->tally.finished > 0;
+}
+
+static NoisyNewton noisy_newton_of(Refinement *refinement) {
+    return (NoisyNewton){refinement->fit->inference, &refinement->climb, &refinement->tally.newton,
+                         refinement->optimum};
+}
+
+static Status begin(Arena *arena, Refinement *refinement) {
+    const Fit *fit = refinement->fit;
+    Inference *inference = fit->inference;
+    int size = inference->problem->unknowns;
+    int particles = 0;
+    TRY(choose(arena, refinement, &particles));
+    copy_doubles(refinement->optimum, refinement->end, (size_t)size);
+    double width[PROBLEM_MOST_UNKNOWNS];
+    TRY(likelihood_widths(inference, refinement->end, particles, width));
+    climb_set_axes(&refinement->climb, width);
+    /* A narrow prior must not make a wide likelihood look flat. */
+    for (int i = 0; i < size; i++)
+        refinement->unit[i] =
+            nk_on_whole_line(inference->problem->prior[i])
+                ? fmin(fmax(inference->unit[i], width[i]), 100 * inference->unit[i])
+                : inference->unit[i];
+    double search = (double)fit->plan.particles * fit->plan.chains * fit->plan.iterations *
+                    record_moves(inference->record);
+    double budget =
+        fmax(fit->plan.goes_on ? DEFAULT_BUDGET : LIMITED_BUDGET, BUDGET_OVER_SEARCH * search);
+    noisy_newton_start(noisy_newton_of(refinement), particles,
+                       isnan(fit->plan.newton_budget) ? budget : fit->plan.newton_budget);
+    return STATUS_OK;
+}
+
+/* At a kink or a jump, the curvature depends on the step over which it is measured. */
+static Status measure_exact_sds(Refinement *refinement, Surface surface) {
+    Climb *climb = &refinement->climb;
+    NoisyNewtonState *newton = &refinement->tally.newton;
+    TRY(climb_settle(climb, surface, refinement->optimum, 12));
+    newton->flat_unknown = climb_sds(climb, 1e-4, refinement->sd);
+    newton->status = newton->flat_unknown >= 0 ? NEWTON_FLAT : NEWTON_CONVERGED;
+    if (newton->status == NEWTON_FLAT)
+        return STATUS_OK;
+    double coarse[PROBLEM_MOST_UNKNOWNS];
+    climb->reach = 4 * CLIMB_FINE;
+    TRY(climb_measure(climb, surface, refinement->optimum));
+    climb_sds(climb, 0, coarse);
+    for (int i = 0; i < climb->size; i++)
+        refinement->sd[i] *= fabs(coarse[i] / refinement->sd[i] - 1) < 0.05 ? 1 : NAN;
+    return STATUS_OK;
+}
+
+static Status iterate_exactly(Refinement *refinement) {
+    Landscape landscape = {refinement->fit->inference, 0, 1};
+    refinement->climb.reach = CLIMB_FINE;
+    TRY(climb_iterate(&refinement->climb, summit_surface(&landscape), refinement->optimum,
+                      SUMMIT_NEGLIGIBLE_GAIN, &refinement->tally.idle));
+    refinement->tally.newton.moved_far = refinement->climb.gain > SLACK;
+    bool last = refinement->tally.iterations >= MAX_EXACT_ITERATIONS;
+    /* On the way to a plateau the gains shrink, but never to nothing. */
+    if (refinement->tally.idle >= 2 || (last && refinement->climb.gain < 1e-4 * SLACK))
+        return measure_exact_sds(refinement, summit_surface(&landscape));
+    refinement->tally.newton.status = last ? NEWTON_UNFINISHED : NEWTON_RUNNING;
+    return STATUS_OK;
+}
+
+/* Measures the log likelihood afresh at the search's end and at the optimum. */
+static Status compare_with_search(Refinement *refinement) {
+    const NoisyNewtonState *newton = &refinement->tally.newton;
+    bool goes_on = refinement->fit->plan.goes_on;
+    LogMean height[2];
+    TRY(likelihood_mean(refinement->fit->inference,
+                        (Trials){goes_on ? refinement->optimum : refinement->end, goes_on ? 1 : 2,
+                                 (int)newton->particles,
+                                 (int)fmax(2 * FILTERS_FOR_A_VALUE, newton->replicates), 0},
+                        height));
+    refinement->tally.log_likelihood = height[0];
+    refinement->tally.higher_nearby =
+        !goes_on && height[1].value - height[0].value > SLACK + 3 * noise_of(height[0], height[1]);
+    return STATUS_OK;
+}
+
+static Status iterate(Arena *arena, Refinement *refinement) {
+    const Fit *fit = refinement->fit;
+    const NoisyNewtonState *newton = &refinement->tally.newton;
+    bool noisy = inference_is_noisy(fit->inference);
+    if (refinement->tally.iterations++ == 0)
+        TRY(begin(arena, refinement));
+    TRY(noisy ? noisy_newton_iterate(noisy_newton_of(refinement)) : iterate_exactly(refinement));
+    bool ended = newton->status != NEWTON_RUNNING;
+    /* A search of a given length that has fallen short needs no standard errors. */
+    if (ended || (newton->moved_far > 0 && !fit->plan.goes_on))
+        TRY(compare_with_search(refinement));
+    refinement->tally.finished = refinement->tally.higher_nearby > 0 ||
+                                 (ended && !(noisy && newton->status == NEWTON_CONVERGED));
+    return STATUS_OK;
+}
+
+static Status measure_next_sd(Refinement *refinement) {
+    int unknown = (int)refinement->tally.sds++;
+    refinement->tally.finished = refinement->tally.sds == refinement->climb.size;
+    return noisy_newton_sd(noisy_newton_of(refinement), unknown, refinement->sd + unknown);
+}
+
+static Status step(void *self) {
+    Refinement *refinement = self;
+    const Course *search = &refinement->search;
+    Inference *inference = refinement->fit->inference;
+    if (search->progress(search->self) < 1) {
+        /* A search that has been extended outdates the refinement that was stored with it. */
+        refinement->tally = (RefinementTally){0};
+        return search->step(search->self);
+    }
+    /* For the same reason the search's random numbers are left unused. Its setbacks are kept too,
+     * since the refinement tries values that the search has no reason to. */
+    double round = *inference->round;
+    Setbacks setbacks = inference->setbacks;
+    *inference->round += refinement->tally.rounds;
+    Arena arena = {0};
+    Status status = refinement->tally.newton.status == NEWTON_RUNNING ? iterate(&arena, refinement)
+                                                                      : measure_next_sd(refinement);
+    arena_release(&arena);
+    refinement->tally.rounds = *inference->round - round;
+    *inference->round = round;
+    inference->setbacks = setbacks;
+    return status;
+}
+
+static double progress(const void *self) {
+    const Refinement *refinement = self;
+    double searched = refinement->search.progress(refinement->search.self);
+    double share = inference_is_noisy(refinement->fit->inference) ? 0.6 : 0.9;
+    double done = refinement->tally.iterations / (refinement->tally.iterations + 2) +
+                  refinement->tally.sds / refinement->climb.size;
+    return searched < 1              ? share * searched
+           : is_finished(refinement) ? 1
+                                     : share + (1 - share) * done / 2;
+}
+
+static const char *find_doubt(const Refinement *refinement) {
+    const Fit *fit = refinement->fit;
+    const NoisyNewtonState *newton = &refinement->tally.newton;
+    if (refinement->tally.higher_nearby > 0)
+        return "the likelihood is higher nearby; raise fit.iterations or leave it out, or try "
+               "other starts or another method";
+    if (newton->status == NEWTON_FLAT)
+        return arena_print(
+            fit->arena,
+            "the likelihood has no maximum in %s here. It may be on a plateau, at the edge of its "
+            "prior, or not fixed by the data; give a start under `parameters`, raise "
+            "fit.iterations, or use smc2",
+            problem_unknown_names(fit->arena, fit->inference->problem)
+                .name[(int)newton->flat_unknown]);
+    if (newton->status == NEWTON_UNFINISHED)
+        return arena_print(fit->arena,
+                           "the likelihood was still rising after %.0f Newton iterations; start "
+                           "again from these estimates, raise fit.iterations, or use smc2",
+                           refinement->tally.iterations);
+    if (newton->status == NEWTON_TOO_NOISY || !(fit->log_likelihood.standard_error < 1))
+        return arena_print(fit->arena,
+                           "the likelihood is too noisy, or too flat, to find its maximum in %.2g "
+                           "particle steps; raise fit.newton_budget. The model may also fit some "
+                           "row badly",
+                           newton->budget);
+    return NULL;
+}
+
+static const char *explain_missing_sds(const Refinement *refinement) {
+    const Fit *fit = refinement->fit;
+    const NoisyNewtonState *newton = &refinement->tally.newton;
+    bool missing = false;
+    for (int i = 0; i < refinement->climb.size; i++)
+        missing |= isnan(refinement->sd[i]) != 0;
+    if (!missing)
+        return NULL;
+    if (!inference_is_noisy(fit->inference))
+        return "the log likelihood is not smooth at its maximum, so it has no Hessian; smc2 gives "
+               "a posterior sd";
+    return arena_print(
+        fit->arena,
+        "the log likelihood is too %s to measure its Hessian to 10%% in %.2g particle "
+        "steps; raise fit.newton_budget, or use smc2",
+        newton->far_from_quadratic > 0 ? "far from quadratic" : "noisy", newton->budget);
+}
+
+static Status conclude(void *self) {
+    const Refinement *refinement = self;
+    Fit *fit = refinement->fit;
+    const Inference *inference = fit->inference;
+    int size = inference->problem->unknowns;
+    refinement->ends(refinement->search.self);
+    fit->failed_starts = (int)refinement->tally.failed_starts;
+    fit->log_likelihood = refinement->tally.log_likelihood;
+    fit->state_particles = fit->plan.particles;
+    fit->optimum = fit->plan.goes_on ? refinement->optimum : refinement->end;
+    fit->axis = refinement->climb.axis;
+    const char *doubt = find_doubt(refinement);
+    fit->doubt = doubt ? doubt : fit->doubt;
+    fit->sd_doubt = fit->doubt ? NULL : explain_missing_sds(refinement);
+    for (int i = 0; i < size; i++)
+        fit->sd[i] = fit->doubt ? NAN : refinement->sd[i];
+    position_estimates(inference->problem, refinement->optimum, inference->unit, fit->estimate,
+                       fit->sd);
+    for (int i = 0; i < size; i++)
+        fit->estimate[i] = position_value(inference->problem, fit->optimum, i);
+    return STATUS_OK;
+}
+
+void summit_append(Memory *memory, Fit *fit, SearchEnds ends) {
+    enum { VECTORS = 4 };
+    int size = fit->inference->problem->unknowns;
+    Refinement *refinement = ARENA_NEW(memory->arena, Refinement, 1);
+    double *kept = ARENA_NEW(memory->arena, double, (VECTORS + size) * size);
+    *refinement = (Refinement){fit,
+                               fit->course,
+                               ends,
+                               .end = kept,
+                               .optimum = NK_ROW(kept, 1, size),
+                               .sd = NK_ROW(kept, 2, size),
+                               .unit = NK_ROW(kept, 3, size)};
+    refinement->climb = climb_create(memory, size, refinement->unit);
+    refinement->climb.axis = NK_ROW(kept, VECTORS, size);
+    Course *course = &fit->course;
+    course->self = refinement;
+    course->step = step;
+    course->progress = progress;
+    course_keep(course,
+                (Kept){"refinement", (double *)&refinement->tally,
+                       .count = sizeof refinement->tally / sizeof(double), .optional = true});
+    course_keep(course, (Kept){"optimum", kept, .count = (size_t)(VECTORS + size) * (size_t)size,
+                               .optional = true});
+    fit->conclude = conclude;
+}

@@ -1,0 +1,395 @@
+#include "smc/fit/score.h"
+
+#include "numerics/ellipsoid.h"
+#include "smc/fit/optimum.h"
+#include "smc/fit/score_error.h"
+
+enum { PILOT_PARTICLES = 2048, MAX_SHRINKS = 3 };
+
+/* Replicates that are left to the program may grow to this many times the default. */
+enum { MAX_REPLICATE_GROWTH = 8 };
+
+/* The differences of a path's log density span this share of a width. */
+static const double PATH_STEP = 3e-3;
+
+/* The error that jumps in that density may cause in the information, over its scale. */
+static const double MAX_ROUGHNESS = 0.05;
+
+static void scaled_widths(const Score *score, double scale, double *step) {
+    for (int i = 0; i < score->size; i++)
+        step[i] = scale * score->width[i];
+}
+
+/* Fisher's identity for the score, and Louis's for the information. */
+static void take_paths(Arena *arena, const Score *score, const double *step, const double *density,
+                       int paths, double *estimate) {
+    int size = score->size;
+    double *height = ARENA_NEW(arena, double, stencil_points(size));
+    double *slope = ARENA_NEW(arena, double, (size_t)paths *(size_t)size);
+    for (int i = 0; i < stencil_points(size); i++)
+        for (int path = 0; path < paths; path++)
+            height[i] += (NK_ROW(density, i, paths)[path] - density[path]) / paths;
+    stencil_information(size, step, height, estimate + size);
+    for (int path = 0; path < paths; path++)
+        stencil_slope(size, step, density + path, (size_t)paths, NK_ROW(slope, path, size));
+    ellipsoid_add(size, slope, (size_t)size, paths, -1.0 / paths, estimate, estimate + size);
+}
+
+/* The identities need a path's log density to be continuous in the parameters. Its second
+ * differences are then of the order of the step's square for every path. A jump gives a few paths
+ * one of order 1, and a quarter of their variance is what Louis's identity then gets wrong. */
+static bool has_jumps(Arena *arena, int size, const double *density, int paths) {
+    double *second = ARENA_NEW(arena, double, paths);
+    for (int i = 0; i < size && isfinite(density[0]); i++) {
+        const double *above = NK_ROW(density, 1 + 2 * i, paths);
+        for (int path = 0; path < paths; path++)
+            second[path] = above[path] + above[paths + path] - 2 * density[path];
+        double sd = sample_spread((Sample){second, (size_t)paths, 1}).sd;
+        if (!(pow(sd / (2 * PATH_STEP), 2) < MAX_ROUGHNESS))
+            return true;
+    }
+    return false;
+}
+
+static Status by_fisher(Memory *memory, Score *score, NkRun wave) {
+    int points = stencil_points(score->size);
+    int paths = score->plan.particles;
+    Swarms *swarms = swarms_create(memory, score->inference,
+                                   (SwarmShape){.count = wave.count,
+                                                .size = paths,
+                                                .depth = score->inference->record->rows,
+                                                .paths = paths,
+                                                .probes = points});
+    double *density = HOST_ARRAY(memory, double, (size_t)wave.count *(size_t)points, paths);
+    if (memory->counting)
+        return STATUS_OK;
+    double step[PROBLEM_MOST_UNKNOWNS];
+    double point[PROBLEM_MOST_UNKNOWNS];
+    scaled_widths(score, PATH_STEP, step);
+    for (int i = 0; i < wave.count * points; i++) {
+        stencil_point(score->size, score->position, step, i % points, point);
+        swarms_place(swarms, i / points, i % points, point);
+    }
+    swarms->args.moves = 3;
+    swarms_name(swarms, 0, wave.first);
+    TRY(swarms_draw_paths(swarms, KERNEL_swarm_filter));
+    TRY(swarms_score_paths(swarms, density));
+    for (int i = 0; i < wave.count; i++) {
+        const double *own = NK_ROW(density, i * points, paths);
+        take_paths(memory->arena, score, step, own, paths, score_estimate(score, wave.first + i));
+        score->rough |= has_jumps(memory->arena, score->size, own, paths);
+        score->replicate_log_likelihood[wave.first + i] = swarms->standing[i].log_likelihood;
+    }
+    return STATUS_OK;
+}
+
+static Status by_exact_differences(Memory *memory, const Score *score) {
+    Climb climb = climb_create(memory, score->inference->problem->unknowns, score->inference->unit);
+    double unit[PROBLEM_MOST_UNKNOWNS];
+    if (memory->counting)
+        return STATUS_OK;
+    for (int i = 0; i < score->size; i++)
+        unit[i] = fmax(score->inference->unit[i], score->width[i]);
+    climb.unit = unit;
+    climb_set_axes(&climb, score->width);
+    Landscape landscape = {score->inference, 0, 1};
+    TRY(climb_settle(&climb, summit_surface(&landscape), score->position, 12));
+    climb_derivatives(&climb, score->estimate);
+    /* Twice the step changes next to nothing, unless there is a kink or a jump. */
+    climb.reach *= 2;
+    TRY(climb_measure(&climb, summit_surface(&landscape), score->position));
+    climb_derivatives(&climb, score->extrapolation);
+    for (size_t i = 0; i < score_length(score); i++)
+        score->extrapolation[i] = (score->estimate[i] - score->extrapolation[i]) / 3;
+    return STATUS_OK;
+}
+
+void score_extrapolate(const Score *score, int replicate, const double *pair,
+                       double log_likelihood) {
+    size_t length = score_length(score);
+    double *added = NK_ROW(score->extrapolation, replicate, length);
+    for (size_t i = 0; i < length; i++) {
+        added[i] = (pair[i] - pair[length + i]) / 3;
+        score_estimate(score, replicate)[i] = pair[i] + added[i];
+    }
+    score->replicate_log_likelihood[replicate] = log_likelihood;
+}
+
+/* A replicate has two stencils, of half a width and of a whole one, which share their centre. This
+ * sets value[filters] for some of the wave's filters. */
+static Status run_stencils(Memory *memory, const Score *score, int first_replicate, NkRun filters,
+                           double *value) {
+    int size = score->size;
+    int points = stencil_points(size);
+    Likelihood likelihood =
+        likelihood_create(memory, score->inference, filters.count, score_plan(score).particles);
+    double *point = HOST_ARRAY(memory, double, filters.count, size);
+    if (memory->counting)
+        return STATUS_OK;
+    double step[PROBLEM_MOST_UNKNOWNS];
+    for (int i = 0; i < filters.count; i++) {
+        int index = (filters.first + i) % (2 * points - 1);
+        scaled_widths(score, index < points ? 0.5 : 1, step);
+        stencil_point(size, score->position, step, index < points ? index : index - points + 1,
+                      NK_ROW(point, i, size));
+    }
+    likelihood_place(&likelihood, point);
+    /* A replicate's filters share their random numbers, which cancels some of the noise. */
+    for (int i = 0; i < filters.count; i++)
+        likelihood.cue[i] = (NkCue){0, first_replicate + (filters.first + i) / (2 * points - 1)};
+    TRY(likelihood_run(&likelihood, 0, score->inference->record->rows));
+    copy_doubles(value + filters.first, likelihood.value, (size_t)filters.count);
+    return STATUS_OK;
+}
+
+static Status by_differences(Memory *memory, Score *score, NkRun wave) {
+    if (!inference_is_noisy(score->inference))
+        return by_exact_differences(memory, score);
+    int size = score->size;
+    int points = stencil_points(size);
+    int filters = wave.count * (2 * points - 1);
+    int at_once = 8 * wave.count;
+    double *value = HOST_ARRAY(memory, double, 1, filters);
+    double *pair = HOST_ARRAY(memory, double, 2, score_length(score));
+    if (memory->counting)
+        return run_stencils(memory, score, 0, nk_piece(0, at_once, filters), value);
+    for (int piece = 0; piece * at_once < filters; piece++) {
+        Arena arena = {0};
+        Status status = run_stencils(&(Memory){.arena = &arena, .backend = memory->backend}, score,
+                                     wave.first, nk_piece(piece, at_once, filters), value);
+        arena_release(&arena);
+        TRY(status);
+    }
+    double step[PROBLEM_MOST_UNKNOWNS];
+    for (int i = 0; i < wave.count; i++) {
+        double *inner = NK_ROW(value, i, 2 * points - 1);
+        for (int outer = 0; outer < 2; outer++) {
+            double *height = NK_ROW(inner, outer, points - 1);
+            double *own = NK_ROW(pair, outer, score_length(score));
+            height[0] = inner[0];
+            scaled_widths(score, outer ? 1 : 0.5, step);
+            stencil_slope(size, step, height, 1, own);
+            stencil_information(size, step, height, own + size);
+        }
+        score_extrapolate(score, wave.first + i, pair, inner[0]);
+    }
+    return STATUS_OK;
+}
+
+static const struct {
+    Status (*run)(Memory *, Score *, NkRun);
+    /* The defaults. Few large swarms keep a covariance's bias below its noise. */
+    int particles, replicates;
+} methods[SCORE_METHODS] = {{by_fisher, 4096, 32},
+                            {score_by_filtering, 131072, 8},
+                            {score_by_smoothing, 131072, 8},
+                            {by_differences, 16384, 32}};
+
+bool score_is_exact(ScorePlan plan, const Inference *inference) {
+    return plan.method == SCORE_FINITE_DIFFERENCES && !inference_is_noisy(inference);
+}
+
+ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference) {
+    plan.free_particles = plan.particles == 0;
+    plan.free_replicates = plan.replicates == 0;
+    plan.particles =
+        whole_vectors(plan.particles ? plan.particles : methods[plan.method].particles);
+    plan.replicates = score_is_exact(plan, inference) ? 1
+                      : plan.replicates               ? plan.replicates
+                                                      : methods[plan.method].replicates;
+    return plan;
+}
+
+ScorePlan score_plan(const Score *score) {
+    ScorePlan plan = score->plan;
+    plan.replicates += (int)score->revisions.extra_replicates;
+    if (score->revisions.fell_back > 0) {
+        plan.method = SCORE_FINITE_DIFFERENCES;
+        plan.particles = plan.free_particles ? methods[plan.method].particles : plan.particles;
+    }
+    return plan;
+}
+
+/* Perturbations must keep clear of values that the model cannot take. */
+static Status keep_clear(const Score *score, double sds) {
+    int size = score->size;
+    for (int i = 0; i < size; i++) {
+        LogMean height[2] = {{-INFINITY, 0}, {0, 0}};
+        for (int tries = 0; tries < 30 && isinf(height[0].value + height[1].value); tries++) {
+            double point[2 * PROBLEM_MOST_UNKNOWNS];
+            score->width[i] *= tries > 0 ? 0.7 : 1;
+            for (int j = 0; j < 2 * size; j++)
+                point[j] = score->position[j % size] + (j == i          ? sds
+                                                        : j == size + i ? -sds
+                                                                        : 0) *
+                                                           score->width[i];
+            TRY(likelihood_mean(score->inference, (Trials){point, 2, PILOT_PARTICLES, 1, 0},
+                                height));
+        }
+    }
+    return STATUS_OK;
+}
+
+static Status choose_widths(const Score *score) {
+    ScoreMethod method = score_plan(score).method;
+    /* Perturbations' noise grows as the root of the rows over the width's square. So short data,
+     * whose log likelihood is furthest from quadratic, can afford narrow ones. */
+    double perturbation = 0.22 * pow(score->inference->record->rows, 0.25);
+    double scale = method == SCORE_ITERATED_SMOOTHING   ? 1.3 * perturbation
+                   : method == SCORE_ITERATED_FILTERING ? fmin(perturbation, 0.7)
+                                                        : 1;
+    for (int i = 0; i < score->size; i++)
+        score->width[i] = scale * score->sd[i];
+    return method == SCORE_FISHER || method == SCORE_FINITE_DIFFERENCES ? STATUS_OK
+                                                                        : keep_clear(score, 4);
+}
+
+/* The values themselves must be sound, as they must for `filter`. */
+static Status begin(Score *score) {
+    Inference *inference = score->inference;
+    score->tally.begun = 1;
+    inference->common.strict = true;
+    Status status =
+        likelihood_mean(inference, (Trials){score->position, 1, score->plan.particles, 8, 0},
+                        &score->log_likelihood);
+    inference->common.strict = false;
+    TRY(status);
+    if (score->log_likelihood.value == -INFINITY)
+        return inference_hopeless(inference, "there, so it has no slope");
+    TRY(likelihood_widths(inference, score->position, PILOT_PARTICLES, score->sd));
+    return choose_widths(score);
+}
+
+static void begin_again(Score *score, const char *why) {
+    score->tally.done = 0;
+    score->revisions.extra_replicates = 0;
+    score->course.restarted = why;
+    score->inference->setbacks = (Setbacks){0};
+    clear_doubles(score->estimate, (size_t)score->capacity * score_length(score));
+}
+
+static Status leave_fisher(Score *score) {
+    if (!score->plan.free_method)
+        return BAD_INPUT(
+            NOWHERE, "score.method fisher needs the density of a path to be continuous in the "
+                     "parameters, and here it jumps, as when one is a threshold or the edge of a "
+                     "distribution; use finite_differences, or leave score.method out");
+    score->revisions.fell_back = 1;
+    /* A jump is apt to leave features in the likelihood that are narrower than an sd. */
+    scale_doubles(score->width, 0.7, (size_t)score->size);
+    begin_again(score, "the density of a path jumps as the parameters change, so finite "
+                       "differences take over from Fisher's identity");
+    return STATUS_OK;
+}
+
+/* When the planned replicates are done: ends the run, extends it, or starts it again. */
+static void review(Score *score) {
+    ScorePlan plan = score_plan(score);
+    ScoreErrors errors = score_errors(score);
+    double most = plan.free_replicates ? score->capacity : plan.replicates;
+    bool attainable = errors.noise * sqrt(plan.replicates / most) < SCORE_MAX_ERROR;
+    double wanted = fmin(ceil(plan.replicates * pow(errors.noise / SCORE_WANTED_ERROR, 2)), most);
+    bool improvable =
+        !score_is_exact(plan, score->inference) && isfinite(errors.noise) && !errors.collapsed;
+    if (improvable && errors.should_shrink && score->revisions.shrinks < MAX_SHRINKS) {
+        score->revisions.shrinks++;
+        score_shrink_widths(score, errors);
+        begin_again(score, "the log likelihood is far from quadratic, so the score starts again "
+                           "with smaller changes to the parameters");
+    } else if (improvable && !attainable && plan.method == SCORE_FISHER && plan.free_method) {
+        score->revisions.fell_back = 1;
+        begin_again(score, "Louis's identity is too noisy here, so finite differences take over");
+    } else if (improvable && attainable && wanted > 1.3 * plan.replicates) {
+        score->revisions.extra_replicates += wanted - plan.replicates;
+    } else {
+        score->revisions.finished = 1;
+    }
+}
+
+static Status run_wave(Score *score) {
+    ScorePlan plan = score_plan(score);
+    int done = (int)score->tally.done;
+    NkRun wave = {done, (int)fmin(inference_width(score->inference), plan.replicates - done)};
+    Arena arena = {0};
+    score->rough = false;
+    Status status = methods[plan.method].run(
+        &(Memory){.arena = &arena, .backend = score->inference->backend}, score, wave);
+    arena_release(&arena);
+    score->tally.done += wave.count;
+    return status == STATUS_OK && score->rough ? leave_fisher(score) : status;
+}
+
+static Status step(void *self) {
+    Score *score = self;
+    score->course.restarted = NULL;
+    if (score->tally.begun == 0) {
+        TRY(begin(score));
+        /* The pilot has gone looking for bad values. */
+        score->inference->setbacks = (Setbacks){0};
+        return STATUS_OK;
+    }
+    TRY(score->tally.done < score_plan(score).replicates ? run_wave(score) : STATUS_OK);
+    if (score->tally.done == score_plan(score).replicates)
+        review(score);
+    return STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Score *score = self;
+    return score->revisions.finished > 0
+               ? 1
+               : fmin(score->tally.done / score_plan(score).replicates, 0.999);
+}
+
+Status score_conclude(Arena *arena, Score *score) {
+    ScoreErrors errors = score_errors(score);
+    for (size_t i = 0; i < score_length(score); i++)
+        if (!isfinite(score->mean[i]))
+            return FAILED(NOWHERE,
+                          "the likelihood is 0 at values near these, or some filter lost all of "
+                          "its particles; raise score.particles, or give priors to just the "
+                          "parameters that the score is wanted for");
+    score->doubt = score_doubt(arena, score, errors);
+    return STATUS_OK;
+}
+
+static double *keep_optional(Score *score, Memory *memory, const char *name, size_t count) {
+    double *values = HOST_ARRAY(memory, double, 1, count);
+    course_keep(&score->course,
+                (Kept){name, values, .count = count, .grows = true, .optional = true});
+    return values;
+}
+
+Score *score_create(Memory *memory, Inference *inference, ScorePlan plan) {
+    Score *score = ARENA_NEW(memory->arena, Score, 1);
+    int size = inference->problem->unknowns;
+    int capacity =
+        score_is_exact(plan, inference)
+            ? 1
+            : (int)fmax(MAX_REPLICATE_GROWTH * methods[plan.method].replicates, plan.replicates);
+    *score = (Score){{.self = score, .step = step, .progress = progress},
+                     inference,
+                     plan,
+                     size,
+                     capacity,
+                     .position = ARENA_NEW(memory->arena, double, size),
+                     .mean = HOST_ARRAY(memory, double, size + 1, size),
+                     .error = HOST_ARRAY(memory, double, size + 1, size)};
+    position_take_values(inference->problem, score->position);
+    Course *course = &score->course;
+    size_t values = (size_t)capacity * score_length(score);
+    COURSE_TALLY(course, &score->tally);
+    course_keep(course, (Kept){"log_likelihood", &score->log_likelihood.value, .count = 2});
+    course_keep(course,
+                (Kept){"revisions", (double *)&score->revisions,
+                       .count = sizeof score->revisions / sizeof(double), .optional = true});
+    score->width = course_array(course, memory, "width", (size_t)size);
+    score->sd = keep_optional(score, memory, "sd", (size_t)size);
+    score->estimate = keep_optional(score, memory, "estimate", values);
+    score->extrapolation = keep_optional(score, memory, "extrapolation", values);
+    score->replicate_log_likelihood = keep_optional(score, memory, "replicates", (size_t)capacity);
+    if (memory->counting)
+        methods[plan.method].run(
+            memory, score, (NkRun){0, (int)fmin(inference_width(inference), plan.replicates)});
+    return score;
+}

@@ -1,0 +1,165 @@
+#include "smc/fit/score_error.h"
+
+#include "numerics/ellipsoid.h"
+#include "smc/filter/collapse.h"
+
+/* The share of an extrapolation that is counted as its bias. What it leaves is far less for most
+ * models, but about this if the likelihood has features narrower than an sd. */
+static const double BIAS_SHARE = 0.5;
+
+static const double MAX_EXTRAPOLATION = 0.2;
+static const double MAX_EXACT_EXTRAPOLATION = 0.003;
+
+/* The two parameters of an estimate. Those of the score have the same one twice. */
+static int row_of(const Score *score, size_t index) {
+    int size = score->size;
+    return (int)index < size ? (int)index : (int)index / size - 1;
+}
+
+static int column_of(const Score *score, size_t index) {
+    return (int)index % score->size;
+}
+
+static Sample replicates_of(const Score *score, const double *values, size_t index) {
+    return (Sample){values + index, (size_t)score->tally.done, score_length(score)};
+}
+
+/* The size of a mean, less so many of its standard errors in quadrature. */
+static double beyond_noise(double mean, double standard_error, double errors) {
+    return isnan(standard_error) ? fabs(mean)
+                                 : sqrt(fmax(mean * mean - pow(errors * standard_error, 2), 0));
+}
+
+/* Multiplies an error to compare it with its scale. An estimate that is surely larger than that has
+ * its own size for a scale. */
+static double inverse_scale(const Score *score, size_t index) {
+    double sd = score->sd[column_of(score, index)];
+    double inverse = (int)index < score->size ? sd : sd * score->sd[row_of(score, index)];
+    Spread own = sample_spread(replicates_of(score, score->estimate, index));
+    return fmin(inverse, 1 / beyond_noise(own.mean, own.sd / sqrt(score->tally.done), 4));
+}
+
+static double extrapolation_of(const Score *score, size_t index, double errors) {
+    Spread spread = sample_spread(replicates_of(score, score->extrapolation, index));
+    return beyond_noise(spread.mean, spread.sd / sqrt(score->tally.done), errors);
+}
+
+static bool is_too_wide(const Score *score, size_t index) {
+    bool exact = score_is_exact(score_plan(score), score->inference);
+    return !(extrapolation_of(score, index, 3) * inverse_scale(score, index) <=
+             (exact ? MAX_EXACT_EXTRAPOLATION : MAX_EXTRAPOLATION));
+}
+
+/* Half the width gives up to four times the noise, which must be less than the extrapolation. */
+static bool should_shrink(const Score *score, size_t index, double noise) {
+    double extrapolation = extrapolation_of(score, index, 3) * inverse_scale(score, index);
+    return is_too_wide(score, index) ||
+           extrapolation > fmax(SCORE_WANTED_ERROR / BIAS_SHARE, 4 * noise);
+}
+
+/* The greater extrapolation, over its scale, of a parameter's score and its own information. */
+static double own_extrapolation(const Score *score, int unknown) {
+    size_t slope = (size_t)unknown;
+    size_t curvature = (slope + 1) * (size_t)score->size + slope;
+    return fmax(extrapolation_of(score, slope, 3) * inverse_scale(score, slope),
+                extrapolation_of(score, curvature, 3) * inverse_scale(score, curvature));
+}
+
+/* One estimate's extrapolation may vanish by chance, while the terms of higher order do not. So its
+ * parameters' other extrapolations count too. */
+static double extrapolation_bias(const Score *score, size_t index) {
+    double shared = sqrt(own_extrapolation(score, row_of(score, index)) *
+                         own_extrapolation(score, column_of(score, index)));
+    return BIAS_SHARE *
+           fmax(extrapolation_of(score, index, 1), shared / inverse_scale(score, index));
+}
+
+/* A run that resumes from an older checkpoint has neither these nor the sds. */
+static bool has_log_likelihoods(const Score *score) {
+    return score->sd[0] > 0;
+}
+
+/* A filter's estimates would have no bias if they were weighted by its likelihood. So to first
+ * order their bias is minus their covariance with its log. */
+static double filter_bias(const Score *score, size_t index, double standard_error) {
+    Sample own = replicates_of(score, score->estimate, index);
+    Spread logs = sample_spread((Sample){score->replicate_log_likelihood, own.count, 1});
+    double sum = 0;
+    for (size_t i = 0; i < own.count; i++)
+        sum += (own.value[i * own.stride] - score->mean[index]) *
+               (score->replicate_log_likelihood[i] - logs.mean);
+    return own.count > 2 && has_log_likelihoods(score)
+               ? beyond_noise(sum / (double)(own.count - 1), standard_error * logs.sd, 1.5)
+               : 0;
+}
+
+ScoreErrors score_errors(const Score *score) {
+    ScorePlan plan = score_plan(score);
+    bool exact = score_is_exact(plan, score->inference);
+    int replicates = (int)score->tally.done;
+    ScoreErrors errors = {.too_wide = -1};
+    errors.collapsed =
+        has_log_likelihoods(score) &&
+        collapse_of_likelihood((Sample){score->replicate_log_likelihood, (size_t)replicates, 1},
+                               &errors.log_likelihood_sd);
+    for (size_t i = 0; i < score_length(score); i++) {
+        Spread spread = sample_spread(replicates_of(score, score->estimate, i));
+        score->mean[i] = spread.mean;
+        double noise = exact ? 0 : spread.sd / sqrt(replicates);
+        double inverse = inverse_scale(score, i);
+        double bias = extrapolation_bias(score, i);
+        score->error[i] = exact ? 0 : hypot(noise, hypot(bias, filter_bias(score, i, noise)));
+        errors.too_wide = is_too_wide(score, i) ? column_of(score, i) : errors.too_wide;
+        if (isnan(noise) || noise * inverse > errors.noise)
+            errors.noise = noise * inverse;
+        if (score->error[i] * inverse > errors.total) {
+            errors.total = score->error[i] * inverse;
+            errors.worst = i;
+        }
+    }
+    for (size_t i = 0; i < score_length(score); i++)
+        errors.should_shrink |= should_shrink(score, i, errors.noise);
+    /* One filter's paths are related, and so miss the part of their variance that lies between
+     * filters. */
+    if (plan.method == SCORE_FISHER)
+        ellipsoid_add(score->size, score->estimate, score_length(score), replicates,
+                      -1.0 / replicates, score->mean, score->mean + score->size);
+    return errors;
+}
+
+void score_shrink_widths(const Score *score, ScoreErrors errors) {
+    bool shrinks[PROBLEM_MOST_UNKNOWNS] = {false};
+    for (size_t i = 0; i < score_length(score); i++)
+        if (should_shrink(score, i, errors.noise))
+            shrinks[row_of(score, i)] = shrinks[column_of(score, i)] = true;
+    for (int i = 0; i < score->size; i++)
+        score->width[i] *= shrinks[i] ? 0.5 : 1;
+}
+
+const char *score_doubt(Arena *arena, const Score *score, ScoreErrors errors) {
+    ScorePlan plan = score_plan(score);
+    Names names = problem_unknown_names(arena, score->inference->problem);
+    if (errors.collapsed)
+        return arena_print(arena,
+                           "the filters have collapsed: one's log likelihood has an sd of %.2g. "
+                           "Raise score.particles",
+                           errors.log_likelihood_sd);
+    if (errors.too_wide >= 0)
+        return arena_print(
+            arena,
+            "the log likelihood is not smooth in %s at these values: its differences "
+            "depend on their step. Try values nearby",
+            names.name[errors.too_wide]);
+    if (isnan(errors.noise))
+        return "one replicate gives no standard error; raise score.replicates";
+    if (errors.total <= SCORE_MAX_ERROR)
+        return NULL;
+    return arena_print(
+        arena, "the %s for %s is %.3g with an error of %.2g, which is too rough to use; %s",
+        (int)errors.worst < score->size ? "score" : "information",
+        names.name[row_of(score, errors.worst)], score->mean[errors.worst],
+        score->error[errors.worst],
+        plan.method == SCORE_ITERATED_SMOOTHING
+            ? "iterated_smoothing gives it only on very short data, so leave score.method out"
+            : "raise score.particles or score.replicates");
+}

@@ -1,0 +1,270 @@
+/* SMC^2 (Chopin, Jacob and Papaspiliopoulos, 2013), which with an exact likelihood is IBIS, and
+ * with one block for all rows is the tempered sampler of Del Moral, Doucet and Jasra (2006). Rows
+ * are taken in by blocks, and each block's likelihood is tempered. */
+#include "smc/fit/smc2.h"
+
+#include "kernel/particles/population.h"
+
+#include <string.h>
+
+enum { FIRST_INNER = 64, NOISE_SAMPLE = 64 };
+
+/* The variance of the log likelihood at which the filters are enlarged. */
+static const double MAX_NOISE = 2;
+
+/* Fewer rows than this to an unknown pin down one direction after another, and each would need
+ * tempering of its own. With few unknowns that costs little, and it guides a search for modes. */
+enum { FIRST_ROWS_PER_UNKNOWN = 8, FEW_UNKNOWNS = 12 };
+
+void smc2_start(Sampler *sampler) {
+    const Inference *inference = sampler->fit->inference;
+    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    double inner = sampler->state.inner;
+    memset(&sampler->state, 0, sizeof sampler->state);
+    clear_doubles(sampler->particle, (size_t)sampler->count * sampler->length);
+    clear_doubles(sampler->log_weight, (size_t)sampler->count);
+    sampler->state.inner = inner;
+    sampler->state.exponent = 1;
+    sampler->more.anchored = sampler->more.regrouped = sampler->more.descents = 0;
+    sampler->filters_current = false;
+    for (int i = 0; i < sampler->count; i++)
+        position_draw(inference->problem, &stream, particle_of(sampler, i));
+    smc2_form_islands(sampler);
+    smc2_reset_moves(sampler);
+}
+
+static void set_tempering(Sampler *sampler) {
+    int block = (int)sampler->state.block;
+    sampler->posterior.particles = (int)sampler->state.inner;
+    sampler->posterior.tempering =
+        (Tempering){block_end(sampler->fit, block - 1 - (int)sampler->more.earlier_blocks),
+                    block_end(sampler->fit, block), sampler->state.exponent};
+}
+
+static Status take_block(Sampler *sampler) {
+    const Fit *fit = sampler->fit;
+    bool takes_many = fit->plan.method == FIT_SMC2 && !inference_is_noisy(fit->inference) &&
+                      sampler->unknowns > FEW_UNKNOWNS;
+    int block = (int)sampler->state.block + 1;
+    while (takes_many && block < sampler->blocks &&
+           block_end(fit, block) < FIRST_ROWS_PER_UNKNOWN * sampler->unknowns)
+        block++;
+    sampler->more.earlier_blocks = block - 1 - sampler->state.block;
+    sampler->more.anchored = 0;
+    sampler->state.block = block;
+    sampler->state.exponent = 0;
+    set_tempering(sampler);
+    return smc2_score_block(sampler);
+}
+
+/* Leaves the log weights after a further exponent in scratch, and those normalised in weight. */
+static NkSurvey reweight(const Sampler *sampler, double exponent) {
+    for (int i = 0; i < sampler->count; i++)
+        sampler->scratch[i] = sampler->log_weight[i] + exponent * tail_of(sampler, i)[LATEST];
+    return nk_normalise(sampler->scratch, sampler->weight, sampler->count);
+}
+
+/* The ESS, as a share, at which the particles are resampled. */
+static double ess_threshold(const Sampler *sampler) {
+    return 1 / (1 + pow(effort_of(sampler), -2));
+}
+
+/* The largest step that keeps that share of the particles that are still possible. */
+static double next_exponent(const Sampler *sampler) {
+    double possible = 0;
+    for (int i = 0; i < sampler->count; i++)
+        possible += sampler->log_weight[i] + tail_of(sampler, i)[LATEST] > -INFINITY;
+    double wanted = fmin(ess_threshold(sampler) * possible / sampler->count,
+                         0.99 * reweight(sampler, DBL_MIN).ess);
+    double high = 1 - sampler->state.exponent;
+    double low = DBL_MIN;
+    if (reweight(sampler, high).ess >= wanted)
+        return high;
+    while (high > 1.01 * low) {
+        /* A step is seldom far below the last, and weights that underflow are slow to compute. */
+        double middle = fmax(sqrt(low) * sqrt(high), 1e-3 * high);
+        *(reweight(sampler, middle).ess >= wanted ? &low : &high) = middle;
+    }
+    return low;
+}
+
+void smc2_draw_origins(const Sampler *sampler, int draws) {
+    const Inference *inference = sampler->fit->inference;
+    copy_doubles(sampler->scratch, sampler->log_weight, (size_t)sampler->count);
+    nk_normalise(sampler->scratch, sampler->weight, sampler->count);
+    nk_count_strata((NkDraw){sampler->weight, sampler->count, draws, sampler->offspring},
+                    inference_stream(inference, inference_next_round(inference), 0), true);
+    for (int parent = 0, child = 0; parent < sampler->count; parent++)
+        for (int i = 0; i < sampler->offspring[parent]; i++)
+            copy_doubles(NK_ROW(sampler->origin, child++, sampler->length),
+                         particle_of(sampler, parent), sampler->length);
+}
+
+static void resample(Sampler *sampler) {
+    smc2_draw_origins(sampler, sampler->count);
+    copy_doubles(sampler->particle, sampler->origin, (size_t)sampler->count * sampler->length);
+    copy_doubles(sampler->scratch, sampler->island, (size_t)sampler->count);
+    for (int parent = 0, child = 0; parent < sampler->count; parent++)
+        for (int i = 0; i < sampler->offspring[parent]; i++)
+            sampler->island[child++] = sampler->scratch[parent];
+    clear_doubles(sampler->log_weight, (size_t)sampler->count);
+    sampler->state.sweeps = 1;
+    sampler->filters_current = sampler->proposals.current = false;
+}
+
+/* The variance grows with the rows, so the new size allows for some of those to come. */
+static Status keep_noise_down(Sampler *sampler, bool *enlarged) {
+    const Fit *fit = sampler->fit;
+    int rows = sampler->posterior.tempering.rows;
+    FilterNoise noise = {0};
+    if (inference_is_noisy(fit->inference) && fit->plan.inner_particles == 0 &&
+        (rows >= 8 || at_posterior(sampler)))
+        TRY(smc2_measure_noise(sampler, NOISE_SAMPLE, &noise));
+    double factor = fmin(noise.variance * fmin((double)fit->inference->record->rows / rows, 3), 8);
+    return noise.variance > MAX_NOISE
+               ? smc2_enlarge_filters(sampler, factor, "are too noisy", enlarged)
+               : STATUS_OK;
+}
+
+static Status temper(Sampler *sampler) {
+    double step = next_exponent(sampler);
+    NkSurvey weights = reweight(sampler, step);
+    bool enlarged = false;
+    /* Filters that are too small lose even good parameters. */
+    if (weights.log_mean == -INFINITY) {
+        if (sampler->state.inner < 4096)
+            TRY(smc2_enlarge_filters(sampler, 8, "have all failed", &enlarged));
+        return enlarged
+                   ? STATUS_OK
+                   : inference_hopeless(sampler->fit->inference, "for every parameter particle");
+    }
+    sampler->state.log_evidence += weights.log_mean;
+    for (int i = 0; i < sampler->count; i++)
+        sampler->log_weight[i] = sampler->scratch[i] - weights.log_mean;
+    sampler->state.exponent =
+        step == 1 - sampler->state.exponent ? 1 : sampler->state.exponent + step;
+    TRY(sampler->state.exponent == 1 ? keep_noise_down(sampler, &enlarged) : STATUS_OK);
+    if (!enlarged && (sampler->state.exponent < 1 || weights.ess < ess_threshold(sampler) ||
+                      at_posterior(sampler)))
+        resample(sampler);
+    return STATUS_OK;
+}
+
+static Status step(void *self) {
+    Sampler *sampler = self;
+    const FitPlan *plan = &sampler->fit->plan;
+    sampler->fit->course.restarted = NULL;
+    if (sampler->state.inner == 0) {
+        sampler->state.inner = plan->inner_particles ? plan->inner_particles : FIRST_INNER;
+        smc2_start(sampler);
+    }
+    /* A checkpoint of format 2 has no islands. */
+    if (sampler->island[0] == 0) {
+        smc2_form_islands(sampler);
+        smc2_reset_moves(sampler);
+    }
+    set_tempering(sampler);
+    if (sampler->state.moved_last > 0)
+        return smc2_judge(sampler);
+    if (sampler->state.sweeps > 0)
+        return smc2_sweep(sampler);
+    TRY(sampler->state.exponent == 1 ? take_block(sampler) : STATUS_OK);
+    return temper(sampler);
+}
+
+/* A block costs in proportion to the rows up to its end, and its exponents grow about
+ * geometrically. */
+static double progress(const void *self) {
+    const Sampler *sampler = self;
+    int block = (int)sampler->state.block;
+    if (sampler->more.verdict != SMC_RUNNING || block == 0)
+        return sampler->more.verdict != SMC_RUNNING;
+    double done = 0;
+    double total = 0;
+    for (int i = 1; i <= sampler->blocks; i++) {
+        bool present = i <= block && i >= block - sampler->more.earlier_blocks;
+        double share = present ? 0.9 / (1 - log10(sampler->state.exponent)) : i < block;
+        done += share * block_end(sampler->fit, i);
+        total += block_end(sampler->fit, i);
+    }
+    return done / total;
+}
+
+static Status conclude(void *self) {
+    Sampler *sampler = self;
+    Fit *fit = sampler->fit;
+    /* Resampling left relatives side by side. */
+    NestorStream stream = inference_stream(fit->inference, 0, -1);
+    for (int i = 0; i < sampler->count; i++) {
+        double *place = fit_draw(fit, (int)(nestor_random_unit(&stream) * (i + 1)), 0);
+        copy_doubles(fit_draw(fit, i, 0), place, (size_t)sampler->unknowns + 1);
+        copy_doubles(place, particle_of(sampler, i), (size_t)sampler->unknowns);
+        place[sampler->unknowns] = tail_of(sampler, i)[SETTLED] + tail_of(sampler, i)[LATEST];
+    }
+    arena_release(sampler->posterior.filters);
+    fit->acceptance = sampler->state.acceptance;
+    fit->state_particles = inference_is_noisy(fit->inference) ? (int)sampler->state.inner : 0;
+    smc2_report(sampler);
+    return STATUS_OK;
+}
+
+static void keep_if_stored(Course *course, const char *name, double *values, size_t count) {
+    course_keep(course, (Kept){name, values, .count = count, .optional = true});
+}
+
+static Proposals create_proposals(Memory *memory, int size) {
+    Proposals proposals = {.centre = HOST_ARRAY(memory, double, 1, size + KEYS),
+                           .width = HOST_ARRAY(memory, double, 1, size + KEYS),
+                           .variance = HOST_ARRAY(memory, double, 2, size + KEYS)};
+    for (int half = 0; half < 2; half++) {
+        proposals.mixture[half] =
+            (StudentMixture){size, student_mixture_usual_freedom(size),
+                             HOST_ARRAY(memory, double, 1, student_mixture_length(size))};
+        proposals.metric[half] = HOST_ARRAY(memory, double, 1, metric_length(size));
+        proposals.funnels[half] = funnels_create(memory, size);
+    }
+    return proposals;
+}
+
+void smc2_create(Memory *memory, Fit *fit) {
+    enum { ANCHOR_FREEDOM = 4 };
+    Sampler *sampler = ARENA_NEW(memory->arena, Sampler, 1);
+    int size = fit->inference->problem->unknowns;
+    int count = fit->draws = fit->plan.particles;
+    int groups = lanes_groups(count);
+    bool noisy = inference_is_noisy(fit->inference);
+    *sampler = (Sampler){fit, count, .unknowns = size};
+    while (block_end(fit, sampler->blocks) < fit->inference->record->rows)
+        sampler->blocks++;
+    sampler->length = (size_t)size + KEYS + (size_t)sampler->blocks;
+    /* Ranks exchange whole groups. */
+    sampler->particle = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
+    sampler->island = HOST_ARRAY(memory, double, 1, count);
+    sampler->anchor = (StudentMixture){
+        size, ANCHOR_FREEDOM, HOST_ARRAY(memory, double, noisy, student_mixture_length(size))};
+    Course *course = &fit->course;
+    *course = (Course){.self = sampler, .step = step, .progress = progress};
+    fit->conclude = conclude;
+    COURSE_TALLY(course, &sampler->state);
+    course_keep(course,
+                (Kept){"particles", sampler->particle, .count = (size_t)count * sampler->length});
+    sampler->origin = course_array(course, memory, "origins", (size_t)count * sampler->length);
+    sampler->log_weight = course_array(course, memory, "log_weight", (size_t)count);
+    keep_if_stored(course, "more", (double *)&sampler->more, sizeof sampler->more / sizeof(double));
+    keep_if_stored(course, "island", sampler->island, (size_t)count);
+    keep_if_stored(course, "anchor", sampler->anchor.values,
+                   noisy ? student_mixture_length(size) : 0);
+    sampler->proposals = create_proposals(memory, size);
+    sampler->posterior = log_posterior_create(memory, fit->inference, groups);
+    sampler->points = log_posterior_points(memory, &sampler->posterior);
+    sampler->trajectories = trajectories_create(memory, &sampler->posterior);
+    sampler->results = HOST_ARRAY(memory, Lanes, groups, LOG_PARTS);
+    sampler->before = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
+    sampler->weight = HOST_ARRAY(memory, double, 1, count);
+    sampler->scratch = HOST_ARRAY(memory, double, 1, count);
+    sampler->offspring = HOST_ARRAY(memory, int, 1, count);
+    fit->trace = HOST_ARRAY(memory, double, count, size + 1);
+    if (memory->counting && !fit->inference->tape)
+        likelihood_create(memory, fit->inference, count,
+                          fit->plan.inner_particles ? fit->plan.inner_particles : FIRST_INNER);
+}

@@ -1,0 +1,199 @@
+/* The standard errors of the SMC sampler, and whether it has converged.
+ *
+ * The first particles are dealt into islands, and a particle stays on the island of its ancestor.
+ * The islands are independent runs but for their shared tuning, and resampling gives each a size in
+ * proportion to its own estimate of the evidence. So the spread of their sizes gives the error of
+ * the evidence, and the spread of their means that of a posterior mean (Chan and Lai, 2013). */
+#include "smc/fit/smc2.h"
+
+#include "numerics/mcmc_diagnostics.h"
+#include "smc/fit/evidence.h"
+
+/* Fewer effective islands than the second number give no usable variance. What they have shown is
+ * then put by, and new ones are formed (Olsson and Douc, 2019). */
+enum { ISLANDS = 32, MIN_ISLANDS = 8 };
+
+/* A run that fails its checks is followed by one of twice the effort, so many times. */
+enum { MAX_FURTHER_RUNS = 3 };
+
+/* The shares of particles with a lucky filter at which the filters grow, and at which a fit whose
+ * filters cannot has failed. */
+static const double LUCKY_TO_ENLARGE = 0.005, LUCKY_TO_FAIL = 0.05;
+
+/* Beyond the lucky particles lies a corner where none was lucky enough to stay. Where an
+ * observation's sd nears 0, it holds about this many times their mass. */
+static const double MISSED_PER_LUCKY = 3;
+
+static const double MIN_MOBILITY = 0.7;
+
+static int island_count(const Sampler *sampler) {
+    return sampler->count < ISLANDS ? sampler->count : ISLANDS;
+}
+
+void smc2_form_islands(const Sampler *sampler) {
+    for (int i = 0; i < sampler->count; i++)
+        sampler->island[i] = 1 + floor((double)i * island_count(sampler) / sampler->count);
+}
+
+static Clusters islands_of(const Sampler *sampler) {
+    return (Clusters){sampler->island, sampler->count};
+}
+
+/* Of the log evidence, since the islands were formed. */
+static double variance_between_islands(const Sampler *sampler) {
+    double islands = island_count(sampler);
+    double excess = (islands / clusters_effective(islands_of(sampler)) - 1) / (islands - 1);
+    return excess / fmax(1 - excess, 0.1);
+}
+
+void smc2_renew_islands(Sampler *sampler) {
+    if (clusters_effective(islands_of(sampler)) >= MIN_ISLANDS)
+        return;
+    sampler->state.variance += variance_between_islands(sampler);
+    sampler->more.regrouped = 1;
+    smc2_form_islands(sampler);
+}
+
+/* Of one coordinate: the lesser of its location's and its spread's. */
+static double effective_size(const Sampler *sampler, int coordinate) {
+    double least = sampler->count;
+    for (int kind = 0; kind < 2; kind++) {
+        for (int i = 0; i < sampler->count; i++) {
+            double statistic =
+                bounded_statistic(&sampler->proposals, particle_of(sampler, i), coordinate);
+            sampler->scratch[i] = kind == 0 ? statistic : fabs(statistic);
+        }
+        double ess = clusters_effective_size(islands_of(sampler), sampler->scratch);
+        least = ess < least ? ess : least;
+    }
+    return least;
+}
+
+static double least_effective_size(const Sampler *sampler) {
+    double least = sampler->count;
+    for (int i = 0; i < sampler->unknowns; i++)
+        least = fmin(least, effective_size(sampler, i));
+    return least;
+}
+
+static Status estimate_by_bridge(Sampler *sampler, LogMean *evidence) {
+    int middle = lanes_groups(sampler->count) / 2 * NK_VECTOR;
+    for (int i = 0; i < sampler->count; i++)
+        sampler->scratch[i] = tail_of(sampler, i)[SETTLED] + tail_of(sampler, i)[LATEST];
+    sampler->posterior.tempering = (Tempering){0, sampler->posterior.tempering.rows, 1};
+    return evidence_by_bridge(&sampler->posterior, sampler->points,
+                              (Bridge){{sampler->particle, sampler->length, sampler->count},
+                                       sampler->scratch,
+                                       sampler->island,
+                                       sampler->proposals.mixture,
+                                       middle},
+                              evidence);
+}
+
+static bool agree(LogMean first, LogMean second) {
+    return fabs(first.value - second.value) <=
+           1e-9 + 4 * hypot(first.standard_error, second.standard_error);
+}
+
+/* The running product misses mass that the particles reached late, which bridge sampling from the
+ * final particles does not. That in turn fails where no mixture resembles the posterior. If the two
+ * disagree, something was found by chance, so a second run must confirm it. */
+static bool settle_evidence(Sampler *sampler, LogMean bridged, bool may_go_on) {
+    LogMean product = {sampler->state.log_evidence,
+                       sqrt(sampler->state.variance + variance_between_islands(sampler))};
+    bool bridges = bridged.standard_error < MAX_EVIDENCE_ERROR;
+    /* The product is then known to have missed a funnel's neck. */
+    if (sampler->more.descents > 0 && bridges && bridged.value > product.value) {
+        sampler->more.evidence = bridged;
+        return true;
+    }
+    bool consistent = agree(bridged, product) && product.standard_error < 1;
+    bool prefers_bridge =
+        bridges && (!consistent || bridged.standard_error < product.standard_error);
+    sampler->more.evidence = prefers_bridge ? bridged : product;
+    if (!bridges)
+        return product.standard_error < MAX_EVIDENCE_ERROR;
+    if (sampler->more.runs > 0)
+        return consistent || agree(bridged, sampler->more.earlier_evidence);
+    return consistent || (!may_go_on && product.standard_error < 1);
+}
+
+static const char *describe(const Sampler *sampler, SmcVerdict verdict) {
+    const Fit *fit = sampler->fit;
+    switch (verdict) {
+    case SMC_NOISY_FILTERS:
+        return "the filter is so noisy in part of the posterior that particles stick there";
+    case SMC_UNMIXED:
+        return "the particles descend from a few, and the moves did not spread them out";
+    case SMC_DEEP_FUNNEL:
+        return "the posterior is a funnel, and the particles have not reached the end of its neck";
+    case SMC_FEW_EFFECTIVE:
+        return arena_print(fit->arena,
+                           "the islands differ as if there were only %.0f independent draws",
+                           least_effective_size(sampler));
+    default:
+        return "the estimates of the evidence disagree, so a mode may have been found late, or "
+               "missed";
+    }
+}
+
+static Status find_verdict(Sampler *sampler, FilterNoise noise, bool may_go_on,
+                           SmcVerdict *verdict) {
+    LogMean bridged;
+    TRY(estimate_by_bridge(sampler, &bridged));
+    bool settled = settle_evidence(sampler, bridged, may_go_on);
+    sampler->more.evidence.standard_error =
+        hypot(sampler->more.evidence.standard_error, MISSED_PER_LUCKY * noise.lucky);
+    *verdict = noise.lucky > LUCKY_TO_FAIL ? SMC_NOISY_FILTERS
+               : sampler->more.regrouped > 0 && sampler->state.mobility < MIN_MOBILITY ? SMC_UNMIXED
+               : sampler->more.descents == MAX_DESCENTS           ? SMC_DEEP_FUNNEL
+               : least_effective_size(sampler) < FEWEST_EFFECTIVE ? SMC_FEW_EFFECTIVE
+               : !settled                                         ? SMC_UNCERTAIN_EVIDENCE
+                                                                  : SMC_CONVERGED;
+    return STATUS_OK;
+}
+
+Status smc2_judge(Sampler *sampler) {
+    Fit *fit = sampler->fit;
+    FilterNoise noise = {0, 0};
+    bool enlarged = false;
+    smc2_fit_proposals(sampler);
+    if (inference_is_noisy(fit->inference))
+        TRY(smc2_measure_noise(sampler, sampler->count, &noise));
+    if (noise.lucky > LUCKY_TO_ENLARGE)
+        TRY(smc2_enlarge_filters(sampler, fmin(2 * noise.lucky / LUCKY_TO_ENLARGE, 4),
+                                 "are too noisy in part of the posterior", &enlarged));
+    if (enlarged)
+        return STATUS_OK;
+    bool may_go_on = fit->plan.goes_on && sampler->more.runs < MAX_FURTHER_RUNS;
+    SmcVerdict verdict = SMC_RUNNING;
+    TRY(find_verdict(sampler, noise, may_go_on, &verdict));
+    if (verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_go_on) {
+        sampler->more.verdict = verdict;
+        return STATUS_OK;
+    }
+    fit->course.restarted = arena_print(fit->arena, "%s; the fit runs again, with twice the effort",
+                                        describe(sampler, verdict));
+    sampler->more.earlier_evidence = sampler->more.evidence;
+    sampler->more.runs++;
+    smc2_start(sampler);
+    return STATUS_OK;
+}
+
+void smc2_report(Sampler *sampler) {
+    Fit *fit = sampler->fit;
+    SmcVerdict verdict = (SmcVerdict)sampler->more.verdict;
+    smc2_fit_proposals(sampler);
+    fit->log_evidence = sampler->more.evidence;
+    for (int i = 0; i < sampler->unknowns; i++)
+        fit->ess[i] = effective_size(sampler, i);
+    static const char *const remedy[] = {
+        [SMC_NOISY_FILTERS] =
+            "raise fit.inner_particles, or set fit.filter to guided if `nestor check` admits it",
+        [SMC_UNMIXED] = "raise fit.iterations",
+        [SMC_DEEP_FUNNEL] = "write the model in non-centred form",
+        [SMC_FEW_EFFECTIVE] = "raise fit.particles",
+        [SMC_UNCERTAIN_EVIDENCE] = "raise fit.particles"};
+    if (verdict != SMC_CONVERGED)
+        fit->doubt = arena_print(fit->arena, "%s; %s", describe(sampler, verdict), remedy[verdict]);
+}

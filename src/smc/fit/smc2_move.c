@@ -1,0 +1,446 @@
+/* The Metropolis moves that follow a resampling in the SMC sampler. There are three proposals:
+ * independent draws from a fitted mixture, differential evolution (ter Braak, 2006), and for a
+ * likelihood with no noise, Hamiltonian trajectories. Each sweep takes the one that has lately
+ * mixed the slowest statistic best for its cost. In the last move, every other sweep is along any
+ * funnel that has been found. */
+#include "smc/fit/smc2.h"
+
+#include "base/sorting.h"
+#include "comm/comm.h"
+
+/* A move ends when 1 less the autocorrelation of every statistic has reached this. */
+static const double MOBILITY = 0.85, NOISY_MOBILITY = 0.7, LAST_MOBILITY = 0.9;
+
+/* Steps that suit the bulk better would be rejected in its narrower tails. */
+static const double TARGET_ACCEPTANCE = 0.85;
+
+/* A proposal that is not in use is thought this much better after each move, so it is tried again.
+ */
+static const double OPTIMISM = 1.25;
+
+enum {
+    MAX_LEAPFROG_STEPS = 128,
+    MEDIAN_SAMPLE = 127,
+    MIN_FIT_SAMPLE = 512,
+    FIT_SAMPLE_PER_UNKNOWN = 12
+};
+
+/* In evaluations of the likelihood. */
+static double gradient_cost(const Sampler *sampler) {
+    return sampler->fit->inference->tape ? 2 : sampler->unknowns + 1;
+}
+
+/* What a local proposal achieves on a normal posterior. */
+static double best_efficiency(const Sampler *sampler, MoveKind kind) {
+    if (kind == DIFFERENTIAL)
+        return 0.4 / (sampler->unknowns + 1);
+    return inference_is_noisy(sampler->fit->inference) ? 0 : 0.4 / gradient_cost(sampler);
+}
+
+void smc2_reset_moves(Sampler *sampler) {
+    sampler->more.log_difference_scale = 0;
+    sampler->more.log_step = -0.25 * log(sampler->unknowns + 1);
+    for (MoveKind kind = DIFFERENTIAL; kind < DILATION; kind++)
+        sampler->state.efficiency[kind] = best_efficiency(sampler, kind);
+}
+
+static NkRun other_half(const Sampler *sampler, int half) {
+    int middle = lanes_groups(sampler->count) / 2 * NK_VECTOR;
+    return half == 0 || middle == 0 ? (NkRun){middle, sampler->count - middle} : (NkRun){0, middle};
+}
+
+static int half_of(const Sampler *sampler, int group) {
+    return group >= lanes_groups(sampler->count) / 2;
+}
+
+/* Every so many of these origins are enough to fit a proposal to. */
+static Positions thinned(const Sampler *sampler, NkRun origins) {
+    int stride = (int)fmax(
+        origins.count / fmax(MIN_FIT_SAMPLE, FIT_SAMPLE_PER_UNKNOWN * sampler->unknowns), 1);
+    return (Positions){NK_ROW(sampler->origin, origins.first, sampler->length),
+                       (size_t)stride * sampler->length, origins.count / stride};
+}
+
+/* Copies of one parent lie side by side, and count as one point of greater weight. */
+void smc2_fit_mixture(const Sampler *sampler, NkRun origins, StudentMixture mixture) {
+    int size = sampler->unknowns;
+    Positions draws = thinned(sampler, origins);
+    Arena arena = {0};
+    Lanes *point = ARENA_NEW(&arena, Lanes, (size_t)lanes_groups(draws.count) * (size_t)size);
+    Lanes *weight = ARENA_NEW(&arena, Lanes, lanes_groups(draws.count));
+    int last = -1;
+    for (int i = 0; comm_is_root() && i < draws.count; i++) {
+        const double *own = NK_ROW(draws.position, i, draws.stride);
+        last += i == 0 || own[0] != *(own - draws.stride);
+        weight[last / NK_VECTOR].at[last % NK_VECTOR]++;
+        for (int j = 0; j < size; j++)
+            NK_CELL(point, last / NK_VECTOR, size, j).at[last % NK_VECTOR] = own[j];
+    }
+    if (comm_is_root())
+        student_mixture_fit(mixture, (LaneSample){size, lanes_groups(last + 1), point, weight});
+    comm_share(mixture.values, student_mixture_length(size) * sizeof(double));
+    arena_release(&arena);
+}
+
+/* The statistics are each bounded_statistic, and its size, which follows the spread. */
+FOR_EVERY_CPU static void measure_variances(const Sampler *sampler) {
+    const Proposals *proposals = &sampler->proposals;
+    const int columns = sampler->unknowns + KEYS;
+    const double share = 1.0 / sampler->count;
+    double mean[2][PROBLEM_MOST_UNKNOWNS + KEYS] = {{0}};
+    double square[PROBLEM_MOST_UNKNOWNS + KEYS] = {0};
+    for (int i = 0; i < sampler->count; i++) {
+        const double *origin = NK_ROW(sampler->origin, i, sampler->length);
+        NK_SIMD (j, columns) {
+            double statistic = bounded_statistic(proposals, origin, j);
+            mean[0][j] += share * statistic;
+            mean[1][j] += share * fabs(statistic);
+            square[j] += share * statistic * statistic;
+        }
+    }
+    for (int kind = 0; kind < 2; kind++)
+        for (int j = 0; j < columns; j++)
+            NK_CELL(proposals->variance, kind, columns, j) =
+                square[j] - mean[kind][j] * mean[kind][j];
+}
+
+void smc2_fit_proposals(Sampler *sampler) {
+    Proposals *proposals = &sampler->proposals;
+    if (proposals->current)
+        return;
+    for (int half = 0; half < 2; half++)
+        smc2_fit_mixture(sampler, other_half(sampler, half), proposals->mixture[half]);
+    for (int j = 0; j < sampler->unknowns + KEYS; j++) {
+        double value[MEDIAN_SAMPLE];
+        for (int i = 0; i < MEDIAN_SAMPLE; i++)
+            value[i] = NK_CELL(sampler->origin, (i + 0.5) / MEDIAN_SAMPLE * sampler->count,
+                               sampler->length, j);
+        sort_doubles(value, MEDIAN_SAMPLE);
+        proposals->centre[j] = value[MEDIAN_SAMPLE / 2];
+        /* A log likelihood that takes only a few values has ties, but for rounding. */
+        proposals->width[j] = value[3 * MEDIAN_SAMPLE / 4] - value[MEDIAN_SAMPLE / 4] +
+                              (j < sampler->unknowns ? DBL_MIN : 1e-3);
+    }
+    measure_variances(sampler);
+    proposals->current = true;
+    proposals->has_metrics = proposals->has_funnels = false;
+    proposals->funnels[0].count = proposals->funnels[1].count = 0;
+}
+
+/* It uses no random numbers, so a resumed run can do it again. */
+static Status fit_metrics(Sampler *sampler) {
+    Proposals *proposals = &sampler->proposals;
+    double round = *sampler->fit->inference->round;
+    for (int half = 0; half < 2 && !proposals->has_metrics; half++) {
+        clear_doubles(proposals->metric[half], metric_length(sampler->unknowns));
+        TRY(metric_fit(&sampler->posterior, sampler->points,
+                       thinned(sampler, other_half(sampler, half)), proposals->metric[half]));
+    }
+    proposals->has_metrics = true;
+    *sampler->fit->inference->round = round;
+    return STATUS_OK;
+}
+
+/* A neck gains its mass only as the exponent nears 1, so the particles reach it late or never. */
+static Status fit_funnels(Sampler *sampler) {
+    Proposals *proposals = &sampler->proposals;
+    Inference *inference = sampler->fit->inference;
+    if (proposals->has_funnels || !at_posterior(sampler) || inference_is_noisy(inference) ||
+        sampler->unknowns < 2)
+        return STATUS_OK;
+    double round = *inference->round;
+    for (int half = 0; half < 2; half++) {
+        NkRun origins = other_half(sampler, half);
+        TRY(funnels_fit(&sampler->posterior, sampler->points,
+                        (Positions){NK_ROW(sampler->origin, origins.first, sampler->length),
+                                    sampler->length, origins.count},
+                        &proposals->funnels[half]));
+    }
+    proposals->has_funnels = true;
+    *inference->round = round;
+    return STATUS_OK;
+}
+
+static bool in_funnel(const Sampler *sampler) {
+    return sampler->proposals.funnels[0].count + sampler->proposals.funnels[1].count > 0;
+}
+
+/* Whether there are now more particles deep in some neck than there were origins. The first moves
+ * are fitted to few such particles and carry few more, so at first a small rise counts. */
+static bool has_descended(const Sampler *sampler) {
+    for (int half = 0; half < 2; half++) {
+        const Funnels *funnels = &sampler->proposals.funnels[half];
+        for (int i = 0; i < funnels->count; i++) {
+            int before = funnel_count_beyond(
+                funnels->funnel[i], (Positions){sampler->origin, sampler->length, sampler->count});
+            int now = funnel_count_beyond(
+                funnels->funnel[i],
+                (Positions){sampler->particle, sampler->length, sampler->count});
+            if (now - before > (sampler->more.descents < 2 ? 0.5 : 2) * sqrt(now + before))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* 1 less the largest correlation of a statistic between earlier[count][length] and now. */
+FOR_EVERY_CPU static double mobility_since(const Sampler *sampler, const double *earlier) {
+    const Proposals *proposals = &sampler->proposals;
+    const int columns = sampler->unknowns + KEYS;
+    double jump[2][PROBLEM_MOST_UNKNOWNS + KEYS] = {{0}};
+    for (int i = 0; i < sampler->count; i++) {
+        NK_SIMD (j, columns) {
+            double from = bounded_statistic(proposals, NK_ROW(earlier, i, sampler->length), j);
+            double to = bounded_statistic(proposals, particle_of(sampler, i), j);
+            jump[0][j] += (to - from) * (to - from);
+            jump[1][j] += (fabs(to) - fabs(from)) * (fabs(to) - fabs(from));
+        }
+    }
+    double least = 1;
+    for (int kind = 0; kind < 2; kind++)
+        for (int j = 0; j < columns; j++) {
+            double variance = NK_CELL(proposals->variance, kind, columns, j);
+            if (variance > 1e-6)
+                least = fmin(least, jump[kind][j] / (2 * sampler->count * variance));
+        }
+    return least;
+}
+
+typedef struct {
+    Sampler *sampler;
+    MoveKind kind;
+    int leapfrog_steps;
+    uint32_t round;
+    Lanes *threshold; /* [workspaces] that a proposal's log weight must pass */
+} Sweep;
+
+/* Differences of other particles suit each mode's own size. One in ten is taken whole, which leads
+ * from one mode to another. */
+static void propose_difference(const Sampler *sampler, int half, NestorStream *stream,
+                               Lanes *position) {
+    NkRun source = other_half(sampler, half);
+    double usual = exp(sampler->more.log_difference_scale) * 1.7 / sqrt(sampler->unknowns);
+    Lanes uniform[4];
+    Lanes noise[PROBLEM_MOST_UNKNOWNS];
+    for (int i = 0; i < 4; i++)
+        uniform[i] = lanes_uniform(stream);
+    lanes_normal(sampler->unknowns, stream, noise);
+    for (int lane = 0; lane < NK_VECTOR; lane++) {
+        const double *first =
+            NK_ROW(sampler->origin, source.first + (int)(uniform[0].at[lane] * source.count),
+                   sampler->length);
+        const double *second =
+            NK_ROW(sampler->origin, source.first + (int)(uniform[1].at[lane] * source.count),
+                   sampler->length);
+        double scale = uniform[2].at[lane] < 0.1 ? 1 : usual * exp2(2 * uniform[3].at[lane] - 1);
+        /* Copies have no difference, and would stay together for ever. */
+        double jitter = first[0] == second[0] ? usual : 0;
+        for (int i = 0; i < sampler->unknowns; i++)
+            position[i].at[lane] +=
+                scale * (first[i] - second[i]) +
+                jitter * noise[i].at[lane] *
+                    fmax(sampler->proposals.width[i], 1e-3 * sampler->fit->inference->unit[i]);
+    }
+}
+
+/* Loads a group's particles, and proposes new positions, or momenta. */
+static void propose(const Sweep *sweep, int workspace, int group) {
+    Sampler *sampler = sweep->sampler;
+    Points *points = sampler->points + workspace;
+    Trajectory *trajectory = sampler->trajectories + workspace;
+    Lanes *threshold = sweep->threshold + workspace;
+    int half = half_of(sampler, group);
+    NkRun own = nk_piece(group, NK_VECTOR, sampler->count);
+    NestorStream stream = inference_stream(sampler->fit->inference, sweep->round, group);
+    lanes_load(sampler->unknowns, particle_of(sampler, own.first), sampler->length, own.count,
+               points->position);
+    lanes_load(KEYS, tail_of(sampler, own.first), sampler->length, own.count,
+               &points->log_likelihood.settled);
+    log_posterior_evaluate_prior(&sampler->posterior, sampler->points, workspace);
+    points->active = lanes_of(1);
+    Lanes scratch[2 * PROBLEM_MOST_UNKNOWNS];
+    Lanes correction = lanes_of(0);
+    if (sweep->kind == HAMILTONIAN) {
+        trajectory->metric = sampler->proposals.metric[half];
+        trajectory->step = lanes_uniform(&stream);
+        for (int lane = 0; lane < NK_VECTOR; lane++)
+            trajectory->step.at[lane] =
+                exp(sampler->more.log_step) * (0.5 + trajectory->step.at[lane]);
+        lanes_normal(sampler->unknowns, &stream, trajectory->momentum);
+        *threshold = hamiltonian_log_weight(&sampler->posterior, points, trajectory);
+    } else {
+        *threshold = log_posterior_density(&sampler->posterior, points);
+    }
+    if (sweep->kind == DIFFERENTIAL)
+        propose_difference(sampler, half, &stream, points->position);
+    if (sweep->kind == DILATION) {
+        Lanes log_jacobian =
+            funnels_propose(&sampler->proposals.funnels[half], &stream, points->position);
+        lanes_add(1, (Lanes[]){lanes_of(-1)}, &log_jacobian, &correction);
+    }
+    if (sweep->kind == INDEPENDENT) {
+        StudentMixture mixture = sampler->proposals.mixture[half];
+        Lanes back = student_mixture_log_density(mixture, points->position, scratch);
+        student_mixture_draw(mixture, &stream, points->position, scratch);
+        correction = student_mixture_log_density(mixture, points->position, scratch);
+        lanes_add(1, (Lanes[]){lanes_of(-1)}, &back, &correction);
+    }
+    Lanes uniform = lanes_uniform(&stream);
+    for (int lane = 0; lane < NK_VECTOR; lane++)
+        threshold->at[lane] += correction.at[lane] + log(uniform.at[lane]);
+}
+
+/* A trajectory that meets an impossible point is rejected, as its reverse would be. */
+static Status integrate(const Sweep *sweep, int workspace, int count) {
+    Sampler *sampler = sweep->sampler;
+    TRY(hamiltonian_evaluate(&sampler->posterior, sampler->points, sampler->trajectories, workspace,
+                             count));
+    for (int step = 0; step < sweep->leapfrog_steps; step++) {
+        TRY(hamiltonian_leapfrog(&sampler->posterior, sampler->points, sampler->trajectories,
+                                 workspace, count));
+        for (Points *own = sampler->points + workspace; own < sampler->points + workspace + count;
+             own++) {
+            Lanes density = log_posterior_density(&sampler->posterior, own);
+            EACH_LANE(lane) {
+                own->active.at[lane] = density.at[lane] > -INFINITY ? own->active.at[lane] : 0;
+            }
+        }
+    }
+    return STATUS_OK;
+}
+
+static void accept(const Sweep *sweep, int workspace, int group) {
+    const Sampler *sampler = sweep->sampler;
+    Points *points = sampler->points + workspace;
+    NkRun own = nk_piece(group, NK_VECTOR, sampler->count);
+    if (sampler->more.anchored > 0)
+        smc2_apply_anchor(sampler, points);
+    Lanes log_weight =
+        sweep->kind == HAMILTONIAN
+            ? hamiltonian_log_weight(&sampler->posterior, points, sampler->trajectories + workspace)
+            : log_posterior_density(&sampler->posterior, points);
+    for (int lane = 0; lane < own.count; lane++) {
+        if (!(points->active.at[lane] > 0 &&
+              log_weight.at[lane] > sweep->threshold[workspace].at[lane]))
+            continue;
+        double *particle = particle_of(sampler, own.first + lane);
+        for (int i = 0; i < sampler->unknowns; i++)
+            particle[i] = points->position[i].at[lane];
+        particle[sampler->unknowns + SETTLED] = points->log_likelihood.settled.at[lane];
+        particle[sampler->unknowns + LATEST] = points->log_likelihood.latest.at[lane];
+        smc2_note_keys(sampler, own.first + lane);
+    }
+}
+
+static Status move_groups(void *context, int workspace, NkRun groups) {
+    const Sweep *sweep = context;
+    Sampler *sampler = sweep->sampler;
+    for (int i = 0; i < groups.count; i++)
+        propose(sweep, workspace + i, groups.first + i);
+    TRY(sweep->kind == HAMILTONIAN ? integrate(sweep, workspace, groups.count)
+                                   : log_posterior_evaluate(&sampler->posterior, sampler->points,
+                                                            workspace, groups.count, false));
+    for (int i = 0; i < groups.count; i++)
+        accept(sweep, workspace + i, groups.first + i);
+    return STATUS_OK;
+}
+
+/* A quarter of the slowest period takes a normal posterior to an independent draw. */
+static int leapfrog_steps(const Sampler *sampler) {
+    double longest = fmax(metric_longest_sd(sampler->unknowns, sampler->proposals.metric[0]),
+                          metric_longest_sd(sampler->unknowns, sampler->proposals.metric[1]));
+    return (int)fmin(fmax(round(M_PI_2 * longest / exp(sampler->more.log_step)), 1),
+                     MAX_LEAPFROG_STEPS);
+}
+
+/* Independent draws mix the bulk quickly, and lead between modes. But they seldom reach a tail that
+ * the mixture misses, which no statistic of the particles would show. So they take turns with the
+ * better of the local proposals, or with a noisy likelihood take two turns to its one. */
+static MoveKind choose_kind(Sampler *sampler) {
+    double *efficiency = sampler->state.efficiency;
+    int sweep = (int)sampler->state.sweeps;
+    if (in_funnel(sampler) && sweep % 2 == 0)
+        return DILATION;
+    sweep = in_funnel(sampler) ? (sweep + 1) / 2 : sweep;
+    for (MoveKind kind = DIFFERENTIAL; sweep == 1 && kind < DILATION; kind++)
+        efficiency[kind] = fmin(OPTIMISM * efficiency[kind], best_efficiency(sampler, kind));
+    MoveKind local =
+        efficiency[HAMILTONIAN] > efficiency[DIFFERENTIAL] ? HAMILTONIAN : DIFFERENTIAL;
+    bool local_turn = sweep % (inference_is_noisy(sampler->fit->inference) ? 3 : 2) == 0;
+    return sweep > 1 && (local_turn || efficiency[INDEPENDENT] < efficiency[local]) ? local
+                                                                                    : INDEPENDENT;
+}
+
+static void adapt(const Sweep *sweep) {
+    Sampler *sampler = sweep->sampler;
+    double moved = 0;
+    for (int i = 0; i < sampler->count; i++)
+        moved += *NK_ROW(sampler->before, i, sampler->length) != *particle_of(sampler, i);
+    double acceptance = sampler->state.acceptance = moved / sampler->count;
+    double rate = -log1p(-fmin(mobility_since(sampler, sampler->before), 0.9));
+    double cost = 1;
+    if (sweep->kind == DIFFERENTIAL) {
+        double target = inference_is_noisy(sampler->fit->inference) ? 0.12 : 0.25;
+        sampler->more.log_difference_scale = fmin(
+            fmax(sampler->more.log_difference_scale + 0.5 * log((acceptance + 0.01) / target), -14),
+            0);
+    }
+    if (sweep->kind == HAMILTONIAN) {
+        sampler->more.log_step =
+            fmin(fmax(sampler->more.log_step + 2 * (acceptance - TARGET_ACCEPTANCE), -14), 0.2);
+        cost = gradient_cost(sampler) * (leapfrog_steps(sampler) + 1);
+        /* A step that was far too long says nothing of what a shorter one will do. */
+        rate = acceptance < 0.3 ? fmax(rate, 0.3) : rate;
+    }
+    sampler->state.efficiency[sweep->kind] = fmax(rate, 1e-6) / cost;
+}
+
+/* A tail that the particles have lagged behind in is filled only by local moves. The worse the
+ * mixture fits, the more of those the last move takes. */
+static bool has_mixed(const Sampler *sampler) {
+    bool noisy = inference_is_noisy(sampler->fit->inference);
+    if (!at_posterior(sampler))
+        return sampler->state.mobility >= (noisy ? NOISY_MOBILITY : MOBILITY) &&
+               sampler->state.sweeps >= 2;
+    bool fits = noisy || sampler->state.efficiency[INDEPENDENT] > 1;
+    return sampler->state.mobility >= LAST_MOBILITY &&
+           sampler->state.sweeps >= (fits ? 4 : 12) * (in_funnel(sampler) ? 2 : 1);
+}
+
+Status smc2_sweep(Sampler *sampler) {
+    smc2_fit_proposals(sampler);
+    TRY(fit_funnels(sampler));
+    Sweep sweep = {.sampler = sampler, .kind = choose_kind(sampler)};
+    if (sweep.kind == HAMILTONIAN) {
+        TRY(fit_metrics(sampler));
+        sweep.leapfrog_steps = leapfrog_steps(sampler);
+    }
+    Arena arena = {0};
+    sweep.threshold = ARENA_NEW(&arena, Lanes, sampler->posterior.workspaces);
+    sweep.round = inference_next_round(sampler->fit->inference);
+    copy_doubles(sampler->before, sampler->particle, (size_t)sampler->count * sampler->length);
+    Status status = log_posterior_share_out(&sampler->posterior, lanes_groups(sampler->count),
+                                            move_groups, &sweep, sampler->particle,
+                                            NK_VECTOR * sampler->length * sizeof(double));
+    arena_release(&arena);
+    TRY(status);
+    if (sweep.kind != DILATION)
+        adapt(&sweep);
+    /* Even independent draws show some correlation, in the worst of many statistics. */
+    double chance = sqrt(2 * log(2 * (sampler->unknowns + KEYS)) / sampler->count);
+    sampler->state.mobility = mobility_since(sampler, sampler->origin) + chance;
+    bool last = at_posterior(sampler);
+    bool done = has_mixed(sampler) || sampler->state.sweeps >= sampler->fit->plan.iterations *
+                                                                   (last ? effort_of(sampler) : 1);
+    if (done && has_descended(sampler) && ++sampler->more.descents < MAX_DESCENTS) {
+        copy_doubles(sampler->origin, sampler->particle, (size_t)sampler->count * sampler->length);
+        sampler->proposals.current = false;
+        sampler->state.sweeps = 1;
+        return STATUS_OK;
+    }
+    sampler->state.sweeps = done ? 0 : sampler->state.sweeps + 1;
+    sampler->state.moved_last = done && last;
+    if (done)
+        smc2_renew_islands(sampler);
+    return STATUS_OK;
+}

@@ -1,0 +1,387 @@
+#include "smc/fit/step_error.h"
+
+#include "base/sorting.h"
+#include "comm/comm.h"
+#include "smc/filter/likelihood.h"
+
+#include <float.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    REPLICATES = 16,
+    DRAWS = 64,
+    MIN_PARTICLES = 32,
+    MAX_PARTICLES = 256,
+    CONFIRMING_EFFORT = 4
+};
+
+static const double MAX_PARTICLE_STEPS = 1e8;
+
+/* Rounds of random numbers that no method reaches. */
+static const uint32_t FIRST_ROUND = 0xF0000000U;
+
+/* A first-order scheme's whole error is twice the change on halving its step. */
+static const double tolerance[SHIFT_KINDS] = {[SHIFT_OF_PARAMETER] = 0.2,
+                                              [SHIFT_OF_MEAN] = 0.2,
+                                              [SHIFT_OF_SD] = 0.15,
+                                              [SHIFT_OF_NOISELESS] = 0.01,
+                                              [SHIFT_OF_LOG_LIKELIHOOD] = 0.5};
+
+/* The model at the whole step, and at half of it. */
+typedef struct {
+    Inference inference[2];
+    bool alike;      /* the two estimates have one distribution, if the step does not matter */
+    bool confirming; /* only the suspects are measured */
+    Shift suspect[SHIFT_KINDS];
+    bool found[SHIFT_KINDS];
+    double largest, transitions; /* so far in a pilot: the size of any field, and the fine steps */
+} Comparison;
+
+static double strength(Shift shift) {
+    return fabs(shift.change) - 3 * shift.standard_error;
+}
+
+/* `bias` is what the pilots' own biases may differ by. */
+static void consider(Comparison *comparison, Shift shift, double bias) {
+    Shift *suspect = &comparison->suspect[shift.kind];
+    double size = fabs(shift.change) - bias;
+    if (!(size > tolerance[shift.kind] &&
+          size > (comparison->confirming ? 4 : 2.5) * shift.standard_error))
+        return;
+    if (comparison->confirming
+            ? suspect->kind == shift.kind && suspect->index == shift.index &&
+                  (suspect->row == shift.row || shift.kind == SHIFT_OF_NOISELESS) &&
+                  suspect->change * shift.change > 0
+            : !comparison->found[shift.kind] || strength(shift) > strength(*suspect)) {
+        *suspect = shift;
+        comparison->found[shift.kind] = true;
+    }
+}
+
+/* The bootstrap filter sees only the distribution of the state at each row, so it is alike at both
+ * steps. That fails for a seen state, whose midpoints become hidden at half the step. */
+static Engine pilot_engine(const Inference *inference, const Findings *findings) {
+    const Problem *problem = inference->problem;
+    if (engine_is_kalman(inference->engine))
+        return ENGINE_EKF;
+    if (engine_is_ensemble(inference->engine))
+        return ENGINE_ENKF;
+    if (model_hides_state(problem->model))
+        return inference->engine == ENGINE_EXACT ? ENGINE_EXACT : ENGINE_BOOTSTRAP;
+    return (problem->kernels & KERNELS_KALMAN) &&
+                   findings->fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT
+               ? ENGINE_EKF
+               : ENGINE_BOOTSTRAP;
+}
+
+static Comparison compare_steps(Arena *arena, const Inference *inference,
+                                const Findings *findings) {
+    Problem *problem = (Problem *)arena_copy(arena, inference->problem, sizeof *problem);
+    Record *halved = ARENA_NEW(arena, Record, 1);
+    *halved = problem->model->transition_uses_time ? record_split_unevenly(arena, inference->record)
+                                                   : record_halved(arena, inference->record);
+    problem->record = halved;
+    Comparison comparison = {.inference = {*inference, *inference}};
+    comparison.inference[1].problem = problem;
+    comparison.inference[1].record = halved;
+    comparison.inference[1].common.record.row =
+        memory_upload(&(Memory){.arena = arena, .backend = inference->backend}, halved->row,
+                      (size_t)halved->rows, sizeof(NkRow));
+    Engine engine = pilot_engine(inference, findings);
+    comparison.alike = engine != ENGINE_BOOTSTRAP || model_hides_state(problem->model);
+    double *round = ARENA_NEW(arena, double, 1);
+    *round = FIRST_ROUND;
+    for (Inference *own = comparison.inference; own < comparison.inference + 2; own++) {
+        own->engine = engine;
+        own->common.strict = own->common.tests_linearity = false;
+        own->round = round;
+    }
+    return comparison;
+}
+
+typedef Status (*Pilot)(Arena *arena, Comparison *comparison, const void *context, int effort);
+
+static Status search(const Inference *inference, const Findings *findings, Pilot pilot,
+                     const void *context, Shift *shift) {
+    Arena arena = {0};
+    Comparison comparison = compare_steps(&arena, inference, findings);
+    Status status = pilot(&arena, &comparison, context, 1);
+    bool suspects = false;
+    for (ShiftKind kind = 0; kind < SHIFT_KINDS; kind++) {
+        suspects |= comparison.found[kind];
+        comparison.suspect[kind].kind = comparison.found[kind] ? kind : SHIFT_KINDS;
+        comparison.found[kind] = false;
+    }
+    comparison.confirming = true;
+    if (status == STATUS_OK && comm_any(comm_is_root() && suspects))
+        status = pilot(&arena, &comparison, context, CONFIRMING_EFFORT);
+    *shift = (Shift){.kind = SHIFT_KINDS};
+    for (int kind = SHIFT_KINDS - 1; kind >= 0; kind--)
+        *shift = comparison.found[kind] ? comparison.suspect[kind] : *shift;
+    comm_share(shift, sizeof *shift);
+    arena_release(&arena);
+    return status;
+}
+
+/* The second mean less the first. One value has no error, since it is exact. */
+static Shift difference_of_means(ShiftKind kind, const Sample *pair) {
+    Spread whole = sample_spread(pair[0]);
+    Spread half = sample_spread(pair[1]);
+    return (Shift){.kind = kind,
+                   .change = half.mean - whole.mean,
+                   .standard_error =
+                       pair->count > 1 ? hypot(whole.sd, half.sd) / sqrt((double)pair->count) : 0};
+}
+
+static int count_finite(Sample sample) {
+    int count = 0;
+    for (size_t i = 0; i < sample.count; i++)
+        count += isfinite(sample.value[i * sample.stride]) != 0;
+    return count;
+}
+
+/* Returns false unless all of the log likelihoods are finite. If one step explains the data and the
+ * other never does, that is a change too. */
+static bool are_finite(Comparison *comparison, const Sample *pair) {
+    int whole = count_finite(pair[0]);
+    int half = count_finite(pair[1]);
+    if (abs(whole - half) == (int)pair->count && (comparison->alike || half > 0))
+        consider(
+            comparison,
+            (Shift){.kind = SHIFT_OF_LOG_LIKELIHOOD, .change = half > 0 ? INFINITY : -INFINITY}, 0);
+    return whole + half == 2 * (int)pair->count;
+}
+
+/* A field with no sd is judged by its greatest size, which is known only after the last row. */
+typedef struct {
+    double size;
+    Shift greatest;
+    double rounding; /* that its change may owe to the other fields */
+} Noiseless;
+
+/* The least changes that mean anything. A field such as a mass balance is 0 but for the rounding of
+ * the others, and a Jacobian by differences gives it an sd that is only rounding too. */
+typedef struct {
+    double mean, sd;
+} Resolution;
+
+static void compare_field(Comparison *comparison, const Sample *means, int row, int field,
+                          Resolution resolution, Noiseless *noiseless) {
+    Sample variances[2] = {means[0], means[1]};
+    double variance = 0;
+    double size = 0;
+    for (int i = 0; i < 2; i++) {
+        Spread between = sample_spread(means[i]);
+        variances[i].value += NK_VARIANCE - NK_MEAN;
+        variance +=
+            (sample_spread(variances[i]).mean + (means->count > 1 ? between.sd * between.sd : 0)) /
+            2;
+        size = fmax(size, fabs(between.mean));
+    }
+    Shift shift[2] = {difference_of_means(SHIFT_OF_MEAN, means),
+                      difference_of_means(SHIFT_OF_SD, variances)};
+    double unit[2] = {sqrt(variance), 2 * variance};
+    double least[2] = {resolution.mean, resolution.sd};
+    noiseless->size = fmax(noiseless->size, size);
+    if (unit[0] > 1e-9 * size) {
+        for (int i = 0; i < 2; i++)
+            consider(comparison,
+                     (Shift){shift[i].kind, field, row, shift[i].change / unit[i],
+                             shift[i].standard_error / unit[i]},
+                     least[i] / unit[0]);
+    } else if (fabs(shift->change) > fabs(noiseless->greatest.change)) {
+        noiseless->greatest = (Shift){SHIFT_OF_NOISELESS, field, row, shift->change, 0};
+        noiseless->rounding = resolution.mean;
+    }
+}
+
+/* Takes in one more row. Each transition may add a rounding error of the largest field so far. */
+static Resolution resolve(Comparison *comparison, const double *sketch, int row, int fields) {
+    for (int field = 0; field < fields; field++) {
+        const double *moments = NK_ROW(sketch + NK_SKETCH_HEAD, field, NK_MOMENTS);
+        comparison->largest =
+            fmax(comparison->largest, fabs(moments[NK_MEAN]) + sqrt(moments[NK_VARIANCE]));
+    }
+    comparison->transitions += comparison->inference[1].record->row[row].substeps;
+    return (Resolution){.mean = DBL_EPSILON * (64 + comparison->transitions) * comparison->largest,
+                        .sd = 1e-9 * comparison->largest};
+}
+
+/* On the root, which has the sketches of the stretch of rows that has just been run. */
+static void compare_rows(Comparison *comparison, Tracking *const *pair, NkRun rows,
+                         Noiseless *noiseless) {
+    const Tracking *tracking = pair[0];
+    size_t length = nk_sketch_length(tracking->bands.columns, 0);
+    size_t count = (size_t)tracking->plan.replicates;
+    size_t stride = (size_t)tracking->swarms->args.stretch * length;
+    for (int row = rows.first; row < rows.first + rows.count; row++) {
+        const double *sketch[2] = {NK_ROW(pair[0]->sketch, row - rows.first, length),
+                                   NK_ROW(pair[1]->sketch, row - rows.first, length)};
+        Resolution resolution = resolve(comparison, sketch[1], row, tracking->bands.state_fields);
+        bool alive = true;
+        for (int i = 0; i < 2; i++)
+            alive &= count_finite((Sample){sketch[i] + NK_SKETCH_LOG_LIKELIHOOD, count, stride}) ==
+                     (int)count;
+        if (!alive || comparison->inference->record->origin[row].kind == ROW_HIDDEN)
+            continue;
+        for (int field = 0; field < tracking->bands.state_fields; field++) {
+            size_t place = NK_SKETCH_HEAD + (size_t)field * NK_MOMENTS + NK_MEAN;
+            Sample means[2] = {{sketch[0] + place, count, stride},
+                               {sketch[1] + place, count, stride}};
+            compare_field(comparison, means, row, field, resolution, noiseless + field);
+        }
+    }
+}
+
+/* A pilot is not checkpointed, nor spread over many ranks, so on long data it takes the first rows.
+ */
+static int affordable_rows(const Record *record, int particles) {
+    int rows = 0;
+    for (double steps = 0; rows < record->rows && steps < MAX_PARTICLE_STEPS; rows++)
+        steps += (double)particles * record->row[rows].substeps;
+    return rows;
+}
+
+static Status pilot_states(Arena *arena, Comparison *comparison, const void *context, int effort) {
+    const TrackingPlan *asked = context;
+    const Inference *first = comparison->inference;
+    double particles = (double)asked->replicates * asked->islands * asked->size;
+    bool noisy = inference_is_noisy(first);
+    TrackingPlan plan = {LOOK_FILTERED, .replicates = noisy ? REPLICATES : 1, .islands = 1,
+                         .inflation = fmax(asked->inflation, 1), .radius = asked->radius};
+    /* An ensemble's inflation and localisation suit its own size. */
+    plan.size = !noisy ? NK_VECTOR
+                : engine_is_ensemble(first->engine)
+                    ? whole_vectors(fmin(asked->islands * asked->size, MAX_PARTICLES))
+                    : effort * whole_vectors(fmin(fmax(particles / (8 * REPLICATES), MIN_PARTICLES),
+                                                  MAX_PARTICLES));
+    comparison->largest = comparison->transitions = 0;
+    Tracking *pair[2];
+    for (int i = 0; i < 2; i++) {
+        pair[i] = tracking_create(&(Memory){.arena = arena, .backend = first->backend},
+                                  comparison->inference + i, plan);
+        tracking_place(pair[i]->swarms, inference_next_round(first));
+    }
+    Noiseless *noiseless = ARENA_NEW(arena, Noiseless, pair[0]->bands.state_fields);
+    int rows =
+        affordable_rows(first->record, noisy ? REPLICATES * plan.size / effort : MAX_PARTICLES);
+    while (pair[0]->tally.forward < rows) {
+        int start = (int)pair[0]->tally.forward;
+        for (int i = 0; i < 2; i++)
+            TRY(pair[i]->course.step(pair[i]));
+        if (comm_is_root())
+            compare_rows(comparison, pair, (NkRun){start, (int)pair[0]->tally.forward - start},
+                         noiseless);
+    }
+    for (const Noiseless *own = noiseless; own < noiseless + pair[0]->bands.state_fields; own++)
+        consider(comparison,
+                 (Shift){SHIFT_OF_NOISELESS, own->greatest.index, own->greatest.row,
+                         own->greatest.change / own->size, 0},
+                 own->rounding / own->size);
+    Sample values[2] = {swarms_log_likelihoods(pair[0]->swarms),
+                        swarms_log_likelihoods(pair[1]->swarms)};
+    if (are_finite(comparison, values))
+        consider(comparison, difference_of_means(SHIFT_OF_LOG_LIKELIHOOD, values),
+                 comparison->alike ? 0 : pow(sample_spread(values[1]).sd, 2));
+    return STATUS_OK;
+}
+
+Status step_error_of_states(const Inference *inference, const Findings *findings, TrackingPlan plan,
+                            Shift *shift) {
+    return search(inference, findings, pilot_states, &plan, shift);
+}
+
+typedef struct {
+    ParameterSpread spread;
+    int particles;
+} ParameterPilot;
+
+/* The mean is taken on the scale of asinh, so that a few draws with a vast gain, as from a mode
+ * that only one of the steps has, do not hide the rest in their standard error. */
+static Shift typical_gain(Arena *arena, Sample gain) {
+    double *scaled = ARENA_NEW(arena, double, gain.count);
+    for (size_t i = 0; i < gain.count; i++)
+        scaled[i] = asinh(gain.value[i]);
+    Spread spread = sample_spread((Sample){scaled, gain.count, 1});
+    double slope = spread.mean == 0 ? 1 : sinh(spread.mean) / spread.mean;
+    return (Shift){.kind = SHIFT_OF_LOG_LIKELIHOOD,
+                   .change = slope * spread.mean,
+                   .standard_error = slope * spread.sd / sqrt((double)gain.count)};
+}
+
+/* Centres the gains on their median, and draws in those that are far from it. Otherwise one vast
+ * gain would make the standard error of a covariance as large as the covariance itself. */
+static void shrink_outliers(Arena *arena, double *gain, size_t count) {
+    double *sorted = (double *)arena_copy(arena, gain, count * sizeof *gain);
+    sort_doubles(sorted, count);
+    double scale = fmax(1, 2 * (sorted[3 * count / 4] - sorted[count / 4]));
+    for (size_t i = 0; i < count; i++)
+        gain[i] = scale * asinh((gain[i] - sorted[count / 2]) / scale);
+}
+
+/* To first order, adding `gain` to the log likelihood moves the mean of each unknown by its
+ * covariance with that gain. Overwrites the positions. */
+static void compare_parameters(Comparison *comparison, double *position, Sample gain, double bias) {
+    size_t unknowns = (size_t)comparison->inference->problem->unknowns;
+    Spread total = sample_spread(gain);
+    double root_count = sqrt((double)gain.count);
+    for (size_t j = 0; j < unknowns; j++) {
+        Sample column = {position + j, gain.count, unknowns};
+        Spread own = sample_spread(column);
+        for (size_t i = 0; i < gain.count; i++)
+            position[i * unknowns + j] =
+                (position[i * unknowns + j] - own.mean) / own.sd * (gain.value[i] - total.mean);
+        Spread product = sample_spread(column);
+        consider(comparison,
+                 (Shift){SHIFT_OF_PARAMETER, (int)j, 0, product.mean, product.sd / root_count},
+                 bias);
+    }
+}
+
+static Status pilot_parameters(Arena *arena, Comparison *comparison, const void *context,
+                               int effort) {
+    const ParameterPilot *pilot = context;
+    const Inference *first = comparison->inference;
+    int unknowns = first->problem->unknowns;
+    /* Two filters at each draw show their noise, from which their bias is guessed. */
+    int replicates = comparison->alike ? 1 : 2;
+    int count = DRAWS * effort / replicates;
+    double *position = ARENA_NEW(arena, double, (size_t)count *(size_t)unknowns);
+    double *value[2];
+    parameter_spread_draw(first, pilot->spread, count, position);
+    for (int i = 0; i < 2; i++) {
+        value[i] = ARENA_NEW(arena, double, (size_t)count *(size_t)replicates);
+        TRY(likelihood_each(comparison->inference + i,
+                            (Trials){position, count, pilot->particles, replicates, 0}, value[i]));
+    }
+    Sample pair[2] = {{value[0], (size_t)count, (size_t)replicates},
+                      {value[1], (size_t)count, (size_t)replicates}};
+    are_finite(comparison, pair);
+    double *gain = ARENA_NEW(arena, double, count);
+    double noise = 0;
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        const double *half = NK_ROW(value[1], i, replicates);
+        gain[kept] = *half - *NK_ROW(value[0], i, replicates);
+        if (!isfinite(gain[kept] + half[replicates - 1]))
+            continue;
+        noise += pow(half[replicates - 1] - *half, 2) / 2;
+        memmove(NK_ROW(position, kept++, unknowns), NK_ROW(position, i, unknowns),
+                (size_t)unknowns * sizeof *position);
+    }
+    if (kept < count / 4)
+        return STATUS_OK;
+    Sample gains = {gain, (size_t)kept, 1};
+    consider(comparison, typical_gain(arena, gains), noise / kept);
+    shrink_outliers(arena, gain, gains.count);
+    compare_parameters(comparison, position, gains, noise / kept);
+    return STATUS_OK;
+}
+
+Status step_error_of_parameters(const Inference *inference, const Findings *findings,
+                                ParameterSpread spread, int particles, Shift *shift) {
+    ParameterPilot pilot = {spread,
+                            whole_vectors(fmin(fmax(particles, MAX_PARTICLES), 4 * MAX_PARTICLES))};
+    return search(inference, findings, pilot_parameters, &pilot, shift);
+}

@@ -1,0 +1,133 @@
+/* The unbiased smoother (Jacob, Lindsten and Schon, 2020). Each replicate is a pair of chains of
+ * paths, and gives an estimate that has no bias however few its particles. */
+#include "kernel/filter/cpu_only_args.h"
+#include "smc/filter/hooks.h"
+
+/* Chains that take this many times the planned iterations to meet would give no usable estimate. */
+enum { PATIENCE = 20 };
+
+typedef struct {
+    Tracking *tracking;
+    Swarms *chains; /* with their partners */
+    struct {
+        double done, finished;
+    } tally;
+    double *met;      /* [replicates] */
+    double *estimate; /* [replicates][nk_unbiased_memo_length] */
+} Debiasing;
+
+static Status start_chains(const Swarms *chains, uint32_t round) {
+    tracking_place(chains, round);
+    TRY(swarms_draw_paths(chains, KERNEL_swarm_filter));
+    if (swarms_any_lost(chains))
+        return inference_hopeless(chains->inference,
+                                  "in a filter that must give a path; raise smooth.particles");
+    return STATUS_OK;
+}
+
+static Status iterate(Debiasing *debiasing) {
+    Swarms *chains = debiasing->chains;
+    int last = debiasing->tracking->plan.iterations;
+    int number = (int)debiasing->tally.done;
+    chains->args.iteration = (NkIteration){number, (last + 4) / 5, last};
+    tracking_place(chains, 4 + (uint32_t)number);
+    tracking_place(chains->partner, 4 + (uint32_t)number);
+    swarms_run(chains, KERNEL_solo_unbiased, 0, chains->args.record.rows);
+    TRY(swarms_confer(chains));
+    TRY(swarms_confer(chains->partner));
+    swarms_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
+    int apart = 0;
+    for (int i = 0; i < chains->islands.total; i++)
+        apart += debiasing->met[i] == 0;
+    debiasing->tally.finished = apart == 0 && number >= last;
+    if (apart > 0 && number >= PATIENCE * fmax(last, 50))
+        return FAILED(NOWHERE,
+                      "%d of the %d pairs of chains have not met in %d iterations; raise "
+                      "smooth.particles, or use smooth.method backward",
+                      apart, chains->islands.total, number);
+    return STATUS_OK;
+}
+
+static Status sequel(void *self) {
+    Debiasing *debiasing = self;
+    if (debiasing->tally.done == 0) {
+        TRY(start_chains(debiasing->chains, 2));
+        TRY(start_chains(debiasing->chains->partner, 3));
+    } else {
+        TRY(iterate(debiasing));
+    }
+    debiasing->tally.done++;
+    return STATUS_OK;
+}
+
+static double progress(const void *self) {
+    const Debiasing *debiasing = self;
+    return debiasing->tally.finished > 0
+               ? 1
+               : fmin(debiasing->tally.done / (debiasing->tracking->plan.iterations + 1), 0.99);
+}
+
+/* Returns the spread of the replicates' means, which replace their centres. */
+static Spread pool_cell(double *first, size_t count, size_t stride, double *band) {
+    for (double *own = first; own < first + count * stride; own += stride)
+        own[NK_CENTRE] += own[NK_FIRST_MOMENT];
+    Spread mean = sample_spread((Sample){first + NK_CENTRE, count, stride});
+    double variance = 0;
+    for (const double *own = first; own < first + count * stride; own += stride)
+        variance += own[NK_SECOND_MOMENT] - pow(own[NK_FIRST_MOMENT], 2) +
+                    pow(own[NK_CENTRE] - mean.mean, 2);
+    band[BAND_MEAN] = mean.mean;
+    band[BAND_SD] = sqrt(variance < 0 ? 0 : variance / (double)count);
+    return mean;
+}
+
+static Status conclude(void *self) {
+    const Debiasing *debiasing = self;
+    Tracking *tracking = debiasing->tracking;
+    const Swarms *chains = debiasing->chains;
+    const Bands *bands = &tracking->bands;
+    size_t count = (size_t)chains->islands.total;
+    size_t length = chains->args.memo_length;
+    swarms_fetch(chains, chains->args.memo, length, debiasing->estimate);
+    swarms_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
+    tracking->meeting.mean = sample_spread((Sample){debiasing->met, count, 1}).mean;
+    for (size_t i = 0; i < count; i++)
+        tracking->meeting.latest = fmax(tracking->meeting.latest, debiasing->met[i]);
+    for (size_t cell = 0; cell < (size_t)bands->rows * (size_t)bands->columns; cell++) {
+        double *band = NK_ROW(bands->value, cell, BAND_QUANTILES + bands->levels.count);
+        Spread mean =
+            pool_cell(NK_ROW(debiasing->estimate, cell, NK_ESTIMATES), count, length, band);
+        tracking->mean_error[cell] = mean.sd / sqrt((double)count);
+    }
+    return STATUS_OK;
+}
+
+void unbiased_mount(Memory *memory, Tracking *tracking) {
+    Inference *inference = tracking->swarms->inference;
+    Course *course = &tracking->course;
+    int rows = inference->record->rows;
+    size_t cells = inference_path_length(inference);
+    SwarmShape shape = {.count = tracking->plan.replicates,
+                        .size = tracking->plan.size,
+                        .depth = rows,
+                        .paths = 1,
+                        .keeps_path = true,
+                        .memo = nk_unbiased_memo_length(rows, tracking->bands.columns)};
+    Debiasing *debiasing = ARENA_NEW(memory->arena, Debiasing, 1);
+    *debiasing = (Debiasing){tracking, swarms_create(memory, inference, shape),
+                             .met = HOST_ARRAY(memory, double, 1, shape.count),
+                             .estimate = HOST_ARRAY(memory, double, shape.count, shape.memo)};
+    Swarms *chains = debiasing->chains;
+    shape.memo = 1;
+    Swarms *partner = chains->partner = swarms_create(memory, inference, shape);
+    chains->args.moves = partner->args.moves = tracking->plan.moves;
+    course_keep(course, (Kept){"debiasing", &debiasing->tally.done, .count = 2});
+    swarms_keep(chains, course, "chains", chains->args.path, cells);
+    swarms_keep(partner, course, "partners", partner->args.path, cells);
+    swarms_keep(chains, course, "estimates", chains->args.memo, chains->args.memo_length);
+    swarms_keep(partner, course, "met", partner->args.memo, 1);
+    tracking->mean_error =
+        HOST_ARRAY(memory, double, tracking->bands.rows, tracking->bands.columns);
+    tracking->rider =
+        (Rider){debiasing, .sequel = sequel, .progress = progress, .conclude = conclude};
+}

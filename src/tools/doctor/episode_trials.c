@@ -1,0 +1,166 @@
+/* The trials of a model that is trained, or only simulated. */
+#include "tools/doctor/trials.h"
+
+#include "base/sorting.h"
+#include "comm/comm.h"
+#include "comm/meter.h"
+#include "smc/decide/audit.h"
+
+enum { LONGEST_COMPARED = 20, WHOLE_SWEEPS = 5, UNTIMED_SWEEPS = 2 };
+static const double TIMED_SECONDS = 0.3;
+
+typedef struct {
+    int particles, island_size, islands; /* the last on each rank */
+    NkStageReward stage_reward;
+    bool for_warps; /* or else for blocks */
+    Interaction interaction;
+} Sizes;
+
+/* No size is a multiple of its team, but for the first cloud. */
+static const Sizes compared[] = {{32, 40, 2, NK_REWARD_GAUSSIAN, true, INTERACTION_NONE},
+                                 {528, 5, 3, NK_REWARD_AVERAGED, false, INTERACTION_GLOBAL}};
+
+/* With little working space, each team takes several trajectories. */
+static const double LITTLE_SCRATCH = 6e4;
+static const double AMPLE_SCRATCH = 1e9;
+
+/* A job with the sizes of a trial, and a policy as it is before training. */
+typedef struct {
+    Job job;
+    Task task;
+    Trainer *trainer;
+    SweepPlan plan;
+} Rig;
+
+static void resize(Job *job, Sizes sizes) {
+    Settings *settings = &job->settings;
+    job->problem.horizon = (int)fmin(job->problem.horizon, LONGEST_COMPARED);
+    if (settings->train.particles > 1)
+        settings->train.particles = sizes.particles;
+    bool scripted = settings->train.conditional || settings->train.backward;
+    settings->islands.interaction = scripted ? INTERACTION_NONE : (int)sizes.interaction;
+    settings->islands.size = sizes.island_size;
+    settings->train.trajectories = sizes.island_size * sizes.islands * comm_size();
+    /* Few episodes are given a block each, so as to fill the GPU. */
+    settings->evaluate.episodes =
+        comm_size() *
+        (sizes.for_warps ? comm_least(job->backend->rows_per_batch) / NK_WARP + 24 : 5);
+    settings->evaluate.contrasts = 50;
+    settings->evaluate.samples = 150;
+    /* Each sample is then a whole filter. */
+    if (problem_hidden_size(&job->problem) > 0) {
+        settings->evaluate.episodes = settings->train.objective == GOAL_REWARD
+                                          ? settings->evaluate.episodes
+                                          : 2 * comm_size();
+        settings->evaluate.contrasts = 2;
+        settings->evaluate.samples = 3;
+        settings->evaluate.particles = 3 * NK_VECTOR;
+    }
+}
+
+static bool admits_training(const Job *job) {
+    Job copy = *job;
+    Task task;
+    return task_open(&copy, &task) == STATUS_OK;
+}
+
+/* rig->job must be set. Islands resample at nearly every step. */
+static Status set_up(Arena *arena, Rig *rig, NkStageReward stage_reward) {
+    TRY(task_open(&rig->job, &rig->task));
+    rig->task.quiet = true;
+    TRY(task_audit(&rig->task));
+    Memory memory = {.arena = arena, .backend = rig->job.backend};
+    rig->trainer =
+        task_trainer(&rig->task, &memory, (PolicyKind)rig->job.settings.train.policy_kind);
+    policy_initialise(rig->trainer->policy, rig->job.settings.seed);
+    bool possible = stage_reward != NK_REWARD_GAUSSIAN || rig->task.gaussian;
+    rig->plan =
+        (SweepPlan){NK_ACT_SAMPLED, 1, 1 - 1e-6, possible ? stage_reward : NK_REWARD_REALISED};
+    return STATUS_OK;
+}
+
+static Status compare_stages(Arena *arena, const Job *job, Backend *twin, Sizes sizes) {
+    Rig rig = {.job = *job};
+    rig.job.backend = twin;
+    twin->scratch_bytes = sizes.for_warps ? LITTLE_SCRATCH : AMPLE_SCRATCH;
+    resize(&rig.job, sizes);
+    TRY(set_up(arena, &rig, sizes.stage_reward));
+    SweepResult result;
+    TRY(sweeper_run(rig.trainer->sweeper, rig.plan, 0, &result));
+    Assessment assessment;
+    twin->scratch_bytes = sizes.for_warps ? AMPLE_SCRATCH : LITTLE_SCRATCH;
+    Memory memory = {.arena = arena, .backend = twin};
+    Chooser chooser = {NK_ACT_MEAN, rig.trainer->policy};
+    return assessor_run(task_assessor(&rig.task, &memory, chooser), NULL, NULL, &assessment);
+}
+
+static double relative_distance(const double *reference, const double *other, size_t count) {
+    double squares = 0;
+    double misses = 0;
+    for (size_t i = 0; i < count; i++) {
+        squares += reference[i] * reference[i];
+        misses += (reference[i] - other[i]) * (reference[i] - other[i]);
+    }
+    return isnan(misses) ? INFINITY : sqrt(misses / fmax(squares, DBL_MIN));
+}
+
+/* Each back end goes its own way, which tries graphs and the link between ranks as well. The median
+ * forgives a sweep that has parted, but not graphs: all sweeps but the first are one. */
+static Status compare_sweeps(Arena *arena, const Job *cpu, const Job *gpu, Interaction interaction,
+                             double *median) {
+    Rig rig[2] = {{.job = *cpu}, {.job = *gpu}};
+    SweepResult result[2];
+    double error[WHOLE_SWEEPS];
+    for (int i = 0; i < 2; i++) {
+        resize(
+            &rig[i].job,
+            (Sizes){.particles = 48, .island_size = 8, .islands = 2, .interaction = interaction});
+        TRY(set_up(arena, &rig[i], NK_REWARD_GAUSSIAN));
+    }
+    for (int round = 0; round < WHOLE_SWEEPS; round++) {
+        for (int i = 0; i < 2; i++)
+            TRY(sweeper_run(rig[i].trainer->sweeper, rig[i].plan, (uint32_t)round, &result[i]));
+        error[round] = relative_distance(result[0].score, result[1].score,
+                                         rig[0].trainer->policy->weight_count);
+    }
+    sort_doubles(error, WHOLE_SWEEPS);
+    *median = error[WHOLE_SWEEPS / 2];
+    return STATUS_OK;
+}
+
+static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *error) {
+    if (!admits_training(gpu))
+        return audit_simulation(twin, &gpu->problem, gpu->settings.seed);
+    for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
+        TRY(compare_stages(gpu->arena, gpu, twin, compared[i]));
+    double interacting = 0;
+    TRY(compare_sweeps(gpu->arena, cpu, gpu, INTERACTION_NONE, error));
+    TRY(compare_sweeps(gpu->arena, cpu, gpu, INTERACTION_FOREST, &interacting));
+    *error = fmax(*error, interacting);
+    return STATUS_OK;
+}
+
+/* Sweeps with their gradient, at the run file's sizes. */
+static Status rate(const Job *job, double *per_second) {
+    if (!admits_training(job))
+        return STATUS_OK;
+    Rig rig = {.job = *job};
+    TRY(set_up(job->arena, &rig, NK_REWARD_GAUSSIAN));
+    rig.plan.threshold = job->settings.islands.threshold;
+    SweepResult result;
+    int round = 0;
+    while (round < UNTIMED_SWEEPS)
+        TRY(sweeper_run(rig.trainer->sweeper, rig.plan, (uint32_t)round++, &result));
+    double started = clock_seconds();
+    do
+        TRY(sweeper_run(rig.trainer->sweeper, rig.plan, (uint32_t)round++, &result));
+    while (!comm_any(clock_seconds() - started > TIMED_SECONDS));
+    *per_second = (round - UNTIMED_SWEEPS) / (clock_seconds() - started);
+    return STATUS_OK;
+}
+
+static Status bind(Study *study) {
+    return job_bind_episodes(&study->job, PREFER_PRIOR);
+}
+
+const Trial episode_trial = {bind, compare, rate};

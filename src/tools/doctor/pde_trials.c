@@ -1,0 +1,45 @@
+/* The trials of a PDE: a few steps on a coarse grid. */
+#include "tools/doctor/trials.h"
+
+#include "session/modules.h"
+
+static Status rehearse(const Job *job, Rehearsal *rehearsal) {
+    const PdeModule *module = NULL;
+    TRY(pde_module_load(job->arena, &module));
+    return module->rehearse(job, rehearsal);
+}
+
+/* Whole solves, since rounding decides which root of a singular covariance a kernel gives. */
+static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *error) {
+    (void)twin;
+    Rehearsal expected = {0};
+    Rehearsal found = {0};
+    TRY(rehearse(cpu, &expected));
+    TRY(rehearse(gpu, &found));
+    *error = 0;
+    for (int figure = 0; figure < 2; figure++) {
+        double largest = DBL_MIN;
+        double difference = 0;
+        for (size_t i = 0; i < expected.count; i++) {
+            largest = fmax(largest, fabs(expected.figure[figure][i]));
+            difference += fabs(found.figure[figure][i] - expected.figure[figure][i]);
+        }
+        *error = isnan(difference) ? INFINITY : fmax(*error, difference / largest);
+    }
+    return STATUS_OK;
+}
+
+static Status rate(const Job *job, double *per_second) {
+    Rehearsal rehearsal = {0};
+    TRY(rehearse(job, &rehearsal));
+    *per_second = rehearsal.per_second;
+    return STATUS_OK;
+}
+
+/* A rehearsal reads the rest. */
+static Status bind(Study *study) {
+    study->job.problem.model = &study->job.model;
+    return STATUS_OK;
+}
+
+const Trial pde_trial = {bind, compare, rate};

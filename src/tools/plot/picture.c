@@ -1,0 +1,240 @@
+#include "tools/plot/picture.h"
+
+#include "base/process.h"
+#include "model/build.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MOST_SERIES = 24,
+    MOST_POINTS = 20000,
+    MOST_PIXELS = 400,
+    LONGEST_TEXT = 200,
+    LONGEST_LABEL = 36,
+    PANEL_WIDTH = 420,
+    PANEL_HEIGHT = 300
+};
+
+typedef struct {
+    const char *title, *x_label;
+    bool log_scale;
+    int count;
+    Series series[MOST_SERIES];
+    Map map;
+} Panel;
+
+static const char *const colours[PICTURE_COLOURS] = {"0072b2", "d55e00", "009e73", "222222"};
+
+struct Picture {
+    Arena *arena;
+    const char *title;
+    int count;
+    Panel panel[PICTURE_MOST_PANELS];
+};
+
+Picture *picture_create(Arena *arena, const char *title) {
+    Picture *picture = ARENA_NEW(arena, Picture, 1);
+    picture->arena = arena;
+    picture->title = title;
+    return picture;
+}
+
+void picture_panel(Picture *picture, const char *title, const char *x_label, bool log_scale) {
+    if (picture->count++ < PICTURE_MOST_PANELS)
+        picture->panel[picture->count - 1] =
+            (Panel){.title = title, .x_label = x_label, .log_scale = log_scale};
+}
+
+static double value_of(Column column, size_t index) {
+    return column.value[index * column.stride];
+}
+
+void picture_add(Picture *picture, Series series) {
+    bool visible = false;
+    for (size_t i = 0; i < series.count; i++)
+        visible |= isfinite(value_of(series.x, i) + value_of(series.y, i));
+    if (!visible || picture->count > PICTURE_MOST_PANELS)
+        return;
+    Panel *panel = &picture->panel[picture->count - 1];
+    if (panel->count < MOST_SERIES)
+        panel->series[panel->count++] = series;
+}
+
+void picture_map(Picture *picture, Map map) {
+    if (picture->count <= PICTURE_MOST_PANELS)
+        picture->panel[picture->count - 1].map = map;
+}
+
+int picture_panels(const Picture *picture) {
+    return picture->count;
+}
+
+/* Within single quotes gnuplot expands nothing. It misreads some doubled ones, so none goes in. An
+ * SVG file must be UTF-8 throughout. */
+static void put_text_within(FILE *script, const char *before, const char *text, size_t longest) {
+    fprintf(script, "%s '", before);
+    size_t length = strnlen(text, longest);
+    for (size_t i = 0, valid = 0; i < length; i++) {
+        valid = i < valid ? valid : i + text_valid_length(text + i, length - i);
+        if (text[i] == '\'')
+            fputs("\u2019", script);
+        else if (i == valid)
+            fputs("\ufffd", script);
+        else
+            fputc((unsigned char)text[i] < ' ' ? ' ' : text[i], script);
+    }
+    fputc('\'', script);
+}
+
+static void put_text(FILE *script, const char *before, const char *text) {
+    put_text_within(script, before, text, LONGEST_TEXT);
+}
+
+static void put_style(FILE *script, const Series *series) {
+    const char *line = series->held                  ? "steps"
+                       : series->mark == MARK_DASHES ? "lines dt 2"
+                                                     : "lines";
+    const char *style = series->mark == MARK_BAND
+                            ? "filledcurves fs transparent solid 0.25 noborder"
+                        : series->mark == MARK_DOTS ? "points pt 7 ps 0.5"
+                                                    : line;
+    fprintf(script, "'-' using %s with %s lw %s lc rgb '#%s%s'",
+            series->mark == MARK_BAND ? "1:2:3" : "1:2", style,
+            series->mark == MARK_LINE || series->mark == MARK_DASHES ? "2" : "1",
+            series->mark == MARK_FAINT_LINE ? "b0" : "", colours[series->colour % PICTURE_COLOURS]);
+    put_text_within(script, " title", series->label ? series->label : "", LONGEST_LABEL);
+}
+
+static void put_points(FILE *script, const Series *series) {
+    for (size_t i = 0; i < series->count; i += 1 + series->count / MOST_POINTS)
+        fprintf(script, "%.9g %.9g %.9g\n", value_of(series->x, i), value_of(series->y, i),
+                series->mark == MARK_BAND ? value_of(series->top, i) : 0);
+    if (series->held)
+        fprintf(script, "%.9g %.9g 0\n", value_of(series->x, series->count),
+                value_of(series->y, series->count - 1));
+    fputs("e\n", script);
+}
+
+static void put_map(FILE *script, Map map) {
+    put_text(script, "\nset ylabel", map.y_label);
+    fputs("\nunset logscale y\nunset offsets\nset yrange [*:*] noextend\nplot '-' using 1:2:3 with "
+          "image "
+          "notitle\n",
+          script);
+    for (size_t row = 0; row < map.rows; row += 1 + map.rows / MOST_PIXELS) {
+        for (size_t i = 0; i < map.columns; i += 1 + map.columns / MOST_PIXELS)
+            fprintf(script, "%.12g %.12g %.6g\n", map.x[i], map.y[row],
+                    map.value[row * map.columns + i]);
+        fputc('\n', script);
+    }
+    fputs("e\nunset ylabel\n", script);
+}
+
+/* Whether the values come near zero and never pass it, as those of a density do. */
+static bool rests_on_zero(const Panel *panel) {
+    double low = INFINITY;
+    double high = 0;
+    for (const Series *series = panel->series; series < panel->series + panel->count; series++) {
+        for (size_t i = 0; i < series->count; i++) {
+            low = fmin(low, value_of(series->y, i));
+            high = fmax(high, value_of(series->y, i));
+        }
+    }
+    return low >= 0 && low < 0.1 * high;
+}
+
+static const char *y_axis_of(const Panel *panel) {
+    if (panel->log_scale)
+        return "set offsets 0, 0, graph 0.03, graph 0.03\nset yrange [*:*] extend\nset logscale y";
+    return rests_on_zero(panel)
+               ? "unset logscale y\nset offsets 0, 0, graph 0.05, 0\nset yrange [0:*] noextend"
+               : "unset logscale y\nset offsets 0, 0, graph 0.05, graph 0.05\nset yrange [*:*] "
+                 "noextend";
+}
+
+static void put_bars(FILE *script, const Panel *panel) {
+    for (int i = 0; i < panel->count; i++) {
+        put_text(script, i == 0 ? "\nset xtics (" : ",", panel->series[i].label);
+        fprintf(script, " %g", *panel->series[i].x.value);
+    }
+    fputs(")\nunset logscale y\nset offsets 0.2, 0.2, 0, 0\nset yrange [*<0:0<*] extend\nplot ",
+          script);
+    for (int i = 0; i < panel->count; i++)
+        fprintf(
+            script, "'-' using 1:2:(0.6) with boxes fs solid 0.8 noborder lc rgb '#%s' notitle%s",
+            colours[panel->series[i].colour % PICTURE_COLOURS], i + 1 < panel->count ? ", " : "\n");
+    for (int i = 0; i < panel->count; i++)
+        put_points(script, &panel->series[i]);
+    fputs("set xtics autofreq\nset yrange [*:*]\n", script);
+}
+
+static void put_panel(FILE *script, const Panel *panel) {
+    if (panel->count == 0 && !panel->map.value)
+        return;
+    put_text(script, "set title", panel->title);
+    put_text(script, "\nset xlabel", panel->x_label);
+    if (panel->map.value) {
+        put_map(script, panel->map);
+        return;
+    }
+    if (panel->series[0].mark == MARK_BAR) {
+        put_bars(script, panel);
+        return;
+    }
+    fprintf(script, "\n%s\nplot ", y_axis_of(panel));
+    for (int i = 0; i < panel->count; i++) {
+        put_style(script, &panel->series[i]);
+        fputs(i + 1 < panel->count ? ", " : "\n", script);
+    }
+    for (int i = 0; i < panel->count; i++)
+        put_points(script, &panel->series[i]);
+}
+
+static bool write_script(const Picture *picture, const char *path, bool svg) {
+    FILE *script = fopen(path, "we");
+    if (!script)
+        return false;
+    int count = picture->count < PICTURE_MOST_PANELS ? picture->count : PICTURE_MOST_PANELS;
+    int columns = count <= 3 ? count : (int)ceil(sqrt(count));
+    int rows = (count + columns - 1) / columns;
+    fprintf(
+        script,
+        "set encoding utf8\nset terminal %s size %d,%d noenhanced font 'sans,11' background "
+        "'white'\n"
+        "set border 3 lc rgb '#666666'\nset tics nomirror\nset grid lc rgb '#dddddd' dt 1\n"
+        "set key bmargin center horizontal Left reverse samplen 1.5 width 1 height 0.6\n"
+        "set title font 'sans:Bold,11' offset 0,-0.5\nset xlabel offset 0,0.5\n"
+        "set palette defined (0 '#1b2a6b', 1 '#0072b2', 2 '#009e73', 3 '#f0e442')\n"
+        "set format y '%%g'\nset autoscale xfix\nset autoscale cbfix\nset multiplot layout %d,%d",
+        svg ? "svg" : "pngcairo", columns * PANEL_WIDTH, rows * PANEL_HEIGHT + 30, rows, columns);
+    put_text(script, " title", picture->title);
+    fputc('\n', script);
+    for (int i = 0; i < count; i++)
+        put_panel(script, &picture->panel[i]);
+    fputs("unset multiplot\n", script);
+    return file_close(script);
+}
+
+Status picture_draw(const Picture *picture, const char *draft, bool svg) {
+    Arena *arena = picture->arena;
+    const char *folder = NULL;
+    TRY(build_folder(arena, &folder));
+    const char *script = arena_print(arena, "%s/script", folder);
+    const char *log = arena_print(arena, "%s/log", folder);
+    if (!write_script(picture, script, svg))
+        return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folder, strerror(errno));
+    bool succeeded = false;
+    int error = process_run((const char *const[]){"gnuplot", "--default-settings", script, NULL},
+                            (Streams){"/dev/null", draft, log}, &succeeded);
+    if (error)
+        return FAILED(NOWHERE, "cannot run gnuplot, which draws the pictures: %s; install it",
+                      strerror(error));
+    Bytes messages = bytes_of("");
+    if (succeeded)
+        return STATUS_OK;
+    file_read(arena, log, 1 << 20, &messages);
+    return FAILED(NOWHERE, "gnuplot failed:\n%.1000s", messages.data);
+}

@@ -1,0 +1,98 @@
+#include "io/csv/csv_line.h"
+#include "tools/plot/panels.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { TIME, EPISODE, FIRST_FIELD };
+
+/* The first few episodes. */
+typedef struct {
+    Names columns;
+    double *value; /* [rows][columns] */
+    size_t rows, room;
+    int episodes;
+    size_t start[EPISODES_DRAWN + 1]; /* each one's first row */
+} Table;
+
+static void free_values(void *table) {
+    free(((Table *)table)->value);
+}
+
+/* Sets lines->ended at the first episode too many. */
+static Status read_row(Arena *scratch, CsvLines *lines, Table *table) {
+    Names cells;
+    TRY(csv_next(scratch, lines, &cells));
+    size_t width = (size_t)table->columns.count;
+    if (cells.count == 0)
+        return STATUS_OK;
+    if (cells.count != table->columns.count)
+        return BAD_INPUT(lines->place, "this row has %d values, and the header %zu", cells.count,
+                         width);
+    if (table->rows == table->room) {
+        table->room = 2 * table->room + 64;
+        table->value = must_exist(reallocarray(table->value, table->room, width * sizeof(double)));
+    }
+    double *row = NK_ROW(table->value, table->rows, width);
+    for (size_t i = 0; i < width; i++)
+        if (!csv_value(cells.name[i], &row[i]))
+            return BAD_INPUT(lines->place, "'%.60s' is not a number, in the column %s",
+                             cells.name[i], table->columns.name[i]);
+    if (isnan(row[TIME] + row[EPISODE]))
+        return STATUS_OK;
+    bool fresh = table->rows == 0 || row[EPISODE] != (row - width)[EPISODE];
+    lines->ended = fresh && table->episodes == EPISODES_DRAWN;
+    if (!lines->ended) {
+        table->episodes += fresh;
+        table->start[table->episodes] = ++table->rows;
+    }
+    return STATUS_OK;
+}
+
+static Status read_table(Arena *arena, CsvLines *lines, Table *table) {
+    while (table->columns.count == 0 && !lines->ended)
+        TRY(csv_next(arena, lines, &table->columns));
+    const char *const *name = table->columns.name;
+    if (table->columns.count <= FIRST_FIELD || strcasecmp(name[TIME], "time") != 0 ||
+        strcasecmp(name[EPISODE], "episode") != 0)
+        return BAD_INPUT(lines->place, "a table to plot starts with the columns time and episode, "
+                                       "separated by commas, as `simulate` writes it");
+    Status status = STATUS_OK;
+    while (!lines->ended && status == STATUS_OK) {
+        Arena scratch = {0};
+        status = read_row(&scratch, lines, table);
+        arena_release(&scratch);
+    }
+    if (status == STATUS_OK && table->rows == 0)
+        return BAD_INPUT((Place){lines->place.file, 0}, "this table has no rows");
+    return status;
+}
+
+Status panels_of_table(Picture *picture, Arena *arena, const char *path) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return BAD_INPUT(NOWHERE, "cannot read %s: %s", path, strerror(errno));
+    CsvLines lines = csv_lines(arena, file, path);
+    Table *table = ARENA_NEW(arena, Table, 1);
+    arena_defer(arena, free_values, table);
+    Status status = read_table(arena, &lines, table);
+    fclose(file);
+    TRY(status);
+    size_t width = (size_t)table->columns.count;
+    for (size_t column = FIRST_FIELD; column < width; column++) {
+        picture_panel(picture, table->columns.name[column], "time", false);
+        for (int episode = table->episodes - 1; episode >= 0; episode--) {
+            const double *first = NK_ROW(table->value, table->start[episode], width);
+            size_t rows = table->start[episode + 1] - table->start[episode];
+            picture_add(picture, (Series){.mark = rows < 3      ? MARK_DOTS
+                                                  : episode > 0 ? MARK_FAINT_LINE
+                                                                : MARK_LINE,
+                                          .count = rows,
+                                          .x = {first + TIME, width},
+                                          .y = {first + column, width}});
+        }
+    }
+    return STATUS_OK;
+}
