@@ -54,8 +54,9 @@ struct nestor_INPUT;
 #define REWARD NESTOR_BLOCK(REWARD)
 
 /* Pasting a prefix onto the distribution leaves `gamma` and `beta` free as field names. */
-#define sample(field, law) nestor_sample(NESTOR_CONTEXT, &(field), nestor_law_##law, __LINE__)
-#define draw(law) nestor_draw(NESTOR_CONTEXT, nestor_law_##law, __LINE__)
+#define sample(field, distribution)                                                                \
+    nestor_sample(NESTOR_CONTEXT, &(field), nestor_distribution_##distribution, __LINE__)
+#define draw(distribution) nestor_draw(NESTOR_CONTEXT, nestor_distribution_##distribution, __LINE__)
 #define factor(log_density)                                                                        \
     nestor_factor(NESTOR_CONTEXT, (log_density), NESTOR_FACTOR_LINE, __COUNTER__)
 #define draw_exits(n, k, rates, dt, out)                                                           \

@@ -47,7 +47,7 @@ enum { X_LOW, X_HIGH, Y_LOW, Y_HIGH, Z_LOW, Z_HIGH };
 #define FLUX NESTOR_BLOCK(FLUX)
 #define RATE NESTOR_BLOCK(RATE)
 
-#define sample(field, law)                                                                         \
+#define sample(field, distribution)                                                                \
     _Static_assert(0, "a PDE has no randomness: its initial values and its rates must be exact")
 
 #endif

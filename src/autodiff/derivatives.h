@@ -26,40 +26,41 @@ typedef struct {
     double a, b, c;
 } ArgumentDerivatives;
 
-NESTOR_INLINE ArgumentDerivatives student_derivatives(NestorLaw law, double x) {
-    double z = (x - law.b) / law.c;
-    double weight = (law.a + 1) / (law.a + z * z);
-    double by_dof = digamma(0.5 * (law.a + 1)) - digamma(0.5 * law.a) - log1p(z * z / law.a) +
-                    (weight * z * z - 1) / law.a;
-    return (ArgumentDerivatives){0.5 * by_dof, weight * z / law.c, (weight * z * z - 1) / law.c};
+NESTOR_INLINE ArgumentDerivatives student_derivatives(NestorDistribution distribution, double x) {
+    double z = (x - distribution.b) / distribution.c;
+    double weight = (distribution.a + 1) / (distribution.a + z * z);
+    double by_dof = digamma(0.5 * (distribution.a + 1)) - digamma(0.5 * distribution.a) -
+                    log1p(z * z / distribution.a) + (weight * z * z - 1) / distribution.a;
+    return (ArgumentDerivatives){0.5 * by_dof, weight * z / distribution.c,
+                                 (weight * z * z - 1) / distribution.c};
 }
 
-NESTOR_INLINE ArgumentDerivatives rounded_normal_derivatives(NestorLaw law, double x,
-                                                             double log_density) {
-    double low = (x - 0.5 - law.a) / law.b;
-    double high = (x + 0.5 - law.a) / law.b;
+NESTOR_INLINE ArgumentDerivatives rounded_normal_derivatives(NestorDistribution distribution,
+                                                             double x, double log_density) {
+    double low = (x - 0.5 - distribution.a) / distribution.b;
+    double high = (x + 0.5 - distribution.a) / distribution.b;
     double level = log_density + NESTOR_LOG_ROOT_TWO_PI;
     double at_low = nestor_exp(-0.5 * low * low - level - (x == 0 ? INFINITY : 0));
     double at_high = nestor_exp(-0.5 * high * high - level);
-    return (ArgumentDerivatives){(at_low - at_high) / law.b,
-                                 (low * at_low - high * at_high) / law.b, 0};
+    return (ArgumentDerivatives){(at_low - at_high) / distribution.b,
+                                 (low * at_low - high * at_high) / distribution.b, 0};
 }
 
 /* `log_density` is that at x, and is finite. */
-NESTOR_INLINE ArgumentDerivatives log_density_derivatives(NestorLaw law, double x,
+NESTOR_INLINE ArgumentDerivatives log_density_derivatives(NestorDistribution distribution, double x,
                                                           double log_density) {
-    double a = law.a;
-    double b = law.b;
-    switch (law.family) {
+    double a = distribution.a;
+    double b = distribution.b;
+    switch (distribution.family) {
     case NESTOR_NORMAL:
     case NESTOR_LOGNORMAL: {
-        double z = nestor_standardise(law, x);
+        double z = nestor_standardise(distribution, x);
         return (ArgumentDerivatives){z / b, (z * z - 1) / b, 0};
     }
     case NESTOR_UNIFORM:
         return (ArgumentDerivatives){1 / (b - a), -1 / (b - a), 0};
     case NESTOR_STUDENT_T:
-        return student_derivatives(law, x);
+        return student_derivatives(distribution, x);
     case NESTOR_LAPLACE:
         return (ArgumentDerivatives){(x < a ? -1 : 1) / b, (fabs(x - a) / b - 1) / b, 0};
     case NESTOR_EXPONENTIAL:
@@ -82,7 +83,7 @@ NESTOR_INLINE ArgumentDerivatives log_density_derivatives(NestorLaw law, double 
                                      digamma(x + b) - digamma(b) - log1p(a / b) + (a - x) / (a + b),
                                      0};
     case NESTOR_ROUNDED_NORMAL:
-        return rounded_normal_derivatives(law, x, log_density);
+        return rounded_normal_derivatives(distribution, x, log_density);
     default:
         return (ArgumentDerivatives){NAN, NAN, NAN};
     }

@@ -79,8 +79,8 @@ static double evaluate(AdOperation operation, const Expression *operand, int cou
         AD_UNARY_OPERATIONS(RETURN_VALUE)
         AD_BINARY_OPERATIONS(RETURN_VALUE)
     default:
-        return nestor_log_density(nestor_law((NestorFamily)(operation - AD_log_density), a, b, c),
-                                  datum);
+        return nestor_log_density(
+            nestor_distribution((NestorFamily)(operation - AD_log_density), a, b, c), datum);
     }
 }
 

@@ -111,23 +111,24 @@ static NkSymbol draw_value(int line) {
     give_up("may draw a value that is not in the data");
 }
 
-static NkSymbol sample_value(size_t field, const NkSymbolicLaw *law, int line) {
+static NkSymbol sample_value(size_t field, const NkSymbolicDistribution *distribution, int line) {
     bool is_field = field < (size_t)recorder->fields;
     double datum = is_field && recorder->given ? recorder->given[field] : NAN;
     Expression argument[AD_MAX_OPERANDS];
     for (int i = 0; i < AD_MAX_OPERANDS; i++)
-        argument[i] = expression_of(law->argument[i]);
+        argument[i] = expression_of(distribution->argument[i]);
     if (is_field)
         recorder->sampled[field] = true;
     if (!isnan(datum))
         add_to(&recorder->log_density[field],
-               graph_log_density(recorder->graph, law->family, argument, datum));
+               graph_log_density(recorder->graph, distribution->family, argument, datum));
     if (!isnan(datum) || (is_field && recorder->block == NK_OBSERVE))
         return symbol_of(graph_number(datum));
     bool certain = argument[1].node == NO_NODE && argument[1].number == 0;
-    if (certain && law->family == NESTOR_LOGNORMAL)
+    if (certain && distribution->family == NESTOR_LOGNORMAL)
         return symbol_of(graph_unary(recorder->graph, AD_exp, argument[0]));
-    return certain && law->family == NESTOR_NORMAL ? law->argument[0] : draw_value(line);
+    return certain && distribution->family == NESTOR_NORMAL ? distribution->argument[0]
+                                                            : draw_value(line);
 }
 
 static void add_factor(NkSymbol log_density, int line, int number) {
@@ -215,11 +216,11 @@ static void record_block(NkBlock block, const double *given, Expression *sum) {
 
 static void record_row(int row, const double *kept) {
     const Problem *problem = recorder->problem;
-    const Record *record = problem->record;
+    const TimeSeries *record = problem->record;
     NkSymbol *state = recorder->blocks.inputs.state;
     int fields = problem->model->state.elements.count;
     bool observes = problem->model->block_line[NK_OBSERVE];
-    NkRow own = record->row[row];
+    NkTimePoint own = record->row[row];
     const double *given = own.blank ? NULL : NK_ROW(record->seen, row, record->seen_size);
     int calls = fields == 0 ? 0 : own.substeps == 0 ? 1 : own.dt == 0 ? 0 : own.substeps;
     for (int i = 0; calls > 0 && i < fields; i++)

@@ -51,7 +51,7 @@ NESTOR_INLINE void forward(const AdTape *tape, const AdInstruction *own, AdSlot 
         break;
 #define FORWARD_DENSITY(family)                                                                    \
     FORWARD(log_density + NESTOR_##family,                                                         \
-            nestor_log_density(nestor_law(NESTOR_##family, a, b, c), datum))
+            nestor_log_density(nestor_distribution(NESTOR_##family, a, b, c), datum))
         AD_UNARY_OPERATIONS(FORWARD)
         AD_BINARY_OPERATIONS(FORWARD)
         AD_FAMILIES(FORWARD_DENSITY)
@@ -72,7 +72,8 @@ NESTOR_INLINE void reverse_density(const AdInstruction *own, AdSlot *slot) {
     const AdSlot *result = slot + own->result;
     const double datum = own->number;
     switch ((int)own->operation) {
-#define DERIVATIVES(family) log_density_derivatives(nestor_law(NESTOR_##family, a, b, c), datum, y)
+#define DERIVATIVES(family)                                                                        \
+    log_density_derivatives(nestor_distribution(NESTOR_##family, a, b, c), datum, y)
 #define REVERSE_DENSITY(family)                                                                    \
     case AD_log_density + NESTOR_##family:                                                         \
         if (own->varies[0])                                                                        \
@@ -150,7 +151,7 @@ FOR_EVERY_CPU static void forward_predictors(const AdTape *tape, int count, AdSl
 static void reverse_predictors(const AdTape *tape, int count, AdSlot *slot) {
     enum { PIECE = 64 };
     for (int piece = 0; piece * PIECE < count; piece++) {
-        NkRun own = nk_piece(piece, PIECE, count);
+        NkRange own = nk_piece(piece, PIECE, count);
         lanes_add_product((LaneMatrix){NK_ROW(tape->design, own.first, tape->unknowns),
                                        tape->unknowns, own.count, 1, (size_t)tape->unknowns},
                           &slot[tape->unknowns + own.first].adjoint, &slot->adjoint, SLOT_STRIDE);

@@ -41,7 +41,7 @@ typedef struct {
     bool sent;
     void *device;
     size_t bytes;
-} Parcel;
+} Message;
 
 typedef void (*BatchWork)(void *context, int worker, int batch);
 
@@ -74,7 +74,7 @@ struct Backend {
 
     /* For comm/link.h. NULL if the ranks' devices do not reach each other directly. */
     void (*reduce)(const Backend *, void *device, int count, Reduction);
-    void (*exchange)(const Backend *, const Parcel *, int count);
+    void (*exchange)(const Backend *, const Message *, int count);
 };
 
 /* BatchWork's caller for a back end with one worker. */

@@ -5,11 +5,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { BOX_MOST_AXES = 6 };
+enum { BOX_MAX_AXES = 6 };
 
 typedef struct {
     int axes;
-    size_t whole[BOX_MOST_AXES], first[BOX_MOST_AXES], count[BOX_MOST_AXES];
+    size_t whole[BOX_MAX_AXES], first[BOX_MAX_AXES], count[BOX_MAX_AXES];
     bool split; /* if not, every rank has all of it */
 } Box;
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_COMPARED = 64, MOST_LISTED = 20 };
+enum { LONGEST_COMPARED = 64, MAX_LISTED = 20 };
 
 Names names_until_null(const char *const *list) {
     Names names = {0, list};
@@ -59,9 +59,9 @@ Matches names_like(const NameIndex *index, const char *name) {
 
 const char *names_join(Arena *arena, Names names) {
     const char *text = "";
-    for (int i = 0; i < names.count && i <= MOST_LISTED; i++)
+    for (int i = 0; i < names.count && i <= MAX_LISTED; i++)
         text = arena_print(arena, "%s%s%s", text, i > 0 ? ", " : "",
-                           i < MOST_LISTED ? names.name[i] : "...");
+                           i < MAX_LISTED ? names.name[i] : "...");
     return text;
 }
 

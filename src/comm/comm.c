@@ -54,7 +54,7 @@ bool comm_is_root(void) {
     return rank == 0;
 }
 
-int comm_least(int value) {
+int comm_allreduce_min(int value) {
     Phase phase = meter_communicate();
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, ranks);
     meter_enter(phase);
@@ -62,10 +62,10 @@ int comm_least(int value) {
 }
 
 bool comm_any(bool flag) {
-    return comm_least(!flag) == 0;
+    return comm_allreduce_min(!flag) == 0;
 }
 
-void comm_add(double *values, size_t count) {
+void comm_allreduce_sum(double *values, size_t count) {
     enum { AT_ONCE = 1 << 24 }; /* MPI takes a buffer as large */
     if (size == 1)
         return;
@@ -87,7 +87,7 @@ double comm_sum_on_node(double value) {
     return value;
 }
 
-double comm_greatest(double value) {
+double comm_allreduce_max(double value) {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, ranks);
     return value;
 }
@@ -103,7 +103,7 @@ Alike comm_alike_on_node(Bytes key) {
 }
 
 Status comm_agree(Status status) {
-    int failed = comm_least(status == STATUS_OK ? size : rank);
+    int failed = comm_allreduce_min(status == STATUS_OK ? size : rank);
     if (failed == size)
         return status;
     struct {
@@ -123,16 +123,16 @@ void comm_abort(Status status) {
     _Exit((int)status);
 }
 
-void comm_share(void *data, size_t bytes) {
+void comm_broadcast(void *data, size_t bytes) {
     for (size_t sent = 0; sent < bytes; sent += INT_MAX) {
         int count = bytes - sent < INT_MAX ? (int)(bytes - sent) : INT_MAX;
         MPI_Bcast((char *)data + sent, count, MPI_BYTE, 0, ranks);
     }
 }
 
-void comm_share_bytes(Arena *arena, Bytes *bytes) {
-    comm_share(&bytes->size, sizeof bytes->size);
+void comm_broadcast_bytes(Arena *arena, Bytes *bytes) {
+    comm_broadcast(&bytes->size, sizeof bytes->size);
     if (!comm_is_root())
         bytes->data = ARENA_NEW(arena, char, bytes->size + 1);
-    comm_share((char *)bytes->data, bytes->size);
+    comm_broadcast((char *)bytes->data, bytes->size);
 }

@@ -28,9 +28,9 @@ void comm_abort(Status status) __attribute__((noreturn));
 
 /* Collective. */
 bool comm_any(bool flag);
-int comm_least(int value);
-double comm_greatest(double value);
-void comm_add(double *values, size_t count); /* in place */
+int comm_allreduce_min(int value);
+double comm_allreduce_max(double value);
+void comm_allreduce_sum(double *values, size_t count); /* in place */
 double comm_sum_on_node(double value);
 void comm_add_on_node(double *values, int count);
 
@@ -44,9 +44,9 @@ typedef struct {
 Alike comm_alike_on_node(Bytes key);
 
 /* Collective. Gives every rank the root's `size` bytes. */
-void comm_share(void *data, size_t size);
+void comm_broadcast(void *data, size_t size);
 
 /* Collective. The same, where only the root knows the size. */
-void comm_share_bytes(Arena *arena, Bytes *bytes);
+void comm_broadcast_bytes(Arena *arena, Bytes *bytes);
 
 #endif

@@ -16,8 +16,8 @@ Forest forest_create(Memory *memory, Interaction interaction, NkResampling resam
                     .resampling = resampling,
                     .islands = islands,
                     .size = size,
-                    .survey = HOST_ARRAY(memory, NkSurvey, 1, islands),
-                    .order = HOST_ARRAY(memory, NkOrder, 1, islands),
+                    .survey = HOST_ARRAY(memory, NkWeightStatistics, 1, islands),
+                    .order = HOST_ARRAY(memory, NkResamplingPlan, 1, islands),
                     .flow = HOST_ARRAY(memory, Flow, 1, islands),
                     .mean = HOST_ARRAY(memory, double, 1, islands),
                     .block_weight = HOST_ARRAY(memory, double, 1, islands),
@@ -39,7 +39,8 @@ static bool weigh_islands(Forest *forest) {
     forest->log_mean = sound ? peak + log(total / forest->islands) : peak;
     for (int i = 0; i < forest->islands; i++) {
         forest->mean[i] = sound ? forest->mean[i] * forest->islands / total : 1;
-        forest->order[i] = (NkOrder){NK_NO_RESAMPLING, forest->survey[i].log_mean, forest->mean[i]};
+        forest->order[i] =
+            (NkResamplingPlan){NK_NO_RESAMPLING, forest->survey[i].log_mean, forest->mean[i]};
     }
     return sound;
 }
@@ -47,7 +48,7 @@ static bool weigh_islands(Forest *forest) {
 static double load(const Forest *forest) {
     double total = 0;
     for (int i = 0; i < forest->islands; i++) {
-        NkOrder order = forest->order[i];
+        NkResamplingPlan order = forest->order[i];
         total += order.share * order.share /
                  (order.draws == NK_NO_RESAMPLING ? forest->survey[i].ess : 1);
     }

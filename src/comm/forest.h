@@ -24,9 +24,9 @@ typedef struct {
     Interaction interaction;
     NkResampling resampling;
     int islands, size;
-    NkSurvey *survey; /* [islands] filled by the caller */
+    NkWeightStatistics *survey; /* [islands] filled by the caller */
 
-    NkOrder *order; /* [islands] */
+    NkResamplingPlan *order; /* [islands] */
     int flow_count;
     Flow *flow;      /* [islands] those of one island are in the order that its particles leave */
     double log_mean; /* of all weights: the estimate of the normalising constant */

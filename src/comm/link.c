@@ -43,7 +43,7 @@ Status link_reduce(const Link *link, void *device, int count, Reduction reductio
 }
 
 /* MPI counts in ints, so a large parcel goes in pieces. Returns the next free request. */
-static MPI_Request *post(Parcel parcel, char *place, MPI_Request *request) {
+static MPI_Request *post(Message parcel, char *place, MPI_Request *request) {
     for (size_t done = 0; done < parcel.bytes; done += PIECE) {
         int bytes = parcel.bytes - done < PIECE ? (int)(parcel.bytes - done) : PIECE;
         if (parcel.sent)
@@ -54,7 +54,7 @@ static MPI_Request *post(Parcel parcel, char *place, MPI_Request *request) {
     return request;
 }
 
-static void exchange_through_host(const Link *link, const Parcel *parcels, int count) {
+static void exchange_through_host(const Link *link, const Message *parcels, int count) {
     const Backend *backend = link->backend;
     Arena arena = {0};
     size_t pieces = 0;
@@ -76,7 +76,7 @@ static void exchange_through_host(const Link *link, const Parcel *parcels, int c
     arena_release(&arena);
 }
 
-Status link_exchange(const Link *link, const Parcel *parcels, int count) {
+Status link_exchange(const Link *link, const Message *parcels, int count) {
     const Backend *backend = link->backend;
     TRY(backend->exchange ? all_ready(backend) : STATUS_OK);
     Phase phase = meter_communicate();

@@ -18,6 +18,6 @@ Status link_reduce(const Link *link, void *device, int count, Reduction reductio
 
 /* Collective. Each send must meet a receive of the same size. Parcels between two ranks
  * are matched in order. */
-Status link_exchange(const Link *link, const Parcel *parcels, int count);
+Status link_exchange(const Link *link, const Message *parcels, int count);
 
 #endif

@@ -38,8 +38,9 @@ static Status check_section(Arena *arena, const Tree *run, const char *section, 
     return STATUS_OK;
 }
 
-static Status read_prior(Arena *arena, const Tree *item, NestorLaw *law) {
-    return law_parse(arena, tree_is_scalar(item) ? item->text : "...", item->place, law);
+static Status read_prior(Arena *arena, const Tree *item, NestorDistribution *distribution) {
+    return distribution_parse(arena, tree_is_scalar(item) ? item->text : "...", item->place,
+                              distribution);
 }
 
 /* What the run file says of one element. */
@@ -51,26 +52,26 @@ typedef struct {
 
 static Status bind_element(Arena *arena, Given given, const char *name, Preference preference,
                            Problem *problem) {
-    NestorLaw law = nestor_law_normal(0, 1);
+    NestorDistribution distribution = nestor_distribution_normal(0, 1);
     double *value = &problem->parameters[given.index];
     TRY(given.value ? read_value(given.value, name, value) : STATUS_OK);
-    TRY(given.prior ? read_prior(arena, given.prior, &law) : STATUS_OK);
+    TRY(given.prior ? read_prior(arena, given.prior, &distribution) : STATUS_OK);
     if (given.value && (preference == PREFER_VALUE || !(given.prior || given.inherited)))
         return STATUS_OK;
     double only_value = 0;
-    if (law_is_certain(law, &only_value)) {
+    if (distribution_is_certain(distribution, &only_value)) {
         *value = only_value;
         return STATUS_OK;
     }
-    if (problem->unknowns == PROBLEM_MOST_UNKNOWNS)
+    if (problem->unknowns == PROBLEM_MAX_UNKNOWNS)
         return BAD_INPUT(given.prior ? given.prior->place : NOWHERE,
-                         "at most %d parameter values may be unknown", PROBLEM_MOST_UNKNOWNS);
+                         "at most %d parameter values may be unknown", PROBLEM_MAX_UNKNOWNS);
     if (!given.value || preference != PREFER_BOTH)
         *value = NAN;
     if (!given.prior)
         ((int *)problem->joint.member)[problem->joint.count++] = problem->unknowns;
     problem->unknown_place[problem->unknowns] = given.index;
-    problem->prior[problem->unknowns++] = law;
+    problem->prior[problem->unknowns++] = distribution;
     return STATUS_OK;
 }
 
@@ -136,10 +137,10 @@ Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *pos
     TRY(check_section(arena, run, "actions", &model->action, "ACTION"));
     *problem = (Problem){.model = model,
                          .parameters = ARENA_NEW(arena, double, model->params.elements.count),
-                         .unknown_place = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS),
-                         .prior = ARENA_NEW(arena, NestorLaw, PROBLEM_MOST_UNKNOWNS),
-                         .is_target = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS),
-                         .joint.member = ARENA_NEW(arena, int, PROBLEM_MOST_UNKNOWNS)};
+                         .unknown_place = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS),
+                         .prior = ARENA_NEW(arena, NestorDistribution, PROBLEM_MAX_UNKNOWNS),
+                         .is_target = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS),
+                         .joint.member = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS)};
     bool related = posterior->names.count == 0;
     for (int i = 0; i < posterior->names.count; i++)
         related |= names_find(model->params.elements, posterior->names.name[i]) >= 0;
@@ -156,12 +157,12 @@ Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *pos
 // NOLINTNEXTLINE(misc-no-recursion): the entry has been checked, so it is shallow
 static Tree *respelled(Arena *arena, const Tree *entry) {
     double number = 0;
-    NestorLaw law;
+    NestorDistribution distribution;
     if (tree_is_scalar(entry) && text_to_number(entry->text, &number))
         return tree_number(arena, number);
     if (tree_is_scalar(entry) && strchr(entry->text, '(') &&
-        read_prior(arena, entry, &law) == STATUS_OK)
-        return tree_new(arena, TREE_TEXT, law_text(arena, law));
+        read_prior(arena, entry, &distribution) == STATUS_OK)
+        return tree_new(arena, TREE_TEXT, distribution_text(arena, distribution));
     Tree *copy = tree_new(arena, entry->kind, entry->text);
     for (const Tree *item = entry->first; item; item = item->next) {
         Tree *child = respelled(arena, item);

@@ -12,7 +12,7 @@ static bool has_belief(const Problem *problem) {
 
 static void choose_for_control(const Tree *run, const Problem *problem, Settings *settings) {
     if (!tree_find(run, "train.method"))
-        settings->train.method = FILTER_BOOTSTRAP;
+        settings->train.method = INNER_FILTER_BOOTSTRAP;
     if (!tree_find(run, "train.iterations"))
         settings->train.iterations = (int)fmin(fmax(1e5 / problem->horizon, 1000), 3000);
     /* An island shares one draw of what is hidden, so then more islands are better than large ones.
@@ -36,8 +36,8 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
 static void choose_for_design(const Tree *run, const Problem *problem, Settings *settings) {
     bool hidden = problem_hidden_size(problem) > 0;
     if (hidden && !tree_find(run, "train.method"))
-        settings->train.method = FILTER_JITTERED;
-    bool jitters_state = hidden && settings->train.method == FILTER_JITTERED;
+        settings->train.method = INNER_FILTER_JITTERED;
+    bool jitters_state = hidden && settings->train.method == INNER_FILTER_JITTERED;
     /* A cloud must estimate its own covariance, so it grows with the unknowns. */
     if (settings->train.particles == 0)
         settings->train.particles =
@@ -77,7 +77,7 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
 }
 
 bool defaults_await_audit(const Tree *run, const Settings *settings) {
-    return settings->train.method == FILTER_JITTERED && !tree_find(run, "train.method");
+    return settings->train.method == INNER_FILTER_JITTERED && !tree_find(run, "train.method");
 }
 
 /* Jitter parts a particle's unknowns from the state that they determine, and a policy then earns
@@ -85,7 +85,7 @@ bool defaults_await_audit(const Tree *run, const Settings *settings) {
 void defaults_choose_for_determined(const Tree *run, Settings *settings) {
     if (!defaults_await_audit(run, settings))
         return;
-    settings->train.method = FILTER_IBIS;
+    settings->train.method = INNER_FILTER_IBIS;
     if (!tree_find(run, "train.particles"))
         settings->train.particles = round_up(settings->train.particles / 2, NK_VECTOR);
 }
@@ -97,9 +97,9 @@ unsigned defaults_kernels(const Problem *problem, const Settings *settings) {
         return KERNELS_BELIEF;
     if (problem->unknowns == 0)
         return 0;
-    unsigned kernels =
-        KERNELS_BOUNDS | filter_kernels(problem, FILTER_JITTERED, FILTER_SLOT_LEADER);
-    if (filter_is_linear((FilterKind)settings->train.method))
+    unsigned kernels = KERNELS_BOUNDS | inner_filter_kernels(problem, INNER_FILTER_JITTERED,
+                                                             INNER_FILTER_SLOT_LEADER);
+    if (inner_filter_is_linear((InnerFilterKind)settings->train.method))
         kernels |= KERNELS_LINEAR;
     return kernels | (settings->train.policy_kind == POLICY_ATTENTION ? KERNELS_BELIEF : 0);
 }

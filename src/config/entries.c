@@ -32,10 +32,10 @@ const Tree *deal_next(Dealer *dealer) {
 Status read_value(const Tree *item, const char *name, double *value) {
     if (tree_is_scalar(item) && text_to_number(item->text, value))
         return STATUS_OK;
-    bool law = tree_is_scalar(item) && strchr(item->text, '(');
+    bool distribution = tree_is_scalar(item) && strchr(item->text, '(');
     return BAD_INPUT(item->place, "'%s' needs a finite number such as -1.5 or 2e-3, not '%s'%s",
                      name, tree_is_scalar(item) ? item->text : "...",
-                     law ? "; a distribution goes under `priors`" : "");
+                     distribution ? "; a distribution goes under `priors`" : "");
 }
 
 Status require_known_keys(Arena *arena, const Tree *map, Names keys) {

@@ -93,10 +93,10 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
     TRY(gap.action ? bind_interval(arena, run, gap.action, problem) : STATUS_OK);
     problem->longest_step = isnan(settings->time.step) ? problem->interval : settings->time.step;
     double substeps = nk_transitions_in(problem->interval, problem->longest_step);
-    if (substeps > PROBLEM_MOST_SUBSTEPS)
+    if (substeps > PROBLEM_MAX_SUBSTEPS)
         return BAD_INPUT(section_place(run, "time.step"),
                          "time.step cuts an interval into %g transitions; the limit is %d",
-                         substeps, PROBLEM_MOST_SUBSTEPS);
+                         substeps, PROBLEM_MAX_SUBSTEPS);
     problem->start = settings->time.start.time;
     problem->substeps = (int)substeps;
     problem->horizon = settings->time.horizon;
@@ -108,7 +108,7 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
 static Status bind_target(Arena *arena, const Tree *item, Preference preference, Problem *problem) {
     const Group *params = &problem->model->params;
     const char *name = tree_is_scalar(item) ? item->text : "...";
-    NkRun elements = group_find(params, name);
+    NkRange elements = group_find(params, name);
     if (elements.count == 0)
         return BAD_INPUT(item->place, "the target '%s' is not one of the model's PARAMS; %s", name,
                          names_suggest(arena, params->fields, name));

@@ -35,7 +35,7 @@ const char *const route_names[] = {"scan", "direct", "krylov", "auto", NULL};
 static const char *const process_names[] = {"wiener", "matern", NULL};
 
 #define AT(member) offsetof(Settings, member)
-#define USUAL_LEVELS "[0.025, 0.5, 0.975]"
+#define DEFAULT_LEVELS "[0.025, 0.5, 0.975]"
 
 /* defaults.c replaces some of these defaults, to suit the model. */
 const Setting setting_table[] = {
@@ -87,7 +87,7 @@ const Setting setting_table[] = {
     {"train.policy.attention.heads", WHOLE, AT(train.attention.heads), "2", 1, NETWORK_WIDEST,
      NULL},
     {"train.policy.attention.particles", WHOLE, AT(train.attention.particles), "32", 1,
-     MOST_READ_PARTICLES, NULL},
+     MAX_READ_PARTICLES, NULL},
     {"islands.size", WHOLE, AT(islands.size), "auto", 2, 1e6, NULL},
     {"islands.interaction", CHOICE, AT(islands.interaction), "none", 0, 0, interaction_names},
     {"islands.threshold", REAL, AT(islands.threshold), "0.5", 0, 1, NULL},
@@ -104,7 +104,7 @@ const Setting setting_table[] = {
     {"filter.replicates", WHOLE, AT(filter.replicates), "auto", 1, 1e5, NULL},
     {"filter.resampling", CHOICE, AT(filter.resampling), "systematic", 0, 0, scheme_names},
     {"filter.forecast", WHOLE, AT(filter.forecast), "0", 0, 1e7, NULL},
-    {"filter.quantiles", LEVELS, AT(filter.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"filter.quantiles", LEVELS, AT(filter.quantiles), DEFAULT_LEVELS, 1e-6, 1 - 1e-6, NULL},
     {"filter.keep_sample", TRUTH, AT(filter.keep_sample), "false", 0, 0, truth_names},
     {"filter.iterations", WHOLE, AT(filter.iterations), "auto", 1, 1e6, NULL},
     {"filter.inner_particles", WHOLE, AT(filter.inner_particles), "auto", 1, 65536, NULL},
@@ -120,7 +120,7 @@ const Setting setting_table[] = {
     {"smooth.lag", WHOLE, AT(smooth.lag), "20", 1, 1e6, NULL},
     {"smooth.moves", WHOLE, AT(smooth.moves), "3", 1, 1000, NULL},
     {"smooth.iterations", WHOLE, AT(smooth.iterations), "100", 2, 1e5, NULL},
-    {"smooth.quantiles", LEVELS, AT(smooth.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"smooth.quantiles", LEVELS, AT(smooth.quantiles), DEFAULT_LEVELS, 1e-6, 1 - 1e-6, NULL},
     {"fit.method", CHOICE, AT(fit.method), "smc2", 0, 0, fit_method_names},
     {"fit.filter", CHOICE, AT(fit.filter), "auto", 0, 0, fit_filter_names},
     {"fit.particles", WHOLE, AT(fit.particles), "auto", 2, 1e7, NULL},
@@ -136,7 +136,7 @@ const Setting setting_table[] = {
     {"fit.newton_budget", REAL, AT(fit.newton_budget), "auto", 0, 1e20, NULL},
     {"fit.paths", REAL, AT(fit.paths), "auto", 0, 1e7, NULL},
     {"fit.forecast", WHOLE, AT(fit.forecast), "0", 0, 1e7, NULL},
-    {"fit.quantiles", LEVELS, AT(fit.quantiles), USUAL_LEVELS, 1e-6, 1 - 1e-6, NULL},
+    {"fit.quantiles", LEVELS, AT(fit.quantiles), DEFAULT_LEVELS, 1e-6, 1 - 1e-6, NULL},
     {"score.method", CHOICE, AT(score.method), "auto", 0, 0, score_method_names},
     {"score.filter", CHOICE, AT(score.filter), "auto", 0, 0, score_filter_names},
     {"score.particles", WHOLE, AT(score.particles), "auto", 1, 1e7, NULL},

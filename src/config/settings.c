@@ -8,11 +8,11 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_KEYS = 32 }; /* in one map */
+enum { MAX_KEYS = 32 }; /* in one map */
 
 /* The keys that the map at `prefix` ("" or "train.") may hold. */
 static Names keys_under(Arena *arena, const char *prefix) {
-    const char **keys = ARENA_NEW(arena, const char *, MOST_KEYS);
+    const char **keys = ARENA_NEW(arena, const char *, MAX_KEYS);
     Names names = {0, keys};
     for (const Setting *setting = setting_table; setting->path; setting++) {
         if (!starts_with(setting->path, prefix))
@@ -116,9 +116,9 @@ static Status read_choice(Arena *arena, const Setting *setting, const Tree *node
 /* One item may stand for a list of one. */
 static Status read_list(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool list = node->kind == TREE_LIST;
-    if (setting->type == WIDTHS && list && node->count > NETWORK_MOST_IN_PART)
+    if (setting->type == WIDTHS && list && node->count > NETWORK_MAX_IN_PART)
         return BAD_INPUT(node->place, "%s may list at most %d layers", setting->path,
-                         NETWORK_MOST_IN_PART);
+                         NETWORK_MAX_IN_PART);
     for (const Tree *item = list ? node->first : node; item; item = list ? item->next : NULL) {
         if (setting->type == CHOICES) {
             int choice = 0;
@@ -162,10 +162,10 @@ static Status read_levels(Arena *arena, const Setting *setting, const Tree *node
     for (const Tree *item = list ? node->first : node; item; item = list ? item->next : NULL) {
         double level = 0;
         TRY(read_number(arena, setting, item, &level));
-        if (levels->count == MOST_LEVELS ||
+        if (levels->count == MAX_LEVELS ||
             (levels->count > 0 && level <= levels->level[levels->count - 1]))
             return BAD_INPUT(item->place, "%s must list at most %d levels, in rising order",
-                             setting->path, MOST_LEVELS);
+                             setting->path, MAX_LEVELS);
         levels->level[levels->count++] = level;
     }
     return STATUS_OK;

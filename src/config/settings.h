@@ -10,13 +10,13 @@
 extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
 extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
-extern const char *const method_names[];       /* FilterKind */
+extern const char *const method_names[];       /* InnerFilterKind */
 extern const char *const baseline_names[];
 extern const char *const filter_names[];       /* Engine, with "auto" for the exact one */
 extern const char *const smoother_names[];     /* Smoother */
 extern const char *const fit_method_names[];   /* FitMethod */
 extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
-extern const char *const route_names[];        /* RouteKind */
+extern const char *const route_names[];        /* LinearSolverKind */
 
 typedef enum {
     SMOOTHER_GENEALOGY,

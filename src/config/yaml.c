@@ -6,8 +6,8 @@
 #include <string.h>
 
 /* Aliases can make a short file into a huge tree, so these count what they stand for. */
-enum { MOST_NODES = 200000, MOST_TEXT = 16000000 };
-enum { MOST_IN_A_ROW = 500 };
+enum { MAX_NODES = 200000, MAX_TEXT = 16000000 };
+enum { MAX_IN_A_ROW = 500 };
 
 /* libfyaml's own documents take time that grows with the square of the aliases. So the tree is
  * built from its events, which also lets a limit stop the reading early. */
@@ -61,13 +61,12 @@ static Status advance(Reader *reader) {
 static Status too_large(Place place) {
     return BAD_INPUT(
         place, "a run file may hold %d values and %s of text, aliases included, nested %d deep",
-        MOST_NODES, text_of_bytes(MOST_TEXT).text, TREE_DEEPEST);
+        MAX_NODES, text_of_bytes(MAX_TEXT).text, TREE_DEEPEST);
 }
 
 static Status count_node(Reader *reader, const Tree *tree, int depth, Place place) {
     reader->text += strlen(tree->key ? tree->key : "") + strlen(tree->text ? tree->text : "");
-    bool within =
-        depth <= TREE_DEEPEST && ++reader->nodes <= MOST_NODES && reader->text <= MOST_TEXT;
+    bool within = depth <= TREE_DEEPEST && ++reader->nodes <= MAX_NODES && reader->text <= MAX_TEXT;
     return within ? STATUS_OK : too_large(place);
 }
 
@@ -204,12 +203,12 @@ static Status check_layout(Bytes text, Place place) {
         marks += *at == '[' || *at == '{' || *at == ',';
         directives += *at == '%' && breaks > 0;
         breaks = strchr(" \t\r\n", *at) ? breaks + ends_line : 0;
-        if (marks > 2 * MOST_NODES)
+        if (marks > 2 * MAX_NODES)
             return too_large(place);
-        if (breaks > MOST_IN_A_ROW + 1 || directives > MOST_IN_A_ROW)
+        if (breaks > MAX_IN_A_ROW + 1 || directives > MAX_IN_A_ROW)
             return BAD_INPUT(place,
                              "a run file may have %d blank lines in a row, and as many directives",
-                             MOST_IN_A_ROW);
+                             MAX_IN_A_ROW);
         place.line += ends_line && place.line;
     }
     return STATUS_OK;

@@ -6,7 +6,7 @@
 #include <immintrin.h>
 
 /* Past this many values in the right operand, packing it pays. */
-enum { TILE_VECTORS = 3, MOST_ON_THE_RIGHT = 1 << 18 };
+enum { TILE_VECTORS = 3, MAX_ON_THE_RIGHT = 1 << 18 };
 
 /* A Product whose right operand is plain. */
 typedef struct {
@@ -58,7 +58,7 @@ static Strided strided(const Product *product) {
 }
 
 bool tiled_product(const Product *product) {
-    if (product->right.transposed || (double)product->inner * product->columns > MOST_ON_THE_RIGHT)
+    if (product->right.transposed || (double)product->inner * product->columns > MAX_ON_THE_RIGHT)
         return false;
     if (USES_AVX512 && __builtin_cpu_supports("avx512f"))
         multiply_by_avx512(strided(product));

@@ -7,37 +7,37 @@
 #include <string.h>
 
 typedef union {
-    TrackingPlan tracking;
+    FilterRunPlan filter_run;
     FitPlan fit;
     ScorePlan score;
 } AnyPlan;
 
-static Status plan_command(Study *study, int command, AnyPlan *plan) {
+static Status plan_command(InferenceSession *session, int command, AnyPlan *plan) {
     static const Creator creators[] = {create_tracking, create_tracking, create_fit, create_score};
-    TRY(command == 0   ? plan_filter(study, &plan->tracking)
-        : command == 1 ? plan_smooth(study, &plan->tracking)
-        : command == 2 ? plan_fit(study, &plan->fit)
-                       : plan_score(study, &plan->score));
-    return study_create(study, creators[command], plan, NULL);
+    TRY(command == 0   ? plan_filter(session, &plan->filter_run)
+        : command == 1 ? plan_smooth(session, &plan->filter_run)
+        : command == 2 ? plan_fit(session, &plan->fit)
+                       : plan_score(session, &plan->score));
+    return inference_session_create(session, creators[command], plan, NULL);
 }
 
 /* A run file that has a command's section fails the check if that command would. */
-static Status check_commands(Summary *summary, const Job *job, const Study *audited) {
+static Status check_commands(Summary *summary, const Run *run, const InferenceSession *audited) {
     static const char *const names[] = {"filter", "smooth", "fit", "score"};
     for (int command = 0; command < 4; command++) {
-        Study study = {*job, .findings = audited->findings, .audited = true};
-        study.job.backend = audited->job.backend;
+        InferenceSession session = {*run, .capabilities = audited->capabilities, .audited = true};
+        session.run.backend = audited->run.backend;
         AnyPlan plan;
-        Status verdict = plan_command(&study, command, &plan);
-        TRY(tree_find(job->run, names[command]) ? verdict : STATUS_OK);
+        Status verdict = plan_command(&session, command, &plan);
+        TRY(tree_find(run->run_file, names[command]) ? verdict : STATUS_OK);
         TRY(report_method(summary, names[command], verdict));
         if (verdict != STATUS_OK)
             continue;
-        summary_number(summary, arena_print(job->arena, "methods.%s.memory_bytes", names[command]),
-                       study.job.bytes);
+        summary_number(summary, arena_print(run->arena, "methods.%s.memory_bytes", names[command]),
+                       session.run.bytes);
         summary_line(summary, "%-12s %s of working arrays on the first rank", "",
-                     text_of_bytes(study.job.bytes).text);
-        TRY(compile_for_target(summary, &study.job));
+                     text_of_bytes(session.run.bytes).text);
+        TRY(compile_for_target(summary, &session.run));
     }
     return STATUS_OK;
 }
@@ -45,39 +45,45 @@ static Status check_commands(Summary *summary, const Job *job, const Study *audi
 /* Why the model does not meet each need of some methods, or NULL if it does. */
 typedef struct {
     const char *density, *slopes, *linear, *exact, *moves, *paths, *conjugate;
-    const char *engine[ENGINES];
+    const char *method[FILTER_METHODS];
 } Refusals;
 
-static Status note_refusal(const Study *study, Status verdict, const char **refusal) {
+static Status note_refusal(const InferenceSession *session, Status verdict, const char **refusal) {
     if (verdict == STATUS_BAD_INPUT)
-        *refusal = arena_print(study->job.arena, "%s", error_message());
+        *refusal = arena_print(session->run.arena, "%s", error_message());
     return verdict == STATUS_BAD_INPUT ? STATUS_OK : verdict;
 }
 
-static Status gather_refusals(const Study *study, Refusals *no) {
-    TRY(note_refusal(study, study_require_density(study), &no->density));
-    TRY(note_refusal(study, study_require(study, NK_CANNOT_LINEARISE, NULL), &no->slopes));
-    TRY(note_refusal(study,
-                     findings_require_linear(study->inference, &study->findings, &study->proof),
-                     &no->linear));
-    no->exact = no->density || !study_hides_noise(study) ? no->density : no->linear;
+static Status gather_refusals(const InferenceSession *session, Refusals *no) {
+    TRY(note_refusal(session, inference_session_require_density(session), &no->density));
+    TRY(note_refusal(session, inference_session_require(session, NK_CANNOT_LINEARISE, NULL),
+                     &no->slopes));
+    TRY(note_refusal(
+        session,
+        capabilities_require_linear(session->inference, &session->capabilities, &session->proof),
+        &no->linear));
+    no->exact = no->density || !inference_session_hides_noise(session) ? no->density : no->linear;
     no->moves = no->density;
     TRY(no->moves
             ? STATUS_OK
-            : note_refusal(study, study_require(study, NK_CANNOT_SCORE_MOVES, NULL), &no->moves));
+            : note_refusal(session, inference_session_require(session, NK_CANNOT_SCORE_MOVES, NULL),
+                           &no->moves));
     no->paths = no->moves;
-    TRY(no->paths ? STATUS_OK
-                  : note_refusal(study, study_require(study, NK_CANNOT_MOVE_PARAMETERS, NULL),
-                                 &no->paths));
+    TRY(no->paths
+            ? STATUS_OK
+            : note_refusal(session,
+                           inference_session_require(session, NK_CANNOT_MOVE_PARAMETERS, NULL),
+                           &no->paths));
     no->conjugate = no->paths;
     TRY(no->conjugate ? STATUS_OK
-                      : note_refusal(study, conjugacy_require_candidate(&study->job.problem),
+                      : note_refusal(session, conjugacy_require_candidate(&session->run.problem),
                                      &no->conjugate));
-    for (Engine engine = ENGINE_GUIDED; engine < ENGINES; engine++) {
-        Status verdict = engine_require_shape(&study->job, engine, "filter.method");
-        TRY(note_refusal(study,
-                         verdict == STATUS_OK ? engine_require_findings(study, engine) : verdict,
-                         &no->engine[engine]));
+    for (FilterMethod engine = FILTER_GUIDED; engine < FILTER_METHODS; engine++) {
+        Status verdict = filter_method_require_shape(&session->run, engine, "filter.method");
+        TRY(note_refusal(session,
+                         verdict == STATUS_OK ? filter_method_require_findings(session, engine)
+                                              : verdict,
+                         &no->method[engine]));
     }
     return STATUS_OK;
 }
@@ -113,15 +119,15 @@ static void report_choices(Summary *summary, const char *key, Method *methods, i
 #define REPORT_CHOICES(summary, key, methods)                                                      \
     report_choices(summary, key, methods, (int)(sizeof(methods) / sizeof(Method)))
 
-static Status check_methods(Summary *summary, const Study *study) {
+static Status check_methods(Summary *summary, const InferenceSession *session) {
     enum { PLAIN_FILTERS = 3 };
     Refusals no = {0};
-    TRY(gather_refusals(study, &no));
-    Method filters[PLAIN_FILTERS + ENGINES - ENGINE_GUIDED] = {
+    TRY(gather_refusals(session, &no));
+    Method filters[PLAIN_FILTERS + FILTER_METHODS - FILTER_GUIDED] = {
         {"bootstrap", no.density}, {"kalman", no.linear}, {"ekf", no.slopes}};
-    for (int engine = ENGINE_GUIDED; engine < ENGINES; engine++)
-        filters[PLAIN_FILTERS + engine - ENGINE_GUIDED] =
-            (Method){filter_names[engine], no.engine[engine]};
+    for (int engine = FILTER_GUIDED; engine < FILTER_METHODS; engine++)
+        filters[PLAIN_FILTERS + engine - FILTER_GUIDED] =
+            (Method){filter_names[engine], no.method[engine]};
     Method smoothers[] = {{"genealogy", no.density}, {"fixed_lag", no.density},
                           {"backward", no.moves},    {"unbiased", no.moves},
                           {"rts", no.linear},        {"ieks", no.slopes}};
@@ -141,28 +147,28 @@ static Status check_methods(Summary *summary, const Study *study) {
     return STATUS_OK;
 }
 
-static Status audit_data(Study *study) {
-    TRY(study_bind(study, "fit", PREFER_BOTH, 0));
-    TRY(engine_bind_linear(&study->job));
-    TRY(study_start(study, STUDY_ALL_KERNELS, NULL));
-    return engine_is_ensemble((Engine)study->job.settings.filter.method)
+static Status audit_data(InferenceSession *session) {
+    TRY(inference_session_bind(session, "fit", PREFER_BOTH, 0));
+    TRY(filter_method_bind_linear(&session->run));
+    TRY(inference_session_start(session, INFERENCE_ALL_KERNELS, NULL));
+    return filter_method_is_ensemble((FilterMethod)session->run.settings.filter.method)
                ? STATUS_OK
-               : study_require_density(study);
+               : inference_session_require_density(session);
 }
 
-Status check_data(Summary *summary, Job *job) {
-    Study study = {.job = *job};
-    Status verdict = audit_data(&study);
+Status check_data(Summary *summary, Run *run) {
+    InferenceSession session = {.run = *run};
+    Status verdict = audit_data(&session);
     /* An experiment that is still being designed has no data yet. */
     if (verdict != STATUS_OK)
-        return job_is_for_episodes(job) ? report_method(summary, "data", verdict) : verdict;
-    study_describe_data(&study, summary, 12);
-    TRY(check_commands(summary, job, &study));
-    TRY(check_methods(summary, &study));
+        return run_is_for_episodes(run) ? report_method(summary, "data", verdict) : verdict;
+    inference_session_describe_data(&session, summary, 12);
+    TRY(check_commands(summary, run, &session));
+    TRY(check_methods(summary, &session));
     Library library;
-    TRY(study.job.backend->hardware ? placement_cpu_kernels(&study.job, &library) : STATUS_OK);
-    if (!job_is_for_episodes(job))
-        report_vectorised(summary, &study.job);
-    job->backend = study.job.backend;
+    TRY(session.run.backend->hardware ? placement_cpu_kernels(&session.run, &library) : STATUS_OK);
+    if (!run_is_for_episodes(run))
+        report_vectorised(summary, &session.run);
+    run->backend = session.run.backend;
     return STATUS_OK;
 }

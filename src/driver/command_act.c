@@ -17,7 +17,7 @@
 typedef struct {
     StoredPolicy stored;
     Actor actor;
-    Filter *sight;
+    InnerFilter *sight;
     NkModelArgs model; /* its step counts the lines taken since the last reset */
 } Pilot;
 
@@ -31,7 +31,7 @@ static void take_step(Pilot *pilot) {
     if (model->step == model->paths.horizon) {
         progress_note("the episode is complete; send `reset` to start another");
     } else {
-        filter_step(pilot->sight, model);
+        inner_filter_step(pilot->sight, model);
         actor_act(&pilot->actor, &model->paths, model->step);
         for (int i = 0; i < model->paths.action_size; i++)
             printf("%s%s", i > 0 ? "," : "",
@@ -79,18 +79,18 @@ static Status serve(Arena *arena, Pilot *pilot) {
 
 /* Checks the policy against the run file, and loads the kernels that a belief needs. */
 static Status open_model(Arena *arena, const Options *options, const StoredPolicy *stored,
-                         Job *job) {
+                         Run *run) {
     Options *own = (Options *)arena_copy(arena, options, sizeof *options);
     own->operands = (Names){1, &own->run_file};
     own->device = DEVICE_CPU;
-    TRY(job_open(arena, own, PREFER_PRIOR, job));
-    TRY(policy_fit(job, options->operands.name[0], stored));
+    TRY(run_open(arena, own, PREFER_PRIOR, run));
+    TRY(policy_fit(run, options->operands.name[0], stored));
     if (stored->policy->form.kind != POLICY_ATTENTION)
         return STATUS_OK;
-    TRY(placement_choose(job, (Demand){0}));
-    TRY(step_cuts_audit_episodes(job));
+    TRY(placement_choose(run, (Demand){0}));
+    TRY(step_cuts_audit_episodes(run));
     int traits = 0;
-    return audit_density(job->backend, &job->problem, job->settings.seed, &traits);
+    return audit_density(run->backend, &run->problem, run->settings.seed, &traits);
 }
 
 static Status check_options(const Options *options) {
@@ -114,18 +114,18 @@ Status command_act(Arena *arena, const Options *options) {
     if (form->kind == POLICY_ATTENTION && !options->run_file)
         return BAD_INPUT((Place){options->operands.name[0], 0},
                          "this policy reads a belief, which needs the model; add --run RUN.yaml");
-    Job job = {0};
-    TRY(options->run_file ? open_model(arena, options, &pilot.stored, &job) : STATUS_OK);
+    Run run = {0};
+    TRY(options->run_file ? open_model(arena, options, &pilot.stored, &run) : STATUS_OK);
 
     Memory memory = {.arena = arena,
-                     .backend = job.backend ? job.backend : cpu_backend_create(arena, 1)};
+                     .backend = run.backend ? run.backend : cpu_backend_create(arena, 1)};
     const DevicePolicy *device =
         device_policy_create(&memory, policy, form->range, form->action_size);
     device_policy_refresh(device);
     pilot.actor = actor_create(&memory, device, 1, false);
-    pilot.sight = filter_for_actor(&memory, &job.problem, &pilot.actor, 1);
+    pilot.sight = inner_filter_for_actor(&memory, &run.problem, &pilot.actor, 1);
     if (pilot.sight)
-        pilot.model = problem_kernel_args(&job.problem, &memory, 1);
+        pilot.model = problem_kernel_args(&run.problem, &memory, 1);
     else
         pilot.model.paths = paths_create(&memory,
                                          (NkPaths){.horizon = form->horizon,
@@ -133,6 +133,6 @@ Status command_act(Arena *arena, const Options *options) {
                                                    .action_size = form->action_size,
                                                    .interval_action = form->interval_action},
                                          form->timed, 1);
-    pilot.model.batch = (NkBatch){0, 1, 1, job.settings.seed, NK_SIMULATING, 0};
+    pilot.model.batch = (NkBatch){0, 1, 1, run.settings.seed, NK_SIMULATING, 0};
     return comm_agree(comm_is_root() ? serve(arena, &pilot) : STATUS_OK);
 }

@@ -12,12 +12,12 @@ static void report_fields(Summary *summary, const char *key, Names names) {
         summary_line(summary, "%-12s %s", key, names_join(summary->arena, names));
 }
 
-static void report_model(Summary *summary, const Job *job) {
-    const Model *model = &job->model;
+static void report_model(Summary *summary, const Run *run) {
+    const Model *model = &run->model;
     summary_text(summary, "model", model->source.path);
     summary_line(summary, "%-12s %s", "model", model->source.path);
     report_fields(summary, "parameters", model->params.elements);
-    report_fields(summary, "unknowns", problem_unknown_names(job->arena, &job->problem));
+    report_fields(summary, "unknowns", problem_unknown_names(run->arena, &run->problem));
     report_fields(summary, "state", model->state.elements);
     report_fields(summary, "observation", model->observation.elements);
     report_fields(summary, "action", model->action.elements);
@@ -25,16 +25,16 @@ static void report_model(Summary *summary, const Job *job) {
 }
 
 /* Whether the model keeps to what C and C++ share. Only NVRTC can say. */
-static void report_portability(Summary *summary, const Job *job) {
+static void report_portability(Summary *summary, const Run *run) {
     const GpuModule *module = NULL;
-    Status verdict = gpu_module_load(job->arena, &module);
-    verdict = verdict == STATUS_OK ? module->vet(job->arena, &job->problem) : verdict;
+    Status verdict = gpu_module_load(run->arena, &module);
+    verdict = verdict == STATUS_OK ? module->vet(run->arena, &run->problem) : verdict;
     if (verdict == STATUS_FAILED)
         summary_number(summary, "portable", NAN);
     else
         summary_flag(summary, "portable", verdict == STATUS_OK);
     if (verdict != STATUS_OK)
-        summary_text(summary, "portable_reason", arena_print(job->arena, "%s", error_reason()));
+        summary_text(summary, "portable_reason", arena_print(run->arena, "%s", error_reason()));
     const char *answer = verdict == STATUS_FAILED ? "not checked: " : "no: ";
     summary_line(summary, "%-12s %s%s", "on a GPU", verdict == STATUS_OK ? "yes" : answer,
                  verdict == STATUS_OK ? "" : error_reason());
@@ -45,94 +45,96 @@ static void reserve_audit(Memory *counter, const void *problem) {
 }
 
 /* `simulate` fixes the parameters that have both a value and a prior, so its kernels may differ. */
-static Status check_simulation(Summary *summary, Job *trained_job) {
-    Job job = *trained_job;
-    TRY(job_bind_episodes(&job, PREFER_VALUE));
-    TRY(placement_choose(&job, (Demand){.reserve = reserve_audit,
-                                        .context = &job.problem,
+static Status check_simulation(Summary *summary, Run *trained_job) {
+    Run run = *trained_job;
+    TRY(run_bind_episodes(&run, PREFER_VALUE));
+    TRY(placement_choose(&run, (Demand){.reserve = reserve_audit,
+                                        .context = &run.problem,
                                         .sections = (const char *const[]){"time", NULL},
                                         .quiet = true}));
-    trained_job->backend = job.backend;
-    TRY(compile_for_target(summary, &job));
+    trained_job->backend = run.backend;
+    TRY(compile_for_target(summary, &run));
     return report_method(summary, "simulate",
-                         audit_simulation(job.backend, &job.problem, job.settings.seed));
+                         audit_simulation(run.backend, &run.problem, run.settings.seed));
 }
 
-static void report_training(Summary *summary, const Task *task) {
-    const Job *job = task->job;
-    const char *target = kernels_target_name(job->target);
-    const char *objective = objective_names[job->settings.train.objective];
-    const char *method = method_names[job->settings.train.method];
+static void report_training(Summary *summary, const PolicySession *task) {
+    const Run *run = task->run;
+    const char *target = kernels_target_name(run->target);
+    const char *objective = objective_names[run->settings.train.objective];
+    const char *method = method_names[run->settings.train.method];
     summary_text(summary, "objective", objective);
     summary_text(summary, "method", method);
     summary_line(summary, "%-12s %s, by %s", "objective", objective, method);
-    if (job->settings.train.objective != GOAL_REWARD) {
+    if (run->settings.train.objective != GOAL_REWARD) {
         summary_flag(summary, "gaussian", task->gaussian);
         summary_line(summary, "%-12s %s", "noise",
                      task->gaussian ? "normal, with a known sd" : "not normal with a known sd");
     }
     summary_text(summary, "target", target);
     /* With nothing hidden there are no particles to loop over. */
-    if (job->problem.kernels != KERNELS_EPISODE)
-        report_vectorised(summary, job);
-    summary_number(summary, "memory_bytes", job->bytes);
+    if (run->problem.kernels != KERNELS_EPISODE)
+        report_vectorised(summary, run);
+    summary_number(summary, "memory_bytes", run->bytes);
     summary_line(summary, "%-12s %s of working arrays on the first rank", "memory",
-                 text_of_bytes(job->bytes).text);
+                 text_of_bytes(run->bytes).text);
 }
 
 /* A run file that asks for training fails the check if the model does not admit it. */
-static Status check_training(Summary *summary, Job *job) {
-    Task task;
-    Status verdict = task_open(job, &task);
+static Status check_training(Summary *summary, Run *run) {
+    PolicySession task;
+    Status verdict = policy_session_open(run, &task);
     if (verdict == STATUS_OK) {
-        TRY(placement_choose(job, task_training_demand(&task)));
-        verdict = task_audit(&task);
+        TRY(placement_choose(run, policy_session_training_demand(&task)));
+        verdict = policy_session_audit(&task);
     }
-    if (verdict != STATUS_OK && (tree_find(job->run, "train") || tree_find(job->run, "evaluate")))
+    if (verdict != STATUS_OK &&
+        (tree_find(run->run_file, "train") || tree_find(run->run_file, "evaluate")))
         return verdict;
     TRY(report_method(summary, "train", verdict));
     TRY(report_method(summary, "evaluate", verdict));
     if (verdict != STATUS_OK)
         return STATUS_OK;
     Library library;
-    if (job->backend->hardware)
-        TRY(placement_cpu_kernels(job, &library));
+    if (run->backend->hardware)
+        TRY(placement_cpu_kernels(run, &library));
     report_training(summary, &task);
-    return compile_for_target(summary, job);
+    return compile_for_target(summary, run);
 }
 
-static Status check_pde(Job *job) {
+static Status check_pde(Run *run) {
     const PdeModule *module = NULL;
-    Summary summary = summary_start(job->arena);
-    summary_text(&summary, "model", job->model.source.path);
-    summary_line(&summary, "%-12s %s", "model", job->model.source.path);
-    report_fields(&summary, "parameters", job->model.params.elements);
-    report_fields(&summary, "fields", job->model.state.elements);
-    TRY(pde_module_load(job->arena, &module));
-    TRY(module->check(job, &summary));
-    summary_print(&summary, job->options, job->backend, NULL);
+    Summary summary = summary_start(run->arena);
+    summary_text(&summary, "model", run->model.source.path);
+    summary_line(&summary, "%-12s %s", "model", run->model.source.path);
+    report_fields(&summary, "parameters", run->model.params.elements);
+    report_fields(&summary, "fields", run->model.state.elements);
+    TRY(pde_module_load(run->arena, &module));
+    TRY(module->check(run, &summary));
+    summary_print(&summary, run->options, run->backend, NULL);
     return STATUS_OK;
 }
 
 Status command_check(Arena *arena, const Options *options) {
-    Job job;
-    TRY(job_read(arena, options, &job));
-    if (job.model.is_pde)
-        return check_pde(&job);
-    Job on_data = job;
-    bool episodes = job_is_for_episodes(&job);
+    Run run;
+    TRY(run_read(arena, options, &run));
+    if (run.model.is_pde)
+        return check_pde(&run);
+    Run on_data = run;
+    bool episodes = run_is_for_episodes(&run);
     Summary summary = summary_start(arena);
-    job.problem.model = &job.model;
-    TRY(episodes ? job_bind_episodes(&job, PREFER_PRIOR)
-                 : bind_parameters(arena, job.run, &job.posterior, PREFER_PRIOR, &job.problem));
-    report_model(&summary, &job);
-    TRY(episodes ? check_simulation(&summary, &job) : STATUS_OK);
-    TRY(episodes ? check_training(&summary, &job) : STATUS_OK);
-    TRY(tree_find(job.run, "data") ? check_data(&summary, &on_data) : STATUS_OK);
+    run.problem.model = &run.model;
+    TRY(episodes
+            ? run_bind_episodes(&run, PREFER_PRIOR)
+            : bind_parameters(arena, run.run_file, &run.posterior, PREFER_PRIOR, &run.problem));
+    report_model(&summary, &run);
+    TRY(episodes ? check_simulation(&summary, &run) : STATUS_OK);
+    TRY(episodes ? check_training(&summary, &run) : STATUS_OK);
+    TRY(tree_find(run.run_file, "data") ? check_data(&summary, &on_data) : STATUS_OK);
     if (comm_is_root())
-        report_portability(&summary, &job);
+        report_portability(&summary, &run);
     if (options->target)
         summary_line(&summary, "%-12s built for %s", "cache", options->target);
-    summary_print(&summary, options, episodes ? job.backend : on_data.backend, NULL);
+    summary_print(&summary, options, episodes ? run.backend : on_data.backend, NULL);
     return STATUS_OK;
 }

@@ -20,8 +20,8 @@ typedef struct {
     const char *disagreement; /* the first, or NULL */
 } Doctor;
 
-static const Trial *trial_for(const Job *job) {
-    return job->model.is_pde ? &pde_trial : job_is_for_episodes(job) ? &episode_trial : &data_trial;
+static const Trial *trial_for(const Run *run) {
+    return run->model.is_pde ? &pde_trial : run_is_for_episodes(run) ? &episode_trial : &data_trial;
 }
 
 static Status write_examples(Arena *arena, Names *run_files) {
@@ -43,21 +43,21 @@ static Status write_examples(Arena *arena, Names *run_files) {
 }
 
 /* Past the cache, which would hide a compiler that is missing. */
-static Status report_compiler(Summary *summary, const Job *job) {
-    Recipe recipe = kernels_recipe(job->arena, &job->problem, job->target);
+static Status report_compiler(Summary *summary, const Run *run) {
+    Recipe recipe = kernels_recipe(run->arena, &run->problem, run->target);
     Build build;
     double started = clock_seconds();
-    TRY(comm_agree(comm_is_root() ? build_recipe(job->arena, &recipe, &build) : STATUS_OK));
+    TRY(comm_agree(comm_is_root() ? build_recipe(run->arena, &recipe, &build) : STATUS_OK));
     double seconds = clock_seconds() - started;
     summary_text(summary, "compiler.name", compiler_name());
     summary_number(summary, "compiler.seconds", seconds);
     summary_line(summary, "%-9s %s built a model for %s in %.1f s", "compiler", compiler_name(),
-                 kernels_target_name(job->target), seconds);
+                 kernels_target_name(run->target), seconds);
     return STATUS_OK;
 }
 
-static Status report_probes(Summary *summary, const Job *job) {
-    const Backend *backend = job->backend;
+static Status report_probes(Summary *summary, const Run *run) {
+    const Backend *backend = run->backend;
     Arena *arena = summary->arena;
     Probes probes;
     TRY(probes_run(backend, &probes));
@@ -81,21 +81,22 @@ static Status report_probes(Summary *summary, const Job *job) {
 }
 
 /* A copy of the job, with options that hold it to one device. */
-static Status place_copy(const Job *job, DeviceChoice device, Job *copy) {
-    Options *options = (Options *)arena_copy(job->arena, job->options, sizeof *options);
+static Status place_copy(const Run *run, DeviceChoice device, Run *copy) {
+    Options *options = (Options *)arena_copy(run->arena, run->options, sizeof *options);
     options->device = device;
-    *copy = *job;
+    *copy = *run;
     copy->options = options;
-    Task task;
-    Demand demand = trial_for(job) == &episode_trial && task_open(copy, &task) == STATUS_OK
-                        ? task_training_demand(&task)
-                        : (Demand){0};
+    PolicySession task;
+    Demand demand =
+        trial_for(run) == &episode_trial && policy_session_open(copy, &task) == STATUS_OK
+            ? policy_session_training_demand(&task)
+            : (Demand){0};
     demand.quiet = demand.always_link = true;
     return placement_choose(copy, demand);
 }
 
 /* `gpu` is NULL if there is none, here and below. */
-static Status report_machine(Doctor *doctor, const Job *cpu, const Job *gpu) {
+static Status report_machine(Doctor *doctor, const Run *cpu, const Run *gpu) {
     Summary *summary = &doctor->summary;
     TRY(report_compiler(summary, cpu));
     TRY(report_probes(summary, cpu));
@@ -125,7 +126,7 @@ static const char *cell(Arena *arena, double figure, bool small, const char *mis
     return isnan(figure) ? missing : arena_print(arena, small ? "%.1e" : "%.1f", figure);
 }
 
-static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
+static Status report_model(Doctor *doctor, const Run *cpu, const Run *gpu) {
     Summary *summary = &doctor->summary;
     Arena *arena = summary->arena;
     const char *file = path_name(cpu->run_path);
@@ -161,15 +162,15 @@ static Status report_model(Doctor *doctor, const Job *cpu, const Job *gpu) {
 static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) {
     Options options = *doctor->options;
     options.operands = (Names){1, run_files.name + index};
-    Study study = {0};
-    Job *job = &study.job;
-    Job cpu;
-    Job placed;
-    const Job *gpu = NULL;
-    TRY(job_read(arena, &options, job));
-    TRY(trial_for(job)->bind(&study));
+    InferenceSession session = {0};
+    Run *run = &session.run;
+    Run cpu;
+    Run placed;
+    const Run *gpu = NULL;
+    TRY(run_read(arena, &options, run));
+    TRY(trial_for(run)->bind(&session));
     if (!doctor->why_no_gpu) {
-        Status status = place_copy(job, DEVICE_GPU, &placed);
+        Status status = place_copy(run, DEVICE_GPU, &placed);
         /* With --device auto, a machine without a usable GPU is a finding and not a failure. */
         TRY(index == 0 && options.device == DEVICE_AUTO ? STATUS_OK : status);
         if (status == STATUS_OK)
@@ -177,7 +178,7 @@ static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) 
         else
             doctor->why_no_gpu = arena_print(doctor->summary.arena, "%s", error_reason());
     }
-    TRY(place_copy(job, DEVICE_CPU, &cpu));
+    TRY(place_copy(run, DEVICE_CPU, &cpu));
     TRY(index == 0 ? report_machine(doctor, &cpu, gpu) : STATUS_OK);
     return report_model(doctor, &cpu, gpu);
 }

@@ -9,63 +9,64 @@
 #include "session/training_run.h"
 #include "smc/decide/audit.h"
 
-static bool wants(const Job *job, Baseline baseline) {
-    return job->settings.evaluate.baselines & 1U << baseline;
+static bool wants(const Run *run, Baseline baseline) {
+    return run->settings.evaluate.baselines & 1U << baseline;
 }
 
 typedef struct {
-    const Task *task;
+    const PolicySession *task;
     const Policy *policy;
 } Evaluation;
 
 static void reserve(Memory *counter, const void *context) {
     const Evaluation *evaluation = context;
-    const Task *task = evaluation->task;
-    const Job *job = task->job;
-    audit_reserve(counter, &job->problem);
-    if (beliefs_are_possible(&job->problem))
-        beliefs_create(counter, &job->problem, (FilterKind)job->settings.train.method,
-                       job->settings.evaluate.episodes);
+    const PolicySession *task = evaluation->task;
+    const Run *run = task->run;
+    audit_reserve(counter, &run->problem);
+    if (beliefs_are_possible(&run->problem))
+        beliefs_create(counter, &run->problem, (InnerFilterKind)run->settings.train.method,
+                       run->settings.evaluate.episodes);
     if (evaluation->policy)
-        task_assessor(task, counter, (Chooser){NK_ACT_MEAN, evaluation->policy});
-    for (int i = wants(job, BASELINE_RANDOM) + wants(job, BASELINE_PRBS); i > 0; i--)
-        task_assessor(task, counter, (Chooser){NK_ACT_RANDOM, NULL});
-    if (wants(job, BASELINE_STATIC))
-        task_reserve_training(task, counter, POLICY_STATIC);
+        policy_session_assessor(task, counter, (Chooser){NK_ACT_MEAN, evaluation->policy});
+    for (int i = wants(run, BASELINE_RANDOM) + wants(run, BASELINE_PRBS); i > 0; i--)
+        policy_session_assessor(task, counter, (Chooser){NK_ACT_RANDOM, NULL});
+    if (wants(run, BASELINE_STATIC))
+        policy_session_reserve_training(task, counter, POLICY_STATIC);
 }
 
-static Workload workload_of(const Task *task, const Policy *policy) {
-    int scored = __builtin_popcount(task->job->settings.evaluate.baselines) + (policy != NULL);
-    return (Workload){
-        {wants(task->job, BASELINE_STATIC) ? task_training_work(task, POLICY_STATIC) : (Work){0},
-         task_scoring_work(task, scored)}};
+static Workload workload_of(const PolicySession *task, const Policy *policy) {
+    int scored = __builtin_popcount(task->run->settings.evaluate.baselines) + (policy != NULL);
+    return (Workload){{wants(task->run, BASELINE_STATIC)
+                           ? policy_session_training_work(task, POLICY_STATIC)
+                           : (Work){0},
+                       policy_session_scoring_work(task, scored)}};
 }
 
-static Status train_sequence(const Task *task, const char *output, const Policy **policy) {
-    Memory memory = {.arena = task->job->arena, .backend = task->job->backend};
-    Trainer *trainer = task_trainer(task, &memory, POLICY_STATIC);
+static Status train_sequence(const PolicySession *task, const char *output, const Policy **policy) {
+    Memory memory = {.arena = task->run->arena, .backend = task->run->backend};
+    Trainer *trainer = policy_session_trainer(task, &memory, POLICY_STATIC);
     TrainingRun run = {0};
     *policy = trainer->policy;
-    return training_run(task->job, trainer, output, "training the static baseline", &run);
+    return training_run(task->run, trainer, output, "training the static baseline", &run);
 }
 
-static Status measure(const Task *task, Chooser chooser, Entry entry, Entries *entries) {
-    Arena *arena = task->job->arena;
-    TRY(task_assess(task, arena, chooser, arena_print(arena, "evaluating %s", entry.name),
-                    &entry.assessment));
+static Status measure(const PolicySession *task, Chooser chooser, Entry entry, Entries *entries) {
+    Arena *arena = task->run->arena;
+    TRY(policy_session_assess(task, arena, chooser, arena_print(arena, "evaluating %s", entry.name),
+                              &entry.assessment));
     entries->entry[entries->count++] = entry;
     return STATUS_OK;
 }
 
-static Status measure_all(const Task *task, const Policy *policy, const Policy *sequence,
+static Status measure_all(const PolicySession *task, const Policy *policy, const Policy *sequence,
                           Entries *entries) {
     static const NkActing acting[] = {NK_ACT_RANDOM, NK_ACT_PRBS, NK_ACT_MEAN};
-    Arena *arena = task->job->arena;
+    Arena *arena = task->run->arena;
     if (policy)
         TRY(measure(task, (Chooser){NK_ACT_MEAN, policy},
                     (Entry){.name = "policy", .key = "policy", .group = "/policy"}, entries));
     for (Baseline baseline = 0; baseline < BASELINE_COUNT; baseline++) {
-        if (!wants(task->job, baseline))
+        if (!wants(task->run, baseline))
             continue;
         const char *name = baseline_names[baseline];
         Chooser chooser = {acting[baseline], baseline == BASELINE_STATIC ? sequence : NULL};
@@ -79,17 +80,17 @@ static Status measure_all(const Task *task, const Policy *policy, const Policy *
 }
 
 /* Along the first entry's episodes. A model without a density has none. */
-static Status follow_beliefs(const Task *task, Entries *entries) {
-    const Job *job = task->job;
+static Status follow_beliefs(const PolicySession *task, Entries *entries) {
+    const Run *run = task->run;
     int traits = 0;
-    if (!beliefs_are_possible(&job->problem) ||
-        audit_density(job->backend, &job->problem, job->settings.seed, &traits) != STATUS_OK)
+    if (!beliefs_are_possible(&run->problem) ||
+        audit_density(run->backend, &run->problem, run->settings.seed, &traits) != STATUS_OK)
         return STATUS_OK;
-    entries->beliefs =
-        beliefs_create(&(Memory){.arena = job->arena, .backend = job->backend}, &job->problem,
-                       (FilterKind)job->settings.train.method, job->settings.evaluate.episodes);
+    entries->beliefs = beliefs_create(&(Memory){.arena = run->arena, .backend = run->backend},
+                                      &run->problem, (InnerFilterKind)run->settings.train.method,
+                                      run->settings.evaluate.episodes);
     return beliefs_follow(&entries->beliefs, &entries->entry[0].assessment.shown,
-                          job->settings.seed);
+                          run->settings.seed);
 }
 
 /* The policy is the first entry. */
@@ -114,42 +115,42 @@ static void report_better_baseline(Summary *summary, const Entries *entries) {
 }
 
 Status command_evaluate(Arena *arena, const Options *options) {
-    Job job;
-    Task task;
+    Run run;
+    PolicySession task;
     StoredPolicy stored = {0};
     const char *path = NULL;
-    TRY(job_open(arena, options, PREFER_PRIOR, &job));
-    TRY(task_open(&job, &task));
+    TRY(run_open(arena, options, PREFER_PRIOR, &run));
+    TRY(policy_session_open(&run, &task));
     TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
     const Policy *policy = stored.policy;
-    TRY(policy ? policy_fit(&job, options->policy, &stored) : STATUS_OK);
-    if (!policy && !job.settings.evaluate.baselines)
-        return BAD_INPUT(job_place(&job, "evaluate.baselines"),
+    TRY(policy ? policy_fit(&run, options->policy, &stored) : STATUS_OK);
+    if (!policy && !run.settings.evaluate.baselines)
+        return BAD_INPUT(run_place(&run, "evaluate.baselines"),
                          "there is nothing to evaluate; give --policy, or name a baseline");
-    TRY(output_claim(&job, "h5", &path));
-    checkpoint_keep_method(&job, path);
-    TRY(placement_choose(&job, (Demand){.reserve = reserve,
+    TRY(output_claim(&run, "h5", &path));
+    checkpoint_keep_method(&run, path);
+    TRY(placement_choose(&run, (Demand){.reserve = reserve,
                                         .context = &(Evaluation){&task, policy},
                                         .workload = workload_of(&task, policy),
                                         .sections = (const char *const[]){
                                             "time", "evaluate", "train", "islands", NULL}}));
-    TRY(task_audit(&task));
+    TRY(policy_session_audit(&task));
 
     const Policy *sequence = NULL;
-    TRY(wants(&job, BASELINE_STATIC) ? train_sequence(&task, path, &sequence) : STATUS_OK);
+    TRY(wants(&run, BASELINE_STATIC) ? train_sequence(&task, path, &sequence) : STATUS_OK);
     Entries entries = {0};
     TRY(measure_all(&task, policy, sequence, &entries));
     TRY(follow_beliefs(&task, &entries));
-    TRY(evaluation_write(&job, path, &entries));
+    TRY(evaluation_write(&run, path, &entries));
     if (sequence)
-        saver_forget(&job, path);
+        saver_forget(&run, path);
 
     Summary summary = summary_start(arena);
-    scores_heading(&summary, &job);
+    scores_heading(&summary, &run);
     for (const Entry *entry = entries.entry; entry < entries.entry + entries.count; entry++)
         scores_row(&summary, entry->key, entry->name, &entry->assessment);
     if (policy)
         report_better_baseline(&summary, &entries);
-    summary_print(&summary, options, job.backend, path);
+    summary_print(&summary, options, run.backend, path);
     return STATUS_OK;
 }

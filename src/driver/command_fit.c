@@ -9,42 +9,43 @@
 #include "smc/fit/taping.h"
 
 Status command_fit(Arena *arena, const Options *options) {
-    Study study = {0};
-    const Job *job = &study.job;
+    InferenceSession session = {0};
+    const Run *run = &session.run;
     FitPlan plan;
     Fit *fit = NULL;
-    CourseRun run;
-    TRY(job_read(arena, options, &study.job));
+    RunLoop loop;
+    TRY(run_read(arena, options, &session.run));
     const PdeModule *module = NULL;
-    if (job->model.is_pde) {
+    if (run->model.is_pde) {
         TRY(pde_module_load(arena, &module));
-        return module->fit(&study.job);
+        return module->fit(&session.run);
     }
-    TRY(plan_fit(&study, &plan));
+    TRY(plan_fit(&session, &plan));
     bool extensible = !fit_is_sampler(plan.method);
-    TRY(course_claim_output(job, extensible, &run));
-    TRY(study_try_gpu(&study, create_fit, &plan, workload_of_fit(study.inference, plan)));
+    TRY(run_loop_claim_output(run, extensible, &loop));
+    TRY(inference_session_try_gpu(&session, create_fit, &plan,
+                                  workload_of_fit(session.inference, plan)));
     const char *untaped = NULL;
     if (fit_is_sampler(plan.method) || plan.method == FIT_NUTS)
-        TRY(taping_try(arena, study.inference, &untaped));
-    TRY(study_create(&study, create_fit, &plan, (void **)&fit));
-    TRY(course_run(job, &fit->course, extensible, &run));
-    double steps = study.inference->particle_steps;
+        TRY(taping_try(arena, session.inference, &untaped));
+    TRY(inference_session_create(&session, create_fit, &plan, (void **)&fit));
+    TRY(run_loop_run(run, &fit->resumable, extensible, &loop));
+    double steps = session.inference->particle_steps;
     TRY(fit_conclude(fit));
-    study.inference->particle_steps = steps;
-    posterior_qualify_fit(arena, &job->posterior, fit);
-    TRY(step_check_fit(&study, fit));
+    session.inference->particle_steps = steps;
+    posterior_qualify_fit(arena, &run->posterior, fit);
+    TRY(step_check_fit(&session, fit));
     /* The Gibbs samplers never call the filter, and on a linear model it is exact. */
-    if (study.inference->engine == ENGINE_EKF && plan.method != FIT_PGAS &&
-        !study_proof(&study)->linear)
+    if (session.inference->method == FILTER_EKF && plan.method != FIT_PGAS &&
+        !inference_session_proof(&session)->linear)
         TRY(ekf_check(fit));
 
-    study.job.settings.fit.iterations = fit->plan.iterations;
-    H5Writer *writer = h5_create(arena, job, run.output, "fit", true);
-    fit_write(writer, job, fit);
+    session.run.settings.fit.iterations = fit->plan.iterations;
+    H5Writer *writer = h5_create(arena, run, loop.output, "fit", true);
+    fit_write(writer, run, fit);
     if (extensible)
-        course_write(writer, job, &fit->course);
-    TRY(course_finish(writer, job, &run));
+        run_loop_write(writer, run, &fit->resumable);
+    TRY(run_loop_finish(writer, run, &loop));
 
     Summary summary = summary_start(arena);
     fit_report(&summary, fit);
@@ -57,7 +58,7 @@ Status command_fit(Arena *arena, const Options *options) {
     if (!fit_is_bayesian(plan.method))
         estimates_offer(&summary, fit_estimates(fit));
     summary_number(&summary, "particles", plan.particles);
-    study_summarise(&study, &summary, run.seconds);
-    summary_print(&summary, options, job->backend, run.output);
+    inference_session_summarise(&session, &summary, loop.seconds);
+    summary_print(&summary, options, run->backend, loop.output);
     return summary.status;
 }

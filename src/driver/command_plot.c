@@ -56,8 +56,8 @@ Status command_plot(Arena *arena, const Options *options) {
     TRY(add_panels(arena, path, picture));
     TRY(output_claim_path(arena, options, output));
     TRY(comm_agree(comm_is_root() ? draw(arena, picture, output, options->force) : STATUS_OK));
-    if (picture_panels(picture) > PICTURE_MOST_PANELS)
-        progress_note("only the first %d of %d panels are drawn", PICTURE_MOST_PANELS,
+    if (picture_panels(picture) > PICTURE_MAX_PANELS)
+        progress_note("only the first %d of %d panels are drawn", PICTURE_MAX_PANELS,
                       picture_panels(picture));
 
     Summary summary = summary_start(arena);

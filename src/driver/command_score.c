@@ -3,8 +3,8 @@
 #include "session/run_loop.h"
 #include "session/step_check.h"
 
-static Status write_result(const Job *job, const Score *score, Names names, const CourseRun *run) {
-    H5Writer *writer = h5_create(job->arena, job, run->output, "score", true);
+static Status write_result(const Run *run, const Score *score, Names names, const RunLoop *loop) {
+    H5Writer *writer = h5_create(run->arena, run, loop->output, "score", true);
     h5_text_attribute(writer, "/", "method", score_method_names[score_plan(score).method]);
     h5_integer_attribute(writer, "/", "converged", !score->doubt);
     h5_number_attribute(writer, "/", "log_likelihood", score->log_likelihood.value);
@@ -18,7 +18,7 @@ static Status write_result(const Job *job, const Score *score, Names names, cons
                                    .element = ELEMENT_DOUBLE,
                                    .values = NK_ROW(i < 2 ? score->mean : score->error, i % 2,
                                                     score->size)});
-    return course_finish(writer, job, run);
+    return run_loop_finish(writer, run, loop);
 }
 
 static Tree *list_of(Arena *arena, const double *values, int count) {
@@ -69,24 +69,25 @@ static void report(Summary *summary, const Score *score, Names names) {
 }
 
 Status command_score(Arena *arena, const Options *options) {
-    Study study = {0};
-    const Job *job = &study.job;
+    InferenceSession session = {0};
+    const Run *run = &session.run;
     ScorePlan plan;
     Score *score = NULL;
-    CourseRun run;
-    TRY(job_read(arena, options, &study.job));
-    TRY(plan_score(&study, &plan));
-    TRY(course_claim_output(job, false, &run));
-    TRY(study_try_gpu(&study, create_score, &plan, workload_of_score(study.inference, plan)));
-    TRY(study_create(&study, create_score, &plan, (void **)&score));
-    TRY(course_run(job, &score->course, false, &run));
+    RunLoop loop;
+    TRY(run_read(arena, options, &session.run));
+    TRY(plan_score(&session, &plan));
+    TRY(run_loop_claim_output(run, false, &loop));
+    TRY(inference_session_try_gpu(&session, create_score, &plan,
+                                  workload_of_score(session.inference, plan)));
+    TRY(inference_session_create(&session, create_score, &plan, (void **)&score));
+    TRY(run_loop_run(run, &score->resumable, false, &loop));
     TRY(score_conclude(arena, score));
-    TRY(step_check_score(&study, score));
-    Names names = problem_unknown_names(arena, &job->problem);
-    TRY(write_result(job, score, names, &run));
+    TRY(step_check_score(&session, score));
+    Names names = problem_unknown_names(arena, &run->problem);
+    TRY(write_result(run, score, names, &loop));
     Summary summary = summary_start(arena);
     report(&summary, score, names);
-    study_summarise(&study, &summary, run.seconds);
-    summary_print(&summary, options, job->backend, run.output);
+    inference_session_summarise(&session, &summary, loop.seconds);
+    summary_print(&summary, options, run->backend, loop.output);
     return summary.status;
 }

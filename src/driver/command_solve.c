@@ -2,9 +2,9 @@
 #include "session/modules.h"
 
 Status command_solve(Arena *arena, const Options *options) {
-    Job job;
+    Run run;
     const PdeModule *module = NULL;
-    TRY(job_read(arena, options, &job));
+    TRY(run_read(arena, options, &run));
     TRY(pde_module_load(arena, &module));
-    return module->solve(&job);
+    return module->solve(&run);
 }

@@ -10,14 +10,14 @@
 #include "session/timing.h"
 #include "session/training_run.h"
 
-static Status write_policy(const Job *job, const char *path, const Trainer *trainer,
+static Status write_policy(const Run *run, const char *path, const Trainer *trainer,
                            const Assessment *assessment, const Reading *reading) {
-    H5Writer *writer = h5_create(job->arena, job, path, "policy", false);
-    checkpoint_write(writer, job, trainer);
+    H5Writer *writer = h5_create(run->arena, run, path, "policy", false);
+    checkpoint_write(writer, run, trainer);
     timing_write(writer, reading);
     if (assessment)
         scores_write(writer, "/policy", assessment);
-    return h5_finish(writer, job->options->force);
+    return h5_finish(writer, run->options->force);
 }
 
 static void warn_of_idle_ranks(const Settings *settings) {
@@ -29,38 +29,39 @@ static void warn_of_idle_ranks(const Settings *settings) {
 }
 
 Status command_train(Arena *arena, const Options *options) {
-    Job job;
-    Task task;
+    Run run;
+    PolicySession task;
     const char *path = NULL;
-    TRY(job_open(arena, options, PREFER_PRIOR, &job));
-    TRY(task_open(&job, &task));
-    PolicyKind kind = (PolicyKind)job.settings.train.policy_kind;
-    TrainingRun run = {0};
-    TRY(output_choose_for_root(&job, "h5", &path));
-    checkpoint_keep_method(&job, path);
+    TRY(run_open(arena, options, PREFER_PRIOR, &run));
+    TRY(policy_session_open(&run, &task));
+    PolicyKind kind = (PolicyKind)run.settings.train.policy_kind;
+    TrainingRun loop = {0};
+    TRY(output_choose_for_root(&run, "h5", &path));
+    checkpoint_keep_method(&run, path);
     /* To tell whether an output is this run's, cut shorter, takes the final settings. */
-    bool unsettled = defaults_await_audit(job.run, &job.settings);
-    TRY(unsettled ? STATUS_OK : training_claim_output(&job, path, &run));
-    TRY(placement_choose(&job, task_training_demand(&task)));
-    TRY(task_audit(&task));
-    TRY(unsettled ? training_claim_output(&job, path, &run) : STATUS_OK);
+    bool unsettled = defaults_await_audit(run.run_file, &run.settings);
+    TRY(unsettled ? STATUS_OK : training_claim_output(&run, path, &loop));
+    TRY(placement_choose(&run, policy_session_training_demand(&task)));
+    TRY(policy_session_audit(&task));
+    TRY(unsettled ? training_claim_output(&run, path, &loop) : STATUS_OK);
 
-    Trainer *trainer = task_trainer(&task, &(Memory){.arena = arena, .backend = job.backend}, kind);
-    warn_of_idle_ranks(&job.settings);
-    TRY(training_run(&job, trainer, path, "training", &run));
+    Trainer *trainer =
+        policy_session_trainer(&task, &(Memory){.arena = arena, .backend = run.backend}, kind);
+    warn_of_idle_ranks(&run.settings);
+    TRY(training_run(&run, trainer, path, "training", &loop));
 
     Assessment assessment;
-    Status measured = task_assess(&task, arena, (Chooser){NK_ACT_MEAN, trainer->policy},
-                                  "evaluating", &assessment);
+    Status measured = policy_session_assess(&task, arena, (Chooser){NK_ACT_MEAN, trainer->policy},
+                                            "evaluating", &assessment);
     if (measured == STATUS_BAD_INPUT || measured == STATUS_STOPPED)
         return measured;
     Reading reading = meter_read();
     /* One bad number in the closing episodes must not cost the training. */
     TRY(comm_agree(comm_is_root()
-                       ? write_policy(&job, path, trainer,
+                       ? write_policy(&run, path, trainer,
                                       measured == STATUS_OK ? &assessment : NULL, &reading)
                        : STATUS_OK));
-    saver_forget(&job, path);
+    saver_forget(&run, path);
     if (measured != STATUS_OK) {
         error_replace(arena_print(arena, "%s. Training had finished, and its policy is in %s",
                                   error_message(), path));
@@ -70,19 +71,19 @@ Status command_train(Arena *arena, const Options *options) {
     Summary summary = summary_start(arena);
     int iterations = trainer->state.iteration;
     summary_number(&summary, "iterations", iterations);
-    summary_number(&summary, "trajectories", job.settings.train.trajectories);
-    summary_number(&summary, "resumed_from", run.resumed_from);
-    summary_number(&summary, "training_seconds", run.seconds);
+    summary_number(&summary, "trajectories", run.settings.train.trajectories);
+    summary_number(&summary, "resumed_from", loop.resumed_from);
+    summary_number(&summary, "training_seconds", loop.seconds);
     summary_number(&summary, "iterations_per_second",
-                   (iterations - run.resumed_from) / run.seconds);
+                   (iterations - loop.resumed_from) / loop.seconds);
     summary_number(&summary, "reward", trainer_latest_reward(trainer));
-    summary_text(&summary, "method", method_names[job.settings.train.method]);
-    if (job.settings.train.objective != GOAL_REWARD)
+    summary_text(&summary, "method", method_names[run.settings.train.method]);
+    if (run.settings.train.objective != GOAL_REWARD)
         summary_text(&summary, "stage_reward", stage_reward_names[trainer->state.stage_reward]);
-    summary_line(&summary, "Trained for %d iterations in %.1f s.", iterations - run.resumed_from,
-                 run.seconds);
-    scores_heading(&summary, &job);
+    summary_line(&summary, "Trained for %d iterations in %.1f s.", iterations - loop.resumed_from,
+                 loop.seconds);
+    scores_heading(&summary, &run);
     scores_row(&summary, "policy", "policy", &assessment);
-    summary_print(&summary, options, job.backend, path);
+    summary_print(&summary, options, run.backend, path);
     return STATUS_OK;
 }

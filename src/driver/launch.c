@@ -32,7 +32,7 @@ static Status require_same_settings(Arena *arena, const Options *options) {
     const char *own =
         arena_print(arena, "%s %s", options->command, names_join(arena, options->assignments));
     Bytes first = bytes_of(own);
-    comm_share_bytes(arena, &first);
+    comm_broadcast_bytes(arena, &first);
     if (!comm_any(strcmp(own, first.data) != 0))
         return STATUS_OK;
     return BAD_INPUT(

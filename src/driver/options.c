@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_THREADS = 1024 };
+enum { MAX_THREADS = 1024 };
 
 static const struct {
     struct option option;
@@ -40,9 +40,9 @@ static Status read_device(const char *text, DeviceChoice *device) {
 static Status read_threads(const char *text, int *threads) {
     double number = 0;
     if (!text_to_number(text, &number) || number != floor(number) || number < 1 ||
-        number > MOST_THREADS)
+        number > MAX_THREADS)
         return BAD_INPUT(NOWHERE, "--threads takes a whole number from 1 to %d, not '%s'",
-                         MOST_THREADS, text);
+                         MAX_THREADS, text);
     *threads = (int)number;
     return STATUS_OK;
 }

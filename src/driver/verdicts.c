@@ -7,43 +7,43 @@
 #include <stdlib.h>
 #include <string.h>
 
-static Status build_for_gpu(const Job *job, Build *build) {
-    const char *digits = job->options->target + strlen("sm_");
+static Status build_for_gpu(const Run *run, Build *build) {
+    const char *digits = run->options->target + strlen("sm_");
     size_t length = strspn(digits, "0123456789");
     if (length < 2 || length > 3 || digits[length])
         return BAD_INPUT(NOWHERE, "there is no GPU architecture '%s'; write it as sm_80 or sm_90",
-                         job->options->target);
+                         run->options->target);
     const GpuModule *module = NULL;
-    Problem problem = job->problem;
+    Problem problem = run->problem;
     problem.kernels &= KERNELS_OF_A_GPU;
-    TRY(gpu_module_load(job->arena, &module));
-    return module->compile(job->arena, &problem, (int)strtol(digits, NULL, 10), build);
+    TRY(gpu_module_load(run->arena, &module));
+    return module->compile(run->arena, &problem, (int)strtol(digits, NULL, 10), build);
 }
 
 /* Builds the kernels for other hardware, only to leave them in the cache. */
-static Status fill_cache(Summary *summary, const Job *job) {
+static Status fill_cache(Summary *summary, const Run *run) {
     Target target = TARGET_BASELINE;
     Build build;
-    if (!cache_folder(job->arena))
+    if (!cache_folder(run->arena))
         return BAD_INPUT(NOWHERE,
                          "there is no cache to fill; set NESTOR_CACHE to a folder that only "
                          "you can write to");
     /* A model that does not compile for symbols is fitted without them. */
-    Recipe symbolic = symbolic_blocks_recipe(job->arena, &job->model);
-    if (job->problem.record)
-        (void)cache_build(job->arena, &symbolic, &build);
-    if (starts_with(job->options->target, "sm_")) {
-        TRY(build_for_gpu(job, &build));
+    Recipe symbolic = symbolic_blocks_recipe(run->arena, &run->model);
+    if (run->problem.record)
+        (void)cache_build(run->arena, &symbolic, &build);
+    if (starts_with(run->options->target, "sm_")) {
+        TRY(build_for_gpu(run, &build));
         summary_number(summary, "spilled_bytes", build.spilled < 0 ? NAN : (double)build.spilled);
         return STATUS_OK;
     }
-    TRY(kernels_target_of(job->arena, job->options->target, &target));
-    Recipe recipe = kernels_recipe(job->arena, &job->problem, target);
-    return cache_build(job->arena, &recipe, &build);
+    TRY(kernels_target_of(run->arena, run->options->target, &target));
+    Recipe recipe = kernels_recipe(run->arena, &run->problem, target);
+    return cache_build(run->arena, &recipe, &build);
 }
 
-Status compile_for_target(Summary *summary, const Job *job) {
-    return comm_agree(job->options->target && comm_is_root() ? fill_cache(summary, job)
+Status compile_for_target(Summary *summary, const Run *run) {
+    return comm_agree(run->options->target && comm_is_root() ? fill_cache(summary, run)
                                                              : STATUS_OK);
 }
 
@@ -64,9 +64,9 @@ Status report_method(Summary *summary, const char *method, Status verdict) {
     return STATUS_OK;
 }
 
-void report_vectorised(Summary *summary, const Job *job) {
-    summary_flag(summary, "vectorised", job->vectorised);
-    summary_line(summary, "%-12s %s, for %s%s", "vectorised", job->vectorised ? "yes" : "no",
-                 kernels_target_name(job->target),
-                 job->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
+void report_vectorised(Summary *summary, const Run *run) {
+    summary_flag(summary, "vectorised", run->vectorised);
+    summary_line(summary, "%-12s %s, for %s%s", "vectorised", run->vectorised ? "yes" : "no",
+                 kernels_target_name(run->target),
+                 run->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
 }

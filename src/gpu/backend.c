@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A member takes up to this many lanes, over which it spreads the cost of what they share. */
-enum { LANES_FOR_A_MEMBER = 8, MOST_LANES_ALONE = 4 };
+enum { LANES_FOR_A_MEMBER = 8, MAX_LANES_ALONE = 4 };
 
 /* Left free for graphs, for the libraries, and for the rounding of allocations. */
 static const double HEADROOM = 256e6;
@@ -73,7 +73,7 @@ static void download(const Backend *backend, void *host, const void *memory, siz
 static Launch plan_launch(const GpuBackend *gpu, Kernel kernel, int tasks, size_t lanes,
                           int most_teams) {
     Launch plan = {gpu->kernel[kernel], tasks, tasks < most_teams ? tasks : most_teams, 1};
-    if (lanes <= MOST_LANES_ALONE)
+    if (lanes <= MAX_LANES_ALONE)
         return plan;
     size_t size = NK_WARP;
     while (
@@ -113,7 +113,7 @@ static void reduce(const Backend *backend, void *memory, int count, Reduction re
     nccl_reduce(&gpu_of(backend)->nccl, memory, count, reduction);
 }
 
-static void exchange(const Backend *backend, const Parcel *parcels, int count) {
+static void exchange(const Backend *backend, const Message *parcels, int count) {
     tape_play(gpu_of(backend)->tape);
     nccl_exchange(&gpu_of(backend)->nccl, parcels, count);
 }
@@ -163,8 +163,8 @@ static Status load_for_architecture(Arena *arena, Device *device, const Problem 
         TRY(comm_agree(comm_is_root()
                            ? nvrtc_build_kernels(arena, problem, architecture, rejected, &build)
                            : STATUS_OK));
-        comm_share(&build.fresh, sizeof build.fresh);
-        comm_share_bytes(arena, &build.library);
+        comm_broadcast(&build.fresh, sizeof build.fresh);
+        comm_broadcast_bytes(arena, &build.library);
         CUresult result = 0;
         if (own) {
             /* An entry's image lies at any address, and the driver needs it aligned. */
@@ -199,7 +199,8 @@ Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem
     GpuBackend *gpu = (GpuBackend *)backend;
     CUmodule module = NULL;
     int own = gpu->device->card.architecture;
-    for (int next = comm_least(own); next < INT_MAX; next = comm_least(own > next ? own : INT_MAX))
+    for (int next = comm_allreduce_min(own); next < INT_MAX;
+         next = comm_allreduce_min(own > next ? own : INT_MAX))
         TRY(load_for_architecture(arena, gpu->device, problem, next, &module));
 #define FIND_KERNEL(name, ...)                                                                     \
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);

@@ -103,7 +103,7 @@ static void connect_ranks(Nccl *nccl, void *word) {
     ncclResult_t result = comm_is_root() ? api.ncclGetUniqueId(&id) : 0;
     if (result)
         await(nccl, "ncclGetUniqueId", result);
-    comm_share(&id, sizeof id);
+    comm_broadcast(&id, sizeof id);
     ncclConfig_t config = {sizeof config, NCCL_CONFIG_MAGIC, NCCL_CONFIG_VERSION, .blocking = 0};
     result = api.ncclCommInitRankConfig(&nccl->ranks, comm_size(), id, comm_rank(), &config);
     await(nccl, "ncclCommInitRankConfig", result);
@@ -148,10 +148,10 @@ void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction)
 }
 
 /* Outside a group, two ranks that each send first would wait for each other. */
-void nccl_exchange(const Nccl *nccl, const Parcel *parcels, int count) {
+void nccl_exchange(const Nccl *nccl, const Message *parcels, int count) {
     Device *device = nccl->device;
     device_check_nccl(device, "ncclGroupStart", api.ncclGroupStart());
-    for (const Parcel *parcel = parcels; parcel < parcels + count; parcel++) {
+    for (const Message *parcel = parcels; parcel < parcels + count; parcel++) {
         if (parcel->sent)
             NCCL(device, ncclSend, parcel->device, parcel->bytes, ncclUint8, parcel->peer,
                  nccl->ranks, device->stream);

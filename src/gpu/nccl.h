@@ -23,6 +23,6 @@ Status nccl_open(Arena *arena, Device *device, Nccl *nccl);
 
 /* Each waits for its transfer. If that fails or passes the deadline, it ends every rank. */
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction);
-void nccl_exchange(const Nccl *nccl, const Parcel *parcels, int count);
+void nccl_exchange(const Nccl *nccl, const Message *parcels, int count);
 
 #endif

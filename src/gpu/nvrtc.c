@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_IN_CUDA_13 = 75, MOST_OPTIONS = 16, UNIT_LIMIT = 1 << 20 };
+enum { OLDEST_IN_CUDA_13 = 75, MAX_OPTIONS = 16, UNIT_LIMIT = 1 << 20 };
 
 Status nvrtc_load(int newest, int architecture) {
     newest = architecture < OLDEST_IN_CUDA_13 ? CUDA_OLDEST : newest;
@@ -71,7 +71,7 @@ static bool is_recursive(Arena *arena, nvrtcProgram program) {
 static Status compile_program(Arena *arena, nvrtcProgram program, const Recipe *recipe,
                               Folders folders, Build *build) {
     Names flags = names_until_null(recipe->flags);
-    const char *options[MOST_OPTIONS] = {
+    const char *options[MAX_OPTIONS] = {
         arena_print(arena, "--include-path=%s/src/gpu/libc", folders.sources),
         arena_print(arena, "--include-path=%s/include", folders.sources),
         arena_print(arena, "--include-path=%s/src", folders.sources),

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 enum {
-    MOST_OPERATIONS = 8192,
+    MAX_OPERATIONS = 8192,
     ARGUMENT_BYTES = 2 << 20,
     ALIGNMENT = 16,
     FEWEST_IN_GRAPH = 16,
@@ -32,7 +32,7 @@ typedef struct {
 struct Tape {
     Device *device;
     int count;
-    Operation operation[MOST_OPERATIONS];
+    Operation operation[MAX_OPERATIONS];
     size_t used; /* of the arguments */
     char arguments[ARGUMENT_BYTES];
     char *device_arguments;
@@ -61,7 +61,7 @@ Tape *tape_create(Arena *arena, Device *device) {
 }
 
 static Operation *append(Tape *tape, OperationKind kind, size_t args_bytes) {
-    if (tape->count == MOST_OPERATIONS || tape->used + args_bytes > ARGUMENT_BYTES)
+    if (tape->count == MAX_OPERATIONS || tape->used + args_bytes > ARGUMENT_BYTES)
         tape_play(tape);
     Operation *operation = memset(&tape->operation[tape->count++], 0, sizeof *operation);
     operation->kind = kind;

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-Saver saver_start(const Job *job, const char *output) {
-    return (Saver){.path = arena_print(job->arena, "%s.checkpoint", output),
+Saver saver_start(const Run *run, const char *output) {
+    return (Saver){.path = arena_print(run->arena, "%s.checkpoint", output),
                    .due = clock_seconds() + 0.5};
 }
 
@@ -27,18 +27,18 @@ void saver_finish(Saver *saver) {
     saver->due = finished + fmin(fmax(100 * (finished - saver->started), 1), 600);
 }
 
-void saver_forget(const Job *job, const char *output) {
+void saver_forget(const Run *run, const char *output) {
     if (!comm_is_root())
         return;
-    const char *path = saver_start(job, output).path;
+    const char *path = saver_start(run, output).path;
     unlink(path);
-    file_remove_drafts(job->arena, path);
+    file_remove_drafts(run->arena, path);
 }
 
-Status saved_settings(const Job *job, const char *path, H5Reader *reader, Tree **stored) {
+Status saved_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored) {
     const char *text = h5_read_labels(reader, "/settings").name[0];
     TRY(h5_intact(reader, SAVED_ADVICE));
-    return yaml_parse(job->arena, bytes_of(text), (Place){path, 0}, stored);
+    return yaml_parse(run->arena, bytes_of(text), (Place){path, 0}, stored);
 }
 
 static const char *flat_text(Arena *arena, const Tree *node) {
@@ -57,9 +57,9 @@ static const char *flat_text(Arena *arena, const Tree *node) {
  * have counts if the user gave it. Otherwise it is the default of a key that is newer than the
  * file. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the settings
-static const char *difference(const Job *job, const Tree *stored, const Tree *now,
+static const char *difference(const Run *run, const Tree *stored, const Tree *now,
                               const char *path) {
-    Arena *arena = job->arena;
+    Arena *arena = run->arena;
     if (!stored || !now || stored->kind != TREE_MAP || now->kind != TREE_MAP) {
         const char *before = flat_text(arena, stored);
         const char *after = flat_text(arena, now);
@@ -69,31 +69,31 @@ static const char *difference(const Job *job, const Tree *stored, const Tree *no
     }
     const char *found = NULL;
     for (const Tree *key = stored->first; key && !found; key = key->next)
-        found = difference(job, key, tree_find(now, key->key),
+        found = difference(run, key, tree_find(now, key->key),
                            arena_print(arena, "%s.%s", path, key->key));
     for (const Tree *key = now->first; key && !found; key = key->next) {
         const char *inner = arena_print(arena, "%s.%s", path, key->key);
-        if (!tree_find(stored, key->key) && tree_find(job->run, inner))
-            found = difference(job, NULL, key, inner);
+        if (!tree_find(stored, key->key) && tree_find(run->run_file, inner))
+            found = difference(run, NULL, key, inner);
     }
     return found;
 }
 
-Status saved_require_same(const Job *job, const char *path, H5Reader *reader, const Tree *stored,
+Status saved_require_same(const Run *run, const char *path, H5Reader *reader, const Tree *stored,
                           const char *const *sections) {
     const char *model = h5_read_text_attribute(reader, "/", "model_digest");
     const char *files = h5_has_attribute(reader, "/", "files_digest")
                             ? h5_read_text_attribute(reader, "/", "files_digest")
                             : "";
     TRY(h5_intact(reader, SAVED_ADVICE));
-    bool same_model = strcmp(model, job->model.digest.hex) == 0 ||
-                      strcmp(model, job->model.older_digest.hex) == 0;
+    bool same_model = strcmp(model, run->model.digest.hex) == 0 ||
+                      strcmp(model, run->model.older_digest.hex) == 0;
     const char *changed = same_model ? NULL : "the model has changed";
-    const Tree *now = job_full_settings(job);
+    const Tree *now = run_full_settings(run);
     for (; !changed && *sections; sections++)
         changed =
-            difference(job, tree_find(stored, *sections), tree_find(now, *sections), *sections);
-    if (!changed && strcmp(files, job_files_digest(job)) != 0)
+            difference(run, tree_find(stored, *sections), tree_find(now, *sections), *sections);
+    if (!changed && strcmp(files, run_files_digest(run)) != 0)
         changed = "a file of data, inputs or priors has changed";
     if (changed)
         return BAD_INPUT((Place){path, 0},
@@ -103,20 +103,20 @@ Status saved_require_same(const Job *job, const char *path, H5Reader *reader, co
     return STATUS_OK;
 }
 
-static const char *earlier_path(const Job *job, const char *output, int iterations) {
-    return arena_print(job->arena, "%s.after-%d", output, iterations);
+static const char *earlier_path(const Run *run, const char *output, int iterations) {
+    return arena_print(run->arena, "%s.after-%d", output, iterations);
 }
 
-Status saved_claim_earlier(const Job *job, const char *output, int iterations) {
-    const char *earlier = earlier_path(job, output, iterations);
+Status saved_claim_earlier(const Run *run, const char *output, int iterations) {
+    const char *earlier = earlier_path(run, output, iterations);
     if (comm_any(comm_is_root() && file_exists(earlier)))
         return BAD_INPUT((Place){earlier, 0}, "to go on, the result so far would be kept under "
                                               "this name, which is taken; move this file away");
     return STATUS_OK;
 }
 
-Status saved_keep_earlier(const Job *job, const char *output, int iterations, const char *what) {
-    const char *earlier = earlier_path(job, output, iterations);
+Status saved_keep_earlier(const Run *run, const char *output, int iterations, const char *what) {
+    const char *earlier = earlier_path(run, output, iterations);
     bool moved = !comm_is_root() || file_publish(output, earlier, false);
     TRY(comm_agree(moved ? STATUS_OK
                          : FAILED((Place){earlier, 0}, "cannot keep the earlier %s here: %s", what,

@@ -11,7 +11,7 @@ typedef struct {
     Phase phase; /* that the save interrupts */
 } Saver;
 
-Saver saver_start(const Job *job, const char *output);
+Saver saver_start(const Run *run, const char *output);
 
 /* Collective. Whether to save: once a second, or less often where that would take over 1% of the
  * time. If so, saver_finish must follow the save. */
@@ -20,19 +20,19 @@ void saver_finish(Saver *saver);
 
 /* Removes the checkpoint, and drafts of it that a killed run has left, once the output is written.
  */
-void saver_forget(const Job *job, const char *output);
+void saver_forget(const Run *run, const char *output);
 
 /* The settings that a file holds. */
-Status saved_settings(const Job *job, const char *path, H5Reader *reader, Tree **stored);
+Status saved_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored);
 
 /* Refuses a file whose model, data or `sections` of the settings (which end with NULL) differ. */
-Status saved_require_same(const Job *job, const char *path, H5Reader *reader, const Tree *stored,
+Status saved_require_same(const Run *run, const char *path, H5Reader *reader, const Tree *stored,
                           const char *const *sections);
 
 /* Collective. A finished run of so many iterations that is to go on is kept under another name.
  * The first refuses if that is taken. */
-Status saved_claim_earlier(const Job *job, const char *output, int iterations);
-Status saved_keep_earlier(const Job *job, const char *output, int iterations, const char *what);
+Status saved_claim_earlier(const Run *run, const char *output, int iterations);
+Status saved_keep_earlier(const Run *run, const char *output, int iterations, const char *what);
 
 #define SAVED_ADVICE "delete it, or start again with --force"
 

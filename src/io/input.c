@@ -15,7 +15,7 @@ Status input_read(Arena *arena, const char *path, Place named_at, size_t limit, 
                                             path, text_of_bytes((double)limit).text)
                                 : BAD_INPUT(named_at, "cannot read %s: %s", path, strerror(errno));
     TRY(comm_agree(status));
-    comm_share_bytes(arena, contents);
+    comm_broadcast_bytes(arena, contents);
     return STATUS_OK;
 }
 

@@ -46,24 +46,25 @@ Status output_claim_path(Arena *arena, const Options *options, const char *path)
     return require_free(path, options->force);
 }
 
-Status output_choose_for_root(const Job *job, const char *extension, const char **path) {
-    const Options *options = job->options;
+Status output_choose_for_root(const Run *run, const char *extension, const char **path) {
+    const Options *options = run->options;
     static const char *const files[] = {"priors_from", "data", "data.file", "inputs",
                                         "inputs.file"};
     enum { FILES = sizeof files / sizeof *files };
     const char *inputs[FILES + 3] = {
-        [FILES] = job->run_path, job->model.source.path, options->policy};
+        [FILES] = run->run_path, run->model.source.path, options->policy};
     for (int i = 0; i < FILES; i++) {
         /* `simulate` may well be making the data. */
-        const Tree *named =
-            job->command || !starts_with(files[i], "data") ? tree_find(job->run, files[i]) : NULL;
+        const Tree *named = run->command || !starts_with(files[i], "data")
+                                ? tree_find(run->run_file, files[i])
+                                : NULL;
         inputs[i] =
-            named && named->text ? path_beside(job->arena, job->run_path, named->text) : NULL;
+            named && named->text ? path_beside(run->arena, run->run_path, named->text) : NULL;
     }
     *path = options->output
                 ? options->output
-                : output_named_after(job->arena, job->run_path, options->command, extension);
-    return comm_agree(comm_is_root() ? check_path(job->arena, *path, (Names){FILES + 3, inputs})
+                : output_named_after(run->arena, run->run_path, options->command, extension);
+    return comm_agree(comm_is_root() ? check_path(run->arena, *path, (Names){FILES + 3, inputs})
                                      : STATUS_OK);
 }
 
@@ -86,7 +87,7 @@ static Status require_shared_folder(Arena *arena, const char *path) {
     const char *draft = "";
     TRY(comm_agree(comm_is_root() ? output_start(arena, path, &draft) : STATUS_OK));
     Bytes name = bytes_of(draft);
-    comm_share_bytes(arena, &name);
+    comm_broadcast_bytes(arena, &name);
     int error = wait_for_file(arena, name.data);
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
@@ -104,18 +105,18 @@ static Status require_shared_folder(Arena *arena, const char *path) {
     return status;
 }
 
-Status output_choose(const Job *job, const char *extension, const char **path) {
-    TRY(output_choose_for_root(job, extension, path));
-    return comm_size() > 1 ? require_shared_folder(job->arena, *path) : STATUS_OK;
+Status output_choose(const Run *run, const char *extension, const char **path) {
+    TRY(output_choose_for_root(run, extension, path));
+    return comm_size() > 1 ? require_shared_folder(run->arena, *path) : STATUS_OK;
 }
 
-Status output_require_free(const Job *job, const char *path) {
-    return require_free(path, job->options->force);
+Status output_require_free(const Run *run, const char *path) {
+    return require_free(path, run->options->force);
 }
 
-Status output_claim(const Job *job, const char *extension, const char **path) {
-    TRY(output_choose(job, extension, path));
-    return output_require_free(job, *path);
+Status output_claim(const Run *run, const char *extension, const char **path) {
+    TRY(output_choose(run, extension, path));
+    return output_require_free(run, *path);
 }
 
 Status output_start(Arena *arena, const char *path, const char **draft) {

@@ -6,15 +6,15 @@
 #include "session/run.h"
 
 /* Collective. Chooses the path, and refuses one that is taken, or that some rank cannot write. */
-Status output_claim(const Job *job, const char *extension, const char **path);
+Status output_claim(const Run *run, const char *extension, const char **path);
 
 /* Collective. The same in two parts, for a command that can go on from its own result. */
-Status output_choose(const Job *job, const char *extension, const char **path);
-Status output_require_free(const Job *job, const char *path);
+Status output_choose(const Run *run, const char *extension, const char **path);
+Status output_require_free(const Run *run, const char *path);
 
 /* Collective. output_choose for a file that the root writes alone, in a folder that the other ranks
  * need not see. */
-Status output_choose_for_root(const Job *job, const char *extension, const char **path);
+Status output_choose_for_root(const Run *run, const char *extension, const char **path);
 
 /* NAME.COMMAND.EXTENSION in the current folder, for an input at `path`. */
 const char *output_named_after(Arena *arena, const char *path, const char *command,

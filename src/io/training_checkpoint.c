@@ -47,8 +47,8 @@ static void references_write(H5Writer *writer, const References *references) {
                                .values = references->script});
 }
 
-void checkpoint_write(H5Writer *writer, const Job *job, const Trainer *trainer) {
-    policy_write(writer, job, trainer->policy);
+void checkpoint_write(H5Writer *writer, const Run *run, const Trainer *trainer) {
+    policy_write(writer, run, trainer->policy);
     curve_write(writer, trainer);
     references_write(writer, sweeper_references(trainer->sweeper));
     for (int i = 0; i < AVERAGES; i++)
@@ -64,13 +64,13 @@ void checkpoint_write(H5Writer *writer, const Job *job, const Trainer *trainer) 
                                .values = trainer->adam.square});
 }
 
-Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer) {
+Status checkpoint_save(const Run *run, const char *path, const Trainer *trainer) {
     Reading reading = meter_read();
     Status status = STATUS_OK;
     if (comm_is_root()) {
         Arena arena = {0};
-        H5Writer *writer = h5_create(&arena, job, path, "checkpoint", false);
-        checkpoint_write(writer, job, trainer);
+        H5Writer *writer = h5_create(&arena, run, path, "checkpoint", false);
+        checkpoint_write(writer, run, trainer);
         timing_write(writer, &reading);
         status = h5_finish(writer, true);
         arena_release(&arena);
@@ -78,27 +78,27 @@ Status checkpoint_save(const Job *job, const char *path, const Trainer *trainer)
     return comm_agree(status);
 }
 
-static Status check_same_run(const Job *job, const char *path, H5Reader *reader) {
+static Status check_same_run(const Run *run, const char *path, H5Reader *reader) {
     static const char *const sections[] = {"parameters", "priors",  "actions",
                                            "seed",       "time",    "inputs.interpolate",
                                            "train",      "islands", NULL};
     Tree *stored = NULL;
-    TRY(saved_settings(job, path, reader, &stored));
+    TRY(saved_settings(run, path, reader, &stored));
     /* A setting that is newer than the checkpoint had its default, whichever that is here. */
     Settings earlier;
-    TRY(settings_read(job->arena, stored, &earlier));
-    if (!tree_find(stored, "train.common_noise") && !tree_find(job->run, "train.common_noise"))
-        earlier.train.common_noise = job->settings.train.common_noise;
-    if (earlier.train.iterations < job->settings.train.iterations && !job->options->force)
-        earlier.train.iterations = job->settings.train.iterations;
-    settings_write(job->arena, &earlier, NULL, stored);
-    return saved_require_same(job, path, reader, stored, sections);
+    TRY(settings_read(run->arena, stored, &earlier));
+    if (!tree_find(stored, "train.common_noise") && !tree_find(run->run_file, "train.common_noise"))
+        earlier.train.common_noise = run->settings.train.common_noise;
+    if (earlier.train.iterations < run->settings.train.iterations && !run->options->force)
+        earlier.train.iterations = run->settings.train.iterations;
+    settings_write(run->arena, &earlier, NULL, stored);
+    return saved_require_same(run, path, reader, stored, sections);
 }
 
-static Status restore(const Job *job, const char *path, const char *kind, Trainer *trainer) {
+static Status restore(const Run *run, const char *path, const char *kind, Trainer *trainer) {
     H5Reader *reader = NULL;
-    TRY(h5_open(job->arena, path, kind, &reader));
-    TRY(check_same_run(job, path, reader));
+    TRY(h5_open(run->arena, path, kind, &reader));
+    TRY(check_same_run(run, path, reader));
     TrainerState state = {
         .iteration =
             h5_read_integer(reader, "/training", "iterations", 1, trainer->settings->iterations),
@@ -126,44 +126,44 @@ static Status restore(const Job *job, const char *path, const char *kind, Traine
     return STATUS_OK;
 }
 
-static bool was_jittered(const Job *job, const char *path, const char *kind) {
+static bool was_jittered(const Run *run, const char *path, const char *kind) {
     H5Reader *reader = NULL;
     Tree *stored = NULL;
     if (!comm_any(comm_is_root() && file_exists(path)) ||
-        h5_open(job->arena, path, kind, &reader) != STATUS_OK ||
-        saved_settings(job, path, reader, &stored) != STATUS_OK)
+        h5_open(run->arena, path, kind, &reader) != STATUS_OK ||
+        saved_settings(run, path, reader, &stored) != STATUS_OK)
         return false;
     const Tree *method = tree_find(stored, "train.method");
     return method && tree_is_scalar(method) &&
-           strcmp(method->text, method_names[FILTER_JITTERED]) == 0;
+           strcmp(method->text, method_names[INNER_FILTER_JITTERED]) == 0;
 }
 
-void checkpoint_keep_method(const Job *job, const char *output) {
-    if (!job->options->force && defaults_await_audit(job->run, &job->settings) &&
-        (was_jittered(job, saver_start(job, output).path, "checkpoint") ||
-         was_jittered(job, output, "policy")))
-        tree_put(job->arena, job->run, "train.method",
-                 tree_new(job->arena, TREE_WORD, method_names[FILTER_JITTERED]));
+void checkpoint_keep_method(const Run *run, const char *output) {
+    if (!run->options->force && defaults_await_audit(run->run_file, &run->settings) &&
+        (was_jittered(run, saver_start(run, output).path, "checkpoint") ||
+         was_jittered(run, output, "policy")))
+        tree_put(run->arena, run->run_file, "train.method",
+                 tree_new(run->arena, TREE_WORD, method_names[INNER_FILTER_JITTERED]));
 }
 
-Status checkpoint_resume(const Job *job, const char *path, Trainer *trainer) {
+Status checkpoint_resume(const Run *run, const char *path, Trainer *trainer) {
     if (!comm_any(comm_is_root() && file_exists(path)))
         return STATUS_OK;
-    Status status = restore(job, path, "checkpoint", trainer);
-    return job->options->force ? STATUS_OK : status;
+    Status status = restore(run, path, "checkpoint", trainer);
+    return run->options->force ? STATUS_OK : status;
 }
 
-int checkpoint_shorter_run(const Job *job, const char *path) {
+int checkpoint_shorter_run(const Run *run, const char *path) {
     H5Reader *reader = NULL;
-    if (h5_open(job->arena, path, "policy", &reader) != STATUS_OK ||
-        check_same_run(job, path, reader) != STATUS_OK)
+    if (h5_open(run->arena, path, "policy", &reader) != STATUS_OK ||
+        check_same_run(run, path, reader) != STATUS_OK)
         return 0;
     int done =
-        h5_read_integer(reader, "/training", "iterations", 1, job->settings.train.iterations - 1);
+        h5_read_integer(reader, "/training", "iterations", 1, run->settings.train.iterations - 1);
     h5_read_number(reader, "/training", averages[0].name);
     return h5_intact(reader, SAVED_ADVICE) == STATUS_OK ? done : 0;
 }
 
-Status checkpoint_continue(const Job *job, const char *path, Trainer *trainer) {
-    return restore(job, path, "policy", trainer);
+Status checkpoint_continue(const Run *run, const char *path, Trainer *trainer) {
+    return restore(run, path, "policy", trainer);
 }

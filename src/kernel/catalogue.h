@@ -27,47 +27,47 @@
 #define NK_BOUNDS_KERNELS(X)                                                                       \
     X(episode_bounds, NkBoundsArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_DESIGN_KERNELS(X)                                                                       \
-    X(design_start, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)           \
-    X(design_advance, NkFilterArgs, NK_TRAJECTORIES, args->particles / NK_VECTOR, NK_ANY)          \
-    X(design_learn, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+    X(design_start, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)      \
+    X(design_advance, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles / NK_VECTOR, NK_ANY)     \
+    X(design_learn, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_LINEAR_KERNELS(X)                                                                       \
-    X(linear_step, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+    X(linear_step, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_BELIEF_KERNELS(X)                                                                       \
-    X(belief_step, NkFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+    X(belief_step, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 
 /* For data. A task is a swarm. */
-#define NK_SWARMS (args->model.batch.rows)
-#define NK_SWARM_KERNELS(X)                                                                        \
-    X(swarm_audit, NkSwarmArgs, NK_SWARMS, 1, NK_ANY)                                              \
-    X(swarm_filter, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                               \
-    X(swarm_send, NkTransferArgs, args->count, args->size, args->teams)                            \
-    X(swarm_receive, NkTransferArgs, args->count, args->size, NK_ANY)
-#define NK_VARIED_KERNELS(X)                                                                       \
-    X(swarm_exact, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                                \
-    X(swarm_perturbed, NkSwarmArgs, NK_SWARMS, args->size, args->teams)
-#define NK_RETRACING_KERNELS(X)                                                                    \
-    X(swarm_conditional, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                          \
-    X(swarm_retrace, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                              \
-    X(swarm_density, NkSwarmArgs, NK_SWARMS * args->probes, args->paths, NK_ANY)
+#define NK_FILTERS (args->model.batch.rows)
+#define NK_BOOTSTRAP_KERNELS(X)                                                                    \
+    X(filter_audit, NkFilterBatchArgs, NK_FILTERS, 1, NK_ANY)                                      \
+    X(bootstrap_filter, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                    \
+    X(pack_particles, NkTransferArgs, args->count, args->size, args->teams)                        \
+    X(unpack_particles, NkTransferArgs, args->count, args->size, NK_ANY)
+#define NK_PER_PARTICLE_KERNELS(X)                                                                 \
+    X(exact_likelihood, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                    \
+    X(perturbed_filter, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)
+#define NK_BACKWARD_KERNELS(X)                                                                     \
+    X(conditional_filter, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                  \
+    X(backward_pass, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                       \
+    X(path_density, NkFilterBatchArgs, NK_FILTERS * args->probes, args->paths, NK_ANY)
 #define NK_KALMAN_KERNELS(X)                                                                       \
-    X(kalman_filter, NkSwarmArgs, NK_SWARMS, 1, args->teams)                                       \
-    X(kalman_smooth, NkSwarmArgs, NK_SWARMS, 1, args->teams)                                       \
-    X(kalman_draw, NkSwarmArgs, NK_SWARMS, 1, args->teams)
+    X(kalman_filter, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)                                \
+    X(kalman_smooth, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)                                \
+    X(kalman_draw, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)
 
 #define NK_ENSEMBLE_KERNELS(X)                                                                     \
-    X(ensemble_forecast, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                          \
-    X(ensemble_shift, NkSwarmArgs, NK_SWARMS, args->size, args->teams)                             \
-    X(ensemble_probe, NkSwarmArgs, NK_SWARMS, args->size, args->teams)
+    X(ensemble_forecast, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                   \
+    X(ensemble_shift, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                      \
+    X(ensemble_probe, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)
 
 /* Those of kernel/solo/, which only the CPU compiles. */
-#define NK_SOLO(X, name) X(name, NkSwarmArgs, NK_SWARMS, 1, args->teams)
-#define NK_GUIDED_KERNELS(X) NK_SOLO(X, solo_guided)
-#define NK_TWISTED_KERNELS(X) NK_SOLO(X, solo_twisted) NK_SOLO(X, solo_appraise)
-#define NK_MARGINAL_KERNELS(X) NK_SOLO(X, solo_marginal)
-#define NK_NESTED_KERNELS(X) NK_SOLO(X, solo_nested) NK_SOLO(X, solo_divided)
-#define NK_COUPLED_KERNELS(X) NK_SOLO(X, solo_coupled)
-#define NK_UNBIASED_KERNELS(X) NK_SOLO(X, solo_unbiased)
-#define NK_RESIDUAL_KERNELS(X) NK_SOLO(X, solo_residuals)
+#define NK_CPU_ONLY(X, name) X(name, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)
+#define NK_GUIDED_KERNELS(X) NK_CPU_ONLY(X, guided_filter)
+#define NK_TWISTED_KERNELS(X) NK_CPU_ONLY(X, twisted_filter) NK_CPU_ONLY(X, twist_targets)
+#define NK_RAO_BLACKWELL_KERNELS(X) NK_CPU_ONLY(X, rao_blackwell_filter)
+#define NK_NESTED_KERNELS(X) NK_CPU_ONLY(X, nested_filter) NK_CPU_ONLY(X, divide_conquer_filter)
+#define NK_COUPLED_KERNELS(X) NK_CPU_ONLY(X, coupled_filter)
+#define NK_UNBIASED_KERNELS(X) NK_CPU_ONLY(X, unbiased_smoother)
+#define NK_RESIDUAL_KERNELS(X) NK_CPU_ONLY(X, path_residuals)
 
 #define NK_MODEL_KERNELS(X)                                                                        \
     NK_EPISODE_KERNELS(X)                                                                          \
@@ -75,26 +75,26 @@
     NK_DESIGN_KERNELS(X)                                                                           \
     NK_LINEAR_KERNELS(X)                                                                           \
     NK_BELIEF_KERNELS(X)                                                                           \
-    NK_SWARM_KERNELS(X)                                                                            \
-    NK_VARIED_KERNELS(X)                                                                           \
-    NK_RETRACING_KERNELS(X)                                                                        \
+    NK_BOOTSTRAP_KERNELS(X)                                                                        \
+    NK_PER_PARTICLE_KERNELS(X)                                                                     \
+    NK_BACKWARD_KERNELS(X)                                                                         \
     NK_KALMAN_KERNELS(X)                                                                           \
     NK_ENSEMBLE_KERNELS(X)                                                                         \
     NK_GUIDED_KERNELS(X)                                                                           \
     NK_TWISTED_KERNELS(X)                                                                          \
-    NK_MARGINAL_KERNELS(X)                                                                         \
+    NK_RAO_BLACKWELL_KERNELS(X)                                                                    \
     NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X) NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
 
 /* The same for every model. */
 #define NK_FIXED_KERNELS(X)                                                                        \
-    X(survey, NkSurveyArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)                           \
+    X(weight_statistics, NkWeightStatisticsArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)      \
     X(resample_island, NkResampleArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)                \
-    X(inherit, NkInheritArgs, args->rows, args->bytes / sizeof(uint32_t), NK_ANY)                  \
-    X(transit, NkTransitArgs, args->count, args->bytes / sizeof(uint32_t), NK_ANY)                 \
+    X(copy_ancestors, NkCopyAncestorsArgs, args->rows, args->bytes / sizeof(uint32_t), NK_ANY)     \
+    X(pack_rows, NkPackArgs, args->count, args->bytes / sizeof(uint32_t), NK_ANY)                  \
     X(credit, NkCreditArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)                           \
     X(read_inputs, NkInputArgs, args->count, args->rows, NK_ANY)                                   \
     X(pool, NkPoolArgs, args->rows, args->particles, NK_ANY)                                       \
-    X(act, NkActArgs, nk_runs(args->batch.rows) * args->paths.action_size, NK_RUN, NK_ANY)         \
+    X(act, NkActArgs, nk_chunks(args->batch.rows) * args->paths.action_size, NK_CHUNK, NK_ANY)     \
     X(action_gradient, NkActionGradientArgs, args->steps, args->rows, NK_ANY)                      \
     X(dense_forward, NkDenseArgs, args->rows, args->width, NK_ANY)                                 \
     X(rectifier_backward, NkDenseArgs, args->rows, args->width, NK_ANY)                            \
@@ -106,10 +106,10 @@
     X(transport_deal, NkPushArgs, args->rows, args->seen + args->fields, NK_ANY)                   \
     X(transport_push, NkPushArgs, args->rows, args->fields, NK_ANY)                                \
     X(transport_pull, NkPushArgs, args->rows, args->fields, NK_ANY)                                \
-    X(transport_adam, NkAdamArgs, nk_runs(args->count), NK_RUN, NK_ANY)                            \
-    X(widen, NkWidenArgs, nk_runs(args->count), NK_RUN, NK_ANY)                                    \
-    X(column_peaks, NkColumnArgs, nk_runs(args->columns), NK_RUN, NK_ANY)                          \
-    X(column_totals, NkColumnArgs, nk_runs(args->columns), NK_RUN, NK_ANY)
+    X(transport_adam, NkAdamArgs, nk_chunks(args->count), NK_CHUNK, NK_ANY)                        \
+    X(widen, NkWidenArgs, nk_chunks(args->count), NK_CHUNK, NK_ANY)                                \
+    X(column_peaks, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)                      \
+    X(column_totals, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)
 
 /* The same, for PDEs. A GPU compiles them by themselves. */
 #define NK_SCAN_KERNELS(X)                                                                         \

@@ -20,15 +20,15 @@
 #if NK_WITH_BELIEF
 #include "kernel/design/belief_step.h"
 #endif
-#if NK_WITH_SWARM
+#if NK_WITH_BOOTSTRAP
 #include "kernel/filter/audit.h"
 #include "kernel/filter/bootstrap.h"
 #include "kernel/filter/transfer.h"
 #endif
-#if NK_WITH_VARIED
+#if NK_WITH_PER_PARTICLE
 #include "kernel/filter/per_particle.h"
 #endif
-#if NK_WITH_RETRACING
+#if NK_WITH_BACKWARD
 #include "kernel/filter/conditional.h"
 #endif
 #if NK_WITH_KALMAN
@@ -43,7 +43,7 @@
 #if NK_WITH_TWISTED
 #include "kernel/filter/cpu_only/twisted.h"
 #endif
-#if NK_WITH_MARGINAL
+#if NK_WITH_RAO_BLACKWELL
 #include "kernel/filter/cpu_only/rao_blackwellised.h"
 #endif
 #if NK_WITH_NESTED

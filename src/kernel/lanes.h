@@ -42,24 +42,24 @@ NESTOR_INLINE bool nk_leads(void) {
 /* Consecutive lanes. */
 typedef struct {
     int first, count;
-} NkRun;
+} NkRange;
 
 /* Piece `index` of `total` lanes that are cut into pieces of `length`. */
-NESTOR_INLINE NkRun nk_piece(int index, int length, int total) {
+NESTOR_INLINE NkRange nk_piece(int index, int length, int total) {
     int first = index * length < total ? index * length : total;
-    NkRun run = {first, total - first < length ? total - first : length};
+    NkRange run = {first, total - first < length ? total - first : length};
     return run;
 }
 
 /* A long loop whose lanes are independent is cut into tasks of this many. */
-enum { NK_RUN = 256 };
+enum { NK_CHUNK = 256 };
 
-NESTOR_INLINE int nk_runs(int total) {
-    return (total + NK_RUN - 1) / NK_RUN;
+NESTOR_INLINE int nk_chunks(int total) {
+    return (total + NK_CHUNK - 1) / NK_CHUNK;
 }
 
-NESTOR_INLINE NkRun nk_run(int index, int total) {
-    return nk_piece(index, NK_RUN, total);
+NESTOR_INLINE NkRange nk_chunk(int index, int total) {
+    return nk_piece(index, NK_CHUNK, total);
 }
 
 /* Row `row` of a matrix whose rows hold `length` values. */

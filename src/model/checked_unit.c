@@ -33,7 +33,7 @@ void nk_bad_pointer(const NkCheck *check) {
 #define NK_COPY(fields) ((__typeof__(*(fields))[]){*(fields)})
 #define NK_ENTRY_OPENING(word)
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, NK_COPY)
-#define NK_ENTRY_DRAW(law) nk_host.draw(law)
+#define NK_ENTRY_DRAW(distribution) nk_host.draw(distribution)
 #define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION && (value) == (value))
 #include "kernel/model/inspection.h"
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ARGUMENTS = 128, MOST_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
+enum { MAX_ARGUMENTS = 128, MAX_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
 
 static const char *const dialect_flags[] = {"-std=c17",
                                             /* Errors point at the user's line, not into a macro. */
@@ -28,11 +28,11 @@ static const char *const library_flags[] = {
 /* A command line. It goes to the compiler as it is, through no shell. */
 typedef struct {
     int count;
-    const char *word[MOST_ARGUMENTS];
+    const char *word[MAX_ARGUMENTS];
 } Command;
 
 static void add_words(Command *command, const char *const *words) {
-    while (*words && command->count < MOST_ARGUMENTS - 1)
+    while (*words && command->count < MAX_ARGUMENTS - 1)
         command->word[command->count++] = *words++;
 }
 
@@ -121,7 +121,7 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
         if (ours && errors == 0 && strstr(line, " fatal error: "))
             break; /* a node may have the compiler but not the system's headers */
         if (strstr(line, " error: "))
-            quoting = (!ours || errors == 0) && ++errors <= MOST_ERRORS_SHOWN;
+            quoting = (!ours || errors == 0) && ++errors <= MAX_ERRORS_SHOWN;
         else if (line[0] != ' ')
             quoting = quoting && !ours && strstr(line, " note: ");
         if (quoting)

@@ -28,15 +28,16 @@ static const struct {
     [NESTOR_EXITS] = {"draw_exits", 3, "n, rate, dt", "a whole n >= 0, rates >= 0 and dt >= 0"},
 };
 
-const char *law_text(Arena *arena, NestorLaw law) {
-    const char *text =
-        arena_print(arena, "%s(%s", families[law.family].name, text_of_number(law.a).text);
-    for (int i = 1; i < families[law.family].arity; i++)
-        text = arena_print(arena, "%s, %s", text, text_of_number(i == 1 ? law.b : law.c).text);
+const char *distribution_text(Arena *arena, NestorDistribution distribution) {
+    const char *text = arena_print(arena, "%s(%s", families[distribution.family].name,
+                                   text_of_number(distribution.a).text);
+    for (int i = 1; i < families[distribution.family].arity; i++)
+        text = arena_print(arena, "%s, %s", text,
+                           text_of_number(i == 1 ? distribution.b : distribution.c).text);
     return arena_print(arena, "%s)", text);
 }
 
-const char *law_requirement(Arena *arena, NestorFamily family) {
+const char *distribution_requirement(Arena *arena, NestorFamily family) {
     return arena_print(arena, "%s(%s) needs finite arguments with %s", families[family].name,
                        families[family].arguments, families[family].requirement);
 }
@@ -54,7 +55,8 @@ static Status find_family(Arena *arena, const char *name, Place place, NestorFam
     return STATUS_OK;
 }
 
-Status law_parse(Arena *arena, const char *text, Place place, NestorLaw *law) {
+Status distribution_parse(Arena *arena, const char *text, Place place,
+                          NestorDistribution *distribution) {
     char *name = arena_print(arena, "%s", text + strspn(text, " "));
     char *rest = strchr(name, '(');
     char *close = strrchr(name, ')');
@@ -77,36 +79,36 @@ Status law_parse(Arena *arena, const char *text, Place place, NestorLaw *law) {
     if (count != families[family].arity)
         return BAD_INPUT(place, "%s has %d argument%s; write %s(%s)", text, count,
                          count == 1 ? "" : "s", name, families[family].arguments);
-    *law = nestor_law(family, argument[0], argument[1], argument[2]);
-    if (!nestor_law_valid(*law))
+    *distribution = nestor_distribution(family, argument[0], argument[1], argument[2]);
+    if (!nestor_distribution_valid(*distribution))
         return BAD_INPUT(place, "the prior %s is impossible: %s", text,
-                         law_requirement(arena, family));
+                         distribution_requirement(arena, family));
     return STATUS_OK;
 }
 
-bool law_is_certain(NestorLaw law, double *value) {
-    switch (law.family) {
+bool distribution_is_certain(NestorDistribution distribution, double *value) {
+    switch (distribution.family) {
     case NESTOR_BERNOULLI:
-        *value = law.a;
-        return law.a == 0 || law.a == 1;
+        *value = distribution.a;
+        return distribution.a == 0 || distribution.a == 1;
     case NESTOR_BINOMIAL:
-        *value = law.a * law.b;
-        return law.a == 0 || law.b == 0 || law.b == 1;
+        *value = distribution.a * distribution.b;
+        return distribution.a == 0 || distribution.b == 0 || distribution.b == 1;
     case NESTOR_POISSON:
     case NESTOR_NEGATIVE_BINOMIAL:
         *value = 0;
-        return law.a == 0;
+        return distribution.a == 0;
     case NESTOR_ROUNDED_NORMAL:
-        *value = nestor_round_to_count(law.a);
-        return law.b == 0;
+        *value = nestor_round_to_count(distribution.a);
+        return distribution.b == 0;
     default:
-        *value = nestor_law_point(law);
-        return nestor_law_is_point(law);
+        *value = nestor_distribution_point(distribution);
+        return nestor_distribution_is_point(distribution);
     }
 }
 
 /* The trapezoid rule in u, where position = median + spread sinh(u), which reaches heavy tails. */
-double law_position_entropy(NestorLaw prior) {
+double distribution_position_entropy(NestorDistribution prior) {
     enum { DRAWS = 101, NODES = 1 << 15 };
     double draws[DRAWS];
     NestorStream stream = {0};

@@ -8,18 +8,19 @@
 #include <nestor/detail/distributions.h>
 
 /* Reads "lognormal(0, 0.1)", and refuses impossible arguments. */
-Status law_parse(Arena *arena, const char *text, Place place, NestorLaw *law);
+Status distribution_parse(Arena *arena, const char *text, Place place,
+                          NestorDistribution *distribution);
 
 /* "lognormal(0, 0.1)" */
-const char *law_text(Arena *arena, NestorLaw law);
+const char *distribution_text(Arena *arena, NestorDistribution distribution);
 
 /* "normal(mean, sd) needs a finite mean and sd >= 0" */
-const char *law_requirement(Arena *arena, NestorFamily family);
+const char *distribution_requirement(Arena *arena, NestorFamily family);
 
 /* Whether the law has only one possible value, and that value. */
-bool law_is_certain(NestorLaw law, double *value);
+bool distribution_is_certain(NestorDistribution distribution, double *value);
 
 /* The entropy of a prior in its unconstrained coordinate, or NaN if quadrature cannot find it. */
-double law_position_entropy(NestorLaw prior);
+double distribution_position_entropy(NestorDistribution prior);
 
 #endif

@@ -8,7 +8,7 @@ static const char *circumstances(Arena *arena, const Problem *problem, const NkF
     const char *text = problem->record
                            ? arena_print(arena, "at t = %.10g", fault->time)
                            : arena_print(arena, "at step %d (t = %g)", fault->step, fault->time);
-    const Record *record = fault->block == NK_OBSERVE ? problem->record : NULL;
+    const TimeSeries *record = fault->block == NK_OBSERVE ? problem->record : NULL;
     for (int i = 0; record && i < record->seen_size; i++) {
         if (!isnan(NK_ROW(record->seen, fault->step, record->seen_size)[i]))
             continue;
@@ -64,36 +64,37 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
                          "%s; combine the two%s",
                          block, way_out(problem));
     default:
-        return FAILED(place, "invalid arguments in %s %s; %s", law_text(arena, fault->law), when,
-                      law_requirement(arena, fault->law.family));
+        return FAILED(place, "invalid arguments in %s %s; %s",
+                      distribution_text(arena, fault->distribution), when,
+                      distribution_requirement(arena, fault->distribution.family));
     }
 }
 
 static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFault *fault) {
-    const Record *record = problem->record;
+    const TimeSeries *record = problem->record;
     const char *what = "this row";
     if (fault->field >= 0)
         what = arena_print(
             arena, "%s = %s", model_seen(problem->model)->elements.name[fault->field],
             text_of_number(NK_ROW(record->seen, fault->step, record->seen_size)[fault->field])
                 .text);
-    const char *law =
-        fault->line
-            ? arena_print(arena, "; one particle had %s, at %s:%d", law_text(arena, fault->law),
-                          problem->model->source.path, fault->line)
+    const char *distribution =
+        fault->line ? arena_print(arena, "; one particle had %s, at %s:%d",
+                                  distribution_text(arena, fault->distribution),
+                                  problem->model->source.path, fault->line)
         : fault->field >= 0 && fault->block == NK_OBSERVE &&
                 fault->value == NK_ROW(record->seen, fault->step, record->seen_size)[fault->field]
             ? "; for one particle OBSERVE did not sample it, so it cannot have been seen"
             : "";
     return FAILED((Place){record->path, record->origin[fault->step].line},
                   "no particle explains %s at t = %.10g%s", what, record->row[fault->step].time,
-                  law);
+                  distribution);
 }
 
 /* The model and a row of the data do not go together. */
 static Status explain_mismatch(const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
-    const Record *record = problem->record;
+    const TimeSeries *record = problem->record;
     Place observe = model_place(model, model->block_line[NK_OBSERVE]);
     int line = record->origin[fault->step].line;
     if (fault->kind == NK_FAULT_ACTION_REPLACED)
@@ -164,7 +165,7 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
     const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
     const char *block = model_block_name(fault->block);
     const char *when = circumstances(arena, problem, fault);
-    const char *law = fault->line ? law_text(arena, fault->law) : block;
+    const char *distribution = fault->line ? distribution_text(arena, fault->distribution) : block;
     const char *unknown =
         (!problem->record || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) && model_hides_state(model)
             ? "the hidden state or an unknown parameter"
@@ -219,9 +220,9 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
         return FAILED(place,
                       "%s gave %s = %s %s; check its formulas over the priors and the "
                       "actions' ranges",
-                      law, field, text_of_number(fault->value).text, when);
+                      distribution, field, text_of_number(fault->value).text, when);
     default:
-        return FAILED(place, "%s has no usable density for %s = %s %s", law, field,
+        return FAILED(place, "%s has no usable density for %s = %s %s", distribution, field,
                       text_of_number(fault->value).text, when);
     }
 }

@@ -13,7 +13,8 @@ static volatile double nk_sink;
     __builtin_memcpy((double[NK_OBSERVATION_SIZE]){0}, fields, sizeof(double[NK_OBSERVATION_SIZE]))
 #define NK_ENTRY_OPENING(word)
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NULL, NK_COPY)
-#define NK_ENTRY_DRAW(law) (nk_sink = nk_opaque(0, (law).a, (law).b, (law).c))
+#define NK_ENTRY_DRAW(distribution)                                                                \
+    (nk_sink = nk_opaque(0, (distribution).a, (distribution).b, (distribution).c))
 #define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION)
 #include "kernel/model/inspection.h"
 

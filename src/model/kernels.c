@@ -30,7 +30,7 @@ static Target own_target(void) {
 #endif
 
 Target kernels_common_target(void) {
-    return (Target)comm_least((int)own_target());
+    return (Target)comm_allreduce_min((int)own_target());
 }
 
 Status kernels_target_of(Arena *arena, const char *cpu, Target *target) {
@@ -48,7 +48,7 @@ const char *kernels_target_name(Target target) {
 }
 
 static bool is_for_data(const Recipe *recipe) {
-    return strstr(recipe->shape, "NK_WITH_SWARM 1");
+    return strstr(recipe->shape, "NK_WITH_BOOTSTRAP 1");
 }
 
 /* A note in column 5 is about one of the outermost loops of a function. */

@@ -37,10 +37,10 @@ static Status open_bytes(Arena *arena, Bytes bytes, void **handle) {
     return STATUS_OK;
 }
 
-static double draw_aside(NestorLaw law) {
+static double draw_aside(NestorDistribution distribution) {
     static _Thread_local uint32_t draws;
     NestorStream stream = nestor_stream(draws++, 0, (NestorRandomBlock){0});
-    return nestor_law_valid(law) ? nestor_random(&stream, law) : NAN;
+    return nestor_distribution_valid(distribution) ? nestor_random(&stream, distribution) : NAN;
 }
 
 /* See kernel/model/watch_args.h and kernel/model/watched_blocks.h. */
@@ -80,11 +80,11 @@ static Status try_to_load(Arena *arena, const Recipe *recipe, int rejected, Libr
     Build *build = &library->build;
     *may_retry = false;
     TRY(comm_agree(comm_is_root() ? cache_build_after(arena, recipe, rejected, build) : STATUS_OK));
-    comm_share((char *)build + offsetof(Build, fresh), BUILD_PLAIN_BYTES);
+    comm_broadcast((char *)build + offsetof(Build, fresh), BUILD_PLAIN_BYTES);
     /* An entry's library lies at any address, and ELF's tables must be aligned. */
     if (comm_is_root())
         build->library.data = arena_copy(arena, build->library.data, build->library.size);
-    comm_share_bytes(arena, &build->library);
+    comm_broadcast_bytes(arena, &build->library);
     *may_retry = !build->fresh;
     return comm_agree(open_bytes(arena, build->library, &library->handle));
 }

@@ -5,7 +5,7 @@
 #include "kernel/model/joint_prior.h"
 
 typedef struct {
-    NestorLaw support;
+    NestorDistribution support;
     int count, training; /* the first `training` draws are not held out */
     const double *value; /* [count] */
     double efficiency;   /* the share of the draws that are distinct */

@@ -17,12 +17,12 @@ const Group *model_seen(const Model *model) {
     return model->block_line[NK_OBSERVE] ? &model->observation : &model->state;
 }
 
-NkRun group_find(const Group *group, const char *name) {
+NkRange group_find(const Group *group, const char *name) {
     int field = names_find(group->fields, name);
     int element = names_find(group->elements, name);
     return field >= 0
-               ? (NkRun){group->offset[field], group->offset[field + 1] - group->offset[field]}
-               : (NkRun){element, element >= 0};
+               ? (NkRange){group->offset[field], group->offset[field + 1] - group->offset[field]}
+               : (NkRange){element, element >= 0};
 }
 
 bool model_is_weight(const Model *model, int element) {
@@ -64,9 +64,8 @@ static Status read_group(Arena *arena, const Model *model, const NkOutline *outl
                              "'%s' is not a field; write a name in ASCII letters, digits "
                              "and _, or an array such as level[40]",
                              written);
-        if (elements > (size_t)(MODEL_MOST_ELEMENTS - offset[i]))
-            return BAD_INPUT(place, "a declaration may hold at most %d values",
-                             MODEL_MOST_ELEMENTS);
+        if (elements > (size_t)(MODEL_MAX_ELEMENTS - offset[i]))
+            return BAD_INPUT(place, "a declaration may hold at most %d values", MODEL_MAX_ELEMENTS);
         fields[i] = arena_copy(arena, written, length);
         offset[i + 1] = offset[i] + (int)elements;
     }
@@ -162,7 +161,7 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     if (comm_is_root())
         model->older_digest =
             build_model_digest(source, headers_outside_c_include_path(arena, model->headers));
-    comm_share(&model->older_digest, sizeof model->older_digest);
+    comm_broadcast(&model->older_digest, sizeof model->older_digest);
     source->toolchain = digest_more(source->toolchain, bytes_of(library->build.system.hex));
     return STATUS_OK;
 }

@@ -6,7 +6,7 @@
 #include "model/cache.h"
 #include "model/outline.h"
 
-enum { MODEL_MOST_ELEMENTS = NK_MOST_ELEMENTS }; /* in one declaration */
+enum { MODEL_MAX_ELEMENTS = NK_MAX_ELEMENTS }; /* in one declaration */
 
 /* One declaration. An array is one field and many elements. */
 typedef struct {
@@ -57,7 +57,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model);
 const Group *model_seen(const Model *model);
 
 /* The elements of a field, or the one element, of this name; none if there is no such. */
-NkRun group_find(const Group *group, const char *name);
+NkRange group_find(const Group *group, const char *name);
 
 /* Whether a parameter element is a weight of some GP. */
 bool model_is_weight(const Model *model, int element);

@@ -18,12 +18,12 @@ typedef struct {
     const char *function; /* its block's */
 } NkFactorOutline;
 
-enum { NK_MOST_AXES = 3, NK_MOST_ELEMENTS = 4096 };
+enum { NK_MAX_AXES = 3, NK_MAX_ELEMENTS = 4096 };
 
 /* Exported as nk_function_NAME for each GP. */
 typedef struct {
     int line, axes;
-    double range[2 * NK_MOST_AXES]; /* each axis's low and high */
+    double range[2 * NK_MAX_AXES]; /* each axis's low and high */
     double (*evaluate)(const double *parameters, const double *at);
 } NkFunctionOutline;
 

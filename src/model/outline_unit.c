@@ -87,10 +87,11 @@ __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FL
 /* The blocks are compiled here but never run. Their structs may be undeclared, so a copy is as
  * large as any can be. */
 #define NK_COPY(fields)                                                                            \
-    __builtin_memcpy((double[NK_MOST_ELEMENTS]){0}, fields, sizeof(double[NK_MOST_ELEMENTS]))
+    __builtin_memcpy((double[NK_MAX_ELEMENTS]){0}, fields, sizeof(double[NK_MAX_ELEMENTS]))
 #define NK_ENTRY_OPENING(word) NK_MARK_##word
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(nk_context_of_##word(NESTOR_CONTEXT), )
-#define NK_ENTRY_DRAW(law) nk_opaque(0, (law).a, (law).b, (law).c)
+#define NK_ENTRY_DRAW(distribution)                                                                \
+    nk_opaque(0, (distribution).a, (distribution).b, (distribution).c)
 #define NK_ENTRY_KEEPS(context, value) false
 #include "kernel/model/inspection.h"
 

@@ -43,8 +43,8 @@ bool problem_can_score(const Problem *problem) {
            problem->model->block_line[NK_OBSERVE];
 }
 
-size_t problem_cloud_length(const Problem *problem, int particles) {
-    return nk_cloud_length(problem_hidden_size(problem), problem->unknowns, particles);
+size_t problem_inner_set_length(const Problem *problem, int particles) {
+    return nk_inner_set_length(problem_hidden_size(problem), problem->unknowns, particles);
 }
 
 static const char *kernel_shape(Arena *arena, unsigned kernels) {
@@ -136,7 +136,7 @@ static NkJoint upload_joint(Memory *memory, NkJoint joint) {
         memory_upload(memory, joint.mixture.offset, components * count, sizeof(double))};
     return (NkJoint){joint.count,
                      memory_upload(memory, joint.member, count, sizeof(int)),
-                     memory_upload(memory, joint.support, count, sizeof(NestorLaw)),
+                     memory_upload(memory, joint.support, count, sizeof(NestorDistribution)),
                      memory_upload(memory, joint.root, count * count, sizeof(double)),
                      memory_upload(memory, joint.marginal, count, sizeof(NkSpline)),
                      mixture};
@@ -161,7 +161,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                         memory_upload(memory, problem->parameters,
                                       (size_t)model->params.elements.count, sizeof(double)),
                     .prior = memory_upload(memory, problem->prior, (size_t)problem->unknowns,
-                                           sizeof(NestorLaw)),
+                                           sizeof(NestorDistribution)),
                     .is_target = memory_upload(memory, problem->is_target,
                                                (size_t)problem->unknowns, sizeof(int)),
                     .kept = memory_upload(memory, problem_kept_fields(memory->arena, model),

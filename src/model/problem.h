@@ -7,7 +7,7 @@
 #include "model/model.h"
 #include "model/time_series.h"
 
-enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
+enum { PROBLEM_MAX_UNKNOWNS = 256, PROBLEM_MAX_SUBSTEPS = 1000000 };
 
 /* The groups of kernels in kernel/catalogue.h that only some problems need. */
 #define PROBLEM_KERNEL_GROUPS(X)                                                                   \
@@ -16,25 +16,25 @@ enum { PROBLEM_MOST_UNKNOWNS = 256, PROBLEM_MOST_SUBSTEPS = 1000000 };
     X(DESIGN)                                                                                      \
     X(LINEAR)                                                                                      \
     X(BELIEF)                                                                                      \
-    X(SWARM)                                                                                       \
-    X(VARIED)                                                                                      \
-    X(RETRACING)                                                                                   \
+    X(BOOTSTRAP)                                                                                   \
+    X(PER_PARTICLE)                                                                                \
+    X(BACKWARD)                                                                                    \
     X(KALMAN)                                                                                      \
-    X(ENSEMBLE) X(GUIDED) X(TWISTED) X(MARGINAL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
+    X(ENSEMBLE) X(GUIDED) X(TWISTED) X(RAO_BLACKWELL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
 enum {
     KERNELS_BOUNDS = 1,
     KERNELS_DESIGN = 2,
     KERNELS_LINEAR = 4,
     KERNELS_BELIEF = 8,
-    KERNELS_SWARM = 16,
-    KERNELS_VARIED = 32,
-    KERNELS_RETRACING = 64,
+    KERNELS_BOOTSTRAP = 16,
+    KERNELS_PER_PARTICLE = 32,
+    KERNELS_BACKWARD = 64,
     KERNELS_KALMAN = 128,
     KERNELS_EPISODE = 256,
     KERNELS_ENSEMBLE = 1 << 9,
     KERNELS_GUIDED = 1 << 10, /* this and the later ones are for the CPU alone */
     KERNELS_TWISTED = 1 << 11,
-    KERNELS_MARGINAL = 1 << 12,
+    KERNELS_RAO_BLACKWELL = 1 << 12,
     KERNELS_NESTED = 1 << 13,
     KERNELS_COUPLED = 1 << 14,
     KERNELS_UNBIASED = 1 << 15,
@@ -44,16 +44,16 @@ enum {
 
 typedef struct {
     const Model *model;
-    double *parameters;   /* [params elements] for an unknown, NaN or its true value */
-    int unknowns;         /* parameter elements that are drawn from a prior */
-    int *unknown_place;   /* [unknowns] rising indices into `parameters` */
-    NestorLaw *prior;     /* [unknowns] */
-    int *is_target;       /* [unknowns] whether information about it counts */
-    NkActionRange *range; /* [action elements] */
-    NkJoint joint;        /* on the host, as are the covariates */
+    double *parameters;        /* [params elements] for an unknown, NaN or its true value */
+    int unknowns;              /* parameter elements that are drawn from a prior */
+    int *unknown_place;        /* [unknowns] rising indices into `parameters` */
+    NestorDistribution *prior; /* [unknowns] */
+    int *is_target;            /* [unknowns] whether information about it counts */
+    NkActionRange *range;      /* [action elements] */
+    NkJoint joint;             /* on the host, as are the covariates */
     JointQuality joint_quality;
     NkCovariates covariates;
-    const Record *record; /* NULL for episodes */
+    const TimeSeries *record; /* NULL for episodes */
     double start, interval;
     bool timed;          /* an action chooses the interval */
     int interval_action; /* that action */
@@ -91,7 +91,7 @@ bool problem_has_nuisance(const Problem *problem);
 /* Whether what is seen at a step comes from one call of a block, and so can have a density. */
 bool problem_can_score(const Problem *problem);
 
-size_t problem_cloud_length(const Problem *problem, int particles);
+size_t problem_inner_set_length(const Problem *problem, int particles);
 
 /* The text of model_shape.h. The kernels depend on the model, on which parameters are unknown and
  * on the priors' families; every number of the run file is passed in at run time. */

@@ -246,32 +246,34 @@ static NkSymbol draw_symbol(int line) {
 }
 
 /* Each symbol is given a number that is unlike any other's. */
-static NestorLaw generic_law(const NkSymbolicLaw *law) {
+static NestorDistribution generic_distribution(const NkSymbolicDistribution *distribution) {
     double argument[3];
     for (int i = 0; i < 3; i++)
-        argument[i] = law->argument[i].tag ? 1 + nestor_long_unit(symbol_hash(0, law->argument[i]))
-                                           : law->argument[i].value;
-    return nestor_law(law->family, argument[0], argument[1], argument[2]);
+        argument[i] = distribution->argument[i].tag
+                          ? 1 + nestor_long_unit(symbol_hash(0, distribution->argument[i]))
+                          : distribution->argument[i].value;
+    return nestor_distribution(distribution->family, argument[0], argument[1], argument[2]);
 }
 
-static NkSymbol sampled_value(size_t field, const NkSymbolicLaw *law, bool random) {
+static NkSymbol sampled_value(size_t field, const NkSymbolicDistribution *distribution,
+                              bool random) {
     const Symbolic *symbolic = current->symbolic;
-    NkSymbol location = law->argument[law->family == NESTOR_STUDENT_T];
+    NkSymbol location = distribution->argument[distribution->family == NESTOR_STUDENT_T];
     if (!isnan(symbolic->given[field].value))
         return symbolic->given[field];
-    if (!random && law->family != NESTOR_LOGNORMAL)
+    if (!random && distribution->family != NESTOR_LOGNORMAL)
         return location;
     if (!random)
         return location.tag ? apply(NK_OF_exp, location, symbol_number(0))
                             : symbol_number(exp(location.value));
-    Form form = !symbolic->linear[field]          ? FORM_CONSTANT
-                : law->family == NESTOR_NORMAL    ? FORM_AFFINE
-                : law->family == NESTOR_LOGNORMAL ? FORM_EXPONENTIAL
-                                                  : FORM_NONLINEAR;
+    Form form = !symbolic->linear[field]                   ? FORM_CONSTANT
+                : distribution->family == NESTOR_NORMAL    ? FORM_AFFINE
+                : distribution->family == NESTOR_LOGNORMAL ? FORM_EXPONENTIAL
+                                                           : FORM_NONLINEAR;
     return symbol_variable(form, FROM_NOISE, -2, (int)field);
 }
 
-static NkSymbol sample_symbol(size_t field, const NkSymbolicLaw *law, int line) {
+static NkSymbol sample_symbol(size_t field, const NkSymbolicDistribution *distribution, int line) {
     Explorer *explorer = current;
     if (field >= (size_t)explorer->fields) {
         note_flaw(NESTOR_NOT_A_FIELD, line);
@@ -279,8 +281,9 @@ static NkSymbol sample_symbol(size_t field, const NkSymbolicLaw *law, int line) 
     }
     if (explorer->site[field].line)
         note_flaw(NESTOR_SAMPLED_TWICE, line);
-    bool random = !nestor_law_is_point(generic_law(law));
-    explorer->site[field] = (SymbolicSite){line, *law, sampled_value(field, law, random), random};
+    bool random = !nestor_distribution_is_point(generic_distribution(distribution));
+    explorer->site[field] =
+        (SymbolicSite){line, *distribution, sampled_value(field, distribution, random), random};
     return explorer->site[field].value;
 }
 
@@ -311,9 +314,10 @@ static bool follow_path(Explorer *explorer, NkBlock block, int number) {
 static void name_path(Explorer *explorer) {
     uint64_t name = explorer->path.name;
     for (int i = 0; i < explorer->fields; i++) {
-        name = mix(symbol_hash(name, explorer->path.field[i]), explorer->site[i].law.family);
+        name =
+            mix(symbol_hash(name, explorer->path.field[i]), explorer->site[i].distribution.family);
         for (int j = 0; explorer->site[i].line && j < 3; j++)
-            name = symbol_hash(name, explorer->site[i].law.argument[j]);
+            name = symbol_hash(name, explorer->site[i].distribution.argument[j]);
     }
     explorer->path.name = name;
 }

@@ -41,7 +41,7 @@ uint64_t symbol_hash(uint64_t hash, NkSymbol symbol);
 /* One `sample` of a field. */
 typedef struct {
     int line; /* 0 if there was none */
-    NkSymbolicLaw law;
+    NkSymbolicDistribution distribution;
     NkSymbol value;
     bool random; /* the distribution is not known to be a point */
 } SymbolicSite;

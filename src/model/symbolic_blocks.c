@@ -74,11 +74,11 @@ bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost
 
 void symbolic_blocks_set_row(const SymbolicBlocks *blocks, const Problem *problem, int row,
                              int substep) {
-    const Record *record = problem->record;
+    const TimeSeries *record = problem->record;
     int inputs = problem->model->input.elements.count;
-    NkRow own = record->row[row];
+    NkTimePoint own = record->row[row];
     double time = substep == own.substeps ? own.time : record->row[row - 1].time + substep * own.dt;
-    double input[MODEL_MOST_ELEMENTS];
+    double input[MODEL_MAX_ELEMENTS];
     NkCovariates table = problem->covariates;
     if (inputs > 0)
         nk_interpolate(&(NkCovariates){own.knots, table.hold, table.time + own.first_knot,

@@ -223,30 +223,30 @@ NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
 #define fopen(...) (nk_call->host->escape((NkSymbol){0, 0}), (FILE *)NULL)
 
 /* A distribution that is missing here does not compile, and so nothing is proved of its model. */
-#define NK_LAW(family, ...) nk_law(NESTOR_##family, (NkReal[3]){__VA_ARGS__})
-#define nk_law_normal(...) NK_LAW(NORMAL, __VA_ARGS__)
-#define nk_law_lognormal(...) NK_LAW(LOGNORMAL, __VA_ARGS__)
-#define nk_law_uniform(...) NK_LAW(UNIFORM, __VA_ARGS__)
-#define nk_law_student_t(...) NK_LAW(STUDENT_T, __VA_ARGS__)
-#define nk_law_laplace(...) NK_LAW(LAPLACE, __VA_ARGS__)
-#define nk_law_exponential(...) NK_LAW(EXPONENTIAL, __VA_ARGS__)
-#define nk_law_gamma(...) NK_LAW(GAMMA, __VA_ARGS__)
-#define nk_law_beta(...) NK_LAW(BETA, __VA_ARGS__)
-#define nk_law_half_normal(...) NK_LAW(HALF_NORMAL, __VA_ARGS__)
-#define nk_law_bernoulli(...) NK_LAW(BERNOULLI, __VA_ARGS__)
-#define nk_law_binomial(...) NK_LAW(BINOMIAL, __VA_ARGS__)
-#define nk_law_poisson(...) NK_LAW(POISSON, __VA_ARGS__)
-#define nk_law_negative_binomial(...) NK_LAW(NEGATIVE_BINOMIAL, __VA_ARGS__)
-#define nk_law_rounded_normal(...) NK_LAW(ROUNDED_NORMAL, __VA_ARGS__)
+#define NK_DISTRIBUTION(family, ...) nk_distribution(NESTOR_##family, (NkReal[3]){__VA_ARGS__})
+#define nk_distribution_normal(...) NK_DISTRIBUTION(NORMAL, __VA_ARGS__)
+#define nk_distribution_lognormal(...) NK_DISTRIBUTION(LOGNORMAL, __VA_ARGS__)
+#define nk_distribution_uniform(...) NK_DISTRIBUTION(UNIFORM, __VA_ARGS__)
+#define nk_distribution_student_t(...) NK_DISTRIBUTION(STUDENT_T, __VA_ARGS__)
+#define nk_distribution_laplace(...) NK_DISTRIBUTION(LAPLACE, __VA_ARGS__)
+#define nk_distribution_exponential(...) NK_DISTRIBUTION(EXPONENTIAL, __VA_ARGS__)
+#define nk_distribution_gamma(...) NK_DISTRIBUTION(GAMMA, __VA_ARGS__)
+#define nk_distribution_beta(...) NK_DISTRIBUTION(BETA, __VA_ARGS__)
+#define nk_distribution_half_normal(...) NK_DISTRIBUTION(HALF_NORMAL, __VA_ARGS__)
+#define nk_distribution_bernoulli(...) NK_DISTRIBUTION(BERNOULLI, __VA_ARGS__)
+#define nk_distribution_binomial(...) NK_DISTRIBUTION(BINOMIAL, __VA_ARGS__)
+#define nk_distribution_poisson(...) NK_DISTRIBUTION(POISSON, __VA_ARGS__)
+#define nk_distribution_negative_binomial(...) NK_DISTRIBUTION(NEGATIVE_BINOMIAL, __VA_ARGS__)
+#define nk_distribution_rounded_normal(...) NK_DISTRIBUTION(ROUNDED_NORMAL, __VA_ARGS__)
 
-NESTOR_OUTLINE NkSymbolicLaw nk_law(NestorFamily family, const NkReal *argument) {
-    return (NkSymbolicLaw){family,
-                           {nk_unbox(argument[0]), nk_unbox(argument[1]), nk_unbox(argument[2])}};
+NESTOR_OUTLINE NkSymbolicDistribution nk_distribution(NestorFamily family, const NkReal *argument) {
+    return (NkSymbolicDistribution){
+        family, {nk_unbox(argument[0]), nk_unbox(argument[1]), nk_unbox(argument[2])}};
 }
 
-NESTOR_OUTLINE void nk_sample(NkReal *target, NkSymbolicLaw law, int line) {
+NESTOR_OUTLINE void nk_sample(NkReal *target, NkSymbolicDistribution distribution, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)nk_call->fields) / sizeof *target;
-    *target = nk_box(nk_call->host->sample(field, &law, line));
+    *target = nk_box(nk_call->host->sample(field, &distribution, line));
 }
 
 NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
@@ -254,8 +254,8 @@ NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
         out[i] = nk_box(nk_call->host->draw(line));
 }
 
-#define sample(field, law) nk_sample(&(field), nk_law_##law, __LINE__)
-#define draw(law) (nk_law_##law, nk_box((nk_call->host->draw)(__LINE__)))
+#define sample(field, distribution) nk_sample(&(field), nk_distribution_##distribution, __LINE__)
+#define draw(distribution) (nk_distribution_##distribution, nk_box((nk_call->host->draw)(__LINE__)))
 #define factor(log_density) (nk_call->host->factor)(nk_unbox(log_density), __LINE__, __COUNTER__)
 #define draw_exits(n, k, rates, dt, out) nk_draw_exits(k, out, __LINE__)
 

@@ -1,15 +1,15 @@
 #include "model/time_series.h"
 
-void record_allocate(Arena *arena, Record *record, int rows) {
+void time_series_allocate(Arena *arena, TimeSeries *record, int rows) {
     record->rows = 0;
-    record->row = ARENA_NEW(arena, NkRow, rows);
+    record->row = ARENA_NEW(arena, NkTimePoint, rows);
     record->origin = ARENA_NEW(arena, RowOrigin, rows);
     record->seen = ARENA_NEW(arena, double, (size_t)rows *(size_t)record->seen_size);
     record->action = ARENA_NEW(arena, double, (size_t)rows *(size_t)record->action_size);
 }
 
-void record_append(Record *record, NkRow row, RowOrigin origin, const double *seen,
-                   const double *action) {
+void time_series_append(TimeSeries *record, NkTimePoint row, RowOrigin origin, const double *seen,
+                        const double *action) {
     int index = record->rows++;
     row.blank |= !seen;
     for (int i = 0; i < record->seen_size; i++)
@@ -20,50 +20,50 @@ void record_append(Record *record, NkRow row, RowOrigin origin, const double *se
     record->origin[index] = origin;
 }
 
-int record_data_rows(const Record *record) {
+int time_series_data_rows(const TimeSeries *record) {
     int rows = 0;
     for (int i = 0; i < record->rows; i++)
         rows += record->origin[i].kind == ROW_DATA;
     return rows;
 }
 
-double record_longest_step(const Record *record) {
+double time_series_longest_step(const TimeSeries *record) {
     double longest = 0;
     for (int i = 0; i < record->rows; i++)
         longest = fmax(longest, record->row[i].dt);
     return longest;
 }
 
-double record_moves(const Record *record) {
+double time_series_moves(const TimeSeries *record) {
     double moves = 0;
     for (int i = 0; i < record->rows; i++)
         moves += fmax(record->row[i].substeps, 1);
     return moves;
 }
 
-Record record_by_move(Arena *arena, const Record *record) {
-    Record fine = *record;
-    record_allocate(arena, &fine, (int)record_moves(record));
+TimeSeries time_series_by_move(Arena *arena, const TimeSeries *record) {
+    TimeSeries fine = *record;
+    time_series_allocate(arena, &fine, (int)time_series_moves(record));
     for (int i = 0; i < record->rows; i++) {
         const double *action = NK_ROW(record->action, i, record->action_size);
-        NkRow row = record->row[i];
+        NkTimePoint row = record->row[i];
         row.substeps = row.substeps > 0;
         for (int substep = 1; substep < record->row[i].substeps; substep++) {
             row.time = record->row[i - 1].time + substep * row.dt;
-            record_append(&fine, row, (RowOrigin){ROW_HIDDEN, 0, record->origin[i].series}, NULL,
-                          action);
+            time_series_append(&fine, row, (RowOrigin){ROW_HIDDEN, 0, record->origin[i].series},
+                               NULL, action);
             row.restarts = false;
         }
         row.time = record->row[i].time;
-        record_append(&fine, row, record->origin[i], NK_ROW(record->seen, i, record->seen_size),
-                      action);
+        time_series_append(&fine, row, record->origin[i],
+                           NK_ROW(record->seen, i, record->seen_size), action);
     }
     return fine;
 }
 
-Record record_halved(Arena *arena, const Record *record) {
-    Record fine = *record;
-    fine.row = ARENA_NEW(arena, NkRow, record->rows);
+TimeSeries time_series_halved(Arena *arena, const TimeSeries *record) {
+    TimeSeries fine = *record;
+    fine.row = ARENA_NEW(arena, NkTimePoint, record->rows);
     for (int i = 0; i < record->rows; i++) {
         fine.row[i] = record->row[i];
         fine.row[i].substeps *= fine.row[i].dt > 0 ? 2 : 1;
@@ -75,9 +75,10 @@ Record record_halved(Arena *arena, const Record *record) {
 /* The splits follow the golden ratio's sequence. No piece is twice as long as those before it, so
  * an event at the start of a step that is written `fabs(t - t0) < dt / 2` still happens once. A
  * gap of several steps gets equal thirds, so that such an event may come at any time in it. */
-Record record_split_unevenly(Arena *arena, const Record *record) {
-    Record fine = *record;
-    fine.row = (NkRow *)arena_copy(arena, record->row, (size_t)record->rows * sizeof *record->row);
+TimeSeries time_series_split_unevenly(Arena *arena, const TimeSeries *record) {
+    TimeSeries fine = *record;
+    fine.row =
+        (NkTimePoint *)arena_copy(arena, record->row, (size_t)record->rows * sizeof *record->row);
     for (int i = 0; i < record->rows; i++) {
         if (fine.row[i].dt == 0)
             continue;
@@ -104,25 +105,25 @@ int covariates_cuts(const NkCovariates *inputs, double from, double to, double d
     return inside ? knots : 0;
 }
 
-static int cuts_before(const Record *record, const NkCovariates *inputs, int index) {
-    NkRow row = record->row[index];
+static int cuts_before(const TimeSeries *record, const NkCovariates *inputs, int index) {
+    NkTimePoint row = record->row[index];
     return row.dt > 0 ? covariates_cuts(inputs, record->row[index - 1].time, row.time, row.dt) : 0;
 }
 
-double record_count_cuts(const Record *record, const NkCovariates *inputs) {
+double time_series_count_cuts(const TimeSeries *record, const NkCovariates *inputs) {
     double cuts = 0;
     for (int i = 0; i < record->rows; i++)
         cuts += cuts_before(record, inputs, i);
     return cuts;
 }
 
-Record record_cut(Arena *arena, const Record *record, const NkCovariates *inputs) {
-    Record fine = *record;
-    fine.cuts = (int)record_count_cuts(record, inputs);
-    record_allocate(arena, &fine, record->rows + fine.cuts);
+TimeSeries time_series_cut(Arena *arena, const TimeSeries *record, const NkCovariates *inputs) {
+    TimeSeries fine = *record;
+    fine.cuts = (int)time_series_count_cuts(record, inputs);
+    time_series_allocate(arena, &fine, record->rows + fine.cuts);
     for (int i = 0; i < record->rows; i++) {
         const double *action = NK_ROW(record->action, i, record->action_size);
-        NkRow row = record->row[i];
+        NkTimePoint row = record->row[i];
         int cuts = cuts_before(record, inputs, i);
         for (int piece = 0; cuts > 0 && piece <= cuts; piece++) {
             double start = fine.row[fine.rows - 1].time;
@@ -131,11 +132,11 @@ Record record_cut(Arena *arena, const Record *record, const NkCovariates *inputs
             row.dt = (row.time - start) / row.substeps;
             row.restarts = piece == 0;
             if (piece < cuts)
-                record_append(&fine, row, (RowOrigin){ROW_HIDDEN, 0, record->origin[i].series},
-                              NULL, action);
+                time_series_append(&fine, row, (RowOrigin){ROW_HIDDEN, 0, record->origin[i].series},
+                                   NULL, action);
         }
-        record_append(&fine, row, record->origin[i], NK_ROW(record->seen, i, record->seen_size),
-                      action);
+        time_series_append(&fine, row, record->origin[i],
+                           NK_ROW(record->seen, i, record->seen_size), action);
     }
     return fine;
 }

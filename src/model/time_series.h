@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "kernel/filter/batch_args.h"
 
-enum { RECORD_MOST_ROWS = 50000000 };
+enum { MAX_TIME_POINTS = 50000000 };
 
 typedef enum {
     ROW_DATA,
@@ -26,47 +26,47 @@ typedef struct {
     const char *time_column; /* its name, or NULL if the rows are only counted */
     double step;             /* the longest that a transition may be; infinite for one in a gap */
     int ties;                /* rows of a model with a state that share the time of the last */
-    int cuts;                /* rows that record_cut has added */
+    int cuts;                /* rows that time_series_cut has added */
     int rows, seen_size, action_size;
     NkFieldRule *rule; /* [seen_size] all zeros until the model has been audited */
-    NkRow *row;        /* [rows] */
+    NkTimePoint *row;  /* [rows] */
     RowOrigin *origin; /* [rows] */
     double *seen;      /* [rows][seen_size] */
     double *action;    /* [rows][action_size] */
-} Record;
+} TimeSeries;
 
 /* Gives `record` room for so many rows, and none yet. */
-void record_allocate(Arena *arena, Record *record, int rows);
+void time_series_allocate(Arena *arena, TimeSeries *record, int rows);
 
 /* `seen` and `action` may be NULL, for missing values and zeros. */
-void record_append(Record *record, NkRow row, RowOrigin origin, const double *seen,
-                   const double *action);
+void time_series_append(TimeSeries *record, NkTimePoint row, RowOrigin origin, const double *seen,
+                        const double *action);
 
-int record_data_rows(const Record *record);
+int time_series_data_rows(const TimeSeries *record);
 
-double record_longest_step(const Record *record);
+double time_series_longest_step(const TimeSeries *record);
 
 /* Calls of INITIAL and TRANSITION in all. */
-double record_moves(const Record *record);
+double time_series_moves(const TimeSeries *record);
 
 /* A copy with a row for each of those calls, which must not be too many. */
-Record record_by_move(Arena *arena, const Record *record);
+TimeSeries time_series_by_move(Arena *arena, const TimeSeries *record);
 
 /* A copy in which each transition is two of half the length. */
-Record record_halved(Arena *arena, const Record *record);
+TimeSeries time_series_halved(Arena *arena, const TimeSeries *record);
 
 /* A copy in which each transition is three. If a gap has only one, their lengths differ from row to
  * row, so a forcing that repeats with the rows is met at many phases. Only the kernels can follow
  * such a record. */
-Record record_split_unevenly(Arena *arena, const Record *record);
+TimeSeries time_series_split_unevenly(Arena *arena, const TimeSeries *record);
 
 /* The knots between two times, or 0 if transitions of length `dt` end at all of them anyway. */
 int covariates_cuts(const NkCovariates *inputs, double from, double to, double dt);
 
 /* The sum of those over the gaps between rows. */
-double record_count_cuts(const Record *record, const NkCovariates *inputs);
+double time_series_count_cuts(const TimeSeries *record, const NkCovariates *inputs);
 
 /* A copy with a hidden row at each such knot. */
-Record record_cut(Arena *arena, const Record *record, const NkCovariates *inputs);
+TimeSeries time_series_cut(Arena *arena, const TimeSeries *record, const NkCovariates *inputs);
 
 #endif

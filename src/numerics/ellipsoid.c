@@ -22,7 +22,7 @@ void ellipsoid_shift(int size, const double *root, const double *noise, double *
 }
 
 double ellipsoid_distance(int size, const double *root, const double *from, const double *to) {
-    double gap[PROBLEM_MOST_UNKNOWNS];
+    double gap[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < size; i++)
         gap[i] = to[i] - from[i];
     nk_whiten(root, gap, size);

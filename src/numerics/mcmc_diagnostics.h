@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 
-#define MOST_RHAT 1.05
+#define MAX_RHAT 1.05
 enum { FEWEST_EFFECTIVE = 100 };
 
 typedef struct {

@@ -93,7 +93,7 @@ void mixture_draw(Mixture mixture, double widening, NestorStream *stream, double
     }
     if (!chosen)
         return;
-    double noise[PROBLEM_MOST_UNKNOWNS];
+    double noise[PROBLEM_MAX_UNKNOWNS];
     double scale = widening * sqrt(0.5 * FREEDOM / nestor_random_unit_gamma(stream, 0.5 * FREEDOM));
     for (int i = 0; i < mixture.size; i++)
         noise[i] = scale * nestor_random_normal(stream);

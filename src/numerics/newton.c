@@ -7,30 +7,30 @@ int climb_most_points(int size) {
     return stencil_points(size) > CLIMB_RUNGS ? stencil_points(size) : CLIMB_RUNGS;
 }
 
-Climb climb_create(Memory *memory, int size, const double *unit) {
-    return (Climb){size,
-                   unit,
-                   HOST_ARRAY(memory, double, size, size),
-                   CLIMB_FINE,
-                   HOST_ARRAY(memory, double, 1, size),
-                   HOST_ARRAY(memory, double, 1, size),
-                   HOST_ARRAY(memory, double, climb_most_points(size), size),
-                   HOST_ARRAY(memory, double, 1, climb_most_points(size)),
-                   HOST_ARRAY(memory, double, size, size),
-                   0,
-                   0};
+Newton climb_create(Memory *memory, int size, const double *unit) {
+    return (Newton){size,
+                    unit,
+                    HOST_ARRAY(memory, double, size, size),
+                    CLIMB_FINE,
+                    HOST_ARRAY(memory, double, 1, size),
+                    HOST_ARRAY(memory, double, 1, size),
+                    HOST_ARRAY(memory, double, climb_most_points(size), size),
+                    HOST_ARRAY(memory, double, 1, climb_most_points(size)),
+                    HOST_ARRAY(memory, double, size, size),
+                    0,
+                    0};
 }
 
-static double *axis_of(const Climb *climb, int index) {
+static double *axis_of(const Newton *climb, int index) {
     return NK_ROW(climb->axis, index, climb->size);
 }
 
-void climb_set_axes(const Climb *climb, const double *length) {
+void climb_set_axes(const Newton *climb, const double *length) {
     for (int i = 0; i < climb->size * climb->size; i++)
         climb->axis[i] = i % (climb->size + 1) == 0 ? length[i % climb->size] : 0;
 }
 
-int climb_leader(const Climb *climb, int index) {
+int climb_leader(const Newton *climb, int index) {
     const double *axis = axis_of(climb, index);
     int leader = 0;
     for (int i = 0; i < climb->size; i++)
@@ -39,13 +39,13 @@ int climb_leader(const Climb *climb, int index) {
     return leader;
 }
 
-static double length_of(const Climb *climb, int index) {
+static double length_of(const Newton *climb, int index) {
     int leader = climb_leader(climb, index);
     return fabs(axis_of(climb, index)[leader]) / climb->unit[leader];
 }
 
 /* point = from + the axes times `along`. `from` may be NULL. */
-static void go_along(const Climb *climb, const double *from, const double *along, double *point) {
+static void go_along(const Newton *climb, const double *from, const double *along, double *point) {
     nk_fill(point, 0, climb->size);
     for (int k = 0; k < climb->size; k++)
         for (int i = 0; along[k] != 0 && i < climb->size; i++)
@@ -55,7 +55,7 @@ static void go_along(const Climb *climb, const double *from, const double *along
 }
 
 /* From gradient[size] and minus the Hessian in climb->square, both along the present axes. */
-static void turn_to_principal_axes(const Climb *climb, const double *gradient) {
+static void turn_to_principal_axes(const Newton *climb, const double *gradient) {
     int size = climb->size;
     symmetric_eigen(size, climb->square, climb->curvature);
     for (int k = 0; k < size; k++) {
@@ -65,7 +65,7 @@ static void turn_to_principal_axes(const Climb *climb, const double *gradient) {
     copy_doubles(climb->axis, climb->point, (size_t)size * (size_t)size);
 }
 
-void climb_adopt(Climb *climb, double height, const double *derivatives) {
+void climb_adopt(Newton *climb, double height, const double *derivatives) {
     climb->start = height;
     climb->gain = 0;
     copy_doubles(climb->square, derivatives + climb->size,
@@ -73,10 +73,10 @@ void climb_adopt(Climb *climb, double height, const double *derivatives) {
     turn_to_principal_axes(climb, derivatives);
 }
 
-Status climb_measure(Climb *climb, Surface surface, const double *position) {
+Status climb_measure(Newton *climb, NewtonObjective surface, const double *position) {
     int size = climb->size;
-    double step[PROBLEM_MOST_UNKNOWNS];
-    double along[PROBLEM_MOST_UNKNOWNS] = {0};
+    double step[PROBLEM_MAX_UNKNOWNS];
+    double along[PROBLEM_MAX_UNKNOWNS] = {0};
     for (int i = 0; i < size; i++)
         along[i] = 0.02 * climb->unit[i];
     if (length_of(climb, 0) == 0)
@@ -101,7 +101,7 @@ Status climb_measure(Climb *climb, Surface surface, const double *position) {
 }
 
 /* Far from the summit, the height's rounding calls for longer axes. */
-bool climb_stretch(const Climb *climb, double most) {
+bool climb_stretch(const Newton *climb, double most) {
     double wanted = 1 + 1e-10 * fabs(climb->start) / (climb->reach * climb->reach);
     bool needed = false;
     for (int k = 0; k < climb->size; k++) {
@@ -118,7 +118,7 @@ bool climb_stretch(const Climb *climb, double most) {
     return needed;
 }
 
-Status climb_settle(Climb *climb, Surface surface, const double *position, int rounds) {
+Status climb_settle(Newton *climb, NewtonObjective surface, const double *position, int rounds) {
     do
         TRY(climb_measure(climb, surface, position));
     while (climb_stretch(climb, climb->reach > CLIMB_FINE ? 3 : 30) && --rounds > 0);
@@ -127,14 +127,14 @@ Status climb_settle(Climb *climb, Surface surface, const double *position, int r
 
 /* A rung is a share of Newton's step, damped so that no axis takes it further than so many units.
  * A leap could end on the plateau at the edge of a prior's support. */
-Status climb_step(Climb *climb, Surface surface, double *position) {
+Status climb_step(Newton *climb, NewtonObjective surface, double *position) {
     static const struct {
         double share, units;
     } rungs[CLIMB_RUNGS] = {{1, 4}, {0.4, 4}, {1, 0.3}, {0.1, 0.3}, {0.3, 0.02}, {0.02, 1e-3}};
     if (isnan(climb->gain))
         return STATUS_OK;
     for (int rung = 0; rung < CLIMB_RUNGS; rung++) {
-        double along[PROBLEM_MOST_UNKNOWNS];
+        double along[PROBLEM_MAX_UNKNOWNS];
         for (int k = 0; k < climb->size; k++)
             along[k] = rungs[rung].share * climb->slope[k] /
                        (hypot(climb->curvature[k],
@@ -152,7 +152,7 @@ Status climb_step(Climb *climb, Surface surface, double *position) {
     return STATUS_OK;
 }
 
-Status climb_iterate(Climb *climb, Surface surface, double *position, double negligible,
+Status climb_iterate(Newton *climb, NewtonObjective surface, double *position, double negligible,
                      double *idle) {
     TRY(climb_measure(climb, surface, position));
     bool unsuited = climb_stretch(climb, 30);
@@ -161,7 +161,7 @@ Status climb_iterate(Climb *climb, Surface surface, double *position, double neg
     return STATUS_OK;
 }
 
-double climb_height(const Climb *climb) {
+double climb_height(const Newton *climb) {
     return climb->start + fmax(climb->gain, 0);
 }
 
@@ -170,7 +170,7 @@ double climb_iterations_left(double gain, double negligible) {
     return 1 + 0.6 * log10(fmax(fmin(gain, 1e6) / negligible, 1));
 }
 
-int climb_sds(const Climb *climb, double least, double *sd) {
+int climb_sds(const Newton *climb, double least, double *sd) {
     int flat = -1;
     nk_fill(sd, 0, climb->size);
     for (int k = 0; k < climb->size; k++) {
@@ -185,7 +185,7 @@ int climb_sds(const Climb *climb, double least, double *sd) {
     return flat;
 }
 
-void climb_derivatives(const Climb *climb, double *derivatives) {
+void climb_derivatives(const Newton *climb, double *derivatives) {
     int size = climb->size;
     copy_doubles(climb->square, climb->axis, (size_t)size * (size_t)size);
     double unless = invert_matrix(size, climb->square) ? 0 * climb->gain : NAN;

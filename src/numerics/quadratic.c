@@ -5,7 +5,7 @@
 #include "kernel/linalg/algebra.h"
 
 /* In units of the particles' spread. A flatter direction is given this, so that it has a centre. */
-static const double LEAST_CURVATURE = 1e-3;
+static const double MIN_CURVATURE = 1e-3;
 
 int quadratic_terms(int fields) {
     return (fields + 1) * (fields + 2) / 2;
@@ -127,7 +127,7 @@ void quadratic_fit(const Quadratic *quadratic, const double *state, const double
     symmetric_eigen(fields, axis, value);
     for (int i = 0; i < fields; i++) {
         double *slope = NK_ROW(twist, i, fields);
-        double sharpness = sqrt(fmax(value[i], LEAST_CURVATURE));
+        double sharpness = sqrt(fmax(value[i], MIN_CURVATURE));
         for (int j = fields - 1; j >= 0; j--) {
             slope[j] = sharpness * axis[i * fields + j];
             for (int k = j + 1; k < fields; k++)

@@ -4,7 +4,7 @@
 #include "base/sorting.h"
 
 /* The prior's spread, but no more than a factor of e on a log or logit scale. */
-static double unit_of(NestorLaw prior) {
+static double unit_of(NestorDistribution prior) {
     enum { DRAWS = 101 };
     double draws[DRAWS];
     NestorStream stream = {0};

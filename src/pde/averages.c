@@ -17,7 +17,7 @@ static const double GLOBAL_SHARE = 1e-4;
 static const double ROUNDING = 1e-11;
 
 /* A response under this share of a term's size is too blurred by rounding to serve as a weight. */
-static const double LEAST_RESPONSE = 1e-7;
+static const double MIN_RESPONSE = 1e-7;
 
 typedef struct {
     NkTerm kind;
@@ -322,7 +322,7 @@ static double weighted_mean(const double *value, const double *nudged, int count
         greatest = nestor_max(greatest, fabs(nudged[i] - value[i]));
         size = nestor_max(size, fabs(value[i]));
     }
-    bool responds = nudged && greatest > LEAST_RESPONSE * size && isfinite(greatest);
+    bool responds = nudged && greatest > MIN_RESPONSE * size && isfinite(greatest);
     double sum = 0;
     double weights = 0;
     for (int i = 0; i < count * stride; i += stride) {

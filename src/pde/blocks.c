@@ -102,7 +102,7 @@ static double shared_inverse_root(const Blocks *blocks, const double *block, dou
             NK_ROW(root, row, blocks->width)[held] = 0;
     }
     sum = info == 0 ? sum : NAN;
-    comm_add(&sum, 1);
+    comm_allreduce_sum(&sum, 1);
     if (!isfinite(sum))
         return NAN;
     pdtrtri_("L", "N", &blocks->size, root, &FIRST, &FIRST, blocks->description, &info, 1, 1);
@@ -154,7 +154,7 @@ void blocks_solve(const Blocks *blocks, const double *root, double *values, int 
                 values, count, 0, scratch, count);
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, count, width, 1, root, stride,
                 scratch, count, 0, values, count);
-    comm_add(values, (size_t)size * (size_t)count);
+    comm_allreduce_sum(values, (size_t)size * (size_t)count);
 }
 
 void blocks_inverse_diagonal(const Blocks *blocks, const double *root, int first, int stride,
@@ -165,7 +165,7 @@ void blocks_inverse_diagonal(const Blocks *blocks, const double *root, int first
         diagonal[i] = cblas_ddot(blocks->width - skipped, values, 1, values, 1);
     }
     if (blocks->shared)
-        comm_add(diagonal, (size_t)count);
+        comm_allreduce_sum(diagonal, (size_t)count);
 }
 
 void blocks_gather(const Blocks *blocks, const double *block, double factor, int count,
@@ -177,7 +177,7 @@ void blocks_gather(const Blocks *blocks, const double *block, double factor, int
                     ? 0
                     : factor * NK_ROW(block, row, blocks->width)[blocks->held_at[column]];
     if (blocks->shared)
-        comm_add(whole, (size_t)count * (size_t)count);
+        comm_allreduce_sum(whole, (size_t)count * (size_t)count);
 }
 
 void blocks_add_product(const Blocks *blocks, double factor, const double *left, bool transposed,

@@ -116,7 +116,7 @@ static void add_noise(const Solver *solver, int sample, double *defect, int widt
         for (int k = 0; k < mesh->size; k++) {
             NestorStream stream = spread_stream(solver, sample, step, mesh->natural[k]);
             double scale = sqrt(solver->tally.gain) * solver->scale[k % mesh->fields];
-            double normal[PROCESS_MOST_PARTS];
+            double normal[PROCESS_MAX_PARTS];
             for (int i = 0; i < process->parts; i++) {
                 normal[i] = nestor_random_normal(&stream);
                 *NK_ROW(defect,

@@ -14,7 +14,7 @@ enum { INNER_COST = 3, BLOCKS_OUT = 3 };
 
 typedef struct Direct Direct;
 struct Direct {
-    Route route;
+    LinearSolver route;
     const Window *window;
     const Backend *backend;
     const Blocks *blocks;
@@ -103,7 +103,7 @@ static void work_on(void *context, int worker, int batch) {
 
 static void add_over_ranks(const Direct *direct, double *values, size_t count) {
     if (direct->ranks > 1)
-        comm_add(values, count);
+        comm_allreduce_sum(values, count);
 }
 
 /* Returns the sum of the outcomes. */
@@ -121,7 +121,7 @@ static double factor_stretch(const Direct *direct, int stretch, const Bench *ben
     return stretch_factor(&direct->stretch[stretch], bench);
 }
 
-static bool factor(Route *route) {
+static bool factor(LinearSolver *route) {
     Direct *direct = (Direct *)route;
     cut_window(direct);
     couplings_forget(direct->bench->coupling);
@@ -158,7 +158,7 @@ static void gather_steps(const Direct *direct, double *rows, size_t length) {
     add_over_ranks(direct, rows + length, (size_t)steps * length);
 }
 
-static bool solve(Route *route, Load load) {
+static bool solve(LinearSolver *route, Load load) {
     Direct *direct = (Direct *)route;
     const Window *window = direct->window;
     size_t length = (size_t)direct->blocks->size * (size_t)load.width;
@@ -194,7 +194,7 @@ static double find_variances(const Direct *direct, int stretch, const Bench *ben
                : NAN;
 }
 
-static bool variances(Route *route, double *variance, double *last) {
+static bool variances(LinearSolver *route, double *variance, double *last) {
     Direct *direct = (Direct *)route;
     size_t free = (size_t)direct->window->process.order * (size_t)direct->window->mesh->size;
     size_t square = last ? free * free : 0;
@@ -209,18 +209,19 @@ static bool variances(Route *route, double *variance, double *last) {
     return true;
 }
 
-Route *direct_route_create(Memory *memory, RoutePlan plan) {
+LinearSolver *direct_route_create(Memory *memory, LinearSolverPlan plan) {
     const Window *window = plan.window;
     const Blocks *blocks =
         blocks_create(memory, window->process.order * window->mesh->size, plan.shared_blocks);
     Direct *direct = ARENA_NEW(memory->arena, Direct, 1);
-    *direct = (Direct){
-        .route = {.factor = factor, .solve = solve, .variances = variances},
-        .window = window,
-        .backend = memory->backend,
-        .blocks = blocks,
-        .ranks = plan.shared_blocks ? 1 : comm_size(),
-        .threads = plan.shared_blocks ? 1 : comm_size() * comm_least(memory->backend->workers)};
+    *direct = (Direct){.route = {.factor = factor, .solve = solve, .variances = variances},
+                       .window = window,
+                       .backend = memory->backend,
+                       .blocks = blocks,
+                       .ranks = plan.shared_blocks ? 1 : comm_size(),
+                       .threads = plan.shared_blocks
+                                      ? 1
+                                      : comm_size() * comm_allreduce_min(memory->backend->workers)};
     int stretches = stretches_for(direct, plan.most_steps);
     int held = 0;
     for (int steps = 1; steps <= plan.most_steps; steps++)

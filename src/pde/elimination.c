@@ -2,7 +2,7 @@
 
 #include "base/doubles.h"
 
-Bench *benches_create(Memory *memory, const Blocks *blocks, int count, RoutePlan plan) {
+Bench *benches_create(Memory *memory, const Blocks *blocks, int count, LinearSolverPlan plan) {
     Coupling *couplings =
         couplings_create(memory, plan.window, blocks->size, plan.most_steps, count);
     Bench *benches = ARENA_NEW(memory->arena, Bench, count);

@@ -23,14 +23,14 @@ typedef struct {
     bool has_near, has_far;
     double *root;  /* a block for each step: of its pivot's inverse */
     double *pivot; /* the pivots themselves, packed */
-    double *reach; /* a block for each step, with a near joint: the inverse times the step's tie to
-                      it */
+    /* A block for each step, with a near joint: the inverse times the step's tie to it. */
+    double *reach;
     double *onto_near, *onto_far; /* what it adds to the joints' own blocks */
     double *across;               /* the tie that it leaves between them, with the far one's rows */
     double *near_pull, *far_pull; /* what it adds to their pulls */
 } Stretch;
 
-Bench *benches_create(Memory *memory, const Blocks *blocks, int count, RoutePlan plan);
+Bench *benches_create(Memory *memory, const Blocks *blocks, int count, LinearSolverPlan plan);
 
 /* Sets the block of one step with itself, the window's rows included. */
 void bench_own_block(const Bench *bench, int step, double *block);

@@ -120,8 +120,9 @@ static Status polish(Estimation *estimation) {
         estimation->tally.begun = 1;
         estimation->tally.iterations = estimation->tally.idle = 0;
     }
-    TRY(climb_iterate(&estimation->newton, (Surface){objectives, estimation}, estimation->position,
-                      estimation->sampler ? 0.05 : 1e-4, &estimation->tally.idle));
+    TRY(climb_iterate(&estimation->newton, (NewtonObjective){objectives, estimation},
+                      estimation->position, estimation->sampler ? 0.05 : 1e-4,
+                      &estimation->tally.idle));
     copy_doubles(start_position(start), estimation->position, size);
     start->objective = climb_height(&estimation->newton);
     start_record(estimation->search, start);
@@ -196,7 +197,7 @@ static Status advance(Estimation *estimation) {
         propose_optima(estimation);
     estimation->likelihood->least = least_log_likelihood(estimation);
     return importance_step(
-        estimation->sampler, (Surface){pde_log_likelihoods, estimation->likelihood},
+        estimation->sampler, (NewtonObjective){pde_log_likelihoods, estimation->likelihood},
         DRAWS_PER_RANK * (estimation->likelihood->solver->plan.alone ? comm_size() : 1));
 }
 
@@ -225,7 +226,7 @@ static double progress(const void *self) {
 /* Sets sd[unknowns] from differences that span so many sds. */
 static Status measure_sds(Estimation *estimation, double step, double *sd) {
     estimation->newton.reach = step;
-    TRY(climb_measure(&estimation->newton, (Surface){objectives, estimation},
+    TRY(climb_measure(&estimation->newton, (NewtonObjective){objectives, estimation},
                       estimation->position));
     climb_sds(&estimation->newton, 1e-2, sd);
     return STATUS_OK;
@@ -238,7 +239,7 @@ static Status check_sds(Estimation *estimation, double *sd) {
     static const double step[STEPS] = {1, 1 / 3.0, 3, 1 / 9.0};
     static const int neighbour[STEPS] = {0, 0, 0, 1};
     int size = unknowns_of(estimation);
-    double by_step[STEPS][PROBLEM_MOST_UNKNOWNS];
+    double by_step[STEPS][PROBLEM_MAX_UNKNOWNS];
     copy_doubles(by_step[0], sd, (size_t)size);
     nk_fill(sd, NAN, size);
     for (int k = 1, known = 0; k < STEPS && known < size; k++) {
@@ -280,14 +281,14 @@ static void gather_iterates(Estimation *estimation) {
 
 static Status conclude_maximum(Estimation *estimation) {
     Fit *fit = &estimation->fit;
-    Climb *newton = &estimation->newton;
+    Newton *newton = &estimation->newton;
     Start *best = optimum_of(estimation, 0);
     for (int i = 1; i < estimation->polishing.done; i++)
         best = optimum_of(estimation, i)->objective > best->objective ? optimum_of(estimation, i)
                                                                       : best;
     copy_doubles(estimation->position, start_position(best), (size_t)unknowns_of(estimation));
     take_axes(estimation, best);
-    TRY(climb_settle(newton, (Surface){objectives, estimation}, estimation->position, 3));
+    TRY(climb_settle(newton, (NewtonObjective){objectives, estimation}, estimation->position, 3));
     fit->log_likelihood = (LogMean){newton->start, 0};
     TRY(climb_sds(newton, 1e-2, fit->sd) < 0 ? check_sds(estimation, fit->sd) : STATUS_OK);
     for (int i = 0; i < unknowns_of(estimation); i++)
@@ -327,23 +328,26 @@ Estimation *estimation_create(Memory *memory, Solver *solver, const Problem *pro
     *estimation = (Estimation){fit_blank(arena, inference, (FitPlan){.method = plan.method}),
                                .likelihood = pde_likelihood_create(arena, solver, problem),
                                .optimum = HOST_ARRAY(memory, double, 1, plan.starts)};
-    Course *course = &estimation->fit.course;
-    *course = (Course){.self = estimation, .step = step, .progress = progress};
-    estimation->search = multistart_create(memory, course, estimation->likelihood,
+    Resumable *resumable = &estimation->fit.resumable;
+    *resumable = (Resumable){.self = estimation, .step = step, .progress = progress};
+    estimation->search = multistart_create(memory, resumable, estimation->likelihood,
                                            (SearchPlan){plan.starts, plan.iterations, bayesian});
     if (bayesian)
         estimation->sampler = importance_create(
-            memory, course,
+            memory, resumable,
             (ImportancePlan){problem, solver->plan.seed, plan.effective, plan.budget});
     estimation->newton = climb_create(memory, problem->unknowns, estimation->search->unit);
     estimation->newton.reach = DIFFERENCE_STEP;
-    COURSE_TALLY(course, &estimation->tally);
-    course_keep(course, (Kept){"axes", estimation->newton.axis, .count = size * size});
-    estimation->position = course_array(course, memory, "position", size);
-    course_keep(course,
-                (Kept){"polishing", (double *)&estimation->polishing,
-                       .count = sizeof estimation->polishing / sizeof(double), .optional = true});
-    course_keep(course, (Kept){"optima", estimation->optimum, .count = (size_t)plan.starts,
-                               .optional = true});
+    RESUMABLE_STATE(resumable, &estimation->tally);
+    resumable_add_field(resumable,
+                        (CheckpointField){"axes", estimation->newton.axis, .count = size * size});
+    estimation->position = resumable_array(resumable, memory, "position", size);
+    resumable_add_field(resumable,
+                        (CheckpointField){"polishing", (double *)&estimation->polishing,
+                                          .count = sizeof estimation->polishing / sizeof(double),
+                                          .optional = true});
+    resumable_add_field(resumable,
+                        (CheckpointField){"optima", estimation->optimum,
+                                          .count = (size_t)plan.starts, .optional = true});
     return estimation;
 }

@@ -17,7 +17,7 @@ typedef struct {
     PdeLikelihood *likelihood;
     Multistart *search;
     Importance *sampler; /* NULL for the maximum likelihood */
-    Climb newton;
+    Newton newton;
     struct {
         double begun, iterations, idle; /* of the optimum that is being polished */
         double solves;

@@ -64,8 +64,8 @@ static void take_step(const Solver *solver, Descent *descent) {
                                                NK_ROW(solver->anchor, step, window->mesh->size)));
     }
     double previous = descent->moved;
-    *descent =
-        (Descent){SETTLING, descent->iterations + 1, comm_greatest(moved), comm_greatest(strayed)};
+    *descent = (Descent){SETTLING, descent->iterations + 1, comm_allreduce_max(moved),
+                         comm_allreduce_max(strayed)};
     /* Steps that shrink by a steady ratio leave this much. Tiny ones that do not are rounding. */
     moved = descent->moved;
     bool shrinking = 2 * moved < previous;

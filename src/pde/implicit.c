@@ -7,7 +7,7 @@
 
 /* Up to here a complete factorisation is quicker than iterating, but for a polynomial of low
  * degree. */
-enum { MOST_FACTORED = 2000, MOST_ITERATIONS = 2000, OVERLAP = 3, MILDLY_STIFF = 20 };
+enum { MAX_FACTORED = 2000, MAX_ITERATIONS = 2000, OVERLAP = 3, MILDLY_STIFF = 20 };
 
 struct Implicit {
     Arena *arena;
@@ -36,7 +36,7 @@ Implicit *implicit_create(Memory *memory, const Jacobian *jacobian, int slots, d
                            jacobian,
                            mesh,
                            tolerance,
-                           !mesh->split && (narrow || mesh->size <= MOST_FACTORED),
+                           !mesh->split && (narrow || mesh->size <= MAX_FACTORED),
                            .slots = slots,
                            .matrix = HOST_ARRAY(memory, Mat, 1, slots),
                            .preconditioner = HOST_ARRAY(memory, PC, 1, slots),
@@ -103,7 +103,7 @@ Status implicit_open(Implicit *implicit) {
     petsc_prefer(implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels", "1");
     KSPCreate(implicit->mesh->ranks, &implicit->solver);
     KSPSetType(implicit->solver, implicit->factored ? KSPPREONLY : KSPGMRES);
-    KSPSetTolerances(implicit->solver, PETSC_DEFAULT, 0, PETSC_DEFAULT, MOST_ITERATIONS);
+    KSPSetTolerances(implicit->solver, PETSC_DEFAULT, 0, PETSC_DEFAULT, MAX_ITERATIONS);
     petsc_begin_options();
     open_slot(implicit, 0);
     KSPSetPC(implicit->solver, implicit->preconditioner[0]);

@@ -8,16 +8,16 @@
 
 #include <petscksp.h>
 
-enum { MOST_ITERATIONS = 2000, VECTORS_HELD = 8 };
+enum { MAX_ITERATIONS = 2000, VECTORS_HELD = 8 };
 
 typedef struct {
-    Route route;
+    LinearSolver route;
     Arena *arena;
     const Window *window;
     Implicit *stepper; /* slot n - 1 for step n */
     /* A step is corrected along this, which is stable however stiff it is: the steady gain for
      * observing part 0. */
-    double gain[PROCESS_MOST_PARTS];
+    double gain[PROCESS_MAX_PARTS];
     double theta;
     double gain_rate; /* of the process that those two are for */
     bool stalled;     /* an inner solve has failed */
@@ -208,7 +208,7 @@ static void size_solver(Krylov *krylov, int steps) {
     KSPFCGSetNprealloc(krylov->solver, 1);
     KSPFCGSetTruncationType(krylov->solver, KSP_FCD_TRUNC_TYPE_STANDARD);
     KSPSetNormType(krylov->solver, KSP_NORM_NATURAL);
-    KSPSetTolerances(krylov->solver, PETSC_DEFAULT, 0, 1e300, MOST_ITERATIONS);
+    KSPSetTolerances(krylov->solver, PETSC_DEFAULT, 0, 1e300, MAX_ITERATIONS);
     KSPGetPC(krylov->solver, &preconditioner);
     PCSetType(preconditioner, PCSHELL);
     PCShellSetContext(preconditioner, krylov);
@@ -216,7 +216,7 @@ static void size_solver(Krylov *krylov, int steps) {
     KSPSetFromOptions(krylov->solver);
 }
 
-static Status open_route(Route *route) {
+static Status open_route(LinearSolver *route) {
     Krylov *krylov = (Krylov *)route;
     TRY(implicit_open(krylov->stepper));
     arena_defer(krylov->arena, destroy_solver, krylov);
@@ -234,7 +234,7 @@ static void settle_gain(Krylov *krylov, const Process *process) {
     krylov->gain_rate = process->rate;
 }
 
-static bool factor(Route *route) {
+static bool factor(LinearSolver *route) {
     Krylov *krylov = (Krylov *)route;
     const Window *window = krylov->window;
     if (krylov->gain_rate != window->process.rate)
@@ -246,7 +246,7 @@ static bool factor(Route *route) {
     return true;
 }
 
-static bool solve(Route *route, Load load) {
+static bool solve(LinearSolver *route, Load load) {
     Krylov *krylov = (Krylov *)route;
     double *pull = NULL;
     VecGetArrayWrite(krylov->pull, &pull);
@@ -273,7 +273,7 @@ static bool solve(Route *route, Load load) {
     return reason > 0;
 }
 
-Route *krylov_route_create(Memory *memory, RoutePlan plan) {
+LinearSolver *krylov_route_create(Memory *memory, LinearSolverPlan plan) {
     const Window *window = plan.window;
     size_t length = window_state_length(window);
     Krylov *krylov = ARENA_NEW(memory->arena, Krylov, 1);

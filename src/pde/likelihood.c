@@ -70,7 +70,7 @@ static Status solve(const PdeLikelihood *likelihood, double least, double *value
         if (solver->tally.measured > checked && comm_any(upper_bound(likelihood) < least))
             return STATUS_OK;
         checked = solver->tally.measured;
-        TRY(solver->course.step(solver));
+        TRY(solver->resumable.step(solver));
     }
     *value = fmax(solver_log_likelihood(solver), -INFINITY);
     return STATUS_OK;
@@ -92,9 +92,9 @@ double pde_log_likelihood(PdeLikelihood *likelihood, const double *position, int
     likelihood->counts.solves++;
     likelihood->counts.failures += !solved;
     /* Ranks that share a solve must go on to take the same decisions. */
-    comm_share(&value, sizeof value);
-    comm_share(likelihood->residual, ((size_t)count + 1) * sizeof(double));
-    comm_share(likelihood->precision, ((size_t)count + 1) * sizeof(double));
+    comm_broadcast(&value, sizeof value);
+    comm_broadcast(likelihood->residual, ((size_t)count + 1) * sizeof(double));
+    comm_broadcast(likelihood->precision, ((size_t)count + 1) * sizeof(double));
     return value;
 }
 
@@ -114,8 +114,8 @@ void pde_run_tasks(PdeLikelihood *likelihood, Tasks tasks, double *results) {
     comm_work_alone(false);
     if (!alone)
         return;
-    comm_add(results, (size_t)tasks.count * tasks.length);
-    comm_add((double *)&likelihood->counts, sizeof likelihood->counts / sizeof(double));
+    comm_allreduce_sum(results, (size_t)tasks.count * tasks.length);
+    comm_allreduce_sum((double *)&likelihood->counts, sizeof likelihood->counts / sizeof(double));
 }
 
 typedef struct {
@@ -163,7 +163,7 @@ const char *pde_doubt_at(PdeLikelihood *likelihood, const double *position) {
     Solver *solver = likelihood->solver;
     pde_log_likelihoods(likelihood, position, 1, &(double){0});
     bool hides_noise = comm_any(comm_is_root() && grid_hides_noise(likelihood));
-    comm_share(&solver->refined, sizeof solver->refined);
+    comm_broadcast(&solver->refined, sizeof solver->refined);
     return solver_doubt(solver) ? solver_doubt(solver)
            : hides_noise ? "the grid's error may be as large as the fitted noise, which would then "
                            "be too high; add cells"

@@ -5,21 +5,21 @@
 
 #include "pde/window.h"
 
-typedef struct Route Route;
-struct Route {
+typedef struct LinearSolver LinearSolver;
+struct LinearSolver {
     /* Reads PETSc's options. May be NULL. */
-    Status (*open)(Route *);
+    Status (*open)(LinearSolver *);
 
     /* Follows any change in the window. False if it is singular, or not finite. */
-    bool (*factor)(Route *);
+    bool (*factor)(LinearSolver *);
 
     /* False if it did not converge. */
-    bool (*solve)(Route *, Load);
+    bool (*solve)(LinearSolver *, Load);
 
     /* The variances of part 0, as [steps + 1][size] without the first row; and unless `last` is
      * NULL, the covariance of the last state's free parts. It spoils the factors. NULL for a route
      * that has only samples. */
-    bool (*variances)(Route *, double *variance, double *last);
+    bool (*variances)(LinearSolver *, double *variance, double *last);
 
     /* For a route with variances. Rows add log det(I + precision x their covariance) to it. */
     double log_determinant;
@@ -31,12 +31,12 @@ typedef struct {
     const Window *window; /* it outlives the route */
     int most_steps, most_width, most_rows;
     bool shared_blocks; /* for the direct route: ranks share each block, and not the steps */
-} RoutePlan;
+} LinearSolverPlan;
 
-Route *scan_route_create(Memory *memory, RoutePlan plan);
-Route *direct_route_create(Memory *memory, RoutePlan plan);
+LinearSolver *scan_route_create(Memory *memory, LinearSolverPlan plan);
+LinearSolver *direct_route_create(Memory *memory, LinearSolverPlan plan);
 
 /* It takes one path at a time. */
-Route *krylov_route_create(Memory *memory, RoutePlan plan);
+LinearSolver *krylov_route_create(Memory *memory, LinearSolverPlan plan);
 
 #endif

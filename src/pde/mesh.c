@@ -249,7 +249,7 @@ int mesh_unknown_at(const Mesh *mesh, const int *node) {
 
 void mesh_sum(const Mesh *mesh, double *values, int count) {
     if (mesh->split)
-        comm_add(values, (size_t)count);
+        comm_allreduce_sum(values, (size_t)count);
 }
 
 void mesh_greatest(const Mesh *mesh, double *values, int count) {

@@ -61,12 +61,12 @@ typedef struct {
     int first;
     double best; /* among the starts that have ended */
     bool explores_nearby;
-    double best_position[PROBLEM_MOST_UNKNOWNS];
+    double best_position[PROBLEM_MAX_UNKNOWNS];
 } Batch;
 
 /* Every draw from a vague prior may be absurd. So a value of moderate size replaces one, wherever
  * the prior finds it about as likely. */
-static double moderate(NestorLaw prior, double position, NestorStream *stream) {
+static double moderate(NestorDistribution prior, double position, NestorStream *stream) {
     double drawn = nk_constrain(prior, position);
     double value = copysign(pow(10, 1 - 4 * nestor_random_unit(stream)), drawn);
     double replaced = nk_unconstrain(prior, value);
@@ -86,13 +86,13 @@ static void draw_start(const Batch *batch, int index, int draw, double *position
     NestorStream stream =
         nestor_stream(batch->search->likelihood->solver->plan.seed, UINT32_MAX - 1,
                       (NestorRandomBlock){0, (uint32_t)draw, (uint32_t)index, 0});
-    double others[2][PROBLEM_MOST_UNKNOWNS];
+    double others[2][PROBLEM_MAX_UNKNOWNS];
     int pair = index % BATCH / 2;
     position_draw(problem, &stream, position);
     position_draw(problem, &stream, others[0]);
     position_draw(problem, &stream, others[1]);
     for (int i = 0; i < problem->unknowns; i++) {
-        NestorLaw prior = problem->prior[i];
+        NestorDistribution prior = problem->prior[i];
         double centre = batch->best_position[i];
         double unit = batch->search->unit[i];
         if (pair >= 2)
@@ -117,7 +117,7 @@ static void draw_start(const Batch *batch, int index, int draw, double *position
 static void begin(const Batch *batch, int index, Start *start) {
     const Multistart *search = batch->search;
     int size = unknowns_of(search);
-    double position[PROBLEM_MOST_UNKNOWNS];
+    double position[PROBLEM_MAX_UNKNOWNS];
     double parts = search->likelihood->solver->plan.measurements.count / (size + 2.0);
     *start = (Start){-INFINITY, index % 2 * fmax(fmin(floor(log2(parts)), MAX_HALVINGS), 0),
                      FIRST_DAMPING, .begun = 1};
@@ -181,7 +181,7 @@ static int best_start(const Multistart *search) {
 /* Within three sds. */
 static bool are_together(const Multistart *search, Start *start, Start *other) {
     int size = unknowns_of(search);
-    double gap[PROBLEM_MOST_UNKNOWNS];
+    double gap[PROBLEM_MAX_UNKNOWNS];
     double square = 0;
     for (int i = 0; i < size; i++)
         gap[i] = start_position(other)[i] - start_position(start)[i];
@@ -285,7 +285,7 @@ Status multistart_step(Multistart *search) {
 /* A tight prior must not shorten the steps, since the data may pull far beyond it. */
 static const double *search_units(Arena *arena, const Problem *problem) {
     double *unit = position_units(arena, problem);
-    double typical[PROBLEM_MOST_UNKNOWNS];
+    double typical[PROBLEM_MAX_UNKNOWNS];
     position_draw(problem, &(NestorStream){0}, typical);
     for (int i = 0; i < problem->unknowns; i++)
         unit[i] = nk_on_whole_line(problem->prior[i]) ? fmax(unit[i], fabs(typical[i])) : 1;
@@ -293,16 +293,18 @@ static const double *search_units(Arena *arena, const Problem *problem) {
 }
 
 /* Checkpoints from before there were several starts lack both arrays. */
-Multistart *multistart_create(Memory *memory, Course *course, PdeLikelihood *likelihood,
+Multistart *multistart_create(Memory *memory, Resumable *resumable, PdeLikelihood *likelihood,
                               SearchPlan plan) {
     Multistart *search = ARENA_NEW(memory->arena, Multistart, 1);
     *search =
         (Multistart){likelihood, plan, .unit = search_units(memory->arena, likelihood->problem)};
     search->starts = HOST_ARRAY(memory, double, plan.starts, start_length(search));
-    course_keep(course, (Kept){"search", (double *)&search->state,
-                               .count = sizeof search->state / sizeof(double), .optional = true});
-    course_keep(course,
-                (Kept){"starts", search->starts,
-                       .count = (size_t)plan.starts * start_length(search), .optional = true});
+    resumable_add_field(resumable, (CheckpointField){"search", (double *)&search->state,
+                                                     .count = sizeof search->state / sizeof(double),
+                                                     .optional = true});
+    resumable_add_field(resumable,
+                        (CheckpointField){"starts", search->starts,
+                                          .count = (size_t)plan.starts * start_length(search),
+                                          .optional = true});
     return search;
 }

@@ -31,7 +31,7 @@ typedef struct {
 } Multistart;
 
 /* Adds its state to the course's. */
-Multistart *multistart_create(Memory *memory, Course *course, PdeLikelihood *likelihood,
+Multistart *multistart_create(Memory *memory, Resumable *resumable, PdeLikelihood *likelihood,
                               SearchPlan plan);
 
 /* Collective. An iteration of each start in the batch. Fails if no start has a likelihood. */

@@ -5,16 +5,16 @@
 #include "kernel/lanes.h"
 
 /* A diagonal lies in one of nine lines of the grid, within a node of the row's. */
-enum { MOST_FIELDS = 8, LINES = 9, MOST_DIAGONALS = LINES * (4 * MOST_FIELDS - 1) };
+enum { MAX_FIELDS = 8, LINES = 9, MAX_DIAGONALS = LINES * (4 * MAX_FIELDS - 1) };
 /* Marks an entry of a one-sided difference that lies on no diagonal. It must be zero. */
 enum { NO_DIAGONAL = UINT16_MAX };
-enum { STRIP = 16, MOST_DEGREE = 2000 };
+enum { STRIP = 16, MAX_DEGREE = 2000 };
 
 /* The matrix is D (I - G). */
 typedef struct {
-    double *diagonal[MOST_DIAGONALS]; /* padded; the middle one is 1 / D, and the others are G */
-    int count, used[MOST_DIAGONALS];  /* those of G that are not zero */
-    double radius;                    /* a bound on G's eigenvalues */
+    double *diagonal[MAX_DIAGONALS]; /* padded; the middle one is 1 / D, and the others are G */
+    int count, used[MAX_DIAGONALS];  /* those of G that are not zero */
+    double radius;                   /* a bound on G's eigenvalues */
     int degree;
 } Slot;
 
@@ -22,7 +22,7 @@ struct Polynomial {
     Arena *arena;
     const Jacobian *jacobian;
     const Mesh *mesh;
-    int diagonals, offset[MOST_DIAGONALS];
+    int diagonals, offset[MAX_DIAGONALS];
     uint16_t *diagonal_of; /* [entries] */
     Slot *slot;
     double *right, *latest, *earlier; /* padded */
@@ -63,7 +63,7 @@ static void number_diagonals(Polynomial *polynomial) {
 
 Polynomial *polynomial_create(Arena *arena, const Jacobian *jacobian, int slots) {
     const Mesh *mesh = jacobian->equation->mesh;
-    if (mesh->fields > MOST_FIELDS)
+    if (mesh->fields > MAX_FIELDS)
         return NULL;
     Polynomial *polynomial = ARENA_NEW(arena, Polynomial, 1);
     *polynomial = (Polynomial){
@@ -94,8 +94,8 @@ typedef struct {
 FOR_EVERY_CPU static void make_pass(const Polynomial *polynomial, const Slot *slot, bool transposed,
                                     Pass pass) {
     const Mesh *mesh = polynomial->mesh;
-    const double *factor[MOST_DIAGONALS];
-    const double *value[MOST_DIAGONALS];
+    const double *factor[MAX_DIAGONALS];
+    const double *value[MAX_DIAGONALS];
     int count = slot->count;
     for (int d = 0; d < count; d++) {
         int offset = polynomial->offset[slot->used[d]];
@@ -235,11 +235,11 @@ static bool solves_noise(const Polynomial *polynomial, int slot, double toleranc
 }
 
 bool polynomial_set(Polynomial *polynomial, int slot, const double *matrix, double tolerance) {
-    double held[MOST_DIAGONALS];
+    double held[MAX_DIAGONALS];
     Slot *own = &polynomial->slot[slot];
     own->radius = survey(polynomial, matrix, held);
     double degree = ceil(acosh(1 / tolerance) / acosh(1 / own->radius));
-    if (!(degree <= MOST_DEGREE))
+    if (!(degree <= MAX_DEGREE))
         return false;
     own->degree = (int)degree;
     store(polynomial, own, matrix, held);

@@ -16,7 +16,7 @@ static const double BELOW[SWEEP_STAGES][SWEEP_STAGES] = {
 /* Its weights, less those of the embedded method of order 3. */
 static const double ERROR_WEIGHT[SWEEP_STAGES] = {-3 / 16.0, -27 / 32.0, 25 / 32.0, 0, 0.25};
 
-static const double LEAST_SIZE = 1e-30;
+static const double MIN_SIZE = 1e-30;
 
 Sweep *sweep_create(Memory *memory, const Window *window, int most_steps) {
     const Mesh *mesh = window->mesh;
@@ -62,7 +62,7 @@ void sweep_measure(const Sweep *sweep, int step) {
     for (int i = 0; i < fields; i++)
         sweep->size[i] = fmax(
             fmax(extent[i] + extent[fields + i], 1e-4 * magnitude[i]),
-            fmax(1e-6 * sweep->driven[i], sweep->least_size ? sweep->least_size[i] : LEAST_SIZE));
+            fmax(1e-6 * sweep->driven[i], sweep->least_size ? sweep->least_size[i] : MIN_SIZE));
 }
 
 double sweep_distance(const Sweep *sweep, const double *unknowns, const double *from) {
@@ -74,7 +74,7 @@ double sweep_distance(const Sweep *sweep, const double *unknowns, const double *
 }
 
 double sweep_local_size(const Sweep *sweep, int field, int first, int last) {
-    double largest = fmax(1e-9 * sweep->driven[field], LEAST_SIZE);
+    double largest = fmax(1e-9 * sweep->driven[field], MIN_SIZE);
     for (int step = first > 0 ? first : 0; step <= last && step <= sweep->window->steps; step++)
         largest =
             fmax(largest, 3 * NK_ROW(sweep->magnitude, step, sweep->window->mesh->fields)[field]);
@@ -143,11 +143,11 @@ static bool note_fault(Sweep *sweep, double time, const double *unknowns) {
 
 /* Newton's method for stage = base + h rates(stage) / 4, with the Jacobian of the step's start. */
 static bool solve_stage(Sweep *sweep, double time, const double *start, double *stage) {
-    enum { MOST_ITERATIONS = 12 };
+    enum { MAX_ITERATIONS = 12 };
     const Mesh *mesh = sweep->window->mesh;
     double factor = DIAGONAL * sweep->window->step;
     double previous = INFINITY;
-    for (int iteration = 0; iteration < MOST_ITERATIONS; iteration++) {
+    for (int iteration = 0; iteration < MAX_ITERATIONS; iteration++) {
         equation_rates(sweep->equation, time, stage, sweep->residual);
         double check = 0;
         NK_SIMD_SUM (i, mesh->size, check) {

@@ -4,7 +4,7 @@
 #include "base/doubles.h"
 #include "kernel/linalg/algebra.h"
 
-enum { MOST = PROCESS_MOST_PARTS, MOST_TERMS = 40 };
+enum { MOST = PROCESS_MAX_PARTS, MAX_TERMS = 40 };
 
 Small small_product(Small left, Small right) {
     Small product = {0};
@@ -41,8 +41,8 @@ static void advance(const Process *process, double span, Small *transition, Smal
         if (i < order)
             drift.at[i][i + 1] = i + 1;
     }
-    int terms = process->rate > 0 ? MOST_TERMS : process->parts;
-    double response[MOST_TERMS][MOST];
+    int terms = process->rate > 0 ? MAX_TERMS : process->parts;
+    double response[MAX_TERMS][MOST];
     *transition = *noise = (Small){0};
     for (int a = 0; a < terms; a++) {
         *transition = small_sum(*transition, 1, term);

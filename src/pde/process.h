@@ -7,11 +7,11 @@
 
 #include <stddef.h>
 
-enum { PROCESS_MOST_ORDER = 4, PROCESS_MOST_PARTS = PROCESS_MOST_ORDER + 1 };
+enum { PROCESS_MAX_ORDER = 4, PROCESS_MAX_PARTS = PROCESS_MAX_ORDER + 1 };
 
 /* Zero past the parts. */
 typedef struct {
-    double at[PROCESS_MOST_PARTS][PROCESS_MOST_PARTS];
+    double at[PROCESS_MAX_PARTS][PROCESS_MAX_PARTS];
 } Small;
 
 typedef struct {
@@ -26,7 +26,7 @@ Process process_create(int order, double rate);
 
 /* The unknown within a step, given the states at its ends. */
 typedef struct {
-    double before[PROCESS_MOST_PARTS], after[PROCESS_MOST_PARTS]; /* their weights */
+    double before[PROCESS_MAX_PARTS], after[PROCESS_MAX_PARTS]; /* their weights */
     double variance;
 } Bridge;
 

@@ -461,9 +461,9 @@ static Status compare(Arena *arena, Solver *solver, int factor, double *work) {
     comparison->error = ARENA_NEW(arena, double, comparison->finest->window.mesh->size);
     /* Ranks that each hold the whole mesh may round differently. */
     GridDoubt doubt = integrate(comparison) ? judge(comparison) : GRID_UNSOLVED;
-    solver->refined.doubt = comm_greatest(doubt);
+    solver->refined.doubt = comm_allreduce_max(doubt);
     solver->refined.factor = factor;
-    *work = comm_greatest(comparison->steps_taken * comparison->finest->window.mesh->total);
+    *work = comm_allreduce_max(comparison->steps_taken * comparison->finest->window.mesh->total);
     return STATUS_OK;
 }
 
@@ -520,5 +520,5 @@ void refinement_calibrate(Solver *solver) {
          probe++)
         calibrate(solver, solver->integrated_probe[probe->index],
                   solver->plan.probe[probe->index].field, solver_probe_known(solver, probe), 1);
-    solver->refined.step_error = comm_greatest(worst);
+    solver->refined.step_error = comm_allreduce_max(worst);
 }

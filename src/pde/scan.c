@@ -7,7 +7,7 @@
 #include "pde/scanner.h"
 
 typedef struct {
-    Route route;
+    LinearSolver route;
     const Window *window;
     const Backend *backend;
     Scanner *scanner;
@@ -100,7 +100,7 @@ static void gather_steps(const ScanRoute *scan, double *rows, const double *devi
     size_t all = length * (size_t)scan->window->steps;
     clear_doubles(rows + length, all);
     download(scan, NK_ROW(rows, scan->first, length), device, length * (size_t)scan->args.steps);
-    comm_add(rows + length, all);
+    comm_allreduce_sum(rows + length, all);
 }
 
 static void deal_steps(ScanRoute *scan) {
@@ -112,7 +112,7 @@ static void deal_steps(ScanRoute *scan) {
     scan->args.ends_window = comm_rank() == ranks - 1;
 }
 
-static bool factor(Route *route) {
+static bool factor(LinearSolver *route) {
     ScanRoute *scan = (ScanRoute *)route;
     const Window *window = scan->window;
     NkStepArgs *args = &scan->args;
@@ -130,11 +130,11 @@ static bool factor(Route *route) {
     route->log_determinant = 0;
     for (int i = 0; i < args->steps; i++)
         route->log_determinant += scan->staging[i];
-    comm_add(&route->log_determinant, 1);
+    comm_allreduce_sum(&route->log_determinant, 1);
     return isfinite(route->log_determinant);
 }
 
-static bool solve(Route *route, Load load) {
+static bool solve(LinearSolver *route, Load load) {
     ScanRoute *scan = (ScanRoute *)route;
     NkStepArgs *args = &scan->args;
     size_t length = (size_t)scan->size * (size_t)load.width;
@@ -157,7 +157,7 @@ static const double *free_row(const ScanRoute *scan, const double *root, int ind
     return NK_ROW(root, window_free_place(scan->window, index), scan->size);
 }
 
-static bool variances(Route *route, double *variance, double *last) {
+static bool variances(LinearSolver *route, double *variance, double *last) {
     ScanRoute *scan = (ScanRoute *)route;
     NkStepArgs *args = &scan->args;
     run_scan(scan, NK_SCAN_ROOTS, args->backward, scan->size, true);
@@ -169,7 +169,7 @@ static bool variances(Route *route, double *variance, double *last) {
     clear_doubles(scan->staging, square);
     if (args->ends_window)
         download(scan, scan->staging, NK_ROW(args->forward.value, args->steps - 1, square), square);
-    comm_add(scan->staging, square);
+    comm_allreduce_sum(scan->staging, square);
     int free = scan->size - args->unknowns;
     for (int i = 0; i < free; i++)
         for (int j = 0; j < free; j++)
@@ -178,7 +178,7 @@ static bool variances(Route *route, double *variance, double *last) {
     return true;
 }
 
-Route *scan_route_create(Memory *memory, RoutePlan plan) {
+LinearSolver *scan_route_create(Memory *memory, LinearSolverPlan plan) {
     int unknowns = plan.window->mesh->size;
     int size = (int)window_state_length(plan.window);
     int steps = (plan.most_steps + comm_size() - 1) / comm_size();
@@ -202,8 +202,8 @@ Route *scan_route_create(Memory *memory, RoutePlan plan) {
         .measured = DEVICE_ARRAY(memory, double, plan.most_rows > 0 ? steps : 0, square),
         .pull = DEVICE_ARRAY(memory, double, steps, paths),
         .size = size,
-        .staging = HOST_ARRAY(memory, double, fmax(steps, PROCESS_MOST_PARTS * PROCESS_MOST_PARTS),
-                              square)};
+        .staging =
+            HOST_ARRAY(memory, double, fmax(steps, PROCESS_MAX_PARTS * PROCESS_MAX_PARTS), square)};
     scan->args.offsets =
         scan_items_create(memory, steps, size, plan.most_width, scan->args.forward.map);
     scan->args.returns =

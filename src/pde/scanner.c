@@ -63,7 +63,7 @@ typedef struct {
 static void run_share(void *context, int worker, int batch) {
     const Errand *errand = context;
     const Scanner *scanner = errand->scanner;
-    NkRun run =
+    NkRange run =
         nk_piece(batch, whole_parts(errand->tasks, scanner->backend->workers), errand->tasks);
     NkScanTasks tasks = {run.first,      run.count,
                          scanner->size,  errand->width,
@@ -102,7 +102,7 @@ static void gather_totals(const Scanner *scanner, const Scan *scan, int place, c
     if (scan->count > 0)
         backend->download(backend, NK_ROW(scanner->totals, place, length), own,
                           length * sizeof *own);
-    comm_add(scanner->totals, length * (size_t)scan->ranks);
+    comm_allreduce_sum(scanner->totals, length * (size_t)scan->ranks);
     backend->upload(backend, all, scanner->totals, length * (size_t)scan->ranks * sizeof *all);
 }
 
@@ -125,7 +125,7 @@ static double *scan_ranks(const Scanner *scanner, const Scan *scan, NkScanItems 
 }
 
 void scanner_scan(const Scanner *scanner, Scan scan) {
-    NkJoinArgs rung[SCANNER_MOST_LEVELS];
+    NkJoinArgs rung[SCANNER_MAX_LEVELS];
     NkScanItems total = scan.items;
     int levels = 0;
     for (int count = scan.count; count > (levels > 0); levels++) {

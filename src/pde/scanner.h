@@ -7,16 +7,16 @@
 
 #include "base/memory.h"
 
-enum { SCANNER_MOST_LEVELS = 32 };
+enum { SCANNER_MAX_LEVELS = 32 };
 
 typedef struct {
     const Backend *backend;
     int size, teams;
     size_t scratch_length; /* for a worker */
     double *scratch;
-    NkScanItems level[SCANNER_MOST_LEVELS]; /* the groups */
-    NkScanItems ranks, origin;              /* each rank's total, and what comes before all */
-    double *totals;                         /* on the host */
+    NkScanItems level[SCANNER_MAX_LEVELS]; /* the groups */
+    NkScanItems ranks, origin;             /* each rank's total, and what comes before all */
+    double *totals;                        /* on the host */
 } Scanner;
 
 Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items);

@@ -184,7 +184,7 @@ TimeRoughness smoothness_in_time(const Solver *solver) {
         for (int i = 0; i < window->mesh->fields; i++)
             share = fmax(share, unseen[i] / solver->sweep->size[i]);
     }
-    share = comm_greatest(share);
+    share = comm_allreduce_max(share);
     return share > NONLINEAR_SHARE ? TIME_PULSED : share > NOISE ? TIME_ROUGH : TIME_SMOOTH;
 }
 

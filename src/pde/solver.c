@@ -173,21 +173,22 @@ static double *kept_unknowns(Solver *solver, Memory *memory, const char *name, s
     const Mesh *mesh = solver->window->mesh;
     double *values = HOST_ARRAY(memory, double, count, mesh->size);
     if (count > 0)
-        course_keep(&solver->course,
-                    (Kept){name, values, .box = box_stack(mesh_box(mesh, false), count)});
+        resumable_add_field(
+            &solver->resumable,
+            (CheckpointField){name, values, .box = box_stack(mesh_box(mesh, false), count)});
     return values;
 }
 
 static void create_kept(Solver *solver, Memory *memory) {
     const SolvePlan *plan = &solver->plan;
-    Course *course = &solver->course;
+    Resumable *resumable = &solver->resumable;
     size_t parts = (size_t)plan->order + 1;
     size_t fields = (size_t)solver->window->mesh->fields;
     size_t free =
         solver->route->variances ? (size_t)plan->order * (size_t)solver->window->mesh->size : 0;
     size_t known = KNOWN_SAMPLES + (size_t)plan->samples;
-    *course = (Course){.self = solver, .step = step, .progress = progress};
-    COURSE_TALLY(course, &solver->tally);
+    *resumable = (Resumable){.self = solver, .step = step, .progress = progress};
+    RESUMABLE_STATE(resumable, &solver->tally);
     solver->edge_mean = kept_unknowns(solver, memory, "edge_mean", parts);
     solver->edge_bias = kept_unknowns(solver, memory, "edge_bias", parts);
     solver->edge_samples =
@@ -195,27 +196,30 @@ static void create_kept(Solver *solver, Memory *memory) {
     solver->edge_root = kept_unknowns(solver, memory, "edge_root", parts * free);
     solver->anchor = kept_unknowns(solver, memory, "anchor", (size_t)solver->most_steps + 1);
     solver->known = kept_unknowns(solver, memory, "known", known * (size_t)solver->saved);
-    solver->next_covariance = course_array(course, memory, "next_covariance", free * free);
-    solver->edge_extent = course_array(course, memory, "edge_extent", 2 * fields);
-    solver->foreseen = course_array(course, memory, "foreseen", fields);
-    solver->scale = course_array(course, memory, "scale", fields);
-    solver->typical = course_array(course, memory, "typical", fields);
-    solver->precision = course_array(course, memory, "precision", (size_t)plan->measurements.count);
+    solver->next_covariance = resumable_array(resumable, memory, "next_covariance", free * free);
+    solver->edge_extent = resumable_array(resumable, memory, "edge_extent", 2 * fields);
+    solver->foreseen = resumable_array(resumable, memory, "foreseen", fields);
+    solver->scale = resumable_array(resumable, memory, "scale", fields);
+    solver->typical = resumable_array(resumable, memory, "typical", fields);
+    solver->precision =
+        resumable_array(resumable, memory, "precision", (size_t)plan->measurements.count);
     solver->inherited_rows =
-        course_array(course, memory, "inherited_rows",
-                     plan->samples > 0 ? free * (size_t)plan->measurements.count : 0);
-    solver->probe_known = course_array(course, memory, "probes", known * (size_t)plan->probes);
+        resumable_array(resumable, memory, "inherited_rows",
+                        plan->samples > 0 ? free * (size_t)plan->measurements.count : 0);
+    solver->probe_known =
+        resumable_array(resumable, memory, "probes", known * (size_t)plan->probes);
     /* Checkpoints of older versions lack the rest. */
-    int required = course->count;
-    course_keep(course, (Kept){"refined", (double *)&solver->refined,
-                               .count = sizeof solver->refined / sizeof(double)});
-    solver->measurement_error =
-        course_array(course, memory, "measurement_error", 2 * (size_t)plan->measurements.count);
+    int required = resumable->count;
+    resumable_add_field(resumable,
+                        (CheckpointField){"refined", (double *)&solver->refined,
+                                          .count = sizeof solver->refined / sizeof(double)});
+    solver->measurement_error = resumable_array(resumable, memory, "measurement_error",
+                                                2 * (size_t)plan->measurements.count);
     solver->integrated = kept_unknowns(solver, memory, "integrated", (size_t)solver->saved);
     solver->integrated_probe =
-        course_array(course, memory, "integrated_probes", (size_t)plan->probes);
-    for (int i = required; i < course->count; i++)
-        course->kept[i].optional = true;
+        resumable_array(resumable, memory, "integrated_probes", (size_t)plan->probes);
+    for (int i = required; i < resumable->count; i++)
+        resumable->kept[i].optional = true;
     solver->misfit = HOST_ARRAY(memory, Misfit, 1, plan->measurements.count);
     solver->own_covariance = HOST_ARRAY(memory, double, free, free);
     /* What conditioning on a window's measurements takes for a while. */
@@ -224,7 +228,7 @@ static void create_kept(Solver *solver, Memory *memory) {
 
 Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobian,
                       SolvePlan plan) {
-    static Route *(*const create_route[])(Memory *, RoutePlan) = {
+    static LinearSolver *(*const create_route[])(Memory *, LinearSolverPlan) = {
         scan_route_create, direct_route_create, krylov_route_create};
     const Mesh *mesh = equation->mesh;
     int steps = solver_most_steps(&plan, mesh->fields);
@@ -249,7 +253,7 @@ Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobi
                  .window = window,
                  .sweep = sweep_create(memory, window, steps),
                  .route = create_route[plan.route](
-                     memory, (RoutePlan){window, steps, width, rows, plan.split_space}),
+                     memory, (LinearSolverPlan){window, steps, width, rows, plan.split_space}),
                  .most_steps = steps,
                  .most_width = width,
                  .samples = sampled ? (int)fmax(plan.samples, plan.variance_samples) : plan.samples,

@@ -8,7 +8,7 @@
 #include "pde/predictor.h"
 #include "smc/resumable.h"
 
-typedef enum { ROUTE_SCAN, ROUTE_DIRECT, ROUTE_KRYLOV, ROUTE_AUTO } RouteKind;
+typedef enum { ROUTE_SCAN, ROUTE_DIRECT, ROUTE_KRYLOV, ROUTE_AUTO } LinearSolverKind;
 
 /* The sd of a field's measurements. */
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
     NkGrid grid;
     double start, end;
     int steps;
-    RouteKind route;
+    LinearSolverKind route;
     bool split_space; /* the Krylov route's mesh, or the direct route's blocks */
     bool alone;       /* each rank solves by itself, under comm_work_alone */
     int order;
@@ -76,12 +76,12 @@ typedef struct {
 } Placed;
 
 typedef struct {
-    Course course;
+    Resumable resumable;
     SolvePlan plan;
     Equation *equation;
     Window *window;
     Sweep *sweep;
-    Route *route;
+    LinearSolver *route;
     int most_steps, most_width;
     int samples; /* that are drawn */
 
@@ -103,9 +103,9 @@ typedef struct {
     struct {
         double factor; /* the finest grid's cells to one of the user's */
         double doubt;  /* a GridDoubt */
-        double
-            step_error; /* the mean's greatest distance from `integrated`, over its field's range */
-        double pulsed;  /* 1 once a step has held a pulse, which the mean may have missed */
+        /* The mean's greatest distance from `integrated`, over its field's range. */
+        double step_error;
+        double pulsed; /* 1 once a step has held a pulse, which the mean may have missed */
     } refined;
     double *measurement_error; /* [measurements][2] the comparison's bias and peak at each */
     double *integrated, *integrated_probe; /* [saved][size] and [probes], with accurate steps */

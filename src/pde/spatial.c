@@ -18,7 +18,7 @@ static double largest_in_path(const Solver *solver, const double *path, int fiel
         for (int i = field; i < window->mesh->size; i += window->mesh->fields)
             largest =
                 nestor_max(largest, fabs(NK_CELL(path, step, window_state_length(window), i)));
-    return comm_greatest(largest);
+    return comm_allreduce_max(largest);
 }
 
 static bool change_is_small(const Solver *solver) {

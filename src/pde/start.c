@@ -66,7 +66,7 @@ void start_prior(const Solver *solver) {
     Small covariance = {0};
     clear_doubles(solver->scale, (size_t)mesh->fields);
     for (int step = 1; step <= window->steps; step++) {
-        double gain[PROCESS_MOST_PARTS];
+        double gain[PROCESS_MAX_PARTS];
         double *state = NK_ROW(solver->mean, step, length);
         double precision = 1 / process_observe(process, 1, &covariance, gain);
         clear_doubles(ahead, length);

@@ -67,9 +67,9 @@ static void measure_gaps(const Solver *solver, Attempt *attempt) {
     }
     double share =
         (timeline_position(solver, window->steps) - solver->tally.at) / solver->plan.steps;
-    attempt->gap = comm_greatest(attempt->gap);
-    attempt->plain_gap = comm_greatest(attempt->plain_gap);
-    attempt->bias = comm_greatest(attempt->bias) / (share * BIAS_ALLOWED);
+    attempt->gap = comm_allreduce_max(attempt->gap);
+    attempt->plain_gap = comm_allreduce_max(attempt->plain_gap);
+    attempt->bias = comm_allreduce_max(attempt->bias) / (share * BIAS_ALLOWED);
 }
 
 static bool agrees(const Attempt *attempt, double slack) {
@@ -86,13 +86,14 @@ static Attempt attempt_window(Solver *solver) {
         start_derivatives(solver);
     /* A field that a switch starts from rest is never smooth beside its own size. */
     sweep->least_size = solver->tally.level >= DEEP_LEVEL ? solver->foreseen : NULL;
-    Attempt attempt = {comm_least(sweep_run(sweep, solver->mean)), .descent.state = UNSETTLED};
+    Attempt attempt = {comm_allreduce_min(sweep_run(sweep, solver->mean)),
+                       .descent.state = UNSETTLED};
     /* A solution that runs away has no size to judge the earlier steps by. */
     for (int before = 0; attempt.steps != before;) {
         before = attempt.steps;
         sweep_measure(sweep, attempt.steps);
         if (solver->plan.window == 0)
-            attempt.steps = comm_least(sweep_steps_before_growth(sweep, attempt.steps));
+            attempt.steps = comm_allreduce_min(sweep_steps_before_growth(sweep, attempt.steps));
     }
     for (int i = 0; solver->tally.level == 0 && i < window->mesh->fields; i++)
         solver->foreseen[i] = 1e-2 * sweep->size[i];
@@ -122,7 +123,7 @@ static double largest_at_start(const Solver *solver, int part, const char **name
     for (int i = 0; i < mesh->fields; i++)
         field = largest[i] > largest[field] ? i : field;
     *name = solver->equation->model->state.elements.name[field];
-    return comm_greatest(largest[field]);
+    return comm_allreduce_max(largest[field]);
 }
 
 static Status blow_up(const Solver *solver) {

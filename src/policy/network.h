@@ -5,11 +5,11 @@
 
 #include "base/memory.h"
 
-enum { NETWORK_MOST_IN_PART = 4, NETWORK_WIDEST = 1024, NETWORK_MOST_LAYERS = 13 };
+enum { NETWORK_MAX_IN_PART = 4, NETWORK_WIDEST = 1024, NETWORK_MAX_LAYERS = 13 };
 
 typedef struct {
     int count;
-    int width[NETWORK_MOST_IN_PART];
+    int width[NETWORK_MAX_IN_PART];
 } Widths;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     int layer_count;
-    Layer layer[NETWORK_MOST_LAYERS];
+    Layer layer[NETWORK_MAX_LAYERS];
     size_t weight_count;
 } Network;
 
@@ -65,7 +65,7 @@ typedef struct {
     int rows, kept, span;
     float *input;          /* [kept][rows][inputs] */
     float *input_gradient; /* the same, if the caller sets it: the backward pass fills it in */
-    LayerPass layer[NETWORK_MOST_LAYERS];
+    LayerPass layer[NETWORK_MAX_LAYERS];
 } NetworkPass;
 
 /* `backward_steps` is the horizon, or 0 if no gradient will be asked for. */

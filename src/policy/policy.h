@@ -13,7 +13,7 @@ typedef enum {
     POLICY_ATTENTION /* also reads a belief cloud, which a filter of its own keeps */
 } PolicyKind;
 
-enum { MOST_READ_PARTICLES = 4096 };
+enum { MAX_READ_PARTICLES = 4096 };
 
 typedef struct {
     int particles, fields; /* of the cloud */

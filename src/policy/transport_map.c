@@ -140,7 +140,7 @@ void transport_map_apply(TransportMap *map, float *point, int count) {
     int fields = map->push.fields;
     int width = map->push.seen + fields;
     for (int piece = 0; piece * BATCH < count; piece++) {
-        NkRun run = nk_piece(piece, BATCH, count);
+        NkRange run = nk_piece(piece, BATCH, count);
         float *own = NK_ROW(point, run.first, width);
         backend->upload(backend, map->push.map_input, own,
                         (size_t)run.count * (size_t)width * sizeof *own);

@@ -3,128 +3,129 @@
 #include "io/csv/covariate_file.h"
 #include "smc/decide/objective.h"
 
-static Status admit_objective(const Job *job) {
-    const Model *model = &job->model;
-    Goal goal = (Goal)job->settings.train.objective;
+static Status admit_objective(const Run *run) {
+    const Model *model = &run->model;
+    Goal goal = (Goal)run->settings.train.objective;
     bool rewards = model->block_line[NK_REWARD];
     if (!model->action.line)
         return BAD_INPUT(model_place(model, model_seen(model)->line),
                          "there is nothing to %s; declare what is chosen with ACTION(...)",
                          goal == GOAL_REWARD ? "control" : "design");
-    if (rewards && job->problem.unknowns > 0 && !tree_find(job->run, "train.objective"))
+    if (rewards && run->problem.unknowns > 0 && !tree_find(run->run_file, "train.objective"))
         return BAD_INPUT(
-            job_place(job, "train"),
+            run_place(run, "train"),
             "the model has a REWARD and unknown parameters, so say what to aim for: set "
             "train.objective to reward, information or information_and_reward");
     if (!rewards && goal != GOAL_INFORMATION)
-        return BAD_INPUT(job_place(job, "train.objective"),
+        return BAD_INPUT(run_place(run, "train.objective"),
                          "the objective %s needs a REWARD block, and %s has none; add one",
                          objective_names[goal], model->source.path);
     return STATUS_OK;
 }
 
-static Status admit_control(const Job *job) {
-    if (job->settings.train.method != FILTER_BOOTSTRAP)
-        return BAD_INPUT(job_place(job, "train.method"),
+static Status admit_control(const Run *run) {
+    if (run->settings.train.method != INNER_FILTER_BOOTSTRAP)
+        return BAD_INPUT(run_place(run, "train.method"),
                          "the method %s is for information; the objective reward takes p3o",
-                         method_names[job->settings.train.method]);
-    if (job->settings.train.targets)
-        return BAD_INPUT(job_place(job, "train.targets"),
+                         method_names[run->settings.train.method]);
+    if (run->settings.train.targets)
+        return BAD_INPUT(run_place(run, "train.targets"),
                          "the objective reward has no use for targets; remove them, or use "
                          "information_and_reward");
     return STATUS_OK;
 }
 
-static Status admit_design_method(const Job *job) {
-    const Problem *problem = &job->problem;
-    FilterKind method = (FilterKind)job->settings.train.method;
-    Place place = job_place(job, "train.method");
-    if (method == FILTER_BOOTSTRAP)
+static Status admit_design_method(const Run *run) {
+    const Problem *problem = &run->problem;
+    InnerFilterKind method = (InnerFilterKind)run->settings.train.method;
+    Place place = run_place(run, "train.method");
+    if (method == INNER_FILTER_BOOTSTRAP)
         return BAD_INPUT(place,
                          "the method p3o is for the objective reward; leave train.method out");
-    if (filter_is_linear(method) && problem_hidden_size(problem) > 0)
+    if (inner_filter_is_linear(method) && problem_hidden_size(problem) > 0)
         return BAD_INPUT(
             place,
             "with both STATE and OBSERVE the state is hidden, and the method %s needs a "
             "seen state or none; leave train.method out",
             method_names[method]);
-    for (int i = 0; filter_is_linear(method) && i < problem->unknowns; i++)
+    for (int i = 0; inner_filter_is_linear(method) && i < problem->unknowns; i++)
         if (!nestor_is_normal(problem->prior[i]) ||
-            (method == FILTER_LINEAR && problem_is_joint(problem, i) &&
+            (method == INNER_FILTER_LINEAR && problem_is_joint(problem, i) &&
              problem->joint.mixture.count > 1))
             return BAD_INPUT(
                 place, "the method %s needs normal or lognormal priors, which '%s' lacks; use smc2",
-                method_names[method], job->model.params.elements.name[problem->unknown_place[i]]);
+                method_names[method], run->model.params.elements.name[problem->unknown_place[i]]);
     return STATUS_OK;
 }
 
-static Status admit_likelihood(const Job *job, const char *needer) {
-    if (problem_can_score(&job->problem))
+static Status admit_likelihood(const Run *run, const char *needer) {
+    if (problem_can_score(&run->problem))
         return STATUS_OK;
-    if (job->problem.substeps == 1)
+    if (run->problem.substeps == 1)
         return covariates_refuse_cuts(
-            job, arena_print(job->arena,
+            run, arena_print(run->arena,
                              "a seen state has no density over several steps, and %s needs one",
                              needer));
     return BAD_INPUT(
-        job_place(job, "time.step"),
+        run_place(run, "time.step"),
         "with %d transitions in an interval the seen state has no density, and %s needs "
         "one; remove time.step, or add an OBSERVE block that sees the state with noise",
-        job->problem.substeps, needer);
+        run->problem.substeps, needer);
 }
 
-static Status admit_design(const Job *job) {
-    const Model *model = &job->model;
+static Status admit_design(const Run *run) {
+    const Model *model = &run->model;
     if (!model->params.line)
         return BAD_INPUT(model_place(model, model_seen(model)->line),
                          "there is nothing to learn; declare the unknowns with PARAMS(...)");
-    if (job->problem.unknowns == 0)
-        return BAD_INPUT(job_place(job, tree_find(job->run, "priors") ? "priors" : "parameters"),
-                         "every parameter is known, so there is nothing to learn; give the "
-                         "unknown ones a prior under `priors`");
-    if (job->problem.joint.count > 1 && problem_has_nuisance(&job->problem))
-        return BAD_INPUT(job_place(job, "train.targets"),
+    if (run->problem.unknowns == 0)
+        return BAD_INPUT(
+            run_place(run, tree_find(run->run_file, "priors") ? "priors" : "parameters"),
+            "every parameter is known, so there is nothing to learn; give the "
+            "unknown ones a prior under `priors`");
+    if (run->problem.joint.count > 1 && problem_has_nuisance(&run->problem))
+        return BAD_INPUT(run_place(run, "train.targets"),
                          "targets need priors that are independent, and those of priors_from are "
                          "not; remove one of the two");
-    TRY(admit_likelihood(job, "experiment design"));
-    return admit_design_method(job);
+    TRY(admit_likelihood(run, "experiment design"));
+    return admit_design_method(run);
 }
 
-static Status admit_attention(const Job *job) {
-    AttentionShape shape = job->settings.train.attention;
+static Status admit_attention(const Run *run) {
+    AttentionShape shape = run->settings.train.attention;
     if (shape.fields == 0)
-        return BAD_INPUT(job_place(job, "train.policy.kind"),
+        return BAD_INPUT(run_place(run, "train.policy.kind"),
                          "nothing in this model is hidden, so there is no belief to attend to; use "
                          "recurrent or feedforward");
     if (shape.width % shape.heads != 0)
-        return BAD_INPUT(job_place(job, "train.policy.attention.heads"),
+        return BAD_INPUT(run_place(run, "train.policy.attention.heads"),
                          "%d heads cannot share a width of %d evenly; change one of them",
                          shape.heads, shape.width);
-    return admit_likelihood(job, "a policy that reads a belief");
+    return admit_likelihood(run, "a policy that reads a belief");
 }
 
-static Status admit_sweeps(const Job *job) {
-    const Settings *settings = &job->settings;
+static Status admit_sweeps(const Run *run) {
+    const Settings *settings = &run->settings;
     if (!settings->train.conditional && !settings->train.backward)
         return STATUS_OK;
     const char *asked = settings->train.conditional ? "a conditional sweep" : "backward sampling";
     if (settings->islands.interaction != INTERACTION_NONE)
-        return BAD_INPUT(job_place(job, "islands.interaction"),
+        return BAD_INPUT(run_place(run, "islands.interaction"),
                          "%s works within each island; set islands.interaction to none", asked);
     if (settings->train.common_noise)
         return BAD_INPUT(
-            job_place(job, "train.common_noise"),
+            run_place(run, "train.common_noise"),
             "%s needs each trajectory to have its own noise; remove train.common_noise", asked);
     if (settings->islands.resampling != NK_MULTINOMIAL)
-        return BAD_INPUT(job_place(job, "islands.resampling"),
+        return BAD_INPUT(run_place(run, "islands.resampling"),
                          "%s is exact only with multinomial resampling; remove islands.resampling",
                          asked);
     return STATUS_OK;
 }
 
-Status admit_training(const Job *job) {
-    TRY(admit_objective(job));
-    TRY(job->settings.train.objective == GOAL_REWARD ? admit_control(job) : admit_design(job));
-    TRY(job->settings.train.policy_kind == POLICY_ATTENTION ? admit_attention(job) : STATUS_OK);
-    return admit_sweeps(job);
+Status admit_training(const Run *run) {
+    TRY(admit_objective(run));
+    TRY(run->settings.train.objective == GOAL_REWARD ? admit_control(run) : admit_design(run));
+    TRY(run->settings.train.policy_kind == POLICY_ATTENTION ? admit_attention(run) : STATUS_OK);
+    return admit_sweeps(run);
 }

@@ -4,6 +4,6 @@
 
 #include "session/run.h"
 
-Status admit_training(const Job *job);
+Status admit_training(const Run *run);
 
 #endif

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* A particle's work grows as the cube of the first two, and a twist's fit as the sixth power. */
-enum { MOST_GUIDED = 32, MOST_MARGINALS = 32, MOST_TWISTED = 16, MOST_COMPONENTS = 1024 };
+enum { MAX_GUIDED = 32, MAX_MARGINALS = 32, MAX_TWISTED = 16, MAX_COMPONENTS = 1024 };
 
 /* Where a guide is only an approximation: its Gauss-Newton steps, and its defence. */
 enum { AIMS = 2 };
@@ -18,47 +18,47 @@ static const double DEFENCE = 0.2;
 enum { MAX_KALMAN_FIELDS = 1024, MAX_FITTED_KALMAN_FIELDS = 128, FEW_OBSERVED = 16 };
 static const double MAX_KALMAN_HISTORY_BYTES = 2e9;
 
-Status engine_bind_linear(Job *job) {
-    const Group *state = &job->model.state;
-    const Tree *names = job->settings.filter.linear;
+Status filter_method_bind_linear(Run *run) {
+    const Group *state = &run->model.state;
+    const Tree *names = run->settings.filter.linear;
     bool list = names && names->kind == TREE_LIST;
-    bool *linear = ARENA_NEW(job->arena, bool, state->elements.count);
+    bool *linear = ARENA_NEW(run->arena, bool, state->elements.count);
     for (const Tree *item = list ? names->first : names; item; item = list ? item->next : NULL) {
         const char *name = tree_is_scalar(item) ? item->text : "...";
-        NkRun elements = group_find(state, name);
+        NkRange elements = group_find(state, name);
         if (elements.count == 0)
             return BAD_INPUT(item->place, "'%s' is not a field of the model's STATE; %s", name,
-                             names_suggest(job->arena, state->fields, name));
+                             names_suggest(run->arena, state->fields, name));
         for (int i = 0; i < elements.count; i++)
             linear[elements.first + i] = true;
     }
-    job->problem.marginal_place = ARENA_NEW(job->arena, int, state->elements.count);
+    run->problem.marginal_place = ARENA_NEW(run->arena, int, state->elements.count);
     for (int i = 0; i < state->elements.count; i++)
         if (linear[i])
-            job->problem.marginal_place[job->problem.marginals++] = i;
+            run->problem.marginal_place[run->problem.marginals++] = i;
     return STATUS_OK;
 }
 
-Status engine_require_shape(const Job *job, Engine engine, const char *key) {
-    const Model *model = &job->model;
-    unsigned kernels = engine_traits[engine].kernels;
-    Place place = job_place(job, key);
-    if (engine <= ENGINE_EXACT || engine == ENGINE_COUPLED)
+Status filter_method_require_shape(const Run *run, FilterMethod engine, const char *key) {
+    const Model *model = &run->model;
+    unsigned kernels = filter_traits[engine].kernels;
+    Place place = run_place(run, key);
+    if (engine <= FILTER_EXACT || engine == FILTER_COUPLED)
         return STATUS_OK;
     if (!model_hides_state(model))
         return BAD_INPUT(place, "%s is for a hidden state, and %s has no %s; leave %s out",
                          filter_names[engine], model->source.path,
                          model->state.line ? "OBSERVE" : "STATE", key);
-    if (engine == ENGINE_MARGINAL &&
-        (job->problem.marginals == 0 || job->problem.marginals > MOST_MARGINALS))
-        return BAD_INPUT(job_place(job, job->problem.marginals ? "filter.linear" : key),
+    if (engine == FILTER_RAO_BLACKWELL &&
+        (run->problem.marginals == 0 || run->problem.marginals > MAX_MARGINALS))
+        return BAD_INPUT(run_place(run, run->problem.marginals ? "filter.linear" : key),
                          "marginal needs filter.linear to name from 1 to %d of the state's values: "
                          "those in which the model is linear, given the rest",
-                         MOST_MARGINALS);
-    int most = kernels & KERNELS_TWISTED  ? MOST_TWISTED
-               : kernels & KERNELS_GUIDED ? MOST_GUIDED
-               : kernels & KERNELS_NESTED ? MOST_COMPONENTS
-                                          : MODEL_MOST_ELEMENTS;
+                         MAX_MARGINALS);
+    int most = kernels & KERNELS_TWISTED  ? MAX_TWISTED
+               : kernels & KERNELS_GUIDED ? MAX_GUIDED
+               : kernels & KERNELS_NESTED ? MAX_COMPONENTS
+                                          : MODEL_MAX_ELEMENTS;
     int most_seen = kernels & KERNELS_GUIDED ? 8 * most : most;
     if (model->state.elements.count > most || model->observation.elements.count > most_seen)
         return BAD_INPUT(place,
@@ -70,105 +70,115 @@ Status engine_require_shape(const Job *job, Engine engine, const char *key) {
     return STATUS_OK;
 }
 
-Status engine_require_findings(const Study *study, Engine engine) {
+Status filter_method_require_findings(const InferenceSession *session, FilterMethod engine) {
     static const char usual[] = "The bootstrap filter, which is the default, does not need that";
     static const struct {
-        Engine engine;
+        FilterMethod method;
         int finding;
         const char *advice;
     } needs[] = {
-        {ENGINE_KALMAN, NK_CANNOT_LINEARISE, usual},
-        {ENGINE_EKF, NK_CANNOT_LINEARISE, usual},
-        {ENGINE_GUIDED, NK_CANNOT_LINEARISE, usual},
-        {ENGINE_AUXILIARY, NK_CANNOT_LINEARISE, usual},
-        {ENGINE_ADAPTED, NK_CANNOT_LINEARISE, usual},
-        {ENGINE_ADAPTED, NK_CANNOT_ADAPT, "Use auxiliary, which comes as near as it can"},
-        {ENGINE_TWISTED, NK_CANNOT_DRIVE, usual},
-        {ENGINE_MARGINAL, NK_CANNOT_SCORE_MOVES, usual},
-        {ENGINE_MARGINAL, NK_CANNOT_MARGINALISE, "Name fewer fields there, or use bootstrap"},
-        {ENGINE_NESTED, NK_CANNOT_SCORE_MOVES, usual},
-        {ENGINE_DIVIDED, NK_CANNOT_SCORE_MOVES, usual},
-        {ENGINE_DIVIDED, NK_CANNOT_DRIVE, "Use nested"},
-        {ENGINE_DIVIDED, NK_CANNOT_DIVIDE, "Use nested"},
-        {ENGINE_ENKF, NK_CANNOT_BLEND, "The bootstrap filter, which is the default, does not"},
-        {ENGINE_TRANSPORT, NK_CANNOT_BLEND, "The bootstrap filter, which is the default, does not"},
+        {FILTER_KALMAN, NK_CANNOT_LINEARISE, usual},
+        {FILTER_EKF, NK_CANNOT_LINEARISE, usual},
+        {FILTER_GUIDED, NK_CANNOT_LINEARISE, usual},
+        {FILTER_AUXILIARY, NK_CANNOT_LINEARISE, usual},
+        {FILTER_ADAPTED, NK_CANNOT_LINEARISE, usual},
+        {FILTER_ADAPTED, NK_CANNOT_ADAPT, "Use auxiliary, which comes as near as it can"},
+        {FILTER_TWISTED, NK_CANNOT_DRIVE, usual},
+        {FILTER_RAO_BLACKWELL, NK_CANNOT_SCORE_MOVES, usual},
+        {FILTER_RAO_BLACKWELL, NK_CANNOT_MARGINALISE, "Name fewer fields there, or use bootstrap"},
+        {FILTER_NESTED, NK_CANNOT_SCORE_MOVES, usual},
+        {FILTER_DIVIDE_CONQUER, NK_CANNOT_SCORE_MOVES, usual},
+        {FILTER_DIVIDE_CONQUER, NK_CANNOT_DRIVE, "Use nested"},
+        {FILTER_DIVIDE_CONQUER, NK_CANNOT_DIVIDE, "Use nested"},
+        {FILTER_ENKF, NK_CANNOT_BLEND, "The bootstrap filter, which is the default, does not"},
+        {FILTER_TRANSPORT, NK_CANNOT_BLEND, "The bootstrap filter, which is the default, does not"},
     };
-    TRY(engine_is_ensemble(engine) ? study_require(study, NK_CANNOT_SIMULATE, NULL)
-                                   : study_require_density(study));
+    TRY(filter_method_is_ensemble(engine)
+            ? inference_session_require(session, NK_CANNOT_SIMULATE, NULL)
+            : inference_session_require_density(session));
     for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
-        TRY(needs[i].engine == engine ? study_require(study, needs[i].finding, needs[i].advice)
-                                      : STATUS_OK);
+        TRY(needs[i].method == engine
+                ? inference_session_require(session, needs[i].finding, needs[i].advice)
+                : STATUS_OK);
     return STATUS_OK;
 }
 
-static Status ready(Study *study, Engine engine) {
-    TRY(engine_traits[engine].by_move ? study_split_moves(study) : STATUS_OK);
-    NkSwarmArgs *common = &study->inference->common;
-    bool exact = study->proof.adapted;
-    common->guidance = (NkGuidance){engine == ENGINE_AUXILIARY || engine == ENGINE_ADAPTED,
+static Status ready(InferenceSession *session, FilterMethod engine) {
+    TRY(filter_traits[engine].by_move ? inference_session_split_moves(session) : STATUS_OK);
+    NkFilterBatchArgs *common = &session->inference->common;
+    bool exact = session->proof.adapted;
+    common->guidance = (NkGuidance){engine == FILTER_AUXILIARY || engine == FILTER_ADAPTED,
                                     exact ? 0 : AIMS, exact ? 0 : DEFENCE, NULL};
-    common->by_laws = engine == ENGINE_ENKF && !(study->findings.traits & NK_SEES_ABNORMALLY);
+    common->by_distributions =
+        engine == FILTER_ENKF && !(session->capabilities.traits & NK_SEES_ABNORMALLY);
     return STATUS_OK;
 }
 
-static bool asks_for_particles(const Job *job) {
+static bool asks_for_particles(const Run *run) {
     static const char *const keys[] = {"particles", "replicates",      "resampling", "lag",
                                        "moves",     "inner_particles", NULL};
     /* The particles of a fit's default method are those of parameters. */
-    bool asks = tree_find(job->run, "islands") ||
-                (strcmp(job->command, "filter") == 0 && job->settings.filter.keep_sample);
-    for (const char *const *key = keys + (strcmp(job->command, "fit") == 0); *key; key++)
-        asks |= tree_find(job->run, arena_print(job->arena, "%s.%s", job->command, *key)) != NULL;
+    bool asks = tree_find(run->run_file, "islands") ||
+                (strcmp(run->command, "filter") == 0 && run->settings.filter.keep_sample);
+    for (const char *const *key = keys + (strcmp(run->command, "fit") == 0); *key; key++)
+        asks |=
+            tree_find(run->run_file, arena_print(run->arena, "%s.%s", run->command, *key)) != NULL;
     return asks;
 }
 
 /* An unfinished run goes on with the filter that it began with. */
-static bool resumes_with_particles(const Job *job) {
-    bool fitting = strcmp(job->command, "fit") == 0;
-    const char *stored = course_stored_setting(
-        job, arena_print(job->arena, "%s.%s", job->command, fitting ? "filter" : "method"));
+static bool resumes_with_particles(const Run *run) {
+    bool fitting = strcmp(run->command, "fit") == 0;
+    const char *stored = run_loop_stored_setting(
+        run, arena_print(run->arena, "%s.%s", run->command, fitting ? "filter" : "method"));
     return stored && strcmp(stored, "kalman") != 0 && strcmp(stored, "rts") != 0;
 }
 
-static bool can_afford_kalman(const Job *job) {
-    const Record *record = job->problem.record;
-    int fields = job->model.state.elements.count;
-    bool particles_may_fit = strcmp(job->command, "fit") == 0 && record->seen_size <= FEW_OBSERVED;
+static bool can_afford_kalman(const Run *run) {
+    const TimeSeries *record = run->problem.record;
+    int fields = run->model.state.elements.count;
+    bool particles_may_fit = strcmp(run->command, "fit") == 0 && record->seen_size <= FEW_OBSERVED;
     double history_bytes =
-        strcmp(job->command, "filter") == 0
+        strcmp(run->command, "filter") == 0
             ? 0
             : (double)record->rows * (double)(nk_kalman_frame(fields) * sizeof(double));
     return fields <= (particles_may_fit ? MAX_FITTED_KALMAN_FIELDS : MAX_KALMAN_FIELDS) &&
            history_bytes <= MAX_KALMAN_HISTORY_BYTES;
 }
 
-bool engine_defaults_to_kalman(Study *study) {
-    const Proof *proof = study_proof(study);
+bool filter_method_defaults_to_kalman(InferenceSession *session) {
+    const Proof *proof = inference_session_proof(session);
     return !proof->noiseless && proof->normal_outcomes && !proof->guarded &&
-           !asks_for_particles(&study->job) && can_afford_kalman(&study->job) &&
-           !resumes_with_particles(&study->job);
+           !asks_for_particles(&session->run) && can_afford_kalman(&session->run) &&
+           !resumes_with_particles(&session->run);
 }
 
-static Engine automatic_engine(const Study *study, KalmanUse use, Status *status) {
-    if (!study_hides_noise(study))
-        return ENGINE_EXACT;
-    if (use == KALMAN_NEVER || (use == KALMAN_IF_PROVED && !study->proof.linear))
-        return ENGINE_BOOTSTRAP;
-    Status linear = findings_require_linear(study->inference, &study->findings, &study->proof);
+static FilterMethod automatic_engine(const InferenceSession *session, KalmanUse use,
+                                     Status *status) {
+    if (!inference_session_hides_noise(session))
+        return FILTER_EXACT;
+    if (use == KALMAN_NEVER || (use == KALMAN_IF_PROVED && !session->proof.linear))
+        return FILTER_BOOTSTRAP;
+    Status linear =
+        capabilities_require_linear(session->inference, &session->capabilities, &session->proof);
     *status = linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
-    return linear == STATUS_OK ? ENGINE_KALMAN : ENGINE_BOOTSTRAP;
+    return linear == STATUS_OK ? FILTER_KALMAN : FILTER_BOOTSTRAP;
 }
 
-Status engine_choose(Study *study, int choice, KalmanUse use, const char *advice) {
-    Inference *inference = study->inference;
+Status filter_method_choose(InferenceSession *session, int choice, KalmanUse use,
+                            const char *advice) {
+    Inference *inference = session->inference;
     Status status = STATUS_OK;
-    TRY(engine_require_findings(study, (Engine)choice));
-    if (choice == ENGINE_KALMAN)
-        status = study_advise(
-            study, findings_require_linear(inference, &study->findings, &study->proof), advice);
-    inference->engine =
-        choice == ENGINE_EXACT ? automatic_engine(study, use, &status) : (Engine)choice;
-    inference->common.linearity = study->proof.linearity;
-    inference->common.tests_linearity = inference->engine == ENGINE_KALMAN && !study->proof.linear;
-    return choice > ENGINE_EXACT ? ready(study, inference->engine) : status;
+    TRY(filter_method_require_findings(session, (FilterMethod)choice));
+    if (choice == FILTER_KALMAN)
+        status = inference_session_advise(
+            session,
+            capabilities_require_linear(inference, &session->capabilities, &session->proof),
+            advice);
+    inference->method =
+        choice == FILTER_EXACT ? automatic_engine(session, use, &status) : (FilterMethod)choice;
+    inference->common.linearity = session->proof.linearity;
+    inference->common.tests_linearity =
+        inference->method == FILTER_KALMAN && !session->proof.linear;
+    return choice > FILTER_EXACT ? ready(session, inference->method) : status;
 }

@@ -16,9 +16,9 @@ static void report_figure(Summary *summary, const char *key, const char *label, 
 void fit_report(Summary *summary, const Fit *fit) {
     bool is_pde = fit->inference->problem->model->is_pde;
     const char *engine = is_pde ? "solver's"
-                         : fit->inference->engine == ENGINE_EXACT
+                         : fit->inference->method == FILTER_EXACT
                              ? "exact"
-                             : filter_names[fit->inference->engine];
+                             : filter_names[fit->inference->method];
     estimates_report(summary, fit_estimates(fit));
     summary_text(summary, "method", fit_method_names[fit->plan.method]);
     if (!is_pde)

@@ -8,13 +8,13 @@
 #include "smc/fit/fit.h"
 #include "smc/fit/score.h"
 
-Status plan_filter(Study *study, TrackingPlan *plan);
-Status plan_smooth(Study *study, TrackingPlan *plan);
-Status plan_fit(Study *study, FitPlan *plan);
-Status plan_score(Study *study, ScorePlan *plan);
+Status plan_filter(InferenceSession *session, FilterRunPlan *plan);
+Status plan_smooth(InferenceSession *session, FilterRunPlan *plan);
+Status plan_fit(InferenceSession *session, FitPlan *plan);
+Status plan_score(InferenceSession *session, ScorePlan *plan);
 
 /* Refuses priors, starts and a priors_from that do not suit a fit by that method, of a PDE too. */
-Status plan_require_priors(const Job *job, FitMethod method);
+Status plan_require_priors(const Run *run, FitMethod method);
 
 /* Creators, for those plans. */
 void *create_tracking(Memory *memory, Inference *inference, const void *plan);

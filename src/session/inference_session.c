@@ -5,129 +5,132 @@
 #include "model/fault.h"
 #include "session/step_cuts.h"
 
-Status study_bind(Study *study, const char *command, Preference preference, int forecast) {
-    Job *job = &study->job;
-    job->command = command;
-    job->problem = (Problem){.model = &job->model};
-    if (!tree_find(job->run, "data"))
-        return BAD_INPUT(job->run->place,
+Status inference_session_bind(InferenceSession *session, const char *command, Preference preference,
+                              int forecast) {
+    Run *run = &session->run;
+    run->command = command;
+    run->problem = (Problem){.model = &run->model};
+    if (!tree_find(run->run_file, "data"))
+        return BAD_INPUT(run->run_file->place,
                          "`%s` needs data; name a CSV file, as in `data: flow.csv`", command);
-    TRY(bind_parameters(job->arena, job->run, &job->posterior, preference, &job->problem));
-    TRY(data_read(job, forecast));
-    return step_cuts_make(job);
+    TRY(bind_parameters(run->arena, run->run_file, &run->posterior, preference, &run->problem));
+    TRY(data_read(run, forecast));
+    return step_cuts_make(run);
 }
 
-static Status make_inference(Study *study) {
-    const Job *job = &study->job;
-    const Settings *settings = &job->settings;
-    Inference *inference = inference_create(&(Memory){.arena = job->arena, .backend = job->backend},
-                                            &job->problem, settings->seed);
+static Status make_inference(InferenceSession *session) {
+    const Run *run = &session->run;
+    const Settings *settings = &run->settings;
+    Inference *inference = inference_create(&(Memory){.arena = run->arena, .backend = run->backend},
+                                            &run->problem, settings->seed);
     inference->common.resampling =
         (NkResampling){(NkScheme)settings->islands.resampling, settings->islands.metropolis_steps};
     inference->common.threshold = settings->islands.threshold;
-    if (study->inference) {
-        inference->engine = study->inference->engine;
-        inference->common.guidance = study->inference->common.guidance;
-        inference->common.strict = study->inference->common.strict;
-        inference->common.linearity = study->inference->common.linearity;
-        inference->common.tests_linearity = study->inference->common.tests_linearity;
-        inference->common.by_laws = study->inference->common.by_laws;
-        *inference->round = *study->inference->round;
+    if (session->inference) {
+        inference->method = session->inference->method;
+        inference->common.guidance = session->inference->common.guidance;
+        inference->common.strict = session->inference->common.strict;
+        inference->common.linearity = session->inference->common.linearity;
+        inference->common.tests_linearity = session->inference->common.tests_linearity;
+        inference->common.by_distributions = session->inference->common.by_distributions;
+        *inference->round = *session->inference->round;
     }
-    study->inference = inference;
-    return comm_agree(job->backend->finish(job->backend));
+    session->inference = inference;
+    return comm_agree(run->backend->finish(run->backend));
 }
 
-Status study_require_values(const Study *study) {
-    const Job *job = &study->job;
-    const Problem *problem = &job->problem;
+Status inference_session_require_values(const InferenceSession *session) {
+    const Run *run = &session->run;
+    const Problem *problem = &run->problem;
     for (int i = 0; i < problem->unknowns; i++)
         if (isnan(problem->parameters[problem->unknown_place[i]]))
             return BAD_INPUT(
-                job_place(job, tree_find(job->run, "parameters") ? "parameters" : "priors"),
+                run_place(run, tree_find(run->run_file, "parameters") ? "parameters" : "priors"),
                 "`%s` needs a value for '%s'; add one under `parameters`. `nestor fit` can find it",
-                job->command, job->model.params.elements.name[problem->unknown_place[i]]);
+                run->command, run->model.params.elements.name[problem->unknown_place[i]]);
     return STATUS_OK;
 }
 
-Status study_refuse_posterior(const Study *study) {
-    const Job *job = &study->job;
-    if (job->posterior.names.count == 0)
+Status inference_session_refuse_posterior(const InferenceSession *session) {
+    const Run *run = &session->run;
+    if (run->posterior.names.count == 0)
         return STATUS_OK;
     return BAD_INPUT(
-        job->posterior.place,
+        run->posterior.place,
         "`%s` takes the values under `parameters`, so priors_from would have no effect. "
         "Remove it, as with --set priors_from=, and give the estimates there",
-        job->command);
+        run->command);
 }
 
-const Proof *study_proof(Study *study) {
-    if (!study->has_proof)
-        study->proof = proof_attempt(study->job.arena, &study->job.problem);
-    study->has_proof = true;
-    return &study->proof;
+const Proof *inference_session_proof(InferenceSession *session) {
+    if (!session->has_proof)
+        session->proof = proof_attempt(session->run.arena, &session->run.problem);
+    session->has_proof = true;
+    return &session->proof;
 }
 
-Status study_start(Study *study, unsigned kernels, const char *key) {
-    Job *job = &study->job;
+Status inference_session_start(InferenceSession *session, unsigned kernels, const char *key) {
+    Run *run = &session->run;
     bool host_only = kernels & ~KERNELS_OF_A_GPU;
-    if (host_only && job->options->device == DEVICE_GPU)
-        return BAD_INPUT(job_place(job, key), "this %s runs on CPUs only; leave out --device gpu",
+    if (host_only && run->options->device == DEVICE_GPU)
+        return BAD_INPUT(run_place(run, key), "this %s runs on CPUs only; leave out --device gpu",
                          key);
-    job->problem.kernels = kernels | KERNELS_SWARM;
-    study->inference = NULL;
-    TRY(study->audited ? STATUS_OK : placement_choose(job, (Demand){.host_only = host_only}));
-    TRY(make_inference(study));
-    TRY(study->audited ? STATUS_OK : findings_gather(study->inference, &study->findings));
-    findings_take_proof(&study->findings, study_proof(study));
-    TRY(study_require(study, NK_CANNOT_ORDER_ACTIONS, NULL));
-    return step_cuts_admit(job, study->findings.traits);
+    run->problem.kernels = kernels | KERNELS_BOOTSTRAP;
+    session->inference = NULL;
+    TRY(session->audited ? STATUS_OK : placement_choose(run, (Demand){.host_only = host_only}));
+    TRY(make_inference(session));
+    TRY(session->audited ? STATUS_OK
+                         : capabilities_gather(session->inference, &session->capabilities));
+    capabilities_take_proof(&session->capabilities, inference_session_proof(session));
+    TRY(inference_session_require(session, NK_CANNOT_ORDER_ACTIONS, NULL));
+    return step_cuts_admit(run, session->capabilities.traits);
 }
 
-bool study_admits(const Study *study, int finding) {
-    return study->findings.fault[finding].kind == NK_NO_FAULT;
+bool inference_session_admits(const InferenceSession *session, int finding) {
+    return session->capabilities.fault[finding].kind == NK_NO_FAULT;
 }
 
-Status study_advise(const Study *study, Status status, const char *advice) {
+Status inference_session_advise(const InferenceSession *session, Status status,
+                                const char *advice) {
     if (status == STATUS_BAD_INPUT && advice)
-        error_replace(arena_print(study->job.arena, "%s. %s", error_message(), advice));
+        error_replace(arena_print(session->run.arena, "%s. %s", error_message(), advice));
     return status;
 }
 
-Status study_require(const Study *study, int finding, const char *advice) {
-    return study_advise(
-        study,
-        fault_report(study->job.backend, &study->job.problem, &study->findings.fault[finding], 1),
-        advice);
+Status inference_session_require(const InferenceSession *session, int finding, const char *advice) {
+    return inference_session_advise(session,
+                                    fault_report(session->run.backend, &session->run.problem,
+                                                 &session->capabilities.fault[finding], 1),
+                                    advice);
 }
 
-Status study_require_density(const Study *study) {
-    bool simulates = model_hides_state(&study->job.model) &&
-                     study_admits(study, NK_CANNOT_SIMULATE) &&
-                     study_admits(study, NK_CANNOT_BLEND);
-    return study_require(study, NK_CANNOT_FILTER,
-                         simulates ? "filter.method enkf and transport need only to simulate it"
-                                   : NULL);
+Status inference_session_require_density(const InferenceSession *session) {
+    bool simulates = model_hides_state(&session->run.model) &&
+                     inference_session_admits(session, NK_CANNOT_SIMULATE) &&
+                     inference_session_admits(session, NK_CANNOT_BLEND);
+    return inference_session_require(
+        session, NK_CANNOT_FILTER,
+        simulates ? "filter.method enkf and transport need only to simulate it" : NULL);
 }
 
-bool study_hides_noise(const Study *study) {
-    return study->findings.traits & NK_HIDES_NOISE;
+bool inference_session_hides_noise(const InferenceSession *session) {
+    return session->capabilities.traits & NK_HIDES_NOISE;
 }
 
-Status study_split_moves(Study *study) {
-    Job *job = &study->job;
-    double moves = record_moves(job->problem.record);
-    if (moves == job->problem.record->rows)
+Status inference_session_split_moves(InferenceSession *session) {
+    Run *run = &session->run;
+    double moves = time_series_moves(run->problem.record);
+    if (moves == run->problem.record->rows)
         return STATUS_OK;
-    if (moves > RECORD_MOST_ROWS)
-        return BAD_INPUT(job_place(job, "time.step"),
+    if (moves > MAX_TIME_POINTS)
+        return BAD_INPUT(run_place(run, "time.step"),
                          "this method keeps every transition, and there are %.0f; the limit is %d, "
                          "so raise time.step",
-                         moves, RECORD_MOST_ROWS);
-    Record *record = ARENA_NEW(job->arena, Record, 1);
-    *record = record_by_move(job->arena, job->problem.record);
-    job->problem.record = record;
-    return make_inference(study);
+                         moves, MAX_TIME_POINTS);
+    TimeSeries *record = ARENA_NEW(run->arena, TimeSeries, 1);
+    *record = time_series_by_move(run->arena, run->problem.record);
+    run->problem.record = record;
+    return make_inference(session);
 }
 
 typedef struct {
@@ -143,45 +146,48 @@ static void reserve(Memory *counter, const void *context) {
     creation->create(counter, &inference, creation->plan);
 }
 
-Status study_try_gpu(Study *study, Creator create, const void *plan, Workload workload) {
-    Job *job = &study->job;
+Status inference_session_try_gpu(InferenceSession *session, Creator create, const void *plan,
+                                 Workload workload) {
+    Run *run = &session->run;
     Demand demand = {.reserve = reserve,
-                     .context = &(Creation){study->inference, create, plan},
-                     .sections = (const char *const[]){job->command, NULL},
-                     .host_only = job->problem.kernels & ~KERNELS_OF_A_GPU,
+                     .context = &(Creation){session->inference, create, plan},
+                     .sections = (const char *const[]){run->command, NULL},
+                     .host_only = run->problem.kernels & ~KERNELS_OF_A_GPU,
                      .workload = workload};
-    return placement_try_gpu(job, demand) ? make_inference(study) : STATUS_OK;
+    return placement_try_gpu(run, demand) ? make_inference(session) : STATUS_OK;
 }
 
-Status study_create(Study *study, Creator create, const void *plan, void **method) {
-    Job *job = &study->job;
-    TRY(placement_require_room(job,
+Status inference_session_create(InferenceSession *session, Creator create, const void *plan,
+                                void **method) {
+    Run *run = &session->run;
+    TRY(placement_require_room(run,
                                (Demand){.reserve = reserve,
-                                        .context = &(Creation){study->inference, create, plan},
-                                        .sections = (const char *const[]){job->command, NULL}}));
+                                        .context = &(Creation){session->inference, create, plan},
+                                        .sections = (const char *const[]){run->command, NULL}}));
     if (method)
-        *method =
-            create(&(Memory){.arena = job->arena, .backend = job->backend}, study->inference, plan);
+        *method = create(&(Memory){.arena = run->arena, .backend = run->backend},
+                         session->inference, plan);
     return STATUS_OK;
 }
 
-void study_describe_data(const Study *study, Summary *summary, int width) {
-    const Record *record = study->job.problem.record;
+void inference_session_describe_data(const InferenceSession *session, Summary *summary, int width) {
+    const TimeSeries *record = session->run.problem.record;
     DataDescription data = {.path = record->path,
                             .time_column = record->time_column,
-                            .rows = record_data_rows(record),
+                            .rows = time_series_data_rows(record),
                             .series = record->origin[record->rows - 1].series + 1,
-                            .step = study->job.model.state.line ? record->step : 0,
+                            .step = session->run.model.state.line ? record->step : 0,
                             .cut_at_inputs = record->cuts > 0};
     summary_data(summary, &data, width);
 }
 
-void study_summarise(const Study *study, Summary *summary, double seconds) {
-    const Inference *inference = study->inference;
-    study_describe_data(study, summary, 16);
-    if (study->step_warning) {
-        summary_text(summary, "step_warning", study->step_warning);
-        summary_line(summary, "%-16s %s", "warning", study->step_warning);
+void inference_session_summarise(const InferenceSession *session, Summary *summary,
+                                 double seconds) {
+    const Inference *inference = session->inference;
+    inference_session_describe_data(session, summary, 16);
+    if (session->step_warning) {
+        summary_text(summary, "step_warning", session->step_warning);
+        summary_line(summary, "%-16s %s", "warning", session->step_warning);
     }
     summary_number(summary, "particle_steps", inference->particle_steps);
     summary_number(summary, "particle_steps_per_second", inference->particle_steps / seconds);

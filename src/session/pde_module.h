@@ -14,12 +14,12 @@ typedef struct {
 } Rehearsal;
 
 typedef struct {
-    Status (*solve)(Job *);
-    Status (*fit)(Job *);
-    Status (*check)(Job *, Summary *);
+    Status (*solve)(Run *);
+    Status (*fit)(Run *);
+    Status (*check)(Run *, Summary *);
 
     /* This takes a job that has been placed. */
-    Status (*rehearse)(const Job *, Rehearsal *);
+    Status (*rehearse)(const Run *, Rehearsal *);
 } PdeModule;
 
 #define PDE_MODULE_FILE "nestor-pde.so"

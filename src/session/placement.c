@@ -13,7 +13,7 @@
 /* The estimates are rough, so a GPU must promise to be this many times as fast. */
 static const double MIN_GAIN = 2;
 
-static Status require_room(const Job *job, Demand demand, double need, double room,
+static Status require_room(const Run *run, Demand demand, double need, double room,
                            const char *scope) {
     if (need <= room)
         return comm_agree(STATUS_OK);
@@ -22,65 +22,65 @@ static Status require_room(const Job *job, Demand demand, double need, double ro
             demand.place, "this run cannot fit: it needs %s of memory %s, and %s is free; %s",
             text_of_bytes(need).text, scope, text_of_bytes(room).text, demand.advice));
     const char *path =
-        settings_largest(&job->settings, job->run, names_until_null(demand.sections));
+        settings_largest(&run->settings, run->run_file, names_until_null(demand.sections));
     if (!path)
         path =
-            job->command ? arena_print(job->arena, "%s.particles", job->command) : "time.horizon";
-    return comm_agree(BAD_INPUT(job_place(job, path),
+            run->command ? arena_print(run->arena, "%s.particles", run->command) : "time.horizon";
+    return comm_agree(BAD_INPUT(run_place(run, path),
                                 "this run needs %s of memory %s, and %s is free; lower %s",
                                 text_of_bytes(need).text, scope, text_of_bytes(room).text, path));
 }
 
-static Status check_memory(Job *job, Demand demand, const Backend *backend) {
+static Status check_memory(Run *run, Demand demand, const Backend *backend) {
     if (!demand.reserve)
         return STATUS_OK;
-    Memory need = {.arena = job->arena, .backend = backend, .counting = true};
+    Memory need = {.arena = run->arena, .backend = backend, .counting = true};
     demand.reserve(&need, demand.context);
-    job->bytes = need.host_bytes + need.device_bytes;
-    double on_host = backend->free_bytes ? need.host_bytes : job->bytes;
+    run->bytes = need.host_bytes + need.device_bytes;
+    double on_host = backend->free_bytes ? need.host_bytes : run->bytes;
     if (backend->free_bytes)
-        TRY(require_room(job, demand, need.device_bytes, backend->free_bytes(backend),
+        TRY(require_room(run, demand, need.device_bytes, backend->free_bytes(backend),
                          "on one rank's GPU"));
-    TRY(require_room(job, demand, comm_sum_on_node(on_host), limit_on_node_memory(),
+    TRY(require_room(run, demand, comm_sum_on_node(on_host), limit_on_node_memory(),
                      "on one node"));
-    return require_room(job, demand, on_host, limit_on_process_memory(),
+    return require_room(run, demand, on_host, limit_on_process_memory(),
                         "in one process (see ulimit -v)");
 }
 
-Status placement_require_room(Job *job, Demand demand) {
-    return check_memory(job, demand, job->backend);
+Status placement_require_room(Run *run, Demand demand) {
+    return check_memory(run, demand, run->backend);
 }
 
-Status placement_require_host_room(Job *job, Demand demand) {
-    return check_memory(job, demand, &(Backend){0});
+Status placement_require_host_room(Run *run, Demand demand) {
+    return check_memory(run, demand, &(Backend){0});
 }
 
-Status placement_cpu_kernels(Job *job, Library *library) {
-    Recipe recipe = kernels_recipe(job->arena, &job->problem, job->target);
-    TRY(library_load(job->arena, &recipe, library));
-    job->vectorised = library->vectorised;
+Status placement_cpu_kernels(Run *run, Library *library) {
+    Recipe recipe = kernels_recipe(run->arena, &run->problem, run->target);
+    TRY(library_load(run->arena, &recipe, library));
+    run->vectorised = library->vectorised;
     return STATUS_OK;
 }
 
-static Status use_cpu(Job *job, Demand demand) {
-    job->backend = cpu_backend_create(job->arena, job->threads);
-    TRY(check_memory(job, demand, job->backend));
-    if (job->model.is_pde)
+static Status use_cpu(Run *run, Demand demand) {
+    run->backend = cpu_backend_create(run->arena, run->threads);
+    TRY(check_memory(run, demand, run->backend));
+    if (run->model.is_pde)
         return STATUS_OK;
     Library library;
-    TRY(placement_cpu_kernels(job, &library));
-    cpu_backend_attach(job->backend, library.handle);
+    TRY(placement_cpu_kernels(run, &library));
+    cpu_backend_attach(run->backend, library.handle);
     return STATUS_OK;
 }
 
-static Status use_gpu(Job *job, Demand demand) {
+static Status use_gpu(Run *run, Demand demand) {
     const GpuModule *module = NULL;
-    TRY(comm_agree(gpu_module_load(job->arena, &module)));
-    TRY(module->open(job->arena, demand.always_link, &job->backend));
-    TRY(check_memory(job, demand, job->backend));
-    TRY(module->attach(job->arena, job->backend, &job->problem));
+    TRY(comm_agree(gpu_module_load(run->arena, &module)));
+    TRY(module->open(run->arena, demand.always_link, &run->backend));
+    TRY(check_memory(run, demand, run->backend));
+    TRY(module->attach(run->arena, run->backend, &run->problem));
     /* The kernels have taken some memory for their stacks. */
-    return check_memory(job, demand, job->backend);
+    return check_memory(run, demand, run->backend);
 }
 
 static void name_gpu(const Backend *gpu) {
@@ -95,16 +95,16 @@ static bool seems_to_have_gpu(void) {
 }
 
 /* Collective. `present` says whether this rank has a GPU, usable or not. */
-static Status require_gain(const Job *job, Workload workload, bool *present) {
-    double on_cpu = comm_greatest(workload_cpu_seconds(workload, job->threads));
+static Status require_gain(const Run *run, Workload workload, bool *present) {
+    double on_cpu = comm_allreduce_max(workload_cpu_seconds(workload, run->threads));
     *present = seems_to_have_gpu();
-    if (on_cpu < MIN_GAIN * workload_gpu_seconds(workload, &job->problem, NULL))
+    if (on_cpu < MIN_GAIN * workload_gpu_seconds(workload, &run->problem, NULL))
         return FAILED(NOWHERE, "this run is too small to gain from a GPU");
     const GpuModule *module = NULL;
     GpuCard card;
-    TRY(comm_agree(gpu_module_load(job->arena, &module)));
-    TRY(module->find(job->arena, &card, present));
-    double on_gpu = comm_greatest(workload_gpu_seconds(workload, &job->problem, &card));
+    TRY(comm_agree(gpu_module_load(run->arena, &module)));
+    TRY(module->find(run->arena, &card, present));
+    double on_gpu = comm_allreduce_max(workload_gpu_seconds(workload, &run->problem, &card));
     if (on_cpu < MIN_GAIN * on_gpu)
         return FAILED(NOWHERE,
                       "this run would not clearly gain from the GPU, %s: it is estimated to take "
@@ -113,8 +113,8 @@ static Status require_gain(const Job *job, Workload workload, bool *present) {
     return STATUS_OK;
 }
 
-static Status require_agreement(const Job *gpu) {
-    Job cpu = *gpu;
+static Status require_agreement(const Run *gpu) {
+    Run cpu = *gpu;
     Comparison comparison;
     TRY(use_cpu(&cpu, (Demand){0}));
     Status status = compare_devices(&cpu, gpu, &comparison);
@@ -130,24 +130,24 @@ static Status require_agreement(const Job *gpu) {
     return STATUS_OK;
 }
 
-static Status qualify_gpu(Job *job, Demand demand, bool *present) {
-    TRY(require_gain(job, demand.workload, present));
-    TRY(use_gpu(job, demand));
-    return require_agreement(job);
+static Status qualify_gpu(Run *run, Demand demand, bool *present) {
+    TRY(require_gain(run, demand.workload, present));
+    TRY(use_gpu(run, demand));
+    return require_agreement(run);
 }
 
-bool placement_try_gpu(Job *job, Demand demand) {
-    if (job->options->device != DEVICE_AUTO || demand.host_only ||
+bool placement_try_gpu(Run *run, Demand demand) {
+    if (run->options->device != DEVICE_AUTO || demand.host_only ||
         demand.workload.part[0].tasks + demand.workload.part[1].tasks == 0)
         return false;
-    Job trial = *job;
-    trial.arena = arena_within(job->arena);
+    Run trial = *run;
+    trial.arena = arena_within(run->arena);
     bool present = false;
     if (qualify_gpu(&trial, demand, &present) == STATUS_OK) {
-        job->backend = trial.backend;
-        job->bytes = trial.bytes;
+        run->backend = trial.backend;
+        run->bytes = trial.bytes;
         if (!demand.quiet)
-            name_gpu(job->backend);
+            name_gpu(run->backend);
         return true;
     }
     if (comm_any(present) && !demand.quiet)
@@ -156,11 +156,11 @@ bool placement_try_gpu(Job *job, Demand demand) {
     return false;
 }
 
-Status placement_choose(Job *job, Demand demand) {
-    if (job->options->device != DEVICE_GPU || demand.host_only)
-        return placement_try_gpu(job, demand) ? STATUS_OK : use_cpu(job, demand);
-    TRY(use_gpu(job, demand));
+Status placement_choose(Run *run, Demand demand) {
+    if (run->options->device != DEVICE_GPU || demand.host_only)
+        return placement_try_gpu(run, demand) ? STATUS_OK : use_cpu(run, demand);
+    TRY(use_gpu(run, demand));
     if (!demand.quiet)
-        name_gpu(job->backend);
+        name_gpu(run->backend);
     return STATUS_OK;
 }

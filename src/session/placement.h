@@ -21,20 +21,20 @@ typedef struct {
 
 /* Collective. Sets job->backend, with the kernels of job->problem, or refuses a demand that cannot
  * fit. With --device auto, it takes the CPU unless placement_try_gpu succeeds. */
-Status placement_choose(Job *job, Demand demand);
+Status placement_choose(Run *run, Demand demand);
 
 /* Collective. With --device auto, moves the job to GPUs if the work would gain, fits in their
  * memory, and comes out as on the CPU in a short comparison. Otherwise it leaves the job as it is,
  * says why if there is a GPU, and returns false. */
-bool placement_try_gpu(Job *job, Demand demand);
+bool placement_try_gpu(Run *run, Demand demand);
 
 /* Collective. Refuses a demand that was not known when the job was placed. */
-Status placement_require_room(Job *job, Demand demand);
+Status placement_require_room(Run *run, Demand demand);
 
 /* Collective. The same for a job that has no back end yet, and a demand on the host alone. */
-Status placement_require_host_room(Job *job, Demand demand);
+Status placement_require_host_room(Run *run, Demand demand);
 
 /* Collective. Loads the kernels for the CPU, wherever the job is, and sets job->vectorised. */
-Status placement_cpu_kernels(Job *job, Library *library);
+Status placement_cpu_kernels(Run *run, Library *library);
 
 #endif

@@ -7,54 +7,54 @@
 #include "session/step_cuts.h"
 #include "smc/decide/audit.h"
 
-Status task_open(Job *job, Task *task) {
-    *task = (Task){.job = job};
-    return admit_training(job);
+Status policy_session_open(Run *run, PolicySession *task) {
+    *task = (PolicySession){.run = run};
+    return admit_training(run);
 }
 
-Status task_audit(Task *task) {
-    Job *job = task->job;
-    const Settings *settings = &job->settings;
+Status policy_session_audit(PolicySession *task) {
+    Run *run = task->run;
+    const Settings *settings = &run->settings;
     bool control = settings->train.objective == GOAL_REWARD;
-    TRY(step_cuts_audit_episodes(job));
+    TRY(step_cuts_audit_episodes(run));
     if (control && settings->train.policy_kind != POLICY_ATTENTION)
-        return audit_simulation(job->backend, &job->problem, settings->seed);
+        return audit_simulation(run->backend, &run->problem, settings->seed);
     int traits = 0;
-    TRY(audit_density(job->backend, &job->problem, settings->seed, &traits));
+    TRY(audit_density(run->backend, &run->problem, settings->seed, &traits));
     if (control)
         return STATUS_OK;
     task->gaussian = !(traits & NK_NOT_GAUSSIAN);
-    bool hidden = problem_hidden_size(&job->problem) > 0;
+    bool hidden = problem_hidden_size(&run->problem) > 0;
     task->determined = hidden && !(traits & NK_RANDOM_STATE);
     if (task->determined)
-        defaults_choose_for_determined(job->run, &job->settings);
-    if (hidden && !task->determined && settings->train.method == FILTER_IBIS)
-        return BAD_INPUT(job_place(job, "train.method"),
+        defaults_choose_for_determined(run->run_file, &run->settings);
+    if (hidden && !task->determined && settings->train.method == INNER_FILTER_IBIS)
+        return BAD_INPUT(run_place(run, "train.method"),
                          "with both STATE and OBSERVE the state is hidden, and the method smc2 "
                          "then needs INITIAL and TRANSITION to have no noise; use npf");
     if (!(traits & NK_INFORMATIVE) && !task->quiet)
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
-    if (filter_is_linear((FilterKind)settings->train.method) && !task->gaussian)
-        return BAD_INPUT(job_place(job, "train.method"),
+    if (inner_filter_is_linear((InnerFilterKind)settings->train.method) && !task->gaussian)
+        return BAD_INPUT(run_place(run, "train.method"),
                          "the method %s needs normal or lognormal noise whose sd does not depend "
                          "on the unknowns; use smc2",
                          method_names[settings->train.method]);
-    if (job->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !task->gaussian)
-        return BAD_INPUT(job_place(job, "train.stage_reward"),
+    if (run->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !task->gaussian)
+        return BAD_INPUT(run_place(run, "train.stage_reward"),
                          "the gaussian stage reward needs normal noise whose sd does not depend on "
                          "the unknowns; use auto");
     return STATUS_OK;
 }
 
-Trainer *task_trainer(const Task *task, Memory *memory, PolicyKind kind) {
-    const Job *job = task->job;
-    const Settings *given = &job->settings;
+Trainer *policy_session_trainer(const PolicySession *task, Memory *memory, PolicyKind kind) {
+    const Run *run = task->run;
+    const Settings *given = &run->settings;
     bool automatic = given->train.stage_reward == STAGE_REWARD_AUTO;
     NkStageReward best = task->gaussian ? NK_REWARD_GAUSSIAN : NK_REWARD_AVERAGED;
     TrainSettings *settings = ARENA_NEW(memory->arena, TrainSettings, 1);
     *settings = (TrainSettings){
         .goal = (Goal)given->train.objective,
-        .filter = (FilterKind)given->train.method,
+        .filter = (InnerFilterKind)given->train.method,
         .iterations = given->train.iterations,
         .trajectories = given->train.trajectories,
         .particles = given->train.particles,
@@ -74,24 +74,24 @@ Trainer *task_trainer(const Task *task, Memory *memory, PolicyKind kind) {
         .conditional = given->train.conditional,
         .backward = given->train.backward,
         .seed = given->seed};
-    const Problem *problem = &job->problem;
+    const Problem *problem = &run->problem;
     PolicyForm form = {.kind = kind,
                        .shape = given->train.shape,
-                       .seen_size = model_seen(&job->model)->elements.count,
-                       .action_size = job->model.action.elements.count,
+                       .seen_size = model_seen(&run->model)->elements.count,
+                       .action_size = run->model.action.elements.count,
                        .horizon = problem->horizon,
                        .range = problem->range,
                        .timed = problem->timed,
                        .interval_action = problem->interval_action,
-                       .blind_start = job->model.block_line[NK_OBSERVE] &&
-                                      !(job->model.state.line && problem->observe_start),
+                       .blind_start = run->model.block_line[NK_OBSERVE] &&
+                                      !(run->model.state.line && problem->observe_start),
                        .attention = given->train.attention};
     return trainer_create(memory, problem, settings, form,
                           settings->particles > 1 ? nested_objective : episode_objective);
 }
 
-Assessor *task_assessor(const Task *task, Memory *memory, Chooser chooser) {
-    const Settings *given = &task->job->settings;
+Assessor *policy_session_assessor(const PolicySession *task, Memory *memory, Chooser chooser) {
+    const Settings *given = &task->run->settings;
     AssessmentSettings settings = {(Goal)given->train.objective,
                                    given->evaluate.episodes,
                                    given->evaluate.contrasts,
@@ -99,18 +99,19 @@ Assessor *task_assessor(const Task *task, Memory *memory, Chooser chooser) {
                                    given->evaluate.particles,
                                    given->seed,
                                    task->determined};
-    return assessor_create(memory, &task->job->problem, &settings, chooser);
+    return assessor_create(memory, &task->run->problem, &settings, chooser);
 }
 
-void task_reserve_training(const Task *task, Memory *counter, PolicyKind kind) {
-    const Trainer *trainer = task_trainer(task, counter, kind);
-    task_assessor(task, counter, (Chooser){NK_ACT_MEAN, trainer->policy});
+void policy_session_reserve_training(const PolicySession *task, Memory *counter, PolicyKind kind) {
+    const Trainer *trainer = policy_session_trainer(task, counter, kind);
+    policy_session_assessor(task, counter, (Chooser){NK_ACT_MEAN, trainer->policy});
 }
 
 static void reserve_for_train(Memory *counter, const void *context) {
-    const Task *task = context;
-    audit_reserve(counter, &task->job->problem);
-    task_reserve_training(task, counter, (PolicyKind)task->job->settings.train.policy_kind);
+    const PolicySession *task = context;
+    audit_reserve(counter, &task->run->problem);
+    policy_session_reserve_training(task, counter,
+                                    (PolicyKind)task->run->settings.train.policy_kind);
 }
 
 /* A step of a sweep and of its gradient takes about two dozen launches. A network takes six
@@ -118,17 +119,17 @@ static void reserve_for_train(Memory *counter, const void *context) {
 enum { LAUNCHES_PER_STEP = 24 };
 static const double SECONDS_PER_WEIGHT = 6 / 5e10;
 
-Work task_training_work(const Task *task, PolicyKind kind) {
-    const Job *job = task->job;
-    const Settings *settings = &job->settings;
+Work policy_session_training_work(const PolicySession *task, PolicyKind kind) {
+    const Run *run = task->run;
+    const Settings *settings = &run->settings;
     Arena arena = {0};
     Memory counter = {.arena = &arena, .backend = &(Backend){.workers = 1}, .counting = true};
-    double weights = (double)task_trainer(task, &counter, kind)->policy->weight_count;
+    double weights = (double)policy_session_trainer(task, &counter, kind)->policy->weight_count;
     arena_release(&arena);
-    double steps = (double)settings->train.iterations * job->problem.horizon;
+    double steps = (double)settings->train.iterations * run->problem.horizon;
     double trajectories = settings->train.trajectories;
     double particles = settings->train.particles;
-    double step = particles * job->problem.substeps * workload_step_seconds(&job->problem) +
+    double step = particles * run->problem.substeps * workload_step_seconds(&run->problem) +
                   weights * SECONDS_PER_WEIGHT;
     return (Work){.core_seconds = steps * trajectories * step,
                   .tasks = trajectories / settings->islands.size,
@@ -136,10 +137,10 @@ Work task_training_work(const Task *task, PolicyKind kind) {
                   .launches = steps * LAUNCHES_PER_STEP};
 }
 
-Work task_scoring_work(const Task *task, int policies) {
+Work policy_session_scoring_work(const PolicySession *task, int policies) {
     enum { ASSUMED_TUNED_SAMPLES = 512 };
-    const Problem *problem = &task->job->problem;
-    const Settings *settings = &task->job->settings;
+    const Problem *problem = &task->run->problem;
+    const Settings *settings = &task->run->settings;
     double episodes = settings->evaluate.episodes;
     double samples =
         settings->evaluate.samples ? settings->evaluate.samples : ASSUMED_TUNED_SAMPLES;
@@ -155,13 +156,14 @@ Work task_scoring_work(const Task *task, int policies) {
                   .launches = steps * LAUNCHES_PER_STEP};
 }
 
-Demand task_training_demand(const Task *task) {
+Demand policy_session_training_demand(const PolicySession *task) {
     static const char *const sections[] = {"time", "train", "islands", "evaluate", NULL};
-    PolicyKind kind = (PolicyKind)task->job->settings.train.policy_kind;
+    PolicyKind kind = (PolicyKind)task->run->settings.train.policy_kind;
     return (Demand){.reserve = reserve_for_train,
                     .context = task,
                     .sections = sections,
-                    .workload = {{task_training_work(task, kind), task_scoring_work(task, 1)}}};
+                    .workload = {{policy_session_training_work(task, kind),
+                                  policy_session_scoring_work(task, 1)}}};
 }
 
 static Status watch(void *progress, int done, int total) {
@@ -173,13 +175,13 @@ static Status watch(void *progress, int done, int total) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): once at most
-Status task_assess(const Task *task, Arena *arena, Chooser chooser, const char *label,
-                   Assessment *assessment) {
-    Memory memory = {.arena = arena, .backend = task->job->backend};
+Status policy_session_assess(const PolicySession *task, Arena *arena, Chooser chooser,
+                             const char *label, Assessment *assessment) {
+    Memory memory = {.arena = arena, .backend = task->run->backend};
     Progress progress = progress_start(label, 0);
     Phase phase = meter_enter(PHASE_EVALUATE);
     Status status =
-        assessor_run(task_assessor(task, &memory, chooser), watch, &progress, assessment);
+        assessor_run(policy_session_assessor(task, &memory, chooser), watch, &progress, assessment);
     meter_enter(phase);
     progress_finish(&progress);
     /* The audit's few episodes can miss a branch with noise, and the bounds would not hold. */
@@ -187,9 +189,9 @@ Status task_assess(const Task *task, Arena *arena, Chooser chooser, const char *
         progress_note(
             "%s: the hidden state has noise in some episodes; starting again with particle filters",
             label);
-        Task filtered = *task;
+        PolicySession filtered = *task;
         filtered.determined = false;
-        return task_assess(&filtered, arena, chooser, label, assessment);
+        return policy_session_assess(&filtered, arena, chooser, label, assessment);
     }
     if (status != STATUS_OK || assessment->goal == GOAL_REWARD ||
         assessment->upper.mean - assessment->lower.mean < 0.2)

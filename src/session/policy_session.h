@@ -7,34 +7,34 @@
 #include "smc/decide/trainer.h"
 
 typedef struct {
-    Job *job;
-    bool gaussian;   /* set by task_audit: the Gaussian stage reward applies */
+    Run *run;
+    bool gaussian;   /* set by policy_session_audit: the Gaussian stage reward applies */
     bool determined; /* the same: there is a hidden state, and it has no noise */
-    bool quiet;      /* task_audit prints no notes */
-} Task;
+    bool quiet;      /* policy_session_audit prints no notes */
+} PolicySession;
 
 /* Refuses what the declarations and the run file rule out. */
-Status task_open(Job *job, Task *task);
+Status policy_session_open(Run *run, PolicySession *task);
 
 /* Collective. Refuses a model that cannot be simulated, or scored where that is needed. The job
  * must have been placed. */
-Status task_audit(Task *task);
+Status policy_session_audit(PolicySession *task);
 
-Trainer *task_trainer(const Task *task, Memory *memory, PolicyKind kind);
-Assessor *task_assessor(const Task *task, Memory *memory, Chooser chooser);
+Trainer *policy_session_trainer(const PolicySession *task, Memory *memory, PolicyKind kind);
+Assessor *policy_session_assessor(const PolicySession *task, Memory *memory, Chooser chooser);
 
 /* Takes what training a policy and then scoring it need, for counting. */
-void task_reserve_training(const Task *task, Memory *counter, PolicyKind kind);
+void policy_session_reserve_training(const PolicySession *task, Memory *counter, PolicyKind kind);
 
 /* The work of training a policy, and of scoring `policies` of them. */
-Work task_training_work(const Task *task, PolicyKind kind);
-Work task_scoring_work(const Task *task, int policies);
+Work policy_session_training_work(const PolicySession *task, PolicyKind kind);
+Work policy_session_scoring_work(const PolicySession *task, int policies);
 
 /* What `train` demands. */
-Demand task_training_demand(const Task *task);
+Demand policy_session_training_demand(const PolicySession *task);
 
 /* Collective. Shows progress under `label`. The result's arrays live in `arena`. */
-Status task_assess(const Task *task, Arena *arena, Chooser chooser, const char *label,
-                   Assessment *assessment);
+Status policy_session_assess(const PolicySession *task, Arena *arena, Chooser chooser,
+                             const char *label, Assessment *assessment);
 
 #endif

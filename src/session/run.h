@@ -11,7 +11,7 @@ typedef struct {
     Arena *arena;
     const Options *options;
     const char *run_path;
-    Tree *run;         /* the run file, with --set applied */
+    Tree *run_file;    /* the run file, with --set applied */
     Settings settings; /* with every size chosen */
     Model model;
     Problem problem;
@@ -26,27 +26,27 @@ typedef struct {
     Backend *backend;
     double bytes;    /* that this rank will need, on the host and the device */
     bool vectorised; /* on the CPU */
-} Job;
+} Run;
 
 /* Collective. Reads and checks the run file and the model. */
-Status job_read(Arena *arena, const Options *options, Job *job);
+Status run_read(Arena *arena, const Options *options, Run *run);
 
 /* Collective. Then makes the problem one of episodes. */
-Status job_bind_episodes(Job *job, Preference preference);
+Status run_bind_episodes(Run *run, Preference preference);
 
 /* Collective. Both of those. */
-Status job_open(Arena *arena, const Options *options, Preference preference, Job *job);
+Status run_open(Arena *arena, const Options *options, Preference preference, Run *run);
 
 /* Where the user set `path`, or else the nearest section that holds it. */
-Place job_place(const Job *job, const char *path);
+Place run_place(const Run *run, const char *path);
 
 /* Whether the run file has a horizon, or no data. */
-bool job_is_for_episodes(const Job *job);
+bool run_is_for_episodes(const Run *run);
 
 /* As text, which is empty if there are no such files. */
-const char *job_files_digest(const Job *job);
+const char *run_files_digest(const Run *run);
 
 /* A complete run file, with every default filled in. */
-Tree *job_full_settings(const Job *job);
+Tree *run_full_settings(const Run *run);
 
 #endif

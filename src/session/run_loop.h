@@ -11,22 +11,22 @@ typedef struct {
     int continued; /* the iterations of a finished fit at the output, which this one extends */
     double resumed_from; /* as a share */
     double seconds;
-} CourseRun;
+} RunLoop;
 
 /* output_claim, once the settings are complete. With `extensible`, the same fit with fewer
  * iterations is no obstacle. */
-Status course_claim_output(const Job *job, bool extensible, CourseRun *run);
+Status run_loop_claim_output(const Run *run, bool extensible, RunLoop *loop);
 
 /* A setting of the checkpoint that this command would resume from, or NULL. */
-const char *course_stored_setting(const Job *job, const char *key);
+const char *run_loop_stored_setting(const Run *run, const char *key);
 
 /* Resumes if there is a checkpoint. SIGUSR1, SIGTERM and SIGINT stop it with one. */
-Status course_run(const Job *job, const Course *course, bool extensible, CourseRun *run);
+Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible, RunLoop *loop);
 
 /* What a later run needs in order to go on. */
-void course_write(H5Writer *writer, const Job *job, const Course *course);
+void run_loop_write(H5Writer *writer, const Run *run, const Resumable *resumable);
 
 /* Adds the timing, publishes the output, and removes the checkpoint. */
-Status course_finish(H5Writer *writer, const Job *job, const CourseRun *run);
+Status run_loop_finish(H5Writer *writer, const Run *run, const RunLoop *loop);
 
 #endif

@@ -1,13 +1,13 @@
 #include "session/scores.h"
 
-enum { MOST_FIGURES = 18 };
+enum { MAX_FIGURES = 18 };
 
 typedef struct {
     int count;
     struct {
         const char *name;
         double value;
-    } figure[MOST_FIGURES];
+    } figure[MAX_FIGURES];
 } Figures;
 
 static void add(Figures *figures, const char *name, double value) {
@@ -45,16 +45,16 @@ void scores_write(H5Writer *writer, const char *group, const Assessment *assessm
         h5_number_attribute(writer, group, figures.figure[i].name, figures.figure[i].value);
 }
 
-void scores_heading(Summary *summary, const Job *job) {
+void scores_heading(Summary *summary, const Run *run) {
     static const char *const what[] = {[GOAL_INFORMATION] = "Expected information gain in nats",
                                        [GOAL_REWARD] = "Expected return",
                                        [GOAL_BOTH] =
                                            "Expected information gain in nats, plus return"};
-    Goal goal = (Goal)job->settings.train.objective;
+    Goal goal = (Goal)run->settings.train.objective;
     summary_text(summary, "objective", objective_names[goal]);
-    summary_number(summary, "episodes", job->settings.evaluate.episodes);
+    summary_number(summary, "episodes", run->settings.evaluate.episodes);
     summary_line(summary, "%s, from %d fresh episodes:\n", what[goal],
-                 job->settings.evaluate.episodes);
+                 run->settings.evaluate.episodes);
     if (goal == GOAL_REWARD)
         summary_line(summary, "%-8s %12s %10s", "control", "return", "stderr");
     else if (goal == GOAL_BOTH)

@@ -10,7 +10,7 @@
 void scores_write(H5Writer *writer, const char *group, const Assessment *assessment);
 
 /* Heads the summary's table; then each way of acting adds a row, and an object at `path`. */
-void scores_heading(Summary *summary, const Job *job);
+void scores_heading(Summary *summary, const Run *run);
 void scores_row(Summary *summary, const char *path, const char *name, const Assessment *assessment);
 
 /* How far `assessment` falls short of `rival`, or 0 if that is slight or in doubt. */

@@ -9,13 +9,13 @@
 #include "smc/fit/step_error.h"
 
 /* The kernels that the check may need, beside a filter's own. */
-unsigned step_check_kernels(const Job *job);
+unsigned step_check_kernels(const Run *run);
 
 /* Before the filter or the smoother runs. */
-Status step_check_tracking(Study *study, TrackingPlan plan);
+Status step_check_tracking(InferenceSession *session, FilterRunPlan plan);
 
 /* These two come after the method has concluded. A refusal removes its checkpoint. */
-Status step_check_fit(Study *study, const Fit *fit);
-Status step_check_score(Study *study, const Score *score);
+Status step_check_fit(InferenceSession *session, const Fit *fit);
+Status step_check_score(InferenceSession *session, const Score *score);
 
 #endif

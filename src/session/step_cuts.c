@@ -21,46 +21,47 @@ static bool is_uncut(const char *path, const char *kind) {
 }
 
 /* A checkpoint's arrays go by its record's rows, so it can go on only as it began. */
-static bool resumes_uncut(const Job *job) {
+static bool resumes_uncut(const Run *run) {
     const char *output = NULL;
-    if (job->options->force || strcmp(job->options->command, job->command) != 0 ||
-        output_choose(job, "h5", &output) != STATUS_OK ||
-        !(is_uncut(saver_start(job, output).path, "checkpoint") || is_uncut(output, "fit")))
+    if (run->options->force || strcmp(run->options->command, run->command) != 0 ||
+        output_choose(run, "h5", &output) != STATUS_OK ||
+        !(is_uncut(saver_start(run, output).path, "checkpoint") || is_uncut(output, "fit")))
         return false;
     progress_note("this run began without cutting its steps at the inputs' times, and goes on so; "
                   "--force starts it again with them");
     return true;
 }
 
-Status step_cuts_make(Job *job) {
-    const Record *record = job->problem.record;
-    const NkCovariates *inputs = &job->problem.covariates;
-    double cuts =
-        source_has_inputs(job) && covariates_may_cut(job) ? record_count_cuts(record, inputs) : 0;
-    if (cuts == 0 || resumes_uncut(job))
+Status step_cuts_make(Run *run) {
+    const TimeSeries *record = run->problem.record;
+    const NkCovariates *inputs = &run->problem.covariates;
+    double cuts = source_has_inputs(run) && covariates_may_cut(run)
+                      ? time_series_count_cuts(record, inputs)
+                      : 0;
+    if (cuts == 0 || resumes_uncut(run))
         return STATUS_OK;
-    if (record->rows + cuts > RECORD_MOST_ROWS)
-        return covariates_refuse_cuts(job, arena_print(job->arena,
+    if (record->rows + cuts > MAX_TIME_POINTS)
+        return covariates_refuse_cuts(run, arena_print(run->arena,
                                                        "that makes %.0f rows, and the limit is %d",
-                                                       record->rows + cuts, RECORD_MOST_ROWS));
-    Record *cut = ARENA_NEW(job->arena, Record, 1);
-    *cut = record_cut(job->arena, record, inputs);
-    job->problem.record = cut;
-    job->problem.cuts_steps = true;
+                                                       record->rows + cuts, MAX_TIME_POINTS));
+    TimeSeries *cut = ARENA_NEW(run->arena, TimeSeries, 1);
+    *cut = time_series_cut(run->arena, record, inputs);
+    run->problem.record = cut;
+    run->problem.cuts_steps = true;
     return STATUS_OK;
 }
 
-Status step_cuts_admit(const Job *job, int traits) {
-    if (!job->problem.cuts_steps || !(traits & NK_JUMPS))
+Status step_cuts_admit(const Run *run, int traits) {
+    if (!run->problem.cuts_steps || !(traits & NK_JUMPS))
         return STATUS_OK;
-    return covariates_refuse_cuts(job,
+    return covariates_refuse_cuts(run,
                                   "part of TRANSITION does not shrink with dt, as when it adds a "
                                   "dose, and would be done again after each cut");
 }
 
-Status step_cuts_audit_episodes(const Job *job) {
+Status step_cuts_audit_episodes(const Run *run) {
     int traits = 0;
-    if (job->problem.cuts_steps)
-        TRY(audit_steps(job->backend, &job->problem, job->settings.seed, &traits));
-    return step_cuts_admit(job, traits);
+    if (run->problem.cuts_steps)
+        TRY(audit_steps(run->backend, &run->problem, run->settings.seed, &traits));
+    return step_cuts_admit(run, traits);
 }

@@ -6,12 +6,12 @@
 #include "session/run.h"
 
 /* Collective. If the problem's record has steps to cut, replaces it. */
-Status step_cuts_make(Job *job);
+Status step_cuts_make(Run *run);
 
 /* Refuses a job whose steps are cut, if the audit's traits say that a step cannot be divided. */
-Status step_cuts_admit(const Job *job, int traits);
+Status step_cuts_admit(const Run *run, int traits);
 
 /* Collective. step_cuts_admit for episodes, with an audit of its own. The job has been placed. */
-Status step_cuts_audit_episodes(const Job *job);
+Status step_cuts_audit_episodes(const Run *run);
 
 #endif

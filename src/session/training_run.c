@@ -7,15 +7,15 @@
 #include "session/progress.h"
 
 /* Collective. */
-static Status save_if_due(const Job *job, Saver *saver, const Trainer *trainer, bool now) {
+static Status save_if_due(const Run *run, Saver *saver, const Trainer *trainer, bool now) {
     if (!saver_begin(saver, now))
         return STATUS_OK;
-    Status status = checkpoint_save(job, saver->path, trainer);
+    Status status = checkpoint_save(run, saver->path, trainer);
     saver_finish(saver);
     return status;
 }
 
-static Status iterate(const Job *job, Trainer *trainer, Saver *saver, Progress *progress) {
+static Status iterate(const Run *run, Trainer *trainer, Saver *saver, Progress *progress) {
     int iterations = trainer->settings->iterations;
     while (trainer->state.iteration < iterations) {
         int stage_reward = trainer->state.stage_reward;
@@ -25,7 +25,7 @@ static Status iterate(const Job *job, Trainer *trainer, Saver *saver, Progress *
                 "the posteriors are far from normal; switching to the averaged stage reward");
         int done = trainer->state.iteration;
         bool stop = stop_requested();
-        TRY(save_if_due(job, saver, trainer, stop || done == iterations));
+        TRY(save_if_due(run, saver, trainer, stop || done == iterations));
         if (stop) {
             error_record((Place){saver->path, 0},
                          "stopped after iteration %d of %d; run the same command to resume", done,
@@ -37,33 +37,33 @@ static Status iterate(const Job *job, Trainer *trainer, Saver *saver, Progress *
     return STATUS_OK;
 }
 
-Status training_claim_output(const Job *job, const char *output, TrainingRun *run) {
-    if (output_require_free(job, output) == STATUS_OK)
+Status training_claim_output(const Run *run, const char *output, TrainingRun *loop) {
+    if (output_require_free(run, output) == STATUS_OK)
         return STATUS_OK;
-    run->continued = checkpoint_shorter_run(job, output);
-    return run->continued ? saved_claim_earlier(job, output, run->continued)
-                          : output_require_free(job, output);
+    loop->continued = checkpoint_shorter_run(run, output);
+    return loop->continued ? saved_claim_earlier(run, output, loop->continued)
+                           : output_require_free(run, output);
 }
 
-Status training_run(const Job *job, Trainer *trainer, const char *output, const char *label,
-                    TrainingRun *run) {
-    Saver saver = saver_start(job, output);
-    TRY(run->continued ? checkpoint_continue(job, output, trainer) : STATUS_OK);
-    TRY(checkpoint_resume(job, saver.path, trainer));
+Status training_run(const Run *run, Trainer *trainer, const char *output, const char *label,
+                    TrainingRun *loop) {
+    Saver saver = saver_start(run, output);
+    TRY(loop->continued ? checkpoint_continue(run, output, trainer) : STATUS_OK);
+    TRY(checkpoint_resume(run, saver.path, trainer));
     /* The checkpoint comes first, so that at every moment some file can be gone on from. */
-    TRY(run->continued ? save_if_due(job, &saver, trainer, true) : STATUS_OK);
-    TRY(run->continued ? saved_keep_earlier(job, output, run->continued, "policy") : STATUS_OK);
-    run->resumed_from = trainer->state.iteration;
-    if (run->resumed_from > 0)
-        progress_note("resuming from iteration %d of %d", run->resumed_from,
+    TRY(loop->continued ? save_if_due(run, &saver, trainer, true) : STATUS_OK);
+    TRY(loop->continued ? saved_keep_earlier(run, output, loop->continued, "policy") : STATUS_OK);
+    loop->resumed_from = trainer->state.iteration;
+    if (loop->resumed_from > 0)
+        progress_note("resuming from iteration %d of %d", loop->resumed_from,
                       trainer->settings->iterations);
     Progress progress = progress_start(label, trainer->state.iteration);
     stop_on_termination(true);
     Phase phase = meter_enter(PHASE_TRAIN);
-    Status status = iterate(job, trainer, &saver, &progress);
+    Status status = iterate(run, trainer, &saver, &progress);
     meter_enter(phase);
     stop_on_termination(false);
     progress_finish(&progress);
-    run->seconds = clock_seconds() - progress.started;
+    loop->seconds = clock_seconds() - progress.started;
     return status;
 }

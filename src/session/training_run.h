@@ -12,11 +12,11 @@ typedef struct {
 } TrainingRun;
 
 /* Collective. output_claim for a policy, except that a shorter run's is no obstacle. */
-Status training_claim_output(const Job *job, const char *output, TrainingRun *run);
+Status training_claim_output(const Run *run, const char *output, TrainingRun *loop);
 
 /* Collective. `run` is zero, or from training_claim_output. Resumes if there is a checkpoint.
  * SIGUSR1, SIGTERM and SIGINT stop it with one. */
-Status training_run(const Job *job, Trainer *trainer, const char *output, const char *label,
-                    TrainingRun *run);
+Status training_run(const Run *run, Trainer *trainer, const char *output, const char *label,
+                    TrainingRun *loop);
 
 #endif

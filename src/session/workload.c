@@ -25,33 +25,34 @@ double workload_step_seconds(const Problem *problem) {
 /* `passes` runs over the data, each by `filters` filters of `particles` at once. */
 static Workload filtering(const Inference *inference, double filters, double particles,
                           double passes) {
-    const Record *record = inference->record;
+    const TimeSeries *record = inference->record;
     double step = workload_step_seconds(inference->problem);
-    if (engine_is_kalman(inference->engine)) {
+    if (filter_method_is_kalman(inference->method)) {
         particles = 1;
         step *= NK_VECTOR * problem_columns(inference->problem);
     }
-    double per_row = engine_is_ensemble(inference->engine) ? LAUNCHES_PER_ENSEMBLE_ROW : 1;
-    return (Workload){{{.core_seconds = passes * filters * particles * record_moves(record) * step,
-                        .tasks = filters,
-                        .threads = filters * fmin(particles, NK_LARGEST_TEAM),
-                        .launches = passes * (LAUNCHES_PER_PASS + per_row * record->rows)}}};
+    double per_row = filter_method_is_ensemble(inference->method) ? LAUNCHES_PER_ENSEMBLE_ROW : 1;
+    return (Workload){
+        {{.core_seconds = passes * filters * particles * time_series_moves(record) * step,
+          .tasks = filters,
+          .threads = filters * fmin(particles, NK_LARGEST_TEAM),
+          .launches = passes * (LAUNCHES_PER_PASS + per_row * record->rows)}}};
 }
 
-Workload workload_of_tracking(const Inference *inference, TrackingPlan plan) {
+Workload workload_of_tracking(const Inference *inference, FilterRunPlan plan) {
     return filtering(inference, (double)plan.replicates * plan.islands, plan.size, 1 + plan.moves);
 }
 
 Workload workload_of_fit(const Inference *inference, FitPlan plan) {
     bool sampler = fit_is_sampler(plan.method);
     int given = sampler ? plan.inner_particles : plan.particles;
-    int particles = inference->engine == ENGINE_EXACT ? 1
+    int particles = inference->method == FILTER_EXACT ? 1
                     : given > 0                       ? given
                                                       : ASSUMED_TUNED_PARTICLES;
     Workload workload = filtering(inference, sampler ? plan.particles : plan.chains, particles,
                                   plan.iterations + (fit_is_chain(plan.method) ? plan.warmup : 0));
     /* A GPU takes gradients by differences, where the CPU has a tape. */
-    if (inference->engine == ENGINE_EXACT && (sampler || plan.method == FIT_NUTS))
+    if (inference->method == FILTER_EXACT && (sampler || plan.method == FIT_NUTS))
         workload.part[0].gpu_extra = inference->problem->unknowns / 2.0;
     return workload;
 }

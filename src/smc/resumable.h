@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "comm/islands.h"
 
-enum { COURSE_MOST_KEPT = 24 };
+enum { MAX_CHECKPOINT_FIELDS = 24 };
 
 /* An array that a checkpoint holds. */
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
     const Islands *islands;
     Box box;       /* if it has axes, `values` is that, and the three above do not apply */
     bool optional; /* a checkpoint may lack it */
-} Kept;
+} CheckpointField;
 
 typedef struct {
     void *self;
@@ -26,29 +26,30 @@ typedef struct {
     double (*progress)(const void *self); /* 1 when there are no more steps */
     const char *restarted;                /* why the last step has begun the work again, or NULL */
     int count;
-    Kept kept[COURSE_MOST_KEPT];
-} Course;
+    CheckpointField kept[MAX_CHECKPOINT_FIELDS];
+} Resumable;
 
-static inline void course_keep(Course *course, Kept kept) {
-    course->kept[course->count++] = kept;
+static inline void resumable_add_field(Resumable *resumable, CheckpointField kept) {
+    resumable->kept[resumable->count++] = kept;
 }
 
 /* A zeroed array on the host, which is kept. */
-static inline double *course_array(Course *course, Memory *memory, const char *name, size_t count) {
+static inline double *resumable_array(Resumable *resumable, Memory *memory, const char *name,
+                                      size_t count) {
     double *values = HOST_ARRAY(memory, double, 1, count);
-    course_keep(course, (Kept){name, values, .count = count});
+    resumable_add_field(resumable, (CheckpointField){name, values, .count = count});
     return values;
 }
 
-static inline double *course_trace(Course *course, Memory *memory, size_t count) {
-    double *values = course_array(course, memory, "trace", count);
-    course->kept[course->count - 1].grows = true;
+static inline double *resumable_trace(Resumable *resumable, Memory *memory, size_t count) {
+    double *values = resumable_array(resumable, memory, "trace", count);
+    resumable->kept[resumable->count - 1].grows = true;
     return values;
 }
 
 /* The same for a struct of doubles. */
-#define COURSE_TALLY(course, tally)                                                                \
-    course_keep(course,                                                                            \
-                (Kept){"tally", (double *)(tally), .count = sizeof *(tally) / (sizeof(double))})
+#define RESUMABLE_STATE(resumable, tally)                                                          \
+    resumable_add_field(resumable, (CheckpointField){"tally", (double *)(tally),                   \
+                                                     .count = sizeof *(tally) / (sizeof(double))})
 
 #endif

@@ -18,11 +18,11 @@ static const char *const runs[] = {
     "{model: rod.c, data: {file: data.csv, noise: 0.1}, time: {column: day}}",
     "{model: ledger.c, data: data.csv, time: {start: -1e300, interval: wait}}"};
 
-static void require_sound_record(const Job *job, const Record *record) {
-    const NkCovariates *covariates = &job->problem.covariates;
+static void require_sound_record(const Run *run, const TimeSeries *record) {
+    const NkCovariates *covariates = &run->problem.covariates;
     REQUIRE(record->rows > 0);
     for (int i = 0; i < record->rows; i++) {
-        NkRow row = record->row[i];
+        NkTimePoint row = record->row[i];
         REQUIRE(isfinite(row.time) && isfinite(row.dt) && row.dt >= 0 && row.substeps >= 0);
         REQUIRE(row.knots > 0 && row.first_knot + row.knots <= covariates->count);
         for (int j = 0; j < record->seen_size; j++)
@@ -32,21 +32,21 @@ static void require_sound_record(const Job *job, const Record *record) {
     }
 }
 
-static void read_data(Job *job) {
-    if (!taken(data_read(job, job->settings.filter.forecast)))
+static void read_data(Run *run) {
+    if (!taken(data_read(run, run->settings.filter.forecast)))
         return;
-    require_sound_record(job, job->problem.record);
-    if (!source_has_inputs(job))
+    require_sound_record(run, run->problem.record);
+    if (!source_has_inputs(run))
         return;
-    Record cut = record_cut(job->arena, job->problem.record, &job->problem.covariates);
-    REQUIRE(cut.rows == job->problem.record->rows + cut.cuts);
-    require_sound_record(job, &cut);
+    TimeSeries cut = time_series_cut(run->arena, run->problem.record, &run->problem.covariates);
+    REQUIRE(cut.rows == run->problem.record->rows + cut.cuts);
+    require_sound_record(run, &cut);
 }
 
-static void read_measurements(Job *job) {
+static void read_measurements(Run *run) {
     SolvePlan plan = {.end = 1};
-    REQUIRE(geometry_read_grid(job, &plan.grid) == STATUS_OK);
-    if (!taken(measurement_file_read(job, &plan)))
+    REQUIRE(geometry_read_grid(run, &plan.grid) == STATUS_OK);
+    if (!taken(measurement_file_read(run, &plan)))
         return;
     double latest = plan.start;
     for (int i = 0; i < plan.measurements.count; i++) {
@@ -66,12 +66,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Files files = {.run = bytes_of(runs[data[0] % (sizeof runs / sizeof *runs)])};
     files.data = next_part(&arena, &rest);
     files.inputs = next_part(&arena, &rest);
-    Job job;
-    REQUIRE(read_job(&arena, "fit", files, (Names){0}, &job) == STATUS_OK);
-    if (job.model.is_pde)
-        read_measurements(&job);
+    Run run;
+    REQUIRE(read_job(&arena, "fit", files, (Names){0}, &run) == STATUS_OK);
+    if (run.model.is_pde)
+        read_measurements(&run);
     else
-        read_data(&job);
+        read_data(&run);
     arena_release(&arena);
     return 0;
 }

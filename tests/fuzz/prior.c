@@ -4,15 +4,16 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {0};
-    NestorLaw law;
-    if (taken(law_parse(&arena, arena_copy(&arena, data, size), NOWHERE, &law))) {
+    NestorDistribution distribution;
+    if (taken(distribution_parse(&arena, arena_copy(&arena, data, size), NOWHERE, &distribution))) {
         double value = 0;
-        REQUIRE(!law_is_certain(law, &value) || !isnan(value));
+        REQUIRE(!distribution_is_certain(distribution, &value) || !isnan(value));
         /* A fit stores its priors as text, for priors_from. */
-        NestorLaw again;
-        REQUIRE(law_parse(&arena, law_text(&arena, law), NOWHERE, &again) == STATUS_OK);
-        REQUIRE(again.family == law.family && again.a == law.a && again.b == law.b &&
-                again.c == law.c);
+        NestorDistribution again;
+        REQUIRE(distribution_parse(&arena, distribution_text(&arena, distribution), NOWHERE,
+                                   &again) == STATUS_OK);
+        REQUIRE(again.family == distribution.family && again.a == distribution.a &&
+                again.b == distribution.b && again.c == distribution.c);
     }
     arena_release(&arena);
     return 0;

@@ -6,21 +6,22 @@
 
 #include <string.h>
 
-enum { MOST_ASSIGNMENTS = 4 };
+enum { MAX_ASSIGNMENTS = 4 };
 
-static bool is_bound(Job *job) {
-    if (!job->model.is_pde) {
-        if (!taken(bind_parameters(job->arena, job->run, &job->posterior, PREFER_BOTH,
-                                   &job->problem)) ||
-            !taken(bind_episodes(job->arena, job->run, &job->settings, PREFER_BOTH, &job->problem)))
+static bool is_bound(Run *run) {
+    if (!run->model.is_pde) {
+        if (!taken(bind_parameters(run->arena, run->run_file, &run->posterior, PREFER_BOTH,
+                                   &run->problem)) ||
+            !taken(bind_episodes(run->arena, run->run_file, &run->settings, PREFER_BOTH,
+                                 &run->problem)))
             return false;
-        defaults_choose(job->run, &job->problem, &job->settings);
+        defaults_choose(run->run_file, &run->problem, &run->settings);
         return true;
     }
     SolvePlan plan = {.end = 1};
-    return taken(bind_parameters(job->arena, job->run, &job->posterior, PREFER_VALUE,
-                                 &job->problem)) &&
-           taken(geometry_read_grid(job, &plan.grid)) && taken(geometry_read_probes(job, &plan));
+    return taken(bind_parameters(run->arena, run->run_file, &run->posterior, PREFER_VALUE,
+                                 &run->problem)) &&
+           taken(geometry_read_grid(run, &plan.grid)) && taken(geometry_read_probes(run, &plan));
 }
 
 /* A checkpoint is resumed only if its settings read back as they were written. */
@@ -35,15 +36,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {0};
     Bytes rest = {(const char *)data, size};
     Files files = {.run = next_part(&arena, &rest)};
-    const char *assignment[MOST_ASSIGNMENTS];
+    const char *assignment[MAX_ASSIGNMENTS];
     Names assignments = {0, assignment};
-    while (rest.size > 0 && assignments.count < MOST_ASSIGNMENTS)
+    while (rest.size > 0 && assignments.count < MAX_ASSIGNMENTS)
         assignment[assignments.count++] = next_part(&arena, &rest).data;
-    Job job;
-    if (taken(read_job(&arena, "check", files, assignments, &job))) {
-        job.problem.model = &job.model;
-        if (is_bound(&job))
-            require_round_trip(&arena, job_full_settings(&job));
+    Run run;
+    if (taken(read_job(&arena, "check", files, assignments, &run))) {
+        run.problem.model = &run.model;
+        if (is_bound(&run))
+            require_round_trip(&arena, run_full_settings(&run));
     }
     arena_release(&arena);
     return 0;

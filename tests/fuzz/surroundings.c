@@ -33,13 +33,13 @@ Bytes next_part(Arena *arena, Bytes *rest) {
     return part;
 }
 
-Status read_job(Arena *arena, const char *command, Files files, Names assignments, Job *job) {
+Status read_job(Arena *arena, const char *command, Files files, Names assignments, Run *run) {
     static const char *const run_file = "run.yaml";
     Options *options = ARENA_NEW(arena, Options, 1);
     *options =
         (Options){.command = command, .operands = {1, &run_file}, .assignments = assignments};
     present = files;
-    return job_read(arena, options, job);
+    return run_read(arena, options, run);
 }
 
 static Group group_of(const char *const *fields, const int *offset, const char *const *elements) {
@@ -120,7 +120,7 @@ Status comm_agree(Status status) {
     return status;
 }
 
-void comm_share_bytes(Arena *arena, Bytes *bytes) {
+void comm_broadcast_bytes(Arena *arena, Bytes *bytes) {
     (void)arena, (void)bytes;
 }
 

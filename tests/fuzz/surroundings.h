@@ -26,6 +26,6 @@ typedef struct {
 } Files;
 
 /* As a command starts, with these values of --set. */
-Status read_job(Arena *arena, const char *command, Files files, Names assignments, Job *job);
+Status read_job(Arena *arena, const char *command, Files files, Names assignments, Run *run);
 
 #endif

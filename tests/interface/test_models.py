@@ -21,7 +21,7 @@ def variant(old, new):
     [
         ("x->angle = 0;", "x->angle = 0", "9:.*error: expected ';'"),
         ("p->mass", "p->mas", "15:.*did you mean 'mass'"),
-        ("normal(x->v", "norml(x->v", "17:.*did you mean 'nestor_law_normal'"),
+        ("normal(x->v", "norml(x->v", "17:.*did you mean 'nestor_distribution_normal'"),
         (", 0.1 * sqrt(dt)", "", "17:.*too few arguments"),
         ("sin(x->angle)", "abs(x->angle)", "14: .*write fabs"),
         ("sample(next->v", "sample(x->v", "17:.*error: .*const"),

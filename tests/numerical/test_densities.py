@@ -172,7 +172,7 @@ def headers(tmp_path_factory):
             void name(const double (*row)[5], int count, double *out) {                  \\
                 NestorStream stream = {.key0 = 1};                                       \\
                 for (int i = 0; i < count; i++) {                                        \\
-                    NestorLaw law = {(int)row[i][0], row[i][1], row[i][2], row[i][3]};   \\
+                    NestorDistribution law = {(int)row[i][0], row[i][1], row[i][2], row[i][3]};   \\
                     double x = row[i][4];                                                \\
                     out[i] = result;                                                     \\
                 }                                                                        \\

@@ -36,14 +36,14 @@ static double kalman_log_likelihood(void) {
 typedef struct {
     Population population;
     double state[ISLAND_SIZE];
-} Filter;
+} InnerFilter;
 
 static void start(void *self, NkBatch batch) {
-    nk_fill(((Filter *)self)->state, 0, batch.rows);
+    nk_fill(((InnerFilter *)self)->state, 0, batch.rows);
 }
 
 static void move(void *self, int step) {
-    Filter *filter = self;
+    InnerFilter *filter = self;
     for (int row = 0; row < ISLAND_SIZE; row++) {
         NestorStream stream = nk_stream(&filter->population.batch, NK_FOR_OUTCOME, step, row);
         filter->state[row] = PERSISTENCE * filter->state[row] + nestor_random_normal(&stream);
@@ -51,20 +51,20 @@ static void move(void *self, int step) {
 }
 
 static void weigh(void *self, int step) {
-    Filter *filter = self;
+    InnerFilter *filter = self;
     for (int row = 0; row < ISLAND_SIZE; row++)
         filter->population.log_weight[row] +=
             log_normal(seen[step] - filter->state[row], NOISE * NOISE);
 }
 
 /* Islands that do not interact take the loop that training does. */
-static void sweep_apart(Archipelago *all, NkBatch base) {
+static void sweep_apart(InteractingIslands *all, NkBatch base) {
     const Islands *islands = all->islands;
     for (int i = 0; i < islands->owned; i++) {
         smc_sweep(all->population[i], &all->model[i], islands_batch(islands, i, base), THRESHOLD);
         smc_survey(all->population[i], all->forest.survey + islands->first + i);
     }
-    islands_gather(islands, all->forest.survey, sizeof(NkSurvey));
+    islands_gather(islands, all->forest.survey, sizeof(NkWeightStatistics));
     forest_plan(&all->forest, base, STEPS, 0);
 }
 
@@ -75,15 +75,15 @@ static void try_out(Arena *arena, Interaction interaction, NkResampling resampli
     Population *population[ISLANDS];
     FeynmanKac model[ISLANDS];
     for (int i = 0; i < islands.owned; i++) {
-        Filter *filter = ARENA_NEW(arena, Filter, 1);
+        InnerFilter *filter = ARENA_NEW(arena, InnerFilter, 1);
         filter->population = population_create(&memory, ISLAND_SIZE, STEPS);
         filter->population.resampling = resampling;
         population_carry(&filter->population, filter->state, sizeof(double));
         population[i] = &filter->population;
         model[i] = (FeynmanKac){filter, start, move, weigh};
     }
-    Archipelago all =
-        archipelago_create(&memory, &islands, population, model, interaction, resampling, STEPS);
+    InteractingIslands all =
+        interacting_create(&memory, &islands, population, model, interaction, resampling, STEPS);
     double sum = 0;
     double squares = 0;
     double least_ess = 1;
@@ -93,7 +93,7 @@ static void try_out(Arena *arena, Interaction interaction, NkResampling resampli
         NkBatch base = {.seed = 11, .round = (uint32_t)round};
         if (interaction == INTERACTION_NONE)
             sweep_apart(&all, base);
-        else if (archipelago_sweep(&all, base, THRESHOLD) != STATUS_OK)
+        else if (interacting_sweep(&all, base, THRESHOLD) != STATUS_OK)
             comm_abort(STATUS_FAILED);
         double ratio = exp(all.forest.log_mean - kalman_log_likelihood());
         sum += ratio;

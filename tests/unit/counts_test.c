@@ -2,11 +2,11 @@
 
 #include <nestor/detail/samplers.h>
 
-static double log_mass(NestorCount law, double k) {
-    if (isinf(law.n))
-        return k * log(law.mean) - law.mean - lgamma(k + 1);
-    return lgamma(law.n + 1) - lgamma(k + 1) - lgamma(law.n - k + 1) + k * log(law.prob) +
-           (law.n - k) * log1p(-law.prob);
+static double log_mass(NestorCount distribution, double k) {
+    if (isinf(distribution.n))
+        return k * log(distribution.mean) - distribution.mean - lgamma(k + 1);
+    return lgamma(distribution.n + 1) - lgamma(k + 1) - lgamma(distribution.n - k + 1) +
+           k * log(distribution.prob) + (distribution.n - k) * log1p(-distribution.prob);
 }
 
 static NestorCount count_near(double mean, double prob) {
@@ -14,17 +14,17 @@ static NestorCount count_near(double mean, double prob) {
     return (NestorCount){prob > 0 ? n * prob : mean, n, prob};
 }
 
-static void expect_inversion(NestorCount law) {
+static void expect_inversion(NestorCount distribution) {
     double k = 0;
-    double below = exp(log_mass(law, 0));
+    double below = exp(log_mass(distribution, 0));
     for (int step = -5500; step < 5500; step++) {
         double z = 1e-3 * step + 1e-5;
         while (below < 0.5 * erfc(-z * M_SQRT1_2))
-            below += exp(log_mass(law, ++k));
-        NestorGuess guess = nestor_guess_count(law, z);
-        cr_assert_eq(nestor_settle_count(law, z, guess.value), k, "mean %g, prob %g, z %g",
-                     law.mean, law.prob, z);
-        cr_assert(!nestor_is_sure(law, guess) || floor(guess.value) == k);
+            below += exp(log_mass(distribution, ++k));
+        NestorGuess guess = nestor_guess_count(distribution, z);
+        cr_assert_eq(nestor_settle_count(distribution, z, guess.value), k, "mean %g, prob %g, z %g",
+                     distribution.mean, distribution.prob, z);
+        cr_assert(!nestor_is_sure(distribution, guess) || floor(guess.value) == k);
     }
 }
 
@@ -40,14 +40,14 @@ Test(counts, haste_changes_nothing_and_seldom_gives_up) {
     static const double means[] = {0, 1e-3, 0.5, 3, 7.4, 8, 50, 1e6};
     uint64_t sequence = 23;
     for (int i = 0; i < 40; i++) {
-        NestorCount law = count_near(means[i / 5], probs[i % 5]);
+        NestorCount distribution = count_near(means[i / 5], probs[i % 5]);
         int given_up = 0;
         for (int draw = 0; draw < 20000; draw++) {
             uint64_t seed = nestor_splitmix(&sequence);
-            double hasty = nestor_hasty_count(seed, law);
+            double hasty = nestor_hasty_count(seed, distribution);
             given_up += isnan(hasty);
-            cr_assert(isnan(hasty) || hasty == nestor_count_from(seed, law), "mean %g, prob %g",
-                      law.mean, law.prob);
+            cr_assert(isnan(hasty) || hasty == nestor_count_from(seed, distribution),
+                      "mean %g, prob %g", distribution.mean, distribution.prob);
         }
         cr_expect_lt(given_up, 1200);
     }

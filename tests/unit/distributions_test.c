@@ -8,79 +8,81 @@
 enum { DRAWS = 100000, CELLS = 40 };
 
 /* Both sides of each switch between algorithms, and shapes with an infinite density. */
-static const char *const laws[] = {"normal(1, 2)",
-                                   "lognormal(0.2, 0.7)",
-                                   "uniform(-3, 5)",
-                                   "student_t(3.5, 1, 2)",
-                                   "student_t(0.8, 0, 1)",
-                                   "laplace(1, 0.5)",
-                                   "exponential(3)",
-                                   "gamma(2.5, 4)",
-                                   "gamma(0.3, 1)",
-                                   "gamma(500, 2)",
-                                   "beta(0.5, 3)",
-                                   "beta(20, 7)",
-                                   "half_normal(2)",
-                                   "bernoulli(0.3)",
-                                   "binomial(1, 0.5)",
-                                   "binomial(6, 0.45)",
-                                   "binomial(21, 0.5)",
-                                   "binomial(3e6, 1e-6)",
-                                   "binomial(400, 0.93)",
-                                   "binomial(1e6, 0.3)",
-                                   "poisson(0.2)",
-                                   "poisson(9.9)",
-                                   "poisson(10)",
-                                   "poisson(4000)",
-                                   "negative_binomial(7, 3)",
-                                   "negative_binomial(30, 0.4)",
-                                   "negative_binomial(5, 1e9)",
-                                   "rounded_normal(5, 2)",
-                                   "rounded_normal(0.3, 4)"};
+static const char *const examples[] = {"normal(1, 2)",
+                                       "lognormal(0.2, 0.7)",
+                                       "uniform(-3, 5)",
+                                       "student_t(3.5, 1, 2)",
+                                       "student_t(0.8, 0, 1)",
+                                       "laplace(1, 0.5)",
+                                       "exponential(3)",
+                                       "gamma(2.5, 4)",
+                                       "gamma(0.3, 1)",
+                                       "gamma(500, 2)",
+                                       "beta(0.5, 3)",
+                                       "beta(20, 7)",
+                                       "half_normal(2)",
+                                       "bernoulli(0.3)",
+                                       "binomial(1, 0.5)",
+                                       "binomial(6, 0.45)",
+                                       "binomial(21, 0.5)",
+                                       "binomial(3e6, 1e-6)",
+                                       "binomial(400, 0.93)",
+                                       "binomial(1e6, 0.3)",
+                                       "poisson(0.2)",
+                                       "poisson(9.9)",
+                                       "poisson(10)",
+                                       "poisson(4000)",
+                                       "negative_binomial(7, 3)",
+                                       "negative_binomial(30, 0.4)",
+                                       "negative_binomial(5, 1e9)",
+                                       "rounded_normal(5, 2)",
+                                       "rounded_normal(0.3, 4)"};
 
-enum { LAWS = sizeof laws / sizeof *laws };
+enum { DISTRIBUTIONS = sizeof examples / sizeof *examples };
 
-static NestorLaw parsed(const char *text) {
+static NestorDistribution parsed(const char *text) {
     Arena arena = {0};
-    NestorLaw law;
-    cr_assert_eq(law_parse(&arena, text, NOWHERE, &law), STATUS_OK, "%s", error_message());
+    NestorDistribution distribution;
+    cr_assert_eq(distribution_parse(&arena, text, NOWHERE, &distribution), STATUS_OK, "%s",
+                 error_message());
     arena_release(&arena);
-    return law;
+    return distribution;
 }
 
 static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double draw_value(NestorLaw law, NestorStream *stream) {
-    return nestor_random(stream, law);
+static double draw_value(NestorDistribution distribution, NestorStream *stream) {
+    return nestor_random(stream, distribution);
 }
 
-static double log_position_density(NestorLaw law, double position) {
-    return nk_log_prior(law, position, nk_constrain(law, position));
+static double log_position_density(NestorDistribution distribution, double position) {
+    return nk_log_prior(distribution, position, nk_constrain(distribution, position));
 }
 
-typedef double (*LogDensity)(NestorLaw, double);
+typedef double (*LogDensity)(NestorDistribution, double);
 
 /* Over (low, high]. */
-static double mass_between(NestorLaw law, LogDensity density, bool counts, double low,
-                           double high) {
+static double mass_between(NestorDistribution distribution, LogDensity density, bool counts,
+                           double low, double high) {
     int points = counts ? (int)(high - low) : 4000;
     double width = counts ? 1 : (high - low) / points;
     double mass = 0;
     for (int i = 0; i < points; i++)
-        mass += width * exp(density(law, low + width * (i + (counts ? 1 : 0.5))));
+        mass += width * exp(density(distribution, low + width * (i + (counts ? 1 : 0.5))));
     return mass;
 }
 
 /* Cells lie between quantiles of a pilot sample; the last takes both tails. */
-static bool draws_fit(NestorLaw law, double (*sampler)(NestorLaw, NestorStream *),
-                      LogDensity density, bool counts) {
+static bool draws_fit(NestorDistribution distribution,
+                      double (*sampler)(NestorDistribution, NestorStream *), LogDensity density,
+                      bool counts) {
     enum { PER_CELL = 50 };
     NestorStream stream = {.key0 = 13};
     double pilot[CELLS * PER_CELL];
     for (int i = 0; i < CELLS * PER_CELL; i++)
-        pilot[i] = sampler(law, &stream);
+        pilot[i] = sampler(distribution, &stream);
     qsort(pilot, (size_t)CELLS * PER_CELL, sizeof *pilot, ascending);
     double edge[CELLS];
     for (int i = 0; i < CELLS; i++)
@@ -89,11 +91,11 @@ static bool draws_fit(NestorLaw law, double (*sampler)(NestorLaw, NestorStream *
     double observed[CELLS] = {0};
     double expected[CELLS] = {[CELLS - 1] = DRAWS};
     for (int i = 0; i < CELLS - 1; i++) {
-        expected[i] = DRAWS * mass_between(law, density, counts, edge[i], edge[i + 1]);
+        expected[i] = DRAWS * mass_between(distribution, density, counts, edge[i], edge[i + 1]);
         expected[CELLS - 1] -= expected[i];
     }
     for (int i = 0; i < DRAWS; i++) {
-        double value = sampler(law, &stream);
+        double value = sampler(distribution, &stream);
         int cell = 0;
         while (cell < CELLS - 1 && !(value > edge[cell] && value <= edge[cell + 1]))
             cell++;
@@ -103,14 +105,16 @@ static bool draws_fit(NestorLaw law, double (*sampler)(NestorLaw, NestorStream *
 }
 
 Test(distributions, each_sampler_matches_its_density) {
-    for (int i = 0; i < LAWS; i++) {
-        NestorLaw law = parsed(laws[i]);
-        cr_expect(draws_fit(law, draw_value, nestor_log_density, nk_is_count(law)), "%s", laws[i]);
+    for (int i = 0; i < DISTRIBUTIONS; i++) {
+        NestorDistribution distribution = parsed(examples[i]);
+        cr_expect(
+            draws_fit(distribution, draw_value, nestor_log_density, nk_is_count(distribution)),
+            "%s", examples[i]);
     }
 }
 
-static double slightly_wide(NestorLaw law, NestorStream *stream) {
-    return 1.02 * nestor_random(stream, law);
+static double slightly_wide(NestorDistribution distribution, NestorStream *stream) {
+    return 1.02 * nestor_random(stream, distribution);
 }
 
 Test(distributions, the_fit_notices_an_error_of_two_per_cent) {
@@ -118,42 +122,44 @@ Test(distributions, the_fit_notices_an_error_of_two_per_cent) {
 }
 
 Test(distributions, unconstrained_draws_match_the_density_with_its_jacobian) {
-    for (int i = 0; i < LAWS; i++)
-        cr_expect(draws_fit(parsed(laws[i]), nk_draw_position, log_position_density, false), "%s",
-                  laws[i]);
+    for (int i = 0; i < DISTRIBUTIONS; i++)
+        cr_expect(draws_fit(parsed(examples[i]), nk_draw_position, log_position_density, false),
+                  "%s", examples[i]);
 }
 
-static double draw_through_position(NestorLaw law, NestorStream *stream) {
-    return nk_constrain(law, nk_draw_position(law, stream));
+static double draw_through_position(NestorDistribution distribution, NestorStream *stream) {
+    return nk_constrain(distribution, nk_draw_position(distribution, stream));
 }
 
 Test(distributions, constrained_positions_follow_the_prior) {
-    for (int i = 0; i < LAWS; i++) {
-        NestorLaw law = parsed(laws[i]);
-        cr_expect(draws_fit(law, draw_through_position, nestor_log_density, nk_is_count(law)), "%s",
-                  laws[i]);
+    for (int i = 0; i < DISTRIBUTIONS; i++) {
+        NestorDistribution distribution = parsed(examples[i]);
+        cr_expect(draws_fit(distribution, draw_through_position, nestor_log_density,
+                            nk_is_count(distribution)),
+                  "%s", examples[i]);
     }
 }
 
 Test(distributions, entropy_of_the_position) {
-    EXPECT_NEAR(law_position_entropy(parsed("lognormal(3, 0.1)")), 0.5 * log(2 * M_PI * M_E * 0.01),
-                1e-9);
-    EXPECT_NEAR(law_position_entropy(parsed("uniform(2, 9)")), 2, 1e-9);
-    EXPECT_NEAR(law_position_entropy(parsed("student_t(1, 0, 3)")), log(12 * M_PI), 1e-5);
-    for (int i = 0; i < LAWS; i++) {
-        NestorLaw law = parsed(laws[i]);
+    EXPECT_NEAR(distribution_position_entropy(parsed("lognormal(3, 0.1)")),
+                0.5 * log(2 * M_PI * M_E * 0.01), 1e-9);
+    EXPECT_NEAR(distribution_position_entropy(parsed("uniform(2, 9)")), 2, 1e-9);
+    EXPECT_NEAR(distribution_position_entropy(parsed("student_t(1, 0, 3)")), log(12 * M_PI), 1e-5);
+    for (int i = 0; i < DISTRIBUTIONS; i++) {
+        NestorDistribution distribution = parsed(examples[i]);
         NestorStream stream = {.key0 = 14};
         Average surprise = {0};
         for (int j = 0; j < DRAWS; j++)
-            average_add(&surprise, -log_position_density(law, nk_draw_position(law, &stream)));
-        EXPECT_MEAN(surprise, law_position_entropy(law), 0);
+            average_add(&surprise, -log_position_density(distribution,
+                                                         nk_draw_position(distribution, &stream)));
+        EXPECT_MEAN(surprise, distribution_position_entropy(distribution), 0);
     }
 }
 
 /* The values are SciPy's. */
 Test(distributions, densities_match_reference_values) {
     static const struct {
-        const char *law;
+        const char *distribution;
         double at, log_density;
     } cases[] = {{"normal(1, 2)", 0.3, -1.6733357137646179},
                  {"lognormal(0.2, 0.7)", 2.5, -2.002097599271537},
@@ -170,13 +176,13 @@ Test(distributions, densities_match_reference_values) {
                  {"rounded_normal(5, 2)", 0, -4.404315381153272},
                  {"rounded_normal(5, 2)", 200, -4734.277579223257}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        EXPECT_NEAR(nestor_log_density(parsed(cases[i].law), cases[i].at), cases[i].log_density,
-                    1e-11);
+        EXPECT_NEAR(nestor_log_density(parsed(cases[i].distribution), cases[i].at),
+                    cases[i].log_density, 1e-11);
 }
 
 Test(distributions, limits_are_legal_and_certain) {
     static const struct {
-        const char *law;
+        const char *distribution;
         double only;
     } cases[] = {{"normal(3, 0)", 3},
                  {"lognormal(0, 0)", 1},
@@ -195,24 +201,26 @@ Test(distributions, limits_are_legal_and_certain) {
                  {"rounded_normal(2.6, 0)", 3}};
     NestorStream stream = {.key0 = 15};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        NestorLaw law = parsed(cases[i].law);
+        NestorDistribution distribution = parsed(cases[i].distribution);
         double only = NAN;
-        cr_expect(law_is_certain(law, &only) && only == cases[i].only, "%s", cases[i].law);
-        cr_expect_eq(nestor_random(&stream, law), only, "%s", cases[i].law);
-        EXPECT_NEAR(nestor_log_density(law, only), 0, 1e-12);
-        cr_expect_eq(nestor_log_density(law, only + 1), -INFINITY, "%s", cases[i].law);
+        cr_expect(distribution_is_certain(distribution, &only) && only == cases[i].only, "%s",
+                  cases[i].distribution);
+        cr_expect_eq(nestor_random(&stream, distribution), only, "%s", cases[i].distribution);
+        EXPECT_NEAR(nestor_log_density(distribution, only), 0, 1e-12);
+        cr_expect_eq(nestor_log_density(distribution, only + 1), -INFINITY, "%s",
+                     cases[i].distribution);
     }
 }
 
 Test(distributions, values_outside_the_support_are_impossible_and_nan_arguments_invalid) {
-    for (int i = 0; i < LAWS; i++) {
-        NestorLaw law = parsed(laws[i]);
-        if (!nk_on_whole_line(law))
-            cr_expect_eq(nestor_log_density(law, -4), -INFINITY, "%s", laws[i]);
-        if (nk_is_count(law))
-            cr_expect_eq(nestor_log_density(law, 0.5), -INFINITY, "%s", laws[i]);
-        law.a = NAN;
-        cr_expect(isnan(nestor_log_density(law, 1)), "%s", laws[i]);
+    for (int i = 0; i < DISTRIBUTIONS; i++) {
+        NestorDistribution distribution = parsed(examples[i]);
+        if (!nk_on_whole_line(distribution))
+            cr_expect_eq(nestor_log_density(distribution, -4), -INFINITY, "%s", examples[i]);
+        if (nk_is_count(distribution))
+            cr_expect_eq(nestor_log_density(distribution, 0.5), -INFINITY, "%s", examples[i]);
+        distribution.a = NAN;
+        cr_expect(isnan(nestor_log_density(distribution, 1)), "%s", examples[i]);
     }
 }
 

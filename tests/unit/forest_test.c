@@ -35,10 +35,10 @@ Test(offspring, add_up_and_are_unbiased_and_spare_the_weightless) {
     }
 }
 
-enum { SIZE = 32, MOST_ISLANDS = 70 };
+enum { SIZE = 32, MAX_ISLANDS = 70 };
 
-static Forest planned(Arena *arena, Interaction interaction, const NkSurvey *survey, int islands,
-                      double threshold) {
+static Forest planned(Arena *arena, Interaction interaction, const NkWeightStatistics *survey,
+                      int islands, double threshold) {
     Forest forest =
         forest_create(&(Memory){.arena = arena}, interaction, (NkResampling){0}, islands, SIZE);
     for (int i = 0; i < islands; i++)
@@ -49,7 +49,7 @@ static Forest planned(Arena *arena, Interaction interaction, const NkSurvey *sur
 
 /* Checks that the flows leave every island full and the weight as it was, and counts what moves. */
 static int checked_traffic(const Forest *forest) {
-    double held[MOST_ISLANDS] = {0};
+    double held[MAX_ISLANDS] = {0};
     double weight = 0;
     int moved = 0;
     for (const Flow *flow = forest->flow; flow < forest->flow + forest->flow_count; flow++) {
@@ -60,7 +60,7 @@ static int checked_traffic(const Forest *forest) {
         moved += flow->count;
     }
     for (int i = 0; i < forest->islands; i++) {
-        NkOrder order = forest->order[i];
+        NkResamplingPlan order = forest->order[i];
         cr_assert_eq(held[i], order.draws == NK_NO_RESAMPLING ? 0 : SIZE - order.draws);
         weight += exp(order.log_mean - forest->log_mean);
     }
@@ -73,14 +73,15 @@ Test(forest, holds_the_floor_and_moves_only_surplus_and_less_than_one_population
     double traffic[2] = {0};
     for (int trial = 0; trial < 3000; trial++) {
         Arena arena = {0};
-        int islands = 1 + trial % MOST_ISLANDS;
+        int islands = 1 + trial % MAX_ISLANDS;
         double spread = trial % 7 == 0 ? 400 : 2 * nestor_random_unit(&stream);
         double threshold = trial % 11 == 0 ? 1 : nestor_random_unit(&stream);
-        NkSurvey survey[MOST_ISLANDS];
+        NkWeightStatistics survey[MAX_ISLANDS];
         for (int i = 0; i < islands; i++)
-            survey[i] = i % 9 == 8 ? (NkSurvey){-INFINITY, 1}
-                                   : (NkSurvey){spread * nestor_random_normal(&stream) - 5000,
-                                                0.05 + 0.95 * nestor_random_unit(&stream)};
+            survey[i] = i % 9 == 8
+                            ? (NkWeightStatistics){-INFINITY, 1}
+                            : (NkWeightStatistics){spread * nestor_random_normal(&stream) - 5000,
+                                                   0.05 + 0.95 * nestor_random_unit(&stream)};
         for (int global = 0; global < 2; global++) {
             Forest forest =
                 planned(&arena, INTERACTION_FOREST + global, survey, islands, threshold);
@@ -94,9 +95,9 @@ Test(forest, holds_the_floor_and_moves_only_surplus_and_less_than_one_population
 
 Test(forest, mends_a_local_imbalance_locally) {
     Arena arena = {0};
-    NkSurvey survey[16];
+    NkWeightStatistics survey[16];
     for (int i = 0; i < 16; i++)
-        survey[i] = (NkSurvey){i == 5 ? log(6) : 0, 1};
+        survey[i] = (NkWeightStatistics){i == 5 ? log(6) : 0, 1};
     /* The ESS is 21^2 / (16 x 51) = 0.54, and 0.72 once islands 4 and 5 are even. */
     Forest forest = planned(&arena, INTERACTION_FOREST, survey, 16, 0.7);
     cr_expect(forest.flow_count == 1 && forest.flow[0].from == 5 && forest.flow[0].to == 4);

@@ -29,8 +29,8 @@ typedef struct {
 static Comparison compare(const char *run_file, Posterior posterior, NkStageReward stage_reward) {
     const char *path = arena_print(&arena, "%s/%s", TEST_MODELS, run_file);
     Options options = {.command = "train", .operands = {1, &path}, .device = DEVICE_CPU};
-    Job job;
-    cr_assert_eq(job_open(&arena, &options, PREFER_PRIOR, &job), STATUS_OK, "%s", error_message());
+    Run job;
+    cr_assert_eq(run_open(&arena, &options, PREFER_PRIOR, &job), STATUS_OK, "%s", error_message());
     cr_assert_eq(placement_choose(&job, (Demand){0}), STATUS_OK, "%s", error_message());
     Memory memory = {.arena = &arena, .backend = job.backend};
     TrainSettings settings = {.particles = PARTICLES, .moves = job.settings.train.moves};
@@ -44,7 +44,7 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
                                      device_policy_create(&memory, NULL, job.problem.range, 1),
                                      ROWS, false),
                         NULL,
-                        {.tally = DEVICE_ARRAY(&memory, NkTally, 1, ROWS)}};
+                        {.tally = DEVICE_ARRAY(&memory, NkRewardTotals, 1, ROWS)}};
     FeynmanKac design = nested_objective(&memory, &own, ROWS);
     NkBatch batch = {.rows = ROWS, .island_size = ROWS, .seed = 9};
     actor_start(&own.actor, batch, NK_ACT_RANDOM);
@@ -55,7 +55,7 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
     int unknowns = job.problem.unknowns;
     for (int row = 0; row < ROWS; row++) {
         const double *cloud = NK_ROW((double *)own.population.cargo[0].data, row,
-                                     nk_cloud_length(0, unknowns, PARTICLES));
+                                     nk_inner_set_length(0, unknowns, PARTICLES));
         const double *value = NK_ROW(cloud, unknowns, PARTICLES);
         const double *weight = NK_ROW(cloud, 2 * unknowns + 1, PARTICLES);
         Moments exact = posterior(&own.model.paths, row);

@@ -18,12 +18,12 @@ typedef struct {
     NestorSite site[3];
     NestorReport report;
     double log_density;
-} Run;
+} Outcome;
 
-static void run(Run *result, NestorMode mode, const double *given, double sd) {
+static void run(Outcome *result, NestorMode mode, const double *given, double sd) {
     const struct nestor_STATE now = {1, 2, 3};
     NestorStream stream = {.key0 = 11};
-    *result = (Run){.next = now, .report = {.site = result->site}};
+    *result = (Outcome){.next = now, .report = {.site = result->site}};
     NestorContext context =
         nestor_context(mode, 3, (double *)&result->next, given, NULL, &stream, &result->report, 0);
     nestor_transition(&context, &result->next, &now, NULL, &(struct nestor_PARAMS){0.5, sd}, NULL,
@@ -36,8 +36,8 @@ static double log_normal(double x, double mean, double sd) {
 }
 
 Test(modes, scoring_is_right_for_a_field_that_is_read_before_and_after) {
-    Run drawn;
-    Run scored;
+    Outcome drawn;
+    Outcome scored;
     run(&drawn, NESTOR_SIMULATE, NULL, 2);
     run(&scored, NESTOR_SCORE, (const double *)&drawn.next, 2);
     struct nestor_STATE next = drawn.next;
@@ -49,18 +49,18 @@ Test(modes, scoring_is_right_for_a_field_that_is_read_before_and_after) {
 }
 
 Test(modes, scoring_skips_a_missing_value) {
-    Run scored;
+    Outcome scored;
     run(&scored, NESTOR_SCORE, (const double[]){0, 4, NAN}, 2);
     EXPECT_NEAR(scored.log_density, log_normal(4, 2.5, 2), 1e-14);
 }
 
 Test(modes, driving_takes_the_callers_noise_and_reports_the_arguments) {
-    Run driven;
+    Outcome driven;
     run(&driven, NESTOR_DRIVE, (const double[]){0, -1, 2}, 2);
     EXPECT_NEAR(driven.next.velocity, 0.5, 0);
     EXPECT_NEAR(driven.next.heat, exp(1.05 + 1), 1e-14);
     cr_expect(driven.site[0].line == 0 && driven.site[1].line == 11);
-    cr_expect(driven.site[1].law.a == 2.5 && driven.site[1].law.b == 2);
+    cr_expect(driven.site[1].distribution.a == 2.5 && driven.site[1].distribution.b == 2);
 }
 
 Test(modes, an_invalid_argument_is_reported_in_every_mode) {
@@ -68,9 +68,9 @@ Test(modes, an_invalid_argument_is_reported_in_every_mode) {
                                        NESTOR_DRIVE};
     for (int i = 0; i < 4; i++) {
         NestorMode mode = modes[i];
-        Run result;
+        Outcome result;
         run(&result, mode, (const double[]){0, 1, 1}, -3);
-        cr_expect_eq(result.report.flaw_line[NESTOR_INVALID_LAW], 11);
+        cr_expect_eq(result.report.flaw_line[NESTOR_INVALID_DISTRIBUTION], 11);
         cr_expect_eq(result.report.invalid.b, -3);
         cr_expect(isnan(mode == NESTOR_SCORE || mode == NESTOR_CONDITION ? result.log_density
                                                                          : result.next.velocity));
@@ -84,7 +84,7 @@ Test(modes, factor_adds_to_the_density_and_draw_has_none) {
     factor(-1.5);
     cr_expect(context.log_density == -1.5 && report.flaw_line[NESTOR_USES_FACTOR]);
     /* A watched block may index by its draw, and a loop over lanes needs the NaN. */
-    cr_expect(isfinite(nestor_log_density(nestor_law_gamma(1, 1), draw(gamma(1, 1)))));
+    cr_expect(isfinite(nestor_log_density(nestor_distribution_gamma(1, 1), draw(gamma(1, 1)))));
     cr_expect(isnan(context.log_density) && report.flaw_line[NESTOR_USES_DRAW]);
     context.report = NULL;
     cr_expect(isnan(draw(gamma(1, 1))));
@@ -107,7 +107,7 @@ Test(modes, exits_are_euler_multinomial) {
     }
     EXPECT_MEAN(first, 50 * 0.25 * leaving, 0);
     EXPECT_MEAN(product, 50 * 49 * 0.25 * 0.75 * leaving * leaving, 0);
-    cr_expect_eq(report.flaw_line[NESTOR_INVALID_LAW], 0);
+    cr_expect_eq(report.flaw_line[NESTOR_INVALID_DISTRIBUTION], 0);
     draw_exits(50, 2, ((const double[]){2, -1}), 0.3, out);
     cr_expect(report.invalid.family == NESTOR_EXITS && report.invalid.b == -1);
 }

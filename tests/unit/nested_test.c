@@ -13,8 +13,8 @@ static void finish(void) {
 TestSuite(nested, .init = comm_start, .fini = finish);
 
 typedef struct {
-    Job job;
-    Task task;
+    Run job;
+    PolicySession task;
     Trainer *trainer;
 } Rig;
 
@@ -30,13 +30,14 @@ static Rig *rig_up(const char *run_file, Names settings) {
                          .assignments = settings,
                          .device = DEVICE_CPU,
                          .threads = 1};
-    bool ready = job_open(&arena, options, PREFER_PRIOR, &rig->job) == STATUS_OK &&
-                 task_open(&rig->job, &rig->task) == STATUS_OK &&
+    bool ready = run_open(&arena, options, PREFER_PRIOR, &rig->job) == STATUS_OK &&
+                 policy_session_open(&rig->job, &rig->task) == STATUS_OK &&
                  placement_choose(&rig->job, (Demand){0}) == STATUS_OK &&
-                 task_audit(&rig->task) == STATUS_OK;
+                 policy_session_audit(&rig->task) == STATUS_OK;
     cr_assert(ready, "%s", error_message());
-    rig->trainer = task_trainer(&rig->task, &(Memory){.arena = &arena, .backend = rig->job.backend},
-                                (PolicyKind)rig->job.settings.train.policy_kind);
+    rig->trainer =
+        policy_session_trainer(&rig->task, &(Memory){.arena = &arena, .backend = rig->job.backend},
+                               (PolicyKind)rig->job.settings.train.policy_kind);
     policy_initialise(rig->trainer->policy, 1);
     return rig;
 }
@@ -99,8 +100,8 @@ static void expect_return_of_episodes(const char *run_file, const char *size, co
         policy->weights[i] = (float)(0.4 * nestor_random_normal(&stream));
     Assessment episodes;
     Assessor *assessor =
-        task_assessor(&rig->task, &(Memory){.arena = &arena, .backend = rig->job.backend},
-                      (Chooser){NK_ACT_MEAN, policy});
+        policy_session_assessor(&rig->task, &(Memory){.arena = &arena, .backend = rig->job.backend},
+                                (Chooser){NK_ACT_MEAN, policy});
     cr_assert_eq(assessor_run(assessor, NULL, NULL, &episodes), STATUS_OK, "%s", error_message());
     Average reward = sweep_reward(rig, NK_ACT_MEAN, NK_REWARD_REALISED, 400);
     double error = hypot(average_error(reward), episodes.value.standard_error);

@@ -48,7 +48,7 @@ static void reference_layer(const Layer *layer, const double *weights, double *v
 }
 
 static double reference_loss(const Case *test, const double *weights) {
-    static double state[ROWS][NETWORK_MOST_LAYERS][WIDEST];
+    static double state[ROWS][NETWORK_MAX_LAYERS][WIDEST];
     memset(state, 0, sizeof state);
     double loss = 0;
     for (int step = 0; step < STEPS; step++) {
@@ -88,9 +88,10 @@ static double run_network(Memory *memory, Case *test, const float *weights, floa
     for (int step = 0; step < STEPS; step++) {
         for (int i = 0; i < test->network.layer_count; i++)
             if (test->network.layer[i].kind == LAYER_GRU)
-                launch_inherit(memory->backend,
-                               &(NkInheritArgs){ROWS, test->ancestor[step], pass.layer[i].state,
-                                                test->network.layer[i].width * sizeof(float)});
+                launch_copy_ancestors(
+                    memory->backend,
+                    &(NkCopyAncestorsArgs){ROWS, test->ancestor[step], pass.layer[i].state,
+                                           test->network.layer[i].width * sizeof(float)});
         memcpy(network_input(&pass, step), test->input[step], sizeof test->input[step]);
         const float *output = network_forward(&pass, step);
         for (int i = 0; i < ROWS * OUTPUTS; i++)

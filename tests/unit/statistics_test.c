@@ -56,7 +56,7 @@ Test(statistics, chains_have_their_effective_size_and_show_disagreement) {
     EXPECT_NEAR(mixing.rhat, 1, 0.005);
     for (int i = 0; i < DRAWS * CHAINS; i += CHAINS)
         value[i] *= 4;
-    cr_expect_gt(chains_mixing(value, DRAWS, CHAINS, by_rank).rhat, MOST_RHAT);
+    cr_expect_gt(chains_mixing(value, DRAWS, CHAINS, by_rank).rhat, MAX_RHAT);
     arena_release(&arena);
 }
 

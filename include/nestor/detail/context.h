@@ -16,7 +16,7 @@ typedef enum {
 
 /* Reasons why a block cannot be used in some mode. */
 typedef enum {
-    NESTOR_INVALID_LAW,
+    NESTOR_INVALID_DISTRIBUTION,
     NESTOR_USES_FACTOR,
     NESTOR_NOT_NORMAL,
     NESTOR_USES_DRAW,
@@ -28,14 +28,14 @@ typedef enum {
 /* One execution of a random word. */
 typedef struct {
     int line; /* 0 if there was none */
-    NestorLaw law;
+    NestorDistribution distribution;
     double value;
 } NestorSite;
 
 typedef struct {
     NestorSite *site;                 /* [field_count] the `sample` of each field */
     int flaw_line[NESTOR_FLAW_COUNT]; /* where each flaw first showed, or 0 */
-    NestorLaw invalid;                /* the law at flaw_line[NESTOR_INVALID_LAW] */
+    NestorDistribution invalid;       /* the law at flaw_line[NESTOR_INVALID_DISTRIBUTION] */
     int factors;                      /* calls of `factor` */
     int unsampled; /* 1 + a field whose datum the block left with probability zero, or 0 */
 } NestorReport;
@@ -69,23 +69,25 @@ NESTOR_INLINE void nestor_note_flaw(NestorContext *context, NestorFlaw flaw, int
         context->report->flaw_line[flaw] = line;
 }
 
-NESTOR_INLINE bool nestor_check_law(NestorContext *context, NestorLaw law, int line) {
-    bool valid = nestor_law_valid(law);
-    if (context->report && !valid && !context->report->flaw_line[NESTOR_INVALID_LAW]) {
-        context->report->flaw_line[NESTOR_INVALID_LAW] = line;
-        context->report->invalid = law;
+NESTOR_INLINE bool nestor_check_distribution(NestorContext *context,
+                                             NestorDistribution distribution, int line) {
+    bool valid = nestor_distribution_valid(distribution);
+    if (context->report && !valid && !context->report->flaw_line[NESTOR_INVALID_DISTRIBUTION]) {
+        context->report->flaw_line[NESTOR_INVALID_DISTRIBUTION] = line;
+        context->report->invalid = distribution;
     }
     return valid;
 }
 
-NESTOR_INLINE bool nestor_is_normal(NestorLaw law) {
-    return law.family == NESTOR_NORMAL || law.family == NESTOR_LOGNORMAL;
+NESTOR_INLINE bool nestor_is_normal(NestorDistribution distribution) {
+    return distribution.family == NESTOR_NORMAL || distribution.family == NESTOR_LOGNORMAL;
 }
 
 /* What a random word gives in a mode that it does not suit. A loop over lanes needs the NaN to
  * notice. A watched block has its report for that, and gets a value that it can use as an index. */
-NESTOR_INLINE double nestor_stand_in(const NestorContext *context, NestorLaw law) {
-    return context->report ? nestor_law_typical(law) : NAN;
+NESTOR_INLINE double nestor_stand_in(const NestorContext *context,
+                                     NestorDistribution distribution) {
+    return context->report ? nestor_distribution_typical(distribution) : NAN;
 }
 
 /* Watched blocks share one copy of this, or they would take long to compile. */
@@ -94,14 +96,16 @@ NESTOR_OUTLINE double nestor_watched_normal(NestorStream *stream) {
 }
 
 /* A sampler with no loop draws whatever its arguments are, so that simulation vectorises. */
-NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, NestorLaw law) {
-    bool direct = context->stream->hasty || law.family == NESTOR_ROUNDED_NORMAL ||
-                  nestor_is_normal(law) || law.family == NESTOR_UNIFORM ||
-                  law.family == NESTOR_LAPLACE || law.family == NESTOR_EXPONENTIAL ||
-                  law.family == NESTOR_HALF_NORMAL || law.family == NESTOR_BERNOULLI;
-    double value = context->report && nestor_is_normal(law)
-                       ? nestor_from_noise(law, nestor_watched_normal(context->stream))
-                   : direct || valid ? nestor_random(context->stream, law)
+NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context,
+                                      NestorDistribution distribution) {
+    bool direct =
+        context->stream->hasty || distribution.family == NESTOR_ROUNDED_NORMAL ||
+        nestor_is_normal(distribution) || distribution.family == NESTOR_UNIFORM ||
+        distribution.family == NESTOR_LAPLACE || distribution.family == NESTOR_EXPONENTIAL ||
+        distribution.family == NESTOR_HALF_NORMAL || distribution.family == NESTOR_BERNOULLI;
+    double value = context->report && nestor_is_normal(distribution)
+                       ? nestor_from_noise(distribution, nestor_watched_normal(context->stream))
+                   : direct || valid ? nestor_random(context->stream, distribution)
                                      : NAN;
     context->log_density += valid ? 0 : NAN;
     return valid ? value : NAN;
@@ -110,62 +114,68 @@ NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context, Nestor
 /* The first normal's arguments are left in put_off[3] = {1, gap, sd} for the caller to finish. They
  * often come from a long calculation, and two short loops keep a processor busier than one long
  * one. */
-NESTOR_INLINE double nestor_weigh_normal(double *put_off, NestorLaw law, double value) {
+NESTOR_INLINE double nestor_weigh_normal(double *put_off, NestorDistribution distribution,
+                                         double value) {
     if (put_off[0] != 0)
-        return nestor_hasty_normal(value - law.a, law.b) - NESTOR_LOG_ROOT_TWO_PI;
+        return nestor_hasty_normal(value - distribution.a, distribution.b) - NESTOR_LOG_ROOT_TWO_PI;
     put_off[0] = 1;
-    put_off[1] = value == value ? value - law.a : 0;
-    put_off[2] = value == value ? law.b : 1;
+    put_off[1] = value == value ? value - distribution.a : 0;
+    put_off[2] = value == value ? distribution.b : 1;
     return -NESTOR_LOG_ROOT_TWO_PI;
 }
 
-NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field, NestorLaw law) {
+NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field,
+                                        NestorDistribution distribution) {
     double value = context->given[field];
     bool hasty = context->mode == NESTOR_WEIGH;
-    double density = hasty && law.family == NESTOR_NORMAL
-                         ? nestor_weigh_normal(context->residual, law, value)
-                         : nestor_log_density(law, value);
+    double density = hasty && distribution.family == NESTOR_NORMAL
+                         ? nestor_weigh_normal(context->residual, distribution, value)
+                         : nestor_log_density(distribution, value);
     /* Parameters that are already ruled out may give later laws any arguments. */
     density = context->log_density != -INFINITY ? density : 0;
     context->log_density += value == value ? density : 0;
-    context->dimension += law.family < NESTOR_BERNOULLI && !nestor_law_is_point(law) ? 1 : 0;
-    if (!hasty && context->residual && nestor_is_normal(law))
-        context->residual[field] = nestor_standardise(law, value);
+    context->dimension +=
+        distribution.family < NESTOR_BERNOULLI && !nestor_distribution_is_point(distribution) ? 1
+                                                                                              : 0;
+    if (!hasty && context->residual && nestor_is_normal(distribution))
+        context->residual[field] = nestor_standardise(distribution, value);
     return value;
 }
 
 /* A field whose `residual` is a number is driven by that noise instead. */
-NESTOR_INLINE void nestor_list(NestorContext *context, size_t field, NestorLaw law, int line) {
+NESTOR_INLINE void nestor_list(NestorContext *context, size_t field,
+                               NestorDistribution distribution, int line) {
     double noise = context->residual ? context->residual[field] : NAN;
-    double driven = nestor_is_normal(law) ? nestor_from_noise(law, noise) : NAN;
-    NestorSite site = {line, law, noise == noise ? driven : context->given[field]};
+    double driven = nestor_is_normal(distribution) ? nestor_from_noise(distribution, noise) : NAN;
+    NestorSite site = {line, distribution, noise == noise ? driven : context->given[field]};
     context->report->site[field] = site;
     context->fields[field] = site.value;
 }
 
 /* Scoring starts from the same fields as simulation and writes each value as its `sample` is
  * reached. A block that reads a field before or after sampling it therefore scores rightly. */
-NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorLaw law, int line) {
+NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
+                                 NestorDistribution distribution, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
     bool is_field = field < (size_t)context->field_count;
     if (context->sampled && is_field)
         context->sampled[field] = 1;
     if (context->mode == NESTOR_LIST && is_field) {
-        nestor_list(context, field, law, line);
+        nestor_list(context, field, distribution, line);
         return;
     }
-    bool valid = nestor_check_law(context, law, line);
-    double value = nestor_stand_in(context, law);
+    bool valid = nestor_check_distribution(context, distribution, line);
+    double value = nestor_stand_in(context, distribution);
     bool unseen = context->mode == NESTOR_CONDITION && context->stream && is_field &&
                   context->given[field] != context->given[field];
     if (context->mode == NESTOR_SIMULATE || unseen)
-        value = nestor_random_if(valid, context, law);
+        value = nestor_random_if(valid, context, distribution);
     else if (!is_field)
         context->log_density = NAN;
     else if (context->mode != NESTOR_DRIVE)
-        value = nestor_score_field(context, field, law);
-    else if (nestor_is_normal(law))
-        value = valid ? nestor_from_noise(law, context->given[field]) : NAN;
+        value = nestor_score_field(context, field, distribution);
+    else if (nestor_is_normal(distribution))
+        value = valid ? nestor_from_noise(distribution, context->given[field]) : NAN;
     else
         nestor_note_flaw(context, NESTOR_NOT_NORMAL, line);
     *target = value;
@@ -173,19 +183,21 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target, NestorL
     if (!is_field) {
         nestor_note_flaw(context, NESTOR_NOT_A_FIELD, line);
     } else if (context->report) {
-        NestorSite site = {line, law, value};
+        NestorSite site = {line, distribution, value};
         if (context->report->site[field].line)
             nestor_note_flaw(context, NESTOR_SAMPLED_TWICE, line);
         context->report->site[field] = site;
     }
 }
 
-NESTOR_INLINE double nestor_draw(NestorContext *context, NestorLaw law, int line) {
+NESTOR_INLINE double nestor_draw(NestorContext *context, NestorDistribution distribution,
+                                 int line) {
     nestor_note_flaw(context, NESTOR_USES_DRAW, line);
     if (context->mode == NESTOR_SIMULATE)
-        return nestor_random_if(nestor_check_law(context, law, line), context, law);
+        return nestor_random_if(nestor_check_distribution(context, distribution, line), context,
+                                distribution);
     context->log_density = NAN;
-    return nestor_stand_in(context, law);
+    return nestor_stand_in(context, distribution);
 }
 
 NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int line, int number) {
@@ -216,11 +228,12 @@ NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, 
     double total = 0;
     for (int i = 0; i < exits.count; i++) {
         total += exits.rate[i];
-        nestor_check_law(context, nestor_law(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt), line);
+        nestor_check_distribution(
+            context, nestor_distribution(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt), line);
         context->log_density += exits.rate[i] >= 0 ? 0 : NAN;
     }
-    double left =
-        nestor_draw(context, nestor_law_binomial(exits.n, -expm1(-total * exits.dt)), line);
+    double left = nestor_draw(
+        context, nestor_distribution_binomial(exits.n, -expm1(-total * exits.dt)), line);
 #pragma GCC unroll 8
     for (int i = 0; i < exits.count - 1; i++) {
         /* Summed afresh, so that the last open exit has a share of exactly one. */
@@ -228,7 +241,7 @@ NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, 
         for (int j = i; j < exits.count; j++)
             open += exits.rate[j];
         double share = exits.rate[i] / (open > 0 ? open : 1);
-        out[i] = nestor_draw(context, nestor_law_binomial(left, share), line);
+        out[i] = nestor_draw(context, nestor_distribution_binomial(left, share), line);
         left -= out[i];
     }
     if (exits.count > 0)

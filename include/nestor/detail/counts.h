@@ -15,18 +15,20 @@ typedef struct {
 
 #define NESTOR_SMALL_MEAN 8
 
-NESTOR_INLINE double nestor_count_slope(NestorCount law) {
-    return law.prob / (1 - law.prob);
+NESTOR_INLINE double nestor_count_slope(NestorCount distribution) {
+    return distribution.prob / (1 - distribution.prob);
 }
 
-NESTOR_INLINE double nestor_count_lead(NestorCount law) {
-    return (law.mean + law.prob) * (1 + nestor_count_slope(law));
+NESTOR_INLINE double nestor_count_lead(NestorCount distribution) {
+    return (distribution.mean + distribution.prob) * (1 + nestor_count_slope(distribution));
 }
 
 /* For a small mean. */
-NESTOR_INLINE double nestor_mass_of_zero(NestorCount law) {
+NESTOR_INLINE double nestor_mass_of_zero(NestorCount distribution) {
     double log_mass =
-        law.n > DBL_MAX ? -law.mean : -law.n * nestor_log_ratio(law.prob / (2 - law.prob));
+        distribution.n > DBL_MAX
+            ? -distribution.mean
+            : -distribution.n * nestor_log_ratio(distribution.prob / (2 - distribution.prob));
     return nestor_exp_weight(log_mass);
 }
 
@@ -47,13 +49,14 @@ typedef struct {
     double value, error;
 } NestorGuess;
 
-NESTOR_INLINE NestorGuess nestor_guess_count(NestorCount law, double z) {
-    double both = law.prob * (1 - law.prob);
-    double sd = sqrt(law.mean * (1 - law.prob));
+NESTOR_INLINE NestorGuess nestor_guess_count(NestorCount distribution, double z) {
+    double both = distribution.prob * (1 - distribution.prob);
+    double sd = sqrt(distribution.mean * (1 - distribution.prob));
     double inverse = 1 / sd;
     double z2 = z * z;
     NestorGuess guess = {
-        law.mean + sd * z + (2 + 2 * law.prob + (1 - 2 * law.prob) * z2) * (1 / 6.0) +
+        distribution.mean + sd * z +
+            (2 + 2 * distribution.prob + (1 - 2 * distribution.prob) * z2) * (1 / 6.0) +
             (14 * both - 2 - (1 + 2 * both) * z2) * z * inverse * (1 / 72.0),
         (1 / 30.0 +
          z2 * (1 / 60.0 + z2 * (1 / 120.0 + z2 * z2 * inverse * inverse * (1 / 400.0)))) *
@@ -61,27 +64,28 @@ NESTOR_INLINE NestorGuess nestor_guess_count(NestorCount law, double z) {
     return guess;
 }
 
-NESTOR_INLINE bool nestor_is_sure(NestorCount law, NestorGuess guess) {
+NESTOR_INLINE bool nestor_is_sure(NestorCount distribution, NestorGuess guess) {
     return (floor(guess.value - guess.error) == floor(guess.value + guess.error)) &
-           (guess.value > 1) & (guess.value < law.n);
+           (guess.value > 1) & (guess.value < distribution.n);
 }
 
 /* The exact count at a normal score, from a guess at it. It sums the nearer tail. */
-NESTOR_OUTLINE double nestor_settle_count(NestorCount law, double z, double guess) {
-    double lead = nestor_count_lead(law);
-    double slope = nestor_count_slope(law);
+NESTOR_OUTLINE double nestor_settle_count(NestorCount distribution, double z, double guess) {
+    double lead = nestor_count_lead(distribution);
+    double slope = nestor_count_slope(distribution);
     double out = z > 0 ? 1 : -1;
-    double k = nestor_min(nestor_max(floor(guess), 0), law.n);
-    double mass = exp(law.n > DBL_MAX ? nestor_log_poisson(law.mean, k)
-                                      : nestor_log_binomial(law.n, law.prob, k));
+    double k = nestor_min(nestor_max(floor(guess), 0), distribution.n);
+    double mass =
+        exp(distribution.n > DBL_MAX ? nestor_log_poisson(distribution.mean, k)
+                                     : nestor_log_binomial(distribution.n, distribution.prob, k));
     double wanted = 0.5 * erfc(fabs(z) * M_SQRT1_2);
     /* Outwards until the masses no longer matter, and then back until they add up. */
-    while (mass > 1e-12 * wanted && k + out >= 0 && k + out <= law.n) {
+    while (mass > 1e-12 * wanted && k + out >= 0 && k + out <= distribution.n) {
         mass = z > 0 ? mass * (lead / (k + 1) - slope) : mass / (lead / k - slope);
         k += out;
     }
     double tail = mass;
-    while (tail < wanted && mass > 0 && k - out >= 0 && k - out <= law.n) {
+    while (tail < wanted && mass > 0 && k - out >= 0 && k - out <= distribution.n) {
         mass = z > 0 ? mass / (lead / k - slope) : mass * (lead / (k + 1) - slope);
         k -= out;
         tail += mass;
@@ -92,30 +96,31 @@ NESTOR_OUTLINE double nestor_settle_count(NestorCount law, double z, double gues
 /* Past this mean a tail takes long to sum, and a guess is wrong less than once in 1e9. */
 #define NESTOR_HUGE_MEAN 1e8
 
-NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount law) {
-    if (law.mean < NESTOR_SMALL_MEAN) {
+NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount distribution) {
+    if (distribution.mean < NESTOR_SMALL_MEAN) {
         double unit = nestor_long_unit(seed);
-        return unit < 1 - law.mean
+        return unit < 1 - distribution.mean
                    ? 0
-                   : nestor_invert_count(unit, nestor_mass_of_zero(law), nestor_count_lead(law),
-                                         nestor_count_slope(law), law.n);
+                   : nestor_invert_count(unit, nestor_mass_of_zero(distribution),
+                                         nestor_count_lead(distribution),
+                                         nestor_count_slope(distribution), distribution.n);
     }
     double z = nestor_normal_from(seed);
-    NestorGuess guess = nestor_guess_count(law, z);
-    return nestor_is_sure(law, guess) || !(law.mean < NESTOR_HUGE_MEAN)
+    NestorGuess guess = nestor_guess_count(distribution, z);
+    return nestor_is_sure(distribution, guess) || !(distribution.mean < NESTOR_HUGE_MEAN)
                ? floor(guess.value)
-               : nestor_settle_count(law, z, guess.value);
+               : nestor_settle_count(distribution, z, guess.value);
 }
 
 /* The same with no loop, or NaN. In a vector both branches are taken. */
-NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount law) {
-    if (law.mean >= NESTOR_SMALL_MEAN) {
-        NestorGuess guess = nestor_guess_count(law, nestor_normal_from(seed));
-        return nestor_is_sure(law, guess) ? floor(guess.value) : NAN;
+NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount distribution) {
+    if (distribution.mean >= NESTOR_SMALL_MEAN) {
+        NestorGuess guess = nestor_guess_count(distribution, nestor_normal_from(seed));
+        return nestor_is_sure(distribution, guess) ? floor(guess.value) : NAN;
     }
-    double lead = nestor_count_lead(law);
-    double slope = nestor_count_slope(law);
-    double mass = nestor_mass_of_zero(law);
+    double lead = nestor_count_lead(distribution);
+    double slope = nestor_count_slope(distribution);
+    double mass = nestor_mass_of_zero(distribution);
     double left = nestor_long_unit(seed) - mass;
     double below = 0; /* counts by signs, and so with no branch even outside a vector */
 #pragma GCC unroll 16
@@ -134,21 +139,21 @@ NESTOR_INLINE double nestor_unless_given_up(NestorStream *stream, double value, 
     return value == value ? value : stand_in;
 }
 
-NESTOR_INLINE double nestor_random_count(NestorStream *stream, NestorCount law) {
+NESTOR_INLINE double nestor_random_count(NestorStream *stream, NestorCount distribution) {
     uint64_t seed = nestor_random_seed(stream);
-    return stream->hasty ? nestor_unless_given_up(stream, nestor_hasty_count(seed, law), 0)
-                         : nestor_count_from(seed, law);
+    return stream->hasty ? nestor_unless_given_up(stream, nestor_hasty_count(seed, distribution), 0)
+                         : nestor_count_from(seed, distribution);
 }
 
 NESTOR_INLINE double nestor_random_poisson(NestorStream *stream, double mean) {
-    NestorCount law = {mean, INFINITY, 0};
-    return nestor_random_count(stream, law);
+    NestorCount distribution = {mean, INFINITY, 0};
+    return nestor_random_count(stream, distribution);
 }
 
 NESTOR_INLINE double nestor_random_binomial(NestorStream *stream, double n, double prob) {
     double lesser = prob > 0.5 ? 1 - prob : prob;
-    NestorCount law = {n * lesser, n, lesser};
-    double minority = nestor_random_count(stream, law);
+    NestorCount distribution = {n * lesser, n, lesser};
+    double minority = nestor_random_count(stream, distribution);
     return prob > 0.5 ? n - minority : minority;
 }
 

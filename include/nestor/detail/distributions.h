@@ -27,38 +27,40 @@ typedef enum {
 typedef struct {
     NestorFamily family;
     double a, b, c; /* the arguments, in the order that the user writes them */
-} NestorLaw;
+} NestorDistribution;
 
-NESTOR_INLINE NestorLaw nestor_law(NestorFamily family, double a, double b, double c) {
-    NestorLaw law = {family, a, b, c};
-    return law;
+NESTOR_INLINE NestorDistribution nestor_distribution(NestorFamily family, double a, double b,
+                                                     double c) {
+    NestorDistribution distribution = {family, a, b, c};
+    return distribution;
 }
 
-#define NESTOR_LAW_OF_ONE(name, family)                                                            \
-    NESTOR_INLINE NestorLaw nestor_law_##name(double a) {                                          \
-        return nestor_law(family, a, 0, 0);                                                        \
+#define NESTOR_DISTRIBUTION_OF_ONE(name, family)                                                   \
+    NESTOR_INLINE NestorDistribution nestor_distribution_##name(double a) {                        \
+        return nestor_distribution(family, a, 0, 0);                                               \
     }
-#define NESTOR_LAW_OF_TWO(name, family)                                                            \
-    NESTOR_INLINE NestorLaw nestor_law_##name(double a, double b) {                                \
-        return nestor_law(family, a, b, 0);                                                        \
+#define NESTOR_DISTRIBUTION_OF_TWO(name, family)                                                   \
+    NESTOR_INLINE NestorDistribution nestor_distribution_##name(double a, double b) {              \
+        return nestor_distribution(family, a, b, 0);                                               \
     }
 
-NESTOR_LAW_OF_TWO(normal, NESTOR_NORMAL)
-NESTOR_LAW_OF_TWO(lognormal, NESTOR_LOGNORMAL)
-NESTOR_LAW_OF_TWO(uniform, NESTOR_UNIFORM)
-NESTOR_LAW_OF_TWO(laplace, NESTOR_LAPLACE)
-NESTOR_LAW_OF_ONE(exponential, NESTOR_EXPONENTIAL)
-NESTOR_LAW_OF_TWO(gamma, NESTOR_GAMMA)
-NESTOR_LAW_OF_TWO(beta, NESTOR_BETA)
-NESTOR_LAW_OF_ONE(half_normal, NESTOR_HALF_NORMAL)
-NESTOR_LAW_OF_ONE(bernoulli, NESTOR_BERNOULLI)
-NESTOR_LAW_OF_TWO(binomial, NESTOR_BINOMIAL)
-NESTOR_LAW_OF_ONE(poisson, NESTOR_POISSON)
-NESTOR_LAW_OF_TWO(negative_binomial, NESTOR_NEGATIVE_BINOMIAL)
-NESTOR_LAW_OF_TWO(rounded_normal, NESTOR_ROUNDED_NORMAL)
+NESTOR_DISTRIBUTION_OF_TWO(normal, NESTOR_NORMAL)
+NESTOR_DISTRIBUTION_OF_TWO(lognormal, NESTOR_LOGNORMAL)
+NESTOR_DISTRIBUTION_OF_TWO(uniform, NESTOR_UNIFORM)
+NESTOR_DISTRIBUTION_OF_TWO(laplace, NESTOR_LAPLACE)
+NESTOR_DISTRIBUTION_OF_ONE(exponential, NESTOR_EXPONENTIAL)
+NESTOR_DISTRIBUTION_OF_TWO(gamma, NESTOR_GAMMA)
+NESTOR_DISTRIBUTION_OF_TWO(beta, NESTOR_BETA)
+NESTOR_DISTRIBUTION_OF_ONE(half_normal, NESTOR_HALF_NORMAL)
+NESTOR_DISTRIBUTION_OF_ONE(bernoulli, NESTOR_BERNOULLI)
+NESTOR_DISTRIBUTION_OF_TWO(binomial, NESTOR_BINOMIAL)
+NESTOR_DISTRIBUTION_OF_ONE(poisson, NESTOR_POISSON)
+NESTOR_DISTRIBUTION_OF_TWO(negative_binomial, NESTOR_NEGATIVE_BINOMIAL)
+NESTOR_DISTRIBUTION_OF_TWO(rounded_normal, NESTOR_ROUNDED_NORMAL)
 
-NESTOR_INLINE NestorLaw nestor_law_student_t(double dof, double location, double scale) {
-    return nestor_law(NESTOR_STUDENT_T, dof, location, scale);
+NESTOR_INLINE NestorDistribution nestor_distribution_student_t(double dof, double location,
+                                                               double scale) {
+    return nestor_distribution(NESTOR_STUDENT_T, dof, location, scale);
 }
 
 /* By arithmetic, since GCC cannot vectorise a mix of truths that vary by lane and truths that do
@@ -83,75 +85,77 @@ NESTOR_INLINE bool nestor_is_probability(double x) {
     return x * (1 - x) >= 0;
 }
 
-NESTOR_INLINE bool nestor_law_valid(NestorLaw law) {
-    switch (law.family) {
+NESTOR_INLINE bool nestor_distribution_valid(NestorDistribution distribution) {
+    switch (distribution.family) {
     case NESTOR_NORMAL:
     case NESTOR_LOGNORMAL:
     case NESTOR_LAPLACE:
     case NESTOR_ROUNDED_NORMAL:
-        return nestor_both(nestor_finite(law.a), nestor_at_least_zero(law.b));
+        return nestor_both(nestor_finite(distribution.a), nestor_at_least_zero(distribution.b));
     case NESTOR_UNIFORM:
-        return nestor_at_least_zero(law.b - law.a);
+        return nestor_at_least_zero(distribution.b - distribution.a);
     case NESTOR_STUDENT_T:
-        return nestor_both(nestor_both(nestor_above_zero(law.a), nestor_finite(law.b)),
-                           nestor_at_least_zero(law.c));
+        return nestor_both(
+            nestor_both(nestor_above_zero(distribution.a), nestor_finite(distribution.b)),
+            nestor_at_least_zero(distribution.c));
     case NESTOR_EXPONENTIAL:
-        return nestor_above_zero(law.a);
+        return nestor_above_zero(distribution.a);
     case NESTOR_GAMMA:
     case NESTOR_NEGATIVE_BINOMIAL:
-        return nestor_both(nestor_at_least_zero(law.a), nestor_above_zero(law.b));
+        return nestor_both(nestor_at_least_zero(distribution.a), nestor_above_zero(distribution.b));
     case NESTOR_BETA:
-        return nestor_both(nestor_above_zero(law.a), nestor_above_zero(law.b));
+        return nestor_both(nestor_above_zero(distribution.a), nestor_above_zero(distribution.b));
     case NESTOR_HALF_NORMAL:
     case NESTOR_POISSON:
-        return nestor_at_least_zero(law.a);
+        return nestor_at_least_zero(distribution.a);
     case NESTOR_BERNOULLI:
-        return nestor_is_probability(law.a);
+        return nestor_is_probability(distribution.a);
     case NESTOR_BINOMIAL:
-        return nestor_both(nestor_is_count(law.a), nestor_is_probability(law.b));
+        return nestor_both(nestor_is_count(distribution.a), nestor_is_probability(distribution.b));
     case NESTOR_EXITS:
-        return nestor_is_count(law.a) && nestor_at_least_zero(law.b) && nestor_at_least_zero(law.c);
+        return nestor_is_count(distribution.a) && nestor_at_least_zero(distribution.b) &&
+               nestor_at_least_zero(distribution.c);
     default:
         return false;
     }
 }
 
 /* Whether a continuous law has shrunk to one point. */
-NESTOR_INLINE bool nestor_law_is_point(NestorLaw law) {
-    switch (law.family) {
+NESTOR_INLINE bool nestor_distribution_is_point(NestorDistribution distribution) {
+    switch (distribution.family) {
     case NESTOR_NORMAL:
     case NESTOR_LOGNORMAL:
     case NESTOR_LAPLACE:
-        return law.b == 0;
+        return distribution.b == 0;
     case NESTOR_UNIFORM:
-        return law.a == law.b;
+        return distribution.a == distribution.b;
     case NESTOR_STUDENT_T:
-        return law.c == 0;
+        return distribution.c == 0;
     case NESTOR_GAMMA:
     case NESTOR_HALF_NORMAL:
-        return law.a == 0;
+        return distribution.a == 0;
     default:
         return false;
     }
 }
 
 /* That point. */
-NESTOR_INLINE double nestor_law_point(NestorLaw law) {
-    if (law.family == NESTOR_LOGNORMAL)
-        return exp(law.a);
-    return law.family == NESTOR_STUDENT_T ? law.b : law.a;
+NESTOR_INLINE double nestor_distribution_point(NestorDistribution distribution) {
+    if (distribution.family == NESTOR_LOGNORMAL)
+        return exp(distribution.a);
+    return distribution.family == NESTOR_STUDENT_T ? distribution.b : distribution.a;
 }
 
 /* Some value that the law can give. */
-NESTOR_INLINE double nestor_law_typical(NestorLaw law) {
-    switch (law.family) {
+NESTOR_INLINE double nestor_distribution_typical(NestorDistribution distribution) {
+    switch (distribution.family) {
     case NESTOR_NORMAL:
     case NESTOR_UNIFORM:
     case NESTOR_LAPLACE:
     case NESTOR_HALF_NORMAL:
-        return law.a;
+        return distribution.a;
     case NESTOR_STUDENT_T:
-        return law.b;
+        return distribution.b;
     case NESTOR_LOGNORMAL:
     case NESTOR_EXPONENTIAL:
     case NESTOR_GAMMA:
@@ -163,22 +167,22 @@ NESTOR_INLINE double nestor_law_typical(NestorLaw law) {
 }
 
 /* The standard normal behind a value of a normal or lognormal law. */
-NESTOR_INLINE double nestor_standardise(NestorLaw law, double x) {
-    double centred = (law.family == NESTOR_LOGNORMAL ? log(x) : x) - law.a;
-    return centred * (law.b > 0 ? 1 / law.b : 0);
+NESTOR_INLINE double nestor_standardise(NestorDistribution distribution, double x) {
+    double centred = (distribution.family == NESTOR_LOGNORMAL ? log(x) : x) - distribution.a;
+    return centred * (distribution.b > 0 ? 1 / distribution.b : 0);
 }
 
 NESTOR_INLINE double nestor_only_if(bool possible, double log_density) {
     return possible ? log_density : -INFINITY;
 }
 
-NESTOR_INLINE double nestor_log_student_t(NestorLaw law, double x) {
-    double w = fabs(x - law.b) * (1 / law.c) * sqrt(1 / law.a);
+NESTOR_INLINE double nestor_log_student_t(NestorDistribution distribution, double x) {
+    double w = fabs(x - distribution.b) * (1 / distribution.c) * sqrt(1 / distribution.a);
     uint64_t far = nestor_mask_above(w, 1e100); /* where w^2 could overflow */
     double log_kernel =
         nestor_log1p_positive(nestor_choose(far, w, w * w)) * nestor_choose(far, 1, 0.5);
-    return nestor_log_half_gamma_ratio(0.5 * law.a) - NESTOR_LOG_ROOT_TWO_PI - log(law.c) -
-           (law.a + 1) * log_kernel;
+    return nestor_log_half_gamma_ratio(0.5 * distribution.a) - NESTOR_LOG_ROOT_TWO_PI -
+           log(distribution.c) - (distribution.a + 1) * log_kernel;
 }
 
 /* A density that goes as x^(shape - 1) is evaluated just inside 0. Adding nestor_log_edge then
@@ -264,22 +268,22 @@ NESTOR_INLINE double nestor_log_rounded_normal(double mean, double sd, double k)
 }
 
 /* For a valid law that is not a point. */
-NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
-    double a = law.a;
-    double b = law.b;
-    switch (law.family) {
+NESTOR_INLINE double nestor_log_spread_density(NestorDistribution distribution, double x) {
+    double a = distribution.a;
+    double b = distribution.b;
+    switch (distribution.family) {
     case NESTOR_NORMAL: {
-        double z = nestor_standardise(law, x);
+        double z = nestor_standardise(distribution, x);
         return -0.5 * z * z - (log(b) + NESTOR_LOG_ROOT_TWO_PI);
     }
     case NESTOR_LOGNORMAL: {
-        double z = nestor_standardise(law, x);
+        double z = nestor_standardise(distribution, x);
         return nestor_only_if(x > 0, -0.5 * z * z - (log(b) + log(x) + NESTOR_LOG_ROOT_TWO_PI));
     }
     case NESTOR_UNIFORM:
         return nestor_only_if(nestor_both(x >= a, x <= b), -log(b - a));
     case NESTOR_STUDENT_T:
-        return nestor_log_student_t(law, x);
+        return nestor_log_student_t(distribution, x);
     case NESTOR_LAPLACE:
         return -fabs(x - a) * (1 / b) - log(2 * b);
     case NESTOR_EXPONENTIAL:
@@ -308,11 +312,12 @@ NESTOR_INLINE double nestor_log_spread_density(NestorLaw law, double x) {
 }
 
 /* NaN for an invalid law. A point has mass one, and is matched to within rounding. */
-NESTOR_INLINE double nestor_log_density(NestorLaw law, double x) {
-    double spread = nestor_log_spread_density(law, x);
-    double point = nestor_only_if(fabs(x - nestor_law_point(law)) <= 1e-9 * fabs(x), 0);
-    double density = nestor_law_is_point(law) ? point : spread;
-    return nestor_law_valid(law) ? density : NAN;
+NESTOR_INLINE double nestor_log_density(NestorDistribution distribution, double x) {
+    double spread = nestor_log_spread_density(distribution, x);
+    double point =
+        nestor_only_if(fabs(x - nestor_distribution_point(distribution)) <= 1e-9 * fabs(x), 0);
+    double density = nestor_distribution_is_point(distribution) ? point : spread;
+    return nestor_distribution_valid(distribution) ? density : NAN;
 }
 
 /* A normal log density less its constant, for a particle's weight, where 2e-7 is near enough. NaN

@@ -66,9 +66,9 @@ NESTOR_INLINE double nestor_random_laplace(NestorStream *stream) {
 }
 
 /* The value of a normal or lognormal law at a given standard normal. */
-NESTOR_INLINE double nestor_from_noise(NestorLaw law, double noise) {
-    double value = law.a + law.b * noise;
-    return law.family == NESTOR_LOGNORMAL ? nestor_exp(value) : value;
+NESTOR_INLINE double nestor_from_noise(NestorDistribution distribution, double noise) {
+    double value = distribution.a + distribution.b * noise;
+    return distribution.family == NESTOR_LOGNORMAL ? nestor_exp(value) : value;
 }
 
 /* These keep a value off the ends of its support. There a density can be infinite, and a value is
@@ -81,17 +81,18 @@ NESTOR_INLINE double nestor_inside_unit(double x) {
     return nestor_clamp(x, DBL_MIN, 1 - 0x1p-53);
 }
 
-NESTOR_INLINE double nestor_random(NestorStream *stream, NestorLaw law) {
-    double a = law.a;
-    double b = law.b;
-    switch (law.family) {
+NESTOR_INLINE double nestor_random(NestorStream *stream, NestorDistribution distribution) {
+    double a = distribution.a;
+    double b = distribution.b;
+    switch (distribution.family) {
     case NESTOR_NORMAL:
     case NESTOR_LOGNORMAL:
-        return nestor_from_noise(law, nestor_random_normal(stream));
+        return nestor_from_noise(distribution, nestor_random_normal(stream));
     case NESTOR_UNIFORM:
         return nestor_min(a + (b - a) * nestor_random_unit(stream), b);
     case NESTOR_STUDENT_T:
-        return nestor_clamp(b + law.c * nestor_random_student_t(stream, a), -DBL_MAX, DBL_MAX);
+        return nestor_clamp(b + distribution.c * nestor_random_student_t(stream, a), -DBL_MAX,
+                            DBL_MAX);
     case NESTOR_LAPLACE:
         return a + b * nestor_random_laplace(stream);
     case NESTOR_EXPONENTIAL:

@@ -20,8 +20,8 @@ static int blank_in_flag(Series series, const double *value, int width) {
 }
 
 static Status require_whole_flags(const Covariates *covariates, const Table *table, Series series) {
-    Names fields = covariates->job->model.input.elements;
-    if (tree_find(covariates->job->run, "inputs.interpolate"))
+    Names fields = covariates->run->model.input.elements;
+    if (tree_find(covariates->run->run_file, "inputs.interpolate"))
         return STATUS_OK;
     for (int field = 0; field < fields.count; field++) {
         int row = blank_in_flag(series, covariates->value + field, fields.count);
@@ -36,29 +36,29 @@ static Status require_whole_flags(const Covariates *covariates, const Table *tab
     return STATUS_OK;
 }
 
-Status covariates_open(Arena *arena, Job *job, const Table *table, Series series, Times times,
+Status covariates_open(Arena *arena, Run *run, const Table *table, Series series, Times times,
                        Covariates *covariates) {
     size_t rows = (size_t)table->rows;
     *covariates =
-        (Covariates){job,
+        (Covariates){run,
                      table->header,
                      times,
                      NULL,
-                     ARENA_NEW(job->arena, double, rows),
-                     ARENA_NEW(job->arena, double, rows *(size_t)job->model.input.elements.count),
+                     ARENA_NEW(run->arena, double, rows),
+                     ARENA_NEW(run->arena, double, rows *(size_t)run->model.input.elements.count),
                      ARENA_NEW(arena, int, rows)};
-    job->problem.covariates =
-        (NkCovariates){0, job->settings.inputs.hold, covariates->knot_time, covariates->knot_value};
-    TRY(source_fields(arena, table, &job->model.input, "the model's INPUT", &covariates->value));
+    run->problem.covariates =
+        (NkCovariates){0, run->settings.inputs.hold, covariates->knot_time, covariates->knot_value};
+    TRY(source_fields(arena, table, &run->model.input, "the model's INPUT", &covariates->value));
     return require_whole_flags(covariates, table, series);
 }
 
 /* Returns the rows from its first value to its last. */
-static NkRun bridge(const Covariates *covariates, const int *row, int count, int field) {
-    int width = covariates->job->model.input.elements.count;
+static NkRange bridge(const Covariates *covariates, const int *row, int count, int field) {
+    int width = covariates->run->model.input.elements.count;
     const double *time = covariates->times.time;
     double *value = covariates->value + field;
-    NkRun known = {count, 0};
+    NkRange known = {count, 0};
     for (int i = 0, last = -1; i < count; i++) {
         double own = *NK_ROW(value, row[i], width);
         if (isnan(own))
@@ -66,7 +66,7 @@ static NkRun bridge(const Covariates *covariates, const int *row, int count, int
         for (int gap = last + 1; last >= 0 && gap < i; gap++) {
             double before = *NK_ROW(value, row[last], width);
             double share =
-                covariates->job->problem.covariates.hold || time[row[i]] == time[row[last]]
+                covariates->run->problem.covariates.hold || time[row[i]] == time[row[last]]
                     ? 0
                     : (time[row[gap]] - time[row[last]]) / (time[row[i]] - time[row[last]]);
             *NK_ROW(value, row[gap], width) = before + share * (own - before);
@@ -78,17 +78,17 @@ static NkRun bridge(const Covariates *covariates, const int *row, int count, int
     return known;
 }
 
-NkRun covariates_add(const Covariates *covariates, const int *row, int count) {
-    NkCovariates *all = &covariates->job->problem.covariates;
-    int width = covariates->job->model.input.elements.count;
+NkRange covariates_add(const Covariates *covariates, const int *row, int count) {
+    NkCovariates *all = &covariates->run->problem.covariates;
+    int width = covariates->run->model.input.elements.count;
     int first = 0;
     int end = count;
     for (int field = 0; field < width; field++) {
-        NkRun known = bridge(covariates, row, count, field);
+        NkRange known = bridge(covariates, row, count, field);
         first = (int)fmax(first, known.first);
         end = (int)fmin(end, known.first + known.count);
     }
-    NkRun knots = {all->count, end > first ? end - first : 0};
+    NkRange knots = {all->count, end > first ? end - first : 0};
     for (int i = 0; i < count; i++)
         covariates->knot_of_row[row[i]] = i >= first && i < end ? knots.first + i - first : -1;
     for (int i = first; i < end; i++, all->count++) {
@@ -99,20 +99,20 @@ NkRun covariates_add(const Covariates *covariates, const int *row, int count) {
     return knots;
 }
 
-Status covariates_read(Arena *arena, Job *job, const char *key, Covariates *covariates) {
+Status covariates_read(Arena *arena, Run *run, const char *key, Covariates *covariates) {
     Table table;
     Times times;
-    TRY(source_read(arena, job, key, job->model.input.elements, &table));
+    TRY(source_read(arena, run, key, run->model.input.elements, &table));
     Series all = series_of_all(arena, &table);
-    TRY(times_read(arena, job, &table, all, false, &times));
+    TRY(times_read(arena, run, &table, all, false, &times));
     TRY(times_require_rising(&table, times, all, true,
                              ", or give each series' inputs as columns of the data"));
-    TRY(covariates_open(arena, job, &table, all, times, covariates));
+    TRY(covariates_open(arena, run, &table, all, times, covariates));
     covariates_add(covariates, all.row, table.rows);
     return STATUS_OK;
 }
 
-Status covariates_require(const Covariates *covariates, NkRun knots, double from, double to) {
+Status covariates_require(const Covariates *covariates, NkRange knots, double from, double to) {
     const double *time = covariates->knot_time + knots.first;
     if (knots.count == 0)
         return BAD_INPUT(
@@ -130,39 +130,39 @@ Status covariates_require(const Covariates *covariates, NkRun knots, double from
                      time[0], last, from, to);
 }
 
-bool covariates_may_cut(const Job *job) {
-    return job->model.uses_dt && job->settings.inputs.cut_steps;
+bool covariates_may_cut(const Run *run) {
+    return run->model.uses_dt && run->settings.inputs.cut_steps;
 }
 
-Status covariates_refuse_cuts(const Job *job, const char *why) {
-    return BAD_INPUT(job_place(job, "inputs"),
+Status covariates_refuse_cuts(const Run *run, const char *why) {
+    return BAD_INPUT(run_place(run, "inputs"),
                      "the inputs have times inside the model's steps, which must be cut there, but "
                      "%s. Give the inputs only at the ends of steps, or set inputs.cut_steps to "
                      "false to read them at the start of each",
                      why);
 }
 
-Status covariates_for_episodes(Job *job) {
-    Problem *problem = &job->problem;
+Status covariates_for_episodes(Run *run) {
+    Problem *problem = &run->problem;
     double end = problem->start + problem->horizon * problem->interval;
-    if (!job->model.input.line)
+    if (!run->model.input.line)
         return STATUS_OK;
-    if (!source_has_inputs(job) && !tree_find(job->run, "data"))
+    if (!source_has_inputs(run) && !tree_find(run->run_file, "data"))
         return BAD_INPUT(
-            job->run->place,
+            run->run_file->place,
             "the model has an INPUT, so name a CSV file of it, as in `inputs: weather.csv`");
     Arena scratch = {0};
     Covariates covariates;
     Status status =
-        covariates_read(&scratch, job, source_has_inputs(job) ? "inputs" : "data", &covariates);
+        covariates_read(&scratch, run, source_has_inputs(run) ? "inputs" : "data", &covariates);
     if (status == STATUS_OK)
-        status = covariates_require(&covariates, (NkRun){0, problem->covariates.count},
+        status = covariates_require(&covariates, (NkRange){0, problem->covariates.count},
                                     problem->start, end);
     arena_release(&scratch);
     TRY(status);
     /* Where an action chooses the interval, any time may fall inside a step. */
     double dt = problem->timed ? end - problem->start : problem->interval / problem->substeps;
-    problem->cuts_steps = covariates_may_cut(job) &&
+    problem->cuts_steps = covariates_may_cut(run) &&
                           covariates_cuts(&problem->covariates, problem->start, end, dt) > 0;
     return STATUS_OK;
 }

@@ -12,7 +12,7 @@ enum { LONGEST_LABEL = 1000 };
 
 typedef struct {
     Arena *arena; /* for what the record does not keep */
-    Job *job;
+    Run *run;
     Table table;
     Times times;
     double *seen, *action; /* [rows][elements] */
@@ -20,12 +20,12 @@ typedef struct {
     bool own_inputs; /* they are columns of the data */
     Series series;
     int forecast;
-    Record *record;
+    TimeSeries *record;
 } Reader;
 
-static Names expected_fields(Arena *arena, const Job *job, bool own_inputs) {
-    const Names parts[] = {model_seen(&job->model)->elements, job->model.action.elements,
-                           own_inputs ? job->model.input.elements : (Names){0}};
+static Names expected_fields(Arena *arena, const Run *run, bool own_inputs) {
+    const Names parts[] = {model_seen(&run->model)->elements, run->model.action.elements,
+                           own_inputs ? run->model.input.elements : (Names){0}};
     const char **names =
         ARENA_NEW(arena, const char *, parts[0].count + parts[1].count + parts[2].count);
     int count = 0;
@@ -51,7 +51,7 @@ static int by_label(const void *first, const void *second, void *context) {
 
 static Status split_into_series(Reader *reader) {
     const Table *table = &reader->table;
-    const char *group = source_group(reader->job);
+    const char *group = source_group(reader->run);
     Labels labels = {table, -1};
     reader->series = series_of_all(reader->arena, table);
     reader->series.count = 0;
@@ -70,12 +70,12 @@ static Status split_into_series(Reader *reader) {
             return BAD_INPUT(table_place(table, reader->series.row[i]),
                              "a series' name may hold at most %d bytes", LONGEST_LABEL);
         if (i == 0 || strcmp(label, names[reader->series.count - 1]) != 0)
-            names[reader->series.count++] = arena_print(reader->job->arena, "%s", label);
+            names[reader->series.count++] = arena_print(reader->run->arena, "%s", label);
         reader->series.first[reader->series.count] = i + 1;
     }
     reader->record->series =
         (Names){group ? reader->series.count : 0,
-                (const char **)arena_copy(reader->job->arena, names,
+                (const char **)arena_copy(reader->run->arena, names,
                                           (size_t)reader->series.count * sizeof *names)};
     return STATUS_OK;
 }
@@ -107,44 +107,44 @@ static double time_at(const Reader *reader, int index) {
 }
 
 static bool is_set(const Reader *reader, const char *path) {
-    return tree_find(reader->job->run, path) != NULL;
+    return tree_find(reader->run->run_file, path) != NULL;
 }
 
 /* A state that is seen has one value at a time, so only the rows of an OBSERVE may share one. */
 static Status require_rising(const Reader *reader) {
     return times_require_rising(
-        &reader->table, reader->times, reader->series, !reader->job->model.observation.line,
-        source_group(reader->job)
+        &reader->table, reader->times, reader->series, !reader->run->model.observation.line,
+        source_group(reader->run)
             ? ""
             : ", or if there are several series, write `data: {file: ..., group: COLUMN}`");
 }
 
 static Status check_times(Reader *reader) {
-    Job *job = reader->job;
-    const Tree *start = tree_find(job->run, "time.start");
-    if (start && (job->settings.time.start.dated != NULL) != reader->times.dated)
+    Run *run = reader->run;
+    const Tree *start = tree_find(run->run_file, "time.start");
+    if (start && (run->settings.time.start.dated != NULL) != reader->times.dated)
         return BAD_INPUT(start->place, "the data's times are %s, so write time.start as one too",
                          reader->times.dated ? "dates" : "numbers");
-    TRY(job->model.state.line ? require_rising(reader) : STATUS_OK);
+    TRY(run->model.state.line ? require_rising(reader) : STATUS_OK);
     for (int series = 0; series < reader->series.count; series++) {
         int first = reader->series.first[series];
         int count = reader->series.first[series + 1] - first;
         for (int i = 0; reader->times.column < 0 && i < count; i++)
             reader->times.time[reader->series.row[first + i]] =
-                job->settings.time.start.time + (i + 1) * job->settings.time.interval.length;
-        if (!job->model.state.line)
+                run->settings.time.start.time + (i + 1) * run->settings.time.interval.length;
+        if (!run->model.state.line)
             continue;
         Place place = table_place(&reader->table, reader->series.row[first]);
-        if (start && time_at(reader, first) < job->settings.time.start.time)
+        if (start && time_at(reader, first) < run->settings.time.start.time)
             return BAD_INPUT(place, "this row is before time.start, which is %s", start->text);
         bool counted = false;
         for (int i = 0; i < reader->record->seen_size; i++)
             counted |= !isnan(
                 NK_ROW(reader->seen, reader->series.row[first], reader->record->seen_size)[i]);
-        if (job->model.counters.line && counted &&
-            !(start && time_at(reader, first) > job->settings.time.start.time))
+        if (run->model.counters.line && counted &&
+            !(start && time_at(reader, first) > run->settings.time.start.time))
             return BAD_INPUT(
-                job_place(job, "time.start"),
+                run_place(run, "time.start"),
                 "the model's COUNTERS need a time to count from; set time.start before the first "
                 "row, which is at %s",
                 table_cell(&reader->table, reader->series.row[first], reader->times.column));
@@ -169,11 +169,11 @@ static double first_gap(const Reader *reader, double slack, int *uneven) {
 }
 
 static Status choose_step(Reader *reader) {
-    Job *job = reader->job;
-    Settings *settings = &job->settings;
+    Run *run = reader->run;
+    Settings *settings = &run->settings;
     int uneven = -1;
     double gap = first_gap(reader, 1e-4, &uneven);
-    if (is_set(reader, "time.step") || settings->time.interval.action || !job->model.state.line)
+    if (is_set(reader, "time.step") || settings->time.interval.action || !run->model.state.line)
         reader->record->step = isnan(settings->time.step) ? INFINITY : settings->time.step;
     else if (is_set(reader, "time.interval"))
         reader->record->step = settings->time.interval.length;
@@ -190,7 +190,7 @@ static Status choose_step(Reader *reader) {
 }
 
 /* Among reports that are mostly regular, a count over a longer time is likely a deleted row. */
-static void note_long_counts(const Record *record) {
+static void note_long_counts(const TimeSeries *record) {
     double shortest = INFINITY;
     int reports = 0;
     int regular = 0;
@@ -214,32 +214,32 @@ static void note_long_counts(const Record *record) {
 }
 
 /* `row` has its time and its knots. */
-static Status append(const Reader *reader, NkRow row, RowOrigin origin, bool opens,
+static Status append(const Reader *reader, NkTimePoint row, RowOrigin origin, bool opens,
                      const double *seen, const double *action) {
-    Record *record = reader->record;
+    TimeSeries *record = reader->record;
     double gap =
-        opens || !reader->job->model.state.line ? 0 : row.time - record->row[record->rows - 1].time;
+        opens || !reader->run->model.state.line ? 0 : row.time - record->row[record->rows - 1].time;
     if (!isfinite(gap) || !isfinite(row.time))
         return BAD_INPUT((Place){record->path, origin.line},
                          "the times are too far apart to compute with; use a larger unit");
-    bool tied = !opens && gap == 0 && reader->job->model.state.line;
+    bool tied = !opens && gap == 0 && reader->run->model.state.line;
     double substeps = opens ? 0 : nk_transitions_in(gap, reader->record->step);
-    if (substeps > PROBLEM_MOST_SUBSTEPS)
+    if (substeps > PROBLEM_MAX_SUBSTEPS)
         return BAD_INPUT(
             (Place){record->path, origin.line},
             "time.step cuts the gap before this row into %g transitions; the limit is %d", substeps,
-            PROBLEM_MOST_SUBSTEPS);
+            PROBLEM_MAX_SUBSTEPS);
     row.substeps = (int)substeps;
     row.dt = opens ? 0 : gap / substeps;
     row.restarts = !tied;
     record->ties += tied;
-    record_append(record, row, origin, seen, action);
+    time_series_append(record, row, origin, seen, action);
     return STATUS_OK;
 }
 
 /* A row's action, or NULL if it is blank where no later row needs it. */
 static Status action_of(const Reader *reader, int row, bool needed, const double **action) {
-    Names names = reader->job->model.action.elements;
+    Names names = reader->run->model.action.elements;
     *action = NK_ROW(reader->action, row, names.count);
     for (int i = 0; i < names.count && *action; i++) {
         if (isnan((*action)[i]) && needed)
@@ -253,19 +253,19 @@ static Status action_of(const Reader *reader, int row, bool needed, const double
 }
 
 static Status knots_for(const Reader *reader, int first, int count, double from, double to,
-                        NkRow *row) {
-    if (!reader->job->model.input.line)
+                        NkTimePoint *row) {
+    if (!reader->run->model.input.line)
         return STATUS_OK;
-    NkRun knots = reader->own_inputs
-                      ? covariates_add(&reader->covariates, reader->series.row + first, count)
-                      : (NkRun){0, reader->job->problem.covariates.count};
+    NkRange knots = reader->own_inputs
+                        ? covariates_add(&reader->covariates, reader->series.row + first, count)
+                        : (NkRange){0, reader->run->problem.covariates.count};
     row->first_knot = knots.first;
     row->knots = knots.count;
     return covariates_require(&reader->covariates, knots, from, to);
 }
 
 static double forecast_gap(const Reader *reader, int first, int end) {
-    Gap interval = reader->job->settings.time.interval;
+    Gap interval = reader->run->settings.time.interval;
     double last = time_at(reader, end - 1);
     int before = end - 1;
     while (before > first && time_at(reader, before) == last)
@@ -277,9 +277,9 @@ static double forecast_gap(const Reader *reader, int first, int end) {
 
 /* Of rows that share a time and hold their own inputs, each must see its own. So it is given no
  * knots beyond that. */
-static NkRow without_later_knots(const Reader *reader, NkRow row, int index, int end) {
-    const NkCovariates *inputs = &reader->job->problem.covariates;
-    if (!reader->own_inputs || !reader->job->model.state.line || row.knots == 0 ||
+static NkTimePoint without_later_knots(const Reader *reader, NkTimePoint row, int index, int end) {
+    const NkCovariates *inputs = &reader->run->problem.covariates;
+    if (!reader->own_inputs || !reader->run->model.state.line || row.knots == 0 ||
         index + 1 == end || time_at(reader, index + 1) > row.time)
         return row;
     int knot = reader->covariates.knot_of_row[reader->series.row[index]];
@@ -291,15 +291,15 @@ static NkRow without_later_knots(const Reader *reader, NkRow row, int index, int
 }
 
 static Status add_series(const Reader *reader, int series) {
-    const Record *record = reader->record;
-    bool stateful = reader->job->model.state.line;
+    const TimeSeries *record = reader->record;
+    bool stateful = reader->run->model.state.line;
     int first = reader->series.first[series];
     int end = reader->series.first[series + 1];
     double ahead = forecast_gap(reader, first, end);
     double last = time_at(reader, end - 1);
-    NkRow row = {.time = stateful && is_set(reader, "time.start")
-                             ? reader->job->settings.time.start.time
-                             : time_at(reader, first)};
+    NkTimePoint row = {.time = stateful && is_set(reader, "time.start")
+                                   ? reader->run->settings.time.start.time
+                                   : time_at(reader, first)};
     bool early = row.time < time_at(reader, first);
     TRY(stateful
             ? knots_for(reader, first, end - first, row.time, last + reader->forecast * ahead, &row)
@@ -315,7 +315,7 @@ static Status add_series(const Reader *reader, int series) {
         for (int j = 0; j < record->seen_size; j++)
             anything |= !isnan(seen[j]);
         row.time = time_at(reader, i);
-        row.blank = !anything && !reader->job->model.factor_line;
+        row.blank = !anything && !reader->run->model.factor_line;
         TRY(action_of(reader, index, stateful ? i + 1 < end : !row.blank, &own));
         TRY(stateful ? STATUS_OK
                      : knots_for(reader, i, 1, row.time,
@@ -333,13 +333,13 @@ static Status add_series(const Reader *reader, int series) {
 }
 
 static Status read_inputs(Reader *reader) {
-    Job *job = reader->job;
-    if (!job->model.input.line)
+    Run *run = reader->run;
+    if (!run->model.input.line)
         return STATUS_OK;
     if (reader->own_inputs)
-        return covariates_open(reader->arena, job, &reader->table, reader->series, reader->times,
+        return covariates_open(reader->arena, run, &reader->table, reader->series, reader->times,
                                &reader->covariates);
-    TRY(covariates_read(reader->arena, job, "inputs", &reader->covariates));
+    TRY(covariates_read(reader->arena, run, "inputs", &reader->covariates));
     if (reader->covariates.times.dated != reader->times.dated)
         return BAD_INPUT(reader->covariates.header,
                          "the data's times are %s, so the inputs' must be too",
@@ -348,7 +348,7 @@ static Status read_inputs(Reader *reader) {
 }
 
 static void note_empty_columns(const Reader *reader) {
-    Names names = model_seen(&reader->job->model)->elements;
+    Names names = model_seen(&reader->run->model)->elements;
     for (int i = 0; i < names.count; i++) {
         int row = 0;
         while (row < reader->table.rows && isnan(NK_ROW(reader->seen, row, names.count)[i]))
@@ -359,12 +359,12 @@ static void note_empty_columns(const Reader *reader) {
 }
 
 static Status read_all(Reader *reader) {
-    Job *job = reader->job;
-    const Model *model = &job->model;
-    Record *record = reader->record;
+    Run *run = reader->run;
+    const Model *model = &run->model;
+    TimeSeries *record = reader->record;
     Table *table = &reader->table;
-    TRY(source_read(reader->arena, job, "data",
-                    expected_fields(reader->arena, job, reader->own_inputs), table));
+    TRY(source_read(reader->arena, run, "data",
+                    expected_fields(reader->arena, run, reader->own_inputs), table));
     TRY(source_fields(reader->arena, table, model_seen(model),
                       model->observation.line
                           ? "the model's OBSERVATION"
@@ -372,29 +372,29 @@ static Status read_all(Reader *reader) {
                       &reader->seen));
     TRY(source_fields(reader->arena, table, &model->action, "the model's ACTION", &reader->action));
     *record =
-        (Record){.path = table->header.file,
-                 .seen_size = model_seen(model)->elements.count,
-                 .action_size = model->action.elements.count,
-                 .rule = ARENA_NEW(job->arena, NkFieldRule, model_seen(model)->elements.count)};
+        (TimeSeries){.path = table->header.file,
+                     .seen_size = model_seen(model)->elements.count,
+                     .action_size = model->action.elements.count,
+                     .rule = ARENA_NEW(run->arena, NkFieldRule, model_seen(model)->elements.count)};
     TRY(split_into_series(reader));
     note_similar_names(reader);
-    TRY(times_read(reader->arena, job, table, reader->series, !model->state.line, &reader->times));
+    TRY(times_read(reader->arena, run, table, reader->series, !model->state.line, &reader->times));
     if (reader->times.column >= 0)
         record->time_column =
-            arena_print(job->arena, "%s", table->columns.name[reader->times.column]);
+            arena_print(run->arena, "%s", table->columns.name[reader->times.column]);
     record->dated = reader->times.dated;
     TRY(check_times(reader));
     TRY(choose_step(reader));
     TRY(read_inputs(reader));
     double rows = table->rows + (reader->forecast + 1.0) * reader->series.count;
-    if (rows > RECORD_MOST_ROWS)
+    if (rows > MAX_TIME_POINTS)
         return BAD_INPUT(table->header, "with any forecast there are %.0f rows; the limit is %d",
-                         rows, RECORD_MOST_ROWS);
-    record_allocate(job->arena, record, (int)rows);
+                         rows, MAX_TIME_POINTS);
+    time_series_allocate(run->arena, record, (int)rows);
     for (int series = 0; series < reader->series.count; series++)
         TRY(add_series(reader, series));
     note_empty_columns(reader);
-    if (record->ties > 0 && !source_group(job))
+    if (record->ties > 0 && !source_group(run))
         progress_note("%s: a time is repeated in %d of the rows, which are taken as further "
                       "readings of one series. If there are several, set data.group",
                       record->path, record->ties);
@@ -403,15 +403,15 @@ static Status read_all(Reader *reader) {
     return STATUS_OK;
 }
 
-Status data_read(Job *job, int forecast) {
+Status data_read(Run *run, int forecast) {
     Arena scratch = {0};
     Reader reader = {.arena = &scratch,
-                     .job = job,
-                     .own_inputs = !source_has_inputs(job),
+                     .run = run,
+                     .own_inputs = !source_has_inputs(run),
                      .forecast = forecast,
-                     .record = ARENA_NEW(job->arena, Record, 1)};
+                     .record = ARENA_NEW(run->arena, TimeSeries, 1)};
     Status status = read_all(&reader);
-    job->problem.record = reader.record;
+    run->problem.record = reader.record;
     arena_release(&scratch);
     return status;
 }

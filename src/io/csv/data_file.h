@@ -6,6 +6,6 @@
 
 /* Collective. Sets the problem's record and covariates, and the settings' time.step. Each series
  * gets so many rows of forecast. */
-Status data_read(Job *job, int forecast);
+Status data_read(Run *run, int forecast);
 
 #endif

@@ -2,24 +2,24 @@
 
 #include <string.h>
 
-static const char *text_at(const Job *job, const char *path) {
-    const Tree *node = tree_find(job->run, path);
+static const char *text_at(const Run *run, const char *path) {
+    const Tree *node = tree_find(run->run_file, path);
     return node ? node->text : NULL;
 }
 
-const char *source_group(const Job *job) {
-    return text_at(job, "data.group");
+const char *source_group(const Run *run) {
+    return text_at(run, "data.group");
 }
 
-bool source_has_inputs(const Job *job) {
-    return text_at(job, "inputs") || text_at(job, "inputs.file");
+bool source_has_inputs(const Run *run) {
+    return text_at(run, "inputs") || text_at(run, "inputs.file");
 }
 
 /* The elements that an entry of `columns` names: a field, an element of one, or a PDE's axis. */
 static Names named_elements(const Model *model, Names fields, const char *name) {
     const Group *groups[] = {model_seen(model), &model->action, &model->input};
     for (size_t i = 0; i < sizeof groups / sizeof groups[0]; i++) {
-        NkRun run = group_find(groups[i], name);
+        NkRange run = group_find(groups[i], name);
         if (run.count > 0)
             return (Names){run.count, groups[i]->elements.name + run.first};
     }
@@ -27,7 +27,7 @@ static Names named_elements(const Model *model, Names fields, const char *name) 
     return index < 0 ? (Names){0} : (Names){1, fields.name + index};
 }
 
-static Status read_renames(Arena *arena, const Job *job, const Tree *map, Names fields,
+static Status read_renames(Arena *arena, const Run *run, const Tree *map, Names fields,
                            Renames *renames) {
     if (map->kind != TREE_MAP)
         return BAD_INPUT(map->place, "columns must pair the model's fields with the file's "
@@ -39,7 +39,7 @@ static Status read_renames(Arena *arena, const Job *job, const Tree *map, Names 
     const char **column = ARENA_NEW(arena, const char *, most);
     int count = 0;
     for (const Tree *entry = map->first; entry; entry = entry->next) {
-        Names elements = named_elements(&job->model, fields, entry->key);
+        Names elements = named_elements(&run->model, fields, entry->key);
         bool list = entry->kind == TREE_LIST;
         if (elements.count == 0)
             return BAD_INPUT(entry->place,
@@ -81,26 +81,26 @@ static Status check_renames(Arena *arena, const Table *table, Names fields, Plac
     return STATUS_OK;
 }
 
-Status source_read(Arena *arena, Job *job, const char *key, Names fields, Table *table) {
+Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table) {
     const char *path = arena_print(arena, "%s.file", key);
-    const char *file = text_at(job, key) ? text_at(job, key) : text_at(job, path);
+    const char *file = text_at(run, key) ? text_at(run, key) : text_at(run, path);
     if (!file)
-        return BAD_INPUT(job_place(job, key), "name a CSV file, as in `%s: flow.csv`", key);
-    const Tree *columns = tree_find(job->run, arena_print(arena, "%s.columns", key));
+        return BAD_INPUT(run_place(run, key), "name a CSV file, as in `%s: flow.csv`", key);
+    const Tree *columns = tree_find(run->run_file, arena_print(arena, "%s.columns", key));
     bool is_data = strcmp(key, "data") == 0;
     *table = (Table){
-        .header = {path_beside(job->arena, job->run_path, file), 1},
+        .header = {path_beside(run->arena, run->run_path, file), 1},
         .is_data = is_data,
-        .decimal = (Decimal)(is_data ? job->settings.data.decimal : job->settings.inputs.decimal)};
-    TRY(columns ? read_renames(arena, job, columns, fields, &table->renames) : STATUS_OK);
+        .decimal = (Decimal)(is_data ? run->settings.data.decimal : run->settings.inputs.decimal)};
+    TRY(columns ? read_renames(arena, run, columns, fields, &table->renames) : STATUS_OK);
     const char **wanted = ARENA_NEW(arena, const char *, fields.count + 3);
     for (int i = 0; i < fields.count; i++)
         wanted[i] = table_column_name(table, fields.name[i]);
     wanted[fields.count] =
-        text_at(job, "time.column") ? text_at(job, "time.column") : source_group(job);
-    wanted[fields.count + 1] = source_group(job);
+        text_at(run, "time.column") ? text_at(run, "time.column") : source_group(run);
+    wanted[fields.count + 1] = source_group(run);
     table->wanted = names_index(arena, names_until_null(wanted));
-    TRY(table_read(arena, job_place(job, path), &job->files_digest, table));
+    TRY(table_read(arena, run_place(run, path), &run->files_digest, table));
     return columns ? check_renames(arena, table, fields, columns->place) : STATUS_OK;
 }
 

@@ -10,7 +10,7 @@
 #include <xxhash.h>
 
 enum { FILE_LIMIT = 2000000000, LINES_ABOVE_HEADER = 200 };
-enum { MOST_CELLS = 1 << 16 }; /* that add to a header's merit, and the worth of a wanted one */
+enum { MAX_CELLS = 1 << 16 }; /* that add to a header's merit, and the worth of a wanted one */
 
 static const char SEPARATORS[] = ",;\t";
 
@@ -79,13 +79,13 @@ static Names split_line(Arena *arena, Bytes line, char separator) {
 
 /* More of the wanted names come first. Among lines with as many, a title has fewer cells. */
 static int merit_as_header(Arena *arena, Names cells, const NameIndex *wanted) {
-    int merit = cells.count < MOST_CELLS ? cells.count : MOST_CELLS;
+    int merit = cells.count < MAX_CELLS ? cells.count : MAX_CELLS;
     bool *found = ARENA_NEW(arena, bool, wanted->names.count);
     for (int i = 0; i < cells.count; i++) {
         Matches like = names_like(wanted, cells.name[i]);
         if (like.count > 0 && !found[like.index[0]]) {
             found[like.index[0]] = true;
-            merit += like.count * MOST_CELLS;
+            merit += like.count * MAX_CELLS;
         }
     }
     return merit;
@@ -115,7 +115,7 @@ static Status find_header(Arena *arena, const char **rest, Table *table) {
             *rest = next;
         }
     }
-    if (too_long && best <= MOST_CELLS)
+    if (too_long && best <= MAX_CELLS)
         return BAD_INPUT((Place){table->header.file, too_long},
                          "a header may hold at most %d bytes", CSV_LONGEST_LINE - 1);
     table->columns = split_line(arena, header, table->separator);
@@ -170,9 +170,9 @@ static Status read_rows(struct csv_parser *parser, const char *rest, Table *tabl
                              cells.count < width
                                  ? "leave a missing value blank, but keep its separator"
                                  : "write numbers with no commas in them, and name every column");
-        if (table->rows == RECORD_MOST_ROWS)
+        if (table->rows == MAX_TIME_POINTS)
             return BAD_INPUT((Place){place.file, line}, "a table may have at most %d rows",
-                             RECORD_MOST_ROWS);
+                             MAX_TIME_POINTS);
         used = cells.used;
         table->line[table->rows++] = line;
     }

@@ -28,7 +28,7 @@ typedef struct {
 } Candidate;
 
 typedef struct {
-    const Job *job;
+    const Run *run;
     const Table *table;
     Series series;
     bool optional;
@@ -155,7 +155,7 @@ static Rivals find_rivals(const Search *search, const Candidate *first) {
 }
 
 static Status mark_taken(Arena *arena, Search *search) {
-    const Model *model = &search->job->model;
+    const Model *model = &search->run->model;
     const Table *table = search->table;
     const Names used[] = {table->wanted.names, model_seen(model)->elements, model->action.elements,
                           model->input.elements};
@@ -181,20 +181,20 @@ static const char *title_of(Arena *arena, const Table *table, int column) {
 }
 
 static Status search_columns(Arena *arena, Search *search, Times *times) {
-    const Job *job = search->job;
+    const Run *run = search->run;
     const Table *table = search->table;
     int group = -1;
     TRY(mark_taken(arena, search));
-    TRY(source_group(job) ? table_find(table, source_group(job), &group) : STATUS_OK);
+    TRY(source_group(run) ? table_find(table, source_group(run), &group) : STATUS_OK);
     int leading = group == 0;
     bool has_first = leading < table->columns.count && !search->taken[leading];
     Candidate first = has_first ? examine(arena, search, leading) : (Candidate){.column = -1};
     Rivals rivals = find_rivals(search, has_first ? &first : NULL);
     bool numbers_rows = first.hint == HINT_ROW_NUMBER && keeps_pace(table, first.times.time, NULL);
-    bool spaced = !has_first && search->optional && tree_find(job->run, "time.interval");
+    bool spaced = !has_first && search->optional && tree_find(run->run_file, "time.interval");
     times->column = first.column;
     if ((rivals.named == 1 && (!has_first || numbers_rows) && (!spaced || rivals.timed)) ||
-        (rivals.timed == 1 && job->model.is_pde && first.hint != HINT_TIME)) {
+        (rivals.timed == 1 && run->model.is_pde && first.hint != HINT_TIME)) {
         times->column = rivals.any;
         return STATUS_OK;
     }
@@ -204,7 +204,7 @@ static Status search_columns(Arena *arena, Search *search, Times *times) {
                          "or name it in time.column",
                          table->columns.name[leading < table->columns.count ? leading : 0]);
     /* A model with no state need not use the time, and then the choice is of no account. */
-    bool matters = !search->optional || job->model.observe_uses_time || source_has_inputs(job);
+    bool matters = !search->optional || run->model.observe_uses_time || source_has_inputs(run);
     if (rivals.any < 0 || (spaced && !rivals.timed) || !matters)
         return STATUS_OK;
     return BAD_INPUT(
@@ -215,9 +215,9 @@ static Status search_columns(Arena *arena, Search *search, Times *times) {
         title_of(arena, table, rivals.any), has_first ? "" : ", which may be `none`");
 }
 
-Status times_read(Arena *arena, const Job *job, const Table *table, Series series, bool optional,
+Status times_read(Arena *arena, const Run *run, const Table *table, Series series, bool optional,
                   Times *times) {
-    const Tree *named = tree_find(job->run, "time.column");
+    const Tree *named = tree_find(run->run_file, "time.column");
     *times = (Times){-1, false, ARENA_NEW(arena, double, table->rows)};
     if (named && optional && strcmp(named->text, "none") == 0)
         return STATUS_OK;
@@ -226,7 +226,7 @@ Status times_read(Arena *arena, const Job *job, const Table *table, Series serie
     if (named && table->is_data)
         TRY(table_require(arena, table, named->text, "time.column", &times->column));
     if (times->column < 0)
-        TRY(search_columns(arena, &(Search){job, table, series, optional, NULL, 0}, times));
+        TRY(search_columns(arena, &(Search){run, table, series, optional, NULL, 0}, times));
     return times->column < 0 ? STATUS_OK
                              : column_times(table, times->column, times->time, &times->dated);
 }

@@ -23,7 +23,7 @@ Series series_of_all(Arena *arena, const Table *table);
 
 /* Reads time.column, or else the only column that can be the time. If times are `optional`, a
  * table may have none. */
-Status times_read(Arena *arena, const Job *job, const Table *table, Series series, bool optional,
+Status times_read(Arena *arena, const Run *run, const Table *table, Series series, bool optional,
                   Times *times);
 
 /* Refuses times that fall within a series, or with `strictly` that repeat. */

@@ -54,7 +54,7 @@ void estimates_report(Summary *summary, Estimates estimates) {
 }
 
 void estimates_offer(Summary *summary, Estimates estimates) {
-    enum { MOST_VALUES = 64 };
+    enum { MAX_VALUES = 64 };
     Arena *arena = summary->arena;
     const Problem *problem = estimates.problem;
     const Group *params = &problem->model->params;
@@ -65,7 +65,7 @@ void estimates_offer(Summary *summary, Estimates estimates) {
         if (problem->unknown_place[unknown] >= end)
             continue;
         shown += end - first;
-        if (shown > MOST_VALUES)
+        if (shown > MAX_VALUES)
             return;
         const char *values = "";
         for (int i = first; i < end; i++) {

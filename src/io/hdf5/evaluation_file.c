@@ -7,10 +7,10 @@
 const char *const belief_column_names[BELIEF_COLUMNS] = {"belief_low", "belief_median",
                                                          "belief_high", "belief_truth"};
 
-static void write_terms(H5Group group, const Job *job, const Assessment *assessment) {
+static void write_terms(H5Group group, const Run *run, const Assessment *assessment) {
     static const char *const names[] = {"sampled_lower_term", "sampled_upper_term", "spce_term",
                                         "snmc_term"};
-    const Settings *settings = &job->settings;
+    const Settings *settings = &run->settings;
     H5Array array = {.path = h5_in(group, "return"),
                      .axes = {h5_in(group, "episode")},
                      .element = ELEMENT_DOUBLE,
@@ -30,11 +30,11 @@ static void write_terms(H5Group group, const Job *job, const Assessment *assessm
     }
 }
 
-static void write_shown(H5Group group, const Job *job, const EpisodeRecord *shown) {
+static void write_shown(H5Group group, const Run *run, const EpisodeRecord *shown) {
     H5Writer *writer = group.writer;
-    const Problem *problem = &job->problem;
+    const Problem *problem = &run->problem;
     const Model *model = problem->model;
-    int episodes = job->settings.evaluate.episodes;
+    int episodes = run->settings.evaluate.episodes;
     h5_index_axis(writer, h5_in(group, "example"), 1, 1,
                   (size_t)(episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND));
     /* Where an action chooses the times, the axis only counts them. */
@@ -55,27 +55,27 @@ static void write_shown(H5Group group, const Job *job, const EpisodeRecord *show
     }
 }
 
-static void write_beliefs(H5Group group, const Job *job, const Beliefs *beliefs) {
+static void write_beliefs(H5Group group, const Run *run, const Beliefs *beliefs) {
     h5_index_axis(group.writer, h5_in(group, "followed"), 1, 1, (size_t)beliefs->episodes);
     h5_label_axis(group.writer, h5_in(group, "believed"),
-                  problem_hidden_names(job->arena, &job->problem));
+                  problem_hidden_names(run->arena, &run->problem));
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         h5_doubles(group, belief_column_names[i], AXES("followed", "time", "believed"),
                    beliefs->column[i]);
 }
 
-Status evaluation_write(const Job *job, const char *path, const Entries *entries) {
-    H5Writer *writer = h5_create(job->arena, job, path, "evaluation", true);
+Status evaluation_write(const Run *run, const char *path, const Entries *entries) {
+    H5Writer *writer = h5_create(run->arena, run, path, "evaluation", true);
     for (int i = 0; i < entries->count; i++) {
         const Entry *entry = &entries->entry[i];
-        H5Group group = {writer, job->arena, entry->group};
+        H5Group group = {writer, run->arena, entry->group};
         scores_write(writer, entry->group, &entry->assessment);
-        write_terms(group, job, &entry->assessment);
-        write_shown(group, job, &entry->assessment.shown);
+        write_terms(group, run, &entry->assessment);
+        write_shown(group, run, &entry->assessment.shown);
         if (i == 0 && entries->beliefs.episodes > 0)
-            write_beliefs(group, job, &entries->beliefs);
+            write_beliefs(group, run, &entries->beliefs);
     }
     Reading reading = meter_read();
     timing_write(writer, &reading);
-    return h5_finish(writer, job->options->force);
+    return h5_finish(writer, run->options->force);
 }

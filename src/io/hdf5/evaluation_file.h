@@ -24,6 +24,6 @@ typedef struct {
 extern const char *const belief_column_names[BELIEF_COLUMNS];
 
 /* Collective. */
-Status evaluation_write(const Job *job, const char *path, const Entries *entries);
+Status evaluation_write(const Run *run, const char *path, const Entries *entries);
 
 #endif

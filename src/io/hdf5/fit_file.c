@@ -52,7 +52,8 @@ static void write_draws(H5Writer *writer, Arena *arena, const Fit *fit) {
     }
     const char **support = ARENA_NEW(arena, const char *, size);
     for (int i = 0, member = 0; i < size; i++)
-        support[i] = law_text(arena, problem_is_joint(problem, i) ? problem->joint.support[member++]
+        support[i] =
+            distribution_text(arena, problem_is_joint(problem, i) ? problem->joint.support[member++]
                                                                   : problem->prior[i]);
     draws_write(writer, arena, problem, draws);
     h5_label_axis(writer, "/draws/support", (Names){size, support});
@@ -60,12 +61,12 @@ static void write_draws(H5Writer *writer, Arena *arena, const Fit *fit) {
         write_posterior(writer, arena, fit, draws.value);
 }
 
-static void write_paths(H5Writer *writer, Arena *arena, const Job *job, const Fit *fit) {
+static void write_paths(H5Writer *writer, Arena *arena, const Run *run, const Fit *fit) {
     Bands bands =
-        bands_create(&(Memory){.arena = arena}, &job->problem, job->settings.fit.quantiles);
+        bands_create(&(Memory){.arena = arena}, &run->problem, run->settings.fit.quantiles);
     bands_from_paths(&bands, fit->path, fit->paths);
-    states_write(writer, job, &bands, (RowFigures){0});
-    paths_write(writer, job, fit->path, fit->paths);
+    states_write(writer, run, &bands, (RowFigures){0});
+    paths_write(writer, run, fit->path, fit->paths);
     double *source = ARENA_NEW(arena, double, 2 * fit->paths);
     for (int i = 0; i < fit->paths; i++) {
         source[i] = fmod(fit->path_draw[i], fit->chains);
@@ -88,7 +89,7 @@ Estimates fit_estimates(const Fit *fit) {
                        .high = fit->high};
 }
 
-void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {
+void fit_write(H5Writer *writer, const Run *run, const Fit *fit) {
     Arena arena = {0};
     bool evidence = !isnan(fit->log_evidence.value);
     LogMean figure = evidence ? fit->log_evidence : fit->log_likelihood;
@@ -99,17 +100,17 @@ void fit_write(H5Writer *writer, const Job *job, const Fit *fit) {
                             figure.value);
         h5_number_attribute(writer, "/", "stderr", figure.standard_error);
     }
-    if (job->problem.unknowns > 0) {
+    if (run->problem.unknowns > 0) {
         estimates_write(writer, &arena, fit_estimates(fit));
         write_draws(writer, &arena, fit);
     }
     if (fit_is_bayesian(fit->plan.method)) {
-        functions_write(writer, job, fit);
-        used_data_write(writer, job);
+        functions_write(writer, run, fit);
+        used_data_write(writer, run);
     }
-    if (!job->model.is_pde)
-        observed_write(writer, job);
+    if (!run->model.is_pde)
+        observed_write(writer, run);
     if (fit->paths > 0)
-        write_paths(writer, &arena, job, fit);
+        write_paths(writer, &arena, run, fit);
     arena_release(&arena);
 }

@@ -8,6 +8,6 @@
 Estimates fit_estimates(const Fit *fit);
 
 /* Collective. */
-void fit_write(H5Writer *writer, const Job *job, const Fit *fit);
+void fit_write(H5Writer *writer, const Run *run, const Fit *fit);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "comm/comm.h"
 
-enum { MOST_DRAWS = 1000 };
+enum { MAX_DRAWS = 1000 };
 
 /* Points along each axis, by the number of axes. */
 static const int grid_points[] = {0, 201, 31, 11};
@@ -17,7 +17,7 @@ static void summarise(Arena *arena, const NkFunctionOutline *function, const Fit
                       const Bands *bands) {
     const Problem *problem = fit->inference->problem;
     double total = (double)fit->draws * fit->chains;
-    int draws = (int)fmin(total, MOST_DRAWS);
+    int draws = (int)fmin(total, MAX_DRAWS);
     int points = grid_points[function->axes];
     double *parameters = ARENA_NEW(arena, double, problem->model->params.elements.count);
     double *value = ARENA_NEW(arena, double, (size_t)draws *(size_t)bands->rows);
@@ -26,7 +26,7 @@ static void summarise(Arena *arena, const NkFunctionOutline *function, const Fit
             problem, fit_draw(fit, (int)((draw + 0.5) / draws * fit->draws), draw % fit->chains),
             parameters);
         for (int point = 0; point < bands->rows; point++) {
-            double at[NK_MOST_AXES];
+            double at[NK_MAX_AXES];
             for (int axis = function->axes - 1, rest = point; axis >= 0; axis--, rest /= points)
                 at[axis] = grid_place(function, axis, rest % points);
             value[(size_t)draw * (size_t)bands->rows + (size_t)point] =
@@ -71,18 +71,18 @@ static void write_function(H5Writer *writer, Arena *arena, const char *group,
     h5_array(writer, array);
 }
 
-void functions_write(H5Writer *writer, const Job *job, const Fit *fit) {
-    const Group *params = &job->model.params;
-    const char **names = ARENA_NEW(job->arena, const char *, params->fields.count);
+void functions_write(H5Writer *writer, const Run *run, const Fit *fit) {
+    const Group *params = &run->model.params;
+    const char **names = ARENA_NEW(run->arena, const char *, params->fields.count);
     int count = 0;
     for (int field = 0; field < params->fields.count; field++) {
-        if (!job->model.function[field])
+        if (!run->model.function[field])
             continue;
         Arena arena = {0};
         names[count++] = params->fields.name[field];
         write_function(writer, &arena,
                        arena_print(&arena, "/functions/%s", params->fields.name[field]),
-                       job->model.function[field], fit, job->settings.fit.quantiles);
+                       run->model.function[field], fit, run->settings.fit.quantiles);
         arena_release(&arena);
     }
     if (count > 0)

@@ -6,6 +6,6 @@
 #include "smc/fit/fit.h"
 
 /* Collective. */
-void functions_write(H5Writer *writer, const Job *job, const Fit *fit);
+void functions_write(H5Writer *writer, const Run *run, const Fit *fit);
 
 #endif

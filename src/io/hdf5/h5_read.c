@@ -222,7 +222,7 @@ static Names read_labels(H5Reader *reader, const char *path, size_t most) {
 }
 
 Names h5_read_labels(H5Reader *reader, const char *path) {
-    return read_labels(reader, path, MODEL_MOST_ELEMENTS);
+    return read_labels(reader, path, MODEL_MAX_ELEMENTS);
 }
 
 Names h5_read_series_names(H5Reader *reader, const char *path) {
@@ -273,8 +273,8 @@ void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t coun
 
 void h5_read_box(H5Reader *reader, const char *path, const Box *box, double *values) {
     hsize_t whole[H5S_MAX_RANK] = {0};
-    hsize_t first[BOX_MOST_AXES];
-    hsize_t count[BOX_MOST_AXES];
+    hsize_t first[BOX_MAX_AXES];
+    hsize_t count[BOX_MAX_AXES];
     hid_t dataset = open_dataset(reader, path).id;
     hid_t space = H5Dget_space(dataset);
     h5_expect(reader, H5Sget_simple_extent_dims(space, whole, NULL) == box->axes);

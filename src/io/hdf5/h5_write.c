@@ -19,8 +19,8 @@ struct H5Writer {
     size_t reserved; /* bytes of it */
     bool shared, is_checkpoint, failed;
     hid_t file, transfer;
-    hid_t group_options,
-        dataset_options; /* without time stamps, so that equal runs give equal files */
+    /* Without time stamps, so that equal runs give equal files. */
+    hid_t group_options, dataset_options;
 };
 
 /* A dataset that holds one string. */
@@ -81,11 +81,11 @@ static void open_file(H5Writer *writer) {
     reserve(writer, ATTRIBUTES);
 }
 
-H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *kind, bool shared) {
+H5Writer *h5_create(Arena *arena, const Run *run, const char *path, const char *kind, bool shared) {
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     H5Writer *writer = ARENA_NEW(arena, H5Writer, 1);
     *writer = (H5Writer){.arena = arena,
-                         .options = job->options,
+                         .options = run->options,
                          .path = path,
                          .is_checkpoint = strcmp(kind, "checkpoint") == 0,
                          .shared = shared,
@@ -93,14 +93,14 @@ H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *
                          .transfer = H5Pcreate(H5P_DATASET_XFER),
                          .group_options = untimed(H5P_GROUP_CREATE),
                          .dataset_options = untimed(H5P_DATASET_CREATE)};
-    Job local = *job;
+    Run local = *run;
     local.arena = arena;
     if (comm_is_root())
         writer->started = output_start(arena, path, &writer->draft);
     if (writer->shared) {
         writer->started = comm_agree(writer->started);
         Bytes name = bytes_of(writer->draft ? writer->draft : "");
-        comm_share_bytes(arena, &name);
+        comm_broadcast_bytes(arena, &name);
         writer->draft = name.data;
     }
     if (writer->started == STATUS_OK)
@@ -108,12 +108,12 @@ H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *
     h5_text_attribute(writer, "/", "nestor_kind", kind);
     h5_integer_attribute(writer, "/", "format_version", FORMAT_VERSION);
     h5_text_attribute(writer, "/", "nestor_version", NESTOR_VERSION);
-    h5_integer_attribute(writer, "/", "seed", job->settings.seed);
-    h5_text_attribute(writer, "/", "model_digest", job->model.digest.hex);
-    if (job->files_digest)
-        h5_text_attribute(writer, "/", "files_digest", job_files_digest(&local));
-    h5_text(writer, "/model_source", job->model.source.text.data);
-    h5_text(writer, "/settings", yaml_text(arena, job_full_settings(&local)));
+    h5_integer_attribute(writer, "/", "seed", run->settings.seed);
+    h5_text_attribute(writer, "/", "model_digest", run->model.digest.hex);
+    if (run->files_digest)
+        h5_text_attribute(writer, "/", "files_digest", run_files_digest(&local));
+    h5_text(writer, "/model_source", run->model.source.text.data);
+    h5_text(writer, "/settings", yaml_text(arena, run_full_settings(&local)));
     return writer;
 }
 
@@ -205,7 +205,7 @@ void h5_integer_attribute(H5Writer *writer, const char *group, const char *name,
 
 typedef struct {
     int rank;
-    hsize_t length[BOX_MOST_AXES];
+    hsize_t length[BOX_MAX_AXES];
 } Extent;
 
 /* Returns the open dataset. */
@@ -219,7 +219,7 @@ static hid_t write_dataset(H5Writer *writer, const H5Array *array, hid_t type, E
     hid_t space = H5Screate_simple(extent.rank, extent.length, NULL);
     hid_t dataset = checked(writer, H5Dcreate2(writer->file, array->path, type, space, H5P_DEFAULT,
                                                writer->dataset_options, H5P_DEFAULT));
-    hsize_t start[BOX_MOST_AXES] = {array->first};
+    hsize_t start[BOX_MAX_AXES] = {array->first};
     if (array->sliced)
         extent.length[0] = array->count;
     for (int i = 0; array->box && i < extent.rank; i++) {
@@ -316,7 +316,7 @@ void h5_array(H5Writer *writer, H5Array array) {
     Extent extent = {0};
     for (; array.box && extent.rank < array.box->axes; extent.rank++)
         extent.length[extent.rank] = array.box->whole[extent.rank];
-    for (; extent.rank < BOX_MOST_AXES && array.axes[extent.rank]; extent.rank++)
+    for (; extent.rank < BOX_MAX_AXES && array.axes[extent.rank]; extent.rank++)
         checked(writer, H5LTget_dataset_info(writer->file, array.axes[extent.rank],
                                              &extent.length[extent.rank], NULL, NULL));
     hid_t types[] = {H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};

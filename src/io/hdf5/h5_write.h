@@ -18,7 +18,7 @@ typedef struct H5Writer H5Writer;
 /* With `shared`, this and every call on the writer are collective, and all ranks write their slices
  * at once. Otherwise only the root may call. Writes what every result holds: its kind, the
  * versions, the seed, the model's source and the full settings. */
-H5Writer *h5_create(Arena *arena, const Job *job, const char *path, const char *kind, bool shared);
+H5Writer *h5_create(Arena *arena, const Run *run, const char *path, const char *kind, bool shared);
 
 /* Puts the file at its path, whole. */
 Status h5_finish(H5Writer *writer, bool replace);
@@ -43,7 +43,7 @@ void h5_value_axis(H5Writer *writer, const char *path, const double *values, siz
 
 typedef struct {
     const char *path;
-    const char *axes[BOX_MOST_AXES]; /* paths, then NULL */
+    const char *axes[BOX_MAX_AXES]; /* paths, then NULL */
     Element element;
     const void *values;
     size_t stride; /* between values, in elements; 0 means 1 */

@@ -48,14 +48,14 @@ static void write_ranges(H5Writer *writer, Arena *arena, const PolicyForm *form)
     }
 }
 
-static void write_attention(H5Writer *writer, Arena *arena, const Job *job, AttentionShape shape) {
+static void write_attention(H5Writer *writer, Arena *arena, const Run *run, AttentionShape shape) {
     h5_integer_attribute(writer, "/policy", "attention_width", shape.width);
     h5_integer_attribute(writer, "/policy", "attention_heads", shape.heads);
     h5_integer_attribute(writer, "/policy", "attention_particles", shape.particles);
-    h5_label_axis(writer, "/policy/believed", problem_hidden_names(arena, &job->problem));
+    h5_label_axis(writer, "/policy/believed", problem_hidden_names(arena, &run->problem));
 }
 
-void policy_write(H5Writer *writer, const Job *job, const Policy *policy) {
+void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
     Arena arena = {0};
     PolicyForm form = policy->form;
     h5_text_attribute(writer, "/policy", "kind", policy_kind_names[form.kind]);
@@ -64,9 +64,9 @@ void policy_write(H5Writer *writer, const Job *job, const Policy *policy) {
                          form.timed ? form.interval_action : -1);
     h5_integer_attribute(writer, "/policy", "blind_start", form.blind_start);
     if (form.kind == POLICY_ATTENTION)
-        write_attention(writer, &arena, job, form.attention);
-    h5_label_axis(writer, "/policy/seen", model_seen(&job->model)->elements);
-    h5_label_axis(writer, "/policy/action", job->model.action.elements);
+        write_attention(writer, &arena, run, form.attention);
+    h5_label_axis(writer, "/policy/seen", model_seen(&run->model)->elements);
+    h5_label_axis(writer, "/policy/action", run->model.action.elements);
     write_ranges(writer, &arena, &form);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
     h5_array(writer, (H5Array){.path = "/policy/weights",
@@ -83,7 +83,7 @@ void policy_write(H5Writer *writer, const Job *job, const Policy *policy) {
                                      arena_print(&arena, "%s_width_%d", part_names[part], i),
                                      widths->width[i]);
         }
-        h5_label_axis(writer, "/policy/input", input_labels(&arena, &job->problem, policy));
+        h5_label_axis(writer, "/policy/input", input_labels(&arena, &run->problem, policy));
         h5_array(writer, (H5Array){.path = "/policy/input_centre",
                                    .axes = {"/policy/input"},
                                    .element = ELEMENT_DOUBLE,
@@ -126,7 +126,7 @@ static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
 static AttentionShape read_attention(H5Reader *reader, StoredPolicy *stored) {
     stored->believed = h5_read_labels(reader, "/policy/believed");
     AttentionShape shape = {
-        h5_read_integer(reader, "/policy", "attention_particles", NK_VECTOR, MOST_READ_PARTICLES),
+        h5_read_integer(reader, "/policy", "attention_particles", NK_VECTOR, MAX_READ_PARTICLES),
         stored->believed.count,
         h5_read_integer(reader, "/policy", "attention_width", 1, NETWORK_WIDEST),
         h5_read_integer(reader, "/policy", "attention_heads", 1, NETWORK_WIDEST)};
@@ -158,7 +158,7 @@ static PolicyForm read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
         Widths *widths = part_of(&form.shape, part);
         widths->count =
             h5_read_integer(reader, "/policy", arena_print(arena, "%s_layers", part_names[part]), 0,
-                            NETWORK_MOST_IN_PART);
+                            NETWORK_MAX_IN_PART);
         for (int i = 0; i < widths->count; i++)
             widths->width[i] = h5_read_integer(
                 reader, "/policy", arena_print(arena, "%s_width_%d", part_names[part], i), 1,
@@ -167,7 +167,7 @@ static PolicyForm read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
     return form;
 }
 
-static Status check_fields(const Job *job, const char *path, const char *verb, Names stored,
+static Status check_fields(const Run *run, const char *path, const char *verb, Names stored,
                            Names declared) {
     bool same = stored.count == declared.count;
     for (int i = 0; same && i < stored.count; i++)
@@ -177,7 +177,7 @@ static Status check_fields(const Job *job, const char *path, const char *verb, N
     return BAD_INPUT((Place){path, 0},
                      "this policy %s (%s), but the model has (%s); train one for "
                      "this model",
-                     verb, names_join(job->arena, stored), names_join(job->arena, declared));
+                     verb, names_join(run->arena, stored), names_join(run->arena, declared));
 }
 
 static const char *range_text(Arena *arena, NkActionRange range) {
@@ -188,25 +188,25 @@ static const char *range_text(Arena *arena, NkActionRange range) {
                        range.scale == NK_LOG_SCALE ? "log" : "linear");
 }
 
-static Status check_form(const Job *job, const char *path, const PolicyForm *form) {
-    const Group *action = &job->model.action;
+static Status check_form(const Run *run, const char *path, const PolicyForm *form) {
+    const Group *action = &run->model.action;
     for (int field = 0; field < action->fields.count; field++) {
         for (int i = action->offset[field]; i < action->offset[field + 1]; i++) {
             NkActionRange stored = form->range[i];
-            NkActionRange given = job->problem.range[i];
+            NkActionRange given = run->problem.range[i];
             if (stored.low != given.low || stored.high != given.high || stored.scale != given.scale)
-                return BAD_INPUT(job_place(job, arena_print(job->arena, "actions.%s",
+                return BAD_INPUT(run_place(run, arena_print(run->arena, "actions.%s",
                                                             action->fields.name[field])),
                                  "%s was trained with '%s' %s; use that range, or train again",
-                                 path, action->elements.name[i], range_text(job->arena, stored));
+                                 path, action->elements.name[i], range_text(run->arena, stored));
         }
     }
-    if (form->timed != job->problem.timed || form->interval_action != job->problem.interval_action)
-        return BAD_INPUT(job_place(job, "time.interval"),
+    if (form->timed != run->problem.timed || form->interval_action != run->problem.interval_action)
+        return BAD_INPUT(run_place(run, "time.interval"),
                          "%s was trained with time.interval as %s; use that, or train again", path,
                          form->timed ? action->elements.name[form->interval_action] : "a number");
-    if (job->problem.horizon > form->horizon)
-        return BAD_INPUT(job_place(job, "time.horizon"),
+    if (run->problem.horizon > form->horizon)
+        return BAD_INPUT(run_place(run, "time.horizon"),
                          "%s was trained for %d steps; use no more than that, or train again", path,
                          form->horizon);
     return STATUS_OK;
@@ -229,19 +229,19 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     return h5_intact(reader, advice);
 }
 
-Status policy_fit(Job *job, const char *path, const StoredPolicy *stored) {
-    TRY(check_fields(job, path, "sees", stored->seen, model_seen(&job->model)->elements));
-    TRY(check_fields(job, path, "sets", stored->actions, job->model.action.elements));
-    TRY(check_form(job, path, &stored->policy->form));
+Status policy_fit(Run *run, const char *path, const StoredPolicy *stored) {
+    TRY(check_fields(run, path, "sees", stored->seen, model_seen(&run->model)->elements));
+    TRY(check_fields(run, path, "sets", stored->actions, run->model.action.elements));
+    TRY(check_form(run, path, &stored->policy->form));
     if (stored->policy->form.kind != POLICY_ATTENTION)
         return STATUS_OK;
-    job->problem.kernels |= KERNELS_BELIEF;
-    if (!problem_can_score(&job->problem))
+    run->problem.kernels |= KERNELS_BELIEF;
+    if (!problem_can_score(&run->problem))
         return BAD_INPUT(
-            job_place(job, "time.step"),
+            run_place(run, "time.step"),
             "%s reads a belief, and a seen state has no density over several "
             "transitions; %s",
-            path, job->problem.substeps > 1 ? "remove time.step" : "set inputs.cut_steps to false");
-    return check_fields(job, path, "reads a belief about", stored->believed,
-                        problem_hidden_names(job->arena, &job->problem));
+            path, run->problem.substeps > 1 ? "remove time.step" : "set inputs.cut_steps to false");
+    return check_fields(run, path, "reads a belief about", stored->believed,
+                        problem_hidden_names(run->arena, &run->problem));
 }

@@ -5,7 +5,7 @@
 #include "io/hdf5/h5_read.h"
 #include "policy/policy.h"
 
-void policy_write(H5Writer *writer, const Job *job, const Policy *policy);
+void policy_write(H5Writer *writer, const Run *run, const Policy *policy);
 
 /* Fills in the arrays of a policy whose form is known. */
 void policy_read_arrays(H5Reader *reader, Policy *policy);
@@ -22,6 +22,6 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
 
 /* Collective. Refuses a policy that was made for other fields or bounds, or for a shorter horizon.
  * Adds to the job the kernels that the policy needs. */
-Status policy_fit(Job *job, const char *path, const StoredPolicy *stored);
+Status policy_fit(Run *run, const char *path, const StoredPolicy *stored);
 
 #endif

@@ -30,14 +30,14 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
         h5_expect(reader, !isnan(draws.value[i]));
     *posterior = (StoredPosterior){named_at,
                                    names,
-                                   ARENA_NEW(arena, NestorLaw, priors.count),
+                                   ARENA_NEW(arena, NestorDistribution, priors.count),
                                    draws.count / (size_t)names.count,
                                    draws.value,
                                    used_data_read(arena, reader, model),
                                    h5_read_integer(reader, "/", "converged", 0, 1)};
     for (int i = 0; i < priors.count; i++)
-        h5_expect(reader,
-                  law_parse(arena, priors.name[i], NOWHERE, &posterior->support[i]) == STATUS_OK);
+        h5_expect(reader, distribution_parse(arena, priors.name[i], NOWHERE,
+                                             &posterior->support[i]) == STATUS_OK);
     TRY(h5_intact(reader, "run the fit again"));
     if (!posterior->converged)
         progress_note("the fit in %s had not converged, so this prior may be wrong", path);
@@ -48,7 +48,7 @@ Status posterior_read(Arena *arena, const char *path, Place named_at, const Mode
 void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem) {
     int count = problem->joint.count;
     size_t draws = posterior->draws;
-    NestorLaw *support = ARENA_NEW(arena, NestorLaw, count);
+    NestorDistribution *support = ARENA_NEW(arena, NestorDistribution, count);
     Arena scratch = {0};
     double *value = ARENA_NEW(&scratch, double, draws *(size_t)count);
     Names unknowns = problem_unknown_names(&scratch, problem);

@@ -20,9 +20,9 @@ typedef struct {
 } UsedData;
 
 typedef struct {
-    Place place;        /* where the run file names it */
-    Names names;        /* none if the run has no such prior */
-    NestorLaw *support; /* [names.count] */
+    Place place;                 /* where the run file names it */
+    Names names;                 /* none if the run has no such prior */
+    NestorDistribution *support; /* [names.count] */
     size_t draws;
     const double *value; /* [draws][names.count] */
     UsedData used;

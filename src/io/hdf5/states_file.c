@@ -7,7 +7,7 @@
 /* One group, and the record's rows that it shows. */
 typedef struct {
     H5Group group;
-    const Job *job;
+    const Run *run;
     int count;
     int *row; /* [count] */
 } Sheet;
@@ -43,9 +43,9 @@ static Layout by_row_alone(const double *values, size_t stride) {
     return (Layout){values, {1, 0, 1, 1}, {0, stride, 0, 0}};
 }
 
-static Sheet open_sheet(H5Writer *writer, const Job *job, const char *path, bool forecast) {
-    const Record *record = job->problem.record;
-    Sheet sheet = {{writer, job->arena, path}, job, 0, ARENA_NEW(job->arena, int, record->rows)};
+static Sheet open_sheet(H5Writer *writer, const Run *run, const char *path, bool forecast) {
+    const TimeSeries *record = run->problem.record;
+    Sheet sheet = {{writer, run->arena, path}, run, 0, ARENA_NEW(run->arena, int, record->rows)};
     Arena arena = {0};
     double *series = ARENA_NEW(&arena, double, record->rows);
     for (int i = 0; i < record->rows; i++) {
@@ -56,7 +56,7 @@ static Sheet open_sheet(H5Writer *writer, const Job *job, const char *path, bool
     }
     h5_value_axis(
         writer, h5_in(sheet.group, "time"),
-        pack(&arena, sheet, by_row_alone(&record->row->time, sizeof(NkRow) / sizeof(double))),
+        pack(&arena, sheet, by_row_alone(&record->row->time, sizeof(NkTimePoint) / sizeof(double))),
         (size_t)sheet.count);
     if (record->dated)
         h5_dataset_units(writer, h5_in(sheet.group, "time"), MOMENT_UNITS);
@@ -78,13 +78,13 @@ static void write_bands(Sheet sheet, const Bands *bands, const char *prefix, con
     for (int part = 0; count > 0 && part < 3 - (bands->levels.count == 0);
          part++, layout.values += comm_is_root()) {
         layout.count[3] = part == BAND_QUANTILES ? (size_t)bands->levels.count : 1;
-        write_array(sheet, arena_print(sheet.job->arena, "%s%s", prefix, names[part]),
+        write_array(sheet, arena_print(sheet.run->arena, "%s%s", prefix, names[part]),
                     AXES("time", axis, part == BAND_QUANTILES ? "level" : NULL), layout);
     }
 }
 
 static void write_field_axes(Sheet sheet) {
-    const Model *model = &sheet.job->model;
+    const Model *model = &sheet.run->model;
     if (model->state.line)
         h5_label_axis(sheet.group.writer, h5_in(sheet.group, "state"), model->state.elements);
     h5_label_axis(sheet.group.writer, h5_in(sheet.group, "seen"), model_seen(model)->elements);
@@ -93,7 +93,7 @@ static void write_field_axes(Sheet sheet) {
 /* What a row adds to the log likelihood includes the sub-steps on the way to it. */
 static void write_row_figures(Sheet sheet, const double *by_row) {
     Arena arena = {0};
-    int rows = comm_is_root() ? sheet.job->problem.record->rows : 0;
+    int rows = comm_is_root() ? sheet.run->problem.record->rows : 0;
     double *gain = ARENA_NEW(&arena, double, rows);
     for (int i = 0; rows > 0 && i < sheet.count; i++)
         gain[sheet.row[i]] =
@@ -103,9 +103,9 @@ static void write_row_figures(Sheet sheet, const double *by_row) {
     arena_release(&arena);
 }
 
-void states_write(H5Writer *writer, const Job *job, const Bands *bands, RowFigures figures) {
-    const Record *record = job->problem.record;
-    Sheet sheet = open_sheet(writer, job, "/states", true);
+void states_write(H5Writer *writer, const Run *run, const Bands *bands, RowFigures figures) {
+    const TimeSeries *record = run->problem.record;
+    Sheet sheet = open_sheet(writer, run, "/states", true);
     size_t seen = (size_t)record->seen_size;
     write_field_axes(sheet);
     if (bands->levels.count > 0)
@@ -131,9 +131,9 @@ void states_write(H5Writer *writer, const Job *job, const Bands *bands, RowFigur
                              {0, (size_t)bands->columns, 1, 0}});
 }
 
-void sample_write(H5Writer *writer, const Job *job, const double *sample, int count) {
-    Sheet sheet = open_sheet(writer, job, "/sample", true);
-    size_t fields = (size_t)job->model.state.elements.count;
+void sample_write(H5Writer *writer, const Run *run, const double *sample, int count) {
+    Sheet sheet = open_sheet(writer, run, "/sample", true);
+    size_t fields = (size_t)run->model.state.elements.count;
     Layout layout = {
         sample, {1, 0, (size_t)count, 1}, {0, (fields + 1) * (size_t)count, 1, (size_t)count}};
     write_field_axes(sheet);
@@ -145,13 +145,13 @@ void sample_write(H5Writer *writer, const Job *job, const double *sample, int co
         write_array(sheet, "states", AXES("time", "particle", "state"), layout);
 }
 
-void paths_write(H5Writer *writer, const Job *job, const double *path, int count) {
-    Sheet sheet = open_sheet(writer, job, "/paths", true);
-    size_t columns = (size_t)problem_columns(&job->problem);
-    size_t fields = (size_t)job->model.state.elements.count;
+void paths_write(H5Writer *writer, const Run *run, const double *path, int count) {
+    Sheet sheet = open_sheet(writer, run, "/paths", true);
+    size_t columns = (size_t)problem_columns(&run->problem);
+    size_t fields = (size_t)run->model.state.elements.count;
     Layout layout = {path,
                      {(size_t)count, 0, fields, 1},
-                     {(size_t)job->problem.record->rows * columns, columns, 1, 0}};
+                     {(size_t)run->problem.record->rows * columns, columns, 1, 0}};
     write_field_axes(sheet);
     h5_index_axis(writer, h5_in(sheet.group, "path"), 0, 1, (size_t)count);
     if (fields > 0)
@@ -162,10 +162,10 @@ void paths_write(H5Writer *writer, const Job *job, const double *path, int count
         write_array(sheet, "outcomes", AXES("path", "time", "seen"), layout);
 }
 
-void observed_write(H5Writer *writer, const Job *job) {
-    const Record *record = job->problem.record;
-    Sheet sheet = open_sheet(writer, job, "/observed_data", false);
+void observed_write(H5Writer *writer, const Run *run) {
+    const TimeSeries *record = run->problem.record;
+    Sheet sheet = open_sheet(writer, run, "/observed_data", false);
     for (int i = 0; i < record->seen_size; i++)
-        write_array(sheet, h5_free_name(job->arena, model_seen(&job->model)->elements.name[i]),
+        write_array(sheet, h5_free_name(run->arena, model_seen(&run->model)->elements.name[i]),
                     AXES("time"), by_row_alone(record->seen + i, (size_t)record->seen_size));
 }

@@ -13,15 +13,15 @@ typedef struct {
 } RowFigures;
 
 /* /states. */
-void states_write(H5Writer *writer, const Job *job, const Bands *bands, RowFigures figures);
+void states_write(H5Writer *writer, const Run *run, const Bands *bands, RowFigures figures);
 
 /* /sample, from sample[rows][1 + state fields][count]. */
-void sample_write(H5Writer *writer, const Job *job, const double *sample, int count);
+void sample_write(H5Writer *writer, const Run *run, const double *sample, int count);
 
 /* /paths, from path[count][rows][columns]. */
-void paths_write(H5Writer *writer, const Job *job, const double *path, int count);
+void paths_write(H5Writer *writer, const Run *run, const double *path, int count);
 
 /* /observed_data, with a variable for each column, as ArviZ has it. */
-void observed_write(H5Writer *writer, const Job *job);
+void observed_write(H5Writer *writer, const Run *run);
 
 #endif

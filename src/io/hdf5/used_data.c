@@ -45,11 +45,11 @@ static int by_hash_and_row(const void *first, const void *second) {
 /* What tells each row from the others of its series, [rows]. That is its time, unless it has
  * actions or is a case with inputs of its own. Then it is a hash of those, of any time, and of how
  * many earlier rows had the same, so that sorting the rows does not hide them. */
-static double *occasions_of(Arena *arena, const Job *job, bool by_time) {
-    const Record *record = job->problem.record;
-    size_t inputs = job->model.state.line || source_has_inputs(job)
+static double *occasions_of(Arena *arena, const Run *run, bool by_time) {
+    const TimeSeries *record = run->problem.record;
+    size_t inputs = run->model.state.line || source_has_inputs(run)
                         ? 0
-                        : (size_t)job->model.input.elements.count;
+                        : (size_t)run->model.input.elements.count;
     double *occasion = ARENA_NEW(arena, double, record->rows);
     RowHash *hashed = ARENA_NEW(arena, RowHash, record->rows);
     for (int row = 0; row < record->rows; row++) {
@@ -59,7 +59,7 @@ static double *occasions_of(Arena *arena, const Job *job, bool by_time) {
                                     (size_t)record->action_size * sizeof(double), hash);
         if (inputs > 0)
             hash = XXH3_64bits_withSeed(
-                NK_ROW(job->problem.covariates.value, record->row[row].first_knot, inputs),
+                NK_ROW(run->problem.covariates.value, record->row[row].first_knot, inputs),
                 inputs * sizeof(double), hash);
         hashed[row] = (RowHash){hash, row};
         occasion[row] = record->row[row].time;
@@ -83,20 +83,20 @@ UsedValue used_measurement(const char *field, const double *coordinates, int cou
     return (UsedValue){0, hash_of(field), 0, (double)(place >> 12), value};
 }
 
-static UsedData measurements_of(Arena *arena, const Job *job, double fit) {
-    UsedData data = job->measurements;
+static UsedData measurements_of(Arena *arena, const Run *run, double fit) {
+    UsedData data = run->measurements;
     data.value = (UsedValue *)arena_copy(arena, data.value, data.count * sizeof *data.value);
     for (size_t i = 0; i < data.count; i++)
         data.value[i].fit = fit;
     return data;
 }
 
-static UsedData values_of(Arena *arena, const Job *job, double fit, bool by_time) {
-    if (job->model.is_pde)
-        return measurements_of(arena, job, fit);
-    const Record *record = job->problem.record;
-    const double *occasion = occasions_of(arena, job, by_time);
-    Names fields = model_seen(&job->model)->elements;
+static UsedData values_of(Arena *arena, const Run *run, double fit, bool by_time) {
+    if (run->model.is_pde)
+        return measurements_of(arena, run, fit);
+    const TimeSeries *record = run->problem.record;
+    const double *occasion = occasions_of(arena, run, by_time);
+    Names fields = model_seen(&run->model)->elements;
     UsedData data = {.value =
                          ARENA_NEW(arena, UsedValue, (size_t)record->rows * (size_t)fields.count)};
     for (int i = 0; i < fields.count; i++) {
@@ -111,13 +111,13 @@ static UsedData values_of(Arena *arena, const Job *job, double fit, bool by_time
     return data;
 }
 
-void used_data_write(H5Writer *writer, const Job *job) {
+void used_data_write(H5Writer *writer, const Run *run) {
     Arena arena = {0};
-    UsedData earlier = job->posterior.used;
+    UsedData earlier = run->posterior.used;
     double fits = 0;
     for (size_t i = 0; i < earlier.count; i++)
         fits = fmax(fits, earlier.value[i].fit + 1);
-    UsedData own = values_of(&arena, job, fits, false);
+    UsedData own = values_of(&arena, run, fits, false);
     size_t count = earlier.count + own.count;
     UsedValue *all = ARENA_NEW(&arena, UsedValue, count);
     for (size_t i = 0; i < count; i++)
@@ -362,16 +362,16 @@ static double count_reused(Columns earlier, Columns now, Columns fields, double 
     return fmin(told, values);
 }
 
-Status used_data_require_new(const Job *job) {
+Status used_data_require_new(const Run *run) {
     Arena arena = {0};
-    UsedData data = job->posterior.used.count > 0
-                        ? values_of(&arena, job, 0, job->posterior.used.by_time)
+    UsedData data = run->posterior.used.count > 0
+                        ? values_of(&arena, run, 0, run->posterior.used.by_time)
                         : (UsedData){0};
     double reused = 0;
     if (data.count > 0) {
         Columns now = sort_into_columns(&arena, data);
         Columns fields = pool_series(&arena, data);
-        Columns all = sort_into_columns(&arena, job->posterior.used);
+        Columns all = sort_into_columns(&arena, run->posterior.used);
         for (size_t first = 0, end = 0; first < all.count && reused == 0; first = end) {
             while (end < all.count && all.column[end].value->fit == all.column[first].value->fit)
                 end++;
@@ -382,11 +382,11 @@ Status used_data_require_new(const Job *job) {
     arena_release(&arena);
     if (reused == 0)
         return STATUS_OK;
-    return BAD_INPUT(job->posterior.place,
+    return BAD_INPUT(run->posterior.place,
                      "this posterior has already been given %.0f of the %zu values in %s, and they "
                      "would count twice. Keep only the new rows, or fit all of them from `priors`, "
                      "without priors_from. If they are new, and only agree by chance, give them "
                      "other times or another series name",
                      reused, data.count,
-                     job->model.is_pde ? job->measurement_file.path : job->problem.record->path);
+                     run->model.is_pde ? run->measurement_file.path : run->problem.record->path);
 }

@@ -9,13 +9,13 @@
 UsedValue used_measurement(const char *field, const double *coordinates, int count, double value);
 
 /* Collective. For a fit's result. */
-void used_data_write(H5Writer *writer, const Job *job);
+void used_data_write(H5Writer *writer, const Run *run);
 
 /* Reads what that wrote. A result without it has only its own data, in /observed_data, of which
  * the model's fields are taken. */
 UsedData used_data_read(Arena *arena, H5Reader *reader, const Model *model);
 
 /* Refuses a job whose data are, wholly or in part, those behind its priors_from. */
-Status used_data_require_new(const Job *job);
+Status used_data_require_new(const Run *run);
 
 #endif

@@ -6,7 +6,7 @@
 #include "kernel/particles/inner_blocks.h"
 #include "kernel/particles/moves.h"
 
-NESTOR_INLINE bool nk_is_depleted(NkCloud cloud) {
+NESTOR_INLINE bool nk_is_depleted(NkInnerSet cloud) {
     return nk_effective_size(cloud) < 0.5 * cloud.size;
 }
 
@@ -14,7 +14,7 @@ NESTOR_INLINE bool nk_is_depleted(NkCloud cloud) {
 NK_STAGE void nk_renew_belief(const NkUpdate *given) {
     NkUpdate own = *given;
     NkUpdate *update = &own;
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     bool jitters = NK_UNKNOWNS > 0 && update->jitters;
     NkShape shape = jitters ? nk_fit_cloud(update, 1) : nk_shape(update->scratch, 0);
     nk_resample_cloud(update, nestor_random_unit(&update->stream));
@@ -34,16 +34,17 @@ NESTOR_INLINE void nk_skip_renewal(NkUpdate *update) {
 }
 
 /* Runs the first spoilt particle again, watching it. */
-NK_COLD void nk_explain_move(const NkUpdate *update, const NkScene *shared, const double *spoilt) {
+NK_COLD void nk_explain_move(const NkUpdate *update, const NkBlockInputs *shared,
+                             const double *spoilt) {
     int lane = 0;
     while (spoilt[lane] == 0)
         lane++;
     NkParameters parameters = nk_cloud_parameters(&update->model->problem, update->cloud, lane);
-    NkScene scene = nk_member_scene(shared, update->cloud, lane);
+    NkBlockInputs scene = nk_member_scene(shared, update->cloud, lane);
     NkCall call = {update->last == 0 ? NK_INITIAL : NK_TRANSITION, update->last, &scene,
                    &parameters};
     NestorStream stream = nk_member_stream(&update->stream, lane);
-    double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+    double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
     if (nk_simulate(&call, &stream, false, next, update->model->fault))
         nk_raise(update->model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
 }
@@ -52,12 +53,12 @@ NK_COLD void nk_explain_move(const NkUpdate *update, const NkScene *shared, cons
  * fault, and gives false. */
 NK_STAGE bool nk_predict(NkUpdate *update, bool strict) {
     const NkModelArgs *model = update->model;
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     int step = update->last;
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
         if (step == 0 || model->problem.kept[i] == 0)
             nk_fill(NK_ROW(cloud.state, i, cloud.size), 0, cloud.size);
-    NkScene scene =
+    NkBlockInputs scene =
         nk_scene(model, update->row, step, step == 0 ? NK_INITIAL : NK_TRANSITION, NULL);
     double *spoilt = update->scratch->fresh;
     NkSubsteps substeps = nk_start_substeps(model, update->row, step, scene.time);

@@ -14,8 +14,8 @@
 
 enum { NK_NOT_DRAWN, NK_DRAWN_WITHOUT_DENSITY, NK_DRAWN };
 
-NESTOR_INLINE int nk_draw_from_belief(const NkFilterArgs *args, const NkUpdate *update, int source,
-                                      NestorStream stream) {
+NESTOR_INLINE int nk_draw_from_belief(const NkInnerFilterArgs *args, const NkUpdate *update,
+                                      int source, NestorStream stream) {
     NkFault *fault = args->model.fault;
     /* Only information needs a density. */
     if (nk_outcome_from(update, source, stream, true, args->worth != 0 ? fault : NULL))
@@ -26,7 +26,7 @@ NESTOR_INLINE int nk_draw_from_belief(const NkFilterArgs *args, const NkUpdate *
 }
 
 /* The particle that drew an outcome is itself a draw from the posterior. */
-NESTOR_INLINE void nk_keep_only(NkCloud cloud, int source) {
+NESTOR_INLINE void nk_keep_only(NkInnerSet cloud, int source) {
     NK_LANES (lane, cloud.size) {
         cloud.weight[lane] = lane == source ? 1.0 : 0.0;
     }
@@ -40,11 +40,11 @@ NESTOR_INLINE double nk_learn_from_scores(NkUpdate *update) {
     return tilt.log_likelihood - tilt.log_evidence;
 }
 
-NESTOR_INLINE void nk_belief_step(const NkFilterArgs *args, int row) {
+NESTOR_INLINE void nk_belief_step(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
-    NkCloud cloud = update.cloud;
+    NkInnerSet cloud = update.cloud;
     bool replayed = update.replayed != NULL;
     if (model->step == 0)
         nk_filter_from_prior(args, &update);

@@ -91,7 +91,7 @@ NESTOR_INLINE void nk_replay_in_turn(NkUpdate *whole) {
 }
 
 NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     if (update->replayed) {
         nk_replay_in_turn(update);
         return true;
@@ -114,7 +114,7 @@ NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
 
 /* Fits the proposal to the episode's data alone; it must never see the truth. */
 NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     nk_cloud_from_prior(update, &update->stream);
     nk_fit_shape(nk_shape(update->scratch, NK_PRIOR_SHAPE), cloud.position, cloud.weight,
                  cloud.size, 1);
@@ -125,7 +125,7 @@ NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
 }
 
 NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkUpdate *update, NkSums *sums) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     double *log_likelihood = update->scratch->fresh;
     NestorStream stream = nk_world_stream(update->model, NK_FOR_CONTRASTS, 0, update->row);
     for (int left = args->contrasts; left > 0; left -= cloud.size) {
@@ -170,7 +170,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     const NkParameters *truth = NK_ROW((const NkParameters *)args->parameters, row, 2);
     NkUpdate update = {model,
                        &scratch,
-                       nk_cloud(args->cloud, nk_team_index(), args->particles),
+                       nk_inner_set(args->cloud, nk_team_index(), args->particles),
                        row,
                        NK_FIRST_SEEN,
                        model->paths.horizon,

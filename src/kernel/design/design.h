@@ -9,15 +9,15 @@
 #include "kernel/design/stage_reward.h"
 
 /* Draws the step's outcome from the cloud's prediction. False after a fault. */
-NESTOR_INLINE bool nk_design_advance(const NkFilterArgs *args, int row) {
+NESTOR_INLINE bool nk_design_advance(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
-    NkCloud cloud = nk_cloud(args->clouds, row, args->particles);
+    NkInnerSet cloud = nk_inner_set(args->clouds, row, args->particles);
     NestorStream stream = nk_world_stream(model, NK_FOR_OUTCOME, model->step, row);
     stream.sequence = nestor_random_seed(&stream);
     stream.quick = true;
     int source = nk_pick(cloud.weight, cloud.size, nestor_random_unit(&stream));
     NkParameters parameters = nk_cloud_parameters(&model->problem, cloud, source);
-    NkScene scene = nk_outcome_scene(model, row, model->step);
+    NkBlockInputs scene = nk_outcome_scene(model, row, model->step);
     NkCall call = {nk_outcome_block(model->step), model->step, &scene, &parameters};
     double *outcome = nk_seen(&model->paths, row, model->step);
     if (!nk_from_leader(nk_leads() && nk_simulate(&call, &stream, true, outcome, model->fault)))
@@ -33,8 +33,8 @@ NESTOR_INLINE bool nk_design_advance(const NkFilterArgs *args, int row) {
 }
 
 /* If some particle drew the outcome, a cloud that cannot explain it is the model's fault. */
-NESTOR_INLINE double nk_learn_outcome(const NkFilterArgs *args, NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+NESTOR_INLINE double nk_learn_outcome(const NkInnerFilterArgs *args, NkUpdate *update) {
+    NkInnerSet cloud = update->cloud;
     double realised = nk_assimilate(update);
     if (realised != realised && args->leads) {
         NkParameters parameters = nk_cloud_parameters(&update->model->problem, cloud,
@@ -46,7 +46,7 @@ NESTOR_INLINE double nk_learn_outcome(const NkFilterArgs *args, NkUpdate *update
     return nk_or_ceiling(realised, cloud);
 }
 
-NESTOR_INLINE void nk_design_start(const NkFilterArgs *args, int row) {
+NESTOR_INLINE void nk_design_start(const NkInnerFilterArgs *args, int row) {
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
     nk_filter_from_prior(args, &update);
@@ -58,11 +58,11 @@ NESTOR_INLINE void nk_design_start(const NkFilterArgs *args, int row) {
         nk_learn_outcome(args, &update);
 }
 
-NESTOR_INLINE void nk_design_learn(const NkFilterArgs *args, int row) {
+NESTOR_INLINE void nk_design_learn(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
-    NkCloud cloud = update.cloud;
+    NkInnerSet cloud = update.cloud;
     double expected = NAN;
     if (args->stage_reward == NK_REWARD_GAUSSIAN) {
         nk_score_with_residuals(model, row, model->step, nk_particles(cloud.value, cloud.size),

@@ -16,8 +16,8 @@ NESTOR_INLINE void nk_draw_truth(const NkEpisodeArgs *args, int row) {
     NestorStream stream = nk_world_stream(&args->model, NK_FOR_TRUTH, 0, row);
     NkParameters known = nk_known_parameters(problem);
     for (int which = 0; which < 2; which++) {
-        double position[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {0};
-        double value[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {0};
+        double position[NK_AT_MIN_ONE(NK_UNKNOWNS)] = {0};
+        double value[NK_AT_MIN_ONE(NK_UNKNOWNS)] = {0};
         double log_prior = 0;
         for (int i = 0; i < NK_UNKNOWNS; i++)
             position[i] = nk_draw_one_position(problem->prior[i], &stream);
@@ -64,7 +64,7 @@ NESTOR_OUTLINE bool nk_is_random(const NkCall *call, NestorStream stream) {
 
 /* Takes the truth, or with `which` 1 its rival, to this step, and leaves its scene there. */
 NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which,
-                                   NestorStream *stream, NkScene *scene) {
+                                   NestorStream *stream, NkBlockInputs *scene) {
     const NkModelArgs *model = &args->model;
     int step = model->step;
     double *state =
@@ -95,7 +95,7 @@ NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which
 NESTOR_INLINE bool nk_episode_observe(const NkEpisodeArgs *args, int row, const NkCall *call,
                                       NestorStream *stream) {
     const NkModelArgs *model = &args->model;
-    NkScene rival_scene = *call->scene;
+    NkBlockInputs rival_scene = *call->scene;
     NkCall rival = {NK_OBSERVE, model->step, &rival_scene, nk_episode_parameters(args, row) + 1};
     NestorStream rival_stream = nk_stream(&model->batch, NK_FOR_CONTRASTS, model->step + 1, row);
     if (NK_HIDDEN_SIZE > 0 && args->audit &&
@@ -114,14 +114,14 @@ NESTOR_INLINE void nk_episode_advance(const NkEpisodeArgs *args, int row) {
     if (step == 0)
         nk_draw_truth(args, row);
     NestorStream stream = nk_world_stream(model, NK_FOR_OUTCOME, step, row);
-    NkScene scene;
+    NkBlockInputs scene;
     NkCall call = {NK_OBSERVE, step, &scene, nk_episode_parameters(args, row)};
     if (!nk_episode_move(args, row, 0, &stream, &scene) ||
         (NK_HAS_OBSERVE && !nk_episode_observe(args, row, &call, &stream)) || !NK_HAS_REWARD ||
         step == 0)
         return;
     int horizon = model->paths.horizon;
-    NkTally gain = {nk_call_reward(&scene, call.parameters, step == horizon), 0, 0};
+    NkRewardTotals gain = {nk_call_reward(&scene, call.parameters, step == horizon), 0, 0};
     NK_ROW(args->reward, row, horizon + 1)[step] = gain.reward;
     call.block = NK_REWARD;
     if (!nestor_finite(gain.reward))

@@ -6,7 +6,7 @@
 
 #include "kernel/design/resample_move.h"
 
-enum { NK_MOST_STAGES = 200 };
+enum { NK_MAX_STAGES = 200 };
 
 /* A power below `most` that leaves about `wanted` effective particles, by bisecting its log. */
 NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double most,
@@ -29,7 +29,7 @@ NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double
  * Kullback-Leibler divergence of the new posterior from the old; or NaN, if no particle can explain
  * the data, and then the cloud is as it was. */
 NK_STAGE double nk_assimilate(NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     cloud.size &= -NK_VECTOR;
     double *fresh = update->scratch->fresh;
     double *tilted = update->scratch->trial_weight;
@@ -43,7 +43,7 @@ NK_STAGE double nk_assimilate(NkUpdate *update) {
             return NAN;
         NkTilt tilt = nk_tilt(cloud, fresh, peak, 1 - taken, tilted);
         double wanted = tilt.ess < enough ? 0.5 * nk_effective_size(cloud) : 0;
-        if (tilt.ess < wanted && stage < NK_MOST_STAGES) {
+        if (tilt.ess < wanted && stage < NK_MAX_STAGES) {
             double power = nk_choose_power(update, peak, 1 - taken, wanted);
             tilt = nk_tilt(cloud, fresh, peak, power, tilted);
             taken += power;

@@ -1,16 +1,16 @@
-/* What every kind of filter inside a trajectory does. See NkFilterArgs. */
+/* What every kind of filter inside a trajectory does. See NkInnerFilterArgs. */
 #ifndef NK_DESIGN_INNER_FILTER_H
 #define NK_DESIGN_INNER_FILTER_H
 
 #include "kernel/design/replay.h"
 #include "kernel/design/rewards.h"
 
-NESTOR_INLINE NkUpdate nk_filter_update(const NkFilterArgs *args, const NkScratch *scratch,
+NESTOR_INLINE NkUpdate nk_filter_update(const NkInnerFilterArgs *args, const NkScratch *scratch,
                                         int row) {
     int step = args->model.step;
     NkUpdate update = {&args->model,
                        scratch,
-                       nk_cloud(args->clouds, row, args->particles),
+                       nk_inner_set(args->clouds, row, args->particles),
                        row,
                        step,
                        step,
@@ -24,8 +24,8 @@ NESTOR_INLINE NkUpdate nk_filter_update(const NkFilterArgs *args, const NkScratc
 }
 
 /* The first particle's targets serve as the trajectory's true ones. */
-NESTOR_INLINE void nk_filter_from_prior(const NkFilterArgs *args, const NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+NESTOR_INLINE void nk_filter_from_prior(const NkInnerFilterArgs *args, const NkUpdate *update) {
+    NkInnerSet cloud = update->cloud;
     NkUpdate unpinned = *update;
     unpinned.pinned = NULL;
     NestorStream stream = nk_world_stream(&args->model, NK_FOR_PRIOR, 0, update->row);
@@ -40,7 +40,7 @@ NESTOR_INLINE void nk_filter_from_prior(const NkFilterArgs *args, const NkUpdate
 }
 
 /* Whether there is an outcome at this step. A leading filter marks the lack of one. */
-NESTOR_INLINE bool nk_filter_has_outcome(const NkFilterArgs *args, int row) {
+NESTOR_INLINE bool nk_filter_has_outcome(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     if (nk_is_observed(&model->problem, model->step))
         return true;
@@ -54,8 +54,8 @@ NESTOR_OUTLINE bool nk_outcome_from(const NkUpdate *update, int source, NestorSt
                                     bool scored, NkFault *fault) {
     const NkModelArgs *model = update->model;
     NkParameters parameters = nk_cloud_parameters(&model->problem, update->cloud, source);
-    NkScene shared = nk_outcome_scene(model, update->row, model->step);
-    NkScene scene = nk_member_scene(&shared, update->cloud, source);
+    NkBlockInputs shared = nk_outcome_scene(model, update->row, model->step);
+    NkBlockInputs scene = nk_member_scene(&shared, update->cloud, source);
     NkCall call = {nk_outcome_block(model->step), model->step, &scene, &parameters};
     return nk_simulate(&call, &stream, scored, nk_seen(&model->paths, update->row, model->step),
                        fault);
@@ -64,16 +64,16 @@ NESTOR_OUTLINE bool nk_outcome_from(const NkUpdate *update, int source, NestorSt
 /* The model's REWARD, averaged over the cloud. */
 NK_HOT double nk_mean_reward(const NkUpdate *update) {
     const NkModelArgs *model = update->model;
-    const NkCloud cloud = update->cloud;
+    const NkInnerSet cloud = update->cloud;
     const NkParameters known = nk_known_parameters(&model->problem);
-    NkScene shared = nk_scene(model, update->row, model->step, NK_REWARD, NULL);
+    NkBlockInputs shared = nk_scene(model, update->row, model->step, NK_REWARD, NULL);
     for (int i = 0; !NK_HAS_OBSERVE && i < NK_STATE_SIZE; i++)
         shared.state[i] = nk_seen(&model->paths, update->row, model->step)[i];
     bool last = model->step == model->paths.horizon;
     double *reward = update->scratch->trial_fresh;
     NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
-        NkScene scene = nk_member_scene(&shared, cloud, lane);
+        NkBlockInputs scene = nk_member_scene(&shared, cloud, lane);
         double own = nk_call_reward(&scene, &parameters, last);
         reward[lane] = cloud.weight[lane] > 0 ? own : 0;
     }
@@ -92,17 +92,17 @@ NK_HOT double nk_mean_reward(const NkUpdate *update) {
 }
 
 /* Books the step, once the cloud has taken its outcome in. */
-NESTOR_INLINE void nk_filter_earn(const NkFilterArgs *args, const NkUpdate *update,
+NESTOR_INLINE void nk_filter_earn(const NkInnerFilterArgs *args, const NkUpdate *update,
                                   double information, double realised) {
     bool rewarded = NK_HAS_REWARD && args->ledger.rewarded && args->model.step > 0;
-    NkTally gain = {rewarded ? nk_mean_reward(update) : 0, args->worth * information,
-                    args->worth * realised};
+    NkRewardTotals gain = {rewarded ? nk_mean_reward(update) : 0, args->worth * information,
+                           args->worth * realised};
     if (nk_leads())
         nk_earn(&args->ledger, &args->model, update->row, gain);
 }
 
 /* An outcome that no particle explains is ignored, and counts as the most that a cloud can show. */
-NESTOR_INLINE double nk_or_ceiling(double realised, NkCloud cloud) {
+NESTOR_INLINE double nk_or_ceiling(double realised, NkInnerSet cloud) {
     return realised == realised ? realised : log((double)cloud.size);
 }
 

@@ -12,7 +12,7 @@
 /* Systematic resampling, given that particle `kept` has an offspring: one of the evenly spaced
  * points then lies uniformly in its stretch of the weights. Returns that offspring. */
 NESTOR_INLINE int nk_resample_keeping(const NkUpdate *update, int kept) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     NestorStream stream = update->stream;
     double within = nestor_random_unit(&stream);
     double point = 0;
@@ -29,7 +29,7 @@ NESTOR_INLINE int nk_resample_keeping(const NkUpdate *update, int kept) {
  * keeps to true_states[horizon + 1][hidden fields], if they are given. */
 NESTOR_OUTLINE double nk_follow_episode(NkUpdate *whole, const double *true_states) {
     NkUpdate update = *whole;
-    NkCloud cloud = update.cloud;
+    NkInnerSet cloud = update.cloud;
     int kept = (int)(nestor_random_unit(&update.stream) * cloud.size);
     double log_likelihood = 0;
     for (update.last = 0; update.last <= update.model->paths.horizon; update.last++) {
@@ -61,7 +61,7 @@ NESTOR_OUTLINE double nk_follow_episode(NkUpdate *whole, const double *true_stat
 NESTOR_INLINE double nk_filter_likelihood(const NkBoundsArgs *args, int row,
                                           const NkParameters *parameters, bool knowing) {
     const NkScratch scratch = nk_own_scratch(&args->state_scratch);
-    NkCloud cloud = nk_cloud(args->state_cloud, nk_team_index(), args->state_particles);
+    NkInnerSet cloud = nk_inner_set(args->state_cloud, nk_team_index(), args->state_particles);
     NkUpdate update = {&args->model,
                        &scratch,
                        cloud,
@@ -96,7 +96,7 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkUpda
         return;
     }
     if (update->replayed) {
-        NkCloud cloud = {count, update->replayed, NULL, value, log_likelihood, NULL};
+        NkInnerSet cloud = {count, update->replayed, NULL, value, log_likelihood, NULL};
         double *latest = update->scratch->log_ratio;
         nk_replay(update, cloud, latest);
         NK_LANES (lane, count) {

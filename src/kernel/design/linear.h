@@ -15,7 +15,7 @@
 enum { NK_DRAWN_LANE = NK_UNKNOWNS + 1 };
 
 /* How far the lanes are from lane 0, in columns of the square root. */
-NESTOR_INLINE double nk_lane_reach(const NkFilterArgs *args) {
+NESTOR_INLINE double nk_lane_reach(const NkInnerFilterArgs *args) {
     return args->local ? 1e-3 : 1;
 }
 
@@ -27,11 +27,11 @@ NESTOR_INLINE double nk_affine_at(const double *lanes, const double *along) {
     return value;
 }
 
-NESTOR_INLINE void nk_start_linear(const NkFilterArgs *args, const NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+NESTOR_INLINE void nk_start_linear(const NkInnerFilterArgs *args, const NkUpdate *update) {
+    NkInnerSet cloud = update->cloud;
     nk_filter_from_prior(args, update);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
-        NestorLaw prior = args->model.problem.prior[i];
+        NestorDistribution prior = args->model.problem.prior[i];
         double *lanes = NK_ROW(cloud.position, i, cloud.size);
         double centre = args->local ? nk_from_leader(nk_leads() ? lanes[0] : 0) : prior.a;
         NK_SHARE (lane, cloud.size) {
@@ -61,7 +61,7 @@ NESTOR_INLINE bool nk_check_linear(const NkUpdate *update, const double *noise) 
     }
     if (linear && fabs(unexplained) <= 1e-6 * size)
         return true;
-    NkScene scene = nk_outcome_scene(model, update->row, model->step);
+    NkBlockInputs scene = nk_outcome_scene(model, update->row, model->step);
     NkParameters parameters = nk_cloud_parameters(&model->problem, update->cloud, NK_DRAWN_LANE);
     NkCall call = {nk_outcome_block(model->step), model->step, &scene, &parameters};
     return nk_raise(model->fault, NK_FAULT_NOT_LINEAR, &call, NULL, -1);
@@ -84,8 +84,8 @@ NESTOR_INLINE void nk_condition_lanes(double *lanes, const NkInnovation *news) {
 }
 
 /* Returns the step's expected information. */
-NESTOR_INLINE double nk_condition(const NkFilterArgs *args, const NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+NESTOR_INLINE double nk_condition(const NkInnerFilterArgs *args, const NkUpdate *update) {
+    NkInnerSet cloud = update->cloud;
     double information = 0;
     for (int field = 0; field < NK_SEEN_SIZE; field++) {
         const double *residual = NK_ROW(update->scratch->residual, field, cloud.size);
@@ -105,11 +105,11 @@ NESTOR_INLINE double nk_condition(const NkFilterArgs *args, const NkUpdate *upda
     return information;
 }
 
-NESTOR_INLINE void nk_linear_step(const NkFilterArgs *args, int row) {
+NESTOR_INLINE void nk_linear_step(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
-    NkCloud cloud = update.cloud;
+    NkInnerSet cloud = update.cloud;
     if (model->step == 0)
         nk_start_linear(args, &update);
     if (!nk_filter_has_outcome(args, row))

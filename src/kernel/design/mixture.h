@@ -21,7 +21,7 @@ NESTOR_INLINE double nk_mixture_share(int shape) {
 /* Gives equal weight to about a fifth of the cloud: those nearest to particle `centre`. Distance
  * is on the prior's scale, since on the cloud's own scale separate modes look close. */
 NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, double *weight) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     const NkScratch *scratch = update->scratch;
     double middle[NK_UNKNOWNS];
     for (int i = 0; i < NK_UNKNOWNS; i++)
@@ -55,7 +55,7 @@ NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, doubl
 
 /* The prior's shape must have been fitted. */
 NESTOR_INLINE void nk_fit_mixture(NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     const NkScratch *scratch = update->scratch;
     nk_fit_shape(nk_shape(scratch, NK_WHOLE_SHAPE), cloud.position, cloud.weight, cloud.size, 1);
     int *centre = scratch->ancestor;

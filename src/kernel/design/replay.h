@@ -26,7 +26,7 @@ NESTOR_INLINE void nk_predict_and_score(NkUpdate *update) {
 
 /* Runs the states and values of `cloud` from the start to the update's last step. That step's log
  * likelihoods go in latest[cloud.size], and those before it are added to cloud.settled. */
-NK_STAGE void nk_replay(const NkUpdate *given, NkCloud cloud, double *latest) {
+NK_STAGE void nk_replay(const NkUpdate *given, NkInnerSet cloud, double *latest) {
     NkScratch scratch = *given->scratch;
     NkUpdate update = *given;
     scratch.fresh = latest;

@@ -27,12 +27,12 @@ NESTOR_INLINE void nk_score_trials(const NkUpdate *update, int size) {
     const NkScratch *scratch = update->scratch;
     nk_place_trials(update, size);
     if (NK_HIDDEN_SIZE > 0) {
-        NkCloud trials = {size,
-                          update->replayed,
-                          scratch->trial_position,
-                          scratch->trial_value,
-                          scratch->trial_settled,
-                          NULL};
+        NkInnerSet trials = {size,
+                             update->replayed,
+                             scratch->trial_position,
+                             scratch->trial_value,
+                             scratch->trial_settled,
+                             NULL};
         nk_replay(update, trials, scratch->trial_fresh);
         return;
     }
@@ -48,7 +48,7 @@ NESTOR_INLINE void nk_score_trials(const NkUpdate *update, int size) {
  * model is undefined gives NaN, and is rejected. Jitter is accepted wherever the data allow it. */
 NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
     const NkScratch *scratch = update->scratch;
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     int size = cloud.size & -NK_VECTOR;
     bool jitters = nk_jitters(update);
     nk_score_trials(update, size);

@@ -16,8 +16,8 @@ NESTOR_INLINE double nk_slew(const NkPaths *paths, int row, int step) {
 }
 
 /* gain.reward is the model's own; the information and the penalty join it here. */
-NESTOR_INLINE void nk_earn(const NkLedger *ledger, const NkModelArgs *model, int row,
-                           NkTally gain) {
+NESTOR_INLINE void nk_earn(const NkRewardAccumulator *ledger, const NkModelArgs *model, int row,
+                           NkRewardTotals gain) {
     if (!ledger->tally || model->step == 0)
         return;
     double reward = gain.reward + gain.information;

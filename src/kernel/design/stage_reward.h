@@ -12,7 +12,7 @@ enum { NK_IMAGINED_OUTCOMES = 7 };
 /* 1/2 log det(I + covariance of the standardised predictions), from scratch->residual. It is exact
  * if the predictions are normal across the cloud, and otherwise an upper bound. */
 NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     const double *varying[NK_SEEN_SIZE];
     double mean[NK_SEEN_SIZE];
     double variance[NK_SEEN_SIZE];
@@ -54,7 +54,7 @@ NESTOR_INLINE bool nk_imagine(const NkUpdate *update, int source, NestorStream *
     const NkModelArgs *model = update->model;
     bool simulated = false;
     if (nk_leads()) {
-        NkScene scene = nk_outcome_scene(model, update->row, update->last);
+        NkBlockInputs scene = nk_outcome_scene(model, update->row, update->last);
         NkParameters parameters = nk_cloud_parameters(&model->problem, update->cloud, source);
         NkCall call = {nk_outcome_block(update->last), update->last, &scene, &parameters};
         simulated = nk_simulate(&call, stream, true, outcome->field, model->fault);
@@ -67,7 +67,7 @@ NESTOR_INLINE bool nk_imagine(const NkUpdate *update, int source, NestorStream *
 /* The mean realised information of outcomes that might have been; NaN after a fault. */
 NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
     const NkModelArgs *model = update->model;
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     int step = update->last;
     NestorStream stream = nk_world_stream(model, NK_FOR_REWARD, step, update->row);
     int *source = update->scratch->ancestor;

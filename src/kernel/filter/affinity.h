@@ -46,7 +46,7 @@ NK_COLD void nk_read_slowly(const NkCall *call, const double *given, const doubl
 /* In the linear fields and their noise. `given` is the state that a move gave, or else the data. */
 NK_COLD bool nk_require_marginal(NkFault *fault, const NkCall *call, const double *given) {
     NkReading at[NK_CORNERS];
-    double change[NK_AT_LEAST_ONE(2 * NK_MARGINALS)];
+    double change[NK_AT_MIN_ONE(2 * NK_MARGINALS)];
     for (int corner = 0; corner < NK_CORNERS; corner++) {
         for (int i = 0; i < NK_MARGINALS; i++) {
             double reach = 1 + fabs(call->scene->state[nk_marginal_place[i]]);
@@ -64,9 +64,9 @@ NK_COLD bool nk_require_marginal(NkFault *fault, const NkCall *call, const doubl
 }
 
 /* What is seen at a row, in the noise of the last move to it. */
-NK_COLD void nk_require_adapted(const NkSwarmArgs *args, const NkCall *move) {
+NK_COLD void nk_require_adapted(const NkFilterBatchArgs *args, const NkCall *move) {
     NkReading at[NK_CORNERS];
-    NkScene scene = nk_observing_scene(args, move->step);
+    NkBlockInputs scene = nk_observing_scene(args, move->step);
     NkCall look = {NK_OBSERVE, move->step, &scene, move->parameters};
     const double *seen = nk_data(&args->record, move->step);
     NkTrace trace;
@@ -79,12 +79,13 @@ NK_COLD void nk_require_adapted(const NkSwarmArgs *args, const NkCall *move) {
             return;
         scene = nk_with_state(&scene, trace.fields, 1, 0);
         nk_trace_data(&look, NULL, seen, &trace);
-        at[corner].log_rest = trace.report.flaw_line[NESTOR_INVALID_LAW] ? NAN : 0;
+        at[corner].log_rest = trace.report.flaw_line[NESTOR_INVALID_DISTRIBUTION] ? NAN : 0;
         for (int i = 0; i < NK_SEEN_SIZE; i++) {
-            NestorLaw law =
-                trace.site[i].line ? trace.site[i].law : nestor_law_normal(trace.fields[i], 0);
-            at[corner].gap[i] = nestor_finite(seen[i]) ? law.a : 0;
-            at[corner].sd[i] = nestor_finite(seen[i]) ? law.b : 0;
+            NestorDistribution distribution = trace.site[i].line
+                                                  ? trace.site[i].distribution
+                                                  : nestor_distribution_normal(trace.fields[i], 0);
+            at[corner].gap[i] = nestor_finite(seen[i]) ? distribution.a : 0;
+            at[corner].sd[i] = nestor_finite(seen[i]) ? distribution.b : 0;
         }
     }
     if (!nk_is_affine(at, seen, NK_SEEN_SIZE))

@@ -9,7 +9,7 @@
 #include "kernel/model/step_probe.h"
 
 NESTOR_INLINE bool nk_is_sound(const NkCall *call, const NkTrace *trace) {
-    bool sound = !trace->report.flaw_line[NESTOR_INVALID_LAW];
+    bool sound = !trace->report.flaw_line[NESTOR_INVALID_DISTRIBUTION];
     for (int i = 0; call->block != NK_OBSERVE && i < NK_STATE_SIZE; i++)
         sound &= nestor_finite(trace->fields[i]);
     return sound;
@@ -27,7 +27,7 @@ NESTOR_INLINE void nk_require_normal(NkFault *fault, const NkCall *call, const N
     nk_require_density(fault, call, trace);
     nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, trace);
     for (int i = 0; i < nk_field_count(call->block); i++)
-        if (trace->site[i].line && !nestor_is_normal(trace->site[i].law) &&
+        if (trace->site[i].line && !nestor_is_normal(trace->site[i].distribution) &&
             nk_record(fault, NK_FAULT_FLAW, call, trace, i))
             fault->flaw = NESTOR_NOT_NORMAL;
 }
@@ -38,7 +38,7 @@ NESTOR_INLINE bool nk_is_all_normal(const NkTrace *trace) {
     for (int flaw = NESTOR_USES_FACTOR; flaw < NESTOR_FLAW_COUNT; flaw++)
         normal &= !trace->report.flaw_line[flaw];
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
-        normal &= !trace->site[i].line || (nestor_is_normal(trace->site[i].law) &&
+        normal &= !trace->site[i].line || (nestor_is_normal(trace->site[i].distribution) &&
                                            nk_same(trace->site[i].value, trace->fields[i]));
     return normal;
 }
@@ -54,9 +54,9 @@ NESTOR_INLINE void nk_require_alike(NkFault *fault, NkFaultKind kind, const NkCa
 }
 
 typedef struct {
-    const NkSwarmArgs *args;
+    const NkFilterBatchArgs *args;
     NkParameters parameters[2];
-    NkScene scene[2];
+    NkBlockInputs scene[2];
     NestorStream stream;
     int traits;
 } NkAudit;
@@ -65,7 +65,7 @@ typedef struct {
 NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
     NkFault *fault = audit->args->fault;
     NestorStream stream = audit->stream;
-    NkScene scene = *call->scene;
+    NkBlockInputs scene = *call->scene;
     NkCall between = {call->block, call->step, &scene, call->parameters};
     NkTrace other;
     nk_lacks_flaw(fault + NK_CANNOT_SIMULATE, NESTOR_USES_FACTOR, call, own);
@@ -76,7 +76,7 @@ NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const
     for (int i = 0; i < NK_N; i++)
         scene.state[i] += scene.state[i] == floor(scene.state[i]) ? 1e-6 : 0;
     nk_trace(&between, &stream, NULL, &other);
-    int line = other.report.flaw_line[NESTOR_INVALID_LAW];
+    int line = other.report.flaw_line[NESTOR_INVALID_DISTRIBUTION];
     if (line && nk_record(fault + NK_CANNOT_BLEND, NK_FAULT_NEEDS_COUNTS, call, own, -1))
         fault[NK_CANNOT_BLEND].line = line;
 }
@@ -125,7 +125,8 @@ NESTOR_INLINE bool nk_same_outcome(const NkTrace *first, const NkTrace *second) 
     for (int i = 0; i < NK_STATE_SIZE; i++)
         same &= nk_same(first->fields[i], second->fields[i]) &&
                 first->site[i].line == second->site[i].line &&
-                (!first->site[i].line || nk_same_law(first->site[i].law, second->site[i].law));
+                (!first->site[i].line ||
+                 nk_same_distribution(first->site[i].distribution, second->site[i].distribution));
     return same;
 }
 
@@ -133,8 +134,8 @@ NESTOR_INLINE bool nk_same_outcome(const NkTrace *first, const NkTrace *second) 
  * is 0, if TRANSITION does not read it, or if it is a level that the last row holds too. Two equal
  * doses are not that. */
 NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call) {
-    const NkRecord *record = &audit->args->record;
-    NkScene scene = *call->scene;
+    const NkTimeSeries *record = &audit->args->record;
+    NkBlockInputs scene = *call->scene;
     NkCall other = {call->block, call->step - 1, &scene, call->parameters};
     NkTrace trace[2];
     for (; nk_is_tied(record, other.step); other.step--) {
@@ -167,11 +168,11 @@ NK_COLD void nk_audit_step(NkAudit *audit, const NkCall *call) {
 }
 
 NK_COLD void nk_audit_move(NkAudit *audit, int row, int substep, const double *seen) {
-    NkScene common = nk_row_scene(audit->args, row, substep);
+    NkBlockInputs common = nk_row_scene(audit->args, row, substep);
     NkTrace trace[2];
     NkCall call = {nk_moving_block(&audit->args->record, row), row, NULL, NULL};
     for (int which = 1; which >= 0; which--) {
-        NkScene *scene = &audit->scene[which];
+        NkBlockInputs *scene = &audit->scene[which];
         *scene = nk_with_state(&common, scene->state, 1, 0);
         for (int i = 0; substep == 0 && i < NK_STATE_SIZE; i++)
             scene->state[i] *= nk_kept(audit->args, row, i);
@@ -199,8 +200,8 @@ NK_COLD void nk_audit_move(NkAudit *audit, int row, int substep, const double *s
 
 NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
     NkFault *fault = audit->args->fault;
-    NkScene common = nk_observing_scene(audit->args, row);
-    NkScene scene = nk_with_state(&common, audit->scene[0].state, 1, 0);
+    NkBlockInputs common = nk_observing_scene(audit->args, row);
+    NkBlockInputs scene = nk_with_state(&common, audit->scene[0].state, 1, 0);
     NkCall call = {NK_OBSERVE, row, &scene, &audit->parameters[0]};
     NkCall other = {NK_OBSERVE, row, &scene, &audit->parameters[1]};
     const double *seen = nk_data(&audit->args->record, row);
@@ -233,7 +234,7 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
     nk_audit_simulation(audit, &call, &own);
 }
 
-NESTOR_INLINE void nk_swarm_audit(const NkSwarmArgs *args, int task) {
+NESTOR_INLINE void nk_filter_audit(const NkFilterBatchArgs *args, int task) {
     NkAudit audit = {args,
                      {nk_probe(args, task, 0), nk_probe(args, task, 1)},
                      {nk_empty_scene(), nk_empty_scene()},

@@ -7,7 +7,7 @@
 
 /* Sets picked[count] to independent picks, from the running sums in swarm->reach. The searches go
  * side by side, since each alone would wait on its loads. */
-NK_STAGE void nk_pick_each(const NkSwarm *swarm, uint64_t seed, int *picked, int count) {
+NK_STAGE void nk_pick_each(const NkParticleSet *swarm, uint64_t seed, int *picked, int count) {
     const double *reach = swarm->reach;
     double *target = swarm->spare;
     double total = reach[swarm->size - 1];
@@ -23,17 +23,17 @@ NK_STAGE void nk_pick_each(const NkSwarm *swarm, uint64_t seed, int *picked, int
     }
 }
 
-NESTOR_INLINE void nk_gather_states(const NkSwarm *swarm, const double *state, const int *index,
-                                    int count) {
+NESTOR_INLINE void nk_gather_states(const NkParticleSet *swarm, const double *state,
+                                    const int *index, int count) {
     for (int i = 0; i < NK_STATE_SIZE; i++)
         nk_gather_row(NK_ROW(swarm->gathered, i, swarm->size), NK_ROW(state, i, swarm->size), index,
                       count);
 }
 
 /* log f(each path's state at row + 1 | the particle `parent` at row) */
-NESTOR_INLINE void nk_score_parents(const NkSwarm *swarm, int row, const int *parent,
+NESTOR_INLINE void nk_score_parents(const NkParticleSet *swarm, int row, const int *parent,
                                     double *log_density) {
-    const NkSwarmArgs *args = swarm->args;
+    const NkFilterBatchArgs *args = swarm->args;
     NkPairs pairs = {swarm->gathered, nk_frame(args, swarm->index, row + 1).state, swarm->size,
                      args->paths};
     nk_gather_states(swarm, nk_frame(args, swarm->index, row).state, parent, args->paths);
@@ -43,7 +43,7 @@ NESTOR_INLINE void nk_score_parents(const NkSwarm *swarm, int row, const int *pa
 
 /* Metropolis steps from each path's own parent, with proposals by weight. They leave the backward
  * kernel invariant, at a cost that is linear in the particles (Bunch and Godsill, 2013). */
-NK_STAGE void nk_move_parents(const NkSwarm *swarm, int row) {
+NK_STAGE void nk_move_parents(const NkParticleSet *swarm, int row) {
     int count = swarm->args->paths;
     int *trial = swarm->ancestor + swarm->size;
     nk_score_parents(swarm, row, swarm->ancestor, swarm->fresh);
@@ -62,8 +62,8 @@ NK_STAGE void nk_move_parents(const NkSwarm *swarm, int row) {
 }
 
 /* Replaces the first particles of a row by the paths' states there, and by their parents. */
-NK_STAGE void nk_step_back(const NkSwarm *swarm, int row) {
-    const NkSwarmArgs *args = swarm->args;
+NK_STAGE void nk_step_back(const NkParticleSet *swarm, int row) {
+    const NkFilterBatchArgs *args = swarm->args;
     NkFrame frame = nk_frame(args, swarm->index, row);
     bool last = nk_ends_series(&args->record, row);
     if (last || args->moves > 0) {
@@ -92,7 +92,7 @@ NK_STAGE void nk_step_back(const NkSwarm *swarm, int row) {
 }
 
 /* The first path, with outcomes that it might have given. */
-NESTOR_INLINE void nk_keep_path(const NkSwarm *swarm, int row) {
+NESTOR_INLINE void nk_keep_path(const NkParticleSet *swarm, int row) {
     double *path = nk_path(swarm->args, swarm->index, row);
     for (int i = 0; nk_leads() && i < NK_STATE_SIZE; i++)
         path[i] = *NK_ROW(swarm->gathered, i, swarm->size);
@@ -101,8 +101,8 @@ NESTOR_INLINE void nk_keep_path(const NkSwarm *swarm, int row) {
 
 /* The ancestors at `row` of the particles `lag` rows on, or at the end of the series. The filter
  * must have come that far. */
-NK_STAGE void nk_sketch_lagged(const NkSwarm *swarm, int row) {
-    const NkSwarmArgs *args = swarm->args;
+NK_STAGE void nk_sketch_lagged(const NkParticleSet *swarm, int row) {
+    const NkFilterBatchArgs *args = swarm->args;
     int later = row;
     while (later < row + args->lag && !nk_ends_series(&args->record, later))
         later++;
@@ -121,8 +121,8 @@ NK_STAGE void nk_sketch_lagged(const NkSwarm *swarm, int row) {
 }
 
 /* Without a lag, the stretches must come from the last to the first. */
-NESTOR_INLINE void nk_swarm_retrace(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_swarm(args, index);
+NESTOR_INLINE void nk_backward_pass(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_swarm(args, index);
     for (int row = args->end - 1; row >= args->first && nk_is_alive(&swarm); row--) {
         if (args->lag > 0) {
             nk_sketch_lagged(&swarm, row);

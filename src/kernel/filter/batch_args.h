@@ -18,16 +18,16 @@ typedef struct {
     int first_knot, knots; /* its series' part of the covariates */
     bool restarts;         /* counters are zeroed on the way to it */
     bool blank;            /* OBSERVE has nothing to score */
-} NkRow;
+} NkTimePoint;
 
 /* All series, one after another. */
 typedef struct {
     int rows;
-    const NkRow *row;        /* [rows] */
+    const NkTimePoint *row;  /* [rows] */
     const double *seen;      /* [rows][seen fields] NaN where missing */
     const double *action;    /* [rows][action fields] the latest before the row's observation */
     const NkFieldRule *rule; /* [seen fields] */
-} NkRecord;
+} NkTimeSeries;
 
 typedef struct {
     double log_likelihood; /* of the rows so far; -inf once the swarm is lost */
@@ -35,7 +35,7 @@ typedef struct {
     double scale;          /* makes the weights sum to one */
     double lost_row;       /* that no particle explained */
     double invalid;        /* 1 if some particle met a NaN or an invalid law */
-} NkStanding;
+} NkFilterStatus;
 
 /* A sketch is what the host needs to summarise a swarm at one row. Its columns are the state's
  * fields and then the observation's. It holds these, then NK_MOMENTS for each column, then the
@@ -115,22 +115,22 @@ typedef struct {
 } NkIteration;
 
 /* Arrays by swarm start at this batch's first. The batch's rows are swarms. */
-typedef struct NkSwarmArgs {
+typedef struct NkFilterBatchArgs {
     NkModelArgs model;
-    NkRecord record;
+    NkTimeSeries record;
     int first, end; /* the stretch of rows. Row 0 starts afresh */
     int size;       /* particles in a swarm, a multiple of NK_VECTOR */
     bool strict;    /* a NaN stops the swarm. Otherwise its particle just loses its weight */
     NkResampling resampling;
     double threshold;
     const double *parameters; /* [swarms][probes][parameters] */
-    const NkCue *cue;         /* [swarms] names the random numbers */
+    const NkRandomKey *cue;   /* [swarms] names the random numbers */
     size_t length;
-    double *memory;       /* [swarms][length] the weights, the state's fields, and any more */
-    NkStanding *standing; /* [swarms] */
-    NkFault *fault;       /* [swarms], or for the audit [NK_FINDINGS] */
-    int *traits;          /* [1] for the audit */
-    NkFieldUse *use;      /* [seen fields] for the audit */
+    double *memory;           /* [swarms][length] the weights, the state's fields, and any more */
+    NkFilterStatus *standing; /* [swarms] */
+    NkFault *fault;           /* [swarms], or for the audit [NK_FINDINGS] */
+    int *traits;              /* [1] for the audit */
+    NkFieldUse *use;          /* [seen fields] for the audit */
     int teams;
     size_t scratch_length;
     double *scratch; /* [teams][scratch_length] */
@@ -141,11 +141,11 @@ typedef struct NkSwarmArgs {
     double *history; /* [swarms][depth][frame] the last rows, or NULL */
     int depth;
     size_t frame;
-    int lag;         /* if above 0, swarm_retrace is a fixed-lag smoother */
-    int paths;       /* that swarm_retrace draws; they replace the history's first particles */
+    int lag;         /* if above 0, backward_pass is a fixed-lag smoother */
+    int paths;       /* that backward_pass draws; they replace the history's first particles */
     int moves;       /* Metropolis steps for each path's parent; 0 follows the genealogy */
     double *path;    /* [swarms][rows][columns] the first of those, or NULL */
-    bool renews;     /* swarm_conditional draws new ancestors for that path */
+    bool renews;     /* conditional_filter draws new ancestors for that path */
     int probes;      /* parameter vectors for each swarm */
     double *density; /* [swarms][probes][paths] out */
 
@@ -156,21 +156,21 @@ typedef struct NkSwarmArgs {
     bool relinearises;    /* about the points that the last smoothing pass has left */
     double damping;       /* of those points' moves */
 
-    bool by_laws; /* an ensemble reads OBSERVE's laws, and does not simulate it */
-    int inner;    /* particles in a sampler that is nested in each particle */
+    bool by_distributions; /* an ensemble reads OBSERVE's laws, and does not simulate it */
+    int inner;             /* particles in a sampler that is nested in each particle */
 
     size_t memo_length;
     double *memo; /* [swarms][memo_length] between a kernel and the host; each method lays it out */
     NkGuidance guidance;
-    const struct NkSwarmArgs *partner; /* the swarms that these are coupled with */
+    const struct NkFilterBatchArgs *partner; /* the swarms that these are coupled with */
     NkIteration iteration;
-} NkSwarmArgs;
+} NkFilterBatchArgs;
 
 /* A swarm's first normals for each particle are made in pairs, ahead of the model's loop. */
-enum { NK_MOST_STOCKED = 64 };
+enum { NK_MAX_STOCKED = 64 };
 
 NESTOR_INLINE size_t nk_swarm_scratch_length(int fields, int unknowns, int size) {
-    return (size_t)(4 + fields + unknowns + (fields < NK_MOST_STOCKED ? fields : NK_MOST_STOCKED)) *
+    return (size_t)(4 + fields + unknowns + (fields < NK_MAX_STOCKED ? fields : NK_MAX_STOCKED)) *
                (size_t)size +
            NK_VECTOR;
 }
@@ -204,7 +204,7 @@ NESTOR_INLINE int nk_carried_rows(size_t length, int size) {
 typedef struct {
     int from, to; /* among this rank's swarms */
     int first, count;
-    NkCue cue;
+    NkRandomKey cue;
     size_t place;          /* of [carried rows][count] in the buffer */
     double log_likelihood; /* of the receiver afterwards */
 } NkTransfer;
@@ -214,10 +214,10 @@ typedef struct {
     int count;
     const NkTransfer *transfer; /* [count] */
     double *buffer;
-    int size, row; /* the rest are as in NkSwarmArgs, for all of this rank's swarms */
+    int size, row; /* the rest are as in NkFilterBatchArgs, for all of this rank's swarms */
     size_t length;
     double *memory;
-    NkStanding *standing;
+    NkFilterStatus *standing;
     NkFault *fault;
     int teams;
     size_t scratch_length;

@@ -5,7 +5,7 @@
 #include "kernel/filter/propagate.h"
 #include "kernel/filter/step_summary.h"
 
-NESTOR_INLINE void nk_even_weights(NkSwarm *swarm) {
+NESTOR_INLINE void nk_even_weights(NkParticleSet *swarm) {
     nk_fill(swarm->weight, 1, swarm->size);
     swarm->standing.scale = 1.0 / swarm->size;
     swarm->standing.ess = 1;
@@ -24,7 +24,7 @@ NESTOR_INLINE void nk_gather_row(double *out, const double *values, const int *i
 }
 
 /* Each particle takes all that its ancestor has. */
-NK_STAGE void nk_inherit_swarm(NkSwarm *swarm) {
+NK_STAGE void nk_inherit_swarm(NkParticleSet *swarm) {
     int size = swarm->size & -NK_VECTOR;
     for (double *own = swarm->state; own < swarm->weight + swarm->args->length; own += size) {
         nk_gather_row(swarm->spare, own, swarm->ancestor, size);
@@ -34,7 +34,7 @@ NK_STAGE void nk_inherit_swarm(NkSwarm *swarm) {
     nk_even_weights(swarm);
 }
 
-NK_STAGE void nk_choose_ancestors(const NkSwarm *swarm, int row) {
+NK_STAGE void nk_choose_ancestors(const NkParticleSet *swarm, int row) {
     int size = swarm->size;
     NestorStream stream = nk_swarm_stream(swarm, NK_FOR_RESAMPLING, row, 0);
     nk_scale_into(swarm->reach, swarm->weight, swarm->standing.scale, size);
@@ -55,7 +55,7 @@ NK_STAGE void nk_choose_ancestors(const NkSwarm *swarm, int row) {
 
 /* Multiplies the weights by exp(fresh). Single precision serves for the factors: they are relative
  * to the peak, and their error is far below the swarm's own. */
-NK_STAGE void nk_weigh(NkSwarm *swarm, int row, double peak) {
+NK_STAGE void nk_weigh(NkParticleSet *swarm, int row, double peak) {
     const double *fresh = swarm->fresh;
     double *weight = swarm->weight;
     double scale = swarm->standing.scale;
@@ -70,8 +70,8 @@ NK_STAGE void nk_weigh(NkSwarm *swarm, int row, double peak) {
         /* A particle without weight may be anywhere, NaN included. */
         float below = (float)(fresh[lane] - peak);
         double before = weight[lane] * scale;
-        double own = (before > NK_LEAST_WEIGHT ? before : 0) *
-                     nestor_exp_weight_float(below < 0 ? below : 0);
+        double own =
+            (before > NK_MIN_WEIGHT ? before : 0) * nestor_exp_weight_float(below < 0 ? below : 0);
         weight[lane] = own;
         total += own;
         squares += own * own;
@@ -82,8 +82,8 @@ NK_STAGE void nk_weigh(NkSwarm *swarm, int row, double peak) {
 }
 
 /* Returns whether the particles have new ancestors. A new series owes nothing to the last. */
-NESTOR_INLINE bool nk_renew(NkSwarm *swarm, int row, bool carries_parameters) {
-    const NkSwarmArgs *args = swarm->args;
+NESTOR_INLINE bool nk_renew(NkParticleSet *swarm, int row, bool carries_parameters) {
+    const NkFilterBatchArgs *args = swarm->args;
     if (row == 0 || (args->record.row[row].substeps == 0 && !carries_parameters)) {
         nk_even_weights(swarm);
         return false;
@@ -95,7 +95,7 @@ NESTOR_INLINE bool nk_renew(NkSwarm *swarm, int row, bool carries_parameters) {
     return true;
 }
 
-NK_STAGE void nk_remember(const NkSwarm *swarm, int row, bool resampled) {
+NK_STAGE void nk_remember(const NkParticleSet *swarm, int row, bool resampled) {
     NkFrame frame = nk_frame(swarm->args, swarm->index, row);
     const int *ancestor = swarm->ancestor;
     nk_scale_into(frame.weight, swarm->weight, swarm->standing.scale, swarm->size);
@@ -107,7 +107,7 @@ NK_STAGE void nk_remember(const NkSwarm *swarm, int row, bool resampled) {
                 swarm->size);
 }
 
-NESTOR_INLINE void nk_bootstrap_step(NkSwarm *swarm, int row) {
+NESTOR_INLINE void nk_bootstrap_step(NkParticleSet *swarm, int row) {
     bool resampled = nk_renew(swarm, row, false);
     nk_weigh(swarm, row, nk_carry(swarm, row, false));
     if (swarm->args->history)
@@ -115,8 +115,8 @@ NESTOR_INLINE void nk_bootstrap_step(NkSwarm *swarm, int row) {
 }
 
 /* What the host is told of a row, with these for the particles' states. */
-NESTOR_INLINE void nk_report_row(const NkSwarm *swarm, int row, const double *state) {
-    const NkSwarmArgs *args = swarm->args;
+NESTOR_INLINE void nk_report_row(const NkParticleSet *swarm, int row, const double *state) {
+    const NkFilterBatchArgs *args = swarm->args;
     if (args->sketch)
         nk_sketch_head(swarm, row);
     if (args->sketch && !args->history && nk_is_alive(swarm))
@@ -124,8 +124,8 @@ NESTOR_INLINE void nk_report_row(const NkSwarm *swarm, int row, const double *st
                   swarm->standing.ess > 0.4);
 }
 
-NESTOR_INLINE void nk_swarm_filter(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_bootstrap_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end; row++) {
         if (nk_is_alive(&swarm))
             nk_bootstrap_step(&swarm, row);

@@ -7,7 +7,7 @@
 
 /* Sets fresh[size] to the odds that each particle is the parent of the path's state at `row`, and
  * returns their sum. */
-NK_STAGE double nk_parent_odds(const NkSwarm *swarm, int row) {
+NK_STAGE double nk_parent_odds(const NkParticleSet *swarm, int row) {
     const double *path = nk_path(swarm->args, swarm->index, row);
     double *odds = swarm->fresh;
     NkPairs pairs = {swarm->state, swarm->gathered, swarm->size, swarm->size};
@@ -22,7 +22,7 @@ NK_STAGE double nk_parent_odds(const NkSwarm *swarm, int row) {
     double total = 0;
     NK_LANES_SUM (lane, swarm->size, total) {
         double weight = swarm->weight[lane] * swarm->standing.scale;
-        odds[lane] = (weight > NK_LEAST_WEIGHT ? weight : 0) *
+        odds[lane] = (weight > NK_MIN_WEIGHT ? weight : 0) *
                      nestor_exp_weight(nestor_min(odds[lane] - peak, 0));
         total += odds[lane];
     }
@@ -30,7 +30,7 @@ NK_STAGE double nk_parent_odds(const NkSwarm *swarm, int row) {
 }
 
 /* Ancestor sampling (Lindsten, Jordan and Schon, 2014). */
-NK_STAGE int nk_adoptive_parent(const NkSwarm *swarm, int row) {
+NK_STAGE int nk_adoptive_parent(const NkParticleSet *swarm, int row) {
     double total = nk_parent_odds(swarm, row);
     NestorStream stream = nk_swarm_stream(swarm, NK_FOR_WEIGHTS, row, 0);
     int picked = nk_pick(swarm->fresh, swarm->size, total * nestor_random_unit(&stream));
@@ -39,7 +39,7 @@ NK_STAGE int nk_adoptive_parent(const NkSwarm *swarm, int row) {
 }
 
 /* Multinomial, so that the others' parents are independent of the path's. */
-NK_STAGE void nk_resample_around_path(NkSwarm *swarm, int row) {
+NK_STAGE void nk_resample_around_path(NkParticleSet *swarm, int row) {
     int parent = swarm->args->renews ? nk_adoptive_parent(swarm, row) : 0;
     nk_copy(swarm->reach, swarm->weight, swarm->size);
     nk_accumulate(swarm->reach, swarm->size);
@@ -52,11 +52,12 @@ NK_STAGE void nk_resample_around_path(NkSwarm *swarm, int row) {
 
 /* Puts the path in place of the first particle, which has just been moved like the others, and
  * scores it. `before` is where it came from. */
-NK_STAGE double nk_impose_path(const NkSwarm *swarm, int row, const NkScene *before) {
-    const NkSwarmArgs *args = swarm->args;
+NK_STAGE double nk_impose_path(const NkParticleSet *swarm, int row, const NkBlockInputs *before) {
+    const NkFilterBatchArgs *args = swarm->args;
     const double *path = nk_path(args, swarm->index, row);
     if (nk_leads()) {
-        NkScene scene = NK_HAS_OBSERVE ? nk_observing_scene(args, row) : nk_row_scene(args, row, 0);
+        NkBlockInputs scene =
+            NK_HAS_OBSERVE ? nk_observing_scene(args, row) : nk_row_scene(args, row, 0);
         NkCall call = {NK_HAS_OBSERVE ? NK_OBSERVE : nk_moving_block(&args->record, row), row,
                        &scene, &swarm->parameters};
         NkTrace trace;
@@ -73,8 +74,8 @@ NK_STAGE double nk_impose_path(const NkSwarm *swarm, int row, const NkScene *bef
 }
 
 /* Moves, weighs and remembers. */
-NESTOR_INLINE void nk_carry_around_path(NkSwarm *swarm, int row, bool resampled) {
-    NkScene before = nk_empty_scene();
+NESTOR_INLINE void nk_carry_around_path(NkParticleSet *swarm, int row, bool resampled) {
+    NkBlockInputs before = nk_empty_scene();
     double own_weight = 0;
     if (nk_leads()) {
         before = nk_with_state(&before, swarm->state, swarm->size, 0);
@@ -88,8 +89,8 @@ NESTOR_INLINE void nk_carry_around_path(NkSwarm *swarm, int row, bool resampled)
     nk_remember(swarm, row, resampled);
 }
 
-NESTOR_INLINE void nk_swarm_conditional(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_conditional_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end && nk_is_alive(&swarm); row++) {
         bool opens = args->record.row[row].substeps == 0;
         bool resampled = !opens && swarm.standing.ess < 1 - 1e-9;

@@ -1,5 +1,5 @@
 /* What the host must know of the kernels in solo/: their rows, their memos and their working
- * space. Those kernels take NkSwarmArgs, and are for a team of one. */
+ * space. Those kernels take NkFilterBatchArgs, and are for a team of one. */
 #ifndef NK_FILTER_CPU_ONLY_ARGS_H
 #define NK_FILTER_CPU_ONLY_ARGS_H
 
@@ -14,10 +14,10 @@ NESTOR_INLINE size_t nk_twist_length(int fields) {
 }
 
 /* The most inner samplers that a nested filter has under way. */
-enum { NK_MOST_SLOTS = 128 };
+enum { NK_MAX_SLOTS = 128 };
 
 NESTOR_INLINE int nk_slots(int fields) {
-    return fields < NK_MOST_SLOTS ? fields : (int)NK_MOST_SLOTS;
+    return fields < NK_MAX_SLOTS ? fields : (int)NK_MAX_SLOTS;
 }
 
 /* For the three tables of who reads what, the inner particles, and a draft of each component. */

@@ -11,21 +11,21 @@ typedef struct {
     int stride, count;
 } NkPairs;
 
-NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkSwarmArgs *args,
+NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkFilterBatchArgs *args,
                                   const NkParameters *given_parameters, int row, NkPairs pairs,
                                   double *sum) {
     const NkParameters parameters = *given_parameters;
-    const NkScene common = nk_row_scene(args, row, 0);
-    double kept[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-    double forgiven[NK_AT_LEAST_ONE(NK_STATE_SIZE)]; /* NaN where data replace the model's value */
+    const NkBlockInputs common = nk_row_scene(args, row, 0);
+    double kept[NK_AT_MIN_ONE(NK_STATE_SIZE)];
+    double forgiven[NK_AT_MIN_ONE(NK_STATE_SIZE)]; /* NaN where data replace the model's value */
     for (int i = 0; i < NK_STATE_SIZE; i++) {
         kept[i] = nk_kept(args, row, i);
         forgiven[i] = !NK_HAS_OBSERVE && nestor_finite(nk_data(&args->record, row)[i]) ? NAN : 0;
     }
     NK_MODEL_LANES (lane, pairs.count) {
-        NkScene scene = nk_with_state(&common, pairs.before, pairs.stride, lane);
-        NkScene after = nk_with_state(&common, pairs.after, pairs.stride, lane);
-        double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+        NkBlockInputs scene = nk_with_state(&common, pairs.before, pairs.stride, lane);
+        NkBlockInputs after = nk_with_state(&common, pairs.after, pairs.stride, lane);
+        double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
             scene.state[i] *= kept[i];
@@ -40,21 +40,21 @@ NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkSwarmArgs *args,
 }
 
 /* Adds to sum[count]. At a row that opens a series, `before` is any finite state. */
-NK_HOT void nk_add_move_density(const NkSwarmArgs *args, const NkParameters *parameters, int row,
-                                NkPairs pairs, double *sum) {
+NK_HOT void nk_add_move_density(const NkFilterBatchArgs *args, const NkParameters *parameters,
+                                int row, NkPairs pairs, double *sum) {
     if (nk_moving_block(&args->record, row) == NK_INITIAL)
         nk_score_pairs(NK_INITIAL, args, parameters, row, pairs, sum);
     else
         nk_score_pairs(NK_TRANSITION, args, parameters, row, pairs, sum);
 }
 
-NK_HOT void nk_add_data_density(const NkSwarmArgs *args, const NkParameters *given_parameters,
+NK_HOT void nk_add_data_density(const NkFilterBatchArgs *args, const NkParameters *given_parameters,
                                 int row, NkPairs pairs, double *sum) {
     const NkParameters parameters = *given_parameters;
-    const NkScene common = nk_observing_scene(args, row);
+    const NkBlockInputs common = nk_observing_scene(args, row);
     const NkOutcome given = nk_given(&args->record, row);
     NK_MODEL_LANES (lane, pairs.count) {
-        NkScene scene = nk_with_state(&common, pairs.after, pairs.stride, lane);
+        NkBlockInputs scene = nk_with_state(&common, pairs.after, pairs.stride, lane);
         NkOutcome out;
         NestorContext context = nestor_context(NESTOR_CONDITION, NK_SEEN_SIZE, out.field,
                                                given.field, NULL, NULL, NULL, sum[lane]);
@@ -64,7 +64,7 @@ NK_HOT void nk_add_data_density(const NkSwarmArgs *args, const NkParameters *giv
 }
 
 /* log p(path, data) for each of a swarm's paths, under one probe. */
-NESTOR_INLINE void nk_swarm_density(const NkSwarmArgs *args, int task) {
+NESTOR_INLINE void nk_path_density(const NkFilterBatchArgs *args, int task) {
     int swarm = task / args->probes;
     NkParameters parameters = nk_probe(args, swarm, task % args->probes);
     double *sum = NK_ROW(args->density, task, args->paths);

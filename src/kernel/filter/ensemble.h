@@ -7,29 +7,30 @@
 #include "kernel/filter/listing.h"
 
 /* Sets the members' gaps and sds. fresh[size] gets the log Jacobian, or NaN after a bad number. */
-NESTOR_INLINE void nk_predict_lanes(const NkSwarm *swarm, int row, bool by_laws) {
+NESTOR_INLINE void nk_predict_lanes(const NkParticleSet *swarm, int row, bool by_distributions) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters parameters = swarm->parameters;
-    const NkScene common = nk_observing_scene(swarm->args, row);
+    const NkBlockInputs common = nk_observing_scene(swarm->args, row);
     const NkOutcome data = nk_given(&swarm->args->record, row);
     const uint64_t seed = nk_swarm_seed(swarm, NK_FOR_REWARD, row, 0);
     const double *state = swarm->state;
     double *gaps = nk_more(swarm, 0);
     double *fresh = swarm->fresh;
     NK_MODEL_LANES (lane, size) {
-        NkScene scene = nk_with_state(&common, state, size, lane);
+        NkBlockInputs scene = nk_with_state(&common, state, size, lane);
         NestorStream stream = nk_quick_stream(seed, lane);
         NkListing listing;
         NestorContext context = nestor_context(NESTOR_SIMULATE, NK_SEEN_SIZE, listing.field, NULL,
                                                NULL, &stream, NULL, 0);
-        if (by_laws)
+        if (by_distributions)
             nk_list(NK_OBSERVE, &scene, &parameters, data.field, NULL, &listing);
         else
             nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
-        double log_jacobian = by_laws ? listing.log_factor : 0;
+        double log_jacobian = by_distributions ? listing.log_factor : 0;
         NK_UNROLLED (i, NK_OBSERVATION_SIZE) {
             NkGap own = {data.field[i] - listing.field[i], 0, 0};
-            own = by_laws ? nk_gap(nk_listed_law(&listing, i), data.field[i]) : own;
+            own =
+                by_distributions ? nk_gap(nk_listed_distribution(&listing, i), data.field[i]) : own;
             bool seen = data.field[i] == data.field[i];
             double *gap = NK_ROW(gaps, i, size) + lane;
             *gap = seen ? own.gap : 0;
@@ -40,15 +41,15 @@ NESTOR_INLINE void nk_predict_lanes(const NkSwarm *swarm, int row, bool by_laws)
     }
 }
 
-NK_HOT void nk_predict_data(const NkSwarm *swarm, int row) {
-    if (swarm->args->by_laws)
+NK_HOT void nk_predict_data(const NkParticleSet *swarm, int row) {
+    if (swarm->args->by_distributions)
         nk_predict_lanes(swarm, row, true);
     else
         nk_predict_lanes(swarm, row, false);
 }
 
 /* False if some member has met a bad number, which is then explained. */
-NK_STAGE bool nk_screen_members(NkSwarm *swarm, int row) {
+NK_STAGE bool nk_screen_members(NkParticleSet *swarm, int row) {
     double bad = 0;
     NK_LANES_SUM (lane, swarm->size, bad) {
         bad += nestor_finite(swarm->fresh[lane]) ? 0 : 1;
@@ -58,7 +59,7 @@ NK_STAGE bool nk_screen_members(NkSwarm *swarm, int row) {
         int lane = 0;
         while (nestor_finite(swarm->fresh[lane]))
             lane++;
-        NkScene scene = nk_observing_scene(swarm->args, row);
+        NkBlockInputs scene = nk_observing_scene(swarm->args, row);
         scene = nk_with_state(&scene, swarm->state, swarm->size, lane);
         NkCall call = {NK_OBSERVE, row, &scene, &swarm->parameters};
         NestorStream stream = nk_quick_stream(nk_swarm_seed(swarm, NK_FOR_REWARD, row, 0), lane);
@@ -83,7 +84,7 @@ NESTOR_INLINE double nk_sum_of_products(const double *first, double first_mean,
 }
 
 /* The team shares out the sums, and not their terms. */
-NK_STAGE void nk_digest_members(const NkSwarm *swarm) {
+NK_STAGE void nk_digest_members(const NkParticleSet *swarm) {
     const int size = swarm->size & -NK_VECTOR;
     NkDigest digest = nk_digest(nk_memo(swarm->args, swarm->index), NK_N, NK_SEEN_SIZE);
     if (nk_leads())
@@ -99,8 +100,8 @@ NK_STAGE void nk_digest_members(const NkSwarm *swarm) {
         digest.squares[i] = nk_sum_of_products(own, digest.mean[i], own, digest.mean[i], size);
     }
     NK_SHARE (entry, NK_COLUMNS * NK_SEEN_SIZE) {
-        int i = entry / NK_AT_LEAST_ONE(NK_SEEN_SIZE);
-        int j = NK_N + entry % NK_AT_LEAST_ONE(NK_SEEN_SIZE);
+        int i = entry / NK_AT_MIN_ONE(NK_SEEN_SIZE);
+        int j = NK_N + entry % NK_AT_MIN_ONE(NK_SEEN_SIZE);
         digest.cross[entry] =
             nk_sum_of_products(NK_ROW(swarm->state, i, size), digest.mean[i],
                                NK_ROW(swarm->state, j, size), digest.mean[j], size);
@@ -108,8 +109,8 @@ NK_STAGE void nk_digest_members(const NkSwarm *swarm) {
 }
 
 /* With a memo, leaves its digest there. */
-NESTOR_INLINE void nk_ensemble_forecast(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_ensemble_forecast(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     int row = args->first;
     bool seen = !args->record.row[row].blank;
     nk_even_weights(&swarm);
@@ -125,10 +126,10 @@ NESTOR_INLINE void nk_ensemble_forecast(const NkSwarmArgs *args, int index) {
 
 /* Each gap gets the noise that it left out, as in the filter of Burgers, van Leeuwen and Evensen
  * (1998). */
-NK_STAGE void nk_apply_gain(const NkSwarm *swarm, int row, NkGain gain) {
+NK_STAGE void nk_apply_gain(const NkParticleSet *swarm, int row, NkGain gain) {
     const int size = swarm->size & -NK_VECTOR;
     const float *noise = swarm->stock;
-    for (int j = 0; swarm->args->by_laws && j < NK_SEEN_SIZE; j++) {
+    for (int j = 0; swarm->args->by_distributions && j < NK_SEEN_SIZE; j++) {
         double *gap = nk_more(swarm, j);
         const double *sd = nk_more(swarm, NK_SEEN_SIZE + j);
         nk_stock_normals(nk_swarm_seed(swarm, NK_FOR_PROPOSAL, row, j), swarm->stock, size);
@@ -154,8 +155,8 @@ NK_STAGE void nk_apply_gain(const NkSwarm *swarm, int row, NkGain gain) {
 }
 
 /* With a memo, applies the gain that is there. */
-NESTOR_INLINE void nk_ensemble_shift(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_swarm(args, index);
+NESTOR_INLINE void nk_ensemble_shift(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_swarm(args, index);
     if (args->memo && !args->record.row[args->first].blank) {
         NkGain gain = nk_gain(nk_memo(args, index), NK_N);
         nk_apply_gain(&swarm, args->first, gain);
@@ -168,13 +169,13 @@ NESTOR_INLINE void nk_ensemble_shift(const NkSwarmArgs *args, int index) {
 enum { NK_TRIALS = NK_VECTOR / 2 };
 
 /* columns[NK_COLUMNS] = what one move to `row` gives, and what OBSERVE does, from this state. */
-NESTOR_OUTLINE void nk_simulate_step(const NkSwarm *swarm, int row, const double *state, int trial,
-                                     double *columns) {
-    NkScene moving = nk_row_scene(swarm->args, row, 0);
-    NkScene seeing = nk_observing_scene(swarm->args, row);
+NESTOR_OUTLINE void nk_simulate_step(const NkParticleSet *swarm, int row, const double *state,
+                                     int trial, double *columns) {
+    NkBlockInputs moving = nk_row_scene(swarm->args, row, 0);
+    NkBlockInputs seeing = nk_observing_scene(swarm->args, row);
     NkTrace trace;
     for (int seen = 0; seen < 2; seen++) {
-        NkScene scene = nk_with_state(seen ? &seeing : &moving, state, 1, 0);
+        NkBlockInputs scene = nk_with_state(seen ? &seeing : &moving, state, 1, 0);
         NkCall call = {seen ? NK_OBSERVE : NK_TRANSITION, row, &scene, &swarm->parameters};
         NestorStream stream = nk_swarm_stream(swarm, NK_FOR_MOVES, row, trial);
         nk_trace(&call, &stream, NULL, &trace);
@@ -184,9 +185,9 @@ NESTOR_OUTLINE void nk_simulate_step(const NkSwarm *swarm, int row, const double
 }
 
 /* Adds what a field's normal noise does to the other fields, in a block that has only such. */
-NESTOR_OUTLINE void nk_probe_noise(const NkSwarm *swarm, NkBlock block, const double *state,
+NESTOR_OUTLINE void nk_probe_noise(const NkParticleSet *swarm, NkBlock block, const double *state,
                                    int field, double *response) {
-    NkScene scene = nk_row_scene(swarm->args, swarm->args->first, 0);
+    NkBlockInputs scene = nk_row_scene(swarm->args, swarm->args->first, 0);
     scene = block == NK_INITIAL ? scene : nk_with_state(&scene, state, 1, 0);
     NkCall call = {block, 0, &scene, &swarm->parameters};
     double noise[NK_WIDEST] = {0};
@@ -202,12 +203,12 @@ NESTOR_OUTLINE void nk_probe_noise(const NkSwarm *swarm, NkBlock block, const do
 }
 
 /* Each field in turn takes another member's value, with the same random numbers. */
-NESTOR_INLINE void nk_ensemble_probe(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_swarm(args, index);
+NESTOR_INLINE void nk_ensemble_probe(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_swarm(args, index);
     for (int trial = 0; trial < NK_TRIALS; trial++) {
         double state[NK_WIDEST];
-        double usual[NK_AT_LEAST_ONE(NK_COLUMNS)];
-        double changed[NK_AT_LEAST_ONE(NK_COLUMNS)];
+        double usual[NK_AT_MIN_ONE(NK_COLUMNS)];
+        double changed[NK_AT_MIN_ONE(NK_COLUMNS)];
         for (int i = 0; i < NK_N; i++)
             state[i] = NK_ROW(swarm.state, i, swarm.size)[trial];
         nk_simulate_step(&swarm, args->first, state, trial, usual);

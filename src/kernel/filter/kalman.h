@@ -11,11 +11,11 @@
 #include "kernel/filter/linearise.h"
 
 typedef struct {
-    const NkSwarmArgs *args;
+    const NkFilterBatchArgs *args;
     int swarm[NK_W]; /* whose filter each lane runs */
     NkLanes log_likelihood;
     NkNormal state;
-    NkLanes sd[NK_AT_LEAST_ONE(NK_N)]; /* of the state, when they were last needed */
+    NkLanes sd[NK_AT_MIN_ONE(NK_N)]; /* of the state, when they were last needed */
     NkJacobianColumn *move_jacobian, *observation_jacobian; /* [NK_N] */
     NkColumn *noise_jacobian; /* [noises] of a move, without its columns of zeros */
     int noises;
@@ -33,7 +33,7 @@ NESTOR_INLINE double *nk_linearisation_point(const NkKalman *kalman, int lane, i
 NESTOR_INLINE void nk_save_standing(const NkKalman *kalman, int lane, int row) {
     double value = kalman->log_likelihood[lane];
     bool invalid = kalman->probe.failed[lane] > 0 || !(value < INFINITY);
-    NkStanding standing = {invalid ? -INFINITY : value, 1, 1, (double)row, invalid ? 1.0 : 0.0};
+    NkFilterStatus standing = {invalid ? -INFINITY : value, 1, 1, (double)row, invalid ? 1.0 : 0.0};
     kalman->args->standing[kalman->swarm[lane]] = standing;
 }
 
@@ -85,7 +85,7 @@ NESTOR_INLINE bool nk_kalman_survives(NkKalman *kalman, int row) {
 }
 
 /* Takes the filters from `first` on. Returns whether any of them is alive. */
-NESTOR_OUTLINE bool nk_open_kalman(NkKalman *kalman, const NkSwarmArgs *args, int first,
+NESTOR_OUTLINE bool nk_open_kalman(NkKalman *kalman, const NkFilterBatchArgs *args, int first,
                                    bool afresh) {
     kalman->args = args;
     kalman->state.size = NK_N;
@@ -206,7 +206,7 @@ NESTOR_OUTLINE void nk_linearise_move(NkKalman *kalman, const NkResponse *centre
 }
 
 NESTOR_OUTLINE void nk_kalman_predict(NkKalman *kalman, int row, int substep) {
-    const NkSwarmArgs *args = kalman->args;
+    const NkFilterBatchArgs *args = kalman->args;
     NkProbe *probe = &kalman->probe;
     NkNormal *state = &kalman->state;
     NkResponse centre;
@@ -261,7 +261,7 @@ NESTOR_OUTLINE void nk_drop_rounding(const NkKalman *kalman, NkLanes *gradient, 
 
 /* After such an observation, the fields that it has fixed are known exactly. */
 NESTOR_OUTLINE void nk_clear_fixed_fields(NkKalman *kalman, const double *exact) {
-    NkLanes left[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes left[NK_AT_MIN_ONE(NK_N)];
     nk_marginal_sds(&kalman->state, left);
     for (int lane = 0; lane < NK_W; lane++)
         for (int i = 0; exact[lane] > 0 && i < NK_N; i++)
@@ -274,7 +274,7 @@ NESTOR_OUTLINE void nk_clear_fixed_fields(NkKalman *kalman, const double *exact)
  * innovation must be within `tolerance` of zero. */
 NESTOR_OUTLINE void nk_kalman_observe(NkKalman *kalman, NkLanes *gradient, const double *innovation,
                                       double *sd, const double *tolerance) {
-    NkLanes loading[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes loading[NK_AT_MIN_ONE(NK_N)];
     NkLanes exact;
     nk_project(&kalman->state, gradient, loading);
     NK_ACROSS (lane) {
@@ -297,7 +297,7 @@ NESTOR_OUTLINE void nk_kalman_observe(NkKalman *kalman, NkLanes *gradient, const
 
 /* A state that is seen replaces what the model gave, as it does in a particle. */
 NESTOR_INLINE void nk_kalman_see_state(NkKalman *kalman, const double *seen) {
-    NkLanes gradient[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes gradient[NK_AT_MIN_ONE(NK_N)];
     NkLanes innovation;
     NkLanes sd;
     NkLanes tolerance;
@@ -334,7 +334,7 @@ NESTOR_INLINE void nk_observation_gradient(const NkKalman *kalman, int field, Nk
 }
 
 NESTOR_INLINE void nk_kalman_see_field(NkKalman *kalman, NkResponse *centre, int i, double seen) {
-    NkLanes gradient[NK_AT_LEAST_ONE(NK_N)];
+    NkLanes gradient[NK_AT_MIN_ONE(NK_N)];
     NkLanes innovation;
     NkLanes tolerance;
     double logarithm = nk_any(centre->family[i]) && seen > 0 ? log(seen) : 0;
@@ -363,7 +363,7 @@ NESTOR_INLINE void nk_kalman_see_field(NkKalman *kalman, NkResponse *centre, int
 }
 
 NESTOR_OUTLINE void nk_kalman_update(NkKalman *kalman, int row) {
-    const NkSwarmArgs *args = kalman->args;
+    const NkFilterBatchArgs *args = kalman->args;
     const double *seen = nk_data(&args->record, row);
     NkProbe *probe = &kalman->probe;
     NkResponse centre;
@@ -446,7 +446,7 @@ NESTOR_OUTLINE void nk_kalman_sketch(NkKalman *kalman, int row) {
 
 /* Returns whether any filter is still alive. */
 NESTOR_INLINE bool nk_kalman_step(NkKalman *kalman, int row) {
-    const NkSwarmArgs *args = kalman->args;
+    const NkFilterBatchArgs *args = kalman->args;
     if (args->history)
         nk_augment(&kalman->state);
     for (int substep = 0; substep < nk_calls(&args->record, row); substep++) {
@@ -466,7 +466,7 @@ NESTOR_INLINE bool nk_kalman_step(NkKalman *kalman, int row) {
     return true;
 }
 
-NESTOR_INLINE void nk_kalman_filter(const NkSwarmArgs *args, int first) {
+NESTOR_INLINE void nk_kalman_filter(const NkFilterBatchArgs *args, int first) {
     NkKalman kalman;
     if (first % NK_W != 0)
         return;

@@ -40,7 +40,7 @@ NESTOR_INLINE void nk_make_standard(NkNormal *normal) {
 /* Each row's point of linearisation moves a share 1 - damping of the way to the smoothed mean. The
  * standing's `scale` becomes the furthest that one was from that mean, in sds. */
 NESTOR_INLINE void nk_move_points(NkKalman *kalman, int row) {
-    const NkSwarmArgs *args = kalman->args;
+    const NkFilterBatchArgs *args = kalman->args;
     nk_marginal_sds(&kalman->state, kalman->sd);
     for (int lane = 0; lane < NK_W; lane++) {
         if (!kalman->probe.fault[lane])
@@ -59,7 +59,7 @@ NESTOR_INLINE void nk_move_points(NkKalman *kalman, int row) {
 
 /* The blocks of rows must come from the last to the first. Between them, a filter's memory holds
  * the standardised state. */
-NESTOR_INLINE void nk_kalman_smooth(const NkSwarmArgs *args, int first) {
+NESTOR_INLINE void nk_kalman_smooth(const NkFilterBatchArgs *args, int first) {
     NkKalman kalman;
     if (first % NK_W != 0 || !nk_open_kalman(&kalman, args, first, false))
         return;
@@ -82,8 +82,8 @@ NESTOR_INLINE void nk_kalman_smooth(const NkSwarmArgs *args, int first) {
 }
 
 /* Draws a filter's path over the whole record, with outcomes that it might have given. */
-NESTOR_INLINE void nk_kalman_draw(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_swarm(args, index);
+NESTOR_INLINE void nk_kalman_draw(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_swarm(args, index);
     double value[NK_TALL] = {0};
     double normal[NK_TALL];
     for (int row = args->record.rows - 1; row >= 0 && nk_is_alive(&swarm); row--) {

@@ -7,7 +7,7 @@
 
 /* GCC cannot vectorise some conditions that are the same in every lane, such as `t > 3 && t < 7`.
  * So if it fails, the model is compiled again with what it is told disguised as differing. */
-NESTOR_INLINE void nk_disguise(NkScene *scene, double finite) {
+NESTOR_INLINE void nk_disguise(NkBlockInputs *scene, double finite) {
 #ifdef NK_DISGUISED
     scene->time += 0 * finite;
 #pragma GCC unroll 64
@@ -27,7 +27,7 @@ typedef struct {
     int row;
     bool conditioned; /* it gives a state that is seen */
     uint64_t seed;
-    NkScene scene;
+    NkBlockInputs scene;
 } NkMove;
 
 NESTOR_INLINE NkParameters nk_lane_parameters(const NkParameters *shared, bool varied,
@@ -56,11 +56,11 @@ NESTOR_INLINE double nk_settle_state(double *next, bool conditioned, const doubl
 
 /* Sets fresh[size]. A particle that meets a NaN, or whose draw is given up on, gets a NaN there and
  * keeps its old state. Returns whether all of fresh is 0. */
-NESTOR_INLINE bool nk_move_lanes(const NkSwarm *swarm, const NkMove *move, NkBlock block,
+NESTOR_INLINE bool nk_move_lanes(const NkParticleSet *swarm, const NkMove *move, NkBlock block,
                                  bool conditioned, bool varied) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters shared = swarm->parameters;
-    NkScene common = move->scene;
+    NkBlockInputs common = move->scene;
     common.tied = 0; /* nk_move_swarm has seen to ties, and a constant keeps the loop free of it */
     const NkOutcome given = nk_given(&swarm->args->record, move->row);
     const uint64_t seed = move->seed;
@@ -72,11 +72,11 @@ NESTOR_INLINE bool nk_move_lanes(const NkSwarm *swarm, const NkMove *move, NkBlo
     double *fresh = swarm->fresh;
     NK_MODEL_LANES (lane, size) {
         NkParameters parameters = nk_lane_parameters(&shared, varied, value, size, lane);
-        NkScene scene = nk_with_state(&common, state, size, lane);
+        NkBlockInputs scene = nk_with_state(&common, state, size, lane);
         nk_disguise(&scene, weight[lane]);
         NestorStream stream = nk_move_stream(seed, stock, size, lane);
         stream.hasty = NK_SIMD_WIDTH > 1;
-        double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+        double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
         NestorContext context =
             nestor_context(conditioned ? NESTOR_CONDITION : NESTOR_SIMULATE, NK_STATE_SIZE, next,
                            given.field, NULL, &stream, NULL, 0);
@@ -92,10 +92,10 @@ NESTOR_INLINE bool nk_move_lanes(const NkSwarm *swarm, const NkMove *move, NkBlo
     return nk_team_sum(any << 1 != 0) == 0;
 }
 
-NESTOR_INLINE void nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) {
+NESTOR_INLINE void nk_observe_lanes(const NkParticleSet *swarm, int row, bool varied) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters shared = swarm->parameters;
-    const NkScene common = nk_observing_scene(swarm->args, row);
+    const NkBlockInputs common = nk_observing_scene(swarm->args, row);
     const NkOutcome given = nk_given(&swarm->args->record, row);
     const double *value = swarm->value;
     const double *weight = swarm->weight;
@@ -106,7 +106,7 @@ NESTOR_INLINE void nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) 
     double *fresh = swarm->fresh;
     NK_MODEL_LANES (lane, size) {
         NkParameters parameters = nk_lane_parameters(&shared, varied, value, size, lane);
-        NkScene scene = nk_with_state(&common, state, size, lane);
+        NkBlockInputs scene = nk_with_state(&common, state, size, lane);
         nk_disguise(&scene, weight[lane]);
         NkOutcome out;
         double put_off[3] = {0, 0, 1};
@@ -131,7 +131,7 @@ NESTOR_INLINE void nk_observe_lanes(const NkSwarm *swarm, int row, bool varied) 
     }
 }
 
-NESTOR_INLINE bool nk_move_by_block(const NkSwarm *swarm, const NkMove *move, bool varied) {
+NESTOR_INLINE bool nk_move_by_block(const NkParticleSet *swarm, const NkMove *move, bool varied) {
     bool initial = move->block == NK_INITIAL;
     if (!NK_HAS_OBSERVE && move->conditioned)
         return initial ? nk_move_lanes(swarm, move, NK_INITIAL, true, varied)
@@ -141,19 +141,19 @@ NESTOR_INLINE bool nk_move_by_block(const NkSwarm *swarm, const NkMove *move, bo
 }
 
 /* These are compiled only where they are used. */
-NK_HOT bool nk_move_alike(const NkSwarm *swarm, const NkMove *move) {
+NK_HOT bool nk_move_alike(const NkParticleSet *swarm, const NkMove *move) {
     return nk_move_by_block(swarm, move, false);
 }
 
-NK_HOT bool nk_move_varied(const NkSwarm *swarm, const NkMove *move) {
+NK_HOT bool nk_move_varied(const NkParticleSet *swarm, const NkMove *move) {
     return nk_move_by_block(swarm, move, true);
 }
 
-NK_HOT void nk_observe_alike(const NkSwarm *swarm, int row) {
+NK_HOT void nk_observe_alike(const NkParticleSet *swarm, int row) {
     nk_observe_lanes(swarm, row, false);
 }
 
-NK_HOT void nk_observe_varied(const NkSwarm *swarm, int row) {
+NK_HOT void nk_observe_varied(const NkParticleSet *swarm, int row) {
     nk_observe_lanes(swarm, row, true);
 }
 

@@ -10,8 +10,8 @@
 typedef struct {
     NkBlock block;
     int row;
-    NkScene scene; /* but for the state */
-    NkLanes parameters[NK_AT_LEAST_ONE(NK_PARAMS_SIZE)];
+    NkBlockInputs scene; /* but for the state */
+    NkLanes parameters[NK_AT_MIN_ONE(NK_PARAMS_SIZE)];
     NkLanes input[NK_N + NK_WIDEST]; /* the state, and then each field's standard normal */
     NkLanes data[NK_WIDEST]; /* for OBSERVE, whose fields take these where the noise is NaN */
     bool watched;            /* a bad number fails its lane */
@@ -31,12 +31,12 @@ typedef NkLanes NkJacobianColumn[NK_WIDEST];
 /* One lane of a probe. */
 typedef struct {
     NkParameters parameters;
-    NkScene scene;
+    NkBlockInputs scene;
     double noise[NK_WIDEST], data[NK_WIDEST];
 } NkProbeLane;
 
-NESTOR_INLINE NkProbeLane nk_probe_lane(const NkProbe *probe, NkBlock block, const NkScene *scene,
-                                        int lane) {
+NESTOR_INLINE NkProbeLane nk_probe_lane(const NkProbe *probe, NkBlock block,
+                                        const NkBlockInputs *scene, int lane) {
     NkProbeLane own;
     own.scene = nk_with_state(scene, probe->input[0], NK_W, lane);
 #pragma GCC unroll 256
@@ -50,7 +50,7 @@ NESTOR_INLINE NkProbeLane nk_probe_lane(const NkProbe *probe, NkBlock block, con
 }
 
 NESTOR_INLINE void nk_move_in_lanes(const NkProbe *probe, NkBlock block, NkResponse *response) {
-    const NkScene scene = probe->scene;
+    const NkBlockInputs scene = probe->scene;
     NK_MODEL_LANES (lane, NK_W) {
         NkProbeLane own = nk_probe_lane(probe, block, &scene, lane);
         double next[NK_WIDEST];
@@ -65,17 +65,17 @@ NESTOR_INLINE void nk_move_in_lanes(const NkProbe *probe, NkBlock block, NkRespo
 }
 
 NESTOR_INLINE void nk_observe_in_lanes(const NkProbe *probe, NkResponse *response) {
-    const NkScene scene = probe->scene;
+    const NkBlockInputs scene = probe->scene;
     NK_MODEL_LANES (lane, NK_W) {
         NkProbeLane own = nk_probe_lane(probe, NK_OBSERVE, &scene, lane);
         NkListing listing;
         nk_list(NK_OBSERVE, &own.scene, &own.parameters, own.data, own.noise, &listing);
         response->log_factor[lane] = listing.log_factor;
         NK_UNROLLED (i, NK_OBSERVATION_SIZE) {
-            NestorLaw law = nk_listed_law(&listing, i);
-            response->mean[i][lane] = law.a;
-            response->sd[i][lane] = law.b;
-            response->family[i][lane] = law.family;
+            NestorDistribution distribution = nk_listed_distribution(&listing, i);
+            response->mean[i][lane] = distribution.a;
+            response->sd[i][lane] = distribution.b;
+            response->family[i][lane] = distribution.family;
         }
     }
 }
@@ -104,17 +104,17 @@ NK_COLD void nk_fail_lane(NkProbe *probe, int lane, NkFaultKind kind, int field)
     else
         nk_trace_noise(&call, own.noise, &trace);
     for (int i = 0; i < nk_field_count(call.block); i++)
-        if (trace.site[i].line && !nestor_is_normal(trace.site[i].law))
+        if (trace.site[i].line && !nestor_is_normal(trace.site[i].distribution))
             trace.report.flaw_line[NESTOR_NOT_NORMAL] = trace.site[i].line;
     /* A model that is not linear is told of a field only if the cause is that it is lognormal. */
     if (kind == NK_FAULT_NOT_LINEAR && (call.block == NK_OBSERVE || !trace.site[field].line ||
-                                        trace.site[field].law.family != NESTOR_LOGNORMAL))
+                                        trace.site[field].distribution.family != NESTOR_LOGNORMAL))
         field = -1;
     if (nk_samples_fields_once(fault, &call, &trace) &&
         nk_lacks_flaw(fault, NESTOR_USES_FACTOR, &call, &trace) &&
         nk_samples_data(fault, &call, &trace) &&
         nk_lacks_flaw(fault, NESTOR_NOT_NORMAL, &call, &trace) &&
-        nk_lacks_flaw(fault, NESTOR_INVALID_LAW, &call, &trace))
+        nk_lacks_flaw(fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace))
         nk_record(fault, kind, &call, &trace, field);
 }
 

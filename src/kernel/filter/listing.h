@@ -26,8 +26,9 @@ typedef struct {
 } NkListing;
 
 /* `noise` may be NULL. See nestor_list. */
-NESTOR_INLINE void nk_list(NkBlock block, const NkScene *scene, const NkParameters *parameters,
-                           const double *given, double *noise, NkListing *listing) {
+NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *scene,
+                           const NkParameters *parameters, const double *given, double *noise,
+                           NkListing *listing) {
     NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0};
     NK_UNROLLED (i, nk_field_count(block)) {
         listing->site[i].line = 0;
@@ -39,12 +40,13 @@ NESTOR_INLINE void nk_list(NkBlock block, const NkScene *scene, const NkParamete
 }
 
 /* A field that is only assigned has a law with no spread. */
-NESTOR_INLINE NestorLaw nk_listed_law(const NkListing *listing, int field) {
+NESTOR_INLINE NestorDistribution nk_listed_distribution(const NkListing *listing, int field) {
     const NestorSite *site = &listing->site[field];
     bool sampled = site->line != 0;
-    return nestor_law(sampled ? site->law.family : NESTOR_NORMAL,
-                      sampled ? site->law.a : listing->field[field], sampled ? site->law.b : 0,
-                      sampled ? site->law.c : 0);
+    return nestor_distribution(sampled ? site->distribution.family : NESTOR_NORMAL,
+                               sampled ? site->distribution.a : listing->field[field],
+                               sampled ? site->distribution.b : 0,
+                               sampled ? site->distribution.c : 0);
 }
 
 /* The data, disguised as differing by lane, for the reason that nk_disguise gives. */
@@ -60,16 +62,17 @@ typedef struct {
     double gap, sd, log_rest;
 } NkGap;
 
-NESTOR_INLINE NkGap nk_gap(NestorLaw law, double value) {
-    double own = law.family == NESTOR_LOGNORMAL ? log(value) : value;
-    bool normal = nestor_is_normal(law);
+NESTOR_INLINE NkGap nk_gap(NestorDistribution distribution, double value) {
+    double own = distribution.family == NESTOR_LOGNORMAL ? log(value) : value;
+    bool normal = nestor_is_normal(distribution);
     bool usable = nestor_both(normal, nestor_finite(own));
-    law.b += 0 * (usable ? own : 0); /* see nk_lane_data */
-    double log_rest = !normal                       ? nestor_log_density(law, value)
-                      : law.family == NESTOR_NORMAL ? 0
-                                                    : nestor_only_if(value > 0, -own);
-    NkGap gap = {usable ? own - law.a : 0,
-                 usable ? (nestor_law_valid(law) ? law.b : NAN) : INFINITY,
+    distribution.b += 0 * (usable ? own : 0); /* see nk_lane_data */
+    double log_rest = !normal ? nestor_log_density(distribution, value)
+                      : distribution.family == NESTOR_NORMAL ? 0
+                                                             : nestor_only_if(value > 0, -own);
+    NkGap gap = {usable ? own - distribution.a : 0,
+                 usable ? (nestor_distribution_valid(distribution) ? distribution.b : NAN)
+                        : INFINITY,
                  value == value ? log_rest : 0};
     return gap;
 }
@@ -82,14 +85,14 @@ NESTOR_INLINE double nk_log_mixture(double share, double log_ratio) {
 }
 
 /* The state that a move makes of this noise. */
-NESTOR_INLINE void nk_drive(NkBlock block, const NkScene *scene, const NkParameters *parameters,
-                            const double *noise, double *next) {
+NESTOR_INLINE void nk_drive(NkBlock block, const NkBlockInputs *scene,
+                            const NkParameters *parameters, const double *noise, double *next) {
     NestorContext context = nestor_context(NESTOR_DRIVE, NK_N, next, noise, NULL, NULL, NULL, 0);
     nk_call_block(block, &context, scene, parameters);
 }
 
 /* The state's fields that are said to be linear. */
-static const int nk_marginal_place[NK_AT_LEAST_ONE(NK_MARGINALS)] = {NK_MARGINAL_PLACES};
+static const int nk_marginal_place[NK_AT_MIN_ONE(NK_MARGINALS)] = {NK_MARGINAL_PLACES};
 
 NESTOR_INLINE bool nk_is_marginal(int field) {
     bool found = false;
@@ -106,7 +109,7 @@ typedef struct {
 } NkReading;
 
 /* change[2][NK_MARGINALS] is added to the linear fields, and then is their noise. */
-NESTOR_INLINE void nk_read(NkBlock block, NkScene scene, const NkParameters *parameters,
+NESTOR_INLINE void nk_read(NkBlock block, NkBlockInputs scene, const NkParameters *parameters,
                            const double *given, const double *change, NkReading *reading) {
     double noise[NK_WIDEST];
     NkListing listing;
@@ -121,7 +124,7 @@ NESTOR_INLINE void nk_read(NkBlock block, NkScene scene, const NkParameters *par
     reading->log_rest = listing.log_factor;
     NK_UNROLLED (i, nk_field_count(block)) {
         bool driven = block != NK_OBSERVE && nk_is_marginal(i);
-        NkGap own = nk_gap(nk_listed_law(&listing, i), given[i]);
+        NkGap own = nk_gap(nk_listed_distribution(&listing, i), given[i]);
         reading->gap[i] = driven ? listing.field[i] : own.gap;
         reading->sd[i] = driven ? INFINITY : own.sd;
         reading->log_rest += driven ? 0 : own.log_rest;

@@ -7,17 +7,17 @@
 
 enum {
     NK_N = NK_STATE_SIZE,
-    NK_WIDEST = NK_AT_LEAST_ONE(NK_MOST_FIELDS),
+    NK_WIDEST = NK_AT_MIN_ONE(NK_MAX_FIELDS),
     NK_COLUMNS = NK_STATE_SIZE + NK_OBSERVATION_SIZE,
-    NK_STOCKED = NK_STATE_SIZE < NK_MOST_STOCKED ? NK_STATE_SIZE : (int)NK_MOST_STOCKED
+    NK_STOCKED = NK_STATE_SIZE < NK_MAX_STOCKED ? NK_STATE_SIZE : (int)NK_MAX_STOCKED
 };
 
 typedef struct {
-    const NkSwarmArgs *args;
+    const NkFilterBatchArgs *args;
     int index, size;
     double *weight; /* [size] */
     double *state;  /* [state fields][size], and then any more rows that move with the particles */
-    NkStanding standing;
+    NkFilterStatus standing;
     NkFault *fault;
     NkParameters parameters;
     /* Working space, each [size] unless it says otherwise. */
@@ -27,9 +27,9 @@ typedef struct {
     double *gathered; /* [state fields][size] */
     double *value;    /* [unknowns][size] where they differ by particle */
     float *stock;     /* [NK_STOCKED][size] */
-} NkSwarm;
+} NkParticleSet;
 
-NESTOR_INLINE NkParameters nk_probe(const NkSwarmArgs *args, int swarm, int probe) {
+NESTOR_INLINE NkParameters nk_probe(const NkFilterBatchArgs *args, int swarm, int probe) {
     const double *own = NK_ROW(
         args->parameters, (size_t)swarm * (size_t)args->probes + (size_t)probe, NK_PARAMS_SIZE);
     NkParameters parameters = {{0}};
@@ -38,36 +38,36 @@ NESTOR_INLINE NkParameters nk_probe(const NkSwarmArgs *args, int swarm, int prob
     return parameters;
 }
 
-NESTOR_INLINE NkSwarm nk_swarm(const NkSwarmArgs *args, int index) {
+NESTOR_INLINE NkParticleSet nk_swarm(const NkFilterBatchArgs *args, int index) {
     int size = args->size;
     double *memory = NK_ROW(args->memory, index, args->length);
     double *scratch = NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
     double *gathered = NK_ROW(scratch, 4, size) + NK_VECTOR;
     double *value = NK_ROW(gathered, NK_STATE_SIZE, size);
-    NkSwarm swarm = {args,
-                     index,
-                     size,
-                     memory,
-                     memory + size,
-                     args->standing[index],
-                     args->fault + index,
-                     nk_probe(args, index, 0),
-                     scratch,
-                     scratch + size,
-                     NK_ROW(scratch, 2, size),
-                     (int *)NK_ROW(scratch, 3, size),
-                     gathered,
-                     value,
-                     (float *)NK_ROW(value, NK_UNKNOWNS, size)};
+    NkParticleSet swarm = {args,
+                           index,
+                           size,
+                           memory,
+                           memory + size,
+                           args->standing[index],
+                           args->fault + index,
+                           nk_probe(args, index, 0),
+                           scratch,
+                           scratch + size,
+                           NK_ROW(scratch, 2, size),
+                           (int *)NK_ROW(scratch, 3, size),
+                           gathered,
+                           value,
+                           (float *)NK_ROW(value, NK_UNKNOWNS, size)};
     nk_sync();
     return swarm;
 }
 
 /* For a kernel that goes forward. */
-NESTOR_INLINE NkSwarm nk_open_swarm(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_swarm(args, index);
+NESTOR_INLINE NkParticleSet nk_open_swarm(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_swarm(args, index);
     if (args->first == 0) {
-        NkStanding start = {0, 1, 1, 0, 0};
+        NkFilterStatus start = {0, 1, 1, 0, 0};
         swarm.standing = start;
         if (nk_leads())
             swarm.fault->kind = NK_NO_FAULT;
@@ -75,30 +75,30 @@ NESTOR_INLINE NkSwarm nk_open_swarm(const NkSwarmArgs *args, int index) {
     return swarm;
 }
 
-NESTOR_INLINE void nk_close_swarm(const NkSwarm *swarm) {
+NESTOR_INLINE void nk_close_swarm(const NkParticleSet *swarm) {
     if (nk_leads())
         swarm->args->standing[swarm->index] = swarm->standing;
 }
 
-NESTOR_INLINE bool nk_is_alive(const NkSwarm *swarm) {
+NESTOR_INLINE bool nk_is_alive(const NkParticleSet *swarm) {
     return swarm->standing.log_likelihood > -INFINITY;
 }
 
-NESTOR_INLINE NestorStream nk_cued_stream(uint32_t seed, NkCue cue, NkPurpose purpose, int row,
-                                          int substep) {
+NESTOR_INLINE NestorStream nk_cued_stream(uint32_t seed, NkRandomKey cue, NkPurpose purpose,
+                                          int row, int substep) {
     NestorRandomBlock counter = {0, (uint32_t)cue.particle, (uint32_t)row,
                                  (uint32_t)NK_INFERRING << 29 | (uint32_t)purpose << 24 |
                                      (uint32_t)substep};
     return nestor_stream(seed, cue.round, counter);
 }
 
-NESTOR_INLINE NestorStream nk_swarm_stream(const NkSwarm *swarm, NkPurpose purpose, int row,
+NESTOR_INLINE NestorStream nk_swarm_stream(const NkParticleSet *swarm, NkPurpose purpose, int row,
                                            int substep) {
     return nk_cued_stream(swarm->args->model.batch.seed, swarm->args->cue[swarm->index], purpose,
                           row, substep);
 }
 
-NESTOR_INLINE uint64_t nk_swarm_seed(const NkSwarm *swarm, NkPurpose purpose, int row,
+NESTOR_INLINE uint64_t nk_swarm_seed(const NkParticleSet *swarm, NkPurpose purpose, int row,
                                      int substep) {
     NestorStream stream = nk_swarm_stream(swarm, purpose, row, substep);
     return nestor_random_seed(&stream);
@@ -130,32 +130,32 @@ NESTOR_OUTLINE void nk_stock_normals(uint64_t seed, float *stock, int count) {
     nk_sync();
 }
 
-NESTOR_INLINE const double *nk_data(const NkRecord *record, int row) {
+NESTOR_INLINE const double *nk_data(const NkTimeSeries *record, int row) {
     return NK_ROW(record->seen, row, NK_SEEN_SIZE);
 }
 
-NESTOR_INLINE NkBlock nk_moving_block(const NkRecord *record, int row) {
+NESTOR_INLINE NkBlock nk_moving_block(const NkTimeSeries *record, int row) {
     return record->row[row].substeps == 0 ? NK_INITIAL : NK_TRANSITION;
 }
 
-NESTOR_INLINE bool nk_ends_series(const NkRecord *record, int row) {
+NESTOR_INLINE bool nk_ends_series(const NkTimeSeries *record, int row) {
     return row + 1 == record->rows || record->row[row + 1].substeps == 0;
 }
 
-NESTOR_INLINE bool nk_is_tied(const NkRecord *record, int row) {
+NESTOR_INLINE bool nk_is_tied(const NkTimeSeries *record, int row) {
     return NK_TIED_TIMES && record->row[row].substeps > 0 && record->row[row].dt == 0;
 }
 
 /* How many calls of INITIAL or TRANSITION lead to a row. */
-NESTOR_INLINE int nk_calls(const NkRecord *record, int row) {
+NESTOR_INLINE int nk_calls(const NkTimeSeries *record, int row) {
     return NK_STATE_SIZE == 0 ? 0 : record->row[row].substeps == 0 ? 1 : record->row[row].substeps;
 }
 
 /* What a transition's scene has apart from the state. With `substep` at the row's number of them,
  * it is the scene at the row itself. */
-NESTOR_INLINE NkScene nk_row_scene(const NkSwarmArgs *args, int row, int substep) {
-    NkRow own = args->record.row[row];
-    NkScene scene = nk_empty_scene();
+NESTOR_INLINE NkBlockInputs nk_row_scene(const NkFilterBatchArgs *args, int row, int substep) {
+    NkTimePoint own = args->record.row[row];
+    NkBlockInputs scene = nk_empty_scene();
     scene.dt = own.dt;
     scene.tied = nk_is_tied(&args->record, row);
     scene.rule = args->record.rule;
@@ -180,26 +180,26 @@ NESTOR_INLINE NkScene nk_row_scene(const NkSwarmArgs *args, int row, int substep
     return scene;
 }
 
-NESTOR_INLINE NkScene nk_observing_scene(const NkSwarmArgs *args, int row) {
+NESTOR_INLINE NkBlockInputs nk_observing_scene(const NkFilterBatchArgs *args, int row) {
     return nk_row_scene(args, row, args->record.row[row].substeps);
 }
 
 /* 0 for a field that starts the way to a row from zero, and otherwise 1. */
-NESTOR_INLINE double nk_kept(const NkSwarmArgs *args, int row, int field) {
-    NkRow own = args->record.row[row];
+NESTOR_INLINE double nk_kept(const NkFilterBatchArgs *args, int row, int field) {
+    NkTimePoint own = args->record.row[row];
     return own.substeps == 0 ? 0 : own.restarts ? args->model.problem.kept[field] : 1;
 }
 
-NESTOR_INLINE NkScene nk_with_state(const NkScene *shared, const double *state, int stride,
-                                    int lane) {
-    NkScene scene = *shared;
+NESTOR_INLINE NkBlockInputs nk_with_state(const NkBlockInputs *shared, const double *state,
+                                          int stride, int lane) {
+    NkBlockInputs scene = *shared;
 #pragma GCC unroll 64
     for (int i = 0; i < NK_STATE_SIZE; i++)
         scene.state[i] = NK_ROW(state, i, stride)[lane];
     return scene;
 }
 
-NESTOR_INLINE NkOutcome nk_given(const NkRecord *record, int row) {
+NESTOR_INLINE NkOutcome nk_given(const NkTimeSeries *record, int row) {
     NkOutcome given = {{0}};
     for (int i = 0; i < NK_SEEN_SIZE; i++)
         given.field[i] = nk_data(record, row)[i];
@@ -216,31 +216,31 @@ typedef struct {
     double *weight, *parent, *state;
 } NkFrame;
 
-NESTOR_INLINE double *nk_history(const NkSwarmArgs *args, int swarm, int row) {
+NESTOR_INLINE double *nk_history(const NkFilterBatchArgs *args, int swarm, int row) {
     return NK_ROW(args->history, (size_t)swarm * (size_t)args->depth + (size_t)(row % args->depth),
                   args->frame);
 }
 
-NESTOR_INLINE NkFrame nk_frame(const NkSwarmArgs *args, int swarm, int row) {
+NESTOR_INLINE NkFrame nk_frame(const NkFilterBatchArgs *args, int swarm, int row) {
     double *start = nk_history(args, swarm, row);
     NkFrame frame = {start, start + args->size, NK_ROW(start, 2, args->size)};
     return frame;
 }
 
-NESTOR_INLINE double *nk_path(const NkSwarmArgs *args, int swarm, int row) {
+NESTOR_INLINE double *nk_path(const NkFilterBatchArgs *args, int swarm, int row) {
     return NK_ROW(args->path, (size_t)swarm * (size_t)args->record.rows + (size_t)row, NK_COLUMNS);
 }
 
-NESTOR_INLINE double *nk_memo(const NkSwarmArgs *args, int swarm) {
+NESTOR_INLINE double *nk_memo(const NkFilterBatchArgs *args, int swarm) {
     return NK_ROW(args->memo, swarm, args->memo_length);
 }
 
 /* One of the rows that follow the state. */
-NESTOR_INLINE double *nk_more(const NkSwarm *swarm, int row) {
+NESTOR_INLINE double *nk_more(const NkParticleSet *swarm, int row) {
     return NK_ROW(swarm->state, NK_N + row, swarm->size);
 }
 
-NESTOR_INLINE double *nk_sketch_of(const NkSwarmArgs *args, int swarm, int row) {
+NESTOR_INLINE double *nk_sketch_of(const NkFilterBatchArgs *args, int swarm, int row) {
     return NK_ROW(args->sketch, (size_t)swarm * (size_t)args->stretch + (size_t)(row - args->first),
                   nk_sketch_length(NK_COLUMNS, args->sample));
 }

@@ -6,19 +6,19 @@
 #include "kernel/filter/bootstrap.h"
 #include "kernel/model/prior.h"
 
-NESTOR_INLINE double *nk_positions(const NkSwarm *swarm) {
+NESTOR_INLINE double *nk_positions(const NkParticleSet *swarm) {
     return NK_ROW(swarm->state, NK_STATE_SIZE, swarm->size);
 }
 
-NESTOR_INLINE void nk_place_swarm(const NkSwarm *swarm) {
+NESTOR_INLINE void nk_place_swarm(const NkParticleSet *swarm) {
     nk_place(&swarm->args->model.problem, nk_positions(swarm), swarm->value, swarm->spare,
              swarm->size);
 }
 
 /* Where nothing random is hidden, one particle gives the likelihood. So each is a filter of its
  * own, whose log likelihood is in the row after the positions. */
-NESTOR_INLINE void nk_swarm_exact(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_exact_likelihood(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     double *sum = NK_ROW(nk_positions(&swarm), NK_UNKNOWNS, swarm.size);
     if (args->first == 0) {
         nk_fill(swarm.weight, 1, swarm.size);
@@ -39,8 +39,8 @@ NESTOR_INLINE void nk_swarm_exact(const NkSwarmArgs *args, int index) {
     nk_close_swarm(&swarm);
 }
 
-NK_STAGE void nk_perturb(const NkSwarm *swarm, int row) {
-    const NkSwarmArgs *args = swarm->args;
+NK_STAGE void nk_perturb(const NkParticleSet *swarm, int row) {
+    const NkFilterBatchArgs *args = swarm->args;
     int size = swarm->size & -NK_VECTOR;
     NkWalk walk = args->walk;
     bool anew = row == 0 && !walk.carried;
@@ -67,8 +67,8 @@ NK_STAGE void nk_perturb(const NkSwarm *swarm, int row) {
 }
 
 /* The bootstrap filter of a model whose unknowns wander. */
-NESTOR_INLINE void nk_swarm_perturbed(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_perturbed_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end && nk_is_alive(&swarm); row++) {
         nk_renew(&swarm, row, true);
         nk_perturb(&swarm, row);

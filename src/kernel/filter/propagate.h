@@ -11,7 +11,7 @@ NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, b
         return trace->report.unsampled - 1;
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
         const NestorSite *site = &trace->site[i];
-        double density = site->line ? nk_traced_density(site->law, given[i])
+        double density = site->line ? nk_traced_density(site->distribution, given[i])
                                     : nk_mismatch(trace->fields[i], given[i]);
         if (given[i] == given[i] && (impossible ? density == -INFINITY : !(density < INFINITY)))
             return i;
@@ -22,11 +22,12 @@ NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, b
 /* One particle's call, for going over it again. */
 typedef struct {
     NkParameters parameters;
-    NkScene scene;
+    NkBlockInputs scene;
     NestorStream stream;
 } NkLane;
 
-NESTOR_INLINE NkLane nk_lane(const NkSwarm *swarm, const NkMove *move, bool varied, int lane) {
+NESTOR_INLINE NkLane nk_lane(const NkParticleSet *swarm, const NkMove *move, bool varied,
+                             int lane) {
     NkLane own = {nk_lane_parameters(&swarm->parameters, varied, swarm->value, swarm->size, lane),
                   nk_with_state(&move->scene, swarm->state, swarm->size, lane),
                   nk_move_stream(move->seed, swarm->stock, swarm->size, lane)};
@@ -34,7 +35,7 @@ NESTOR_INLINE NkLane nk_lane(const NkSwarm *swarm, const NkMove *move, bool vari
 }
 
 /* Goes over the particles that have a NaN again, without haste. */
-NESTOR_OUTLINE void nk_finish_lanes(const NkSwarm *swarm, const NkMove *move, bool varied) {
+NESTOR_OUTLINE void nk_finish_lanes(const NkParticleSet *swarm, const NkMove *move, bool varied) {
     const double *given = nk_data(&swarm->args->record, move->row);
     NK_SHARE (lane, swarm->size) {
         if (swarm->fresh[lane] == swarm->fresh[lane])
@@ -60,7 +61,7 @@ NESTOR_OUTLINE void nk_finish_lanes(const NkSwarm *swarm, const NkMove *move, bo
 }
 
 /* Records what went wrong for one particle. The leader calls it. */
-NK_COLD void nk_explain_lane(const NkSwarm *swarm, const NkMove *move, bool varied, int lane,
+NK_COLD void nk_explain_lane(const NkParticleSet *swarm, const NkMove *move, bool varied, int lane,
                              bool impossible) {
     NkLane own = nk_lane(swarm, move, varied, lane);
     const double *given = nk_data(&swarm->args->record, move->row);
@@ -75,7 +76,7 @@ NK_COLD void nk_explain_lane(const NkSwarm *swarm, const NkMove *move, bool vari
     } else {
         nk_trace_data(&call, move->block == NK_OBSERVE ? NULL : &own.stream, given, &trace);
         if (impossible || (nk_samples_fields_once(fault, &call, &trace) &&
-                           nk_lacks_flaw(fault, NESTOR_INVALID_LAW, &call, &trace)))
+                           nk_lacks_flaw(fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace)))
             nk_record(fault, impossible ? NK_FAULT_UNEXPLAINED : NK_FAULT_NO_DENSITY, &call, &trace,
                       nk_field_at_fault(&trace, given, impossible));
     }
@@ -83,14 +84,14 @@ NK_COLD void nk_explain_lane(const NkSwarm *swarm, const NkMove *move, bool vari
 }
 
 /* The highest of fresh[size] among particles that have weight; +inf if any of theirs is NaN. */
-NESTOR_INLINE double nk_live_peak(const NkSwarm *swarm) {
+NESTOR_INLINE double nk_live_peak(const NkParticleSet *swarm) {
     const double *fresh = swarm->fresh;
     const double *weight = swarm->weight;
     double scale = swarm->standing.scale;
     double peak = -INFINITY;
     NK_LANES_MAX (lane, swarm->size & -NK_VECTOR, peak) {
         double own = fresh[lane] < INFINITY ? fresh[lane] : INFINITY;
-        double live = weight[lane] * scale > NK_LEAST_WEIGHT ? own : -INFINITY;
+        double live = weight[lane] * scale > NK_MIN_WEIGHT ? own : -INFINITY;
         peak = live > peak ? live : peak;
     }
     return peak;
@@ -98,7 +99,7 @@ NESTOR_INLINE double nk_live_peak(const NkSwarm *swarm) {
 
 /* Takes the weight from particles that met a NaN. Returns the peak of the rest, or -inf if the
  * swarm cannot go on. */
-NK_STAGE double nk_screen(NkSwarm *swarm, const NkMove *move, bool varied) {
+NK_STAGE double nk_screen(NkParticleSet *swarm, const NkMove *move, bool varied) {
     double peak = nk_live_peak(swarm);
     if (peak == INFINITY) {
         nk_finish_lanes(swarm, move, varied);
@@ -110,7 +111,7 @@ NK_STAGE double nk_screen(NkSwarm *swarm, const NkMove *move, bool varied) {
     if (nk_leads()) {
         int lane = 0;
         while (lane < swarm->size - 1 &&
-               (swarm->weight[lane] * swarm->standing.scale <= NK_LEAST_WEIGHT ||
+               (swarm->weight[lane] * swarm->standing.scale <= NK_MIN_WEIGHT ||
                 (peak > 0 && swarm->fresh[lane] < INFINITY)))
             lane++;
         nk_explain_lane(swarm, move, varied, lane, peak < 0);
@@ -125,15 +126,15 @@ NK_STAGE double nk_screen(NkSwarm *swarm, const NkMove *move, bool varied) {
     return swarm->args->strict ? -INFINITY : nk_live_peak(swarm);
 }
 
-NESTOR_INLINE void nk_clear_counters(const NkSwarm *swarm, int row) {
+NESTOR_INLINE void nk_clear_counters(const NkParticleSet *swarm, int row) {
     for (int i = 0; i < NK_STATE_SIZE; i++)
         if (nk_kept(swarm->args, row, i) == 0)
             nk_fill(NK_ROW(swarm->state, i, swarm->size), 0, swarm->size);
 }
 
 /* Stocks the move's normals. */
-NESTOR_INLINE NkMove nk_open_move(const NkSwarm *swarm, int row, int substep) {
-    const NkRecord *record = &swarm->args->record;
+NESTOR_INLINE NkMove nk_open_move(const NkParticleSet *swarm, int row, int substep) {
+    const NkTimeSeries *record = &swarm->args->record;
     NkMove move = {nk_moving_block(record, row), row,
                    !NK_HAS_OBSERVE && !record->row[row].blank &&
                        substep + 1 == nk_calls(record, row),
@@ -145,7 +146,7 @@ NESTOR_INLINE NkMove nk_open_move(const NkSwarm *swarm, int row, int substep) {
 }
 
 /* These three leave log densities in fresh[size], and return their peak as nk_screen does. */
-NESTOR_INLINE double nk_move_swarm(NkSwarm *swarm, int row, bool varied) {
+NESTOR_INLINE double nk_move_swarm(NkParticleSet *swarm, int row, bool varied) {
     double peak = 0;
     if (nk_is_tied(&swarm->args->record, row)) {
         nk_fill(swarm->fresh, 0, swarm->size);
@@ -161,7 +162,7 @@ NESTOR_INLINE double nk_move_swarm(NkSwarm *swarm, int row, bool varied) {
     return peak;
 }
 
-NESTOR_INLINE double nk_observe_swarm(NkSwarm *swarm, int row, bool varied) {
+NESTOR_INLINE double nk_observe_swarm(NkParticleSet *swarm, int row, bool varied) {
     if (varied)
         nk_observe_varied(swarm, row);
     else
@@ -170,7 +171,7 @@ NESTOR_INLINE double nk_observe_swarm(NkSwarm *swarm, int row, bool varied) {
     return nk_screen(swarm, &look, varied);
 }
 
-NESTOR_INLINE double nk_carry(NkSwarm *swarm, int row, bool varied) {
+NESTOR_INLINE double nk_carry(NkParticleSet *swarm, int row, bool varied) {
     bool blank = swarm->args->record.row[row].blank;
     double peak = nk_move_swarm(swarm, row, varied);
     if (NK_STATE_SIZE == 0 && blank)

@@ -20,7 +20,7 @@ enum { NK_W = NK_KALMAN_LANES(NK_STATE_SIZE, NK_OBSERVATION_SIZE) };
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* A smoother follows two states at once. */
-enum { NK_TALL = NK_AT_LEAST_ONE(2 * NK_N) };
+enum { NK_TALL = NK_AT_MIN_ONE(2 * NK_N) };
 
 typedef double NkLanes[NK_W];
 typedef NkLanes NkColumn[NK_TALL];

@@ -8,8 +8,8 @@
 
 /* Particles are dealt into `count` groups. Each group picks one of its own by weight, and gives it
  * the group's mass. That keeps the heavy ones, and is all done in vectors. */
-NESTOR_INLINE void nk_pick_in_groups(const NkSwarm *swarm, const double *weight, uint64_t seed,
-                                     double *mass, int count) {
+NESTOR_INLINE void nk_pick_in_groups(const NkParticleSet *swarm, const double *weight,
+                                     uint64_t seed, double *mass, int count) {
     double *left = swarm->spare;
     double *depth = swarm->reach;
     nk_fill(mass, 0, count);
@@ -35,17 +35,17 @@ NESTOR_INLINE void nk_pick_in_groups(const NkSwarm *swarm, const double *weight,
 }
 
 /* Simulates OBSERVE from state[fields][count] into outcome[observation fields][count]. */
-NK_HOT void nk_simulate_outcomes(const NkSwarm *swarm, int row, const double *state,
+NK_HOT void nk_simulate_outcomes(const NkParticleSet *swarm, int row, const double *state,
                                  double *outcome, int count) {
     const NkParameters parameters = swarm->parameters;
-    const NkScene common = nk_observing_scene(swarm->args, row);
+    const NkBlockInputs common = nk_observing_scene(swarm->args, row);
     const uint64_t seed = nk_swarm_seed(swarm, NK_FOR_TRUTH, row, 0);
     if (NK_OBSERVE_NEEDS_DATA) {
         nk_fill(outcome, NAN, NK_OBSERVATION_SIZE * count);
         return;
     }
     NK_MODEL_LANES (lane, NK_HAS_OBSERVE ? count : 0) {
-        NkScene scene = nk_with_state(&common, state, count, lane);
+        NkBlockInputs scene = nk_with_state(&common, state, count, lane);
         NestorStream stream = nk_quick_stream(seed, lane);
         NkOutcome out;
         NestorContext context =
@@ -57,7 +57,7 @@ NK_HOT void nk_simulate_outcomes(const NkSwarm *swarm, int row, const double *st
     }
 }
 
-NESTOR_INLINE void nk_sketch_head(const NkSwarm *swarm, int row) {
+NESTOR_INLINE void nk_sketch_head(const NkParticleSet *swarm, int row) {
     double *sketch = nk_sketch_of(swarm->args, swarm->index, row);
     if (nk_leads()) {
         sketch[NK_SKETCH_LOG_LIKELIHOOD] = swarm->standing.log_likelihood;
@@ -66,7 +66,7 @@ NESTOR_INLINE void nk_sketch_head(const NkSwarm *swarm, int row) {
 }
 
 /* Where most particles count, every so many will do. */
-NESTOR_INLINE void nk_pick_evenly(const NkSwarm *swarm, const double *weight, uint64_t seed,
+NESTOR_INLINE void nk_pick_evenly(const NkParticleSet *swarm, const double *weight, uint64_t seed,
                                   double *mass, int count) {
     double spacing = (double)swarm->size / count;
     double offset = (1 - 1e-9) * nestor_long_unit(seed);
@@ -98,8 +98,8 @@ NESTOR_INLINE void nk_sketch_moments(const double *value, const double *weight, 
 }
 
 /* The sample and the moments of state[fields][size], under weights that `scale` normalises. */
-NK_STAGE void nk_sketch(const NkSwarm *swarm, int row, const double *state, const double *weight,
-                        double scale, bool even) {
+NK_STAGE void nk_sketch(const NkParticleSet *swarm, int row, const double *state,
+                        const double *weight, double scale, bool even) {
     int size = swarm->size & -NK_VECTOR;
     int count = swarm->args->sample;
     double *moments = nk_sketch_of(swarm->args, swarm->index, row) + NK_SKETCH_HEAD;

@@ -4,7 +4,7 @@
 
 #include "kernel/filter/bootstrap.h"
 
-NESTOR_INLINE void nk_swarm_send(const NkTransferArgs *args, int task) {
+NESTOR_INLINE void nk_pack_particles(const NkTransferArgs *args, int task) {
     NkTransfer transfer = args->transfer[task];
     const double *memory = NK_ROW(args->memory, transfer.from, args->length);
     double *weight = NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
@@ -18,7 +18,7 @@ NESTOR_INLINE void nk_swarm_send(const NkTransferArgs *args, int task) {
                       NK_ROW(memory, i + 1, args->size), picked, transfer.count);
 }
 
-NESTOR_INLINE void nk_swarm_receive(const NkTransferArgs *args, int task) {
+NESTOR_INLINE void nk_unpack_particles(const NkTransferArgs *args, int task) {
     NkTransfer transfer = args->transfer[task];
     double *memory = NK_ROW(args->memory, transfer.to, args->length) + transfer.first;
     nk_fill(memory, 1, transfer.count);
@@ -26,7 +26,7 @@ NESTOR_INLINE void nk_swarm_receive(const NkTransferArgs *args, int task) {
         nk_copy(NK_ROW(memory, i + 1, args->size),
                 NK_ROW(args->buffer + transfer.place, i, transfer.count), transfer.count);
     if (transfer.first == 0 && nk_leads()) {
-        NkStanding even = {transfer.log_likelihood, 1, 1.0 / args->size, 0, 0};
+        NkFilterStatus even = {transfer.log_likelihood, 1, 1.0 / args->size, 0, 0};
         args->standing[transfer.to] = even;
         args->fault[transfer.to].kind = NK_NO_FAULT;
     }

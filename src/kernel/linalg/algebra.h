@@ -79,7 +79,7 @@ NESTOR_INLINE double nk_dot(const double *first, const double *second, int size)
 
 /* Lighter particles are dropped, so that what an exp in single precision rounds to zero can never
  * matter. */
-#define NK_LEAST_WEIGHT 1e-20
+#define NK_MIN_WEIGHT 1e-20
 
 NESTOR_INLINE double nk_weighted_mean(const double *values, const double *weight, int count) {
     double mean = 0;

@@ -12,7 +12,7 @@ typedef struct {
 } NkWidenArgs;
 
 NESTOR_INLINE void nk_widen(const NkWidenArgs *args, int task) {
-    NkRun run = nk_run(task, args->count);
+    NkRange run = nk_chunk(task, args->count);
     NK_LANES (i, run.count) {
         args->widened[run.first + i] = args->factor * args->values[run.first + i];
     }
@@ -27,7 +27,7 @@ typedef struct {
 } NkColumnArgs;
 
 NESTOR_INLINE void nk_column_peaks(const NkColumnArgs *args, int task) {
-    NkRun run = nk_run(task, args->columns);
+    NkRange run = nk_chunk(task, args->columns);
     double *peak = args->scale + run.first;
     nk_fill(peak, 0, run.count);
     for (int row = 0; row < args->rows; row++) {
@@ -41,7 +41,7 @@ NESTOR_INLINE void nk_column_peaks(const NkColumnArgs *args, int task) {
 
 NESTOR_INLINE void nk_column_totals(const NkColumnArgs *args, int task) {
     const uint64_t exponent_bits = 0x7FF0000000000000U;
-    NkRun run = nk_run(task, args->columns);
+    NkRange run = nk_chunk(task, args->columns);
     double *scale = args->scale + run.first;
     int64_t *total = args->total + run.first;
     NK_SHARE (i, run.count) {

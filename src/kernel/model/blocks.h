@@ -8,12 +8,12 @@
 
 #include <nestor/model.h>
 
-#define NK_AT_LEAST_ONE(size) ((size) > 0 ? (size) : 1)
+#define NK_AT_MIN_ONE(size) ((size) > 0 ? (size) : 1)
 
 enum {
     NK_SEEN_SIZE = NK_HAS_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE,
     NK_HIDDEN_SIZE = NK_HAS_OBSERVE ? NK_STATE_SIZE : 0,
-    NK_MOST_FIELDS = NK_STATE_SIZE > NK_OBSERVATION_SIZE ? NK_STATE_SIZE : NK_OBSERVATION_SIZE
+    NK_MAX_FIELDS = NK_STATE_SIZE > NK_OBSERVATION_SIZE ? NK_STATE_SIZE : NK_OBSERVATION_SIZE
 };
 
 #if NK_HAS_INITIAL
@@ -30,28 +30,28 @@ NESTOR_REWARD_SIGNATURE;
 #endif
 
 /* Where each unknown sits among the parameters. */
-static const int nk_unknown_place[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_PLACES};
+static const int nk_unknown_place[NK_AT_MIN_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_PLACES};
 
 typedef struct {
-    double value[NK_AT_LEAST_ONE(NK_PARAMS_SIZE)];
+    double value[NK_AT_MIN_ONE(NK_PARAMS_SIZE)];
 } NkParameters;
 
 /* All that a block sees, apart from the parameters. */
 typedef struct {
-    double state[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-    double action[NK_AT_LEAST_ONE(NK_ACTION_SIZE)];
-    double input[NK_AT_LEAST_ONE(NK_INPUT_SIZE)];
+    double state[NK_AT_MIN_ONE(NK_STATE_SIZE)];
+    double action[NK_AT_MIN_ONE(NK_ACTION_SIZE)];
+    double input[NK_AT_MIN_ONE(NK_INPUT_SIZE)];
     double time, dt;
     double tied;             /* 1 on the way to a row at the same time, where nothing moves */
     const NkFieldRule *rule; /* [seen fields] with data */
-} NkScene;
+} NkBlockInputs;
 
-NESTOR_INLINE NkScene nk_empty_scene(void) {
-    NkScene scene = {{0}, {0}, {0}, 0, 0, 0, NULL};
+NESTOR_INLINE NkBlockInputs nk_empty_scene(void) {
+    NkBlockInputs scene = {{0}, {0}, {0}, 0, 0, 0, NULL};
     return scene;
 }
 
-NESTOR_INLINE void nk_set_time(NkScene *scene, const NkCovariates *covariates, double time) {
+NESTOR_INLINE void nk_set_time(NkBlockInputs *scene, const NkCovariates *covariates, double time) {
     scene->time = time;
     if (NK_INPUT_SIZE > 0)
         nk_interpolate(covariates, time, scene->input, NK_INPUT_SIZE);
@@ -88,7 +88,7 @@ NESTOR_INLINE NestorStream nk_world_stream(const NkModelArgs *args, NkPurpose pu
     NkBatch batch = args->batch;
     int owner = args->common_noise ? row - row % batch.island_size : row;
     if (args->cue) {
-        NkCue cue = NK_ROW(args->cue, step, batch.rows)[row];
+        NkRandomKey cue = NK_ROW(args->cue, step, batch.rows)[row];
         batch.round = cue.round;
         owner = cue.particle - batch.first;
     }
@@ -133,7 +133,8 @@ NESTOR_INLINE NkSubsteps nk_start_substeps(const NkModelArgs *args, int row, int
 }
 
 /* Gives the scene the time, the inputs and the length of the next call. False after the last. */
-NESTOR_INLINE bool nk_next_substep(const NkProblem *problem, NkSubsteps *substeps, NkScene *scene) {
+NESTOR_INLINE bool nk_next_substep(const NkProblem *problem, NkSubsteps *substeps,
+                                   NkBlockInputs *scene) {
     if (NK_INPUT_SIZE > 0 && substeps->done == substeps->count && substeps->end < substeps->last) {
         substeps->start = substeps->end;
         substeps->end = nk_next_knot(&problem->covariates, substeps->start, substeps->last);
@@ -154,9 +155,9 @@ NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
 
 /* The scene of `block` on the way to step `step`. `state` is the state at the step before, or NULL
  * if the caller will fill it in. */
-NESTOR_INLINE NkScene nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
-                               const double *state) {
-    NkScene scene = nk_empty_scene();
+NESTOR_INLINE NkBlockInputs nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
+                                     const double *state) {
+    NkBlockInputs scene = nk_empty_scene();
     nk_set_time(&scene, &args->problem.covariates,
                 nk_time(args, row, block == NK_TRANSITION ? step - 1 : step));
     if (block == NK_TRANSITION)
@@ -177,18 +178,18 @@ NESTOR_INLINE NkBlock nk_outcome_block(int step) {
     return step == 0 ? NK_INITIAL : NK_TRANSITION;
 }
 
-NESTOR_INLINE NkScene nk_outcome_scene(const NkModelArgs *args, int row, int step) {
+NESTOR_INLINE NkBlockInputs nk_outcome_scene(const NkModelArgs *args, int row, int step) {
     const double *before = nk_seen(&args->paths, row, step > 0 ? step - 1 : 0);
     return nk_scene(args, row, step, nk_outcome_block(step), NK_HAS_OBSERVE ? NULL : before);
 }
 
 typedef struct {
-    double field[NK_AT_LEAST_ONE(NK_SEEN_SIZE)];
+    double field[NK_AT_MIN_ONE(NK_SEEN_SIZE)];
 } NkOutcome;
 
 /* One step's data. It is a local constant, so the compiler hoists what no unknown enters. */
 typedef struct {
-    NkScene scene;
+    NkBlockInputs scene;
     NkOutcome seen;
 } NkDatum;
 
@@ -211,7 +212,7 @@ NESTOR_INLINE bool nk_meets_data(NkBlock block, const NestorContext *context) {
 
 /* OBSERVE can read data in its fields, for a `factor`. */
 NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *context,
-                                      const NkScene *scene, int field) {
+                                      const NkBlockInputs *scene, int field) {
     if (block != NK_OBSERVE)
         return scene->state[field];
     double unset = nestor_from_bits(NK_UNSET_BITS);
@@ -240,7 +241,7 @@ NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule ru
 }
 
 #if NK_HAS_OBSERVE
-NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkScene *scene,
+NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkBlockInputs *scene,
                                    const NkParameters *parameters) {
     const bool has_data = nk_meets_data(NK_OBSERVE, context);
     double sampled[NK_OBSERVATION_SIZE] = {0};
@@ -258,7 +259,7 @@ NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkScene *scene,
 #endif
 
 /* Runs a block, which sets context->fields. */
-NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkScene *scene,
+NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkBlockInputs *scene,
                                  const NkParameters *parameters) {
     double *fields = context->fields;
     (void)parameters;
@@ -286,7 +287,7 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
 #endif
 }
 
-NESTOR_INLINE double nk_call_reward(const NkScene *scene, const NkParameters *parameters,
+NESTOR_INLINE double nk_call_reward(const NkBlockInputs *scene, const NkParameters *parameters,
                                     bool last) {
 #if NK_HAS_REWARD
     return nestor_reward(NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),

@@ -39,13 +39,15 @@ static __attribute__((const, noipa, unused)) double nk_opaque(int kind, double a
     return kind + a + b + c;
 }
 
-NESTOR_INLINE double nk_stand_in_draw(NestorContext *context, NestorLaw law, int line) {
-    return context ? NK_ENTRY_DRAW(law) : nk_opaque(line, law.a, law.b, law.c);
+NESTOR_INLINE double nk_stand_in_draw(NestorContext *context, NestorDistribution distribution,
+                                      int line) {
+    return context ? NK_ENTRY_DRAW(distribution)
+                   : nk_opaque(line, distribution.a, distribution.b, distribution.c);
 }
 
-NESTOR_INLINE void nk_stand_in_sample(NestorContext *context, double *target, NestorLaw law,
-                                      int line) {
-    double value = nk_stand_in_draw(context, law, line);
+NESTOR_INLINE void nk_stand_in_sample(NestorContext *context, double *target,
+                                      NestorDistribution distribution, int line) {
+    double value = nk_stand_in_draw(context, distribution, line);
     *target = context && NK_ENTRY_KEEPS(context, *target) ? *target : value;
 }
 
@@ -59,8 +61,9 @@ NESTOR_INLINE void nk_stand_in_factor(NestorContext *context, double log_density
 NESTOR_INLINE void nk_stand_in_exits(NestorContext *context, NestorExits exits, double *out,
                                      int line) {
     for (int i = 0; i < exits.count; i++) {
-        NestorLaw law = nestor_law_binomial(exits.n, -expm1(-exits.rate[i] * exits.dt));
-        out[i] = nk_stand_in_draw(context, law, line);
+        NestorDistribution distribution =
+            nestor_distribution_binomial(exits.n, -expm1(-exits.rate[i] * exits.dt));
+        out[i] = nk_stand_in_draw(context, distribution, line);
         exits.n -= out[i];
     }
 }

@@ -42,8 +42,8 @@ typedef struct {
 
 typedef struct {
     int count;
-    const int *member;        /* [count] which unknowns */
-    const NestorLaw *support; /* [count] the priors that the posterior came from */
+    const int *member;                 /* [count] which unknowns */
+    const NestorDistribution *support; /* [count] the priors that the posterior came from */
     const double *root;       /* [count][count] the Cholesky factor of the scores' covariance */
     const NkSpline *marginal; /* [count] from a score to the unconstrained scale of `support` */
     NkNormalMixture mixture;

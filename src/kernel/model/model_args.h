@@ -13,10 +13,10 @@ typedef enum { NK_INITIAL, NK_TRANSITION, NK_OBSERVE, NK_REWARD, NK_BLOCK_COUNT 
 
 /* The numbers that a run file gives a model. */
 typedef struct {
-    const double *parameters; /* [parameters] for an unknown, NaN or its true value */
-    const NestorLaw *prior;   /* [unknowns] */
-    const int *is_target;     /* [unknowns] whether information about it counts */
-    const double *kept;       /* [state fields] 0 for a counter, else 1 */
+    const double *parameters;        /* [parameters] for an unknown, NaN or its true value */
+    const NestorDistribution *prior; /* [unknowns] */
+    const int *is_target;            /* [unknowns] whether information about it counts */
+    const double *kept;              /* [state fields] 0 for a counter, else 1 */
     NkJoint joint;
     NkCovariates covariates;
     double start, interval;
@@ -28,9 +28,10 @@ typedef struct {
 
 /* How a field of OBSERVE meets its datum. Numbers stand for truths, so that loops vectorise. */
 typedef struct {
-    double starts_unset;      /* 1 if it does not start as the datum, so that an assignment shows */
-    double if_unsampled;      /* added if the field ends as it started: -inf, or 0 if that may be an
-                                 assignment, as it may in the audit */
+    double starts_unset; /* 1 if it does not start as the datum, so that an assignment shows */
+    /* Added if the field ends as it started: -inf, or 0 if that may be an assignment, as it may in
+     * the audit. */
+    double if_unsampled;
     uint64_t factors;         /* those that stand for such a datum, as in NestorContext */
     uint64_t nonzero_factors; /* factors that stand for it only where their term is not 0 */
 } NkFieldRule;
@@ -68,7 +69,7 @@ typedef struct {
     int step;     /* 0 is the start; step k follows action k. With data, the record's row */
     int particle; /* with data, from 1; else 0 */
     double time, value;
-    NestorLaw law;
+    NestorDistribution distribution;
     double parameters[NK_FAULT_PARAMETERS]; /* the first of them */
 } NkFault;
 
@@ -98,8 +99,8 @@ NESTOR_INLINE size_t nk_shape_length(int unknowns) {
 }
 
 /* A cloud is one run of doubles, so that it moves with its trajectory as plain bytes. Its rows are
- * those of NkCloud, in order. */
-NESTOR_INLINE size_t nk_cloud_length(int hidden_fields, int unknowns, int particles) {
+ * those of NkInnerSet, in order. */
+NESTOR_INLINE size_t nk_inner_set_length(int hidden_fields, int unknowns, int particles) {
     return (size_t)(hidden_fields + 2 * unknowns + 2) * (size_t)particles;
 }
 
@@ -107,7 +108,7 @@ NESTOR_INLINE size_t nk_cloud_length(int hidden_fields, int unknowns, int partic
 typedef struct {
     uint32_t round;
     int particle; /* its global index then */
-} NkCue;
+} NkRandomKey;
 
 /* What every model kernel is told. */
 typedef struct {
@@ -118,7 +119,7 @@ typedef struct {
     int step;
     int filter;        /* keeps apart the random numbers of one trajectory's filters */
     bool common_noise; /* an island's trajectories share all random numbers but their actions' */
-    const NkCue *cue;  /* [horizon + 1][rows] or NULL */
+    const NkRandomKey *cue; /* [horizon + 1][rows] or NULL */
 } NkModelArgs;
 
 typedef enum { NK_REWARD_GAUSSIAN, NK_REWARD_AVERAGED, NK_REWARD_REALISED } NkStageReward;
@@ -128,23 +129,23 @@ typedef struct {
     double reward;      /* what training maximises, penalties included */
     double information; /* the stage rewards alone */
     double realised;    /* the realised information, whichever stage reward is in use */
-} NkTally;
+} NkRewardTotals;
 
 /* Where a step's earnings go. */
 typedef struct {
     double tempering, slew_penalty;
-    bool rewarded;      /* the model's REWARD counts */
-    NkTally *tally;     /* [rows] added to, or NULL */
-    double *log_weight; /* [rows] gains tempering x reward, or NULL */
-    double *potential;  /* [horizon][rows] gains the same, or NULL */
-} NkLedger;
+    bool rewarded;         /* the model's REWARD counts */
+    NkRewardTotals *tally; /* [rows] added to, or NULL */
+    double *log_weight;    /* [rows] gains tempering x reward, or NULL */
+    double *potential;     /* [horizon][rows] gains the same, or NULL */
+} NkRewardAccumulator;
 
 /* A filter inside each trajectory. One filter leads: it draws each outcome from its prediction, and
  * earns the model's REWARD. Others follow the outcomes that are there. */
 typedef struct {
     NkModelArgs model;
     NkScratch scratch;
-    NkLedger ledger;
+    NkRewardAccumulator ledger;
     int particles;
     int moves;    /* the most Metropolis sweeps after a resampling */
     bool jitters; /* a resampling is followed by jitter instead */
@@ -152,13 +153,13 @@ typedef struct {
     bool leads;
     double worth; /* of a nat that this filter gains: 1, -1 or 0 */
     NkStageReward stage_reward;
-    double *clouds; /* [rows][nk_cloud_length] */
-    double
-        *pinned; /* [rows][parameters] if the filter is told the targets' values, which it draws */
+    double *clouds; /* [rows][nk_inner_set_length] */
+    /* [rows][parameters] if the filter is told the targets' values, which it draws. */
+    double *pinned;
     /* [scratch.teams][hidden fields][particles] if a hidden state is determined, and the moves
      * replay it. Otherwise NULL. */
     double *replayed;
-} NkFilterArgs;
+} NkInnerFilterArgs;
 
 /* What audits have shown of the seen outcomes, and of a hidden state. */
 enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2, NK_RANDOM_STATE = 4 };
@@ -170,7 +171,7 @@ enum { NK_JUMPS = 1 << 8 };
 /* episode_advance: one step of episodes that each have a true parameter value. */
 typedef struct {
     NkModelArgs model;
-    NkLedger ledger;
+    NkRewardAccumulator ledger;
     bool audit;          /* also check that the step can be scored */
     bool probes_steps;   /* also add nk_probe_step's traits, if the model has inputs */
     double *position;    /* [rows][unknowns] the truth, unconstrained */
@@ -201,9 +202,9 @@ typedef struct {
     bool given_targets;       /* bound what the other unknowns add, and subtract it */
     const double *position;   /* as in NkEpisodeArgs */
     const double *parameters; /* as in NkEpisodeArgs */
-    double *cloud;            /* [scratch.teams][nk_cloud_length] working space */
+    double *cloud;            /* [scratch.teams][nk_inner_set_length] working space */
     NkBounds *bounds;         /* [rows] */
-    double *replayed;         /* as in NkFilterArgs */
+    double *replayed;         /* as in NkInnerFilterArgs */
     /* With any other hidden state, each likelihood comes from a filter of its own. */
     int state_particles;
     const double *hidden; /* as in NkEpisodeArgs */

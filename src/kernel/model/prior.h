@@ -5,8 +5,9 @@
 #include "kernel/model/blocks.h"
 #include "kernel/model/unconstrained.h"
 
-NESTOR_INLINE void nk_place_row(NestorFamily family, NestorLaw prior, const double *position,
-                                double *value, double *log_prior, int count) {
+NESTOR_INLINE void nk_place_row(NestorFamily family, NestorDistribution prior,
+                                const double *position, double *value, double *log_prior,
+                                int count) {
     prior.family = family;
     NK_MODEL_LANES (lane, count) {
         double constrained = nk_constrain(prior, position[lane]);
@@ -37,7 +38,7 @@ NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, d
                              double *log_prior, int count) {
     nk_fill(log_prior, 0, count);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
-        NestorLaw prior = problem->prior[i];
+        NestorDistribution prior = problem->prior[i];
 #define NK_PLACE_IF(used)                                                                          \
     if (prior.family == (NestorFamily)(used))                                                      \
         nk_place_row((NestorFamily)(used), prior, NK_ROW(position, i, count),                      \
@@ -48,11 +49,11 @@ NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, d
         nk_place_joint(&problem->joint, position, value, log_prior, count);
 }
 
-NESTOR_OUTLINE double nk_draw_one_position(NestorLaw prior, NestorStream *stream) {
+NESTOR_OUTLINE double nk_draw_one_position(NestorDistribution prior, NestorStream *stream) {
 #define NK_DRAW_IF(used)                                                                           \
     if (prior.family == (NestorFamily)(used))                                                      \
-        return nk_draw_position(nestor_law((NestorFamily)(used), prior.a, prior.b, prior.c),       \
-                                stream);
+        return nk_draw_position(                                                                   \
+            nestor_distribution((NestorFamily)(used), prior.a, prior.b, prior.c), stream);
     NK_PRIOR_FAMILIES(NK_DRAW_IF)
     return NAN;
 }
@@ -61,7 +62,7 @@ NESTOR_OUTLINE double nk_draw_one_position(NestorLaw prior, NestorStream *stream
 NESTOR_OUTLINE void nk_draw_prior(const NkProblem *problem, NestorStream *stream, double *position,
                                   int count) {
     for (int i = 0; i < NK_UNKNOWNS; i++) {
-        NestorLaw prior = problem->prior[i];
+        NestorDistribution prior = problem->prior[i];
         double *row = NK_ROW(position, i, count);
         if (nestor_is_normal(prior)) {
             nk_fill_uniform(stream, row, count);

@@ -7,7 +7,7 @@
 /* Returns NK_JUMPS if the state goes on changing over steps of almost no length, as when a dose is
  * added at each; otherwise 0. The first such step may set fields that are functions of the rest. */
 NK_COLD int nk_probe_step(const NkCall *call, NestorStream stream) {
-    NkScene scene = *call->scene;
+    NkBlockInputs scene = *call->scene;
     NkCall probe = {call->block, call->step, &scene, call->parameters};
     NkTrace whole;
     NkTrace part;

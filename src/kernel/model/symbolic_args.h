@@ -27,14 +27,14 @@ typedef enum { NK_LESS, NK_AT_MOST, NK_EQUAL, NK_UNORDERED } NkRelation;
 typedef struct {
     NestorFamily family;
     NkSymbol argument[3];
-} NkSymbolicLaw;
+} NkSymbolicDistribution;
 
 /* The first two are called only if some operand is not a number. */
 typedef struct {
     NkSymbol (*apply)(int operation, NkSymbol first, NkSymbol second);
     bool (*holds)(NkRelation relation, NkSymbol first, NkSymbol second);
     /* `field` is out of range for a target that is not a field. */
-    NkSymbol (*sample)(size_t field, const NkSymbolicLaw *law, int line);
+    NkSymbol (*sample)(size_t field, const NkSymbolicDistribution *distribution, int line);
     NkSymbol (*draw)(int line);
     void (*factor)(NkSymbol log_density, int line, int number);
     /* These two do not return. */

@@ -10,26 +10,26 @@
 typedef struct {
     NkBlock block;
     int step;
-    const NkScene *scene;
+    const NkBlockInputs *scene;
     const NkParameters *parameters;
 } NkCall;
 
 typedef struct {
-    double fields[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
-    NestorSite site[NK_AT_LEAST_ONE(NK_MOST_FIELDS)];
+    double fields[NK_AT_MIN_ONE(NK_MAX_FIELDS)];
+    NestorSite site[NK_AT_MIN_ONE(NK_MAX_FIELDS)];
     NestorReport report;
     double log_density;
     uint64_t factors, nonzero_factors; /* as in NestorContext */
 } NkTrace;
 
 /* A traced family is known only at run time, so this holds every density. */
-NK_COLD double nk_traced_density(NestorLaw law, double value) {
-    return nestor_log_density(law, value);
+NK_COLD double nk_traced_density(NestorDistribution distribution, double value) {
+    return nestor_log_density(distribution, value);
 }
 
 NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream *stream,
                                const double *given, NkTrace *trace) {
-    for (int i = 0; i < NK_MOST_FIELDS; i++)
+    for (int i = 0; i < NK_MAX_FIELDS; i++)
         trace->site[i].line = 0;
     for (int flaw = 0; flaw < NESTOR_FLAW_COUNT; flaw++)
         trace->report.flaw_line[flaw] = 0;
@@ -72,7 +72,7 @@ NK_COLD bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call, con
     fault->line = field >= 0 ? trace->site[field].line : 0;
     fault->value = field >= 0 ? trace->fields[field] : NAN;
     if (fault->line)
-        fault->law = trace->site[field].law;
+        fault->distribution = trace->site[field].distribution;
     for (int i = 0; i < NK_PARAMS_SIZE && i < NK_FAULT_PARAMETERS; i++)
         fault->parameters[i] = call->parameters->value[i];
     return true;
@@ -91,8 +91,8 @@ NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *
     if (line && fault && nk_record(fault, NK_FAULT_FLAW, call, trace, -1)) {
         fault->flaw = flaw;
         fault->line = line;
-        if (flaw == NESTOR_INVALID_LAW)
-            fault->law = trace->report.invalid;
+        if (flaw == NESTOR_INVALID_DISTRIBUTION)
+            fault->distribution = trace->report.invalid;
     }
     return !line;
 }
@@ -133,7 +133,7 @@ NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool s
     nk_trace(call, stream, NULL, &trace);
     if (!nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, &trace) ||
         (scored && !nk_samples_fields_once(fault, call, &trace)) ||
-        !nk_lacks_flaw(fault, NESTOR_INVALID_LAW, call, &trace))
+        !nk_lacks_flaw(fault, NESTOR_INVALID_DISTRIBUTION, call, &trace))
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
         double value = trace.fields[i];
@@ -150,17 +150,17 @@ NESTOR_INLINE bool nk_same(double a, double b) {
     return a == b || (a != a && b != b);
 }
 
-NESTOR_INLINE bool nk_same_law(NestorLaw a, NestorLaw b) {
+NESTOR_INLINE bool nk_same_distribution(NestorDistribution a, NestorDistribution b) {
     return a.family == b.family && nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c);
 }
 
 NESTOR_INLINE bool nk_is_exact(const NestorSite *site) {
-    return !site->line || nestor_law_is_point(site->law);
+    return !site->line || nestor_distribution_is_point(site->distribution);
 }
 
 NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
     const NestorSite *site = &trace->site[field];
-    return site->line ? nestor_law_point(site->law) : trace->fields[field];
+    return site->line ? nestor_distribution_point(site->distribution) : trace->fields[field];
 }
 
 /* Scores a simulated outcome under the call that made it and under a rival, whose unknowns differ.
@@ -174,16 +174,17 @@ NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const
     if (!nk_samples_fields_once(fault, rival_call, &rival))
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
-        NestorLaw law = own.site[i].law;
+        NestorDistribution distribution = own.site[i].distribution;
         bool exact = nk_is_exact(&own.site[i]);
         if (exact != nk_is_exact(&rival.site[i]))
             return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call, exact ? &rival : &own, i);
         if (exact) {
             if (!nk_same(nk_exact_value(&own, i), nk_exact_value(&rival, i)))
                 return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &own, i);
-        } else if (!nk_same_law(law, rival.site[i].law)) {
-            bool gaussian = nestor_is_normal(law) && law.family == rival.site[i].law.family &&
-                            law.b == rival.site[i].law.b;
+        } else if (!nk_same_distribution(distribution, rival.site[i].distribution)) {
+            bool gaussian = nestor_is_normal(distribution) &&
+                            distribution.family == rival.site[i].distribution.family &&
+                            distribution.b == rival.site[i].distribution.b;
             *traits |= NK_INFORMATIVE | (gaussian || call->step == 0 ? 0 : NK_NOT_GAUSSIAN);
         }
     }
@@ -195,16 +196,16 @@ NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const
 NK_COLD bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
                               const NkParameters *parameters, bool possible) {
     for (int step = first; step <= last; step++) {
-        NkScene scene = nk_outcome_scene(args, row, step);
+        NkBlockInputs scene = nk_outcome_scene(args, row, step);
         NkCall call = {nk_outcome_block(step), step, &scene, parameters};
         NkTrace trace;
         nk_trace(&call, NULL, nk_seen(&args->paths, row, step), &trace);
         if (!nk_samples_fields_once(args->fault, &call, &trace) ||
-            !nk_lacks_flaw(args->fault, NESTOR_INVALID_LAW, &call, &trace))
+            !nk_lacks_flaw(args->fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace))
             return false;
         for (int i = 0; i < NK_SEEN_SIZE; i++) {
             const NestorSite *site = &trace.site[i];
-            double density = site->line ? nk_traced_density(site->law, site->value) : 0;
+            double density = site->line ? nk_traced_density(site->distribution, site->value) : 0;
             if (!(density < INFINITY) || (possible && density == -INFINITY))
                 return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, i);
         }

@@ -10,22 +10,22 @@ typedef struct {
     double low, high;
 } NkSupport;
 
-NESTOR_INLINE bool nk_is_count(NestorLaw prior) {
+NESTOR_INLINE bool nk_is_count(NestorDistribution prior) {
     return prior.family >= NESTOR_BERNOULLI;
 }
 
-NESTOR_INLINE bool nk_on_whole_line(NestorLaw prior) {
+NESTOR_INLINE bool nk_on_whole_line(NestorDistribution prior) {
     return prior.family == NESTOR_NORMAL || prior.family == NESTOR_STUDENT_T ||
            prior.family == NESTOR_LAPLACE;
 }
 
-NESTOR_INLINE bool nk_is_bounded(NestorLaw prior) {
+NESTOR_INLINE bool nk_is_bounded(NestorDistribution prior) {
     return prior.family == NESTOR_UNIFORM || prior.family == NESTOR_BETA ||
            prior.family == NESTOR_BERNOULLI || prior.family == NESTOR_BINOMIAL;
 }
 
 /* For a bounded prior. */
-NESTOR_INLINE NkSupport nk_support(NestorLaw prior) {
+NESTOR_INLINE NkSupport nk_support(NestorDistribution prior) {
     NkSupport support = {0, prior.family == NESTOR_BERNOULLI ? 2.0 : 1.0};
     if (prior.family == NESTOR_BINOMIAL)
         support.high = prior.a + 1;
@@ -36,7 +36,7 @@ NESTOR_INLINE NkSupport nk_support(NestorLaw prior) {
     return support;
 }
 
-NESTOR_INLINE double nk_constrain(NestorLaw prior, double position) {
+NESTOR_INLINE double nk_constrain(NestorDistribution prior, double position) {
     if (nk_on_whole_line(prior))
         return position;
     if (!nk_is_bounded(prior)) {
@@ -52,7 +52,7 @@ NESTOR_INLINE double nk_constrain(NestorLaw prior, double position) {
 }
 
 /* The reverse. It is not finite outside the support, nor on its edge. */
-NESTOR_INLINE double nk_unconstrain(NestorLaw prior, double value) {
+NESTOR_INLINE double nk_unconstrain(NestorDistribution prior, double value) {
     value += nk_is_count(prior) ? 0.5 : 0;
     if (nk_is_bounded(prior))
         return log((value - nk_support(prior).low) / (nk_support(prior).high - value));
@@ -66,12 +66,12 @@ NESTOR_INLINE double nk_log_logistic_slope(double position) {
 
 /* The log density of the position: the prior's, with the Jacobian. Laws whose values can round to
  * the edge of their support are written in the position itself. */
-NESTOR_INLINE double nk_log_prior(NestorLaw prior, double position, double value) {
+NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double position, double value) {
     double a = prior.a;
     double b = prior.b;
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
-        return nestor_log_spread_density(nestor_law_normal(a, b), position);
+        return nestor_log_spread_density(nestor_distribution_normal(a, b), position);
     case NESTOR_GAMMA: {
         double from_mode = position + (log(b) - log(a));
         return nestor_log_gamma_peak(a) - a * (expm1(from_mode) - from_mode);
@@ -95,7 +95,7 @@ NESTOR_INLINE double nk_log_prior(NestorLaw prior, double position, double value
     return nk_on_whole_line(prior) ? log_density : log_density + position;
 }
 
-NESTOR_INLINE double nk_draw_position(NestorLaw prior, NestorStream *stream) {
+NESTOR_INLINE double nk_draw_position(NestorDistribution prior, NestorStream *stream) {
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
         return prior.a + prior.b * nestor_random_normal(stream);

@@ -30,7 +30,7 @@ typedef struct {
 /* Exported as nk_host, and filled in when the model is loaded. */
 typedef struct {
     NkWatch *(*watch)(void);
-    double (*draw)(NestorLaw); /* from a stream that no result depends on */
+    double (*draw)(NestorDistribution); /* from a stream that no result depends on */
 } NkHost;
 
 #endif

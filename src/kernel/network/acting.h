@@ -108,7 +108,7 @@ NESTOR_INLINE float nk_pull(float mean, float noise, float limit) {
     return excess > 0 ? copysignf(NK_PULL * excess / noise, -mean) : 0;
 }
 
-NESTOR_INLINE void nk_sample_levels(const NkActArgs *args, NkRun rows, int action) {
+NESTOR_INLINE void nk_sample_levels(const NkActArgs *args, NkRange rows, int action) {
     float noise = expf(args->log_noise[action]);
     float limit = nk_level_limit(args->range[action]);
     size_t actions = (size_t)args->paths.action_size;
@@ -151,7 +151,7 @@ NESTOR_INLINE double nk_level(const NkActArgs *args, int row, int action) {
 NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
     const NkPaths *paths = &args->paths;
     int action = task % paths->action_size;
-    NkRun rows = nk_run(task / paths->action_size, args->batch.rows);
+    NkRange rows = nk_chunk(task / paths->action_size, args->batch.rows);
     if (args->acting == NK_ACT_SAMPLED)
         nk_sample_levels(args, rows, action);
     NK_SHARE (lane, rows.count) {

@@ -30,7 +30,7 @@ typedef struct {
 } NkAdamArgs;
 
 NESTOR_INLINE void nk_transport_adam(const NkAdamArgs *args, int task) {
-    NkRun run = nk_run(task, args->count);
+    NkRange run = nk_chunk(task, args->count);
     float *weights = args->weights + run.first;
     float *gradient = args->gradient + run.first;
     float *mean = args->mean + run.first;

@@ -66,7 +66,7 @@ NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
     double inverse = 1 / args->scale[index];
     double moments[3][NK_SIMD_WIDTH] = {{0}};
     NK_SHARE (piece, (args->rows + NK_SIMD_WIDTH - 1) / NK_SIMD_WIDTH) {
-        NkRun rows = nk_piece(piece, NK_SIMD_WIDTH, args->rows);
+        NkRange rows = nk_piece(piece, NK_SIMD_WIDTH, args->rows);
         double raw[NK_SIMD_WIDTH];
         for (int i = 0; i < NK_SIMD_WIDTH; i++)
             raw[i] = i < rows.count ? nk_raw_input(args, rows.first + i, index) : NAN;

@@ -79,7 +79,7 @@ NESTOR_INLINE void nk_sum_strip(const NkSumRowsArgs *args, const float *values, 
 
 NESTOR_INLINE void nk_sum_rows(const NkSumRowsArgs *args, int task) {
     int matrix = task / nk_strips(args->width);
-    NkRun strip = nk_piece(task % nk_strips(args->width), NK_STRIP, args->width);
+    NkRange strip = nk_piece(task % nk_strips(args->width), NK_STRIP, args->width);
     const float *values =
         NK_ROW(args->values, matrix, (size_t)args->rows * (size_t)args->width) + strip.first;
     float *total = NK_ROW(args->total, matrix, args->width) + strip.first;

@@ -5,8 +5,9 @@
 
 #include "kernel/particles/inner_set.h"
 
-NESTOR_INLINE NkScene nk_member_scene(const NkScene *shared, NkCloud cloud, int lane) {
-    NkScene scene = *shared;
+NESTOR_INLINE NkBlockInputs nk_member_scene(const NkBlockInputs *shared, NkInnerSet cloud,
+                                            int lane) {
+    NkBlockInputs scene = *shared;
 #pragma GCC unroll 64
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
         scene.state[i] = NK_ROW(cloud.state, i, cloud.size)[lane];
@@ -20,16 +21,16 @@ NESTOR_INLINE NestorStream nk_member_stream(const NestorStream *stream, int lane
 }
 
 /* A particle whose new state is not finite keeps its old one, and gets NaN in spoilt[size]. */
-NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, NkScene shared,
+NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, NkBlockInputs shared,
                                        double *spoilt) {
-    const NkCloud cloud = update->cloud;
+    const NkInnerSet cloud = update->cloud;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NestorStream stream = update->stream;
     NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
-        NkScene scene = nk_member_scene(&shared, cloud, lane);
+        NkBlockInputs scene = nk_member_scene(&shared, cloud, lane);
         NestorStream own = nk_member_stream(&stream, lane);
-        double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+        double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
         NestorContext context =
             nestor_context(NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &own, NULL, 0);
         nk_call_block(block, &context, &scene, &parameters);
@@ -44,7 +45,7 @@ NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, Nk
     }
 }
 
-NK_HOT void nk_move_members(const NkUpdate *update, const NkScene *scene, double *spoilt) {
+NK_HOT void nk_move_members(const NkUpdate *update, const NkBlockInputs *scene, double *spoilt) {
     if (update->last == 0)
         nk_simulate_members(NK_INITIAL, update, *scene, spoilt);
     else
@@ -64,9 +65,9 @@ NESTOR_INLINE double nk_match(double own, double seen, double seen_is_unset) {
 }
 
 NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, double density_cost) {
-    const NkCloud cloud = update->cloud;
+    const NkInnerSet cloud = update->cloud;
     const NkParameters known = nk_known_parameters(&update->model->problem);
-    const NkScene shared = nk_outcome_scene(update->model, update->row, update->last);
+    const NkBlockInputs shared = nk_outcome_scene(update->model, update->row, update->last);
     double *log_density = update->scratch->fresh;
     double *residual = update->scratch->residual;
     NkOutcome given;
@@ -78,7 +79,7 @@ NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, do
     }
     NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
-        NkScene scene = nk_member_scene(&shared, cloud, lane);
+        NkBlockInputs scene = nk_member_scene(&shared, cloud, lane);
         NkOutcome out;
         NkOutcome noise = {{0}};
         NestorContext context = nestor_context(NESTOR_SCORE, NK_SEEN_SIZE, out.field, given.field,

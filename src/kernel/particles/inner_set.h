@@ -14,21 +14,21 @@ typedef struct {
     double *value;    /* [unknowns][size] as the model reads them */
     double *settled;  /* [size] log prior of the position + log likelihood of earlier steps */
     double *weight;   /* [size] sums to one */
-} NkCloud;
+} NkInnerSet;
 
 /* A cloud at work on steps [first, last] of a trajectory. */
 typedef struct {
     const NkModelArgs *model;
     const NkScratch *scratch;
-    NkCloud cloud;
+    NkInnerSet cloud;
     int row, first, last;
-    int moves;            /* as in NkFilterArgs */
+    int moves;            /* as in NkInnerFilterArgs */
     bool jitters;         /* the same */
     const double *pinned; /* [parameters] the targets' values, or NULL if they are unknown */
     NestorStream stream;
     double peak; /* of scratch->fresh, once the steps are scored */
-    double
-        *replayed; /* [hidden fields][size] for trials' states, if those are determined; or NULL */
+    /* [hidden fields][size] for trials' states, if those are determined; or NULL. */
+    double *replayed;
 } NkUpdate;
 
 /* This team's part of the working space. */
@@ -53,16 +53,16 @@ NESTOR_INLINE NkScratch nk_own_scratch(const NkScratch *all) {
 }
 
 /* Cloud `index` of an array of them. */
-NESTOR_INLINE NkCloud nk_cloud(double *clouds, int index, int size) {
-    double *memory = NK_ROW(clouds, index, nk_cloud_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
+NESTOR_INLINE NkInnerSet nk_inner_set(double *clouds, int index, int size) {
+    double *memory = NK_ROW(clouds, index, nk_inner_set_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
     size &= -NK_VECTOR; /* no change, but the compiler now drops the loops' scalar tails */
     double *position = NK_ROW(memory, NK_HIDDEN_SIZE, size);
-    NkCloud cloud = {size,
-                     memory,
-                     position,
-                     NK_ROW(position, NK_UNKNOWNS, size),
-                     NK_ROW(position, 2 * NK_UNKNOWNS, size),
-                     NK_ROW(position, 2 * NK_UNKNOWNS + 1, size)};
+    NkInnerSet cloud = {size,
+                        memory,
+                        position,
+                        NK_ROW(position, NK_UNKNOWNS, size),
+                        NK_ROW(position, 2 * NK_UNKNOWNS, size),
+                        NK_ROW(position, 2 * NK_UNKNOWNS + 1, size)};
     return cloud;
 }
 
@@ -71,7 +71,8 @@ NESTOR_INLINE NkParticles nk_particles(const double *value, int count) {
     return particles;
 }
 
-NESTOR_INLINE NkParameters nk_cloud_parameters(const NkProblem *problem, NkCloud cloud, int lane) {
+NESTOR_INLINE NkParameters nk_cloud_parameters(const NkProblem *problem, NkInnerSet cloud,
+                                               int lane) {
     NkParameters known = nk_known_parameters(problem);
     return nk_with_unknowns(&known, cloud.value, cloud.size, lane);
 }
@@ -85,7 +86,7 @@ NESTOR_INLINE void nk_pin(const NkUpdate *update, double *value, int count) {
 }
 
 NESTOR_INLINE void nk_place_cloud(const NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     nk_place(&update->model->problem, cloud.position, cloud.value, cloud.settled, cloud.size);
     nk_pin(update, cloud.value, cloud.size);
 }
@@ -98,18 +99,18 @@ NESTOR_INLINE void nk_place_trials(const NkUpdate *update, int count) {
 }
 
 NESTOR_INLINE void nk_cloud_from_prior(const NkUpdate *update, NestorStream *stream) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     nk_draw_prior(&update->model->problem, stream, cloud.position, cloud.size);
     nk_place_cloud(update);
     nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
 }
 
-NESTOR_INLINE double nk_effective_size(NkCloud cloud) {
+NESTOR_INLINE double nk_effective_size(NkInnerSet cloud) {
     return 1 / nk_weighted_mean(cloud.weight, cloud.weight, cloud.size);
 }
 
 /* The highest log likelihood of a particle that has weight; +inf if any of theirs is NaN. */
-NESTOR_INLINE double nk_peak(NkCloud cloud, const double *log_likelihood) {
+NESTOR_INLINE double nk_peak(NkInnerSet cloud, const double *log_likelihood) {
     double peak = -INFINITY;
     NK_LANES_MAX (lane, cloud.size, peak) {
         double own = log_likelihood[lane] < INFINITY ? log_likelihood[lane] : INFINITY;
@@ -122,7 +123,7 @@ NESTOR_INLINE double nk_peak(NkCloud cloud, const double *log_likelihood) {
 /* Sets update->peak from scratch->fresh. A particle that stands for the prior or the posterior must
  * have a likelihood, even if it is 0. */
 NESTOR_INLINE bool nk_check_scores(NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     const double *fresh = update->scratch->fresh;
     update->peak = nk_peak(cloud, fresh);
     if (update->peak < INFINITY)
@@ -140,7 +141,7 @@ NESTOR_INLINE bool nk_check_scores(NkUpdate *update) {
 
 /* Scores the update's steps under the cloud, into scratch->fresh. */
 NESTOR_INLINE bool nk_score_cloud(NkUpdate *update) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     nk_fill(update->scratch->fresh, 0, cloud.size);
     nk_score_steps(update->model, update->row, update->first, update->last,
                    nk_particles(cloud.value, cloud.size), update->scratch->fresh);
@@ -157,8 +158,8 @@ typedef struct {
 
 /* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. Single precision serves
  * for the factors: its error is far below the cloud's own. */
-NESTOR_INLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double peak, double power,
-                             double *tilted) {
+NESTOR_INLINE NkTilt nk_tilt(NkInnerSet cloud, const double *log_likelihood, double peak,
+                             double power, double *tilted) {
     double total = 0;
     double squares = 0;
     double moment = 0;
@@ -177,11 +178,11 @@ NESTOR_INLINE NkTilt nk_tilt(NkCloud cloud, const double *log_likelihood, double
     return tilt;
 }
 
-NESTOR_INLINE void nk_adopt_tilt(NkCloud cloud, const double *tilted, NkTilt tilt) {
+NESTOR_INLINE void nk_adopt_tilt(NkInnerSet cloud, const double *tilted, NkTilt tilt) {
     double normaliser = 1 / tilt.total;
     NK_LANES (lane, cloud.size & -NK_VECTOR) {
         double weight = tilted[lane] * normaliser;
-        cloud.weight[lane] = weight > NK_LEAST_WEIGHT ? weight : 0;
+        cloud.weight[lane] = weight > NK_MIN_WEIGHT ? weight : 0;
     }
 }
 

@@ -18,7 +18,7 @@ NESTOR_INLINE void nk_gather(double *values, const int *ancestor, double *spare,
 /* Leaves the picks in scratch->ancestor. */
 NESTOR_INLINE void nk_resample_cloud(const NkUpdate *update, double unit) {
     const NkScratch *scratch = update->scratch;
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     nk_resample(cloud.weight, cloud.size, unit, scratch->ancestor, cloud.size);
     /* All but the weights are consecutive rows. */
     for (int i = 0; i < NK_HIDDEN_SIZE + 2 * NK_UNKNOWNS + (NK_UNKNOWNS > 0); i++)
@@ -29,7 +29,7 @@ NESTOR_INLINE void nk_resample_cloud(const NkUpdate *update, double unit) {
 
 /* A little weight for every particle keeps the shape open when only one survives. */
 NESTOR_INLINE NkShape nk_fit_cloud(const NkUpdate *update, double inflation) {
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     double *blended = update->scratch->trial_weight;
     double floor_weight = 0.01 / cloud.size;
     NK_LANES (lane, cloud.size & -NK_VECTOR) {
@@ -96,7 +96,7 @@ NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
  * evolution). Pairs from one mode or one stretch of a ridge give steps that fit it. */
 NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
     const NkScratch *scratch = update->scratch;
-    NkCloud cloud = update->cloud;
+    NkInnerSet cloud = update->cloud;
     int size = cloud.size;
     const double *from = scratch->random;
     const double *to = from + size;

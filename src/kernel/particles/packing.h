@@ -17,9 +17,9 @@ typedef struct {
     void *data;         /* [rows][bytes] */
     void *buffer;       /* [slots][stride], of which the first `bytes` are this array's */
     size_t bytes, stride;
-} NkTransitArgs;
+} NkPackArgs;
 
-NESTOR_INLINE void nk_add_slot(const NkTransitArgs *args, char *row, const char *slot) {
+NESTOR_INLINE void nk_add_slot(const NkPackArgs *args, char *row, const char *slot) {
     if (args->what == NK_ADD_FLOATS) {
         NK_SHARE (i, (int)(args->bytes / sizeof(float))) {
             ((float *)row)[i] += ((const float *)slot)[i];
@@ -32,7 +32,7 @@ NESTOR_INLINE void nk_add_slot(const NkTransitArgs *args, char *row, const char 
 }
 
 /* A row's first seat adds all of that row's slots, so that their order is fixed. */
-NESTOR_INLINE void nk_transit(const NkTransitArgs *args, int index) {
+NESTOR_INLINE void nk_pack_rows(const NkPackArgs *args, int index) {
     NkSeat seat = args->seat[index];
     char *row = NK_ROW((char *)args->data, seat.row, args->bytes);
     char *slot = NK_ROW((char *)args->buffer, seat.slot, args->stride);

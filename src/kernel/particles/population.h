@@ -8,10 +8,10 @@
 typedef struct {
     double log_mean; /* of its weights */
     double ess;      /* as a share of its size; 1 if it has no weight */
-} NkSurvey;
+} NkWeightStatistics;
 
 /* Sets weight[count] to sum to one, unless there is no weight at all. */
-NESTOR_INLINE NkSurvey nk_normalise(const double *log_weight, double *weight, int count) {
+NESTOR_INLINE NkWeightStatistics nk_normalise(const double *log_weight, double *weight, int count) {
     double peak = -DBL_MAX;
     NK_LANES_MAX (i, count, peak) {
         peak = log_weight[i] > peak ? log_weight[i] : peak;
@@ -27,22 +27,22 @@ NESTOR_INLINE NkSurvey nk_normalise(const double *log_weight, double *weight, in
     NK_LANES (i, count) {
         weight[i] /= divisor;
     }
-    NkSurvey survey = {peak + log(total / count),
-                       total > 0 ? total * total / (squares * count) : 1};
+    NkWeightStatistics survey = {peak + log(total / count),
+                                 total > 0 ? total * total / (squares * count) : 1};
     return survey;
 }
 
 typedef struct {
     NkBatch batch;
-    const double *log_weight; /* [rows] */
-    double *weight;           /* [rows] working space */
-    NkSurvey *survey;         /* [islands] out */
-} NkSurveyArgs;
+    const double *log_weight;   /* [rows] */
+    double *weight;             /* [rows] working space */
+    NkWeightStatistics *survey; /* [islands] out */
+} NkWeightStatisticsArgs;
 
-NESTOR_INLINE void nk_survey(const NkSurveyArgs *args, int island) {
+NESTOR_INLINE void nk_weight_statistics(const NkWeightStatisticsArgs *args, int island) {
     int size = args->batch.island_size;
-    NkSurvey survey = nk_normalise(NK_ROW(args->log_weight, island, size),
-                                   NK_ROW(args->weight, island, size), size);
+    NkWeightStatistics survey = nk_normalise(NK_ROW(args->log_weight, island, size),
+                                             NK_ROW(args->weight, island, size), size);
     if (nk_leads())
         args->survey[island] = survey;
 }
@@ -55,19 +55,19 @@ typedef struct {
     double draws; /* from its own particles: any beyond its size leave, and any short of it come */
     double log_mean; /* of its weights afterwards */
     double share;    /* of all the weight afterwards, times the number of islands */
-} NkOrder;
+} NkResamplingPlan;
 
 typedef struct {
     NkBatch batch;
     int step;
     NkResampling resampling;
-    bool conditional;     /* each island's first row is a reference, which must survive */
-    double threshold;     /* with no orders, an island resamples when its ESS falls below this */
-    const NkOrder *order; /* [islands] or NULL */
-    double *log_weight;   /* [rows] */
-    double *weight;       /* [rows] out: after any resampling, and summing to the island's share */
-    int *ancestor;        /* [rows] out: a row of the batch, or NK_IMMIGRANT */
-    int *emigrants;       /* [rows] out: the copies of each that must leave */
+    bool conditional; /* each island's first row is a reference, which must survive */
+    double threshold; /* with no orders, an island resamples when its ESS falls below this */
+    const NkResamplingPlan *order; /* [islands] or NULL */
+    double *log_weight;            /* [rows] */
+    double *weight; /* [rows] out: after any resampling, and summing to the island's share */
+    int *ancestor;  /* [rows] out: a row of the batch, or NK_IMMIGRANT */
+    int *emigrants; /* [rows] out: the copies of each that must leave */
 } NkResampleArgs;
 
 /* Survivors keep their rows, and their surplus offspring fill the rows of the dead. Then only the
@@ -92,9 +92,9 @@ NESTOR_INLINE void nk_resample_island(const NkResampleArgs *args, int island) {
     int size = args->batch.island_size;
     int first = island * size;
     double *weight = args->weight + first;
-    NkSurvey survey = nk_normalise(args->log_weight + first, weight, size);
-    NkOrder order = {survey.ess < args->threshold ? (double)size : (double)NK_NO_RESAMPLING,
-                     survey.log_mean, 1};
+    NkWeightStatistics survey = nk_normalise(args->log_weight + first, weight, size);
+    NkResamplingPlan order = {
+        survey.ess < args->threshold ? (double)size : (double)NK_NO_RESAMPLING, survey.log_mean, 1};
     if (args->order)
         order = args->order[island];
     if (order.draws == NK_NO_RESAMPLING) {
@@ -125,9 +125,9 @@ typedef struct {
     const int *ancestor; /* [rows] */
     void *data;          /* [rows][bytes] */
     size_t bytes;        /* a multiple of 4 */
-} NkInheritArgs;
+} NkCopyAncestorsArgs;
 
-NESTOR_INLINE void nk_inherit(const NkInheritArgs *args, int row) {
+NESTOR_INLINE void nk_copy_ancestors(const NkCopyAncestorsArgs *args, int row) {
     uint32_t *data = (uint32_t *)args->data;
     size_t words = args->bytes / sizeof *data;
     int ancestor = args->ancestor[row];
@@ -140,13 +140,13 @@ typedef struct {
     NkBatch batch;
     int steps, first, end;
     bool centred;
-    const NkOrder *order;     /* [islands] or NULL: the shares at the end of the sweep */
-    const double *log_weight; /* [rows] at the end of the sweep */
-    const double *weight;     /* [steps][rows] */
-    const int *ancestor;      /* [steps][rows] */
-    double *lineage; /* [rows] the final weight of the descendants at step `first`; on entry, at
-                        `end` */
-    float *credit;   /* [steps][rows] out */
+    const NkResamplingPlan *order; /* [islands] or NULL: the shares at the end of the sweep */
+    const double *log_weight;      /* [rows] at the end of the sweep */
+    const double *weight;          /* [steps][rows] */
+    const int *ancestor;           /* [steps][rows] */
+    /* [rows] the final weight of the descendants at step `first`; on entry, at `end`. */
+    double *lineage;
+    float *credit; /* [steps][rows] out */
 } NkCreditArgs;
 
 NESTOR_INLINE void nk_fold_lineage(double *lineage, const int *ancestor, int first, int size) {

@@ -5,7 +5,7 @@
 #include "kernel/lanes.h"
 
 /* A scan gives each member consecutive lanes. */
-NESTOR_INLINE NkRun nk_own_stretch(int count) {
+NESTOR_INLINE NkRange nk_own_stretch(int count) {
     return nk_piece(nk_member(), (count + nk_team_size() - 1) / nk_team_size(), count);
 }
 
@@ -20,7 +20,7 @@ NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, in
         picked[i] = 0;
     }
     nk_sync();
-    NkRun own = nk_own_stretch(count);
+    NkRange own = nk_own_stretch(count);
     double mass = 0;
     for (int i = own.first; nk_team_size() > 1 && i < own.first + own.count; i++)
         mass += weight[i];
@@ -46,7 +46,7 @@ NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, in
 /* reach[count] = the running sums of weight[count], in place. Syncs before and after. */
 NESTOR_OUTLINE void nk_accumulate(double *reach, int count) {
     nk_sync();
-    NkRun own = nk_own_stretch(count);
+    NkRange own = nk_own_stretch(count);
     double mass = 0;
     for (int i = own.first; nk_team_size() > 1 && i < own.first + own.count; i++)
         mass += reach[i];

@@ -72,7 +72,7 @@ NESTOR_INLINE void nk_join(NkScanKind kind, NkItem joined, NkItem later, bool wh
 
 NESTOR_INLINE void nk_scan_join(const NkJoinArgs *args, int task) {
     const NkScanTasks *tasks = &args->tasks;
-    NkRun run = nk_piece(tasks->first + task, args->span, args->count);
+    NkRange run = nk_piece(tasks->first + task, args->span, args->count);
     NkItem group = nk_item(tasks, &args->groups, tasks->first + task);
     NkItem first = nk_item(tasks, &args->items, run.first);
     nk_assign(args->down ? first.before : group.value, 1, args->down ? group.before : first.value,

@@ -8,7 +8,7 @@
 
 /* An axis's `boundary`, as it is being read. */
 typedef struct {
-    const Job *job;
+    const Run *run;
     int axis;
     const Tree *entry;
     NkWall *kind[2]; /* [fields] on the low wall, and on the high one */
@@ -33,13 +33,13 @@ static Status refuse_form(Place place, int axis) {
 }
 
 /* Gives some fields the kind, or the pair of kinds, that a node holds. */
-static Status read_pair(const AxisKinds *kinds, const Tree *node, NkRun fields) {
+static Status read_pair(const AxisKinds *kinds, const Tree *node, NkRange fields) {
     bool list = node->kind == TREE_LIST;
     NkWall pair[2];
     if (list && node->count != 2)
         return refuse_form(node->place, kinds->axis);
-    TRY(read_kind(kinds->job->arena, list ? node->first : node, &pair[0]));
-    TRY(read_kind(kinds->job->arena, list ? node->last : node, &pair[1]));
+    TRY(read_kind(kinds->run->arena, list ? node->first : node, &pair[0]));
+    TRY(read_kind(kinds->run->arena, list ? node->last : node, &pair[1]));
     if ((pair[0] == NK_PERIODIC) != (pair[1] == NK_PERIODIC))
         return BAD_INPUT(node->place, "one wall of grid.%s is periodic, so the other must be too",
                          axis_names[kinds->axis]);
@@ -53,13 +53,13 @@ static Status read_pair(const AxisKinds *kinds, const Tree *node, NkRun fields) 
 
 /* The entry of an array's element overrides that of the array, wherever it stands. */
 static Status read_by_field(const AxisKinds *kinds) {
-    const Group *state = &kinds->job->model.state;
+    const Group *state = &kinds->run->model.state;
     for (int elements = 0; elements < 2; elements++) {
         for (const Tree *node = kinds->entry->first; node; node = node->next) {
-            NkRun fields = group_find(state, node->key);
+            NkRange fields = group_find(state, node->key);
             if (fields.count == 0)
                 return BAD_INPUT(node->place, "FIELDS has no '%s'; %s", node->key,
-                                 names_suggest(kinds->job->arena, state->fields, node->key));
+                                 names_suggest(kinds->run->arena, state->fields, node->key));
             if (elements == (names_find(state->fields, node->key) < 0))
                 TRY(read_pair(kinds, node, fields));
         }
@@ -69,19 +69,19 @@ static Status read_by_field(const AxisKinds *kinds) {
 
 static int count_kind(const AxisKinds *kinds, int side, NkWall kind) {
     int count = 0;
-    for (int i = 0; i < kinds->job->model.state.elements.count; i++)
+    for (int i = 0; i < kinds->run->model.state.elements.count; i++)
         count += kinds->is_listed[i] && kinds->kind[side][i] == kind;
     return count;
 }
 
 /* Takes the conditions off a field that does not move. `motion` is proved when first needed. */
 static Status settle_field(const AxisKinds *kinds, int field, const Motion **motion) {
-    const Job *job = kinds->job;
-    const char *name = job->model.state.elements.name[field];
+    const Run *run = kinds->run;
+    const char *name = run->model.state.elements.name[field];
     bool pinned = kinds->kind[0][field] == NK_DIRICHLET || kinds->kind[1][field] == NK_DIRICHLET;
     if (kinds->is_listed[field] && !pinned)
         return STATUS_OK;
-    TRY(*motion ? STATUS_OK : motion_prove(job->arena, &job->problem, motion));
+    TRY(*motion ? STATUS_OK : motion_prove(run->arena, &run->problem, motion));
     Motion own = (*motion)[field];
     if (!kinds->is_listed[field] && own.may_move[kinds->axis])
         return BAD_INPUT(kinds->entry->place,
@@ -97,19 +97,19 @@ static Status settle_field(const AxisKinds *kinds, int field, const Motion **mot
     return STATUS_OK;
 }
 
-static Status read_axis(const Job *job, const Tree *map, int axis, const Motion **motion,
+static Status read_axis(const Run *run, const Tree *map, int axis, const Motion **motion,
                         NkAxis *line) {
-    int fields = job->model.state.elements.count;
+    int fields = run->model.state.elements.count;
     AxisKinds kinds = {
-        job,
+        run,
         axis,
         tree_find(map, "boundary"),
-        {ARENA_NEW(job->arena, NkWall, fields), ARENA_NEW(job->arena, NkWall, fields)},
-        ARENA_NEW(job->arena, bool, fields)};
+        {ARENA_NEW(run->arena, NkWall, fields), ARENA_NEW(run->arena, NkWall, fields)},
+        ARENA_NEW(run->arena, bool, fields)};
     if (!kinds.entry)
         return refuse_form(map->place, axis);
     TRY(kinds.entry->kind == TREE_MAP ? read_by_field(&kinds)
-                                      : read_pair(&kinds, kinds.entry, (NkRun){0, fields}));
+                                      : read_pair(&kinds, kinds.entry, (NkRange){0, fields}));
     bool periodic = count_kind(&kinds, 0, NK_PERIODIC) > 0;
     for (int side = 0; periodic && side < 2; side++)
         if (count_kind(&kinds, side, NK_DIRICHLET) + count_kind(&kinds, side, NK_NEUMANN) > 0)
@@ -130,9 +130,9 @@ static Status read_axis(const Job *job, const Tree *map, int axis, const Motion 
     return STATUS_OK;
 }
 
-Status boundary_kinds_read(const Job *job, const Tree *map, NkGrid *grid) {
+Status boundary_kinds_read(const Run *run, const Tree *map, NkGrid *grid) {
     const Motion *motion = NULL;
     for (int axis = 0; axis < grid->dimensions; axis++)
-        TRY(read_axis(job, tree_find(map, axis_names[axis]), axis, &motion, &grid->axis[axis]));
+        TRY(read_axis(run, tree_find(map, axis_names[axis]), axis, &motion, &grid->axis[axis]));
     return STATUS_OK;
 }

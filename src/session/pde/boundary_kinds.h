@@ -7,6 +7,6 @@
 
 /* Collective. Sets the walls of a grid that has its axes. `map` is the run file's `grid`. A field
  * that provably does not move gets no Dirichlet condition, whatever the file says. */
-Status boundary_kinds_read(const Job *job, const Tree *map, NkGrid *grid);
+Status boundary_kinds_read(const Run *run, const Tree *map, NkGrid *grid);
 
 #endif

@@ -4,11 +4,11 @@
 
 #include "session/pde_module.h"
 
-Status pde_solve(Job *job);
-Status pde_fit(Job *job);
+Status pde_solve(Run *run);
+Status pde_fit(Run *run);
 
 /* Refuses a job whose plan is made, if it cannot be solved, or fitted. */
-Status pde_require_solvable(const Job *job);
-Status pde_require_fittable(const Job *job);
+Status pde_require_solvable(const Run *run);
+Status pde_require_fittable(const Run *run);
 
 #endif

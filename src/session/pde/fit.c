@@ -12,55 +12,57 @@
 enum { DEFAULT_STARTS = 64, DEFAULT_ITERATIONS = 60, DEFAULT_EFFECTIVE = 1000 };
 enum { DEFAULT_SOLVES_PER_EFFECTIVE = 50, MIN_EFFECTIVE = 100, MAX_ITERATIONS = 10000 };
 
-static FitMethod method_of(const Job *job) {
-    return tree_find(job->run, "fit.method") ? (FitMethod)job->settings.fit.method : FIT_IMPORTANCE;
+static FitMethod method_of(const Run *run) {
+    return tree_find(run->run_file, "fit.method") ? (FitMethod)run->settings.fit.method
+                                                  : FIT_IMPORTANCE;
 }
 
-static Status check_fit_keys(const Job *job) {
+static Status check_fit_keys(const Run *run) {
     static const char *const keys[] = {"method", "iterations", "starts", "particles", "solves"};
-    FitMethod method = method_of(job);
+    FitMethod method = method_of(run);
     if (method != FIT_IMPORTANCE && method != FIT_DIRECT)
-        return BAD_INPUT(job_place(job, "fit.method"),
+        return BAD_INPUT(run_place(run, "fit.method"),
                          "a PDE is fitted by fit.method importance, for the posterior, or direct, "
                          "for the maximum likelihood");
     Names taken = {method == FIT_DIRECT ? 3 : 5, keys};
-    const Tree *section = tree_find(job->run, "fit");
+    const Tree *section = tree_find(run->run_file, "fit");
     for (const Tree *key = section ? section->first : NULL; key; key = key->next)
         if (key->kind != TREE_EMPTY && names_find(taken, key->key) < 0)
             return BAD_INPUT(key->place, "for a PDE, fit.method %s takes only %s; remove fit.%s",
-                             fit_method_names[method], names_join(job->arena, taken), key->key);
-    int effective = job->settings.fit.particles;
+                             fit_method_names[method], names_join(run->arena, taken), key->key);
+    int effective = run->settings.fit.particles;
     if (effective > 0 && effective < MIN_EFFECTIVE)
-        return BAD_INPUT(job_place(job, "fit.particles"),
+        return BAD_INPUT(run_place(run, "fit.particles"),
                          "fit.particles must be at least %d, or the weights cannot be checked",
                          MIN_EFFECTIVE);
-    if (job->settings.fit.iterations > MAX_ITERATIONS)
-        return BAD_INPUT(job_place(job, "fit.iterations"),
+    if (run->settings.fit.iterations > MAX_ITERATIONS)
+        return BAD_INPUT(run_place(run, "fit.iterations"),
                          "for a PDE, fit.iterations may be at most %d", MAX_ITERATIONS);
     return STATUS_OK;
 }
 
-Status pde_require_fittable(const Job *job) {
-    if (!tree_find(job->run, "data"))
+Status pde_require_fittable(const Run *run) {
+    if (!tree_find(run->run_file, "data"))
         return BAD_INPUT(
-            job_place(job, "data"),
+            run_place(run, "data"),
             "`fit` needs measurements, as in `data: {file: readings.csv, noise: 0.01}`");
-    if (job->problem.unknowns == 0)
-        return BAD_INPUT(job_place(job, "priors"),
+    if (run->problem.unknowns == 0)
+        return BAD_INPUT(run_place(run, "priors"),
                          "no parameter is unknown; give those to be estimated a prior");
-    TRY(check_fit_keys(job));
-    return plan_require_priors(job, method_of(job));
+    TRY(check_fit_keys(run));
+    return plan_require_priors(run, method_of(run));
 }
 
 /* A checkpoint from when the maximum was the default goes on towards it. Only those lack starts. */
-static bool resumes_old_default(const Job *job) {
-    return !job->options->force && !tree_find(job->run, "fit.method") &&
-           course_stored_setting(job, "fit.method") && !course_stored_setting(job, "fit.starts");
+static bool resumes_old_default(const Run *run) {
+    return !run->options->force && !tree_find(run->run_file, "fit.method") &&
+           run_loop_stored_setting(run, "fit.method") &&
+           !run_loop_stored_setting(run, "fit.starts");
 }
 
-static EstimationPlan complete_settings(Job *job) {
-    __typeof__(job->settings.fit) *fit = &job->settings.fit;
-    fit->method = (int)(resumes_old_default(job) ? FIT_DIRECT : method_of(job));
+static EstimationPlan complete_settings(Run *run) {
+    __typeof__(run->settings.fit) *fit = &run->settings.fit;
+    fit->method = (int)(resumes_old_default(run) ? FIT_DIRECT : method_of(run));
     fit->starts = fit->starts ? fit->starts : DEFAULT_STARTS;
     fit->iterations = fit->iterations ? fit->iterations : DEFAULT_ITERATIONS;
     if (fit->method == FIT_IMPORTANCE) {
@@ -73,7 +75,7 @@ static EstimationPlan complete_settings(Job *job) {
                             fit->solves};
 }
 
-static void report(Summary *summary, const Job *job, const Estimation *estimation) {
+static void report(Summary *summary, const Run *run, const Estimation *estimation) {
     const PdeLikelihood *likelihood = estimation->likelihood;
     fit_report(summary, &estimation->fit);
     if (estimation->sampler) {
@@ -91,37 +93,37 @@ static void report(Summary *summary, const Job *job, const Estimation *estimatio
                  likelihood->counts.solves, likelihood->counts.failures);
     if (likelihood->failure[0])
         summary_line(summary, "%-16s %s", "one failure", likelihood->failure);
-    summary_data(summary, &job->measurement_file, 16);
+    summary_data(summary, &run->measurement_file, 16);
     estimates_offer(summary, fit_estimates(&estimation->fit));
 }
 
-Status pde_fit(Job *job) {
+Status pde_fit(Run *run) {
     SolvePlan plan;
-    CourseRun run;
+    RunLoop loop;
     Solver *solver = NULL;
-    TRY(setup_plan(job, true, &plan));
-    TRY(pde_require_fittable(job));
-    EstimationPlan settings = complete_settings(job);
-    TRY(course_claim_output(job, false, &run));
-    TRY(setup_solver(job, &plan, &solver));
+    TRY(setup_plan(run, true, &plan));
+    TRY(pde_require_fittable(run));
+    EstimationPlan settings = complete_settings(run);
+    TRY(run_loop_claim_output(run, false, &loop));
+    TRY(setup_solver(run, &plan, &solver));
     Estimation *estimation =
-        estimation_create(&(Memory){.arena = job->arena}, solver, &job->problem, settings);
-    Status status = course_run(job, &estimation->fit.course, false, &run);
+        estimation_create(&(Memory){.arena = run->arena}, solver, &run->problem, settings);
+    Status status = run_loop_run(run, &estimation->fit.resumable, false, &loop);
     status = status == STATUS_OK ? estimation_conclude(estimation) : status;
-    TRY(comm_agree(job->backend->finish(job->backend)));
+    TRY(comm_agree(run->backend->finish(run->backend)));
     TRY(status);
-    posterior_qualify_fit(job->arena, &job->posterior, &estimation->fit);
+    posterior_qualify_fit(run->arena, &run->posterior, &estimation->fit);
 
-    H5Writer *writer = h5_create(job->arena, job, run.output, "fit", true);
-    fit_write(writer, job, &estimation->fit);
+    H5Writer *writer = h5_create(run->arena, run, loop.output, "fit", true);
+    fit_write(writer, run, &estimation->fit);
     /* `plot` draws the iterates of a result that has a state. */
     if (!estimation->sampler)
-        course_write(writer, job, &estimation->fit.course);
-    TRY(course_finish(writer, job, &run));
+        run_loop_write(writer, run, &estimation->fit.resumable);
+    TRY(run_loop_finish(writer, run, &loop));
 
-    setup_note_ignored(job);
-    Summary summary = summary_start(job->arena);
-    report(&summary, job, estimation);
-    summary_print(&summary, job->options, job->backend, run.output);
+    setup_note_ignored(run);
+    Summary summary = summary_start(run->arena);
+    report(&summary, run, estimation);
+    summary_print(&summary, run->options, run->backend, loop.output);
     return summary.status;
 }

@@ -3,7 +3,7 @@
 #include "config/entries.h"
 #include "session/pde/boundary_kinds.h"
 
-enum { MOST_CELLS = 1000000000, MOST_READINGS = 1000000 };
+enum { MAX_CELLS = 1000000000, MAX_READINGS = 1000000 };
 
 const char *const axis_names[NK_AXES] = {"x", "y", "z"};
 
@@ -34,20 +34,20 @@ static Status read_axis(Arena *arena, const Tree *map, NkAxis *axis) {
         return BAD_INPUT((given ? given : map)->place,
                          "grid.%s needs a whole number of cells, at least %d", map->key,
                          MESH_FEWEST_CELLS);
-    if (cells > MOST_CELLS)
+    if (cells > MAX_CELLS)
         return BAD_INPUT(given->place,
                          "this grid cannot fit in memory, and an axis may have at most %d cells; "
                          "lower grid.%s.cells",
-                         MOST_CELLS, map->key);
+                         MAX_CELLS, map->key);
     axis->cells = (int)cells;
     return STATUS_OK;
 }
 
-Status geometry_read_grid(const Job *job, NkGrid *grid) {
-    const Tree *map = tree_find(job->run, "grid");
+Status geometry_read_grid(const Run *run, NkGrid *grid) {
+    const Tree *map = tree_find(run->run_file, "grid");
     *grid = (NkGrid){0};
     TRY(map ? require_keys(
-                  job->arena, map, (Names){NK_AXES, axis_names},
+                  run->arena, map, (Names){NK_AXES, axis_names},
                   "`x: {range: [0, 1], cells: 100, boundary: dirichlet}`, indented under `grid:`")
             : STATUS_OK);
     for (int axis = 0; map && axis < NK_AXES; axis++) {
@@ -56,15 +56,15 @@ Status geometry_read_grid(const Job *job, NkGrid *grid) {
             return BAD_INPUT(line->place,
                              "a grid with %s needs %s too; the axes are x, then y, then z",
                              line->key, axis_names[grid->dimensions]);
-        TRY(line ? read_axis(job->arena, line, &grid->axis[grid->dimensions++]) : STATUS_OK);
+        TRY(line ? read_axis(run->arena, line, &grid->axis[grid->dimensions++]) : STATUS_OK);
     }
     for (PdeBlock block = PDE_BOUNDARY; grid->dimensions == 0 && block <= PDE_FLUX; block++)
-        if (job->model.pde_line[block])
-            return BAD_INPUT(job_place(job, "grid"),
+        if (run->model.pde_line[block])
+            return BAD_INPUT(run_place(run, "grid"),
                              "the model has a %s block, so it needs a grid, such as "
                              "`grid: {x: {range: [0, 1], cells: 100, boundary: dirichlet}}`",
                              pde_block_names[block]);
-    return boundary_kinds_read(job, map, grid);
+    return boundary_kinds_read(run, map, grid);
 }
 
 static Status require_within(double *value, double low, double high, Place place, const char *what,
@@ -95,20 +95,20 @@ static Status read_probe(Arena *arena, const Tree *map, const SolvePlan *plan, S
     return geometry_require_inside(plan, spot, map->place, "probe");
 }
 
-Status geometry_read_probes(const Job *job, SolvePlan *plan) {
-    const Tree *probes = tree_find(job->run, "solve.probes");
+Status geometry_read_probes(const Run *run, SolvePlan *plan) {
+    const Tree *probes = tree_find(run->run_file, "solve.probes");
     bool list = probes && probes->kind == TREE_LIST;
-    int fields = job->model.state.elements.count;
+    int fields = run->model.state.elements.count;
     int count = list ? probes->count : probes != NULL;
-    if ((double)count * fields > MOST_READINGS)
-        return BAD_INPUT(job_place(job, "solve.probes"),
-                         "the probes times the fields may be at most %d", MOST_READINGS);
-    Spot *spot = ARENA_NEW(job->arena, Spot, count * fields);
+    if ((double)count * fields > MAX_READINGS)
+        return BAD_INPUT(run_place(run, "solve.probes"),
+                         "the probes times the fields may be at most %d", MAX_READINGS);
+    Spot *spot = ARENA_NEW(run->arena, Spot, count * fields);
     plan->probe = spot;
     plan->probes = count * fields;
     for (const Tree *item = list ? probes->first : probes; item; item = list ? item->next : NULL) {
         Spot read = {0};
-        TRY(read_probe(job->arena, item, plan, &read));
+        TRY(read_probe(run->arena, item, plan, &read));
         for (; read.field < fields; read.field++)
             *spot++ = read;
     }

@@ -8,10 +8,10 @@
 extern const char *const axis_names[NK_AXES];
 
 /* Collective. The job's parameters are bound. */
-Status geometry_read_grid(const Job *job, NkGrid *grid);
+Status geometry_read_grid(const Run *run, NkGrid *grid);
 
 /* A spot for each field of each probe. The plan has its grid and its times. */
-Status geometry_read_probes(const Job *job, SolvePlan *plan);
+Status geometry_read_probes(const Run *run, SolvePlan *plan);
 
 /* Refuses a spot outside the domain or the run, and takes one that is outside by rounding to the
  * edge. `what` names it. */

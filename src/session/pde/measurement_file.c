@@ -29,33 +29,33 @@ static int by_time_and_place(const void *first, const void *second) {
     return 0;
 }
 
-static Status check_noise_keys(const Job *job) {
-    const Group *state = &job->model.state;
-    const Tree *given = tree_find(job->run, "data.noise");
+static Status check_noise_keys(const Run *run) {
+    const Group *state = &run->model.state;
+    const Tree *given = tree_find(run->run_file, "data.noise");
     for (const Tree *key = given && given->kind == TREE_MAP ? given->first : NULL; key;
          key = key->next)
         if (group_find(state, key->key).count == 0)
             return BAD_INPUT(key->place, "the model has no field '%s'; %s", key->key,
-                             names_suggest(job->arena, state->fields, key->key));
+                             names_suggest(run->arena, state->fields, key->key));
     return STATUS_OK;
 }
 
-static Status read_noise(const Job *job, int field, Noise *noise) {
-    const Model *model = &job->model;
+static Status read_noise(const Run *run, int field, Noise *noise) {
+    const Model *model = &run->model;
     const char *name = model->state.elements.name[field];
-    const Tree *given = tree_find(job->run, "data.noise");
+    const Tree *given = tree_find(run->run_file, "data.noise");
     if (given && given->kind == TREE_MAP)
         given = tree_find(given, name)
                     ? tree_find(given, name)
-                    : tree_find(given, arena_copy(job->arena, name, strcspn(name, "[")));
+                    : tree_find(given, arena_copy(run->arena, name, strcspn(name, "[")));
     const char *text = given && tree_is_scalar(given) ? given->text : "";
     noise->parameter = names_find(model->params.elements, text);
-    for (int i = 0; i < job->problem.unknowns; i++)
-        noise->is_fitted |= job->problem.unknown_place[i] == noise->parameter;
+    for (int i = 0; i < run->problem.unknowns; i++)
+        noise->is_fitted |= run->problem.unknown_place[i] == noise->parameter;
     if (noise->parameter >= 0 || (text_to_number(text, &noise->sd) && noise->sd > 0))
         return STATUS_OK;
     return BAD_INPUT(
-        given ? given->place : job_place(job, "data.noise"),
+        given ? given->place : run_place(run, "data.noise"),
         "data.noise must give the sd of the measurements of '%s': a number above 0, or "
         "one of the model's PARAMS, as in `data: {file: readings.csv, noise: 0.01}`",
         name);
@@ -71,11 +71,11 @@ static Status read_coordinate(Arena *arena, const Table *table, int column, cons
     return STATUS_OK;
 }
 
-static Status read_spots(Arena *arena, Job *job, const Table *table, const SolvePlan *plan,
+static Status read_spots(Arena *arena, Run *run, const Table *table, const SolvePlan *plan,
                          Spot *spot) {
     double *values = NULL;
     Times times;
-    TRY(times_read(arena, job, table, series_of_all(arena, table), false, &times));
+    TRY(times_read(arena, run, table, series_of_all(arena, table), false, &times));
     TRY(read_coordinate(arena, table, times.column, "time", &values));
     for (int row = 0; row < table->rows; row++)
         spot[row].time = values[row];
@@ -91,9 +91,9 @@ static Status read_spots(Arena *arena, Job *job, const Table *table, const Solve
     }
     for (int row = 0; row < table->rows; row++)
         TRY(geometry_require_inside(plan, &spot[row], table_place(table, row), "measurement"));
-    job->measurement_file = (DataDescription){
-        .path = arena_print(job->arena, "%s", table->header.file),
-        .time_column = arena_print(job->arena, "%s", table->columns.name[times.column]),
+    run->measurement_file = (DataDescription){
+        .path = arena_print(run->arena, "%s", table->header.file),
+        .time_column = arena_print(run->arena, "%s", table->columns.name[times.column]),
         .rows = table->rows,
         .series = 1,
         .step = (plan->end - plan->start) / plan->steps};
@@ -111,31 +111,31 @@ static void keep(Arena *arena, Measurement *all, int count, Measurements *measur
     *measurements = (Measurements){count, spot, value, measurements->noise};
 }
 
-static void list_as_used(Job *job, const Measurements *measurements) {
-    UsedValue *used = ARENA_NEW(job->arena, UsedValue, measurements->count);
+static void list_as_used(Run *run, const Measurements *measurements) {
+    UsedValue *used = ARENA_NEW(run->arena, UsedValue, measurements->count);
     for (int i = 0; i < measurements->count; i++) {
         Spot spot = measurements->spot[i];
         used[i] = used_measurement(
-            job->model.state.elements.name[spot.field],
+            run->model.state.elements.name[spot.field],
             (double[]){spot.time, spot.position[0], spot.position[1], spot.position[2]},
             1 + NK_AXES, measurements->value[i]);
     }
-    job->measurements = (UsedData){(size_t)measurements->count, used, false};
+    run->measurements = (UsedData){(size_t)measurements->count, used, false};
 }
 
-static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
-    Names fields = job->model.state.elements;
+static Status read_file(Arena *arena, Run *run, SolvePlan *plan) {
+    Names fields = run->model.state.elements;
     const char **wanted = ARENA_NEW(arena, const char *, fields.count + NK_AXES);
     memcpy(wanted, fields.name, (size_t)fields.count * sizeof *wanted);
     memcpy(wanted + fields.count, axis_names, sizeof axis_names);
     Table table;
-    TRY(source_read(arena, job, "data", (Names){fields.count + plan->grid.dimensions, wanted},
+    TRY(source_read(arena, run, "data", (Names){fields.count + plan->grid.dimensions, wanted},
                     &table));
     Spot *spot = ARENA_NEW(arena, Spot, table.rows);
-    TRY(read_spots(arena, job, &table, plan, spot));
+    TRY(read_spots(arena, run, &table, plan, spot));
 
-    TRY(check_noise_keys(job));
-    Noise *noise = ARENA_NEW(job->arena, Noise, fields.count);
+    TRY(check_noise_keys(run));
+    Noise *noise = ARENA_NEW(run->arena, Noise, fields.count);
     double *values = ARENA_NEW(arena, double, table.rows);
     int most_fields = fields.count < table.columns.count ? fields.count : table.columns.count;
     Measurement *all = ARENA_NEW(arena, Measurement, (size_t)table.rows * (size_t)most_fields);
@@ -144,7 +144,7 @@ static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
         int column = -1;
         TRY(table_find(&table, table_column_name(&table, fields.name[field]), &column));
         TRY(column < 0 ? STATUS_OK : column_numbers(&table, column, values, 1));
-        TRY(column < 0 ? STATUS_OK : read_noise(job, field, &noise[field]));
+        TRY(column < 0 ? STATUS_OK : read_noise(run, field, &noise[field]));
         for (int row = 0; column >= 0 && row < table.rows; row++) {
             spot[row].field = field;
             if (!isnan(values[row]))
@@ -156,14 +156,14 @@ static Status read_file(Arena *arena, Job *job, SolvePlan *plan) {
                          "this holds no measurement; it needs values in a column for one of %s",
                          names_join(arena, fields));
     plan->measurements.noise = noise;
-    keep(job->arena, all, count, &plan->measurements);
-    list_as_used(job, &plan->measurements);
+    keep(run->arena, all, count, &plan->measurements);
+    list_as_used(run, &plan->measurements);
     return STATUS_OK;
 }
 
-Status measurement_file_read(Job *job, SolvePlan *plan) {
+Status measurement_file_read(Run *run, SolvePlan *plan) {
     Arena arena = {0};
-    Status status = read_file(&arena, job, plan);
+    Status status = read_file(&arena, run, plan);
     arena_release(&arena);
     return status;
 }

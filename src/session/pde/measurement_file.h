@@ -7,6 +7,6 @@
 
 /* Collective. Sets the measurements of a plan that has its grid and its times, and describes the
  * file in the job. */
-Status measurement_file_read(Job *job, SolvePlan *plan);
+Status measurement_file_read(Run *run, SolvePlan *plan);
 
 #endif

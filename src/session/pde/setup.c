@@ -19,130 +19,130 @@ enum {
     LARGEST_SCANNED_BLOCK = 16,
     LARGEST_DIRECT_BLOCK = 1024,
     SMALLEST_SPLIT_BLOCK = 2000,
-    MOST_STEPS = 100000000
+    MAX_STEPS = 100000000
 };
 
 /* Unless the user says, results are thinned to about this many values of each figure. */
-static const double MOST_SAVED = 0x1p25;
+static const double MAX_SAVED = 0x1p25;
 
-static Status refuse_other_keys(const Job *job) {
+static Status refuse_other_keys(const Run *run) {
     static const char *const keys[] = {"time.horizon", "time.interval", "time.observe_start",
                                        "data.group",   "train",         "evaluate",
                                        "simulate",     "filter",        "smooth",
                                        "score",        "islands",       NULL};
     for (const char *const *key = keys; *key; key++)
-        if (tree_find(job->run, *key))
-            return BAD_INPUT(job_place(job, *key), "'%s' does not apply to a PDE; remove it%s",
+        if (tree_find(run->run_file, *key))
+            return BAD_INPUT(run_place(run, *key), "'%s' does not apply to a PDE; remove it%s",
                              *key,
                              starts_with(*key, "time") ? ", and give time.end and time.step" : "");
     return STATUS_OK;
 }
 
-static Status plan_time_steps(const Job *job, SolvePlan *plan) {
-    const Settings *settings = &job->settings;
+static Status plan_time_steps(const Run *run, SolvePlan *plan) {
+    const Settings *settings = &run->settings;
     plan->start = settings->time.start.time;
     plan->end = settings->time.end;
-    if (!tree_find(job->run, "time.end"))
-        return BAD_INPUT(job_place(job, "time"),
+    if (!tree_find(run->run_file, "time.end"))
+        return BAD_INPUT(run_place(run, "time"),
                          "time.end is missing; add it, as in `time: {end: 1, step: 0.01}`");
     if (isnan(settings->time.step))
-        return BAD_INPUT(job_place(job, "time.step"),
+        return BAD_INPUT(run_place(run, "time.step"),
                          "time.step is missing; give a number above 0");
     if (plan->end <= plan->start)
-        return BAD_INPUT(job_place(job, "time.end"),
+        return BAD_INPUT(run_place(run, "time.end"),
                          "time.end must be after the start, which is %.10g", plan->start);
     double steps = (plan->end - plan->start) / settings->time.step;
     steps = fabs(steps - round(steps)) <= 1e-4 * steps ? round(steps) : ceil(steps);
-    if (steps > MOST_STEPS)
-        return BAD_INPUT(job_place(job, "time.step"),
+    if (steps > MAX_STEPS)
+        return BAD_INPUT(run_place(run, "time.step"),
                          "time.step makes %.3g steps, and the limit is %d; raise it", steps,
-                         MOST_STEPS);
+                         MAX_STEPS);
     plan->steps = (int)steps;
     return STATUS_OK;
 }
 
-static Status plan_prior(Job *job, SolvePlan *plan) {
-    double *length = &job->settings.solve.length;
-    if (!job->settings.solve.matern && !isnan(*length))
-        return BAD_INPUT(job_place(job, "solve.length"),
+static Status plan_prior(Run *run, SolvePlan *plan) {
+    double *length = &run->settings.solve.length;
+    if (!run->settings.solve.matern && !isnan(*length))
+        return BAD_INPUT(run_place(run, "solve.length"),
                          "only a Matérn prior has a length; set solve.prior to matern");
-    if (job->settings.solve.matern && isnan(*length))
+    if (run->settings.solve.matern && isnan(*length))
         *length = plan->end - plan->start;
-    plan->length = job->settings.solve.matern ? *length : INFINITY;
+    plan->length = run->settings.solve.matern ? *length : INFINITY;
     if (plan->length < 0.99 * (plan->end - plan->start) / plan->steps)
-        return BAD_INPUT(job_place(job, "solve.length"), "solve.length must be at least time.step");
+        return BAD_INPUT(run_place(run, "solve.length"), "solve.length must be at least time.step");
     return STATUS_OK;
 }
 
-static Status plan_route(Job *job, SolvePlan *plan, double unknowns) {
-    int *method = &job->settings.solve.method;
-    int split = job->settings.solve.split_space;
+static Status plan_route(Run *run, SolvePlan *plan, double unknowns) {
+    int *method = &run->settings.solve.method;
+    int split = run->settings.solve.split_space;
     double block = unknowns * plan->order;
-    bool on_gpu = job->options->device == DEVICE_GPU;
+    bool on_gpu = run->options->device == DEVICE_GPU;
     if (*method == ROUTE_AUTO)
         *method = on_gpu || block <= LARGEST_SCANNED_BLOCK ? ROUTE_SCAN
                   : block <= LARGEST_DIRECT_BLOCK          ? ROUTE_DIRECT
                                                            : ROUTE_KRYLOV;
     if (on_gpu && *method != ROUTE_SCAN)
-        return BAD_INPUT(job_place(job, "solve.method"),
+        return BAD_INPUT(run_place(run, "solve.method"),
                          "only solve.method scan runs on a GPU; use that, or --device cpu");
-    plan->route = (RouteKind)*method;
+    plan->route = (LinearSolverKind)*method;
     plan->split_space = comm_size() > 1 && (split < 0 ? block >= SMALLEST_SPLIT_BLOCK : split) &&
                         (plan->route != ROUTE_KRYLOV || grid_can_split(&plan->grid));
     return STATUS_OK;
 }
 
 /* Each further digit costs a large problem many sweeps, and is far below its other errors. */
-static void plan_tolerance(Job *job, SolvePlan *plan, double unknowns) {
-    double *tolerance = &job->settings.solve.tolerance;
+static void plan_tolerance(Run *run, SolvePlan *plan, double unknowns) {
+    double *tolerance = &run->settings.solve.tolerance;
     if (isnan(*tolerance))
         *tolerance = unknowns * plan->order > SMALLEST_SPLIT_BLOCK ? 1e-8 : 1e-10;
     plan->tolerance = *tolerance;
 }
 
-static void plan_outputs(Job *job, SolvePlan *plan, double unknowns) {
-    int *variance_samples = &job->settings.solve.variance_samples;
-    int *every = &job->settings.solve.save_every;
+static void plan_outputs(Run *run, SolvePlan *plan, double unknowns) {
+    int *variance_samples = &run->settings.solve.variance_samples;
+    int *every = &run->settings.solve.save_every;
     double values = unknowns * plan->steps;
-    plan->samples = job->settings.solve.samples;
+    plan->samples = run->settings.solve.samples;
     if (*variance_samples == 0)
         *variance_samples = (int)fmin(fmax(0x1p20 / values, 16), 128);
     if (*every == 0)
-        *every = (int)fmin(ceil(values * (1 + plan->samples / 4.0) / MOST_SAVED), plan->steps);
+        *every = (int)fmin(ceil(values * (1 + plan->samples / 4.0) / MAX_SAVED), plan->steps);
     plan->variance_samples = *variance_samples;
     plan->save_every = *every;
 }
 
-Status setup_plan(Job *job, bool fitting, SolvePlan *plan) {
-    const Settings *settings = &job->settings;
+Status setup_plan(Run *run, bool fitting, SolvePlan *plan) {
+    const Settings *settings = &run->settings;
     *plan = (SolvePlan){.order = settings->solve.order,
                         .scale = settings->solve.scale,
                         .window = settings->solve.window,
                         .iterations = settings->solve.iterations,
                         .refinements = settings->solve.refinements,
                         .seed = settings->seed};
-    job->command = fitting ? "fit" : "solve";
-    job->problem.model = &job->model;
+    run->command = fitting ? "fit" : "solve";
+    run->problem.model = &run->model;
     /* The doctor gives its settings to examples of every kind. */
-    TRY(strcmp(job->options->command, "doctor") == 0 ? STATUS_OK : refuse_other_keys(job));
-    TRY(bind_parameters(job->arena, job->run, &job->posterior, fitting ? PREFER_BOTH : PREFER_VALUE,
-                        &job->problem));
-    TRY(geometry_read_grid(job, &plan->grid));
-    job->problem.dimensions = plan->grid.dimensions;
-    TRY(plan_time_steps(job, plan));
-    TRY(plan_prior(job, plan));
-    double unknowns = grid_nodes(&plan->grid) * job->model.state.elements.count;
+    TRY(strcmp(run->options->command, "doctor") == 0 ? STATUS_OK : refuse_other_keys(run));
+    TRY(bind_parameters(run->arena, run->run_file, &run->posterior,
+                        fitting ? PREFER_BOTH : PREFER_VALUE, &run->problem));
+    TRY(geometry_read_grid(run, &plan->grid));
+    run->problem.dimensions = plan->grid.dimensions;
+    TRY(plan_time_steps(run, plan));
+    TRY(plan_prior(run, plan));
+    double unknowns = grid_nodes(&plan->grid) * run->model.state.elements.count;
     plan->spatial_error = settings->solve.spatial_error && plan->grid.dimensions > 0;
-    TRY(plan_route(job, plan, unknowns));
-    plan_tolerance(job, plan, unknowns);
-    TRY(geometry_read_probes(job, plan));
+    TRY(plan_route(run, plan, unknowns));
+    plan_tolerance(run, plan, unknowns);
+    TRY(geometry_read_probes(run, plan));
     /* A fit has many solves, so each rank takes its own unless they are large. */
     plan->alone = fitting && !plan->split_space;
     if (fitting)
         plan->probes = 0;
     else
-        plan_outputs(job, plan, unknowns);
-    return tree_find(job->run, "data") ? measurement_file_read(job, plan) : STATUS_OK;
+        plan_outputs(run, plan, unknowns);
+    return tree_find(run->run_file, "data") ? measurement_file_read(run, plan) : STATUS_OK;
 }
 
 typedef struct {
@@ -172,18 +172,18 @@ static const char *what_to_lower(const SolvePlan *plan, double block) {
 }
 
 /* Before the mesh is made, from what the window's paths and factors alone must take. */
-static Status require_possible(Job *job, Need *need, bool split, Demand demand) {
+static Status require_possible(Run *run, Need *need, bool split, Demand demand) {
     const SolvePlan *plan = need->plan;
-    int fields = job->model.state.elements.count;
+    int fields = run->model.state.elements.count;
     double unknowns = grid_nodes(&plan->grid) * fields;
     double own = unknowns / (split ? comm_size() : 1);
     double steps = solver_most_steps(plan, fields);
-    double row = jacobian_row_length(&job->model, plan->grid.dimensions);
+    double row = jacobian_row_length(&run->model, plan->grid.dimensions);
     double state = (plan->order + 1) * unknowns;
     need->least_bytes = sizeof(double) * own * (steps + 4) * (row + 5 * (plan->order + 1));
     if (plan->route != ROUTE_KRYLOV)
         need->least_bytes += sizeof(double) * unknowns * state * (3 + steps / comm_size() / 2);
-    TRY(placement_require_host_room(job, demand));
+    TRY(placement_require_host_room(run, demand));
     if (unknowns * fmax(row, plan->order * steps) > INT_MAX ||
         (plan->route != ROUTE_KRYLOV && 4 * state * state > INT_MAX))
         return BAD_INPUT(
@@ -195,11 +195,11 @@ static Status require_possible(Job *job, Need *need, bool split, Demand demand) 
 
 /* Burgers' equation, with 150 blocks of 158, takes 5 s by scans on one core. The scans' later
  * levels have few tasks, so on average only a part of a window's steps are at work at once. */
-static Workload scan_workload(const Job *job, const SolvePlan *plan, double block) {
+static Workload scan_workload(const Run *run, const SolvePlan *plan, double block) {
     static const double SECONDS_PER_CUBED_BLOCK = 8e-9;
     enum { LAUNCHES_PER_WINDOW = 512 };
-    double window = solver_most_steps(plan, job->model.state.elements.count);
-    double steps = plan->steps * (plan->save_every > 0 ? 1 : fmax(job->settings.fit.iterations, 1));
+    double window = solver_most_steps(plan, run->model.state.elements.count);
+    double steps = plan->steps * (plan->save_every > 0 ? 1 : fmax(run->settings.fit.iterations, 1));
     double tasks = window / log2(window + 1);
     return (Workload){{{.core_seconds = steps * pow(block, 3) * SECONDS_PER_CUBED_BLOCK,
                         .tasks = tasks,
@@ -207,31 +207,31 @@ static Workload scan_workload(const Job *job, const SolvePlan *plan, double bloc
                         .launches = steps / window * LAUNCHES_PER_WINDOW}}};
 }
 
-Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
-    Arena *arena = job->arena;
-    int fields = job->model.state.elements.count;
+Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver) {
+    Arena *arena = run->arena;
+    int fields = run->model.state.elements.count;
     bool split = plan->route == ROUTE_KRYLOV && plan->split_space;
     double block = grid_nodes(&plan->grid) * fields * plan->order;
     Need need = {.plan = plan};
-    Demand demand = {
-        .reserve = reserve,
-        .context = &need,
-        .place = job_place(job, "grid"),
-        .advice = what_to_lower(plan, block),
-        .workload = scan_workload(job, plan, block),
-        .quiet = !solver,
-        .host_only = plan->route != ROUTE_SCAN ||
-                     (job->options->device == DEVICE_AUTO && !tree_find(job->run, "solve.method"))};
-    TRY(require_possible(job, &need, split, demand));
+    Demand demand = {.reserve = reserve,
+                     .context = &need,
+                     .place = run_place(run, "grid"),
+                     .advice = what_to_lower(plan, block),
+                     .workload = scan_workload(run, plan, block),
+                     .quiet = !solver,
+                     .host_only =
+                         plan->route != ROUTE_SCAN || (run->options->device == DEVICE_AUTO &&
+                                                       !tree_find(run->run_file, "solve.method"))};
+    TRY(require_possible(run, &need, split, demand));
     Library library;
-    TRY(placement_cpu_kernels(job, &library));
-    TRY(petsc_start(job->options->petsc));
+    TRY(placement_cpu_kernels(run, &library));
+    TRY(petsc_start(run->options->petsc));
     const Mesh *mesh = mesh_create(arena, &plan->grid, fields, split);
     need.equation = ARENA_NEW(arena, Equation, 1);
-    *need.equation = (Equation){&job->model,
+    *need.equation = (Equation){&run->model,
                                 dlsym(library.handle, "nk_equation"),
                                 mesh,
-                                job->problem.parameters,
+                                run->problem.parameters,
                                 ARENA_NEW(arena, double, mesh->padded_size),
                                 ARENA_NEW(arena, double, mesh->size),
                                 plan->start,
@@ -239,21 +239,21 @@ Status setup_solver(Job *job, const SolvePlan *plan, Solver **solver) {
     need.jacobian = jacobian_create(arena, need.equation);
     /* PETSc has no threads, and a tiny block is done before another thread would wake. */
     if (plan->route == ROUTE_KRYLOV ||
-        (job->options->threads == 0 && mesh->total * plan->order <= LARGEST_SCANNED_BLOCK))
-        job->threads = 1;
-    TRY(job->backend ? STATUS_OK : placement_choose(job, demand));
+        (run->options->threads == 0 && mesh->total * plan->order <= LARGEST_SCANNED_BLOCK))
+        run->threads = 1;
+    TRY(run->backend ? STATUS_OK : placement_choose(run, demand));
     if (!solver)
         return STATUS_OK;
     comm_work_alone(plan->alone);
-    *solver = solver_create(&(Memory){.arena = arena, .backend = job->backend}, need.equation,
+    *solver = solver_create(&(Memory){.arena = arena, .backend = run->backend}, need.equation,
                             need.jacobian, *plan);
     Status status = solver_open(*solver);
     comm_work_alone(false);
     return comm_agree(status);
 }
 
-void setup_note_ignored(const Job *job) {
-    for (int i = 0; i < job->options->petsc.count; i++)
-        if (petsc_has_ignored(job->options->petsc.name[i]))
-            progress_note("PETSc had no use for %s", job->options->petsc.name[i]);
+void setup_note_ignored(const Run *run) {
+    for (int i = 0; i < run->options->petsc.count; i++)
+        if (petsc_has_ignored(run->options->petsc.name[i]))
+            progress_note("PETSc had no use for %s", run->options->petsc.name[i]);
 }

@@ -27,7 +27,7 @@ static void write_axes(H5Writer *writer, Arena *arena, const Solver *solver, con
 }
 
 static void write_fields(H5Writer *writer, Arena *arena, const Solver *solver) {
-    const char *axes[BOX_MOST_AXES + 1] = {0};
+    const char *axes[BOX_MAX_AXES + 1] = {0};
     write_axes(writer, arena, solver, axes);
     Box nodes = mesh_box(solver->equation->mesh, true);
     Box one = box_stack(nodes, (size_t)solver->saved);
@@ -111,9 +111,9 @@ static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *
     h5_array(writer, array);
 }
 
-void solution_write(H5Writer *writer, const Job *job, const Solver *solver) {
+void solution_write(H5Writer *writer, const Run *run, const Solver *solver) {
     Arena arena = {0};
-    h5_text_attribute(writer, "/", "method", route_names[job->settings.solve.method]);
+    h5_text_attribute(writer, "/", "method", route_names[run->settings.solve.method]);
     h5_integer_attribute(writer, "/", "converged", !solver_doubt(solver));
     h5_integer_attribute(writer, "/", "iterations", (int64_t)solver->tally.iterations);
     h5_integer_attribute(writer, "/", "windows", (int64_t)solver->tally.windows);

@@ -8,15 +8,15 @@
 extern const char *const figure_names[FIGURE_SAMPLES];
 
 /* Collective. */
-void solution_write(H5Writer *writer, const Job *job, const Solver *solver);
+void solution_write(H5Writer *writer, const Run *run, const Solver *solver);
 
 /* Where the XDMF of a result goes. */
 const char *xdmf_path(Arena *arena, const char *result);
 
 /* Collective. Refuses if that is taken by anything but the XDMF of an earlier result. */
-Status xdmf_claim(const Job *job, const char *result);
+Status xdmf_claim(const Run *run, const char *result);
 
 /* Root only. Describes the result for ParaView. */
-Status xdmf_write(const Job *job, const Solver *solver, const char *result);
+Status xdmf_write(const Run *run, const Solver *solver, const char *result);
 
 #endif

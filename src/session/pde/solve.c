@@ -6,20 +6,20 @@
 #include "session/progress.h"
 #include "session/run_loop.h"
 
-enum { MOST_LINES = 40 };
+enum { MAX_LINES = 40 };
 
-Status pde_require_solvable(const Job *job) {
-    if (job->problem.unknowns == 0 && job->posterior.names.count > 0)
-        return BAD_INPUT(job->posterior.place,
+Status pde_require_solvable(const Run *run) {
+    if (run->problem.unknowns == 0 && run->posterior.names.count > 0)
+        return BAD_INPUT(run->posterior.place,
                          "`solve` uses no prior, so priors_from would have no effect; add --set "
                          "priors_from=");
-    if (job->problem.unknowns == 0)
+    if (run->problem.unknowns == 0)
         return STATUS_OK;
     return BAD_INPUT(
-        job_place(job, "priors"),
+        run_place(run, "priors"),
         "`solve` needs a value for '%s', which has only a prior; add one under `parameters`, or "
         "estimate it with `nestor fit`",
-        problem_unknown_names(job->arena, &job->problem).name[0]);
+        problem_unknown_names(run->arena, &run->problem).name[0]);
 }
 
 static void report_probe(Summary *summary, const Solver *solver, int index, Summary *probe) {
@@ -42,7 +42,7 @@ static void report_probe(Summary *summary, const Solver *solver, int index, Summ
         summary_number(probe, arena_print(summary->arena, "%s.%s", field, figure_names[i]),
                        figure[i]);
     }
-    if (index < MOST_LINES)
+    if (index < MAX_LINES)
         summary_line(summary, "%-30s %-12s %15.9g %10.3g %10.3g %10.3g", where, field, figure[0],
                      figure[1], figure[2], figure[3]);
 }
@@ -62,7 +62,7 @@ static void report_probes(Summary *summary, const Solver *solver) {
     }
     if (solver->plan.probes > 0)
         summary_line(summary, "%s",
-                     solver->plan.probes > MOST_LINES ? "... and more, which --json shows\n" : "");
+                     solver->plan.probes > MAX_LINES ? "... and more, which --json shows\n" : "");
     tree_put(summary->arena, summary->object, "probes", list);
 }
 
@@ -94,7 +94,7 @@ static void report_doubts(Summary *summary, const Solver *solver) {
                       "`nestor fit`");
 }
 
-static void report(Summary *summary, const Job *job, const Solver *solver) {
+static void report(Summary *summary, const Run *run, const Solver *solver) {
     const char *method = route_names[solver->plan.route];
     report_probes(summary, solver);
     summary_text(summary, "method", method);
@@ -122,40 +122,40 @@ static void report(Summary *summary, const Job *job, const Solver *solver) {
                      solver->samples, 100 / sqrt(2 * solver->samples));
     }
     /* The last window's, in the model's units. */
-    for (int i = 0; i < job->model.state.elements.count; i++)
+    for (int i = 0; i < run->model.state.elements.count; i++)
         summary_number(summary,
-                       arena_print(job->arena, "scale.%s", job->model.state.elements.name[i]),
+                       arena_print(run->arena, "scale.%s", run->model.state.elements.name[i]),
                        solver->scale[i] * sqrt(solver->tally.gain) /
                            pow(solver->window->step, solver->plan.order + 0.5));
     report_doubts(summary, solver);
 }
 
-Status pde_solve(Job *job) {
+Status pde_solve(Run *run) {
     SolvePlan plan;
-    CourseRun run;
+    RunLoop loop;
     Solver *solver = NULL;
-    TRY(setup_plan(job, false, &plan));
-    TRY(pde_require_solvable(job));
-    TRY(course_claim_output(job, false, &run));
-    TRY(xdmf_claim(job, run.output));
-    TRY(setup_solver(job, &plan, &solver));
-    Status status = course_run(job, &solver->course, false, &run);
+    TRY(setup_plan(run, false, &plan));
+    TRY(pde_require_solvable(run));
+    TRY(run_loop_claim_output(run, false, &loop));
+    TRY(xdmf_claim(run, loop.output));
+    TRY(setup_solver(run, &plan, &solver));
+    Status status = run_loop_run(run, &solver->resumable, false, &loop);
     /* A device that has failed gives zeros, which are not the model's fault. */
-    TRY(comm_agree(job->backend->finish(job->backend)));
+    TRY(comm_agree(run->backend->finish(run->backend)));
     TRY(status);
 
-    H5Writer *writer = h5_create(job->arena, job, run.output, "solve", true);
-    solution_write(writer, job, solver);
-    TRY(course_finish(writer, job, &run));
-    TRY(comm_agree(comm_is_root() ? xdmf_write(job, solver, run.output) : STATUS_OK));
+    H5Writer *writer = h5_create(run->arena, run, loop.output, "solve", true);
+    solution_write(writer, run, solver);
+    TRY(run_loop_finish(writer, run, &loop));
+    TRY(comm_agree(comm_is_root() ? xdmf_write(run, solver, loop.output) : STATUS_OK));
 
-    setup_note_ignored(job);
-    Summary summary = summary_start(job->arena);
-    report(&summary, job, solver);
-    if (job->measurement_file.path)
-        summary_data(&summary, &job->measurement_file, 16);
-    summary_number(&summary, "solve_seconds", run.seconds);
-    summary_text(&summary, "xdmf", xdmf_path(job->arena, run.output));
-    summary_print(&summary, job->options, job->backend, run.output);
+    setup_note_ignored(run);
+    Summary summary = summary_start(run->arena);
+    report(&summary, run, solver);
+    if (run->measurement_file.path)
+        summary_data(&summary, &run->measurement_file, 16);
+    summary_number(&summary, "solve_seconds", loop.seconds);
+    summary_text(&summary, "xdmf", xdmf_path(run->arena, loop.output));
+    summary_print(&summary, run->options, run->backend, loop.output);
     return summary.status;
 }

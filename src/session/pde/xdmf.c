@@ -33,20 +33,20 @@ static bool can_refer_to(const char *name) {
     return text_valid_length(name, strlen(name)) == strlen(name);
 }
 
-Status xdmf_claim(const Job *job, const char *result) {
+Status xdmf_claim(const Run *run, const char *result) {
     if (!can_refer_to(path_name(result)))
         return BAD_INPUT((Place){result, 0},
                          "XDMF cannot refer to a file with a colon in its name, or a control "
                          "character, or one that is not UTF-8; choose another with -o");
-    const char *path = xdmf_path(job->arena, result);
+    const char *path = xdmf_path(run->arena, result);
     char start[sizeof OPENING] = "";
     FILE *file = comm_is_root() ? fopen(path, "re") : NULL;
     bool ours = file && fread(start, 1, sizeof start - 1, file) > 0 && strcmp(start, OPENING) == 0;
     if (file)
         fclose(file);
-    Options options = *job->options;
+    Options options = *run->options;
     options.force |= comm_any(ours);
-    return output_claim_path(job->arena, &options, path);
+    return output_claim_path(run->arena, &options, path);
 }
 
 static const char *escaped(Arena *arena, const char *text) {
@@ -128,14 +128,14 @@ static void put_document(Xdmf xdmf) {
     fputs("</Domain>\n</Xdmf>\n", xdmf.file);
 }
 
-Status xdmf_write(const Job *job, const Solver *solver, const char *result) {
-    const char *path = xdmf_path(job->arena, result);
+Status xdmf_write(const Run *run, const Solver *solver, const char *result) {
+    const char *path = xdmf_path(run->arena, result);
     const char *draft = NULL;
-    TRY(output_start(job->arena, path, &draft));
+    TRY(output_start(run->arena, path, &draft));
     FILE *file = fopen(draft, "we");
     if (file)
         put_document(
-            (Xdmf){file, job->arena, solver, escaped(job->arena, path_name(result)), "", "", ""});
+            (Xdmf){file, run->arena, solver, escaped(run->arena, path_name(result)), "", "", ""});
     return output_finish(draft, path, true,
                          file_close(file)
                              ? STATUS_OK

@@ -32,12 +32,12 @@ struct Assessor {
     Assessor *pilot; /* NULL if the effort is given */
     Effort effort;
     Islands islands;
-    Episodes *episodes;   /* [islands.workers] */
-    NkBoundsArgs *bounds; /* [islands.workers] */
-    NkFault *faults;      /* [islands.batches] */
-    NkBounds *terms;      /* [islands.batches][islands.batch_rows] */
-    double *returns;      /* the same */
-    NkTally *tallies;     /* [islands.workers][islands.batch_rows] */
+    Episodes *episodes;      /* [islands.workers] */
+    NkBoundsArgs *bounds;    /* [islands.workers] */
+    NkFault *faults;         /* [islands.batches] */
+    NkBounds *terms;         /* [islands.batches][islands.batch_rows] */
+    double *returns;         /* the same */
+    NkRewardTotals *tallies; /* [islands.workers][islands.batch_rows] */
     ExactSum sum;
     EpisodeRecord shown;
     int batches_done;
@@ -73,17 +73,17 @@ static NkBoundsArgs bounds_create(Memory *memory, const Assessor *assessor,
                          .position = episodes->position,
                          .parameters = episodes->parameters,
                          .cloud = DEVICE_SCRATCH(memory, double, scratch.teams,
-                                                 problem_cloud_length(problem, particles)),
+                                                 problem_inner_set_length(problem, particles)),
                          .bounds = DEVICE_ARRAY(memory, NkBounds, 1, rows),
                          .hidden = episodes->hidden};
     if (most.particles > 0) {
         args.state_scratch = problem_scratch(problem, memory, most.particles, scratch.teams);
         args.scratch.teams = args.state_scratch.teams;
         args.state_cloud = DEVICE_SCRATCH(memory, double, args.scratch.teams,
-                                          problem_cloud_length(problem, most.particles));
+                                          problem_inner_set_length(problem, most.particles));
     }
     /* Taken either way, as memory is counted before the audit. */
-    double *replayed = filter_replay_space(memory, problem, &args.scratch);
+    double *replayed = inner_filter_replay_space(memory, problem, &args.scratch);
     args.replayed = assessor->settings.determined ? replayed : NULL;
     return args;
 }
@@ -109,7 +109,7 @@ static Assessor *create(Memory *memory, const Problem *problem, const Assessment
         .faults = HOST_ARRAY(memory, NkFault, 1, islands.batches),
         .terms = HOST_ARRAY(memory, NkBounds, islands.batches, islands.batch_rows),
         .returns = HOST_ARRAY(memory, double, islands.batches, islands.batch_rows),
-        .tallies = HOST_ARRAY(memory, NkTally, islands.workers, islands.batch_rows),
+        .tallies = HOST_ARRAY(memory, NkRewardTotals, islands.workers, islands.batch_rows),
         .sum = exact_sum_create(memory, islands.batches, islands.total, (size_t)TERMS * SUMS),
         .shown = episode_record_create(memory, problem, comm_is_root() ? EPISODES_PER_ISLAND : 0)};
     for (int i = 0; i < islands.workers && is_informed(assessor); i++)
@@ -160,7 +160,7 @@ static void bound_information(const Assessor *assessor, int worker, NkBounds *te
     args.particles = cloud_size(assessor->problem, assessor->effort);
     launch_episode_bounds(backend, &args);
     args.given_targets = true;
-    args.model.filter = FILTER_SLOT_FOLLOWER;
+    args.model.filter = INNER_FILTER_SLOT_FOLLOWER;
     if (problem_has_nuisance(assessor->problem))
         launch_episode_bounds(backend, &args);
     backend->download(backend, terms, args.bounds, (size_t)args.model.batch.rows * sizeof *terms);
@@ -175,7 +175,7 @@ static void measure_batch(void *context, int worker, int offset) {
     Episodes *episodes = &assessor->episodes[worker];
     NkBounds *terms = NK_ROW(assessor->terms, index, assessor->islands.batch_rows);
     double *returns = NK_ROW(assessor->returns, index, assessor->islands.batch_rows);
-    NkTally *tallies = NK_ROW(assessor->tallies, worker, assessor->islands.batch_rows);
+    NkRewardTotals *tallies = NK_ROW(assessor->tallies, worker, assessor->islands.batch_rows);
     episodes_run(episodes, batch);
     if (is_informed(assessor))
         bound_information(assessor, worker, terms);
@@ -215,11 +215,11 @@ static double prior_entropy(const Problem *problem) {
     double total = problem->joint.count > 0 ? NAN : 0; /* a mixture's has no closed form */
     double entropy = 0;
     for (int i = 0; i < problem->unknowns; i++) {
-        NestorLaw law = problem->prior[i];
-        NestorLaw last = problem->prior[i > 0 ? i - 1 : 0];
-        if (i == 0 || law.family != last.family || law.a != last.a || law.b != last.b ||
-            law.c != last.c)
-            entropy = law_position_entropy(law);
+        NestorDistribution distribution = problem->prior[i];
+        NestorDistribution last = problem->prior[i > 0 ? i - 1 : 0];
+        if (i == 0 || distribution.family != last.family || distribution.a != last.a ||
+            distribution.b != last.b || distribution.c != last.c)
+            entropy = distribution_position_entropy(distribution);
         total += entropy;
     }
     return total;

@@ -32,7 +32,7 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
         backend->download(backend, traits, episodes->args.traits, sizeof *traits);
     }
     arena_release(&arena);
-    comm_share(traits, sizeof *traits);
+    comm_broadcast(traits, sizeof *traits);
     /* Steps that are not yet cut may meet a bad number that the real ones will not. */
     fault.kind = question == HOW_IT_STEPS ? NK_NO_FAULT : fault.kind;
     return fault_report(backend, problem, &fault, 1);

@@ -4,28 +4,30 @@
 #include "comm/comm.h"
 #include "model/fault.h"
 
-enum { MOST_EPISODES = 3 };
+enum { MAX_EPISODES = 3 };
 
 bool beliefs_are_possible(const Problem *problem) {
     return problem->kernels & (KERNELS_DESIGN | KERNELS_BELIEF);
 }
 
-Beliefs beliefs_create(Memory *memory, const Problem *problem, FilterKind method, int episodes) {
-    Beliefs beliefs = {.episodes = episodes < MOST_EPISODES ? episodes : MOST_EPISODES,
+Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind method,
+                       int episodes) {
+    Beliefs beliefs = {.episodes = episodes < MAX_EPISODES ? episodes : MAX_EPISODES,
                        .fields = problem_hidden_size(problem) + problem->unknowns};
     /* Metropolis moves are exact, and so need few particles, but their cost is quadratic in time.
      */
     bool designs = problem->kernels & KERNELS_DESIGN;
-    FilterRole role = {.kind = designs && method == FILTER_IBIS ? FILTER_IBIS : FILTER_JITTERED,
-                       .slot = designs ? FILTER_SLOT_FOLLOWER : FILTER_SLOT_POLICY,
-                       .moves = 4};
+    InnerFilterRole role = {.kind = designs && method == INNER_FILTER_IBIS ? INNER_FILTER_IBIS
+                                                                           : INNER_FILTER_JITTERED,
+                            .slot = designs ? INNER_FILTER_SLOT_FOLLOWER : INNER_FILTER_SLOT_POLICY,
+                            .moves = 4};
     bool large = beliefs.fields > 64 || (double)beliefs.fields * problem->horizon > 2000;
-    role.particles = role.kind == FILTER_IBIS || large ? 512 : 8192;
+    role.particles = role.kind == INNER_FILTER_IBIS || large ? 512 : 8192;
     int rows = comm_is_root() ? beliefs.episodes : 0;
-    beliefs.filter = filter_create(memory, problem, role, rows);
+    beliefs.filter = inner_filter_create(memory, problem, role, rows);
     beliefs.model = problem_kernel_args(problem, memory, rows);
     beliefs.clouds =
-        HOST_ARRAY(memory, double, rows, problem_cloud_length(problem, role.particles));
+        HOST_ARRAY(memory, double, rows, problem_inner_set_length(problem, role.particles));
     beliefs.pairs = HOST_ARRAY(memory, double, role.particles, 2);
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         beliefs.column[i] = HOST_ARRAY(memory, double, (size_t)rows *((size_t)problem->horizon + 1),
@@ -54,7 +56,7 @@ static void describe(const Beliefs *beliefs, const EpisodeRecord *record, int ro
     const Problem *problem = beliefs->filter->problem;
     int hidden = problem_hidden_size(problem);
     int particles = beliefs->filter->args.particles;
-    size_t length = problem_cloud_length(problem, particles);
+    size_t length = problem_inner_set_length(problem, particles);
     const double *cloud = NK_ROW(beliefs->clouds, row, length);
     size_t moment = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
     for (int i = 0; i < beliefs->fields; i++) {
@@ -70,7 +72,7 @@ static void describe(const Beliefs *beliefs, const EpisodeRecord *record, int ro
 }
 
 static NkFault follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed) {
-    const Filter *filter = beliefs->filter;
+    const InnerFilter *filter = beliefs->filter;
     const Backend *backend = filter->backend;
     NkModelArgs *model = &beliefs->model;
     const NkPaths *paths = &model->paths;
@@ -83,10 +85,10 @@ static NkFault follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t se
         backend->upload(backend, paths->elapsed, record->paths.elapsed, moments);
     model->batch = (NkBatch){0, beliefs->episodes, beliefs->episodes, seed, NK_EVALUATING, 1};
     for (model->step = 0; model->step <= paths->horizon; model->step++) {
-        filter_step(beliefs->filter, model);
+        inner_filter_step(beliefs->filter, model);
         backend->download(backend, beliefs->clouds, filter->args.clouds,
                           (size_t)beliefs->episodes *
-                              problem_cloud_length(filter->problem, filter->args.particles) *
+                              problem_inner_set_length(filter->problem, filter->args.particles) *
                               sizeof(double));
         for (int row = 0; row < beliefs->episodes; row++)
             describe(beliefs, record, row, model->step);

@@ -11,7 +11,7 @@ typedef struct {
     int episodes, fields; /* those of problem_hidden_names */
     /* The rest are on the root. */
     double *column[BELIEF_COLUMNS]; /* each [episodes][horizon + 1][fields] */
-    Filter *filter;
+    InnerFilter *filter;
     NkModelArgs model;
     double *clouds; /* the filter's, on the host */
     double *pairs;  /* [particles][2] working space */
@@ -21,7 +21,8 @@ typedef struct {
 bool beliefs_are_possible(const Problem *problem);
 
 /* For the first few of `episodes`. `method` is the one that trains. */
-Beliefs beliefs_create(Memory *memory, const Problem *problem, FilterKind method, int episodes);
+Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind method,
+                       int episodes);
 
 /* Collective. */
 Status beliefs_follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed);

@@ -48,9 +48,9 @@ Episodes *episodes_create(Memory *memory, const Problem *problem, Chooser choose
                           .acting = chooser.acting,
                           .actor = actor_create(memory, device, most_rows, false),
                           .args = episode_arrays(memory, problem, most_rows)};
-        own->sight = filter_for_actor(memory, problem, &own->actor, most_rows);
+        own->sight = inner_filter_for_actor(memory, problem, &own->actor, most_rows);
         own->args.model = problem_kernel_args(problem, memory, most_rows);
-        own->args.ledger.tally = DEVICE_ARRAY(memory, NkTally, 1, most_rows);
+        own->args.ledger.tally = DEVICE_ARRAY(memory, NkRewardTotals, 1, most_rows);
         own->args.audit = audit;
     }
     return episodes;
@@ -61,13 +61,14 @@ void episodes_run(Episodes *episodes, NkBatch batch) {
     NkModelArgs *model = &episodes->args.model;
     model->batch = batch;
     backend->zero(backend, model->fault, sizeof(NkFault));
-    backend->zero(backend, episodes->args.ledger.tally, (size_t)batch.rows * sizeof(NkTally));
+    backend->zero(backend, episodes->args.ledger.tally,
+                  (size_t)batch.rows * sizeof(NkRewardTotals));
     actor_start(&episodes->actor, batch, episodes->acting);
     for (model->step = 0; model->step <= model->paths.horizon; model->step++) {
         if (model->step > 0)
             actor_act(&episodes->actor, &model->paths, model->step - 1);
         launch_episode_advance(backend, &episodes->args);
-        filter_step(episodes->sight, model);
+        inner_filter_step(episodes->sight, model);
     }
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     const Backend *backend;
     NkActing acting;
     Actor actor;
-    Filter *sight; /* the policy's own, or NULL */
+    InnerFilter *sight; /* the policy's own, or NULL */
     NkEpisodeArgs args;
 } Episodes;
 

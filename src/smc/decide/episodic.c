@@ -14,7 +14,7 @@ static void take_step(Episodic *episodic, int step) {
     episodic->args.model = own->model;
     episodic->args.ledger = own->ledger;
     launch_episode_advance(own->population.backend, &episodic->args);
-    filter_step(own->sight, &own->model);
+    inner_filter_step(own->sight, &own->model);
 }
 
 static void start(void *self, NkBatch batch) {

@@ -1,73 +1,77 @@
 #include "smc/decide/inner_filter.h"
 
-unsigned filter_kernels(const Problem *problem, FilterKind kind, FilterSlot slot) {
-    if (filter_is_linear(kind))
+unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, FilterSlot slot) {
+    if (inner_filter_is_linear(kind))
         return KERNELS_LINEAR;
-    bool belief =
-        kind == FILTER_BOOTSTRAP || slot == FILTER_SLOT_POLICY || problem_hidden_size(problem) > 0;
+    bool belief = kind == INNER_FILTER_BOOTSTRAP || slot == INNER_FILTER_SLOT_POLICY ||
+                  problem_hidden_size(problem) > 0;
     return belief ? KERNELS_BELIEF : KERNELS_DESIGN;
 }
 
-double *filter_replay_space(Memory *memory, const Problem *problem, const NkScratch *scratch) {
+double *inner_filter_replay_space(Memory *memory, const Problem *problem,
+                                  const NkScratch *scratch) {
     size_t length = (size_t)problem_hidden_size(problem) * (size_t)scratch->particles;
     return length > 0 ? DEVICE_SCRATCH(memory, double, scratch->teams, length) : NULL;
 }
 
-Filter *filter_create(Memory *memory, const Problem *problem, FilterRole role, int most_rows) {
+InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterRole role,
+                                 int most_rows) {
     /* The mean, a lane for each unknown, and a draw. */
-    if (filter_is_linear(role.kind))
+    if (inner_filter_is_linear(role.kind))
         role.particles = (problem->unknowns + 2 + NK_VECTOR - 1) & -NK_VECTOR;
     int parameters = problem->model->params.elements.count;
     /* A filter that knows every unknown has nothing to jitter. */
     bool settled = role.knows_targets && !problem_has_nuisance(problem);
-    Filter *filter = ARENA_NEW(memory->arena, Filter, 1);
-    *filter =
-        (Filter){memory->backend,
-                 problem,
-                 role,
-                 {.scratch = problem_scratch(problem, memory, role.particles, most_rows),
-                  .particles = role.particles,
-                  .moves = role.moves,
-                  .jitters = role.kind == FILTER_JITTERED && !settled,
-                  .local = role.kind == FILTER_LOCAL,
-                  .leads = role.slot == FILTER_SLOT_LEADER,
-                  .worth = role.worth,
-                  .stage_reward = NK_REWARD_REALISED,
-                  .clouds = DEVICE_ARRAY(memory, double, most_rows,
-                                         problem_cloud_length(problem, role.particles)),
-                  .pinned = role.knows_targets ? DEVICE_ARRAY(memory, double, most_rows, parameters)
-                                               : NULL}};
-    if (role.kind == FILTER_IBIS)
-        filter->args.replayed = filter_replay_space(memory, problem, &filter->args.scratch);
+    InnerFilter *filter = ARENA_NEW(memory->arena, InnerFilter, 1);
+    *filter = (InnerFilter){
+        memory->backend,
+        problem,
+        role,
+        {.scratch = problem_scratch(problem, memory, role.particles, most_rows),
+         .particles = role.particles,
+         .moves = role.moves,
+         .jitters = role.kind == INNER_FILTER_JITTERED && !settled,
+         .local = role.kind == INNER_FILTER_LOCAL,
+         .leads = role.slot == INNER_FILTER_SLOT_LEADER,
+         .worth = role.worth,
+         .stage_reward = NK_REWARD_REALISED,
+         .clouds = DEVICE_ARRAY(memory, double, most_rows,
+                                problem_inner_set_length(problem, role.particles)),
+         .pinned =
+             role.knows_targets ? DEVICE_ARRAY(memory, double, most_rows, parameters) : NULL}};
+    if (role.kind == INNER_FILTER_IBIS)
+        filter->args.replayed = inner_filter_replay_space(memory, problem, &filter->args.scratch);
     return filter;
 }
 
-Filter *filter_for_actor(Memory *memory, const Problem *problem, Actor *actor, int most_rows) {
+InnerFilter *inner_filter_for_actor(Memory *memory, const Problem *problem, Actor *actor,
+                                    int most_rows) {
     const Policy *policy = actor->device->policy;
     if (!policy || policy->form.kind != POLICY_ATTENTION)
         return NULL;
     int particles = policy->form.attention.particles;
-    FilterRole role = {.kind = FILTER_JITTERED, .slot = FILTER_SLOT_POLICY, .particles = particles};
-    Filter *filter = filter_create(memory, problem, role, most_rows);
+    InnerFilterRole role = {
+        .kind = INNER_FILTER_JITTERED, .slot = INNER_FILTER_SLOT_POLICY, .particles = particles};
+    InnerFilter *filter = inner_filter_create(memory, problem, role, most_rows);
     actor->attention.members =
-        (NkMembers){filter->args.clouds, particles, problem_cloud_length(problem, particles)};
+        (NkMembers){filter->args.clouds, particles, problem_inner_set_length(problem, particles)};
     return filter;
 }
 
-void filter_carry(const Filter *filter, Population *population) {
-    const NkFilterArgs *args = &filter->args;
+void inner_filter_carry(const InnerFilter *filter, Population *population) {
+    const NkInnerFilterArgs *args = &filter->args;
     population_carry(population, args->clouds,
-                     problem_cloud_length(filter->problem, args->particles) * sizeof(double));
+                     problem_inner_set_length(filter->problem, args->particles) * sizeof(double));
     if (filter->role.knows_targets)
         population_carry(population, args->pinned,
                          filter->problem->model->params.elements.count * sizeof(double));
 }
 
-void filter_step(Filter *filter, const NkModelArgs *model) {
+void inner_filter_step(InnerFilter *filter, const NkModelArgs *model) {
     if (!filter)
         return;
-    NkFilterArgs *args = &filter->args;
-    unsigned kernels = filter_kernels(filter->problem, filter->role.kind, filter->role.slot);
+    NkInnerFilterArgs *args = &filter->args;
+    unsigned kernels = inner_filter_kernels(filter->problem, filter->role.kind, filter->role.slot);
     args->model = *model;
     /* Local filters share their numbers, and so their true value. */
     args->model.filter = args->local ? 0 : (int)filter->role.slot;

@@ -9,16 +9,16 @@
 
 typedef struct {
     Trajectories *trajectories;
-    Filter *leader;
-    Filter *follower; /* or NULL */
+    InnerFilter *leader;
+    InnerFilter *follower; /* or NULL */
 } Nested;
 
 static void take_step(const Nested *nested, int step) {
     Trajectories *own = nested->trajectories;
     own->model.step = step;
-    filter_step(nested->leader, &own->model);
-    filter_step(nested->follower, &own->model);
-    filter_step(own->sight, &own->model);
+    inner_filter_step(nested->leader, &own->model);
+    inner_filter_step(nested->follower, &own->model);
+    inner_filter_step(own->sight, &own->model);
 }
 
 static void start(void *self, NkBatch batch) {
@@ -28,7 +28,7 @@ static void start(void *self, NkBatch batch) {
     nested->leader->args.ledger = own->ledger;
     nested->leader->args.stage_reward = own->plan->stage_reward;
     if (nested->follower) {
-        NkFilterArgs *args = &nested->follower->args;
+        NkInnerFilterArgs *args = &nested->follower->args;
         args->ledger = own->ledger;
         args->ledger.rewarded = false;
         args->ledger.slew_penalty = 0;
@@ -46,9 +46,10 @@ static void weigh(void *self, int step) {
     take_step(self, step + 1);
 }
 
-static Filter *add_filter(Memory *memory, Trajectories *own, FilterRole role, int most_rows) {
-    Filter *filter = filter_create(memory, own->problem, role, most_rows);
-    filter_carry(filter, &own->population);
+static InnerFilter *add_filter(Memory *memory, Trajectories *own, InnerFilterRole role,
+                               int most_rows) {
+    InnerFilter *filter = inner_filter_create(memory, own->problem, role, most_rows);
+    inner_filter_carry(filter, &own->population);
     return filter;
 }
 
@@ -57,13 +58,17 @@ FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most
     const Problem *problem = trajectories->problem;
     bool informed = settings->goal != GOAL_REWARD;
     /* A state that moves can replay is no nuisance, as the unknowns determine it. */
-    bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != FILTER_IBIS;
+    bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != INNER_FILTER_IBIS;
     bool paired = informed && (problem_has_nuisance(problem) || nuisance_state);
-    FilterRole leader = {
-        settings->filter, FILTER_SLOT_LEADER,    settings->particles, settings->moves,
+    InnerFilterRole leader = {
+        settings->filter, INNER_FILTER_SLOT_LEADER, settings->particles, settings->moves,
         paired,           paired ? -1 : informed};
-    FilterRole follower = {
-        settings->filter, FILTER_SLOT_FOLLOWER, settings->particles, settings->moves, false, 1};
+    InnerFilterRole follower = {settings->filter,
+                                INNER_FILTER_SLOT_FOLLOWER,
+                                settings->particles,
+                                settings->moves,
+                                false,
+                                1};
     Nested *nested = ARENA_NEW(memory->arena, Nested, 1);
     nested->trajectories = trajectories;
     nested->leader = add_filter(memory, trajectories, leader, most_rows);

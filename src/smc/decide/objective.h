@@ -10,7 +10,7 @@ typedef enum { GOAL_INFORMATION, GOAL_REWARD, GOAL_BOTH } Goal;
 
 typedef struct {
     Goal goal;
-    FilterKind filter;
+    InnerFilterKind filter;
     int iterations, trajectories, particles, moves;
     int island_size;
     Interaction interaction;
@@ -44,14 +44,15 @@ typedef struct {
     Population population;
     NkModelArgs model;
     Actor actor;
-    Filter *sight;   /* the policy's own, or NULL */
-    NkLedger ledger; /* as the plan has it */
+    InnerFilter *sight;         /* the policy's own, or NULL */
+    NkRewardAccumulator ledger; /* as the plan has it */
 } Trajectories;
 
 /* Clears the tallies and the policy's memory, before a sweep of own->model.batch. */
 static inline void trajectories_reset(Trajectories *own) {
     const Backend *backend = own->population.backend;
-    backend->zero(backend, own->ledger.tally, (size_t)own->model.batch.rows * sizeof(NkTally));
+    backend->zero(backend, own->ledger.tally,
+                  (size_t)own->model.batch.rows * sizeof(NkRewardTotals));
     actor_start(&own->actor, own->model.batch, own->plan->acting);
 }
 

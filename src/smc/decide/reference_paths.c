@@ -6,8 +6,8 @@ enum { PARTICLE, ROUND, LEVELS };
 
 /* What each row did at each step. Level k leads to step k + 1. */
 typedef struct {
-    NkCue *cue;   /* [horizon + 1][rows] */
-    float *level; /* [horizon][rows][actions] */
+    NkRandomKey *cue; /* [horizon + 1][rows] */
+    float *level;     /* [horizon][rows][actions] */
 } Lines;
 
 /* Arrays are on the host, but for `device`. A path is a row of the forward sweep for each step. */
@@ -41,25 +41,25 @@ Script *script_create(Memory *memory, Trajectories *trajectories, int most_rows)
     size_t steps = moves + (size_t)most_rows;
     int actions = paths->action_size;
     Script *script = ARENA_NEW(memory->arena, Script, 1);
-    *script = (Script){
-        .own = trajectories,
-        .backend = memory->backend,
-        .horizon = paths->horizon,
-        .actions = actions,
-        .device = {DEVICE_ARRAY(memory, NkCue, 1, steps),
-                   DEVICE_ARRAY(memory, float, moves, actions)},
-        .forward = {HOST_ARRAY(memory, NkCue, 1, steps), HOST_ARRAY(memory, float, moves, actions)},
-        .replayed = {HOST_ARRAY(memory, NkCue, 1, steps),
-                     HOST_ARRAY(memory, float, moves, actions)},
-        .device_log_density = DEVICE_ARRAY(memory, float, moves, actions),
-        .device_potential = DEVICE_ARRAY(memory, double, 1, moves),
-        .ancestor = HOST_ARRAY(memory, int, 1, moves),
-        .reach = HOST_ARRAY(memory, double, 1, steps),
-        .path = HOST_ARRAY(memory, int, 1, steps),
-        .trial = HOST_ARRAY(memory, int, 1, steps),
-        .gain = HOST_ARRAY(memory, double, 1, moves),
-        .trial_gain = HOST_ARRAY(memory, double, 1, moves),
-        .log_density = HOST_ARRAY(memory, float, moves, actions)};
+    *script = (Script){.own = trajectories,
+                       .backend = memory->backend,
+                       .horizon = paths->horizon,
+                       .actions = actions,
+                       .device = {DEVICE_ARRAY(memory, NkRandomKey, 1, steps),
+                                  DEVICE_ARRAY(memory, float, moves, actions)},
+                       .forward = {HOST_ARRAY(memory, NkRandomKey, 1, steps),
+                                   HOST_ARRAY(memory, float, moves, actions)},
+                       .replayed = {HOST_ARRAY(memory, NkRandomKey, 1, steps),
+                                    HOST_ARRAY(memory, float, moves, actions)},
+                       .device_log_density = DEVICE_ARRAY(memory, float, moves, actions),
+                       .device_potential = DEVICE_ARRAY(memory, double, 1, moves),
+                       .ancestor = HOST_ARRAY(memory, int, 1, moves),
+                       .reach = HOST_ARRAY(memory, double, 1, steps),
+                       .path = HOST_ARRAY(memory, int, 1, steps),
+                       .trial = HOST_ARRAY(memory, int, 1, steps),
+                       .gain = HOST_ARRAY(memory, double, 1, moves),
+                       .trial_gain = HOST_ARRAY(memory, double, 1, moves),
+                       .log_density = HOST_ARRAY(memory, float, moves, actions)};
     return script;
 }
 
@@ -77,7 +77,7 @@ static void perform(const Script *script, const FeynmanKac *model, Lines lines, 
     Trajectories *own = script->own;
     size_t moves = at(script, script->horizon, 0);
     backend->upload(backend, script->device.cue, lines.cue,
-                    (moves + (size_t)script->rows) * sizeof(NkCue));
+                    (moves + (size_t)script->rows) * sizeof(NkRandomKey));
     backend->upload(backend, script->device.level, lines.level,
                     moves * (size_t)script->actions * sizeof(float));
     backend->zero(backend, script->device_potential, moves * sizeof(double));
@@ -109,8 +109,8 @@ static bool write_forward_lines(const Script *script, const References *referenc
                                      ? reference_at(script, references, row, step)
                                      : NULL;
             script->forward.cue[at(script, step, row)] =
-                kept ? (NkCue){(uint32_t)kept[ROUND], (int)kept[PARTICLE] - 1}
-                     : (NkCue){batch.round, batch.first + row};
+                kept ? (NkRandomKey){(uint32_t)kept[ROUND], (int)kept[PARTICLE] - 1}
+                     : (NkRandomKey){batch.round, batch.first + row};
             for (int i = 0; step > 0 && i < script->actions; i++)
                 levels_to(script, script->forward, step, row)[i] =
                     kept ? (float)kept[LEVELS + i] : NAN;
@@ -234,7 +234,7 @@ static void sample_backward(const Script *script, const FeynmanKac *model) {
 static void keep_reference(const Script *script, const References *references, int row) {
     for (int step = 0; step <= script->horizon; step++) {
         int source = script->path[at(script, step, row)];
-        NkCue cue = script->forward.cue[at(script, step, source)];
+        NkRandomKey cue = script->forward.cue[at(script, step, source)];
         double *kept = reference_at(script, references, row, step);
         kept[PARTICLE] = cue.particle + 1;
         kept[ROUND] = cue.round;

@@ -18,9 +18,9 @@ enum {
 typedef struct {
     Trajectories trajectories;
     FeynmanKac model;
-    Script *script; /* NULL unless sweeps are conditional or sample backward */
-    NkTally *tally; /* [rows] on the host */
-    double *head;   /* [gradient_column] on the host: the start of a row of the sum */
+    Script *script;        /* NULL unless sweeps are conditional or sample backward */
+    NkRewardTotals *tally; /* [rows] on the host */
+    double *head;          /* [gradient_column] on the host: the start of a row of the sum */
 } Berth;
 
 struct Sweeper {
@@ -31,8 +31,9 @@ struct Sweeper {
     const DevicePolicy *device;
     Islands islands;
     Berth *berth;
-    Archipelago *archipelago;      /* NULL if islands do not interact */
-    const Cargo **state_gradients; /* [islands.batches][recurrent_layers] for the archipelago */
+    InteractingIslands *interacting; /* NULL if islands do not interact */
+    /* [islands.batches][recurrent_layers] for the archipelago. */
+    const ParticleField **state_gradients;
     int recurrent_layers;
     NkFault *faults; /* [islands.batches] */
     ExactSum sum;
@@ -54,8 +55,8 @@ static void carry_trajectories(Trajectories *own) {
     if (own->problem->timed)
         population_carry(population, paths->elapsed, (horizon + 1) * sizeof(double));
     if (own->sight)
-        filter_carry(own->sight, population);
-    population_carry(population, own->ledger.tally, sizeof(NkTally));
+        inner_filter_carry(own->sight, population);
+    population_carry(population, own->ledger.tally, sizeof(NkRewardTotals));
     population_carry(population, own->actor.level, paths->action_size * sizeof(float));
     const Network *network = &own->actor.device->policy->network;
     for (int i = 0; i < network->layer_count; i++)
@@ -68,24 +69,24 @@ static void join_berths(Memory *memory, Sweeper *sweeper, const TrainSettings *s
     int batches = sweeper->islands.batches;
     Population **population = ARENA_NEW(memory->arena, Population *, batches);
     FeynmanKac *model = ARENA_NEW(memory->arena, FeynmanKac, batches);
-    sweeper->state_gradients = ARENA_NEW(memory->arena, const Cargo *, batches);
+    sweeper->state_gradients = ARENA_NEW(memory->arena, const ParticleField *, batches);
     const Network *network = &sweeper->policy->network;
     for (int batch = 0; batch < batches; batch++) {
         Trajectories *own = &sweeper->berth[batch].trajectories;
-        Cargo *gradients = ARENA_NEW(memory->arena, Cargo, NETWORK_MOST_IN_PART);
+        ParticleField *gradients = ARENA_NEW(memory->arena, ParticleField, NETWORK_MAX_IN_PART);
         population[batch] = &own->population;
         model[batch] = sweeper->berth[batch].model;
         sweeper->state_gradients[batch] = gradients;
         for (int i = 0; i < network->layer_count; i++)
             if (network->layer[i].kind == LAYER_GRU)
-                *gradients++ = (Cargo){own->actor.pass.layer[i].state_gradient,
-                                       network->layer[i].width * sizeof(float)};
+                *gradients++ = (ParticleField){own->actor.pass.layer[i].state_gradient,
+                                               network->layer[i].width * sizeof(float)};
     }
     for (int i = 0; i < network->layer_count; i++)
         sweeper->recurrent_layers += network->layer[i].kind == LAYER_GRU;
-    sweeper->archipelago = ARENA_NEW(memory->arena, Archipelago, 1);
-    *sweeper->archipelago =
-        archipelago_create(memory, &sweeper->islands, population, model, settings->interaction,
+    sweeper->interacting = ARENA_NEW(memory->arena, InteractingIslands, 1);
+    *sweeper->interacting =
+        interacting_create(memory, &sweeper->islands, population, model, settings->interaction,
                            settings->resampling, sweeper->problem->horizon);
 }
 
@@ -102,17 +103,17 @@ static void equip(Memory *memory, Sweeper *sweeper, const TrainSettings *setting
                        .actor = actor_create(memory, sweeper->device, rows, true),
                        .ledger = {.slew_penalty = settings->slew_penalty,
                                   .rewarded = settings->goal != GOAL_INFORMATION,
-                                  .tally = DEVICE_ARRAY(memory, NkTally, 1, rows)}};
+                                  .tally = DEVICE_ARRAY(memory, NkRewardTotals, 1, rows)}};
     Trajectories *own = &berth->trajectories;
     own->population.resampling = settings->resampling;
     own->model.common_noise = settings->common_noise;
     own->ledger.log_weight = own->population.log_weight;
-    own->sight = filter_for_actor(memory, problem, &own->actor, rows);
+    own->sight = inner_filter_for_actor(memory, problem, &own->actor, rows);
     carry_trajectories(own);
     berth->script =
         settings->conditional || settings->backward ? script_create(memory, own, rows) : NULL;
     berth->model = objective(memory, own, rows);
-    berth->tally = HOST_ARRAY(memory, NkTally, 1, rows);
+    berth->tally = HOST_ARRAY(memory, NkRewardTotals, 1, rows);
     berth->head = HOST_ARRAY(memory, double, 1, gradient_column(sweeper->policy));
 }
 
@@ -124,7 +125,7 @@ static void count_berths(Memory *memory, Sweeper *sweeper, const TrainSettings *
     equip(&one, sweeper, settings, objective, &berth);
     memory->host_bytes += (one.host_bytes + sizeof berth) * sweeper->islands.batches;
     memory->device_bytes += one.device_bytes * sweeper->islands.batches;
-    archipelago_create(memory, &sweeper->islands, (Population *[]){&berth.trajectories.population},
+    interacting_create(memory, &sweeper->islands, (Population *[]){&berth.trajectories.population},
                        NULL, settings->interaction, settings->resampling,
                        sweeper->problem->horizon);
 }
@@ -164,7 +165,7 @@ References *sweeper_references(Sweeper *sweeper) {
     return &sweeper->references;
 }
 
-static void sum_tallies(const NkTally *tally, NkBatch batch, double *sum) {
+static void sum_tallies(const NkRewardTotals *tally, NkBatch batch, double *sum) {
     nk_fill(sum, 0, SUM_MOMENTS);
     for (int first = 0; first < batch.rows; first += batch.island_size) {
         double mean = 0;
@@ -185,7 +186,7 @@ static bool is_learning(const Sweeper *sweeper) {
 }
 
 static Berth *berth_of(const Sweeper *sweeper, int worker, int batch) {
-    return &sweeper->berth[sweeper->archipelago ? batch : worker];
+    return &sweeper->berth[sweeper->interacting ? batch : worker];
 }
 
 static void prepare(void *context, int worker, int batch) {
@@ -215,7 +216,8 @@ static void collect(void *context, int worker, int batch) {
         backend->zero(backend, gradient, policy->weight_count * sizeof *gradient);
 
     backend->download(backend, &sweeper->faults[batch], own->model.fault, sizeof(NkFault));
-    backend->download(backend, berth->tally, own->ledger.tally, (size_t)rows * sizeof(NkTally));
+    backend->download(backend, berth->tally, own->ledger.tally,
+                      (size_t)rows * sizeof(NkRewardTotals));
     sum_tallies(berth->tally, own->model.batch, berth->head);
     backend->download(backend, berth->head + SUM_MOMENTS, own->actor.moments,
                       3 * (size_t)policy->input_count * sizeof(double));
@@ -248,10 +250,10 @@ static void sweep_alone(void *context, int worker, int batch) {
 static Status sweep_together(Sweeper *sweeper) {
     const Backend *backend = sweeper->backend;
     backend->run(backend, sweeper->islands.batches, prepare, sweeper);
-    TRY(archipelago_sweep(sweeper->archipelago, sweeper->base, sweeper->plan.threshold));
+    TRY(interacting_sweep(sweeper->interacting, sweeper->base, sweeper->plan.threshold));
     if (is_learning(sweeper)) {
-        TRY(archipelago_assign_credit(sweeper->archipelago));
-        TRY(archipelago_retrace(sweeper->archipelago,
+        TRY(interacting_assign_credit(sweeper->interacting));
+        TRY(interacting_retrace(sweeper->interacting,
                                 (Retrace){sweeper, learn, sweeper->state_gradients,
                                           sweeper->recurrent_layers, NK_ADD_FLOATS}));
     }
@@ -264,7 +266,7 @@ Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult
     sweeper->plan = plan;
     sweeper->base.round = round;
     device_policy_refresh(sweeper->device);
-    if (sweeper->archipelago && (is_learning(sweeper) || plan.threshold > 0))
+    if (sweeper->interacting && (is_learning(sweeper) || plan.threshold > 0))
         TRY(sweep_together(sweeper));
     else
         sweeper->backend->run(sweeper->backend, islands->batches, sweep_alone, sweeper);

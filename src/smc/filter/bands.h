@@ -7,11 +7,11 @@
 #include "smc/filter/inference.h"
 #include "smc/resumable.h"
 
-enum { MOST_LEVELS = 15 };
+enum { MAX_LEVELS = 15 };
 
 typedef struct {
     int count;
-    double level[MOST_LEVELS]; /* rising */
+    double level[MAX_LEVELS]; /* rising */
 } Levels;
 
 enum { BAND_MEAN, BAND_SD, BAND_QUANTILES };

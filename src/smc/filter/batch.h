@@ -15,59 +15,62 @@ typedef struct {
     int probes;          /* the most that densities are wanted for */
     bool keeps_path, walks;
     size_t memo, more_scratch; /* lengths for each swarm, and for each team */
-} SwarmShape;
+} FilterBatchShape;
 
-typedef struct Swarms {
+typedef struct FilterBatch {
     Inference *inference;
-    Islands islands;  /* a swarm counts as an island of one */
-    NkSwarmArgs args; /* for all of this rank's. Methods set its options */
+    Islands islands;        /* a swarm counts as an island of one */
+    NkFilterBatchArgs args; /* for all of this rank's. Methods set its options */
     /* On the host, for all ranks' swarms. */
-    double *parameters;     /* [count][args.probes][parameters] */
-    NkCue *cue;             /* [count] */
-    NkStanding *standing;   /* [count] */
-    struct Swarms *partner; /* as many, that kernels for the CPU may take with these; or NULL */
-} Swarms;
+    double *parameters;       /* [count][args.probes][parameters] */
+    NkRandomKey *cue;         /* [count] */
+    NkFilterStatus *standing; /* [count] */
+    /* As many, that kernels for the CPU may take with these; or NULL. */
+    struct FilterBatch *partner;
+} FilterBatch;
 
-Swarms *swarms_create(Memory *memory, Inference *inference, SwarmShape shape);
+FilterBatch *filter_batch_create(Memory *memory, Inference *inference, FilterBatchShape shape);
 
-/* These are not collective, and reach the device at swarms_upload. */
-void swarms_place(const Swarms *swarms, int swarm, int probe, const double *position);
-void swarms_name(const Swarms *swarms, uint32_t round, int first);
-void swarms_upload(const Swarms *swarms);
+/* These are not collective, and reach the device at filter_batch_upload. */
+void filter_batch_place(const FilterBatch *filters, int swarm, int probe, const double *position);
+void filter_batch_name(const FilterBatch *filters, uint32_t round, int first);
+void filter_batch_upload(const FilterBatch *filters);
 
 /* Not collective. Runs a kernel on rows [first, end) of this rank's swarms. One that takes a
  * single row, and moves nothing on, is given an empty stretch that starts there. */
-void swarms_run(const Swarms *swarms, Kernel kernel, int first, int end);
+void filter_batch_run(const FilterBatch *filters, Kernel kernel, int first, int end);
 
 /* Fetches the standings. Fails if the model cannot be used, or if it is to be strict and has met a
  * NaN; other setbacks are noted. */
-Status swarms_confer(const Swarms *swarms);
+Status filter_batch_gather_status(const FilterBatch *filters);
 
 /* As that left them. Not collective. */
-Sample swarms_log_likelihoods(const Swarms *swarms);
-bool swarms_any_lost(const Swarms *swarms);
+Sample filter_batch_log_likelihoods(const FilterBatch *filters);
+bool filter_batch_any_lost(const FilterBatch *filters);
 
 /* Fetches device[this rank's swarms][length] into all[count][length], on every rank. */
-void swarms_fetch(const Swarms *swarms, const double *device, size_t length, double *all);
+void filter_batch_fetch(const FilterBatch *filters, const double *device, size_t length,
+                        double *all);
 
 /* The reverse, which is not collective. */
-void swarms_put(const Swarms *swarms, const double *device, size_t length, const double *all);
+void filter_batch_put(const FilterBatch *filters, const double *device, size_t length,
+                      const double *all);
 
 /* For each swarm, the weighted mean [width] and then the covariance [width][width] of so many of
  * the rows that follow the state, from row `first` of them. */
-void swarms_moments(const Swarms *swarms, int first, int width, double *all);
+void filter_batch_moments(const FilterBatch *filters, int first, int width, double *all);
 
 /* Has a course keep an array of the device's, which has `length` for each swarm. */
-void swarms_keep(const Swarms *swarms, Course *course, const char *name, void *device,
-                 size_t length);
+void filter_batch_keep(const FilterBatch *filters, Resumable *resumable, const char *name,
+                       void *device, size_t length);
 
 /* Draws each swarm's paths, after that kernel has gone forward over the whole record. */
-Status swarms_draw_paths(const Swarms *swarms, Kernel forward);
+Status filter_batch_draw_paths(const FilterBatch *filters, Kernel forward);
 
 /* Gives each swarm a path for conditional sweeps to start from, by filters as large as it takes. */
-Status swarms_first_paths(const Swarms *swarms);
+Status filter_batch_first_paths(const FilterBatch *filters);
 
 /* density[count][args.probes][args.paths] = log p(path, data) at the probes' places. */
-Status swarms_score_paths(const Swarms *swarms, double *density);
+Status filter_batch_score_paths(const FilterBatch *filters, double *density);
 
 #endif

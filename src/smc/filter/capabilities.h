@@ -8,19 +8,19 @@
 typedef struct {
     NkFault fault[NK_FINDINGS];
     int traits;
-} Findings;
+} Capabilities;
 
 /* Also sets the rules of the record, and of the inference's copy of it. */
-Status findings_gather(Inference *inference, Findings *findings);
+Status capabilities_gather(Inference *inference, Capabilities *capabilities);
 
 /* Adds the faults that the audit has missed, and noise wherever it is not proved absent. */
-void findings_take_proof(Findings *findings, const Proof *proof);
+void capabilities_take_proof(Capabilities *capabilities, const Proof *proof);
 
 /* Whether the Kalman filter is exact. If not, the error says why. Where the proof leaves that open,
  * it is tested at some values of the unknowns, for which the Kalman kernels must have been
  * compiled.
  */
-Status findings_require_linear(const Inference *inference, const Findings *findings,
-                               const Proof *proof);
+Status capabilities_require_linear(const Inference *inference, const Capabilities *capabilities,
+                                   const Proof *proof);
 
 #endif

@@ -38,57 +38,57 @@ bool collapse_of_likelihood(Sample logs, double *sd) {
     return logs.count > 1 && *sd > MAX_LOG_LIKELIHOOD_SD && !has_many_effective(logs);
 }
 
-static Sample replicates_of(const Tracking *tracking) {
-    return (Sample){tracking->replicate, (size_t)tracking->plan.replicates, 1};
+static Sample replicates_of(const FilterRun *filter_run) {
+    return (Sample){filter_run->replicate, (size_t)filter_run->plan.replicates, 1};
 }
 
-static Collapse compare_replicates(const Tracking *tracking) {
+static Collapse compare_replicates(const FilterRun *filter_run) {
     Collapse collapse = {COLLAPSE_NONE};
-    if (collapse_of_likelihood(replicates_of(tracking), &collapse.log_likelihood_sd))
+    if (collapse_of_likelihood(replicates_of(filter_run), &collapse.log_likelihood_sd))
         collapse.kind = COLLAPSE_OF_LIKELIHOOD;
-    for (int row = 0; row < tracking->bands.rows; row++) {
-        Disagreement own = tracking->disagreement[row];
+    for (int row = 0; row < filter_run->bands.rows; row++) {
+        Disagreement own = filter_run->disagreement[row];
         if (own.between_share > MAX_BETWEEN_SHARE && collapse.rows++ == 0) {
             collapse.first_row = row;
             collapse.field = (int)own.field;
         }
     }
-    int data_rows = record_data_rows(tracking->swarms->inference->record);
+    int data_rows = time_series_data_rows(filter_run->filters->inference->record);
     if (collapse.rows > fmin(MAX_PASSING_ROWS, MAX_PASSING_SHARE * data_rows))
         collapse.kind = COLLAPSE_OF_STATE;
-    comm_share(&collapse, sizeof collapse);
+    comm_broadcast(&collapse, sizeof collapse);
     return collapse;
 }
 
 /* The jackknife's error is too small when a few replicates are skewed, as likelihoods are. So it is
  * raised to Cox's for the log of a lognormal's mean (Land, 1972). */
-static void check_by_replicates(Tracking *tracking, Collapse *collapse) {
-    *collapse = compare_replicates(tracking);
-    double count = tracking->plan.replicates;
+static void check_by_replicates(FilterRun *filter_run, Collapse *collapse) {
+    *collapse = compare_replicates(filter_run);
+    double count = filter_run->plan.replicates;
     double variance = pow(collapse->log_likelihood_sd, 2);
-    double *error = &tracking->log_likelihood.standard_error;
-    if (!has_many_effective(replicates_of(tracking)))
+    double *error = &filter_run->log_likelihood.standard_error;
+    if (!has_many_effective(replicates_of(filter_run)))
         *error = fmax(*error, sqrt(variance / count + variance * variance / (2 * (count - 1))));
 }
 
-static Status run_pilots(Arena *arena, const Tracking *tracking, int particles, uint32_t round,
+static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particles, uint32_t round,
                          Collapse *collapse) {
-    Inference inference = *tracking->swarms->inference;
-    TrackingPlan plan = tracking->plan;
-    if (inference.engine == ENGINE_COUPLED)
-        inference.engine = ENGINE_BOOTSTRAP;
+    Inference inference = *filter_run->filters->inference;
+    FilterRunPlan plan = filter_run->plan;
+    if (inference.method == FILTER_COUPLED)
+        inference.method = FILTER_BOOTSTRAP;
     inference.common.strict = false;
     plan.replicates = PILOTS;
     plan.islands = (particles - 1) / plan.size + 1;
     plan.size = whole_vectors((double)particles / plan.islands);
     plan.levels.count = 0;
     plan.keeps_sample = false;
-    Tracking *pilots =
-        tracking_create(&(Memory){.arena = arena, .backend = inference.backend}, &inference, plan);
-    tracking_place(pilots->swarms, round);
-    while (pilots->course.progress(pilots) < 1)
-        TRY(pilots->course.step(pilots));
-    TRY(tracking_conclude(pilots));
+    FilterRun *pilots = filter_run_create(&(Memory){.arena = arena, .backend = inference.backend},
+                                          &inference, plan);
+    filter_run_place(pilots->filters, round);
+    while (pilots->resumable.progress(pilots) < 1)
+        TRY(pilots->resumable.step(pilots));
+    TRY(filter_run_conclude(pilots));
     *collapse = compare_replicates(pilots);
     collapse->pilot_particles = plan.islands * plan.size;
     return STATUS_OK;
@@ -96,8 +96,8 @@ static Status run_pilots(Arena *arena, const Tracking *tracking, int particles, 
 
 /* A filter is sound if smaller ones are. So the pilots start small, and grow only while they
  * collapse. The variance of a log likelihood is about inversely proportional to the particles. */
-static Status check_by_pilots(Tracking *tracking, Collapse *collapse) {
-    double particles = (double)tracking->plan.islands * tracking->plan.size;
+static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
+    double particles = (double)filter_run->plan.islands * filter_run->plan.size;
     double largest = fmax(fmin(particles / PILOTS, CHEAP_PILOT_PARTICLES),
                           fmax(particles / 16, fmin(particles, FIRST_PILOT_PARTICLES)));
     double size = fmin(particles / 64, FIRST_PILOT_PARTICLES);
@@ -105,7 +105,7 @@ static Status check_by_pilots(Tracking *tracking, Collapse *collapse) {
     for (bool last = false; !last; size *= PILOT_GROWTH) {
         Arena arena = {0};
         Status status =
-            run_pilots(&arena, tracking, (int)ceil(fmin(size, largest)), round++, collapse);
+            run_pilots(&arena, filter_run, (int)ceil(fmin(size, largest)), round++, collapse);
         arena_release(&arena);
         TRY(status);
         collapse->log_likelihood_sd *= sqrt(collapse->pilot_particles / particles);
@@ -119,20 +119,21 @@ static Status check_by_pilots(Tracking *tracking, Collapse *collapse) {
     /* Islands that share their few ancestors differ too little to show the error. The log of
      * one filter's likelihood is also too low by half of its variance. */
     double sd = collapse->log_likelihood_sd;
-    double *error = &tracking->log_likelihood.standard_error;
-    if ((collapse->pilot_particles > tracking->plan.size || sd > 1) && !isnan(*error))
+    double *error = &filter_run->log_likelihood.standard_error;
+    if ((collapse->pilot_particles > filter_run->plan.size || sd > 1) && !isnan(*error))
         *error = fmax(*error, hypot(sd, sd * sd / 2));
     return STATUS_OK;
 }
 
-Status collapse_check(Tracking *tracking, Collapse *collapse) {
-    const Inference *inference = tracking->swarms->inference;
+Status collapse_check(FilterRun *filter_run, Collapse *collapse) {
+    const Inference *inference = filter_run->filters->inference;
     *collapse = (Collapse){COLLAPSE_NONE};
-    if (!inference_is_noisy(inference) || engine_is_ensemble(inference->engine) ||
-        tracking->plan.look == LOOK_UNBIASED || tracking->log_likelihood.value == -INFINITY)
+    if (!inference_is_noisy(inference) || filter_method_is_ensemble(inference->method) ||
+        filter_run->plan.look == SMOOTHING_UNBIASED ||
+        filter_run->log_likelihood.value == -INFINITY)
         return STATUS_OK;
-    if (tracking->plan.replicates == 1)
-        return check_by_pilots(tracking, collapse);
-    check_by_replicates(tracking, collapse);
+    if (filter_run->plan.replicates == 1)
+        return check_by_pilots(filter_run, collapse);
+    check_by_replicates(filter_run, collapse);
     return STATUS_OK;
 }

@@ -20,9 +20,9 @@ typedef struct {
     int pilot_particles;      /* in each of the pilots that stood in for replicates, or 0 */
 } Collapse;
 
-/* Collective, after tracking_conclude. A run with one filter is judged by independent pilots, which
- * may raise the standard error of its log likelihood. */
-Status collapse_check(Tracking *tracking, Collapse *collapse);
+/* Collective, after filter_run_conclude. A run with one filter is judged by independent pilots,
+ * which may raise the standard error of its log likelihood. */
+Status collapse_check(FilterRun *filter_run, Collapse *collapse);
 
 /* Whether the mean of independent likelihood estimates, given by their logs, has no standard error
  * that can be trusted. Sets *sd to that of the logs. */

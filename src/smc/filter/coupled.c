@@ -2,46 +2,47 @@
 #include "smc/filter/hooks.h"
 
 static Status advance(void *self, int first, int end) {
-    const Swarms *swarms = ((const Tracking *)self)->swarms;
-    swarms_run(swarms, KERNEL_solo_coupled, first, end);
-    return swarms_confer(swarms->partner);
+    const FilterBatch *filters = ((const FilterRun *)self)->filters;
+    filter_batch_run(filters, KERNEL_coupled_filter, first, end);
+    return filter_batch_gather_status(filters->partner);
 }
 
 /* The error is the jackknife's. */
 static Status conclude(void *self) {
-    Tracking *tracking = self;
-    const Swarms *partner = tracking->swarms->partner;
-    size_t count = (size_t)tracking->plan.replicates;
-    TRY(swarms_confer(partner));
-    double own = tracking->log_likelihood.value;
-    double other = sample_log_mean(swarms_log_likelihoods(partner)).value;
+    FilterRun *filter_run = self;
+    const FilterBatch *partner = filter_run->filters->partner;
+    size_t count = (size_t)filter_run->plan.replicates;
+    TRY(filter_batch_gather_status(partner));
+    double own = filter_run->log_likelihood.value;
+    double other = sample_log_mean(filter_batch_log_likelihoods(partner)).value;
     for (size_t i = 0; i < count; i++)
-        tracking->differences[i] =
+        filter_run->differences[i] =
             log1p(-exp(partner->standing[i].log_likelihood - other) / (double)count) -
-            log1p(-exp(tracking->replicate[i] - own) / (double)count);
-    tracking->difference =
-        (LogMean){other - own, sample_spread((Sample){tracking->differences, count, 1}).sd *
+            log1p(-exp(filter_run->replicate[i] - own) / (double)count);
+    filter_run->difference =
+        (LogMean){other - own, sample_spread((Sample){filter_run->differences, count, 1}).sd *
                                    ((double)count - 1) / sqrt((double)count)};
     for (size_t i = 0; i < count; i++)
-        tracking->differences[i] = partner->standing[i].log_likelihood - tracking->replicate[i];
+        filter_run->differences[i] = partner->standing[i].log_likelihood - filter_run->replicate[i];
     return STATUS_OK;
 }
 
-void coupled_mount(Memory *memory, Tracking *tracking) {
-    Swarms *swarms = tracking->swarms;
-    size_t size = (size_t)swarms->inference->problem->model->params.elements.count;
-    Swarms *partner = swarms->partner = swarms_create(
-        memory, swarms->inference,
-        (SwarmShape){.count = tracking->plan.replicates, .size = tracking->plan.size});
-    swarms_keep(partner, &tracking->course, "partners", partner->args.memory, partner->args.length);
-    swarms_keep(partner, &tracking->course, "partner_standing", partner->args.standing,
-                sizeof(NkStanding) / sizeof(double));
-    tracking->differences = HOST_ARRAY(memory, double, 1, tracking->plan.replicates);
-    tracking->rider = (Rider){tracking, .advance = advance, .conclude = conclude};
+void coupled_mount(Memory *memory, FilterRun *filter_run) {
+    FilterBatch *filters = filter_run->filters;
+    size_t size = (size_t)filters->inference->problem->model->params.elements.count;
+    FilterBatch *partner = filters->partner = filter_batch_create(
+        memory, filters->inference,
+        (FilterBatchShape){.count = filter_run->plan.replicates, .size = filter_run->plan.size});
+    filter_batch_keep(partner, &filter_run->resumable, "partners", partner->args.memory,
+                      partner->args.length);
+    filter_batch_keep(partner, &filter_run->resumable, "partner_standing", partner->args.standing,
+                      sizeof(NkFilterStatus) / sizeof(double));
+    filter_run->differences = HOST_ARRAY(memory, double, 1, filter_run->plan.replicates);
+    filter_run->hooks = (FilterHooks){filter_run, .advance = advance, .conclude = conclude};
     if (memory->counting)
         return;
-    for (int i = 0; i < tracking->plan.replicates; i++)
-        copy_doubles(NK_ROW(partner->parameters, i, size), tracking->plan.against, size);
-    swarms_name(partner, 1, 0);
-    swarms_upload(partner);
+    for (int i = 0; i < filter_run->plan.replicates; i++)
+        copy_doubles(NK_ROW(partner->parameters, i, size), filter_run->plan.against, size);
+    filter_batch_name(partner, 1, 0);
+    filter_batch_upload(partner);
 }

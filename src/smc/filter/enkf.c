@@ -6,7 +6,7 @@
 #include "smc/filter/taper.h"
 
 typedef struct {
-    const Tracking *tracking;
+    const FilterRun *filter_run;
     int fields, seen;
     size_t length;
     double *memo;   /* [swarms][length] */
@@ -17,7 +17,7 @@ typedef struct {
 
 /* The sums of products become tapered covariances. */
 static void pool(const Enkf *enkf, int replicate, double *room) {
-    TrackingPlan plan = enkf->tracking->plan;
+    FilterRunPlan plan = enkf->filter_run->plan;
     double *first = NK_ROW(enkf->memo, replicate * plan.islands, enkf->length);
     NkDigest all = nk_digest(room, enkf->fields, enkf->seen);
     size_t cells = (size_t)(enkf->fields + enkf->seen) * (size_t)enkf->seen;
@@ -56,7 +56,7 @@ static void solve(const Enkf *enkf, NkDigest all, NkGain out) {
         /* No more is put back than the update took, or a field that is not seen would blow up. */
         double left = 1 + nk_dot(gain, NK_ROW(all.cross, i, seen), seen) / all.squares[i];
         out.inflation[i] =
-            all.squares[i] > 0 ? fmin(enkf->tracking->plan.inflation, 1 / sqrt(left)) : 1;
+            all.squares[i] > 0 ? fmin(enkf->filter_run->plan.inflation, 1 / sqrt(left)) : 1;
     }
     nk_whiten(root, gap, seen);
     *out.log_density = *all.log_jacobian - 0.5 * nk_dot(gap, gap, seen);
@@ -67,8 +67,8 @@ static void solve(const Enkf *enkf, NkDigest all, NkGain out) {
 
 static void answer(void *context, int worker, int offset) {
     const Enkf *enkf = context;
-    int islands = enkf->tracking->plan.islands;
-    int replicate = tracking_own_replicates(enkf->tracking).first + offset;
+    int islands = enkf->filter_run->plan.islands;
+    int replicate = filter_run_own_replicates(enkf->filter_run).first + offset;
     double *room = NK_ROW(enkf->pooled, worker, enkf->length);
     double *first = NK_ROW(enkf->memo, replicate * islands, enkf->length);
     pool(enkf, replicate, room);
@@ -79,35 +79,35 @@ static void answer(void *context, int worker, int offset) {
 
 static Status advance(void *self, int row, int end) {
     Enkf *enkf = self;
-    const Swarms *swarms = enkf->tracking->swarms;
-    const Backend *backend = swarms->inference->backend;
+    const FilterBatch *filters = enkf->filter_run->filters;
+    const Backend *backend = filters->inference->backend;
     if (enkf->taper && !enkf->tapered)
-        TRY(taper_find(swarms->inference, enkf->tracking->plan.radius, enkf->taper));
+        TRY(taper_find(filters->inference, enkf->filter_run->plan.radius, enkf->taper));
     enkf->tapered = true;
     (void)end;
-    TRY(ensemble_forecast(swarms, row));
-    if (!swarms->inference->record->row[row].blank) {
-        swarms_fetch(swarms, swarms->args.memo, enkf->length, enkf->memo);
-        backend->run(backend, tracking_own_replicates(enkf->tracking).count, answer, enkf);
-        swarms_put(swarms, swarms->args.memo, enkf->length, enkf->memo);
+    TRY(ensemble_forecast(filters, row));
+    if (!filters->inference->record->row[row].blank) {
+        filter_batch_fetch(filters, filters->args.memo, enkf->length, enkf->memo);
+        backend->run(backend, filter_run_own_replicates(enkf->filter_run).count, answer, enkf);
+        filter_batch_put(filters, filters->args.memo, enkf->length, enkf->memo);
     }
-    swarms_run(swarms, KERNEL_ensemble_shift, row, row);
+    filter_batch_run(filters, KERNEL_ensemble_shift, row, row);
     return STATUS_OK;
 }
 
-void enkf_mount(Memory *memory, Tracking *tracking) {
-    const Swarms *swarms = tracking->swarms;
+void enkf_mount(Memory *memory, FilterRun *filter_run) {
+    const FilterBatch *filters = filter_run->filters;
     Enkf *enkf = ARENA_NEW(memory->arena, Enkf, 1);
     *enkf = (Enkf){
-        tracking,
-        tracking->bands.state_fields,
-        swarms->inference->record->seen_size,
-        swarms->args.memo_length,
-        .memo = HOST_ARRAY(memory, double, swarms->islands.total, swarms->args.memo_length),
-        .pooled = HOST_ARRAY(memory, double, memory->backend->workers, swarms->args.memo_length)};
-    if (tracking->plan.radius > 0)
+        filter_run,
+        filter_run->bands.state_fields,
+        filters->inference->record->seen_size,
+        filters->args.memo_length,
+        .memo = HOST_ARRAY(memory, double, filters->islands.total, filters->args.memo_length),
+        .pooled = HOST_ARRAY(memory, double, memory->backend->workers, filters->args.memo_length)};
+    if (filter_run->plan.radius > 0)
         enkf->taper = HOST_ARRAY(memory, double, enkf->fields + enkf->seen, enkf->seen);
-    if (tracking->plan.radius > 0 && memory->counting)
-        taper_reserve(memory, swarms->inference);
-    tracking->rider = (Rider){enkf, .advance = advance};
+    if (filter_run->plan.radius > 0 && memory->counting)
+        taper_reserve(memory, filters->inference);
+    filter_run->hooks = (FilterHooks){enkf, .advance = advance};
 }

@@ -7,10 +7,15 @@
 #include "smc/filter/methods.h"
 
 /* The inference's engine says whether these work on particles or on a normal belief. */
-typedef enum { LOOK_FILTERED, LOOK_LAGGED, LOOK_WHOLE, LOOK_UNBIASED } Look;
+typedef enum {
+    SMOOTHING_NONE,
+    SMOOTHING_FIXED_LAG,
+    SMOOTHING_FIXED_INTERVAL,
+    SMOOTHING_UNBIASED
+} SmoothingKind;
 
 typedef struct {
-    Look look;
+    SmoothingKind look;
     int replicates, islands, size; /* a filter has islands x size particles */
     Interaction interaction;
     int lag, moves;
@@ -22,7 +27,7 @@ typedef struct {
     int radius;            /* 0 for no localisation */
     const double *against; /* [parameters] the partners' of coupled filters */
     int paths; /* that the Kalman smoother draws; the others keep one from each replicate */
-} TrackingPlan;
+} FilterRunPlan;
 
 /* What a method adds to the pass forward. Any of the calls may be NULL. */
 typedef struct {
@@ -31,7 +36,7 @@ typedef struct {
     Status (*sequel)(void *self);                      /* a step after that pass */
     double (*progress)(const void *self);              /* of those steps */
     Status (*conclude)(void *self);
-} Rider;
+} FilterHooks;
 
 /* The state field about which independent filters disagree most at one row. */
 typedef struct {
@@ -40,11 +45,11 @@ typedef struct {
 } Disagreement;
 
 typedef struct {
-    Course course;
-    TrackingPlan plan;
-    Swarms *swarms;
-    Mixer mixer;
-    Rider rider;
+    Resumable resumable;
+    FilterRunPlan plan;
+    FilterBatch *filters;
+    IslandResampler resampler;
+    FilterHooks hooks;
     struct {
         double forward, backward; /* rows done each way */
         double pass, change, damping;
@@ -62,35 +67,35 @@ typedef struct {
     LogMean log_likelihood;
     double *path; /* [plan.paths][rows][columns] or NULL */
     bool converged;
-    double
-        guided_ess; /* the least in the pass that gave a twisted filter its states, on the root */
+    /* The least in the pass that gave a twisted filter its states, on the root. */
+    double guided_ess;
     bool untwisted; /* the twists did harm, and were not used */
-    double
-        *sample; /* [rows][1 + state fields][swarms x args.sample] weights, then states; or NULL */
+    /* [rows][1 + state fields][swarms x args.sample] weights, then states; or NULL. */
+    double *sample;
     LogMean difference;  /* for coupled filters: the partners' log likelihood, less this */
     double *differences; /* [replicates] or NULL */
     double *mean_error;  /* [rows][columns] for the unbiased smoother, or NULL */
     struct {
         double mean, latest;
     } meeting; /* the iterations at which its chains met */
-} Tracking;
+} FilterRun;
 
-Tracking *tracking_create(Memory *memory, Inference *inference, TrackingPlan plan);
+FilterRun *filter_run_create(Memory *memory, Inference *inference, FilterRunPlan plan);
 
 /* After the course. */
-Status tracking_conclude(Tracking *tracking);
+Status filter_run_conclude(FilterRun *filter_run);
 
 /* The rest are for riders. */
 
 enum { DIGEST_LIKELIHOOD = 1, DIGEST_STATES = 2 };
 
 /* Takes these parts of the sketches of rows [first, end) into the results. */
-Status tracking_digest(const Tracking *tracking, int first, int end, unsigned parts);
+Status filter_run_digest(const FilterRun *filter_run, int first, int end, unsigned parts);
 
 /* Not collective. Gives swarms the run file's parameters, and the random numbers of a round. */
-void tracking_place(const Swarms *swarms, uint32_t round);
+void filter_run_place(const FilterBatch *filters, uint32_t round);
 
 /* Those that have an island on this rank. */
-NkRun tracking_own_replicates(const Tracking *tracking);
+NkRange filter_run_own_replicates(const FilterRun *filter_run);
 
 #endif

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-Status ensemble_forecast(const Swarms *swarms, int row) {
-    swarms_run(swarms, KERNEL_ensemble_forecast, row, row + 1);
-    Status status = swarms_confer(swarms);
+Status ensemble_forecast(const FilterBatch *filters, int row) {
+    filter_batch_run(filters, KERNEL_ensemble_forecast, row, row + 1);
+    Status status = filter_batch_gather_status(filters);
     if (status != STATUS_FAILED || row == 0)
         return status;
     char message[ERROR_CAPACITY];

@@ -5,13 +5,13 @@
 
 #include "smc/filter/filter_run.h"
 
-void twisted_mount(Memory *memory, Tracking *tracking);
-void coupled_mount(Memory *memory, Tracking *tracking);
-void unbiased_mount(Memory *memory, Tracking *tracking);
-void enkf_mount(Memory *memory, Tracking *tracking);
-void transport_mount(Memory *memory, Tracking *tracking);
+void twisted_mount(Memory *memory, FilterRun *filter_run);
+void coupled_mount(Memory *memory, FilterRun *filter_run);
+void unbiased_mount(Memory *memory, FilterRun *filter_run);
+void enkf_mount(Memory *memory, FilterRun *filter_run);
+void transport_mount(Memory *memory, FilterRun *filter_run);
 
 /* Collective. The two ensemble filters start each row with this. */
-Status ensemble_forecast(const Swarms *swarms, int row);
+Status ensemble_forecast(const FilterBatch *filters, int row);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 Inference *inference_create(Memory *memory, const Problem *problem, uint32_t seed) {
-    const Record *record = problem->record;
+    const TimeSeries *record = problem->record;
     size_t rows = (size_t)record->rows;
     Inference *inference = ARENA_NEW(memory->arena, Inference, 1);
     *inference = (Inference){
@@ -13,7 +13,8 @@ Inference *inference_create(Memory *memory, const Problem *problem, uint32_t see
         .problem = problem,
         .record = record,
         .common = {.model = problem_kernel_args(problem, memory, 0),
-                   .record = {record->rows, memory_upload(memory, record->row, rows, sizeof(NkRow)),
+                   .record = {record->rows,
+                              memory_upload(memory, record->row, rows, sizeof(NkTimePoint)),
                               memory_upload(memory, record->seen, rows * (size_t)record->seen_size,
                                             sizeof(double)),
                               memory_upload(memory, record->action,
@@ -37,7 +38,7 @@ NestorStream inference_stream(const Inference *inference, uint32_t round, int in
 }
 
 bool inference_is_noisy(const Inference *inference) {
-    return inference->engine == ENGINE_BOOTSTRAP || inference->engine > ENGINE_EXACT;
+    return inference->method == FILTER_BOOTSTRAP || inference->method > FILTER_EXACT;
 }
 
 size_t inference_path_length(const Inference *inference) {
@@ -47,7 +48,8 @@ size_t inference_path_length(const Inference *inference) {
 int inference_width(const Inference *inference) {
     enum { ON_A_GPU = 32 };
     const Backend *backend = inference->backend;
-    return comm_size() * comm_least(backend->rows_per_batch > 0 ? ON_A_GPU : backend->workers);
+    return comm_size() *
+           comm_allreduce_min(backend->rows_per_batch > 0 ? ON_A_GPU : backend->workers);
 }
 
 Status inference_hopeless(const Inference *inference, const char *what) {

@@ -9,22 +9,22 @@
 
 /* Where a likelihood comes from. */
 typedef enum {
-    ENGINE_BOOTSTRAP,
-    ENGINE_KALMAN,
-    ENGINE_EKF,
-    ENGINE_EXACT,
-    ENGINE_GUIDED,
-    ENGINE_AUXILIARY,
-    ENGINE_ADAPTED,
-    ENGINE_TWISTED, /* this and the later ones serve `filter` alone */
-    ENGINE_MARGINAL,
-    ENGINE_NESTED,
-    ENGINE_DIVIDED,
-    ENGINE_COUPLED,
-    ENGINE_ENKF,
-    ENGINE_TRANSPORT,
-    ENGINES
-} Engine;
+    FILTER_BOOTSTRAP,
+    FILTER_KALMAN,
+    FILTER_EKF,
+    FILTER_EXACT,
+    FILTER_GUIDED,
+    FILTER_AUXILIARY,
+    FILTER_ADAPTED,
+    FILTER_TWISTED, /* this and the later ones serve `filter` alone */
+    FILTER_RAO_BLACKWELL,
+    FILTER_NESTED,
+    FILTER_DIVIDE_CONQUER,
+    FILTER_COUPLED,
+    FILTER_ENKF,
+    FILTER_TRANSPORT,
+    FILTER_METHODS
+} FilterMethod;
 
 /* What has gone wrong without ending the run. */
 typedef struct {
@@ -37,12 +37,12 @@ typedef struct {
 typedef struct {
     const Backend *backend;
     const Problem *problem;
-    const Record *record;
-    Engine engine;
-    const AdTape *tape; /* of the exact likelihood, or NULL */
-    NkSwarmArgs common; /* the model, the record, and how to resample */
-    double *unit;       /* see position_units */
-    double *round;      /* [1] counts the uses of random numbers; a course keeps it */
+    const TimeSeries *record;
+    FilterMethod method;
+    const AdTape *tape;       /* of the exact likelihood, or NULL */
+    NkFilterBatchArgs common; /* the model, the record, and how to resample */
+    double *unit;             /* see position_units */
+    double *round;            /* [1] counts the uses of random numbers; a course keeps it */
     Setbacks setbacks;
     double particle_steps; /* by all ranks, in this process */
 } Inference;

@@ -7,20 +7,21 @@
  */
 static const double EVEN_ENOUGH = 0.9;
 
-static size_t fields_of(const Swarms *swarms) {
-    return (size_t)nk_carried_rows(swarms->args.length, swarms->args.size);
+static size_t fields_of(const FilterBatch *filters) {
+    return (size_t)nk_carried_rows(filters->args.length, filters->args.size);
 }
 
-Mixer mixer_create(Memory *memory, const Swarms *swarms, int islands, Interaction interaction) {
-    const Islands *dealt = &swarms->islands;
-    size_t swarm_length = fields_of(swarms) * (size_t)swarms->args.size;
+IslandResampler island_resampler_create(Memory *memory, const FilterBatch *filters, int islands,
+                                        Interaction interaction) {
+    const Islands *dealt = &filters->islands;
+    size_t swarm_length = fields_of(filters) * (size_t)filters->args.size;
     size_t inbox = swarm_length * (size_t)dealt->owned;
     size_t outbox =
         comm_size() > 1 ? swarm_length * (size_t)(dealt->total / comm_size() / 2 + 1) : 0;
-    return (Mixer){
-        swarms,
+    return (IslandResampler){
+        filters,
         islands,
-        forest_create(memory, interaction, swarms->args.resampling, islands, swarms->args.size),
+        forest_create(memory, interaction, filters->args.resampling, islands, filters->args.size),
         link_create(memory, outbox > 0 ? (inbox + outbox) * sizeof(double) : 0),
         inbox,
         outbox,
@@ -28,19 +29,20 @@ Mixer mixer_create(Memory *memory, const Swarms *swarms, int islands, Interactio
         DEVICE_SCRATCH(memory, NkTransfer, 2, dealt->total)};
 }
 
-double mixer_unevenness(const Mixer *mixer, int filter) {
-    const NkStanding *standing = NK_ROW(mixer->swarms->standing, filter, mixer->islands);
+double island_resampler_unevenness(const IslandResampler *resampler, int filter) {
+    const NkFilterStatus *standing =
+        NK_ROW(resampler->filters->standing, filter, resampler->islands);
     double peak = -INFINITY;
     double total = 0;
     double squares = 0;
-    for (int i = 0; i < mixer->islands; i++)
+    for (int i = 0; i < resampler->islands; i++)
         peak = fmax(peak, standing[i].log_likelihood);
-    for (int i = 0; i < mixer->islands; i++) {
+    for (int i = 0; i < resampler->islands; i++) {
         double weight = exp(standing[i].log_likelihood - peak);
         total += weight;
         squares += weight * weight;
     }
-    return (mixer->islands * squares / (total * total) - 1) / (mixer->islands - 1);
+    return (resampler->islands * squares / (total * total) - 1) / (resampler->islands - 1);
 }
 
 /* Every transfer of every rank, with swarms by their global index. */
@@ -50,20 +52,20 @@ typedef struct {
 } Plan;
 
 /* An island that resamples fills its first rows from itself, and the rest from others. */
-static void plan_filter(Mixer *mixer, int filter, int row, Plan *plan) {
-    Forest *forest = &mixer->forest;
-    int first = filter * mixer->islands;
-    NkStanding *standing = mixer->swarms->standing + first;
-    for (int i = 0; i < mixer->islands; i++)
-        forest->survey[i] = (NkSurvey){standing[i].log_likelihood, 1};
-    NkBatch base = {.seed = mixer->swarms->args.model.batch.seed,
+static void plan_filter(IslandResampler *resampler, int filter, int row, Plan *plan) {
+    Forest *forest = &resampler->forest;
+    int first = filter * resampler->islands;
+    NkFilterStatus *standing = resampler->filters->standing + first;
+    for (int i = 0; i < resampler->islands; i++)
+        forest->survey[i] = (NkWeightStatistics){standing[i].log_likelihood, 1};
+    NkBatch base = {.seed = resampler->filters->args.model.batch.seed,
                     .activity = NK_INFERRING,
                     .round = (uint32_t)filter};
     forest_plan(forest, base, row, EVEN_ENOUGH);
     int *filled = forest->offspring;
     int planned = plan->count;
-    for (int i = 0; i < mixer->islands; i++) {
-        NkOrder order = forest->order[i];
+    for (int i = 0; i < resampler->islands; i++) {
+        NkResamplingPlan order = forest->order[i];
         filled[i] = (int)fmin(order.draws, forest->size);
         standing[i].log_likelihood = order.log_mean;
         if (filled[i] > 0)
@@ -81,25 +83,25 @@ static void plan_filter(Mixer *mixer, int filter, int row, Plan *plan) {
         filled[flow->to] += flow->count;
     }
     for (int i = planned; i < plan->count; i++)
-        plan->transfer[i].cue = (NkCue){(uint32_t)filter + 1, i - planned};
+        plan->transfer[i].cue = (NkRandomKey){(uint32_t)filter + 1, i - planned};
 }
 
 typedef struct {
-    const Mixer *mixer;
+    const IslandResampler *resampler;
     Kernel kernel;
     int count, row;
 } Errand;
 
 static void run_part(void *context, int worker, int part) {
     const Errand *errand = context;
-    const Swarms *swarms = errand->mixer->swarms;
-    const NkSwarmArgs *all = &swarms->args;
-    int first = (int)((int64_t)errand->count * part / swarms->islands.workers);
-    int end = (int)((int64_t)errand->count * (part + 1) / swarms->islands.workers);
+    const FilterBatch *filters = errand->resampler->filters;
+    const NkFilterBatchArgs *all = &filters->args;
+    int first = (int)((int64_t)errand->count * part / filters->islands.workers);
+    int end = (int)((int64_t)errand->count * (part + 1) / filters->islands.workers);
     NkTransferArgs args = {all->model,
                            end - first,
-                           errand->mixer->transfer + first,
-                           errand->mixer->buffer,
+                           errand->resampler->transfer + first,
+                           errand->resampler->buffer,
                            all->size,
                            errand->row,
                            all->length,
@@ -109,39 +111,40 @@ static void run_part(void *context, int worker, int part) {
                            all->teams,
                            all->scratch_length,
                            NK_ROW(all->scratch, worker * all->teams, all->scratch_length)};
-    swarms->inference->backend->launch(swarms->inference->backend, errand->kernel, &args);
+    filters->inference->backend->launch(filters->inference->backend, errand->kernel, &args);
 }
 
-static void run_all(const Mixer *mixer, Kernel kernel, Plan own, int row) {
-    const Backend *backend = mixer->link.backend;
-    backend->upload(backend, mixer->transfer, own.transfer, (size_t)own.count * sizeof(NkTransfer));
-    backend->run(backend, own.count > 0 ? mixer->swarms->islands.workers : 0, run_part,
-                 &(Errand){mixer, kernel, own.count, row});
+static void run_all(const IslandResampler *resampler, Kernel kernel, Plan own, int row) {
+    const Backend *backend = resampler->link.backend;
+    backend->upload(backend, resampler->transfer, own.transfer,
+                    (size_t)own.count * sizeof(NkTransfer));
+    backend->run(backend, own.count > 0 ? resampler->filters->islands.workers : 0, run_part,
+                 &(Errand){resampler, kernel, own.count, row});
 }
 
 /* One rank may have to send far more than it holds, so the transfers go in rounds, each of which
  * ends when some rank's outbox is full. This does one round, from plan.transfer[*next]. */
-static Status send_round(Arena *arena, const Mixer *mixer, Plan plan, int row, int *next,
-                         Plan *arrivals) {
-    const Islands *islands = &mixer->swarms->islands;
-    size_t fields = fields_of(mixer->swarms);
+static Status send_round(Arena *arena, const IslandResampler *resampler, Plan plan, int row,
+                         int *next, Plan *arrivals) {
+    const Islands *islands = &resampler->filters->islands;
+    size_t fields = fields_of(resampler->filters);
     size_t *booked = ARENA_NEW(arena, size_t, comm_size());
     Plan sends = {0, ARENA_NEW(arena, NkTransfer, plan.count)};
-    Parcel *parcels = ARENA_NEW(arena, Parcel, plan.count);
+    Message *parcels = ARENA_NEW(arena, Message, plan.count);
     int parcel_count = 0;
     for (; *next < plan.count; ++*next) {
         NkTransfer own = plan.transfer[*next];
         int sender = islands_owner(islands, own.from);
         int receiver = islands_owner(islands, own.to);
         size_t length = fields * (size_t)own.count;
-        if (sender != receiver && booked[sender] + length > mixer->outbox)
+        if (sender != receiver && booked[sender] + length > resampler->outbox)
             break;
         own.from -= islands->first;
         own.to -= islands->first;
-        own.place =
-            receiver == comm_rank()
-                ? fields * ((size_t)own.to * (size_t)mixer->swarms->args.size + (size_t)own.first)
-                : mixer->inbox + booked[sender];
+        own.place = receiver == comm_rank()
+                        ? fields * ((size_t)own.to * (size_t)resampler->filters->args.size +
+                                    (size_t)own.first)
+                        : resampler->inbox + booked[sender];
         booked[sender] += sender != receiver ? length : 0;
         if (sender == comm_rank())
             sends.transfer[sends.count++] = own;
@@ -149,35 +152,35 @@ static Status send_round(Arena *arena, const Mixer *mixer, Plan plan, int row, i
             arrivals->transfer[arrivals->count++] = own;
         if ((sender == comm_rank()) != (receiver == comm_rank()))
             parcels[parcel_count++] =
-                (Parcel){sender + receiver - comm_rank(), sender == comm_rank(),
-                         mixer->buffer + own.place, length * sizeof(double)};
+                (Message){sender + receiver - comm_rank(), sender == comm_rank(),
+                          resampler->buffer + own.place, length * sizeof(double)};
     }
-    run_all(mixer, KERNEL_swarm_send, sends, row);
-    return link_exchange(&mixer->link, parcels, parcel_count);
+    run_all(resampler, KERNEL_pack_particles, sends, row);
+    return link_exchange(&resampler->link, parcels, parcel_count);
 }
 
-Status mixer_mix(Mixer *mixer, int row, double *variance) {
-    int total = mixer->swarms->islands.total;
+Status island_resampler_mix(IslandResampler *resampler, int row, double *variance) {
+    int total = resampler->filters->islands.total;
     Arena arena = {0};
     Plan plan = {0, NULL};
     Plan arrivals = {0, NULL};
-    for (int filter = 0; filter < total / mixer->islands; filter++) {
-        double before = mixer_unevenness(mixer, filter);
-        if (!(before * (mixer->islands - 1) > 1 / EVEN_ENOUGH - 1) ||
-            mixer->forest.interaction == INTERACTION_NONE)
+    for (int filter = 0; filter < total / resampler->islands; filter++) {
+        double before = island_resampler_unevenness(resampler, filter);
+        if (!(before * (resampler->islands - 1) > 1 / EVEN_ENOUGH - 1) ||
+            resampler->forest.interaction == INTERACTION_NONE)
             continue;
         plan.transfer = plan.transfer ? plan.transfer : ARENA_NEW(&arena, NkTransfer, 2 * total);
-        plan_filter(mixer, filter, row, &plan);
-        variance[filter] += before - mixer_unevenness(mixer, filter);
+        plan_filter(resampler, filter, row, &plan);
+        variance[filter] += before - island_resampler_unevenness(resampler, filter);
     }
     arrivals.transfer = ARENA_NEW(&arena, NkTransfer, plan.count);
     Status status = STATUS_OK;
     for (int next = 0; next < plan.count && status == STATUS_OK;) {
         Arena round = {0};
-        status = send_round(&round, mixer, plan, row, &next, &arrivals);
+        status = send_round(&round, resampler, plan, row, &next, &arrivals);
         arena_release(&round);
     }
-    run_all(mixer, KERNEL_swarm_receive, arrivals, row);
+    run_all(resampler, KERNEL_unpack_particles, arrivals, row);
     meter_count(COUNT_MIGRATIONS, plan.count > 0 && comm_is_root());
     arena_release(&arena);
     return status;

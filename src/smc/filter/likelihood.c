@@ -5,67 +5,68 @@
 #include "smc/filter/methods.h"
 
 Likelihood likelihood_create(Memory *memory, Inference *inference, int count, int particles) {
-    SwarmShape shape = engine_shape(inference, (SwarmShape){.count = count, .size = particles});
-    bool exact = inference->engine == ENGINE_EXACT;
+    FilterBatchShape shape =
+        filter_method_shape(inference, (FilterBatchShape){.count = count, .size = particles});
+    bool exact = inference->method == FILTER_EXACT;
     if (exact) {
         int size = count > 512 ? 4 * NK_VECTOR : NK_VECTOR;
-        shape = (SwarmShape){.count = (count + size - 1) / size,
-                             .size = size,
-                             .more_rows = inference->problem->unknowns + 1};
+        shape = (FilterBatchShape){.count = (count + size - 1) / size,
+                                   .size = size,
+                                   .more_rows = inference->problem->unknowns + 1};
     }
-    Swarms *swarms = swarms_create(memory, inference, shape);
+    FilterBatch *filters = filter_batch_create(memory, inference, shape);
     return (Likelihood){
-        swarms,
+        filters,
         count,
         particles,
         HOST_ARRAY(memory, double, 1, count),
-        exact ? HOST_ARRAY(memory, NkCue, 1, count) : swarms->cue,
-        exact ? HOST_ARRAY(memory, double, swarms->islands.total, swarms->args.length) : NULL};
+        exact ? HOST_ARRAY(memory, NkRandomKey, 1, count) : filters->cue,
+        exact ? HOST_ARRAY(memory, double, filters->islands.total, filters->args.length) : NULL};
 }
 
 /* One of the rows that follow the state, for the exact engine. */
 static double *lane_of(const Likelihood *likelihood, int index, int row) {
-    const NkSwarmArgs *args = &likelihood->swarms->args;
-    int fields = likelihood->swarms->inference->problem->model->state.elements.count;
+    const NkFilterBatchArgs *args = &likelihood->filters->args;
+    int fields = likelihood->filters->inference->problem->model->state.elements.count;
     return NK_ROW(NK_ROW(likelihood->lanes, index / args->size, args->length), 1 + fields + row,
                   args->size) +
            index % args->size;
 }
 
 void likelihood_place(const Likelihood *likelihood, const double *position) {
-    const Swarms *swarms = likelihood->swarms;
-    int unknowns = swarms->inference->problem->unknowns;
-    swarms_name(swarms, inference_next_round(swarms->inference), 0);
-    for (int i = 0; i < swarms->islands.total; i++)
-        swarms_place(swarms, i, 0, NK_ROW(position, i, unknowns));
+    const FilterBatch *filters = likelihood->filters;
+    int unknowns = filters->inference->problem->unknowns;
+    filter_batch_name(filters, inference_next_round(filters->inference), 0);
+    for (int i = 0; i < filters->islands.total; i++)
+        filter_batch_place(filters, i, 0, NK_ROW(position, i, unknowns));
     if (!likelihood->lanes)
         return;
     /* Spare lanes repeat the last position. */
-    for (int i = 0; i < swarms->islands.total * swarms->args.size; i++)
+    for (int i = 0; i < filters->islands.total * filters->args.size; i++)
         for (int j = 0; j < unknowns; j++)
             *lane_of(likelihood, i, j) =
                 NK_ROW(position, i < likelihood->count ? i : likelihood->count - 1, unknowns)[j];
-    swarms_put(swarms, swarms->args.memory, swarms->args.length, likelihood->lanes);
+    filter_batch_put(filters, filters->args.memory, filters->args.length, likelihood->lanes);
 }
 
 Status likelihood_run(const Likelihood *likelihood, int first, int end) {
-    const Swarms *swarms = likelihood->swarms;
-    swarms_upload(swarms);
-    swarms_run(swarms,
-               likelihood->lanes ? KERNEL_swarm_exact
-                                 : engine_traits[swarms->inference->engine].kernel,
-               first, end);
-    TRY(swarms_confer(swarms));
+    const FilterBatch *filters = likelihood->filters;
+    filter_batch_upload(filters);
+    filter_batch_run(filters,
+                     likelihood->lanes ? KERNEL_exact_likelihood
+                                       : filter_traits[filters->inference->method].kernel,
+                     first, end);
+    TRY(filter_batch_gather_status(filters));
     if (likelihood->lanes)
-        swarms_fetch(swarms, swarms->args.memory, swarms->args.length, likelihood->lanes);
+        filter_batch_fetch(filters, filters->args.memory, filters->args.length, likelihood->lanes);
     for (int i = 0; i < likelihood->count; i++)
         likelihood->value[i] = likelihood->lanes
-                                   ? *lane_of(likelihood, i, swarms->inference->problem->unknowns)
-                                   : swarms->standing[i].log_likelihood;
+                                   ? *lane_of(likelihood, i, filters->inference->problem->unknowns)
+                                   : filters->standing[i].log_likelihood;
     return STATUS_OK;
 }
 
-static Status run_wave(Arena *arena, Inference *inference, Trials trials, NkRun wave,
+static Status run_wave(Arena *arena, Inference *inference, Trials trials, NkRange wave,
                        double *value) {
     int unknowns = inference->problem->unknowns;
     Likelihood likelihood =
@@ -77,7 +78,7 @@ static Status run_wave(Arena *arena, Inference *inference, Trials trials, NkRun 
                      NK_ROW(trials.position, (wave.first + i) / trials.replicates, unknowns),
                      (size_t)unknowns);
     likelihood_place(&likelihood, position);
-    swarms_name(likelihood.swarms, likelihood.swarms->cue[0].round, wave.first);
+    filter_batch_name(likelihood.filters, likelihood.filters->cue[0].round, wave.first);
     TRY(likelihood_run(&likelihood, 0, trials.rows ? trials.rows : inference->record->rows));
     copy_doubles(value + wave.first, likelihood.value, (size_t)wave.count);
     return STATUS_OK;
@@ -114,7 +115,7 @@ Status likelihood_mean(Inference *inference, Trials trials, LogMean *mean) {
 Status likelihood_tune(Inference *inference, const double *position, double variance,
                        double most_growth, int *particles) {
     enum { REPLICATES = 32, FEWEST = 32 };
-    double most = fmin(*particles * most_growth, MOST_TUNED_PARTICLES);
+    double most = fmin(*particles * most_growth, MAX_TUNED_PARTICLES);
     /* The variance falls more slowly than 1 / particles while it is large, so a big step is
      * checked. */
     for (double ratio = INFINITY;
@@ -141,12 +142,12 @@ static bool adjust_reach(const LogMean *sides, double centre, double *reach, dou
 
 Status likelihood_widths(Inference *inference, const double *position, int particles,
                          double *width) {
-    enum { MOST_ROUNDS = 16, REPLICATES = 8 };
+    enum { MAX_ROUNDS = 16, REPLICATES = 8 };
     int unknowns = inference->problem->unknowns;
     Arena arena = {0};
     double *points = ARENA_NEW(&arena, double, (2 * unknowns + 1) * unknowns);
     LogMean *height = ARENA_NEW(&arena, LogMean, 2 * unknowns + 1);
-    double ceiling[PROBLEM_MOST_UNKNOWNS];
+    double ceiling[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < unknowns; i++) {
         width[i] = inference->unit[i] / 2;
         ceiling[i] =
@@ -155,7 +156,7 @@ Status likelihood_widths(Inference *inference, const double *position, int parti
     Setbacks setbacks = inference->setbacks;
     Status status = STATUS_OK;
     bool settled = false;
-    for (int round = 0; round < MOST_ROUNDS && !settled && status == STATUS_OK; round++) {
+    for (int round = 0; round < MAX_ROUNDS && !settled && status == STATUS_OK; round++) {
         for (int i = 0; i <= 2 * unknowns; i++)
             stencil_point(unknowns, position, width, i, NK_ROW(points, i, unknowns));
         status = likelihood_mean(
@@ -175,9 +176,9 @@ Status likelihood_widths(Inference *inference, const double *position, int parti
 /* An exact likelihood is cheap, and a narrow peak among many is found only by many draws. */
 static int draws_to_screen(const Inference *inference, int count) {
     enum { DRAWS_FOR_EACH = 64, MIN_DRAWS = 256, MAX_VALUES = 1 << 16, MAX_MOVES = 1 << 23 };
-    double affordable = inference->engine != ENGINE_EXACT
+    double affordable = inference->method != FILTER_EXACT
                             ? 0
-                            : fmin((double)MAX_MOVES / record_moves(inference->record),
+                            : fmin((double)MAX_MOVES / time_series_moves(inference->record),
                                    (double)MAX_VALUES / inference->problem->unknowns);
     return (int)fmax(fmax(DRAWS_FOR_EACH * count, MIN_DRAWS), affordable);
 }
@@ -185,7 +186,7 @@ static int draws_to_screen(const Inference *inference, int count) {
 /* The best `count` of some draws. A start without a likelihood is replaced by the best. */
 static Status screen(Arena *arena, Inference *inference, int particles, bool valued, int count,
                      double *position) {
-    enum { MOST_PARTICLES = 4096 };
+    enum { MAX_PARTICLES = 4096 };
     const Problem *problem = inference->problem;
     size_t unknowns = (size_t)problem->unknowns;
     int draws = valued && position_take_values(problem, position) == problem->unknowns
@@ -208,7 +209,7 @@ static Status screen(Arena *arena, Inference *inference, int particles, bool val
         sort_ranked(ranked, (size_t)draws);
         particles *= 4;
     } while (!isfinite(ranked[0].value) && inference_is_noisy(inference) &&
-             particles <= MOST_PARTICLES);
+             particles <= MAX_PARTICLES);
     if (!isfinite(ranked[0].value))
         return inference_hopeless(
             inference,

@@ -7,14 +7,14 @@
 #include "smc/filter/batch.h"
 
 /* The most particles that are chosen for a filter. */
-enum { MOST_TUNED_PARTICLES = 32768 };
+enum { MAX_TUNED_PARTICLES = 32768 };
 
 typedef struct {
-    Swarms *swarms;
+    FilterBatch *filters;
     int count, particles;
-    double *value; /* [count] of the rows so far */
-    NkCue *cue;    /* [count] which the caller sets, for each stretch if it likes */
-    double *lanes; /* [swarms][swarms->args.length] for the exact engine */
+    double *value;    /* [count] of the rows so far */
+    NkRandomKey *cue; /* [count] which the caller sets, for each stretch if it likes */
+    double *lanes;    /* [swarms][swarms->args.length] for the exact engine */
 } Likelihood;
 
 Likelihood likelihood_create(Memory *memory, Inference *inference, int count, int particles);

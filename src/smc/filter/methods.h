@@ -6,19 +6,19 @@
 
 typedef struct {
     Kernel kernel;
-    unsigned kernels;      /* the groups that it needs, besides KERNELS_SWARM */
+    unsigned kernels;      /* the groups that it needs, besides KERNELS_BOOTSTRAP */
     int particles, island; /* the defaults. With no island, a filter cannot be cut up */
     bool by_move;          /* the record must have one transition in each gap */
-} EngineTraits;
+} FilterTraits;
 
-extern const EngineTraits engine_traits[ENGINES];
+extern const FilterTraits filter_traits[FILTER_METHODS];
 
-bool engine_is_kalman(Engine engine);
+bool filter_method_is_kalman(FilterMethod engine);
 
 /* Its members are moved and not weighed, and it only simulates the model. */
-bool engine_is_ensemble(Engine engine);
+bool filter_method_is_ensemble(FilterMethod engine);
 
 /* Adds what the inference's engine needs to the shape of some bootstrap filters. */
-SwarmShape engine_shape(const Inference *inference, SwarmShape shape);
+FilterBatchShape filter_method_shape(const Inference *inference, FilterBatchShape shape);
 
 #endif

@@ -3,7 +3,7 @@
 enum { MAX_PROBES = 512 };
 
 NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
-    const Record *record = problem->record;
+    const TimeSeries *record = problem->record;
     NkFieldUse *use = ARENA_NEW(arena, NkFieldUse, record->seen_size);
     for (int i = 0; i < record->seen_size; i++) {
         double *range = use[i].range;

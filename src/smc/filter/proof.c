@@ -108,21 +108,24 @@ static void judge_field(Prover *prover, const SymbolicPath *path, int field) {
     const SymbolicSite *site = &path->site[field];
     bool seeing = prover->block == NK_OBSERVE;
     /* A datum may be missing in the call whose Jacobian would be kept, and make all of it NaN. */
-    unsigned mean = symbol_sources(site->line ? site->law.argument[0] : path->field[field]);
+    unsigned mean =
+        symbol_sources(site->line ? site->distribution.argument[0] : path->field[field]);
     prover->varying[prover->block] |=
-        (mean & FROM_DATUM) || (!seeing && (symbol_sources(site->law.argument[1]) & FROM_TIME));
+        (mean & FROM_DATUM) ||
+        (!seeing && (symbol_sources(site->distribution.argument[1]) & FROM_TIME));
     if (site->line) {
-        bool normal = nestor_is_normal((NestorLaw){.family = site->law.family});
+        bool normal = nestor_is_normal((NestorDistribution){.family = site->distribution.family});
         if (!normal && !prover->marginal)
             object_to_flaw(prover, prover->simulating ? OUTCOMES_NOT_NORMAL : NOT_LINEAR,
                            NESTOR_NOT_NORMAL, site->line);
         for (int i = 0; i < 3; i++)
-            if (symbol_form(site->law.argument[i]) >
+            if (symbol_form(site->distribution.argument[i]) >
                 (normal && i == 0 ? FORM_AFFINE : FORM_CONSTANT))
                 object_to_curve(prover, 0, -1);
     }
     if ((seeing ? !site->line : !prover->adapting) && symbol_form(path->field[field]) > FORM_AFFINE)
-        object_to_curve(prover, 0, site->line && site->law.family == NESTOR_LOGNORMAL ? field : -1);
+        object_to_curve(prover, 0,
+                        site->line && site->distribution.family == NESTOR_LOGNORMAL ? field : -1);
     /* The audit has seen every datum that is left out whatever the parameters. */
     bool left = seeing && !site->line && !isnan(path->field[field].value) &&
                 symbol_same(path->field[field], prover->symbolic->given[field]);
@@ -177,7 +180,7 @@ static void judge_move(Prover *prover, const SymbolicPath *path) {
         hides |= path->flaw_line[flaw] != 0;
     for (int i = 0; i < prover->fields; i++) {
         const SymbolicSite *site = &path->site[i];
-        bool dense = site->random && site->law.family < NESTOR_BERNOULLI;
+        bool dense = site->random && site->distribution.family < NESTOR_BERNOULLI;
         unsigned sources = site->random ? 0 : symbol_sources(path->field[i]);
         hides |= site->random && isnan(prover->symbolic->given[i].value);
         if (sources & FROM_UNKNOWN)
@@ -267,7 +270,7 @@ static bool explore(Prover *prover, NkBlock block, int substep) {
 }
 
 static bool explore_observation(Prover *prover, bool has_data, int substep) {
-    const Record *record = prover->problem->record;
+    const TimeSeries *record = prover->problem->record;
     if (!prover->linear || !prover->problem->model->block_line[NK_OBSERVE])
         return true;
     prover->seen = NULL;
@@ -294,8 +297,8 @@ static bool explore_any_row(Prover *prover) {
 /* A field that is known, or that no noise has reached, stays out of the variables. */
 static bool explore_move(Prover *prover, int substep) {
     const Problem *problem = prover->problem;
-    const Record *record = problem->record;
-    NkRow row = record->row[prover->row];
+    const TimeSeries *record = problem->record;
+    NkTimePoint row = record->row[prover->row];
     bool meets_data = !problem->model->block_line[NK_OBSERVE] && substep + 1 >= row.substeps;
     const double *seen = meets_data ? NK_ROW(record->seen, prover->row, record->seen_size) : NULL;
     /* The Kalman filter first predicts a seen state, and then conditions on it. */
@@ -314,11 +317,12 @@ static bool explore_move(Prover *prover, int substep) {
 
 /* Goes on until all the `doubts` are confirmed. Returns whether the others are refuted. */
 static bool explore_each_row(Prover *prover, unsigned doubts) {
-    const Record *record = prover->problem->record;
-    double limit = prover->symbolic->operations + MIN_OPERATIONS +
-                   OPERATIONS_PER_VALUE * record_moves(record) * problem_columns(prover->problem);
+    const TimeSeries *record = prover->problem->record;
+    double limit =
+        prover->symbolic->operations + MIN_OPERATIONS +
+        OPERATIONS_PER_VALUE * time_series_moves(record) * problem_columns(prover->problem);
     for (prover->row = 0; prover->row < record->rows; prover->row++) {
-        NkRow row = record->row[prover->row];
+        NkTimePoint row = record->row[prover->row];
         if (!(doubts & ~objections_made(prover)) || objections_made(prover) & 1 << NOT_LINEAR)
             return true;
         for (int i = 0; row.restarts && i < prover->fields; i++)
@@ -419,8 +423,9 @@ static void prove(void *context) {
 
 /* Whether the data give every value of the state, after every call. */
 static bool is_fully_seen(const Problem *problem) {
-    const Record *record = problem->record;
-    bool seen = !problem->model->block_line[NK_OBSERVE] && record_moves(record) == record->rows;
+    const TimeSeries *record = problem->record;
+    bool seen =
+        !problem->model->block_line[NK_OBSERVE] && time_series_moves(record) == record->rows;
     for (size_t i = 0; seen && i < (size_t)record->rows * (size_t)record->seen_size; i++)
         seen = !isnan(record->seen[i]);
     return seen;
@@ -448,7 +453,7 @@ Proof proof_attempt(Arena *arena, const Problem *problem) {
     Prover *prover = prover_create(arena, problem);
     if (prover->symbolic && comm_is_root())
         watch_attempt(prove, &(Attempt){prover, &proof});
-    comm_share(&proof, sizeof proof);
+    comm_broadcast(&proof, sizeof proof);
     return proof;
 }
 

@@ -10,7 +10,7 @@ static const double FAINT = 0.1;
 
 typedef struct {
     int fields, seen;
-    Swarms *probe;
+    FilterBatch *probe;
     double *response;  /* [fields][fields + seen] */
     double *strongest; /* [fields + seen] to or from any other field */
     double *profile;   /* [fields + seen][fields] how near each is to each field */
@@ -20,13 +20,13 @@ typedef struct {
 static Survey survey_create(Memory *memory, Inference *inference) {
     int fields = inference->problem->model->state.elements.count;
     int seen = inference->record->seen_size;
-    SwarmShape shape = {.count = 1,
-                        .size = NK_VECTOR,
-                        .more_rows = 2 * seen,
-                        .memo = nk_response_length(fields, seen)};
+    FilterBatchShape shape = {.count = 1,
+                              .size = NK_VECTOR,
+                              .more_rows = 2 * seen,
+                              .memo = nk_response_length(fields, seen)};
     return (Survey){fields,
                     seen,
-                    swarms_create(memory, inference, shape),
+                    filter_batch_create(memory, inference, shape),
                     HOST_ARRAY(memory, double, 1, shape.memo),
                     HOST_ARRAY(memory, double, 1, fields + seen),
                     HOST_ARRAY(memory, double, fields + seen, fields),
@@ -43,17 +43,17 @@ static double response_of(const Survey *survey, int from, int to) {
 
 /* At the first transition, from members that have seen no data. */
 static Status measure(const Survey *survey) {
-    Swarms *probe = survey->probe;
-    const Record *record = probe->inference->record;
+    FilterBatch *probe = survey->probe;
+    const TimeSeries *record = probe->inference->record;
     double *memo = probe->args.memo;
     int row = 0;
     probe->args.memo = NULL;
-    tracking_place(probe, 2);
+    filter_run_place(probe, 2);
     for (; row < record->rows && record->row[row].substeps == 0; row++)
-        swarms_run(probe, KERNEL_ensemble_forecast, row, row + 1);
+        filter_batch_run(probe, KERNEL_ensemble_forecast, row, row + 1);
     probe->args.memo = memo;
-    swarms_run(probe, KERNEL_ensemble_probe, row < record->rows ? row : 0, 0);
-    swarms_fetch(probe, memo, probe->args.memo_length, survey->response);
+    filter_batch_run(probe, KERNEL_ensemble_probe, row < record->rows ? row : 0, 0);
+    filter_batch_fetch(probe, memo, probe->args.memo_length, survey->response);
     for (int from = 0; from < survey->fields; from++) {
         for (int to = 0; to < survey->fields + survey->seen; to++) {
             double own = response_of(survey, from, to);
@@ -61,7 +61,7 @@ static Status measure(const Survey *survey) {
             survey->strongest[from] = fmax(survey->strongest[from], to < survey->fields ? own : 0);
         }
     }
-    return swarms_confer(probe);
+    return filter_batch_gather_status(probe);
 }
 
 static bool are_linked(const Survey *survey, int first, int second) {

@@ -10,7 +10,7 @@
 #include "smc/filter/hooks.h"
 
 /* The first rows train for longer: by this factor, and then by half as much at each. */
-enum { MOST_POINTS = 16384, FIRST_EFFORT = 16 };
+enum { MAX_POINTS = 16384, FIRST_EFFORT = 16 };
 
 typedef struct {
     TransportMap *map;
@@ -21,7 +21,7 @@ typedef struct {
 } Desk;
 
 typedef struct {
-    Tracking *tracking;
+    FilterRun *filter_run;
     int fields, seen, width;
     int share; /* of each island's members, in the sample */
     int row;
@@ -33,13 +33,13 @@ typedef struct {
 } Transport;
 
 static void read_member(const Transport *transport, int island, int lane, double *point) {
-    const Swarms *swarms = transport->tracking->swarms;
+    const FilterBatch *filters = transport->filter_run->filters;
     const double *state =
-        NK_ROW(transport->members, island - swarms->islands.first, swarms->args.length) +
-        swarms->args.size;
+        NK_ROW(transport->members, island - filters->islands.first, filters->args.length) +
+        filters->args.size;
     for (int i = 0; i < transport->width; i++)
         point[i] =
-            NK_ROW(state, (i + transport->fields) % transport->width, swarms->args.size)[lane];
+            NK_ROW(state, (i + transport->fields) % transport->width, filters->args.size)[lane];
 }
 
 static void whiten(const Transport *transport, const Desk *desk, double *point) {
@@ -105,8 +105,8 @@ static void take_sample(const Transport *transport, const Desk *desk, double *sa
  */
 static void move_island(const Transport *transport, const Desk *desk, int island,
                         const double *sample, int count) {
-    const Swarms *swarms = transport->tracking->swarms;
-    int size = swarms->args.size;
+    const FilterBatch *filters = transport->filter_run->filters;
+    int size = filters->args.size;
     int width = transport->width;
     int seen = transport->seen;
     for (int i = 0; i < seen; i++) {
@@ -128,7 +128,7 @@ static void move_island(const Transport *transport, const Desk *desk, int island
     }
     transport_map_apply(desk->map, desk->point, size);
     double *state =
-        NK_ROW(transport->members, island - swarms->islands.first, swarms->args.length) + size;
+        NK_ROW(transport->members, island - filters->islands.first, filters->args.length) + size;
     copy_doubles(desk->own, desk->datum, (size_t)seen);
     for (int lane = 0; lane < size; lane++) {
         for (int i = seen; i < width; i++) {
@@ -141,19 +141,19 @@ static void move_island(const Transport *transport, const Desk *desk, int island
 
 static void update(void *context, int worker, int offset) {
     const Transport *transport = context;
-    const Swarms *swarms = transport->tracking->swarms;
-    const Backend *backend = swarms->inference->backend;
+    const FilterBatch *filters = transport->filter_run->filters;
+    const Backend *backend = filters->inference->backend;
     const Desk *desk = &transport->desk[worker];
-    TrackingPlan plan = transport->tracking->plan;
-    int replicate = tracking_own_replicates(transport->tracking).first + offset;
-    int first = (int)fmax(replicate * plan.islands - swarms->islands.first, 0);
+    FilterRunPlan plan = transport->filter_run->plan;
+    int replicate = filter_run_own_replicates(transport->filter_run).first + offset;
+    int first = (int)fmax(replicate * plan.islands - filters->islands.first, 0);
     int end =
-        (int)fmin((replicate + 1) * plan.islands - swarms->islands.first, swarms->islands.owned);
+        (int)fmin((replicate + 1) * plan.islands - filters->islands.first, filters->islands.owned);
     int count = plan.islands * transport->share;
     size_t size = transport_map_size(desk->map);
     double *sample = NK_ROW(transport->sample, (size_t)replicate * (size_t)count, transport->width);
     NestorStream stream =
-        inference_stream(swarms->inference, 1 + (uint32_t)transport->row, replicate);
+        inference_stream(filters->inference, 1 + (uint32_t)transport->row, replicate);
     uint64_t seed = nestor_random_seed(&stream);
     if (transport->lessons == 0)
         transport_map_start(desk->map, stream, desk->weights);
@@ -165,68 +165,69 @@ static void update(void *context, int worker, int offset) {
     transport_map_train(desk->map, (Lesson){desk->point, count, effort * plan.iterations, seed},
                         desk->weights);
     for (int own = first; own < end; own++) {
-        move_island(transport, desk, swarms->islands.first + own, sample, count);
+        move_island(transport, desk, filters->islands.first + own, sample, count);
         backend->upload(backend, NK_ROW(transport->weights, own, size), desk->weights,
                         size * sizeof(double));
     }
 }
 
 static void take_row(Transport *transport) {
-    const Swarms *swarms = transport->tracking->swarms;
-    const Islands *islands = &swarms->islands;
-    const Backend *backend = swarms->inference->backend;
-    size_t bytes = (size_t)islands->owned * swarms->args.length * sizeof(double);
+    const FilterBatch *filters = transport->filter_run->filters;
+    const Islands *islands = &filters->islands;
+    const Backend *backend = filters->inference->backend;
+    size_t bytes = (size_t)islands->owned * filters->args.length * sizeof(double);
     size_t length = (size_t)transport->share * (size_t)transport->width;
-    backend->download(backend, transport->members, swarms->args.memory, bytes);
+    backend->download(backend, transport->members, filters->args.memory, bytes);
     for (int island = islands->first; island < islands->first + islands->owned; island++)
         for (int lane = 0; lane < transport->share; lane++)
             read_member(transport, island, lane,
                         NK_ROW(NK_ROW(transport->sample, island, length), lane, transport->width));
     islands_gather(islands, transport->sample, length * sizeof(double));
-    backend->run(backend, tracking_own_replicates(transport->tracking).count, update, transport);
-    backend->upload(backend, swarms->args.memory, transport->members, bytes);
+    backend->run(backend, filter_run_own_replicates(transport->filter_run).count, update,
+                 transport);
+    backend->upload(backend, filters->args.memory, transport->members, bytes);
     transport->lessons++;
 }
 
 static Status advance(void *self, int row, int end) {
     Transport *transport = self;
-    const Swarms *swarms = transport->tracking->swarms;
+    const FilterBatch *filters = transport->filter_run->filters;
     transport->row = row;
     (void)end;
-    TRY(ensemble_forecast(swarms, row));
-    if (!swarms->inference->record->row[row].blank)
+    TRY(ensemble_forecast(filters, row));
+    if (!filters->inference->record->row[row].blank)
         take_row(transport);
-    swarms_run(swarms, KERNEL_ensemble_shift, row, row);
+    filter_batch_run(filters, KERNEL_ensemble_shift, row, row);
     return STATUS_OK;
 }
 
 /* It has no likelihood. */
 static Status conclude(void *self) {
-    Tracking *tracking = ((Transport *)self)->tracking;
-    tracking->log_likelihood = (LogMean){NAN, NAN};
-    nk_fill(tracking->replicate, NAN, tracking->plan.replicates);
-    for (int row = 0; row < tracking->bands.rows; row++)
-        *NK_ROW(tracking->by_row, row, 2) = NAN;
+    FilterRun *filter_run = ((Transport *)self)->filter_run;
+    filter_run->log_likelihood = (LogMean){NAN, NAN};
+    nk_fill(filter_run->replicate, NAN, filter_run->plan.replicates);
+    for (int row = 0; row < filter_run->bands.rows; row++)
+        *NK_ROW(filter_run->by_row, row, 2) = NAN;
     return STATUS_OK;
 }
 
-void transport_mount(Memory *memory, Tracking *tracking) {
-    const Swarms *swarms = tracking->swarms;
-    TrackingPlan plan = tracking->plan;
-    int fields = tracking->bands.state_fields;
-    int width = tracking->bands.columns;
-    int share = (int)fmin(plan.size, ceil((double)MOST_POINTS / plan.islands));
+void transport_mount(Memory *memory, FilterRun *filter_run) {
+    const FilterBatch *filters = filter_run->filters;
+    FilterRunPlan plan = filter_run->plan;
+    int fields = filter_run->bands.state_fields;
+    int width = filter_run->bands.columns;
+    int share = (int)fmin(plan.size, ceil((double)MAX_POINTS / plan.islands));
     int workers =
-        (int)fmax(fmin(memory->backend->workers, tracking_own_replicates(tracking).count), 1);
+        (int)fmax(fmin(memory->backend->workers, filter_run_own_replicates(filter_run).count), 1);
     Transport *transport = ARENA_NEW(memory->arena, Transport, 1);
     *transport = (Transport){
-        tracking,
+        filter_run,
         fields,
         width - fields,
         width,
         share,
-        .members = HOST_ARRAY(memory, double, swarms->islands.owned, swarms->args.length),
-        .sample = HOST_ARRAY(memory, double, swarms->islands.total, (size_t)share *(size_t)width),
+        .members = HOST_ARRAY(memory, double, filters->islands.owned, filters->args.length),
+        .sample = HOST_ARRAY(memory, double, filters->islands.total, (size_t)share *(size_t)width),
         .desk = ARENA_NEW(memory->arena, Desk, workers)};
     for (Desk *desk = transport->desk; desk < transport->desk + workers; desk++) {
         TransportMap *map =
@@ -240,8 +241,9 @@ void transport_mount(Memory *memory, Tracking *tracking) {
                        HOST_ARRAY(memory, double, 1, transport_map_size(map))};
     }
     size_t size = transport_map_size(transport->desk->map);
-    transport->weights = DEVICE_ARRAY(memory, double, swarms->islands.owned, size);
-    swarms_keep(swarms, &tracking->course, "maps", transport->weights, size);
-    course_keep(&tracking->course, (Kept){"lessons", &transport->lessons, .count = 1});
-    tracking->rider = (Rider){transport, .advance = advance, .conclude = conclude};
+    transport->weights = DEVICE_ARRAY(memory, double, filters->islands.owned, size);
+    filter_batch_keep(filters, &filter_run->resumable, "maps", transport->weights, size);
+    resumable_add_field(&filter_run->resumable,
+                        (CheckpointField){"lessons", &transport->lessons, .count = 1});
+    filter_run->hooks = (FilterHooks){transport, .advance = advance, .conclude = conclude};
 }

@@ -17,8 +17,8 @@ static const double SCATTER = 1.5;
 enum { EXAMS = 3 };
 
 typedef struct {
-    Tracking *tracking;
-    Swarms *pilot; /* one, on the root */
+    FilterRun *filter_run;
+    FilterBatch *pilot; /* one, on the root */
     struct {
         double lessons, rows, abandoned;
         double least_ess; /* of the guided pass, on the root */
@@ -32,101 +32,103 @@ typedef struct {
 static Status run_pilot(const Twisting *twisting, int attempt) {
     Inference *inference = twisting->pilot->inference;
     Setbacks before = inference->setbacks;
-    tracking_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons + (uint32_t)attempt);
-    swarms_run(twisting->pilot, KERNEL_solo_twisted, 0, twisting->pilot->args.record.rows);
-    Status status = swarms_confer(twisting->pilot);
+    filter_run_place(twisting->pilot, 2 + (uint32_t)twisting->tally.lessons + (uint32_t)attempt);
+    filter_batch_run(twisting->pilot, KERNEL_twisted_filter, 0, twisting->pilot->args.record.rows);
+    Status status = filter_batch_gather_status(twisting->pilot);
     inference->setbacks = before;
     return status;
 }
 
 static Status examine(Twisting *twisting) {
-    const Tracking *tracking = twisting->tracking;
-    const Swarms *swarms = tracking->swarms;
-    TRY(swarms_confer(swarms));
+    const FilterRun *filter_run = twisting->filter_run;
+    const FilterBatch *filters = filter_run->filters;
+    TRY(filter_batch_gather_status(filters));
     double exam[EXAMS];
     for (int i = 0; i < EXAMS; i++) {
         TRY(run_pilot(twisting, i));
         exam[i] = twisting->pilot->standing->log_likelihood;
     }
     Spread pilots = sample_spread((Sample){exam, EXAMS, 1});
-    Sample guided = {&swarms->standing->log_likelihood, (size_t)tracking->plan.replicates,
-                     sizeof(NkStanding) / sizeof(double)};
+    Sample guided = {&filters->standing->log_likelihood, (size_t)filter_run->plan.replicates,
+                     sizeof(NkFilterStatus) / sizeof(double)};
     double scatter =
-        sample_spread(guided).sd * sqrt((double)swarms->args.size / twisting->pilot->args.size);
+        sample_spread(guided).sd * sqrt((double)filters->args.size / twisting->pilot->args.size);
     twisting->tally.abandoned =
         !(pilots.mean >= sample_log_mean(guided).value - (pilots.sd < 1 ? FAR_ASTRAY : ASTRAY)) ||
         (guided.count > EXAMS && pilots.sd > SCATTER * scatter + 0.1);
     twisting->tally.lessons++;
     twisting->tally.least_ess = INFINITY;
-    for (int row = 0; row < tracking->bands.rows; row++)
+    for (int row = 0; row < filter_run->bands.rows; row++)
         twisting->tally.least_ess =
-            fmin(twisting->tally.least_ess, NK_ROW(tracking->by_row, row, 2)[1]);
-    twisting->tally.rows = twisting->tally.abandoned * swarms->args.record.rows;
+            fmin(twisting->tally.least_ess, NK_ROW(filter_run->by_row, row, 2)[1]);
+    twisting->tally.rows = twisting->tally.abandoned * filters->args.record.rows;
     return STATUS_OK;
 }
 
 static Status learn(Twisting *twisting) {
-    const Swarms *pilot = twisting->pilot;
-    const NkSwarmArgs *args = &pilot->args;
+    const FilterBatch *pilot = twisting->pilot;
+    const NkFilterBatchArgs *args = &pilot->args;
     TRY(run_pilot(twisting, 0));
     twisting->tally.lessons++;
     for (int row = args->record.rows - 1;
          comm_is_root() && pilot->standing->log_likelihood > -INFINITY && row >= 0; row--) {
         const double *frame = NK_ROW(args->history, row, args->frame);
-        swarms_run(pilot, KERNEL_solo_appraise, row, row);
+        filter_batch_run(pilot, KERNEL_twist_targets, row, row);
         quadratic_fit(&twisting->quadratic, NK_ROW(frame, 2, args->size), frame + args->size,
                       NK_ROW(twisting->twist, row, twisting->length));
     }
-    comm_share(twisting->twist, (size_t)args->record.rows * twisting->length * sizeof(double));
+    comm_broadcast(twisting->twist, (size_t)args->record.rows * twisting->length * sizeof(double));
     return STATUS_OK;
 }
 
 static Status sequel(void *self) {
     Twisting *twisting = self;
-    Tracking *tracking = twisting->tracking;
-    NkSwarmArgs *args = &tracking->swarms->args;
-    if (twisting->tally.lessons <= tracking->plan.iterations)
-        return twisting->tally.lessons < tracking->plan.iterations ? learn(twisting)
-                                                                   : examine(twisting);
+    FilterRun *filter_run = twisting->filter_run;
+    NkFilterBatchArgs *args = &filter_run->filters->args;
+    if (twisting->tally.lessons <= filter_run->plan.iterations)
+        return twisting->tally.lessons < filter_run->plan.iterations ? learn(twisting)
+                                                                     : examine(twisting);
     int first = (int)twisting->tally.rows;
     twisting->tally.rows = fmin(first + args->stretch, args->record.rows);
     args->guidance = twisting->pilot->args.guidance;
     args->strict = false;
-    swarms_run(tracking->swarms, KERNEL_solo_twisted, first, (int)twisting->tally.rows);
-    return tracking_digest(tracking, first, (int)twisting->tally.rows, DIGEST_LIKELIHOOD);
+    filter_batch_run(filter_run->filters, KERNEL_twisted_filter, first, (int)twisting->tally.rows);
+    return filter_run_digest(filter_run, first, (int)twisting->tally.rows, DIGEST_LIKELIHOOD);
 }
 
 static double progress(const void *self) {
     const Twisting *twisting = self;
-    return 0.5 * (twisting->tally.lessons / (twisting->tracking->plan.iterations + 1) +
+    return 0.5 * (twisting->tally.lessons / (twisting->filter_run->plan.iterations + 1) +
                   twisting->tally.rows / twisting->pilot->args.record.rows);
 }
 
 static Status conclude(void *self) {
     const Twisting *twisting = self;
-    twisting->tracking->untwisted = twisting->tally.abandoned > 0;
-    twisting->tracking->guided_ess = twisting->tally.least_ess;
+    twisting->filter_run->untwisted = twisting->tally.abandoned > 0;
+    twisting->filter_run->guided_ess = twisting->tally.least_ess;
     return STATUS_OK;
 }
 
-void twisted_mount(Memory *memory, Tracking *tracking) {
-    Inference *inference = tracking->swarms->inference;
+void twisted_mount(Memory *memory, FilterRun *filter_run) {
+    Inference *inference = filter_run->filters->inference;
     int rows = inference->record->rows;
-    int fields = tracking->bands.state_fields;
+    int fields = filter_run->bands.state_fields;
     int size = whole_vectors(fmax(128, 8 * quadratic_terms(fields)));
     Twisting *twisting = ARENA_NEW(memory->arena, Twisting, 1);
-    *twisting = (Twisting){
-        .tracking = tracking,
-        .pilot = swarms_create(
-            memory, inference,
-            engine_shape(inference, (SwarmShape){.count = 1, .size = size, .depth = rows})),
-        .length = nk_twist_length(fields),
-        .quadratic = quadratic_create(memory, fields, size)};
+    *twisting =
+        (Twisting){.filter_run = filter_run,
+                   .pilot = filter_batch_create(
+                       memory, inference,
+                       filter_method_shape(
+                           inference, (FilterBatchShape){.count = 1, .size = size, .depth = rows})),
+                   .length = nk_twist_length(fields),
+                   .quadratic = quadratic_create(memory, fields, size)};
     twisting->twist =
-        course_array(&tracking->course, memory, "twist", (size_t)rows * twisting->length);
+        resumable_array(&filter_run->resumable, memory, "twist", (size_t)rows * twisting->length);
     twisting->pilot->args.strict = false;
     twisting->pilot->args.guidance = (NkGuidance){true, 0, DEFENCE, twisting->twist};
-    course_keep(&tracking->course, (Kept){"twisting", &twisting->tally.lessons, .count = 4});
-    tracking->rider =
-        (Rider){twisting, .sequel = sequel, .progress = progress, .conclude = conclude};
+    resumable_add_field(&filter_run->resumable,
+                        (CheckpointField){"twisting", &twisting->tally.lessons, .count = 4});
+    filter_run->hooks =
+        (FilterHooks){twisting, .sequel = sequel, .progress = progress, .conclude = conclude};
 }

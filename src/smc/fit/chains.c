@@ -24,7 +24,7 @@ const char *chains_judge(const Fit *fit) {
         if (doubt ||
             (nk_is_count(problem->prior[i]) && sample_spread((Sample){value, count, 1}).sd == 0))
             continue;
-        if (!(mixing.rhat < MOST_RHAT))
+        if (!(mixing.rhat < MAX_RHAT))
             doubt = arena_print(fit->arena,
                                 "the chains disagree about %s (R-hat %.2f); raise fit.iterations, "
                                 "or use smc2 if it may have several modes",
@@ -52,10 +52,10 @@ int chains_budget(const Fit *fit) {
 
 typedef struct {
     Fit *fit;
-    Course method;
+    Resumable method;
     Status (*conclude)(void *self);
     int budget;
-    Kept *trace;
+    CheckpointField *trace;
     size_t warmup_length; /* the part of the trace that does not grow */
     struct {
         double iterations, finished;
@@ -73,7 +73,7 @@ static Status step(void *self) {
     Lengthening *own = self;
     Fit *fit = own->fit;
     follow_state(own);
-    fit->course.restarted = NULL;
+    fit->resumable.restarted = NULL;
     if (own->method.progress(own->method.self) < 1)
         return own->method.step(own->method.self);
     own->state.finished = fit->draws == own->budget || !chains_judge(fit);
@@ -81,7 +81,7 @@ static Status step(void *self) {
         return STATUS_OK;
     own->state.iterations *= 2;
     follow_state(own);
-    fit->course.restarted = arena_print(
+    fit->resumable.restarted = arena_print(
         fit->arena, "the chains have not converged, so they go on to %d iterations", fit->draws);
     return STATUS_OK;
 }
@@ -98,16 +98,18 @@ static Status conclude(void *self) {
 }
 
 void chains_go_on(Fit *fit, int iterations) {
-    Course *course = &fit->course;
+    Resumable *resumable = &fit->resumable;
     Lengthening *own = ARENA_NEW(fit->arena, Lengthening, 1);
-    *own = (Lengthening){fit, *course, fit->conclude, fit->draws, course->kept, 0, {iterations, 0}};
+    *own = (Lengthening){fit, *resumable,     fit->conclude, fit->draws, resumable->kept,
+                         0,   {iterations, 0}};
     while (!own->trace->grows)
         own->trace++;
     own->warmup_length = own->trace->count - (size_t)own->budget * iteration_length(fit);
     fit->draws = fit->plan.iterations = iterations;
     fit->conclude = conclude;
-    course->self = own;
-    course->step = step;
-    course->progress = progress;
-    course_keep(course, (Kept){"length", &own->state.iterations, .count = 2, .optional = true});
+    resumable->self = own;
+    resumable->step = step;
+    resumable->progress = progress;
+    resumable_add_field(resumable, (CheckpointField){"length", &own->state.iterations, .count = 2,
+                                                     .optional = true});
 }

@@ -10,8 +10,8 @@ enum { CORNERS = 4 };
 
 /* The linear unknowns' posterior, in units of their priors. */
 typedef struct {
-    double
-        *root; /* [linear + 1][linear + 1] of its precision; the last row is root^-1 x its pull */
+    /* [linear + 1][linear + 1] of its precision; the last row is root^-1 x its pull. */
+    double *root;
     double log_marginal;
     double log_peak; /* of the path and the data, where prior x that is highest, with that prior */
 } Posterior;
@@ -19,12 +19,12 @@ typedef struct {
 struct Conjugacy {
     const Fit *fit;
     const Problem *problem;
-    Swarms *probes;
+    FilterBatch *probes;
     size_t length;     /* of a probe's residuals */
     double *is_linear; /* [unknowns] */
     double *step;      /* [chains][unknowns] of the collapsed moves */
     int count;         /* of the linear unknowns, and */
-    int linear[PROBLEM_MOST_UNKNOWNS];
+    int linear[PROBLEM_MAX_UNKNOWNS];
     double *trial;        /* [chains][unknowns] */
     Posterior *posterior; /* [2][own chains] at the position, and at the trial */
     double *expected;     /* [own chains] the log density at the draw, were it linear */
@@ -43,8 +43,8 @@ static void list_linear(Conjugacy *conjugacy) {
 
 static void run_probes(const Conjugacy *conjugacy, int count) {
     conjugacy->probes->args.paths = count;
-    swarms_upload(conjugacy->probes);
-    swarms_run(conjugacy->probes, KERNEL_solo_residuals, 0, 0);
+    filter_batch_upload(conjugacy->probes);
+    filter_batch_run(conjugacy->probes, KERNEL_path_residuals, 0, 0);
 }
 
 static double *residuals(const Conjugacy *conjugacy, int own, int probe) {
@@ -70,7 +70,7 @@ static bool is_affine(const Conjugacy *conjugacy, int own) {
 static bool are_linear(Conjugacy *conjugacy, const double *position, NestorStream *stream) {
     const Islands *chains = &conjugacy->probes->islands;
     int size = conjugacy->problem->unknowns;
-    double corner[CORNERS][PROBLEM_MOST_UNKNOWNS];
+    double corner[CORNERS][PROBLEM_MAX_UNKNOWNS];
     for (int chain = 0; chain < chains->total; chain++) {
         for (int i = 0; i < size; i++) {
             double sd = conjugacy->is_linear[i] * conjugacy->problem->prior[i].b;
@@ -81,7 +81,7 @@ static bool are_linear(Conjugacy *conjugacy, const double *position, NestorStrea
                     NK_ROW(position, chain, size)[i] + (k & 1) * first + (k >> 1) * second;
         }
         for (int k = 0; k < CORNERS; k++)
-            swarms_place(conjugacy->probes, chain, k, corner[k]);
+            filter_batch_place(conjugacy->probes, chain, k, corner[k]);
     }
     run_probes(conjugacy, CORNERS);
     bool linear = true;
@@ -111,7 +111,7 @@ bool conjugacy_suits_a_function(Arena *arena, const Problem *problem) {
     const Group *params = &problem->model->params;
     Prover *prover = NULL;
     for (int field = 0; field < params->fields.count; field++) {
-        double linear[PROBLEM_MOST_UNKNOWNS];
+        double linear[PROBLEM_MAX_UNKNOWNS];
         int count = 0;
         for (int i = 0; problem->model->function[field] && i < problem->unknowns; i++) {
             int place = problem->unknown_place[i];
@@ -190,17 +190,17 @@ static void factor_chain(void *context, int worker, int own) {
  */
 static void factor(const Conjugacy *conjugacy, const double *position, Posterior *posterior) {
     const Islands *chains = &conjugacy->probes->islands;
-    const NestorLaw *prior = conjugacy->problem->prior;
+    const NestorDistribution *prior = conjugacy->problem->prior;
     const Backend *backend = conjugacy->fit->inference->backend;
     size_t size = (size_t)conjugacy->problem->unknowns;
-    double probe[PROBLEM_MOST_UNKNOWNS];
+    double probe[PROBLEM_MAX_UNKNOWNS];
     for (int chain = chains->first; chain < chains->first + chains->owned; chain++) {
         copy_doubles(probe, NK_ROW(position, chain, size), size);
         for (int k = 0; k <= conjugacy->count; k++) {
             for (int j = 0; j < conjugacy->count; j++)
                 probe[conjugacy->linear[j]] =
                     prior[conjugacy->linear[j]].a + (j == k) * prior[conjugacy->linear[j]].b;
-            swarms_place(conjugacy->probes, chain, k, probe);
+            filter_batch_place(conjugacy->probes, chain, k, probe);
         }
     }
     run_probes(conjugacy, conjugacy->count + 1);
@@ -211,7 +211,7 @@ static void factor(const Conjugacy *conjugacy, const double *position, Posterior
 static double draw_linear(const Conjugacy *conjugacy, const Posterior *posterior,
                           NestorStream *stream, double *position) {
     int count = conjugacy->count;
-    double white[PROBLEM_MOST_UNKNOWNS];
+    double white[PROBLEM_MAX_UNKNOWNS];
     double expected = posterior->log_peak;
     for (int j = 0; j < count; j++) {
         double noise = nestor_random_normal(stream);
@@ -220,7 +220,7 @@ static double draw_linear(const Conjugacy *conjugacy, const Posterior *posterior
     }
     for (int j = count - 1; j >= 0; j--) {
         const double *row = NK_ROW(posterior->root, j, count + 1);
-        NestorLaw prior = conjugacy->problem->prior[conjugacy->linear[j]];
+        NestorDistribution prior = conjugacy->problem->prior[conjugacy->linear[j]];
         white[j] /= row[j];
         add_doubles(white, -white[j], row, (size_t)j);
         position[conjugacy->linear[j]] = prior.a + prior.b * white[j];
@@ -289,34 +289,35 @@ Status conjugacy_draw(Conjugacy *conjugacy, int iteration, double *position) {
             conjugacy->step[(size_t)(chains->first + own) * size + (size_t)moved] *=
                 exp((accepted - 0.44) / sqrt(1 + iteration / 50.0));
         conjugacy->expected[own] = draw_linear(conjugacy, accepted ? there : here, &stream, now);
-        swarms_place(conjugacy->probes, chains->first + own, 0, now);
+        filter_batch_place(conjugacy->probes, chains->first + own, 0, now);
     }
     islands_gather(chains, position, size * sizeof(double));
     islands_gather(chains, conjugacy->step, size * sizeof(double));
     return verify(conjugacy);
 }
 
-Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const Swarms *paths) {
+Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const FilterBatch *paths) {
     const Problem *problem = fit->inference->problem;
     size_t size = (size_t)problem->unknowns;
     size_t length = nk_residuals_length(fit->inference->record->rows, problem_columns(problem));
     int probes = (int)fmax(problem->unknowns + 1, CORNERS);
     int owned = paths->islands.owned;
     Conjugacy *conjugacy = ARENA_NEW(memory->arena, Conjugacy, 1);
-    *conjugacy = (Conjugacy){fit,
-                             problem,
-                             swarms_create(memory, fit->inference,
-                                           (SwarmShape){.count = fit->chains,
-                                                        .size = NK_VECTOR,
-                                                        .probes = probes,
-                                                        .memo = (size_t)probes * length}),
-                             length,
-                             .trial = HOST_ARRAY(memory, double, fit->chains, size),
-                             .posterior = ARENA_NEW(memory->arena, Posterior, 2 * owned),
-                             .expected = HOST_ARRAY(memory, double, 1, owned)};
-    conjugacy->is_linear = course_array(&fit->course, memory, "is_linear", size);
+    *conjugacy =
+        (Conjugacy){fit,
+                    problem,
+                    filter_batch_create(memory, fit->inference,
+                                        (FilterBatchShape){.count = fit->chains,
+                                                           .size = NK_VECTOR,
+                                                           .probes = probes,
+                                                           .memo = (size_t)probes * length}),
+                    length,
+                    .trial = HOST_ARRAY(memory, double, fit->chains, size),
+                    .posterior = ARENA_NEW(memory->arena, Posterior, 2 * owned),
+                    .expected = HOST_ARRAY(memory, double, 1, owned)};
+    conjugacy->is_linear = resumable_array(&fit->resumable, memory, "is_linear", size);
     conjugacy->step =
-        course_array(&fit->course, memory, "collapsed_step", (size_t)fit->chains * size);
+        resumable_array(&fit->resumable, memory, "collapsed_step", (size_t)fit->chains * size);
     conjugacy->probes->args.path = paths->args.path;
     for (int i = 0; i < 2 * owned; i++)
         conjugacy->posterior[i].root = HOST_ARRAY(memory, double, size + 1, size + 1);

@@ -15,7 +15,7 @@ Status conjugacy_require_candidate(const Problem *problem);
 bool conjugacy_suits_a_function(Arena *arena, const Problem *problem);
 
 /* For the chains whose paths those swarms keep. It adds to the fit's course. */
-Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const Swarms *paths);
+Conjugacy *conjugacy_create(Memory *memory, Fit *fit, const FilterBatch *paths);
 
 /* Each takes position[chains][unknowns]. Finding comes once, when there are paths. */
 Status conjugacy_find(Conjugacy *conjugacy, const double *position);

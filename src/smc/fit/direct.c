@@ -7,7 +7,7 @@ typedef struct {
     struct {
         double done, begun, climbing; /* the last counts starts */
     } tally;
-    Climb climb;
+    Newton climb;
     double *position; /* [starts][unknowns] */
     double *axis;     /* [starts][unknowns][unknowns] */
     double *idle;     /* [starts] iterations in a row that gained nothing */
@@ -71,7 +71,7 @@ static bool found_by_chance(const Climbers *climbers) {
         height[1] = fmax(height[1], fmin(own, height[0]));
         height[0] = fmax(height[0], own);
     }
-    double given[PROBLEM_MOST_UNKNOWNS];
+    double given[PROBLEM_MAX_UNKNOWNS];
     return fit->chains > 2 && climbers->tally.climbing == 0 && height[0] > height[1] + 0.5 &&
            (best > 0 || position_take_values(fit->inference->problem, given) == 0);
 }
@@ -94,13 +94,13 @@ void direct_create(Memory *memory, Fit *fit) {
         fit, fit->inference->problem->unknowns,
         .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit)};
     size_t values = (size_t)fit->chains * (size_t)climbers->size;
-    Course *course = &fit->course;
-    *course = (Course){.self = climbers, .step = step, .progress = progress};
-    COURSE_TALLY(course, &climbers->tally);
-    climbers->position = course_array(course, memory, "position", values);
-    climbers->axis = course_array(course, memory, "axes", values * (size_t)climbers->size);
-    climbers->idle = course_array(course, memory, "idle", (size_t)fit->chains);
-    fit->trace =
-        course_trace(course, memory, (size_t)fit->plan.iterations * (values + (size_t)fit->chains));
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = climbers, .step = step, .progress = progress};
+    RESUMABLE_STATE(resumable, &climbers->tally);
+    climbers->position = resumable_array(resumable, memory, "position", values);
+    climbers->axis = resumable_array(resumable, memory, "axes", values * (size_t)climbers->size);
+    climbers->idle = resumable_array(resumable, memory, "idle", (size_t)fit->chains);
+    fit->trace = resumable_trace(resumable, memory,
+                                 (size_t)fit->plan.iterations * (values + (size_t)fit->chains));
     summit_append(memory, fit, ends);
 }

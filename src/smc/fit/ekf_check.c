@@ -112,12 +112,12 @@ static Status compare(Arena *arena, Comparison *comparison, int draws) {
 /* Sizes the particle filters, and sets the log likelihoods that both methods give at one draw. */
 static Status try_filters(Comparison *comparison, LogMean *approximate, Spread *exact) {
     ParameterSpread spread = parameter_spread_of_fit(comparison->fit);
-    double position[PROBLEM_MOST_UNKNOWNS];
+    double position[PROBLEM_MAX_UNKNOWNS];
     if (spread.count > 0)
         parameter_spread_draw(&comparison->exact, spread, 1, position);
     const double *typical = spread.count > 0 ? position : spread.centre;
     double affordable =
-        BUDGET / (GROWTH * GROWTH * FIRST_DRAWS * record_moves(comparison->exact.record));
+        BUDGET / (GROWTH * GROWTH * FIRST_DRAWS * time_series_moves(comparison->exact.record));
     comparison->particles = FIRST_PARTICLES;
     TRY(likelihood_tune(&comparison->exact, typical, WANTED_VARIANCE,
                         fmax(affordable / FIRST_PARTICLES, 1), &comparison->particles));
@@ -153,7 +153,7 @@ static Status judge(Comparison *comparison, const char **finding) {
             comparison->particles, approximate.value, exact.mean, exact.sd);
         return STATUS_OK;
     }
-    double cost = comparison->particles * record_moves(comparison->exact.record);
+    double cost = comparison->particles * time_series_moves(comparison->exact.record);
     int draws = FIRST_DRAWS;
     for (bool last = false; !last; draws *= GROWTH) {
         Arena arena = {0};
@@ -176,7 +176,7 @@ static Status judge(Comparison *comparison, const char **finding) {
 Status ekf_check(Fit *fit) {
     double round = FIRST_ROUND;
     Comparison comparison = {fit, *fit->inference, *fit->inference, .log_ratio = {NAN, NAN}};
-    comparison.exact.engine = ENGINE_BOOTSTRAP;
+    comparison.exact.method = FILTER_BOOTSTRAP;
     comparison.exact.round = comparison.approximate.round = &round;
     const char *finding = NULL;
     TRY(judge(&comparison, &finding));

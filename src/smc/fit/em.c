@@ -13,8 +13,8 @@ typedef struct {
     struct {
         double done, begun;
     } tally;
-    Swarms *swarms;
-    Climb climb;
+    FilterBatch *filters;
+    Newton climb;
     double *position, *velocity; /* [unknowns] */
     double *end;                 /* [unknowns] the mean of the last positions */
     double *density;             /* [swarms][probes][paths] working space */
@@ -25,23 +25,24 @@ static bool is_stochastic(const Ascent *ascent) {
 }
 
 static void place(const Ascent *ascent, const double *position, int count) {
-    Swarms *swarms = ascent->swarms;
-    swarms->args.probes = count;
-    for (int i = 0; i < swarms->islands.total * count; i++)
-        swarms_place(swarms, i / count, i % count, NK_ROW(position, i % count, ascent->size));
+    FilterBatch *filters = ascent->filters;
+    filters->args.probes = count;
+    for (int i = 0; i < filters->islands.total * count; i++)
+        filter_batch_place(filters, i / count, i % count,
+                           NK_ROW(position, i % count, ascent->size));
 }
 
 /* The mean log density of the paths and the data. */
 static Status expect(void *context, const double *position, int count, double *height) {
     const Ascent *ascent = context;
-    const Swarms *swarms = ascent->swarms;
-    size_t paths = (size_t)swarms->args.paths;
+    const FilterBatch *filters = ascent->filters;
+    size_t paths = (size_t)filters->args.paths;
     place(ascent, position, count);
-    TRY(swarms_score_paths(swarms, ascent->density));
+    TRY(filter_batch_score_paths(filters, ascent->density));
     nk_fill(height, 0, count);
     int alive = 0;
-    for (int swarm = 0; swarm < swarms->islands.total; swarm++) {
-        if (swarms->standing[swarm].log_likelihood == -INFINITY)
+    for (int swarm = 0; swarm < filters->islands.total; swarm++) {
+        if (filters->standing[swarm].log_likelihood == -INFINITY)
             continue;
         alive++;
         for (size_t i = 0; i < (size_t)count * paths; i++)
@@ -56,7 +57,7 @@ static Status begin(Ascent *ascent) {
     ascent->tally.begun = 1;
     TRY(likelihood_starts(ascent->fit->inference, START_PARTICLES, 1, 1, ascent->position));
     place(ascent, ascent->position, 1);
-    return is_stochastic(ascent) ? swarms_first_paths(ascent->swarms) : STATUS_OK;
+    return is_stochastic(ascent) ? filter_batch_first_paths(ascent->filters) : STATUS_OK;
 }
 
 /* Momentum is dropped when the step turns against it. */
@@ -78,23 +79,23 @@ static void advance(const Ascent *ascent, const double *target) {
 static Status step(void *self) {
     Ascent *ascent = self;
     const Fit *fit = ascent->fit;
-    const Swarms *swarms = ascent->swarms;
+    const FilterBatch *filters = ascent->filters;
     if (ascent->tally.begun == 0)
         return begin(ascent);
     place(ascent, ascent->position, 1);
-    swarms_name(swarms, inference_next_round(fit->inference), 0);
-    TRY(swarms_draw_paths(swarms,
-                          is_stochastic(ascent) ? KERNEL_swarm_conditional : KERNEL_swarm_filter));
-    double target[PROBLEM_MOST_UNKNOWNS];
+    filter_batch_name(filters, inference_next_round(fit->inference), 0);
+    TRY(filter_batch_draw_paths(filters, is_stochastic(ascent) ? KERNEL_conditional_filter
+                                                               : KERNEL_bootstrap_filter));
+    double target[PROBLEM_MAX_UNKNOWNS];
     copy_doubles(target, ascent->position, (size_t)ascent->size);
-    TRY(climb_measure(&ascent->climb, (Surface){expect, ascent}, target));
+    TRY(climb_measure(&ascent->climb, (NewtonObjective){expect, ascent}, target));
     climb_stretch(&ascent->climb, 30);
-    TRY(climb_step(&ascent->climb, (Surface){expect, ascent}, target));
+    TRY(climb_step(&ascent->climb, (NewtonObjective){expect, ascent}, target));
     double *draw = fit_draw(fit, (int)ascent->tally.done, 0);
     copy_doubles(draw, ascent->position, (size_t)ascent->size);
     draw[ascent->size] = is_stochastic(ascent)
                              ? ascent->climb.start
-                             : sample_log_mean(swarms_log_likelihoods(swarms)).value;
+                             : sample_log_mean(filter_batch_log_likelihoods(filters)).value;
     advance(ascent, target);
     ascent->tally.done++;
     return STATUS_OK;
@@ -116,32 +117,32 @@ void em_create(Memory *memory, Fit *fit) {
     int size = fit->inference->problem->unknowns;
     int rows = fit->inference->record->rows;
     /* Scoring a path at every probe costs more than a particle, and paths are related anyway. */
-    SwarmShape shape = {.count = fit->plan.chains,
-                        .size = fit->plan.particles,
-                        .depth = rows,
-                        .paths = whole_vectors(fit->plan.particles / 4.0),
-                        .probes = climb_most_points(size),
-                        .keeps_path = fit->plan.method == FIT_SAEM};
+    FilterBatchShape shape = {.count = fit->plan.chains,
+                              .size = fit->plan.particles,
+                              .depth = rows,
+                              .paths = whole_vectors(fit->plan.particles / 4.0),
+                              .probes = climb_most_points(size),
+                              .keeps_path = fit->plan.method == FIT_SAEM};
     *ascent = (Ascent){
         fit,
         size,
-        .swarms = swarms_create(memory, fit->inference, shape),
+        .filters = filter_batch_create(memory, fit->inference, shape),
         .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit),
         .end = HOST_ARRAY(memory, double, 1, size),
         .density =
             HOST_ARRAY(memory, double, (size_t)shape.count *(size_t)shape.probes, shape.paths)};
-    ascent->swarms->args.moves = 3;
-    Course *course = &fit->course;
-    *course = (Course){.self = ascent, .step = step, .progress = progress};
-    COURSE_TALLY(course, &ascent->tally);
-    ascent->position = course_array(course, memory, "position", (size_t)size);
-    ascent->velocity = course_array(course, memory, "velocity", (size_t)size);
-    ascent->climb.axis = course_array(course, memory, "axes", (size_t)size * (size_t)size);
+    ascent->filters->args.moves = 3;
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = ascent, .step = step, .progress = progress};
+    RESUMABLE_STATE(resumable, &ascent->tally);
+    ascent->position = resumable_array(resumable, memory, "position", (size_t)size);
+    ascent->velocity = resumable_array(resumable, memory, "velocity", (size_t)size);
+    ascent->climb.axis = resumable_array(resumable, memory, "axes", (size_t)size * (size_t)size);
     if (shape.keeps_path)
-        swarms_keep(ascent->swarms, course, "path", ascent->swarms->args.path,
-                    inference_path_length(fit->inference));
+        filter_batch_keep(ascent->filters, resumable, "path", ascent->filters->args.path,
+                          inference_path_length(fit->inference));
     fit->chains = 1;
     fit->draws = fit->plan.iterations;
-    fit->trace = course_trace(course, memory, (size_t)fit->draws * (size_t)(size + 1));
+    fit->trace = resumable_trace(resumable, memory, (size_t)fit->draws * (size_t)(size + 1));
     summit_append(memory, fit, ends);
 }

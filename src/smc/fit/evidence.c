@@ -26,7 +26,7 @@ static Status find_ratios(Arena *arena, LogPosterior *posterior, Points *points,
     Lanes *result = ARENA_NEW(arena, Lanes, groups * LOG_PARTS);
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
     for (int group = 0; group < groups; group++) {
-        NkRun own = nk_piece(group, NK_VECTOR, count);
+        NkRange own = nk_piece(group, NK_VECTOR, count);
         StudentMixture proposal = bridge.proposal[own.first >= bridge.middle];
         lanes_load(size, NK_ROW(bridge.draws.position, own.first, bridge.draws.stride),
                    bridge.draws.stride, own.count, points->position);

@@ -19,7 +19,7 @@ static const struct {
 /* What the default number of paths may take, and the filter that draws one of them. */
 static const double PATHS_BYTES = 256e6;
 enum { WARMUP = 1000, NUTS_WARMUP = 200 };
-enum { USUAL_PATHS = 256, PATH_PARTICLES = 1024 };
+enum { DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };
 
 bool fit_is_bayesian(FitMethod method) {
     return method <= FIT_CONJUGATE || method == FIT_IMPORTANCE;
@@ -45,7 +45,7 @@ bool fit_scores_paths(FitPlan plan, const Inference *inference) {
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     double rows = inference->record->rows;
     bool sequential = fit_is_sampler(plan.method);
-    FitMethod usual = sequential && inference->engine == ENGINE_EXACT ? FIT_IBIS : plan.method;
+    FitMethod usual = sequential && inference->method == FILTER_EXACT ? FIT_IBIS : plan.method;
     /* With no help for the path's ancestors, only many particles keep its start moving. */
     if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
         plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
@@ -58,7 +58,7 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     if (plan.paths < 0)
         plan.paths = (int)fmin(
             fmax(PATHS_BYTES / (rows * problem_columns(inference->problem) * sizeof(double)), 1),
-            USUAL_PATHS);
+            DEFAULT_PATHS);
     plan.paths = fit_is_bayesian(plan.method) ? plan.paths : 0;
     return plan;
 }
@@ -95,35 +95,36 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
     methods[plan.method].create(memory, fit);
     if (lengthens)
         chains_go_on(fit, plan.iterations);
-    course_keep(&fit->course, (Kept){"round", inference->round, .count = 1});
+    resumable_add_field(&fit->resumable, (CheckpointField){"round", inference->round, .count = 1});
     return fit;
 }
 
-static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRun wave, uint32_t round) {
+static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRange wave, uint32_t round) {
     Inference *inference = fit->inference;
     int rows = inference->record->rows;
     size_t length = inference_path_length(inference);
-    SwarmShape shape = {
+    FilterBatchShape shape = {
         .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
     /* The extended Kalman filter's paths would be those of its approximation. */
-    bool own = inference->engine == ENGINE_KALMAN ||
-               engine_traits[inference->engine].kernels & KERNELS_GUIDED;
-    Swarms *swarms = swarms_create(&(Memory){.arena = arena, .backend = inference->backend},
-                                   inference, own ? engine_shape(inference, shape) : shape);
+    bool own = inference->method == FILTER_KALMAN ||
+               filter_traits[inference->method].kernels & KERNELS_GUIDED;
+    FilterBatch *filters =
+        filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
+                            own ? filter_method_shape(inference, shape) : shape);
     for (int i = 0; i < wave.count; i++) {
         int path = wave.first + i;
         /* Spread over the run, and over the chains in turn. */
         int draw = (int)((path + 0.5) / fit->paths * fit->draws);
         fit->path_draw[path] = (double)draw * fit->chains + path % fit->chains;
-        swarms_place(swarms, i, 0, fit_draw(fit, draw, path % fit->chains));
+        filter_batch_place(filters, i, 0, fit_draw(fit, draw, path % fit->chains));
     }
-    swarms_name(swarms, round, wave.first);
-    TRY(swarms_draw_paths(swarms,
-                          own ? engine_traits[inference->engine].kernel : KERNEL_swarm_filter));
+    filter_batch_name(filters, round, wave.first);
+    TRY(filter_batch_draw_paths(filters, own ? filter_traits[inference->method].kernel
+                                             : KERNEL_bootstrap_filter));
     double *path = NK_ROW(fit->path, wave.first, length);
-    swarms_fetch(swarms, swarms->args.path, length, path);
+    filter_batch_fetch(filters, filters->args.path, length, path);
     for (size_t i = 0; i < length * (size_t)wave.count; i++)
-        path[i] = swarms->standing[i / length].log_likelihood > -INFINITY ? path[i] : NAN;
+        path[i] = filters->standing[i / length].log_likelihood > -INFINITY ? path[i] : NAN;
     return STATUS_OK;
 }
 
@@ -136,7 +137,7 @@ static Status draw_paths(Fit *fit) {
     double affordable =
         fmax(fmin(PATHS_BYTES / particle_bytes, fmax(PATH_PARTICLES, 2 * fit->state_particles)),
              NK_VECTOR);
-    int particles = inference->engine == ENGINE_EXACT ? NK_VECTOR : whole_vectors(affordable);
+    int particles = inference->method == FILTER_EXACT ? NK_VECTOR : whole_vectors(affordable);
     int width = inference_width(inference);
     uint32_t round = inference_next_round(inference);
     fit->paths = fit->plan.paths;
@@ -201,7 +202,7 @@ static Status summarise_posterior(Fit *fit) {
 Status fit_conclude(Fit *fit) {
     /* A longer run goes on from what is kept, and must find its random numbers unused. */
     double round = *fit->inference->round;
-    TRY(fit->conclude(fit->course.self));
+    TRY(fit->conclude(fit->resumable.self));
     TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(fit) : STATUS_OK);
     *fit->inference->round = round;
     return STATUS_OK;

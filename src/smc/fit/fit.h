@@ -37,7 +37,7 @@ typedef struct {
 } FitPlan;
 
 typedef struct {
-    Course course;
+    Resumable resumable;
     Status (*conclude)(void *self); /* the method's part of fit_conclude */
     Arena *arena;
     Inference *inference;
@@ -50,9 +50,10 @@ typedef struct {
 
     /* The rest are set by fit_conclude. NaN where they do not apply. */
     double *estimate, *sd, *rhat, *ess; /* [unknowns] of the values */
-    double *low, *high;     /* [unknowns] the 95% interval of a posterior, or else NULL */
-    double *optimum, *axis; /* of a maximiser: its position, and an sd along each of its Hessian's
-                               principal axes, [unknowns][unknowns] */
+    double *low, *high; /* [unknowns] the 95% interval of a posterior, or else NULL */
+    /* Of a maximiser: its position, and an sd along each of its Hessian's principal axes,
+     * [unknowns][unknowns] */
+    double *optimum, *axis;
     LogMean log_likelihood, log_evidence;
     double acceptance, divergences;
     int state_particles;

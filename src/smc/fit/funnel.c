@@ -66,7 +66,7 @@ static Candidate make_candidate(Draws draws, const Ranked *sorted, int coordinat
         {coordinate, side, .edge = sorted[side < 0 ? beyond : draws.count - 1 - beyond].value},
         .neck = {sorted + (side < 0 ? 0 : draws.count - neck), neck},
         .mouth = {sorted + (side < 0 ? draws.count - mouth : 0), mouth}};
-    double rise[PROBLEM_MOST_UNKNOWNS] = {0};
+    double rise[PROBLEM_MAX_UNKNOWNS] = {0};
     for (int i = 0; i < neck + mouth; i++) {
         size_t draw = (i < neck ? own.neck.entry[i] : own.mouth.entry[i - neck]).index;
         add_doubles(rise, i < neck ? 1.0 / neck : -1.0 / mouth,
@@ -83,7 +83,7 @@ static void gradient_moments(Arena *arena, Draws draws, Subset subset, int coord
                              const double *factor, double *moments) {
     int size = draws.size;
     double *columns = ARENA_NEW(arena, double, (size_t)size *(size_t)subset.count);
-    double gradient[PROBLEM_MOST_UNKNOWNS];
+    double gradient[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < subset.count; i++) {
         copy_doubles(gradient, NK_ROW(draws.gradient, subset.entry[i].index, size), (size_t)size);
         gradient[coordinate] = 0;
@@ -119,8 +119,8 @@ static int find_subspace(Arena *arena, Draws draws, const Candidate *own, double
     clear_doubles(projector, cells);
     for (; rank < size && value[size - 1 - rank] > by_chance; rank++) {
         const double *steep = NK_ROW(vector, size - 1 - rank, size);
-        double normal[PROBLEM_MOST_UNKNOWNS];
-        double direction[PROBLEM_MOST_UNKNOWNS] = {0};
+        double normal[PROBLEM_MAX_UNKNOWNS];
+        double direction[PROBLEM_MAX_UNKNOWNS] = {0};
         for (int i = 0; i < size; i++) {
             normal[i] = i == coordinate ? 0 : nk_dot(NK_ROW(factor, i, size), steep, size);
             add_doubles(direction, steep[i], NK_ROW(inverse, i, size), (size_t)size);
@@ -136,7 +136,7 @@ static int find_subspace(Arena *arena, Draws draws, const Candidate *own, double
  * intercept of a weighted regression on that variance, or with no rate yet, the mean. */
 static void find_axis(Draws draws, const Candidate *own, double *centre) {
     int size = draws.size;
-    double sum[PROBLEM_MOST_UNKNOWNS] = {0};
+    double sum[PROBLEM_MAX_UNKNOWNS] = {0};
     double precisions = 0;
     double variances = 0;
     clear_doubles(centre, (size_t)size);
@@ -155,7 +155,7 @@ static void find_axis(Draws draws, const Candidate *own, double *centre) {
 
 /* Sets velocity[size] to the projection of a position's offset from the axis. */
 static void project(int size, const double *geometry, const double *position, double *velocity) {
-    double offset[PROBLEM_MOST_UNKNOWNS];
+    double offset[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < size; i++)
         offset[i] = position[i] - geometry[i];
     for (int i = 0; i < size; i++)
@@ -171,7 +171,7 @@ static bool find_rate(Draws draws, const double *geometry, Candidate *own) {
     double product = 0;
     for (int i = 0; i < own->neck.count; i++) {
         const double *gradient = NK_ROW(draws.gradient, own->neck.entry[i].index, draws.size);
-        double velocity[PROBLEM_MOST_UNKNOWNS];
+        double velocity[PROBLEM_MAX_UNKNOWNS];
         project(draws.size, geometry, NK_ROW(draws.position, own->neck.entry[i].index, draws.size),
                 velocity);
         double dilation = nk_dot(gradient, velocity, draws.size) + funnel->rank;
@@ -232,10 +232,10 @@ Status funnels_fit(LogPosterior *posterior, Points *points, Positions draws, Fun
             search(&arena, usable, (int)(NECK_SHARES[i] * usable.count), funnels);
     }
     arena_release(&arena);
-    comm_share(&funnels->count, sizeof funnels->count);
-    comm_share(funnels->funnel, sizeof funnels->funnel);
-    comm_share(funnels->geometry,
-               (size_t)funnels->count * (size_t)(size + 1) * (size_t)size * sizeof(double));
+    comm_broadcast(&funnels->count, sizeof funnels->count);
+    comm_broadcast(funnels->funnel, sizeof funnels->funnel);
+    comm_broadcast(funnels->geometry,
+                   (size_t)funnels->count * (size_t)(size + 1) * (size_t)size * sizeof(double));
     return status;
 }
 
@@ -246,8 +246,8 @@ Lanes funnels_propose(const Funnels *funnels, NestorStream *stream, Lanes *posit
         int index = (int)(nestor_random_unit(stream) * funnels->count);
         Funnel funnel = funnels->funnel[index];
         double shift = funnel.step * nestor_random_normal(stream);
-        double own[PROBLEM_MOST_UNKNOWNS];
-        double velocity[PROBLEM_MOST_UNKNOWNS];
+        double own[PROBLEM_MAX_UNKNOWNS];
+        double velocity[PROBLEM_MAX_UNKNOWNS];
         for (int i = 0; i < size; i++)
             own[i] = position[i].at[lane];
         project(size, geometry_of(funnels, index), own, velocity);

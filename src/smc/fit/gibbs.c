@@ -11,7 +11,7 @@ typedef struct {
         double done, begun, accepted;
         double stored, thinning; /* paths of each chain, and the draws between them */
     } tally;
-    Swarms *swarms;
+    FilterBatch *filters;
     Conjugacy *conjugacy;    /* or NULL */
     double *position, *step; /* [chains][unknowns] */
     double *store;           /* [room][chains][rows][columns] */
@@ -21,7 +21,7 @@ typedef struct {
 
 static void place(const Gibbs *gibbs) {
     for (int i = 0; i < gibbs->chains; i++)
-        swarms_place(gibbs->swarms, i, 0, NK_ROW(gibbs->position, i, gibbs->size));
+        filter_batch_place(gibbs->filters, i, 0, NK_ROW(gibbs->position, i, gibbs->size));
 }
 
 static Status begin(Gibbs *gibbs) {
@@ -35,13 +35,13 @@ static Status begin(Gibbs *gibbs) {
     /* The best of a few random functions is still a bad one, and a chain is slow to leave it. */
     for (int i = 0; gibbs->conjugacy && i < gibbs->chains * gibbs->size; i++) {
         int element = problem->unknown_place[i % gibbs->size];
-        NestorLaw prior = problem->prior[i % gibbs->size];
+        NestorDistribution prior = problem->prior[i % gibbs->size];
         if (model_is_weight(problem->model, element) && prior.family == NESTOR_NORMAL &&
             isnan(problem->parameters[element]))
             gibbs->position[i] = prior.a;
     }
     place(gibbs);
-    TRY(swarms_first_paths(gibbs->swarms));
+    TRY(filter_batch_first_paths(gibbs->filters));
     return gibbs->conjugacy ? conjugacy_find(gibbs->conjugacy, gibbs->position) : STATUS_OK;
 }
 
@@ -49,13 +49,13 @@ static Status begin(Gibbs *gibbs) {
 static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
     const Problem *problem = gibbs->fit->inference->problem;
     for (int i = 0; i < gibbs->chains; i++) {
-        double position[PROBLEM_MOST_UNKNOWNS];
+        double position[PROBLEM_MAX_UNKNOWNS];
         copy_doubles(position, NK_ROW(gibbs->position, i, gibbs->size), (size_t)gibbs->size);
         gibbs->trial[i] = position[unknown] +=
             NK_ROW(gibbs->step, i, gibbs->size)[unknown] * nestor_random_normal(stream);
-        swarms_place(gibbs->swarms, i, 0, position);
+        filter_batch_place(gibbs->filters, i, 0, position);
     }
-    TRY(swarms_score_paths(gibbs->swarms, gibbs->trial_density));
+    TRY(filter_batch_score_paths(gibbs->filters, gibbs->trial_density));
     bool warming = gibbs->tally.done < gibbs->fit->plan.warmup;
     for (int i = 0; i < gibbs->chains; i++) {
         double *position = NK_ROW(gibbs->position, i, gibbs->size);
@@ -88,9 +88,9 @@ static void store_paths(Gibbs *gibbs, int draw) {
         gibbs->tally.stored /= 2;
         gibbs->tally.thinning *= 2;
     }
-    swarms_fetch(gibbs->swarms, gibbs->swarms->args.path,
-                 inference_path_length(gibbs->fit->inference),
-                 NK_ROW(gibbs->store, gibbs->tally.stored++, length));
+    filter_batch_fetch(gibbs->filters, gibbs->filters->args.path,
+                       inference_path_length(gibbs->fit->inference),
+                       NK_ROW(gibbs->store, gibbs->tally.stored++, length));
 }
 
 /* A function can be learnt wrongly at the start, in a way that no path then contradicts. So halfway
@@ -98,24 +98,24 @@ static void store_paths(Gibbs *gibbs, int draw) {
  * it. */
 static void rescue_strays(const Gibbs *gibbs) {
     enum { HOPELESS = 50 };
-    const Swarms *swarms = gibbs->swarms;
+    const FilterBatch *filters = gibbs->filters;
     size_t size = (size_t)gibbs->size;
     size_t length = inference_path_length(gibbs->fit->inference);
     int best = 0;
     for (int i = 0; i < gibbs->chains; i++)
         best =
-            swarms->standing[i].log_likelihood > swarms->standing[best].log_likelihood ? i : best;
+            filters->standing[i].log_likelihood > filters->standing[best].log_likelihood ? i : best;
     Arena arena = {0};
     double *path = ARENA_NEW(&arena, double, (size_t)gibbs->chains *length);
-    swarms_fetch(swarms, swarms->args.path, length, path);
+    filter_batch_fetch(filters, filters->args.path, length, path);
     for (int i = 0; i < gibbs->chains; i++) {
-        if (swarms->standing[i].log_likelihood > swarms->standing[best].log_likelihood - HOPELESS)
+        if (filters->standing[i].log_likelihood > filters->standing[best].log_likelihood - HOPELESS)
             continue;
         copy_doubles(NK_ROW(path, i, length), NK_ROW(path, best, length), length);
         copy_doubles(NK_ROW(gibbs->position, i, size), NK_ROW(gibbs->position, best, size), size);
         copy_doubles(NK_ROW(gibbs->step, i, size), NK_ROW(gibbs->step, best, size), size);
     }
-    swarms_put(swarms, swarms->args.path, length, path);
+    filter_batch_put(filters, filters->args.path, length, path);
     arena_release(&arena);
 }
 
@@ -131,9 +131,9 @@ static Status step(void *self) {
     uint32_t round = inference_next_round(fit->inference);
     NestorStream stream = inference_stream(fit->inference, round, 0);
     place(gibbs);
-    swarms_name(gibbs->swarms, round, 0);
-    TRY(swarms_draw_paths(gibbs->swarms, KERNEL_swarm_conditional));
-    if (swarms_any_lost(gibbs->swarms))
+    filter_batch_name(gibbs->filters, round, 0);
+    TRY(filter_batch_draw_paths(gibbs->filters, KERNEL_conditional_filter));
+    if (filter_batch_any_lost(gibbs->filters))
         return inference_hopeless(fit->inference,
                                   "in a sweep that must give a path; raise fit.particles, or "
                                   "give a better start under `parameters`");
@@ -143,7 +143,7 @@ static Status step(void *self) {
         TRY(conjugacy_draw(gibbs->conjugacy, (int)gibbs->tally.done, gibbs->position));
         place(gibbs);
     }
-    TRY(swarms_score_paths(gibbs->swarms, gibbs->density));
+    TRY(filter_batch_score_paths(gibbs->filters, gibbs->density));
     int draw = (int)gibbs->tally.done - fit->plan.warmup;
     for (int i = 0; draw >= 0 && i < gibbs->chains; i++) {
         copy_doubles(fit_draw(fit, draw, i), NK_ROW(gibbs->position, i, gibbs->size),
@@ -185,34 +185,34 @@ void gibbs_create(Memory *memory, Fit *fit) {
     *gibbs = (Gibbs){fit, fit->inference->problem->unknowns, fit->chains,
                      .room = 2 * ((plan.paths + fit->chains - 1) / fit->chains)};
     size_t count = (size_t)fit->chains;
-    Swarms *swarms = gibbs->swarms =
-        swarms_create(memory, fit->inference,
-                      (SwarmShape){.count = fit->chains,
-                                   .size = plan.particles,
-                                   .depth = fit->inference->record->rows,
-                                   .paths = 1,
-                                   .probes = 1,
-                                   .keeps_path = true});
-    swarms->args.renews = plan.sweep == SWEEP_ANCESTOR;
-    swarms->args.moves = plan.sweep == SWEEP_BACKWARD ? BACKWARD_MOVES : 0;
-    Course *course = &fit->course;
-    *course = (Course){.self = gibbs, .step = step, .progress = progress};
+    FilterBatch *filters = gibbs->filters =
+        filter_batch_create(memory, fit->inference,
+                            (FilterBatchShape){.count = fit->chains,
+                                               .size = plan.particles,
+                                               .depth = fit->inference->record->rows,
+                                               .paths = 1,
+                                               .probes = 1,
+                                               .keeps_path = true});
+    filters->args.renews = plan.sweep == SWEEP_ANCESTOR;
+    filters->args.moves = plan.sweep == SWEEP_BACKWARD ? BACKWARD_MOVES : 0;
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = gibbs, .step = step, .progress = progress};
     fit->conclude = conclude;
-    COURSE_TALLY(course, &gibbs->tally);
-    gibbs->position = course_array(course, memory, "position", count * (size_t)gibbs->size);
-    gibbs->step = course_array(course, memory, "step", count * (size_t)gibbs->size);
+    RESUMABLE_STATE(resumable, &gibbs->tally);
+    gibbs->position = resumable_array(resumable, memory, "position", count * (size_t)gibbs->size);
+    gibbs->step = resumable_array(resumable, memory, "step", count * (size_t)gibbs->size);
     fit->path = gibbs->store =
-        course_array(course, memory, "store",
-                     (size_t)gibbs->room * count * inference_path_length(gibbs->fit->inference));
-    fit->trace =
-        course_trace(course, memory, (size_t)plan.iterations * count * (size_t)(gibbs->size + 1));
-    swarms_keep(swarms, course, "path", swarms->args.path,
-                inference_path_length(gibbs->fit->inference));
+        resumable_array(resumable, memory, "store",
+                        (size_t)gibbs->room * count * inference_path_length(gibbs->fit->inference));
+    fit->trace = resumable_trace(resumable, memory,
+                                 (size_t)plan.iterations * count * (size_t)(gibbs->size + 1));
+    filter_batch_keep(filters, resumable, "path", filters->args.path,
+                      inference_path_length(gibbs->fit->inference));
     gibbs->density = HOST_ARRAY(memory, double, count, 1);
     gibbs->trial_density = HOST_ARRAY(memory, double, count, 1);
     gibbs->trial = HOST_ARRAY(memory, double, count, 1);
     fit->path_draw = HOST_ARRAY(memory, double, gibbs->room, count);
     fit->draws = plan.iterations;
     if (plan.method == FIT_CONJUGATE)
-        gibbs->conjugacy = conjugacy_create(memory, fit, swarms);
+        gibbs->conjugacy = conjugacy_create(memory, fit, filters);
 }

@@ -65,7 +65,7 @@ static LaneSample usable_draws(Arena *arena, int size, Positions draws, const La
     Lanes *point = ARENA_NEW(arena, Lanes, (size_t)groups * (size_t)size);
     Lanes *weight = ARENA_NEW(arena, Lanes, groups);
     for (int i = 0; i < groups; i++) {
-        NkRun own = nk_piece(i, NK_VECTOR, draws.count);
+        NkRange own = nk_piece(i, NK_VECTOR, draws.count);
         const Lanes *gradient = NK_ROW(result, i, LOG_PARTS + size) + LOG_PARTS;
         Lanes square = lanes_dot(size, gradient, gradient);
         lanes_load(size, NK_ROW(draws.position, own.first, draws.stride), draws.stride, own.count,
@@ -89,7 +89,7 @@ Status metric_fit(LogPosterior *posterior, Points *points, Positions draws, doub
             fit_to_gradients(&arena, sample, result, metric);
     }
     arena_release(&arena);
-    comm_share(metric, metric_length(size) * sizeof *metric);
+    comm_broadcast(metric, metric_length(size) * sizeof *metric);
     return status;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     struct {
         double done, begun;
     } tally;
-    Swarms *swarms;
+    FilterBatch *filters;
     double *centre, *wander; /* [starts][unknowns] the second is the sd over a whole pass */
     double *row_sd;          /* the same, working space */
     double *moments;         /* [starts][unknowns + 1][unknowns] the same */
@@ -45,26 +45,26 @@ static void cool(const Search *search, int start) {
 static Status step(void *self) {
     Search *search = self;
     const Fit *fit = search->fit;
-    Swarms *swarms = search->swarms;
+    FilterBatch *filters = search->filters;
     int rows = fit->inference->record->rows;
     if (search->tally.begun == 0)
         return begin(search);
     /* Half of the variance comes at the start, which is all that INITIAL's parameters feel. */
     for (int i = 0; i < fit->chains * search->size; i++)
         search->row_sd[i] = search->wander[i] / sqrt(2.0 * rows);
-    swarms->args.walk.carried = search->tally.done > 0;
+    filters->args.walk.carried = search->tally.done > 0;
     for (int i = 0; i < fit->chains; i++)
-        swarms_place(swarms, i, 0, NK_ROW(search->centre, i, search->size));
-    swarms_name(swarms, inference_next_round(fit->inference), 0);
-    swarms_upload(swarms);
-    swarms_put(swarms, swarms->args.walk.centre, (size_t)search->size, search->centre);
-    swarms_put(swarms, swarms->args.walk.sd, (size_t)search->size, search->row_sd);
-    swarms_run(swarms, KERNEL_swarm_perturbed, 0, rows);
-    TRY(swarms_confer(swarms));
-    swarms_moments(swarms, 0, search->size, search->moments);
+        filter_batch_place(filters, i, 0, NK_ROW(search->centre, i, search->size));
+    filter_batch_name(filters, inference_next_round(fit->inference), 0);
+    filter_batch_upload(filters);
+    filter_batch_put(filters, filters->args.walk.centre, (size_t)search->size, search->centre);
+    filter_batch_put(filters, filters->args.walk.sd, (size_t)search->size, search->row_sd);
+    filter_batch_run(filters, KERNEL_perturbed_filter, 0, rows);
+    TRY(filter_batch_gather_status(filters));
+    filter_batch_moments(filters, 0, search->size, search->moments);
     for (int i = 0; i < fit->chains; i++) {
         double *draw = fit_draw(fit, (int)search->tally.done, i);
-        draw[search->size] = swarms->standing[i].log_likelihood;
+        draw[search->size] = filters->standing[i].log_likelihood;
         if (draw[search->size] > -INFINITY)
             cool(search, i);
         copy_doubles(draw, NK_ROW(search->centre, i, search->size), (size_t)search->size);
@@ -89,21 +89,23 @@ void if2_create(Memory *memory, Fit *fit) {
     Search *search = ARENA_NEW(memory->arena, Search, 1);
     int size = fit->inference->problem->unknowns;
     size_t values = (size_t)fit->chains * (size_t)size;
-    Swarms *swarms = swarms_create(
+    FilterBatch *filters = filter_batch_create(
         memory, fit->inference,
-        (SwarmShape){
+        (FilterBatchShape){
             .count = fit->chains, .size = fit->plan.particles, .more_rows = size, .walks = true});
-    swarms->args.walk.kept = 1;
-    swarms->args.walk.opening = sqrt(fit->inference->record->rows + 1);
-    *search = (Search){fit, size, .swarms = swarms, .row_sd = HOST_ARRAY(memory, double, 1, values),
-                       .moments = HOST_ARRAY(memory, double, values, size + 1)};
-    Course *course = &fit->course;
-    *course = (Course){.self = search, .step = step, .progress = progress};
-    COURSE_TALLY(course, &search->tally);
-    search->centre = course_array(course, memory, "centre", values);
-    search->wander = course_array(course, memory, "wander", values);
-    swarms_keep(swarms, course, "swarms", swarms->args.memory, swarms->args.length);
+    filters->args.walk.kept = 1;
+    filters->args.walk.opening = sqrt(fit->inference->record->rows + 1);
+    *search =
+        (Search){fit, size, .filters = filters, .row_sd = HOST_ARRAY(memory, double, 1, values),
+                 .moments = HOST_ARRAY(memory, double, values, size + 1)};
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = search, .step = step, .progress = progress};
+    RESUMABLE_STATE(resumable, &search->tally);
+    search->centre = resumable_array(resumable, memory, "centre", values);
+    search->wander = resumable_array(resumable, memory, "wander", values);
+    filter_batch_keep(filters, resumable, "swarms", filters->args.memory, filters->args.length);
     fit->draws = fit->plan.iterations;
-    fit->trace = course_trace(course, memory, (size_t)fit->draws * (values + (size_t)fit->chains));
+    fit->trace =
+        resumable_trace(resumable, memory, (size_t)fit->draws * (values + (size_t)fit->chains));
     summit_append(memory, fit, ends);
 }

@@ -79,7 +79,7 @@ static double log_proposal(const Importance *sampler, int stage, const double *p
         log(PRIOR_SHARE) + position_log_prior(sampler->plan.problem, position));
 }
 
-static Status take_draws(Importance *sampler, Surface log_likelihood, int count) {
+static Status take_draws(Importance *sampler, NewtonObjective log_likelihood, int count) {
     size_t size = (size_t)sampler->plan.problem->unknowns;
     int first = (int)sampler->state.count;
     Arena arena = {0};
@@ -186,8 +186,8 @@ static void flatten_prior(const Importance *sampler, double *weight, double *lif
     const Problem *problem = sampler->plan.problem;
     int count = (int)sampler->state.count;
     size_t size = (size_t)problem->unknowns;
-    double mean[PROBLEM_MOST_UNKNOWNS] = {0};
-    double gradient[PROBLEM_MOST_UNKNOWNS];
+    double mean[PROBLEM_MAX_UNKNOWNS] = {0};
+    double gradient[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < count; i++)
         if (weight[i] > 0)
             add_doubles(mean, weight[i], position_of(sampler, i), size);
@@ -289,7 +289,7 @@ static void judge(Arena *arena, Importance *sampler) {
     sampler->state.expected = sampler->state.count + fmin(fmax(needed, more), left);
 }
 
-Status importance_step(Importance *sampler, Surface log_likelihood, int batch) {
+Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int batch) {
     if (sampler->state.planned == 0) {
         sampler->state.has_ridge = sampler->state.exponent < 1;
         mixture_normalise(mixture_of(sampler, 0), EVEN_SHARE);
@@ -350,16 +350,17 @@ Status importance_conclude(const Importance *sampler, Fit *fit, ImportanceReport
     return STATUS_OK;
 }
 
-Importance *importance_create(Memory *memory, Course *course, ImportancePlan plan) {
+Importance *importance_create(Memory *memory, Resumable *resumable, ImportancePlan plan) {
     int size = plan.problem->unknowns;
     Importance *sampler = ARENA_NEW(memory->arena, Importance, 1);
     *sampler = (Importance){plan, (int)fmax(fmin(8192.0 / (size * size), 64), 4),
                             .state.expected = fmin(2.0 * plan.effective, plan.budget)};
-    course_keep(course, (Kept){"sampler", (double *)&sampler->state,
-                               .count = sizeof sampler->state / sizeof(double)});
-    sampler->mixtures =
-        course_array(course, memory, "mixtures", IMPORTANCE_MAX_STAGES * mixture_length(sampler));
+    resumable_add_field(resumable,
+                        (CheckpointField){"sampler", (double *)&sampler->state,
+                                          .count = sizeof sampler->state / sizeof(double)});
+    sampler->mixtures = resumable_array(resumable, memory, "mixtures",
+                                        IMPORTANCE_MAX_STAGES * mixture_length(sampler));
     sampler->draws =
-        course_array(course, memory, "draws", (size_t)plan.budget * draw_length(sampler));
+        resumable_array(resumable, memory, "draws", (size_t)plan.budget * draw_length(sampler));
     return sampler;
 }

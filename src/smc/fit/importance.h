@@ -39,13 +39,13 @@ typedef struct {
 } Importance;
 
 /* Adds its state to the course's. */
-Importance *importance_create(Memory *memory, Course *course, ImportancePlan plan);
+Importance *importance_create(Memory *memory, Resumable *resumable, ImportancePlan plan);
 
 /* The caller fills this with the tempered posterior's modes before the first step. */
 Mixture importance_first_mixture(const Importance *sampler);
 
 /* Collective if the log-likelihood is. The result does not depend on `batch`, the most draws. */
-Status importance_step(Importance *sampler, Surface log_likelihood, int batch);
+Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int batch);
 
 typedef struct {
     double ess, pareto_k;

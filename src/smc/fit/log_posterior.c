@@ -42,7 +42,7 @@ typedef struct {
 /* Work with a tape cannot fail. */
 static void work_on_group(void *context, int worker, int batch) {
     const Share *share = context;
-    share->work(share->context, worker, (NkRun){share->first + batch, 1});
+    share->work(share->context, worker, (NkRange){share->first + batch, 1});
 }
 
 Status log_posterior_share_out(LogPosterior *posterior, int groups, GroupWork work, void *context,
@@ -51,7 +51,7 @@ Status log_posterior_share_out(LogPosterior *posterior, int groups, GroupWork wo
     if (!posterior->inference->tape) {
         for (int wave = 0; wave * posterior->workspaces < groups; wave++)
             TRY(work(context, 0, nk_piece(wave, posterior->workspaces, groups)));
-        comm_share(results, (size_t)groups * bytes);
+        comm_broadcast(results, (size_t)groups * bytes);
         return STATUS_OK;
     }
     Islands shares = islands_deal(groups, 1, backend);
@@ -74,7 +74,8 @@ typedef struct {
     Lanes *value, *jacobian, *log_prior, *gradient;
 } Coordinate;
 
-NESTOR_INLINE void add_prior(NestorFamily family, NestorLaw prior, double step, Coordinate own) {
+NESTOR_INLINE void add_prior(NestorFamily family, NestorDistribution prior, double step,
+                             Coordinate own) {
     prior.family = family;
     EACH_LANE(lane) {
         double position = own.position->at[lane];
@@ -145,7 +146,7 @@ FOR_EVERY_CPU static void evaluate_priors(const Inference *inference, Points *po
     for (int i = 0; i < problem->unknowns; i++) {
         Coordinate own = {points->position + i, slots ? &slots[i].value : &unused, jacobian + i,
                           &points->log_prior, points->gradient + i};
-        NestorLaw prior = problem->prior[i];
+        NestorDistribution prior = problem->prior[i];
         double step = 1e-7 * inference->unit[i];
         switch (prior.family) {
 #define ADD_PRIOR(family)                                                                          \
@@ -296,8 +297,8 @@ static Status differentiate_by_filters(Arena *arena, LogPosterior *posterior, Po
             if (points[i].active.at[lane] > 0 && points[i].log_prior.at[lane] > -INFINITY)
                 index[count++] = i * NK_VECTOR + lane;
     }
-    comm_share(&count, sizeof count);
-    comm_share(index, (size_t)count * sizeof *index);
+    comm_broadcast(&count, sizeof count);
+    comm_broadcast(index, (size_t)count * sizeof *index);
     Setbacks setbacks = inference->setbacks;
     int wave = DIFFERENCE_WAVE / (inference->problem->unknowns + 1);
     Status status = STATUS_OK;
@@ -319,8 +320,8 @@ Status log_posterior_evaluate(LogPosterior *posterior, Points *points, int works
     /* Processors of different kinds round differently, and a trajectory magnifies that. So where
      * the ranks work together, they follow the root. */
     if (!tape && gradient)
-        comm_share(points[workspace].position,
-                   2 * (size_t)count * (size_t)unknowns * sizeof(Lanes));
+        comm_broadcast(points[workspace].position,
+                       2 * (size_t)count * (size_t)unknowns * sizeof(Lanes));
     for (int i = workspace; i < workspace + count; i++) {
         AdSlot *slots = slots_of(posterior, i);
         evaluate_priors(inference, points + i, jacobian_of(posterior, i), slots, gradient);
@@ -366,12 +367,12 @@ typedef struct {
     Lanes *result;
 } Batch;
 
-static Status evaluate_groups(void *context, int workspace, NkRun groups) {
+static Status evaluate_groups(void *context, int workspace, NkRange groups) {
     const Batch *batch = context;
     int unknowns = batch->posterior->inference->problem->unknowns;
     Points *points = batch->points + workspace;
     for (int i = 0; i < groups.count; i++) {
-        NkRun own = nk_piece(groups.first + i, NK_VECTOR, batch->positions.count);
+        NkRange own = nk_piece(groups.first + i, NK_VECTOR, batch->positions.count);
         lanes_load(unknowns, NK_ROW(batch->positions.position, own.first, batch->positions.stride),
                    batch->positions.stride, own.count, points[i].position);
         points[i].active = lanes_of(1);

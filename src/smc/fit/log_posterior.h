@@ -37,7 +37,7 @@ LogPosterior log_posterior_create(Memory *memory, Inference *inference, int grou
 Points *log_posterior_points(Memory *memory, const LogPosterior *posterior);
 
 /* Work on some groups, with as many workspaces from `workspace`. */
-typedef Status (*GroupWork)(void *context, int workspace, NkRun groups);
+typedef Status (*GroupWork)(void *context, int workspace, NkRange groups);
 
 /* Has the work done for every group, and then gives every rank results[groups][bytes]. */
 Status log_posterior_share_out(LogPosterior *posterior, int groups, GroupWork work, void *context,

@@ -60,7 +60,7 @@ typedef struct {
 static double cost_of(NoisyNewton newton, Design design) {
     double points = (stencil_points(design.size) - 1) * (1 + 1.0 / OUTER_SAVING) + CENTRE_EFFORT;
     return points * design.replicates * newton.state->particles *
-           record_moves(newton.inference->record);
+           time_series_moves(newton.inference->record);
 }
 
 static Design full_design(NoisyNewton newton) {
@@ -81,9 +81,9 @@ static Status measure_stencil(Arena *arena, NoisyNewton newton, Design design, i
                               Differences *differences) {
     size_t unknowns = (size_t)newton.climb->size;
     int points = stencil_points(design.size);
-    double step[PROBLEM_MOST_UNKNOWNS];
-    double origin[PROBLEM_MOST_UNKNOWNS] = {0};
-    double along[PROBLEM_MOST_UNKNOWNS];
+    double step[PROBLEM_MAX_UNKNOWNS];
+    double origin[PROBLEM_MAX_UNKNOWNS] = {0};
+    double along[PROBLEM_MAX_UNKNOWNS];
     nk_fill(step, design.step * (1 + which), design.size);
     double *point = ARENA_NEW(arena, double, (size_t)points *unknowns);
     for (int i = 1; i < points; i++) {
@@ -173,21 +173,21 @@ static void raise_effort(NoisyNewtonState *state, double factor, double noise) {
     double variance = noise * noise * state->replicates;
     if (variance > 0.6)
         state->particles = whole_vectors(
-            fmax(fmin(state->particles * fmin(variance / 0.3, factor), MOST_TUNED_PARTICLES),
+            fmax(fmin(state->particles * fmin(variance / 0.3, factor), MAX_TUNED_PARTICLES),
                  state->particles));
     state->replicates = fmax(ceil(effort / state->particles), MIN_REPLICATES);
 }
 
 /* Far from the maximum, a step is taken only if it is seen to gain. */
 static Status search_line(NoisyNewton newton, double noise) {
-    Climb *climb = newton.climb;
+    Newton *climb = newton.climb;
     NoisyNewtonState *state = newton.state;
-    double trial[PROBLEM_MOST_UNKNOWNS];
+    double trial[PROBLEM_MAX_UNKNOWNS];
     Landscape landscape = {newton.inference, (int)state->particles, (int)state->replicates};
     copy_doubles(trial, newton.position, (size_t)climb->size);
     TRY(climb_step(climb, summit_surface(&landscape), trial));
-    state->spent +=
-        CLIMB_RUNGS * state->particles * state->replicates * record_moves(newton.inference->record);
+    state->spent += CLIMB_RUNGS * state->particles * state->replicates *
+                    time_series_moves(newton.inference->record);
     state->moved_far = climb->gain > 2.5 * noise;
     if (state->moved_far > 0)
         copy_doubles(newton.position, trial, (size_t)climb->size);
@@ -196,7 +196,7 @@ static Status search_line(NoisyNewton newton, double noise) {
 
 /* Stretches the axes towards one sd, but only as far as the noise in their curvatures leaves sure.
  * Returns whether they needed much. */
-static bool rescale_axes(const Climb *climb, double noise) {
+static bool rescale_axes(const Newton *climb, double noise) {
     for (int k = 0; k < climb->size; k++) {
         double own = fabs(climb->curvature[k]);
         climb->curvature[k] = fmax(fmin(own + noise / 4, 1), own - noise / 2);
@@ -205,7 +205,7 @@ static bool rescale_axes(const Climb *climb, double noise) {
 }
 
 /* The length of Newton's step, as the rms over the axes of so many sds. */
-static double newton_distance(const Climb *climb) {
+static double newton_distance(const Newton *climb) {
     double squares = 0;
     for (int k = 0; k < climb->size; k++)
         squares += pow(climb->slope[k], 2) / climb->curvature[k];
@@ -215,7 +215,7 @@ static double newton_distance(const Climb *climb) {
 /* Near the maximum: takes Newton's step, and makes the axes exactly one sd long. Returns the effort
  * of the next iteration over this one's, or 0 if none is needed. */
 static double step_to_maximum(NoisyNewton newton, const Differences *differences, double step) {
-    const Climb *climb = newton.climb;
+    const Newton *climb = newton.climb;
     NoisyNewtonState *state = newton.state;
     size_t size = (size_t)climb->size;
     double distance = newton_distance(climb);
@@ -243,7 +243,7 @@ static double step_to_maximum(NoisyNewton newton, const Differences *differences
 
 /* Sets *factor as step_to_maximum does. */
 static Status advance(NoisyNewton newton, const Differences *differences, double *factor) {
-    Climb *climb = newton.climb;
+    Newton *climb = newton.climb;
     NoisyNewtonState *state = newton.state;
     int size = climb->size;
     double step = state->step;
@@ -309,7 +309,7 @@ Status noisy_newton_iterate(NoisyNewton newton) {
 }
 
 /* Sets direction[unknowns] to the unknown's column of the covariance, one sd long. */
-static void find_profile(const Climb *climb, int unknown, double *direction) {
+static void find_profile(const Newton *climb, int unknown, double *direction) {
     size_t size = (size_t)climb->size;
     clear_doubles(direction, size);
     for (int k = 0; k < climb->size; k++)
@@ -349,7 +349,7 @@ static Status try_profile(Arena *arena, NoisyNewton newton, Design *design, doub
 Status noisy_newton_sd(NoisyNewton newton, int unknown, double *sd) {
     enum { TRIES = 5 };
     const NoisyNewtonState *state = newton.state;
-    double direction[PROBLEM_MOST_UNKNOWNS];
+    double direction[PROBLEM_MAX_UNKNOWNS];
     find_profile(newton.climb, unknown, direction);
     Design design = {1, direction, fmin(1.4 * state->step, MAX_STEP), state->replicates};
     double other_error = hypot(SKEW * state->location_error, state->direction_error / 2);

@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     Inference *inference;
-    Climb *climb; /* at convergence its axes are the Hessian's principal ones, each one sd long */
+    Newton *climb; /* at convergence its axes are the Hessian's principal ones, each one sd long */
     NoisyNewtonState *state;
     double *position; /* [unknowns] */
 } NoisyNewton;

@@ -81,7 +81,7 @@ static double *trace_of(const Nuts *nuts, double iteration, int chain) {
 }
 
 static void load_chains(const Nuts *nuts, int workspace, int group) {
-    NkRun own = nk_piece(group, NK_VECTOR, nuts->chains);
+    NkRange own = nk_piece(group, NK_VECTOR, nuts->chains);
     Tree *tree = nuts->trees + workspace;
     Trajectory *trajectory = nuts->trajectories + workspace;
     *tree = (Tree){.weight = lanes_of(1),
@@ -216,7 +216,7 @@ FOR_EVERY_CPU static void join_subtree(const Nuts *nuts, int workspace) {
 }
 
 static void store_chains(const Nuts *nuts, int workspace, int group) {
-    NkRun own = nk_piece(group, NK_VECTOR, nuts->chains);
+    NkRange own = nk_piece(group, NK_VECTOR, nuts->chains);
     const Tree *tree = nuts->trees + workspace;
     lanes_store(nuts->size, array_of(nuts, tree, CHOSEN),
                 NK_ROW(nuts->chain, own.first, nuts->length), nuts->length, own.count);
@@ -236,7 +236,7 @@ static bool any_active(const Nuts *nuts, int workspace, int count) {
     return log_posterior_goes_on(&nuts->posterior, active > 0);
 }
 
-static Status transition(void *context, int workspace, NkRun groups) {
+static Status transition(void *context, int workspace, NkRange groups) {
     Nuts *nuts = context;
     int end = workspace + groups.count;
     /* Until the metric has been fitted a few times, long trajectories would only waste time. */
@@ -284,7 +284,7 @@ static Status disperse(Arena *arena, Inference *inference, int count, double *po
 
 static Status begin(Nuts *nuts) {
     Inference *inference = nuts->fit->inference;
-    double width[PROBLEM_MOST_UNKNOWNS];
+    double width[PROBLEM_MAX_UNKNOWNS];
     Arena arena = {0};
     double *position = ARENA_NEW(&arena, double, (size_t)nuts->chains *(size_t)nuts->size);
     Status status = likelihood_starts(inference, 0, 1, nuts->chains, position);
@@ -472,17 +472,19 @@ void nuts_create(Memory *memory, Fit *fit) {
     nuts->trajectories = trajectories_create(memory, &nuts->posterior);
     nuts->trees = HOST_ARRAY(memory, Tree, 1, nuts->posterior.workspaces);
     nuts->arrays = HOST_ARRAY(memory, Lanes, nuts->posterior.workspaces * TREE_ARRAYS, size);
-    Course *course = &fit->course;
-    *course = (Course){.self = nuts, .step = step, .progress = progress};
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = nuts, .step = step, .progress = progress};
     fit->conclude = conclude;
-    COURSE_TALLY(course, &nuts->state);
-    nuts->chain = course_array(course, memory, "chains", (size_t)groups * NK_VECTOR * nuts->length);
-    nuts->metric = course_array(course, memory, "metric", metric_length(size));
-    course_keep(course,
-                (Kept){"difference_step", nuts->posterior.difference_step, .count = (size_t)size});
-    nuts->trace = course_trace(course, memory,
-                               ((size_t)fit->plan.warmup + (size_t)fit->plan.iterations) *
-                                   (size_t)fit->chains * (size_t)(size + 1));
+    RESUMABLE_STATE(resumable, &nuts->state);
+    nuts->chain =
+        resumable_array(resumable, memory, "chains", (size_t)groups * NK_VECTOR * nuts->length);
+    nuts->metric = resumable_array(resumable, memory, "metric", metric_length(size));
+    resumable_add_field(resumable,
+                        (CheckpointField){"difference_step", nuts->posterior.difference_step,
+                                          .count = (size_t)size});
+    nuts->trace = resumable_trace(resumable, memory,
+                                  ((size_t)fit->plan.warmup + (size_t)fit->plan.iterations) *
+                                      (size_t)fit->chains * (size_t)(size + 1));
     fit->draws = fit->plan.iterations;
     fit->trace = memory->counting ? NULL : trace_of(nuts, fit->plan.warmup, 0);
 }

@@ -27,12 +27,12 @@ typedef struct {
 
 typedef struct {
     Fit *fit;
-    Course search;
+    Resumable search;
     SearchEnds ends;
     RefinementTally tally;
     double *end, *optimum; /* [unknowns] the search's best; and where Newton's method has got to */
     double *sd, *unit;     /* [unknowns] of the positions */
-    Climb climb;
+    Newton climb;
 } Refinement;
 
 void summit_average(const Fit *fit, int chain, double share, double *position) {
@@ -58,8 +58,8 @@ static Status heights(void *context, const double *position, int count, double *
     return status;
 }
 
-Surface summit_surface(Landscape *landscape) {
-    return (Surface){heights, landscape};
+NewtonObjective summit_surface(Landscape *landscape) {
+    return (NewtonObjective){heights, landscape};
 }
 
 static double noise_of(LogMean first, LogMean second) {
@@ -124,7 +124,7 @@ static Status begin(Arena *arena, Refinement *refinement) {
     int particles = 0;
     TRY(choose(arena, refinement, &particles));
     copy_doubles(refinement->optimum, refinement->end, (size_t)size);
-    double width[PROBLEM_MOST_UNKNOWNS];
+    double width[PROBLEM_MAX_UNKNOWNS];
     TRY(likelihood_widths(inference, refinement->end, particles, width));
     climb_set_axes(&refinement->climb, width);
     /* A narrow prior must not make a wide likelihood look flat. */
@@ -134,7 +134,7 @@ static Status begin(Arena *arena, Refinement *refinement) {
                 ? fmin(fmax(inference->unit[i], width[i]), 100 * inference->unit[i])
                 : inference->unit[i];
     double search = (double)fit->plan.particles * fit->plan.chains * fit->plan.iterations *
-                    record_moves(inference->record);
+                    time_series_moves(inference->record);
     double budget =
         fmax(fit->plan.goes_on ? DEFAULT_BUDGET : LIMITED_BUDGET, BUDGET_OVER_SEARCH * search);
     noisy_newton_start(noisy_newton_of(refinement), particles,
@@ -143,15 +143,15 @@ static Status begin(Arena *arena, Refinement *refinement) {
 }
 
 /* At a kink or a jump, the curvature depends on the step over which it is measured. */
-static Status measure_exact_sds(Refinement *refinement, Surface surface) {
-    Climb *climb = &refinement->climb;
+static Status measure_exact_sds(Refinement *refinement, NewtonObjective surface) {
+    Newton *climb = &refinement->climb;
     NoisyNewtonState *newton = &refinement->tally.newton;
     TRY(climb_settle(climb, surface, refinement->optimum, 12));
     newton->flat_unknown = climb_sds(climb, 1e-4, refinement->sd);
     newton->status = newton->flat_unknown >= 0 ? NEWTON_FLAT : NEWTON_CONVERGED;
     if (newton->status == NEWTON_FLAT)
         return STATUS_OK;
-    double coarse[PROBLEM_MOST_UNKNOWNS];
+    double coarse[PROBLEM_MAX_UNKNOWNS];
     climb->reach = 4 * CLIMB_FINE;
     TRY(climb_measure(climb, surface, refinement->optimum));
     climb_sds(climb, 0, coarse);
@@ -214,7 +214,7 @@ static Status measure_next_sd(Refinement *refinement) {
 
 static Status step(void *self) {
     Refinement *refinement = self;
-    const Course *search = &refinement->search;
+    const Resumable *search = &refinement->search;
     Inference *inference = refinement->fit->inference;
     if (search->progress(search->self) < 1) {
         /* A search that has been extended outdates the refinement that was stored with it. */
@@ -322,7 +322,7 @@ void summit_append(Memory *memory, Fit *fit, SearchEnds ends) {
     Refinement *refinement = ARENA_NEW(memory->arena, Refinement, 1);
     double *kept = ARENA_NEW(memory->arena, double, (VECTORS + size) * size);
     *refinement = (Refinement){fit,
-                               fit->course,
+                               fit->resumable,
                                ends,
                                .end = kept,
                                .optimum = NK_ROW(kept, 1, size),
@@ -330,14 +330,17 @@ void summit_append(Memory *memory, Fit *fit, SearchEnds ends) {
                                .unit = NK_ROW(kept, 3, size)};
     refinement->climb = climb_create(memory, size, refinement->unit);
     refinement->climb.axis = NK_ROW(kept, VECTORS, size);
-    Course *course = &fit->course;
-    course->self = refinement;
-    course->step = step;
-    course->progress = progress;
-    course_keep(course,
-                (Kept){"refinement", (double *)&refinement->tally,
-                       .count = sizeof refinement->tally / sizeof(double), .optional = true});
-    course_keep(course, (Kept){"optimum", kept, .count = (size_t)(VECTORS + size) * (size_t)size,
-                               .optional = true});
+    Resumable *resumable = &fit->resumable;
+    resumable->self = refinement;
+    resumable->step = step;
+    resumable->progress = progress;
+    resumable_add_field(resumable,
+                        (CheckpointField){"refinement", (double *)&refinement->tally,
+                                          .count = sizeof refinement->tally / sizeof(double),
+                                          .optional = true});
+    resumable_add_field(resumable,
+                        (CheckpointField){"optimum", kept,
+                                          .count = (size_t)(VECTORS + size) * (size_t)size,
+                                          .optional = true});
     fit->conclude = conclude;
 }

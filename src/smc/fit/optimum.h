@@ -27,6 +27,6 @@ typedef struct {
     int particles, replicates;
 } Landscape;
 
-Surface summit_surface(Landscape *landscape);
+NewtonObjective summit_surface(Landscape *landscape);
 
 #endif

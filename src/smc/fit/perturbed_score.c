@@ -11,33 +11,34 @@ static double scale_of(int swarm) {
 }
 
 /* Sets the noise, and sd[swarms][unknowns], to each swarm's share of the widths. */
-static void prepare(const Swarms *swarms, const Score *score, int first, double *sd) {
+static void prepare(const FilterBatch *filters, const Score *score, int first, double *sd) {
     int size = score->size;
-    for (int i = 0; i < swarms->islands.total; i++) {
-        swarms_place(swarms, i, 0, score->position);
+    for (int i = 0; i < filters->islands.total; i++) {
+        filter_batch_place(filters, i, 0, score->position);
         copy_doubles(NK_ROW(sd, i, size), score->position, (size_t)size);
     }
-    swarms_put(swarms, swarms->args.walk.centre, (size_t)size, sd);
-    for (int i = 0; i < swarms->islands.total * size; i++)
+    filter_batch_put(filters, filters->args.walk.centre, (size_t)size, sd);
+    for (int i = 0; i < filters->islands.total * size; i++)
         sd[i] = scale_of(i / size) * score->width[i % size];
-    swarms_put(swarms, swarms->args.walk.sd, (size_t)size, sd);
-    swarms_name(swarms, 0, 2 * first);
-    swarms_upload(swarms);
+    filter_batch_put(filters, filters->args.walk.sd, (size_t)size, sd);
+    filter_batch_name(filters, 0, 2 * first);
+    filter_batch_upload(filters);
 }
 
-static void extrapolate(const Swarms *swarms, const Score *score, NkRun wave, const double *own) {
+static void extrapolate(const FilterBatch *filters, const Score *score, NkRange wave,
+                        const double *own) {
     for (int i = 0; i < wave.count; i++)
         score_extrapolate(score, wave.first + i, NK_ROW(own, 2 * i, score_length(score)),
-                          NK_ROW(swarms->standing, i, 2)->log_likelihood);
+                          NK_ROW(filters->standing, i, 2)->log_likelihood);
 }
 
-static Status run_block(const Swarms *swarms, NkRun rows, int first_row, int width,
+static Status run_block(const FilterBatch *filters, NkRange rows, int first_row, int width,
                         double *moments) {
-    swarms_run(swarms, KERNEL_swarm_perturbed, rows.first, rows.first + rows.count);
-    TRY(swarms_confer(swarms));
-    swarms_moments(swarms, first_row, width, moments);
-    for (int i = 0; i < swarms->islands.total; i++)
-        if (swarms->standing[i].log_likelihood == -INFINITY)
+    filter_batch_run(filters, KERNEL_perturbed_filter, rows.first, rows.first + rows.count);
+    TRY(filter_batch_gather_status(filters));
+    filter_batch_moments(filters, first_row, width, moments);
+    for (int i = 0; i < filters->islands.total; i++)
+        if (filters->standing[i].log_likelihood == -INFINITY)
             nk_fill(NK_ROW(moments, i, width * (width + 1)), NAN, width * (width + 1));
     return STATUS_OK;
 }
@@ -49,7 +50,7 @@ static void add_natural(const Score *score, double *moments, double sign, double
     add_doubles(moments, -1, score->position, (size_t)size);
     nk_cholesky(root, size);
     for (int i = 0; i < size; i++) {
-        double column[PROBLEM_MOST_UNKNOWNS] = {0};
+        double column[PROBLEM_MAX_UNKNOWNS] = {0};
         column[i] = 1;
         nk_solve(root, column, size);
         estimate[i] += sign * nk_dot(column, moments, size);
@@ -68,16 +69,16 @@ static double walk_sd(const Score *score, int swarm, int unknown) {
 
 /* The parameters start about a width from the values, and then wander. Each block of rows
  * multiplies their law by about a normal factor, and those factors are the likelihood. */
-Status score_by_filtering(Memory *memory, Score *score, NkRun wave) {
+Status score_by_filtering(Memory *memory, Score *score, NkRange wave) {
     enum { BLOCKS = 32 };
     int size = score->size;
     int rows = score->inference->record->rows;
     int longest = rows / BLOCKS + 1;
     int count = 2 * wave.count;
     size_t length = score_length(score);
-    Swarms *swarms = swarms_create(
+    FilterBatch *filters = filter_batch_create(
         memory, score->inference,
-        (SwarmShape){
+        (FilterBatchShape){
             .count = count, .size = score->plan.particles, .more_rows = size, .walks = true});
     double *moments = HOST_ARRAY(memory, double, count + 1, length);
     double *own = HOST_ARRAY(memory, double, count, length);
@@ -85,29 +86,30 @@ Status score_by_filtering(Memory *memory, Score *score, NkRun wave) {
     if (memory->counting)
         return STATUS_OK;
     double *spare = NK_ROW(moments, count, length);
-    swarms->args.walk.kept = swarms->args.walk.opening = 1;
-    prepare(swarms, score, wave.first, sd);
+    filters->args.walk.kept = filters->args.walk.opening = 1;
+    prepare(filters, score, wave.first, sd);
     for (int i = 0; i < count; i++)
         copy_doubles(NK_ROW(moments, i, length), score->position, (size_t)size);
     /* The first row is a block by itself, since its noise differs. */
-    for (NkRun block = {0, 1}; block.first < rows; block.first += block.count) {
+    for (NkRange block = {0, 1}; block.first < rows; block.first += block.count) {
         block.count = block.first == 0 ? 1 : (int)fmin(longest, rows - block.first);
         for (int i = 0; i < count; i++) {
-            double *law = NK_ROW(moments, i, length);
+            double *distribution = NK_ROW(moments, i, length);
             for (int j = 0; j < size; j++)
-                NK_ROW(law, 1 + j, size)[j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
-            add_natural(score, law, -1, NK_ROW(own, i, length));
+                NK_ROW(distribution, 1 + j, size)
+                [j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
+            add_natural(score, distribution, -1, NK_ROW(own, i, length));
         }
-        TRY(run_block(swarms, block, 0, size, moments));
+        TRY(run_block(filters, block, 0, size, moments));
         for (int i = 0; i < count; i++) {
             copy_doubles(spare, NK_ROW(moments, i, length), length);
             add_natural(score, spare, 1, NK_ROW(own, i, length));
         }
         for (int i = 0; i < count * size; i++)
             sd[i] = walk_sd(score, i / size, i % size);
-        swarms_put(swarms, swarms->args.walk.sd, (size_t)size, sd);
+        filter_batch_put(filters, filters->args.walk.sd, (size_t)size, sd);
     }
-    extrapolate(swarms, score, wave, own);
+    extrapolate(filters, score, wave, own);
     return STATUS_OK;
 }
 
@@ -134,27 +136,27 @@ static void add_block(const Score *score, const double *moments, int block, int 
 }
 
 /* Every row has parameters of its own, whose smoothed moments are read a block or two later. */
-Status score_by_smoothing(Memory *memory, Score *score, NkRun wave) {
+Status score_by_smoothing(Memory *memory, Score *score, NkRange wave) {
     int size = score->size;
     int rows = score->inference->record->rows;
     int lag = score->plan.lag;
     size_t length = (size_t)(TALLIES * size) * (size_t)(TALLIES * size + 1);
-    Swarms *swarms = swarms_create(memory, score->inference,
-                                   (SwarmShape){.count = 2 * wave.count,
-                                                .size = score->plan.particles,
-                                                .more_rows = (1 + TALLIES) * size,
-                                                .walks = true});
+    FilterBatch *filters = filter_batch_create(memory, score->inference,
+                                               (FilterBatchShape){.count = 2 * wave.count,
+                                                                  .size = score->plan.particles,
+                                                                  .more_rows = (1 + TALLIES) * size,
+                                                                  .walks = true});
     double *moments = HOST_ARRAY(memory, double, 2 * wave.count, length);
     double *own = HOST_ARRAY(memory, double, 2 * wave.count, score_length(score));
     double *sds = HOST_ARRAY(memory, double, 2 * wave.count, size);
     if (memory->counting)
         return STATUS_OK;
-    swarms->args.walk.opening = 1;
-    prepare(swarms, score, wave.first, sds);
+    filters->args.walk.opening = 1;
+    prepare(filters, score, wave.first, sds);
     for (int block = 0; block * lag < rows; block++) {
-        NkRun run = nk_piece(block, lag, rows);
-        swarms->args.walk.tally = 1 + block % TALLIES;
-        TRY(run_block(swarms, run, size, TALLIES * size, moments));
+        NkRange run = nk_piece(block, lag, rows);
+        filters->args.walk.tally = 1 + block % TALLIES;
+        TRY(run_block(filters, run, size, TALLIES * size, moments));
         for (int i = 0; i < 2 * wave.count; i++) {
             const double *sd = NK_ROW(sds, i, size);
             double *estimate = NK_ROW(own, i, score_length(score));
@@ -164,6 +166,6 @@ Status score_by_smoothing(Memory *memory, Score *score, NkRun wave) {
                 add_block(score, NK_ROW(moments, i, length), block, run.count, sd, estimate);
         }
     }
-    extrapolate(swarms, score, wave, own);
+    extrapolate(filters, score, wave, own);
     return STATUS_OK;
 }

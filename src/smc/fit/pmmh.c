@@ -30,7 +30,7 @@ typedef struct {
     Arena *filters;
     int particles; /* of those */
     Likelihood likelihood;
-    Swarms *paths;
+    FilterBatch *paths;
 } Chains;
 
 static int probes_of(const Chains *chains) {
@@ -45,20 +45,20 @@ static void make_filters(Memory *memory, Chains *chains, int particles) {
             likelihood_create(memory, inference, chains->chains * probes_of(chains), particles);
         return;
     }
-    chains->paths =
-        swarms_create(memory, inference,
-                      (SwarmShape){.count = chains->chains,
-                                   .size = particles,
-                                   .depth = inference->record->rows,
-                                   .paths = particles < SLOPE_PATHS ? particles : SLOPE_PATHS,
-                                   .probes = probes_of(chains)});
+    chains->paths = filter_batch_create(
+        memory, inference,
+        (FilterBatchShape){.count = chains->chains,
+                           .size = particles,
+                           .depth = inference->record->rows,
+                           .paths = particles < SLOPE_PATHS ? particles : SLOPE_PATHS,
+                           .probes = probes_of(chains)});
     chains->paths->args.moves = 2;
 }
 
 /* Fills chains->heights[chains][probes] with something that has the log likelihood's differences.
  * By Fisher's identity that may be the mean density of the filter's own paths. */
 static Status probe(const Chains *chains, Places places) {
-    const Swarms *paths = chains->paths;
+    const FilterBatch *paths = chains->paths;
     int probes = probes_of(chains);
     if (!paths) {
         likelihood_place(&chains->likelihood, chains->point);
@@ -69,10 +69,10 @@ static Status probe(const Chains *chains, Places places) {
         return STATUS_OK;
     }
     for (int i = 0; i < chains->chains * probes; i++)
-        swarms_place(paths, i / probes, i % probes, NK_ROW(chains->point, i, chains->size));
-    swarms_name(paths, inference_next_round(paths->inference), 0);
-    TRY(swarms_draw_paths(paths, KERNEL_swarm_filter));
-    TRY(swarms_score_paths(paths, chains->heights));
+        filter_batch_place(paths, i / probes, i % probes, NK_ROW(chains->point, i, chains->size));
+    filter_batch_name(paths, inference_next_round(paths->inference), 0);
+    TRY(filter_batch_draw_paths(paths, KERNEL_bootstrap_filter));
+    TRY(filter_batch_score_paths(paths, chains->heights));
     for (int i = 0; i < chains->chains * probes; i++) {
         chains->heights[i] = sample_spread((Sample){NK_ROW(chains->heights, i, paths->args.paths),
                                                     (size_t)paths->args.paths, 1})
@@ -87,7 +87,7 @@ static void find_drift(const Chains *chains, int chain, const double *step, doub
     int size = chains->size;
     int probes = probes_of(chains);
     double *height = NK_ROW(chains->heights, chain, probes);
-    double slope[PROBLEM_MOST_UNKNOWNS];
+    double slope[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < probes; i++)
         height[i] += position_log_prior(chains->fit->inference->problem,
                                         NK_ROW(chains->point, chain * probes + i, size));
@@ -110,7 +110,7 @@ static Status weigh(Chains *chains, Places places) {
             &(Memory){.arena = chains->filters, .backend = chains->fit->inference->backend}, chains,
             (int)chains->tally.particles);
     }
-    double step[PROBLEM_MOST_UNKNOWNS];
+    double step[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < size; i++)
         step[i] = 1e-3 * sqrt(NK_ROW(chains->covariance, i, size)[i]);
     for (int i = 0; i < chains->chains * probes; i++)
@@ -148,7 +148,7 @@ static Status begin(Chains *chains) {
     chains->tally.particles = fit->plan.particles ? fit->plan.particles : FIRST_PARTICLES;
     TRY(likelihood_starts(fit->inference, (int)chains->tally.particles, chains->chains,
                           chains->chains, chains->now.position));
-    double width[PROBLEM_MOST_UNKNOWNS];
+    double width[PROBLEM_MAX_UNKNOWNS];
     TRY(retune(chains));
     TRY(likelihood_widths(fit->inference, chains->now.position, (int)chains->tally.particles,
                           width));
@@ -169,7 +169,7 @@ static Status end_window(Chains *chains) {
     int length = (int)(chains->tally.done - chains->tally.window_start);
     double trust = chains->tally.accepted / (chains->tally.accepted + 2 * size * size + 2);
     double acceptance = chains->tally.accepted / length / chains->chains;
-    double mean[PROBLEM_MOST_UNKNOWNS];
+    double mean[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < size * size; i++)
         chains->covariance[i] *= fmin(fmax(acceptance / 0.15, 0.25), 1) * (1 - trust);
     for (int i = 0; i < chains->chains; i++)
@@ -195,7 +195,7 @@ static Status iterate(Chains *chains) {
     double scale = step_size(chains, &stream);
     factorise(chains);
     for (int i = 0; i < chains->chains; i++) {
-        double jump[PROBLEM_MOST_UNKNOWNS];
+        double jump[PROBLEM_MAX_UNKNOWNS];
         chains->log_ratio[i] = 0;
         for (int j = 0; j < size; j++) {
             double noise = nestor_random_normal(&stream);
@@ -210,7 +210,7 @@ static Status iterate(Chains *chains) {
     for (int i = 0; i < chains->chains; i++) {
         double *now = NK_ROW(chains->now.position, i, size);
         const double *trial = NK_ROW(chains->trial.position, i, size);
-        double back[PROBLEM_MOST_UNKNOWNS];
+        double back[PROBLEM_MAX_UNKNOWNS];
         for (int j = 0; j < size; j++)
             back[j] = (now[j] - trial[j]) / scale;
         nk_whiten(chains->root, back, size);
@@ -263,17 +263,17 @@ void pmmh_create(Memory *memory, Fit *fit) {
                        .filters = arena_within(memory->arena)};
     size_t size = (size_t)chains->size;
     size_t count = (size_t)fit->chains;
-    Course *course = &fit->course;
-    *course = (Course){.self = chains, .step = step, .progress = progress};
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = chains, .step = step, .progress = progress};
     fit->conclude = conclude;
-    COURSE_TALLY(course, &chains->tally);
-    chains->now.position = course_array(course, memory, "position", count * size);
-    chains->now.height = course_array(course, memory, "height", count);
-    chains->now.drift = course_array(course, memory, "drift", count * size);
-    chains->covariance = course_array(course, memory, "covariance", size * size);
-    chains->trace = course_trace(course, memory,
-                                 ((size_t)fit->plan.warmup + (size_t)fit->plan.iterations) * count *
-                                     (size + 1));
+    RESUMABLE_STATE(resumable, &chains->tally);
+    chains->now.position = resumable_array(resumable, memory, "position", count * size);
+    chains->now.height = resumable_array(resumable, memory, "height", count);
+    chains->now.drift = resumable_array(resumable, memory, "drift", count * size);
+    chains->covariance = resumable_array(resumable, memory, "covariance", size * size);
+    chains->trace = resumable_trace(resumable, memory,
+                                    ((size_t)fit->plan.warmup + (size_t)fit->plan.iterations) *
+                                        count * (size + 1));
     chains->trial =
         (Places){HOST_ARRAY(memory, double, count, size), HOST_ARRAY(memory, double, count, 1),
                  HOST_ARRAY(memory, double, count, size)};

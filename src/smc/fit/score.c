@@ -51,41 +51,43 @@ static bool has_jumps(Arena *arena, int size, const double *density, int paths) 
     return false;
 }
 
-static Status by_fisher(Memory *memory, Score *score, NkRun wave) {
+static Status by_fisher(Memory *memory, Score *score, NkRange wave) {
     int points = stencil_points(score->size);
     int paths = score->plan.particles;
-    Swarms *swarms = swarms_create(memory, score->inference,
-                                   (SwarmShape){.count = wave.count,
-                                                .size = paths,
-                                                .depth = score->inference->record->rows,
-                                                .paths = paths,
-                                                .probes = points});
+    FilterBatch *filters =
+        filter_batch_create(memory, score->inference,
+                            (FilterBatchShape){.count = wave.count,
+                                               .size = paths,
+                                               .depth = score->inference->record->rows,
+                                               .paths = paths,
+                                               .probes = points});
     double *density = HOST_ARRAY(memory, double, (size_t)wave.count *(size_t)points, paths);
     if (memory->counting)
         return STATUS_OK;
-    double step[PROBLEM_MOST_UNKNOWNS];
-    double point[PROBLEM_MOST_UNKNOWNS];
+    double step[PROBLEM_MAX_UNKNOWNS];
+    double point[PROBLEM_MAX_UNKNOWNS];
     scaled_widths(score, PATH_STEP, step);
     for (int i = 0; i < wave.count * points; i++) {
         stencil_point(score->size, score->position, step, i % points, point);
-        swarms_place(swarms, i / points, i % points, point);
+        filter_batch_place(filters, i / points, i % points, point);
     }
-    swarms->args.moves = 3;
-    swarms_name(swarms, 0, wave.first);
-    TRY(swarms_draw_paths(swarms, KERNEL_swarm_filter));
-    TRY(swarms_score_paths(swarms, density));
+    filters->args.moves = 3;
+    filter_batch_name(filters, 0, wave.first);
+    TRY(filter_batch_draw_paths(filters, KERNEL_bootstrap_filter));
+    TRY(filter_batch_score_paths(filters, density));
     for (int i = 0; i < wave.count; i++) {
         const double *own = NK_ROW(density, i * points, paths);
         take_paths(memory->arena, score, step, own, paths, score_estimate(score, wave.first + i));
         score->rough |= has_jumps(memory->arena, score->size, own, paths);
-        score->replicate_log_likelihood[wave.first + i] = swarms->standing[i].log_likelihood;
+        score->replicate_log_likelihood[wave.first + i] = filters->standing[i].log_likelihood;
     }
     return STATUS_OK;
 }
 
 static Status by_exact_differences(Memory *memory, const Score *score) {
-    Climb climb = climb_create(memory, score->inference->problem->unknowns, score->inference->unit);
-    double unit[PROBLEM_MOST_UNKNOWNS];
+    Newton climb =
+        climb_create(memory, score->inference->problem->unknowns, score->inference->unit);
+    double unit[PROBLEM_MAX_UNKNOWNS];
     if (memory->counting)
         return STATUS_OK;
     for (int i = 0; i < score->size; i++)
@@ -117,7 +119,7 @@ void score_extrapolate(const Score *score, int replicate, const double *pair,
 
 /* A replicate has two stencils, of half a width and of a whole one, which share their centre. This
  * sets value[filters] for some of the wave's filters. */
-static Status run_stencils(Memory *memory, const Score *score, int first_replicate, NkRun filters,
+static Status run_stencils(Memory *memory, const Score *score, int first_replicate, NkRange filters,
                            double *value) {
     int size = score->size;
     int points = stencil_points(size);
@@ -126,7 +128,7 @@ static Status run_stencils(Memory *memory, const Score *score, int first_replica
     double *point = HOST_ARRAY(memory, double, filters.count, size);
     if (memory->counting)
         return STATUS_OK;
-    double step[PROBLEM_MOST_UNKNOWNS];
+    double step[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < filters.count; i++) {
         int index = (filters.first + i) % (2 * points - 1);
         scaled_widths(score, index < points ? 0.5 : 1, step);
@@ -136,13 +138,14 @@ static Status run_stencils(Memory *memory, const Score *score, int first_replica
     likelihood_place(&likelihood, point);
     /* A replicate's filters share their random numbers, which cancels some of the noise. */
     for (int i = 0; i < filters.count; i++)
-        likelihood.cue[i] = (NkCue){0, first_replicate + (filters.first + i) / (2 * points - 1)};
+        likelihood.cue[i] =
+            (NkRandomKey){0, first_replicate + (filters.first + i) / (2 * points - 1)};
     TRY(likelihood_run(&likelihood, 0, score->inference->record->rows));
     copy_doubles(value + filters.first, likelihood.value, (size_t)filters.count);
     return STATUS_OK;
 }
 
-static Status by_differences(Memory *memory, Score *score, NkRun wave) {
+static Status by_differences(Memory *memory, Score *score, NkRange wave) {
     if (!inference_is_noisy(score->inference))
         return by_exact_differences(memory, score);
     int size = score->size;
@@ -160,7 +163,7 @@ static Status by_differences(Memory *memory, Score *score, NkRun wave) {
         arena_release(&arena);
         TRY(status);
     }
-    double step[PROBLEM_MOST_UNKNOWNS];
+    double step[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < wave.count; i++) {
         double *inner = NK_ROW(value, i, 2 * points - 1);
         for (int outer = 0; outer < 2; outer++) {
@@ -177,7 +180,7 @@ static Status by_differences(Memory *memory, Score *score, NkRun wave) {
 }
 
 static const struct {
-    Status (*run)(Memory *, Score *, NkRun);
+    Status (*run)(Memory *, Score *, NkRange);
     /* The defaults. Few large swarms keep a covariance's bias below its noise. */
     int particles, replicates;
 } methods[SCORE_METHODS] = {{by_fisher, 4096, 32},
@@ -216,7 +219,7 @@ static Status keep_clear(const Score *score, double sds) {
     for (int i = 0; i < size; i++) {
         LogMean height[2] = {{-INFINITY, 0}, {0, 0}};
         for (int tries = 0; tries < 30 && isinf(height[0].value + height[1].value); tries++) {
-            double point[2 * PROBLEM_MOST_UNKNOWNS];
+            double point[2 * PROBLEM_MAX_UNKNOWNS];
             score->width[i] *= tries > 0 ? 0.7 : 1;
             for (int j = 0; j < 2 * size; j++)
                 point[j] = score->position[j % size] + (j == i          ? sds
@@ -263,7 +266,7 @@ static Status begin(Score *score) {
 static void begin_again(Score *score, const char *why) {
     score->tally.done = 0;
     score->revisions.extra_replicates = 0;
-    score->course.restarted = why;
+    score->resumable.restarted = why;
     score->inference->setbacks = (Setbacks){0};
     clear_doubles(score->estimate, (size_t)score->capacity * score_length(score));
 }
@@ -309,7 +312,7 @@ static void review(Score *score) {
 static Status run_wave(Score *score) {
     ScorePlan plan = score_plan(score);
     int done = (int)score->tally.done;
-    NkRun wave = {done, (int)fmin(inference_width(score->inference), plan.replicates - done)};
+    NkRange wave = {done, (int)fmin(inference_width(score->inference), plan.replicates - done)};
     Arena arena = {0};
     score->rough = false;
     Status status = methods[plan.method].run(
@@ -321,7 +324,7 @@ static Status run_wave(Score *score) {
 
 static Status step(void *self) {
     Score *score = self;
-    score->course.restarted = NULL;
+    score->resumable.restarted = NULL;
     if (score->tally.begun == 0) {
         TRY(begin(score));
         /* The pilot has gone looking for bad values. */
@@ -355,8 +358,8 @@ Status score_conclude(Arena *arena, Score *score) {
 
 static double *keep_optional(Score *score, Memory *memory, const char *name, size_t count) {
     double *values = HOST_ARRAY(memory, double, 1, count);
-    course_keep(&score->course,
-                (Kept){name, values, .count = count, .grows = true, .optional = true});
+    resumable_add_field(&score->resumable, (CheckpointField){name, values, .count = count,
+                                                             .grows = true, .optional = true});
     return values;
 }
 
@@ -376,20 +379,22 @@ Score *score_create(Memory *memory, Inference *inference, ScorePlan plan) {
                      .mean = HOST_ARRAY(memory, double, size + 1, size),
                      .error = HOST_ARRAY(memory, double, size + 1, size)};
     position_take_values(inference->problem, score->position);
-    Course *course = &score->course;
+    Resumable *resumable = &score->resumable;
     size_t values = (size_t)capacity * score_length(score);
-    COURSE_TALLY(course, &score->tally);
-    course_keep(course, (Kept){"log_likelihood", &score->log_likelihood.value, .count = 2});
-    course_keep(course,
-                (Kept){"revisions", (double *)&score->revisions,
-                       .count = sizeof score->revisions / sizeof(double), .optional = true});
-    score->width = course_array(course, memory, "width", (size_t)size);
+    RESUMABLE_STATE(resumable, &score->tally);
+    resumable_add_field(
+        resumable, (CheckpointField){"log_likelihood", &score->log_likelihood.value, .count = 2});
+    resumable_add_field(resumable,
+                        (CheckpointField){"revisions", (double *)&score->revisions,
+                                          .count = sizeof score->revisions / sizeof(double),
+                                          .optional = true});
+    score->width = resumable_array(resumable, memory, "width", (size_t)size);
     score->sd = keep_optional(score, memory, "sd", (size_t)size);
     score->estimate = keep_optional(score, memory, "estimate", values);
     score->extrapolation = keep_optional(score, memory, "extrapolation", values);
     score->replicate_log_likelihood = keep_optional(score, memory, "replicates", (size_t)capacity);
     if (memory->counting)
         methods[plan.method].run(
-            memory, score, (NkRun){0, (int)fmin(inference_width(inference), plan.replicates)});
+            memory, score, (NkRange){0, (int)fmin(inference_width(inference), plan.replicates)});
     return score;
 }

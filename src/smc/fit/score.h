@@ -30,7 +30,7 @@ typedef struct {
 
 /* A replicate's estimates are [unknowns + 1][unknowns]: the score, and then the information. */
 typedef struct {
-    Course course;
+    Resumable resumable;
     Inference *inference;
     ScorePlan plan; /* see score_plan */
     int size;
@@ -68,8 +68,8 @@ ScorePlan score_plan(const Score *score);
 Status score_conclude(Arena *arena, Score *score);
 
 /* These fill the estimates of some replicates. With a counting Memory they only count. */
-Status score_by_filtering(Memory *memory, Score *score, NkRun wave);
-Status score_by_smoothing(Memory *memory, Score *score, NkRun wave);
+Status score_by_filtering(Memory *memory, Score *score, NkRange wave);
+Status score_by_smoothing(Memory *memory, Score *score, NkRange wave);
 
 /* Sets a replicate from pair[2] estimates whose bias grows as the square of a scale, which in the
  * second is twice that in the first. */

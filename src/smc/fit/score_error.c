@@ -128,7 +128,7 @@ ScoreErrors score_errors(const Score *score) {
 }
 
 void score_shrink_widths(const Score *score, ScoreErrors errors) {
-    bool shrinks[PROBLEM_MOST_UNKNOWNS] = {false};
+    bool shrinks[PROBLEM_MAX_UNKNOWNS] = {false};
     for (size_t i = 0; i < score_length(score); i++)
         if (should_shrink(score, i, errors.noise))
             shrinks[row_of(score, i)] = shrinks[column_of(score, i)] = true;

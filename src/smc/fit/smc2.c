@@ -58,7 +58,7 @@ static Status take_block(Sampler *sampler) {
 }
 
 /* Leaves the log weights after a further exponent in scratch, and those normalised in weight. */
-static NkSurvey reweight(const Sampler *sampler, double exponent) {
+static NkWeightStatistics reweight(const Sampler *sampler, double exponent) {
     for (int i = 0; i < sampler->count; i++)
         sampler->scratch[i] = sampler->log_weight[i] + exponent * tail_of(sampler, i)[LATEST];
     return nk_normalise(sampler->scratch, sampler->weight, sampler->count);
@@ -128,7 +128,7 @@ static Status keep_noise_down(Sampler *sampler, bool *enlarged) {
 
 static Status temper(Sampler *sampler) {
     double step = next_exponent(sampler);
-    NkSurvey weights = reweight(sampler, step);
+    NkWeightStatistics weights = reweight(sampler, step);
     bool enlarged = false;
     /* Filters that are too small lose even good parameters. */
     if (weights.log_mean == -INFINITY) {
@@ -153,7 +153,7 @@ static Status temper(Sampler *sampler) {
 static Status step(void *self) {
     Sampler *sampler = self;
     const FitPlan *plan = &sampler->fit->plan;
-    sampler->fit->course.restarted = NULL;
+    sampler->fit->resumable.restarted = NULL;
     if (sampler->state.inner == 0) {
         sampler->state.inner = plan->inner_particles ? plan->inner_particles : FIRST_INNER;
         smc2_start(sampler);
@@ -208,8 +208,9 @@ static Status conclude(void *self) {
     return STATUS_OK;
 }
 
-static void keep_if_stored(Course *course, const char *name, double *values, size_t count) {
-    course_keep(course, (Kept){name, values, .count = count, .optional = true});
+static void keep_if_stored(Resumable *resumable, const char *name, double *values, size_t count) {
+    resumable_add_field(resumable,
+                        (CheckpointField){name, values, .count = count, .optional = true});
 }
 
 static Proposals create_proposals(Memory *memory, int size) {
@@ -242,17 +243,19 @@ void smc2_create(Memory *memory, Fit *fit) {
     sampler->island = HOST_ARRAY(memory, double, 1, count);
     sampler->anchor = (StudentMixture){
         size, ANCHOR_FREEDOM, HOST_ARRAY(memory, double, noisy, student_mixture_length(size))};
-    Course *course = &fit->course;
-    *course = (Course){.self = sampler, .step = step, .progress = progress};
+    Resumable *resumable = &fit->resumable;
+    *resumable = (Resumable){.self = sampler, .step = step, .progress = progress};
     fit->conclude = conclude;
-    COURSE_TALLY(course, &sampler->state);
-    course_keep(course,
-                (Kept){"particles", sampler->particle, .count = (size_t)count * sampler->length});
-    sampler->origin = course_array(course, memory, "origins", (size_t)count * sampler->length);
-    sampler->log_weight = course_array(course, memory, "log_weight", (size_t)count);
-    keep_if_stored(course, "more", (double *)&sampler->more, sizeof sampler->more / sizeof(double));
-    keep_if_stored(course, "island", sampler->island, (size_t)count);
-    keep_if_stored(course, "anchor", sampler->anchor.values,
+    RESUMABLE_STATE(resumable, &sampler->state);
+    resumable_add_field(resumable, (CheckpointField){"particles", sampler->particle,
+                                                     .count = (size_t)count * sampler->length});
+    sampler->origin =
+        resumable_array(resumable, memory, "origins", (size_t)count * sampler->length);
+    sampler->log_weight = resumable_array(resumable, memory, "log_weight", (size_t)count);
+    keep_if_stored(resumable, "more", (double *)&sampler->more,
+                   sizeof sampler->more / sizeof(double));
+    keep_if_stored(resumable, "island", sampler->island, (size_t)count);
+    keep_if_stored(resumable, "anchor", sampler->anchor.values,
                    noisy ? student_mixture_length(size) : 0);
     sampler->proposals = create_proposals(memory, size);
     sampler->posterior = log_posterior_create(memory, fit->inference, groups);

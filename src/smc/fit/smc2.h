@@ -120,7 +120,7 @@ void smc2_draw_origins(const Sampler *sampler, int draws);
 /* smc2_move.c */
 
 void smc2_reset_moves(Sampler *sampler);
-void smc2_fit_mixture(const Sampler *sampler, NkRun origins, StudentMixture mixture);
+void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mixture);
 void smc2_fit_proposals(Sampler *sampler);
 
 /* One Metropolis step for every particle. It sets state.sweeps to 0 once they have mixed. */

@@ -172,8 +172,8 @@ Status smc2_judge(Sampler *sampler) {
         sampler->more.verdict = verdict;
         return STATUS_OK;
     }
-    fit->course.restarted = arena_print(fit->arena, "%s; the fit runs again, with twice the effort",
-                                        describe(sampler, verdict));
+    fit->resumable.restarted = arena_print(
+        fit->arena, "%s; the fit runs again, with twice the effort", describe(sampler, verdict));
     sampler->more.earlier_evidence = sampler->more.evidence;
     sampler->more.runs++;
     smc2_start(sampler);

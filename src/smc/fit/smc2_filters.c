@@ -45,7 +45,7 @@ static Status replay(Sampler *sampler, const Likelihood *filters, int blocks) {
         for (int i = 0; i < filters->count; i++) {
             uint64_t key = (uint64_t)tail_of(sampler, i % sampler->count)[KEYS + block];
             filters->cue[i] =
-                (NkCue){(uint32_t)(key / KEYS_IN_A_ROUND), (int)(key % KEYS_IN_A_ROUND)};
+                (NkRandomKey){(uint32_t)(key / KEYS_IN_A_ROUND), (int)(key % KEYS_IN_A_ROUND)};
         }
         TRY(likelihood_run(filters, block_end(sampler->fit, block),
                            block_end(sampler->fit, block + 1)));
@@ -62,7 +62,7 @@ static Status advance_filters(Sampler *sampler) {
     sampler->filters_current = true;
     uint32_t round = inference_next_round(sampler->fit->inference);
     for (int i = 0; i < filters->count; i++)
-        filters->cue[i] = (NkCue){round, i % sampler->count};
+        filters->cue[i] = (NkRandomKey){round, i % sampler->count};
     for (int i = 0; i < sampler->count; i++) {
         note_key(sampler, i, settled_blocks, round);
         tail_of(sampler, i)[SETTLED] = settled_blocks > 0 ? filters->value[i] : 0;
@@ -89,7 +89,7 @@ Status smc2_score_block(Sampler *sampler) {
 }
 
 void smc2_apply_anchor(const Sampler *sampler, Points *points) {
-    Lanes scratch[2 * PROBLEM_MOST_UNKNOWNS];
+    Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
     Lanes anchor = student_mixture_log_density(sampler->anchor, points->position, scratch);
     for (int lane = 0; lane < NK_VECTOR; lane++) {
         double ratio = anchor.at[lane] - points->log_prior.at[lane];
@@ -104,7 +104,7 @@ void smc2_apply_anchor(const Sampler *sampler, Points *points) {
 static void draw_from_anchor(const Sampler *sampler) {
     const Inference *inference = sampler->fit->inference;
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
-    Lanes scratch[2 * PROBLEM_MOST_UNKNOWNS];
+    Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
     for (int group = 0; group < lanes_groups(sampler->count); group++) {
         student_mixture_draw(sampler->anchor, &stream, sampler->points->position, scratch);
         lanes_store(sampler->unknowns, sampler->points->position,
@@ -118,7 +118,7 @@ static void draw_from_anchor(const Sampler *sampler) {
 static Status start_from_anchor(Sampler *sampler) {
     double block = sampler->state.block;
     smc2_draw_origins(sampler, sampler->count);
-    smc2_fit_mixture(sampler, (NkRun){0, sampler->count}, sampler->anchor);
+    smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->anchor);
     smc2_start(sampler);
     draw_from_anchor(sampler);
     sampler->state.block = block;
@@ -146,13 +146,13 @@ Status smc2_enlarge_filters(Sampler *sampler, double factor, const char *reason,
     Fit *fit = sampler->fit;
     double particle_bytes = (fit->inference->problem->model->state.elements.count + 1.0) *
                             sizeof(double) * sampler->count;
-    double most = fmin(fmax(FILTERS_BYTES / particle_bytes, 1024), MOST_TUNED_PARTICLES);
+    double most = fmin(fmax(FILTERS_BYTES / particle_bytes, 1024), MAX_TUNED_PARTICLES);
     *enlarged = fit->plan.inner_particles == 0 && inference_is_noisy(fit->inference) &&
                 1.5 * sampler->state.inner <= most;
     if (!*enlarged)
         return STATUS_OK;
     int inner = whole_vectors(fmin(sampler->state.inner * factor, most));
-    fit->course.restarted = arena_print(
+    fit->resumable.restarted = arena_print(
         fit->arena, "filters of %.0f particles %s after %d of %d rows, so the fit goes on with %d",
         sampler->state.inner, reason, sampler->posterior.tempering.rows,
         fit->inference->record->rows, inner);

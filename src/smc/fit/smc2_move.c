@@ -44,9 +44,10 @@ void smc2_reset_moves(Sampler *sampler) {
         sampler->state.efficiency[kind] = best_efficiency(sampler, kind);
 }
 
-static NkRun other_half(const Sampler *sampler, int half) {
+static NkRange other_half(const Sampler *sampler, int half) {
     int middle = lanes_groups(sampler->count) / 2 * NK_VECTOR;
-    return half == 0 || middle == 0 ? (NkRun){middle, sampler->count - middle} : (NkRun){0, middle};
+    return half == 0 || middle == 0 ? (NkRange){middle, sampler->count - middle}
+                                    : (NkRange){0, middle};
 }
 
 static int half_of(const Sampler *sampler, int group) {
@@ -54,7 +55,7 @@ static int half_of(const Sampler *sampler, int group) {
 }
 
 /* Every so many of these origins are enough to fit a proposal to. */
-static Positions thinned(const Sampler *sampler, NkRun origins) {
+static Positions thinned(const Sampler *sampler, NkRange origins) {
     int stride = (int)fmax(
         origins.count / fmax(MIN_FIT_SAMPLE, FIT_SAMPLE_PER_UNKNOWN * sampler->unknowns), 1);
     return (Positions){NK_ROW(sampler->origin, origins.first, sampler->length),
@@ -62,7 +63,7 @@ static Positions thinned(const Sampler *sampler, NkRun origins) {
 }
 
 /* Copies of one parent lie side by side, and count as one point of greater weight. */
-void smc2_fit_mixture(const Sampler *sampler, NkRun origins, StudentMixture mixture) {
+void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mixture) {
     int size = sampler->unknowns;
     Positions draws = thinned(sampler, origins);
     Arena arena = {0};
@@ -78,7 +79,7 @@ void smc2_fit_mixture(const Sampler *sampler, NkRun origins, StudentMixture mixt
     }
     if (comm_is_root())
         student_mixture_fit(mixture, (LaneSample){size, lanes_groups(last + 1), point, weight});
-    comm_share(mixture.values, student_mixture_length(size) * sizeof(double));
+    comm_broadcast(mixture.values, student_mixture_length(size) * sizeof(double));
     arena_release(&arena);
 }
 
@@ -87,8 +88,8 @@ FOR_EVERY_CPU static void measure_variances(const Sampler *sampler) {
     const Proposals *proposals = &sampler->proposals;
     const int columns = sampler->unknowns + KEYS;
     const double share = 1.0 / sampler->count;
-    double mean[2][PROBLEM_MOST_UNKNOWNS + KEYS] = {{0}};
-    double square[PROBLEM_MOST_UNKNOWNS + KEYS] = {0};
+    double mean[2][PROBLEM_MAX_UNKNOWNS + KEYS] = {{0}};
+    double square[PROBLEM_MAX_UNKNOWNS + KEYS] = {0};
     for (int i = 0; i < sampler->count; i++) {
         const double *origin = NK_ROW(sampler->origin, i, sampler->length);
         NK_SIMD (j, columns) {
@@ -150,7 +151,7 @@ static Status fit_funnels(Sampler *sampler) {
         return STATUS_OK;
     double round = *inference->round;
     for (int half = 0; half < 2; half++) {
-        NkRun origins = other_half(sampler, half);
+        NkRange origins = other_half(sampler, half);
         TRY(funnels_fit(&sampler->posterior, sampler->points,
                         (Positions){NK_ROW(sampler->origin, origins.first, sampler->length),
                                     sampler->length, origins.count},
@@ -187,7 +188,7 @@ static bool has_descended(const Sampler *sampler) {
 FOR_EVERY_CPU static double mobility_since(const Sampler *sampler, const double *earlier) {
     const Proposals *proposals = &sampler->proposals;
     const int columns = sampler->unknowns + KEYS;
-    double jump[2][PROBLEM_MOST_UNKNOWNS + KEYS] = {{0}};
+    double jump[2][PROBLEM_MAX_UNKNOWNS + KEYS] = {{0}};
     for (int i = 0; i < sampler->count; i++) {
         NK_SIMD (j, columns) {
             double from = bounded_statistic(proposals, NK_ROW(earlier, i, sampler->length), j);
@@ -218,10 +219,10 @@ typedef struct {
  * from one mode to another. */
 static void propose_difference(const Sampler *sampler, int half, NestorStream *stream,
                                Lanes *position) {
-    NkRun source = other_half(sampler, half);
+    NkRange source = other_half(sampler, half);
     double usual = exp(sampler->more.log_difference_scale) * 1.7 / sqrt(sampler->unknowns);
     Lanes uniform[4];
-    Lanes noise[PROBLEM_MOST_UNKNOWNS];
+    Lanes noise[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < 4; i++)
         uniform[i] = lanes_uniform(stream);
     lanes_normal(sampler->unknowns, stream, noise);
@@ -250,7 +251,7 @@ static void propose(const Sweep *sweep, int workspace, int group) {
     Trajectory *trajectory = sampler->trajectories + workspace;
     Lanes *threshold = sweep->threshold + workspace;
     int half = half_of(sampler, group);
-    NkRun own = nk_piece(group, NK_VECTOR, sampler->count);
+    NkRange own = nk_piece(group, NK_VECTOR, sampler->count);
     NestorStream stream = inference_stream(sampler->fit->inference, sweep->round, group);
     lanes_load(sampler->unknowns, particle_of(sampler, own.first), sampler->length, own.count,
                points->position);
@@ -258,7 +259,7 @@ static void propose(const Sweep *sweep, int workspace, int group) {
                &points->log_likelihood.settled);
     log_posterior_evaluate_prior(&sampler->posterior, sampler->points, workspace);
     points->active = lanes_of(1);
-    Lanes scratch[2 * PROBLEM_MOST_UNKNOWNS];
+    Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
     Lanes correction = lanes_of(0);
     if (sweep->kind == HAMILTONIAN) {
         trajectory->metric = sampler->proposals.metric[half];
@@ -312,7 +313,7 @@ static Status integrate(const Sweep *sweep, int workspace, int count) {
 static void accept(const Sweep *sweep, int workspace, int group) {
     const Sampler *sampler = sweep->sampler;
     Points *points = sampler->points + workspace;
-    NkRun own = nk_piece(group, NK_VECTOR, sampler->count);
+    NkRange own = nk_piece(group, NK_VECTOR, sampler->count);
     if (sampler->more.anchored > 0)
         smc2_apply_anchor(sampler, points);
     Lanes log_weight =
@@ -332,7 +333,7 @@ static void accept(const Sweep *sweep, int workspace, int group) {
     }
 }
 
-static Status move_groups(void *context, int workspace, NkRun groups) {
+static Status move_groups(void *context, int workspace, NkRange groups) {
     const Sweep *sweep = context;
     Sampler *sampler = sweep->sampler;
     for (int i = 0; i < groups.count; i++)

@@ -61,39 +61,40 @@ static void consider(Comparison *comparison, Shift shift, double bias) {
 
 /* The bootstrap filter sees only the distribution of the state at each row, so it is alike at both
  * steps. That fails for a seen state, whose midpoints become hidden at half the step. */
-static Engine pilot_engine(const Inference *inference, const Findings *findings) {
+static FilterMethod pilot_engine(const Inference *inference, const Capabilities *capabilities) {
     const Problem *problem = inference->problem;
-    if (engine_is_kalman(inference->engine))
-        return ENGINE_EKF;
-    if (engine_is_ensemble(inference->engine))
-        return ENGINE_ENKF;
+    if (filter_method_is_kalman(inference->method))
+        return FILTER_EKF;
+    if (filter_method_is_ensemble(inference->method))
+        return FILTER_ENKF;
     if (model_hides_state(problem->model))
-        return inference->engine == ENGINE_EXACT ? ENGINE_EXACT : ENGINE_BOOTSTRAP;
+        return inference->method == FILTER_EXACT ? FILTER_EXACT : FILTER_BOOTSTRAP;
     return (problem->kernels & KERNELS_KALMAN) &&
-                   findings->fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT
-               ? ENGINE_EKF
-               : ENGINE_BOOTSTRAP;
+                   capabilities->fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT
+               ? FILTER_EKF
+               : FILTER_BOOTSTRAP;
 }
 
 static Comparison compare_steps(Arena *arena, const Inference *inference,
-                                const Findings *findings) {
+                                const Capabilities *capabilities) {
     Problem *problem = (Problem *)arena_copy(arena, inference->problem, sizeof *problem);
-    Record *halved = ARENA_NEW(arena, Record, 1);
-    *halved = problem->model->transition_uses_time ? record_split_unevenly(arena, inference->record)
-                                                   : record_halved(arena, inference->record);
+    TimeSeries *halved = ARENA_NEW(arena, TimeSeries, 1);
+    *halved = problem->model->transition_uses_time
+                  ? time_series_split_unevenly(arena, inference->record)
+                  : time_series_halved(arena, inference->record);
     problem->record = halved;
     Comparison comparison = {.inference = {*inference, *inference}};
     comparison.inference[1].problem = problem;
     comparison.inference[1].record = halved;
     comparison.inference[1].common.record.row =
         memory_upload(&(Memory){.arena = arena, .backend = inference->backend}, halved->row,
-                      (size_t)halved->rows, sizeof(NkRow));
-    Engine engine = pilot_engine(inference, findings);
-    comparison.alike = engine != ENGINE_BOOTSTRAP || model_hides_state(problem->model);
+                      (size_t)halved->rows, sizeof(NkTimePoint));
+    FilterMethod engine = pilot_engine(inference, capabilities);
+    comparison.alike = engine != FILTER_BOOTSTRAP || model_hides_state(problem->model);
     double *round = ARENA_NEW(arena, double, 1);
     *round = FIRST_ROUND;
     for (Inference *own = comparison.inference; own < comparison.inference + 2; own++) {
-        own->engine = engine;
+        own->method = engine;
         own->common.strict = own->common.tests_linearity = false;
         own->round = round;
     }
@@ -102,10 +103,10 @@ static Comparison compare_steps(Arena *arena, const Inference *inference,
 
 typedef Status (*Pilot)(Arena *arena, Comparison *comparison, const void *context, int effort);
 
-static Status search(const Inference *inference, const Findings *findings, Pilot pilot,
+static Status search(const Inference *inference, const Capabilities *capabilities, Pilot pilot,
                      const void *context, Shift *shift) {
     Arena arena = {0};
-    Comparison comparison = compare_steps(&arena, inference, findings);
+    Comparison comparison = compare_steps(&arena, inference, capabilities);
     Status status = pilot(&arena, &comparison, context, 1);
     bool suspects = false;
     for (ShiftKind kind = 0; kind < SHIFT_KINDS; kind++) {
@@ -119,7 +120,7 @@ static Status search(const Inference *inference, const Findings *findings, Pilot
     *shift = (Shift){.kind = SHIFT_KINDS};
     for (int kind = SHIFT_KINDS - 1; kind >= 0; kind--)
         *shift = comparison.found[kind] ? comparison.suspect[kind] : *shift;
-    comm_share(shift, sizeof *shift);
+    comm_broadcast(shift, sizeof *shift);
     arena_release(&arena);
     return status;
 }
@@ -209,23 +210,23 @@ static Resolution resolve(Comparison *comparison, const double *sketch, int row,
 }
 
 /* On the root, which has the sketches of the stretch of rows that has just been run. */
-static void compare_rows(Comparison *comparison, Tracking *const *pair, NkRun rows,
+static void compare_rows(Comparison *comparison, FilterRun *const *pair, NkRange rows,
                          Noiseless *noiseless) {
-    const Tracking *tracking = pair[0];
-    size_t length = nk_sketch_length(tracking->bands.columns, 0);
-    size_t count = (size_t)tracking->plan.replicates;
-    size_t stride = (size_t)tracking->swarms->args.stretch * length;
+    const FilterRun *filter_run = pair[0];
+    size_t length = nk_sketch_length(filter_run->bands.columns, 0);
+    size_t count = (size_t)filter_run->plan.replicates;
+    size_t stride = (size_t)filter_run->filters->args.stretch * length;
     for (int row = rows.first; row < rows.first + rows.count; row++) {
         const double *sketch[2] = {NK_ROW(pair[0]->sketch, row - rows.first, length),
                                    NK_ROW(pair[1]->sketch, row - rows.first, length)};
-        Resolution resolution = resolve(comparison, sketch[1], row, tracking->bands.state_fields);
+        Resolution resolution = resolve(comparison, sketch[1], row, filter_run->bands.state_fields);
         bool alive = true;
         for (int i = 0; i < 2; i++)
             alive &= count_finite((Sample){sketch[i] + NK_SKETCH_LOG_LIKELIHOOD, count, stride}) ==
                      (int)count;
         if (!alive || comparison->inference->record->origin[row].kind == ROW_HIDDEN)
             continue;
-        for (int field = 0; field < tracking->bands.state_fields; field++) {
+        for (int field = 0; field < filter_run->bands.state_fields; field++) {
             size_t place = NK_SKETCH_HEAD + (size_t)field * NK_MOMENTS + NK_MEAN;
             Sample means[2] = {{sketch[0] + place, count, stride},
                                {sketch[1] + place, count, stride}};
@@ -236,7 +237,7 @@ static void compare_rows(Comparison *comparison, Tracking *const *pair, NkRun ro
 
 /* A pilot is not checkpointed, nor spread over many ranks, so on long data it takes the first rows.
  */
-static int affordable_rows(const Record *record, int particles) {
+static int affordable_rows(const TimeSeries *record, int particles) {
     int rows = 0;
     for (double steps = 0; rows < record->rows && steps < MAX_PARTICLE_STEPS; rows++)
         steps += (double)particles * record->row[rows].substeps;
@@ -244,24 +245,24 @@ static int affordable_rows(const Record *record, int particles) {
 }
 
 static Status pilot_states(Arena *arena, Comparison *comparison, const void *context, int effort) {
-    const TrackingPlan *asked = context;
+    const FilterRunPlan *asked = context;
     const Inference *first = comparison->inference;
     double particles = (double)asked->replicates * asked->islands * asked->size;
     bool noisy = inference_is_noisy(first);
-    TrackingPlan plan = {LOOK_FILTERED, .replicates = noisy ? REPLICATES : 1, .islands = 1,
-                         .inflation = fmax(asked->inflation, 1), .radius = asked->radius};
+    FilterRunPlan plan = {SMOOTHING_NONE, .replicates = noisy ? REPLICATES : 1, .islands = 1,
+                          .inflation = fmax(asked->inflation, 1), .radius = asked->radius};
     /* An ensemble's inflation and localisation suit its own size. */
     plan.size = !noisy ? NK_VECTOR
-                : engine_is_ensemble(first->engine)
+                : filter_method_is_ensemble(first->method)
                     ? whole_vectors(fmin(asked->islands * asked->size, MAX_PARTICLES))
                     : effort * whole_vectors(fmin(fmax(particles / (8 * REPLICATES), MIN_PARTICLES),
                                                   MAX_PARTICLES));
     comparison->largest = comparison->transitions = 0;
-    Tracking *pair[2];
+    FilterRun *pair[2];
     for (int i = 0; i < 2; i++) {
-        pair[i] = tracking_create(&(Memory){.arena = arena, .backend = first->backend},
-                                  comparison->inference + i, plan);
-        tracking_place(pair[i]->swarms, inference_next_round(first));
+        pair[i] = filter_run_create(&(Memory){.arena = arena, .backend = first->backend},
+                                    comparison->inference + i, plan);
+        filter_run_place(pair[i]->filters, inference_next_round(first));
     }
     Noiseless *noiseless = ARENA_NEW(arena, Noiseless, pair[0]->bands.state_fields);
     int rows =
@@ -269,9 +270,9 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
     while (pair[0]->tally.forward < rows) {
         int start = (int)pair[0]->tally.forward;
         for (int i = 0; i < 2; i++)
-            TRY(pair[i]->course.step(pair[i]));
+            TRY(pair[i]->resumable.step(pair[i]));
         if (comm_is_root())
-            compare_rows(comparison, pair, (NkRun){start, (int)pair[0]->tally.forward - start},
+            compare_rows(comparison, pair, (NkRange){start, (int)pair[0]->tally.forward - start},
                          noiseless);
     }
     for (const Noiseless *own = noiseless; own < noiseless + pair[0]->bands.state_fields; own++)
@@ -279,17 +280,17 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
                  (Shift){SHIFT_OF_NOISELESS, own->greatest.index, own->greatest.row,
                          own->greatest.change / own->size, 0},
                  own->rounding / own->size);
-    Sample values[2] = {swarms_log_likelihoods(pair[0]->swarms),
-                        swarms_log_likelihoods(pair[1]->swarms)};
+    Sample values[2] = {filter_batch_log_likelihoods(pair[0]->filters),
+                        filter_batch_log_likelihoods(pair[1]->filters)};
     if (are_finite(comparison, values))
         consider(comparison, difference_of_means(SHIFT_OF_LOG_LIKELIHOOD, values),
                  comparison->alike ? 0 : pow(sample_spread(values[1]).sd, 2));
     return STATUS_OK;
 }
 
-Status step_error_of_states(const Inference *inference, const Findings *findings, TrackingPlan plan,
-                            Shift *shift) {
-    return search(inference, findings, pilot_states, &plan, shift);
+Status step_error_of_states(const Inference *inference, const Capabilities *capabilities,
+                            FilterRunPlan plan, Shift *shift) {
+    return search(inference, capabilities, pilot_states, &plan, shift);
 }
 
 typedef struct {
@@ -379,9 +380,9 @@ static Status pilot_parameters(Arena *arena, Comparison *comparison, const void 
     return STATUS_OK;
 }
 
-Status step_error_of_parameters(const Inference *inference, const Findings *findings,
+Status step_error_of_parameters(const Inference *inference, const Capabilities *capabilities,
                                 ParameterSpread spread, int particles, Shift *shift) {
     ParameterPilot pilot = {spread,
                             whole_vectors(fmin(fmax(particles, MAX_PARTICLES), 4 * MAX_PARTICLES))};
-    return search(inference, findings, pilot_parameters, &pilot, shift);
+    return search(inference, capabilities, pilot_parameters, &pilot, shift);
 }

@@ -27,11 +27,11 @@ typedef struct {
 } Shift;
 
 /* Collective. For a filter or a smoother, by its filtered states and its likelihood. */
-Status step_error_of_states(const Inference *inference, const Findings *findings, TrackingPlan plan,
-                            Shift *shift);
+Status step_error_of_states(const Inference *inference, const Capabilities *capabilities,
+                            FilterRunPlan plan, Shift *shift);
 
 /* Collective. For a fit or a score, by filters of about so many particles. */
-Status step_error_of_parameters(const Inference *inference, const Findings *findings,
+Status step_error_of_parameters(const Inference *inference, const Capabilities *capabilities,
                                 ParameterSpread spread, int particles, Shift *shift);
 
 #endif

@@ -41,7 +41,7 @@ Status taping_check(Inference *inference, const double *position, int count, boo
 Status taping_try(Arena *arena, Inference *inference, const char **obstacle) {
     const Problem *problem = inference->problem;
     *obstacle = NULL;
-    if (inference->engine != ENGINE_EXACT || inference->backend->hardware || problem->unknowns == 0)
+    if (inference->method != FILTER_EXACT || inference->backend->hardware || problem->unknowns == 0)
         return STATUS_OK;
     AdTape *tape = ARENA_NEW(arena, AdTape, 1);
     *obstacle = recording_make_tape(arena, problem, tape);

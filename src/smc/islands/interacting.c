@@ -1,12 +1,12 @@
 #include "smc/islands/interacting.h"
 
-Archipelago archipelago_create(Memory *memory, const Islands *islands,
-                               Population *const *population, const FeynmanKac *model,
-                               Interaction interaction, NkResampling resampling, int steps) {
+InteractingIslands interacting_create(Memory *memory, const Islands *islands,
+                                      Population *const *population, const FeynmanKac *model,
+                                      Interaction interaction, NkResampling resampling, int steps) {
     size_t particle_bytes = islands->batches > 0
                                 ? migration_bytes(population[0]->cargo, population[0]->cargo_count)
                                 : 0;
-    return (Archipelago){
+    return (InteractingIslands){
         .backend = memory->backend,
         .islands = islands,
         .population = population,
@@ -20,47 +20,47 @@ Archipelago archipelago_create(Memory *memory, const Islands *islands,
 
 /* What every batch is to do next. */
 typedef struct {
-    const Archipelago *archipelago;
+    const InteractingIslands *interacting;
     NkBatch base;
     int step;
 } Turn;
 
-static int first_island(const Archipelago *archipelago, int batch) {
-    return archipelago->islands->first + batch * archipelago->islands->per_batch;
+static int first_island(const InteractingIslands *interacting, int batch) {
+    return interacting->islands->first + batch * interacting->islands->per_batch;
 }
 
-static void report(const Archipelago *archipelago, int batch) {
-    smc_survey(archipelago->population[batch],
-               archipelago->forest.survey + first_island(archipelago, batch));
+static void report(const InteractingIslands *interacting, int batch) {
+    smc_survey(interacting->population[batch],
+               interacting->forest.survey + first_island(interacting, batch));
 }
 
 static void start(void *context, int worker, int batch) {
     const Turn *turn = context;
-    const Archipelago *archipelago = turn->archipelago;
+    const InteractingIslands *interacting = turn->interacting;
     (void)worker;
-    smc_start(archipelago->population[batch], &archipelago->model[batch],
-              islands_batch(archipelago->islands, batch, turn->base));
-    report(archipelago, batch);
+    smc_start(interacting->population[batch], &interacting->model[batch],
+              islands_batch(interacting->islands, batch, turn->base));
+    report(interacting, batch);
 }
 
 static void take_orders(void *context, int worker, int batch) {
-    const Archipelago *archipelago = ((const Turn *)context)->archipelago;
+    const InteractingIslands *interacting = ((const Turn *)context)->interacting;
     (void)worker;
-    smc_take_orders(archipelago->population[batch],
-                    archipelago->forest.order + first_island(archipelago, batch));
+    smc_take_orders(interacting->population[batch],
+                    interacting->forest.order + first_island(interacting, batch));
 }
 
 static void resample(void *context, int worker, int batch) {
     const Turn *turn = context;
     take_orders(context, worker, batch);
-    smc_resample(turn->archipelago->population[batch], turn->step, 0);
+    smc_resample(turn->interacting->population[batch], turn->step, 0);
 }
 
 static void advance(void *context, int worker, int batch) {
     const Turn *turn = context;
     (void)worker;
-    smc_advance(&turn->archipelago->model[batch], turn->step);
-    report(turn->archipelago, batch);
+    smc_advance(&turn->interacting->model[batch], turn->step);
+    report(turn->interacting, batch);
 }
 
 static void resample_and_advance(void *context, int worker, int batch) {
@@ -68,42 +68,42 @@ static void resample_and_advance(void *context, int worker, int batch) {
     advance(context, worker, batch);
 }
 
-static void for_every_batch(const Archipelago *archipelago, BatchWork work, void *context) {
-    archipelago->backend->run(archipelago->backend, archipelago->islands->batches, work, context);
+static void for_every_batch(const InteractingIslands *interacting, BatchWork work, void *context) {
+    interacting->backend->run(interacting->backend, interacting->islands->batches, work, context);
 }
 
 /* The one collective call of a step at which no particle changes islands. */
-static void confer(Archipelago *archipelago, NkBatch base, int step, double threshold) {
-    islands_gather(archipelago->islands, archipelago->forest.survey, sizeof(NkSurvey));
-    forest_plan(&archipelago->forest, base, step, threshold);
+static void confer(InteractingIslands *interacting, NkBatch base, int step, double threshold) {
+    islands_gather(interacting->islands, interacting->forest.survey, sizeof(NkWeightStatistics));
+    forest_plan(&interacting->forest, base, step, threshold);
 }
 
-static Status take_step(Archipelago *archipelago, Turn *turn) {
-    archipelago->itinerary[turn->step] = NULL;
-    if (archipelago->forest.flow_count == 0) {
-        for_every_batch(archipelago, resample_and_advance, turn);
+static Status take_step(InteractingIslands *interacting, Turn *turn) {
+    interacting->itinerary[turn->step] = NULL;
+    if (interacting->forest.flow_count == 0) {
+        for_every_batch(interacting, resample_and_advance, turn);
         return STATUS_OK;
     }
-    for_every_batch(archipelago, resample, turn);
-    archipelago->itinerary[turn->step] = migration_plan(
-        archipelago->journeys, &archipelago->migration, &archipelago->forest, turn->step);
-    TRY(migration_send(&archipelago->migration, archipelago->itinerary[turn->step]));
-    for_every_batch(archipelago, advance, turn);
+    for_every_batch(interacting, resample, turn);
+    interacting->itinerary[turn->step] = migration_plan(
+        interacting->journeys, &interacting->migration, &interacting->forest, turn->step);
+    TRY(migration_send(&interacting->migration, interacting->itinerary[turn->step]));
+    for_every_batch(interacting, advance, turn);
     return STATUS_OK;
 }
 
-Status archipelago_sweep(Archipelago *archipelago, NkBatch base, double threshold) {
-    Turn turn = {archipelago, base, 0};
-    arena_release(archipelago->journeys);
-    archipelago->least_ess = 1;
-    for_every_batch(archipelago, start, &turn);
-    for (; turn.step < archipelago->steps; turn.step++) {
-        confer(archipelago, base, turn.step, threshold);
-        archipelago->least_ess = fmin(archipelago->least_ess, archipelago->forest.ess);
-        TRY(take_step(archipelago, &turn));
+Status interacting_sweep(InteractingIslands *interacting, NkBatch base, double threshold) {
+    Turn turn = {interacting, base, 0};
+    arena_release(interacting->journeys);
+    interacting->least_ess = 1;
+    for_every_batch(interacting, start, &turn);
+    for (; turn.step < interacting->steps; turn.step++) {
+        confer(interacting, base, turn.step, threshold);
+        interacting->least_ess = fmin(interacting->least_ess, interacting->forest.ess);
+        TRY(take_step(interacting, &turn));
     }
-    confer(archipelago, base, turn.step, 0);
-    for_every_batch(archipelago, take_orders, &turn);
+    confer(interacting, base, turn.step, 0);
+    for_every_batch(interacting, take_orders, &turn);
     return STATUS_OK;
 }
 
@@ -118,35 +118,35 @@ static void go_back(void *context, int worker, int batch) {
     stretch->retrace.go_back(stretch->retrace.context, batch, stretch->first, stretch->end);
 }
 
-Status archipelago_retrace(const Archipelago *archipelago, Retrace retrace) {
-    Stretch stretch = {retrace, 0, archipelago->steps};
+Status interacting_retrace(const InteractingIslands *interacting, Retrace retrace) {
+    Stretch stretch = {retrace, 0, interacting->steps};
     for (; stretch.end > 0; stretch.end = stretch.first) {
         stretch.first = stretch.end - 1;
-        while (stretch.first > 0 && !archipelago->itinerary[stretch.first])
+        while (stretch.first > 0 && !interacting->itinerary[stretch.first])
             stretch.first--;
-        for_every_batch(archipelago, go_back, &stretch);
+        for_every_batch(interacting, go_back, &stretch);
         if (stretch.first > 0 && retrace.count > 0)
-            TRY(migration_return(&archipelago->migration, archipelago->itinerary[stretch.first],
+            TRY(migration_return(&interacting->migration, interacting->itinerary[stretch.first],
                                  retrace.arrays, retrace.count, retrace.addition));
     }
     return STATUS_OK;
 }
 
 static void assign_credit(void *context, int batch, int first, int end) {
-    smc_assign_credit(((const Archipelago *)context)->population[batch], first, end, true);
+    smc_assign_credit(((const InteractingIslands *)context)->population[batch], first, end, true);
 }
 
-Status archipelago_assign_credit(const Archipelago *archipelago) {
+Status interacting_assign_credit(const InteractingIslands *interacting) {
     Arena arena = {0};
-    int batches = archipelago->islands->batches;
-    Cargo *lineage = ARENA_NEW(&arena, Cargo, batches);
-    const Cargo **arrays = ARENA_NEW(&arena, const Cargo *, batches);
+    int batches = interacting->islands->batches;
+    ParticleField *lineage = ARENA_NEW(&arena, ParticleField, batches);
+    const ParticleField **arrays = ARENA_NEW(&arena, const ParticleField *, batches);
     for (int batch = 0; batch < batches; batch++) {
-        lineage[batch] = (Cargo){archipelago->population[batch]->lineage, sizeof(double)};
+        lineage[batch] = (ParticleField){interacting->population[batch]->lineage, sizeof(double)};
         arrays[batch] = &lineage[batch];
     }
-    Status status = archipelago_retrace(
-        archipelago, (Retrace){(void *)archipelago, assign_credit, arrays, 1, NK_ADD_DOUBLES});
+    Status status = interacting_retrace(
+        interacting, (Retrace){(void *)interacting, assign_credit, arrays, 1, NK_ADD_DOUBLES});
     arena_release(&arena);
     return status;
 }

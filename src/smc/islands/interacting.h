@@ -17,16 +17,16 @@ typedef struct {
     Itinerary **itinerary; /* [steps] NULL where no particle changed islands */
 
     double least_ess; /* of the last sweep: over all particles, after each step's resampling */
-} Archipelago;
+} InteractingIslands;
 
 /* The populations must have all of their cargo. */
-Archipelago archipelago_create(Memory *memory, const Islands *islands,
-                               Population *const *population, const FeynmanKac *model,
-                               Interaction interaction, NkResampling resampling, int steps);
+InteractingIslands interacting_create(Memory *memory, const Islands *islands,
+                                      Population *const *population, const FeynmanKac *model,
+                                      Interaction interaction, NkResampling resampling, int steps);
 
 /* Collective. `base` is as for islands_batch. Afterwards forest.log_mean is the log of an unbiased
  * estimate of the normalising constant. */
-Status archipelago_sweep(Archipelago *archipelago, NkBatch base, double threshold);
+Status interacting_sweep(InteractingIslands *interacting, NkBatch base, double threshold);
 
 /* Something that is carried from each step to the one before, and from each particle to its parent.
  */
@@ -34,16 +34,17 @@ typedef struct {
     void *context;
     /* Does steps [first, end) of one batch, within which no particle changed islands. */
     void (*go_back)(void *context, int batch, int first, int end);
-    const Cargo *const *arrays; /* [batches][count] as go_back leaves them for step `first` */
+    /* [batches][count] as go_back leaves them for step `first`. */
+    const ParticleField *const *arrays;
     int count;
     NkTransit addition;
 } Retrace;
 
 /* Collective. Goes back over the last sweep. */
-Status archipelago_retrace(const Archipelago *archipelago, Retrace retrace);
+Status interacting_retrace(const InteractingIslands *interacting, Retrace retrace);
 
 /* Collective. smc_assign_credit for every batch, with weights that are normalised over all islands.
  */
-Status archipelago_assign_credit(const Archipelago *archipelago);
+Status interacting_assign_credit(const InteractingIslands *interacting);
 
 #endif

@@ -21,7 +21,7 @@ struct Itinerary {
     Leg *leg; /* [count] in the forest's order, in which one island's rounds never fall */
 };
 
-size_t migration_bytes(const Cargo *cargo, int count) {
+size_t migration_bytes(const ParticleField *cargo, int count) {
     size_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += (cargo[i].bytes + 7) / 8 * 8;
@@ -128,7 +128,7 @@ Itinerary *migration_plan(Arena *arena, const Migration *migration, const Forest
 
 /* The arrays that one journey moves, and what is done with them on arrival. */
 typedef struct {
-    const Cargo *const *arrays; /* [batches][count] */
+    const ParticleField *const *arrays; /* [batches][count] */
     int count;
     NkTransit arrival; /* NK_UNPACK goes from parent to child, and an addition the other way */
 } Freight;
@@ -169,12 +169,12 @@ static void transit(Arena *arena, const Migration *migration, Freight freight, S
             seats[count++] =
                 (NkSeat){side.ticket[next].seat.row % batch_rows, side.ticket[next].seat.slot};
         backend->upload(backend, migration->seats, seats, (size_t)count * sizeof *seats);
-        const Cargo *arrays = freight.arrays[batch];
+        const ParticleField *arrays = freight.arrays[batch];
         for (int i = 0; i < freight.count; i++)
-            launch_transit(backend, &(NkTransitArgs){count, what, migration->seats, arrays[i].data,
-                                                     migration->buffer + migration_bytes(arrays, i),
-                                                     arrays[i].bytes,
-                                                     migration_bytes(arrays, freight.count)});
+            launch_pack_rows(backend, &(NkPackArgs){count, what, migration->seats, arrays[i].data,
+                                                    migration->buffer + migration_bytes(arrays, i),
+                                                    arrays[i].bytes,
+                                                    migration_bytes(arrays, freight.count)});
     }
 }
 
@@ -184,7 +184,7 @@ static Status travel_round(Arena *arena, const Migration *migration, Freight fre
     bool outward = freight.arrival == NK_UNPACK;
     Side parents = {0, ARENA_NEW(arena, Ticket, migration->slots)};
     Side children = {0, ARENA_NEW(arena, Ticket, migration->slots)};
-    Parcel *parcels = ARENA_NEW(arena, Parcel, itinerary->count);
+    Message *parcels = ARENA_NEW(arena, Message, itinerary->count);
     int parcel_count = 0;
     int parent_slot = 0;
     int child_slot = migration->parent_slots;
@@ -198,9 +198,9 @@ static Status travel_round(Arena *arena, const Migration *migration, Freight fre
         take_seats(&children, leg->child, flow.count, *slot);
         if (!leg->parent || !leg->child)
             parcels[parcel_count++] =
-                (Parcel){islands_owner(migration->islands, leg->child ? flow.from : flow.to),
-                         outward == !leg->child, NK_ROW(migration->buffer, *slot, stride),
-                         (size_t)flow.count * stride};
+                (Message){islands_owner(migration->islands, leg->child ? flow.from : flow.to),
+                          outward == !leg->child, NK_ROW(migration->buffer, *slot, stride),
+                          (size_t)flow.count * stride};
         *slot += flow.count;
     }
     transit(arena, migration, freight, outward ? parents : children, NK_PACK);
@@ -221,7 +221,8 @@ static Status travel(const Migration *migration, const Itinerary *itinerary, Fre
 
 Status migration_send(const Migration *migration, const Itinerary *itinerary) {
     Arena arena = {0};
-    const Cargo **cargo = ARENA_NEW(&arena, const Cargo *, migration->islands->batches);
+    const ParticleField **cargo =
+        ARENA_NEW(&arena, const ParticleField *, migration->islands->batches);
     int count = 0;
     for (int batch = 0; batch < migration->islands->batches; batch++) {
         cargo[batch] = migration->population[batch]->cargo;
@@ -234,6 +235,6 @@ Status migration_send(const Migration *migration, const Itinerary *itinerary) {
 }
 
 Status migration_return(const Migration *migration, const Itinerary *itinerary,
-                        const Cargo *const *arrays, int count, NkTransit addition) {
+                        const ParticleField *const *arrays, int count, NkTransit addition) {
     return travel(migration, itinerary, (Freight){arrays, count, addition});
 }

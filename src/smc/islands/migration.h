@@ -25,7 +25,7 @@ typedef struct {
 Migration migration_create(Memory *memory, const Islands *islands, Population *const *population,
                            size_t particle_bytes);
 
-size_t migration_bytes(const Cargo *cargo, int count);
+size_t migration_bytes(const ParticleField *cargo, int count);
 
 /* After the populations have resampled at `step`, under the forest's orders. */
 Itinerary *migration_plan(Arena *arena, const Migration *migration, const Forest *forest, int step);
@@ -36,6 +36,6 @@ Status migration_send(const Migration *migration, const Itinerary *itinerary);
 /* Collective. Adds each immigrant's row to that of its parent. arrays[batch] holds `count` of them.
  */
 Status migration_return(const Migration *migration, const Itinerary *itinerary,
-                        const Cargo *const *arrays, int count, NkTransit addition);
+                        const ParticleField *const *arrays, int count, NkTransit addition);
 
 #endif

@@ -11,14 +11,14 @@ Population population_create(Memory *memory, int most_rows, int steps) {
                         .ancestor = DEVICE_ARRAY(memory, int, steps, most_rows),
                         .credit = DEVICE_ARRAY(memory, float, steps, most_rows),
                         .emigrants = DEVICE_ARRAY(memory, int, 1, most_rows),
-                        .survey = DEVICE_ARRAY(memory, NkSurvey, 1, most_islands),
-                        .order = DEVICE_ARRAY(memory, NkOrder, 1, most_islands),
+                        .survey = DEVICE_ARRAY(memory, NkWeightStatistics, 1, most_islands),
+                        .order = DEVICE_ARRAY(memory, NkResamplingPlan, 1, most_islands),
                         .lineage = DEVICE_ARRAY(memory, double, 1, most_rows)};
 }
 
 void population_carry(Population *population, void *data, size_t bytes_per_row) {
-    assert(population->cargo_count < POPULATION_MOST_CARGO);
-    population->cargo[population->cargo_count++] = (Cargo){data, bytes_per_row};
+    assert(population->cargo_count < POPULATION_MAX_CARGO);
+    population->cargo[population->cargo_count++] = (ParticleField){data, bytes_per_row};
 }
 
 void smc_start(Population *population, const FeynmanKac *model, NkBatch batch) {
@@ -33,21 +33,22 @@ static size_t island_count(const Population *population) {
     return (size_t)(population->batch.rows / population->batch.island_size);
 }
 
-void smc_survey(const Population *population, NkSurvey *survey) {
+void smc_survey(const Population *population, NkWeightStatistics *survey) {
     const Backend *backend = population->backend;
-    launch_survey(backend, &(NkSurveyArgs){population->batch, population->log_weight,
-                                           population->lineage, population->survey});
+    launch_weight_statistics(backend,
+                             &(NkWeightStatisticsArgs){population->batch, population->log_weight,
+                                                       population->lineage, population->survey});
     backend->download(backend, survey, population->survey,
                       island_count(population) * sizeof *survey);
 }
 
-void smc_take_orders(Population *population, const NkOrder *order) {
+void smc_take_orders(Population *population, const NkResamplingPlan *order) {
     const Backend *backend = population->backend;
     backend->upload(backend, population->order, order, island_count(population) * sizeof *order);
     population->ordered = true;
 }
 
-static const NkOrder *orders(const Population *population) {
+static const NkResamplingPlan *orders(const Population *population) {
     return population->ordered ? population->order : NULL;
 }
 
@@ -60,9 +61,9 @@ void smc_resample(const Population *population, int step, double threshold) {
                           threshold, orders(population), population->log_weight,
                           NK_ROW(population->weight, step, rows), ancestor, population->emigrants});
     for (int i = 0; i < population->cargo_count; i++) {
-        Cargo cargo = population->cargo[i];
-        launch_inherit(population->backend,
-                       &(NkInheritArgs){rows, ancestor, cargo.data, cargo.bytes});
+        ParticleField cargo = population->cargo[i];
+        launch_copy_ancestors(population->backend,
+                              &(NkCopyAncestorsArgs){rows, ancestor, cargo.data, cargo.bytes});
     }
 }
 

@@ -12,32 +12,32 @@ typedef struct {
     void (*weigh)(void *self, int step); /* adds to the population's log_weight */
 } FeynmanKac;
 
-enum { POPULATION_MOST_CARGO = 16 };
+enum { POPULATION_MAX_CARGO = 16 };
 
 /* An array [rows][bytes] that is part of each particle. */
 typedef struct {
     void *data;
     size_t bytes;
-} Cargo;
+} ParticleField;
 
 /* One worker's batch of islands, with its genealogy. Arrays are on the device. */
 typedef struct {
     const Backend *backend;
     NkBatch batch;
     int steps;
-    NkResampling resampling; /* systematic, unless the caller sets it */
-    bool conditional;        /* each island's first row is a reference, which always survives */
-    double *log_weight;      /* [rows] their mean estimates the normalising constant */
-    double *weight;          /* [steps][rows] normalised, just before the step's move */
-    int *ancestor;           /* [steps][rows] by the resampling before the step's move */
-    float *credit;           /* [steps][rows] set by smc_assign_credit */
-    int *emigrants;          /* [rows] see NkResampleArgs */
-    double *lineage;         /* [rows] see NkCreditArgs */
-    NkSurvey *survey;        /* [islands] */
-    NkOrder *order;          /* [islands] */
-    bool ordered;            /* the islands follow `order`, and not their own counsel */
+    NkResampling resampling;    /* systematic, unless the caller sets it */
+    bool conditional;           /* each island's first row is a reference, which always survives */
+    double *log_weight;         /* [rows] their mean estimates the normalising constant */
+    double *weight;             /* [steps][rows] normalised, just before the step's move */
+    int *ancestor;              /* [steps][rows] by the resampling before the step's move */
+    float *credit;              /* [steps][rows] set by smc_assign_credit */
+    int *emigrants;             /* [rows] see NkResampleArgs */
+    double *lineage;            /* [rows] see NkCreditArgs */
+    NkWeightStatistics *survey; /* [islands] */
+    NkResamplingPlan *order;    /* [islands] */
+    bool ordered;               /* the islands follow `order`, and not their own counsel */
     int cargo_count;
-    Cargo cargo[POPULATION_MOST_CARGO];
+    ParticleField cargo[POPULATION_MAX_CARGO];
 } Population;
 
 Population population_create(Memory *memory, int most_rows, int steps);
@@ -51,8 +51,8 @@ void smc_sweep(Population *population, const FeynmanKac *model, NkBatch batch, d
 
 /* The loop's stages, for islands that do (see interacting.h). The arrays are the host's. */
 void smc_start(Population *population, const FeynmanKac *model, NkBatch batch);
-void smc_survey(const Population *population, NkSurvey *survey);
-void smc_take_orders(Population *population, const NkOrder *order);
+void smc_survey(const Population *population, NkWeightStatistics *survey);
+void smc_take_orders(Population *population, const NkResamplingPlan *order);
 void smc_resample(const Population *population, int step, double threshold);
 void smc_advance(const FeynmanKac *model, int step);
 

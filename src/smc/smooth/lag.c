@@ -17,7 +17,7 @@ static const double TOLERANCE = 0.05;
 static const uint32_t PILOT_ROUND = 0xD0000000U;
 
 typedef struct {
-    Swarms *swarms;
+    FilterBatch *filters;
     int fields;
     size_t length;     /* of one row's sketch */
     double *sketch[2]; /* [PILOTS][STRETCH][length] at the lag, and at twice the lag */
@@ -64,35 +64,36 @@ static Status try_doubling(Arena *arena, Inference *inference, int particles, in
                            bool *moved) {
     int all = inference->record->rows;
     int rows = (int)fmin(all, MAX_ROWS);
-    Pilots pilots = {swarms_create(&(Memory){.arena = arena, .backend = inference->backend},
-                                   inference,
-                                   (SwarmShape){.count = PILOTS,
-                                                .size = particles,
-                                                .stretch = STRETCH,
-                                                .depth = (int)fmin(2 * lag + STRETCH, all),
-                                                .paths = particles}),
-                     .fields = inference->problem->model->state.elements.count,
-                     .length = nk_sketch_length(problem_columns(inference->problem), 0)};
-    Swarms *swarms = pilots.swarms;
+    Pilots pilots = {
+        filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
+                            (FilterBatchShape){.count = PILOTS,
+                                               .size = particles,
+                                               .stretch = STRETCH,
+                                               .depth = (int)fmin(2 * lag + STRETCH, all),
+                                               .paths = particles}),
+        .fields = inference->problem->model->state.elements.count,
+        .length = nk_sketch_length(problem_columns(inference->problem), 0)};
+    FilterBatch *filters = pilots.filters;
     for (int i = 0; i < 2; i++)
         pilots.sketch[i] = ARENA_NEW(arena, double, pilots.length *PILOTS *STRETCH);
     pilots.product = ARENA_NEW(arena, double, pilots.fields *PILOTS);
-    tracking_place(swarms, PILOT_ROUND + (uint32_t)lag);
+    filter_run_place(filters, PILOT_ROUND + (uint32_t)lag);
     *moved = false;
     for (int first = 0, filtered = 0; first < rows && !*moved; first += STRETCH) {
         int end = (int)fmin(first + STRETCH, rows);
         while (filtered < fmin(end + 2 * lag, all)) {
             int start = filtered;
             filtered = (int)fmin(start + STRETCH, fmin(end + 2 * lag, all));
-            swarms_run(swarms, KERNEL_swarm_filter, start, filtered);
+            filter_batch_run(filters, KERNEL_bootstrap_filter, start, filtered);
         }
-        TRY(swarms_confer(swarms));
-        if (swarms_any_lost(swarms))
+        TRY(filter_batch_gather_status(filters));
+        if (filter_batch_any_lost(filters))
             return STATUS_OK;
         for (int i = 0; i < 2; i++) {
-            swarms->args.lag = lag << i;
-            swarms_run(swarms, KERNEL_swarm_retrace, first, end);
-            swarms_fetch(swarms, swarms->args.sketch, STRETCH * pilots.length, pilots.sketch[i]);
+            filters->args.lag = lag << i;
+            filter_batch_run(filters, KERNEL_backward_pass, first, end);
+            filter_batch_fetch(filters, filters->args.sketch, STRETCH * pilots.length,
+                               pilots.sketch[i]);
         }
         for (int row = first; row < end; row++)
             add_row(&pilots, row - first);

@@ -7,8 +7,8 @@
 enum { PATIENCE = 20 };
 
 typedef struct {
-    Tracking *tracking;
-    Swarms *chains; /* with their partners */
+    FilterRun *filter_run;
+    FilterBatch *chains; /* with their partners */
     struct {
         double done, finished;
     } tally;
@@ -16,26 +16,26 @@ typedef struct {
     double *estimate; /* [replicates][nk_unbiased_memo_length] */
 } Debiasing;
 
-static Status start_chains(const Swarms *chains, uint32_t round) {
-    tracking_place(chains, round);
-    TRY(swarms_draw_paths(chains, KERNEL_swarm_filter));
-    if (swarms_any_lost(chains))
+static Status start_chains(const FilterBatch *chains, uint32_t round) {
+    filter_run_place(chains, round);
+    TRY(filter_batch_draw_paths(chains, KERNEL_bootstrap_filter));
+    if (filter_batch_any_lost(chains))
         return inference_hopeless(chains->inference,
                                   "in a filter that must give a path; raise smooth.particles");
     return STATUS_OK;
 }
 
 static Status iterate(Debiasing *debiasing) {
-    Swarms *chains = debiasing->chains;
-    int last = debiasing->tracking->plan.iterations;
+    FilterBatch *chains = debiasing->chains;
+    int last = debiasing->filter_run->plan.iterations;
     int number = (int)debiasing->tally.done;
     chains->args.iteration = (NkIteration){number, (last + 4) / 5, last};
-    tracking_place(chains, 4 + (uint32_t)number);
-    tracking_place(chains->partner, 4 + (uint32_t)number);
-    swarms_run(chains, KERNEL_solo_unbiased, 0, chains->args.record.rows);
-    TRY(swarms_confer(chains));
-    TRY(swarms_confer(chains->partner));
-    swarms_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
+    filter_run_place(chains, 4 + (uint32_t)number);
+    filter_run_place(chains->partner, 4 + (uint32_t)number);
+    filter_batch_run(chains, KERNEL_unbiased_smoother, 0, chains->args.record.rows);
+    TRY(filter_batch_gather_status(chains));
+    TRY(filter_batch_gather_status(chains->partner));
+    filter_batch_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
     int apart = 0;
     for (int i = 0; i < chains->islands.total; i++)
         apart += debiasing->met[i] == 0;
@@ -64,7 +64,7 @@ static double progress(const void *self) {
     const Debiasing *debiasing = self;
     return debiasing->tally.finished > 0
                ? 1
-               : fmin(debiasing->tally.done / (debiasing->tracking->plan.iterations + 1), 0.99);
+               : fmin(debiasing->tally.done / (debiasing->filter_run->plan.iterations + 1), 0.99);
 }
 
 /* Returns the spread of the replicates' means, which replace their centres. */
@@ -83,51 +83,52 @@ static Spread pool_cell(double *first, size_t count, size_t stride, double *band
 
 static Status conclude(void *self) {
     const Debiasing *debiasing = self;
-    Tracking *tracking = debiasing->tracking;
-    const Swarms *chains = debiasing->chains;
-    const Bands *bands = &tracking->bands;
+    FilterRun *filter_run = debiasing->filter_run;
+    const FilterBatch *chains = debiasing->chains;
+    const Bands *bands = &filter_run->bands;
     size_t count = (size_t)chains->islands.total;
     size_t length = chains->args.memo_length;
-    swarms_fetch(chains, chains->args.memo, length, debiasing->estimate);
-    swarms_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
-    tracking->meeting.mean = sample_spread((Sample){debiasing->met, count, 1}).mean;
+    filter_batch_fetch(chains, chains->args.memo, length, debiasing->estimate);
+    filter_batch_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
+    filter_run->meeting.mean = sample_spread((Sample){debiasing->met, count, 1}).mean;
     for (size_t i = 0; i < count; i++)
-        tracking->meeting.latest = fmax(tracking->meeting.latest, debiasing->met[i]);
+        filter_run->meeting.latest = fmax(filter_run->meeting.latest, debiasing->met[i]);
     for (size_t cell = 0; cell < (size_t)bands->rows * (size_t)bands->columns; cell++) {
         double *band = NK_ROW(bands->value, cell, BAND_QUANTILES + bands->levels.count);
         Spread mean =
             pool_cell(NK_ROW(debiasing->estimate, cell, NK_ESTIMATES), count, length, band);
-        tracking->mean_error[cell] = mean.sd / sqrt((double)count);
+        filter_run->mean_error[cell] = mean.sd / sqrt((double)count);
     }
     return STATUS_OK;
 }
 
-void unbiased_mount(Memory *memory, Tracking *tracking) {
-    Inference *inference = tracking->swarms->inference;
-    Course *course = &tracking->course;
+void unbiased_mount(Memory *memory, FilterRun *filter_run) {
+    Inference *inference = filter_run->filters->inference;
+    Resumable *resumable = &filter_run->resumable;
     int rows = inference->record->rows;
     size_t cells = inference_path_length(inference);
-    SwarmShape shape = {.count = tracking->plan.replicates,
-                        .size = tracking->plan.size,
-                        .depth = rows,
-                        .paths = 1,
-                        .keeps_path = true,
-                        .memo = nk_unbiased_memo_length(rows, tracking->bands.columns)};
+    FilterBatchShape shape = {.count = filter_run->plan.replicates,
+                              .size = filter_run->plan.size,
+                              .depth = rows,
+                              .paths = 1,
+                              .keeps_path = true,
+                              .memo = nk_unbiased_memo_length(rows, filter_run->bands.columns)};
     Debiasing *debiasing = ARENA_NEW(memory->arena, Debiasing, 1);
-    *debiasing = (Debiasing){tracking, swarms_create(memory, inference, shape),
+    *debiasing = (Debiasing){filter_run, filter_batch_create(memory, inference, shape),
                              .met = HOST_ARRAY(memory, double, 1, shape.count),
                              .estimate = HOST_ARRAY(memory, double, shape.count, shape.memo)};
-    Swarms *chains = debiasing->chains;
+    FilterBatch *chains = debiasing->chains;
     shape.memo = 1;
-    Swarms *partner = chains->partner = swarms_create(memory, inference, shape);
-    chains->args.moves = partner->args.moves = tracking->plan.moves;
-    course_keep(course, (Kept){"debiasing", &debiasing->tally.done, .count = 2});
-    swarms_keep(chains, course, "chains", chains->args.path, cells);
-    swarms_keep(partner, course, "partners", partner->args.path, cells);
-    swarms_keep(chains, course, "estimates", chains->args.memo, chains->args.memo_length);
-    swarms_keep(partner, course, "met", partner->args.memo, 1);
-    tracking->mean_error =
-        HOST_ARRAY(memory, double, tracking->bands.rows, tracking->bands.columns);
-    tracking->rider =
-        (Rider){debiasing, .sequel = sequel, .progress = progress, .conclude = conclude};
+    FilterBatch *partner = chains->partner = filter_batch_create(memory, inference, shape);
+    chains->args.moves = partner->args.moves = filter_run->plan.moves;
+    resumable_add_field(resumable,
+                        (CheckpointField){"debiasing", &debiasing->tally.done, .count = 2});
+    filter_batch_keep(chains, resumable, "chains", chains->args.path, cells);
+    filter_batch_keep(partner, resumable, "partners", partner->args.path, cells);
+    filter_batch_keep(chains, resumable, "estimates", chains->args.memo, chains->args.memo_length);
+    filter_batch_keep(partner, resumable, "met", partner->args.memo, 1);
+    filter_run->mean_error =
+        HOST_ARRAY(memory, double, filter_run->bands.rows, filter_run->bands.columns);
+    filter_run->hooks =
+        (FilterHooks){debiasing, .sequel = sequel, .progress = progress, .conclude = conclude};
 }

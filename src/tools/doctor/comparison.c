@@ -14,21 +14,22 @@ static void judge(const Backend *twin, Comparison *comparison) {
     comparison->culprit = comm_any(comparison->error > MAX_ERROR) ? "a whole sweep" : NULL;
     for (int i = 0; i < OPERATIONS; i++) {
         Agreement own = twin_agreement(twin, i);
-        comparison->operation[i] = (Agreement){comm_greatest(own.calls), comm_greatest(own.error),
-                                               comm_greatest(own.differing)};
+        comparison->operation[i] =
+            (Agreement){comm_allreduce_max(own.calls), comm_allreduce_max(own.error),
+                        comm_allreduce_max(own.differing)};
         if (comparison->operation[i].differing > MAX_DIFFERING)
             comparison->culprit = twin_operation_name(i);
     }
 }
 
-Status compare_devices(const Job *cpu, const Job *gpu, Comparison *comparison) {
+Status compare_devices(const Run *cpu, const Run *gpu, Comparison *comparison) {
     Arena arena = {0};
-    Job job[2] = {*cpu, *gpu};
-    job[0].arena = job[1].arena = &arena;
+    Run run[2] = {*cpu, *gpu};
+    run[0].arena = run[1].arena = &arena;
     Backend *twin = twin_create(&arena, cpu->backend, gpu->backend);
     *comparison = (Comparison){.error = NAN};
     Status status = comm_agree(
-        trial_of_problem(&gpu->problem)->compare(&job[0], &job[1], twin, &comparison->error));
+        trial_of_problem(&gpu->problem)->compare(&run[0], &run[1], twin, &comparison->error));
     judge(twin, comparison);
     arena_release(&arena);
     TRY(comm_agree(gpu->backend->finish(gpu->backend)));

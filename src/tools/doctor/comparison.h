@@ -11,6 +11,6 @@ typedef struct {
 } Comparison;
 
 /* Collective. `cpu` and `gpu` are one job, placed on each. Gives back the memory that it takes. */
-Status compare_devices(const Job *cpu, const Job *gpu, Comparison *comparison);
+Status compare_devices(const Run *cpu, const Run *gpu, Comparison *comparison);
 
 #endif

@@ -26,15 +26,15 @@ static const double AMPLE_SCRATCH = 1e9;
 
 /* A job with the sizes of a trial, and a policy as it is before training. */
 typedef struct {
-    Job job;
-    Task task;
+    Run run;
+    PolicySession task;
     Trainer *trainer;
     SweepPlan plan;
 } Rig;
 
-static void resize(Job *job, Sizes sizes) {
-    Settings *settings = &job->settings;
-    job->problem.horizon = (int)fmin(job->problem.horizon, LONGEST_COMPARED);
+static void resize(Run *run, Sizes sizes) {
+    Settings *settings = &run->settings;
+    run->problem.horizon = (int)fmin(run->problem.horizon, LONGEST_COMPARED);
     if (settings->train.particles > 1)
         settings->train.particles = sizes.particles;
     bool scripted = settings->train.conditional || settings->train.backward;
@@ -44,11 +44,11 @@ static void resize(Job *job, Sizes sizes) {
     /* Few episodes are given a block each, so as to fill the GPU. */
     settings->evaluate.episodes =
         comm_size() *
-        (sizes.for_warps ? comm_least(job->backend->rows_per_batch) / NK_WARP + 24 : 5);
+        (sizes.for_warps ? comm_allreduce_min(run->backend->rows_per_batch) / NK_WARP + 24 : 5);
     settings->evaluate.contrasts = 50;
     settings->evaluate.samples = 150;
     /* Each sample is then a whole filter. */
-    if (problem_hidden_size(&job->problem) > 0) {
+    if (problem_hidden_size(&run->problem) > 0) {
         settings->evaluate.episodes = settings->train.objective == GOAL_REWARD
                                           ? settings->evaluate.episodes
                                           : 2 * comm_size();
@@ -58,32 +58,32 @@ static void resize(Job *job, Sizes sizes) {
     }
 }
 
-static bool admits_training(const Job *job) {
-    Job copy = *job;
-    Task task;
-    return task_open(&copy, &task) == STATUS_OK;
+static bool admits_training(const Run *run) {
+    Run copy = *run;
+    PolicySession task;
+    return policy_session_open(&copy, &task) == STATUS_OK;
 }
 
 /* rig->job must be set. Islands resample at nearly every step. */
 static Status set_up(Arena *arena, Rig *rig, NkStageReward stage_reward) {
-    TRY(task_open(&rig->job, &rig->task));
+    TRY(policy_session_open(&rig->run, &rig->task));
     rig->task.quiet = true;
-    TRY(task_audit(&rig->task));
-    Memory memory = {.arena = arena, .backend = rig->job.backend};
-    rig->trainer =
-        task_trainer(&rig->task, &memory, (PolicyKind)rig->job.settings.train.policy_kind);
-    policy_initialise(rig->trainer->policy, rig->job.settings.seed);
+    TRY(policy_session_audit(&rig->task));
+    Memory memory = {.arena = arena, .backend = rig->run.backend};
+    rig->trainer = policy_session_trainer(&rig->task, &memory,
+                                          (PolicyKind)rig->run.settings.train.policy_kind);
+    policy_initialise(rig->trainer->policy, rig->run.settings.seed);
     bool possible = stage_reward != NK_REWARD_GAUSSIAN || rig->task.gaussian;
     rig->plan =
         (SweepPlan){NK_ACT_SAMPLED, 1, 1 - 1e-6, possible ? stage_reward : NK_REWARD_REALISED};
     return STATUS_OK;
 }
 
-static Status compare_stages(Arena *arena, const Job *job, Backend *twin, Sizes sizes) {
-    Rig rig = {.job = *job};
-    rig.job.backend = twin;
+static Status compare_stages(Arena *arena, const Run *run, Backend *twin, Sizes sizes) {
+    Rig rig = {.run = *run};
+    rig.run.backend = twin;
     twin->scratch_bytes = sizes.for_warps ? LITTLE_SCRATCH : AMPLE_SCRATCH;
-    resize(&rig.job, sizes);
+    resize(&rig.run, sizes);
     TRY(set_up(arena, &rig, sizes.stage_reward));
     SweepResult result;
     TRY(sweeper_run(rig.trainer->sweeper, rig.plan, 0, &result));
@@ -91,7 +91,8 @@ static Status compare_stages(Arena *arena, const Job *job, Backend *twin, Sizes 
     twin->scratch_bytes = sizes.for_warps ? AMPLE_SCRATCH : LITTLE_SCRATCH;
     Memory memory = {.arena = arena, .backend = twin};
     Chooser chooser = {NK_ACT_MEAN, rig.trainer->policy};
-    return assessor_run(task_assessor(&rig.task, &memory, chooser), NULL, NULL, &assessment);
+    return assessor_run(policy_session_assessor(&rig.task, &memory, chooser), NULL, NULL,
+                        &assessment);
 }
 
 static double relative_distance(const double *reference, const double *other, size_t count) {
@@ -106,14 +107,14 @@ static double relative_distance(const double *reference, const double *other, si
 
 /* Each back end goes its own way, which tries graphs and the link between ranks as well. The median
  * forgives a sweep that has parted, but not graphs: all sweeps but the first are one. */
-static Status compare_sweeps(Arena *arena, const Job *cpu, const Job *gpu, Interaction interaction,
+static Status compare_sweeps(Arena *arena, const Run *cpu, const Run *gpu, Interaction interaction,
                              double *median) {
-    Rig rig[2] = {{.job = *cpu}, {.job = *gpu}};
+    Rig rig[2] = {{.run = *cpu}, {.run = *gpu}};
     SweepResult result[2];
     double error[WHOLE_SWEEPS];
     for (int i = 0; i < 2; i++) {
         resize(
-            &rig[i].job,
+            &rig[i].run,
             (Sizes){.particles = 48, .island_size = 8, .islands = 2, .interaction = interaction});
         TRY(set_up(arena, &rig[i], NK_REWARD_GAUSSIAN));
     }
@@ -128,7 +129,7 @@ static Status compare_sweeps(Arena *arena, const Job *cpu, const Job *gpu, Inter
     return STATUS_OK;
 }
 
-static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *error) {
+static Status compare(const Run *cpu, const Run *gpu, Backend *twin, double *error) {
     if (!admits_training(gpu))
         return audit_simulation(twin, &gpu->problem, gpu->settings.seed);
     for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
@@ -141,12 +142,12 @@ static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *err
 }
 
 /* Sweeps with their gradient, at the run file's sizes. */
-static Status rate(const Job *job, double *per_second) {
-    if (!admits_training(job))
+static Status rate(const Run *run, double *per_second) {
+    if (!admits_training(run))
         return STATUS_OK;
-    Rig rig = {.job = *job};
-    TRY(set_up(job->arena, &rig, NK_REWARD_GAUSSIAN));
-    rig.plan.threshold = job->settings.islands.threshold;
+    Rig rig = {.run = *run};
+    TRY(set_up(run->arena, &rig, NK_REWARD_GAUSSIAN));
+    rig.plan.threshold = run->settings.islands.threshold;
     SweepResult result;
     int round = 0;
     while (round < UNTIMED_SWEEPS)
@@ -159,8 +160,8 @@ static Status rate(const Job *job, double *per_second) {
     return STATUS_OK;
 }
 
-static Status bind(Study *study) {
-    return job_bind_episodes(&study->job, PREFER_PRIOR);
+static Status bind(InferenceSession *session) {
+    return run_bind_episodes(&session->run, PREFER_PRIOR);
 }
 
 const Trial episode_trial = {bind, compare, rate};

@@ -3,14 +3,14 @@
 
 #include "session/modules.h"
 
-static Status rehearse(const Job *job, Rehearsal *rehearsal) {
+static Status rehearse(const Run *run, Rehearsal *rehearsal) {
     const PdeModule *module = NULL;
-    TRY(pde_module_load(job->arena, &module));
-    return module->rehearse(job, rehearsal);
+    TRY(pde_module_load(run->arena, &module));
+    return module->rehearse(run, rehearsal);
 }
 
 /* Whole solves, since rounding decides which root of a singular covariance a kernel gives. */
-static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *error) {
+static Status compare(const Run *cpu, const Run *gpu, Backend *twin, double *error) {
     (void)twin;
     Rehearsal expected = {0};
     Rehearsal found = {0};
@@ -29,16 +29,16 @@ static Status compare(const Job *cpu, const Job *gpu, Backend *twin, double *err
     return STATUS_OK;
 }
 
-static Status rate(const Job *job, double *per_second) {
+static Status rate(const Run *run, double *per_second) {
     Rehearsal rehearsal = {0};
-    TRY(rehearse(job, &rehearsal));
+    TRY(rehearse(run, &rehearsal));
     *per_second = rehearsal.per_second;
     return STATUS_OK;
 }
 
 /* A rehearsal reads the rest. */
-static Status bind(Study *study) {
-    study->job.problem.model = &study->job.model;
+static Status bind(InferenceSession *session) {
+    session->run.problem.model = &session->run.model;
     return STATUS_OK;
 }
 

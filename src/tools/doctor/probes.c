@@ -58,7 +58,7 @@ static Status time_exchange(Memory *memory, const Link *link, double *rate) {
     size_t bytes = PARCEL_WORDS * sizeof *host;
     for (int i = 0; i < PARCEL_WORDS; i++)
         host[i] = i + comm_rank();
-    Parcel parcels[] = {
+    Message parcels[] = {
         {next, true, memory_upload(memory, host, PARCEL_WORDS, sizeof *host), bytes},
         {previous, false, DEVICE_ARRAY(memory, int, 1, PARCEL_WORDS), bytes}};
     *rate = 0;

@@ -8,11 +8,11 @@
 
 /* For one kind of run file. A figure that does not apply is left as it is. */
 typedef struct {
-    Status (*bind)(Study *study); /* whose job has just been read */
+    Status (*bind)(InferenceSession *session); /* whose job has just been read */
     /* `cpu` and `gpu` are one job, placed on each, and the twin is theirs. The error is the median
      * of whole sweeps' gradients, or that of a PDE's solution. */
-    Status (*compare)(const Job *cpu, const Job *gpu, Backend *twin, double *error);
-    Status (*rate)(const Job *job, double *sweeps_per_second);
+    Status (*compare)(const Run *cpu, const Run *gpu, Backend *twin, double *error);
+    Status (*rate)(const Run *run, double *sweeps_per_second);
 } Trial;
 
 extern const Trial episode_trial, data_trial, pde_trial;

@@ -9,7 +9,7 @@ typedef union {
     Product product;
 } AnyArguments;
 
-enum { MOST_WORDS = sizeof(AnyArguments) / sizeof(char *) };
+enum { MAX_WORDS = sizeof(AnyArguments) / sizeof(char *) };
 
 static const struct {
     const char *name;
@@ -36,7 +36,7 @@ typedef struct {
     const Backend *reference, *tested;
     LIST_HEAD(, Pair) pairs;
     double calls[OPERATIONS];
-    Tally tally[OPERATIONS][MOST_WORDS];
+    Tally tally[OPERATIONS][MAX_WORDS];
 } Twin;
 
 static Twin *twin_of(const Backend *backend) {
@@ -168,12 +168,12 @@ static void clear_padding(AnyArguments *arguments, int operation) {
 static void perform_on_both(Twin *twin, int operation, const void *args) {
     union {
         AnyArguments arguments;
-        char *word[MOST_WORDS];
+        char *word[MAX_WORDS];
     } theirs = {.word = {0}};
-    Pair *used[MOST_WORDS] = {0};
+    Pair *used[MAX_WORDS] = {0};
     memcpy(&theirs, args, operations[operation].bytes);
     clear_padding(&theirs.arguments, operation);
-    for (int i = 0; i < MOST_WORDS; i++) {
+    for (int i = 0; i < MAX_WORDS; i++) {
         Pair *pair = pair_at(twin, theirs.word[i]);
         if (!pair)
             continue;
@@ -186,7 +186,7 @@ static void perform_on_both(Twin *twin, int operation, const void *args) {
     perform(twin->reference, operation, args);
     perform(twin->tested, operation, &theirs);
     twin->calls[operation] += 1;
-    for (int i = 0; i < MOST_WORDS; i++)
+    for (int i = 0; i < MAX_WORDS; i++)
         if (used[i])
             settle(twin, used[i], &twin->tally[operation][i]);
 }
@@ -225,7 +225,7 @@ Backend *twin_create(Arena *arena, const Backend *reference, const Backend *test
 
 Agreement twin_agreement(const Backend *twin, int operation) {
     Agreement agreement = {twin_of(twin)->calls[operation], 0, 0};
-    for (int i = 0; i < MOST_WORDS; i++) {
+    for (int i = 0; i < MAX_WORDS; i++) {
         Tally tally = twin_of(twin)->tally[operation][i];
         agreement.error = fmax(agreement.error, tally.error);
         agreement.differing = fmax(agreement.differing, tally.differing / fmax(tally.changed, 1));

@@ -1,7 +1,7 @@
 /* A PDE's measurements, beside its solution. */
 #include "tools/plot/panels.h"
 
-enum { MOST_AXES = 4, MOST_DOTS = 2000, MOST_TIMES = 200 };
+enum { MAX_AXES = 4, MAX_DOTS = 2000, MAX_TIMES = 200 };
 
 /* Axis 0 is time, and then come x, y and z. */
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
     int axes;
     size_t count;
     size_t *index; /* [count] of this field's, among all */
-    const double *value, *coordinate[MOST_AXES];
+    const double *value, *coordinate[MAX_AXES];
 } Measured;
 
 static const char AXIS_LETTERS[] = "txyz";
@@ -29,8 +29,8 @@ static size_t node_before(Values nodes, double position) {
 /* The saved mean at a measurement's place, linear between the times and the nodes. */
 static double solved_at(const Measured *measured, size_t index, double time) {
     Box box = measured->field->box;
-    double share[MOST_AXES] = {0};
-    double corner[1 << MOST_AXES] = {0};
+    double share[MAX_AXES] = {0};
+    double corner[1 << MAX_AXES] = {0};
     for (int axis = 0; axis < measured->axes; axis++) {
         Values nodes = axis > 0 ? measured->field->axis[axis - 1] : measured->field->time;
         double position = axis > 0 ? measured->coordinate[axis][index] : time;
@@ -43,7 +43,7 @@ static double solved_at(const Measured *measured, size_t index, double time) {
         share[slot] = (position - node[0]) / (node[1] - node[0]);
     }
     h5_read_box(measured->reader, "/solution/mean", &box, corner);
-    for (int slot = MOST_AXES - 1; slot >= 0; slot--)
+    for (int slot = MAX_AXES - 1; slot >= 0; slot--)
         for (size_t i = 0; slot < measured->axes && i < (size_t)1 << slot; i++)
             corner[i] = (1 - share[slot]) * corner[2 * i] + share[slot] * corner[2 * i + 1];
     return corner[0];
@@ -72,7 +72,7 @@ static void add_points(const Measured *measured, Series series, const double *po
 
 static void add_place(const Measured *measured, size_t place, int colour) {
     Values time = measured->field->time;
-    size_t times = time.count < MOST_TIMES ? time.count : MOST_TIMES;
+    size_t times = time.count < MAX_TIMES ? time.count : MAX_TIMES;
     double *curve = ARENA_NEW(measured->arena, double, 2 * times);
     for (size_t i = 0; i < times; i++) {
         curve[2 * i] = time.value[i > 0 ? i * (time.count - 1) / (times - 1) : 0];
@@ -112,7 +112,7 @@ static void add_places(const Measured *measured) {
 }
 
 static void add_residuals(const Measured *measured) {
-    size_t count = measured->count < MOST_DOTS ? measured->count : MOST_DOTS;
+    size_t count = measured->count < MAX_DOTS ? measured->count : MAX_DOTS;
     double *points = ARENA_NEW(measured->arena, double, 2 * count);
     for (size_t i = 0; i < count; i++) {
         size_t index = measured->index[i * measured->count / count];

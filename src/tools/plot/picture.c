@@ -9,9 +9,9 @@
 #include <string.h>
 
 enum {
-    MOST_SERIES = 24,
-    MOST_POINTS = 20000,
-    MOST_PIXELS = 400,
+    MAX_SERIES = 24,
+    MAX_POINTS = 20000,
+    MAX_PIXELS = 400,
     LONGEST_TEXT = 200,
     LONGEST_LABEL = 36,
     PANEL_WIDTH = 420,
@@ -22,7 +22,7 @@ typedef struct {
     const char *title, *x_label;
     bool log_scale;
     int count;
-    Series series[MOST_SERIES];
+    Series series[MAX_SERIES];
     Map map;
 } Panel;
 
@@ -32,7 +32,7 @@ struct Picture {
     Arena *arena;
     const char *title;
     int count;
-    Panel panel[PICTURE_MOST_PANELS];
+    Panel panel[PICTURE_MAX_PANELS];
 };
 
 Picture *picture_create(Arena *arena, const char *title) {
@@ -43,7 +43,7 @@ Picture *picture_create(Arena *arena, const char *title) {
 }
 
 void picture_panel(Picture *picture, const char *title, const char *x_label, bool log_scale) {
-    if (picture->count++ < PICTURE_MOST_PANELS)
+    if (picture->count++ < PICTURE_MAX_PANELS)
         picture->panel[picture->count - 1] =
             (Panel){.title = title, .x_label = x_label, .log_scale = log_scale};
 }
@@ -56,15 +56,15 @@ void picture_add(Picture *picture, Series series) {
     bool visible = false;
     for (size_t i = 0; i < series.count; i++)
         visible |= isfinite(value_of(series.x, i) + value_of(series.y, i));
-    if (!visible || picture->count > PICTURE_MOST_PANELS)
+    if (!visible || picture->count > PICTURE_MAX_PANELS)
         return;
     Panel *panel = &picture->panel[picture->count - 1];
-    if (panel->count < MOST_SERIES)
+    if (panel->count < MAX_SERIES)
         panel->series[panel->count++] = series;
 }
 
 void picture_map(Picture *picture, Map map) {
-    if (picture->count <= PICTURE_MOST_PANELS)
+    if (picture->count <= PICTURE_MAX_PANELS)
         picture->panel[picture->count - 1].map = map;
 }
 
@@ -109,7 +109,7 @@ static void put_style(FILE *script, const Series *series) {
 }
 
 static void put_points(FILE *script, const Series *series) {
-    for (size_t i = 0; i < series->count; i += 1 + series->count / MOST_POINTS)
+    for (size_t i = 0; i < series->count; i += 1 + series->count / MAX_POINTS)
         fprintf(script, "%.9g %.9g %.9g\n", value_of(series->x, i), value_of(series->y, i),
                 series->mark == MARK_BAND ? value_of(series->top, i) : 0);
     if (series->held)
@@ -124,8 +124,8 @@ static void put_map(FILE *script, Map map) {
           "image "
           "notitle\n",
           script);
-    for (size_t row = 0; row < map.rows; row += 1 + map.rows / MOST_PIXELS) {
-        for (size_t i = 0; i < map.columns; i += 1 + map.columns / MOST_PIXELS)
+    for (size_t row = 0; row < map.rows; row += 1 + map.rows / MAX_PIXELS) {
+        for (size_t i = 0; i < map.columns; i += 1 + map.columns / MAX_PIXELS)
             fprintf(script, "%.12g %.12g %.6g\n", map.x[i], map.y[row],
                     map.value[row * map.columns + i]);
         fputc('\n', script);
@@ -197,7 +197,7 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
     FILE *script = fopen(path, "we");
     if (!script)
         return false;
-    int count = picture->count < PICTURE_MOST_PANELS ? picture->count : PICTURE_MOST_PANELS;
+    int count = picture->count < PICTURE_MAX_PANELS ? picture->count : PICTURE_MAX_PANELS;
     int columns = count <= 3 ? count : (int)ceil(sqrt(count));
     int rows = (count + columns - 1) / columns;
     fprintf(

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-enum { PICTURE_MOST_PANELS = 24, PICTURE_COLOURS = 4 };
+enum { PICTURE_MAX_PANELS = 24, PICTURE_COLOURS = 4 };
 
 /* Bars have a panel to themselves. Each is one value, at x = 0, 1 and so on, over its label. */
 typedef enum { MARK_LINE, MARK_FAINT_LINE, MARK_DASHES, MARK_DOTS, MARK_BAND, MARK_BAR } Mark;

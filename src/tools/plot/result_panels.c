@@ -6,10 +6,10 @@
 
 enum { ESTIMATE_COLOUR, FORECAST_COLOUR, DATA_COLOUR = 3 };
 enum {
-    MOST_SERIES_DRAWN = PICTURE_COLOURS,
-    MOST_CHAINS_DRAWN = 8,
-    MOST_IN_PAIRS = 4,
-    MOST_DOTS = 2000,
+    MAX_SERIES_DRAWN = PICTURE_COLOURS,
+    MAX_CHAINS_DRAWN = 8,
+    MAX_IN_PAIRS = 4,
+    MAX_DOTS = 2000,
     BARS = 40
 };
 
@@ -55,7 +55,7 @@ static void add_by_time(const Timeline *timeline, Series whole) {
         while (end < timeline->time.count && timeline->forecast[end] == timeline->forecast[first] &&
                (!timeline->series || timeline->series[end] == series))
             end++;
-        if (!(series >= 0 && series < fmin(MOST_SERIES_DRAWN, fmax(timeline->names.count, 1))))
+        if (!(series >= 0 && series < fmin(MAX_SERIES_DRAWN, fmax(timeline->names.count, 1))))
             return;
         bool forecast = timeline->forecast[first] > 0;
         if (forecast && timeline->past_only)
@@ -72,9 +72,9 @@ static void add_by_time(const Timeline *timeline, Series whole) {
 
 static void add_time_panel(const Timeline *timeline, const char *title) {
     picture_panel(timeline->picture, title,
-                  timeline->names.count > MOST_SERIES_DRAWN
+                  timeline->names.count > MAX_SERIES_DRAWN
                       ? arena_print(timeline->arena, "time, in the first %d of %d series",
-                                    MOST_SERIES_DRAWN, timeline->names.count)
+                                    MAX_SERIES_DRAWN, timeline->names.count)
                       : "time",
                   false);
 }
@@ -193,7 +193,7 @@ static void add_function(const Draws *draws, H5Reader *reader, const char *name)
 
 static void add_trace(const Draws *draws, const char *title, Column values) {
     picture_panel(draws->picture, title, "iteration", false);
-    for (size_t chain = 0; chain < draws->chains && chain < MOST_CHAINS_DRAWN; chain++)
+    for (size_t chain = 0; chain < draws->chains && chain < MAX_CHAINS_DRAWN; chain++)
         picture_add(draws->picture,
                     (Series){draws->draw.count > 500 ? MARK_FAINT_LINE : MARK_LINE, (int)chain,
                              .count = draws->draw.count, .x = {draws->draw.value, 1},
@@ -225,9 +225,9 @@ static void add_marginal(const Draws *draws, int parameter) {
 
 static void add_pairs(const Draws *draws) {
     size_t count = draws->chains * draws->draw.count;
-    size_t thinning = 1 + count / MOST_DOTS;
+    size_t thinning = 1 + count / MAX_DOTS;
     size_t stride = thinning * (size_t)draws->names.count;
-    for (int i = 1; i < draws->names.count && i < MOST_IN_PAIRS; i++) {
+    for (int i = 1; i < draws->names.count && i < MAX_IN_PAIRS; i++) {
         for (int j = 0; j < i; j++) {
             if (is_weight(draws, i) || is_weight(draws, j))
                 continue;
@@ -258,7 +258,7 @@ void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
     if (!draws.value || !height)
         return;
     bool posterior = h5_has(reader, "/posterior");
-    for (int i = 0; i < draws.functions.count && i < PICTURE_MOST_PANELS; i++)
+    for (int i = 0; i < draws.functions.count && i < PICTURE_MAX_PANELS; i++)
         add_function(&draws, reader, draws.functions.name[i]);
     for (int i = 0; posterior && i < draws.names.count; i++)
         if (!is_weight(&draws, i))

@@ -1,7 +1,7 @@
 /* The pictures of `solve`. */
 #include "tools/plot/panels.h"
 
-enum { TIMES_DRAWN = 4, MOST_FIELDS_DRAWN = PICTURE_MOST_PANELS };
+enum { TIMES_DRAWN = 4, MAX_FIELDS_DRAWN = PICTURE_MAX_PANELS };
 
 /* Mean and sd of one field, over the axes that are kept. */
 typedef struct {
@@ -108,12 +108,12 @@ void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader) {
         box_add_axis(&drawing.box, drawing.axis[axis].count, 0, drawing.axis[axis].count);
     box_add_axis(&drawing.box, (size_t)fields.count, 0, 1);
     h5_read_box(reader, "/solution/mean", &drawing.box, NULL);
-    for (int i = 0; i < fields.count && i < MOST_FIELDS_DRAWN && h5_intact(reader, "") == STATUS_OK;
+    for (int i = 0; i < fields.count && i < MAX_FIELDS_DRAWN && h5_intact(reader, "") == STATUS_OK;
          i++) {
         drawing.name = fields.name[i];
         drawing.box.first[dimensions + 1] = (size_t)i;
         draw_field(drawing, dimensions);
-        if (h5_has(reader, "/measurements") && picture_panels(picture) < PICTURE_MOST_PANELS)
+        if (h5_has(reader, "/measurements") && picture_panels(picture) < PICTURE_MAX_PANELS)
             panels_of_measurements(
                 picture, arena, reader,
                 &(SolvedField){drawing.name, drawing.box, drawing.time, drawing.axis});

@@ -10,10 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_GPUS = 16, MOST_FUNCTIONS = 64, NO_BINARY_FOR_GPU = 209, NOT_FOUND = 500 };
+enum { MAX_GPUS = 16, MAX_FUNCTIONS = 64, NO_BINARY_FOR_GPU = 209, NOT_FOUND = 500 };
 
 Counts counts = {.gpu = -1};
-static int visible[MOST_GPUS], visible_count, contexts;
+static int visible[MAX_GPUS], visible_count, contexts;
 static double log_factor;
 
 double setting(const char *name, double otherwise) {
@@ -44,7 +44,7 @@ CUresult cuInit(unsigned flags) {
     REQUIRE(flags == 0);
     int gpus = (int)setting("STAND_IN_GPUS", 0);
     const char *allowed = getenv("CUDA_VISIBLE_DEVICES");
-    for (visible_count = 0; visible_count < gpus && visible_count < MOST_GPUS; visible_count++) {
+    for (visible_count = 0; visible_count < gpus && visible_count < MAX_GPUS; visible_count++) {
         char *end = NULL;
         long gpu = allowed ? strtol(allowed, &end, 10) : visible_count;
         if ((allowed && end == allowed) || gpu < 0 || gpu >= gpus)
@@ -103,7 +103,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    static int numbers[MOST_GPUS];
+    static int numbers[MAX_GPUS];
     numbers[device] = device;
     *context = (CUcontext)&numbers[device];
     contexts++;
@@ -141,7 +141,7 @@ struct CUmod_st {
     void *library;
     int file, count;
     char path[64];
-    struct CUfunc_st function[MOST_FUNCTIONS];
+    struct CUfunc_st function[MAX_FUNCTIONS];
 };
 
 /* The image is a shared object from nvrtc.c, and ends with its section headers. */
@@ -180,7 +180,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     Dl_info found;
     if (!entry || !dladdr(entry, &found))
         return NOT_FOUND;
-    REQUIRE(module->count < MOST_FUNCTIONS);
+    REQUIRE(module->count < MAX_FUNCTIONS);
     *function = &module->function[module->count++];
     **function =
         (struct CUfunc_st){(void (*)(const void *, int, int))entry, found.dli_sname, module->path,

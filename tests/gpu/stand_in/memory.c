@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 256, PAGE = 4096, MOST_SPOILT = 1 << 20 };
+enum { ALIGNMENT = 256, PAGE = 4096, MAX_SPOILT = 1 << 20 };
 
 char *device_base;
 static bool *live; /* [DEVICE_SPAN] */
@@ -54,7 +54,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *device, size_t bytes) {
     /* A GPU does not clear new memory. These bytes make NaNs. Every page in use slows
      * memory_expose, so large arrays are spared. */
     memory_expose(true);
-    memset(device_base + offset, 0xFF, bytes < MOST_SPOILT ? bytes : PAGE);
+    memset(device_base + offset, 0xFF, bytes < MAX_SPOILT ? bytes : PAGE);
     memory_expose(false);
     *device = (CUdeviceptr)(device_base + offset);
     return 0;

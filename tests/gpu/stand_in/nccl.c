@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_RANKS = 16, MOST_IN_GROUP = 64, POLLS_IN_PROGRESS = 2, SYSTEM_ERROR = 2, START = -1 };
+enum { MAX_RANKS = 16, MAX_IN_GROUP = 64, POLLS_IN_PROGRESS = 2, SYSTEM_ERROR = 2, START = -1 };
 
 /* MPI may move data during any of its calls, so it gets a copy on the host. */
 typedef struct {
@@ -26,9 +26,9 @@ static struct ncclComm {
     bool stalled;       /* the stream holds an operation that will never end */
     CUstream stream;
     int task_count, transfer_count;
-    Task task[MOST_IN_GROUP]; /* not on the stream yet */
-    Transfer transfer[MOST_IN_GROUP];
-    MPI_Request request[MOST_IN_GROUP];
+    PolicySession task[MAX_IN_GROUP]; /* not on the stream yet */
+    Transfer transfer[MAX_IN_GROUP];
+    MPI_Request request[MAX_IN_GROUP];
 } link_state;
 
 static int group_depth;
@@ -67,10 +67,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *ranks, int count, ncclUniqueId i
     struct {
         ncclUniqueId id;
         int gpu, rank;
-    } all[MOST_RANKS], own = {id, counts.gpu, rank};
+    } all[MAX_RANKS], own = {id, counts.gpu, rank};
     int size = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    REQUIRE(count == size && size <= MOST_RANKS && counts.gpu >= 0 && id.internal[127] == 1);
+    REQUIRE(count == size && size <= MAX_RANKS && counts.gpu >= 0 && id.internal[127] == 1);
     REQUIRE(config->magic == NCCL_CONFIG_MAGIC && config->blocking == 0 && counts.links == 0);
     MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, MPI_COMM_WORLD);
     for (int i = 0; i < size; i++) {
@@ -130,20 +130,20 @@ bool nccl_is_busy(void) {
 /* Returns the copy on the host, and sets the request that is to move it. */
 static void *begin_transfer(void *device, size_t bytes, bool received, MPI_Request **request) {
     void *host = malloc(bytes + 1);
-    REQUIRE(host && link_state.transfer_count < MOST_IN_GROUP);
+    REQUIRE(host && link_state.transfer_count < MAX_IN_GROUP);
     *request = &link_state.request[link_state.transfer_count];
     link_state.transfer[link_state.transfer_count++] = (Transfer){device, host, bytes, received};
     return memcpy(host, device, bytes);
 }
 
-static void add_task(ncclComm_t ranks, CUstream stream, Task task) {
+static void add_task(ncclComm_t ranks, CUstream stream, PolicySession task) {
     REQUIRE(ranks && counts.links == 1 && ranks->polls_left == 0 && ranks->state == 0);
-    REQUIRE(ranks->task_count < MOST_IN_GROUP);
+    REQUIRE(ranks->task_count < MAX_IN_GROUP);
     ranks->stream = stream;
     ranks->task[ranks->task_count++] = task;
 }
 
-static bool run_reduction(const Task *task) {
+static bool run_reduction(const PolicySession *task) {
     MPI_Request *request = NULL;
     void *host = begin_transfer(task->memory[0], task->number[0] * sizeof(int64_t), true, &request);
     counts.reductions++;
@@ -157,11 +157,11 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
                            ncclRedOp_t rule, ncclComm_t ranks, CUstream stream) {
     REQUIRE(group_depth == 0 && from == to && memory_is_live(to, count * sizeof(int64_t)));
     REQUIRE((type == ncclInt64 || type == ncclFloat64) && (rule == ncclSum || rule == ncclMax));
-    add_task(ranks, stream, (Task){run_reduction, {to}, {count, type, rule}});
+    add_task(ranks, stream, (PolicySession){run_reduction, {to}, {count, type, rule}});
     return submit(ranks);
 }
 
-static bool run_transfer(const Task *task) {
+static bool run_transfer(const PolicySession *task) {
     int bytes = (int)task->number[0];
     int peer = (int)task->number[1];
     bool sent = task->number[2];
@@ -175,7 +175,7 @@ static bool run_transfer(const Task *task) {
     return true;
 }
 
-static ncclResult_t add_transfer(Task task, ncclDataType_t type, ncclComm_t ranks,
+static ncclResult_t add_transfer(PolicySession task, ncclDataType_t type, ncclComm_t ranks,
                                  CUstream stream) {
     REQUIRE(group_depth > 0 && type == ncclUint8 && memory_is_live(task.memory[0], task.number[0]));
     add_task(ranks, stream, task);
@@ -184,13 +184,14 @@ static ncclResult_t add_transfer(Task task, ncclDataType_t type, ncclComm_t rank
 
 ncclResult_t ncclSend(const void *from, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t ranks, CUstream stream) {
-    return add_transfer((Task){run_transfer, {(void *)from}, {count, peer, true}}, type, ranks,
-                        stream);
+    return add_transfer((PolicySession){run_transfer, {(void *)from}, {count, peer, true}}, type,
+                        ranks, stream);
 }
 
 ncclResult_t ncclRecv(void *to, size_t count, ncclDataType_t type, int peer, ncclComm_t ranks,
                       CUstream stream) {
-    return add_transfer((Task){run_transfer, {to}, {count, peer, false}}, type, ranks, stream);
+    return add_transfer((PolicySession){run_transfer, {to}, {count, peer, false}}, type, ranks,
+                        stream);
 }
 
 ncclResult_t ncclGroupStart(void) {

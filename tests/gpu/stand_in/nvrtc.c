@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_WORDS = 32 };
+enum { MAX_WORDS = 32 };
 
 /* Nestor's program is a file in a folder of its own, and the results go beside it. */
 struct NvrtcProgram {
@@ -44,8 +44,8 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *program) {
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *const *options) {
-    const char *words[MOST_WORDS] = {STAND_IN_COMPILE, program->source};
-    REQUIRE(count < MOST_WORDS - 2);
+    const char *words[MAX_WORDS] = {STAND_IN_COMPILE, program->source};
+    REQUIRE(count < MAX_WORDS - 2);
     memcpy(words + 2, options, (size_t)count * sizeof *words);
     /* The kernels take our symbols when they are loaded. */
     Dl_info self;

@@ -32,7 +32,7 @@ GPU_CALLS(DECLARE_CALL)
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { WARP = 32, MOST_THREADS = NK_LARGEST_TEAM, LAUNCH_FAILED = 719 };
+enum { WARP = 32, MAX_THREADS = NK_LARGEST_TEAM, LAUNCH_FAILED = 719 };
 
 /* driver.c */
 
@@ -63,13 +63,13 @@ void memory_expose(bool exposed);
 
 /* stream.c: work waits in a stream until the host does. */
 
-typedef struct Task {
-    bool (*run)(const struct Task *); /* false if the device has failed */
+typedef struct PolicySession {
+    bool (*run)(const struct PolicySession *); /* false if the device has failed */
     void *memory[3];
     size_t number[8];
-} Task;
+} PolicySession;
 
-CUresult stream_add(CUstream stream, Task task);
+CUresult stream_add(CUstream stream, PolicySession task);
 bool stream_any_busy(void);
 
 /* nccl.c */

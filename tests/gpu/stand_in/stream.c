@@ -8,7 +8,7 @@
 
 struct CUgraph_st {
     size_t count, room;
-    Task *task;
+    PolicySession *task;
 };
 
 struct CUstream_st {
@@ -19,17 +19,17 @@ struct CUstream_st {
 static size_t waiting_in_all;
 static bool failed;
 
-static void append(CUgraph list, Task task) {
+static void append(CUgraph list, PolicySession task) {
     if (list->count == list->room) {
         list->room = 2 * list->room + 64;
-        Task *grown = realloc(list->task, list->room * sizeof task);
+        PolicySession *grown = realloc(list->task, list->room * sizeof task);
         REQUIRE(grown);
         list->task = grown;
     }
     list->task[list->count++] = task;
 }
 
-CUresult stream_add(CUstream stream, Task task) {
+CUresult stream_add(CUstream stream, PolicySession task) {
     REQUIRE(stream && "a stream of Nestor's own");
     append(stream->captured ? stream->captured : &stream->waiting, task);
     waiting_in_all += !stream->captured;
@@ -120,16 +120,16 @@ static char *pointer(CUdeviceptr device) {
     return device_base + (device - (CUdeviceptr)device_base);
 }
 
-static bool run_fill(const Task *task) {
+static bool run_fill(const PolicySession *task) {
     REQUIRE(memory_is_live(task->memory[0], task->number[0]));
     return memset(task->memory[0], (int)task->number[1], task->number[0]);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr device, unsigned char value, size_t bytes, CUstream stream) {
-    return stream_add(stream, (Task){run_fill, {pointer(device)}, {bytes, value}});
+    return stream_add(stream, (PolicySession){run_fill, {pointer(device)}, {bytes, value}});
 }
 
-static bool run_copy(const Task *task) {
+static bool run_copy(const PolicySession *task) {
     return memcpy(task->memory[0], task->memory[1], task->number[0]);
 }
 
@@ -137,16 +137,16 @@ static bool run_copy(const Task *task) {
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr device, const void *host, size_t bytes, CUstream stream) {
     REQUIRE(!stream->captured && memory_is_live(pointer(device), bytes) &&
             !memory_is_live(host, 1));
-    return stream_add(stream, (Task){run_copy, {pointer(device), (void *)host}, {bytes}});
+    return stream_add(stream, (PolicySession){run_copy, {pointer(device), (void *)host}, {bytes}});
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *host, CUdeviceptr device, size_t bytes, CUstream stream) {
     REQUIRE(!stream->captured && memory_is_live(pointer(device), bytes) &&
             !memory_is_live(host, 1));
-    return stream_add(stream, (Task){run_copy, {host, pointer(device)}, {bytes}});
+    return stream_add(stream, (PolicySession){run_copy, {host, pointer(device)}, {bytes}});
 }
 
-static bool run_kernel(const Task *task) {
+static bool run_kernel(const PolicySession *task) {
     const size_t *number = task->number;
     if ((double)counts.kernels == setting("STAND_IN_PAUSE_AFTER", -1) && counts.gpu == 1)
         sleep((unsigned)setting("STAND_IN_PAUSE", 0));
@@ -163,10 +163,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
     REQUIRE(function && grid_x > 0 && grid_x <= INT32_MAX && grid_y == 1 && grid_z == 1);
-    REQUIRE(block_x * block_y > 0 && block_x * block_y <= MOST_THREADS && block_z == 1);
+    REQUIRE(block_x * block_y > 0 && block_x * block_y <= MAX_THREADS && block_z == 1);
     REQUIRE(block_x * block_y % WARP == 0 && shared_bytes == 0 && !extra);
-    return stream_add(stream, (Task){run_kernel,
-                                     {function, *(void **)parameters[0]},
-                                     {(size_t) * (int *)parameters[1],
-                                      (size_t) * (int *)parameters[2], grid_x, block_x, block_y}});
+    return stream_add(stream,
+                      (PolicySession){run_kernel,
+                                      {function, *(void **)parameters[0]},
+                                      {(size_t) * (int *)parameters[1],
+                                       (size_t) * (int *)parameters[2], grid_x, block_x, block_y}});
 }

@@ -32,11 +32,11 @@ typedef struct {
 EXPORTED Index threadIdx, blockIdx, blockDim;
 Running running;
 
-static Fibre fibres[MOST_THREADS];
+static Fibre fibres[MAX_THREADS];
 static unsigned current;
 static Jump scheduler;
 static bool faulted;
-static uint32_t warp_met[MOST_THREADS / WARP];
+static uint32_t warp_met[MAX_THREADS / WARP];
 
 __attribute__((noinline, noreturn)) static void jump_to(Jump jump) {
     __builtin_longjmp(jump, 1);
@@ -162,7 +162,7 @@ EXPORTED void stand_in_sync_warp(void) {
 
 /* A lane outside the warp gives the thread its own value. As on a GPU, this orders no memory. */
 EXPORTED double stand_in_shuffle(double value, int lane) {
-    static double given[2][MOST_THREADS];
+    static double given[2][MAX_THREADS];
     double *turn = given[fibres[current].shuffles++ % 2];
     turn[current] = value;
     wait_as(AT_SHUFFLE, __builtin_return_address(0));

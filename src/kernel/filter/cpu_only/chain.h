@@ -17,7 +17,7 @@ typedef struct {
     int spacing, slots;
     int last_read[NK_N]; /* by stage: the last stage that reads its field */
     int oldest[NK_N];    /* by stage: the first stage whose field is read after it */
-    double log_likelihood[NK_MOST_SLOTS];
+    double log_likelihood[NK_MAX_SLOTS];
 } NkChain;
 
 NESTOR_INLINE NkSlot nk_slot(const NkChain *chain, int particle) {
@@ -64,7 +64,7 @@ NK_STAGE void nk_plan_chain(NkChain *chain, NkComponents *all) {
     const NkLattice *lattice = &all->lattice;
     nk_list_dues(all, false);
     chain->all = all;
-    chain->spacing = (NK_N + NK_MOST_SLOTS - 1) / NK_MOST_SLOTS;
+    chain->spacing = (NK_N + NK_MAX_SLOTS - 1) / NK_MAX_SLOTS;
     while (!nk_keeps_apart(all, chain->spacing))
         chain->spacing++;
     chain->slots = (NK_N + chain->spacing - 1) / chain->spacing;
@@ -94,10 +94,10 @@ NK_STAGE void nk_list_jobs(NkComponents *all, int first) {
         nk_list_move(lattice);
         for (int job = 0; job < all->jobs; job++) {
             int field = lattice->order[all->job[job].stage];
-            NestorLaw law = all->law[job * all->inner + lane] =
-                nk_listed_law(&lattice->listing, field);
-            if (!nestor_law_valid(law))
-                nk_blame_law(all, false, field);
+            NestorDistribution distribution = all->distribution[job * all->inner + lane] =
+                nk_listed_distribution(&lattice->listing, field);
+            if (!nestor_distribution_valid(distribution))
+                nk_blame_distribution(all, false, field);
         }
     }
 }

@@ -21,7 +21,7 @@ typedef struct {
     int jobs;
     NkJob job[NK_N];
     /* Each is [jobs][inner]. */
-    NestorLaw *law;
+    NestorDistribution *distribution;
     double *precision, *noise; /* what the data add for a law's noise, and then the draw */
     double *log_weight;
     double *log_target; /* the log densities of the component and of its data */
@@ -32,7 +32,7 @@ NESTOR_INLINE void nk_open_components(NkComponents *all, double *scratch) {
     int inner = all->inner = all->lattice.swarm->args->inner;
     all->sequence = nk_swarm_seed(all->lattice.swarm, NK_FOR_PROPOSAL, all->lattice.row, 0);
     all->faulty = false;
-    all->law = (NestorLaw *)scratch;
+    all->distribution = (NestorDistribution *)scratch;
     all->precision = NK_ROW(scratch, 4 * NK_N, inner);
     all->noise = NK_ROW(all->precision, NK_N, inner);
     all->log_weight = NK_ROW(all->noise, NK_N, inner);
@@ -44,7 +44,7 @@ NESTOR_INLINE void nk_open_components(NkComponents *all, double *scratch) {
 NESTOR_INLINE void nk_list_dues(NkComponents *all, bool alone) {
     int when[NK_WIDEST];
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
-        NkRun span = nk_span(&all->lattice, &all->lattice.reads[i], -1);
+        NkRange span = nk_span(&all->lattice, &all->lattice.reads[i], -1);
         bool wanted = nestor_finite(all->lattice.data[i]) && (!alone || span.count == 1);
         when[i] = wanted ? span.first + span.count - 1 : -1;
     }
@@ -66,42 +66,43 @@ NESTOR_INLINE void nk_take_links(double *to, const NkLinks *links, const double 
         to[links->field[k]] = NK_ROW(from, links->field[k], stride)[lane];
 }
 
-NESTOR_OUTLINE double nk_any_density(NestorLaw law, double value) {
-    return nestor_log_density(law, value);
+NESTOR_OUTLINE double nk_any_density(NestorDistribution distribution, double value) {
+    return nestor_log_density(distribution, value);
 }
 
-NESTOR_INLINE double nk_quick_density(NestorLaw law, double value) {
-    return law.family == NESTOR_NORMAL && law.b >= DBL_MIN
-               ? nestor_hasty_normal(value - law.a, law.b) - NESTOR_LOG_ROOT_TWO_PI
-               : nk_any_density(law, value);
+NESTOR_INLINE double nk_quick_density(NestorDistribution distribution, double value) {
+    return distribution.family == NESTOR_NORMAL && distribution.b >= DBL_MIN
+               ? nestor_hasty_normal(value - distribution.a, distribution.b) -
+                     NESTOR_LOG_ROOT_TWO_PI
+               : nk_any_density(distribution, value);
 }
 
-NK_COLD void nk_blame_law(NkComponents *all, bool seeing, int field) {
+NK_COLD void nk_blame_distribution(NkComponents *all, bool seeing, int field) {
     const NkLattice *lattice = &all->lattice;
     NkFault *fault = lattice->swarm->fault;
     NkCall call = {seeing ? NK_OBSERVE : lattice->block, lattice->row,
                    seeing ? &lattice->seeing : &lattice->moving, &lattice->swarm->parameters};
-    NestorLaw law = nk_listed_law(&lattice->listing, field);
+    NestorDistribution distribution = nk_listed_distribution(&lattice->listing, field);
     int line = lattice->listing.site[field].line;
     all->faulty = true;
     if (!nk_record(fault,
-                   !line                   ? NK_FAULT_NOT_FINITE
-                   : nestor_law_valid(law) ? NK_FAULT_NO_DENSITY
-                                           : NK_FAULT_FLAW,
+                   !line                                     ? NK_FAULT_NOT_FINITE
+                   : nestor_distribution_valid(distribution) ? NK_FAULT_NO_DENSITY
+                                                             : NK_FAULT_FLAW,
                    &call, NULL, -1))
         return;
-    fault->flaw = NESTOR_INVALID_LAW;
+    fault->flaw = NESTOR_INVALID_DISTRIBUTION;
     fault->field = field;
     fault->line = line;
-    fault->law = law;
+    fault->distribution = distribution;
     fault->value = lattice->listing.field[field];
 }
 
 /* Of a value under a field's law in the last listing. */
 NESTOR_INLINE double nk_listed_density(NkComponents *all, bool seeing, int field, double value) {
-    double density = nk_quick_density(nk_listed_law(&all->lattice.listing, field), value);
+    double density = nk_quick_density(nk_listed_distribution(&all->lattice.listing, field), value);
     if (!(density < INFINITY))
-        nk_blame_law(all, seeing, field);
+        nk_blame_distribution(all, seeing, field);
     return density;
 }
 
@@ -114,10 +115,10 @@ NESTOR_INLINE void nk_see_jobs(NkComponents *all, int lane, double noise) {
     NkLattice *lattice = &all->lattice;
     for (int job = 0; job < all->jobs; job++) {
         NkJob own = all->job[job];
-        NestorLaw law = all->law[job * all->inner + lane];
-        if (nestor_is_normal(law))
+        NestorDistribution distribution = all->distribution[job * all->inner + lane];
+        if (nestor_is_normal(distribution))
             *nk_job_value(all, job, lane) = nestor_from_noise(
-                law, noise == noise ? noise : all->noise[job * all->inner + lane]);
+                distribution, noise == noise ? noise : all->noise[job * all->inner + lane]);
         for (int k = all->due_from[own.stage]; k < all->due_from[own.stage + 1]; k++)
             nk_take_links(lattice->seeing.state, &lattice->reads[all->due[k]], own.value,
                           all->inner, lane);
@@ -129,12 +130,12 @@ NESTOR_INLINE void nk_see_jobs(NkComponents *all, int lane, double noise) {
 NESTOR_INLINE void nk_aim_components(NkComponents *all, int lane) {
     const double step = 1e-2;
     const NkLattice *lattice = &all->lattice;
-    NestorLaw centre[NK_WIDEST];
+    NestorDistribution centre[NK_WIDEST];
     nk_see_jobs(all, lane, 0);
     for (int job = 0; job < all->jobs; job++)
         for (int k = all->due_from[all->job[job].stage]; k < all->due_from[all->job[job].stage + 1];
              k++)
-            centre[k] = nk_listed_law(&lattice->listing, all->due[k]);
+            centre[k] = nk_listed_distribution(&lattice->listing, all->due[k]);
     nk_see_jobs(all, lane, step);
     for (int job = 0; job < all->jobs; job++) {
         double precision = 0;
@@ -145,8 +146,9 @@ NESTOR_INLINE void nk_aim_components(NkComponents *all, int lane) {
                 continue;
             double seen = lattice->data[all->due[k]];
             double scale = 1 / centre[k].b;
-            double slope = (nk_listed_law(&lattice->listing, all->due[k]).a - centre[k].a) * scale *
-                           (1 / step);
+            double slope =
+                (nk_listed_distribution(&lattice->listing, all->due[k]).a - centre[k].a) * scale *
+                (1 / step);
             precision += slope * slope;
             pull += slope * scale *
                     ((centre[k].family == NESTOR_NORMAL ? seen : log(seen)) - centre[k].a);
@@ -185,12 +187,12 @@ NK_STAGE void nk_draw_components(NkComponents *all) {
     bool guided = false;
     for (int job = 0; job < all->jobs; job++) {
         for (int lane = 0; lane < inner; lane++) {
-            NestorLaw law = all->law[job * inner + lane];
-            guided |= nestor_is_normal(law);
-            if (nestor_is_normal(law))
+            NestorDistribution distribution = all->distribution[job * inner + lane];
+            guided |= nestor_is_normal(distribution);
+            if (nestor_is_normal(distribution))
                 continue;
             NestorStream stream = nk_quick_stream(seed, job * inner + lane);
-            *nk_job_value(all, job, lane) = nestor_random(&stream, law);
+            *nk_job_value(all, job, lane) = nestor_random(&stream, distribution);
         }
     }
     nk_fill(all->log_weight, 0, all->jobs * inner);
@@ -207,8 +209,8 @@ NK_STAGE void nk_draw_components(NkComponents *all) {
                 seen += nk_listed_density(all, true, all->due[k], all->lattice.data[all->due[k]]);
             all->log_weight[job * inner + lane] += seen;
             all->log_target[job * inner + lane] =
-                seen +
-                nk_quick_density(all->law[job * inner + lane], *nk_job_value(all, job, lane));
+                seen + nk_quick_density(all->distribution[job * inner + lane],
+                                        *nk_job_value(all, job, lane));
         }
     }
 }
@@ -241,7 +243,7 @@ NESTOR_INLINE void nk_inherit_inner(const NkComponents *all, double *values, con
 NK_STAGE void nk_adopt_state(NkComponents *all, int particle, double log_likelihood,
                              double log_target) {
     NkLattice *lattice = &all->lattice;
-    const NkSwarm *swarm = lattice->swarm;
+    const NkParticleSet *swarm = lattice->swarm;
     double whole = 0;
     swarm->fresh[particle] = -INFINITY;
     if (log_likelihood == -INFINITY)

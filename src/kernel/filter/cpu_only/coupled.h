@@ -6,7 +6,7 @@
 
 /* For a state of one field, resampling in order of size keeps partners near each other even when
  * their ancestors differ. Sorting into as many bins as there are particles is near enough. */
-NK_STAGE void nk_choose_in_order(const NkSwarm *swarm, double unit) {
+NK_STAGE void nk_choose_in_order(const NkParticleSet *swarm, double unit) {
     const int size = swarm->size & -NK_VECTOR;
     const double *state = swarm->state;
     int *bin = swarm->ancestor + size;
@@ -40,13 +40,13 @@ NK_STAGE void nk_choose_in_order(const NkSwarm *swarm, double unit) {
         swarm->ancestor[lane] = order[swarm->ancestor[lane]];
 }
 
-NK_STAGE void nk_resample_pair(NkSwarm *pair, int row) {
+NK_STAGE void nk_resample_pair(NkParticleSet *pair, int row) {
     NestorStream stream = nk_swarm_stream(pair, NK_FOR_RESAMPLING, row, 0);
     double unit = nestor_random_unit(&stream);
     if (NK_N > 1)
         nk_split_weights(pair, pair[0].weight, pair[0].standing.scale, pair[1].weight,
                          pair[1].standing.scale);
-    for (NkSwarm *swarm = pair; swarm < pair + 2; swarm++) {
+    for (NkParticleSet *swarm = pair; swarm < pair + 2; swarm++) {
         if (NK_N > 1)
             nk_resample(swarm->spare, 2 * swarm->size, unit, swarm->ancestor, swarm->size);
         else
@@ -57,13 +57,13 @@ NK_STAGE void nk_resample_pair(NkSwarm *pair, int row) {
     }
 }
 
-NESTOR_INLINE void nk_solo_coupled(const NkSwarmArgs *args, int index) {
-    NkSwarm pair[2] = {nk_open_swarm(args, index), nk_open_swarm(args->partner, index)};
+NESTOR_INLINE void nk_coupled_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet pair[2] = {nk_open_swarm(args, index), nk_open_swarm(args->partner, index)};
     for (int row = args->first; row < args->end; row++) {
         if (args->record.row[row].substeps > 0 && nk_is_alive(pair) && nk_is_alive(pair + 1) &&
             nestor_min(pair[0].standing.ess, pair[1].standing.ess) < args->threshold - 1e-9)
             nk_resample_pair(pair, row);
-        for (NkSwarm *swarm = pair; swarm < pair + 2; swarm++)
+        for (NkParticleSet *swarm = pair; swarm < pair + 2; swarm++)
             if (nk_is_alive(swarm))
                 nk_bootstrap_step(swarm, row);
         nk_report_row(pair, row, pair->state);

@@ -11,13 +11,13 @@
 /* What all particles share at a row. */
 typedef struct {
     NkParameters parameters;
-    NkScene moving, seeing;
+    NkBlockInputs moving, seeing;
     NkOutcome data;
     double twist[NK_N * (NK_N + 1)];
 } NkTarget;
 
-NESTOR_INLINE NkTarget nk_target(const NkSwarm *swarm, int row, bool twisted) {
-    const NkSwarmArgs *args = swarm->args;
+NESTOR_INLINE NkTarget nk_target(const NkParticleSet *swarm, int row, bool twisted) {
+    const NkFilterBatchArgs *args = swarm->args;
     NkTarget target = {swarm->parameters,
                        nk_row_scene(args, row, 0),
                        nk_observing_scene(args, row),
@@ -34,8 +34,8 @@ NESTOR_INLINE int nk_misses(bool twisted) {
 
 /* How far a move with this noise falls from the aim. */
 NESTOR_INLINE void nk_miss(const NkTarget *target, NkBlock block, bool twisted,
-                           const NkScene *start, const double *noise, NkGap *miss) {
-    NkScene end = target->seeing;
+                           const NkBlockInputs *start, const double *noise, NkGap *miss) {
+    NkBlockInputs end = target->seeing;
     NkListing listing;
     NkOutcome data;
     nk_drive(block, start, &target->parameters, noise, end.state);
@@ -52,7 +52,7 @@ NESTOR_INLINE void nk_miss(const NkTarget *target, NkBlock block, bool twisted,
     nk_lane_data(&target->data, start->state[0], data.field);
     nk_list(NK_OBSERVE, &end, &target->parameters, data.field, NULL, &listing);
     NK_UNROLLED (i, NK_SEEN_SIZE) {
-        miss[i] = nk_gap(nk_listed_law(&listing, i), data.field[i]);
+        miss[i] = nk_gap(nk_listed_distribution(&listing, i), data.field[i]);
     }
 }
 
@@ -63,7 +63,7 @@ typedef struct {
 } NkGuide;
 
 NESTOR_INLINE void nk_linearise_miss(const NkTarget *target, NkBlock block, bool twisted,
-                                     const NkScene *start, double *noise, NkGuide *guide) {
+                                     const NkBlockInputs *start, double *noise, NkGuide *guide) {
     const double step = 1e-2;
     const int misses = nk_misses(twisted);
     NkGap centre[NK_WIDEST];
@@ -105,14 +105,14 @@ NESTOR_INLINE double nk_settle_guide(NkGuide *guide, bool twisted) {
 
 /* Moves each aim to the noise's mean. Sets fresh[size] to the log of what each particle predicts,
  * or NaN. */
-NESTOR_INLINE void nk_aim_lanes(const NkSwarm *swarm, int row, NkBlock block, bool twisted) {
+NESTOR_INLINE void nk_aim_lanes(const NkParticleSet *swarm, int row, NkBlock block, bool twisted) {
     const int size = swarm->size & -NK_VECTOR;
     const NkTarget target = nk_target(swarm, row, twisted);
     const double *state = swarm->state;
     double *aim = nk_more(swarm, NK_AIM);
     double *fresh = swarm->fresh;
     NK_MODEL_LANES (lane, size) {
-        NkScene start = nk_with_state(&target.moving, state, size, lane);
+        NkBlockInputs start = nk_with_state(&target.moving, state, size, lane);
         double noise[NK_N];
         NkGuide guide;
         NK_UNROLLED (i, NK_N) {
@@ -167,7 +167,7 @@ NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double d
 }
 
 /* As nk_move_lanes. The lead becomes all that a particle's weight owes, apart from its data. */
-NESTOR_INLINE void nk_guide_lanes(const NkSwarm *swarm, const NkMove *move, NkBlock block,
+NESTOR_INLINE void nk_guide_lanes(const NkParticleSet *swarm, const NkMove *move, NkBlock block,
                                   bool twisted) {
     const int size = swarm->size & -NK_VECTOR;
     const NkTarget target = nk_target(swarm, move->row, twisted);
@@ -179,7 +179,7 @@ NESTOR_INLINE void nk_guide_lanes(const NkSwarm *swarm, const NkMove *move, NkBl
     double *state = swarm->state;
     double *fresh = swarm->fresh;
     NK_MODEL_LANES (lane, size) {
-        NkScene start = nk_with_state(&target.moving, state, size, lane);
+        NkBlockInputs start = nk_with_state(&target.moving, state, size, lane);
         NestorStream stream = nk_move_stream(seed, stock, size, lane);
         double noise[NK_N];
         double next[NK_N];

@@ -7,13 +7,13 @@
 
 /* What a guide's two passes over the lanes are compiled as. */
 typedef struct {
-    void (*aim)(const NkSwarm *swarm, int row);
-    void (*move)(const NkSwarm *swarm, const NkMove *move);
+    void (*aim)(const NkParticleSet *swarm, int row);
+    void (*move)(const NkParticleSet *swarm, const NkMove *move);
 } NkGuider;
 
 /* Weighs the particles by the predictions in fresh[size], which become their leads. A share of the
  * mean prediction is added to each, so that a particle that was misjudged is not lost. */
-NK_STAGE void nk_look_ahead(NkSwarm *swarm, int row) {
+NK_STAGE void nk_look_ahead(NkParticleSet *swarm, int row) {
     const int size = swarm->size & -NK_VECTOR;
     const double *weight = swarm->weight;
     double defence = swarm->args->guidance.defence;
@@ -38,8 +38,8 @@ NK_STAGE void nk_look_ahead(NkSwarm *swarm, int row) {
 }
 
 /* Returns the ESS that the resampling went by. */
-NK_STAGE double nk_guided_step(NkSwarm *swarm, int row, NkGuider guider) {
-    const NkSwarmArgs *args = swarm->args;
+NK_STAGE double nk_guided_step(NkParticleSet *swarm, int row, NkGuider guider) {
+    const NkFilterBatchArgs *args = swarm->args;
     bool looks_ahead = args->guidance.looks_ahead && args->record.row[row].substeps > 0;
     double *lead = nk_more(swarm, NK_LEAD);
     nk_clear_counters(swarm, row);
@@ -65,13 +65,13 @@ NK_STAGE double nk_guided_step(NkSwarm *swarm, int row, NkGuider guider) {
 }
 
 #define NK_DEFINE_GUIDER(name, twisted)                                                            \
-    NK_HOT void nk_aim_##name(const NkSwarm *swarm, int row) {                                     \
+    NK_HOT void nk_aim_##name(const NkParticleSet *swarm, int row) {                               \
         if (nk_moving_block(&swarm->args->record, row) == NK_INITIAL)                              \
             nk_aim_lanes(swarm, row, NK_INITIAL, twisted);                                         \
         else                                                                                       \
             nk_aim_lanes(swarm, row, NK_TRANSITION, twisted);                                      \
     }                                                                                              \
-    NK_HOT void nk_move_##name(const NkSwarm *swarm, const NkMove *move) {                         \
+    NK_HOT void nk_move_##name(const NkParticleSet *swarm, const NkMove *move) {                   \
         if (move->block == NK_INITIAL)                                                             \
             nk_guide_lanes(swarm, move, NK_INITIAL, twisted);                                      \
         else                                                                                       \
@@ -80,8 +80,8 @@ NK_STAGE double nk_guided_step(NkSwarm *swarm, int row, NkGuider guider) {
 
 NK_DEFINE_GUIDER(by_data, false)
 
-NESTOR_INLINE void nk_solo_guided(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_guided_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     NkGuider guider = {nk_aim_by_data, nk_move_by_data};
     for (int row = args->first; row < args->end; row++) {
         double ess = 1;
@@ -90,7 +90,7 @@ NESTOR_INLINE void nk_solo_guided(const NkSwarmArgs *args, int index) {
         else if (nk_is_alive(&swarm))
             ess = nk_guided_step(&swarm, row, guider);
         /* After a look ahead, even weights may be those of one particle's copies. */
-        NkSwarm shown = swarm;
+        NkParticleSet shown = swarm;
         shown.standing.ess = nestor_min(swarm.standing.ess, args->guidance.looks_ahead ? ess : 1);
         nk_report_row(&shown, row, swarm.state);
     }

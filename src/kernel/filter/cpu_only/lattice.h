@@ -14,12 +14,12 @@ typedef struct {
 } NkLinks;
 
 typedef struct {
-    const NkSwarm *swarm;
+    const NkParticleSet *swarm;
     int row;
     NkBlock block;
     const double *data;
     /* Callers change the fields that they need, and the rest stay as some particle had them. */
-    NkScene moving, seeing;
+    NkBlockInputs moving, seeing;
     double next[NK_N];
     NkListing listing;
 
@@ -68,19 +68,20 @@ NESTOR_INLINE void nk_list_either(NkLattice *lattice, bool seeing) {
  * which the model can have given, or else one that leaves its whole part as it is. */
 NK_STAGE void nk_find_links(NkLattice *lattice, bool seeing, double *values, const double *other,
                             NkLinks *links) {
-    const int laws = seeing ? NK_SEEN_SIZE : NK_N;
-    NestorLaw usual[NK_WIDEST];
+    const int distributions = seeing ? NK_SEEN_SIZE : NK_N;
+    NestorDistribution usual[NK_WIDEST];
     nk_list_either(lattice, seeing);
-    for (int i = 0; i < laws; i++)
-        usual[i] = nk_listed_law(&lattice->listing, i);
+    for (int i = 0; i < distributions; i++)
+        usual[i] = nk_listed_distribution(&lattice->listing, i);
     for (int field = 0; field < NK_N; field++) {
         double own = values[field];
         values[field] = other[field] != own ? other[field] : own + copysign(0.25, own);
         nk_list_either(lattice, seeing);
         values[field] = own;
-        for (int i = 0; i < laws; i++) {
-            bool known = nk_same_law(usual[i], nk_listed_law(&lattice->listing, i)) ||
-                         (seeing && !nestor_finite(lattice->data[i]));
+        for (int i = 0; i < distributions; i++) {
+            bool known =
+                nk_same_distribution(usual[i], nk_listed_distribution(&lattice->listing, i)) ||
+                (seeing && !nestor_finite(lattice->data[i]));
             for (int k = 0; !known && k < links[i].count; k++)
                 known = links[i].field[k] == field;
             if (!known)
@@ -91,7 +92,7 @@ NK_STAGE void nk_find_links(NkLattice *lattice, bool seeing, double *values, con
 
 /* False after a fault. */
 NK_STAGE bool nk_probe_links(NkLattice *lattice, int probe) {
-    const NkSwarm *swarm = lattice->swarm;
+    const NkParticleSet *swarm = lattice->swarm;
     NestorStream stream = nk_swarm_stream(swarm, NK_FOR_MOVES, lattice->row, probe);
     NkCall call = {lattice->block, lattice->row, &lattice->moving, &swarm->parameters};
     double other[NK_N];
@@ -125,7 +126,8 @@ NESTOR_INLINE void nk_stage_field(NkLattice *lattice, int field, int *staged) {
 }
 
 /* Each value that is seen comes as soon as it can. `room` is for the links. False after a fault. */
-NK_STAGE bool nk_survey_lattice(NkLattice *lattice, const NkSwarm *swarm, int row, double *room) {
+NK_STAGE bool nk_survey_lattice(NkLattice *lattice, const NkParticleSet *swarm, int row,
+                                double *room) {
     lattice->swarm = swarm;
     lattice->row = row;
     lattice->block = nk_moving_block(&swarm->args->record, row);
@@ -152,7 +154,7 @@ NK_STAGE bool nk_survey_lattice(NkLattice *lattice, const NkSwarm *swarm, int ro
 }
 
 /* The stages of some links, and of `stage` too unless that is negative. With none, stage 0. */
-NESTOR_INLINE NkRun nk_span(const NkLattice *lattice, const NkLinks *links, int stage) {
+NESTOR_INLINE NkRange nk_span(const NkLattice *lattice, const NkLinks *links, int stage) {
     int first = stage >= 0 ? stage : links->count > 0 ? lattice->stage[links->field[0]] : 0;
     int last = first;
     for (int k = 0; k < links->count; k++) {
@@ -160,7 +162,7 @@ NESTOR_INLINE NkRun nk_span(const NkLattice *lattice, const NkLinks *links, int 
         first = own < first ? own : first;
         last = own > last ? own : last;
     }
-    NkRun span = {first, last - first + 1};
+    NkRange span = {first, last - first + 1};
     return span;
 }
 

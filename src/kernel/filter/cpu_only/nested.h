@@ -8,7 +8,8 @@
 #include "kernel/filter/cpu_only/tree.h"
 
 /* Returns as nk_carry does. */
-NK_STAGE double nk_carry_components(NkSwarm *swarm, int row, void (*sampler)(NkComponents *)) {
+NK_STAGE double nk_carry_components(NkParticleSet *swarm, int row,
+                                    void (*sampler)(NkComponents *)) {
     double *links = swarm->fresh + nk_swarm_scratch_length(NK_N, NK_UNKNOWNS, swarm->size);
     NkComponents all;
     nk_clear_counters(swarm, row);
@@ -25,9 +26,9 @@ NK_STAGE double nk_carry_components(NkSwarm *swarm, int row, void (*sampler)(NkC
     return peak;
 }
 
-NESTOR_INLINE void nk_filter_components(const NkSwarmArgs *args, int index,
+NESTOR_INLINE void nk_filter_components(const NkFilterBatchArgs *args, int index,
                                         void (*sampler)(NkComponents *)) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+    NkParticleSet swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end; row++) {
         if (nk_is_alive(&swarm) && args->record.row[row].blank) {
             nk_bootstrap_step(&swarm, row);
@@ -40,11 +41,11 @@ NESTOR_INLINE void nk_filter_components(const NkSwarmArgs *args, int index,
     nk_close_swarm(&swarm);
 }
 
-NESTOR_INLINE void nk_solo_nested(const NkSwarmArgs *args, int index) {
+NESTOR_INLINE void nk_nested_filter(const NkFilterBatchArgs *args, int index) {
     nk_filter_components(args, index, nk_sample_in_chains);
 }
 
-NESTOR_INLINE void nk_solo_divided(const NkSwarmArgs *args, int index) {
+NESTOR_INLINE void nk_divide_conquer_filter(const NkFilterBatchArgs *args, int index) {
     nk_filter_components(args, index, nk_sample_in_trees);
 }
 

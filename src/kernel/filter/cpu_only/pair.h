@@ -8,8 +8,8 @@
 /* Sets each swarm's spare and reach, which lie end to end, to the share of each weight that the two
  * have in common, and then the rest of its own. The same point picks the same particle from both as
  * often as can be. */
-NESTOR_INLINE void nk_split_weights(const NkSwarm *pair, const double *first, double first_scale,
-                                    const double *second, double second_scale) {
+NESTOR_INLINE void nk_split_weights(const NkParticleSet *pair, const double *first,
+                                    double first_scale, const double *second, double second_scale) {
     NK_LANES (lane, pair->size) {
         double own = first[lane] * first_scale;
         double other = second[lane] * second_scale;

@@ -15,7 +15,8 @@
 enum { NK_L = NK_MARGINALS };
 
 /* Adds a draw of each belief's error to state[fields][size]. */
-NK_STAGE void nk_scatter_beliefs(const NkSwarm *swarm, int row, NkPurpose purpose, double *state) {
+NK_STAGE void nk_scatter_beliefs(const NkParticleSet *swarm, int row, NkPurpose purpose,
+                                 double *state) {
     const int size = swarm->size & -NK_VECTOR;
     const float *noise = swarm->stock;
     for (int j = 0; j < NK_L; j++) {
@@ -36,7 +37,7 @@ typedef struct {
     NkReading centre;
 } NkJointBelief;
 
-NESTOR_INLINE NkAffine nk_join_belief(NkBlock block, const NkScene *scene,
+NESTOR_INLINE NkAffine nk_join_belief(NkBlock block, const NkBlockInputs *scene,
                                       const NkParameters *parameters, const double *given,
                                       const double *root, NkJointBelief *joint) {
     const int fields = nk_field_count(block);
@@ -86,11 +87,11 @@ NESTOR_INLINE double nk_take_fields(NkBlock block, NkAffine values, const NkRead
 
 /* Updates each belief by a block. For a move, `gathered` is the state before it. For OBSERVE, sets
  * fresh[size] to the data's log density. */
-NESTOR_INLINE void nk_believe_lanes(const NkSwarm *swarm, int row, NkBlock block) {
+NESTOR_INLINE void nk_believe_lanes(const NkParticleSet *swarm, int row, NkBlock block) {
     const int size = swarm->size & -NK_VECTOR;
     const bool seeing = block == NK_OBSERVE;
     const NkParameters parameters = swarm->parameters;
-    const NkScene common =
+    const NkBlockInputs common =
         seeing ? nk_observing_scene(swarm->args, row) : nk_row_scene(swarm->args, row, 0);
     const NkOutcome data = nk_given(&swarm->args->record, row);
     const double *before = seeing ? swarm->state : swarm->gathered;
@@ -98,8 +99,8 @@ NESTOR_INLINE void nk_believe_lanes(const NkSwarm *swarm, int row, NkBlock block
     double *roots = nk_more(swarm, 0);
     double *fresh = swarm->fresh;
     NK_MODEL_LANES (lane, size) {
-        NkScene scene = nk_with_state(&common, before, size, lane);
-        NkScene after = nk_with_state(&common, state, size, lane);
+        NkBlockInputs scene = nk_with_state(&common, before, size, lane);
+        NkBlockInputs after = nk_with_state(&common, state, size, lane);
         NkOutcome seen;
         nk_lane_data(&data, scene.state[0], seen.field);
         const double *given = seeing ? seen.field : after.state;
@@ -132,7 +133,7 @@ NESTOR_INLINE void nk_believe_lanes(const NkSwarm *swarm, int row, NkBlock block
     }
 }
 
-NK_HOT void nk_believe(const NkSwarm *swarm, int row, NkBlock block) {
+NK_HOT void nk_believe(const NkParticleSet *swarm, int row, NkBlock block) {
     if (block == NK_OBSERVE)
         nk_believe_lanes(swarm, row, NK_OBSERVE);
     else if (block == NK_INITIAL)
@@ -143,10 +144,10 @@ NK_HOT void nk_believe(const NkSwarm *swarm, int row, NkBlock block) {
 
 /* The audit followed the prior, and the data may lead elsewhere. So one particle is tested again at
  * each row. */
-NK_STAGE bool nk_stays_marginal(NkSwarm *swarm, int row) {
-    const NkSwarmArgs *args = swarm->args;
-    NkScene moving = nk_row_scene(args, row, 0);
-    NkScene seeing = nk_observing_scene(args, row);
+NK_STAGE bool nk_stays_marginal(NkParticleSet *swarm, int row) {
+    const NkFilterBatchArgs *args = swarm->args;
+    NkBlockInputs moving = nk_row_scene(args, row, 0);
+    NkBlockInputs seeing = nk_observing_scene(args, row);
     moving = nk_with_state(&moving, swarm->gathered, swarm->size, row % swarm->size);
     seeing = nk_with_state(&seeing, swarm->state, swarm->size, row % swarm->size);
     NkCall move = {nk_moving_block(&args->record, row), row, &moving, &swarm->parameters};
@@ -159,8 +160,8 @@ NK_STAGE bool nk_stays_marginal(NkSwarm *swarm, int row) {
 }
 
 /* Returns as nk_carry does. */
-NK_STAGE double nk_carry_beliefs(NkSwarm *swarm, int row) {
-    const NkSwarmArgs *args = swarm->args;
+NK_STAGE double nk_carry_beliefs(NkParticleSet *swarm, int row) {
+    const NkFilterBatchArgs *args = swarm->args;
     nk_clear_counters(swarm, row);
     for (int i = 0; i < NK_L; i++)
         if (nk_kept(args, row, nk_marginal_place[i]) == 0)
@@ -175,7 +176,7 @@ NK_STAGE double nk_carry_beliefs(NkSwarm *swarm, int row) {
     /* A bad number is explained from the state that met it. */
     nk_copy(swarm->gathered, swarm->state, NK_N * swarm->size);
     nk_believe(swarm, row, NK_OBSERVE);
-    NkSwarm unseen = *swarm;
+    NkParticleSet unseen = *swarm;
     NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(args, row)};
     unseen.state = swarm->gathered;
     double peak = nk_screen(&unseen, &look, false);
@@ -183,8 +184,8 @@ NK_STAGE double nk_carry_beliefs(NkSwarm *swarm, int row) {
     return peak;
 }
 
-NESTOR_INLINE void nk_solo_marginal(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_rao_blackwell_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end; row++) {
         if (nk_is_alive(&swarm)) {
             nk_renew(&swarm, row, false);

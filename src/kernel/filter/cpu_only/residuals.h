@@ -8,7 +8,7 @@
 
 /* All that a block is told at a row: its scene, and the values that it gave. */
 typedef struct {
-    NkScene scene;
+    NkBlockInputs scene;
     double given[NK_WIDEST];
 } NkOccasion;
 
@@ -19,7 +19,8 @@ typedef struct {
     double residual[NK_WIDEST][NK_ROWS_AT_ONCE], log_rest[NK_ROWS_AT_ONCE];
 } NkOccasions;
 
-NESTOR_INLINE NkOccasion nk_occasion(const NkSwarmArgs *args, int index, int row, bool seeing) {
+NESTOR_INLINE NkOccasion nk_occasion(const NkFilterBatchArgs *args, int index, int row,
+                                     bool seeing) {
     const double *path =
         NK_ROW(args->path, (size_t)index * (size_t)args->record.rows + (size_t)row, NK_COLUMNS);
     NkOccasion own = {seeing ? nk_observing_scene(args, row) : nk_row_scene(args, row, 0), {0}};
@@ -40,7 +41,7 @@ NESTOR_INLINE void nk_residuals_of(NkBlock block, const NkOccasion *own,
     nk_list(block, &own->scene, parameters, own->given, NULL, &listing);
     double log_rest = listing.log_factor;
     NK_UNROLLED (i, nk_field_count(block)) {
-        NkGap gap = nk_gap(nk_listed_law(&listing, i), own->given[i]);
+        NkGap gap = nk_gap(nk_listed_distribution(&listing, i), own->given[i]);
         double sd = gap.sd + 0 * gap.sd > 0 ? gap.sd : 1;
         double exact = nk_mismatch(own->given[i] - gap.gap, own->given[i]);
         all->residual[i][lane] = gap.sd == 0 ? 0 : gap.gap / gap.sd;
@@ -67,7 +68,8 @@ NK_HOT void nk_residuals_by_block(bool seeing, const NkParameters *parameters, N
         nk_residual_lanes(NK_TRANSITION, parameters, all);
 }
 
-NK_STAGE void nk_residuals_of_rows(const NkSwarmArgs *args, int index, NkRun run, bool seeing) {
+NK_STAGE void nk_residuals_of_rows(const NkFilterBatchArgs *args, int index, NkRange run,
+                                   bool seeing) {
     const int rows = args->record.rows;
     NkOccasions all;
     /* OBSERVE is not called at a blank row, so its lane repeats one that has data. */
@@ -90,7 +92,7 @@ NK_STAGE void nk_residuals_of_rows(const NkSwarmArgs *args, int index, NkRun run
             nk_residuals_by_block(seeing, &parameters, &all);
         *log_rest = run.first == 0 && !seeing ? 0 : *log_rest;
         for (int lane = 0; lane < run.count; lane++) {
-            NkRow row = args->record.row[run.first + lane];
+            NkTimePoint row = args->record.row[run.first + lane];
             if (!seeing && row.substeps == 0) {
                 NkOccasion own = nk_occasion(args, index, run.first + lane, false);
                 nk_residuals_of(NK_INITIAL, &own, &parameters, &all, lane);
@@ -106,9 +108,9 @@ NK_STAGE void nk_residuals_of_rows(const NkSwarmArgs *args, int index, NkRun run
 }
 
 /* For the first args->paths of the probes. */
-NESTOR_INLINE void nk_solo_residuals(const NkSwarmArgs *args, int index) {
+NESTOR_INLINE void nk_path_residuals(const NkFilterBatchArgs *args, int index) {
     for (int piece = 0; piece * NK_ROWS_AT_ONCE < args->record.rows; piece++) {
-        NkRun run = nk_piece(piece, NK_ROWS_AT_ONCE, args->record.rows);
+        NkRange run = nk_piece(piece, NK_ROWS_AT_ONCE, args->record.rows);
         nk_residuals_of_rows(args, index, run, false);
         if (NK_HAS_OBSERVE)
             nk_residuals_of_rows(args, index, run, true);

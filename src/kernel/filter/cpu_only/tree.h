@@ -9,13 +9,14 @@
 enum { NK_PILOTS = 4 };
 
 /* The move's laws, and then those of what is seen. */
-enum { NK_LAWS = NK_N + NK_SEEN_SIZE };
+enum { NK_DISTRIBUTIONS = NK_N + NK_SEEN_SIZE };
 
 typedef struct {
     NkComponents *all;
-    int level[NK_LAWS]; /* at which its links share a group of 2^level stages; -1 if missing */
-    int first[NK_LAWS]; /* one of those stages */
-    NestorLaw stand_in[NK_N];
+    /* At which its links share a group of 2^level stages; -1 if missing. */
+    int level[NK_DISTRIBUTIONS];
+    int first[NK_DISTRIBUTIONS]; /* one of those stages */
+    NestorDistribution stand_in[NK_N];
     double *value; /* [NK_N][inner] */
     int *picked;   /* [inner + 1] */
     double log_likelihood;
@@ -27,8 +28,8 @@ NESTOR_INLINE void nk_plan_tree(NkTree *tree, NkComponents *all) {
     tree->all = all;
     tree->value = all->room;
     tree->picked = (int *)NK_ROW(all->room, NK_N, all->inner);
-    for (int i = 0; i < NK_LAWS; i++) {
-        NkRun span = nk_span(lattice, &lattice->parents[i], i < NK_N ? lattice->stage[i] : -1);
+    for (int i = 0; i < NK_DISTRIBUTIONS; i++) {
+        NkRange span = nk_span(lattice, &lattice->parents[i], i < NK_N ? lattice->stage[i] : -1);
         tree->first[i] = span.first;
         tree->level[i] = i < NK_N || nestor_finite(lattice->data[i - NK_N]) ? 0 : -1;
         while (tree->level[i] >= 0 &&
@@ -50,21 +51,23 @@ NK_STAGE void nk_choose_stand_ins(NkTree *tree) {
     for (int pilot = 0; pilot <= NK_PILOTS; pilot++) {
         nk_list_driven(lattice, noise);
         for (int i = 0; i < NK_N; i++) {
-            NestorLaw law = nk_listed_law(&lattice->listing, i);
-            if (!nestor_law_valid(law) || !nestor_is_normal(law))
-                nk_blame_law(all, false, i);
-            tree->stand_in[i] = pilot == 0 ? law : tree->stand_in[i];
-            double shift = law.a - tree->stand_in[i].a;
-            variance[i] += pilot > 0 ? (shift * shift + law.b * law.b) / NK_PILOTS : 0;
+            NestorDistribution distribution = nk_listed_distribution(&lattice->listing, i);
+            if (!nestor_distribution_valid(distribution) || !nestor_is_normal(distribution))
+                nk_blame_distribution(all, false, i);
+            tree->stand_in[i] = pilot == 0 ? distribution : tree->stand_in[i];
+            double shift = distribution.a - tree->stand_in[i].a;
+            variance[i] +=
+                pilot > 0 ? (shift * shift + distribution.b * distribution.b) / NK_PILOTS : 0;
             noise[i] = nestor_normal_from(nestor_splitmix(&all->sequence));
         }
     }
     for (int stage = 0; stage < NK_N; stage++) {
-        NestorLaw *law = &tree->stand_in[lattice->order[stage]];
-        law->b =
-            tree->level[lattice->order[stage]] > 0 ? sqrt(variance[lattice->order[stage]]) : law->b;
+        NestorDistribution *distribution = &tree->stand_in[lattice->order[stage]];
+        distribution->b = tree->level[lattice->order[stage]] > 0
+                              ? sqrt(variance[lattice->order[stage]])
+                              : distribution->b;
         for (int lane = 0; lane < all->inner; lane++)
-            all->law[stage * all->inner + lane] = *law;
+            all->distribution[stage * all->inner + lane] = *distribution;
     }
 }
 
@@ -123,7 +126,7 @@ NK_STAGE void nk_merge_level(NkTree *tree, int level) {
             log_target[lane] += NK_ROW(log_target, half, all->inner)[lane];
     }
     nk_weigh_groups(tree, level, 0, NK_N);
-    nk_weigh_groups(tree, level, NK_N, NK_LAWS);
+    nk_weigh_groups(tree, level, NK_N, NK_DISTRIBUTIONS);
 }
 
 NK_STAGE void nk_sample_in_trees(NkComponents *all) {

@@ -10,12 +10,12 @@ NK_DEFINE_GUIDER(by_twist, true)
 
 /* Between rows its weights take the twist out again, and so say nothing of how well it does. The
  * ESS that it reports is that of the look-ahead. */
-NESTOR_INLINE void nk_solo_twisted(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_open_swarm(args, index);
+NESTOR_INLINE void nk_twisted_filter(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_open_swarm(args, index);
     NkGuider guider = {nk_aim_by_twist, nk_move_by_twist};
     for (int row = args->first; row < args->end; row++) {
         double ess = nk_is_alive(&swarm) ? nk_guided_step(&swarm, row, guider) : 1;
-        NkSwarm shown = swarm;
+        NkParticleSet shown = swarm;
         shown.standing.ess = ess;
         if (args->sketch)
             nk_sketch_head(&shown, row);
@@ -25,8 +25,8 @@ NESTOR_INLINE void nk_solo_twisted(const NkSwarmArgs *args, int index) {
 
 /* Replaces the parents in the history of row `first` by what the log of its twist should be at
  * those particles, given the next row's twist. */
-NESTOR_INLINE void nk_solo_appraise(const NkSwarmArgs *args, int index) {
-    NkSwarm swarm = nk_swarm(args, index);
+NESTOR_INLINE void nk_twist_targets(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet swarm = nk_swarm(args, index);
     int row = args->first;
     NkFrame frame = nk_frame(args, index, row);
     NkPairs pairs = {frame.state, frame.state, swarm.size, swarm.size};

@@ -8,22 +8,22 @@
 #include "kernel/filter/cpu_only/pair.h"
 #include "kernel/filter/cpu_only_args.h"
 
-NESTOR_INLINE int nk_pick_of_pair(const NkSwarm *swarm, double unit) {
+NESTOR_INLINE int nk_pick_of_pair(const NkParticleSet *swarm, double unit) {
     int picked = nk_search(swarm->spare, 2 * swarm->size, unit);
     return picked < swarm->size ? picked : picked - swarm->size;
 }
 
 /* With a count of 1, a swarm is its own partner. Leaves running sums for nk_pick_of_pair. */
-NESTOR_INLINE void nk_couple_weights(const NkSwarm *pair, int count, double *const *weight,
+NESTOR_INLINE void nk_couple_weights(const NkParticleSet *pair, int count, double *const *weight,
                                      const double *scale) {
-    NkSwarm both[2] = {pair[0], pair[count - 1]};
+    NkParticleSet both[2] = {pair[0], pair[count - 1]};
     nk_split_weights(both, weight[0], scale[0], weight[count - 1], scale[count - 1]);
     for (int i = 0; i < count; i++)
         nk_accumulate(pair[i].spare, 2 * pair->size);
 }
 
-NK_STAGE void nk_filter_around_paths(NkSwarm *pair, int count, int row) {
-    const NkRecord *record = &pair->args->record;
+NK_STAGE void nk_filter_around_paths(NkParticleSet *pair, int count, int row) {
+    const NkTimeSeries *record = &pair->args->record;
     bool opens = record->row[row].substeps == 0;
     bool resampled = !opens && !record->row[row - 1].blank;
     double *weight[2] = {pair[0].weight, pair[1].weight};
@@ -31,7 +31,7 @@ NK_STAGE void nk_filter_around_paths(NkSwarm *pair, int count, int row) {
     uint64_t seed = nk_swarm_seed(pair, NK_FOR_RESAMPLING, row, 0);
     if (resampled)
         nk_couple_weights(pair, count, weight, scale);
-    for (NkSwarm *swarm = pair; swarm < pair + count; swarm++) {
+    for (NkParticleSet *swarm = pair; swarm < pair + count; swarm++) {
         for (int lane = 0; resampled && lane < swarm->size; lane++) {
             NestorStream stream = nk_quick_stream(seed, lane);
             swarm->ancestor[lane] =
@@ -46,13 +46,13 @@ NK_STAGE void nk_filter_around_paths(NkSwarm *pair, int count, int row) {
 }
 
 /* `picked` has each path's particle at the row after, and then at this one. */
-NK_STAGE void nk_step_paths_back(const NkSwarm *pair, int count, int row, int *picked) {
+NK_STAGE void nk_step_paths_back(const NkParticleSet *pair, int count, int row, int *picked) {
     bool last = nk_ends_series(&pair->args->record, row);
     double *weight[2];
     double scale[2];
     for (int i = 0; i < count; i++) {
         NkFrame frame = nk_frame(pair[i].args, pair->index, row);
-        NkSwarm then = pair[i];
+        NkParticleSet then = pair[i];
         then.weight = frame.weight;
         then.state = frame.state;
         then.standing.scale = 1;
@@ -74,7 +74,7 @@ NK_STAGE void nk_step_paths_back(const NkSwarm *pair, int count, int row, int *p
 }
 
 /* Adds the paths' terms to the estimates. Returns whether the paths are the same. */
-NESTOR_INLINE bool nk_tally_paths(const NkSwarmArgs *args, int index, bool coupled) {
+NESTOR_INLINE bool nk_tally_paths(const NkFilterBatchArgs *args, int index, bool coupled) {
     NkIteration at = args->iteration;
     double span = at.last - at.first + 1;
     double share = at.number >= at.first && at.number <= at.last ? 1 / span : 0;
@@ -94,12 +94,12 @@ NESTOR_INLINE bool nk_tally_paths(const NkSwarmArgs *args, int index, bool coupl
     return same;
 }
 
-NESTOR_INLINE void nk_solo_unbiased(const NkSwarmArgs *args, int index) {
+NESTOR_INLINE void nk_unbiased_smoother(const NkFilterBatchArgs *args, int index) {
     double *met = nk_memo(args->partner, index);
     int count = args->iteration.number > 1 && *met == 0 ? 2 : 1;
     if (*met > 0 && args->iteration.number > args->iteration.last)
         return;
-    NkSwarm pair[2] = {nk_open_swarm(args, index), nk_open_swarm(args->partner, index)};
+    NkParticleSet pair[2] = {nk_open_swarm(args, index), nk_open_swarm(args->partner, index)};
     int picked[2] = {0, 0};
     for (int row = 0; row < args->record.rows && nk_is_alive(pair) && nk_is_alive(pair + 1); row++)
         nk_filter_around_paths(pair, count, row);
