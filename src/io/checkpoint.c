@@ -53,9 +53,9 @@ static const char *flat_text(Arena *arena, const Tree *node) {
     return text;
 }
 
-/* Describes the first setting that has changed, or gives NULL. One that only the present settings
- * have counts if the user gave it. Otherwise it is the default of a key that is newer than the
- * file. */
+/* Describes the first setting that has changed, or returns NULL. A key that only the current
+ * settings have counts as a change if the user gave it. Otherwise it is the default of a key that
+ * is newer than the file. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the settings
 static const char *difference(const Run *run, const Tree *stored, const Tree *now,
                               const char *path) {

@@ -1,4 +1,4 @@
-/* What all checkpoints share: where they are, when they are due, and whether one is this run's. */
+/* What all checkpoints share: their path, when one is due, and whether one belongs to this run. */
 #ifndef IO_CHECKPOINT_H
 #define IO_CHECKPOINT_H
 
@@ -8,30 +8,32 @@
 typedef struct {
     const char *path;
     double due, started;
-    Phase phase; /* that the save interrupts */
+    Phase phase; /* the timing phase that the save interrupts */
 } Saver;
 
 Saver saver_start(const Run *run, const char *output);
 
-/* Collective. Whether to save: once a second, or less often where that would take over 1% of the
- * time. If so, saver_finish must follow the save. */
+/* Collective. Returns whether to save a checkpoint now: with `force` always, and otherwise once a
+ * second, or less often where saving would take over 1% of the time. If it returns true,
+ * checkpoint_end must follow the save. */
 bool saver_begin(Saver *saver, bool now);
 void saver_finish(Saver *saver);
 
-/* Removes the checkpoint, and drafts of it that a killed run has left, once the output is written.
- */
+/* Removes the checkpoint, and any drafts of it that a killed run has left. */
 void saver_forget(const Run *run, const char *output);
 
-/* The settings that a file holds. */
+/* Parses the settings that are stored in a checkpoint or a result. */
 Status saved_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored);
 
-/* Refuses a file whose model, data or `sections` of the settings (which end with NULL) differ. */
+/* Refuses a file whose model, data or `sections` of the settings differ from the run's. The list of
+ * sections ends with NULL. */
 Status saved_require_same(const Run *run, const char *path, H5Reader *reader, const Tree *stored,
                           const char *const *sections);
 
-/* Collective. A finished run of so many iterations that is to go on is kept under another name.
- * The first refuses if that is taken. */
+/* Collective. Before a finished run is continued, its result is renamed to a backup,
+ * OUTPUT.after-ITERATIONS. checkpoint_claim_backup refuses if that name is taken. */
 Status saved_claim_earlier(const Run *run, const char *output, int iterations);
+/* Collective. Renames the result. `what` is the noun for it in messages. */
 Status saved_keep_earlier(const Run *run, const char *output, int iterations, const char *what);
 
 #define SAVED_ADVICE "delete it, or start again with --force"

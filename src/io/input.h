@@ -1,14 +1,14 @@
-/* Users' files. The root reads them and the other ranks get the bytes, so all see the same. */
+/* Reads users' files. The root reads a file and broadcasts it, so all ranks see the same bytes. */
 #ifndef IO_INPUT_H
 #define IO_INPUT_H
 
 #include "base/error.h"
 #include "base/files.h"
 
-/* Collective. `named_at` is where the user gave the path. */
+/* Collective. `limit` is in bytes. An error points at `named_at`, where the user gave the path. */
 Status input_read(Arena *arena, const char *path, Place named_at, size_t limit, Bytes *contents);
 
-/* Collective. A run file or a model, without any byte-order mark. */
+/* Collective. Reads a run file or a model, and strips any byte-order mark. */
 Status input_read_text(Arena *arena, const char *path, Place named_at, Bytes *text);
 
 #endif

@@ -68,8 +68,9 @@ Status output_choose_for_root(const Run *run, const char *extension, const char 
                                      : STATUS_OK);
 }
 
-/* Returns errno, or 0. NFS may answer from its cache that a new file or folder is not there, but
- * opening a folder makes it ask the server about that folder's entries again. */
+/* Waits for a file that another rank has created, and returns errno or 0. NFS may answer from its
+ * cache that a new file or folder does not exist, but opening a folder makes it ask the server
+ * about that folder's entries again. */
 static int wait_for_file(Arena *arena, const char *path) {
     enum { TRIES = 30, MICROSECONDS_APART = 100000 };
     for (int tries = 1; !file_is_writable(path); tries++) {
@@ -82,7 +83,7 @@ static int wait_for_file(Arena *arena, const char *path) {
 }
 
 /* Collective. Parallel HDF5 hangs if some rank cannot open a file. A draft has a random name, so a
- * rank that finds the root's has the same folder, and not just one of the same path. */
+ * rank that finds the root's draft shares its folder, and not just the folder's path. */
 static Status require_shared_folder(Arena *arena, const char *path) {
     const char *draft = "";
     TRY(comm_agree(comm_is_root() ? output_start(arena, path, &draft) : STATUS_OK));

@@ -1,14 +1,15 @@
-/* Where a command's result goes. It is written as a draft and renamed, so the path holds a finished
- * result or nothing. */
+/* Chooses and checks the path of a command's result. The result is written to a temporary file, the
+ * draft, and then renamed, so the path holds a complete result or nothing. */
 #ifndef IO_OUTPUT_H
 #define IO_OUTPUT_H
 
 #include "session/run.h"
 
-/* Collective. Chooses the path, and refuses one that is taken, or that some rank cannot write. */
+/* Collective. Chooses the path, and refuses one that exists (without --force) or that some rank
+ * cannot write. */
 Status output_claim(const Run *run, const char *extension, const char **path);
 
-/* Collective. The same in two parts, for a command that can go on from its own result. */
+/* Collective. The two halves of output_claim, for a command that can continue its own result. */
 Status output_choose(const Run *run, const char *extension, const char **path);
 Status output_require_free(const Run *run, const char *path);
 
@@ -16,20 +17,21 @@ Status output_require_free(const Run *run, const char *path);
  * need not see. */
 Status output_choose_for_root(const Run *run, const char *extension, const char **path);
 
-/* NAME.COMMAND.EXTENSION in the current folder, for an input at `path`. */
+/* NAME.COMMAND.EXTENSION in the current folder, where NAME is the stem of `path`. */
 const char *output_named_after(Arena *arena, const char *path, const char *command,
                                const char *extension);
 
 /* Collective. output_claim for a command that has no run file. */
 Status output_claim_path(Arena *arena, const Options *options, const char *path);
 
-/* Root only. Makes an empty draft. */
+/* Root only. Creates an empty draft for `path`. */
 Status output_start(Arena *arena, const char *path, const char **draft);
 
-/* Root only. Publishes the draft if `written` is STATUS_OK, and otherwise removes it. */
+/* Root only. Renames the draft to `path` if `status` is STATUS_OK, and otherwise removes it. */
 Status output_finish(const char *draft, const char *path, bool replace, Status written);
 
-/* Root only. Tells a job script, by --progress, that this attempt has saved some work. */
+/* Root only. Tells a job script, through the --progress file, that this attempt has written a
+ * checkpoint. */
 void output_note_checkpoint(const Options *options);
 
 #endif

@@ -12,6 +12,7 @@ static const char *const curve_paths[CURVE_COLUMNS] = {[CURVE_REWARD] = "/traini
                                                        [CURVE_TEMPERING] = "/training/tempering",
                                                        [CURVE_NOISE] = "/training/action_noise"};
 
+/* The trainer's running averages, which are stored as attributes of /training. */
 static const struct {
     const char *name;
     size_t offset;
@@ -84,7 +85,7 @@ static Status check_same_run(const Run *run, const char *path, H5Reader *reader)
                                            "train",      "islands", NULL};
     Tree *stored = NULL;
     TRY(saved_settings(run, path, reader, &stored));
-    /* A setting that is newer than the checkpoint had its default, whichever that is here. */
+    /* A setting that is newer than the checkpoint is taken to have had this run's default. */
     Settings earlier;
     TRY(settings_read(run->arena, stored, &earlier));
     if (!tree_find(stored, "train.common_noise") && !tree_find(run->run_file, "train.common_noise"))

@@ -1,11 +1,11 @@
-/* A byte that chooses the policy's form, and then the input of `act`. */
+/* Fuzzes the input of `act`. The first byte chooses the policy's form, and the rest is read. */
 #include "driver/act_line.h"
 #include "surroundings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const names[] = {"east", "north", "up"};
     static Arena lasting;
-    static CsvLines fresh; /* its buffer is too large to take for every input */
+    static CsvLines fresh; /* its buffer is too large to allocate for every input */
     if (size < 2)
         return 0;
     fresh = fresh.line ? fresh : csv_lines(&lasting, NULL, "stdin");

@@ -1,4 +1,4 @@
-/* A byte that chooses the run, then its data, and then its covariates. */
+/* Fuzzes the CSV readers. The first byte chooses the run file; the data and covariates follow. */
 #include "io/csv/data_file.h"
 #include "io/csv/source.h"
 #include "session/pde/geometry.h"

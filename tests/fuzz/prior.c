@@ -1,4 +1,4 @@
-/* One distribution, as under `priors`. */
+/* Fuzzes the parser of one distribution, as written under `priors`. */
 #include "model/distribution.h"
 #include "surroundings.h"
 

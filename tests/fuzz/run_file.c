@@ -1,4 +1,4 @@
-/* A run file, and then values of --set. */
+/* Fuzzes the reader of run files. The input is a run file, and then values of --set. */
 #include "config/defaults.h"
 #include "config/yaml.h"
 #include "session/pde/geometry.h"

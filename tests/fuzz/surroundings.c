@@ -46,7 +46,7 @@ static Group group_of(const char *const *fields, const int *offset, const char *
     return (Group){1, names_until_null(fields), offset, names_until_null(elements)};
 }
 
-/* Of single values. */
+/* A declaration of one or two scalar fields. */
 static Group scalars(const char *const *fields) {
     static const int offset[] = {0, 1, 2};
     return group_of(fields, offset, fields);

@@ -1,6 +1,6 @@
-/* What the readers have around them under libFuzzer: one rank, files in memory, and models that
- * need no compiler. Those are ledger.c, with every declaration; line.c, with no state; and rod.c, a
- * PDE. */
+/* The test doubles that the readers run against under libFuzzer: one rank, files in memory, and
+ * three models that need no compiler. The models are ledger.c, with every declaration; line.c, with
+ * no state; and rod.c, a PDE. */
 #ifndef FUZZ_SURROUNDINGS_H
 #define FUZZ_SURROUNDINGS_H
 
@@ -10,14 +10,15 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Ends the fuzzing if it does not hold. */
+/* Aborts the fuzzer if the condition is false. */
 #define REQUIRE(condition) ((condition) ? (void)0 : fail_at(__FILE__, __LINE__, #condition))
 void fail_at(const char *file, int line, const char *condition) __attribute__((noreturn));
 
-/* Whether the input was taken. If not, it must have been refused as bad, with a message. */
+/* Whether the input was accepted. Any refusal must be for bad input, with a message. */
 bool taken(Status status);
 
-/* One input holds several texts, with a line of %% between them. Takes the first off `rest`. */
+/* One fuzz input holds several texts, with a line of %% between them. Removes the first from
+ * `rest`, and returns it. */
 Bytes next_part(Arena *arena, Bytes *rest);
 
 /* The only files besides the models: run.yaml, data.csv and inputs.csv. */
@@ -25,7 +26,7 @@ typedef struct {
     Bytes run, data, inputs;
 } Files;
 
-/* As a command starts, with these values of --set. */
+/* Reads the run file as a command does, with `assignments` as the values of --set. */
 Status read_job(Arena *arena, const char *command, Files files, Names assignments, Run *run);
 
 #endif

@@ -1,6 +1,7 @@
 /* Usage: linear_gaussian REPLICATES, on any number of ranks.
- * Filters one series under every interaction and scheme, and prints a line of JSON for each: the
- * estimated likelihood over Kalman's, the least ESS, and a digest of every bit of the estimates. */
+ * Filters one AR(1) series under every island interaction and resampling scheme, and prints a line
+ * of JSON for each: the ratio of the estimated likelihood to the Kalman filter's, the minimum ESS,
+ * and a digest of every bit of the estimates. */
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "cpu/cpu.h"
@@ -57,7 +58,7 @@ static void weigh(void *self, int step) {
             log_normal(seen[step] - filter->state[row], NOISE * NOISE);
 }
 
-/* Islands that do not interact take the loop that training does. */
+/* Islands that do not interact use smc_sweep, as they do in training. */
 static void sweep_apart(InteractingIslands *all, NkBatch base) {
     const Islands *islands = all->islands;
     for (int i = 0; i < islands->owned; i++) {

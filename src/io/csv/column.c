@@ -6,7 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-/* 1,250 may be a thousand and more, or one and a quarter. 1,25 and 0,125 can only be decimals. */
+/* Whether `mark` can only be a decimal mark in this cell, as in 1,25 and 0,125. In 1,250 it could
+ * also separate thousands. */
 static bool has_decimal_mark(const char *cell, char mark) {
     const char *digits = cell + strspn(cell, "+-");
     size_t whole = strspn(digits, "0123456789");
@@ -15,11 +16,11 @@ static bool has_decimal_mark(const char *cell, char mark) {
             strspn(digits + whole + 1, "0123456789") != 3);
 }
 
-/* What the cells of one column show about a mark. */
+/* What the cells of one column show about the meaning of a point or a comma in them. */
 typedef struct {
-    int first;      /* the first row that has it, or -1 */
-    bool decimal;   /* some cell can only be read so */
-    bool thousands; /* no program would have written the column so, were the mark decimal */
+    int first;      /* the first row with the mark, or -1 */
+    bool decimal;   /* in some cell it can only be a decimal mark */
+    bool thousands; /* the column's other cells suggest a thousands separator */
 } Marks;
 
 static Marks find_marks(const Table *table, int column, char mark) {
@@ -48,8 +49,9 @@ static bool has_decimal_commas(const Table *table, int column) {
                : table->decimal == DECIMAL_COMMA;
 }
 
-/* Where every point is followed by three digits, it may mark thousands. Other columns can raise
- * that doubt, but not settle it, since they may have come from another program. */
+/* Refuses a column in which every point is followed by three digits, if there is reason to think
+ * that the points separate thousands. Other columns can give such a reason but cannot rule it out,
+ * since they may have come from another program. */
 static Status check_points(const Table *table, int column) {
     Marks points = find_marks(table, column, '.');
     if (points.first < 0 || points.decimal || table->decimal == DECIMAL_POINT)
@@ -66,7 +68,7 @@ static Status check_points(const Table *table, int column) {
                      table->is_data ? "data" : "inputs");
 }
 
-/* No fractions, since 1/2 may be a date, and nothing in hexadecimal. */
+/* Refuses fractions, since 1/2 may be a date, and hexadecimal numbers. */
 static bool read_number(const char *cell, bool decimal_commas, double *value) {
     char copy[64];
     const char *comma = decimal_commas ? strchr(cell, ',') : NULL;

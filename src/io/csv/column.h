@@ -1,13 +1,13 @@
-/* A table's cells as numbers or times, where there is no doubt what they mean. */
+/* Parses a table's column as numbers or times, and refuses cells that are ambiguous. */
 #ifndef IO_CSV_COLUMN_H
 #define IO_CSV_COLUMN_H
 
 #include "io/csv/table.h"
 
-/* Fills every `stride`th of values, with NaN where a cell is missing. */
+/* Writes values[row * stride] for each row, with NaN where a cell is missing. */
 Status column_numbers(const Table *table, int column, double *values, size_t stride);
 
-/* Numbers, or else all dates. None may be missing. */
+/* Fills times[rows]. The cells must be all numbers or all dates, and none may be missing. */
 Status column_times(const Table *table, int column, double *times, bool *dated);
 
 #endif

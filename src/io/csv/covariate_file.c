@@ -1,7 +1,7 @@
 #include "io/csv/covariate_file.h"
 
-/* For a column of only 0 and 1: the row of the first blank between one and the other. Or else -1.
- */
+/* If a column holds only 0 and 1, returns the row of the first blank between a 0 and a 1. Otherwise
+ * returns -1. */
 static int blank_in_flag(Series series, const double *value, int width) {
     int found = -1;
     for (int i = 0; i < series.count; i++)
@@ -53,7 +53,8 @@ Status covariates_open(Arena *arena, Run *run, const Table *table, Series series
     return require_whole_flags(covariates, table, series);
 }
 
-/* Returns the rows from its first value to its last. */
+/* Interpolates one field's missing values in the rows row[count]. Returns the range of `row` from
+ * the field's first value to its last. */
 static NkRange bridge(const Covariates *covariates, const int *row, int count, int field) {
     int width = covariates->run->model.input.elements.count;
     const double *time = covariates->times.time;

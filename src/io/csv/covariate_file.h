@@ -1,4 +1,5 @@
-/* A model's INPUT, from `inputs` or from the data's own columns. */
+/* Reads the covariates, a model's INPUT, from the `inputs` file or from the data's own columns, and
+ * stores them in the problem as knots to interpolate between. */
 #ifndef IO_CSV_COVARIATE_FILE_H
 #define IO_CSV_COVARIATE_FILE_H
 
@@ -6,36 +7,37 @@
 #include "io/csv/time_column.h"
 
 typedef struct {
-    Run *run; /* its problem's covariates grow */
+    Run *run; /* knots are appended to run->problem.covariates */
     Place header;
     Times times;
     double *value; /* [rows][input elements] */
     double *knot_time, *knot_value;
-    int *knot_of_row; /* [rows] or -1 */
+    int *knot_of_row; /* [rows] -1 for a row that gave no knot */
 } Covariates;
 
-/* Takes the inputs' columns of a table. Refuses a blank in a flag, unless its neighbours agree or
- * the user has chosen how to interpolate. */
+/* Reads the inputs' columns from a table. Refuses a blank in a column of only 0 and 1, unless its
+ * neighbours agree or the user has chosen how to interpolate. */
 Status covariates_open(Arena *arena, Run *run, const Table *table, Series series, Times times,
                        Covariates *covariates);
 
-/* Makes knots of the table's rows row[count], whose times never fall. A gap in a column is bridged.
- * Rows before its first value or after its last are left out. */
+/* Appends a knot for each of the table's rows row[count], whose times must not decrease, and
+ * returns the range of the new knots. Missing values are interpolated. Rows before any column's
+ * first value or after its last are left out. */
 NkRange covariates_add(const Covariates *covariates, const int *row, int count);
 
-/* Collective. Both of those, for the whole file of `key`. */
+/* Collective. Reads the file that `key` names, and makes knots of all its rows. */
 Status covariates_read(Arena *arena, Run *run, const char *key, Covariates *covariates);
 
-/* Refuses knots that do not reach from one time to the other. */
+/* Refuses knots that do not cover the times [from, to]. */
 Status covariates_require(const Covariates *covariates, NkRange knots, double from, double to);
 
-/* Whether steps are to end at any times of the inputs that fall inside them. */
+/* Whether a step that contains a knot is to be cut there. */
 bool covariates_may_cut(const Run *run);
 
-/* For steps that must be cut and cannot be. `why` follows a "but". */
+/* Returns the error for steps that must be cut and cannot be. `reason` follows a "but". */
 Status covariates_refuse_cuts(const Run *run, const char *why);
 
-/* Collective. Gives the problem of a job without data its inputs, and sets its cuts_steps. */
+/* Collective. Reads the inputs of a run that simulates episodes, and sets problem.cuts_steps. */
 Status covariates_for_episodes(Run *run);
 
 #endif

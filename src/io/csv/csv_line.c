@@ -20,7 +20,7 @@ static void add_cell(void *text, size_t length, void *context) {
     cells->cell[cells->count++] = arena_copy(cells->arena, length ? text : "", length);
 }
 
-/* Returns its length, which may pass what was kept of it. */
+/* Returns the line's full length, which may exceed that of the buffer. */
 static size_t read_line(CsvLines *lines) {
     size_t length = 0;
     int letter = 0;
@@ -49,7 +49,8 @@ Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
     Cells found = {arena, 0, ARENA_NEW(arena, const char *, length + 1)};
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
-    /* With a comma too, a semicolon could mean decimal commas, and is left to be refused. */
+    /* Semicolons beside commas could mean decimal commas. Such a line is split at its commas, and
+     * the caller refuses the cells. */
     const char *separator = strchr(text, ',') ? NULL : strpbrk(text + strspn(text, " "), ";\t");
     if (separator)
         csv_set_delim(&parser, (unsigned char)*separator);

@@ -1,4 +1,4 @@
-/* Reads CSV a line at a time, for input that arrives that way. */
+/* Reads CSV one line at a time, for input that is streamed. */
 #ifndef IO_CSV_CSV_LINE_H
 #define IO_CSV_CSV_LINE_H
 
@@ -11,18 +11,20 @@ enum { CSV_LONGEST_LINE = 1 << 20 };
 
 typedef struct {
     FILE *file;
-    Place place; /* of the last line read; the caller sets its file's name */
+    Place place; /* file name, and number of the last line read */
     bool ended;
     char *line; /* [CSV_LONGEST_LINE] */
 } CsvLines;
 
 CsvLines csv_lines(Arena *arena, FILE *file, const char *name);
 
-/* The next line's cells, separated by commas or else by semicolons or tabs, without quotes or the
- * spaces around them. An empty line has none. After an error, the next call reads the next line. */
+/* Reads the next line's cells, without quotes or surrounding spaces. The separator is a comma, or
+ * else a semicolon or a tab. An empty line has no cells. After an error, the next call reads the
+ * next line. */
 Status csv_next(Arena *arena, CsvLines *lines, Names *cells);
 
-/* A finite number; or NaN for a blank, NA, NaN or a spreadsheet's #N/A. */
+/* Parses a finite number. A blank, a dot, NA, NaN or a spreadsheet's #N/A gives NaN. Returns false
+ * for any other text. */
 bool csv_value(const char *cell, double *value);
 
 #endif

@@ -7,17 +7,17 @@
 #include <string.h>
 #include <strings.h>
 
-/* A result pads every series' name to the longest. */
+/* Series' names are limited, because a result file pads every one to the longest. */
 enum { LONGEST_LABEL = 1000 };
 
 typedef struct {
-    Arena *arena; /* for what the record does not keep */
+    Arena *arena; /* for scratch that the time series does not keep */
     Run *run;
     Table table;
     Times times;
     double *seen, *action; /* [rows][elements] */
     Covariates covariates;
-    bool own_inputs; /* they are columns of the data */
+    bool own_inputs; /* the covariates are columns of the data file */
     Series series;
     int forecast;
     TimeSeries *record;
@@ -80,7 +80,8 @@ static Status split_into_series(Reader *reader) {
     return STATUS_OK;
 }
 
-/* Such names make two series, where a slip in typing one is likelier. */
+/* Warns of two series whose names differ only in letter case or trailing punctuation, which is more
+ * likely a typing error. */
 static void note_similar_names(const Reader *reader) {
     Names series = reader->record->series;
     const char **bare = ARENA_NEW(reader->arena, const char *, series.count);
@@ -102,6 +103,7 @@ static void note_similar_names(const Reader *reader) {
     }
 }
 
+/* `index` counts the rows in their grouped order, as in groups.row. */
 static double time_at(const Reader *reader, int index) {
     return reader->times.time[reader->series.row[index]];
 }
@@ -110,7 +112,8 @@ static bool is_set(const Reader *reader, const char *path) {
     return tree_find(reader->run->run_file, path) != NULL;
 }
 
-/* A state that is seen has one value at a time, so only the rows of an OBSERVE may share one. */
+/* A state that is observed directly has one value at a time, so rows may share a time only if the
+ * model has an OBSERVATION. */
 static Status require_rising(const Reader *reader) {
     return times_require_rising(
         &reader->table, reader->times, reader->series, !reader->run->model.observation.line,
@@ -152,8 +155,8 @@ static Status check_times(Reader *reader) {
     return STATUS_OK;
 }
 
-/* The first gap between rows, and the first row whose gap is further than `slack` from it, or -1.
- */
+/* Returns the first gap between times. Sets *uneven to the first index in groups.row whose gap
+ * differs from it by more than the relative `tolerance`, or to -1. */
 static double first_gap(const Reader *reader, double slack, int *uneven) {
     double gap = INFINITY;
     *uneven = -1;
@@ -189,7 +192,8 @@ static Status choose_step(Reader *reader) {
     return STATUS_OK;
 }
 
-/* Among reports that are mostly regular, a count over a longer time is likely a deleted row. */
+/* Warns of a row whose COUNTERS ran for longer than those of the mostly regular rows around it,
+ * which suggests that a row was deleted. */
 static void note_long_counts(const TimeSeries *record) {
     double shortest = INFINITY;
     int reports = 0;
@@ -213,7 +217,7 @@ static void note_long_counts(const TimeSeries *record) {
                       record->row[longer].dt * record->row[longer].substeps, shortest);
 }
 
-/* `row` has its time and its knots. */
+/* The caller has set the point's time and knots. `is_first` marks the start of a series. */
 static Status append(const Reader *reader, NkTimePoint row, RowOrigin origin, bool opens,
                      const double *seen, const double *action) {
     TimeSeries *record = reader->record;
@@ -237,7 +241,7 @@ static Status append(const Reader *reader, NkTimePoint row, RowOrigin origin, bo
     return STATUS_OK;
 }
 
-/* A row's action, or NULL if it is blank where no later row needs it. */
+/* Sets *action to a row's action, or to NULL if it is blank and not `needed`. */
 static Status action_of(const Reader *reader, int row, bool needed, const double **action) {
     Names names = reader->run->model.action.elements;
     *action = NK_ROW(reader->action, row, names.count);
@@ -275,15 +279,15 @@ static double forecast_gap(const Reader *reader, int first, int end) {
     return interval.action ? 1 : interval.length;
 }
 
-/* Of rows that share a time and hold their own inputs, each must see its own. So it is given no
- * knots beyond that. */
+/* Rows that share a time and hold their own inputs must each see their own. So the knots of such a
+ * row are cut off after its own. */
 static NkTimePoint without_later_knots(const Reader *reader, NkTimePoint row, int index, int end) {
     const NkCovariates *inputs = &reader->run->problem.covariates;
     if (!reader->own_inputs || !reader->run->model.state.line || row.knots == 0 ||
         index + 1 == end || time_at(reader, index + 1) > row.time)
         return row;
     int knot = reader->covariates.knot_of_row[reader->series.row[index]];
-    /* A row before the first that has inputs takes that one's. */
+    /* A tied row that has no knot, and comes before the first knot, takes that knot's inputs. */
     row.knots = knot < 0 && inputs->time[row.first_knot] == row.time ? 1
                 : knot < 0                                           ? row.knots
                                                                      : knot + 1 - row.first_knot;

@@ -1,4 +1,4 @@
-/* Dates as times. */
+/* Converts between ISO 8601 dates and times in days since 1970-01-01 UTC. */
 #ifndef IO_CSV_DATES_H
 #define IO_CSV_DATES_H
 
@@ -6,15 +6,15 @@
 
 #define MOMENT_UNITS "days since 1970-01-01"
 
-/* Reads 2024-02-29, with 13:05 or 13:05:30.5 after a T or a space, and then Z or +01:00, into
- * those units. */
+/* Parses a date such as 2024-02-29. A time of day (13:05 or 13:05:30.5) may follow after a T or a
+ * space, and then a zone (Z or +01:00). */
 bool moment_parse(const char *text, double *days);
 
 typedef struct {
     char text[32];
 } MomentText;
 
-/* The reverse, in UTC and to the millisecond. It is empty for a year that has not four digits. */
+/* Formats a time in UTC, to the millisecond. The text is empty outside the years 0 to 9999. */
 MomentText moment_text(double days);
 
 #endif

@@ -8,7 +8,7 @@ typedef struct {
     const char *path;
     const char *time_column; /* its name, or NULL if the rows are only counted */
     int rows, series;
-    double step;        /* the longest; infinite for one to each gap, and 0 if nothing moves */
+    double step;        /* the longest step; infinite for one step per gap, 0 for no transitions */
     bool cut_at_inputs; /* some steps end early, at the times of the inputs file */
 } DataDescription;
 

@@ -33,7 +33,7 @@ void episode_table_heading(FILE *file, const Problem *problem) {
     fputc('\n', file);
 }
 
-/* NULL or NaN leaves cells blank. */
+/* Writes a blank cell for a NaN, and `count` of them if `values` is NULL. */
 static void put_values(FILE *file, const double *values, int count) {
     for (int i = 0; i < count; i++) {
         fputc(',', file);
@@ -47,7 +47,7 @@ static void put_row(FILE *file, const Problem *problem, const EpisodeRecord *rec
     const Model *model = problem->model;
     const NkPaths *paths = &record->paths;
     size_t moment = (size_t)row * ((size_t)paths->horizon + 1) + (size_t)step;
-    /* With a state, a row's action comes after its observation. Without, it caused the outcome. */
+    /* With a state, a row's action follows its observation. Without one, it precedes it. */
     int action = model->state.line ? step : step - 1;
     put_values(file, nk_seen(paths, row, step), paths->seen_size);
     put_values(file, action < paths->horizon ? nk_action(paths, row, action) : NULL,
@@ -65,7 +65,7 @@ static void put_row(FILE *file, const Problem *problem, const EpisodeRecord *rec
 void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord *record,
                         int first) {
     const Model *model = problem->model;
-    /* The start has a row if something is seen then, or an action must be shown. */
+    /* The initial time has a row if something is observed then, or an action must be shown. */
     bool opening = model->state.line &&
                    (!model_hides_state(model) || problem->observe_start || model->action.line);
     for (int row = 0; row < record->rows; row++) {

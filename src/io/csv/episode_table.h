@@ -1,4 +1,4 @@
-/* Episodes as CSV, laid out so that one episode is a valid data file. */
+/* Writes simulated episodes as CSV, laid out so that one episode is a valid data file. */
 #ifndef IO_CSV_EPISODE_TABLE_H
 #define IO_CSV_EPISODE_TABLE_H
 
@@ -11,7 +11,7 @@ Status episode_table_check(const Problem *problem);
 
 void episode_table_heading(FILE *file, const Problem *problem);
 
-/* The record's first episode is number `first`. */
+/* Numbers the episodes from `first`. */
 void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord *record, int first);
 
 #endif

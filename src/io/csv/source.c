@@ -62,7 +62,8 @@ static Status read_renames(Arena *arena, const Run *run, const Tree *map, Names 
     return STATUS_OK;
 }
 
-/* A column that is named must be there, even where a field may go without one. */
+/* A column that `columns` names must exist, even if its field is optional. No column may serve two
+ * fields. */
 static Status check_renames(Arena *arena, const Table *table, Names fields, Place place) {
     const char **reader = ARENA_NEW(arena, const char *, table->columns.count);
     for (int i = 0; i < fields.count; i++) {

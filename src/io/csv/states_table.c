@@ -6,7 +6,7 @@
 
 static const struct {
     const char *name, *axis;
-    const char *level_prefix; /* if it has a column for each level */
+    const char *level_prefix; /* set if the array has a column for each quantile level */
 } arrays[] = {
     {"mean", "/states/state", NULL},      {"mean_stderr", "/states/state", NULL},
     {"sd", "/states/state", NULL},        {"quantiles", "/states/state", "q"},
@@ -15,7 +15,7 @@ static const struct {
 
 enum { ARRAYS = sizeof arrays / sizeof *arrays };
 
-/* One array's columns. It has none if the result lacks it. */
+/* The columns that one array gives. `width` is 0 if the result lacks the array. */
 typedef struct {
     Names fields;
     size_t width;
@@ -26,7 +26,7 @@ struct StatesTable {
     Values time, level;
     bool dated;
     Names series;
-    const double *series_index, *forecast; /* [times] the first may be NULL */
+    const double *series_index, *forecast; /* [times] series_index may be NULL */
     Part part[ARRAYS];
 };
 
@@ -58,7 +58,8 @@ const StatesTable *states_table_read(Arena *arena, H5Reader *reader) {
     return table;
 }
 
-/* Leaves the cell's quotes open. An apostrophe keeps a spreadsheet from running it as a formula. */
+/* Starts a quoted cell, and leaves the quote open. An apostrophe keeps a spreadsheet from running
+ * the text as a formula. */
 static void start_text(FILE *file, const char *text) {
     double number = 0;
     bool formula = *text && strchr("=+-@\t\r", *text) && !text_to_number(text, &number);

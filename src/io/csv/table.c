@@ -10,11 +10,11 @@
 #include <xxhash.h>
 
 enum { FILE_LIMIT = 2000000000, LINES_ABOVE_HEADER = 200 };
-enum { MAX_CELLS = 1 << 16 }; /* that add to a header's merit, and the worth of a wanted one */
+enum { MAX_CELLS = 1 << 16 }; /* caps a header's cell count, and weights a wanted name */
 
 static const char SEPARATORS[] = ",;\t";
 
-/* Without its ending, which may be that of any system. */
+/* Returns the next line without its ending, which may be LF, CR or CRLF, and advances *rest. */
 static Bytes take_line(const char **rest) {
     Bytes line = {*rest, strcspn(*rest, "\r\n")};
     *rest += line.size;
@@ -22,13 +22,13 @@ static Bytes take_line(const char **rest) {
     return line;
 }
 
-/* Where the parser puts cells: their text one after another, and the starts of the first `room`. */
+/* The parser's output for one row: the text of the first `capacity` cells, and their offsets. */
 typedef struct {
     char *text;
     size_t used;
     uint32_t *start;
     int room, count;
-    int filled; /* 1 + the index of the last that is not empty */
+    int filled; /* 1 + the index of the last cell that is not empty */
     bool ended;
 } Cells;
 
@@ -77,7 +77,8 @@ static Names split_line(Arena *arena, Bytes line, char separator) {
     return (Names){cells.filled, names};
 }
 
-/* More of the wanted names come first. Among lines with as many, a title has fewer cells. */
+/* Scores a line as the header: first by its number of wanted names, and then by its number of
+ * cells, since a title has few. */
 static int merit_as_header(Arena *arena, Names cells, const NameIndex *wanted) {
     int merit = cells.count < MAX_CELLS ? cells.count : MAX_CELLS;
     bool *found = ARENA_NEW(arena, bool, wanted->names.count);
@@ -91,12 +92,12 @@ static int merit_as_header(Arena *arena, Names cells, const NameIndex *wanted) {
     return merit;
 }
 
-/* Leaves *rest after the header. */
+/* Chooses the header line and the separator, and leaves *rest after the header. */
 static Status find_header(Arena *arena, const char **rest, Table *table) {
     const char *next = *rest;
     Bytes header = {next, 0};
     int best = 0;
-    int too_long = 0; /* the first line that is */
+    int too_long = 0; /* the number of the first line that is too long, or 0 */
     for (int number = 1; number <= LINES_ABOVE_HEADER && *next; number++) {
         Bytes line = take_line(&next);
         too_long = too_long || line.size < CSV_LONGEST_LINE ? too_long : number;
@@ -180,13 +181,14 @@ static Status read_rows(struct csv_parser *parser, const char *rest, Table *tabl
                            : BAD_INPUT(table->header, "there are no rows below this header");
 }
 
-/* A number or a date, in any spelling. */
+/* Whether a cell looks like a number or a date, in any format. */
 static bool is_figure(const char *cell) {
     const char *digits = cell + strspn(cell, "+-.,");
     return isdigit((unsigned char)*digits) && !digits[strspn(digits, "0123456789+-.,:/ eETZ")];
 }
 
-/* Whether a line has only figures and missing values, or has them just where the first row has. */
+/* Whether a line has only numeric and missing values, or is numeric in just the columns where the
+ * table's first row is. */
 static bool looks_like_data(Names cells, const Table *table) {
     int figures = 0;
     int words = 0;

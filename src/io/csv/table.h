@@ -1,4 +1,5 @@
-/* A CSV file as people save them, with its cells as text. Errors name the line. */
+/* A whole CSV file, with its cells as text. The reader accepts what spreadsheets commonly write,
+ * and its errors name the line. */
 #ifndef IO_CSV_TABLE_H
 #define IO_CSV_TABLE_H
 
@@ -10,31 +11,31 @@
 
 typedef enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } Decimal;
 
-/* Fields whose columns have other names. */
+/* The fields whose columns have other names in the file. */
 typedef struct {
     Names fields;
     const char *const *column; /* [fields.count] */
 } Renames;
 
 typedef struct {
-    /* The caller sets these, and the header's file. */
+    /* The caller of table_read sets the first four fields, and header.file. */
     NameIndex wanted; /* the names of the columns that the reader looks for */
     Renames renames;
     Decimal decimal;
-    bool is_data; /* and not a file of inputs */
+    bool is_data; /* false for a file of inputs */
 
     Place header;
     Names columns;
     NameIndex by_name;
     int rows;
-    int *line;      /* [rows] */
-    uint32_t *cell; /* [rows][columns] where each starts in `text` */
+    int *line;      /* [rows] line numbers in the file */
+    uint32_t *cell; /* [rows][columns] offsets into `text` */
     char *text;
     char separator;
 } Table;
 
 /* Collective. The header is the line near the top that has most of the wanted names. Lines above
- * it, empty rows and comments are left out. Adds the file's hash to *digest. */
+ * it, empty rows and comments are skipped. Adds the file's hash to *digest. */
 Status table_read(Arena *arena, Place named_at, uint64_t *digest, Table *table);
 
 /* The name of the column that holds a field. */
@@ -43,10 +44,11 @@ const char *table_column_name(const Table *table, const char *field);
 const char *table_cell(const Table *table, int row, int column);
 Place table_place(const Table *table, int row);
 
-/* The column of that name, in any letter case unless that is another wanted name; else -1. */
+/* Sets *column to the column of that name, or to -1. Without an exact match, letter case is
+ * ignored, except in columns that have another wanted name exactly. */
 Status table_find(const Table *table, const char *name, int *column);
 
-/* As table_find, but the column must be there. `role` says what it is for. */
+/* As table_find, but the column must exist. `role` says in the message what it is for. */
 Status table_require(Arena *arena, const Table *table, const char *name, const char *role,
                      int *column);
 

@@ -7,10 +7,12 @@
 #include <string.h>
 #include <strings.h>
 
-/* What a column's name, or its holding dates, says that it is. */
+/* What a column's name suggests that it holds, in rising order of evidence for the time. A column
+ * of dates is time-like under any name. */
 typedef enum { HINT_NONE, HINT_ROW_NUMBER, HINT_UNIT_OF_TIME, HINT_TIME } Hint;
 
-/* The first word of a name, as in "Time (h)" or "Unnamed: 0". A plural counts too. */
+/* These lists are matched against the first word of a name, as in "Time (h)" or "Unnamed: 0". A
+ * plural matches too. */
 static const char *const row_number_words[] = {"",   "unnamed", "index", "idx", "row", "rownum",
                                                "id", "no",      "nr",    "obs", NULL};
 static const char *const time_words[] = {
@@ -22,7 +24,7 @@ typedef enum { UNORDERED, NEVER_FALLS, RISES } Order;
 typedef struct {
     int column;
     Hint hint;
-    bool varies; /* it holds times, and not all the same one */
+    bool varies; /* it parses as times, and they are not all equal */
     Order order;
     Times times;
 } Candidate;
@@ -33,7 +35,7 @@ typedef struct {
     Series series;
     bool optional;
     bool *taken; /* [columns] by the model, or by data.group */
-    int spare;   /* how many are not */
+    int spare;
 } Search;
 
 Series series_of_all(Arena *arena, const Table *table) {
@@ -59,7 +61,7 @@ static bool opens_with(const char *name, const char *const *words) {
 static Hint hint_of(const Search *search, int column) {
     const char *name = search->table->columns.name[column];
     double date = 0;
-    /* T is as often a temperature. */
+    /* T is as often a temperature, so it counts only as the last unused column. */
     if (!strcasecmp(name, "time") || !strcmp(name, "t") ||
         (!strcmp(name, "T") && search->spare == 1 && !search->optional))
         return HINT_TIME;
@@ -88,7 +90,8 @@ static Candidate examine(Arena *arena, const Search *search, int column) {
     return own;
 }
 
-/* Whether each time is that of `other`, or with NULL the row's index, plus one constant. */
+/* Whether time[i] - other[i] is the same in every row. If `other` is NULL, the row's index takes
+ * its place. */
 static bool keeps_pace(const Table *table, const double *time, const double *other) {
     bool same = true;
     for (int i = 1; i < table->rows; i++)
@@ -113,22 +116,24 @@ static bool breaks_ties(Series series, const Candidate *first, const Candidate *
     return later->varies && ties > 0 && broken == ties;
 }
 
-/* Whether a later column could be the time instead of the first, which is NULL if it is taken. */
+/* Whether a later column could be the time instead of the first. `first` is NULL if the model uses
+ * that column. */
 static bool is_rival(const Table *table, const Candidate *first, const Candidate *later) {
     bool named = later->hint == HINT_UNIT_OF_TIME && later->varies;
     if (later->hint == HINT_TIME || (first && first->hint == HINT_ROW_NUMBER))
         return true;
     if (!first || first->hint == HINT_NONE)
         return named || (later->order != UNORDERED && later->hint != HINT_ROW_NUMBER);
-    /* Days that are counted beside their dates are one time, written twice. */
+    /* A count of days beside a column of dates is the same time, written twice. */
     bool twin = later->times.dated != first->times.dated &&
                 keeps_pace(table, first->times.time, later->times.time);
     return named && !twin && (later->order == RISES || first->order != RISES);
 }
 
+/* The columns other than the first that could be the time. */
 typedef struct {
-    int any;          /* a rival, named as a time if one is; or -1 */
-    int named, timed; /* how many have a name of a time, and how many are called t or time */
+    int any;          /* the one with the strongest hint, or -1 */
+    int named, timed; /* counts: at least HINT_TIME_LIKE, and HINT_TIME */
 } Rivals;
 
 static Rivals find_rivals(const Search *search, const Candidate *first) {
@@ -203,7 +208,7 @@ static Status search_columns(Arena *arena, Search *search, Times *times) {
                          "the first column must be the time, but it is the model's '%s'; add one, "
                          "or name it in time.column",
                          table->columns.name[leading < table->columns.count ? leading : 0]);
-    /* A model with no state need not use the time, and then the choice is of no account. */
+    /* A model with no state need not use the time, and then any choice will do. */
     bool matters = !search->optional || run->model.observe_uses_time || source_has_inputs(run);
     if (rivals.any < 0 || (spaced && !rivals.timed) || !matters)
         return STATUS_OK;
@@ -222,7 +227,7 @@ Status times_read(Arena *arena, const Run *run, const Table *table, Series serie
     if (named && optional && strcmp(named->text, "none") == 0)
         return STATUS_OK;
     TRY(named ? table_find(table, named->text, &times->column) : STATUS_OK);
-    /* The file of inputs need not call it the same. */
+    /* Only the data must have the named column. The file of inputs may call it something else. */
     if (named && table->is_data)
         TRY(table_require(arena, table, named->text, "time.column", &times->column));
     if (times->column < 0)

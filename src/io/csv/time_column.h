@@ -5,28 +5,29 @@
 #include "io/csv/column.h"
 #include "session/run.h"
 
-/* A table's rows, series by series. */
+/* A table's rows, grouped by series. Group g has row[first[g]] to row[first[g + 1] - 1]. */
 typedef struct {
     int count;
-    int *first; /* [count + 1] within `row` */
+    int *first; /* [count + 1] */
     int *row;   /* [rows] */
 } Series;
 
 typedef struct {
-    int column; /* or -1 if there is none, and then no times */
+    int column; /* -1 if the table has no column of times */
     bool dated;
     double *time; /* [rows] */
 } Times;
 
-/* All rows, in the file's order. */
+/* One group of all the rows, in the file's order. */
 Series series_of_all(Arena *arena, const Table *table);
 
-/* Reads time.column, or else the only column that can be the time. If times are `optional`, a
- * table may have none. */
+/* Reads the column that time.column names, or else the only one that can be the time. If times are
+ * `optional`, a table may have none. */
 Status times_read(Arena *arena, const Run *run, const Table *table, Series series, bool optional,
                   Times *times);
 
-/* Refuses times that fall within a series, or with `strictly` that repeat. */
+/* Refuses times that decrease within a group, or with `strictly` that repeat. `advice` is appended
+ * to the message. */
 Status times_require_rising(const Table *table, Times times, Series series, bool strictly,
                             const char *advice);
 

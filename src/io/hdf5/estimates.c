@@ -6,7 +6,7 @@
 typedef struct {
     const char *key, *heading;
     int width, digits;
-    bool is_fixed; /* the digits are decimals, and not significant ones */
+    bool is_fixed; /* `digits` counts decimal places, not significant digits */
     const double *value;
 } Column;
 

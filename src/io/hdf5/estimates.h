@@ -1,4 +1,5 @@
-/* What every fit gives, of a PDE or not: its table of parameters, and its draws. */
+/* Reports and writes what every fit gives, of a PDE or not: the table of parameter estimates, and
+ * the draws. */
 #ifndef IO_HDF5_ESTIMATES_H
 #define IO_HDF5_ESTIMATES_H
 
@@ -9,16 +10,16 @@ typedef struct {
     const Problem *problem;
     bool bayesian;
     const double *estimate, *sd; /* [unknowns] */
-    const double *rhat, *ess;    /* the same for chains, and otherwise NULL */
-    const double *low, *high;    /* the same for a 95% interval, or NULL */
+    const double *rhat, *ess;    /* [unknowns] or NULL, if the method has none */
+    const double *low, *high;    /* [unknowns] a 95% interval, or NULL */
 } Estimates;
 
 void estimates_report(Summary *summary, Estimates estimates);
 
-/* For a maximiser: the options that give another command these values. */
+/* Adds to the summary the --set options that pass a maximiser's estimates to another command. */
 void estimates_offer(Summary *summary, Estimates estimates);
 
-/* Collective. /estimates. */
+/* Collective. Writes /estimates. */
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates);
 
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
 
 Draws draws_create(Arena *arena, const Problem *problem, int chains, int length);
 
-/* Collective. /draws, but for the priors. */
+/* Collective. Writes /draws, except for the priors in /draws/support. */
 void draws_write(H5Writer *writer, Arena *arena, const Problem *problem, Draws draws);
 
 #endif

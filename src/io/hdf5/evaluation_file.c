@@ -37,7 +37,7 @@ static void write_shown(H5Group group, const Run *run, const EpisodeRecord *show
     int episodes = run->settings.evaluate.episodes;
     h5_index_axis(writer, h5_in(group, "example"), 1, 1,
                   (size_t)(episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND));
-    /* Where an action chooses the times, the axis only counts them. */
+    /* If an action chooses the times, the time axis only counts the steps. */
     h5_time_axis(writer, h5_in(group, "time"), problem->timed ? 0 : problem->start,
                  problem->timed ? 1 : problem->interval, (size_t)problem->horizon + 1);
     h5_index_axis(writer, h5_in(group, "step"), 1, 1, (size_t)problem->horizon);

@@ -6,7 +6,7 @@
 #include "smc/decide/assessment.h"
 #include "smc/decide/beliefs.h"
 
-/* The policy, or a baseline. */
+/* The results of the trained policy, or of one baseline. */
 typedef struct {
     const char *name;
     const char *key;   /* in the JSON summary */
@@ -17,10 +17,10 @@ typedef struct {
 typedef struct {
     int count;
     Entry entry[1 + BASELINE_COUNT];
-    Beliefs beliefs; /* along the first entry's episodes; of none if there are no beliefs */
+    Beliefs beliefs; /* along the first policy's episodes; beliefs.episodes may be 0 */
 } Entries;
 
-/* The arrays of a group of beliefs. */
+/* The names of the datasets that hold the beliefs. */
 extern const char *const belief_column_names[BELIEF_COLUMNS];
 
 /* Collective. */

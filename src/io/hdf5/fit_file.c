@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-/* A variable for each field, as ArviZ has it. `value` is [chains][draws][unknowns]. */
+/* Writes /posterior in ArviZ's layout, with a variable for each field. `value` is
+ * [chains][draws][unknowns]. */
 static void write_posterior(H5Writer *writer, Arena *arena, const Fit *fit, const double *value) {
     const Problem *problem = fit->inference->problem;
     const Group *params = &problem->model->params;

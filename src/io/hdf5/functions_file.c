@@ -12,7 +12,7 @@ static double grid_place(const NkFunctionOutline *function, int axis, int index)
     return range[0] + (range[1] - range[0]) * index / (grid_points[function->axes] - 1);
 }
 
-/* A grid point stands for a row of the bands, and a draw for a path. */
+/* Reuses bands_from_paths, with grid points in place of times and draws in place of paths. */
 static void summarise(Arena *arena, const NkFunctionOutline *function, const Fit *fit,
                       const Bands *bands) {
     const Problem *problem = fit->inference->problem;

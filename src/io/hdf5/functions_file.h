@@ -1,4 +1,5 @@
-/* The group /functions of a Bayesian fit: each of the model's GPs on a grid, with its bands. */
+/* Writes the group /functions of a Bayesian fit: the posterior mean, sd and quantiles of each of
+ * the model's Gaussian processes, on a grid. */
 #ifndef IO_HDF5_FUNCTIONS_FILE_H
 #define IO_HDF5_FUNCTIONS_FILE_H
 

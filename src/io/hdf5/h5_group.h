@@ -1,4 +1,4 @@
-/* One group of a result, whose arrays and axes go by their names within it. */
+/* Writes arrays in one HDF5 group, naming them and their axes relative to the group. */
 #ifndef IO_HDF5_H5_GROUP_H
 #define IO_HDF5_H5_GROUP_H
 
@@ -10,14 +10,14 @@ typedef struct {
     const char *path;
 } H5Group;
 
-/* The whole path, or NULL for no name. */
+/* The full path of a name in the group, or NULL if `name` is NULL. */
 static inline const char *h5_in(H5Group group, const char *name) {
     return name ? arena_print(group.arena, "%s/%s", group.path, name) : NULL;
 }
 
 #define AXES(...) ((const char *const[3]){__VA_ARGS__})
 
-/* The root's values, along up to three AXES. */
+/* Writes an array that the root holds, with up to three AXES. */
 static inline void h5_doubles(H5Group group, const char *name, const char *const *axes,
                               const double *values) {
     h5_array(group.writer, (H5Array){.path = h5_in(group, name),

@@ -16,7 +16,7 @@ struct H5Reader {
     const char *path;
     size_t file_size;
     hid_t file;
-    hid_t access; /* follows no link to another file */
+    hid_t access; /* dataset access properties that refuse links to other files */
     bool damaged;
     int version;
 };
@@ -126,7 +126,7 @@ static hssize_t points_in(hid_t space) {
     return points;
 }
 
-/* Only fixed-length strings that the file could really hold. Returns 0 for any other type. */
+/* The length of a fixed-length string type that could fit in the file, or else 0. */
 static size_t string_length(const H5Reader *reader, hid_t type) {
     bool fixed = H5Tget_class(type) == H5T_STRING && H5Tis_variable_str(type) == 0;
     return fixed && H5Tget_size(type) <= reader->file_size ? H5Tget_size(type) : 0;
@@ -168,10 +168,10 @@ const char *h5_read_text_attribute(H5Reader *reader, const char *group, const ch
 
 typedef struct {
     hid_t id;
-    size_t count; /* of its values */
+    size_t count; /* number of values */
 } Dataset;
 
-/* Whether its values are in this file and no other, in pieces that the file could hold. */
+/* Whether a dataset is stored in this file and no other, in chunks that could fit in it. */
 static bool lies_within(const H5Reader *reader, hid_t dataset) {
     hid_t creation = H5Dget_create_plist(dataset);
     H5D_layout_t layout = H5Pget_layout(creation);
@@ -186,8 +186,8 @@ static bool lies_within(const H5Reader *reader, hid_t dataset) {
     return within && values <= (double)reader->file_size && H5Dget_storage_size(dataset) > 0;
 }
 
-/* A dataset can declare any size, so none is believed that has more values than the file has bytes.
- * One that fails has no values. */
+/* A dataset can declare any size, so one with more values than the file has bytes is damage. On
+ * failure the count is 0. */
 static Dataset open_dataset(H5Reader *reader, const char *path) {
     hid_t id = H5Dopen2(reader->file, path, reader->access);
     hssize_t count = lies_within(reader, id) ? points_in(H5Dget_space(id)) : 0;
@@ -198,7 +198,7 @@ static Dataset open_dataset(H5Reader *reader, const char *path) {
     return (Dataset){H5I_INVALID_HID, 0};
 }
 
-/* Then closes it. Nothing is read unless it `fits` the room at `values`. */
+/* Reads a dataset if it `fits` in `values`, and closes it. */
 static bool read_whole(H5Reader *reader, Dataset dataset, bool fits, hid_t type, void *values) {
     bool done = fits && H5Dread(dataset.id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
     h5_expect(reader, done);

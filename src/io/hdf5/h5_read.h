@@ -1,5 +1,5 @@
-/* Reads Nestor's own HDF5 files. Anything missing or misshapen is remembered, reads as zeros, and
- * is reported by h5_intact. */
+/* Reads Nestor's own HDF5 files. Anything that is missing or has the wrong shape reads as zeros and
+ * marks the file as damaged, which h5_intact then reports. */
 #ifndef IO_HDF5_H5_READ_H
 #define IO_HDF5_H5_READ_H
 
@@ -7,17 +7,18 @@
 
 typedef struct H5Reader H5Reader;
 
-/* Collective. Refuses a file that is not a result of `kind` (of any, if that is NULL), is from a
- * later format, or has a broken seal. It stays open as long as the arena. */
+/* Collective. Refuses a file that is not a result of `kind` (of any kind, if that is NULL), has a
+ * newer format, or fails its checksum (base/seal.h). The file stays open as long as the arena. */
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **reader);
 
-/* Collective. The same for a file of any size, which every rank reads where it lies. */
+/* Collective. As h5_open, for a file of any size. Every rank reads it from the file system, instead
+ * of receiving the root's copy. */
 Status h5_open_in_place(Arena *arena, const char *path, const char *kind, H5Reader **reader);
 
-/* `advice` says what to do if the file is damaged. */
+/* Returns an error if any read so far has found damage. `advice` tells the user what to do. */
 Status h5_intact(const H5Reader *reader, const char *advice);
 
-/* Records that the file is damaged, unless `holds`. */
+/* Marks the file as damaged, unless `condition` holds. */
 void h5_expect(H5Reader *reader, bool holds);
 
 bool h5_has(const H5Reader *reader, const char *path);
@@ -25,19 +26,19 @@ bool h5_has(const H5Reader *reader, const char *path);
 bool h5_has_attribute(const H5Reader *reader, const char *group, const char *name);
 int h5_format_version(const H5Reader *reader);
 
-/* A figure may be infinite or NaN, and a number may not. */
+/* Scalar attributes. Only h5_read_any_number accepts an infinity or a NaN. */
 double h5_read_figure(H5Reader *reader, const char *group, const char *name);
 double h5_read_number(H5Reader *reader, const char *group, const char *name);
 
-/* A whole number from `low` to `high`; `low` if it is not. */
+/* An integer from `low` to `high`. Anything else is damage, and gives `low`. */
 int h5_read_integer(H5Reader *reader, const char *group, const char *name, int low, int high);
 
 const char *h5_read_text_attribute(H5Reader *reader, const char *group, const char *name);
 
-/* A label axis, or one string as a list of one. */
+/* Reads a label axis, or a single string as a list of one. */
 Names h5_read_labels(H5Reader *reader, const char *path);
 
-/* The same for the names of series, of which there may be any number. */
+/* As h5_read_labels, but with no limit on the number of labels. */
 Names h5_read_series_names(H5Reader *reader, const char *path);
 
 /* The array must hold exactly `count` finite values. */
@@ -48,18 +49,18 @@ typedef struct {
     const double *value;
 } Values;
 
-/* An array of any size, in which values may be missing. */
+/* Reads an array of any size, which may hold NaNs. A damaged one gives a single value. */
 Values h5_read_values(H5Reader *reader, const char *path);
 
-/* The same, but it must hold `count` of them; NULL if it does not. */
+/* As h5_read_values, but an array that does not hold `count` values is damage, and gives NULL. */
 const double *h5_read_exactly(H5Reader *reader, const char *path, size_t count);
 
-/* The length of an array of reals with one axis, and entries [first, first + count) of it. */
+/* The length of a one-dimensional floating-point array, and its entries [first, first + count). */
 size_t h5_read_length(H5Reader *reader, const char *path);
 void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values);
 
-/* Part of an array of doubles, which must have the box's whole shape. With no `values`, it only
- * checks that. */
+/* Reads a box of an array of doubles, which must have the box's global shape. If `values` is NULL,
+ * only checks the shape. */
 void h5_read_box(H5Reader *reader, const char *path, const Box *box, double *values);
 
 #endif

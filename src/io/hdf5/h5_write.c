@@ -15,15 +15,15 @@ struct H5Writer {
     const Options *options;
     const char *path, *draft;
     Status started;
-    Status room;     /* on the disk, for a shared file */
-    size_t reserved; /* bytes of it */
+    Status room; /* of reserving disk space, for a shared file */
+    size_t reserved;
     bool shared, is_checkpoint, failed;
     hid_t file, transfer;
-    /* Without time stamps, so that equal runs give equal files. */
+    /* Creation properties without time stamps, so that equal runs give equal files. */
     hid_t group_options, dataset_options;
 };
 
-/* A dataset that holds one string. */
+/* Writes a dataset that holds one string. */
 static void h5_text(H5Writer *writer, const char *path, const char *text);
 
 static hid_t checked(H5Writer *writer, hid_t result) {
@@ -47,9 +47,9 @@ static hid_t untimed(hid_t class) {
     return options;
 }
 
-/* Collective. HDF5 does not survive a full disk, and MPI may not even report one. So space
- * is taken before it is written to, where the file system can do that, with enough to spare for the
- * file's own records. */
+/* Collective. HDF5 does not survive a full disk, and MPI may not even report one. So space for a
+ * shared file is reserved before it is written, where the file system can do that, with a margin
+ * for HDF5's metadata. */
 static bool reserve(H5Writer *writer, size_t bytes) {
     enum { RECORDS = 16 << 10 };
     if (!writer->shared || writer->room != STATUS_OK)
@@ -128,8 +128,8 @@ static Status save_image(H5Writer *writer) {
                                                                    : cannot_write(writer);
 }
 
-/* HDF5 cuts a file to its own end when it has opened it so. That gives back the space that was
- * reserved and not used, as closing it does under MPI. */
+/* Releases the space that was reserved and not used. HDF5 truncates a file to its logical end after
+ * opening it for writing. Under MPI, closing the file has already done so. */
 static void trim(H5Writer *writer) {
     hid_t access = lockless_access();
     checked(writer, H5Fclose(H5Fopen(writer->draft, H5F_ACC_RDWR, access)));
@@ -269,7 +269,7 @@ void h5_label_axis(H5Writer *writer, const char *path, Names labels) {
     H5Tclose(type);
 }
 
-/* Each rank writes its share of a long axis. */
+/* This rank's slice of an axis, so that a long axis is written in parallel. */
 static H5Array axis_share(const H5Writer *writer, const char *path, size_t length) {
     size_t ranks = writer->shared ? (size_t)comm_size() : 1;
     size_t first = length * (size_t)comm_rank() / ranks;

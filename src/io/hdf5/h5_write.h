@@ -16,29 +16,30 @@ typedef enum { ELEMENT_FLOAT, ELEMENT_DOUBLE } Element;
 typedef struct H5Writer H5Writer;
 
 /* With `shared`, this and every call on the writer are collective, and all ranks write their slices
- * at once. Otherwise only the root may call. Writes what every result holds: its kind, the
+ * in parallel. Otherwise only the root may call. Writes what every result holds: its kind, the
  * versions, the seed, the model's source and the full settings. */
 H5Writer *h5_create(Arena *arena, const Run *run, const char *path, const char *kind, bool shared);
 
-/* Puts the file at its path, whole. */
+/* Closes the file, renames it atomically to its path, and reports any earlier failure. */
 Status h5_finish(H5Writer *writer, bool replace);
 
 void h5_text_attribute(H5Writer *writer, const char *group, const char *name, const char *text);
 void h5_number_attribute(H5Writer *writer, const char *group, const char *name, double number);
 void h5_integer_attribute(H5Writer *writer, const char *group, const char *name, int64_t number);
 
-/* Dimensions. They must be written before the arrays that use them, and not be empty. */
+/* Axes, which are HDF5 dimension scales. They must be written before the arrays that use them, and
+ * not be empty. */
 void h5_label_axis(H5Writer *writer, const char *path, Names labels);
 void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length);
 void h5_time_axis(H5Writer *writer, const char *path, double first, double step, size_t length);
 
-/* As netCDF has them. */
+/* Sets netCDF's `units` attribute. */
 void h5_dataset_units(H5Writer *writer, const char *path, const char *units);
 
-/* A field's name, with an underscore after it if an axis of the results is called that. */
+/* A field's name, with an underscore appended if it would clash with an axis of the results. */
 const char *h5_free_name(Arena *arena, const char *name);
 
-/* From the root's values. */
+/* An axis whose values the root holds. */
 void h5_value_axis(H5Writer *writer, const char *path, const double *values, size_t length);
 
 typedef struct {
@@ -51,12 +52,12 @@ typedef struct {
      * root has them all. */
     bool sliced;
     size_t first, count;
-    const Box *box; /* if not NULL, each rank has that instead, and the axes may be left out */
+    const Box *box; /* if set, each rank has this box instead, and `axes` may be omitted */
 } H5Array;
 
 void h5_array(H5Writer *writer, H5Array array);
 
-/* Doubles that are their own axis. */
+/* Writes a one-dimensional array of doubles as its own axis. */
 void h5_flat_array(H5Writer *writer, H5Array array, size_t length);
 
 #endif

@@ -218,7 +218,8 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     *stored = (StoredPolicy){0};
     TRY(h5_open(arena, path, "policy", &reader));
     PolicyForm form = read_form(reader, arena, stored);
-    /* A few attributes can ask for any amount of memory, so the weights must be there first. */
+    /* A few attributes can ask for any amount of memory, so first check that the file holds that
+     * many weights. */
     h5_expect(reader,
               policy_create(&(Memory){.arena = arena, .counting = true}, form)->weight_count ==
                   h5_read_length(reader, "/policy/weights"));

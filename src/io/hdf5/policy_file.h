@@ -7,21 +7,21 @@
 
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy);
 
-/* Fills in the arrays of a policy whose form is known. */
+/* Reads the weights and input scaling of a policy that has been created with the stored form. */
 void policy_read_arrays(H5Reader *reader, Policy *policy);
 
-/* A policy, with the names of what it reads and sets. */
+/* A policy, with the names of the fields that it observes and sets. */
 typedef struct {
     const Policy *policy;
     Names seen, actions;
-    Names believed; /* the fields of the cloud that it reads */
+    Names believed; /* the fields of the inner particle set, for an attention policy */
 } StoredPolicy;
 
 /* Collective. */
 Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
 
-/* Collective. Refuses a policy that was made for other fields or bounds, or for a shorter horizon.
- * Adds to the job the kernels that the policy needs. */
+/* Collective. Refuses a policy that was trained for other fields or bounds, or for a shorter
+ * horizon. Adds the kernels that the policy needs to the run's problem. */
 Status policy_fit(Run *run, const char *path, const StoredPolicy *stored);
 
 #endif

@@ -1,4 +1,4 @@
-/* `priors_from`: the draws of a Bayesian fit, as the prior of another run. */
+/* Reads the draws of a Bayesian fit, for `priors_from` to use as the prior of another run. */
 #ifndef IO_HDF5_POSTERIOR_FILE_H
 #define IO_HDF5_POSTERIOR_FILE_H
 
@@ -7,16 +7,16 @@
 
 /* One observation that a posterior is conditioned on. */
 typedef struct {
-    double fit;           /* in a chain of fits, from 0 */
-    double field, series; /* hashes of their names; 0 for data that are not grouped */
-    double time;          /* or a hash that stands for it, where rows have actions or inputs */
+    double fit;           /* its fit's index in a chain of fits, from 0 */
+    double field, series; /* hashes of the names; series is 0 for ungrouped data */
+    double time;          /* or a hash in its place, if the data have actions or inputs */
     double value;
 } UsedValue;
 
 typedef struct {
     size_t count;
     UsedValue *value;
-    bool by_time; /* no time is such a hash */
+    bool by_time; /* every `time` is a time, and not a hash */
 } UsedData;
 
 typedef struct {
@@ -33,14 +33,14 @@ typedef struct {
 Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
                       uint64_t *digest, StoredPosterior *posterior);
 
-/* Fills in the joint prior, whose members have been chosen. */
+/* Fits the problem's joint prior to the draws. Its members must have been chosen. */
 void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem);
 
-/* What is wrong with the joint prior, or NULL. */
+/* A warning if the joint prior fits its draws badly, or NULL. */
 const char *posterior_doubt(const Problem *problem);
 
-/* Adds the joint prior's error to that of a concluded fit's evidence, and doubts the fit if the
- * prior cannot be trusted where the new posterior lies. */
+/* Adds the joint prior's error to the standard error of a finished fit's log evidence. Gives the
+ * fit a warning if the prior cannot be trusted where the new posterior lies. */
 void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *fit);
 
 #endif

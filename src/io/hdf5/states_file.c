@@ -4,7 +4,7 @@
 #include "io/csv/dates.h"
 #include "io/hdf5/h5_group.h"
 
-/* One group, and the record's rows that it shows. */
+/* An HDF5 group, and the times of the time series that it shows. */
 typedef struct {
     H5Group group;
     const Run *run;
@@ -12,13 +12,13 @@ typedef struct {
     int *row; /* [count] */
 } Sheet;
 
-/* Entry (outer, row, i, j) of an array is at the sum of those times the strides. */
+/* A strided array with the axes (outer, time, i, j). */
 typedef struct {
     const double *values;
-    size_t count[4], stride[4]; /* the rows' count is the sheet's */
+    size_t count[4], stride[4]; /* count[1] is unused: the TimeGroup selects the times */
 } Layout;
 
-/* Only the root's values are read. */
+/* Copies the group's times of an array into a contiguous one. Only the root reads the values. */
 static double *pack(Arena *arena, Sheet sheet, Layout layout) {
     size_t length = layout.count[0] * (size_t)sheet.count * layout.count[2] * layout.count[3];
     double *packed = ARENA_NEW(arena, double, comm_is_root() ? length : 0);
@@ -90,7 +90,7 @@ static void write_field_axes(Sheet sheet) {
     h5_label_axis(sheet.group.writer, h5_in(sheet.group, "seen"), model_seen(model)->elements);
 }
 
-/* What a row adds to the log likelihood includes the sub-steps on the way to it. */
+/* A time's log-likelihood increment includes those of the hidden sub-steps that lead to it. */
 static void write_row_figures(Sheet sheet, const double *by_row) {
     Arena arena = {0};
     int rows = comm_is_root() ? sheet.run->problem.record->rows : 0;

@@ -11,17 +11,18 @@
 enum { MIN_SHARED = 4 };
 static const double MIN_SHARE = 0.8;
 
-/* A copy of old data is taken to have about this share of its values corrected. */
+/* The fraction of values that are assumed to have been corrected in a copy of old data. */
 static const double CORRECTED_SHARE = 0.1;
 
-/* New data reach this likelihood ratio for being such a copy with at most its inverse as their
- * probability, by Markov's inequality. */
+/* The likelihood ratio above which data are taken for a copy. By Markov's inequality, independent
+ * data reach it with a probability of at most its inverse. */
 static const double TELLING_RATIO = 1e4;
 
-/* A file that only grows is so common that this chance of agreeing throughout is low enough. */
+/* One data set that contains the other counts as a copy if the probability of that by chance is
+ * below this. The bound is loose because files that only grow are common. */
 static const double MAX_CHANCE_OF_INCLUSION = 0.1;
 
-/* A hash that a double holds exactly. No name gives 0. */
+/* A hash that a double holds exactly. It is 0 only if `name` is NULL. */
 static double hash_of(const char *name) {
     return name ? (double)(1 + (XXH3_64bits(name, strlen(name)) >> 12)) : 0;
 }
@@ -42,9 +43,10 @@ static int by_hash_and_row(const void *first, const void *second) {
     return a->hash != b->hash ? (a->hash < b->hash ? -1 : 1) : a->row - b->row;
 }
 
-/* What tells each row from the others of its series, [rows]. That is its time, unless it has
- * actions or is a case with inputs of its own. Then it is a hash of those, of any time, and of how
- * many earlier rows had the same, so that sorting the rows does not hide them. */
+/* Returns a key, [times], that tells each time from the others of its series. The key is the time
+ * itself, unless the data have actions, or the model has no state and the data hold its inputs.
+ * Then it is a hash of those, of any time, and of the number of earlier rows with the same values,
+ * so that sorting the rows does not hide a copy. */
 static double *occasions_of(Arena *arena, const Run *run, bool by_time) {
     const TimeSeries *record = run->problem.record;
     size_t inputs = run->model.state.line || source_has_inputs(run)
@@ -188,11 +190,11 @@ static int by_time_and_value(const void *first, const void *second) {
     return compare_parts((double[]){a->time, a->value}, (double[]){b->time, b->value}, 2);
 }
 
-/* The values of one field in one series of one fit, in rising order. */
+/* The values of one field in one series of one fit, in increasing order. */
 typedef struct {
     const UsedValue *value;
     size_t count;
-    const UsedValue *in_time; /* [count] the same values, in the order of their times */
+    const UsedValue *in_time; /* [count] the same values, sorted by time */
 } Column;
 
 typedef struct {
@@ -214,7 +216,7 @@ static Columns sort_into_columns(Arena *arena, UsedData data) {
     return columns;
 }
 
-/* How many entries come before the key, in the order by which they are sorted. */
+/* The number of entries that sort before `key`, by binary search. */
 static size_t count_before(const UsedValue *sorted, size_t count, UsedValue key,
                            int (*compare)(const void *, const void *)) {
     size_t low = 0;
@@ -236,7 +238,7 @@ static double occurrences(Column column, double value) {
     return (double)(count_before(column.value, column.count, key, by_series_and_value) - first);
 }
 
-/* The entries at a time whose values lie from `low` up to, but not including, `high`. */
+/* The number of entries at `time` whose values lie in [low, high). */
 static double count_at(Column column, double time, double low, double high) {
     UsedValue from = {.time = time, .value = low};
     UsedValue to = {.time = time, .value = high};
@@ -244,7 +246,7 @@ static double count_at(Column column, double time, double low, double high) {
                     count_before(column.in_time, column.count, from, by_time_and_value));
 }
 
-/* The share of a column's values that repeat the one before. */
+/* The fraction of a column's values that equal the previous one in time. */
 static double persistence(Column column) {
     double repeats = 0;
     for (size_t i = 1; i < column.count; i++)
@@ -252,7 +254,8 @@ static double persistence(Column column) {
     return repeats / (double)column.count;
 }
 
-/* A value's frequency in two columns. Short ones lean on `field`, the new data of all series. */
+/* A value's relative frequency in two columns, shrunk towards that in `pooled`, which holds the
+ * field's new data from all series. */
 static double frequency(Column few, Column many, Column field, double value) {
     enum { PRIOR_COUNT = 4 };
     double overall = occurrences(field, value) / (double)field.count;
@@ -260,13 +263,15 @@ static double frequency(Column few, Column many, Column field, double value) {
            (double)(few.count + many.count + PRIOR_COUNT);
 }
 
-/* A distinctive value is one that occurs once in each column. */
+/* How far two columns agree. A value is unique if it occurs once in its column. */
 typedef struct {
-    double same;            /* values that both columns have at one time */
-    double log_chance;      /* of those agreements, if the columns are independent */
-    double log_ratio;       /* of the likelihoods of a corrected copy and of independent data */
-    double timed, timed_of; /* distinctive ones that agree, of those at a time that both have */
-    double loose, loose_of; /* distinctive fractions that both have at any time, of all such */
+    double same;       /* values that both columns have at the same time */
+    double log_chance; /* of those matches, if the columns are independent */
+    double log_ratio;  /* log likelihood ratio of a corrected copy to independent data */
+    /* Unique values that match, out of those at a time that both columns have. */
+    double timed, timed_of;
+    /* Unique non-integers that both columns have at any time, out of all in the shorter. */
+    double loose, loose_of;
 } Overlap;
 
 static Overlap overlap_of(Column few, Column many, Column field) {
@@ -279,7 +284,7 @@ static Overlap overlap_of(Column few, Column many, Column field) {
         bool once = distinctive && occurrences(many, own->value) == 1;
         bool fraction = own->value != floor(own->value);
         if (same) {
-            /* Two series that keep their values for long agree in whole runs by chance. */
+            /* Two series that hold their values for long match in whole runs by chance. */
             bool repeated = own > few.in_time && own[-1].value == own->value;
             double each = fmax(frequency(few, many, field, own->value), repeated ? stays : 0);
             double chance = 1 - pow(1 - each, rivals);
@@ -306,8 +311,8 @@ static int by_field_and_series(const void *first, const void *second) {
                          &((const Column *)second)->value->field, 2);
 }
 
-/* The new columns that may be an old one: of its field, and of its series unless one of the two
- * has no name. */
+/* The new columns that could be a copy of an old one: that of the same field and series, or all of
+ * them if either data set is not grouped into series. */
 static Columns counterparts(Columns now, const Column *old) {
     bool named = old->value->series > 0 && now.column->value->series > 0;
     Column *found =
@@ -329,9 +334,9 @@ static Column field_of(Columns fields, Column column) {
                               sizeof column, by_field_and_series);
 }
 
-/* How many of the new values an earlier fit has used, or 0 if no more agree than chance allows. */
+/* The number of new values that an earlier fit has used, or 0 if chance explains the matches. */
 static double count_reused(Columns earlier, Columns now, Columns fields, double values) {
-    /* Each of many columns has its own chance to agree. */
+    /* A Bonferroni correction, since each of many columns could match by chance. */
     double telling_alone = log(TELLING_RATIO * fmax((double)earlier.count, (double)now.count));
     Overlap total = {0};
     double old_values = 0;

@@ -5,17 +5,18 @@
 
 #include "io/hdf5/h5_read.h"
 
-/* A measurement of a PDE, which is known by its time and position, coordinates[count]. */
+/* The entry for a measurement of a PDE, which is identified by its time and position,
+ * coordinates[count]. */
 UsedValue used_measurement(const char *field, const double *coordinates, int count, double value);
 
-/* Collective. For a fit's result. */
+/* Collective. Writes /used_data in a fit's result. */
 void used_data_write(H5Writer *writer, const Run *run);
 
-/* Reads what that wrote. A result without it has only its own data, in /observed_data, of which
- * the model's fields are taken. */
+/* Reads /used_data. For a result without that group, reads the model's fields from /observed_data,
+ * which holds only that fit's own data. */
 UsedData used_data_read(Arena *arena, H5Reader *reader, const Model *model);
 
-/* Refuses a job whose data are, wholly or in part, those behind its priors_from. */
+/* Refuses a run whose data are, wholly or in part, those behind its priors_from. */
 Status used_data_require_new(const Run *run);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "comm/comm.h"
 
-/* Rounding can tip a resampling or an acceptance, and then one trajectory's values differ. */
+/* Rounding can change an ancestor or an acceptance, and then one trajectory's values differ. */
 static const double MAX_DIFFERING = 0.05;
 static const double MAX_ERROR = 1e-3;
 

@@ -1,5 +1,5 @@
-/* The trials of a model with data: a few steps of every method that it admits, and whose kernels
- * the job has. */
+/* The device test for a model with data: a few steps of every method that the model admits, and
+ * whose kernels have been compiled. */
 #include "tools/doctor/trials.h"
 
 #include "comm/comm.h"
@@ -11,12 +11,12 @@
 
 enum { ROWS_COMPARED = 10, ROWS_TIMED = 100, TIMED_FILTERS = 64, TIMED_PARTICLES = 1024 };
 
-/* The job's first rows, on a back end. */
+/* An Inference on `backend` for at most the first `times` of the run's time series. */
 static Inference *shortened(Arena *arena, const Run *run, const Backend *backend, int rows) {
     Problem *problem = (Problem *)arena_copy(arena, &run->problem, sizeof *problem);
     TimeSeries *record = (TimeSeries *)arena_copy(arena, problem->record, sizeof *record);
     record->rows = (int)fmin(record->rows, rows);
-    /* An audit of these few rows must not replace the job's rules. */
+    /* An audit of these few times must not replace the run's field rules. */
     record->rule = (NkFieldRule *)arena_copy(arena, record->rule,
                                              (size_t)record->seen_size * sizeof *record->rule);
     problem->record = record;
@@ -37,7 +37,7 @@ static Status track(Memory *memory, Inference *inference, FilterRunPlan plan) {
     return take_steps(&filter_run_create(memory, inference, plan)->resumable, 4);
 }
 
-/* Islands as uneven as can be, so that particles cross between them. */
+/* Gives the last island a larger weight, so that particles cross between islands. */
 static Status mix(Memory *memory, Inference *inference) {
     int islands = 2 * comm_size();
     FilterRun *filter_run = filter_run_create(
@@ -49,7 +49,8 @@ static Status mix(Memory *memory, Inference *inference) {
     return take_steps(&filter_run->resumable, 1);
 }
 
-/* With a taper, and with two islands on each rank. */
+/* Runs the ensemble Kalman filter, with localisation and two islands on each rank, and trains a
+ * transport map. */
 static Status move_ensembles(Memory *memory, Inference inference,
                              const Capabilities *capabilities) {
     if (!(inference.problem->kernels & KERNELS_ENSEMBLE) ||
@@ -90,7 +91,8 @@ static Status sweep_conditionally(Memory *memory, Inference *inference, const do
                                     ARENA_NEW(memory->arena, double, shape.count *shape.paths));
 }
 
-/* The exact kernel then takes the positions that the walk has left. */
+/* Runs the filter with a random walk on the parameters, and then the exact likelihood at the
+ * parameters that the walk has left. */
 static Status vary_parameters(Memory *memory, Inference *inference, const double *position) {
     const Backend *backend = memory->backend;
     int size = inference->problem->unknowns;
@@ -112,7 +114,7 @@ static Status vary_parameters(Memory *memory, Inference *inference, const double
     return filter_batch_gather_status(filters);
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): other trials set the error
+// NOLINTNEXTLINE(readability-non-const-parameter): other device tests set the error
 static Status compare(const Run *cpu, const Run *run, Backend *twin, double *error) {
     (void)cpu, (void)error;
     Memory memory = {.arena = run->arena, .backend = twin};
@@ -127,7 +129,7 @@ static Status compare(const Run *cpu, const Run *run, Backend *twin, double *err
     if (capabilities.fault[NK_CANNOT_FILTER].kind != NK_NO_FAULT)
         return STATUS_OK;
     TRY(mix(&memory, inference));
-    /* No size is a multiple of its team. */
+    /* No number of particles is a multiple of its team's size. */
     SmoothingKind look = kernels & KERNELS_BACKWARD ? SMOOTHING_FIXED_LAG : SMOOTHING_NONE;
     TRY(track(&memory, inference,
               (FilterRunPlan){look, ranks, 1, 528, .lag = look == SMOOTHING_FIXED_LAG ? 3 : 0}));
@@ -151,7 +153,7 @@ static Status compare(const Run *cpu, const Run *run, Backend *twin, double *err
     return filter_run_conclude(smoother);
 }
 
-/* A sweep is a filter of 1,024 particles over at most 100 rows. */
+/* A sweep here is one filter of 1,024 particles over at most 100 times. */
 static Status rate(const Run *run, double *per_second) {
     Inference *inference = shortened(run->arena, run, run->backend, ROWS_TIMED);
     double position[PROBLEM_MAX_UNKNOWNS] = {0};

@@ -1,4 +1,4 @@
-/* The trials of a model that is trained, or only simulated. */
+/* The device test for a model that is trained, or only simulated. */
 #include "tools/doctor/trials.h"
 
 #include "base/sorting.h"
@@ -10,21 +10,21 @@ enum { LONGEST_COMPARED = 20, WHOLE_SWEEPS = 5, UNTIMED_SWEEPS = 2 };
 static const double TIMED_SECONDS = 0.3;
 
 typedef struct {
-    int particles, island_size, islands; /* the last on each rank */
+    int particles, island_size, islands; /* `islands` is per rank */
     NkStageReward stage_reward;
-    bool for_warps; /* or else for blocks */
+    bool for_warps; /* false for a thread block to each team */
     Interaction interaction;
 } Sizes;
 
-/* No size is a multiple of its team, but for the first cloud. */
+/* No size is a multiple of its team's, except that of the first inner particle set. */
 static const Sizes compared[] = {{32, 40, 2, NK_REWARD_GAUSSIAN, true, INTERACTION_NONE},
                                  {528, 5, 3, NK_REWARD_AVERAGED, false, INTERACTION_GLOBAL}};
 
-/* With little working space, each team takes several trajectories. */
+/* With little scratch, each team takes several trajectories in turn. */
 static const double LITTLE_SCRATCH = 6e4;
 static const double AMPLE_SCRATCH = 1e9;
 
-/* A job with the sizes of a trial, and a policy as it is before training. */
+/* A run with the sizes of a test, and an untrained policy. */
 typedef struct {
     Run run;
     PolicySession task;
@@ -41,13 +41,13 @@ static void resize(Run *run, Sizes sizes) {
     settings->islands.interaction = scripted ? INTERACTION_NONE : (int)sizes.interaction;
     settings->islands.size = sizes.island_size;
     settings->train.trajectories = sizes.island_size * sizes.islands * comm_size();
-    /* Few episodes are given a block each, so as to fill the GPU. */
+    /* With few episodes the back end gives each a thread block, so warps need many. */
     settings->evaluate.episodes =
         comm_size() *
         (sizes.for_warps ? comm_allreduce_min(run->backend->rows_per_batch) / NK_WARP + 24 : 5);
     settings->evaluate.contrasts = 50;
     settings->evaluate.samples = 150;
-    /* Each sample is then a whole filter. */
+    /* With a hidden state each sample costs a whole filter, so use few. */
     if (problem_hidden_size(&run->problem) > 0) {
         settings->evaluate.episodes = settings->train.objective == GOAL_REWARD
                                           ? settings->evaluate.episodes
@@ -64,7 +64,7 @@ static bool admits_training(const Run *run) {
     return policy_session_open(&copy, &task) == STATUS_OK;
 }
 
-/* rig->job must be set. Islands resample at nearly every step. */
+/* fixture->run must be set. The plan makes islands resample at nearly every step. */
 static Status set_up(Arena *arena, Rig *rig, NkStageReward stage_reward) {
     TRY(policy_session_open(&rig->run, &rig->task));
     rig->task.quiet = true;
@@ -105,8 +105,9 @@ static double relative_distance(const double *reference, const double *other, si
     return isnan(misses) ? INFINITY : sqrt(misses / fmax(squares, DBL_MIN));
 }
 
-/* Each back end goes its own way, which tries graphs and the link between ranks as well. The median
- * forgives a sweep that has parted, but not graphs: all sweeps but the first are one. */
+/* Runs whole sweeps on each back end independently, which also tests CUDA graphs and the link
+ * between ranks. The median error tolerates one sweep that has diverged, but not a faulty graph,
+ * since all sweeps but the first run as graphs. */
 static Status compare_sweeps(Arena *arena, const Run *cpu, const Run *gpu, Interaction interaction,
                              double *median) {
     Rig rig[2] = {{.run = *cpu}, {.run = *gpu}};
@@ -141,7 +142,7 @@ static Status compare(const Run *cpu, const Run *gpu, Backend *twin, double *err
     return STATUS_OK;
 }
 
-/* Sweeps with their gradient, at the run file's sizes. */
+/* Times sweeps with their gradient, at the run file's sizes. */
 static Status rate(const Run *run, double *per_second) {
     if (!admits_training(run))
         return STATUS_OK;

@@ -1,4 +1,4 @@
-/* The trials of a PDE: a few steps on a coarse grid. */
+/* The device test for a PDE: a few steps on a coarse grid. */
 #include "tools/doctor/trials.h"
 
 #include "session/modules.h"
@@ -9,7 +9,8 @@ static Status rehearse(const Run *run, Rehearsal *rehearsal) {
     return module->rehearse(run, rehearsal);
 }
 
-/* Whole solves, since rounding decides which root of a singular covariance a kernel gives. */
+/* Compares whole solves and not single kernels, since rounding decides which square root of a
+ * singular covariance a kernel gives. */
 static Status compare(const Run *cpu, const Run *gpu, Backend *twin, double *error) {
     (void)twin;
     Rehearsal expected = {0};
@@ -36,7 +37,7 @@ static Status rate(const Run *run, double *per_second) {
     return STATUS_OK;
 }
 
-/* A rehearsal reads the rest. */
+/* The PDE module reads the rest of the run file when it solves. */
 static Status bind(InferenceSession *session) {
     session->run.problem.model = &session->run.model;
     return STATUS_OK;

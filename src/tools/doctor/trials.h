@@ -1,4 +1,5 @@
-/* Runs a model on the CPU and on a GPU, to compare the two and to time them. All are collective. */
+/* Runs a model on the CPU and on a GPU, to compare the two and to time them. All functions are
+ * collective. */
 #ifndef TOOLS_DOCTOR_TRIALS_H
 #define TOOLS_DOCTOR_TRIALS_H
 
@@ -6,11 +7,12 @@
 #include "session/policy_session.h"
 #include "tools/doctor/twin.h"
 
-/* For one kind of run file. A figure that does not apply is left as it is. */
+/* The test for one kind of run file. An output that does not apply is left unchanged. */
 typedef struct {
-    Status (*bind)(InferenceSession *session); /* whose job has just been read */
-    /* `cpu` and `gpu` are one job, placed on each, and the twin is theirs. The error is the median
-     * of whole sweeps' gradients, or that of a PDE's solution. */
+    Status (*bind)(InferenceSession *session); /* sets up the problem after run_read */
+    /* `cpu` and `gpu` are the same run on the two back ends, which `lockstep` joins. The error is
+     * the median relative error of the gradients of whole sweeps, or the relative error of a PDE's
+     * solution. */
     Status (*compare)(const Run *cpu, const Run *gpu, Backend *twin, double *error);
     Status (*rate)(const Run *run, double *sweeps_per_second);
 } Trial;

@@ -18,15 +18,15 @@ static const struct {
 #define DESCRIBE(name, Args, ...) {#name, sizeof(Args)},
     NK_KERNELS(DESCRIBE){"product", sizeof(Product)}};
 
-/* One array on both back ends. The method holds the reference's. */
+/* One array on both back ends. The caller holds the reference's address. */
 typedef struct Pair {
     LIST_ENTRY(Pair) neighbours;
     char *own, *tested;
-    char *before, *after; /* on the host: the array before an operation, and as tested left it */
+    char *before, *after; /* host copies: before an operation, and the tested back end's result */
     size_t bytes, element;
 } Pair;
 
-/* What became of the array that one word of the arguments points into. */
+/* Totals for the array that one word of an operation's arguments points into. */
 typedef struct {
     double changed, differing, error;
 } Tally;
@@ -104,9 +104,9 @@ static bool changed_at(const Pair *pair, size_t at, size_t width) {
            memcmp(pair->after + at, pair->before + at, width) != 0;
 }
 
-/* A sum that nearly cancels keeps the error of its terms, so a small value is judged against the
- * largest of the array. Doubles of very different meanings share arrays, so there that is capped.
- */
+/* The floor added to the denominator of a relative error. A sum that nearly cancels keeps the error
+ * of its terms, so a small value is judged against the array's largest. Doubles of very different
+ * meanings share arrays, so for doubles that largest value is capped at 1. */
 static double least_scale(const Pair *pair, size_t width) {
     double largest = 0;
     for (size_t at = 0; at < pair->bytes; at += width) {
@@ -149,7 +149,7 @@ static void perform(const Backend *backend, int operation, const void *args) {
         backend->launch(backend, (Kernel)operation, args);
 }
 
-/* Padding can hold most of an old pointer. */
+/* Padding can hold most of an old pointer, and so be mistaken for one. */
 static void clear_padding(AnyArguments *arguments, int operation) {
 #if __has_builtin(__builtin_clear_padding)
 #define CLEAR_IF_USED(name, ...)                                                                   \
@@ -164,7 +164,7 @@ static void clear_padding(AnyArguments *arguments, int operation) {
 }
 
 /* Any word of the arguments that points into an array is taken for a pointer. No number that a
- * kernel is given has such bits, and this way a new kernel needs nothing here. */
+ * kernel is given has such bits, and a new kernel then needs no code here. */
 static void perform_on_both(Twin *twin, int operation, const void *args) {
     union {
         AnyArguments arguments;
@@ -178,7 +178,7 @@ static void perform_on_both(Twin *twin, int operation, const void *args) {
         if (!pair)
             continue;
         theirs.word[i] = counterpart(pair, theirs.word[i]);
-        /* Scratch is laid out by team, and so differs. */
+        /* Arrays of bytes are scratch, which is laid out by team and so is not compared. */
         used[i] = pair->element > 1 ? pair : NULL;
         if (used[i])
             memcpy(pair->before, pair->own, pair->bytes);

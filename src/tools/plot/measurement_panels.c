@@ -1,9 +1,9 @@
-/* A PDE's measurements, beside its solution. */
+/* Plots a PDE's measurements beside its solution. */
 #include "tools/plot/panels.h"
 
 enum { MAX_AXES = 4, MAX_DOTS = 2000, MAX_TIMES = 200 };
 
-/* Axis 0 is time, and then come x, y and z. */
+/* The measurements of one field. Axis 0 is time, and then come x, y and z. */
 typedef struct {
     Picture *picture;
     Arena *arena;
@@ -11,7 +11,7 @@ typedef struct {
     const SolvedField *field;
     int axes;
     size_t count;
-    size_t *index; /* [count] of this field's, among all */
+    size_t *index; /* [count] this field's indices among all measurements */
     const double *value, *coordinate[MAX_AXES];
 } Measured;
 
@@ -26,7 +26,7 @@ static size_t node_before(Values nodes, double position) {
     return low;
 }
 
-/* The saved mean at a measurement's place, linear between the times and the nodes. */
+/* Interpolates the saved mean multilinearly, at `time` and the site of measurement `index`. */
 static double solved_at(const Measured *measured, size_t index, double time) {
     Box box = measured->field->box;
     double share[MAX_AXES] = {0};

@@ -21,14 +21,14 @@ void panels_of_training(Picture *picture, H5Reader *reader) {
     }
 }
 
-/* One group of an evaluation. */
+/* The example episodes in one group of an evaluation file. */
 typedef struct {
     Picture *picture;
     Arena *arena;
     H5Reader *reader;
     const char *path;
     size_t examples, moments;
-    Values time; /* [examples][moments] if `timed`, and otherwise [moments] */
+    Values time; /* [count][times] if `timed`, and otherwise [times] */
     bool timed;
 } Shown;
 
@@ -52,7 +52,8 @@ static const char *time_label(const Shown *shown) {
     return shown->timed ? "time since the start" : "time";
 }
 
-/* A panel for each field of name[examples][length][fields]. The first `skipped` are left out. */
+/* Adds a panel for each field of the dataset name[examples][style.count][fields], without its first
+ * `skipped` times. */
 static void add_episodes(const Shown *shown, const char *name, Names fields, Series style,
                          size_t skipped) {
     size_t length = style.count;

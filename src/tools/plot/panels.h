@@ -1,31 +1,32 @@
-/* The pictures that suit each kind of file. */
+/* Adds to a picture the panels that suit each kind of file. */
 #ifndef TOOLS_PLOT_PANELS_H
 #define TOOLS_PLOT_PANELS_H
 
 #include "io/hdf5/h5_read.h"
 #include "tools/plot/picture.h"
 
-/* The first is drawn boldly, and the rest faintly. */
+/* The first episode is drawn boldly, and the rest faintly. */
 enum { EPISODES_DRAWN = 8 };
 
-/* These leave damage for h5_intact to report. */
+/* The functions that read HDF5 leave any damage for h5_intact to report. */
 void panels_of_training(Picture *picture, H5Reader *reader);
 void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader);
 
+/* One field of a PDE's solution. */
 typedef struct {
     const char *name;
     Box box; /* within /solution/mean */
     Values time;
-    const Values *axis; /* from x on */
+    const Values *axis; /* [dimensions] of the grid's nodes, from x on */
 } SolvedField;
 
 void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,
                             const SolvedField *field);
 
-/* Episodes as `simulate` writes them. */
+/* Plots a CSV file of episodes, as `simulate` writes it. */
 Status panels_of_table(Picture *picture, Arena *arena, const char *path);
 
 #endif

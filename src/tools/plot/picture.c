@@ -72,8 +72,8 @@ int picture_panels(const Picture *picture) {
     return picture->count;
 }
 
-/* Within single quotes gnuplot expands nothing. It misreads some doubled ones, so none goes in. An
- * SVG file must be UTF-8 throughout. */
+/* Writes `text` in single quotes, within which gnuplot expands nothing. It misreads some doubled
+ * quotes, so a quote becomes an apostrophe. Invalid UTF-8 is replaced, since SVG forbids it. */
 static void put_text_within(FILE *script, const char *before, const char *text, size_t longest) {
     fprintf(script, "%s '", before);
     size_t length = strnlen(text, longest);

@@ -9,10 +9,11 @@
 
 enum { PICTURE_MAX_PANELS = 24, PICTURE_COLOURS = 4 };
 
-/* Bars have a panel to themselves. Each is one value, at x = 0, 1 and so on, over its label. */
+/* How a series is drawn. Bars need a panel to themselves: each is a series of one value, at x = 0,
+ * 1 and so on, above its label. */
 typedef enum { MARK_LINE, MARK_FAINT_LINE, MARK_DASHES, MARK_DOTS, MARK_BAND, MARK_BAR } Mark;
 
-/* Every `stride`th value. */
+/* An array whose element i is value[i * stride]. */
 typedef struct {
     const double *value;
     size_t stride;
@@ -22,12 +23,12 @@ typedef struct {
     Mark mark;
     int colour;        /* from 0 */
     const char *label; /* or NULL */
-    bool held;         /* each value lasts until the next x, of which there is one more */
+    bool held;         /* each y holds until the next x, so x has count + 1 values */
     size_t count;
-    Column x, y, top; /* `top` only for a band. A NaN in y leaves a gap */
+    Column x, y, top; /* y_high is only for a band. A NaN in y leaves a gap */
 } Series;
 
-/* A colour for each node of an even grid. */
+/* A value at each node of a uniform grid, drawn as a colour. */
 typedef struct {
     const char *y_label;
     size_t columns, rows;
@@ -38,18 +39,19 @@ typedef struct Picture Picture;
 
 Picture *picture_create(Arena *arena, const char *title);
 
-/* Later series go in this panel. Panels past the most are counted, and left out. */
+/* Starts a panel for the series that follow. Panels beyond PICTURE_MAX_PANELS are counted, but not
+ * drawn. */
 void picture_panel(Picture *picture, const char *title, const char *x_label, bool log_scale);
 
 /* The arrays must last until the picture is drawn. */
 void picture_add(Picture *picture, Series series);
 
-/* The same, for a panel that has no series. */
+/* Fills the current panel, which must have no series. The arrays must last until it is drawn. */
 void picture_map(Picture *picture, Map map);
 
 int picture_panels(const Picture *picture);
 
-/* Fills the empty file `draft`. */
+/* Writes the picture, as SVG or else PNG, to the empty file `draft`. */
 Status picture_draw(const Picture *picture, const char *draft, bool svg);
 
 #endif

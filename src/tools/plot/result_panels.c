@@ -1,4 +1,4 @@
-/* The pictures of `filter`, `smooth` and `fit`. */
+/* Plots the results of `filter`, `smooth` and `fit`. */
 #include "base/sorting.h"
 #include "tools/plot/panels.h"
 
@@ -18,8 +18,8 @@ typedef struct {
     Arena *arena;
     H5Reader *reader;
     Values time, level;
-    const double *series, *forecast; /* [times] the first may be NULL */
-    Names names;                     /* of the series */
+    const double *series, *forecast; /* [times] series_index may be NULL */
+    Names names;
     bool past_only;
 } Timeline;
 
@@ -35,7 +35,8 @@ static Column from(Column column, size_t first) {
     return (Column){column.value + first * column.stride, column.stride};
 }
 
-/* A lone series has a colour for its forecast. Among several, the colour says which it is. */
+/* Styles one part of a plotted series. With one series of data, colour marks the forecast. With
+ * several, colour tells them apart, and a forecast is dashed. */
 static Series styled(const Timeline *timeline, Series part, int series, bool forecast) {
     if (timeline->names.count < 2) {
         part.colour = forecast ? FORECAST_COLOUR : part.colour;
@@ -48,7 +49,7 @@ static Series styled(const Timeline *timeline, Series part, int series, bool for
     return part;
 }
 
-/* Draws each series, and each forecast, by itself. */
+/* Splits a plotted series over all times into a part for each series of data and each forecast. */
 static void add_by_time(const Timeline *timeline, Series whole) {
     for (size_t first = 0, end = 1; first < timeline->time.count; first = end++) {
         double series = timeline->series ? timeline->series[first] : 0;
@@ -93,7 +94,7 @@ static void add_bands(const Timeline *timeline, const char *prefix, const char *
     const double *data = with_data ? array_of(timeline->reader, "/states/data", cells) : NULL;
     for (size_t i = 0; i < width; i++) {
         bool banded = quantile && levels > 1;
-        /* The key of several series has room only for their names. */
+        /* With several series the legend holds only their names, so the title names the band. */
         add_time_panel(timeline,
                        banded && timeline->names.count > 1
                            ? arena_print(timeline->arena, "%s, with its %s", fields.name[i],
@@ -148,7 +149,7 @@ typedef struct {
     size_t chains;
     Values draw;
     const double *value; /* [chains][draws][names] */
-    Names functions;     /* which are drawn in place of their weights */
+    Names functions;     /* Gaussian processes, which are drawn in place of their weights */
 } Draws;
 
 static bool is_weight(const Draws *draws, int parameter) {
@@ -156,7 +157,7 @@ static bool is_weight(const Draws *draws, int parameter) {
     return names_find(draws->functions, arena_copy(draws->arena, name, strcspn(name, "["))) >= 0;
 }
 
-/* One of three arguments is not drawn. */
+/* Plots a Gaussian process, unless it has three arguments. */
 static void add_function(const Draws *draws, H5Reader *reader, const char *name) {
     enum { X, Y, Z, LEVEL, MEAN, QUANTILES, PARTS };
     static const char *const parts[PARTS] = {"x", "y", "z", "level", "mean", "quantiles"};
@@ -200,7 +201,7 @@ static void add_trace(const Draws *draws, const char *title, Column values) {
                              .y = from(values, chain * draws->draw.count)});
 }
 
-/* A histogram, which leaves out the furthest 0.2% on each side. */
+/* Plots a parameter's marginal density, without the outermost 0.2% of draws on each side. */
 static void add_marginal(const Draws *draws, int parameter) {
     size_t count = draws->chains * draws->draw.count;
     double *sorted = ARENA_NEW(draws->arena, double, count);
@@ -263,7 +264,7 @@ void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
     for (int i = 0; posterior && i < draws.names.count; i++)
         if (!is_weight(&draws, i))
             add_marginal(&draws, i);
-    /* Only a method that iterates keeps its state. */
+    /* Traces are only for a method that iterates, and only such a method stores /state. */
     for (int i = 0; h5_has(reader, "/state") && i < draws.names.count; i++)
         if (!is_weight(&draws, i))
             add_trace(&draws, draws.names.name[i],

@@ -1,16 +1,16 @@
-/* The pictures of `solve`. */
+/* Plots the results of `solve`. */
 #include "tools/plot/panels.h"
 
 enum { TIMES_DRAWN = 4, MAX_FIELDS_DRAWN = PICTURE_MAX_PANELS };
 
-/* Mean and sd of one field, over the axes that are kept. */
+/* What is needed to plot one field of the solution. */
 typedef struct {
     Picture *picture;
     Arena *arena;
     H5Reader *reader;
     const char *name;
-    Box box;              /* of the field, in the figures' arrays */
-    Values time, axis[3]; /* the second from x on */
+    Box box;              /* the part of the /solution arrays to read */
+    Values time, axis[3]; /* coordinates are from x on */
 } Drawing;
 
 static const double *figure_of(const Drawing *drawing, const char *figure) {

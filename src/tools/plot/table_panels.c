@@ -1,3 +1,4 @@
+/* Plots the CSV file of episodes that `simulate` writes. */
 #include "io/csv/csv_line.h"
 #include "tools/plot/panels.h"
 
@@ -8,20 +9,20 @@
 
 enum { TIME, EPISODE, FIRST_FIELD };
 
-/* The first few episodes. */
+/* The first EPISODES_DRAWN episodes of the file. */
 typedef struct {
     Names columns;
     double *value; /* [rows][columns] */
     size_t rows, room;
     int episodes;
-    size_t start[EPISODES_DRAWN + 1]; /* each one's first row */
+    size_t start[EPISODES_DRAWN + 1]; /* each episode's first row */
 } Table;
 
 static void free_values(void *table) {
     free(((Table *)table)->value);
 }
 
-/* Sets lines->ended at the first episode too many. */
+/* Sets lines->ended on reaching an episode beyond EPISODES_DRAWN. */
 static Status read_row(Arena *scratch, CsvLines *lines, Table *table) {
     Names cells;
     TRY(csv_next(scratch, lines, &cells));

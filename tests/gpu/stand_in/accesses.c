@@ -1,6 +1,6 @@
-/* Watches every load and store of the kernels, through the calls that GCC adds for
- * -fsanitize=thread. Each must be in bounds, and no barrier may be missing between two threads'
- * uses of a word unless both read it or both are atomic. This holds whichever thread ran first. */
+/* Checks every load and store of the kernels, through the calls that GCC adds for
+ * -fsanitize=thread. Each must be in bounds, and a barrier must lie between two threads' accesses
+ * to a word unless both read it or both are atomic. Races are found whichever thread ran first. */
 #include "stand_in.h"
 
 enum { WORD = 4, IMAGE_SPAN = 64 << 20 };
@@ -8,11 +8,12 @@ enum { WORD = 4, IMAGE_SPAN = 64 << 20 };
 typedef enum { PLAIN_READ, PLAIN_WRITE, ATOMIC_READ, ATOMIC_WRITE } Kind;
 
 typedef struct {
-    uint32_t time; /* 0 if there has been none */
+    uint32_t time; /* 0 if there has been no access */
     uint32_t thread : 31, atomic : 1;
 } Use;
 
-/* With two readers kept, a writer cannot hide another's read behind its own. */
+/* The last accesses to a word. Two reads are kept, so that a writer's own read cannot hide another
+ * thread's. */
 typedef struct {
     Use write, read[2];
 } History;

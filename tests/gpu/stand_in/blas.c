@@ -1,4 +1,4 @@
-/* cuBLAS, by OpenBLAS in column-major order. */
+/* Stands in for cuBLAS, using OpenBLAS in column-major order. */
 #include "stand_in.h"
 
 #include <cblas.h>
@@ -15,7 +15,7 @@ const char *cublasGetStatusString(cublasStatus_t error) {
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
     REQUIRE(counts.gpu >= 0);
-    openblas_set_num_threads(1); /* its rounding depends on them */
+    openblas_set_num_threads(1); /* its rounding depends on the number of threads */
     *handle = calloc(1, sizeof **handle);
     return 0;
 }

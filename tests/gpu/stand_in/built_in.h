@@ -1,4 +1,4 @@
-/* What NVRTC gives a program without any header, for the C++ compiler. */
+/* Declares for the C++ compiler what NVRTC gives a program without any header. */
 #pragma once
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): CUDA's own names
@@ -17,7 +17,7 @@ typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;
 
 extern "C" {
-/* Constant, so that reading them is not watched. A thread finds its own whenever it runs. */
+/* Constant, so that reads are not checked. threads.c sets them before it resumes a thread. */
 extern const struct StandInIndex { unsigned x, y; } threadIdx, blockIdx, blockDim;
 
 extern char _end[] __attribute__((visibility("hidden")));

@@ -1,4 +1,4 @@
-/* Devices, contexts and modules. */
+/* Stands in for the CUDA driver's devices, contexts and modules. */
 #include "stand_in.h"
 
 #include <dlfcn.h>
@@ -86,7 +86,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     return 0;
 }
 
-/* The GPUs are of two architectures in turn. */
+/* The GPUs alternate between two architectures. */
 static int architecture(CUdevice device) {
     return device % 2 ? 90 : 80;
 }

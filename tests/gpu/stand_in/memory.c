@@ -1,4 +1,5 @@
-/* Addresses are never used twice, and allocations have gaps between them. */
+/* The stand-in's device memory. Addresses are never reused, and allocations have gaps between them,
+ * so that stale and out-of-range accesses are caught. */
 #include "stand_in.h"
 
 #include <string.h>
@@ -51,8 +52,8 @@ CUresult cuMemAlloc_v2(CUdeviceptr *device, size_t bytes) {
     REQUIRE(used < DEVICE_SPAN - PAGE);
     held += bytes;
     memset(live + offset, true, bytes);
-    /* A GPU does not clear new memory. These bytes make NaNs. Every page in use slows
-     * memory_expose, so large arrays are spared. */
+    /* A GPU does not clear new memory, so fill it with bytes that read as NaNs. Every page in use
+     * slows memory_expose, so a large array gets only one page of them. */
     memory_expose(true);
     memset(device_base + offset, 0xFF, bytes < MAX_SPOILT ? bytes : PAGE);
     memory_expose(false);

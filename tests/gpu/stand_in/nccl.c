@@ -1,5 +1,6 @@
-/* A non-blocking NCCL, by the program's own MPI. A call is in progress for a few polls before its
- * work reaches the stream, and the stream is then busy until the transfers have ended. */
+/* Stands in for a non-blocking NCCL, using the program's own MPI. A call is in progress for a few
+ * polls before its work reaches the stream, and the stream is then busy until the transfers have
+ * ended. */
 #include "stand_in.h"
 
 #include <mpi.h>
@@ -16,13 +17,13 @@ typedef struct {
     bool received;
 } Transfer;
 
-/* A process has one at a time. */
+/* The communicator. A process has only one at a time. */
 static struct ncclComm {
     MPI_Comm world;
     int rank;
-    long operations;    /* that have been called; START during the start */
-    int polls_left;     /* for which the last call is in progress */
-    ncclResult_t state; /* after those polls */
+    long operations;    /* the number called so far; START during initialisation */
+    int polls_left;     /* until the last call is no longer in progress */
+    ncclResult_t state; /* the result once the polls are over */
     bool stalled;       /* the stream holds an operation that will never end */
     CUstream stream;
     int task_count, transfer_count;
@@ -39,7 +40,7 @@ static bool has_fault(int rank, const char *kind) {
            (double)link_state.operations >= setting("STAND_IN_NCCL_AFTER", START);
 }
 
-/* What a call returns. With a fault, its work is dropped. */
+/* Submits the pending tasks, and returns the NCCL call's result. An injected fault drops them. */
 static ncclResult_t submit(ncclComm_t ranks) {
     bool refused = has_fault(ranks->rank, "refuse");
     bool failed = has_fault(ranks->rank, "error");
@@ -79,7 +80,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *ranks, int count, ncclUniqueId i
     }
     link_state = (struct ncclComm){.rank = rank, .operations = START};
     MPI_Comm_dup(MPI_COMM_WORLD, &link_state.world);
-    /* No rank's start can end without every other's. */
+    /* A fault on rank 1 keeps every rank's initialisation from ending. */
     bool stuck = has_fault(1, "");
     ncclResult_t result = submit(&link_state);
     link_state.state = stuck && !link_state.state ? ncclInProgress : link_state.state;
@@ -127,7 +128,7 @@ bool nccl_is_busy(void) {
     return !done || ranks->stalled;
 }
 
-/* Returns the copy on the host, and sets the request that is to move it. */
+/* Returns a host copy of the buffer, and sets *request to the MPI request to use for it. */
 static void *begin_transfer(void *device, size_t bytes, bool received, MPI_Request **request) {
     void *host = malloc(bytes + 1);
     REQUIRE(host && link_state.transfer_count < MAX_IN_GROUP);

@@ -1,4 +1,4 @@
-/* NVRTC, by the script `compile`, which has the C++ compiler make a shared object. */
+/* Stands in for NVRTC. The script `compile` has the C++ compiler make a shared object. */
 #include "stand_in.h"
 
 #include <dlfcn.h>
@@ -17,7 +17,7 @@ struct NvrtcProgram {
     char source[4096];
 };
 
-/* No real one has such a version, so that the cache never mixes the builds up. */
+/* No real NVRTC has such a version, so the cache never confuses its builds with the stand-in's. */
 nvrtcResult nvrtcVersion(int *major, int *minor) {
     *major = 13;
     *minor = 910 + (int)setting("STAND_IN_UNWATCHED", 0);
@@ -47,7 +47,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
     const char *words[MAX_WORDS] = {STAND_IN_COMPILE, program->source};
     REQUIRE(count < MAX_WORDS - 2);
     memcpy(words + 2, options, (size_t)count * sizeof *words);
-    /* The kernels take our symbols when they are loaded. */
+    /* The kernels link against this library, for the hooks and barriers. */
     Dl_info self;
     REQUIRE(dladdr(&counts, &self));
     setenv("STAND_IN_LIBRARY", self.dli_fname, 1);
@@ -58,7 +58,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
     return ending ? NVRTC_ERROR_COMPILATION : 0;
 }
 
-/* Returns the size of the result, and copies it if `out` is given. */
+/* Returns the size of the compiler's output file with this suffix, and copies it to `out` if that
+ * is not NULL. */
 static size_t result(nvrtcProgram program, const char *suffix, char *out) {
     char path[sizeof program->source + 8];
     snprintf(path, sizeof path, "%s.%s", program->source, suffix);

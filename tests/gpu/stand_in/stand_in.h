@@ -43,7 +43,7 @@ double setting(const char *name, double otherwise);
 void broken_rule(const char *call, const char *rule) __attribute__((noreturn));
 
 typedef struct {
-    int gpu;   /* of the current context, as the node numbers them; -1 if there is none */
+    int gpu;   /* the current context's device, as the node numbers it, or -1 */
     int links; /* NCCL communicators that are open */
     long kernels, products, graph_launches, waits, reductions, sends;
 } Counts;
@@ -58,10 +58,10 @@ bool memory_is_live(const void *address, size_t bytes);
 /* Address space that costs nothing until it is touched. */
 void *zeroed_pages(size_t bytes);
 
-/* Opens it to this process's loads and stores, or closes it. */
+/* Allows or forbids this process's loads and stores in device memory. */
 void memory_expose(bool exposed);
 
-/* stream.c: work waits in a stream until the host does. */
+/* stream.c: work is queued in a stream, and runs only when the host waits for it. */
 
 typedef struct PolicySession {
     bool (*run)(const struct PolicySession *); /* false if the device has failed */
@@ -74,7 +74,7 @@ bool stream_any_busy(void);
 
 /* nccl.c */
 
-/* Whether an operation on the stream has not ended. Finishes those that have. */
+/* Whether an NCCL operation on the stream is still in progress. Completes those that have ended. */
 bool nccl_is_busy(void);
 
 /* threads.c: a fibre for each CUDA thread. */
@@ -93,13 +93,13 @@ typedef struct {
     unsigned blocks, width, height;
 } Grid;
 
-/* False after a fault, which it has described on stderr. */
+/* Runs a kernel launch. Returns false after a fault, which it has described on stderr. */
 bool threads_run(const Grid *grid);
 
-/* The CUDA thread that is running. Times come from a clock that ticks at every barrier. */
+/* The CUDA thread that is running. Times come from a logical clock that ticks at every barrier. */
 typedef struct {
     const Grid *grid;
-    uint32_t id, block_first; /* count over the grid */
+    uint32_t id, block_first; /* indices in the grid: its own, and its block's first thread's */
     uint32_t now, launched, block_met, warp_met;
     char *stack, *stack_end;
 } Running;

@@ -156,8 +156,8 @@ static bool run_kernel(const PolicySession *task) {
                                (unsigned)number[2], (unsigned)number[3], (unsigned)number[4]});
 }
 
-/* Every kernel of Nestor's has the same three parameters. The limit on a block is the one that
- * they declare. */
+/* Every kernel of Nestor's has the same three parameters. The limit on a block's threads is the one
+ * in the kernels' launch bounds. */
 // NOLINTNEXTLINE(readability-function-size): the driver's signature
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,

@@ -1,6 +1,6 @@
 /* Runs a grid, one block after another. Each thread is a fibre that runs until it must wait for its
- * warp or its block. Threads that wait at different places, or for one that has ended, are a fault.
- */
+ * warp or its block. It is a fault if threads wait at different barriers, or for a thread that has
+ * ended. */
 #include "stand_in.h"
 
 #include <spawn.h>
@@ -20,7 +20,7 @@ typedef void *Jump[5];
 typedef struct {
     Jump jump;
     char *stack;
-    const void *place; /* where it waits */
+    const void *place; /* in the kernel's code */
     State state;
     unsigned shuffles;
 } Fibre;
@@ -104,7 +104,8 @@ void threads_fault(const char *what, const void *code) {
     jump_to(scheduler);
 }
 
-/* Whether these threads all wait in one way at one place. If not, that is a fault. */
+/* Whether threads [first, end) all wait in the same state at the same address. If not, reports a
+ * fault. */
 static bool in_step(unsigned first, unsigned end) {
     for (current = first; current < end; current++) {
         const Fibre *own = &fibres[current];
@@ -116,7 +117,7 @@ static bool in_step(unsigned first, unsigned end) {
     return true;
 }
 
-/* Until the warp ends or comes to a barrier of the block. */
+/* Runs a warp until it ends or reaches a barrier of the block. */
 static void run_warp(unsigned first) {
     do {
         for (unsigned thread = first; thread < first + WARP && !faulted; thread++)
@@ -142,7 +143,7 @@ bool threads_run(const Grid *grid) {
     running.grid = grid;
     running.launched = ++running.now;
     blockDim = (Index){grid->width, grid->height};
-    /* Last first: a GPU promises no order, and the CPU back end has tried the other. */
+    /* Blocks run in reverse: a GPU promises no order, and the CPU back end runs forwards. */
     for (unsigned block = grid->blocks; block-- > 0 && !faulted;) {
         blockIdx.x = block;
         running.block_first = block * grid->width * grid->height;
