@@ -1,11 +1,11 @@
-/* The derivatives of the log densities with respect to their arguments. They only steer proposals,
- * which Metropolis corrects, so they need not keep every digit at extreme arguments. */
+/* The derivatives of the log densities with respect to their arguments. They only guide proposals,
+ * which a Metropolis step corrects, so they need not keep every digit at extreme arguments. */
 #ifndef AUTODIFF_DERIVATIVES_H
 #define AUTODIFF_DERIVATIVES_H
 
 #include <nestor/detail/distributions.h>
 
-/* For x > 0: the asymptotic series, after stepping x up by 6. */
+/* For x > 0: the asymptotic series at x + 6, less the six terms of the recurrence. */
 NESTOR_INLINE double digamma(double x) {
     double pair = x * (x + 5);
     double steps =
@@ -46,7 +46,7 @@ NESTOR_INLINE ArgumentDerivatives rounded_normal_derivatives(NestorDistribution 
                                  (low * at_low - high * at_high) / distribution.b, 0};
 }
 
-/* `log_density` is that at x, and is finite. */
+/* `log_density` is the distribution's log density at x, and must be finite. */
 NESTOR_INLINE ArgumentDerivatives log_density_derivatives(NestorDistribution distribution, double x,
                                                           double log_density) {
     double a = distribution.a;

@@ -130,8 +130,8 @@ Expression graph_select(Graph *graph, Expression condition, Expression if_true,
     return apply(graph, AD_select, (Expression[]){if_true, if_false, condition}, 3, 0);
 }
 
-/* A normal density is spelt out, so that rows share the logarithm and the reciprocal of an sd, and
- * its linear parts merge with the model's. */
+/* A normal density is expanded into elementary operations, so that all times share the logarithm
+ * and the reciprocal of an sd, and its linear parts merge with the model's. */
 Expression graph_log_density(Graph *graph, NestorFamily family,
                              const Expression argument[AD_MAX_OPERANDS], double datum) {
     bool logarithmic = family == NESTOR_LOGNORMAL && datum > 0;

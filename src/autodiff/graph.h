@@ -1,5 +1,6 @@
-/* A log likelihood as an expression graph. Equal expressions are one node, and what no unknown
- * enters is computed as the graph is built. */
+/* A log likelihood as an expression graph, with one term for each time index. Common subexpressions
+ * share a node, and whatever depends on no unknown is folded to a constant as the graph is
+ * built. */
 #ifndef AUTODIFF_GRAPH_H
 #define AUTODIFF_GRAPH_H
 
@@ -14,19 +15,19 @@ typedef struct {
     double number;                /* a constant's value, a scale's factor, or a density's datum */
 } GraphNode;
 
-/* A node, or a number that no unknown enters. */
+/* A node, or a number that depends on no unknown. */
 typedef struct {
     int node; /* NO_NODE for a number */
     double number;
 } Expression;
 
 typedef struct {
-    int unknowns; /* which are the first nodes */
+    int unknowns; /* the unknowns are the first nodes */
     int nodes, capacity, rows;
     GraphNode *node;
-    int *table;          /* [2 x capacity] 1 + a node, by its hash with linear probing; 0 if free */
-    int *row_end;        /* [rows] the nodes that had been made by the end of each row */
-    int *log_likelihood; /* [rows] the node of each row's term */
+    int *table;   /* [2 * capacity] hash table with linear probing: 1 + a node, or 0 if free */
+    int *row_end; /* [times] the number of nodes at the end of each time index */
+    int *log_likelihood; /* [times] the node of each time index's term */
 } Graph;
 
 Graph *graph_create(Arena *arena, int unknowns, int max_rows);
@@ -42,6 +43,7 @@ Expression graph_select(Graph *graph, Expression condition, Expression if_true,
 Expression graph_log_density(Graph *graph, NestorFamily family,
                              const Expression argument[AD_MAX_OPERANDS], double datum);
 
+/* Ends the current time index, whose term of the log likelihood is given. */
 void graph_end_row(Graph *graph, Expression log_likelihood);
 
 #endif

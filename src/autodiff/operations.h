@@ -57,7 +57,7 @@
     X(reciprocal, 1 / a, -y * y) \
     X(zero_if_finite, 0 * a, 0)
 
-/* Truths are 1 and 0. `select` also takes one as c. */
+/* Comparisons give 1 or 0. `select` has a third operand, c, which is such a condition. */
 #define AD_BINARY_OPERATIONS(X) \
     X(multiply, a * b, b, a) \
     AD_BINARY_FUNCTIONS(X) \
@@ -79,7 +79,7 @@ typedef enum {
     AD_scale,
     AD_UNARY_OPERATIONS(AD_NAME)
     AD_BINARY_OPERATIONS(AD_NAME)
-    AD_log_density /* of the first NestorFamily; the others follow in order */
+    AD_log_density /* plus a NestorFamily */
 } AdOperation;
 // clang-format on
 

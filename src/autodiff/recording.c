@@ -1,5 +1,6 @@
-/* Branches on the data are simply taken. At a branch on an unknown the block is run again for the
- * other way, and the results are joined by `select`. So the graph holds for all values. */
+/* Records the log likelihood as a graph. A branch on the data is simply taken. At a branch on an
+ * unknown the block is run once for each side, and the results are joined by `select`, so the graph
+ * is valid for all values of the unknowns. */
 #include "autodiff/recording.h"
 
 #include "base/watch.h"
@@ -8,11 +9,11 @@
 
 #include <setjmp.h>
 
-/* In one call of a block. */
+/* Limits on one call of a block. */
 enum { MAX_DECISIONS = 16, MAX_PATHS = 256 };
 
-/* A graph of this size takes a few seconds and about 500 MB to compile. The slots, which each
- * thread has, take 64 MB. */
+/* A graph of MAX_NODES takes a few seconds and about 500 MB to compile. MAX_SLOTS take 64 MB on
+ * each thread. */
 enum { MAX_NODES = (1 << 23) - 64, MAX_OPERATIONS = 1 << 26, MAX_SLOTS = 1 << 18 };
 
 typedef struct {
@@ -20,17 +21,18 @@ typedef struct {
     SymbolicBlocks blocks;
     Graph *graph;
     double operations;
-    /* The present call of a block. */
+    /* The current call of a block. */
     NkBlock block;
     int fields;
-    const double *given; /* the data that its `sample`s meet, or NULL */
+    const double *given; /* [fields] the values that its `sample`s score, or NULL */
     int paths, decisions;
     int condition[MAX_DECISIONS];
     bool taken[MAX_DECISIONS];
-    /* [MAX_DECISIONS + 1][2 x fields + 1] the fields, the log density of each, and the factors.
-     * These are kept apart so that a branch which concerns one does not multiply the others. */
+    /* [MAX_DECISIONS + 1][2 * fields + 1] for each depth of branching: the fields, the log density
+     * of each, and the sum of the factors. They are kept apart so that a branch which concerns one
+     * does not duplicate the others. */
     Expression *results;
-    /* The present path through it. */
+    /* The current path through the block. */
     Expression *log_density; /* in `results` */
     bool *sampled;           /* [fields] */
     uint64_t factors;        /* as in NestorContext */
@@ -38,7 +40,7 @@ typedef struct {
     jmp_buf escape;
 } Recorder;
 
-/* The model's arithmetic has no room for a context. */
+/* A global, since the model's arithmetic calls back with no context argument. */
 static _Thread_local Recorder *recorder;
 
 _Noreturn static void give_up(const char *obstacle) {
@@ -146,7 +148,8 @@ _Noreturn static void stop(void) {
     give_up("may end the program");
 }
 
-/* Of a datum that OBSERVE has assigned or left alone, as nk_charge_if_unsampled has it. */
+/* The log density of a datum that OBSERVE assigned or left alone, by the same rule as the filters'
+ * kernels (see NkFieldRule). `symbol` is the field as the block left it. */
 static double log_density_if_unsampled(NkSymbol own, double datum, NkFieldRule rule) {
     if (own.tag)
         give_up("assigns an observation that depends on an unknown");
@@ -232,7 +235,7 @@ static void record_row(int row, const double *kept) {
         record_block(own.substeps == 0 ? NK_INITIAL : NK_TRANSITION,
                      !observes && substep + 1 == calls ? given : NULL, &log_likelihood);
     }
-    /* A state that is not finite rules its parameters out, whether it is observed or not. */
+    /* A state that is not finite makes the parameters impossible, whether it is observed or not. */
     Expression total = graph_number(0);
     for (int i = 0; i < fields; i++)
         add_to(&total, expression_of(state[i]));

@@ -5,8 +5,9 @@
 #include "autodiff/tape.h"
 #include "model/problem.h"
 
-/* Collective. The problem must have its record, and have been audited. Returns NULL, or why the
- * model has no tape, to complete "the model ...". */
+/* Collective. The problem must have its time series, and have been audited. Returns NULL on
+ * success. Otherwise it returns why there is no tape, as a phrase to follow the words "the
+ * model". */
 const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape);
 
 #endif

@@ -1,11 +1,12 @@
-/* The forward and reverse sweeps over a tape. A row's own instructions are reversed as soon as the
- * row is done, while they are in cache, since the weight of its term is known beforehand. */
+/* The forward and reverse sweeps over a tape. The weight of each time's term is known beforehand,
+ * so its temporary instructions are reversed at once, while they are in cache. The persistent ones
+ * are reversed at the end. */
 #include "autodiff/derivatives.h"
 #include "autodiff/tape.h"
 
 #include <nestor/detail/words.h>
 
-/* Runs a statement in each lane, with the operands' values a, b and c. */
+/* Runs a statement in each lane, with the operands' values in a, b and c, and the result's in y. */
 #define WITH_OPERANDS(statement)                                                                   \
     EACH_LANE(lane) {                                                                              \
         NESTOR_UNUSED double a = slot[own->operand[0]].value.at[lane];                             \
@@ -15,7 +16,7 @@
         statement;                                                                                 \
     }
 
-/* Two sums at once, as each multiply-add must wait for the last. */
+/* Keeps two partial sums, to hide the latency of the multiply-adds. */
 NESTOR_INLINE void combine(const AdTape *tape, const AdInstruction *own, AdSlot *slot) {
     const AdTerm *term = tape->term + own->operand[0];
     const AdTerm *end = term + own->operand[1];
@@ -60,7 +61,7 @@ NESTOR_INLINE void forward(const AdTape *tape, const AdInstruction *own, AdSlot 
     }
 }
 
-/* The way that a `select` has not taken has an adjoint of 0, and may hold anything. */
+/* The branch that a `select` did not take has an adjoint of 0, and its derivative may be NaN. */
 NESTOR_INLINE void pass_back(const AdSlot *result, AdSlot *operand, int lane, double derivative) {
     double adjoint = result->adjoint.at[lane];
     operand->adjoint.at[lane] += adjoint != 0 ? adjoint * derivative : 0;
@@ -125,7 +126,8 @@ FOR_EVERY_CPU static void forward_over(const AdTape *tape, int first, int end, A
         forward(tape, tape->instruction + i, slot);
 }
 
-/* Takes the lasting instructions [first, end) of their list, or else the others of that range. */
+/* With `persistent`, reverses the entries [first, end) of tape->persistent. Otherwise reverses the
+ * temporary instructions among [first, end). */
 FOR_EVERY_CPU static void reverse_over(const AdTape *tape, int first, int end, bool lasting,
                                        AdSlot *slot) {
     for (int i = end - 1; i >= first; i--) {
@@ -147,7 +149,7 @@ FOR_EVERY_CPU static void forward_predictors(const AdTape *tape, int count, AdSl
                       &slot->value, &predictor->value, SLOT_STRIDE);
 }
 
-/* In pieces that stay in cache. */
+/* Works in chunks that stay in cache. */
 static void reverse_predictors(const AdTape *tape, int count, AdSlot *slot) {
     enum { PIECE = 64 };
     for (int piece = 0; piece * PIECE < count; piece++) {

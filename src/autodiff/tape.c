@@ -1,8 +1,9 @@
-/* Compiles a graph to a tape. It drops what the likelihood does not use, merges each tree of sums
- * and scalings into one instruction, and lets rows share slots, so that a sweep stays in cache. */
+/* Compiles a graph to a tape. It drops dead nodes, merges each tree of sums and scalings into one
+ * instruction, and reuses slots from one time index to the next, so that a sweep stays in cache. */
 #include "autodiff/tape.h"
 
-/* A matrix product is about three times as fast for each term, zeros included. */
+/* Thresholds for making a sum a linear predictor. A matrix product is about three times as fast for
+ * each term, but pays for the zeros too. */
 enum { MIN_PREDICTOR_TERMS = 12, MAX_SPARSITY = 3, MAX_PREDICTORS = 1 << 17 };
 
 typedef enum { UNUSED, ROW_ONLY, LASTING } Lifetime;
@@ -10,16 +11,17 @@ typedef enum { UNUSED, ROW_ONLY, LASTING } Lifetime;
 typedef struct {
     int node;
     double coefficient;
-    bool exclusive; /* no other expression reaches it by this path */
+    bool exclusive; /* every node on the path to it has only one use */
 } Pending;
 
-/* It works from the last node back, so its lists come out reversed, and name nodes, not slots. */
+/* The compiler works from the last node back, so its lists come out reversed. They name nodes, and
+ * assign_slots turns those into slots. */
 typedef struct {
     const Graph *graph;
     int *uses;          /* [nodes] */
     Lifetime *lifetime; /* [nodes] */
     Pending *pending;   /* [nodes + 1] */
-    int row_start;      /* the present row's first node */
+    int row_start;      /* the first node of the current time index */
     int instructions, terms;
     AdInstruction *instruction;
     AdTerm *term;
@@ -40,7 +42,8 @@ static void require(const Compiler *compiler, int node, bool by_lasting) {
     compiler->lifetime[node] = lasts ? LASTING : ROW_ONLY;
 }
 
-/* A sum that other expressions use too is computed once, as a term. */
+/* Expands a tree of sums and scalings into the terms of `sum`. A sum that other expressions also
+ * use is not expanded, so that it is computed once. */
 static void flatten(Compiler *compiler, Pending root, AdInstruction *sum) {
     sum->operation = AD_add;
     sum->number = 0;

@@ -11,28 +11,28 @@ typedef struct {
     int slot;
 } AdTerm;
 
-/* AD_add is a whole linear combination: `number` plus operand[1] terms from term operand[0].
- * Otherwise the operands are slots. */
+/* AD_add stands for a whole linear combination: `number` plus the operand[1] terms that start at
+ * term[operand[0]]. In any other instruction the operands are slots. */
 typedef struct {
     AdOperation operation;
     int result, operand[AD_MAX_OPERANDS];
     bool varies[AD_MAX_OPERANDS]; /* the operand is not a constant */
-    bool lasting; /* a later row needs it. Otherwise its slot is free once its own row is done */
+    bool lasting; /* a later time needs it; otherwise its slot is reused at the next time */
     double number;
 } AdInstruction;
 
 typedef struct {
-    int unknowns; /* which have the first slots */
+    int unknowns; /* the unknowns have the first slots */
     int rows, slots;
     AdInstruction *instruction;
     AdTerm *term;
-    int *row_end;     /* [rows] in `instruction`. A row's last one gives its log likelihood */
-    int *lasting;     /* the lasting instructions, in order */
-    int *lasting_end; /* [rows] in `lasting` */
-    /* Long sums of the unknowns themselves, as in a regression, are one matrix product. These
-     * linear predictors have the slots that follow the unknowns'. */
+    int *row_end;     /* [times] into `instruction`; a time's last one gives its log likelihood */
+    int *lasting;     /* the indices of the persistent instructions, in order */
+    int *lasting_end; /* [times] into `persistent` */
+    /* Long linear combinations of the unknowns themselves, as in a regression, are computed by one
+     * matrix product. These linear predictors have the slots that follow the unknowns'. */
     double *design;     /* [predictors][unknowns] */
-    int *predictor_end; /* [rows] */
+    int *predictor_end; /* [times] */
 } AdTape;
 
 typedef struct {
@@ -41,20 +41,21 @@ typedef struct {
 
 AdTape ad_tape_compile(Arena *arena, const Graph *graph);
 
-/* The likelihood of the first `settled_rows`, times that of the rest up to `rows` raised to a
- * power. */
+/* A tempered likelihood: that of the first `untempered_times`, multiplied by that of the rest up to
+ * `times` raised to `exponent`. */
 typedef struct {
     int settled_rows, rows;
     double exponent;
 } Tempering;
 
-/* The logarithms of the two parts, without the power. A point that is impossible gets -inf. */
+/* The logarithms of the two factors of Tempering, without the exponent. An impossible point gets
+ * -inf. */
 typedef struct {
     Lanes settled, latest;
 } LogLikelihoods;
 
-/* Takes the unknowns from the values of the first of slot[tape->slots]. With `gradient`, it leaves
- * the derivatives of the tempered log likelihood in their adjoints. */
+/* Evaluates the tape in slot[tape->slots]. The caller puts the unknowns in the values of the first
+ * slots. With `gradient`, their adjoints receive the gradient of the tempered log likelihood. */
 LogLikelihoods ad_tape_run(const AdTape *tape, Tempering tempering, bool gradient, AdSlot *slot);
 
 #endif

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-/* Whether it is the sd of a PDE's measurements, or is meant for that. */
+/* Whether `name` is, or seems meant to be, the parameter that data.noise gives as the sd of a PDE's
+ * measurements. */
 static bool names_the_noise(const Tree *run, const char *name) {
     const Tree *noise = tree_find(run, "data.noise");
     bool named = noise && (strcmp(name, "noise") == 0 ||
@@ -43,11 +44,11 @@ static Status read_prior(Arena *arena, const Tree *item, NestorDistribution *dis
                               distribution);
 }
 
-/* What the run file says of one element. */
+/* The run file's entries for one parameter element. */
 typedef struct {
     int index;
     const Tree *value, *prior;
-    bool inherited; /* priors_from has it */
+    bool inherited; /* priors_from has draws of it */
 } Given;
 
 static Status bind_element(Arena *arena, Given given, const char *name, Preference preference,

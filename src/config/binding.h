@@ -5,27 +5,28 @@
 #include "config/settings.h"
 #include "io/hdf5/posterior_file.h"
 
-/* What a parameter is when it has both a value and a prior. */
+/* How to treat a parameter that has both a value and a prior. */
 typedef enum {
     PREFER_PRIOR,
     PREFER_VALUE,
     PREFER_BOTH /* it is unknown to a filter, and has its value in every episode */
 } Preference;
 
-/* Starts the problem afresh, but for its model. */
+/* Resets all of the problem except its model, and sets its parameters, unknowns and priors. */
 Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
                        Preference preference, Problem *problem);
 
-/* Refuses a priors_from that the binding has made no use of, and notes any parameter of it that
- * the run file gives otherwise. */
+/* Refuses a priors_from that supplies no prior, and notes any of its parameters that the run file
+ * overrides. */
 Status binding_require_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
                                  const Problem *problem);
 
-/* Then the actions, the targets and the time. */
+/* Sets the problem's actions, targets and time steps. Call it after binding_read_parameters. */
 Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
                      Problem *problem);
 
-/* Puts the parameters, priors and actions into `root`, in the model's order and in one spelling. */
+/* Puts the parameters, priors and actions into `root`, in the model's order and in canonical
+ * form. */
 void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root);
 
 #endif

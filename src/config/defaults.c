@@ -15,12 +15,12 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
         settings->train.method = INNER_FILTER_BOOTSTRAP;
     if (!tree_find(run, "train.iterations"))
         settings->train.iterations = (int)fmin(fmax(1e5 / problem->horizon, 1000), 3000);
-    /* An island shares one draw of what is hidden, so then more islands are better than large ones.
-     */
+    /* An island's trajectories share one draw of the hidden quantities, so many small islands do
+     * better than a few large ones. */
     if (settings->islands.size == 0 && settings->train.trajectories > 16 && has_belief(problem))
         settings->islands.size = 16;
-    /* Around a recurrent layer, narrow rectified ones only slow the learning. Alone, they need
-     * width. */
+    /* Narrow ReLU layers around a recurrent layer only slow the learning. Without a recurrent
+     * layer, the dense ones must be wider. */
     Widths dense =
         settings->train.policy_kind == POLICY_RECURRENT ? (Widths){0} : (Widths){1, {32}};
     if (!tree_find(run, "train.policy.encoder"))
@@ -38,13 +38,15 @@ static void choose_for_design(const Tree *run, const Problem *problem, Settings 
     if (hidden && !tree_find(run, "train.method"))
         settings->train.method = INNER_FILTER_JITTERED;
     bool jitters_state = hidden && settings->train.method == INNER_FILTER_JITTERED;
-    /* A cloud must estimate its own covariance, so it grows with the unknowns. */
+    /* An inner particle set must estimate its own covariance, so its size grows with the
+     * unknowns. */
     if (settings->train.particles == 0)
         settings->train.particles =
             (jitters_state ? 32 : 16) * (problem->unknowns > 4 ? problem->unknowns : 4);
     if (!hidden)
         return;
-    /* Each sample of an evaluation is a whole filter, or a whole simulation. */
+    /* With a hidden state, each sample of an evaluation costs a whole filter or a whole
+     * simulation. */
     if (!tree_find(run, "evaluate.episodes"))
         settings->evaluate.episodes = 1024;
     if (!tree_find(run, "evaluate.contrasts"))
@@ -60,7 +62,8 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
     bool scripted = settings->train.conditional || settings->train.backward;
     if (scripted && !tree_find(run, "islands.resampling"))
         settings->islands.resampling = NK_MULTINOMIAL;
-    /* It helps where much of the reward's spread is luck that no action changes. */
+    /* Common random numbers help where much of the reward's variance is noise that no action
+     * changes. */
     if (!tree_find(run, "train.common_noise"))
         settings->train.common_noise = (control || !problem->model->state.line) && !scripted &&
                                        settings->islands.interaction == INTERACTION_NONE;
@@ -80,8 +83,8 @@ bool defaults_await_audit(const Tree *run, const Settings *settings) {
     return settings->train.method == INNER_FILTER_JITTERED && !tree_find(run, "train.method");
 }
 
-/* Jitter parts a particle's unknowns from the state that they determine, and a policy then earns
- * for learning the same thing twice. */
+/* Jitter makes a particle's unknowns inconsistent with the state that they determine, and a policy
+ * is then rewarded for learning the same thing twice. IBIS has no jitter. */
 void defaults_choose_for_determined(const Tree *run, Settings *settings) {
     if (!defaults_await_audit(run, settings))
         return;

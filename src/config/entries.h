@@ -1,16 +1,18 @@
-/* Reads the entries of a run file whose keys are the model's, or whose shape is their own. */
+/* Reads the entries of a run file that setting_table does not describe: those whose keys are the
+ * model's fields, or that have a structure of their own. */
 #ifndef CONFIG_ENTRIES_H
 #define CONFIG_ENTRIES_H
 
 #include "config/tree.h"
 
-/* NULL if the section has none for that field. */
+/* The entry for `field` in `section`, or NULL. */
 const Tree *entry_for(const Tree *run, const char *section, const char *field);
 
-/* That of the whole run file, if it has no such section. */
+/* The location of a section, or that of the whole run file if it has no such section. */
 Place section_place(const Tree *run, const char *section);
 
-/* An entry gives each element of its field a value of its own, or one for all. */
+/* Yields an entry's item for each element of its field. The entry is either a list with one item
+ * per element, or a single item for all of them. */
 typedef struct {
     const Tree *current; /* NULL if there is no entry */
     bool each;
@@ -19,7 +21,7 @@ typedef struct {
 Status deal_over(const Tree *entry, bool each, int elements, Dealer *dealer);
 const Tree *deal_next(Dealer *dealer);
 
-/* A finite number, for the field `name`. */
+/* Reads a finite number. `name` is the field's, for the error message. */
 Status read_value(const Tree *item, const char *name, double *value);
 
 Status require_known_keys(Arena *arena, const Tree *map, Names keys);

@@ -1,4 +1,5 @@
-/* The part of a binding that only episodes have: actions, targets and time. */
+/* Binds the settings that only episodes have: the actions' ranges, the targets and the time
+ * steps. */
 #include "config/binding.h"
 #include "config/entries.h"
 
@@ -104,7 +105,7 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
     return STATUS_OK;
 }
 
-/* A name is a field, or one element of an array. */
+/* A target names a field, or one element of an array. */
 static Status bind_target(Arena *arena, const Tree *item, Preference preference, Problem *problem) {
     const Group *params = &problem->model->params;
     const char *name = tree_is_scalar(item) ? item->text : "...";

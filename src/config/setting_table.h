@@ -4,6 +4,7 @@
 
 #include "config/settings.h"
 
+/* CUSTOM marks a key that is read by other code, and not by settings_read. */
 typedef enum {
     WHOLE,
     SEED,
@@ -25,7 +26,7 @@ typedef struct {
     const char *path;
     Type type;
     size_t offset;
-    const char *fallback; /* as it would be written */
+    const char *fallback; /* as a user would write it, or NULL */
     double low, high;
     const char *const *choices;
 } Setting;

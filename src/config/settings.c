@@ -65,7 +65,7 @@ static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
     return STATUS_OK;
 }
 
-/* The YAML reader has checked all but the keys of --set. */
+/* The YAML reader limits the depth of a file, but not that of the dotted keys of --set. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
 static Status check_depth(const Tree *tree, int depth) {
     if (depth > TREE_DEEPEST)

@@ -6,14 +6,14 @@
 #include "policy/policy.h"
 #include "smc/filter/bands.h"
 
-/* Choices are indices into these lists, which end with NULL. */
+/* A setting that is a choice holds an index into one of these lists, which end with NULL. */
 extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
 extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
 extern const char *const method_names[];       /* InnerFilterKind */
 extern const char *const baseline_names[];
-extern const char *const filter_names[];       /* Engine, with "auto" for the exact one */
-extern const char *const smoother_names[];     /* Smoother */
+extern const char *const filter_names[];   /* FilterMethod, with "auto" in place of the exact one */
+extern const char *const smoother_names[]; /* Smoother */
 extern const char *const fit_method_names[];   /* FitMethod */
 extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
 extern const char *const route_names[];        /* LinearSolverKind */
@@ -31,7 +31,7 @@ typedef enum {
 /* A time, which may have been written as a date. */
 typedef struct {
     double time;
-    const char *dated; /* as written, or NULL */
+    const char *dated; /* the date as written, or NULL for a number */
 } Moment;
 
 enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
@@ -43,12 +43,12 @@ typedef struct {
     const char *action;
 } Gap;
 
-/* Goes from one value to the other over the training; both are 0 for "auto". */
+/* A value that goes from `first` to `last` during training. Both are 0 for "auto". */
 typedef struct {
     double first, last;
 } Schedule;
 
-/* "auto" reads as 0 for a whole number, and NaN for any other. */
+/* "auto" is stored as 0 for an integer, as NaN for a real number, and as -1 for a boolean. */
 typedef struct {
     uint32_t seed;
     struct {
@@ -87,7 +87,7 @@ typedef struct {
     struct {
         int method, particles, replicates, resampling, forecast;
         int iterations;
-        int lag, moves; /* for smoothing; the rest are for filtering */
+        int lag, moves; /* lag and moves are for smoothing; the fields below are for filtering */
         int inner_particles, keep_sample;
         double inflation, localisation;
         const Tree *linear; /* a name, or a list of them; or NULL */
@@ -113,12 +113,13 @@ typedef struct {
 /* Refuses unknown keys and bad values, and fills in the defaults. */
 Status settings_read(Arena *arena, const Tree *root, Settings *settings);
 
-/* Puts the settings whose paths start with one of `used`, which ends with NULL, into `root`, in the
- * form that settings_read takes. With no list, those of episodes. */
+/* Puts the settings whose paths start with one of `prefixes` into `root`, in the form that
+ * settings_read takes. `prefixes` ends with NULL. If it is NULL itself, writes the settings of
+ * episodes. */
 void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root);
 
-/* Of the sizes that the user set in `sections`, the one that is furthest above its default;
- * or NULL. */
+/* The path of the size, among those that the user set in `sections`, with the largest ratio to its
+ * default; or NULL. */
 const char *settings_largest(const Settings *settings, const Tree *root, Names sections);
 
 #endif

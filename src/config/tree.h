@@ -1,4 +1,5 @@
-/* Nested settings or results, which remember where the user wrote them. */
+/* A tree of maps, lists and scalars, for settings or results. Each node remembers where the user
+ * wrote it. */
 #ifndef CONFIG_TREE_H
 #define CONFIG_TREE_H
 
@@ -13,7 +14,7 @@ typedef enum {
     TREE_MAP
 } TreeKind;
 
-enum { TREE_DEEPEST = 16 }; /* that a user may write */
+enum { TREE_DEEPEST = 16 }; /* the deepest nesting that a user may write */
 
 typedef struct Tree Tree;
 struct Tree {
@@ -28,7 +29,7 @@ struct Tree {
 
 Tree *tree_new(Arena *arena, TreeKind kind, const char *text);
 
-/* Empty if the number is not finite. */
+/* Gives a TREE_EMPTY node if the number is not finite. */
 Tree *tree_number(Arena *arena, double number);
 
 Tree *tree_names(Arena *arena, Names names);
@@ -38,7 +39,8 @@ bool tree_is_scalar(const Tree *tree);
 /* `path` is keys joined by dots. NULL if there is no such node, or it is empty. */
 Tree *tree_find(const Tree *root, const char *path);
 
-/* Sets the node at `path` to `value`, making maps on the way. False if something else is there. */
+/* Sets the node at `path` to `value`, making maps on the way. False if a node on the way is not a
+ * map. */
 bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value);
 
 #endif

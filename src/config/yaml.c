@@ -5,19 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Aliases can make a short file into a huge tree, so these count what they stand for. */
+/* Aliases can expand a short file into a huge tree, so these limits apply after expansion. */
 enum { MAX_NODES = 200000, MAX_TEXT = 16000000 };
 enum { MAX_IN_A_ROW = 500 };
 
-/* libfyaml's own documents take time that grows with the square of the aliases. So the tree is
+/* libfyaml's document API takes time that is quadratic in the number of aliases. So the tree is
  * built from its events, which also lets a limit stop the reading early. */
 typedef struct {
     Arena *arena;
     Place origin;
     struct fy_parser *parser;
     struct fy_diag *diagnostics;
-    struct fy_event *event; /* the latest */
-    void *anchors;          /* a search tree of Trees, by key */
+    struct fy_event *event; /* the most recent event */
+    void *anchors;          /* a tsearch tree of Trees, by key */
     int nodes;
     size_t text;
 } Reader;
@@ -70,7 +70,7 @@ static Status count_node(Reader *reader, const Tree *tree, int depth, Place plac
     return within ? STATUS_OK : too_large(place);
 }
 
-/* A copy, since --set may later change one of the two. */
+/* An alias gets a copy of its anchor, since --set may later change only one of the two. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
 static Status copy_into(Reader *reader, const Tree *from, int depth, Place alias, Tree *tree) {
     tree->kind = from->kind;
@@ -115,7 +115,7 @@ static Status read_scalar(Reader *reader, bool in_flow, Tree *tree) {
     return STATUS_OK;
 }
 
-/* Then moves on to its value. `keys` is a search tree of those that came before. */
+/* Reads a key, and advances to its value. `keys` is a tsearch tree of the map's earlier keys. */
 static Status read_key(Reader *reader, void **keys, Tree *entry) {
     if (reader->event->type != FYET_SCALAR)
         return BAD_INPUT(entry->place, "a key must be a plain name");
@@ -142,7 +142,7 @@ static Status read_children(Reader *reader, int depth, void **keys, Tree *tree) 
     }
 }
 
-/* From the latest event, up to the node's last. */
+/* Reads the node that starts at the current event, and stops on the node's last event. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
 static Status read_node(Reader *reader, int depth, bool in_flow, Tree *tree) {
     enum fy_event_type type = reader->event->type;
@@ -183,7 +183,8 @@ static Status check_encoding(Bytes text, Place place) {
     for (const char *at = text.data; at < text.data + valid; at++) {
         in_comment = *at == '#' || (in_comment && *at != '\n');
         place.line += *at == '\n' && place.line;
-        /* Text pasted from a web page has these, and any other message would look wrong. */
+        /* Text pasted from a web page often has non-breaking spaces, and any other message would
+         * mislead. */
         if (!in_comment && strncmp(at, "\xC2\xA0", 2) == 0)
             return BAD_INPUT(place, "this line has a non-breaking space; retype its spaces");
     }
@@ -192,8 +193,9 @@ static Status check_encoding(Bytes text, Place place) {
     return STATUS_OK;
 }
 
-/* What libfyaml would take long over before its next event: it looks ahead through all of a line's
- * brackets, and its time grows with the square of the directives, and of blank lines in a row. */
+/* Refuses text on which libfyaml would stall before its next event. It looks ahead through all of a
+ * line's brackets, and its time is quadratic in the number of directives, and of consecutive blank
+ * lines. */
 static Status check_layout(Bytes text, Place place) {
     int marks = 0;
     int breaks = 0;

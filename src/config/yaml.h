@@ -1,11 +1,11 @@
-/* Trees to and from text. */
+/* Parses YAML into a Tree, and writes a Tree as YAML or JSON. */
 #ifndef CONFIG_YAML_H
 #define CONFIG_YAML_H
 
 #include "base/files.h"
 #include "config/tree.h"
 
-/* Nodes are placed in `origin`'s file, and by line if its line is not 0. */
+/* Each node's location is in the file of `origin`. It has a line number unless origin.line is 0. */
 Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree);
 
 const char *yaml_text(Arena *arena, const Tree *tree);

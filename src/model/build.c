@@ -22,7 +22,8 @@ Status build_folder(Arena *arena, const char **folder) {
     return STATUS_OK;
 }
 
-/* The model under its own name, which is escaped whole so that it stays a name. */
+/* The model's text after a #line that gives the user's path. Every byte of the path is escaped, so
+ * that none can end the string. */
 static Bytes labelled_source(Arena *arena, const Recipe *recipe) {
     const ModelSource *source = recipe->source;
     if (recipe->unlabelled)
@@ -47,7 +48,8 @@ static Status write_sources(Arena *arena, const Recipe *recipe, const char *fold
 static Status lay_out(Arena *arena, const Recipe *recipe, Folders *folders) {
     TRY(build_folder(arena, &folders->sources));
     TRY(write_sources(arena, recipe, folders->sources));
-    /* A compiler respells a relative folder, and its headers could then not be told by it. */
+    /* The folder is made absolute. A compiler may respell a relative path, and the headers in it
+     * could then not be recognised by their prefix. */
     char *model_folder = realpath(path_folder(arena, recipe->source->path), NULL);
     if (!model_folder)
         return FAILED((Place){recipe->source->path, 0}, "cannot find its folder: %s",
@@ -65,7 +67,7 @@ bool build_owns(const char *sources, const char *path) {
     return starts_with(path, sources) && !starts_with(path + strlen(sources), MODEL_COPY);
 }
 
-/* Makes the recorded error name the user's file, and not its copy. */
+/* Makes the pending error message name the user's file in place of its copy. */
 static void name_original(Arena *arena, const Recipe *recipe, Folders folders) {
     const char *copy = arena_print(arena, "%s" MODEL_COPY, folders.sources);
     const char *rest = error_message();
@@ -92,8 +94,8 @@ static Status compile_once(Arena *arena, const Recipe *recipe, Build *build) {
     return status;
 }
 
-/* A header that was written to meanwhile may have been read in any state. If it is now as it was,
- * the unit is compiled again. */
+/* A header that was written to during the compilation may have been read in any state. If its
+ * contents are back to what they were, the unit is compiled again. */
 Status build_recipe(Arena *arena, const Recipe *recipe, Build *build) {
     enum { MAX_ATTEMPTS = 3 };
     const ModelSource *source = recipe->source;

@@ -1,4 +1,5 @@
-/* Compiles a unit that includes the user's model, in a folder that holds all of its sources. */
+/* Compiles a unit that includes the user's model, in a temporary folder that holds all of its
+ * sources. The units are the files named *_unit.c, which the program carries inside it. */
 #ifndef MODEL_BUILD_H
 #define MODEL_BUILD_H
 
@@ -6,30 +7,30 @@
 #include "base/text.h"
 #include "model/digest.h"
 
-/* Where a copy of the model is compiled. A library's records of lines name this copy. */
+/* The path of the model's copy within that folder. A library's debug line table names this copy. */
 #define MODEL_COPY "/src/nestor_model/nestor_model.h"
 
-/* The digests are known on the root. Every build of a model is of the headers that they describe.
- */
+/* A model's text. Its digests are set only on the root, and every build of the model must be of the
+ * headers that they describe. */
 typedef struct {
     const char *path; /* as the user sees it */
     Bytes text;
-    Digest found;     /* what headers_search found when the model was read */
-    Digest described; /* the model's digest, once the describing pass has given it */
-    Digest toolchain; /* the C compiler and the C library, and then the system's headers too */
+    Digest found;     /* of what headers_search found when the model was read */
+    Digest described; /* of the text and its headers; set by the outline pass */
+    Digest toolchain; /* of the compiler and libc; the outline pass adds the system's headers */
 } ModelSource;
 
 typedef struct {
     Bytes library;        /* a shared object, or a GPU's binary */
-    Names headers;        /* the user's own, relative to the model's folder or absolute */
-    Names system_headers; /* the rest, from the describing pass */
-    /* From here on there are no pointers, so this part is stored and sent as it is. */
-    bool fresh;            /* it did not come from the cache */
-    bool vectorised;       /* on the CPU: whether the loop that scores the model is */
-    bool computes_indices; /* from the describing pass */
-    bool makes_integers;   /* from the describing pass: it turns some real number into an integer */
-    bool initial_reads_f, boundary_reads_f; /* from the describing pass, for a PDE */
-    int spilled;   /* on a GPU: bytes of registers that the functions store in memory, or -1 */
+    Names headers;        /* the user's, absolute or relative to the model's folder */
+    Names system_headers; /* set by the outline pass */
+    /* The remaining fields hold no pointers, so they are cached and broadcast as raw bytes. */
+    bool fresh;            /* false if it came from the cache */
+    bool vectorised;       /* on the CPU: whether the model's hot loops were vectorised */
+    bool computes_indices; /* set by the outline pass */
+    bool makes_integers;   /* set by the outline pass: the model converts a real to an integer */
+    bool initial_reads_f, boundary_reads_f; /* set by the outline pass, for a PDE */
+    int spilled;   /* on a GPU: bytes of registers that are spilled to memory, or -1 */
     Digest model;  /* of the text and of `headers` */
     Digest system; /* of `system_headers` */
 } Build;
@@ -37,35 +38,36 @@ typedef struct {
 enum { BUILD_PLAIN_BYTES = sizeof(Build) - offsetof(Build, fresh) };
 
 typedef struct {
-    const char *sources; /* embedded_sources, with the shape and the model under src/ */
-    const char *model;   /* where the user's headers are */
+    const char *sources; /* holds embedded_sources, with model_shape.h and the model under src/ */
+    const char *model;   /* the model's own folder, where the user's headers are */
 } Folders;
 
+/* How to build one unit. The cache's key is made from it. */
 typedef struct Recipe Recipe;
 struct Recipe {
     const ModelSource *source;
     const char *unit;     /* one of embedded_sources */
     const char *shape;    /* the text of model_shape.h */
-    const char *compiler; /* tells it from others in the cache */
+    const char *compiler; /* the compiler's name, as part of the cache's key */
     Status (*compile)(Arena *, const Recipe *, Folders, Build *);
     const char *const *flags; /* ends with NULL */
     Names headers;            /* for a compiler that cannot list them */
-    Digest toolchain;         /* empty if `compiler` says it all */
-    bool unlabelled; /* the copy has no #line, which would turn off some of GCC's warnings */
-    void *checked;   /* the loaded checked copy of the blocks, if the library calls it */
+    Digest toolchain;         /* empty if `compiler` is enough to identify the toolchain */
+    bool unlabelled;          /* omit the #line, since it turns off some of GCC's warnings */
+    void *checked;            /* the loaded bounds-checked blocks, if this library calls them */
 };
 
-/* Fails if a header is no longer what it was when the model was read. */
+/* Compiles without the cache. Fails if a header has changed since the model was read. */
 Status build_recipe(Arena *arena, const Recipe *recipe, Build *build);
 
-/* Identifies a model by its text and that of its headers. Empty if one cannot be read. */
+/* Identifies a model by its text and that of its headers. Empty if a header cannot be read. */
 Digest build_model_digest(const ModelSource *source, Names headers);
 
-/* Whether a path, or a message that starts with one, is of Nestor's own sources and not the
- * model's. */
+/* Whether a path, or a message that starts with one, names one of Nestor's own files in the folder
+ * `sources`, as against the model or its headers. */
 bool build_owns(const char *sources, const char *path);
 
-/* A private folder, which is removed with the arena. */
+/* Creates a private temporary folder, which is removed when the arena is released. */
 Status build_folder(Arena *arena, const char **folder);
 
 #endif

@@ -12,9 +12,9 @@
 
 enum { ENTRY_LIMIT = 256 << 20 };
 
-/* An entry is this, the headers' paths each with its zero byte, and the library. */
+/* An entry holds this struct, then the headers' paths as C strings, and then the library. */
 typedef struct {
-    Digest rest; /* of everything after it, so that a damaged entry is never loaded */
+    Digest rest; /* of the rest of the entry, so that a damaged one is never loaded */
     int header_count, system_header_count;
     size_t library_size;
     char plain[BUILD_PLAIN_BYTES];
@@ -50,7 +50,7 @@ const char *cache_folder(Arena *arena) {
         const char *base = getenv(choices[i].variable);
         if (!base || !*base)
             continue;
-        /* The user's folder may hold other things, so it is one inside it that is kept closed. */
+        /* The user's folder may hold other things, so only a subfolder is made private. */
         const char *outer = arena_print(arena, "%s%s", base, choices[i].suffix);
         const char *folder = arena_print(arena, "%s/builds", outer);
         if (!folder_create(outer, 0700) || !is_ours_alone(outer) || !folder_create(folder, 0700) ||

@@ -13,10 +13,11 @@
 /* Finds the build in the cache, or compiles it and puts it there. */
 Status cache_build(Arena *arena, const Recipe *recipe, Build *build);
 
-/* Does so again, after the first `rejected` builds that the cache gave have failed to load. */
+/* Like cache_build, but skips the first `rejected` matching entries, which have failed to load. */
 Status cache_build_after(Arena *arena, const Recipe *recipe, int rejected, Build *build);
 
-/* NULL if there is no safe folder; then every run compiles. */
+/* Creates the cache's folder if need be. NULL if there is no safe one, and every run then
+ * compiles. */
 const char *cache_folder(Arena *arena);
 
 #endif

@@ -1,6 +1,6 @@
-/* A copy of the model's blocks in which the compiler checks every index, compiled at run time for a
- * model that computes some. It runs beside the real blocks (kernel/model/watched_blocks.h), and
- * changes nothing that they see. */
+/* A copy of the model's blocks in which the compiler checks every index. It is compiled at run time
+ * if the model computes an index. It runs beside the real blocks (kernel/model/watched_blocks.h),
+ * on copies of their fields, so it changes no result. */
 #include "kernel/model/watch.h"
 
 #include <nestor/detail/context.h>

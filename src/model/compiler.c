@@ -18,14 +18,15 @@ static const char *const dialect_flags[] = {"-std=c17",
 
 static const char *const library_flags[] = {
     "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fmax-errors=3",
-    /* The start-up files would write to the library's variables, which are made read-only. */
+    /* The C start-up files would write to the library's variables, which library_load makes
+     * read-only. */
     "-nostartfiles",
     /* Legal C that is always a mistake in a model. model/mistakes.c finds more. */
     "-Werror=implicit-function-declaration", "-Werror=implicit-int", "-Werror=return-type",
     "-Werror=incompatible-pointer-types", "-Werror=discarded-qualifiers", "-Werror=int-conversion",
     "-Wno-builtin-declaration-mismatch", "-Wl,-z,defs", NULL};
 
-/* A command line. It goes to the compiler as it is, through no shell. */
+/* A command line. It is passed to the compiler directly, without a shell. */
 typedef struct {
     int count;
     const char *word[MAX_ARGUMENTS];
@@ -43,8 +44,9 @@ const char *compiler_name(void) {
     return name && *name ? name : "gcc";
 }
 
-/* The user's folders of headers are made absolute, as the compiler then names each header so. They
- * all go in CPATH, since GCC is silent about what it finds through C_INCLUDE_PATH. */
+/* The user's include folders are made absolute, so that the compiler reports absolute paths for
+ * their headers. They all go in CPATH, since GCC neither lists nor warns about headers that it
+ * finds through C_INCLUDE_PATH. */
 static const char *search_path(Arena *arena) {
     const char *path = "";
     const Names lists[] = {headers_folders(arena, "CPATH"),
@@ -66,7 +68,8 @@ static Status run(Arena *arena, const Command *command, Bytes *output, bool *suc
     return STATUS_OK;
 }
 
-/* A compiler that is named by its path may be a script that adds flags, so its text counts too. */
+/* A compiler that is given by its path may be a script that adds flags, so the file is hashed
+ * too. */
 Digest compiler_toolchain(void) {
     Arena arena = {0};
     Bytes version;
@@ -102,7 +105,8 @@ static const char *advice_on_bessel(Arena *arena, const char *errors) {
     return "";
 }
 
-/* The compiler's first errors with their source lines, and nothing about our own files. */
+/* Reports the compiler's first errors with their source lines. Errors in Nestor's own files are
+ * left out, unless one comes first. */
 static Status report_errors(Arena *arena, const Recipe *recipe, const char *folder, Bytes output) {
     const char *shown = "";
     int errors = 0;
@@ -199,9 +203,10 @@ Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *
                            const char *const *flags) {
     Command all = {0};
     ADD(&all, "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-ipa-icf",
-        /* Or any loop with a signed counter would be taken to end, as it may not overflow. */
+        /* Without -fwrapv, any loop with a signed counter is assumed to end, as it may not
+         * overflow. */
         "-fwrapv",
-        /* Loops are unrolled as far as in the kernels, which settles their indices. */
+        /* Loops are unrolled as far as in the kernels, which makes their indices constant. */
         "-fpeel-loops", "--param=max-completely-peel-times=32",
         "--param=max-completely-peeled-insns=4000", "--param=max-peel-branches=512",
         /* These passes only cost time here. */

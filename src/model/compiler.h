@@ -7,16 +7,17 @@
 /* $NESTOR_CC, or gcc. */
 const char *compiler_name(void);
 
-/* The version of that compiler, which is asked for it, and of the C library. */
+/* A digest of the compiler's --version output and of the C library's version. */
 Digest compiler_toolchain(void);
 
-/* For a unit that includes kernel/model/watch.h. It needs records of lines, in a form that every
- * addr2line reads rightly, and a large frame must touch the page that guards the stack. */
+/* Flags for a unit that includes kernel/model/watch.h. They give line tables in a form that every
+ * addr2line reads correctly, make a large frame touch the stack's guard page, and intercept the
+ * calls that end the program. */
 #define COMPILER_WATCH_FLAGS                                                                       \
     "-gdwarf-4", "-g1", "-fstack-clash-protection",                                                \
         "-Wl,--wrap=exit,--wrap=_exit,--wrap=_Exit,--wrap=quick_exit,--wrap=__assert_fail"
 
-/* `flags` ends with NULL, and adds to those that every unit gets. */
+/* A recipe for a shared library. `flags` ends with NULL, and adds to those that every unit gets. */
 Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit, const char *shape,
                        const char *const *flags);
 
@@ -24,12 +25,13 @@ Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit
 Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *unit,
                            const char *const *flags);
 
-/* Makes the recipe's library, with further flags, and keeps what the compiler said. */
+/* Builds the recipe's library with extra `flags`, and returns the compiler's messages in
+ * `output`. */
 Status compiler_build(Arena *arena, const Recipe *recipe, Folders folders, const char *const *flags,
                       Build *build, Bytes *output);
 
-/* Runs the compiler with the model's dialect, its folders of headers, and these words. It may find
- * errors. */
+/* Runs the compiler with the model's C dialect and include paths, `flags` and `arguments`. Compile
+ * errors go to `output`, and are not a failure of this call. */
 Status compiler_try(Arena *arena, Folders folders, const char *const *flags,
                     const char *const *words, Bytes *output);
 

@@ -1,4 +1,5 @@
-/* 128-bit hashes, as text. Checkpoints store them, so the way they are chained must not change. */
+/* 128-bit XXH3 hashes, as hexadecimal text. Checkpoints store them, so the way that they are
+ * chained must not change. */
 #ifndef MODEL_DIGEST_H
 #define MODEL_DIGEST_H
 
@@ -12,7 +13,7 @@ typedef struct {
 
 Digest digest_more(Digest digest, Bytes bytes);
 
-/* `words` ends with NULL. */
+/* Adds each of `strings`, which ends with NULL. */
 Digest digest_words(Digest digest, const char *const *words);
 
 bool digest_equal(Digest first, Digest second);

@@ -107,7 +107,7 @@ bool distribution_is_certain(NestorDistribution distribution, double *value) {
     }
 }
 
-/* The trapezoid rule in u, where position = median + spread sinh(u), which reaches heavy tails. */
+/* The trapezoid rule in u, where x = median + iqr sinh(u). The substitution covers heavy tails. */
 double distribution_position_entropy(NestorDistribution prior) {
     enum { DRAWS = 101, NODES = 1 << 15 };
     double draws[DRAWS];

@@ -1,4 +1,4 @@
-/* Distributions as the user writes them. */
+/* Parses and prints distributions as the user writes them, and gives some of their properties. */
 #ifndef MODEL_DISTRIBUTION_H
 #define MODEL_DISTRIBUTION_H
 
@@ -11,13 +11,13 @@
 Status distribution_parse(Arena *arena, const char *text, Place place,
                           NestorDistribution *distribution);
 
-/* "lognormal(0, 0.1)" */
+/* The text that distribution_parse reads, such as "lognormal(0, 0.1)". */
 const char *distribution_text(Arena *arena, NestorDistribution distribution);
 
-/* "normal(mean, sd) needs a finite mean and sd >= 0" */
+/* For error messages, as in "normal(mean, sd) needs finite arguments with sd >= 0". */
 const char *distribution_requirement(Arena *arena, NestorFamily family);
 
-/* Whether the law has only one possible value, and that value. */
+/* Whether the distribution has only one possible value. If so, *value is set to it. */
 bool distribution_is_certain(NestorDistribution distribution, double *value);
 
 /* The entropy of a prior in its unconstrained coordinate, or NaN if quadrature cannot find it. */

@@ -1,7 +1,7 @@
 /* The model as model/mistakes.c reads it, after the preprocessor. It is never run.
  *
- * Functions whose values are whole get the type long long here, so that `int k = floor(t)` is not
- * taken for a truncation. */
+ * Functions whose values are whole numbers get the type long long here, so that `int k = floor(t)`
+ * is not reported as a truncation. */
 #include <nestor/detail/context.h>
 
 /* <tgmath.h> would undo the macros below. */
@@ -18,7 +18,7 @@
 #define roundf(...) ((long long)roundf(__VA_ARGS__))
 #define truncf(...) ((long long)truncf(__VA_ARGS__))
 
-/* These are whole if their arguments are. */
+/* The next functions get an integer type if their arguments have one. */
 #define NK_AS_WHOLE_AS(value) (__typeof__((value) + 0LL))
 #define fabs(x) (NK_AS_WHOLE_AS(x) fabs(x))
 #define fmin(a, b) (NK_AS_WHOLE_AS((a) + (b)) fmin(a, b))

@@ -27,7 +27,7 @@ static const char *circumstances(Arena *arena, const Problem *problem, const NkF
     return names.count > NK_FAULT_PARAMETERS ? arena_print(arena, "%s, ...", text) : text;
 }
 
-/* A method on data is told by its caller which other would do. */
+/* Empty for a method on data, whose caller suggests another method. */
 static const char *way_out(const Problem *problem) {
     return problem->record ? "" : ". `nestor simulate` can run the model as it is";
 }
@@ -91,7 +91,7 @@ static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFau
                   distribution);
 }
 
-/* The model and a row of the data do not go together. */
+/* Explains why the model is inconsistent with a row of the data. */
 static Status explain_mismatch(const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
     const TimeSeries *record = problem->record;
@@ -115,7 +115,7 @@ static Status explain_mismatch(const Problem *problem, const NkFault *fault) {
                      field, record->path, line);
 }
 
-/* The model is sound, but not for the filter that was asked for. */
+/* Explains why a valid model does not suit the filter that was asked for. */
 static Status explain_unsuited(const NkFault *fault, Place place, const char *field) {
     const char *block = model_block_name(fault->block);
     switch (fault->kind) {

@@ -1,10 +1,11 @@
 /* Has the optimiser prove what OBSERVE does with each element of the observation, so that a block
- * that may loop or index need not be probed to find out. Compiled at run time, and never run. The
- * answers are the library's imports, which the optimiser drops if nothing depends on them:
+ * that may loop or index need not be called on trial values. This unit is compiled at run time, and
+ * never run. The answers are the library's imports, which the optimiser drops if nothing depends on
+ * them:
  *
- *   nk_assigns_I  element I may be changed other than by `sample`
- *   nk_steers_I   the value that it starts with may reach an index, or the condition of a loop
- *   nk_reads_I    it may reach those, a distribution or a `factor` */
+ *   nk_assigns_I   element I may be changed other than by `sample`
+ *   nk_controls_I  its initial value may reach an index, or the condition of a loop
+ *   nk_reads_I     its initial value may reach either, or a distribution or a `factor` */
 #include "model_shape.h"
 
 static volatile double nk_sink;
@@ -40,7 +41,7 @@ NESTOR_INLINE void nk_use_density(const NestorContext *context) {
     if (nestor_bits(nk_fields[i]) != nestor_bits(nk_opaque(i, 0, 0, 0)))                           \
         nk_sink = nk_assigns_##i();
 
-/* In the first function `sample` keeps a field's value, as it does on data. */
+/* In nk_find_assignments, `sample` leaves a field's value alone, as it does when scoring data. */
 #define NK_BLOCK_OBSERVE(word)                                                                     \
     NESTOR_INLINE NESTOR_OBSERVE_AS(nk_body_OBSERVE);                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_assignments) {              \

@@ -40,7 +40,7 @@ static bool is_file(const char *path, struct stat *status) {
     return stat(path, status) == 0 && S_ISREG(status->st_mode);
 }
 
-/* In the compiler's order. NULL for one of the system's headers, or of Nestor's. */
+/* Searches in the compiler's order. Returns NULL for a system header, or for one of Nestor's. */
 static const char *find(Search *search, const char *includer, const char *name, bool quoted,
                         struct stat *status) {
     const char *const neighbours[] = {includer, search->model_path};
@@ -109,8 +109,8 @@ HeaderSearch headers_search(const char *model_path, Bytes text) {
     return search.result;
 }
 
-/* Takes the next path off a make rule, undoing its escapes in place. A line break within a path has
- * none, and backslashes are doubled only before a blank. */
+/* Removes the next path from a make rule, and unescapes it in place. GCC does not escape a line
+ * break within a path, and doubles backslashes only before a blank. */
 static char *next_dependency(char **rest) {
     char *from = *rest;
     while (*from == ' ' || starts_with(from, "\\\n"))

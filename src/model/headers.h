@@ -7,23 +7,24 @@
 
 typedef struct {
     Digest contents;
-    Digest times; /* of their last changes, which show an edit that has been undone */
+    Digest times; /* these reveal an edit even if it has been undone */
 } HeaderSearch;
 
-/* Follows every name on the preprocessor's lines of a model, and of the headers so found, through
- * the user's folders. It needs no compiler, and it notices a header that newly hides another. */
+/* Hashes the user's headers that a model may include. It looks up every file name on the
+ * preprocessor lines of the model, and then of the headers that it finds, in the user's include
+ * folders. It needs no compiler, and it notices a new header that shadows another. */
 HeaderSearch headers_search(const char *model_path, Bytes text);
 
 /* The folders in a variable such as CPATH, made absolute. Those that do not exist are left out. */
 Names headers_folders(Arena *arena, const char *variable);
 
-/* The files in a compiler's make rule, but for those in `own_folder`. Those in `model_folder` are
- * made relative to it. */
+/* The prerequisites of a make rule from the compiler's -MD, except for those in the folder
+ * `sources`. Paths in `model_folder` are made relative to it. */
 Names headers_in_rule(Arena *arena, Bytes rule, const char *own_folder, const char *model_folder);
 
 Names headers_outside_c_include_path(Arena *arena, Names headers);
 
-/* Adds these headers' text to a digest. Empty if one cannot be read. */
+/* Adds the headers' contents to a digest. The result is empty if one cannot be read. */
 Digest headers_digest(Digest digest, const char *model_path, Names headers);
 
 #endif

@@ -7,10 +7,10 @@
 #include "model/marginal.h"
 #include "model/normal_mixture.h"
 
-/* Neighbouring draws are alike, so whole batches of them are held out. */
+/* Successive draws are correlated, so whole batches of them are held out. */
 enum { MAX_DRAWS = 8192, BATCHES = 32, HELD_OUT_EVERY = 4 };
 
-/* The draws in use, with those that are held out last. */
+/* The draws in use: the training draws first, and then the held-out ones. */
 typedef struct {
     int count, training;
     size_t *source;   /* [count] indices among all the draws */
@@ -18,8 +18,9 @@ typedef struct {
     double efficiency;
 } Selection;
 
-/* Copies of a draw, as resampling and rejected moves leave, stay on one side of the division. They
- * are known by their continuous parameters, since counts can agree by chance. */
+/* Thins the draws and splits them into training and held-out sets. Copies of a draw, which
+ * resampling and rejected moves leave, go to the same set. They are recognised by their continuous
+ * parameters, since counts can agree by chance. */
 static Selection select_draws(Arena *arena, const NkJoint *joint, const double *value,
                               size_t draws) {
     int count = (int)(draws < MAX_DRAWS ? draws : MAX_DRAWS);
@@ -55,7 +56,7 @@ static Selection select_draws(Arena *arena, const NkJoint *joint, const double *
 }
 
 typedef struct {
-    NkSpline *marginal; /* [size] */
+    NkSpline *marginal; /* [joint->count] */
     Points scores;
     double log_jacobian;
 } Transform;
@@ -80,8 +81,9 @@ static Transform find_scores(Arena *arena, const NkJoint *joint, const double *v
     return transform;
 }
 
-/* Changes the mixture's coordinates from scores to positions, which `overall` whitens. The tails
- * get the share `tail` of each component. */
+/* Stores the mixture in `joint`, with its coordinates changed from scores to unconstrained
+ * parameters, which are the scores whitened by `overall`. The fraction `tail` of each component's
+ * weight goes to its wide tail. */
 static void take_mixture(Arena *arena, NkNormalMixture mixture, NkNormalMixture overall,
                          const NkSpline *marginal, double tail, NkJoint *joint) {
     int size = joint->count;
@@ -123,7 +125,7 @@ static void take_mixture(Arena *arena, NkNormalMixture mixture, NkNormalMixture 
     *joint = (NkJoint){size, joint->member, joint->support, root, shifted, taken};
 }
 
-/* By the variance of the batches' means, averaged over the coordinates, whose own variance is 1. */
+/* The effective sample size by batch means, averaged over the whitened coordinates. */
 static double effective_draws(Selection selection, size_t draws, Points positions) {
     double squares = 0;
     for (int i = 0; i < positions.size; i++) {
@@ -152,10 +154,10 @@ static double nearest_distance(Points points, const double *query, double *dista
     return least;
 }
 
-/* A nearest-neighbour test (Schilling, 1986). If the prior fits, a held-out draw is no more often
- * nearest to another draw than to one of as many distinct draws from the prior. A share of 0.6
- * means that the prior is about two and a half times too wide across a ridge. Neighbours say little
- * among many coordinates, so those are taken a block at a time. */
+/* A nearest-neighbour two-sample test (Schilling, 1986). If the prior fits, a held-out draw is no
+ * more often nearest to a training draw than to one of equally many distinct draws from the prior.
+ * A fraction of 0.6 means that the prior is about two and a half times too wide across a ridge. The
+ * test is weak in high dimensions, so it takes a block of coordinates at a time. */
 static bool draws_look_alike(Arena *arena, const NkJoint *joint, Selection selection,
                              Points positions, double spread) {
     enum { MAX_QUERIES = 512, BLOCK = 8 };
@@ -194,8 +196,8 @@ static bool draws_look_alike(Arena *arena, const NkJoint *joint, Selection selec
     return true;
 }
 
-/* Each draw's squared Mahalanobis distance over the dimension, from a component that is chosen
- * with its posterior probability. */
+/* Each draw's squared Mahalanobis distance, divided by the dimension, from a component that is
+ * chosen at random by its responsibility. */
 static double *distances(Arena *arena, NkNormalMixture mixture, Points points,
                          const double *share) {
     int count = points.count;
@@ -218,8 +220,8 @@ static double *distances(Arena *arena, NkNormalMixture mixture, Points points,
     return distance;
 }
 
-/* Among many coordinates, the draws of a normal lie in a thin shell. The cube roots of their
- * distances are normal (Wilson and Hilferty, 1931). */
+/* In high dimensions, normal draws lie in a thin shell: the cube roots of their squared distances
+ * are nearly normal (Wilson and Hilferty, 1931). Tests that few lie outside it. */
 static bool distances_look_normal(const double *distance, Points points, double mean) {
     double variance = 2 / (9.0 * points.size);
     int outside = 0;
@@ -228,8 +230,9 @@ static bool distances_look_normal(const double *distance, Points points, double 
     return outside < 0.1 * points.count + 3;
 }
 
-/* The prior allows for its own error, and so is a little wider than the draws that it was fitted
- * to. With many coordinates that would outweigh all else, so each comparison takes it out. */
+/* The prior allows for its own estimation error, and so is a little wider than the draws that it
+ * was fitted to. In high dimensions that would dominate the comparisons, so each corrects for
+ * it. */
 static JointQuality judge(Arena *arena, const NkJoint *joint, Selection selection, size_t draws,
                           Points positions) {
     int count = positions.count;
@@ -311,8 +314,9 @@ static double component_sensitivity(Arena *arena, NkNormalMixture mixture, int c
     return squares;
 }
 
-/* That squared length for the masses between one member's knots, whose scores are normal. The knots
- * of a count are edges of cells, and need not be. */
+/* The squared length, in the Fisher metric, of the gradient of the log evidence with respect to the
+ * masses between one member's knots. It assumes normal scores. A count is left out, as its knots
+ * are the edges of cells, and its scores need not be normal. */
 static double spline_sensitivity(const NkJoint *joint, int member, Points points) {
     const NkSpline *spline = &joint->marginal[member];
     if (spline->count == 1 || nk_is_count(joint->support[member]))
@@ -335,7 +339,8 @@ static double spline_sensitivity(const NkJoint *joint, int member, Points points
     return squares;
 }
 
-/* Among many coordinates, one that is far out hardly lowers the density, so each is judged too. */
+/* In high dimensions one extreme coordinate hardly lowers the density, so each coordinate is also
+ * compared with its range. */
 static double share_beyond(JointQuality quality, Points points, const double *log_density) {
     int most = 0;
     for (int i = 0; i < points.size; i++) {
@@ -349,8 +354,9 @@ static double share_beyond(JointQuality quality, Points points, const double *lo
     return (double)most / points.count;
 }
 
-/* The error is by the delta method, from each component's number of effective draws. Its variance
- * is doubled, as a size that is chosen on held-out draws leaves about as much bias as noise. */
+/* The error is by the delta method, from each component's effective number of draws. The variance
+ * is doubled, since a mixture whose size is chosen on held-out draws has about as much bias as
+ * noise. */
 JointEffect joint_prior_effect(const NkJoint *joint, JointQuality quality, const double *position,
                                size_t draws, size_t stride) {
     enum { MAX_POINTS = 2048 };

@@ -1,5 +1,5 @@
-/* Turns draws from a posterior into the prior of kernel/model/joint_prior.h, and says how far to
- * trust it. */
+/* Fits the prior of kernel/model/joint_prior.h to draws from an earlier posterior, and estimates
+ * how accurate it is. */
 #ifndef MODEL_JOINT_PRIOR_H
 #define MODEL_JOINT_PRIOR_H
 
@@ -8,22 +8,23 @@
 
 typedef struct {
     double effective_draws;
-    double edge_log_density; /* of the mixture: only one draw in a thousand has less */
-    bool fits;               /* a test cannot tell its draws from the posterior's */
-    const NkSupport *range;  /* [count] of each position, over the draws */
+    double edge_log_density; /* the 0.1% quantile of the mixture's log density at the draws */
+    bool fits;               /* no test could tell the prior's draws from the posterior's */
+    const NkSupport *range;  /* [count] of each unconstrained parameter, over the draws */
 } JointQuality;
 
-/* Fills in a prior that has its count, members and supports, from value[count][draws]. The draws
+/* Fits `joint`, whose count, members and supports must be set, to value[count][draws]. The draws
  * are in the order in which they were made, and there are at least two. */
 JointQuality joint_prior_fit(Arena *arena, const double *value, size_t draws, NkJoint *joint);
 
-/* What the prior's being an estimate does to a posterior that was found with it. */
+/* The error that a fitted prior causes in a later posterior. */
 typedef struct {
     double log_evidence_error; /* a standard error */
-    double extrapolated;       /* the share of the posterior that lies beyond the earlier draws */
+    double extrapolated; /* the fraction of the posterior that lies beyond the earlier draws */
 } JointEffect;
 
-/* From that posterior's draws: rows of all the unknowns' positions, which start `stride` apart. */
+/* `unconstrained` holds draws from the later posterior: one row of all the unknowns for each draw,
+ * with the rows `stride` apart. */
 JointEffect joint_prior_effect(const NkJoint *joint, JointQuality quality, const double *position,
                                size_t draws, size_t stride);
 

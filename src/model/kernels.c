@@ -51,7 +51,7 @@ static bool is_for_data(const Recipe *recipe) {
     return strstr(recipe->shape, "NK_WITH_BOOTSTRAP 1");
 }
 
-/* A note in column 5 is about one of the outermost loops of a function. */
+/* Counts the lines of the vectoriser's report that name `file` and contain `note`. */
 static int count_notes(Bytes notes, const char *file, const char *note) {
     int count = 0;
     for (const char *at = strstr(notes.data, file); at; at = strstr(at + 1, file))
@@ -59,7 +59,8 @@ static int count_notes(Bytes notes, const char *file, const char *note) {
     return count;
 }
 
-/* The hot loops are those of one file. Whatever the model, there are so many copies of them. */
+/* The hot loops are all in one file, and their number does not depend on the model. A note in
+ * column 5 is about one of the outermost loops of a function. */
 static bool is_vectorised(const Recipe *recipe, Bytes notes) {
     if (is_for_data(recipe))
         return count_notes(notes,
@@ -79,9 +80,8 @@ static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, 
     return STATUS_OK;
 }
 
-/* Whether the shape has this flag of kernel/model/watched_blocks.h set for a block that a filter
- * calls.
- */
+/* Whether model_shape.h sets `flag` (see kernel/model/watched_blocks.h) for any block that a filter
+ * calls. */
 static bool filter_has(Arena *arena, const Recipe *recipe, const char *flag) {
     bool found = false;
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
@@ -90,9 +90,10 @@ static bool filter_has(Arena *arena, const Recipe *recipe, const char *flag) {
     return found;
 }
 
-/* A filter that does not vectorise is compiled again, unless a loop is the cause. If it computes an
- * index, that is taken for the cause, and its calls may as well be checked. Otherwise see
- * nk_disguise. */
+/* A filter whose blocks may loop is compiled as scalar code. Any other that fails to vectorise is
+ * compiled again. If it computes an index, that is taken to be the cause, and it becomes scalar
+ * code, whose calls can be bounds-checked. Otherwise the workaround in kernel/filter/lanewise.h is
+ * tried. */
 static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
     bool loops = is_for_data(recipe) && filter_has(arena, recipe, "NK_LOOPS");
     TRY(compile_with(arena, recipe, folders, loops ? "-DNK_SCALAR" : NULL, build));
@@ -111,18 +112,18 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
     /* Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf. */
     const char *flags[] = {
         "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
-        /* Otherwise they merge into sincos, which does not vectorise. */
+        /* Otherwise sin and cos merge into sincos, which does not vectorise. */
         "-fno-builtin-sin", "-fno-builtin-cos",
-        /* These turn selections back into branches. */
+        /* These passes would turn selects back into branches. */
         "-fno-thread-jumps", "-fno-tree-sink", "-fno-split-paths",
         /* A model's own loops over its arrays must unroll for the loop around them to vectorise. */
         "--param=max-completely-peel-times=32", "--param=max-completely-peeled-insns=4000",
         "--param=max-peel-branches=512", "--param=sra-max-scalarization-size-Ospeed=1024",
         "--param=vect-epilogues-nomask=0",
-        /* These take a third of the compiler's time, for no gain. */
+        /* These passes take a third of the compiler's time, for no gain. */
         "-fno-ipa-cp-clone", "-fno-tree-slp-vectorize", "-fno-schedule-insns2",
         COMPILER_WATCH_FLAGS,
-        /* Records of lines add a twentieth to the time. */
+        /* Line tables add 5% to the compiler's time. */
         model->may_crash ? "-g1" : "-g0",
 #ifdef __x86_64__
         "-mprefer-vector-width=512", arena_print(arena, "-march=%s", target_names[target]),
@@ -136,7 +137,7 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
     return recipe;
 }
 
-/* Compiles a PDE's unit with its assignments to f marked. */
+/* Compiles a PDE's unit after rewrite_mark_assignments has instrumented its assignments to f. */
 static Status compile_marked(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
     Recipe marked = *recipe;
     marked.unit = "marked.c";

@@ -8,10 +8,10 @@
 /* Vector instruction sets, each of which includes those before it. */
 typedef enum { TARGET_BASELINE, TARGET_SSE4, TARGET_AVX2, TARGET_AVX512 } Target;
 
-/* Collective. The best that every rank can run. */
+/* Collective. The widest instruction set that every rank can run. */
 Target kernels_common_target(void);
 
-/* The target that a CPU uses, from its name for -march. */
+/* The target for a CPU that is named as for -march. */
 Status kernels_target_of(Arena *arena, const char *cpu, Target *target);
 
 const char *kernels_target_name(Target target);

@@ -22,7 +22,7 @@ static void close_library(void *handle) {
 }
 
 /* Loading from memory works where the home and scratch folders forbid execution. The file stays
- * open, or the loader would take the next one with its number for the same library. */
+ * open, or the loader would mistake the next file with that descriptor for this library. */
 static Status open_bytes(Arena *arena, Bytes bytes, void **handle) {
     int descriptor = memfd_create("nestor-model", MFD_CLOEXEC);
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
@@ -37,13 +37,15 @@ static Status open_bytes(Arena *arena, Bytes bytes, void **handle) {
     return STATUS_OK;
 }
 
+/* The bounds-checked blocks draw from a stream of their own, which leaves the run's untouched. */
 static double draw_aside(NestorDistribution distribution) {
     static _Thread_local uint32_t draws;
     NestorStream stream = nestor_stream(draws++, 0, (NestorRandomBlock){0});
     return nestor_distribution_valid(distribution) ? nestor_random(&stream, distribution) : NAN;
 }
 
-/* See kernel/model/watch_args.h and kernel/model/watched_blocks.h. */
+/* Sets the library's pointers to the host's callbacks and to the bounds-checked blocks. See
+ * kernel/model/watch_args.h and kernel/model/watched_blocks.h. */
 static void connect_to_host(Arena *arena, const Recipe *recipe, void *handle) {
     NkHost *host = dlsym(handle, "nk_host");
     if (host)
@@ -55,7 +57,8 @@ static void connect_to_host(Arena *arena, const Recipe *recipe, void *handle) {
     }
 }
 
-/* A sanitizer keeps records of its own there. */
+/* Makes the library's data read-only, except under AddressSanitizer, which keeps its records
+ * there. */
 static void protect_variables(Bytes library, void *handle) {
 #ifndef __SANITIZE_ADDRESS__
     const struct link_map *map = NULL;
@@ -81,7 +84,7 @@ static Status try_to_load(Arena *arena, const Recipe *recipe, int rejected, Libr
     *may_retry = false;
     TRY(comm_agree(comm_is_root() ? cache_build_after(arena, recipe, rejected, build) : STATUS_OK));
     comm_broadcast((char *)build + offsetof(Build, fresh), BUILD_PLAIN_BYTES);
-    /* An entry's library lies at any address, and ELF's tables must be aligned. */
+    /* A library within a cache entry may lie at any address, and ELF's tables must be aligned. */
     if (comm_is_root())
         build->library.data = arena_copy(arena, build->library.data, build->library.size);
     comm_broadcast_bytes(arena, &build->library);

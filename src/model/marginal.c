@@ -5,15 +5,15 @@
 #include "base/sorting.h"
 #include "base/statistics.h"
 
-/* A count with no more values than this has a knot at each edge of each value's cell. */
+/* A count with at most this many values gets a knot at both edges of each value's cell. */
 enum { MAX_CELLS = NK_MAX_KNOTS / 2 };
 
-/* In standard errors of a quantile: how far a marginal must be from normal to get a curved spline,
- * and how near the knots must then bring it. */
+/* In standard errors of a quantile: how far a marginal must be from normal to get a nonlinear
+ * spline, and how closely its knots must then fit. */
 static const double CURVED_BEYOND = 3.5;
 static const double NEAR_ENOUGH = 2;
 
-/* Keeps the knots in order, and passes over one that would not make the spline rise. */
+/* Inserts a knot in order. Returns false, and skips it, if the spline would not be increasing. */
 static bool add_knot(NkSpline *spline, double score, double value) {
     int place = 0;
     while (place < spline->count && spline->knot[place].score < score)
@@ -28,7 +28,8 @@ static bool add_knot(NkSpline *spline, double score, double value) {
     return true;
 }
 
-/* The harmonic mean of the secants on either side, which stays low beside a gap between modes. */
+/* Each slope is the harmonic mean of the adjacent secants, which stays low beside a gap between
+ * modes. */
 static void set_slopes(NkSpline *spline) {
     NkKnot *knot = spline->knot;
     for (int i = 0; spline->count > 1 && i < spline->count; i++) {
@@ -66,7 +67,8 @@ typedef struct {
     double value, score, score_error;
 } Quantile;
 
-/* The distinct values of sorted[count], less the few at each end, whose quantiles are noise. */
+/* The quantiles at the distinct values of sorted[count], except for a few noisy ones at each end.
+ * Returns their number. */
 static int find_quantiles(const double *sorted, int count, double efficiency, Quantile *quantile) {
     double effective = count * efficiency;
     int found = 0;
@@ -83,7 +85,8 @@ static int find_quantiles(const double *sorted, int count, double efficiency, Qu
     return found;
 }
 
-/* The quantile that the spline misses by most, if by more than `errors`; or NULL. */
+/* The quantile that the spline fits worst, or NULL if none is off by more than `threshold` standard
+ * errors. */
 static const Quantile *worst_missed(const NkSpline *spline, const Quantile *quantile, int count,
                                     double errors) {
     const Quantile *worst = NULL;
@@ -97,7 +100,7 @@ static const Quantile *worst_missed(const NkSpline *spline, const Quantile *quan
     return worst;
 }
 
-/* Adds knots one by one, each where it is most needed, unless the straight spline will do. */
+/* Adds knots one by one at the worst-fitted quantile, unless the linear spline fits well enough. */
 static void curve(Arena *arena, MarginalDraws draws, const double *position, NkSpline *spline) {
     double *sorted = ARENA_NEW(arena, double, draws.training);
     Quantile *quantile = ARENA_NEW(arena, Quantile, draws.training);
@@ -115,7 +118,7 @@ static void curve(Arena *arena, MarginalDraws draws, const double *position, NkS
     }
 }
 
-/* A draw that has rounded onto the edge of its support is put level with the farthest other. */
+/* A draw that has rounded onto the edge of its support is clamped to the range of the others. */
 static void unconstrain(MarginalDraws draws, NestorStream *stream, double *position) {
     double low = INFINITY;
     double high = -INFINITY;
@@ -151,13 +154,13 @@ static double fit_continuous(Arena *arena, MarginalDraws draws, ScoreKind kind,
     return log_jacobian;
 }
 
-/* The draws of one value of a count. */
+/* The draws in which a count has one particular value. */
 typedef struct {
     double value;
-    int below, count; /* draws */
+    int below, count; /* the numbers of draws with a smaller value, and with this one */
 } Cell;
 
-/* Returns 0 if there are more than MAX_CELLS. */
+/* Returns the number of cells, or 0 if there are more than MAX_CELLS. */
 static int find_cells(Arena *arena, MarginalDraws draws, Cell *cell) {
     double *sorted = ARENA_NEW(arena, double, draws.count);
     copy_doubles(sorted, draws.value, (size_t)draws.count);
@@ -174,7 +177,7 @@ static int find_cells(Arena *arena, MarginalDraws draws, Cell *cell) {
     return cells;
 }
 
-/* The score at some share of the way through a cell. Straight scores make each cell 2 wide. A small
+/* The score at `fraction` of the way through a cell. Linear scores make each cell 2 wide. A small
  * margin is left for values that no draw had. */
 static double cell_score(const Cell *cell, int index, ScoreKind kind, int draws, double share) {
     if (kind == SCORES_STRAIGHT)
@@ -182,8 +185,8 @@ static double cell_score(const Cell *cell, int index, ScoreKind kind, int draws,
     return normal_quantile((cell[index].below + 0.25 + (cell[index].count - 0.5) * share) / draws);
 }
 
-/* Normal scores fill each cell. Straight ones keep to its middle, so that each value can have
- * components of its own that do not spill into the next. */
+/* Normal scores fill each cell. Linear scores keep to its middle, so that each value can have
+ * mixture components of its own that do not spill into the next cell. */
 static double fit_cells(MarginalDraws draws, ScoreKind kind, const Cell *cell, int cells,
                         NestorStream *stream, NkSpline *spline, double *score) {
     static const double SD_IN_CELLS = 1 / 7.0;

@@ -14,7 +14,8 @@
 
 enum { UNIT_LIMIT = 256 << 20 };
 
-/* What a model may take from the C library, besides <math.h>. None of it has a memory. */
+/* fnmatch patterns for what a model may use from the C library, besides <math.h>. None of these has
+ * hidden state that could change a result. */
 static const char *const stateless[] = {"_*",
                                         "mem*",
                                         "str!(tok|ftime|fry)",
@@ -48,16 +49,17 @@ static bool is_stateless(const char *name) {
     return owner.dli_fname && starts_with(path_name(owner.dli_fname), "libm");
 }
 
-/* The compiler's own imports are not in the user's text, and so pass. */
+/* Refuses calls of functions with hidden state. Imports that the compiler added itself are not in
+ * the user's text, and so pass. */
 static Status check_calls(Tokens tokens, Names imported) {
     for (int name = 0; name < imported.count; name++) {
         const char *function = imported.name[name];
-        function += starts_with(function, "__isoc99_") ? strlen("__isoc99_") : 0; /* scanf's kin */
+        function += starts_with(function, "__isoc99_") ? strlen("__isoc99_") : 0; /* as in sscanf */
         if (is_stateless(function))
             continue;
         const Token *use = NULL;
         for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
-            /* A declaration follows a type's name, and gives way to a call. */
+            /* Report a call in preference to a declaration, which follows a type's name. */
             if (token_is(token, function) && !token_is(token - 1, ". ->") &&
                 (!use || (use[-1].kind == TOKEN_NAME && !token_is(use - 1, "return"))))
                 use = token;
@@ -73,7 +75,7 @@ static Status check_calls(Tokens tokens, Names imported) {
     return STATUS_OK;
 }
 
-/* A whole operand of '^', written in decimal. `beyond` is its other neighbour. */
+/* Whether an operand of '^' is a lone decimal integer. `neighbour` is the token on its far side. */
 static bool is_decimal_operand(const Token *token, const Token *beyond) {
     return token->kind == TOKEN_INTEGER && token->text[0] != '0' && !token_is(beyond, "<< >> & %");
 }
@@ -114,7 +116,7 @@ static bool computes_indices(Tokens tokens) {
     return false;
 }
 
-/* After expanded_unit.c, floor() and its kin are casts too. */
+/* In expanded_unit.c, floor() and the like expand to casts, and so count too. */
 static bool makes_integers(Tokens tokens) {
     for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
         if (token_is(token, "lround llround lrint llrint") ||
@@ -125,8 +127,8 @@ static bool makes_integers(Tokens tokens) {
     return false;
 }
 
-/* The preprocessor's output for a unit, and its make rule. The macros in expanded_unit.c could
- * clash with a correct model, so a failure only leaves these empty. */
+/* Gives a unit's tokens after preprocessing, and its make rule. The macros in expanded_unit.c could
+ * clash with a correct model, so a preprocessor error only leaves the results empty. */
 static Status expand(Arena *arena, const Recipe *recipe, Folders folders, const char *unit,
                      Tokens *tokens, Bytes *rule) {
     const char *path = arena_print(arena, "%s/%s", folders.sources, unit);

@@ -166,7 +166,7 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     return STATUS_OK;
 }
 
-/* Collective. For an OBSERVE that may loop or index. */
+/* Collective. Sets model->field_flow, which is needed only if OBSERVE may loop or index. */
 static Status find_field_flow(Arena *arena, Model *model) {
     int count = model->observation.elements.count;
     size_t room = (size_t)count * sizeof " X(1000)";
@@ -191,8 +191,8 @@ static Status find_field_flow(Arena *arena, Model *model) {
     return STATUS_OK;
 }
 
-/* Collective. Learns which blocks need watching, and builds the checked copy if there is an index
- * to check. */
+/* Collective. Finds which blocks may loop or index out of range, and so must be watched at run
+ * time. Builds the bounds-checked copy of the blocks if the model computes an index. */
 static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
     Library checked = {0};
     if (outline->build.computes_indices) {

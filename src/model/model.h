@@ -1,4 +1,4 @@
-/* What a model file declares. */
+/* What a model file declares: its fields and blocks, and what the compiler proves about them. */
 #ifndef MODEL_MODEL_H
 #define MODEL_MODEL_H
 
@@ -8,19 +8,20 @@
 
 enum { MODEL_MAX_ELEMENTS = NK_MAX_ELEMENTS }; /* in one declaration */
 
-/* One declaration. An array is one field and many elements. */
+/* The fields of one declaration, such as STATE(...). An array is one field and many elements. */
 typedef struct {
-    int line;          /* 0 if the model lacks it */
-    Names fields;      /* "level" */
+    int line;          /* 0 if the model lacks the declaration */
+    Names fields;      /* such as "level" */
     const int *offset; /* [fields.count + 1] each field's first element */
-    Names elements;    /* "level[3]" */
+    Names elements;    /* such as "level[3]" */
 } Group;
 
-/* What OBSERVE may do with one element of the observation. False is proved, and true is not. */
+/* What OBSERVE may do with one element of the observation. The analysis is conservative: false is a
+ * proof, and true means only that it was not ruled out. */
 typedef struct {
     bool assigned; /* other than by `sample` */
     bool read;     /* before it is set, by a distribution, a `factor`, an index or a loop */
-    bool steers;   /* read so by an index or a loop */
+    bool steers;   /* read before it is set, by an index or a loop */
 } FieldFlow;
 
 typedef enum { PDE_INITIAL, PDE_BOUNDARY, PDE_FLUX, PDE_RATE, PDE_BLOCKS } PdeBlock;
@@ -29,37 +30,42 @@ extern const char *const pde_block_names[PDE_BLOCKS];
 typedef struct {
     ModelSource source;
     Digest digest;
-    Digest older_digest;     /* as in older checkpoints: without the headers in C_INCLUDE_PATH */
+    /* `digest` without the headers in C_INCLUDE_PATH, as older checkpoints store it. */
+    Digest older_digest;
     bool may_crash;          /* some block does more than arithmetic on real numbers */
     void *checked;           /* the loaded library of checked_unit.c, or NULL */
     const char *watch_shape; /* what kernel/model/watched_blocks.h needs in model_shape.h */
-    Names headers;           /* the user's own; known on the root */
+    Names headers;           /* the user's headers; set only on the root */
     Group params, state, action, observation, input, counters;
-    const NkFunctionOutline **function; /* [params.fields.count] the GP of each, or NULL */
+    const NkFunctionOutline **function; /* [params.fields.count] each field's GP, or NULL */
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
-    int factor_line;                    /* of the first `factor` in OBSERVE, or 0 */
-    bool uses_dt, observe_uses_time; /* whether TRANSITION and OBSERVE compute anything from them */
+    int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
+    bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
     bool transition_uses_time;
-    bool moves_at_random; /* INITIAL or TRANSITION has a random word */
-    /* [observation.elements.count] NULL if OBSERVE cannot loop for ever, or index out of range */
+    bool moves_at_random; /* INITIAL or TRANSITION samples, draws or has a `factor` */
+    /* [observation.elements.count] NULL if OBSERVE can neither loop for ever nor index out of
+     * range. */
     const FieldFlow *field_flow;
-    bool is_pde; /* then the state is its FIELDS, and these are its blocks */
+    bool is_pde; /* if so, `state` holds its FIELDS, and its blocks are in pde_line */
     int pde_line[PDE_BLOCKS];
     bool reads_fields[PDE_BOUNDARY + 1]; /* INITIAL and BOUNDARY may read the f that they set */
-    /* Whether each block after INITIAL computes anything from t, and from x, y or z. */
+    /* Whether each block other than INITIAL uses t, and whether it uses x, y or z. */
     bool pde_uses_time[PDE_BLOCKS], pde_uses_position[PDE_BLOCKS];
 } Model;
 
-/* Collective. Compiles the describing pass, and checks that the declarations and blocks fit. */
+/* Collective. Runs the outline pass (model/outline_unit.c) to fill in `model`, and checks that its
+ * declarations and blocks are consistent. */
 Status model_describe(Arena *arena, ModelSource source, Model *model);
 
-/* The observation if there is one, and otherwise the state. */
+/* The fields that are observed: the observation if the model has OBSERVE, and otherwise the
+ * state. */
 const Group *model_seen(const Model *model);
 
-/* The elements of a field, or the one element, of this name; none if there is no such. */
+/* The elements that `name` denotes: all of a field, or one such as "level[3]". The range is empty
+ * if there is no such name. */
 NkRange group_find(const Group *group, const char *name);
 
-/* Whether a parameter element is a weight of some GP. */
+/* Whether a parameter element is a basis-function weight of some GP. */
 bool model_is_weight(const Model *model, int element);
 
 bool model_hides_state(const Model *model);

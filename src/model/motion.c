@@ -26,7 +26,7 @@ static const char *shape_of(Arena *arena, const Problem *problem) {
 }
 
 Status motion_prove(Arena *arena, const Problem *problem, const Motion **motion) {
-    /* With these, a product with 0 is 0, and loops over arrays of fields are unrolled. */
+    /* With these flags a product with 0 is 0, and loops over arrays of fields are unrolled. */
     static const char *const flags[] = {"-ffinite-math-only", "-fno-signed-zeros",
                                         "--param=max-completely-peel-times=128",
                                         "--param=max-completely-peeled-insns=20000", NULL};
@@ -39,8 +39,8 @@ Status motion_prove(Arena *arena, const Problem *problem, const Motion **motion)
 #define IMPORTS(...) (names_find(imported, arena_print(arena, __VA_ARGS__)) >= 0)
     Motion *found = ARENA_NEW(arena, Motion, model->state.elements.count);
     for (int field = 0; field < model->state.elements.count; field++) {
-        /* The divergence differentiates such a field, as it does Cattaneo's heat flux. One whose
-         * own rate is local is only a coefficient there. */
+        /* A field that appears in a flux is differentiated by the divergence, as Cattaneo's heat
+         * flux is. If its own rate uses no derivative, it is only a coefficient there. */
         bool is_flux =
             IMPORTS("nk_in_flux_%d", field) && IMPORTS("nk_derivative_in_rate_%d", field);
         for (int axis = 0; axis < NK_AXES; axis++)

@@ -1,5 +1,5 @@
-/* Which fields of a PDE need boundary conditions, as the optimiser proves it from the blocks. A
- * parameter that is known to be 0, such as a diffusivity, counts as that constant. */
+/* Finds which fields of a PDE need boundary conditions, from what the optimiser proves about the
+ * blocks. A parameter that is known to be 0, such as a diffusivity, counts as that constant. */
 #ifndef MODEL_MOTION_H
 #define MODEL_MOTION_H
 
@@ -10,12 +10,12 @@ typedef struct {
     /* False if along that axis the field has no flux, and no block uses a derivative of it. */
     bool may_move[NK_AXES];
     bool set_by_boundary;
-    /* The field is another's rate, as in a wave equation, and BOUNDARY either gives its value too
+    /* The field is another's rate, as in a wave equation, and BOUNDARY either sets this field too
      * or is constant in time. */
     bool is_given_velocity;
 } Motion;
 
-/* Collective. Sets an array with an entry for each field. */
+/* Collective. Sets *needs to an array with an entry for each field. */
 Status motion_prove(Arena *arena, const Problem *problem, const Motion **motion);
 
 #endif

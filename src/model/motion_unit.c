@@ -1,6 +1,6 @@
-/* Has the optimiser prove which fields of a PDE do not move. It is compiled and never run. Each
- * question is a call of an undefined function, which the optimiser drops if the answer is no, so
- * the library's imports hold the answers. model/motion.c reads them. */
+/* Has the optimiser prove which fields of a PDE do not propagate in space. This unit is compiled at
+ * run time, and never run. Each query is a call of an undefined function, which the optimiser drops
+ * if the answer is no, so the library's imports hold the answers. model/motion.c reads them. */
 #include "model_shape.h"
 
 #include <nestor/pde.h>

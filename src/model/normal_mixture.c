@@ -1,6 +1,6 @@
-/* EM (Dempster, Laird and Rubin, 1977), with components added by splitting. Each component is a
- * chain of regressions, of every coordinate on a few earlier ones or on all of them (Pourahmadi,
- * 1999). Unlike shrinking a covariance, that saves parameters without thickening a thin ridge. */
+/* EM (Dempster, Laird and Rubin, 1977), with components added by splitting. Each component's
+ * covariance is a chain of regressions, of every coordinate on a few earlier ones or on all of them
+ * (Pourahmadi, 1999). Unlike shrinkage, that saves parameters without thickening a thin ridge. */
 #include "model/normal_mixture.h"
 
 #include "base/doubles.h"
@@ -8,20 +8,20 @@
 
 enum {
     MAX_COMPONENTS = 64,
-    MAX_REGRESSORS = 16, /* short of all */
-    MIN_POINTS = 8,      /* distinct ones, of a component */
+    MAX_REGRESSORS = 16, /* in forward selection */
+    MIN_POINTS = 8,      /* distinct points in a component */
     MIN_POINTS_TO_SPLIT = 40,
     TRIAL_ITERATIONS = 4,
     MAX_ITERATIONS = 40,
     POWER_ITERATIONS = 12
 };
 
-/* In nats on the held-out points: what it takes to give up a single normal, and then to grow, as
- * each component slows every use of the mixture. */
+/* The gains in held-out log likelihood, in nats, that justify going beyond a single normal, and
+ * then each larger mixture. Every component slows every use of the mixture. */
 static const double MIN_GAIN = 3;
 static const double GAIN_PER_COMPONENT = 0.15;
 
-/* EM stops when an iteration gains less than this many nats for each point. */
+/* EM stops when an iteration gains less than this many nats per point. */
 static const double CONVERGED_GAIN = 1e-4;
 
 /* The search stops growing the mixture once it has done this many multiplications. */
@@ -83,7 +83,7 @@ void mixture_assign(NkNormalMixture mixture, Points points, double *share, doubl
         for (int n = 0; n < count; n++)
             log_density[n] = term[n] > log_density[n] ? term[n] : log_density[n];
     }
-    /* A negligible share is exactly 0, so that the M-step can pass over its point. */
+    /* A negligible responsibility is made exactly 0, so that the M-step can skip its point. */
     for (int k = 0; k < mixture.count; k++) {
         double *term = NK_ROW(share, k, count);
         for (int n = 0; n < count; n++) {
@@ -102,9 +102,9 @@ void mixture_assign(NkNormalMixture mixture, Points points, double *share, doubl
 
 typedef struct {
     int size;
-    double mass, distinct; /* points */
-    double *mean;          /* [size] */
-    double *covariance;    /* [size][size] */
+    double mass, distinct; /* sums of responsibilities: over all points, and over distinct ones */
+    double *mean;          /* [dimension] */
+    double *covariance;    /* [dimension][dimension] */
 } Moments;
 
 static Moments find_moments(Arena *arena, Points points, const double *share, double *work) {
@@ -141,13 +141,15 @@ typedef struct {
 } Regression;
 
 /* Forward selection among the coordinates before `target`, by the risk inflation criterion (Foster
- * and George, 1994). Sets coefficient[target], which must start as 0. */
+ * and George, 1994). Sets the first `target` coefficients, which must start as 0. */
 static Regression regress_on_few(Moments moments, int target, double *scratch,
                                  double *coefficient) {
     int size = moments.size;
-    double *variance = scratch;       /* of each coordinate, and its covariance with the target, */
-    double *shared = variance + size; /* given those that have been chosen */
-    double *column = shared + size;   /* [MAX_REGRESSORS][size] of a pivoted Cholesky factor */
+    /* Each coordinate's variance and its covariance with the target, given the regressors chosen so
+     * far; and columns [MAX_REGRESSORS][dim] of a pivoted Cholesky factor. */
+    double *variance = scratch;
+    double *shared = variance + size;
+    double *column = shared + size;
     int chosen[MAX_REGRESSORS];
     for (int j = 0; j <= target; j++) {
         variance[j] = NK_CELL(moments.covariance, j, size, j);
@@ -224,8 +226,8 @@ static void fit_component(Arena *arena, Moments moments, NkNormalMixture mixture
         (NkComponent){.weight = moments.mass, .log_peak = log_determinant};
 }
 
-/* The M-step, from share[sets][count]. A set with too few points is dropped, unless it is the last
- * hope of having any component. */
+/* The M-step, from responsibility[groups][count]. A group with too few points is dropped, unless
+ * that would leave no component. */
 static void maximise(Points points, const double *share, int sets, NkNormalMixture *mixture,
                      double *work) {
     double mass = 0;
@@ -283,16 +285,16 @@ NkNormalMixture mixture_fit_single(Arena *arena, Points points) {
 }
 
 void mixture_refine(NkNormalMixture *mixture, Points points) {
-    double work = 0.8 * MAX_WORK; /* a fifth of a search's */
+    double work = 0.8 * MAX_WORK; /* leaves a fifth of the budget of mixture_select */
     iterate(mixture, points, mixture->count > 1 ? MAX_ITERATIONS : 1, &work);
 }
 
-/* The direction in which a component is cut. The longest axis follows a ridge. The skewness finds a
- * funnel's neck or a bend, and the kurtosis finds modes and heavy tails, among many other
- * coordinates (Mori, Rohatgi and Szekely, 1994). */
+/* The direction along which a component is split. The longest axis follows a ridge. Even among many
+ * other coordinates, the skewness finds a funnel's neck or a bend, and the kurtosis finds modes and
+ * heavy tails (Mori, Rohatgi and Szekely, 1994). */
 typedef enum { SPLIT_LONGEST, SPLIT_SKEWNESS, SPLIT_KURTOSIS, SPLIT_KINDS } SplitKind;
 
-/* Sets projection[count] to the points' components along sum_n pull[n] x point[n]. */
+/* Sets projection[count] to the points' inner products with sum_n loading[n] * point[n]. */
 static void project(const double *point, int size, int count, const double *pull,
                     double *projection) {
     clear_doubles(projection, (size_t)count);
@@ -301,7 +303,7 @@ static void project(const double *point, int size, int count, const double *pull
                     (size_t)count);
 }
 
-/* Divides one component's share[count] between halves[2][count]. */
+/* Divides one component's responsibility[count] between halves[2][count]. */
 static void split(NkNormalMixture mixture, int component, Points points, SplitKind kind,
                   const double *share, double *halves) {
     int size = points.size;
@@ -327,7 +329,8 @@ static void split(NkNormalMixture mixture, int component, Points points, SplitKi
     for (int n = 0; n < count; n++)
         weight[n] = share[n] * (kind == SPLIT_LONGEST ? 1 : weight[n] - (size + 2));
 
-    /* The power method, on the weighted second moments. The skewness is their first moment. */
+    /* The power method, on the weighted second moments. Skewness needs only the weighted first
+     * moment. */
     double eigenvalue = 0;
     for (int step = 0; step < (kind == SPLIT_SKEWNESS ? 1 : POWER_ITERATIONS); step++) {
         for (int n = 0; n < count; n++)
@@ -347,7 +350,8 @@ static void split(NkNormalMixture mixture, int component, Points points, SplitKi
     arena_release(&arena);
 }
 
-/* Splits each component that has points enough, while there is room. */
+/* Splits each component that has enough points, up to MAX_COMPONENTS, and runs a few EM
+ * iterations. */
 static NkNormalMixture grow(Arena *arena, NkNormalMixture mixture, Points points, SplitKind kind,
                             double *work) {
     int count = points.count;
@@ -381,8 +385,8 @@ NkNormalMixture mixture_select(Arena *arena, Points points, int training, double
     NkNormalMixture latest = best;
     *held_out = log_likelihood(best, rest);
     double work = 0;
-    /* Half a ring is no better fitted than the whole, so one failure is forgiven if it was cheap.
-     */
+    /* Splitting may help only the second time, as half a ring fits no better than the whole. So one
+     * round without gain is allowed, if the search has been cheap. */
     for (int round = 0, failures = 0;
          round < 9 && latest.count < MAX_COMPONENTS &&
          failures < (work < 0.05 * MAX_WORK ? 2 : 1) && work < MAX_WORK;

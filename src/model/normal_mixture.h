@@ -8,27 +8,28 @@
 typedef struct {
     int size;
     int count, stride;
-    const double *value;    /* [size][stride] */
+    const double *value;    /* [dimension][stride] */
     const double *distinct; /* [count] for fitting: 1 / the number of copies of each point */
 } Points;
 
 NkNormalMixture mixture_create(Arena *arena, int size, int components);
 
-/* One normal. */
+/* Fits a mixture with one component. */
 NkNormalMixture mixture_fit_single(Arena *arena, Points points);
 
-/* Fits to the first `training` points, with as many components as best predict the others.
- * Sets *held_out to the others' log likelihood, less the normal's constant. */
+/* Fits to the first `training` points, with the number of components that best predicts the rest.
+ * Sets *held_out to the log likelihood of the rest, without the factors of 2 pi. */
 NkNormalMixture mixture_select(Arena *arena, Points points, int training, double *held_out);
 
-/* Goes on with EM, on all of the points. */
+/* Continues EM, on all of the points. */
 void mixture_refine(NkNormalMixture *mixture, Points points);
 
-/* Sets residual[size][count] to factor x point - offset. */
+/* Sets residual[dimension][count] to factor * point - offset, for one component. */
 void mixture_whiten(NkNormalMixture mixture, int component, Points points, double *residual);
 
-/* Sets share[components][count], the posterior probability of each component at each point, and
- * log_density[count], less the normal's constant. Any tails are left out. */
+/* Sets responsibility[components][count], the posterior probability of each component at each
+ * point, and log_density[count], without the factors of 2 pi. The components' wide tails are left
+ * out. */
 void mixture_assign(NkNormalMixture mixture, Points points, double *share, double *log_density);
 
 #endif

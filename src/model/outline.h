@@ -1,4 +1,4 @@
-/* What the describing pass exports from a model, for the program to read. */
+/* What the outline pass (model/outline_unit.c) exports from a model, for model/model.c to read. */
 #ifndef NK_OUTLINE_H
 #define NK_OUTLINE_H
 
@@ -7,15 +7,15 @@
 /* Exported as nk_outline_WORD for each declaration and block. All zero if the model lacks it. */
 typedef struct {
     int line;
-    int count;                 /* of fields, for a declaration */
+    int count;                 /* the number of fields, for a declaration */
     const char *const *fields; /* [count] as written, such as "level[40]" */
     const size_t *bytes;       /* [count] */
 } NkOutline;
 
-/* Each `factor` of a model, from nk_factors_range[0] up to nk_factors_range[1]. */
+/* One `factor` of a model. These records lie from nk_factors_range[0] up to nk_factors_range[1]. */
 typedef struct {
     long line;
-    const char *function; /* its block's */
+    const char *function; /* the function that holds its block's body */
 } NkFactorOutline;
 
 enum { NK_MAX_AXES = 3, NK_MAX_ELEMENTS = 4096 };

@@ -1,17 +1,17 @@
-/* The describing pass, compiled at run time: it learns which words a model uses and the sizes of
- * its fields. It is also where the user's compile errors show, before any kernel is compiled, and
- * the warnings of the optimiser. */
+/* The outline pass, which is the first compilation of a model at run time. It finds which
+ * declarations and blocks the model has, and the sizes of its fields. The user's compile errors and
+ * the optimiser's warnings show here, before any kernel is compiled. */
 #include "model/outline.h"
 
 #pragma GCC visibility push(default)
-/* Tentative definitions, which the words that the model uses complete. */
+/* Tentative definitions. Each declaration or block in the model gives one of them its value. */
 const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outline_OBSERVATION,
     nk_outline_INPUT, nk_outline_COUNTERS, nk_outline_INITIAL, nk_outline_TRANSITION,
     nk_outline_OBSERVE, nk_outline_REWARD, nk_outline_FIELDS, nk_outline_BOUNDARY, nk_outline_FLUX,
     nk_outline_RATE;
 #pragma GCC visibility pop
 
-/* Applies a macro to each of up to 340 arguments. Each rescan takes one more. */
+/* Applies a macro to each of up to 340 arguments. Each rescan handles one more argument. */
 #define NK_PARENTHESES ()
 #define NK_RESCAN_4(...) NK_RESCAN_3(NK_RESCAN_3(NK_RESCAN_3(NK_RESCAN_3(__VA_ARGS__))))
 #define NK_RESCAN_3(...) NK_RESCAN_2(NK_RESCAN_2(NK_RESCAN_2(NK_RESCAN_2(__VA_ARGS__))))
@@ -32,14 +32,14 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
     static const size_t nk_bytes_##word[] = {NK_RESCAN_4(NK_APPLY(NK_BYTES_OF, __VA_ARGS__))};     \
     const NkOutline nk_outline_##word = {__LINE__, sizeof nk_bytes_##word / sizeof(size_t),        \
                                          nk_fields_##word, nk_bytes_##word};
-/* GCC does not judge indices into an array that ends a struct. */
+/* Padding, since GCC does not check indices into an array that ends a struct. */
 #define NESTOR_AFTER_FIELDS char nk_end;
 
 #define NESTOR_BLOCK(word)                                                                         \
     const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};                                       \
     NK_INSPECTED_BLOCK(word)
 
-/* The linker gathers these, and names the ends of their section. */
+/* The linker gathers each `factor`'s record into one section, and defines symbols for its ends. */
 #define NK_AMONG_FACTORS __attribute__((used, section("nk_factors")))
 #define NESTOR_FACTOR_LINE                                                                         \
     __extension__({                                                                                \
@@ -62,8 +62,8 @@ const NkFactorOutline *const nk_factors_range[2] = {nk_first_factor, nk_factors_
         {__VA_ARGS__},                                                                             \
         nk_evaluate_##name};
 
-/* The optimiser drops a call of these whose result nothing uses. So the library imports one only if
- * its block computes something from that argument. */
+/* Markers for a block's arguments. The optimiser drops a call whose result is unused, so the
+ * library imports a marker only if the block computes something from that argument. */
 #pragma GCC visibility push(default)
 __attribute__((const, weak)) double nk_dt_of_transition(double dt);
 __attribute__((const, weak)) double nk_time_of_transition(double t), nk_time_of_observe(double t);

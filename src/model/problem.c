@@ -59,7 +59,8 @@ static const char *kernel_shape(Arena *arena, unsigned kernels) {
     return arena_print(arena, "%s#define NK_WANTED_KERNELS(X)%s\n", flags, wanted);
 }
 
-/* An element by which OBSERVE may loop or index before setting it, or -1. An unset one is NaN. */
+/* The first observation element that may control a loop or an index in OBSERVE before it is set,
+ * when it is still NaN; or -1. */
 static int steering_field(const Model *model) {
     for (int i = 0; model->field_flow && i < model->observation.elements.count; i++)
         if (model->field_flow[i].steers)
@@ -85,8 +86,8 @@ const char *problem_shape(Arena *arena, const Problem *problem) {
     const char *blocks =
         arena_print(arena, "#define NK_MARGINALS %d\n#define NK_MARGINAL_PLACES %s\n",
                     problem->marginals, marginals);
-    /* A model's loops over more fields than this do not unroll, so the compiler need not try to
-     * vectorise twice. */
+    /* A model's loops over more than 32 elements do not unroll, so a second attempt to vectorise
+     * (see model/kernels.c) would be wasted. */
     if (model->state.elements.count > 32 || model->observation.elements.count > 32)
         blocks = arena_print(arena, "%s#define NK_TOO_WIDE\n", blocks);
     blocks = arena_print(arena, "%s#define NK_FACTOR_LINE %d\n#define NK_TIED_TIMES %d\n", blocks,

@@ -1,4 +1,5 @@
-/* A model with the numbers that a run file gives it. It is constant while a method runs. */
+/* A Problem is a model together with what the run file gives it: parameter values, priors, action
+ * ranges, time steps and data. It is constant while a method runs. */
 #ifndef MODEL_PROBLEM_H
 #define MODEL_PROBLEM_H
 
@@ -9,7 +10,7 @@
 
 enum { PROBLEM_MAX_UNKNOWNS = 256, PROBLEM_MAX_SUBSTEPS = 1000000 };
 
-/* The groups of kernels in kernel/catalogue.h that only some problems need. */
+/* The groups of kernels in kernel/catalogue.h. A problem compiles only those that it needs. */
 #define PROBLEM_KERNEL_GROUPS(X)                                                                   \
     X(EPISODE)                                                                                     \
     X(BOUNDS)                                                                                      \
@@ -32,7 +33,7 @@ enum {
     KERNELS_KALMAN = 128,
     KERNELS_EPISODE = 256,
     KERNELS_ENSEMBLE = 1 << 9,
-    KERNELS_GUIDED = 1 << 10, /* this and the later ones are for the CPU alone */
+    KERNELS_GUIDED = 1 << 10, /* this group and the later ones are CPU only */
     KERNELS_TWISTED = 1 << 11,
     KERNELS_RAO_BLACKWELL = 1 << 12,
     KERNELS_NESTED = 1 << 13,
@@ -44,68 +45,68 @@ enum {
 
 typedef struct {
     const Model *model;
-    double *parameters;        /* [params elements] for an unknown, NaN or its true value */
-    int unknowns;              /* parameter elements that are drawn from a prior */
-    int *unknown_place;        /* [unknowns] rising indices into `parameters` */
+    double *parameters;        /* [params elements] an unknown's entry is NaN, or its true value */
+    int unknowns;              /* the number of parameter elements that have a prior */
+    int *unknown_place;        /* [unknowns] increasing indices into `parameters` */
     NestorDistribution *prior; /* [unknowns] */
-    int *is_target;            /* [unknowns] whether information about it counts */
+    int *is_target;            /* [unknowns] whether a design seeks information about it */
     NkActionRange *range;      /* [action elements] */
-    NkJoint joint;             /* on the host, as are the covariates */
+    NkJoint joint;             /* the prior from priors_from; in host memory, like the covariates */
     JointQuality joint_quality;
     NkCovariates covariates;
-    const TimeSeries *record; /* NULL for episodes */
+    const TimeSeries *record; /* the data; NULL for episodes */
     double start, interval;
-    bool timed;          /* an action chooses the interval */
-    int interval_action; /* that action */
-    double longest_step; /* of a transition */
-    int substeps;        /* in the longest interval */
-    bool cuts_steps;     /* at the times of the inputs */
+    bool timed;          /* an action chooses the time to the next step */
+    int interval_action; /* the element of the action that chooses it */
+    double longest_step; /* the largest dt of a transition */
+    int substeps;        /* transitions in the longest interval */
+    bool cuts_steps;     /* transitions are cut at the times of the inputs */
     int horizon;
     bool observe_start;
-    int marginals;       /* state elements that are said to be linear */
-    int *marginal_place; /* [marginals] rising */
+    int marginals;       /* state elements that filter.linear declares linear */
+    int *marginal_place; /* [linear_size] increasing indices into the state */
     int dimensions;      /* of a PDE's grid */
-    unsigned kernels;    /* the groups to compile */
+    unsigned kernels;    /* the KERNELS_ groups to compile */
 } Problem;
 
-/* The state's elements if it is hidden, and otherwise 0. */
+/* The number of state elements if the state is hidden, and otherwise 0. */
 int problem_hidden_size(const Problem *problem);
 
-/* The names of that state's elements, and then of the unknowns. */
+/* The names of the hidden state's elements, followed by those of the unknowns. */
 Names problem_hidden_names(Arena *arena, const Problem *problem);
 
 Names problem_unknown_names(Arena *arena, const Problem *problem);
 
-/* [state elements] 0 for a counter, and otherwise 1. */
+/* [state elements] 0 for a counter, and otherwise 1. Multiplying by it resets the counters. */
 const double *problem_kept_fields(Arena *arena, const Model *model);
 
-/* The fields of the state and of the observation. */
+/* The number of state elements plus the number of observation elements. */
 int problem_columns(const Problem *problem);
 
-/* Whether an unknown's prior is the joint one. */
 bool problem_is_joint(const Problem *problem, int unknown);
 
 /* Whether some unknown is not a target. */
 bool problem_has_nuisance(const Problem *problem);
 
-/* Whether what is seen at a step comes from one call of a block, and so can have a density. */
+/* Whether a step's observation comes from one call of a block, and so can have a density. */
 bool problem_can_score(const Problem *problem);
 
 size_t problem_inner_set_length(const Problem *problem, int particles);
 
-/* The text of model_shape.h. The kernels depend on the model, on which parameters are unknown and
- * on the priors' families; every number of the run file is passed in at run time. */
+/* The text of model_shape.h, which holds the kernels' compile-time constants. The kernels depend on
+ * the model, on which parameters are unknown and on the priors' families; every number of the run
+ * file is passed in at run time. */
 const char *problem_shape(Arena *arena, const Problem *problem);
 
-/* Gives `sizes` its arrays. */
+/* Returns `sizes` with its arrays allocated, for `rows` trajectories. */
 NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows);
 
-/* What the model's kernels need, for batches of up to `rows` trajectories. The caller sets the
- * batch and the step. */
+/* The arguments of the model's kernels, for batches of up to `rows` trajectories. The caller sets
+ * the batch and the step. */
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows);
 
-/* Working space for kernels with clouds of `particles`, for as many of `most_rows` trajectories at
- * once as the back end wants. */
+/* Workspace for inner particle sets of `particles` each. It serves as many of `max_rows`
+ * trajectories at once as fit in the back end's scratch_bytes, and at least one. */
 NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int most_rows);
 
 #endif

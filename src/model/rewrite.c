@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* NK_KNOWN holds only if the compiler can work out the condition, and it is true. A quotient of the
- * type long long comes from floor() or the like: see expanded_unit.c. */
+/* NK_KNOWN holds only if the condition is a compile-time constant, and is true. NK_INTEGER leaves
+ * out long long, which is the type that expanded_unit.c gives to floor() and the like. */
 static const char PRELUDE[] =
     "extern int nk_unknown;\n"
     "#define NK_KNOWN(condition) __builtin_constant_p((condition) ? 0 : nk_unknown)\n"
@@ -56,7 +56,7 @@ static bool ends_cast(const Token *token) {
     return token_is(token, ")") && token_is(token - 1, "double float int long unsigned");
 }
 
-/* Where the run of products and quotients that ends just before `slash` starts. */
+/* The first token of the chain of products and quotients that ends just before `slash`. */
 static int dividend_start(const Token *token, int slash) {
     int first = slash;
     for (;;) {
@@ -95,9 +95,9 @@ static bool may_be_integer(const Token *token, int first, int last) {
     return true;
 }
 
-/* A huge mark would spoil an enum's values, an array's size or a constant integer, and no real
- * number can be among them. If one of those starts at `first`, this is where it ends, and otherwise
- * `first`. */
+/* The huge constant that marks a division would spoil an enum's values, an array's size or index,
+ * or a constant integer, where no real number can occur anyway. If one of those starts at `first`,
+ * returns its last token, and otherwise `first`. */
 static int end_of_integers(const Token *token, int first) {
     int last = token[first].partner;
     if (token_is(&token[first], "{"))
@@ -117,7 +117,8 @@ static int end_of_integers(const Token *token, int first) {
     return last;
 }
 
-/* The marks differ, so that two of them do not cancel. Returns whether there are any. */
+/* Wraps each division that may be of integers in NK_QUOTIENT, and returns whether there were any.
+ * Each gets a different constant as its mark, so that two cannot cancel. */
 static bool mark_divisions(const Rewrite *rewrite) {
     const Token *token = rewrite->token;
     bool marked = false;
@@ -142,8 +143,7 @@ static bool mark_divisions(const Rewrite *rewrite) {
 }
 
 /* GCC does not warn of a conversion in a comparison or a cast. So `a < b` becomes `a - (b) < 0`,
- * and
- * `(double)(a)` becomes `1.0 * (a)`. */
+ * and `(double)(a)` becomes `1.0 * (a)`. */
 static void expose_conversions(const Rewrite *rewrite) {
     const Token *token = rewrite->token;
     Edit *edit = rewrite->edit;
@@ -222,9 +222,9 @@ Bytes rewrite_for_types(Arena *arena, Tokens tokens) {
     return finish(&rewrite, PRELUDE, tokens.unit);
 }
 
-/* The '=' of the only assignment to the name that is declared at `name`. It is 0 if there are
- * others, or if that one is always made, as a statement of the scope itself or at the start of a
- * `for`. */
+/* The index of the '=' in the only assignment to the variable that is declared at `name`. Returns 0
+ * if there are others, or if the assignment is always made, as a statement of the scope itself or
+ * at the start of a `for`. */
 static int only_assignment(const Token *token, int name, int scope_end) {
     int found = 0;
     int depth = 0;
@@ -242,7 +242,8 @@ static int only_assignment(const Token *token, int name, int scope_end) {
     return found;
 }
 
-/* Looks at the declarations that are directly within the braces at `open`. */
+/* Handles the variables that are declared directly within the braces at `open`. Returns whether it
+ * hid any value. */
 static bool hide_only_values(const Rewrite *rewrite, int open) {
     const Token *token = rewrite->token;
     bool hidden = false;
@@ -274,7 +275,7 @@ Bytes rewrite_for_flow(Arena *arena, Tokens tokens) {
     return hidden ? finish(&rewrite, "", tokens.unit) : bytes_of("");
 }
 
-/* The opening brace of the function that holds a block's body, or 0. */
+/* The index of the opening brace of the function `name`, which holds a block's body; or 0. */
 static int block_opening(Tokens tokens, const char *name) {
     for (int i = 0; i + 1 < tokens.count; i++)
         if (token_is(&tokens.token[i], name) &&
@@ -287,7 +288,8 @@ static bool is_f(const Token *token) {
     return token_is(token, "f") && !token_is(token - 1, ". ->");
 }
 
-/* If `f->name[...]` starts at `first` and is assigned or added to, the operator's index; else 0. */
+/* The index of the operator if `f->name[...]` starts at `first` and is assigned or added to; or
+ * 0. */
 static int assignment_to_f(const Token *token, int first) {
     if (!token_is(&token[first + 1], "->") || token_is(&token[first - 1], "*"))
         return 0;

@@ -1,5 +1,5 @@
-/* Rewrites a model so that GCC, which knows the types and the flow, reports mistakes that it would
- * otherwise pass over. Only the rewriting for marks gives code that is run. */
+/* Rewrites a model so that GCC, which knows its types and control flow, reports mistakes that it
+ * would otherwise accept. Only rewrite_mark_assignments gives code that is run. */
 #ifndef MODEL_REWRITE_H
 #define MODEL_REWRITE_H
 
@@ -13,11 +13,11 @@
 Bytes rewrite_for_types(Arena *arena, Tokens tokens);
 
 /* For -Wmaybe-uninitialized, in a unit that has nk_opaque. Given `double k; if (c) k = 1;`, GCC
- * takes k to be 1 on every path, and is silent. So where a local has one assignment, its value is
- * hidden. Empty if there is no such local. */
+ * takes k to be 1 on every path, and does not warn. So where a local has only one assignment, its
+ * value is wrapped in nk_opaque. The result is empty if there is no such local. */
 Bytes rewrite_for_flow(Arena *arena, Tokens tokens);
 
-/* Whether a PDE's block may read what its f holds: it does more with f than `=`, `+=` and `-=`. */
+/* Whether a PDE's block may read its f, which is any use but as the target of = += -= ++ --. */
 bool rewrite_block_reads_f(Tokens tokens, const char *function);
 
 /* For cpu/equation_unit.c: the assignments to f in INITIAL and BOUNDARY go through nk_marked. No

@@ -15,22 +15,22 @@ typedef struct {
     NkRelation relation;
     NkSymbol first, second;
     bool outcome;
-    int path; /* on which it was first made */
+    int path; /* the path on which it was first made */
 } Decision;
 
 typedef struct Explorer {
     Symbolic *symbolic;
-    int fields; /* that the block sets */
+    int fields; /* the number of fields that the block sets */
     SymbolicSite *site;
     SymbolicPath path;
     Decision decision[MAX_DECISIONS];
-    int decisions, replayed; /* made so far; and to be made as on the last path */
+    int decisions, replayed; /* decisions made so far, and those to replay from the previous path */
     int draws;
     Exploration result;
     jmp_buf abandon;
 } Explorer;
 
-/* The model's arithmetic has no room for a context. */
+/* A global, since the model's arithmetic calls back with no context argument. */
 static _Thread_local Explorer *current;
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
@@ -126,7 +126,7 @@ static bool is_partial(int operation, NkSymbol first, NkSymbol second) {
     }
 }
 
-/* A known parameter of 0 or 1 often switches a term off. */
+/* Simplifies identities first, since a known parameter of 0 or 1 often switches a term off. */
 static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
     current->symbolic->operations++;
     bool commutes = operation == NK_ADD || operation == NK_MULTIPLY;
@@ -154,10 +154,12 @@ _Noreturn static void give_up(Exploration result) {
     longjmp(current->abandon, 1);
 }
 
+/* The model has converted a symbol to a type that cannot hold it. */
 _Noreturn static void escape(NkSymbol symbol) {
     give_up(symbol_form(symbol) > FORM_CONSTANT ? EXPLORED_NOT_SMOOTH : EXPLORED_SOME);
 }
 
+/* The model has called exit or abort, so this path has no results. */
 _Noreturn static void stop(void) {
     current->symbolic->guards |= current->path.compared > FORM_CONSTANT;
     give_up(EXPLORED_ALL);
@@ -195,6 +197,8 @@ static Range range_after(Decision decision) {
     return range;
 }
 
+/* The result of a comparison on this path. One that earlier decisions do not imply is a new
+ * branch. */
 static bool decide(NkRelation relation, NkSymbol first, NkSymbol second) {
     Explorer *explorer = current;
     unsigned sources = symbol_sources(first) | symbol_sources(second);
@@ -245,7 +249,8 @@ static NkSymbol draw_symbol(int line) {
     return symbol_variable(FORM_CONSTANT, FROM_NOISE, -1, current->draws++);
 }
 
-/* Each symbol is given a number that is unlike any other's. */
+/* The distribution with each symbol replaced by a pseudo-random number, so that distinct symbols
+ * get distinct values. */
 static NestorDistribution generic_distribution(const NkSymbolicDistribution *distribution) {
     double argument[3];
     for (int i = 0; i < 3; i++)
@@ -322,7 +327,8 @@ static void name_path(Explorer *explorer) {
     explorer->path.name = name;
 }
 
-/* Depth first: the next path reverses the last decision that has been tried only one way. */
+/* A depth-first search: each new path reverses the last decision that has been tried only one
+ * way. */
 Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
                              bool (*visit)(void *context, const SymbolicPath *path),
                              void *context) {

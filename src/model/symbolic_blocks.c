@@ -12,7 +12,7 @@
 Recipe symbolic_blocks_recipe(Arena *arena, const Model *model) {
     static const char *const flags[] = {
         "-O1", "-fno-sanitize=all",
-        /* A bad index must end the attempt before it does any damage. */
+        /* A bad index must trap before it does any damage. */
         "-fsanitize=bounds-strict,object-size", "-fsanitize-undefined-trap-on-error",
         "-fstack-clash-protection",
         "-Wl,--wrap=__trunctfdf2,--wrap=exit,--wrap=_exit,--wrap=_Exit,--wrap=quick_exit",
@@ -20,7 +20,8 @@ Recipe symbolic_blocks_recipe(Arena *arena, const Model *model) {
     return compiler_recipe(arena, &model->source, "src/model/symbolic_unit.c", "", flags);
 }
 
-/* The inputs lie together, with the fields first, and so do the call's copies of them. */
+/* The inputs share one array, with the fields first. The call's working copies have the same
+ * layout. */
 static void lay_out(Arena *arena, SymbolicBlocks *blocks) {
     const Model *model = blocks->model;
     SymbolicInputs *inputs = &blocks->inputs;
@@ -46,7 +47,8 @@ static void lay_out(Arena *arena, SymbolicBlocks *blocks) {
     }
 }
 
-/* Strict C does not declare these, so the model has, and with the wrong kind of `double`. */
+/* Whether the model calls a libm function that ISO C does not declare. The model must then have
+ * declared it itself, with `double` redefined, so the call would be wrong. */
 static bool calls_undeclared(Names imported) {
     static const char pattern[] = "@([jy][01n]|exp10|sincos|gamma|lgamma_r|drem|finite|scalb)";
     for (int i = 0; i < imported.count; i++)

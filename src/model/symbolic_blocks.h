@@ -1,14 +1,15 @@
-/* A model's blocks, compiled to compute with symbols (see model/symbolic_unit.c). The host that
- * they are loaded with decides what a symbol means. */
+/* A model's blocks, compiled to compute with symbols (see model/symbolic_unit.c). The callbacks in
+ * NkSymbolicHost decide what a symbol means: model/symbolic.c and autodiff/recording.c each have a
+ * set. */
 #ifndef MODEL_SYMBOLIC_BLOCKS_H
 #define MODEL_SYMBOLIC_BLOCKS_H
 
 #include "kernel/model/symbolic_args.h"
 #include "model/problem.h"
 
-/* What each call starts from. */
+/* The arguments with which each call of a block starts. */
 typedef struct {
-    NkSymbol *fields; /* those that the block sets */
+    NkSymbol *fields; /* the fields that the block sets */
     NkSymbol *state, *action, *parameters, *input;
     NkSymbol *clock; /* t and dt */
 } SymbolicInputs;
@@ -22,18 +23,19 @@ typedef struct {
 
 Recipe symbolic_blocks_recipe(Arena *arena, const Model *model);
 
-/* Collective. False if the model cannot be compiled so, as when it passes the address of a real
- * number to the C library. */
+/* Collective. False if the model cannot be compiled with symbols, as when it passes the address of
+ * a real number to the C library. */
 bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost *host,
                           SymbolicBlocks *blocks);
 
-/* Gives the inputs the time, the actions and the covariates of a row's sub-step. With `substep` at
- * the row's number of them, they are those of the row itself. */
+/* Sets the inputs' t, dt, action and covariates to those at the start of one sub-step on the way to
+ * `time_index`. If `substep` is the number of sub-steps, they are those at that time point
+ * itself. */
 void symbolic_blocks_set_row(const SymbolicBlocks *blocks, const Problem *problem, int row,
                              int substep);
 
-/* A block that the model lacks leaves its fields as they start. A host that jumps out of the call
- * must clear the thread's NkWatch.block. */
+/* Calls a block. One that the model lacks leaves its fields unchanged. A callback that leaves by
+ * longjmp must clear the thread's NkWatch.block. */
 void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block);
 
 #endif

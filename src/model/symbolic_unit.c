@@ -25,7 +25,7 @@ typedef union {
     } bits;
 } NkRealBits;
 
-/* No NaN that comes from a double has the lowest of these bits. */
+/* The high word of a NaN-boxed symbol. Its lowest bit is clear in any NaN that a model computes. */
 #define NK_BOX 0x7FFF800000000001U
 
 static _Thread_local const NkSymbolicCall *nk_call;
@@ -120,7 +120,7 @@ __attribute__((alias("__wrap_exit"))) void __wrap__exit(void), __wrap__Exit(void
     __wrap_quick_exit(void), __wrap_abort(void), __wrap_raise(void), __wrap___assert_fail(void);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-/* False on a processor that has this type in hardware, or lays it out otherwise. */
+/* False on a processor that has 128-bit reals in hardware, or lays them out differently. */
 __attribute__((visibility("default"))) bool nk_symbols_work(void) {
     volatile NkReal third = 1;
     third = third / 3;
@@ -150,8 +150,8 @@ NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
     return nk_is_number(a) ? sqrt(nk_number(a)) : nk_apply(NK_OF_pow, a, 0.5);
 }
 
-/* A constant must stay one, for the initialiser of a static. A function that is not listed takes
- * a real `double`, to which a symbol escapes. */
+/* A constant argument must give a constant, for the initialiser of a static. A function that is not
+ * listed here takes a true `double`, so a symbol that is passed to it calls the host's `escape`. */
 #define NK_UNARY(name, ...)                                                                        \
     (__builtin_constant_p(__VA_ARGS__) ? __builtin_##name(__VA_ARGS__)                             \
                                        : nk_unary(NK_OF_##name, name, __VA_ARGS__))
@@ -201,7 +201,8 @@ NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
 #define remainder(a, b) NK_BINARY(remainder, a, b)
 #define fma(a, b, c) ((NkReal)(a) * (b) + (c))
 
-/* The compiler would do these on the bits, and so would the functions of <tgmath.h>. */
+/* The compiler would evaluate these macros on the bits, and so would the functions of
+ * <tgmath.h>. */
 #undef isinf
 #undef isfinite
 #undef signbit
@@ -210,7 +211,7 @@ NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
 #define signbit(a) ((a) < 0)
 #define _TGMATH_H // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-/* Paths that the real model never takes must leave no trace. */
+/* Output is disabled, since paths that the real model never takes must leave no trace. */
 #define NK_NOTHING(...) 0
 #define printf NK_NOTHING
 #define fprintf NK_NOTHING
@@ -222,7 +223,8 @@ NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
 #define fwrite NK_NOTHING
 #define fopen(...) (nk_call->host->escape((NkSymbol){0, 0}), (FILE *)NULL)
 
-/* A distribution that is missing here does not compile, and so nothing is proved of its model. */
+/* A model that uses a distribution missing from this list does not compile here, and so nothing is
+ * proved about it. */
 #define NK_DISTRIBUTION(family, ...) nk_distribution(NESTOR_##family, (NkReal[3]){__VA_ARGS__})
 #define nk_distribution_normal(...) NK_DISTRIBUTION(NORMAL, __VA_ARGS__)
 #define nk_distribution_lognormal(...) NK_DISTRIBUTION(LOGNORMAL, __VA_ARGS__)
@@ -259,7 +261,8 @@ NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
 #define factor(log_density) (nk_call->host->factor)(nk_unbox(log_density), __LINE__, __COUNTER__)
 #define draw_exits(n, k, rates, dt, out) nk_draw_exits(k, out, __LINE__)
 
-/* The compiler takes libgcc's routines to have no effects, so a block is kept apart from this. */
+/* A block's entry point. The compiler assumes that libgcc's routines have no side effects, so noipa
+ * keeps it from moving the block's arithmetic across nk_begin_call and nk_end_call. */
 #define NK_ENTRY(word, ...)                                                                        \
     __attribute__((noipa)) static NESTOR_##word##_AS(nk_body_##word);                              \
     __attribute__((visibility("default"))) void nk_symbolic_##word(const NkSymbolicCall *call) {   \

@@ -1,4 +1,4 @@
-/* Reads the names in a library that the compiler has made. */
+/* Reads the dynamic symbol table of a compiled model, from the bytes of its ELF file. */
 #ifndef MODEL_SYMBOLS_H
 #define MODEL_SYMBOLS_H
 
@@ -8,10 +8,11 @@
 /* The name of every kind of block, as it appears in symbols. Ends with NULL. */
 extern const char *const block_words[];
 
-/* The functions and variables that it takes from other libraries. */
+/* The functions and variables that `library` takes from other libraries. */
 Names symbols_imported(Arena *arena, Bytes library);
 
-/* Whether a block may do anything besides computing: see kernel/model/inspection.h. */
+/* Whether a block may loop for ever, call the C library or fail a check. kernel/model/inspection.h
+ * explains how the size of a symbol shows that. */
 bool symbols_show_effects(Bytes library, const char *word);
 
 #endif

@@ -72,9 +72,10 @@ TimeSeries time_series_halved(Arena *arena, const TimeSeries *record) {
     return fine;
 }
 
-/* The splits follow the golden ratio's sequence. No piece is twice as long as those before it, so
- * an event at the start of a step that is written `fabs(t - t0) < dt / 2` still happens once. A
- * gap of several steps gets equal thirds, so that such an event may come at any time in it. */
+/* The split points follow the golden-ratio sequence. No piece is twice as long as those before it
+ * together, so an event at the start of a step that is written `fabs(t - t0) < dt / 2` still
+ * happens once. An interval of several steps gets equal thirds, so that such an event may come at
+ * any time in it. */
 TimeSeries time_series_split_unevenly(Arena *arena, const TimeSeries *record) {
     TimeSeries fine = *record;
     fine.row =

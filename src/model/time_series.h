@@ -1,4 +1,5 @@
-/* Data, as the methods take them: rows with the way from each to the next. */
+/* Data as the methods take them: a list of time points, each with its observation, its action and
+ * the transitions that lead to it. Several independent series lie one after another. */
 #ifndef MODEL_TIME_SERIES_H
 #define MODEL_TIME_SERIES_H
 
@@ -10,35 +11,35 @@ enum { MAX_TIME_POINTS = 50000000 };
 typedef enum {
     ROW_DATA,
     ROW_FORECAST,
-    ROW_HIDDEN /* the start of a series, a cut or a sub-step, which results leave out */
+    ROW_HIDDEN /* the start of a series, a cut or a sub-step; left out of results */
 } RowKind;
 
 typedef struct {
     RowKind kind;
-    int line; /* in the file, for data */
+    int line; /* the line of the data file, for TIME_POINT_DATA */
     int series;
 } RowOrigin;
 
 typedef struct {
     const char *path;
-    Names series;            /* none unless the rows are grouped */
+    Names series;            /* of the series; empty unless the data are grouped */
     bool dated;              /* times are days since 1970-01-01 */
-    const char *time_column; /* its name, or NULL if the rows are only counted */
-    double step;             /* the longest that a transition may be; infinite for one in a gap */
-    int ties;                /* rows of a model with a state that share the time of the last */
-    int cuts;                /* rows that time_series_cut has added */
+    const char *time_column; /* its name, or NULL if the file has no times */
+    double step; /* the largest dt of a transition; infinite for one transition between times */
+    int ties;    /* rows that repeat the previous time, if the model has a state */
+    int cuts;    /* time points that time_series_cut has added */
     int rows, seen_size, action_size;
-    NkFieldRule *rule; /* [seen_size] all zeros until the model has been audited */
-    NkTimePoint *row;  /* [rows] */
-    RowOrigin *origin; /* [rows] */
-    double *seen;      /* [rows][seen_size] */
-    double *action;    /* [rows][action_size] */
+    NkFieldRule *rule; /* [observation_size] all zeros until the model has been audited */
+    NkTimePoint *row;  /* [length] */
+    RowOrigin *origin; /* [length] */
+    double *seen;      /* [length][observation_size] */
+    double *action;    /* [length][action_size] */
 } TimeSeries;
 
-/* Gives `record` room for so many rows, and none yet. */
+/* Allocates the arrays for `capacity` time points, and sets the length to 0. */
 void time_series_allocate(Arena *arena, TimeSeries *record, int rows);
 
-/* `seen` and `action` may be NULL, for missing values and zeros. */
+/* `values` is the observation, or NULL if all of it is missing. `action` may be NULL for zeros. */
 void time_series_append(TimeSeries *record, NkTimePoint row, RowOrigin origin, const double *seen,
                         const double *action);
 
@@ -46,27 +47,29 @@ int time_series_data_rows(const TimeSeries *record);
 
 double time_series_longest_step(const TimeSeries *record);
 
-/* Calls of INITIAL and TRANSITION in all. */
+/* The total number of calls of INITIAL and TRANSITION. */
 double time_series_moves(const TimeSeries *record);
 
-/* A copy with a row for each of those calls, which must not be too many. */
+/* A copy with a time point for each call of INITIAL or TRANSITION. The caller must check that
+ * time_series_substeps is small enough. */
 TimeSeries time_series_by_move(Arena *arena, const TimeSeries *record);
 
-/* A copy in which each transition is two of half the length. */
+/* A copy in which each transition is replaced by two of half the length. */
 TimeSeries time_series_halved(Arena *arena, const TimeSeries *record);
 
-/* A copy in which each transition is three. If a gap has only one, their lengths differ from row to
- * row, so a forcing that repeats with the rows is met at many phases. Only the kernels can follow
- * such a record. */
+/* A copy in which each transition is split into three. Where one transition spans the interval
+ * between two times, the split points vary with the time index, so that a forcing with the period
+ * of the data is sampled at many phases. Only the kernels can follow such a series. */
 TimeSeries time_series_split_unevenly(Arena *arena, const TimeSeries *record);
 
-/* The knots between two times, or 0 if transitions of length `dt` end at all of them anyway. */
+/* The number of the inputs' knots between two times, or 0 if transitions of length `dt` already end
+ * at all of them. */
 int covariates_cuts(const NkCovariates *inputs, double from, double to, double dt);
 
-/* The sum of those over the gaps between rows. */
+/* The sum of covariates_count_cuts over all intervals between time points. */
 double time_series_count_cuts(const TimeSeries *record, const NkCovariates *inputs);
 
-/* A copy with a hidden row at each such knot. */
+/* A copy with a hidden time point at each knot that time_series_count_cuts counts. */
 TimeSeries time_series_cut(Arena *arena, const TimeSeries *record, const NkCovariates *inputs);
 
 #endif

@@ -50,7 +50,7 @@ static Token token_at(const char *text) {
     if (token.length > 0)
         return token;
     token = (Token){.kind = TOKEN_SIGN, .text = text, .length = 1};
-    /* Every longer sign is a shorter one and one more character. */
+    /* Longest match. Each of these operators is a shorter one plus one character. */
     for (Token longer = token; text[token.length]; token = longer) {
         longer.length++;
         if (!token_is(&longer, "-> ++ -- << >> <= >= == != && || += -= *= /= %= &= |= ^= <<= >>="))

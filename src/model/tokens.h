@@ -1,4 +1,4 @@
-/* The user's part of a preprocessed unit, as C's tokens. */
+/* Splits the user's part of a preprocessed unit into C tokens. */
 #ifndef MODEL_TOKENS_H
 #define MODEL_TOKENS_H
 
@@ -9,7 +9,7 @@ typedef enum { TOKEN_SIGN, TOKEN_NAME, TOKEN_INTEGER, TOKEN_REAL, TOKEN_QUOTED }
 
 typedef struct {
     TokenKind kind;
-    const char *text; /* within the unit, so it has no zero byte after it */
+    const char *text; /* points into the unit, and so is not null-terminated */
     int length;
     int partner; /* the index of the matching bracket, or else the token's own */
     Place place;
@@ -21,10 +21,10 @@ typedef struct {
     const Token *token; /* [count], with a ';' before the first and after the last */
 } Tokens;
 
-/* Leaves out the system's headers and those in `own_folder`. */
+/* Leaves out the system's headers, and Nestor's own files in the folder `sources`. */
 Tokens tokens_read(Arena *arena, Bytes unit, const char *own_folder);
 
-/* Whether the token is one of these, which are separated by spaces. */
+/* Whether the token is one of `choices`, which are separated by spaces. */
 bool token_is(const Token *token, const char *choices);
 
 #endif

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The pattern is for fnmatch. A finding with no message is harmless. A message that starts with ';'
- * follows GCC's own words. */
+/* `pattern` is for fnmatch. A match with no message is harmless. A message that starts with ';' is
+ * appended to GCC's own. */
 typedef struct {
     const char *pattern, *message;
 } Rule;
@@ -22,7 +22,7 @@ const char *const warnings_options[] = {
     "-Wframe-larger-than=1048576", "-Wparentheses", "-Wmisleading-indentation", "-Wempty-body",
     "-Wunused-value", "-Wsequence-point", "-Wbool-compare", "-Wsizeof-pointer-div",
     "-Wmemset-elt-size", "-Wabsolute-value",
-    /* See outline_unit.c. */
+    /* outline_unit.c says why NaN is assumed away. */
     "-ffinite-math-only", NULL};
 
 static const char PAST_THE_END[] = "; the indices of an array of n run from 0 to n - 1";
@@ -90,7 +90,8 @@ static const char WRITE[] =
     "this changes a global or static variable, which all particles and threads would share; keep "
     "what must be remembered in STATE, and make anything else local";
 
-/* A quotient other than 0 may be an offset for an index, as in (i - N/2) * dx. */
+/* A signed __int128 marks an integer quotient other than 0 (see rewrite_for_types). It may be an
+ * intended offset for an index, as in (i - N/2) * dx. */
 static const Rule type_rules[] = {{"conversion from '__int128' to '*' may change value", NULL},
                                   {"conversion from '*__int128*' to 'double' *", DIVISION},
                                   {"conversion from '*__int128*' to 'float' *", DIVISION},
@@ -123,7 +124,8 @@ static Place place_before(const char *start, char *end) {
     return (Place){start, line};
 }
 
-/* "inlined from 'f' at PLACE:" is taken as a note that precedes its warning. */
+/* Parses one line of the compiler's output. "inlined from 'f' at FILE:LINE:" becomes a note with no
+ * text, which precedes its warning. */
 static bool read_diagnostic(char *line, Diagnostic *diagnostic) {
     char *caller = starts_with(line, "    inlined from ") ? strstr(line, "' at ") : NULL;
     if (caller) {
@@ -153,7 +155,8 @@ static bool is_users(const Diagnostic *diagnostic, const char *own_folder) {
            !strstr(file, "-gnu/bits/");
 }
 
-/* A warning in one of Nestor's inlined functions is blamed on the user's line that called it. */
+/* The diagnostic at `index` if it is in the user's code. For one in an inlined function of
+ * Nestor's, the note that gives the user's calling line. Otherwise NULL. */
 static const Diagnostic *blamed(const Diagnostic *all, int index, const char *own_folder) {
     int first = index;
     while (first > 0 && !*all[first - 1].text)
@@ -166,8 +169,8 @@ static const Diagnostic *blamed(const Diagnostic *all, int index, const char *ow
     return NULL;
 }
 
-/* Whether a line of source has `if (...);` or `else;` as written, and not by a macro that is empty.
- */
+/* Whether a source line literally has `if (...);` or `else;`, as against a macro that expands to
+ * nothing. */
 static bool shows_empty_body(Arena *arena, Place place) {
     Bytes source = bytes_of("");
     file_read(arena, place.file, INT_MAX, &source);
@@ -187,7 +190,8 @@ static bool shows_empty_body(Arena *arena, Place place) {
     return false;
 }
 
-/* Statements that share a line with their `if` have no indentation to mislead with. */
+/* Indentation cannot mislead if the statements share a line with their `if`, and an empty body is
+ * no mistake if it comes from a macro. */
 static bool is_excused(Arena *arena, const Diagnostic *warning) {
     if (strstr(warning->text, "does not guard"))
         return warning[1].place.line == warning->place.line;

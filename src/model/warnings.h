@@ -1,19 +1,19 @@
-/* Picks, from GCC's diagnostics, those that mean a mistake. They are told by their wording, since
- * one option covers both mistakes and matters of taste. */
+/* Picks out those of GCC's diagnostics that mean a mistake. They are recognised by their wording,
+ * since one -W option covers both mistakes and matters of taste. */
 #ifndef MODEL_WARNINGS_H
 #define MODEL_WARNINGS_H
 
 #include "base/error.h"
 #include "base/files.h"
 
-/* The options that give the warnings of the source. Ends with NULL. */
+/* The compiler's options for WARNINGS_OF_SOURCE. Ends with NULL. */
 extern const char *const warnings_options[];
 
-/* What to say of rand() and its kin. */
+/* The message for a model that calls rand() or the like. */
 extern const char warnings_on_rand[];
 
-/* What was compiled: the model as it is, with or without errors, or one of the forms in
- * model/rewrite.h. */
+/* What was compiled: the model itself, which failed or succeeded; or the output of
+ * rewrite_for_types or rewrite_for_flow. */
 typedef enum {
     WARNINGS_OF_FAILURE,
     WARNINGS_OF_SOURCE,
@@ -21,7 +21,8 @@ typedef enum {
     WARNINGS_OF_FLOW
 } WarningsKind;
 
-/* Refuses the first mistake in the compiler's output that lies outside `own_folder`. */
+/* Fails at the first mistake in the compiler's output that lies in the user's code. `sources` is
+ * the folder of Nestor's own files. */
 Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, WarningsKind kind);
 
 #endif
