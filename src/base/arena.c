@@ -32,7 +32,8 @@ void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
     arena->newest = entry;
 }
 
-/* Pages that are never used then cost nothing, and the rest lie near the thread that uses them. */
+/* calloc leaves a large block's pages untouched. Pages that are never used then cost nothing, and
+ * the rest are placed near the thread that first writes to them. */
 static void *take_untouched(Arena *arena, size_t bytes) {
     char *memory = must_exist(calloc(bytes + CACHE_LINE, 1));
     arena_defer(arena, free, memory);

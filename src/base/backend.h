@@ -1,10 +1,10 @@
-/* The one way that a method reaches hardware.
+/* The interface through which methods use the CPU or a GPU.
  *
  * A rank's islands are cut into batches, and each batch is given to a worker. The CPU has a worker
- * for each thread and one island in a batch, so that it stays in cache. A device that wants wide
+ * for each thread and one island in a batch, so that it stays in cache. A device that needs wide
  * launches has one worker and many islands in a batch. A method calls kernels and matrix products
  * on the batch, and touches device memory only by upload and download. Work is done in order, but
- * may wait until its result is asked for. */
+ * may be deferred until its result is needed. */
 #ifndef BASE_BACKEND_H
 #define BASE_BACKEND_H
 
@@ -25,7 +25,7 @@ typedef struct {
     bool transposed;
 } Operand;
 
-/* result[rows][columns] = left[rows][inner] right[inner][columns], added on if `accumulate`. */
+/* result[rows][columns] = left[rows][inner] right[inner][columns], or += with `accumulate`. */
 typedef struct {
     int rows, columns, inner;
     Operand left, right;
@@ -35,7 +35,7 @@ typedef struct {
 
 typedef enum { GREATEST_OF_DOUBLES, SUM_OF_INT64 } Reduction;
 
-/* Device memory on its way to or from another rank. */
+/* A send or a receive of device memory, to or from rank `peer`. */
 typedef struct {
     int peer;
     bool sent;
@@ -50,11 +50,12 @@ struct Backend {
     const char *name;
     const char *hardware; /* a GPU's name; NULL on the CPU */
     int workers;
-    int rows_per_batch;   /* but a batch is at least one island */
-    int rows_per_product; /* what a product over several steps should cover */
-    double scratch_bytes; /* what a kernel's teams may take; one team gets what it needs */
+    int rows_per_batch;   /* the target; a batch always holds at least one island */
+    int rows_per_product; /* the rows that a matrix product over several steps should cover */
+    /* Limit on the scratch of a kernel's teams; one team always gets what it needs. */
+    double scratch_bytes;
 
-    /* What this rank can still allocate. NULL if device memory is the host's. */
+    /* The device memory that this rank can still allocate. NULL if device memory is host memory. */
     double (*free_bytes)(const Backend *);
 
     /* Zeroed device memory that lives as long as the arena. */
@@ -68,23 +69,24 @@ struct Backend {
     void (*launch)(const Backend *, Kernel, const void *args);
     void (*multiply)(const Backend *, const Product *);
 
-    /* Waits for all work. Once a device has failed, it does nothing more, downloads give zeros, and
-     * this gives the reason. */
+    /* Waits for all work, and reports any failure of the device. A failed device does no more work,
+     * and its downloads give zeros. */
     Status (*finish)(const Backend *);
 
-    /* For comm/link.h. NULL if the ranks' devices do not reach each other directly. */
+    /* All-reduce and point-to-point exchange, for comm/link.h. NULL if the ranks' devices cannot
+     * communicate directly. */
     void (*reduce)(const Backend *, void *device, int count, Reduction);
     void (*exchange)(const Backend *, const Message *, int count);
 };
 
-/* BatchWork's caller for a back end with one worker. */
+/* Backend.run for a back end with one worker. */
 static inline void run_in_turn(const Backend *backend, int batches, BatchWork work, void *context) {
     (void)backend;
     for (int batch = 0; batch < batches; batch++)
         work(context, 0, batch);
 }
 
-/* launch_NAME(backend, &args) for each kernel, so that the compiler checks the arguments' type. */
+/* Defines launch_NAME(backend, &args) for each kernel, so that the arguments' type is checked. */
 #define KERNEL_LAUNCHER(name, Args, ...)                                                           \
     static inline void launch_##name(const Backend *backend, const Args *args) {                   \
         backend->launch(backend, KERNEL_##name, args);                                             \

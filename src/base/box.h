@@ -1,4 +1,4 @@
-/* A rank's part of an array with several axes, of which the last is the fastest. */
+/* A rank's part of a distributed row-major array with several axes. */
 #ifndef BASE_BOX_H
 #define BASE_BOX_H
 
@@ -9,8 +9,9 @@ enum { BOX_MAX_AXES = 6 };
 
 typedef struct {
     int axes;
+    /* Along each axis: the global length, and the range of indices that this rank holds. */
     size_t whole[BOX_MAX_AXES], first[BOX_MAX_AXES], count[BOX_MAX_AXES];
-    bool split; /* if not, every rank has all of it */
+    bool split; /* if false, every rank holds the whole array */
 } Box;
 
 static inline void box_add_axis(Box *box, size_t whole, size_t first, size_t count) {
@@ -19,7 +20,7 @@ static inline void box_add_axis(Box *box, size_t whole, size_t first, size_t cou
     box->count[box->axes++] = count;
 }
 
-/* `length` of them, along a new first axis. */
+/* The box of `length` arrays shaped like `inner`, stacked along a new first axis. */
 static inline Box box_stack(Box inner, size_t length) {
     Box box = {.split = inner.split};
     box_add_axis(&box, length, 0, length);

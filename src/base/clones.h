@@ -1,3 +1,4 @@
+/* Function multiversioning: compiles a hot loop for several x86-64 instruction sets. */
 #ifndef BASE_CLONES_H
 #define BASE_CLONES_H
 

@@ -19,6 +19,7 @@ static inline void scale_doubles(double *values, double factor, size_t count) {
         values[i] *= factor;
 }
 
+/* to += factor x from */
 static inline void add_doubles(double *to, double factor, const double *from, size_t count) {
     for (size_t i = 0; i < count; i++)
         to[i] += factor * from[i];

@@ -10,10 +10,10 @@ typedef struct {
     Bytes contents;
 } EmbeddedFile;
 
-/* What a model is compiled with. Paths start at the root of the source tree. */
+/* The sources that a model is compiled with. Paths are relative to the root of the source tree. */
 extern const EmbeddedFile embedded_sources[];
 
-/* Paths start within examples/. */
+/* The examples' files. Paths are relative to examples/. */
 extern const EmbeddedFile embedded_examples[];
 
 #endif

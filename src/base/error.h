@@ -1,4 +1,4 @@
-/* Errors travel up as a Status. The message waits here until the driver prints it, once. */
+/* Errors are returned as a Status. The message is stored here until the driver prints it, once. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
@@ -11,10 +11,10 @@ typedef enum {
     STATUS_STOPPED = 75
 } Status;
 
-/* Where the user should look. */
+/* The file and line that an error message points to. */
 typedef struct {
     const char *file; /* NULL if no file is at fault */
-    int line;         /* from 1; 0 if no one line is */
+    int line;         /* from 1; 0 if no single line is at fault */
 } Place;
 
 #define NOWHERE ((Place){0, 0})
@@ -24,12 +24,12 @@ enum { ERROR_CAPACITY = 8192 };
 /* Records "file:line: message". Main thread only. */
 void error_record(Place place, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Records a message that is already complete. */
+/* Records `message` as it is, with no location added. */
 void error_replace(const char *message);
 
 const char *error_message(void);
 
-/* The message, for use inside another: it does not start with the program's name. */
+/* The recorded message without its "nestor: " prefix, for quoting inside another. */
 const char *error_reason(void);
 
 #define BAD_INPUT(...) (error_record(__VA_ARGS__), STATUS_BAD_INPUT)

@@ -130,7 +130,7 @@ const char *folder_for_scratch(Arena *arena) {
     return absolute ? absolute : named;
 }
 
-/* Process numbers repeat across the nodes that share a folder. */
+/* Drafts are named at random, since process IDs repeat across the nodes that share a folder. */
 static unsigned random_tag(void) {
     unsigned tag = 0;
     return getrandom(&tag, sizeof tag, 0) < 0 ? 0 : tag;
@@ -145,7 +145,7 @@ bool file_reserve(const char *path, size_t first, size_t count) {
     int descriptor = open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    /* posix_fallocate would stand in for a missing call by writing a byte in every block. */
+    /* posix_fallocate would emulate a missing system call by writing a byte in every block. */
     int error =
         TEMP_FAILURE_RETRY(fallocate(descriptor, 0, (off_t)first, (off_t)count)) ? errno : 0;
     close(descriptor);

@@ -1,4 +1,5 @@
-/* Whole files, and files that appear complete or not at all. On failure these set errno. */
+/* Whole-file I/O, paths, and atomic writes: a draft is written under a temporary name, and then
+ * published by renaming it. On failure, these functions set errno. */
 #ifndef BASE_FILES_H
 #define BASE_FILES_H
 
@@ -14,19 +15,19 @@ typedef struct {
 
 Bytes bytes_of(const char *text);
 
-/* Fails with EFBIG past `limit` bytes. */
+/* Reads a whole file. Fails with EFBIG if it is longer than `limit` bytes. */
 bool file_read(Arena *arena, const char *path, size_t limit, Bytes *contents);
 
-/* Creates the file, and the folders on the way to it. It must not exist. */
+/* Creates the file, which must not exist, and any missing parent folders. */
 bool file_create(const char *path, Bytes contents);
 
-/* Overwrites the file in place; meant for a draft. */
+/* Overwrites the file in place, which is not atomic. It is meant for drafts. */
 bool file_write(const char *path, Bytes contents);
 
-/* Creates the file if need be. */
+/* Creates the file if it does not exist. */
 bool file_append(const char *path, Bytes contents);
 
-/* Whether all that was written has reached the file. False for NULL. */
+/* Closes the file, and returns whether every write to it succeeded. False for NULL. */
 bool file_close(FILE *file);
 
 bool file_exists(const char *path);
@@ -38,14 +39,14 @@ void folder_remove(const char *path);
 /* Opens and closes the folder and each one above it, so that NFS drops what it has cached. */
 void folder_refresh(const char *path);
 
-/* $TMPDIR or /tmp. It is absolute, so that no program takes a path in it for an option. */
+/* $TMPDIR or /tmp, made absolute so that no program mistakes a path in it for an option. */
 const char *folder_for_scratch(Arena *arena);
 
-/* Creates an empty file beside `path`, to be written and then published. NULL on failure. */
+/* Creates an empty draft in the folder of `path`, and returns its path, or NULL on failure. */
 char *file_start_draft(Arena *arena, const char *path);
 
-/* Takes the disk space for these bytes of a file, so that writing them cannot run short. On a
- * file system that has no such call, it does nothing and succeeds. */
+/* Allocates disk space for bytes [first, first + count) of a file, so that writing them cannot run
+ * out of space. On a file system without fallocate, it does nothing and succeeds. */
 bool file_reserve(const char *path, size_t first, size_t count);
 
 /* Removes every draft of `path`. */
@@ -55,15 +56,15 @@ void file_remove_drafts(Arena *arena, const char *path);
  */
 bool file_publish(const char *draft, const char *path, bool replace);
 
-/* Writes and publishes a draft. */
+/* Replaces the file atomically, by writing and publishing a draft. */
 bool file_replace(const char *path, Bytes contents);
 
 char *path_folder(Arena *arena, const char *path);
 
-/* What follows the last slash. */
+/* The part of `path` after its last slash. */
 const char *path_name(const char *path);
 
-/* `path` as seen from the folder that holds the file `beside`. */
+/* Resolves a relative `path` against the folder that holds `file`. */
 const char *path_beside(Arena *arena, const char *beside, const char *path);
 
 #endif

@@ -50,8 +50,9 @@ FOR_EVERY_CPU Lanes lanes_dot(int size, const Lanes *first, const Lanes *second)
 
 typedef enum { FULL, LOWER, UPPER } Triangle;
 
-/* Four rows share each load, and their sums hide the latency of a multiply-add. A triangle's other
- * half holds zeros. Only a full matrix adds to `out`. */
+/* Works on four rows at a time: they share each load of `in`, and their independent sums hide the
+ * latency of a multiply-add. A triangular matrix must hold zeros in its other half. A FULL product
+ * is added to `out`, and a triangular one overwrites it. */
 NESTOR_INLINE void multiply(LaneMatrix matrix, Triangle triangle, const Lanes *in, Lanes *out,
                             size_t stride) {
     for (int i = 0; i < matrix.rows; i += 4) {

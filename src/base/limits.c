@@ -38,13 +38,13 @@ static double read_bytes(const char *path) {
     return read_number(path, "", INFINITY);
 }
 
-/* "QUOTA PERIOD", or "max PERIOD". */
+/* Reads a cpu.max file, which holds "QUOTA PERIOD" or "max PERIOD", as a number of cores. */
 static double read_quota(const char *path) {
     return read_number(path, "", INFINITY) / read_number(path, " ", 1);
 }
 
-/* The tightest limit on this process's control group or its parents, as Slurm and containers set.
- */
+/* The tightest limit on this process's control group or its parents. Slurm and containers set such
+ * limits. */
 static double group_limit(const char *label, const char *root, const char *limit_file,
                           double (*read)(const char *path)) {
     char group[PATH_MAX];

@@ -1,14 +1,14 @@
-/* What the system will let this process have. Each is infinite if there is no limit. */
+/* The system's limits on this process's memory and CPU time. Each is INFINITY if there is none. */
 #ifndef BASE_LIMITS_H
 #define BASE_LIMITS_H
 
-/* The bytes that this node, within its control group's limit, can still give out. */
+/* The bytes available on this node, capped by the limit of this process's control group. */
 double limit_on_node_memory(void);
 
-/* The bytes that this process may still map, by its resource limits. */
+/* The bytes that this process may still map under RLIMIT_AS. */
 double limit_on_process_memory(void);
 
-/* The cores' worth of time that its control group may use. */
+/* The CPU quota of this process's control group, in cores. */
 double limit_on_cores(void);
 
 #endif

@@ -1,7 +1,7 @@
-/* Where a method takes the arrays whose size the user's settings decide.
+/* Allocates the arrays whose size depends on the user's settings, and counts their bytes.
  *
- * A method takes them all when it is created, and does not touch them until it runs. Creating it
- * with `counting` set therefore gives its exact need, and allocates none of it. */
+ * A method allocates all such arrays when it is created, and does not touch them until it runs.
+ * Creating it with `counting` set therefore gives its exact need without allocating. */
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 
@@ -10,8 +10,8 @@
 typedef struct {
     Arena *arena;
     const Backend *backend;
-    bool counting;                   /* if so, the arrays are NULL */
-    double host_bytes, device_bytes; /* taken or counted so far */
+    bool counting;                   /* a dry run: bytes are counted, and arrays are NULL */
+    double host_bytes, device_bytes; /* allocated or counted so far */
 } Memory;
 
 void *memory_on_device(Memory *memory, size_t rows, size_t columns, size_t size);
@@ -22,7 +22,7 @@ void *memory_on_host(Memory *memory, size_t rows, size_t columns, size_t size);
 #define HOST_ARRAY(memory, type, rows, columns)                                                    \
     ((type *)memory_on_host(memory, (size_t)(rows), (size_t)(columns), sizeof(type)))
 
-/* Plain bytes, which mean nothing from one launch to the next. */
+/* Device scratch, whose contents are undefined between launches. It is allocated as plain bytes. */
 #define DEVICE_SCRATCH(memory, type, rows, columns)                                                \
     ((type *)memory_on_device(memory, (size_t)(rows), (size_t)(columns) * sizeof(type), 1))
 

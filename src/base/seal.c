@@ -13,6 +13,7 @@ typedef struct {
 
 static const Seal BLANK = {{'N', 'E', 'S', 'T', 'S', 'E', 'A', 'L'}, {{0}}};
 
+/* The seal of the file's first `size` bytes. */
 static Seal seal_of_first(FILE *file, size_t size) {
     char block[1 << 16];
     XXH3_state_t *state = must_exist(XXH3_createState());

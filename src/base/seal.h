@@ -1,18 +1,20 @@
-/* A hash of a file, appended to it. HDF5 ignores what follows its own end, and checks little of
- * what comes before: a changed byte is a wrong number, or a crash inside the library. */
+/* A seal is a checksum appended to a file. HDF5 ignores bytes after its own end, and checks little
+ * of what comes before, so a corrupt byte would give a wrong number or a crash inside the
+ * library. */
 #ifndef BASE_SEAL_H
 #define BASE_SEAL_H
 
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Ranks write a larger file in parallel, and one of them alone would take long to read it. */
+/* Larger files are not sealed: ranks write them in parallel, and one rank would be slow to hash
+ * them. */
 enum { SEAL_LARGEST_FILE = 2000000000 };
 
-/* Leaves a larger file as it is. On failure, sets errno. */
+/* Seals the file, unless it exceeds SEAL_MAX_FILE_BYTES. On failure, sets errno. */
 bool seal_append(const char *path);
 
-/* False for a file that has no seal. */
+/* Whether the file has a seal that does not match its contents. */
 bool seal_is_broken(FILE *file);
 
 #endif

@@ -6,7 +6,7 @@
 
 enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
-/* Unsigned integers in the order of the values. */
+/* Maps doubles to unsigned integers that have the same order. */
 static uint64_t key_of(double value) {
     uint64_t bits = nestor_bits(value);
     return bits >> 63 ? ~bits : bits | (uint64_t)1 << 63;

@@ -1,3 +1,4 @@
+/* Sorting of doubles on the host. */
 #ifndef BASE_SORTING_H
 #define BASE_SORTING_H
 
@@ -7,7 +8,7 @@ static inline int compare_doubles(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Into rising order. None may be NaN. */
+/* Sorts into ascending order. No value may be NaN. */
 static inline void sort_doubles(double *values, size_t count) {
     qsort(values, count, sizeof *values, compare_doubles);
 }
@@ -17,7 +18,7 @@ typedef struct {
     size_t index;
 } Ranked;
 
-/* By rising value, and stably. */
+/* A stable sort by ascending value. */
 void sort_ranked(Ranked *entry, size_t count);
 
 #endif

@@ -10,7 +10,7 @@ static double at(Sample sample, size_t index) {
     return sample.value[index * sample.stride];
 }
 
-/* Sums start from the first value, so that equal values have no spread at all. */
+/* The sum is taken about the first value, so that equal values give an sd of exactly 0. */
 Spread sample_spread(Sample sample) {
     double first = sample.count > 0 ? at(sample, 0) : 0;
     double sum = 0;
@@ -50,7 +50,7 @@ double log_add(double first, double second) {
     return isinf(first) || isinf(second) ? larger : larger + log1p(exp(-fabs(first - second)));
 }
 
-/* Newton's method on the log of the tail, which is concave. */
+/* Newton's method on the log of the tail probability, which is concave. */
 double normal_quantile(double share) {
     double tail = fmin(share, 1 - share);
     double z = sqrt(-2 * log(2 * tail));
@@ -61,8 +61,8 @@ double normal_quantile(double share) {
     return copysign(z, share - 0.5);
 }
 
-/* Moves the values below `bound` to the front, with no branch that depends on them. Returns how
- * many they are, and adds their weight to *mass. */
+/* Moves the values below `bound` to the front, without data-dependent branches. Returns their
+ * number, and adds their weight to *mass. */
 static int partition(Weighted *sample, int count, double bound, double *mass) {
     int front = 0;
     for (int i = 0; i < count; i++) {
@@ -83,7 +83,8 @@ static double median_of_three(double a, double b, double c) {
     return fmax(fmin(a, b), fmin(fmax(a, b), c));
 }
 
-/* `below` is the weight of all that comes before the sample. */
+/* Weighted quickselect for several ascending targets, which are cumulative weights. `below` is the
+ * total weight of the values that precede `sample`. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than there are targets
 static void select_all(Weighted *sample, int count, double below, const double *target, int targets,
                        double *quantile) {
@@ -117,7 +118,7 @@ static void select_all(Weighted *sample, int count, double below, const double *
 
 enum { BINS = 256 };
 
-/* A histogram shows which few values matter, and only those are put in order. */
+/* A histogram finds the bins that hold a quantile, and quickselect runs on their values alone. */
 void weighted_quantiles(Weighted *sample, int count, const double *level, int levels,
                         double *quantile) {
     double low = INFINITY;
@@ -139,7 +140,7 @@ void weighted_quantiles(Weighted *sample, int count, const double *level, int le
     double total = 0;
     for (int i = 0; i < BINS; i++)
         total += mass[i];
-    /* Each target becomes one within the bins that are kept. */
+    /* Convert each level to a cumulative weight within the bins that are kept. */
     bool kept[BINS] = {false};
     double reach = 0;
     double skipped = 0;
@@ -157,6 +158,6 @@ void weighted_quantiles(Weighted *sample, int count, const double *level, int le
         few += kept[bin[i]];
     }
     free(bin);
-    /* Each target is read before its place is written. */
+    /* `quantile` serves as the targets too: each is read before its result is written. */
     select_all(sample, few, 0, quantile, levels, quantile);
 }

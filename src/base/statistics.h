@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-/* Every `stride`th value. */
+/* A strided view of `count` values. */
 typedef struct {
     const double *value;
     size_t count, stride;
@@ -20,21 +20,22 @@ typedef struct {
     double value, standard_error;
 } LogMean;
 
-/* The log of the mean of exp(values), with the jackknife's error. */
+/* The log of the mean of exp(values), with its jackknife standard error. */
 LogMean sample_log_mean(Sample logs);
 
 /* log(exp(first) + exp(second)) */
 double log_add(double first, double second);
 
-/* The z below which a standard normal has this share. */
+/* The inverse CDF of the standard normal distribution. */
 double normal_quantile(double share);
 
 typedef struct {
     double value, weight;
 } Weighted;
 
-/* The least values at which the weight so far reaches each of the rising shares level[levels].
- * Takes linear time, and spoils the sample, which must be finite, and have weight. */
+/* For each of the ascending probabilities level[levels], finds the smallest value at which the
+ * weighted CDF reaches it. Takes linear time, and overwrites the sample, whose values must be
+ * finite and whose total weight must be positive. */
 void weighted_quantiles(Weighted *sample, int count, const double *level, int levels,
                         double *quantile);
 

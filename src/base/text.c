@@ -39,7 +39,7 @@ NameIndex names_index(Arena *arena, Names names) {
     return (NameIndex){names, order};
 }
 
-/* How many come before `name`; with `or_equal`, before the next. */
+/* The number of names that sort before `name`, or with `or_equal`, that do not sort after it. */
 static int rank_of(const NameIndex *index, const char *name, bool or_equal) {
     int low = 0;
     for (int high = index->names.count; low < high;) {
@@ -69,7 +69,7 @@ static int least(int a, int b) {
     return a < b ? a : b;
 }
 
-/* Edits between two words, ignoring case; swapping two neighbours is one edit. */
+/* The edit distance between two words, ignoring case. Swapping adjacent letters is one edit. */
 static int edit_distance(const char *a, const char *b) {
     int rows = (int)strnlen(a, LONGEST_COMPARED);
     int columns = (int)strnlen(b, LONGEST_COMPARED);
@@ -130,7 +130,7 @@ size_t text_valid_length(const char *text, size_t size) {
     iconv(converter, &from, &unread, &to, &room);
     iconv_close(converter);
     free(copy);
-    /* The library also passes characters beyond the last, U+10FFFF. */
+    /* iconv also accepts code points above U+10FFFF, which are invalid. */
     size_t valid = 0;
     while (valid < size - unread &&
            ((unsigned char)text[valid] < 0xF4 || memcmp(text + valid, "\xF4\x90", 2) < 0))

@@ -1,4 +1,4 @@
-/* Text for messages. */
+/* String helpers: lists of names, spelling suggestions, and numbers as text. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
@@ -11,21 +11,21 @@ typedef struct {
     const char *const *name; /* [count] */
 } Names;
 
-/* From an array that ends with NULL. */
+/* Wraps an array that ends with NULL. */
 Names names_until_null(const char *const *list);
 
 /* The index of `name`, or -1. */
 int names_find(Names names, const char *name);
 
-/* Names in an order that ignores letter case, so that many can be looked up among many. */
+/* A case-insensitive sorted index of names, for lookup by binary search. */
 typedef struct {
     Names names;
-    const int *order; /* [names.count] equal ones keep their order */
+    const int *order; /* [names.count] equal names keep their original order */
 } NameIndex;
 
 NameIndex names_index(Arena *arena, Names names);
 
-/* The indices of those that are `name` in some letter case, rising. */
+/* The ascending indices of the names that equal a given one, ignoring case. */
 typedef struct {
     int count;
     const int *index;
@@ -36,26 +36,27 @@ Matches names_like(const NameIndex *index, const char *name);
 /* "a, b, c", cut short if there are very many. */
 const char *names_join(Arena *arena, Names names);
 
-/* "did you mean 'x'?" if one is near `typed`, and otherwise the choices. */
+/* "did you mean 'x'?" if some name is close to `typed`, and otherwise the list of choices. */
 const char *names_suggest(Arena *arena, Names names, const char *typed);
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 const char *without_byte_order_mark(const char *text);
 
-/* How many of the first `size` bytes are whole characters of UTF-8. */
+/* The length of the longest valid UTF-8 prefix of the first `size` bytes. */
 size_t text_valid_length(const char *text, size_t size);
 
-/* A finite number, or a fraction such as 1/365.25, and nothing else but spaces. */
+/* Parses a finite number, or a fraction such as 1/365.25. Only spaces may surround it. */
 bool text_to_number(const char *text, double *number);
 
-/* Digits that read back as the same double, without the noise that 17 of them often show. */
+/* A formatted number, returned by value. */
 typedef struct {
     char text[32];
 } Digits;
+/* 15 significant digits if they read back as the same double, and otherwise 17. */
 Digits text_of_number(double number);
 
-/* "12.3 MB" */
+/* A size such as "12.3 MB". */
 Digits text_of_bytes(double bytes);
 
 #endif

@@ -1,5 +1,5 @@
-/* The program's side of kernel/model/watch_args.h: each thread's record of the block that it is in.
- */
+/* Each thread's record of the model block that it is running, so that a crash or an endless loop
+ * can be traced to it. kernel/model/watch_args.h has the compiled model's side. */
 #ifndef BASE_WATCH_H
 #define BASE_WATCH_H
 
@@ -8,17 +8,17 @@
 /* The calling thread's record. Every thread calls this before it runs a model. */
 NkWatch *watch_this_thread(void);
 
-/* Has each thread call `prepare` before it next runs a model, and never again. */
+/* Has each thread call `prepare` once, before it next runs a model. */
 void watch_prepare_threads(void (*prepare)(void));
 
-/* Calls `work`, and returns false if that crashes or never ends. It is for running a model in ways
- * that it need not survive. */
+/* Calls `work`, and returns false if it crashes or hangs. It is for running a model on inputs that
+ * the model is not required to handle. */
 bool watch_attempt(void (*work)(void *context), void *context);
 
-/* For a signal handler. Abandons the thread's attempt, if it is in one. */
+/* For a signal handler. If the thread is inside watch_try, makes that call return false. */
 void watch_abandon_attempt(void);
 
-/* For a signal handler, as it prepares nothing. */
+/* The calling thread's record, without running `prepare`, so that a signal handler may call it. */
 const NkWatch *watch_peek(void);
 
 #endif

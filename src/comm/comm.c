@@ -12,7 +12,7 @@
 static int rank;
 static int size = 1;
 static int world_size = 1;
-static MPI_Comm ranks; /* the world, or this rank while it works alone */
+static MPI_Comm ranks; /* MPI_COMM_WORLD, or MPI_COMM_SELF under comm_work_alone */
 static MPI_Comm node;
 static void (*finish_library)(void);
 
@@ -66,7 +66,7 @@ bool comm_any(bool flag) {
 }
 
 void comm_allreduce_sum(double *values, size_t count) {
-    enum { AT_ONCE = 1 << 24 }; /* MPI takes a buffer as large */
+    enum { AT_ONCE = 1 << 24 }; /* MPI allocates a temporary buffer as large as each call's */
     if (size == 1)
         return;
     Phase phase = meter_communicate();

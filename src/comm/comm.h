@@ -1,4 +1,4 @@
-/* The ranks of a run. Every rank must make each call marked "collective", in the same order. */
+/* A thin layer over MPI. Every rank must make each call marked "collective", in the same order. */
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
@@ -8,25 +8,26 @@
 void comm_start(void);
 void comm_finish(void);
 
-/* For the one library that must end before MPI does. */
+/* Registers a function that comm_finish calls before MPI_Finalize. Only one can be registered. */
 void comm_before_finish(void (*finish)(void));
 
 int comm_rank(void);
 int comm_size(void);
 bool comm_is_root(void);
 
-/* While it works alone, a rank is the root of a run of one, for all calls here but those on a node.
- * So ranks can each run collective code on a task of their own. */
+/* With `alone`, the calls in this header use MPI_COMM_SELF, except for the *_on_node ones. Each
+ * rank can then run collective code on a task of its own. */
 void comm_work_alone(bool alone);
 
-/* Collective. If any rank has failed, all return the status and hold the message of the lowest
- * such rank. Call it after any step that can fail on some ranks only. */
+/* Collective. If any rank has failed, all ranks return the status and record the message of the
+ * lowest such rank. Call it after any step that can fail on some ranks only. */
 Status comm_agree(Status status);
 
-/* Prints the recorded error and ends every rank. Only for where the others cannot be told. */
+/* Prints the recorded error and aborts every rank. Only for failures that cannot reach
+ * comm_agree. */
 void comm_abort(Status status) __attribute__((noreturn));
 
-/* Collective. */
+/* Collective reductions. The *_on_node ones cover only the ranks that share this node. */
 bool comm_any(bool flag);
 int comm_allreduce_min(int value);
 double comm_allreduce_max(double value);
@@ -34,10 +35,10 @@ void comm_allreduce_sum(double *values, size_t count); /* in place */
 double comm_sum_on_node(double value);
 void comm_add_on_node(double *values, int count);
 
-/* The ranks on this node that gave the same bytes as this one. */
+/* The ranks on this node that gave the same key as this rank. */
 typedef struct {
     int count;
-    int index; /* this rank's, among them */
+    int index; /* of this rank within the group */
 } Alike;
 
 /* Collective. */
@@ -46,7 +47,7 @@ Alike comm_alike_on_node(Bytes key);
 /* Collective. Gives every rank the root's `size` bytes. */
 void comm_broadcast(void *data, size_t size);
 
-/* Collective. The same, where only the root knows the size. */
+/* Collective. Like comm_broadcast, where only the root knows the size. */
 void comm_broadcast_bytes(Arena *arena, Bytes *bytes);
 
 #endif

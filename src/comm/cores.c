@@ -9,7 +9,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* Under OMP_PROC_BIND this thread is already bound to one place, so the places tell instead. */
+/* Under OMP_PROC_BIND this thread is already bound to one OpenMP place, so its affinity mask is
+ * joined with the cores of all places. */
 static cpu_set_t allowed_cores(void) {
     cpu_set_t allowed;
     CPU_ZERO(&allowed);

@@ -1,8 +1,9 @@
+/* Counts the CPU cores that a rank can use. */
 #ifndef COMM_CORES_H
 #define COMM_CORES_H
 
-/* Collective. The cores that this rank really has: those that it may run on, each divided among the
- * ranks that share it, and no more than Slurm or a container's quota allows. At least one. */
+/* Collective. Counts the cores in this rank's affinity mask, each divided among the ranks that
+ * share it, within Slurm's allocation and a container's quota. The result is at least 1. */
 int cores_of_rank(void);
 
 #endif

@@ -7,6 +7,7 @@
 
 enum { NOTICE_TAG = 32000, POLLS = 50, POLL_MICROSECONDS = 10000 };
 
+/* Polls for a failure notice from a rank below `limit`, and discards any other notices. */
 static bool hears_of_rank_below(int limit, int polls) {
     for (int poll = 0; poll < polls; poll++) {
         int arrived = 0;
@@ -25,8 +26,9 @@ static bool hears_of_rank_below(int limit, int polls) {
     return false;
 }
 
-/* A rank gives way to one that told it first, and then to a lower one that told it meanwhile. The
- * root listens least to begin with, so when all ranks fail together, only it sends. */
+/* A rank first listens, and withdraws if any other has announced a failure. Otherwise it announces
+ * its own, and withdraws if a lower rank has done so meanwhile. The root listens for the shortest
+ * time, so when all ranks fail together, only the root sends. */
 bool comm_elect_reporter(void) {
     comm_work_alone(false);
     if (comm_size() == 1)

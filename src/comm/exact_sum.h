@@ -1,7 +1,8 @@
-/* Column sums over all ranks, whose bits do not depend on how the rows are dealt out.
+/* Reproducible column sums over all ranks: the bits do not depend on how the rows are distributed.
  *
- * Each column is put on a fixed-point scale set by its largest entry and added as 64-bit integers,
- * for which the order does not matter. The error is under total_rows^2 2^-61 of that entry. */
+ * Each column is converted to fixed point, on a scale set by its largest entry, and is summed as
+ * 64-bit integers, whose addition is associative. The error is under total_rows^2 2^-61 of that
+ * entry. */
 #ifndef COMM_EXACT_SUM_H
 #define COMM_EXACT_SUM_H
 
@@ -9,19 +10,19 @@
 
 typedef struct {
     Link link;
-    NkColumnArgs args; /* on the device */
-    int64_t *total;    /* [columns] */
+    NkColumnArgs args; /* its arrays are on the device */
+    int64_t *total;    /* [columns] the fixed-point sums, on the host */
     double *sum;       /* [columns] the result; NaN where a term was not finite */
 } ExactSum;
 
-/* `rows` are this rank's, and may be 0. `total_rows` is the same on every rank, and no fewer than
- * all ranks' rows. */
+/* `rows` is this rank's count, and may be 0. `total_rows` is the same on every rank, and is at
+ * least the sum of `rows` over all ranks. */
 ExactSum exact_sum_create(Memory *memory, int rows, int total_rows, size_t columns);
 
-/* The [columns] terms on the device that the caller fills. */
+/* One row of terms, [columns] on the device, for the caller to fill. */
 double *exact_sum_row(const ExactSum *sum, int row);
 
-/* Collective. */
+/* Collective. Sets sum->sum on every rank. */
 Status exact_sum_reduce(const ExactSum *sum);
 
 #endif

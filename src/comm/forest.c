@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-/* Weights here are relative to the mean over all particles. So the relative ESS is the number of
- * islands over the "load": the sum over islands of their mean squared weight. */
+/* Weights here are normalised to a mean of 1 over all particles. The "second moment" is the sum
+ * over islands of their mean squared weight, so the relative ESS is islands / second moment. */
 
 typedef struct ForestRank {
     double key;
@@ -27,7 +27,8 @@ Forest forest_create(Memory *memory, Interaction interaction, NkResampling resam
                     .subtrees = HOST_ARRAY(memory, Rank, 1, islands)};
 }
 
-/* False if there is no weight to go by, as after a fault in the model. */
+/* Normalises the islands' mean weights, and resets the plan to no resampling. Returns false if the
+ * total weight is zero or not finite, as after a fault in the model. */
 static bool weigh_islands(Forest *forest) {
     double peak = -INFINITY;
     for (int i = 0; i < forest->islands; i++)
@@ -45,6 +46,7 @@ static bool weigh_islands(Forest *forest) {
     return sound;
 }
 
+/* The second moment once the plan so far is carried out. */
 static double load(const Forest *forest) {
     double total = 0;
     for (int i = 0; i < forest->islands; i++) {
@@ -61,9 +63,9 @@ static void resample_alone(const Forest *forest, double below) {
             forest->order[i].draws = forest->size;
 }
 
-/* Deals `draws` out among the islands block[count], into forest->offspring, and evens their
- * weights. Metropolis resampling spares a sum over particles, and the sums over islands are known
- * anyway. */
+/* Divides `draws` among the islands block[count] by weight, into forest->offspring, and gives those
+ * islands equal weights. Systematic resampling replaces Metropolis here, since that only avoids a
+ * sum over particles, and the sums over islands are known. */
 static void deal(const Forest *forest, int count, int draws, NestorStream stream) {
     double total = 0;
     for (int i = 0; i < count; i++)
@@ -79,8 +81,8 @@ static void deal(const Forest *forest, int count, int draws, NestorStream stream
                        stream);
 }
 
-/* Matches surplus with shortfall in the islands' order, which keeps particles near their homes.
- * Each flow settles one island, so there are fewer flows than islands. */
+/* Matches islands that have a surplus with those that have a shortfall, in index order, which keeps
+ * moves short. Each flow balances one island, so there are fewer flows than islands. */
 static void route(Forest *forest, int count) {
     int *held = forest->offspring;
     for (int from = 0, to = 0; from < count && to < count;) {
@@ -100,7 +102,7 @@ static NestorStream block_stream(const Forest *forest, NkBatch base, int step) {
     return nk_stream(&base, NK_FOR_INTERACTION, step, forest->block[0]);
 }
 
-/* The islands block[count], in rising order, resample as one. */
+/* Resamples the islands block[count], which are in ascending order, as one population. */
 static void merge(Forest *forest, int count, NkBatch base, int step) {
     deal(forest, count, count * forest->size, block_stream(forest, base, step));
     for (int i = 0; i < count; i++)
@@ -133,7 +135,7 @@ static int by_index(const void *first, const void *second) {
     return *(const int *)first - *(const int *)second;
 }
 
-/* The load that a block would shed, against its islands resampling alone. */
+/* Sums over a block's islands: of 1, of their mean weights, and of those weights squared. */
 typedef struct {
     double count, sum, squares;
 } Block;
@@ -142,11 +144,13 @@ static void join(Block *block, double mean) {
     *block = (Block){block->count + 1, block->sum + mean, block->squares + mean * mean};
 }
 
+/* The fall in the second moment if the block's islands resample together and not separately. */
 static double relief(Block block) {
     return block.squares - block.sum * block.sum / block.count;
 }
 
-/* Lists the subtrees of `span` islands, each with the relief of merging it whole. */
+/* Lists the subtrees of `span` islands, each with the gain of merging all of it. Returns the total
+ * gain. */
 static double list_subtrees(const Forest *forest, int span) {
     double total = 0;
     for (int first = 0; first < forest->islands; first += span) {
@@ -159,9 +163,9 @@ static double list_subtrees(const Forest *forest, int span) {
     return total;
 }
 
-/* Grows a block from a subtree's heaviest island, by whichever of the heaviest and the lightest
- * left is further from the block's mean, until it gives the relief that is `wanted`. Returns its
- * size. */
+/* Grows a block from a subtree's heaviest island. It adds the heaviest or the lightest remaining
+ * island, whichever is further from the block's mean, until the gain reaches *wanted. Subtracts the
+ * gain from *wanted, and returns the block's size. */
 static int grow_block(const Forest *forest, int first, int count, double *wanted) {
     Rank *ranked = forest->ranked;
     for (int i = 0; i < count; i++)
@@ -182,8 +186,8 @@ static int grow_block(const Forest *forest, int first, int count, double *wanted
     return members;
 }
 
-/* Only the lowest level of the tree that can shed the excess is used, and there only as many
- * islands as it takes. */
+/* Lowers the second moment by `excess`. Uses the lowest level of the tree that can do so, and at
+ * that level as few islands as it takes. */
 static void merge_in_tree(Forest *forest, double excess, NkBatch base, int step) {
     int span = 2;
     while (list_subtrees(forest, span) < excess && span < forest->islands)
@@ -217,7 +221,7 @@ static void interact(Forest *forest, NkBatch base, int step, double threshold) {
     if (forest->interaction == INTERACTION_DOUBLE_BOOTSTRAP && excess > 0)
         resample_whole_islands(forest, base, step);
     if (forest->interaction == INTERACTION_FOREST && load(forest) > most_load) {
-        /* This moves nothing, so it is tried first. */
+        /* Local resampling moves no particles between islands, so it is tried first. */
         resample_alone(forest, INFINITY);
         if (excess > 0)
             merge_in_tree(forest, excess, base, step);

@@ -1,7 +1,9 @@
-/* Decides which islands resample together at a step, and how many particles go from which to which.
- * Every rank works this out from the same surveys, and nothing in it depends on ranks.
+/* Plans which islands resample together at a step, and how many particles move between them: forest
+ * resampling (Lee and Whiteley, 2016), global resampling, or the double bootstrap (Vergé et al.,
+ * 2015). Every rank computes the plan from the same weight statistics, so it does not depend on the
+ * ranks.
  *
- * Resampling within blocks of particles that are chosen in the light of their weights keeps the
+ * Resampling within blocks of particles that are chosen adaptively from their weights keeps the
  * normalising constant unbiased (Whiteley, Lee and Heine, 2016). docs/clusters.md has the rules. */
 #ifndef COMM_FOREST_H
 #define COMM_FOREST_H
@@ -15,7 +17,7 @@ typedef enum {
     INTERACTION_DOUBLE_BOOTSTRAP
 } Interaction;
 
-/* Particles on their way between two islands. There are no more than an island holds. */
+/* `count` particles that move from one island to another; at most an island's size. */
 typedef struct {
     int from, to, count;
 } Flow;
@@ -26,13 +28,13 @@ typedef struct {
     int islands, size;
     NkWeightStatistics *survey; /* [islands] filled by the caller */
 
-    NkResamplingPlan *order; /* [islands] */
+    NkResamplingPlan *order; /* [islands] set by forest_plan */
     int flow_count;
-    Flow *flow;      /* [islands] those of one island are in the order that its particles leave */
-    double log_mean; /* of all weights: the estimate of the normalising constant */
-    double ess;      /* of all weights once the orders are carried out, as a share */
+    Flow *flow;      /* [islands] an island's flows are in the order in which its particles leave */
+    double log_mean; /* log of the mean of all weights, which estimates the normalising constant */
+    double ess;      /* relative ESS of all weights, once the plan is carried out */
 
-    double *mean, *block_weight; /* [islands] working space, as is the rest */
+    double *mean, *block_weight; /* [islands] scratch, as are the arrays below */
     int *block, *offspring;
     struct ForestRank *ranked, *subtrees;
 } Forest;
@@ -40,7 +42,8 @@ typedef struct {
 Forest forest_create(Memory *memory, Interaction interaction, NkResampling resampling, int islands,
                      int size);
 
-/* `base` names the random numbers. With a threshold of 0, the orders only give the shares. */
+/* Fills the plan and the flows for a step. `base` selects the random numbers. With a threshold of 0
+ * no island resamples, and the plan only gives each island's share of the weight. */
 void forest_plan(Forest *forest, NkBatch base, int step, double threshold);
 
 #endif

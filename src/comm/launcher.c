@@ -37,7 +37,7 @@ void launcher_prepare(void) {
         return;
     /* Without a launcher, Open MPI would spend a third of a second on a daemon and on networks. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-    /* Such runs would all share one folder, and each removes it at its end. */
+    /* Runs without a launcher would all share one session folder, which each removes at its end. */
     setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
@@ -58,8 +58,9 @@ static bool is_inherited_step(void) {
     return strcmp(variable("SLURM_STEP_TASKS_PER_NODE"), variable("SLURM_TASKS_PER_NODE")) != 0;
 }
 
-/* Whether a launcher's variables are those of something else that it started, such as a shell or
- * the brokers of a Flux instance. Slurm on a Cray sets those of PALS too. */
+/* Whether the launcher's variable `name` was meant for something else that the launcher started,
+ * such as a shell or the brokers of a Flux instance. Slurm on a Cray also sets the PALS
+ * variables. */
 static bool is_inherited(const char *name) {
     if (starts_with(name, "SLURM"))
         return is_interactive_step() || is_inherited_step();
@@ -73,7 +74,7 @@ static int number_in(const char *name) {
 }
 
 LauncherTasks launcher_tasks(void) {
-    /* The first that is set counts, since an mpirun may itself run inside a Slurm step. */
+    /* The first launcher found is used, since an mpirun may itself run inside a Slurm step. */
     static const struct {
         const char *count, *index;
     } launchers[] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},

@@ -12,7 +12,7 @@ Link link_create(Memory *memory, size_t most_bytes) {
                   HOST_ARRAY(memory, char, 1, memory->backend->reduce ? 0 : most_bytes)};
 }
 
-/* A device that has failed would not join in, and the others would wait for it for ever. */
+/* A failed device would not join a direct transfer, and the other ranks would wait for ever. */
 static Status all_ready(const Backend *backend) {
     return comm_agree(backend->finish(backend));
 }
@@ -42,7 +42,7 @@ Status link_reduce(const Link *link, void *device, int count, Reduction reductio
     return STATUS_OK;
 }
 
-/* MPI counts in ints, so a large parcel goes in pieces. Returns the next free request. */
+/* MPI counts are ints, so a large message is posted in chunks. Returns the next free request. */
 static MPI_Request *post(Message parcel, char *place, MPI_Request *request) {
     for (size_t done = 0; done < parcel.bytes; done += PIECE) {
         int bytes = parcel.bytes - done < PIECE ? (int)(parcel.bytes - done) : PIECE;

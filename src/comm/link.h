@@ -10,14 +10,14 @@ typedef struct {
     char *staging; /* on the host */
 } Link;
 
-/* For calls that move at most `most_bytes` to and from this rank. */
+/* `max_bytes` bounds what this rank sends and receives, together, in one call. */
 Link link_create(Memory *memory, size_t most_bytes);
 
-/* Collective. Combines device[count] over all ranks, in place. */
+/* Collective. An in-place all-reduce of device[count]. */
 Status link_reduce(const Link *link, void *device, int count, Reduction reduction);
 
-/* Collective. Each send must meet a receive of the same size. Parcels between two ranks
- * are matched in order. */
+/* Collective. Each send must meet a receive of the same size. Messages between two ranks are
+ * matched in order. */
 Status link_exchange(const Link *link, const Message *parcels, int count);
 
 #endif

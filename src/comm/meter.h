@@ -1,8 +1,8 @@
-/* Where a run's time goes, and what it sends between ranks. Main thread only. */
+/* Measures a run's time by phase, and counts what it sends between ranks. Main thread only. */
 #ifndef COMM_METER_H
 #define COMM_METER_H
 
-/* A rank is in one at a time. Waiting for other ranks is communicating. */
+/* A rank is in one phase at a time. Waiting for other ranks counts as communicating. */
 typedef enum {
     PHASE_PREPARE,
     PHASE_TRAIN,
@@ -13,7 +13,7 @@ typedef enum {
 } Phase;
 
 typedef enum {
-    COUNT_SUM_BYTES,      /* that ranks put into sums and gathers */
+    COUNT_SUM_BYTES,      /* contributed to sums and gathers */
     COUNT_PARTICLE_BYTES, /* sent to other ranks: particles, and their gradients coming back */
     COUNT_MIGRATIONS,     /* steps at which particles changed islands */
     COUNTS
@@ -22,19 +22,19 @@ typedef enum {
 /* Seconds since the program started. */
 double clock_seconds(void);
 
-/* Returns the phase that this ends. */
+/* Starts a phase, and returns the phase that has just ended. */
 Phase meter_enter(Phase phase);
 
-/* The same for PHASE_COMMUNICATE, but only from training or evaluating. Elsewhere ranks wait for
- * work that the root does alone. */
+/* Like meter_enter(PHASE_COMMUNICATE), but only while training or evaluating. In other phases,
+ * ranks wait for work that the root does alone, so the phase does not change. */
 Phase meter_communicate(void);
 
 void meter_count(Count count, double amount);
 
-/* After trials that are no part of the run. */
+/* Discards the counts, after trials that are not part of the run. */
 void meter_clear_counts(void);
 
-/* So far, as the mean over ranks of the seconds and the total of the counts. */
+/* Totals so far. Seconds are averaged over the ranks, and counts are summed. */
 typedef struct {
     double seconds[PHASES], count[COUNTS];
 } Reading;
@@ -42,7 +42,7 @@ typedef struct {
 /* Collective. */
 Reading meter_read(void);
 
-/* From now on, readings include what a run had spent before it was resumed. */
+/* Makes meter_read include what a run had spent before it was resumed. */
 void meter_resume(const Reading *spent);
 
 #endif

@@ -1,7 +1,7 @@
 /* The calls that Nestor makes to the CUDA driver, NVRTC, cuBLAS and NCCL.
  *
- * They are declared here and looked up at run time. So one build needs no toolkit, and serves both
- * CUDA 12 and 13. tests/gpu/api_check.c holds all of this against the real headers. */
+ * They are declared here and looked up at run time, so one build needs no toolkit, and serves both
+ * CUDA 12 and 13. tests/gpu/api_check.c checks these declarations against the real headers. */
 #ifndef GPU_API_H
 #define GPU_API_H
 
@@ -33,8 +33,8 @@
     X(ncclSum, 0)                                                                                  \
     X(ncclMax, 2)
 
-/* ncclConfig_t as NCCL 2.14 brought it in. Later releases add fields, and read `version` to know
- * that a caller lacks them. */
+/* ncclConfig_t as of NCCL 2.14. Later releases add fields, and read `version` to know that a caller
+ * lacks them. */
 typedef struct {
     size_t size;
     unsigned magic, version;
@@ -164,11 +164,11 @@ typedef struct {
     GPU_CALLS(GPU_POINTER)
 } GpuApi;
 
-/* A call is NULL until its library is loaded. */
+/* Each pointer is NULL until its library is loaded. */
 extern GpuApi api;
 
-/* Each is true if the loader found the library with all of its calls, and otherwise leaves the
- * reason in dlerror. Libraries stay loaded. `major` is CUDA's version. */
+/* Each returns true if it found the library and all of its calls, and otherwise leaves the reason
+ * in dlerror. Libraries stay loaded. `major` is CUDA's major version. */
 bool api_load_driver(void);
 bool api_load_nvrtc(int major);
 bool api_load_cublas(int major);

@@ -8,10 +8,10 @@
 #include <limits.h>
 #include <string.h>
 
-/* A member takes up to this many lanes, over which it spreads the cost of what they share. */
+/* A thread takes up to LANES_PER_THREAD lanes, to amortise the work that they share. */
 enum { LANES_FOR_A_MEMBER = 8, MAX_LANES_ALONE = 4 };
 
-/* Left free for graphs, for the libraries, and for the rounding of allocations. */
+/* Bytes left free for graphs, for the libraries, and for the rounding of allocations. */
 static const double HEADROOM = 256e6;
 
 typedef struct {
@@ -44,7 +44,7 @@ static void zero(const Backend *backend, void *memory, size_t bytes) {
 
 static void *allocate(const Backend *backend, Arena *arena, size_t count, size_t size) {
     void *memory = device_allocate(gpu_of(backend)->device, arena, count * size);
-    /* Work that uses the memory must not be left waiting when it is freed. */
+    /* Deferred work that uses the memory must run before the memory is freed. */
     arena_defer(arena, play, gpu_of(backend)->tape);
     zero(backend, memory, count * size);
     return memory;
@@ -69,7 +69,8 @@ static void download(const Backend *backend, void *host, const void *memory, siz
         memset(host, 0, bytes);
 }
 
-/* A team grows until its members have few lanes each, and on while the GPU has idle threads. */
+/* Doubles the team size until each thread has few lanes, and further while the GPU has idle
+ * threads. */
 static Launch plan_launch(const GpuBackend *gpu, Kernel kernel, int tasks, size_t lanes,
                           int most_teams) {
     Launch plan = {gpu->kernel[kernel], tasks, tasks < most_teams ? tasks : most_teams, 1};
@@ -127,7 +128,8 @@ Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
     TRY(comm_agree(device_status(device)));
     TRY(always_link || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl) : STATUS_OK);
     bool linked = gpu->nccl.ranks;
-    /* Sizes follow the GPU, and not what is free on it, so that a run repeats bit for bit. */
+    /* Sizes depend on the GPU's total memory and not its free memory, so that a run repeats bit for
+     * bit. */
     gpu->interface = (Backend){.name = "gpu",
                                .hardware = device->card.name,
                                .workers = 1,
@@ -167,7 +169,8 @@ static Status load_for_architecture(Arena *arena, Device *device, const Problem 
         comm_broadcast_bytes(arena, &build.library);
         CUresult result = 0;
         if (own) {
-            /* An entry's image lies at any address, and the driver needs it aligned. */
+            /* The cached image may lie at any address, and the driver needs it aligned, so it is
+             * copied. */
             result = api.cuModuleLoadData(
                 module, arena_copy(arena, build.library.data, build.library.size));
             if (!result)
@@ -180,8 +183,8 @@ static Status load_for_architecture(Arena *arena, Device *device, const Problem 
     }
 }
 
-/* The driver would grow the threads' stacks at the first launch. Doing it now means that free_bytes
- * knows of them. */
+/* The driver would grow the threads' stacks at the first launch. Growing them here lets free_bytes
+ * account for them. */
 static void reserve_stacks(const GpuBackend *gpu) {
     size_t stack = 0;
     CUDA(gpu->device, cuCtxGetLimit, &stack, CU_LIMIT_STACK_SIZE);

@@ -1,4 +1,4 @@
-/* The Backend of one GPU. These are GpuModule's open and attach. */
+/* The Backend of one GPU. These functions implement GpuModule.open and GpuModule.attach. */
 #ifndef GPU_BACKEND_H
 #define GPU_BACKEND_H
 

@@ -1,4 +1,4 @@
-/* The user's model, with CUDA C++ brought as near to C as macros can. */
+/* Includes the user's model, with macros that bring CUDA C++ as near to C as they can. */
 #include <math.h>
 
 #define restrict __restrict__
@@ -7,7 +7,8 @@
 #define _Static_assert static_assert
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-/* These are worked out at run time, but unlike the quicker forms they can initialise a constant. */
+/* These forms are evaluated at run time, but unlike the faster ones they can initialise a
+ * constant. */
 #undef INFINITY
 #undef NAN
 #define INFINITY (1.0F / 0.0F)

@@ -68,7 +68,7 @@ void *device_allocate(Device *device, Arena *arena, size_t bytes) {
 
 /* The GPUs that this rank sees. The driver applies CUDA_VISIBLE_DEVICES, which Slurm sets. */
 typedef struct {
-    int driver; /* the CUDA major version that it supports */
+    int driver; /* the CUDA major version that the driver supports */
     int count;
     CUuuid *uuid; /* [count] */
 } Visible;
@@ -114,7 +114,7 @@ static void describe(Device *device) {
                          attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     card->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     card->width = card->multiprocessors * THREADS_TO_FILL_A_PROCESSOR;
-    /* The driver does not give the lanes. Each does a multiplication and an addition in a cycle. */
+    /* The driver does not report the FP32 lanes. Each does one multiply-add in a cycle. */
     double fp32_lanes = card->multiprocessors * (card->architecture <= 80 ? 64.0 : 128.0);
     double hertz = 1e3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
     card->fp64_flops =
@@ -122,8 +122,9 @@ static void describe(Device *device) {
         fmax(attribute(device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO), 1);
 }
 
-/* Collective. Ranks that see the same GPUs take them in turn. That covers a node that all of its
- * ranks see whole, and a launcher that binds one GPU, or a few, to each rank or group of ranks. */
+/* Collective. Ranks that see the same GPUs take them round-robin. That covers a node whose ranks
+ * all see every GPU, and a launcher that binds one GPU, or a few, to each rank or group of
+ * ranks. */
 static void choose(Device *device, Visible visible) {
     Bytes all = {(const char *)visible.uuid, (size_t)visible.count * sizeof(CUuuid)};
     assert(visible.count > 0);
@@ -162,8 +163,8 @@ static Status start(Arena *arena, Device *device, int driver) {
     device->total_bytes = (double)total_bytes;
     if (CUDA(device, cuStreamCreate, &device->stream, CU_STREAM_NON_BLOCKING))
         arena_defer(arena, destroy_stream, device->stream);
-    /* Without a workspace, cuBLAS would allocate one inside a graph. Setting the stream drops it,
-     * so that comes first. */
+    /* Without a workspace, cuBLAS would allocate one inside a graph. Setting the stream resets the
+     * workspace, so the stream is set first. */
     void *workspace = device_allocate(device, arena, BLAS_WORKSPACE);
     if (CUBLAS(device, cublasCreate_v2, &device->blas))
         arena_defer(arena, destroy_blas, device->blas);

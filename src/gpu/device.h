@@ -1,4 +1,4 @@
-/* A rank's GPU: its context, its one stream, and the first thing that went wrong on it. */
+/* A rank's GPU: its context, its one stream, and its first failure. */
 #ifndef GPU_DEVICE_H
 #define GPU_DEVICE_H
 
@@ -14,13 +14,14 @@ typedef struct {
     char failure[512]; /* empty until a call fails */
 } Device;
 
-/* This is GpuModule.find. */
+/* Implements GpuModule.find. */
 Status device_find(Arena *arena, GpuCard *card, bool *present);
 
-/* Collective. Everything is given back when the arena is released. */
+/* Collective. The GPU's resources are freed when the arena is released. */
 Status device_open(Arena *arena, Device *device);
 
-/* Each makes a call, unless one has failed before, and is true if all is still well. */
+/* Each macro makes a call, unless an earlier one has failed, and is true if there has been no
+ * failure. */
 #define DEVICE_CALL(device, check, name, ...)                                                      \
     check(device, #name, (device)->failure[0] ? 0 : api.name(__VA_ARGS__))
 #define CUDA(device, ...) DEVICE_CALL(device, device_check_cuda, __VA_ARGS__)
@@ -29,7 +30,7 @@ Status device_open(Arena *arena, Device *device);
 
 bool device_check_cuda(Device *device, const char *call, CUresult result);
 bool device_check_cublas(Device *device, const char *call, cublasStatus_t result);
-/* A call that is still in progress has not failed. */
+/* ncclInProgress does not count as a failure. */
 bool device_check_nccl(Device *device, const char *call, ncclResult_t result);
 
 /* Records that a call has passed its deadline. */
@@ -37,7 +38,7 @@ void device_time_out(Device *device, const char *call, double seconds);
 
 Status device_status(const Device *device);
 
-/* Not cleared. NULL after a failure. */
+/* The memory is not zeroed. Returns NULL after a failure. */
 void *device_allocate(Device *device, Arena *arena, size_t bytes);
 
 #endif

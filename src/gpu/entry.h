@@ -2,9 +2,9 @@
 #ifndef GPU_ENTRY_H
 #define GPU_ENTRY_H
 
-/* The sync keeps a team's next task out of working space that some members still read.
- * Asking for one block a processor leaves ptxas the registers that it needs in order not to spill.
- */
+/* The sync keeps a team's next task from overwriting scratch that some of its threads still read.
+ * Launch bounds of one block for each multiprocessor leave ptxas enough registers to avoid
+ * spills. */
 #define NK_GPU_KERNEL_WHILE(sound, name, Args)                                                     \
     extern "C" __global__ void __launch_bounds__(NK_LARGEST_TEAM, 1)                               \
         nk_gpu_##name(const Args *__restrict__ args, int tasks, int teams) {                       \

@@ -6,8 +6,8 @@ namespace nk_unit {
 #include "gpu/entry.h"
 #include "model_shape.h"
 
-/* NVRTC would unroll every loop over the fields, to keep them in registers. So many do not fit
- * there, and the compile would take minutes. */
+/* NVRTC would unroll every loop over the fields, to keep them in registers. A large model's fields
+ * do not fit there, and the compile would take minutes. */
 #if NK_STATE_SIZE + NK_OBSERVATION_SIZE > 96
 #define for _Pragma("unroll 1") for
 #endif

@@ -1,16 +1,16 @@
-/* The CUDA back end, as the program sees it. It is a module of its own, nestor-cuda.so. */
+/* The interface of the CUDA back end, which the program loads as a module, nestor-cuda.so. */
 #ifndef GPU_MODULE_H
 #define GPU_MODULE_H
 
 #include "model/problem.h"
 
-/* What the driver says of a rank's GPU. */
+/* The properties of a rank's GPU. */
 typedef struct {
     char name[128];
     int architecture; /* 80 for sm_80 */
     int multiprocessors;
-    int width;         /* about as many threads as keep it busy */
-    int sharers;       /* the ranks that use it, this one included */
+    int width;         /* about as many threads as keep the GPU busy */
+    int sharers;       /* the ranks that use this GPU, including this one */
     double fp64_flops; /* its peak rate in double precision */
 } GpuCard;
 
@@ -26,11 +26,12 @@ typedef struct {
     /* Collective. Compiles the problem's kernels, or finds them in the cache, and loads them. */
     Status (*attach)(Arena *, Backend *, const Problem *);
 
-    /* Only builds them, for an architecture such as 80 (sm_80). It needs no GPU and no driver. */
+    /* Builds the kernels without loading them, for an architecture such as 80 (sm_80). It needs no
+     * GPU and no driver. */
     Status (*compile)(Arena *, const Problem *, int architecture, Build *);
 
-    /* Compiles little more than the model, which is quick. STATUS_BAD_INPUT says why no GPU can run
-     * it. */
+    /* A quick check that compiles little more than the model. Returns STATUS_BAD_INPUT, with the
+     * reason, if no GPU can run it. */
     Status (*vet)(Arena *, const Problem *);
 } GpuModule;
 

@@ -30,8 +30,8 @@ static bool abort_link(const Nccl *nccl) {
            pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
-/* The other ranks may be inside NCCL, so they cannot be asked to agree. Of those that fail, one
- * reports and ends the rest. Should it not manage to, each does so itself. */
+/* The other ranks may be inside NCCL, so comm_agree cannot be used. One of the failed ranks reports
+ * and aborts the run. The others wait, and abort it themselves if that has not happened. */
 static void end_run(Status status) {
     double until = comm_elect_reporter() ? 0 : clock_seconds() + MAX_ABORT_SECONDS;
     while (clock_seconds() < until)
@@ -55,7 +55,8 @@ static Wait start_waiting(void) {
     return (Wait){0, clock_seconds()};
 }
 
-/* Pauses between two polls. A long gap counts for little, as the job may have been suspended. */
+/* Pauses between two polls, and returns whether the wait has passed `timeout`. A long gap counts
+ * for at most 0.1 s, as the job may have been suspended. */
 static bool is_overdue(Wait *wait, double timeout) {
     if (wait->seconds < 0.01)
         sched_yield();
@@ -67,8 +68,8 @@ static bool is_overdue(Wait *wait, double timeout) {
     return wait->seconds > timeout;
 }
 
-/* Polls once, after `call` has returned `result`. A failure is left with the device. While NCCL is
- * in progress its kernel may not be on the stream yet, so the stream is asked last. */
+/* Polls once, after `call` has returned `result`, and records any failure in the device. While NCCL
+ * is in progress its kernel may not be on the stream yet, so the stream is queried last. */
 static bool is_pending(Device *device, ncclComm_t ranks, const char *call, ncclResult_t result) {
     if (!device_check_nccl(device, call, result) ||
         !NCCL(device, ncclCommGetAsyncError, ranks, &result) ||
@@ -97,7 +98,8 @@ static void await(const Nccl *nccl, const char *call, ncclResult_t result) {
                                    device->failure, ADVICE));
 }
 
-/* Collective. Some faults between GPUs show only when data first moves, so this ends with a sum. */
+/* Collective. Some faults between GPUs show only when data first moves, so this ends with an
+ * all-reduce. */
 static void connect_ranks(Nccl *nccl, void *word) {
     ncclUniqueId id = {{0}};
     ncclResult_t result = comm_is_root() ? api.ncclGetUniqueId(&id) : 0;
@@ -129,7 +131,8 @@ static Status read_timeout(double *seconds) {
 Status nccl_open(Arena *arena, Device *device, Nccl *nccl) {
     *nccl = (Nccl){.device = device};
     TRY(comm_agree(read_timeout(&nccl->timeout)));
-    /* Connect now, so that failures come before any work, and the buffers are counted. */
+    /* Connect eagerly, so that failures come before any work, and free_bytes accounts for NCCL's
+     * buffers. */
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
     if (comm_any(device->card.sharers > 1) || comm_any(!load()))
         return STATUS_OK;

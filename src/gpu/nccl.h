@@ -14,14 +14,14 @@ typedef struct {
     Device *device;
     ncclComm_t ranks; /* NULL if NCCL is not in use */
     double timeout;   /* in seconds */
-    bool started;     /* its first sum has ended */
+    bool started;     /* the all-reduce that tests the connection has succeeded */
 } Nccl;
 
-/* Collective. No rank gets a communicator if any shares its GPU or lacks NCCL. If NCCL fails to
- * start, or passes the deadline, this ends every rank. */
+/* Collective. No rank gets a communicator if any rank shares its GPU or lacks NCCL. If NCCL fails
+ * to start, or passes the deadline, this ends every rank. */
 Status nccl_open(Arena *arena, Device *device, Nccl *nccl);
 
-/* Each waits for its transfer. If that fails or passes the deadline, it ends every rank. */
+/* Both calls wait for their transfer, and end every rank if it fails or passes the deadline. */
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction);
 void nccl_exchange(const Nccl *nccl, const Message *parcels, int count);
 

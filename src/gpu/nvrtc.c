@@ -27,8 +27,8 @@ NvrtcVersion nvrtc_version(void) {
     return version;
 }
 
-/* The C compiler has taken the model, so the fault lies in what C++ lacks. An error reads
- * "FILE(LINE): error: WHAT", and the first outside our own sources is the one to show. */
+/* The C compiler has accepted the model, so the error comes from C that CUDA C++ lacks. An error
+ * reads "FILE(LINE): error: WHAT", and the first one outside Nestor's own sources is reported. */
 static Status report_error(Arena *arena, const Recipe *recipe, Folders folders, const char *log) {
     char *rest = arena_print(arena, "%s", log);
     const char *first = NULL;
@@ -122,7 +122,7 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
                          int rejected, Build *build) {
     NvrtcVersion version = nvrtc_version();
     const char *compiler = arena_print(arena, "NVRTC %d.%d", version.major, version.minor);
-    /* Never --use_fast_math, for the CPU's reasons. */
+    /* Never --use_fast_math: a missing value is NaN, and an impossible one has log density -inf. */
     const char *flags[] = {arena_print(arena, "--gpu-architecture=sm_%d", architecture),
                            "--std=c++17",
                            "--device-as-default-execution-space",
@@ -132,8 +132,8 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
                            NULL,
                            NULL};
     int count = names_until_null(flags).count;
-    /* Newer versions keep a cache of their own, for which they start the driver, and a hit in it
-     * has no report from ptxas. */
+    /* From 12.9 NVRTC keeps a cache of its own. That starts the driver, and a hit has no report
+     * from ptxas. */
     if (version.major > 12 || version.minor >= 9)
         flags[count++] = "--no-cache";
     /* Only on request, since ptxas cannot read a path that has a quote in it. */

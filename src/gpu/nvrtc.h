@@ -14,14 +14,15 @@ typedef struct {
     int major, minor;
 } NvrtcVersion;
 
-/* The loaded one's. */
+/* The version of the NVRTC that is loaded. */
 NvrtcVersion nvrtc_version(void);
 
-/* Through the cache, whose first `rejected` builds have failed to load. */
+/* Builds the kernels, or finds them in the cache, skipping the first `rejected` builds, which
+ * failed to load. */
 Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, int rejected,
                            Build *build);
 
-/* See GpuModule.vet. */
+/* Implements GpuModule.check_model. */
 Status nvrtc_vet(Arena *arena, const Problem *problem);
 
 #endif

@@ -6,7 +6,7 @@ typedef struct Function {
     struct Function *next;
     const char *call; /* how a call names it: "NAME," */
     const char *body;
-    bool cleared; /* it is known not to recurse */
+    bool cleared; /* proved so far not to reach any recursion */
 } Function;
 
 /* A definition is a line ".func [(RESULT)] NAME(", the parameters, and a body whose braces start

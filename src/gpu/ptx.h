@@ -1,4 +1,4 @@
-/* Reads the assembly that NVRTC writes. */
+/* Analyses the PTX assembly that NVRTC writes. */
 #ifndef GPU_PTX_H
 #define GPU_PTX_H
 
@@ -6,8 +6,8 @@
 
 #include <stdbool.h>
 
-/* Whether some function can come to call itself. ptxas then cannot size the stack, and from CUDA 13
- * does not say so. */
+/* Whether any function can call itself, directly or not. ptxas then cannot size the stack, and from
+ * CUDA 13 it gives no warning. */
 bool ptx_is_recursive(Arena *arena, const char *ptx);
 
 #endif

@@ -8,13 +8,14 @@ enum {
     ARGUMENT_BYTES = 2 << 20,
     ALIGNMENT = 16,
     FEWEST_IN_GRAPH = 16,
-    LISTS_REMEMBERED = 512, /* interacting islands make one for each step */
+    LISTS_REMEMBERED = 512, /* interacting islands need a graph for each step */
     THREADS_IN_SHARED_BLOCK = 64
 };
 
 typedef enum { ZERO, MULTIPLY, LAUNCH } OperationKind;
 
-/* Hashed as bytes, so it is cleared and then filled field by field. */
+/* An Operation is hashed as bytes, padding included, so it is cleared and then filled field by
+ * field. */
 typedef struct {
     OperationKind kind;
     void *memory; /* ZERO: what to clear. LAUNCH: the arguments */
@@ -25,15 +26,15 @@ typedef struct {
 
 typedef struct {
     XXH128_hash_t hash;
-    CUgraphExec graph; /* NULL until the list comes again */
-    uint64_t played;   /* when it last was */
+    CUgraphExec graph; /* NULL until the list of operations occurs again */
+    uint64_t played;   /* Tape.clock at its last use */
 } KnownList;
 
 struct Tape {
     Device *device;
     int count;
     Operation operation[MAX_OPERATIONS];
-    size_t used; /* of the arguments */
+    size_t used; /* bytes of `arguments` */
     char arguments[ARGUMENT_BYTES];
     char *device_arguments;
     uint64_t plays;
@@ -151,8 +152,8 @@ static CUgraphExec capture(const Tape *tape) {
     return ready;
 }
 
-/* NULL the first time. That run also has the libraries load what the list needs, which they should
- * not do during a capture. */
+/* Returns NULL the first time that a list occurs. That direct run also has the libraries load what
+ * the list needs, which they should not do during a capture. */
 static CUgraphExec graph_for(Tape *tape) {
     XXH128_hash_t hash = XXH3_128bits(tape->operation, (size_t)tape->count * sizeof(Operation));
     KnownList *oldest = tape->known;

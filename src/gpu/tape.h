@@ -1,7 +1,7 @@
-/* Work that waits for the GPU until a result is wanted.
+/* Records GPU operations, and defers them until a result is needed.
  *
  * Kernels read their arguments from device memory, so two sweeps are the same list of operations
- * even though their seeds and settings differ. A list that comes a second time is captured as a
+ * even though their seeds and settings differ. A list that occurs a second time is captured as a
  * CUDA graph. From then on it costs one copy of the arguments and one launch. */
 #ifndef GPU_TAPE_H
 #define GPU_TAPE_H
@@ -11,7 +11,7 @@
 
 typedef struct Tape Tape;
 
-/* See kernel/catalogue.h. */
+/* A kernel and its launch geometry. kernel/catalogue.h explains tasks and teams. */
 typedef struct {
     CUfunction function;
     int tasks, teams, team_size;
@@ -23,7 +23,7 @@ void tape_zero(Tape *tape, void *memory, size_t bytes);
 void tape_multiply(Tape *tape, const Product *product);
 void tape_launch(Tape *tape, Launch launch, const void *args, size_t args_bytes);
 
-/* Does all that is on the tape, and waits for it. */
+/* Runs all the recorded operations, waits for them, and empties the tape. */
 void tape_play(Tape *tape);
 
 #endif

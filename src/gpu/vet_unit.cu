@@ -1,4 +1,4 @@
-/* The least kernel that calls every block, to learn quickly whether a GPU can run the model. */
+/* The smallest kernel that calls every block, to check quickly whether a GPU can run the model. */
 namespace nk_unit {
 
 #include "kernel/design/episode.h"

@@ -75,7 +75,7 @@ static float *scores_at(const Actor *actor, float *scores, int step) {
                   actor->device->action_size);
 }
 
-/* In an array that is laid out as the weights are. */
+/* A step's entries of the plan, within the weights or within their gradient. */
 static float *plan_at(const DevicePolicy *device, float *weights, int step) {
     return NK_ROW(weights + policy_plan_offset(device->policy), step, device->action_size);
 }
@@ -126,7 +126,7 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
     launch_act(device->backend, &args);
 }
 
-/* All of the gradient but the network's. */
+/* Clears the gradient, and then fills in every part of it but the network's. */
 static void learn_plan_and_noise(const Actor *actor, const float *credit) {
     const DevicePolicy *device = actor->device;
     const Backend *backend = device->backend;

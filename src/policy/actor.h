@@ -4,7 +4,7 @@
 
 #include "policy/attention.h"
 
-/* A rank's copy of a policy on its device, which its workers share. */
+/* A rank's device copy of a policy, which its workers share. */
 typedef struct {
     const Policy *policy; /* NULL for a random baseline */
     const Backend *backend;
@@ -20,23 +20,23 @@ DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const N
 /* Call whenever the policy has changed. */
 void device_policy_refresh(const DevicePolicy *device);
 
-/* One worker's arrays, on the device. `kept` is the horizon when learning, and otherwise 1. */
+/* One worker's device arrays. `stored_steps` is the horizon when learning, and otherwise 1. */
 typedef struct {
     const DevicePolicy *device;
     NetworkPass pass;
-    Attention attention; /* for that kind of policy */
+    Attention attention; /* for POLICY_ATTENTION only */
     NkBatch batch;
     NkActing acting;
     int kept;
-    float *level;       /* [rows][actions] must follow its trajectory through resampling */
+    float *level;       /* [rows][actions] the last action level; resampling must copy it */
     float *no_feedback; /* [rows][actions] zeros */
-    float *mean_score;  /* [kept][rows][actions] */
-    float *noise_score; /* [kept][rows][actions] */
-    float *mean_pull;   /* [kept][rows][actions] */
-    float *step_total;  /* [kept][actions] each step's share of the noise's gradient */
+    float *mean_score;  /* [stored_steps][rows][actions] see NkActArgs */
+    float *noise_score; /* [stored_steps][rows][actions] */
+    float *mean_pull;   /* [stored_steps][rows][actions] */
+    float *step_total;  /* [stored_steps][actions] each step's part of the noise's gradient */
     double *moments;    /* [inputs][3] of the batch so far */
     float *gradient;    /* [weights] when learning */
-    /* The caller may set these, each [kept][rows][actions]. See NkActArgs. */
+    /* Optional arrays for replaying paths, each [stored_steps][rows][actions]. See NkActArgs. */
     float *script, *log_density;
 } Actor;
 
@@ -48,8 +48,8 @@ void actor_start(Actor *actor, NkBatch batch, NkActing acting);
 void actor_act(const Actor *actor, const NkPaths *paths, int step);
 
 /* Sets actor->gradient to the sum over steps and rows of credit x the score of the action drawn,
- * and of the pulls on means that are out of reach. credit and ancestor are [horizon][rows]. The
- * steps may come in several calls, as for network_backward. */
+ * plus the penalty on means that lie far past a bound. `credit` and `ancestor` are [horizon][rows].
+ * The steps may come in several calls, as for network_backward. */
 void actor_learn(const Actor *actor, const float *credit, const int *ancestor, int first, int end);
 
 #endif

@@ -1,4 +1,4 @@
-/* Adam's steps (kernel/network/adam.h) on the host. */
+/* Adam (Kingma and Ba, 2015) on the host. The arithmetic is in kernel/network/adam.h. */
 #ifndef POLICY_ADAM_H
 #define POLICY_ADAM_H
 
@@ -6,7 +6,7 @@
 
 typedef struct {
     float *mean;   /* [weights] running mean of the gradient */
-    float *square; /* [weights] and of its square */
+    float *square; /* [weights] running mean of the squared gradient */
 } Adam;
 
 Adam adam_create(Memory *memory, size_t weight_count);

@@ -1,30 +1,32 @@
-/* Reads a belief cloud into a network's inputs. A small network embeds each particle, and
- * kernel/network/pooling.h pools them, so the cost is linear in the particles. */
+/* Turns a belief (an inner particle set) into inputs of a network. A small network embeds each
+ * particle, and kernel/network/pooling.h pools the embeddings by attention, so the cost is linear
+ * in the particles. */
 #ifndef POLICY_ATTENTION_H
 #define POLICY_ATTENTION_H
 
 #include "policy/policy.h"
 
-/* One worker's arrays, on the device. Only each step's fields and weights are kept; the backward
- * pass embeds them again. */
+/* One worker's arrays, on the device. Only each step's fields and weights are stored; the backward
+ * pass recomputes the embeddings. */
 typedef struct {
     const Policy *policy;
-    NkMembers members; /* the caller sets this */
+    NkMembers members; /* the beliefs; the caller sets this */
     NetworkPass embedding;
-    float *fields;            /* [kept][rows][particles][fields] */
-    float *weight;            /* [kept][rows][particles] */
-    float *share;             /* as in NkPoolArgs */
-    float *embedded_gradient; /* the same */
+    float *fields;            /* [stored_steps][rows][particles][fields] */
+    float *weight;            /* [stored_steps][rows][particles] */
+    float *share;             /* NkPoolArgs.attention */
+    float *embedded_gradient; /* as in NkPoolArgs */
 } Attention;
 
-/* `reader` is the pass of the policy's main network. */
+/* `main_pass` is the pass of the policy's main network. */
 Attention attention_create(Memory *memory, const Policy *policy, NetworkPass *reader, int most_rows,
                            bool learning);
 
-/* Fills in the reader's inputs after those that `history` has set. */
+/* Fills in the main network's inputs that come after those that `history` has set. */
 void attention_forward(const Attention *attention, const NetworkPass *reader, NkInputArgs history);
 
-/* After the reader's backward pass over steps [first, end), adds to the policy's gradient. */
+/* Adds the embedding's part to the policy's gradient. Call it after the main network's backward
+ * pass over steps [first, end). */
 void attention_backward(const Attention *attention, const NetworkPass *reader, int first, int end,
                         float *gradient);
 

@@ -7,7 +7,8 @@
 
 enum { NUMBERS_IN_A_LINE = 6 };
 
-/* They go in a comment, which a damaged file's names must not be able to close. */
+/* The names go in a comment, so they are sanitised: those of a damaged file must not be able to
+ * close it. */
 static void put_names(FILE *file, Names names) {
     for (int i = 0; i < names.count; i++) {
         fputs(i > 0 ? ", " : "", file);
@@ -40,7 +41,8 @@ static void put_ranges(FILE *file, const PolicyForm *form) {
         fprintf(file, "\n    {%.16e, %.16e, %s},", range->low, range->high, scales[range->scale]);
 }
 
-/* Each of these writes what stands for the word at the start of `text`, and returns that word. */
+/* put_size and put_placeholder write the value of the placeholder that starts `text`, and return
+ * that placeholder. */
 static const char *put_size(FILE *file, const Policy *policy, const char *text) {
     const PolicyForm *form = &policy->form;
     int widest = policy->input_count > form->action_size ? policy->input_count : form->action_size;

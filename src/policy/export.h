@@ -1,4 +1,5 @@
-/* A policy as C source: exported.c.in and exported.h.in, with its numbers filled in. */
+/* Writes a policy as C source, by filling in the $PLACEHOLDERS of exported.c.in and
+ * exported.h.in. */
 #ifndef POLICY_EXPORT_H
 #define POLICY_EXPORT_H
 
@@ -9,7 +10,7 @@
 
 typedef struct {
     const Policy *policy; /* of any kind but attention */
-    const char *name;     /* a C identifier, with which the public names start */
+    const char *name;     /* a C identifier, the prefix of the public names */
     const char *header;   /* the header's file name */
     Names seen, actions;
 } Export;

@@ -169,7 +169,8 @@ typedef struct {
     float *gradient;
 } Span;
 
-/* Only the state's gradient needs a product for each step; the weights' take one for the span. */
+/* Returns the gradient of the input's pre-activations. The state's gradient needs a matrix product
+ * at each step, and the weights' gradient only one for the whole span. */
 static const float *gru_backward(const NetworkPass *pass, int index, const Span *span,
                                  float *output_gradient) {
     const Layer *layer = &pass->network->layer[index];
@@ -199,7 +200,7 @@ static const float *gru_backward(const NetworkPass *pass, int index, const Span 
 static void add_weight_gradients(const NetworkPass *pass, int index, const Span *span,
                                  const float *sum_gradient) {
     const Layer *layer = &pass->network->layer[index];
-    /* A step at a time first, which gives a GPU enough tasks. */
+    /* Summing within each step first gives a GPU enough tasks. */
     float *step_total = pass->layer[index].step_total;
     launch_sum_rows(pass->backend, &(NkSumRowsArgs){span->count, pass->rows, layer->sums, false,
                                                     sum_gradient, step_total});
@@ -234,7 +235,7 @@ static void layer_backward(const NetworkPass *pass, int index, const Span *span,
                                  plain(pass->layer[index].to_input), below, false});
 }
 
-/* Products run faster with their right operand plain. */
+/* Done once for all steps, since a product is faster when its right operand is not transposed. */
 static void transpose_weights(const NetworkPass *pass, int index) {
     const Layer *layer = &pass->network->layer[index];
     const LayerPass *own = &pass->layer[index];

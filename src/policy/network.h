@@ -1,10 +1,11 @@
-/* A recurrent network: rectified dense layers, gated recurrent layers, rectified dense layers, and
- * a linear output. Its weights are one array of floats, which the caller owns. */
+/* A recurrent network: ReLU layers, GRU layers (Cho et al., 2014), more ReLU layers, and a linear
+ * output. Its weights are one array of floats, which the caller owns. */
 #ifndef POLICY_NETWORK_H
 #define POLICY_NETWORK_H
 
 #include "base/memory.h"
 
+/* NETWORK_MAX_DEPTH limits each of the three parts of a NetworkShape. */
 enum { NETWORK_MAX_IN_PART = 4, NETWORK_WIDEST = 1024, NETWORK_MAX_LAYERS = 13 };
 
 typedef struct {
@@ -18,7 +19,8 @@ typedef struct {
 
 typedef enum { LAYER_RECTIFIED, LAYER_GRU, LAYER_LINEAR } LayerKind;
 
-/* Offsets are into the weights. A GRU has 3 sums for each unit, and other layers have one. */
+/* `sums` is the number of pre-activations: 3 x width for a GRU, and otherwise width. The last three
+ * fields are offsets into the weights. */
 typedef struct {
     LayerKind kind;
     int inputs, width, sums;
@@ -35,40 +37,40 @@ typedef struct {
 
 Network network_layout(const NetworkShape *shape, int inputs, int outputs);
 
-/* Random starting weights, with outputs near 0. The biases must be 0 already. */
+/* Draws initial weights that give outputs near 0. The biases must be 0 already. */
 void network_initialise(const Network *network, NestorStream stream, float *weights);
 
-/* A layer's arrays on the device. `kept` is the horizon if there will be a backward pass, else 1.
- * The backward pass takes `span` steps at a time. */
+/* A layer's arrays on the device. `stored_steps` is the horizon if there will be a backward pass,
+ * and otherwise 1. The backward pass takes `span` steps at a time. */
 typedef struct {
-    float *output;     /* [kept][rows][width] */
+    float *output;     /* [stored_steps][rows][width] */
     float *gradient;   /* [span][rows][width] of the output */
-    float *step_total; /* [span][sums] each step's share of the bias's gradient */
-    float *to_input;   /* [sums][inputs] the input weights, transposed once for all steps */
+    float *step_total; /* [span][sums] each step's part of the bias's gradient */
+    float *to_input;   /* [sums][inputs] the input weights, transposed */
     /* GRU only; see NkGruArgs. */
-    float *state;              /* [rows][width] must follow its trajectory through resampling */
+    float *state;              /* [rows][width] resampling must copy it */
     float *from_state;         /* [rows][sums] */
-    float *gates;              /* [kept][rows][sums] */
-    float *recalled;           /* [kept][rows][width] */
-    float *previous;           /* [kept][rows][width] */
-    float *to_state;           /* [sums][width] the state weights, transposed once for all steps */
+    float *gates;              /* [stored_steps][rows][sums] */
+    float *recalled;           /* [stored_steps][rows][width] */
+    float *previous;           /* [stored_steps][rows][width] */
+    float *to_state;           /* [sums][width] the state weights, transposed */
     float *state_gradient;     /* [rows][width] */
     float *input_sum_gradient; /* [span][rows][sums] */
     float *state_sum_gradient; /* [span][rows][sums] */
 } LayerPass;
 
-/* One worker's run of the network over a batch. */
+/* One worker's forward and backward pass of the network over a batch. */
 typedef struct {
     const Network *network;
     const Backend *backend;
     const float *weights; /* on the device */
     int rows, kept, span;
-    float *input;          /* [kept][rows][inputs] */
-    float *input_gradient; /* the same, if the caller sets it: the backward pass fills it in */
+    float *input;          /* [stored_steps][rows][inputs] */
+    float *input_gradient; /* optional, and shaped like `input`; the backward pass fills it */
     LayerPass layer[NETWORK_MAX_LAYERS];
 } NetworkPass;
 
-/* `backward_steps` is the horizon, or 0 if no gradient will be asked for. */
+/* `backward_steps` is the horizon, or 0 if no gradient is needed. */
 NetworkPass network_pass_create(Memory *memory, const Network *network, const float *weights,
                                 int most_rows, int backward_steps);
 
@@ -81,17 +83,17 @@ float *network_input(const NetworkPass *pass, int step);
 /* Returns the outputs, [rows][outputs]. */
 const float *network_forward(const NetworkPass *pass, int step);
 
-/* Steps [first, end) of a sweep. */
+/* The genealogy of steps [first, end) of a sweep. */
 typedef struct {
     int first, end;
-    const int *ancestor; /* [steps][rows] the resampling before each step */
+    const int *ancestor; /* [steps][rows] from the resampling before each step */
     int island_size;
 } Lineage;
 
-/* Back-propagates once through the tree of recurrent states, and adds to `gradient`, which is laid
- * out as the weights are. output_gradient is [steps][rows][outputs]. Calls go from the last step to
- * the first, and each leaves in state_gradient what the particles at its first step pass back. For
- * a network with no recurrent layer, `gradient` may be NULL. */
+/* Back-propagates through time along the tree of recurrent states, and adds to `gradient`, which is
+ * laid out as the weights are. output_gradient is [steps][rows][outputs]. Calls go from the last
+ * step to the first, and each leaves in state_gradient the gradient of the states that entered step
+ * `first`. For a network with no recurrent layer, `gradient` may be NULL. */
 void network_backward(const NetworkPass *pass, float *output_gradient, Lineage lineage,
                       float *gradient);
 

@@ -71,7 +71,7 @@ void policy_track_inputs(Policy *policy, const double *moments, double rate) {
         if (!nestor_finite(variance))
             continue;
         policy->centre[i] += rate * sinh(mean) * policy->scale[i];
-        /* An input that is constant, but for rounding, keeps its scale. */
+        /* An input that is constant up to rounding keeps its scale. */
         if (variance > 1e-11 * mean * mean + 1e-70)
             policy->scale[i] *= pow(cosh(mean) * sinh(sqrt(variance)), rate);
     }

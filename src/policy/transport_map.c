@@ -1,6 +1,7 @@
 #include "policy/transport_map.h"
 
-/* For each step of the critic, on two batches, the map takes ten. */
+/* An iteration is one step of the critic, on CRITIC_BATCHES minibatches, and MAP_STEPS steps of the
+ * map. */
 enum { BATCH = 64, CRITIC_BATCHES = 2, MAP_STEPS = 10 };
 static const double MAP_RATE = 4e-3;
 static const double CRITIC_RATE = 1e-3;
@@ -122,7 +123,7 @@ void transport_map_train(TransportMap *map, Lesson lesson, double *weights) {
                     (size_t)lesson.count * (size_t)(map->push.seen + map->push.fields) *
                         sizeof(float));
     for (int i = 0; i < lesson.iterations; i++) {
-        /* The two would circle each other for ever at a steady rate. */
+        /* At a constant learning rate, the map and the critic would cycle and never converge. */
         double cooling = fmin(2 * (1 - (double)i / lesson.iterations), 1);
         improve_critic(map, &lesson.seed, cooling * CRITIC_RATE);
         for (int step = 0; step < MAP_STEPS; step++)

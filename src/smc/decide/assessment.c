@@ -9,18 +9,19 @@
 
 enum { PROPOSAL_MOVES = 8, BATCHES_PER_WORKER_BETWEEN_REPORTS = 8 };
 
-/* Left to choose, a pilot run tries each effort in turn until the bounds are tight enough. */
+/* Unless the user sets them, a pilot run tries each level of sizes in turn, until the bounds are
+ * close. */
 typedef struct {
     int samples, particles;
-    double tight_enough; /* nats between the bounds */
+    double tight_enough; /* on the gap between the bounds, in nats */
 } Effort;
 
 enum { EFFORTS = 3, PILOT_EPISODES = 256 };
 static const Effort with_likelihood[EFFORTS] = {{512, 0, 0.03}, {2048, 0, 0.03}, {8192, 0, 0.03}};
 static const Effort with_filters[EFFORTS] = {{128, 16, 0.1}, {128, 64, 0.15}, {128, 256, 0}};
 
-/* NkBounds as an array, and then the return and its sum with the lower bound. For each, a batch
- * sums the term, its square, and its product with the log prior. */
+/* An episode's terms: the fields of NkBounds, the return, and the return plus the lower bound. For
+ * each, a batch sums the term, its square, and its product with the log prior. */
 enum { LOWER, UPPER, SPCE, SNMC, LOG_PRIOR, RETURN, RETURN_AND_LOWER, TERMS };
 enum { SUM, SUM_OF_SQUARES, SUM_WITH_LOG_PRIOR, SUMS };
 
@@ -29,14 +30,14 @@ struct Assessor {
     const Problem *problem;
     AssessmentSettings settings;
     NkActivity activity;
-    Assessor *pilot; /* NULL if the effort is given */
+    Assessor *pilot; /* NULL if there are no sizes to choose */
     Effort effort;
     Islands islands;
     Episodes *episodes;      /* [islands.workers] */
     NkBoundsArgs *bounds;    /* [islands.workers] */
     NkFault *faults;         /* [islands.batches] */
     NkBounds *terms;         /* [islands.batches][islands.batch_rows] */
-    double *returns;         /* the same */
+    double *returns;         /* [islands.batches][islands.batch_rows] */
     NkRewardTotals *tallies; /* [islands.workers][islands.batch_rows] */
     ExactSum sum;
     EpisodeRecord shown;
@@ -51,8 +52,9 @@ static Effort effort_at(const Problem *problem, const AssessmentSettings *settin
     return effort;
 }
 
-/* The cloud that the proposal is fitted to grows with the samples. Where it must follow a state
- * too, it is always large; or if that is determined, never small, as it goes step by step. */
+/* The size of the particle set that the proposal is fitted to, which grows with the samples. It is
+ * always the largest with a noisy hidden state. With a deterministic one it is never the smallest,
+ * since the observations are then assimilated step by step. */
 static int cloud_size(const Problem *problem, Effort effort) {
     int least = problem_hidden_size(problem) > 0 ? 4 : 1;
     int growth = effort.particles > 0 ? 16 : effort.samples / with_likelihood[0].samples;
@@ -82,7 +84,8 @@ static NkBoundsArgs bounds_create(Memory *memory, const Assessor *assessor,
         args.state_cloud = DEVICE_SCRATCH(memory, double, args.scratch.teams,
                                           problem_inner_set_length(problem, most.particles));
     }
-    /* Taken either way, as memory is counted before the audit. */
+    /* Allocated even if unused, since memory is counted before the audit shows whether the state
+     * has noise. */
     double *replayed = inner_filter_replay_space(memory, problem, &args.scratch);
     args.replayed = assessor->settings.determined ? replayed : NULL;
     return args;
@@ -192,8 +195,9 @@ static void measure_batch(void *context, int worker, int offset) {
         episode_record_fill(&assessor->shown, assessor->problem, episodes);
 }
 
-/* Much of a term's spread comes from where in the prior its truth fell. The log prior shows that,
- * and its mean is known, so it serves as a control variate. NaN for `log_prior_mean` omits it. */
+/* The mean of a term and its standard error. Much of a term's variance comes from where in the
+ * prior the true parameters fell. The log prior reflects that, and its mean is known, so it serves
+ * as a control variate, unless `log_prior_mean` is NaN. */
 static Estimate estimate(const double *sums, int term, double count, double log_prior_mean) {
     const double *own = NK_ROW(sums, term, SUMS);
     const double *control = NK_ROW(sums, LOG_PRIOR, SUMS);
@@ -201,7 +205,7 @@ static Estimate estimate(const double *sums, int term, double count, double log_
     double variance = own[SUM_OF_SQUARES] / count - mean * mean;
     double control_mean = control[SUM] / count;
     double control_variance = control[SUM_OF_SQUARES] / count - control_mean * control_mean;
-    /* Fitting the slope to the same episodes has a bias of order 1 / count. */
+    /* Fitting the coefficient on the same episodes has a bias of order 1 / count. */
     if (isfinite(log_prior_mean) && control_variance > 1e-9 && count >= 256) {
         double covariance = own[SUM_WITH_LOG_PRIOR] / count - mean * control_mean;
         double slope = covariance / control_variance;
@@ -212,7 +216,7 @@ static Estimate estimate(const double *sums, int term, double count, double log_
 }
 
 static double prior_entropy(const Problem *problem) {
-    double total = problem->joint.count > 0 ? NAN : 0; /* a mixture's has no closed form */
+    double total = problem->joint.count > 0 ? NAN : 0; /* a mixture's entropy has no closed form */
     double entropy = 0;
     for (int i = 0; i < problem->unknowns; i++) {
         NestorDistribution distribution = problem->prior[i];
@@ -225,7 +229,8 @@ static double prior_entropy(const Problem *problem) {
     return total;
 }
 
-/* Taking the better of two noisy bounds would flatter, so the second must be clearly better. */
+/* Always taking the tighter of two noisy bounds would bias the result, so `other` must be clearly
+ * tighter. `direction` is 1 for lower bounds, and -1 for upper bounds. */
 static Estimate tighter(Estimate usual, Estimate other, double direction) {
     double noise = hypot(usual.standard_error, other.standard_error);
     bool better = direction * (other.mean - usual.mean) > 3 * noise ||

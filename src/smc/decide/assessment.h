@@ -1,5 +1,6 @@
-/* How good a way of choosing actions is, from fresh episodes: its expected information gain, its
- * expected return, or both. */
+/* Evaluates a policy or a baseline on new episodes: its expected return, bounds on its expected
+ * information gain, or both. The bounds are sPCE and sNMC (Foster et al., 2021), and their
+ * importance-sampled forms. See docs/evaluation.md. */
 #ifndef SMC_DECIDE_ASSESSMENT_H
 #define SMC_DECIDE_ASSESSMENT_H
 
@@ -10,22 +11,22 @@ typedef struct {
     Goal goal;
     int episodes;
     int contrasts; /* prior samples for sPCE and sNMC; 0 leaves those out */
-    int samples;   /* importance samples; 0 has a pilot run choose */
-    int particles; /* for each likelihood, if the state is hidden; 0 has a pilot run choose */
+    int samples;   /* importance samples; if 0, a pilot run chooses */
+    int particles; /* for each likelihood, if the state is hidden; if 0, a pilot run chooses */
     uint32_t seed;
-    bool determined; /* a hidden state has no noise, so that likelihoods are exact */
+    bool determined; /* a hidden state has no noise, so likelihoods are exact */
 } AssessmentSettings;
 
 typedef struct {
     double mean, standard_error;
 } Estimate;
 
-/* Information is in nats, and NaN if the goal has none. */
+/* Information is in nats, and is NaN if the goal does not include it. */
 typedef struct {
     Goal goal;
     Estimate value;        /* of the goal: the lower bound, the return, or their sum */
     Estimate total_reward; /* the return */
-    Estimate lower, upper; /* the tightest of those below */
+    Estimate lower, upper; /* the sampled bounds, or sPCE and sNMC where clearly tighter */
     Estimate sampled_lower, sampled_upper, spce, snmc;
     int samples, particles;
     bool random_state;     /* a hidden state had noise in some episode */
@@ -37,14 +38,15 @@ typedef struct {
 
 typedef struct Assessor Assessor;
 
-/* Told on each rank how many of its `total` batches are done, while any rank has more to do. It is
- * called as often on every rank, and may stop the work. */
+/* Receives how many of this rank's `total` batches are done, while any rank has more to do. It is
+ * called equally often on every rank, and stops the evaluation by returning an error. */
 typedef Status (*Watcher)(void *context, int done, int total);
 
 Assessor *assessor_create(Memory *memory, const Problem *problem,
                           const AssessmentSettings *settings, Chooser chooser);
 
-/* Collective. Every chooser meets the same parameters and the same noise. `watcher` may be NULL. */
+/* Collective. With one seed, every ActionRule meets the same parameters and the same noise.
+ * `progress` may be NULL. */
 Status assessor_run(Assessor *assessor, Watcher watcher, void *context, Assessment *assessment);
 
 #endif

@@ -12,7 +12,8 @@ void audit_reserve(Memory *memory, const Problem *problem) {
 
 typedef enum { CAN_SIMULATE, CAN_SCORE, HOW_IT_STEPS } Question;
 
-/* The root does the work. It is small, and this way its verdict cannot depend on the ranks. */
+/* The root alone runs the episodes. They are few, and the result then cannot depend on the
+ * ranks. */
 static Status run_episodes(const Backend *backend, const Problem *problem, uint32_t seed,
                            Question question, int *traits) {
     static const NkActing acting[] = {NK_ACT_RANDOM, NK_ACT_PRBS};
@@ -33,7 +34,8 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
     }
     arena_release(&arena);
     comm_broadcast(traits, sizeof *traits);
-    /* Steps that are not yet cut may meet a bad number that the real ones will not. */
+    /* This audit's steps are not yet cut at the inputs' times, so they may fault where the real
+     * ones will not. */
     fault.kind = question == HOW_IT_STEPS ? NK_NO_FAULT : fault.kind;
     return fault_report(backend, problem, &fault, 1);
 }

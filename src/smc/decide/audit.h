@@ -1,20 +1,21 @@
-/* Finds out what can be done with a model, by running it under random and extreme actions. */
+/* Finds out what a model supports, by simulating episodes under random and extreme actions. */
 #ifndef SMC_DECIDE_AUDIT_H
 #define SMC_DECIDE_AUDIT_H
 
 #include "model/problem.h"
 
-/* Takes what an audit needs, for counting. */
+/* Adds an audit's needs to a counting Memory. */
 void audit_reserve(Memory *memory, const Problem *problem);
 
 /* Collective. Refuses a model that cannot be simulated. */
 Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed);
 
-/* Collective. Refuses a model whose seen outcomes have no density.
- * `traits` gets NK_INFORMATIVE, NK_NOT_GAUSSIAN and NK_RANDOM_STATE, where they apply. */
+/* Collective. Refuses a model whose observations have no density. Sets NK_INFORMATIVE,
+ * NK_NOT_GAUSSIAN and NK_RANDOM_STATE in *traits, where they apply. */
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
-/* Sets *traits as nk_probe_step does, for a model with inputs. */
+/* Collective. For a model with inputs, finds whether a transition can be subdivided. Sets *traits
+ * as nk_probe_step does. */
 Status audit_steps(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
 #endif

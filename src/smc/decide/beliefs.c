@@ -14,8 +14,8 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
                        int episodes) {
     Beliefs beliefs = {.episodes = episodes < MAX_EPISODES ? episodes : MAX_EPISODES,
                        .fields = problem_hidden_size(problem) + problem->unknowns};
-    /* Metropolis moves are exact, and so need few particles, but their cost is quadratic in time.
-     */
+    /* Metropolis moves are exact, and so need few particles, but their cost is quadratic in the
+     * horizon. */
     bool designs = problem->kernels & KERNELS_DESIGN;
     InnerFilterRole role = {.kind = designs && method == INNER_FILTER_IBIS ? INNER_FILTER_IBIS
                                                                            : INNER_FILTER_JITTERED,
@@ -61,7 +61,7 @@ static void describe(const Beliefs *beliefs, const EpisodeRecord *record, int ro
     size_t moment = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
     for (int i = 0; i < beliefs->fields; i++) {
         size_t entry = moment * (size_t)beliefs->fields + (size_t)i;
-        /* The unknowns' values come after their positions. */
+        /* In a particle set, the unknowns' values come after their unconstrained forms. */
         find_quantiles(beliefs, NK_ROW(cloud, i < hidden ? i : i + problem->unknowns, particles),
                        cloud + length - particles, entry);
         beliefs->column[BELIEF_TRUTH][entry] =

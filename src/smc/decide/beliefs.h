@@ -1,30 +1,30 @@
-/* What a filter believes along a few episodes, beside the truth: for pictures. */
+/* A filter's posterior quantiles along a few episodes, with the true values, for plots. */
 #ifndef SMC_DECIDE_BELIEFS_H
 #define SMC_DECIDE_BELIEFS_H
 
 #include "smc/decide/episodes.h"
 
-/* The 5%, 50% and 95% points, and the truth. */
+/* The 5%, 50% and 95% quantiles, and the true value. */
 enum { BELIEF_LOW, BELIEF_MEDIAN, BELIEF_HIGH, BELIEF_TRUTH, BELIEF_COLUMNS };
 
 typedef struct {
-    int episodes, fields; /* those of problem_hidden_names */
-    /* The rest are on the root. */
+    int episodes, fields; /* the fields are those of problem_hidden_names */
+    /* The arrays below have rows on the root only. */
     double *column[BELIEF_COLUMNS]; /* each [episodes][horizon + 1][fields] */
     InnerFilter *filter;
     NkModelArgs model;
-    double *clouds; /* the filter's, on the host */
-    double *pairs;  /* [particles][2] working space */
+    double *clouds; /* host copy of the filter's particle sets */
+    double *pairs;  /* [particles][2] scratch for sorting values with their weights */
 } Beliefs;
 
-/* Whether anything is hidden, and the problem has the kernels to follow it. */
+/* Whether anything is hidden, and the problem has the kernels to filter it. */
 bool beliefs_are_possible(const Problem *problem);
 
-/* For the first few of `episodes`. `method` is the one that trains. */
+/* Covers the first few of `episodes`. `method` is the inner filter that training uses. */
 Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind method,
                        int episodes);
 
-/* Collective. */
+/* Collective. Filters the episodes of `host`, and fills the columns. */
 Status beliefs_follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed);
 
 #endif

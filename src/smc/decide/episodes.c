@@ -1,6 +1,6 @@
 #include "smc/decide/episodes.h"
 
-/* How many doubles an episode has in each array. */
+/* The number of doubles that one episode has in each array. */
 typedef struct {
     size_t seen, action, elapsed, parameters, hidden, reward;
 } Lengths;

@@ -1,17 +1,17 @@
-/* Episodes as they would really happen: the parameters are drawn once, and stay hidden. */
+/* Simulates independent episodes, each with true parameters that are hidden from the policy. */
 #ifndef SMC_DECIDE_EPISODES_H
 #define SMC_DECIDE_EPISODES_H
 
 #include "comm/islands.h"
 #include "smc/decide/inner_filter.h"
 
-/* Episodes are independent, and go in islands only so that their bits do not depend on ranks. */
+/* Episodes are grouped in islands only so that their bits do not depend on the ranks. */
 enum { EPISODES_PER_ISLAND = 32 };
 
 /* How the actions are chosen. */
 typedef struct {
     NkActing acting;
-    const Policy *policy; /* NULL for the random ones */
+    const Policy *policy; /* NULL for a random baseline */
 } Chooser;
 
 /* One worker's episodes. The arrays of `args` are on the device. */
@@ -19,27 +19,29 @@ typedef struct {
     const Backend *backend;
     NkActing acting;
     Actor actor;
-    InnerFilter *sight; /* the policy's own, or NULL */
+    InnerFilter *sight; /* NULL unless the policy reads a belief */
     NkEpisodeArgs args;
 } Episodes;
 
-/* One for each of `workers`. With `audit`, each step is also shown to have a density. */
+/* Returns one Episodes for each worker. With `audit`, each step is also checked to have a
+ * density. */
 Episodes *episodes_create(Memory *memory, const Problem *problem, Chooser chooser, int workers,
                           int most_rows, bool audit);
 
-/* The arrays of episodes, but for the model's and the ledger. */
+/* Allocates the device arrays of NkEpisodeArgs, except those of its model and reward
+ * accumulator. */
 NkEpisodeArgs episode_arrays(Memory *memory, const Problem *problem, int most_rows);
 
-/* Has resampling copy what later steps read of them. */
+/* Adds the arrays that later steps read to the population, so that resampling copies them. */
 void episode_arrays_carry(const NkEpisodeArgs *args, const Problem *problem,
                           Population *population);
 
 void episodes_run(Episodes *episodes, NkBatch batch);
 
-/* The batch's share of the first `count` episodes. */
+/* Like islands_batch, but cut short so that there are only `count` episodes in all. */
 NkBatch episodes_batch(const Islands *islands, int batch, NkBatch base, int count);
 
-/* A batch's episodes on the host, laid out as in NkPaths and NkEpisodeArgs. */
+/* A host copy of a batch's episodes, laid out as in NkPaths and NkEpisodeArgs. */
 typedef struct {
     int most_rows, rows;
     NkPaths paths;

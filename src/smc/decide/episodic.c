@@ -1,5 +1,5 @@
-/* Control where each trajectory has one true state and one true value of the unknowns: all that an
- * MDP needs, and P3O with a belief of one particle. */
+/* The objective for control where each trajectory has one true state and one true value of the
+ * unknowns. That suffices for an MDP, and is P3O (see nested.c) with a belief of one particle. */
 #include "smc/decide/episodes.h"
 #include "smc/decide/objective.h"
 

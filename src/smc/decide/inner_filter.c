@@ -16,7 +16,7 @@ double *inner_filter_replay_space(Memory *memory, const Problem *problem,
 
 InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterRole role,
                                  int most_rows) {
-    /* The mean, a lane for each unknown, and a draw. */
+    /* A linear filter needs a lane for the mean, one for each unknown, and one for a draw. */
     if (inner_filter_is_linear(role.kind))
         role.particles = (problem->unknowns + 2 + NK_VECTOR - 1) & -NK_VECTOR;
     int parameters = problem->model->params.elements.count;
@@ -73,7 +73,7 @@ void inner_filter_step(InnerFilter *filter, const NkModelArgs *model) {
     NkInnerFilterArgs *args = &filter->args;
     unsigned kernels = inner_filter_kernels(filter->problem, filter->role.kind, filter->role.slot);
     args->model = *model;
-    /* Local filters share their numbers, and so their true value. */
+    /* Locally linearised filters share their random numbers, and so draw the same true value. */
     args->model.filter = args->local ? 0 : (int)filter->role.slot;
     if (kernels == KERNELS_BELIEF) {
         launch_belief_step(filter->backend, args);

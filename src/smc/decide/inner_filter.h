@@ -1,4 +1,5 @@
-/* A filter inside each trajectory of a batch, which follows what that trajectory has seen. */
+/* The inner filters of a batch: one in each trajectory, conditioned on that trajectory's
+ * observations. */
 #ifndef SMC_DECIDE_INNER_FILTER_H
 #define SMC_DECIDE_INNER_FILTER_H
 
@@ -7,14 +8,14 @@
 #include "smc/islands/smc.h"
 
 typedef enum {
-    INNER_FILTER_IBIS, /* over the unknowns and any state that they determine; Metropolis moves */
-    INNER_FILTER_JITTERED, /* over the unknowns and any hidden state, renewed by jitter */
+    INNER_FILTER_IBIS,     /* unknowns and any deterministic state; Metropolis moves */
+    INNER_FILTER_JITTERED, /* unknowns and any hidden state; jitter after resampling */
     INNER_FILTER_LINEAR,   /* exact, for a conditionally linear model */
-    INNER_FILTER_LOCAL,    /* the same, for the model as it is near a true value */
-    INNER_FILTER_BOOTSTRAP /* over both, and only resampled */
+    INNER_FILTER_LOCAL,    /* like LINEAR, with the model linearised about a true value */
+    INNER_FILTER_BOOTSTRAP /* unknowns and any hidden state; resampling only */
 } InnerFilterKind;
 
-/* A trajectory's filters. Each has random numbers of its own. */
+/* The filters that a trajectory may have. Each slot has its own random numbers. */
 typedef enum {
     INNER_FILTER_SLOT_LEADER,
     INNER_FILTER_SLOT_FOLLOWER,
@@ -33,7 +34,7 @@ typedef struct {
     const Backend *backend;
     const Problem *problem;
     InnerFilterRole role;
-    NkInnerFilterArgs args; /* the caller may set the ledger and the stage reward */
+    NkInnerFilterArgs args; /* the caller may set the reward accumulator and the stage reward */
 } InnerFilter;
 
 static inline bool inner_filter_is_linear(InnerFilterKind kind) {
@@ -43,19 +44,20 @@ static inline bool inner_filter_is_linear(InnerFilterKind kind) {
 /* The group of kernels that a filter needs. */
 unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, FilterSlot slot);
 
-/* The `replayed` of NkInnerFilterArgs, or NULL if no state is hidden. */
+/* Allocates NkInnerFilterArgs.replay_state, or returns NULL if no state is hidden. */
 double *inner_filter_replay_space(Memory *memory, const Problem *problem, const NkScratch *scratch);
 
 InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterRole role,
                                  int most_rows);
 
-/* The filter whose clouds the actor reads from now on, or NULL if its policy reads none. */
+/* Creates the filter whose particle sets the actor will read. NULL if its policy reads no
+ * belief. */
 InnerFilter *inner_filter_for_actor(Memory *memory, const Problem *problem, Actor *actor,
                                     int most_rows);
 
 void inner_filter_carry(const InnerFilter *filter, Population *population);
 
-/* Takes the filters through model->step; step 0 starts them. `filter` may be NULL. */
+/* Runs step model->step of the filters; step 0 initialises them. `filter` may be NULL. */
 void inner_filter_step(InnerFilter *filter, const NkModelArgs *model);
 
 #endif

@@ -1,10 +1,13 @@
-/* Nested SMC: each trajectory is a simulated episode, with a filter inside it that follows its
- * posterior and draws its outcomes. It earns what they teach the filter, the model's REWARD
- * averaged over the filter, or both.
+/* Nested SMC: Inside-Out SMC^2 (Iqbal, Corenflos, Särkkä and Abdulsamad, 2024), the Inside-Out
+ * nested particle filter (Iqbal et al., 2024), and P3O (Abdulsamad, Iqbal and Särkkä, 2025).
  *
- * Where some of what is hidden is no target, the outcomes come from a filter that is told the
- * targets, and a second one follows them untold. What the second learns beyond the first is the
- * information about the targets. */
+ * Each trajectory is a simulated episode with an inner filter, which tracks its posterior and draws
+ * its observations. It earns the filter's information gain, the model's REWARD averaged over the
+ * filter, or both.
+ *
+ * With nuisance parameters or a nuisance state there are two filters. The leader knows the targets
+ * and draws the observations, and the follower filters them without that knowledge. The information
+ * about the targets is the follower's gain less the leader's. */
 #include "smc/decide/objective.h"
 
 typedef struct {
@@ -57,7 +60,7 @@ FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most
     const TrainSettings *settings = trajectories->settings;
     const Problem *problem = trajectories->problem;
     bool informed = settings->goal != GOAL_REWARD;
-    /* A state that moves can replay is no nuisance, as the unknowns determine it. */
+    /* Under IBIS a hidden state is a function of the unknowns, and so is not a nuisance. */
     bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != INNER_FILTER_IBIS;
     bool paired = informed && (problem_has_nuisance(problem) || nuisance_state);
     InnerFilterRole leader = {

@@ -1,4 +1,4 @@
-/* What the trainer needs of a way to score trajectories. */
+/* The settings of training, and its objectives: Feynman-Kac models that reward trajectories. */
 #ifndef SMC_DECIDE_OBJECTIVE_H
 #define SMC_DECIDE_OBJECTIVE_H
 
@@ -19,16 +19,16 @@ typedef struct {
     double tempering; /* NaN: automatic */
     double slew_penalty;
     double learning_rate;
-    double first_noise, last_noise; /* of the actions; 0 if it is to be learnt */
-    NkStageReward stage_reward;     /* the one to start with */
-    bool watch_stage_reward;        /* drop the Gaussian one if it proves loose */
+    double first_noise, last_noise; /* sd of the action noise; 0 if it is to be learnt */
+    NkStageReward stage_reward;     /* at the start of training */
+    bool watch_stage_reward;        /* leave NK_REWARD_GAUSSIAN if its bound proves loose */
     bool common_noise;              /* see NkModelArgs */
     bool conditional;               /* Markovian score climbing */
-    bool backward;                  /* paths are drawn by backward sampling, not traced */
+    bool backward;                  /* paths come from backward sampling, not ancestor tracing */
     uint32_t seed;
 } TrainSettings;
 
-/* What changes from one sweep to the next. */
+/* The settings that change from one sweep to the next. */
 typedef struct {
     NkActing acting;
     double tempering;
@@ -44,11 +44,12 @@ typedef struct {
     Population population;
     NkModelArgs model;
     Actor actor;
-    InnerFilter *sight;         /* the policy's own, or NULL */
-    NkRewardAccumulator ledger; /* as the plan has it */
+    InnerFilter *sight;         /* NULL unless the policy reads a belief */
+    NkRewardAccumulator ledger; /* its tempering comes from `plan` */
 } Trajectories;
 
-/* Clears the tallies and the policy's memory, before a sweep of own->model.batch. */
+/* Clears the reward totals and the policy's recurrent state, before a sweep of
+ * trajectories->model.batch. */
 static inline void trajectories_reset(Trajectories *own) {
     const Backend *backend = own->population.backend;
     backend->zero(backend, own->ledger.tally,
@@ -56,15 +57,16 @@ static inline void trajectories_reset(Trajectories *own) {
     actor_start(&own->actor, own->model.batch, own->plan->acting);
 }
 
-/* Makes the Feynman-Kac model whose potentials are exp(tempering x reward). Its moves call the
- * actor and extend the paths, and it keeps the tallies. It has the population carry what else
- * belongs to a trajectory. */
+/* Creates the Feynman-Kac model whose potentials are exp(tempering x reward). Its stages call the
+ * actor, extend the paths and accumulate the rewards. Any further state that it keeps for each
+ * trajectory is added to the population as particle fields. */
 typedef FeynmanKac (*Objective)(Memory *memory, Trajectories *trajectories, int most_rows);
 
-/* A filter inside each trajectory draws its outcomes: Inside-Out SMC^2 and its kin, and P3O. */
+/* An inner filter in each trajectory draws its observations: Inside-Out SMC^2, its variants, and
+ * P3O. */
 FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most_rows);
 
-/* Each trajectory is an episode, and earns its own REWARD. This needs no density at all. */
+/* Each trajectory is one episode, and earns its own REWARD. The model needs no density. */
 FeynmanKac episode_objective(Memory *memory, Trajectories *trajectories, int most_rows);
 
 #endif

@@ -4,13 +4,14 @@
 
 enum { PARTICLE, ROUND, LEVELS };
 
-/* What each row did at each step. Level k leads to step k + 1. */
+/* The random keys and action levels of every row at every step. Level k leads to step k + 1. */
 typedef struct {
     NkRandomKey *cue; /* [horizon + 1][rows] */
     float *level;     /* [horizon][rows][actions] */
 } Lines;
 
-/* Arrays are on the host, but for `device`. A path is a row of the forward sweep for each step. */
+/* Arrays are on the host, except for those named `device`. A path picks a row of the forward sweep
+ * at each step. */
 struct Script {
     Trajectories *own;
     const Backend *backend;
@@ -19,10 +20,11 @@ struct Script {
     float *device_log_density; /* [horizon][rows][actions] */
     double *device_potential;  /* [horizon][rows] */
     int *ancestor;             /* [horizon][rows] of the forward sweep */
-    double *reach;             /* [horizon + 1][rows] an island's running sum of weights */
+    double *reach;             /* [horizon + 1][rows] cumulative weights within each island */
     int *path, *trial;         /* [horizon + 1][rows] */
-    double *gain, *trial_gain; /* [horizon][rows] each step's log potential and log density */
-    float *log_density;        /* [horizon][rows][actions] */
+    /* [horizon][rows] Each transition's log potential plus its action's log density. */
+    double *gain, *trial_gain;
+    float *log_density; /* [horizon][rows][actions] */
 };
 
 References references_create(Memory *memory, const Problem *problem, int islands) {
@@ -67,7 +69,7 @@ static size_t at(const Script *script, int step, int row) {
     return (size_t)step * (size_t)script->rows + (size_t)row;
 }
 
-/* The levels that led to a step, which must not be the first. */
+/* The action levels that led to `step`, which must not be 0. */
 static float *levels_to(const Script *script, Lines lines, int step, int row) {
     return NK_ROW(lines.level, at(script, step - 1, row), script->actions);
 }
@@ -99,7 +101,8 @@ static double *reference_at(const Script *script, const References *references, 
         step, LEVELS + script->actions);
 }
 
-/* Every row is free, but for the references. Returns whether there are any. */
+/* Pins each island's first row to its reference path, and leaves the other rows free (level NaN).
+ * Returns whether there are references yet. */
 static bool write_forward_lines(const Script *script, const References *references) {
     NkBatch batch = script->own->model.batch;
     bool held = references->islands > 0 && reference_at(script, references, 0, 0)[PARTICLE] > 0;
@@ -119,7 +122,7 @@ static bool write_forward_lines(const Script *script, const References *referenc
     return held;
 }
 
-/* Turns each island's log weights into a running sum of weights. */
+/* Replaces each island's log weights by cumulative normalised weights. */
 static void accumulate(const Script *script, double *reach) {
     int size = script->own->model.batch.island_size;
     for (double *island = reach; island < reach + script->rows; island += size) {
@@ -129,7 +132,8 @@ static void accumulate(const Script *script, double *reach) {
     }
 }
 
-/* Backward sampling resamples at every step, so that a step's weights are its potentials. */
+/* For backward sampling the sweep resamples at every step, so that a step's weights are its
+ * potentials. */
 static void sweep_forward(Script *script, const FeynmanKac *model, const References *references) {
     const Backend *backend = script->backend;
     Trajectories *own = script->own;
@@ -150,7 +154,7 @@ static void sweep_forward(Script *script, const FeynmanKac *model, const Referen
         accumulate(script, script->reach + at(script, step, 0));
 }
 
-/* The two uniforms that a path has for each step. */
+/* One of a path's two uniforms at a step: `which` is 0 to propose, and 1 to accept. */
 static double path_unit(const Script *script, int step, int row, uint32_t which) {
     NestorStream stream = nk_stream(&script->own->model.batch, NK_FOR_PATHS, step, row);
     stream.counter.w0 = which;
@@ -200,7 +204,8 @@ static void replay(const Script *script, const FeynmanKac *model, const int *pat
             gain[move] += NK_ROW(script->log_density, move, script->actions)[i];
 }
 
-/* A trial differs from the path up to step `last`, and is judged by what then follows. */
+/* The proposal replaces the path up to step `last`. The acceptance ratio depends only on the later
+ * transitions. */
 static void judge_trial(const Script *script, int last, int row) {
     double log_ratio = 0;
     for (int move = last; move < script->horizon; move++)
@@ -214,7 +219,7 @@ static void judge_trial(const Script *script, int last, int row) {
         script->gain[at(script, move, row)] = script->trial_gain[at(script, move, row)];
 }
 
-/* One Metropolis step for each time (Bunch and Godsill, 2013), all paths at once. */
+/* One Metropolis step for each time, from the last to the first, for all paths at once. */
 static void sample_backward(const Script *script, const FeynmanKac *model) {
     replay(script, model, script->path, script->gain);
     for (int last = script->horizon - 1; last >= 0; last--) {
@@ -225,7 +230,7 @@ static void sample_backward(const Script *script, const FeynmanKac *model) {
         for (int row = 0; row < script->rows; row++)
             judge_trial(script, last, row);
     }
-    /* The paths are now draws from the target, so they count equally. */
+    /* The paths are draws from the target, so they have equal weights. */
     replay(script, model, script->path, script->gain);
     script->backend->zero(script->backend, script->own->population.log_weight,
                           (size_t)script->rows * sizeof(double));

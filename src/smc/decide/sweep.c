@@ -4,7 +4,7 @@
 #include "model/fault.h"
 #include "smc/islands/interacting.h"
 
-/* A batch's row of the sum holds these, then the inputs' moments, then the gradient. */
+/* A batch's row of the ExactSum holds these sums, then the inputs' moments, then the gradient. */
 enum {
     SUM_REWARD,
     SUM_REWARD_SQUARED,
@@ -14,13 +14,13 @@ enum {
     SUM_MOMENTS
 };
 
-/* Where a batch is swept: one for each worker, or for each batch if islands interact. */
+/* The memory in which a batch is swept. Each worker has one, or each batch if islands interact. */
 typedef struct {
     Trajectories trajectories;
     FeynmanKac model;
-    Script *script;        /* NULL unless sweeps are conditional or sample backward */
+    Script *script;        /* NULL unless sweeps are conditional or use backward sampling */
     NkRewardTotals *tally; /* [rows] on the host */
-    double *head;          /* [gradient_column] on the host: the start of a row of the sum */
+    double *head;          /* [gradient_column] on the host: a row of the sum, up to its gradient */
 } Berth;
 
 struct Sweeper {
@@ -32,7 +32,7 @@ struct Sweeper {
     Islands islands;
     Berth *berth;
     InteractingIslands *interacting; /* NULL if islands do not interact */
-    /* [islands.batches][recurrent_layers] for the archipelago. */
+    /* [islands.batches][recurrent_layers] for the backward pass over interacting islands. */
     const ParticleField **state_gradients;
     int recurrent_layers;
     NkFault *faults; /* [islands.batches] */
@@ -117,7 +117,7 @@ static void equip(Memory *memory, Sweeper *sweeper, const TrainSettings *setting
     berth->head = HOST_ARRAY(memory, double, 1, gradient_column(sweeper->policy));
 }
 
-/* There may be millions of berths, so to count them, one stands for all. */
+/* There may be millions of workspaces, so one is counted and its size is multiplied. */
 static void count_berths(Memory *memory, Sweeper *sweeper, const TrainSettings *settings,
                          Objective objective) {
     Memory one = {.arena = memory->arena, .backend = memory->backend, .counting = true};

@@ -1,4 +1,5 @@
-/* One sweep of every island under a policy, and the score that it gives. */
+/* One SMC sweep of every island under a policy, and its estimate of the score (the policy
+ * gradient). */
 #ifndef SMC_DECIDE_SWEEP_H
 #define SMC_DECIDE_SWEEP_H
 
@@ -6,12 +7,14 @@
 
 typedef struct Sweeper Sweeper;
 
-/* Means over the trajectories at the end of a sweep. They describe the policy only if no island
- * resampled. The arrays are on the host, and last until the next sweep. */
+/* Means over the trajectories at the end of a sweep. They are unbiased for the policy only if no
+ * island resampled. The arrays are on the host, and last until the next sweep. */
 typedef struct {
     int trajectories;
     double reward, reward_sd;
-    double contrast_sd; /* of the reward, among trajectories that share their noise */
+    /* The reward's sd within islands under common noise, and otherwise reward_sd. */
+    double contrast_sd;
+    /* Mean totals of the stage reward and of the realised information. */
     double information, realised;
     const double *score;   /* [weights] the gradient of log E exp(tempering x total reward) */
     const double *moments; /* [inputs][3] of the policy's inputs */
@@ -20,12 +23,11 @@ typedef struct {
 Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         const Policy *policy, Objective objective);
 
-/* What a conditional sweep keeps from one iteration to the next; see reference_paths.h. On the
- * host. */
+/* The reference paths that conditional sweeps keep between iterations, on the host. */
 References *sweeper_references(Sweeper *sweeper);
 
 /* Collective. The result is the same on any number of ranks and threads: on the CPU, bit for bit.
- * There is a score only if the plan samples its actions and has some tempering. */
+ * The score is zero unless the plan samples its actions and has a positive tempering. */
 Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult *result);
 
 #endif

@@ -2,22 +2,24 @@
 
 enum { WARM_UP_ITERATIONS = 20, WEAN_EVERY = 2 * TRAINER_MEASURE_EVERY };
 
-/* On the scale where an action's range is [-1, 1]. At this noise nearly every draw is a bound. */
+/* Bounds on the sd of the action noise, where an action's range is [-1, 1]. At MAX_NOISE, most
+ * draws are clipped to a bound. */
 static const double LOUDEST_NOISE = 2.5;
 static const double QUIETEST_NOISE = 1e-3;
 
-/* What differs between kinds of task. docs/training.md has the reasons. */
+/* The settings that differ between design and control. docs/training.md has the reasons. */
 typedef struct {
     double first_risk, last_risk; /* tempering x the reward's sd */
     int noises_tried;
     double noise_pace;
-    bool steps_shrink; /* the network's, with the noise */
+    bool steps_shrink; /* the network's learning rate shrinks with the noise */
 } Regimen;
 
 static Regimen regimen_for(const TrainSettings *settings) {
     Regimen regimen = settings->goal == GOAL_REWARD ? (Regimen){1, 0.3, 3, 1, false}
                                                     : (Regimen){0.3, 0.1, 5, 4, true};
-    /* Without centring, only a strong tilt stands out from the noise of the actions. */
+    /* These methods do not centre the score, so they need a high tempering to rise above the action
+     * noise. */
     if (settings->conditional || settings->backward)
         regimen.first_risk = regimen.last_risk = 3;
     regimen.steps_shrink &= settings->first_noise == 0;
@@ -55,8 +57,9 @@ static double cosine_fall(const Trainer *trainer, double from, double to) {
     return to + (from - to) * 0.5 * (1 + cos(M_PI * progress(trainer)));
 }
 
-/* The objective seeks risk, more so as tempering x the reward's sd grows. So that product is what
- * is scheduled: higher at first to find good trajectories, and low at the end to serve the mean. */
+/* The objective is risk-seeking, more so as tempering x the reward's sd grows, so that product is
+ * what is scheduled. It starts high to find good trajectories, and ends low to optimise the mean
+ * reward. */
 static double tempering(const Trainer *trainer) {
     if (!isnan(trainer->settings->tempering))
         return trainer->settings->tempering;
@@ -65,7 +68,7 @@ static double tempering(const Trainer *trainer) {
            fmax(trainer->state.reward_sd, 1e-9);
 }
 
-/* A sweep that does not resample, so that its rewards are a fair sample. */
+/* A sweep without resampling or tempering, so that its rewards are an unbiased sample. */
 static Status survey(Trainer *trainer, NkActing acting, uint32_t round, SweepResult *result) {
     SweepPlan plan = {acting, 0, 0, (NkStageReward)trainer->state.stage_reward};
     return sweeper_run(trainer->sweeper, plan, round, result);
@@ -75,8 +78,9 @@ static double standard_error(const SweepResult *first, const SweepResult *second
     return hypot(first->reward_sd, second->reward_sd) / sqrt(first->trajectories);
 }
 
-/* The Gaussian stage reward is an upper bound. Where it is far above the information that the
- * clouds really gain, a policy would learn to exploit the gap. */
+/* The Gaussian stage reward is an upper bound. If it is far above the information that the inner
+ * filters really gain, a policy would learn to exploit the gap, so training changes to the averaged
+ * reward. */
 static void watch_stage_reward(Trainer *trainer, const SweepResult *result) {
     TrainerState *state = &trainer->state;
     if (!trainer->settings->watch_stage_reward || state->stage_reward != NK_REWARD_GAUSSIAN)
@@ -89,8 +93,9 @@ static void watch_stage_reward(Trainer *trainer, const SweepResult *result) {
         state->stage_reward = NK_REWARD_AVERAGED;
 }
 
-/* Loud noise smooths away local optima where the best actions are extreme, and drives a policy
- * into a corner where they are not. So it starts loud, and is halved while that helps. */
+/* Large noise smooths away local optima where the best actions are extreme, and drives a policy
+ * into a corner where they are not. So the noise starts at its maximum, and is halved while that
+ * raises the reward. */
 static Status begin(Trainer *trainer) {
     Policy *policy = trainer->policy;
     policy_initialise(policy, trainer->settings->seed);
@@ -130,8 +135,8 @@ static void record(Trainer *trainer, double tempering, const SweepResult *result
     trainer->curve[CURVE_NOISE][entry] = exp(policy_log_noise(trainer->policy).high);
 }
 
-/* The policy is used without its noise. If it does worse that way, it has come to explore by means
- * of the noise, which is then taken from it little by little. */
+/* A trained policy is used without noise. If it does worse that way, it has come to rely on the
+ * noise for exploration, so the noise's ceiling is lowered a little. */
 static void wean(Trainer *trainer, const SweepResult *plain, const SweepResult *sampled) {
     if (plain->reward < sampled->reward - 2 * standard_error(plain, sampled))
         trainer->state.log_noise_ceiling =
@@ -151,7 +156,8 @@ static void limit_noise(const Trainer *trainer) {
     policy_bound_noise(trainer->policy, due, due);
 }
 
-/* Limits the score's length to twice the usual, and returns the factor that does it. */
+/* Returns the factor that limits the score's norm to twice its running average, and updates that
+ * average. Returns 0 if the norm is zero or not finite. */
 static double clip(TrainerState *state, const double *score, size_t count) {
     double squares = 0;
     NK_LANES_SUM (i, (int)count, squares) {
@@ -176,13 +182,14 @@ static void ascend(Trainer *trainer, const double *score) {
     Regimen regimen = regimen_for(trainer->settings);
     double schedule =
         fmin(1, (double)step.number / WARM_UP_ITERATIONS) * cosine_fall(trainer, 1, 0.05);
-    /* A step that is large against the noise lands where no sweep has looked. */
+    /* A step that is large relative to the noise leaves the region that the sweeps have
+     * explored. */
     double noise = exp(policy_log_noise(policy).low);
-    /* The noise is slow to move at first, while the policy finds its shape. */
+    /* The noise is learnt slowly at first, while the policy's mean takes shape. */
     double released = fmin(pow(progress(trainer) / 0.4, 2), 1);
     double rate = schedule * trainer->settings->learning_rate;
-    /* A plan that outruns the network locks in a local optimum before feedback can find a better.
-     */
+    /* If the open-loop plan learns too fast, it locks in a local optimum before feedback can find a
+     * better one. */
     double plan_pace = policy->form.kind == POLICY_STATIC ? 10 : 4;
     const struct {
         size_t end;
@@ -205,7 +212,8 @@ Status trainer_step(Trainer *trainer) {
         TRY(begin(trainer));
     bool measuring = state->iteration % TRAINER_MEASURE_EVERY == 0;
     uint32_t round = (uint32_t)state->iteration + 1;
-    /* A sweep with a reference in it, or that replays its paths, is no fair sample. */
+    /* A conditional or backward-sampled sweep gives biased rewards, so a separate sweep measures
+     * them. */
     bool fair = !trainer->settings->conditional && !trainer->settings->backward;
     SweepPlan plan = {NK_ACT_SAMPLED, tempering(trainer),
                       measuring && fair ? 0 : trainer->settings->threshold,
@@ -225,7 +233,7 @@ Status trainer_step(Trainer *trainer) {
         wean(trainer, &plain, &measured);
     ascend(trainer, result.score);
     limit_noise(trainer);
-    /* The inputs' scales settle halfway, so that the weights can converge on them. */
+    /* The inputs' standardisation is frozen halfway, so that the weights can converge. */
     if (progress(trainer) < 0.5)
         policy_track_inputs(trainer->policy, result.moments, 0.02);
     if (measuring)

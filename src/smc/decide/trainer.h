@@ -1,24 +1,27 @@
-/* The one trainer: stochastic gradient ascent on log E exp(tempering x total reward), one sweep and
- * one Adam step an iteration. docs/training.md gives the recipe and its reasons. */
+/* Trains a policy by stochastic gradient ascent on log E exp(tempering x total reward), with one
+ * SMC sweep and one Adam step in each iteration. With conditional sweeps, this is Markovian score
+ * climbing (Naesseth, Lindsten and Blei, 2020). docs/training.md gives the schedules and their
+ * reasons. */
 #ifndef SMC_DECIDE_TRAINER_H
 #define SMC_DECIDE_TRAINER_H
 
 #include "policy/adam.h"
 #include "smc/decide/sweep.h"
 
-/* Every so many iterations a sweep does not resample, so that its rewards are a fair sample. */
+/* At this interval a sweep runs without resampling, so that it measures the reward without bias. */
 enum { TRAINER_MEASURE_EVERY = 10 };
 
-/* The columns of the learning curve, which has an entry for each such sweep. */
+/* The columns of the learning curve, which has an entry for each measurement of the reward. */
 enum { CURVE_REWARD, CURVE_TEMPERING, CURVE_NOISE, CURVE_COLUMNS };
 
-/* With the policy, Adam's arrays and the curve, all that a checkpoint must hold. */
+/* A checkpoint holds this state, the policy, Adam's arrays and the curve. */
 typedef struct {
-    int iteration; /* how many are done */
+    int iteration; /* the number completed */
     int stage_reward;
     double reward_sd, gradient_norm; /* running averages */
     double log_noise_ceiling;
-    double information, realised; /* running averages, to compare the stage reward with */
+    /* Running averages of the stage reward and of the realised information. */
+    double information, realised;
 } TrainerState;
 
 typedef struct {
@@ -33,7 +36,7 @@ typedef struct {
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         PolicyForm form, Objective objective);
 
-/* Collective. Does one iteration; the first also gives the policy its starting weights. */
+/* Collective. Does one iteration. The first call also initialises the policy's weights. */
 Status trainer_step(Trainer *trainer);
 
 int trainer_curve_length(int iterations);

@@ -18,7 +18,7 @@ InteractingIslands interacting_create(Memory *memory, const Islands *islands,
         .itinerary = HOST_ARRAY(memory, Itinerary *, 1, steps)};
 }
 
-/* What every batch is to do next. */
+/* The context of the BatchWork functions for one step. */
 typedef struct {
     const InteractingIslands *interacting;
     NkBatch base;
@@ -72,7 +72,7 @@ static void for_every_batch(const InteractingIslands *interacting, BatchWork wor
     interacting->backend->run(interacting->backend, interacting->islands->batches, work, context);
 }
 
-/* The one collective call of a step at which no particle changes islands. */
+/* Collective. This is a step's only communication, unless particles change islands. */
 static void confer(InteractingIslands *interacting, NkBatch base, int step, double threshold) {
     islands_gather(interacting->islands, interacting->forest.survey, sizeof(NkWeightStatistics));
     forest_plan(&interacting->forest, base, step, threshold);

@@ -1,5 +1,5 @@
-/* The SMC loop for islands that interact. All of a rank's batches are in memory at once, and all
- * ranks take each step together. */
+/* The SMC loop for islands that interact (comm/forest.h). All of a rank's batches are in memory at
+ * once, and all ranks take each step together. */
 #ifndef SMC_ISLANDS_INTERACTING_H
 #define SMC_ISLANDS_INTERACTING_H
 
@@ -13,13 +13,13 @@ typedef struct {
     int steps;
     Forest forest;
     Migration migration;
-    Arena *journeys;       /* holds the itineraries until the next sweep */
+    Arena *journeys;       /* holds the exchange plans until the next sweep */
     Itinerary **itinerary; /* [steps] NULL where no particle changed islands */
 
-    double least_ess; /* of the last sweep: over all particles, after each step's resampling */
+    double least_ess; /* over the last sweep: the relative ESS of all particles, after resampling */
 } InteractingIslands;
 
-/* The populations must have all of their cargo. */
+/* All of the populations' particle fields must have been added. */
 InteractingIslands interacting_create(Memory *memory, const Islands *islands,
                                       Population *const *population, const FeynmanKac *model,
                                       Interaction interaction, NkResampling resampling, int steps);
@@ -28,19 +28,19 @@ InteractingIslands interacting_create(Memory *memory, const Islands *islands,
  * estimate of the normalising constant. */
 Status interacting_sweep(InteractingIslands *interacting, NkBatch base, double threshold);
 
-/* Something that is carried from each step to the one before, and from each particle to its parent.
- */
+/* A pass back over a sweep. It carries some per-particle arrays, such as gradients, from each step
+ * to the one before, and adds each particle's values to its parent's. */
 typedef struct {
     void *context;
-    /* Does steps [first, end) of one batch, within which no particle changed islands. */
+    /* Processes steps [first, end) of one batch, within which no particle changed islands. */
     void (*go_back)(void *context, int batch, int first, int end);
-    /* [batches][count] as go_back leaves them for step `first`. */
+    /* [batches][count] the carried arrays, as `run` leaves them at step `first`. */
     const ParticleField *const *arrays;
     int count;
     NkTransit addition;
 } Retrace;
 
-/* Collective. Goes back over the last sweep. */
+/* Collective. Runs a backward pass over the last sweep. */
 Status interacting_retrace(const InteractingIslands *interacting, Retrace retrace);
 
 /* Collective. smc_assign_credit for every batch, with weights that are normalised over all islands.

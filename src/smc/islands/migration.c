@@ -7,8 +7,8 @@
 
 enum { ROUNDS_FOR_ALL_ROWS = 2 };
 
-/* A flow that starts or ends here. Rows count over this rank's islands, and are NULL at a far end.
- */
+/* A flow that starts or ends on this rank. Rows are numbered over all of this rank's islands.
+ * `parent` or `child` is NULL if that end is on another rank. */
 typedef struct {
     Flow flow;
     int round;
@@ -18,7 +18,7 @@ typedef struct {
 struct Itinerary {
     int rounds; /* the same on every rank */
     int count;
-    Leg *leg; /* [count] in the forest's order, in which one island's rounds never fall */
+    Leg *leg; /* [count] in the forest's order, so an island's rounds never decrease */
 };
 
 size_t migration_bytes(const ParticleField *cargo, int count) {
@@ -42,7 +42,7 @@ Migration migration_create(Memory *memory, const Islands *islands, Population *c
                        (NkSeat *)DEVICE_ARRAY(memory, int, slots, 2)};
 }
 
-/* How many rows one rank sends in its latest round. */
+/* A rank's latest round, and the number of rows that it sends in that round. */
 typedef struct {
     int round, leaving;
 } Booking;
@@ -57,10 +57,10 @@ static int book(const Migration *migration, Booking *bookings, Flow flow) {
     return booking->round;
 }
 
-/* What resampling left on the device, for all of this rank's rows. */
+/* A host copy of the results of resampling, for all of this rank's rows. */
 typedef struct {
     int *ancestor, *emigrants;
-    int *cursor; /* [islands] where each island's search has got to */
+    int *cursor; /* [islands] the row that next_rows has reached in each island */
 } Outcome;
 
 static Outcome fetch_outcome(Arena *arena, const Migration *migration, int step) {
@@ -82,8 +82,9 @@ static Outcome fetch_outcome(Arena *arena, const Migration *migration, int step)
 
 typedef enum { EMIGRANTS, WHOLE_ISLAND, IMMIGRANTS } Travellers;
 
-/* The next `count` of an island's rows that leave or are filled. An island does only one of these.
- * The search stays within the island, even on the zeros that a failed device gives. */
+/* Returns an island's next `count` rows that emigrate or await an immigrant, or NULL if another
+ * rank holds the island. No island both sends and receives. The search stays within the island,
+ * even on the zeros that a failed device gives. */
 static int *next_rows(Arena *arena, const Islands *islands, Outcome outcome, Travellers who,
                       int island, int count) {
     if (islands_owner(islands, island) != comm_rank())
@@ -126,20 +127,22 @@ Itinerary *migration_plan(Arena *arena, const Migration *migration, const Forest
     return itinerary;
 }
 
-/* The arrays that one journey moves, and what is done with them on arrival. */
+/* The fields that an exchange moves, and what is done with them on arrival. */
 typedef struct {
     const ParticleField *const *arrays; /* [batches][count] */
     int count;
-    NkTransit arrival; /* NK_UNPACK goes from parent to child, and an addition the other way */
+    /* NK_UNPACK sends from parent to child, and an addition from child to parent. */
+    NkTransit arrival;
 } Freight;
 
-/* Seats in the order of their legs, which is the order of any additions, whatever the ranks. */
+/* A row and its buffer slot. `order` follows the transfers, and so fixes an order of additions that
+ * does not depend on the ranks. */
 typedef struct {
     NkSeat seat;
     int order;
 } Ticket;
 
-/* The rows that are packed in a round, or those that something arrives for. */
+/* The rows that one round packs, or the rows that it unpacks into. */
 typedef struct {
     int count;
     Ticket *ticket; /* [slots] */
@@ -178,7 +181,8 @@ static void transit(Arena *arena, const Migration *migration, Freight freight, S
     }
 }
 
-/* A leg within this rank is packed into and taken from the same slots. */
+/* A transfer within this rank needs no message: it is packed into and unpacked from the same
+ * slots. */
 static Status travel_round(Arena *arena, const Migration *migration, Freight freight,
                            const Itinerary *itinerary, int round) {
     bool outward = freight.arrival == NK_UNPACK;

@@ -1,4 +1,5 @@
-/* Moves particles between islands, on one rank or several, and brings their gradients back. */
+/* Moves particles between islands, within a rank or across ranks, and sends their gradients back to
+ * their parents. */
 #ifndef SMC_ISLANDS_MIGRATION_H
 #define SMC_ISLANDS_MIGRATION_H
 
@@ -7,34 +8,36 @@
 #include "comm/link.h"
 #include "smc/islands/smc.h"
 
-/* One step's moves, as far as they concern this rank. */
+/* The part of one step's particle exchange that involves this rank. */
 typedef struct Itinerary Itinerary;
 
-/* A rank takes in at most its own number of rows, but all may descend from one of its islands. So
- * it sends in rounds, through a buffer of a fixed size. */
+/* A rank receives at most as many rows as it holds, but all ranks' rows may descend from one of its
+ * islands. It therefore sends in rounds, through a buffer of fixed size. */
 typedef struct {
     const Islands *islands;
     Population *const *population; /* [islands.batches] */
     Link link;
-    int parent_slots, slots; /* the rest are for children */
-    char *buffer;            /* [slots][a particle's cargo] on the device */
+    int parent_slots, slots; /* the slots after parent_slots are for children */
+    char *buffer;            /* [slots][packed bytes of a particle] on the device */
     NkSeat *seats;           /* [slots] on the device */
 } Migration;
 
-/* `particle_bytes` is what a particle's cargo adds up to, each part rounded up to 8 bytes. */
+/* `particle_bytes` is migration_packed_bytes of the populations' fields. */
 Migration migration_create(Memory *memory, const Islands *islands, Population *const *population,
                            size_t particle_bytes);
 
+/* The size of one packed particle. Each field is rounded up to 8 bytes. */
 size_t migration_bytes(const ParticleField *cargo, int count);
 
-/* After the populations have resampled at `step`, under the forest's orders. */
+/* Call after the populations have resampled at `step` under the forest's plan. */
 Itinerary *migration_plan(Arena *arena, const Migration *migration, const Forest *forest, int step);
 
-/* Collective. Fills the immigrants' rows with the populations' cargo. */
+/* Collective. Copies each emigrant's particle fields into the row of the immigrant that it
+ * becomes. */
 Status migration_send(const Migration *migration, const Itinerary *itinerary);
 
-/* Collective. Adds each immigrant's row to that of its parent. arrays[batch] holds `count` of them.
- */
+/* Collective. The adjoint of migration_send: adds each immigrant's row of fields[batches][count] to
+ * its parent's row. */
 Status migration_return(const Migration *migration, const Itinerary *itinerary,
                         const ParticleField *const *arrays, int count, NkTransit addition);
 

@@ -1,10 +1,11 @@
-/* The one sequential Monte Carlo loop. A method is a Feynman-Kac model that it runs. */
+/* The generic SMC loop over a Feynman-Kac model (Del Moral, 2004), for islands of trajectories.
+ * Design and control use it; filters on data have their own loop, in kernel/filter/. */
 #ifndef SMC_ISLANDS_SMC_H
 #define SMC_ISLANDS_SMC_H
 
 #include "base/memory.h"
 
-/* Stages act on the whole batch. Steps count from 0. */
+/* Each stage acts on the whole batch. Steps count from 0. */
 typedef struct {
     void *self;
     void (*start)(void *self, NkBatch batch);
@@ -14,7 +15,7 @@ typedef struct {
 
 enum { POPULATION_MAX_CARGO = 16 };
 
-/* An array [rows][bytes] that is part of each particle. */
+/* An array [rows][bytes] that holds part of each particle's state. */
 typedef struct {
     void *data;
     size_t bytes;
@@ -27,37 +28,38 @@ typedef struct {
     int steps;
     NkResampling resampling;    /* systematic, unless the caller sets it */
     bool conditional;           /* each island's first row is a reference, which always survives */
-    double *log_weight;         /* [rows] their mean estimates the normalising constant */
-    double *weight;             /* [steps][rows] normalised, just before the step's move */
-    int *ancestor;              /* [steps][rows] by the resampling before the step's move */
+    double *log_weight;         /* [rows] the mean weight estimates the normalising constant */
+    double *weight;             /* [steps][rows] normalised, just before the step's propagation */
+    int *ancestor;              /* [steps][rows] from the resampling that starts the step */
     float *credit;              /* [steps][rows] set by smc_assign_credit */
     int *emigrants;             /* [rows] see NkResampleArgs */
     double *lineage;            /* [rows] see NkCreditArgs */
     NkWeightStatistics *survey; /* [islands] */
     NkResamplingPlan *order;    /* [islands] */
-    bool ordered;               /* the islands follow `order`, and not their own counsel */
+    bool ordered;               /* islands follow `plan`, and do not decide by their own ESS */
     int cargo_count;
     ParticleField cargo[POPULATION_MAX_CARGO];
 } Population;
 
 Population population_create(Memory *memory, int most_rows, int steps);
 
-/* Has resampling copy this array along with the particles. */
+/* Registers an array as a particle field, which resampling then copies with the particles. */
 void population_carry(Population *population, void *data, size_t bytes_per_row);
 
 /* Runs every step, for islands that do not interact. Each resamples when its relative ESS is below
  * `threshold`. */
 void smc_sweep(Population *population, const FeynmanKac *model, NkBatch batch, double threshold);
 
-/* The loop's stages, for islands that do (see interacting.h). The arrays are the host's. */
+/* The stages of the loop, for islands that interact (see interacting.h). `statistics` and `plan`
+ * are host arrays, with an entry for each island of the batch. */
 void smc_start(Population *population, const FeynmanKac *model, NkBatch batch);
 void smc_survey(const Population *population, NkWeightStatistics *survey);
 void smc_take_orders(Population *population, const NkResamplingPlan *order);
 void smc_resample(const Population *population, int step, double threshold);
 void smc_advance(const FeynmanKac *model, int step);
 
-/* After a sweep: the weight that the moves of steps [first, end) have in the score (see
- * nk_credit). Calls go from the last step to the first. */
+/* After a sweep, sets the credit of steps [first, end): the weight that each particle's action has
+ * in the score (see nk_credit). Calls must go from the last step to the first. */
 void smc_assign_credit(const Population *population, int first, int end, bool centred);
 
 #endif
