@@ -1,4 +1,5 @@
-/* The moments of a weighted sample that is held in lanes. Nothing here is collective. */
+/* The mean and covariance of a weighted sample whose points are stored in groups of NK_VECTOR
+ * lanes. Nothing here is collective. */
 #ifndef NUMERICS_COVARIANCE_H
 #define NUMERICS_COVARIANCE_H
 
@@ -7,12 +8,12 @@
 typedef struct {
     int size, groups;
     const Lanes *point;  /* [groups][size] */
-    const Lanes *weight; /* [groups] a point with 0 may hold anything */
+    const Lanes *weight; /* [groups] a point of weight 0 may hold any value */
 } LaneSample;
 
 typedef struct {
     double total;
-    double effective; /* the effective sample size */
+    double effective;
 } SampleWeight;
 
 SampleWeight lane_sample_weight(LaneSample sample);
@@ -20,7 +21,7 @@ SampleWeight lane_sample_weight(LaneSample sample);
 /* Sets mean[size] and covariance[size][size]. */
 void lane_sample_moments(LaneSample sample, double *mean, double *covariance);
 
-/* Whether a sample has enough points to estimate correlations from. */
+/* Whether a sample is large enough to estimate a dense covariance, and not just a diagonal one. */
 static inline bool shows_correlations(double effective_size, int size) {
     return effective_size >= 3 * size + 6;
 }

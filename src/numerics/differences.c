@@ -6,7 +6,7 @@ int stencil_points(int size) {
     return 1 + size * (size + 1);
 }
 
-/* The first of the two points on the diagonal of axes i > j. */
+/* The index of the first of the two points on the diagonal of axes i > j. */
 static int diagonal_point(int size, int i, int j) {
     return 1 + 2 * size + i * (i - 1) + 2 * j;
 }
@@ -34,6 +34,7 @@ void stencil_slope(int size, const double *step, const double *height, size_t st
                    (2 * step[i]);
 }
 
+/* Minus the second difference over the pair of points that starts at index `point`. */
 static double fall_at(const double *height, int point) {
     return (height[0] - height[point]) + (height[0] - height[point + 1]);
 }

@@ -1,15 +1,16 @@
-/* Derivatives by central differences. */
+/* The gradient and the Hessian of a function, by central differences. */
 #ifndef NUMERICS_DIFFERENCES_H
 #define NUMERICS_DIFFERENCES_H
 
 #include "base/doubles.h"
 
-/* A stencil is the centre, then above and below it on each axis, then the same on each diagonal. */
+/* The points of a stencil are, in order: the centre; a step up and a step down each axis; and a
+ * step up and a step down the diagonal of each pair of axes. */
 int stencil_points(int size);
 void stencil_point(int size, const double *centre, const double *step, int index, double *point);
 
-/* From the heights at the points, which are `stride` apart. The slope needs only those on the axes.
- * information[size][size] is minus the second derivatives. */
+/* Both take the function's values at the stencil's points. The gradient reads only those on the
+ * axes, `stride` apart. information[size][size] is minus the Hessian. */
 void stencil_slope(int size, const double *step, const double *height, size_t stride,
                    double *slope);
 void stencil_information(int size, const double *step, const double *height, double *information);

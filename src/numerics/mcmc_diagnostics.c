@@ -4,13 +4,15 @@
 #include "base/statistics.h"
 #include "kernel/lanes.h"
 
-/* A chain that remembers further back has too few effective draws for the figure to matter. */
+/* A chain that is still correlated at this lag has too small an ESS for its exact value to
+ * matter. */
 enum { LONGEST_LAG = 20000 };
 
+/* The first and the second half of each chain, as `count` chains. */
 typedef struct {
     int count, length;
-    double *value;         /* [count][length] each less its mean */
-    double within, pooled; /* variances */
+    double *value;         /* [count][length] centred on each half's own mean */
+    double within, pooled; /* the variances W and var+ of R-hat */
 } Halves;
 
 static Halves split(Arena *arena, const double *score, int draws, int chains) {
@@ -41,7 +43,7 @@ static double correlation(Halves halves, int lag) {
     return lag == 0 ? 1 : 1 - (halves.within - sum / halves.count / halves.length) / halves.pooled;
 }
 
-/* Geyer's initial monotone sequence. */
+/* The ESS, with the autocorrelations truncated by Geyer's (1992) initial monotone sequence. */
 static double effective_size(Halves halves) {
     double total = (double)halves.count * halves.length;
     double time = -1;
@@ -64,7 +66,7 @@ const double *normal_scores(Arena *arena, size_t count) {
     return score;
 }
 
-/* Gives each draw the normal score of its rank. Ties share that of their middle. */
+/* Gives each draw the normal score of its rank. Tied draws get that of their middle rank. */
 static void normalise(const Ranked *sorted, size_t count, const double *by_rank, double *score) {
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && sorted[end].value == sorted[first].value)
@@ -75,7 +77,7 @@ static void normalise(const Ranked *sorted, size_t count, const double *by_rank,
     }
 }
 
-/* Sorts the distances from the median, by merging outwards from it. */
+/* Sets folded[count] to the distances from the median, sorted by merging outwards from it. */
 static void fold(const Ranked *sorted, size_t count, Ranked *folded) {
     double median = sorted[count / 2].value;
     for (size_t i = 0, below = count / 2, above = count / 2; i < count; i++) {
@@ -134,6 +136,6 @@ double clusters_effective_size(Clusters clusters, const double *value) {
             sum += value[i] - spread.mean;
         squares += pow(sum / clusters.count, 2);
     }
-    /* Deviations from the mean of all clusters are smaller than those from the truth. */
+    /* The last factor corrects `squares` for being about the sample mean and not the true mean. */
     return spread.sd * spread.sd * (1 - 1 / clusters_effective(clusters)) / squares;
 }

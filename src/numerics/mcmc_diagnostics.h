@@ -1,4 +1,5 @@
-/* How well Markov chains have mixed (Vehtari, Gelman, Simpson, Carpenter and Burkner, 2021). */
+/* Convergence diagnostics: rank-normalised split R-hat and bulk ESS (Vehtari, Gelman, Simpson,
+ * Carpenter and Burkner, 2021), and the ESS of draws that fall into independent clusters. */
 #ifndef NUMERICS_MCMC_DIAGNOSTICS_H
 #define NUMERICS_MCMC_DIAGNOSTICS_H
 
@@ -8,27 +9,27 @@
 enum { FEWEST_EFFECTIVE = 100 };
 
 typedef struct {
-    double rhat; /* of split chains, by rank: the worse of the values' and their distances' */
-    double ess;  /* in the bulk */
+    double rhat; /* the larger of the bulk and the folded rank-normalised split R-hats */
+    double ess;  /* the bulk ESS */
 } Mixing;
 
-/* [count] the normal quantile of each rank. */
+/* Returns [count] normal scores: the standard normal quantile of each rank. */
 const double *normal_scores(Arena *arena, size_t count);
 
-/* For value[draws][chains], with the normal scores of as many ranks. NaN if they are too few, or
- * never change. */
+/* Diagnoses value[draws][chains], given normal_score[draws x chains] from mcmc_normal_scores. The
+ * results are NaN if there are under 4 draws, or the values are all equal. */
 Mixing chains_mixing(const double *value, int draws, int chains, const double *by_rank);
 
 /* Draws that fall into independent clusters, such as chains or islands. */
 typedef struct {
-    const double *label; /* [count] equal within a cluster, whose draws lie together */
+    const double *label; /* [count] equal within a cluster, whose draws are contiguous */
     int count;
 } Clusters;
 
-/* 1 over the sum of the clusters' squared shares of the draws. */
+/* The effective number of clusters: 1 over the sum of their squared fractions of the draws. */
 double clusters_effective(Clusters clusters);
 
-/* The number of independent draws whose mean would vary as that of value[count] does. */
+/* The ESS of the mean of value[count], from the variance between the clusters. */
 double clusters_effective_size(Clusters clusters, const double *value);
 
 #endif

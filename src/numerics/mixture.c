@@ -9,7 +9,7 @@ enum { EM_ITERATIONS = 12 };
 
 static const double FREEDOM = 8;
 
-/* A point or a component with less of the weight than this is left out. */
+/* Points and components with smaller weights than these are dropped. */
 static const double MIN_POINT_WEIGHT = 1e-7;
 static const double MIN_SHARE = 1e-5;
 
@@ -39,7 +39,7 @@ void mixture_add(Mixture mixture, double share, const double *mean, const double
         set_component(mixture.size, share, mean, covariance, component);
 }
 
-/* The log of a component's share times its density. */
+/* The log of a component's weight times its density. */
 static double log_term(Mixture mixture, int index, double widening, const double *point) {
     const double *component = component_of(mixture, index);
     int size = mixture.size;
@@ -108,12 +108,13 @@ double mixture_log_density(Mixture mixture, double widening, const double *point
     return sum;
 }
 
-/* A component's weighted sums, about its present mean. */
+/* A component's weighted sums over the points, centred on its current mean. */
 typedef struct {
     double weight, squared_weight;
     double *first, *second; /* [size], and the lower triangle of [size][size] */
 } Moments;
 
+/* The E step for one point. log_terms[capacity] is scratch. */
 static void add_point(Mixture mixture, const double *point, double weight, double *term,
                       Moments *moments) {
     int size = mixture.size;
@@ -136,7 +137,8 @@ static void add_point(Mixture mixture, const double *point, double weight, doubl
     }
 }
 
-/* Few points cannot give a covariance, so it is shrunk towards the one `before` the fit. */
+/* The M step, which takes the weighted covariance as the scale matrix. A few points cannot
+ * determine it, so it is shrunk towards that of `previous`, the component before the fit. */
 static void update_component(int size, Moments moments, const double *before, double *component) {
     if (!(moments.weight > MIN_SHARE)) {
         component[0] = 0;

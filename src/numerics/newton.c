@@ -44,7 +44,7 @@ static double length_of(const Newton *climb, int index) {
     return fabs(axis_of(climb, index)[leader]) / climb->unit[leader];
 }
 
-/* point = from + the axes times `along`. `from` may be NULL. */
+/* point = from + the sum of coefficient[k] x axis k. `from` may be NULL. */
 static void go_along(const Newton *climb, const double *from, const double *along, double *point) {
     nk_fill(point, 0, climb->size);
     for (int k = 0; k < climb->size; k++)
@@ -54,7 +54,7 @@ static void go_along(const Newton *climb, const double *from, const double *alon
         point[i] += from[i];
 }
 
-/* From gradient[size] and minus the Hessian in climb->square, both along the present axes. */
+/* Takes gradient[size], and minus the Hessian in newton->matrix, both along the current axes. */
 static void turn_to_principal_axes(const Newton *climb, const double *gradient) {
     int size = climb->size;
     symmetric_eigen(size, climb->square, climb->curvature);
@@ -100,7 +100,7 @@ Status climb_measure(Newton *climb, NewtonObjective surface, const double *posit
     return STATUS_OK;
 }
 
-/* Far from the summit, the height's rounding calls for longer axes. */
+/* Far from the optimum the objective is large, and its rounding error calls for longer axes. */
 bool climb_stretch(const Newton *climb, double most) {
     double wanted = 1 + 1e-10 * fabs(climb->start) / (climb->reach * climb->reach);
     bool needed = false;
@@ -125,8 +125,9 @@ Status climb_settle(Newton *climb, NewtonObjective surface, const double *positi
     return STATUS_OK;
 }
 
-/* A rung is a share of Newton's step, damped so that no axis takes it further than so many units.
- * A leap could end on the plateau at the edge of a prior's support. */
+/* Each trial is a fraction of Newton's step, damped so that it goes no further along any axis than
+ * `radius` times the coordinates' scales. A longer step could end on the plateau at the edge of a
+ * prior's support. */
 Status climb_step(Newton *climb, NewtonObjective surface, double *position) {
     static const struct {
         double share, units;
@@ -165,7 +166,8 @@ double climb_height(const Newton *climb) {
     return climb->start + fmax(climb->gain, 0);
 }
 
-/* Gains fall slowly at first and then very fast: by some two digits an iteration in all. */
+/* Gains fall slowly at first and then quadratically: on average by about two digits an
+ * iteration. */
 double climb_iterations_left(double gain, double negligible) {
     return 1 + 0.6 * log10(fmax(fmin(gain, 1e6) / negligible, 1));
 }

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* The shape that is most likely, given theta = -shape / scale. */
+/* The maximum likelihood shape, given theta = -shape / scale. */
 static double shape_at(double theta, const double *excess, int count) {
     double sum = 0;
     for (int i = 0; i < count; i++)
@@ -14,7 +14,7 @@ static double shape_at(double theta, const double *excess, int count) {
     return sum / count;
 }
 
-/* Theta is averaged over a grid, by its profile likelihood. excess[count] rises. */
+/* Averages theta over a grid, weighted by its profile likelihood. excess[count] is ascending. */
 static double fit_shape(const double *excess, int count) {
     int points = 30 + (int)sqrt(count);
     double quartile = excess[(count + 2) / 4 - 1];
@@ -31,7 +31,7 @@ static double fit_shape(const double *excess, int count) {
         total = log_add(total, log_likelihood);
         mean += exp(log_likelihood - total) * (theta - mean);
     }
-    /* The paper's prior is worth ten values at 1/2. */
+    /* The weak prior of Vehtari et al. counts as ten observations with a shape of 1/2. */
     return (count * shape_at(mean, excess, count) + 5) / (count + 10);
 }
 

@@ -3,8 +3,8 @@
 #ifndef NUMERICS_PARETO_H
 #define NUMERICS_PARETO_H
 
-/* The shape of a generalised Pareto distribution that is fitted to the largest of weight[count].
- * They have a variance if it is under 1/2. It is infinite if too few of them differ. */
+/* The shape k of a generalised Pareto distribution fitted to the largest of weight[count]. The
+ * weights have a finite variance if k < 1/2. Returns infinity if too few of them are distinct. */
 double pareto_tail_shape(const double *weight, int count);
 
 #endif

@@ -4,7 +4,8 @@
 #include "base/lapack.h"
 #include "kernel/linalg/algebra.h"
 
-/* In units of the particles' spread. A flatter direction is given this, so that it has a centre. */
+/* The floor on the eigenvalues of minus the Hessian, in whitened coordinates. It gives the
+ * quadratic a maximum in every direction. */
 static const double MIN_CURVATURE = 1e-3;
 
 int quadratic_terms(int fields) {
@@ -24,8 +25,9 @@ Quadratic quadratic_create(Memory *memory, int fields, int count) {
                        HOST_ARRAY(memory, double, fields + 1, fields)};
 }
 
-/* The fit matters where the function is high. So the weights are a power of its exponential: the
- * highest that leaves half of the particles counting. Returns the peak. */
+/* The fit matters most where the function is high, so the weights are exp(exponent x value). The
+ * exponent is the largest of 1, 1/4, 1/16... that keeps an ESS of half the particles. Returns the
+ * largest value. */
 static double weigh(const Quadratic *quadratic, const double *height) {
     double *weight = quadratic->weight;
     double peak = -INFINITY;
@@ -51,7 +53,8 @@ static double weigh(const Quadratic *quadratic, const double *height) {
     return peak;
 }
 
-/* The design's rows are 1, the whitened fields, their products, and last the heights. */
+/* The rows of `design` are 1, the whitened fields, their pairwise products, and last the values.
+ * Each particle's column is multiplied by the square root of its weight. */
 static void fill_design(const Quadratic *quadratic, const double *state, const double *height,
                         double peak) {
     int fields = quadratic->fields;
@@ -64,7 +67,7 @@ static void fill_design(const Quadratic *quadratic, const double *state, const d
             quadratic->root[i * fields + j] = nk_weighted_covariance(
                 NK_ROW(state, i, count), quadratic->mean[i], NK_ROW(state, j, count),
                 quadratic->mean[j], quadratic->weight, quadratic->count);
-        /* The mean's own rounding is no spread. */
+        /* A variance as small as the rounding error of the mean counts as 0. */
         double *variance = &quadratic->root[i * fields + i];
         *variance = *variance > 1e-24 * quadratic->mean[i] * quadratic->mean[i] ? *variance : 0;
     }
@@ -91,7 +94,8 @@ static void fill_design(const Quadratic *quadratic, const double *state, const d
             row[k] *= quadratic->design[k];
 }
 
-/* Least squares. The last row of the Gram matrix's root has the right side, half solved. */
+/* Solves the normal equations, and returns the coefficients. The last row of the Gram matrix's
+ * Cholesky factor is the right-hand side after forward substitution. */
 static const double *regress(const Quadratic *quadratic) {
     int size = quadratic->terms + 1;
     double *gram = quadratic->gram;

@@ -8,11 +8,11 @@
 
 #include <nestor/detail/samplers.h>
 
-/* The search for a split costs size^3, and few samples could support one in more dimensions. */
+/* The search for a split costs size^3, and in more dimensions few samples could support one. */
 enum { MAX_COMPONENTS = 8, MAX_SIZE_TO_SPLIT = 24, EM_ITERATIONS = 6 };
 
-/* A component is these, its mean, its Cholesky factor and that factor's inverse. The first with a
- * weight of 0 ends the mixture. */
+/* A component is its weight, the log determinant of its Cholesky factor, its mean, that factor and
+ * the factor's inverse. The first component of weight 0 ends the mixture. */
 enum { WEIGHT, LOG_DETERMINANT, HEAD };
 
 static int max_components(int size) {
@@ -49,7 +49,8 @@ static void invert_factor(int size, const double *factor, double *inverse) {
     }
 }
 
-/* The M step. Returns whether the sample could support correlations. */
+/* The M step. Returns false if the sample is too small for a dense covariance, and so has been
+ * given a diagonal one. */
 static bool fit_component(LaneSample sample, double *component) {
     int size = sample.size;
     double *factor = component + HEAD + size;
@@ -84,7 +85,7 @@ NESTOR_INLINE double log_add_exp(double a, double b) {
 typedef struct {
     LaneSample sample; /* with the weights of the component that is to be split */
     double *child[2];
-    Lanes *weight[2]; /* [groups] each child's part of those */
+    Lanes *weight[2]; /* [groups] each child's part of the sample's weights */
     Lanes *scratch;
 } Split;
 
@@ -124,7 +125,8 @@ static bool fit_children(const Split *split) {
     return supported;
 }
 
-/* Fits a child to each side of a cut in one coordinate. The cut is by 2-means, from the mean. */
+/* Fits a child to each side of a threshold in one coordinate. The threshold is refined by 2-means.
+ * Returns whether both sides support a dense covariance. */
 FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) {
     for (int iteration = 0; iteration < 4; iteration++) {
         double low = 0;
@@ -150,7 +152,7 @@ FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) 
     return fit_children(split);
 }
 
-/* Returns whether the children are better than their parent. */
+/* Returns whether the Bayesian information criterion prefers the two children to their parent. */
 static bool try_split(const Split *split, const double *parent) {
     int size = split->sample.size;
     int best = -1;
@@ -177,7 +179,8 @@ void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
     Arena arena = {0};
     int most = max_components(mixture.size);
     size_t length = component_length(mixture.size);
-    Lanes *weight = ARENA_NEW(&arena, Lanes, (most + 2) * sample.groups); /* of each component */
+    /* Each component's weights, and then those of the two children of a split. */
+    Lanes *weight = ARENA_NEW(&arena, Lanes, (most + 2) * sample.groups);
     double *children = ARENA_NEW(&arena, double, most > 1 ? 2 * length : 0);
     Split split = {sample,
                    {children, children + (most > 1 ? length : 0)},
@@ -186,7 +189,7 @@ void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
     clear_doubles(mixture.values, student_mixture_length(mixture.size));
     fit_component(sample, mixture.values);
     lanes_copy(sample.groups, sample.weight, weight);
-    bool whole[MAX_COMPONENTS] = {false}; /* it has been tried, and is best not split */
+    bool whole[MAX_COMPONENTS] = {false}; /* a split has been tried and rejected */
     int count = 1;
     for (int turn = 0, left = 1; left > 0 && count < most; turn = (turn + 1) % count) {
         if (whole[turn])
@@ -226,7 +229,7 @@ FOR_EVERY_CPU void student_mixture_draw(StudentMixture mixture, NestorStream *st
                     component[HEAD + i] + widening.at[lane] * scratch[size + i].at[lane];
             }
         }
-        /* A lane keeps the last component that it reaches. */
+        /* A lane keeps the last component at which its `choice` is still positive. */
         lanes_copy_if(size, &choice, scratch + size, position);
         EACH_LANE(lane) {
             choice.at[lane] -= component[WEIGHT];

@@ -3,7 +3,8 @@
 #include "base/doubles.h"
 #include "base/sorting.h"
 
-/* The prior's spread, but no more than a factor of e on a log or logit scale. */
+/* The prior's sd in unconstrained coordinates, from its interquartile range. On a log or logit
+ * scale it is capped at 1. */
 static double unit_of(NestorDistribution prior) {
     enum { DRAWS = 101 };
     double draws[DRAWS];

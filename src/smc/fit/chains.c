@@ -20,7 +20,7 @@ const char *chains_judge(const Fit *fit) {
         Mixing mixing = chains_mixing(value, fit->draws, fit->chains, by_rank);
         fit->rhat[i] = mixing.rhat;
         fit->ess[i] = mixing.ess;
-        /* A count that every chain agrees on has nothing to mix over. */
+        /* An integer parameter that is the same in every draw has no R-hat, and needs none. */
         if (doubt ||
             (nk_is_count(problem->prior[i]) && sample_spread((Sample){value, count, 1}).sd == 0))
             continue;
@@ -50,6 +50,7 @@ int chains_budget(const Fit *fit) {
     return budget;
 }
 
+/* A Resumable that wraps an MCMC method's own. */
 typedef struct {
     Fit *fit;
     Resumable method;
@@ -62,7 +63,8 @@ typedef struct {
     } state;
 } Lengthening;
 
-/* The trace has room for the budget, but only the planned part of it is stored. */
+/* Gives the fit the current number of iterations. The trace is allocated for the maximum, but a
+ * checkpoint stores only the current length. */
 static void follow_state(const Lengthening *own) {
     Fit *fit = own->fit;
     fit->draws = fit->plan.iterations = (int)own->state.iterations;

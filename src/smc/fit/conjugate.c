@@ -8,26 +8,29 @@
 
 enum { CORNERS = 4 };
 
-/* The linear unknowns' posterior, in units of their priors. */
+/* The conditional posterior of the linear unknowns, standardised by their priors. */
 typedef struct {
-    /* [linear + 1][linear + 1] of its precision; the last row is root^-1 x its pull. */
+    /* [count + 1][count + 1] The Cholesky factor of the precision, and then a row that holds minus
+     * the right-hand side after forward substitution. */
     double *root;
     double log_marginal;
-    double log_peak; /* of the path and the data, where prior x that is highest, with that prior */
+    double log_peak; /* log p(path, data) plus the unnormalised log prior, at the mode */
 } Posterior;
 
 struct Conjugacy {
     const Fit *fit;
     const Problem *problem;
     FilterBatch *probes;
-    size_t length;     /* of a probe's residuals */
+    /* The length of the residuals at one parameter set. The last entry is the rest of the log
+     * density. */
+    size_t length;
     double *is_linear; /* [unknowns] */
-    double *step;      /* [chains][unknowns] of the collapsed moves */
-    int count;         /* of the linear unknowns, and */
+    double *step;      /* [chains][unknowns] of the collapsed Metropolis moves */
+    int count;         /* of the linear unknowns, which `linear` lists */
     int linear[PROBLEM_MAX_UNKNOWNS];
     double *trial;        /* [chains][unknowns] */
-    Posterior *posterior; /* [2][own chains] at the position, and at the trial */
-    double *expected;     /* [own chains] the log density at the draw, were it linear */
+    Posterior *posterior; /* [2][local chains] at the current parameters, and at the proposal */
+    double *expected;     /* [local chains] log p(path, data) at the draw, if linearity holds */
 };
 
 bool conjugacy_covers(const Conjugacy *conjugacy, int unknown) {
@@ -66,7 +69,8 @@ static bool is_affine(const Conjugacy *conjugacy, int own) {
     return affine;
 }
 
-/* By a second difference in two random directions, each as wide as the priors. */
+/* Tests the unknowns marked in is_linear, by a mixed second difference of the residuals in two
+ * random directions, each as wide as the priors. */
 static bool are_linear(Conjugacy *conjugacy, const double *position, NestorStream *stream) {
     const Islands *chains = &conjugacy->probes->islands;
     int size = conjugacy->problem->unknowns;
@@ -134,7 +138,8 @@ static int field_size(const Problem *problem, int unknown) {
     return offset[1] - offset[0];
 }
 
-/* Of two that multiply each other only one can be linear, so the longest arrays are tried first. */
+/* Of two unknowns that multiply each other only one can be linear, so the elements of the longest
+ * arrays are tried first. */
 Status conjugacy_find(Conjugacy *conjugacy, const double *position) {
     const Problem *problem = conjugacy->problem;
     const Inference *inference = conjugacy->fit->inference;
@@ -186,8 +191,8 @@ static void factor_chain(void *context, int worker, int own) {
         posterior->log_marginal -= log(root[j * (count + 1) + j]);
 }
 
-/* The last probe has the linear unknowns at their priors' means, and each other has one an sd up.
- */
+/* Sets posterior[local chains]. The last parameter set has every linear unknown at its prior mean,
+ * and set j has unknown j one prior sd higher. */
 static void factor(const Conjugacy *conjugacy, const double *position, Posterior *posterior) {
     const Islands *chains = &conjugacy->probes->islands;
     const NestorDistribution *prior = conjugacy->problem->prior;
@@ -207,7 +212,7 @@ static void factor(const Conjugacy *conjugacy, const double *position, Posterior
     backend->run(backend, chains->owned, factor_chain, &(Factoring){conjugacy, posterior});
 }
 
-/* Returns the log density that the path and the data should then have. */
+/* Draws the linear unknowns. Returns the log p(path, data) that linearity predicts there. */
 static double draw_linear(const Conjugacy *conjugacy, const Posterior *posterior,
                           NestorStream *stream, double *position) {
     int count = conjugacy->count;
@@ -229,7 +234,7 @@ static double draw_linear(const Conjugacy *conjugacy, const Posterior *posterior
     return expected;
 }
 
-/* The trial at the start saw only the first paths. */
+/* Checks each draw against its prediction, since conjugacy_find tested only the first paths. */
 static Status verify(const Conjugacy *conjugacy) {
     bool linear = true;
     run_probes(conjugacy, 1);
@@ -248,7 +253,7 @@ static Status verify(const Conjugacy *conjugacy) {
                      "fit.method pgas, or narrow the priors");
 }
 
-/* The other unknowns take turns; -1 if there are none. */
+/* The unknowns that are not linear are moved in rotation. Returns -1 if there are none. */
 static int whose_turn(const Conjugacy *conjugacy, int iteration) {
     int others = conjugacy->problem->unknowns - conjugacy->count;
     for (int i = 0, skipped = 0; others > 0; i++)

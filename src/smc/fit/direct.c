@@ -1,16 +1,16 @@
-/* Newton's method on a likelihood that has no noise, from several starts. */
+/* Maximum likelihood by Newton's method, from several starts, for a likelihood without noise. */
 #include "smc/fit/optimum.h"
 
 typedef struct {
     Fit *fit;
     int size;
     struct {
-        double done, begun, climbing; /* the last counts starts */
+        double done, begun, climbing; /* `active` counts the starts that are still improving */
     } tally;
     Newton climb;
     double *position; /* [starts][unknowns] */
     double *axis;     /* [starts][unknowns][unknowns] */
-    double *idle;     /* [starts] iterations in a row that gained nothing */
+    double *idle;     /* [starts] see newton_iterate */
 } Climbers;
 
 static Status climb_one(Climbers *climbers, int start) {
@@ -60,7 +60,8 @@ static double progress(const void *self) {
                        fit->plan.iterations);
 }
 
-/* Whether only one start has reached the best maximum, and by luck: not from the given values. */
+/* Whether just one start has reached the best maximum, and that start was random, not the run
+ * file's values. */
 static bool found_by_chance(const Climbers *climbers) {
     const Fit *fit = climbers->fit;
     double height[2] = {-INFINITY, -INFINITY};

@@ -4,17 +4,17 @@
 
 typedef enum { OF_ESTIMATE, OF_SD, OF_EVIDENCE, KINDS } ErrorKind;
 
-/* In sds, as a share of the sd, and in nats. */
+/* For an estimate in sds, for an sd as a fraction of it, and for the log evidence in nats. */
 static const double tolerance[KINDS] = {0.25, 0.1, 0.5};
 
-static const double BUDGET = 1e10; /* particle steps */
+static const double BUDGET = 1e10;
 static const double WANTED_VARIANCE = 0.3;
 static const double MAX_FILTER_SD = 1.5;
 
 enum { FIRST_DRAWS = 128, MAX_DRAWS = 8192, GROWTH = 4 };
 enum { FIRST_PARTICLES = 256, NOISE_REPLICATES = 32 };
 
-/* Rounds of random numbers that no method reaches. */
+/* The check's random numbers start at a round that no method reaches. */
 static const uint32_t FIRST_ROUND = 0xD0000000U;
 
 typedef struct {
@@ -28,15 +28,16 @@ typedef struct {
     Inference approximate, exact;
     int particles;
     LogMean log_ratio;  /* of the exact evidence to the approximate */
-    Discrepancy worst;  /* the one that is most surely beyond its tolerance */
-    double most, least; /* bounds on the greatest discrepancy over its tolerance */
+    Discrepancy worst;  /* the discrepancy to report */
+    double most, least; /* confidence bounds on the largest discrepancy / tolerance */
 } Comparison;
 
 static void consider(Comparison *comparison, Discrepancy own) {
     double least = (fabs(own.size) - 3 * own.standard_error) / tolerance[own.kind];
     comparison->most =
         fmax(comparison->most, (fabs(own.size) + 2 * own.standard_error) / tolerance[own.kind]);
-    /* A moved estimate tells the user more than what follows from it. */
+    /* Of the discrepancies that are surely too large, the earliest ErrorKind is reported, since a
+     * shifted estimate tells the user more than its consequences do. */
     bool settled = comparison->least > 1 && comparison->worst.kind < own.kind;
     if (!settled &&
         (least > comparison->least || (least > 1 && own.kind < comparison->worst.kind))) {
@@ -83,7 +84,8 @@ static Status compare(Arena *arena, Comparison *comparison, int draws) {
     TRY(likelihood_each(&comparison->approximate, (Trials){position, draws, 0, 1, 0}, approximate));
     TRY(likelihood_each(&comparison->exact, (Trials){position, draws, comparison->particles, 1, 0},
                         weight));
-    /* A maximum's normal approximation has draws where a skewed likelihood has no mass. */
+    /* A maximiser's draws are from a normal approximation, so drop those where a skewed likelihood
+     * has no mass. */
     double floor =
         fit_is_bayesian(fit->plan.method)
             ? -INFINITY
@@ -109,7 +111,7 @@ static Status compare(Arena *arena, Comparison *comparison, int draws) {
     return STATUS_OK;
 }
 
-/* Sizes the particle filters, and sets the log likelihoods that both methods give at one draw. */
+/* Tunes the number of particles, and sets both filters' log likelihoods at one typical point. */
 static Status try_filters(Comparison *comparison, LogMean *approximate, Spread *exact) {
     ParameterSpread spread = parameter_spread_of_fit(comparison->fit);
     double position[PROBLEM_MAX_UNKNOWNS];
@@ -138,7 +140,8 @@ static const char *describe(const Fit *fit, Discrepancy worst) {
                : arena_print(arena, "changes the sd of %s by %+.0f%%", name, 100 * worst.size);
 }
 
-/* Sets *finding to what is wrong, or NULL. The draws grow until the answer is clear. */
+/* Sets *message to what is wrong, and leaves it alone if nothing is. The number of draws grows
+ * until the answer is clear or the budget is spent. */
 static Status judge(Comparison *comparison, const char **finding) {
     const Fit *fit = comparison->fit;
     LogMean approximate;

@@ -1,9 +1,11 @@
-/* Expectation-maximisation on paths that are drawn backwards, with a Newton step for the maximum.
- * `em` draws them from fresh filters. `saem` draws them from conditional sweeps, which have no bias
- * at any size (Lindsten, 2013), and takes ever smaller shares of the step. */
+/* Maximum likelihood by expectation-maximisation. The E step draws paths by backward simulation,
+ * and the M step is one Newton step. `em` draws the paths from independent bootstrap filters.
+ * `saem` is stochastic approximation EM with conditional particle filters, which have no bias at
+ * any number of particles (Lindsten, 2013), and with step sizes that decrease. */
 #include "smc/fit/optimum.h"
 
-/* EM creeps where the path says much more than the data do, so the first steps have momentum. */
+/* EM is slow where a path holds much more information than the data, so early steps have
+ * momentum. */
 enum { START_PARTICLES = 256, HURRIED = 120 };
 static const double MOMENTUM = 0.85;
 
@@ -16,8 +18,8 @@ typedef struct {
     FilterBatch *filters;
     Newton climb;
     double *position, *velocity; /* [unknowns] */
-    double *end;                 /* [unknowns] the mean of the last positions */
-    double *density;             /* [swarms][probes][paths] working space */
+    double *end;                 /* [unknowns] the mean of the last iterates */
+    double *density;             /* [filters][parameter sets][paths] scratch */
 } Ascent;
 
 static bool is_stochastic(const Ascent *ascent) {
@@ -32,7 +34,7 @@ static void place(const Ascent *ascent, const double *position, int count) {
                            NK_ROW(position, i % count, ascent->size));
 }
 
-/* The mean log density of the paths and the data. */
+/* EM's objective Q: the mean of log p(path, data) over the paths. */
 static Status expect(void *context, const double *position, int count, double *height) {
     const Ascent *ascent = context;
     const FilterBatch *filters = ascent->filters;
@@ -60,7 +62,7 @@ static Status begin(Ascent *ascent) {
     return is_stochastic(ascent) ? filter_batch_first_paths(ascent->filters) : STATUS_OK;
 }
 
-/* Momentum is dropped when the step turns against it. */
+/* Moves towards the M step's result. Momentum is dropped when the step opposes the velocity. */
 static void advance(const Ascent *ascent, const double *target) {
     double done = ascent->tally.done;
     double share = is_stochastic(ascent) ? fmin(pow(done / (2 * HURRIED), -0.6), 1) : 1;
@@ -116,7 +118,8 @@ void em_create(Memory *memory, Fit *fit) {
     Ascent *ascent = ARENA_NEW(memory->arena, Ascent, 1);
     int size = fit->inference->problem->unknowns;
     int rows = fit->inference->record->rows;
-    /* Scoring a path at every probe costs more than a particle, and paths are related anyway. */
+    /* There are fewer paths than particles, since a path's density at every stencil point costs
+     * more than a particle does, and the paths share ancestors anyway. */
     FilterBatchShape shape = {.count = fit->plan.chains,
                               .size = fit->plan.particles,
                               .depth = rows,

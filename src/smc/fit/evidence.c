@@ -2,12 +2,12 @@
 
 #include "numerics/mcmc_diagnostics.h"
 
-/* Logarithms of the unnormalised posterior over the proposal, [count] each. */
+/* log(unnormalised posterior / proposal), at [count] posterior draws and [count] proposal draws. */
 typedef struct {
     double *at_draws, *at_proposals;
 } Ratios;
 
-/* Sets terms[count] to the logistic of sign x (log_ratio - level). */
+/* Sets terms[count] to the logistic of sign x (log_ratio - log_evidence). */
 static Spread overlap(const double *log_ratio, int count, double level, double sign,
                       double *terms) {
     for (int i = 0; i < count; i++)
@@ -60,7 +60,7 @@ static LogMean solve(Bridge bridge, Ratios ratios, double *terms) {
     for (int round = 0; round < 1000 && fabs(change) > 1e-6; round++) {
         proposals = overlap(ratios.at_proposals, count, level, 1, terms);
         draws = overlap(ratios.at_draws, count, level, -1, terms);
-        /* The half step keeps the iteration from swinging where the overlap is small. */
+        /* A half step keeps the iteration from oscillating when the two samples overlap little. */
         change = log(proposals.mean / draws.mean);
         level += (proposals.mean < 0.1 ? 0.5 : 1) * change;
     }

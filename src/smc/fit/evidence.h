@@ -5,15 +5,17 @@
 #include "numerics/student_mixture.h"
 #include "smc/fit/log_posterior.h"
 
-/* Beyond this a few draws rule an estimate of the log evidence, and its standard error too. */
+/* A log evidence with a larger standard error is dominated by a few draws, so neither it nor that
+ * standard error can be trusted. */
 #define MAX_EVIDENCE_ERROR 0.25
 
 typedef struct {
     Positions draws;
     const double *log_likelihood; /* [count] */
-    const double *cluster;        /* [count] as in Clusters */
-    /* The draws before `middle`, a multiple of NK_VECTOR, are paired with the first of these, and
-     * the rest with the second. Neither may have been fitted to its own draws. */
+    const double *cluster;        /* [count] each draw's label in Clusters */
+    /* The draws before `split`, a multiple of NK_VECTOR, are paired with proposal[0], and the rest
+     * with proposal[1]. A proposal must not have been fitted to the draws that it is paired
+     * with. */
     const StudentMixture *proposal;
     int middle;
 } Bridge;

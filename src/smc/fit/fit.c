@@ -16,7 +16,7 @@ static const struct {
     [FIT_CONJUGATE] = {gibbs_create, 32, 2000, 4},
 };
 
-/* What the default number of paths may take, and the filter that draws one of them. */
+/* Limits both the default number of paths and the history of each filter that draws one. */
 static const double PATHS_BYTES = 256e6;
 enum { WARMUP = 1000, NUTS_WARMUP = 200 };
 enum { DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };
@@ -46,7 +46,8 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     double rows = inference->record->rows;
     bool sequential = fit_is_sampler(plan.method);
     FitMethod usual = sequential && inference->method == FILTER_EXACT ? FIT_IBIS : plan.method;
-    /* With no help for the path's ancestors, only many particles keep its start moving. */
+    /* Without ancestor or backward sampling, the start of the path mixes only with many
+     * particles. */
     if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
         plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
     plan.particles = plan.particles ? plan.particles : methods[usual].particles;
@@ -105,7 +106,8 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRange wav
     size_t length = inference_path_length(inference);
     FilterBatchShape shape = {
         .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
-    /* The extended Kalman filter's paths would be those of its approximation. */
+    /* Only the Kalman and the guided filters draw their own paths. Those of the extended Kalman
+     * filter would come from its approximation. */
     bool own = inference->method == FILTER_KALMAN ||
                filter_traits[inference->method].kernels & KERNELS_GUIDED;
     FilterBatch *filters =
@@ -113,7 +115,7 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRange wav
                             own ? filter_method_shape(inference, shape) : shape);
     for (int i = 0; i < wave.count; i++) {
         int path = wave.first + i;
-        /* Spread over the run, and over the chains in turn. */
+        /* The paths' parameters are spaced evenly along the trace, and cycle through the chains. */
         int draw = (int)((path + 0.5) / fit->paths * fit->draws);
         fit->path_draw[path] = (double)draw * fit->chains + path % fit->chains;
         filter_batch_place(filters, i, 0, fit_draw(fit, draw, path % fit->chains));
@@ -128,7 +130,7 @@ static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRange wav
     return STATUS_OK;
 }
 
-/* Each from a filter of its own, so the paths share no ancestors. */
+/* Each path comes from a filter of its own, so the paths share no ancestors. */
 static Status draw_paths(Fit *fit) {
     Inference *inference = fit->inference;
     double particle_bytes = inference->record->rows *
@@ -200,7 +202,8 @@ static Status summarise_posterior(Fit *fit) {
 }
 
 Status fit_conclude(Fit *fit) {
-    /* A longer run goes on from what is kept, and must find its random numbers unused. */
+    /* The round is restored, so that a run that is later extended from its checkpoint gets the same
+     * random numbers as one that never stopped. */
     double round = *fit->inference->round;
     TRY(fit->conclude(fit->resumable.self));
     TRY(fit_is_bayesian(fit->plan.method) ? summarise_posterior(fit) : STATUS_OK);

@@ -1,5 +1,5 @@
-/* Parameters from data. A method is one file, and one row of the table in fit.c. docs/fitting.md
- * describes them. */
+/* Parameter estimation: posterior sampling and maximum likelihood. A method is a file, and a row of
+ * the table in fit.c. docs/fitting.md describes them. */
 #ifndef SMC_FIT_FIT_H
 #define SMC_FIT_FIT_H
 
@@ -18,22 +18,25 @@ typedef enum {
     FIT_EM,
     FIT_SAEM,
     FIT_DIRECT,
-    FIT_IMPORTANCE, /* for a PDE alone */
+    FIT_IMPORTANCE, /* only for a PDE */
     FIT_METHODS
 } FitMethod;
+/* How particle Gibbs renews its path: ancestor sampling, backward sampling, or neither. */
 typedef enum { SWEEP_ANCESTOR, SWEEP_BACKWARD, SWEEP_PLAIN } GibbsSweep;
 
 typedef struct {
     FitMethod method;
-    int particles; /* of parameters for smc2 and ibis, else of states. For pmmh, 0 has it tuned */
-    int inner_particles; /* for smc2; 0 has it tuned */
+    /* Parameter particles for the SMC samplers, and otherwise state particles. For pmmh, 0 means
+     * tuned automatically. */
+    int particles;
+    int inner_particles; /* state particles for smc2; 0 means tuned automatically */
     int iterations, warmup;
-    int chains; /* or starts, or filters whose paths are pooled */
+    int chains; /* or a maximiser's starts, or the filters whose paths EM pools */
     bool langevin;
     GibbsSweep sweep;
     int paths;
-    bool goes_on;         /* until it has converged, or has spent its budget */
-    double newton_budget; /* for a maximiser on a noisy likelihood, in particle steps; or NaN */
+    bool goes_on;         /* run until convergence, or until the budget is spent */
+    double newton_budget; /* particle steps for noisy_newton.h; NaN for the default */
 } FitPlan;
 
 typedef struct {
@@ -43,51 +46,52 @@ typedef struct {
     Inference *inference;
     FitPlan plan;
 
-    /* [draws][chains][unknowns + 1] positions, each with its log likelihood; for pgas, with the
-     * log density of its path and the data. A maximiser's draws are its iterations. */
+    /* [draws][chains][unknowns + 1] The unconstrained parameters, and then their log likelihood, or
+     * for particle Gibbs log p(path, data). A maximiser's draws are its iterates. */
     double *trace;
     int draws, chains;
 
-    /* The rest are set by fit_conclude. NaN where they do not apply. */
-    double *estimate, *sd, *rhat, *ess; /* [unknowns] of the values */
+    /* The fields below are set by fit_conclude, and are NaN where they do not apply. */
+    double *estimate, *sd, *rhat, *ess; /* [unknowns] of the constrained values */
     double *low, *high; /* [unknowns] the 95% interval of a posterior, or else NULL */
-    /* Of a maximiser: its position, and an sd along each of its Hessian's principal axes,
-     * [unknowns][unknowns] */
+    /* For a maximiser, in unconstrained coordinates: the estimate [unknowns], and the Hessian's
+     * principal axes [unknowns][unknowns], each one sd long. */
     double *optimum, *axis;
     LogMean log_likelihood, log_evidence;
     double acceptance, divergences;
     int state_particles;
     int failed_starts;
-    const char *doubt;    /* why it has not converged, or NULL */
+    const char *doubt;    /* why the fit has not converged, or NULL; `doubt` in the output */
     const char *sd_doubt; /* why a maximiser that has converged lacks some sd, or NULL */
     int paths;
-    double *path;      /* [paths][rows][columns] */
-    double *path_draw; /* [paths] the index of each one's draw in the trace */
+    double *path;      /* [paths][times][columns] */
+    double *path_draw; /* [paths] the index in the trace of each path's parameters */
 } Fit;
 
 bool fit_is_bayesian(FitMethod method);
 
-/* Whether it takes particles of parameters from the prior to the posterior. */
+/* Whether the method is an SMC sampler over the parameters: smc2, ibis or tempered. */
 bool fit_is_sampler(FitMethod method);
 
-/* Whether it is a Markov chain. */
 bool fit_is_chain(FitMethod method);
 
-/* Whether it needs the density of whole paths, and so a record with a row for each move. */
+/* Whether the method needs the density of whole paths, and so a time series with a time index for
+ * every sub-step. */
 bool fit_scores_paths(FitPlan plan, const Inference *inference);
 
-/* Fills in the sizes that are 0, and the warm-up and the paths if they are negative. */
+/* Fills in defaults: for the sizes that are 0, and for `warmup` and `paths` if they are
+ * negative. */
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
 
-/* A fit with no course, whose results are all NaN. */
+/* A fit with no method attached, whose results are all NaN. */
 Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan);
 
-/* Sets the estimates and the intervals, from draws of a posterior. Not collective. */
+/* Sets the estimates, sds and intervals from the posterior draws in the trace. Not collective. */
 void fit_summarise_draws(Fit *fit);
 
 Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan);
 
-/* After the course: the estimates, the diagnostics, and any paths. */
+/* After the last step: sets the estimates, the diagnostics and any paths. */
 Status fit_conclude(Fit *fit);
 
 static inline double *fit_draw(const Fit *fit, int draw, int chain) {
@@ -95,7 +99,7 @@ static inline double *fit_draw(const Fit *fit, int draw, int chain) {
                   fit->inference->problem->unknowns + 1);
 }
 
-/* The methods. Each sets the course, the conclusion, the trace and its sizes. */
+/* The methods. Each sets the fit's resumable, conclude, trace and draws. */
 void smc2_create(Memory *memory, Fit *fit);
 void nuts_create(Memory *memory, Fit *fit);
 void pmmh_create(Memory *memory, Fit *fit);

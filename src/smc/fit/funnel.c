@@ -1,6 +1,6 @@
-/* A coordinate has a neck where gradients are far steeper at one end of its range than over the
- * other half. The directions in which they are steeper span the subspace that dilates. Any fit
- * gives a valid move, and a poor one is only rejected more often. */
+/* A coordinate has a neck if gradients are far larger at one end of its range than over the
+ * opposite half, the mouth. The directions in which they are larger span the subspace that dilates.
+ * Any fit gives a valid move, and a poor one is only rejected more often. */
 #include "smc/fit/funnel.h"
 
 #include "base/lapack.h"
@@ -9,11 +9,12 @@
 #include "kernel/linalg/algebra.h"
 #include "numerics/covariance.h"
 
-/* Of the draws. A neck that holds little mass shows only in the smaller share. */
+/* Fractions of the draws. A neck that holds little mass shows only in the smaller fraction. */
 static const double NECK_SHARES[] = {0.2, 0.04}, MOUTH_SHARE = 0.5;
 
-/* Some gradient must be this many times as steep in the neck, and the dilation must explain this
- * share of the variance of the coordinate's own gradient. */
+/* Some component of the gradient must be MIN_GRADIENT_RATIO times as large in the neck as in the
+ * mouth, and the dilation must explain MIN_EXPLAINED of the mean square of the coordinate's own
+ * component. */
 static const double MIN_STEEPENING = 1.5, MIN_EXPLAINED = 0.15;
 
 typedef struct {
@@ -77,8 +78,8 @@ static Candidate make_candidate(Draws draws, const Ranked *sorted, int coordinat
     return own;
 }
 
-/* Sets moments[size][size] to the second moments of the gradients, or of those whitened by a
- * Cholesky factor. The funnel's own coordinate is left out. */
+/* Sets moments[size][size] to the second moments of the gradients, whitened by `cholesky` unless
+ * that is NULL. The funnel's own coordinate is left out. */
 static void gradient_moments(Arena *arena, Draws draws, Subset subset, int coordinate,
                              const double *factor, double *moments) {
     int size = draws.size;
@@ -96,8 +97,9 @@ static void gradient_moments(Arena *arena, Draws draws, Subset subset, int coord
     NK_CELL(moments, coordinate, size, coordinate) = 1;
 }
 
-/* Projects on the generalised eigenvectors of the neck's moments against the mouth's, whose
- * eigenvalues are beyond what sampling error gives (Marchenko and Pastur). Returns their number. */
+/* Sets projector[size][size] onto the generalised eigenvectors of the neck's gradient moments
+ * against the mouth's whose eigenvalues exceed the Marchenko-Pastur bound on sampling error.
+ * Returns their number. */
 static int find_subspace(Arena *arena, Draws draws, const Candidate *own, double *projector) {
     int size = draws.size;
     int coordinate = own->funnel.coordinate;
@@ -132,8 +134,9 @@ static int find_subspace(Arena *arena, Draws draws, const Candidate *own, double
     return rank;
 }
 
-/* The data pull a draw off the axis in proportion to its variance there. So the axis is the
- * intercept of a weighted regression on that variance, or with no rate yet, the mean. */
+/* Sets centre[size] to a point on the funnel's axis. The likelihood displaces a draw from the axis
+ * in proportion to the funnel's variance there. So the axis is the intercept of a weighted
+ * regression on that variance, or before the rate is known, the neck's mean. */
 static void find_axis(Draws draws, const Candidate *own, double *centre) {
     int size = draws.size;
     double sum[PROBLEM_MAX_UNKNOWNS] = {0};
@@ -153,7 +156,7 @@ static void find_axis(Draws draws, const Candidate *own, double *centre) {
     scale_doubles(centre, 1 / (precisions - share * own->neck.count), (size_t)size);
 }
 
-/* Sets velocity[size] to the projection of a position's offset from the axis. */
+/* Sets velocity[size] to the projection of a point's offset from the axis. */
 static void project(int size, const double *geometry, const double *position, double *velocity) {
     double offset[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < size; i++)
@@ -162,8 +165,9 @@ static void project(int size, const double *geometry, const double *position, do
         velocity[i] = nk_dot(NK_ROW(geometry, 1 + i, size), offset, size);
 }
 
-/* Along the move, the log density and the log Jacobian rise by the coordinate's gradient, plus the
- * rate times a term for the dilation. The rate that best cancels the two is by least squares. */
+/* Along the move, the derivative of log density + log Jacobian is the coordinate's gradient plus
+ * the rate times a dilation term. Sets the rate that minimises it by least squares, and the step.
+ * Returns whether the dilation explains enough. */
 static bool find_rate(Draws draws, const double *geometry, Candidate *own) {
     Funnel *funnel = &own->funnel;
     double shift_square = 0;

@@ -1,5 +1,7 @@
-/* Particle Gibbs: a conditional sweep draws a path given the parameters, and Metropolis steps move
- * each parameter given the path, but for those that have conjugate updates. */
+/* Particle Gibbs (Andrieu, Doucet and Holenstein, 2010), by default with ancestor sampling
+ * (Lindsten, Jordan and Schön, 2014). A conditional particle filter draws a path given the
+ * parameters. Given the path, each parameter then takes random-walk Metropolis steps, unless it has
+ * a conjugate update. */
 #include "smc/fit/conjugate.h"
 
 enum { PARAMETER_SWEEPS = 2, BACKWARD_MOVES = 4, START_PARTICLES = 256 };
@@ -9,14 +11,14 @@ typedef struct {
     int size, chains;
     struct {
         double done, begun, accepted;
-        double stored, thinning; /* paths of each chain, and the draws between them */
+        double stored, thinning; /* paths stored for each chain, and the draws between them */
     } tally;
     FilterBatch *filters;
     Conjugacy *conjugacy;    /* or NULL */
     double *position, *step; /* [chains][unknowns] */
-    double *store;           /* [room][chains][rows][columns] */
+    double *store;           /* [capacity][chains][times][columns] */
     int room;
-    double *density, *trial_density, *trial; /* [chains] working space */
+    double *density, *trial_density, *trial; /* [chains] scratch */
 } Gibbs;
 
 static void place(const Gibbs *gibbs) {
@@ -32,7 +34,8 @@ static Status begin(Gibbs *gibbs) {
     for (int i = 0; i < gibbs->chains * gibbs->size; i++)
         gibbs->step[i] = 0.1 * inference->unit[i % gibbs->size];
     gibbs->tally.begun = gibbs->tally.thinning = 1;
-    /* The best of a few random functions is still a bad one, and a chain is slow to leave it. */
+    /* A GP's weights start at their prior mean: the best of a few random functions is still a bad
+     * one, and a chain is slow to leave it. */
     for (int i = 0; gibbs->conjugacy && i < gibbs->chains * gibbs->size; i++) {
         int element = problem->unknown_place[i % gibbs->size];
         NestorDistribution prior = problem->prior[i % gibbs->size];
@@ -45,7 +48,7 @@ static Status begin(Gibbs *gibbs) {
     return gibbs->conjugacy ? conjugacy_find(gibbs->conjugacy, gibbs->position) : STATUS_OK;
 }
 
-/* One step for one parameter, in every chain. The warm-up aims at 44% acceptance. */
+/* One Metropolis step for one unknown, in every chain. The warm-up aims at 44% acceptance. */
 static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
     const Problem *problem = gibbs->fit->inference->problem;
     for (int i = 0; i < gibbs->chains; i++) {
@@ -75,8 +78,8 @@ static Status move_parameter(Gibbs *gibbs, int unknown, NestorStream *stream) {
     return STATUS_OK;
 }
 
-/* When the store is full, every other path goes. So what it holds does not depend on how long the
- * run was meant to be. */
+/* When the store is full, every other path is dropped and the thinning doubles. So its contents do
+ * not depend on the planned length of the run. */
 static void store_paths(Gibbs *gibbs, int draw) {
     size_t length = (size_t)gibbs->chains * inference_path_length(gibbs->fit->inference);
     if (gibbs->room == 0 || draw % (int)gibbs->tally.thinning != 0)
@@ -93,9 +96,9 @@ static void store_paths(Gibbs *gibbs, int draw) {
                        NK_ROW(gibbs->store, gibbs->tally.stored++, length));
 }
 
-/* A function can be learnt wrongly at the start, in a way that no path then contradicts. So halfway
- * through the warm-up, a chain whose likelihood is hopelessly far below the best becomes a copy of
- * it. */
+/* A GP can be learnt wrongly at the start, in a way that no later path contradicts. So halfway
+ * through the warm-up, a chain whose log likelihood is far below the best becomes a copy of the
+ * best. */
 static void rescue_strays(const Gibbs *gibbs) {
     enum { HOPELESS = 50 };
     const FilterBatch *filters = gibbs->filters;

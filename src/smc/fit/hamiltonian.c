@@ -4,11 +4,11 @@
 #include "comm/comm.h"
 
 /* A gradient that barely varies, as between hard limits, says little about the posterior's width.
- * The metric is at most about twice as wide as the draws. */
+ * This floor keeps the metric within about twice the width of the draws. */
 static const double MIN_EIGENVALUE = 0.05;
 
-/* Replaces the covariance of the whitened gradients by its inverse square root. Returns its largest
- * eigenvalue. */
+/* Replaces the covariance of the whitened gradients by its inverse square root. Returns that
+ * covariance's largest eigenvalue. */
 static double inverse_square_root(Arena *arena, int size, double *matrix) {
     double *value = ARENA_NEW(arena, double, size);
     double *half = ARENA_NEW(arena, double, (size_t)size *(size_t)size);
@@ -28,9 +28,9 @@ static void keep_diagonal(int size, double *matrix) {
             NK_CELL(matrix, i, size, j) = i == j ? NK_CELL(matrix, i, size, j) : 0;
 }
 
-/* The inverse mass matrix is the geometric mean of the draws' covariance and the inverse of their
- * gradients', which minimises the Fisher divergence from a standard normal (Seyboldt, Carlson and
- * Carpenter, 2026). For a normal posterior it is exact, however noisy the sample. */
+/* The inverse mass matrix is the geometric mean of the draws' covariance and the inverse of the
+ * gradients' covariance, which minimises the Fisher divergence from a standard normal (Seyboldt,
+ * Carlson and Carpenter, 2026). For a normal posterior it is exact, however noisy the sample. */
 static void fit_to_gradients(Arena *arena, LaneSample draws, const Lanes *result, double *metric) {
     int size = draws.size;
     size_t cells = (size_t)size * (size_t)size;
@@ -59,7 +59,7 @@ static void fit_to_gradients(Arena *arena, LaneSample draws, const Lanes *result
                         (size_t)k + 1);
 }
 
-/* Gives no weight to a draw whose gradient is not a moderate number. */
+/* Gives a weight of 0 to each draw whose gradient is huge or NaN, and 1 to the others. */
 static LaneSample usable_draws(Arena *arena, int size, Positions draws, const Lanes *result) {
     int groups = lanes_groups(draws.count);
     Lanes *point = ARENA_NEW(arena, Lanes, (size_t)groups * (size_t)size);

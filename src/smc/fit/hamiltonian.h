@@ -6,7 +6,7 @@
 #include "smc/fit/log_posterior.h"
 
 /* A metric is [unknowns x unknowns + 1]: the Cholesky factor of the inverse mass matrix, and then
- * the posterior's largest sd in the coordinates that this whitens. */
+ * the posterior's largest sd in the coordinates that the factor whitens. */
 static inline size_t metric_length(int unknowns) {
     return (size_t)unknowns * (size_t)unknowns + 1;
 }
@@ -15,28 +15,30 @@ static inline double metric_longest_sd(int unknowns, const double *metric) {
     return metric[metric_length(unknowns) - 1];
 }
 
-/* Fits a metric to draws from the posterior as it is now tempered, and scales the posterior's
- * difference steps to them. */
+/* Fits a metric to draws from the posterior at its current tempering, and scales the posterior's
+ * difference steps to those draws. */
 Status metric_fit(LogPosterior *posterior, Points *points, Positions draws, double *metric);
 
-/* The state of the points that have the same workspace. Momenta and forces are whitened. */
+/* The integrator's state for the PointGroup of the same workspace. The momentum and the force (the
+ * gradient of the log density) are in whitened coordinates. */
 typedef struct {
     const double *metric;
     Lanes step;
     Lanes *momentum, *force, *velocity; /* [unknowns] each */
 } Trajectory;
 
-/* [workspaces] */
+/* Returns [workspaces]. */
 Trajectory *trajectories_create(Memory *memory, const LogPosterior *posterior);
 
-/* Both are for the work of log_posterior_share_out, and take `count` workspaces from `first`. This
- * one evaluates the points where they are, and sets their forces. */
+/* Both are called from a GroupWork, and act on `count` workspaces from `first`.
+ * hamiltonian_evaluate sets the log densities and the forces without moving the points. */
 Status hamiltonian_evaluate(LogPosterior *posterior, Points *points, Trajectory *trajectories,
                             int first, int count);
 Status hamiltonian_leapfrog(LogPosterior *posterior, Points *points, Trajectory *trajectories,
                             int first, int count);
 
-/* The log density less the kinetic energy. It is -inf or finite. Not collective. */
+/* Minus the Hamiltonian: the log density less the kinetic energy. It is -inf or finite. Not
+ * collective. */
 Lanes hamiltonian_log_weight(const LogPosterior *posterior, const Points *points,
                              const Trajectory *trajectory);
 

@@ -1,7 +1,7 @@
-/* Iterated filtering (Ionides, Nguyen, Atchade, Stoev and King, 2015), from several starts.
+/* Iterated filtering, IF2 (Ionides, Nguyen, Atchade, Stoev and King, 2015), from several starts.
  *
- * A swarm whose parameters wander by an sd of s in a pass settles at a spread of about
- * sqrt(s x standard error). So setting s to c times the spread brings it to c^2 standard errors,
+ * If the parameters' random walk has an sd of s over a pass, their sd across the particles tends to
+ * about sqrt(s x standard error). So setting s to c times that sd brings s to c^2 standard errors,
  * whatever the units, and only c needs cooling. */
 #include "smc/fit/optimum.h"
 
@@ -14,9 +14,9 @@ typedef struct {
         double done, begun;
     } tally;
     FilterBatch *filters;
-    double *centre, *wander; /* [starts][unknowns] the second is the sd over a whole pass */
-    double *row_sd;          /* the same, working space */
-    double *moments;         /* [starts][unknowns + 1][unknowns] the same */
+    double *centre, *wander; /* [starts][unknowns] the mean, and the walk's sd over a pass */
+    double *row_sd;          /* [starts][unknowns] the walk's sd at one time; scratch */
+    double *moments;         /* [starts][unknowns + 1][unknowns] scratch */
 } Search;
 
 static Status begin(Search *search) {
@@ -27,7 +27,8 @@ static Status begin(Search *search) {
     return likelihood_starts(inference, START_PARTICLES, 1, search->fit->chains, search->centre);
 }
 
-/* While the centre still travels, the swarm is narrow only because it is climbing. */
+/* Updates one start's centre and walk. While the centre is still moving, the particles are narrowly
+ * spread only because of selection, so the distance moved counts as their width if it is larger. */
 static void cool(const Search *search, int start) {
     int size = search->size;
     const double *mean = NK_ROW(search->moments, start, size * (size + 1));
@@ -49,7 +50,8 @@ static Status step(void *self) {
     int rows = fit->inference->record->rows;
     if (search->tally.begun == 0)
         return begin(search);
-    /* Half of the variance comes at the start, which is all that INITIAL's parameters feel. */
+    /* Half of the walk's variance is added at the first time, since that is the only perturbation
+     * that INITIAL's parameters see. */
     for (int i = 0; i < fit->chains * search->size; i++)
         search->row_sd[i] = search->wander[i] / sqrt(2.0 * rows);
     filters->args.walk.carried = search->tally.done > 0;

@@ -3,23 +3,22 @@
 #include "base/statistics.h"
 #include "numerics/pareto.h"
 
-/* After a draw's position. The last is the log of the sum, over the stages that have ended, of a
- * stage's draws times its proposal's density. */
+/* The columns that follow a draw's unconstrained parameters. LOG_PROPOSALS is the log of the sum,
+ * over the finished stages, of a stage's number of draws times its proposal's density. */
 enum { LOG_LIKELIHOOD, LOG_POSTERIOR, LOG_WEIGHT, LOG_PROPOSALS, COLUMNS };
 
-/* Some draws come from wider components and from the prior, which bounds the weights (Hesterberg,
- * 1995), and finds the plateaus where a likelihood no longer falls. */
+/* A defensive mixture (Hesterberg, 1995): some draws come from inflated components and from the
+ * prior. That bounds the weights, and finds plateaus where the likelihood no longer falls. */
 static const double WIDE_SHARE = 0.1;
 static const double WIDENING = 2.5;
 static const double PRIOR_SHARE = 0.03;
 
-/* Weights with a heavier tail than this have no usable variance. A tail whose largest weight is a
- * tiny share of the whole is harmless, whatever its shape. */
+/* Weights whose Pareto k is above MAX_PARETO_K have no usable variance. Whatever its shape, a tail
+ * is harmless if no normalised weight exceeds HARMLESS_WEIGHT. */
 static const double MAX_PARETO_K = 0.7;
 static const double HARMLESS_SHARE = 0.005;
 
-/* This much of a mixture is dealt equally among its components, which keeps the light ones alive.
- */
+/* The part of a mixture's weight that is divided equally, which keeps light components alive. */
 static const double EVEN_SHARE = 0.25;
 
 static const double MIN_TEMPERED_EFFICIENCY = 0.2;
@@ -117,12 +116,12 @@ static double normalise(double *weight, int count) {
     return squares > 0 ? 1 / squares : 0;
 }
 
-/* Turns a log density of the posterior, or a log weight, into that of a tempered one. */
+/* Converts a draw's log posterior density, or its log weight, to that of the tempered posterior. */
 static double tempered(const double *column, double log_value, double exponent) {
     return fmax(log_value - (1 - exponent) * column[LOG_LIKELIHOOD], -INFINITY);
 }
 
-/* The draws of the present stage. */
+/* The weighted draws of the current stage. */
 typedef struct {
     int count;
     double *weight; /* [count] */
@@ -159,7 +158,8 @@ static void end_stage(const Importance *sampler) {
     }
 }
 
-/* Weighs every draw against all of the proposals so far, and returns the effective sample size. */
+/* Sets weight[count] for every draw against the mixture of all proposals so far. Returns the
+ * ESS. */
 static double weigh_all(const Importance *sampler, double exponent, double *weight) {
     for (int i = 0; i < sampler->state.count; i++) {
         const double *column = columns_of(sampler, i);
@@ -168,7 +168,7 @@ static double weigh_all(const Importance *sampler, double exponent, double *weig
     return normalise(weight, (int)sampler->state.count);
 }
 
-/* The largest exponent that keeps half of the effective draws. */
+/* About the largest exponent that keeps half of the ESS. */
 static double next_exponent(const Importance *sampler, double *weight) {
     double exponent = sampler->state.exponent;
     double least = weigh_all(sampler, exponent, weight) / 2;
@@ -178,10 +178,10 @@ static double next_exponent(const Importance *sampler, double *weight) {
     return exponent;
 }
 
-/* A mixture that matches a ridge's moments stops short of its ends, and then never learns of them.
- * So the weights that it is fitted to give up half of the log prior's fall from its tangent at the
- * mean. That lengthens only the directions that the data leave open. Sets lift[count] to the change
- * in each log weight. */
+/* A mixture that matches a ridge's moments stops short of its ends, and so never samples them. Each
+ * log weight is therefore raised by half of the amount by which the log prior lies below its
+ * tangent plane at the mean. That lengthens only the directions that the data leave undetermined.
+ * Sets log_boost[count] to the change in each log weight. */
 static void flatten_prior(const Importance *sampler, double *weight, double *lift) {
     const Problem *problem = sampler->plan.problem;
     int count = (int)sampler->state.count;
@@ -210,7 +210,7 @@ static void flatten_prior(const Importance *sampler, double *weight, double *lif
     normalise(weight, count);
 }
 
-/* Puts new components where the target has most outrun the mixture's density. */
+/* Adds components at the draws where the ratio of the target to the mixture is largest. */
 static void add_components(const Importance *sampler, Mixture mixture, const double *weight,
                            const double *lift, int wanted) {
     int count = (int)sampler->state.count;
@@ -232,7 +232,8 @@ static void add_components(const Importance *sampler, Mixture mixture, const dou
     mixture_normalise(mixture, 0);
 }
 
-/* Starts a stage. Its exponent is raised only if the last one's mixture suited its target. */
+/* Starts the next stage. The exponent is raised only if the last stage's efficiency, its ESS per
+ * draw, was high enough. */
 static void adapt(Arena *arena, Importance *sampler, double efficiency) {
     int stage = (int)sampler->state.stage;
     double *weight = ARENA_NEW(arena, double, sampler->state.count);
@@ -253,15 +254,16 @@ static void adapt(Arena *arena, Importance *sampler, double efficiency) {
     sampler->state.stage++;
 }
 
-/* A stage is not judged before it has this many draws. A tempered one must cover its whole ridge.
- */
+/* The draws that a stage takes before its first review. A tempered stage takes more, since it must
+ * cover its whole ridge. */
 static double pilot_draws(const Importance *sampler) {
     double least = 100 + 30.0 * sampler->plan.problem->unknowns;
     return ceil(least * (sampler->state.exponent < 1 ? 3 + sampler->state.stage / 4 : 1) *
                 pow(1.25, sampler->state.pilots));
 }
 
-/* Finishes, draws more from the same mixture, or starts a stage if that should finish sooner. */
+/* Finishes, or plans more draws from the same mixture, or starts a new stage if that is expected to
+ * finish sooner. */
 static void judge(Arena *arena, Importance *sampler) {
     bool is_tempered = sampler->state.exponent < 1;
     Stage stage = weigh_stage(arena, sampler, sampler->state.exponent);
@@ -304,7 +306,7 @@ Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int 
     return STATUS_OK;
 }
 
-/* Systematic resampling. The result is shuffled, so that copies do not lie together. */
+/* Systematic resampling. The result is shuffled, so that copies are not adjacent. */
 static void resample(const Importance *sampler, Stage stage, Fit *fit) {
     size_t length = (size_t)sampler->plan.problem->unknowns + 1;
     NestorStream stream = stream_of(sampler, -1);

@@ -3,7 +3,7 @@
 #include "comm/comm.h"
 #include "kernel/model/joint_prior.h"
 
-/* The most points, shifted ones included, whose differences are taken in one launch. */
+/* The most points, shifted ones included, that one launch evaluates for finite differences. */
 enum { DIFFERENCE_WAVE = 1 << 14 };
 
 LogPosterior log_posterior_create(Memory *memory, Inference *inference, int groups) {
@@ -39,7 +39,7 @@ typedef struct {
     int first;
 } Share;
 
-/* Work with a tape cannot fail. */
+/* The status is dropped, since work with a tape cannot fail. */
 static void work_on_group(void *context, int worker, int batch) {
     const Share *share = context;
     share->work(share->context, worker, (NkRange){share->first + batch, 1});
@@ -64,7 +64,7 @@ bool log_posterior_goes_on(const LogPosterior *posterior, bool wanted) {
     return posterior->inference->tape ? wanted : comm_any(wanted);
 }
 
-/* A step that rounding leaves visible. */
+/* Adds a difference step, enlarged so that rounding cannot absorb it. */
 NESTOR_INLINE double shifted(double position, double step) {
     return position + (step + 1e-13 * fabs(position));
 }
@@ -105,8 +105,8 @@ FOR_EVERY_CPU static Lanes joint_log_ratio(const NkJoint *joint, const Lanes *po
     return ratio;
 }
 
-/* Corrects the members of an earlier posterior, which were taken as standard normals. A member's
- * Jacobian is then by its score. */
+/* Corrects the log prior for the members of a joint prior, which add_prior treated as standard
+ * normals. A member's Jacobian is then with respect to its normal score; see apply_chain_rule. */
 static void add_joint_prior(const NkJoint *joint, Points *points, Lanes *jacobian, AdSlot *slots,
                             bool gradient) {
     const double step = 1e-7;
@@ -137,7 +137,8 @@ static void add_joint_prior(const NkJoint *joint, Points *points, Lanes *jacobia
     }
 }
 
-/* Sets the log prior and its gradient. With slots, it puts the unknowns' values in them. */
+/* Sets the log prior and its gradient. Unless `slots` is NULL, it stores the unknowns' values
+ * there. */
 FOR_EVERY_CPU static void evaluate_priors(const Inference *inference, Points *points,
                                           Lanes *jacobian, AdSlot *slots, bool gradient) {
     const Problem *problem = inference->problem;
@@ -217,7 +218,7 @@ const Likelihood *log_posterior_filters(LogPosterior *posterior, int groups) {
     return filters_for(posterior, groups * NK_VECTOR);
 }
 
-/* Sets settled[count] and latest[count] from position[count][unknowns]. */
+/* Sets the two parts of the log likelihood, each [count], at unconstrained[count][unknowns]. */
 static Status run_filters(LogPosterior *posterior, const double *position, int count,
                           double *settled, double *latest) {
     const Likelihood *likelihood = filters_for(posterior, count);
@@ -251,7 +252,7 @@ static Status evaluate_by_filters(Arena *arena, LogPosterior *posterior, Points 
     return STATUS_OK;
 }
 
-/* For the points whose lanes, counted through all groups, are in index[count]. */
+/* Differentiates at the points in index[count], each given as group x NK_VECTOR + lane. */
 static Status differentiate_wave(Arena *arena, LogPosterior *posterior, Points *points,
                                  const int *index, int count) {
     int size = posterior->inference->problem->unknowns;
@@ -285,7 +286,8 @@ static Status differentiate_wave(Arena *arena, LogPosterior *posterior, Points *
     return STATUS_OK;
 }
 
-/* A trajectory that diverges visits absurd values, which say nothing about the model. */
+/* Filter failures are not recorded here: a trajectory that diverges visits absurd values, which say
+ * nothing about the model. */
 static Status differentiate_by_filters(Arena *arena, LogPosterior *posterior, Points *points,
                                        int groups) {
     Inference *inference = posterior->inference;
@@ -317,8 +319,8 @@ Status log_posterior_evaluate(LogPosterior *posterior, Points *points, int works
     const Inference *inference = posterior->inference;
     const AdTape *tape = inference->tape;
     int unknowns = inference->problem->unknowns;
-    /* Processors of different kinds round differently, and a trajectory magnifies that. So where
-     * the ranks work together, they follow the root. */
+    /* Processors of different kinds round differently, and a trajectory magnifies the difference.
+     * So ranks that work together all take the root's points. */
     if (!tape && gradient)
         comm_broadcast(points[workspace].position,
                        2 * (size_t)count * (size_t)unknowns * sizeof(Lanes));

@@ -1,19 +1,20 @@
 /* The tempered log posterior of the unconstrained parameters, and its gradient, for groups of
  * NK_VECTOR points.
  *
- * With a tape, each thread evaluates groups of its own, by reverse-mode differentiation. Without
- * one, all ranks evaluate all groups together on the inference's engine, and a gradient is by
- * forward differences, each in a lane of its own. */
+ * With a tape, each thread evaluates its own groups, by reverse-mode differentiation. Without one,
+ * all ranks evaluate all groups together with the inference's filter, and a gradient is by forward
+ * differences, with a filter for each shifted point. */
 #ifndef SMC_FIT_LOG_POSTERIOR_H
 #define SMC_FIT_LOG_POSTERIOR_H
 
 #include "autodiff/tape.h"
 #include "smc/filter/likelihood.h"
 
+/* NK_VECTOR points, one in each lane. */
 typedef struct {
     Lanes log_prior;
     LogLikelihoods log_likelihood;
-    Lanes active;    /* a lane with 0 here may be given no gradient, and no likelihood with it */
+    Lanes active;    /* a gradient evaluation may skip a lane that has 0 here */
     Lanes *position; /* [unknowns] */
     Lanes *gradient; /* [unknowns] */
 } Points;
@@ -21,57 +22,60 @@ typedef struct {
 typedef struct {
     Inference *inference;
     Tempering tempering;
-    int particles;           /* in each filter, if the engine is noisy */
+    int particles;           /* in each filter, if the likelihood is noisy */
     double *difference_step; /* [unknowns] small beside the posterior's width */
     int workspaces;          /* the most groups that are worked on at once */
     AdSlot *slots;           /* [workspaces][slots] for a tape */
-    Lanes *jacobian;         /* [workspaces][unknowns] of each value by its position */
+    Lanes *jacobian;         /* [workspaces][unknowns] d value / d unconstrained */
     Arena *filters;
-    Likelihood likelihood; /* the last that was used */
+    Likelihood likelihood; /* the filters last used, held in filter_arena */
 } LogPosterior;
 
-/* It starts as the whole posterior. Without a tape it works on `groups` at once. */
+/* The posterior starts untempered, over all times. Without a tape it has `groups` workspaces, and
+ * with one it has a workspace for each thread. */
 LogPosterior log_posterior_create(Memory *memory, Inference *inference, int groups);
 
-/* [workspaces] */
+/* Returns [workspaces]. */
 Points *log_posterior_points(Memory *memory, const LogPosterior *posterior);
 
-/* Work on some groups, with as many workspaces from `workspace`. */
+/* Works on a range of groups, using one workspace for each, starting at `workspace`. */
 typedef Status (*GroupWork)(void *context, int workspace, NkRange groups);
 
-/* Has the work done for every group, and then gives every rank results[groups][bytes]. */
+/* Runs `work` on every group, and then gives every rank all of results[groups][bytes]. */
 Status log_posterior_share_out(LogPosterior *posterior, int groups, GroupWork work, void *context,
                                void *results, size_t bytes);
 
-/* Whether a loop inside that work goes on. Ranks that work together must agree on it. */
+/* For a loop inside a GroupWork: whether `condition` holds on any of the ranks that share the
+ * groups. Without a tape they must all leave the loop together. */
 bool log_posterior_goes_on(const LogPosterior *posterior, bool wanted);
 
-/* For that work. Evaluates points[workspace] and the next ones, at their positions. */
+/* Called from a GroupWork. Evaluates `count` groups from points[workspace]. */
 Status log_posterior_evaluate(LogPosterior *posterior, Points *points, int workspace, int count,
                               bool gradient);
 
-/* Sets the log prior alone, of points[workspace]. Not collective. */
+/* Evaluates only the log prior of points[workspace]. Not collective. */
 void log_posterior_evaluate_prior(const LogPosterior *posterior, Points *points, int workspace);
 
-/* The filters that an evaluation of so many groups uses, where there is no tape. */
+/* The filters that evaluate this many groups when there is no tape. */
 const Likelihood *log_posterior_filters(LogPosterior *posterior, int groups);
 
 /* The log density, up to a constant. It is -inf or finite. */
 Lanes log_posterior_density(const LogPosterior *posterior, const Points *points);
 
-/* Where the results for many positions go. Each is a row, and the rows are `stride` apart. */
+/* A view of `count` vectors of unconstrained parameters, which are `stride` apart. */
 typedef struct {
     const double *position;
     size_t stride;
     int count;
 } Positions;
 
-/* Fits the steps of the differences to the spread of some draws. Not collective. */
+/* Scales the difference steps to the sds of the draws. Not collective. */
 void log_posterior_scale_differences(LogPosterior *posterior, Positions draws);
 
 enum { LOG_PRIOR, LOG_SETTLED, LOG_LATEST, LOG_PARTS };
 
-/* Sets result[groups][LOG_PARTS], and with `gradient` [groups][LOG_PARTS + unknowns]. */
+/* Evaluates every draw, and sets result[groups][LOG_PARTS]. With `gradient`, each group's row is
+ * followed by its gradient [unknowns]. */
 Status log_posterior_each(LogPosterior *posterior, Points *points, Positions positions,
                           bool gradient, Lanes *result);
 

@@ -3,47 +3,49 @@
 #include "kernel/linalg/algebra.h"
 #include "smc/fit/optimum.h"
 
-/* An sd is given if so many of its standard errors and its bias come to no more than the tolerance.
- * The bias is the next term of the series that was extrapolated, and so a multiple of the square of
- * the extrapolation. That multiple is 1 to 3 in common models. */
+/* An sd is reported if (NOISE_WEIGHT x its standard error) + its bias, both relative to it, is at
+ * most SD_TOLERANCE. The bias is the next term of the extrapolated series, and is taken as
+ * BIAS_WEIGHT x the square of the extrapolation. In common models that factor is 1 to 3. */
 static const double SD_TOLERANCE = 0.1;
 static const double NOISE_WEIGHT = 2.5;
 static const double BIAS_WEIGHT = 4;
 static const double WANTED_SD_NOISE = 0.022;
 
-/* The share by which an sd is taken to change when the position moves by one sd. */
+/* The fraction by which an sd is assumed to change when the parameters move by one sd. */
 static const double SKEW = 0.25;
 
-/* An extrapolation is measured by the share by which it changes an sd. The step is chosen for the
- * first of these, and shortened beyond the second. Beyond the third, the log likelihood is not
- * taken to be quadratic at all. */
+/* The size of an extrapolation is the fraction by which it changes an sd. The step aims at the
+ * target, and is shortened above the maximum. Above the last limit, the log likelihood is not
+ * treated as quadratic at all. */
 static const double WANTED_EXTRAPOLATION = 0.06;
 static const double MAX_EXTRAPOLATION = 0.1;
 static const double WILD_EXTRAPOLATION = 0.3;
 
-/* A peak can be told from a plateau once the noise in the extreme curvatures is below this. */
+/* A peak can be told from a plateau once the noise in the extreme eigenvalues is below this. */
 static const double RESOLVED_CURVATURE = 0.6;
 
 static const double FIRST_STEP = 1;
 static const double MIN_STEP = 0.25;
 static const double MAX_STEP = 2;
 
-/* The iterations end at the first two errors. Above the last, no maximum has been found. */
+/* The iterations end when both targets are met. Above MAX_LOCATION_ERROR, no maximum has been
+ * found. */
 static const double WANTED_LOCATION_ERROR = 0.06;
 static const double WANTED_DIRECTION_ERROR = 0.04;
 static const double MAX_LOCATION_ERROR = 0.25;
 
-/* The first iteration takes this share of the budget, within these limits on its replicates. */
+/* The first iteration takes this fraction of the budget, within these limits on its replicates. */
 static const double FIRST_SHARE = 0.005;
 enum { MIN_REPLICATES = 16, MAX_FIRST_REPLICATES = 64 };
 
 enum { MIN_PARTICLES = 256, MIN_ITERATIONS = 6, MAX_ITERATIONS = 40 };
 
-/* The outer stencil has little weight in the extrapolation, and the centre has much. */
+/* The outer stencil has little weight in the extrapolation and the centre has much, so their
+ * replicates are divided and multiplied by these factors. */
 enum { INNER, OUTER, STENCILS };
 enum { CENTRE_EFFORT = 2, OUTER_SAVING = 4 };
 
-/* Differences along `size` axes, which are rows of the length of a position. */
+/* Differences along axis[size][unknowns], with `replicates` filters at each inner point. */
 typedef struct {
     int size;
     const double *axis;
@@ -51,7 +53,7 @@ typedef struct {
 } Design;
 
 typedef struct {
-    double centre;                 /* the log likelihood there */
+    double centre;                 /* the log likelihood at the stencils' centre */
     double *derivatives[STENCILS]; /* [size + 1][size] the gradient, then minus the Hessian */
     double noise[STENCILS];        /* the rms standard error of a log likelihood */
     bool finite;
@@ -132,8 +134,8 @@ static double extrapolation_of(const Differences *differences, int index) {
     return (differences->derivatives[INNER][index] - differences->derivatives[OUTER][index]) / 3;
 }
 
-/* The standard error of the curvature along an axis, if the inner stencil has this weight in it and
- * the outer one has -1/3. */
+/* The standard error of a second derivative along an axis, which combines the inner stencil's with
+ * `inner_weight` and the outer stencil's with a weight of -1/3. */
 static double curvature_noise(const Differences *differences, double step, double inner_weight) {
     double inner = pow(differences->noise[INNER], 2);
     double outer = pow(differences->noise[OUTER], 2);
@@ -143,8 +145,8 @@ static double curvature_noise(const Differences *differences, double step, doubl
            (step * step);
 }
 
-/* How far the log likelihood is from quadratic: the rms extrapolation of the sds, at the least and
- * at the most that its noise allows. */
+/* How far the log likelihood is from quadratic: bounds, given the noise, on the rms extrapolation
+ * of the sds. */
 typedef struct {
     double least, most;
 } Extrapolation;
@@ -167,7 +169,8 @@ static double next_step(double step, Extrapolation extrapolation) {
     return fmax(fmin(factor * step, MAX_STEP), MIN_STEP);
 }
 
-/* Multiplies the particles at each point. The filters grow first, while their mean is skewed. */
+/* Multiplies particles x replicates by `factor`. The particles grow first, while the log
+ * likelihood's variance is large enough to skew the mean of the replicates. */
 static void raise_effort(NoisyNewtonState *state, double factor, double noise) {
     double effort = factor * state->particles * state->replicates;
     double variance = noise * noise * state->replicates;
@@ -178,7 +181,7 @@ static void raise_effort(NoisyNewtonState *state, double factor, double noise) {
     state->replicates = fmax(ceil(effort / state->particles), MIN_REPLICATES);
 }
 
-/* Far from the maximum, a step is taken only if it is seen to gain. */
+/* Far from the maximum, a step is taken only if its gain clearly exceeds the noise. */
 static Status search_line(NoisyNewton newton, double noise) {
     Newton *climb = newton.climb;
     NoisyNewtonState *state = newton.state;
@@ -194,8 +197,8 @@ static Status search_line(NoisyNewton newton, double noise) {
     return STATUS_OK;
 }
 
-/* Stretches the axes towards one sd, but only as far as the noise in their curvatures leaves sure.
- * Returns whether they needed much. */
+/* Rescales the axes towards one sd, but only as far as the noise in the eigenvalues justifies.
+ * Returns whether any changed much. */
 static bool rescale_axes(const Newton *climb, double noise) {
     for (int k = 0; k < climb->size; k++) {
         double own = fabs(climb->curvature[k]);
@@ -204,7 +207,7 @@ static bool rescale_axes(const Newton *climb, double noise) {
     return climb_stretch(climb, 3);
 }
 
-/* The length of Newton's step, as the rms over the axes of so many sds. */
+/* The length of Newton's step in sds, as an rms over the axes. */
 static double newton_distance(const Newton *climb) {
     double squares = 0;
     for (int k = 0; k < climb->size; k++)
@@ -212,14 +215,14 @@ static double newton_distance(const Newton *climb) {
     return sqrt(squares / climb->size);
 }
 
-/* Near the maximum: takes Newton's step, and makes the axes exactly one sd long. Returns the effort
- * of the next iteration over this one's, or 0 if none is needed. */
+/* Near the maximum: takes Newton's step, and makes the axes exactly one sd long. Returns the factor
+ * by which the next iteration's effort should grow, or 0 if no more iterations are needed. */
 static double step_to_maximum(NoisyNewton newton, const Differences *differences, double step) {
     const Newton *climb = newton.climb;
     NoisyNewtonState *state = newton.state;
     size_t size = (size_t)climb->size;
     double distance = newton_distance(climb);
-    double variance = 0; /* the mean, in squares of the axes' old lengths */
+    double variance = 0; /* the mean over the axes, in units of their old lengths squared */
     for (int k = 0; k < climb->size; k++) {
         double *axis = NK_ROW(climb->axis, k, size);
         add_doubles(newton.position, climb->slope[k] / climb->curvature[k], axis, size);
@@ -241,7 +244,8 @@ static double step_to_maximum(NoisyNewton newton, const Differences *differences
                 1);
 }
 
-/* Sets *factor as step_to_maximum does. */
+/* Takes Newton's step near the maximum, and otherwise a line search. Sets *factor to the growth in
+ * effort for the next iteration, or to 0 if none is needed. */
 static Status advance(NoisyNewton newton, const Differences *differences, double *factor) {
     Newton *climb = newton.climb;
     NoisyNewtonState *state = newton.state;
@@ -256,7 +260,8 @@ static Status advance(NoisyNewton newton, const Differences *differences, double
 
     double least = climb->curvature[0];
     double most = climb->curvature[size - 1];
-    double noise = sqrt(size) * curvature_noise(differences, step, 4 / 3.0); /* of those two */
+    /* The noise in the smallest and in the largest eigenvalue. */
+    double noise = sqrt(size) * curvature_noise(differences, step, 4 / 3.0);
     bool suited = most < 3 + noise;
     state->step = suited ? next_step(step, extrapolation) : step;
     if (quadratic && suited && least > fmax(noise, 0.25) &&
@@ -294,8 +299,8 @@ Status noisy_newton_iterate(NoisyNewton newton) {
     TRY(status);
     if (state->status != NEWTON_RUNNING)
         return STATUS_OK;
-    /* Once the maximum is found, an iteration must leave as much for the sds. One that is far
-     * smaller than is needed is not worth its cost. */
+    /* Once the maximum is found, an iteration may spend only half of what remains, to leave enough
+     * for the sds. An iteration with far less effort than is needed is not worth its cost. */
     bool found = state->location_error < MAX_LOCATION_ERROR;
     double affordable =
         (state->budget - state->spent) / cost_of(newton, full_design(newton)) / (found ? 2 : 1);
@@ -308,7 +313,7 @@ Status noisy_newton_iterate(NoisyNewton newton) {
     return STATUS_OK;
 }
 
-/* Sets direction[unknowns] to the unknown's column of the covariance, one sd long. */
+/* Sets direction[unknowns] to the unknown's column of the covariance, scaled to one sd. */
 static void find_profile(const Newton *climb, int unknown, double *direction) {
     size_t size = (size_t)climb->size;
     clear_doubles(direction, size);
@@ -318,14 +323,15 @@ static void find_profile(const Newton *climb, int unknown, double *direction) {
     scale_doubles(direction, 1 / sqrt(direction[unknown]), size);
 }
 
-/* Sets *curvature if this measurement is good enough. Otherwise it changes the design. */
+/* Measures the information along a profile direction. Sets *information if that is accurate enough,
+ * and otherwise revises *plan for another try. */
 static Status try_profile(Arena *arena, NoisyNewton newton, Design *design, double other_error,
                           double *curvature) {
     Differences differences;
     TRY(measure(arena, newton, *design, &differences));
     double step = design->step;
     double extrapolated = differences.derivatives[INNER][1] + extrapolation_of(&differences, 1);
-    double twice = 2 * fmax(extrapolated, 0.5); /* turns an error into a share of the sd */
+    double twice = 2 * fmax(extrapolated, 0.5); /* turns an error into a fraction of the sd */
     double noise = curvature_noise(&differences, step, 4 / 3.0) / twice;
     double extrapolation = fabs(extrapolation_of(&differences, 1)) / twice;
     double spare = SD_TOLERANCE - NOISE_WEIGHT * hypot(noise, other_error);
@@ -353,7 +359,7 @@ Status noisy_newton_sd(NoisyNewton newton, int unknown, double *sd) {
     find_profile(newton.climb, unknown, direction);
     Design design = {1, direction, fmin(1.4 * state->step, MAX_STEP), state->replicates};
     double other_error = hypot(SKEW * state->location_error, state->direction_error / 2);
-    /* One unknown may take twice its share of what is left. */
+    /* One unknown may take twice its equal part of the remaining budget. */
     double limit = state->spent +
                    (state->budget - state->spent) * fmin(2.0 / (newton.climb->size - unknown), 1);
     bool possible = NOISE_WEIGHT * hypot(other_error, WANTED_SD_NOISE / 2) < SD_TOLERANCE;

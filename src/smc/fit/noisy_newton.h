@@ -1,12 +1,14 @@
 /* Newton's method on a particle filter's log likelihood, and the standard errors at its maximum.
  *
- * Derivatives are central differences over about one standard error, and over twice that, with
- * Richardson's extrapolation. Replicates measure their noise, and the gap between the two steps
- * measures their bias. Those two decide the step and the number of filters of the next measurement.
+ * Derivatives are central differences with steps of about one and two standard errors, combined by
+ * Richardson extrapolation. Replicates measure their noise, and the difference between the two
+ * steps measures their bias. The noise and the bias set the next iteration's step and number of
+ * filters.
  *
- * The whole Hessian is needed only roughly. An unknown's variance is the inverse of the curvature
- * along its profile, and an error in that direction has only a second-order effect. So once the
- * maximum is found, just those curvatures are measured finely. */
+ * The whole Hessian is needed only roughly. An unknown's variance is the inverse of the information
+ * along the direction of its profile likelihood, and an error in that direction has only a
+ * second-order effect. So once the maximum is found, only those second derivatives are measured
+ * precisely. */
 #ifndef SMC_FIT_NOISY_NEWTON_H
 #define SMC_FIT_NOISY_NEWTON_H
 
@@ -16,22 +18,24 @@
 typedef enum {
     NEWTON_RUNNING,
     NEWTON_CONVERGED,
-    NEWTON_FLAT,       /* in the direction of one unknown */
-    NEWTON_UNFINISHED, /* it was still moving when its budget ran out */
-    NEWTON_TOO_NOISY   /* the budget is too small to show where the maximum is */
+    NEWTON_FLAT,       /* there is no maximum in the direction of flat_unknown */
+    NEWTON_UNFINISHED, /* still moving when the budget ran out */
+    NEWTON_TOO_NOISY   /* the budget is too small to locate the maximum */
 } NewtonStatus;
 
-/* All are doubles, so that a checkpoint can hold them. Errors are rms, and in sds. */
+/* Every field is a double, so that a checkpoint can hold the struct. Errors are rms, and in sds. */
 typedef struct {
     double status, flat_unknown;
     double iterations;
-    double step; /* of the differences, in lengths of the axes */
+    double step; /* in lengths of the axes */
     double particles, replicates;
-    double budget, spent;      /* in particle steps */
-    double moved_far;          /* 1 if the last iteration gained by a line search */
-    double location_error;     /* of the position, if the last iteration was near the maximum */
-    double direction_error;    /* what an sd is expected to lose by the error of its profile */
-    double far_from_quadratic; /* 1 if that is part of the reason why some sd is NaN */
+    double budget, spent;  /* in particle steps */
+    double moved_far;      /* 1 if the last iteration moved by a line search */
+    double location_error; /* of the maximum; infinite if the last iteration was not near it */
+    /* The expected fraction by which an inexact profile direction lowers an sd. */
+    double direction_error;
+    /* 1 if non-quadratic terms are part of the reason why an sd is NaN. */
+    double far_from_quadratic;
 } NoisyNewtonState;
 
 typedef struct {
@@ -42,13 +46,13 @@ typedef struct {
 } NoisyNewton;
 
 /* Not collective. `particles` should give a log likelihood with a variance near 0.5. The budget is
- * raised, if need be, to pay for the first few iterations. */
+ * raised if it would not pay for the first few iterations. */
 void noisy_newton_start(NoisyNewton newton, int particles, double budget);
 
 Status noisy_newton_iterate(NoisyNewton newton);
 
-/* After convergence, for each unknown in turn: the sd of its position, or NaN if the rest of the
- * budget cannot give that to 10%. */
+/* After convergence, call for each unknown in order. Sets *sd in unconstrained coordinates, or to
+ * NaN if the remaining budget cannot determine it to 10%. */
 Status noisy_newton_sd(NoisyNewton newton, int unknown, double *sd);
 
 #endif

@@ -1,6 +1,6 @@
 /* The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial sampling along a trajectory
  * (Betancourt, 2017). A chain is a vector lane, and the chains of a group double their trajectories
- * in step. They share one metric, which the warm-up fits to the draws of them all. */
+ * in step. All chains share one metric, which the warm-up fits to their pooled draws. */
 #include "numerics/mcmc_diagnostics.h"
 #include "smc/fit/evidence.h"
 #include "smc/fit/fit.h"
@@ -8,24 +8,26 @@
 
 enum { MAX_DEPTH = 10, MAX_METRIC_DRAWS = 4096, MAX_BRIDGE_DRAWS = 8192 };
 
-/* The shares of the warm-up at which the metric is fitted anew, to the draws since the last. */
+/* The fractions of the warm-up at which the metric is refitted, to the draws since the last fit. */
 static const double WINDOW_ENDS[] = {0.04, 0.08, 0.14, 0.22, 0.34, 0.52, 0.8};
 
+/* The first and the highest target acceptance rates, and the gain of the step's adaptation. */
 static const double FIRST_TARGET = 0.8, MAX_TARGET = 0.99, STEP_GAIN = 0.6;
 
-/* More divergent transitions than this share raise the target in the warm-up, and then fail the
- * fit. */
+/* A larger fraction of divergent transitions raises the target during the warm-up, and fails the
+ * fit after it. */
 static const double MAX_DIVERGENT = 2e-4;
 
-/* A chain whose log density is this far below the best, and 1 more for each unknown, is in a mode
- * of no weight. */
+/* A chain whose log density is below the best by this much, plus 1 for each unknown, is in a mode
+ * of negligible mass. */
 static const double HOPELESS = 8;
 
-/* What a chain has besides its position. `crossings` counts how often its acceptance has crossed
- * the target, which sets the gain of the step's adaptation (Kesten, 1958). */
+/* What follows a chain's unconstrained parameters. CROSSINGS counts how often its acceptance has
+ * crossed the target, which sets the gain of the step's adaptation (Kesten, 1958). */
 enum { LOG_LIKELIHOOD, ACCEPTANCE, DIVERGED, LOG_STEP, CROSSINGS, LAST_ERROR, CHAIN_VALUES };
 
-/* Arrays of [unknowns]. A subtree's checkpoints are at the first leaves of its own subtrees. */
+/* A tree's arrays, each [unknowns]. The sums are of momenta. For the U-turn tests inside a subtree,
+ * the momentum and the sum are checkpointed at the first leaf of each of its own subtrees. */
 enum {
     FAR_POSITION,
     FAR_MOMENTUM,
@@ -39,8 +41,9 @@ enum {
     TREE_ARRAYS = CHECKPOINT_SUM + MAX_DEPTH
 };
 
-/* The trajectories of one group. Each is turned so that it grows forwards from its near end, which
- * is in the group's Points and Trajectory. Weights are relative to that of the start. */
+/* The trajectories of one group. Each is oriented so that it grows forwards from its near end,
+ * which is in the group's PointGroup and Trajectory. Weights are relative to the starting
+ * point's. */
 typedef struct {
     Lanes start_log_weight, weight, subtree_weight;
     Lanes chosen_log_likelihood, candidate_log_likelihood;
@@ -52,7 +55,7 @@ typedef struct {
 typedef struct {
     Fit *fit;
     int size, chains;
-    size_t length; /* of a chain */
+    size_t length; /* of one chain's row */
     struct {
         double done, window_start, target;
         double accepted, divergent; /* sums since the window's start */
@@ -89,7 +92,8 @@ static void load_chains(const Nuts *nuts, int workspace, int group) {
                    .stream = inference_stream(nuts->fit->inference, nuts->round, group)};
     lanes_load(nuts->size, NK_ROW(nuts->chain, own.first, nuts->length), nuts->length, own.count,
                nuts->points[workspace].position);
-    /* At some steps a normal posterior's U-turns are missed, so the step varies. */
+    /* The step is jittered, since at some step sizes the U-turns of a normal posterior are
+     * missed. */
     double jitter = 0.85 + 0.3 * nestor_random_unit(&tree->stream);
     for (int lane = 0; lane < NK_VECTOR; lane++) {
         nuts->points[workspace].active.at[lane] = lane < own.count;
@@ -123,7 +127,7 @@ NESTOR_INLINE void swap_if(int size, const Lanes *mask, double sign, Lanes *firs
     }
 }
 
-/* Half of the trajectories are to grow backwards in time, so those are reversed. */
+/* Reverses each trajectory with probability 1/2, so that it grows backwards in time. */
 FOR_EVERY_CPU static void choose_directions(const Nuts *nuts, int workspace) {
     Tree *tree = nuts->trees + workspace;
     const Trajectory *trajectory = nuts->trajectories + workspace;
@@ -138,8 +142,8 @@ FOR_EVERY_CPU static void choose_directions(const Nuts *nuts, int workspace) {
     tree->subtree_weight = lanes_of(0);
 }
 
-/* Ends the trajectories that have turned back between two momenta. The momenta from the first to
- * the last sum to sum + sign x other. */
+/* Deactivates the trajectories that have made a U-turn between the momenta `first` and `last`. The
+ * momenta from first to last add up to sum + sign x other. */
 NESTOR_INLINE void stop_at_u_turn(int size, const Lanes *first, const Lanes *last, const Lanes *sum,
                                   double sign, const Lanes *other, Lanes *active) {
     Lanes along_first = lanes_of(0);
@@ -158,8 +162,8 @@ NESTOR_INLINE void stop_at_u_turn(int size, const Lanes *first, const Lanes *las
     }
 }
 
-/* Takes in the point that a leapfrog step has reached, as that leaf of the subtree. A subtree that
- * diverges, or holds a U-turn, is dropped whole. */
+/* Adds the point that a leapfrog step has reached to the subtree, as leaf number `leaf`. A subtree
+ * that diverges or contains a U-turn is rejected whole. */
 FOR_EVERY_CPU static void add_leaf(const Nuts *nuts, int workspace, unsigned leaf) {
     Tree *tree = nuts->trees + workspace;
     Points *points = nuts->points + workspace;
@@ -176,7 +180,7 @@ FOR_EVERY_CPU static void add_leaf(const Nuts *nuts, int workspace, unsigned lea
             nestor_both(active > 0, gain > -DIVERGENCE) ? nestor_exp(nestor_min(gain, 600)) : 0;
         tree->acceptance.at[lane] += nestor_min(weight, 1);
         tree->leaves.at[lane] += active;
-        /* A hard limit of the posterior is no failure of the integrator. */
+        /* Meeting a point of zero density does not count as a divergence. */
         tree->diverged.at[lane] += nestor_both(-DIVERGENCE > gain, gain > -INFINITY) ? active : 0;
         tree->subtree_weight.at[lane] += weight;
         taken.at[lane] = weight - uniform.at[lane] * tree->subtree_weight.at[lane];
@@ -267,7 +271,8 @@ static Status transition(void *context, int workspace, NkRange groups) {
     return STATUS_OK;
 }
 
-/* The best of many draws all lie in the highest mode. Plain draws from the prior show others. */
+/* Replaces starts by plain draws from the prior. The best of many draws all lie in the highest
+ * mode, and would not reveal the others. */
 static Status disperse(Arena *arena, Inference *inference, int count, double *position) {
     int size = inference->problem->unknowns;
     double *drawn = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
@@ -318,7 +323,7 @@ static void adapt_steps(const Nuts *nuts) {
     }
 }
 
-/* A chain's own step follows where it has lately been, so the chains pool theirs. */
+/* A chain's own step reflects only where it has been lately, so all take the mean log step. */
 static void pool_steps(const Nuts *nuts) {
     double mean =
         sample_spread((Sample){values_of(nuts, 0) + LOG_STEP, (size_t)nuts->chains, nuts->length})
@@ -353,7 +358,7 @@ static Status end_window(Nuts *nuts) {
     if (!last && nuts->state.done > 0.3 * nuts->fit->plan.warmup &&
         nuts->state.divergent > tolerated * draws)
         nuts->state.target = fmin(1 - (1 - nuts->state.target) / 3, MAX_TARGET);
-    /* The stride is prime to the number of chains, so that it visits them all. */
+    /* The stride does not divide the number of chains, so it does not keep to the same few. */
     size_t stride = 1;
     while (draws / (double)stride > MAX_METRIC_DRAWS || (stride > 1 && nuts->chains % stride == 0))
         stride += 2;
@@ -400,7 +405,7 @@ static double progress(const void *self) {
     return nuts->state.done / ((double)nuts->fit->plan.warmup + nuts->fit->plan.iterations);
 }
 
-/* The first third of each chain shapes the proposal, and the rest are bridged to it. */
+/* The first third of each chain fits the proposal, and the rest are the bridge sampler's draws. */
 static Status estimate_evidence(Arena *arena, Nuts *nuts) {
     Fit *fit = nuts->fit;
     int size = nuts->size;

@@ -2,11 +2,12 @@
 
 #include "smc/fit/noisy_newton.h"
 
-/* A maximum may be missed by this much log likelihood, beyond the noise of the check. */
+/* A search may end this far below the maximum log likelihood, plus the noise of the comparison. */
 static const double SLACK = 0.1;
 
-/* By default the refinement may take the greater of a fixed number of particle steps and a multiple
- * of the search's. The number is less after a search whose length the user has limited. */
+/* The refinement's default budget, in particle steps, is the larger of a fixed number and a
+ * multiple of the search's cost. The fixed number is smaller if the user has limited the search's
+ * length. */
 static const double DEFAULT_BUDGET = 5e10;
 static const double LIMITED_BUDGET = 2e9;
 static const double BUDGET_OVER_SEARCH = 10;
@@ -16,11 +17,11 @@ enum { FIRST_PARTICLES = 256, FILTERS_FOR_A_VALUE = 64 };
 
 typedef struct {
     double iterations, finished;
-    double rounds; /* of random numbers, beyond the search's */
-    double idle;   /* see climb_iterate */
-    double sds;    /* that have been measured, on a noisy likelihood */
+    double rounds; /* of random numbers, used beyond the search's */
+    double idle;   /* see newton_iterate */
+    double sds;    /* sds measured so far, on a noisy likelihood */
     double failed_starts;
-    double higher_nearby;   /* 1 if the optimum is clearly above the search's end */
+    double higher_nearby;   /* 1 if the optimum is clearly above the search's end point */
     LogMean log_likelihood; /* at the estimate */
     NoisyNewtonState newton;
 } RefinementTally;
@@ -30,8 +31,8 @@ typedef struct {
     Resumable search;
     SearchEnds ends;
     RefinementTally tally;
-    double *end, *optimum; /* [unknowns] the search's best; and where Newton's method has got to */
-    double *sd, *unit;     /* [unknowns] of the positions */
+    double *end, *optimum; /* [unknowns] the search's best end point, and Newton's iterate */
+    double *sd, *unit;     /* [unknowns] in unconstrained coordinates */
     Newton climb;
 } Refinement;
 
@@ -66,8 +67,9 @@ static double noise_of(LogMean first, LogMean second) {
     return fmin(hypot(first.standard_error, second.standard_error), 10);
 }
 
-/* Ends that tie are scattered by noise about one maximum, or lie on several. Their mean is taken
- * unless it is lower. Sets the refinement's `end`, and the particles that a filter needs there. */
+/* End points whose log likelihoods agree within Monte Carlo error may share one optimum. Their mean
+ * is used, unless it scores clearly worse than the best. Sets refinement->end, and *particles to
+ * the number that a filter needs there. */
 static Status choose(Arena *arena, Refinement *refinement, int *particles) {
     const Fit *fit = refinement->fit;
     const double *end = refinement->ends(refinement->search.self);
@@ -97,7 +99,7 @@ static Status choose(Arena *arena, Refinement *refinement, int *particles) {
             best[size + j] += (NK_ROW(end, i, size)[j] - best[size + j]) / ties;
     }
     copy_doubles(best, NK_ROW(end, top, size), (size_t)size);
-    /* After a search that ended badly, the limit keeps the check from costing far more. */
+    /* The cap on the particles keeps the refinement from costing far more than a failed search. */
     *particles = FIRST_PARTICLES;
     TRY(likelihood_tune(inference, best, 0.5, fmax(2 * fit->plan.particles, 4096) / FIRST_PARTICLES,
                         particles));
@@ -142,7 +144,8 @@ static Status begin(Arena *arena, Refinement *refinement) {
     return STATUS_OK;
 }
 
-/* At a kink or a jump, the curvature depends on the step over which it is measured. */
+/* Each sd is measured with two difference steps, and is NaN if they disagree, as they do at a kink
+ * or a jump. */
 static Status measure_exact_sds(Refinement *refinement, NewtonObjective surface) {
     Newton *climb = &refinement->climb;
     NoisyNewtonState *newton = &refinement->tally.newton;
@@ -167,14 +170,15 @@ static Status iterate_exactly(Refinement *refinement) {
                       SUMMIT_NEGLIGIBLE_GAIN, &refinement->tally.idle));
     refinement->tally.newton.moved_far = refinement->climb.gain > SLACK;
     bool last = refinement->tally.iterations >= MAX_EXACT_ITERATIONS;
-    /* On the way to a plateau the gains shrink, but never to nothing. */
+    /* On the way to a plateau the gains shrink, but never reach the tolerance. */
     if (refinement->tally.idle >= 2 || (last && refinement->climb.gain < 1e-4 * SLACK))
         return measure_exact_sds(refinement, summit_surface(&landscape));
     refinement->tally.newton.status = last ? NEWTON_UNFINISHED : NEWTON_RUNNING;
     return STATUS_OK;
 }
 
-/* Measures the log likelihood afresh at the search's end and at the optimum. */
+/* Estimates the log likelihood with new filters: at the optimum if the fit runs until convergence,
+ * and otherwise at both `end` and `optimum`, which are adjacent in memory. */
 static Status compare_with_search(Refinement *refinement) {
     const NoisyNewtonState *newton = &refinement->tally.newton;
     bool goes_on = refinement->fit->plan.goes_on;
@@ -198,7 +202,7 @@ static Status iterate(Arena *arena, Refinement *refinement) {
         TRY(begin(arena, refinement));
     TRY(noisy ? noisy_newton_iterate(noisy_newton_of(refinement)) : iterate_exactly(refinement));
     bool ended = newton->status != NEWTON_RUNNING;
-    /* A search of a given length that has fallen short needs no standard errors. */
+    /* A search of fixed length that has stopped short of the maximum needs no standard errors. */
     if (ended || (newton->moved_far > 0 && !fit->plan.goes_on))
         TRY(compare_with_search(refinement));
     refinement->tally.finished = refinement->tally.higher_nearby > 0 ||
@@ -217,12 +221,13 @@ static Status step(void *self) {
     const Resumable *search = &refinement->search;
     Inference *inference = refinement->fit->inference;
     if (search->progress(search->self) < 1) {
-        /* A search that has been extended outdates the refinement that was stored with it. */
+        /* If the search has been extended, the refinement in its checkpoint is out of date. */
         refinement->tally = (RefinementTally){0};
         return search->step(search->self);
     }
-    /* For the same reason the search's random numbers are left unused. Its setbacks are kept too,
-     * since the refinement tries values that the search has no reason to. */
+    /* The round is restored afterwards, so that an extended search gets the random numbers that it
+     * would have had. So are the failures, since the refinement tries values that the search would
+     * not. */
     double round = *inference->round;
     Setbacks setbacks = inference->setbacks;
     *inference->round += refinement->tally.rounds;

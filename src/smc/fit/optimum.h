@@ -1,5 +1,5 @@
-/* What the maximisers share. After a method's own search, its best end is refined by Newton's
- * method on the likelihood itself, which checks that it is a maximum, and gives its standard
+/* What the maximum likelihood methods share. After a method's own search, Newton's method on the
+ * likelihood itself refines the best end point, checks that it is a maximum, and gives the standard
  * errors. */
 #ifndef SMC_FIT_OPTIMUM_H
 #define SMC_FIT_OPTIMUM_H
@@ -10,18 +10,19 @@
 /* Newton's method on an exact likelihood stops at gains below this. */
 #define SUMMIT_NEGLIGIBLE_GAIN 1e-9
 
-/* The mean of a chain's positions over the last `share` of the trace. */
+/* The mean of one start's iterates over the last `fraction` of the trace. */
 void summit_average(const Fit *fit, int chain, double share, double *position);
 
-/* Where a finished search has ended, as position[fit->chains][unknowns]. `self` is its course's. It
- * may also set the fit's draws, and a doubt of its own. */
+/* Returns the end points of a finished search, as unconstrained[fit->chains][unknowns]. `self` is
+ * that of the search's Resumable. It may also set the fit's draws and warning. */
 typedef const double *(*SearchEnds)(void *self);
 
-/* Appends the refinement to the fit's course, which must be that of the search. The conclusion sets
- * the fit's estimate, sds, log likelihood, failed starts and doubts. */
+/* Wraps the fit's Resumable, which must be the search's, so that the refinement follows it.
+ * fit_conclude then sets the estimate, sds, log likelihood, failed starts and warnings. */
 void summit_append(Memory *memory, Fit *fit, SearchEnds ends);
 
-/* The inference's log likelihood, as the mean of some filters. */
+/* The log likelihood as an objective for Newton's method: the log of the mean likelihood of
+ * `replicates` filters. */
 typedef struct {
     Inference *inference;
     int particles, replicates;

@@ -1,12 +1,12 @@
-/* Where the unknowns are believed to be, for checks that must cover that region. Nothing here is
- * collective. */
+/* The fitted distribution of the unconstrained parameters, for checks that must cover their
+ * plausible region. Nothing here is collective. */
 #ifndef SMC_FIT_PARAMETER_SPREAD_H
 #define SMC_FIT_PARAMETER_SPREAD_H
 
 #include "smc/fit/fit.h"
 
-/* At sample[count][unknowns] if the count is above 0, and otherwise normal about `centre`, with one
- * sd along each of axis[unknowns][unknowns]. */
+/* If `count` is above 0, the empirical distribution of sample[count][stride]. Otherwise a normal
+ * about `centre`, with one sd along each row of axis[unknowns][unknowns]. */
 typedef struct {
     const double *sample;
     size_t count, stride;
@@ -16,7 +16,7 @@ typedef struct {
 /* The posterior of a concluded fit, or the normal approximation at its maximum. */
 ParameterSpread parameter_spread_of_fit(const Fit *fit);
 
-/* Fills position[count][unknowns], with the inference's next random numbers. */
+/* Fills unconstrained[count][unknowns], using the inference's next round of random numbers. */
 void parameter_spread_draw(const Inference *inference, ParameterSpread spread, int count,
                            double *position);
 

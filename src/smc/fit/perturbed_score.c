@@ -1,16 +1,18 @@
-/* Scores that need neither derivatives nor a transition density. The parameters get noise, and what
- * the data do to its mean and covariance gives the score and the information (Ionides, Breto and
- * King, 2006; Doucet, Jacob and Rubenthaler, 2013). The bias is in proportion to the noise's
- * variance, so each replicate has two swarms, and extrapolates from them to no noise. */
+/* The score and the information with neither derivatives nor a transition density. The parameters
+ * are perturbed, and the data's effect on the perturbations' mean and covariance gives the
+ * estimates (Ionides, Breto and King, 2006; Doucet, Jacob and Rubenthaler, 2013). The bias is
+ * proportional to the perturbations' variance, so each replicate runs filters at two scales and
+ * extrapolates to zero. */
 #include "kernel/linalg/algebra.h"
 #include "smc/fit/score.h"
 
-/* The share of the widths by which a swarm perturbs. */
+/* A filter's perturbation sd, as a fraction of the widths. */
 static double scale_of(int swarm) {
     return swarm % 2 ? 1 : 0.5;
 }
 
-/* Sets the noise, and sd[swarms][unknowns], to each swarm's share of the widths. */
+/* Starts the filters at the score's point, and sets their perturbation sds, also in
+ * sd[filters][unknowns]. `first` is the batch's first replicate. */
 static void prepare(const FilterBatch *filters, const Score *score, int first, double *sd) {
     int size = score->size;
     for (int i = 0; i < filters->islands.total; i++) {
@@ -43,7 +45,8 @@ static Status run_block(const FilterBatch *filters, NkRange rows, int first_row,
     return STATUS_OK;
 }
 
-/* Adds sign x the natural parameters of a normal law. `moments` is overwritten. */
+/* Adds to `estimate` sign x the natural parameters of a normal distribution, taken about the
+ * score's point. `moments` holds its mean and then its covariance, and is overwritten. */
 static void add_natural(const Score *score, double *moments, double sign, double *estimate) {
     int size = score->size;
     double *root = moments + size;
@@ -59,16 +62,18 @@ static void add_natural(const Score *score, double *moments, double sign, double
     }
 }
 
-/* The sd of a parameter's random walk at one row. The walk discounts what earlier rows say through
- * the state, by the ratio of its variance to that of the first noise. So that ratio too must go as
- * the square of the scale, or the extrapolation would leave its bias. */
+/* The sd of a parameter's random walk at one time. The walk discounts the information that earlier
+ * observations carry through the state, by the ratio of its variance to the initial perturbation's.
+ * That ratio must also go as the square of the scale, or the extrapolation would not remove its
+ * bias. */
 static double walk_sd(const Score *score, int swarm, int unknown) {
     double first = scale_of(swarm) * score->width[unknown];
     return first * fmin(first / score->sd[unknown], 1) / sqrt(score->inference->record->rows);
 }
 
-/* The parameters start about a width from the values, and then wander. Each block of rows
- * multiplies their law by about a normal factor, and those factors are the likelihood. */
+/* The parameters start about a width from the point, and then follow a random walk. Each block of
+ * times multiplies their distribution by a nearly normal factor, and the product of those factors
+ * is the likelihood. */
 Status score_by_filtering(Memory *memory, Score *score, NkRange wave) {
     enum { BLOCKS = 32 };
     int size = score->size;
@@ -90,14 +95,14 @@ Status score_by_filtering(Memory *memory, Score *score, NkRange wave) {
     prepare(filters, score, wave.first, sd);
     for (int i = 0; i < count; i++)
         copy_doubles(NK_ROW(moments, i, length), score->position, (size_t)size);
-    /* The first row is a block by itself, since its noise differs. */
+    /* The first time is a block by itself, since its perturbation has another sd. */
     for (NkRange block = {0, 1}; block.first < rows; block.first += block.count) {
         block.count = block.first == 0 ? 1 : (int)fmin(longest, rows - block.first);
         for (int i = 0; i < count; i++) {
             double *distribution = NK_ROW(moments, i, length);
             for (int j = 0; j < size; j++)
                 NK_ROW(distribution, 1 + j, size)
-                [j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
+            [j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
             add_natural(score, distribution, -1, NK_ROW(own, i, length));
         }
         TRY(run_block(filters, block, 0, size, moments));
@@ -113,10 +118,11 @@ Status score_by_filtering(Memory *memory, Score *score, NkRange wave) {
     return STATUS_OK;
 }
 
-/* A swarm holds the sums of the noise over its last three blocks of rows. */
+/* Each particle carries the sums of its perturbations over the last three blocks of times. */
 enum { TALLIES = 3 };
 
-/* Adds one block's share: its mean, and its covariance with itself and with the block before. */
+/* Adds one block's terms: the mean of its sum, and the covariance of that sum with itself and with
+ * the previous block's. */
 static void add_block(const Score *score, const double *moments, int block, int rows,
                       const double *sd, double *estimate) {
     int size = score->size;
@@ -135,7 +141,8 @@ static void add_block(const Score *score, const double *moments, int block, int 
     }
 }
 
-/* Every row has parameters of its own, whose smoothed moments are read a block or two later. */
+/* The parameters are perturbed independently at every time. The perturbations' moments are read one
+ * or two blocks later, which is fixed-lag smoothing. */
 Status score_by_smoothing(Memory *memory, Score *score, NkRange wave) {
     int size = score->size;
     int rows = score->inference->record->rows;

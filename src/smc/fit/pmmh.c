@@ -1,5 +1,6 @@
-/* Particle marginal Metropolis-Hastings (Andrieu, Doucet and Holenstein, 2010), with several
- * chains. The warm-up tunes the proposal and the filters' size in windows that grow. */
+/* Particle marginal Metropolis-Hastings (Andrieu, Doucet and Holenstein, 2010), with several chains
+ * and a random-walk or Langevin proposal. The warm-up tunes the proposal's covariance and the
+ * number of particles, in windows that grow. */
 #include "kernel/linalg/algebra.h"
 #include "numerics/differences.h"
 #include "numerics/ellipsoid.h"
@@ -7,28 +8,28 @@
 
 enum { FIRST_PARTICLES = 128, FIRST_WINDOW = 20, SLOPE_PATHS = 32 };
 
-/* Where the chains are, or might go. */
+/* The current or the proposed state of every chain. */
 typedef struct {
     double *position; /* [chains][unknowns] */
-    double *height;   /* [chains] the log likelihood */
-    double *drift;    /* [chains][unknowns] of a Langevin proposal, in the proposal's sds */
+    double *height;   /* [chains] */
+    double *drift;    /* [chains][unknowns] of a Langevin proposal, whitened by its covariance */
 } Places;
 
 typedef struct {
     Fit *fit;
     int size, chains;
     struct {
-        double done, particles, window_start, accepted; /* the last since the window's start */
+        double done, particles, window_start, accepted; /* `accepted` is since window_start */
     } tally;
     Places now, trial;
-    double *covariance; /* [unknowns][unknowns] */
+    double *covariance; /* [unknowns][unknowns] of the proposal */
     double *trace;      /* [warmup + iterations][chains][unknowns + 1] */
-    double *root;       /* [unknowns][unknowns] working space, as are the rest */
-    double *point;      /* [chains][probes][unknowns] */
-    double *heights;    /* [chains][probes][paths] */
+    double *root;       /* [unknowns][unknowns] scratch, as are the next three arrays */
+    double *point;      /* [chains][points] unconstrained parameters, by points_per_chain */
+    double *heights;    /* [chains][points][paths] */
     double *log_ratio;  /* [chains] */
     Arena *filters;
-    int particles; /* of those */
+    int particles; /* in each of the filters that filter_arena holds */
     Likelihood likelihood;
     FilterBatch *paths;
 } Chains;
@@ -55,8 +56,9 @@ static void make_filters(Memory *memory, Chains *chains, int particles) {
     chains->paths->args.moves = 2;
 }
 
-/* Fills chains->heights[chains][probes] with something that has the log likelihood's differences.
- * By Fisher's identity that may be the mean density of the filter's own paths. */
+/* Sets the states' log likelihoods, and fills pmmh->values[chains][points] with a function that has
+ * the log likelihood's gradient. That is the log likelihood itself or, by Fisher's identity, the
+ * mean log density of the filter's own paths. */
 static Status probe(const Chains *chains, Places places) {
     const FilterBatch *paths = chains->paths;
     int probes = probes_of(chains);
@@ -82,7 +84,8 @@ static Status probe(const Chains *chains, Places places) {
     return STATUS_OK;
 }
 
-/* The slope in the proposal's sds. It is cut short where it is steep, or no step would be taken. */
+/* The whitened gradient of the log posterior. Its norm is clipped, or where it is steep no proposal
+ * would be accepted. */
 static void find_drift(const Chains *chains, int chain, const double *step, double *drift) {
     int size = chains->size;
     int probes = probes_of(chains);
@@ -127,7 +130,7 @@ static void factorise(const Chains *chains) {
     nk_cholesky(chains->root, chains->size);
 }
 
-/* Sizes the filters where the best chain is, and weighs all again. */
+/* Tunes the number of particles at the best chain, and evaluates every chain again. */
 static Status retune(Chains *chains) {
     const Fit *fit = chains->fit;
     int particles = (int)chains->tally.particles;
@@ -162,8 +165,9 @@ static double *trace_of(const Chains *chains, double iteration, int chain) {
     return NK_ROW(chains->trace, iteration * chains->chains + chain, chains->size + 1);
 }
 
-/* A random walk takes about size^2 accepted steps to show its spread in every direction, so the old
- * covariance counts for that many. It is shrunk if it was seldom accepted. */
+/* Updates the proposal's covariance. A random walk needs about size^2 accepted steps to explore
+ * every direction, so the old covariance counts for about that many. It is first shrunk if its
+ * proposals were seldom accepted. */
 static Status end_window(Chains *chains) {
     int size = chains->size;
     int length = (int)(chains->tally.done - chains->tally.window_start);
@@ -181,7 +185,7 @@ static Status end_window(Chains *chains) {
     return retune(chains);
 }
 
-/* Now and then a short step, in case the covariance is too wide where the chain is. */
+/* Some steps are short, in case the covariance is too wide where a chain is. */
 static double step_size(const Chains *chains, NestorStream *stream) {
     double usual =
         chains->fit->plan.langevin ? 1.4 * pow(chains->size, -1 / 6.0) : 2.38 / sqrt(chains->size);

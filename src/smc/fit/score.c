@@ -6,13 +6,13 @@
 
 enum { PILOT_PARTICLES = 2048, MAX_SHRINKS = 3 };
 
-/* Replicates that are left to the program may grow to this many times the default. */
+/* Unless the user has set them, the replicates may grow to this many times the default. */
 enum { MAX_REPLICATE_GROWTH = 8 };
 
-/* The differences of a path's log density span this share of a width. */
+/* The difference step for a path's log density, as a fraction of a width. */
 static const double PATH_STEP = 3e-3;
 
-/* The error that jumps in that density may cause in the information, over its scale. */
+/* The largest relative error in the information that jumps in a path's density may cause. */
 static const double MAX_ROUGHNESS = 0.05;
 
 static void scaled_widths(const Score *score, double scale, double *step) {
@@ -20,7 +20,7 @@ static void scaled_widths(const Score *score, double scale, double *step) {
         step[i] = scale * score->width[i];
 }
 
-/* Fisher's identity for the score, and Louis's for the information. */
+/* Fisher's identity for the score, and Louis's (1982) for the information. */
 static void take_paths(Arena *arena, const Score *score, const double *step, const double *density,
                        int paths, double *estimate) {
     int size = score->size;
@@ -35,9 +35,9 @@ static void take_paths(Arena *arena, const Score *score, const double *step, con
     ellipsoid_add(size, slope, (size_t)size, paths, -1.0 / paths, estimate, estimate + size);
 }
 
-/* The identities need a path's log density to be continuous in the parameters. Its second
- * differences are then of the order of the step's square for every path. A jump gives a few paths
- * one of order 1, and a quarter of their variance is what Louis's identity then gets wrong. */
+/* Fisher's and Louis's identities need a path's log density to be continuous in the parameters.
+ * Every path's second difference is then of the order of the step squared. A jump gives a few paths
+ * one of order 1, and the error in Louis's identity is then a quarter of their variance. */
 static bool has_jumps(Arena *arena, int size, const double *density, int paths) {
     double *second = ARENA_NEW(arena, double, paths);
     for (int i = 0; i < size && isfinite(density[0]); i++) {
@@ -97,7 +97,7 @@ static Status by_exact_differences(Memory *memory, const Score *score) {
     Landscape landscape = {score->inference, 0, 1};
     TRY(climb_settle(&climb, summit_surface(&landscape), score->position, 12));
     climb_derivatives(&climb, score->estimate);
-    /* Twice the step changes next to nothing, unless there is a kink or a jump. */
+    /* Doubling the step changes almost nothing, unless there is a kink or a jump. */
     climb.reach *= 2;
     TRY(climb_measure(&climb, summit_surface(&landscape), score->position));
     climb_derivatives(&climb, score->extrapolation);
@@ -117,8 +117,8 @@ void score_extrapolate(const Score *score, int replicate, const double *pair,
     score->replicate_log_likelihood[replicate] = log_likelihood;
 }
 
-/* A replicate has two stencils, of half a width and of a whole one, which share their centre. This
- * sets value[filters] for some of the wave's filters. */
+/* A replicate has two stencils, with steps of half a width and of a whole one, which share their
+ * centre. Sets the entries of `value` for one range of the batch's filters. */
 static Status run_stencils(Memory *memory, const Score *score, int first_replicate, NkRange filters,
                            double *value) {
     int size = score->size;
@@ -136,7 +136,7 @@ static Status run_stencils(Memory *memory, const Score *score, int first_replica
                       NK_ROW(point, i, size));
     }
     likelihood_place(&likelihood, point);
-    /* A replicate's filters share their random numbers, which cancels some of the noise. */
+    /* A replicate's filters use common random numbers, which cancels some of the noise. */
     for (int i = 0; i < filters.count; i++)
         likelihood.cue[i] =
             (NkRandomKey){0, first_replicate + (filters.first + i) / (2 * points - 1)};
@@ -181,7 +181,7 @@ static Status by_differences(Memory *memory, Score *score, NkRange wave) {
 
 static const struct {
     Status (*run)(Memory *, Score *, NkRange);
-    /* The defaults. Few large swarms keep a covariance's bias below its noise. */
+    /* The defaults. A few large filters keep the bias of a covariance below its noise. */
     int particles, replicates;
 } methods[SCORE_METHODS] = {{by_fisher, 4096, 32},
                             {score_by_filtering, 131072, 8},
@@ -213,7 +213,8 @@ ScorePlan score_plan(const Score *score) {
     return plan;
 }
 
-/* Perturbations must keep clear of values that the model cannot take. */
+/* Narrows each width until the likelihood is positive at `sds` widths on both sides, so that
+ * perturbations avoid values that the model cannot take. */
 static Status keep_clear(const Score *score, double sds) {
     int size = score->size;
     for (int i = 0; i < size; i++) {
@@ -235,8 +236,8 @@ static Status keep_clear(const Score *score, double sds) {
 
 static Status choose_widths(const Score *score) {
     ScoreMethod method = score_plan(score).method;
-    /* Perturbations' noise grows as the root of the rows over the width's square. So short data,
-     * whose log likelihood is furthest from quadratic, can afford narrow ones. */
+    /* The noise of the perturbation methods grows as sqrt(times) / width^2. So a short series,
+     * whose log likelihood is furthest from quadratic, can afford narrow perturbations. */
     double perturbation = 0.22 * pow(score->inference->record->rows, 0.25);
     double scale = method == SCORE_ITERATED_SMOOTHING   ? 1.3 * perturbation
                    : method == SCORE_ITERATED_FILTERING ? fmin(perturbation, 0.7)
@@ -247,7 +248,7 @@ static Status choose_widths(const Score *score) {
                                                                         : keep_clear(score, 4);
 }
 
-/* The values themselves must be sound, as they must for `filter`. */
+/* The first filters are strict: at the given values a NaN is an error, as it is in `filter`. */
 static Status begin(Score *score) {
     Inference *inference = score->inference;
     score->tally.begun = 1;
@@ -278,14 +279,14 @@ static Status leave_fisher(Score *score) {
                      "parameters, and here it jumps, as when one is a threshold or the edge of a "
                      "distribution; use finite_differences, or leave score.method out");
     score->revisions.fell_back = 1;
-    /* A jump is apt to leave features in the likelihood that are narrower than an sd. */
+    /* A jump often gives the likelihood features that are narrower than an sd. */
     scale_doubles(score->width, 0.7, (size_t)score->size);
     begin_again(score, "the density of a path jumps as the parameters change, so finite "
                        "differences take over from Fisher's identity");
     return STATUS_OK;
 }
 
-/* When the planned replicates are done: ends the run, extends it, or starts it again. */
+/* When the planned replicates are done: finishes, adds replicates, or restarts. */
 static void review(Score *score) {
     ScorePlan plan = score_plan(score);
     ScoreErrors errors = score_errors(score);
@@ -327,7 +328,7 @@ static Status step(void *self) {
     score->resumable.restarted = NULL;
     if (score->tally.begun == 0) {
         TRY(begin(score));
-        /* The pilot has gone looking for bad values. */
+        /* The search for widths tries bad values on purpose, so its failures are not reported. */
         score->inference->setbacks = (Setbacks){0};
         return STATUS_OK;
     }

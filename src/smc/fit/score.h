@@ -1,5 +1,6 @@
-/* The slope and the curvature of the log likelihood at the run file's values. The problem's
- * positions must be the values themselves. docs/fitting.md describes the methods. */
+/* The score and the observed information at the run file's values. The problem must have identity
+ * transforms, so that its unconstrained parameters are the values. docs/fitting.md describes the
+ * methods. */
 #ifndef SMC_FIT_SCORE_H
 #define SMC_FIT_SCORE_H
 
@@ -16,14 +17,14 @@ typedef enum {
 typedef struct {
     ScoreMethod method;
     int particles, replicates, lag;
-    /* Which of those the user has left to the program, which may then change them. */
+    /* The settings that the user left out, which the run may therefore change. */
     bool free_method, free_particles, free_replicates;
 } ScorePlan;
 
-/* What the reviews of the replicates have changed. */
+/* The changes to the plan that the run has made after looking at its replicates. */
 typedef struct {
     double extra_replicates;
-    double shrinks;   /* of the widths */
+    double shrinks;   /* how often widths have been halved */
     double fell_back; /* 1 if finite differences have taken over from Fisher's identity */
     double finished;
 } ScoreRevisions;
@@ -32,31 +33,31 @@ typedef struct {
 typedef struct {
     Resumable resumable;
     Inference *inference;
-    ScorePlan plan; /* see score_plan */
+    ScorePlan plan; /* as first given; score_plan has the revised one */
     int size;
     int capacity; /* the most replicates */
     struct {
         double begun, done;
     } tally;
     ScoreRevisions revisions;
-    double *position;      /* [unknowns] */
-    double *sd;            /* [unknowns] that the likelihood gives each, with the others fixed */
+    double *position;      /* [unknowns] where the derivatives are taken */
+    double *sd;            /* [unknowns] the likelihood's sd in each, with the others fixed */
     double *width;         /* [unknowns] the scale of differences or perturbations */
-    double *estimate;      /* [replicates] estimates */
-    double *extrapolation; /* [replicates] the part of each that Richardson's extrapolation added */
+    double *estimate;      /* [replicates][score_length] */
+    double *extrapolation; /* [replicates][score_length] what Richardson extrapolation added */
     double *replicate_log_likelihood; /* [replicates] */
-    bool rough;                       /* some path's log density jumps, in the last wave */
+    bool rough; /* some path's log density was discontinuous in the last batch */
     LogMean log_likelihood;
 
     /* Set by score_conclude. */
-    double *mean, *error; /* estimates. The error is the standard error and the bias together */
-    const char *doubt;    /* why they cannot be trusted, or NULL */
+    double *mean, *error; /* [score_length] the error combines the standard error and the bias */
+    const char *doubt;    /* why the estimates cannot be trusted, or NULL */
 } Score;
 
 /* Whether the estimates have no noise. */
 bool score_is_exact(ScorePlan plan, const Inference *inference);
 
-/* Fills in the sizes that are 0. */
+/* Fills in defaults for the sizes that are 0. */
 ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference);
 
 Score *score_create(Memory *memory, Inference *inference, ScorePlan plan);
@@ -64,15 +65,15 @@ Score *score_create(Memory *memory, Inference *inference, ScorePlan plan);
 /* The plan as the run has revised it. */
 ScorePlan score_plan(const Score *score);
 
-/* After the course. */
+/* Call after the last step. */
 Status score_conclude(Arena *arena, Score *score);
 
-/* These fill the estimates of some replicates. With a counting Memory they only count. */
+/* Both fill the estimates of a range of replicates. With a counting Memory they only count. */
 Status score_by_filtering(Memory *memory, Score *score, NkRange wave);
 Status score_by_smoothing(Memory *memory, Score *score, NkRange wave);
 
-/* Sets a replicate from pair[2] estimates whose bias grows as the square of a scale, which in the
- * second is twice that in the first. */
+/* Sets a replicate by Richardson extrapolation from pair[2][score_length]: estimates whose bias
+ * grows as the square of a scale, which is twice as large in the second. */
 void score_extrapolate(const Score *score, int replicate, const double *pair,
                        double log_likelihood);
 

@@ -3,14 +3,15 @@
 #include "numerics/ellipsoid.h"
 #include "smc/filter/collapse.h"
 
-/* The share of an extrapolation that is counted as its bias. What it leaves is far less for most
- * models, but about this if the likelihood has features narrower than an sd. */
+/* The fraction of an extrapolation that is counted as remaining bias. The true bias is far less for
+ * most models, but about this if the likelihood has features narrower than an sd. */
 static const double BIAS_SHARE = 0.5;
 
 static const double MAX_EXTRAPOLATION = 0.2;
 static const double MAX_EXACT_EXTRAPOLATION = 0.003;
 
-/* The two parameters of an estimate. Those of the score have the same one twice. */
+/* row_of and column_of give the two parameters of an estimate. For an entry of the score they are
+ * the same. */
 static int row_of(const Score *score, size_t index) {
     int size = score->size;
     return (int)index < size ? (int)index : (int)index / size - 1;
@@ -24,14 +25,14 @@ static Sample replicates_of(const Score *score, const double *values, size_t ind
     return (Sample){values + index, (size_t)score->tally.done, score_length(score)};
 }
 
-/* The size of a mean, less so many of its standard errors in quadrature. */
+/* The size of a mean, less `multiple` standard errors in quadrature. */
 static double beyond_noise(double mean, double standard_error, double errors) {
     return isnan(standard_error) ? fabs(mean)
                                  : sqrt(fmax(mean * mean - pow(errors * standard_error, 2), 0));
 }
 
-/* Multiplies an error to compare it with its scale. An estimate that is surely larger than that has
- * its own size for a scale. */
+/* 1 over an estimate's scale. An estimate that is surely larger than its usual scale has its own
+ * size as the scale. */
 static double inverse_scale(const Score *score, size_t index) {
     double sd = score->sd[column_of(score, index)];
     double inverse = (int)index < score->size ? sd : sd * score->sd[row_of(score, index)];
@@ -50,14 +51,15 @@ static bool is_too_wide(const Score *score, size_t index) {
              (exact ? MAX_EXACT_EXTRAPOLATION : MAX_EXTRAPOLATION));
 }
 
-/* Half the width gives up to four times the noise, which must be less than the extrapolation. */
+/* Halving a width multiplies the noise by up to four, so it pays only if the extrapolation is
+ * larger than that. */
 static bool should_shrink(const Score *score, size_t index, double noise) {
     double extrapolation = extrapolation_of(score, index, 3) * inverse_scale(score, index);
     return is_too_wide(score, index) ||
            extrapolation > fmax(SCORE_WANTED_ERROR / BIAS_SHARE, 4 * noise);
 }
 
-/* The greater extrapolation, over its scale, of a parameter's score and its own information. */
+/* The larger relative extrapolation of a parameter's score and of its diagonal information. */
 static double own_extrapolation(const Score *score, int unknown) {
     size_t slope = (size_t)unknown;
     size_t curvature = (slope + 1) * (size_t)score->size + slope;
@@ -65,8 +67,8 @@ static double own_extrapolation(const Score *score, int unknown) {
                 extrapolation_of(score, curvature, 3) * inverse_scale(score, curvature));
 }
 
-/* One estimate's extrapolation may vanish by chance, while the terms of higher order do not. So its
- * parameters' other extrapolations count too. */
+/* One estimate's extrapolation may vanish by chance while the terms of higher order do not. So the
+ * extrapolations of its two parameters count too. */
 static double extrapolation_bias(const Score *score, size_t index) {
     double shared = sqrt(own_extrapolation(score, row_of(score, index)) *
                          own_extrapolation(score, column_of(score, index)));
@@ -74,13 +76,13 @@ static double extrapolation_bias(const Score *score, size_t index) {
            fmax(extrapolation_of(score, index, 1), shared / inverse_scale(score, index));
 }
 
-/* A run that resumes from an older checkpoint has neither these nor the sds. */
+/* An older checkpoint holds neither the replicates' log likelihoods nor the sds. */
 static bool has_log_likelihoods(const Score *score) {
     return score->sd[0] > 0;
 }
 
-/* A filter's estimates would have no bias if they were weighted by its likelihood. So to first
- * order their bias is minus their covariance with its log. */
+/* A filter's estimates would be unbiased if weighted by its likelihood estimate. So to first order
+ * their bias is minus their covariance with its log likelihood. */
 static double filter_bias(const Score *score, size_t index, double standard_error) {
     Sample own = replicates_of(score, score->estimate, index);
     Spread logs = sample_spread((Sample){score->replicate_log_likelihood, own.count, 1});
@@ -119,8 +121,8 @@ ScoreErrors score_errors(const Score *score) {
     }
     for (size_t i = 0; i < score_length(score); i++)
         errors.should_shrink |= should_shrink(score, i, errors.noise);
-    /* One filter's paths are related, and so miss the part of their variance that lies between
-     * filters. */
+    /* One filter's paths share ancestors, so Louis's identity misses the part of their variance
+     * that lies between filters. */
     if (plan.method == SCORE_FISHER)
         ellipsoid_add(score->size, score->estimate, score_length(score), replicates,
                       -1.0 / replicates, score->mean, score->mean + score->size);

@@ -1,20 +1,20 @@
-/* The errors of a score and of its information. Each is judged against its scale: the score's is
- * one over the parameter's sd, and the information's is the product of two of those. Not
- * collective. */
+/* The errors of the estimated score and information. Each is relative to a scale: 1 / sd for a
+ * parameter's score, and 1 / (sd_i x sd_j) for an entry of the information. Not collective. */
 #ifndef SMC_FIT_SCORE_ERROR_H
 #define SMC_FIT_SCORE_ERROR_H
 
 #include "smc/fit/score.h"
 
-/* Replicates are added until the first is met. Beyond the second, the result is in doubt. */
+/* Replicates are added until the noise meets the target. An error above the maximum gives a
+ * warning. */
 #define SCORE_WANTED_ERROR 0.05
 #define SCORE_MAX_ERROR 0.2
 
 typedef struct {
-    double noise, total; /* the greatest standard error, and error, over its scale */
-    size_t worst;        /* the estimate that has that error */
-    int too_wide;        /* a parameter whose width calls for too much extrapolation, or -1 */
-    bool should_shrink;  /* that, or some width's bias outweighs the noise that it saves */
+    double noise, total; /* the largest relative standard error, and relative total error */
+    size_t worst;        /* the index of the estimate that has that total error */
+    int too_wide;        /* a parameter whose width needs too much extrapolation, or -1 */
+    bool should_shrink;  /* some width is too wide, or its bias outweighs the noise that it saves */
     bool collapsed;
     double log_likelihood_sd; /* of one filter */
 } ScoreErrors;

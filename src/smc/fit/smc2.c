@@ -1,6 +1,6 @@
-/* SMC^2 (Chopin, Jacob and Papaspiliopoulos, 2013), which with an exact likelihood is IBIS, and
- * with one block for all rows is the tempered sampler of Del Moral, Doucet and Jasra (2006). Rows
- * are taken in by blocks, and each block's likelihood is tempered. */
+/* SMC^2 (Chopin, Jacob and Papaspiliopoulos, 2013). With an exact likelihood it is IBIS (Chopin,
+ * 2002), and with one block for all times it is the tempered sampler of Del Moral, Doucet and Jasra
+ * (2006). The data are added in blocks of times, and each block's likelihood is tempered. */
 #include "smc/fit/smc2.h"
 
 #include "kernel/particles/population.h"
@@ -12,8 +12,9 @@ enum { FIRST_INNER = 64, NOISE_SAMPLE = 64 };
 /* The variance of the log likelihood at which the filters are enlarged. */
 static const double MAX_NOISE = 2;
 
-/* Fewer rows than this to an unknown pin down one direction after another, and each would need
- * tempering of its own. With few unknowns that costs little, and it guides a search for modes. */
+/* With more than FEW_UNKNOWNS, the first blocks are merged until there are this many times for each
+ * unknown. Smaller blocks would constrain one direction after another, each with its own tempering.
+ * With few unknowns that costs little, and it helps to find the modes. */
 enum { FIRST_ROWS_PER_UNKNOWN = 8, FEW_UNKNOWNS = 12 };
 
 void smc2_start(Sampler *sampler) {
@@ -57,19 +58,21 @@ static Status take_block(Sampler *sampler) {
     return smc2_score_block(sampler);
 }
 
-/* Leaves the log weights after a further exponent in scratch, and those normalised in weight. */
+/* Puts in `scratch` the log weights that raising the exponent by `increment` would give, and in
+ * `weight` their normalised values. */
 static NkWeightStatistics reweight(const Sampler *sampler, double exponent) {
     for (int i = 0; i < sampler->count; i++)
         sampler->scratch[i] = sampler->log_weight[i] + exponent * tail_of(sampler, i)[LATEST];
     return nk_normalise(sampler->scratch, sampler->weight, sampler->count);
 }
 
-/* The ESS, as a share, at which the particles are resampled. */
+/* The relative ESS at which the particles are resampled. */
 static double ess_threshold(const Sampler *sampler) {
     return 1 / (1 + pow(effort_of(sampler), -2));
 }
 
-/* The largest step that keeps that share of the particles that are still possible. */
+/* The largest increment of the exponent that keeps the ESS at its threshold, relative to the
+ * particles whose likelihood is not 0. It is found by bisection on a log scale. */
 static double next_exponent(const Sampler *sampler) {
     double possible = 0;
     for (int i = 0; i < sampler->count; i++)
@@ -81,7 +84,7 @@ static double next_exponent(const Sampler *sampler) {
     if (reweight(sampler, high).ess >= wanted)
         return high;
     while (high > 1.01 * low) {
-        /* A step is seldom far below the last, and weights that underflow are slow to compute. */
+        /* The answer is seldom far below `high`, and weights that underflow are slow to compute. */
         double middle = fmax(sqrt(low) * sqrt(high), 1e-3 * high);
         *(reweight(sampler, middle).ess >= wanted ? &low : &high) = middle;
     }
@@ -112,7 +115,7 @@ static void resample(Sampler *sampler) {
     sampler->filters_current = sampler->proposals.current = false;
 }
 
-/* The variance grows with the rows, so the new size allows for some of those to come. */
+/* The variance grows with the length of the data, so the new size allows for later blocks. */
 static Status keep_noise_down(Sampler *sampler, bool *enlarged) {
     const Fit *fit = sampler->fit;
     int rows = sampler->posterior.tempering.rows;
@@ -130,7 +133,7 @@ static Status temper(Sampler *sampler) {
     double step = next_exponent(sampler);
     NkWeightStatistics weights = reweight(sampler, step);
     bool enlarged = false;
-    /* Filters that are too small lose even good parameters. */
+    /* Filters that are too small can fail even at good parameters. */
     if (weights.log_mean == -INFINITY) {
         if (sampler->state.inner < 4096)
             TRY(smc2_enlarge_filters(sampler, 8, "have all failed", &enlarged));
@@ -172,7 +175,7 @@ static Status step(void *self) {
     return temper(sampler);
 }
 
-/* A block costs in proportion to the rows up to its end, and its exponents grow about
+/* A block's cost is proportional to the number of times up to its end, and its exponents grow about
  * geometrically. */
 static double progress(const void *self) {
     const Sampler *sampler = self;
@@ -193,7 +196,7 @@ static double progress(const void *self) {
 static Status conclude(void *self) {
     Sampler *sampler = self;
     Fit *fit = sampler->fit;
-    /* Resampling left relatives side by side. */
+    /* The draws are shuffled, since resampling leaves related particles adjacent. */
     NestorStream stream = inference_stream(fit->inference, 0, -1);
     for (int i = 0; i < sampler->count; i++) {
         double *place = fit_draw(fit, (int)(nestor_random_unit(&stream) * (i + 1)), 0);
@@ -238,7 +241,7 @@ void smc2_create(Memory *memory, Fit *fit) {
     while (block_end(fit, sampler->blocks) < fit->inference->record->rows)
         sampler->blocks++;
     sampler->length = (size_t)size + KEYS + (size_t)sampler->blocks;
-    /* Ranks exchange whole groups. */
+    /* Padded, since ranks exchange whole groups. */
     sampler->particle = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
     sampler->island = HOST_ARRAY(memory, double, 1, count);
     sampler->anchor = (StudentMixture){

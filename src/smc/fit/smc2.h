@@ -1,6 +1,6 @@
-/* What the parts of the SMC sampler over parameters share. smc2.c reweights and resamples,
- * smc2_move.c moves, smc2_filters.c sizes and runs the filters, and smc2_checks.c judges the run.
- */
+/* The state that the files of the SMC sampler over parameters share. smc2.c reweights and
+ * resamples, smc2_move.c makes the MCMC moves, smc2_filters.c sizes and runs the particle filters,
+ * and smc2_checks.c gives the standard errors and the convergence checks. */
 #ifndef SMC_FIT_SMC2_H
 #define SMC_FIT_SMC2_H
 
@@ -9,11 +9,12 @@
 #include "smc/fit/funnel.h"
 #include "smc/fit/hamiltonian.h"
 
-/* Those before DILATION compete by their efficiency. */
+/* The kinds before MOVE_FUNNEL are chosen by their measured efficiency. */
 typedef enum { INDEPENDENT, DIFFERENTIAL, HAMILTONIAN, DILATION } MoveKind;
 
-/* A particle is its position, these two parts of its log likelihood (see Tempering), and then the
- * key of its filter's random numbers in each block of rows. */
+/* A particle is its unconstrained parameters, the two parts of its log likelihood (see Tempering),
+ * and then its filter's random key for each block of times. These are offsets from likelihood_of,
+ * so KEYS is also the number of parts. */
 enum { SETTLED, LATEST, KEYS };
 
 typedef enum {
@@ -26,62 +27,64 @@ typedef enum {
     SMC_UNCERTAIN_EVIDENCE
 } SmcVerdict;
 
-/* What the moves from one resampling have in common. It follows from the origins alone. */
+/* What the sweeps after one resampling share. It depends only on the resampled particles, so a
+ * checkpoint need not hold it. */
 typedef struct {
     bool current, has_metrics, has_funnels;
-    /* Each half of the particles moves by what was fitted to the other half. A proposal that is
-     * fitted to the particles that it moves would bias the evidence. */
+    /* Each half of the particles uses proposals that were fitted to the other half. A proposal that
+     * is fitted to the particles that it moves would bias the evidence. */
     StudentMixture mixture[2];
     double *metric[2];
-    Funnels funnels[2];     /* of the posterior itself */
-    double *centre, *width; /* [unknowns + KEYS] the median and the interquartile range */
-    double *variance;       /* [2][unknowns + KEYS] of the statistics in smc2_move.c */
+    Funnels funnels[2];     /* found only at the final posterior */
+    double *centre, *width; /* [unknowns + KEYS] of the parameters and the two log likelihoods */
+    double *variance; /* [2][unknowns + KEYS] of bounded_statistic, and of its absolute value */
 } Proposals;
 
 typedef struct {
     Fit *fit;
     int count, unknowns, blocks;
     size_t length; /* of a particle */
-    /* Checkpoints hold these two structs as arrays, so a new field needs a third. */
+    /* Checkpoints hold `state` and `extra` as arrays of fixed length, so a new field needs a third
+     * struct. */
     struct {
-        double inner;    /* particles in each filter; 0 before the first step */
-        double block;    /* of rows, from 1, that is being taken in */
-        double exponent; /* of that block's likelihood */
+        double inner;    /* in each filter; 0 before the first step */
+        double block;    /* the block of times that is being added, counted from 1 */
+        double exponent; /* on that block's likelihood */
         double log_evidence;
-        double variance; /* of the log evidence, up to when the present islands were formed */
-        double sweeps;   /* 1 + those done of a move that is under way, or 0 */
-        double efficiency[DILATION]; /* the rate of mixing for each likelihood, as last seen */
-        double mobility;             /* of the last move: 1 less the largest autocorrelation */
+        double variance; /* of the log evidence, until the current islands were formed */
+        double sweeps;   /* 1 + the sweeps done in the current move, or 0 between moves */
+        double efficiency[DILATION]; /* the latest rate of mixing per likelihood evaluation */
+        double mobility;             /* 1 less the largest autocorrelation over the last move */
         double acceptance;
-        double moved_last; /* the last move of the run is done */
+        double moved_last;
     } state;
     struct {
-        double earlier_blocks; /* that are being taken in together with the present one */
-        double anchored;       /* tempering starts from the anchor, and not from the prior */
-        double regrouped;      /* the islands have been formed anew */
+        double earlier_blocks; /* earlier blocks that are tempered together with the current one */
+        double anchored;       /* tempering starts from `reference`, and not from the prior */
+        double regrouped;
         double log_difference_scale, log_step;
-        double runs;     /* earlier ones, which failed their checks */
-        double descents; /* further last moves, since the particles went deeper into a funnel */
+        double runs;     /* restarts after a run that failed its checks */
+        double descents; /* repeats of the final move, as particles went deeper into a funnel */
         double verdict;
         LogMean evidence, earlier_evidence;
     } more;
-    double *particle, *origin; /* [count][length] now, and as resampled */
+    double *particle, *origin; /* [count][length] now, and as they were before the move */
     double *log_weight;        /* [count] */
-    double *island;            /* [count] from 1, rising */
+    double *island;            /* [count] each particle's island, from 1, ascending */
     StudentMixture anchor;
     Proposals proposals;
     LogPosterior posterior;
-    bool filters_current; /* the posterior's filters are those of the particles */
-    /* Working space. */
+    bool filters_current; /* the posterior's filters belong to the current particles */
+    /* Scratch. */
     Points *points;
     Trajectory *trajectories;
     Lanes *results;           /* [groups][LOG_PARTS] */
-    double *before;           /* [count][length] */
+    double *before;           /* [count][length] the particles before a sweep */
     double *weight, *scratch; /* [count] */
     int *offspring;           /* [count] */
 } Sampler;
 
-/* Blocks grow by a quarter. */
+/* The number of times in blocks 1 to `block`. Each block adds about a quarter to that number. */
 static inline int block_end(const Fit *fit, int block) {
     double end = fit->plan.method == FIT_TEMPERED && block > 0 ? INFINITY : 0;
     for (int i = 0; i < block; i++)
@@ -93,7 +96,7 @@ static inline double *particle_of(const Sampler *sampler, int index) {
     return NK_ROW(sampler->particle, index, sampler->length);
 }
 
-/* The part of a particle after its position. */
+/* The part of a particle after its parameters: its log likelihoods and its keys. */
 static inline double *tail_of(const Sampler *sampler, int index) {
     return particle_of(sampler, index) + sampler->unknowns;
 }
@@ -104,7 +107,7 @@ static inline bool at_posterior(const Sampler *sampler) {
 
 enum { MAX_DESCENTS = 8 };
 
-/* Tempering takes this many times the usual number of steps. */
+/* Doubles with each rerun. Tempering takes about this many times its usual number of steps. */
 static inline double effort_of(const Sampler *sampler) {
     return exp2(sampler->more.runs);
 }
@@ -114,7 +117,7 @@ static inline double effort_of(const Sampler *sampler) {
 /* Draws the particles from the prior. */
 void smc2_start(Sampler *sampler);
 
-/* Draws so many of the particles into the origins, by their weights. */
+/* Resamples `draws` particles into `resampled`, and sets `offspring`. */
 void smc2_draw_origins(const Sampler *sampler, int draws);
 
 /* smc2_move.c */
@@ -123,11 +126,11 @@ void smc2_reset_moves(Sampler *sampler);
 void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mixture);
 void smc2_fit_proposals(Sampler *sampler);
 
-/* One Metropolis step for every particle. It sets state.sweeps to 0 once they have mixed. */
+/* One Metropolis step for every particle. Sets state.sweeps to 0 when the move has ended. */
 Status smc2_sweep(Sampler *sampler);
 
-/* A particle's coordinate or part of its log likelihood, mapped into (-1, 1). Moments of it are not
- * ruled by a few outliers. */
+/* Entry i of a particle, a parameter or a log likelihood, mapped into (-1, 1) so that its moments
+ * are robust to outliers. */
 NESTOR_INLINE double bounded_statistic(const Proposals *proposals, const double *particle, int i) {
     double gap = particle[i] - proposals->centre[i];
     return gap / (fabs(gap) + proposals->width[i]);
@@ -135,36 +138,40 @@ NESTOR_INLINE double bounded_statistic(const Proposals *proposals, const double 
 
 /* smc2_filters.c */
 
-/* Gives the particles the log likelihoods that the posterior's tempering now asks for. */
+/* Sets the particles' log likelihoods for the posterior's current Tempering. */
 Status smc2_score_block(Sampler *sampler);
 
-/* For a move that has been accepted: records which random numbers the particle's filter used. */
+/* After an accepted proposal: records the random keys that the particle's filter used. */
 void smc2_note_keys(const Sampler *sampler, int index);
 
-/* Turns the points' log likelihoods into the two parts that tempering from the anchor needs. */
+/* For tempering from the reference distribution q: makes the untempered part log(q / prior), and
+ * subtracts that from the tempered part. */
 void smc2_apply_anchor(const Sampler *sampler, Points *points);
 
 typedef struct {
     double variance; /* of a typical particle's log likelihood */
-    double lucky;    /* the share of particles whose filter gave far more than fresh ones do */
+    /* The fraction of particles whose log likelihood far exceeds a new filter's. docs/fitting.md
+     * calls their filters lucky. */
+    double lucky;
 } FilterNoise;
 
 Status smc2_measure_noise(Sampler *sampler, int draws, FilterNoise *noise);
 
-/* Goes on with filters of `factor` times the size, if they may grow. Sets *enlarged to whether. */
+/* Multiplies the filters' particles by `factor` and restarts the tempering, if they may still grow.
+ * Sets *enlarged to whether they did. */
 Status smc2_enlarge_filters(Sampler *sampler, double factor, const char *reason, bool *enlarged);
 
 /* smc2_checks.c */
 
 void smc2_form_islands(const Sampler *sampler);
 
-/* After a move: forms new islands if few of the old ones are left. */
+/* After a move: forms new islands if few of the old ones survive. */
 void smc2_renew_islands(Sampler *sampler);
 
-/* After the last move: sets the verdict, or has the sampler go on. */
+/* After the final move: sets the verdict, or enlarges the filters, or starts a rerun. */
 Status smc2_judge(Sampler *sampler);
 
-/* Sets the fit's evidence, effective sample sizes and doubt. */
+/* Sets the fit's evidence, ESSs and warning. */
 void smc2_report(Sampler *sampler);
 
 #endif

@@ -1,27 +1,28 @@
-/* The standard errors of the SMC sampler, and whether it has converged.
+/* The standard errors of the SMC sampler, and its convergence checks.
  *
- * The first particles are dealt into islands, and a particle stays on the island of its ancestor.
- * The islands are independent runs but for their shared tuning, and resampling gives each a size in
- * proportion to its own estimate of the evidence. So the spread of their sizes gives the error of
- * the evidence, and the spread of their means that of a posterior mean (Chan and Lai, 2013). */
+ * The initial particles are divided into islands, and a particle stays on its ancestor's island.
+ * The islands are independent runs except for their shared tuning, and resampling gives each a size
+ * in proportion to its own estimate of the evidence. So the variance of their sizes gives the error
+ * of the evidence, and the variance of their means gives that of a posterior mean (Chan and Lai,
+ * 2013). */
 #include "smc/fit/smc2.h"
 
 #include "numerics/mcmc_diagnostics.h"
 #include "smc/fit/evidence.h"
 
-/* Fewer effective islands than the second number give no usable variance. What they have shown is
- * then put by, and new ones are formed (Olsson and Douc, 2019). */
+/* Fewer than MIN_ISLANDS effective islands give no usable variance. The variance so far is then
+ * saved, and new islands are formed (Olsson and Douc, 2019). */
 enum { ISLANDS = 32, MIN_ISLANDS = 8 };
 
-/* A run that fails its checks is followed by one of twice the effort, so many times. */
+/* A run that fails its checks is followed by one of twice the effort, up to this many times. */
 enum { MAX_FURTHER_RUNS = 3 };
 
-/* The shares of particles with a lucky filter at which the filters grow, and at which a fit whose
- * filters cannot has failed. */
+/* The fractions of stuck particles (see FilterNoise) above which the filters are enlarged, and
+ * above which a fit whose filters cannot grow has failed. */
 static const double LUCKY_TO_ENLARGE = 0.005, LUCKY_TO_FAIL = 0.05;
 
-/* Beyond the lucky particles lies a corner where none was lucky enough to stay. Where an
- * observation's sd nears 0, it holds about this many times their mass. */
+/* Beyond the stuck particles lies a region where the filters are too noisy for any particle to
+ * survive. Where an observation's sd nears 0, it holds about this many times their mass. */
 static const double MISSED_PER_LUCKY = 3;
 
 static const double MIN_MOBILITY = 0.7;
@@ -39,7 +40,7 @@ static Clusters islands_of(const Sampler *sampler) {
     return (Clusters){sampler->island, sampler->count};
 }
 
-/* Of the log evidence, since the islands were formed. */
+/* The variance that the log evidence has gained since the islands were formed. */
 static double variance_between_islands(const Sampler *sampler) {
     double islands = island_count(sampler);
     double excess = (islands / clusters_effective(islands_of(sampler)) - 1) / (islands - 1);
@@ -54,7 +55,7 @@ void smc2_renew_islands(Sampler *sampler) {
     smc2_form_islands(sampler);
 }
 
-/* Of one coordinate: the lesser of its location's and its spread's. */
+/* The smaller of the ESSs of one coordinate's location and of its spread. */
 static double effective_size(const Sampler *sampler, int coordinate) {
     double least = sampler->count;
     for (int kind = 0; kind < 2; kind++) {
@@ -95,14 +96,15 @@ static bool agree(LogMean first, LogMean second) {
            1e-9 + 4 * hypot(first.standard_error, second.standard_error);
 }
 
-/* The running product misses mass that the particles reached late, which bridge sampling from the
- * final particles does not. That in turn fails where no mixture resembles the posterior. If the two
- * disagree, something was found by chance, so a second run must confirm it. */
+/* Chooses between two estimates of the evidence, and returns whether the choice can be trusted. The
+ * SMC product of mean weights misses mass that the particles reached late. Bridge sampling from the
+ * final particles does not, but fails if no mixture resembles the posterior. If the two disagree,
+ * some mass was found by chance, so a rerun must confirm it. */
 static bool settle_evidence(Sampler *sampler, LogMean bridged, bool may_go_on) {
     LogMean product = {sampler->state.log_evidence,
                        sqrt(sampler->state.variance + variance_between_islands(sampler))};
     bool bridges = bridged.standard_error < MAX_EVIDENCE_ERROR;
-    /* The product is then known to have missed a funnel's neck. */
+    /* After repeated funnel moves, the product is known to have missed the neck. */
     if (sampler->more.descents > 0 && bridges && bridged.value > product.value) {
         sampler->more.evidence = bridged;
         return true;

@@ -1,11 +1,11 @@
 /* The particles' likelihoods in SMC^2.
  *
- * A filter is a function of its parameters and of the keys of its random numbers, so none is ever
- * copied or sent: after a resampling they are all run again.
+ * A filter is a function of its parameters and its random keys, so none is ever copied or sent:
+ * after a resampling they are all run again.
  *
- * When the filters must grow, the sampler fits an anchor distribution to its particles, draws new
- * ones from that, and tempers from there to the posterior of the rows so far (Duan and Fulop,
- * 2015). Exchanging the filters by importance sampling would have weights of unbounded variance
+ * When the filters must grow, the sampler fits a reference distribution to its particles, draws new
+ * ones from it, and tempers from there to the posterior given the data so far (Duan and Fulop,
+ * 2015). Exchanging the filters by importance sampling would give weights of unbounded variance
  * just where the old filters were too noisy. */
 #include "smc/fit/smc2.h"
 
@@ -13,14 +13,15 @@
 
 enum { KEYS_IN_A_ROUND = 1 << 24 };
 
-/* What the filters may take in all. */
+/* The memory of all of the filters together. */
 static const double FILTERS_BYTES = 2e9;
 
-/* The anchor is mixed with this much of the prior, so that no region is left out. */
+/* The reference distribution is mixed with this much of the prior, so that no region is left
+ * out. */
 static const double PRIOR_SHARE = 0.05;
 
-/* A filter that beats a fresh one by this much holds its particle still. With a
- * variance of 2 in the log likelihood, one particle in 700 has such a filter. */
+/* A particle is stuck if its log likelihood exceeds a new filter's by this much, since its
+ * proposals are then nearly all rejected. With a variance of 2, one particle in 700 is stuck. */
 static const double LUCK = 8;
 
 static void note_key(const Sampler *sampler, int index, int first_block, uint32_t round) {
@@ -32,7 +33,8 @@ void smc2_note_keys(const Sampler *sampler, int index) {
     note_key(sampler, index, 0, (uint32_t)*sampler->fit->inference->round);
 }
 
-/* Brings the filters to the end of so many blocks, with no trace on later random numbers. */
+/* Reruns the filters from their keys to the end of `blocks` blocks. It uses up no random
+ * numbers. */
 static Status replay(Sampler *sampler, const Likelihood *filters, int blocks) {
     const Inference *inference = sampler->fit->inference;
     double round = *inference->round;
@@ -160,7 +162,8 @@ Status smc2_enlarge_filters(Sampler *sampler, double factor, const char *reason,
     return start_from_anchor(sampler);
 }
 
-/* A filter in the sampler is size-biased, so it beats a fresh one by the variance on average. */
+/* The sampler's filters are size-biased, so on average their log likelihood exceeds a new filter's
+ * by its variance. That variance is estimated by the median excess. */
 Status smc2_measure_noise(Sampler *sampler, int draws, FilterNoise *noise) {
     int size = sampler->unknowns;
     draws = draws < sampler->count ? draws : sampler->count;
@@ -180,7 +183,8 @@ Status smc2_measure_noise(Sampler *sampler, int draws, FilterNoise *noise) {
         double *gap = NK_ROW(value, i, 2);
         for (int j = 0; j < 2; j++)
             gap[j] = fmin(tail[SETTLED] + tail[LATEST] - gap[j], DBL_MAX);
-        /* A filter that fails outright now and then does no harm, so both must. */
+        /* A new filter that fails outright counts only if the other also falls far short, since
+         * occasional failures do no harm. */
         for (int j = 0; j < 2; j++)
             noise->lucky +=
                 (gap[j] > LUCK && (gap[j] < DBL_MAX || gap[1 - j] > LUCK)) / (2.0 * draws);

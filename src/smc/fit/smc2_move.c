@@ -1,21 +1,22 @@
-/* The Metropolis moves that follow a resampling in the SMC sampler. There are three proposals:
- * independent draws from a fitted mixture, differential evolution (ter Braak, 2006), and for a
- * likelihood with no noise, Hamiltonian trajectories. Each sweep takes the one that has lately
- * mixed the slowest statistic best for its cost. In the last move, every other sweep is along any
- * funnel that has been found. */
+/* The Metropolis moves that follow a resampling in the SMC sampler. A move is a run of sweeps over
+ * all particles. There are three proposals: independent draws from a fitted mixture, differential
+ * evolution (ter Braak, 2006), and for a likelihood without noise, Hamiltonian trajectories. They
+ * are chosen by how well they have lately mixed the slowest statistic for their cost. In the final
+ * move, every other sweep is along a funnel, if any has been found. */
 #include "smc/fit/smc2.h"
 
 #include "base/sorting.h"
 #include "comm/comm.h"
 
-/* A move ends when 1 less the autocorrelation of every statistic has reached this. */
+/* A move ends when 1 less the autocorrelation of every statistic has reached its threshold. */
 static const double MOBILITY = 0.85, NOISY_MOBILITY = 0.7, LAST_MOBILITY = 0.9;
 
-/* Steps that suit the bulk better would be rejected in its narrower tails. */
+/* For Hamiltonian moves. Longer steps would suit the bulk better, but be rejected in narrow
+ * tails. */
 static const double TARGET_ACCEPTANCE = 0.85;
 
-/* A proposal that is not in use is thought this much better after each move, so it is tried again.
- */
+/* Each move first multiplies the local proposals' efficiencies by this, so that one that has fallen
+ * out of use is tried again. */
 static const double OPTIMISM = 1.25;
 
 enum {
@@ -25,12 +26,12 @@ enum {
     FIT_SAMPLE_PER_UNKNOWN = 12
 };
 
-/* In evaluations of the likelihood. */
+/* The cost of a gradient, in evaluations of the likelihood. */
 static double gradient_cost(const Sampler *sampler) {
     return sampler->fit->inference->tape ? 2 : sampler->unknowns + 1;
 }
 
-/* What a local proposal achieves on a normal posterior. */
+/* The efficiency of a local proposal on a normal posterior. */
 static double best_efficiency(const Sampler *sampler, MoveKind kind) {
     if (kind == DIFFERENTIAL)
         return 0.4 / (sampler->unknowns + 1);
@@ -54,7 +55,7 @@ static int half_of(const Sampler *sampler, int group) {
     return group >= lanes_groups(sampler->count) / 2;
 }
 
-/* Every so many of these origins are enough to fit a proposal to. */
+/* Thins a range of the resampled particles to a number that is enough to fit a proposal to. */
 static Positions thinned(const Sampler *sampler, NkRange origins) {
     int stride = (int)fmax(
         origins.count / fmax(MIN_FIT_SAMPLE, FIT_SAMPLE_PER_UNKNOWN * sampler->unknowns), 1);
@@ -62,7 +63,7 @@ static Positions thinned(const Sampler *sampler, NkRange origins) {
                        (size_t)stride * sampler->length, origins.count / stride};
 }
 
-/* Copies of one parent lie side by side, and count as one point of greater weight. */
+/* Copies of one parent are adjacent, and count as one point of greater weight. */
 void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mixture) {
     int size = sampler->unknowns;
     Positions draws = thinned(sampler, origins);
@@ -83,7 +84,7 @@ void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mi
     arena_release(&arena);
 }
 
-/* The statistics are each bounded_statistic, and its size, which follows the spread. */
+/* The statistics are each bounded_statistic, and its absolute value, which tracks the spread. */
 FOR_EVERY_CPU static void measure_variances(const Sampler *sampler) {
     const Proposals *proposals = &sampler->proposals;
     const int columns = sampler->unknowns + KEYS;
@@ -118,7 +119,8 @@ void smc2_fit_proposals(Sampler *sampler) {
                                sampler->length, j);
         sort_doubles(value, MEDIAN_SAMPLE);
         proposals->centre[j] = value[MEDIAN_SAMPLE / 2];
-        /* A log likelihood that takes only a few values has ties, but for rounding. */
+        /* The floor keeps rounding error from counting as variation in a log likelihood that takes
+         * only a few values. */
         proposals->width[j] = value[3 * MEDIAN_SAMPLE / 4] - value[MEDIAN_SAMPLE / 4] +
                               (j < sampler->unknowns ? DBL_MIN : 1e-3);
     }
@@ -128,7 +130,7 @@ void smc2_fit_proposals(Sampler *sampler) {
     proposals->funnels[0].count = proposals->funnels[1].count = 0;
 }
 
-/* It uses no random numbers, so a resumed run can do it again. */
+/* The round of random numbers is restored, so a resumed run can fit the metrics again. */
 static Status fit_metrics(Sampler *sampler) {
     Proposals *proposals = &sampler->proposals;
     double round = *sampler->fit->inference->round;
@@ -142,7 +144,8 @@ static Status fit_metrics(Sampler *sampler) {
     return STATUS_OK;
 }
 
-/* A neck gains its mass only as the exponent nears 1, so the particles reach it late or never. */
+/* Funnels are sought only at the final posterior. A neck gains its mass only as the exponent nears
+ * 1, so the particles reach it late or never. */
 static Status fit_funnels(Sampler *sampler) {
     Proposals *proposals = &sampler->proposals;
     Inference *inference = sampler->fit->inference;
@@ -166,8 +169,8 @@ static bool in_funnel(const Sampler *sampler) {
     return sampler->proposals.funnels[0].count + sampler->proposals.funnels[1].count > 0;
 }
 
-/* Whether there are now more particles deep in some neck than there were origins. The first moves
- * are fitted to few such particles and carry few more, so at first a small rise counts. */
+/* Whether the move has increased the number of particles deep in some neck. The first moves are
+ * fitted to few such particles and bring few more, so at first a small increase counts. */
 static bool has_descended(const Sampler *sampler) {
     for (int half = 0; half < 2; half++) {
         const Funnels *funnels = &sampler->proposals.funnels[half];
@@ -184,7 +187,8 @@ static bool has_descended(const Sampler *sampler) {
     return false;
 }
 
-/* 1 less the largest correlation of a statistic between earlier[count][length] and now. */
+/* 1 less the largest correlation of any statistic between earlier[count][length] and the current
+ * particles. */
 FOR_EVERY_CPU static double mobility_since(const Sampler *sampler, const double *earlier) {
     const Proposals *proposals = &sampler->proposals;
     const int columns = sampler->unknowns + KEYS;
@@ -212,11 +216,11 @@ typedef struct {
     MoveKind kind;
     int leapfrog_steps;
     uint32_t round;
-    Lanes *threshold; /* [workspaces] that a proposal's log weight must pass */
+    Lanes *threshold; /* [workspaces] a proposal is accepted if its log weight exceeds this */
 } Sweep;
 
-/* Differences of other particles suit each mode's own size. One in ten is taken whole, which leads
- * from one mode to another. */
+/* Differential evolution. The difference of two other particles suits the size of their mode. One
+ * in ten is added unscaled, which jumps between modes. */
 static void propose_difference(const Sampler *sampler, int half, NestorStream *stream,
                                Lanes *position) {
     NkRange source = other_half(sampler, half);
@@ -234,7 +238,7 @@ static void propose_difference(const Sampler *sampler, int half, NestorStream *s
             NK_ROW(sampler->origin, source.first + (int)(uniform[1].at[lane] * source.count),
                    sampler->length);
         double scale = uniform[2].at[lane] < 0.1 ? 1 : usual * exp2(2 * uniform[3].at[lane] - 1);
-        /* Copies have no difference, and would stay together for ever. */
+        /* Copies of one particle have no difference, so they get a normal step instead. */
         double jitter = first[0] == second[0] ? usual : 0;
         for (int i = 0; i < sampler->unknowns; i++)
             position[i].at[lane] +=
@@ -244,7 +248,8 @@ static void propose_difference(const Sampler *sampler, int half, NestorStream *s
     }
 }
 
-/* Loads a group's particles, and proposes new positions, or momenta. */
+/* Loads a group's particles, proposes new parameters or momenta, and sets the acceptance
+ * threshold. */
 static void propose(const Sweep *sweep, int workspace, int group) {
     Sampler *sampler = sweep->sampler;
     Points *points = sampler->points + workspace;
@@ -354,9 +359,10 @@ static int leapfrog_steps(const Sampler *sampler) {
                      MAX_LEAPFROG_STEPS);
 }
 
-/* Independent draws mix the bulk quickly, and lead between modes. But they seldom reach a tail that
- * the mixture misses, which no statistic of the particles would show. So they take turns with the
- * better of the local proposals, or with a noisy likelihood take two turns to its one. */
+/* Independent draws mix the bulk quickly, and jump between modes. But they seldom reach a tail that
+ * the mixture misses, which no statistic of the particles would show. So they alternate with the
+ * better local proposal, or with a noisy likelihood take two sweeps in three. After the first sweep
+ * they are skipped while they are less efficient than it. */
 static MoveKind choose_kind(Sampler *sampler) {
     double *efficiency = sampler->state.efficiency;
     int sweep = (int)sampler->state.sweeps;
@@ -396,8 +402,8 @@ static void adapt(const Sweep *sweep) {
     sampler->state.efficiency[sweep->kind] = fmax(rate, 1e-6) / cost;
 }
 
-/* A tail that the particles have lagged behind in is filled only by local moves. The worse the
- * mixture fits, the more of those the last move takes. */
+/* Only local moves fill a tail that the particles have not yet reached. So the final move takes
+ * more sweeps if the mixture fits badly. */
 static bool has_mixed(const Sampler *sampler) {
     bool noisy = inference_is_noisy(sampler->fit->inference);
     if (!at_posterior(sampler))
@@ -427,7 +433,7 @@ Status smc2_sweep(Sampler *sampler) {
     TRY(status);
     if (sweep.kind != DILATION)
         adapt(&sweep);
-    /* Even independent draws show some correlation, in the worst of many statistics. */
+    /* Even independent draws show some correlation by chance, in the worst of many statistics. */
     double chance = sqrt(2 * log(2 * (sampler->unknowns + KEYS)) / sampler->count);
     sampler->state.mobility = mobility_since(sampler, sampler->origin) + chance;
     bool last = at_posterior(sampler);

@@ -18,7 +18,7 @@ enum {
 
 static const double MAX_PARTICLE_STEPS = 1e8;
 
-/* Rounds of random numbers that no method reaches. */
+/* The pilots' random numbers start at a round that no method reaches. */
 static const uint32_t FIRST_ROUND = 0xF0000000U;
 
 /* A first-order scheme's whole error is twice the change on halving its step. */
@@ -31,18 +31,20 @@ static const double tolerance[SHIFT_KINDS] = {[SHIFT_OF_PARAMETER] = 0.2,
 /* The model at the whole step, and at half of it. */
 typedef struct {
     Inference inference[2];
-    bool alike;      /* the two estimates have one distribution, if the step does not matter */
-    bool confirming; /* only the suspects are measured */
+    bool alike;      /* the two estimates have one distribution if the step does not matter */
+    bool confirming; /* this is the second pair of pilots, which tests only the suspects */
     Shift suspect[SHIFT_KINDS];
     bool found[SHIFT_KINDS];
-    double largest, transitions; /* so far in a pilot: the size of any field, and the fine steps */
+    /* The largest magnitude of any field so far in a pilot, and the number of fine steps taken. */
+    double largest, transitions;
 } Comparison;
 
 static double strength(Shift shift) {
     return fabs(shift.change) - 3 * shift.standard_error;
 }
 
-/* `bias` is what the pilots' own biases may differ by. */
+/* Records a shift that is both significant and above its tolerance. `bias` is how much the two
+ * pilots' own biases may differ. */
 static void consider(Comparison *comparison, Shift shift, double bias) {
     Shift *suspect = &comparison->suspect[shift.kind];
     double size = fabs(shift.change) - bias;
@@ -59,8 +61,9 @@ static void consider(Comparison *comparison, Shift shift, double bias) {
     }
 }
 
-/* The bootstrap filter sees only the distribution of the state at each row, so it is alike at both
- * steps. That fails for a seen state, whose midpoints become hidden at half the step. */
+/* The bootstrap filter depends only on the distribution of the state at each time, so its noise is
+ * the same at both steps. That fails for an observed state, whose midpoints are hidden at half the
+ * step. */
 static FilterMethod pilot_engine(const Inference *inference, const Capabilities *capabilities) {
     const Problem *problem = inference->problem;
     if (filter_method_is_kalman(inference->method))
@@ -125,7 +128,7 @@ static Status search(const Inference *inference, const Capabilities *capabilitie
     return status;
 }
 
-/* The second mean less the first. One value has no error, since it is exact. */
+/* The second mean less the first. A sample of one value is exact, and has no standard error. */
 static Shift difference_of_means(ShiftKind kind, const Sample *pair) {
     Spread whole = sample_spread(pair[0]);
     Spread half = sample_spread(pair[1]);
@@ -142,8 +145,8 @@ static int count_finite(Sample sample) {
     return count;
 }
 
-/* Returns false unless all of the log likelihoods are finite. If one step explains the data and the
- * other never does, that is a change too. */
+/* Returns whether all of the log likelihoods are finite. If they always are at one step and never
+ * at the other, it records an infinite shift. */
 static bool are_finite(Comparison *comparison, const Sample *pair) {
     int whole = count_finite(pair[0]);
     int half = count_finite(pair[1]);
@@ -154,15 +157,16 @@ static bool are_finite(Comparison *comparison, const Sample *pair) {
     return whole + half == 2 * (int)pair->count;
 }
 
-/* A field with no sd is judged by its greatest size, which is known only after the last row. */
+/* A field with no sd is measured against its largest magnitude, which is known only at the end. */
 typedef struct {
     double size;
     Shift greatest;
-    double rounding; /* that its change may owe to the other fields */
+    double rounding; /* the part of its change that may be rounding error of the other fields */
 } Noiseless;
 
-/* The least changes that mean anything. A field such as a mass balance is 0 but for the rounding of
- * the others, and a Jacobian by differences gives it an sd that is only rounding too. */
+/* The smallest meaningful changes. A field such as a mass balance is 0 except for the rounding
+ * error of the others, and a finite-difference Jacobian gives it an sd that is also only rounding
+ * error. */
 typedef struct {
     double mean, sd;
 } Resolution;
@@ -197,7 +201,7 @@ static void compare_field(Comparison *comparison, const Sample *means, int row, 
     }
 }
 
-/* Takes in one more row. Each transition may add a rounding error of the largest field so far. */
+/* Advances by one time. Each transition may add a rounding error of the largest field so far. */
 static Resolution resolve(Comparison *comparison, const double *sketch, int row, int fields) {
     for (int field = 0; field < fields; field++) {
         const double *moments = NK_ROW(sketch + NK_SKETCH_HEAD, field, NK_MOMENTS);
@@ -209,7 +213,7 @@ static Resolution resolve(Comparison *comparison, const double *sketch, int row,
                         .sd = 1e-9 * comparison->largest};
 }
 
-/* On the root, which has the sketches of the stretch of rows that has just been run. */
+/* Called on the root, which has the step summaries of the block of times that has just been run. */
 static void compare_rows(Comparison *comparison, FilterRun *const *pair, NkRange rows,
                          Noiseless *noiseless) {
     const FilterRun *filter_run = pair[0];
@@ -235,8 +239,8 @@ static void compare_rows(Comparison *comparison, FilterRun *const *pair, NkRange
     }
 }
 
-/* A pilot is not checkpointed, nor spread over many ranks, so on long data it takes the first rows.
- */
+/* A pilot is neither checkpointed nor spread over many ranks, so it takes only the start of a long
+ * time series. */
 static int affordable_rows(const TimeSeries *record, int particles) {
     int rows = 0;
     for (double steps = 0; rows < record->rows && steps < MAX_PARTICLE_STEPS; rows++)
@@ -251,7 +255,8 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
     bool noisy = inference_is_noisy(first);
     FilterRunPlan plan = {SMOOTHING_NONE, .replicates = noisy ? REPLICATES : 1, .islands = 1,
                           .inflation = fmax(asked->inflation, 1), .radius = asked->radius};
-    /* An ensemble's inflation and localisation suit its own size. */
+    /* An ensemble keeps its requested size, up to a limit, since its inflation and localisation
+     * suit that size. */
     plan.size = !noisy ? NK_VECTOR
                 : filter_method_is_ensemble(first->method)
                     ? whole_vectors(fmin(asked->islands * asked->size, MAX_PARTICLES))
@@ -298,8 +303,8 @@ typedef struct {
     int particles;
 } ParameterPilot;
 
-/* The mean is taken on the scale of asinh, so that a few draws with a vast gain, as from a mode
- * that only one of the steps has, do not hide the rest in their standard error. */
+/* The mean change in the log likelihood, taken on an asinh scale. A few huge changes, as from a
+ * mode that only one of the steps has, then do not hide the rest in their standard error. */
 static Shift typical_gain(Arena *arena, Sample gain) {
     double *scaled = ARENA_NEW(arena, double, gain.count);
     for (size_t i = 0; i < gain.count; i++)
@@ -311,8 +316,8 @@ static Shift typical_gain(Arena *arena, Sample gain) {
                    .standard_error = slope * spread.sd / sqrt((double)gain.count)};
 }
 
-/* Centres the gains on their median, and draws in those that are far from it. Otherwise one vast
- * gain would make the standard error of a covariance as large as the covariance itself. */
+/* Centres the changes on their median, and shrinks those that are far from it. Otherwise one huge
+ * change would make the standard error of a covariance as large as the covariance itself. */
 static void shrink_outliers(Arena *arena, double *gain, size_t count) {
     double *sorted = (double *)arena_copy(arena, gain, count * sizeof *gain);
     sort_doubles(sorted, count);
@@ -321,8 +326,8 @@ static void shrink_outliers(Arena *arena, double *gain, size_t count) {
         gain[i] = scale * asinh((gain[i] - sorted[count / 2]) / scale);
 }
 
-/* To first order, adding `gain` to the log likelihood moves the mean of each unknown by its
- * covariance with that gain. Overwrites the positions. */
+/* To first order, adding `change` to the log likelihood moves each unknown's mean by its covariance
+ * with that change. Overwrites `unconstrained`. */
 static void compare_parameters(Comparison *comparison, double *position, Sample gain, double bias) {
     size_t unknowns = (size_t)comparison->inference->problem->unknowns;
     Spread total = sample_spread(gain);
@@ -345,7 +350,8 @@ static Status pilot_parameters(Arena *arena, Comparison *comparison, const void 
     const ParameterPilot *pilot = context;
     const Inference *first = comparison->inference;
     int unknowns = first->problem->unknowns;
-    /* Two filters at each draw show their noise, from which their bias is guessed. */
+    /* If the pilots' biases may differ, two filters at each draw measure the noise, from which the
+     * bias is estimated. */
     int replicates = comparison->alike ? 1 : 2;
     int count = DRAWS * effort / replicates;
     double *position = ARENA_NEW(arena, double, (size_t)count *(size_t)unknowns);

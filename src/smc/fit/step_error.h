@@ -1,7 +1,7 @@
-/* The error of the time step, by step doubling: small pilot runs at the record's step and at half
- * of it, or in three uneven pieces if TRANSITION reads the time. A change that stands out in one
- * pair of pilots counts only if a second pair, larger and with other random numbers, shows it too.
- * So the many comparisons raise no false alarm. */
+/* The discretisation error of the time step, by step doubling. Small pilot runs are made at the
+ * time series' step and at half of it, or with each step cut in three uneven pieces if TRANSITION
+ * reads the time. A change that stands out in one pair of pilots counts only if a second, larger
+ * pair with other random numbers shows it too, so the many comparisons raise no false alarm. */
 #ifndef SMC_FIT_STEP_ERROR_H
 #define SMC_FIT_STEP_ERROR_H
 
@@ -10,27 +10,28 @@
 #include "smc/fit/parameter_spread.h"
 
 typedef enum {
-    SHIFT_OF_PARAMETER,      /* in its sds */
-    SHIFT_OF_MEAN,           /* of a state field, in its sds */
-    SHIFT_OF_SD,             /* of a state field, as a share of it */
-    SHIFT_OF_NOISELESS,      /* a state field with no sd, as a share of its greatest size */
+    SHIFT_OF_PARAMETER, /* in its sds */
+    SHIFT_OF_MEAN,      /* of a state field, in its sds */
+    SHIFT_OF_SD,        /* of a state field, as a fraction of that sd */
+    SHIFT_OF_NOISELESS, /* of a state field with no sd, as a fraction of its largest magnitude */
     SHIFT_OF_LOG_LIKELIHOOD, /* in nats */
     SHIFT_KINDS
 } ShiftKind;
 
-/* What halving the step does to one figure. */
+/* The change in one result when the step is halved. */
 typedef struct {
-    ShiftKind kind; /* SHIFT_KINDS if none changes by enough to matter */
+    ShiftKind kind; /* SHIFT_KINDS if nothing changes by enough to matter */
     int index;      /* of the unknown, or of the state's field */
-    int row;        /* for a state */
+    int row;        /* for a state field */
     double change, standard_error;
 } Shift;
 
-/* Collective. For a filter or a smoother, by its filtered states and its likelihood. */
+/* Collective. For a filter or a smoother: compares the filtered states and the log likelihood. */
 Status step_error_of_states(const Inference *inference, const Capabilities *capabilities,
                             FilterRunPlan plan, Shift *shift);
 
-/* Collective. For a fit or a score, by filters of about so many particles. */
+/* Collective. For a fit or a score: compares log likelihoods at draws from `distribution`, using
+ * filters of about `particles`. */
 Status step_error_of_parameters(const Inference *inference, const Capabilities *capabilities,
                                 ParameterSpread spread, int particles, Shift *shift);
 

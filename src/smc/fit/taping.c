@@ -3,8 +3,8 @@
 #include "autodiff/recording.h"
 #include "smc/fit/log_posterior.h"
 
-/* The two round differently, which unstable dynamics magnify at a few draws. Those within
- * NEAR_BEST of the best log likelihood must still agree roughly. */
+/* The tape and the compiled model round differently, which unstable dynamics magnify at a few
+ * draws. Draws within NEAR_BEST of the best log likelihood must still agree to ROUGH_TOLERANCE. */
 static const double TOLERANCE = 1e-6, MAX_DISAGREEING = 0.05, NEAR_BEST = 30, ROUGH_TOLERANCE = 0.1;
 
 Status taping_check(Inference *inference, const double *position, int count, bool *agrees) {

@@ -1,3 +1,5 @@
+/* Records the exact likelihood as a tape for automatic differentiation, and checks the tape against
+ * the compiled model. */
 #ifndef SMC_FIT_TAPING_H
 #define SMC_FIT_TAPING_H
 
@@ -6,12 +8,12 @@
 enum { TAPING_CHECKED_DRAWS = 128 };
 
 /* Gives the inference a tape of its likelihood, if that is exact, the back end is the CPU, and the
- * tape agrees with the compiled model. Otherwise it sets *obstacle to why not, to complete "the
- * model ...", or to NULL if no tape was to be expected. */
+ * tape agrees with the compiled model. If recording or the check fails, *obstacle is the reason, as
+ * words that complete "the model ...". Otherwise it is NULL. */
 Status taping_try(Arena *arena, Inference *inference, const char **obstacle);
 
-/* Sets *agrees to whether the tape's log likelihoods are the compiled model's, at nearly all of
- * position[count][unknowns]. It uses no random numbers. */
+/* Sets *agrees to whether the tape's log likelihoods match the compiled model's at nearly all of
+ * unconstrained[count][unknowns]. It uses up no random numbers. */
 Status taping_check(Inference *inference, const double *position, int count, bool *agrees);
 
 #endif
