@@ -6,38 +6,39 @@
 enum { MAX_TERMS = 2 + 3 * NK_AXES, MAX_CORNERS = 27, MAX_POINTS = 1024 };
 enum { MAX_SEARCH = BETWEEN_STEPS * MAX_POINTS_BETWEEN };
 
-/* A mark's bits: the last search found the cell rough; an earlier one did; the last search
- * through a step did. */
+/* The bits of a cell's mark. It was found rough: since averages_age_marks was last called; in the
+ * interval before that; by the last search within a step. */
 enum { LATEST = 1, EARLIER = 2, BETWEEN = 4 };
 
-/* A term is rough in a cell if it departs from a quadratic by this share of its variation there,
- * and by the second share of its largest variation in any cell. A jump departs by a half. */
+/* A term is rough in a cell if it departs from a quadratic by LOCAL_FRACTION of its variation
+ * there, and by GLOBAL_FRACTION of its largest variation in any cell. A jump departs by a half. */
 static const double LOCAL_SHARE = 0.02;
 static const double GLOBAL_SHARE = 1e-4;
 static const double ROUNDING = 1e-11;
 
-/* A response under this share of a term's size is too blurred by rounding to serve as a weight. */
+/* A response under this fraction of a term's magnitude is too blurred by rounding to be a
+ * weight. */
 static const double MIN_RESPONSE = 1e-7;
 
 typedef struct {
     NkTerm kind;
-    int index;           /* as a cell has it */
+    int index;           /* as in NkCell */
     unsigned char *mark; /* [padded nodes] */
-    int count, *place;   /* the marked nodes, in a padded array */
-    int per_axis;        /* points of its rule */
+    int count, *place;   /* the marked nodes */
+    int per_axis;        /* quadrature points on each axis */
     double *rule;        /* [per_axis ^ dimensions][NK_AXES] */
 } Term;
 
 struct CellAverages {
     const Equation *equation;
     const Mesh *mesh;
-    int dimensions, corners; /* 3 ^ dimensions points fix a quadratic on each axis */
+    int dimensions, corners; /* 3 ^ dimensions knots fix a quadratic on each axis */
     int terms;
     Term term[MAX_TERMS];            /* INITIAL is the first */
-    double *points;                  /* [corners + a search's points][NK_AXES] */
-    double *interpolation;           /* [a search's points][corners] */
+    double *points;                  /* [knots + a search's points][NK_AXES] */
+    double *interpolation;           /* [a search's points][knots] */
     double *values, *nudged;         /* [MAX_POINTS][fields] */
-    double *frame;                   /* [3][corners][fields] at a step's start, middle and end */
+    double *frame;                   /* [3][knots][fields] at a step's start, middle and end */
     double *departure;               /* [padded_size] */
     double *disturbed;               /* [size] */
     double *nudge, *variation, *sum; /* [fields] */
@@ -94,8 +95,8 @@ CellAverages *averages_create(Arena *arena, const Equation *equation) {
     return averages;
 }
 
-/* The term's cell at a place in a padded array; false if this rank needs none there. A cell ends
- * `beyond` from its node, or at the wall if that is no further. */
+/* Sets the term's cell at a padded index; false if this rank needs none there. The cell extends to
+ * the wall if its node is within wall_distance nodes of it. */
 static bool find_cell(const CellAverages *averages, const Term *term, int place, double beyond,
                       NkCell *cell) {
     const NkPatch *patch = &averages->mesh->patch;
@@ -151,7 +152,7 @@ static void lagrange_weights(double at, double *weight) {
     weight[2] = at * (2 * at - 1);
 }
 
-/* The cell's corners, edges and centre, then a stretch of a Kronecker sequence. Its steps are the
+/* The cell's knots, and then a block of a Kronecker sequence. The sequence's increments are the
  * powers of 1 / r, where r ^ (dimensions + 1) = r + 1. */
 static void place_search(const CellAverages *averages, Search search) {
     static const double ROOT[NK_AXES] = {1.618033988749895, 1.324717957244746, 1.220744084605760};
@@ -173,9 +174,9 @@ static void place_search(const CellAverages *averages, Search search) {
     }
 }
 
-/* How far one field's samples depart from a quadratic, or 0 if that is not rough beside their own
- * variation. A term that is not finite somewhere is rough. The samples are those of the corners,
- * and of a search's points from `first` on. */
+/* How far one field's samples depart from a quadratic, or 0 if that is small relative to their
+ * variation. A term that is not finite somewhere is rough. The samples are those at the knots, and
+ * at a search's points from `first` on. */
 static double find_departure(const CellAverages *averages, int first, int points, int field) {
     int fields = averages->mesh->fields;
     int corners = averages->corners;
@@ -214,8 +215,8 @@ static void search_at(const CellAverages *averages, const NkCell *cell, double t
         departure[i] = find_departure(averages, 0, points, i);
 }
 
-/* The corners are interpolated in time, and are sampled only if a point then departs from them. A
- * jump in time alone does not make the cell rough. */
+/* The knots' values are interpolated in time, and are sampled only if a point then departs from
+ * them. A jump in time alone does not make the cell rough. */
 static void search_between(const CellAverages *averages, const NkCell *cell, double start,
                            double step, int points, double *departure) {
     int fields = averages->mesh->fields;
@@ -289,7 +290,8 @@ static void place_rule(const CellAverages *averages, Term *term, int per_axis) {
     }
 }
 
-/* Lists the marked cells, and gives them a rule that costs a few times the plain rates. */
+/* Lists the marked cells, and picks a quadrature rule that costs a few times the unaveraged
+ * rates. */
 static bool list_marks(const CellAverages *averages, Term *term) {
     const Mesh *mesh = averages->mesh;
     double owned = 0;
@@ -312,9 +314,9 @@ static bool list_marks(const CellAverages *averages, Term *term) {
     return !mesh_all(mesh, term->count == 0);
 }
 
-/* Along a line, it is the flux that is constant across a jump, and not the slope. So each value
- * counts inversely as its response to the highest derivative, which gives a diffusivity its
- * harmonic mean. That also serves RATE, where the inverse is a capacity. */
+/* Along a line, the flux is continuous across a jump, and the gradient is not. So each value is
+ * weighted by the inverse of its response to the highest derivative, which gives a diffusivity its
+ * harmonic mean. For RATE, that inverse is a capacity. */
 static double weighted_mean(const double *value, const double *nudged, int count, int stride) {
     double greatest = 0;
     double size = 0;
@@ -334,8 +336,8 @@ static double weighted_mean(const double *value, const double *nudged, int count
     return sum / weights;
 }
 
-/* Sets mean[fields], and is false if they are not all finite. Lines of flux lie side by side, so
- * their means are simply averaged. */
+/* Sets mean[fields], and returns false unless all are finite. Lines of flux are in parallel, so
+ * their means are averaged arithmetically. */
 static bool average(const CellAverages *averages, const Term *term, double time, const NkCell *cell,
                     double *mean) {
     int fields = averages->mesh->fields;
@@ -379,7 +381,7 @@ bool averages_initial(CellAverages *averages, double time, Search search, double
     return any;
 }
 
-/* A coefficient is hidden where what it multiplies is 0, so searches disturb the solution. */
+/* A coefficient is hidden where what it multiplies is 0, so searches add noise to the solution. */
 static void disturb(const CellAverages *averages, const double *unknowns, const double *typical) {
     const Mesh *mesh = averages->mesh;
     copy_doubles(averages->nudge, typical, (size_t)mesh->fields);
@@ -411,8 +413,8 @@ bool averages_mark(CellAverages *averages, double time, Search search, const dou
     return list_all_marks(averages);
 }
 
-/* Successive times take successive stretches of the sequence, so the points that fall within any
- * pulse are evenly spread over the cell. */
+/* Successive times take successive blocks of the sequence, so the points that fall within any pulse
+ * are evenly spread over the cell. */
 bool averages_mark_between(CellAverages *averages, double start, double step, Search search,
                            const double *unknowns, const double *typical) {
     const Model *model = averages->equation->model;

@@ -9,7 +9,7 @@
 
 CellAverages *averages_create(Arena *arena, const Equation *equation);
 
-/* How closely to look: points in each cell, and a number that chooses among sets of them. */
+/* The resolution of a search for rough cells: points per cell, and a seed that selects them. */
 typedef struct {
     int points, seed;
 } Search;
@@ -25,12 +25,12 @@ bool averages_mark(CellAverages *averages, double time, Search search, const dou
 /* Times within a step at which the model is searched, and the most points in a cell at each. */
 enum { BETWEEN_STEPS = 32, MAX_POINTS_BETWEEN = 32 };
 
-/* Collective. The same at each of those times in a step, for the terms that can move. Every time
- * has its own points. These marks last until the next such search. */
+/* Collective. As averages_mark, but at TIMES_PER_STEP times within a step, and only for terms that
+ * can move. Each time has its own points. The marks last until the next call. */
 bool averages_mark_between(CellAverages *averages, double start, double step, Search search,
                            const double *unknowns, const double *typical);
 
-/* A term that stays put need be searched again only as the solution changes: at the steps whose
+/* A term that cannot move is searched again only as the solution changes: at the steps whose
  * numbers are powers of 4. */
 static inline bool averages_are_due(double step) {
     int exponent = 0;
@@ -40,14 +40,16 @@ static inline bool averages_are_due(double step) {
 /* Whether some term depends on both time and position, so that its rough cells can move. */
 bool averages_can_move(const Model *model);
 
-/* Forgets the marks of such terms, but for those that the last search of each kind made. */
+/* Drops the marks of moving terms, except those made since the last call, or by the last
+ * averages_mark_between. */
 void averages_forget(CellAverages *averages);
 
-/* Replaces the marked terms in `rates`, which are those of the equation's padded values. */
+/* Replaces the marked terms by their averages in `rates`, which must be the rates at the equation's
+ * padded values. */
 void averages_correct_rates(const CellAverages *averages, double time, double *rates);
 
-/* BOUNDARY's averages about a place in the padded array, which the next call overwrites. NULL if
- * that is not marked, or if `averages` is NULL. */
+/* BOUNDARY's cell averages at a padded index. The next call overwrites them. NULL if the cell is
+ * not marked, or if `averages` is NULL. */
 const double *averages_boundary(const CellAverages *averages, double time, int wall, int place);
 
 #endif

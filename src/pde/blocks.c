@@ -7,7 +7,7 @@
 
 #include <cblas.h>
 
-/* ScaLAPACK has no header. It sees a block as its transpose, with the rows dealt out. */
+/* ScaLAPACK has no header. It sees a block as its transpose, distributed by rows. */
 void Cblacs_get(int context, int what, int *value);
 void Cblacs_gridinit(int *context, const char *order, int rows, int columns);
 void Cblacs_gridexit(int context);
@@ -50,7 +50,7 @@ Blocks *blocks_create(Memory *memory, int least_size, bool shared) {
     return blocks;
 }
 
-/* The values at the start of a row that a symmetric block does not use. */
+/* How many values at the start of a row a symmetric block does not use. */
 static size_t unused_in(const Blocks *blocks, int row) {
     return blocks->shared ? 0 : (size_t)(row - row % TRIANGLE_STRIP);
 }
@@ -134,7 +134,7 @@ void blocks_solve(const Blocks *blocks, const double *root, double *values, int 
                   double *scratch) {
     int size = blocks->size;
     int width = blocks->width;
-    /* For a few columns, packing the root would take BLAS longer than the products. */
+    /* For a few columns, BLAS would spend longer on packing the factor than on the products. */
     if (!blocks->shared && count <= FEW_COLUMNS) {
         double *column = count > 1 ? scratch + size : values;
         for (int i = 0; i < count; i++) {

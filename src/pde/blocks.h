@@ -1,9 +1,9 @@
-/* Dense square blocks. A rank holds all rows of some columns, as [size][width]. That is all of the
- * columns unless the blocks are shared, and then the calls are collective, and go to ScaLAPACK.
+/* Dense square blocks. A rank holds all rows of some columns, as [size][width]. It holds every
+ * column unless the blocks are shared; then the calls are collective, and use ScaLAPACK.
  *
- * Only the upper triangle of a symmetric block counts. Its inverse is kept as an upper triangular
- * root, R with R R' the inverse: with the inverse itself, rounding would grow as the fourth power
- * of the stiffness, and not the second. */
+ * Only the upper triangle of a symmetric block is used. Its inverse is kept as an upper triangular
+ * "inverse factor" R, where R R' is the inverse. With the inverse itself, rounding error would grow
+ * as the fourth power of the stiffness, and not the second. */
 #ifndef PDE_BLOCKS_H
 #define PDE_BLOCKS_H
 
@@ -12,11 +12,11 @@
 typedef struct {
     int size, width;
     bool shared;
-    int *held_at; /* [size] where this rank holds each column, or -1 */
+    int *held_at; /* [size] each column's index on this rank, or -1 */
     int description[9];
 } Blocks;
 
-/* Its size is `least_size` rounded up to whole vectors. */
+/* The blocks' size is min_size rounded up to a multiple of CHOLESKY_STRIP. */
 Blocks *blocks_create(Memory *memory, int least_size, bool shared);
 
 static inline size_t blocks_length(const Blocks *blocks) {
@@ -29,40 +29,40 @@ static inline void blocks_add(const Blocks *blocks, double *block, int row, int 
         NK_ROW(block, row, blocks->width)[blocks->held_at[column]] += value;
 }
 
-/* Sets a symmetric block to another, or to zero if that is NULL. */
+/* Copies the symmetric block `from`, or clears the block if `from` is NULL. */
 void blocks_assign(const Blocks *blocks, double *block, const double *from);
 
-/* A symmetric block may be packed into fewer values. The last call sets block = packed + added. */
+/* Packed storage of a symmetric block. blocks_unpack sets block = packed + added. */
 size_t blocks_packed_length(const Blocks *blocks);
 void blocks_pack(const Blocks *blocks, const double *block, double *packed);
 void blocks_unpack(const Blocks *blocks, const double *packed, const double *added, double *block);
 
-/* `root` may have held nothing but roots. Spoils a symmetric block, and returns its log
- * determinant, or NaN if it is not positive definite.
- */
+/* Sets the inverse factor of a symmetric block, which is overwritten. The lower triangle of
+ * `factor` must hold zeros. Returns the block's log determinant, or NaN if it is not positive
+ * definite. */
 double blocks_inverse_root(const Blocks *blocks, double *block, double *root);
 
-/* block -= factor factor'. `first` is as in cholesky.h, and NULL for shared blocks. */
+/* block -= factor factor'. `first` is as in cholesky.h, and is ignored for shared blocks. */
 void blocks_subtract_square(const Blocks *blocks, const double *factor, const int *first,
                             double *scratch, double *block);
 
-/* values[size][count] = root root' values, on every rank. `scratch` is as large. */
+/* values[size][count] = factor factor' values, on every rank. `scratch` is as large as `values`. */
 void blocks_solve(const Blocks *blocks, const double *root, double *values, int count,
                   double *scratch);
 
-/* Sets diagonal[count] to every `stride`th of the inverse's, from `first` on. */
+/* Sets diagonal[count] to every `stride`th diagonal element of factor factor', from `first` on. */
 void blocks_inverse_diagonal(const Blocks *blocks, const double *root, int first, int stride,
                              int count, double *diagonal);
 
-/* The leading whole[count][count] of a block, times `factor`, on every rank. */
+/* Sets whole[count][count], on every rank, to alpha times the leading square of a block. */
 void blocks_gather(const Blocks *blocks, const double *block, double factor, int count,
                    double *whole);
 
-/* For blocks that are not shared: values[size][count] = root values, or with its transpose. */
+/* values[size][count] = factor values, or factor' values. Not for shared blocks. */
 void blocks_apply_root(const Blocks *blocks, const double *root, bool transposed, double *values,
                        int count);
 
-/* The same: out[size][count] += factor x left x right[size][count]. */
+/* out[size][count] += alpha left right[size][count]. Not for shared blocks. */
 void blocks_add_product(const Blocks *blocks, double factor, const double *left, bool transposed,
                         const double *right, int count, double *out);
 

@@ -6,7 +6,7 @@
 typedef enum { NO_MISUSE, READS_ON_DIRICHLET, ADDS_ON_NEUMANN } Misuse;
 
 struct Boundary {
-    Misuse misuse; /* the first that was met, and where */
+    Misuse misuse; /* the first one met; `wall` and `field` say where */
     int wall, field;
     /* Each is [2][fields]: a block's values, and then its marks. */
     double *result, *input, *repeated, *nudged;
@@ -21,7 +21,7 @@ Boundary *boundary_create(Arena *arena, int fields) {
     return boundary;
 }
 
-/* Upwards, which keeps a value inside the domain of a root or a logarithm. */
+/* Perturbs upwards, which keeps a value inside the domain of a square root or a logarithm. */
 static double nudge(double value) {
     return isfinite(value) ? value + 1e-6 * (fabs(value) + 1e-3) : 0;
 }
@@ -39,8 +39,8 @@ static double record_misuse(Boundary *boundary, Misuse misuse, int wall, int fie
     return NAN;
 }
 
-/* Moves a node that lies past a wall onto it, and finds its position. Returns how far that moves it
- * in a padded array. */
+/* Projects a node that lies past a wall onto it, and sets its position. Returns the resulting shift
+ * of its index in a padded array. */
 static int clamp_node(const NkPatch *patch, const int *node, double *position) {
     int moved = 0;
     for (int axis = 0; axis < NK_AXES; axis++) {
@@ -68,9 +68,9 @@ static void run_block(const WallPoint *point, double *values) {
                                  values);
 }
 
-/* BOUNDARY reads and writes the same struct. It starts as the solution, and yet what the block does
- * not set must come out as 0. An assignment leaves a mark, unless it is made through a pointer;
- * then it shows as a change, at the solution or else beside it. */
+/* BOUNDARY reads and writes the same struct. The struct starts as the solution, yet a field that
+ * the block does not set must come out as 0. An assignment leaves a mark, unless it is made through
+ * a pointer; then it shows as a change, either at the solution or at a perturbed one. */
 static void evaluate(const WallPoint *point, const double *solution, double *values) {
     const Equation *equation = point->equation;
     int fields = equation->mesh->fields;
@@ -105,9 +105,9 @@ static void evaluate_initial(const Equation *equation, double time, const double
     equation->compiled->initial_at(equation->parameters, time, position, values);
 }
 
-/* Leaves the values in the boundary's `result`. They may not depend on the solution, so the block
- * is shown the initial values, which every rank has and which lie in the model's domain. A second
- * call checks that, near `solution` if it is not NULL. */
+/* Leaves the Dirichlet values in the boundary's `result`. They may not depend on the solution, so
+ * the block is given the initial values, which every rank has and which lie in the model's domain.
+ * A second call checks the independence, near `solution` if that is not NULL. */
 static void evaluate_dirichlet(const WallPoint *point, const double *solution) {
     const Equation *equation = point->equation;
     Boundary *boundary = equation->boundary;
@@ -143,11 +143,11 @@ bool boundary_value(const Equation *equation, double time, const int *node, int 
 
 /* The nodes of a wall in a padded array, with those that lie past other walls. */
 typedef struct {
-    int count, first, run, span; /* they come in runs of so many values, `span` apart */
+    int count, first, run, span; /* the nodes come in runs of `run` values, run_stride apart */
     int fields;
 } WallNodes;
 
-/* None if the wall is more than `margin` nodes outside this rank's box. */
+/* Empty if the wall is more than `margin` nodes outside this rank's box. */
 static WallNodes wall_nodes(const Mesh *mesh, int wall, int margin) {
     const NkPatch *patch = &mesh->patch;
     int axis = wall / 2;
@@ -196,8 +196,8 @@ void boundary_pin(const Equation *equation, double time) {
     }
 }
 
-/* Continues the cubic whose third difference is `third`, which gives one-sided differences. `on` is
- * a node of the wall, and `in` leads from it into the domain. */
+/* Extrapolates the cubic whose third difference is `third`, which gives one-sided differences. `u`
+ * points to a node of the wall, and `inward` is the stride into the domain. */
 static void extrapolate(double *on, ptrdiff_t in, int layers, double third) {
     for (int layer = 0; layer < layers; layer++, on -= in)
         on[-in] = 3 * (on[0] - on[in]) + on[2 * in] - third;
@@ -209,7 +209,7 @@ static void reflect(double *on, ptrdiff_t in, double derivative, double third) {
     on[-2 * in] = on[2 * in] + 4 * derivative - 8 * third / 3;
 }
 
-/* Leaves the outward derivatives at a place of the wall in the boundary's `result`. */
+/* Leaves the outward derivatives at a node of the wall in the boundary's `result`. */
 static void evaluate_neumann(const Equation *equation, double time, int wall, int place) {
     const Mesh *mesh = equation->mesh;
     Boundary *boundary = equation->boundary;
@@ -232,7 +232,7 @@ static void fill_ghosts_of_wall(const Equation *equation, double time, int wall,
     const Mesh *mesh = equation->mesh;
     const NkAxis *line = &mesh->patch.grid.axis[wall / 2];
     const NkWall *kind = line->field_wall[wall % 2];
-    /* Then the wall's nodes are themselves padding, and the scheme reaches no further. */
+    /* A wholly Dirichlet wall's nodes are themselves padding, and the scheme reads no further. */
     bool outside = line->wall[wall % 2] == NK_DIRICHLET;
     if (line->wall[0] == NK_PERIODIC || (outside && ghosts == GHOSTS_OF_SCHEME))
         return;
@@ -283,7 +283,7 @@ Status boundary_require_sound(const Equation *equation) {
     return STATUS_OK;
 }
 
-/* A second call starts near the first one's values, and must give them again. */
+/* A second call starts near the first one's values, and must reproduce them. */
 Status boundary_require_sound_initial(const Equation *equation, double time) {
     const Mesh *mesh = equation->mesh;
     const Model *model = equation->model;

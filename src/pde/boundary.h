@@ -6,8 +6,8 @@
 #include "pde/equation.h"
 
 typedef enum {
-    GHOSTS_OF_SCHEME, /* one layer, to second order */
-    GHOSTS_OF_CUBIC   /* all layers of the padding, for differences of fourth order */
+    GHOSTS_OF_SCHEME, /* one layer, for the scheme */
+    GHOSTS_OF_CUBIC   /* all layers of the padding, for the truncation error */
 } GhostKind;
 
 Boundary *boundary_create(Arena *arena, int fields);
@@ -15,10 +15,10 @@ Boundary *boundary_create(Arena *arena, int fields);
 /* Sets the Dirichlet values in the equation's padded array. */
 void boundary_pin(const Equation *equation, double time);
 
-/* After that: sets the values past the walls. */
+/* Sets the ghost values past the walls. Call boundary_set_dirichlet first. */
 void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind);
 
-/* True, with the value, if a Dirichlet wall gives the field at that node. */
+/* True, and sets *value, if a Dirichlet wall sets the field at the node. */
 bool boundary_value(const Equation *equation, double time, const int *node, int field,
                     double *value);
 
@@ -26,8 +26,8 @@ bool boundary_value(const Equation *equation, double time, const int *node, int 
 const double *boundary_at(const Equation *equation, double time, const double *position, int wall,
                           const double *solution);
 
-/* Refuses a misuse of `f` in BOUNDARY, if one has been met since the walls were last pinned. A
- * misuse also leaves NaN in the padded array, so that no solve can go on with it. */
+/* Fails if BOUNDARY has misused `f` since boundary_set_dirichlet was last entered. A misuse also
+ * leaves NaN in the padded array, so that no solve can go on with it. */
 Status boundary_require_sound(const Equation *equation);
 
 /* Refuses an INITIAL that reads a field before it sets it, at any of this rank's nodes. */

@@ -1,5 +1,5 @@
-/* At these sizes OpenBLAS spends more time on packing and on its unblocked triangles than on
- * products. Here every stage is one product in registers, which skips the zeros. */
+/* At these sizes OpenBLAS spends more time on packing and on its unblocked triangular kernels than
+ * on products. Here every stage is one product in registers, which skips the zeros. */
 #include "pde/cholesky.h"
 
 #include "base/clones.h"
@@ -63,7 +63,8 @@ __attribute__((target("avx512f,avx512vl,fma"))) static void update_square(const 
         __builtin_prefetch(NK_ROW(out, i, stride) + BAND - 1);
     }
     for (int k = update->first; k < update->end; k++, left += along, right += stride) {
-        /* The next square's columns, which are too far apart for the processor to foresee. */
+        /* Prefetch the next square's columns, whose stride is too long for the hardware
+         * prefetcher. */
         __builtin_prefetch(right + BAND + 7);
         __builtin_prefetch(right + BAND + BAND - 1);
         UNROLLED (i, BAND) {
@@ -80,7 +81,7 @@ __attribute__((target("avx512f,avx512vl,fma"))) static void update_square(const 
 }
 #endif
 
-/* Rows [top, bottom) of up to a band of columns, on and above the diagonal. */
+/* Updates rows [top, bottom) of up to a band of columns, on and above the diagonal. */
 NESTOR_INLINE void update_band(Update update, int top, int bottom, int column, int size) {
     int end = column + BAND < size ? column + BAND : size;
 #ifdef __x86_64__
@@ -101,7 +102,8 @@ NESTOR_INLINE void update_band(Update update, int top, int bottom, int column, i
     }
 }
 
-/* Turns a strip's own square into U, and sets inverse = 1 / U. Returns U's determinant, or NaN. */
+/* Factors a strip's diagonal tile into U, and sets inverse = 1 / U. Returns U's determinant, or
+ * NaN. */
 NESTOR_INLINE double factor_corner(double *corner, int size, double inverse[STRIP][STRIP]) {
     double product = 1;
     UNROLLED (i, STRIP) {
@@ -141,7 +143,8 @@ NESTOR_INLINE void scale_strip(double *strip, int column, int size, double trian
     }
 }
 
-/* Leaves U, where U' U is the matrix; but each strip's own square holds its inverse. */
+/* Overwrites the matrix with U, where U' U is the matrix, except that each diagonal tile holds its
+ * inverse. Returns the log determinant, or NaN. */
 FOR_EVERY_CPU static double factor(int size, double *matrix) {
     double sum = 0;
     Update update = {matrix, matrix, matrix, (size_t)size, true, 0, 0};
@@ -167,7 +170,7 @@ FOR_EVERY_CPU static double factor(int size, double *matrix) {
     return isfinite(sum) ? sum : NAN;
 }
 
-/* U root = I, from the bottom up. */
+/* Solves U inverse_factor = I, from the bottom up. */
 FOR_EVERY_CPU static void invert(int size, const double *upper, double *root) {
     Update update = {upper, root, root, (size_t)size, false, 0, 0};
     for (int top = (size - 1) / BAND * BAND; top >= 0; top -= BAND) {
@@ -241,7 +244,7 @@ NESTOR_INLINE void transpose_square(const double *from, size_t from_stride, doub
     }
 }
 
-/* A band of columns at a time, whose transpose stays in the nearest cache. */
+/* Works on a band of columns at a time, whose transpose stays in the L1 cache. */
 FOR_EVERY_CPU void triangle_subtract_square(int size, const double *factor, const int *first,
                                             double *scratch, double *matrix) {
     for (int column = 0; column < size; column += BAND) {

@@ -21,7 +21,7 @@ Coupling *couplings_create(Memory *memory, const Window *window, int size, int m
     int *mirror = HOST_ARRAY(memory, int, 1, jacobian->entries);
     if (mirror)
         find_mirrors(jacobian, mesh->fields, mirror);
-    /* Part 0 of an unknown is tied to its neighbours' free parts, and to part 0 of their
+    /* Part 0 of an unknown is coupled to its neighbours' free parts, and to part 0 of their
      * neighbours. */
     int order = window->process.order;
     double near = fmax(pow(3, mesh->patch.grid.dimensions) * mesh->fields,
@@ -53,7 +53,7 @@ void couplings_forget(const Coupling *coupling) {
 
 typedef struct {
     Coupling *coupling;
-    Small mixing;        /* between the parts of the two states */
+    Small mixing;        /* the prior's precision between the parts of the two states */
     const double *slope; /* of the columns' step */
     int first, end;      /* the row's entries so far */
 } Builder;
@@ -69,7 +69,8 @@ static inline void add_entry(Builder *builder, int column, double value) {
     coupling->value[entry] += value;
 }
 
-/* Adds `amount` of the row that one part of an unknown has in the precision of whole states. */
+/* Adds `amount` times the row of one part of an unknown, in the precision matrix of whole
+ * states. */
 static inline void add_state_row(Builder *builder, int part, int unknown, double amount) {
     const Window *window = builder->coupling->window;
     const Jacobian *jacobian = window->jacobian;
@@ -132,7 +133,7 @@ typedef struct {
     bool accumulate;
 } RowProduct;
 
-/* So many columns, which stay in registers as `count` is a constant. */
+/* Multiplies `count` columns, which stay in registers as `count` is a constant. */
 NESTOR_INLINE void multiply_strip(RowProduct product, const double *in, double *out, int count) {
     const Coupling *coupling = product.coupling;
     double sum[16] = {0};

@@ -1,5 +1,6 @@
-/* A window's uncertainty from its steps. What it inherits is propagated through its equations, and
- * not conditioned on them again, since that is what suppresses growth. */
+/* A window's uncertainty from the time discretisation: variances and samples. Inherited error is
+ * propagated through the window's equations and not conditioned on them again, since that would
+ * suppress growth. */
 #include "base/doubles.h"
 #include "base/lapack.h"
 #include "comm/comm.h"
@@ -24,8 +25,8 @@ int spread_inherited(const Solver *solver) {
     return solver->route->variances && solver->tally.at > 0 ? free_length(solver) : 0;
 }
 
-/* A probe's variance takes a solve. Samples hold inherited error too, so they serve where there is
- * some, or where they are fewer. */
+/* A probe's exact variance takes a solve. Krylov uses its samples instead after the first window,
+ * since they hold the inherited error too, or if they are fewer than the probes. */
 static int probe_columns(const Solver *solver) {
     bool solved = solver->route->variances ||
                   (solver->tally.at == 0 && solver->probes_placed <= solver->samples);
@@ -49,7 +50,7 @@ static size_t paths_length(const Solver *solver, int width) {
     return window_path_length(solver->window) * (size_t)width;
 }
 
-/* Clears the load, and has the paths start from `states`, or from zero if that is NULL. */
+/* Sets `defect` and `delta` so that the paths start from `states`, or from zero if that is NULL. */
 static void start_paths(const Solver *solver, const double *states, int width) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
@@ -77,7 +78,7 @@ static void read_probes(const Solver *solver, int width) {
     mesh_sum(solver->window->mesh, solver->reading, solver->probes_placed * width);
 }
 
-/* Adds a share of the paths' squares to the variances. */
+/* Adds `weight` times the squares of the paths to the variances. */
 static void add_squares(const Solver *solver, int width, double share, bool at_probes) {
     const Window *window = solver->window;
     for (int step = 1; step <= window->steps; step++) {
@@ -127,7 +128,7 @@ static void add_noise(const Solver *solver, int sample, double *defect, int widt
     }
 }
 
-/* The variance within a step that its ends leave open. */
+/* A probe's variance given the states at the ends of its step. */
 static double bridge_variance(const Solver *solver, const Placed *probe) {
     const Gauge *gauge = &solver->probe_gauge[probe->index];
     double scale = solver->scale[gauge->spot.field];
@@ -158,8 +159,8 @@ static void keep_sample(const Solver *solver, int sample, int column, int width)
     }
 }
 
-/* A tenth of a sample's own size will do, unless inherited error or sharp rows could hide in that.
- */
+/* An error of a tenth of a sample's norm will do, unless inherited error or precise measurements
+ * could be lost in it. */
 static Tolerance sample_tolerance(const Solver *solver) {
     const Window *window = solver->window;
     double square = solver->tally.gain * solver->plan.order * window->mesh->total * window->steps;
@@ -168,7 +169,8 @@ static Tolerance sample_tolerance(const Solver *solver) {
                                   : (Tolerance){1e-6, 0.1 * sqrt(square)};
 }
 
-/* Noise in the prior's steps and in the rows turns the least-squares solution into a sample. */
+/* Randomise-then-optimise: with noise in the prior's steps and in the measurement rows, the
+ * least-squares solution is a sample. */
 static Status solve_samples(const Solver *solver, int first, int width) {
     bool measured = solver->window->rows > 0;
     start_paths(solver, NK_ROW(solver->edge_samples, first, window_state_length(solver->window)),
@@ -199,7 +201,7 @@ static Status draw_samples(const Solver *solver, int first, int width) {
     return STATUS_OK;
 }
 
-/* Pulling on a reading moves it by its variance. */
+/* A probe's variance is h' C h, where C h is the solution for the forcing h. */
 static Status pull_probes(const Solver *solver, int first, int width) {
     const Window *window = solver->window;
     int parts = window->process.parts;
@@ -240,7 +242,7 @@ static bool pass_on(const Solver *solver, const double *own) {
     int size = free_length(solver);
     double *covariance = solver->next_covariance;
     add_doubles(covariance, solver->tally.gain, own, (size_t)size * (size_t)size);
-    /* Growth in one direction can take the others below rounding. */
+    /* Jitter, since growth in one direction can take the others below rounding error. */
     for (int i = 0; i < size; i++)
         NK_ROW(covariance, i, size)[i] *= 1 + 1e-14 * size;
     bool definite = upper_cholesky(size, covariance);

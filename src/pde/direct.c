@@ -1,5 +1,6 @@
-/* The block-tridiagonal form, with dense pivots. The steps are cut into a stretch for each thread
- * of each rank; or else there is one stretch, and the ranks share its blocks. */
+/* The direct solver: block-tridiagonal Cholesky, with dense pivots. The steps are partitioned into
+ * a segment for each thread of each rank; or else there is one segment, and the ranks share its
+ * blocks. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/linear_solver.h"
@@ -9,7 +10,8 @@
 #include <xmmintrin.h>
 #endif
 
-/* A stretch between two joints takes about this many times as long for a step. */
+/* A segment between two separators takes about INNER_COST times as long for a step. Each segment
+ * contributes SCHUR_BLOCKS blocks to the Schur complement. */
 enum { INNER_COST = 3, BLOCKS_OUT = 3 };
 
 typedef struct Direct Direct;
@@ -18,29 +20,29 @@ struct Direct {
     const Window *window;
     const Backend *backend;
     const Blocks *blocks;
-    int ranks, threads; /* that share out stretches; the second counts those of all ranks */
+    int ranks, threads; /* among which the segments are divided; `threads` is over all ranks */
     int stretches, first, owned;
     Stretch *stretch;
     Joints joints;
     Bench *bench;                 /* [workers] */
-    double *root, *pivot, *reach; /* a block for each step of this rank's */
-    double *onto_joints;          /* [stretches][BLOCKS_OUT] blocks */
-    double *joint_pulls;          /* [stretches][2][size][width] */
-    double *outcome;              /* [stretches] NaN after a failure */
+    double *root, *pivot, *reach; /* a block for each of this rank's steps */
+    double *onto_joints;          /* [segments][SCHUR_BLOCKS] blocks */
+    double *joint_pulls;          /* [segments][2][size][width] */
+    double *outcome;              /* [segments] NaN after a failure */
     double *vectors;              /* [steps + 1][size][width] */
     double *state;
-    /* What the threads are to do, and with what. */
+    /* The function that the threads run on each segment, and its arguments. */
     double (*work)(const Direct *, int stretch, const Bench *);
     int width;
     double *variance, *last;
 };
 
-/* Every rank goes through all the joints, so there are never many. */
+/* Every rank solves for all the separators, so their number is kept small. */
 static int stretches_for(const Direct *direct, int steps) {
     return steps < 4 ? 1 : (int)fmin(direct->threads, fmax(2, 0.7 * sqrt(steps)));
 }
 
-/* The joint after a stretch, for a stretch from -1. */
+/* The step of the separator after a segment. `segment` may be -1. */
 static int joint_after(int stretch, int stretches, int steps) {
     if (stretch < 0 || stretch == stretches - 1)
         return stretch < 0 ? 0 : steps + 1;
@@ -86,8 +88,8 @@ static void cut_window(Direct *direct) {
     }
 }
 
-/* The inverses fall off by a factor for each cell, and on some processors numbers that underflow
- * are a hundred times as slow. */
+/* Runs with flush-to-zero: the inverses' entries decay geometrically with distance, and on some
+ * processors subnormal numbers are a hundred times as slow. */
 static void work_on(void *context, int worker, int batch) {
     Direct *direct = context;
 #ifdef __x86_64__
@@ -106,7 +108,7 @@ static void add_over_ranks(const Direct *direct, double *values, size_t count) {
         comm_allreduce_sum(values, count);
 }
 
-/* Returns the sum of the outcomes. */
+/* Returns the sum of the results, over all ranks' segments. */
 static double on_stretches(Direct *direct, double (*work)(const Direct *, int, const Bench *)) {
     direct->work = work;
     direct->backend->run(direct->backend, direct->owned, work_on, direct);
@@ -147,7 +149,8 @@ static double solve_back(const Direct *direct, int stretch, const Bench *bench) 
     return 0;
 }
 
-/* Of rows [steps + 1][length], a rank has its stretches and the joint after each. */
+/* All-gathers rows[steps + 1][length], of which a rank has its segments and the separator after
+ * each. */
 static void gather_steps(const Direct *direct, double *rows, size_t length) {
     int steps = direct->window->steps;
     int before = joint_after(direct->first - 1, direct->stretches, steps);

@@ -46,8 +46,8 @@ void bench_own_block(const Bench *bench, int step, double *block) {
     add_own_block(bench, step, block);
 }
 
-/* Eliminates a neighbour, whose pivot has that root, from a step's block. Takes the bench's blocks
- * 0 and 1. */
+/* Eliminates a neighbour, whose pivot has this inverse factor, from a step's block. It overwrites
+ * the workspace's blocks 0 and 1. */
 static void absorb(const Bench *bench, int step, int neighbour, const double *root, double *block) {
     const Blocks *blocks = bench->blocks;
     coupling_set(bench->coupling, step, neighbour);
@@ -72,7 +72,8 @@ static double *pivot_at(const Stretch *stretch, const Bench *bench, int step) {
                   blocks_packed_length(bench->blocks));
 }
 
-/* `before` is the root of the near joint's pivot, or NULL to leave that out. */
+/* `previous` is the inverse factor of the near separator's pivot, or NULL to leave that step
+ * out. */
 static double eliminate(const Stretch *stretch, const Bench *bench, const double *before) {
     double sum = 0;
     int direction = stretch->direction;
@@ -90,7 +91,7 @@ static double eliminate(const Stretch *stretch, const Bench *bench, const double
     return sum;
 }
 
-/* Eliminating a step passes its tie to the near joint on to the next. */
+/* Eliminating a step passes its coupling to the near separator on to the next step. */
 static void pass_tie(const Stretch *stretch, const Bench *bench) {
     const Blocks *blocks = bench->blocks;
     double *tie = stretch->across;
@@ -155,7 +156,7 @@ void stretch_solve_back(const Stretch *stretch, const Bench *bench, double *vect
     }
 }
 
-/* From a step's whole precision, which is spoilt. */
+/* Sets a step's variances from its marginal precision, which is overwritten. */
 static bool read_variances(const Bench *bench, int step, double *precision, double *variance,
                            double *last) {
     const Window *window = bench->coupling->window;
@@ -174,14 +175,14 @@ static bool read_variances(const Bench *bench, int step, double *precision, doub
     return true;
 }
 
-/* A step's precision is its pivot, less what eliminating the steps beyond it takes. That second
- * elimination costs less than the smoother's recursion, whose products have no zeros. */
+/* A step's marginal precision is its pivot, with the steps beyond it eliminated too. That second
+ * elimination, in reverse, costs less than the RTS recursion, whose products have no zeros. */
 bool stretch_variances(const Stretch *stretch, const Bench *bench, Surroundings surroundings,
                        double *variance, double *last) {
     const Blocks *blocks = bench->blocks;
     int direction = stretch->direction;
     double *whole = bench->block[2];
-    double *opposite = bench->block[3]; /* the second elimination's pivot */
+    double *opposite = bench->block[3];
     double *root = bench->root[1];
     bool sound = true;
     if (stretch->has_near) {

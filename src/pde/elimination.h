@@ -1,8 +1,8 @@
-/* Block elimination along a stretch of a window's steps, by one thread.
+/* Block Cholesky elimination along a segment of a window's steps, by one thread.
  *
- * The stretch runs forwards or backwards in time, from `first` to `last`. The step after it, if
- * there is one, is its far joint, and the step before it its near joint. Joints are not eliminated,
- * so that stretches are independent. */
+ * A segment runs forwards or backwards in time, from `first` to `last`. The step after it, if any,
+ * is its far separator, and the step before it is its near separator. Separators are not
+ * eliminated, so segments are independent. schur.h solves for the separators. */
 #ifndef PDE_ELIMINATION_H
 #define PDE_ELIMINATION_H
 
@@ -10,46 +10,50 @@
 #include "pde/coupling.h"
 #include "pde/linear_solver.h"
 
-/* What one thread works with. */
+/* One thread's workspace. */
 typedef struct {
     const Blocks *blocks;
     Coupling *coupling;
     double *block[4], *root[2];
-    double *vectors[2]; /* [size][most width] */
+    double *vectors[2]; /* [size][max_width] */
 } Bench;
 
 typedef struct {
     int first, last, direction;
     bool has_near, has_far;
-    double *root;  /* a block for each step: of its pivot's inverse */
-    double *pivot; /* the pivots themselves, packed */
-    /* A block for each step, with a near joint: the inverse times the step's tie to it. */
+    double *root;  /* a block for each step: its pivot's inverse factor */
+    double *pivot; /* the pivots, packed */
+    /* With a near separator, a block for each step: the pivot's inverse times the step's coupling
+     * to that separator. */
     double *reach;
-    double *onto_near, *onto_far; /* what it adds to the joints' own blocks */
-    double *across;               /* the tie that it leaves between them, with the far one's rows */
-    double *near_pull, *far_pull; /* what it adds to their pulls */
+    double *onto_near, *onto_far; /* added to the separators' diagonal blocks */
+    double *across;               /* the fill-in between its separators, with the far one's rows */
+    double *near_pull, *far_pull; /* added to the separators' right-hand sides */
 } Stretch;
 
 Bench *benches_create(Memory *memory, const Blocks *blocks, int count, LinearSolverPlan plan);
 
-/* Sets the block of one step with itself, the window's rows included. */
+/* Sets a step's diagonal block of the precision matrix, including its measurement rows. */
 void bench_own_block(const Bench *bench, int step, double *block);
 
-/* What it leaves to the joints must start at zero. Returns the pivots' log determinant, or NaN. */
+/* near_update, far_update and fill must start at zero. Returns the pivots' log determinant, or
+ * NaN. */
 double stretch_factor(const Stretch *stretch, const Bench *bench);
 
-/* `vectors` is [steps + 1][size][width]: at first the pulls. The second call needs the solution at
- * the joints, and completes it. */
+/* Forward and back substitution. `vectors` is [steps + 1][size][width], and starts as the
+ * right-hand sides. The backward pass needs the solution at the separators. */
 void stretch_solve_outward(const Stretch *stretch, const Bench *bench, double *vectors, int width);
 void stretch_solve_back(const Stretch *stretch, const Bench *bench, double *vectors, int width);
 
-/* The precision of a joint, from everything on its other side and itself. */
+/* For each of a segment's separators: its diagonal block, with all the steps on its other side
+ * eliminated. */
 typedef struct {
     const double *near, *far;
 } Surroundings;
 
-/* Sets variance[steps + 1][unknowns] for its steps, and for a later far joint. If it has the
- * window's last step and `last` is not NULL, sets that whole covariance. It spoils the factors. */
+/* Sets variance[steps + 1][unknowns] at the segment's steps, and at its far separator if it runs
+ * forwards. If it has the window's last step and `last` is not NULL, sets that step's covariance.
+ * It destroys the factors. */
 bool stretch_variances(const Stretch *stretch, const Bench *bench, Surroundings surroundings,
                        double *variance, double *last);
 

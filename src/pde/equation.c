@@ -11,7 +11,7 @@ void equation_pad(const Equation *equation, double time, const double *unknowns)
     boundary_fill_ghosts(equation, time, GHOSTS_OF_SCHEME);
 }
 
-/* A placeholder counts towards its field's range, so it takes the wall's value. */
+/* A pinned unknown counts towards its field's range, so it takes the boundary value. */
 void equation_initial(const Equation *equation, double time, double *unknowns) {
     const Mesh *mesh = equation->mesh;
     equation->compiled->initial(&mesh->patch, equation->parameters, time, unknowns);
@@ -40,7 +40,7 @@ void equation_padded_rates(const Equation *equation, double time, double *rates)
     apply(equation, time, NK_SCHEME, rates);
 }
 
-/* Richardson's rule, which for linear terms gives the five-point stencils. */
+/* Richardson extrapolation, which for linear terms gives the five-point stencils. */
 void equation_defect(const Equation *equation, double time, const double *unknowns,
                      double *defect) {
     size_t size = (size_t)equation->mesh->size;

@@ -22,18 +22,19 @@ typedef struct {
 
 void equation_initial(const Equation *equation, double time, double *unknowns);
 
-/* Pads the unknowns, and then sets what lies on and past the walls. */
+/* Copies the unknowns into `padded`, and sets the Dirichlet values and the ghosts. */
 void equation_pad(const Equation *equation, double time, const double *unknowns);
 
 void equation_rates(const Equation *equation, double time, const double *unknowns, double *rates);
 
-/* The same for the padded values as they stand, once the walls are set again. Not collective. */
+/* The rates at the current padded values, after the ghosts past the walls are set again. Not
+ * collective. */
 void equation_padded_rates(const Equation *equation, double time, double *rates);
 
-/* What differences of fourth order would add to the rates. */
+/* Estimates the truncation error, as what fourth-order differences would add to the rates. */
 void equation_defect(const Equation *equation, double time, const double *unknowns, double *defect);
 
-/* Fails if an unknown or its rate is not finite, and names the block and the place. */
+/* Fails if an unknown or its rate is not finite, and names the model's block and the position. */
 Status equation_examine(const Equation *equation, double time, const double *unknowns);
 
 #endif

@@ -4,18 +4,18 @@
 #include "comm/comm.h"
 #include "kernel/linalg/algebra.h"
 
-/* The likelihood jumps a little where the windows change, so differences span this much of an sd.
- */
+/* The likelihood jumps a little where the windows change, so differences span this many sds. */
 static const double DIFFERENCE_STEP = 0.2;
 
-/* Optima within this log density of the best count, and the first few of them are polished. */
+/* An optimum counts if it is within this log density of the best: MODE_MARGIN for a posterior, and
+ * MAXIMUM_MARGIN for maximum likelihood. The first few are polished. */
 static const double MODE_DEPTH = 15;
 static const double MAXIMUM_DEPTH = 5;
-/* A normal posterior falls by 2 at two sds. One that falls by more than this is tempered at first.
- */
+/* A normal log posterior falls by 2 at two sds. One that falls by more than this is tempered at
+ * first. */
 static const double MAX_BENDING = 6;
 
-/* Likelihoods this far under the evidence hold a share of the posterior of at most e^-25. */
+/* Log-likelihoods this far under the log evidence hold at most e^-25 of the posterior. */
 static const double NEGLIGIBLE_DEPTH = 25;
 
 enum { MAX_POLISHED = 4, MAX_TEMPERED_OPTIMA = 8, DRAWS_PER_RANK = 16 };
@@ -49,7 +49,7 @@ static void list_optima(Estimation *estimation) {
 }
 
 static Status search(Estimation *estimation) {
-    /* A checkpoint from before there were several starts has only Newton's position. */
+    /* A checkpoint of an older version, with a single start, has only Newton's iterate. */
     estimation->search->hint = estimation->tally.begun > 0 ? estimation->position : NULL;
     TRY(multistart_step(estimation->search));
     if (estimation->search->state.finished > 0)
@@ -67,7 +67,7 @@ static void take_axes(const Estimation *estimation, Start *start) {
         clear_doubles(NK_ROW(axis, i, size), (size_t)(definite ? i : size));
 }
 
-/* The Hessian replaces the start's information, unless it is not negative definite. */
+/* Minus the Hessian replaces the start's information, if it is positive definite. */
 static void keep_hessian(const Estimation *estimation, Start *start) {
     size_t size = (size_t)unknowns_of(estimation);
     Arena arena = {0};
@@ -82,7 +82,7 @@ static void keep_hessian(const Estimation *estimation, Start *start) {
 }
 
 /* Where the data fix only a curved combination of the unknowns, the posterior falls away on both
- * sides of a principal axis of the linearised problem. Keeps the worst such fall, two sds out. */
+ * sides of a principal axis of the linearised problem. Records the worst such fall, two sds out. */
 static Status measure_bending(Estimation *estimation, Start *start) {
     int size = unknowns_of(estimation);
     const double *unit = estimation->search->unit;
@@ -137,7 +137,7 @@ static Status polish(Estimation *estimation) {
     return STATUS_OK;
 }
 
-/* Each optimum gives a component, whose share is Laplace's approximation. */
+/* Each optimum gives a mixture component, weighted by Laplace's approximation of its mass. */
 static void propose_optima(Estimation *estimation) {
     int size = unknowns_of(estimation);
     size_t square = (size_t)size * (size_t)size;
@@ -147,7 +147,7 @@ static void propose_optima(Estimation *estimation) {
     double bending = estimation->polishing.bending;
     double exponent = estimation->sampler->state.exponent = bending < MAX_BENDING ? 1 : 1 / bending;
     double first = NAN;
-    /* Searches end all along a ridge, and would leave the mixture no room to grow. */
+    /* Starts end all along a ridge, and would use up the mixture's components. */
     double optima =
         fmin(estimation->polishing.optima, exponent < 1 ? MAX_TEMPERED_OPTIMA : INFINITY);
     for (int i = 0; i < optima; i++) {
@@ -223,7 +223,7 @@ static double progress(const void *self) {
     return estimation->tally.solves / (estimation->tally.solves + left);
 }
 
-/* Sets sd[unknowns] from differences that span so many sds. */
+/* Sets sd[unknowns] from differences that span `step` sds. */
 static Status measure_sds(Estimation *estimation, double step, double *sd) {
     estimation->newton.reach = step;
     TRY(climb_measure(&estimation->newton, (NewtonObjective){objectives, estimation},
@@ -232,8 +232,8 @@ static Status measure_sds(Estimation *estimation, double step, double *sd) {
     return STATUS_OK;
 }
 
-/* Long differences meet a curved ridge, and short ones the likelihood's small jumps. So an sd is
- * given only where two steps in a row agree. */
+/* Long differences are biased by a curved ridge, and short ones by the likelihood's small jumps. So
+ * an sd is given only where two neighbouring step lengths agree. */
 static Status check_sds(Estimation *estimation, double *sd) {
     enum { STEPS = 4 };
     static const double step[STEPS] = {1, 1 / 3.0, 3, 1 / 9.0};
@@ -255,7 +255,7 @@ static Status check_sds(Estimation *estimation, double *sd) {
     return STATUS_OK;
 }
 
-/* Each start is a chain. One that ended early stays where it was. */
+/* Each start is stored as a chain. One that ended early repeats its last iterate. */
 static void gather_iterates(Estimation *estimation) {
     Fit *fit = &estimation->fit;
     const Multistart *search = estimation->search;

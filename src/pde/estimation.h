@@ -1,5 +1,6 @@
-/* A PDE's parameters, from the marginal likelihood of its measurements. A search finds the optima,
- * Newton's method polishes the best of them, and for a posterior, importance sampling follows. */
+/* Estimates a PDE's parameters from the marginal likelihood of its measurements. A multistart
+ * search finds the optima, and Newton's method polishes the best of them. For a posterior,
+ * importance sampling follows. */
 #ifndef PDE_ESTIMATION_H
 #define PDE_ESTIMATION_H
 
@@ -8,15 +9,15 @@
 
 typedef struct {
     FitMethod method;       /* FIT_IMPORTANCE or FIT_DIRECT */
-    int starts, iterations; /* at most */
+    int starts, iterations; /* upper limits */
     int effective, budget;  /* as in ImportancePlan */
 } EstimationPlan;
 
 typedef struct {
-    Fit fit; /* holds the course, and in the end the result */
+    Fit fit; /* holds the Resumable, and in the end the result */
     PdeLikelihood *likelihood;
     Multistart *search;
-    Importance *sampler; /* NULL for the maximum likelihood */
+    Importance *sampler; /* NULL for maximum likelihood */
     Newton newton;
     struct {
         double begun, iterations, idle; /* of the optimum that is being polished */
@@ -24,11 +25,11 @@ typedef struct {
     } tally;
     struct {
         double optima, done, failures;
-        double bending;      /* the most that the posterior has fallen short of a linearisation */
+        double bending;      /* the log posterior's largest fall two sds from a mode */
         double log_evidence; /* by Laplace's approximation at the best mode */
     } polishing;
     double *optimum;  /* [starts] the index of each optimum's start */
-    double *position; /* [unknowns] Newton's */
+    double *position; /* [unknowns] Newton's iterate */
 
     ImportanceReport report; /* set by estimation_conclude */
 } Estimation;
@@ -37,7 +38,7 @@ typedef struct {
 Estimation *estimation_create(Memory *memory, Solver *solver, const Problem *problem,
                               EstimationPlan plan);
 
-/* Collective. Completes the fit, once its course is over. */
+/* Collective. Completes the fit, once its Resumable has finished. */
 Status estimation_conclude(Estimation *estimation);
 
 #endif

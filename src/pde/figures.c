@@ -1,11 +1,11 @@
-/* From what a solver knows of a value to what is reported. The grid's error is taken as a normal
- * multiple of the bias's coherent part, which measurements inform, and a remainder up to the peak.
- */
+/* Turns what a solver stores into its outputs: means, sds and samples. The grid error is modelled
+ * as a normal multiple of its coherent part, which measurements inform, plus an independent
+ * remainder up to the envelope. */
 #include "pde/stages.h"
 
-/* What is known is `stride` apart. */
+/* Entries of `stored` are `stride` apart. */
 static double figure_of(const Solver *solver, int figure, const double *known, size_t stride) {
-    /* Measurements that the model does not fit count as that much noisier. */
+    /* If the model does not fit the measurements, their variance is inflated to match. */
     double noisier = fmax(solver_misfit(solver), 1);
     double precision = 1 + solver->tally.bias_bias / noisier;
     double coherent = COHERENT_SHARE * known[KNOWN_BIAS * stride];
@@ -45,7 +45,7 @@ double solver_widest_band(const Solver *solver) {
         }
     }
     mesh_greatest(mesh, &widest, 1);
-    /* A mean that has missed its only source has no range to speak of. */
+    /* A mean that has missed its only source has almost no range, so the ratio is capped. */
     return solver->refined.factor > 0 ? fmin(widest, 1) : widest;
 }
 

@@ -1,11 +1,11 @@
-/* The most probable trajectory of a window. One Gauss-Newton step is one pass of the iterated
- * extended Kalman smoother. */
+/* The MAP trajectory of a window. One Gauss-Newton step is one pass of the iterated extended Kalman
+ * smoother (Bell 1994). */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/stages.h"
 
-/* Slopes are taken again only when the mean has moved this far, as that costs a factorisation. The
- * variances are right to about the same share. */
+/* The Jacobians are evaluated again only when the mean has moved this fraction of its range, as
+ * that costs a factorisation. The variances have about the same relative error. */
 static const double STALE = 3e-5;
 
 bool settle_factor(const Solver *solver, bool slopes_known) {
@@ -66,7 +66,8 @@ static void take_step(const Solver *solver, Descent *descent) {
     double previous = descent->moved;
     *descent = (Descent){SETTLING, descent->iterations + 1, comm_allreduce_max(moved),
                          comm_allreduce_max(strayed)};
-    /* Steps that shrink by a steady ratio leave this much. Tiny ones that do not are rounding. */
+    /* Steps that shrink geometrically bound the remaining error. Tiny steps that do not shrink are
+     * rounding error. */
     moved = descent->moved;
     bool shrinking = 2 * moved < previous;
     if (!(descent->strayed < 1))
@@ -87,9 +88,10 @@ Descent settle_begin(Solver *solver) {
     return descent;
 }
 
-/* The scales' common factor, by maximum likelihood. Where the step had to be halved, something
- * sudden may have happened in one step, and that step is not averaged away. Later windows get
- * more: their errors can add up in one direction, while their variances add as if at random. */
+/* The common factor on the prior's variances, by maximum likelihood. If the step was halved,
+ * something sudden may have happened in one step, so the worst step replaces the average. Later
+ * windows are inflated: their errors can add up in one direction, while their variances add as if
+ * independent. */
 static double fit_gain(const Solver *solver) {
     const Window *window = solver->window;
     find_defects(solver);

@@ -5,8 +5,8 @@
 
 #include <petscksp.h>
 
-/* Up to here a complete factorisation is quicker than iterating, but for a polynomial of low
- * degree. */
+/* Up to MAX_LU_SIZE unknowns, LU is quicker than iterating, unless the matrix is only mildly stiff
+ * and a polynomial of low degree will do. */
 enum { MAX_FACTORED = 2000, MAX_ITERATIONS = 2000, OVERLAP = 3, MILDLY_STIFF = 20 };
 
 struct Implicit {
@@ -15,12 +15,12 @@ struct Implicit {
     const Mesh *mesh;
     double tolerance;
     bool factored;
-    PetscBool keeps_tolerance; /* the user has given one */
+    PetscBool keeps_tolerance; /* -ksp_rtol was given */
     int slots;
     Mat assembled;
     Mat *matrix;            /* [slots] made when first used */
     PC *preconditioner;     /* [slots] */
-    KSP solver;             /* one, since its vectors would outweigh a slot */
+    KSP solver;             /* shared by the slots, since its vectors would outweigh a slot */
     Polynomial *polynomial; /* or NULL */
     double *slot_tolerance; /* [slots] */
     bool *by_polynomial;    /* [slots] */

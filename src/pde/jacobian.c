@@ -5,10 +5,10 @@
 
 #include <stdlib.h>
 
-/* The cube root of the rounding error. */
+/* The cube root of the machine epsilon. */
 static const double NUDGE = 6e-6;
 
-/* A flux sees slopes along its face, and so the diagonal neighbours. */
+/* A flux uses the gradient along its face, and so the diagonal neighbours. */
 static int most_axes_crossed(const Model *model) {
     return model->pde_line[PDE_FLUX] ? 2 : 1;
 }
@@ -18,7 +18,7 @@ int jacobian_row_length(const Model *model, int dimensions) {
     return (1 + 2 * dimensions + diagonal) * model->state.elements.count;
 }
 
-/* Three colours repeat along an axis. What is left over on a periodic one gets its own. */
+/* Three colours repeat along an axis. The nodes left over on a periodic axis get two more. */
 static int colour_at(const Mesh *mesh, int place) {
     int node[NK_AXES];
     int colour = 0;
@@ -39,7 +39,7 @@ static bool is_nudged(const Mesh *mesh, int place) {
            grid_pinning_wall(&mesh->patch.grid, node, place % mesh->fields) < 0;
 }
 
-/* Lists the items by colour. Item i is at place[i], or with no such array at i. */
+/* Sorts items by colour. Item i is at padded_index[i], or at i if that array is NULL. */
 static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *place, int count,
                            int **start) {
     const Mesh *mesh = jacobian->equation->mesh;
@@ -83,7 +83,7 @@ static bool may_depend(const Equation *equation, const int *node, const int *shi
     return crossed <= most_axes_crossed(equation->model);
 }
 
-/* Counts the entries that a row has for the node `shift` away, and lists them if there is room. */
+/* Counts a row's entries for the node `shift` away, and lists them once the arrays exist. */
 static void add_entries(Jacobian *jacobian, int row, const int *node, const int *shift) {
     const Mesh *mesh = jacobian->equation->mesh;
     int first = mesh->place[row] - row % mesh->fields;
@@ -148,7 +148,7 @@ Jacobian *jacobian_create(Arena *arena, const Equation *equation) {
     return jacobian;
 }
 
-/* A rank's ghosts are nudged as their owners are, so nothing need be sent. */
+/* A rank perturbs its ghosts just as their owners do, so nothing need be sent. */
 static void nudge_colour(const Jacobian *jacobian, int colour, double direction) {
     for (int i = jacobian->nudged_start[colour]; i < jacobian->nudged_start[colour + 1]; i++) {
         int place = jacobian->nudged[i];
@@ -178,7 +178,7 @@ void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unkn
         for (int i = jacobian->entry_start[colour]; i < jacobian->entry_start[colour + 1]; i++) {
             int entry = jacobian->entry[i];
             int row = jacobian->row[entry];
-            /* At the edge of where the model is defined, one side must do. */
+            /* At the edge of the model's domain, fall back on a one-sided difference. */
             double above = rate[2][row] - rate[1][row];
             double below = rate[1][row] - rate[0][row];
             double change = !isfinite(below)  ? above

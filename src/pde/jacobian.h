@@ -1,5 +1,5 @@
-/* The sparse Jacobian of an equation's rates, by central differences. Unknowns of one colour share
- * no row, so they are nudged together. */
+/* The sparse Jacobian of an equation's rates, by coloured central differences (Curtis, Powell and
+ * Reid 1974). Unknowns of one colour share no row, so they are perturbed together. */
 #ifndef PDE_JACOBIAN_H
 #define PDE_JACOBIAN_H
 
@@ -13,12 +13,12 @@ typedef struct {
     int *row_start;                /* [size + 1] */
     int *column;                   /* [entries] PETSc's index */
     int *row;                      /* [entries] */
-    int *place;                    /* [entries] of its column, in a padded array */
-    int mirrored_count, *mirrored; /* entries that are zero, and only keep the pattern symmetric */
+    int *place;                    /* [entries] the column's index in a padded array */
+    int mirrored_count, *mirrored; /* zero entries that only keep the pattern symmetric */
     int colours;
     int *entry_start, *entry;   /* [colours + 1], [entries] the entries of each colour */
-    int *nudged_start, *nudged; /* the same for the places in a padded array */
-    double *kept, *nudge;       /* [padded_size] */
+    int *nudged_start, *nudged; /* the padded indices of each colour, stored likewise */
+    double *kept, *nudge;       /* [padded_size] the unperturbed values; the difference steps */
     double *rate[3];            /* [size] below, at and above the unknowns */
 } Jacobian;
 
@@ -35,7 +35,8 @@ void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unkn
  * needs one. Not collective. */
 Status jacobian_require_conditions(const Jacobian *jacobian, const double *matrices, int count);
 
-/* out[fields] = the most that the other fields, at amount[fields], can add to a row of each. */
+/* Sets out[fields] to a bound on what the other fields, with magnitudes amount[fields], add to any
+ * row of each field. */
 void jacobian_coupling(const Jacobian *jacobian, const double *matrix, const double *amount,
                        double *out);
 

@@ -1,5 +1,6 @@
-/* Conjugate gradients on the free parts of a whole window, split in space. The preconditioner is
- * the covariance of an implicit time-stepper that the prior's noise drives. */
+/* The Krylov solver: flexible conjugate gradients (Notay 2000) on the free parts of a whole window,
+ * split in space. The preconditioner is the covariance of an implicit time-stepper that the prior's
+ * noise drives. */
 #include "base/clones.h"
 #include "base/doubles.h"
 #include "pde/implicit.h"
@@ -15,13 +16,13 @@ typedef struct {
     Arena *arena;
     const Window *window;
     Implicit *stepper; /* slot n - 1 for step n */
-    /* A step is corrected along this, which is stable however stiff it is: the steady gain for
-     * observing part 0. */
+    /* The steady-state Kalman gain for observing part 0. The stepper corrects each step along it,
+     * which is stable at any stiffness. */
     double gain[PROCESS_MAX_PARTS];
     double theta;
-    double gain_rate; /* of the process that those two are for */
-    bool stalled;     /* an inner solve has failed */
-    int steps;        /* that these three are sized for */
+    double gain_rate; /* the process rate for which `gain` and `theta` hold */
+    bool stalled;     /* an implicit step has not converged */
+    int steps;        /* the window length for which the KSP and its vectors are sized */
     KSP solver;
     Vec pull, change;
     double *path, *state, *next, *in, *out; /* a path, two states, and two parts */
@@ -64,7 +65,8 @@ static void select_free(const Krylov *krylov, const double *state, double *free)
         copy_doubles(NK_ROW(free, i, part), NK_ROW(state, window_free_part(i), part), part);
 }
 
-/* A load's pull on the free parts. With `measured`, the rows pull back by their readings. */
+/* The right-hand side over the free parts. `with_rows` subtracts the measurement rows' term, from
+ * weighted_rows. */
 static void gather_pull(const Krylov *krylov, Load load, bool measured, double *free) {
     const Window *window = krylov->window;
     for (int step = 1; step <= window->steps; step++) {
@@ -98,7 +100,7 @@ static void step_implicitly(Krylov *krylov, int step, bool transposed) {
         !implicit_solve(krylov->stepper, step - 1, transposed, krylov->in, krylov->out);
 }
 
-/* The stepper's adjoint. It leaves in the path how much of each step's noise to take. */
+/* The stepper's adjoint. It leaves in `path` the weight of each step's noise. */
 FOR_EVERY_CPU static void sweep_back(Krylov *krylov, const double *pull) {
     const Window *window = krylov->window;
     const Process *process = &window->process;
@@ -188,7 +190,7 @@ static void destroy_solver(void *resource) {
     VecDestroy(&krylov->change);
 }
 
-/* Flexible, since the inner solves are not exact. */
+/* The CG is flexible, since the inner solves are not exact. */
 static void size_solver(Krylov *krylov, int steps) {
     MPI_Comm ranks = krylov->window->mesh->ranks;
     PetscInt length = (PetscInt)free_length(krylov) * steps;

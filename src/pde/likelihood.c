@@ -29,7 +29,8 @@ static void cut_short(SolvePlan *plan, int count) {
     measurements->count = count;
 }
 
-/* Between windows: no measurement still to come has a higher density than the peak of its noise. */
+/* An upper bound on the final log-likelihood, between windows: no measurement still to come has a
+ * higher density than its noise has at 0. */
 static double upper_bound(const PdeLikelihood *likelihood) {
     const Solver *solver = likelihood->solver;
     const Measurements *measurements = &solver->plan.measurements;
@@ -42,8 +43,8 @@ static double upper_bound(const PdeLikelihood *likelihood) {
     return bound;
 }
 
-/* The multiple of the grid's error is fitted and taken out. A last residual stands for its prior
- * and for the determinant that integrating over it gives. */
+/* The grid error's multiplier is fitted and subtracted. One more residual stands for its prior, and
+ * for the determinant from integrating it out. */
 static void find_residuals(const PdeLikelihood *likelihood, int count) {
     const Solver *solver = likelihood->solver;
     double information = 1;
@@ -137,8 +138,8 @@ Status pde_log_likelihoods(void *likelihood, const double *position, int count, 
     return STATUS_OK;
 }
 
-/* After a solve: whether a fitted noise is under the rest of the grid's error at most measurements.
- */
+/* After a solve: whether a fitted noise is below the incoherent grid error at over half of its
+ * measurements. */
 static bool grid_hides_noise(const PdeLikelihood *likelihood) {
     const Solver *solver = likelihood->solver;
     const Measurements *measurements = &solver->plan.measurements;

@@ -8,23 +8,23 @@
 typedef struct {
     Solver *solver;
     const Problem *problem;
-    double *parameters; /* the solver's */
-    double least;       /* for pde_log_likelihoods */
-    /* [count + 1] after a solve: the likelihood as a product of normal densities, which leaves out
-     * only the correlation of the steps' errors. */
+    double *parameters; /* the array that the solver's equation reads */
+    double least;       /* the cutoff that pde_log_likelihoods uses */
+    /* [count + 1] after a solve: the likelihood as a product of independent normal densities, which
+     * ignores only the correlation of the time-stepping errors. */
     double *residual, *precision;
     struct {
         double solves, failures;
     } counts;           /* over all ranks */
-    char failure[1024]; /* why this rank's first failed solve did */
+    char failure[1024]; /* the reason for this rank's first failed solve */
 } PdeLikelihood;
 
 /* The solver must save nothing. */
 PdeLikelihood *pde_likelihood_create(Arena *arena, Solver *solver, const Problem *problem);
 
-/* Within a task: the log-likelihood of the first `count` measurements, and of any others in the
- * same step. It is minus infinity where the PDE cannot be solved. A solve is abandoned, with minus
- * infinity too, once it is certain to come out under `least`. */
+/* The log-likelihood of the first `count` measurements, and of any others in the same step. Call it
+ * within a task of pde_run_tasks. It is minus infinity where the PDE cannot be solved, or once the
+ * solve is certain to end under `cutoff` and is abandoned. */
 double pde_log_likelihood(PdeLikelihood *likelihood, const double *position, int count,
                           double least);
 
@@ -35,15 +35,15 @@ typedef struct {
     size_t length; /* of a result */
 } Tasks;
 
-/* Collective. Runs each task on results[index], and gives every rank all of those. The ranks take
- * tasks of their own, unless they share each solve. */
+/* Collective. Runs each task on results[index], and gives every rank all the results. The ranks
+ * divide the tasks, unless they share each solve. */
 void pde_run_tasks(PdeLikelihood *likelihood, Tasks tasks, double *results);
 
-/* Collective. Sets value[count] to the log-likelihoods of position[count][unknowns]. */
+/* Collective. Sets value[count] to the log-likelihoods at unconstrained[count][unknowns]. */
 Status pde_log_likelihoods(void *likelihood, const double *position, int count, double *value);
 
-/* Collective. Why the solver's error bars or a fitted noise cannot be trusted at a position, or
- * NULL. */
+/* Collective. Why the solver's error bars or a fitted noise cannot be trusted at these parameters,
+ * or NULL. */
 const char *pde_doubt_at(PdeLikelihood *likelihood, const double *position);
 
 #endif

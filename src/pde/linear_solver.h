@@ -1,5 +1,5 @@
-/* A way to solve a window. All calls are collective, and every rank gets all of its mesh's results.
- */
+/* The interface of a solver for a window's least-squares problem. All calls are collective, and
+ * every rank gets the results for all of its mesh. */
 #ifndef PDE_LINEAR_SOLVER_H
 #define PDE_LINEAR_SOLVER_H
 
@@ -10,33 +10,34 @@ struct LinearSolver {
     /* Reads PETSc's options. May be NULL. */
     Status (*open)(LinearSolver *);
 
-    /* Follows any change in the window. False if it is singular, or not finite. */
+    /* Must follow any change to the window. False if the window is singular, or not finite. */
     bool (*factor)(LinearSolver *);
 
     /* False if it did not converge. */
     bool (*solve)(LinearSolver *, Load);
 
-    /* The variances of part 0, as [steps + 1][size] without the first row; and unless `last` is
-     * NULL, the covariance of the last state's free parts. It spoils the factors. NULL for a route
-     * that has only samples. */
+    /* Sets variance[steps + 1][size] for part 0, except at the first state; and unless `last` is
+     * NULL, the covariance of the last state's free parts. It destroys the factors. NULL for a
+     * solver whose variances come only from samples. */
     bool (*variances)(LinearSolver *, double *variance, double *last);
 
-    /* For a route with variances. Rows add log det(I + precision x their covariance) to it. */
+    /* Set by `factor` in a solver with variances. Measurement rows add log det(I + precision x
+     * their covariance) to it. */
     double log_determinant;
 
-    double iterations; /* of all solves so far */
+    double iterations; /* summed over solves, until the caller resets it */
 };
 
 typedef struct {
-    const Window *window; /* it outlives the route */
+    const Window *window; /* must outlive the solver */
     int most_steps, most_width, most_rows;
-    bool shared_blocks; /* for the direct route: ranks share each block, and not the steps */
+    bool shared_blocks; /* direct only: ranks share each block, instead of dividing the steps */
 } LinearSolverPlan;
 
 LinearSolver *scan_route_create(Memory *memory, LinearSolverPlan plan);
 LinearSolver *direct_route_create(Memory *memory, LinearSolverPlan plan);
 
-/* It takes one path at a time. */
+/* The Krylov solver takes one path at a time. */
 LinearSolver *krylov_route_create(Memory *memory, LinearSolverPlan plan);
 
 #endif

@@ -1,8 +1,8 @@
 /* Conditions a window on noisy measurements, linearly about the solution without them.
  *
- * The window's own error is conditioned by rows in the route. What they leave of the misfit then
- * conditions the error that it inherits. The grid's error is one unknown
- * multiple of the bias for the whole run, so only its sums are kept here. */
+ * The window's own error is conditioned by measurement rows in the linear solver. The misfit that
+ * remains then conditions the error that the window inherits. The coherent grid error has one
+ * unknown multiplier for the whole run, so only its sufficient statistics are kept here. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "kernel/linalg/algebra.h"
@@ -10,9 +10,9 @@
 
 #include <cblas.h>
 
-/* The rest of the grid's error is generous, so that the bands cover. At most about this much of its
- * square is met. A fitted noise takes in what there really is, and would shrink to make room for
- * more. */
+/* The rest of the grid error's envelope is generous, so that the error bars cover. At most about
+ * this fraction of its square is real, and counts as extra noise. A fitted noise gets none: it
+ * absorbs what is really there, and would shrink to offset any more. */
 static const double REMAINDER_MET = 0.1;
 
 static int first_measurement(const Solver *solver) {
@@ -69,7 +69,7 @@ static double read_row(const Window *window, int index, const double *path, int 
                       NK_ROW(path, row.step, window_state_length(window) * (size_t)width), width);
 }
 
-/* reading[width][rows] */
+/* Sets observed[width][rows] to the rows applied to each path. */
 static void read_rows(const Window *window, int rows, const double *path, int width,
                       double *reading) {
     for (int column = 0; column < width; column++)
@@ -88,8 +88,8 @@ static Status read_inherited(const Solver *solver, int rows, double *reading) {
     return STATUS_OK;
 }
 
-/* Sets the bias's coherent part and the misfit at each row, and the rows' precisions. Besides its
- * own noise, a measurement meets the rest of the grid's error, and the prior's freedom within a
+/* Sets the coherent grid error, the misfit and the precision of each row. A measurement's variance
+ * is its own noise, plus the rest of the grid error, plus the prior's bridge variance within a
  * step. */
 static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit) {
     const Window *window = solver->window;
@@ -121,8 +121,7 @@ static Status weigh_rows(Solver *solver, int rows, double *bias, double *misfit)
     return STATUS_OK;
 }
 
-/* Leaves in `change` the path that takes up as much of the misfit as it should, and sets what is
- * left of it. */
+/* Sets `delta` to the posterior update for a misfit, and `residual` to the misfit that remains. */
 static Status take_up(const Solver *solver, const double *misfit, double *left) {
     const Window *window = solver->window;
     size_t path = window_path_length(window);
@@ -146,8 +145,8 @@ static double weighted_product(const Solver *solver, const double *first, const 
     return sum;
 }
 
-/* For a route with no determinant: from the share of random noise that is left, as if all of the
- * rows' directions were alike. That is right to first order. */
+/* Estimates the log determinant for a solver that has none, from the fraction of one random vector
+ * that remains as residual. It takes all eigenvalues as equal, which is right to first order. */
 static Status estimate_determinant(Solver *solver, double *noise, double *left) {
     int rows = solver->window->rows;
     for (int i = 0; i < rows; i++)
@@ -160,10 +159,10 @@ static Status estimate_determinant(Solver *solver, double *noise, double *left) 
     return STATUS_OK;
 }
 
-/* Each of `count` vectors is a source's effect on the rows, before and after the window has taken
- * up its share. The last two are the bias and the misfit. Returns their weighted products, with the
- * inherited sources eliminated: those have a lower Cholesky factor, with the last two rows under
- * it. */
+/* `before` and `after` are [count][rows]: each source's effect on the rows, before and after the
+ * window's own error is fitted to it. The sources are the inherited columns, the grid error and the
+ * misfit. Returns their weighted Gram matrix [count][count], with the inherited sources eliminated:
+ * a lower Cholesky factor for those, and the last two rows under it. */
 static double *add_to_likelihood(Arena *arena, Solver *solver, int count, const double *before,
                                  const double *after) {
     int rows = solver->window->rows;
@@ -185,7 +184,8 @@ static double *add_to_likelihood(Arena *arena, Solver *solver, int count, const 
     return gram;
 }
 
-/* Shrinks the inherited root, and moves the bias and the mean along it. */
+/* Conditions the inherited covariance's factor, and updates the grid error and the mean along
+ * it. */
 static Status condition_inherited(Arena *arena, const Solver *solver, const double *gram,
                                   double *before) {
     const Window *window = solver->window;

@@ -30,7 +30,8 @@ double grid_nodes(const NkGrid *grid) {
     return (double)grid_axis_nodes(grid, 0) * grid_axis_nodes(grid, 1) * grid_axis_nodes(grid, 2);
 }
 
-/* Each prime factor of the ranks cuts the axis that is then longest. A tie goes to the slower. */
+/* Each prime factor of the rank count divides the axis that is then longest; a tie goes to the
+ * later axis. False if a rank's box would be narrower than the padding. */
 static bool deal_ranks(const NkGrid *grid, int ranks, PetscInt *along) {
     along[0] = along[1] = along[2] = 1;
     bool wide = true;
@@ -96,7 +97,8 @@ static void lay_out(Mesh *mesh) {
     }
 }
 
-/* Pads label[i] + added, or with no labels i x stride + added. Past the walls it leaves -1. */
+/* Returns a padded array of label[i] + offset, or with no labels of i x stride + offset. It holds
+ * -1 outside the unknowns. */
 static int *spread_labels(Arena *arena, const Mesh *mesh, const int *label, int stride, int added) {
     int *spread = ARENA_NEW(arena, int, mesh->padded_size);
     Vec owned = NULL;
@@ -118,7 +120,7 @@ static int *spread_labels(Arena *arena, const Mesh *mesh, const int *label, int 
     return spread;
 }
 
-/* The DMDA's own exchange would copy the whole array each time. */
+/* Builds the halo's PetscSF. The DMDA's own exchange would copy the whole array each time. */
 static void connect_ghosts(Arena *arena, Mesh *mesh) {
     Arena scratch = {0};
     int own_rank = mesh->split ? comm_rank() : 0;

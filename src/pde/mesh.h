@@ -1,11 +1,12 @@
-/* The unknowns of a grid, on a PETSc DMDA. They are the fields at every node but those on Dirichlet
- * walls and on the high side of a periodic axis. An array of them is [z][y][x][fields].
+/* The unknowns of a grid, on a PETSc DMDA. They are the fields at every node, except on Dirichlet
+ * boundaries and on the high side of a periodic axis. An array of them is [z][y][x][fields]. A
+ * padded array adds NK_PADDING layers of ghosts. A "wall" is one side of the domain, as in a model.
  *
  * A wall that is Dirichlet for only some fields keeps its nodes. Those fields' unknowns there are
- * `pinned`: they are placeholders with a rate of 0, and the wall's value is read in their stead.
+ * "pinned": they are placeholders with a rate of 0, and the boundary value is read instead.
  *
- * A split mesh gives each rank a box, and its calls are collective. Otherwise every rank has all.
- */
+ * A split mesh gives each rank a box, and its calls are collective. Otherwise every rank holds the
+ * whole mesh. */
 #ifndef PDE_MESH_H
 #define PDE_MESH_H
 
@@ -21,32 +22,33 @@ enum { MESH_FEWEST_CELLS = 4 };
 typedef struct {
     NkPatch patch;
     int fields;
-    int size, total, first; /* this rank's unknowns, those of all, and PETSc's index of its first */
+    /* Local and global counts of unknowns; PETSc's index of the first local one. */
+    int size, total, first;
     bool split;
     MPI_Comm ranks;
     int padded_size;
-    int *source;  /* [padded_size] PETSc's index of the unknown there, or -1 past a wall */
-    int *place;   /* [size] in a padded array */
-    int *natural; /* [size] the index that it would have on one rank */
-    int pinned_count, *pinned; /* the unknowns that are placeholders */
+    int *source;               /* [padded_size] PETSc's index, or -1 outside the unknowns */
+    int *place;                /* [size] each unknown's index in a padded array */
+    int *natural;              /* [size] each unknown's index in the natural ordering */
+    int pinned_count, *pinned; /* the indices of the pinned unknowns */
     DM layout;
     PetscSF halo;           /* from the unknowns to their ghosts, within padded arrays */
-    int walls, *wall_place; /* the values on and past the walls, and where they are */
+    int walls, *wall_place; /* padded indices that belong to no unknown */
 } Mesh;
 
-/* The unknown nodes on an axis, and on all. */
+/* The nodes that hold unknowns: along one axis, and in the whole grid. */
 int grid_axis_nodes(const NkGrid *grid, int axis);
 double grid_nodes(const NkGrid *grid);
 
 /* Walls are numbered as the model's X_LOW to Z_HIGH. */
 extern const char *const grid_wall_names[2 * NK_AXES];
 
-/* The kind of each field on a wall. */
+/* Each field's kind of boundary condition on a wall. */
 static inline const NkWall *grid_wall_kinds(const NkGrid *grid, int wall) {
     return grid->axis[wall / 2].field_wall[wall % 2];
 }
 
-/* The Dirichlet wall that gives a field at a node, or -1. Where two meet, it is the later. */
+/* The Dirichlet wall that sets a field at a node, or -1. Where two meet, the later one wins. */
 int grid_pinning_wall(const NkGrid *grid, const int *node, int field);
 
 /* Whether every rank can have a box that is as wide as the padding. */
@@ -54,36 +56,36 @@ bool grid_can_split(const NkGrid *grid);
 
 Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split);
 
-/* Fills padded[padded_size], with 0 past the walls. */
+/* Copies the unknowns into padded[padded_size] and fills the ghosts, with 0 outside the domain. */
 void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded);
 
-/* The same, in an array that already holds this rank's unknowns. */
+/* Fills the ghosts of a padded array that already holds this rank's unknowns. */
 void mesh_refresh(const Mesh *mesh, double *padded);
 
 void mesh_clear_pinned(const Mesh *mesh, double *unknowns);
 
-/* Standard normals, which are the same on any ranks, and 0 where an unknown is pinned. */
+/* Fixed standard normals, the same on any number of ranks, and 0 where an unknown is pinned. */
 void mesh_noise(const Mesh *mesh, double *unknowns);
 
-/* The nodes' indices at a place in a padded array. */
+/* Sets node[NK_AXES] to the grid indices at an index of a padded array. */
 void mesh_node_at(const Mesh *mesh, int place, int *node);
 
 /* The index of the first field at a node, or -1 if this rank has no unknown there. */
 int mesh_unknown_at(const Mesh *mesh, const int *node);
 
-/* In place, over the ranks that share the mesh. */
+/* All-reduces, over the ranks that share the mesh. */
 void mesh_sum(const Mesh *mesh, double *values, int count);
 void mesh_greatest(const Mesh *mesh, double *values, int count);
 bool mesh_all(const Mesh *mesh, bool holds);
 
-/* largest[fields] = the greatest magnitude of each field, less `from` if that is not NULL. It is
- * infinite if a value is NaN. */
+/* Sets norm[fields] to the max norm of each field, after subtracting `from` unless it is NULL. A
+ * NaN makes the norm infinite. */
 void mesh_largest(const Mesh *mesh, const double *unknowns, const double *from, double *largest);
 
-/* This rank's part of an array of unknowns, or `with_walls` of one that has every node. */
+/* This rank's box in an array of unknowns; or `with_boundary`, in an array of every node. */
 Box mesh_box(const Mesh *mesh, bool with_walls);
 
-/* Copies the second kind out of a padded array. */
+/* Copies this rank's box of every node, boundary included, out of a padded array. */
 void mesh_crop(const Mesh *mesh, const double *padded, double *with_walls);
 
 #endif

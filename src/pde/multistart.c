@@ -3,11 +3,11 @@
 #include "kernel/linalg/algebra.h"
 #include "pde/scoring.h"
 
-/* A start is the best of some draws. If the first batch is not unanimous, batches follow until the
- * best optimum has enough hits. */
+/* A start is the best of some draws. Unless the whole first batch reaches one optimum, batches
+ * follow until ENOUGH_HITS starts have reached the best. */
 enum { BATCH = 8, ENOUGH_HITS = 4, MAX_HALVINGS = 6, ITERATIONS_ON_A_PART = 6 };
 
-/* All are differences of log densities. */
+/* Thresholds on differences of log densities. */
 static const double NEGLIGIBLE_GAIN = 5e-3;
 static const double SAME_HEIGHT = 0.5;
 static const double RELEVANT_DEPTH = 10;
@@ -47,7 +47,8 @@ void start_record(const Multistart *search, Start *start) {
     iterate[size] = start->objective;
 }
 
-/* A few measurements may not determine every unknown, so the prior always counts with a part. */
+/* A few measurements may not determine every unknown, so a subset is always fitted with the
+ * prior. */
 static FitObjective objective_of(const Multistart *search, const Start *start) {
     int all = search->likelihood->solver->plan.measurements.count;
     return (FitObjective){search->likelihood, search->unit,
@@ -55,11 +56,11 @@ static FitObjective objective_of(const Multistart *search, const Start *start) {
                           search->plan.with_prior || start->halvings > 0};
 }
 
-/* What a batch's tasks share. They do not look at each other's starts, so any ranks agree. */
+/* What a batch's tasks share. They do not read each other's starts, so the ranks do not matter. */
 typedef struct {
     const Multistart *search;
     int first;
-    double best; /* among the starts that have ended */
+    double best; /* the best objective among the starts that have ended */
     bool explores_nearby;
     double best_position[PROBLEM_MAX_UNKNOWNS];
 } Batch;
@@ -78,9 +79,9 @@ static double moderate(NestorDistribution prior, double position, NestorStream *
                : position;
 }
 
-/* Starts are of four kinds: moderated; from the prior; from twice its width, which finds the lesser
- * modes; and, while the best optimum is in doubt, around that. The first has the run file's values,
- * and tries the centre of the priors. */
+/* Starts are of four kinds: moderated draws; prior draws; draws with twice the prior's width, which
+ * find the lesser modes; and, until the best optimum has enough hits, draws around it. The first
+ * start takes the run file's values, and tries the centre of the priors. */
 static void draw_start(const Batch *batch, int index, int draw, double *position) {
     const Problem *problem = batch->search->likelihood->problem;
     NestorStream stream =
@@ -166,7 +167,7 @@ static void advance(void *context, int index, double *result) {
         iterate(batch, start);
 }
 
-/* Of equal ones, the earliest. -1 if no start has ended with a likelihood. */
+/* The index of the best start, the earliest if they tie; -1 if none has ended with a likelihood. */
 static int best_start(const Multistart *search) {
     int best = -1;
     for (int i = 0; i < search->state.count; i++) {
@@ -178,7 +179,7 @@ static int best_start(const Multistart *search) {
     return best;
 }
 
-/* Within three sds. */
+/* Whether two starts are within three sds, by the first one's information matrix. */
 static bool are_together(const Multistart *search, Start *start, Start *other) {
     int size = unknowns_of(search);
     double gap[PROBLEM_MAX_UNKNOWNS];
@@ -214,7 +215,7 @@ int multistart_optima(const Multistart *search, double depth, int *index) {
     return kept;
 }
 
-/* How many of the first `count` starts came as high as the best of all. */
+/* How many of the first `count` starts reached the best objective of all. */
 static int hits_among(const Multistart *search, int count) {
     int best = best_start(search);
     int hits = 0;
@@ -292,7 +293,7 @@ static const double *search_units(Arena *arena, const Problem *problem) {
     return unit;
 }
 
-/* Checkpoints from before there were several starts lack both arrays. */
+/* Both checkpoint fields are optional, since older versions had a single start. */
 Multistart *multistart_create(Memory *memory, Resumable *resumable, PdeLikelihood *likelihood,
                               SearchPlan plan) {
     Multistart *search = ARENA_NEW(memory->arena, Multistart, 1);

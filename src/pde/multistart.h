@@ -11,10 +11,11 @@ typedef struct {
     bool with_prior;
 } SearchPlan;
 
-/* It is followed in memory by its position, its information matrix and its iterates. */
+/* One start. In memory it is followed by its unconstrained parameters, its information matrix and
+ * its iterates. */
 typedef struct {
     double objective; /* the log-likelihood or the log posterior */
-    double halvings;  /* of the number of measurements that it is fitted to for now */
+    double halvings;  /* the start fits the first 2^-halvings of the measurements */
     double damping, iterations, recorded, begun, ended;
     double unsettled; /* Newton's method ran out of iterations there */
 } Start;
@@ -22,7 +23,7 @@ typedef struct {
 typedef struct {
     PdeLikelihood *likelihood;
     SearchPlan plan;
-    const double *unit; /* [unknowns] a large but sane change in each */
+    const double *unit; /* [unknowns] a large but plausible change in each */
     const double *hint; /* [unknowns] the first start, or NULL */
     struct {
         double count, finished, is_doubtful;
@@ -30,24 +31,24 @@ typedef struct {
     double *starts;
 } Multistart;
 
-/* Adds its state to the course's. */
+/* Adds the search's state to the Resumable's checkpoint fields. */
 Multistart *multistart_create(Memory *memory, Resumable *resumable, PdeLikelihood *likelihood,
                               SearchPlan plan);
 
-/* Collective. An iteration of each start in the batch. Fails if no start has a likelihood. */
+/* Collective. Iterates each start of the current batch once. Fails if no start has a likelihood. */
 Status multistart_step(Multistart *search);
 
 Start *multistart_start(const Multistart *search, int index);
 double *start_position(Start *start);
 double *start_information(const Multistart *search, Start *start);
 
-/* iterates[recorded][unknowns + 1] are positions with their objectives. There is room for twice the
- * plan's iterations. */
+/* iterates[recorded][unknowns + 1] are unconstrained parameters, each followed by its objective.
+ * The capacity is twice the plan's iterations. */
 double *start_iterates(const Multistart *search, Start *start);
 void start_record(const Multistart *search, Start *start);
 
-/* Lists the starts that ended at different optima within `depth` of the best, from the highest
- * down. Returns how many they are. */
+/* Lists, best first, the starts that ended at distinct optima within `margin` of the best
+ * objective. Returns their count. */
 int multistart_optima(const Multistart *search, double depth, int *index);
 
 /* Why a better optimum may well have been missed, or NULL. */

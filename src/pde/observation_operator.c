@@ -13,7 +13,7 @@ static int support_size(const NkGrid *grid, int points) {
            points_on(&grid->axis[2], points);
 }
 
-/* Sets the node of that number among those around the spot, and returns its weight. */
+/* Sets `node` to the support's node of that number, and returns its Lagrange weight. */
 static double support_node(const NkGrid *grid, const Gauge *gauge, int number, int *node) {
     double weight = 1;
     node[0] = node[1] = node[2] = 0;

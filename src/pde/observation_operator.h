@@ -1,4 +1,5 @@
-/* Reads a field between the nodes, by cubics through the nearest four on each axis. */
+/* The observation operator of a probe or a measurement: cubic Lagrange interpolation of one field,
+ * through the nearest four nodes on each axis. */
 #ifndef PDE_OBSERVATION_OPERATOR_H
 #define PDE_OBSERVATION_OPERATOR_H
 
@@ -10,24 +11,25 @@ typedef struct {
     int field;
 } Spot;
 
-/* The part that this rank's unknowns play. The sum over ranks and the walls' part are the rest. */
+/* The weights of this rank's unknowns. The interpolated value is the sum of observation_apply over
+ * the ranks, plus observation_boundary_term. */
 typedef struct Gauge Gauge;
 struct Gauge {
     Spot spot;
-    int points;         /* on an axis */
-    const Gauge *finer; /* with two more, to judge this one by */
+    int points;         /* on each axis */
+    const Gauge *finer; /* with two more nodes, to estimate the interpolation error */
     int count;
     int *unknown;   /* [count] */
     double *weight; /* [count] */
 };
 
-/* One for each of spot[count]. */
+/* Returns one operator for each of point[count]. */
 Gauge *gauges_create(Memory *memory, const Mesh *mesh, const Spot *spot, int count);
 
-/* What the values on Dirichlet walls add. */
+/* The contribution of the Dirichlet boundary values. */
 double gauge_walls(const Gauge *gauge, const Equation *equation);
 
-/* For unknowns that are `stride` apart. */
+/* Applies the operator to unknowns that are `stride` apart. */
 static inline double gauge_read(const Gauge *gauge, const double *values, int stride) {
     double sum = 0;
     for (int i = 0; i < gauge->count; i++)
@@ -35,7 +37,7 @@ static inline double gauge_read(const Gauge *gauge, const double *values, int st
     return sum;
 }
 
-/* The transpose of that. */
+/* Adds `amount` times the operator's transpose to `values`. */
 static inline void gauge_spread(const Gauge *gauge, double amount, double *values, int stride) {
     for (int i = 0; i < gauge->count; i++)
         *NK_ROW(values, gauge->unknown[i], stride) += gauge->weight[i] * amount;

@@ -19,7 +19,7 @@ static PetscErrorCode on_error(MPI_Comm ranks, int line, const char *function, c
         return code;
     }
     error_record(NOWHERE, "PETSc failed in %s: %s", function, message);
-    /* If the root has met it too, it speaks for all. */
+    /* Wait, so that only the root reports an error that all ranks meet. */
     sleep(comm_is_root() ? 0 : 5);
     comm_abort(STATUS_FAILED);
 }
@@ -39,7 +39,7 @@ static void finish(void) {
 }
 
 Status petsc_start(Names words) {
-    static const char **list; /* PETSc keeps it */
+    static const char **list; /* PETSc keeps the pointer */
     if (list)
         return STATUS_OK;
     list = must_exist(calloc((size_t)words.count + 3, sizeof *list));
@@ -59,7 +59,7 @@ Status petsc_start(Names words) {
     PetscOptionsGetAll(NULL, &all);
     has_solver_options = strstr(all, "-ksp_") || strstr(all, "-pc_") || strstr(all, "-sub_");
     PetscFree(all);
-    petsc_prefer("-options_left", "0"); /* it would blame the user for our own */
+    petsc_prefer("-options_left", "0"); /* it would report Nestor's own defaults as unused */
     return STATUS_OK;
 }
 

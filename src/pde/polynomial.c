@@ -4,7 +4,7 @@
 #include "base/doubles.h"
 #include "kernel/lanes.h"
 
-/* A diagonal lies in one of nine lines of the grid, within a node of the row's. */
+/* The matrix couples a node to its neighbours in the nine grid lines through and around it. */
 enum { MAX_FIELDS = 8, LINES = 9, MAX_DIAGONALS = LINES * (4 * MAX_FIELDS - 1) };
 /* Marks an entry of a one-sided difference that lies on no diagonal. It must be zero. */
 enum { NO_DIAGONAL = UINT16_MAX };
@@ -13,8 +13,8 @@ enum { STRIP = 16, MAX_DEGREE = 2000 };
 /* The matrix is D (I - G). */
 typedef struct {
     double *diagonal[MAX_DIAGONALS]; /* padded; the middle one is 1 / D, and the others are G */
-    int count, used[MAX_DIAGONALS];  /* those of G that are not zero */
-    double radius;                   /* a bound on G's eigenvalues */
+    int count, used[MAX_DIAGONALS];  /* the diagonals of G that are not zero */
+    double radius;                   /* a bound on G's spectral radius */
     int degree;
 } Slot;
 
@@ -29,7 +29,7 @@ struct Polynomial {
     double *noise, *trial[2];         /* [size] */
 };
 
-/* With room for a pass to run over at both ends. */
+/* A padded array, with a margin for a pass to overrun at both ends. */
 static double *take_padded(const Polynomial *polynomial) {
     return ARENA_NEW(polynomial->arena, double, polynomial->mesh->padded_size + 3 * STRIP) + STRIP;
 }
@@ -82,15 +82,15 @@ Polynomial *polynomial_create(Arena *arena, const Jacobian *jacobian, int slots)
     return polynomial;
 }
 
-/* out = keep x out + right_weight x right + weight x G in, or with the transpose. */
+/* out = out_weight out + rhs_weight rhs + weight G in, or with G's transpose. */
 typedef struct {
     const double *right, *in;
     double *out;
     double keep, right_weight, weight;
 } Pass;
 
-/* It runs straight through the ghosts, and loses one layer of them. So two passes can follow one
- * exchange. */
+/* A pass runs straight through the ghosts, and invalidates one layer of them. So two passes can
+ * follow one halo exchange. */
 FOR_EVERY_CPU static void make_pass(const Polynomial *polynomial, const Slot *slot, bool transposed,
                                     Pass pass) {
     const Mesh *mesh = polynomial->mesh;
@@ -121,7 +121,7 @@ FOR_EVERY_CPU static void make_pass(const Polynomial *polynomial, const Slot *sl
 
 typedef enum { AS_IT_IS, TIMES_DIAGONAL, OVER_DIAGONAL } Scaling;
 
-/* Between unknowns and a padded array, in either direction. */
+/* Copies between unknowns and a padded array, in either direction. */
 FOR_EVERY_CPU static void move_lines(const Polynomial *polynomial, const Slot *slot,
                                      Scaling scaling, bool padding, const double *from,
                                      double *to) {
@@ -152,7 +152,7 @@ void polynomial_multiply(const Polynomial *polynomial, int slot, bool transposed
                polynomial->latest, out);
 }
 
-/* Chebyshev's semi-iteration, from 0 and the right side. */
+/* The semi-iteration's first two iterates are 0 and the right-hand side. */
 void polynomial_solve(const Polynomial *polynomial, int slot, bool transposed, const double *in,
                       double *out) {
     const Slot *matrix = &polynomial->slot[slot];
@@ -173,7 +173,7 @@ void polynomial_solve(const Polynomial *polynomial, int slot, bool transposed, c
     move_lines(polynomial, matrix, transposed ? OVER_DIAGONAL : AS_IT_IS, false, latest, out);
 }
 
-/* Returns G's radius, and marks the diagonals that hold anything. */
+/* Returns Gershgorin's bound on G's spectral radius, and marks the diagonals that are not zero. */
 static double survey(const Polynomial *polynomial, const double *matrix, double *held) {
     const Jacobian *jacobian = polynomial->jacobian;
     int middle = polynomial->diagonals / 2;
@@ -220,7 +220,8 @@ static void store(const Polynomial *polynomial, Slot *slot, const double *matrix
         mesh_refresh(mesh, slot->diagonal[slot->used[d]]);
 }
 
-/* The degree assumes real eigenvalues, which advection or waves would spoil. So it is tried. */
+/* The degree assumes real eigenvalues, which advection or waves would violate. So the polynomial is
+ * tested on a random vector. */
 static bool solves_noise(const Polynomial *polynomial, int slot, double tolerance) {
     double square[2] = {0};
     polynomial_solve(polynomial, slot, false, polynomial->noise, polynomial->trial[0]);

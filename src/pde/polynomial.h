@@ -1,7 +1,8 @@
-/* Solves with I - theta h J by a Chebyshev polynomial, where diffusion makes its diagonal dominant.
+/* Solves with I - theta h J by Chebyshev semi-iteration (Golub and Varga 1961), where diffusion
+ * makes the matrix diagonally dominant.
  *
- * The matrix is kept by diagonals of the padded grid, so a product is a vector loop, and a solve
- * needs no sums over ranks. It is the same linear map on any number of them. All calls are
+ * The matrix is stored by diagonals of the padded grid, so a product is a vector loop. A solve
+ * needs no sums over ranks, and is the same linear map on any number of them. All calls are
  * collective. */
 #ifndef PDE_POLYNOMIAL_H
 #define PDE_POLYNOMIAL_H

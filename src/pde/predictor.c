@@ -13,7 +13,7 @@ static const double BELOW[SWEEP_STAGES][SWEEP_STAGES] = {
     {17 / 50.0, -1 / 25.0},
     {371 / 1360.0, -137 / 2720.0, 15 / 544.0},
     {25 / 24.0, -49 / 48.0, 125 / 16.0, -85 / 12.0}};
-/* Its weights, less those of the embedded method of order 3. */
+/* SDIRK4's weights, less those of the embedded method of order 3. */
 static const double ERROR_WEIGHT[SWEEP_STAGES] = {-3 / 16.0, -27 / 32.0, 25 / 32.0, 0, 0.25};
 
 static const double MIN_SIZE = 1e-30;
@@ -50,8 +50,8 @@ static void find_magnitudes(const Sweep *sweep, int step, double *magnitude) {
         magnitude[i] = fmax(extent_at(sweep, step)[i], extent_at(sweep, step)[fields + i]);
 }
 
-/* A field's size is how far it has ranged, but never so little that rounding in it, or in the
- * fields that drive it, would count. */
+/* A field's range is its maximum less its minimum so far, with floors that keep it above rounding
+ * error in that field and in the fields that drive it. */
 void sweep_measure(const Sweep *sweep, int step) {
     int fields = sweep->window->mesh->fields;
     const double *extent = extent_at(sweep, step);
@@ -83,7 +83,7 @@ double sweep_local_size(const Sweep *sweep, int field, int first, int last) {
 
 double sweep_local_distance(const Sweep *sweep, int step, const double *unknowns,
                             const double *from) {
-    enum { AROUND = 4 }; /* so that passing through zero is not sinking */
+    enum { AROUND = 4 }; /* so that passing through zero is not decay */
     double distance = 0;
     mesh_largest(sweep->window->mesh, unknowns, from, sweep->by_field);
     for (int i = 0; i < sweep->window->mesh->fields; i++)
@@ -109,7 +109,8 @@ static void widen_extent(const Sweep *sweep, int step, const double *unknowns) {
     mesh_greatest(mesh, extent, 2 * mesh->fields);
 }
 
-/* A field that has been zero so far is given the size of its first move, or of the other fields. */
+/* A field that has been zero so far takes the magnitude of its first increment, or else a fraction
+ * of the other fields' magnitude. */
 static void find_typical(const Sweep *sweep, int step, const double *move) {
     int fields = sweep->window->mesh->fields;
     double greatest = 0;
@@ -206,7 +207,7 @@ bool sweep_step(Sweep *sweep, double *before, double *after, double *error) {
     return implicit_solve(sweep->implicit, 0, false, sweep->residual, error);
 }
 
-/* Backward Euler, in four parts so as to use the stages' matrix. */
+/* Four backward Euler substeps of h / 4, so as to reuse the stages' matrix. */
 static void follow_tangent(const Sweep *sweep, int step, double *log_norm) {
     const Mesh *mesh = sweep->window->mesh;
     for (int part = 0; part < 2; part++) {
@@ -241,7 +242,7 @@ int sweep_run(Sweep *sweep, double *path) {
 }
 
 /* The bias goes as the square of growth x (h lambda)^order. The first steps are left out, as the
- * disturbance is then still finding its shape. */
+ * perturbation is then still turning towards the dominant mode. */
 int sweep_steps_before_growth(const Sweep *sweep, int steps) {
     enum { SETTLING = 4 };
     int fields = sweep->window->mesh->fields;

@@ -28,8 +28,8 @@ Small small_sum(Small left, double factor, Small right) {
     return left;
 }
 
-/* A = exp(F span), and Q is the integral of v v' for v = exp(F s) e / order!. Both are summed as
- * power series, which nothing cancels in when the step is short. */
+/* A = exp(F duration), and Q is the integral of v v' for v = exp(F s) e / order!. Both are summed
+ * as power series, which have no cancellation when the step is short. */
 static void advance(const Process *process, double span, Small *transition, Small *noise) {
     int order = process->order;
     Small drift = {0};

@@ -1,7 +1,7 @@
 /* The prior of one unknown over one step: an integrated Wiener or a Matérn process.
  *
- * Its state has order + 1 parts. Part i is h^i / i! times the ith derivative, so that all have the
- * unknown's units, and time is counted in steps. */
+ * Its state is a Nordsieck vector of order + 1 "parts". Part i is h^i / i! times the ith
+ * derivative, so that all have the unknown's units, and time is counted in steps. */
 #ifndef PDE_PROCESS_H
 #define PDE_PROCESS_H
 
@@ -9,7 +9,7 @@
 
 enum { PROCESS_MAX_ORDER = 4, PROCESS_MAX_PARTS = PROCESS_MAX_ORDER + 1 };
 
-/* Zero past the parts. */
+/* A matrix over the parts of a state. Unused rows and columns are zero. */
 typedef struct {
     double at[PROCESS_MAX_PARTS][PROCESS_MAX_PARTS];
 } Small;
@@ -24,19 +24,19 @@ typedef struct {
 
 Process process_create(int order, double rate);
 
-/* The unknown within a step, given the states at its ends. */
+/* The distribution of the unknown within a step, given the states at the step's ends. */
 typedef struct {
-    double before[PROCESS_MAX_PARTS], after[PROCESS_MAX_PARTS]; /* their weights */
+    double before[PROCESS_MAX_PARTS], after[PROCESS_MAX_PARTS]; /* their weights in the mean */
     double variance;
 } Bridge;
 
 Bridge process_bridge(const Process *process, double fraction);
 
-/* Takes in an exact observation of one part, after a step. Updates the covariance, sets
- * gain[parts], and returns the innovation's variance. */
+/* A Kalman filter step that observes one part exactly. Updates the covariance, sets gain[parts],
+ * and returns the innovation's variance. */
 double process_observe(const Process *process, int part, Small *covariance, double *gain);
 
-/* out[parts][length] += factor matrix in[parts][length]. They may not overlap. */
+/* out[parts][length] += alpha matrix in[parts][length]. `in` and `out` may not overlap. */
 void process_mix(const Process *process, double factor, const Small *matrix, const double *in,
                  double *out, size_t length);
 

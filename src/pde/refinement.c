@@ -1,7 +1,7 @@
 /* The errors of a rough run, by Richardson's comparison of nested grids. The user's grid and two
  * finer ones, whose rough terms are averaged over their cells, are integrated through the whole run
  * with adaptive steps. The finer two are refined until they agree with each other far better than
- * with the user's. The user's grid alone gives the error of the user's steps. */
+ * with the user's. The integration on the user's grid also measures the time-stepping error. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/averages.h"
@@ -11,39 +11,40 @@
 
 enum { MAX_LEVELS = 4 };
 
-/* The distance between the finer two grids may be this share of the estimated error. Errors of the
- * second order give 0.2, those of the first 0.33, and those that do not fall at all 0.5. */
+/* The distance between the finer two grids may be this fraction of the estimated error. Errors of
+ * the second order give 0.2, those of the first 0.33, and those that do not fall at all 0.5. */
 static const double MAX_REMAINDER = 0.4;
 
-/* A first comparison in several dimensions only halves the cells. It also passes if that distance
- * is this share of the one to a grid with doubled cells, which needs nearly the first order. */
+/* The first comparison in several dimensions only halves the cells. It also passes if the distance
+ * between the finer two is this fraction of the distance to a grid with doubled cells, which needs
+ * nearly first-order convergence. */
 static const double MAX_CONTRACTION = 0.55;
 enum { MIN_CELLS_TO_COARSEN = 16 };
 
-/* The share of the finer two grids' distance which is taken to be the finest grid's own error. */
+/* The fraction of the finer two grids' distance that is taken as the finest grid's own error. */
 static const double REMAINDER_WEIGHT = 0.5;
 
-/* Where the estimate changes sign, the band keeps this share of its neighbours' width. */
+/* Where the estimate changes sign, the envelope keeps this fraction of its neighbours' width. */
 static const double NEIGHBOUR_WEIGHT = 0.5;
 
-/* A front that no grid resolves can stick to the nodes, so that all grids agree. The finest may
- * jump by this share of a field's size between coupled nodes, in the second share of the steps. */
+/* A front that no grid resolves can stick to the nodes, so that all grids agree. So the finest grid
+ * may jump by MAX_JUMP of a field's range between coupled nodes in only a fraction of the steps. */
 static const double MAX_JUMP = 0.4;
 static const double MAX_STEPS_WITH_JUMPS = 0.25;
 
-/* A step's local error on the finest grid may be the first share of the user's grid's error, and
- * the second share of the field's size. */
+/* A step's local error on the finest grid may be STEP_ERROR_FRACTION of the user's grid error, plus
+ * NEGLIGIBLE times the field's range. */
 static const double STEP_SHARE = 0.02;
 static const double NEGLIGIBLE = 1e-7;
 
-/* A field that a switch starts from rest has no size yet, so that no step is short enough. The
- * shortest is then taken on trust, and such steps' errors may sum to this share of the last size.
- */
+/* A field that a switch starts from rest has no range yet, so no step is short enough. The shortest
+ * is then accepted regardless. Such forced steps' errors may sum to this fraction of the final
+ * range. */
 static const double MAX_TRUSTED = 1e-4;
 
-/* Limits on a comparison: the finest grid's unknowns; its unknowns times its steps, once it is four
- * times as fine as the user's; that factor; and its steps, as halvings of the user's and as a
- * multiple of their number. */
+/* Limits on the finest grid: its unknowns; its unknowns times its steps, once it is four times as
+ * fine as the user's; its refinement factor; the halvings of its step; and its steps per nominal
+ * step. */
 static const double MAX_UNKNOWNS = 0x1p21;
 static const double MAX_WORK = 0x1p23;
 enum { MAX_FACTOR = 256, MAX_HALVINGS = 30, MAX_STEP_FACTOR = 256 };
@@ -51,13 +52,13 @@ enum { MAX_FACTOR = 256, MAX_HALVINGS = 30, MAX_STEP_FACTOR = 256 };
 enum { SEARCH_POINTS = 128, MIN_SEARCH_POINTS = 8 };
 
 typedef struct {
-    double factor; /* its cells to one of the user's, on each axis */
+    double factor; /* cells per cell of the user's grid, on each axis */
     Equation equation;
     Window window;
     Sweep *sweep;
     double *state, *next; /* [2][size] the values and h times their rates */
     PetscSF restriction;  /* to the user's nodes; or from them, if this grid is coarser */
-    double *value;        /* what that gives, after the last step tried */
+    double *value;        /* the restriction's result, after the last step tried */
     Gauge *probe, *measurement;
 } Level;
 
@@ -65,17 +66,17 @@ typedef struct {
     Solver *solver;
     const Mesh *mesh; /* the user's */
     Level level[MAX_LEVELS];
-    Level *own, *middle, *finest; /* all three are the same if only the steps are in doubt */
+    Level *own, *middle, *finest; /* all three are the same if only time-stepping is checked */
     Level *coarse;                /* or NULL */
-    double *error;                /* [the finest's size] of the last step */
-    double position;              /* in the plan's steps */
+    double *error;                /* [the finest grid's size] the last step's local error */
+    double position;              /* in nominal steps */
     int halvings;
     double steps_taken;
-    double *bias, *peak, *nearby;  /* [size] as of the last whole step or reading */
+    double *bias, *peak, *nearby;  /* [size] as of the last nominal step or point */
     double *by_field;              /* [2][fields] */
-    double *local_error, *trusted; /* [fields] of the last step tried; and of all taken on trust */
-    /* [fields] sums over the steps of root mean square distances: from the finest grid to the
-     * user's and to the middle one, and from that to the coarse one. */
+    double *local_error, *trusted; /* [fields] of the last step tried; summed over forced steps */
+    /* [fields] sums over the steps of root mean square distances: finest to user's grid, finest to
+     * middle, and middle to coarse. */
     double *estimate, *remainder, *coarse_distance;
     double steps_with_jumps;
 } Comparison;
@@ -84,7 +85,7 @@ static void destroy_restriction(void *resource) {
     PetscSFDestroy(resource);
 }
 
-/* The ranks' boxes of two grids need not nest. */
+/* The restriction is a PetscSF, since the ranks' boxes of two grids need not nest. */
 static void connect(Arena *arena, const Mesh *mesh, const Mesh *coarse, Level *level) {
     int factor = (int)fmax(level->factor, 1 / level->factor);
     level->value = ARENA_NEW(arena, double, coarse->size);
@@ -204,7 +205,7 @@ static void start(const Comparison *comparison) {
     mark_cells(comparison, 0, true);
 }
 
-/* Tries a step on every grid, and returns its error as a multiple of what is allowed. */
+/* Tries a step on every grid, and returns its local error divided by the tolerance. */
 static double try_step(const Comparison *comparison, double end) {
     const SolvePlan *plan = &comparison->solver->plan;
     const Level *finest = comparison->finest;
@@ -247,7 +248,7 @@ static void accept_step(Comparison *comparison, double end) {
         mark_cells(comparison, end, true);
 }
 
-/* False if that takes too many steps, or the shortest cannot be solved. */
+/* False if it takes too many steps, or if the shortest step cannot be solved. */
 static bool advance_to(Comparison *comparison, double position) {
     while (comparison->position < position) {
         double left = position - comparison->position;
@@ -295,12 +296,12 @@ static double read_spot(const Level *level, bool probe, int index) {
     double inside = gauge_read(gauge_of(level, probe, index), level->state, 1);
     mesh_sum(level->equation.mesh, &inside, 1);
     Equation plain = level->equation;
-    plain.averages = NULL; /* a rank has none for the others' walls */
+    plain.averages = NULL; /* a rank has no averages for other ranks' walls */
     return inside + gauge_walls(gauge_of(level, probe, index), &plain);
 }
 
-/* Each grid is read between its own nodes, so the error of that reading is included. Returns what
- * the user's grid reads. */
+/* Each grid is interpolated between its own nodes, so the interpolation error is included. Returns
+ * the value on the user's grid. */
 static double compare_spot(const Comparison *comparison, bool probe, int index, double *bias,
                            double *peak) {
     double own = read_spot(comparison->own, probe, index);
@@ -373,8 +374,8 @@ static void record_step(Comparison *comparison, int step) {
     copy_doubles(solver_known(solver, KNOWN_PEAK, slot), comparison->peak, (size_t)mesh->size);
 }
 
-/* Compares the probes and measurements that lie where the comparison has got to. Returns the
- * position of the next. *measured counts those passed. */
+/* Compares the probes and measurements at the current time. Returns the time of the next, in
+ * nominal steps. *compared counts the measurements that are done. */
 static double record_spots(const Comparison *comparison, int *measured) {
     const Solver *solver = comparison->solver;
     const SolvePlan *plan = &solver->plan;
@@ -435,7 +436,7 @@ static GridDoubt judge(const Comparison *comparison) {
     return GRID_SOUND;
 }
 
-/* Sets the solver's verdict, and *work to the finest grid's unknowns times its steps. */
+/* Sets solver->refined, and *work to the finest grid's unknowns times its steps. */
 static Status compare(Arena *arena, Solver *solver, int factor, double *work) {
     const Mesh *mesh = solver->window->mesh;
     Comparison *comparison = ARENA_NEW(arena, Comparison, 1);
@@ -484,15 +485,16 @@ Status refinement_compare(Solver *solver, bool in_space) {
     }
 }
 
-/* A prior has one scale for all nodes and all of a window's steps. A rough run's errors are far
- * from even, so that it can be far too wide in most places and too narrow in a few. What is known
- * is `stride` apart. Returns the measured error. */
+/* Adjusts one value's variance and samples to its measured error, which it returns. The prior has
+ * one scale for all nodes and steps of a window. A rough run's errors are far from uniform, so it
+ * can be far too wide in most places and too narrow in a few. Entries of `stored` are `stride`
+ * apart. */
 static double calibrate(const Solver *solver, double integrated, int field, double *known,
                         size_t stride) {
     double error = fabs(integrated - known[KNOWN_MEAN * stride]);
     double before = sqrt(known[KNOWN_VARIANCE * stride]);
     double sd = fmax(before, error);
-    /* The integration is accurate only beside the grid's error, and knows no measurements. */
+    /* The reference is accurate only relative to the grid error, and ignores measurements. */
     if (spatial_is_compared(solver) && solver->plan.measurements.count == 0)
         sd = fmin(sd, fmax(fmax(2 * error, known[KNOWN_PEAK * stride] / 2),
                            10 * NEGLIGIBLE * solver_range(solver, field)));

@@ -1,5 +1,5 @@
-/* The square-root smoother of kernel/pde/scan.h. Each rank has a run of the steps on its back end.
- */
+/* The scan solver: the host's side of the square-root smoother in kernel/pde/scan.h. Each rank has
+ * a segment of the steps on its back end. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "kernel/linalg/algebra.h"
@@ -12,8 +12,9 @@ typedef struct {
     const Backend *backend;
     Scanner *scanner;
     NkStepArgs args;
-    double *measured, *pull; /* on the device, for when the arguments have them */
-    int size, first, ranks;  /* of a state; this rank's first step; the ranks that have any */
+    double *measured, *pull; /* on the device; `args` points to them when they are in use */
+    /* A state's length; this rank's first step; the ranks that have steps. */
+    int size, first, ranks;
     double *staging;
 } ScanRoute;
 
@@ -25,7 +26,8 @@ static void download(const ScanRoute *scan, double *host, const double *device, 
     scan->backend->download(scan->backend, host, device, count * sizeof *host);
 }
 
-/* The same small matrix for every unknown, `scaled` by its prior's scale. */
+/* Uploads small x I, the Kronecker product over the unknowns. If `scaled`, each unknown's rows are
+ * multiplied by its prior's scale. */
 static void upload_kronecker(const ScanRoute *scan, double *device, const Small *small,
                              bool scaled) {
     const Window *window = scan->window;
@@ -46,8 +48,8 @@ static void dense_slope(const Window *window, int step, double *matrix) {
             window_slope(window, step)[i];
 }
 
-/* Rotates a column into a lower triangle. The rows' precision is singular, so Cholesky's method
- * would lose half the digits. */
+/* A rank-one update of a lower triangular factor, by Givens rotations. The measurement rows'
+ * precision is singular, so a Cholesky factorisation would lose half the digits. */
 static void add_to_root(double *root, double *column, int size) {
     for (int j = 0; j < size; j++) {
         double norm = hypot(NK_ROW(root, j, size)[j], column[j]);
@@ -95,7 +97,7 @@ static void run_scan(const ScanRoute *scan, NkScanKind kind, NkScanItems items, 
                  (Scan){kind, items, scan->args.steps, width, scan->ranks, reversed});
 }
 
-/* Gives every rank rows [steps + 1][length] but the first, from each one's device. */
+/* All-gathers rows[steps + 1][length], except the first, from each rank's device. */
 static void gather_steps(const ScanRoute *scan, double *rows, const double *device, size_t length) {
     size_t all = length * (size_t)scan->window->steps;
     clear_doubles(rows + length, all);

@@ -52,7 +52,7 @@ Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items
     return scanner;
 }
 
-/* A launch that is shared out among the workers. One of its arguments is NULL. */
+/* A launch that is divided among the workers. One of `step` and `join` is NULL. */
 typedef struct {
     const Scanner *scanner;
     const NkStepArgs *step;
@@ -106,7 +106,7 @@ static void gather_totals(const Scanner *scanner, const Scan *scan, int place, c
     backend->upload(backend, all, scanner->totals, length * (size_t)scan->ranks * sizeof *all);
 }
 
-/* Each rank joins the totals of those before it. Returns where that is. */
+/* Each rank joins the totals of the ranks before it. Returns that prefix, on the device. */
 static double *scan_ranks(const Scanner *scanner, const Scan *scan, NkScanItems total) {
     int place = scan->reversed ? scan->ranks - 1 - comm_rank() : comm_rank();
     gather_totals(scanner, scan, place, total.map, scanner->ranks.map, scanner->size);
@@ -135,7 +135,7 @@ void scanner_scan(const Scanner *scanner, Scan scan) {
                                     .groups = scanner->level[levels]};
         total = scanner->level[levels];
         count = whole_parts(count, rung[levels].span);
-        /* Only other ranks need the total of all. */
+        /* The grand total is needed only by other ranks. */
         if (count > 1 || scan.ranks > 1)
             join(scanner, &scan, rung[levels], false);
     }

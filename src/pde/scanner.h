@@ -1,7 +1,7 @@
-/* Prefix scans of kernel/pde/scan.h's items, over a back end and over ranks.
+/* Parallel prefix scans of the elements of kernel/pde/scan.h, over a back end and over ranks.
  *
- * Items are joined in groups, and those in groups again. A CPU has one group for each thread. A GPU
- * has small groups, and so a span that grows as the logarithm of the items. */
+ * Elements are joined in groups, and the groups in turn, by an up-sweep and a down-sweep. A CPU has
+ * one group for each thread. A GPU has small groups, so its span is logarithmic in the elements. */
 #ifndef PDE_SCANNER_H
 #define PDE_SCANNER_H
 
@@ -14,29 +14,31 @@ typedef struct {
     int size, teams;
     size_t scratch_length; /* for a worker */
     double *scratch;
-    NkScanItems level[SCANNER_MAX_LEVELS]; /* the groups */
-    NkScanItems ranks, origin;             /* each rank's total, and what comes before all */
-    double *totals;                        /* on the host */
+    NkScanItems level[SCANNER_MAX_LEVELS]; /* the groups' totals at each level */
+    NkScanItems ranks, origin; /* each rank's total; and the zero prefix of the whole scan */
+    double *totals;            /* on the host, for the exchange of totals */
 } Scanner;
 
 Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items);
 
-/* The first takes other items' maps, and the second has its own. */
+/* scanner_elements borrows the maps of other elements. scanner_elements_with_maps allocates
+ * them. */
 NkScanItems scan_items_create(Memory *memory, int count, int size, int width, double *map);
 NkScanItems scan_items_with_maps(Memory *memory, int count, int size, int width, bool weighted);
 
-/* Does args->steps tasks. */
+/* Runs one stage on each of this rank's steps. */
 void scanner_each_step(const Scanner *scanner, const NkStepArgs *args, int width);
 
 typedef struct {
     NkScanKind kind;
     NkScanItems items;
-    int count, width; /* this rank's items; a rank past `ranks` has none */
+    int count, width; /* `count` is this rank's elements, and 0 from rank `ranks` on */
     int ranks;
-    bool reversed; /* the last rank's come first */
+    bool reversed; /* the last rank's elements come first */
 } Scan;
 
-/* Collective. Sets each item's `before`, which is zero for the first of all. */
+/* Collective. An exclusive scan: sets each element's `prefix`, which is zero for the first of
+ * all. */
 void scanner_scan(const Scanner *scanner, Scan scan);
 
 #endif

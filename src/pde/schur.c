@@ -18,7 +18,7 @@ static const double *from_later(const Joints *joints, int joint) {
     return next->has_near ? next->onto_near : next->onto_far;
 }
 
-/* block -= tie root root' tie', for the tie or its transpose. */
+/* block -= C factor factor' C', where C is `coupling` or its transpose. */
 static void absorb(const Bench *bench, const double *tie, bool transposed, const double *root,
                    double *block) {
     const Blocks *blocks = bench->blocks;

@@ -4,13 +4,14 @@
 
 enum { MAX_TRIES = 6 };
 
-/* All of these are in the units of each unknown. */
+/* The step lengths and the largest sd are relative to each unknown's scale. */
 static const double DIFFERENCE_STEP = 1e-5;
 static const double PRIOR_STEP = 1e-3;
 static const double MAX_STEP = 1.5;
 static const double MAX_SD = 2;
 
-/* A step is judged on the independent residuals, but may not cost the full objective more. */
+/* A step is judged by the independent residuals, but may lower the full objective by at most
+ * this. */
 static const double MAX_LOSS = 100;
 
 static double log_prior(FitObjective objective, const double *position) {
@@ -23,7 +24,8 @@ double objective_at(FitObjective objective, const double *position, double least
                                       least - prior);
 }
 
-/* After a solve there: the objective for independent residuals, less a constant. */
+/* The objective for independent residuals, up to a constant. The last solve must be at this
+ * point. */
 static double independent_objective(FitObjective objective, const double *position) {
     const PdeLikelihood *latest = objective.likelihood;
     double sum = 0;
@@ -33,27 +35,27 @@ static double independent_objective(FitObjective objective, const double *positi
     return 0.5 * sum + log_prior(objective, position);
 }
 
-/* The information is J J' and the gradient J e, for a row of J and a vector e that each have two
- * values for a residual: one from its mean, and one from its log precision. */
+/* The information is J J' and the gradient is J e. A row of J, and the vector e, have two values
+ * for each residual: one from its mean, and one from its log precision. */
 typedef struct {
-    double *residual, *precision; /* [residuals] at the position */
+    double *residual, *precision; /* [residuals] at the current point */
     double *jacobian;             /* [unknowns][2][residuals] */
-    double *score;                /* [2][residuals] */
+    double *score;                /* [2][residuals] the vector e */
 } Linearisation;
 
-/* A residual far beyond its sd has a larger observed information than the expected one, and taking
- * that keeps a noise's step from overshooting. */
+/* For a residual far beyond its sd, the observed information exceeds the expected. Using it keeps
+ * the step in a fitted noise from overshooting. */
 static double precision_weight(double squared_residual) {
     return sqrt(0.5 * fmax(squared_residual, 1));
 }
 
-/* Leaves the row at 0 if the PDE can be solved on neither side. */
+/* Sets one unknown's row of J, which stays 0 if the PDE can be solved on neither side. */
 static void differentiate(FitObjective objective, double *position, int unknown, Linearisation at) {
     const PdeLikelihood *latest = objective.likelihood;
     int count = objective.measurements + 1;
     double *row = NK_ROW(at.jacobian, unknown, 2 * count);
     double kept = position[unknown];
-    /* A vague prior's unit may dwarf the value. */
+    /* A vague prior's scale may dwarf the value. */
     double step = DIFFERENCE_STEP * fmin(objective.unit[unknown],
                                          fabs(kept) + 0.01 * fmin(objective.unit[unknown], 100));
     bool solved = false;
@@ -84,7 +86,7 @@ static void add_prior(FitObjective objective, double *position, int unknown, dou
                          pow(MAX_SD * objective.unit[unknown], -2));
 }
 
-/* Follows a solve at the position. */
+/* The last solve must be at this point. */
 static void linearise(Arena *arena, FitObjective objective, double *position, double *gradient,
                       double *information) {
     const PdeLikelihood *latest = objective.likelihood;

@@ -8,21 +8,21 @@
 
 typedef struct {
     PdeLikelihood *likelihood;
-    const double *unit; /* [unknowns] a large but sane change in each */
-    int measurements;   /* the first so many count */
+    const double *unit; /* [unknowns] a large but plausible change in each */
+    int measurements;   /* how many of the earliest are fitted */
     bool with_prior;
 } FitObjective;
 
 typedef struct {
     double objective; /* the full log-likelihood or log posterior, where the iteration ended */
-    double gain;      /* in the part of it that scoring sees; 0 if no step was taken */
+    double gain;      /* in the objective for independent residuals; 0 if no step was taken */
 } ScoringStep;
 
-/* The log-likelihood, with the log prior if that counts. Under `least` it may be minus infinity. */
+/* The log-likelihood, plus the log prior if with_prior. Under `cutoff` it may be minus infinity. */
 double objective_at(FitObjective objective, const double *position, double least);
 
-/* Moves position[unknowns], and adapts *damping. Sets information[unknowns][unknowns] at the old
- * position, with a floor that makes it positive definite. */
+/* Moves unconstrained[unknowns], and adapts *damping. Sets information[unknowns][unknowns] at the
+ * old point, with a floor that makes it positive definite. */
 ScoringStep scoring_iterate(FitObjective objective, double *position, double *damping,
                             double *information);
 

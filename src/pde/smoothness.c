@@ -1,35 +1,34 @@
-/* Whether the grid is in the asymptotic range of Taylor's series, which the defect in spatial.c
- * assumes: the model must be smooth within each cell, and the solution's differences must fall as
- * their order rises. A false alarm only costs time. */
+/* Tests whether the grid is in the asymptotic range of Taylor's series, as defect correction in
+ * spatial.c assumes: the model must be smooth within each cell, and the solution's differences must
+ * fall as their order rises. A false alarm only costs time. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/averages.h"
 #include "pde/stages.h"
 
-/* The fourth differences may be this share of the second, and the sixth this multiple of the
- * fourth. They are those of sine waves with 7.3 and 4.8 nodes to a period. A jump or a kink gives 2
- * to 3.3, and a clash with a wall gives 1 or more. */
+/* The largest allowed ratios of fourth to second differences, and of sixth to fourth. They are
+ * those of sine waves with 7.3 and 4.8 nodes to a period. A jump or a kink gives 2 to 3.3, and a
+ * clash with a boundary condition gives 1 or more. */
 static const double MAX_FOURTH = 0.7;
 static const double MAX_SIXTH = 1.5;
 
-/* A faint layer on a wall shows as fourth differences of this many times any that are further in.
- */
+/* A faint boundary layer shows as fourth differences this many times any that are further in. */
 static const double MAX_AT_WALL = 2.5;
 
-/* Differences under this share of a field's size may be the sweep's own noise. */
+/* Differences under this fraction of a field's range may be the predictor's own error. */
 static const double NOISE = 1e-7;
 
-/* The largest differences: of all; of those that use no ghost; and of those that use no wall. */
+/* The differences whose maxima are compared. INSIDE uses no ghost, and OFF_WALL no boundary
+ * node. */
 enum { SECOND, FOURTH, FOURTH_INSIDE, SIXTH_INSIDE, FOURTH_CLEAR, ORDERS };
 
 /* Points in a cell for a search at one time. */
 enum { THOROUGH = 128 };
 
-/* Points that the searches through the steps may take in all, unless that is under one to a cell at
- * each time. */
+/* The total points for searches between the steps. Each cell still gets one point at each time. */
 static const double SEARCH_BUDGET = 0x1p21;
 
-/* The share of their change over a step by which smooth rates may depart from a quadratic. */
+/* Smooth rates may depart from a quadratic by this fraction of their change over a step. */
 static const double MAX_DEPARTURE = 0.05;
 
 static double second_difference(const double *value, ptrdiff_t stride) {

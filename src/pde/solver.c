@@ -7,10 +7,10 @@
 
 #include <string.h>
 
-/* Paths that a route with dense factors takes at once. */
+/* The most paths that a dense solver takes at once. */
 enum { WIDEST = 48 };
 
-/* Dense factors and sparse ones each stay near half a gigabyte to a few. */
+/* The limits keep the dense or sparse factors between about half a gigabyte and a few. */
 int solver_most_steps(const SolvePlan *plan, int fields) {
     double unknowns = grid_nodes(&plan->grid) * fields;
     double block = unknowns * plan->order;
@@ -64,7 +64,7 @@ static Status begin(Solver *solver) {
     return comm_agree(equation_examine(solver->equation, solver->plan.start, solver->edge_mean));
 }
 
-/* Once the steps' error is measured, a pulse matters only to the grid's. */
+/* Once the time-stepping error is measured, a pulse matters only to the grid error. */
 static bool wants_test_in_time(const Solver *solver) {
     return solver->saved > 0 && solver->refined.pulsed == 0 &&
            (solver->refined.factor == 0 || solver->plan.spatial_error);
@@ -92,7 +92,7 @@ static Status find_mean(Solver *solver) {
     return STATUS_OK;
 }
 
-/* After a checkpoint that was made within a window. */
+/* Rebuilds the factors, after a checkpoint that was made within a window. */
 static Status take_up_window(Solver *solver) {
     timeline_open(solver, (int)solver->tally.steps);
     measurements_attach(solver);
@@ -103,7 +103,7 @@ static Status take_up_window(Solver *solver) {
                : FAILED(NOWHERE, "the checkpoint's window is singular; start again with --force");
 }
 
-/* Such a band is past what the linearisation can tell, and may be far too wide or too narrow. */
+/* Whether sd_time is too large for the linearisation, and so may be far too wide or too narrow. */
 static bool is_wide_in_time(const Solver *solver) {
     const Mesh *mesh = solver->window->mesh;
     bool wide = false;
@@ -168,7 +168,7 @@ Status solver_open(Solver *solver) {
     return solver->route->open ? solver->route->open(solver->route) : STATUS_OK;
 }
 
-/* So many arrays of unknowns, which a checkpoint holds in an order that no ranks affect. */
+/* Allocates `count` arrays of unknowns, which a checkpoint stores independently of the ranks. */
 static double *kept_unknowns(Solver *solver, Memory *memory, const char *name, size_t count) {
     const Mesh *mesh = solver->window->mesh;
     double *values = HOST_ARRAY(memory, double, count, mesh->size);
@@ -208,7 +208,7 @@ static void create_kept(Solver *solver, Memory *memory) {
                         plan->samples > 0 ? free * (size_t)plan->measurements.count : 0);
     solver->probe_known =
         resumable_array(resumable, memory, "probes", known * (size_t)plan->probes);
-    /* Checkpoints of older versions lack the rest. */
+    /* The remaining fields are optional, since checkpoints of older versions lack them. */
     int required = resumable->count;
     resumable_add_field(resumable,
                         (CheckpointField){"refined", (double *)&solver->refined,
@@ -222,7 +222,7 @@ static void create_kept(Solver *solver, Memory *memory) {
         resumable->kept[i].optional = true;
     solver->misfit = HOST_ARRAY(memory, Misfit, 1, plan->measurements.count);
     solver->own_covariance = HOST_ARRAY(memory, double, free, free);
-    /* What conditioning on a window's measurements takes for a while. */
+    /* Count the temporary memory for conditioning on a window's measurements. */
     memory->host_bytes += 2.0 * sizeof(double) * ((double)free + 3) * plan->measurements.count;
 }
 
@@ -270,7 +270,7 @@ Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobi
                  .reading = HOST_ARRAY(memory, double, plan.probes, width),
                  .saved = plan.save_every > 0 ? (plan.steps - 1) / plan.save_every + 2 : 0};
     create_kept(solver, memory);
-    /* One figure at a time is laid out with its walls, to be written. */
+    /* Count the memory for writing one output at a time, with its boundary nodes. */
     Box nodes = mesh_box(mesh, true);
     memory->host_bytes +=
         (double)(sizeof(double) * box_values(&nodes)) * solver->saved * fmax(plan.samples, 1);

@@ -1,12 +1,12 @@
-/* The grid's error, by defect correction: what fourth-order differences would add to the rates is
- * carried along by the linearised equation. Where that does not hold, refinement.c takes over. */
+/* Estimates the grid error by defect correction: the linearised equation propagates the truncation
+ * error. Where that is not valid, refinement.c takes over. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/stages.h"
 
-/* A stiff field's defect can dwarf the error that it causes, which is then lost in a route's
- * tolerance or rounding. So the solve is repeated until it moves each field's estimate by under
- * this share. */
+/* A stiff field's truncation error can dwarf the error that it causes, which is then lost in the
+ * linear solver's tolerance or rounding. So iterative refinement goes on until it changes each
+ * field's estimate by under this fraction. */
 static const double SMALL_CHANGE = 0.01;
 enum { MAX_ROUNDS = 6 };
 
@@ -70,7 +70,7 @@ Status spatial_estimate(Solver *solver) {
     bool settled = false;
     if (!solver->plan.spatial_error || solver->refined.factor > 1)
         return transport(solver, &settled);
-    /* The mean's defect says nothing of a pulse that the mean has missed. */
+    /* The truncation error along the mean says nothing of a pulse that the mean has missed. */
     if (solver->refined.pulsed == 0 && smoothness_in_space(solver)) {
         TRY(transport(solver, &settled));
         if (settled && is_linear(solver))
@@ -82,8 +82,8 @@ Status spatial_estimate(Solver *solver) {
     return transport(solver, &settled);
 }
 
-/* The estimate changes sign a little away from where the error does, and a band that pinched to
- * nothing there would miss. */
+/* The estimate changes sign a little away from where the true error does, so an error bar that
+ * pinched to nothing there would miss. */
 void spatial_peak(const Equation *equation, const double *error, double *peak) {
     const Mesh *mesh = equation->mesh;
     int neighbours = (int)pow(3, mesh->patch.grid.dimensions);

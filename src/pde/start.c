@@ -1,16 +1,16 @@
-/* What Gauss-Newton starts from, besides the sweep. */
+/* Completes Gauss-Newton's starting point: the higher derivatives, and the prior's scales. */
 #include "base/doubles.h"
 #include "base/lapack.h"
 #include "pde/stages.h"
 
 enum { POINTS = 7 };
 
-/* The share of a step over which the rates are sampled. */
+/* The fraction of a step over which the rates are sampled. */
 static const double SPAN = 0.25;
 
 /* Part m + 1 is h / (m + 1) times the mth Taylor coefficient of the rates along the parts up to m.
- * That comes from a polynomial through times just after the start, as the model need not be defined
- * before it. */
+ * The coefficient comes from a polynomial through times just after the start, as the model need not
+ * be defined before it. */
 void start_derivatives(const Solver *solver) {
     const Window *window = solver->window;
     size_t size = (size_t)window->mesh->size;
@@ -41,8 +41,8 @@ void start_derivatives(const Solver *solver) {
     }
 }
 
-/* A field that is smoother than rounding, or far smoother than those that drive it, would make the
- * window singular. */
+/* A field whose scale is below rounding error, or far below those of the fields that drive it,
+ * would make the window singular. */
 static void floor_scales(const Solver *solver) {
     const Window *window = solver->window;
     const Sweep *sweep = solver->sweep;
@@ -55,7 +55,7 @@ static void floor_scales(const Solver *solver) {
         solver->scale[i] = fmax(solver->scale[i], 1e-5 * sweep->by_field[i]);
 }
 
-/* A Kalman filter for each unknown by itself, which observes the sweep's rates. */
+/* Runs an independent Kalman filter for each unknown, which observes the predictor's rates. */
 void start_prior(const Solver *solver) {
     const Window *window = solver->window;
     const Process *process = &window->process;

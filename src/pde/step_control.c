@@ -1,25 +1,27 @@
-/* Chooses each window's length and step. The most probable trajectory favours smooth, small
- * solutions, the more so the longer the window, so it is held against the sweep. */
+/* Chooses each window's length and step. The MAP trajectory is biased towards smooth, small
+ * solutions, the more so the longer the window, so it is checked against the predictor. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/stages.h"
 
-/* Up to the shallow level, a field that has sunk is held to its present size. */
+/* The bias leaves out a window's last END_STEPS. Up to MAX_DECAY_HALVINGS, a field that has decayed
+ * is judged by its present magnitude. */
 enum { END_EFFECT = 3, SHALLOW_LEVEL = 4 };
 
-/* Gaps between the two, relative to each field's size. The first is for all windows together, and
- * more has them shortened. More than the second, in a short window, has the step halved. */
+/* Limits on the discrepancy between the mean and the predictor, relative to each field's range.
+ * MAX_BIAS is shared among all windows, and a window that exceeds its part is shortened. If a short
+ * window exceeds MAX_DISCREPANCY, the step is halved. */
 static const double BIAS_ALLOWED = 5e-3;
 static const double GAP_ALLOWED = 1e-2;
 
 static const double LARGEST_VALUE = 1e100;
 
 typedef struct {
-    int steps; /* 0 if the sweep could not take one */
+    int steps; /* 0 if the predictor could not take one */
     bool can_shorten;
     Descent descent;
-    double gap, bias; /* the second leaves out the last steps, and is a share of what is allowed */
-    double plain_gap; /* against each field's size alone */
+    double gap, bias; /* `bias` is relative to the window's part of MAX_BIAS */
+    double plain_gap; /* relative to each field's whole range, even if it has decayed */
 } Attempt;
 
 static void rescale(const Solver *solver, double *states, int count, int halvings) {
@@ -84,11 +86,12 @@ static Attempt attempt_window(Solver *solver) {
     copy_doubles(sweep->extent, solver->edge_extent, 2 * (size_t)window->mesh->fields);
     if (solver->tally.at == 0)
         start_derivatives(solver);
-    /* A field that a switch starts from rest is never smooth beside its own size. */
+    /* A field that a switch starts from rest is never smooth relative to its own range. */
     sweep->least_size = solver->tally.level >= DEEP_LEVEL ? solver->foreseen : NULL;
     Attempt attempt = {comm_allreduce_min(sweep_run(sweep, solver->mean)),
                        .descent.state = UNSETTLED};
-    /* A solution that runs away has no size to judge the earlier steps by. */
+    /* A solution that runs away inflates the ranges, so shorten the window until they are
+     * consistent. */
     for (int before = 0; attempt.steps != before;) {
         before = attempt.steps;
         sweep_measure(sweep, attempt.steps);
@@ -103,7 +106,7 @@ static Attempt attempt_window(Solver *solver) {
     attempt.can_shorten =
         solver->plan.window == 0 && attempt.steps > plan_short_window(&solver->plan);
     attempt.descent = settle_begin(solver);
-    /* Most of the gap shows after one step, and the rest would cost more factorisations. */
+    /* Most of the discrepancy shows after one step, and more steps would cost factorisations. */
     if (attempt.descent.state <= SETTLING)
         measure_gaps(solver, &attempt);
     if (!agrees(&attempt, 1.5))
@@ -114,7 +117,7 @@ static Attempt attempt_window(Solver *solver) {
     return attempt;
 }
 
-/* Of one part of the window's first state, and the field that has it. */
+/* The max norm of one part of the window's first state. Sets *name to the field that attains it. */
 static double largest_at_start(const Solver *solver, int part, const char **name) {
     const Mesh *mesh = solver->window->mesh;
     double *largest = solver->sweep->by_field;

@@ -1,4 +1,4 @@
-/* Where the window's steps, the saved times, the probes and the measurements fall. */
+/* Locates the window's steps, the saved times, the probes and the measurements in time. */
 #include "pde/stages.h"
 
 void timeline_open(const Solver *solver, int steps) {
@@ -57,7 +57,7 @@ double timeline_read(const Solver *solver, const Placed *placed, const Gauge *ga
     return sum;
 }
 
-/* Reading between the nodes has an error of its own, which adds to the peak. */
+/* Interpolation between the nodes has an error of its own, which adds to the envelope. */
 void timeline_know(const Solver *solver, const Placed *placed, const Gauge *gauge, double *known) {
     const Mesh *mesh = solver->window->mesh;
     const double *after = NK_ROW(solver->by_step, placed->step, mesh->size);

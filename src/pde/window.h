@@ -1,10 +1,10 @@
-/* A run of equal steps, linearised: the least-squares problem that every route solves.
+/* A window of equal time steps, linearised: the least-squares problem of every linear solver.
  *
  * A state is [parts][size] (see process.h). A path is [steps + 1] states, of which the first is
- * given. `width` paths side by side are [steps + 1][parts][size][width].
+ * given. `width` interleaved paths are [steps + 1][parts][size][width].
  *
- * The equation ties part 1 of a state to part 0: it is h times the rates, and a change in it is
- * h J times the other's. The `order` other parts are free. */
+ * The equation constrains part 1 of a state to be h times the rates at part 0, so a change in part
+ * 1 is h J times the change in part 0. The `order` other parts are free. */
 #ifndef PDE_WINDOW_H
 #define PDE_WINDOW_H
 
@@ -12,7 +12,7 @@
 #include "pde/observation_operator.h"
 #include "pde/process.h"
 
-/* A measurement: `lever` times the gauge's reading of part 0, at the end of its step. */
+/* A row of the observation matrix: `coefficient` times `op` applied to part 0 at `step`. */
 typedef struct {
     const Gauge *gauge;
     int step;
@@ -24,26 +24,26 @@ typedef struct {
     const Jacobian *jacobian;
     Process process;
     int steps;
-    double start, step; /* its first time, and h */
+    double start, step; /* the first time, and h */
     double *slope;      /* [steps + 1][entries] h J */
     double *weight;     /* [size] 1 / the square of the prior's scale */
     int rows;           /* 0 unless it is conditioned on measurements */
-    Row *row;           /* by step */
-    int *row_start;     /* [steps + 2] those of each step, if there are any rows */
+    Row *row;           /* [rows] sorted by step */
+    int *row_start;     /* [steps + 2] each step's first row; unset if there are no rows */
 } Window;
 
-/* A route that iterates stops at either, in the norm of the sum below. */
+/* An iterative solver stops at either tolerance, in the norm of WindowRhs's quadratic form. */
 typedef struct {
     double relative, absolute;
 } Tolerance;
 
-/* Asks for the changes d of `width` paths, with d_0 = 0, that minimise
+/* A request for the updates d of `width` paths, with d_0 = 0, that minimise
  *
- *     sum |defect_n + d_n - A d_n-1|^2 weight / Q  +  sum precision (row d)^2  -  2 pull' d. */
+ *     sum |defect_n + d_n - A d_n-1|^2 weight / Q  +  sum precision (row d)^2  -  2 forcing' d. */
 typedef struct {
     int width;
-    const double *defect, *pull; /* paths; the second may be NULL */
-    double *change;              /* a path, whose first state is left alone */
+    const double *defect, *pull; /* paths; `forcing` may be NULL */
+    double *change;              /* receives d; the first state is left alone */
     Tolerance tolerance;
 } Load;
 
@@ -51,7 +51,7 @@ static inline size_t window_state_length(const Window *window) {
     return (size_t)window->process.parts * (size_t)window->mesh->size;
 }
 
-/* Of the states at all of its steps, the start included. */
+/* The values in a path, including its first state. */
 static inline size_t window_path_length(const Window *window) {
     return window_state_length(window) * ((size_t)window->steps + 1);
 }
@@ -60,8 +60,8 @@ static inline int window_free_part(int index) {
     return index + (index > 0);
 }
 
-/* Dense routes order the free parts by unknown, as [size][order], which keeps their ties near the
- * diagonal. This is where one of those is in a state. */
+/* The index in a state of a free value. The dense solvers order free values as [size][order], which
+ * keeps their coupling near the diagonal. */
 static inline int window_free_place(const Window *window, int index) {
     int order = window->process.order;
     return window_free_part(index % order) * window->mesh->size + index / order;
@@ -79,20 +79,20 @@ static inline int window_first_row(const Window *window, int step) {
     return window->rows > 0 ? window->row_start[step] : 0;
 }
 
-/* Sets part 1 of a state from part 0. */
+/* Sets part 1 of a state to h times the rates at part 0. */
 void window_tie(const Window *window, int step, double *state);
 
 /* Turns paths into their defects, x_n - A x_n-1, in place. */
 void window_defects(const Window *window, double *path, int width);
 
-/* The weighted sum of the squares of one path's defects, from the first step to the last. */
+/* The squared norm of one path's defects under the prior's precision, over steps [first, last]. */
 double window_roughness(const Window *window, const double *defect, int first, int last);
 
-/* Sets state[parts][size][width] to minus half the gradient at d = 0, for one step. */
+/* Sets state[parts][size][width] to minus half the objective's gradient at d = 0, for one step. */
 void window_pull(const Window *window, const Load *load, int step, double *state);
 
-/* For a mesh that is not split. From changes in the free parts, [size][order][width], to those of
- * a whole state; and the transpose of that, which spoils the state. */
+/* window_expand maps updates of the free parts, [size][order][width], to those of a whole state.
+ * window_contract is its transpose, and overwrites `state`. The mesh must not be split. */
 void window_expand(const Window *window, int step, const double *free, double *state, int width);
 void window_contract(const Window *window, int step, double *state, double *free, int width);
 

@@ -1,6 +1,7 @@
 /* The square-root Kalman smoother as associative scans (Särkkä and García-Fernández 2021; Yaghoobi,
- * Corenflos, Hassan and Särkkä 2025). The roots are scanned once for a linearisation, and the
- * means, which are then affine, for each load. */
+ * Corenflos, Hassan and Särkkä 2025). The covariance factors are scanned once for a linearisation.
+ * The means are then affine, and are scanned for each right-hand side. Tria M is the lower
+ * triangular L with L L' = M M'. */
 #ifndef NK_PDE_SCAN_H
 #define NK_PDE_SCAN_H
 
@@ -27,8 +28,8 @@ NESTOR_INLINE double *nk_scan_space(const NkScanTasks *tasks) {
     return NK_ROW(tasks->scratch, nk_team_index(), nk_scan_scratch(tasks->size, tasks->width));
 }
 
-/* Joins a later item onto `joined`. Unless `whole`, that follows a known state, and is only a
- * value. */
+/* The associative operator: joins a later element onto `joined`. Unless `full`, `joined` starts
+ * from a known state, and only its value is used. */
 NESTOR_INLINE void nk_join(NkScanKind kind, NkItem joined, NkItem later, bool whole,
                            double *space) {
     int size = later.map.rows;
@@ -91,15 +92,15 @@ NESTOR_INLINE void nk_scan_join(const NkJoinArgs *args, int task) {
     }
 }
 
-/* What observing a step does to a prediction. */
+/* The result of a Kalman update. */
 typedef struct {
-    NkMatrix whitened; /* the observations' rows, over the root of their innovation */
+    NkMatrix whitened; /* H, whitened by the factor of the innovation's covariance */
     double log_determinant;
 } NkObserved;
 
-/* The equation is observed exactly, and the rows with unit noise: Tria [H N, R; N, 0] = [S, 0; B,
- * U]. Sets the forward item's value to U, its weight to I - B H / S, and its map to that times A.
- */
+/* The Kalman update, with the equation observed exactly and the measurement rows with unit noise:
+ * Tria [H N, R; N, 0] = [S, 0; B, U]. In the forward element, `value` becomes U, the field
+ * `information` becomes I - B H / S, and `map` becomes that times A. */
 NESTOR_INLINE NkObserved nk_observe_step(const NkStepArgs *args, int step, NkMatrix predicted,
                                          double *space) {
     int size = args->tasks.size;
@@ -132,8 +133,8 @@ NESTOR_INLINE NkObserved nk_observe_step(const NkStepArgs *args, int step, NkMat
     return observed;
 }
 
-/* Tria [A L, Q; L, 0] = [P, 0; C, R] gives the predicted root, and the way back: C / P and R. The
- * smoother starts from the filter's last root. */
+/* Tria [A L, Q; L, 0] = [P, 0; C, R] gives the predicted factor P, and the backward transition with
+ * gain C / P and noise factor R. The smoother starts from the filter's last factor. */
 NESTOR_INLINE void nk_step_roots(const NkStepArgs *args, int step, double *space) {
     int size = args->tasks.size;
     NkItem item = nk_item(&args->tasks, &args->forward, step);
@@ -184,7 +185,7 @@ NESTOR_INLINE void nk_step_means(const NkStepArgs *args, int step, double *space
             nk_multiply(offset.value, 1, root, spare, true);
         }
     } else if (args->stage == NK_MAKE_RETURNS) {
-        /* The offset becomes the filtered mean, and the defect its distance from the prediction. */
+        /* The offset becomes the filtered mean, and the defect becomes that less the prediction. */
         nk_multiply(offset.value, 1, offset.map, offset.before, true);
         nk_multiply(path, -1, nk_matrix(args->transition, size, size), offset.before, true);
         nk_assign(path, 1, offset.value, true);

@@ -4,21 +4,21 @@
 
 #include "kernel/lanes.h"
 
-/* What an item says of the state after it, given the state x before it. */
+/* The distribution that a scan element gives to the next state, given the previous state x. */
 typedef enum {
-    NK_SCAN_MEANS,  /* it is map x + value */
-    NK_SCAN_ROOTS,  /* it is map x + value noise */
-    NK_SCAN_FILTER, /* the same, and the observations weigh x by exp(-|weight' x|^2 / 2) */
+    NK_SCAN_MEANS,  /* map x + value */
+    NK_SCAN_ROOTS,  /* map x + value z, for standard normal z */
+    NK_SCAN_FILTER, /* likewise, and x has the likelihood exp(-|information' x|^2 / 2) */
 } NkScanKind;
 
-/* map and weight are [items][size][size]; value and before are [items][size][width]. A kind that
- * has no weight leaves that pointing at the map. */
+/* map and information are [elements][size][size]; value and prefix are [elements][size][width].
+ * Where a kind has no information factor, that pointer aliases `map`. */
 typedef struct {
     double *map, *value, *weight;
-    double *before; /* the value of all earlier items, joined */
+    double *before; /* the value of all earlier elements, joined */
 } NkScanItems;
 
-/* Launches cover tasks [first, first + count). */
+/* A launch covers tasks [first, first + count). */
 typedef struct {
     int first, count;
     int size, width; /* the width is the size, except for means */
@@ -30,8 +30,8 @@ NESTOR_INLINE size_t nk_scan_scratch(int size, int width) {
     return (size_t)size * (size_t)(14 * size + 2 * width);
 }
 
-/* A task is `span` consecutive items, and one of `groups`. Going up, it joins them into that. Going
- * down, it sets their `before` from the group's. */
+/* A task is one group of group_size consecutive elements. The up-sweep joins them into the task's
+ * element of `groups`. The down-sweep sets their prefixes from the group's prefix. */
 typedef struct {
     NkScanTasks tasks;
     NkScanKind kind;
@@ -42,15 +42,15 @@ typedef struct {
 
 /* The work on each step that comes before, between and after the scans. */
 typedef enum {
-    NK_MAKE_ELEMENTS, /* for the filter */
-    NK_MAKE_GAINS,    /* from it */
-    NK_MAKE_OFFSETS,  /* for the filtered means */
-    NK_MAKE_RETURNS,  /* from those, for the smoother's corrections */
-    NK_MAKE_MEANS,    /* from those */
-    NK_MAKE_VARIANCES /* from the smoother's roots */
+    NK_MAKE_ELEMENTS, /* the filter's scan elements */
+    NK_MAKE_GAINS,    /* gains and the smoother's elements, from the filtered factors */
+    NK_MAKE_OFFSETS,  /* offsets for the scan of filtered means */
+    NK_MAKE_RETURNS,  /* offsets for the scan of the smoother's corrections */
+    NK_MAKE_MEANS,    /* smoothed means */
+    NK_MAKE_VARIANCES /* variances, from the smoothed factors */
 } NkScanStage;
 
-/* A task is one of this rank's steps. Items of `backward` and `returns` are in reverse order. */
+/* A task is one of this rank's steps. `backward` and backward_means are in reverse order. */
 typedef struct {
     NkScanTasks tasks;
     NkScanStage stage;
@@ -58,14 +58,15 @@ typedef struct {
     bool ends_window;
     double *transition, *noise_root; /* [size][size] */
     double *slope;                   /* [steps][unknowns][unknowns] h J */
-    double *measured;                /* the same, or NULL: the root of the rows' precision */
-    /* After the gains, a map of `forward` takes one filtered mean to the next, its weight is what
-     * observing does to a prediction, and its value is the filtered root. */
+    /* [steps][unknowns][unknowns] or NULL: a factor of the measurement rows' precision. */
+    double *measured;
+    /* After NK_MAKE_GAINS, an element of `forward` holds the map from one filtered mean to the
+     * next, I - K H in `information`, and the filtered covariance's factor in `value`. */
     NkScanItems forward, backward, offsets, returns;
     double *log_determinant; /* [steps] */
-    double *path;            /* [steps][size][width] the defects, and at last the changes */
-    double *pull;            /* the same, or NULL */
-    double *variance;        /* [steps][unknowns] */
+    double *path;     /* [steps][size][width] the defects on entry, and the updates on exit */
+    double *pull;     /* [steps][size][width], or NULL */
+    double *variance; /* [steps][unknowns] */
 } NkStepArgs;
 
 #endif

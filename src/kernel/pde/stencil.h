@@ -1,4 +1,4 @@
-/* Central differences of a PDE's blocks. They run on the CPU, so this need not be C++. */
+/* Evaluates a PDE's blocks with central differences. CPU only, so it need not be valid C++. */
 #ifndef NK_PDE_STENCIL_H
 #define NK_PDE_STENCIL_H
 
@@ -32,21 +32,22 @@ typedef struct {
     double time;
     NkStencilKind kind;
     int reach;            /* in nodes, to a neighbour */
-    int offset[NK_AXES];  /* the same in a padded array */
-    double over[NK_AXES]; /* 1 / the distance to it */
-    double node[NK_AXES]; /* its number, which subcell.h moves off the grid */
+    int offset[NK_AXES];  /* to a neighbour, in a padded array */
+    double over[NK_AXES]; /* 1 / the distance to a neighbour */
+    double node[NK_AXES]; /* the node's number, which subcell.h makes fractional */
     double position[NK_AXES];
     const double *nudge; /* [fields] added to the highest differences, or NULL */
 } NkStencil;
 
-/* With no grid they are NaN, so that a forgotten grid does not pass for a flat solution. */
+/* With no grid the derivatives are NaN, so that a forgotten grid does not pass for a flat
+ * solution. */
 NESTOR_INLINE void nk_no_derivatives(NkVectors *derivatives) {
     NK_EACH (axis, NK_AXES)
         NK_EACH (i, NK_FIELDS)
             derivatives->along[axis][i] = NK_DIMENSIONS > 0 ? 0 : NAN;
 }
 
-/* The mean of the central slopes at two nodes, which may be the same. One axis may be left out. */
+/* The mean of the central gradients at two nodes, which may be the same. skipped_axis may be -1. */
 NESTOR_INLINE void nk_slopes(const NkStencil *stencil, const double *node, const double *other,
                              int left_out, NkVectors *slope) {
     nk_no_derivatives(slope);
@@ -80,8 +81,8 @@ NESTOR_INLINE void nk_node_rate(const NkStencil *stencil, const double *node, do
                 NK_PLACE(stencil->parameters, stencil->time, stencil->position));
 }
 
-/* Takes from `rate` what flows out through the face on one side, or with side 0 through the node
- * itself. The flux is the mean for the two nodes' values, each with the face's slopes. */
+/* Subtracts from `rate` the flux through the face on one side, or with side 0 through the node
+ * itself. The flux is the mean of those at the two nodes' values, each with the face's gradient. */
 NESTOR_INLINE void nk_drain(const NkStencil *stencil, const double *node, int axis, int side,
                             double share, double *rate) {
     const double *other = node + (ptrdiff_t)side * stencil->offset[axis];
@@ -153,7 +154,7 @@ static void nk_rates(const NkPatch *given, const double *restrict parameters, do
     }
 }
 
-/* model/rewrite.c puts this around the target of each assignment to f. A sum starts from 0. */
+/* model/rewrite.c wraps the target of each assignment to f in this. A first += starts from 0. */
 NESTOR_INLINE double *nk_marked(struct nestor_FIELDS *f, double *target, int mark) {
     double *marks = (double *)f + NK_FIELDS;
     ptrdiff_t field = target - (double *)f;

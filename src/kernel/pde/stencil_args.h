@@ -1,4 +1,4 @@
-/* What the program and a compiled PDE share. */
+/* The types that the program shares with a compiled PDE. */
 #ifndef NK_PDE_STENCIL_ARGS_H
 #define NK_PDE_STENCIL_ARGS_H
 
@@ -12,7 +12,8 @@ typedef enum { NK_DIRICHLET, NK_NEUMANN, NK_PERIODIC, NK_NO_CONDITION } NkWall;
 typedef struct {
     int cells;
     double low, high;
-    NkWall wall[2]; /* Dirichlet if every field is; Neumann if the wall's nodes hold any unknown */
+    /* Low and high: Dirichlet if every field is; Neumann if the wall's nodes hold any unknown. */
+    NkWall wall[2];
     const NkWall *field_wall[2]; /* [fields] */
 } NkAxis;
 
@@ -27,10 +28,10 @@ typedef struct {
     NkGrid grid;
     int first[NK_AXES], count[NK_AXES];
     int stride[NK_AXES]; /* between nodes of a padded array, in values */
-    int origin;          /* where node `first` is in it */
+    int origin;          /* the index of node `first` in a padded array */
 } NkPatch;
 
-/* Past a periodic wall, this comes round to the other one. `node` may lie between two. */
+/* The coordinate of a node number, which may be fractional. A periodic axis wraps around. */
 NESTOR_INLINE double nk_coordinate(const NkAxis *axis, double node) {
     if (axis->wall[0] == NK_PERIODIC)
         node += node < 0 ? axis->cells : node >= axis->cells ? -axis->cells : 0;
@@ -39,9 +40,9 @@ NESTOR_INLINE double nk_coordinate(const NkAxis *axis, double node) {
 
 typedef enum {
     NK_SCHEME,    /* second order. A node on a Neumann wall has half a cell */
-    NK_RATE_ONLY, /* the same without FLUX */
-    NK_NARROW,    /* the same with every node an inner one, */
-    NK_WIDE       /* and that on every other node */
+    NK_RATE_ONLY, /* the scheme without FLUX */
+    NK_NARROW,    /* the scheme with every node treated as interior */
+    NK_WIDE       /* the narrow stencil with twice the spacing */
 } NkStencilKind;
 
 typedef enum { NK_TERM_INITIAL, NK_TERM_BOUNDARY, NK_TERM_FLUX, NK_TERM_RATE } NkTerm;
@@ -59,12 +60,11 @@ NESTOR_INLINE double nk_node_within(const NkCell *cell, const double *point, int
     return cell->low[axis] + (cell->high[axis] - cell->low[axis]) * point[axis];
 }
 
-/* How a block first changed a field. Only a model whose INITIAL or BOUNDARY reads f leaves marks.
- */
+/* How a block first changed a field. Only a model whose INITIAL or BOUNDARY reads f sets marks. */
 enum { NK_UNMARKED, NK_ASSIGNED, NK_ADDED_TO };
 
-/* Exported as nk_equation. Unknowns are [z][y][x][fields], over the patch. `marked` is [2][fields]:
- * the block's f, and then the marks, both as the caller has set them. */
+/* A compiled PDE, exported as nk_equation. Unknowns are [z][y][x][fields], over the patch. `marked`
+ * is [2][fields]: the block's f, and then the marks. The caller initialises both. */
 typedef struct {
     void (*initial)(const NkPatch *, const double *parameters, double time, double *unknowns);
     void (*initial_at)(const double *parameters, double time, const double *position,
@@ -74,8 +74,8 @@ typedef struct {
     void (*rates)(const NkPatch *, const double *parameters, double time, NkStencilKind,
                   const double *padded, double *rates);
     /* Sets values[count][fields] at points[count][NK_AXES], which are fractions of the cell, for
-     * any term but BOUNDARY. nudge[fields] may be NULL; it is added to the highest differences of
-     * the solution. */
+     * any term but BOUNDARY. perturbation[fields] may be NULL; it is added to the solution's
+     * highest differences. */
     void (*sample_cell)(const NkPatch *, const double *parameters, double time, const NkCell *,
                         const double *points, int count, const double *nudge, double *values);
 } NkEquation;

@@ -1,11 +1,12 @@
-/* A PDE's terms between the nodes. Only the position moves: the solution and its differences stay
- * those of the node or the face. It runs on the CPU, so this need not be C++. */
+/* Evaluates a PDE's terms between the nodes. Only the position varies: the solution and its
+ * differences stay those of the node or the face. CPU only, so it need not be valid C++. */
 #ifndef NK_PDE_SUBCELL_H
 #define NK_PDE_SUBCELL_H
 
 #include "kernel/pde/stencil.h"
 
-/* FLUX gives the flux over the cell's width, as it enters the rate of the next node. */
+/* For FLUX, the value is the flux divided by the cell's width, as it enters the next node's
+ * rate. */
 static void nk_sample_cell(const NkPatch *given, const double *restrict parameters, double time,
                            const NkCell *cell, const double *restrict points, int count,
                            const double *restrict nudge, double *restrict values) {
@@ -13,7 +14,7 @@ static void nk_sample_cell(const NkPatch *given, const double *restrict paramete
     NkStencil stencil = nk_stencil(&patch, parameters, time, NK_SCHEME);
     stencil.nudge = nudge;
     NK_EACH (point, count) {
-        double value[2 * NK_FIELDS] = {0}; /* with room for INITIAL's marks */
+        double value[2 * NK_FIELDS] = {0}; /* with space for INITIAL's marks */
         NK_EACH_AXIS (axis) {
             stencil.node[axis] = nk_node_within(cell, NK_ROW(points, point, NK_AXES), axis);
             stencil.position[axis] = nk_coordinate(&patch.grid.axis[axis], stencil.node[axis]);
@@ -23,7 +24,7 @@ static void nk_sample_cell(const NkPatch *given, const double *restrict paramete
         } else if (cell->term == NK_TERM_RATE) {
             nk_node_rate(&stencil, cell->node, value);
         } else if (NK_HAS_FLUX && NK_DIMENSIONS > 0) {
-            stencil.node[cell->index] -= 0.5; /* nk_drain finds the face half a cell on */
+            stencil.node[cell->index] -= 0.5; /* nk_subtract_flux puts the face half a cell on */
             nk_drain(&stencil, cell->node, cell->index, 1, -1, value);
         }
         NK_EACH (i, NK_FIELDS)
