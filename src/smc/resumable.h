@@ -1,4 +1,5 @@
-/* A method as a run of steps, between which it can be saved and resumed on any number of ranks. */
+/* An algorithm as a sequence of steps, between which it can be checkpointed and resumed on any
+ * number of ranks. */
 #ifndef SMC_RESUMABLE_H
 #define SMC_RESUMABLE_H
 
@@ -13,10 +14,10 @@ typedef struct {
     const char *name;
     double *values;
     size_t count;
-    bool grows; /* with the iterations, so that a shorter run's is the start of it */
-    /* If not NULL, `values` is on the device, and has `count` for each of this rank's swarms. */
+    bool grows; /* with the iterations, so that a shorter run's array is a prefix of it */
+    /* If not NULL, `values` is on the device, and has `count` for each of this rank's filters. */
     const Islands *islands;
-    Box box;       /* if it has axes, `values` is that, and the three above do not apply */
+    Box box;       /* if it has axes, it describes `values`; count, grows and islands are unused */
     bool optional; /* a checkpoint may lack it */
 } CheckpointField;
 
@@ -24,7 +25,7 @@ typedef struct {
     void *self;
     Status (*step)(void *self);
     double (*progress)(const void *self); /* 1 when there are no more steps */
-    const char *restarted;                /* why the last step has begun the work again, or NULL */
+    const char *restarted;                /* why the last step started over, or NULL */
     int count;
     CheckpointField kept[MAX_CHECKPOINT_FIELDS];
 } Resumable;
@@ -33,7 +34,7 @@ static inline void resumable_add_field(Resumable *resumable, CheckpointField kep
     resumable->kept[resumable->count++] = kept;
 }
 
-/* A zeroed array on the host, which is kept. */
+/* Allocates a zeroed array on the host, and adds it to the checkpoint. */
 static inline double *resumable_array(Resumable *resumable, Memory *memory, const char *name,
                                       size_t count) {
     double *values = HOST_ARRAY(memory, double, 1, count);
@@ -41,13 +42,14 @@ static inline double *resumable_array(Resumable *resumable, Memory *memory, cons
     return values;
 }
 
+/* Allocates the checkpointed array that grows with the iterations. */
 static inline double *resumable_trace(Resumable *resumable, Memory *memory, size_t count) {
     double *values = resumable_array(resumable, memory, "trace", count);
     resumable->kept[resumable->count - 1].grows = true;
     return values;
 }
 
-/* The same for a struct of doubles. */
+/* Adds a struct that holds only doubles to the checkpoint. */
 #define RESUMABLE_STATE(resumable, tally)                                                          \
     resumable_add_field(resumable, (CheckpointField){"tally", (double *)(tally),                   \
                                                      .count = sizeof *(tally) / (sizeof(double))})

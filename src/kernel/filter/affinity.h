@@ -6,10 +6,10 @@
 #include "kernel/filter/lanewise.h"
 #include "kernel/filter/listing.h"
 
-/* Of a parallelogram: the origin, a step, another, and both. */
+/* The corners of a parallelogram: the origin, one step, another step, and both. */
 enum { NK_CORNERS = 4 };
 
-/* Two standard normals for each `index` make its coordinate at each corner. */
+/* Coordinate `index` of a corner. Each step is a standard normal. */
 NESTOR_INLINE double nk_corner(int corner, int row, int index) {
     NestorStream stream = nk_quick_stream((uint64_t)row << 8, index);
     double first = nestor_random_normal(&stream);
@@ -20,7 +20,8 @@ NESTOR_INLINE bool nk_about_equal(double first, double second) {
     return first == second || fabs(first - second) <= 1e-9 * fabs(first);
 }
 
-/* A bad number at the origin is not this test's to report. */
+/* `at` has the residuals at each corner. A NaN at the origin passes, since other checks report
+ * it. */
 NESTOR_INLINE bool nk_is_affine(const NkReading *at, const double *given, int fields) {
     bool affine = true;
     bool sound = at->log_rest == at->log_rest;
@@ -43,7 +44,8 @@ NK_COLD void nk_read_slowly(const NkCall *call, const double *given, const doubl
     nk_read(call->block, *call->scene, call->parameters, given, change, reading);
 }
 
-/* In the linear fields and their noise. `given` is the state that a move gave, or else the data. */
+/* Tests that a block is affine in the linear fields and their noise. `given` is the state that a
+ * move gave, or for OBSERVE the data. */
 NK_COLD bool nk_require_marginal(NkFault *fault, const NkCall *call, const double *given) {
     NkReading at[NK_CORNERS];
     double change[NK_AT_MIN_ONE(2 * NK_MARGINALS)];
@@ -63,7 +65,8 @@ NK_COLD bool nk_require_marginal(NkFault *fault, const NkCall *call, const doubl
            nk_raise(fault, NK_FAULT_NOT_MARGINAL, call, NULL, -1);
 }
 
-/* What is seen at a row, in the noise of the last move to it. */
+/* Tests that the observation's means are affine in the noise of the last move before it, and that
+ * its sds are constant. */
 NK_COLD void nk_require_adapted(const NkFilterBatchArgs *args, const NkCall *move) {
     NkReading at[NK_CORNERS];
     NkBlockInputs scene = nk_observing_scene(args, move->step);

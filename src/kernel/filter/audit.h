@@ -1,6 +1,6 @@
-/* Finds out which methods a model admits, by taking one watched particle through the record, and
- * beside it a rival whose unknowns differ. For a team of one. Bad numbers are passed over here:
- * they may be the fault of a wild draw from the prior. */
+/* The audit finds which methods a model admits. It takes one traced particle through the time
+ * series, and beside it an alternative with other values of the unknowns. It ignores NaNs and
+ * invalid distributions, which an extreme draw from the prior may cause. For a team of one. */
 #ifndef NK_FILTER_AUDIT_H
 #define NK_FILTER_AUDIT_H
 
@@ -32,7 +32,7 @@ NESTOR_INLINE void nk_require_normal(NkFault *fault, const NkCall *call, const N
             fault->flaw = NESTOR_NOT_NORMAL;
 }
 
-/* Whether OBSERVE's laws say all there is to say of it, and are normal. */
+/* Whether OBSERVE is fully described by its distributions, and those are normal or lognormal. */
 NESTOR_INLINE bool nk_is_all_normal(const NkTrace *trace) {
     bool normal = true;
     for (int flaw = NESTOR_USES_FACTOR; flaw < NESTOR_FLAW_COUNT; flaw++)
@@ -43,7 +43,8 @@ NESTOR_INLINE bool nk_is_all_normal(const NkTrace *trace) {
     return normal;
 }
 
-/* A field without noise that is `given` must not tell the two apart. */
+/* Records a fault if a field without noise, whose value is `given`, differs between the two
+ * traces. */
 NESTOR_INLINE void nk_require_alike(NkFault *fault, NkFaultKind kind, const NkCall *call,
                                     const NkTrace *own, const NkTrace *rival, const double *given) {
     for (int i = 0;
@@ -61,7 +62,8 @@ typedef struct {
     int traits;
 } NkAudit;
 
-/* What a call that has been simulated says of the methods that only simulate. */
+/* Checks a simulated call for what the ensemble filters need: no `factor`, and no distribution that
+ * becomes invalid when the state is not a whole number. */
 NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
     NkFault *fault = audit->args->fault;
     NestorStream stream = audit->stream;
@@ -69,7 +71,7 @@ NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const
     NkCall between = {call->block, call->step, &scene, call->parameters};
     NkTrace other;
     nk_lacks_flaw(fault + NK_CANNOT_SIMULATE, NESTOR_USES_FACTOR, call, own);
-    /* A loop up to a count might never end at a state that is not whole. */
+    /* A loop up to a count might never end at a fractional state. */
     bool may_loop = call->block == NK_OBSERVE ? NK_LOOPS_OBSERVE : NK_LOOPS_TRANSITION;
     if (call->block == NK_INITIAL || may_loop || !nk_is_sound(call, own))
         return;
@@ -81,7 +83,8 @@ NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const
         fault[NK_CANNOT_BLEND].line = line;
 }
 
-/* A second move from the same state shows which fields are random. */
+/* A second move from the same state reveals fields that are random but have no noise of their
+ * own. */
 NK_COLD void nk_audit_ties(const NkAudit *audit, const NkCall *call, const NkTrace *own) {
     NestorStream stream = audit->stream;
     NkTrace other;
@@ -91,7 +94,7 @@ NK_COLD void nk_audit_ties(const NkAudit *audit, const NkCall *call, const NkTra
             nk_record(audit->args->fault + NK_CANNOT_DIVIDE, NK_FAULT_TIED, call, own, i);
 }
 
-/* Simulates a move, and scores it under the rival's parameters. */
+/* Simulates a move, checks it, and scores it under the alternative parameters. */
 NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *seen) {
     NkFault *fault = audit->args->fault;
     NkCall other = {call->block, call->step, call->scene, &audit->parameters[1]};
@@ -119,7 +122,7 @@ NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *
     audit->traits |= random ? NK_HIDES_NOISE : 0;
 }
 
-/* For two calls of TRANSITION that used the same random numbers. */
+/* Compares two calls of TRANSITION that used the same random numbers. */
 NESTOR_INLINE bool nk_same_outcome(const NkTrace *first, const NkTrace *second) {
     bool same = nk_same(first->log_density, second->log_density);
     for (int i = 0; i < NK_STATE_SIZE; i++)
@@ -130,9 +133,9 @@ NESTOR_INLINE bool nk_same_outcome(const NkTrace *first, const NkTrace *second) 
     return same;
 }
 
-/* An action that a row at the same time replaces never reaches TRANSITION. That is as meant if it
- * is 0, if TRANSITION does not read it, or if it is a level that the last row holds too. Two equal
- * doses are not that. */
+/* An action that a later row with the same time replaces never reaches TRANSITION. That is harmless
+ * if it is 0, if TRANSITION does not read it, or if it is a level that the later row also holds.
+ * Two equal doses are not such a level. */
 NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call) {
     const NkTimeSeries *record = &audit->args->record;
     NkBlockInputs scene = *call->scene;
@@ -157,8 +160,9 @@ NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call)
     }
 }
 
-/* The first transition on the way to a row. A jump matters only to cuts and to doses, and may come
- * at a single row; otherwise it only words a warning, and the first rows will do. */
+/* Checks the first transition towards a time. A jump in the state matters only if steps are cut or
+ * there are actions, and may then come at any one time. Otherwise it only changes the wording of a
+ * warning, and the first times are enough. */
 NK_COLD void nk_audit_step(NkAudit *audit, const NkCall *call) {
     enum { NK_PROBED_ROWS = 256 };
     if (audit->args->model.problem.cuts_steps || NK_ACTION_SIZE > 0 || call->step < NK_PROBED_ROWS)
@@ -220,7 +224,7 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int row) {
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
         if (seen[i] == seen[i] && !own.site[i].line && !nk_is_assigned(audit->args->use + i))
             nk_record(fault + NK_CANNOT_LINEARISE, NK_FAULT_UNSAMPLED, &call, &own, i);
-    /* A field that is left alone may be read as an index, so it must hold its datum. */
+    /* A field that OBSERVE leaves untouched may be read as an index, so it must hold its datum. */
     if (!nk_can_simulate(fault + NK_CANNOT_SIMULATE, &call))
         return;
     if (NK_STEERING_FIELD >= 0)

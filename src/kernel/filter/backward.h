@@ -1,12 +1,13 @@
-/* Smoothing: goes back over a swarm's history. */
+/* Particle smoothers that go back over a filter's history: the genealogy and fixed-lag smoothers
+ * (Kitagawa, 1996), and backward sampling (Godsill, Doucet and West, 2004). */
 #ifndef NK_FILTER_BACKWARD_H
 #define NK_FILTER_BACKWARD_H
 
 #include "kernel/filter/bootstrap.h"
 #include "kernel/filter/density.h"
 
-/* Sets picked[count] to independent picks, from the running sums in swarm->reach. The searches go
- * side by side, since each alone would wait on its loads. */
+/* Sets picked[count] to independent draws from set->cdf. The binary searches advance together,
+ * since one alone would wait on its loads. */
 NK_STAGE void nk_pick_each(const NkParticleSet *swarm, uint64_t seed, int *picked, int count) {
     const double *reach = swarm->reach;
     double *target = swarm->spare;
@@ -30,7 +31,8 @@ NESTOR_INLINE void nk_gather_states(const NkParticleSet *swarm, const double *st
                       count);
 }
 
-/* log f(each path's state at row + 1 | the particle `parent` at row) */
+/* For each path, the log density of its state at time_index + 1, given particle parent[path] at
+ * time_index. */
 NESTOR_INLINE void nk_score_parents(const NkParticleSet *swarm, int row, const int *parent,
                                     double *log_density) {
     const NkFilterBatchArgs *args = swarm->args;
@@ -41,8 +43,9 @@ NESTOR_INLINE void nk_score_parents(const NkParticleSet *swarm, int row, const i
     nk_add_move_density(args, &swarm->parameters, row + 1, pairs, log_density);
 }
 
-/* Metropolis steps from each path's own parent, with proposals by weight. They leave the backward
- * kernel invariant, at a cost that is linear in the particles (Bunch and Godsill, 2013). */
+/* Metropolis steps from each path's current parent, with proposals drawn by weight. They leave the
+ * backward kernel invariant, at a cost that is linear in the particles (Bunch and Godsill,
+ * 2013). */
 NK_STAGE void nk_move_parents(const NkParticleSet *swarm, int row) {
     int count = swarm->args->paths;
     int *trial = swarm->ancestor + swarm->size;
@@ -61,7 +64,8 @@ NK_STAGE void nk_move_parents(const NkParticleSet *swarm, int row) {
     }
 }
 
-/* Replaces the first particles of a row by the paths' states there, and by their parents. */
+/* Extends the paths back to a time. Their states and parents overwrite the first particles of that
+ * time's frame. */
 NK_STAGE void nk_step_back(const NkParticleSet *swarm, int row) {
     const NkFilterBatchArgs *args = swarm->args;
     NkFrame frame = nk_frame(args, swarm->index, row);
@@ -91,7 +95,7 @@ NK_STAGE void nk_step_back(const NkParticleSet *swarm, int row) {
                 args->paths);
 }
 
-/* The first path, with outcomes that it might have given. */
+/* Stores the first path's state at a time, and an observation simulated from it. */
 NESTOR_INLINE void nk_keep_path(const NkParticleSet *swarm, int row) {
     double *path = nk_path(swarm->args, swarm->index, row);
     for (int i = 0; nk_leads() && i < NK_STATE_SIZE; i++)
@@ -99,8 +103,8 @@ NESTOR_INLINE void nk_keep_path(const NkParticleSet *swarm, int row) {
     nk_simulate_outcomes(swarm, row, path, path + NK_STATE_SIZE, 1);
 }
 
-/* The ancestors at `row` of the particles `lag` rows on, or at the end of the series. The filter
- * must have come that far. */
+/* Summarises the ancestors, at this time, of the particles `lag` times later or at the end of the
+ * series. The filter must have come that far. */
 NK_STAGE void nk_sketch_lagged(const NkParticleSet *swarm, int row) {
     const NkFilterBatchArgs *args = swarm->args;
     int later = row;
@@ -120,7 +124,7 @@ NK_STAGE void nk_sketch_lagged(const NkParticleSet *swarm, int row) {
     nk_sketch(swarm, row, swarm->gathered, weight, 1, false);
 }
 
-/* Without a lag, the stretches must come from the last to the first. */
+/* Without a lag, the blocks of times must come in reverse order. */
 NESTOR_INLINE void nk_backward_pass(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_swarm(args, index);
     for (int row = args->end - 1; row >= args->first && nk_is_alive(&swarm); row--) {

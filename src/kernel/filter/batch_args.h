@@ -1,64 +1,66 @@
-/* The arguments of the kernels that follow data. Pointers are device memory.
+/* The arguments of the filtering and smoothing kernels. Pointers are device memory.
  *
- * A swarm is one filter, or one island of a large filter. A team takes it through a stretch of
- * rows in one task, so that it stays in cache and the host is seldom asked. */
+ * A "filter" here is a whole filter, or one island of a large one. A team takes it through a block
+ * of times in one task, so that it stays in cache and seldom waits for the host. A "move" is one
+ * call of INITIAL or TRANSITION. The "observed fields" are the observation's, or the state's in a
+ * model without OBSERVE. The "columns" are the state's fields and then the observation's. */
 #ifndef NK_FILTER_BATCH_ARGS_H
 #define NK_FILTER_BATCH_ARGS_H
 
 #include "kernel/model/model_args.h"
 #include "kernel/particles/offspring.h"
 
-/* How a row is reached from the one before. */
+/* One time of a series, and the moves that lead to it from the previous time. */
 typedef struct {
     double time;
-    double dt; /* 0 if it shares the time of the row before; its one transition then does nothing */
-    int substeps; /* 0 if the row opens a series, and INITIAL holds there */
-    /* If not 0, each step of length dt is three transitions, divided at these shares of it. */
+    double dt;    /* 0 if the time equals the previous one; its one transition then does nothing */
+    int substeps; /* 0 at the start of a series, where INITIAL gives the state */
+    /* If not 0, each step of length dt is three transitions, split at these fractions of it. */
     float split[2];
-    int first_knot, knots; /* its series' part of the covariates */
-    bool restarts;         /* counters are zeroed on the way to it */
+    int first_knot, knots; /* the range of covariate knots that belongs to its series */
+    bool restarts;         /* counters are zeroed before the first sub-step */
     bool blank;            /* OBSERVE has nothing to score */
 } NkTimePoint;
 
-/* All series, one after another. */
+/* The data: all series, concatenated. */
 typedef struct {
     int rows;
-    const NkTimePoint *row;  /* [rows] */
-    const double *seen;      /* [rows][seen fields] NaN where missing */
-    const double *action;    /* [rows][action fields] the latest before the row's observation */
-    const NkFieldRule *rule; /* [seen fields] */
+    const NkTimePoint *row;  /* [times] */
+    const double *seen;      /* [times][observed fields] NaN where missing */
+    const double *action;    /* [times][action fields] the latest before the observation */
+    const NkFieldRule *rule; /* [observed fields] */
 } NkTimeSeries;
 
 typedef struct {
-    double log_likelihood; /* of the rows so far; -inf once the swarm is lost */
-    double ess;            /* as a share of its size */
-    double scale;          /* makes the weights sum to one */
-    double lost_row;       /* that no particle explained */
-    double invalid;        /* 1 if some particle met a NaN or an invalid law */
+    double log_likelihood; /* of the data so far; -inf once the filter is lost (all weights zero) */
+    double ess;            /* as a fraction of the particles */
+    double scale;          /* normalises the weights, but see nk_update_linearisation */
+    double lost_row;       /* if lost: the time index that no particle explained */
+    double invalid;        /* 1 if some particle met a NaN or an invalid distribution */
 } NkFilterStatus;
 
-/* A sketch is what the host needs to summarise a swarm at one row. Its columns are the state's
- * fields and then the observation's. It holds these, then NK_MOMENTS for each column, then the
- * weights of a small sample, and then that sample column by column. */
+/* A step summary describes one filter at one time, for the host. It holds this header, then
+ * NK_MOMENTS values for each column, then the weights of a small sample, and then that sample
+ * column by column. */
 enum { NK_SKETCH_LOG_LIKELIHOOD, NK_SKETCH_ESS, NK_SKETCH_HEAD };
-enum { NK_MEAN, NK_VARIANCE, NK_OF_LOGARITHM /* 1 if those two are */, NK_MOMENTS };
+enum { NK_MEAN, NK_VARIANCE, NK_OF_LOGARITHM /* 1 if they are the logarithm's */, NK_MOMENTS };
 
 NESTOR_INLINE size_t nk_sketch_length(int columns, int sample) {
     return NK_SKETCH_HEAD + (size_t)columns * NK_MOMENTS + (size_t)(columns + 1) * (size_t)sample;
 }
 
-/* The random walk of parameters that differ by particle. At each row a position becomes
- * centre + kept x (position - centre) + sd x noise. */
+/* The random walk of parameters that differ by particle. At each time an unconstrained parameter x
+ * becomes centre + persistence * (x - centre) + sd * noise. */
 typedef struct {
-    const double *centre; /* [swarms][unknowns] */
-    const double *sd;     /* [swarms][unknowns] */
+    const double *centre; /* [filters][unknowns] */
+    const double *sd;     /* [filters][unknowns] */
     double kept;
-    double opening; /* multiplies the sd at row 0, where the particles start from the centre ... */
-    bool carried;   /* ... unless they come from an earlier pass */
-    int tally;      /* which block of the swarm sums this stretch's noise, or 0 for none */
+    double opening; /* multiplies the sd at time index 0 */
+    bool carried;   /* particles start where an earlier pass left them, not at the centre */
+    int tally; /* if k > 0, the k-th further group of [unknowns] rows sums this block's noise */
 } NkWalk;
 
-/* What the audit finds out. The faults say why something cannot be done. */
+/* Indices into the audit's faults. Each fault says why the model lacks one capability. */
 enum {
     NK_CANNOT_ORDER_ACTIONS,
     NK_CANNOT_FILTER,
@@ -66,107 +68,110 @@ enum {
     NK_CANNOT_MOVE_PARAMETERS,
     NK_CANNOT_LINEARISE,
     NK_CANNOT_SIMULATE,
-    NK_CANNOT_BLEND, /* shift states by any amount */
-    NK_CANNOT_DRIVE, /* make moves from normal noise */
+    NK_CANNOT_BLEND, /* by any real amount, as an ensemble update does */
+    NK_CANNOT_DRIVE, /* write each move as a function of normal noise */
     NK_CANNOT_DIVIDE,
-    NK_CANNOT_ADAPT, /* these two are looked for only where their kernels are compiled */
+    NK_CANNOT_ADAPT, /* this and the next are checked only if their kernels are compiled */
     NK_CANNOT_MARGINALISE,
     NK_FINDINGS
 };
+/* The traits of a model that the audit sets, as bit flags. */
 enum {
     NK_HIDES_NOISE = 1,
     NK_SEES_ABNORMALLY = 2,
-    NK_TRIED_UNSET = 4,     /* OBSERVE has been called without the data in its fields ... */
-    NK_READS_DATA_FIRST = 8 /* ... and that made a difference */
+    NK_TRIED_UNSET = 4,     /* OBSERVE has been called without the data in its fields */
+    NK_READS_DATA_FIRST = 8 /* calling OBSERVE without the data changed its result */
 };
 
-/* What the audit has seen OBSERVE do with the values of one column. */
+/* How the audit has found OBSERVE to treat one observed field. The host sets the inputs. A probe
+ * calls OBSERVE again with another value in the field. */
 typedef struct {
-    double range[2];      /* given: the least and the greatest, or NaN */
-    bool nudges;          /* given: a probe takes the next double, and not the ends of that range */
-    int probes;           /* given: the calls that may still be spent on it */
-    bool may_be_assigned; /* given, from the code of a block that cannot be probed */
-    bool sampled, assigned, left; /* by some call; `left` is neither of the others */
-    bool read, unread; /* another value changed the log density; or left a finite one alone */
-    int factors_if_sampled, factors_if_left;      /* the fewest in such a call */
-    uint64_t beside_sample;                       /* the factors of the calls that sampled it */
-    uint64_t nonzero_if_sampled, nonzero_if_left; /* factors whose term was not 0 in such a call */
-    uint64_t rows_sampled, rows_left; /* a bit for each of the first 64 rows that had such a call */
+    double range[2];      /* input: the minimum and maximum in the data, or NaN */
+    bool nudges;          /* input: a probe takes the next double, not the ends of the range */
+    int probes;           /* input: the probes that may still be made */
+    bool may_be_assigned; /* input: from the code, for a block that cannot be probed */
+    bool sampled, assigned, left; /* by some call */
+    bool read, unread; /* a probe changed the log density; a probe left a finite one unchanged */
+    int factors_if_sampled, factors_if_left; /* counts of `factor` calls */
+    uint64_t beside_sample; /* bit set: the factors of the calls that sampled the field */
+    uint64_t nonzero_if_sampled, nonzero_if_left; /* bit sets: factors with a non-zero term */
+    uint64_t rows_sampled, rows_left;             /* bit sets over the first 64 times */
 } NkFieldUse;
 
-/* How a move heeds the data that it leads to. */
+/* The options of a guided proposal. */
 typedef struct {
-    bool looks_ahead;    /* particles are first weighed by what they predict */
-    int aims;            /* Gauss-Newton steps before the last linearisation */
-    double defence;      /* the share of moves that ignore the data, which bounds the weights */
-    const double *twist; /* [rows][nk_twist_length] */
+    bool looks_ahead;    /* particles are first reweighted by their predictive likelihood */
+    int aims;            /* before the final linearisation */
+    double defence;      /* of the proposals ignore the data, which bounds the weights */
+    const double *twist; /* [times][nk_twist_length] */
 } NkGuidance;
 
 /* What has been proved of a linear model. */
 typedef struct {
     bool affine; /* its blocks may be called at any state, however far out */
-    /* And the Jacobians of TRANSITION, or of OBSERVE, depend only on the parameters and dt. */
+    /* Whether the Jacobians of TRANSITION, or of OBSERVE, depend only on the parameters and dt. */
     bool invariant_move, invariant_observation;
 } NkLinearity;
 
-/* Of a pair of conditional filters. The estimate is a mean over iterations `first` to `last`. */
+/* The unbiased smoother's current iteration. Its estimate averages iterations `first` to `last`. */
 typedef struct {
     int number, first, last;
 } NkIteration;
 
-/* Arrays by swarm start at this batch's first. The batch's rows are swarms. */
+/* Arrays indexed by filter start at the launch's first filter. model.batch.rows counts filters. */
 typedef struct NkFilterBatchArgs {
     NkModelArgs model;
     NkTimeSeries record;
-    int first, end; /* the stretch of rows. Row 0 starts afresh */
-    int size;       /* particles in a swarm, a multiple of NK_VECTOR */
-    bool strict;    /* a NaN stops the swarm. Otherwise its particle just loses its weight */
+    int first, end; /* the block of times; at time index 0 a filter starts afresh */
+    int size;       /* particles in a filter, a multiple of NK_VECTOR; 0 for a Kalman filter */
+    bool strict;    /* a NaN stops the filter; otherwise it only zeroes that particle's weight */
     NkResampling resampling;
     double threshold;
-    const double *parameters; /* [swarms][probes][parameters] */
-    const NkRandomKey *cue;   /* [swarms] names the random numbers */
+    const double *parameters; /* [filters][parameter_sets][parameters] */
+    const NkRandomKey *cue;   /* [filters] */
     size_t length;
-    double *memory;           /* [swarms][length] the weights, the state's fields, and any more */
-    NkFilterStatus *standing; /* [swarms] */
-    NkFault *fault;           /* [swarms], or for the audit [NK_FINDINGS] */
+    double *memory;           /* [filters][memory_length] weights, state fields, extra rows */
+    NkFilterStatus *standing; /* [filters] */
+    NkFault *fault;           /* [filters], or for the audit [NK_CAPABILITY_COUNT] */
     int *traits;              /* [1] for the audit */
-    NkFieldUse *use;          /* [seen fields] for the audit */
+    NkFieldUse *use;          /* [observed fields] for the audit */
     int teams;
     size_t scratch_length;
     double *scratch; /* [teams][scratch_length] */
 
-    double *sketch; /* [swarms][stretch][nk_sketch_length] or NULL */
+    double *sketch; /* [filters][block_length][nk_summary_length] or NULL */
     int stretch, sample;
 
-    double *history; /* [swarms][depth][frame] the last rows, or NULL */
+    double *history; /* [filters][depth][frame_length] a ring of the latest times, or NULL */
     int depth;
     size_t frame;
     int lag;         /* if above 0, backward_pass is a fixed-lag smoother */
-    int paths;       /* that backward_pass draws; they replace the history's first particles */
-    int moves;       /* Metropolis steps for each path's parent; 0 follows the genealogy */
-    double *path;    /* [swarms][rows][columns] the first of those, or NULL */
-    bool renews;     /* conditional_filter draws new ancestors for that path */
-    int probes;      /* parameter vectors for each swarm */
-    double *density; /* [swarms][probes][paths] out */
+    int paths;       /* drawn by backward_pass, over the first particles of the history */
+    int moves;       /* for each path's parent; 0 follows the genealogy */
+    double *path;    /* [filters][times][columns] each filter's first path, or NULL */
+    bool renews;     /* for the reference path in conditional_filter */
+    int probes;      /* for each filter */
+    double *density; /* [filters][parameter_sets][paths] from path_density */
 
     NkWalk walk;
     /* For the Kalman filter. */
     NkLinearity linearity;
-    bool tests_linearity; /* a block that leaves its tangent is a fault */
-    bool relinearises;    /* about the points that the last smoothing pass has left */
-    double damping;       /* of those points' moves */
+    bool tests_linearity; /* a block that departs from its linearisation is a fault */
+    bool relinearises;    /* about the points that the last smoothing pass left */
+    double damping;       /* of the updates to those points */
 
-    bool by_distributions; /* an ensemble reads OBSERVE's laws, and does not simulate it */
-    int inner;             /* particles in a sampler that is nested in each particle */
+    bool by_distributions; /* an ensemble reads OBSERVE's means and sds instead of simulating it */
+    int inner;             /* in the sampler that is nested in each particle */
 
     size_t memo_length;
-    double *memo; /* [swarms][memo_length] between a kernel and the host; each method lays it out */
+    double *memo; /* [filters][workspace_length] the host shares it; methods lay it out */
     NkGuidance guidance;
-    const struct NkFilterBatchArgs *partner; /* the swarms that these are coupled with */
+    const struct NkFilterBatchArgs *partner; /* the filters that these are coupled with */
     NkIteration iteration;
 } NkFilterBatchArgs;
 
-/* A swarm's first normals for each particle are made in pairs, ahead of the model's loop. */
+/* Each particle's first normals in a move come from a buffer, which is filled two at a time before
+ * the model's loop. */
 enum { NK_MAX_STOCKED = 64 };
 
 NESTOR_INLINE size_t nk_swarm_scratch_length(int fields, int unknowns, int size) {
@@ -181,13 +186,13 @@ NESTOR_INLINE size_t nk_normal_length(int size) {
     return (size_t)size * (size_t)(size + 3) / 2;
 }
 
-/* A row of a Kalman filter's history: two states' joint distribution, and the point to linearise
- * about. */
+/* A frame of a Kalman filter's history holds the joint distribution of two states, and then the
+ * point to linearise about. */
 NESTOR_INLINE size_t nk_kalman_frame(int fields) {
     return nk_normal_length(2 * fields) + (size_t)fields;
 }
 
-/* On the CPU, so many Kalman filters run side by side. A wide one would leave the cache. */
+/* How many Kalman filters a CPU runs side by side. Several large ones would not fit in cache. */
 #define NK_KALMAN_LANES(fields, observed) ((fields) <= 128 && (observed) <= 256 ? 8 : 1)
 
 NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int observed) {
@@ -195,17 +200,18 @@ NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int observed) {
     return lanes * (size_t)(14 * fields + 2 * observed) * (size_t)fields + NK_VECTOR;
 }
 
-/* All of a swarm's rows but its weights. */
+/* The rows of a filter's memory, not counting the weights. */
 NESTOR_INLINE int nk_carried_rows(size_t length, int size) {
     return (int)(length / (size_t)size) - 1;
 }
 
-/* `count` particles on their way from one swarm to rows of another, or of the same. */
+/* `count` particles that are drawn from one island, and become particles `first` onwards of another
+ * island or of the same one. */
 typedef struct {
-    int from, to; /* among this rank's swarms */
+    int from, to; /* indices among this rank's filters */
     int first, count;
     NkRandomKey cue;
-    size_t place;          /* of [carried rows][count] in the buffer */
+    size_t place;          /* of [nk_particle_rows][count] in the buffer */
     double log_likelihood; /* of the receiver afterwards */
 } NkTransfer;
 
@@ -214,7 +220,7 @@ typedef struct {
     int count;
     const NkTransfer *transfer; /* [count] */
     double *buffer;
-    int size, row; /* the rest are as in NkFilterBatchArgs, for all of this rank's swarms */
+    int size, row; /* the rest are as in NkFilterBatchArgs, for all this rank's filters */
     size_t length;
     double *memory;
     NkFilterStatus *standing;

@@ -1,4 +1,4 @@
-/* The bootstrap filter: resample, move, weigh. */
+/* The bootstrap filter (Gordon, Salmond and Smith, 1993): resample, propagate, reweight. */
 #ifndef NK_FILTER_BOOTSTRAP_H
 #define NK_FILTER_BOOTSTRAP_H
 
@@ -23,7 +23,7 @@ NESTOR_INLINE void nk_gather_row(double *out, const double *values, const int *i
     }
 }
 
-/* Each particle takes all that its ancestor has. */
+/* Gives each particle its ancestor's state and extra rows, and resets the weights. */
 NK_STAGE void nk_inherit_swarm(NkParticleSet *swarm) {
     int size = swarm->size & -NK_VECTOR;
     for (double *own = swarm->state; own < swarm->weight + swarm->args->length; own += size) {
@@ -53,8 +53,9 @@ NK_STAGE void nk_choose_ancestors(const NkParticleSet *swarm, int row) {
     nk_sync();
 }
 
-/* Multiplies the weights by exp(fresh). Single precision serves for the factors: they are relative
- * to the peak, and their error is far below the swarm's own. */
+/* Multiplies the weights by exp(log_increment). `peak` is the largest log increment, or -inf if the
+ * filter is lost. Single precision is enough for the factors: they are relative to the peak, and
+ * their error is far below the Monte Carlo error. */
 NK_STAGE void nk_weigh(NkParticleSet *swarm, int row, double peak) {
     const double *fresh = swarm->fresh;
     double *weight = swarm->weight;
@@ -67,7 +68,7 @@ NK_STAGE void nk_weigh(NkParticleSet *swarm, int row, double peak) {
         return;
     }
     NK_LANES_SUM (lane, swarm->size & -NK_VECTOR, total, squares) {
-        /* A particle without weight may be anywhere, NaN included. */
+        /* A particle without weight may have any increment, even NaN. */
         float below = (float)(fresh[lane] - peak);
         double before = weight[lane] * scale;
         double own =
@@ -81,7 +82,8 @@ NK_STAGE void nk_weigh(NkParticleSet *swarm, int row, double peak) {
     swarm->standing.ess = total * total / (squares * swarm->size);
 }
 
-/* Returns whether the particles have new ancestors. A new series owes nothing to the last. */
+/* Returns whether it resampled. At the start of a series the weights are only reset, unless the
+ * particles carry parameters over from the previous series. */
 NESTOR_INLINE bool nk_renew(NkParticleSet *swarm, int row, bool carries_parameters) {
     const NkFilterBatchArgs *args = swarm->args;
     if (row == 0 || (args->record.row[row].substeps == 0 && !carries_parameters)) {
@@ -114,7 +116,7 @@ NESTOR_INLINE void nk_bootstrap_step(NkParticleSet *swarm, int row) {
         nk_remember(swarm, row, resampled);
 }
 
-/* What the host is told of a row, with these for the particles' states. */
+/* Writes the step summary of one time, with `state` as the particles' states. */
 NESTOR_INLINE void nk_report_row(const NkParticleSet *swarm, int row, const double *state) {
     const NkFilterBatchArgs *args = swarm->args;
     if (args->sketch)

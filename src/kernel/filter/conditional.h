@@ -1,12 +1,13 @@
-/* Conditional SMC: the first particle follows the swarm's kept path. Together with a retracing, it
- * leaves the posterior of paths invariant. The record must have one transition in each gap. */
+/* Conditional SMC (Andrieu, Doucet and Holenstein, 2010), in which the first particle follows the
+ * filter's reference path. Followed by a backward pass, it leaves the posterior of paths invariant.
+ * The time series must have exactly one transition between times. */
 #ifndef NK_FILTER_CONDITIONAL_H
 #define NK_FILTER_CONDITIONAL_H
 
 #include "kernel/filter/backward.h"
 
-/* Sets fresh[size] to the odds that each particle is the parent of the path's state at `row`, and
- * returns their sum. */
+/* Sets log_increment to each particle's unnormalised probability (not its log) of being the parent
+ * of the reference path's state at time_index. Returns their sum. */
 NK_STAGE double nk_parent_odds(const NkParticleSet *swarm, int row) {
     const double *path = nk_path(swarm->args, swarm->index, row);
     double *odds = swarm->fresh;
@@ -38,7 +39,8 @@ NK_STAGE int nk_adoptive_parent(const NkParticleSet *swarm, int row) {
     return total > 0 ? picked : 0;
 }
 
-/* Multinomial, so that the others' parents are independent of the path's. */
+/* Resampling is multinomial, so that the other particles' parents are independent of the
+ * reference's. */
 NK_STAGE void nk_resample_around_path(NkParticleSet *swarm, int row) {
     int parent = swarm->args->renews ? nk_adoptive_parent(swarm, row) : 0;
     nk_copy(swarm->reach, swarm->weight, swarm->size);
@@ -50,8 +52,8 @@ NK_STAGE void nk_resample_around_path(NkParticleSet *swarm, int row) {
     nk_inherit_swarm(swarm);
 }
 
-/* Puts the path in place of the first particle, which has just been moved like the others, and
- * scores it. `before` is where it came from. */
+/* Replaces the first particle, which has just moved like the others, by the reference path's state,
+ * and scores it. `before` has its state before the move. Returns the largest log increment. */
 NK_STAGE double nk_impose_path(const NkParticleSet *swarm, int row, const NkBlockInputs *before) {
     const NkFilterBatchArgs *args = swarm->args;
     const double *path = nk_path(args, swarm->index, row);
@@ -73,7 +75,7 @@ NK_STAGE double nk_impose_path(const NkParticleSet *swarm, int row, const NkBloc
     return nk_live_peak(swarm);
 }
 
-/* Moves, weighs and remembers. */
+/* Propagates, reweights, and stores the frame. */
 NESTOR_INLINE void nk_carry_around_path(NkParticleSet *swarm, int row, bool resampled) {
     NkBlockInputs before = nk_empty_scene();
     double own_weight = 0;

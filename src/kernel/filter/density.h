@@ -1,11 +1,11 @@
-/* The density of a move from one row to the next, and of whole paths. The record must have one
- * transition in each gap. */
+/* The densities of moves, of data, and of whole paths. The time series must have exactly one
+ * transition between times. */
 #ifndef NK_FILTER_DENSITY_H
 #define NK_FILTER_DENSITY_H
 
 #include "kernel/filter/particle_set.h"
 
-/* Both are [state fields][stride]. */
+/* `count` states before and after a move. Both arrays are [state fields][stride]. */
 typedef struct {
     const double *before, *after;
     int stride, count;
@@ -39,7 +39,8 @@ NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkFilterBatchArgs *args,
     }
 }
 
-/* Adds to sum[count]. At a row that opens a series, `before` is any finite state. */
+/* Adds the moves' log densities to sum[count]. At the start of a series, `before` may be any finite
+ * states. */
 NK_HOT void nk_add_move_density(const NkFilterBatchArgs *args, const NkParameters *parameters,
                                 int row, NkPairs pairs, double *sum) {
     if (nk_moving_block(&args->record, row) == NK_INITIAL)
@@ -63,7 +64,7 @@ NK_HOT void nk_add_data_density(const NkFilterBatchArgs *args, const NkParameter
     }
 }
 
-/* log p(path, data) for each of a swarm's paths, under one probe. */
+/* Computes log p(path, data) for each of one filter's paths, under one parameter set. */
 NESTOR_INLINE void nk_path_density(const NkFilterBatchArgs *args, int task) {
     int swarm = task / args->probes;
     NkParameters parameters = nk_probe(args, swarm, task % args->probes);

@@ -1,4 +1,5 @@
-/* An island of an ensemble, whose members are moved by the data and never weighed. */
+/* The kernels of the ensemble Kalman filter (Evensen, 1994) and the transport filter. Each task is
+ * one island of an ensemble, whose members are shifted by the data and never weighted. */
 #ifndef NK_FILTER_ENSEMBLE_H
 #define NK_FILTER_ENSEMBLE_H
 
@@ -6,7 +7,8 @@
 #include "kernel/filter/ensemble_args.h"
 #include "kernel/filter/listing.h"
 
-/* Sets the members' gaps and sds. fresh[size] gets the log Jacobian, or NaN after a bad number. */
+/* Sets the members' innovations and noise sds. log_increment gets the log Jacobian of any
+ * logarithms taken of the data, or NaN if something is not finite. */
 NESTOR_INLINE void nk_predict_lanes(const NkParticleSet *swarm, int row, bool by_distributions) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters parameters = swarm->parameters;
@@ -48,7 +50,7 @@ NK_HOT void nk_predict_data(const NkParticleSet *swarm, int row) {
         nk_predict_lanes(swarm, row, false);
 }
 
-/* False if some member has met a bad number, which is then explained. */
+/* Returns false, and records the fault, if some member's prediction is not finite. */
 NK_STAGE bool nk_screen_members(NkParticleSet *swarm, int row) {
     double bad = 0;
     NK_LANES_SUM (lane, swarm->size, bad) {
@@ -83,7 +85,7 @@ NESTOR_INLINE double nk_sum_of_products(const double *first, double first_mean,
     return sum;
 }
 
-/* The team shares out the sums, and not their terms. */
+/* Each thread of the team computes whole sums, so no reduction is needed. */
 NK_STAGE void nk_digest_members(const NkParticleSet *swarm) {
     const int size = swarm->size & -NK_VECTOR;
     NkDigest digest = nk_digest(nk_memo(swarm->args, swarm->index), NK_N, NK_SEEN_SIZE);
@@ -108,7 +110,7 @@ NK_STAGE void nk_digest_members(const NkParticleSet *swarm) {
     }
 }
 
-/* With a memo, leaves its digest there. */
+/* If there is a workspace, leaves the island's NkEnsembleMoments in it. */
 NESTOR_INLINE void nk_ensemble_forecast(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_open_swarm(args, index);
     int row = args->first;
@@ -124,8 +126,8 @@ NESTOR_INLINE void nk_ensemble_forecast(const NkFilterBatchArgs *args, int index
     nk_close_swarm(&swarm);
 }
 
-/* Each gap gets the noise that it left out, as in the filter of Burgers, van Leeuwen and Evensen
- * (1998). */
+/* Each innovation first gets the noise that its prediction left out: the perturbed observations of
+ * Burgers, van Leeuwen and Evensen (1998). */
 NK_STAGE void nk_apply_gain(const NkParticleSet *swarm, int row, NkGain gain) {
     const int size = swarm->size & -NK_VECTOR;
     const float *noise = swarm->stock;
@@ -154,7 +156,7 @@ NK_STAGE void nk_apply_gain(const NkParticleSet *swarm, int row, NkGain gain) {
     }
 }
 
-/* With a memo, applies the gain that is there. */
+/* If there is a workspace, applies the NkEnsembleUpdate in it. Then writes the step summary. */
 NESTOR_INLINE void nk_ensemble_shift(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_swarm(args, index);
     if (args->memo && !args->record.row[args->first].blank) {
@@ -168,7 +170,7 @@ NESTOR_INLINE void nk_ensemble_shift(const NkFilterBatchArgs *args, int index) {
 
 enum { NK_TRIALS = NK_VECTOR / 2 };
 
-/* columns[NK_COLUMNS] = what one move to `row` gives, and what OBSERVE does, from this state. */
+/* Sets columns[NK_COLUMNS] to what TRANSITION and OBSERVE each simulate from `state`. */
 NESTOR_OUTLINE void nk_simulate_step(const NkParticleSet *swarm, int row, const double *state,
                                      int trial, double *columns) {
     NkBlockInputs moving = nk_row_scene(swarm->args, row, 0);
@@ -184,7 +186,7 @@ NESTOR_OUTLINE void nk_simulate_step(const NkParticleSet *swarm, int row, const 
     }
 }
 
-/* Adds what a field's normal noise does to the other fields, in a block that has only such. */
+/* Adds the effect of one field's noise on every field, for a block whose noise is all normal. */
 NESTOR_OUTLINE void nk_probe_noise(const NkParticleSet *swarm, NkBlock block, const double *state,
                                    int field, double *response) {
     NkBlockInputs scene = nk_row_scene(swarm->args, swarm->args->first, 0);
@@ -202,7 +204,8 @@ NESTOR_OUTLINE void nk_probe_noise(const NkParticleSet *swarm, NkBlock block, co
     }
 }
 
-/* Each field in turn takes another member's value, with the same random numbers. */
+/* Measures the sensitivities for localisation. Each field in turn takes another member's value, and
+ * a step is simulated again with the same random numbers. */
 NESTOR_INLINE void nk_ensemble_probe(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_swarm(args, index);
     for (int trial = 0; trial < NK_TRIALS; trial++) {

@@ -1,25 +1,27 @@
-/* What the host must know of the kernels of kernel/filter/ensemble.h. Each takes one row. */
+/* The workspace layouts that the host shares with the kernels of kernel/filter/ensemble.h. Each of
+ * those kernels handles one time. */
 #ifndef NK_FILTER_ENSEMBLE_ARGS_H
 #define NK_FILTER_ENSEMBLE_ARGS_H
 
 #include "kernel/filter/batch_args.h"
 
-/* A member's further rows are, for each seen field, the datum less what it predicts, and then the
- * sd of the noise that this leaves out. So its state and those gaps are `fields + seen` columns. */
+/* One island's moments. A member's extra rows hold its innovation (datum minus prediction) for each
+ * observed field, and then the sd of the noise that each prediction leaves out. Its state and
+ * innovations together make `fields + observed` columns. */
 typedef struct {
     double *log_jacobian; /* [1] of the logarithms that were taken of the data */
     double *mean;         /* [columns] */
-    double *noise;        /* [seen] the mean variance that the gaps leave out */
-    double *squares;      /* [fields] sums about the means */
-    double *cross;        /* [columns][seen] sums of products about the means */
+    double *noise;        /* [observed] the mean variance that the predictions leave out */
+    double *squares;      /* [fields] sums of squares about the means */
+    double *cross;        /* [columns][observed] sums of products about the means */
 } NkDigest;
 
-/* The host's answer, in the same memo. A state becomes centre + inflation x (state - centre + gain
- * x gaps). */
+/* The analysis step, which the host writes over the moments. A state becomes
+ *   centre + inflation * (state - centre + gain * innovations). */
 typedef struct {
-    double *log_density;        /* [1] */
+    double *log_density;        /* [1] the log-likelihood increment */
     double *inflation, *centre; /* [fields] each */
-    double *gain;               /* [fields][seen] */
+    double *gain;               /* [fields][observed] */
 } NkGain;
 
 NESTOR_INLINE NkDigest nk_digest(double *memo, int fields, int seen) {
@@ -37,8 +39,8 @@ NESTOR_INLINE size_t nk_digest_length(int fields, int seen) {
     return 1 + (size_t)(fields + seen) * (size_t)(seen + 2);
 }
 
-/* ensemble_probe leaves response[fields][columns]: how much a change in each field, or in its
- * noise, moves each column of a simulated step. */
+/* ensemble_probe leaves sensitivity[fields][columns]: how much a change in each field, or in its
+ * noise, changes each column of a simulated step. */
 NESTOR_INLINE size_t nk_response_length(int fields, int seen) {
     return (size_t)fields * (size_t)(fields + seen);
 }

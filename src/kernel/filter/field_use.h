@@ -1,13 +1,13 @@
-/* Finds out how OBSERVE accounts for each column of the data: by sampling it, by assigning it, or
- * in a `factor`. Only a block of pure arithmetic has probes to spend, so any other is given nothing
- * but whole rows of the data. For a team of one. */
+/* Finds how OBSERVE accounts for each observed field: by sampling it, by assigning it, or in a
+ * `factor`. Only a block of pure arithmetic is probed with other values; any other block is called
+ * only on the real data. For a team of one. */
 #ifndef NK_FILTER_FIELD_USE_H
 #define NK_FILTER_FIELD_USE_H
 
 #include "kernel/filter/particle_set.h"
 
-/* A field that has not been sampled still holds its datum. Either nothing touched it, or it was
- * assigned that very value. Another datum tells which, and whether a `factor` reads it. */
+/* An unsampled field that still holds its datum was either untouched or assigned that same value.
+ * Calling with another value shows which, and whether a `factor` reads it. */
 NK_COLD void nk_probe_field(const NkCall *call, const double *seen, const NkTrace *own, int field,
                             NkFieldUse *use) {
     double given[NK_WIDEST];
@@ -30,7 +30,8 @@ NESTOR_INLINE bool nk_is_assigned(const NkFieldUse *use) {
     return use->assigned || use->may_be_assigned;
 }
 
-/* `own` is the call on the data. Returns whether it sampled or assigned all of them. */
+/* Updates `uses` from the trace of a call on the data. Returns whether every datum was sampled or
+ * assigned. */
 NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkTrace *own,
                                NkFieldUse *uses) {
     bool all_set = true;
@@ -66,7 +67,7 @@ NK_COLD bool nk_note_field_use(const NkCall *call, const double *seen, const NkT
     return all_set;
 }
 
-/* Whether OBSERVE looks at the data before it sets them, as in `if (!isnan(y->v)) sample(...)`. */
+/* Whether OBSERVE reads a field before it sets it, as in `if (!isnan(y->v)) sample(...)`. */
 NK_COLD bool nk_reads_data_first(const NkCall *call, const double *seen, const NkTrace *own) {
     NkTrace unset;
     nk_trace(call, NULL, seen, &unset);

@@ -1,8 +1,8 @@
 /* The square-root Kalman filter (Morf and Kailath, 1975), extended where the model is not linear.
- * For a team of one, which takes NK_W filters at once. A filter's memory is one normal
+ * For a team of one, which runs NK_WIDTH filters at once. A filter's memory is one normal
  * distribution.
  *
- * With a history, the filter also follows the previous row's standardised state: the z for which
+ * With a history, the filter also tracks the previous time's standardised state: the z for which
  * that state was mean + L z. It is independent of all later data given the present state, which is
  * what kalman_smoother.h needs. */
 #ifndef NK_FILTER_KALMAN_H
@@ -12,20 +12,20 @@
 
 typedef struct {
     const NkFilterBatchArgs *args;
-    int swarm[NK_W]; /* whose filter each lane runs */
+    int swarm[NK_W]; /* the filter that each lane runs */
     NkLanes log_likelihood;
     NkNormal state;
-    NkLanes sd[NK_AT_MIN_ONE(NK_N)]; /* of the state, when they were last needed */
+    NkLanes sd[NK_AT_MIN_ONE(NK_N)];                        /* of the state, as last computed */
     NkJacobianColumn *move_jacobian, *observation_jacobian; /* [NK_N] */
-    NkColumn *noise_jacobian; /* [noises] of a move, without its columns of zeros */
+    NkColumn *noise_jacobian; /* [noise_columns] of a move, without its zero columns */
     int noises;
-    double move_dt;                /* at which a move's Jacobians still hold, or NaN */
-    bool has_observation_jacobian; /* that still holds */
+    double move_dt;                /* the dt for which the move's Jacobians can be reused, or NaN */
+    bool has_observation_jacobian; /* observation_jacobian can be reused */
     NkColumn *spare;               /* [2 NK_N] */
     NkProbe probe;
 } NkKalman;
 
-/* The point about which the iterated smoother linearises at a row. */
+/* The point about which the iterated smoother linearises at a time. */
 NESTOR_INLINE double *nk_linearisation_point(const NkKalman *kalman, int lane, int row) {
     return nk_history(kalman->args, kalman->swarm[lane], row) + nk_normal_length(2 * NK_N);
 }
@@ -46,8 +46,8 @@ NK_COLD void nk_copy_lane(NkLanes *values, int count, int from, int to) {
         values[i][to] = values[i][from];
 }
 
-/* Ends the filters that are lost. Their lanes go on as copies of another, so that the model is
- * never called with a bad number. Returns false if there is no other. */
+/* Ends the filters that are lost. Their lanes go on as copies of a live one, so that the model is
+ * never called with a NaN. Returns false if none is alive. */
 NK_COLD bool nk_retire_lanes(NkKalman *kalman, int row) {
     NkProbe *probe = &kalman->probe;
     int model = 0;
@@ -84,7 +84,7 @@ NESTOR_INLINE bool nk_kalman_survives(NkKalman *kalman, int row) {
     return !nk_any(doubt) || nk_retire_lanes(kalman, row);
 }
 
-/* Takes the filters from `first` on. Returns whether any of them is alive. */
+/* Loads NK_WIDTH filters, starting at `first`. Returns whether any of them is alive. */
 NESTOR_OUTLINE bool nk_open_kalman(NkKalman *kalman, const NkFilterBatchArgs *args, int first,
                                    bool afresh) {
     kalman->args = args;
@@ -117,8 +117,8 @@ NESTOR_OUTLINE bool nk_open_kalman(NkKalman *kalman, const NkFilterBatchArgs *ar
     return nk_kalman_survives(kalman, 0);
 }
 
-/* Readies the probe for a block at the state's mean, or at the iterated smoother's point for
- * `point_row` if that is not negative. */
+/* Prepares to call a block at the state's mean or, if `point_index` is not negative, at the
+ * iterated smoother's point for that time. */
 NESTOR_INLINE void nk_aim_probe(NkKalman *kalman, NkBlock block, int row, int substep,
                                 int point_row) {
     NkProbe *probe = &kalman->probe;
@@ -134,7 +134,7 @@ NESTOR_INLINE void nk_aim_probe(NkKalman *kalman, NkBlock block, int row, int su
     nk_set_lanes(probe->data, NAN, nk_field_count(block));
 }
 
-/* A Jacobian that is to be `kept` needs even the columns of fields that are known for now. */
+/* A Jacobian that will be `reused` needs even the columns of fields whose sd is 0 at present. */
 NESTOR_OUTLINE void nk_state_jacobian(NkKalman *kalman, const NkResponse *centre, bool affine,
                                       bool kept, NkJacobianColumn *jacobian) {
     NkLanes unit;
@@ -163,8 +163,8 @@ NESTOR_INLINE void nk_augment(NkNormal *state) {
     }
 }
 
-/* L becomes Jacobian x L, in the state's own rows. Most wide Jacobians are sparse, so this goes by
- * the runs of entries that are not zero. */
+/* Replaces L by Jacobian x L, in the state's rows. Most large Jacobians are sparse, so this works
+ * on runs of non-zero entries. */
 NESTOR_INLINE void nk_propagate_factor(NkKalman *kalman) {
     NkColumn *factor = kalman->state.factor;
     NkColumn *product = kalman->spare;
@@ -238,12 +238,13 @@ NESTOR_OUTLINE void nk_kalman_predict(NkKalman *kalman, int row, int substep) {
     nk_triangularise(state, state->size + kalman->noises);
 }
 
-/* What is left of an sd that should have cancelled, as a share of it. */
+/* The fraction of an sd that rounding may leave when it should have cancelled. */
 NESTOR_INLINE double nk_rounding_share(const NkKalman *kalman) {
     return kalman->args->linearity.affine ? 1e-13 : 1e-8;
 }
 
-/* An observation without noise says nothing new if the state already fixes it, but for rounding. */
+/* An observation without noise adds nothing if the state already determines it, so this zeroes a
+ * loading that is only rounding error. */
 NESTOR_OUTLINE void nk_drop_rounding(const NkKalman *kalman, NkLanes *gradient, const double *sd,
                                      NkLanes *loading) {
     for (int lane = 0; lane < NK_W; lane++) {
@@ -259,7 +260,7 @@ NESTOR_OUTLINE void nk_drop_rounding(const NkKalman *kalman, NkLanes *gradient, 
     }
 }
 
-/* After such an observation, the fields that it has fixed are known exactly. */
+/* After an observation without noise, zeroes the variance of the fields that it has determined. */
 NESTOR_OUTLINE void nk_clear_fixed_fields(NkKalman *kalman, const double *exact) {
     NkLanes left[NK_AT_MIN_ONE(NK_N)];
     nk_marginal_sds(&kalman->state, left);
@@ -270,8 +271,8 @@ NESTOR_OUTLINE void nk_clear_fixed_fields(NkKalman *kalman, const double *exact)
                     kalman->state.factor[j][i][lane] = 0;
 }
 
-/* Takes in a scalar observation, gradient x state + noise of this sd. If it has no variance, its
- * innovation must be within `tolerance` of zero. */
+/* Conditions on a scalar observation, gradient' state + noise of this sd. If the innovation has no
+ * variance, it must be within `tolerance` of zero. */
 NESTOR_OUTLINE void nk_kalman_observe(NkKalman *kalman, NkLanes *gradient, const double *innovation,
                                       double *sd, const double *tolerance) {
     NkLanes loading[NK_AT_MIN_ONE(NK_N)];
@@ -295,7 +296,8 @@ NESTOR_OUTLINE void nk_kalman_observe(NkKalman *kalman, NkLanes *gradient, const
     }
 }
 
-/* A state that is seen replaces what the model gave, as it does in a particle. */
+/* For a model without OBSERVE. An observed state field replaces the model's value, as it does in a
+ * particle. */
 NESTOR_INLINE void nk_kalman_see_state(NkKalman *kalman, const double *seen) {
     NkLanes gradient[NK_AT_MIN_ONE(NK_N)];
     NkLanes innovation;
@@ -390,8 +392,8 @@ NESTOR_OUTLINE void nk_kalman_update(NkKalman *kalman, int row) {
             nk_kalman_see_field(kalman, &centre, i, seen[i]);
 }
 
-/* variance[observation fields] of a new observation. One field's noise reaches any later field
- * that reads it. */
+/* Sets variance[observation fields] to the predictive variances of a new observation. One field's
+ * noise reaches any later field that reads it. */
 NESTOR_INLINE void nk_predict_outcomes(NkKalman *kalman, int row, NkResponse *centre,
                                        NkLanes *variance) {
     NkJacobianColumn gradient;
@@ -444,7 +446,7 @@ NESTOR_OUTLINE void nk_kalman_sketch(NkKalman *kalman, int row) {
     }
 }
 
-/* Returns whether any filter is still alive. */
+/* Predicts and updates for one time. Returns whether any filter is still alive. */
 NESTOR_INLINE bool nk_kalman_step(NkKalman *kalman, int row) {
     const NkFilterBatchArgs *args = kalman->args;
     if (args->history)

@@ -1,19 +1,19 @@
-/* The smoother of Rauch, Tung and Striebel (1965), and backward sampling, in standardised states.
- * A row of the filter's history says that
+/* The smoother of Rauch, Tung and Striebel (1965), and backward sampling, in standardised states. A
+ * frame of the filter's history says that
  *
  *   the state                        = mean + L z
  *   the previous standardised state  = a + B z + C r
  *
- * where z is this row's standardised state, and no data bear on the standard normals r. Going back
- * therefore inverts nothing, and a singular or vague covariance needs no special care. */
+ * where z is this time's standardised state, and no data bear on the standard normals r. Going back
+ * therefore inverts nothing, and a singular or diffuse covariance needs no special care. */
 #ifndef NK_FILTER_KALMAN_SMOOTHER_H
 #define NK_FILTER_KALMAN_SMOOTHER_H
 
 #include "kernel/filter/kalman.h"
 #include "kernel/filter/step_summary.h"
 
-/* Smooths a row of the history, given the smoothed distribution of its z. That then becomes the
- * previous row's. */
+/* Smooths a frame of the history, given the smoothed distribution of its z in `standardised`. That
+ * is then replaced by the previous time's. */
 NESTOR_OUTLINE void nk_smooth_row(NkNormal *row, NkNormal *standardised) {
     NkColumn product;
     for (int j = 0; j < NK_N; j++) {
@@ -37,8 +37,9 @@ NESTOR_INLINE void nk_make_standard(NkNormal *normal) {
     }
 }
 
-/* Each row's point of linearisation moves a share 1 - damping of the way to the smoothed mean. The
- * standing's `scale` becomes the furthest that one was from that mean, in sds. */
+/* Moves a time's linearisation point a fraction 1 - damping of the way to the smoothed mean. The
+ * status's `weight_scale`, which a Kalman filter does not otherwise need, collects the largest
+ * distance between the two, in sds. */
 NESTOR_INLINE void nk_move_points(NkKalman *kalman, int row) {
     const NkFilterBatchArgs *args = kalman->args;
     nk_marginal_sds(&kalman->state, kalman->sd);
@@ -57,8 +58,8 @@ NESTOR_INLINE void nk_move_points(NkKalman *kalman, int row) {
     }
 }
 
-/* The blocks of rows must come from the last to the first. Between them, a filter's memory holds
- * the standardised state. */
+/* The blocks of times must come in reverse order. Between them, a filter's memory holds the
+ * standardised state. */
 NESTOR_INLINE void nk_kalman_smooth(const NkFilterBatchArgs *args, int first) {
     NkKalman kalman;
     if (first % NK_W != 0 || !nk_open_kalman(&kalman, args, first, false))
@@ -81,7 +82,7 @@ NESTOR_INLINE void nk_kalman_smooth(const NkFilterBatchArgs *args, int first) {
             nk_store_normal(&standardised, lane, NK_ROW(args->memory, first + lane, args->length));
 }
 
-/* Draws a filter's path over the whole record, with outcomes that it might have given. */
+/* Draws one smoothed path over the whole time series, and simulates observations from it. */
 NESTOR_INLINE void nk_kalman_draw(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_swarm(args, index);
     double value[NK_TALL] = {0};

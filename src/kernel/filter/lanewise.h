@@ -1,12 +1,14 @@
-/* The model's blocks over a swarm's particles. With `varied`, a constant, each particle has
- * unknowns of its own. A model counts as vectorised if the loops over lanes in this file are. */
+/* The vector loops that run the model's blocks over a particle set. If `per_particle`, which must
+ * be a constant, each particle has its own unknowns. A model counts as vectorised if the loops over
+ * lanes in this file are. */
 #ifndef NK_FILTER_LANEWISE_H
 #define NK_FILTER_LANEWISE_H
 
 #include "kernel/filter/particle_set.h"
 
 /* GCC cannot vectorise some conditions that are the same in every lane, such as `t > 3 && t < 7`.
- * So if it fails, the model is compiled again with what it is told disguised as differing. */
+ * If it fails, the model is compiled again with NK_DISGUISED, so that its inputs seem to differ by
+ * lane. `finite` is any finite value that does. */
 NESTOR_INLINE void nk_disguise(NkBlockInputs *scene, double finite) {
 #ifdef NK_DISGUISED
     scene->time += 0 * finite;
@@ -21,11 +23,11 @@ NESTOR_INLINE void nk_disguise(NkBlockInputs *scene, double finite) {
 #endif
 }
 
-/* One call of INITIAL or TRANSITION for every particle. */
+/* One call of a block, made for every particle. */
 typedef struct {
     NkBlock block;
     int row;
-    bool conditioned; /* it gives a state that is seen */
+    bool conditioned; /* the block's fields are conditioned on the data */
     uint64_t seed;
     NkBlockInputs scene;
 } NkMove;
@@ -43,7 +45,8 @@ NESTOR_INLINE NestorStream nk_move_stream(uint64_t seed, const float *stock, int
     return stream;
 }
 
-/* Data replace what the model gave. Returns the log density, or NaN if the state is not finite. */
+/* If `conditioned`, the data replace the fields that they give. Returns the log density, or NaN if
+ * the state is not finite. */
 NESTOR_INLINE double nk_settle_state(double *next, bool conditioned, const double *given,
                                      double log_density) {
 #pragma GCC unroll 64
@@ -54,14 +57,15 @@ NESTOR_INLINE double nk_settle_state(double *next, bool conditioned, const doubl
     return log_density;
 }
 
-/* Sets fresh[size]. A particle that meets a NaN, or whose draw is given up on, gets a NaN there and
- * keeps its old state. Returns whether all of fresh is 0. */
+/* Moves every particle, and sets log_increment. A particle that meets a NaN, or whose single-try
+ * sampler fails, gets a NaN there and keeps its old state. Returns whether all the increments are
+ * 0. */
 NESTOR_INLINE bool nk_move_lanes(const NkParticleSet *swarm, const NkMove *move, NkBlock block,
                                  bool conditioned, bool varied) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters shared = swarm->parameters;
     NkBlockInputs common = move->scene;
-    common.tied = 0; /* nk_move_swarm has seen to ties, and a constant keeps the loop free of it */
+    common.tied = 0; /* nk_propagate_set handles tied times, and a constant simplifies the loop */
     const NkOutcome given = nk_given(&swarm->args->record, move->row);
     const uint64_t seed = move->seed;
     const float *stock = swarm->stock;
@@ -92,6 +96,8 @@ NESTOR_INLINE bool nk_move_lanes(const NkParticleSet *swarm, const NkMove *move,
     return nk_team_sum(any << 1 != 0) == 0;
 }
 
+/* Sets log_increment to the log density of the data. With shared parameters, a normal density may
+ * be deferred to a second loop, as {flag, residual, sd}. */
 NESTOR_INLINE void nk_observe_lanes(const NkParticleSet *swarm, int row, bool varied) {
     const int size = swarm->size & -NK_VECTOR;
     const NkParameters shared = swarm->parameters;
@@ -140,7 +146,7 @@ NESTOR_INLINE bool nk_move_by_block(const NkParticleSet *swarm, const NkMove *mo
                    : nk_move_lanes(swarm, move, NK_TRANSITION, false, varied);
 }
 
-/* These are compiled only where they are used. */
+/* Specialisations, each of which is compiled only if it is used. */
 NK_HOT bool nk_move_alike(const NkParticleSet *swarm, const NkMove *move) {
     return nk_move_by_block(swarm, move, false);
 }

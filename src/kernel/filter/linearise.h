@@ -1,5 +1,5 @@
-/* A block as an affine function of the state and of its normal noise, by differences. For a team
- * of one, with a parameter vector in each lane. */
+/* Linearises a block in the state and in its normal noise, by finite differences. For a team of
+ * one, with a parameter vector in each lane. */
 #ifndef NK_FILTER_LINEARISE_H
 #define NK_FILTER_LINEARISE_H
 
@@ -10,17 +10,19 @@
 typedef struct {
     NkBlock block;
     int row;
-    NkBlockInputs scene; /* but for the state */
+    NkBlockInputs scene; /* apart from the state */
     NkLanes parameters[NK_AT_MIN_ONE(NK_PARAMS_SIZE)];
     NkLanes input[NK_N + NK_WIDEST]; /* the state, and then each field's standard normal */
-    NkLanes data[NK_WIDEST]; /* for OBSERVE, whose fields take these where the noise is NaN */
-    bool watched;            /* a bad number fails its lane */
-    NkLanes failed;          /* 1 after that */
-    NkFault *fault[NK_W];    /* NULL for a lane that only copies another */
+    /* For OBSERVE, whose fields take these values where the noise is NaN. */
+    NkLanes data[NK_WIDEST];
+    bool watched;         /* a NaN or an invalid distribution fails its lane */
+    NkLanes failed;       /* 1 in a lane that has failed */
+    NkFault *fault[NK_W]; /* NULL for a lane that only copies another */
 } NkProbe;
 
-/* For a move, `mean` is the next state, and there is no more. For OBSERVE, it and `sd` are the
- * arguments of each field's distribution, and so are those of the logarithm of a lognormal one. */
+/* For a move, `mean` is the next state, and `sd` and `family` are unused. For OBSERVE, they
+ * describe each field's distribution; for a lognormal field, `mean` and `sd` are those of its
+ * logarithm. */
 typedef struct {
     NkLanes mean[NK_WIDEST], sd[NK_WIDEST], family[NK_WIDEST];
     NkLanes log_factor;
@@ -28,7 +30,7 @@ typedef struct {
 
 typedef NkLanes NkJacobianColumn[NK_WIDEST];
 
-/* One lane of a probe. */
+/* One lane of an NkLaneCalls. */
 typedef struct {
     NkParameters parameters;
     NkBlockInputs scene;
@@ -106,7 +108,7 @@ NK_COLD void nk_fail_lane(NkProbe *probe, int lane, NkFaultKind kind, int field)
     for (int i = 0; i < nk_field_count(call.block); i++)
         if (trace.site[i].line && !nestor_is_normal(trace.site[i].distribution))
             trace.report.flaw_line[NESTOR_NOT_NORMAL] = trace.site[i].line;
-    /* A model that is not linear is told of a field only if the cause is that it is lognormal. */
+    /* A nonlinearity is attributed to a field only if the cause is that the field is lognormal. */
     if (kind == NK_FAULT_NOT_LINEAR && (call.block == NK_OBSERVE || !trace.site[field].line ||
                                         trace.site[field].distribution.family != NESTOR_LOGNORMAL))
         field = -1;
@@ -118,7 +120,7 @@ NK_COLD void nk_fail_lane(NkProbe *probe, int lane, NkFaultKind kind, int field)
         nk_record(fault, kind, &call, &trace, field);
 }
 
-/* 0 if a field's response can be used, and otherwise NaN. */
+/* 0 if an observed field's outputs can be used, and otherwise NaN. */
 NESTOR_INLINE double nk_observation_doubt(const NkProbe *probe, const NkResponse *response, int i,
                                           int lane) {
     double sd = response->sd[i][lane] >= 0 ? response->sd[i][lane] : NAN;
@@ -158,8 +160,9 @@ NESTOR_OUTLINE void nk_respond(NkProbe *probe, NkResponse *response) {
         nk_fail_lanes(probe, response, doubt);
 }
 
-/* The Jacobian's column for an input that has this sd. One that is known exactly needs none. If the
- * block is `affine`, one step so long that the intercept is lost gives every digit. */
+/* Computes the Jacobian's column for one entry of calls->point, by central differences scaled to
+ * its sd. An sd of 0 gives a zero column. If the block is `affine`, one step so long that the
+ * intercept rounds away gives every digit. */
 NESTOR_OUTLINE void nk_differentiate(NkProbe *probe, const NkResponse *centre, bool affine,
                                      int input, const double *sd, NkLanes *column) {
     const double long_step = 1267650600228229401496703205376.0; /* 2^100 */
@@ -199,8 +202,8 @@ NESTOR_OUTLINE void nk_differentiate(NkProbe *probe, const NkResponse *centre, b
     }
 }
 
-/* For a model that could not be proved linear. Fails the lanes in which the block leaves its
- * tangent at some points near and far. `noise_jacobian` is NULL for OBSERVE. */
+/* For a model that could not be proved linear. Fails the lanes in which the block departs from its
+ * linearisation at some test points, near and far. `noise_jacobian` is NULL for OBSERVE. */
 NK_COLD void nk_test_linearity(NkProbe *probe, const NkResponse *centre, const NkNormal *state,
                                NkJacobianColumn *jacobian, NkColumn *noise_jacobian) {
     enum { NK_TEST_POINTS = 8 };

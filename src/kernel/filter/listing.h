@@ -1,12 +1,13 @@
-/* A block's laws at given values, for one particle. All of it inlines into a loop over lanes. */
+/* Lists a block's distributions at given values, for one particle. All of it inlines into a loop
+ * over lanes. */
 #ifndef NK_FILTER_LISTING_H
 #define NK_FILTER_LISTING_H
 
 #include "kernel/filter/particle_set.h"
 
-/* A loop over fields must unroll for the loop over lanes around it to vectorise. For a wide model
- * it would not anyway, and would take minutes to compile. GCC cannot unroll a nest whose outer loop
- * has one turn, so that gets an empty second. */
+/* A loop over fields must unroll for the loop over lanes around it to vectorise. A large model
+ * would not vectorise anyway, and would take minutes to compile. GCC cannot unroll a nest whose
+ * outer loop has one iteration, so such a loop gets an empty second one. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declared name
 #if NK_STATE_SIZE + NK_OBSERVATION_SIZE <= 12 && !defined(__CUDACC__)
 #define NK_UNROLLED(field, count)                                                                  \
@@ -25,7 +26,8 @@ typedef struct {
     double log_factor;
 } NkListing;
 
-/* `noise` may be NULL. See nestor_list. */
+/* A field whose `noise` is a number is driven by it, and any other takes its value from `given`.
+ * `noise` may be NULL. */
 NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *scene,
                            const NkParameters *parameters, const double *given, double *noise,
                            NkListing *listing) {
@@ -39,7 +41,7 @@ NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *scene,
     listing->log_factor = context.log_density;
 }
 
-/* A field that is only assigned has a law with no spread. */
+/* A field that is only assigned gets a normal distribution with an sd of 0. */
 NESTOR_INLINE NestorDistribution nk_listed_distribution(const NkListing *listing, int field) {
     const NestorSite *site = &listing->site[field];
     bool sampled = site->line != 0;
@@ -49,15 +51,16 @@ NESTOR_INLINE NestorDistribution nk_listed_distribution(const NkListing *listing
                                sampled ? site->distribution.c : 0);
 }
 
-/* The data, disguised as differing by lane, for the reason that nk_disguise gives. */
+/* Copies the data so that they seem to differ by lane; see nk_make_lane_dependent. */
 NESTOR_INLINE void nk_lane_data(const NkOutcome *data, double finite, double *own) {
     NK_UNROLLED (i, NK_SEEN_SIZE) {
         own[i] = data->field[i] + 0 * finite;
     }
 }
 
-/* A value less its law's mean is normal with this sd, which is infinite if the value is missing or
- * its law is of another kind. The rest of its log density is `log_rest`. */
+/* A field's value (its logarithm, if lognormal) minus the mean, which is normal with this sd. The
+ * sd is infinite if the value is missing or has another distribution. `log_rest` is the part of the
+ * log density that the normal does not give. */
 typedef struct {
     double gap, sd, log_rest;
 } NkGap;
@@ -66,7 +69,7 @@ NESTOR_INLINE NkGap nk_gap(NestorDistribution distribution, double value) {
     double own = distribution.family == NESTOR_LOGNORMAL ? log(value) : value;
     bool normal = nestor_is_normal(distribution);
     bool usable = nestor_both(normal, nestor_finite(own));
-    distribution.b += 0 * (usable ? own : 0); /* see nk_lane_data */
+    distribution.b += 0 * (usable ? own : 0); /* makes the sd seem to differ by lane */
     double log_rest = !normal ? nestor_log_density(distribution, value)
                       : distribution.family == NESTOR_NORMAL ? 0
                                                              : nestor_only_if(value > 0, -own);
@@ -77,21 +80,21 @@ NESTOR_INLINE NkGap nk_gap(NestorDistribution distribution, double value) {
     return gap;
 }
 
-/* log(share + (1 - share) exp(log_ratio)), at any size of the ratio. */
+/* log(fraction + (1 - fraction) exp(log_ratio)), without overflow. */
 NESTOR_INLINE double nk_log_mixture(double share, double log_ratio) {
     double lift = log_ratio > (share > 0 ? 0 : -INFINITY) ? log_ratio : 0;
     return lift + nestor_rough_log(share * nestor_exp_weight(lift > 0 ? -lift : 0) +
                                    (1 - share) * nestor_exp_weight(log_ratio - lift));
 }
 
-/* The state that a move makes of this noise. */
+/* Sets `next` to the state that a move gives with these standard normals as its noise. */
 NESTOR_INLINE void nk_drive(NkBlock block, const NkBlockInputs *scene,
                             const NkParameters *parameters, const double *noise, double *next) {
     NestorContext context = nestor_context(NESTOR_DRIVE, NK_N, next, noise, NULL, NULL, NULL, 0);
     nk_call_block(block, &context, scene, parameters);
 }
 
-/* The state's fields that are said to be linear. */
+/* The indices of the state fields that the run file declares linear. */
 static const int nk_marginal_place[NK_AT_MIN_ONE(NK_MARGINALS)] = {NK_MARGINAL_PLACES};
 
 NESTOR_INLINE bool nk_is_marginal(int field) {
@@ -102,13 +105,15 @@ NESTOR_INLINE bool nk_is_marginal(int field) {
     return found;
 }
 
-/* Of a block's fields. In a move, a linear field's gap is the value that its noise gives it. */
+/* The residuals of all of a block's fields. In a move, a linear field instead has the value that
+ * its noise gives it. */
 typedef struct {
     double gap[NK_WIDEST], sd[NK_WIDEST];
     double log_rest;
 } NkReading;
 
-/* change[2][NK_MARGINALS] is added to the linear fields, and then is their noise. */
+/* change[2][NK_MARGINALS] has an offset for each linear field of the state, and then the noise of
+ * each. */
 NESTOR_INLINE void nk_read(NkBlock block, NkBlockInputs scene, const NkParameters *parameters,
                            const double *given, const double *change, NkReading *reading) {
     double noise[NK_WIDEST];

@@ -1,10 +1,12 @@
-/* One swarm at work: its arrays, its random numbers, and what its blocks see. */
+/* One filter's particle set inside a kernel: its arrays, its random numbers, and the inputs of the
+ * model's blocks. */
 #ifndef NK_FILTER_PARTICLE_SET_H
 #define NK_FILTER_PARTICLE_SET_H
 
 #include "kernel/filter/batch_args.h"
 #include "kernel/model/trace.h"
 
+/* NK_N is short for the state's size. NK_MAX_DIM sizes an array for the fields of any block. */
 enum {
     NK_N = NK_STATE_SIZE,
     NK_WIDEST = NK_AT_MIN_ONE(NK_MAX_FIELDS),
@@ -16,17 +18,19 @@ typedef struct {
     const NkFilterBatchArgs *args;
     int index, size;
     double *weight; /* [size] */
-    double *state;  /* [state fields][size], and then any more rows that move with the particles */
+    double *state; /* [state fields][size], then any extra rows that are resampled with the state */
     NkFilterStatus standing;
     NkFault *fault;
     NkParameters parameters;
-    /* Working space, each [size] unless it says otherwise. */
-    double *fresh; /* log densities */
+    /* The team's scratch. Each array is [size] unless it says otherwise. */
+    double *fresh; /* of each particle's weight */
+    /* `cdf` follows `spare` in memory. It holds the weights' running sums, or serves as more
+     * scratch. */
     double *spare, *reach;
     int *ancestor;    /* [2][size] */
     double *gathered; /* [state fields][size] */
-    double *value;    /* [unknowns][size] where they differ by particle */
-    float *stock;     /* [NK_STOCKED][size] */
+    double *value;    /* [unknowns][size] constrained values, if they differ by particle */
+    float *stock;     /* [NK_BUFFERED_NORMALS][size] */
 } NkParticleSet;
 
 NESTOR_INLINE NkParameters nk_probe(const NkFilterBatchArgs *args, int swarm, int probe) {
@@ -63,7 +67,7 @@ NESTOR_INLINE NkParticleSet nk_swarm(const NkFilterBatchArgs *args, int index) {
     return swarm;
 }
 
-/* For a kernel that goes forward. */
+/* For a kernel that goes forward in time. At time index 0 it resets the status and the fault. */
 NESTOR_INLINE NkParticleSet nk_open_swarm(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_swarm(args, index);
     if (args->first == 0) {
@@ -104,7 +108,7 @@ NESTOR_INLINE uint64_t nk_swarm_seed(const NkParticleSet *swarm, NkPurpose purpo
     return nestor_random_seed(&stream);
 }
 
-/* Lanes take stretches of one sequence that are 2^32 apart. */
+/* The lanes take segments of one SplitMix64 sequence, 2^32 apart. */
 NESTOR_INLINE NestorStream nk_quick_stream(uint64_t seed, int lane) {
     NestorRandomBlock none = {0, 0, 0, 0};
     NestorStream stream = nestor_stream(0, 0, none);
@@ -113,7 +117,8 @@ NESTOR_INLINE NestorStream nk_quick_stream(uint64_t seed, int lane) {
     return stream;
 }
 
-/* `count` standard normals; count is a multiple of NK_VECTOR. Syncs before and after. */
+/* Draws `count` standard normals, where count is a multiple of NK_VECTOR. Syncs before and
+ * after. */
 NESTOR_OUTLINE void nk_stock_normals(uint64_t seed, float *stock, int count) {
     int half = (count & -NK_VECTOR) / 2;
     uint32_t *bits = (uint32_t *)stock;
@@ -142,17 +147,18 @@ NESTOR_INLINE bool nk_ends_series(const NkTimeSeries *record, int row) {
     return row + 1 == record->rows || record->row[row + 1].substeps == 0;
 }
 
+/* Whether a time equals the previous time of its series. */
 NESTOR_INLINE bool nk_is_tied(const NkTimeSeries *record, int row) {
     return NK_TIED_TIMES && record->row[row].substeps > 0 && record->row[row].dt == 0;
 }
 
-/* How many calls of INITIAL or TRANSITION lead to a row. */
+/* How many calls of INITIAL or TRANSITION lead to a time. */
 NESTOR_INLINE int nk_calls(const NkTimeSeries *record, int row) {
     return NK_STATE_SIZE == 0 ? 0 : record->row[row].substeps == 0 ? 1 : record->row[row].substeps;
 }
 
-/* What a transition's scene has apart from the state. With `substep` at the row's number of them,
- * it is the scene at the row itself. */
+/* The inputs of one sub-step's move, apart from the state. If `substep` is the number of sub-steps,
+ * they are the inputs at the observation time itself. */
 NESTOR_INLINE NkBlockInputs nk_row_scene(const NkFilterBatchArgs *args, int row, int substep) {
     NkTimePoint own = args->record.row[row];
     NkBlockInputs scene = nk_empty_scene();
@@ -184,7 +190,7 @@ NESTOR_INLINE NkBlockInputs nk_observing_scene(const NkFilterBatchArgs *args, in
     return nk_row_scene(args, row, args->record.row[row].substeps);
 }
 
-/* 0 for a field that starts the way to a row from zero, and otherwise 1. */
+/* 0 for a field that is zeroed before the first move to this time, and otherwise 1. */
 NESTOR_INLINE double nk_kept(const NkFilterBatchArgs *args, int row, int field) {
     NkTimePoint own = args->record.row[row];
     return own.substeps == 0 ? 0 : own.restarts ? args->model.problem.kept[field] : 1;
@@ -206,12 +212,13 @@ NESTOR_INLINE NkOutcome nk_given(const NkTimeSeries *record, int row) {
     return given;
 }
 
-/* -inf if a field that has no noise is not what it must be. Nothing differs from a NaN. */
+/* The log density of a field without noise: -inf if it differs from `given`, and otherwise 0. A NaN
+ * matches anything. */
 NESTOR_INLINE double nk_mismatch(double own, double given) {
     return fabs(own - given) > 1e-9 * fabs(given) ? -INFINITY : 0;
 }
 
-/* A row of the history: weights that sum to one, each particle's parent, and the state. */
+/* One time of the history: normalised weights, each particle's parent, and the state. */
 typedef struct {
     double *weight, *parent, *state;
 } NkFrame;

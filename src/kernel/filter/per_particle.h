@@ -1,5 +1,5 @@
-/* Swarms whose particles each have unknowns of their own. After the state, their memory has a row
- * for each unknown's position. */
+/* Particle sets in which each particle has its own unknowns. The first extra rows hold them,
+ * unconstrained, in one row each. */
 #ifndef NK_FILTER_PER_PARTICLE_H
 #define NK_FILTER_PER_PARTICLE_H
 
@@ -15,8 +15,8 @@ NESTOR_INLINE void nk_place_swarm(const NkParticleSet *swarm) {
              swarm->size);
 }
 
-/* Where nothing random is hidden, one particle gives the likelihood. So each is a filter of its
- * own, whose log likelihood is in the row after the positions. */
+/* If nothing latent is random, one particle gives the exact likelihood. So each particle is a
+ * separate filter, whose log likelihood is in the row after the unknowns. */
 NESTOR_INLINE void nk_exact_likelihood(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_open_swarm(args, index);
     double *sum = NK_ROW(nk_positions(&swarm), NK_UNKNOWNS, swarm.size);
@@ -66,7 +66,8 @@ NK_STAGE void nk_perturb(const NkParticleSet *swarm, int row) {
     nk_place_swarm(swarm);
 }
 
-/* The bootstrap filter of a model whose unknowns wander. */
+/* The bootstrap filter with unknowns that follow a random walk, as in IF2 (Ionides et al.,
+ * 2015). */
 NESTOR_INLINE void nk_perturbed_filter(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_open_swarm(args, index);
     for (int row = args->first; row < args->end && nk_is_alive(&swarm); row++) {
@@ -74,7 +75,7 @@ NESTOR_INLINE void nk_perturbed_filter(const NkFilterBatchArgs *args, int index)
         nk_perturb(&swarm, row);
         nk_weigh(&swarm, row, nk_carry(&swarm, row, true));
     }
-    /* The next pass starts from even weights. */
+    /* The next pass starts from equal weights. */
     if (args->walk.carried && nk_is_alive(&swarm)) {
         nk_choose_ancestors(&swarm, args->end);
         nk_inherit_swarm(&swarm);

@@ -1,11 +1,12 @@
-/* Takes a swarm's particles to the next row, scores its data, and deals with bad numbers. */
+/* Propagates a particle set to the next time, scores the data there, and handles NaNs. */
 #ifndef NK_FILTER_PROPAGATE_H
 #define NK_FILTER_PROPAGATE_H
 
 #include "kernel/filter/lanewise.h"
 #include "kernel/linalg/algebra.h"
 
-/* The first field whose density is NaN or +inf, or with `impossible` is -inf; else -1. */
+/* Returns the first observed field whose log density is NaN or +inf, or -inf if `impossible`.
+ * Returns -1 if there is none. */
 NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, bool impossible) {
     if (impossible && trace->report.unsampled)
         return trace->report.unsampled - 1;
@@ -19,7 +20,7 @@ NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, b
     return -1;
 }
 
-/* One particle's call, for going over it again. */
+/* What is needed to repeat one particle's call of a block. */
 typedef struct {
     NkParameters parameters;
     NkBlockInputs scene;
@@ -34,7 +35,8 @@ NESTOR_INLINE NkLane nk_lane(const NkParticleSet *swarm, const NkMove *move, boo
     return own;
 }
 
-/* Goes over the particles that have a NaN again, without haste. */
+/* Repeats the call for each particle whose increment is NaN, with the full samplers and densities
+ * instead of the single-try ones. */
 NESTOR_OUTLINE void nk_finish_lanes(const NkParticleSet *swarm, const NkMove *move, bool varied) {
     const double *given = nk_data(&swarm->args->record, move->row);
     NK_SHARE (lane, swarm->size) {
@@ -60,7 +62,7 @@ NESTOR_OUTLINE void nk_finish_lanes(const NkParticleSet *swarm, const NkMove *mo
     }
 }
 
-/* Records what went wrong for one particle. The leader calls it. */
+/* Records what went wrong for one particle. Only the team's leader calls it. */
 NK_COLD void nk_explain_lane(const NkParticleSet *swarm, const NkMove *move, bool varied, int lane,
                              bool impossible) {
     NkLane own = nk_lane(swarm, move, varied, lane);
@@ -83,7 +85,7 @@ NK_COLD void nk_explain_lane(const NkParticleSet *swarm, const NkMove *move, boo
     fault->particle = (swarm->args->model.batch.first + swarm->index) * swarm->size + lane + 1;
 }
 
-/* The highest of fresh[size] among particles that have weight; +inf if any of theirs is NaN. */
+/* The largest log increment among particles that have weight; +inf if any of theirs is NaN. */
 NESTOR_INLINE double nk_live_peak(const NkParticleSet *swarm) {
     const double *fresh = swarm->fresh;
     const double *weight = swarm->weight;
@@ -97,8 +99,8 @@ NESTOR_INLINE double nk_live_peak(const NkParticleSet *swarm) {
     return peak;
 }
 
-/* Takes the weight from particles that met a NaN. Returns the peak of the rest, or -inf if the
- * swarm cannot go on. */
+/* Zeroes the weight of particles that met a NaN. Returns the largest log increment of the rest, or
+ * -inf if the filter cannot go on. */
 NK_STAGE double nk_screen(NkParticleSet *swarm, const NkMove *move, bool varied) {
     double peak = nk_live_peak(swarm);
     if (peak == INFINITY) {
@@ -132,7 +134,7 @@ NESTOR_INLINE void nk_clear_counters(const NkParticleSet *swarm, int row) {
             nk_fill(NK_ROW(swarm->state, i, swarm->size), 0, swarm->size);
 }
 
-/* Stocks the move's normals. */
+/* Describes one sub-step's move, and fills the buffer of normals for it. */
 NESTOR_INLINE NkMove nk_open_move(const NkParticleSet *swarm, int row, int substep) {
     const NkTimeSeries *record = &swarm->args->record;
     NkMove move = {nk_moving_block(record, row), row,
@@ -145,7 +147,8 @@ NESTOR_INLINE NkMove nk_open_move(const NkParticleSet *swarm, int row, int subst
     return move;
 }
 
-/* These three leave log densities in fresh[size], and return their peak as nk_screen does. */
+/* This and the next two functions set log_increment, and return its maximum as nk_screen_increments
+ * does. */
 NESTOR_INLINE double nk_move_swarm(NkParticleSet *swarm, int row, bool varied) {
     double peak = 0;
     if (nk_is_tied(&swarm->args->record, row)) {

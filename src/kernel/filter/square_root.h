@@ -2,7 +2,7 @@
  * change only by Givens rotations of the factor's columns, so a variance is never subtracted from
  * another, and one of 1e20 does no harm to one of 1e-4.
  *
- * For a team of one, which works on NK_W distributions side by side, one in each vector lane. A
+ * For a team of one, which works on NK_WIDTH distributions side by side, one in each vector lane. A
  * lane's result does not depend on the other lanes. */
 #ifndef NK_FILTER_SQUARE_ROOT_H
 #define NK_FILTER_SQUARE_ROOT_H
@@ -19,7 +19,7 @@ enum { NK_W = NK_KALMAN_LANES(NK_STATE_SIZE, NK_OBSERVATION_SIZE) };
 #endif
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* A smoother follows two states at once. */
+/* Smoothing needs the joint distribution of two states. */
 enum { NK_TALL = NK_AT_MIN_ONE(2 * NK_N) };
 
 typedef double NkLanes[NK_W];
@@ -28,7 +28,7 @@ typedef NkLanes NkColumn[NK_TALL];
 typedef struct {
     int size; /* NK_N or 2 NK_N */
     NkColumn mean;
-    NkColumn *factor; /* `size` columns, and room for NK_N more */
+    NkColumn *factor; /* `size` columns, and space for NK_N more */
 } NkNormal;
 
 NESTOR_INLINE bool nk_any(const double *values) {
@@ -94,8 +94,9 @@ NESTOR_INLINE void nk_rotate(double *pivot, double *entry, NkLanes *kept, NkLane
     }
 }
 
-/* Brings a factor of `width` columns back to a triangle. Inside the square an entry is added into
- * its neighbour, which leaves few to clear in later rows if the model only shifts its fields. */
+/* Makes a factor of `width` columns lower triangular again. Within the first `size` columns an
+ * entry is rotated into its left neighbour, which leaves few to clear in later rows if the model
+ * only shifts its fields. */
 NESTOR_OUTLINE void nk_triangularise(NkNormal *normal, int width) {
     NkColumn *factor = normal->factor;
     for (int i = 0; i < normal->size; i++) {
@@ -108,7 +109,7 @@ NESTOR_OUTLINE void nk_triangularise(NkNormal *normal, int width) {
     }
 }
 
-/* sd[NK_N] of the first NK_N values. */
+/* Sets sd[NK_N] to the marginal sds of the first NK_N values. */
 NESTOR_INLINE void nk_marginal_sds(const NkNormal *normal, NkLanes *sd) {
     nk_set_lanes(sd, 0, NK_N);
     for (int j = 0; j < NK_N; j++) {
@@ -125,8 +126,8 @@ NESTOR_INLINE void nk_marginal_sds(const NkNormal *normal, NkLanes *sd) {
     }
 }
 
-/* loading[NK_N] = gradient[NK_N] x L, whose length is the sd of gradient x the first NK_N values.
- */
+/* Sets loading[NK_N] = gradient' L. Its norm is the sd of gradient' x, where x is the first NK_N
+ * values. */
 NESTOR_INLINE void nk_project(const NkNormal *normal, NkLanes *gradient, NkLanes *loading) {
     nk_set_lanes(loading, 0, NK_N);
     for (int k = 0; k < NK_N; k++) {
@@ -140,8 +141,8 @@ NESTOR_INLINE void nk_project(const NkNormal *normal, NkLanes *gradient, NkLanes
     }
 }
 
-/* Conditions on a scalar with that loading and noise of this sd, which exceeded its mean by
- * `innovation` (Carlson, 1973). The sd becomes the innovation's. */
+/* Carlson's (1973) update on a scalar observation, given its loading from nk_project, its
+ * innovation, and its noise's sd. Overwrites `sd` with the innovation's sd. */
 NESTOR_INLINE void nk_condition_normal(NkNormal *normal, NkLanes *loading, const double *innovation,
                                        double *sd) {
     NkColumn gain;
@@ -156,7 +157,7 @@ NESTOR_INLINE void nk_condition_normal(NkNormal *normal, NkLanes *loading, const
     nk_add_lanes(normal->mean, standardised, gain, 0, normal->size);
 }
 
-/* One lane, in the layout of nk_normal_length. */
+/* Stores one lane, in the layout of nk_normal_length. */
 NESTOR_OUTLINE void nk_store_normal(const NkNormal *normal, int lane, double *out) {
     for (int i = 0; i < normal->size; i++)
         *out++ = normal->mean[i][lane];

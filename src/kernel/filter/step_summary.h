@@ -1,4 +1,4 @@
-/* Boils a swarm down to its moments and a small weighted sample, which the host pools. */
+/* Reduces a particle set to its moments and a small weighted sample, which the host pools. */
 #ifndef NK_FILTER_STEP_SUMMARY_H
 #define NK_FILTER_STEP_SUMMARY_H
 
@@ -6,8 +6,9 @@
 #include "kernel/linalg/algebra.h"
 #include "kernel/particles/resample.h"
 
-/* Particles are dealt into `count` groups. Each group picks one of its own by weight, and gives it
- * the group's mass. That keeps the heavy ones, and is all done in vectors. */
+/* Splits the particles into `count` interleaved groups, and draws one from each by weight. Sets
+ * set->ancestor to those, and `mass` to the groups' total weights. This keeps the heavy particles,
+ * and it vectorises. */
 NESTOR_INLINE void nk_pick_in_groups(const NkParticleSet *swarm, const double *weight,
                                      uint64_t seed, double *mass, int count) {
     double *left = swarm->spare;
@@ -34,7 +35,7 @@ NESTOR_INLINE void nk_pick_in_groups(const NkParticleSet *swarm, const double *w
     }
 }
 
-/* Simulates OBSERVE from state[fields][count] into outcome[observation fields][count]. */
+/* Simulates OBSERVE from state[fields][count] into observation[observation fields][count]. */
 NK_HOT void nk_simulate_outcomes(const NkParticleSet *swarm, int row, const double *state,
                                  double *outcome, int count) {
     const NkParameters parameters = swarm->parameters;
@@ -65,7 +66,7 @@ NESTOR_INLINE void nk_sketch_head(const NkParticleSet *swarm, int row) {
     }
 }
 
-/* Where most particles count, every so many will do. */
+/* Takes evenly spaced particles, which is enough if the ESS is high. */
 NESTOR_INLINE void nk_pick_evenly(const NkParticleSet *swarm, const double *weight, uint64_t seed,
                                   double *mass, int count) {
     double spacing = (double)swarm->size / count;
@@ -78,7 +79,7 @@ NESTOR_INLINE void nk_pick_evenly(const NkParticleSet *swarm, const double *weig
     }
 }
 
-/* Sums about a `near` value that is one of the particles', so that they do not cancel. */
+/* Sums about `centre`, which is one of the particles' values, to avoid cancellation. */
 NESTOR_INLINE void nk_sketch_moments(const double *value, const double *weight, int size,
                                      double scale, double near, double *moments) {
     const double *later_value = value + size / 2;
@@ -97,7 +98,8 @@ NESTOR_INLINE void nk_sketch_moments(const double *value, const double *weight, 
     }
 }
 
-/* The sample and the moments of state[fields][size], under weights that `scale` normalises. */
+/* Writes the moments and the sample of state[fields][size], under weights that `scale` normalises.
+ * `even` says that the weights are roughly equal. */
 NK_STAGE void nk_sketch(const NkParticleSet *swarm, int row, const double *state,
                         const double *weight, double scale, bool even) {
     int size = swarm->size & -NK_VECTOR;

@@ -1,4 +1,5 @@
-/* Resampling between the islands of one filter, through a buffer. */
+/* Resampling between the islands of one filter. Packing draws particles into a buffer, and
+ * unpacking installs them with equal weights. */
 #ifndef NK_FILTER_TRANSFER_H
 #define NK_FILTER_TRANSFER_H
 

@@ -78,7 +78,8 @@ void bands_pool_moments(double *band, Sketches sketches, int column) {
     band[BAND_SD] = sqrt(variance);
 }
 
-/* A value that is not finite gets no weight. Returns the count, or 0 if none has any. */
+/* Pools one column's samples, and gives no weight to values that are not finite. Returns the count,
+ * or 0 if no value has weight. */
 static int pool_samples(const Bands *bands, Sketches sketches, int column, Weighted *pooled) {
     int count = 0;
     double total = 0;

@@ -180,7 +180,7 @@ void filter_batch_fetch(const FilterBatch *filters, const double *device, size_t
     fetch_bytes(filters, device, length * sizeof *all, all);
 }
 
-/* Leaves one swarm's fault as the error, on every rank. */
+/* Sets the error from one filter's fault, on every rank. */
 static Status explain(const FilterBatch *filters, int swarm) {
     const Inference *inference = filters->inference;
     NkFault fault = {0};

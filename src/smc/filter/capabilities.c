@@ -7,8 +7,8 @@
 
 enum { TRIALS = 16 };
 
-/* A draw from the prior, short of where a scale would round to 0. The first has the run file's
- * values. */
+/* Draws unconstrained parameters from the prior, but not so far out that a scale would round to 0.
+ * Draw 0 keeps the run file's values. */
 static void trial_position(const Inference *inference, int index, double *position) {
     const Problem *problem = inference->problem;
     NestorStream stream = inference_stream(inference, 0, index);
@@ -20,8 +20,8 @@ static void trial_position(const Inference *inference, int index, double *positi
         position_take_values(problem, position);
 }
 
-/* The root does the work, one trial at a time, so that the verdict does not depend on the machine.
- * Sets the record's rules, and returns as observation_rules_decide does. */
+/* The root runs the audit, one trial at a time, so that the result does not depend on the machine.
+ * Sets the time series' rules, and returns as observation_rules_decide does. */
 static int audit(const Inference *inference, Capabilities *capabilities) {
     const Backend *backend = inference->backend;
     const Problem *problem = inference->problem;
@@ -61,8 +61,9 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
     return unused;
 }
 
-/* The audit's few particles may have missed the states in which a column is sampled. It has no use
- * only if whole filters, at each of the trial positions, cannot explain the data either. */
+/* The audit's few particles may have missed the states in which a column is sampled. So the column
+ * is reported as unused only if full filters cannot explain its first datum at any of the trial
+ * parameters. */
 static Status confirm_unused(const Inference *inference, int column, Capabilities *capabilities) {
     enum { PARTICLES = 4096 };
     const TimeSeries *record = inference->record;

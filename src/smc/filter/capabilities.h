@@ -1,4 +1,4 @@
-/* What a model admits on a record, as kernel/filter/audit.h finds it. */
+/* Which methods a model admits on a time series, as kernel/filter/audit.h finds it. */
 #ifndef SMC_FILTER_CAPABILITIES_H
 #define SMC_FILTER_CAPABILITIES_H
 
@@ -10,16 +10,15 @@ typedef struct {
     int traits;
 } Capabilities;
 
-/* Also sets the rules of the record, and of the inference's copy of it. */
+/* Runs the audit. Also sets the time series' observation rules, on the host and on the device. */
 Status capabilities_gather(Inference *inference, Capabilities *capabilities);
 
-/* Adds the faults that the audit has missed, and noise wherever it is not proved absent. */
+/* Adds the faults that the audit missed, and assumes latent noise unless it is proved absent. */
 void capabilities_take_proof(Capabilities *capabilities, const Proof *proof);
 
-/* Whether the Kalman filter is exact. If not, the error says why. Where the proof leaves that open,
- * it is tested at some values of the unknowns, for which the Kalman kernels must have been
- * compiled.
- */
+/* Fails, with the reason, unless the Kalman filter is exact. If the proof is undecided, linearity
+ * is tested at some values of the unknowns, for which the Kalman kernels must have been
+ * compiled. */
 Status capabilities_require_linear(const Inference *inference, const Capabilities *capabilities,
                                    const Proof *proof);
 

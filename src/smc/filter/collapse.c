@@ -2,24 +2,23 @@
 
 #include "comm/comm.h"
 
-/* If this share of a field's variance lies between filters, each has about three effective draws of
- * it (Gelman and Rubin, 1992). */
+/* If this fraction of a field's variance lies between filters, each has about three effective draws
+ * of it (Gelman and Rubin, 1992). */
 static const double MAX_BETWEEN_SHARE = 0.3;
 
-/* Filters disagree for a few rows after an outlier, and then recover. */
+/* Filters disagree at a few times after an outlier, and then recover. */
 static const double MAX_PASSING_SHARE = 0.05;
 enum { MAX_PASSING_ROWS = 32 };
 
-/* Up to this sd of one filter's log likelihood, Cox's standard error covers the error of the mean.
- */
+/* Up to this sd of one filter's log likelihood, Cox's standard error covers the mean's error. */
 static const double MAX_LOG_LIKELIHOOD_SD = 4;
 
 enum { PILOTS = 4, PILOT_GROWTH = 4, FIRST_PILOT_PARTICLES = 2048, CHEAP_PILOT_PARTICLES = 65536 };
 
-/* Rounds of random numbers that no method reaches. */
+/* The pilots use rounds of random numbers that no method reaches. */
 static const uint32_t FIRST_PILOT_ROUND = 0xE0000000U;
 
-/* With many effective replicates the jackknife is sound, however low the worst of them are. */
+/* With many effective replicates the jackknife is reliable, however low the worst of them are. */
 static bool has_many_effective(Sample logs) {
     enum { MANY = 16 };
     return 1.0 / (double)logs.count + pow(sample_log_mean(logs).standard_error, 2) < 1.0 / MANY;
@@ -60,8 +59,8 @@ static Collapse compare_replicates(const FilterRun *filter_run) {
     return collapse;
 }
 
-/* The jackknife's error is too small when a few replicates are skewed, as likelihoods are. So it is
- * raised to Cox's for the log of a lognormal's mean (Land, 1972). */
+/* The jackknife's standard error is too small when a few replicates are skewed, as likelihoods are.
+ * So it is raised to Cox's for the log of a lognormal's mean (Land, 1972). */
 static void check_by_replicates(FilterRun *filter_run, Collapse *collapse) {
     *collapse = compare_replicates(filter_run);
     double count = filter_run->plan.replicates;
@@ -94,8 +93,9 @@ static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particle
     return STATUS_OK;
 }
 
-/* A filter is sound if smaller ones are. So the pilots start small, and grow only while they
- * collapse. The variance of a log likelihood is about inversely proportional to the particles. */
+/* A filter has not collapsed if smaller ones do not. So the pilots start small, and grow only while
+ * they collapse. The variance of a log likelihood is about inversely proportional to the
+ * particles. */
 static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
     double particles = (double)filter_run->plan.islands * filter_run->plan.size;
     double largest = fmax(fmin(particles / PILOTS, CHEAP_PILOT_PARTICLES),
@@ -114,10 +114,10 @@ static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
             collapse->kind = COLLAPSE_NONE;
         last = collapse->kind == COLLAPSE_NONE || size >= largest;
     }
-    /* A pilot's passing trouble says nothing of a larger filter. */
+    /* A pilot's transient disagreement says nothing about a larger filter. */
     collapse->rows *= collapse->kind == COLLAPSE_OF_STATE;
-    /* Islands that share their few ancestors differ too little to show the error. The log of
-     * one filter's likelihood is also too low by half of its variance. */
+    /* Islands that share their few ancestors differ too little to show the error. The log of one
+     * filter's likelihood is also biased low by half of its variance. */
     double sd = collapse->log_likelihood_sd;
     double *error = &filter_run->log_likelihood.standard_error;
     if ((collapse->pilot_particles > filter_run->plan.size || sd > 1) && !isnan(*error))

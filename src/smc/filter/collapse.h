@@ -1,6 +1,6 @@
-/* Whether a particle filter or smoother has collapsed onto a few ancestors. The ESS cannot show
- * that, since copies of one particle have even weights. Independent filters can: each collapses
- * onto ancestors of its own, and so they disagree. */
+/* Detects a particle filter or smoother that has collapsed onto a few ancestors. The ESS cannot
+ * show that, since copies of one particle have equal weights. Independent filters can: each
+ * collapses onto different ancestors, and so they disagree. */
 #ifndef SMC_FILTER_COLLAPSE_H
 #define SMC_FILTER_COLLAPSE_H
 
@@ -9,7 +9,7 @@
 typedef enum {
     COLLAPSE_NONE,
     COLLAPSE_OF_STATE,     /* the filters' means of a field keep differing by about its sd */
-    COLLAPSE_OF_LIKELIHOOD /* the mean of their likelihoods rests on one or two of them */
+    COLLAPSE_OF_LIKELIHOOD /* one or two filters dominate the mean of the likelihoods */
 } CollapseKind;
 
 typedef struct {

@@ -1,4 +1,5 @@
-/* Each filter has a partner at other parameters, for the difference of their log likelihoods. */
+/* The host's part of coupled filters. Each filter has a partner at other parameters, for the
+ * difference of their log likelihoods. */
 #include "smc/filter/hooks.h"
 
 static Status advance(void *self, int first, int end) {
@@ -7,7 +8,7 @@ static Status advance(void *self, int first, int end) {
     return filter_batch_gather_status(filters->partner);
 }
 
-/* The error is the jackknife's. */
+/* The difference's standard error is the jackknife's. */
 static Status conclude(void *self) {
     FilterRun *filter_run = self;
     const FilterBatch *partner = filter_run->filters->partner;

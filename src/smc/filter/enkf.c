@@ -1,5 +1,5 @@
-/* The ensemble Kalman filter. At each row the islands send their moments, and each rank works out
- * the gains of the ensembles that it has a part of. */
+/* The analysis step of the ensemble Kalman filter (Evensen, 1994). At each time the islands'
+ * moments are gathered, and each rank computes the gain of every ensemble that it has a part of. */
 #include "kernel/filter/ensemble_args.h"
 #include "kernel/linalg/algebra.h"
 #include "smc/filter/hooks.h"
@@ -9,13 +9,13 @@ typedef struct {
     const FilterRun *filter_run;
     int fields, seen;
     size_t length;
-    double *memo;   /* [swarms][length] */
-    double *pooled; /* [workers][length] working space */
-    double *taper;  /* [fields + seen][seen], or NULL */
-    bool tapered;   /* it has been found */
+    double *memo;   /* [all islands][length] */
+    double *pooled; /* [workers][length] scratch */
+    double *taper;  /* [fields + observed][observed], or NULL */
+    bool tapered;   /* the taper has been computed */
 } Enkf;
 
-/* The sums of products become tapered covariances. */
+/* Pools one ensemble's islands, and turns the sums of products into tapered covariances. */
 static void pool(const Enkf *enkf, int replicate, double *room) {
     FilterRunPlan plan = enkf->filter_run->plan;
     double *first = NK_ROW(enkf->memo, replicate * plan.islands, enkf->length);
@@ -39,7 +39,7 @@ static void pool(const Enkf *enkf, int replicate, double *room) {
         all.cross[i] *= (enkf->taper ? enkf->taper[i] : 1) / (plan.size - 1.0 / plan.islands);
 }
 
-/* A value that is missing has no variance, and so drops out. */
+/* A missing datum has no variance, and so drops out. */
 static void solve(const Enkf *enkf, NkDigest all, NkGain out) {
     int seen = enkf->seen;
     double *root = NK_ROW(all.cross, enkf->fields, seen);
@@ -53,7 +53,8 @@ static void solve(const Enkf *enkf, NkDigest all, NkGain out) {
             gain[j] = -NK_ROW(all.cross, i, seen)[j];
         nk_solve(root, gain, seen);
         out.centre[i] = all.mean[i] + nk_dot(gain, gap, seen);
-        /* No more is put back than the update took, or a field that is not seen would blow up. */
+        /* Inflation restores no more spread than the update removed, or an unobserved field's would
+         * grow without bound. */
         double left = 1 + nk_dot(gain, NK_ROW(all.cross, i, seen), seen) / all.squares[i];
         out.inflation[i] =
             all.squares[i] > 0 ? fmin(enkf->filter_run->plan.inflation, 1 / sqrt(left)) : 1;

@@ -3,10 +3,10 @@
 #include "comm/comm.h"
 #include "smc/filter/hooks.h"
 
-/* Islands run this many rows between one meeting and the next. */
+/* The times in a block. Islands interact only between blocks. */
 enum { BETWEEN_MEETINGS = 8, LONGEST_STRETCH = 32 };
 
-/* The iterated smoother has converged when no mean moves by this share of its sd. */
+/* The iterated smoother has converged when no mean moves by this fraction of its sd. */
 static const double SETTLED = 1e-5;
 
 static bool is_kalman(const FilterRun *filter_run) {
@@ -21,15 +21,16 @@ static size_t sketch_length(const FilterRun *filter_run) {
     return nk_sketch_length(filter_run->bands.columns, filter_run->filters->args.sample);
 }
 
-/* What the root makes of the sketches of rows from `first`. */
+/* The context in which the root pools the step summaries of a block that starts at `first`. */
 typedef struct {
     const FilterRun *filter_run;
     int first;
     unsigned parts;
 } Digestion;
 
-/* Shares out one filter's weight among its islands. Returns its log likelihood, and adds its ESS.
- */
+/* Sets the normalised weights of one filter's islands, from their likelihoods so far if `forward`,
+ * and otherwise from their latest. Returns the filter's log likelihood, and adds its ESS to
+ * *ess. */
 static double share_out(const FilterRun *filter_run, Sketches sketches, int filter, bool forward,
                         double *share, double *ess) {
     int islands = filter_run->plan.islands;
@@ -56,7 +57,7 @@ static size_t sample_length(const FilterRun *filter_run) {
            (size_t)filter_run->filters->islands.total * (size_t)filter_run->filters->args.sample;
 }
 
-/* Each filter's shares in `sketches` sum to one, unless its log likelihood is -inf. */
+/* Each filter's weights in `summaries` must sum to one, unless its log likelihood is -inf. */
 static Disagreement compare_filters(const FilterRun *filter_run, Sketches sketches,
                                     const double *log_likelihood) {
     Disagreement most = {0, 0};
@@ -166,7 +167,8 @@ static Status go_forward(FilterRun *filter_run) {
                : STATUS_OK;
 }
 
-/* The rows that the filter has left far enough behind. */
+/* Smooths the times that are at least `lag` behind the filter, or all of them once it has
+ * finished. */
 static Status follow_behind(FilterRun *filter_run) {
     int rows = rows_of(filter_run);
     int ripe = filter_run->tally.forward == rows
@@ -180,7 +182,8 @@ static Status follow_behind(FilterRun *filter_run) {
     return STATUS_OK;
 }
 
-/* Gauss-Newton, with shorter steps whenever a pass has not brought the means closer. */
+/* The iterated smoother is Gauss-Newton. Its damping rises whenever a pass has not shrunk the
+ * change in the means. */
 static void end_pass(FilterRun *filter_run) {
     double change = filter_run->filters->standing[0].scale;
     bool worse = filter_run->tally.pass > 1 && change > 0.9 * filter_run->tally.change;
@@ -258,8 +261,9 @@ Status filter_run_conclude(FilterRun *filter_run) {
     return STATUS_OK;
 }
 
-/* A share of the particles give the quantiles. The root alone pools them, so for a filter that is
- * large enough to be spread over ranks the share is small. */
+/* The quantiles come from a sample of the particles; this returns each filter's part of it. The
+ * root alone pools it, so for a filter that is large enough to be spread over ranks it is a small
+ * fraction. */
 static int sample_of_a_swarm(int filters, int size) {
     double all = (double)filters * size;
     double each = fmax(fmin(fmax(all / 32, 1024), 3072), fmin(all / 512, 32768)) / filters;

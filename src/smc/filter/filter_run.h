@@ -6,7 +6,7 @@
 #include "smc/filter/island_resampler.h"
 #include "smc/filter/methods.h"
 
-/* The inference's engine says whether these work on particles or on a normal belief. */
+/* The inference's method decides whether a smoother works on particles or on a Kalman filter. */
 typedef enum {
     SMOOTHING_NONE,
     SMOOTHING_FIXED_LAG,
@@ -19,29 +19,29 @@ typedef struct {
     int replicates, islands, size; /* a filter has islands x size particles */
     Interaction interaction;
     int lag, moves;
-    int passes; /* the most, for the iterated Kalman smoother */
+    int passes; /* of the iterated Kalman smoother */
     Levels levels;
     bool keeps_sample;
-    int iterations;        /* of a rider: its lessons, its training at a row, or its chains */
-    double inflation;      /* these two are for the ensemble Kalman filter */
-    int radius;            /* 0 for no localisation */
-    const double *against; /* [parameters] the partners' of coupled filters */
-    int paths; /* that the Kalman smoother draws; the others keep one from each replicate */
+    int iterations; /* twist fits, transport training steps at each time, or unbiased chain steps */
+    double inflation;      /* for the ensemble Kalman filter */
+    int radius;            /* for the ensemble Kalman filter; 0 for none */
+    const double *against; /* [parameters] of the second filter in each coupled pair */
+    int paths; /* drawn by the Kalman smoother; the other smoothers keep one from each replicate */
 } FilterRunPlan;
 
-/* What a method adds to the pass forward. Any of the calls may be NULL. */
+/* The host's work that a method adds to the forward pass. Any of the callbacks may be NULL. */
 typedef struct {
     void *self;
-    Status (*advance)(void *self, int first, int end); /* in place of the engine's kernel */
-    Status (*sequel)(void *self);                      /* a step after that pass */
-    double (*progress)(const void *self);              /* of those steps */
+    Status (*advance)(void *self, int first, int end); /* replaces the method's kernel */
+    Status (*sequel)(void *self);                      /* repeated after the forward pass */
+    double (*progress)(const void *self);              /* of the extra steps, from 0 to 1 */
     Status (*conclude)(void *self);
 } FilterHooks;
 
-/* The state field about which independent filters disagree most at one row. */
+/* The state field about which independent filters disagree most at one time. */
 typedef struct {
     double field;
-    double between_share; /* of the field's variance, the share that lies between their means */
+    double between_share; /* of the field's variance that lies between the filters' means */
 } Disagreement;
 
 typedef struct {
@@ -51,51 +51,53 @@ typedef struct {
     IslandResampler resampler;
     FilterHooks hooks;
     struct {
-        double forward, backward; /* rows done each way */
+        double forward, backward; /* times done in each direction */
+        /* The iterated Kalman smoother's pass count, last change in the means, and damping. */
         double pass, change, damping;
     } tally;
-    double *variance; /* [replicates] of the log likelihood, as the islands have shown it */
-    double *sketch;   /* [swarms][stretch][nk_sketch_length] on the root */
-    double *share;    /* [workers][swarms] working space */
-    Weighted *room;   /* [workers][swarms x sample] the same */
+    double *variance; /* [replicates] of the log likelihood, estimated from the islands */
+    double *sketch;   /* [filters][block_length][nk_summary_length], gathered on the root */
+    double *share;    /* [workers][filters + replicates] scratch */
+    Weighted *room;   /* [workers][filters x sample_size + 1] scratch */
 
-    /* Results. The arrays by row are on the root. */
+    /* Results. The arrays indexed by time are on the root. */
     Bands bands;
-    double *by_row;             /* [rows][2] the log likelihood up to it, and one filter's ESS */
-    Disagreement *disagreement; /* [rows] */
-    double *replicate;          /* [replicates] each one's log likelihood */
+    double *by_row; /* [times][2] the log likelihood so far, and the replicates' mean ESS */
+    Disagreement *disagreement; /* [times] */
+    double *replicate;          /* [replicates] */
     LogMean log_likelihood;
-    double *path; /* [plan.paths][rows][columns] or NULL */
+    double *path; /* [plan.paths][times][columns] or NULL */
     bool converged;
-    /* The least in the pass that gave a twisted filter its states, on the root. */
+    /* The minimum ESS of the guided pass that gave a twisted filter its states, on the root. */
     double guided_ess;
     bool untwisted; /* the twists did harm, and were not used */
-    /* [rows][1 + state fields][swarms x args.sample] weights, then states; or NULL. */
+    /* [times][1 + state fields][filters x args.sample_size] weights, then states; or NULL. */
     double *sample;
-    LogMean difference;  /* for coupled filters: the partners' log likelihood, less this */
+    LogMean difference; /* for coupled filters: the partners' log likelihood minus log_likelihood */
     double *differences; /* [replicates] or NULL */
-    double *mean_error;  /* [rows][columns] for the unbiased smoother, or NULL */
+    double *mean_error;  /* [times][columns] for the unbiased smoother, or NULL */
     struct {
         double mean, latest;
-    } meeting; /* the iterations at which its chains met */
+    } meeting; /* the iterations at which the unbiased smoother's chains met */
 } FilterRun;
 
 FilterRun *filter_run_create(Memory *memory, Inference *inference, FilterRunPlan plan);
 
-/* After the course. */
+/* Completes the results, after the last step of `resumable`. */
 Status filter_run_conclude(FilterRun *filter_run);
 
-/* The rest are for riders. */
+/* The rest are for the methods' hooks. */
 
 enum { DIGEST_LIKELIHOOD = 1, DIGEST_STATES = 2 };
 
-/* Takes these parts of the sketches of rows [first, end) into the results. */
+/* Pools the step summaries of times [first, end) into the results. `parts` has COLLECT_ flags. */
 Status filter_run_digest(const FilterRun *filter_run, int first, int end, unsigned parts);
 
-/* Not collective. Gives swarms the run file's parameters, and the random numbers of a round. */
+/* Not collective. Gives the filters the run file's parameters and a round's keys, and uploads
+ * them. */
 void filter_run_place(const FilterBatch *filters, uint32_t round);
 
-/* Those that have an island on this rank. */
+/* The range of replicates that have at least one island on this rank. */
 NkRange filter_run_own_replicates(const FilterRun *filter_run);
 
 #endif

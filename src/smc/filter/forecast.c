@@ -1,3 +1,4 @@
+/* The forecast step that the ensemble Kalman filter and the transport filter share. */
 #include "smc/filter/hooks.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
-/* The methods that need more of the host than a kernel does. Each sets tracking->rider, and has the
- * course keep its state. */
+/* The methods that need work on the host as well as a kernel. Each attach function sets
+ * filter_run->hooks, and adds any state of the method's to the checkpoint. */
 #ifndef SMC_FILTER_HOOKS_H
 #define SMC_FILTER_HOOKS_H
 
@@ -11,7 +11,7 @@ void unbiased_mount(Memory *memory, FilterRun *filter_run);
 void enkf_mount(Memory *memory, FilterRun *filter_run);
 void transport_mount(Memory *memory, FilterRun *filter_run);
 
-/* Collective. The two ensemble filters start each row with this. */
+/* Collective. The forecast step, with which both ensemble filters start each time. */
 Status ensemble_forecast(const FilterBatch *filters, int row);
 
 #endif

@@ -1,5 +1,5 @@
-/* What every method on data works with. A method's calls are collective unless they say otherwise,
- * and every rank holds the same results. */
+/* The context that all filtering, smoothing and fitting methods share. Their functions are
+ * collective unless a comment says otherwise, and every rank holds the same results. */
 #ifndef SMC_FILTER_INFERENCE_H
 #define SMC_FILTER_INFERENCE_H
 
@@ -7,7 +7,7 @@
 #include "base/doubles.h"
 #include "numerics/transforms.h"
 
-/* Where a likelihood comes from. */
+/* How the likelihood is computed. */
 typedef enum {
     FILTER_BOOTSTRAP,
     FILTER_KALMAN,
@@ -16,7 +16,7 @@ typedef enum {
     FILTER_GUIDED,
     FILTER_AUXILIARY,
     FILTER_ADAPTED,
-    FILTER_TWISTED, /* this and the later ones serve `filter` alone */
+    FILTER_TWISTED, /* this and the later ones serve only the `filter` command */
     FILTER_RAO_BLACKWELL,
     FILTER_NESTED,
     FILTER_DIVIDE_CONQUER,
@@ -26,11 +26,11 @@ typedef enum {
     FILTER_METHODS
 } FilterMethod;
 
-/* What has gone wrong without ending the run. */
+/* Failures of single filters, which do not end the run. */
 typedef struct {
     double invalid; /* filters in which some particle met a NaN */
     char first_invalid[1024];
-    int furthest_lost; /* 1 + the latest row that some filter could not explain, or 0 */
+    int furthest_lost; /* 1 + the latest time index that some filter could not explain, or 0 */
     char why_lost[1024];
 } Setbacks;
 
@@ -40,29 +40,32 @@ typedef struct {
     const TimeSeries *record;
     FilterMethod method;
     const AdTape *tape;       /* of the exact likelihood, or NULL */
-    NkFilterBatchArgs common; /* the model, the record, and how to resample */
-    double *unit;             /* see position_units */
-    double *round;            /* [1] counts the uses of random numbers; a course keeps it */
+    NkFilterBatchArgs common; /* the model, the time series, and the resampling options */
+    double *unit;             /* [unknowns] of each unconstrained parameter */
+    double *round;            /* [1] the last round of random numbers used; checkpointed */
     Setbacks setbacks;
-    double particle_steps; /* by all ranks, in this process */
+    double particle_steps; /* over all ranks, since this process started */
 } Inference;
 
-/* Not collective. The caller sets the engine, and common's strict, resampling and threshold. */
+/* Not collective. The caller sets `method`, and `strict`, `resampling` and `threshold` in
+ * base_args. */
 Inference *inference_create(Memory *memory, const Problem *problem, uint32_t seed);
 
-/* Names random numbers that have not been used. */
+/* Returns an unused round, which keys fresh random numbers. */
 uint32_t inference_next_round(const Inference *inference);
 NestorStream inference_stream(const Inference *inference, uint32_t round, int index);
 
+/* Whether the likelihood is a Monte Carlo estimate. */
 bool inference_is_noisy(const Inference *inference);
 
-/* A path is [rows][columns]. */
+/* A path is [times][columns]. */
 size_t inference_path_length(const Inference *inference);
 
 /* How many filters all ranks can work on at once. Results must not depend on it. */
 int inference_width(const Inference *inference);
 
-/* An error for when no parameter value has had a likelihood. */
+/* Sets the error for when every parameter value tried had zero likelihood. `where` completes the
+ * sentence "The likelihood is 0 ...". */
 Status inference_hopeless(const Inference *inference, const char *what);
 
 static inline int whole_vectors(double particles) {

@@ -3,8 +3,8 @@
 #include "comm/comm.h"
 #include "comm/meter.h"
 
-/* Islands differ little, so keeping them this even costs few resamplings and moves few particles.
- */
+/* For the ESS between islands. They differ little, so this high threshold still causes few
+ * resamplings and moves few particles. */
 static const double EVEN_ENOUGH = 0.9;
 
 static size_t fields_of(const FilterBatch *filters) {
@@ -45,13 +45,15 @@ double island_resampler_unevenness(const IslandResampler *resampler, int filter)
     return (resampler->islands * squares / (total * total) - 1) / (resampler->islands - 1);
 }
 
-/* Every transfer of every rank, with swarms by their global index. */
+/* A list of transfers. In the full plan, which covers all ranks, islands have their global
+ * indices. */
 typedef struct {
     int count;
     NkTransfer *transfer;
 } Plan;
 
-/* An island that resamples fills its first rows from itself, and the rest from others. */
+/* An island that resamples draws its first particles from itself, and the rest from other
+ * islands. */
 static void plan_filter(IslandResampler *resampler, int filter, int row, Plan *plan) {
     Forest *forest = &resampler->forest;
     int first = filter * resampler->islands;

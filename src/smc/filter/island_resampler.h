@@ -8,22 +8,23 @@
 
 typedef struct {
     const FilterBatch *filters;
-    int islands; /* in one filter; the swarms are those of each filter in turn */
+    int islands; /* in one filter; the batch holds the islands of each filter in turn */
     Forest forest;
     Link link;
-    size_t inbox, outbox; /* lengths; the inbox has room for all of this rank's particles */
-    double *buffer;       /* [inbox + outbox] on the device */
-    NkTransfer *transfer; /* [2 x swarms] on the device */
+    size_t inbox, outbox; /* the inbox can hold all of this rank's particles */
+    double *buffer;       /* [inbox_length + outbox_length] on the device */
+    NkTransfer *transfer; /* [2 x all islands] on the device */
 } IslandResampler;
 
 IslandResampler island_resampler_create(Memory *memory, const FilterBatch *filters, int islands,
                                         Interaction interaction);
 
-/* The relative variance of one filter's likelihood that its islands' present weights show. */
+/* The relative variance of one filter's likelihood, estimated from its islands' current weights. */
 double island_resampler_unevenness(const IslandResampler *resampler, int filter);
 
-/* Evens out the islands of the filters that need it, after filter_batch_gather_status. Adds to
- * variance[filters] the unevenness that this removes. */
+/* Resamples between the islands of each filter whose between-island ESS is low. Call it after
+ * filter_batch_gather_status. Adds to variance[filters] what this removes from
+ * island_resampler_variance. */
 Status island_resampler_mix(IslandResampler *resampler, int row, double *variance);
 
 #endif

@@ -24,7 +24,7 @@ Likelihood likelihood_create(Memory *memory, Inference *inference, int count, in
         exact ? HOST_ARRAY(memory, double, filters->islands.total, filters->args.length) : NULL};
 }
 
-/* One of the rows that follow the state, for the exact engine. */
+/* For FILTER_EXACT: the entry of an extra row that belongs to one parameter vector. */
 static double *lane_of(const Likelihood *likelihood, int index, int row) {
     const NkFilterBatchArgs *args = &likelihood->filters->args;
     int fields = likelihood->filters->inference->problem->model->state.elements.count;
@@ -41,7 +41,7 @@ void likelihood_place(const Likelihood *likelihood, const double *position) {
         filter_batch_place(filters, i, 0, NK_ROW(position, i, unknowns));
     if (!likelihood->lanes)
         return;
-    /* Spare lanes repeat the last position. */
+    /* Spare lanes repeat the last parameter vector. */
     for (int i = 0; i < filters->islands.total * filters->args.size; i++)
         for (int j = 0; j < unknowns; j++)
             *lane_of(likelihood, i, j) =
@@ -116,8 +116,8 @@ Status likelihood_tune(Inference *inference, const double *position, double vari
                        double most_growth, int *particles) {
     enum { REPLICATES = 32, FEWEST = 32 };
     double most = fmin(*particles * most_growth, MAX_TUNED_PARTICLES);
-    /* The variance falls more slowly than 1 / particles while it is large, so a big step is
-     * checked. */
+    /* While it is large, the variance falls more slowly than 1 / particles, so a large increase is
+     * measured again. */
     for (double ratio = INFINITY;
          inference_is_noisy(inference) && ratio > 3 && (*particles < most || isinf(ratio));) {
         double value[REPLICATES];
@@ -129,7 +129,8 @@ Status likelihood_tune(Inference *inference, const double *position, double vari
     return STATUS_OK;
 }
 
-/* Seeks the reach at which the log likelihood falls by 2 on average, which is two sds. */
+/* Adjusts the step towards that at which the log likelihood drops by 2, averaged over both sides,
+ * which is two sds. Returns whether it has converged. */
 static bool adjust_reach(const LogMean *sides, double centre, double *reach, double *ceiling) {
     double fall = fabs(centre - 0.5 * (sides[0].value + sides[1].value));
     if (!isfinite(fall))
@@ -168,7 +169,7 @@ Status likelihood_widths(Inference *inference, const double *position, int parti
     }
     for (int i = 0; i < unknowns; i++)
         width[i] /= 2;
-    inference->setbacks = setbacks; /* it has gone looking for bad values */
+    inference->setbacks = setbacks; /* failures at these test points are expected */
     arena_release(&arena);
     return status;
 }
@@ -183,7 +184,8 @@ static int draws_to_screen(const Inference *inference, int count) {
     return (int)fmax(fmax(DRAWS_FOR_EACH * count, MIN_DRAWS), affordable);
 }
 
-/* The best `count` of some draws. A start without a likelihood is replaced by the best. */
+/* Chooses the best `count` of some draws from the prior. A start with zero likelihood is replaced
+ * by the best one. */
 static Status screen(Arena *arena, Inference *inference, int particles, bool valued, int count,
                      double *position) {
     enum { MAX_PARTICLES = 4096 };
@@ -235,7 +237,7 @@ Status likelihood_starts(Inference *inference, int particles, int given, int cou
             copy_doubles(NK_ROW(position, i, unknowns), position, unknowns);
         status = screen(&arena, inference, particles, false, count - given,
                         NK_ROW(position, given, unknowns));
-        /* The priors may be too vague to draw from, and the values good. */
+        /* Priors may be too vague to give a start. That is no error if the given values did. */
         status = given > 0 && status == STATUS_FAILED ? STATUS_OK : status;
     }
     arena_release(&arena);

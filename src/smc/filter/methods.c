@@ -7,7 +7,7 @@ const FilterTraits filter_traits[FILTER_METHODS] = {
     [FILTER_BOOTSTRAP] = {KERNEL_bootstrap_filter, 0, 10000, 2048, false},
     [FILTER_KALMAN] = {KERNEL_kalman_filter, KERNELS_KALMAN, 1024, 0, false},
     [FILTER_EKF] = {KERNEL_kalman_filter, KERNELS_KALMAN, 1024, 0, false},
-    /* The particles are all alike, and serve only to draw outcomes. */
+    /* The particles are all equal, and serve only to simulate observations. */
     [FILTER_EXACT] = {KERNEL_bootstrap_filter, 0, 1024, 2048, false},
     [FILTER_GUIDED] = {KERNEL_guided_filter, KERNELS_GUIDED, 4096, 2048, true},
     [FILTER_AUXILIARY] = {KERNEL_guided_filter, KERNELS_GUIDED, 4096, 2048, true},

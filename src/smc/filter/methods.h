@@ -6,19 +6,19 @@
 
 typedef struct {
     Kernel kernel;
-    unsigned kernels;      /* the groups that it needs, besides KERNELS_BOOTSTRAP */
-    int particles, island; /* the defaults. With no island, a filter cannot be cut up */
-    bool by_move;          /* the record must have one transition in each gap */
+    unsigned kernels;      /* needed besides KERNELS_BOOTSTRAP */
+    int particles, island; /* an island size of 0 forbids islands */
+    bool by_move;          /* the time series must have exactly one transition between times */
 } FilterTraits;
 
 extern const FilterTraits filter_traits[FILTER_METHODS];
 
 bool filter_method_is_kalman(FilterMethod engine);
 
-/* Its members are moved and not weighed, and it only simulates the model. */
+/* An ensemble filter shifts its members instead of weighting them, and only simulates the model. */
 bool filter_method_is_ensemble(FilterMethod engine);
 
-/* Adds what the inference's engine needs to the shape of some bootstrap filters. */
+/* Takes the shape of a batch of bootstrap filters, and adds what the inference's method needs. */
 FilterBatchShape filter_method_shape(const Inference *inference, FilterBatchShape shape);
 
 #endif

@@ -17,22 +17,25 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
             use[i].may_be_assigned = flow[i].assigned;
             continue;
         }
-        /* Pure arithmetic can bear any value. With no `factor`, a nudge shows an assignment. */
+        /* Pure arithmetic is safe on any value. With no `factor`, a nudge is enough to reveal an
+         * assignment. */
         use[i].nudges = !(range[0] < range[1]);
         use[i].probes = !use[i].nudges || !problem->model->factor_line ? MAX_PROBES : 0;
     }
     return use;
 }
 
-/* The factors that stand for a value: any, if they read it, if it is never left without one more of
- * them, or if the audit could not tell; and otherwise those that never go with its `sample`. */
+/* The set of factors that account for an unsampled datum. It is all of them if they read it, if
+ * every call that leaves it untouched has an extra factor, or if the audit could not tell.
+ * Otherwise it is those that never occur with its `sample`. */
 static uint64_t standing_factors(NkFieldUse use) {
     if (!use.sampled)
         return use.read || !use.unread ? UINT64_MAX : 0;
     if (use.read || (use.left && use.factors_if_left > use.factors_if_sampled))
         return UINT64_MAX;
-    /* A factor that the row switches on, as `in->censored * log(cdf)`, stands even where its term
-     * rounds to 0. If the state decides what is sampled, a 0 may mean that it is switched off. */
+    /* A factor that the inputs switch on, as in `in->censored * log(cdf)`, counts even where its
+     * term rounds to 0. If the state decides what is sampled, a 0 may mean that it is switched
+     * off. */
     uint64_t switched = use.nonzero_if_left & ~use.nonzero_if_sampled;
     return ~use.beside_sample | (use.rows_sampled & use.rows_left ? 0 : switched);
 }
@@ -45,7 +48,7 @@ int observation_rules_decide(const Problem *problem, const NkFieldUse *use, int 
     for (int i = problem->model->observation.elements.count - 1; i >= 0; i--) {
         bool assigned = use[i].assigned || use[i].may_be_assigned;
         bool needs_datum = flow && flow[i].read;
-        /* In a field that must start as its datum, an assignment that agrees leaves no sign. */
+        /* If a field must start as its datum, assigning it that same value cannot be detected. */
         bool trusted =
             needs_datum && (use[i].assigned || (use[i].may_be_assigned && !use[i].sampled));
         rule[i] = (NkFieldRule){.starts_unset = !needs_datum && (all_unset || assigned),

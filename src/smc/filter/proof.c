@@ -1,6 +1,6 @@
-/* Each question is first put to one call of each block, in which the time, the inputs, the actions
- * and the data are symbols too. That settles most models. What it leaves in doubt is asked again at
- * every call along the time series, with the numbers of that call. */
+/* Each query is first tried on one call of each block, in which the time, the inputs, the actions
+ * and the data are symbols too. That decides most models. Any violation that it cannot rule out is
+ * sought again at every call along the time series, with the actual numbers of that call. */
 #include "smc/filter/proof.h"
 
 #include "base/watch.h"
@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-/* What may be wrong with a model. A question is a set of these. */
+/* Violations of the properties to be proved. A query is a bit set of these. */
 enum {
     NOT_LINEAR,
     OUTCOMES_NOT_NORMAL,
@@ -29,7 +29,7 @@ enum { PARAMETER, STATE, ACTION, INPUT, CLOCK, DATUM };
 
 enum { ANY_ROW = -1 };
 
-/* The work allowed for each value in each call, which is well below a particle filter's. */
+/* The work allowed for each column in each call, which is well below a particle filter's. */
 static const double OPERATIONS_PER_VALUE = 500;
 static const double MIN_OPERATIONS = 2e7;
 
@@ -43,26 +43,27 @@ struct Prover {
     Symbolic *symbolic;
     int fields;
     const double *kept; /* [fields] 0 for a counter */
-    bool *mask;         /* [fields] room for `linear` */
-    const bool *linear; /* [fields] those in which the model is to be linear, or NULL */
-    bool marginal;      /* they are only some, and the others may have any distribution */
-    bool adapting; /* the state may follow its noise in any way, so long as OBSERVE undoes that */
+    bool *mask;         /* [fields] storage for `linear` */
+    const bool *linear; /* [fields] those in which the model must be linear, or NULL */
+    bool marginal; /* only some fields must be linear, and the others may have any distribution */
+    bool adapting; /* the state may be nonlinear in its noise, if the observation is not */
     NkFault objection[OBJECTIONS];
+    /* Some path applies a function to the variables, or compares them. */
     bool curved;
-    bool varying[NK_BLOCK_COUNT]; /* its Jacobians may change from one call to the next */
+    bool varying[NK_BLOCK_COUNT]; /* the block's Jacobians may change between calls */
     NkSymbol *state;              /* [fields] before the call */
 
     /* The call that is being explored. */
     NkBlock block;
     int row;
-    const double *seen; /* the data that it meets, or NULL */
-    bool simulating;    /* OBSERVE makes a new observation */
+    const double *seen; /* that the call is conditioned on, or NULL */
+    bool simulating;    /* OBSERVE simulates a new observation */
     int paths;
     uint64_t first_name;
-    bool compares, differs; /* some path compares the variables; and two have different results */
+    bool compares, differs; /* some path compares the variables; two paths have different results */
     NkSymbol *next;         /* [fields] what all the paths so far have in common */
-    int *density_line;      /* [fields] of a `sample` with a density, on some path */
-    bool *ever_exact;       /* [fields] */
+    int *density_line;      /* [fields] the line of a `sample` with a density, on some path */
+    bool *ever_exact;       /* [fields] has no noise on some path */
     Shape shape[SYMBOLIC_MAX_PATHS];
     int shapes;
 };
@@ -103,11 +104,12 @@ static void object_to_curve(Prover *prover, int line, int lognormal_field) {
                      .field = lognormal_field});
 }
 
-/* A field that follows the variables must be normal, with an affine mean and a constant sd. */
+/* A field that depends on the variables must be normal, with an affine mean and a constant sd. */
 static void judge_field(Prover *prover, const SymbolicPath *path, int field) {
     const SymbolicSite *site = &path->site[field];
     bool seeing = prover->block == NK_OBSERVE;
-    /* A datum may be missing in the call whose Jacobian would be kept, and make all of it NaN. */
+    /* A Jacobian that depends on a datum cannot be reused: if the datum were missing, it would be
+     * all NaN. */
     unsigned mean =
         symbol_sources(site->line ? site->distribution.argument[0] : path->field[field]);
     prover->varying[prover->block] |=
@@ -126,7 +128,7 @@ static void judge_field(Prover *prover, const SymbolicPath *path, int field) {
     if ((seeing ? !site->line : !prover->adapting) && symbol_form(path->field[field]) > FORM_AFFINE)
         object_to_curve(prover, 0,
                         site->line && site->distribution.family == NESTOR_LOGNORMAL ? field : -1);
-    /* The audit has seen every datum that is left out whatever the parameters. */
+    /* The audit has already found any datum that is left unsampled regardless of the parameters. */
     bool left = seeing && !site->line && !isnan(path->field[field].value) &&
                 symbol_same(path->field[field], prover->symbolic->given[field]);
     if (left && !prover->marginal && (path->decided_by & FROM_UNKNOWN))
@@ -242,7 +244,7 @@ static void set_scene(const Prover *prover, int substep) {
         inputs->action[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, ACTION, i);
 }
 
-/* Explores one call, and returns whether it has seen all of its paths. */
+/* Explores one call, and returns whether it covered all of the paths. */
 static bool explore(Prover *prover, NkBlock block, int substep) {
     Symbolic *symbolic = prover->symbolic;
     bool seeing = block == NK_OBSERVE;
@@ -294,14 +296,15 @@ static bool explore_any_row(Prover *prover) {
     return explore_observation(prover, true, 0) && complete;
 }
 
-/* A field that is known, or that no noise has reached, stays out of the variables. */
+/* Explores one sub-step, and advances prover->state. A field that is observed, or that no noise has
+ * reached, stays out of the variables. */
 static bool explore_move(Prover *prover, int substep) {
     const Problem *problem = prover->problem;
     const TimeSeries *record = problem->record;
     NkTimePoint row = record->row[prover->row];
     bool meets_data = !problem->model->block_line[NK_OBSERVE] && substep + 1 >= row.substeps;
     const double *seen = meets_data ? NK_ROW(record->seen, prover->row, record->seen_size) : NULL;
-    /* The Kalman filter first predicts a seen state, and then conditions on it. */
+    /* The Kalman filter first predicts an observed state, and then conditions on it. */
     prover->seen = prover->linear ? NULL : seen;
     bool tied = row.substeps > 0 && row.dt == 0;
     if (!tied && !explore(prover, row.substeps == 0 ? NK_INITIAL : NK_TRANSITION, substep))
@@ -315,7 +318,8 @@ static bool explore_move(Prover *prover, int substep) {
     return true;
 }
 
-/* Goes on until all the `doubts` are confirmed. Returns whether the others are refuted. */
+/* Stops early once all the `suspected` violations are confirmed. Returns whether those that it has
+ * not found are ruled out. */
 static bool explore_each_row(Prover *prover, unsigned doubts) {
     const TimeSeries *record = prover->problem->record;
     double limit =
@@ -336,12 +340,13 @@ static bool explore_each_row(Prover *prover, unsigned doubts) {
     return true;
 }
 
-/* Leaves the objections that stand, and returns those that are proved groundless. */
+/* Leaves the violations that it found in prover->violation, and returns the set that is ruled
+ * out. */
 static unsigned ask(Prover *prover, unsigned question) {
     memset(prover->objection, 0, sizeof prover->objection);
     prover->curved = false;
     unsigned doubts = explore_any_row(prover) ? objections_made(prover) : question;
-    /* Nothing more was explored after that objection. */
+    /* Exploration stops at NOT_LINEAR, so nothing else is ruled out then. */
     doubts = doubts & 1 << NOT_LINEAR ? question : doubts;
     if (!doubts)
         return question;
@@ -366,7 +371,7 @@ static bool is_adapted(Prover *prover, NkBlock move) {
     return explore(prover, NK_OBSERVE, 0) && objections_made(prover) == 0;
 }
 
-/* `linear`[unknowns] marks those that are among the variables, and may be NULL. */
+/* linear[unknowns], which may be NULL, marks the unknowns that are among the variables. */
 static void set_parameters(const Prover *prover, const double *linear) {
     const Problem *problem = prover->problem;
     NkSymbol *parameters = prover->symbolic->blocks.inputs.parameters;
@@ -461,8 +466,8 @@ static void explore_conjugacy(void *prover) {
     explore_any_row(prover);
 }
 
-/* An unknown that is refuted in error only takes Metropolis steps, so the rows are not consulted.
- */
+/* An unknown that is refuted in error only falls back to Metropolis steps, so the times are not
+ * explored one by one. */
 bool prover_refutes_conjugacy(Prover *prover, const double *linear) {
     memset(prover->objection, 0, sizeof prover->objection);
     prover->linear = prover->mask;

@@ -5,15 +5,16 @@
 #include "kernel/linalg/algebra.h"
 #include "smc/filter/filter_run.h"
 
-/* A response under this share of the strongest is no link. A Runge-Kutta step has many such. */
+/* A sensitivity under this fraction of the strongest is not a link. A Runge-Kutta step has many
+ * such. */
 static const double FAINT = 0.1;
 
 typedef struct {
     int fields, seen;
     FilterBatch *probe;
-    double *response;  /* [fields][fields + seen] */
-    double *strongest; /* [fields + seen] to or from any other field */
-    double *profile;   /* [fields + seen][fields] how near each is to each field */
+    double *response;  /* [fields][fields + observed] */
+    double *strongest; /* [fields + observed] the largest sensitivity to or from another field */
+    double *profile;   /* [fields + observed][fields] how near each column is to each field */
     int *queue;        /* [fields] */
 } Survey;
 
@@ -41,7 +42,7 @@ static double response_of(const Survey *survey, int from, int to) {
     return from == to ? 0 : NK_ROW(survey->response, from, survey->fields + survey->seen)[to];
 }
 
-/* At the first transition, from members that have seen no data. */
+/* Measures the sensitivities at the first transition, from members that no data have updated. */
 static Status measure(const Survey *survey) {
     FilterBatch *probe = survey->probe;
     const TimeSeries *record = probe->inference->record;
@@ -69,7 +70,8 @@ static bool are_linked(const Survey *survey, int first, int second) {
            FAINT * fmin(survey->strongest[first], survey->strongest[second]);
 }
 
-/* A cone about the field, by a search in breadth. */
+/* The profile is radius + 1 at the field, and falls by 1 with each link, by breadth-first
+ * search. */
 static void spread_from(const Survey *survey, int field, int radius) {
     double *profile = NK_ROW(survey->profile, field, survey->fields);
     int found = 1;
@@ -92,7 +94,8 @@ static Status find(const Survey *survey, int radius, double *taper) {
         double *profile = NK_ROW(survey->profile, i, fields);
         if (i < fields)
             spread_from(survey, i, radius);
-        /* A seen field is where the fields that it reads are; or everywhere, if none showed. */
+        /* An observed field lies where the fields that it reads do; or everywhere, if it reads
+         * none. */
         for (int from = 0; i >= fields && from < fields; from++)
             if (response_of(survey, from, i) >= FAINT * survey->strongest[i])
                 add_doubles(profile, 1, NK_ROW(survey->profile, from, fields), (size_t)fields);

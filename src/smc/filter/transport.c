@@ -1,34 +1,35 @@
-/* The optimal-transport filter. A member is a point: its gaps from the data, and then its state.
- * Whitening the points in that order takes out of the state what an ensemble Kalman filter would,
- * and a learnt map does the rest.
+/* The optimal-transport filter of Al-Jarrah, Jin, Hosseini and Taghvaei. Each member is a point
+ * made of its innovations and then its state. Whitening the points in that order removes from the
+ * state what an ensemble Kalman update would, and a learnt map does the rest.
  *
- * Each rank that has a part of an ensemble trains the same map, on a sample from all its islands.
- */
+ * Each rank that has a part of an ensemble trains the same map, on a sample from all its
+ * islands. */
 #include "kernel/linalg/algebra.h"
 #include "numerics/ellipsoid.h"
 #include "policy/transport_map.h"
 #include "smc/filter/hooks.h"
 
-/* The first rows train for longer: by this factor, and then by half as much at each. */
+/* The first update trains longer by FIRST_ITERATION_FACTOR, which then halves at each update down
+ * to 1. */
 enum { MAX_POINTS = 16384, FIRST_EFFORT = 16 };
 
 typedef struct {
     TransportMap *map;
-    double *mean, *root; /* [width] and [width][width], of the sample */
-    double *datum, *own; /* [width] each: the data, whitened, and working space */
-    float *point;        /* [the more of the sample and an island][width] */
+    double *mean, *root; /* [width] and [width][width]: the sample's mean and Cholesky factor */
+    double *datum, *own; /* [width] each; `datum` is the real data's point, whitened */
+    float *point;        /* [the larger of the sample and an island][width] */
     double *weights;
 } Desk;
 
 typedef struct {
     FilterRun *filter_run;
     int fields, seen, width;
-    int share; /* of each island's members, in the sample */
+    int share; /* the members that each island adds to the sample */
     int row;
-    double lessons;  /* rows that have had data */
-    double *members; /* [own swarms][args.length] */
-    double *sample;  /* [swarms][share][width] */
-    double *weights; /* [own swarms][transport_map_size] on the device */
+    double lessons;  /* the times so far that had data */
+    double *members; /* [this rank's islands][args.memory_length] */
+    double *sample;  /* [all islands][sample_size][width] */
+    double *weights; /* [this rank's islands][transport_map_size] on the device */
     Desk *desk;      /* [workers] */
 } Transport;
 
@@ -47,9 +48,9 @@ static void whiten(const Transport *transport, const Desk *desk, double *point) 
     nk_whiten(desk->root, point, transport->width);
 }
 
-/* How much of the linear update to make. Where the data tell of a field's distance from its mean,
- * and not of its side, that update would shift all modes one way, and the map would have to undo it
- * exactly. `root` is still the covariance. */
+/* The fraction of the linear update to apply. If the data show a field's distance from its mean but
+ * not its sign, that update would shift all modes one way, and the map would have to undo it
+ * exactly. workspace->factor must still hold the covariance. */
 static double linear_share(const Transport *transport, const Desk *desk, const double *sample,
                            int count) {
     int width = transport->width;
@@ -74,19 +75,19 @@ static double linear_share(const Transport *transport, const Desk *desk, const d
                 variance > 0 ? desk->own[j] * desk->own[j] / (squares * count * variance) : 0;
         }
     }
-    /* Sharp data need all of it, exactly. So a little curvature, or what chance gives, counts for
-     * none. */
+    /* Precise data need exactly the whole update. So a quadratic dependence is ignored if it is
+     * small, or no more than chance gives. */
     double excess =
         3 * (quadratic - 4.0 * transport->fields * transport->seen / count) / linear - 0.5;
     return excess > 0 ? 1 / (1 + 2 * excess * excess) : 1;
 }
 
-/* Whitens the sample into the desk's points. */
+/* Whitens the sample in place, copies it to workspace->point, and sets workspace->datum. */
 static void take_sample(const Transport *transport, const Desk *desk, double *sample, int count) {
     size_t width = (size_t)transport->width;
     clear_doubles(desk->root, width * width);
     ellipsoid_add(transport->width, sample, width, count, 1.0 / count, desk->mean, desk->root);
-    for (size_t i = 0; i < width; i++) /* The mean's own rounding is no spread. */
+    for (size_t i = 0; i < width; i++) /* Zero a variance that is only the mean's rounding error. */
         desk->root[i * width + i] *=
             desk->root[i * width + i] > 1e-24 * desk->mean[i] * desk->mean[i];
     double kept = linear_share(transport, desk, sample, count);
@@ -101,8 +102,7 @@ static void take_sample(const Transport *transport, const Desk *desk, double *sa
     whiten(transport, desk, desk->datum);
 }
 
-/* The map has learnt nothing of data beyond those that were simulated, so it is shown the nearest.
- */
+/* The map knows nothing of data outside the simulated range, so the real data are clamped to it. */
 static void move_island(const Transport *transport, const Desk *desk, int island,
                         const double *sample, int count) {
     const FilterBatch *filters = transport->filter_run->filters;
@@ -201,7 +201,7 @@ static Status advance(void *self, int row, int end) {
     return STATUS_OK;
 }
 
-/* It has no likelihood. */
+/* The transport filter gives no likelihood. */
 static Status conclude(void *self) {
     FilterRun *filter_run = ((Transport *)self)->filter_run;
     filter_run->log_likelihood = (LogMean){NAN, NAN};

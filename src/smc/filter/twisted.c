@@ -1,16 +1,19 @@
-/* The iterated auxiliary filter. After the guided pass, which gives the states, a small pilot
- * learns the twists backwards, and the filters go over the record again for the likelihood. */
+/* The iterated auxiliary particle filter (Guarniero, Johansen and Lee, 2017). A guided pass gives
+ * the states. A small pilot filter then fits the twists, backwards in time, and the filters make a
+ * second pass for the likelihood. */
 #include "comm/comm.h"
 #include "kernel/filter/cpu_only_args.h"
 #include "numerics/quadratic.h"
 #include "smc/filter/hooks.h"
 
-/* A twist is a few quadratics away from the truth, so it needs less defence than a guide. */
+/* A fitted twist is close to the optimal one, so it needs fewer defensive draws than a guide
+ * does. */
 static const double DEFENCE = 0.01;
 
-/* Pilots that fall far below the guided pass have settled on one mode of several, or have wild
- * twists. So have those that scatter more than it does, for their size. The guided pass is now and
- * then too high by luck, so pilots that agree with each other are allowed a wider gap. */
+/* The twists are abandoned if pilots' log likelihoods fall far below the guided pass's, which means
+ * one mode of several or a bad fit, or if they vary more than its own do, allowing for size. The
+ * guided pass is sometimes too high by chance, so pilots that agree with each other may fall
+ * further short. */
 static const double ASTRAY = 3;
 static const double FAR_ASTRAY = 15;
 static const double SCATTER = 1.5;
@@ -18,17 +21,18 @@ enum { EXAMS = 3 };
 
 typedef struct {
     FilterRun *filter_run;
-    FilterBatch *pilot; /* one, on the root */
+    FilterBatch *pilot; /* one filter, on the root */
     struct {
         double lessons, rows, abandoned;
         double least_ess; /* of the guided pass, on the root */
     } tally;
     size_t length;
-    double *twist; /* [rows][length] */
+    double *twist; /* [times][length] */
     Quadratic quadratic;
 } Twisting;
 
-/* An early twist may throw particles where the model overflows, which is no fault of the model. */
+/* An early twist may send particles where the model overflows, so the pilot's failures are not
+ * kept. */
 static Status run_pilot(const Twisting *twisting, int attempt) {
     Inference *inference = twisting->pilot->inference;
     Setbacks before = inference->setbacks;

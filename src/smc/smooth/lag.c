@@ -4,13 +4,13 @@
 
 enum { PILOTS = 8, MIN_PARTICLES = 1024, MAX_PARTICLES = 8192, MAX_LAG = 320 };
 
-/* The pilots are not checkpointed, so on long data they take only the first rows. */
+/* The pilots are not checkpointed, so on a long series they take only the first times. */
 enum { MAX_ROWS = 4096 };
 
-/* Rows are judged in blocks, so that a shift in one part of the data is not averaged away. */
+/* Times are judged in windows, so that a shift in one part of the data is not averaged away. */
 enum { STRETCH = 32, BLOCK = 4 * STRETCH };
 
-/* The root mean square shift of a field's means that may be left, in its sds. */
+/* The root mean square shift of a field's means that may remain, in its sds. */
 static const double TOLERANCE = 0.05;
 
 /* A round of random numbers that no method reaches. */
@@ -19,9 +19,9 @@ static const uint32_t PILOT_ROUND = 0xD0000000U;
 typedef struct {
     FilterBatch *filters;
     int fields;
-    size_t length;     /* of one row's sketch */
-    double *sketch[2]; /* [PILOTS][STRETCH][length] at the lag, and at twice the lag */
-    /* [fields][PILOTS] each pilot's shift times the sum of the others', over the block's rows. The
+    size_t length;     /* of one step summary */
+    double *sketch[2]; /* [PILOTS][BLOCK][length] at the lag, and at twice the lag */
+    /* [fields][PILOTS] each pilot's shift times the sum of the others', summed over the window. The
      * pilots are independent, so their noise adds nothing to this on average. */
     double *product;
     int rows;
@@ -45,8 +45,8 @@ static void add_row(Pilots *pilots, int offset) {
     pilots->rows++;
 }
 
-/* Whether some field's mean square shift exceeds the tolerance, and three of its jackknife standard
- * errors. Starts the next block. */
+/* Whether some field's mean square shift exceeds both the tolerance and three jackknife standard
+ * errors. Starts the next window. */
 static bool close_block(Pilots *pilots) {
     bool moved = false;
     for (int field = 0; field < pilots->fields; field++) {
@@ -112,7 +112,7 @@ Status lag_choose(const Inference *inference, int particles, int *lag) {
         Status status = try_doubling(&arena, &pilot, size, *lag, &moved);
         arena_release(&arena);
         TRY(status);
-        /* Beyond half of the rows, doubling would move too few of them to show. */
+        /* A lag beyond half of the series would shift too few means to show. */
         *lag = !moved ? *lag : 4 * *lag < rows ? 2 * *lag : rows;
     }
     *lag = *lag > MAX_LAG ? 0 : *lag;

@@ -1,5 +1,5 @@
-/* The unbiased smoother (Jacob, Lindsten and Schon, 2020). Each replicate is a pair of chains of
- * paths, and gives an estimate that has no bias however few its particles. */
+/* The unbiased smoother (Jacob, Lindsten and Schon, 2020). Each replicate is a pair of coupled
+ * chains of paths, and gives an unbiased estimate however few its particles. */
 #include "kernel/filter/cpu_only_args.h"
 #include "smc/filter/hooks.h"
 
@@ -12,8 +12,8 @@ typedef struct {
     struct {
         double done, finished;
     } tally;
-    double *met;      /* [replicates] */
-    double *estimate; /* [replicates][nk_unbiased_memo_length] */
+    double *met;      /* [replicates] the iteration at which each pair met, or 0 */
+    double *estimate; /* [replicates][nk_unbiased_workspace_length] */
 } Debiasing;
 
 static Status start_chains(const FilterBatch *chains, uint32_t round) {
@@ -67,7 +67,8 @@ static double progress(const void *self) {
                : fmin(debiasing->tally.done / (debiasing->filter_run->plan.iterations + 1), 0.99);
 }
 
-/* Returns the spread of the replicates' means, which replace their centres. */
+/* Pools the replicates for one time and column. Their means overwrite their centres, and it returns
+ * the spread of those. */
 static Spread pool_cell(double *first, size_t count, size_t stride, double *band) {
     for (double *own = first; own < first + count * stride; own += stride)
         own[NK_CENTRE] += own[NK_FIRST_MOMENT];

@@ -4,7 +4,7 @@
 
 #include "kernel/filter/listing.h"
 
-/* The sizes are constants, so that all of this unrolls. */
+/* mean + jacobian x normals. The sizes are constants, so that the loops over them unroll. */
 typedef struct {
     int rows, columns;
     double *mean;  /* [rows] */
@@ -19,9 +19,9 @@ NESTOR_INLINE double nk_affine_covariance(NkAffine values, int first, int second
     return sum;
 }
 
-/* Conditions the later rows on row `taken` being normal(0, sd), by Potter's square-root update.
- * Returns that row's variance, noise included. If it is `least` or below, or infinite, nothing
- * changes. */
+/* Conditions the later rows on row `observed` being 0, up to normal noise of this sd, by Potter's
+ * square-root update. Returns that row's variance, noise included. If it is infinite or at most
+ * `min_variance`, nothing changes. */
 NESTOR_INLINE double nk_affine_take(NkAffine values, int taken, double sd, double least) {
     double variance = nk_affine_covariance(values, taken, taken) + sd * sd;
     double divisor = variance > least ? variance : INFINITY;

@@ -1,5 +1,6 @@
-/* The inner sampler of nested SMC: a filter that takes the components one after another. Each
- * particle's sampler starts a few stages behind the last one's, so that they share calls. */
+/* The inner sampler of nested SMC: a particle filter over the components, one after another. The
+ * outer particles' samplers are pipelined, each `spacing` stages behind the previous one, so that
+ * they share calls of the blocks. */
 #ifndef NK_FILTER_CPU_ONLY_CHAIN_H
 #define NK_FILTER_CPU_ONLY_CHAIN_H
 
@@ -9,7 +10,7 @@
 typedef struct {
     double *value;      /* by field; resampled up to the last stage that reads it */
     double *log_target; /* by stage */
-    double *picked;     /* by stage, as ints */
+    double *picked;     /* by stage: the ancestors, stored as ints */
 } NkSlot;
 
 typedef struct {
@@ -27,7 +28,8 @@ NESTOR_INLINE NkSlot nk_slot(const NkChain *chain, int particle) {
     return slot;
 }
 
-/* claim[NK_N] holds 1 + the stage that last read each field. Stages come one residue at a time. */
+/* Returns whether no other stage of the same residue modulo `spacing` has read these fields.
+ * claim[NK_N] holds 1 + the stage that last read each. Stages must come one residue at a time. */
 NESTOR_INLINE bool nk_claim_links(int *claim, const NkLinks *links, int stage, int spacing) {
     bool unshared = true;
     for (int k = 0; k < links->count; k++) {
@@ -38,7 +40,8 @@ NESTOR_INLINE bool nk_claim_links(int *claim, const NkLinks *links, int stage, i
     return unshared;
 }
 
-/* Whether no two stages that are a multiple of this apart read the same field in the same call. */
+/* Whether no two stages that are a multiple of `spacing` apart read the same field in the same
+ * call. */
 NESTOR_INLINE bool nk_keeps_apart(const NkComponents *all, int spacing) {
     const NkLattice *lattice = &all->lattice;
     int claim[3][NK_N] = {{0}};
@@ -81,7 +84,7 @@ NK_STAGE void nk_plan_chain(NkChain *chain, NkComponents *all) {
     }
 }
 
-/* The laws of the jobs, which belong to consecutive particles from `first`. */
+/* Sets the distributions of the draws, which belong to consecutive outer particles from `first`. */
 NK_STAGE void nk_list_jobs(NkComponents *all, int first) {
     NkLattice *lattice = &all->lattice;
     for (int job = 0; job < all->jobs; job++)
@@ -102,7 +105,8 @@ NK_STAGE void nk_list_jobs(NkComponents *all, int first) {
     }
 }
 
-/* Follows one of the last inner particles back. */
+/* Picks one of the final inner particles, traces it back, and gives its state to the outer
+ * particle. */
 NK_STAGE void nk_finish_chain(const NkChain *chain, int particle) {
     NkComponents *all = chain->all;
     NkSlot slot = nk_slot(chain, particle);

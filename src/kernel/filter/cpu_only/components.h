@@ -1,31 +1,34 @@
-/* What the two inner samplers share: drawing one component for each of many jobs. A block gives the
- * laws of all components at once, so jobs whose links do not meet are served by the same calls. */
+/* What the two inner samplers of nested.h share: drawing many components at once. One call of a
+ * block lists the distributions of all components, so draws that read different fields share
+ * calls. */
 #ifndef NK_FILTER_CPU_ONLY_COMPONENTS_H
 #define NK_FILTER_CPU_ONLY_COMPONENTS_H
 
 #include "kernel/filter/bootstrap.h"
 #include "kernel/filter/cpu_only/lattice.h"
 
+/* The component at one stage, to be drawn for all the inner particles of one sampler. */
 typedef struct {
     int stage;
-    double *value; /* [NK_N][inner] the inner particles that it belongs to */
+    double *value; /* [NK_N][inner] those inner particles */
 } NkJob;
 
+/* The working state of the inner samplers at one time. */
 typedef struct {
     NkLattice lattice;
     int inner;
     uint64_t sequence;
     bool faulty;
-    int due_from[NK_N + 1]; /* each stage's part of `due` */
-    int due[NK_WIDEST];     /* the seen fields that are weighed as that stage is drawn */
+    int due_from[NK_N + 1]; /* where each stage's part of `due` starts */
+    int due[NK_WIDEST];     /* the observed fields, by the stage at which they are scored */
     int jobs;
     NkJob job[NK_N];
-    /* Each is [jobs][inner]. */
+    /* These arrays are each [draws][inner]. */
     NestorDistribution *distribution;
-    double *precision, *noise; /* what the data add for a law's noise, and then the draw */
+    double *precision, *noise; /* see nk_linearise_components; `noise` then holds the draw */
     double *log_weight;
-    double *log_target; /* the log densities of the component and of its data */
-    double *room;       /* the sampler's own */
+    double *log_target; /* the log density of the component and of the data that are due */
+    double *room;       /* for the inner sampler */
 } NkComponents;
 
 NESTOR_INLINE void nk_open_components(NkComponents *all, double *scratch) {
@@ -40,7 +43,8 @@ NESTOR_INLINE void nk_open_components(NkComponents *all, double *scratch) {
     all->room = NK_ROW(all->log_target, NK_N, inner);
 }
 
-/* A seen field is due at the last stage that it reads. With `alone`, only if it reads no other. */
+/* An observed field is due at the last stage that it reads. With `single_stage`, one that reads
+ * several stages is left out. */
 NESTOR_INLINE void nk_list_dues(NkComponents *all, bool alone) {
     int when[NK_WIDEST];
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
@@ -98,7 +102,7 @@ NK_COLD void nk_blame_distribution(NkComponents *all, bool seeing, int field) {
     fault->value = lattice->listing.field[field];
 }
 
-/* Of a value under a field's law in the last listing. */
+/* The log density of a value under a field's distribution in the latest listing. */
 NESTOR_INLINE double nk_listed_density(NkComponents *all, bool seeing, int field, double value) {
     double density = nk_quick_density(nk_listed_distribution(&all->lattice.listing, field), value);
     if (!(density < INFINITY))
@@ -110,7 +114,8 @@ NESTOR_INLINE double *nk_job_value(const NkComponents *all, int job, int lane) {
     return NK_ROW(all->job[job].value, all->lattice.order[all->job[job].stage], all->inner) + lane;
 }
 
-/* Lists OBSERVE for one lane of every job, with its component at `noise` or else at its draw. */
+/* Lists OBSERVE for one inner particle of every draw. Normal components are driven by `noise`, or
+ * if that is NaN by their drawn noise. */
 NESTOR_INLINE void nk_see_jobs(NkComponents *all, int lane, double noise) {
     NkLattice *lattice = &all->lattice;
     for (int job = 0; job < all->jobs; job++) {
@@ -126,7 +131,8 @@ NESTOR_INLINE void nk_see_jobs(NkComponents *all, int lane, double noise) {
     nk_list_seen(lattice);
 }
 
-/* Linearises each job's data in its component's noise, where both are normal. */
+/* Linearises each draw's due data in its component's noise, where both are normal. Sets `precision`
+ * to what the data add to the noise's, and `noise` to the right-hand side for its mean. */
 NESTOR_INLINE void nk_aim_components(NkComponents *all, int lane) {
     const double step = 1e-2;
     const NkLattice *lattice = &all->lattice;
@@ -159,7 +165,7 @@ NESTOR_INLINE void nk_aim_components(NkComponents *all, int lane) {
     }
 }
 
-/* As nk_draw_guided, in one dimension. */
+/* The one-dimensional form of nk_draw_guided. */
 NESTOR_INLINE void nk_draw_noises(NkComponents *all) {
     const double defence = all->lattice.swarm->args->guidance.defence;
     const uint64_t seed = nestor_splitmix(&all->sequence);
@@ -180,7 +186,7 @@ NESTOR_INLINE void nk_draw_noises(NkComponents *all) {
     }
 }
 
-/* From all->law. Sets the jobs' values, log weights and log targets. */
+/* Draws from work->distribution, and sets the values, log weights and log targets. */
 NK_STAGE void nk_draw_components(NkComponents *all) {
     const int inner = all->inner;
     uint64_t seed = nestor_splitmix(&all->sequence);
@@ -215,8 +221,8 @@ NK_STAGE void nk_draw_components(NkComponents *all) {
     }
 }
 
-/* Resamples by log_weight[inner], which it spoils, and returns the log of their mean. `picked` has
- * room for one more. */
+/* Resamples by log_weight[inner], which it overwrites, and returns the log of the mean weight.
+ * `picked` must have space for inner + 1. */
 NK_STAGE double nk_resample_inner(NkComponents *all, double *log_weight, int *picked) {
     const int inner = all->inner & -NK_VECTOR;
     double peak = -INFINITY;
@@ -238,8 +244,9 @@ NESTOR_INLINE void nk_inherit_inner(const NkComponents *all, double *values, con
     nk_copy(values, all->noise, all->inner);
 }
 
-/* Gives a particle the state in the lattice's `next`, which an inner sampler has drawn with this
- * estimate of its likelihood, and with this for the log density of the state and the data. */
+/* Gives a particle the state in graph.next, and sets its log increment. The inner sampler drew that
+ * state, and supplies its likelihood estimate and what it took for the log density of the state and
+ * the data. The whole blocks correct the latter. */
 NK_STAGE void nk_adopt_state(NkComponents *all, int particle, double log_likelihood,
                              double log_target) {
     NkLattice *lattice = &all->lattice;

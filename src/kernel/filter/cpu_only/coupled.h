@@ -1,11 +1,12 @@
-/* Bootstrap filters at two values of the parameters, whose errors mostly cancel. */
+/* Coupled bootstrap filters at two values of the parameters, whose errors mostly cancel in the
+ * difference of their log likelihoods. */
 #ifndef NK_FILTER_CPU_ONLY_COUPLED_H
 #define NK_FILTER_CPU_ONLY_COUPLED_H
 
 #include "kernel/filter/cpu_only/pair.h"
 
-/* For a state of one field, resampling in order of size keeps partners near each other even when
- * their ancestors differ. Sorting into as many bins as there are particles is near enough. */
+/* For a scalar state, resampling in sorted order keeps paired particles close even when their
+ * ancestors differ. A counting sort into as many bins as particles is near enough. */
 NK_STAGE void nk_choose_in_order(const NkParticleSet *swarm, double unit) {
     const int size = swarm->size & -NK_VECTOR;
     const double *state = swarm->state;

@@ -1,6 +1,7 @@
-/* A move whose noise is drawn given what it leads to: the row's data, or with `twisted`, a
- * constant, the row's twist. That aim is linearised in the noise for each particle. The weights
- * correct for this, so it need not be exact. The record must have one transition in each gap. */
+/* The guided proposal. A move's noise is drawn conditionally on a target: the next data or, if
+ * `twisted` (a constant), the next twist. For each particle the target is linearised in the noise.
+ * The weights correct for the error. The time series must have exactly one transition between
+ * times. */
 #ifndef NK_FILTER_CPU_ONLY_GUIDE_H
 #define NK_FILTER_CPU_ONLY_GUIDE_H
 
@@ -8,7 +9,7 @@
 #include "kernel/filter/cpu_only/affine.h"
 #include "kernel/filter/cpu_only_args.h"
 
-/* What all particles share at a row. */
+/* What all particles share at one time. */
 typedef struct {
     NkParameters parameters;
     NkBlockInputs moving, seeing;
@@ -32,7 +33,7 @@ NESTOR_INLINE int nk_misses(bool twisted) {
     return twisted ? NK_N : NK_SEEN_SIZE;
 }
 
-/* How far a move with this noise falls from the aim. */
+/* Sets residual[nk_target_size] to the target's residuals after a move with this noise. */
 NESTOR_INLINE void nk_miss(const NkTarget *target, NkBlock block, bool twisted,
                            const NkBlockInputs *start, const double *noise, NkGap *miss) {
     NkBlockInputs end = target->seeing;
@@ -56,10 +57,10 @@ NESTOR_INLINE void nk_miss(const NkTarget *target, NkBlock block, bool twisted,
     }
 }
 
-/* The misses in units of their sds, and then the noise, as affine in standard normals. */
+/* The standardised residuals, and then the noise, as affine functions of standard normals. */
 typedef struct {
     double mean[NK_WIDEST + NK_N], slope[(NK_WIDEST + NK_N) * NK_N];
-    double log_scale; /* turns a density of those misses into one of the data, less a constant */
+    double log_scale; /* turns the residuals' log density into the data's, up to a constant */
 } NkGuide;
 
 NESTOR_INLINE void nk_linearise_miss(const NkTarget *target, NkBlock block, bool twisted,
@@ -92,7 +93,7 @@ NESTOR_INLINE void nk_linearise_miss(const NkTarget *target, NkBlock block, bool
     }
 }
 
-/* Conditions the noise on the misses. Returns the log of their mean of exp(-|misses|^2 / 2). */
+/* Conditions the noise on the target. Returns log E exp(-|residuals|^2 / 2). */
 NESTOR_INLINE double nk_settle_guide(NkGuide *guide, bool twisted) {
     NkAffine values = {nk_misses(twisted) + NK_N, NK_N, guide->mean, guide->slope};
     double log_mean = 0;
@@ -103,8 +104,8 @@ NESTOR_INLINE double nk_settle_guide(NkGuide *guide, bool twisted) {
     return log_mean;
 }
 
-/* Moves each aim to the noise's mean. Sets fresh[size] to the log of what each particle predicts,
- * or NaN. */
+/* One Gauss-Newton step: moves each particle's linearisation point to the conditional mean of its
+ * noise. Sets log_increment to its log predictive likelihood, or NaN. */
 NESTOR_INLINE void nk_aim_lanes(const NkParticleSet *swarm, int row, NkBlock block, bool twisted) {
     const int size = swarm->size & -NK_VECTOR;
     const NkTarget target = nk_target(swarm, row, twisted);
@@ -128,9 +129,9 @@ NESTOR_INLINE void nk_aim_lanes(const NkParticleSet *swarm, int row, NkBlock blo
     }
 }
 
-/* Draws noise[NK_N] from the guide or, with a chance of `defence`, from its own law. Returns the
- * log of its own density over that mixture's. A guide with a NaN in it is passed over,
- * as is one so far off that this ratio would be lost to rounding. */
+/* Draws noise[NK_N] from the guide or, with probability `defensive_fraction`, from its prior.
+ * Returns the log of the prior density over the mixture's. A guide is ignored if it has a NaN, or
+ * is so far off that this ratio would be lost to rounding. */
 NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double defence,
                                     NestorStream *stream, double *noise) {
     const int misses = nk_misses(twisted);
@@ -166,7 +167,8 @@ NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double d
     return nestor_finite(log_mean) ? -nk_log_mixture(defence, log_ratio) : 0;
 }
 
-/* As nk_move_lanes. The lead becomes all that a particle's weight owes, apart from its data. */
+/* The guided counterpart of nk_move_lanes. The look-ahead row becomes the log importance ratio
+ * minus the log look-ahead weight: all of the increment except the data's density. */
 NESTOR_INLINE void nk_guide_lanes(const NkParticleSet *swarm, const NkMove *move, NkBlock block,
                                   bool twisted) {
     const int size = swarm->size & -NK_VECTOR;

@@ -1,18 +1,19 @@
-/* The guided filter, and the auxiliary one (Pitt and Shephard, 1999), which is fully adapted where
- * its guide is exact. */
+/* The guided filter, and the auxiliary particle filter (Pitt and Shephard, 1999), which is fully
+ * adapted where its guide is exact. */
 #ifndef NK_FILTER_CPU_ONLY_GUIDED_H
 #define NK_FILTER_CPU_ONLY_GUIDED_H
 
 #include "kernel/filter/cpu_only/guide.h"
 
-/* What a guide's two passes over the lanes are compiled as. */
+/* The two loops of guide.h, specialised for one kind of target. */
 typedef struct {
     void (*aim)(const NkParticleSet *swarm, int row);
     void (*move)(const NkParticleSet *swarm, const NkMove *move);
 } NkGuider;
 
-/* Weighs the particles by the predictions in fresh[size], which become their leads. A share of the
- * mean prediction is added to each, so that a particle that was misjudged is not lost. */
+/* Reweights the particles by the predictive likelihoods in log_increment, and saves the logs of the
+ * factors in the look-ahead row. A fraction of the mean is added to each, so that a misjudged
+ * particle is not lost. */
 NK_STAGE void nk_look_ahead(NkParticleSet *swarm, int row) {
     const int size = swarm->size & -NK_VECTOR;
     const double *weight = swarm->weight;
@@ -37,7 +38,7 @@ NK_STAGE void nk_look_ahead(NkParticleSet *swarm, int row) {
     nk_weigh(swarm, row, nk_live_peak(swarm));
 }
 
-/* Returns the ESS that the resampling went by. */
+/* Returns the ESS on which the decision to resample was based. */
 NK_STAGE double nk_guided_step(NkParticleSet *swarm, int row, NkGuider guider) {
     const NkFilterBatchArgs *args = swarm->args;
     bool looks_ahead = args->guidance.looks_ahead && args->record.row[row].substeps > 0;
@@ -89,7 +90,7 @@ NESTOR_INLINE void nk_guided_filter(const NkFilterBatchArgs *args, int index) {
             nk_bootstrap_step(&swarm, row);
         else if (nk_is_alive(&swarm))
             ess = nk_guided_step(&swarm, row, guider);
-        /* After a look ahead, even weights may be those of one particle's copies. */
+        /* After a look-ahead, equally weighted particles may all be copies of one. */
         NkParticleSet shown = swarm;
         shown.standing.ess = nestor_min(swarm.standing.ess, args->guidance.looks_ahead ? ess : 1);
         nk_report_row(&shown, row, swarm.state);

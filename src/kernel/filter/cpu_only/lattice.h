@@ -1,6 +1,6 @@
-/* Who reads what at one row, where each field of the state is a component. It is found by changing
- * one field at a time in a few particles. A link that this misses costs only precision, since
- * kernel/filter/cpu_only/nested.h corrects each weight by the whole blocks. */
+/* The dependency graph at one time: which fields each distribution reads. Each field of the state
+ * is a component. Links are found by changing one field at a time in a few particles. A missed link
+ * costs only precision, since nk_adopt_state corrects each weight by the whole blocks. */
 #ifndef NK_FILTER_CPU_ONLY_LATTICE_H
 #define NK_FILTER_CPU_ONLY_LATTICE_H
 
@@ -18,16 +18,16 @@ typedef struct {
     int row;
     NkBlock block;
     const double *data;
-    /* Callers change the fields that they need, and the rest stay as some particle had them. */
+    /* Callers set the fields that they need, and the rest keep some particle's values. */
     NkBlockInputs moving, seeing;
     double next[NK_N];
     NkListing listing;
 
-    NkLinks *before;  /* [NK_N] the fields of the last state that each law reads */
-    NkLinks *parents; /* [NK_N] and those of the next */
-    NkLinks *reads;   /* [seen fields] none if the value is missing */
+    NkLinks *before;  /* [NK_N] the fields of the previous state that each field reads */
+    NkLinks *parents; /* [NK_N] the fields of the new state that each field reads */
+    NkLinks *reads;   /* [observed fields] the state fields read; none if missing */
     int order[NK_N];  /* the field at each stage; parents come first */
-    int stage[NK_N];  /* the inverse */
+    int stage[NK_N];  /* the inverse of `order` */
 } NkLattice;
 
 NESTOR_INLINE void nk_list_move_by(NkLattice *lattice, double *noise) {
@@ -64,8 +64,9 @@ NESTOR_INLINE void nk_list_either(NkLattice *lattice, bool seeing) {
         nk_list_move(lattice);
 }
 
-/* Links each law to the entries of values[NK_N] that change it. Each takes its value in `other`,
- * which the model can have given, or else one that leaves its whole part as it is. */
+/* Links each distribution to the entries of values[NK_N] that affect it. Each entry in turn takes
+ * its value in `other`, which the model can produce, or if that is equal is moved a quarter away
+ * from zero. */
 NK_STAGE void nk_find_links(NkLattice *lattice, bool seeing, double *values, const double *other,
                             NkLinks *links) {
     const int distributions = seeing ? NK_SEEN_SIZE : NK_N;
@@ -90,7 +91,7 @@ NK_STAGE void nk_find_links(NkLattice *lattice, bool seeing, double *values, con
     }
 }
 
-/* False after a fault. */
+/* Adds the links that one particle reveals. Returns false after a fault. */
 NK_STAGE bool nk_probe_links(NkLattice *lattice, int probe) {
     const NkParticleSet *swarm = lattice->swarm;
     NestorStream stream = nk_swarm_stream(swarm, NK_FOR_MOVES, lattice->row, probe);
@@ -107,7 +108,8 @@ NK_STAGE bool nk_probe_links(NkLattice *lattice, int probe) {
     return true;
 }
 
-/* Gives a field the next stage, after any of its forebears that have none. */
+/* Gives a field the next stage, after any of its ancestors in the graph that have none. A stage of
+ * -1 means unvisited, and -2 means on the stack. */
 NESTOR_INLINE void nk_stage_field(NkLattice *lattice, int field, int *staged) {
     int waiting[NK_N];
     int depth = 0;
@@ -125,7 +127,8 @@ NESTOR_INLINE void nk_stage_field(NkLattice *lattice, int field, int *staged) {
     }
 }
 
-/* Each value that is seen comes as soon as it can. `room` is for the links. False after a fault. */
+/* Finds the links, which it keeps in `scratch`, and orders the fields so that each datum can be
+ * scored early. Returns false after a fault. */
 NK_STAGE bool nk_survey_lattice(NkLattice *lattice, const NkParticleSet *swarm, int row,
                                 double *room) {
     lattice->swarm = swarm;
@@ -153,7 +156,8 @@ NK_STAGE bool nk_survey_lattice(NkLattice *lattice, const NkParticleSet *swarm, 
     return true;
 }
 
-/* The stages of some links, and of `stage` too unless that is negative. With none, stage 0. */
+/* The range of stages that covers the links, and `stage` too unless that is negative. With neither,
+ * it is stage 0. */
 NESTOR_INLINE NkRange nk_span(const NkLattice *lattice, const NkLinks *links, int stage) {
     int first = stage >= 0 ? stage : links->count > 0 ? lattice->stage[links->field[0]] : 0;
     int last = first;

@@ -1,13 +1,13 @@
-/* Nested SMC (Naesseth, Lindsten and Schon, 2015). Each particle's next state comes from a sampler
- * of its own, which heeds the data a component at a time, and its weight is that sampler's estimate
- * of their likelihood. The record must have one transition in each gap. */
+/* Nested SMC (Naesseth, Lindsten and Schon, 2015). Each particle's next state comes from its own
+ * inner sampler, which conditions on the data a component at a time. Its weight is that sampler's
+ * estimate of the likelihood. The time series must have exactly one transition between times. */
 #ifndef NK_FILTER_CPU_ONLY_NESTED_H
 #define NK_FILTER_CPU_ONLY_NESTED_H
 
 #include "kernel/filter/cpu_only/chain.h"
 #include "kernel/filter/cpu_only/tree.h"
 
-/* Returns as nk_carry does. */
+/* Sets log_increment, and returns its maximum as nk_propagate_and_score does. */
 NK_STAGE double nk_carry_components(NkParticleSet *swarm, int row,
                                     void (*sampler)(NkComponents *)) {
     double *links = swarm->fresh + nk_swarm_scratch_length(NK_N, NK_UNKNOWNS, swarm->size);

@@ -1,13 +1,13 @@
-/* Two swarms that use the same random numbers, and that are resampled to stay alike (Jacob,
- * Lindsten and Schon, 2020). Each by itself has its usual law. */
+/* Index-coupled resampling (Jacob, Lindsten and Schon, 2020), which keeps two particle sets alike
+ * if they use the same random numbers. Each set by itself has its usual distribution. */
 #ifndef NK_FILTER_CPU_ONLY_PAIR_H
 #define NK_FILTER_CPU_ONLY_PAIR_H
 
 #include "kernel/filter/bootstrap.h"
 
-/* Sets each swarm's spare and reach, which lie end to end, to the share of each weight that the two
- * have in common, and then the rest of its own. The same point picks the same particle from both as
- * often as can be. */
+/* The maximal coupling of two sets of weights. Each set's `spare` gets the overlap of the two, and
+ * its `cdf`, which follows in memory, gets the remainder. One uniform then picks the same particle
+ * from both as often as possible. */
 NESTOR_INLINE void nk_split_weights(const NkParticleSet *pair, const double *first,
                                     double first_scale, const double *second, double second_scale) {
     NK_LANES (lane, pair->size) {

@@ -1,10 +1,10 @@
-/* The marginalised filter (Schon, Gustafsson and Nordlund, 2005). A particle's linear fields hold
- * the mean of a normal belief, and its further rows a square root of that covariance. The record
- * must have one transition in each gap.
+/* The Rao-Blackwellised (marginalised) particle filter (Schon, Gustafsson and Nordlund, 2005). A
+ * particle's linear fields hold their conditional mean, and its extra rows a square root of their
+ * covariance. The time series must have exactly one transition between times.
  *
- * A particle moves as in the bootstrap filter, from a draw of its belief. That gives the other
- * fields their right law, whatever it is. The draw is then forgotten, and the belief is conditioned
- * on where those fields went. */
+ * A particle moves as in the bootstrap filter, from a draw of its linear fields. That gives the
+ * other fields their correct distribution, whatever it is. The draw is then discarded, and the
+ * linear fields are conditioned on where the others went. */
 #ifndef NK_FILTER_CPU_ONLY_RAO_BLACKWELLISED_H
 #define NK_FILTER_CPU_ONLY_RAO_BLACKWELLISED_H
 
@@ -12,9 +12,10 @@
 #include "kernel/filter/bootstrap.h"
 #include "kernel/filter/cpu_only/affine.h"
 
+/* The number of linear fields. */
 enum { NK_L = NK_MARGINALS };
 
-/* Adds a draw of each belief's error to state[fields][size]. */
+/* Turns the means of the linear fields in state[fields][size] into draws. */
 NK_STAGE void nk_scatter_beliefs(const NkParticleSet *swarm, int row, NkPurpose purpose,
                                  double *state) {
     const int size = swarm->size & -NK_VECTOR;
@@ -31,7 +32,8 @@ NK_STAGE void nk_scatter_beliefs(const NkParticleSet *swarm, int row, NkPurpose 
     }
 }
 
-/* A block's fields and then the belief, as affine in the belief's errors and the block's noise. */
+/* A block's residuals and then the linear fields, as affine functions of the linear fields'
+ * standardised errors and of the block's noise. */
 typedef struct {
     double mean[NK_WIDEST + NK_L], slope[(NK_WIDEST + NK_L) * 2 * NK_L];
     NkReading centre;
@@ -66,14 +68,14 @@ NESTOR_INLINE NkAffine nk_join_belief(NkBlock block, const NkBlockInputs *scene,
     return values;
 }
 
-/* Takes in the block's fields, and returns their log density. */
+/* Conditions on the block's fields, and returns their log density. */
 NESTOR_INLINE double nk_take_fields(NkBlock block, NkAffine values, const NkReading *centre,
                                     const double *given) {
     double log_density = centre->log_rest;
     NK_UNROLLED (i, nk_field_count(block)) {
         if (block != NK_OBSERVE && nk_is_marginal(i))
             continue;
-        /* A field without noise may be known already, but for rounding. */
+        /* A field without noise may be known already, up to rounding. */
         double least = centre->sd[i] == 0 ? 1e-24 * given[i] * given[i] : 0;
         double variance = nk_affine_take(values, i, centre->sd[i], least);
         double own =
@@ -85,8 +87,8 @@ NESTOR_INLINE double nk_take_fields(NkBlock block, NkAffine values, const NkRead
     return log_density;
 }
 
-/* Updates each belief by a block. For a move, `gathered` is the state before it. For OBSERVE, sets
- * fresh[size] to the data's log density. */
+/* The Kalman update of each particle's linear fields by one block. For a move, set->gathered is the
+ * state before it. For OBSERVE, sets log_increment to the data's log density. */
 NESTOR_INLINE void nk_believe_lanes(const NkParticleSet *swarm, int row, NkBlock block) {
     const int size = swarm->size & -NK_VECTOR;
     const bool seeing = block == NK_OBSERVE;
@@ -112,7 +114,7 @@ NESTOR_INLINE void nk_believe_lanes(const NkParticleSet *swarm, int row, NkBlock
         NkAffine values = nk_join_belief(block, &scene, &parameters, given, root, &joint);
         double log_density = nk_take_fields(block, values, &joint.centre, given);
         fresh[lane] = seeing ? log_density : 0;
-        /* Gram and Schmidt bring the root back to a square. */
+        /* After a move, Gram-Schmidt makes the factor square again. */
         const int first = nk_field_count(block);
         NK_UNROLLED (i, NK_L) {
             double *mean = NK_ROW(state, nk_marginal_place[i], size) + lane;
@@ -142,8 +144,8 @@ NK_HOT void nk_believe(const NkParticleSet *swarm, int row, NkBlock block) {
         nk_believe_lanes(swarm, row, NK_TRANSITION);
 }
 
-/* The audit followed the prior, and the data may lead elsewhere. So one particle is tested again at
- * each row. */
+/* The audit followed the prior, and the data may lead elsewhere. So linearity is tested again on
+ * one particle at each time. */
 NK_STAGE bool nk_stays_marginal(NkParticleSet *swarm, int row) {
     const NkFilterBatchArgs *args = swarm->args;
     NkBlockInputs moving = nk_row_scene(args, row, 0);
@@ -159,7 +161,7 @@ NK_STAGE bool nk_stays_marginal(NkParticleSet *swarm, int row) {
     return linear;
 }
 
-/* Returns as nk_carry does. */
+/* Sets log_increment, and returns its maximum as nk_propagate_and_score does. */
 NK_STAGE double nk_carry_beliefs(NkParticleSet *swarm, int row) {
     const NkFilterBatchArgs *args = swarm->args;
     nk_clear_counters(swarm, row);
@@ -173,7 +175,7 @@ NK_STAGE double nk_carry_beliefs(NkParticleSet *swarm, int row) {
     nk_believe(swarm, row, nk_moving_block(&args->record, row));
     if (args->record.row[row].blank)
         return 0;
-    /* A bad number is explained from the state that met it. */
+    /* Keep the state before the update, from which any NaN must be traced. */
     nk_copy(swarm->gathered, swarm->state, NK_N * swarm->size);
     nk_believe(swarm, row, NK_OBSERVE);
     NkParticleSet unseen = *swarm;

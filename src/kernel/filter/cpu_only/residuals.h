@@ -1,12 +1,13 @@
-/* How far a swarm's path and the data lie from the means of their normal laws, under each of many
- * parameter vectors. The lanes are rows. The record must have one transition in each gap. */
+/* The standardised residuals of a filter's path and of the data under their normal distributions,
+ * for each of many parameter sets. Each lane is a time. The time series must have exactly one
+ * transition between times. */
 #ifndef NK_FILTER_CPU_ONLY_RESIDUALS_H
 #define NK_FILTER_CPU_ONLY_RESIDUALS_H
 
 #include "kernel/filter/cpu_only_args.h"
 #include "kernel/filter/listing.h"
 
-/* All that a block is told at a row: its scene, and the values that it gave. */
+/* All that is needed to score a block at one time: its inputs, and the values of its fields. */
 typedef struct {
     NkBlockInputs scene;
     double given[NK_WIDEST];
@@ -72,7 +73,7 @@ NK_STAGE void nk_residuals_of_rows(const NkFilterBatchArgs *args, int index, NkR
                                    bool seeing) {
     const int rows = args->record.rows;
     NkOccasions all;
-    /* OBSERVE is not called at a blank row, so its lane repeats one that has data. */
+    /* OBSERVE must not be called at an unobserved time, so such a lane repeats an observed one. */
     int scored = run.first;
     while (seeing && scored < run.first + run.count && args->record.row[scored].blank)
         scored++;
@@ -107,7 +108,7 @@ NK_STAGE void nk_residuals_of_rows(const NkFilterBatchArgs *args, int index, NkR
     }
 }
 
-/* For the first args->paths of the probes. */
+/* Uses the first args->paths parameter sets. */
 NESTOR_INLINE void nk_path_residuals(const NkFilterBatchArgs *args, int index) {
     for (int piece = 0; piece * NK_ROWS_AT_ONCE < args->record.rows; piece++) {
         NkRange run = nk_piece(piece, NK_ROWS_AT_ONCE, args->record.rows);

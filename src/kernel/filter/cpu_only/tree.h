@@ -1,6 +1,7 @@
-/* The inner sampler of divide-and-conquer SMC (Lindsten and others, 2017). Each component starts by
- * itself, from a stand-in for its law. Neighbouring groups are then paired off, level by level, and
- * weighed by the laws that have come to lie within one. One call serves a whole level. */
+/* The inner sampler of divide-and-conquer SMC (Lindsten et al., 2017). Each component is first
+ * drawn alone, from an approximation to its marginal. Neighbouring groups are then merged, level by
+ * level, and reweighted by the distributions whose fields now lie in one group. One call of a block
+ * serves a whole level. */
 #ifndef NK_FILTER_CPU_ONLY_TREE_H
 #define NK_FILTER_CPU_ONLY_TREE_H
 
@@ -8,14 +9,15 @@
 
 enum { NK_PILOTS = 4 };
 
-/* The move's laws, and then those of what is seen. */
+/* The move's distributions are numbered first, and then the observation's. */
 enum { NK_DISTRIBUTIONS = NK_N + NK_SEEN_SIZE };
 
 typedef struct {
     NkComponents *all;
-    /* At which its links share a group of 2^level stages; -1 if missing. */
+    /* The level at which a distribution's fields first share a group of 2^level stages; -1 if its
+     * datum is missing. */
     int level[NK_DISTRIBUTIONS];
-    int first[NK_DISTRIBUTIONS]; /* one of those stages */
+    int first[NK_DISTRIBUTIONS]; /* the first stage among a distribution's fields */
     NestorDistribution stand_in[NK_N];
     double *value; /* [NK_N][inner] */
     int *picked;   /* [inner + 1] */
@@ -42,7 +44,8 @@ NESTOR_INLINE void nk_plan_tree(NkTree *tree, NkComponents *all) {
     }
 }
 
-/* Each law with its parents at their means, and widened by how far some pilots move it. */
+/* A component's proposal is its distribution when its parents have no noise, widened by how far
+ * some pilot draws shift it. */
 NK_STAGE void nk_choose_stand_ins(NkTree *tree) {
     NkComponents *all = tree->all;
     NkLattice *lattice = &all->lattice;
@@ -71,8 +74,8 @@ NK_STAGE void nk_choose_stand_ins(NkTree *tree) {
     }
 }
 
-/* Its first stage's rows hold a group's log weights and log targets. The shuffle lets groups be
- * paired lane by lane. */
+/* A group's log weights and log targets are in the rows of its first stage. The shuffle lets groups
+ * be paired lane by lane. */
 NESTOR_INLINE void nk_resample_group(NkTree *tree, int first, int level) {
     NkComponents *all = tree->all;
     int *picked = tree->picked;
@@ -89,7 +92,8 @@ NESTOR_INLINE void nk_resample_group(NkTree *tree, int first, int level) {
         nk_inherit_inner(all, NK_ROW(tree->value, all->lattice.order[stage], all->inner), picked);
 }
 
-/* Weighs the groups of a level by its laws among [first, end), which are of one block. */
+/* Reweights the groups of a level by its distributions among [first, end), which belong to one
+ * block. */
 NK_STAGE void nk_weigh_groups(NkTree *tree, int level, int first, int end) {
     NkComponents *all = tree->all;
     NkLattice *lattice = &all->lattice;

@@ -1,5 +1,5 @@
-/* The twisted filter (Guarniero, Johansen and Lee, 2017): an auxiliary one that looks ahead by a
- * twist, which stands for the likelihood of all the data to come. */
+/* The twisted filter (Guarniero, Johansen and Lee, 2017): an auxiliary filter that looks ahead by a
+ * twist, which approximates the likelihood of all the data to come. */
 #ifndef NK_FILTER_CPU_ONLY_TWISTED_H
 #define NK_FILTER_CPU_ONLY_TWISTED_H
 
@@ -8,8 +8,8 @@
 
 NK_DEFINE_GUIDER(by_twist, true)
 
-/* Between rows its weights take the twist out again, and so say nothing of how well it does. The
- * ESS that it reports is that of the look-ahead. */
+/* Between times the twist is divided out of the weights, so they say nothing of how well the filter
+ * does. It reports the ESS after the look-ahead instead. */
 NESTOR_INLINE void nk_twisted_filter(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_open_swarm(args, index);
     NkGuider guider = {nk_aim_by_twist, nk_move_by_twist};
@@ -23,8 +23,8 @@ NESTOR_INLINE void nk_twisted_filter(const NkFilterBatchArgs *args, int index) {
     nk_close_swarm(&swarm);
 }
 
-/* Replaces the parents in the history of row `first` by what the log of its twist should be at
- * those particles, given the next row's twist. */
+/* Computes the regression targets for the log twist at time `first`, given the next time's twist.
+ * There is one for each particle of that frame, and they overwrite its parents. */
 NESTOR_INLINE void nk_twist_targets(const NkFilterBatchArgs *args, int index) {
     NkParticleSet swarm = nk_swarm(args, index);
     int row = args->first;

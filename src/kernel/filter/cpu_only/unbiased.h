@@ -1,6 +1,7 @@
-/* One iteration of two chains of conditional filters with backward sampling, one a step behind the
- * other, until their paths meet (Lee, Singh and Vihola, 2020). What they differ by until then is
- * the first one's bias. The record must have one transition in each gap. */
+/* One iteration of two coupled chains of conditional filters with backward sampling (Lee, Singh and
+ * Vihola, 2020). One chain runs a step behind the other until their paths meet, and their
+ * differences until then correct the first chain's bias. The time series must have exactly one
+ * transition between times. */
 #ifndef NK_FILTER_CPU_ONLY_UNBIASED_H
 #define NK_FILTER_CPU_ONLY_UNBIASED_H
 
@@ -13,7 +14,7 @@ NESTOR_INLINE int nk_pick_of_pair(const NkParticleSet *swarm, double unit) {
     return picked < swarm->size ? picked : picked - swarm->size;
 }
 
-/* With a count of 1, a swarm is its own partner. Leaves running sums for nk_pick_of_pair. */
+/* Leaves running sums for nk_pick_coupled. With a count of 1, a set is coupled with itself. */
 NESTOR_INLINE void nk_couple_weights(const NkParticleSet *pair, int count, double *const *weight,
                                      const double *scale) {
     NkParticleSet both[2] = {pair[0], pair[count - 1]};
@@ -45,7 +46,7 @@ NK_STAGE void nk_filter_around_paths(NkParticleSet *pair, int count, int row) {
     }
 }
 
-/* `picked` has each path's particle at the row after, and then at this one. */
+/* `picked` has each path's particle at the next time on entry, and at this time on return. */
 NK_STAGE void nk_step_paths_back(const NkParticleSet *pair, int count, int row, int *picked) {
     bool last = nk_ends_series(&pair->args->record, row);
     double *weight[2];
@@ -58,7 +59,7 @@ NK_STAGE void nk_step_paths_back(const NkParticleSet *pair, int count, int row, 
         then.standing.scale = 1;
         weight[i] = last ? frame.weight : then.fresh;
         double total = last ? 1 : nk_parent_odds(&then, row + 1);
-        /* Only rounding can leave a path no parent but its own. */
+        /* If rounding has zeroed all the backward weights, keep the path's own parent. */
         for (int lane = 0; total == 0 && lane < then.size; lane++)
             weight[i][lane] = lane == nk_frame(then.args, then.index, row + 1).parent[picked[i]];
         scale[i] = total > 0 ? 1 / total : 1;
