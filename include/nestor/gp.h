@@ -1,11 +1,11 @@
-/* GP, the word for an unknown function. docs/functions.md is its manual.
+/* GP, which declares an unknown function with a Gaussian process prior. See docs/functions.md.
  *
  *   GP(name, length, low, high, ...)
  *
- * defines name(p, ...) of one to three arguments, each with its range. It is a sum of cosines,
- * whose weights are the array of that name in PARAMS. They are scaled by a Matern 3/2 spectrum
- * (Solin and Sarkka, 2020), so a prior of normal(0, sd) on the weights is a Gaussian process with
- * that sd. */
+ * defines name(p, ...) of one to three arguments, each with its own range. The function is a sum of
+ * cosines, whose weights are the PARAMS array of the same name. The cosines are scaled by a Matern
+ * 3/2 spectral density (the Hilbert space approximation of Solin and Sarkka, 2020). So giving the
+ * weights a normal(0, sd) prior gives a Gaussian process with that sd. */
 #ifndef NESTOR_GP_H
 #define NESTOR_GP_H
 
@@ -15,10 +15,12 @@
 #define NESTOR_DESCRIBE_FUNCTION(name, call, ...)
 #endif
 
-/* The cosines run on past each end by this share of the range, since they are level at theirs. */
+/* The cosines have zero derivative at the ends of their domain, so the domain extends beyond each
+ * end of the range by this fraction of it. */
 #define NESTOR_GP_MARGIN 0.1
 
-/* Sets basis[count] at x. `length` is a share of the range. */
+/* Evaluates the scaled cosines at x into basis[count], by the Chebyshev recurrence. `length` is the
+ * length scale as a fraction of the range. */
 NESTOR_INLINE void nestor_gp_basis(double *basis, int count, double length, double x, double low,
                                    double high) {
     double stretch = 1 + 2 * NESTOR_GP_MARGIN;

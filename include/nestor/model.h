@@ -1,5 +1,5 @@
-/* The words of a Nestor model. docs/models.md is their manual.
- * Names that start with nestor_ or nk_, in any case, are reserved. */
+/* The language of a Nestor model, which docs/models.md describes. Names that start with nestor_ or
+ * nk_, in upper or lower case, are reserved. */
 #ifndef NESTOR_MODEL_H
 #define NESTOR_MODEL_H
 
@@ -17,7 +17,8 @@ struct nestor_INPUT;
 #define INPUT(...) NESTOR_DECLARE(INPUT, __VA_ARGS__)
 #define COUNTERS(...) NESTOR_DECLARE(COUNTERS, __VA_ARGS__)
 
-/* The context's name is what the compiler prints when a helper function uses `sample`. */
+/* The context's name doubles as the compiler's error message when a helper function uses
+ * `sample`. */
 #define NESTOR_CONTEXT nestor_randomness_belongs_in_a_block
 #define NESTOR_ALWAYS_SEEN NESTOR_SEES(PARAMS, p), NESTOR_SEES(INPUT, in), double t NESTOR_UNUSED
 
@@ -53,7 +54,7 @@ struct nestor_INPUT;
 #define OBSERVE NESTOR_BLOCK(OBSERVE)
 #define REWARD NESTOR_BLOCK(REWARD)
 
-/* Pasting a prefix onto the distribution leaves `gamma` and `beta` free as field names. */
+/* Pasting a prefix onto the distribution's name leaves `gamma` and `beta` free as field names. */
 #define sample(field, distribution)                                                                \
     nestor_sample(NESTOR_CONTEXT, &(field), nestor_distribution_##distribution, __LINE__)
 #define draw(distribution) nestor_draw(NESTOR_CONTEXT, nestor_distribution_##distribution, __LINE__)

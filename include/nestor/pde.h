@@ -1,5 +1,5 @@
-/* The words of a PDE, or of a system of ODEs. docs/pdes.md is their manual.
- * Names that start with nestor_ or nk_, in any case, are reserved. */
+/* The language of a PDE or a system of ODEs, which docs/pdes.md describes. Names that start with
+ * nestor_ or nk_, in upper or lower case, are reserved. */
 #ifndef NESTOR_PDE_H
 #define NESTOR_PDE_H
 

@@ -9,7 +9,7 @@
 #include <omp.h>
 #include <string.h>
 
-/* Enough for efficient products, and few enough that their gradients stay in cache. */
+/* Enough rows for efficient matrix products, and few enough that their gradients stay in cache. */
 enum { ROWS_IN_CACHE = 64 };
 
 typedef struct {
@@ -52,7 +52,7 @@ static void multiply(const Backend *backend, const Product *product) {
         return;
     Operand left = product->left;
     Operand right = product->right;
-    /* OpenBLAS clears the result several times more slowly than this. */
+    /* OpenBLAS zeroes the result several times more slowly than memset. */
     if (!product->accumulate)
         memset(product->result, 0,
                (size_t)product->rows * (size_t)product->columns * sizeof(float));
@@ -69,7 +69,7 @@ static Status finish(const Backend *backend) {
 }
 
 Backend *cpu_backend_create(Arena *arena, int threads) {
-    /* The threads are ours, and each product is one island's. */
+    /* Nestor runs one thread for each island, so each matrix product must be single-threaded. */
     openblas_set_num_threads(1);
     CpuBackend *cpu = ARENA_NEW(arena, CpuBackend, 1);
     cpu->interface = (Backend){.name = "cpu",

@@ -1,4 +1,4 @@
-/* The CPU back end: an OpenMP thread to an island, vector lanes over a cloud, and BLAS. */
+/* The CPU back end: one OpenMP thread for each island, SIMD over particles, and BLAS. */
 #ifndef CPU_CPU_H
 #define CPU_CPU_H
 
@@ -6,10 +6,10 @@
 
 Backend *cpu_backend_create(Arena *arena, int threads);
 
-/* Takes the model's kernels from a loaded shared object (see model_unit.c). */
+/* Looks up the model's kernels in a loaded shared object (see model_unit.c). */
 void cpu_backend_attach(Backend *backend, void *library);
 
-/* The library's own account of its version and its CPU. */
+/* The BLAS library's description of its version and target CPU. */
 const char *cpu_blas_name(void);
 
 #endif

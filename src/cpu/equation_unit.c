@@ -1,4 +1,4 @@
-/* The translation unit of a PDE, which is compiled at run time. The user's model comes last. */
+/* The translation unit that is compiled at run time for a PDE. The user's model comes last. */
 #include "kernel/pde/subcell.h"
 
 __attribute__((visibility("default")))

@@ -1,4 +1,4 @@
-/* Loops the kernels that do not depend on the model over their tasks. */
+/* Defines cpu_NAME for each kernel that does not depend on the model, as a loop over its tasks. */
 #include "cpu/fixed_kernels.h"
 
 #include "base/clones.h"

@@ -1,3 +1,5 @@
+/* Declares cpu_NAME(arguments), which runs all tasks of a kernel that does not depend on the
+ * model. */
 #ifndef CPU_FIXED_KERNELS_H
 #define CPU_FIXED_KERNELS_H
 

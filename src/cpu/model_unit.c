@@ -1,5 +1,5 @@
-/* The translation unit that is compiled at run time: the kernels, their loops over a batch, and
- * last the user's model. It is not part of the program itself. */
+/* The translation unit that is compiled at run time for a model: the kernels, their loops over
+ * tasks, and last the user's model. It is not linked into the program. */
 #include "kernel/compiled.h"
 
 #define NK_CPU_KERNEL(name, Args, tasks, ...)                                                      \

@@ -1,12 +1,13 @@
-/* The body of tiled_product.c, which includes it once for each width of vector, having defined:
- *   NAMED(name), ON_TARGET   what tells this copy from the other
- *   Vector, LANES, TILE_ROWS
- *   VECTOR(operation)        the intrinsic
- *   LOAD_SOME(from, count), STORE_SOME(to, count, vector)   for the first `count` lanes
- * It undefines them. */
+/* The register-tiled matrix product. tiled_product.c includes this file once for each vector width,
+ * after defining these macros, which are undefined at the end:
+ *   SUFFIXED(name), TARGET_ATTRIBUTE  the function names and instruction set of this copy
+ *   Vector, LANES, TILE_ROWS          the vector type, its length, and the height of a tile
+ *   VECTOR(operation)                 the intrinsic for an operation
+ *   LOAD_PARTIAL(from, count), STORE_PARTIAL(to, count, vector)  the first `count` lanes only */
 
-/* `rows` and `vectors` are constants, so that the sums stay in registers. With no whole vector, the
- * tile is what is left of the columns. */
+/* Computes one tile of the result. `rows` and `vectors` are constants, so the sums stay in
+ * registers. If `vectors` is 0, the tile covers the remaining columns, which do not fill a
+ * vector. */
 ON_TARGET __attribute__((always_inline)) static inline void
 NAMED(tile)(const Strided *product, int row, int column, int rows, int vectors) {
     const int held = vectors > 0 ? vectors : 1;
@@ -60,7 +61,7 @@ ON_TARGET __attribute__((always_inline)) static inline void NAMED(panel)(const S
 ON_TARGET static void NAMED(multiply)(Strided product) {
     int column = 0;
     int vectors = product.columns / LANES;
-    /* Four vectors go better as two and two than as three and one. */
+    /* Four vectors are faster as two panels of two than as panels of three and one. */
     for (; vectors >= 3 && vectors != 4; vectors -= 3, column += 3 * LANES)
         NAMED(panel)(&product, column, 3);
     for (; vectors >= 2; vectors -= 2, column += 2 * LANES)

@@ -5,13 +5,13 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-/* Past this many values in the right operand, packing it pays. */
+/* With more than MAX_RIGHT_SIZE values in the right operand, OpenBLAS's packing pays off. */
 enum { TILE_VECTORS = 3, MAX_ON_THE_RIGHT = 1 << 18 };
 
-/* A Product whose right operand is plain. */
+/* A Product whose right operand is not transposed. */
 typedef struct {
     int rows, columns, inner;
-    size_t to_next_row, to_next_column; /* of the left */
+    size_t to_next_row, to_next_column; /* of the left operand */
     const float *left, *right;
     float *result;
     bool accumulate;
@@ -52,7 +52,8 @@ static Strided strided(const Product *product) {
                      .accumulate = product->accumulate};
     if (product->columns > 1 || !product->left.transposed)
         return plain;
-    /* One column lies in memory as one row does, and a row fills the vectors. */
+    /* A single column is stored like a single row, so compute the transpose, whose row fills the
+     * vectors. */
     return (Strided){1,          plain.rows,   plain.inner,     0, 1, plain.right,
                      plain.left, plain.result, plain.accumulate};
 }

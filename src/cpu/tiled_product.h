@@ -1,11 +1,12 @@
-/* Matrix products for a network's sizes. They read their operands where they lie; OpenBLAS would
- * spend as long on repacking them. */
+/* Matrix products at the sizes of a policy network. They read their operands in place, whereas
+ * OpenBLAS would spend as long on packing the operands as on multiplying them. */
 #ifndef CPU_TILED_PRODUCT_H
 #define CPU_TILED_PRODUCT_H
 
 #include "base/backend.h"
 
-/* Returns false, having done nothing, if the product or the CPU does not suit. */
+/* Returns false, having done nothing, if the product is too large, its right operand is transposed,
+ * or the CPU lacks AVX2 and FMA. */
 bool tiled_product(const Product *product);
 
 #endif

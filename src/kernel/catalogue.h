@@ -1,6 +1,7 @@
-/* Every kernel that a back end must run. A row X(name, Args, tasks, lanes, teams) says that
- * nk_name(args, task) is to be called for each of `tasks`, by a team that has `lanes` to share out,
- * with at most `teams` at work at once. A kernel with one lane needs a team of one. */
+/* The list of kernels that a back end must run. An entry X(name, Args, tasks, lanes, teams) says
+ * that nk_name(args, task) is called for each task in [0, tasks). Each call is made by a team that
+ * shares out `lanes` loop iterations, and at most `teams` teams run at once. A kernel with one lane
+ * needs a team of one. lanes.h defines teams and lanes. */
 #ifndef NK_CATALOGUE_H
 #define NK_CATALOGUE_H
 
@@ -17,11 +18,13 @@
 #include "kernel/particles/population.h"
 #include "kernel/pde/scan_args.h"
 
+/* As a number of teams: no limit. */
 #define NK_ANY 0x7FFFFFFF
 #define NK_TRAJECTORIES (args->model.batch.rows)
 #define NK_ISLANDS (args->batch.rows / args->batch.island_size)
 
-/* Compiled at run time, with the user's model, for the problems that need them. */
+/* Kernels for design and control, where a task is a trajectory. Each group in NK_MODEL_KERNELS is
+ * compiled at run time with the user's model, if the problem needs it. */
 #define NK_EPISODE_KERNELS(X) X(episode_advance, NkEpisodeArgs, NK_TRAJECTORIES, 1, NK_ANY)
 
 #define NK_BOUNDS_KERNELS(X)                                                                       \
@@ -35,7 +38,7 @@
 #define NK_BELIEF_KERNELS(X)                                                                       \
     X(belief_step, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 
-/* For data. A task is a swarm. */
+/* Kernels for inference on data, where a task is a particle set: one filter or one island. */
 #define NK_FILTERS (args->model.batch.rows)
 #define NK_BOOTSTRAP_KERNELS(X)                                                                    \
     X(filter_audit, NkFilterBatchArgs, NK_FILTERS, 1, NK_ANY)                                      \
@@ -59,7 +62,7 @@
     X(ensemble_shift, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                      \
     X(ensemble_probe, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)
 
-/* Those of kernel/solo/, which only the CPU compiles. */
+/* The kernels of kernel/filter/cpu_only/, which are not compiled for a GPU. */
 #define NK_CPU_ONLY(X, name) X(name, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)
 #define NK_GUIDED_KERNELS(X) NK_CPU_ONLY(X, guided_filter)
 #define NK_TWISTED_KERNELS(X) NK_CPU_ONLY(X, twisted_filter) NK_CPU_ONLY(X, twist_targets)
@@ -85,7 +88,7 @@
     NK_RAO_BLACKWELL_KERNELS(X)                                                                    \
     NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X) NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
 
-/* The same for every model. */
+/* Kernels that do not depend on the model. */
 #define NK_FIXED_KERNELS(X)                                                                        \
     X(weight_statistics, NkWeightStatisticsArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)      \
     X(resample_island, NkResampleArgs, NK_ISLANDS, args->batch.island_size, NK_ANY)                \
@@ -111,7 +114,8 @@
     X(column_peaks, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)                      \
     X(column_totals, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)
 
-/* The same, for PDEs. A GPU compiles them by themselves. */
+/* The PDE solver's scan kernels, which do not depend on the model either. A GPU compiles them as a
+ * separate unit. */
 #define NK_SCAN_KERNELS(X)                                                                         \
     X(scan_step, NkStepArgs, args->tasks.count, args->tasks.size, args->tasks.teams)               \
     X(scan_join, NkJoinArgs, args->tasks.count, args->tasks.size, args->tasks.teams)

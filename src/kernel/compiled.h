@@ -1,4 +1,5 @@
-/* The model's kernels that this problem needs, as model_shape.h says. */
+/* Includes the groups of model kernels that this problem needs, as the generated model_shape.h
+ * lists them. */
 #ifndef NK_COMPILED_H
 #define NK_COMPILED_H
 

@@ -1,29 +1,31 @@
-/* Loops over particles, and the naming of random streams.
+/* The kernels' programming model (teams, and loops over lanes), and their random streams.
  *
- * Kernels share a translation unit with the user's model, so every name at file scope in this
- * folder starts with nk_. They keep to what C and C++ share.
+ * Kernels share a translation unit with the user's model, so every file-scope name under kernel/
+ * starts with nk_. They are written in the common subset of C and C++.
  *
  * A task, such as one trajectory, is done by a team: one thread on the CPU; a thread, a warp or a
- * block on a GPU. All members run all of the code, and must hold the same local values and take the
- * same branches, except inside these loops and under `if (nk_leads())`:
+ * block on a GPU. A lane is one iteration of a parallel loop, usually one particle. All members of
+ * a team run all of the code, and must hold the same local values and take the same branches,
+ * except under `if (nk_is_leader())` and inside these loops:
  *
- *   NK_LANES        shares lanes out. Lane i always goes to the same member
- *   NK_LANES_SUM    the same, and then every member has the named sums; NK_LANES_MAX likewise
- *   NK_MODEL_LANES  NK_LANES for a loop that holds the user's code
- *   NK_SHARE        NK_LANES for a loop that is not to be vectorised
- *   NK_SIMD         a loop that each member runs whole, best NK_SIMD_WIDTH long
+ *   NK_LANES         divides the lanes among the members; lane i always goes to the same member
+ *   NK_LANES_SUM     NK_LANES, after which every member holds the named sums
+ *   NK_LANES_MAX     NK_LANES, after which every member holds the named maximum
+ *   NK_MODEL_LANES   NK_LANES for a loop that contains the user's code
+ *   NK_SCALAR_LANES  NK_LANES for a loop that is not to be vectorised
+ *   NK_SIMD          a vector loop that each member runs in full, ideally NK_SIMD_WIDTH long
  *
- * nk_sync() must come between a write and another member's use of that memory, in either order.
- * Nothing else orders memory. nk_from_leader, nk_team_sum, and the exclusive scans nk_sum_before
- * and nk_max_before take a value from every member. Any member of any team may call nk_claim (sets
- * a flag if it is 0), nk_add_flags, and nk_store_rising (the greatest value stays, given that each
- * member's own rise). */
+ * The barrier nk_sync() must separate a write from another member's use of that memory, in either
+ * order. Nothing else orders memory. nk_broadcast (from the leader), nk_team_sum, nk_exclusive_sum
+ * and nk_exclusive_max are collective: every member must call them. Any member of any team may call
+ * the atomic operations: nk_claim (sets a flag if it is 0), nk_set_flags (bitwise or), and
+ * nk_store_max (keeps the maximum, provided that each member stores increasing values). */
 #ifndef NK_LANES_H
 #define NK_LANES_H
 
 #include <nestor/detail/random.h>
 
-/* Clouds hold a multiple of NK_VECTOR particles, so that no loop has a scalar tail. */
+/* Particle sets hold a multiple of NK_VECTOR particles, so that no loop has a scalar tail. */
 enum { NK_VECTOR = 16, NK_WARP = 32, NK_LARGEST_TEAM = 256 };
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declared name
@@ -39,19 +41,20 @@ NESTOR_INLINE bool nk_leads(void) {
     return nk_member() == 0;
 }
 
-/* Consecutive lanes. */
+/* A range of consecutive lanes. */
 typedef struct {
     int first, count;
 } NkRange;
 
-/* Piece `index` of `total` lanes that are cut into pieces of `length`. */
+/* Range number `index`, when `total` lanes are cut into ranges of `length`. The last may be
+ * shorter. */
 NESTOR_INLINE NkRange nk_piece(int index, int length, int total) {
     int first = index * length < total ? index * length : total;
     NkRange run = {first, total - first < length ? total - first : length};
     return run;
 }
 
-/* A long loop whose lanes are independent is cut into tasks of this many. */
+/* A long loop with independent lanes is cut into tasks of NK_CHUNK lanes. */
 enum { NK_CHUNK = 256 };
 
 NESTOR_INLINE int nk_chunks(int total) {
@@ -66,6 +69,7 @@ NESTOR_INLINE NkRange nk_chunk(int index, int total) {
 #define NK_ROW(matrix, row, length) ((matrix) + (size_t)(row) * (size_t)(length))
 #define NK_CELL(matrix, row, length, column) (NK_ROW(matrix, row, length)[column])
 
+/* What a random stream is used for. Streams with different purposes are independent. */
 typedef enum {
     NK_FOR_WEIGHTS,
     NK_FOR_RESAMPLING,
@@ -82,7 +86,8 @@ typedef enum {
     NK_FOR_STOCK
 } NkPurpose;
 
-/* Keeps the episodes that score a policy apart from those that trained it. */
+/* The phase of a run. It is part of every stream's counter, so that, for example, the episodes that
+ * evaluate a policy are independent of the episodes that trained it. */
 typedef enum {
     NK_TRAINING,
     NK_AUDITING,
@@ -92,7 +97,7 @@ typedef enum {
     NK_INFERRING
 } NkActivity;
 
-/* The whole islands that one launch covers. */
+/* The rows (particles) that one kernel launch covers: a whole number of islands. */
 typedef struct {
     int first;       /* the global index of row 0 */
     int rows;        /* particles in the launch */
@@ -102,7 +107,8 @@ typedef struct {
     uint32_t round; /* the iteration or replicate, below 2^24 */
 } NkBatch;
 
-/* Nothing here depends on ranks or threads, which is why results do not. */
+/* The random stream of one row at one step. It does not depend on the layout of ranks or threads,
+ * so neither do the results. */
 NESTOR_INLINE NestorStream nk_stream(const NkBatch *batch, NkPurpose purpose, int step, int row) {
     uint32_t use = (uint32_t)batch->activity << 29 | (uint32_t)purpose << 24 | batch->round;
     NestorRandomBlock counter = {0, (uint32_t)(batch->first + row), (uint32_t)step, use};
@@ -110,8 +116,8 @@ NESTOR_INLINE NestorStream nk_stream(const NkBatch *batch, NkPurpose purpose, in
     return stream;
 }
 
-/* A stream of its own for each of the next lanes, for draws that use an unknown number of blocks.
- * The caller then moves `stream` on by as many blocks as there were lanes. */
+/* A separate stream for one lane, for draws that consume an unknown number of random blocks. After
+ * the loop, the caller advances `stream` by one block for each lane. */
 NESTOR_INLINE NestorStream nk_lane_stream(const NestorStream *stream, int lane) {
     NestorStream own =
         nestor_stream(stream->key0, stream->counter.w0 + (uint32_t)lane + 1, stream->counter);
@@ -125,7 +131,8 @@ NESTOR_INLINE uint64_t nk_word(uint64_t seed, int index) {
     return nestor_splitmix(&sequence);
 }
 
-/* `count` uniforms of 32 bits each; count is a multiple of 4. Syncs before and after. */
+/* Fills out[count] with uniforms of 32 bits each; count is a multiple of 4. Syncs before and
+ * after. */
 NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count) {
     const NestorStream start = *stream;
     int quarter = count / 4;
@@ -146,7 +153,8 @@ NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count
     stream->counter.w0 += (uint32_t)quarter;
 }
 
-/* An even number of standard normals, good to single precision. Syncs before and after. */
+/* Fills out[count] with standard normals of single precision; count is even. Syncs before and
+ * after. */
 NESTOR_OUTLINE void nk_fill_rough_normal(NestorStream *stream, double *out, int count) {
     uint64_t seed = nestor_random_seed(stream);
     double *later = out + count / 2;
@@ -160,7 +168,7 @@ NESTOR_OUTLINE void nk_fill_rough_normal(NestorStream *stream, double *out, int 
     nk_sync();
 }
 
-/* Turns an even number of uniforms into standard normals, in place. Syncs after. */
+/* Turns an even number of uniforms into standard normals in place, by Box-Muller. Syncs after. */
 NESTOR_OUTLINE void nk_uniform_to_normal(double *values, int count) {
     double *partner = values + count / 2;
     NK_LANES (i, count / 2) {

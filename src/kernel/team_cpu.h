@@ -1,4 +1,5 @@
-/* A team of one CPU thread, which runs the lanes as vectors. lanes.h says what each name means. */
+/* The team primitives of lanes.h for the CPU. A team is one thread, and its loops over lanes are
+ * vector loops. */
 #ifndef NK_TEAM_CPU_H
 #define NK_TEAM_CPU_H
 
@@ -16,8 +17,8 @@
 #define NK_LANES_SUM NK_SIMD_SUM
 #define NK_SHARE NK_EACH
 
-/* Unlike `omp simd`, this leaves the compiler free to decline. Unrolled tails would only make a
- * model slow to compile. */
+/* Unlike `omp simd`, ivdep leaves the compiler free not to vectorise. Unrolling the loop's tail
+ * would only make a model slow to compile. */
 #ifdef __clang__
 #define NK_MODEL_LANES NK_EACH
 #else
@@ -25,13 +26,16 @@
     NK_PRAGMA(GCC ivdep) NK_PRAGMA(GCC unroll 1) NK_EACH (lane, count)
 #endif
 
-/* For what runs once, or only after a fault. */
+/* NK_COLD marks a function that runs once, or only after a fault. It is optimised lightly, to keep
+ * compilation short. */
 #ifdef __clang__
 #define NK_COLD NESTOR_OUTLINE
 #else
 #define NK_COLD NESTOR_OUTLINE __attribute__((cold, optimize("O1")))
 #endif
 
+/* NK_STAGE marks a stage of a kernel, and NK_HOT a function that holds a hot loop over the user's
+ * code. */
 #define NK_STAGE NESTOR_OUTLINE
 #define NK_HOT static __attribute__((noinline, flatten, nonnull, unused))
 

@@ -1,7 +1,7 @@
-/* A team of CUDA threads. lanes.h says what each name means.
+/* The team primitives of lanes.h for CUDA.
  *
- * A team runs along a block's x axis, and is one thread, one warp, or a whole block of warps. Teams
- * of the first two kinds share a block along its y axis, and never wait for each other. */
+ * A team lies along a block's x axis, and is one thread, one warp, or a whole block of warps. Teams
+ * of one thread or one warp share a block along its y axis, and never wait for each other. */
 #ifndef NK_TEAM_CUDA_H
 #define NK_TEAM_CUDA_H
 
@@ -48,7 +48,8 @@ struct NkFirst {
     }
 };
 
-/* Joins what the members `giving` of the first `warps` warps hold, in order. */
+/* Combines one value from each of the first `warps` warps, in order. In each warp, the value is
+ * that of the thread for which `contributes` is true. */
 template <class Rule> NESTOR_INLINE double nk_join_warps(double value, bool giving, int warps) {
     __shared__ double given[NK_LARGEST_TEAM / NK_WARP];
     if (giving)
@@ -61,8 +62,9 @@ template <class Rule> NESTOR_INLINE double nk_join_warps(double value, bool givi
     return joined;
 }
 
-/* One thread's result goes to all. Were each to work it out, the last bits could differ, and the
- * team would part ways at the next branch. */
+/* Combines the values in lane 0 of each warp, and gives every thread the same result. If each
+ * thread reduced in its own order, the last bits could differ, and the team would diverge at the
+ * next branch. */
 template <class Rule> NESTOR_INLINE double nk_from_first_lanes(double value) {
     if (nk_team_size() == NK_WARP)
         return __shfl_sync(NK_WHOLE_WARP, value, 0);
@@ -77,7 +79,7 @@ template <class Rule> NESTOR_OUTLINE double nk_reduce(double value) {
     return nk_from_first_lanes<Rule>(value);
 }
 
-/* An exclusive scan of values that are not negative. */
+/* An exclusive scan of non-negative values. */
 template <class Rule> NESTOR_OUTLINE double nk_scan(double value) {
     if (nk_team_size() == 1)
         return 0;
@@ -110,7 +112,7 @@ NESTOR_INLINE int nk_max_before(int value) {
     return (int)nk_scan<NkGreater>(value);
 }
 
-/* What a sum held before its loop must be counted once. */
+/* Only the leader keeps the initial values of the sums, so that they are counted once. */
 template <class... Sums> NESTOR_INLINE bool nk_open_sums(Sums &...sums) {
     ((sums = nk_member() == 0 ? sums : 0), ...);
     return true;
@@ -122,7 +124,7 @@ template <class... Sums> NESTOR_INLINE bool nk_close_sums(Sums &...sums) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names
-/* A member has few lanes, and unrolling them doubles the time to compile. */
+/* A member has few lanes, and unrolling its loop doubles the compile time. */
 #define NK_SHARE(lane, count)                                                                      \
     _Pragma("unroll 1") for (int lane = nk_member(); lane < (count); lane += nk_team_size())
 #define NK_LANES_SUM(lane, count, ...)                                                             \
@@ -137,8 +139,8 @@ template <class... Sums> NESTOR_INLINE bool nk_close_sums(Sums &...sums) {
 #define NK_SIMD NK_EACH
 #define NK_SIMD_SUM(lane, count, ...) NK_EACH (lane, count)
 
-/* Each level of calls holds registers, so the stages around the hot loop are inlined. Inlining more
- * than that doubles the time to compile. */
+/* Each level of calls holds registers, so the stages around the hot loop are inlined. Inlining any
+ * more doubles the compile time. */
 #define NK_STAGE NESTOR_INLINE
 #define NK_HOT NESTOR_OUTLINE
 #define NK_COLD NESTOR_OUTLINE
@@ -156,7 +158,7 @@ NESTOR_INLINE bool nk_claim(int *flag, int value) {
     return atomicCAS(flag, 0, value) == 0;
 }
 
-/* The flag can change at any moment, so the leader looks for the whole team. */
+/* Another team can set the flag at any moment, so the leader reads it and broadcasts the value. */
 NESTOR_INLINE bool nk_is_claimed(const int *flag) {
     return nk_from_leader(nk_member() == 0 ? *(const volatile int *)flag : 0) != 0;
 }

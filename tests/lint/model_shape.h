@@ -1,4 +1,5 @@
-/* What src/model/problem.c would generate for nestor_model/nestor_model.h, for the linters. */
+/* A copy, for the linters, of the header that src/model/problem.c would generate for
+ * nestor_model/nestor_model.h. */
 #define NK_PARAMS_SIZE 3
 #define NK_STATE_SIZE 2
 #define NK_ACTION_SIZE 1

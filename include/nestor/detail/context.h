@@ -1,5 +1,5 @@
-/* What `sample`, `draw` and `factor` do in each mode. A kernel inlines a block with
- * the mode and the optional pointers as constants, so only one path is compiled. */
+/* What `sample`, `draw` and `factor` do in each mode of running a block. A kernel inlines the block
+ * with the mode and the optional pointers as constants, so only one path is compiled. */
 #ifndef NESTOR_DETAIL_CONTEXT_H
 #define NESTOR_DETAIL_CONTEXT_H
 
@@ -8,10 +8,10 @@
 typedef enum {
     NESTOR_SIMULATE,  /* draw each value */
     NESTOR_SCORE,     /* take each value from `given`, and add its log density */
-    NESTOR_CONDITION, /* the same for data: with a stream, a missing value is drawn */
-    NESTOR_WEIGH,     /* the same in haste, with no stream: see nestor_weigh_normal */
-    NESTOR_DRIVE,     /* make each value from the standard normal in `given` */
-    NESTOR_LIST       /* take each value from `given`, and only report its law: see nestor_list */
+    NESTOR_CONDITION, /* SCORE for data; with a stream, draw each missing value */
+    NESTOR_WEIGH,     /* CONDITION with no stream, and faster, approximate normal densities */
+    NESTOR_DRIVE,     /* compute each value from the standard normal in `given` */
+    NESTOR_LIST       /* take each value from `given`, and only record its distribution */
 } NestorMode;
 
 /* Reasons why a block cannot be used in some mode. */
@@ -25,33 +25,36 @@ typedef enum {
     NESTOR_FLAW_COUNT
 } NestorFlaw;
 
-/* One execution of a random word. */
+/* One execution of a `sample` statement. */
 typedef struct {
-    int line; /* 0 if there was none */
+    int line; /* 0 if the field was not sampled */
     NestorDistribution distribution;
     double value;
 } NestorSite;
 
+/* What a traced call of a block did. */
 typedef struct {
     NestorSite *site;                 /* [field_count] the `sample` of each field */
-    int flaw_line[NESTOR_FLAW_COUNT]; /* where each flaw first showed, or 0 */
-    NestorDistribution invalid;       /* the law at flaw_line[NESTOR_INVALID_DISTRIBUTION] */
-    int factors;                      /* calls of `factor` */
-    int unsampled; /* 1 + a field whose datum the block left with probability zero, or 0 */
+    int flaw_line[NESTOR_FLAW_COUNT]; /* the line where each flaw first occurred, or 0 */
+    NestorDistribution invalid; /* the distribution at flaw_line[NESTOR_INVALID_DISTRIBUTION] */
+    int factors;                /* calls of `factor` */
+    int unsampled; /* 1 + a field that was left unsampled, giving its datum probability 0; or 0 */
 } NestorReport;
 
+/* The hidden argument of a block, through which `sample`, `draw` and `factor` work. */
 typedef struct {
     NestorMode mode;
     int field_count;
-    double *fields;       /* [field_count] what the block sets: x, next or y */
-    const double *given;  /* [field_count] SCORE: values, NaN if missing. DRIVE: noise */
-    double *residual;     /* [field_count] optional, SCORE: the noise behind each normal value */
+    double *fields; /* [field_count] what the block sets: x, next or y */
+    /* [field_count] SCORE: values, NaN if missing. FROM_NOISE: standard normals. */
+    const double *given;
+    double *residual; /* [field_count] optional, SCORE: the standardised residual of each normal */
     NestorStream *stream; /* SIMULATE */
     NestorReport *report; /* optional */
-    double log_density;   /* SCORE: the sum so far. SIMULATE: NaN after an invalid law */
-    double dimension;     /* SCORE: how many of its terms are densities, and not probabilities */
-    double *sampled;      /* [field_count] optional: set to 1 as each field is sampled */
-    uint64_t factors;     /* a bit for each `factor` of the model that has been called */
+    double log_density;   /* SCORE: the sum so far. SIMULATE: NaN after an invalid distribution */
+    double dimension; /* SCORE: the number of terms that are densities rather than probabilities */
+    double *sampled;  /* [field_count] optional: set to 1 as each field is sampled */
+    uint64_t factors; /* a bit for each `factor` in the model that has been called */
     uint64_t nonzero_factors; /* the bits of the factors whose term was not 0 */
 } NestorContext;
 
@@ -83,19 +86,21 @@ NESTOR_INLINE bool nestor_is_normal(NestorDistribution distribution) {
     return distribution.family == NESTOR_NORMAL || distribution.family == NESTOR_LOGNORMAL;
 }
 
-/* What a random word gives in a mode that it does not suit. A loop over lanes needs the NaN to
- * notice. A watched block has its report for that, and gets a value that it can use as an index. */
+/* The value of `sample` or `draw` in a mode that cannot produce one. A loop over lanes gets NaN,
+ * which is how it detects the problem. A traced call has its report for that, and gets a finite
+ * value, which is safe as an index. */
 NESTOR_INLINE double nestor_stand_in(const NestorContext *context,
                                      NestorDistribution distribution) {
     return context->report ? nestor_distribution_typical(distribution) : NAN;
 }
 
-/* Watched blocks share one copy of this, or they would take long to compile. */
+/* Traced calls share one copy of the normal sampler, which keeps compilation short. */
 NESTOR_OUTLINE double nestor_watched_normal(NestorStream *stream) {
     return nestor_random_normal(stream);
 }
 
-/* A sampler with no loop draws whatever its arguments are, so that simulation vectorises. */
+/* Draws from the distribution, or returns NaN if it is not valid. A loop-free sampler runs even on
+ * invalid arguments, so that simulation vectorises. */
 NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context,
                                       NestorDistribution distribution) {
     bool direct =
@@ -111,9 +116,10 @@ NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context,
     return valid ? value : NAN;
 }
 
-/* The first normal's arguments are left in put_off[3] = {1, gap, sd} for the caller to finish. They
- * often come from a long calculation, and two short loops keep a processor busier than one long
- * one. */
+/* Scores a normal value in FAST_CONDITION mode. For the first normal in a block, only the constant
+ * is returned: deferred[3] gets {1, residual, sd}, and the caller adds the rest in a second loop.
+ * The arguments often come from a long calculation, and two short loops pipeline better than one
+ * long one. */
 NESTOR_INLINE double nestor_weigh_normal(double *put_off, NestorDistribution distribution,
                                          double value) {
     if (put_off[0] != 0)
@@ -131,7 +137,7 @@ NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field,
     double density = hasty && distribution.family == NESTOR_NORMAL
                          ? nestor_weigh_normal(context->residual, distribution, value)
                          : nestor_log_density(distribution, value);
-    /* Parameters that are already ruled out may give later laws any arguments. */
+    /* Once the density is zero, later distributions may have invalid arguments, and are ignored. */
     density = context->log_density != -INFINITY ? density : 0;
     context->log_density += value == value ? density : 0;
     context->dimension +=
@@ -142,7 +148,8 @@ NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field,
     return value;
 }
 
-/* A field whose `residual` is a number is driven by that noise instead. */
+/* `sample` in LIST mode. If the field's `residual` is not NaN, the value is computed from that
+ * standard normal instead of being taken from `given`. */
 NESTOR_INLINE void nestor_list(NestorContext *context, size_t field,
                                NestorDistribution distribution, int line) {
     double noise = context->residual ? context->residual[field] : NAN;
@@ -152,8 +159,9 @@ NESTOR_INLINE void nestor_list(NestorContext *context, size_t field,
     context->fields[field] = site.value;
 }
 
-/* Scoring starts from the same fields as simulation and writes each value as its `sample` is
- * reached. A block that reads a field before or after sampling it therefore scores rightly. */
+/* Implements `sample`. Scoring starts from the same fields as simulation, and writes each value
+ * when its `sample` is reached. So a block that reads a field before or after sampling it is scored
+ * correctly. */
 NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
                                  NestorDistribution distribution, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
@@ -222,7 +230,8 @@ NESTOR_INLINE NestorExits nestor_exits(double n, int count, const double *rate, 
     return exits;
 }
 
-/* Euler-multinomial: a binomial number leave, and each exit in turn takes its share of them. */
+/* Euler-multinomial draw: a binomial number of the n individuals leave, and conditional binomials
+ * divide them among the exits. */
 NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, double *out,
                                      int line) {
     double total = 0;
@@ -236,7 +245,8 @@ NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, 
         context, nestor_distribution_binomial(exits.n, -expm1(-total * exits.dt)), line);
 #pragma GCC unroll 8
     for (int i = 0; i < exits.count - 1; i++) {
-        /* Summed afresh, so that the last open exit has a share of exactly one. */
+        /* The sum is recomputed, so that the last exit with a positive rate has probability exactly
+         * 1. */
         double open = 0;
         for (int j = i; j < exits.count; j++)
             open += exits.rate[j];

@@ -1,16 +1,17 @@
-/* Poisson and binomial draws, by inversion. A small mean takes a search from zero. For a large one,
- * a series turns a normal draw into the count, unless it comes too near a whole number to be sure
- * (Giles, 2016; Giles and Beentjes, 2024). */
+/* Poisson and binomial samplers, by inversion of the CDF. For a small mean, the search starts from
+ * zero. For a large mean, an asymptotic expansion maps a normal draw to the count, and the tail is
+ * summed exactly only if the result is too close to an integer (Giles, 2016; Giles and Beentjes,
+ * 2024). */
 #ifndef NESTOR_DETAIL_COUNTS_H
 #define NESTOR_DETAIL_COUNTS_H
 
 #include "distributions.h"
 #include "random.h"
 
-/* A count whose masses obey p(k) = p(k-1) (lead / k - slope). */
+/* A Poisson or binomial distribution. Its masses obey p(k) = p(k-1) (numerator / k - odds). */
 typedef struct {
     double mean;
-    double n, prob; /* a binomial's, with prob <= 1/2; infinite and 0 for a Poisson */
+    double n, prob; /* binomial: prob <= 1/2. Poisson: n is infinite and prob is 0 */
 } NestorCount;
 
 #define NESTOR_SMALL_MEAN 8
@@ -23,7 +24,7 @@ NESTOR_INLINE double nestor_count_lead(NestorCount distribution) {
     return (distribution.mean + distribution.prob) * (1 + nestor_count_slope(distribution));
 }
 
-/* For a small mean. */
+/* p(0), for a mean below NESTOR_SMALL_MEAN. */
 NESTOR_INLINE double nestor_mass_of_zero(NestorCount distribution) {
     double log_mass =
         distribution.n > DBL_MAX
@@ -32,7 +33,8 @@ NESTOR_INLINE double nestor_mass_of_zero(NestorCount distribution) {
     return nestor_exp_weight(log_mass);
 }
 
-/* The search stops where the masses vanish, so rounding cannot carry it past `most`. */
+/* Inverts the CDF by a search from zero, where `mass` is p(0). The search stops at `max`, or where
+ * the masses vanish, so rounding cannot make it run away. */
 NESTOR_INLINE double nestor_invert_count(double unit, double mass, double lead, double slope,
                                          double most) {
     double k = 0;
@@ -44,7 +46,7 @@ NESTOR_INLINE double nestor_invert_count(double unit, double mass, double lead, 
     return k;
 }
 
-/* The count at a normal score is the floor of some number within `error` of `value`. */
+/* The quantile at a standard normal z is the floor of some number within `error` of `value`. */
 typedef struct {
     double value, error;
 } NestorGuess;
@@ -69,7 +71,8 @@ NESTOR_INLINE bool nestor_is_sure(NestorCount distribution, NestorGuess guess) {
            (guess.value > 1) & (guess.value < distribution.n);
 }
 
-/* The exact count at a normal score, from a guess at it. It sums the nearer tail. */
+/* The exact quantile at the standard normal z, by summing the nearer tail, starting from an
+ * estimate. */
 NESTOR_OUTLINE double nestor_settle_count(NestorCount distribution, double z, double guess) {
     double lead = nestor_count_lead(distribution);
     double slope = nestor_count_slope(distribution);
@@ -79,7 +82,8 @@ NESTOR_OUTLINE double nestor_settle_count(NestorCount distribution, double z, do
         exp(distribution.n > DBL_MAX ? nestor_log_poisson(distribution.mean, k)
                                      : nestor_log_binomial(distribution.n, distribution.prob, k));
     double wanted = 0.5 * erfc(fabs(z) * M_SQRT1_2);
-    /* Outwards until the masses no longer matter, and then back until they add up. */
+    /* Walk outwards until the masses are negligible, then back until they sum to the tail
+     * probability. */
     while (mass > 1e-12 * wanted && k + out >= 0 && k + out <= distribution.n) {
         mass = z > 0 ? mass * (lead / (k + 1) - slope) : mass / (lead / k - slope);
         k += out;
@@ -93,7 +97,7 @@ NESTOR_OUTLINE double nestor_settle_count(NestorCount distribution, double z, do
     return k;
 }
 
-/* Past this mean a tail takes long to sum, and a guess is wrong less than once in 1e9. */
+/* Above this mean a tail is slow to sum, and the estimate is wrong less than once in 1e9 draws. */
 #define NESTOR_HUGE_MEAN 1e8
 
 NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount distribution) {
@@ -112,7 +116,8 @@ NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount distribution)
                : nestor_settle_count(distribution, z, guess.value);
 }
 
-/* The same with no loop, or NaN. In a vector both branches are taken. */
+/* A loop-free form of nestor_count_from_seed, which returns NaN where it cannot decide. In a vector
+ * loop, both branches are evaluated. */
 NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount distribution) {
     if (distribution.mean >= NESTOR_SMALL_MEAN) {
         NestorGuess guess = nestor_guess_count(distribution, nestor_normal_from(seed));
@@ -122,7 +127,7 @@ NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount distribution)
     double slope = nestor_count_slope(distribution);
     double mass = nestor_mass_of_zero(distribution);
     double left = nestor_long_unit(seed) - mass;
-    double below = 0; /* counts by signs, and so with no branch even outside a vector */
+    double below = 0; /* counts by summing signs, which needs no branch even in scalar code */
 #pragma GCC unroll 16
     for (int k = 1; k <= 16; k++) {
         below += copysign(0.5, left);
@@ -132,8 +137,8 @@ NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount distribution)
     return left > 0 ? NAN : 8 + below;
 }
 
-/* What a hasty stream gives in place of a draw that it gave up on. The model may use it as an
- * index. */
+/* Returns the result of a single try. If the try failed (NaN), it marks the stream and returns a
+ * placeholder, since the model may use the value as an index. */
 NESTOR_INLINE double nestor_unless_given_up(NestorStream *stream, double value, double stand_in) {
     stream->doubt += 0 * value;
     return value == value ? value : stand_in;

@@ -1,5 +1,5 @@
-/* The distributions: their names, their legal arguments and their log densities.
- * The densities select rather than branch, so that loops over particles vectorise. */
+/* The distributions: their constructors, valid arguments and log densities. The densities select
+ * rather than branch, so that loops over particles vectorise. */
 #ifndef NESTOR_DETAIL_DISTRIBUTIONS_H
 #define NESTOR_DETAIL_DISTRIBUTIONS_H
 
@@ -15,12 +15,12 @@ typedef enum {
     NESTOR_GAMMA,
     NESTOR_BETA,
     NESTOR_HALF_NORMAL,
-    NESTOR_BERNOULLI, /* the counts start here */
+    NESTOR_BERNOULLI, /* this family and the later ones are discrete */
     NESTOR_BINOMIAL,
     NESTOR_POISSON,
     NESTOR_NEGATIVE_BINOMIAL,
     NESTOR_ROUNDED_NORMAL,
-    NESTOR_EXITS, /* not a law: names draw_exits(n, rate, dt) in a report */
+    NESTOR_EXITS, /* not a distribution: stands for draw_exits(n, rate, dt) in a report */
     NESTOR_FAMILY_COUNT
 } NestorFamily;
 
@@ -63,12 +63,13 @@ NESTOR_INLINE NestorDistribution nestor_distribution_student_t(double dof, doubl
     return nestor_distribution(NESTOR_STUDENT_T, dof, location, scale);
 }
 
-/* By arithmetic, since GCC cannot vectorise a mix of truths that vary by lane and truths that do
- * not. */
+/* Logical and, done by arithmetic, since GCC cannot vectorise a mix of conditions that vary by lane
+ * and conditions that do not. */
 NESTOR_INLINE bool nestor_both(bool first, bool second) {
     return (first ? 0.0 : 1.0) + (second ? 0.0 : 1.0) == 0;
 }
 
+/* Adding 0 * x makes these two tests false for an infinite x. */
 NESTOR_INLINE bool nestor_at_least_zero(double x) {
     return x + 0 * x >= 0;
 }
@@ -120,7 +121,7 @@ NESTOR_INLINE bool nestor_distribution_valid(NestorDistribution distribution) {
     }
 }
 
-/* Whether a continuous law has shrunk to one point. */
+/* Whether a continuous distribution has degenerated to a point mass. */
 NESTOR_INLINE bool nestor_distribution_is_point(NestorDistribution distribution) {
     switch (distribution.family) {
     case NESTOR_NORMAL:
@@ -139,14 +140,14 @@ NESTOR_INLINE bool nestor_distribution_is_point(NestorDistribution distribution)
     }
 }
 
-/* That point. */
+/* The location of a degenerate distribution's point mass. */
 NESTOR_INLINE double nestor_distribution_point(NestorDistribution distribution) {
     if (distribution.family == NESTOR_LOGNORMAL)
         return exp(distribution.a);
     return distribution.family == NESTOR_STUDENT_T ? distribution.b : distribution.a;
 }
 
-/* Some value that the law can give. */
+/* Some value in the distribution's support. */
 NESTOR_INLINE double nestor_distribution_typical(NestorDistribution distribution) {
     switch (distribution.family) {
     case NESTOR_NORMAL:
@@ -166,7 +167,7 @@ NESTOR_INLINE double nestor_distribution_typical(NestorDistribution distribution
     }
 }
 
-/* The standard normal behind a value of a normal or lognormal law. */
+/* The standard normal that corresponds to a value x of a normal or lognormal distribution. */
 NESTOR_INLINE double nestor_standardise(NestorDistribution distribution, double x) {
     double centred = (distribution.family == NESTOR_LOGNORMAL ? log(x) : x) - distribution.a;
     return centred * (distribution.b > 0 ? 1 / distribution.b : 0);
@@ -185,8 +186,9 @@ NESTOR_INLINE double nestor_log_student_t(NestorDistribution distribution, doubl
            log(distribution.c) - (distribution.a + 1) * log_kernel;
 }
 
-/* A density that goes as x^(shape - 1) is evaluated just inside 0. Adding nestor_log_edge then
- * gives the limit, which is infinite unless the shape is 1. */
+/* A density proportional to x^(shape - 1) is evaluated just above 0 when x is 0. Adding
+ * nestor_log_limit_at_zero then gives the limit of its log, which is infinite unless the shape is
+ * 1. */
 NESTOR_INLINE double nestor_off_zero(double x) {
     return nestor_choose(nestor_mask_above(x, 0), x, 0x1p-1074);
 }
@@ -222,6 +224,8 @@ NESTOR_INLINE double nestor_log_beta_density(double a, double b, double x) {
            nestor_log_edge(b, 1 - x);
 }
 
+/* The log masses are in saddle-point form: the value in the saturated model, minus the
+ * deviances. */
 NESTOR_INLINE double nestor_log_binomial(double n, double prob, double k) {
     double peak =
         nestor_count_remainder(n) - nestor_count_remainder(k) - nestor_count_remainder(n - k);
@@ -246,8 +250,9 @@ NESTOR_INLINE double nestor_round_to_count(double x) {
     return x < 0.5 ? 0 : floor(x + 0.5);
 }
 
-/* Zero takes the whole lower tail. The interval is mirrored into the upper tail for accuracy. Where
- * it is so narrow that its two tails would cancel, the midpoint rule's Hermite series is used. */
+/* The log mass of a normal that is rounded to the count k, where k = 0 takes the whole lower tail.
+ * For accuracy, the interval is mirrored into the upper tail. If it is so narrow that its two tail
+ * probabilities would cancel, the Hermite series of the midpoint rule is used. */
 NESTOR_INLINE double nestor_log_rounded_normal(double mean, double sd, double k) {
     double width = 1 / sd;
     double z = (k - mean) * width;
@@ -260,14 +265,15 @@ NESTOR_INLINE double nestor_log_rounded_normal(double mean, double sd, double k)
     double v = width * width;
     double u = (z * width) * (z * width);
     double series = 1 + (u - v) * (1 / 24.0) + (u * (u - 6 * v) + 3 * v * v) * (1 / 1920.0);
-    /* The logs of a wide interval's tails differ by over 0.01, unless they have been rounded. */
+    /* The log tails of a wide interval differ by more than 0.01, unless rounding has merged
+     * them. */
     uint64_t wide = nestor_mask_above(u + v, 1e-3) | ~nestor_mask_above(k, 0);
     double mass = nestor_choose(wide, near, -0.5 * z * z - NESTOR_LOG_ROOT_TWO_PI) +
                   log(nestor_choose(wide, share, width * series));
     return sd > 0 ? mass : nestor_only_if(k == nestor_round_to_count(mean), 0);
 }
 
-/* For a valid law that is not a point. */
+/* The log density of a distribution that is valid and not a point mass. */
 NESTOR_INLINE double nestor_log_spread_density(NestorDistribution distribution, double x) {
     double a = distribution.a;
     double b = distribution.b;
@@ -311,7 +317,8 @@ NESTOR_INLINE double nestor_log_spread_density(NestorDistribution distribution, 
     }
 }
 
-/* NaN for an invalid law. A point has mass one, and is matched to within rounding. */
+/* The log density, or NaN for an invalid distribution. A point mass gives 0 for an x that matches
+ * it to within rounding. */
 NESTOR_INLINE double nestor_log_density(NestorDistribution distribution, double x) {
     double spread = nestor_log_spread_density(distribution, x);
     double point =
@@ -320,8 +327,8 @@ NESTOR_INLINE double nestor_log_density(NestorDistribution distribution, double 
     return nestor_distribution_valid(distribution) ? density : NAN;
 }
 
-/* A normal log density less its constant, for a particle's weight, where 2e-7 is near enough. NaN
- * wherever the law is at all unusual. */
+/* A normal log density without its constant, to 2e-7, which is enough for a particle's weight. It
+ * is NaN if an argument is not finite or the sd is below DBL_MIN. */
 NESTOR_INLINE double nestor_hasty_normal(double gap, double sd) {
     double z = gap / (sd >= DBL_MIN ? sd : NAN);
     return 0 * (gap + sd) - 0.5 * z * z - nestor_rough_log(sd);

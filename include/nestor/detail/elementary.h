@@ -1,37 +1,39 @@
-/* exp, log, sin and cos with no call and no branch. The library's vector forms take twice as long,
- * and a call spills the loop's registers. The series are Taylor's, economised by Chebyshev's
- * polynomials.
- */
+/* exp, log, sin and cos with no calls and no branches. The C library's vector forms take twice as
+ * long, and a call spills the loop's registers. The polynomials are Taylor series after Chebyshev
+ * economisation. */
 #ifndef NESTOR_DETAIL_ELEMENTARY_H
 #define NESTOR_DETAIL_ELEMENTARY_H
 
 #include "math.h"
 
-/* Adding this rounds a number to a whole one, which the low bits then hold in two's complement. */
+/* Adding this constant rounds a number to an integer, which the low bits then hold in two's
+ * complement. */
 #define NESTOR_ROUNDER 0x1.8p52
 #define NESTOR_LN2_HIGH 0x1.62e42fee00000p-1
 #define NESTOR_LN2_LOW 0x1.a39ef35793c76p-33
 
-/* All ones if x is a number, infinite or not, whose size is above `limit`; otherwise 0. */
+/* All ones if |x| > limit, where x may be infinite; otherwise 0, including for NaN. */
 NESTOR_INLINE uint64_t nestor_mask_beyond(double x, double limit) {
     uint64_t size = nestor_bits(fabs(x));
     return 0 - (((nestor_bits(limit) - size) & (size - nestor_bits(INFINITY) - 1)) >> 63);
 }
 
-/* The same at half the cost, where it does not matter that a NaN counts as large. */
+/* All ones if |x| > limit or x is NaN; otherwise 0. It costs half as much as
+ * nestor_mask_above_not_nan. */
 NESTOR_INLINE uint64_t nestor_mask_above(double x, double limit) {
     return 0 - ((nestor_bits(limit) - nestor_bits(fabs(x))) >> 63);
 }
 
-/* By bits, since a condition that is the same in every lane can stop a loop from vectorising. */
+/* Selects by a bit mask, since a condition that is equal in all lanes can stop a loop from
+ * vectorising. */
 NESTOR_INLINE double nestor_choose(uint64_t mask, double if_ones, double if_zero) {
     return nestor_from_bits((nestor_bits(if_ones) & mask) | (nestor_bits(if_zero) & ~mask));
 }
 
-/* exp(x) = fraction x 2^power. */
+/* exp(x) = fraction x 2^exponent. */
 typedef struct {
     double fraction;
-    uint64_t power; /* in its low bits */
+    uint64_t power; /* held in the low bits */
 } NestorPower;
 
 NESTOR_INLINE NestorPower nestor_exp_parts(double x) {
@@ -53,7 +55,7 @@ NESTOR_INLINE double nestor_power_of_two(uint64_t power) {
     return nestor_from_bits((power + 1023) << 52);
 }
 
-/* For any x, within a unit in the last place. */
+/* exp(x) for any x, to within one unit in the last place. */
 NESTOR_INLINE double nestor_exp(double x) {
     NestorPower parts = nestor_exp_parts(x);
     uint64_t half = parts.power >> 1;
@@ -63,14 +65,15 @@ NESTOR_INLINE double nestor_exp(double x) {
                          nestor_choose(0 - (nestor_bits(x) >> 63), 0, INFINITY), result);
 }
 
-/* The same for x <= 709, and 0 wherever the result is tiny. */
+/* A faster exp for weights. It needs x <= 709, and gives 0 for x < -700. */
 NESTOR_INLINE double nestor_exp_weight(double x) {
     NestorPower parts = nestor_exp_parts(x);
     double result = parts.fraction * nestor_power_of_two(parts.power);
     return x < -700 ? 0 : result;
 }
 
-/* The same in single precision, to 3e-7, for x <= 88. */
+/* exp for weights in single precision, to 3e-7. It needs x <= 88, and gives 0 for x <= -85 or
+ * NaN. */
 NESTOR_INLINE float nestor_exp_weight_float(float x) {
     const float rounder = 0x1.8p23F;
     union {
@@ -87,7 +90,7 @@ NESTOR_INLINE float nestor_exp_weight_float(float x) {
     return x > -85 ? result : 0;
 }
 
-/* For any x, within two units in the last place. */
+/* log(x) for any x, to within two units in the last place. */
 NESTOR_INLINE double nestor_log(double x) {
     uint64_t ordinary = nestor_mask_beyond(x, DBL_MIN);
     NestorParts parts = nestor_parts(x * nestor_choose(ordinary, 1, 0x1p54));
@@ -116,8 +119,8 @@ NESTOR_INLINE double nestor_log1p_positive(double x) {
     return nestor_choose(nestor_mask_above(x, DBL_MAX), x, result);
 }
 
-/* sin(x + quarters x pi / 2), within two units in the last place. Past 2^46, where doubles are a
- * degree apart, an angle counts as 0. It is slow without a fused multiply-add. */
+/* sin(x + quarters pi / 2), to within two units in the last place. An angle beyond 2^46, where
+ * doubles are a degree apart, counts as 0. It is slow without a fused multiply-add. */
 NESTOR_INLINE double nestor_turned_sine(double x, uint64_t quarters) {
     double angle = nestor_choose(nestor_mask_beyond(x, 0x1p46), 0 * x, x);
     double shifted = angle * 0.6366197723675814 + NESTOR_ROUNDER;

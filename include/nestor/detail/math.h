@@ -11,7 +11,7 @@
 #define NESTOR_INLINE static inline __attribute__((always_inline, unused))
 #define NESTOR_OUTLINE static __attribute__((noinline, unused))
 
-/* Strict C hides these. */
+/* Strict ISO C does not define these constants. */
 #ifndef M_PI
 #define M_PI 3.14159265358979323846
 #define M_PI_2 1.57079632679489661923
@@ -25,7 +25,8 @@
 
 #define NESTOR_LOG_ROOT_TWO_PI 0.91893853320467274178
 
-/* glibc offers its vector functions only under -ffast-math, which would break NaN and infinity. */
+/* Declares glibc's vector functions. Its own headers do so only under -ffast-math, which would
+ * break NaN and infinity. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define NESTOR_VECTOR __attribute__((const, nothrow, leaf, simd("notinbranch")))
 NESTOR_VECTOR double exp(double), log(double), sin(double), cos(double), pow(double, double);
@@ -39,6 +40,7 @@ NESTOR_VECTOR double tan(double), asin(double), acos(double), atan(double), sinh
 #endif
 #endif
 
+/* Like fmin and fmax, nestor_min and nestor_max ignore an argument that is NaN. */
 NESTOR_INLINE double nestor_min(double a, double b) {
     return b != b ? a : a < b ? a : b;
 }
@@ -82,7 +84,7 @@ NESTOR_INLINE double nestor_log_ratio(double s) {
     return s * (even + s2 * odd);
 }
 
-/* x = fraction x 2^power, with a fraction from 1 / sqrt(2) up to sqrt(2). */
+/* x = fraction x 2^exponent, with the fraction in [1 / sqrt(2), sqrt(2)). */
 typedef struct {
     double fraction, power;
 } NestorParts;
@@ -94,13 +96,13 @@ NESTOR_INLINE NestorParts nestor_parts(double x) {
     return parts;
 }
 
-/* log(x) for a finite x >= DBL_MIN. In a vector loop, the library's costs twice as much. */
+/* log(x) for a finite x >= DBL_MIN. In a vector loop, the C library's log costs twice as much. */
 NESTOR_INLINE double nestor_log_positive(double x) {
     NestorParts parts = nestor_parts(x);
     return nestor_log_ratio((parts.fraction - 1) / (parts.fraction + 1)) + parts.power * M_LN2;
 }
 
-/* The same to within 2e-7. */
+/* log(x) for a finite x >= DBL_MIN, to within 2e-7. */
 NESTOR_INLINE double nestor_rough_log(double x) {
     NestorParts parts = nestor_parts(x);
     float f = (float)parts.fraction - 1;
@@ -110,8 +112,8 @@ NESTOR_INLINE double nestor_rough_log(double x) {
     return (f + f2 * front) + f2 * f2 * f2 * back + parts.power * M_LN2;
 }
 
-/* Asymptotic series for the gamma function are used from here up. A smaller argument is raised by
- * as much, and the rising factorial makes up the difference. */
+/* Asymptotic series for the gamma function are used for arguments of at least this. A smaller
+ * argument is shifted up by this amount, and a rising factorial corrects for the shift. */
 #define NESTOR_GAMMA_SHIFT 10
 
 /* x (x + 1) ... (x + 9) */
@@ -120,7 +122,7 @@ NESTOR_INLINE double nestor_rising_factorial(double x) {
     return pair * (pair + 8) * (pair + 14) * (pair + 18) * (pair + 20);
 }
 
-/* The error of Stirling's formula for log(x!), from 1 / x. */
+/* The error of Stirling's formula for log(x!), given inverse = 1 / x. */
 NESTOR_INLINE double nestor_stirling_series(double inverse) {
     double square = inverse * inverse;
     double series = 1 / 1188.0 - square * (691 / 360360.0);
@@ -136,7 +138,7 @@ NESTOR_INLINE double nestor_log_gamma(double x) {
            nestor_stirling_series(1 / large) - log(x < NESTOR_GAMMA_SHIFT ? rising : 1);
 }
 
-/* log P(Z > z) for a standard normal Z, accurate however far out z is. */
+/* log P(Z > z) for a standard normal Z, accurate arbitrarily far into the tail. */
 NESTOR_INLINE double nestor_log_normal_tail(double z) {
     double square = 1 / (z * z);
     double series = 1 - square * (1 - square * (3 - square * (15 - square * 105)));

@@ -1,6 +1,6 @@
-/* Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Short runs of
- * numbers whose length is not known come from SplitMix64 (Steele, Lea and Flood, 2014), which
- * Philox seeds. */
+/* Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Short
+ * sequences of unknown length come from SplitMix64 (Steele, Lea and Flood, 2014), seeded by
+ * Philox. */
 #ifndef NESTOR_DETAIL_RANDOM_H
 #define NESTOR_DETAIL_RANDOM_H
 
@@ -10,22 +10,22 @@ typedef struct {
     uint32_t w0, w1, w2, w3;
 } NestorRandomBlock;
 
-/* A stream is named by its key and by counter words 1 to 3. Word 0 counts its blocks. */
+/* A random stream. Its key and counter words 1 to 3 identify it, and word 0 counts its blocks. */
 typedef struct {
     uint32_t key0, key1;
     NestorRandomBlock counter;
     bool has_spare; /* the second half of a Box-Muller pair is waiting */
     double spare_radius, spare_angle;
-    bool single; /* normals are made in single precision, four to a block, which is much faster */
-    int waiting; /* of those four */
+    bool single; /* normals come four to a block, in single precision, which is much faster */
+    int waiting; /* how many of second, third and fourth are unused */
     float second, third, fourth;
-    bool quick; /* its blocks come from `sequence` */
+    bool quick; /* blocks come from the SplitMix64 `sequence` instead of Philox */
     uint64_t sequence;
-    int stocked, stock_stride; /* its first normals have been made already, every so many */
+    int stocked, stock_stride; /* pregenerated `normals`, which are used first */
     const float *stock;
-    /* A hasty stream's samplers have no loops, and so vectorise. Now and then one gives up, and
-     * adds NaN to `doubt`. The same stream without haste would give the same values, or else the
-     * rest. */
+    /* With `single_try`, the samplers make one attempt and have no loops, so they vectorise. When
+     * an attempt fails, `try_failed` becomes NaN. Rerunning the stream without `single_try`
+     * reproduces the successful draws and completes the failed ones. */
     bool hasty;
     double doubt;
 } NestorStream;
@@ -74,7 +74,7 @@ NESTOR_INLINE NestorRandomBlock nestor_next_block(NestorStream *stream) {
     return block;
 }
 
-/* The start of a SplitMix64 sequence. */
+/* 64 random bits, such as the seed of a SplitMix64 sequence. */
 NESTOR_INLINE uint64_t nestor_random_seed(NestorStream *stream) {
     if (stream->quick)
         return nestor_splitmix(&stream->sequence);
@@ -82,7 +82,7 @@ NESTOR_INLINE uint64_t nestor_random_seed(NestorStream *stream) {
     return (uint64_t)block.w0 << 32 | block.w1;
 }
 
-/* A number strictly between 0 and 1, from 52 random bits. */
+/* A uniform in the open interval (0, 1), from the top 52 bits of the word. */
 NESTOR_INLINE double nestor_long_unit(uint64_t word) {
     return nestor_from_bits(0x3FF0000000000000U | word >> 12) - (1 - 0x1p-53);
 }
@@ -91,7 +91,7 @@ NESTOR_INLINE double nestor_unit(uint32_t high, uint32_t low) {
     return nestor_long_unit((uint64_t)high << 32 | low);
 }
 
-/* The same from 32 bits. */
+/* A uniform in the open interval (0, 1), from 32 bits. */
 NESTOR_INLINE double nestor_short_unit(uint32_t word) {
     return (double)(int32_t)word * 0x1p-32 + (0.5 + 0x1p-33);
 }
@@ -104,20 +104,22 @@ typedef struct {
     float first, second;
 } NestorNormalPair;
 
-/* Box-Muller by series that are good to single precision, with no call. It reaches 6.6 sd. */
+/* Two standard normals by Box-Muller, with series of single precision in place of library calls.
+ * Their tails end at 6.6 sd. */
 NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t for_radius, uint32_t for_angle) {
     union {
         float number;
         int32_t bits;
     } unit = {((float)(int32_t)(for_radius >> 1) + 0.5F) * 0x1p-31F};
-    int32_t power = (unit.bits - 0x3F3504F3) >> 23; /* leaves a fraction from 1 / sqrt(2) up */
+    /* Leaves a fraction in [1 / sqrt(2), sqrt(2)). */
+    int32_t power = (unit.bits - 0x3F3504F3) >> 23;
     unit.bits -= power * (1 << 23);
     float s = (unit.number - 1) / (unit.number + 1);
     float s2 = s * s;
     float log_fraction = s * (2 + s2 * (2 / 3.0F + s2 * (2 / 5.0F + s2 * (2 / 7.0F))));
     float radius = sqrtf(-2 * (log_fraction + (float)power * (float)M_LN2));
 
-    /* An angle within an eighth of a turn, which the two top bits take round the circle. */
+    /* An angle within pi / 4 of zero. The top two bits then choose among the four quadrants. */
     float a = (float)(int32_t)(for_angle << 2) * (float)(M_PI * 0x1p-33);
     float a2 = a * a;
     float sine = a * (1 - a2 * (1 / 6.0F - a2 * (1 / 120.0F - a2 * (1 / 5040.0F))));

@@ -1,12 +1,13 @@
-/* The parts of the saddle-point form of a density (Loader, 2000). The textbook forms subtract terms
- * as large as k log k, and so lose every digit when a count or a shape is huge. These parts are no
- * larger than the log density itself. None has a branch. */
+/* The terms of the saddle-point form of a log density (Loader, 2000). The textbook formulas
+ * subtract terms as large as k log k, and so lose every digit when a count or a shape is huge.
+ * These terms are no larger than the log density itself. All are branch-free. */
 #ifndef NESTOR_DETAIL_SADDLE_POINT_H
 #define NESTOR_DETAIL_SADDLE_POINT_H
 
 #include "elementary.h"
 
-/* NVRTC takes far longer if these are inlined. It can still move a pure call out of a loop. */
+/* NVRTC takes far longer if these functions are inlined. It can still hoist a pure call out of a
+ * loop. */
 #ifdef __CUDACC__
 #define NESTOR_PURE NESTOR_OUTLINE __attribute__((const))
 #else
@@ -25,7 +26,8 @@ NESTOR_PURE double nestor_stirling_remainder(double k) {
            nestor_choose(large, 0, NESTOR_GAMMA_SHIFT);
 }
 
-/* nestor_stirling_remainder for a whole k, at half the cost. A polynomial interpolates 0 to 9. */
+/* nestor_stirling_remainder for an integer k, at half the cost. A polynomial interpolates k = 0 to
+ * 9. */
 NESTOR_PURE double nestor_count_remainder(double k) {
     double c = k - 4.5;
     double c2 = c * c;
@@ -56,14 +58,14 @@ NESTOR_PURE double nestor_log_half_gamma_ratio(double h) {
            0.5 * nestor_log_positive(nestor_choose(large, 1, h * (ratio * ratio * shifted)));
 }
 
-/* k log(k / mean) + mean - k, which is half the Poisson deviance, for k >= 0 and a mean >= 0. The
- * mean is scale x rate, a product that may underflow. `gap` is mean - k, which the caller can often
- * find with less rounding. */
+/* k log(k / mean) + mean - k, which is half the Poisson deviance, for k >= 0 and mean >= 0. The
+ * mean is scale x rate, a product that may underflow. `residual` is mean - k, which the caller can
+ * often compute with less rounding error. */
 NESTOR_PURE double nestor_deviance(double k, double scale, double rate, double gap) {
     uint64_t ordinary = nestor_mask_above(scale * rate, DBL_MIN);
     double mean = nestor_choose(ordinary, scale * rate, (scale * 0x1p600) * (rate * 0x1p600));
 
-    /* mean / k = (top / bottom) x 2^(biased - 2048), where top / bottom is from 2/3 to 3/2. */
+    /* mean / k = (numerator / denominator) x 2^(biased - 2048), with a ratio from 2/3 to 3/2. */
     uint64_t mean_bits = nestor_bits(mean);
     uint64_t k_bits = nestor_bits(fabs(k));
     uint64_t biased = (mean_bits - k_bits + 0x8008000000000000U) >> 52;
@@ -73,7 +75,8 @@ NESTOR_PURE double nestor_deviance(double k, double scale, double rate, double g
     double power = nestor_from_bits(0x4330000000000000U | biased) -
                    nestor_choose(ordinary, 0x1p52 + 2048, 0x1p52 + 2048 + 1200);
 
-    /* log(top / bottom) = 2 s + cubic. With a power of 0, gap - 2 k s is exactly gap s. */
+    /* log(numerator / denominator) = 2 s + O(s^3). If the exponent is 0, residual - 2 k s is
+     * exactly residual s. */
     double s = (top - bottom) / (top + bottom);
     double s2 = s * s;
     double s4 = s2 * s2;

@@ -1,11 +1,11 @@
-/* An exact sampler for each law. All take valid arguments. */
+/* An exact sampler for each distribution. The arguments must be valid. */
 #ifndef NESTOR_DETAIL_SAMPLERS_H
 #define NESTOR_DETAIL_SAMPLERS_H
 
 #include "counts.h"
 
-/* One try at a gamma(shape, 1) draw, for a shape of at least 1 (Marsaglia and Tsang, 2000); or NaN.
- */
+/* One attempt at a gamma(shape, 1) draw, for shape >= 1 (Marsaglia and Tsang, 2000). Returns NaN if
+ * it is rejected. */
 NESTOR_INLINE double nestor_try_gamma(uint64_t *seed, double shape) {
     double d = shape - 1 / 3.0;
     double z = nestor_normal_from(nestor_splitmix(seed));
@@ -23,7 +23,8 @@ NESTOR_OUTLINE double nestor_gamma_from(uint64_t seed, double shape) {
     return value;
 }
 
-/* A gamma(shape, 1) draw is value x exp(log_factor), which can underflow. The log is finite. */
+/* A gamma(shape, 1) draw, as value x exp(log_factor). The product can underflow, but its log is
+ * finite. */
 typedef struct {
     double value, log_factor;
 } NestorGamma;
@@ -65,14 +66,15 @@ NESTOR_INLINE double nestor_random_laplace(NestorStream *stream) {
     return copysign(log(1 - 2 * fabs(across)), across);
 }
 
-/* The value of a normal or lognormal law at a given standard normal. */
+/* The value of a normal or lognormal distribution that corresponds to the standard normal
+ * `noise`. */
 NESTOR_INLINE double nestor_from_noise(NestorDistribution distribution, double noise) {
     double value = distribution.a + distribution.b * noise;
     return distribution.family == NESTOR_LOGNORMAL ? nestor_exp(value) : value;
 }
 
-/* These keep a value off the ends of its support. There a density can be infinite, and a value is
- * no longer a valid scale or shape. */
+/* The clamps keep a value strictly inside its support. At the ends a density can be infinite, and
+ * the value would not be a valid scale or shape. */
 NESTOR_INLINE double nestor_inside_positive(double x) {
     return nestor_clamp(x, DBL_MIN, DBL_MAX);
 }

@@ -1,17 +1,18 @@
-/* What <nestor/model.h> and <nestor/pde.h> share. */
+/* The macros behind declarations and blocks, shared by <nestor/model.h> and <nestor/pde.h>. Their
+ * parameter `word` is a keyword of the language, such as STATE or INITIAL. */
 #ifndef NESTOR_DETAIL_WORDS_H
 #define NESTOR_DETAIL_WORDS_H
 
-/* The describing pass defines these to learn what the model holds. */
+/* The first compilation pass defines these hooks, to learn the model's fields and factors. */
 #ifndef NESTOR_DESCRIBE_FIELDS
 #define NESTOR_DESCRIBE_FIELDS(word, ...)
 #define NESTOR_AFTER_FIELDS
 #define NESTOR_FACTOR_LINE __LINE__
 #endif
 
-/* What precedes a block's body. A unit redefines this to wrap the body, for which each block has
- * NESTOR_word_AS(name), its signature under any name, and NESTOR_word_ARGUMENTS(context, SET), its
- * arguments with SET applied to those that it writes through. */
+/* The text before a block's body. A translation unit redefines NESTOR_BLOCK to wrap the body. For
+ * that, each block provides NESTOR_word_AS(name), its signature under any name, and
+ * NESTOR_word_ARGUMENTS(context, SET), its argument list with SET applied to each output. */
 #ifndef NESTOR_BLOCK
 #define NESTOR_BLOCK(word) NESTOR_##word##_SIGNATURE
 #endif

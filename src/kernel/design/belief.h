@@ -1,5 +1,5 @@
-/* The stages of a bootstrap filter over the hidden state and the unknowns together. It only ever
- * simulates INITIAL and TRANSITION. */
+/* The stages of a bootstrap filter over the hidden state and the unknowns together. It simulates
+ * INITIAL and TRANSITION, and never needs their densities. */
 #ifndef NK_DESIGN_BELIEF_H
 #define NK_DESIGN_BELIEF_H
 
@@ -10,7 +10,7 @@ NESTOR_INLINE bool nk_is_depleted(NkInnerSet cloud) {
     return nk_effective_size(cloud) < 0.5 * cloud.size;
 }
 
-/* Resamples and jitters. */
+/* Resamples the set, and then jitters the unknowns if the update asks for that. */
 NK_STAGE void nk_renew_belief(const NkUpdate *given) {
     NkUpdate own = *given;
     NkUpdate *update = &own;
@@ -27,13 +27,13 @@ NK_STAGE void nk_renew_belief(const NkUpdate *given) {
     nk_place_cloud(update);
 }
 
-/* Moves past the numbers that a renewal takes, whether or not there was one. Filters that share a
- * stream then keep in step. */
+/* Advances the stream past the random numbers that resampling and jitter use, whether or not they
+ * ran. Filters that share a stream then stay synchronised. */
 NESTOR_INLINE void nk_skip_renewal(NkUpdate *update) {
     update->stream.counter.w0 += (uint32_t)(NK_UNKNOWNS * update->cloud.size) + 1;
 }
 
-/* Runs the first spoilt particle again, watching it. */
+/* Reruns the first invalid particle as a traced call, and records its fault. */
 NK_COLD void nk_explain_move(const NkUpdate *update, const NkBlockInputs *shared,
                              const double *spoilt) {
     int lane = 0;
@@ -49,8 +49,8 @@ NK_COLD void nk_explain_move(const NkUpdate *update, const NkBlockInputs *shared
         nk_raise(update->model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
 }
 
-/* Takes the hidden states to the update's last step. With `strict`, one that is not finite is a
- * fault, and gives false. */
+/* Propagates the hidden states to the update's last step. With `strict`, a state that is not finite
+ * is a fault, and the result is false. */
 NK_STAGE bool nk_predict(NkUpdate *update, bool strict) {
     const NkModelArgs *model = update->model;
     NkInnerSet cloud = update->cloud;
@@ -75,7 +75,7 @@ NK_STAGE bool nk_predict(NkUpdate *update, bool strict) {
     return true;
 }
 
-/* A particle at which the model is undefined explains nothing. */
+/* Gives zero likelihood to the particles whose log-likelihood is NaN or +inf. */
 NESTOR_INLINE void nk_rule_out_undefined(const NkUpdate *update) {
     double *fresh = update->scratch->fresh;
     NK_LANES (lane, update->cloud.size & -NK_VECTOR) {
@@ -83,8 +83,8 @@ NESTOR_INLINE void nk_rule_out_undefined(const NkUpdate *update) {
     }
 }
 
-/* Takes in scratch->fresh. If its peak is not finite, the cloud stays as it was and the result is
- * all NaN. */
+/* Reweights the set by scratch->log_increment. If the largest increment is not finite, the set is
+ * unchanged and the result is all NaN. */
 NK_STAGE NkTilt nk_weigh_belief(const NkUpdate *update) {
     const NkScratch *scratch = update->scratch;
     NkTilt tilt = {NAN, NAN, NAN, NAN};

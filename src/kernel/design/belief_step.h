@@ -1,6 +1,7 @@
 /* One step of the belief inside a trajectory, as in particle POMDP policy optimisation (P3O;
- * Abdulsamad, Iqbal and Sarkka, 2025). A leading belief draws each outcome from one of its own
- * particles, and without jitter the outcomes then have the model's law at any number of them. */
+ * Abdulsamad, Iqbal and Sarkka, 2025). A belief that draws the observations takes each from one of
+ * its own particles. Without jitter, the observations then have the model's distribution at any
+ * number of particles. */
 #ifndef NK_DESIGN_BELIEF_STEP_H
 #define NK_DESIGN_BELIEF_STEP_H
 
@@ -8,8 +9,9 @@
 #include "kernel/design/inner_filter.h"
 #include "kernel/design/stage_reward.h"
 
-/* A particle that gives a value exactly, as with an sd of 0, explains it infinitely better than one
- * that only has a density there. */
+/* A particle that gives the observed value exactly, as with an sd of 0, is infinitely more likely
+ * than one that only has a density there. Each log density is lowered by this much to reflect
+ * that. */
 #define NK_DENSITY_COST 1e5
 
 enum { NK_NOT_DRAWN, NK_DRAWN_WITHOUT_DENSITY, NK_DRAWN };
@@ -17,7 +19,7 @@ enum { NK_NOT_DRAWN, NK_DRAWN_WITHOUT_DENSITY, NK_DRAWN };
 NESTOR_INLINE int nk_draw_from_belief(const NkInnerFilterArgs *args, const NkUpdate *update,
                                       int source, NestorStream stream) {
     NkFault *fault = args->model.fault;
-    /* Only information needs a density. */
+    /* The lack of a density is a fault only if information is rewarded. */
     if (nk_outcome_from(update, source, stream, true, args->worth != 0 ? fault : NULL))
         return NK_DRAWN;
     return nk_outcome_from(update, source, stream, false, fault) && args->worth == 0
@@ -25,14 +27,15 @@ NESTOR_INLINE int nk_draw_from_belief(const NkInnerFilterArgs *args, const NkUpd
                : NK_NOT_DRAWN;
 }
 
-/* The particle that drew an outcome is itself a draw from the posterior. */
+/* Puts all weight on the particle that generated the observation, which is itself a draw from the
+ * posterior. */
 NESTOR_INLINE void nk_keep_only(NkInnerSet cloud, int source) {
     NK_LANES (lane, cloud.size) {
         cloud.weight[lane] = lane == source ? 1.0 : 0.0;
     }
 }
 
-/* Takes in scratch->fresh, and returns the realised information or NaN. */
+/* Updates the set by scratch->log_increment, and returns the realised information or NaN. */
 NESTOR_INLINE double nk_learn_from_scores(NkUpdate *update) {
     if (NK_HIDDEN_SIZE > 0 && update->replayed)
         return nk_assimilate(update);

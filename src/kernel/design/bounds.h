@@ -1,7 +1,8 @@
 /* One episode's terms of lower and upper bounds on the expected information gain,
- * E[log p(y | truth) - log p(y)]. Each estimates p(y) by importance sampling: counting the truth
- * among the samples gives a lower bound, and leaving it out an upper one. With the prior as the
- * proposal these are sPCE and sNMC (Foster et al., 2021). docs/evaluation.md has the argument. */
+ *   E[log p(y | truth) - log p(y)].
+ * Each bound estimates p(y) by importance sampling: counting the truth among the samples gives a
+ * lower bound, and leaving it out gives an upper one. With the prior as the proposal, these are
+ * sPCE and sNMC (Foster et al., 2021). See docs/evaluation.md. */
 #ifndef NK_DESIGN_BOUNDS_H
 #define NK_DESIGN_BOUNDS_H
 
@@ -9,7 +10,7 @@
 #include "kernel/design/likelihood.h"
 #include "kernel/design/mixture.h"
 
-/* Sums over samples, each weighted by exp(log weight - peak). */
+/* Sums over importance samples, each weighted by exp(log weight - max_log_weight). */
 typedef struct {
     double peak, total, log_likelihood, log_prior;
 } NkSums;
@@ -19,7 +20,7 @@ NESTOR_INLINE NkSums nk_no_sums(void) {
     return sums;
 }
 
-/* A NaN counts as zero weight. */
+/* Adds `count` samples to the sums. A log weight of NaN or +inf counts as zero weight. */
 NESTOR_OUTLINE NkSums nk_add_samples(NkSums sums, const double *log_weight,
                                      const double *log_likelihood, const double *log_prior,
                                      int count) {
@@ -49,7 +50,7 @@ NESTOR_INLINE double nk_log_mean(NkSums sums, double count) {
     return sums.peak + log(sums.total / count);
 }
 
-/* Scores scratch->trial_position[unknowns][size] and adds the first `used` to the sums. */
+/* Scores scratch->proposed_unconstrained[unknowns][size], and adds the first `used` to the sums. */
 NESTOR_OUTLINE NkSums nk_add_proposed(const NkBoundsArgs *args, const NkUpdate *update, NkSums sums,
                                       int size, int used) {
     const NkScratch *scratch = update->scratch;
@@ -64,8 +65,9 @@ NESTOR_OUTLINE NkSums nk_add_proposed(const NkBoundsArgs *args, const NkUpdate *
     return nk_add_samples(sums, log_weight, scratch->trial_fresh, scratch->trial_settled, used);
 }
 
-/* No power of the likelihood softens a zero, so data that rule most particles out go in by steps.
- * If a step rules all of them out, the cloud is left wider than the posterior. */
+/* Conditions on the observations one step at a time. Tempering cannot soften a likelihood of zero,
+ * so this is used for data that rule out most particles. If one step rules out all of them, the set
+ * is left wider than the posterior. */
 NESTOR_INLINE bool nk_assimilate_in_turn(NkUpdate *whole) {
     NkUpdate update = *whole;
     for (update.last = whole->first; update.last <= whole->last; update.last++) {
@@ -79,7 +81,7 @@ NESTOR_INLINE bool nk_assimilate_in_turn(NkUpdate *whole) {
     return true;
 }
 
-/* The same, where each particle has a determined state. */
+/* Conditions on the observations one step at a time, for a deterministic hidden state. */
 NESTOR_INLINE void nk_replay_in_turn(NkUpdate *whole) {
     NkUpdate update = *whole;
     for (update.last = 0; update.last <= whole->last; update.last++) {
@@ -112,7 +114,8 @@ NESTOR_INLINE bool nk_learn_episode(NkUpdate *update) {
     return true;
 }
 
-/* Fits the proposal to the episode's data alone; it must never see the truth. */
+/* Fits the proposal to the episode's data alone. The bounds hold only if it never sees the
+ * truth. */
 NESTOR_INLINE bool nk_fit_proposal(NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     nk_cloud_from_prior(update, &update->stream);
@@ -139,15 +142,16 @@ NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkUpdate *update, 
     return true;
 }
 
-/* Leaves the truth in the first lane of the trials, and adds it to the samples. */
+/* Adds the truth to the samples, and leaves it in lane 0 of the proposals. */
 NESTOR_INLINE NkSums nk_add_truth(const NkBoundsArgs *args, NkUpdate *update, NkSums samples) {
     const NkProblem *problem = &update->model->problem;
-    nk_sync(); /* the rows are shorter from here on, so their lanes change hands */
+    nk_sync(); /* the stride shrinks from here on, so the same memory passes to other members */
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         bool drawn = update->pinned && problem->is_target[i];
         double position = drawn ? nk_draw_one_position(problem->prior[i], &update->stream)
                                 : NK_ROW(args->position, update->row, NK_UNKNOWNS)[i];
-        if (NK_JOINT && drawn && i == problem->joint.member[0]) /* with targets, the only member */
+        /* With targets, a joint prior has only one member. */
+        if (NK_JOINT && drawn && i == problem->joint.member[0])
             nk_joint_draw(&problem->joint, &update->stream, &position, 0);
         nk_fill(NK_ROW(update->scratch->trial_position, i, NK_VECTOR), position, NK_VECTOR);
     }
@@ -156,8 +160,7 @@ NESTOR_INLINE NkSums nk_add_truth(const NkBoundsArgs *args, NkUpdate *update, Nk
     return samples;
 }
 
-/* What all unknowns teach, less what they would if the targets were known, is what the targets do.
- */
+/* I(targets; y) = I(all unknowns; y) - I(the others; y | targets). */
 NESTOR_INLINE NkBounds nk_subtract_bounds(NkBounds all, NkBounds others) {
     NkBounds bounds = {all.lower - others.upper, all.upper - others.lower, all.spce - others.snmc,
                        all.snmc - others.spce, all.log_prior};
@@ -198,9 +201,10 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     }
     NkSums contrasts_with_truth = nk_add_samples(contrasts, &own, &own, scratch.trial_settled, 1);
 
-    /* Given the samples and the truth as a set, each is the truth with the chance of its weight. So
-     * their weighted mean log likelihood can stand for the truth's, with far less noise. Estimated
-     * likelihoods do not allow that, and the upper bounds then need an estimate that errs high. */
+    /* Given the samples and the truth as an unordered set, each is the truth with probability equal
+     * to its normalised weight. So their weighted mean log-likelihood can replace the truth's, with
+     * far less variance. That is not valid for estimated likelihoods, and the upper bounds then
+     * need an estimate that is biased upwards. */
     bool exact = NK_HIDDEN_SIZE == 0 || args->replayed;
     double high = exact ? own : nk_filter_likelihood(args, row, truth, true);
     double pooled = with_truth.log_likelihood / with_truth.total;

@@ -1,6 +1,7 @@
-/* The stages of Inside-Out SMC^2 (Iqbal, Corenflos, Sarkka and Abdulsamad, 2024), for one
- * trajectory, and with jitter those of the Inside-Out nested particle filter. A trajectory has no
- * true parameter: each outcome is drawn from its cloud's prediction. */
+/* The kernels of Inside-Out SMC^2 (Iqbal, Corenflos, Sarkka and Abdulsamad, 2024) and, with jitter,
+ * of the Inside-Out nested particle filter, for one trajectory. A trajectory has no true
+ * parameters: each observation is drawn from the predictive distribution of its inner particle
+ * set. */
 #ifndef NK_DESIGN_DESIGN_H
 #define NK_DESIGN_DESIGN_H
 
@@ -8,7 +9,8 @@
 #include "kernel/design/inner_filter.h"
 #include "kernel/design/stage_reward.h"
 
-/* Draws the step's outcome from the cloud's prediction. False after a fault. */
+/* Draws the step's observation from the set's predictive distribution. Returns false after a
+ * fault. */
 NESTOR_INLINE bool nk_design_advance(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkInnerSet cloud = nk_inner_set(args->clouds, row, args->particles);
@@ -24,7 +26,8 @@ NESTOR_INLINE bool nk_design_advance(const NkInnerFilterArgs *args, int row) {
         return false;
     if (row % model->batch.island_size != 0)
         return true;
-    /* A policy can reach branches that the audit before the run did not. */
+    /* Audit each island's first trajectory, since a policy can reach branches that the initial
+     * audit did not. */
     int other = nk_pick(cloud.weight, cloud.size, nk_from_leader(nestor_random_unit(&stream)));
     NkParameters rival_parameters = nk_cloud_parameters(&model->problem, cloud, other);
     NkCall rival = {call.block, call.step, &scene, &rival_parameters};
@@ -32,7 +35,8 @@ NESTOR_INLINE bool nk_design_advance(const NkInnerFilterArgs *args, int row) {
     return nk_from_leader(nk_leads() && nk_audit(&call, &rival, outcome, &traits, model->fault));
 }
 
-/* If some particle drew the outcome, a cloud that cannot explain it is the model's fault. */
+/* Conditions the set on the scored observation, and returns the realised information. If the set
+ * drew the observation itself and yet gives it zero likelihood, that is a fault in the model. */
 NESTOR_INLINE double nk_learn_outcome(const NkInnerFilterArgs *args, NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     double realised = nk_assimilate(update);
@@ -46,6 +50,8 @@ NESTOR_INLINE double nk_learn_outcome(const NkInnerFilterArgs *args, NkUpdate *u
     return nk_or_ceiling(realised, cloud);
 }
 
+/* Step 0: draws the set from the prior, and conditions it on the first observation if there is
+ * one. */
 NESTOR_INLINE void nk_design_start(const NkInnerFilterArgs *args, int row) {
     NkScratch scratch = nk_own_scratch(&args->scratch);
     NkUpdate update = nk_filter_update(args, &scratch, row);
@@ -58,6 +64,7 @@ NESTOR_INLINE void nk_design_start(const NkInnerFilterArgs *args, int row) {
         nk_learn_outcome(args, &update);
 }
 
+/* Conditions the set on the step's observation, and adds the stage reward. */
 NESTOR_INLINE void nk_design_learn(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_own_scratch(&args->scratch);

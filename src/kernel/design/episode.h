@@ -1,4 +1,4 @@
-/* One step of an episode whose parameters were drawn once, at its start, for a team of one. */
+/* One step of an episode whose true parameters are drawn once, at its start. For a team of one. */
 #ifndef NK_DESIGN_EPISODE_H
 #define NK_DESIGN_EPISODE_H
 
@@ -6,7 +6,8 @@
 #include "kernel/model/prior.h"
 #include "kernel/model/step_probe.h"
 
-/* Index 0 is the truth, and 1 its rival. */
+/* The episode's two sets of parameters: the truth at index 0, and an alternative for audits at
+ * 1. */
 NESTOR_INLINE NkParameters *nk_episode_parameters(const NkEpisodeArgs *args, int row) {
     return NK_ROW((NkParameters *)args->parameters, row, 2);
 }
@@ -41,7 +42,8 @@ NESTOR_INLINE double *nk_episode_state(const NkEpisodeArgs *args, int row, int s
                   NK_STATE_SIZE);
 }
 
-/* Simulates a block whose result is seen. */
+/* Simulates a block whose result is observed, and audits it if asked. Returns false after a
+ * fault. */
 NESTOR_INLINE bool nk_episode_show(const NkEpisodeArgs *args, const NkCall *call,
                                    const NkCall *rival, NestorStream *stream, double *out) {
     NkFault *fault = args->model.fault;
@@ -62,7 +64,8 @@ NESTOR_OUTLINE bool nk_is_random(const NkCall *call, NestorStream stream) {
     return random;
 }
 
-/* Takes the truth, or with `which` 1 its rival, to this step, and leaves its scene there. */
+/* Propagates the true state (`which` = 0) or the alternative's (1) to this step, and leaves the
+ * block inputs for the step in `inputs`. */
 NESTOR_INLINE bool nk_episode_move(const NkEpisodeArgs *args, int row, int which,
                                    NestorStream *stream, NkBlockInputs *scene) {
     const NkModelArgs *model = &args->model;

@@ -1,6 +1,6 @@
-/* Iterated batch importance sampling (Chopin, 2002): takes new data into a cloud. Data that would
- * more than halve the effective sample size go in by stages, as rising powers of the likelihood,
- * so that one step can carry far more than log(particles) nats. */
+/* Iterated batch importance sampling (IBIS; Chopin, 2002), which conditions an inner particle set
+ * on new observations. Observations that would more than halve the effective sample size are
+ * tempered in, so that one step can carry far more than log(particles) nats. */
 #ifndef NK_DESIGN_IBIS_H
 #define NK_DESIGN_IBIS_H
 
@@ -8,7 +8,8 @@
 
 enum { NK_MAX_STAGES = 200 };
 
-/* A power below `most` that leaves about `wanted` effective particles, by bisecting its log. */
+/* Finds a tempering exponent below `max` that leaves an ESS of about `target_ess`, by bisection on
+ * its log. */
 NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double most,
                                      double wanted) {
     double low = most * 0x1p-64;
@@ -25,9 +26,9 @@ NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double
     return low;
 }
 
-/* Takes in the log likelihoods in scratch->fresh. Returns the realised information, the
- * Kullback-Leibler divergence of the new posterior from the old; or NaN, if no particle can explain
- * the data, and then the cloud is as it was. */
+/* Updates the set by the log-likelihoods in scratch->log_increment. Returns the realised
+ * information: the Kullback-Leibler divergence of the new posterior from the old. If every particle
+ * has zero likelihood, returns NaN and leaves the set unchanged. */
 NK_STAGE double nk_assimilate(NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     cloud.size &= -NK_VECTOR;

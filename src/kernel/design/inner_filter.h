@@ -1,4 +1,4 @@
-/* What every kind of filter inside a trajectory does. See NkInnerFilterArgs. */
+/* The stages that all kinds of inner filter share. See NkInnerFilterArgs. */
 #ifndef NK_DESIGN_INNER_FILTER_H
 #define NK_DESIGN_INNER_FILTER_H
 
@@ -23,7 +23,8 @@ NESTOR_INLINE NkUpdate nk_filter_update(const NkInnerFilterArgs *args, const NkS
     return update;
 }
 
-/* The first particle's targets serve as the trajectory's true ones. */
+/* Draws the set from the prior. If the filter knows the targets, the first particle's values become
+ * the trajectory's true ones. */
 NESTOR_INLINE void nk_filter_from_prior(const NkInnerFilterArgs *args, const NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     NkUpdate unpinned = *update;
@@ -39,7 +40,8 @@ NESTOR_INLINE void nk_filter_from_prior(const NkInnerFilterArgs *args, const NkU
     nk_pin(update, cloud.value, cloud.size);
 }
 
-/* Whether there is an outcome at this step. A leading filter marks the lack of one. */
+/* Whether this step has an observation. If not, the filter that draws the observations marks it as
+ * missing. */
 NESTOR_INLINE bool nk_filter_has_outcome(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     if (nk_is_observed(&model->problem, model->step))
@@ -49,7 +51,8 @@ NESTOR_INLINE bool nk_filter_has_outcome(const NkInnerFilterArgs *args, int row)
     return false;
 }
 
-/* One member simulates the step's outcome from one particle. See nk_simulate. */
+/* Simulates the step's observation from particle `source`, by nk_simulate. Only one member calls
+ * it. */
 NESTOR_OUTLINE bool nk_outcome_from(const NkUpdate *update, int source, NestorStream stream,
                                     bool scored, NkFault *fault) {
     const NkModelArgs *model = update->model;
@@ -61,7 +64,7 @@ NESTOR_OUTLINE bool nk_outcome_from(const NkUpdate *update, int source, NestorSt
                        fault);
 }
 
-/* The model's REWARD, averaged over the cloud. */
+/* The model's REWARD, averaged over the set. A reward that is not finite is a fault. */
 NK_HOT double nk_mean_reward(const NkUpdate *update) {
     const NkModelArgs *model = update->model;
     const NkInnerSet cloud = update->cloud;
@@ -91,7 +94,7 @@ NK_HOT double nk_mean_reward(const NkUpdate *update) {
     return 0;
 }
 
-/* Books the step, once the cloud has taken its outcome in. */
+/* Adds the step's reward, once the set has been conditioned on the observation. */
 NESTOR_INLINE void nk_filter_earn(const NkInnerFilterArgs *args, const NkUpdate *update,
                                   double information, double realised) {
     bool rewarded = NK_HAS_REWARD && args->ledger.rewarded && args->model.step > 0;
@@ -101,7 +104,8 @@ NESTOR_INLINE void nk_filter_earn(const NkInnerFilterArgs *args, const NkUpdate 
         nk_earn(&args->ledger, &args->model, update->row, gain);
 }
 
-/* An outcome that no particle explains is ignored, and counts as the most that a cloud can show. */
+/* An observation that is impossible under every particle is ignored, and its information (NaN)
+ * counts as log(particles), the most that one reweighting can show. */
 NESTOR_INLINE double nk_or_ceiling(double realised, NkInnerSet cloud) {
     return realised == realised ? realised : log((double)cloud.size);
 }

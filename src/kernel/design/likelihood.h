@@ -1,16 +1,16 @@
-/* The log likelihood of a whole episode. With a hidden state that has noise, it is a particle
- * filter's estimate. */
+/* The log-likelihood of a whole episode. If the hidden state is random, a particle filter estimates
+ * it. */
 #ifndef NK_DESIGN_LIKELIHOOD_H
 #define NK_DESIGN_LIKELIHOOD_H
 
 #include "kernel/design/replay.h"
 
-/* Stands for the log density of an outcome that no particle explains. Any finite value keeps a
- * lower bound valid, and one this low adds nothing to a mean of likelihoods. */
+/* The log density used for an observation that is impossible under every particle. Any finite value
+ * keeps a lower bound valid, and one this low adds nothing to a mean of likelihoods. */
 #define NK_UNEXPLAINED (-100.0)
 
-/* Systematic resampling, given that particle `kept` has an offspring: one of the evenly spaced
- * points then lies uniformly in its stretch of the weights. Returns that offspring. */
+/* Systematic resampling, conditional on particle `reference` having an offspring: one of the evenly
+ * spaced points is then uniform in its interval of the CDF. Returns that offspring's index. */
 NESTOR_INLINE int nk_resample_keeping(const NkUpdate *update, int kept) {
     NkInnerSet cloud = update->cloud;
     NestorStream stream = update->stream;
@@ -25,8 +25,9 @@ NESTOR_INLINE int nk_resample_keeping(const NkUpdate *update, int kept) {
     return (int)point;
 }
 
-/* Filters the whole episode, and returns the log of its estimate of the likelihood. One particle
- * keeps to true_states[horizon + 1][hidden fields], if they are given. */
+/* Filters the whole episode, and returns the log of the likelihood estimate. Given
+ * true_states[horizon + 1][hidden fields], it is conditional SMC with those as the reference
+ * path. */
 NESTOR_OUTLINE double nk_follow_episode(NkUpdate *whole, const double *true_states) {
     NkUpdate update = *whole;
     NkInnerSet cloud = update.cloud;
@@ -55,9 +56,10 @@ NESTOR_OUTLINE double nk_follow_episode(NkUpdate *whole, const double *true_stat
     return log_likelihood;
 }
 
-/* The estimate of the likelihood is unbiased, so its log errs low. With `knowing`, the filter is
- * conditional on the true states, and its log errs high. All of an episode's filters share their
- * random numbers, so that much of their error cancels in a ratio. */
+/* A particle filter's estimate of the log-likelihood. The likelihood estimate is unbiased, so its
+ * log is biased downwards. If the filter is `conditional` on the true states, the log is biased
+ * upwards. All of an episode's filters share their random numbers, so much of their error cancels
+ * in a ratio. */
 NESTOR_INLINE double nk_filter_likelihood(const NkBoundsArgs *args, int row,
                                           const NkParameters *parameters, bool knowing) {
     const NkScratch scratch = nk_own_scratch(&args->state_scratch);
@@ -82,8 +84,8 @@ NESTOR_INLINE double nk_filter_likelihood(const NkBoundsArgs *args, int row,
     return nk_follow_episode(&update, knowing ? NK_ROW(args->hidden, row, states) : NULL);
 }
 
-/* Sets at least the first `used` of log_likelihood[count], for value[unknowns][count]. Uses
- * scratch->log_ratio. */
+/* Sets at least the first `used` entries of log_likelihood[count], for the parameters
+ * value[unknowns][count]. Overwrites scratch->log_ratio. */
 NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkUpdate *update,
                                           double *value, int count, int used,
                                           double *log_likelihood) {

@@ -1,12 +1,14 @@
-/* The exact posterior of a conditionally linear model: normal priors on the positions, and normal
- * outcomes of known sd whose means are linear in them.
+/* The exact posterior of a conditionally linear model: normal priors on the unconstrained
+ * parameters, and normal observations of known sd whose means are linear in those parameters.
  *
- * The posterior is held as a cloud: its mean in lane 0, and in lane j + 1 the mean plus column j of
- * a square root of its covariance. The residuals of those lanes are all that a Kalman update needs.
- * One more lane holds a draw from the posterior, which gives the outcome and tests the linearity.
+ * The posterior is stored in an inner particle set: lane 0 holds its mean, and lane j + 1 the mean
+ * plus column j of a square root of its covariance. The residuals of those lanes are all that a
+ * Kalman update needs. One more lane holds a posterior draw, which generates the observation and
+ * tests the linearity.
  *
- * A local filter keeps lane 0 at a true value, and the other lanes very near it. Its information is
- * then 1/2 log det(I + prior covariance x Fisher information), whatever the model's shape. */
+ * A `local` filter keeps lane 0 at a true value, and the other lanes very near it. Its information
+ * is then 1/2 log det(I + prior covariance x Fisher information), whether or not the model is
+ * linear. */
 #ifndef NK_DESIGN_LINEAR_H
 #define NK_DESIGN_LINEAR_H
 
@@ -14,12 +16,12 @@
 
 enum { NK_DRAWN_LANE = NK_UNKNOWNS + 1 };
 
-/* How far the lanes are from lane 0, in columns of the square root. */
+/* The distance of the lanes from lane 0, as a multiple of the columns of the square root. */
 NESTOR_INLINE double nk_lane_reach(const NkInnerFilterArgs *args) {
     return args->local ? 1e-3 : 1;
 }
 
-/* The value of an affine function at the mean + the square root x `along`. */
+/* The value of an affine function at mean + square root x z, given its values in the lanes. */
 NESTOR_INLINE double nk_affine_at(const double *lanes, const double *along) {
     double value = lanes[0];
     for (int j = 0; j < NK_UNKNOWNS; j++)
@@ -44,7 +46,8 @@ NESTOR_INLINE void nk_start_linear(const NkInnerFilterArgs *args, const NkUpdate
     nk_sync();
 }
 
-/* The drawn lane's residuals must lie on the others' plane, and explain all of the density. */
+/* Checks that the drawn lane's residuals are the affine interpolation of the other lanes', and that
+ * they account for all of the change in log density. Otherwise records a fault. */
 NESTOR_INLINE bool nk_check_linear(const NkUpdate *update, const double *noise) {
     const NkModelArgs *model = update->model;
     const double *fresh = update->scratch->fresh;
@@ -67,13 +70,14 @@ NESTOR_INLINE bool nk_check_linear(const NkUpdate *update, const double *noise) 
     return nk_raise(model->fault, NK_FAULT_NOT_LINEAR, &call, NULL, -1);
 }
 
-/* One field's standardised innovation, and its slope along each column of the square root. */
+/* One field's standardised innovation, and its prediction's derivative along each column of the
+ * square root. */
 typedef struct {
     double innovation, slope[NK_UNKNOWNS];
     double variance; /* of the innovation */
 } NkInnovation;
 
-/* Potter's square-root update, of the lanes of any affine function. */
+/* Potter's square-root update, applied to the lanes of any affine function of the parameters. */
 NESTOR_INLINE void nk_condition_lanes(double *lanes, const NkInnovation *news) {
     double before = lanes[0];
     double covariance = nk_affine_at(lanes, news->slope) - before;
@@ -83,7 +87,7 @@ NESTOR_INLINE void nk_condition_lanes(double *lanes, const NkInnovation *news) {
         lanes[j + 1] += lanes[0] - before - shrink * news->slope[j];
 }
 
-/* Returns the step's expected information. */
+/* The Kalman update, one observed field at a time. Returns the step's expected information. */
 NESTOR_INLINE double nk_condition(const NkInnerFilterArgs *args, const NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     double information = 0;

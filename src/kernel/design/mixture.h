@@ -1,6 +1,7 @@
-/* An importance proposal for an episode's posterior: a mixture of Student-t laws fitted to a cloud.
- * One covers the whole cloud, several cover neighbourhoods (modes, or stretches of a ridge), and
- * one covers the prior, in case the cloud is lost. */
+/* An importance proposal for an episode's posterior: a mixture of Student-t distributions that is
+ * fitted to an inner particle set. One component covers the whole set, several cover neighbourhoods
+ * (modes, or parts of a ridge), and a defensive one covers the prior, in case the set has missed
+ * the posterior. */
 #ifndef NK_DESIGN_MIXTURE_H
 #define NK_DESIGN_MIXTURE_H
 
@@ -18,8 +19,9 @@ NESTOR_INLINE double nk_mixture_share(int shape) {
     return shape == NK_PRIOR_SHAPE ? 0.02 : 0.32 / NK_LOCAL_SHAPES;
 }
 
-/* Gives equal weight to about a fifth of the cloud: those nearest to particle `centre`. Distance
- * is on the prior's scale, since on the cloud's own scale separate modes look close. */
+/* Gives equal weight to the fifth of the set, roughly, that is nearest to particle `centre`.
+ * Distance is measured by the prior's covariance, since separate modes look close under the set's
+ * own. */
 NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, double *weight) {
     NkInnerSet cloud = update->cloud;
     const NkScratch *scratch = update->scratch;
@@ -53,7 +55,7 @@ NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, doubl
     }
 }
 
-/* The prior's shape must have been fitted. */
+/* Fits the components to the set. The prior's ellipsoid must have been fitted already. */
 NESTOR_INLINE void nk_fit_mixture(NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     const NkScratch *scratch = update->scratch;
@@ -68,7 +70,7 @@ NESTOR_INLINE void nk_fit_mixture(NkUpdate *update) {
     }
 }
 
-/* Independent draws into position[unknowns][count]. */
+/* Sets unconstrained[unknowns][count] to independent draws from the mixture. */
 NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *stream, double *position,
                                    int count) {
     double *noise = scratch->random;
@@ -76,7 +78,7 @@ NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *strea
     double *stretch = NK_ROW(noise, NK_UNKNOWNS + 1, count);
     nk_fill_uniform(stream, noise, (NK_UNKNOWNS + 4) * count);
     nk_uniform_to_normal(noise, NK_UNKNOWNS * count);
-    /* Three exponentials make a chi-square of six degrees of freedom. */
+    /* Three exponentials sum to a chi-square with six degrees of freedom. */
     NK_LANES (lane, count) {
         double product = stretch[lane] * stretch[count + lane] * stretch[2 * count + lane];
         stretch[lane] = sqrt(NK_MIXTURE_DOF / (-2 * log(product)));
@@ -98,7 +100,7 @@ NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *strea
     }
 }
 
-/* Sets log_density[count]. Uses scratch->random and scratch->log_ratio. */
+/* Sets log_density[count]. Overwrites scratch->random and scratch->log_ratio. */
 NESTOR_OUTLINE void nk_mixture_density(const NkScratch *scratch, const double *position,
                                        double *log_density, int count) {
     const double half_power = 0.5 * (NK_MIXTURE_DOF + NK_UNKNOWNS);

@@ -1,12 +1,13 @@
-/* Resample-move: renews a cloud by Metropolis steps in unconstrained coordinates. The target is
- * prior x likelihood of the earlier steps x (likelihood of the update's steps)^power.
- * Or by jitter, which is approximate, and never looks at the earlier steps. */
+/* Resample-move (Gilks and Berzuini, 2001): rejuvenates an inner particle set by Metropolis steps
+ * in unconstrained coordinates. The target is prior x likelihood of the earlier steps x (likelihood
+ * of the update's steps)^exponent. The alternative is jitter, which is approximate and never
+ * revisits the earlier steps. */
 #ifndef NK_DESIGN_RESAMPLE_MOVE_H
 #define NK_DESIGN_RESAMPLE_MOVE_H
 
 #include "kernel/design/replay.h"
 
-/* Sweeps stop once the accepted moves number this share of the cloud. */
+/* Sweeps stop once the number of accepted moves reaches this fraction of the set's size. */
 #define NK_ENOUGH_MOVED 0.6
 
 NESTOR_INLINE bool nk_jitters(const NkUpdate *update) {
@@ -22,7 +23,7 @@ NESTOR_INLINE void nk_keep_accepted(double *values, const double *trial, const d
     }
 }
 
-/* Sets the trials' settled and fresh log densities. A hidden state has to be a determined one. */
+/* Sets the proposals' log posteriors and log increments. A hidden state must be deterministic. */
 NESTOR_INLINE void nk_score_trials(const NkUpdate *update, int size) {
     const NkScratch *scratch = update->scratch;
     nk_place_trials(update, size);
@@ -44,8 +45,9 @@ NESTOR_INLINE void nk_score_trials(const NkUpdate *update, int size) {
                    scratch->trial_fresh);
 }
 
-/* Accepts or rejects each trial position, and returns the share accepted. A trial at which the
- * model is undefined gives NaN, and is rejected. Jitter is accepted wherever the data allow it. */
+/* Accepts or rejects each proposal, and returns the fraction accepted. A proposal at which the
+ * model is undefined gives NaN, and is rejected. Jitter is accepted wherever the likelihood is
+ * positive. */
 NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
     const NkScratch *scratch = update->scratch;
     NkInnerSet cloud = update->cloud;
@@ -65,7 +67,7 @@ NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
     NK_LANES (lane, jitters ? 0 : size) {
         double gain = log_ratio[lane] + trial_settled[lane] - cloud.settled[lane] +
                       power * (trial_fresh[lane] - fresh[lane]);
-        /* A gain of +inf is as undefined as a NaN. */
+        /* Multiplying by 0 turns a ratio of +inf into NaN, so that it too is rejected. */
         float loss = (float)(0 * gain + (gain > 0 ? 0 : gain));
         accepted[lane] = accepted[lane] < nestor_exp_weight_float(loss) ? 1.0 : 0.0;
     }

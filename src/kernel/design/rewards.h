@@ -1,10 +1,12 @@
-/* Books what a trajectory earns at a step. One member of a team calls these. */
+/* Accumulates a trajectory's reward at each step. Only one member of a team calls these
+ * functions. */
 #ifndef NK_DESIGN_REWARDS_H
 #define NK_DESIGN_REWARDS_H
 
 #include "kernel/model/blocks.h"
 
-/* The squared change of action; the action before the first is 0. */
+/* The squared norm of the latest change in the action. The action before the first is taken as
+ * 0. */
 NESTOR_INLINE double nk_slew(const NkPaths *paths, int row, int step) {
     double total = 0;
     for (int i = 0; i < NK_ACTION_SIZE; i++) {
@@ -15,7 +17,8 @@ NESTOR_INLINE double nk_slew(const NkPaths *paths, int row, int step) {
     return total;
 }
 
-/* gain.reward is the model's own; the information and the penalty join it here. */
+/* Adds one step's reward. gain.reward is the model's REWARD alone; the information is added and the
+ * slew penalty subtracted here. */
 NESTOR_INLINE void nk_earn(const NkRewardAccumulator *ledger, const NkModelArgs *model, int row,
                            NkRewardTotals gain) {
     if (!ledger->tally || model->step == 0)

@@ -1,5 +1,6 @@
-/* The likelihood of a trajectory's outcomes under many parameter values: the hot loop.
- * `check` reports a model as vectorised if the loops over lanes in this file are. */
+/* The hot loop of experiment design: the likelihood of a trajectory's observations under many
+ * parameter values. `nestor check` reports a model as vectorised if the loops over lanes in this
+ * file are. */
 #ifndef NK_DESIGN_SCORE_H
 #define NK_DESIGN_SCORE_H
 
@@ -11,7 +12,8 @@ typedef struct {
     int stride, count;
 } NkParticles;
 
-/* Adds to `so_far`. `noise`, if given, receives the standard normal behind each normal field. */
+/* Returns `log_density` plus the log density of one observation. `noise`, if given, receives the
+ * standardised residual of each normal field. */
 NESTOR_INLINE double nk_score_datum(NkBlock block, const NkDatum *datum,
                                     const NkParameters *parameters, double so_far, double *noise) {
     NkOutcome out;
@@ -21,7 +23,7 @@ NESTOR_INLINE double nk_score_datum(NkBlock block, const NkDatum *datum,
     return context.log_density;
 }
 
-/* Adds the log density of a datum to log_density[particles.count]. */
+/* Adds each particle's log density of one observation to log_density[particles.count]. */
 NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkDatum datum,
                                  NkParticles particles, double *log_density) {
     NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
@@ -30,10 +32,11 @@ NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkDatum datu
     }
 }
 
-/* Scores seen[last - first + 1][seen fields] as the outcomes of steps [first, last], from 1. */
+/* Adds the log-likelihood of observation[last - first + 1][observed fields], taken as the
+ * observations at steps [first, last]. Step 0 is skipped. */
 NK_HOT void nk_score_outcomes(const NkModelArgs *shared, int row, int first, int last,
                               const double *seen, NkParticles particles, double *log_density) {
-    /* Copies, so that what no step changes is computed once. */
+    /* Local copies let the compiler hoist whatever is the same at every step. */
     const NkModelArgs args = *shared;
     const NkParameters known = nk_known_parameters(&args.problem);
     NkBlock block = nk_outcome_block(1);
@@ -46,8 +49,8 @@ NK_HOT void nk_score_outcomes(const NkModelArgs *shared, int row, int first, int
                       particles, log_density);
 }
 
-/* Sets log_density[count] for one step, and residual[seen fields][stride] to the standard normal
- * behind each normal field, or 0. */
+/* Sets log_density[count] for one step, and residual[observed fields][stride] to the standardised
+ * residual of each normal field, or 0 for any other field. */
 NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
                                     NkParticles particles, double *log_density, double *residual) {
     /* Starting each sum from a constant 0 makes GCC fold tests into a form it cannot vectorise. */
@@ -66,10 +69,11 @@ NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
     }
 }
 
-/* The first step at which anything is seen. */
+/* The first step that has an observation, in a model with no hidden state. */
 enum { NK_FIRST_SEEN = NK_HAS_OBSERVE ? 1 : 0 };
 
-/* Adds the log likelihood of the trajectory's steps [first, last]. */
+/* Adds the log-likelihood of the trajectory's steps [first, last] to
+ * log_density[particles.count]. */
 NK_HOT void nk_score_steps(const NkModelArgs *args, int row, int first, int last,
                            NkParticles particles, double *log_density) {
     if (NK_HAS_INITIAL && first == 0 && last >= 0) {

@@ -1,5 +1,5 @@
-/* Estimates of a step's expected information with less noise than the realised one. Both use the
- * cloud as it is before the step's outcome. */
+/* Estimates of a step's expected information gain that have less variance than the realised gain.
+ * Both use the inner particle set before it is conditioned on the step's observation. */
 #ifndef NK_DESIGN_STAGE_REWARD_H
 #define NK_DESIGN_STAGE_REWARD_H
 
@@ -10,7 +10,7 @@
 enum { NK_IMAGINED_OUTCOMES = 7 };
 
 /* 1/2 log det(I + covariance of the standardised predictions), from scratch->residual. It is exact
- * if the predictions are normal across the cloud, and otherwise an upper bound. */
+ * if the predictions are normally distributed across the set, and otherwise an upper bound. */
 NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     const double *varying[NK_SEEN_SIZE];
@@ -22,8 +22,8 @@ NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
         const double *residual = NK_ROW(update->scratch->residual, i, cloud.size);
         if (residual[0] == 0) /* the field has no normal noise */
             continue;
-        /* The outcome came from the cloud, so the residuals' mean is no larger than their spread.
-         */
+        /* The observation was drawn from the set, so the residuals' mean is no larger than their
+         * sd, and one pass is accurate. */
         double sum = 0;
         double squares = 0;
         NK_LANES_SUM (lane, cloud.size, sum, squares) {
@@ -48,7 +48,8 @@ NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
     return nk_from_leader(nk_leads() ? nk_cholesky(gram, count) : 0);
 }
 
-/* The leader's outcome, from particle `source`, for the whole team. False after a fault. */
+/* The leader simulates an observation from particle `source`, and broadcasts it. Returns false
+ * after a fault. */
 NESTOR_INLINE bool nk_imagine(const NkUpdate *update, int source, NestorStream *stream,
                               NkOutcome *outcome) {
     const NkModelArgs *model = update->model;
@@ -64,7 +65,8 @@ NESTOR_INLINE bool nk_imagine(const NkUpdate *update, int source, NestorStream *
     return nk_from_leader(simulated) != 0;
 }
 
-/* The mean realised information of outcomes that might have been; NaN after a fault. */
+/* The mean realised information of further observations that are drawn from the predictive
+ * distribution; NaN after a fault. */
 NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
     const NkModelArgs *model = update->model;
     NkInnerSet cloud = update->cloud;
@@ -79,7 +81,8 @@ NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
     for (int k = 0; k < NK_IMAGINED_OUTCOMES; k++) {
         if (!nk_imagine(update, source[k], &stream, &outcome[k]))
             return NAN;
-        /* Counts repeat, and a yes-or-no outcome needs scoring at most twice. */
+        /* Reuse the result for a repeated value. Counts often repeat, and a binary observation is
+         * scored at most twice. */
         int twin = 0;
         for (; twin < k; twin++) {
             int same = 0;
@@ -104,8 +107,9 @@ NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
     return total / NK_IMAGINED_OUTCOMES;
 }
 
-/* Imagined outcomes are weighed in one stage, so they cannot show much more than log(particles).
- * Near that ceiling, or if they failed, only the realised information counts. */
+/* Averages the information of the predictive draws and of the real observation. The draws are
+ * weighted without tempering, so they cannot show much more than log(particles). Near that limit,
+ * or if they failed, only the realised information counts. */
 NESTOR_INLINE double nk_averaged_information(double imagined, double realised, int particles) {
     if (!(imagined < 0.5 * log((double)particles)))
         return realised;

@@ -1,11 +1,13 @@
-/* Small dense algebra, which one member does, and moments, which a team does. */
+/* Small dense linear algebra, done by one member of a team, and weighted moments, done by the whole
+ * team. */
 #ifndef NK_LINALG_ALGEBRA_H
 #define NK_LINALG_ALGEBRA_H
 
 #include "kernel/lanes.h"
 
-/* Factors the lower triangle of matrix[size][size] in place, and returns the log determinant of
- * the factor. Pivots are kept above rounding, so a flat cloud still gives a usable factor. */
+/* Cholesky factorisation of the lower triangle of matrix[size][size], in place. Returns the log
+ * determinant of the factor. Pivots are kept above the rounding error, so a degenerate covariance
+ * still gives a usable factor. */
 NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
     double log_det = 0;
     double product = 1;
@@ -28,8 +30,8 @@ NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
     return log_det;
 }
 
-/* The same for a covariance that may be singular: a direction with no variance gets a column of
- * zeros. Returns the number of other directions. */
+/* Cholesky factorisation, in place, of a covariance that may be singular. A direction with no
+ * variance gets a column of zeros. Returns the rank. */
 NESTOR_INLINE int nk_cholesky_of_singular(double *matrix, int size) {
     int rank = 0;
     for (int i = 0; i < size; i++) {
@@ -49,7 +51,8 @@ NESTOR_INLINE int nk_cholesky_of_singular(double *matrix, int size) {
     return rank;
 }
 
-/* vector[size] becomes root^-1 vector, with 0 where the root has a column of zeros. */
+/* Replaces vector[size] by L^-1 vector for the lower Cholesky factor L, with 0 where L has a column
+ * of zeros. */
 NESTOR_INLINE void nk_whiten(const double *root, double *vector, int size) {
     for (int i = 0; i < size; i++) {
         const double *row = NK_ROW(root, i, size);
@@ -59,7 +62,8 @@ NESTOR_INLINE void nk_whiten(const double *root, double *vector, int size) {
     }
 }
 
-/* The same for (root root')^-1. */
+/* Replaces vector[size] by (L L')^-1 vector for the lower Cholesky factor L, which may have columns
+ * of zeros. */
 NESTOR_INLINE void nk_solve(const double *root, double *vector, int size) {
     nk_whiten(root, vector, size);
     for (int i = size - 1; i >= 0; i--) {
@@ -77,8 +81,8 @@ NESTOR_INLINE double nk_dot(const double *first, const double *second, int size)
     return sum;
 }
 
-/* Lighter particles are dropped, so that what an exp in single precision rounds to zero can never
- * matter. */
+/* Normalised weights below this are set to zero, so that the terms that underflow in a
+ * single-precision exp can never matter. */
 #define NK_MIN_WEIGHT 1e-20
 
 NESTOR_INLINE double nk_weighted_mean(const double *values, const double *weight, int count) {

@@ -1,4 +1,4 @@
-/* Dense algebra that a team does together. Each call ends with a sync. */
+/* Dense linear algebra that a whole team does together. Each operation ends with a sync. */
 #ifndef NK_LINALG_MATRIX_H
 #define NK_LINALG_MATRIX_H
 
@@ -8,11 +8,11 @@
 #define NK_HEAVY NESTOR_OUTLINE
 #endif
 
-/* A view of part of an array. */
+/* A strided view of an array. */
 typedef struct {
     double *at;
     int rows, columns;
-    int down, along; /* from one element to the next */
+    int down, along;
 } NkMatrix;
 
 #define NK_AT(matrix, row, column) ((matrix).at[(row) * (matrix).down + (column) * (matrix).along])
@@ -32,13 +32,13 @@ NESTOR_INLINE NkMatrix nk_turned(NkMatrix matrix) {
     return turned;
 }
 
-/* Takes a matrix off the front of working space. */
+/* Takes a matrix from the front of a scratch array, and advances the pointer past it. */
 NESTOR_INLINE NkMatrix nk_take(double **space, int rows, int columns) {
     *space += (size_t)rows * (size_t)columns;
     return nk_matrix(*space - (size_t)rows * (size_t)columns, rows, columns);
 }
 
-/* Zeros, with `diagonal` on the diagonal. */
+/* Sets `out` to `diagonal` times the identity. */
 NK_HEAVY void nk_set_diagonal(NkMatrix out, double diagonal) {
     NK_SHARE (i, out.rows)
         NK_EACH (j, out.columns)
@@ -46,7 +46,7 @@ NK_HEAVY void nk_set_diagonal(NkMatrix out, double diagonal) {
     nk_sync();
 }
 
-/* out = factor in, added on if `accumulate`. */
+/* out = scale in, or out += scale in if `accumulate`. */
 NK_HEAVY void nk_assign(NkMatrix out, double factor, NkMatrix in, bool accumulate) {
     NK_SHARE (i, in.rows)
         NK_EACH (j, in.columns)
@@ -54,7 +54,8 @@ NK_HEAVY void nk_assign(NkMatrix out, double factor, NkMatrix in, bool accumulat
     nk_sync();
 }
 
-/* out = factor left right, in the same way. The rows of `out` are contiguous. */
+/* out = scale left right, or out += scale left right if `accumulate`. The rows of `out` must be
+ * contiguous. */
 NK_HEAVY void nk_multiply(NkMatrix out, double factor, NkMatrix left, NkMatrix right,
                           bool accumulate) {
     NK_SHARE (i, left.rows) {
@@ -78,7 +79,8 @@ NK_HEAVY void nk_multiply(NkMatrix out, double factor, NkMatrix left, NkMatrix r
     nk_sync();
 }
 
-/* Solves with a lower or an upper triangle, in place. The rows of `values` are contiguous. */
+/* Replaces `values` by triangle^-1 values, for a lower or upper triangular matrix. The rows of
+ * `values` must be contiguous. */
 NK_HEAVY void nk_substitute(NkMatrix triangle, bool lower, NkMatrix values) {
     NK_EACH (done, values.rows) {
         int i = lower ? done : values.rows - 1 - done;
@@ -97,8 +99,9 @@ NK_HEAVY void nk_substitute(NkMatrix triangle, bool lower, NkMatrix values) {
     nk_sync();
 }
 
-/* Reflects the columns until the first `rows` rows are lower triangular. The matrix times its
- * transpose stays the same. Its rows are contiguous. */
+/* Applies Householder reflections from the right until the first `rows` rows are lower triangular,
+ * as in an LQ factorisation. The product of the matrix with its transpose is unchanged. Its rows
+ * must be contiguous. */
 NK_HEAVY void nk_triangulate(NkMatrix matrix, int rows) {
     NK_EACH (i, rows) {
         double *pivot = &NK_AT(matrix, i, i);
@@ -126,8 +129,8 @@ NK_HEAVY void nk_triangulate(NkMatrix matrix, int rows) {
     nk_sync();
 }
 
-/* Sets the square `out` to a root of the sum of the two's products with their transposes. It may be
- * one of them. */
+/* Sets the square matrix `out` to a lower triangular factor of first first' + second second'. Its
+ * diagonal may have either sign. `out` may be one of the inputs. */
 NESTOR_INLINE void nk_add_roots(NkMatrix out, NkMatrix first, NkMatrix second, double *space) {
     int size = out.rows;
     NkMatrix both = nk_take(&space, size, 2 * size);

@@ -1,4 +1,5 @@
-/* The kernels of comm/exact_sum.h. Each task takes a run of columns. */
+/* The kernels behind the fixed-point sums of comm/exact_sum.h. Each task takes a range of
+ * columns. */
 #ifndef NK_LINALG_SUMS_H
 #define NK_LINALG_SUMS_H
 
@@ -20,9 +21,10 @@ NESTOR_INLINE void nk_widen(const NkWidenArgs *args, int task) {
 
 typedef struct {
     int rows, columns;
-    double room;    /* the largest term is scaled to between this and twice this */
-    double *term;   /* [rows][columns] */
-    double *scale;  /* [columns] column_peaks sets the peaks; column_totals, the scales */
+    double room;  /* the largest term is scaled to between this and twice this */
+    double *term; /* [rows][columns] */
+    /* [columns] column_maxima sets max |term|, and column_totals turns it into the scale. */
+    double *scale;
     int64_t *total; /* [columns] out */
 } NkColumnArgs;
 
@@ -45,7 +47,7 @@ NESTOR_INLINE void nk_column_totals(const NkColumnArgs *args, int task) {
     double *scale = args->scale + run.first;
     int64_t *total = args->total + run.first;
     NK_SHARE (i, run.count) {
-        /* A power of two, so that scaling is exact. An infinite peak makes it 0. */
+        /* The scale is a power of two, so scaling is exact. An infinite maximum makes it 0. */
         double peak = scale[i] > 1e-280 ? scale[i] : 1e-280;
         scale[i] = args->room / nestor_from_bits(nestor_bits(peak) & exponent_bits);
         total[i] = 0;

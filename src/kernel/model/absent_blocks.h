@@ -1,4 +1,4 @@
-/* Defines the blocks that a PDE lacks. Each leaves its zeros. */
+/* Empty definitions of the blocks that a PDE model omits. Their outputs stay zero. */
 #ifndef NK_MODEL_ABSENT_BLOCKS_H
 #define NK_MODEL_ABSENT_BLOCKS_H
 

@@ -1,5 +1,5 @@
-/* Calls the user's blocks, which are defined later in the translation unit so that the user's
- * macros cannot reach the kernels. The sizes come from the generated model_shape.h. */
+/* Calls the user's blocks. They are defined later in the translation unit, so that the user's
+ * macros cannot affect the kernels. The sizes come from the generated model_shape.h. */
 #ifndef NK_MODEL_BLOCKS_H
 #define NK_MODEL_BLOCKS_H
 
@@ -10,6 +10,7 @@
 
 #define NK_AT_MIN_ONE(size) ((size) > 0 ? (size) : 1)
 
+/* Without an OBSERVE block, the state itself is observed and nothing is hidden. */
 enum {
     NK_SEEN_SIZE = NK_HAS_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE,
     NK_HIDDEN_SIZE = NK_HAS_OBSERVE ? NK_STATE_SIZE : 0,
@@ -29,21 +30,21 @@ NESTOR_OBSERVE_SIGNATURE;
 NESTOR_REWARD_SIGNATURE;
 #endif
 
-/* Where each unknown sits among the parameters. */
+/* The index of each unknown among the parameters. */
 static const int nk_unknown_place[NK_AT_MIN_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_PLACES};
 
 typedef struct {
     double value[NK_AT_MIN_ONE(NK_PARAMS_SIZE)];
 } NkParameters;
 
-/* All that a block sees, apart from the parameters. */
+/* The arguments of a block, apart from the parameters. */
 typedef struct {
     double state[NK_AT_MIN_ONE(NK_STATE_SIZE)];
     double action[NK_AT_MIN_ONE(NK_ACTION_SIZE)];
     double input[NK_AT_MIN_ONE(NK_INPUT_SIZE)];
     double time, dt;
-    double tied;             /* 1 on the way to a row at the same time, where nothing moves */
-    const NkFieldRule *rule; /* [seen fields] with data */
+    double tied;             /* 1 between observations at the same time: TRANSITION is skipped */
+    const NkFieldRule *rule; /* [observed fields] when there are data */
 } NkBlockInputs;
 
 NESTOR_INLINE NkBlockInputs nk_empty_scene(void) {
@@ -57,8 +58,8 @@ NESTOR_INLINE void nk_set_time(NkBlockInputs *scene, const NkCovariates *covaria
         nk_interpolate(covariates, time, scene->input, NK_INPUT_SIZE);
 }
 
-/* An observation that the block leaves unset is missing. Its NaN is told from one that the model
- * computed by its bits: it is a signalling one, which any arithmetic changes. */
+/* An observation that the block leaves unset is missing. It holds this signalling NaN, which any
+ * arithmetic changes, so it can be told from a NaN that the model computed. */
 #define NK_UNSET_BITS 0x7FF400000000A5E7U
 
 NESTOR_INLINE int nk_field_count(NkBlock block) {
@@ -72,7 +73,8 @@ NESTOR_INLINE NkParameters nk_known_parameters(const NkProblem *problem) {
     return parameters;
 }
 
-/* Fills in particle `lane` of values[unknowns][stride]. */
+/* The known parameters, with the unknowns taken from particle `lane` of
+ * values[unknowns][stride]. */
 NESTOR_INLINE NkParameters nk_with_unknowns(const NkParameters *known, const double *values,
                                             int stride, int lane) {
     NkParameters parameters = *known;
@@ -82,7 +84,8 @@ NESTOR_INLINE NkParameters nk_with_unknowns(const NkParameters *known, const dou
     return parameters;
 }
 
-/* All of a trajectory's randomness but its actions' comes from these streams. */
+/* The stream for all of a trajectory's randomness except its actions. It applies common random
+ * numbers and the keys of replayed trajectories. */
 NESTOR_INLINE NestorStream nk_world_stream(const NkModelArgs *args, NkPurpose purpose, int step,
                                            int row) {
     NkBatch batch = args->batch;
@@ -100,14 +103,14 @@ NESTOR_INLINE double nk_time(const NkModelArgs *args, int row, int step) {
            (NK_TIMED ? *nk_elapsed(&args->paths, row, step) : step * args->problem.interval);
 }
 
-/* The time from the step before. */
+/* The time since the previous step. */
 NESTOR_INLINE double nk_interval(const NkModelArgs *args, int row, int step) {
     if (!NK_TIMED || step == 0)
         return args->problem.interval;
     return nk_action(&args->paths, row, step - 1)[args->paths.interval_action];
 }
 
-/* How many calls of INITIAL or TRANSITION lead to a step. */
+/* The number of calls of INITIAL or TRANSITION that lead to a step. */
 NESTOR_INLINE int nk_substeps(const NkModelArgs *args, int row, int step) {
     if (step == 0)
         return 1;
@@ -116,12 +119,12 @@ NESTOR_INLINE int nk_substeps(const NkModelArgs *args, int row, int step) {
                : args->problem.substeps;
 }
 
-/* The calls of INITIAL or TRANSITION that lead to a step. The times of the inputs may cut its
- * interval into pieces, and each piece has transitions of one length. */
+/* An iterator over the calls of INITIAL or TRANSITION that lead to a step. The covariates' times
+ * may cut the interval into pieces, and the transitions within a piece have equal length. */
 typedef struct {
-    double start, end; /* of the piece */
-    double last;       /* the interval's end */
-    int done, count;   /* transitions in the piece */
+    double start, end; /* of the current piece */
+    double last;
+    int done, count; /* transitions in the piece */
 } NkSubsteps;
 
 NESTOR_INLINE NkSubsteps nk_start_substeps(const NkModelArgs *args, int row, int step,
@@ -132,7 +135,7 @@ NESTOR_INLINE NkSubsteps nk_start_substeps(const NkModelArgs *args, int row, int
     return substeps;
 }
 
-/* Gives the scene the time, the inputs and the length of the next call. False after the last. */
+/* Sets the time, the covariates and dt for the next call. Returns false after the last call. */
 NESTOR_INLINE bool nk_next_substep(const NkProblem *problem, NkSubsteps *substeps,
                                    NkBlockInputs *scene) {
     if (NK_INPUT_SIZE > 0 && substeps->done == substeps->count && substeps->end < substeps->last) {
@@ -153,8 +156,8 @@ NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
     return step > 0 || !NK_HAS_OBSERVE || (NK_STATE_SIZE > 0 && problem->observe_start);
 }
 
-/* The scene of `block` on the way to step `step`. `state` is the state at the step before, or NULL
- * if the caller will fill it in. */
+/* The inputs of `block` on the way to `step`. `state` is the state at the previous step, or NULL if
+ * the caller will fill it in. */
 NESTOR_INLINE NkBlockInputs nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
                                      const double *state) {
     NkBlockInputs scene = nk_empty_scene();
@@ -171,7 +174,8 @@ NESTOR_INLINE NkBlockInputs nk_scene(const NkModelArgs *args, int row, int step,
     return scene;
 }
 
-/* With a seen state or no state, this one block makes all that is seen at a step. */
+/* The block that generates a step's observation. Without OBSERVE, that is the block that sets the
+ * state. */
 NESTOR_INLINE NkBlock nk_outcome_block(int step) {
     if (NK_HAS_OBSERVE)
         return NK_OBSERVE;
@@ -187,7 +191,8 @@ typedef struct {
     double field[NK_AT_MIN_ONE(NK_SEEN_SIZE)];
 } NkOutcome;
 
-/* One step's data. It is a local constant, so the compiler hoists what no unknown enters. */
+/* One step's observation, with the inputs of the block that scores it. Callers keep it in a local
+ * constant, so that the compiler hoists whatever does not depend on the unknowns. */
 typedef struct {
     NkBlockInputs scene;
     NkOutcome seen;
@@ -210,7 +215,8 @@ NESTOR_INLINE bool nk_meets_data(NkBlock block, const NestorContext *context) {
                                    context->mode == NESTOR_WEIGH || context->mode == NESTOR_LIST);
 }
 
-/* OBSERVE can read data in its fields, for a `factor`. */
+/* The value of a field when the block starts. The fields of OBSERVE may start as the data, so that
+ * a `factor` can read them. */
 NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *context,
                                       const NkBlockInputs *scene, int field) {
     if (block != NK_OBSERVE)
@@ -222,7 +228,8 @@ NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *contex
     return scene->rule[field].starts_unset > 0 ? unset : given;
 }
 
-/* After OBSERVE: a datum that it has left alone takes its rule's probability, and its field. */
+/* Called after OBSERVE. If the block neither sampled nor assigned a field that has a datum, adds
+ * the rule's log probability and stores the datum in the field. */
 NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule rule, int field) {
     if (context->report ? context->report->site[field].line != 0 : context->sampled[field] > 0)
         return;
@@ -263,7 +270,7 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
                                  const NkParameters *parameters) {
     double *fields = context->fields;
     (void)parameters;
-    /* GCC fails to unroll some loops of one turn. */
+    /* GCC fails to unroll some loops of one iteration. */
     const int turns = nk_field_count(block) == 1 ? 0 : nk_field_count(block);
     if (nk_field_count(block) == 1)
         fields[0] = nk_opening_value(block, context, scene, 0);

@@ -1,4 +1,4 @@
-/* A model's INPUT: known functions of time, from a table. */
+/* Interpolates a model's INPUT: covariates, which are known functions of time, given as a table. */
 #ifndef NK_MODEL_COVARIATES_H
 #define NK_MODEL_COVARIATES_H
 
@@ -6,15 +6,16 @@
 
 typedef struct {
     int count;
-    bool hold;           /* a value lasts until the next time; otherwise the two are joined */
-    const double *time;  /* [count] never falling */
+    bool hold;           /* piecewise constant; otherwise piecewise linear */
+    const double *time;  /* [count] the knots, in non-decreasing order */
     const double *value; /* [count][input fields] */
 } NkCovariates;
 
-/* A time this near a table's, as a share of the gap there, is that time but for rounding. */
+/* A time counts as equal to a knot if it is within this fraction of the spacing of the knots
+ * there. */
 #define NK_TIME_SLACK 1e-6
 
-/* The last knot that is not after the time, short of the table's last. */
+/* The last knot at or before `time`, but at most the table's last but one. */
 NESTOR_INLINE int nk_knot_before(const NkCovariates *table, double time) {
     int before = 0;
     for (int span = table->count - 1; span > 1; span -= span / 2)
@@ -22,7 +23,7 @@ NESTOR_INLINE int nk_knot_before(const NkCovariates *table, double time) {
     return before;
 }
 
-/* The first knot that lies between two times by more than rounding, or else the later time. */
+/* The first knot that lies between `from` and `to` by more than the tolerance, or else `to`. */
 NESTOR_INLINE double nk_next_knot(const NkCovariates *table, double from, double to) {
     for (int i = nk_knot_before(table, from) + 1; i < table->count; i++) {
         double slack = NK_TIME_SLACK * (table->time[i] - table->time[i - 1]);
@@ -32,7 +33,8 @@ NESTOR_INLINE double nk_next_knot(const NkCovariates *table, double from, double
     return to;
 }
 
-/* The table must cover the time. Of knots that share it, the last holds. */
+/* Sets out[width] to the covariates at `time`, which the table must cover. Of several knots at one
+ * time, the last applies. */
 NESTOR_INLINE void nk_interpolate(const NkCovariates *table, double time, double *out, int width) {
     int before = nk_knot_before(table, time);
     int after = before + (table->count > 1);

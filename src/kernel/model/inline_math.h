@@ -1,5 +1,5 @@
-/* Goes just before the user's model on the CPU. These libm functions have no vector form, or a slow
- * one. */
+/* Replaces the libm functions that have no vector form, or a slow one. It is included just before
+ * the user's model on the CPU. */
 #ifndef NK_MODEL_INLINE_MATH_H
 #define NK_MODEL_INLINE_MATH_H
 
@@ -7,7 +7,8 @@
 
 #define fmin(a, b) nestor_min(a, b)
 #define fmax(a, b) nestor_max(a, b)
-/* A constant must stay one, for the initialiser of a static. */
+/* A constant argument must give a constant expression, so that it can initialise a static
+ * variable. */
 #define exp(...)                                                                                   \
     (__builtin_constant_p(__VA_ARGS__) ? __builtin_exp(__VA_ARGS__) : nestor_exp(__VA_ARGS__))
 #define log(...)                                                                                   \

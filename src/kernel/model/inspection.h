@@ -1,15 +1,15 @@
-/* Compiles a model's blocks by themselves, with no kernel and no sampler, which takes little time.
- * The unit that includes this defines:
+/* Compiles a model's blocks for static analysis, with no kernels and with stubs for the samplers,
+ * which is quick. The unit that includes this file defines:
  *
- *   NK_COPY(fields)           a pointer to a local copy of a struct
- *   NK_ENTRY_OPENING(word)    a statement with which nk_entry_word starts
- *   NK_ENTRY_ARGUMENTS(word)  what nk_entry_word passes to the block
- *   NK_ENTRY_DRAW(law)        a draw, for a block that was given a context
+ *   NK_COPY(fields)                 a pointer to a local copy of a struct
+ *   NK_ENTRY_OPENING(word)          the first statement of nk_entry_word
+ *   NK_ENTRY_ARGUMENTS(word)        what nk_entry_word passes to the block
+ *   NK_ENTRY_DRAW(distribution)     a draw, for a block that was given a context
  *   NK_ENTRY_KEEPS(context, value)  whether `sample` leaves this value in its field
  *
- * Each block is also compiled as nk_effects_word, whose results are thrown away. The optimiser
- * reduces that to the size of nk_effects_NONE unless the block may do something besides computing:
- * loop for ever, call the C library, or fail a check. */
+ * Each block is also compiled as nk_effects_word, which discards its results. The optimiser reduces
+ * that function to the size of nk_effects_NONE unless the block may have a side effect: an endless
+ * loop, a call to the C library, or a failed check. */
 #ifndef NK_MODEL_INSPECTION_H
 #define NK_MODEL_INSPECTION_H
 

@@ -1,8 +1,10 @@
-/* An earlier posterior as a prior. Its members' positions follow a mixture of normals, with a mean
- * near 0 and a covariance near I. A Cholesky factor turns them into scores, and a monotone spline
- * turns each score into a parameter. model/joint_prior.c fits all of these to the draws.
+/* A joint prior that approximates an earlier posterior. The unconstrained coordinates of its
+ * members follow a normal mixture with mean near 0 and covariance near I. A Cholesky factor maps
+ * them to correlated normal scores, and a monotone spline maps each score to a parameter.
+ * model/joint_prior.c fits all three to the posterior draws.
  *
- * Each member's own prior is a standard normal, and the functions here correct that. */
+ * Each member's entry in the independent prior is a standard normal. The functions here correct
+ * that to the mixture. */
 #ifndef NK_MODEL_JOINT_PRIOR_H
 #define NK_MODEL_JOINT_PRIOR_H
 
@@ -15,24 +17,25 @@ typedef struct {
     double score, value, slope;
 } NkKnot;
 
-/* A rational quadratic spline (Gregory and Delbourgo, 1982), which is straight beyond its knots. It
- * rises, and its derivative is continuous. */
+/* A monotone rational quadratic spline (Gregory and Delbourgo, 1982). It is increasing, has a
+ * continuous derivative, and is linear beyond its knots. */
 typedef struct {
     int count;
     NkKnot knot[NK_MAX_KNOTS];
 } NkSpline;
 
-/* A small share of each component is this many times as wide, so that no tail is much lighter than
- * the draws can vouch for. One wide component for all would spill off a thin ridge. */
+/* A small fraction of each component is a tail, NK_TAIL_SCALE times as wide, so that the prior's
+ * tails are not much lighter than the draws justify. A single wide component for the whole mixture
+ * would spill off a thin ridge. */
 enum { NK_TAIL_WIDTH = 2 };
 
 typedef struct {
     double weight;
-    double log_peak; /* the log of the weight, plus that of the factor's determinant */
-    double tail_share, log_tail_peak; /* if there is a tail, log_peak is that of the rest */
+    double log_peak; /* log(weight x det(factor)), counting only the weight outside the tail */
+    double tail_share, log_tail_peak;
 } NkComponent;
 
-/* In each component, factor x point - offset is a standard normal. */
+/* Within each component, factor x point - offset is a standard normal vector. */
 typedef struct {
     int count;
     NkComponent *component; /* [count] */
@@ -42,8 +45,8 @@ typedef struct {
 
 typedef struct {
     int count;
-    const int *member;                 /* [count] which unknowns */
-    const NestorDistribution *support; /* [count] the priors that the posterior came from */
+    const int *member;                 /* [count] indices among the unknowns */
+    const NestorDistribution *support; /* [count] the priors of the earlier fit */
     const double *root;       /* [count][count] the Cholesky factor of the scores' covariance */
     const NkSpline *marginal; /* [count] from a score to the unconstrained scale of `support` */
     NkNormalMixture mixture;
@@ -69,7 +72,8 @@ NESTOR_INLINE double nk_spline_value(const NkSpline *spline, double score) {
                             (secant + (left.slope + right.slope - 2 * secant) * t * (1 - t));
 }
 
-/* One member's value, from all the unknowns' positions, which are `stride` apart. */
+/* The value of member `index`, from the unconstrained coordinates of all unknowns, which are
+ * `stride` apart. */
 NESTOR_OUTLINE double nk_joint_value(const NkJoint *joint, int index, const double *position,
                                      int stride) {
     double score = 0;
@@ -79,13 +83,14 @@ NESTOR_OUTLINE double nk_joint_value(const NkJoint *joint, int index, const doub
     return nk_constrain(joint->support[index], nk_spline_value(&joint->marginal[index], score));
 }
 
-/* The positions are whitened, so a lone component's factor is I. */
+/* The first non-zero column in a row of a factor. The coordinates are whitened, so a lone
+ * component's factor is I. */
 NESTOR_INLINE int nk_first_column(NkNormalMixture mixture, int row) {
     return mixture.count == 1 ? row : 0;
 }
 
-/* Adds the log of the mixture's density over the standard normal's to log_prior[lanes], for up to
- * NK_SIMD_WIDTH lanes of position[unknowns][stride]. */
+/* Adds log(mixture density / standard normal density) to log_prior[lanes], for up to NK_SIMD_WIDTH
+ * lanes of unconstrained[unknowns][stride]. */
 NESTOR_INLINE void nk_joint_add_log_ratio(const NkJoint *joint, const double *position, int stride,
                                           double *log_prior, int lanes) {
     const NkNormalMixture mixture = joint->mixture;
@@ -141,8 +146,8 @@ NESTOR_INLINE void nk_joint_add_log_ratio(const NkJoint *joint, const double *po
     }
 }
 
-/* Turns the members' positions, which are `stride` apart, from standard normal draws into a draw
- * from the mixture. */
+/* Turns the members' unconstrained coordinates, which are `stride` apart, from standard normal
+ * draws into a draw from the mixture. */
 NESTOR_OUTLINE void nk_joint_draw(const NkJoint *joint, NestorStream *stream, double *position,
                                   int stride) {
     const NkNormalMixture mixture = joint->mixture;

@@ -1,4 +1,5 @@
-/* The arguments of the kernels that are compiled with a model. Pointers are device memory. */
+/* The arguments of the kernels that are compiled with a model. All pointers are to device
+ * memory. */
 #ifndef NK_MODEL_MODEL_ARGS_H
 #define NK_MODEL_MODEL_ARGS_H
 
@@ -11,29 +12,31 @@
 
 typedef enum { NK_INITIAL, NK_TRANSITION, NK_OBSERVE, NK_REWARD, NK_BLOCK_COUNT } NkBlock;
 
-/* The numbers that a run file gives a model. */
+/* The settings that a run file gives to a model. */
 typedef struct {
     const double *parameters;        /* [parameters] for an unknown, NaN or its true value */
     const NestorDistribution *prior; /* [unknowns] */
-    const int *is_target;            /* [unknowns] whether information about it counts */
-    const double *kept;              /* [state fields] 0 for a counter, else 1 */
+    const int *is_target; /* [unknowns] whether information about the unknown is rewarded */
+    const double *kept;   /* [state fields] 0 for a counter, which is reset at each step; else 1 */
     NkJoint joint;
     NkCovariates covariates;
     double start, interval;
     int substeps;        /* transitions in a fixed interval */
-    double longest_step; /* of a transition */
-    bool cuts_steps;     /* transitions also end at the times of the inputs */
+    double longest_step; /* the longest transition */
+    bool cuts_steps;     /* transitions also end at the covariates' knots */
     bool observe_start;
 } NkProblem;
 
-/* How a field of OBSERVE meets its datum. Numbers stand for truths, so that loops vectorise. */
+/* How one field of OBSERVE is matched with its datum. Doubles stand for booleans, so that loops
+ * vectorise. */
 typedef struct {
-    double starts_unset; /* 1 if it does not start as the datum, so that an assignment shows */
-    /* Added if the field ends as it started: -inf, or 0 if that may be an assignment, as it may in
-     * the audit. */
+    /* 1 if the field starts unset, not as the datum, so that an assignment shows. */
+    double starts_unset;
+    /* The log probability that is added if the block leaves the field unchanged: -inf, or 0 if the
+     * block may have assigned the datum's own value, as is assumed during the audit. */
     double if_unsampled;
-    uint64_t factors;         /* those that stand for such a datum, as in NestorContext */
-    uint64_t nonzero_factors; /* factors that stand for it only where their term is not 0 */
+    uint64_t factors;         /* bits of the factors that account for an unsampled datum */
+    uint64_t nonzero_factors; /* bits of the factors that do so only where their term is not 0 */
 } NkFieldRule;
 
 typedef enum {
@@ -42,84 +45,86 @@ typedef enum {
     NK_FAULT_NOT_FINITE,
     NK_FAULT_WRITTEN_AFTER,
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
-    NK_FAULT_REVEALS_PARAMETER, /* a seen field is an exact function of an unknown */
+    NK_FAULT_REVEALS_PARAMETER, /* an observed field is an exact function of an unknown */
     NK_FAULT_NOT_LINEAR,
-    NK_FAULT_NOT_ADAPTED,        /* what is seen is not linear in a move's noise */
-    NK_FAULT_NOT_MARGINAL,       /* a block is not linear in the fields that are said to be */
-    NK_FAULT_NEEDS_COUNTS,       /* a state between whole numbers makes a law invalid */
-    NK_FAULT_TIED,               /* a field has no noise of its own, but follows another's */
+    NK_FAULT_NOT_ADAPTED,        /* the observation is not linear in the transition's noise */
+    NK_FAULT_NOT_MARGINAL,       /* a block is not linear in the Rao-Blackwellised fields */
+    NK_FAULT_NEEDS_COUNTS,       /* a non-integer state makes a distribution invalid */
+    NK_FAULT_TIED,               /* a field has no noise of its own, but depends on another's */
     NK_FAULT_FIXED_BY_PARAMETER, /* a hidden field is an exact function of an unknown */
-    NK_FAULT_UNSAMPLED,          /* a call of OBSERVE leaves a datum with probability zero */
-    NK_FAULT_NEVER_SAMPLED,      /* every call does */
-    NK_FAULT_NEEDS_DATUM,        /* OBSERVE may loop or index by a field that it has not set */
-    NK_FAULT_ACTION_REPLACED,    /* by a row at the same time, before TRANSITION has seen it */
-    NK_FAULT_UNEXPLAINED,        /* no particle can have given a row of data */
-    NK_FAULT_NO_DENSITY          /* a log density is NaN or +inf, or -inf for a value just drawn */
+    NK_FAULT_UNSAMPLED,     /* a call of OBSERVE leaves a datum unsampled, with probability zero */
+    NK_FAULT_NEVER_SAMPLED, /* every call of OBSERVE leaves a datum unsampled */
+    NK_FAULT_NEEDS_DATUM,   /* OBSERVE may loop or index by a field that it has not set */
+    /* An action is overwritten at a tied time, before TRANSITION reads it. */
+    NK_FAULT_ACTION_REPLACED,
+    NK_FAULT_UNEXPLAINED, /* an observation is impossible under every particle */
+    NK_FAULT_NO_DENSITY   /* a log density is NaN or +inf, or -inf for a value just drawn */
 } NkFaultKind;
 
 enum { NK_FAULT_PARAMETERS = 32 };
 
-/* The first thing that went wrong in a batch. Later tasks of that batch do nothing. */
+/* The first fault in a batch. Once there is one, the batch's remaining tasks do nothing. */
 typedef struct {
-    int kind; /* an NkFaultKind, which a team claims */
+    int kind; /* an NkFaultKind, set by nk_claim */
     NestorFlaw flaw;
     NkBlock block;
     int line;     /* 0 if only the block is known */
     int field;    /* among those that the block sets, or -1 */
-    int step;     /* 0 is the start; step k follows action k. With data, the record's row */
-    int particle; /* with data, from 1; else 0 */
+    int step;     /* 0 is the start, and step k follows action k; with data, the time index */
+    int particle; /* with data, numbered from 1; otherwise 0 */
     double time, value;
     NestorDistribution distribution;
-    double parameters[NK_FAULT_PARAMETERS]; /* the first of them */
+    double parameters[NK_FAULT_PARAMETERS]; /* the model's first parameters */
 } NkFault;
 
-/* Working space. Each array has one of the shapes below for each team. */
+/* The workspace of the inner particle sets. Each array holds one part of the stated shape for each
+ * team. */
 typedef struct {
     int teams, particles;
-    double *fresh;          /* [particles] log likelihood of the data being taken in */
+    double *fresh;          /* [particles] log-likelihood of the new observations */
     double *trial_weight;   /* [particles] */
     double *trial_position; /* [unknowns][particles] */
     double *trial_value;    /* [unknowns][particles] */
     double *trial_settled;  /* [particles] */
     double *trial_fresh;    /* [particles] */
-    double *log_ratio;      /* [particles] */
-    double *random;         /* [unknowns + 4][particles] */
-    int *ancestor;          /* [particles + 1] */
-    double *residual;       /* [seen fields][particles] */
-    double *gram;           /* [seen fields][seen fields] */
-    double *shapes;         /* [NK_SHAPES][nk_shape_length(unknowns)] */
+    double *log_ratio; /* [particles] log of the proposal ratio in a Metropolis-Hastings move */
+    double *random;    /* [unknowns + 4][particles] */
+    int *ancestor;     /* [particles + 1] */
+    double *residual;  /* [observed fields][particles] */
+    double *gram;      /* [observed fields][observed fields] */
+    double *shapes;    /* [NK_SHAPES][nk_shape_length(unknowns)] */
 } NkScratch;
 
-/* The most ellipsoids that a kernel fits at once. Each has a mean, a Cholesky factor, and a log
- * determinant. */
+/* NK_ELLIPSOIDS is the most that a kernel fits at once. Each has a mean, a Cholesky factor and a
+ * log determinant. */
 enum { NK_LOCAL_SHAPES = 8, NK_SHAPES = NK_LOCAL_SHAPES + 2 };
 
 NESTOR_INLINE size_t nk_shape_length(int unknowns) {
     return (size_t)unknowns * (size_t)(unknowns + 1) + 1;
 }
 
-/* A cloud is one run of doubles, so that it moves with its trajectory as plain bytes. Its rows are
- * those of NkInnerSet, in order. */
+/* The number of doubles in an inner particle set. It holds the arrays of NkInnerSet contiguously
+ * and in order, so that it moves with its trajectory as plain bytes. */
 NESTOR_INLINE size_t nk_inner_set_length(int hidden_fields, int unknowns, int particles) {
     return (size_t)(hidden_fields + 2 * unknowns + 2) * (size_t)particles;
 }
 
-/* Names the random numbers that one trajectory had at one step of some sweep. */
+/* Identifies the random numbers that one trajectory used at one step of some sweep. */
 typedef struct {
     uint32_t round;
-    int particle; /* its global index then */
+    int particle; /* its global index at that step */
 } NkRandomKey;
 
-/* What every model kernel is told. */
+/* The arguments common to all kernels that are compiled with a model. */
 typedef struct {
     NkBatch batch;
     NkProblem problem;
     NkPaths paths;
     NkFault *fault; /* [1] */
     int step;
-    int filter;        /* keeps apart the random numbers of one trajectory's filters */
-    bool common_noise; /* an island's trajectories share all random numbers but their actions' */
-    const NkRandomKey *cue; /* [horizon + 1][rows] or NULL */
+    int filter;        /* gives each of a trajectory's inner filters its own random numbers */
+    bool common_noise; /* an island's trajectories share all random numbers except for actions */
+    const NkRandomKey *cue; /* [horizon + 1][rows] the random numbers to replay, or NULL */
 } NkModelArgs;
 
 typedef enum { NK_REWARD_GAUSSIAN, NK_REWARD_AVERAGED, NK_REWARD_REALISED } NkStageReward;
@@ -131,85 +136,88 @@ typedef struct {
     double realised;    /* the realised information, whichever stage reward is in use */
 } NkRewardTotals;
 
-/* Where a step's earnings go. */
+/* Where a step's reward is added. */
 typedef struct {
     double tempering, slew_penalty;
-    bool rewarded;         /* the model's REWARD counts */
+    bool rewarded;
     NkRewardTotals *tally; /* [rows] added to, or NULL */
-    double *log_weight;    /* [rows] gains tempering x reward, or NULL */
-    double *potential;     /* [horizon][rows] gains the same, or NULL */
+    double *log_weight;    /* [rows] tempering x reward is added; or NULL */
+    double *potential;     /* [horizon][rows] tempering x reward is added; or NULL */
 } NkRewardAccumulator;
 
-/* A filter inside each trajectory. One filter leads: it draws each outcome from its prediction, and
- * earns the model's REWARD. Others follow the outcomes that are there. */
+/* The arguments of an inner filter, which runs inside each trajectory. One filter of a trajectory
+ * draws each observation from its predictive distribution, and earns the model's REWARD. Any others
+ * condition on those observations. */
 typedef struct {
     NkModelArgs model;
     NkScratch scratch;
     NkRewardAccumulator ledger;
     int particles;
-    int moves;    /* the most Metropolis sweeps after a resampling */
-    bool jitters; /* a resampling is followed by jitter instead */
+    int moves;    /* the maximum number of Metropolis sweeps after resampling */
+    bool jitters; /* resampling is followed by jitter instead of Metropolis sweeps */
     bool local;   /* linear_step linearises the model about a true value */
     bool leads;
-    double worth; /* of a nat that this filter gains: 1, -1 or 0 */
+    double worth; /* the reward for each nat that this filter gains: 1, -1 or 0 */
     NkStageReward stage_reward;
     double *clouds; /* [rows][nk_inner_set_length] */
-    /* [rows][parameters] if the filter is told the targets' values, which it draws. */
+    /* [rows][parameters] the targets' values, if this filter draws them and treats them as known.
+     * Otherwise NULL. */
     double *pinned;
-    /* [scratch.teams][hidden fields][particles] if a hidden state is determined, and the moves
-     * replay it. Otherwise NULL. */
+    /* [scratch.teams][hidden fields][particles] if the hidden state is deterministic, so that the
+     * moves replay it. Otherwise NULL. */
     double *replayed;
 } NkInnerFilterArgs;
 
-/* What audits have shown of the seen outcomes, and of a hidden state. */
+/* Traits: flags for what audits have shown about the observations and the hidden state. */
 enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2, NK_RANDOM_STATE = 4 };
 
-/* What audits of episodes or of data have shown of TRANSITION, beside their other traits; see
+/* A further trait, from audits of episodes or of data: TRANSITION jumps even as dt tends to 0. See
  * nk_probe_step. */
 enum { NK_JUMPS = 1 << 8 };
 
-/* episode_advance: one step of episodes that each have a true parameter value. */
+/* The arguments of episode_advance: one step of episodes that each have true parameter values. */
 typedef struct {
     NkModelArgs model;
     NkRewardAccumulator ledger;
     bool audit;          /* also check that the step can be scored */
-    bool probes_steps;   /* also add nk_probe_step's traits, if the model has inputs */
-    double *position;    /* [rows][unknowns] the truth, unconstrained */
-    double *parameters;  /* [rows][2][parameters] the truth, and a rival for audits */
+    bool probes_steps;   /* also set the traits from nk_probe_step, if the model has covariates */
+    double *position;    /* [rows][unknowns] the true unknowns */
+    double *parameters;  /* [rows][2][parameters] the true values, and an alternative for audits */
     double *hidden;      /* [rows][horizon + 1][state fields] if the model has OBSERVE */
-    double *rival_state; /* [rows][state fields] the same, for audits */
+    double *rival_state; /* [rows][state fields] the hidden state under the alternative */
     double *reward;      /* [rows][horizon + 1] if the model has REWARD */
     int *traits;         /* [1] */
 } NkEpisodeArgs;
 
-/* One episode's terms of the bounds on expected information. */
+/* One episode's terms of the bounds on the expected information gain. */
 typedef struct {
     double lower, upper; /* importance-sampled */
     double spce, snmc;
-    double log_prior; /* its posterior mean; over episodes that averages to -(prior entropy) */
+    double log_prior; /* its posterior mean, whose average over episodes is -(prior entropy) */
 } NkBounds;
 
-/* The fewest equal transitions that are no longer than `longest`, give or take its rounding. */
+/* The fewest equal transitions that cover the interval and are no longer than `max_step`, allowing
+ * for its rounding. */
 NESTOR_INLINE double nk_transitions_in(double interval, double longest) {
     return nestor_max(ceil(interval / (longest * (1 + 1e-4))), 1);
 }
 
-/* episode_bounds */
+/* The arguments of episode_bounds. */
 typedef struct {
     NkModelArgs model;
     NkScratch scratch;
     int particles, moves, samples, contrasts;
-    bool given_targets;       /* bound what the other unknowns add, and subtract it */
+    bool given_targets;       /* bound the information given the targets, and subtract it */
     const double *position;   /* as in NkEpisodeArgs */
     const double *parameters; /* as in NkEpisodeArgs */
-    double *cloud;            /* [scratch.teams][nk_inner_set_length] working space */
+    double *cloud;            /* [scratch.teams][nk_inner_set_length] workspace */
     NkBounds *bounds;         /* [rows] */
     double *replayed;         /* as in NkInnerFilterArgs */
-    /* With any other hidden state, each likelihood comes from a filter of its own. */
+    /* If the hidden state is random, a separate particle filter estimates each likelihood. */
     int state_particles;
     const double *hidden; /* as in NkEpisodeArgs */
     NkScratch state_scratch;
-    double *state_cloud; /* as `cloud` */
+    double *state_cloud; /* [scratch.teams][nk_inner_set_length] workspace */
 } NkBoundsArgs;
 
 #endif

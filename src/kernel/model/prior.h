@@ -1,4 +1,5 @@
-/* The joint prior over rows of particles. Only the families in use are compiled. */
+/* Evaluates and samples the prior of all unknowns, for arrays of particles. Only the families in
+ * use are compiled. */
 #ifndef NK_MODEL_PRIOR_H
 #define NK_MODEL_PRIOR_H
 
@@ -33,7 +34,7 @@ NESTOR_INLINE void nk_place_joint(const NkJoint *joint, const double *position, 
         nk_joint_add_log_ratio(joint, position + lane, count, log_prior + lane, 1);
 }
 
-/* From position[unknowns][count], sets value[unknowns][count] and log_prior[count]. */
+/* Sets value[unknowns][count] and log_prior[count] from unconstrained[unknowns][count]. */
 NESTOR_OUTLINE void nk_place(const NkProblem *problem, const double *position, double *value,
                              double *log_prior, int count) {
     nk_fill(log_prior, 0, count);
@@ -58,7 +59,7 @@ NESTOR_OUTLINE double nk_draw_one_position(NestorDistribution prior, NestorStrea
     return NAN;
 }
 
-/* Draws position[unknowns][count] from the prior; count is a multiple of NK_VECTOR. */
+/* Draws unconstrained[unknowns][count] from the prior; count is a multiple of NK_VECTOR. */
 NESTOR_OUTLINE void nk_draw_prior(const NkProblem *problem, NestorStream *stream, double *position,
                                   int count) {
     for (int i = 0; i < NK_UNKNOWNS; i++) {

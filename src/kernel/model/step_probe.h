@@ -1,11 +1,12 @@
-/* Finds out whether a step of TRANSITION can be divided. One member of a team calls it. */
+/* Tests whether a step of TRANSITION can be subdivided. Only one member of a team calls it. */
 #ifndef NK_MODEL_STEP_PROBE_H
 #define NK_MODEL_STEP_PROBE_H
 
 #include "kernel/model/trace.h"
 
-/* Returns NK_JUMPS if the state goes on changing over steps of almost no length, as when a dose is
- * added at each; otherwise 0. The first such step may set fields that are functions of the rest. */
+/* Returns NK_JUMPS if the state keeps changing over steps of almost zero length, as when each step
+ * adds a dose; otherwise 0. The first tiny step is not judged, since it may set fields that are
+ * functions of the others. */
 NK_COLD int nk_probe_step(const NkCall *call, NestorStream stream) {
     NkBlockInputs scene = *call->scene;
     NkCall probe = {call->block, call->step, &scene, call->parameters};

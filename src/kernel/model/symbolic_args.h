@@ -1,11 +1,12 @@
-/* Between the program (model/symbolic.c) and a model that is compiled to compute with symbols
- * (model/symbolic_unit.c). */
+/* The interface between the program (model/symbolic.c) and a model that is compiled for symbolic
+ * execution (model/symbolic_unit.c). */
 #ifndef NK_MODEL_SYMBOLIC_ARGS_H
 #define NK_MODEL_SYMBOLIC_ARGS_H
 
 #include <nestor/detail/context.h>
 
-/* With a tag of 0 it is the number `value`. Otherwise `value` is its sign, 1 or -1. */
+/* A number or a symbolic expression. If `tag` is 0, it is the number `value`. Otherwise `tag`
+ * identifies the expression, and `value` is a sign, 1 or -1, that multiplies it. */
 typedef struct {
     double value;
     uint64_t tag;
@@ -29,7 +30,8 @@ typedef struct {
     NkSymbol argument[3];
 } NkSymbolicDistribution;
 
-/* The first two are called only if some operand is not a number. */
+/* The program's callbacks. `apply` and `compare` are called only if an operand is not a plain
+ * number. */
 typedef struct {
     NkSymbol (*apply)(int operation, NkSymbol first, NkSymbol second);
     bool (*holds)(NkRelation relation, NkSymbol first, NkSymbol second);
@@ -37,12 +39,13 @@ typedef struct {
     NkSymbol (*sample)(size_t field, const NkSymbolicDistribution *distribution, int line);
     NkSymbol (*draw)(int line);
     void (*factor)(NkSymbol log_density, int line, int number);
-    /* These two do not return. */
-    void (*escape)(NkSymbol symbol); /* it is being converted to a type that cannot hold it */
+    /* `escape` and `stop` do not return. */
+    void (*escape)(NkSymbol symbol); /* the symbol is converted to a type that cannot hold it */
     void (*stop)(void);              /* the model is ending the program */
 } NkSymbolicHost;
 
-/* The pointers are into values[count], which the call spoils but for `fields`. */
+/* One symbolic call of a block. The other symbol pointers point into values[count]. The call
+ * overwrites that array, and afterwards only `fields` is meaningful. */
 typedef struct {
     const NkSymbolicHost *host;
     NkSymbol *values;

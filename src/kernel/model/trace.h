@@ -1,6 +1,6 @@
-/* Runs a block for one particle, watching it. This is how outcomes are simulated, how a model is
- * shown to have a density, and how a NaN met in a vector loop is traced to its line.
- * One member of a team calls these. */
+/* Traced calls: runs a block for one particle, and records each `sample`. They simulate
+ * observations, check that a model has a density, and find the line behind a NaN from a vector
+ * loop. Only one member of a team calls these functions. */
 #ifndef NK_MODEL_TRACE_H
 #define NK_MODEL_TRACE_H
 
@@ -22,7 +22,7 @@ typedef struct {
     uint64_t factors, nonzero_factors; /* as in NestorContext */
 } NkTrace;
 
-/* A traced family is known only at run time, so this holds every density. */
+/* In a trace the family is known only at run time, so this one function contains every density. */
 NK_COLD double nk_traced_density(NestorDistribution distribution, double value) {
     return nestor_log_density(distribution, value);
 }
@@ -49,17 +49,19 @@ NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const dou
     nk_trace_in(stream ? NESTOR_SIMULATE : NESTOR_SCORE, call, stream, given, trace);
 }
 
-/* Scores data. With a stream, it draws what is missing. */
+/* Scores the data in `given`. With a stream, it also draws the missing values. */
 NESTOR_OUTLINE void nk_trace_data(const NkCall *call, NestorStream *stream, const double *given,
                                   NkTrace *trace) {
     nk_trace_in(NESTOR_CONDITION, call, stream, given, trace);
 }
 
+/* Runs the block with its normal draws given by the standard normals noise[fields]. */
 NESTOR_OUTLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTrace *trace) {
     nk_trace_in(NESTOR_DRIVE, call, NULL, noise, trace);
 }
 
-/* Returns false, having done nothing, if `fault` is NULL or the batch has one already. */
+/* Records a fault. Returns false, having done nothing, if `fault` is NULL or the batch already has
+ * one. */
 NK_COLD bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call, const NkTrace *trace,
                        int field) {
     if (!fault || !nk_claim(&fault->kind, kind))
@@ -85,6 +87,7 @@ NESTOR_INLINE bool nk_raise(NkFault *fault, NkFaultKind kind, const NkCall *call
     return false;
 }
 
+/* Returns false, and records a fault, if the trace shows this flaw. */
 NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *call,
                                  const NkTrace *trace) {
     int line = trace->report.flaw_line[flaw];
@@ -104,7 +107,8 @@ NESTOR_INLINE bool nk_samples_fields_once(NkFault *fault, const NkCall *call,
            nk_lacks_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
 }
 
-/* Such an OBSERVE gives no predictions. NK_STEERING_FIELD is one that it may loop or index by. */
+/* Whether OBSERVE cannot run without data, and so gives no predictions: it has a `factor`, or it
+ * may loop or index by the field NK_STEERING_FIELD. */
 #define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_STEERING_FIELD >= 0)
 
 /* An OBSERVE with a `factor` may index by the data, so it is never called without them. */
@@ -124,7 +128,7 @@ NESTOR_INLINE bool nk_samples_data(NkFault *fault, const NkCall *call, const NkT
            nk_raise(fault, NK_FAULT_UNSAMPLED, call, trace, trace->report.unsampled - 1);
 }
 
-/* Simulates a block into `out`. With `scored`, the result must also have a density. */
+/* Simulates a block into `out`. Returns false after a fault. */
 NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool scored, double *out,
                                 NkFault *fault) {
     NkTrace trace;
@@ -146,6 +150,7 @@ NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool s
     return true;
 }
 
+/* Equality under which two NaNs are equal. */
 NESTOR_INLINE bool nk_same(double a, double b) {
     return a == b || (a != a && b != b);
 }
@@ -163,8 +168,9 @@ NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
     return site->line ? nestor_distribution_point(site->distribution) : trace->fields[field];
 }
 
-/* Scores a simulated outcome under the call that made it and under a rival, whose unknowns differ.
- * A field without noise must not tell them apart. Adds to `traits` what the noisy fields show. */
+/* Scores a simulated observation under the call that generated it, and under an alternative with
+ * other unknowns. It is a fault if a noiseless field tells the two apart. Adds to `traits` what the
+ * noisy fields show. */
 NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const double *outcome,
                              int *traits, NkFault *fault) {
     NkTrace own;
@@ -191,8 +197,8 @@ NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const
     return true;
 }
 
-/* Finds the first of steps [first, last] at which `parameters` score NaN or +inf, or with
- * `possible` -inf as well, and records it. */
+/* Records a fault at the first of the steps [first, last] where the log density under `parameters`
+ * is NaN or +inf, or also -inf if `must_be_possible`. Always returns false. */
 NK_COLD bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
                               const NkParameters *parameters, bool possible) {
     for (int step = first; step <= last; step++) {

@@ -1,6 +1,6 @@
-/* Priors in unconstrained coordinates. A particle has a `position` anywhere on the real line, which
- * maps to a `value` within the prior's support. A count k owns the stretch [k, k + 1), so it moves
- * like any other unknown. */
+/* Priors in unconstrained coordinates. An `unconstrained` parameter lies anywhere on the real line,
+ * and maps to a `value` in the prior's support. A count k corresponds to the interval [k, k + 1),
+ * so it can be moved like any other unknown. */
 #ifndef NK_MODEL_UNCONSTRAINED_H
 #define NK_MODEL_UNCONSTRAINED_H
 
@@ -24,7 +24,7 @@ NESTOR_INLINE bool nk_is_bounded(NestorDistribution prior) {
            prior.family == NESTOR_BERNOULLI || prior.family == NESTOR_BINOMIAL;
 }
 
-/* For a bounded prior. */
+/* The support of a bounded prior. For a count, the upper end is the largest value plus 1. */
 NESTOR_INLINE NkSupport nk_support(NestorDistribution prior) {
     NkSupport support = {0, prior.family == NESTOR_BERNOULLI ? 2.0 : 1.0};
     if (prior.family == NESTOR_BINOMIAL)
@@ -51,7 +51,7 @@ NESTOR_INLINE double nk_constrain(NestorDistribution prior, double position) {
                               : nestor_min(value, support.high);
 }
 
-/* The reverse. It is not finite outside the support, nor on its edge. */
+/* The inverse of nk_constrain. It is not finite outside the support, or on its boundary. */
 NESTOR_INLINE double nk_unconstrain(NestorDistribution prior, double value) {
     value += nk_is_count(prior) ? 0.5 : 0;
     if (nk_is_bounded(prior))
@@ -59,13 +59,14 @@ NESTOR_INLINE double nk_unconstrain(NestorDistribution prior, double value) {
     return nk_on_whole_line(prior) ? value : log(value);
 }
 
-/* log(s (1 - s)) for s = logistic(position). */
+/* log(s (1 - s)) for s = logistic(unconstrained). */
 NESTOR_INLINE double nk_log_logistic_slope(double position) {
     return -fabs(position) - 2 * log(1 + nestor_exp_weight(-fabs(position)));
 }
 
-/* The log density of the position: the prior's, with the Jacobian. Laws whose values can round to
- * the edge of their support are written in the position itself. */
+/* The log prior density of the unconstrained parameter, including the Jacobian. If a family's
+ * values can round to the boundary of its support, the density is computed directly from the
+ * unconstrained parameter. */
 NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double position, double value) {
     double a = prior.a;
     double b = prior.b;
@@ -79,7 +80,7 @@ NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double position, dou
     case NESTOR_UNIFORM:
         return nk_log_logistic_slope(position);
     case NESTOR_BETA: {
-        /* Before the odds overflow, the log density has become a straight line. */
+        /* Beyond the clamp, where the odds would overflow, the log density is linear. */
         double near = nestor_clamp(position, -700, 700);
         double odds = nestor_exp_weight(near);
         double rest = 1 / (1 + odds);

@@ -1,4 +1,4 @@
-/* A compiled model's side of kernel/model/watch_args.h. */
+/* The compiled model's side of watch_args.h: records why the model is about to trap. */
 #ifndef NK_MODEL_WATCH_H
 #define NK_MODEL_WATCH_H
 
@@ -12,9 +12,9 @@ __attribute__((noreturn, cold)) static void nk_trap(NkMishap mishap) {
     __builtin_trap();
 }
 
-/* The linker sends a model's calls here. They would end a rank without naming the block, and
- * perhaps with status 0. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): it fixes these names
+/* The linker redirects a model's calls of assert and exit to these wrappers. The real functions
+ * would end a rank without naming the block, and perhaps with status 0. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 void __wrap___assert_fail(const char *assertion, const char *file, unsigned line) {
     nk_trap((NkMishap){NK_ASSERTION, file, (int)line, assertion, 0});
 }

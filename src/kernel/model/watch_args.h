@@ -1,5 +1,5 @@
-/* What the program and a compiled model share, so that a crash or an endless loop can be traced to
- * its block. Only the CPU has this. */
+/* The state that the program shares with a compiled model, so that a crash or an endless loop can
+ * be traced to its block. CPU only. */
 #ifndef NK_MODEL_WATCH_ARGS_H
 #define NK_MODEL_WATCH_ARGS_H
 
@@ -18,16 +18,17 @@ typedef struct {
     long number;      /* the index, or the exit status */
 } NkMishap;
 
-/* One thread's. Its signal handlers read this. */
+/* The block that one thread is running. The thread's signal handlers read it. */
 typedef struct {
     const char *volatile block;   /* the name of the watched block that is running, or NULL */
     volatile int line;            /* where that block starts */
     volatile unsigned long calls; /* of watched blocks, so far */
-    unsigned long offered[2];     /* calls that could have been checked: untraced, and traced */
+    unsigned long offered[2];     /* calls eligible for a bounds check: untraced, and traced */
     NkMishap mishap;
 } NkWatch;
 
-/* Exported as nk_host, and filled in when the model is loaded. */
+/* The program's callbacks. The model exports them as nk_host, which is filled in when it is
+ * loaded. */
 typedef struct {
     NkWatch *(*watch)(void);
     double (*draw)(NestorDistribution); /* from a stream that no result depends on */

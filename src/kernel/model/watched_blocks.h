@@ -1,11 +1,12 @@
-/* Goes just before the user's model on the CPU, and wraps its blocks.
+/* Wraps the user's blocks, so that crashes and endless loops can be located. It is included just
+ * before the model on the CPU.
  *
- * A watched call tells its thread's NkWatch when it starts and ends, and may first run the block's
- * checked copy (model/checked_unit.c). That would stop a loop from vectorising, so whether a call
- * is watched is decided when compiling, from these in model_shape.h:
+ * A watched call records its start and end in its thread's NkWatch, and may first run the block's
+ * bounds-checked copy (model/checked_unit.c). That would stop a loop from vectorising, so whether a
+ * call is watched is decided at compile time, from these flags in model_shape.h:
  *
- *   NK_LOOPS_word    the block may not return. It could not vectorise anyway
- *   NK_INDEXES_word  the compiler cannot show that its indices are in range
+ *   NK_LOOPS_word    the block might not return, and so could not vectorise anyway
+ *   NK_INDEXES_word  the compiler cannot prove that the block's indices are in range
  *
  * Traced calls, which take one particle at a time, are always watched. */
 #ifndef NK_MODEL_WATCHED_BLOCKS_H
@@ -15,23 +16,24 @@
 
 #include <nestor/detail/context.h>
 
-/* Set for a model that has proved not to vectorise. */
+/* NK_SCALAR is set for a model that is known not to vectorise. */
 #ifndef NK_SCALAR
 #define NK_SCALAR 0
 #endif
 
-/* A thread checks its first calls, and then a sample. The interval is prime, so that the sample
- * visits every particle and every block. */
+/* A thread bounds-checks its first calls, and then one in every NK_CHECK_INTERVAL. The interval is
+ * prime, so that the checks visit every particle and every block. */
 enum { NK_FIRST_CHECKS = 1 << 16, NK_CHECK_INTERVAL = 1021 };
 
-/* A block that has a context hides this with it. */
+/* The context of blocks that have none. In the other blocks, the parameter of the same name shadows
+ * it. */
 static NestorContext *const nestor_randomness_belongs_in_a_block NESTOR_UNUSED = NULL;
 
 NESTOR_INLINE bool nk_is_traced(const NestorContext *context) {
     return context && context->report && context->mode != NESTOR_LIST;
 }
 
-/* Being const, this is called once for a whole loop. */
+/* Declared const, so that the call is hoisted out of loops. */
 static __attribute__((const, noipa, unused)) NkWatch *nk_watch_of_thread(void) {
     return nk_host.watch();
 }
@@ -52,7 +54,8 @@ NESTOR_INLINE void nk_leave(NkWatch *const *watch) {
         (*watch)->block = NULL;
 }
 
-/* Linearisation calls blocks at states that the model may never reach, so those go unchecked. */
+/* Whether to run the bounds-checked copy for this call. Linearisation calls blocks at states that
+ * the model may never reach, so its calls are not checked. */
 NESTOR_INLINE bool nk_is_due(NkWatch *watch, const NestorContext *context) {
     if (!watch || (context && (context->mode == NESTOR_LIST || context->mode == NESTOR_DRIVE)))
         return false;
@@ -60,9 +63,9 @@ NESTOR_INLINE bool nk_is_due(NkWatch *watch, const NestorContext *context) {
     return __builtin_expect(count < NK_FIRST_CHECKS || count % NK_CHECK_INTERVAL == 0, 0);
 }
 
-/* Where there are data, the fields of OBSERVE start as the data. The checked copy simulates all
- * else. It gets a context of its own, since the optimiser could not follow one that had been passed
- * out. */
+/* The context for the bounds-checked copy. With data, the fields of OBSERVE keep their data;
+ * everything else is simulated. The copy gets a separate context, since the optimiser could not
+ * track the real one once its address had escaped. */
 NESTOR_INLINE NestorContext nk_checked_context(const char *block, const NestorContext *context) {
     bool has_data = context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH;
     bool keeps = has_data && __builtin_strcmp(block, "OBSERVE") == 0;

@@ -1,4 +1,5 @@
-/* The actions that a policy draws, and their scores. */
+/* Draws a policy's actions, and computes their scores (gradients of the log density). A level is an
+ * action on a normalised scale, where -1 and 1 are the ends of its range. */
 #ifndef NK_NETWORK_ACTING_H
 #define NK_NETWORK_ACTING_H
 
@@ -6,7 +7,7 @@
 
 typedef enum { NK_LINEAR_SCALE, NK_LOG_SCALE, NK_UNBOUNDED } NkActionScale;
 
-/* The actions at levels -1 and 1. Only an unbounded action's level goes further. */
+/* The actions at levels -1 and 1. Only an unbounded action has levels beyond those. */
 typedef struct {
     double low, high;
     NkActionScale scale;
@@ -16,7 +17,7 @@ NESTOR_INLINE float nk_level_limit(NkActionRange range) {
     return range.scale == NK_UNBOUNDED ? 1e30F : 1;
 }
 
-/* Maps a level in [-1, 1] onto the range. Rounding never takes it outside. */
+/* Maps a level in [-1, 1] onto the range. Rounding never takes the action outside the range. */
 NESTOR_INLINE double nk_action_at(NkActionRange range, double level) {
     if (range.scale == NK_UNBOUNDED)
         return level * range.high;
@@ -32,7 +33,7 @@ NESTOR_INLINE double nk_action_at(NkActionRange range, double level) {
 typedef enum {
     NK_ACT_MEAN,    /* the policy's mean */
     NK_ACT_SAMPLED, /* the mean plus noise, as in training */
-    NK_ACT_RANDOM,  /* uniform over each range, on its scale; normal if there is none */
+    NK_ACT_RANDOM,  /* uniform over each range, on its scale; normal if the action is unbounded */
     NK_ACT_PRBS     /* all low or all high, by one fair coin */
 } NkActing;
 
@@ -42,16 +43,16 @@ typedef struct {
     NkPaths paths;
     NkActing acting;
     const NkActionRange *range; /* [actions] */
-    const float *plan;          /* [actions] the part of the mean that is fixed for this step */
-    const float *feedback;      /* [rows][actions] the rest of it */
-    const float *log_noise;     /* [actions] */
+    const float *plan;          /* [actions] the open-loop part of the mean level at this step */
+    const float *feedback;      /* [rows][actions] the network's part of the mean level */
+    const float *log_noise;     /* [actions] of the exploration noise */
     float *level;               /* [rows][actions] out */
     float *mean_score;          /* [rows][actions] out: d log density / d mean */
-    float *noise_score;         /* [rows][actions] out: d log density / d log_noise */
-    /* Optional, when sampling. */
-    float *mean_pull;   /* [rows][actions] out: see nk_pull */
-    float *script;      /* [rows][actions] the level to take, or NaN; on return, the level taken */
-    float *log_density; /* [rows][actions] out: of that level, but for a constant */
+    float *noise_score;         /* [rows][actions] out: d log density / d log_sd */
+    /* The remaining arrays are optional, and used only by NK_ACT_SAMPLED. */
+    float *mean_pull; /* [rows][actions] out: see nk_saturation_penalty */
+    float *script;    /* [rows][actions] the level to replay, or NaN; on return, the level taken */
+    float *log_density; /* [rows][actions] out: of the level taken, up to a constant */
 } NkActArgs;
 
 NESTOR_INLINE NestorRandomBlock nk_action_block(const NkActArgs *args, int row, int action) {
@@ -70,7 +71,7 @@ NESTOR_INLINE float nk_action_noise(const NkActArgs *args, int row, int action) 
            cosf((float)(int32_t)block.w1 * (float)(M_PI * 0x1p-31));
 }
 
-/* A normal draw: `level` = `mean` + `noise` x `standard`. */
+/* A normal draw: level = mean + sd z. */
 typedef struct {
     float mean, noise, standard, level;
 } NkLevelDraw;
@@ -80,9 +81,9 @@ NESTOR_INLINE NkLevelDraw nk_level_draw(float mean, float noise, float standard,
     return draw;
 }
 
-/* A level is cut off at its limits, so the bounds themselves can be chosen. All draws past a bound
- * are one action, and share the score of its whole tail (Fujita and Maeda, 2018). Returns the log
- * density. */
+/* Clips a level to its limits, so that the bounds themselves can be chosen, and stores it with its
+ * scores. All draws beyond a bound are one action, whose score is that of the whole tail (the
+ * clipped action policy gradient of Fujita and Maeda, 2018). Returns the log density. */
 NESTOR_INLINE float nk_take_level(const NkActArgs *args, size_t index, NkLevelDraw draw,
                                   float limit) {
     float side = copysignf(1, draw.level);
@@ -98,11 +99,11 @@ NESTOR_INLINE float nk_take_level(const NkActArgs *args, size_t index, NkLevelDr
     return clipped ? -0.5F * edge * edge - logf(hazard) : -0.5F * draw.standard * draw.standard;
 }
 
-#define NK_REACH 3.0F /* in levels: about one sd of the loudest noise past a bound */
+#define NK_REACH 3.0F /* in levels: about one sd of the largest noise past a bound */
 #define NK_PULL 0.1F
 
-/* Far past a bound every draw is that bound, so no score could bring the mean back. One that is
- * out of reach is pulled back instead. The pull is in the units of a score. */
+/* Far beyond a bound every draw is clipped, so the score cannot bring the mean back. Returns the
+ * gradient of a penalty on a mean beyond NK_SATURATION_LEVEL, in the units of a score. */
 NESTOR_INLINE float nk_pull(float mean, float noise, float limit) {
     float excess = fabsf(mean) - NK_REACH * limit;
     return excess > 0 ? copysignf(NK_PULL * excess / noise, -mean) : 0;
@@ -165,8 +166,9 @@ NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
     }
 }
 
-/* Weighs each action's scores by its credit, which makes them terms of the gradient. The pull is
- * weighed by the credit's size, so it keeps in proportion to them under any tempering. */
+/* The arguments of action_gradient, which multiplies each action's scores by its credit to give
+ * terms of the gradient. The penalty is multiplied by |credit|, so it stays in proportion to the
+ * scores under any tempering. */
 typedef struct {
     int steps, rows, action_size;
     const float *credit;    /* [steps][rows] */

@@ -7,13 +7,13 @@
 #define NK_MEAN_DECAY 0.9F
 #define NK_SQUARE_DECAY 0.99F
 
-/* Makes up for running means that started at 0. Steps are numbered from 1. */
+/* The learning rate with Adam's bias correction. Steps are numbered from 1. */
 NESTOR_INLINE float nk_adam_rate(double rate, int number) {
     return (float)(rate * sqrt(1 - pow((double)NK_SQUARE_DECAY, (double)number)) /
                    (1 - pow((double)NK_MEAN_DECAY, (double)number)));
 }
 
-/* Returns the change in one weight. */
+/* Updates one weight's moving averages, and returns the change in that weight. */
 NESTOR_INLINE float nk_adam_change(float *mean, float *square, float gradient, float rate) {
     float fresh = NK_MEAN_DECAY * *mean + (1 - NK_MEAN_DECAY) * gradient;
     /* A dead unit's averages would decay into subnormals, which are slow. */
@@ -22,7 +22,8 @@ NESTOR_INLINE float nk_adam_change(float *mean, float *square, float gradient, f
     return rate * *mean / sqrtf(*square);
 }
 
-/* A step on the device, which leaves the gradient 0. Each array is [count]. */
+/* The arguments of one Adam step on the device, which also zeroes the gradient. Each array is
+ * [count]. */
 typedef struct {
     int count;
     float rate;

@@ -1,23 +1,24 @@
-/* What a policy reads. policy/exported.c.in repeats this for one trajectory. */
+/* Computes the inputs of a policy network. policy/exported.c.in repeats this for one trajectory. */
 #ifndef NK_NETWORK_INPUTS_H
 #define NK_NETWORK_INPUTS_H
 
 #include "kernel/particles/paths.h"
 
-/* What was seen, its change since the step before, the last action, the step's number, and the time
- * if an action chooses it. */
+/* The number of inputs: the observation, its change since the previous step, the last action, the
+ * step number, and the time if an action chooses it. */
 NESTOR_INLINE int nk_history_inputs(int seen_size, int action_size, bool timed) {
     return 2 * seen_size + action_size + 1 + timed;
 }
 
-/* The cloud of each row, for a policy that reads it. */
+/* The inner particle set of each trajectory, for a policy that reads its belief. */
 typedef struct {
-    const double *values; /* [rows][length]: first the fields, [fields][particles] */
+    const double *values; /* [rows][length], starting with the fields: [fields][particles] */
     int particles;
-    size_t length; /* the last `particles` are the weights */
+    size_t length; /* of one set, whose last `particles` values are the weights */
 } NkMembers;
 
-/* Reads the history of each trajectory; or, given members, the fields of each particle. */
+/* The arguments of read_inputs. A row is a trajectory's history or, if `sets` has values, one
+ * particle's fields. */
 typedef struct {
     int rows, step;
     int count, stride; /* inputs to set, and the length of a row of `input` */
@@ -50,7 +51,7 @@ NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
     return now[index - seen_size] - now[index - (args->step > 0 ? 2 : 1) * seen_size];
 }
 
-/* The library's vector form falls back to scalar code at 0, which is a common input. */
+/* The C library's vector asinh falls back to scalar code at 0, which is a common input. */
 NESTOR_INLINE float nk_asinh(float x) {
     float size = fabsf(x);
     float large = logf(size + (size < 1e9F ? sqrtf(x * x + 1) : size));
@@ -58,9 +59,9 @@ NESTOR_INLINE float nk_asinh(float x) {
     return size < 0.1F ? small : copysignf(large, x);
 }
 
-/* An input is (raw - centre) / scale. Compressed, it is the asinh of that: linear among typical
- * values, and logarithmic beyond, so that rare huge outcomes do not hide the rest. A missing value
- * reads as the centre. */
+/* Sets input `index` of every row to (raw - centre) / scale, or to the asinh of that if
+ * `compressed`. The asinh is linear for typical values and logarithmic beyond, so that rare huge
+ * observations do not swamp the rest. A missing value is read as the centre. */
 NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
     double centre = args->centre[index];
     double inverse = 1 / args->scale[index];

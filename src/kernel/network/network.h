@@ -1,4 +1,5 @@
-/* What a network does between its matrix products, a row at a time. */
+/* The elementwise operations of a network, between its matrix products. Most take one row as a
+ * task. */
 #ifndef NK_NETWORK_NETWORK_H
 #define NK_NETWORK_NETWORK_H
 
@@ -18,8 +19,8 @@ NESTOR_INLINE float nk_sigmoid(float x) {
     return 0.5F + 0.5F * nk_tanh(0.5F * x);
 }
 
-/* dense_forward adds the bias to `values`, and rectifies them. rectifier_backward turns the
- * gradient of rectified outputs into that of the sums. */
+/* dense_forward adds the bias to `values`, and applies a ReLU if `rectified`. rectifier_backward
+ * turns the gradient of the ReLU's outputs into that of its inputs. */
 typedef struct {
     int rows, width;
     bool rectified;
@@ -47,7 +48,8 @@ NESTOR_INLINE void nk_rectifier_backward(const NkDenseArgs *args, int row) {
     }
 }
 
-/* Adds up the rows of each matrix, as the gradient of a bias needs. */
+/* The arguments of sum_rows, which adds up the rows of each matrix, as for the gradient of a
+ * bias. */
 typedef struct {
     int matrices, rows, width;
     bool accumulate;
@@ -91,10 +93,10 @@ NESTOR_INLINE void nk_sum_rows(const NkSumRowsArgs *args, int task) {
             nk_sum_strip(args, values + i, 1, total + i);
 }
 
-/* One step of a gated recurrent unit, with input v and state h:
+/* One step of a gated recurrent unit (Cho et al., 2014), with input v and state h:
  *   r = sigmoid(W_r v + U_r h + b_r),  z = sigmoid(W_z v + U_z h + b_z),
  *   n = tanh(W_n v + r U_n h + b_n),   h' = n + z (h - n).
- * Arrays of 3 widths hold the parts for r, z and n in turn. */
+ * An array of 3 widths holds the parts for r, z and n in turn. */
 typedef struct {
     int rows, width;
     float *gates;    /* [rows][3 width] W v on entry to the forward step; then r, z, n */
@@ -107,9 +109,10 @@ typedef struct {
     float *output;           /* [rows][width] h' */
 
     const float *output_gradient; /* [rows][width] from the layer above */
-    float *state_gradient;        /* [rows][width] of h' on entry; of h, not through U, on return */
-    float *input_sum_gradient;    /* [rows][3 width] of W v */
-    float *state_sum_gradient;    /* [rows][3 width] of U h */
+    /* [rows][width] of h' on entry; on return, of h, without the part through U. */
+    float *state_gradient;
+    float *input_sum_gradient; /* [rows][3 width] of W v */
+    float *state_sum_gradient; /* [rows][3 width] of U h */
 } NkGruArgs;
 
 NESTOR_INLINE void nk_gru_forward(const NkGruArgs *args, int row) {
@@ -179,8 +182,8 @@ NESTOR_INLINE void nk_transpose(const NkTransposeArgs *args, int row) {
     }
 }
 
-/* Undoes a resampling for gradients: each copy hands its own to the row that it came from.
- * An immigrant's has been sent back already. */
+/* Backpropagates through a resampling: each copy adds its gradient to its ancestor's row. An
+ * immigrant's gradient has already been sent back to its island. */
 typedef struct {
     int rows, island_size, width;
     const int *ancestor; /* [rows] */

@@ -1,5 +1,6 @@
-/* Pools a weighted cloud by attention, a trajectory at a time. Each particle has been given values,
- * and a logit for each head. A head averages its share of the values under weight x exp(logit). */
+/* Attention pooling of an inner particle set, one trajectory at a time. Each particle's embedding
+ * holds `width` values, and one logit for each head. A head averages its slice of the values, with
+ * weights proportional to particle weight x exp(logit). */
 #ifndef NK_NETWORK_POOLING_H
 #define NK_NETWORK_POOLING_H
 
@@ -8,13 +9,13 @@
 typedef struct {
     int rows, particles, width, heads; /* heads divides width */
     int stride;                        /* of the rows of `pooled` and its gradient */
-    NkMembers members;                 /* if it has values, its weights are copied first */
-    float *weight;                     /* [rows][particles] */
-    const float *embedded;             /* [rows][particles][width + heads] */
-    float *share;                      /* [rows][heads][particles] out */
-    float *pooled;                     /* [rows][stride] out: the first `width` */
-    const float *pooled_gradient;      /* as `pooled`, or NULL */
-    float *embedded_gradient;          /* as `embedded`; out, given the above */
+    NkMembers members;            /* if it has values, its weights are first copied to `weight` */
+    float *weight;                /* [rows][particles] */
+    const float *embedded;        /* [rows][particles][width + heads] */
+    float *share;                 /* [rows][heads][particles] out */
+    float *pooled;                /* [rows][stride] out: the first `width` columns */
+    const float *pooled_gradient; /* shaped like `pooled`, or NULL for no backward pass */
+    float *embedded_gradient;     /* out: shaped like `embedded` */
 } NkPoolArgs;
 
 NESTOR_INLINE void nk_attend(const NkPoolArgs *args, int row, int head, const float *embedded) {

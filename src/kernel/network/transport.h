@@ -1,5 +1,6 @@
-/* What joins the transport filter's two networks. Both read a point: what was seen, and then a
- * state. The map's output is a shift of that state. */
+/* The kernels that connect the two networks of the optimal transport filter (Al-Jarrah, Jin,
+ * Hosseini and Taghvaei, 2024): the map and the critic. Both read a point, which is an observation
+ * followed by a state. The map's output is a shift of that state. */
 #ifndef NK_NETWORK_TRANSPORT_H
 #define NK_NETWORK_TRANSPORT_H
 
@@ -7,19 +8,20 @@
 
 typedef struct {
     int rows, seen, fields;
-    float *map_input, *critic_input; /* [rows][seen + fields] */
+    float *map_input, *critic_input; /* [rows][observation_size + fields] */
 
-    /* transport_deal picks points for the critic, and for the map their states with others' data.
-     */
-    const float *point; /* [points][seen + fields] */
+    /* transport_sample draws points for the critic. The map gets the same observations, each paired
+     * with the state of an independent point. */
+    const float *point; /* [points][observation_size + fields] */
     int points;
     uint64_t seed;
 
-    /* transport_push gives the critic what the map has made of its points. */
+    /* transport_apply sets the critic's input states to the map's input states plus the shift. */
     const float *shift; /* [rows][fields] */
 
-    /* transport_pull: the gradient of the critic's verdict, less half the squared shift. */
-    const float *critic_gradient; /* [rows][seen + fields] */
+    /* transport_gradient differentiates the critic's output minus half the squared shift, with
+     * respect to the shift. */
+    const float *critic_gradient; /* [rows][observation_size + fields] */
     float *shift_gradient;        /* [rows][fields] */
 } NkPushArgs;
 

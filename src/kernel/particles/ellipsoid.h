@@ -1,4 +1,4 @@
-/* Ellipsoids fitted to particles, from which proposals are drawn. */
+/* Ellipsoids (a mean and a covariance) that are fitted to particles, and define proposals. */
 #ifndef NK_PARTICLES_ELLIPSOID_H
 #define NK_PARTICLES_ELLIPSOID_H
 
@@ -8,7 +8,7 @@
 typedef struct {
     double *mean;    /* [unknowns] */
     double *root;    /* [unknowns][unknowns] the lower Cholesky factor of the covariance */
-    double *log_det; /* [1] of root */
+    double *log_det; /* [1] of the Cholesky factor */
 } NkShape;
 
 NESTOR_INLINE NkShape nk_shape(const NkScratch *scratch, int index) {
@@ -17,8 +17,8 @@ NESTOR_INLINE NkShape nk_shape(const NkScratch *scratch, int index) {
     return shape;
 }
 
-/* Fits position[unknowns][count] under weights that sum to one, and widens it by `inflation`.
- * Syncs before and after. */
+/* Fits the ellipsoid to unconstrained[unknowns][count] under weights that sum to one, and scales
+ * its axes by `inflation`. Syncs before and after. */
 NESTOR_OUTLINE void nk_fit_shape(NkShape shape, const double *position, const double *weight,
                                  int count, double inflation) {
     nk_sync();
@@ -41,7 +41,8 @@ NESTOR_OUTLINE void nk_fit_shape(NkShape shape, const double *position, const do
     nk_sync();
 }
 
-/* distance[count] = squared Mahalanobis distance; white[unknowns][count] is working space. */
+/* Sets distance[count] to the squared Mahalanobis distances. whitened[unknowns][count] is
+ * scratch. */
 NESTOR_OUTLINE void nk_shape_distance(NkShape shape, const double *position, double *white,
                                       double *distance, int count) {
     nk_fill(distance, 0, count);

@@ -1,5 +1,5 @@
-/* The model's blocks over a cloud whose particles each have a state of their own.
- * `check` reports a model as vectorised if the loops over lanes in this file are. */
+/* Runs the model's blocks over an inner particle set in which each particle has its own state.
+ * `nestor check` reports a model as vectorised if the loops over lanes in this file are. */
 #ifndef NK_PARTICLES_INNER_BLOCKS_H
 #define NK_PARTICLES_INNER_BLOCKS_H
 
@@ -20,7 +20,8 @@ NESTOR_INLINE NestorStream nk_member_stream(const NestorStream *stream, int lane
     return own;
 }
 
-/* A particle whose new state is not finite keeps its old one, and gets NaN in spoilt[size]. */
+/* Runs INITIAL or TRANSITION for each particle. invalid[size] gets 0, or NaN for a particle whose
+ * new state is not finite, which then keeps its old state. */
 NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, NkBlockInputs shared,
                                        double *spoilt) {
     const NkInnerSet cloud = update->cloud;
@@ -56,9 +57,9 @@ NESTOR_INLINE double nk_is_unset(double value) {
     return nestor_bits(value) == NK_UNSET_BITS ? 1.0 : 0.0;
 }
 
-/* -inf if a block that gave `own` cannot have made what was seen: a field without noise differs, or
- * only one of the two is unset. Numbers stand for truths, since GCC cannot vectorise a mix of
- * truths that vary by lane and truths that do not. */
+/* 0, or -inf if a block that gave `value` cannot have generated `observed`: a noiseless field
+ * differs, or only one of the two is unset. Doubles stand for booleans, since GCC cannot vectorise
+ * a mix of conditions that vary by lane and conditions that do not. */
 NESTOR_INLINE double nk_match(double own, double seen, double seen_is_unset) {
     return (fabs(own - seen) > 1e-9 * fabs(seen) ? -INFINITY : 0) +
            (fabs(nk_is_unset(own) - seen_is_unset) > 0.5 ? -INFINITY : 0);
@@ -71,7 +72,7 @@ NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, do
     double *log_density = update->scratch->fresh;
     double *residual = update->scratch->residual;
     NkOutcome given;
-    NkOutcome unset; /* NaN for a value that is missing for some other reason */
+    NkOutcome unset; /* 1 if unset, 0 if observed, and NaN if missing for another reason */
     for (int i = 0; i < NK_SEEN_SIZE; i++) {
         double seen = nk_seen(&update->model->paths, update->row, update->last)[i];
         given.field[i] = seen == seen ? seen : NAN;
@@ -94,8 +95,9 @@ NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, do
     }
 }
 
-/* Scores the update's last step, into scratch->fresh and scratch->residual. Each density is
- * charged `density_cost`. */
+/* Scores the observation at the update's last step, into scratch->log_increment and
+ * scratch->residual. `density_penalty` is subtracted for each term that is a density rather than a
+ * probability. */
 NK_HOT void nk_score_members(const NkUpdate *update, double density_cost) {
     nk_fill(update->scratch->fresh, 0, update->cloud.size & -NK_VECTOR);
     if (nk_outcome_block(update->last) == NK_INITIAL)

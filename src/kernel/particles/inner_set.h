@@ -1,4 +1,4 @@
-/* A weighted cloud of particles that follows one trajectory's posterior. */
+/* The inner particle set: weighted particles that approximate one trajectory's posterior. */
 #ifndef NK_PARTICLES_INNER_SET_H
 #define NK_PARTICLES_INNER_SET_H
 
@@ -10,28 +10,30 @@
 typedef struct {
     int size;
     double *state;    /* [hidden fields][size] */
-    double *position; /* [unknowns][size] unconstrained */
+    double *position; /* [unknowns][size] */
     double *value;    /* [unknowns][size] as the model reads them */
-    double *settled;  /* [size] log prior of the position + log likelihood of earlier steps */
+    double *settled;  /* [size] unnormalised: log prior + log-likelihood of the earlier steps */
     double *weight;   /* [size] sums to one */
 } NkInnerSet;
 
-/* A cloud at work on steps [first, last] of a trajectory. */
+/* The update of one inner particle set by the observations at steps [first, last] of its
+ * trajectory. */
 typedef struct {
     const NkModelArgs *model;
     const NkScratch *scratch;
     NkInnerSet cloud;
     int row, first, last;
     int moves;            /* as in NkInnerFilterArgs */
-    bool jitters;         /* the same */
+    bool jitters;         /* as in NkInnerFilterArgs */
     const double *pinned; /* [parameters] the targets' values, or NULL if they are unknown */
     NestorStream stream;
-    double peak; /* of scratch->fresh, once the steps are scored */
-    /* [hidden fields][size] for trials' states, if those are determined; or NULL. */
+    double peak; /* the largest scratch->log_increment, once the steps are scored */
+    /* [hidden fields][size] the proposals' states, if the state is deterministic; otherwise
+     * NULL. */
     double *replayed;
 } NkUpdate;
 
-/* This team's part of the working space. */
+/* This team's part of the workspace. */
 NESTOR_INLINE NkScratch nk_own_scratch(const NkScratch *all) {
     size_t team = (size_t)nk_team_index();
     size_t lanes = team * (size_t)all->particles;
@@ -52,10 +54,10 @@ NESTOR_INLINE NkScratch nk_own_scratch(const NkScratch *all) {
     return own;
 }
 
-/* Cloud `index` of an array of them. */
+/* A view of set `index` in an array of inner particle sets. */
 NESTOR_INLINE NkInnerSet nk_inner_set(double *clouds, int index, int size) {
     double *memory = NK_ROW(clouds, index, nk_inner_set_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
-    size &= -NK_VECTOR; /* no change, but the compiler now drops the loops' scalar tails */
+    size &= -NK_VECTOR; /* no change, but lets the compiler drop the loops' scalar tails */
     double *position = NK_ROW(memory, NK_HIDDEN_SIZE, size);
     NkInnerSet cloud = {size,
                         memory,
@@ -77,8 +79,9 @@ NESTOR_INLINE NkParameters nk_cloud_parameters(const NkProblem *problem, NkInner
     return nk_with_unknowns(&known, cloud.value, cloud.size, lane);
 }
 
-/* A pinned target keeps its position, which the model then never sees. So a cloud that knows the
- * targets is like any other, but for some coordinates that follow their prior. */
+/* Overwrites the targets' values with the known ones, if there are any. Their unconstrained
+ * coordinates remain, but the model never sees them. So a set that knows the targets needs no
+ * special case: those coordinates just follow their prior. */
 NESTOR_INLINE void nk_pin(const NkUpdate *update, double *value, int count) {
     for (int i = 0; update->pinned && i < NK_UNKNOWNS; i++)
         if (update->model->problem.is_target[i])
@@ -109,7 +112,8 @@ NESTOR_INLINE double nk_effective_size(NkInnerSet cloud) {
     return 1 / nk_weighted_mean(cloud.weight, cloud.weight, cloud.size);
 }
 
-/* The highest log likelihood of a particle that has weight; +inf if any of theirs is NaN. */
+/* The largest log-likelihood among the particles of positive weight; +inf if any of them has
+ * NaN. */
 NESTOR_INLINE double nk_peak(NkInnerSet cloud, const double *log_likelihood) {
     double peak = -INFINITY;
     NK_LANES_MAX (lane, cloud.size, peak) {
@@ -120,8 +124,8 @@ NESTOR_INLINE double nk_peak(NkInnerSet cloud, const double *log_likelihood) {
     return peak;
 }
 
-/* Sets update->peak from scratch->fresh. A particle that stands for the prior or the posterior must
- * have a likelihood, even if it is 0. */
+/* Sets update->max_increment from scratch->log_increment. Every particle of positive weight must
+ * have a finite likelihood, which may be 0. Otherwise this records a fault and returns false. */
 NESTOR_INLINE bool nk_check_scores(NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     const double *fresh = update->scratch->fresh;
@@ -139,7 +143,8 @@ NESTOR_INLINE bool nk_check_scores(NkUpdate *update) {
                             false);
 }
 
-/* Scores the update's steps under the cloud, into scratch->fresh. */
+/* Sets scratch->log_increment to each particle's log-likelihood of the update's steps. Returns
+ * false after a fault. */
 NESTOR_INLINE bool nk_score_cloud(NkUpdate *update) {
     NkInnerSet cloud = update->cloud;
     nk_fill(update->scratch->fresh, 0, cloud.size);
@@ -148,23 +153,24 @@ NESTOR_INLINE bool nk_score_cloud(NkUpdate *update) {
     return nk_check_scores(update);
 }
 
-/* The cloud's weights times likelihood^power. */
+/* A summary of the set's weights after multiplying them by likelihood^exponent. */
 typedef struct {
     double total;          /* of the unnormalised weights */
     double ess;            /* effective sample size */
-    double log_evidence;   /* log of the weighted mean of likelihood^power */
-    double log_likelihood; /* its mean under the new weights */
+    double log_evidence;   /* log of the weighted mean of likelihood^exponent */
+    double log_likelihood; /* under the new weights */
 } NkTilt;
 
-/* Leaves the unnormalised weights in tilted[size]. `peak` must be finite. Single precision serves
- * for the factors: its error is far below the cloud's own. */
+/* Sets new_weight[size] to the unnormalised weights, and leaves the set unchanged. `max` is the
+ * largest log-likelihood, and must be finite. The factors are computed in single precision, whose
+ * error is far below the Monte Carlo error. */
 NESTOR_INLINE NkTilt nk_tilt(NkInnerSet cloud, const double *log_likelihood, double peak,
                              double power, double *tilted) {
     double total = 0;
     double squares = 0;
     double moment = 0;
     NK_LANES_SUM (lane, cloud.size & -NK_VECTOR, total, squares, moment) {
-        /* A particle without weight may be anywhere, NaN included. */
+        /* A particle of zero weight may have any log-likelihood, including NaN. */
         double below = log_likelihood[lane] - peak;
         below = ((below <= 0) & (below > -INFINITY)) ? below : -DBL_MAX;
         double weight = cloud.weight[lane] * nestor_exp_weight_float((float)(power * below));

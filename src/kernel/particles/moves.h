@@ -1,4 +1,4 @@
-/* Resamples a cloud, and proposes new positions for it in unconstrained coordinates. */
+/* Resamples an inner particle set, and proposes moves for it in unconstrained coordinates. */
 #ifndef NK_PARTICLES_MOVES_H
 #define NK_PARTICLES_MOVES_H
 
@@ -15,19 +15,20 @@ NESTOR_INLINE void nk_gather(double *values, const int *ancestor, double *spare,
     nk_sync();
 }
 
-/* Leaves the picks in scratch->ancestor. */
+/* Systematic resampling. Leaves the ancestors in scratch->ancestor. */
 NESTOR_INLINE void nk_resample_cloud(const NkUpdate *update, double unit) {
     const NkScratch *scratch = update->scratch;
     NkInnerSet cloud = update->cloud;
     nk_resample(cloud.weight, cloud.size, unit, scratch->ancestor, cloud.size);
-    /* All but the weights are consecutive rows. */
+    /* The arrays of the set, other than the weights, are consecutive rows. */
     for (int i = 0; i < NK_HIDDEN_SIZE + 2 * NK_UNKNOWNS + (NK_UNKNOWNS > 0); i++)
         nk_gather(NK_ROW(cloud.state, i, cloud.size), scratch->ancestor, scratch->trial_weight,
                   cloud.size);
     nk_fill(cloud.weight, 1.0 / cloud.size, cloud.size);
 }
 
-/* A little weight for every particle keeps the shape open when only one survives. */
+/* Fits an ellipsoid to the set. Every particle gets a little weight, so that the covariance is not
+ * singular when only one survives. */
 NESTOR_INLINE NkShape nk_fit_cloud(const NkUpdate *update, double inflation) {
     NkInnerSet cloud = update->cloud;
     double *blended = update->scratch->trial_weight;
@@ -40,8 +41,9 @@ NESTOR_INLINE NkShape nk_fit_cloud(const NkUpdate *update, double inflation) {
     return shape;
 }
 
-/* Trials at mean + kept x (position - mean) + sqrt(1 - kept^2) x the shape's noise, which leaves a
- * normal cloud as it is. The standard normals are those in scratch->random. */
+/* Proposes mean + shrinkage (x - mean) + sqrt(1 - shrinkage^2) L z for each particle x, which
+ * leaves the ellipsoid's normal distribution invariant. L is its Cholesky factor, and z are the
+ * standard normals in scratch->random. */
 NESTOR_OUTLINE void nk_propose_around(NkUpdate *update, NkShape shape, double kept) {
     const NkScratch *scratch = update->scratch;
     int size = update->cloud.size & -NK_VECTOR;
@@ -62,8 +64,7 @@ NESTOR_OUTLINE void nk_propose_around(NkUpdate *update, NkShape shape, double ke
     }
 }
 
-/* Jitter with shrinkage (Liu and West, 2001), as wide as a kernel estimate of the cloud would be.
- */
+/* Jitter with shrinkage (Liu and West, 2001), with the bandwidth of a kernel density estimate. */
 NESTOR_INLINE void nk_propose_jitter(NkUpdate *update, NkShape shape) {
     double width = exp(log(4.0 / ((NK_UNKNOWNS + 2.0) * update->cloud.size)) / (NK_UNKNOWNS + 4.0));
     int count = NK_UNKNOWNS * update->cloud.size;
@@ -72,8 +73,8 @@ NESTOR_INLINE void nk_propose_jitter(NkUpdate *update, NkShape shape) {
     nk_propose_around(update, shape, sqrt(1 - width * width));
 }
 
-/* Independent draws from the normal fitted to the cloud. Where the posterior is near normal, one
- * such sweep renews most particles. */
+/* An independence proposal from the fitted normal distribution. If the posterior is nearly normal,
+ * one such sweep moves most particles. */
 NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
     const NkScratch *scratch = update->scratch;
     int size = update->cloud.size;
@@ -92,8 +93,9 @@ NESTOR_INLINE void nk_propose_from_shape(NkUpdate *update, NkShape shape) {
     }
 }
 
-/* A random walk along the difference of two other particles, at a random scale (differential
- * evolution). Pairs from one mode or one stretch of a ridge give steps that fit it. */
+/* A differential evolution proposal (ter Braak, 2006): a random multiple of the difference between
+ * two random particles. Pairs from the same mode, or the same part of a ridge, give steps of the
+ * right size and direction. */
 NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
     const NkScratch *scratch = update->scratch;
     NkInnerSet cloud = update->cloud;
@@ -102,7 +104,8 @@ NESTOR_INLINE void nk_propose_differences(NkUpdate *update) {
     const double *to = from + size;
     const double *scale = to + size;
     double longest = 2.0 / sqrt((double)NK_UNKNOWNS);
-    /* The syncs in this call, and in the one that judges the trials, guard the positions too. */
+    /* The syncs in this call and in nk_accept_proposals also protect the reads of other lanes'
+     * particles. */
     nk_fill_uniform(&update->stream, scratch->random, 3 * size);
     NK_SHARE (lane, size) {
         int tail = (int)(from[lane] * size);

@@ -1,5 +1,6 @@
-/* The resampling schemes, as numbers of offspring. They serve the islands of a block, on the host,
- * and the particles of an island. One member of a team calls these. */
+/* Resampling schemes that give each particle's number of offspring. They resample the particles of
+ * an island and, on the host, the islands of a block. Only one member of a team calls these
+ * functions. */
 #ifndef NK_PARTICLES_OFFSPRING_H
 #define NK_PARTICLES_OFFSPRING_H
 
@@ -17,10 +18,11 @@ typedef struct {
 typedef struct {
     const double *weight; /* [count] sums to one */
     int count, draws;
-    int *offspring; /* [count] */
+    int *offspring; /* [count] out: sums to `draws` */
 } NkDraw;
 
-/* Point k lies in [k, k + 1). A particle owns those that its stretch of the weights covers. */
+/* Stratified or systematic resampling. Point k is uniform on [k, k + 1), and a particle gets the
+ * points that fall in its interval of the CDF, scaled by the number of draws. */
 NESTOR_INLINE void nk_count_strata(NkDraw draw, NestorStream stream, bool one_offset) {
     double offset = nestor_random_unit(&stream);
     double reach = 0;
@@ -38,11 +40,11 @@ NESTOR_INLINE void nk_count_strata(NkDraw draw, NestorStream stream, bool one_of
         before = covered;
         last = draw.weight[i] > 0 ? i : last;
     }
-    draw.offspring[last] += draw.draws - before; /* what rounding has left */
+    draw.offspring[last] += draw.draws - before; /* any draws left over by rounding */
 }
 
-/* Multinomial, by a binomial for each particle in turn. With `whole_parts`, it shares out only what
- * is left once each has the whole part of its due. */
+/* Multinomial resampling, by conditional binomials. With `residual`, each particle first gets the
+ * integer part of its expected number, and only the remaining draws are random. */
 NESTOR_INLINE void nk_count_multinomial(NkDraw draw, NestorStream stream, bool whole_parts) {
     double mass = 0;
     int left = draw.draws;
@@ -65,8 +67,9 @@ NESTOR_INLINE void nk_count_multinomial(NkDraw draw, NestorStream stream, bool w
     draw.offspring[last] += left;
 }
 
-/* Each draw is a short chain over the particles (Murray, Lee and Jacob, 2016). It is biased towards
- * equal weights unless the chains are long. A chain does not stop at a particle without weight. */
+/* Metropolis resampling (Murray, Lee and Jacob, 2016): each draw is a short chain over the
+ * particles. It is biased towards equal weights unless the chains are long. A chain never ends at a
+ * particle of zero weight. */
 NESTOR_INLINE void nk_count_metropolis(NkDraw draw, NestorStream stream, int steps) {
     for (int i = 0; i < draw.count; i++)
         draw.offspring[i] = 0;

@@ -1,9 +1,11 @@
-/* Moves rows of an array to and from the buffers in which particles change islands. */
+/* Packs rows of an array into the buffers that carry particles between islands, and unpacks
+ * them. */
 #ifndef NK_PARTICLES_PACKING_H
 #define NK_PARTICLES_PACKING_H
 
 #include "kernel/lanes.h"
 
+/* Pairs a row of the array with a slot of the buffer. */
 typedef struct {
     int row, slot;
 } NkSeat;
@@ -15,7 +17,7 @@ typedef struct {
     NkTransit what;
     const NkSeat *seat; /* [count] sorted by row */
     void *data;         /* [rows][bytes] */
-    void *buffer;       /* [slots][stride], of which the first `bytes` are this array's */
+    void *buffer;       /* [slots][stride], of which this array uses the first `bytes` */
     size_t bytes, stride;
 } NkPackArgs;
 
@@ -31,7 +33,8 @@ NESTOR_INLINE void nk_add_slot(const NkPackArgs *args, char *row, const char *sl
     }
 }
 
-/* A row's first seat adds all of that row's slots, so that their order is fixed. */
+/* Handles entry `index` of the map. When adding, a row's first entry adds all of that row's slots,
+ * so that the order of summation is fixed. */
 NESTOR_INLINE void nk_pack_rows(const NkPackArgs *args, int index) {
     NkSeat seat = args->seat[index];
     char *row = NK_ROW((char *)args->data, seat.row, args->bytes);

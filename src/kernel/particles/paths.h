@@ -1,4 +1,4 @@
-/* What a policy may know: each trajectory's history of seen values and actions. */
+/* Each trajectory's history of observations and actions, which is all that a policy may know. */
 #ifndef NK_PARTICLES_PATHS_H
 #define NK_PARTICLES_PATHS_H
 
@@ -6,10 +6,10 @@
 
 typedef struct {
     int horizon, seen_size, action_size;
-    double *seen;   /* [rows][horizon + 1][seen_size] NaN where nothing was seen */
-    double *action; /* [rows][horizon][action_size] action k leads to seen k + 1 */
-    /* If an action chooses the time to the next step: [rows][horizon + 1] the time since the start,
-     * and which action that is. Otherwise NULL. */
+    double *seen;   /* [rows][horizon + 1][observation_size] NaN where missing */
+    double *action; /* [rows][horizon][action_size] action k leads to observation k + 1 */
+    /* If an action chooses the time to the next step, `interval_action` is its index, and
+     * elapsed[rows][horizon + 1] is the time since the start. Otherwise `elapsed` is NULL. */
     double *elapsed;
     int interval_action;
 } NkPaths;

@@ -1,16 +1,17 @@
-/* Kernels of the SMC loop: island resampling, and the weights of the centred score. */
+/* The kernels of the SMC loop over trajectories: resampling within islands, and the weights of the
+ * centred score-function gradient. */
 #ifndef NK_PARTICLES_POPULATION_H
 #define NK_PARTICLES_POPULATION_H
 
 #include "kernel/particles/offspring.h"
 
-/* All that other islands need to know of one. */
+/* The summary of an island's weights that other islands need. */
 typedef struct {
-    double log_mean; /* of its weights */
-    double ess;      /* as a share of its size; 1 if it has no weight */
+    double log_mean; /* log of the mean weight */
+    double ess;      /* as a fraction of the island's size; 1 if all weights are zero */
 } NkWeightStatistics;
 
-/* Sets weight[count] to sum to one, unless there is no weight at all. */
+/* Sets weight[count] to the normalised weights, or to zeros if all weights are zero. */
 NESTOR_INLINE NkWeightStatistics nk_normalise(const double *log_weight, double *weight, int count) {
     double peak = -DBL_MAX;
     NK_LANES_MAX (i, count, peak) {
@@ -35,7 +36,7 @@ NESTOR_INLINE NkWeightStatistics nk_normalise(const double *log_weight, double *
 typedef struct {
     NkBatch batch;
     const double *log_weight;   /* [rows] */
-    double *weight;             /* [rows] working space */
+    double *weight;             /* [rows] scratch */
     NkWeightStatistics *survey; /* [islands] out */
 } NkWeightStatisticsArgs;
 
@@ -47,31 +48,35 @@ NESTOR_INLINE void nk_weight_statistics(const NkWeightStatisticsArgs *args, int 
         args->survey[island] = survey;
 }
 
-/* In place of a number of draws, and of an ancestor. */
+/* Sentinels: NK_NO_RESAMPLING for a number of draws, and NK_IMMIGRANT for an ancestor that is on
+ * another island. */
 enum { NK_NO_RESAMPLING = -1, NK_IMMIGRANT = -1 };
 
-/* What an island is to do at a step. */
+/* What one island must do at a resampling step. */
 typedef struct {
-    double draws; /* from its own particles: any beyond its size leave, and any short of it come */
-    double log_mean; /* of its weights afterwards */
-    double share;    /* of all the weight afterwards, times the number of islands */
+    /* Offspring of its own particles; a surplus emigrates, and immigrants fill a deficit. */
+    double draws;
+    double log_mean; /* log of its mean weight afterwards */
+    double share;    /* its fraction of all weight afterwards, times the number of islands */
 } NkResamplingPlan;
 
 typedef struct {
     NkBatch batch;
     int step;
     NkResampling resampling;
-    bool conditional; /* each island's first row is a reference, which must survive */
-    double threshold; /* with no orders, an island resamples when its ESS falls below this */
+    /* Conditional SMC: each island's first row is a reference, which must survive. */
+    bool conditional;
+    double threshold; /* with no plan, an island resamples when its relative ESS is below this */
     const NkResamplingPlan *order; /* [islands] or NULL */
     double *log_weight;            /* [rows] */
-    double *weight; /* [rows] out: after any resampling, and summing to the island's share */
+    double *weight; /* [rows] out: after any resampling; sums to relative_weight on each island */
     int *ancestor;  /* [rows] out: a row of the batch, or NK_IMMIGRANT */
-    int *emigrants; /* [rows] out: the copies of each that must leave */
+    int *emigrants; /* [rows] out: the number of copies of each row that must leave the island */
 } NkResampleArgs;
 
-/* Survivors keep their rows, and their surplus offspring fill the rows of the dead. Then only the
- * surplus is copied, and no second buffer is needed. Leaves in `offspring` what found no room. */
+/* Turns numbers of offspring into ancestors. Survivors keep their rows, and their extra offspring
+ * fill the rows of particles that have none. So only the extra offspring are copied, and no second
+ * buffer is needed. Leaves in `offspring` the copies for which no row was free. */
 NESTOR_INLINE void nk_place_offspring(int *offspring, int size, int first, int *ancestor) {
     for (int i = 0; i < size; i++) {
         ancestor[i] = offspring[i] > 0 ? first + i : NK_IMMIGRANT;
@@ -107,7 +112,7 @@ NESTOR_INLINE void nk_resample_island(const NkResampleArgs *args, int island) {
     nk_sync();
     if (nk_leads()) {
         NkDraw draw = {weight, size, (int)order.draws, args->emigrants + first};
-        /* Under the multinomial scheme, the others' parents are independent of the reference's. */
+        /* Under multinomial resampling, the other ancestors are independent of the reference's. */
         draw.draws -= args->conditional;
         nk_count_offspring(args->resampling, draw,
                            nk_stream(&args->batch, NK_FOR_RESAMPLING, args->step, first));
@@ -119,7 +124,8 @@ NESTOR_INLINE void nk_resample_island(const NkResampleArgs *args, int island) {
     nk_fill(weight, order.share / size, size);
 }
 
-/* Gives each resampled row its ancestor's share of one array. */
+/* The arguments of copy_ancestors, which copies each resampled row of one array from its
+ * ancestor. */
 typedef struct {
     int rows;
     const int *ancestor; /* [rows] */
@@ -135,16 +141,18 @@ NESTOR_INLINE void nk_copy_ancestors(const NkCopyAncestorsArgs *args, int row) {
         nk_copy_words(NK_ROW(data, row, words), NK_ROW(data, ancestor, words), words);
 }
 
-/* Goes back over steps [first, end). */
+/* The arguments of nk_credit, which goes backwards over the steps [first, end). */
 typedef struct {
     NkBatch batch;
     int steps, first, end;
     bool centred;
-    const NkResamplingPlan *order; /* [islands] or NULL: the shares at the end of the sweep */
-    const double *log_weight;      /* [rows] at the end of the sweep */
-    const double *weight;          /* [steps][rows] */
-    const int *ancestor;           /* [steps][rows] */
-    /* [rows] the final weight of the descendants at step `first`; on entry, at `end`. */
+    /* [islands] or NULL: the relative weights at the end of the sweep. */
+    const NkResamplingPlan *order;
+    const double *log_weight; /* [rows] at the end of the sweep */
+    const double *weight;     /* [steps][rows] */
+    const int *ancestor;      /* [steps][rows] */
+    /* [rows] the total final weight of each particle's descendants: for the particles at step `end`
+     * on entry, and at step `first` on return. */
     double *lineage;
     float *credit; /* [steps][rows] out */
 } NkCreditArgs;
@@ -161,9 +169,10 @@ NESTOR_INLINE void nk_fold_lineage(double *lineage, const int *ancestor, int fir
     nk_sync();
 }
 
-/* A particle's credit at a step is the final weight of its descendants, less its own weight when
- * it acted. The second term has no effect on the score's mean, and removes much of its noise.
- * That holds only if every action was drawn from the policy. */
+/* A particle's credit at a step is the weight of its action's score in the gradient: the total
+ * final weight of its descendants, minus (if `centred`) its own weight when it acted. This baseline
+ * removes much of the variance. It leaves the mean unchanged only if every action was drawn from
+ * the policy. */
 NESTOR_INLINE void nk_credit(const NkCreditArgs *args, int island) {
     int size = args->batch.island_size;
     int first = island * size;

@@ -1,18 +1,18 @@
-/* Resampling inside a cloud, by the whole team. Islands use kernel/particles/offspring.h. */
+/* Resampling within a particle set, by the whole team. Islands use kernel/particles/offspring.h. */
 #ifndef NK_PARTICLES_RESAMPLE_H
 #define NK_PARTICLES_RESAMPLE_H
 
 #include "kernel/lanes.h"
 
-/* A scan gives each member consecutive lanes. */
+/* The consecutive lanes that this member handles in a scan. */
 NESTOR_INLINE NkRange nk_own_stretch(int count) {
     return nk_piece(nk_member(), (count + nk_team_size() - 1) / nk_team_size(), count);
 }
 
-/* Systematic resampling: `draws` sorted picks from weight[count], which sums to one. Each particle
- * marks the first draw that it could own, and a running maximum fills the gaps. So no branch
- * depends on the weights, and no rounding can pick a particle that has none.
- * picked has room for draws + 1. Syncs before and after. */
+/* Systematic resampling: `draws` sorted ancestors from weight[count], which sums to one. Each
+ * particle marks the first draw that could be its own, and a running maximum fills the gaps. So no
+ * branch depends on the weights, and rounding cannot select a particle of zero weight. `ancestor`
+ * must have room for draws + 1. Syncs before and after. */
 NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, int *picked,
                                 int draws) {
     nk_sync();
@@ -43,7 +43,7 @@ NESTOR_OUTLINE void nk_resample(const double *weight, int count, double unit, in
     nk_sync();
 }
 
-/* reach[count] = the running sums of weight[count], in place. Syncs before and after. */
+/* Replaces the weights in cdf[count] by their cumulative sums. Syncs before and after. */
 NESTOR_OUTLINE void nk_accumulate(double *reach, int count) {
     nk_sync();
     NkRange own = nk_own_stretch(count);
@@ -56,7 +56,7 @@ NESTOR_OUTLINE void nk_accumulate(double *reach, int count) {
     nk_sync();
 }
 
-/* An independent pick, from running sums. */
+/* Draws one index by binary search in cdf[count], which need not be normalised. */
 NESTOR_INLINE int nk_search(const double *reach, int count, double unit) {
     double target = unit * reach[count - 1];
     int first = 0;
@@ -69,8 +69,9 @@ NESTOR_INLINE int nk_highest_bit(unsigned bits) {
     return (int)(nestor_bits((double)bits) >> 52) - 1023;
 }
 
-/* One pick; count is a multiple of NK_VECTOR. The particles are ordered column by column of a table
- * NK_VECTOR wide, whose column sums are then plain vector additions. Syncs before. */
+/* Draws one index from weight[count], which sums to one; count is a multiple of NK_VECTOR. The CDF
+ * runs down the columns of a table NK_VECTOR wide, so that the column sums are vector additions.
+ * Syncs before. */
 NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {
     double mass[NK_VECTOR] = {0};
     nk_sync();
@@ -81,8 +82,8 @@ NESTOR_INLINE int nk_pick(const double *weight, int count, double unit) {
     }
     for (int column = 0; column < NK_VECTOR; column++)
         mass[column] = nk_team_sum(mass[column]);
-    /* Keeping the last that has weight and starts below `unit` is safe from rounding. It is done by
-     * masks, as a branch here cannot be predicted. */
+    /* Take the last entry that has weight and starts at or below `uniform`, which is safe against
+     * rounding. Masks replace branches, which would be unpredictable. */
     double start[NK_VECTOR];
     double reach = 0;
     unsigned begun = 1;
