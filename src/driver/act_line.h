@@ -1,4 +1,4 @@
-/* What a line of `act`'s input asks for. docs/deploying.md has the rules. */
+/* Parses a line of `act`'s input. docs/deploying.md has the rules. */
 #ifndef DRIVER_ACT_LINE_H
 #define DRIVER_ACT_LINE_H
 
@@ -7,13 +7,14 @@
 typedef struct {
     Names seen;
     bool blind_start;
-    int step; /* observations taken in this episode, which is over after horizon + 1 of them */
+    int step; /* observations read in this episode, which ends after horizon + 1 of them */
     int horizon;
 } ActMoment;
 
 typedef enum { ACT_NOTHING, ACT_RESET, ACT_OBSERVATION } ActLine;
 
-/* Reads one line. An observation goes into seen[moment.seen.count], which a refusal may spoil. */
+/* Reads one line. An observation goes into observation[episode.observation_names.count], which may
+ * be partly overwritten even if the line is refused. */
 Status act_line_read(Arena *arena, CsvLines *lines, ActMoment moment, ActLine *line, double *seen);
 
 #endif

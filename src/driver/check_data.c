@@ -21,7 +21,7 @@ static Status plan_command(InferenceSession *session, int command, AnyPlan *plan
     return inference_session_create(session, creators[command], plan, NULL);
 }
 
-/* A run file that has a command's section fails the check if that command would. */
+/* A command's refusal fails the whole check if the run file has a section for that command. */
 static Status check_commands(Summary *summary, const Run *run, const InferenceSession *audited) {
     static const char *const names[] = {"filter", "smooth", "fit", "score"};
     for (int command = 0; command < 4; command++) {
@@ -42,7 +42,7 @@ static Status check_commands(Summary *summary, const Run *run, const InferenceSe
     return STATUS_OK;
 }
 
-/* Why the model does not meet each need of some methods, or NULL if it does. */
+/* For each requirement of a method, why the model does not meet it, or NULL if it does. */
 typedef struct {
     const char *density, *slopes, *linear, *exact, *moves, *paths, *conjugate;
     const char *method[FILTER_METHODS];
@@ -92,7 +92,8 @@ typedef struct {
     const char *name, *refusal;
 } Method;
 
-/* Joins the names of the methods that have this refusal, and crosses them off. */
+/* Records the methods that have this refusal, returns their names joined, and clears those
+ * entries. */
 static const char *take_alike(Summary *summary, Method *methods, int count, const char *refusal) {
     const char *names = "";
     for (Method *method = methods; method < methods + count; method++) {
@@ -159,7 +160,7 @@ static Status audit_data(InferenceSession *session) {
 Status check_data(Summary *summary, Run *run) {
     InferenceSession session = {.run = *run};
     Status verdict = audit_data(&session);
-    /* An experiment that is still being designed has no data yet. */
+    /* A run file for episodes may name data that do not exist yet, so only report the failure. */
     if (verdict != STATUS_OK)
         return run_is_for_episodes(run) ? report_method(summary, "data", verdict) : verdict;
     inference_session_describe_data(&session, summary, 12);

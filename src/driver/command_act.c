@@ -1,5 +1,5 @@
-/* One line in, one line out. The root does all of it, on the CPU: one episode is no work for a GPU.
- */
+/* `act`: reads an observation from each line of stdin, and prints an action. The root rank does it
+ * all on the CPU, since one episode is too little work for a GPU. */
 #include "comm/comm.h"
 #include "cpu/cpu.h"
 #include "driver/act_line.h"
@@ -13,12 +13,12 @@
 
 #include <unistd.h>
 
-/* The CPU's device memory is the host's, so the paths are read and written in place. */
+/* On the CPU, device memory is host memory, so the paths are read and written in place. */
 typedef struct {
     StoredPolicy stored;
     Actor actor;
     InnerFilter *sight;
-    NkModelArgs model; /* its step counts the lines taken since the last reset */
+    NkModelArgs model; /* model.step counts the observations since the last reset */
 } Pilot;
 
 static void reset(Pilot *pilot) {
@@ -41,7 +41,7 @@ static void take_step(Pilot *pilot) {
     model->step++;
 }
 
-/* Nothing reads this step's observation until the step is taken, so a refusal changes nothing. */
+/* Nothing reads a step's observation before emit_action, so a refused line changes nothing. */
 static Status take_line(Arena *arena, Pilot *pilot, CsvLines *lines) {
     const NkModelArgs *model = &pilot->model;
     ActMoment moment = {pilot->stored.seen, pilot->stored.policy->form.blind_start, model->step,

@@ -1,3 +1,4 @@
+/* `check`: compiles and audits the model, and reports which commands and methods it supports. */
 #include "comm/comm.h"
 #include "driver/commands.h"
 #include "driver/verdicts.h"
@@ -24,7 +25,7 @@ static void report_model(Summary *summary, const Run *run) {
     report_fields(summary, "input", model->input.elements);
 }
 
-/* Whether the model keeps to what C and C++ share. Only NVRTC can say. */
+/* Reports whether the model keeps to the common subset of C and C++, by compiling it with NVRTC. */
 static void report_portability(Summary *summary, const Run *run) {
     const GpuModule *module = NULL;
     Status verdict = gpu_module_load(run->arena, &module);
@@ -80,7 +81,7 @@ static void report_training(Summary *summary, const PolicySession *task) {
                  text_of_bytes(run->bytes).text);
 }
 
-/* A run file that asks for training fails the check if the model does not admit it. */
+/* A refusal fails the whole check if the run file has a `train` or `evaluate` section. */
 static Status check_training(Summary *summary, Run *run) {
     PolicySession task;
     Status verdict = policy_session_open(run, &task);

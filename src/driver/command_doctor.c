@@ -1,3 +1,4 @@
+/* `doctor`: checks and times the machine, and compares the GPU with the CPU on some run files. */
 #include "base/embedded.h"
 #include "comm/comm.h"
 #include "comm/meter.h"
@@ -15,9 +16,9 @@
 typedef struct {
     Summary summary;
     const Options *options;
-    const char *why_no_gpu; /* NULL while there may be one */
+    const char *why_no_gpu; /* NULL until a GPU has been ruled out */
     Agreement worst[OPERATIONS];
-    const char *disagreement; /* the first, or NULL */
+    const char *disagreement; /* the first difference between the devices, or NULL */
 } Doctor;
 
 static const Trial *trial_for(const Run *run) {
@@ -42,7 +43,7 @@ static Status write_examples(Arena *arena, Names *run_files) {
     return STATUS_OK;
 }
 
-/* Past the cache, which would hide a compiler that is missing. */
+/* Times a build that bypasses the cache, since a cached one would hide a missing compiler. */
 static Status report_compiler(Summary *summary, const Run *run) {
     Recipe recipe = kernels_recipe(run->arena, &run->problem, run->target);
     Build build;
@@ -80,7 +81,7 @@ static Status report_probes(Summary *summary, const Run *run) {
     return STATUS_OK;
 }
 
-/* A copy of the job, with options that hold it to one device. */
+/* Copies the run, and gives the copy a back end on `device`. */
 static Status place_copy(const Run *run, DeviceChoice device, Run *copy) {
     Options *options = (Options *)arena_copy(run->arena, run->options, sizeof *options);
     options->device = device;
@@ -95,7 +96,7 @@ static Status place_copy(const Run *run, DeviceChoice device, Run *copy) {
     return placement_choose(copy, demand);
 }
 
-/* `gpu` is NULL if there is none, here and below. */
+/* `gpu` is NULL if there is no GPU, as in report_model. */
 static Status report_machine(Doctor *doctor, const Run *cpu, const Run *gpu) {
     Summary *summary = &doctor->summary;
     TRY(report_compiler(summary, cpu));
@@ -121,7 +122,7 @@ static void keep_worst(Doctor *doctor, const Comparison *comparison) {
     }
 }
 
-/* `missing` stands for a figure that does not apply. */
+/* `missing` is shown for a value that does not apply, which is NaN. */
 static const char *cell(Arena *arena, double figure, bool small, const char *missing) {
     return isnan(figure) ? missing : arena_print(arena, small ? "%.1e" : "%.1f", figure);
 }
@@ -171,7 +172,7 @@ static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) 
     TRY(trial_for(run)->bind(&session));
     if (!doctor->why_no_gpu) {
         Status status = place_copy(run, DEVICE_GPU, &placed);
-        /* With --device auto, a machine without a usable GPU is a finding and not a failure. */
+        /* With --device auto, the lack of a usable GPU is reported, and is not a failure. */
         TRY(index == 0 && options.device == DEVICE_AUTO ? STATUS_OK : status);
         if (status == STATUS_OK)
             gpu = &placed;
@@ -189,7 +190,7 @@ static void report_operations(Doctor *doctor) {
                  "share differing");
     for (int i = 0; i < OPERATIONS; i++) {
         Agreement worst = doctor->worst[i];
-        /* Scans are judged by whole solves. */
+        /* Skip the scan kernels, which are compared by whole solves. */
         if (i == KERNEL_scan_step || i == KERNEL_scan_join ||
             starts_with(twin_operation_name(i), "solo_"))
             continue;
@@ -214,7 +215,7 @@ Status command_doctor(Arena *arena, const Options *options) {
         status = examine(&own, &doctor, run_files, i);
         arena_release(&own);
     }
-    /* What was found before a failure is still worth having. */
+    /* After a failure, still print whatever was found before it. */
     TRY(doctor.summary.table[0] ? STATUS_OK : status);
     if (!doctor.why_no_gpu)
         report_operations(&doctor);

@@ -1,3 +1,4 @@
+/* `evaluate`: evaluates a policy and the baselines on fresh episodes. */
 #include "driver/commands.h"
 #include "io/checkpoint.h"
 #include "io/hdf5/evaluation_file.h"
@@ -79,7 +80,7 @@ static Status measure_all(const PolicySession *task, const Policy *policy, const
     return STATUS_OK;
 }
 
-/* Along the first entry's episodes. A model without a density has none. */
+/* Computes the beliefs along the first result's episodes. A model without a density has none. */
 static Status follow_beliefs(const PolicySession *task, Entries *entries) {
     const Run *run = task->run;
     int traits = 0;
@@ -93,7 +94,7 @@ static Status follow_beliefs(const PolicySession *task, Entries *entries) {
                           run->settings.seed);
 }
 
-/* The policy is the first entry. */
+/* Warns if a baseline beats the policy, which is the first result. */
 static void report_better_baseline(Summary *summary, const Entries *entries) {
     const Entry *best = NULL;
     double most = 0;

@@ -1,5 +1,5 @@
-/* An example is a run file in examples/FOLDER/, whose first line describes it. Copying it out
- * copies its whole folder. */
+/* `example`: lists the built-in examples, or copies one out with its whole folder. An example is a
+ * run file in examples/FOLDER/, whose first line describes it. */
 #include "base/embedded.h"
 #include "comm/comm.h"
 #include "driver/commands.h"
@@ -44,7 +44,8 @@ static void list(Summary *summary, Catalogue examples) {
     }
 }
 
-/* Nothing is written unless everything can be. A file that is already right is left alone. */
+/* The first pass only looks for conflicts, so that nothing is written if there is one. A file that
+ * already has the right contents is left alone. */
 static Status copy_out(Arena *arena, const EmbeddedFile *run_file, const char *folder, bool force) {
     size_t prefix = (size_t)(name_in_folder(run_file) - run_file->path);
     for (int writing = 0; writing < 2; writing++) {

@@ -1,3 +1,4 @@
+/* `export`: writes a policy as C source, or a result's states as CSV. */
 #include "comm/comm.h"
 #include "driver/commands.h"
 #include "io/csv/states_table.h"

@@ -1,4 +1,4 @@
-/* `filter` and `smooth`. */
+/* `filter` and `smooth`: runs the filters, writes the result and prints the summary. */
 #include "comm/comm.h"
 #include "driver/commands.h"
 #include "io/hdf5/states_file.h"
@@ -41,7 +41,7 @@ static Status write_result(const Run *run, const FilterRun *filter_run, const ch
     return run_loop_finish(writer, run, loop);
 }
 
-/* The row at which the fewest particles counted. Only the root knows. */
+/* Reports the time with the smallest effective sample size. Only the root rank has the values. */
 static void report_weakest_row(Summary *summary, const FilterRun *filter_run,
                                const TimeSeries *record) {
     int weakest = 0;
@@ -208,7 +208,7 @@ static const char *describe_collapse(const InferenceSession *session, const Filt
         name_filters(arena, collapse), collapse.log_likelihood_sd, remedy);
 }
 
-/* Why the result cannot be trusted, or NULL. */
+/* Why the result cannot be trusted, or NULL if it can. */
 static const char *find_doubt(const InferenceSession *session, const FilterRun *filter_run,
                               Collapse collapse) {
     if (filter_run->log_likelihood.value == -INFINITY && inference_is_noisy(session->inference))
@@ -260,7 +260,7 @@ static Status track(Arena *arena, const Options *options, bool smooths) {
     summary_text(&summary, "method", method);
     summary_line(&summary, "%-16s %s", "method", method);
     report(&summary, &session, filter_run);
-    /* An exact likelihood of 0 has its own report. */
+    /* report_lost has already explained an exact likelihood of 0. */
     if (doubt || filter_run->log_likelihood.value != -INFINITY)
         report_checks(&summary, &session, collapse, doubt);
     inference_session_summarise(&session, &summary, loop.seconds);

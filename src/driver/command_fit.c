@@ -1,3 +1,4 @@
+/* `fit`: estimates the parameters from data. A PDE is handed to its module. */
 #include "driver/commands.h"
 #include "io/hdf5/fit_file.h"
 #include "session/fit_summary.h"
@@ -35,7 +36,8 @@ Status command_fit(Arena *arena, const Options *options) {
     session.inference->particle_steps = steps;
     posterior_qualify_fit(arena, &run->posterior, fit);
     TRY(step_check_fit(&session, fit));
-    /* The Gibbs samplers never call the filter, and on a linear model it is exact. */
+    /* Check the EKF's approximation, unless the model is linear or the method is particle Gibbs,
+     * which never calls the filter. */
     if (session.inference->method == FILTER_EKF && plan.method != FIT_PGAS &&
         !inference_session_proof(&session)->linear)
         TRY(ekf_check(fit));

@@ -1,3 +1,4 @@
+/* `plot`: draws a result file or a CSV table as PNG or SVG. */
 #include "comm/comm.h"
 #include "driver/commands.h"
 #include "io/output.h"

@@ -1,3 +1,4 @@
+/* `score`: the gradient of the log likelihood, and the observed information. */
 #include "driver/commands.h"
 #include "session/inference_plans.h"
 #include "session/run_loop.h"
@@ -28,7 +29,7 @@ static Tree *list_of(Arena *arena, const double *values, int count) {
     return list;
 }
 
-/* values[size + 1][size] is a vector and then a matrix. */
+/* values[size + 1][size] holds a vector and then a matrix, which go under the two keys. */
 static void put_lists(Summary *summary, const char *vector, const char *matrix,
                       const double *values, int size) {
     Tree *rows = tree_new(summary->arena, TREE_LIST, NULL);

@@ -1,5 +1,5 @@
-/* Formatting the numbers costs more than drawing them, so the root does all of the work, and
- * --device auto takes the CPU. */
+/* `simulate`: writes episodes as CSV. Formatting the numbers costs more than drawing them, so the
+ * root rank does all the work, and --device auto takes the CPU. */
 #include "comm/comm.h"
 #include "driver/commands.h"
 #include "io/csv/episode_table.h"

@@ -1,3 +1,4 @@
+/* `solve`: hands the run to the PDE module. */
 #include "driver/commands.h"
 #include "session/modules.h"
 

@@ -1,3 +1,4 @@
+/* `train`: learns a policy, evaluates it and writes it. */
 #include "comm/comm.h"
 #include "config/defaults.h"
 #include "driver/commands.h"
@@ -38,7 +39,8 @@ Status command_train(Arena *arena, const Options *options) {
     TrainingRun loop = {0};
     TRY(output_choose_for_root(&run, "h5", &path));
     checkpoint_keep_method(&run, path);
-    /* To tell whether an output is this run's, cut shorter, takes the final settings. */
+    /* Recognising an existing output as a shorter form of this run needs the final settings, and
+     * some defaults depend on the audit. */
     bool unsettled = defaults_await_audit(run.run_file, &run.settings);
     TRY(unsettled ? STATUS_OK : training_claim_output(&run, path, &loop));
     TRY(placement_choose(&run, policy_session_training_demand(&task)));
@@ -56,7 +58,7 @@ Status command_train(Arena *arena, const Options *options) {
     if (measured == STATUS_BAD_INPUT || measured == STATUS_STOPPED)
         return measured;
     Reading reading = meter_read();
-    /* One bad number in the closing episodes must not cost the training. */
+    /* Save the policy even if its evaluation failed, so that the training is not lost. */
     TRY(comm_agree(comm_is_root()
                        ? write_policy(&run, path, trainer,
                                       measured == STATUS_OK ? &assessment : NULL, &reading)

@@ -1,4 +1,4 @@
-/* One file for each. All are collective. */
+/* The commands, each defined in a command_*.c. All are collective. */
 #ifndef DRIVER_COMMANDS_H
 #define DRIVER_COMMANDS_H
 

@@ -1,7 +1,7 @@
-/* These handlers call functions that are not safe in a handler in general. They are here, because
- * the thread was in the model and holds none of their locks, and because the process never goes on.
- * If the model has damaged what they need, a second signal or an alarm ends the run all the same.
- */
+/* These handlers call functions that are not async-signal-safe. That is acceptable here, because
+ * the thread was in the model and holds none of their locks, and because the process never
+ * continues. If the model has corrupted what they need, a second signal or an alarm still ends the
+ * run. */
 #include "driver/crash.h"
 
 #include "base/watch.h"
@@ -24,8 +24,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* A thread's timer ticks this often in the time that one call may take. It counts the thread's own
- * processor time, so a job that is suspended or starved is never taken for one that is stuck. */
+/* A thread's timer ticks TICKS_PER_TIMEOUT times in the time that one call of a block may take. It
+ * counts the thread's CPU time, so a suspended or starved process is never mistaken for a stuck
+ * one. */
 enum { TICKS = 5, DEFAULT_SECONDS = 10 };
 enum { HANDLER_STACK_BYTES = 1 << 20, REPORT_SECONDS = 20 };
 #define TICK_SIGNAL (SIGRTMIN + 3)
@@ -89,7 +90,7 @@ static const char *describe_signal(Arena *arena, const siginfo_t *signal) {
            "pointer";
 }
 
-/* An output that is still open under a draft's name will never be finished. */
+/* Removes the temporary files of outputs that are still open, and so will never be finished. */
 static void remove_open_drafts(void) {
     glob_t files;
     if (glob("/proc/self/fd/*", 0, NULL, &files) != 0)
@@ -111,7 +112,7 @@ static void give_up(int signal_number) {
     _exit(STATUS_FAILED);
 }
 
-/* The rank that reports ends all the others. Failing that, the alarm does. */
+/* The reporting rank aborts all the others. If it fails to, the alarm ends this rank. */
 static void wait_to_be_ended(void) {
     for (;;)
         pause();
@@ -129,7 +130,7 @@ static void record(Arena *arena, const siginfo_t *signal, CrashSite site) {
                                     : describe_signal(arena, signal));
 }
 
-/* Runs `call`, and goes on if it crashes. */
+/* Runs `call`, and continues if it crashes. */
 #define ATTEMPT(call)                                                                              \
     do {                                                                                           \
         sigjmp_buf here;                                                                           \
@@ -139,7 +140,7 @@ static void record(Arena *arena, const siginfo_t *signal, CrashSite site) {
         recovery = NULL;                                                                           \
     } while (0)
 
-/* Returns only if the model is not to blame. */
+/* Reports the crash and ends the run. Returns only if the crash is outside the model. */
 static void report(const siginfo_t *signal) {
     static atomic_flag taken = ATOMIC_FLAG_INIT;
     static Arena arena;
@@ -169,7 +170,7 @@ static void on_fatal_signal(int signal_number, siginfo_t *signal, void *context)
         watch_abandon_attempt();
         report(signal);
     }
-    /* A fault comes again by itself, once this returns. */
+    /* Pass the signal to the previous handler. A hardware fault recurs by itself on return. */
     sigaction(signal_number, &earlier_action[signal_number], NULL);
     if (signal->si_code <= 0)
         raise(signal_number);
@@ -188,7 +189,7 @@ static void on_tick(int signal_number, siginfo_t *signal, void *context) {
         report(signal);
 }
 
-/* What a thread needs for the handlers. It lies at the foot of their stack. */
+/* A thread's timer and previous signal stack, stored at the base of its new signal stack. */
 typedef struct {
     timer_t timer;
     bool timed;
@@ -236,7 +237,7 @@ Status crash_listen(const char *model_path) {
                     NOWHERE,
                     "NESTOR_BLOCK_TIMEOUT is '%.100s'; give a number of seconds from 0.1 to 1e9",
                     given)));
-    /* A handler's own crash must reach it again. */
+    /* SA_NODEFER lets a crash inside the handler re-enter it, which ATTEMPT relies on. */
     struct sigaction action = {.sa_sigaction = on_fatal_signal,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
     sigemptyset(&action.sa_mask);

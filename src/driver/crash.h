@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 
-/* Call this after MPI has installed its own handlers, which still get any crash outside the model.
- */
+/* Call after MPI has installed its own signal handlers, which still get any crash outside the
+ * model. */
 Status crash_listen(const char *model_path);
 
 #endif

@@ -20,7 +20,7 @@ bool crash_site_is_in_model(const void *address) {
     return find_library(address, &library);
 }
 
-/* A line of addr2line's reads "FUNCTION at FILE:LINE", or " (inlined by) FUNCTION at FILE:LINE". */
+/* Parses a line from addr2line: "FUNCTION at FILE:LINE", perhaps after " (inlined by) ". */
 static void read_frame(char *text, CrashSite *site) {
     static const char inlined[] = " (inlined by) ";
     static const char body[] = "nk_body_";

@@ -1,4 +1,4 @@
-/* Finds where in a model the calling thread was when a signal came. */
+/* Finds where in a model the calling thread was when a signal arrived. */
 #ifndef DRIVER_CRASH_SITE_H
 #define DRIVER_CRASH_SITE_H
 
@@ -10,14 +10,14 @@
 typedef struct {
     bool in_model;     /* some frame on the stack is in a model's library */
     const char *block; /* NULL if it is not known */
-    Place place;       /* the innermost line of the user's own, or NOWHERE */
+    Place place;       /* the innermost line of the user's code, or NOWHERE */
 } CrashSite;
 
-/* Fills in what it can learn, as it learns it, since a damaged stack may crash it too. The block
- * and the line come from addr2line, which is installed with GCC. */
+/* Fills in `site` incrementally, since a corrupt stack may crash this function too. The block and
+ * the line come from addr2line, which is installed with GCC. */
 void crash_site_find(Arena *arena, CrashSite *site);
 
-/* Whether this is an address in a model's library. */
+/* Whether `address` lies in a model's library. */
 bool crash_site_is_in_model(const void *address);
 
 #endif

@@ -20,8 +20,7 @@ static Status require_joined(void) {
             "whole run. Use `srun --mpi=pmix`, or the mpirun of the MPI that Nestor was "
             "built with. %s",
             tasks.partial ? "at least " : "", tasks.count, tasks.variable, INDEPENDENT);
-    /* A launcher may kill all tasks at the first exit, and the first task must speak before that.
-     */
+    /* A launcher may kill all tasks when one exits, so wait for task 0 to print its message. */
     sleep(2);
     error_replace("");
     return STATUS_FAILED;

@@ -1,3 +1,4 @@
+/* The program's entry point: the table of commands, the usage text and the exit status. */
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "driver/commands.h"

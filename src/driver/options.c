@@ -69,14 +69,14 @@ static Status take(Arena *arena, int letter, const char **assignments, Options *
     return letter == 't' ? read_threads(optarg, &options->threads) : STATUS_OK;
 }
 
-/* Such as -ksp_monitor, but not -omy_file. */
+/* True for a word such as -ksp_monitor, but not for -omy_file. */
 static bool is_for_petsc(const char *word) {
     return word[0] == '-' && islower((unsigned char)word[1]) && strchr(word, '_') &&
            (word[1] != 'o' || starts_with(word, "-options_"));
 }
 
-/* Takes each out of the arguments, with a value if one follows. After `--`, any option is PETSc's.
- */
+/* Removes PETSc's options from the arguments, each with its value if one follows, and returns them.
+ * After `--`, every option is PETSc's. */
 static Names take_petsc_options(Arena *arena, int *argc, char **argv) {
     const char **words = ARENA_NEW(arena, const char *, *argc);
     Names taken = {0, words};

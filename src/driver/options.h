@@ -1,4 +1,4 @@
-/* The command line. */
+/* Parses the command line. */
 #ifndef DRIVER_OPTIONS_H
 #define DRIVER_OPTIONS_H
 
@@ -14,7 +14,8 @@ enum {
     TAKES_FORCE = 16,
     TAKES_RUN_FILE = 32,
     TAKES_PETSC = 64,
-    USES_RANKS = 128 /* its tasks are the ranks of one run, which a job script may start */
+    /* The command's tasks are the ranks of one run, which a job script may start. */
+    USES_RANKS = 128
 };
 
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
@@ -30,10 +31,10 @@ typedef struct {
     bool json, force, help;
 } Options;
 
-/* argv[0] is the command, and `takes` says which options it has. */
+/* argv[0] is the command, and `takes` holds the flags of the options that it accepts. */
 Status options_parse(Arena *arena, int argc, char **argv, unsigned takes, Options *options);
 
-/* Collective. The threads that this rank is to use. */
+/* Collective. The number of threads that this rank should use. */
 int options_threads(const Options *options);
 
 #endif

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* How long after SIGTERM a safe point may come, and how long the checkpoint may then take. */
+/* The time allowed after SIGTERM to begin a checkpoint, and then to finish it. */
 #define GRACE_SECONDS 10
 enum { SAVING_SECONDS = 60 };
 
@@ -13,7 +13,7 @@ enum { SAVING_SECONDS = 60 };
 #define DIGITS_OF(number) TEXT_OF(number)
 
 static volatile sig_atomic_t requested;
-static volatile sig_atomic_t ending; /* the grace has started */
+static volatile sig_atomic_t ending; /* SIGTERM has arrived */
 static bool saving_now;
 
 static void request(int signal_number) {
@@ -43,7 +43,7 @@ static void request_within_grace(int signal_number) {
 
 void stop_listen(void) {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = request, .sa_flags = SA_RESTART}, NULL);
-    /* A launcher may have held these back until now. */
+    /* A launcher may have started the process with these signals blocked. */
     sigset_t held;
     sigemptyset(&held);
     sigaddset(&held, SIGUSR1);

@@ -1,17 +1,17 @@
-/* Requests to stop at the next safe point. */
+/* Turns signals into requests to stop at the next point where a checkpoint can be saved. */
 #ifndef DRIVER_STOP_H
 #define DRIVER_STOP_H
 
 #include <stdbool.h>
 
-/* SIGUSR1 is a request from now on. A scheduler may send it at any time, even before MPI starts. */
+/* Makes SIGUSR1 a stop request. Call it first, since a scheduler may signal before MPI starts. */
 void stop_listen(void);
 
-/* SIGTERM and SIGINT are requests only while there is work to save. Otherwise they end the program.
- * SIGTERM also ends it if no safe point comes within a short grace. */
+/* With `saving`, SIGTERM and SIGINT are stop requests. Without it, they end the program. SIGTERM
+ * also ends it if stop_requested is not called within a short grace period. */
 void stop_on_termination(bool saving);
 
-/* Collective. Whether any rank has had a request. */
+/* Collective. Whether any rank has received a stop request. */
 bool stop_requested(void);
 
 #endif

@@ -28,7 +28,8 @@ static Status fill_cache(Summary *summary, const Run *run) {
         return BAD_INPUT(NOWHERE,
                          "there is no cache to fill; set NESTOR_CACHE to a folder that only "
                          "you can write to");
-    /* A model that does not compile for symbols is fitted without them. */
+    /* Ignore a failure, since a model that does not compile for symbolic execution is fitted
+     * without it. */
     Recipe symbolic = symbolic_blocks_recipe(run->arena, &run->model);
     if (run->problem.record)
         (void)cache_build(run->arena, &symbolic, &build);

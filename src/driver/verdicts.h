@@ -1,23 +1,24 @@
-/* What the parts of `check` share. */
+/* Helpers that the parts of `check` share. */
 #ifndef DRIVER_VERDICTS_H
 #define DRIVER_VERDICTS_H
 
 #include "session/summary.h"
 
-/* Collective. With --target, builds the job's kernels for that hardware, to leave them in the
+/* Collective. With --target, builds the run's kernels for that hardware, to leave them in the
  * cache. */
 Status compile_for_target(Summary *summary, const Run *run);
 
-/* Adds to the object alone. `refusal` is NULL for a method that is admitted. */
+/* Records whether a method is supported, in the JSON object only. `refusal` is NULL if it is. */
 void record_method(Summary *summary, const char *method, const char *refusal);
 
-/* A refusal is a finding. Any other failure is passed on. */
+/* Reports a method as supported (STATUS_OK) or not (STATUS_BAD_INPUT), and returns STATUS_OK. Any
+ * other status is returned unreported. */
 Status report_method(Summary *summary, const char *method, Status verdict);
 
 void report_vectorised(Summary *summary, const Run *run);
 
-/* Collective. The commands and methods on data, for a job that has just been read. It sets only the
- * job's back end. */
+/* Collective, after run_read. Reports which commands and methods on data the model supports. It
+ * changes only the run's back end. */
 Status check_data(Summary *summary, Run *run);
 
 #endif

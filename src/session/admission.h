@@ -1,4 +1,4 @@
-/* Whether a model's declarations and the run file's choices can be trained together. */
+/* Checks that a model's declarations and the run file's training settings are compatible. */
 #ifndef SESSION_ADMISSION_H
 #define SESSION_ADMISSION_H
 

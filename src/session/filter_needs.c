@@ -5,16 +5,18 @@
 
 #include <string.h>
 
-/* A particle's work grows as the cube of the first two, and a twist's fit as the sixth power. */
+/* Limits on the state's size. The work per particle grows as its cube in the guided and
+ * Rao-Blackwellised filters, and the fit of a twist grows as its sixth power. */
 enum { MAX_GUIDED = 32, MAX_MARGINALS = 32, MAX_TWISTED = 16, MAX_COMPONENTS = 1024 };
 
-/* Where a guide is only an approximation: its Gauss-Newton steps, and its defence. */
+/* For a guided proposal that is only approximate: the number of Gauss-Newton steps, and the weight
+ * of the prior transition in the defensive mixture. */
 enum { AIMS = 2 };
 static const double DEFENCE = 0.2;
 
-/* The Kalman filter's work grows as the cube of the state's size, and a smoother's memory as the
- * square. Beyond these limits particles cost far less. A fit's small filters cost less sooner, but
- * they collapse if many values are observed at once. */
+/* Limits for choosing the Kalman filter by default. Its work grows as the cube of the state's size,
+ * and a smoother's memory as the square, so beyond them particles cost far less. A fit uses small
+ * particle filters, which win sooner but collapse if many values are observed at once. */
 enum { MAX_KALMAN_FIELDS = 1024, MAX_FITTED_KALMAN_FIELDS = 128, FEW_OBSERVED = 16 };
 static const double MAX_KALMAN_HISTORY_BYTES = 2e9;
 
@@ -117,7 +119,7 @@ static Status ready(InferenceSession *session, FilterMethod engine) {
 static bool asks_for_particles(const Run *run) {
     static const char *const keys[] = {"particles", "replicates",      "resampling", "lag",
                                        "moves",     "inner_particles", NULL};
-    /* The particles of a fit's default method are those of parameters. */
+    /* Skip "particles" for a fit, whose default method counts parameter particles with that key. */
     bool asks = tree_find(run->run_file, "islands") ||
                 (strcmp(run->command, "filter") == 0 && run->settings.filter.keep_sample);
     for (const char *const *key = keys + (strcmp(run->command, "fit") == 0); *key; key++)
@@ -126,7 +128,7 @@ static bool asks_for_particles(const Run *run) {
     return asks;
 }
 
-/* An unfinished run goes on with the filter that it began with. */
+/* A resumed run must keep the filter method that its checkpoint was made with. */
 static bool resumes_with_particles(const Run *run) {
     bool fitting = strcmp(run->command, "fit") == 0;
     const char *stored = run_loop_stored_setting(

@@ -1,32 +1,38 @@
-/* What each filter needs of a model. A refusal says why, and what would do instead. */
+/* What each filter method requires of a model, and the choice of a default. A refusal gives the
+ * reason and an alternative. */
 #ifndef SESSION_FILTER_NEEDS_H
 #define SESSION_FILTER_NEEDS_H
 
 #include "session/inference_session.h"
 
-/* Binds filter.linear, if it is given. */
+/* Resolves the names in filter.linear, if it is given, to the state elements that the
+ * Rao-Blackwellised filter integrates out. */
 Status filter_method_bind_linear(Run *run);
 
-/* What can be told from the declarations, and must be before the engine's kernels are compiled. */
+/* Checks the model's declarations and sizes. Call it before the method's kernels are compiled.
+ * `key` is the setting that selected the method. */
 Status filter_method_require_shape(const Run *run, FilterMethod engine, const char *key);
 
-/* Collective. The rest, for a study that has started. */
+/* Collective. Checks the model's capabilities, after inference_session_start. */
 Status filter_method_require_findings(const InferenceSession *session, FilterMethod engine);
 
-/* Collective. Whether a command that has been bound is to take the Kalman filter by default: the
- * model is proved linear, it is not too wide, and nothing asks for particles. */
+/* Collective, after inference_session_bind. Whether the default method is the Kalman filter: the
+ * model is proved linear and Gaussian, its state is small enough, and no setting asks for
+ * particles. */
 bool filter_method_defaults_to_kalman(InferenceSession *session);
 
-/* When "auto" may be the Kalman filter. */
+/* When the method "auto" may resolve to the Kalman filter. */
 typedef enum {
     KALMAN_NEVER,
     KALMAN_IF_PROVED,
-    KALMAN_UNLESS_REFUTED /* for a method with no other choice. It is then tested as it runs */
+    /* For algorithms that need an exact likelihood; linearity is then tested at run time. */
+    KALMAN_UNLESS_REFUTED
 } KalmanUse;
 
-/* Collective. Takes a choice of filter_names, and readies the inference for it. "auto" is the exact
- * engine where nothing random is hidden; then the Kalman filter, as `use` allows; and otherwise the
- * bootstrap filter. The advice is for a model that is not linear. */
+/* Collective. Sets the inference's filter method from `choice`, an index into filter_names. "auto"
+ * gives the exact likelihood if the hidden state has no noise; otherwise the Kalman filter, if
+ * `kalman_use` allows; otherwise the bootstrap filter. `advice` is added to the error when the
+ * Kalman filter is chosen for a nonlinear model. */
 Status filter_method_choose(InferenceSession *session, int choice, KalmanUse use,
                             const char *advice);
 

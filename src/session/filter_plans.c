@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-/* One filter's error can be told from this many islands. */
+/* With MIN_ISLANDS_FOR_ERROR islands, one filter can estimate its own Monte Carlo error. */
 enum { DEFAULT_REPLICATES = 8, TELLING_ISLANDS = 32, MAX_FILTERS = 1 << 24 };
 enum {
     DEFAULT_INNER = 16,
@@ -18,7 +18,7 @@ enum {
 };
 enum { UNBIASED_REPLICATES = 64, UNBIASED_PARTICLES = 64 };
 
-/* What a smoother's history may take by default. */
+/* The memory that a smoother's particle history may take, when the user gives no particle count. */
 static const double HISTORY_BYTES = 512e6;
 
 static Status bind_tracking(InferenceSession *session, const char *command, int forecast,
@@ -31,7 +31,7 @@ static Status bind_tracking(InferenceSession *session, const char *command, int 
     return inference_session_require_values(session);
 }
 
-/* The run file's parameters, but for those under filter.against. */
+/* Binds the coupled filter's second parameters: `parameters`, overridden by filter.against. */
 static Status bind_against(const Run *run, const double **against) {
     const Tree *changes = tree_find(run->run_file, "filter.against");
     if (!changes || changes->kind != TREE_MAP || changes->count == 0)
@@ -86,8 +86,9 @@ static Status size_filters(InferenceSession *session, FilterRunPlan *plan) {
     return STATUS_OK;
 }
 
-/* An ensemble's sampling error shrinks its spread by about 1 / members at each row, and links
- * fields that have nothing to do with each other unless it has many members for each. */
+/* Default inflation and localisation for the ensemble Kalman filter. Sampling error shrinks the
+ * ensemble's spread by about 1 / members at each time, and creates spurious correlations unless
+ * there are many members per field. */
 static void tune_ensemble(Settings *settings, const Problem *problem, FilterRunPlan *plan) {
     double members = settings->filter.particles;
     if (isnan(settings->filter.localisation))
@@ -162,7 +163,8 @@ static void size_smoothers(const InferenceSession *session, Smoother method, Fil
                          256)));
 }
 
-/* For a model whose moves have no density. An unfinished run keeps the choice that it made. */
+/* Chooses the smoother's lag for a model with no transition density, or falls back to the
+ * genealogy. A resumed run keeps its earlier choice. */
 static Status choose_lag(InferenceSession *session, Smoother *method) {
     Run *run = &session->run;
     int *lag = &run->settings.smooth.lag;

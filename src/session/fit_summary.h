@@ -1,11 +1,11 @@
-/* The part of a fit's summary that every method has, for a PDE too. */
+/* The part of a fit's summary that is common to all methods, including those for PDEs. */
 #ifndef SESSION_FIT_SUMMARY_H
 #define SESSION_FIT_SUMMARY_H
 
 #include "session/summary.h"
 #include "smc/fit/fit.h"
 
-/* The table of parameters, the evidence or the maximum, and whether the fit has converged. */
+/* Adds the parameters, the log evidence or maximum log likelihood, and the convergence status. */
 void fit_report(Summary *summary, const Fit *fit);
 
 #endif

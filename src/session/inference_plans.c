@@ -78,6 +78,7 @@ static Status require_exact(const InferenceSession *session, FitMethod method) {
                          : "");
 }
 
+/* Whether the unknowns include a Gaussian process that the conjugate Gibbs sampler can learn. */
 static bool learns_a_function(InferenceSession *session) {
     const NkFault *fault = inference_session_proof(session)->fault;
     return fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT &&
@@ -150,7 +151,9 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
     return STATUS_OK;
 }
 
-/* The score is for the parameters with priors, or else for all, and in their own units. */
+/* The score is taken for the parameters that have priors, or for all if none has. Each gets a
+ * normal prior, whose transform is the identity, so that derivatives are in the parameter's own
+ * units. */
 static Status unknowns_in_own_units(InferenceSession *session) {
     Run *run = &session->run;
     Problem *problem = &run->problem;

@@ -1,5 +1,5 @@
-/* What the commands on data share: a job with its record, and what its model admits. All of these
- * are collective. */
+/* The state that the commands on data share: a run with its time series, and the model's
+ * capabilities. All functions are collective. */
 #ifndef SESSION_INFERENCE_SESSION_H
 #define SESSION_INFERENCE_SESSION_H
 
@@ -9,7 +9,7 @@
 #include "smc/filter/inference.h"
 #include "smc/resumable.h"
 
-/* One build serves every fit of a model. */
+/* Every fit compiles all of these groups, so that one cached build serves any method. */
 enum {
     INFERENCE_ALL_KERNELS =
         KERNELS_BOOTSTRAP | KERNELS_PER_PARTICLE | KERNELS_BACKWARD | KERNELS_KALMAN
@@ -19,61 +19,66 @@ typedef struct {
     Run run;
     Inference *inference;
     Capabilities capabilities;
-    /* The back end and the findings are another study's, so it can be planned but not run. */
+    /* The back end and the capabilities are borrowed from another session, so this one can be
+     * planned but not run. */
     bool audited;
     const char *step_warning; /* from step_check.h, or NULL */
     bool has_proof;
     Proof proof;
 } InferenceSession;
 
-/* For a job that has been read. Binds the parameters, reads the data, and cuts their steps. */
+/* Call after run_read. Binds the parameters, reads the data, and cuts the time steps where inputs
+ * change. `forecast` is the number of times to add after the data. */
 Status inference_session_bind(InferenceSession *session, const char *command, Preference preference,
                               int forecast);
 
+/* Refuses an unknown parameter that has no value under `parameters`. */
 Status inference_session_require_values(const InferenceSession *session);
 
-/* For a command that has no use for a prior, and so would pass over priors_from. */
+/* Refuses priors_from, for a command that uses no prior and would silently ignore it. */
 Status inference_session_refuse_posterior(const InferenceSession *session);
 
-/* What is proved of the model. The first call must come after the unknowns and filter.linear have
- * been bound. */
+/* The result of symbolic execution of the model, computed on first use. The unknowns and
+ * filter.linear must be bound before the first call. */
 const Proof *inference_session_proof(InferenceSession *session);
 
-/* Places the job with these groups of kernels, and audits the model. `key` is the
- * setting that is blamed if they cannot run on the device that was asked for. */
+/* Chooses a back end, compiles the groups of `kernels`, and audits the model. An error points at
+ * the setting `key` if they cannot run on the requested device. */
 Status inference_session_start(InferenceSession *session, unsigned kernels, const char *key);
 
+/* Whether the model has a capability, named by the NK_CANNOT_ fault that would rule it out. */
 bool inference_session_admits(const InferenceSession *session, int finding);
 
-/* Refuses if the audit has made that finding, and adds the advice. */
+/* Refuses, with `advice` appended, unless the model has the capability. */
 Status inference_session_require(const InferenceSession *session, int finding, const char *advice);
 
-/* The same for a model whose data have no density. */
+/* Refuses a model whose observations have no density. */
 Status inference_session_require_density(const InferenceSession *session);
 
-/* Adds advice to the message of a refusal. */
+/* Appends `advice` to the error message if `status` is STATUS_BAD_INPUT. Returns `status`. */
 Status inference_session_advise(const InferenceSession *session, Status status, const char *advice);
 
 bool inference_session_hides_noise(const InferenceSession *session);
 
-/* Gives the record a row for each transition. */
+/* Refines the time series so that each sub-step has a time index of its own. */
 Status inference_session_split_moves(InferenceSession *session);
 
-/* Makes a method by `create`, after checking that it fits. */
+/* Allocates a method, such as a filter run or a fit, for a plan of the matching type. */
 typedef void *(*Creator)(Memory *memory, Inference *inference, const void *plan);
+/* Checks that the method fits in memory, and then creates it unless `method` is NULL. */
 Status inference_session_create(InferenceSession *session, Creator create, const void *plan,
                                 void **method);
 
-/* With --device auto, a study is planned on the CPU. Before inference_session_create, this moves it
- * to a GPU if that suits the plan. */
+/* With --device auto, a session is planned on the CPU. Call this before inference_session_create to
+ * move it to a GPU if the plan would gain. */
 Status inference_session_try_gpu(InferenceSession *session, Creator create, const void *plan,
                                  Workload workload);
 
-/* Adds how the data were read: their rows, their column of times and the step. `width` is that of
- * the table's labels. */
+/* Adds how the data were read: the number of rows, the time column and the step. `width` is the
+ * width of the table's labels. */
 void inference_session_describe_data(const InferenceSession *session, Summary *summary, int width);
 
-/* Adds that, the speed and any setbacks. */
+/* Adds the description of the data, any step warning, the speed and any numerical failures. */
 void inference_session_summarise(const InferenceSession *session, Summary *summary, double seconds);
 
 #endif

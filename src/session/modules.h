@@ -1,4 +1,5 @@
-/* The parts of the program that lie beside it, and are loaded when needed. They stay loaded. */
+/* Loads the optional shared libraries that are installed beside the executable. They are never
+ * unloaded. */
 #ifndef SESSION_MODULES_H
 #define SESSION_MODULES_H
 

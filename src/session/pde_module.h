@@ -1,16 +1,16 @@
-/* The commands on a PDE. They are a module of their own, nestor-pde.so, since loading PETSc takes
- * longer than many other commands do. All are collective, and take a job that has just been read.
- */
+/* The commands on a PDE. They live in a module, nestor-pde.so, because loading PETSc takes longer
+ * than many other commands do. All are collective, and take a run straight from run_read. */
 #ifndef SESSION_PDE_MODULE_H
 #define SESSION_PDE_MODULE_H
 
 #include "session/summary.h"
 
-/* A few steps on a coarse grid, by scans. */
+/* A few steps on a coarse grid by the scan solver, which `doctor` times and compares across
+ * devices. */
 typedef struct {
     double per_second;
     size_t count;
-    double *figure[2]; /* [count] the means and the sds at the end */
+    double *figure[2]; /* [count] the means, and the sds, at the final time */
 } Rehearsal;
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
     Status (*fit)(Run *);
     Status (*check)(Run *, Summary *);
 
-    /* This takes a job that has been placed. */
+    /* Unlike the others, this needs a run that already has its back end. */
     Status (*rehearse)(const Run *, Rehearsal *);
 } PdeModule;
 

@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-/* The estimates are rough, so a GPU must promise to be this many times as fast. */
+/* The time estimates are rough, so a GPU is used only if it is predicted to be this much faster. */
 static const double MIN_GAIN = 2;
 
 static Status require_room(const Run *run, Demand demand, double need, double room,
@@ -79,7 +79,7 @@ static Status use_gpu(Run *run, Demand demand) {
     TRY(module->open(run->arena, demand.always_link, &run->backend));
     TRY(check_memory(run, demand, run->backend));
     TRY(module->attach(run->arena, run->backend, &run->problem));
-    /* The kernels have taken some memory for their stacks. */
+    /* Check again, since loading the kernels took device memory for their stacks. */
     return check_memory(run, demand, run->backend);
 }
 
@@ -88,13 +88,14 @@ static void name_gpu(const Backend *gpu) {
     progress_note("computing on the GPU: %s%s", gpu->hardware, comm_size() > 1 ? link : "");
 }
 
-/* Asking the driver can take longer than a small run does. This only decides whether to print. */
+/* A cheap guess, since querying the driver can take longer than a small run. It only decides
+ * whether a note is printed. */
 static bool seems_to_have_gpu(void) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     return visible ? visible[0] && visible[0] != '-' : file_exists("/dev/nvidiactl");
 }
 
-/* Collective. `present` says whether this rank has a GPU, usable or not. */
+/* Collective. Sets *has_gpu if this rank has a GPU, usable or not. */
 static Status require_gain(const Run *run, Workload workload, bool *present) {
     double on_cpu = comm_allreduce_max(workload_cpu_seconds(workload, run->threads));
     *present = seems_to_have_gpu();

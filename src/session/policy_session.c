@@ -114,8 +114,8 @@ static void reserve_for_train(Memory *counter, const void *context) {
                                     (PolicyKind)task->run->settings.train.policy_kind);
 }
 
-/* A step of a sweep and of its gradient takes about two dozen launches. A network takes six
- * operations for each weight, at 5e10 a second on a core. */
+/* One step of a sweep, with its gradient, takes about two dozen kernel launches. A network takes
+ * six flops per weight, at 5e10 flop/s on one core. */
 enum { LAUNCHES_PER_STEP = 24 };
 static const double SECONDS_PER_WEIGHT = 6 / 5e10;
 
@@ -174,7 +174,7 @@ static Status watch(void *progress, int done, int total) {
     return STATUS_STOPPED;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): once at most
+// NOLINTNEXTLINE(misc-no-recursion): recurses at most once
 Status policy_session_assess(const PolicySession *task, Arena *arena, Chooser chooser,
                              const char *label, Assessment *assessment) {
     Memory memory = {.arena = arena, .backend = task->run->backend};
@@ -184,7 +184,8 @@ Status policy_session_assess(const PolicySession *task, Arena *arena, Chooser ch
         assessor_run(policy_session_assessor(task, &memory, chooser), watch, &progress, assessment);
     meter_enter(phase);
     progress_finish(&progress);
-    /* The audit's few episodes can miss a branch with noise, and the bounds would not hold. */
+    /* The audit's few episodes can miss a noisy branch. The bounds for a deterministic state would
+     * then be invalid, so start again with particle filters. */
     if (status == STATUS_OK && task->determined && assessment->random_state) {
         progress_note(
             "%s: the hidden state has noise in some episodes; starting again with particle filters",

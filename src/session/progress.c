@@ -51,7 +51,7 @@ void progress_finish(Progress *progress) {
 void progress_note(const char *format, ...) {
     if (!comm_is_root())
         return;
-    /* `check` goes over the same ground several times. */
+    /* Suppress repeats, since `check` plans the same run several times. */
     static char last[1024];
     char text[sizeof last];
     va_list arguments;

@@ -1,4 +1,4 @@
-/* Progress on stderr, from the root: a bar on a terminal, and a line now and then in a log. */
+/* Progress on stderr, from the root rank: a bar on a terminal, and occasional lines in a log. */
 #ifndef SESSION_PROGRESS_H
 #define SESSION_PROGRESS_H
 
@@ -15,13 +15,13 @@ typedef struct {
 
 Progress progress_start(const char *label, int done);
 
-/* `figure` is shown after `figure_name`, unless that is NULL. */
+/* `metric` is shown after `metric_name`, unless the name is NULL. */
 void progress_update(Progress *progress, int done, int total, const char *figure_name,
                      double figure);
 
 void progress_finish(Progress *progress);
 
-/* A line for the user that is not a result. */
+/* Prints a note on stderr, from the root rank. An immediate repeat is suppressed. */
 void progress_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

@@ -17,7 +17,7 @@ static Status apply_assignment(Run *run, const char *assignment) {
     Tree *value = NULL;
     TRY(yaml_parse(run->arena, bytes_of(equals + 1), place, &value));
     const char *path = arena_copy(run->arena, assignment, (size_t)(equals - assignment));
-    /* A file's name stands for its whole section, until another key of that is set. */
+    /* `data: FILE` is short for `data: {file: FILE}`. Expand it before setting a key inside it. */
     for (const char *const *key = (const char *const[]){"data", "inputs", NULL}; *key; key++) {
         Tree *file = tree_find(run->run_file, *key);
         if (!file || !tree_is_scalar(file) || !starts_with(path, *key) || path[strlen(*key)] != '.')
@@ -147,7 +147,8 @@ Place run_place(const Run *run, const char *path) {
 
 Tree *run_full_settings(const Run *run) {
     Tree *root = tree_new(run->arena, TREE_MAP, NULL);
-    /* Episodes have a start and an interval whether or not they were given. */
+    /* For episodes the NULL ends this list early, since settings_write gives their start and
+     * interval whether or not the user did. */
     const char *const as_given[] = {
         "model",         "priors_from",    "data",
         "inputs",        "time.column",    run->command ? "time.start" : NULL,

@@ -1,4 +1,5 @@
-/* What every command that takes a run file starts from. */
+/* A Run is a run file, its model and their derived settings. Every command that takes a run file
+ * starts from one. */
 #ifndef SESSION_RUN_H
 #define SESSION_RUN_H
 
@@ -12,38 +13,38 @@ typedef struct {
     const Options *options;
     const char *run_path;
     Tree *run_file;    /* the run file, with --set applied */
-    Settings settings; /* with every size chosen */
+    Settings settings; /* with the defaults filled in */
     Model model;
     Problem problem;
-    const char *command; /* the section of a command on data, or NULL for episodes */
+    const char *command; /* the command, which also names its run-file section; NULL for episodes */
     StoredPosterior posterior;
-    DataDescription measurement_file; /* a PDE's; its path is NULL if there is none */
-    UsedData measurements;            /* a PDE's, as `priors_from` tells them from others */
-    uint64_t files_digest;            /* of the data, inputs and posterior that have been read */
+    DataDescription measurement_file; /* for a PDE; its path is NULL if there is none */
+    UsedData measurements; /* for a PDE; lets `priors_from` detect data that are used twice */
+    uint64_t files_digest; /* of the data, inputs and posterior that have been read */
     int threads;
     Target target;
     /* Set by placement_choose. */
     Backend *backend;
-    double bytes;    /* that this rank will need, on the host and the device */
-    bool vectorised; /* on the CPU */
+    double bytes;    /* estimated for this rank, on the host and the device together */
+    bool vectorised; /* whether the compiler vectorised the CPU kernels */
 } Run;
 
 /* Collective. Reads and checks the run file and the model. */
 Status run_read(Arena *arena, const Options *options, Run *run);
 
-/* Collective. Then makes the problem one of episodes. */
+/* Collective, after run_read. Sets up the problem for simulated episodes instead of data. */
 Status run_bind_episodes(Run *run, Preference preference);
 
-/* Collective. Both of those. */
+/* Collective. Calls run_read and run_bind_episodes, and checks priors_from. */
 Status run_open(Arena *arena, const Options *options, Preference preference, Run *run);
 
-/* Where the user set `path`, or else the nearest section that holds it. */
+/* Where the user set the key `path`, or else the nearest section that encloses it. */
 Place run_place(const Run *run, const char *path);
 
-/* Whether the run file has a horizon, or no data. */
+/* Whether the run file describes episodes: it has a horizon, or it has no data. */
 bool run_is_for_episodes(const Run *run);
 
-/* As text, which is empty if there are no such files. */
+/* files_digest in hexadecimal, or "" if no such file has been read. */
 const char *run_files_digest(const Run *run);
 
 /* A complete run file, with every default filled in. */

@@ -7,7 +7,7 @@
 #include "session/progress.h"
 #include "session/timing.h"
 
-/* This rank's part of what is kept, and the length of the whole. */
+/* This rank's slice of a checkpoint field, and the field's length over all ranks. */
 typedef struct {
     const char *path;
     size_t first, count, length;
@@ -60,7 +60,7 @@ static Status save_if_due(const Run *run, Saver *saver, const Resumable *resumab
     Run local = *run;
     local.arena = &arena;
     Reading reading = meter_read();
-    /* A device that has failed would give zeros. */
+    /* Check the device first, since one that has failed would download as zeros. */
     Status status = comm_agree(run->backend->finish(run->backend));
     if (status == STATUS_OK) {
         H5Writer *writer = h5_create(&arena, run, saver->path, "checkpoint", true);
@@ -73,7 +73,8 @@ static Status save_if_due(const Run *run, Saver *saver, const Resumable *resumab
     return status;
 }
 
-/* Sets *iterations to the stored fit's, if they are fewer and it may go on. */
+/* Refuses a stored run with different settings. With `extensible` it may have fewer iterations, and
+ * *iterations is then set to their number. */
 static Status require_same(const Run *run, const char *path, H5Reader *reader, bool extensible,
                            int *iterations) {
     const char *const sections[] = {
@@ -124,7 +125,7 @@ static Status read_state(const Run *run, const Resumable *resumable, H5Reader *r
     return comm_agree(h5_intact(reader, SAVED_ADVICE));
 }
 
-/* With --force, a file that is not this run's is passed over. */
+/* With --force, a file from a different run is ignored. */
 static Status restore(Arena *arena, const Run *run, const Resumable *resumable, const char *path,
                       const char *kind, bool extensible) {
     H5Reader *reader = NULL;
@@ -208,7 +209,7 @@ Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible,
     Saver saver = saver_start(run, loop->output);
     TRY(loop->continued ? resume(run, resumable, loop->output, "fit", true) : STATUS_OK);
     TRY(resume(run, resumable, saver.path, "checkpoint", extensible));
-    /* The checkpoint comes first, so that at every moment some file can be gone on from. */
+    /* Checkpoint before moving the earlier result, so that a resumable file always exists. */
     TRY(loop->continued ? save_if_due(run, &saver, resumable, true) : STATUS_OK);
     TRY(loop->continued ? saved_keep_earlier(run, loop->output, loop->continued, "fit")
                         : STATUS_OK);

@@ -1,5 +1,5 @@
-/* Runs a course to its end, with progress, and with checkpoints beside the command's output. All of
- * these are collective. */
+/* Runs a Resumable to its end, showing progress and saving checkpoints beside the command's output.
+ * All functions are collective. */
 #ifndef SESSION_RUN_LOOP_H
 #define SESSION_RUN_LOOP_H
 
@@ -8,22 +8,23 @@
 
 typedef struct {
     const char *output;
-    int continued; /* the iterations of a finished fit at the output, which this one extends */
-    double resumed_from; /* as a share */
+    /* If this run extends a finished fit at the output path, that fit's iterations; otherwise 0. */
+    int continued;
+    double resumed_from; /* as a fraction of the run */
     double seconds;
 } RunLoop;
 
-/* output_claim, once the settings are complete. With `extensible`, the same fit with fewer
- * iterations is no obstacle. */
+/* Like output_claim, but with `extensible` the output may already hold the same fit with fewer
+ * iterations, which this run will extend. The settings must be complete. */
 Status run_loop_claim_output(const Run *run, bool extensible, RunLoop *loop);
 
-/* A setting of the checkpoint that this command would resume from, or NULL. */
+/* A setting stored in the checkpoint that this command would resume from, or NULL. */
 const char *run_loop_stored_setting(const Run *run, const char *key);
 
-/* Resumes if there is a checkpoint. SIGUSR1, SIGTERM and SIGINT stop it with one. */
+/* Resumes from a checkpoint, if any. On SIGUSR1, SIGTERM or SIGINT it saves one and stops. */
 Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible, RunLoop *loop);
 
-/* What a later run needs in order to go on. */
+/* Writes the checkpoint fields under /state, so that a later run can continue. */
 void run_loop_write(H5Writer *writer, const Run *run, const Resumable *resumable);
 
 /* Adds the timing, publishes the output, and removes the checkpoint. */

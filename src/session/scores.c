@@ -18,7 +18,7 @@ static void add(Figures *figures, const char *name, double value) {
 #define ADD_ESTIMATE(figures, name, estimate)                                                      \
     (add(figures, name, (estimate).mean), add(figures, name "_stderr", (estimate).standard_error))
 
-/* The mean holds the lower bound, so that it never flatters. */
+/* For information, "mean" holds the lower bound, so that it never overstates the gain. */
 static Figures figures_of(const Assessment *assessment) {
     Figures figures = {0};
     add(&figures, "mean", assessment->value.mean);
@@ -72,7 +72,7 @@ static const char *with_error(Arena *arena, Estimate estimate) {
                        estimate.standard_error);
 }
 
-/* Many episodes make even a trifle certain, so it must also pass 2%. */
+/* With many episodes even a tiny difference is significant, so it must also exceed 2%. */
 double scores_shortfall(const Assessment *assessment, const Assessment *rival) {
     double shortfall = rival->value.mean - assessment->value.mean;
     double doubt = 3 * hypot(assessment->value.standard_error, rival->value.standard_error);

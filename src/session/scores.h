@@ -1,4 +1,4 @@
-/* How an assessment is shown and stored. */
+/* Prints a PolicyEvaluation in a summary, and stores it in HDF5. */
 #ifndef SESSION_SCORES_H
 #define SESSION_SCORES_H
 
@@ -9,11 +9,12 @@
 /* Writes the estimates as attributes of `group`. */
 void scores_write(H5Writer *writer, const char *group, const Assessment *assessment);
 
-/* Heads the summary's table; then each way of acting adds a row, and an object at `path`. */
+/* Starts the table. Each policy or baseline then adds a row, and a JSON object at `path`. */
 void scores_heading(Summary *summary, const Run *run);
 void scores_row(Summary *summary, const char *path, const char *name, const Assessment *assessment);
 
-/* How far `assessment` falls short of `rival`, or 0 if that is slight or in doubt. */
+/* How far `evaluation` falls short of `alternative`, or 0 if the difference is small or not
+ * significant. */
 double scores_shortfall(const Assessment *assessment, const Assessment *rival);
 
 #endif

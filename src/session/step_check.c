@@ -8,13 +8,15 @@ static bool is_unchosen(const Run *run) {
     return !tree_find(run->run_file, "time.step") && !tree_find(run->run_file, "time.interval");
 }
 
-/* `gap`, or a time.interval with no time.step, says that a transition is the model's own unit. */
+/* `time.step: gap`, or a time.interval without time.step, declares that the model is discrete in
+ * time, so there is no step error to check. */
 static bool is_wanted(const Run *run) {
     bool numbered = tree_find(run->run_file, "time.step") && isfinite(run->problem.record->step);
     return run->model.uses_dt && (is_unchosen(run) || numbered);
 }
 
-/* Even a time.interval that is the model's own unit repeats a dose, if a gap holds several. */
+/* Even a discrete-time model repeats a jump, such as a dose, if several transitions lie between two
+ * observations. */
 static bool is_due(const InferenceSession *session) {
     const Run *run = &session->run;
     const TimeSeries *record = run->problem.record;
@@ -50,7 +52,7 @@ static Status judge(InferenceSession *session, Shift shift) {
     const Run *run = &session->run;
     if (shift.kind == SHIFT_KINDS)
         return STATUS_OK;
-    /* Series of one row each have no spacing to take a step from. */
+    /* If every series has a single time, there is no spacing to derive a step from. */
     double step = isfinite(run->problem.record->step)
                       ? run->problem.record->step
                       : time_series_longest_step(run->problem.record);
@@ -91,7 +93,7 @@ static Status check_parameters(InferenceSession *session, ParameterSpread spread
     if (is_due(session))
         TRY(step_error_of_parameters(session->inference, &session->capabilities, spread, particles,
                                      &shift));
-    /* No time.step could resume a refused run, so its checkpoint would only block the next. */
+    /* Changing time.step makes a different run, which this checkpoint would only block. */
     if (shift.kind != SHIFT_KINDS && is_unchosen(&session->run)) {
         const char *output = NULL;
         TRY(output_choose_for_root(&session->run, "h5", &output));

@@ -1,5 +1,5 @@
-/* Whether the answer on data would be another at half the time step. If so, a step that Nestor
- * chose is refused, and one that the user gave as a number gets a warning. Collective. */
+/* Checks whether a result on data would change if the time step were halved. If so, a default step
+ * is refused, and a step that the user gave as a number gets a warning. Collective. */
 #ifndef SESSION_STEP_CHECK_H
 #define SESSION_STEP_CHECK_H
 
@@ -8,13 +8,13 @@
 #include "smc/fit/score.h"
 #include "smc/fit/step_error.h"
 
-/* The kernels that the check may need, beside a filter's own. */
+/* The groups of kernels that the check may need, in addition to the filter's. */
 unsigned step_check_kernels(const Run *run);
 
-/* Before the filter or the smoother runs. */
+/* Call before the filter or the smoother runs. */
 Status step_check_tracking(InferenceSession *session, FilterRunPlan plan);
 
-/* These two come after the method has concluded. A refusal removes its checkpoint. */
+/* Call after fit_conclude or score_conclude. A refusal removes the run's checkpoint. */
 Status step_check_fit(InferenceSession *session, const Fit *fit);
 Status step_check_score(InferenceSession *session, const Score *score);
 

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-/* Whether this is a stored run that can go on, and had no cuts. */
+/* Whether `path` holds a resumable run whose steps were not cut. */
 static bool is_uncut(const char *path, const char *kind) {
     Arena arena = {0};
     H5Reader *reader = NULL;
@@ -20,7 +20,7 @@ static bool is_uncut(const char *path, const char *kind) {
     return uncut;
 }
 
-/* A checkpoint's arrays go by its record's rows, so it can go on only as it began. */
+/* A checkpoint's arrays are indexed by time, so a run that began uncut must resume uncut. */
 static bool resumes_uncut(const Run *run) {
     const char *output = NULL;
     if (run->options->force || strcmp(run->options->command, run->command) != 0 ||

@@ -1,4 +1,4 @@
-/* The meter's reading, as results and summaries hold it. */
+/* Stores the meter's times and counts in result files and in summaries. */
 #ifndef SESSION_TIMING_H
 #define SESSION_TIMING_H
 
@@ -6,13 +6,13 @@
 #include "io/hdf5/h5_read.h"
 #include "session/summary.h"
 
-/* The group /timing. */
+/* Writes the group /timing. */
 void timing_write(H5Writer *writer, const Reading *reading);
 
-/* All zero for a file without one. */
+/* Returns zeros if the file has no /timing. */
 Reading timing_read(H5Reader *reader);
 
-/* The object `timing`. */
+/* Adds the JSON object `timing`. */
 void timing_summarise(Summary *summary, const Reading *reading);
 
 #endif

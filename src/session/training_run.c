@@ -50,7 +50,7 @@ Status training_run(const Run *run, Trainer *trainer, const char *output, const 
     Saver saver = saver_start(run, output);
     TRY(loop->continued ? checkpoint_continue(run, output, trainer) : STATUS_OK);
     TRY(checkpoint_resume(run, saver.path, trainer));
-    /* The checkpoint comes first, so that at every moment some file can be gone on from. */
+    /* Checkpoint before moving the earlier result, so that a resumable file always exists. */
     TRY(loop->continued ? save_if_due(run, &saver, trainer, true) : STATUS_OK);
     TRY(loop->continued ? saved_keep_earlier(run, output, loop->continued, "policy") : STATUS_OK);
     loop->resumed_from = trainer->state.iteration;

@@ -1,4 +1,4 @@
-/* Runs a trainer to its end, with progress, and with checkpoints beside the command's output. */
+/* Runs a trainer to its end, showing progress and saving checkpoints beside the output. */
 #ifndef SESSION_TRAINING_RUN_H
 #define SESSION_TRAINING_RUN_H
 
@@ -6,16 +6,17 @@
 #include "smc/decide/trainer.h"
 
 typedef struct {
-    int continued; /* the iterations of a finished run at the output, which this one extends */
+    /* If this run extends a finished one at the output path, that run's iterations; otherwise 0. */
+    int continued;
     int resumed_from;
     double seconds;
 } TrainingRun;
 
-/* Collective. output_claim for a policy, except that a shorter run's is no obstacle. */
+/* Collective. Refuses an existing output, unless it is the same run with fewer iterations. */
 Status training_claim_output(const Run *run, const char *output, TrainingRun *loop);
 
-/* Collective. `run` is zero, or from training_claim_output. Resumes if there is a checkpoint.
- * SIGUSR1, SIGTERM and SIGINT stop it with one. */
+/* Collective. `loop` is zeroed, or set by training_claim_output. Resumes from a checkpoint if there
+ * is one. On SIGUSR1, SIGTERM or SIGINT it saves one and stops. */
 Status training_run(const Run *run, Trainer *trainer, const char *output, const char *label,
                     TrainingRun *loop);
 

@@ -2,27 +2,29 @@
 
 #include "comm/comm.h"
 
-/* The volatility filter, which has two fields, takes 3 to 5 ns for a particle's step. */
+/* Calibrated on the volatility example, whose two fields take 3 to 5 ns per particle and step. */
 static const double SECONDS_PER_FIELD = 2e-9;
 
-/* Starting CUDA, compiling by NVRTC and comparing with the CPU. Compiling grows with the model. */
+/* The cost of starting CUDA, compiling with NVRTC and comparing with the CPU. Compile time grows
+ * with the model. */
 static const double START_SECONDS = 10;
 static const double START_SECONDS_PER_FIELD = 0.25;
 static const double LAUNCH_SECONDS = 4e-6;
 
-/* A full card is bound by latency, where a multiprocessor does a quarter of a CPU core's work, or
- * by its rate in double precision. */
+/* A saturated card is limited either by latency, when a multiprocessor does a quarter of a CPU
+ * core's work, or by its double-precision throughput. */
 static const double CORES_PER_MULTIPROCESSOR = 0.25;
 static const double FP64_FLOPS_PER_CORE = 1.2e11;
 
-/* Waits for the device count as launches too. SMC² and PMMH tune their filters' size as they go. */
+/* Waits for the device count as launches. SMC² and PMMH tune their filters' size at run time, so a
+ * size is assumed. */
 enum { LAUNCHES_PER_PASS = 64, LAUNCHES_PER_ENSEMBLE_ROW = 64, ASSUMED_TUNED_PARTICLES = 128 };
 
 double workload_step_seconds(const Problem *problem) {
     return SECONDS_PER_FIELD * problem_columns(problem);
 }
 
-/* `passes` runs over the data, each by `filters` filters of `particles` at once. */
+/* `passes` passes over the data, each by a batch of `filters` filters of `particles` particles. */
 static Workload filtering(const Inference *inference, double filters, double particles,
                           double passes) {
     const TimeSeries *record = inference->record;
@@ -51,14 +53,14 @@ Workload workload_of_fit(const Inference *inference, FitPlan plan) {
                                                       : ASSUMED_TUNED_PARTICLES;
     Workload workload = filtering(inference, sampler ? plan.particles : plan.chains, particles,
                                   plan.iterations + (fit_is_chain(plan.method) ? plan.warmup : 0));
-    /* A GPU takes gradients by differences, where the CPU has a tape. */
+    /* A GPU takes gradients by finite differences, where the CPU uses the autodiff tape. */
     if (inference->method == FILTER_EXACT && (sampler || plan.method == FIT_NUTS))
         workload.part[0].gpu_extra = inference->problem->unknowns / 2.0;
     return workload;
 }
 
 Workload workload_of_score(const Inference *inference, ScorePlan plan) {
-    enum { REPLICATES_ON_A_GPU = 32 }; /* at once; see inference_width */
+    enum { REPLICATES_ON_A_GPU = 32 }; /* run concurrently; see inference_width */
     Workload workload =
         filtering(inference, plan.replicates, plan.particles, 1 + 2 * inference->problem->unknowns);
     workload.part[0].threads *=
@@ -75,7 +77,7 @@ double workload_cpu_seconds(Workload workload, int threads) {
     return seconds;
 }
 
-/* How many CPU cores would keep up with the ranks' cards. */
+/* The number of CPU cores that would match the speed of all ranks' cards. */
 static double equivalent_cores(Work work, const GpuCard *card) {
     double ranks = fmin(fmax(work.tasks, 1), comm_size());
     double full = fmin(card->multiprocessors * CORES_PER_MULTIPROCESSOR,

@@ -1,6 +1,6 @@
-/* Rough estimates of a run's time on the CPU and on GPUs, for --device auto. They come from sizes
- * alone, so that the same command on the same machine takes the same device. docs/gpu.md gives the
- * rule. No figure for a GPU has been measured on one. */
+/* Rough estimates of a run's time on the CPU and on GPUs, for --device auto. They depend on sizes
+ * alone, so the same command on the same machine always takes the same device. docs/gpu.md gives
+ * the rule. The GPU constants have not been measured on a GPU. */
 #ifndef SESSION_WORKLOAD_H
 #define SESSION_WORKLOAD_H
 
@@ -14,7 +14,7 @@ typedef struct {
     double core_seconds; /* its time on one CPU core */
     double tasks;        /* the islands or filters that ranks and CPU threads can share */
     double threads;      /* the GPU threads that it can keep busy */
-    double launches;     /* GPU operations that must follow each other */
+    double launches;     /* GPU operations that must run in sequence */
     double gpu_extra;    /* work that only a GPU has to do, as a multiple of the rest */
 } Work;
 
@@ -30,10 +30,10 @@ Workload workload_of_tracking(const Inference *inference, FilterRunPlan plan);
 Workload workload_of_fit(const Inference *inference, FitPlan plan);
 Workload workload_of_score(const Inference *inference, ScorePlan plan);
 
-/* With `threads` on each rank. */
+/* `threads` is the number on each rank. */
 double workload_cpu_seconds(Workload workload, int threads);
 
-/* With such a card for each rank. If `card` is NULL, this is the least that any card could take. */
+/* Assumes one `card` for each rank. If `card` is NULL, returns a lower bound for any card. */
 double workload_gpu_seconds(Workload workload, const Problem *problem, const GpuCard *card);
 
 #endif

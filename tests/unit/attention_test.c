@@ -1,4 +1,4 @@
-/* A policy that reads a cloud: what its action may depend on, and its gradient. */
+/* An attention policy on a particle set: what its action may depend on, and its gradient. */
 #include "cpu/cpu.h"
 #include "model/problem.h"
 #include "policy/actor.h"
@@ -25,7 +25,7 @@ static void set_up(void) {
     NestorStream stream = {.key0 = 4};
     for (size_t i = 0; i < policy_noise_offset(policy); i++)
         policy->weights[i] = (float)(0.7 * nestor_random_normal(&stream));
-    policy->weights[2] = 0; /* the last action's, which is not differentiated through */
+    policy->weights[2] = 0; /* the previous action's weight, since no gradient flows through it */
     double *value = (double *)clouds;
     for (int i = 0; i < STEPS * ROWS * LENGTH; i++)
         value[i] = i % LENGTH < FIELDS * PARTICLES ? nestor_random_normal(&stream)

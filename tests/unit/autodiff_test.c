@@ -1,4 +1,4 @@
-/* A tape against the same expression in plain numbers, and its gradient against differences. */
+/* A tape's value against direct evaluation, and its gradient against finite differences. */
 #include "autodiff/tape.h"
 #include "support.h"
 
@@ -9,7 +9,7 @@ typedef Expression (*RowTerm)(Graph *graph, Expression *carried, int row, int ch
 
 static const Tempering TEMPERING = {2, ROWS - 1, 0.3};
 
-/* With no nodes, the graph only computes. */
+/* With a NULL graph and constant operands, the graph functions just compute numbers. */
 static double plain_value(RowTerm term, int choice, const double *point) {
     Expression carried[UNKNOWNS];
     for (int i = 0; i < UNKNOWNS; i++)
@@ -88,7 +88,7 @@ Test(autodiff, every_distribution_has_its_derivatives) {
         expect_gradient(density_term, family, (double[]){0.3, 0.85, 1.5});
 }
 
-/* Random sums and products of the latest few values, some of which later rows use. */
+/* Random sums and products of the latest few values, some of which are carried to later times. */
 static Expression random_term(Graph *graph, Expression *carried, int row, int seed) {
     enum { VALUES = 24 };
     uint64_t sequence = (uint64_t)seed << 32 | (uint64_t)(row / 2);
@@ -112,7 +112,7 @@ Test(autodiff, random_graphs_keep_their_values_and_gradients) {
         expect_gradient(random_term, seed, (double[]){0.3, -0.5, 0.8});
 }
 
-/* Most rows have a linear predictor, and one of them lasts. */
+/* Most times have a long linear predictor, and one predictor is carried to later times. */
 static Expression regression_term(Graph *graph, Expression *x, int row, int choice) {
     Expression sum = graph_unary(graph, AD_sin, x[0]);
     for (int i = 0; i < (row % 4 == choice ? FEW : UNKNOWNS); i++)

@@ -1,3 +1,4 @@
+/* The Poisson and binomial samplers, and their logarithms. */
 #include "support.h"
 
 #include <nestor/detail/samplers.h>

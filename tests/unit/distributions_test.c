@@ -1,3 +1,4 @@
+/* Each distribution's sampler, density and unconstraining transform. */
 #include "kernel/lanes.h"
 #include "kernel/model/unconstrained.h"
 #include "model/distribution.h"
@@ -7,7 +8,7 @@
 
 enum { DRAWS = 100000, CELLS = 40 };
 
-/* Both sides of each switch between algorithms, and shapes with an infinite density. */
+/* Cases on both sides of each switch between algorithms, and shapes with an unbounded density. */
 static const char *const examples[] = {"normal(1, 2)",
                                        "lognormal(0.2, 0.7)",
                                        "uniform(-3, 5)",
@@ -63,7 +64,7 @@ static double log_position_density(NestorDistribution distribution, double posit
 
 typedef double (*LogDensity)(NestorDistribution, double);
 
-/* Over (low, high]. */
+/* The probability of (low, high], by summation or by the midpoint rule. */
 static double mass_between(NestorDistribution distribution, LogDensity density, bool counts,
                            double low, double high) {
     int points = counts ? (int)(high - low) : 4000;
@@ -74,7 +75,8 @@ static double mass_between(NestorDistribution distribution, LogDensity density, 
     return mass;
 }
 
-/* Cells lie between quantiles of a pilot sample; the last takes both tails. */
+/* A chi-squared test of a sampler against a density. Cells lie between quantiles of a pilot sample,
+ * and the last cell takes both tails. */
 static bool draws_fit(NestorDistribution distribution,
                       double (*sampler)(NestorDistribution, NestorStream *), LogDensity density,
                       bool counts) {

@@ -1,3 +1,4 @@
+/* The reproducible fixed-point sum. */
 #include "comm/comm.h"
 #include "comm/exact_sum.h"
 #include "cpu/cpu.h"

@@ -47,7 +47,8 @@ static Forest planned(Arena *arena, Interaction interaction, const NkWeightStati
     return forest;
 }
 
-/* Checks that the flows leave every island full and the weight as it was, and counts what moves. */
+/* Checks that the flows leave every island full and conserve the total weight. Returns the number
+ * of particles moved. */
 static int checked_traffic(const Forest *forest) {
     double held[MAX_ISLANDS] = {0};
     double weight = 0;
@@ -98,7 +99,7 @@ Test(forest, mends_a_local_imbalance_locally) {
     NkWeightStatistics survey[16];
     for (int i = 0; i < 16; i++)
         survey[i] = (NkWeightStatistics){i == 5 ? log(6) : 0, 1};
-    /* The ESS is 21^2 / (16 x 51) = 0.54, and 0.72 once islands 4 and 5 are even. */
+    /* The relative ESS is 21^2 / (16 x 51) = 0.54, and 0.72 once islands 4 and 5 are balanced. */
     Forest forest = planned(&arena, INTERACTION_FOREST, survey, 16, 0.7);
     cr_expect(forest.flow_count == 1 && forest.flow[0].from == 5 && forest.flow[0].to == 4);
     EXPECT_NEAR(forest.ess, 21.0 * 21 / (16 * 38.5), 1e-12);

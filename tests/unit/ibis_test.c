@@ -1,4 +1,5 @@
-/* The clouds of real sweeps, against the conjugate posterior of each trajectory's own outcomes. */
+/* The inner particle sets of real sweeps, against the conjugate posterior given each trajectory's
+ * observations. */
 #include "comm/comm.h"
 #include "session/placement.h"
 #include "smc/decide/objective.h"
@@ -10,7 +11,7 @@ typedef struct {
     double mean, variance;
 } Moments;
 
-/* Of the first unknown. */
+/* The exact posterior moments of the first unknown, for one trajectory. */
 typedef Moments (*Posterior)(const NkPaths *paths, int row);
 
 static Arena arena;
@@ -72,7 +73,7 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
         average_add(&result.information, own.ledger.tally[row].information);
         average_add(&result.realised, own.ledger.tally[row].realised);
     }
-    /* A cloud's bias is of order 1 / particles. */
+    /* An inner filter's bias is of order 1 / particles. */
     EXPECT_MEAN(result.shift, 0, 5.0 / PARTICLES);
     EXPECT_MEAN(result.spread, 1, 10.0 / PARTICLES);
     return result;
@@ -106,7 +107,7 @@ static Moments sharp_line(const NkPaths *paths, int row) {
     return moments;
 }
 
-/* Each of the first two steps carries about 9 nats, beyond what one weighting can show. */
+/* Each of the first two steps carries about 9 nats, more than one importance step can resolve. */
 Test(ibis, sharp_normal_outcomes_and_every_stage_reward) {
     for (NkStageReward reward = NK_REWARD_GAUSSIAN; reward <= NK_REWARD_REALISED; reward++) {
         line_information = (Average){0};
@@ -146,7 +147,7 @@ Test(ibis, beta_prior_with_coin_tosses) {
     compare("coin.yaml", coin_chance, NK_REWARD_AVERAGED);
 }
 
-/* A poisson(30) number of animals, each found with chance 0.9: the rest are poisson(3). */
+/* Each of poisson(30) animals is found with probability 0.9, so the number missed is poisson(3). */
 static Moments animals(const NkPaths *paths, int row) {
     return (Moments){*nk_seen(paths, row, 1) + 3, 3};
 }

@@ -1,3 +1,4 @@
+/* Elementary functions against libm, and the random number generators. */
 #include "kernel/network/network.h"
 #include "support.h"
 
@@ -123,7 +124,7 @@ Test(random, bulk_normals_are_normal_and_independent) {
     EXPECT_MEAN(product, 2 / M_PI, 0);
 }
 
-/* Each of a block's four normals alone, and each pair's squared length, which is exponential only
+/* Tests each of a Philox block's four normals, and each pair's squared length, which is exponential
  * if the two are independent. */
 Test(random, single_precision_normals_are_normal_and_independent) {
     enum { BLOCKS = 200000, CELLS = 50, TESTS = 8 };

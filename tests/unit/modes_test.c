@@ -1,4 +1,4 @@
-/* One block in each of the three modes. */
+/* One TRANSITION block in each mode of detail/context.h. The tests rely on its line numbers. */
 #include "support.h"
 
 #include <nestor/model.h>
@@ -83,7 +83,7 @@ Test(modes, factor_adds_to_the_density_and_draw_has_none) {
     NestorContext *NESTOR_CONTEXT = &context;
     factor(-1.5);
     cr_expect(context.log_density == -1.5 && report.flaw_line[NESTOR_USES_FACTOR]);
-    /* A watched block may index by its draw, and a loop over lanes needs the NaN. */
+    /* A watched block may use a draw as an index, so it stays finite. A vector loop needs NaN. */
     cr_expect(isfinite(nestor_log_density(nestor_distribution_gamma(1, 1), draw(gamma(1, 1)))));
     cr_expect(isnan(context.log_density) && report.flaw_line[NESTOR_USES_DRAW]);
     context.report = NULL;

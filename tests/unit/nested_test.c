@@ -55,8 +55,8 @@ static Average sweep_reward(const Rig *rig, NkActing acting, NkStageReward stage
     return reward;
 }
 
-/* The LQG example under push = -gain x reading, from the second moments of position and velocity.
- */
+/* The expected return of the LQG example under push = -gain x reading, from the second moments of
+ * position (p) and velocity (v). */
 static double exact_return(double gain) {
     double pp = 1.01;
     double pv = 0;
@@ -115,7 +115,7 @@ Test(nested, the_mean_reward_is_that_of_episodes_whatever_the_observations_are) 
     expect_return_of_episodes("lever.yaml", belief_sizes[1], "train.policy.kind=linear");
 }
 
-/* If it read the cloud that drew the outcomes, it would see the truth. */
+/* A policy that read the inner set which generated the observations would see the truth. */
 Test(nested, a_policy_that_reads_a_belief_gains_nothing_in_training) {
     expect_return_of_episodes(
         "lever.yaml", belief_sizes[1],
@@ -134,8 +134,8 @@ Test(nested, each_inner_filter_finds_the_information_of_the_linear_pendulum) {
     EXPECT_MEAN(jittered, 2.2814, 0.03);
 }
 
-/* Eight heights at place 1 teach 1/2 log(1 + 8 / (1 + 8)) about the slope, since the intercept
- * hides it, and 1/2 log(1 + 16) about both. */
+/* Eight observations at place = 1 give 1/2 log(1 + 8 / (1 + 8)) nats about the slope, which is
+ * confounded with the intercept, and 1/2 log(1 + 16) about both. */
 Test(nested, only_the_targets_count) {
     const char *methods[] = {"train.method=exact", "train.method=smc2", "train.method=npf"};
     for (int i = 0; i < 3; i++) {
@@ -147,14 +147,14 @@ Test(nested, only_the_targets_count) {
     }
 }
 
-/* The nuisance's sensitivity varies, and must cancel in each trajectory. */
+/* The sensitivity to the nuisance parameter varies, and must cancel within each trajectory. */
 Test(nested, the_fisher_method_measures_both_filters_at_one_truth) {
     Rig *rig = rig_up("apart.yaml", SETTINGS("train.method=fisher"));
     EXPECT_NEAR(average_mean(sweep_reward(rig, NK_ACT_RANDOM, NK_REWARD_GAUSSIAN, 1)), 0.5 * log(4),
                 1e-6);
 }
 
-/* From the normal law of the six gauges, with the inflow at 1. */
+/* The references come from the joint normal distribution of the six observations, at inflow = 1. */
 Test(nested, a_hidden_state_is_no_target) {
     const char *targets[] = {"train.targets=all", "train.targets=gain"};
     const double exact[] = {2.46146, 1.41287};

@@ -1,3 +1,4 @@
+/* The network's forward and backward passes, its matrix products, and Adam. */
 #include "cpu/cpu.h"
 #include "policy/adam.h"
 #include "policy/network.h"
@@ -11,7 +12,7 @@ enum { ROWS = 24, STEPS = 7, INPUTS = 5, OUTPUTS = 2 };
 typedef struct {
     Network network;
     float input[STEPS][ROWS][INPUTS];
-    float slope[STEPS][ROWS][OUTPUTS]; /* the loss is the sum of slope x output */
+    float slope[STEPS][ROWS][OUTPUTS]; /* loss = sum of this x output */
     int ancestor[STEPS][ROWS];
 } Case;
 
@@ -24,7 +25,7 @@ static double sum_into(const double *weights, const double *values, int count, i
 
 enum { WIDEST = 16 };
 
-/* The layers again, in double and with libm. `state` is in and out for a GRU. */
+/* A reference layer, in double precision and with libm. A GRU updates `state` in place. */
 static void reference_layer(const Layer *layer, const double *weights, double *values,
                             double *state) {
     double given[3 * WIDEST] = {0};

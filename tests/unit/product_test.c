@@ -1,3 +1,4 @@
+/* The CPU's matrix product, against its definition. */
 #include "cpu/cpu.h"
 #include "support.h"
 

@@ -1,3 +1,4 @@
+/* Systematic resampling, and the credit that the SMC loop assigns along the genealogy. */
 #include "cpu/cpu.h"
 #include "kernel/particles/resample.h"
 #include "smc/islands/smc.h"
@@ -55,7 +56,7 @@ Test(resample, both_pickers_are_unbiased) {
 
 enum { STEPS = 6, ROWS = 2 * COUNT };
 
-/* Each particle carries the rows that it has passed through. */
+/* Each particle carries the row that its ancestor had at each step. */
 typedef struct {
     Population population;
     NestorStream stream;

@@ -1,4 +1,5 @@
-/* The centred score, on a toy whose reward ties each action to the one before. */
+/* The trainer's estimate of the policy gradient (the centred score), on a toy model whose reward
+ * couples each action to the previous one. */
 #include "comm/comm.h"
 #include "cpu/cpu.h"
 #include "smc/decide/sweep.h"
@@ -156,8 +157,8 @@ Test(score, matches_the_exact_one_when_particles_change_islands) {
     check_against_exact(INTERACTION_DOUBLE_BOOTSTRAP);
 }
 
-/* The scores of chains of 4 particles, once they have forgotten their start. Sweeps of one chain
- * are correlated, so the standard errors come from the means of long runs. */
+/* The score from conditional or plain sweeps of 4 particles, after a burn-in. Successive sweeps are
+ * correlated, so the standard errors come from batch means. */
 static Average *chain_score(Sweeper *sweeper, const Policy *policy, double tempering) {
     enum { RUNS = 16, SWEEPS = 40 };
     Average *score = ARENA_NEW(&arena, Average, policy->weight_count);
@@ -187,7 +188,8 @@ static TrainSettings four_particles(bool conditional, bool backward) {
                            .seed = 6};
 }
 
-/* The score is a mean under the target, so it is exact only if the sweep leaves that invariant. */
+/* The largest error of the score, in standard errors. The score is an expectation under the target,
+ * so it is exact only if the sweep leaves the target invariant. */
 static double worst_miss_at_four_particles(bool conditional, bool backward) {
     Policy *policy = NULL;
     Sweeper *sweeper = sweeper_with(POLICY_STATIC, four_particles(conditional, backward), &policy);
@@ -214,7 +216,7 @@ static void randomise(Policy *policy) {
         policy->weights[i] = (float)(0.5 * nestor_random_normal(&stream));
 }
 
-/* Here a new past changes the density of the actions that follow it. */
+/* With a recurrent policy, changing the past changes the density of all later actions. */
 Test(score, backward_sampling_is_invariant_under_a_recurrent_policy) {
     Policy *policy = NULL;
     Sweeper *sweeper = toy_sweeper(POLICY_RECURRENT, INTERACTION_NONE, &policy);
@@ -228,7 +230,7 @@ Test(score, backward_sampling_is_invariant_under_a_recurrent_policy) {
                     4.5 * hypot(average_error(four[i]), average_error(many[i])));
 }
 
-/* Plain importance sampling has no genealogy to get wrong. */
+/* Compares with plain importance sampling, which has no genealogy to get wrong. */
 static void check_against_plain(Interaction interaction, double tempering) {
     Policy *policy = NULL;
     Sweeper *sweeper = toy_sweeper(POLICY_RECURRENT, interaction, &policy);

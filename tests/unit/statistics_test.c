@@ -1,3 +1,4 @@
+/* Quantiles, MCMC diagnostics and sorting. */
 #include "base/sorting.h"
 #include "base/statistics.h"
 #include "numerics/mcmc_diagnostics.h"
@@ -42,7 +43,7 @@ Test(statistics, normal_quantiles_are_those_of_the_tables) {
     EXPECT_NEAR(normal_quantile(1e-9), -5.997807015007686, 1e-10);
 }
 
-/* An autoregression of 0.9 has 1 effective draw in 19. */
+/* An AR(1) chain with coefficient 0.9 has 1 effective draw in 19. */
 Test(statistics, chains_have_their_effective_size_and_show_disagreement) {
     enum { DRAWS = 20000, CHAINS = 4 };
     static double value[DRAWS * CHAINS];

@@ -33,12 +33,12 @@ static inline double average_error(Average average) {
     return sqrt(fmax(average.squares / average.count - mean * mean, 0) / (average.count - 1));
 }
 
-/* Within four standard errors, and `slack` for a known bias. */
+/* Expects the mean within four standard errors, plus an allowance for a known `bias`. */
 #define EXPECT_MEAN(average, expected, slack)                                                      \
     EXPECT_NEAR(average_mean(average), expected, 4 * average_error(average) + (slack))
 
-/* Pearson's test, which passes unless the statistic is four standard deviations high. Cells that
- * expect fewer than 10 are pooled with the next. */
+/* Pearson's chi-squared test, which passes unless the statistic is four standard deviations high by
+ * the Wilson-Hilferty approximation. A cell that expects fewer than 10 is pooled with the next. */
 static inline bool counts_fit(const double *observed, const double *expected, int cells) {
     double statistic = 0;
     double seen = 0;

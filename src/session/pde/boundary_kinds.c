@@ -6,12 +6,12 @@
 
 #include <strings.h>
 
-/* An axis's `boundary`, as it is being read. */
+/* The state of parsing one axis's `boundary`. */
 typedef struct {
     const Run *run;
     int axis;
     const Tree *entry;
-    NkWall *kind[2]; /* [fields] on the low wall, and on the high one */
+    NkWall *kind[2]; /* [fields] on the low side, and on the high side */
     bool *is_listed; /* [fields] */
 } AxisKinds;
 
@@ -32,7 +32,7 @@ static Status refuse_form(Place place, int axis) {
                      axis_names[axis]);
 }
 
-/* Gives some fields the kind, or the pair of kinds, that a node holds. */
+/* Assigns the kind, or the [low, high] pair of kinds, in `node` to a range of fields. */
 static Status read_pair(const AxisKinds *kinds, const Tree *node, NkRange fields) {
     bool list = node->kind == TREE_LIST;
     NkWall pair[2];
@@ -51,7 +51,7 @@ static Status read_pair(const AxisKinds *kinds, const Tree *node, NkRange fields
     return STATUS_OK;
 }
 
-/* The entry of an array's element overrides that of the array, wherever it stands. */
+/* Two passes, so that an entry for an array's element overrides the array's, in either order. */
 static Status read_by_field(const AxisKinds *kinds) {
     const Group *state = &kinds->run->model.state;
     for (int elements = 0; elements < 2; elements++) {
@@ -74,7 +74,8 @@ static int count_kind(const AxisKinds *kinds, int side, NkWall kind) {
     return count;
 }
 
-/* Takes the conditions off a field that does not move. `motion` is proved when first needed. */
+/* Removes the boundary conditions of a field with no flux or derivative along the axis, and refuses
+ * an unlisted field that has one. *needs is computed on first use. */
 static Status settle_field(const AxisKinds *kinds, int field, const Motion **motion) {
     const Run *run = kinds->run;
     const char *name = run->model.state.elements.name[field];

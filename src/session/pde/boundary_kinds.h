@@ -1,12 +1,14 @@
-/* The run file's `grid.x.boundary` and its like: each field's kind of condition on each wall. */
+/* Reads the run file's `grid.AXIS.boundary`: the kind of boundary condition for each field on each
+ * side. */
 #ifndef SESSION_PDE_BOUNDARY_KINDS_H
 #define SESSION_PDE_BOUNDARY_KINDS_H
 
 #include "kernel/pde/stencil_args.h"
 #include "session/run.h"
 
-/* Collective. Sets the walls of a grid that has its axes. `map` is the run file's `grid`. A field
- * that provably does not move gets no Dirichlet condition, whatever the file says. */
+/* Collective. Sets the boundary kinds of a grid whose axes are already read. `map` is the run
+ * file's `grid`. A field that provably has no flux or derivative along an axis gets no Dirichlet
+ * condition there, whatever the file says. */
 Status boundary_kinds_read(const Run *run, const Tree *map, NkGrid *grid);
 
 #endif

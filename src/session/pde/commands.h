@@ -1,4 +1,4 @@
-/* What session/pde_module.h offers. */
+/* The commands that the PDE module exports through session/pde_module.h. */
 #ifndef SESSION_PDE_COMMANDS_H
 #define SESSION_PDE_COMMANDS_H
 
@@ -7,7 +7,7 @@
 Status pde_solve(Run *run);
 Status pde_fit(Run *run);
 
-/* Refuses a job whose plan is made, if it cannot be solved, or fitted. */
+/* Call after setup_plan. Each refuses a run that its command cannot take. */
 Status pde_require_solvable(const Run *run);
 Status pde_require_fittable(const Run *run);
 

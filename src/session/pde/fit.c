@@ -1,3 +1,4 @@
+/* `fit` for a PDE: its settings, its run and its summary. */
 #include "comm/comm.h"
 #include "io/hdf5/fit_file.h"
 #include "pde/estimation.h"
@@ -53,7 +54,8 @@ Status pde_require_fittable(const Run *run) {
     return plan_require_priors(run, method_of(run));
 }
 
-/* A checkpoint from when the maximum was the default goes on towards it. Only those lack starts. */
+/* A checkpoint without fit.starts comes from a version whose default method was `direct`, and
+ * resumes with that method. */
 static bool resumes_old_default(const Run *run) {
     return !run->options->force && !tree_find(run->run_file, "fit.method") &&
            run_loop_stored_setting(run, "fit.method") &&
@@ -116,7 +118,7 @@ Status pde_fit(Run *run) {
 
     H5Writer *writer = h5_create(run->arena, run, loop.output, "fit", true);
     fit_write(writer, run, &estimation->fit);
-    /* `plot` draws the iterates of a result that has a state. */
+    /* Store the state, from which `plot` draws the optimiser's iterates. */
     if (!estimation->sampler)
         run_loop_write(writer, run, &estimation->fit.resumable);
     TRY(run_loop_finish(writer, run, &loop));

@@ -1,4 +1,4 @@
-/* The run file's `grid` and `solve.probes`. */
+/* Reads the run file's `grid` and `solve.probes`. */
 #ifndef SESSION_PDE_GEOMETRY_H
 #define SESSION_PDE_GEOMETRY_H
 
@@ -7,14 +7,14 @@
 
 extern const char *const axis_names[NK_AXES];
 
-/* Collective. The job's parameters are bound. */
+/* Collective. The run's parameters must be bound. */
 Status geometry_read_grid(const Run *run, NkGrid *grid);
 
-/* A spot for each field of each probe. The plan has its grid and its times. */
+/* Makes one point for each field of each probe. The plan must have its grid and its times. */
 Status geometry_read_probes(const Run *run, SolvePlan *plan);
 
-/* Refuses a spot outside the domain or the run, and takes one that is outside by rounding to the
- * edge. `what` names it. */
+/* Refuses a point outside the domain in space or time, and clamps one that is outside only by
+ * rounding. `what` names the point in the error. */
 Status geometry_require_inside(const SolvePlan *plan, Spot *spot, Place place, const char *what);
 
 #endif

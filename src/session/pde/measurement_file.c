@@ -13,7 +13,7 @@ typedef struct {
     double value;
 } Measurement;
 
-/* Any order of the file's rows gives the same run. */
+/* A total order, so that the result does not depend on the order of the file's rows. */
 static int by_time_and_place(const void *first, const void *second) {
     const Measurement *a = first;
     const Measurement *b = second;

@@ -1,12 +1,12 @@
-/* A PDE's `data`: a CSV with a time, a position, and a column for each field that is measured. */
+/* Reads a PDE's `data`: a table with a time, a position, and a column for each measured field. */
 #ifndef SESSION_PDE_MEASUREMENT_FILE_H
 #define SESSION_PDE_MEASUREMENT_FILE_H
 
 #include "pde/solver.h"
 #include "session/run.h"
 
-/* Collective. Sets the measurements of a plan that has its grid and its times, and describes the
- * file in the job. */
+/* Collective. Sets plan->measurements and run->measurement_file. The plan must have its grid and
+ * its times. */
 Status measurement_file_read(Run *run, SolvePlan *plan);
 
 #endif

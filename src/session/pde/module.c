@@ -1,4 +1,4 @@
-/* The module's table, and what `check` and `doctor` ask of a PDE. */
+/* The PDE module's table of entry points, and the parts of `check` and `doctor` for a PDE. */
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "driver/verdicts.h"

@@ -12,9 +12,10 @@
 #include <limits.h>
 #include <string.h>
 
-/* A block is a step's free parts. Where it is tiny the scans cost little, and square roots stand
- * any stiffness. The dense routes' cost goes as its cube. Splitting a small one costs more in
- * messages than it saves. */
+/* Thresholds on the block size: the free variables of one time step, which are the unknowns times
+ * the order. On tiny blocks the scans are cheap, and their square-root form tolerates any
+ * stiffness. The dense solvers cost the cube of the block size. Splitting a small block over ranks
+ * costs more in messages than it saves. */
 enum {
     LARGEST_SCANNED_BLOCK = 16,
     LARGEST_DIRECT_BLOCK = 1024,
@@ -22,7 +23,7 @@ enum {
     MAX_STEPS = 100000000
 };
 
-/* Unless the user says, results are thinned to about this many values of each figure. */
+/* By default, the output is thinned to about this many values in each saved array. */
 static const double MAX_SAVED = 0x1p25;
 
 static Status refuse_other_keys(const Run *run) {
@@ -92,7 +93,7 @@ static Status plan_route(Run *run, SolvePlan *plan, double unknowns) {
     return STATUS_OK;
 }
 
-/* Each further digit costs a large problem many sweeps, and is far below its other errors. */
+/* On a large problem each further digit costs many iterations, and is far below other errors. */
 static void plan_tolerance(Run *run, SolvePlan *plan, double unknowns) {
     double *tolerance = &run->settings.solve.tolerance;
     if (isnan(*tolerance))
@@ -123,7 +124,7 @@ Status setup_plan(Run *run, bool fitting, SolvePlan *plan) {
                         .seed = settings->seed};
     run->command = fitting ? "fit" : "solve";
     run->problem.model = &run->model;
-    /* The doctor gives its settings to examples of every kind. */
+    /* `doctor` applies the same --set options to examples of every kind. */
     TRY(strcmp(run->options->command, "doctor") == 0 ? STATUS_OK : refuse_other_keys(run));
     TRY(bind_parameters(run->arena, run->run_file, &run->posterior,
                         fitting ? PREFER_BOTH : PREFER_VALUE, &run->problem));
@@ -136,7 +137,7 @@ Status setup_plan(Run *run, bool fitting, SolvePlan *plan) {
     TRY(plan_route(run, plan, unknowns));
     plan_tolerance(run, plan, unknowns);
     TRY(geometry_read_probes(run, plan));
-    /* A fit has many solves, so each rank takes its own unless they are large. */
+    /* A fit needs many solves, so each rank does its own unless they are large. */
     plan->alone = fitting && !plan->split_space;
     if (fitting)
         plan->probes = 0;
@@ -171,7 +172,8 @@ static const char *what_to_lower(const SolvePlan *plan, double block) {
                  "solve.save_every";
 }
 
-/* Before the mesh is made, from what the window's paths and factors alone must take. */
+/* Checks a lower bound on memory, from the window's trajectories and factors, before the mesh is
+ * allocated. */
 static Status require_possible(Run *run, Need *need, bool split, Demand demand) {
     const SolvePlan *plan = need->plan;
     int fields = run->model.state.elements.count;
@@ -193,8 +195,9 @@ static Status require_possible(Run *run, Need *need, bool split, Demand demand) 
     return STATUS_OK;
 }
 
-/* Burgers' equation, with 150 blocks of 158, takes 5 s by scans on one core. The scans' later
- * levels have few tasks, so on average only a part of a window's steps are at work at once. */
+/* Calibrated on Burgers' equation, where 150 blocks of size 158 take 5 s by scans on one core. The
+ * later levels of a scan have few tasks, so on average only some of a window's steps run at
+ * once. */
 static Workload scan_workload(const Run *run, const SolvePlan *plan, double block) {
     static const double SECONDS_PER_CUBED_BLOCK = 8e-9;
     enum { LAUNCHES_PER_WINDOW = 512 };
@@ -237,7 +240,7 @@ Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver) {
                                 plan->start,
                                 .boundary = boundary_create(arena, fields)};
     need.jacobian = jacobian_create(arena, need.equation);
-    /* PETSc has no threads, and a tiny block is done before another thread would wake. */
+    /* PETSc is not threaded, and a tiny block is finished before another thread would wake. */
     if (plan->route == ROUTE_KRYLOV ||
         (run->options->threads == 0 && mesh->total * plan->order <= LARGEST_SCANNED_BLOCK))
         run->threads = 1;

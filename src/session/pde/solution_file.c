@@ -4,8 +4,8 @@
 
 const char *const figure_names[FIGURE_SAMPLES] = {"mean", "sd", "sd_time", "sd_space"};
 
-/* Sets axes to the paths of sample, time, z, y, x and field, of which there are those that apply.
- */
+/* Writes the coordinate datasets, and fills `axes` with their paths: sample, time, the grid's axes
+ * from z down to x, and field. */
 static void write_axes(H5Writer *writer, Arena *arena, const Solver *solver, const char **axes) {
     const SolvePlan *plan = &solver->plan;
     double *time = ARENA_NEW(arena, double, solver->saved);

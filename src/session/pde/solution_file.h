@@ -1,4 +1,4 @@
-/* What `solve` writes. docs/files.md describes it. */
+/* The HDF5 and XDMF files that `solve` writes. docs/files.md describes them. */
 #ifndef SESSION_PDE_SOLUTION_FILE_H
 #define SESSION_PDE_SOLUTION_FILE_H
 
@@ -10,10 +10,10 @@ extern const char *const figure_names[FIGURE_SAMPLES];
 /* Collective. */
 void solution_write(H5Writer *writer, const Run *run, const Solver *solver);
 
-/* Where the XDMF of a result goes. */
+/* The path of the XDMF file that accompanies `result`. */
 const char *xdmf_path(Arena *arena, const char *result);
 
-/* Collective. Refuses if that is taken by anything but the XDMF of an earlier result. */
+/* Collective. Refuses if the XDMF path is taken by anything but the XDMF of an earlier result. */
 Status xdmf_claim(const Run *run, const char *result);
 
 /* Root only. Describes the result for ParaView. */

@@ -1,3 +1,4 @@
+/* `solve`: its checks, its run and its summary. */
 #include "comm/comm.h"
 #include "session/pde/commands.h"
 #include "session/pde/geometry.h"
@@ -35,7 +36,7 @@ static void report_probe(Summary *summary, const Solver *solver, int index, Summ
         if (spot->field == 0)
             summary_number(probe, axis_names[axis], spot->position[axis]);
     }
-    /* A field may be called t or x, and then it takes that key. */
+    /* A field named t or x replaces the coordinate that has the same key. */
     tree_put(summary->arena, probe->object, field, tree_new(summary->arena, TREE_MAP, NULL));
     for (int i = 0; i < FIGURE_SAMPLES; i++) {
         figure[i] = solver_probe_figure(solver, i, index);
@@ -121,7 +122,7 @@ static void report(Summary *summary, const Run *run, const Solver *solver) {
         summary_line(summary, "%-16s from %d samples, so good to about %.0f%%", "sd of time",
                      solver->samples, 100 / sqrt(2 * solver->samples));
     }
-    /* The last window's, in the model's units. */
+    /* The prior's scale in the last window, in the model's units. */
     for (int i = 0; i < run->model.state.elements.count; i++)
         summary_number(summary,
                        arena_print(run->arena, "scale.%s", run->model.state.elements.name[i]),
@@ -140,7 +141,7 @@ Status pde_solve(Run *run) {
     TRY(xdmf_claim(run, loop.output));
     TRY(setup_solver(run, &plan, &solver));
     Status status = run_loop_run(run, &solver->resumable, false, &loop);
-    /* A device that has failed gives zeros, which are not the model's fault. */
+    /* Report a device failure first: it yields zeros, which the solver would blame on the model. */
     TRY(comm_agree(run->backend->finish(run->backend)));
     TRY(status);
 

@@ -1,5 +1,5 @@
-/* A mesh for each saved time. With fewer than two dimensions there is one mesh, with time as an
- * axis. */
+/* Writes the XDMF file that describes a solution to ParaView. There is a mesh for each saved time,
+ * or with fewer than two space dimensions a single mesh with time as an axis. */
 #include "comm/comm.h"
 #include "io/output.h"
 #include "session/pde/geometry.h"
@@ -16,8 +16,8 @@ typedef struct {
     FILE *file;
     Arena *arena;
     const Solver *solver;
-    const char *result;               /* its name, escaped */
-    const char *nodes, *zeros, *ones; /* for each axis of space: its length, 0 and 1 */
+    const char *result;               /* the HDF5 file's name, XML-escaped */
+    const char *nodes, *zeros, *ones; /* a list entry per space axis: its node count, 0 and 1 */
 } Xdmf;
 
 const char *xdmf_path(Arena *arena, const char *result) {
@@ -25,7 +25,8 @@ const char *xdmf_path(Arena *arena, const char *result) {
     return arena_print(arena, "%.*s.xdmf", length, result);
 }
 
-/* A colon ends the file's name. XML has no way to write the rest. */
+/* XDMF takes a colon as the end of the file's name, and XML cannot hold control characters or
+ * invalid UTF-8. */
 static bool can_refer_to(const char *name) {
     for (const char *letter = name; *letter; letter++)
         if (*letter == ':' || ((unsigned char)*letter < ' ' && !strchr("\t\n\r", *letter)))
@@ -63,7 +64,7 @@ static void put_dataset(const Xdmf *xdmf, const char *dimensions, const char *na
             dimensions, xdmf->result, name);
 }
 
-/* Of one saved time, or of all if `slot` is negative. */
+/* Writes the mesh of one saved time, or of all times if `slot` is negative. */
 static void put_mesh(const Xdmf *xdmf, int slot) {
     const Solver *solver = xdmf->solver;
     const NkGrid *grid = &solver->plan.grid;
