@@ -14,7 +14,7 @@ static float *random_array(Arena *arena, size_t count) {
     NestorStream stream = {.key0 = (uint32_t)count};
     float *values = ARENA_NEW(arena, float, count);
     for (size_t i = 0; i < count; i++)
-        values[i] = (float)(2 * nestor_random_unit(&stream) - 1);
+        values[i] = (float)(2 * nestor_random_uniform(&stream) - 1);
     return values;
 }
 
@@ -73,7 +73,7 @@ int main(void) {
             network_start(&pass, ROWS);
             for (int step = 0; step < STEPS; step++)
                 network_forward(&pass, step);
-            network_backward(&pass, slope, (Lineage){0, STEPS, ancestor, ROWS}, gradient);
+            network_backward(&pass, slope, (Genealogy){0, STEPS, ancestor, ROWS}, gradient);
         }
         network_rate[round] =
             1e-9 * PASSES * operations_per_pass(&network) / (clock_seconds() - middle);

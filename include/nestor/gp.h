@@ -23,20 +23,20 @@
  * length scale as a fraction of the range. */
 NESTOR_INLINE void nestor_gp_basis(double *basis, int count, double length, double x, double low,
                                    double high) {
-    double stretch = 1 + 2 * NESTOR_GP_MARGIN;
-    double place = ((x - low) * (1 / (high - low)) + NESTOR_GP_MARGIN) * (1 / stretch);
-    double scale = length / (stretch * 1.7320508075688772);
-    double first = cos(M_PI * (place < 0 ? 0 : place > 1 ? 1 : place));
-    double height = sqrt(8 * scale);
-    double before = first;
+    double padded_width = 1 + 2 * NESTOR_GP_MARGIN;
+    double scaled_x = ((x - low) * (1 / (high - low)) + NESTOR_GP_MARGIN) * (1 / padded_width);
+    double scale = length / (padded_width * 1.7320508075688772);
+    double cos_angle = cos(M_PI * (scaled_x < 0 ? 0 : scaled_x > 1 ? 1 : scaled_x));
+    double amplitude = sqrt(8 * scale);
+    double previous = cos_angle;
     double cosine = 1;
 #pragma GCC unroll 256
     for (int j = 0; j < count; j++) {
-        double after = 2 * first * cosine - before;
-        basis[j] = cosine * ((j == 0 ? M_SQRT1_2 : 1) * height /
+        double next = 2 * cos_angle * cosine - previous;
+        basis[j] = cosine * ((j == 0 ? M_SQRT1_2 : 1) * amplitude /
                              (1 + scale * scale * (M_PI * M_PI * j * j)));
-        before = cosine;
-        cosine = after;
+        previous = cosine;
+        cosine = next;
     }
 }
 
@@ -94,11 +94,11 @@ NESTOR_INLINE double nestor_gp_sum(const double *weight, const double *basis, in
                              high_z)
 // NOLINTEND(bugprone-macro-parentheses)
 
-#define NESTOR_GP_ODD(...) double GP_needs_a_low_and_a_high_for_each_argument[-1];
+#define NESTOR_GP_UNPAIRED_RANGE(...) double GP_needs_a_low_and_a_high_for_each_argument[-1];
 #define NESTOR_GP_CHOOSE(a, b, c, d, e, f, form, ...) form
 #define GP(name, length, ...)                                                                      \
-    NESTOR_GP_CHOOSE(__VA_ARGS__, NESTOR_GP_3, NESTOR_GP_ODD, NESTOR_GP_2, NESTOR_GP_ODD,          \
-                     NESTOR_GP_1, NESTOR_GP_ODD, 0)                                                \
+    NESTOR_GP_CHOOSE(__VA_ARGS__, NESTOR_GP_3, NESTOR_GP_UNPAIRED_RANGE, NESTOR_GP_2,              \
+                     NESTOR_GP_UNPAIRED_RANGE, NESTOR_GP_1, NESTOR_GP_UNPAIRED_RANGE, 0)           \
     (name, length, __VA_ARGS__) struct nestor_PARAMS
 
 #endif

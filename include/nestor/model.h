@@ -20,22 +20,23 @@ struct nestor_INPUT;
 /* The context's name doubles as the compiler's error message when a helper function uses
  * `sample`. */
 #define NESTOR_CONTEXT nestor_randomness_belongs_in_a_block
-#define NESTOR_ALWAYS_SEEN NESTOR_SEES(PARAMS, p), NESTOR_SEES(INPUT, in), double t NESTOR_UNUSED
+#define NESTOR_COMMON_INPUTS                                                                       \
+    NESTOR_READS(PARAMS, p), NESTOR_READS(INPUT, in), double t NESTOR_UNUSED
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names
 #define NESTOR_INITIAL_AS(name)                                                                    \
     void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED, struct nestor_STATE *x NESTOR_UNUSED,   \
-              NESTOR_ALWAYS_SEEN)
+              NESTOR_COMMON_INPUTS)
 #define NESTOR_TRANSITION_AS(name)                                                                 \
     void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                                         \
-              struct nestor_STATE *next NESTOR_UNUSED, NESTOR_SEES(STATE, x),                      \
-              NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN, double dt NESTOR_UNUSED)
+              struct nestor_STATE *next NESTOR_UNUSED, NESTOR_READS(STATE, x),                     \
+              NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS, double dt NESTOR_UNUSED)
 #define NESTOR_OBSERVE_AS(name)                                                                    \
     void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                                         \
-              struct nestor_OBSERVATION *y NESTOR_UNUSED, NESTOR_SEES(STATE, x),                   \
-              NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN)
+              struct nestor_OBSERVATION *y NESTOR_UNUSED, NESTOR_READS(STATE, x),                  \
+              NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS)
 #define NESTOR_REWARD_AS(name)                                                                     \
-    double name(NESTOR_SEES(STATE, x), NESTOR_SEES(ACTION, u), NESTOR_ALWAYS_SEEN,                 \
+    double name(NESTOR_READS(STATE, x), NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS,             \
                 bool last NESTOR_UNUSED)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -11,24 +11,24 @@ struct nestor_FIELDS;
 
 enum { X_LOW, X_HIGH, Y_LOW, Y_HIGH, Z_LOW, Z_HIGH };
 
-#define NESTOR_SETS(name) struct nestor_FIELDS *name NESTOR_UNUSED
-#define NESTOR_ALWAYS_SEEN                                                                         \
-    NESTOR_SEES(PARAMS, p), double t NESTOR_UNUSED, double x NESTOR_UNUSED,                        \
+#define NESTOR_WRITES(name) struct nestor_FIELDS *name NESTOR_UNUSED
+#define NESTOR_COMMON_INPUTS                                                                       \
+    NESTOR_READS(PARAMS, p), double t NESTOR_UNUSED, double x NESTOR_UNUSED,                       \
         double y NESTOR_UNUSED, double z NESTOR_UNUSED
-#define NESTOR_SEES_SLOPES                                                                         \
-    NESTOR_SEES(FIELDS, f), NESTOR_SEES(FIELDS, dx), NESTOR_SEES(FIELDS, dy),                      \
-        NESTOR_SEES(FIELDS, dz)
+#define NESTOR_READS_GRADIENTS                                                                     \
+    NESTOR_READS(FIELDS, f), NESTOR_READS(FIELDS, dx), NESTOR_READS(FIELDS, dy),                   \
+        NESTOR_READS(FIELDS, dz)
 
-#define NESTOR_INITIAL_AS(name) void name(NESTOR_SETS(f), NESTOR_ALWAYS_SEEN)
+#define NESTOR_INITIAL_AS(name) void name(NESTOR_WRITES(f), NESTOR_COMMON_INPUTS)
 #define NESTOR_BOUNDARY_AS(name)                                                                   \
-    void name(NESTOR_SETS(f), int wall NESTOR_UNUSED, NESTOR_ALWAYS_SEEN)
+    void name(NESTOR_WRITES(f), int wall NESTOR_UNUSED, NESTOR_COMMON_INPUTS)
 #define NESTOR_FLUX_AS(name)                                                                       \
-    void name(NESTOR_SETS(flux_x), NESTOR_SETS(flux_y), NESTOR_SETS(flux_z), NESTOR_SEES_SLOPES,   \
-              NESTOR_ALWAYS_SEEN)
+    void name(NESTOR_WRITES(flux_x), NESTOR_WRITES(flux_y), NESTOR_WRITES(flux_z),                 \
+              NESTOR_READS_GRADIENTS, NESTOR_COMMON_INPUTS)
 #define NESTOR_RATE_AS(name)                                                                       \
-    void name(NESTOR_SETS(rate), NESTOR_SEES_SLOPES, NESTOR_SEES(FIELDS, dxx),                     \
-              NESTOR_SEES(FIELDS, dyy), NESTOR_SEES(FIELDS, dzz), NESTOR_SEES(FIELDS, laplacian),  \
-              NESTOR_ALWAYS_SEEN)
+    void name(NESTOR_WRITES(rate), NESTOR_READS_GRADIENTS, NESTOR_READS(FIELDS, dxx),              \
+              NESTOR_READS(FIELDS, dyy), NESTOR_READS(FIELDS, dzz),                                \
+              NESTOR_READS(FIELDS, laplacian), NESTOR_COMMON_INPUTS)
 
 #define NESTOR_INITIAL_ARGUMENTS(context, SET) SET(f), p, t, x, y, z
 #define NESTOR_BOUNDARY_ARGUMENTS(context, SET) SET(f), wall, p, t, x, y, z

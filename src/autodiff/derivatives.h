@@ -8,13 +8,13 @@
 /* For x > 0: the asymptotic series at x + 6, less the six terms of the recurrence. */
 NESTOR_INLINE double digamma(double x) {
     double pair = x * (x + 5);
-    double steps =
+    double recurrence =
         (2 * x + 5) * (3 * pair * pair + 20 * pair + 24) / (pair * (pair + 4) * (pair + 6));
     double inverse = 1 / (x + 6);
     double square = inverse * inverse;
     return nestor_log(x + 6) - 0.5 * inverse -
            square * (1 / 12.0 - square * (1 / 120.0 - square * (1 / 252.0))) -
-           (x < 1e30 ? steps : 0);
+           (x < 1e30 ? recurrence : 0);
 }
 
 /* x / y, where 0 / 0 is 0. */
@@ -29,9 +29,9 @@ typedef struct {
 NESTOR_INLINE ArgumentDerivatives student_derivatives(NestorDistribution distribution, double x) {
     double z = (x - distribution.b) / distribution.c;
     double weight = (distribution.a + 1) / (distribution.a + z * z);
-    double by_dof = digamma(0.5 * (distribution.a + 1)) - digamma(0.5 * distribution.a) -
-                    log1p(z * z / distribution.a) + (weight * z * z - 1) / distribution.a;
-    return (ArgumentDerivatives){0.5 * by_dof, weight * z / distribution.c,
+    double d_dof = digamma(0.5 * (distribution.a + 1)) - digamma(0.5 * distribution.a) -
+                   log1p(z * z / distribution.a) + (weight * z * z - 1) / distribution.a;
+    return (ArgumentDerivatives){0.5 * d_dof, weight * z / distribution.c,
                                  (weight * z * z - 1) / distribution.c};
 }
 
@@ -39,11 +39,11 @@ NESTOR_INLINE ArgumentDerivatives rounded_normal_derivatives(NestorDistribution 
                                                              double x, double log_density) {
     double low = (x - 0.5 - distribution.a) / distribution.b;
     double high = (x + 0.5 - distribution.a) / distribution.b;
-    double level = log_density + NESTOR_LOG_ROOT_TWO_PI;
-    double at_low = nestor_exp(-0.5 * low * low - level - (x == 0 ? INFINITY : 0));
-    double at_high = nestor_exp(-0.5 * high * high - level);
-    return (ArgumentDerivatives){(at_low - at_high) / distribution.b,
-                                 (low * at_low - high * at_high) / distribution.b, 0};
+    double log_scale = log_density + NESTOR_LOG_ROOT_TWO_PI;
+    double pdf_low = nestor_exp(-0.5 * low * low - log_scale - (x == 0 ? INFINITY : 0));
+    double pdf_high = nestor_exp(-0.5 * high * high - log_scale);
+    return (ArgumentDerivatives){(pdf_low - pdf_high) / distribution.b,
+                                 (low * pdf_low - high * pdf_high) / distribution.b, 0};
 }
 
 /* `log_density` is the distribution's log density at x, and must be finite. */

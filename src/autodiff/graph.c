@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 1 << 10 };
+enum { INITIAL_CAPACITY = 1 << 10 };
 
 static bool is_same(const GraphNode *first, const GraphNode *second) {
     return first->operation == second->operation &&
@@ -25,10 +25,11 @@ static int *find_entry(const Graph *graph, const GraphNode *node) {
 }
 
 static void grow(Graph *graph) {
-    graph->capacity = graph->capacity ? 2 * graph->capacity : FIRST_CAPACITY;
-    graph->node = must_exist(realloc(graph->node, (size_t)graph->capacity * sizeof *graph->node));
+    graph->capacity = graph->capacity ? 2 * graph->capacity : INITIAL_CAPACITY;
+    graph->node =
+        check_allocation(realloc(graph->node, (size_t)graph->capacity * sizeof *graph->node));
     free(graph->table);
-    graph->table = must_exist(calloc(2 * (size_t)graph->capacity, sizeof *graph->table));
+    graph->table = check_allocation(calloc(2 * (size_t)graph->capacity, sizeof *graph->table));
     for (int i = 0; i < graph->nodes; i++)
         *find_entry(graph, &graph->node[i]) = i + 1;
 }
@@ -55,11 +56,11 @@ static void release(void *self) {
     free(graph->table);
 }
 
-Graph *graph_create(Arena *arena, int unknowns, int max_rows) {
+Graph *graph_create(Arena *arena, int unknowns, int max_times) {
     Graph *graph = ARENA_NEW(arena, Graph, 1);
     *graph = (Graph){.unknowns = unknowns,
-                     .row_end = ARENA_NEW(arena, int, max_rows),
-                     .log_likelihood = ARENA_NEW(arena, int, max_rows)};
+                     .node_end = ARENA_NEW(arena, int, max_times),
+                     .log_likelihood = ARENA_NEW(arena, int, max_times)};
     arena_defer(arena, release, graph);
     for (int i = 0; i < unknowns; i++)
         intern(graph, (GraphNode){AD_unknown, {NO_NODE, NO_NODE, NO_NODE}, i});
@@ -134,10 +135,10 @@ Expression graph_select(Graph *graph, Expression condition, Expression if_true,
  * and the reciprocal of an sd, and its linear parts merge with the model's. */
 Expression graph_log_density(Graph *graph, NestorFamily family,
                              const Expression argument[AD_MAX_OPERANDS], double datum) {
-    bool logarithmic = family == NESTOR_LOGNORMAL && datum > 0;
-    if ((family != NESTOR_NORMAL && !logarithmic) || is_number(argument[1], 0))
+    bool lognormal = family == NESTOR_LOGNORMAL && datum > 0;
+    if ((family != NESTOR_NORMAL && !lognormal) || is_number(argument[1], 0))
         return apply(graph, (AdOperation)(AD_log_density + family), argument, 3, datum);
-    double value = logarithmic ? log(datum) : datum;
+    double value = lognormal ? log(datum) : datum;
     Expression z = graph_binary(graph, AD_multiply,
                                 graph_binary(graph, AD_add, argument[0], graph_number(-value)),
                                 graph_unary(graph, AD_reciprocal, argument[1]));
@@ -145,12 +146,12 @@ Expression graph_log_density(Graph *graph, NestorFamily family,
         graph_binary(graph, AD_multiply, graph_binary(graph, AD_multiply, z, z), graph_number(0.5));
     Expression log_normaliser =
         graph_binary(graph, AD_add, graph_unary(graph, AD_log, argument[1]),
-                     graph_number(NESTOR_LOG_ROOT_TWO_PI + (logarithmic ? value : 0)));
+                     graph_number(NESTOR_LOG_ROOT_TWO_PI + (lognormal ? value : 0)));
     return graph_binary(graph, AD_multiply,
                         graph_binary(graph, AD_add, half_square, log_normaliser), graph_number(-1));
 }
 
-void graph_end_row(Graph *graph, Expression log_likelihood) {
-    graph->log_likelihood[graph->rows] = node_of(graph, log_likelihood);
-    graph->row_end[graph->rows++] = graph->nodes;
+void graph_end_time(Graph *graph, Expression log_likelihood) {
+    graph->log_likelihood[graph->times] = node_of(graph, log_likelihood);
+    graph->node_end[graph->times++] = graph->nodes;
 }

@@ -23,14 +23,14 @@ typedef struct {
 
 typedef struct {
     int unknowns; /* the unknowns are the first nodes */
-    int nodes, capacity, rows;
+    int nodes, capacity, times;
     GraphNode *node;
-    int *table;   /* [2 * capacity] hash table with linear probing: 1 + a node, or 0 if free */
-    int *row_end; /* [times] the number of nodes at the end of each time index */
+    int *table;    /* [2 * capacity] hash table with linear probing: 1 + a node, or 0 if free */
+    int *node_end; /* [times] the number of nodes at the end of each time index */
     int *log_likelihood; /* [times] the node of each time index's term */
 } Graph;
 
-Graph *graph_create(Arena *arena, int unknowns, int max_rows);
+Graph *graph_create(Arena *arena, int unknowns, int max_times);
 
 static inline Expression graph_number(double number) {
     return (Expression){NO_NODE, number};
@@ -44,6 +44,6 @@ Expression graph_log_density(Graph *graph, NestorFamily family,
                              const Expression argument[AD_MAX_OPERANDS], double datum);
 
 /* Ends the current time index, whose term of the log likelihood is given. */
-void graph_end_row(Graph *graph, Expression log_likelihood);
+void graph_end_time(Graph *graph, Expression log_likelihood);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct {
     /* The current call of a block. */
     NkBlock block;
     int fields;
-    const double *given; /* [fields] the values that its `sample`s score, or NULL */
+    const double *data; /* [fields] the values that its `sample`s score, or NULL */
     int paths, decisions;
     int condition[MAX_DECISIONS];
     bool taken[MAX_DECISIONS];
@@ -36,15 +36,15 @@ typedef struct {
     Expression *log_density; /* in `results` */
     bool *sampled;           /* [fields] */
     uint64_t factors;        /* as in NestorContext */
-    const char *obstacle;
+    const char *failure;
     jmp_buf escape;
 } Recorder;
 
 /* A global, since the model's arithmetic calls back with no context argument. */
 static _Thread_local Recorder *recorder;
 
-_Noreturn static void give_up(const char *obstacle) {
-    recorder->obstacle = obstacle;
+_Noreturn static void fail(const char *failure) {
+    recorder->failure = failure;
     watch_this_thread()->block = NULL;
     longjmp(recorder->escape, 1);
 }
@@ -56,7 +56,7 @@ static NkSymbol symbol_of(Expression expression) {
 
 static Expression expression_of(NkSymbol symbol) {
     if (++recorder->operations > MAX_OPERATIONS || recorder->graph->nodes > MAX_NODES)
-        give_up("does too much arithmetic on these data");
+        fail("does too much arithmetic on these data");
     Expression number = graph_number(symbol.value);
     return symbol.tag ? graph_binary(recorder->graph, AD_multiply,
                                      (Expression){(int)symbol.tag - 1, 0}, number)
@@ -87,11 +87,11 @@ static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
         AD_UNARY_FUNCTIONS(APPLY_UNARY)
         AD_BINARY_FUNCTIONS(APPLY_BINARY)
     default:
-        give_up("calls a function with no known derivative");
+        fail("calls a function with no known derivative");
     }
 }
 
-static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+static bool compare(NkRelation relation, NkSymbol first, NkSymbol second) {
     static const AdOperation operation[] = {[NK_LESS] = AD_less,
                                             [NK_AT_MOST] = AD_at_most,
                                             [NK_EQUAL] = AD_equal,
@@ -103,19 +103,19 @@ static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
         if (recorder->condition[i] == condition)
             return recorder->taken[i];
     if (recorder->decisions == MAX_DECISIONS || recorder->paths >= MAX_PATHS)
-        give_up("branches on its unknowns too often in one call of a block");
+        fail("branches on its unknowns too often in one call of a block");
     recorder->condition[recorder->decisions] = condition;
     return recorder->taken[recorder->decisions++] = true;
 }
 
 static NkSymbol draw_value(int line) {
     (void)line;
-    give_up("may draw a value that is not in the data");
+    fail("may draw a value that is not in the data");
 }
 
 static NkSymbol sample_value(size_t field, const NkSymbolicDistribution *distribution, int line) {
     bool is_field = field < (size_t)recorder->fields;
-    double datum = is_field && recorder->given ? recorder->given[field] : NAN;
+    double datum = is_field && recorder->data ? recorder->data[field] : NAN;
     Expression argument[AD_MAX_OPERANDS];
     for (int i = 0; i < AD_MAX_OPERANDS; i++)
         argument[i] = expression_of(distribution->argument[i]);
@@ -126,11 +126,11 @@ static NkSymbol sample_value(size_t field, const NkSymbolicDistribution *distrib
                graph_log_density(recorder->graph, distribution->family, argument, datum));
     if (!isnan(datum) || (is_field && recorder->block == NK_OBSERVE))
         return symbol_of(graph_number(datum));
-    bool certain = argument[1].node == NO_NODE && argument[1].number == 0;
-    if (certain && distribution->family == NESTOR_LOGNORMAL)
+    bool degenerate = argument[1].node == NO_NODE && argument[1].number == 0;
+    if (degenerate && distribution->family == NESTOR_LOGNORMAL)
         return symbol_of(graph_unary(recorder->graph, AD_exp, argument[0]));
-    return certain && distribution->family == NESTOR_NORMAL ? distribution->argument[0]
-                                                            : draw_value(line);
+    return degenerate && distribution->family == NESTOR_NORMAL ? distribution->argument[0]
+                                                               : draw_value(line);
 }
 
 static void add_factor(NkSymbol log_density, int line, int number) {
@@ -141,26 +141,26 @@ static void add_factor(NkSymbol log_density, int line, int number) {
 
 _Noreturn static void escape(NkSymbol symbol) {
     (void)symbol;
-    give_up("turns an unknown into an integer or a float, or passes it to the C library");
+    fail("turns an unknown into an integer or a float, or passes it to the C library");
 }
 
 _Noreturn static void stop(void) {
-    give_up("may end the program");
+    fail("may end the program");
 }
 
 /* The log density of a datum that OBSERVE assigned or left alone, by the same rule as the filters'
  * kernels (see NkFieldRule). `symbol` is the field as the block left it. */
-static double log_density_if_unsampled(NkSymbol own, double datum, NkFieldRule rule) {
-    if (own.tag)
-        give_up("assigns an observation that depends on an unknown");
-    if (rule.starts_unset > 0 ? isnan(own.value) : own.value == datum)
+static double log_density_if_unsampled(NkSymbol symbol, double datum, NkFieldRule rule) {
+    if (symbol.tag)
+        fail("assigns an observation that depends on an unknown");
+    if (rule.starts_unset > 0 ? isnan(symbol.value) : symbol.value == datum)
         return recorder->factors & rule.factors ? 0 : rule.if_unsampled;
-    return fabs(own.value - datum) > 1e-9 * fabs(datum) ? -INFINITY : 0;
+    return fabs(symbol.value - datum) > 1e-9 * fabs(datum) ? -INFINITY : 0;
 }
 
 /* Follows the decisions that have been made, and takes each new condition to be true. */
 static void run_path(Expression *result) {
-    const NkFieldRule *rule = recorder->problem->record->rule;
+    const NkFieldRule *rule = recorder->problem->series->rule;
     bool observes = recorder->block == NK_OBSERVE;
     recorder->log_density = result + recorder->fields;
     recorder->factors = 0;
@@ -172,11 +172,11 @@ static void run_path(Expression *result) {
         recorder->sampled[i] = false;
     symbolic_blocks_run(&recorder->blocks, recorder->block);
     for (int i = 0; i < recorder->fields; i++) {
-        NkSymbol own = recorder->blocks.call.fields[i];
-        result[i] = observes ? graph_number(0) : expression_of(own);
-        if (observes && !recorder->sampled[i] && !isnan(recorder->given[i]))
+        NkSymbol symbol = recorder->blocks.call.fields[i];
+        result[i] = observes ? graph_number(0) : expression_of(symbol);
+        if (observes && !recorder->sampled[i] && !isnan(recorder->data[i]))
             add_to(&recorder->log_density[i],
-                   graph_number(log_density_if_unsampled(own, recorder->given[i], rule[i])));
+                   graph_number(log_density_if_unsampled(symbol, recorder->data[i], rule[i])));
     }
 }
 
@@ -197,91 +197,92 @@ static void run_all_paths(Expression *result) {
 }
 
 /* Adds the block's log density to *sum. INITIAL and TRANSITION also replace the state. */
-static void record_block(NkBlock block, const double *given, Expression *sum) {
+static void record_block(NkBlock block, const double *data, Expression *sum) {
     const Model *model = recorder->problem->model;
-    const NkFieldRule *rule = recorder->problem->record->rule;
+    const NkFieldRule *rule = recorder->problem->series->rule;
     const SymbolicInputs *inputs = &recorder->blocks.inputs;
     bool observes = block == NK_OBSERVE;
     recorder->block = block;
     recorder->fields = (observes ? model->observation : model->state).elements.count;
-    recorder->given = given;
+    recorder->data = data;
     recorder->paths = recorder->decisions = 0;
     for (int i = 0; i < recorder->fields; i++)
         inputs->fields[i] =
-            observes ? (NkSymbol){rule[i].starts_unset > 0 ? NAN : given[i], 0} : inputs->state[i];
+            observes ? (NkSymbol){rule[i].starts_unset > 0 ? NAN : data[i], 0} : inputs->state[i];
     run_all_paths(recorder->results);
     for (int i = 0; !observes && i < recorder->fields; i++)
         inputs->state[i] =
-            symbol_of(given && !isnan(given[i]) ? graph_number(given[i]) : recorder->results[i]);
+            symbol_of(data && !isnan(data[i]) ? graph_number(data[i]) : recorder->results[i]);
     for (int i = 0; i <= recorder->fields; i++)
         add_to(sum, recorder->results[recorder->fields + i]);
 }
 
-static void record_row(int row, const double *kept) {
+static void record_time(int time_index, const double *non_counter) {
     const Problem *problem = recorder->problem;
-    const TimeSeries *record = problem->record;
+    const TimeSeries *series = problem->series;
     NkSymbol *state = recorder->blocks.inputs.state;
     int fields = problem->model->state.elements.count;
     bool observes = problem->model->block_line[NK_OBSERVE];
-    NkTimePoint own = record->row[row];
-    const double *given = own.blank ? NULL : NK_ROW(record->seen, row, record->seen_size);
-    int calls = fields == 0 ? 0 : own.substeps == 0 ? 1 : own.dt == 0 ? 0 : own.substeps;
+    NkTimePoint point = series->point[time_index];
+    const double *data =
+        point.unobserved ? NULL : NK_ROW(series->observation, time_index, series->observation_size);
+    int calls = fields == 0 ? 0 : point.substeps == 0 ? 1 : point.dt == 0 ? 0 : point.substeps;
     for (int i = 0; calls > 0 && i < fields; i++)
-        if (own.substeps == 0 || (own.restarts && kept[i] == 0))
+        if (point.substeps == 0 || (point.resets_counters && non_counter[i] == 0))
             state[i] = (NkSymbol){0, 0};
     Expression log_likelihood = graph_number(0);
     for (int substep = 0; substep < calls; substep++) {
-        symbolic_blocks_set_row(&recorder->blocks, problem, row, substep);
-        record_block(own.substeps == 0 ? NK_INITIAL : NK_TRANSITION,
-                     !observes && substep + 1 == calls ? given : NULL, &log_likelihood);
+        symbolic_blocks_set_time(&recorder->blocks, problem, time_index, substep);
+        record_block(point.substeps == 0 ? NK_INITIAL : NK_TRANSITION,
+                     !observes && substep + 1 == calls ? data : NULL, &log_likelihood);
     }
     /* A state that is not finite makes the parameters impossible, whether it is observed or not. */
     Expression total = graph_number(0);
     for (int i = 0; i < fields; i++)
         add_to(&total, expression_of(state[i]));
     add_to(&log_likelihood, graph_unary(recorder->graph, AD_zero_if_finite, total));
-    if (observes && given) {
-        symbolic_blocks_set_row(&recorder->blocks, problem, row, own.substeps);
-        record_block(NK_OBSERVE, given, &log_likelihood);
+    if (observes && data) {
+        symbolic_blocks_set_time(&recorder->blocks, problem, time_index, point.substeps);
+        record_block(NK_OBSERVE, data, &log_likelihood);
     }
-    graph_end_row(recorder->graph, log_likelihood);
+    graph_end_time(recorder->graph, log_likelihood);
 }
 
 static void record_graph(void *scratch) {
     const Problem *problem = recorder->problem;
     const Model *model = problem->model;
-    const double *kept = problem_kept_fields(scratch, model);
-    int widest = (int)fmax(model->state.elements.count, model->observation.elements.count);
-    recorder->graph = graph_create(scratch, problem->unknowns, problem->record->rows);
-    recorder->results = ARENA_NEW(scratch, Expression, (MAX_DECISIONS + 1) * (2 * widest + 1));
-    recorder->sampled = ARENA_NEW(scratch, bool, widest);
+    const double *non_counter = problem_non_counter_mask(scratch, model);
+    int max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    recorder->graph = graph_create(scratch, problem->unknowns, problem->series->length);
+    recorder->results = ARENA_NEW(scratch, Expression, (MAX_DECISIONS + 1) * (2 * max_fields + 1));
+    recorder->sampled = ARENA_NEW(scratch, bool, max_fields);
     NkSymbol *parameters = recorder->blocks.inputs.parameters;
     for (int i = 0; i < model->params.elements.count; i++)
         parameters[i] = symbol_of(graph_number(problem->parameters[i]));
     for (int i = 0; i < problem->unknowns; i++)
-        parameters[problem->unknown_place[i]] = symbol_of((Expression){i, 0});
+        parameters[problem->unknown_index[i]] = symbol_of((Expression){i, 0});
     if (setjmp(recorder->escape))
         return;
-    for (int row = 0; row < problem->record->rows; row++)
-        record_row(row, kept);
+    for (int time_index = 0; time_index < problem->series->length; time_index++)
+        record_time(time_index, non_counter);
 }
 
 const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape) {
-    static const NkSymbolicHost host = {apply,      holds,  sample_value, draw_value,
-                                        add_factor, escape, stop};
+    static const NkSymbolicHost host = {apply,      compare, sample_value, draw_value,
+                                        add_factor, escape,  stop};
     Arena scratch = {0};
     recorder = ARENA_NEW(&scratch, Recorder, 1);
     recorder->problem = problem;
     if (!symbolic_blocks_load(&scratch, problem->model, &host, &recorder->blocks))
-        recorder->obstacle = "does not compile with symbols in place of doubles";
-    else if (comm_any(!watch_attempt(record_graph, &scratch)))
-        recorder->obstacle = "crashes on some way through its branches";
-    const char *obstacle = recorder->obstacle;
-    if (!obstacle)
+        recorder->failure = "does not compile with symbols in place of doubles";
+    else if (comm_any(!watch_try(record_graph, &scratch)))
+        recorder->failure = "crashes on some way through its branches";
+    const char *failure = recorder->failure;
+    if (!failure)
         *tape = ad_tape_compile(arena, recorder->graph);
     arena_release(&scratch);
     recorder = NULL;
-    return obstacle || tape->slots <= MAX_SLOTS
-               ? obstacle
+    return failure || tape->slots <= MAX_SLOTS
+               ? failure
                : "carries too many values from row to row on these data";
 }

@@ -17,18 +17,19 @@ typedef struct {
     AdOperation operation;
     int result, operand[AD_MAX_OPERANDS];
     bool varies[AD_MAX_OPERANDS]; /* the operand is not a constant */
-    bool lasting; /* a later time needs it; otherwise its slot is reused at the next time */
+    bool persistent; /* a later time needs it; otherwise its slot is reused at the next time */
     double number;
 } AdInstruction;
 
 typedef struct {
     int unknowns; /* the unknowns have the first slots */
-    int rows, slots;
+    int times, slots;
     AdInstruction *instruction;
     AdTerm *term;
-    int *row_end;     /* [times] into `instruction`; a time's last one gives its log likelihood */
-    int *lasting;     /* the indices of the persistent instructions, in order */
-    int *lasting_end; /* [times] into `persistent` */
+    /* [times] into `instruction`; a time's last one gives its log likelihood. */
+    int *instruction_end;
+    int *persistent;     /* the indices of the persistent instructions, in order */
+    int *persistent_end; /* [times] into `persistent` */
     /* Long linear combinations of the unknowns themselves, as in a regression, are computed by one
      * matrix product. These linear predictors have the slots that follow the unknowns'. */
     double *design;     /* [predictors][unknowns] */
@@ -44,14 +45,14 @@ AdTape ad_tape_compile(Arena *arena, const Graph *graph);
 /* A tempered likelihood: that of the first `untempered_times`, multiplied by that of the rest up to
  * `times` raised to `exponent`. */
 typedef struct {
-    int settled_rows, rows;
+    int untempered_times, times;
     double exponent;
 } Tempering;
 
 /* The logarithms of the two factors of Tempering, without the exponent. An impossible point gets
  * -inf. */
 typedef struct {
-    Lanes settled, latest;
+    Lanes untempered, tempered;
 } LogLikelihoods;
 
 /* Evaluates the tape in slot[tape->slots]. The caller puts the unknowns in the values of the first

@@ -10,24 +10,24 @@ typedef struct {
 
 /* Returns zeroed memory, aligned to a cache line. Large needs are checked beforehand (see
  * memory.h), so running out here ends the program. */
-void *arena_take(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
-#define ARENA_NEW(arena, type, count) ((type *)arena_take(arena, (size_t)(count), sizeof(type)))
+void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
+#define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, (size_t)(count), sizeof(type)))
 
 /* Copies `size` bytes into the arena, and puts a zero byte after them. */
 char *arena_copy(Arena *arena, const void *bytes, size_t size) __attribute__((returns_nonnull));
 
-char *arena_print(Arena *arena, const char *format, ...)
+char *arena_printf(Arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
 /* Registers `release(resource)` to be called by arena_release, in reverse order of registration. */
 void arena_defer(Arena *arena, void (*release)(void *), void *resource);
 
 /* An empty arena that may be released early, and is at the latest released with its parent. */
-Arena *arena_within(Arena *arena);
+Arena *arena_create_child(Arena *arena);
 
 void arena_release(Arena *arena);
 
 /* Returns the result of an allocation, or ends the program if it is NULL. */
-void *must_exist(void *allocation) __attribute__((returns_nonnull));
+void *check_allocation(void *allocation) __attribute__((returns_nonnull));
 
 #endif

@@ -33,12 +33,12 @@ typedef struct {
     bool accumulate;
 } Product;
 
-typedef enum { GREATEST_OF_DOUBLES, SUM_OF_INT64 } Reduction;
+typedef enum { REDUCE_MAX_DOUBLE, REDUCE_SUM_INT64 } Reduction;
 
 /* A send or a receive of device memory, to or from rank `peer`. */
 typedef struct {
     int peer;
-    bool sent;
+    bool is_send;
     void *device;
     size_t bytes;
 } Message;
@@ -80,7 +80,8 @@ struct Backend {
 };
 
 /* Backend.run for a back end with one worker. */
-static inline void run_in_turn(const Backend *backend, int batches, BatchWork work, void *context) {
+static inline void run_batches_serially(const Backend *backend, int batches, BatchWork work,
+                                        void *context) {
     (void)backend;
     for (int batch = 0; batch < batches; batch++)
         work(context, 0, batch);

@@ -15,14 +15,14 @@ typedef enum {
 typedef struct {
     const char *file; /* NULL if no file is at fault */
     int line;         /* from 1; 0 if no single line is at fault */
-} Place;
+} Location;
 
-#define NOWHERE ((Place){0, 0})
+#define NOWHERE ((Location){0, 0})
 
 enum { ERROR_CAPACITY = 8192 };
 
 /* Records "file:line: message". Main thread only. */
-void error_record(Place place, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void error_record(Location location, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Records `message` as it is, with no location added. */
 void error_replace(const char *message);
@@ -37,9 +37,9 @@ const char *error_reason(void);
 
 #define TRY(call)                                                                                  \
     do {                                                                                           \
-        Status tried = (call);                                                                     \
-        if (tried != STATUS_OK)                                                                    \
-            return tried;                                                                          \
+        Status try_status = (call);                                                                \
+        if (try_status != STATUS_OK)                                                               \
+            return try_status;                                                                     \
     } while (0)
 
 #endif

@@ -28,10 +28,11 @@ bool file_read(Arena *arena, const char *path, size_t limit, Bytes *contents) {
     size_t expected = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     size_t size = expected > limit ? expected : 0;
     char *data = NULL;
-    for (size_t room = expected + 4096; size <= limit && !feof(file) && !ferror(file); room *= 2) {
-        room = room > limit ? limit + 1 : room;
-        data = must_exist(realloc(data, room + 1));
-        size += fread(data + size, 1, room - size, file);
+    for (size_t capacity = expected + 4096; size <= limit && !feof(file) && !ferror(file);
+         capacity *= 2) {
+        capacity = capacity > limit ? limit + 1 : capacity;
+        data = check_allocation(realloc(data, capacity + 1));
+        size += fread(data + size, 1, capacity - size, file);
         data[size] = '\0';
     }
     int error = size > limit ? EFBIG : ferror(file) ? errno : 0;
@@ -53,7 +54,7 @@ bool file_close(FILE *file) {
     return fclose(file) == 0 && written;
 }
 
-static bool write_whole(const char *path, const char *mode, Bytes contents) {
+static bool write_file(const char *path, const char *mode, Bytes contents) {
     FILE *file = fopen(path, mode);
     if (file)
         fwrite(contents.data, 1, contents.size, file);
@@ -63,15 +64,15 @@ static bool write_whole(const char *path, const char *mode, Bytes contents) {
 bool file_create(const char *path, Bytes contents) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
-    return folder_create(dirname(folder), 0777) && write_whole(path, "wbxe", contents);
+    return folder_create(dirname(folder), 0777) && write_file(path, "wbxe", contents);
 }
 
 bool file_write(const char *path, Bytes contents) {
-    return write_whole(path, "wbe", contents);
+    return write_file(path, "wbe", contents);
 }
 
 bool file_append(const char *path, Bytes contents) {
-    return write_whole(path, "abe", contents);
+    return write_file(path, "abe", contents);
 }
 
 bool file_is_writable(const char *path) {
@@ -122,12 +123,12 @@ void folder_refresh(const char *path) {
     }
 }
 
-const char *folder_for_scratch(Arena *arena) {
-    const char *named = getenv("TMPDIR");
-    named = named && *named ? named : "/tmp";
-    char *absolute = realpath(named, NULL);
+const char *folder_temporary(Arena *arena) {
+    const char *path = getenv("TMPDIR");
+    path = path && *path ? path : "/tmp";
+    char *absolute = realpath(path, NULL);
     arena_defer(arena, free, absolute);
-    return absolute ? absolute : named;
+    return absolute ? absolute : path;
 }
 
 /* Drafts are named at random, since process IDs repeat across the nodes that share a folder. */
@@ -136,9 +137,9 @@ static unsigned random_tag(void) {
     return getrandom(&tag, sizeof tag, 0) < 0 ? 0 : tag;
 }
 
-char *file_start_draft(Arena *arena, const char *path) {
-    char *draft = arena_print(arena, "%s.part-%08x", path, random_tag());
-    return write_whole(draft, "wbxe", bytes_of("")) ? draft : NULL;
+char *file_create_draft(Arena *arena, const char *path) {
+    char *draft = arena_printf(arena, "%s.part-%08x", path, random_tag());
+    return write_file(draft, "wbxe", bytes_of("")) ? draft : NULL;
 }
 
 bool file_reserve(const char *path, size_t first, size_t count) {
@@ -154,7 +155,7 @@ bool file_reserve(const char *path, size_t first, size_t count) {
 }
 
 void file_remove_drafts(Arena *arena, const char *path) {
-    const char *prefix = arena_print(arena, "%s.part-", basename(arena_print(arena, "%s", path)));
+    const char *prefix = arena_printf(arena, "%s.part-", basename(arena_printf(arena, "%s", path)));
     DIR *folder = opendir(path_folder(arena, path));
     if (!folder)
         return;
@@ -180,7 +181,7 @@ bool file_publish(const char *draft, const char *path, bool replace) {
 
 bool file_replace(const char *path, Bytes contents) {
     Arena arena = {0};
-    const char *draft = file_start_draft(&arena, path);
+    const char *draft = file_create_draft(&arena, path);
     bool done = draft && file_write(draft, contents) && file_publish(draft, path, true);
     int error = errno;
     if (draft && !done)
@@ -196,11 +197,11 @@ const char *path_name(const char *path) {
 }
 
 char *path_folder(Arena *arena, const char *path) {
-    return dirname(arena_print(arena, "%s", path));
+    return dirname(arena_printf(arena, "%s", path));
 }
 
-const char *path_beside(Arena *arena, const char *beside, const char *path) {
-    if (path[0] == '/' || !strchr(beside, '/'))
+const char *path_relative_to_file(Arena *arena, const char *file, const char *path) {
+    if (path[0] == '/' || !strchr(file, '/'))
         return path;
-    return arena_print(arena, "%s/%s", path_folder(arena, beside), path);
+    return arena_printf(arena, "%s/%s", path_folder(arena, file), path);
 }

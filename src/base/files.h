@@ -40,10 +40,10 @@ void folder_remove(const char *path);
 void folder_refresh(const char *path);
 
 /* $TMPDIR or /tmp, made absolute so that no program mistakes a path in it for an option. */
-const char *folder_for_scratch(Arena *arena);
+const char *folder_temporary(Arena *arena);
 
 /* Creates an empty draft in the folder of `path`, and returns its path, or NULL on failure. */
-char *file_start_draft(Arena *arena, const char *path);
+char *file_create_draft(Arena *arena, const char *path);
 
 /* Allocates disk space for bytes [first, first + count) of a file, so that writing them cannot run
  * out of space. On a file system without fallocate, it does nothing and succeeds. */
@@ -65,6 +65,6 @@ char *path_folder(Arena *arena, const char *path);
 const char *path_name(const char *path);
 
 /* Resolves a relative `path` against the folder that holds `file`. */
-const char *path_beside(Arena *arena, const char *beside, const char *path);
+const char *path_relative_to_file(Arena *arena, const char *file, const char *path);
 
 #endif

@@ -18,27 +18,27 @@ void lanes_copy(int size, const Lanes *from, Lanes *to) {
     __builtin_memcpy(to, from, (size_t)size * sizeof *to);
 }
 
-FOR_EVERY_CPU void lanes_copy_if(int size, const Lanes *mask, const Lanes *from, Lanes *to) {
-    const Lanes chosen = *mask;
+CPU_DISPATCH void lanes_copy_if(int size, const Lanes *mask, const Lanes *from, Lanes *to) {
+    const Lanes selected = *mask;
     for (int i = 0; i < size; i++) {
         EACH_LANE(lane) {
             double old = to[i].at[lane];
             double new = from[i].at[lane];
-            to[i].at[lane] = chosen.at[lane] > 0 ? new : old;
+            to[i].at[lane] = selected.at[lane] > 0 ? new : old;
         }
     }
 }
 
-FOR_EVERY_CPU void lanes_add(int size, const Lanes *factor, const Lanes *from, Lanes *to) {
-    const Lanes own = *factor;
+CPU_DISPATCH void lanes_axpy(int size, const Lanes *factor, const Lanes *from, Lanes *to) {
+    const Lanes scale = *factor;
     for (int i = 0; i < size; i++) {
         EACH_LANE(lane) {
-            to[i].at[lane] += own.at[lane] * from[i].at[lane];
+            to[i].at[lane] += scale.at[lane] * from[i].at[lane];
         }
     }
 }
 
-FOR_EVERY_CPU Lanes lanes_dot(int size, const Lanes *first, const Lanes *second) {
+CPU_DISPATCH Lanes lanes_dot(int size, const Lanes *first, const Lanes *second) {
     Lanes sum = lanes_of(0);
     for (int i = 0; i < size; i++) {
         EACH_LANE(lane) {
@@ -48,12 +48,12 @@ FOR_EVERY_CPU Lanes lanes_dot(int size, const Lanes *first, const Lanes *second)
     return sum;
 }
 
-typedef enum { FULL, LOWER, UPPER } Triangle;
+typedef enum { FULL, LOWER, UPPER } MatrixShape;
 
 /* Works on four rows at a time: they share each load of `in`, and their independent sums hide the
  * latency of a multiply-add. A triangular matrix must hold zeros in its other half. A FULL product
  * is added to `out`, and a triangular one overwrites it. */
-NESTOR_INLINE void multiply(LaneMatrix matrix, Triangle triangle, const Lanes *in, Lanes *out,
+NESTOR_INLINE void multiply(LaneMatrix matrix, MatrixShape shape, const Lanes *in, Lanes *out,
                             size_t stride) {
     for (int i = 0; i < matrix.rows; i += 4) {
         const int last = i + 3 < matrix.rows ? i + 3 : matrix.rows - 1;
@@ -62,15 +62,15 @@ NESTOR_INLINE void multiply(LaneMatrix matrix, Triangle triangle, const Lanes *i
 #pragma GCC unroll 4
         for (int k = 0; k < 4; k++) {
             EACH_LANE(lane) {
-                sum[k].at[lane] = triangle == FULL ? NK_ROW(out, row[k], stride)->at[lane] : 0;
+                sum[k].at[lane] = shape == FULL ? NK_ROW(out, row[k], stride)->at[lane] : 0;
             }
         }
-        for (int j = triangle == UPPER ? i : 0; j < (triangle == LOWER ? last + 1 : matrix.columns);
+        for (int j = shape == UPPER ? i : 0; j < (shape == LOWER ? last + 1 : matrix.columns);
              j++) {
-            const double *column = NK_ROW(matrix.entry, j, matrix.across);
+            const double *column = NK_ROW(matrix.entry, j, matrix.column_stride);
 #pragma GCC unroll 4
             for (int k = 0; k < 4; k++) {
-                const double entry = *NK_ROW(column, row[k], matrix.down);
+                const double entry = *NK_ROW(column, row[k], matrix.row_stride);
                 EACH_LANE(lane) {
                     sum[k].at[lane] += entry * NK_ROW(in, j, stride)->at[lane];
                 }
@@ -85,35 +85,34 @@ NESTOR_INLINE void multiply(LaneMatrix matrix, Triangle triangle, const Lanes *i
     }
 }
 
-FOR_EVERY_CPU void lanes_multiply(int size, const double *factor, const Lanes *in, Lanes *out) {
+CPU_DISPATCH void lanes_multiply(int size, const double *factor, const Lanes *in, Lanes *out) {
     multiply((LaneMatrix){factor, size, size, (size_t)size, 1}, LOWER, in, out, 1);
 }
 
-FOR_EVERY_CPU void lanes_multiply_transposed(int size, const double *factor, const Lanes *in,
-                                             Lanes *out) {
+CPU_DISPATCH void lanes_multiply_transposed(int size, const double *factor, const Lanes *in,
+                                            Lanes *out) {
     multiply((LaneMatrix){factor, size, size, 1, (size_t)size}, UPPER, in, out, 1);
 }
 
-FOR_EVERY_CPU void lanes_add_product(LaneMatrix matrix, const Lanes *in, Lanes *out,
-                                     size_t stride) {
+CPU_DISPATCH void lanes_add_product(LaneMatrix matrix, const Lanes *in, Lanes *out, size_t stride) {
     multiply(matrix, FULL, in, out, stride);
 }
 
-FOR_EVERY_CPU Lanes lanes_uniform(NestorStream *stream) {
+CPU_DISPATCH Lanes lanes_uniform(NestorStream *stream) {
     uint64_t seed = nestor_random_seed(stream);
     Lanes uniforms;
     EACH_LANE(lane) {
-        uniforms.at[lane] = nestor_long_unit(nk_word(seed, lane));
+        uniforms.at[lane] = nestor_uniform64(nk_splitmix_at(seed, lane));
     }
     return uniforms;
 }
 
-FOR_EVERY_CPU void lanes_normal(int size, NestorStream *stream, Lanes *normals) {
+CPU_DISPATCH void lanes_normal(int size, NestorStream *stream, Lanes *normals) {
     uint64_t seed = nestor_random_seed(stream);
     for (int i = 0; i < size; i += 2) {
         Lanes *second = normals + (i + 1 < size ? i + 1 : i);
         EACH_LANE(lane) {
-            uint64_t word = nk_word(seed, i * NK_VECTOR + lane);
+            uint64_t word = nk_splitmix_at(seed, i * NK_VECTOR + lane);
             NestorNormalPair pair = nestor_normal_pair((uint32_t)word, (uint32_t)(word >> 32));
             normals[i].at[lane] = pair.first;
             second->at[lane] = pair.second;

@@ -3,7 +3,7 @@
 #ifndef BASE_LANES_H
 #define BASE_LANES_H
 
-#include "base/clones.h"
+#include "base/cpu_dispatch.h"
 #include "kernel/lanes.h"
 
 typedef struct {
@@ -36,7 +36,7 @@ void lanes_copy(int size, const Lanes *from, Lanes *to);
 void lanes_copy_if(int size, const Lanes *mask, const Lanes *from, Lanes *to);
 
 /* to += factor x from */
-void lanes_add(int size, const Lanes *factor, const Lanes *from, Lanes *to);
+void lanes_axpy(int size, const Lanes *factor, const Lanes *from, Lanes *to);
 
 Lanes lanes_dot(int size, const Lanes *first, const Lanes *second);
 
@@ -48,7 +48,7 @@ void lanes_multiply_transposed(int size, const double *factor, const Lanes *in, 
 typedef struct {
     const double *entry;
     int rows, columns;
-    size_t down, across; /* into `entry` */
+    size_t row_stride, column_stride; /* into `entry` */
 } LaneMatrix;
 
 /* out += matrix x in. The elements of `in` and of `out` are `stride` apart. */

@@ -14,17 +14,17 @@ void dgetri_(const int *size, double *matrix, const int *stride, const int *pivo
 void dpotrf_(const char *triangle, const int *size, double *matrix, const int *stride, int *info,
              size_t triangle_length);
 
-void symmetric_eigen(int size, double *matrix, double *value) {
+void symmetric_eigen(int size, double *matrix, double *eigenvalue) {
     Arena arena = {0};
     int length = 3 * size;
     int info = 0;
-    dsyev_("V", "U", &size, matrix, &size, value, ARENA_NEW(&arena, double, length), &length, &info,
-           1, 1);
+    dsyev_("V", "U", &size, matrix, &size, eigenvalue, ARENA_NEW(&arena, double, length), &length,
+           &info, 1, 1);
     arena_release(&arena);
 }
 
-void products_of_rows(const double *first, int first_rows, const double *second, int second_rows,
-                      int length, double *out) {
+void multiply_by_transpose(const double *first, int first_rows, const double *second,
+                           int second_rows, int length, double *out) {
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, first_rows, second_rows, length, 1, first,
                 length, second, length, 0, out, second_rows);
 }

@@ -7,11 +7,11 @@
 
 /* Replaces a finite symmetric matrix by its eigenvectors, as rows, and sets eigenvalue[size] in
  * ascending order. */
-void symmetric_eigen(int size, double *matrix, double *value);
+void symmetric_eigen(int size, double *matrix, double *eigenvalue);
 
 /* out = first x second', for first[first_rows][length] and second[second_rows][length]. */
-void products_of_rows(const double *first, int first_rows, const double *second, int second_rows,
-                      int length, double *out);
+void multiply_by_transpose(const double *first, int first_rows, const double *second,
+                           int second_rows, int length, double *out);
 
 /* Inverts the matrix in place. Returns false if it is singular. */
 bool invert_matrix(int size, double *matrix);

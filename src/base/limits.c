@@ -25,13 +25,13 @@ static bool read_after(const char *path, const char *label, char rest[static PAT
     return found;
 }
 
-static double read_number(const char *path, const char *label, double otherwise) {
+static double read_number(const char *path, const char *label, double fallback) {
     char text[PATH_MAX];
     if (!read_after(path, label, text))
-        return otherwise;
+        return fallback;
     char *end = NULL;
     double number = strtod(text, &end);
-    return end == text ? otherwise : number;
+    return end == text ? fallback : number;
 }
 
 static double read_bytes(const char *path) {
@@ -45,8 +45,8 @@ static double read_quota(const char *path) {
 
 /* The tightest limit on this process's control group or its parents. Slurm and containers set such
  * limits. */
-static double group_limit(const char *label, const char *root, const char *limit_file,
-                          double (*read)(const char *path)) {
+static double cgroup_limit(const char *label, const char *root, const char *limit_file,
+                           double (*read)(const char *path)) {
     char group[PATH_MAX];
     double limit = INFINITY;
     if (!read_after("/proc/self/cgroup", label, group))
@@ -61,9 +61,9 @@ static double group_limit(const char *label, const char *root, const char *limit
 }
 
 double limit_on_node_memory(void) {
-    double limit =
-        fmin(group_limit("0::", "/sys/fs/cgroup", "memory.max", read_bytes),
-             group_limit(":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", read_bytes));
+    double limit = fmin(
+        cgroup_limit("0::", "/sys/fs/cgroup", "memory.max", read_bytes),
+        cgroup_limit(":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", read_bytes));
     return fmin(1024 * read_number("/proc/meminfo", "MemAvailable:", INFINITY), limit);
 }
 
@@ -75,5 +75,5 @@ double limit_on_process_memory(void) {
 }
 
 double limit_on_cores(void) {
-    return group_limit("0::", "/sys/fs/cgroup", "cpu.max", read_quota);
+    return cgroup_limit("0::", "/sys/fs/cgroup", "cpu.max", read_quota);
 }

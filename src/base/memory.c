@@ -9,7 +9,7 @@ void *memory_on_device(Memory *memory, size_t rows, size_t columns, size_t size)
 
 void *memory_on_host(Memory *memory, size_t rows, size_t columns, size_t size) {
     memory->host_bytes += (double)rows * (double)columns * (double)size;
-    return memory->counting ? NULL : arena_take(memory->arena, rows * columns, size);
+    return memory->counting ? NULL : arena_alloc(memory->arena, rows * columns, size);
 }
 
 void *memory_upload(Memory *memory, const void *host, size_t count, size_t size) {

@@ -11,63 +11,63 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { OUTPUT_LIMIT = 256 << 20 };
+enum { MAX_OUTPUT_BYTES = 256 << 20 };
 
-static bool is_overridden(const char *variable, char *const *settings, int count) {
+static bool is_overridden(const char *variable, char *const *overrides, int count) {
     for (int i = 0; i < count; i++)
-        if (strncmp(variable, settings[i], strcspn(settings[i], "=") + 1) == 0)
+        if (strncmp(variable, overrides[i], strcspn(overrides[i], "=") + 1) == 0)
             return true;
     return false;
 }
 
-static char **plain_environment(Arena *arena, Names settings) {
+static char **child_environment(Arena *arena, Names overrides) {
     int count = names_until_null((const char *const *)environ).count;
-    char **variables = ARENA_NEW(arena, char *, count + settings.count + 3);
-    int kept = 0;
-    variables[kept++] = "LC_ALL=C";
-    variables[kept++] = arena_print(arena, "TMPDIR=%s", folder_for_scratch(arena));
-    for (int i = 0; i < settings.count; i++)
-        variables[kept++] = (char *)settings.name[i];
-    for (int i = 0, set = kept; i < count; i++)
-        if (!is_overridden(environ[i], variables, set))
-            variables[kept++] = environ[i];
+    char **variables = ARENA_NEW(arena, char *, count + overrides.count + 3);
+    int length = 0;
+    variables[length++] = "LC_ALL=C";
+    variables[length++] = arena_printf(arena, "TMPDIR=%s", folder_temporary(arena));
+    for (int i = 0; i < overrides.count; i++)
+        variables[length++] = (char *)overrides.name[i];
+    for (int i = 0, override_count = length; i < count; i++)
+        if (!is_overridden(environ[i], variables, override_count))
+            variables[length++] = environ[i];
     return variables;
 }
 
-static int run(const char *const *words, Names settings, Streams streams, bool *succeeded) {
-    const int writing = O_WRONLY | O_CREAT | O_APPEND;
+static int run(const char *const *argv, Names overrides, Streams streams, bool *succeeded) {
+    const int write_flags = O_WRONLY | O_CREAT | O_APPEND;
     Arena arena = {0};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, streams.input, O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, streams.output, writing, 0600);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, streams.errors, writing, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, streams.output, write_flags, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, streams.errors, write_flags, 0600);
     pid_t child = 0;
-    int error = posix_spawnp(&child, words[0], &actions, NULL, (char *const *)words,
-                             plain_environment(&arena, settings));
+    int error = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv,
+                             child_environment(&arena, overrides));
     posix_spawn_file_actions_destroy(&actions);
     arena_release(&arena);
-    int ending = 0;
-    if (!error && waitpid(child, &ending, 0) < 0)
+    int wait_status = 0;
+    if (!error && waitpid(child, &wait_status, 0) < 0)
         error = errno;
-    *succeeded = !error && WIFEXITED(ending) && WEXITSTATUS(ending) == 0;
+    *succeeded = !error && WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0;
     return error;
 }
 
-int process_run(const char *const *words, Streams streams, bool *succeeded) {
-    return run(words, (Names){0}, streams, succeeded);
+int process_run(const char *const *argv, Streams streams, bool *succeeded) {
+    return run(argv, (Names){0}, streams, succeeded);
 }
 
-int process_output(Arena *arena, const char *const *words, const char *const *settings,
+int process_output(Arena *arena, const char *const *argv, const char *const *overrides,
                    Bytes *output, bool *succeeded) {
     *output = bytes_of("");
     *succeeded = false;
     int descriptor = memfd_create("nestor-output", MFD_CLOEXEC);
     if (descriptor < 0)
         return errno;
-    const char *log = arena_print(arena, "/proc/self/fd/%d", descriptor);
-    int error = run(words, names_until_null(settings), (Streams){"/dev/null", log, log}, succeeded);
-    if (!error && !file_read(arena, log, OUTPUT_LIMIT, output))
+    const char *log = arena_printf(arena, "/proc/self/fd/%d", descriptor);
+    int error = run(argv, names_until_null(overrides), (Streams){"/dev/null", log, log}, succeeded);
+    if (!error && !file_read(arena, log, MAX_OUTPUT_BYTES, output))
         error = errno;
     close(descriptor);
     return error;

@@ -9,7 +9,7 @@
 
 /* Larger files are not sealed: ranks write them in parallel, and one rank would be slow to hash
  * them. */
-enum { SEAL_LARGEST_FILE = 2000000000 };
+enum { SEAL_MAX_FILE_BYTES = 2000000000 };
 
 /* Seals the file, unless it exceeds SEAL_MAX_FILE_BYTES. On failure, sets errno. */
 bool seal_append(const char *path);

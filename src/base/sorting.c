@@ -13,10 +13,10 @@ static uint64_t key_of(double value) {
 }
 
 /* A radix sort, from the least significant digit. It is several times as fast as qsort. */
-void sort_ranked(Ranked *entry, size_t count) {
-    Ranked *spare = must_exist(malloc((count + 1) * sizeof *spare));
-    Ranked *from = entry;
-    Ranked *to = spare;
+void sort_indexed(IndexedValue *entry, size_t count) {
+    IndexedValue *scratch = check_allocation(malloc((count + 1) * sizeof *scratch));
+    IndexedValue *from = entry;
+    IndexedValue *to = scratch;
     for (int shift = 0; shift < 64; shift += DIGIT_BITS) {
         size_t start[DIGITS + 1] = {0};
         for (size_t i = 0; i < count; i++)
@@ -25,10 +25,10 @@ void sort_ranked(Ranked *entry, size_t count) {
             start[digit] += start[digit - 1];
         for (size_t i = 0; i < count; i++)
             to[start[(key_of(from[i].value) >> shift) % DIGITS]++] = from[i];
-        Ranked *sorted = to;
+        IndexedValue *sorted = to;
         to = from;
         from = sorted;
     }
     _Static_assert((64 + DIGIT_BITS - 1) / DIGIT_BITS % 2 == 0, "the last pass must fill `entry`");
-    free(spare);
+    free(scratch);
 }

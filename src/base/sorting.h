@@ -16,9 +16,9 @@ static inline void sort_doubles(double *values, size_t count) {
 typedef struct {
     double value;
     size_t index;
-} Ranked;
+} IndexedValue;
 
 /* A stable sort by ascending value. */
-void sort_ranked(Ranked *entry, size_t count);
+void sort_indexed(IndexedValue *entry, size_t count);
 
 #endif

@@ -11,7 +11,7 @@ static double at(Sample sample, size_t index) {
 }
 
 /* The sum is taken about the first value, so that equal values give an sd of exactly 0. */
-Spread sample_spread(Sample sample) {
+MeanSd sample_mean_sd(Sample sample) {
     double first = sample.count > 0 ? at(sample, 0) : 0;
     double sum = 0;
     double squares = 0;
@@ -20,29 +20,28 @@ Spread sample_spread(Sample sample) {
     double mean = first + sum / fmax((double)sample.count, 1);
     for (size_t i = 0; i < sample.count; i++)
         squares += (at(sample, i) - mean) * (at(sample, i) - mean);
-    return (Spread){mean, sqrt(squares / ((double)sample.count - 1))};
+    return (MeanSd){mean, sqrt(squares / ((double)sample.count - 1))};
 }
 
-LogMean sample_log_mean(Sample logs) {
+LogMean sample_log_mean_exp(Sample logs) {
     double count = (double)logs.count;
-    double peak = -INFINITY;
+    double max = -INFINITY;
     double total = 0;
     for (size_t i = 0; i < logs.count; i++)
-        peak = fmax(peak, at(logs, i));
-    if (peak == -INFINITY)
-        return (LogMean){peak, NAN};
+        max = fmax(max, at(logs, i));
+    if (max == -INFINITY)
+        return (LogMean){max, NAN};
     for (size_t i = 0; i < logs.count; i++)
-        total += exp(at(logs, i) - peak);
+        total += exp(at(logs, i) - max);
     double sum = 0;
     double squares = 0;
     for (size_t i = 0; count > 1 && i < logs.count; i++) {
-        double without = log((1 - exp(at(logs, i) - peak) / total) * count / (count - 1));
-        sum += without;
-        squares += without * without;
+        double leave_one_out = log((1 - exp(at(logs, i) - max) / total) * count / (count - 1));
+        sum += leave_one_out;
+        squares += leave_one_out * leave_one_out;
     }
     double variance = (count - 1) / count * (squares - sum * sum / count);
-    return (LogMean){peak + log(total / count),
-                     count > 1 ? sqrt(variance < 0 ? 0 : variance) : NAN};
+    return (LogMean){max + log(total / count), count > 1 ? sqrt(variance < 0 ? 0 : variance) : NAN};
 }
 
 double log_add(double first, double second) {
@@ -51,25 +50,25 @@ double log_add(double first, double second) {
 }
 
 /* Newton's method on the log of the tail probability, which is concave. */
-double normal_quantile(double share) {
-    double tail = fmin(share, 1 - share);
+double normal_quantile(double probability) {
+    double tail = fmin(probability, 1 - probability);
     double z = sqrt(-2 * log(2 * tail));
     for (int i = 0; i < 6; i++) {
-        double beyond = 0.5 * erfc(z * M_SQRT1_2);
-        z += log(beyond / tail) * beyond * sqrt(2 * M_PI) * exp(0.5 * z * z);
+        double survival = 0.5 * erfc(z * M_SQRT1_2);
+        z += log(survival / tail) * survival * sqrt(2 * M_PI) * exp(0.5 * z * z);
     }
-    return copysign(z, share - 0.5);
+    return copysign(z, probability - 0.5);
 }
 
 /* Moves the values below `bound` to the front, without data-dependent branches. Returns their
  * number, and adds their weight to *mass. */
-static int partition(Weighted *sample, int count, double bound, double *mass) {
+static int partition(WeightedValue *sample, int count, double bound, double *mass) {
     int front = 0;
     for (int i = 0; i < count; i++) {
-        Weighted own = sample[i];
+        WeightedValue entry = sample[i];
         sample[i] = sample[front];
-        sample[front] = own;
-        front += own.value < bound;
+        sample[front] = entry;
+        front += entry.value < bound;
     }
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -86,30 +85,30 @@ static double median_of_three(double a, double b, double c) {
 /* Weighted quickselect for several ascending targets, which are cumulative weights. `below` is the
  * total weight of the values that precede `sample`. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than there are targets
-static void select_all(Weighted *sample, int count, double below, const double *target, int targets,
-                       double *quantile) {
+static void quickselect(WeightedValue *sample, int count, double below, const double *target,
+                        int targets, double *quantile) {
     while (targets > 0) {
         double pivot = median_of_three(sample[count / 5].value, sample[count / 2].value,
                                        sample[count - 1 - count / 5].value);
-        double reach = below;
-        int front = partition(sample, count, pivot, &reach);
-        bool least = front == 0;
-        if (least)
-            front = partition(sample, count, nextafter(pivot, INFINITY), &reach);
+        double cumulative = below;
+        int front = partition(sample, count, pivot, &cumulative);
+        bool pivot_is_min = front == 0;
+        if (pivot_is_min)
+            front = partition(sample, count, nextafter(pivot, INFINITY), &cumulative);
         int within = 0;
-        while (within < targets && (target[within] <= reach || front == count))
+        while (within < targets && (target[within] <= cumulative || front == count))
             within++;
-        if (within == targets && !least) {
+        if (within == targets && !pivot_is_min) {
             count = front;
             continue;
         }
-        for (int i = 0; least && i < within; i++)
+        for (int i = 0; pivot_is_min && i < within; i++)
             quantile[i] = pivot;
-        if (!least)
-            select_all(sample, front, below, target, within, quantile);
+        if (!pivot_is_min)
+            quickselect(sample, front, below, target, within, quantile);
         sample += front;
         count -= front;
-        below = reach;
+        below = cumulative;
         target += within;
         quantile += within;
         targets -= within;
@@ -119,7 +118,7 @@ static void select_all(Weighted *sample, int count, double below, const double *
 enum { BINS = 256 };
 
 /* A histogram finds the bins that hold a quantile, and quickselect runs on their values alone. */
-void weighted_quantiles(Weighted *sample, int count, const double *level, int levels,
+void weighted_quantiles(WeightedValue *sample, int count, const double *level, int levels,
                         double *quantile) {
     double low = INFINITY;
     double high = -INFINITY;
@@ -129,11 +128,11 @@ void weighted_quantiles(Weighted *sample, int count, const double *level, int le
     }
     double scale = fmin(BINS / (high - low), 1e300);
     double mass[BINS] = {0};
-    unsigned char *bin = must_exist(malloc((unsigned)count));
+    unsigned char *bin = check_allocation(malloc((unsigned)count));
     for (int i = 0; i < count; i++) {
-        double place = (sample[i].value - low) * scale;
-        place = place > 0 ? place : 0;
-        bin[i] = (unsigned char)(int)(place < BINS - 1 ? place : BINS - 1);
+        double coordinate = (sample[i].value - low) * scale;
+        coordinate = coordinate > 0 ? coordinate : 0;
+        bin[i] = (unsigned char)(int)(coordinate < BINS - 1 ? coordinate : BINS - 1);
     }
     for (int i = 0; i < count; i++)
         mass[bin[i]] += sample[i].weight;
@@ -142,22 +141,22 @@ void weighted_quantiles(Weighted *sample, int count, const double *level, int le
         total += mass[i];
     /* Convert each level to a cumulative weight within the bins that are kept. */
     bool kept[BINS] = {false};
-    double reach = 0;
+    double cumulative = 0;
     double skipped = 0;
     for (int i = 0, next = 0; next < levels; i++) {
-        reach += mass[i];
-        for (; next < levels && (level[next] * total <= reach || i == BINS - 1); next++) {
+        cumulative += mass[i];
+        for (; next < levels && (level[next] * total <= cumulative || i == BINS - 1); next++) {
             kept[i] = true;
             quantile[next] = level[next] * total - skipped;
         }
         skipped += kept[i] ? 0 : mass[i];
     }
-    int few = 0;
+    int kept_count = 0;
     for (int i = 0; i < count; i++) {
-        sample[few] = sample[i];
-        few += kept[bin[i]];
+        sample[kept_count] = sample[i];
+        kept_count += kept[bin[i]];
     }
     free(bin);
     /* `quantile` serves as the targets too: each is read before its result is written. */
-    select_all(sample, few, 0, quantile, levels, quantile);
+    quickselect(sample, kept_count, 0, quantile, levels, quantile);
 }

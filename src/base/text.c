@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_COMPARED = 64, MAX_LISTED = 20 };
+enum { MAX_COMPARED_LENGTH = 64, MAX_LISTED = 20 };
 
 Names names_until_null(const char *const *list) {
     Names names = {0, list};
@@ -40,7 +40,7 @@ NameIndex names_index(Arena *arena, Names names) {
 }
 
 /* The number of names that sort before `name`, or with `or_equal`, that do not sort after it. */
-static int rank_of(const NameIndex *index, const char *name, bool or_equal) {
+static int count_before(const NameIndex *index, const char *name, bool or_equal) {
     int low = 0;
     for (int high = index->names.count; low < high;) {
         int middle = low + (high - low) / 2;
@@ -52,28 +52,28 @@ static int rank_of(const NameIndex *index, const char *name, bool or_equal) {
     return low;
 }
 
-Matches names_like(const NameIndex *index, const char *name) {
-    int first = rank_of(index, name, false);
-    return (Matches){rank_of(index, name, true) - first, index->order + first};
+NameMatches names_find_caseless(const NameIndex *index, const char *name) {
+    int first = count_before(index, name, false);
+    return (NameMatches){count_before(index, name, true) - first, index->order + first};
 }
 
 const char *names_join(Arena *arena, Names names) {
     const char *text = "";
     for (int i = 0; i < names.count && i <= MAX_LISTED; i++)
-        text = arena_print(arena, "%s%s%s", text, i > 0 ? ", " : "",
-                           i < MAX_LISTED ? names.name[i] : "...");
+        text = arena_printf(arena, "%s%s%s", text, i > 0 ? ", " : "",
+                            i < MAX_LISTED ? names.name[i] : "...");
     return text;
 }
 
-static int least(int a, int b) {
+static int min_int(int a, int b) {
     return a < b ? a : b;
 }
 
 /* The edit distance between two words, ignoring case. Swapping adjacent letters is one edit. */
 static int edit_distance(const char *a, const char *b) {
-    int rows = (int)strnlen(a, LONGEST_COMPARED);
-    int columns = (int)strnlen(b, LONGEST_COMPARED);
-    int cost[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+    int rows = (int)strnlen(a, MAX_COMPARED_LENGTH);
+    int columns = (int)strnlen(b, MAX_COMPARED_LENGTH);
+    int cost[MAX_COMPARED_LENGTH + 1][MAX_COMPARED_LENGTH + 1] = {{0}};
     for (int i = 0; i <= rows; i++) {
         for (int j = 0; j <= columns; j++) {
             cost[i][j] = i + j;
@@ -81,9 +81,9 @@ static int edit_distance(const char *a, const char *b) {
                 continue;
             bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
             cost[i][j] =
-                least(cost[i - 1][j - 1] + differ, 1 + least(cost[i - 1][j], cost[i][j - 1]));
+                min_int(cost[i - 1][j - 1] + differ, 1 + min_int(cost[i - 1][j], cost[i][j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = min_int(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[rows][columns];
@@ -91,19 +91,19 @@ static int edit_distance(const char *a, const char *b) {
 
 const char *names_suggest(Arena *arena, Names names, const char *typed) {
     int nearest = -1;
-    int fewest = 2 + (int)strnlen(typed, LONGEST_COMPARED) / 3;
+    int min_edits = 2 + (int)strnlen(typed, MAX_COMPARED_LENGTH) / 3;
     for (int i = 0; i < names.count; i++) {
         int edits = edit_distance(names.name[i], typed);
-        if (edits < fewest) {
-            fewest = edits;
+        if (edits < min_edits) {
+            min_edits = edits;
             nearest = i;
         }
     }
     if (nearest >= 0)
-        return arena_print(arena, "did you mean '%s'?", names.name[nearest]);
+        return arena_printf(arena, "did you mean '%s'?", names.name[nearest]);
     if (names.count == 0)
         return "there are none";
-    return arena_print(arena, "choose from: %s", names_join(arena, names));
+    return arena_printf(arena, "choose from: %s", names_join(arena, names));
 }
 
 bool ends_with(const char *text, const char *suffix) {
@@ -122,12 +122,12 @@ bool starts_with(const char *text, const char *prefix) {
 
 size_t text_valid_length(const char *text, size_t size) {
     iconv_t converter = iconv_open("UTF-8", "UTF-8");
-    char *copy = must_exist(malloc(size + 1));
+    char *copy = check_allocation(malloc(size + 1));
     char *from = (char *)text;
     char *to = copy;
     size_t unread = size;
-    size_t room = size;
-    iconv(converter, &from, &unread, &to, &room);
+    size_t capacity = size;
+    iconv(converter, &from, &unread, &to, &capacity);
     iconv_close(converter);
     free(copy);
     /* iconv also accepts code points above U+10FFFF, which are invalid. */
@@ -151,15 +151,15 @@ bool text_to_number(const char *text, double *number) {
     return *end == '\0' && isfinite(*number);
 }
 
-Digits text_of_number(double number) {
-    Digits digits;
-    snprintf(digits.text, sizeof digits.text, "%.15g", number);
-    if (strtod(digits.text, NULL) != number)
-        snprintf(digits.text, sizeof digits.text, "%.17g", isnan(number) ? NAN : number);
-    return digits;
+NumberText text_of_number(double number) {
+    NumberText result;
+    snprintf(result.text, sizeof result.text, "%.15g", number);
+    if (strtod(result.text, NULL) != number)
+        snprintf(result.text, sizeof result.text, "%.17g", isnan(number) ? NAN : number);
+    return result;
 }
 
-Digits text_of_bytes(double bytes) {
+NumberText text_of_bytes(double bytes) {
     static const char *const unit[] = {"kB", "MB", "GB", "TB", "PB"};
     size_t index = 0;
     bytes /= 1000;
@@ -167,7 +167,7 @@ Digits text_of_bytes(double bytes) {
         bytes /= 1000;
         index++;
     }
-    Digits digits;
-    snprintf(digits.text, sizeof digits.text, "%.3g %s", bytes, unit[index]);
-    return digits;
+    NumberText result;
+    snprintf(result.text, sizeof result.text, "%.3g %s", bytes, unit[index]);
+    return result;
 }

@@ -29,9 +29,9 @@ NameIndex names_index(Arena *arena, Names names);
 typedef struct {
     int count;
     const int *index;
-} Matches;
+} NameMatches;
 
-Matches names_like(const NameIndex *index, const char *name);
+NameMatches names_find_caseless(const NameIndex *index, const char *name);
 
 /* "a, b, c", cut short if there are very many. */
 const char *names_join(Arena *arena, Names names);
@@ -52,11 +52,11 @@ bool text_to_number(const char *text, double *number);
 /* A formatted number, returned by value. */
 typedef struct {
     char text[32];
-} Digits;
+} NumberText;
 /* 15 significant digits if they read back as the same double, and otherwise 17. */
-Digits text_of_number(double number);
+NumberText text_of_number(double number);
 
 /* A size such as "12.3 MB". */
-Digits text_of_bytes(double bytes);
+NumberText text_of_bytes(double bytes);
 
 #endif

@@ -5,7 +5,7 @@
 static void (*prepare_thread)(void);
 static _Thread_local bool prepared;
 static _Thread_local NkWatch watch;
-static _Thread_local sigjmp_buf *attempt;
+static _Thread_local sigjmp_buf *recovery_point;
 
 NkWatch *watch_this_thread(void) {
     if (!prepared && prepare_thread) {
@@ -19,22 +19,22 @@ void watch_prepare_threads(void (*prepare)(void)) {
     prepare_thread = prepare;
 }
 
-bool watch_attempt(void (*work)(void *context), void *context) {
+bool watch_try(void (*work)(void *context), void *context) {
     sigjmp_buf start;
     if (sigsetjmp(start, 1) != 0) {
-        attempt = NULL;
+        recovery_point = NULL;
         watch.block = NULL;
         return false;
     }
-    attempt = &start;
+    recovery_point = &start;
     work(context);
-    attempt = NULL;
+    recovery_point = NULL;
     return true;
 }
 
-void watch_abandon_attempt(void) {
-    if (attempt)
-        siglongjmp(*attempt, 1);
+void watch_abort_try(void) {
+    if (recovery_point)
+        siglongjmp(*recovery_point, 1);
 }
 
 const NkWatch *watch_peek(void) {

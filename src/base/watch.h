@@ -13,10 +13,10 @@ void watch_prepare_threads(void (*prepare)(void));
 
 /* Calls `work`, and returns false if it crashes or hangs. It is for running a model on inputs that
  * the model is not required to handle. */
-bool watch_attempt(void (*work)(void *context), void *context);
+bool watch_try(void (*work)(void *context), void *context);
 
 /* For a signal handler. If the thread is inside watch_try, makes that call return false. */
-void watch_abandon_attempt(void);
+void watch_abort_try(void);
 
 /* The calling thread's record, without running `prepare`, so that a signal handler may call it. */
 const NkWatch *watch_peek(void);

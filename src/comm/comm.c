@@ -12,7 +12,7 @@
 static int rank;
 static int size = 1;
 static int world_size = 1;
-static MPI_Comm ranks; /* MPI_COMM_WORLD, or MPI_COMM_SELF under comm_work_alone */
+static MPI_Comm communicator; /* MPI_COMM_WORLD, or MPI_COMM_SELF under comm_work_alone */
 static MPI_Comm node;
 static void (*finish_library)(void);
 
@@ -26,12 +26,12 @@ void comm_start(void) {
 }
 
 void comm_work_alone(bool alone) {
-    ranks = alone ? MPI_COMM_SELF : MPI_COMM_WORLD;
-    MPI_Comm_rank(ranks, &rank);
-    MPI_Comm_size(ranks, &size);
+    communicator = alone ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    MPI_Comm_rank(communicator, &rank);
+    MPI_Comm_size(communicator, &size);
 }
 
-void comm_before_finish(void (*finish)(void)) {
+void comm_at_finish(void (*finish)(void)) {
     finish_library = finish;
 }
 
@@ -56,7 +56,7 @@ bool comm_is_root(void) {
 
 int comm_allreduce_min(int value) {
     Phase phase = meter_communicate();
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, ranks);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, communicator);
     meter_enter(phase);
     return value;
 }
@@ -66,52 +66,52 @@ bool comm_any(bool flag) {
 }
 
 void comm_allreduce_sum(double *values, size_t count) {
-    enum { AT_ONCE = 1 << 24 }; /* MPI allocates a temporary buffer as large as each call's */
+    enum { CHUNK = 1 << 24 }; /* MPI allocates a temporary buffer as large as each call's */
     if (size == 1)
         return;
     Phase phase = meter_communicate();
-    for (size_t done = 0; done < count; done += AT_ONCE)
+    for (size_t done = 0; done < count; done += CHUNK)
         MPI_Allreduce(MPI_IN_PLACE, values + done,
-                      count - done < AT_ONCE ? (int)(count - done) : AT_ONCE, MPI_DOUBLE, MPI_SUM,
-                      ranks);
+                      count - done < CHUNK ? (int)(count - done) : CHUNK, MPI_DOUBLE, MPI_SUM,
+                      communicator);
     meter_count(COUNT_SUM_BYTES, (double)(count * sizeof *values));
     meter_enter(phase);
 }
 
-void comm_add_on_node(double *values, int count) {
+void comm_sum_array_on_node(double *values, int count) {
     MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, node);
 }
 
 double comm_sum_on_node(double value) {
-    comm_add_on_node(&value, 1);
+    comm_sum_array_on_node(&value, 1);
     return value;
 }
 
 double comm_allreduce_max(double value) {
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, ranks);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, communicator);
     return value;
 }
 
-Alike comm_alike_on_node(Bytes key) {
-    MPI_Comm same = MPI_COMM_NULL;
-    Alike alike = {0};
-    MPI_Comm_split(node, (int)(XXH3_64bits(key.data, key.size) & INT_MAX), rank, &same);
-    MPI_Comm_size(same, &alike.count);
-    MPI_Comm_rank(same, &alike.index);
-    MPI_Comm_free(&same);
-    return alike;
+RankGroup comm_group_on_node(Bytes key) {
+    MPI_Comm group_comm = MPI_COMM_NULL;
+    RankGroup group = {0};
+    MPI_Comm_split(node, (int)(XXH3_64bits(key.data, key.size) & INT_MAX), rank, &group_comm);
+    MPI_Comm_size(group_comm, &group.count);
+    MPI_Comm_rank(group_comm, &group.index);
+    MPI_Comm_free(&group_comm);
+    return group;
 }
 
 Status comm_agree(Status status) {
-    int failed = comm_allreduce_min(status == STATUS_OK ? size : rank);
-    if (failed == size)
+    int first_failed = comm_allreduce_min(status == STATUS_OK ? size : rank);
+    if (first_failed == size)
         return status;
     struct {
         Status status;
         char message[ERROR_CAPACITY];
     } report = {status, ""};
     snprintf(report.message, sizeof report.message, "%s", error_message());
-    MPI_Bcast(&report, sizeof report, MPI_BYTE, failed, ranks);
+    MPI_Bcast(&report, sizeof report, MPI_BYTE, first_failed, communicator);
     error_replace(report.message);
     return report.status;
 }
@@ -126,7 +126,7 @@ void comm_abort(Status status) {
 void comm_broadcast(void *data, size_t bytes) {
     for (size_t sent = 0; sent < bytes; sent += INT_MAX) {
         int count = bytes - sent < INT_MAX ? (int)(bytes - sent) : INT_MAX;
-        MPI_Bcast((char *)data + sent, count, MPI_BYTE, 0, ranks);
+        MPI_Bcast((char *)data + sent, count, MPI_BYTE, 0, communicator);
     }
 }
 

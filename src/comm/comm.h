@@ -9,7 +9,7 @@ void comm_start(void);
 void comm_finish(void);
 
 /* Registers a function that comm_finish calls before MPI_Finalize. Only one can be registered. */
-void comm_before_finish(void (*finish)(void));
+void comm_at_finish(void (*finish)(void));
 
 int comm_rank(void);
 int comm_size(void);
@@ -33,16 +33,16 @@ int comm_allreduce_min(int value);
 double comm_allreduce_max(double value);
 void comm_allreduce_sum(double *values, size_t count); /* in place */
 double comm_sum_on_node(double value);
-void comm_add_on_node(double *values, int count);
+void comm_sum_array_on_node(double *values, int count);
 
 /* The ranks on this node that gave the same key as this rank. */
 typedef struct {
     int count;
     int index; /* of this rank within the group */
-} Alike;
+} RankGroup;
 
 /* Collective. */
-Alike comm_alike_on_node(Bytes key);
+RankGroup comm_group_on_node(Bytes key);
 
 /* Collective. Gives every rank the root's `size` bytes. */
 void comm_broadcast(void *data, size_t size);

@@ -27,7 +27,7 @@ static cpu_set_t allowed_cores(void) {
     return allowed;
 }
 
-static double granted(const char *variable) {
+static double limit_from_environment(const char *variable) {
     const char *text = getenv(variable);
     double number = 0;
     return text && text_to_number(text, &number) ? number : INFINITY;
@@ -35,15 +35,16 @@ static double granted(const char *variable) {
 
 int cores_of_rank(void) {
     cpu_set_t allowed = allowed_cores();
-    double sharers[CPU_SETSIZE];
+    double ranks_on_core[CPU_SETSIZE];
     for (int core = 0; core < CPU_SETSIZE; core++)
-        sharers[core] = CPU_ISSET(core, &allowed) != 0;
-    comm_add_on_node(sharers, CPU_SETSIZE);
+        ranks_on_core[core] = CPU_ISSET(core, &allowed) != 0;
+    comm_sum_array_on_node(ranks_on_core, CPU_SETSIZE);
     double cores = 0;
     for (int core = 0; core < CPU_SETSIZE; core++)
-        cores += CPU_ISSET(core, &allowed) ? 1 / sharers[core] : 0;
+        cores += CPU_ISSET(core, &allowed) ? 1 / ranks_on_core[core] : 0;
     /* Not every cluster enforces what Slurm has granted. */
-    double on_node = fmin(granted("SLURM_CPUS_ON_NODE"), limit_on_cores());
-    cores = fmin(fmin(cores, granted("SLURM_CPUS_PER_TASK")), on_node / comm_sum_on_node(1));
+    double on_node = fmin(limit_from_environment("SLURM_CPUS_ON_NODE"), limit_on_cores());
+    cores = fmin(fmin(cores, limit_from_environment("SLURM_CPUS_PER_TASK")),
+                 on_node / comm_sum_on_node(1));
     return (int)fmax(cores + 1e-6, 1);
 }

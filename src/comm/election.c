@@ -8,7 +8,7 @@
 enum { NOTICE_TAG = 32000, POLLS = 50, POLL_MICROSECONDS = 10000 };
 
 /* Polls for a failure notice from a rank below `limit`, and discards any other notices. */
-static bool hears_of_rank_below(int limit, int polls) {
+static bool notice_from_rank_below(int limit, int polls) {
     for (int poll = 0; poll < polls; poll++) {
         int arrived = 0;
         MPI_Status notice;
@@ -33,7 +33,7 @@ bool comm_elect_reporter(void) {
     comm_work_alone(false);
     if (comm_size() == 1)
         return true;
-    if (hears_of_rank_below(comm_size(), comm_is_root() ? POLLS / 10 : POLLS))
+    if (notice_from_rank_below(comm_size(), comm_is_root() ? POLLS / 10 : POLLS))
         return false;
     // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): each request is freed
     for (int rank = 0; rank < comm_size(); rank++) {
@@ -42,5 +42,5 @@ bool comm_elect_reporter(void) {
                   MPI_COMM_WORLD, &request);
         MPI_Request_free(&request);
     }
-    return !hears_of_rank_below(comm_rank(), POLLS);
+    return !notice_from_rank_below(comm_rank(), POLLS);
 }

@@ -5,10 +5,10 @@
 /* Weights here are normalised to a mean of 1 over all particles. The "second moment" is the sum
  * over islands of their mean squared weight, so the relative ESS is islands / second moment. */
 
-typedef struct ForestRank {
+typedef struct ForestSortItem {
     double key;
     int index;
-} Rank;
+} SortItem;
 
 Forest forest_create(Memory *memory, Interaction interaction, NkResampling resampling, int islands,
                      int size) {
@@ -16,74 +16,74 @@ Forest forest_create(Memory *memory, Interaction interaction, NkResampling resam
                     .resampling = resampling,
                     .islands = islands,
                     .size = size,
-                    .survey = HOST_ARRAY(memory, NkWeightStatistics, 1, islands),
-                    .order = HOST_ARRAY(memory, NkResamplingPlan, 1, islands),
+                    .statistics = HOST_ARRAY(memory, NkWeightStatistics, 1, islands),
+                    .plan = HOST_ARRAY(memory, NkResamplingPlan, 1, islands),
                     .flow = HOST_ARRAY(memory, Flow, 1, islands),
-                    .mean = HOST_ARRAY(memory, double, 1, islands),
+                    .mean_weight = HOST_ARRAY(memory, double, 1, islands),
                     .block_weight = HOST_ARRAY(memory, double, 1, islands),
                     .block = HOST_ARRAY(memory, int, 1, islands),
                     .offspring = HOST_ARRAY(memory, int, 1, islands),
-                    .ranked = HOST_ARRAY(memory, Rank, 1, islands),
-                    .subtrees = HOST_ARRAY(memory, Rank, 1, islands)};
+                    .sorted = HOST_ARRAY(memory, SortItem, 1, islands),
+                    .subtrees = HOST_ARRAY(memory, SortItem, 1, islands)};
 }
 
 /* Normalises the islands' mean weights, and resets the plan to no resampling. Returns false if the
  * total weight is zero or not finite, as after a fault in the model. */
-static bool weigh_islands(Forest *forest) {
-    double peak = -INFINITY;
+static bool normalise_island_weights(Forest *forest) {
+    double max = -INFINITY;
     for (int i = 0; i < forest->islands; i++)
-        peak = fmax(peak, forest->survey[i].log_mean);
+        max = fmax(max, forest->statistics[i].log_mean);
     double total = 0;
     for (int i = 0; i < forest->islands; i++)
-        total += forest->mean[i] = exp(forest->survey[i].log_mean - peak);
-    bool sound = nestor_above_zero(total);
-    forest->log_mean = sound ? peak + log(total / forest->islands) : peak;
+        total += forest->mean_weight[i] = exp(forest->statistics[i].log_mean - max);
+    bool valid = nestor_is_positive(total);
+    forest->log_mean = valid ? max + log(total / forest->islands) : max;
     for (int i = 0; i < forest->islands; i++) {
-        forest->mean[i] = sound ? forest->mean[i] * forest->islands / total : 1;
-        forest->order[i] =
-            (NkResamplingPlan){NK_NO_RESAMPLING, forest->survey[i].log_mean, forest->mean[i]};
+        forest->mean_weight[i] = valid ? forest->mean_weight[i] * forest->islands / total : 1;
+        forest->plan[i] = (NkResamplingPlan){NK_NO_RESAMPLING, forest->statistics[i].log_mean,
+                                             forest->mean_weight[i]};
     }
-    return sound;
+    return valid;
 }
 
 /* The second moment once the plan so far is carried out. */
-static double load(const Forest *forest) {
+static double second_moment(const Forest *forest) {
     double total = 0;
     for (int i = 0; i < forest->islands; i++) {
-        NkResamplingPlan order = forest->order[i];
-        total += order.share * order.share /
-                 (order.draws == NK_NO_RESAMPLING ? forest->survey[i].ess : 1);
+        NkResamplingPlan plan = forest->plan[i];
+        total += plan.relative_weight * plan.relative_weight /
+                 (plan.draws == NK_NO_RESAMPLING ? forest->statistics[i].ess : 1);
     }
     return total;
 }
 
-static void resample_alone(const Forest *forest, double below) {
+static void resample_locally(const Forest *forest, double threshold) {
     for (int i = 0; i < forest->islands; i++)
-        if (forest->survey[i].ess < below && forest->survey[i].log_mean > -INFINITY)
-            forest->order[i].draws = forest->size;
+        if (forest->statistics[i].ess < threshold && forest->statistics[i].log_mean > -INFINITY)
+            forest->plan[i].draws = forest->size;
 }
 
 /* Divides `draws` among the islands block[count] by weight, into forest->offspring, and gives those
  * islands equal weights. Systematic resampling replaces Metropolis here, since that only avoids a
  * sum over particles, and the sums over islands are known. */
-static void deal(const Forest *forest, int count, int draws, NestorStream stream) {
+static void allocate_draws(const Forest *forest, int count, int draws, NestorStream stream) {
     double total = 0;
     for (int i = 0; i < count; i++)
-        total += forest->mean[forest->block[i]];
+        total += forest->mean_weight[forest->block[i]];
     for (int i = 0; i < count; i++) {
-        forest->block_weight[i] = forest->mean[forest->block[i]] / total;
-        forest->order[forest->block[i]].share = total / count;
-        forest->order[forest->block[i]].log_mean = forest->log_mean + log(total / count);
+        forest->block_weight[i] = forest->mean_weight[forest->block[i]] / total;
+        forest->plan[forest->block[i]].relative_weight = total / count;
+        forest->plan[forest->block[i]].log_mean = forest->log_mean + log(total / count);
     }
     NkResampling resampling = forest->resampling;
     resampling.scheme = resampling.scheme == NK_METROPOLIS ? NK_SYSTEMATIC : resampling.scheme;
-    nk_count_offspring(resampling, (NkDraw){forest->block_weight, count, draws, forest->offspring},
-                       stream);
+    nk_count_offspring(
+        resampling, (NkOffspring){forest->block_weight, count, draws, forest->offspring}, stream);
 }
 
 /* Matches islands that have a surplus with those that have a shortfall, in index order, which keeps
  * moves short. Each flow balances one island, so there are fewer flows than islands. */
-static void route(Forest *forest, int count) {
+static void plan_flows(Forest *forest, int count) {
     int *held = forest->offspring;
     for (int from = 0, to = 0; from < count && to < count;) {
         int moved = (int)fmin(held[from] - forest->size, forest->size - held[to]);
@@ -104,30 +104,30 @@ static NestorStream block_stream(const Forest *forest, NkBatch base, int step) {
 
 /* Resamples the islands block[count], which are in ascending order, as one population. */
 static void merge(Forest *forest, int count, NkBatch base, int step) {
-    deal(forest, count, count * forest->size, block_stream(forest, base, step));
+    allocate_draws(forest, count, count * forest->size, block_stream(forest, base, step));
     for (int i = 0; i < count; i++)
-        forest->order[forest->block[i]].draws = forest->offspring[i];
-    route(forest, count);
+        forest->plan[forest->block[i]].draws = forest->offspring[i];
+    plan_flows(forest, count);
 }
 
-static void take_all(const Forest *forest) {
+static void select_all_islands(const Forest *forest) {
     for (int i = 0; i < forest->islands; i++)
         forest->block[i] = i;
 }
 
 static void resample_whole_islands(Forest *forest, NkBatch base, int step) {
-    take_all(forest);
-    deal(forest, forest->islands, forest->islands, block_stream(forest, base, step));
+    select_all_islands(forest);
+    allocate_draws(forest, forest->islands, forest->islands, block_stream(forest, base, step));
     for (int i = 0; i < forest->islands; i++) {
-        forest->order[i].draws = forest->offspring[i] > 0 ? forest->size : 0;
+        forest->plan[i].draws = forest->offspring[i] > 0 ? forest->size : 0;
         forest->offspring[i] *= forest->size;
     }
-    route(forest, forest->islands);
+    plan_flows(forest, forest->islands);
 }
 
-static int by_falling_key(const void *first, const void *second) {
-    const Rank *a = first;
-    const Rank *b = second;
+static int by_descending_key(const void *first, const void *second) {
+    const SortItem *a = first;
+    const SortItem *b = second;
     return a->key != b->key ? (a->key < b->key) - (a->key > b->key) : a->index - b->index;
 }
 
@@ -138,14 +138,14 @@ static int by_index(const void *first, const void *second) {
 /* Sums over a block's islands: of 1, of their mean weights, and of those weights squared. */
 typedef struct {
     double count, sum, squares;
-} Block;
+} BlockSums;
 
-static void join(Block *block, double mean) {
-    *block = (Block){block->count + 1, block->sum + mean, block->squares + mean * mean};
+static void block_add(BlockSums *block, double mean) {
+    *block = (BlockSums){block->count + 1, block->sum + mean, block->squares + mean * mean};
 }
 
 /* The fall in the second moment if the block's islands resample together and not separately. */
-static double relief(Block block) {
+static double merge_gain(BlockSums block) {
     return block.squares - block.sum * block.sum / block.count;
 }
 
@@ -154,11 +154,11 @@ static double relief(Block block) {
 static double list_subtrees(const Forest *forest, int span) {
     double total = 0;
     for (int first = 0; first < forest->islands; first += span) {
-        Block block = {0};
+        BlockSums block = {0};
         for (int i = first; i < first + span && i < forest->islands; i++)
-            join(&block, forest->mean[i]);
-        forest->subtrees[first / span] = (Rank){relief(block), first};
-        total += relief(block);
+            block_add(&block, forest->mean_weight[i]);
+        forest->subtrees[first / span] = (SortItem){merge_gain(block), first};
+        total += merge_gain(block);
     }
     return total;
 }
@@ -167,22 +167,22 @@ static double list_subtrees(const Forest *forest, int span) {
  * island, whichever is further from the block's mean, until the gain reaches *wanted. Subtracts the
  * gain from *wanted, and returns the block's size. */
 static int grow_block(const Forest *forest, int first, int count, double *wanted) {
-    Rank *ranked = forest->ranked;
+    SortItem *sorted = forest->sorted;
     for (int i = 0; i < count; i++)
-        ranked[i] = (Rank){forest->mean[first + i], first + i};
-    qsort(ranked, (size_t)count, sizeof *ranked, by_falling_key);
-    Block block = {0};
+        sorted[i] = (SortItem){forest->mean_weight[first + i], first + i};
+    qsort(sorted, (size_t)count, sizeof *sorted, by_descending_key);
+    BlockSums block = {0};
     int members = 0;
     for (int heavy = 0, light = count - 1;
-         heavy <= light && !(members > 0 && relief(block) >= *wanted);) {
+         heavy <= light && !(members > 0 && merge_gain(block) >= *wanted);) {
         bool take_heavy =
-            members == 0 || ranked[heavy].key + ranked[light].key > 2 * block.sum / block.count;
-        Rank next = ranked[take_heavy ? heavy++ : light--];
-        join(&block, next.key);
+            members == 0 || sorted[heavy].key + sorted[light].key > 2 * block.sum / block.count;
+        SortItem next = sorted[take_heavy ? heavy++ : light--];
+        block_add(&block, next.key);
         forest->block[members++] = next.index;
     }
     qsort(forest->block, (size_t)members, sizeof *forest->block, by_index);
-    *wanted -= relief(block);
+    *wanted -= merge_gain(block);
     return members;
 }
 
@@ -193,7 +193,7 @@ static void merge_in_tree(Forest *forest, double excess, NkBatch base, int step)
     while (list_subtrees(forest, span) < excess && span < forest->islands)
         span *= 2;
     int subtrees = (forest->islands + span - 1) / span;
-    qsort(forest->subtrees, (size_t)subtrees, sizeof *forest->subtrees, by_falling_key);
+    qsort(forest->subtrees, (size_t)subtrees, sizeof *forest->subtrees, by_descending_key);
     for (int i = 0; i < subtrees && excess > 0 && forest->subtrees[i].key > 0; i++) {
         int first = forest->subtrees[i].index;
         int count = (int)fmin(span, forest->islands - first);
@@ -201,28 +201,28 @@ static void merge_in_tree(Forest *forest, double excess, NkBatch base, int step)
     }
 }
 
-static double load_between_islands(const Forest *forest) {
+static double second_moment_between_islands(const Forest *forest) {
     double total = 0;
     for (int i = 0; i < forest->islands; i++)
-        total += forest->mean[i] * forest->mean[i];
+        total += forest->mean_weight[i] * forest->mean_weight[i];
     return total;
 }
 
 static void interact(Forest *forest, NkBatch base, int step, double threshold) {
-    double most_load = forest->islands / threshold;
+    double max_second_moment = forest->islands / threshold;
     if (forest->interaction == INTERACTION_GLOBAL) {
-        take_all(forest);
-        if (load(forest) > most_load)
+        select_all_islands(forest);
+        if (second_moment(forest) > max_second_moment)
             merge(forest, forest->islands, base, step);
         return;
     }
-    resample_alone(forest, threshold);
-    double excess = load_between_islands(forest) - most_load;
+    resample_locally(forest, threshold);
+    double excess = second_moment_between_islands(forest) - max_second_moment;
     if (forest->interaction == INTERACTION_DOUBLE_BOOTSTRAP && excess > 0)
         resample_whole_islands(forest, base, step);
-    if (forest->interaction == INTERACTION_FOREST && load(forest) > most_load) {
+    if (forest->interaction == INTERACTION_FOREST && second_moment(forest) > max_second_moment) {
         /* Local resampling moves no particles between islands, so it is tried first. */
-        resample_alone(forest, INFINITY);
+        resample_locally(forest, INFINITY);
         if (excess > 0)
             merge_in_tree(forest, excess, base, step);
     }
@@ -231,7 +231,7 @@ static void interact(Forest *forest, NkBatch base, int step, double threshold) {
 void forest_plan(Forest *forest, NkBatch base, int step, double threshold) {
     base.first = 0;
     forest->flow_count = 0;
-    if (weigh_islands(forest) && threshold > 0)
+    if (normalise_island_weights(forest) && threshold > 0)
         interact(forest, base, step, threshold);
-    forest->ess = forest->islands / load(forest);
+    forest->ess = forest->islands / second_moment(forest);
 }

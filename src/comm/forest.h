@@ -26,17 +26,17 @@ typedef struct {
     Interaction interaction;
     NkResampling resampling;
     int islands, size;
-    NkWeightStatistics *survey; /* [islands] filled by the caller */
+    NkWeightStatistics *statistics; /* [islands] filled by the caller */
 
-    NkResamplingPlan *order; /* [islands] set by forest_plan */
+    NkResamplingPlan *plan; /* [islands] set by forest_plan */
     int flow_count;
     Flow *flow;      /* [islands] an island's flows are in the order in which its particles leave */
     double log_mean; /* log of the mean of all weights, which estimates the normalising constant */
     double ess;      /* relative ESS of all weights, once the plan is carried out */
 
-    double *mean, *block_weight; /* [islands] scratch, as are the arrays below */
+    double *mean_weight, *block_weight; /* [islands] scratch, as are the arrays below */
     int *block, *offspring;
-    struct ForestRank *ranked, *subtrees;
+    struct ForestSortItem *sorted, *subtrees;
 } Forest;
 
 Forest forest_create(Memory *memory, Interaction interaction, NkResampling resampling, int islands,

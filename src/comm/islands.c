@@ -5,71 +5,71 @@
 
 #include <mpi.h>
 
-static int least(int a, int b) {
+static int min_int(int a, int b) {
     return a < b ? a : b;
 }
 
 static int first_of_rank(int total, int rank) {
-    return rank * (total / comm_size()) + least(rank, total % comm_size());
+    return rank * (total / comm_size()) + min_int(rank, total % comm_size());
 }
 
-Islands islands_deal(int particles, int size, const Backend *backend) {
+Islands islands_distribute(int particles, int size, const Backend *backend) {
     Islands islands = {.size = size, .total = (particles + size - 1) / size};
     islands.first = first_of_rank(islands.total, comm_rank());
-    islands.owned = first_of_rank(islands.total, comm_rank() + 1) - islands.first;
-    int fitting = least(backend->rows_per_batch / size, islands.owned);
+    islands.local_count = first_of_rank(islands.total, comm_rank() + 1) - islands.first;
+    int per_batch = min_int(backend->rows_per_batch / size, islands.local_count);
     islands.workers = backend->workers;
-    islands_batch_by(&islands, fitting > 0 ? fitting : 1);
+    islands_set_min_batch(&islands, per_batch > 0 ? per_batch : 1);
     return islands;
 }
 
-void islands_batch_by(Islands *islands, int count) {
+void islands_set_min_batch(Islands *islands, int count) {
     islands->per_batch = count > islands->per_batch ? count : islands->per_batch;
-    islands->batches = (islands->owned + islands->per_batch - 1) / islands->per_batch;
-    islands->workers = least(islands->workers, islands->batches);
+    islands->batches = (islands->local_count + islands->per_batch - 1) / islands->per_batch;
+    islands->workers = min_int(islands->workers, islands->batches);
     islands->batch_rows = islands->per_batch * islands->size;
 }
 
 NkBatch islands_batch(const Islands *islands, int batch, NkBatch base) {
     int skipped = batch * islands->per_batch;
     base.first = (islands->first + skipped) * islands->size;
-    base.rows = least(islands->per_batch, islands->owned - skipped) * islands->size;
+    base.rows = min_int(islands->per_batch, islands->local_count - skipped) * islands->size;
     base.island_size = islands->size;
     return base;
 }
 
 int islands_owner(const Islands *islands, int island) {
-    int share = islands->total / comm_size();
+    int per_rank = islands->total / comm_size();
     int extra = islands->total % comm_size();
-    return island < extra * (share + 1) ? island / (share + 1) : (island - extra) / share;
+    return island < extra * (per_rank + 1) ? island / (per_rank + 1) : (island - extra) / per_rank;
 }
 
-static void gather(const Islands *islands, void *all, size_t entry_bytes, bool for_all) {
+static void gather(const Islands *islands, void *all, size_t entry_bytes, bool to_all_ranks) {
     if (comm_size() == 1 || entry_bytes == 0)
         return;
     Arena arena = {0};
-    int *owned = ARENA_NEW(&arena, int, comm_size());
+    int *counts = ARENA_NEW(&arena, int, comm_size());
     int *first = ARENA_NEW(&arena, int, comm_size());
     for (int rank = 0; rank < comm_size(); rank++) {
         first[rank] = first_of_rank(islands->total, rank);
-        owned[rank] = first_of_rank(islands->total, rank + 1) - first[rank];
+        counts[rank] = first_of_rank(islands->total, rank + 1) - first[rank];
     }
     MPI_Datatype entry = MPI_DATATYPE_NULL;
     MPI_Type_contiguous((int)entry_bytes, MPI_BYTE, &entry);
     MPI_Type_commit(&entry);
     Phase phase = meter_communicate();
-    if (for_all)
-        MPI_Allgatherv(MPI_IN_PLACE, 0, entry, all, owned, first, entry, MPI_COMM_WORLD);
+    if (to_all_ranks)
+        MPI_Allgatherv(MPI_IN_PLACE, 0, entry, all, counts, first, entry, MPI_COMM_WORLD);
     else
-        MPI_Gatherv(comm_is_root() ? MPI_IN_PLACE : all, islands->owned, entry, all, owned, first,
-                    entry, 0, MPI_COMM_WORLD);
+        MPI_Gatherv(comm_is_root() ? MPI_IN_PLACE : all, islands->local_count, entry, all, counts,
+                    first, entry, 0, MPI_COMM_WORLD);
     meter_enter(phase);
-    meter_count(COUNT_SUM_BYTES, (double)entry_bytes * islands->owned);
+    meter_count(COUNT_SUM_BYTES, (double)entry_bytes * islands->local_count);
     MPI_Type_free(&entry);
     arena_release(&arena);
 }
 
-void islands_gather(const Islands *islands, void *all, size_t entry_bytes) {
+void islands_allgather(const Islands *islands, void *all, size_t entry_bytes) {
     gather(islands, all, entry_bytes, true);
 }
 

@@ -69,7 +69,7 @@ static bool is_inherited(const char *name) {
     return starts_with(name, "JSM") && getenv("FLUX_URI");
 }
 
-static int number_in(const char *name) {
+static int integer_variable(const char *name) {
     return (int)strtol(variable(name), NULL, 10);
 }
 
@@ -88,12 +88,13 @@ LauncherTasks launcher_tasks(void) {
         const char *name = launchers[i].count;
         if (!getenv(name) || is_inherited(name))
             continue;
-        LauncherTasks tasks = {name, number_in(name), number_in(launchers[i].index), false};
+        LauncherTasks tasks = {name, integer_variable(name), integer_variable(launchers[i].index),
+                               false};
         /* PALS counts only this node's tasks. A task's rank may show that there are more. */
-        tasks.partial = starts_with(name, "PALS");
-        if (tasks.partial && number_in("PALS_RANKID") >= tasks.count) {
+        tasks.node_only = starts_with(name, "PALS");
+        if (tasks.node_only && integer_variable("PALS_RANKID") >= tasks.count) {
             tasks.variable = "PALS_RANKID";
-            tasks.count = number_in(tasks.variable) + 1;
+            tasks.count = integer_variable(tasks.variable) + 1;
         }
         return tasks;
     }

@@ -12,7 +12,7 @@ typedef struct {
     const char *variable; /* the variable that gave the count; NULL if there is no launcher */
     int count;            /* of the tasks that were started together */
     int index;            /* of this task */
-    bool partial;         /* count and index cover this node only, and other nodes may have more */
+    bool node_only;       /* count and index cover this node only, and other nodes may have more */
 } LauncherTasks;
 
 LauncherTasks launcher_tasks(void);

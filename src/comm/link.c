@@ -5,22 +5,22 @@
 
 #include <mpi.h>
 
-enum { PIECE = 1 << 30 };
+enum { CHUNK = 1 << 30 };
 
-Link link_create(Memory *memory, size_t most_bytes) {
+Link link_create(Memory *memory, size_t max_bytes) {
     return (Link){memory->backend,
-                  HOST_ARRAY(memory, char, 1, memory->backend->reduce ? 0 : most_bytes)};
+                  HOST_ARRAY(memory, char, 1, memory->backend->reduce ? 0 : max_bytes)};
 }
 
 /* A failed device would not join a direct transfer, and the other ranks would wait for ever. */
-static Status all_ready(const Backend *backend) {
+static Status agree_devices_ready(const Backend *backend) {
     return comm_agree(backend->finish(backend));
 }
 
 static void reduce_through_host(const Link *link, void *device, int count, Reduction reduction) {
     const Backend *backend = link->backend;
     size_t bytes = (size_t)count * sizeof(int64_t);
-    bool sum = reduction == SUM_OF_INT64;
+    bool sum = reduction == REDUCE_SUM_INT64;
     backend->download(backend, link->staging, device, bytes);
     MPI_Allreduce(MPI_IN_PLACE, link->staging, count, sum ? MPI_INT64_T : MPI_DOUBLE,
                   sum ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD);
@@ -31,7 +31,7 @@ Status link_reduce(const Link *link, void *device, int count, Reduction reductio
     const Backend *backend = link->backend;
     if (!backend->reduce && comm_size() == 1)
         return STATUS_OK;
-    TRY(backend->reduce ? all_ready(backend) : STATUS_OK);
+    TRY(backend->reduce ? agree_devices_ready(backend) : STATUS_OK);
     Phase phase = meter_communicate();
     if (backend->reduce)
         backend->reduce(backend, device, count, reduction);
@@ -43,50 +43,50 @@ Status link_reduce(const Link *link, void *device, int count, Reduction reductio
 }
 
 /* MPI counts are ints, so a large message is posted in chunks. Returns the next free request. */
-static MPI_Request *post(Message parcel, char *place, MPI_Request *request) {
-    for (size_t done = 0; done < parcel.bytes; done += PIECE) {
-        int bytes = parcel.bytes - done < PIECE ? (int)(parcel.bytes - done) : PIECE;
-        if (parcel.sent)
-            MPI_Isend(place + done, bytes, MPI_BYTE, parcel.peer, 0, MPI_COMM_WORLD, request++);
+static MPI_Request *post(Message message, char *buffer, MPI_Request *request) {
+    for (size_t done = 0; done < message.bytes; done += CHUNK) {
+        int bytes = message.bytes - done < CHUNK ? (int)(message.bytes - done) : CHUNK;
+        if (message.is_send)
+            MPI_Isend(buffer + done, bytes, MPI_BYTE, message.peer, 0, MPI_COMM_WORLD, request++);
         else
-            MPI_Irecv(place + done, bytes, MPI_BYTE, parcel.peer, 0, MPI_COMM_WORLD, request++);
+            MPI_Irecv(buffer + done, bytes, MPI_BYTE, message.peer, 0, MPI_COMM_WORLD, request++);
     }
     return request;
 }
 
-static void exchange_through_host(const Link *link, const Message *parcels, int count) {
+static void exchange_through_host(const Link *link, const Message *messages, int count) {
     const Backend *backend = link->backend;
     Arena arena = {0};
-    size_t pieces = 0;
+    size_t chunks = 0;
     for (int i = 0; i < count; i++)
-        pieces += parcels[i].bytes / PIECE + 1;
-    MPI_Request *requests = ARENA_NEW(&arena, MPI_Request, pieces);
+        chunks += messages[i].bytes / CHUNK + 1;
+    MPI_Request *requests = ARENA_NEW(&arena, MPI_Request, chunks);
     MPI_Request *next = requests;
-    char *place = link->staging;
-    for (int i = 0; i < count; place += parcels[i++].bytes) {
-        if (parcels[i].sent)
-            backend->download(backend, place, parcels[i].device, parcels[i].bytes);
-        next = post(parcels[i], place, next);
+    char *buffer = link->staging;
+    for (int i = 0; i < count; buffer += messages[i++].bytes) {
+        if (messages[i].is_send)
+            backend->download(backend, buffer, messages[i].device, messages[i].bytes);
+        next = post(messages[i], buffer, next);
     }
     MPI_Waitall((int)(next - requests), requests, MPI_STATUSES_IGNORE);
-    place = link->staging;
-    for (int i = 0; i < count; place += parcels[i++].bytes)
-        if (!parcels[i].sent)
-            backend->upload(backend, parcels[i].device, place, parcels[i].bytes);
+    buffer = link->staging;
+    for (int i = 0; i < count; buffer += messages[i++].bytes)
+        if (!messages[i].is_send)
+            backend->upload(backend, messages[i].device, buffer, messages[i].bytes);
     arena_release(&arena);
 }
 
-Status link_exchange(const Link *link, const Message *parcels, int count) {
+Status link_exchange(const Link *link, const Message *messages, int count) {
     const Backend *backend = link->backend;
-    TRY(backend->exchange ? all_ready(backend) : STATUS_OK);
+    TRY(backend->exchange ? agree_devices_ready(backend) : STATUS_OK);
     Phase phase = meter_communicate();
     if (backend->exchange)
-        backend->exchange(backend, parcels, count);
+        backend->exchange(backend, messages, count);
     else
-        exchange_through_host(link, parcels, count);
+        exchange_through_host(link, messages, count);
     meter_enter(phase);
     for (int i = 0; i < count; i++)
-        if (parcels[i].sent && parcels[i].peer != comm_rank())
-            meter_count(COUNT_PARTICLE_BYTES, (double)parcels[i].bytes);
+        if (messages[i].is_send && messages[i].peer != comm_rank())
+            meter_count(COUNT_PARTICLE_BYTES, (double)messages[i].bytes);
     return STATUS_OK;
 }

@@ -11,13 +11,13 @@ typedef struct {
 } Link;
 
 /* `max_bytes` bounds what this rank sends and receives, together, in one call. */
-Link link_create(Memory *memory, size_t most_bytes);
+Link link_create(Memory *memory, size_t max_bytes);
 
 /* Collective. An in-place all-reduce of device[count]. */
 Status link_reduce(const Link *link, void *device, int count, Reduction reduction);
 
 /* Collective. Each send must meet a receive of the same size. Messages between two ranks are
  * matched in order. */
-Status link_exchange(const Link *link, const Message *parcels, int count);
+Status link_exchange(const Link *link, const Message *messages, int count);
 
 #endif

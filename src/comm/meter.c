@@ -6,9 +6,9 @@
 #include <string.h>
 #include <time.h>
 
-static Reading own, before;
+static MeterTotals local, resumed;
 static Phase current = PHASE_PREPARE;
-static double entered;
+static double phase_start;
 
 double clock_seconds(void) {
     static double origin = -1;
@@ -23,8 +23,8 @@ double clock_seconds(void) {
 Phase meter_enter(Phase phase) {
     double now = clock_seconds();
     Phase ended = current;
-    own.seconds[ended] += now - entered;
-    entered = now;
+    local.seconds[ended] += now - phase_start;
+    phase_start = now;
     current = phase;
     return ended;
 }
@@ -35,25 +35,25 @@ Phase meter_communicate(void) {
 }
 
 void meter_count(Count count, double amount) {
-    own.count[count] += amount;
+    local.count[count] += amount;
 }
 
 void meter_clear_counts(void) {
-    memset(own.count, 0, sizeof own.count);
+    memset(local.count, 0, sizeof local.count);
 }
 
-Reading meter_read(void) {
+MeterTotals meter_read(void) {
     meter_enter(current);
-    Reading all = own;
+    MeterTotals all = local;
     MPI_Allreduce(MPI_IN_PLACE, all.seconds, PHASES, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     MPI_Allreduce(MPI_IN_PLACE, all.count, COUNTS, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     for (int phase = 0; phase < PHASES; phase++)
-        all.seconds[phase] = before.seconds[phase] + all.seconds[phase] / comm_size();
+        all.seconds[phase] = resumed.seconds[phase] + all.seconds[phase] / comm_size();
     for (int count = 0; count < COUNTS; count++)
-        all.count[count] += before.count[count];
+        all.count[count] += resumed.count[count];
     return all;
 }
 
-void meter_resume(const Reading *spent) {
-    before = *spent;
+void meter_resume(const MeterTotals *spent) {
+    resumed = *spent;
 }

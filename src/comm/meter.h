@@ -37,12 +37,12 @@ void meter_clear_counts(void);
 /* Totals so far. Seconds are averaged over the ranks, and counts are summed. */
 typedef struct {
     double seconds[PHASES], count[COUNTS];
-} Reading;
+} MeterTotals;
 
 /* Collective. */
-Reading meter_read(void);
+MeterTotals meter_read(void);
 
 /* Makes meter_read include what a run had spent before it was resumed. */
-void meter_resume(const Reading *spent);
+void meter_resume(const MeterTotals *spent);
 
 #endif

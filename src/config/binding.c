@@ -8,7 +8,7 @@
 
 /* Whether `name` is, or seems meant to be, the parameter that data.noise gives as the sd of a PDE's
  * measurements. */
-static bool names_the_noise(const Tree *run, const char *name) {
+static bool is_noise_parameter(const Tree *run, const char *name) {
     const Tree *noise = tree_find(run, "data.noise");
     bool named = noise && (strcmp(name, "noise") == 0 ||
                            (tree_is_scalar(noise) && strcmp(noise->text, name) == 0));
@@ -17,11 +17,11 @@ static bool names_the_noise(const Tree *run, const char *name) {
     return named;
 }
 
-static Status check_section(Arena *arena, const Tree *run, const char *section, const Group *group,
-                            const char *declaration) {
+static Status check_section(Arena *arena, const Tree *run, const char *section,
+                            const FieldGroup *group, const char *declaration) {
     const Tree *map = tree_find(run, section);
     if (map && map->kind != TREE_MAP)
-        return BAD_INPUT(map->place,
+        return BAD_INPUT(map->location,
                          "'%s' must hold `name: value` pairs, with a space after each "
                          "colon",
                          section);
@@ -30,17 +30,17 @@ static Status check_section(Arena *arena, const Tree *run, const char *section, 
             continue;
         bool element = names_find(group->elements, entry->key) >= 0;
         const char *advice = element ? "name the whole array, and give a list"
-                             : names_the_noise(run, entry->key)
+                             : is_noise_parameter(run, entry->key)
                                  ? "add it there, as data.noise can name only a parameter"
                                  : names_suggest(arena, group->fields, entry->key);
-        return BAD_INPUT(entry->place, "the model's %s has no field '%s'; %s", declaration,
+        return BAD_INPUT(entry->location, "the model's %s has no field '%s'; %s", declaration,
                          entry->key, advice);
     }
     return STATUS_OK;
 }
 
 static Status read_prior(Arena *arena, const Tree *item, NestorDistribution *distribution) {
-    return distribution_parse(arena, tree_is_scalar(item) ? item->text : "...", item->place,
+    return distribution_parse(arena, tree_is_scalar(item) ? item->text : "...", item->location,
                               distribution);
 }
 
@@ -49,96 +49,99 @@ typedef struct {
     int index;
     const Tree *value, *prior;
     bool inherited; /* priors_from has draws of it */
-} Given;
+} ElementEntries;
 
-static Status bind_element(Arena *arena, Given given, const char *name, Preference preference,
-                           Problem *problem) {
+static Status bind_element(Arena *arena, ElementEntries entries, const char *name,
+                           ParameterPreference preference, Problem *problem) {
     NestorDistribution distribution = nestor_distribution_normal(0, 1);
-    double *value = &problem->parameters[given.index];
-    TRY(given.value ? read_value(given.value, name, value) : STATUS_OK);
-    TRY(given.prior ? read_prior(arena, given.prior, &distribution) : STATUS_OK);
-    if (given.value && (preference == PREFER_VALUE || !(given.prior || given.inherited)))
+    double *value = &problem->parameters[entries.index];
+    TRY(entries.value ? entry_read_number(entries.value, name, value) : STATUS_OK);
+    TRY(entries.prior ? read_prior(arena, entries.prior, &distribution) : STATUS_OK);
+    if (entries.value && (preference == PREFER_VALUE || !(entries.prior || entries.inherited)))
         return STATUS_OK;
     double only_value = 0;
-    if (distribution_is_certain(distribution, &only_value)) {
+    if (distribution_is_degenerate(distribution, &only_value)) {
         *value = only_value;
         return STATUS_OK;
     }
     if (problem->unknowns == PROBLEM_MAX_UNKNOWNS)
-        return BAD_INPUT(given.prior ? given.prior->place : NOWHERE,
+        return BAD_INPUT(entries.prior ? entries.prior->location : NOWHERE,
                          "at most %d parameter values may be unknown", PROBLEM_MAX_UNKNOWNS);
-    if (!given.value || preference != PREFER_BOTH)
+    if (!entries.value || preference != PREFER_BOTH)
         *value = NAN;
-    if (!given.prior)
+    if (!entries.prior)
         ((int *)problem->joint.member)[problem->joint.count++] = problem->unknowns;
-    problem->unknown_place[problem->unknowns] = given.index;
+    problem->unknown_index[problem->unknowns] = entries.index;
     problem->prior[problem->unknowns++] = distribution;
     return STATUS_OK;
 }
 
 static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int field,
-                             Preference preference, Problem *problem) {
-    const Group *params = &problem->model->params;
+                             ParameterPreference preference, Problem *problem) {
+    const FieldGroup *params = &problem->model->params;
     const char *name = params->fields.name[field];
     int elements = params->offset[field + 1] - params->offset[field];
-    const Tree *value_entry = entry_for(run, "parameters", name);
-    const Tree *prior_entry = entry_for(run, "priors", name);
-    Dealer values;
-    Dealer priors;
-    TRY(deal_over(value_entry, value_entry && value_entry->kind == TREE_LIST, elements, &values));
-    TRY(deal_over(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements, &priors));
+    const Tree *value_entry = entry_find(run, "parameters", name);
+    const Tree *prior_entry = entry_find(run, "priors", name);
+    EntryIterator values;
+    EntryIterator priors;
+    TRY(entry_iterate(value_entry, value_entry && value_entry->kind == TREE_LIST, elements,
+                      &values));
+    TRY(entry_iterate(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements,
+                      &priors));
     for (int i = params->offset[field]; i < params->offset[field + 1]; i++) {
-        Given given = {i, deal_next(&values), deal_next(&priors),
-                       names_find(inherited, params->elements.name[i]) >= 0};
-        if (!given.value && !given.prior && !given.inherited)
-            return BAD_INPUT(section_place(run, tree_find(run, "priors") ? "priors" : "parameters"),
-                             "the parameter '%s' has neither a value nor a prior; add it under "
-                             "`parameters` or `priors`",
-                             name);
-        TRY(bind_element(arena, given, name, preference, problem));
+        ElementEntries entries = {i, entry_next(&values), entry_next(&priors),
+                                  names_find(inherited, params->elements.name[i]) >= 0};
+        if (!entries.value && !entries.prior && !entries.inherited)
+            return BAD_INPUT(
+                entry_section_location(run, tree_find(run, "priors") ? "priors" : "parameters"),
+                "the parameter '%s' has neither a value nor a prior; add it under "
+                "`parameters` or `priors`",
+                name);
+        TRY(bind_element(arena, entries, name, preference, problem));
     }
     return STATUS_OK;
 }
 
-Status binding_require_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
-                                 const Problem *problem) {
-    const Group *params = &problem->model->params;
-    const char **passed_over = ARENA_NEW(arena, const char *, params->fields.count);
-    Names names = {0, passed_over};
+Status binding_check_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                               const Problem *problem) {
+    const FieldGroup *params = &problem->model->params;
+    const char **overridden = ARENA_NEW(arena, const char *, params->fields.count);
+    Names names = {0, overridden};
     bool has_priors = false;
     for (int field = 0; field < params->fields.count; field++) {
         int first = params->offset[field];
-        bool taken = names_find(posterior->names, params->elements.name[first]) < 0;
+        bool in_use = names_find(posterior->names, params->elements.name[first]) < 0;
         for (int i = 0; i < problem->joint.count; i++)
-            taken |= problem->unknown_place[problem->joint.member[i]] == first;
-        if (!taken) {
-            passed_over[names.count++] = params->fields.name[field];
-            has_priors |= entry_for(run, "priors", params->fields.name[field]) != NULL;
+            in_use |= problem->unknown_index[problem->joint.member[i]] == first;
+        if (!in_use) {
+            overridden[names.count++] = params->fields.name[field];
+            has_priors |= entry_find(run, "priors", params->fields.name[field]) != NULL;
         }
     }
     const char *section = has_priors ? "priors" : "parameters";
     if (posterior->names.count > 0 && problem->joint.count == 0)
-        return BAD_INPUT(posterior->place,
+        return BAD_INPUT(posterior->location,
                          "priors_from would have no effect, as `%s` takes its place for %s. Remove "
                          "those entries, as with --set '%s={}', or remove priors_from",
                          section, names_join(arena, names), section);
     if (names.count > 0)
         progress_note("`%s` takes the place of priors_from for %s", section,
                       names_join(arena, names));
-    if (posterior_doubt(problem))
-        progress_note("%s; more draws in that fit may help", posterior_doubt(problem));
+    if (posterior_warning(problem))
+        progress_note("%s; more draws in that fit may help", posterior_warning(problem));
     return STATUS_OK;
 }
 
-Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
-                       Preference preference, Problem *problem) {
+Status binding_read_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                               ParameterPreference preference, Problem *problem) {
     const Model *model = problem->model;
     TRY(check_section(arena, run, "parameters", &model->params, "PARAMS"));
     TRY(check_section(arena, run, "priors", &model->params, "PARAMS"));
     TRY(check_section(arena, run, "actions", &model->action, "ACTION"));
     *problem = (Problem){.model = model,
                          .parameters = ARENA_NEW(arena, double, model->params.elements.count),
-                         .unknown_place = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS),
+                         .unknown_index = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS),
                          .prior = ARENA_NEW(arena, NestorDistribution, PROBLEM_MAX_UNKNOWNS),
                          .is_target = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS),
                          .joint.member = ARENA_NEW(arena, int, PROBLEM_MAX_UNKNOWNS)};
@@ -146,7 +149,7 @@ Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *pos
     for (int i = 0; i < posterior->names.count; i++)
         related |= names_find(model->params.elements, posterior->names.name[i]) >= 0;
     if (!related)
-        return BAD_INPUT(posterior->place, "that fit was of %s, and this model has none of them",
+        return BAD_INPUT(posterior->location, "that fit was of %s, and this model has none of them",
                          names_join(arena, posterior->names));
     for (int field = 0; field < model->params.fields.count; field++)
         TRY(bind_parameter(arena, run, posterior->names, field, preference, problem));
@@ -156,7 +159,7 @@ Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *pos
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the entry has been checked, so it is shallow
-static Tree *respelled(Arena *arena, const Tree *entry) {
+static Tree *canonical_copy(Arena *arena, const Tree *entry) {
     double number = 0;
     NestorDistribution distribution;
     if (tree_is_scalar(entry) && text_to_number(entry->text, &number))
@@ -166,7 +169,7 @@ static Tree *respelled(Arena *arena, const Tree *entry) {
         return tree_new(arena, TREE_TEXT, distribution_text(arena, distribution));
     Tree *copy = tree_new(arena, entry->kind, entry->text);
     for (const Tree *item = entry->first; item; item = item->next) {
-        Tree *child = respelled(arena, item);
+        Tree *child = canonical_copy(arena, item);
         child->key = item->key;
         tree_append(copy, child);
     }
@@ -178,10 +181,10 @@ void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root
     for (int i = 0; i < 3; i++) {
         Names fields = i < 2 ? model->params.fields : model->action.fields;
         for (int field = 0; field < fields.count; field++) {
-            const Tree *entry = entry_for(run, sections[i], fields.name[field]);
+            const Tree *entry = entry_find(run, sections[i], fields.name[field]);
             if (entry)
-                tree_put(arena, root, arena_print(arena, "%s.%s", sections[i], fields.name[field]),
-                         respelled(arena, entry));
+                tree_put(arena, root, arena_printf(arena, "%s.%s", sections[i], fields.name[field]),
+                         canonical_copy(arena, entry));
         }
     }
 }

@@ -10,20 +10,20 @@ typedef enum {
     PREFER_PRIOR,
     PREFER_VALUE,
     PREFER_BOTH /* it is unknown to a filter, and has its value in every episode */
-} Preference;
+} ParameterPreference;
 
 /* Resets all of the problem except its model, and sets its parameters, unknowns and priors. */
-Status bind_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
-                       Preference preference, Problem *problem);
+Status binding_read_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                               ParameterPreference preference, Problem *problem);
 
 /* Refuses a priors_from that supplies no prior, and notes any of its parameters that the run file
  * overrides. */
-Status binding_require_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
-                                 const Problem *problem);
+Status binding_check_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,
+                               const Problem *problem);
 
 /* Sets the problem's actions, targets and time steps. Call it after binding_read_parameters. */
-Status bind_episodes(Arena *arena, const Tree *run, const Settings *settings, Preference preference,
-                     Problem *problem);
+Status binding_read_episodes(Arena *arena, const Tree *run, const Settings *settings,
+                             ParameterPreference preference, Problem *problem);
 
 /* Puts the parameters, priors and actions into `root`, in the model's order and in canonical
  * form. */

@@ -7,7 +7,7 @@ static int round_up(int value, int multiple) {
 }
 
 static bool has_belief(const Problem *problem) {
-    return problem_hidden_size(problem) + problem->unknowns > 0 && problem_can_score(problem);
+    return problem_hidden_size(problem) + problem->unknowns > 0 && problem_admits_density(problem);
 }
 
 static void choose_for_control(const Tree *run, const Problem *problem, Settings *settings) {
@@ -59,13 +59,14 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
     bool control = settings->train.objective == GOAL_REWARD;
     (control ? choose_for_control : choose_for_design)(run, problem, settings);
 
-    bool scripted = settings->train.conditional || settings->train.backward;
-    if (scripted && !tree_find(run, "islands.resampling"))
+    bool uses_reference_path = settings->train.conditional || settings->train.backward;
+    if (uses_reference_path && !tree_find(run, "islands.resampling"))
         settings->islands.resampling = NK_MULTINOMIAL;
     /* Common random numbers help where much of the reward's variance is noise that no action
      * changes. */
     if (!tree_find(run, "train.common_noise"))
-        settings->train.common_noise = (control || !problem->model->state.line) && !scripted &&
+        settings->train.common_noise = (control || !problem->model->state.line) &&
+                                       !uses_reference_path &&
                                        settings->islands.interaction == INTERACTION_NONE;
     int trajectories = settings->train.trajectories;
     if (settings->islands.size == 0)
@@ -79,14 +80,14 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
     attention->fields = problem_hidden_size(problem) + problem->unknowns;
 }
 
-bool defaults_await_audit(const Tree *run, const Settings *settings) {
+bool defaults_need_audit(const Tree *run, const Settings *settings) {
     return settings->train.method == INNER_FILTER_JITTERED && !tree_find(run, "train.method");
 }
 
 /* Jitter makes a particle's unknowns inconsistent with the state that they determine, and a policy
  * is then rewarded for learning the same thing twice. IBIS has no jitter. */
-void defaults_choose_for_determined(const Tree *run, Settings *settings) {
-    if (!defaults_await_audit(run, settings))
+void defaults_for_noiseless_state(const Tree *run, Settings *settings) {
+    if (!defaults_need_audit(run, settings))
         return;
     settings->train.method = INNER_FILTER_IBIS;
     if (!tree_find(run, "train.particles"))

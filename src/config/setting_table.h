@@ -6,33 +6,33 @@
 
 /* CUSTOM marks a key that is read by other code, and not by settings_read. */
 typedef enum {
-    WHOLE,
+    INTEGER,
     SEED,
     REAL,
     CHOICE,
-    TRUTH,
+    BOOLEAN,
     CHOICES,
     WIDTHS,
-    GAP,
+    INTERVAL,
     SCHEDULE,
     NAMES,
-    MOMENT,
-    LEVELS,
+    TIME_OR_DATE,
+    QUANTILES,
     TEXT,
-    ELSEWHERE
-} Type;
+    CUSTOM
+} SettingType;
 
 typedef struct {
     const char *path;
-    Type type;
+    SettingType type;
     size_t offset;
-    const char *fallback; /* as a user would write it, or NULL */
+    const char *default_text; /* as a user would write it, or NULL */
     double low, high;
     const char *const *choices;
 } Setting;
 
-#define ANY_SIZE 1e300
-#define ABOVE_ZERO 1e-300
+#define NO_LIMIT 1e300
+#define POSITIVE 1e-300
 
 /* Ends with a NULL path. */
 extern const Setting setting_table[];

@@ -26,21 +26,21 @@ static Names keys_under(Arena *arena, const char *prefix) {
 }
 
 static Status unknown_key(Arena *arena, const Tree *node, const char *prefix) {
-    const char *path = arena_print(arena, "%s%s", prefix, node->key);
+    const char *path = arena_printf(arena, "%s%s", prefix, node->key);
     if (strchr(node->key, ':'))
-        return BAD_INPUT(node->place, "unknown key '%s'; put a space after the colon", path);
+        return BAD_INPUT(node->location, "unknown key '%s'; put a space after the colon", path);
     bool lacks_plural =
-        names_find(keys_under(arena, prefix), arena_print(arena, "%ss", node->key)) >= 0;
+        names_find(keys_under(arena, prefix), arena_printf(arena, "%ss", node->key)) >= 0;
     for (const Setting *setting = setting_table; !lacks_plural && setting->path; setting++) {
         const char *dot = strrchr(setting->path, '.');
         if (strcmp(dot ? dot + 1 : setting->path, node->key) == 0 || !strcmp(setting->path, path))
-            return BAD_INPUT(node->place, "unknown key '%s'; '%s' belongs %s", path,
+            return BAD_INPUT(node->location, "unknown key '%s'; '%s' belongs %s", path,
                              dot ? dot + 1 : node->key,
-                             dot ? arena_print(arena, "indented under '%.*s:'",
-                                               (int)(dot - setting->path), setting->path)
+                             dot ? arena_printf(arena, "indented under '%.*s:'",
+                                                (int)(dot - setting->path), setting->path)
                                  : "at the top level, with no indent");
     }
-    return BAD_INPUT(node->place, "unknown key '%s'; %s", path,
+    return BAD_INPUT(node->location, "unknown key '%s'; %s", path,
                      names_suggest(arena, keys_under(arena, prefix), node->key));
 }
 
@@ -52,73 +52,73 @@ static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
         (tree_is_scalar(map) && names_find(keys, "file") >= 0))
         return STATUS_OK;
     if (map->kind != TREE_MAP)
-        return BAD_INPUT(map->place,
+        return BAD_INPUT(map->location,
                          "%s must hold `key: value` pairs, with a space after each "
                          "colon; its keys are %s",
-                         map->key ? arena_print(arena, "'%s'", map->key) : "a run file",
+                         map->key ? arena_printf(arena, "'%s'", map->key) : "a run file",
                          names_join(arena, keys));
     for (const Tree *child = map->first; child; child = child->next) {
         if (names_find(keys, child->key) < 0)
             return unknown_key(arena, child, prefix);
-        TRY(check_keys(arena, child, arena_print(arena, "%s%s.", prefix, child->key)));
+        TRY(check_keys(arena, child, arena_printf(arena, "%s%s.", prefix, child->key)));
     }
     return STATUS_OK;
 }
 
 /* The YAML reader limits the depth of a file, but not that of the dotted keys of --set. */
-// NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_DEEPEST
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than TREE_MAX_DEPTH
 static Status check_depth(const Tree *tree, int depth) {
-    if (depth > TREE_DEEPEST)
-        return BAD_INPUT((Place){"--set", 0}, "settings may be nested %d deep", TREE_DEEPEST);
+    if (depth > TREE_MAX_DEPTH)
+        return BAD_INPUT((Location){"--set", 0}, "settings may be nested %d deep", TREE_MAX_DEPTH);
     for (const Tree *child = tree->first; child; child = child->next)
         TRY(check_depth(child, depth + 1));
     return STATUS_OK;
 }
 
-static const char *shown(const Tree *node) {
+static const char *node_text(const Tree *node) {
     if (tree_is_scalar(node))
         return node->text;
     return node->kind == TREE_EMPTY ? "" : node->kind == TREE_LIST ? "[...]" : "{...}";
 }
 
 /* The word, such as "auto", that leaves a number for the program to choose. */
-static const char *deferring_word(const Setting *setting) {
-    const char *word = setting->fallback;
+static const char *auto_word(const Setting *setting) {
+    const char *word = setting->default_text;
     return word && (!strcmp(word, "auto") || !strcmp(word, "gap") || !strcmp(word, "all")) ? word
                                                                                            : "";
 }
 
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
-    bool whole = setting->type == WHOLE || setting->type == SEED || setting->type == WIDTHS;
+    bool integer = setting->type == INTEGER || setting->type == SEED || setting->type == WIDTHS;
     if (tree_is_scalar(node) && text_to_number(node->text, number) && *number >= setting->low &&
-        *number <= setting->high && (!whole || *number == floor(*number)))
+        *number <= setting->high && (!integer || *number == floor(*number)))
         return STATUS_OK;
-    const char *range = setting->low == ABOVE_ZERO ? " above 0"
-                        : setting->low == -ANY_SIZE
+    const char *range = setting->low == POSITIVE ? " above 0"
+                        : setting->low == -NO_LIMIT
                             ? ""
-                            : arena_print(arena, " from %.10g", setting->low);
-    if (setting->high != ANY_SIZE)
-        range = arena_print(arena, "%s up to %.10g", range, setting->high);
-    const char *word = deferring_word(setting);
-    return BAD_INPUT(node->place, "%s must be a %snumber%s%s%s, not '%s'", setting->path,
-                     whole ? "whole " : "", range, *word ? ", or " : "", word, shown(node));
+                            : arena_printf(arena, " from %.10g", setting->low);
+    if (setting->high != NO_LIMIT)
+        range = arena_printf(arena, "%s up to %.10g", range, setting->high);
+    const char *word = auto_word(setting);
+    return BAD_INPUT(node->location, "%s must be a %snumber%s%s%s, not '%s'", setting->path,
+                     integer ? "whole " : "", range, *word ? ", or " : "", word, node_text(node));
 }
 
 static Status read_choice(Arena *arena, const Setting *setting, const Tree *node, int *choice) {
     Names names = names_until_null(setting->choices);
     for (*choice = 0; *choice < names.count; (*choice)++)
-        if (strcasecmp(names.name[*choice], shown(node)) == 0)
+        if (strcasecmp(names.name[*choice], node_text(node)) == 0)
             return STATUS_OK;
-    return BAD_INPUT(node->place, "%s cannot be '%s'; %s", setting->path, shown(node),
-                     names_suggest(arena, names, shown(node)));
+    return BAD_INPUT(node->location, "%s cannot be '%s'; %s", setting->path, node_text(node),
+                     names_suggest(arena, names, node_text(node)));
 }
 
 /* One item may stand for a list of one. */
 static Status read_list(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool list = node->kind == TREE_LIST;
-    if (setting->type == WIDTHS && list && node->count > NETWORK_MAX_IN_PART)
-        return BAD_INPUT(node->place, "%s may list at most %d layers", setting->path,
-                         NETWORK_MAX_IN_PART);
+    if (setting->type == WIDTHS && list && node->count > NETWORK_MAX_DEPTH)
+        return BAD_INPUT(node->location, "%s may list at most %d layers", setting->path,
+                         NETWORK_MAX_DEPTH);
     for (const Tree *item = list ? node->first : node; item; item = list ? item->next : NULL) {
         if (setting->type == CHOICES) {
             int choice = 0;
@@ -134,37 +134,40 @@ static Status read_list(Arena *arena, const Setting *setting, const Tree *node, 
     return STATUS_OK;
 }
 
-static Status read_gap(Arena *arena, const Setting *setting, const Tree *node, Gap *gap) {
-    *gap = (Gap){0};
+static Status read_interval(Arena *arena, const Setting *setting, const Tree *node,
+                            IntervalSetting *interval) {
+    *interval = (IntervalSetting){0};
     if (!tree_is_scalar(node) || !(isalpha((unsigned char)*node->text) || *node->text == '_'))
-        return read_number(arena, setting, node, &gap->length);
-    gap->action = node->text;
+        return read_number(arena, setting, node, &interval->length);
+    interval->action = node->text;
     return STATUS_OK;
 }
 
 static Status read_schedule(Arena *arena, const Setting *setting, const Tree *node,
-                            Schedule *schedule) {
+                            ScheduleSetting *schedule) {
     bool list = node->kind == TREE_LIST;
     if (list && node->count != 2)
-        return BAD_INPUT(node->place, "%s must be a number, or [first, last]", setting->path);
+        return BAD_INPUT(node->location, "%s must be a number, or [first, last]", setting->path);
     TRY(read_number(arena, setting, list ? node->first : node, &schedule->first));
     return read_number(arena, setting, list ? node->last : node, &schedule->last);
 }
 
-static Status read_moment(Arena *arena, const Setting *setting, const Tree *node, Moment *moment) {
-    moment->dated =
-        tree_is_scalar(node) && moment_parse(node->text, &moment->time) ? node->text : NULL;
-    return moment->dated ? STATUS_OK : read_number(arena, setting, node, &moment->time);
+static Status read_time(Arena *arena, const Setting *setting, const Tree *node,
+                        TimeSetting *result) {
+    result->date_text =
+        tree_is_scalar(node) && date_parse(node->text, &result->time) ? node->text : NULL;
+    return result->date_text ? STATUS_OK : read_number(arena, setting, node, &result->time);
 }
 
-static Status read_levels(Arena *arena, const Setting *setting, const Tree *node, Levels *levels) {
+static Status read_quantiles(Arena *arena, const Setting *setting, const Tree *node,
+                             Levels *levels) {
     bool list = node->kind == TREE_LIST;
     for (const Tree *item = list ? node->first : node; item; item = list ? item->next : NULL) {
         double level = 0;
         TRY(read_number(arena, setting, item, &level));
         if (levels->count == MAX_LEVELS ||
             (levels->count > 0 && level <= levels->level[levels->count - 1]))
-            return BAD_INPUT(item->place, "%s must list at most %d levels, in rising order",
+            return BAD_INPUT(item->location, "%s must list at most %d levels, in rising order",
                              setting->path, MAX_LEVELS);
         levels->level[levels->count++] = level;
     }
@@ -172,37 +175,38 @@ static Status read_levels(Arena *arena, const Setting *setting, const Tree *node
 }
 
 static Status read_setting(Arena *arena, const Setting *setting, const Tree *node, void *field) {
-    bool deferred = tree_is_scalar(node) && strcmp(node->text, deferring_word(setting)) == 0;
+    bool is_auto = tree_is_scalar(node) && strcmp(node->text, auto_word(setting)) == 0;
     double number = setting->type == REAL ? NAN : 0;
     switch (setting->type) {
     case CHOICE:
         return read_choice(arena, setting, node, field);
-    case TRUTH:
+    case BOOLEAN:
         *(int *)field = -1;
-        TRY(deferred ? STATUS_OK : read_choice(arena, setting, node, field));
+        TRY(is_auto ? STATUS_OK : read_choice(arena, setting, node, field));
         *(int *)field %= 2;
         return STATUS_OK;
     case CHOICES:
-        *(unsigned *)field = deferred ? (1U << names_until_null(setting->choices).count) - 1 : 0;
-        return deferred ? STATUS_OK : read_list(arena, setting, node, field);
-    case GAP:
-        return read_gap(arena, setting, node, field);
-    case MOMENT:
-        return read_moment(arena, setting, node, field);
-    case LEVELS:
-        return read_levels(arena, setting, node, field);
+        *(unsigned *)field = is_auto ? (1U << names_until_null(setting->choices).count) - 1 : 0;
+        return is_auto ? STATUS_OK : read_list(arena, setting, node, field);
+    case INTERVAL:
+        return read_interval(arena, setting, node, field);
+    case TIME_OR_DATE:
+        return read_time(arena, setting, node, field);
+    case QUANTILES:
+        return read_quantiles(arena, setting, node, field);
     case TEXT:
-        return tree_is_scalar(node) ? STATUS_OK
-                                    : BAD_INPUT(node->place, "%s must be one name", setting->path);
+        return tree_is_scalar(node)
+                   ? STATUS_OK
+                   : BAD_INPUT(node->location, "%s must be one name", setting->path);
     case SCHEDULE:
-        return deferred ? STATUS_OK : read_schedule(arena, setting, node, field);
+        return is_auto ? STATUS_OK : read_schedule(arena, setting, node, field);
     case NAMES:
-        *(const Tree **)field = deferred ? NULL : node;
+        *(const Tree **)field = is_auto ? NULL : node;
         return STATUS_OK;
     case WIDTHS:
         return read_list(arena, setting, node, field);
     default:
-        TRY(deferred ? STATUS_OK : read_number(arena, setting, node, &number));
+        TRY(is_auto ? STATUS_OK : read_number(arena, setting, node, &number));
     }
     if (setting->type == REAL)
         *(double *)field = number;
@@ -217,24 +221,24 @@ Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
     TRY(check_keys(arena, root, ""));
     for (const Setting *setting = setting_table; setting->path; setting++) {
         Tree *node = tree_find(root, setting->path);
-        if (setting->type == ELSEWHERE || (!node && !setting->fallback))
+        if (setting->type == CUSTOM || (!node && !setting->default_text))
             continue;
-        if (!node && setting->type == LEVELS)
-            TRY(yaml_parse(arena, bytes_of(setting->fallback), NOWHERE, &node));
+        if (!node && setting->type == QUANTILES)
+            TRY(yaml_parse(arena, bytes_of(setting->default_text), NOWHERE, &node));
         TRY(read_setting(arena, setting,
-                         node ? node : tree_new(arena, TREE_WORD, setting->fallback),
+                         node ? node : tree_new(arena, TREE_WORD, setting->default_text),
                          (char *)settings + setting->offset));
     }
     return STATUS_OK;
 }
 
-static Tree *written(Arena *arena, const Setting *setting, const void *field) {
+static Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *field) {
     Tree *list = tree_new(arena, TREE_LIST, NULL);
     switch (setting->type) {
     case CHOICE:
-    case TRUTH:
+    case BOOLEAN:
         return tree_new(arena, TREE_WORD,
-                        *(const int *)field < 0 ? setting->fallback
+                        *(const int *)field < 0 ? setting->default_text
                                                 : setting->choices[*(const int *)field]);
     case CHOICES:
         for (int i = 0; setting->choices[i]; i++)
@@ -245,71 +249,73 @@ static Tree *written(Arena *arena, const Setting *setting, const void *field) {
         for (int i = 0; i < ((const Widths *)field)->count; i++)
             tree_append(list, tree_number(arena, ((const Widths *)field)->width[i]));
         return list;
-    case GAP:
-        return ((const Gap *)field)->action
-                   ? tree_new(arena, TREE_TEXT, ((const Gap *)field)->action)
-                   : tree_number(arena, ((const Gap *)field)->length);
+    case INTERVAL:
+        return ((const IntervalSetting *)field)->action
+                   ? tree_new(arena, TREE_TEXT, ((const IntervalSetting *)field)->action)
+                   : tree_number(arena, ((const IntervalSetting *)field)->length);
     case SCHEDULE:
-        tree_append(list, tree_number(arena, ((const Schedule *)field)->first));
-        tree_append(list, tree_number(arena, ((const Schedule *)field)->last));
-        return ((const Schedule *)field)->first > 0 ? list
-                                                    : tree_new(arena, TREE_WORD, setting->fallback);
-    case MOMENT:
-        return ((const Moment *)field)->dated
-                   ? tree_new(arena, TREE_TEXT, ((const Moment *)field)->dated)
-                   : tree_number(arena, ((const Moment *)field)->time);
-    case LEVELS:
+        tree_append(list, tree_number(arena, ((const ScheduleSetting *)field)->first));
+        tree_append(list, tree_number(arena, ((const ScheduleSetting *)field)->last));
+        return ((const ScheduleSetting *)field)->first > 0
+                   ? list
+                   : tree_new(arena, TREE_WORD, setting->default_text);
+    case TIME_OR_DATE:
+        return ((const TimeSetting *)field)->date_text
+                   ? tree_new(arena, TREE_TEXT, ((const TimeSetting *)field)->date_text)
+                   : tree_number(arena, ((const TimeSetting *)field)->time);
+    case QUANTILES:
         for (int i = 0; i < ((const Levels *)field)->count; i++)
             tree_append(list, tree_number(arena, ((const Levels *)field)->level[i]));
         return list;
     case NAMES:
         return *(Tree *const *)field ? *(Tree *const *)field
-                                     : tree_new(arena, TREE_WORD, setting->fallback);
+                                     : tree_new(arena, TREE_WORD, setting->default_text);
     case REAL:
-        return isnan(*(const double *)field) ? tree_new(arena, TREE_WORD, setting->fallback)
+        return isnan(*(const double *)field) ? tree_new(arena, TREE_WORD, setting->default_text)
                                              : tree_number(arena, *(const double *)field);
     default:
         return *(const uint32_t *)field < setting->low
-                   ? tree_new(arena, TREE_WORD, setting->fallback)
+                   ? tree_new(arena, TREE_WORD, setting->default_text)
                    : tree_number(arena, *(const uint32_t *)field);
     }
 }
 
-static bool is_used(const char *path, const char *const *used) {
-    static const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
-                                              "evaluate.", "simulate.", NULL};
-    used = used ? used : of_episodes;
-    while (*used && !starts_with(path, *used))
-        used++;
-    return *used;
+static bool has_prefix(const char *path, const char *const *prefixes) {
+    static const char *const episode_prefixes[] = {"seed",      "time.",     "train.", "islands.",
+                                                   "evaluate.", "simulate.", NULL};
+    prefixes = prefixes ? prefixes : episode_prefixes;
+    while (*prefixes && !starts_with(path, *prefixes))
+        prefixes++;
+    return *prefixes;
 }
 
-void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root) {
+void settings_write(Arena *arena, const Settings *settings, const char *const *prefixes,
+                    Tree *root) {
     for (const Setting *setting = setting_table; setting->path; setting++)
-        if (setting->fallback && is_used(setting->path, used))
+        if (setting->default_text && has_prefix(setting->path, prefixes))
             tree_put(arena, root, setting->path,
-                     written(arena, setting, (const char *)settings + setting->offset));
+                     setting_to_tree(arena, setting, (const char *)settings + setting->offset));
 }
 
 const char *settings_largest(const Settings *settings, const Tree *root, Names sections) {
     const char *largest = NULL;
-    double most = 0;
+    double max_ratio = 0;
     for (const Setting *setting = setting_table; setting->path; setting++) {
         bool within = false;
         for (int i = 0; i < sections.count; i++)
             within |= starts_with(setting->path, sections.name[i]);
-        if (!within || (setting->type != WHOLE && setting->type != WIDTHS) ||
+        if (!within || (setting->type != INTEGER && setting->type != WIDTHS) ||
             !tree_find(root, setting->path))
             continue;
         const void *field = (const char *)settings + setting->offset;
-        double usual = 0;
-        if (!text_to_number(setting->fallback, &usual))
-            usual = 64;
+        double default_size = 0;
+        if (!text_to_number(setting->default_text, &default_size))
+            default_size = 64;
         double ratio =
-            (setting->type == WHOLE ? *(const int *)field : ((const Widths *)field)->width[0]) /
-            usual;
-        if (ratio > most) {
-            most = ratio;
+            (setting->type == INTEGER ? *(const int *)field : ((const Widths *)field)->width[0]) /
+            default_size;
+        if (ratio > max_ratio) {
+            max_ratio = ratio;
             largest = setting->path;
         }
     }

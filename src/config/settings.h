@@ -10,13 +10,13 @@
 extern const char *const stage_reward_names[]; /* NkStageReward, then "auto" */
 extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
-extern const char *const method_names[];       /* InnerFilterKind */
+extern const char *const train_method_names[]; /* InnerFilterKind */
 extern const char *const baseline_names[];
 extern const char *const filter_names[];   /* FilterMethod, with "auto" in place of the exact one */
 extern const char *const smoother_names[]; /* Smoother */
-extern const char *const fit_method_names[];   /* FitMethod */
-extern const char *const score_method_names[]; /* ScoreMethod, then "auto" */
-extern const char *const route_names[];        /* LinearSolverKind */
+extern const char *const fit_method_names[];    /* FitMethod */
+extern const char *const score_method_names[];  /* ScoreMethod, then "auto" */
+extern const char *const linear_solver_names[]; /* LinearSolverKind */
 
 typedef enum {
     SMOOTHER_GENEALOGY,
@@ -31,8 +31,8 @@ typedef enum {
 /* A time, which may have been written as a date. */
 typedef struct {
     double time;
-    const char *dated; /* the date as written, or NULL for a number */
-} Moment;
+    const char *date_text; /* the date as written, or NULL for a number */
+} TimeSetting;
 
 enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
 typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT } Baseline;
@@ -41,20 +41,20 @@ typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT }
 typedef struct {
     double length;
     const char *action;
-} Gap;
+} IntervalSetting;
 
 /* A value that goes from `first` to `last` during training. Both are 0 for "auto". */
 typedef struct {
     double first, last;
-} Schedule;
+} ScheduleSetting;
 
 /* "auto" is stored as 0 for an integer, as NaN for a real number, and as -1 for a boolean. */
 typedef struct {
     uint32_t seed;
     struct {
-        Moment start;
+        TimeSetting start;
         double step, end;
-        Gap interval;
+        IntervalSetting interval;
         int horizon, observe_start;
     } time;
     struct {
@@ -62,7 +62,7 @@ typedef struct {
         double tempering, slew_penalty, learning_rate;
         const Tree *targets; /* a name, or a list of them; NULL for all */
         int common_noise, conditional, backward;
-        Schedule noise;
+        ScheduleSetting noise;
         int policy_kind;
         NetworkShape shape;
         AttentionShape attention;
@@ -116,7 +116,8 @@ Status settings_read(Arena *arena, const Tree *root, Settings *settings);
 /* Puts the settings whose paths start with one of `prefixes` into `root`, in the form that
  * settings_read takes. `prefixes` ends with NULL. If it is NULL itself, writes the settings of
  * episodes. */
-void settings_write(Arena *arena, const Settings *settings, const char *const *used, Tree *root);
+void settings_write(Arena *arena, const Settings *settings, const char *const *prefixes,
+                    Tree *root);
 
 /* The path of the size, among those that the user set in `sections`, with the largest ratio to its
  * default; or NULL. */

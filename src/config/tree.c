@@ -13,7 +13,7 @@ Tree *tree_new(Arena *arena, TreeKind kind, const char *text) {
 Tree *tree_number(Arena *arena, double number) {
     if (!isfinite(number))
         return tree_new(arena, TREE_EMPTY, NULL);
-    return tree_new(arena, TREE_WORD, arena_print(arena, "%s", text_of_number(number).text));
+    return tree_new(arena, TREE_WORD, arena_printf(arena, "%s", text_of_number(number).text));
 }
 
 Tree *tree_names(Arena *arena, Names names) {
@@ -64,7 +64,7 @@ bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value) {
         if (!child) {
             child = tree_new(arena, TREE_EMPTY, NULL);
             child->key = arena_copy(arena, path, length);
-            child->place = value->place;
+            child->location = value->location;
             tree_append(root, child);
         }
         if (!path[length]) {

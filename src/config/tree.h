@@ -14,14 +14,14 @@ typedef enum {
     TREE_MAP
 } TreeKind;
 
-enum { TREE_DEEPEST = 16 }; /* the deepest nesting that a user may write */
+enum { TREE_MAX_DEPTH = 16 }; /* the deepest nesting that a user may write */
 
 typedef struct Tree Tree;
 struct Tree {
     TreeKind kind;
     const char *key;  /* within a map */
     const char *text; /* of a word or text */
-    Place place;
+    Location location;
     int count;
     Tree *first, *last; /* children */
     Tree *next;

@@ -6,7 +6,7 @@
 #include "config/tree.h"
 
 /* Each node's location is in the file of `origin`. It has a line number unless origin.line is 0. */
-Status yaml_parse(Arena *arena, Bytes text, Place origin, Tree **tree);
+Status yaml_parse(Arena *arena, Bytes text, Location origin, Tree **tree);
 
 const char *yaml_text(Arena *arena, const Tree *tree);
 const char *json_text(Arena *arena, const Tree *tree);

@@ -19,7 +19,7 @@ typedef struct {
 
 static void *allocate(const Backend *backend, Arena *arena, size_t count, size_t size) {
     (void)backend;
-    return arena_take(arena, count, size);
+    return arena_alloc(arena, count, size);
 }
 
 static void zero(const Backend *backend, void *device, size_t bytes) {

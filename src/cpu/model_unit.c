@@ -5,8 +5,8 @@
 #define NK_CPU_KERNEL(name, Args, tasks, ...)                                                      \
     __attribute__((visibility("default"))) void nk_cpu_##name(const void *arguments) {             \
         const Args *args = (const Args *)arguments;                                                \
-        for (int row = 0; row < (tasks) && !nk_is_claimed(&args->model.fault->kind); row++)        \
-            nk_##name(args, row);                                                                  \
+        for (int task = 0; task < (tasks) && !nk_is_claimed(&args->model.fault->kind); task++)     \
+            nk_##name(args, task);                                                                 \
     }
 
 NK_WANTED_KERNELS(NK_CPU_KERNEL)

@@ -5,16 +5,17 @@
 #include "io/csv/csv_line.h"
 
 typedef struct {
-    Names seen;
-    bool blind_start;
+    Names observation_names;
+    bool unobserved_start;
     int step; /* observations read in this episode, which ends after horizon + 1 of them */
     int horizon;
-} ActMoment;
+} ActEpisode;
 
 typedef enum { ACT_NOTHING, ACT_RESET, ACT_OBSERVATION } ActLine;
 
 /* Reads one line. An observation goes into observation[episode.observation_names.count], which may
  * be partly overwritten even if the line is refused. */
-Status act_line_read(Arena *arena, CsvLines *lines, ActMoment moment, ActLine *line, double *seen);
+Status act_line_read(Arena *arena, CsvLines *lines, ActEpisode episode, ActLine *line,
+                     double *observation);
 
 #endif

@@ -17,22 +17,22 @@
 typedef struct {
     StoredPolicy stored;
     Actor actor;
-    InnerFilter *sight;
+    InnerFilter *policy_filter;
     NkModelArgs model; /* model.step counts the observations since the last reset */
-} Pilot;
+} Controller;
 
-static void reset(Pilot *pilot) {
-    pilot->model.step = 0;
-    actor_start(&pilot->actor, pilot->model.batch, NK_ACT_MEAN);
+static void reset(Controller *controller) {
+    controller->model.step = 0;
+    actor_start(&controller->actor, controller->model.batch, NK_ACT_MEAN);
 }
 
-static void take_step(Pilot *pilot) {
-    NkModelArgs *model = &pilot->model;
+static void emit_action(Controller *controller) {
+    NkModelArgs *model = &controller->model;
     if (model->step == model->paths.horizon) {
         progress_note("the episode is complete; send `reset` to start another");
     } else {
-        inner_filter_step(pilot->sight, model);
-        actor_act(&pilot->actor, &model->paths, model->step);
+        inner_filter_step(controller->policy_filter, model);
+        actor_act(&controller->actor, &model->paths, model->step);
         for (int i = 0; i < model->paths.action_size; i++)
             printf("%s%s", i > 0 ? "," : "",
                    text_of_number(nk_action(&model->paths, 0, model->step)[i]).text);
@@ -42,28 +42,30 @@ static void take_step(Pilot *pilot) {
 }
 
 /* Nothing reads a step's observation before emit_action, so a refused line changes nothing. */
-static Status take_line(Arena *arena, Pilot *pilot, CsvLines *lines) {
-    const NkModelArgs *model = &pilot->model;
-    ActMoment moment = {pilot->stored.seen, pilot->stored.policy->form.blind_start, model->step,
-                        model->paths.horizon};
+static Status handle_line(Arena *arena, Controller *controller, CsvLines *lines) {
+    const NkModelArgs *model = &controller->model;
+    ActEpisode episode = {controller->stored.observations,
+                          controller->stored.policy->spec.unobserved_start, model->step,
+                          model->paths.horizon};
     ActLine line = ACT_NOTHING;
-    double *seen = model->step <= moment.horizon ? nk_seen(&model->paths, 0, model->step) : NULL;
-    TRY(act_line_read(arena, lines, moment, &line, seen));
+    double *observation =
+        model->step <= episode.horizon ? nk_observation(&model->paths, 0, model->step) : NULL;
+    TRY(act_line_read(arena, lines, episode, &line, observation));
     if (line == ACT_RESET)
-        reset(pilot);
+        reset(controller);
     if (line == ACT_OBSERVATION)
-        take_step(pilot);
+        emit_action(controller);
     return STATUS_OK;
 }
 
-static Status serve(Arena *arena, Pilot *pilot) {
+static Status serve(Arena *arena, Controller *controller) {
     CsvLines lines = csv_lines(arena, stdin, "stdin");
-    if (pilot->stored.policy->form.blind_start && isatty(STDIN_FILENO))
+    if (controller->stored.policy->spec.unobserved_start && isatty(STDIN_FILENO))
         progress_note("nothing is seen before the first action; send an empty line to get it");
     int refused = 0;
-    for (reset(pilot); !lines.ended;) {
+    for (reset(controller); !lines.ended;) {
         Arena scratch = {0};
-        if (take_line(&scratch, pilot, &lines) != STATUS_OK) {
+        if (handle_line(&scratch, controller, &lines) != STATUS_OK) {
             fprintf(stderr, "%s\n", error_message());
             refused++;
         }
@@ -80,14 +82,14 @@ static Status serve(Arena *arena, Pilot *pilot) {
 /* Checks the policy against the run file, and loads the kernels that a belief needs. */
 static Status open_model(Arena *arena, const Options *options, const StoredPolicy *stored,
                          Run *run) {
-    Options *own = (Options *)arena_copy(arena, options, sizeof *options);
-    own->operands = (Names){1, &own->run_file};
-    own->device = DEVICE_CPU;
-    TRY(run_open(arena, own, PREFER_PRIOR, run));
-    TRY(policy_fit(run, options->operands.name[0], stored));
-    if (stored->policy->form.kind != POLICY_ATTENTION)
+    Options *run_options = (Options *)arena_copy(arena, options, sizeof *options);
+    run_options->operands = (Names){1, &run_options->run_file};
+    run_options->device = DEVICE_CPU;
+    TRY(run_open(arena, run_options, PREFER_PRIOR, run));
+    TRY(policy_bind(run, options->operands.name[0], stored));
+    if (stored->policy->spec.kind != POLICY_ATTENTION)
         return STATUS_OK;
-    TRY(placement_choose(run, (Demand){0}));
+    TRY(placement_choose(run, (ResourceRequest){0}));
     TRY(step_cuts_audit_episodes(run));
     int traits = 0;
     return audit_density(run->backend, &run->problem, run->settings.seed, &traits);
@@ -107,32 +109,33 @@ static Status check_options(const Options *options) {
 
 Status command_act(Arena *arena, const Options *options) {
     TRY(check_options(options));
-    Pilot pilot = {0};
-    TRY(policy_read(arena, options->operands.name[0], &pilot.stored));
-    const Policy *policy = pilot.stored.policy;
-    const PolicyForm *form = &policy->form;
-    if (form->kind == POLICY_ATTENTION && !options->run_file)
-        return BAD_INPUT((Place){options->operands.name[0], 0},
+    Controller controller = {0};
+    TRY(policy_read(arena, options->operands.name[0], &controller.stored));
+    const Policy *policy = controller.stored.policy;
+    const PolicySpec *spec = &policy->spec;
+    if (spec->kind == POLICY_ATTENTION && !options->run_file)
+        return BAD_INPUT((Location){options->operands.name[0], 0},
                          "this policy reads a belief, which needs the model; add --run RUN.yaml");
     Run run = {0};
-    TRY(options->run_file ? open_model(arena, options, &pilot.stored, &run) : STATUS_OK);
+    TRY(options->run_file ? open_model(arena, options, &controller.stored, &run) : STATUS_OK);
 
     Memory memory = {.arena = arena,
                      .backend = run.backend ? run.backend : cpu_backend_create(arena, 1)};
     const DevicePolicy *device =
-        device_policy_create(&memory, policy, form->range, form->action_size);
-    device_policy_refresh(device);
-    pilot.actor = actor_create(&memory, device, 1, false);
-    pilot.sight = inner_filter_for_actor(&memory, &run.problem, &pilot.actor, 1);
-    if (pilot.sight)
-        pilot.model = problem_kernel_args(&run.problem, &memory, 1);
+        device_policy_create(&memory, policy, spec->range, spec->action_size);
+    device_policy_upload(device);
+    controller.actor = actor_create(&memory, device, 1, false);
+    controller.policy_filter = inner_filter_for_actor(&memory, &run.problem, &controller.actor, 1);
+    if (controller.policy_filter)
+        controller.model = problem_kernel_args(&run.problem, &memory, 1);
     else
-        pilot.model.paths = paths_create(&memory,
-                                         (NkPaths){.horizon = form->horizon,
-                                                   .seen_size = form->seen_size,
-                                                   .action_size = form->action_size,
-                                                   .interval_action = form->interval_action},
-                                         form->timed, 1);
-    pilot.model.batch = (NkBatch){0, 1, 1, run.settings.seed, NK_SIMULATING, 0};
-    return comm_agree(comm_is_root() ? serve(arena, &pilot) : STATUS_OK);
+        controller.model.paths =
+            problem_create_paths(&memory,
+                                 (NkPaths){.horizon = spec->horizon,
+                                           .observation_size = spec->observation_size,
+                                           .action_size = spec->action_size,
+                                           .interval_action = spec->interval_action},
+                                 spec->variable_interval, 1);
+    controller.model.batch = (NkBatch){0, 1, 1, run.settings.seed, NK_SIMULATING, 0};
+    return comm_agree(comm_is_root() ? serve(arena, &controller) : STATUS_OK);
 }

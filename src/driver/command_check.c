@@ -1,14 +1,14 @@
 /* `check`: compiles and audits the model, and reports which commands and methods it supports. */
 #include "comm/comm.h"
+#include "driver/check_report.h"
 #include "driver/commands.h"
-#include "driver/verdicts.h"
 #include "session/modules.h"
 #include "session/policy_session.h"
 #include "session/summary.h"
 #include "smc/decide/audit.h"
 
 static void report_fields(Summary *summary, const char *key, Names names) {
-    tree_put(summary->arena, summary->object, key, tree_names(summary->arena, names));
+    tree_put(summary->arena, summary->json, key, tree_names(summary->arena, names));
     if (names.count > 0)
         summary_line(summary, "%-12s %s", key, names_join(summary->arena, names));
 }
@@ -28,17 +28,17 @@ static void report_model(Summary *summary, const Run *run) {
 /* Reports whether the model keeps to the common subset of C and C++, by compiling it with NVRTC. */
 static void report_portability(Summary *summary, const Run *run) {
     const GpuModule *module = NULL;
-    Status verdict = gpu_module_load(run->arena, &module);
-    verdict = verdict == STATUS_OK ? module->vet(run->arena, &run->problem) : verdict;
-    if (verdict == STATUS_FAILED)
+    Status status = gpu_module_load(run->arena, &module);
+    status = status == STATUS_OK ? module->check_model(run->arena, &run->problem) : status;
+    if (status == STATUS_FAILED)
         summary_number(summary, "portable", NAN);
     else
-        summary_flag(summary, "portable", verdict == STATUS_OK);
-    if (verdict != STATUS_OK)
-        summary_text(summary, "portable_reason", arena_print(run->arena, "%s", error_reason()));
-    const char *answer = verdict == STATUS_FAILED ? "not checked: " : "no: ";
-    summary_line(summary, "%-12s %s%s", "on a GPU", verdict == STATUS_OK ? "yes" : answer,
-                 verdict == STATUS_OK ? "" : error_reason());
+        summary_flag(summary, "portable", status == STATUS_OK);
+    if (status != STATUS_OK)
+        summary_text(summary, "portable_reason", arena_printf(run->arena, "%s", error_reason()));
+    const char *answer = status == STATUS_FAILED ? "not checked: " : "no: ";
+    summary_line(summary, "%-12s %s%s", "on a GPU", status == STATUS_OK ? "yes" : answer,
+                 status == STATUS_OK ? "" : error_reason());
 }
 
 static void reserve_audit(Memory *counter, const void *problem) {
@@ -46,60 +46,60 @@ static void reserve_audit(Memory *counter, const void *problem) {
 }
 
 /* `simulate` fixes the parameters that have both a value and a prior, so its kernels may differ. */
-static Status check_simulation(Summary *summary, Run *trained_job) {
-    Run run = *trained_job;
+static Status check_simulation(Summary *summary, Run *training) {
+    Run run = *training;
     TRY(run_bind_episodes(&run, PREFER_VALUE));
-    TRY(placement_choose(&run, (Demand){.reserve = reserve_audit,
-                                        .context = &run.problem,
-                                        .sections = (const char *const[]){"time", NULL},
-                                        .quiet = true}));
-    trained_job->backend = run.backend;
+    TRY(placement_choose(&run, (ResourceRequest){.reserve = reserve_audit,
+                                                 .context = &run.problem,
+                                                 .sections = (const char *const[]){"time", NULL},
+                                                 .quiet = true}));
+    training->backend = run.backend;
     TRY(compile_for_target(summary, &run));
-    return report_method(summary, "simulate",
-                         audit_simulation(run.backend, &run.problem, run.settings.seed));
+    return report_support(summary, "simulate",
+                          audit_simulation(run.backend, &run.problem, run.settings.seed));
 }
 
-static void report_training(Summary *summary, const PolicySession *task) {
-    const Run *run = task->run;
+static void report_training(Summary *summary, const PolicySession *session) {
+    const Run *run = session->run;
     const char *target = kernels_target_name(run->target);
     const char *objective = objective_names[run->settings.train.objective];
-    const char *method = method_names[run->settings.train.method];
+    const char *method = train_method_names[run->settings.train.method];
     summary_text(summary, "objective", objective);
     summary_text(summary, "method", method);
     summary_line(summary, "%-12s %s, by %s", "objective", objective, method);
     if (run->settings.train.objective != GOAL_REWARD) {
-        summary_flag(summary, "gaussian", task->gaussian);
+        summary_flag(summary, "gaussian", session->gaussian);
         summary_line(summary, "%-12s %s", "noise",
-                     task->gaussian ? "normal, with a known sd" : "not normal with a known sd");
+                     session->gaussian ? "normal, with a known sd" : "not normal with a known sd");
     }
     summary_text(summary, "target", target);
     /* With nothing hidden there are no particles to loop over. */
     if (run->problem.kernels != KERNELS_EPISODE)
         report_vectorised(summary, run);
-    summary_number(summary, "memory_bytes", run->bytes);
+    summary_number(summary, "memory_bytes", run->memory_bytes);
     summary_line(summary, "%-12s %s of working arrays on the first rank", "memory",
-                 text_of_bytes(run->bytes).text);
+                 text_of_bytes(run->memory_bytes).text);
 }
 
 /* A refusal fails the whole check if the run file has a `train` or `evaluate` section. */
 static Status check_training(Summary *summary, Run *run) {
-    PolicySession task;
-    Status verdict = policy_session_open(run, &task);
-    if (verdict == STATUS_OK) {
-        TRY(placement_choose(run, policy_session_training_demand(&task)));
-        verdict = policy_session_audit(&task);
+    PolicySession session;
+    Status status = policy_session_open(run, &session);
+    if (status == STATUS_OK) {
+        TRY(placement_choose(run, policy_session_training_request(&session)));
+        status = policy_session_audit(&session);
     }
-    if (verdict != STATUS_OK &&
+    if (status != STATUS_OK &&
         (tree_find(run->run_file, "train") || tree_find(run->run_file, "evaluate")))
-        return verdict;
-    TRY(report_method(summary, "train", verdict));
-    TRY(report_method(summary, "evaluate", verdict));
-    if (verdict != STATUS_OK)
+        return status;
+    TRY(report_support(summary, "train", status));
+    TRY(report_support(summary, "evaluate", status));
+    if (status != STATUS_OK)
         return STATUS_OK;
     Library library;
     if (run->backend->hardware)
         TRY(placement_cpu_kernels(run, &library));
-    report_training(summary, &task);
+    report_training(summary, &session);
     return compile_for_target(summary, run);
 }
 
@@ -121,21 +121,21 @@ Status command_check(Arena *arena, const Options *options) {
     TRY(run_read(arena, options, &run));
     if (run.model.is_pde)
         return check_pde(&run);
-    Run on_data = run;
+    Run data_run = run;
     bool episodes = run_is_for_episodes(&run);
     Summary summary = summary_start(arena);
     run.problem.model = &run.model;
-    TRY(episodes
-            ? run_bind_episodes(&run, PREFER_PRIOR)
-            : bind_parameters(arena, run.run_file, &run.posterior, PREFER_PRIOR, &run.problem));
+    TRY(episodes ? run_bind_episodes(&run, PREFER_PRIOR)
+                 : binding_read_parameters(arena, run.run_file, &run.posterior, PREFER_PRIOR,
+                                           &run.problem));
     report_model(&summary, &run);
     TRY(episodes ? check_simulation(&summary, &run) : STATUS_OK);
     TRY(episodes ? check_training(&summary, &run) : STATUS_OK);
-    TRY(tree_find(run.run_file, "data") ? check_data(&summary, &on_data) : STATUS_OK);
+    TRY(tree_find(run.run_file, "data") ? check_data(&summary, &data_run) : STATUS_OK);
     if (comm_is_root())
         report_portability(&summary, &run);
     if (options->target)
         summary_line(&summary, "%-12s built for %s", "cache", options->target);
-    summary_print(&summary, options, episodes ? run.backend : on_data.backend, NULL);
+    summary_print(&summary, options, episodes ? run.backend : data_run.backend, NULL);
     return STATUS_OK;
 }

@@ -21,22 +21,24 @@ typedef struct {
     const char *disagreement; /* the first difference between the devices, or NULL */
 } Doctor;
 
-static const Trial *trial_for(const Run *run) {
-    return run->model.is_pde ? &pde_trial : run_is_for_episodes(run) ? &episode_trial : &data_trial;
+static const DeviceTest *device_test_for(const Run *run) {
+    return run->model.is_pde          ? &pde_device_test
+           : run_is_for_episodes(run) ? &episode_device_test
+                                      : &data_device_test;
 }
 
 static Status write_examples(Arena *arena, Names *run_files) {
     const char *folder = NULL;
-    TRY(build_folder(arena, &folder));
+    TRY(build_temp_folder(arena, &folder));
     int files = 0;
     while (embedded_examples[files].path)
         files++;
     const char **paths = ARENA_NEW(arena, const char *, files);
     *run_files = (Names){0, paths};
     for (const EmbeddedFile *file = embedded_examples; file->path; file++) {
-        const char *path = arena_print(arena, "%s/%s", folder, file->path);
+        const char *path = arena_printf(arena, "%s/%s", folder, file->path);
         if (!file_create(path, file->contents))
-            return FAILED((Place){path, 0}, "cannot write: %s; set TMPDIR", strerror(errno));
+            return FAILED((Location){path, 0}, "cannot write: %s; set TMPDIR", strerror(errno));
         if (strstr(file->path, ".yaml"))
             paths[run_files->count++] = path;
     }
@@ -48,7 +50,7 @@ static Status report_compiler(Summary *summary, const Run *run) {
     Recipe recipe = kernels_recipe(run->arena, &run->problem, run->target);
     Build build;
     double started = clock_seconds();
-    TRY(comm_agree(comm_is_root() ? build_recipe(run->arena, &recipe, &build) : STATUS_OK));
+    TRY(comm_agree(comm_is_root() ? build_compile(run->arena, &recipe, &build) : STATUS_OK));
     double seconds = clock_seconds() - started;
     summary_text(summary, "compiler.name", compiler_name());
     summary_number(summary, "compiler.seconds", seconds);
@@ -63,11 +65,11 @@ static Status report_probes(Summary *summary, const Run *run) {
     Probes probes;
     TRY(probes_run(backend, &probes));
     const char *link = backend->reduce ? "NCCL" : "MPI";
-    const char *key = arena_print(arena, "probes.%s", backend->name);
-    summary_text(summary, arena_print(arena, "%s.link", key), backend->reduce ? "nccl" : "mpi");
-    summary_number(summary, arena_print(arena, "%s.product_gflops", key), probes.product_gflops);
-    summary_number(summary, arena_print(arena, "%s.sum_seconds", key), probes.sum_seconds);
-    summary_number(summary, arena_print(arena, "%s.link_bytes_per_second", key),
+    const char *key = arena_printf(arena, "probes.%s", backend->name);
+    summary_text(summary, arena_printf(arena, "%s.link", key), backend->reduce ? "nccl" : "mpi");
+    summary_number(summary, arena_printf(arena, "%s.product_gflops", key), probes.product_gflops);
+    summary_number(summary, arena_printf(arena, "%s.sum_seconds", key), probes.sum_seconds);
+    summary_number(summary, arena_printf(arena, "%s.link_bytes_per_second", key),
                    probes.link_bytes_per_second);
     if (backend->hardware)
         summary_line(summary, "%-9s %s: %.0f GFLOP/s", "GPU", backend->hardware,
@@ -87,13 +89,13 @@ static Status place_copy(const Run *run, DeviceChoice device, Run *copy) {
     options->device = device;
     *copy = *run;
     copy->options = options;
-    PolicySession task;
-    Demand demand =
-        trial_for(run) == &episode_trial && policy_session_open(copy, &task) == STATUS_OK
-            ? policy_session_training_demand(&task)
-            : (Demand){0};
-    demand.quiet = demand.always_link = true;
-    return placement_choose(copy, demand);
+    PolicySession session;
+    ResourceRequest request = device_test_for(run) == &episode_device_test &&
+                                      policy_session_open(copy, &session) == STATUS_OK
+                                  ? policy_session_training_request(&session)
+                                  : (ResourceRequest){0};
+    request.quiet = request.always_link = true;
+    return placement_choose(copy, request);
 }
 
 /* `gpu` is NULL if there is no GPU, as in report_model. */
@@ -102,7 +104,7 @@ static Status report_machine(Doctor *doctor, const Run *cpu, const Run *gpu) {
     TRY(report_compiler(summary, cpu));
     TRY(report_probes(summary, cpu));
     if (gpu) {
-        summary_text(summary, "gpu", arena_print(summary->arena, "%s", gpu->backend->hardware));
+        summary_text(summary, "gpu", arena_printf(summary->arena, "%s", gpu->backend->hardware));
         TRY(report_probes(summary, gpu));
     } else {
         summary_text(summary, "gpu_reason", doctor->why_no_gpu);
@@ -113,18 +115,19 @@ static Status report_machine(Doctor *doctor, const Run *cpu, const Run *gpu) {
     return STATUS_OK;
 }
 
-static void keep_worst(Doctor *doctor, const Comparison *comparison) {
+static void accumulate_worst(Doctor *doctor, const Comparison *comparison) {
     for (int i = 0; i < OPERATIONS; i++) {
-        Agreement own = comparison->operation[i];
+        Agreement agreement = comparison->operation[i];
         Agreement *worst = &doctor->worst[i];
-        *worst = (Agreement){worst->calls + own.calls, fmax(worst->error, own.error),
-                             fmax(worst->differing, own.differing)};
+        *worst =
+            (Agreement){worst->calls + agreement.calls, fmax(worst->max_error, agreement.max_error),
+                        fmax(worst->mismatch_fraction, agreement.mismatch_fraction)};
     }
 }
 
 /* `missing` is shown for a value that does not apply, which is NaN. */
-static const char *cell(Arena *arena, double figure, bool small, const char *missing) {
-    return isnan(figure) ? missing : arena_print(arena, small ? "%.1e" : "%.1f", figure);
+static const char *format_cell(Arena *arena, double value, bool scientific, const char *missing) {
+    return isnan(value) ? missing : arena_printf(arena, scientific ? "%.1e" : "%.1f", value);
 }
 
 static Status report_model(Doctor *doctor, const Run *cpu, const Run *gpu) {
@@ -132,56 +135,65 @@ static Status report_model(Doctor *doctor, const Run *cpu, const Run *gpu) {
     Arena *arena = summary->arena;
     const char *file = path_name(cpu->run_path);
     const char *name = arena_copy(arena, file, strcspn(file, "."));
-    const char *key = arena_print(arena, "models.%s", name);
-    const Trial *trial = trial_for(cpu);
-    const char *untimed = trial == &data_trial ? "has no density" : "cannot train";
+    const char *key = arena_printf(arena, "models.%s", name);
+    const DeviceTest *test = device_test_for(cpu);
+    const char *no_rate_reason = test == &data_device_test ? "has no density" : "cannot train";
     double cpu_rate = NAN;
     double gpu_rate = NAN;
-    TRY(trial->rate(cpu, &cpu_rate));
-    summary_number(summary, arena_print(arena, "%s.cpu_sweeps_per_second", key), cpu_rate);
+    TRY(test->measure_rate(cpu, &cpu_rate));
+    summary_number(summary, arena_printf(arena, "%s.cpu_sweeps_per_second", key), cpu_rate);
     if (!gpu) {
-        summary_line(summary, "%-24s %14s", name, cell(arena, cpu_rate, false, untimed));
+        summary_line(summary, "%-24s %14s", name,
+                     format_cell(arena, cpu_rate, false, no_rate_reason));
         return STATUS_OK;
     }
     progress_note("comparing %s on the CPU and the GPU", name);
     Comparison comparison;
     TRY(compare_devices(cpu, gpu, &comparison));
-    TRY(trial->rate(gpu, &gpu_rate));
-    keep_worst(doctor, &comparison);
-    const char *culprit = comparison.culprit;
-    if (culprit && !doctor->disagreement)
-        doctor->disagreement = arena_print(arena, "%s of %s", culprit, name);
-    summary_number(summary, arena_print(arena, "%s.gpu_sweeps_per_second", key), gpu_rate);
-    summary_number(summary, arena_print(arena, "%s.gradient_error", key), comparison.error);
-    summary_flag(summary, arena_print(arena, "%s.agrees", key), !culprit);
-    summary_line(summary, "%-24s %14s %14s %16s   %s", name, cell(arena, cpu_rate, false, untimed),
-                 cell(arena, gpu_rate, false, untimed), cell(arena, comparison.error, true, "-"),
-                 culprit ? "NO" : "yes");
+    TRY(test->measure_rate(gpu, &gpu_rate));
+    accumulate_worst(doctor, &comparison);
+    const char *mismatch = comparison.mismatch;
+    if (mismatch && !doctor->disagreement)
+        doctor->disagreement = arena_printf(arena, "%s of %s", mismatch, name);
+    summary_number(summary, arena_printf(arena, "%s.gpu_sweeps_per_second", key), gpu_rate);
+    summary_number(summary, arena_printf(arena, "%s.gradient_error", key), comparison.error);
+    summary_flag(summary, arena_printf(arena, "%s.agrees", key), !mismatch);
+    summary_line(summary, "%-24s %14s %14s %16s   %s", name,
+                 format_cell(arena, cpu_rate, false, no_rate_reason),
+                 format_cell(arena, gpu_rate, false, no_rate_reason),
+                 format_cell(arena, comparison.error, true, "-"), mismatch ? "NO" : "yes");
     return STATUS_OK;
 }
 
-static Status examine(Arena *arena, Doctor *doctor, Names run_files, int index) {
+static Status examine_run_file(Arena *arena, Doctor *doctor, Names run_files, int index) {
     Options options = *doctor->options;
     options.operands = (Names){1, run_files.name + index};
     InferenceSession session = {0};
     Run *run = &session.run;
     Run cpu;
-    Run placed;
+    Run gpu_run;
     const Run *gpu = NULL;
     TRY(run_read(arena, &options, run));
-    TRY(trial_for(run)->bind(&session));
+    TRY(device_test_for(run)->bind(&session));
     if (!doctor->why_no_gpu) {
-        Status status = place_copy(run, DEVICE_GPU, &placed);
+        Status status = place_copy(run, DEVICE_GPU, &gpu_run);
         /* With --device auto, the lack of a usable GPU is reported, and is not a failure. */
         TRY(index == 0 && options.device == DEVICE_AUTO ? STATUS_OK : status);
         if (status == STATUS_OK)
-            gpu = &placed;
+            gpu = &gpu_run;
         else
-            doctor->why_no_gpu = arena_print(doctor->summary.arena, "%s", error_reason());
+            doctor->why_no_gpu = arena_printf(doctor->summary.arena, "%s", error_reason());
     }
     TRY(place_copy(run, DEVICE_CPU, &cpu));
     TRY(index == 0 ? report_machine(doctor, &cpu, gpu) : STATUS_OK);
     return report_model(doctor, &cpu, gpu);
+}
+
+/* The scan kernels are compared by whole solves instead. */
+static bool is_compared(int operation) {
+#define AND_IS_NOT(name, ...) &&operation != KERNEL_##name
+    return true NK_SCAN_KERNELS(AND_IS_NOT) NK_CPU_ONLY_KERNELS(AND_IS_NOT);
+#undef AND_IS_NOT
 }
 
 static void report_operations(Doctor *doctor) {
@@ -190,16 +202,15 @@ static void report_operations(Doctor *doctor) {
                  "share differing");
     for (int i = 0; i < OPERATIONS; i++) {
         Agreement worst = doctor->worst[i];
-        /* Skip the scan kernels, which are compared by whole solves. */
-        if (i == KERNEL_scan_step || i == KERNEL_scan_join ||
-            starts_with(twin_operation_name(i), "solo_"))
+        if (!is_compared(i))
             continue;
-        const char *key = arena_print(summary->arena, "kernels.%s", twin_operation_name(i));
-        summary_number(summary, arena_print(summary->arena, "%s.calls", key), worst.calls);
-        summary_number(summary, arena_print(summary->arena, "%s.error", key), worst.error);
-        summary_number(summary, arena_print(summary->arena, "%s.differing", key), worst.differing);
-        summary_line(summary, "%-24s %14.0f %14.1e %16.2g", twin_operation_name(i), worst.calls,
-                     worst.error, worst.differing);
+        const char *key = arena_printf(summary->arena, "kernels.%s", lockstep_operation_name(i));
+        summary_number(summary, arena_printf(summary->arena, "%s.calls", key), worst.calls);
+        summary_number(summary, arena_printf(summary->arena, "%s.error", key), worst.max_error);
+        summary_number(summary, arena_printf(summary->arena, "%s.differing", key),
+                       worst.mismatch_fraction);
+        summary_line(summary, "%-24s %14.0f %14.1e %16.2g", lockstep_operation_name(i), worst.calls,
+                     worst.max_error, worst.mismatch_fraction);
     }
 }
 
@@ -211,9 +222,9 @@ Status command_doctor(Arena *arena, const Options *options) {
         TRY(comm_agree(write_examples(arena, &run_files)));
     Status status = STATUS_OK;
     for (int i = 0; i < run_files.count && status == STATUS_OK; i++) {
-        Arena own = {0};
-        status = examine(&own, &doctor, run_files, i);
-        arena_release(&own);
+        Arena scratch = {0};
+        status = examine_run_file(&scratch, &doctor, run_files, i);
+        arena_release(&scratch);
     }
     /* After a failure, still print whatever was found before it. */
     TRY(doctor.summary.table[0] ? STATUS_OK : status);

@@ -17,7 +17,7 @@ typedef struct {
     const EmbeddedFile **run_file; /* [names.count] */
 } Catalogue;
 
-static Catalogue catalogue(Arena *arena) {
+static Catalogue find_examples(Arena *arena) {
     int files = 0;
     while (embedded_examples[files].path)
         files++;
@@ -34,33 +34,34 @@ static Catalogue catalogue(Arena *arena) {
     return found;
 }
 
-static void list(Summary *summary, Catalogue examples) {
+static void list_examples(Summary *summary, Catalogue examples) {
     for (int i = 0; i < examples.names.count; i++) {
         const char *text = examples.run_file[i]->contents.data + strlen("# ");
-        const char *about = arena_copy(summary->arena, text, strcspn(text, "\n"));
-        summary_text(summary, arena_print(summary->arena, "examples.%s", examples.names.name[i]),
-                     about);
-        summary_line(summary, "%-20s %s", examples.names.name[i], about);
+        const char *description = arena_copy(summary->arena, text, strcspn(text, "\n"));
+        summary_text(summary, arena_printf(summary->arena, "examples.%s", examples.names.name[i]),
+                     description);
+        summary_line(summary, "%-20s %s", examples.names.name[i], description);
     }
 }
 
 /* The first pass only looks for conflicts, so that nothing is written if there is one. A file that
  * already has the right contents is left alone. */
 static Status copy_out(Arena *arena, const EmbeddedFile *run_file, const char *folder, bool force) {
-    size_t prefix = (size_t)(name_in_folder(run_file) - run_file->path);
+    size_t prefix_length = (size_t)(name_in_folder(run_file) - run_file->path);
     for (int writing = 0; writing < 2; writing++) {
         for (const EmbeddedFile *file = embedded_examples; file->path; file++) {
-            const char *path = arena_print(arena, "%s/%s", folder, name_in_folder(file));
-            Bytes present;
-            if (strncmp(file->path, run_file->path, prefix) != 0 ||
-                (file_read(arena, path, file->contents.size, &present) &&
-                 strcmp(present.data, file->contents.data) == 0))
+            const char *path = arena_printf(arena, "%s/%s", folder, name_in_folder(file));
+            Bytes existing;
+            if (strncmp(file->path, run_file->path, prefix_length) != 0 ||
+                (file_read(arena, path, file->contents.size, &existing) &&
+                 strcmp(existing.data, file->contents.data) == 0))
                 continue;
             if (!force && file_exists(path))
-                return BAD_INPUT((Place){path, 0}, "this file exists; replace it with --force, or "
-                                                   "name another folder");
+                return BAD_INPUT((Location){path, 0},
+                                 "this file exists; replace it with --force, or "
+                                 "name another folder");
             if (writing && !(folder_create(folder, 0777) && file_replace(path, file->contents)))
-                return BAD_INPUT((Place){path, 0}, "cannot write here: %s", strerror(errno));
+                return BAD_INPUT((Location){path, 0}, "cannot write here: %s", strerror(errno));
         }
     }
     return STATUS_OK;
@@ -68,12 +69,12 @@ static Status copy_out(Arena *arena, const EmbeddedFile *run_file, const char *f
 
 Status command_example(Arena *arena, const Options *options) {
     Names operands = options->operands;
-    Catalogue examples = catalogue(arena);
+    Catalogue examples = find_examples(arena);
     Summary summary = summary_start(arena);
     if (operands.count > 2 || (operands.count == 2 && !operands.name[1][0]))
         return BAD_INPUT(NOWHERE, "write `nestor example [NAME [FOLDER]]`");
     if (operands.count == 0) {
-        list(&summary, examples);
+        list_examples(&summary, examples);
     } else {
         const char *name = operands.name[0];
         const char *folder = operands.name[operands.count - 1];
@@ -84,7 +85,7 @@ Status command_example(Arena *arena, const Options *options) {
         TRY(comm_agree(comm_is_root()
                            ? copy_out(arena, examples.run_file[index], folder, options->force)
                            : STATUS_OK));
-        const char *run = arena_print(arena, "%s/%s.yaml", folder, name);
+        const char *run = arena_printf(arena, "%s/%s.yaml", folder, name);
         summary_text(&summary, "run_file", run);
         const char *text = examples.run_file[index]->contents.data;
         const char *command = strstr(text, "\nsmooth:")                                 ? "smooth"

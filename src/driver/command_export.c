@@ -12,8 +12,8 @@
 #include <string.h>
 
 static const char *identifier(Arena *arena, const char *file_name) {
-    char *name = arena_print(arena, "%s%.*s", isalpha((unsigned char)*file_name) ? "" : "policy_",
-                             (int)strlen(file_name) - 2, file_name);
+    char *name = arena_printf(arena, "%s%.*s", isalpha((unsigned char)*file_name) ? "" : "policy_",
+                              (int)strlen(file_name) - 2, file_name);
     for (char *letter = name; *letter; letter++)
         *letter = isalnum((unsigned char)*letter) ? *letter : '_';
     return name;
@@ -21,11 +21,11 @@ static const char *identifier(Arena *arena, const char *file_name) {
 
 static Status close_draft(FILE *file, const char *path) {
     return file_close(file) ? STATUS_OK
-                            : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+                            : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
 }
 
-static Status write_draft(const char *draft, const char *path, const Export *exported,
-                          void (*write_part)(FILE *, const Export *)) {
+static Status write_draft(const char *draft, const char *path, const PolicyExport *exported,
+                          void (*write_part)(FILE *, const PolicyExport *)) {
     FILE *file = fopen(draft, "we");
     if (file)
         write_part(file, exported);
@@ -33,38 +33,39 @@ static Status write_draft(const char *draft, const char *path, const Export *exp
 }
 
 /* Neither file appears until both are written. */
-static Status write_both(Arena *arena, const Export *exported, const char *source,
+static Status write_both(Arena *arena, const PolicyExport *exported, const char *source,
                          const char *header, bool force) {
     const char *source_draft = NULL;
     const char *header_draft = NULL;
-    TRY(output_start(arena, source, &source_draft));
+    TRY(output_start_draft(arena, source, &source_draft));
     Status status = write_draft(source_draft, source, exported, export_source);
     if (status == STATUS_OK)
-        status = output_start(arena, header, &header_draft);
+        status = output_start_draft(arena, header, &header_draft);
     if (status == STATUS_OK)
-        status = output_finish(header_draft, header, force,
-                               write_draft(header_draft, header, exported, export_header));
-    return output_finish(source_draft, source, force, status);
+        status = output_publish(header_draft, header, force,
+                                write_draft(header_draft, header, exported, export_header));
+    return output_publish(source_draft, source, force, status);
 }
 
 static Status export_policy(Arena *arena, const Options *options, const char *path) {
     StoredPolicy stored;
     TRY(policy_read(arena, path, &stored));
-    if (stored.policy->form.kind == POLICY_ATTENTION)
+    if (stored.policy->spec.kind == POLICY_ATTENTION)
         return BAD_INPUT(
-            (Place){path, 0},
+            (Location){path, 0},
             "this policy reads a belief, which needs the model, so it cannot be exported; "
             "use `nestor act --run`, or train a recurrent policy");
     const char *source =
-        options->output ? options->output : output_named_after(arena, path, "export", "c");
+        options->output ? options->output : output_default_path(arena, path, "export", "c");
     if (!ends_with(source, ".c") || strpbrk(path_name(source), "\"\\\n\r?"))
-        return BAD_INPUT((Place){source, 0}, "the output must end in .c, and its name may not hold "
-                                             "a quote, a backslash, a ? or a line break");
-    const char *header = arena_print(arena, "%.*sh", (int)strlen(source) - 1, source);
+        return BAD_INPUT((Location){source, 0},
+                         "the output must end in .c, and its name may not hold "
+                         "a quote, a backslash, a ? or a line break");
+    const char *header = arena_printf(arena, "%.*sh", (int)strlen(source) - 1, source);
     TRY(output_claim_path(arena, options, source));
     TRY(output_claim_path(arena, options, header));
-    Export exported = {stored.policy, identifier(arena, path_name(source)), path_name(header),
-                       stored.seen, stored.actions};
+    PolicyExport exported = {stored.policy, identifier(arena, path_name(source)), path_name(header),
+                             stored.observations, stored.actions};
     TRY(comm_agree(comm_is_root() ? write_both(arena, &exported, source, header, options->force)
                                   : STATUS_OK));
 
@@ -80,19 +81,19 @@ static Status export_policy(Arena *arena, const Options *options, const char *pa
 
 static Status write_table(Arena *arena, const StatesTable *table, const char *path, bool force) {
     const char *draft = NULL;
-    TRY(output_start(arena, path, &draft));
+    TRY(output_start_draft(arena, path, &draft));
     FILE *file = fopen(draft, "we");
     if (file)
         states_table_write(file, table);
-    return output_finish(draft, path, force, close_draft(file, path));
+    return output_publish(draft, path, force, close_draft(file, path));
 }
 
 static Status export_states(Arena *arena, const Options *options, const char *path,
                             H5Reader *reader) {
     const char *output =
-        options->output ? options->output : output_named_after(arena, path, "export", "csv");
+        options->output ? options->output : output_default_path(arena, path, "export", "csv");
     if (!ends_with(output, ".csv"))
-        return BAD_INPUT((Place){output, 0},
+        return BAD_INPUT((Location){output, 0},
                          "states are exported as a table, whose name must end in .csv");
     const StatesTable *table = states_table_read(arena, reader);
     TRY(h5_intact(reader, "copy it again"));

@@ -22,19 +22,19 @@ Status command_fit(Arena *arena, const Options *options) {
         return module->fit(&session.run);
     }
     TRY(plan_fit(&session, &plan));
-    bool extensible = !fit_is_sampler(plan.method);
+    bool extensible = !fit_is_smc_sampler(plan.method);
     TRY(run_loop_claim_output(run, extensible, &loop));
     TRY(inference_session_try_gpu(&session, create_fit, &plan,
                                   workload_of_fit(session.inference, plan)));
-    const char *untaped = NULL;
-    if (fit_is_sampler(plan.method) || plan.method == FIT_NUTS)
-        TRY(taping_try(arena, session.inference, &untaped));
+    const char *no_tape_reason = NULL;
+    if (fit_is_smc_sampler(plan.method) || plan.method == FIT_NUTS)
+        TRY(taping_record(arena, session.inference, &no_tape_reason));
     TRY(inference_session_create(&session, create_fit, &plan, (void **)&fit));
     TRY(run_loop_run(run, &fit->resumable, extensible, &loop));
     double steps = session.inference->particle_steps;
     TRY(fit_conclude(fit));
     session.inference->particle_steps = steps;
-    posterior_qualify_fit(arena, &run->posterior, fit);
+    posterior_add_prior_error(arena, &run->posterior, fit);
     TRY(step_check_fit(&session, fit));
     /* Check the EKF's approximation, unless the model is linear or the method is particle Gibbs,
      * which never calls the filter. */
@@ -51,14 +51,14 @@ Status command_fit(Arena *arena, const Options *options) {
 
     Summary summary = summary_start(arena);
     fit_report(&summary, fit);
-    if (fit->inference->tape || untaped)
-        summary_text(&summary, "gradients", untaped ? "differences" : "automatic");
-    if (untaped)
+    if (fit->inference->tape || no_tape_reason)
+        summary_text(&summary, "gradients", no_tape_reason ? "differences" : "automatic");
+    if (no_tape_reason)
         summary_line(&summary,
                      "%-16s by differences, which is slow with many unknowns, since the model %s",
-                     "gradients", untaped);
+                     "gradients", no_tape_reason);
     if (!fit_is_bayesian(plan.method))
-        estimates_offer(&summary, fit_estimates(fit));
+        estimates_suggest_options(&summary, fit_estimates(fit));
     summary_number(&summary, "particles", plan.particles);
     inference_session_summarise(&session, &summary, loop.seconds);
     summary_print(&summary, options, run->backend, loop.output);

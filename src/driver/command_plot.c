@@ -32,16 +32,16 @@ static Status add_panels(Arena *arena, const char *path, Picture *picture) {
         panels_of_states(picture, arena, reader);
     if (h5_has(reader, "/solution"))
         panels_of_solution(picture, arena, reader);
-    if (picture_panels(picture) == 0 && h5_intact(reader, "") == STATUS_OK)
-        return BAD_INPUT((Place){path, 0}, "this %s holds nothing to draw", kind);
+    if (picture_panel_count(picture) == 0 && h5_intact(reader, "") == STATUS_OK)
+        return BAD_INPUT((Location){path, 0}, "this %s holds nothing to draw", kind);
     return h5_intact(reader, "copy it again");
 }
 
 static Status draw(Arena *arena, const Picture *picture, const char *output, bool force) {
     const char *draft = NULL;
-    TRY(output_start(arena, output, &draft));
-    return output_finish(draft, output, force,
-                         picture_draw(picture, draft, has_extension(output, "svg")));
+    TRY(output_start_draft(arena, output, &draft));
+    return output_publish(draft, output, force,
+                          picture_draw(picture, draft, has_extension(output, "svg")));
 }
 
 Status command_plot(Arena *arena, const Options *options) {
@@ -50,16 +50,16 @@ Status command_plot(Arena *arena, const Options *options) {
             NOWHERE, "`plot` takes one file, as in `nestor plot pendulum.train.h5 -o curve.png`");
     const char *path = options->operands.name[0];
     const char *output =
-        options->output ? options->output : output_named_after(arena, path, "plot", "png");
+        options->output ? options->output : output_default_path(arena, path, "plot", "png");
     if (!has_extension(output, "png") && !has_extension(output, "svg"))
-        return BAD_INPUT((Place){output, 0}, "a picture's name must end in .png or .svg");
+        return BAD_INPUT((Location){output, 0}, "a picture's name must end in .png or .svg");
     Picture *picture = picture_create(arena, path_name(path));
     TRY(add_panels(arena, path, picture));
     TRY(output_claim_path(arena, options, output));
     TRY(comm_agree(comm_is_root() ? draw(arena, picture, output, options->force) : STATUS_OK));
-    if (picture_panels(picture) > PICTURE_MAX_PANELS)
+    if (picture_panel_count(picture) > PICTURE_MAX_PANELS)
         progress_note("only the first %d of %d panels are drawn", PICTURE_MAX_PANELS,
-                      picture_panels(picture));
+                      picture_panel_count(picture));
 
     Summary summary = summary_start(arena);
     summary_text(&summary, "output", output);

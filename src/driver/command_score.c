@@ -7,7 +7,7 @@
 static Status write_result(const Run *run, const Score *score, Names names, const RunLoop *loop) {
     H5Writer *writer = h5_create(run->arena, run, loop->output, "score", true);
     h5_text_attribute(writer, "/", "method", score_method_names[score_plan(score).method]);
-    h5_integer_attribute(writer, "/", "converged", !score->doubt);
+    h5_integer_attribute(writer, "/", "converged", !score->warning);
     h5_number_attribute(writer, "/", "log_likelihood", score->log_likelihood.value);
     h5_label_axis(writer, "/score/parameter", names);
     h5_label_axis(writer, "/score/other", names);
@@ -35,22 +35,22 @@ static void put_lists(Summary *summary, const char *vector, const char *matrix,
     Tree *rows = tree_new(summary->arena, TREE_LIST, NULL);
     for (int i = 1; i <= size; i++)
         tree_append(rows, list_of(summary->arena, NK_ROW(values, i, size), size));
-    tree_put(summary->arena, summary->object, vector, list_of(summary->arena, values, size));
-    tree_put(summary->arena, summary->object, matrix, rows);
+    tree_put(summary->arena, summary->json, vector, list_of(summary->arena, values, size));
+    tree_put(summary->arena, summary->json, matrix, rows);
 }
 
 static const char *format_row(Arena *arena, const double *values, int size, int digits) {
     enum { MAX_COLUMNS = 8 };
     const char *row = "";
     for (int j = 0; j < size && j < MAX_COLUMNS; j++)
-        row = arena_print(arena, "%s %12.*g", row, digits, values[j]);
-    return size > MAX_COLUMNS ? arena_print(arena, "%s ...", row) : row;
+        row = arena_printf(arena, "%s %12.*g", row, digits, values[j]);
+    return size > MAX_COLUMNS ? arena_printf(arena, "%s ...", row) : row;
 }
 
 static void report(Summary *summary, const Score *score, Names names) {
     ScorePlan plan = score_plan(score);
     int size = score->size;
-    tree_put(summary->arena, summary->object, "names", tree_names(summary->arena, names));
+    tree_put(summary->arena, summary->json, "names", tree_names(summary->arena, names));
     put_lists(summary, "score", "information", score->mean, size);
     put_lists(summary, "score_stderr", "information_stderr", score->error, size);
     summary_number(summary, "log_likelihood", score->log_likelihood.value);
@@ -66,7 +66,7 @@ static void report(Summary *summary, const Score *score, Names names) {
     }
     summary_line(summary, "\n%-16s %s", "method", score_method_names[plan.method]);
     summary_number(summary, "replicates", plan.replicates);
-    summary_convergence(summary, score->doubt);
+    summary_convergence(summary, score->warning);
 }
 
 Status command_score(Arena *arena, const Options *options) {

@@ -16,44 +16,44 @@
 
 typedef struct {
     Episodes *episodes;
-    EpisodeRecord record;
+    HostEpisodes host_episodes;
     NkFault fault;
 } Simulator;
 
 static Simulator simulator_create(const Run *run, Memory *memory, const Policy *policy) {
     int episodes = run->settings.simulate.episodes;
     int rows = episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND;
-    Chooser chooser = {policy ? NK_ACT_MEAN : NK_ACT_RANDOM, policy};
-    return (Simulator){.episodes = episodes_create(memory, &run->problem, chooser, 1, rows, false),
-                       .record = episode_record_create(memory, &run->problem, rows)};
+    ActionRule rule = {policy ? NK_ACT_MEAN : NK_ACT_RANDOM, policy};
+    return (Simulator){.episodes = episodes_create(memory, &run->problem, rule, 1, rows, false),
+                       .host_episodes = host_episodes_create(memory, &run->problem, rows)};
 }
 
 typedef struct {
     const Run *run;
     const Policy *policy;
-} Simulation;
+} ReserveContext;
 
 static void reserve(Memory *counter, const void *context) {
-    const Simulation *simulation = context;
+    const ReserveContext *inputs = context;
     if (comm_is_root())
-        simulator_create(simulation->run, counter, simulation->policy);
+        simulator_create(inputs->run, counter, inputs->policy);
 }
 
 static void write_episodes(const Run *run, Simulator *simulator, FILE *file) {
     int episodes = run->settings.simulate.episodes;
-    int most_rows = simulator->record.most_rows;
+    int max_rows = simulator->host_episodes.max_rows;
     Progress progress = progress_start("simulating", 0);
-    episode_table_heading(file, &run->problem);
-    for (int first = 0; first < episodes && !ferror(file); first += most_rows) {
-        int rows = episodes - first < most_rows ? episodes - first : most_rows;
+    episode_table_write_header(file, &run->problem);
+    for (int first = 0; first < episodes && !ferror(file); first += max_rows) {
+        int rows = episodes - first < max_rows ? episodes - first : max_rows;
         episodes_run(simulator->episodes,
                      (NkBatch){first, rows, rows, run->settings.seed, NK_SIMULATING, 0});
         run->backend->download(run->backend, &simulator->fault,
                                simulator->episodes->args.model.fault, sizeof(NkFault));
         if (simulator->fault.kind != NK_NO_FAULT || run->backend->finish(run->backend) != STATUS_OK)
             break;
-        episode_record_fill(&simulator->record, &run->problem, simulator->episodes);
-        episode_table_rows(file, &run->problem, &simulator->record, first + 1);
+        host_episodes_download(&simulator->host_episodes, &run->problem, simulator->episodes);
+        episode_table_write_rows(file, &run->problem, &simulator->host_episodes, first + 1);
         progress_update(&progress, first + rows, episodes, NULL, 0);
     }
     progress_finish(&progress);
@@ -63,7 +63,7 @@ static Status simulate(const Run *run, const Policy *policy, const char *path) {
     Simulator simulator =
         simulator_create(run, &(Memory){.arena = run->arena, .backend = run->backend}, policy);
     const char *draft = NULL;
-    TRY(output_start(run->arena, path, &draft));
+    TRY(output_start_draft(run->arena, path, &draft));
     FILE *file = fopen(draft, "we");
     bool written = file;
     if (file) {
@@ -72,8 +72,8 @@ static Status simulate(const Run *run, const Policy *policy, const char *path) {
         written &= fclose(file) == 0;
     }
     Status status = written ? fault_explain(run->backend, &run->problem, &simulator.fault)
-                            : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
-    return output_finish(draft, path, run->options->force, status);
+                            : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
+    return output_publish(draft, path, run->options->force, status);
 }
 
 Status command_simulate(Arena *arena, const Options *options) {
@@ -82,14 +82,15 @@ Status command_simulate(Arena *arena, const Options *options) {
     const char *path = NULL;
     TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
     const Policy *policy = stored.policy;
-    TRY(run_open(arena, options, stored.believed.count > 0 ? PREFER_BOTH : PREFER_VALUE, &run));
+    TRY(run_open(arena, options, stored.belief_fields.count > 0 ? PREFER_BOTH : PREFER_VALUE,
+                 &run));
     TRY(episode_table_check(&run.problem));
-    TRY(policy ? policy_fit(&run, options->policy, &stored) : STATUS_OK);
+    TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
     TRY(output_choose_for_root(&run, "csv", &path));
-    TRY(output_require_free(&run, path));
-    TRY(placement_choose(&run, (Demand){.reserve = reserve,
-                                        .context = &(Simulation){&run, policy},
-                                        .sections = (const char *const[]){"time", NULL}}));
+    TRY(output_require_absent(&run, path));
+    TRY(placement_choose(&run, (ResourceRequest){.reserve = reserve,
+                                                 .context = &(ReserveContext){&run, policy},
+                                                 .sections = (const char *const[]){"time", NULL}}));
     TRY(step_cuts_audit_episodes(&run));
     TRY(comm_agree(comm_is_root() ? simulate(&run, policy, path) : STATUS_OK));
 

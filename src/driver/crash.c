@@ -27,21 +27,21 @@
 /* A thread's timer ticks TICKS_PER_TIMEOUT times in the time that one call of a block may take. It
  * counts the thread's CPU time, so a suspended or starved process is never mistaken for a stuck
  * one. */
-enum { TICKS = 5, DEFAULT_SECONDS = 10 };
+enum { TICKS_PER_TIMEOUT = 5, DEFAULT_TIMEOUT_SECONDS = 10 };
 enum { HANDLER_STACK_BYTES = 1 << 20, REPORT_SECONDS = 20 };
 #define TICK_SIGNAL (SIGRTMIN + 3)
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
 enum { FATAL_SIGNALS = sizeof fatal_signals / sizeof *fatal_signals };
 
-static char model[PATH_MAX];
-static double seconds_allowed = DEFAULT_SECONDS;
-static struct sigaction earlier_action[NSIG];
-static pthread_key_t equipment_key;
+static char model_file[PATH_MAX];
+static double timeout_seconds = DEFAULT_TIMEOUT_SECONDS;
+static struct sigaction previous_action[NSIG];
+static pthread_key_t resources_key;
 static _Thread_local sigjmp_buf *recovery;
 
 static bool is_stack_overflow(const char *address) {
-    enum { NEAR = 1 << 20 };
+    enum { MARGIN = 1 << 20 };
     pthread_attr_t attributes;
     void *low = NULL;
     size_t size = 0;
@@ -49,29 +49,30 @@ static bool is_stack_overflow(const char *address) {
         return false;
     pthread_attr_getstack(&attributes, &low, &size);
     pthread_attr_destroy(&attributes);
-    return (uintptr_t)address + NEAR - (uintptr_t)low < NEAR + NEAR / 16;
+    return (uintptr_t)address + MARGIN - (uintptr_t)low < MARGIN + MARGIN / 16;
 }
 
-static const char *describe_mishap(Arena *arena, const NkMishap *mishap) {
-    switch (mishap->kind) {
+static const char *describe_trap(Arena *arena, const NkTrap *trap) {
+    switch (trap->kind) {
     case NK_BAD_INDEX:
-        return arena_print(arena, "used the index %ld, which is outside its array of type %s",
-                           mishap->number, mishap->text);
+        return arena_printf(arena, "used the index %ld, which is outside its array of type %s",
+                            trap->number, trap->text);
     case NK_BAD_POINTER:
         return "used an index that is outside its array";
     case NK_ASSERTION:
-        return arena_print(arena, "failed its assertion `%s`", mishap->text);
+        return arena_printf(arena, "failed its assertion `%s`", trap->text);
     default:
-        return arena_print(arena, "called exit(%ld)", mishap->number);
+        return arena_printf(arena, "called exit(%ld)", trap->number);
     }
 }
 
 static const char *describe_signal(Arena *arena, const siginfo_t *signal) {
     if (signal->si_signo == TICK_SIGNAL)
-        return arena_print(arena,
-                           "has spent over %g s in one call, so it seems to be in an endless loop; "
-                           "if it is only slow, raise NESTOR_BLOCK_TIMEOUT",
-                           seconds_allowed);
+        return arena_printf(
+            arena,
+            "has spent over %g s in one call, so it seems to be in an endless loop; "
+            "if it is only slow, raise NESTOR_BLOCK_TIMEOUT",
+            timeout_seconds);
     if (signal->si_signo == SIGFPE)
         return "divided an integer by zero";
     if (signal->si_signo == SIGABRT)
@@ -104,7 +105,7 @@ static void remove_open_drafts(void) {
     globfree(&files);
 }
 
-static void give_up(int signal_number) {
+static void exit_with_message(int signal_number) {
     (void)signal_number;
     const char *message = error_message();
     (void)!write(STDERR_FILENO, message, strlen(message));
@@ -113,21 +114,22 @@ static void give_up(int signal_number) {
 }
 
 /* The reporting rank aborts all the others. If it fails to, the alarm ends this rank. */
-static void wait_to_be_ended(void) {
+static void wait_for_abort(void) {
     for (;;)
         pause();
 }
 
-static void record(Arena *arena, const siginfo_t *signal, CrashSite site) {
+static void record_crash(Arena *arena, const siginfo_t *signal, CrashSite site) {
     const NkWatch *watch = watch_peek();
-    Place place = watch->mishap.file ? (Place){watch->mishap.file, watch->mishap.line}
-                  : site.place.file  ? site.place
-                                     : (Place){model, watch->block ? watch->line : 0};
-    place.file = ends_with(place.file, MODEL_COPY) ? model : place.file;
+    Location location = watch->trap.file ? (Location){watch->trap.file, watch->trap.line}
+                        : site.location.file
+                            ? site.location
+                            : (Location){model_file, watch->block ? watch->line : 0};
+    location.file = ends_with(location.file, MODEL_COPY) ? model_file : location.file;
     const char *block = watch->block ? watch->block : site.block ? site.block : "a block";
-    error_record(place, "%s %s", block,
-                 watch->mishap.kind ? describe_mishap(arena, &watch->mishap)
-                                    : describe_signal(arena, signal));
+    error_record(location, "%s %s", block,
+                 watch->trap.kind ? describe_trap(arena, &watch->trap)
+                                  : describe_signal(arena, signal));
 }
 
 /* Runs `call`, and continues if it crashes. */
@@ -141,25 +143,25 @@ static void record(Arena *arena, const siginfo_t *signal, CrashSite site) {
     } while (0)
 
 /* Reports the crash and ends the run. Returns only if the crash is outside the model. */
-static void report(const siginfo_t *signal) {
-    static atomic_flag taken = ATOMIC_FLAG_INIT;
+static void report_crash(const siginfo_t *signal) {
+    static atomic_flag reporting = ATOMIC_FLAG_INIT;
     static Arena arena;
     static CrashSite site;
-    while (atomic_flag_test_and_set(&taken))
+    while (atomic_flag_test_and_set(&reporting))
         usleep(100000);
     const char *block = watch_peek()->block;
-    error_record((Place){model, 0}, "%s crashed", block ? block : "the run");
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
+    error_record((Location){model_file, 0}, "%s crashed", block ? block : "the run");
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = exit_with_message}, NULL);
     alarm(REPORT_SECONDS);
     ATTEMPT(crash_site_find(&arena, &site));
-    if (!block && !site.in_model && !watch_peek()->mishap.kind) {
-        atomic_flag_clear(&taken);
+    if (!block && !site.in_model && !watch_peek()->trap.kind) {
+        atomic_flag_clear(&reporting);
         return;
     }
-    ATTEMPT(record(&arena, signal, site));
+    ATTEMPT(record_crash(&arena, signal, site));
     ATTEMPT(remove_open_drafts());
-    ATTEMPT(comm_elect_reporter() ? comm_abort(STATUS_FAILED) : wait_to_be_ended());
-    give_up(0);
+    ATTEMPT(comm_elect_reporter() ? comm_abort(STATUS_FAILED) : wait_for_abort());
+    exit_with_message(0);
 }
 
 static void on_fatal_signal(int signal_number, siginfo_t *signal, void *context) {
@@ -167,11 +169,11 @@ static void on_fatal_signal(int signal_number, siginfo_t *signal, void *context)
     if (recovery)
         siglongjmp(*recovery, 1);
     if (signal->si_code > 0 || signal->si_pid == getpid()) {
-        watch_abandon_attempt();
-        report(signal);
+        watch_abort_try();
+        report_crash(signal);
     }
     /* Pass the signal to the previous handler. A hardware fault recurs by itself on return. */
-    sigaction(signal_number, &earlier_action[signal_number], NULL);
+    sigaction(signal_number, &previous_action[signal_number], NULL);
     if (signal->si_code <= 0)
         raise(signal_number);
 }
@@ -184,53 +186,53 @@ static void on_tick(int signal_number, siginfo_t *signal, void *context) {
     ticks = watch->block && watch->calls == calls ? ticks + 1 : 0;
     calls = watch->calls;
     if (ticks > 0)
-        watch_abandon_attempt();
-    if (ticks == TICKS)
-        report(signal);
+        watch_abort_try();
+    if (ticks == TICKS_PER_TIMEOUT)
+        report_crash(signal);
 }
 
 /* A thread's timer and previous signal stack, stored at the base of its new signal stack. */
 typedef struct {
     timer_t timer;
-    bool timed;
-    stack_t earlier_stack;
-} Equipment;
+    bool has_timer;
+    stack_t previous_stack;
+} ThreadResources;
 
-static void release_equipment(void *memory) {
-    Equipment *equipment = memory;
-    if (equipment->timed)
-        timer_delete(equipment->timer);
-    sigaltstack(&equipment->earlier_stack, NULL);
+static void release_thread(void *memory) {
+    ThreadResources *resources = memory;
+    if (resources->has_timer)
+        timer_delete(resources->timer);
+    sigaltstack(&resources->previous_stack, NULL);
     munmap(memory, HANDLER_STACK_BYTES);
 }
 
-static void equip_thread(void) {
-    Equipment *equipment =
+static void prepare_thread(void) {
+    ThreadResources *resources =
         mmap(NULL, HANDLER_STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (equipment == MAP_FAILED)
+    if (resources == MAP_FAILED)
         return;
     sigaltstack(
-        &(stack_t){.ss_sp = equipment + 1, .ss_size = HANDLER_STACK_BYTES - sizeof *equipment},
-        &equipment->earlier_stack);
+        &(stack_t){.ss_sp = resources + 1, .ss_size = HANDLER_STACK_BYTES - sizeof *resources},
+        &resources->previous_stack);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
-    double period = seconds_allowed / TICKS;
+    double period = timeout_seconds / TICKS_PER_TIMEOUT;
     struct timespec tick = {(time_t)period, (long)(1e9 * (period - floor(period)))};
-    equipment->timed = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &equipment->timer) == 0;
-    if (equipment->timed)
-        timer_settime(equipment->timer, 0, &(struct itimerspec){tick, tick}, NULL);
-    pthread_setspecific(equipment_key, equipment);
+    resources->has_timer = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &resources->timer) == 0;
+    if (resources->has_timer)
+        timer_settime(resources->timer, 0, &(struct itimerspec){tick, tick}, NULL);
+    pthread_setspecific(resources_key, resources);
 }
 
-Status crash_listen(const char *model_path) {
-    bool listening = model[0];
-    snprintf(model, sizeof model, "%s", model_path);
-    if (listening)
+Status crash_install_handlers(const char *model_path) {
+    bool installed = model_file[0];
+    snprintf(model_file, sizeof model_file, "%s", model_path);
+    if (installed)
         return STATUS_OK;
     const char *given = getenv("NESTOR_BLOCK_TIMEOUT");
     bool valid = !given || !*given ||
-                 (text_to_number(given, &seconds_allowed) && seconds_allowed >= 0.1 &&
-                  seconds_allowed <= 1e9);
+                 (text_to_number(given, &timeout_seconds) && timeout_seconds >= 0.1 &&
+                  timeout_seconds <= 1e9);
     TRY(comm_agree(
         valid ? STATUS_OK
               : BAD_INPUT(
@@ -243,12 +245,12 @@ Status crash_listen(const char *model_path) {
     sigemptyset(&action.sa_mask);
     sigaddset(&action.sa_mask, TICK_SIGNAL);
     for (int i = 0; i < FATAL_SIGNALS; i++)
-        sigaction(fatal_signals[i], &action, &earlier_action[fatal_signals[i]]);
+        sigaction(fatal_signals[i], &action, &previous_action[fatal_signals[i]]);
     action.sa_sigaction = on_tick;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
     sigaction(TICK_SIGNAL, &action, NULL);
-    pthread_key_create(&equipment_key, release_equipment);
-    watch_prepare_threads(equip_thread);
+    pthread_key_create(&resources_key, release_thread);
+    watch_prepare_threads(prepare_thread);
     watch_this_thread();
     return STATUS_OK;
 }

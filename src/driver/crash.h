@@ -6,6 +6,6 @@
 
 /* Call after MPI has installed its own signal handlers, which still get any crash outside the
  * model. */
-Status crash_listen(const char *model_path);
+Status crash_install_handlers(const char *model_path);
 
 #endif

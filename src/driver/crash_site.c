@@ -33,10 +33,10 @@ static void read_frame(char *text, CrashSite *site) {
     file += strlen(" at ");
     int line = (int)strtol(colon + 1, NULL, 10);
     bool is_body = starts_with(function, body);
-    bool ours = starts_with(function, "nk_") || starts_with(function, "nestor_") ||
-                function[0] == '_' || starts_with(file, "/usr/include/");
-    if (!site->place.file && line > 0 && (is_body || !ours))
-        site->place = (Place){file, line};
+    bool is_internal = starts_with(function, "nk_") || starts_with(function, "nestor_") ||
+                       function[0] == '_' || starts_with(file, "/usr/include/");
+    if (!site->location.file && line > 0 && (is_body || !is_internal))
+        site->location = (Location){file, line};
     if (is_body)
         site->block = function + strlen(body);
 }
@@ -45,21 +45,21 @@ typedef struct {
     Arena *arena;
     CrashSite *site;
     int frames;
-} Walk;
+} StackWalk;
 
-static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *context) {
-    Walk *walk = context;
-    int exact = 0;
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *context) {
+    StackWalk *walk = context;
+    int ip_is_exact = 0;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives a number
-    const char *address = (const char *)_Unwind_GetIPInfo(frame, &exact);
-    address -= !exact; /* a return address is already past its call */
+    const char *address = (const char *)_Unwind_GetIPInfo(frame, &ip_is_exact);
+    address -= !ip_is_exact; /* a return address is already past its call */
     Dl_info library;
     if (find_library(address, &library)) {
         walk->site->in_model = true;
-        const char *file = arena_print(walk->arena, "/proc/%d/fd/%s", getpid(),
-                                       library.dli_fname + strlen(LIBRARY_PREFIX));
+        const char *file = arena_printf(walk->arena, "/proc/%d/fd/%s", getpid(),
+                                        library.dli_fname + strlen(LIBRARY_PREFIX));
         const char *offset =
-            arena_print(walk->arena, "%tx", address - (const char *)library.dli_fbase);
+            arena_printf(walk->arena, "%tx", address - (const char *)library.dli_fbase);
         Bytes output;
         bool succeeded = false;
         process_output(walk->arena,
@@ -74,5 +74,5 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *context) {
 }
 
 void crash_site_find(Arena *arena, CrashSite *site) {
-    _Unwind_Backtrace(visit, &(Walk){arena, site, 0});
+    _Unwind_Backtrace(visit_frame, &(StackWalk){arena, site, 0});
 }

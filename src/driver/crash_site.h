@@ -10,7 +10,7 @@
 typedef struct {
     bool in_model;     /* some frame on the stack is in a model's library */
     const char *block; /* NULL if it is not known */
-    Place place;       /* the innermost line of the user's code, or NOWHERE */
+    Location location; /* the innermost line of the user's code, or NOWHERE */
 } CrashSite;
 
 /* Fills in `site` incrementally, since a corrupt stack may crash this function too. The block and

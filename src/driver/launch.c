@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char INDEPENDENT[] =
+static const char INDEPENDENT_HINT[] =
     "If the tasks are meant to be separate runs, set NESTOR_INDEPENDENT=1";
 
 static Status require_joined(void) {
@@ -19,7 +19,7 @@ static Status require_joined(void) {
             "%s%d tasks were started (%s), but MPI has not joined them, so each would do the "
             "whole run. Use `srun --mpi=pmix`, or the mpirun of the MPI that Nestor was "
             "built with. %s",
-            tasks.partial ? "at least " : "", tasks.count, tasks.variable, INDEPENDENT);
+            tasks.node_only ? "at least " : "", tasks.count, tasks.variable, INDEPENDENT_HINT);
     /* A launcher may kill all tasks when one exits, so wait for task 0 to print its message. */
     sleep(2);
     error_replace("");
@@ -28,15 +28,15 @@ static Status require_joined(void) {
 
 /* A script that gives each task its own seed would otherwise mix them into one wrong result. */
 static Status require_same_settings(Arena *arena, const Options *options) {
-    const char *own =
-        arena_print(arena, "%s %s", options->command, names_join(arena, options->assignments));
-    Bytes first = bytes_of(own);
-    comm_broadcast_bytes(arena, &first);
-    if (!comm_any(strcmp(own, first.data) != 0))
+    const char *local =
+        arena_printf(arena, "%s %s", options->command, names_join(arena, options->assignments));
+    Bytes on_root = bytes_of(local);
+    comm_broadcast_bytes(arena, &on_root);
+    if (!comm_any(strcmp(local, on_root.data) != 0))
         return STATUS_OK;
     return BAD_INPUT(
         NOWHERE, "the ranks of one run were given different commands, seeds or --set options. %s",
-        INDEPENDENT);
+        INDEPENDENT_HINT);
 }
 
 Status launch_check(Arena *arena, const Options *options) {

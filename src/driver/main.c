@@ -8,20 +8,20 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { WRITES = USES_RANKS | TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
+enum { WRITES_RESULT = USES_RANKS | TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
 
 static const struct {
     const char *name;
     Status (*run)(Arena *, const Options *);
     unsigned takes;
-} commands[] = {{"train", command_train, WRITES},
-                {"evaluate", command_evaluate, WRITES | TAKES_POLICY},
-                {"simulate", command_simulate, WRITES | TAKES_POLICY},
-                {"filter", command_filter, WRITES},
-                {"smooth", command_smooth, WRITES},
-                {"fit", command_fit, WRITES | TAKES_PETSC},
-                {"score", command_score, WRITES},
-                {"solve", command_solve, WRITES | TAKES_PETSC},
+} commands[] = {{"train", command_train, WRITES_RESULT},
+                {"evaluate", command_evaluate, WRITES_RESULT | TAKES_POLICY},
+                {"simulate", command_simulate, WRITES_RESULT | TAKES_POLICY},
+                {"filter", command_filter, WRITES_RESULT},
+                {"smooth", command_smooth, WRITES_RESULT},
+                {"fit", command_fit, WRITES_RESULT | TAKES_PETSC},
+                {"score", command_score, WRITES_RESULT},
+                {"solve", command_solve, WRITES_RESULT | TAKES_PETSC},
                 {"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
                 {"export", command_export, TAKES_OUTPUT | TAKES_FORCE},
                 {"plot", command_plot, TAKES_OUTPUT | TAKES_FORCE},
@@ -63,7 +63,7 @@ static const char USAGE[] =
     "\n"
     "The same line runs alone, under mpirun and under srun.\n";
 
-static Status say(const char *text) {
+static Status print_on_root(const char *text) {
     if (comm_is_root())
         fputs(text, stdout);
     return STATUS_OK;
@@ -73,13 +73,13 @@ static Status dispatch(Arena *arena, int argc, char **argv) {
     if (argc < 2)
         return BAD_INPUT(NOWHERE, "give a command; `nestor --help` lists them");
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
-        return say(USAGE);
+        return print_on_root(USAGE);
     if (!strcmp(argv[1], "--version"))
-        return say("nestor " NESTOR_VERSION "\n");
-    const char *known[COMMANDS];
+        return print_on_root("nestor " NESTOR_VERSION "\n");
+    const char *command_names[COMMANDS];
     for (int i = 0; i < COMMANDS; i++)
-        known[i] = commands[i].name;
-    Names names = {COMMANDS, known};
+        command_names[i] = commands[i].name;
+    Names names = {COMMANDS, command_names};
     int index = names_find(names, argv[1]);
     if (index < 0)
         return BAD_INPUT(NOWHERE, "there is no command '%s'; %s", argv[1],
@@ -87,7 +87,7 @@ static Status dispatch(Arena *arena, int argc, char **argv) {
     Options options;
     TRY(options_parse(arena, argc - 1, argv + 1, commands[index].takes, &options));
     if (options.help)
-        return say(USAGE);
+        return print_on_root(USAGE);
     TRY(commands[index].takes & USES_RANKS ? launch_check(arena, &options) : STATUS_OK);
     return commands[index].run(arena, &options);
 }

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A thread takes up to LANES_PER_THREAD lanes, to amortise the work that they share. */
-enum { LANES_FOR_A_MEMBER = 8, MAX_LANES_ALONE = 4 };
+enum { LANES_PER_THREAD = 8, MAX_SERIAL_LANES = 4 };
 
 /* Bytes left free for graphs, for the libraries, and for the rounding of allocations. */
 static const double HEADROOM = 256e6;
@@ -31,11 +31,11 @@ static double free_bytes(const Backend *backend) {
     size_t unused = 0;
     size_t total = 0;
     CUDA(device, cuMemGetInfo_v2, &unused, &total);
-    return fmax((double)unused / device->card.sharers - HEADROOM, 0);
+    return fmax((double)unused / device->card.sharing_ranks - HEADROOM, 0);
 }
 
-static void play(void *tape) {
-    tape_play(tape);
+static void flush(void *tape) {
+    tape_flush(tape);
 }
 
 static void zero(const Backend *backend, void *memory, size_t bytes) {
@@ -45,7 +45,7 @@ static void zero(const Backend *backend, void *memory, size_t bytes) {
 static void *allocate(const Backend *backend, Arena *arena, size_t count, size_t size) {
     void *memory = device_allocate(gpu_of(backend)->device, arena, count * size);
     /* Deferred work that uses the memory must run before the memory is freed. */
-    arena_defer(arena, play, gpu_of(backend)->tape);
+    arena_defer(arena, flush, gpu_of(backend)->tape);
     zero(backend, memory, count * size);
     return memory;
 }
@@ -54,7 +54,7 @@ static void upload(const Backend *backend, void *memory, const void *host, size_
     Device *device = gpu_of(backend)->device;
     if (bytes == 0)
         return;
-    tape_play(gpu_of(backend)->tape);
+    tape_flush(gpu_of(backend)->tape);
     CUDA(device, cuMemcpyHtoDAsync_v2, (CUdeviceptr)memory, host, bytes, device->stream);
     CUDA(device, cuStreamSynchronize, device->stream);
 }
@@ -63,7 +63,7 @@ static void download(const Backend *backend, void *host, const void *memory, siz
     Device *device = gpu_of(backend)->device;
     if (bytes == 0)
         return;
-    tape_play(gpu_of(backend)->tape);
+    tape_flush(gpu_of(backend)->tape);
     CUDA(device, cuMemcpyDtoHAsync_v2, host, (CUdeviceptr)memory, bytes, device->stream);
     if (!CUDA(device, cuStreamSynchronize, device->stream))
         memset(host, 0, bytes);
@@ -72,14 +72,14 @@ static void download(const Backend *backend, void *host, const void *memory, siz
 /* Doubles the team size until each thread has few lanes, and further while the GPU has idle
  * threads. */
 static Launch plan_launch(const GpuBackend *gpu, Kernel kernel, int tasks, size_t lanes,
-                          int most_teams) {
-    Launch plan = {gpu->kernel[kernel], tasks, tasks < most_teams ? tasks : most_teams, 1};
-    if (lanes <= MAX_LANES_ALONE)
+                          int max_teams) {
+    Launch plan = {gpu->kernel[kernel], tasks, tasks < max_teams ? tasks : max_teams, 1};
+    if (lanes <= MAX_SERIAL_LANES)
         return plan;
     size_t size = NK_WARP;
-    while (
-        size < NK_LARGEST_TEAM && size < lanes &&
-        (size * LANES_FOR_A_MEMBER < lanes || size * plan.teams < (size_t)gpu->device->card.width))
+    while (size < NK_MAX_TEAM_SIZE && size < lanes &&
+           (size * LANES_PER_THREAD < lanes ||
+            size * plan.teams < (size_t)gpu->device->card.saturating_threads))
         size *= 2;
     plan.team_size = (int)size;
     return plan;
@@ -105,18 +105,18 @@ static void multiply(const Backend *backend, const Product *product) {
 }
 
 static Status finish(const Backend *backend) {
-    tape_play(gpu_of(backend)->tape);
+    tape_flush(gpu_of(backend)->tape);
     return device_status(gpu_of(backend)->device);
 }
 
 static void reduce(const Backend *backend, void *memory, int count, Reduction reduction) {
-    tape_play(gpu_of(backend)->tape);
+    tape_flush(gpu_of(backend)->tape);
     nccl_reduce(&gpu_of(backend)->nccl, memory, count, reduction);
 }
 
-static void exchange(const Backend *backend, const Message *parcels, int count) {
-    tape_play(gpu_of(backend)->tape);
-    nccl_exchange(&gpu_of(backend)->nccl, parcels, count);
+static void exchange(const Backend *backend, const Message *messages, int count) {
+    tape_flush(gpu_of(backend)->tape);
+    nccl_exchange(&gpu_of(backend)->nccl, messages, count);
 }
 
 Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
@@ -127,26 +127,27 @@ Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
     gpu->tape = tape_create(arena, device);
     TRY(comm_agree(device_status(device)));
     TRY(always_link || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl) : STATUS_OK);
-    bool linked = gpu->nccl.ranks;
+    bool linked = gpu->nccl.communicator;
     /* Sizes depend on the GPU's total memory and not its free memory, so that a run repeats bit for
      * bit. */
-    gpu->interface = (Backend){.name = "gpu",
-                               .hardware = device->card.name,
-                               .workers = 1,
-                               .rows_per_batch = device->card.width,
-                               .rows_per_product = 8 * device->card.width,
-                               .scratch_bytes = device->total_bytes / device->card.sharers / 64,
-                               .free_bytes = free_bytes,
-                               .allocate = allocate,
-                               .zero = zero,
-                               .upload = upload,
-                               .download = download,
-                               .run = run_in_turn,
-                               .launch = launch,
-                               .multiply = multiply,
-                               .finish = finish,
-                               .reduce = linked ? reduce : NULL,
-                               .exchange = linked ? exchange : NULL};
+    gpu->interface =
+        (Backend){.name = "gpu",
+                  .hardware = device->card.name,
+                  .workers = 1,
+                  .rows_per_batch = device->card.saturating_threads,
+                  .rows_per_product = 8 * device->card.saturating_threads,
+                  .scratch_bytes = device->total_bytes / device->card.sharing_ranks / 64,
+                  .free_bytes = free_bytes,
+                  .allocate = allocate,
+                  .zero = zero,
+                  .upload = upload,
+                  .download = download,
+                  .run = run_batches_serially,
+                  .launch = launch,
+                  .multiply = multiply,
+                  .finish = finish,
+                  .reduce = linked ? reduce : NULL,
+                  .exchange = linked ? exchange : NULL};
     *backend = &gpu->interface;
     return STATUS_OK;
 }
@@ -159,16 +160,16 @@ static void unload(void *module) {
  * build that any of their drivers refuses is replaced. */
 static Status load_for_architecture(Arena *arena, Device *device, const Problem *problem,
                                     int architecture, CUmodule *module) {
-    bool own = architecture == device->card.architecture;
+    bool matches = architecture == device->card.architecture;
     for (int rejected = 0;; rejected++) {
         Build build = {0};
         TRY(comm_agree(comm_is_root()
                            ? nvrtc_build_kernels(arena, problem, architecture, rejected, &build)
                            : STATUS_OK));
-        comm_broadcast(&build.fresh, sizeof build.fresh);
+        comm_broadcast(&build.just_compiled, sizeof build.just_compiled);
         comm_broadcast_bytes(arena, &build.library);
         CUresult result = 0;
-        if (own) {
+        if (matches) {
             /* The cached image may lie at any address, and the driver needs it aligned, so it is
              * copied. */
             result = api.cuModuleLoadData(
@@ -176,7 +177,7 @@ static Status load_for_architecture(Arena *arena, Device *device, const Problem 
             if (!result)
                 arena_defer(arena, unload, *module);
         }
-        if (build.fresh || !comm_any(result && result != CUDA_ERROR_OUT_OF_MEMORY)) {
+        if (build.just_compiled || !comm_any(result && result != CUDA_ERROR_OUT_OF_MEMORY)) {
             device_check_cuda(device, "cuModuleLoadData", result);
             return STATUS_OK;
         }
@@ -201,9 +202,9 @@ static void reserve_stacks(const GpuBackend *gpu) {
 Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem) {
     GpuBackend *gpu = (GpuBackend *)backend;
     CUmodule module = NULL;
-    int own = gpu->device->card.architecture;
-    for (int next = comm_allreduce_min(own); next < INT_MAX;
-         next = comm_allreduce_min(own > next ? own : INT_MAX))
+    int architecture = gpu->device->card.architecture;
+    for (int next = comm_allreduce_min(architecture); next < INT_MAX;
+         next = comm_allreduce_min(architecture > next ? architecture : INT_MAX))
         TRY(load_for_architecture(arena, gpu->device, problem, next, &module));
 #define FIND_KERNEL(name, ...)                                                                     \
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);

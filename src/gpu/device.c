@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { THREADS_TO_FILL_A_PROCESSOR = 512, BLAS_WORKSPACE = 32 << 20 };
+enum { THREADS_PER_MULTIPROCESSOR = 512, BLAS_WORKSPACE = 32 << 20 };
 
-static bool note_failure(Device *device, const char *call, const char *reason) {
+static bool record_failure(Device *device, const char *call, const char *reason) {
     if (!device->failure[0])
         snprintf(device->failure, sizeof device->failure, "%s (%s)", reason, call);
     return false;
@@ -17,32 +17,32 @@ static bool note_failure(Device *device, const char *call, const char *reason) {
 
 bool device_check_cuda(Device *device, const char *call, CUresult result) {
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return note_failure(device, call, "it has too little free memory for this run");
+        return record_failure(device, call, "it has too little free memory for this run");
     const char *reason = NULL;
     if (result)
         api.cuGetErrorString(result, &reason);
     return !result ? !device->failure[0]
-                   : note_failure(device, call, reason ? reason : "an unknown error");
+                   : record_failure(device, call, reason ? reason : "an unknown error");
 }
 
 bool device_check_cublas(Device *device, const char *call, cublasStatus_t result) {
     return !result ? !device->failure[0]
-                   : note_failure(device, call, api.cublasGetStatusString(result));
+                   : record_failure(device, call, api.cublasGetStatusString(result));
 }
 
 bool device_check_nccl(Device *device, const char *call, ncclResult_t result) {
     return !result || result == ncclInProgress
                ? !device->failure[0]
-               : note_failure(device, call, api.ncclGetErrorString(result));
+               : record_failure(device, call, api.ncclGetErrorString(result));
 }
 
-void device_time_out(Device *device, const char *call, double seconds) {
+void device_record_timeout(Device *device, const char *call, double seconds) {
     char reason[128];
     snprintf(
         reason, sizeof reason,
         "NCCL had no answer from the other ranks in %g s, the limit that NESTOR_NCCL_TIMEOUT sets",
         seconds);
-    note_failure(device, call, reason);
+    record_failure(device, call, reason);
 }
 
 Status device_status(const Device *device) {
@@ -68,31 +68,31 @@ void *device_allocate(Device *device, Arena *arena, size_t bytes) {
 
 /* The GPUs that this rank sees. The driver applies CUDA_VISIBLE_DEVICES, which Slurm sets. */
 typedef struct {
-    int driver; /* the CUDA major version that the driver supports */
+    int cuda_major; /* the CUDA major version that the driver supports */
     int count;
     CUuuid *uuid; /* [count] */
-} Visible;
+} VisibleGpus;
 
-static Status look(Arena *arena, Device *device, Visible *visible, bool *present) {
+static Status list_gpus(Arena *arena, Device *device, VisibleGpus *visible, bool *present) {
     int version = 0;
-    bool whole = api_load_driver();
+    bool loaded = api_load_driver();
     if (api.cuDriverGetVersion)
         api.cuDriverGetVersion(&version);
-    CUresult started = api.cuInit ? api.cuInit(0) : CUDA_ERROR_STUB_LIBRARY;
-    if (started == CUDA_ERROR_STUB_LIBRARY)
+    CUresult init_result = api.cuInit ? api.cuInit(0) : CUDA_ERROR_STUB_LIBRARY;
+    if (init_result == CUDA_ERROR_STUB_LIBRARY)
         return FAILED(NOWHERE,
                       "there is no NVIDIA driver here (libcuda.so.1), so no GPU can be used");
-    *present = started != CUDA_ERROR_NO_DEVICE;
+    *present = init_result != CUDA_ERROR_NO_DEVICE;
     if (!*present)
         return FAILED(NOWHERE, "the NVIDIA driver finds no GPU%s",
                       getenv("CUDA_VISIBLE_DEVICES") ? " that CUDA_VISIBLE_DEVICES allows" : "");
-    if (!whole || (!started && version < 1000 * CUDA_OLDEST))
+    if (!loaded || (!init_result && version < 1000 * CUDA_OLDEST))
         return FAILED(NOWHERE,
                       "the NVIDIA driver is too old: it supports CUDA %d.%d, and Nestor needs %d "
                       "(driver 525 or later)",
                       version / 1000, version % 1000 / 10, CUDA_OLDEST);
-    visible->driver = version / 1000;
-    device_check_cuda(device, "cuInit", started);
+    visible->cuda_major = version / 1000;
+    device_check_cuda(device, "cuInit", init_result);
     CUDA(device, cuDeviceGetCount, &visible->count);
     visible->uuid = ARENA_NEW(arena, CUuuid, visible->count);
     for (int i = 0; i < visible->count && CUDA(device, cuDeviceGet, &device->id, i); i++)
@@ -107,13 +107,13 @@ static int attribute(Device *device, CUdevice_attribute which) {
     return value;
 }
 
-static void describe(Device *device) {
+static void read_properties(Device *device) {
     GpuCard *card = &device->card;
     CUDA(device, cuDeviceGetName, card->name, sizeof card->name, device->id);
     card->architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                          attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     card->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    card->width = card->multiprocessors * THREADS_TO_FILL_A_PROCESSOR;
+    card->saturating_threads = card->multiprocessors * THREADS_PER_MULTIPROCESSOR;
     /* The driver does not report the FP32 lanes. Each does one multiply-add in a cycle. */
     double fp32_lanes = card->multiprocessors * (card->architecture <= 80 ? 64.0 : 128.0);
     double hertz = 1e3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
@@ -125,14 +125,14 @@ static void describe(Device *device) {
 /* Collective. Ranks that see the same GPUs take them round-robin. That covers a node whose ranks
  * all see every GPU, and a launcher that binds one GPU, or a few, to each rank or group of
  * ranks. */
-static void choose(Device *device, Visible visible) {
+static void choose_gpu(Device *device, VisibleGpus visible) {
     Bytes all = {(const char *)visible.uuid, (size_t)visible.count * sizeof(CUuuid)};
     assert(visible.count > 0);
-    int ordinal = comm_alike_on_node(all).index % visible.count;
-    device->card.sharers =
-        comm_alike_on_node((Bytes){visible.uuid[ordinal].bytes, sizeof(CUuuid)}).count;
+    int ordinal = comm_group_on_node(all).index % visible.count;
+    device->card.sharing_ranks =
+        comm_group_on_node((Bytes){visible.uuid[ordinal].bytes, sizeof(CUuuid)}).count;
     CUDA(device, cuDeviceGet, &device->id, ordinal);
-    describe(device);
+    read_properties(device);
 }
 
 static void release_context(void *device) {
@@ -147,8 +147,8 @@ static void destroy_blas(void *blas) {
     api.cublasDestroy_v2(blas);
 }
 
-static Status start(Arena *arena, Device *device, int driver) {
-    TRY(nvrtc_load(driver < CUDA_NEWEST ? driver : CUDA_NEWEST, device->card.architecture));
+static Status create_context(Arena *arena, Device *device, int cuda_major) {
+    TRY(nvrtc_load(cuda_major < CUDA_NEWEST ? cuda_major : CUDA_NEWEST, device->card.architecture));
     if (!api_load_cublas(nvrtc_version().major))
         return FAILED(NOWHERE, "cannot find cuBLAS (libcublas.so.%d); put it on LD_LIBRARY_PATH",
                       nvrtc_version().major);
@@ -174,22 +174,22 @@ static Status start(Arena *arena, Device *device, int driver) {
 }
 
 /* Collective. */
-static Status find(Arena *arena, Device *device, Visible *visible, bool *present) {
+static Status find_gpu(Arena *arena, Device *device, VisibleGpus *visible, bool *present) {
     *present = false;
-    TRY(comm_agree(look(arena, device, visible, present)));
-    choose(device, *visible);
+    TRY(comm_agree(list_gpus(arena, device, visible, present)));
+    choose_gpu(device, *visible);
     return comm_agree(device_status(device));
 }
 
 Status device_find(Arena *arena, GpuCard *card, bool *present) {
     Device device = {0};
-    TRY(find(arena, &device, &(Visible){0}, present));
+    TRY(find_gpu(arena, &device, &(VisibleGpus){0}, present));
     *card = device.card;
     return STATUS_OK;
 }
 
 Status device_open(Arena *arena, Device *device) {
-    Visible visible = {0};
-    TRY(find(arena, device, &visible, &(bool){false}));
-    return comm_agree(start(arena, device, visible.driver));
+    VisibleGpus visible = {0};
+    TRY(find_gpu(arena, device, &visible, &(bool){false}));
+    return comm_agree(create_context(arena, device, visible.cuda_major));
 }

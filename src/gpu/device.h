@@ -34,7 +34,7 @@ bool device_check_cublas(Device *device, const char *call, cublasStatus_t result
 bool device_check_nccl(Device *device, const char *call, ncclResult_t result);
 
 /* Records that a call has passed its deadline. */
-void device_time_out(Device *device, const char *call, double seconds);
+void device_record_timeout(Device *device, const char *call, double seconds);
 
 Status device_status(const Device *device);
 

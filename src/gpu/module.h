@@ -9,9 +9,9 @@ typedef struct {
     char name[128];
     int architecture; /* 80 for sm_80 */
     int multiprocessors;
-    int width;         /* about as many threads as keep the GPU busy */
-    int sharers;       /* the ranks that use this GPU, including this one */
-    double fp64_flops; /* its peak rate in double precision */
+    int saturating_threads; /* about as many threads as keep the GPU busy */
+    int sharing_ranks;      /* the ranks that use this GPU, including this one */
+    double fp64_flops;      /* its peak rate in double precision */
 } GpuCard;
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
 
     /* A quick check that compiles little more than the model. Returns STATUS_BAD_INPUT, with the
      * reason, if no GPU can run it. */
-    Status (*vet)(Arena *, const Problem *);
+    Status (*check_model)(Arena *, const Problem *);
 } GpuModule;
 
 #define GPU_MODULE_FILE "nestor-cuda.so"

@@ -15,8 +15,8 @@ static const char ADVICE[] = "set NESTOR_NCCL=none to link the ranks by MPI";
 
 enum { DEFAULT_TIMEOUT = 300, MAX_ABORT_SECONDS = 30 };
 
-static void *call_abort(void *ranks) {
-    api.ncclCommAbort(ranks);
+static void *call_abort(void *communicator) {
+    api.ncclCommAbort(communicator);
     return NULL;
 }
 
@@ -26,7 +26,7 @@ static bool abort_link(const Nccl *nccl) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += (time_t)ceil(fmin(nccl->timeout, MAX_ABORT_SECONDS));
-    return pthread_create(&thread, NULL, call_abort, nccl->ranks) == 0 &&
+    return pthread_create(&thread, NULL, call_abort, nccl->communicator) == 0 &&
            pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
@@ -70,9 +70,10 @@ static bool is_overdue(Wait *wait, double timeout) {
 
 /* Polls once, after `call` has returned `result`, and records any failure in the device. While NCCL
  * is in progress its kernel may not be on the stream yet, so the stream is queried last. */
-static bool is_pending(Device *device, ncclComm_t ranks, const char *call, ncclResult_t result) {
+static bool is_pending(Device *device, ncclComm_t communicator, const char *call,
+                       ncclResult_t result) {
     if (!device_check_nccl(device, call, result) ||
-        !NCCL(device, ncclCommGetAsyncError, ranks, &result) ||
+        !NCCL(device, ncclCommGetAsyncError, communicator, &result) ||
         !device_check_nccl(device, call, result))
         return false;
     if (result == ncclInProgress)
@@ -86,12 +87,12 @@ static bool is_pending(Device *device, ncclComm_t ranks, const char *call, ncclR
 /* Returns when the call's work has ended, or else ends the run. */
 static void await(const Nccl *nccl, const char *call, ncclResult_t result) {
     Device *device = nccl->device;
-    for (Wait wait = start_waiting(); is_pending(device, nccl->ranks, call, result);)
+    for (Wait wait = start_waiting(); is_pending(device, nccl->communicator, call, result);)
         if (is_overdue(&wait, nccl->timeout))
-            device_time_out(device, call, nccl->timeout);
+            device_record_timeout(device, call, nccl->timeout);
     if (!device->failure[0])
         return;
-    if (nccl->ranks)
+    if (nccl->communicator)
         abort_link(nccl);
     end_run(nccl->started ? device_status(device)
                           : FAILED(NOWHERE, "NCCL could not start on rank %d: %s; %s", comm_rank(),
@@ -100,16 +101,16 @@ static void await(const Nccl *nccl, const char *call, ncclResult_t result) {
 
 /* Collective. Some faults between GPUs show only when data first moves, so this ends with an
  * all-reduce. */
-static void connect_ranks(Nccl *nccl, void *word) {
+static void connect_ranks(Nccl *nccl, void *scratch) {
     ncclUniqueId id = {{0}};
     ncclResult_t result = comm_is_root() ? api.ncclGetUniqueId(&id) : 0;
     if (result)
         await(nccl, "ncclGetUniqueId", result);
     comm_broadcast(&id, sizeof id);
     ncclConfig_t config = {sizeof config, NCCL_CONFIG_MAGIC, NCCL_CONFIG_VERSION, .blocking = 0};
-    result = api.ncclCommInitRankConfig(&nccl->ranks, comm_size(), id, comm_rank(), &config);
+    result = api.ncclCommInitRankConfig(&nccl->communicator, comm_size(), id, comm_rank(), &config);
     await(nccl, "ncclCommInitRankConfig", result);
-    nccl_reduce(nccl, word, 1, SUM_OF_INT64);
+    nccl_reduce(nccl, scratch, 1, REDUCE_SUM_INT64);
     nccl->started = true;
 }
 
@@ -134,33 +135,33 @@ Status nccl_open(Arena *arena, Device *device, Nccl *nccl) {
     /* Connect eagerly, so that failures come before any work, and free_bytes accounts for NCCL's
      * buffers. */
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
-    if (comm_any(device->card.sharers > 1) || comm_any(!load()))
+    if (comm_any(device->card.sharing_ranks > 1) || comm_any(!load()))
         return STATUS_OK;
-    void *word = device_allocate(device, arena, sizeof(int64_t));
+    void *scratch = device_allocate(device, arena, sizeof(int64_t));
     TRY(comm_agree(device_status(device)));
-    connect_ranks(nccl, word);
+    connect_ranks(nccl, scratch);
     arena_defer(arena, close_link, nccl);
     return STATUS_OK;
 }
 
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction) {
-    bool sum = reduction == SUM_OF_INT64;
+    bool sum = reduction == REDUCE_SUM_INT64;
     await(nccl, "ncclAllReduce",
           api.ncclAllReduce(memory, memory, (size_t)count, sum ? ncclInt64 : ncclFloat64,
-                            sum ? ncclSum : ncclMax, nccl->ranks, nccl->device->stream));
+                            sum ? ncclSum : ncclMax, nccl->communicator, nccl->device->stream));
 }
 
 /* Outside a group, two ranks that each send first would wait for each other. */
-void nccl_exchange(const Nccl *nccl, const Message *parcels, int count) {
+void nccl_exchange(const Nccl *nccl, const Message *messages, int count) {
     Device *device = nccl->device;
     device_check_nccl(device, "ncclGroupStart", api.ncclGroupStart());
-    for (const Message *parcel = parcels; parcel < parcels + count; parcel++) {
-        if (parcel->sent)
-            NCCL(device, ncclSend, parcel->device, parcel->bytes, ncclUint8, parcel->peer,
-                 nccl->ranks, device->stream);
+    for (const Message *message = messages; message < messages + count; message++) {
+        if (message->is_send)
+            NCCL(device, ncclSend, message->device, message->bytes, ncclUint8, message->peer,
+                 nccl->communicator, device->stream);
         else
-            NCCL(device, ncclRecv, parcel->device, parcel->bytes, ncclUint8, parcel->peer,
-                 nccl->ranks, device->stream);
+            NCCL(device, ncclRecv, message->device, message->bytes, ncclUint8, message->peer,
+                 nccl->communicator, device->stream);
     }
     await(nccl, "ncclGroupEnd", api.ncclGroupEnd());
 }

@@ -12,9 +12,9 @@
 
 typedef struct {
     Device *device;
-    ncclComm_t ranks; /* NULL if NCCL is not in use */
-    double timeout;   /* in seconds */
-    bool started;     /* the all-reduce that tests the connection has succeeded */
+    ncclComm_t communicator; /* NULL if NCCL is not in use */
+    double timeout;          /* in seconds */
+    bool started;            /* the all-reduce that tests the connection has succeeded */
 } Nccl;
 
 /* Collective. No rank gets a communicator if any rank shares its GPU or lacks NCCL. If NCCL fails
@@ -23,6 +23,6 @@ Status nccl_open(Arena *arena, Device *device, Nccl *nccl);
 
 /* Both calls wait for their transfer, and end every rank if it fails or passes the deadline. */
 void nccl_reduce(const Nccl *nccl, void *memory, int count, Reduction reduction);
-void nccl_exchange(const Nccl *nccl, const Message *parcels, int count);
+void nccl_exchange(const Nccl *nccl, const Message *messages, int count);
 
 #endif

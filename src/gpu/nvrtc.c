@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_IN_CUDA_13 = 75, MAX_OPTIONS = 16, UNIT_LIMIT = 1 << 20 };
+enum { CUDA_13_MIN_ARCHITECTURE = 75, MAX_OPTIONS = 16, MAX_UNIT_BYTES = 1 << 20 };
 
 Status nvrtc_load(int newest, int architecture) {
-    newest = architecture < OLDEST_IN_CUDA_13 ? CUDA_OLDEST : newest;
+    newest = architecture < CUDA_13_MIN_ARCHITECTURE ? CUDA_OLDEST : newest;
     for (int major = newest; major >= CUDA_OLDEST; major--)
         if (api_load_nvrtc(major))
             return STATUS_OK;
@@ -18,7 +18,7 @@ Status nvrtc_load(int newest, int architecture) {
         return FAILED(NOWHERE, "cannot find NVRTC (libnvrtc.so.12 or .13); load a CUDA toolkit, or "
                                "put its libraries on LD_LIBRARY_PATH");
     return FAILED(NOWHERE, "%s is too old for the CUDA 13 toolkit; load CUDA 12",
-                  architecture < OLDEST_IN_CUDA_13 ? "the GPU" : "the NVIDIA driver");
+                  architecture < CUDA_13_MIN_ARCHITECTURE ? "the GPU" : "the NVIDIA driver");
 }
 
 NvrtcVersion nvrtc_version(void) {
@@ -29,8 +29,9 @@ NvrtcVersion nvrtc_version(void) {
 
 /* The C compiler has accepted the model, so the error comes from C that CUDA C++ lacks. An error
  * reads "FILE(LINE): error: WHAT", and the first one outside Nestor's own sources is reported. */
-static Status report_error(Arena *arena, const Recipe *recipe, Folders folders, const char *log) {
-    char *rest = arena_print(arena, "%s", log);
+static Status report_error(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                           const char *log) {
+    char *rest = arena_printf(arena, "%s", log);
     const char *first = NULL;
     for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n")) {
         char *word = strstr(line, "error");
@@ -41,19 +42,20 @@ static Status report_error(Arena *arena, const Recipe *recipe, Folders folders, 
         if (!open || !what || starts_with(line, folders.sources))
             continue;
         *open = '\0';
-        return BAD_INPUT((Place){line, (int)strtol(open + 1, NULL, 10)},
+        return BAD_INPUT((Location){line, (int)strtol(open + 1, NULL, 10)},
                          "a GPU cannot run this, as it is not common to C and CUDA C++: %.300s",
                          what + strlen("error: "));
     }
-    return BAD_INPUT((Place){recipe->source->path, 0}, "%s cannot compile this for a GPU: %.300s",
-                     recipe->compiler, first ? first : "it gave no reason");
+    return BAD_INPUT((Location){recipe->source->path, 0},
+                     "%s cannot compile this for a GPU: %.300s", recipe->compiler,
+                     first ? first : "it gave no reason");
 }
 
 /* ptxas ends a line for each function with "N bytes spill stores, M bytes spill loads". */
 static int spilled_bytes(const char *log) {
-    static const char sign[] = " bytes spill stores";
+    static const char marker[] = " bytes spill stores";
     int total = -1;
-    for (const char *at = strstr(log, sign); at; at = strstr(at + 1, sign)) {
+    for (const char *at = strstr(log, marker); at; at = strstr(at + 1, marker)) {
         const char *number = memrchr(log, ' ', (size_t)(at - log));
         total = (total > 0 ? total : 0) + (int)strtol(number ? number : log, NULL, 10);
     }
@@ -69,13 +71,13 @@ static bool is_recursive(Arena *arena, nvrtcProgram program) {
 }
 
 static Status compile_program(Arena *arena, nvrtcProgram program, const Recipe *recipe,
-                              Folders folders, Build *build) {
+                              BuildFolders folders, Build *build) {
     Names flags = names_until_null(recipe->flags);
     const char *options[MAX_OPTIONS] = {
-        arena_print(arena, "--include-path=%s/src/gpu/libc", folders.sources),
-        arena_print(arena, "--include-path=%s/include", folders.sources),
-        arena_print(arena, "--include-path=%s/src", folders.sources),
-        arena_print(arena, "--include-path=%s", folders.model)};
+        arena_printf(arena, "--include-path=%s/src/gpu/libc", folders.sources),
+        arena_printf(arena, "--include-path=%s/include", folders.sources),
+        arena_printf(arena, "--include-path=%s/src", folders.sources),
+        arena_printf(arena, "--include-path=%s", folders.model)};
     int count = names_until_null(options).count;
     memcpy(options + count, flags.name, (size_t)flags.count * sizeof *options);
     nvrtcResult result = api.nvrtcCompileProgram(program, count + flags.count, options);
@@ -89,7 +91,7 @@ static Status compile_program(Arena *arena, nvrtcProgram program, const Recipe *
     if (result == NVRTC_ERROR_COMPILATION)
         return report_error(arena, recipe, folders, log);
     if (!result && is_recursive(arena, program))
-        return BAD_INPUT((Place){recipe->source->path, 0},
+        return BAD_INPUT((Location){recipe->source->path, 0},
                          "a GPU cannot run this, as a function that calls itself could overflow "
                          "its small stack; write it as a loop");
 
@@ -100,15 +102,15 @@ static Status compile_program(Arena *arena, nvrtcProgram program, const Recipe *
         return FAILED(NOWHERE, "%s failed (%s): %.*s", recipe->compiler,
                       api.nvrtcGetErrorString(result), (int)strcspn(log, "\n"), log);
     build->library = (Bytes){image, size};
-    build->spilled = spilled_bytes(log);
+    build->spill_bytes = spilled_bytes(log);
     return STATUS_OK;
 }
 
-static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
-    const char *unit = arena_print(arena, "%s/%s", folders.sources, recipe->unit);
+static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
+    const char *unit = arena_printf(arena, "%s/%s", folders.sources, recipe->unit);
     Bytes text;
-    if (!file_read(arena, unit, UNIT_LIMIT, &text))
-        return FAILED((Place){unit, 0}, "cannot read: %s", strerror(errno));
+    if (!file_read(arena, unit, MAX_UNIT_BYTES, &text))
+        return FAILED((Location){unit, 0}, "cannot read: %s", strerror(errno));
     nvrtcProgram program = NULL;
     nvrtcResult result = api.nvrtcCreateProgram(&program, text.data, unit, 0, NULL, NULL);
     if (result)
@@ -121,9 +123,9 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
 static Status build_unit(Arena *arena, const Problem *problem, const char *unit, int architecture,
                          int rejected, Build *build) {
     NvrtcVersion version = nvrtc_version();
-    const char *compiler = arena_print(arena, "NVRTC %d.%d", version.major, version.minor);
+    const char *compiler = arena_printf(arena, "NVRTC %d.%d", version.major, version.minor);
     /* Never --use_fast_math: a missing value is NaN, and an impossible one has log density -inf. */
-    const char *flags[] = {arena_print(arena, "--gpu-architecture=sm_%d", architecture),
+    const char *flags[] = {arena_printf(arena, "--gpu-architecture=sm_%d", architecture),
                            "--std=c++17",
                            "--device-as-default-execution-space",
                            "--ptxas-options=--verbose",
@@ -140,14 +142,14 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     if (getenv("NESTOR_LINE_INFO"))
         flags[count] = "--generate-line-info";
     const Model *model = problem->model;
-    Recipe recipe = {
-        .source = &model->source,
-        .unit = unit,
-        .shape = arena_print(arena, "%s%s", problem_shape(arena, problem), model->watch_shape),
-        .compiler = compiler,
-        .compile = compile,
-        .flags = flags,
-        .headers = model->headers};
+    Recipe recipe = {.source = &model->source,
+                     .unit = unit,
+                     .shape = arena_printf(arena, "%s%s", problem_shape_header(arena, problem),
+                                           model->watch_shape),
+                     .compiler = compiler,
+                     .compile = compile,
+                     .flags = flags,
+                     .headers = model->headers};
     /* One build serves every PDE. */
     const ModelSource none = {.path = "scan", .text = bytes_of("")};
     if (model->is_pde)
@@ -157,7 +159,7 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
                           .compiler = compiler,
                           .compile = compile,
                           .flags = flags};
-    return cache_build_after(arena, &recipe, rejected, build);
+    return cache_build_skipping(arena, &recipe, rejected, build);
 }
 
 Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, int rejected,
@@ -165,9 +167,9 @@ Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architectur
     return build_unit(arena, problem, "src/gpu/model_unit.cu", architecture, rejected, build);
 }
 
-Status nvrtc_vet(Arena *arena, const Problem *problem) {
-    enum { IN_EVERY_TOOLKIT = 80 };
-    TRY(api.nvrtcGetCUBIN ? STATUS_OK : nvrtc_load(CUDA_NEWEST, IN_EVERY_TOOLKIT));
+Status nvrtc_check_model(Arena *arena, const Problem *problem) {
+    enum { COMMON_ARCHITECTURE = 80 };
+    TRY(api.nvrtcGetCUBIN ? STATUS_OK : nvrtc_load(CUDA_NEWEST, COMMON_ARCHITECTURE));
     Build build;
-    return build_unit(arena, problem, "src/gpu/vet_unit.cu", IN_EVERY_TOOLKIT, 0, &build);
+    return build_unit(arena, problem, "src/gpu/check_unit.cu", COMMON_ARCHITECTURE, 0, &build);
 }

@@ -23,6 +23,6 @@ Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architectur
                            Build *build);
 
 /* Implements GpuModule.check_model. */
-Status nvrtc_vet(Arena *arena, const Problem *problem);
+Status nvrtc_check_model(Arena *arena, const Problem *problem);
 
 #endif

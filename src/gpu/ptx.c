@@ -4,9 +4,9 @@
 
 typedef struct Function {
     struct Function *next;
-    const char *call; /* how a call names it: "NAME," */
+    const char *call_text; /* how a call names it: "NAME," */
     const char *body;
-    bool cleared; /* proved so far not to reach any recursion */
+    bool nonrecursive; /* proved so far not to reach any recursion */
 } Function;
 
 /* A definition is a line ".func [(RESULT)] NAME(", the parameters, and a body whose braces start
@@ -21,16 +21,16 @@ static Function *read_functions(Arena *arena, const char *ptx) {
         const char *name = (const char *)memrchr(head, ' ', strcspn(head, "\n")) + 1;
         Function *function = ARENA_NEW(arena, Function, 1);
         *function =
-            (Function){functions, arena_print(arena, "%.*s,", (int)strcspn(name, "(\n"), name),
+            (Function){functions, arena_printf(arena, "%.*s,", (int)strcspn(name, "(\n"), name),
                        arena_copy(arena, body, (size_t)(end - body)), false};
         functions = function;
     }
     return functions;
 }
 
-static bool calls_only_cleared(const Function *caller, const Function *functions) {
+static bool calls_only_nonrecursive(const Function *caller, const Function *functions) {
     for (const Function *callee = functions; callee; callee = callee->next)
-        if (!callee->cleared && strstr(caller->body, callee->call))
+        if (!callee->nonrecursive && strstr(caller->body, callee->call_text))
             return false;
     return true;
 }
@@ -38,16 +38,16 @@ static bool calls_only_cleared(const Function *caller, const Function *functions
 bool ptx_is_recursive(Arena *arena, const char *ptx) {
     Function *functions = read_functions(arena, ptx);
     bool progress = true;
-    bool left = false;
+    bool unresolved = false;
     while (progress) {
-        progress = left = false;
+        progress = unresolved = false;
         for (Function *function = functions; function; function = function->next) {
-            if (function->cleared)
+            if (function->nonrecursive)
                 continue;
-            function->cleared = calls_only_cleared(function, functions);
-            progress |= function->cleared;
-            left |= !function->cleared;
+            function->nonrecursive = calls_only_nonrecursive(function, functions);
+            progress |= function->nonrecursive;
+            unresolved |= !function->nonrecursive;
         }
     }
-    return left;
+    return unresolved;
 }

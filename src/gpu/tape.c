@@ -7,8 +7,8 @@ enum {
     MAX_OPERATIONS = 8192,
     ARGUMENT_BYTES = 2 << 20,
     ALIGNMENT = 16,
-    FEWEST_IN_GRAPH = 16,
-    LISTS_REMEMBERED = 512, /* interacting islands need a graph for each step */
+    MIN_GRAPH_OPERATIONS = 16,
+    GRAPH_CACHE_SIZE = 512, /* interacting islands need a graph for each step */
     THREADS_IN_SHARED_BLOCK = 64
 };
 
@@ -26,9 +26,9 @@ typedef struct {
 
 typedef struct {
     XXH128_hash_t hash;
-    CUgraphExec graph; /* NULL until the list of operations occurs again */
-    uint64_t played;   /* Tape.clock at its last use */
-} KnownList;
+    CUgraphExec graph;  /* NULL until the list of operations occurs again */
+    uint64_t last_used; /* Tape.clock at its last use */
+} CachedGraph;
 
 struct Tape {
     Device *device;
@@ -37,33 +37,33 @@ struct Tape {
     size_t used; /* bytes of `arguments` */
     char arguments[ARGUMENT_BYTES];
     char *device_arguments;
-    uint64_t plays;
-    KnownList known[LISTS_REMEMBERED];
+    uint64_t clock;
+    CachedGraph cache[GRAPH_CACHE_SIZE];
 };
 
-static void forget(KnownList *list) {
-    if (list->graph)
-        api.cuGraphExecDestroy(list->graph);
-    *list = (KnownList){0};
+static void evict(CachedGraph *entry) {
+    if (entry->graph)
+        api.cuGraphExecDestroy(entry->graph);
+    *entry = (CachedGraph){0};
 }
 
-static void forget_all(void *resource) {
+static void evict_all(void *resource) {
     Tape *tape = resource;
-    for (int i = 0; i < LISTS_REMEMBERED; i++)
-        forget(&tape->known[i]);
+    for (int i = 0; i < GRAPH_CACHE_SIZE; i++)
+        evict(&tape->cache[i]);
 }
 
 Tape *tape_create(Arena *arena, Device *device) {
     Tape *tape = ARENA_NEW(arena, Tape, 1);
     tape->device = device;
     tape->device_arguments = device_allocate(device, arena, ARGUMENT_BYTES);
-    arena_defer(arena, forget_all, tape);
+    arena_defer(arena, evict_all, tape);
     return tape;
 }
 
 static Operation *append(Tape *tape, OperationKind kind, size_t args_bytes) {
     if (tape->count == MAX_OPERATIONS || tape->used + args_bytes > ARGUMENT_BYTES)
-        tape_play(tape);
+        tape_flush(tape);
     Operation *operation = memset(&tape->operation[tape->count++], 0, sizeof *operation);
     operation->kind = kind;
     return operation;
@@ -78,16 +78,16 @@ void tape_zero(Tape *tape, void *memory, size_t bytes) {
 }
 
 void tape_multiply(Tape *tape, const Product *product) {
-    Product *own = &append(tape, MULTIPLY, 0)->product;
-    own->rows = product->rows;
-    own->columns = product->columns;
-    own->inner = product->inner;
-    own->left.values = product->left.values;
-    own->left.transposed = product->left.transposed;
-    own->right.values = product->right.values;
-    own->right.transposed = product->right.transposed;
-    own->result = product->result;
-    own->accumulate = product->accumulate;
+    Product *copy = &append(tape, MULTIPLY, 0)->product;
+    copy->rows = product->rows;
+    copy->columns = product->columns;
+    copy->inner = product->inner;
+    copy->left.values = product->left.values;
+    copy->left.transposed = product->left.transposed;
+    copy->right.values = product->right.values;
+    copy->right.transposed = product->right.transposed;
+    copy->result = product->result;
+    copy->accumulate = product->accumulate;
 }
 
 void tape_launch(Tape *tape, Launch launch, const void *args, size_t args_bytes) {
@@ -106,22 +106,24 @@ void tape_launch(Tape *tape, Launch launch, const void *args, size_t args_bytes)
 /* cuBLAS is column-major, and so sees each of our matrices transposed: C' = B' A'. */
 static void issue_product(Device *device, const Product *product) {
     static const float one = 1;
-    static const float nothing = 0;
+    static const float zero = 0;
     Operand left = product->left;
     Operand right = product->right;
     CUBLAS(device, cublasSgemm_v2, device->blas, right.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
            left.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, product->columns, product->rows,
            product->inner, &one, right.values, right.transposed ? product->inner : product->columns,
            left.values, left.transposed ? product->rows : product->inner,
-           product->accumulate ? &one : &nothing, product->result, product->columns);
+           product->accumulate ? &one : &zero, product->result, product->columns);
 }
 
 /* The layout is the one that kernel/team_cuda.h expects. */
 static void issue_launch(Device *device, Launch launch, void *args) {
-    int in_block = launch.team_size <= NK_WARP ? THREADS_IN_SHARED_BLOCK / launch.team_size : 1;
+    int teams_per_block =
+        launch.team_size <= NK_WARP ? THREADS_IN_SHARED_BLOCK / launch.team_size : 1;
     void *parameters[] = {&args, &launch.tasks, &launch.teams};
-    CUDA(device, cuLaunchKernel, launch.function, (launch.teams + in_block - 1) / in_block, 1, 1,
-         launch.team_size, in_block, 1, 0, device->stream, parameters, NULL);
+    CUDA(device, cuLaunchKernel, launch.function,
+         (launch.teams + teams_per_block - 1) / teams_per_block, 1, 1, launch.team_size,
+         teams_per_block, 1, 0, device->stream, parameters, NULL);
 }
 
 static void issue_all(const Tape *tape) {
@@ -140,41 +142,41 @@ static void issue_all(const Tape *tape) {
 static CUgraphExec capture(const Tape *tape) {
     Device *device = tape->device;
     CUgraph graph = NULL;
-    CUgraphExec ready = NULL;
+    CUgraphExec executable = NULL;
     if (!CUDA(device, cuStreamBeginCapture_v2, device->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return NULL;
     issue_all(tape);
     /* A capture must be ended even if it has failed. */
     device_check_cuda(device, "cuStreamEndCapture", api.cuStreamEndCapture(device->stream, &graph));
-    CUDA(device, cuGraphInstantiateWithFlags, &ready, graph, 0);
+    CUDA(device, cuGraphInstantiateWithFlags, &executable, graph, 0);
     if (graph)
         api.cuGraphDestroy(graph);
-    return ready;
+    return executable;
 }
 
 /* Returns NULL the first time that a list occurs. That direct run also has the libraries load what
  * the list needs, which they should not do during a capture. */
 static CUgraphExec graph_for(Tape *tape) {
     XXH128_hash_t hash = XXH3_128bits(tape->operation, (size_t)tape->count * sizeof(Operation));
-    KnownList *oldest = tape->known;
-    for (KnownList *list = tape->known; list < tape->known + LISTS_REMEMBERED; list++) {
-        if (XXH128_isEqual(list->hash, hash)) {
-            list->played = ++tape->plays;
-            list->graph = list->graph ? list->graph : capture(tape);
-            return list->graph;
+    CachedGraph *oldest = tape->cache;
+    for (CachedGraph *entry = tape->cache; entry < tape->cache + GRAPH_CACHE_SIZE; entry++) {
+        if (XXH128_isEqual(entry->hash, hash)) {
+            entry->last_used = ++tape->clock;
+            entry->graph = entry->graph ? entry->graph : capture(tape);
+            return entry->graph;
         }
-        oldest = list->played < oldest->played ? list : oldest;
+        oldest = entry->last_used < oldest->last_used ? entry : oldest;
     }
-    forget(oldest);
-    *oldest = (KnownList){hash, NULL, ++tape->plays};
+    evict(oldest);
+    *oldest = (CachedGraph){hash, NULL, ++tape->clock};
     return NULL;
 }
 
-void tape_play(Tape *tape) {
+void tape_flush(Tape *tape) {
     Device *device = tape->device;
     if (tape->count == 0)
         return;
-    CUgraphExec graph = tape->count >= FEWEST_IN_GRAPH ? graph_for(tape) : NULL;
+    CUgraphExec graph = tape->count >= MIN_GRAPH_OPERATIONS ? graph_for(tape) : NULL;
     if (tape->used > 0)
         CUDA(device, cuMemcpyHtoDAsync_v2, (CUdeviceptr)tape->device_arguments, tape->arguments,
              tape->used, device->stream);

@@ -24,6 +24,6 @@ void tape_multiply(Tape *tape, const Product *product);
 void tape_launch(Tape *tape, Launch launch, const void *args, size_t args_bytes);
 
 /* Runs all the recorded operations, waits for them, and empties the tape. */
-void tape_play(Tape *tape);
+void tape_flush(Tape *tape);
 
 #endif

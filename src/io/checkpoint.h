@@ -9,33 +9,33 @@ typedef struct {
     const char *path;
     double due, started;
     Phase phase; /* the timing phase that the save interrupts */
-} Saver;
+} Checkpointer;
 
-Saver saver_start(const Run *run, const char *output);
+Checkpointer checkpointer_create(const Run *run, const char *output);
 
 /* Collective. Returns whether to save a checkpoint now: with `force` always, and otherwise once a
  * second, or less often where saving would take over 1% of the time. If it returns true,
  * checkpoint_end must follow the save. */
-bool saver_begin(Saver *saver, bool now);
-void saver_finish(Saver *saver);
+bool checkpoint_begin(Checkpointer *checkpointer, bool force);
+void checkpoint_end(Checkpointer *checkpointer);
 
 /* Removes the checkpoint, and any drafts of it that a killed run has left. */
-void saver_forget(const Run *run, const char *output);
+void checkpoint_remove(const Run *run, const char *output);
 
 /* Parses the settings that are stored in a checkpoint or a result. */
-Status saved_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored);
+Status checkpoint_read_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored);
 
 /* Refuses a file whose model, data or `sections` of the settings differ from the run's. The list of
  * sections ends with NULL. */
-Status saved_require_same(const Run *run, const char *path, H5Reader *reader, const Tree *stored,
-                          const char *const *sections);
+Status checkpoint_require_same_run(const Run *run, const char *path, H5Reader *reader,
+                                   const Tree *stored, const char *const *sections);
 
 /* Collective. Before a finished run is continued, its result is renamed to a backup,
  * OUTPUT.after-ITERATIONS. checkpoint_claim_backup refuses if that name is taken. */
-Status saved_claim_earlier(const Run *run, const char *output, int iterations);
+Status checkpoint_claim_backup(const Run *run, const char *output, int iterations);
 /* Collective. Renames the result. `what` is the noun for it in messages. */
-Status saved_keep_earlier(const Run *run, const char *output, int iterations, const char *what);
+Status checkpoint_make_backup(const Run *run, const char *output, int iterations, const char *what);
 
-#define SAVED_ADVICE "delete it, or start again with --force"
+#define CHECKPOINT_ADVICE "delete it, or start again with --force"
 
 #endif

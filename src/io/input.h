@@ -6,9 +6,9 @@
 #include "base/files.h"
 
 /* Collective. `limit` is in bytes. An error points at `named_at`, where the user gave the path. */
-Status input_read(Arena *arena, const char *path, Place named_at, size_t limit, Bytes *contents);
+Status input_read(Arena *arena, const char *path, Location named_at, size_t limit, Bytes *contents);
 
 /* Collective. Reads a run file or a model, and strips any byte-order mark. */
-Status input_read_text(Arena *arena, const char *path, Place named_at, Bytes *text);
+Status input_read_text(Arena *arena, const char *path, Location named_at, Bytes *text);
 
 #endif

@@ -9,62 +9,63 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-const char *output_named_after(Arena *arena, const char *path, const char *command,
-                               const char *extension) {
+const char *output_default_path(Arena *arena, const char *path, const char *command,
+                                const char *extension) {
     const char *name = path_name(path);
     const char *dot = strrchr(name, '.');
     int length = dot && dot != name ? (int)(dot - name) : (int)strlen(name);
-    return arena_print(arena, "%.*s.%s.%s", length, name, command, extension);
+    return arena_printf(arena, "%.*s.%s.%s", length, name, command, extension);
 }
 
 static Status check_path(Arena *arena, const char *path, Names inputs) {
-    Place place = {path, 0};
+    Location location = {path, 0};
     for (int i = 0; i < inputs.count; i++)
         if (inputs.name[i] && file_is_same(path, inputs.name[i]))
-            return BAD_INPUT(place, "this is an input of the run; choose another output with -o");
+            return BAD_INPUT(location,
+                             "this is an input of the run; choose another output with -o");
     /* Renaming onto a link or a device would replace the link or the device itself. */
-    struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return BAD_INPUT(place, "the output must be a plain file, not a folder, link or device");
-    const char *draft = file_start_draft(arena, path);
+    struct stat info;
+    if (lstat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        return BAD_INPUT(location, "the output must be a plain file, not a folder, link or device");
+    const char *draft = file_create_draft(arena, path);
     if (!draft)
-        return BAD_INPUT(place, "cannot write here: %s; choose another output with -o",
+        return BAD_INPUT(location, "cannot write here: %s; choose another output with -o",
                          strerror(errno));
     unlink(draft);
     return STATUS_OK;
 }
 
-static Status require_free(const char *path, bool force) {
+static Status require_absent(const char *path, bool force) {
     if (!comm_any(comm_is_root() && file_exists(path)) || force)
         return STATUS_OK;
-    return BAD_INPUT((Place){path, 0},
+    return BAD_INPUT((Location){path, 0},
                      "this file exists; replace it with --force, or choose another with -o");
 }
 
 Status output_claim_path(Arena *arena, const Options *options, const char *path) {
     TRY(comm_agree(comm_is_root() ? check_path(arena, path, options->operands) : STATUS_OK));
-    return require_free(path, options->force);
+    return require_absent(path, options->force);
 }
 
 Status output_choose_for_root(const Run *run, const char *extension, const char **path) {
     const Options *options = run->options;
-    static const char *const files[] = {"priors_from", "data", "data.file", "inputs",
-                                        "inputs.file"};
-    enum { FILES = sizeof files / sizeof *files };
-    const char *inputs[FILES + 3] = {
-        [FILES] = run->run_path, run->model.source.path, options->policy};
-    for (int i = 0; i < FILES; i++) {
+    static const char *const keys[] = {"priors_from", "data", "data.file", "inputs", "inputs.file"};
+    enum { KEYS = sizeof keys / sizeof *keys };
+    const char *inputs[KEYS + 3] = {
+        [KEYS] = run->run_path, run->model.source.path, options->policy};
+    for (int i = 0; i < KEYS; i++) {
         /* `simulate` may well be making the data. */
-        const Tree *named = run->command || !starts_with(files[i], "data")
-                                ? tree_find(run->run_file, files[i])
-                                : NULL;
-        inputs[i] =
-            named && named->text ? path_beside(run->arena, run->run_path, named->text) : NULL;
+        const Tree *node = run->command || !starts_with(keys[i], "data")
+                               ? tree_find(run->run_file, keys[i])
+                               : NULL;
+        inputs[i] = node && node->text
+                        ? path_relative_to_file(run->arena, run->run_path, node->text)
+                        : NULL;
     }
     *path = options->output
                 ? options->output
-                : output_named_after(run->arena, run->run_path, options->command, extension);
-    return comm_agree(comm_is_root() ? check_path(run->arena, *path, (Names){FILES + 3, inputs})
+                : output_default_path(run->arena, run->run_path, options->command, extension);
+    return comm_agree(comm_is_root() ? check_path(run->arena, *path, (Names){KEYS + 3, inputs})
                                      : STATUS_OK);
 }
 
@@ -72,11 +73,11 @@ Status output_choose_for_root(const Run *run, const char *extension, const char 
  * cache that a new file or folder does not exist, but opening a folder makes it ask the server
  * about that folder's entries again. */
 static int wait_for_file(Arena *arena, const char *path) {
-    enum { TRIES = 30, MICROSECONDS_APART = 100000 };
+    enum { MAX_TRIES = 30, RETRY_MICROSECONDS = 100000 };
     for (int tries = 1; !file_is_writable(path); tries++) {
-        if (tries == TRIES || (errno != ENOENT && errno != ESTALE))
+        if (tries == MAX_TRIES || (errno != ENOENT && errno != ESTALE))
             return errno;
-        usleep(MICROSECONDS_APART);
+        usleep(RETRY_MICROSECONDS);
         folder_refresh(path_folder(arena, path));
     }
     return 0;
@@ -86,7 +87,7 @@ static int wait_for_file(Arena *arena, const char *path) {
  * rank that finds the root's draft shares its folder, and not just the folder's path. */
 static Status require_shared_folder(Arena *arena, const char *path) {
     const char *draft = "";
-    TRY(comm_agree(comm_is_root() ? output_start(arena, path, &draft) : STATUS_OK));
+    TRY(comm_agree(comm_is_root() ? output_start_draft(arena, path, &draft) : STATUS_OK));
     Bytes name = bytes_of(draft);
     comm_broadcast_bytes(arena, &name);
     int error = wait_for_file(arena, name.data);
@@ -94,12 +95,12 @@ static Status require_shared_folder(Arena *arena, const char *path) {
     gethostname(host, sizeof host - 1);
     Status status = comm_agree(
         !error ? STATUS_OK
-               : BAD_INPUT((Place){path, 0},
+               : BAD_INPUT((Location){path, 0},
                            "all ranks write this file, but rank %d, on %s, %s; choose an output "
                            "on a shared file system with -o%s",
                            comm_rank(), host,
                            error == ENOENT ? "does not see the same folder as rank 0"
-                                           : arena_print(arena, "cannot: %s", strerror(error)),
+                                           : arena_printf(arena, "cannot: %s", strerror(error)),
                            path[0] == '/' ? "" : ", and start all ranks in one working folder"));
     if (comm_is_root())
         unlink(draft);
@@ -111,30 +112,30 @@ Status output_choose(const Run *run, const char *extension, const char **path) {
     return comm_size() > 1 ? require_shared_folder(run->arena, *path) : STATUS_OK;
 }
 
-Status output_require_free(const Run *run, const char *path) {
-    return require_free(path, run->options->force);
+Status output_require_absent(const Run *run, const char *path) {
+    return require_absent(path, run->options->force);
 }
 
 Status output_claim(const Run *run, const char *extension, const char **path) {
     TRY(output_choose(run, extension, path));
-    return output_require_free(run, *path);
+    return output_require_absent(run, *path);
 }
 
-Status output_start(Arena *arena, const char *path, const char **draft) {
-    *draft = file_start_draft(arena, path);
-    return *draft ? STATUS_OK : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+Status output_start_draft(Arena *arena, const char *path, const char **draft) {
+    *draft = file_create_draft(arena, path);
+    return *draft ? STATUS_OK : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
 }
 
-Status output_finish(const char *draft, const char *path, bool replace, Status written) {
-    if (written == STATUS_OK && file_publish(draft, path, replace))
+Status output_publish(const char *draft, const char *path, bool replace, Status status) {
+    if (status == STATUS_OK && file_publish(draft, path, replace))
         return STATUS_OK;
-    if (written == STATUS_OK && errno == EEXIST)
-        return FAILED((Place){path, 0}, "this file appeared during the run, so the result is in %s",
-                      draft);
-    if (written == STATUS_OK)
-        written = FAILED((Place){path, 0}, "cannot write: %s", strerror(errno));
+    if (status == STATUS_OK && errno == EEXIST)
+        return FAILED((Location){path, 0},
+                      "this file appeared during the run, so the result is in %s", draft);
+    if (status == STATUS_OK)
+        status = FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
     unlink(draft);
-    return written;
+    return status;
 }
 
 void output_note_checkpoint(const Options *options) {

@@ -11,24 +11,24 @@ Status output_claim(const Run *run, const char *extension, const char **path);
 
 /* Collective. The two halves of output_claim, for a command that can continue its own result. */
 Status output_choose(const Run *run, const char *extension, const char **path);
-Status output_require_free(const Run *run, const char *path);
+Status output_require_absent(const Run *run, const char *path);
 
 /* Collective. output_choose for a file that the root writes alone, in a folder that the other ranks
  * need not see. */
 Status output_choose_for_root(const Run *run, const char *extension, const char **path);
 
 /* NAME.COMMAND.EXTENSION in the current folder, where NAME is the stem of `path`. */
-const char *output_named_after(Arena *arena, const char *path, const char *command,
-                               const char *extension);
+const char *output_default_path(Arena *arena, const char *path, const char *command,
+                                const char *extension);
 
 /* Collective. output_claim for a command that has no run file. */
 Status output_claim_path(Arena *arena, const Options *options, const char *path);
 
 /* Root only. Creates an empty draft for `path`. */
-Status output_start(Arena *arena, const char *path, const char **draft);
+Status output_start_draft(Arena *arena, const char *path, const char **draft);
 
 /* Root only. Renames the draft to `path` if `status` is STATUS_OK, and otherwise removes it. */
-Status output_finish(const char *draft, const char *path, bool replace, Status written);
+Status output_publish(const char *draft, const char *path, bool replace, Status status);
 
 /* Root only. Tells a job script, through the --progress file, that this attempt has written a
  * checkpoint. */

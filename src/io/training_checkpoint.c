@@ -24,7 +24,7 @@ static const struct {
 
 enum { AVERAGES = sizeof averages / sizeof *averages };
 
-static void curve_write(H5Writer *writer, const Trainer *trainer) {
+static void write_curves(H5Writer *writer, const Trainer *trainer) {
     h5_integer_attribute(writer, "/training", "iterations", trainer->state.iteration);
     h5_text_attribute(writer, "/training", "stage_reward",
                       stage_reward_names[trainer->state.stage_reward]);
@@ -37,7 +37,7 @@ static void curve_write(H5Writer *writer, const Trainer *trainer) {
                                    .values = trainer->curve[column]});
 }
 
-static void references_write(H5Writer *writer, const References *references) {
+static void write_references(H5Writer *writer, const ReferencePaths *references) {
     if (references->islands == 0)
         return;
     h5_index_axis(writer, "/training/island", 0, 1, (size_t)references->islands);
@@ -45,13 +45,13 @@ static void references_write(H5Writer *writer, const References *references) {
     h5_array(writer, (H5Array){.path = "/training/references",
                                .axes = {"/training/island", "/training/script_entry"},
                                .element = ELEMENT_DOUBLE,
-                               .values = references->script});
+                               .values = references->path});
 }
 
-void checkpoint_write(H5Writer *writer, const Run *run, const Trainer *trainer) {
+void training_checkpoint_write(H5Writer *writer, const Run *run, const Trainer *trainer) {
     policy_write(writer, run, trainer->policy);
-    curve_write(writer, trainer);
-    references_write(writer, sweeper_references(trainer->sweeper));
+    write_curves(writer, trainer);
+    write_references(writer, sweeper_reference_paths(trainer->sweeper));
     for (int i = 0; i < AVERAGES; i++)
         h5_number_attribute(writer, "/training", averages[i].name,
                             *(const double *)((const char *)&trainer->state + averages[i].offset));
@@ -65,14 +65,14 @@ void checkpoint_write(H5Writer *writer, const Run *run, const Trainer *trainer) 
                                .values = trainer->adam.square});
 }
 
-Status checkpoint_save(const Run *run, const char *path, const Trainer *trainer) {
-    Reading reading = meter_read();
+Status training_checkpoint_save(const Run *run, const char *path, const Trainer *trainer) {
+    MeterTotals timing = meter_read();
     Status status = STATUS_OK;
     if (comm_is_root()) {
         Arena arena = {0};
         H5Writer *writer = h5_create(&arena, run, path, "checkpoint", false);
-        checkpoint_write(writer, run, trainer);
-        timing_write(writer, &reading);
+        training_checkpoint_write(writer, run, trainer);
+        timing_write(writer, &timing);
         status = h5_finish(writer, true);
         arena_release(&arena);
     }
@@ -84,16 +84,16 @@ static Status check_same_run(const Run *run, const char *path, H5Reader *reader)
                                            "seed",       "time",    "inputs.interpolate",
                                            "train",      "islands", NULL};
     Tree *stored = NULL;
-    TRY(saved_settings(run, path, reader, &stored));
+    TRY(checkpoint_read_settings(run, path, reader, &stored));
     /* A setting that is newer than the checkpoint is taken to have had this run's default. */
-    Settings earlier;
-    TRY(settings_read(run->arena, stored, &earlier));
+    Settings settings;
+    TRY(settings_read(run->arena, stored, &settings));
     if (!tree_find(stored, "train.common_noise") && !tree_find(run->run_file, "train.common_noise"))
-        earlier.train.common_noise = run->settings.train.common_noise;
-    if (earlier.train.iterations < run->settings.train.iterations && !run->options->force)
-        earlier.train.iterations = run->settings.train.iterations;
-    settings_write(run->arena, &earlier, NULL, stored);
-    return saved_require_same(run, path, reader, stored, sections);
+        settings.train.common_noise = run->settings.train.common_noise;
+    if (settings.train.iterations < run->settings.train.iterations && !run->options->force)
+        settings.train.iterations = run->settings.train.iterations;
+    settings_write(run->arena, &settings, NULL, stored);
+    return checkpoint_require_same_run(run, path, reader, stored, sections);
 }
 
 static Status restore(const Run *run, const char *path, const char *kind, Trainer *trainer) {
@@ -116,45 +116,45 @@ static Status restore(const Run *run, const char *path, const char *kind, Traine
     policy_read_arrays(reader, trainer->policy);
     h5_read_array(reader, "/policy/adam_mean", ELEMENT_FLOAT, trainer->adam.mean, weights);
     h5_read_array(reader, "/policy/adam_square", ELEMENT_FLOAT, trainer->adam.square, weights);
-    const References *references = sweeper_references(trainer->sweeper);
+    const ReferencePaths *references = sweeper_reference_paths(trainer->sweeper);
     if (references->islands > 0)
-        h5_read_array(reader, "/training/references", ELEMENT_DOUBLE, references->script,
+        h5_read_array(reader, "/training/references", ELEMENT_DOUBLE, references->path,
                       (size_t)references->islands * references->length);
-    Reading spent = timing_read(reader);
-    TRY(h5_intact(reader, SAVED_ADVICE));
-    meter_resume(&spent);
+    MeterTotals timing = timing_read(reader);
+    TRY(h5_intact(reader, CHECKPOINT_ADVICE));
+    meter_resume(&timing);
     trainer->state = state;
     return STATUS_OK;
 }
 
-static bool was_jittered(const Run *run, const char *path, const char *kind) {
+static bool used_nested_filter(const Run *run, const char *path, const char *kind) {
     H5Reader *reader = NULL;
     Tree *stored = NULL;
     if (!comm_any(comm_is_root() && file_exists(path)) ||
         h5_open(run->arena, path, kind, &reader) != STATUS_OK ||
-        saved_settings(run, path, reader, &stored) != STATUS_OK)
+        checkpoint_read_settings(run, path, reader, &stored) != STATUS_OK)
         return false;
     const Tree *method = tree_find(stored, "train.method");
     return method && tree_is_scalar(method) &&
-           strcmp(method->text, method_names[INNER_FILTER_JITTERED]) == 0;
+           strcmp(method->text, train_method_names[INNER_FILTER_JITTERED]) == 0;
 }
 
-void checkpoint_keep_method(const Run *run, const char *output) {
-    if (!run->options->force && defaults_await_audit(run->run_file, &run->settings) &&
-        (was_jittered(run, saver_start(run, output).path, "checkpoint") ||
-         was_jittered(run, output, "policy")))
+void training_checkpoint_keep_method(const Run *run, const char *output) {
+    if (!run->options->force && defaults_need_audit(run->run_file, &run->settings) &&
+        (used_nested_filter(run, checkpointer_create(run, output).path, "checkpoint") ||
+         used_nested_filter(run, output, "policy")))
         tree_put(run->arena, run->run_file, "train.method",
-                 tree_new(run->arena, TREE_WORD, method_names[INNER_FILTER_JITTERED]));
+                 tree_new(run->arena, TREE_WORD, train_method_names[INNER_FILTER_JITTERED]));
 }
 
-Status checkpoint_resume(const Run *run, const char *path, Trainer *trainer) {
+Status training_checkpoint_resume(const Run *run, const char *path, Trainer *trainer) {
     if (!comm_any(comm_is_root() && file_exists(path)))
         return STATUS_OK;
     Status status = restore(run, path, "checkpoint", trainer);
     return run->options->force ? STATUS_OK : status;
 }
 
-int checkpoint_shorter_run(const Run *run, const char *path) {
+int training_checkpoint_iterations(const Run *run, const char *path) {
     H5Reader *reader = NULL;
     if (h5_open(run->arena, path, "policy", &reader) != STATUS_OK ||
         check_same_run(run, path, reader) != STATUS_OK)
@@ -162,9 +162,9 @@ int checkpoint_shorter_run(const Run *run, const char *path) {
     int done =
         h5_read_integer(reader, "/training", "iterations", 1, run->settings.train.iterations - 1);
     h5_read_number(reader, "/training", averages[0].name);
-    return h5_intact(reader, SAVED_ADVICE) == STATUS_OK ? done : 0;
+    return h5_intact(reader, CHECKPOINT_ADVICE) == STATUS_OK ? done : 0;
 }
 
-Status checkpoint_continue(const Run *run, const char *path, Trainer *trainer) {
+Status training_checkpoint_continue(const Run *run, const char *path, Trainer *trainer) {
     return restore(run, path, "policy", trainer);
 }

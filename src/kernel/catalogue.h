@@ -6,16 +6,16 @@
 #define NK_CATALOGUE_H
 
 #include "kernel/filter/batch_args.h"
-#include "kernel/linalg/sums.h"
+#include "kernel/linalg/fixed_point.h"
 #include "kernel/model/model_args.h"
-#include "kernel/network/acting.h"
+#include "kernel/network/actions.h"
 #include "kernel/network/adam.h"
 #include "kernel/network/inputs.h"
 #include "kernel/network/network.h"
 #include "kernel/network/pooling.h"
 #include "kernel/network/transport.h"
+#include "kernel/particles/island_kernels.h"
 #include "kernel/particles/packing.h"
-#include "kernel/particles/population.h"
 #include "kernel/pde/scan_args.h"
 
 /* As a number of teams: no limit. */
@@ -31,7 +31,7 @@
     X(episode_bounds, NkBoundsArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_DESIGN_KERNELS(X)                                                                       \
     X(design_start, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)      \
-    X(design_advance, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles / NK_VECTOR, NK_ANY)     \
+    X(design_simulate, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles / NK_VECTOR, NK_ANY)    \
     X(design_learn, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_LINEAR_KERNELS(X)                                                                       \
     X(linear_step, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
@@ -51,7 +51,7 @@
 #define NK_BACKWARD_KERNELS(X)                                                                     \
     X(conditional_filter, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                  \
     X(backward_pass, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                       \
-    X(path_density, NkFilterBatchArgs, NK_FILTERS * args->probes, args->paths, NK_ANY)
+    X(path_density, NkFilterBatchArgs, NK_FILTERS * args->parameter_sets, args->paths, NK_ANY)
 #define NK_KALMAN_KERNELS(X)                                                                       \
     X(kalman_filter, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)                                \
     X(kalman_smooth, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)                                \
@@ -59,8 +59,8 @@
 
 #define NK_ENSEMBLE_KERNELS(X)                                                                     \
     X(ensemble_forecast, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                   \
-    X(ensemble_shift, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                      \
-    X(ensemble_probe, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)
+    X(ensemble_analysis, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)                   \
+    X(ensemble_sensitivity, NkFilterBatchArgs, NK_FILTERS, args->size, args->teams)
 
 /* The kernels of kernel/filter/cpu_only/, which are not compiled for a GPU. */
 #define NK_CPU_ONLY(X, name) X(name, NkFilterBatchArgs, NK_FILTERS, 1, args->teams)
@@ -71,6 +71,11 @@
 #define NK_COUPLED_KERNELS(X) NK_CPU_ONLY(X, coupled_filter)
 #define NK_UNBIASED_KERNELS(X) NK_CPU_ONLY(X, unbiased_smoother)
 #define NK_RESIDUAL_KERNELS(X) NK_CPU_ONLY(X, path_residuals)
+#define NK_CPU_ONLY_KERNELS(X)                                                                     \
+    NK_GUIDED_KERNELS(X)                                                                           \
+    NK_TWISTED_KERNELS(X)                                                                          \
+    NK_RAO_BLACKWELL_KERNELS(X)                                                                    \
+    NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X) NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
 
 #define NK_MODEL_KERNELS(X)                                                                        \
     NK_EPISODE_KERNELS(X)                                                                          \
@@ -83,10 +88,7 @@
     NK_BACKWARD_KERNELS(X)                                                                         \
     NK_KALMAN_KERNELS(X)                                                                           \
     NK_ENSEMBLE_KERNELS(X)                                                                         \
-    NK_GUIDED_KERNELS(X)                                                                           \
-    NK_TWISTED_KERNELS(X)                                                                          \
-    NK_RAO_BLACKWELL_KERNELS(X)                                                                    \
-    NK_NESTED_KERNELS(X) NK_COUPLED_KERNELS(X) NK_UNBIASED_KERNELS(X) NK_RESIDUAL_KERNELS(X)
+    NK_CPU_ONLY_KERNELS(X)
 
 /* Kernels that do not depend on the model. */
 #define NK_FIXED_KERNELS(X)                                                                        \
@@ -105,20 +107,22 @@
     X(gru_backward, NkGruArgs, args->rows, args->width, NK_ANY)                                    \
     X(sum_rows, NkSumRowsArgs, nk_strips(args->width) * args->matrices, args->rows, NK_ANY)        \
     X(transpose, NkTransposeArgs, args->rows, args->columns, NK_ANY)                               \
-    X(fold, NkFoldArgs, args->rows / args->island_size, args->width, NK_ANY)                       \
-    X(transport_deal, NkPushArgs, args->rows, args->seen + args->fields, NK_ANY)                   \
-    X(transport_push, NkPushArgs, args->rows, args->fields, NK_ANY)                                \
-    X(transport_pull, NkPushArgs, args->rows, args->fields, NK_ANY)                                \
+    X(resample_backward, NkResampleBackwardArgs, args->rows / args->island_size, args->width,      \
+      NK_ANY)                                                                                      \
+    X(transport_sample, NkTransportArgs, args->rows, args->observation_size + args->fields,        \
+      NK_ANY)                                                                                      \
+    X(transport_apply, NkTransportArgs, args->rows, args->fields, NK_ANY)                          \
+    X(transport_gradient, NkTransportArgs, args->rows, args->fields, NK_ANY)                       \
     X(transport_adam, NkAdamArgs, nk_chunks(args->count), NK_CHUNK, NK_ANY)                        \
     X(widen, NkWidenArgs, nk_chunks(args->count), NK_CHUNK, NK_ANY)                                \
-    X(column_peaks, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)                      \
+    X(column_maxima, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)                     \
     X(column_totals, NkColumnArgs, nk_chunks(args->columns), NK_CHUNK, NK_ANY)
 
 /* The PDE solver's scan kernels, which do not depend on the model either. A GPU compiles them as a
  * separate unit. */
 #define NK_SCAN_KERNELS(X)                                                                         \
-    X(scan_step, NkStepArgs, args->tasks.count, args->tasks.size, args->tasks.teams)               \
-    X(scan_join, NkJoinArgs, args->tasks.count, args->tasks.size, args->tasks.teams)
+    X(scan_step, NkScanStepArgs, args->tasks.count, args->tasks.size, args->tasks.teams)           \
+    X(scan_join, NkScanJoinArgs, args->tasks.count, args->tasks.size, args->tasks.teams)
 
 #define NK_KERNELS(X) NK_MODEL_KERNELS(X) NK_FIXED_KERNELS(X) NK_SCAN_KERNELS(X)
 

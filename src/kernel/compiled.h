@@ -13,7 +13,7 @@
 #include "kernel/design/bounds.h"
 #endif
 #if NK_WITH_DESIGN
-#include "kernel/design/design.h"
+#include "kernel/design/inside_out.h"
 #endif
 #if NK_WITH_LINEAR
 #include "kernel/design/linear.h"

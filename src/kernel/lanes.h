@@ -26,7 +26,7 @@
 #include <nestor/detail/random.h>
 
 /* Particle sets hold a multiple of NK_VECTOR particles, so that no loop has a scalar tail. */
-enum { NK_VECTOR = 16, NK_WARP = 32, NK_LARGEST_TEAM = 256 };
+enum { NK_VECTOR = 16, NK_WARP = 32, NK_MAX_TEAM_SIZE = 256 };
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declared name
 #define NK_EACH(lane, count) for (int lane = 0; lane < (count); lane++)
@@ -37,7 +37,7 @@ enum { NK_VECTOR = 16, NK_WARP = 32, NK_LARGEST_TEAM = 256 };
 #include "kernel/team_cpu.h"
 #endif
 
-NESTOR_INLINE bool nk_leads(void) {
+NESTOR_INLINE bool nk_is_leader(void) {
     return nk_member() == 0;
 }
 
@@ -48,10 +48,10 @@ typedef struct {
 
 /* Range number `index`, when `total` lanes are cut into ranges of `length`. The last may be
  * shorter. */
-NESTOR_INLINE NkRange nk_piece(int index, int length, int total) {
+NESTOR_INLINE NkRange nk_subrange(int index, int length, int total) {
     int first = index * length < total ? index * length : total;
-    NkRange run = {first, total - first < length ? total - first : length};
-    return run;
+    NkRange range = {first, total - first < length ? total - first : length};
+    return range;
 }
 
 /* A long loop with independent lanes is cut into tasks of NK_CHUNK lanes. */
@@ -62,7 +62,7 @@ NESTOR_INLINE int nk_chunks(int total) {
 }
 
 NESTOR_INLINE NkRange nk_chunk(int index, int total) {
-    return nk_piece(index, NK_CHUNK, total);
+    return nk_subrange(index, NK_CHUNK, total);
 }
 
 /* Row `row` of a matrix whose rows hold `length` values. */
@@ -75,7 +75,7 @@ typedef enum {
     NK_FOR_RESAMPLING,
     NK_FOR_ACTION,
     NK_FOR_PRIOR,
-    NK_FOR_OUTCOME,
+    NK_FOR_OBSERVATION,
     NK_FOR_REWARD,
     NK_FOR_MOVES,
     NK_FOR_TRUTH,
@@ -83,7 +83,7 @@ typedef enum {
     NK_FOR_PROPOSAL,
     NK_FOR_INTERACTION,
     NK_FOR_PATHS,
-    NK_FOR_STOCK
+    NK_FOR_NORMALS
 } NkPurpose;
 
 /* The phase of a run. It is part of every stream's counter, so that, for example, the episodes that
@@ -110,8 +110,8 @@ typedef struct {
 /* The random stream of one row at one step. It does not depend on the layout of ranks or threads,
  * so neither do the results. */
 NESTOR_INLINE NestorStream nk_stream(const NkBatch *batch, NkPurpose purpose, int step, int row) {
-    uint32_t use = (uint32_t)batch->activity << 29 | (uint32_t)purpose << 24 | batch->round;
-    NestorRandomBlock counter = {0, (uint32_t)(batch->first + row), (uint32_t)step, use};
+    uint32_t tag = (uint32_t)batch->activity << 29 | (uint32_t)purpose << 24 | batch->round;
+    NestorRandomBlock counter = {0, (uint32_t)(batch->first + row), (uint32_t)step, tag};
     NestorStream stream = nestor_stream(batch->seed, 0, counter);
     return stream;
 }
@@ -119,21 +119,21 @@ NESTOR_INLINE NestorStream nk_stream(const NkBatch *batch, NkPurpose purpose, in
 /* A separate stream for one lane, for draws that consume an unknown number of random blocks. After
  * the loop, the caller advances `stream` by one block for each lane. */
 NESTOR_INLINE NestorStream nk_lane_stream(const NestorStream *stream, int lane) {
-    NestorStream own =
+    NestorStream substream =
         nestor_stream(stream->key0, stream->counter.w0 + (uint32_t)lane + 1, stream->counter);
-    own.counter.w0 = 0;
-    return own;
+    substream.counter.w0 = 0;
+    return substream;
 }
 
 /* Word `index` of a SplitMix64 sequence. */
-NESTOR_INLINE uint64_t nk_word(uint64_t seed, int index) {
+NESTOR_INLINE uint64_t nk_splitmix_at(uint64_t seed, int index) {
     uint64_t sequence = seed + (uint64_t)index * NESTOR_SPLITMIX_STEP;
     return nestor_splitmix(&sequence);
 }
 
 /* Fills out[count] with uniforms of 32 bits each; count is a multiple of 4. Syncs before and
  * after. */
-NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count) {
+NESTOR_NOINLINE void nk_fill_uniform(NestorStream *stream, double *out, int count) {
     const NestorStream start = *stream;
     int quarter = count / 4;
     double *second = out + quarter;
@@ -144,10 +144,10 @@ NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count
         NestorRandomBlock block = start.counter;
         block.w0 += (uint32_t)i;
         block = nestor_philox(block, start.key0, start.key1);
-        out[i] = nestor_short_unit(block.w0);
-        second[i] = nestor_short_unit(block.w1);
-        third[i] = nestor_short_unit(block.w2);
-        fourth[i] = nestor_short_unit(block.w3);
+        out[i] = nestor_uniform32(block.w0);
+        second[i] = nestor_uniform32(block.w1);
+        third[i] = nestor_uniform32(block.w2);
+        fourth[i] = nestor_uniform32(block.w3);
     }
     nk_sync();
     stream->counter.w0 += (uint32_t)quarter;
@@ -155,28 +155,28 @@ NESTOR_OUTLINE void nk_fill_uniform(NestorStream *stream, double *out, int count
 
 /* Fills out[count] with standard normals of single precision; count is even. Syncs before and
  * after. */
-NESTOR_OUTLINE void nk_fill_rough_normal(NestorStream *stream, double *out, int count) {
+NESTOR_NOINLINE void nk_fill_fast_normal(NestorStream *stream, double *out, int count) {
     uint64_t seed = nestor_random_seed(stream);
-    double *later = out + count / 2;
+    double *second_half = out + count / 2;
     nk_sync();
     NK_MODEL_LANES (i, count / 2) {
-        uint64_t word = nk_word(seed, i);
+        uint64_t word = nk_splitmix_at(seed, i);
         NestorNormalPair pair = nestor_normal_pair((uint32_t)word, (uint32_t)(word >> 32));
         out[i] = pair.first;
-        later[i] = pair.second;
+        second_half[i] = pair.second;
     }
     nk_sync();
 }
 
 /* Turns an even number of uniforms into standard normals in place, by Box-Muller. Syncs after. */
-NESTOR_OUTLINE void nk_uniform_to_normal(double *values, int count) {
-    double *partner = values + count / 2;
+NESTOR_NOINLINE void nk_uniform_to_normal(double *values, int count) {
+    double *second_half = values + count / 2;
     NK_LANES (i, count / 2) {
         double radius = sqrt(-2 * log(values[i]));
-        double angle = 2 * M_PI * (partner[i] - 0.5);
+        double angle = 2 * M_PI * (second_half[i] - 0.5);
         double cosine = cos(angle);
         values[i] = radius * cosine;
-        partner[i] = copysign(radius * sqrt((1 - cosine) * (1 + cosine)), angle);
+        second_half[i] = copysign(radius * sqrt((1 - cosine) * (1 + cosine)), angle);
     }
     nk_sync();
 }

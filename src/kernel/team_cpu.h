@@ -10,12 +10,12 @@
 #define NK_SIMD(lane, count) NK_PRAGMA(omp simd) NK_EACH (lane, count)
 #define NK_SIMD_SUM(lane, count, ...)                                                              \
     NK_PRAGMA(omp simd reduction(+ : __VA_ARGS__)) NK_EACH (lane, count)
-#define NK_LANES_MAX(lane, count, peak)                                                            \
-    NK_PRAGMA(omp simd reduction(max : peak)) NK_EACH (lane, count)
+#define NK_LANES_MAX(lane, count, maximum)                                                         \
+    NK_PRAGMA(omp simd reduction(max : maximum)) NK_EACH (lane, count)
 // NOLINTEND(bugprone-macro-parentheses)
 #define NK_LANES NK_SIMD
 #define NK_LANES_SUM NK_SIMD_SUM
-#define NK_SHARE NK_EACH
+#define NK_SCALAR_LANES NK_EACH
 
 /* Unlike `omp simd`, ivdep leaves the compiler free not to vectorise. Unrolling the loop's tail
  * would only make a model slow to compile. */
@@ -29,14 +29,14 @@
 /* NK_COLD marks a function that runs once, or only after a fault. It is optimised lightly, to keep
  * compilation short. */
 #ifdef __clang__
-#define NK_COLD NESTOR_OUTLINE
+#define NK_COLD NESTOR_NOINLINE
 #else
-#define NK_COLD NESTOR_OUTLINE __attribute__((cold, optimize("O1")))
+#define NK_COLD NESTOR_NOINLINE __attribute__((cold, optimize("O1")))
 #endif
 
 /* NK_STAGE marks a stage of a kernel, and NK_HOT a function that holds a hot loop over the user's
  * code. */
-#define NK_STAGE NESTOR_OUTLINE
+#define NK_STAGE NESTOR_NOINLINE
 #define NK_HOT static __attribute__((noinline, flatten, nonnull, unused))
 
 enum { NK_SIMD_WIDTH = 16 };
@@ -56,7 +56,7 @@ NESTOR_INLINE int nk_member(void) {
 NESTOR_INLINE void nk_sync(void) {
 }
 
-NESTOR_INLINE double nk_from_leader(double value) {
+NESTOR_INLINE double nk_broadcast(double value) {
     return value;
 }
 
@@ -64,22 +64,22 @@ NESTOR_INLINE double nk_team_sum(double value) {
     return value;
 }
 
-NESTOR_INLINE double nk_sum_before(double value) {
+NESTOR_INLINE double nk_exclusive_sum(double value) {
     (void)value;
     return 0;
 }
 
-NESTOR_INLINE int nk_max_before(int value) {
+NESTOR_INLINE int nk_exclusive_max(int value) {
     (void)value;
     return 0;
 }
 
-NESTOR_INLINE void nk_store_rising(int *place, int value) {
-    *place = value;
+NESTOR_INLINE void nk_store_max(int *target, int value) {
+    *target = value;
 }
 
-NESTOR_INLINE void nk_add_flags(int *flags, int more) {
-    *flags |= more;
+NESTOR_INLINE void nk_set_flags(int *flags, int bits) {
+    *flags |= bits;
 }
 
 NESTOR_INLINE bool nk_claim(int *flag, int value) {

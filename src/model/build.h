@@ -15,8 +15,8 @@
 typedef struct {
     const char *path; /* as the user sees it */
     Bytes text;
-    Digest found;     /* of what headers_search found when the model was read */
-    Digest described; /* of the text and its headers; set by the outline pass */
+    Digest includes;  /* of what headers_search found when the model was read */
+    Digest digest;    /* of the text and its headers; set by the outline pass */
     Digest toolchain; /* of the compiler and libc; the outline pass adds the system's headers */
 } ModelSource;
 
@@ -25,22 +25,22 @@ typedef struct {
     Names headers;        /* the user's, absolute or relative to the model's folder */
     Names system_headers; /* set by the outline pass */
     /* The remaining fields hold no pointers, so they are cached and broadcast as raw bytes. */
-    bool fresh;            /* false if it came from the cache */
+    bool just_compiled;    /* false if it came from the cache */
     bool vectorised;       /* on the CPU: whether the model's hot loops were vectorised */
     bool computes_indices; /* set by the outline pass */
-    bool makes_integers;   /* set by the outline pass: the model converts a real to an integer */
+    bool converts_to_int;  /* set by the outline pass: the model converts a real to an integer */
     bool initial_reads_f, boundary_reads_f; /* set by the outline pass, for a PDE */
-    int spilled;   /* on a GPU: bytes of registers that are spilled to memory, or -1 */
-    Digest model;  /* of the text and of `headers` */
-    Digest system; /* of `system_headers` */
+    int spill_bytes;      /* on a GPU: bytes of registers that are spilled to memory, or -1 */
+    Digest model_digest;  /* of the text and of `headers` */
+    Digest system_digest; /* of `system_headers` */
 } Build;
 
-enum { BUILD_PLAIN_BYTES = sizeof(Build) - offsetof(Build, fresh) };
+enum { BUILD_POD_BYTES = sizeof(Build) - offsetof(Build, just_compiled) };
 
 typedef struct {
     const char *sources; /* holds embedded_sources, with model_shape.h and the model under src/ */
     const char *model;   /* the model's own folder, where the user's headers are */
-} Folders;
+} BuildFolders;
 
 /* How to build one unit. The cache's key is made from it. */
 typedef struct Recipe Recipe;
@@ -49,25 +49,25 @@ struct Recipe {
     const char *unit;     /* one of embedded_sources */
     const char *shape;    /* the text of model_shape.h */
     const char *compiler; /* the compiler's name, as part of the cache's key */
-    Status (*compile)(Arena *, const Recipe *, Folders, Build *);
+    Status (*compile)(Arena *, const Recipe *, BuildFolders, Build *);
     const char *const *flags; /* ends with NULL */
     Names headers;            /* for a compiler that cannot list them */
     Digest toolchain;         /* empty if `compiler` is enough to identify the toolchain */
-    bool unlabelled;          /* omit the #line, since it turns off some of GCC's warnings */
-    void *checked;            /* the loaded bounds-checked blocks, if this library calls them */
+    bool no_line_directive;   /* omit the #line, since it turns off some of GCC's warnings */
+    void *checked_library;    /* the loaded bounds-checked blocks, if this library calls them */
 };
 
 /* Compiles without the cache. Fails if a header has changed since the model was read. */
-Status build_recipe(Arena *arena, const Recipe *recipe, Build *build);
+Status build_compile(Arena *arena, const Recipe *recipe, Build *build);
 
 /* Identifies a model by its text and that of its headers. Empty if a header cannot be read. */
 Digest build_model_digest(const ModelSource *source, Names headers);
 
 /* Whether a path, or a message that starts with one, names one of Nestor's own files in the folder
  * `sources`, as against the model or its headers. */
-bool build_owns(const char *sources, const char *path);
+bool build_is_internal_path(const char *sources, const char *path);
 
 /* Creates a private temporary folder, which is removed when the arena is released. */
-Status build_folder(Arena *arena, const char **folder);
+Status build_temp_folder(Arena *arena, const char **folder);
 
 #endif

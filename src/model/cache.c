@@ -10,33 +10,33 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { ENTRY_LIMIT = 256 << 20 };
+enum { MAX_ENTRY_BYTES = 256 << 20 };
 
 /* An entry holds this struct, then the headers' paths as C strings, and then the library. */
 typedef struct {
-    Digest rest; /* of the rest of the entry, so that a damaged one is never loaded */
+    Digest checksum; /* of the rest of the entry, so that a damaged one is never loaded */
     int header_count, system_header_count;
     size_t library_size;
-    char plain[BUILD_PLAIN_BYTES];
-} EntryHead;
+    char pod_fields[BUILD_POD_BYTES];
+} EntryHeader;
 
 static Digest recipe_digest(const Recipe *recipe) {
     const ModelSource *source = recipe->source;
     struct utsname system = {0};
     uname(&system);
-    Digest digest = digest_more(NO_DIGEST, source->text);
-    digest =
-        digest_words(digest, (const char *const[]){source->found.hex, source->described.hex,
-                                                   NESTOR_VERSION, system.machine, recipe->compiler,
-                                                   recipe->unit, recipe->shape, NULL});
-    digest = digest_words(digest, recipe->flags);
+    Digest digest = digest_update(NO_DIGEST, source->text);
+    digest = digest_strings(digest,
+                            (const char *const[]){source->includes.hex, source->digest.hex,
+                                                  NESTOR_VERSION, system.machine, recipe->compiler,
+                                                  recipe->unit, recipe->shape, NULL});
+    digest = digest_strings(digest, recipe->flags);
     for (const EmbeddedFile *file = embedded_sources; file->path; file++)
-        digest = digest_more(digest, file->contents);
+        digest = digest_update(digest, file->contents);
     return digest;
 }
 
 /* Whoever can write to the cache can run code as this user. */
-static bool is_ours_alone(const char *path) {
+static bool only_user_can_write(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && status.st_uid == geteuid() &&
            !(status.st_mode & (S_IWGRP | S_IWOTH));
@@ -51,10 +51,10 @@ const char *cache_folder(Arena *arena) {
         if (!base || !*base)
             continue;
         /* The user's folder may hold other things, so only a subfolder is made private. */
-        const char *outer = arena_print(arena, "%s%s", base, choices[i].suffix);
-        const char *folder = arena_print(arena, "%s/builds", outer);
-        if (!folder_create(outer, 0700) || !is_ours_alone(outer) || !folder_create(folder, 0700) ||
-            !is_ours_alone(folder))
+        const char *outer = arena_printf(arena, "%s%s", base, choices[i].suffix);
+        const char *folder = arena_printf(arena, "%s/builds", outer);
+        if (!folder_create(outer, 0700) || !only_user_can_write(outer) ||
+            !folder_create(folder, 0700) || !only_user_can_write(folder))
             return NULL;
         chmod(folder, 0700); /* fails only on a read-only copy */
         return folder;
@@ -63,63 +63,66 @@ const char *cache_folder(Arena *arena) {
 }
 
 static Digest entry_digest(Bytes entry) {
-    return digest_more(NO_DIGEST,
-                       (Bytes){entry.data + sizeof(Digest), entry.size - sizeof(Digest)});
+    return digest_update(NO_DIGEST,
+                         (Bytes){entry.data + sizeof(Digest), entry.size - sizeof(Digest)});
 }
 
-static Names take_names(Arena *arena, int count, const char **rest) {
+static Names unpack_names(Arena *arena, int count, const char **cursor) {
     const char **names = ARENA_NEW(arena, const char *, count);
     for (int i = 0; i < count; i++) {
-        names[i] = *rest;
-        *rest += strlen(*rest) + 1;
+        names[i] = *cursor;
+        *cursor += strlen(*cursor) + 1;
     }
     return (Names){count, names};
 }
 
-static bool load(Arena *arena, const char *path, const ModelSource *source, Build *build) {
+static bool load_entry(Arena *arena, const char *path, const ModelSource *source, Build *build) {
     Bytes entry;
-    EntryHead head;
-    if (!is_ours_alone(path) || !file_read(arena, path, ENTRY_LIMIT, &entry) ||
-        entry.size < sizeof head)
+    EntryHeader header;
+    if (!only_user_can_write(path) || !file_read(arena, path, MAX_ENTRY_BYTES, &entry) ||
+        entry.size < sizeof header)
         return false;
-    memcpy(&head, entry.data, sizeof head);
-    if (!digest_equal(head.rest, entry_digest(entry)))
+    memcpy(&header, entry.data, sizeof header);
+    if (!digest_equal(header.checksum, entry_digest(entry)))
         return false;
-    const char *rest = entry.data + sizeof head;
-    build->headers = take_names(arena, head.header_count, &rest);
-    build->system_headers = take_names(arena, head.system_header_count, &rest);
-    build->library = (Bytes){rest, head.library_size};
-    memcpy((char *)build + offsetof(Build, fresh), head.plain, sizeof head.plain);
-    build->fresh = false;
-    return build->model.hex[0] &&
-           digest_equal(build->model, build_model_digest(source, build->headers));
+    const char *cursor = entry.data + sizeof header;
+    build->headers = unpack_names(arena, header.header_count, &cursor);
+    build->system_headers = unpack_names(arena, header.system_header_count, &cursor);
+    build->library = (Bytes){cursor, header.library_size};
+    memcpy((char *)build + offsetof(Build, just_compiled), header.pod_fields,
+           sizeof header.pod_fields);
+    build->just_compiled = false;
+    return build->model_digest.hex[0] &&
+           digest_equal(build->model_digest, build_model_digest(source, build->headers));
 }
 
-static size_t size_of_names(Names names) {
+static size_t packed_size(Names names) {
     size_t size = 0;
     for (int i = 0; i < names.count; i++)
         size += strlen(names.name[i]) + 1;
     return size;
 }
 
-static char *put_names(char *rest, Names names) {
+static char *pack_names(char *cursor, Names names) {
     for (int i = 0; i < names.count; i++)
-        rest = stpcpy(rest, names.name[i]) + 1;
-    return rest;
+        cursor = stpcpy(cursor, names.name[i]) + 1;
+    return cursor;
 }
 
-static void store(Arena *arena, const char *path, const Build *build) {
-    size_t size = sizeof(EntryHead) + size_of_names(build->headers) +
-                  size_of_names(build->system_headers) + build->library.size;
-    EntryHead *head = arena_take(arena, size, 1);
-    head->header_count = build->headers.count;
-    head->system_header_count = build->system_headers.count;
-    head->library_size = build->library.size;
-    memcpy(head->plain, (const char *)build + offsetof(Build, fresh), sizeof head->plain);
-    char *rest = put_names(put_names((char *)(head + 1), build->headers), build->system_headers);
-    memcpy(rest, build->library.data, build->library.size);
-    Bytes entry = {(const char *)head, size};
-    head->rest = entry_digest(entry);
+static void store_entry(Arena *arena, const char *path, const Build *build) {
+    size_t size = sizeof(EntryHeader) + packed_size(build->headers) +
+                  packed_size(build->system_headers) + build->library.size;
+    EntryHeader *header = arena_alloc(arena, size, 1);
+    header->header_count = build->headers.count;
+    header->system_header_count = build->system_headers.count;
+    header->library_size = build->library.size;
+    memcpy(header->pod_fields, (const char *)build + offsetof(Build, just_compiled),
+           sizeof header->pod_fields);
+    char *cursor =
+        pack_names(pack_names((char *)(header + 1), build->headers), build->system_headers);
+    memcpy(cursor, build->library.data, build->library.size);
+    Bytes entry = {(const char *)header, size};
+    header->checksum = entry_digest(entry);
     /* A cache that is full or read-only costs only time. */
     if (file_replace(path, entry))
         chmod(path, 0600);
@@ -133,29 +136,30 @@ static bool load_from_any_toolchain(Arena *arena, const char *folder, Digest key
         return false;
     bool found = false;
     for (const struct dirent *entry = readdir(listing); entry && !found; entry = readdir(listing))
-        found = starts_with(entry->d_name, key.hex) && ends_with(entry->d_name, ".build") &&
-                load(arena, arena_print(arena, "%s/%s", folder, entry->d_name), source, build) &&
-                rejected-- == 0;
+        found =
+            starts_with(entry->d_name, key.hex) && ends_with(entry->d_name, ".build") &&
+            load_entry(arena, arena_printf(arena, "%s/%s", folder, entry->d_name), source, build) &&
+            rejected-- == 0;
     closedir(listing);
     return found;
 }
 
-Status cache_build_after(Arena *arena, const Recipe *recipe, int rejected, Build *build) {
+Status cache_build_skipping(Arena *arena, const Recipe *recipe, int rejected, Build *build) {
     const ModelSource *source = recipe->source;
     const char *folder = cache_folder(arena);
     if (!folder)
-        return build_recipe(arena, recipe, build);
+        return build_compile(arena, recipe, build);
     Digest key = recipe_digest(recipe);
     const char *path =
-        arena_print(arena, "%s/%s-%.16s.build", folder, key.hex, recipe->toolchain.hex);
-    if (load(arena, path, source, build) &&
-        digest_equal(build->system,
+        arena_printf(arena, "%s/%s-%.16s.build", folder, key.hex, recipe->toolchain.hex);
+    if (load_entry(arena, path, source, build) &&
+        digest_equal(build->system_digest,
                      headers_digest(NO_DIGEST, source->path, build->system_headers)) &&
         rejected-- == 0)
         return STATUS_OK;
-    Status status = build_recipe(arena, recipe, build);
+    Status status = build_compile(arena, recipe, build);
     if (status == STATUS_OK)
-        store(arena, path, build);
+        store_entry(arena, path, build);
     else if (status == STATUS_FAILED &&
              load_from_any_toolchain(arena, folder, key, source, rejected, build))
         return STATUS_OK;
@@ -163,5 +167,5 @@ Status cache_build_after(Arena *arena, const Recipe *recipe, int rejected, Build
 }
 
 Status cache_build(Arena *arena, const Recipe *recipe, Build *build) {
-    return cache_build_after(arena, recipe, 0, build);
+    return cache_build_skipping(arena, recipe, 0, build);
 }

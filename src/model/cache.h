@@ -14,7 +14,7 @@
 Status cache_build(Arena *arena, const Recipe *recipe, Build *build);
 
 /* Like cache_build, but skips the first `rejected` matching entries, which have failed to load. */
-Status cache_build_after(Arena *arena, const Recipe *recipe, int rejected, Build *build);
+Status cache_build_skipping(Arena *arena, const Recipe *recipe, int rejected, Build *build);
 
 /* Creates the cache's folder if need be. NULL if there is no safe one, and every run then
  * compiles. */

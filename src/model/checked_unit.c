@@ -20,14 +20,14 @@ typedef struct {
 void nk_bad_index(const NkCheck *check,
                   uintptr_t index) __asm__("__ubsan_handle_out_of_bounds_abort");
 void nk_bad_index(const NkCheck *check, uintptr_t index) {
-    enum { OF_INT = 5 << 1 | 1 }; /* signed, and 2^5 bits wide */
-    long number = check->index->info == OF_INT ? (int)index : (long)index;
-    nk_trap((NkMishap){NK_BAD_INDEX, check->file, (int)check->line, check->array->name, number});
+    enum { TYPE_INFO_INT = 5 << 1 | 1 }; /* signed, and 2^5 bits wide */
+    long number = check->index->info == TYPE_INFO_INT ? (int)index : (long)index;
+    nk_trap((NkTrap){NK_BAD_INDEX, check->file, (int)check->line, check->array->name, number});
 }
 
 void nk_bad_pointer(const NkCheck *check) __asm__("__ubsan_handle_type_mismatch_v1_abort");
 void nk_bad_pointer(const NkCheck *check) {
-    nk_trap((NkMishap){NK_BAD_POINTER, check->file, (int)check->line, NULL, 0});
+    nk_trap((NkTrap){NK_BAD_POINTER, check->file, (int)check->line, NULL, 0});
 }
 
 #define NK_COPY(fields) ((__typeof__(*(fields))[]){*(fields)})

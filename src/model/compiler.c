@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ARGUMENTS = 128, MAX_ERRORS_SHOWN = 3, OUTPUT_LIMIT = 256 << 20 };
+enum { MAX_ARGUMENTS = 128, MAX_ERRORS_SHOWN = 3, MAX_FILE_BYTES = 256 << 20 };
 
 static const char *const dialect_flags[] = {"-std=c17",
                                             /* Errors point at the user's line, not into a macro. */
@@ -29,15 +29,15 @@ static const char *const library_flags[] = {
 /* A command line. It is passed to the compiler directly, without a shell. */
 typedef struct {
     int count;
-    const char *word[MAX_ARGUMENTS];
+    const char *argument[MAX_ARGUMENTS];
 } Command;
 
-static void add_words(Command *command, const char *const *words) {
-    while (*words && command->count < MAX_ARGUMENTS - 1)
-        command->word[command->count++] = *words++;
+static void add_arguments(Command *command, const char *const *arguments) {
+    while (*arguments && command->count < MAX_ARGUMENTS - 1)
+        command->argument[command->count++] = *arguments++;
 }
 
-#define ADD(command, ...) add_words(command, (const char *const[]){__VA_ARGS__, NULL})
+#define ADD(command, ...) add_arguments(command, (const char *const[]){__VA_ARGS__, NULL})
 
 const char *compiler_name(void) {
     const char *name = getenv("NESTOR_CC");
@@ -47,19 +47,19 @@ const char *compiler_name(void) {
 /* The user's include folders are made absolute, so that the compiler reports absolute paths for
  * their headers. They all go in CPATH, since GCC neither lists nor warns about headers that it
  * finds through C_INCLUDE_PATH. */
-static const char *search_path(Arena *arena) {
+static const char *cpath_assignment(Arena *arena) {
     const char *path = "";
     const Names lists[] = {headers_folders(arena, "CPATH"),
                            headers_folders(arena, "C_INCLUDE_PATH")};
     for (int list = 0; list < 2; list++)
         for (int i = 0; i < lists[list].count; i++)
-            path = arena_print(arena, "%s%s%s", path, *path ? ":" : "", lists[list].name[i]);
-    return arena_print(arena, "CPATH=%s", path);
+            path = arena_printf(arena, "%s%s%s", path, *path ? ":" : "", lists[list].name[i]);
+    return arena_printf(arena, "CPATH=%s", path);
 }
 
-static Status run(Arena *arena, const Command *command, Bytes *output, bool *succeeded) {
-    const char *const settings[] = {search_path(arena), "C_INCLUDE_PATH=", NULL};
-    int error = process_output(arena, command->word, settings, output, succeeded);
+static Status run_command(Arena *arena, const Command *command, Bytes *output, bool *succeeded) {
+    const char *const environment[] = {cpath_assignment(arena), "C_INCLUDE_PATH=", NULL};
+    int error = process_output(arena, command->argument, environment, output, succeeded);
     if (error)
         return FAILED(NOWHERE,
                       "cannot run the compiler '%s': %s. Install GCC, name it in NESTOR_CC, or "
@@ -75,11 +75,11 @@ Digest compiler_toolchain(void) {
     Bytes version;
     Bytes program = bytes_of("");
     bool succeeded = false;
-    run(&arena, &(Command){2, {compiler_name(), "--version"}}, &version, &succeeded);
+    run_command(&arena, &(Command){2, {compiler_name(), "--version"}}, &version, &succeeded);
     if (strchr(compiler_name(), '/'))
-        file_read(&arena, compiler_name(), OUTPUT_LIMIT, &program);
-    Digest digest = digest_more(digest_more(digest_more(NO_DIGEST, version), program),
-                                bytes_of(gnu_get_libc_version()));
+        file_read(&arena, compiler_name(), MAX_FILE_BYTES, &program);
+    Digest digest = digest_update(digest_update(digest_update(NO_DIGEST, version), program),
+                                  bytes_of(gnu_get_libc_version()));
     arena_release(&arena);
     return digest;
 }
@@ -92,16 +92,16 @@ static int last_line(Bytes text) {
 }
 
 /* glibc has the Bessel functions, but declaring them would take names such as y0 from models. */
-static const char *advice_on_bessel(Arena *arena, const char *errors) {
+static const char *bessel_hint(Arena *arena, const char *errors) {
     static const char *const names[] = {"j0", "j1", "jn", "y0", "y1", "yn"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (fnmatch(
-                arena_print(arena, "*implicit declaration of function @('|‘)%s@('|’)*", names[i]),
+                arena_printf(arena, "*implicit declaration of function @('|‘)%s@('|’)*", names[i]),
                 errors, FNM_EXTMATCH) == 0)
-            return arena_print(arena,
-                               "\nThe Bessel functions are not in ISO C's <math.h>. To use this "
-                               "one, write `double %s(%sdouble);` above the blocks",
-                               names[i], names[i][1] == 'n' ? "int, " : "");
+            return arena_printf(arena,
+                                "\nThe Bessel functions are not in ISO C's <math.h>. To use this "
+                                "one, write `double %s(%sdouble);` above the blocks",
+                                names[i], names[i][1] == 'n' ? "int, " : "");
     return "";
 }
 
@@ -115,71 +115,71 @@ static Status report_errors(Arena *arena, const Recipe *recipe, const char *fold
     for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n")) {
         char *undefined = strstr(line, "undefined reference to ");
         if (undefined && errors == 0)
-            return BAD_INPUT((Place){recipe->source->path, 0},
+            return BAD_INPUT((Location){recipe->source->path, 0},
                              "%s; a model may call only <math.h> and its own functions", undefined);
-        bool ours = build_owns(folder, line);
-        if (ours && errors == 0 && strstr(line, " error: ") && strstr(line, "at end of input"))
+        bool internal = build_is_internal_path(folder, line);
+        if (internal && errors == 0 && strstr(line, " error: ") && strstr(line, "at end of input"))
             return BAD_INPUT(
-                (Place){recipe->source->path, last_line(recipe->source->text)},
+                (Location){recipe->source->path, last_line(recipe->source->text)},
                 "the file ends inside a block or a statement; a '}' or ';' is missing");
-        if (ours && errors == 0 && strstr(line, " fatal error: "))
+        if (internal && errors == 0 && strstr(line, " fatal error: "))
             break; /* a node may have the compiler but not the system's headers */
         if (strstr(line, " error: "))
-            quoting = (!ours || errors == 0) && ++errors <= MAX_ERRORS_SHOWN;
+            quoting = (!internal || errors == 0) && ++errors <= MAX_ERRORS_SHOWN;
         else if (line[0] != ' ')
-            quoting = quoting && !ours && strstr(line, " note: ");
+            quoting = quoting && !internal && strstr(line, " note: ");
         if (quoting)
-            shown = arena_print(arena, "%s%s%.300s", shown, *shown ? "\n" : "", line);
+            shown = arena_printf(arena, "%s%s%.300s", shown, *shown ? "\n" : "", line);
     }
     if (errors == 0 || !strstr(shown, ".") || starts_with(shown, compiler_name()) ||
         starts_with(shown, "cc1") || starts_with(shown, "collect2"))
         return FAILED(NOWHERE, "the compiler '%s' failed (models need GCC 11 or later):\n%.2000s",
                       compiler_name(), output.data);
-    error_replace(arena_print(arena, "%s%s", shown, advice_on_bessel(arena, shown)));
+    error_replace(arena_printf(arena, "%s%s", shown, bessel_hint(arena, shown)));
     return STATUS_BAD_INPUT;
 }
 
-static Command command_in(Arena *arena, Folders folders) {
+static Command base_command(Arena *arena, BuildFolders folders) {
     Command command = {1, {compiler_name()}};
-    add_words(&command, dialect_flags);
-    ADD(&command, "-I", arena_print(arena, "%s/include", folders.sources), "-iquote",
-        arena_print(arena, "%s/src", folders.sources), "-iquote", folders.model);
+    add_arguments(&command, dialect_flags);
+    ADD(&command, "-I", arena_printf(arena, "%s/include", folders.sources), "-iquote",
+        arena_printf(arena, "%s/src", folders.sources), "-iquote", folders.model);
     return command;
 }
 
-Status compiler_try(Arena *arena, Folders folders, const char *const *flags,
-                    const char *const *words, Bytes *output) {
-    Command command = command_in(arena, folders);
-    add_words(&command, flags);
-    add_words(&command, words);
+Status compiler_run(Arena *arena, BuildFolders folders, const char *const *flags,
+                    const char *const *arguments, Bytes *output) {
+    Command command = base_command(arena, folders);
+    add_arguments(&command, flags);
+    add_arguments(&command, arguments);
     bool succeeded = false;
-    return run(arena, &command, output, &succeeded);
+    return run_command(arena, &command, output, &succeeded);
 }
 
-Status compiler_build(Arena *arena, const Recipe *recipe, Folders folders, const char *const *flags,
-                      Build *build, Bytes *output) {
+Status compiler_build(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                      const char *const *flags, Build *build, Bytes *output) {
     const char *folder = folders.sources;
-    const char *library = arena_print(arena, "%s/model.so", folder);
-    const char *rule = arena_print(arena, "%s/model.d", folder);
-    Command command = command_in(arena, folders);
-    add_words(&command, recipe->flags);
-    add_words(&command, flags);
+    const char *library = arena_printf(arena, "%s/model.so", folder);
+    const char *rule = arena_printf(arena, "%s/model.d", folder);
+    Command command = base_command(arena, folders);
+    add_arguments(&command, recipe->flags);
+    add_arguments(&command, flags);
     ADD(&command, "-MMD", "-MT", "model", "-MF", rule, "-o", library,
-        arena_print(arena, "%s/%s", folder, recipe->unit), "-lm", "-lc", "-lgcc");
+        arena_printf(arena, "%s/%s", folder, recipe->unit), "-lm", "-lc", "-lgcc");
 
     bool succeeded = false;
-    TRY(run(arena, &command, output, &succeeded));
+    TRY(run_command(arena, &command, output, &succeeded));
     if (!succeeded)
         return report_errors(arena, recipe, folder, *output);
     Bytes dependencies;
-    if (!file_read(arena, library, OUTPUT_LIMIT, &build->library) ||
-        !file_read(arena, rule, OUTPUT_LIMIT, &dependencies))
+    if (!file_read(arena, library, MAX_FILE_BYTES, &build->library) ||
+        !file_read(arena, rule, MAX_FILE_BYTES, &dependencies))
         return FAILED(NOWHERE, "cannot read what the compiler wrote: %s", strerror(errno));
     build->headers = headers_in_rule(arena, dependencies, folder, folders.model);
     return STATUS_OK;
 }
 
-static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
     Bytes output;
     return compiler_build(arena, recipe, folders, (const char *const[]){NULL}, build, &output);
 }
@@ -187,20 +187,20 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
 Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit, const char *shape,
                        const char *const *flags) {
     Command *all = ARENA_NEW(arena, Command, 1);
-    add_words(all, library_flags);
-    add_words(all, flags);
+    add_arguments(all, library_flags);
+    add_arguments(all, flags);
     return (Recipe){.source = source,
                     .unit = unit,
                     .shape = shape,
                     .compiler = compiler_name(),
                     .compile = compile,
-                    .flags = all->word,
+                    .flags = all->argument,
                     .toolchain = source->toolchain,
-                    .unlabelled = true};
+                    .no_line_directive = true};
 }
 
-Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *unit,
-                           const char *const *flags) {
+Recipe compiler_inspection_recipe(Arena *arena, const ModelSource *source, const char *unit,
+                                  const char *const *flags) {
     Command all = {0};
     ADD(&all, "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-ipa-icf",
         /* Without -fwrapv, any loop with a signed counter is assumed to end, as it may not
@@ -211,15 +211,15 @@ Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *
         "--param=max-completely-peeled-insns=4000", "--param=max-peel-branches=512",
         /* These passes only cost time here. */
         "-fno-tree-vectorize", "-fno-schedule-insns2");
-    add_words(&all, flags);
-    return compiler_recipe(arena, source, unit, "", all.word);
+    add_arguments(&all, flags);
+    return compiler_recipe(arena, source, unit, "", all.argument);
 }
 
 Status compiler_macros(Arena *arena, const char *cpu, Bytes *macros) {
     Command command = {1, {compiler_name()}};
-    ADD(&command, arena_print(arena, "-march=%s", cpu), "-dM", "-E", "-x", "c", "-");
+    ADD(&command, arena_printf(arena, "-march=%s", cpu), "-dM", "-E", "-x", "c", "-");
     bool succeeded = false;
-    TRY(run(arena, &command, macros, &succeeded));
+    TRY(run_command(arena, &command, macros, &succeeded));
     if (!succeeded)
         return BAD_INPUT(NOWHERE,
                          "the compiler knows no CPU '%s'; give a name that -march takes, "

@@ -22,18 +22,18 @@ Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit
                        const char *const *flags);
 
 /* A recipe for a unit that includes kernel/model/inspection.h. */
-Recipe compiler_inspection(Arena *arena, const ModelSource *source, const char *unit,
-                           const char *const *flags);
+Recipe compiler_inspection_recipe(Arena *arena, const ModelSource *source, const char *unit,
+                                  const char *const *flags);
 
 /* Builds the recipe's library with extra `flags`, and returns the compiler's messages in
  * `output`. */
-Status compiler_build(Arena *arena, const Recipe *recipe, Folders folders, const char *const *flags,
-                      Build *build, Bytes *output);
+Status compiler_build(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                      const char *const *flags, Build *build, Bytes *output);
 
 /* Runs the compiler with the model's C dialect and include paths, `flags` and `arguments`. Compile
  * errors go to `output`, and are not a failure of this call. */
-Status compiler_try(Arena *arena, Folders folders, const char *const *flags,
-                    const char *const *words, Bytes *output);
+Status compiler_run(Arena *arena, BuildFolders folders, const char *const *flags,
+                    const char *const *arguments, Bytes *output);
 
 /* The macros that the compiler defines under -march=`cpu`. */
 Status compiler_macros(Arena *arena, const char *cpu, Bytes *macros);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-Digest digest_more(Digest digest, Bytes bytes) {
+Digest digest_update(Digest digest, Bytes bytes) {
     XXH128_hash_t pair[2] = {XXH3_128bits(digest.hex, sizeof digest.hex),
                              XXH3_128bits(bytes.data, bytes.size)};
     XXH128_hash_t hash = XXH3_128bits(pair, sizeof pair);
@@ -12,9 +12,9 @@ Digest digest_more(Digest digest, Bytes bytes) {
     return digest;
 }
 
-Digest digest_words(Digest digest, const char *const *words) {
-    for (; *words; words++)
-        digest = digest_more(digest, bytes_of(*words));
+Digest digest_strings(Digest digest, const char *const *strings) {
+    for (; *strings; strings++)
+        digest = digest_update(digest, bytes_of(*strings));
     return digest;
 }
 

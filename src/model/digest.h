@@ -11,10 +11,10 @@ typedef struct {
 
 #define NO_DIGEST ((Digest){{0}})
 
-Digest digest_more(Digest digest, Bytes bytes);
+Digest digest_update(Digest digest, Bytes bytes);
 
 /* Adds each of `strings`, which ends with NULL. */
-Digest digest_words(Digest digest, const char *const *words);
+Digest digest_strings(Digest digest, const char *const *strings);
 
 bool digest_equal(Digest first, Digest second);
 

@@ -29,64 +29,65 @@ static const struct {
 };
 
 const char *distribution_text(Arena *arena, NestorDistribution distribution) {
-    const char *text = arena_print(arena, "%s(%s", families[distribution.family].name,
-                                   text_of_number(distribution.a).text);
+    const char *text = arena_printf(arena, "%s(%s", families[distribution.family].name,
+                                    text_of_number(distribution.a).text);
     for (int i = 1; i < families[distribution.family].arity; i++)
-        text = arena_print(arena, "%s, %s", text,
-                           text_of_number(i == 1 ? distribution.b : distribution.c).text);
-    return arena_print(arena, "%s)", text);
+        text = arena_printf(arena, "%s, %s", text,
+                            text_of_number(i == 1 ? distribution.b : distribution.c).text);
+    return arena_printf(arena, "%s)", text);
 }
 
 const char *distribution_requirement(Arena *arena, NestorFamily family) {
-    return arena_print(arena, "%s(%s) needs finite arguments with %s", families[family].name,
-                       families[family].arguments, families[family].requirement);
+    return arena_printf(arena, "%s(%s) needs finite arguments with %s", families[family].name,
+                        families[family].arguments, families[family].requirement);
 }
 
-static Status find_family(Arena *arena, const char *name, Place place, NestorFamily *family) {
+static Status find_family(Arena *arena, const char *name, Location location, NestorFamily *family) {
     const char *known[NESTOR_EXITS];
     for (int i = 0; i < NESTOR_EXITS; i++)
         known[i] = families[i].name;
     Names names = {NESTOR_EXITS, known};
     int index = names_find(names, name);
     if (index < 0)
-        return BAD_INPUT(place, "there is no distribution '%s'; %s", name,
+        return BAD_INPUT(location, "there is no distribution '%s'; %s", name,
                          names_suggest(arena, names, name));
     *family = (NestorFamily)index;
     return STATUS_OK;
 }
 
-Status distribution_parse(Arena *arena, const char *text, Place place,
+Status distribution_parse(Arena *arena, const char *text, Location location,
                           NestorDistribution *distribution) {
-    char *name = arena_print(arena, "%s", text + strspn(text, " "));
+    char *name = arena_printf(arena, "%s", text + strspn(text, " "));
     char *rest = strchr(name, '(');
     char *close = strrchr(name, ')');
     if (!rest || !close || close < rest || close[1 + strspn(close + 1, " \n")])
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "'%s' is not a distribution; write one like normal(0, 1). "
                          "A known value goes under `parameters`",
                          text);
     *rest++ = *close = '\0';
     name[strcspn(name, " ")] = '\0';
     NestorFamily family = NESTOR_NORMAL;
-    TRY(find_family(arena, name, place, &family));
+    TRY(find_family(arena, name, location, &family));
 
     double argument[3] = {0};
     int count = 0;
     for (char *word = strsep(&rest, ","); word; word = strsep(&rest, ","), count++)
         if (count < 3 && !text_to_number(word, &argument[count]))
-            return BAD_INPUT(place, "in %s, '%s' is not a number; write %s(%s) with plain numbers",
-                             text, word + strspn(word, " "), name, families[family].arguments);
+            return BAD_INPUT(location,
+                             "in %s, '%s' is not a number; write %s(%s) with plain numbers", text,
+                             word + strspn(word, " "), name, families[family].arguments);
     if (count != families[family].arity)
-        return BAD_INPUT(place, "%s has %d argument%s; write %s(%s)", text, count,
+        return BAD_INPUT(location, "%s has %d argument%s; write %s(%s)", text, count,
                          count == 1 ? "" : "s", name, families[family].arguments);
     *distribution = nestor_distribution(family, argument[0], argument[1], argument[2]);
     if (!nestor_distribution_valid(*distribution))
-        return BAD_INPUT(place, "the prior %s is impossible: %s", text,
+        return BAD_INPUT(location, "the prior %s is impossible: %s", text,
                          distribution_requirement(arena, family));
     return STATUS_OK;
 }
 
-bool distribution_is_certain(NestorDistribution distribution, double *value) {
+bool distribution_is_degenerate(NestorDistribution distribution, double *value) {
     switch (distribution.family) {
     case NESTOR_BERNOULLI:
         *value = distribution.a;
@@ -108,24 +109,24 @@ bool distribution_is_certain(NestorDistribution distribution, double *value) {
 }
 
 /* The trapezoid rule in u, where x = median + iqr sinh(u). The substitution covers heavy tails. */
-double distribution_position_entropy(NestorDistribution prior) {
+double distribution_unconstrained_entropy(NestorDistribution prior) {
     enum { DRAWS = 101, NODES = 1 << 15 };
     double draws[DRAWS];
     NestorStream stream = {0};
     for (int i = 0; i < DRAWS; i++)
-        draws[i] = nk_draw_position(prior, &stream);
+        draws[i] = nk_draw_unconstrained(prior, &stream);
     sort_doubles(draws, DRAWS);
-    double spread = draws[3 * DRAWS / 4] - draws[DRAWS / 4];
-    double width = 32.0 / NODES;
+    double iqr = draws[3 * DRAWS / 4] - draws[DRAWS / 4];
+    double step = 32.0 / NODES;
     double mass = 0;
     double entropy = 0;
     for (int node = -NODES / 2; node < NODES / 2; node++) {
-        double position = draws[DRAWS / 2] + spread * sinh(node * width);
-        double log_density = nk_log_prior(prior, position, nk_constrain(prior, position));
-        double share = exp(log_density) * spread * cosh(node * width) * width;
-        if (share > 0) {
-            mass += share;
-            entropy -= share * log_density;
+        double unconstrained = draws[DRAWS / 2] + iqr * sinh(node * step);
+        double log_density = nk_log_prior(prior, unconstrained, nk_constrain(prior, unconstrained));
+        double weight = exp(log_density) * iqr * cosh(node * step) * step;
+        if (weight > 0) {
+            mass += weight;
+            entropy -= weight * log_density;
         }
     }
     return fabs(mass - 1) < 1e-3 ? entropy / mass : NAN;

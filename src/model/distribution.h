@@ -8,7 +8,7 @@
 #include <nestor/detail/distributions.h>
 
 /* Reads "lognormal(0, 0.1)", and refuses impossible arguments. */
-Status distribution_parse(Arena *arena, const char *text, Place place,
+Status distribution_parse(Arena *arena, const char *text, Location location,
                           NestorDistribution *distribution);
 
 /* The text that distribution_parse reads, such as "lognormal(0, 0.1)". */
@@ -18,9 +18,9 @@ const char *distribution_text(Arena *arena, NestorDistribution distribution);
 const char *distribution_requirement(Arena *arena, NestorFamily family);
 
 /* Whether the distribution has only one possible value. If so, *value is set to it. */
-bool distribution_is_certain(NestorDistribution distribution, double *value);
+bool distribution_is_degenerate(NestorDistribution distribution, double *value);
 
 /* The entropy of a prior in its unconstrained coordinate, or NaN if quadrature cannot find it. */
-double distribution_position_entropy(NestorDistribution prior);
+double distribution_unconstrained_entropy(NestorDistribution prior);
 
 #endif

@@ -19,12 +19,12 @@
 #define truncf(...) ((long long)truncf(__VA_ARGS__))
 
 /* The next functions get an integer type if their arguments have one. */
-#define NK_AS_WHOLE_AS(value) (__typeof__((value) + 0LL))
-#define fabs(x) (NK_AS_WHOLE_AS(x) fabs(x))
-#define fmin(a, b) (NK_AS_WHOLE_AS((a) + (b)) fmin(a, b))
-#define fmax(a, b) (NK_AS_WHOLE_AS((a) + (b)) fmax(a, b))
-#define fmod(a, b) (NK_AS_WHOLE_AS((a) + (b)) fmod(a, b))
-#define pow(a, b) (NK_AS_WHOLE_AS((a) + (b)) pow(a, b))
-#define copysign(a, b) (NK_AS_WHOLE_AS(a) copysign(a, b))
+#define NK_CAST_LIKE(value) (__typeof__((value) + 0LL))
+#define fabs(x) (NK_CAST_LIKE(x) fabs(x))
+#define fmin(a, b) (NK_CAST_LIKE((a) + (b)) fmin(a, b))
+#define fmax(a, b) (NK_CAST_LIKE((a) + (b)) fmax(a, b))
+#define fmod(a, b) (NK_CAST_LIKE((a) + (b)) fmod(a, b))
+#define pow(a, b) (NK_CAST_LIKE((a) + (b)) pow(a, b))
+#define copysign(a, b) (NK_CAST_LIKE(a) copysign(a, b))
 
 #include "nestor_model/nestor_model.h"

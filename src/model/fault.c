@@ -3,102 +3,104 @@
 #include "comm/comm.h"
 #include "model/distribution.h"
 
-static const char *circumstances(Arena *arena, const Problem *problem, const NkFault *fault) {
+static const char *fault_context(Arena *arena, const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
-    const char *text = problem->record
-                           ? arena_print(arena, "at t = %.10g", fault->time)
-                           : arena_print(arena, "at step %d (t = %g)", fault->step, fault->time);
-    const TimeSeries *record = fault->block == NK_OBSERVE ? problem->record : NULL;
-    for (int i = 0; record && i < record->seen_size; i++) {
-        if (!isnan(NK_ROW(record->seen, fault->step, record->seen_size)[i]))
+    const char *text = problem->series
+                           ? arena_printf(arena, "at t = %.10g", fault->time)
+                           : arena_printf(arena, "at step %d (t = %g)", fault->step, fault->time);
+    const TimeSeries *series = fault->block == NK_OBSERVE ? problem->series : NULL;
+    for (int i = 0; series && i < series->observation_size; i++) {
+        if (!isnan(NK_ROW(series->observation, fault->step, series->observation_size)[i]))
             continue;
         text =
-            arena_print(arena, "%s, where %s:%d has no %s%s", text, record->path,
-                        record->origin[fault->step].line, model->observation.elements.name[i],
-                        model->factor_line ? " (a `factor` must test for that, with isnan)" : "");
+            arena_printf(arena, "%s, where %s:%d has no %s%s", text, series->path,
+                         series->origin[fault->step].line, model->observation.elements.name[i],
+                         model->factor_line ? " (a `factor` must test for that, with isnan)" : "");
         break;
     }
     if (fault->particle > 0)
-        text = arena_print(arena, "%s, in particle %d", text, fault->particle);
+        text = arena_printf(arena, "%s, in particle %d", text, fault->particle);
     Names names = model->params.elements;
     for (int i = 0; i < names.count && i < NK_FAULT_PARAMETERS; i++)
-        text = arena_print(arena, "%s, %s%s = %.9g", text, i == 0 ? "with " : "", names.name[i],
-                           fault->parameters[i]);
-    return names.count > NK_FAULT_PARAMETERS ? arena_print(arena, "%s, ...", text) : text;
+        text = arena_printf(arena, "%s, %s%s = %.9g", text, i == 0 ? "with " : "", names.name[i],
+                            fault->parameters[i]);
+    return names.count > NK_FAULT_PARAMETERS ? arena_printf(arena, "%s, ...", text) : text;
 }
 
 /* Empty for a method on data, whose caller suggests another method. */
-static const char *way_out(const Problem *problem) {
-    return problem->record ? "" : ". `nestor simulate` can run the model as it is";
+static const char *simulate_hint(const Problem *problem) {
+    return problem->series ? "" : ". `nestor simulate` can run the model as it is";
 }
 
-static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *fault, Place place,
-                           const char *when) {
+static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *fault,
+                           Location location, const char *when) {
     const char *block = model_block_name(fault->block);
     switch (fault->flaw) {
     case NESTOR_USES_FACTOR:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "%s uses `factor`, so it can be scored but not simulated, and this %s; "
                          "write the term as a `sample`",
                          block,
-                         problem->record && fault->block == NK_OBSERVE ? "method needs its laws"
+                         problem->series && fault->block == NK_OBSERVE ? "method needs its laws"
                                                                        : "command simulates it");
     case NESTOR_NOT_NORMAL:
         return BAD_INPUT(
-            place,
+            location,
             "this noise in %s is neither normal nor lognormal, and this method needs it to be",
             block);
     case NESTOR_USES_DRAW:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "%s draws a value, so it has no density, and this method needs one; "
                          "`sample` a field instead%s",
-                         block, way_out(problem));
+                         block, simulate_hint(problem));
     case NESTOR_NOT_A_FIELD:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "this `sample` cannot be scored, because its target is not a field that "
                          "%s sets; sample the field itself%s",
-                         block, way_out(problem));
+                         block, simulate_hint(problem));
     case NESTOR_SAMPLED_TWICE:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "this `sample` cannot be scored, because its field is sampled twice in "
                          "%s; combine the two%s",
-                         block, way_out(problem));
+                         block, simulate_hint(problem));
     default:
-        return FAILED(place, "invalid arguments in %s %s; %s",
+        return FAILED(location, "invalid arguments in %s %s; %s",
                       distribution_text(arena, fault->distribution), when,
                       distribution_requirement(arena, fault->distribution.family));
     }
 }
 
-static Status explain_lost_row(Arena *arena, const Problem *problem, const NkFault *fault) {
-    const TimeSeries *record = problem->record;
+static Status explain_zero_likelihood(Arena *arena, const Problem *problem, const NkFault *fault) {
+    const TimeSeries *series = problem->series;
     const char *what = "this row";
     if (fault->field >= 0)
-        what = arena_print(
-            arena, "%s = %s", model_seen(problem->model)->elements.name[fault->field],
-            text_of_number(NK_ROW(record->seen, fault->step, record->seen_size)[fault->field])
-                .text);
+        what = arena_printf(arena, "%s = %s",
+                            model_observed(problem->model)->elements.name[fault->field],
+                            text_of_number(NK_ROW(series->observation, fault->step,
+                                                  series->observation_size)[fault->field])
+                                .text);
     const char *distribution =
-        fault->line ? arena_print(arena, "; one particle had %s, at %s:%d",
-                                  distribution_text(arena, fault->distribution),
-                                  problem->model->source.path, fault->line)
+        fault->line ? arena_printf(arena, "; one particle had %s, at %s:%d",
+                                   distribution_text(arena, fault->distribution),
+                                   problem->model->source.path, fault->line)
         : fault->field >= 0 && fault->block == NK_OBSERVE &&
-                fault->value == NK_ROW(record->seen, fault->step, record->seen_size)[fault->field]
+                fault->value ==
+                    NK_ROW(series->observation, fault->step, series->observation_size)[fault->field]
             ? "; for one particle OBSERVE did not sample it, so it cannot have been seen"
             : "";
-    return FAILED((Place){record->path, record->origin[fault->step].line},
-                  "no particle explains %s at t = %.10g%s", what, record->row[fault->step].time,
+    return FAILED((Location){series->path, series->origin[fault->step].line},
+                  "no particle explains %s at t = %.10g%s", what, series->point[fault->step].time,
                   distribution);
 }
 
 /* Explains why the model is inconsistent with a row of the data. */
-static Status explain_mismatch(const Problem *problem, const NkFault *fault) {
+static Status explain_data_mismatch(const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
-    const TimeSeries *record = problem->record;
-    Place observe = model_place(model, model->block_line[NK_OBSERVE]);
-    int line = record->origin[fault->step].line;
+    const TimeSeries *series = problem->series;
+    Location observe = model_location(model, model->block_line[NK_OBSERVE]);
+    int line = series->origin[fault->step].line;
     if (fault->kind == NK_FAULT_ACTION_REPLACED)
-        return BAD_INPUT((Place){record->path, record->origin[fault->step - 1].line},
+        return BAD_INPUT((Location){series->path, series->origin[fault->step - 1].line},
                          "this row's %s is replaced by that of line %d, at the same time, before "
                          "TRANSITION has seen it. Put what was applied in the last row of that "
                          "time, and 0 in the others",
@@ -108,47 +110,48 @@ static Status explain_mismatch(const Problem *problem, const NkFault *fault) {
         return BAD_INPUT(observe,
                          "OBSERVE does not always sample '%s' where %s:%d has a value for it, and "
                          "this method needs it to",
-                         field, record->path, line);
+                         field, series->path, line);
     return BAD_INPUT(observe,
                      "OBSERVE never samples '%s', though %s:%d has a value for it. Sample it, or "
                      "if it is known and not measured, declare it with INPUT(...)",
-                     field, record->path, line);
+                     field, series->path, line);
 }
 
 /* Explains why a valid model does not suit the filter that was asked for. */
-static Status explain_unsuited(const NkFault *fault, Place place, const char *field) {
+static Status explain_wrong_filter(const NkFault *fault, Location location, const char *field) {
     const char *block = model_block_name(fault->block);
     switch (fault->kind) {
     case NK_FAULT_NOT_LINEAR:
         if (fault->field >= 0)
-            return BAD_INPUT(place,
+            return BAD_INPUT(location,
                              "%s makes '%s' lognormal, and the Kalman filter is exact only for a "
                              "normal state, such as its logarithm would be",
                              block, field);
         if (fault->block == NK_INITIAL)
-            return BAD_INPUT(place, "INITIAL is not linear in its normal draws, so the first state "
-                                    "is not normal, and the Kalman filter is not exact");
-        return BAD_INPUT(place,
+            return BAD_INPUT(location,
+                             "INITIAL is not linear in its normal draws, so the first state "
+                             "is not normal, and the Kalman filter is not exact");
+        return BAD_INPUT(location,
                          "%s is not linear in the state with noise of a fixed size (as seen at "
                          "t = %.10g), so the Kalman filter is not exact",
                          block, fault->time);
     case NK_FAULT_NOT_ADAPTED:
         return BAD_INPUT(
-            place,
+            location,
             "what OBSERVE sees is not linear in the noise of the last move, with an sd that the "
             "move leaves as it is (as seen at t = %.10g), so the filter cannot be fully adapted",
             fault->time);
-    case NK_FAULT_NOT_MARGINAL:
-        return BAD_INPUT(place,
+    case NK_FAULT_NOT_CONDITIONALLY_LINEAR:
+        return BAD_INPUT(location,
                          "%s is not linear in the fields of filter.linear, with normal noise whose "
                          "size they leave as it is (as seen at t = %.10g)",
                          block, fault->time);
     case NK_FAULT_NEEDS_COUNTS:
         return BAD_INPUT(
-            place,
+            location,
             "this law needs a state of whole numbers, and this method moves states by any amount");
     default:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "in %s, '%s' has no noise of its own but follows that of another field, "
                          "so it cannot be drawn by itself",
                          block, field);
@@ -159,70 +162,72 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
     const Model *model = problem->model;
     if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
         fault->kind == NK_FAULT_ACTION_REPLACED)
-        return explain_mismatch(problem, fault);
-    Place place = model_place(model, fault->line ? fault->line : model->block_line[fault->block]);
-    const Group *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
+        return explain_data_mismatch(problem, fault);
+    Location location =
+        model_location(model, fault->line ? fault->line : model->block_line[fault->block]);
+    const FieldGroup *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
     const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
     const char *block = model_block_name(fault->block);
-    const char *when = circumstances(arena, problem, fault);
+    const char *when = fault_context(arena, problem, fault);
     const char *distribution = fault->line ? distribution_text(arena, fault->distribution) : block;
-    const char *unknown =
-        (!problem->record || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) && model_hides_state(model)
-            ? "the hidden state or an unknown parameter"
-        : problem->record && !model->observation.line ? "an unknown parameter or a missing value"
-                                                      : "an unknown parameter";
-    if (problem->record && fault->kind == NK_FAULT_UNEXPLAINED)
-        return explain_lost_row(arena, problem, fault);
+    const char *cause = (!problem->series || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) &&
+                                model_has_hidden_state(model)
+                            ? "the hidden state or an unknown parameter"
+                        : problem->series && !model->observation.line
+                            ? "an unknown parameter or a missing value"
+                            : "an unknown parameter";
+    if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
+        return explain_zero_likelihood(arena, problem, fault);
     switch (fault->kind) {
     case NK_FAULT_FLAW:
-        return explain_flaw(arena, problem, fault, place, when);
+        return explain_flaw(arena, problem, fault, location, when);
     case NK_FAULT_FIXED_BY_PARAMETER:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "in %s, '%s' has no noise but depends on an unknown parameter, so a path "
                          "of states fixes that parameter",
                          block, field);
     case NK_FAULT_NEEDS_DATUM:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "OBSERVE may loop or index by '%s' before it has a value, so it cannot be "
                          "simulated; sample it first, or declare it with INPUT",
                          field);
     case NK_FAULT_WRITTEN_AFTER:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "this `sample` cannot be scored, because '%s' is changed after it; put "
                          "the change into the distribution's arguments%s",
-                         field, way_out(problem));
+                         field, simulate_hint(problem));
     case NK_FAULT_SAMPLED_SOMETIMES:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "this `sample` cannot be scored, because %s decides "
                          "whether '%s' gets its noise; sample it always, with a scale above 0. "
                          "`nestor simulate` can run the model as it is",
-                         unknown, field);
+                         cause, field);
     case NK_FAULT_REVEALS_PARAMETER:
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "in %s, '%s' is seen without noise but depends on %s, so %s; `sample` it "
                          "with some noise%s",
-                         block, field, unknown,
-                         problem->record ? "it has no density" : "the information is infinite",
-                         way_out(problem));
+                         block, field, cause,
+                         problem->series ? "it has no density" : "the information is infinite",
+                         simulate_hint(problem));
     case NK_FAULT_NOT_LINEAR:
-        if (problem->record)
-            return explain_unsuited(fault, place, field);
-        return BAD_INPUT(place,
+        if (problem->series)
+            return explain_wrong_filter(fault, location, field);
+        return BAD_INPUT(location,
                          "the method `exact` needs normal noise of known sd, around a mean that is "
                          "linear in the unknowns, and %s is not so %s; use train.method smc2",
                          block, when);
     case NK_FAULT_NOT_ADAPTED:
-    case NK_FAULT_NOT_MARGINAL:
+    case NK_FAULT_NOT_CONDITIONALLY_LINEAR:
     case NK_FAULT_NEEDS_COUNTS:
-    case NK_FAULT_TIED:
-        return explain_unsuited(fault, place, field);
+    case NK_FAULT_SHARED_NOISE:
+        return explain_wrong_filter(fault, location, field);
     case NK_FAULT_NOT_FINITE:
-        return FAILED(place,
+        return FAILED(location,
                       "%s gave %s = %s %s; check its formulas over the priors and the "
                       "actions' ranges",
                       distribution, field, text_of_number(fault->value).text, when);
     default:
-        return FAILED(place, "%s has no usable density for %s = %s %s", distribution, field,
+        return FAILED(location, "%s has no usable density for %s = %s %s", distribution, field,
                       text_of_number(fault->value).text, when);
     }
 }

@@ -21,11 +21,11 @@ static volatile double nk_sink;
 
 #define NK_DECLARE_MARKS(i)                                                                        \
     NK_EXPORTED __attribute__((const, weak)) double nk_assigns_##i(void);                          \
-    NK_EXPORTED __attribute__((const, weak)) double nk_steers_##i(void);                           \
+    NK_EXPORTED __attribute__((const, weak)) double nk_controls_##i(void);                         \
     NK_EXPORTED __attribute__((const, weak)) double nk_reads_##i(void);
 NK_EACH_OBSERVED(NK_DECLARE_MARKS)
 
-NESTOR_INLINE NestorContext nk_context_in(NestorMode mode) {
+NESTOR_INLINE NestorContext nk_context_with_mode(NestorMode mode) {
     return (NestorContext){.mode = mode};
 }
 
@@ -33,10 +33,10 @@ NESTOR_INLINE void nk_use_density(const NestorContext *context) {
     nk_sink = context->log_density;
 }
 
-#define NK_OWN_FIELDS(y) ((void *)nk_fields)
-#define NK_MARK_STEERING(i) nk_steers_##i(),
-#define NK_MARK_READING(i) nk_reads_##i(),
-#define NK_OPAQUE_OPENING(i) nk_opaque(i, 0, 0, 0),
+#define NK_LOCAL_FIELDS(y) ((void *)nk_fields)
+#define NK_MARK_CONTROL(i) nk_controls_##i(),
+#define NK_MARK_READ(i) nk_reads_##i(),
+#define NK_OPAQUE_VALUE(i) nk_opaque(i, 0, 0, 0),
 #define NK_MARK_IF_CHANGED(i)                                                                      \
     if (nestor_bits(nk_fields[i]) != nestor_bits(nk_opaque(i, 0, 0, 0)))                           \
         nk_sink = nk_assigns_##i();
@@ -45,20 +45,20 @@ NESTOR_INLINE void nk_use_density(const NestorContext *context) {
 #define NK_BLOCK_OBSERVE(word)                                                                     \
     NESTOR_INLINE NESTOR_OBSERVE_AS(nk_body_OBSERVE);                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_assignments) {              \
-        double nk_fields[] = {NK_EACH_OBSERVED(NK_OPAQUE_OPENING)};                                \
-        NestorContext nk_context = nk_context_in(NESTOR_CONDITION);                                \
-        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_OWN_FIELDS));                     \
+        double nk_fields[] = {NK_EACH_OBSERVED(NK_OPAQUE_VALUE)};                                  \
+        NestorContext nk_context = nk_context_with_mode(NESTOR_CONDITION);                         \
+        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_LOCAL_FIELDS));                   \
         NK_EACH_OBSERVED(NK_MARK_IF_CHANGED)                                                       \
     }                                                                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_reads) {                    \
-        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_READING)};                                  \
-        NestorContext nk_context = nk_context_in(NESTOR_SIMULATE);                                 \
-        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_OWN_FIELDS));                     \
+        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_READ)};                                     \
+        NestorContext nk_context = nk_context_with_mode(NESTOR_SIMULATE);                          \
+        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_LOCAL_FIELDS));                   \
         nk_use_density(&nk_context);                                                               \
     }                                                                                              \
-    NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_steering) {                 \
-        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_STEERING)};                                 \
-        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(NULL, NK_OWN_FIELDS));                            \
+    NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_controls) {                 \
+        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_CONTROL)};                                  \
+        nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(NULL, NK_LOCAL_FIELDS));                          \
     }                                                                                              \
     NK_INSPECTED_BLOCK(word)
 #define NK_BLOCK_INITIAL(word) NESTOR_INITIAL_SIGNATURE

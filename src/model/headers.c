@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { HEADER_LIMIT = 256 << 20 };
+enum { MAX_HEADER_BYTES = 256 << 20 };
 
 Names headers_folders(Arena *arena, const char *variable) {
     const char *value = getenv(variable);
@@ -12,7 +12,7 @@ Names headers_folders(Arena *arena, const char *variable) {
         return (Names){0};
     const char **folders = ARENA_NEW(arena, const char *, strlen(value) + 1);
     int count = 0;
-    char *rest = arena_print(arena, "%s", value);
+    char *rest = arena_printf(arena, "%s", value);
     for (char *folder = strsep(&rest, ":"); folder; folder = strsep(&rest, ":")) {
         char *absolute = realpath(*folder ? folder : ".", NULL);
         arena_defer(arena, free, absolute);
@@ -25,7 +25,7 @@ Names headers_folders(Arena *arena, const char *variable) {
 typedef struct Visit {
     dev_t device;
     ino_t inode;
-    const struct Visit *earlier;
+    const struct Visit *next;
 } Visit;
 
 typedef struct {
@@ -41,18 +41,18 @@ static bool is_file(const char *path, struct stat *status) {
 }
 
 /* Searches in the compiler's order. Returns NULL for a system header, or for one of Nestor's. */
-static const char *find(Search *search, const char *includer, const char *name, bool quoted,
-                        struct stat *status) {
+static const char *find_header(Search *search, const char *includer, const char *name, bool quoted,
+                               struct stat *status) {
     const char *const neighbours[] = {includer, search->model_path};
     for (int i = 0; i < 2 && (quoted || name[0] == '/'); i++) {
-        const char *path = path_beside(&search->arena, neighbours[i], name);
+        const char *path = path_relative_to_file(&search->arena, neighbours[i], name);
         if (is_file(path, status))
             return path;
     }
     for (int list = 0; list < 2; list++)
         for (int i = 0; i < search->folders[list].count; i++) {
             const char *path =
-                arena_print(&search->arena, "%s/%s", search->folders[list].name[i], name);
+                arena_printf(&search->arena, "%s/%s", search->folders[list].name[i], name);
             if (is_file(path, status))
                 return path;
         }
@@ -60,7 +60,7 @@ static const char *find(Search *search, const char *includer, const char *name, 
 }
 
 static bool is_first_visit(Search *search, const struct stat *status) {
-    for (const Visit *visit = search->visits; visit; visit = visit->earlier)
+    for (const Visit *visit = search->visits; visit; visit = visit->next)
         if (visit->device == status->st_dev && visit->inode == status->st_ino)
             return false;
     Visit *visit = ARENA_NEW(&search->arena, Visit, 1);
@@ -69,33 +69,33 @@ static bool is_first_visit(Search *search, const struct stat *status) {
     return true;
 }
 
-static void scan(Search *search, const char *path, Bytes text);
+static void scan_includes(Search *search, const char *path, Bytes text);
 
 // NOLINTNEXTLINE(misc-no-recursion): once for each header
-static void follow(Search *search, const char *includer, const char *name, bool quoted) {
+static void follow_include(Search *search, const char *includer, const char *name, bool quoted) {
     struct stat status;
     Bytes text;
-    const char *path = find(search, includer, name, quoted, &status);
-    if (!path || !file_read(&search->arena, path, HEADER_LIMIT, &text))
+    const char *path = find_header(search, includer, name, quoted, &status);
+    if (!path || !file_read(&search->arena, path, MAX_HEADER_BYTES, &text))
         return;
     HeaderSearch *result = &search->result;
-    result->contents = digest_more(digest_more(result->contents, bytes_of(name)), text);
-    result->times =
-        digest_more(result->times, (Bytes){(const char *)&status.st_ctim, sizeof status.st_ctim});
+    result->contents = digest_update(digest_update(result->contents, bytes_of(name)), text);
+    result->change_times = digest_update(
+        result->change_times, (Bytes){(const char *)&status.st_ctim, sizeof status.st_ctim});
     if (is_first_visit(search, &status))
-        scan(search, path, text);
+        scan_includes(search, path, text);
 }
 
 /* Any "name" or <name> after a # counts, so as to cover __has_include and #include MACRO too. */
 // NOLINTNEXTLINE(misc-no-recursion): once for each header
-static void scan(Search *search, const char *path, Bytes text) {
+static void scan_includes(Search *search, const char *path, Bytes text) {
     for (const char *at = strchr(text.data, '#'); at; at = strchr(at, '#'))
         for (at += strcspn(at, "\"<\n"); *at == '"' || *at == '<'; at += strcspn(at, "\"<\n")) {
             bool quoted = *at++ == '"';
             size_t length = strcspn(at, quoted ? "\"\n" : "<>\n");
             if (at[length] != (quoted ? '"' : '>'))
                 continue;
-            follow(search, path, arena_copy(&search->arena, at, length), quoted);
+            follow_include(search, path, arena_copy(&search->arena, at, length), quoted);
             at += length + 1;
         }
 }
@@ -104,7 +104,7 @@ HeaderSearch headers_search(const char *model_path, Bytes text) {
     Search search = {.model_path = model_path};
     search.folders[0] = headers_folders(&search.arena, "CPATH");
     search.folders[1] = headers_folders(&search.arena, "C_INCLUDE_PATH");
-    scan(&search, model_path, text);
+    scan_includes(&search, model_path, text);
     arena_release(&search.arena);
     return search.result;
 }
@@ -132,14 +132,14 @@ static char *next_dependency(char **rest) {
     return *path ? path : NULL;
 }
 
-Names headers_in_rule(Arena *arena, Bytes rule, const char *own_folder, const char *model_folder) {
+Names headers_in_rule(Arena *arena, Bytes rule, const char *sources, const char *model_folder) {
     const char **paths = ARENA_NEW(arena, const char *, rule.size / 2 + 1);
-    const char *prefix = arena_print(arena, "%s/", model_folder);
+    const char *prefix = arena_printf(arena, "%s/", model_folder);
     int count = 0;
     char *rest = arena_copy(arena, rule.data, rule.size);
     next_dependency(&rest); /* the rule's target */
     for (char *path = next_dependency(&rest); path; path = next_dependency(&rest))
-        if (!starts_with(path, own_folder))
+        if (!starts_with(path, sources))
             paths[count++] = starts_with(path, prefix) ? path + strlen(prefix) : path;
     return (Names){count, paths};
 }
@@ -151,7 +151,7 @@ Names headers_outside_c_include_path(Arena *arena, Names headers) {
     for (int i = 0; i < headers.count; i++) {
         bool inside = false;
         for (int j = 0; j < folders.count; j++)
-            inside |= starts_with(headers.name[i], arena_print(arena, "%s/", folders.name[j]));
+            inside |= starts_with(headers.name[i], arena_printf(arena, "%s/", folders.name[j]));
         if (!inside)
             kept[count++] = headers.name[i];
     }
@@ -162,12 +162,12 @@ Digest headers_digest(Digest digest, const char *model_path, Names headers) {
     Arena arena = {0};
     for (int i = 0; i < headers.count; i++) {
         Bytes text;
-        if (!file_read(&arena, path_beside(&arena, model_path, headers.name[i]), HEADER_LIMIT,
-                       &text)) {
+        if (!file_read(&arena, path_relative_to_file(&arena, model_path, headers.name[i]),
+                       MAX_HEADER_BYTES, &text)) {
             digest = NO_DIGEST;
             break;
         }
-        digest = digest_more(digest, text);
+        digest = digest_update(digest, text);
     }
     arena_release(&arena);
     return digest;

@@ -7,7 +7,7 @@
 
 typedef struct {
     Digest contents;
-    Digest times; /* these reveal an edit even if it has been undone */
+    Digest change_times; /* these reveal an edit even if it has been undone */
 } HeaderSearch;
 
 /* Hashes the user's headers that a model may include. It looks up every file name on the
@@ -20,7 +20,7 @@ Names headers_folders(Arena *arena, const char *variable);
 
 /* The prerequisites of a make rule from the compiler's -MD, except for those in the folder
  * `sources`. Paths in `model_folder` are made relative to it. */
-Names headers_in_rule(Arena *arena, Bytes rule, const char *own_folder, const char *model_folder);
+Names headers_in_rule(Arena *arena, Bytes rule, const char *sources, const char *model_folder);
 
 Names headers_outside_c_include_path(Arena *arena, Names headers);
 

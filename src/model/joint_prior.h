@@ -8,14 +8,14 @@
 
 typedef struct {
     double effective_draws;
-    double edge_log_density; /* the 0.1% quantile of the mixture's log density at the draws */
-    bool fits;               /* no test could tell the prior's draws from the posterior's */
-    const NkSupport *range;  /* [count] of each unconstrained parameter, over the draws */
+    double min_log_density; /* the 0.1% quantile of the mixture's log density at the draws */
+    bool fits;              /* no test could tell the prior's draws from the posterior's */
+    const NkSupport *range; /* [count] of each unconstrained parameter, over the draws */
 } JointQuality;
 
 /* Fits `joint`, whose count, members and supports must be set, to value[count][draws]. The draws
  * are in the order in which they were made, and there are at least two. */
-JointQuality joint_prior_fit(Arena *arena, const double *value, size_t draws, NkJoint *joint);
+JointQuality joint_prior_fit(Arena *arena, const double *value, size_t draws, NkJointPrior *joint);
 
 /* The error that a fitted prior causes in a later posterior. */
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 
 /* `unconstrained` holds draws from the later posterior: one row of all the unknowns for each draw,
  * with the rows `stride` apart. */
-JointEffect joint_prior_effect(const NkJoint *joint, JointQuality quality, const double *position,
-                               size_t draws, size_t stride);
+JointEffect joint_prior_effect(const NkJointPrior *joint, JointQuality quality,
+                               const double *unconstrained, size_t draws, size_t stride);
 
 #endif

@@ -1,6 +1,6 @@
 #include "model/kernels.h"
 
-#include "base/clones.h"
+#include "base/cpu_dispatch.h"
 #include "comm/comm.h"
 #include "model/compiler.h"
 #include "model/rewrite.h"
@@ -12,7 +12,7 @@
 #ifdef __x86_64__
 static const char *const target_names[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
 
-static Target own_target(void) {
+static CpuTarget local_target(void) {
     if (USES_AVX512 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd"))
         return TARGET_AVX512;
@@ -24,30 +24,30 @@ static Target own_target(void) {
 #else
 static const char *const target_names[] = {"generic"};
 
-static Target own_target(void) {
+static CpuTarget local_target(void) {
     return TARGET_BASELINE;
 }
 #endif
 
-Target kernels_common_target(void) {
-    return (Target)comm_allreduce_min((int)own_target());
+CpuTarget kernels_common_target(void) {
+    return (CpuTarget)comm_allreduce_min((int)local_target());
 }
 
-Status kernels_target_of(Arena *arena, const char *cpu, Target *target) {
-    static const char *const sign[] = {"", "__SSE4_2__", "__AVX2__", "__AVX512VL__"};
+Status kernels_target_of(Arena *arena, const char *cpu, CpuTarget *target) {
+    static const char *const feature_macro[] = {"", "__SSE4_2__", "__AVX2__", "__AVX512VL__"};
     Bytes macros;
     TRY(compiler_macros(arena, cpu, &macros));
     *target = TARGET_AVX512;
-    while (!strstr(macros.data, sign[*target]))
+    while (!strstr(macros.data, feature_macro[*target]))
         (*target)--;
     return STATUS_OK;
 }
 
-const char *kernels_target_name(Target target) {
+const char *kernels_target_name(CpuTarget target) {
     return target_names[target];
 }
 
-static bool is_for_data(const Recipe *recipe) {
+static bool has_filter_kernels(const Recipe *recipe) {
     return strstr(recipe->shape, "NK_WITH_BOOTSTRAP 1");
 }
 
@@ -62,17 +62,19 @@ static int count_notes(Bytes notes, const char *file, const char *note) {
 /* The hot loops are all in one file, and their number does not depend on the model. A note in
  * column 5 is about one of the outermost loops of a function. */
 static bool is_vectorised(const Recipe *recipe, Bytes notes) {
-    if (is_for_data(recipe))
+    if (has_filter_kernels(recipe))
         return count_notes(notes,
                            "kernel/filter/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
-    bool filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
-    const char *file = filters ? "kernel/particles/inner_blocks.h:" : "kernel/design/score.h:";
-    return count_notes(notes, file, ":5: optimized: loop vectorized") >= (filters ? 3 : 2);
+    bool inner_filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
+    const char *file =
+        inner_filters ? "kernel/particles/inner_blocks.h:" : "kernel/design/score.h:";
+    return count_notes(notes, file, ":5: optimized: loop vectorized") >= (inner_filters ? 3 : 2);
 }
 
-static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, const char *flag,
-                           Build *build) {
-    const char *report = is_for_data(recipe) ? "-fopt-info-vec-missed" : "-fopt-info-vec-optimized";
+static Status compile_with(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                           const char *flag, Build *build) {
+    const char *report =
+        has_filter_kernels(recipe) ? "-fopt-info-vec-missed" : "-fopt-info-vec-optimized";
     Bytes notes;
     TRY(compiler_build(arena, recipe, folders, (const char *const[]){report, flag, NULL}, build,
                        &notes));
@@ -82,11 +84,11 @@ static Status compile_with(Arena *arena, const Recipe *recipe, Folders folders, 
 
 /* Whether model_shape.h sets `flag` (see kernel/model/watched_blocks.h) for any block that a filter
  * calls. */
-static bool filter_has(Arena *arena, const Recipe *recipe, const char *flag) {
+static bool any_filter_block_has(Arena *arena, const Recipe *recipe, const char *flag) {
     bool found = false;
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
-        found |= block != NK_REWARD && strstr(recipe->shape, arena_print(arena, "%s_%s 1", flag,
-                                                                         model_block_name(block)));
+        found |= block != NK_REWARD && strstr(recipe->shape, arena_printf(arena, "%s_%s 1", flag,
+                                                                          model_block_name(block)));
     return found;
 }
 
@@ -94,21 +96,22 @@ static bool filter_has(Arena *arena, const Recipe *recipe, const char *flag) {
  * compiled again. If it computes an index, that is taken to be the cause, and it becomes scalar
  * code, whose calls can be bounds-checked. Otherwise the workaround in kernel/filter/lanewise.h is
  * tried. */
-static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
-    bool loops = is_for_data(recipe) && filter_has(arena, recipe, "NK_LOOPS");
+static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
+    bool loops = has_filter_kernels(recipe) && any_filter_block_has(arena, recipe, "NK_LOOPS");
     TRY(compile_with(arena, recipe, folders, loops ? "-DNK_SCALAR" : NULL, build));
-    if (build->vectorised || loops || !is_for_data(recipe) || strstr(recipe->shape, "NK_TOO_WIDE"))
+    if (build->vectorised || loops || !has_filter_kernels(recipe) ||
+        strstr(recipe->shape, "NK_TOO_WIDE"))
         return STATUS_OK;
-    if (filter_has(arena, recipe, "NK_INDEXES"))
+    if (any_filter_block_has(arena, recipe, "NK_INDEXES"))
         return compile_with(arena, recipe, folders, "-DNK_SCALAR", build);
-    Build other = *build;
-    TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &other));
-    *build = other.vectorised ? other : *build;
+    Build retry = *build;
+    TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &retry));
+    *build = retry.vectorised ? retry : *build;
     return STATUS_OK;
 }
 
 static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, const char *shape,
-                          Target target) {
+                          CpuTarget target) {
     /* Never -ffast-math: a missing value is NaN, and an impossible one has log density -inf. */
     const char *flags[] = {
         "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
@@ -126,28 +129,30 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
         /* Line tables add 5% to the compiler's time. */
         model->may_crash ? "-g1" : "-g0",
 #ifdef __x86_64__
-        "-mprefer-vector-width=512", arena_print(arena, "-march=%s", target_names[target]),
+        "-mprefer-vector-width=512", arena_printf(arena, "-march=%s", target_names[target]),
 #endif
         NULL};
     (void)target;
-    shape = arena_print(arena, "%s%s", shape, model->watch_shape);
+    shape = arena_printf(arena, "%s%s", shape, model->watch_shape);
     Recipe recipe = compiler_recipe(arena, &model->source, unit, shape, flags);
     recipe.compile = compile;
-    recipe.checked = model->checked;
+    recipe.checked_library = model->checked_library;
     return recipe;
 }
 
 /* Compiles a PDE's unit after rewrite_mark_assignments has instrumented its assignments to f. */
-static Status compile_marked(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+static Status compile_marked(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                             Build *build) {
     Recipe marked = *recipe;
     marked.unit = "marked.c";
-    const char *path = arena_print(arena, "%s/%s", folders.sources, marked.unit);
-    const char *unit = arena_print(arena, "%s/%s", folders.sources, recipe->unit);
+    const char *path = arena_printf(arena, "%s/%s", folders.sources, marked.unit);
+    const char *unit = arena_printf(arena, "%s/%s", folders.sources, recipe->unit);
     Bytes text;
-    TRY(compiler_try(arena, folders, recipe->flags,
+    TRY(compiler_run(arena, folders, recipe->flags,
                      (const char *const[]){"-E", "-o", path, unit, NULL}, &text));
     if (!file_read(arena, path, INT_MAX, &text) ||
-        !file_write(path, rewrite_for_marks(arena, tokens_read(arena, text, folders.sources))))
+        !file_write(path,
+                    rewrite_mark_assignments(arena, tokens_read(arena, text, folders.sources))))
         return FAILED(NOWHERE, "cannot preprocess the model in %s: %s; set TMPDIR", folders.sources,
                       strerror(errno));
     TRY(compile(arena, &marked, folders, build));
@@ -156,20 +161,20 @@ static Status compile_marked(Arena *arena, const Recipe *recipe, Folders folders
 }
 
 const char *kernels_pde_shape(Arena *arena, const Model *model) {
-    const char *shape = arena_print(arena, "#define NK_FIELDS %d\n", model->state.elements.count);
+    const char *shape = arena_printf(arena, "#define NK_FIELDS %d\n", model->state.elements.count);
     for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
-        shape = arena_print(arena, "%s#define NK_HAS_%s %d\n", shape, pde_block_names[block],
-                            model->pde_line[block] != 0);
+        shape = arena_printf(arena, "%s#define NK_HAS_%s %d\n", shape, pde_block_names[block],
+                             model->pde_line[block] != 0);
     return shape;
 }
 
-Recipe kernels_recipe(Arena *arena, const Problem *problem, Target target) {
+Recipe kernels_recipe(Arena *arena, const Problem *problem, CpuTarget target) {
     const Model *model = problem->model;
     if (!model->is_pde)
-        return unit_recipe(arena, model, "src/cpu/model_unit.c", problem_shape(arena, problem),
-                           target);
-    const char *shape = arena_print(arena, "#define NK_DIMENSIONS %d\n%s", problem->dimensions,
-                                    kernels_pde_shape(arena, model));
+        return unit_recipe(arena, model, "src/cpu/model_unit.c",
+                           problem_shape_header(arena, problem), target);
+    const char *shape = arena_printf(arena, "#define NK_DIMENSIONS %d\n%s", problem->dimensions,
+                                     kernels_pde_shape(arena, model));
     Recipe recipe = unit_recipe(arena, model, "src/cpu/equation_unit.c", shape, target);
     if (model->reads_fields[PDE_INITIAL] || model->reads_fields[PDE_BOUNDARY]) {
         recipe.compile = compile_marked;

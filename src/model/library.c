@@ -2,7 +2,7 @@
 
 #include "base/watch.h"
 #include "comm/comm.h"
-#include "model/symbols.h"
+#include "model/elf_symbols.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -23,14 +23,14 @@ static void close_library(void *handle) {
 
 /* Loading from memory works where the home and scratch folders forbid execution. The file stays
  * open, or the loader would mistake the next file with that descriptor for this library. */
-static Status open_bytes(Arena *arena, Bytes bytes, void **handle) {
+static Status load_from_memory(Arena *arena, Bytes bytes, void **handle) {
     int descriptor = memfd_create("nestor-model", MFD_CLOEXEC);
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
     if (file)
         arena_defer(arena, close_file, file);
     if (!file || fwrite(bytes.data, 1, bytes.size, file) != bytes.size || fflush(file) != 0)
         return FAILED(NOWHERE, "cannot hold the compiled model in memory: %s", strerror(errno));
-    *handle = dlopen(arena_print(arena, LIBRARY_PREFIX "%d", descriptor), RTLD_NOW | RTLD_LOCAL);
+    *handle = dlopen(arena_printf(arena, LIBRARY_PREFIX "%d", descriptor), RTLD_NOW | RTLD_LOCAL);
     if (!*handle)
         return FAILED(NOWHERE, "cannot load the compiled model: %s", dlerror());
     arena_defer(arena, close_library, *handle);
@@ -38,7 +38,7 @@ static Status open_bytes(Arena *arena, Bytes bytes, void **handle) {
 }
 
 /* The bounds-checked blocks draw from a stream of their own, which leaves the run's untouched. */
-static double draw_aside(NestorDistribution distribution) {
+static double draw_for_checked_copy(NestorDistribution distribution) {
     static _Thread_local uint32_t draws;
     NestorStream stream = nestor_stream(draws++, 0, (NestorRandomBlock){0});
     return nestor_distribution_valid(distribution) ? nestor_random(&stream, distribution) : NAN;
@@ -49,11 +49,11 @@ static double draw_aside(NestorDistribution distribution) {
 static void connect_to_host(Arena *arena, const Recipe *recipe, void *handle) {
     NkHost *host = dlsym(handle, "nk_host");
     if (host)
-        *host = (NkHost){watch_this_thread, draw_aside};
-    for (const char *const *word = block_words; recipe->checked && *word; word++) {
-        void **checked = dlsym(handle, arena_print(arena, "nk_checked_%s", *word));
+        *host = (NkHost){watch_this_thread, draw_for_checked_copy};
+    for (const char *const *word = symbols_block_names; recipe->checked_library && *word; word++) {
+        void **checked = dlsym(handle, arena_printf(arena, "nk_checked_%s", *word));
         if (checked)
-            *checked = dlsym(recipe->checked, arena_print(arena, "nk_entry_%s", *word));
+            *checked = dlsym(recipe->checked_library, arena_printf(arena, "nk_entry_%s", *word));
     }
 }
 
@@ -63,14 +63,14 @@ static void protect_variables(Bytes library, void *handle) {
 #ifndef __SANITIZE_ADDRESS__
     const struct link_map *map = NULL;
     dlinfo(handle, RTLD_DI_LINKMAP, &map);
-    const ElfW(Ehdr) *head = (const ElfW(Ehdr) *)library.data;
-    const ElfW(Phdr) *segment = (const ElfW(Phdr) *)(library.data + head->e_phoff);
-    for (int i = 0; i < head->e_phnum; i++, segment++) {
+    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)library.data;
+    const ElfW(Phdr) *segment = (const ElfW(Phdr) *)(library.data + header->e_phoff);
+    for (int i = 0; i < header->e_phnum; i++, segment++) {
         uintptr_t start = map->l_addr + segment->p_vaddr;
-        uintptr_t before = start % (uintptr_t)sysconf(_SC_PAGESIZE);
+        uintptr_t page_offset = start % (uintptr_t)sysconf(_SC_PAGESIZE);
         if (segment->p_type == PT_LOAD && segment->p_flags == (PF_R | PF_W))
             // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives a number
-            mprotect((void *)(start - before), before + segment->p_memsz, PROT_READ);
+            mprotect((void *)(start - page_offset), page_offset + segment->p_memsz, PROT_READ);
     }
 #else
     (void)library, (void)handle;
@@ -82,14 +82,15 @@ static Status try_to_load(Arena *arena, const Recipe *recipe, int rejected, Libr
                           bool *may_retry) {
     Build *build = &library->build;
     *may_retry = false;
-    TRY(comm_agree(comm_is_root() ? cache_build_after(arena, recipe, rejected, build) : STATUS_OK));
-    comm_broadcast((char *)build + offsetof(Build, fresh), BUILD_PLAIN_BYTES);
+    TRY(comm_agree(comm_is_root() ? cache_build_skipping(arena, recipe, rejected, build)
+                                  : STATUS_OK));
+    comm_broadcast((char *)build + offsetof(Build, just_compiled), BUILD_POD_BYTES);
     /* A library within a cache entry may lie at any address, and ELF's tables must be aligned. */
     if (comm_is_root())
         build->library.data = arena_copy(arena, build->library.data, build->library.size);
     comm_broadcast_bytes(arena, &build->library);
-    *may_retry = !build->fresh;
-    return comm_agree(open_bytes(arena, build->library, &library->handle));
+    *may_retry = !build->just_compiled;
+    return comm_agree(load_from_memory(arena, build->library, &library->handle));
 }
 
 Status library_load(Arena *arena, const Recipe *recipe, Library *library) {

@@ -1,9 +1,9 @@
 #include "model/mistakes.h"
 
 #include "model/compiler.h"
+#include "model/elf_symbols.h"
 #include "model/headers.h"
 #include "model/rewrite.h"
-#include "model/symbols.h"
 #include "model/warnings.h"
 
 #include <dlfcn.h>
@@ -12,40 +12,40 @@
 #include <gnu/lib-names.h>
 #include <string.h>
 
-enum { UNIT_LIMIT = 256 << 20 };
+enum { MAX_UNIT_BYTES = 256 << 20 };
 
 /* fnmatch patterns for what a model may use from the C library, besides <math.h>. None of these has
  * hidden state that could change a result. */
-static const char *const stateless[] = {"_*",
-                                        "mem*",
-                                        "str!(tok|ftime|fry)",
-                                        "is*",
-                                        "to@(lower|upper)",
-                                        "ato[fil]",
-                                        "sscanf",
-                                        "qsort",
-                                        "bsearch",
-                                        "?(l|ll)@(abs|div)",
-                                        "?(m|c|re|aligned_)alloc",
-                                        "free",
-                                        "*printf",
-                                        "?(f)put[sc]",
-                                        "putchar",
-                                        "f@(open|write|flush|close)",
-                                        "perror",
-                                        "std@(out|err)",
-                                        "abort",
-                                        "raise",
-                                        "?(quick_)exit"};
+static const char *const stateless_functions[] = {"_*",
+                                                  "mem*",
+                                                  "str!(tok|ftime|fry)",
+                                                  "is*",
+                                                  "to@(lower|upper)",
+                                                  "ato[fil]",
+                                                  "sscanf",
+                                                  "qsort",
+                                                  "bsearch",
+                                                  "?(l|ll)@(abs|div)",
+                                                  "?(m|c|re|aligned_)alloc",
+                                                  "free",
+                                                  "*printf",
+                                                  "?(f)put[sc]",
+                                                  "putchar",
+                                                  "f@(open|write|flush|close)",
+                                                  "perror",
+                                                  "std@(out|err)",
+                                                  "abort",
+                                                  "raise",
+                                                  "?(quick_)exit"};
 
 static bool is_stateless(const char *name) {
-    for (size_t i = 0; i < sizeof stateless / sizeof *stateless; i++)
-        if (fnmatch(stateless[i], name, FNM_EXTMATCH) == 0)
+    for (size_t i = 0; i < sizeof stateless_functions / sizeof *stateless_functions; i++)
+        if (fnmatch(stateless_functions[i], name, FNM_EXTMATCH) == 0)
             return true;
-    void *maths = dlopen(LIBM_SO, RTLD_LAZY);
+    void *libm = dlopen(LIBM_SO, RTLD_LAZY);
     Dl_info owner = {0};
-    dladdr(dlsym(maths, name), &owner);
-    dlclose(maths);
+    dladdr(dlsym(libm, name), &owner);
+    dlclose(libm);
     return owner.dli_fname && starts_with(path_name(owner.dli_fname), "libm");
 }
 
@@ -64,10 +64,10 @@ static Status check_calls(Tokens tokens, Names imported) {
                 (!use || (use[-1].kind == TOKEN_NAME && !token_is(use - 1, "return"))))
                 use = token;
         if (use && strstr(function, "rand"))
-            return BAD_INPUT(use->place, "%s", warnings_on_rand);
+            return BAD_INPUT(use->location, "%s", warnings_rand_message);
         if (use)
             return BAD_INPUT(
-                use->place,
+                use->location,
                 "%s() depends on more than its arguments, so no run could be repeated; a block has "
                 "the time in t, and can read a file through INPUT",
                 function);
@@ -76,8 +76,9 @@ static Status check_calls(Tokens tokens, Names imported) {
 }
 
 /* Whether an operand of '^' is a lone decimal integer. `neighbour` is the token on its far side. */
-static bool is_decimal_operand(const Token *token, const Token *beyond) {
-    return token->kind == TOKEN_INTEGER && token->text[0] != '0' && !token_is(beyond, "<< >> & %");
+static bool is_decimal_operand(const Token *token, const Token *neighbour) {
+    return token->kind == TOKEN_INTEGER && token->text[0] != '0' &&
+           !token_is(neighbour, "<< >> & %");
 }
 
 static bool is_nan(const Token *token) {
@@ -92,13 +93,13 @@ static Status check_operators(Tokens tokens) {
             bool exponent = is_decimal_operand(token + 1, token + 2);
             if ((base && exponent) || (base && token_is(token - 1, "2 10")) ||
                 (exponent && token_is(token + 1, "2 3")))
-                return BAD_INPUT(token->place,
+                return BAD_INPUT(token->location,
                                  "'^' is an exclusive or, and not a power; write pow(a, b), or "
                                  "write the number in hexadecimal if bits are meant");
         }
         if (token_is(token, "== !=") &&
             (is_nan(token + 1) || is_nan(&tokens.token[token[-1].partner])))
-            return BAD_INPUT(token->place,
+            return BAD_INPUT(token->location,
                              "nothing is equal to NAN, not even NAN; write isnan(value)");
     }
     return STATUS_OK;
@@ -117,7 +118,7 @@ static bool computes_indices(Tokens tokens) {
 }
 
 /* In expanded_unit.c, floor() and the like expand to casts, and so count too. */
-static bool makes_integers(Tokens tokens) {
+static bool converts_to_int(Tokens tokens) {
     for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
         if (token_is(token, "lround llround lrint llrint") ||
             (token_is(token,
@@ -129,35 +130,35 @@ static bool makes_integers(Tokens tokens) {
 
 /* Gives a unit's tokens after preprocessing, and its make rule. The macros in expanded_unit.c could
  * clash with a correct model, so a preprocessor error only leaves the results empty. */
-static Status expand(Arena *arena, const Recipe *recipe, Folders folders, const char *unit,
-                     Tokens *tokens, Bytes *rule) {
-    const char *path = arena_print(arena, "%s/%s", folders.sources, unit);
-    const char *expanded = arena_print(arena, "%s.i", path);
-    const char *listed = arena_print(arena, "%s.d", path);
+static Status preprocess(Arena *arena, const Recipe *recipe, BuildFolders folders, const char *unit,
+                         Tokens *tokens, Bytes *rule) {
+    const char *path = arena_printf(arena, "%s/%s", folders.sources, unit);
+    const char *expanded = arena_printf(arena, "%s.i", path);
+    const char *rule_path = arena_printf(arena, "%s.d", path);
     Bytes output;
-    TRY(compiler_try(arena, folders, recipe->flags,
-                     (const char *const[]){"-E", "-MD", "-MT", "model", "-MF", listed, "-o",
+    TRY(compiler_run(arena, folders, recipe->flags,
+                     (const char *const[]){"-E", "-MD", "-MT", "model", "-MF", rule_path, "-o",
                                            expanded, path, NULL},
                      &output));
     Bytes text = *rule = bytes_of("");
-    file_read(arena, expanded, UNIT_LIMIT, &text);
-    file_read(arena, listed, UNIT_LIMIT, rule);
+    file_read(arena, expanded, MAX_UNIT_BYTES, &text);
+    file_read(arena, rule_path, MAX_UNIT_BYTES, rule);
     *tokens = tokens_read(arena, text, folders.sources);
     return STATUS_OK;
 }
 
-static Status compile_rewritten(Arena *arena, Folders folders, Bytes text, const char *const *flags,
-                                Bytes *output) {
-    const char *path = arena_print(arena, "%s/rewritten.c", folders.sources);
+static Status compile_rewritten(Arena *arena, BuildFolders folders, Bytes text,
+                                const char *const *flags, Bytes *output) {
+    const char *path = arena_printf(arena, "%s/rewritten.c", folders.sources);
     if (!file_write(path, text))
         return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folders.sources,
                       strerror(errno));
-    return compiler_try(
+    return compiler_run(
         arena, folders, flags,
-        (const char *const[]){"-S", "-o", arena_print(arena, "%s.s", path), path, NULL}, output);
+        (const char *const[]){"-S", "-o", arena_printf(arena, "%s.s", path), path, NULL}, output);
 }
 
-static Status check_types(Arena *arena, Folders folders, Tokens tokens) {
+static Status check_types(Arena *arena, BuildFolders folders, Tokens tokens) {
     static const char *const flags[] = {"-fsyntax-only",
                                         "-O1",
                                         "-Wconversion",
@@ -166,33 +167,33 @@ static Status check_types(Arena *arena, Folders folders, Tokens tokens) {
                                         NULL};
     Bytes output;
     TRY(compile_rewritten(arena, folders, rewrite_for_types(arena, tokens), flags, &output));
-    return warnings_judge(arena, output, folders.sources, WARNINGS_OF_TYPES);
+    return warnings_check(arena, output, folders.sources, WARNINGS_OF_TYPES);
 }
 
-static Status check_flow(Arena *arena, const Recipe *recipe, Folders folders) {
+static Status check_flow(Arena *arena, const Recipe *recipe, BuildFolders folders) {
     Tokens tokens;
     Bytes rule;
     Bytes output;
-    TRY(expand(arena, recipe, folders, recipe->unit, &tokens, &rule));
+    TRY(preprocess(arena, recipe, folders, recipe->unit, &tokens, &rule));
     TRY(compile_rewritten(arena, folders, rewrite_for_flow(arena, tokens), recipe->flags, &output));
-    return warnings_judge(arena, output, folders.sources, WARNINGS_OF_FLOW);
+    return warnings_check(arena, output, folders.sources, WARNINGS_OF_FLOW);
 }
 
-static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build *build) {
+static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
     Bytes output;
     Tokens tokens;
     Status status =
         compiler_build(arena, recipe, folders, (const char *const[]){NULL}, build, &output);
     TRY(status == STATUS_BAD_INPUT
-            ? warnings_judge(arena, output, folders.sources, WARNINGS_OF_FAILURE)
+            ? warnings_check(arena, output, folders.sources, WARNINGS_OF_FAILURE)
             : STATUS_OK);
     TRY(status);
-    TRY(warnings_judge(arena, output, folders.sources, WARNINGS_OF_SOURCE));
+    TRY(warnings_check(arena, output, folders.sources, WARNINGS_OF_SOURCE));
     Bytes rule;
-    TRY(expand(arena, recipe, folders, "src/model/expanded_unit.c", &tokens, &rule));
+    TRY(preprocess(arena, recipe, folders, "src/model/expanded_unit.c", &tokens, &rule));
     build->system_headers = headers_in_rule(arena, rule, folders.sources, folders.model);
     build->computes_indices = computes_indices(tokens);
-    build->makes_integers = makes_integers(tokens);
+    build->converts_to_int = converts_to_int(tokens);
     build->initial_reads_f = rewrite_block_reads_f(tokens, "nestor_initial");
     build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");
     TRY(check_calls(tokens, symbols_imported(arena, build->library)));
@@ -204,7 +205,7 @@ static Status compile(Arena *arena, const Recipe *recipe, Folders folders, Build
 
 Recipe mistakes_recipe(Arena *arena, const ModelSource *source) {
     Recipe recipe =
-        compiler_inspection(arena, source, "src/model/outline_unit.c", warnings_options);
+        compiler_inspection_recipe(arena, source, "src/model/outline_unit.c", warnings_options);
     recipe.compile = compile;
     return recipe;
 }

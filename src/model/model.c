@@ -2,10 +2,10 @@
 
 #include "comm/comm.h"
 #include "model/compiler.h"
+#include "model/elf_symbols.h"
 #include "model/headers.h"
 #include "model/library.h"
 #include "model/mistakes.h"
-#include "model/symbols.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -13,11 +13,11 @@
 
 const char *const pde_block_names[PDE_BLOCKS] = {"INITIAL", "BOUNDARY", "FLUX", "RATE"};
 
-const Group *model_seen(const Model *model) {
+const FieldGroup *model_observed(const Model *model) {
     return model->block_line[NK_OBSERVE] ? &model->observation : &model->state;
 }
 
-NkRange group_find(const Group *group, const char *name) {
+NkRange field_group_find(const FieldGroup *group, const char *name) {
     int field = names_find(group->fields, name);
     int element = names_find(group->elements, name);
     return field >= 0
@@ -25,19 +25,19 @@ NkRange group_find(const Group *group, const char *name) {
                : (NkRange){element, element >= 0};
 }
 
-bool model_is_weight(const Model *model, int element) {
+bool model_is_gp_weight(const Model *model, int element) {
     int field = 0;
     while (model->params.offset[field + 1] <= element)
         field++;
     return model->function[field];
 }
 
-bool model_hides_state(const Model *model) {
+bool model_has_hidden_state(const Model *model) {
     return model->state.line && model->block_line[NK_OBSERVE];
 }
 
-Place model_place(const Model *model, int line) {
-    return (Place){model->source.path, line};
+Location model_location(const Model *model, int line) {
+    return (Location){model->source.path, line};
 }
 
 const char *model_block_name(NkBlock block) {
@@ -45,37 +45,39 @@ const char *model_block_name(NkBlock block) {
     return name[block];
 }
 
-static const NkOutline *outline_of(Arena *arena, const Library *library, const char *word) {
-    return dlsym(library->handle, arena_print(arena, "nk_outline_%s", word));
+static const NkOutline *find_outline(Arena *arena, const Library *library, const char *word) {
+    return dlsym(library->handle, arena_printf(arena, "nk_outline_%s", word));
 }
 
-static Status read_group(Arena *arena, const Model *model, const NkOutline *outline, Group *group) {
+static Status read_group(Arena *arena, const Model *model, const NkOutline *outline,
+                         FieldGroup *group) {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-    Place place = model_place(model, outline->line);
+    Location location = model_location(model, outline->line);
     const char **fields = ARENA_NEW(arena, const char *, outline->count);
     int *offset = ARENA_NEW(arena, int, outline->count + 1);
     for (int i = 0; i < outline->count; i++) {
-        const char *written = outline->fields[i];
-        size_t length = strspn(written, letters);
+        const char *declarator = outline->fields[i];
+        size_t length = strspn(declarator, letters);
         size_t elements = outline->bytes[i] / sizeof(double);
-        const char *after = written + length + strspn(written + length, " ");
+        const char *after = declarator + length + strspn(declarator + length, " ");
         if (length == 0 || elements == 0 || (*after && *after != '['))
-            return BAD_INPUT(place,
+            return BAD_INPUT(location,
                              "'%s' is not a field; write a name in ASCII letters, digits "
                              "and _, or an array such as level[40]",
-                             written);
+                             declarator);
         if (elements > (size_t)(MODEL_MAX_ELEMENTS - offset[i]))
-            return BAD_INPUT(place, "a declaration may hold at most %d values", MODEL_MAX_ELEMENTS);
-        fields[i] = arena_copy(arena, written, length);
+            return BAD_INPUT(location, "a declaration may hold at most %d values",
+                             MODEL_MAX_ELEMENTS);
+        fields[i] = arena_copy(arena, declarator, length);
         offset[i + 1] = offset[i] + (int)elements;
     }
     const char **elements = ARENA_NEW(arena, const char *, offset[outline->count]);
     for (int i = 0; i < outline->count; i++)
         for (int j = offset[i]; j < offset[i + 1]; j++)
             elements[j] = strchr(outline->fields[i], '[')
-                              ? arena_print(arena, "%s[%d]", fields[i], j - offset[i])
+                              ? arena_printf(arena, "%s[%d]", fields[i], j - offset[i])
                               : fields[i];
-    *group = (Group){
+    *group = (FieldGroup){
         outline->line, {outline->count, fields}, offset, {offset[outline->count], elements}};
     return STATUS_OK;
 }
@@ -85,10 +87,10 @@ static Status read_functions(Arena *arena, const Library *library, Model *model)
     model->function = ARENA_NEW(arena, const NkFunctionOutline *, names.count);
     for (int i = 0; i < names.count; i++) {
         const NkFunctionOutline *function = model->function[i] =
-            dlsym(library->handle, arena_print(arena, "nk_function_%s", names.name[i]));
-        for (int end = 0; function && end < 2 * function->axes; end += 2)
-            if (!nestor_above_zero(function->range[end + 1] - function->range[end]))
-                return BAD_INPUT(model_place(model, function->line),
+            dlsym(library->handle, arena_printf(arena, "nk_function_%s", names.name[i]));
+        for (int bound = 0; function && bound < 2 * function->axes; bound += 2)
+            if (!nestor_is_positive(function->range[bound + 1] - function->range[bound]))
+                return BAD_INPUT(model_location(model, function->line),
                                  "each range of '%s' must be a low and then a higher value; write "
                                  "GP(%s, length, low, high)",
                                  names.name[i], names.name[i]);
@@ -97,14 +99,14 @@ static Status read_functions(Arena *arena, const Library *library, Model *model)
 }
 
 static Status check_names(Arena *arena, const Model *model) {
-    const Group *groups[] = {&model->params, &model->state, &model->action, &model->observation,
-                             &model->input};
+    const FieldGroup *groups[] = {&model->params, &model->state, &model->action,
+                                  &model->observation, &model->input};
     for (size_t i = 0; i < sizeof groups / sizeof groups[0]; i++) {
         for (int field = 0; field < groups[i]->fields.count; field++) {
             const char *name = groups[i]->fields.name[field];
             for (size_t j = 0; j < i; j++)
                 if (names_find(groups[j]->fields, name) >= 0)
-                    return BAD_INPUT(model_place(model, groups[i]->line),
+                    return BAD_INPUT(model_location(model, groups[i]->line),
                                      "'%s' is also declared on line %d; rename one of them", name,
                                      groups[j]->line);
         }
@@ -112,7 +114,7 @@ static Status check_names(Arena *arena, const Model *model) {
     for (int i = 0; i < model->counters.fields.count; i++) {
         const char *name = model->counters.fields.name[i];
         if (names_find(model->state.fields, name) < 0)
-            return BAD_INPUT(model_place(model, model->counters.line),
+            return BAD_INPUT(model_location(model, model->counters.line),
                              "the counter '%s' must be a field of STATE; %s", name,
                              names_suggest(arena, model->state.fields, name));
     }
@@ -121,9 +123,9 @@ static Status check_names(Arena *arena, const Model *model) {
 
 static Status check_pde_blocks(const Model *model) {
     if (!model->state.line)
-        return BAD_INPUT(model_place(model, 1), "a PDE needs its fields; declare FIELDS(...)");
+        return BAD_INPUT(model_location(model, 1), "a PDE needs its fields; declare FIELDS(...)");
     if (!model->pde_line[PDE_FLUX] && !model->pde_line[PDE_RATE])
-        return BAD_INPUT(model_place(model, model->state.line),
+        return BAD_INPUT(model_location(model, model->state.line),
                          "nothing changes the fields; add a RATE or a FLUX block");
     return STATUS_OK;
 }
@@ -132,16 +134,16 @@ static Status check_blocks(const Model *model) {
     const int *line = model->block_line;
     for (NkBlock block = NK_INITIAL; block <= NK_TRANSITION; block++)
         if (line[block] && !model->state.line)
-            return BAD_INPUT(model_place(model, line[block]),
+            return BAD_INPUT(model_location(model, line[block]),
                              "%s sets the state; declare STATE(...)", model_block_name(block));
     if (line[NK_OBSERVE] && !model->observation.line)
-        return BAD_INPUT(model_place(model, line[NK_OBSERVE]),
+        return BAD_INPUT(model_location(model, line[NK_OBSERVE]),
                          "OBSERVE sets the observation; declare OBSERVATION(...)");
     if (!line[NK_OBSERVE] && model->observation.line)
-        return BAD_INPUT(model_place(model, model->observation.line),
+        return BAD_INPUT(model_location(model, model->observation.line),
                          "nothing sets the observation; add an OBSERVE block");
     if (!model->state.line && !model->observation.line)
-        return BAD_INPUT(model_place(model, 1),
+        return BAD_INPUT(model_location(model, 1),
                          "the model declares neither STATE nor OBSERVATION; "
                          "`nestor example pendulum` writes one to start from");
     return STATUS_OK;
@@ -151,52 +153,53 @@ static Status check_blocks(const Model *model) {
 static Status load_outline(Arena *arena, Model *model, Library *library) {
     ModelSource *source = &model->source;
     if (comm_is_root()) {
-        source->found = headers_search(source->path, source->text).contents;
+        source->includes = headers_search(source->path, source->text).contents;
         source->toolchain = compiler_toolchain();
     }
     Recipe recipe = mistakes_recipe(arena, source);
     TRY(library_load(arena, &recipe, library));
-    model->digest = source->described = library->build.model;
+    model->digest = source->digest = library->build.model_digest;
     model->headers = library->build.headers;
     if (comm_is_root())
-        model->older_digest =
+        model->legacy_digest =
             build_model_digest(source, headers_outside_c_include_path(arena, model->headers));
-    comm_broadcast(&model->older_digest, sizeof model->older_digest);
-    source->toolchain = digest_more(source->toolchain, bytes_of(library->build.system.hex));
+    comm_broadcast(&model->legacy_digest, sizeof model->legacy_digest);
+    source->toolchain =
+        digest_update(source->toolchain, bytes_of(library->build.system_digest.hex));
     return STATUS_OK;
 }
 
 /* Collective. Sets model->field_flow, which is needed only if OBSERVE may loop or index. */
 static Status find_field_flow(Arena *arena, Model *model) {
     int count = model->observation.elements.count;
-    size_t room = (size_t)count * sizeof " X(1000)";
-    char *list = ARENA_NEW(arena, char, room);
+    size_t capacity = (size_t)count * sizeof " X(1000)";
+    char *list = ARENA_NEW(arena, char, capacity);
     for (size_t i = 0, used = 0; i < (size_t)count; i++)
-        used += (size_t)snprintf(list + used, room - used, " X(%zu)", i);
-    Recipe recipe =
-        compiler_inspection(arena, &model->source, "src/model/field_flow_unit.c",
-                            (const char *const[]){"-fsanitize=bounds-strict",
-                                                  "-fsanitize-undefined-trap-on-error", NULL});
-    recipe.shape = arena_print(
+        used += (size_t)snprintf(list + used, capacity - used, " X(%zu)", i);
+    Recipe recipe = compiler_inspection_recipe(
+        arena, &model->source, "src/model/field_flow_unit.c",
+        (const char *const[]){"-fsanitize=bounds-strict", "-fsanitize-undefined-trap-on-error",
+                              NULL});
+    recipe.shape = arena_printf(
         arena, "#define NK_OBSERVATION_SIZE %d\n#define NK_EACH_OBSERVED(X)%s\n", count, list);
     Library library;
     TRY(library_load(arena, &recipe, &library));
     Names imported = symbols_imported(arena, library.build.library);
     FieldFlow *flow = ARENA_NEW(arena, FieldFlow, count);
     for (int i = 0; i < count; i++)
-        flow[i] = (FieldFlow){names_find(imported, arena_print(arena, "nk_assigns_%d", i)) >= 0,
-                              names_find(imported, arena_print(arena, "nk_reads_%d", i)) >= 0,
-                              names_find(imported, arena_print(arena, "nk_steers_%d", i)) >= 0};
+        flow[i] = (FieldFlow){names_find(imported, arena_printf(arena, "nk_assigns_%d", i)) >= 0,
+                              names_find(imported, arena_printf(arena, "nk_reads_%d", i)) >= 0,
+                              names_find(imported, arena_printf(arena, "nk_controls_%d", i)) >= 0};
     model->field_flow = flow;
     return STATUS_OK;
 }
 
 /* Collective. Finds which blocks may loop or index out of range, and so must be watched at run
  * time. Builds the bounds-checked copy of the blocks if the model computes an index. */
-static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
+static Status analyse_side_effects(Arena *arena, const Library *outline, Model *model) {
     Library checked = {0};
     if (outline->build.computes_indices) {
-        Recipe recipe = compiler_inspection(
+        Recipe recipe = compiler_inspection_recipe(
             arena, &model->source, "src/model/checked_unit.c",
             (const char *const[]){
                 "-fsanitize=bounds-strict,object-size",
@@ -205,15 +208,15 @@ static Status plan_watch(Arena *arena, const Library *outline, Model *model) {
                 "-nodefaultlibs", COMPILER_WATCH_FLAGS, NULL});
         TRY(library_load(arena, &recipe, &checked));
     }
-    model->checked = checked.handle;
+    model->checked_library = checked.handle;
     model->watch_shape = "";
-    model->may_crash = outline->build.makes_integers;
-    for (const char *const *word = block_words; *word; word++) {
-        bool loops = symbols_show_effects(outline->build.library, *word);
-        bool indexes = checked.handle && symbols_show_effects(checked.build.library, *word);
+    model->may_crash = outline->build.converts_to_int;
+    for (const char *const *word = symbols_block_names; *word; word++) {
+        bool loops = symbols_has_side_effects(outline->build.library, *word);
+        bool indexes = checked.handle && symbols_has_side_effects(checked.build.library, *word);
         model->watch_shape =
-            arena_print(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
-                        model->watch_shape, *word, loops, *word, indexes);
+            arena_printf(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
+                         model->watch_shape, *word, loops, *word, indexes);
         model->may_crash |= loops;
         if (strcmp(*word, "OBSERVE") == 0 && model->block_line[NK_OBSERVE] && (loops || indexes))
             TRY(find_field_flow(arena, model));
@@ -235,39 +238,39 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     Library library;
     TRY(load_outline(arena, model, &library));
     for (PdeBlock block = 0; block < PDE_BLOCKS; block++)
-        model->pde_line[block] = outline_of(arena, &library, pde_block_names[block])->line;
+        model->pde_line[block] = find_outline(arena, &library, pde_block_names[block])->line;
     model->reads_fields[PDE_INITIAL] = library.build.initial_reads_f;
     model->reads_fields[PDE_BOUNDARY] = library.build.boundary_reads_f;
-    model->is_pde = outline_of(arena, &library, "FIELDS")->line || model->pde_line[PDE_FLUX] ||
+    model->is_pde = find_outline(arena, &library, "FIELDS")->line || model->pde_line[PDE_FLUX] ||
                     model->pde_line[PDE_RATE];
     const struct {
         const char *word;
-        Group *group;
+        FieldGroup *group;
     } declarations[] = {
         {"PARAMS", &model->params}, {model->is_pde ? "FIELDS" : "STATE", &model->state},
         {"ACTION", &model->action}, {"OBSERVATION", &model->observation},
         {"INPUT", &model->input},   {"COUNTERS", &model->counters}};
     for (size_t i = 0; i < sizeof declarations / sizeof *declarations; i++)
-        TRY(read_group(arena, model, outline_of(arena, &library, declarations[i].word),
+        TRY(read_group(arena, model, find_outline(arena, &library, declarations[i].word),
                        declarations[i].group));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
-        model->block_line[block] = outline_of(arena, &library, model_block_name(block))->line;
+        model->block_line[block] = find_outline(arena, &library, model_block_name(block))->line;
     model->factor_line = first_factor_line(&library);
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;
     model->transition_uses_time = names_find(imported, "nk_time_of_transition") >= 0;
     model->observe_uses_time = names_find(imported, "nk_time_of_observe") >= 0;
-    model->moves_at_random = names_find(imported, "nk_context_of_INITIAL") >= 0 ||
+    model->has_state_noise = names_find(imported, "nk_context_of_INITIAL") >= 0 ||
                              names_find(imported, "nk_context_of_TRANSITION") >= 0;
     for (PdeBlock block = 0; block < PDE_BLOCKS; block++) {
         const char *name = pde_block_names[block];
         model->pde_uses_time[block] =
-            names_find(imported, arena_print(arena, "nk_time_of_%s", name)) >= 0;
+            names_find(imported, arena_printf(arena, "nk_time_of_%s", name)) >= 0;
         model->pde_uses_position[block] =
-            names_find(imported, arena_print(arena, "nk_position_of_%s", name)) >= 0;
+            names_find(imported, arena_printf(arena, "nk_position_of_%s", name)) >= 0;
     }
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
     TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));
-    return plan_watch(arena, &library, model);
+    return analyse_side_effects(arena, &library, model);
 }

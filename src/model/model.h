@@ -14,14 +14,14 @@ typedef struct {
     Names fields;      /* such as "level" */
     const int *offset; /* [fields.count + 1] each field's first element */
     Names elements;    /* such as "level[3]" */
-} Group;
+} FieldGroup;
 
 /* What OBSERVE may do with one element of the observation. The analysis is conservative: false is a
  * proof, and true means only that it was not ruled out. */
 typedef struct {
     bool assigned; /* other than by `sample` */
     bool read;     /* before it is set, by a distribution, a `factor`, an index or a loop */
-    bool steers;   /* read before it is set, by an index or a loop */
+    bool controls; /* read before it is set, by an index or a loop */
 } FieldFlow;
 
 typedef enum { PDE_INITIAL, PDE_BOUNDARY, PDE_FLUX, PDE_RATE, PDE_BLOCKS } PdeBlock;
@@ -31,18 +31,18 @@ typedef struct {
     ModelSource source;
     Digest digest;
     /* `digest` without the headers in C_INCLUDE_PATH, as older checkpoints store it. */
-    Digest older_digest;
+    Digest legacy_digest;
     bool may_crash;          /* some block does more than arithmetic on real numbers */
-    void *checked;           /* the loaded library of checked_unit.c, or NULL */
+    void *checked_library;   /* the loaded library of checked_unit.c, or NULL */
     const char *watch_shape; /* what kernel/model/watched_blocks.h needs in model_shape.h */
     Names headers;           /* the user's headers; set only on the root */
-    Group params, state, action, observation, input, counters;
+    FieldGroup params, state, action, observation, input, counters;
     const NkFunctionOutline **function; /* [params.fields.count] each field's GP, or NULL */
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
     bool transition_uses_time;
-    bool moves_at_random; /* INITIAL or TRANSITION samples, draws or has a `factor` */
+    bool has_state_noise; /* INITIAL or TRANSITION samples, draws or has a `factor` */
     /* [observation.elements.count] NULL if OBSERVE can neither loop for ever nor index out of
      * range. */
     const FieldFlow *field_flow;
@@ -59,17 +59,17 @@ Status model_describe(Arena *arena, ModelSource source, Model *model);
 
 /* The fields that are observed: the observation if the model has OBSERVE, and otherwise the
  * state. */
-const Group *model_seen(const Model *model);
+const FieldGroup *model_observed(const Model *model);
 
 /* The elements that `name` denotes: all of a field, or one such as "level[3]". The range is empty
  * if there is no such name. */
-NkRange group_find(const Group *group, const char *name);
+NkRange field_group_find(const FieldGroup *group, const char *name);
 
 /* Whether a parameter element is a basis-function weight of some GP. */
-bool model_is_weight(const Model *model, int element);
+bool model_is_gp_weight(const Model *model, int element);
 
-bool model_hides_state(const Model *model);
-Place model_place(const Model *model, int line);
+bool model_has_hidden_state(const Model *model);
+Location model_location(const Model *model, int line);
 const char *model_block_name(NkBlock block);
 
 #endif

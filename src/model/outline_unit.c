@@ -40,10 +40,10 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
     NK_INSPECTED_BLOCK(word)
 
 /* The linker gathers each `factor`'s record into one section, and defines symbols for its ends. */
-#define NK_AMONG_FACTORS __attribute__((used, section("nk_factors")))
+#define NK_IN_FACTOR_SECTION __attribute__((used, section("nk_factors")))
 #define NESTOR_FACTOR_LINE                                                                         \
     __extension__({                                                                                \
-        static NkFactorOutline nk_factor NK_AMONG_FACTORS = {__LINE__, __func__};                  \
+        static NkFactorOutline nk_factor NK_IN_FACTOR_SECTION = {__LINE__, __func__};              \
         __LINE__;                                                                                  \
     })
 extern const NkFactorOutline nk_first_factor[] __asm__("__start_nk_factors") __attribute__((weak));
@@ -77,12 +77,12 @@ __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FL
 #define NK_MARK_OBSERVE t = nk_time_of_observe(t)
 #define NK_MARK_INITIAL
 #define NK_MARK_REWARD
-#define NK_MARK_PLACE(word)                                                                        \
+#define NK_MARK_COORDINATES(word)                                                                  \
     t = nk_time_of_##word(t), x = nk_position_of_##word(x), y = nk_position_of_##word(y),          \
     z = nk_position_of_##word(z)
-#define NK_MARK_BOUNDARY NK_MARK_PLACE(BOUNDARY)
-#define NK_MARK_FLUX NK_MARK_PLACE(FLUX)
-#define NK_MARK_RATE NK_MARK_PLACE(RATE)
+#define NK_MARK_BOUNDARY NK_MARK_COORDINATES(BOUNDARY)
+#define NK_MARK_FLUX NK_MARK_COORDINATES(FLUX)
+#define NK_MARK_RATE NK_MARK_COORDINATES(RATE)
 
 /* The blocks are compiled here but never run. Their structs may be undeclared, so a copy is as
  * large as any can be. */

@@ -1,7 +1,7 @@
 #include "model/problem.h"
 
 int problem_hidden_size(const Problem *problem) {
-    return model_hides_state(problem->model) ? problem->model->state.elements.count : 0;
+    return model_has_hidden_state(problem->model) ? problem->model->state.elements.count : 0;
 }
 
 Names problem_hidden_names(Arena *arena, const Problem *problem) {
@@ -11,7 +11,7 @@ Names problem_hidden_names(Arena *arena, const Problem *problem) {
     for (int i = 0; i < hidden; i++)
         names[i] = model->state.elements.name[i];
     for (int i = 0; i < problem->unknowns; i++)
-        names[hidden + i] = model->params.elements.name[problem->unknown_place[i]];
+        names[hidden + i] = model->params.elements.name[problem->unknown_index[i]];
     return (Names){hidden + problem->unknowns, names};
 }
 
@@ -20,11 +20,11 @@ Names problem_unknown_names(Arena *arena, const Problem *problem) {
                    problem_hidden_names(arena, problem).name + problem_hidden_size(problem)};
 }
 
-int problem_columns(const Problem *problem) {
+int problem_output_columns(const Problem *problem) {
     return problem->model->state.elements.count + problem->model->observation.elements.count;
 }
 
-bool problem_is_joint(const Problem *problem, int unknown) {
+bool problem_has_joint_prior(const Problem *problem, int unknown) {
     bool found = false;
     for (int i = 0; i < problem->joint.count; i++)
         found |= problem->joint.member[i] == unknown;
@@ -38,7 +38,7 @@ bool problem_has_nuisance(const Problem *problem) {
     return found;
 }
 
-bool problem_can_score(const Problem *problem) {
+bool problem_admits_density(const Problem *problem) {
     return (problem->substeps == 1 && !problem->cuts_steps) ||
            problem->model->block_line[NK_OBSERVE];
 }
@@ -47,100 +47,102 @@ size_t problem_inner_set_length(const Problem *problem, int particles) {
     return nk_inner_set_length(problem_hidden_size(problem), problem->unknowns, particles);
 }
 
-static const char *kernel_shape(Arena *arena, unsigned kernels) {
+static const char *kernel_group_defines(Arena *arena, unsigned kernels) {
     const char *flags = "";
     const char *wanted = "";
 #define ADD_GROUP(group)                                                                           \
-    flags = arena_print(arena, "%s#define NK_WITH_" #group " %d\n", flags,                         \
-                        (kernels & KERNELS_##group) != 0);                                         \
-    wanted = arena_print(arena, kernels & KERNELS_##group ? "%s NK_" #group "_KERNELS(X)" : "%s",  \
-                         wanted);
+    flags = arena_printf(arena, "%s#define NK_WITH_" #group " %d\n", flags,                        \
+                         (kernels & KERNELS_##group) != 0);                                        \
+    wanted = arena_printf(arena, kernels & KERNELS_##group ? "%s NK_" #group "_KERNELS(X)" : "%s", \
+                          wanted);
     PROBLEM_KERNEL_GROUPS(ADD_GROUP)
-    return arena_print(arena, "%s#define NK_WANTED_KERNELS(X)%s\n", flags, wanted);
+    return arena_printf(arena, "%s#define NK_WANTED_KERNELS(X)%s\n", flags, wanted);
 }
 
 /* The first observation element that may control a loop or an index in OBSERVE before it is set,
  * when it is still NaN; or -1. */
-static int steering_field(const Model *model) {
+static int first_control_field(const Model *model) {
     for (int i = 0; model->field_flow && i < model->observation.elements.count; i++)
-        if (model->field_flow[i].steers)
+        if (model->field_flow[i].controls)
             return i;
     return -1;
 }
 
-const char *problem_shape(Arena *arena, const Problem *problem) {
+const char *problem_shape_header(Arena *arena, const Problem *problem) {
     const Model *model = problem->model;
-    const char *places = problem->unknowns > 0 ? "" : "0";
+    const char *unknown_list = problem->unknowns > 0 ? "" : "0";
     const char *families = "";
     bool listed[NESTOR_FAMILY_COUNT] = {false};
     for (int i = 0; i < problem->unknowns; i++) {
         NestorFamily family = problem->prior[i].family;
-        places = arena_print(arena, "%s%d, ", places, problem->unknown_place[i]);
+        unknown_list = arena_printf(arena, "%s%d, ", unknown_list, problem->unknown_index[i]);
         if (!listed[family])
-            families = arena_print(arena, "%s X(%d)", families, family);
+            families = arena_printf(arena, "%s X(%d)", families, family);
         listed[family] = true;
     }
-    const char *marginals = problem->marginals > 0 ? "" : "0";
-    for (int i = 0; i < problem->marginals; i++)
-        marginals = arena_print(arena, "%s%d, ", marginals, problem->marginal_place[i]);
-    const char *blocks =
-        arena_print(arena, "#define NK_MARGINALS %d\n#define NK_MARGINAL_PLACES %s\n",
-                    problem->marginals, marginals);
+    const char *linear_list = problem->linear_size > 0 ? "" : "0";
+    for (int i = 0; i < problem->linear_size; i++)
+        linear_list = arena_printf(arena, "%s%d, ", linear_list, problem->linear_index[i]);
+    const char *defines =
+        arena_printf(arena, "#define NK_LINEAR_SIZE %d\n#define NK_LINEAR_INDICES %s\n",
+                     problem->linear_size, linear_list);
     /* A model's loops over more than 32 elements do not unroll, so a second attempt to vectorise
      * (see model/kernels.c) would be wasted. */
     if (model->state.elements.count > 32 || model->observation.elements.count > 32)
-        blocks = arena_print(arena, "%s#define NK_TOO_WIDE\n", blocks);
-    blocks = arena_print(arena, "%s#define NK_FACTOR_LINE %d\n#define NK_TIED_TIMES %d\n", blocks,
-                         model->factor_line, problem->record && problem->record->ties > 0);
-    blocks =
-        arena_print(arena, "%s#define NK_STEERING_FIELD (%d)\n", blocks, steering_field(model));
+        defines = arena_printf(arena, "%s#define NK_TOO_WIDE\n", defines);
+    defines =
+        arena_printf(arena, "%s#define NK_FACTOR_LINE %d\n#define NK_TIED_TIMES %d\n", defines,
+                     model->factor_line, problem->series && problem->series->tied_times > 0);
+    defines = arena_printf(arena, "%s#define NK_CONTROL_FIELD (%d)\n", defines,
+                           first_control_field(model));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
-        blocks = arena_print(arena, "%s#define NK_HAS_%s %d\n", blocks, model_block_name(block),
-                             model->block_line[block] != 0);
-    return arena_print(arena,
-                       "#define NK_PARAMS_SIZE %d\n#define NK_STATE_SIZE %d\n"
-                       "#define NK_ACTION_SIZE %d\n#define NK_OBSERVATION_SIZE %d\n"
-                       "#define NK_INPUT_SIZE %d\n#define NK_JOINT %d\n"
-                       "#define NK_UNKNOWNS %d\n#define NK_UNKNOWN_PLACES %s\n"
-                       "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_TIMED %d\n%s%s",
-                       model->params.elements.count, model->state.elements.count,
-                       model->action.elements.count, model->observation.elements.count,
-                       model->input.elements.count, problem->joint.count > 0, problem->unknowns,
-                       places, families, problem->timed, blocks,
-                       kernel_shape(arena, problem->kernels));
+        defines = arena_printf(arena, "%s#define NK_HAS_%s %d\n", defines, model_block_name(block),
+                               model->block_line[block] != 0);
+    return arena_printf(arena,
+                        "#define NK_PARAMS_SIZE %d\n#define NK_STATE_SIZE %d\n"
+                        "#define NK_ACTION_SIZE %d\n#define NK_OBSERVATION_SIZE %d\n"
+                        "#define NK_INPUT_SIZE %d\n#define NK_JOINT %d\n"
+                        "#define NK_UNKNOWNS %d\n#define NK_UNKNOWN_INDICES %s\n"
+                        "#define NK_PRIOR_FAMILIES(X)%s\n#define NK_VARIABLE_INTERVAL %d\n%s%s",
+                        model->params.elements.count, model->state.elements.count,
+                        model->action.elements.count, model->observation.elements.count,
+                        model->input.elements.count, problem->joint.count > 0, problem->unknowns,
+                        unknown_list, families, problem->variable_interval, defines,
+                        kernel_group_defines(arena, problem->kernels));
 }
 
-const double *problem_kept_fields(Arena *arena, const Model *model) {
-    const Group *state = &model->state;
-    double *kept = ARENA_NEW(arena, double, state->elements.count);
+const double *problem_non_counter_mask(Arena *arena, const Model *model) {
+    const FieldGroup *state = &model->state;
+    double *mask = ARENA_NEW(arena, double, state->elements.count);
     for (int field = 0; field < state->fields.count; field++)
         for (int i = state->offset[field]; i < state->offset[field + 1]; i++)
-            kept[i] = names_find(model->counters.fields, state->fields.name[field]) < 0;
-    return kept;
+            mask[i] = names_find(model->counters.fields, state->fields.name[field]) < 0;
+    return mask;
 }
 
-NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows) {
-    size_t moves = (size_t)sizes.horizon * (size_t)rows;
-    sizes.seen = DEVICE_ARRAY(memory, double, moves + (size_t)rows, sizes.seen_size);
-    sizes.action = DEVICE_ARRAY(memory, double, moves, sizes.action_size);
-    sizes.elapsed = timed ? DEVICE_ARRAY(memory, double, moves + (size_t)rows, 1) : NULL;
+NkPaths problem_create_paths(Memory *memory, NkPaths sizes, bool variable_interval, int rows) {
+    size_t steps = (size_t)sizes.horizon * (size_t)rows;
+    sizes.observation = DEVICE_ARRAY(memory, double, steps + (size_t)rows, sizes.observation_size);
+    sizes.action = DEVICE_ARRAY(memory, double, steps, sizes.action_size);
+    sizes.elapsed =
+        variable_interval ? DEVICE_ARRAY(memory, double, steps + (size_t)rows, 1) : NULL;
     return sizes;
 }
 
-static NkJoint upload_joint(Memory *memory, NkJoint joint) {
+static NkJointPrior upload_joint(Memory *memory, NkJointPrior joint) {
     size_t count = (size_t)joint.count;
     size_t components = (size_t)joint.mixture.count;
     NkNormalMixture mixture = {
         joint.mixture.count,
-        memory_upload(memory, joint.mixture.component, components, sizeof(NkComponent)),
+        memory_upload(memory, joint.mixture.component, components, sizeof(NkMixtureComponent)),
         memory_upload(memory, joint.mixture.factor, components * count * count, sizeof(double)),
         memory_upload(memory, joint.mixture.offset, components * count, sizeof(double))};
-    return (NkJoint){joint.count,
-                     memory_upload(memory, joint.member, count, sizeof(int)),
-                     memory_upload(memory, joint.support, count, sizeof(NestorDistribution)),
-                     memory_upload(memory, joint.root, count * count, sizeof(double)),
-                     memory_upload(memory, joint.marginal, count, sizeof(NkSpline)),
-                     mixture};
+    return (NkJointPrior){joint.count,
+                          memory_upload(memory, joint.member, count, sizeof(int)),
+                          memory_upload(memory, joint.support, count, sizeof(NestorDistribution)),
+                          memory_upload(memory, joint.cholesky, count * count, sizeof(double)),
+                          memory_upload(memory, joint.marginal, count, sizeof(NkSpline)),
+                          mixture};
 }
 
 static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, int width) {
@@ -154,7 +156,7 @@ static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, i
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows) {
     const Model *model = problem->model;
     NkPaths sizes = {.horizon = problem->horizon,
-                     .seen_size = model_seen(model)->elements.count,
+                     .observation_size = model_observed(model)->elements.count,
                      .action_size = model->action.elements.count,
                      .interval_action = problem->interval_action};
     return (NkModelArgs){
@@ -165,45 +167,48 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                                            sizeof(NestorDistribution)),
                     .is_target = memory_upload(memory, problem->is_target,
                                                (size_t)problem->unknowns, sizeof(int)),
-                    .kept = memory_upload(memory, problem_kept_fields(memory->arena, model),
-                                          (size_t)model->state.elements.count, sizeof(double)),
+                    .carry_over =
+                        memory_upload(memory, problem_non_counter_mask(memory->arena, model),
+                                      (size_t)model->state.elements.count, sizeof(double)),
                     .joint = upload_joint(memory, problem->joint),
                     .covariates =
                         upload_covariates(memory, problem->covariates, model->input.elements.count),
                     .start = problem->start,
                     .interval = problem->interval,
                     .substeps = problem->substeps,
-                    .longest_step = problem->longest_step,
+                    .max_step = problem->max_step,
                     .cuts_steps = problem->cuts_steps,
                     .observe_start = problem->observe_start},
-        .paths = paths_create(memory, sizes, problem->timed, rows),
+        .paths = problem_create_paths(memory, sizes, problem->variable_interval, rows),
         .fault = DEVICE_ARRAY(memory, NkFault, 1, 1)};
 }
 
-static NkScratch scratch_for(const Problem *problem, Memory *memory, int particles, int teams) {
+static NkScratch allocate_scratch(const Problem *problem, Memory *memory, int particles,
+                                  int teams) {
     size_t lanes = (size_t)particles;
     size_t unknowns = (size_t)problem->unknowns;
-    size_t seen_size = (size_t)model_seen(problem->model)->elements.count;
-    return (NkScratch){.teams = teams,
-                       .particles = particles,
-                       .fresh = DEVICE_SCRATCH(memory, double, teams, lanes),
-                       .trial_weight = DEVICE_SCRATCH(memory, double, teams, lanes),
-                       .trial_position = DEVICE_SCRATCH(memory, double, teams, lanes *unknowns),
-                       .trial_value = DEVICE_SCRATCH(memory, double, teams, lanes *unknowns),
-                       .trial_settled = DEVICE_SCRATCH(memory, double, teams, lanes),
-                       .trial_fresh = DEVICE_SCRATCH(memory, double, teams, lanes),
-                       .log_ratio = DEVICE_SCRATCH(memory, double, teams, lanes),
-                       .random = DEVICE_SCRATCH(memory, double, teams, lanes *(unknowns + 4)),
-                       .ancestor = DEVICE_SCRATCH(memory, int, teams, lanes + 1),
-                       .residual = DEVICE_SCRATCH(memory, double, teams, lanes *seen_size),
-                       .gram = DEVICE_SCRATCH(memory, double, teams, seen_size *seen_size),
-                       .shapes = DEVICE_SCRATCH(memory, double, teams,
-                                                nk_shape_length(problem->unknowns) * NK_SHAPES)};
+    size_t observation_size = (size_t)model_observed(problem->model)->elements.count;
+    return (NkScratch){
+        .teams = teams,
+        .particles = particles,
+        .log_increment = DEVICE_SCRATCH(memory, double, teams, lanes),
+        .new_weight = DEVICE_SCRATCH(memory, double, teams, lanes),
+        .proposed_unconstrained = DEVICE_SCRATCH(memory, double, teams, lanes *unknowns),
+        .proposed_value = DEVICE_SCRATCH(memory, double, teams, lanes *unknowns),
+        .proposed_log_posterior = DEVICE_SCRATCH(memory, double, teams, lanes),
+        .proposed_log_increment = DEVICE_SCRATCH(memory, double, teams, lanes),
+        .log_ratio = DEVICE_SCRATCH(memory, double, teams, lanes),
+        .random = DEVICE_SCRATCH(memory, double, teams, lanes *(unknowns + 4)),
+        .ancestor = DEVICE_SCRATCH(memory, int, teams, lanes + 1),
+        .residual = DEVICE_SCRATCH(memory, double, teams, lanes *observation_size),
+        .gram = DEVICE_SCRATCH(memory, double, teams, observation_size *observation_size),
+        .ellipsoids = DEVICE_SCRATCH(memory, double, teams,
+                                     nk_ellipsoid_length(problem->unknowns) * NK_ELLIPSOIDS)};
 }
 
-NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int most_rows) {
+NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int max_rows) {
     Memory one_team = {.counting = true};
-    scratch_for(problem, &one_team, particles, 1);
-    double teams = fmin(memory->backend->scratch_bytes / one_team.device_bytes, most_rows);
-    return scratch_for(problem, memory, particles, teams > 1 ? (int)teams : 1);
+    allocate_scratch(problem, &one_team, particles, 1);
+    double teams = fmin(memory->backend->scratch_bytes / one_team.device_bytes, max_rows);
+    return allocate_scratch(problem, memory, particles, teams > 1 ? (int)teams : 1);
 }

@@ -40,33 +40,33 @@ enum {
     KERNELS_COUPLED = 1 << 14,
     KERNELS_UNBIASED = 1 << 15,
     KERNELS_RESIDUAL = 1 << 16,
-    KERNELS_OF_A_GPU = KERNELS_GUIDED - 1
+    KERNELS_ON_GPU = KERNELS_GUIDED - 1
 };
 
 typedef struct {
     const Model *model;
     double *parameters;        /* [params elements] an unknown's entry is NaN, or its true value */
     int unknowns;              /* the number of parameter elements that have a prior */
-    int *unknown_place;        /* [unknowns] increasing indices into `parameters` */
+    int *unknown_index;        /* [unknowns] increasing indices into `parameters` */
     NestorDistribution *prior; /* [unknowns] */
     int *is_target;            /* [unknowns] whether a design seeks information about it */
     NkActionRange *range;      /* [action elements] */
-    NkJoint joint;             /* the prior from priors_from; in host memory, like the covariates */
+    NkJointPrior joint;        /* the prior from priors_from; in host memory, like the covariates */
     JointQuality joint_quality;
     NkCovariates covariates;
-    const TimeSeries *record; /* the data; NULL for episodes */
+    const TimeSeries *series; /* the data; NULL for episodes */
     double start, interval;
-    bool timed;          /* an action chooses the time to the next step */
-    int interval_action; /* the element of the action that chooses it */
-    double longest_step; /* the largest dt of a transition */
-    int substeps;        /* transitions in the longest interval */
-    bool cuts_steps;     /* transitions are cut at the times of the inputs */
+    bool variable_interval; /* an action chooses the time to the next step */
+    int interval_action;    /* the element of the action that chooses it */
+    double max_step;        /* the largest dt of a transition */
+    int substeps;           /* transitions in the longest interval */
+    bool cuts_steps;        /* transitions are cut at the times of the inputs */
     int horizon;
     bool observe_start;
-    int marginals;       /* state elements that filter.linear declares linear */
-    int *marginal_place; /* [linear_size] increasing indices into the state */
-    int dimensions;      /* of a PDE's grid */
-    unsigned kernels;    /* the KERNELS_ groups to compile */
+    int linear_size;   /* state elements that filter.linear declares linear */
+    int *linear_index; /* [linear_size] increasing indices into the state */
+    int dimensions;    /* of a PDE's grid */
+    unsigned kernels;  /* the KERNELS_ groups to compile */
 } Problem;
 
 /* The number of state elements if the state is hidden, and otherwise 0. */
@@ -78,28 +78,28 @@ Names problem_hidden_names(Arena *arena, const Problem *problem);
 Names problem_unknown_names(Arena *arena, const Problem *problem);
 
 /* [state elements] 0 for a counter, and otherwise 1. Multiplying by it resets the counters. */
-const double *problem_kept_fields(Arena *arena, const Model *model);
+const double *problem_non_counter_mask(Arena *arena, const Model *model);
 
 /* The number of state elements plus the number of observation elements. */
-int problem_columns(const Problem *problem);
+int problem_output_columns(const Problem *problem);
 
-bool problem_is_joint(const Problem *problem, int unknown);
+bool problem_has_joint_prior(const Problem *problem, int unknown);
 
 /* Whether some unknown is not a target. */
 bool problem_has_nuisance(const Problem *problem);
 
 /* Whether a step's observation comes from one call of a block, and so can have a density. */
-bool problem_can_score(const Problem *problem);
+bool problem_admits_density(const Problem *problem);
 
 size_t problem_inner_set_length(const Problem *problem, int particles);
 
 /* The text of model_shape.h, which holds the kernels' compile-time constants. The kernels depend on
  * the model, on which parameters are unknown and on the priors' families; every number of the run
  * file is passed in at run time. */
-const char *problem_shape(Arena *arena, const Problem *problem);
+const char *problem_shape_header(Arena *arena, const Problem *problem);
 
 /* Returns `sizes` with its arrays allocated, for `rows` trajectories. */
-NkPaths paths_create(Memory *memory, NkPaths sizes, bool timed, int rows);
+NkPaths problem_create_paths(Memory *memory, NkPaths sizes, bool variable_interval, int rows);
 
 /* The arguments of the model's kernels, for batches of up to `rows` trajectories. The caller sets
  * the batch and the step. */
@@ -107,6 +107,6 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
 
 /* Workspace for inner particle sets of `particles` each. It serves as many of `max_rows`
  * trajectories at once as fit in the back end's scratch_bytes, and at least one. */
-NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int most_rows);
+NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int max_rows);
 
 #endif

@@ -18,7 +18,7 @@ static const char PRELUDE[] =
 
 /* Text to put around a token, or in its place. */
 typedef struct {
-    const char *before, *instead, *after;
+    const char *before, *replacement, *after;
 } Edit;
 
 typedef struct {
@@ -32,15 +32,15 @@ static const char *or_empty(const char *text) {
     return text ? text : "";
 }
 
-static const char *joined(Arena *arena, const char *first, const char *second) {
-    return arena_print(arena, "%s%s", or_empty(first), or_empty(second));
+static const char *concatenate(Arena *arena, const char *first, const char *second) {
+    return arena_printf(arena, "%s%s", or_empty(first), or_empty(second));
 }
 
 static const char *text_of(const Rewrite *rewrite, int first, int last) {
     size_t size = 1;
     for (int i = first; i <= last; i++)
         size += (size_t)rewrite->token[i].length + 1;
-    char *text = arena_take(rewrite->arena, size, 1);
+    char *text = arena_alloc(rewrite->arena, size, 1);
     char *end = text;
     for (int i = first; i <= last; i++)
         end = stpcpy(mempcpy(end, rewrite->token[i].text, (size_t)rewrite->token[i].length), " ");
@@ -48,8 +48,8 @@ static const char *text_of(const Rewrite *rewrite, int first, int last) {
 }
 
 static bool is_operand(const Token *token) {
-    return token->kind == TOKEN_SIGN ? token_is(token, ". ->")
-                                     : !token_is(token, "return case else do");
+    return token->kind == TOKEN_PUNCTUATOR ? token_is(token, ". ->")
+                                           : !token_is(token, "return case else do");
 }
 
 static bool ends_cast(const Token *token) {
@@ -98,7 +98,7 @@ static bool may_be_integer(const Token *token, int first, int last) {
 /* The huge constant that marks a division would spoil an enum's values, an array's size or index,
  * or a constant integer, where no real number can occur anyway. If one of those starts at `first`,
  * returns its last token, and otherwise `first`. */
-static int end_of_integers(const Token *token, int first) {
+static int skip_integer_context(const Token *token, int first) {
     int last = token[first].partner;
     if (token_is(&token[first], "{"))
         return token_is(&token[first - 1], "enum") ||
@@ -123,7 +123,7 @@ static bool mark_divisions(const Rewrite *rewrite) {
     const Token *token = rewrite->token;
     bool marked = false;
     for (int i = 0; i < rewrite->count; i++) {
-        i = end_of_integers(token, i);
+        i = skip_integer_context(token, i);
         if (!token_is(&token[i], "/"))
             continue;
         int first = dividend_start(token, i);
@@ -132,11 +132,12 @@ static bool mark_divisions(const Rewrite *rewrite) {
             token_is(&token[last + 1], "{ ++ --") || !may_be_integer(token, first, last))
             continue;
         unsigned long long mark = (unsigned long long)i * 0x9E3779B97F4A7C15U >> 2 | 1ULL << 61;
-        const char *opening =
-            arena_print(rewrite->arena, " NK_QUOTIENT((%s), (%s), %lluULL, (",
-                        text_of(rewrite, first, i - 1), text_of(rewrite, i + 1, last), mark);
-        rewrite->edit[first].before = joined(rewrite->arena, opening, rewrite->edit[first].before);
-        rewrite->edit[last].after = joined(rewrite->arena, rewrite->edit[last].after, "))");
+        const char *prefix =
+            arena_printf(rewrite->arena, " NK_QUOTIENT((%s), (%s), %lluULL, (",
+                         text_of(rewrite, first, i - 1), text_of(rewrite, i + 1, last), mark);
+        rewrite->edit[first].before =
+            concatenate(rewrite->arena, prefix, rewrite->edit[first].before);
+        rewrite->edit[last].after = concatenate(rewrite->arena, rewrite->edit[last].after, "))");
         marked = true;
     }
     return marked;
@@ -154,16 +155,16 @@ static void expose_conversions(const Rewrite *rewrite) {
                 last = token[last + 1].partner;
             if (last == i)
                 continue;
-            edit[i].instead = " - (";
-            edit[last].after =
-                joined(rewrite->arena, edit[last].after,
-                       joined(rewrite->arena, ") ",
-                              arena_print(rewrite->arena, "%s0", text_of(rewrite, i, i))));
+            edit[i].replacement = " - (";
+            edit[last].after = concatenate(
+                rewrite->arena, edit[last].after,
+                concatenate(rewrite->arena, ") ",
+                            arena_printf(rewrite->arena, "%s0", text_of(rewrite, i, i))));
         } else if (token_is(&token[i], "double float") && token_is(&token[i - 1], "(") &&
                    token_is(&token[i + 1], ")") && token_is(&token[i + 2], "(") &&
                    !is_operand(&token[i - 2])) {
-            edit[i - 1].instead = edit[i + 1].instead = " ";
-            edit[i].instead = "1.0 *";
+            edit[i - 1].replacement = edit[i + 1].replacement = " ";
+            edit[i].replacement = "1.0 *";
         }
     }
 }
@@ -177,12 +178,12 @@ static bool declares_variable(const Token *token, int first) {
 
 static void make_variables_const(const Rewrite *rewrite) {
     const Token *token = rewrite->token;
-    bool starts = true;
+    bool starts_declaration = true;
     for (int i = 0; i < rewrite->count; i = token[i].partner + 1) {
-        if (starts && declares_variable(token, i))
+        if (starts_declaration && declares_variable(token, i))
             rewrite->edit[i].before = " const ";
         bool is_body = token_is(&token[i], "{") && token_is(&token[i - 1], ")");
-        starts = is_body || token_is(&token[i], ";");
+        starts_declaration = is_body || token_is(&token[i], ";");
         for (int inner = i; is_body && inner < token[i].partner; inner++)
             if (token_is(&token[inner], "static") && token_is(&token[inner - 1], "{ } ;") &&
                 declares_variable(token, inner))
@@ -190,22 +191,22 @@ static void make_variables_const(const Rewrite *rewrite) {
     }
 }
 
-static Rewrite start(Arena *arena, Tokens tokens) {
+static Rewrite rewrite_begin(Arena *arena, Tokens tokens) {
     return (Rewrite){arena, tokens.token, tokens.count, ARENA_NEW(arena, Edit, tokens.count)};
 }
 
-static Bytes finish(const Rewrite *rewrite, const char *prelude, Bytes unit) {
+static Bytes rewrite_finish(const Rewrite *rewrite, const char *prelude, Bytes unit) {
     char *text = NULL;
     size_t size = 0;
-    FILE *file = must_exist(open_memstream(&text, &size));
+    FILE *file = check_allocation(open_memstream(&text, &size));
     fputs(prelude, file);
     const char *copied = unit.data;
     for (int i = 0; i < rewrite->count; i++) {
         const Token *token = &rewrite->token[i];
         const Edit *edit = &rewrite->edit[i];
         fwrite(copied, 1, (size_t)(token->text - copied), file);
-        fprintf(file, "%s%s%.*s%s", or_empty(edit->before), or_empty(edit->instead),
-                edit->instead ? 0 : token->length, token->text, or_empty(edit->after));
+        fprintf(file, "%s%s%.*s%s", or_empty(edit->before), or_empty(edit->replacement),
+                edit->replacement ? 0 : token->length, token->text, or_empty(edit->after));
         copied = token->text + token->length;
     }
     fputs(copied, file);
@@ -215,11 +216,11 @@ static Bytes finish(const Rewrite *rewrite, const char *prelude, Bytes unit) {
 }
 
 Bytes rewrite_for_types(Arena *arena, Tokens tokens) {
-    Rewrite rewrite = start(arena, tokens);
+    Rewrite rewrite = rewrite_begin(arena, tokens);
     if (mark_divisions(&rewrite))
         expose_conversions(&rewrite);
     make_variables_const(&rewrite);
-    return finish(&rewrite, PRELUDE, tokens.unit);
+    return rewrite_finish(&rewrite, PRELUDE, tokens.unit);
 }
 
 /* The index of the '=' in the only assignment to the variable that is declared at `name`. Returns 0
@@ -244,7 +245,7 @@ static int only_assignment(const Token *token, int name, int scope_end) {
 
 /* Handles the variables that are declared directly within the braces at `open`. Returns whether it
  * hid any value. */
-static bool hide_only_values(const Rewrite *rewrite, int open) {
+static bool hide_single_assignments(const Rewrite *rewrite, int open) {
     const Token *token = rewrite->token;
     bool hidden = false;
     bool declaring = false;
@@ -259,24 +260,25 @@ static bool hide_only_values(const Rewrite *rewrite, int open) {
         int last = equals;
         while (!token_is(&token[last + 1], "; , ) ] }"))
             last = token[last + 1].partner;
-        rewrite->edit[equals].after = arena_print(rewrite->arena, " nk_opaque(%d, 0, 0, ", -equals);
-        rewrite->edit[last].after = joined(rewrite->arena, rewrite->edit[last].after, ")");
+        rewrite->edit[equals].after =
+            arena_printf(rewrite->arena, " nk_opaque(%d, 0, 0, ", -equals);
+        rewrite->edit[last].after = concatenate(rewrite->arena, rewrite->edit[last].after, ")");
         hidden = true;
     }
     return hidden;
 }
 
 Bytes rewrite_for_flow(Arena *arena, Tokens tokens) {
-    Rewrite rewrite = start(arena, tokens);
+    Rewrite rewrite = rewrite_begin(arena, tokens);
     bool hidden = false;
     for (int i = 0; i < tokens.count; i++)
         if (token_is(&tokens.token[i], "{"))
-            hidden |= hide_only_values(&rewrite, i);
-    return hidden ? finish(&rewrite, "", tokens.unit) : bytes_of("");
+            hidden |= hide_single_assignments(&rewrite, i);
+    return hidden ? rewrite_finish(&rewrite, "", tokens.unit) : bytes_of("");
 }
 
 /* The index of the opening brace of the function `name`, which holds a block's body; or 0. */
-static int block_opening(Tokens tokens, const char *name) {
+static int find_block_brace(Tokens tokens, const char *name) {
     for (int i = 0; i + 1 < tokens.count; i++)
         if (token_is(&tokens.token[i], name) &&
             token_is(&tokens.token[tokens.token[i + 1].partner + 1], "{"))
@@ -293,34 +295,34 @@ static bool is_f(const Token *token) {
 static int assignment_to_f(const Token *token, int first) {
     if (!token_is(&token[first + 1], "->") || token_is(&token[first - 1], "*"))
         return 0;
-    int sign = first + 3;
-    while (token_is(&token[sign], "["))
-        sign = token[sign].partner + 1;
-    return token_is(&token[sign], "= += -= ++ --") ? sign : 0;
+    int operator_index = first + 3;
+    while (token_is(&token[operator_index], "["))
+        operator_index = token[operator_index].partner + 1;
+    return token_is(&token[operator_index], "= += -= ++ --") ? operator_index : 0;
 }
 
 bool rewrite_block_reads_f(Tokens tokens, const char *function) {
-    int open = block_opening(tokens, function);
+    int open = find_block_brace(tokens, function);
     for (int i = open; open && i < tokens.token[open].partner; i++)
         if (is_f(&tokens.token[i]) && !assignment_to_f(tokens.token, i))
             return true;
     return false;
 }
 
-Bytes rewrite_for_marks(Arena *arena, Tokens tokens) {
-    Rewrite rewrite = start(arena, tokens);
+Bytes rewrite_mark_assignments(Arena *arena, Tokens tokens) {
+    Rewrite rewrite = rewrite_begin(arena, tokens);
     const Token *token = tokens.token;
-    const int openings[] = {block_opening(tokens, "nk_body_INITIAL"),
-                            block_opening(tokens, "nk_body_BOUNDARY")};
-    for (const int *open = openings; open < openings + 2; open++) {
+    const int braces[] = {find_block_brace(tokens, "nk_body_INITIAL"),
+                          find_block_brace(tokens, "nk_body_BOUNDARY")};
+    for (const int *open = braces; open < braces + 2; open++) {
         for (int i = *open; *open && i < token[*open].partner; i++) {
-            int sign = is_f(&token[i]) ? assignment_to_f(token, i) : 0;
-            if (!sign)
+            int operator_index = is_f(&token[i]) ? assignment_to_f(token, i) : 0;
+            if (!operator_index)
                 continue;
             rewrite.edit[i].before = "(*nk_marked(f, &";
-            rewrite.edit[sign].before =
-                token_is(&token[sign], "=") ? ", NK_ASSIGNED))" : ", NK_ADDED_TO))";
+            rewrite.edit[operator_index].before =
+                token_is(&token[operator_index], "=") ? ", NK_ASSIGNED))" : ", NK_ADDED_TO))";
         }
     }
-    return finish(&rewrite, "", tokens.unit);
+    return rewrite_finish(&rewrite, "", tokens.unit);
 }

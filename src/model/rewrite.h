@@ -22,6 +22,6 @@ bool rewrite_block_reads_f(Tokens tokens, const char *function);
 
 /* For cpu/equation_unit.c: the assignments to f in INITIAL and BOUNDARY go through nk_marked. No
  * test of values could tell the Robin condition `f->u = f->u` from a field that is left alone. */
-Bytes rewrite_for_marks(Arena *arena, Tokens tokens);
+Bytes rewrite_mark_assignments(Arena *arena, Tokens tokens);
 
 #endif

@@ -14,12 +14,12 @@ enum { FORM_BITS = 3, SOURCE_BITS = 6 };
 typedef struct {
     NkRelation relation;
     NkSymbol first, second;
-    bool outcome;
+    bool result;
     int path; /* the path on which it was first made */
 } Decision;
 
 typedef struct Explorer {
-    Symbolic *symbolic;
+    SymbolicExecutor *executor;
     int fields; /* the number of fields that the block sets */
     SymbolicSite *site;
     SymbolicPath path;
@@ -27,22 +27,22 @@ typedef struct Explorer {
     int decisions, replayed; /* decisions made so far, and those to replay from the previous path */
     int draws;
     Exploration result;
-    jmp_buf abandon;
+    jmp_buf abandon_path;
 } Explorer;
 
 /* A global, since the model's arithmetic calls back with no context argument. */
 static _Thread_local Explorer *current;
 
-static uint64_t mix(uint64_t hash, uint64_t word) {
+static uint64_t hash_combine(uint64_t hash, uint64_t word) {
     uint64_t sequence = hash * NESTOR_SPLITMIX_STEP ^ word;
     return nestor_splitmix(&sequence);
 }
 
 uint64_t symbol_hash(uint64_t hash, NkSymbol symbol) {
-    return mix(mix(hash, nestor_bits(symbol.value)), symbol.tag);
+    return hash_combine(hash_combine(hash, nestor_bits(symbol.value)), symbol.tag);
 }
 
-static NkSymbol make_symbol(Form form, unsigned sources, uint64_t hash) {
+static NkSymbol make_symbol(SymbolForm form, unsigned sources, uint64_t hash) {
     return (NkSymbol){1, (hash << SOURCE_BITS | sources) << FORM_BITS | form};
 }
 
@@ -50,12 +50,13 @@ NkSymbol symbol_number(double value) {
     return (NkSymbol){value, 0};
 }
 
-NkSymbol symbol_variable(Form form, unsigned sources, int family, int index) {
-    return make_symbol(form, sources, mix(mix(1, (uint64_t)family), (uint64_t)index));
+NkSymbol symbol_variable(SymbolForm form, unsigned sources, int family, int index) {
+    return make_symbol(form, sources,
+                       hash_combine(hash_combine(1, (uint64_t)family), (uint64_t)index));
 }
 
-Form symbol_form(NkSymbol symbol) {
-    return (Form)(symbol.tag & ((1 << FORM_BITS) - 1));
+SymbolForm symbol_form(NkSymbol symbol) {
+    return (SymbolForm)(symbol.tag & ((1 << FORM_BITS) - 1));
 }
 
 unsigned symbol_sources(NkSymbol symbol) {
@@ -71,12 +72,12 @@ static bool is_number(NkSymbol symbol, double value) {
     return !symbol.tag && symbol.value == value;
 }
 
-static Form higher(Form first, Form second) {
+static SymbolForm max_form(SymbolForm first, SymbolForm second) {
     return first > second ? first : second;
 }
 
-static Form form_of_result(int operation, Form first, Form second) {
-    Form highest = higher(first, second);
+static SymbolForm form_of_result(int operation, SymbolForm first, SymbolForm second) {
+    SymbolForm highest = max_form(first, second);
     bool both_vary = first > FORM_CONSTANT && second > FORM_CONSTANT;
     bool any_affine = first == FORM_AFFINE || second == FORM_AFFINE;
     if (highest <= FORM_CONSTANT)
@@ -128,7 +129,7 @@ static bool is_partial(int operation, NkSymbol first, NkSymbol second) {
 
 /* Simplifies identities first, since a known parameter of 0 or 1 often switches a term off. */
 static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
-    current->symbolic->operations++;
+    current->executor->operations++;
     bool commutes = operation == NK_ADD || operation == NK_MULTIPLY;
     if (commutes && is_number(first, operation == NK_MULTIPLY))
         return second;
@@ -139,30 +140,30 @@ static NkSymbol apply(int operation, NkSymbol first, NkSymbol second) {
         return symbol_number(0);
     if (operation == NK_OF_pow && is_number(second, 0))
         return symbol_number(1);
-    Form form = form_of_result(operation, symbol_form(first), symbol_form(second));
+    SymbolForm form = form_of_result(operation, symbol_form(first), symbol_form(second));
     if (operation != NK_ADD && form > FORM_CONSTANT)
-        current->path.coefficients |=
+        current->path.coefficient_sources |=
             symbol_sources(symbol_form(first) > FORM_CONSTANT ? second : first);
-    current->path.curved |= form > FORM_AFFINE;
+    current->path.has_nonlinear_term |= form > FORM_AFFINE;
     unsigned partial = is_partial(operation, first, second) ? FROM_PARTIAL_FUNCTION : 0;
     return make_symbol(form, symbol_sources(first) | symbol_sources(second) | partial,
                        symbol_hash(symbol_hash((uint64_t)operation, first), second));
 }
 
-_Noreturn static void give_up(Exploration result) {
+_Noreturn static void abandon(Exploration result) {
     current->result = result > current->result ? result : current->result;
-    longjmp(current->abandon, 1);
+    longjmp(current->abandon_path, 1);
 }
 
 /* The model has converted a symbol to a type that cannot hold it. */
 _Noreturn static void escape(NkSymbol symbol) {
-    give_up(symbol_form(symbol) > FORM_CONSTANT ? EXPLORED_NOT_SMOOTH : EXPLORED_SOME);
+    abandon(symbol_form(symbol) > FORM_CONSTANT ? EXPLORED_NOT_SMOOTH : EXPLORED_SOME);
 }
 
 /* The model has called exit or abort, so this path has no results. */
 _Noreturn static void stop(void) {
-    current->symbolic->guards |= current->path.compared > FORM_CONSTANT;
-    give_up(EXPLORED_ALL);
+    current->executor->has_exit_guard |= current->path.branch_form > FORM_CONSTANT;
+    abandon(EXPLORED_ALL);
 }
 
 /* The values that a symbol may still have, as far as comparisons with numbers show. */
@@ -171,29 +172,28 @@ typedef struct {
     int excluded;
 } Range;
 
-static void narrow(Range *range, NkSymbol symbol, Decision decision) {
+static void narrow_range(Range *range, NkSymbol symbol, Decision decision) {
     bool is_first = symbol_same(decision.first, symbol);
     NkSymbol other = is_first ? decision.second : decision.first;
     if (other.tag || !(is_first || symbol_same(decision.second, symbol)))
         return;
-    bool equal = decision.relation == NK_EQUAL && decision.outcome;
+    bool equal = decision.relation == NK_EQUAL && decision.result;
     bool less = decision.relation == NK_LESS;
-    double limit = less && decision.outcome
-                       ? nextafter(other.value, is_first ? -INFINITY : INFINITY)
-                       : other.value;
-    if (equal || (less && decision.outcome == is_first))
+    double limit = less && decision.result ? nextafter(other.value, is_first ? -INFINITY : INFINITY)
+                                           : other.value;
+    if (equal || (less && decision.result == is_first))
         range->high = fmin(range->high, limit);
-    if (equal || (less && decision.outcome != is_first))
+    if (equal || (less && decision.result != is_first))
         range->low = fmax(range->low, limit);
-    range->excluded += decision.relation == NK_EQUAL && !decision.outcome;
+    range->excluded += decision.relation == NK_EQUAL && !decision.result;
 }
 
 static Range range_after(Decision decision) {
     NkSymbol symbol = decision.first.tag ? decision.first : decision.second;
     Range range = {-DBL_MAX, DBL_MAX, 0};
     for (int i = 0; i < current->decisions; i++)
-        narrow(&range, symbol, current->decision[i]);
-    narrow(&range, symbol, decision);
+        narrow_range(&range, symbol, current->decision[i]);
+    narrow_range(&range, symbol, decision);
     return range;
 }
 
@@ -202,38 +202,39 @@ static Range range_after(Decision decision) {
 static bool decide(NkRelation relation, NkSymbol first, NkSymbol second) {
     Explorer *explorer = current;
     unsigned sources = symbol_sources(first) | symbol_sources(second);
-    explorer->symbolic->operations += 1 + explorer->decisions / 8.0;
+    explorer->executor->operations += 1 + explorer->decisions / 8.0;
     bool partial = sources & FROM_PARTIAL_FUNCTION;
-    if (!(sources & FROM_DATUM) && !partial &&
+    if (!(sources & FROM_DATA) && !partial &&
         (relation == NK_UNORDERED || symbol_same(first, second)))
         return relation == NK_EQUAL;
-    for (const Decision *made = explorer->decision; made < explorer->decision + explorer->decisions;
-         made++)
-        if (made->relation == relation && symbol_same(made->first, first) &&
-            symbol_same(made->second, second))
-            return made->outcome;
+    for (const Decision *earlier = explorer->decision;
+         earlier < explorer->decision + explorer->decisions; earlier++)
+        if (earlier->relation == relation && symbol_same(earlier->first, first) &&
+            symbol_same(earlier->second, second))
+            return earlier->result;
     Range ranges[2] = {range_after((Decision){relation, first, second, false, 0}),
                        range_after((Decision){relation, first, second, true, 0})};
-    for (int outcome = 0; !partial && outcome < 2; outcome++)
-        if (ranges[outcome].low > ranges[outcome].high)
-            return !outcome;
+    for (int result = 0; !partial && result < 2; result++)
+        if (ranges[result].low > ranges[result].high)
+            return !result;
     if (explorer->decisions == MAX_DECISIONS)
-        give_up(EXPLORED_SOME);
+        abandon(EXPLORED_SOME);
     Decision *decision = &explorer->decision[explorer->decisions];
     SymbolicPath *path = &explorer->path;
     if (explorer->decisions++ >= explorer->replayed)
         *decision = (Decision){relation, first, second, false, path->number};
     if (explorer->decisions == explorer->replayed) {
         path->sibling = decision->path;
-        path->parted_by = sources;
+        path->fork_sources = sources;
     }
-    path->compared = higher(path->compared, higher(symbol_form(first), symbol_form(second)));
-    path->decided_by |= sources;
-    path->unlikely |= relation == NK_EQUAL && !decision->outcome && ranges[0].excluded > 1;
-    return decision->outcome;
+    path->branch_form =
+        max_form(path->branch_form, max_form(symbol_form(first), symbol_form(second)));
+    path->branch_sources |= sources;
+    path->is_default_case |= relation == NK_EQUAL && !decision->result && ranges[0].excluded > 1;
+    return decision->result;
 }
 
-static bool holds(NkRelation relation, NkSymbol first, NkSymbol second) {
+static bool compare(NkRelation relation, NkSymbol first, NkSymbol second) {
     return relation == NK_AT_MOST
                ? !decide(NK_UNORDERED, first, second) && !decide(NK_LESS, second, first)
                : decide(relation, first, second);
@@ -255,26 +256,26 @@ static NestorDistribution generic_distribution(const NkSymbolicDistribution *dis
     double argument[3];
     for (int i = 0; i < 3; i++)
         argument[i] = distribution->argument[i].tag
-                          ? 1 + nestor_long_unit(symbol_hash(0, distribution->argument[i]))
+                          ? 1 + nestor_uniform64(symbol_hash(0, distribution->argument[i]))
                           : distribution->argument[i].value;
     return nestor_distribution(distribution->family, argument[0], argument[1], argument[2]);
 }
 
 static NkSymbol sampled_value(size_t field, const NkSymbolicDistribution *distribution,
                               bool random) {
-    const Symbolic *symbolic = current->symbolic;
+    const SymbolicExecutor *executor = current->executor;
     NkSymbol location = distribution->argument[distribution->family == NESTOR_STUDENT_T];
-    if (!isnan(symbolic->given[field].value))
-        return symbolic->given[field];
+    if (!isnan(executor->given[field].value))
+        return executor->given[field];
     if (!random && distribution->family != NESTOR_LOGNORMAL)
         return location;
     if (!random)
         return location.tag ? apply(NK_OF_exp, location, symbol_number(0))
                             : symbol_number(exp(location.value));
-    Form form = !symbolic->linear[field]                   ? FORM_CONSTANT
-                : distribution->family == NESTOR_NORMAL    ? FORM_AFFINE
-                : distribution->family == NESTOR_LOGNORMAL ? FORM_EXPONENTIAL
-                                                           : FORM_NONLINEAR;
+    SymbolForm form = !executor->linear[field]                   ? FORM_CONSTANT
+                      : distribution->family == NESTOR_NORMAL    ? FORM_AFFINE
+                      : distribution->family == NESTOR_LOGNORMAL ? FORM_EXPONENTIAL
+                                                                 : FORM_NONLINEAR;
     return symbol_variable(form, FROM_NOISE, -2, (int)field);
 }
 
@@ -295,76 +296,76 @@ static NkSymbol sample_symbol(size_t field, const NkSymbolicDistribution *distri
 static void add_factor(NkSymbol log_density, int line, int number) {
     (void)number;
     note_flaw(NESTOR_USES_FACTOR, line);
-    current->path.factors = higher(current->path.factors, symbol_form(log_density));
-    current->path.name = symbol_hash(current->path.name, log_density);
+    current->path.factor_form = max_form(current->path.factor_form, symbol_form(log_density));
+    current->path.result_hash = symbol_hash(current->path.result_hash, log_density);
 }
 
 /* Returns whether the block ran to its end. */
-static bool follow_path(Explorer *explorer, NkBlock block, int number) {
-    const NkSymbolicCall *call = &explorer->symbolic->blocks.call;
+static bool run_path(Explorer *explorer, NkBlock block, int number) {
+    const NkSymbolicCall *call = &explorer->executor->blocks.call;
     memset(explorer->site, 0, (size_t)explorer->fields * sizeof(SymbolicSite));
     explorer->path =
         (SymbolicPath){.field = call->fields, .site = explorer->site, .number = number};
     explorer->decisions = explorer->draws = 0;
-    explorer->symbolic->operations += call->count;
+    explorer->executor->operations += call->count;
     current = explorer;
-    if (setjmp(explorer->abandon)) {
+    if (setjmp(explorer->abandon_path)) {
         watch_this_thread()->block = NULL;
         return false;
     }
-    symbolic_blocks_run(&explorer->symbolic->blocks, block);
+    symbolic_blocks_run(&explorer->executor->blocks, block);
     return true;
 }
 
-static void name_path(Explorer *explorer) {
-    uint64_t name = explorer->path.name;
+static void hash_path(Explorer *explorer) {
+    uint64_t hash = explorer->path.result_hash;
     for (int i = 0; i < explorer->fields; i++) {
-        name =
-            mix(symbol_hash(name, explorer->path.field[i]), explorer->site[i].distribution.family);
+        hash = hash_combine(symbol_hash(hash, explorer->path.field[i]),
+                            explorer->site[i].distribution.family);
         for (int j = 0; explorer->site[i].line && j < 3; j++)
-            name = symbol_hash(name, explorer->site[i].distribution.argument[j]);
+            hash = symbol_hash(hash, explorer->site[i].distribution.argument[j]);
     }
-    explorer->path.name = name;
+    explorer->path.result_hash = hash;
 }
 
 /* A depth-first search: each new path reverses the last decision that has been tried only one
  * way. */
-Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
+Exploration symbolic_explore(SymbolicExecutor *executor, NkBlock block,
                              bool (*visit)(void *context, const SymbolicPath *path),
                              void *context) {
-    Explorer *explorer = symbolic->explorer;
-    const Model *model = symbolic->blocks.model;
-    double limit = symbolic->operations + MAX_OPERATIONS;
+    Explorer *explorer = executor->explorer;
+    const Model *model = executor->blocks.model;
+    double limit = executor->operations + MAX_OPERATIONS;
     explorer->fields = (block == NK_OBSERVE ? model->observation : model->state).elements.count;
     explorer->result = EXPLORED_ALL;
     explorer->replayed = 0;
-    for (int paths = 0; paths < SYMBOLIC_MAX_PATHS && symbolic->operations < limit; paths++) {
-        if (follow_path(explorer, block, paths)) {
-            name_path(explorer);
+    for (int paths = 0; paths < SYMBOLIC_MAX_PATHS && executor->operations < limit; paths++) {
+        if (run_path(explorer, block, paths)) {
+            hash_path(explorer);
             if (!visit(context, &explorer->path))
                 return explorer->result;
         }
         explorer->replayed = explorer->decisions;
-        while (explorer->replayed > 0 && explorer->decision[explorer->replayed - 1].outcome)
+        while (explorer->replayed > 0 && explorer->decision[explorer->replayed - 1].result)
             explorer->replayed--;
         if (explorer->replayed == 0)
             return explorer->result;
-        explorer->decision[explorer->replayed - 1].outcome = true;
+        explorer->decision[explorer->replayed - 1].result = true;
     }
     return explorer->result > EXPLORED_SOME ? explorer->result : EXPLORED_SOME;
 }
 
-Symbolic *symbolic_load(Arena *arena, const Model *model) {
-    static const NkSymbolicHost host = {apply,      holds,  sample_symbol, draw_symbol,
-                                        add_factor, escape, stop};
-    Symbolic *symbolic = ARENA_NEW(arena, Symbolic, 1);
-    if (!symbolic_blocks_load(arena, model, &host, &symbolic->blocks))
+SymbolicExecutor *symbolic_load(Arena *arena, const Model *model) {
+    static const NkSymbolicHost host = {apply,      compare, sample_symbol, draw_symbol,
+                                        add_factor, escape,  stop};
+    SymbolicExecutor *executor = ARENA_NEW(arena, SymbolicExecutor, 1);
+    if (!symbolic_blocks_load(arena, model, &host, &executor->blocks))
         return NULL;
-    int widest = (int)fmax(model->state.elements.count, model->observation.elements.count);
-    symbolic->explorer = ARENA_NEW(arena, Explorer, 1);
-    symbolic->explorer->symbolic = symbolic;
-    symbolic->explorer->site = ARENA_NEW(arena, SymbolicSite, widest);
-    symbolic->given = ARENA_NEW(arena, NkSymbol, widest);
-    symbolic->linear = ARENA_NEW(arena, bool, widest);
-    return symbolic;
+    int max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    executor->explorer = ARENA_NEW(arena, Explorer, 1);
+    executor->explorer->executor = executor;
+    executor->explorer->site = ARENA_NEW(arena, SymbolicSite, max_fields);
+    executor->given = ARENA_NEW(arena, NkSymbol, max_fields);
+    executor->linear = ARENA_NEW(arena, bool, max_fields);
+    return executor;
 }

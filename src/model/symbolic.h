@@ -15,14 +15,14 @@ typedef enum {
     FORM_AFFINE,
     FORM_EXPONENTIAL, /* its logarithm is affine */
     FORM_NONLINEAR
-} Form;
+} SymbolForm;
 
 /* A symbol's sources: flags for what it is computed from. */
 enum {
     FROM_UNKNOWN = 1,
     FROM_STATE = 2,
     FROM_NOISE = 4,            /* drawn in this call of the block */
-    FROM_DATUM = 8,            /* an observed value, which may be missing */
+    FROM_DATA = 8,             /* an observed value, which may be missing */
     FROM_TIME = 16,            /* the time, an input or an action */
     FROM_PARTIAL_FUNCTION = 32 /* such as sqrt or log, so that it may not be finite */
 };
@@ -32,9 +32,9 @@ enum { SYMBOLIC_MAX_PATHS = 4096 };
 NkSymbol symbol_number(double value);
 
 /* A new symbol. Two such symbols are equal only if all four arguments are. */
-NkSymbol symbol_variable(Form form, unsigned sources, int family, int index);
+NkSymbol symbol_variable(SymbolForm form, unsigned sources, int family, int index);
 
-Form symbol_form(NkSymbol symbol);
+SymbolForm symbol_form(NkSymbol symbol);
 unsigned symbol_sources(NkSymbol symbol);
 bool symbol_same(NkSymbol first, NkSymbol second);
 uint64_t symbol_hash(uint64_t hash, NkSymbol symbol);
@@ -52,19 +52,19 @@ typedef struct {
     const NkSymbol *field;    /* as the block left them */
     const SymbolicSite *site; /* for each field */
     int flaw_line[NESTOR_FLAW_COUNT];
-    Form factors;  /* the highest form among the terms of `factor` */
-    uint64_t name; /* equal for two paths with the same results */
+    SymbolForm factor_form; /* the highest form among the terms of `factor` */
+    uint64_t result_hash;   /* equal for two paths with the same results */
     /* The highest form among the symbols that the path has compared, and all of their sources. */
-    Form compared;
-    unsigned decided_by;
-    unsigned coefficients; /* the sources of the constants that have scaled the variables */
+    SymbolForm branch_form;
+    unsigned branch_sources;
+    unsigned coefficient_sources; /* the sources of the constants that have scaled the variables */
     /* Paths are numbered from 0. This one forked from `sibling` at a comparison of symbols whose
      * sources are `fork_sources`. The first path is its own sibling. */
     int number, sibling;
-    unsigned parted_by;
-    bool curved; /* some intermediate value was not affine, even if it went unused */
+    unsigned fork_sources;
+    bool has_nonlinear_term; /* some intermediate value was not affine, even if it went unused */
     /* It found one symbol unequal to several numbers, as in the default case of a switch. */
-    bool unlikely;
+    bool is_default_case;
 } SymbolicPath;
 
 /* The caller fills in blocks.inputs, `given` and `linear` before each exploration. */
@@ -73,13 +73,13 @@ typedef struct {
     NkSymbol *given;   /* [fields] the value that a sampled field takes, or NaN for a new symbol */
     bool *linear;      /* [fields] whether that symbol is a variable, and not FORM_CONSTANT */
     double operations; /* the work so far, over all explorations */
-    bool guards;       /* some path ended the program after it had compared the variables */
+    bool has_exit_guard; /* some path ended the program after it had compared the variables */
     struct Explorer *explorer;
-} Symbolic;
+} SymbolicExecutor;
 
 /* Collective. NULL if the model cannot be compiled with symbols, as when it passes the address of a
  * real number to the C library. */
-Symbolic *symbolic_load(Arena *arena, const Model *model);
+SymbolicExecutor *symbolic_load(Arena *arena, const Model *model);
 
 typedef enum {
     EXPLORED_ALL,
@@ -88,8 +88,8 @@ typedef enum {
 } Exploration;
 
 /* Calls `visit` for each path that does not end the program, until it returns false. A path that
- * the real model never takes may crash, so call this inside watch_attempt. */
-Exploration symbolic_explore(Symbolic *symbolic, NkBlock block,
+ * the real model never takes may crash, so call this inside watch_try. */
+Exploration symbolic_explore(SymbolicExecutor *executor, NkBlock block,
                              bool (*visit)(void *context, const SymbolicPath *path), void *context);
 
 #endif

@@ -2,8 +2,8 @@
 
 #include "base/watch.h"
 #include "model/compiler.h"
+#include "model/elf_symbols.h"
 #include "model/library.h"
-#include "model/symbols.h"
 
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -22,15 +22,15 @@ Recipe symbolic_blocks_recipe(Arena *arena, const Model *model) {
 
 /* The inputs share one array, with the fields first. The call's working copies have the same
  * layout. */
-static void lay_out(Arena *arena, SymbolicBlocks *blocks) {
+static void allocate_arguments(Arena *arena, SymbolicBlocks *blocks) {
     const Model *model = blocks->model;
     SymbolicInputs *inputs = &blocks->inputs;
     NkSymbolicCall *call = &blocks->call;
-    int widest = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    int max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
     const struct {
         NkSymbol **given, **working;
         int count;
-    } parts[] = {{&inputs->fields, &call->fields, widest},
+    } parts[] = {{&inputs->fields, &call->fields, max_fields},
                  {&inputs->state, &call->state, model->state.elements.count},
                  {&inputs->action, &call->action, model->action.elements.count},
                  {&inputs->parameters, &call->parameters, model->params.elements.count},
@@ -65,34 +65,36 @@ bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost
         calls_undeclared(symbols_imported(arena, library.build.library)))
         return false;
     *blocks = (SymbolicBlocks){.model = model, .call.host = host};
-    lay_out(arena, blocks);
+    allocate_arguments(arena, blocks);
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         *(void **)&blocks->entry[block] =
-            dlsym(library.handle, arena_print(arena, "nk_symbolic_%s", model_block_name(block)));
-    bool (*works)(void) = NULL;
-    *(void **)&works = dlsym(library.handle, "nk_symbols_work");
-    return works();
+            dlsym(library.handle, arena_printf(arena, "nk_symbolic_%s", model_block_name(block)));
+    bool (*supported)(void) = NULL;
+    *(void **)&supported = dlsym(library.handle, "nk_symbols_supported");
+    return supported();
 }
 
-void symbolic_blocks_set_row(const SymbolicBlocks *blocks, const Problem *problem, int row,
-                             int substep) {
-    const TimeSeries *record = problem->record;
+void symbolic_blocks_set_time(const SymbolicBlocks *blocks, const Problem *problem, int time_index,
+                              int substep) {
+    const TimeSeries *series = problem->series;
     int inputs = problem->model->input.elements.count;
-    NkTimePoint own = record->row[row];
-    double time = substep == own.substeps ? own.time : record->row[row - 1].time + substep * own.dt;
+    NkTimePoint point = series->point[time_index];
+    double time = substep == point.substeps
+                      ? point.time
+                      : series->point[time_index - 1].time + substep * point.dt;
     double input[MODEL_MAX_ELEMENTS];
     NkCovariates table = problem->covariates;
     if (inputs > 0)
-        nk_interpolate(&(NkCovariates){own.knots, table.hold, table.time + own.first_knot,
-                                       NK_ROW(table.value, own.first_knot, inputs)},
+        nk_interpolate(&(NkCovariates){point.knots, table.hold, table.time + point.first_knot,
+                                       NK_ROW(table.value, point.first_knot, inputs)},
                        time, input, inputs);
     blocks->inputs.clock[0] = (NkSymbol){time, 0};
-    blocks->inputs.clock[1] = (NkSymbol){own.dt, 0};
+    blocks->inputs.clock[1] = (NkSymbol){point.dt, 0};
     for (int i = 0; i < inputs; i++)
         blocks->inputs.input[i] = (NkSymbol){input[i], 0};
-    for (int i = 0; i < record->action_size; i++)
+    for (int i = 0; i < series->action_size; i++)
         blocks->inputs.action[i] =
-            (NkSymbol){NK_CELL(record->action, row, record->action_size, i), 0};
+            (NkSymbol){NK_CELL(series->action, time_index, series->action_size, i), 0};
 }
 
 void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block) {

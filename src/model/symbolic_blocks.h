@@ -31,8 +31,8 @@ bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost
 /* Sets the inputs' t, dt, action and covariates to those at the start of one sub-step on the way to
  * `time_index`. If `substep` is the number of sub-steps, they are those at that time point
  * itself. */
-void symbolic_blocks_set_row(const SymbolicBlocks *blocks, const Problem *problem, int row,
-                             int substep);
+void symbolic_blocks_set_time(const SymbolicBlocks *blocks, const Problem *problem, int time_index,
+                              int substep);
 
 /* Calls a block. One that the model lacks leaves its fields unchanged. A callback that leaves by
  * longjmp must clear the thread's NkWatch.block. */

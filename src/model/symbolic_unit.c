@@ -26,7 +26,7 @@ typedef union {
 } NkRealBits;
 
 /* The high word of a NaN-boxed symbol. Its lowest bit is clear in any NaN that a model computes. */
-#define NK_BOX 0x7FFF800000000001U
+#define NK_NAN_BOX 0x7FFF800000000001U
 
 static _Thread_local const NkSymbolicCall *nk_call;
 
@@ -38,15 +38,15 @@ static _Thread_local int nk_comparisons;
 double __real___trunctfdf2(NkReal real);
 
 static NkSymbol nk_unbox(NkReal real) {
-    NkRealBits own = {real};
-    if (own.bits.high << 1 != NK_BOX << 1)
+    NkRealBits pun = {real};
+    if (pun.bits.high << 1 != NK_NAN_BOX << 1)
         return (NkSymbol){__real___trunctfdf2(real), 0};
-    return (NkSymbol){own.bits.high >> 63 ? -1 : 1, own.bits.low};
+    return (NkSymbol){pun.bits.high >> 63 ? -1 : 1, pun.bits.low};
 }
 
 static NkReal nk_box(NkSymbol symbol) {
-    NkRealBits own = {.bits = {symbol.tag, NK_BOX | (uint64_t)(symbol.value < 0) << 63}};
-    return symbol.tag ? own.real : symbol.value;
+    NkRealBits pun = {.bits = {symbol.tag, NK_NAN_BOX | (uint64_t)(symbol.value < 0) << 63}};
+    return symbol.tag ? pun.real : symbol.value;
 }
 
 static bool nk_is_number(NkReal real) {
@@ -70,7 +70,7 @@ static NkReal nk_apply(int operation, NkReal first, NkReal second) {
                                       : a.value / b.value;
 }
 
-static bool nk_holds(NkRelation relation, NkReal first, NkReal second) {
+static bool nk_compare_reals(NkRelation relation, NkReal first, NkReal second) {
     NkSymbol a = nk_unbox(first);
     NkSymbol b = nk_unbox(second);
     if (++nk_comparisons > NK_MAX_COMPARISONS)
@@ -78,7 +78,7 @@ static bool nk_holds(NkRelation relation, NkReal first, NkReal second) {
     if (isnan(a.value) || isnan(b.value))
         return relation == NK_UNORDERED;
     if (a.tag || b.tag)
-        return nk_call->host->holds(relation, a, b);
+        return nk_call->host->compare(relation, a, b);
     return a.value == b.value ? relation == NK_AT_MOST || relation == NK_EQUAL
                               : relation <= NK_AT_MOST && a.value < b.value;
 }
@@ -92,13 +92,13 @@ NK_ROUTINE(NkReal, __subtf3,
            nk_apply(NK_ADD, a, nk_box((NkSymbol){-nk_unbox(b).value, nk_unbox(b).tag})))
 NK_ROUTINE(NkReal, __multf3, nk_apply(NK_MULTIPLY, a, b))
 NK_ROUTINE(NkReal, __divtf3, nk_apply(NK_DIVIDE, a, b))
-NK_ROUTINE(long, __eqtf2, !nk_holds(NK_EQUAL, a, b))
-NK_ROUTINE(long, __netf2, !nk_holds(NK_EQUAL, a, b))
-NK_ROUTINE(long, __lttf2, nk_holds(NK_LESS, a, b) ? -1 : 1)
-NK_ROUTINE(long, __gttf2, nk_holds(NK_LESS, b, a) ? 1 : -1)
-NK_ROUTINE(long, __letf2, nk_holds(NK_AT_MOST, a, b) ? -1 : 1)
-NK_ROUTINE(long, __getf2, nk_holds(NK_AT_MOST, b, a) ? 1 : -1)
-NK_ROUTINE(long, __unordtf2, nk_holds(NK_UNORDERED, a, b))
+NK_ROUTINE(long, __eqtf2, !nk_compare_reals(NK_EQUAL, a, b))
+NK_ROUTINE(long, __netf2, !nk_compare_reals(NK_EQUAL, a, b))
+NK_ROUTINE(long, __lttf2, nk_compare_reals(NK_LESS, a, b) ? -1 : 1)
+NK_ROUTINE(long, __gttf2, nk_compare_reals(NK_LESS, b, a) ? 1 : -1)
+NK_ROUTINE(long, __letf2, nk_compare_reals(NK_AT_MOST, a, b) ? -1 : 1)
+NK_ROUTINE(long, __getf2, nk_compare_reals(NK_AT_MOST, b, a) ? 1 : -1)
+NK_ROUTINE(long, __unordtf2, nk_compare_reals(NK_UNORDERED, a, b))
 
 #define NK_CONVERSION(type, name)                                                                  \
     type name(NkReal real) {                                                                       \
@@ -121,32 +121,32 @@ __attribute__((alias("__wrap_exit"))) void __wrap__exit(void), __wrap__Exit(void
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 /* False on a processor that has 128-bit reals in hardware, or lays them out differently. */
-__attribute__((visibility("default"))) bool nk_symbols_work(void) {
+__attribute__((visibility("default"))) bool nk_symbols_supported(void) {
     volatile NkReal third = 1;
     third = third / 3;
-    NkRealBits own = {third};
-    return own.bits.high == 0x3FFD555555555555U && own.bits.low == 0x5000000000000000U;
+    NkRealBits pun = {third};
+    return pun.bits.high == 0x3FFD555555555555U && pun.bits.low == 0x5000000000000000U;
 }
 
-NESTOR_OUTLINE NkReal nk_unary(int operation, double (*function)(double), NkReal a) {
+NESTOR_NOINLINE NkReal nk_unary(int operation, double (*function)(double), NkReal a) {
     return nk_is_number(a) ? function(nk_number(a)) : nk_apply(operation, a, 0);
 }
 
-NESTOR_OUTLINE NkReal nk_binary(int operation, double (*function)(double, double), NkReal a,
-                                NkReal b) {
+NESTOR_NOINLINE NkReal nk_binary(int operation, double (*function)(double, double), NkReal a,
+                                 NkReal b) {
     return nk_is_number(a) && nk_is_number(b) ? function(nk_number(a), nk_number(b))
                                               : nk_apply(operation, a, b);
 }
 
-NESTOR_OUTLINE bool nk_is_infinite(NkReal a) {
-    return nk_holds(NK_EQUAL, a, INFINITY) || nk_holds(NK_EQUAL, a, -INFINITY);
+NESTOR_NOINLINE bool nk_is_infinite(NkReal a) {
+    return nk_compare_reals(NK_EQUAL, a, INFINITY) || nk_compare_reals(NK_EQUAL, a, -INFINITY);
 }
 
-NESTOR_OUTLINE bool nk_is_finite(NkReal a) {
-    return !nk_holds(NK_UNORDERED, a, a) && !nk_is_infinite(a);
+NESTOR_NOINLINE bool nk_is_finite(NkReal a) {
+    return !nk_compare_reals(NK_UNORDERED, a, a) && !nk_is_infinite(a);
 }
 
-NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
+NESTOR_NOINLINE NkReal nk_square_root(NkReal a) {
     return nk_is_number(a) ? sqrt(nk_number(a)) : nk_apply(NK_OF_pow, a, 0.5);
 }
 
@@ -241,17 +241,18 @@ NESTOR_OUTLINE NkReal nk_square_root(NkReal a) {
 #define nk_distribution_negative_binomial(...) NK_DISTRIBUTION(NEGATIVE_BINOMIAL, __VA_ARGS__)
 #define nk_distribution_rounded_normal(...) NK_DISTRIBUTION(ROUNDED_NORMAL, __VA_ARGS__)
 
-NESTOR_OUTLINE NkSymbolicDistribution nk_distribution(NestorFamily family, const NkReal *argument) {
+NESTOR_NOINLINE NkSymbolicDistribution nk_distribution(NestorFamily family,
+                                                       const NkReal *argument) {
     return (NkSymbolicDistribution){
         family, {nk_unbox(argument[0]), nk_unbox(argument[1]), nk_unbox(argument[2])}};
 }
 
-NESTOR_OUTLINE void nk_sample(NkReal *target, NkSymbolicDistribution distribution, int line) {
+NESTOR_NOINLINE void nk_sample(NkReal *target, NkSymbolicDistribution distribution, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)nk_call->fields) / sizeof *target;
     *target = nk_box(nk_call->host->sample(field, &distribution, line));
 }
 
-NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
+NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
     for (int i = 0; i < count; i++)
         out[i] = nk_box(nk_call->host->draw(line));
 }
@@ -266,30 +267,30 @@ NESTOR_OUTLINE void nk_draw_exits(int count, NkReal *out, int line) {
 #define NK_ENTRY(word, ...)                                                                        \
     __attribute__((noipa)) static NESTOR_##word##_AS(nk_body_##word);                              \
     __attribute__((visibility("default"))) void nk_symbolic_##word(const NkSymbolicCall *call) {   \
-        nk_open_call(call);                                                                        \
+        nk_begin_call(call);                                                                       \
         nk_body_##word(NULL, (void *)call->fields, __VA_ARGS__);                                   \
-        nk_close_call(call);                                                                       \
+        nk_end_call(call);                                                                         \
     }
-#define NK_SEEN_BY_ALL (void *)call->parameters, (void *)call->input, *(NkReal *)call->clock
-#define NK_ENTRY_INITIAL NK_ENTRY(INITIAL, NK_SEEN_BY_ALL)
+#define NK_COMMON_ARGUMENTS (void *)call->parameters, (void *)call->input, *(NkReal *)call->clock
+#define NK_ENTRY_INITIAL NK_ENTRY(INITIAL, NK_COMMON_ARGUMENTS)
 #define NK_ENTRY_TRANSITION                                                                        \
-    NK_ENTRY(TRANSITION, (void *)call->state, (void *)call->action, NK_SEEN_BY_ALL,                \
+    NK_ENTRY(TRANSITION, (void *)call->state, (void *)call->action, NK_COMMON_ARGUMENTS,           \
              ((NkReal *)call->clock)[1])
 #define NK_ENTRY_OBSERVE                                                                           \
-    NK_ENTRY(OBSERVE, (void *)call->state, (void *)call->action, NK_SEEN_BY_ALL)
+    NK_ENTRY(OBSERVE, (void *)call->state, (void *)call->action, NK_COMMON_ARGUMENTS)
 #define NK_ENTRY_REWARD
 #undef NESTOR_BLOCK
 #define NESTOR_BLOCK(word)                                                                         \
     NK_ENTRY_##word __attribute__((unused)) static NESTOR_##word##_AS(nk_body_##word)
 
-NESTOR_OUTLINE void nk_open_call(const NkSymbolicCall *call) {
+NESTOR_NOINLINE void nk_begin_call(const NkSymbolicCall *call) {
     nk_call = call;
     nk_comparisons = 0;
     for (int i = 0; i < call->count; i++)
         ((NkReal *)call->values)[i] = nk_box(call->values[i]);
 }
 
-NESTOR_OUTLINE void nk_close_call(const NkSymbolicCall *call) {
+NESTOR_NOINLINE void nk_end_call(const NkSymbolicCall *call) {
     for (int i = 0; i < call->field_count; i++)
         call->fields[i] = nk_unbox(((NkReal *)call->fields)[i]);
 }

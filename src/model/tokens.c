@@ -16,7 +16,7 @@ bool token_is(const Token *token, const char *choices) {
     return false;
 }
 
-static bool is_in_name(char letter) {
+static bool is_identifier_char(char letter) {
     return isalnum((unsigned char)letter) || letter == '_' || letter == '$' || letter == '\\' ||
            (letter & 0x80);
 }
@@ -30,7 +30,7 @@ static int quoted_length(const char *text) {
 
 static Token number_at(const char *text) {
     int length = 1;
-    while (is_in_name(text[length]) || text[length] == '.' ||
+    while (is_identifier_char(text[length]) || text[length] == '.' ||
            ((text[length] == '+' || text[length] == '-') && strchr("eEpP", text[length - 1])))
         length++;
     bool real = false;
@@ -45,11 +45,11 @@ static Token token_at(const char *text) {
     if (isdigit((unsigned char)text[*text == '.']))
         return number_at(text);
     Token token = {.kind = TOKEN_NAME, .text = text};
-    while (is_in_name(text[token.length]))
+    while (is_identifier_char(text[token.length]))
         token.length++;
     if (token.length > 0)
         return token;
-    token = (Token){.kind = TOKEN_SIGN, .text = text, .length = 1};
+    token = (Token){.kind = TOKEN_PUNCTUATOR, .text = text, .length = 1};
     /* Longest match. Each of these operators is a shorter one plus one character. */
     for (Token longer = token; text[token.length]; token = longer) {
         longer.length++;
@@ -60,19 +60,19 @@ static Token token_at(const char *text) {
 }
 
 /* Reads `# LINE "FILE" FLAGS`, where the flag 3 marks a system header. */
-static void read_marker(Arena *arena, const char *marker, const char *own_folder, Place *place,
-                        bool *users) {
+static void read_line_marker(Arena *arena, const char *marker, const char *sources,
+                             Location *location, bool *in_user_file) {
     char *rest = NULL;
     long line = strtol(marker + 1, &rest, 10);
     if (!starts_with(rest, " \""))
         return; /* a #pragma */
     const char *end = rest + quoted_length(rest + 1);
-    char *file = arena_take(arena, (size_t)(end - rest), 1);
+    char *file = arena_alloc(arena, (size_t)(end - rest), 1);
     char *to = file;
     for (const char *from = rest + 2; from < end; from++)
         *to++ = *from != '\\' ? *from : *++from == 'n' ? '\n' : *from;
-    *place = (Place){file, (int)line - 1};
-    *users = !build_owns(own_folder, file) && !memchr(end, '3', strcspn(end, "\n"));
+    *location = (Location){file, (int)line - 1};
+    *in_user_file = !build_is_internal_path(sources, file) && !memchr(end, '3', strcspn(end, "\n"));
 }
 
 static void match_brackets(Arena *arena, Token *token, int count) {
@@ -89,24 +89,24 @@ static void match_brackets(Arena *arena, Token *token, int count) {
     }
 }
 
-Tokens tokens_read(Arena *arena, Bytes unit, const char *own_folder) {
-    int room = 1024;
+Tokens tokens_read(Arena *arena, Bytes unit, const char *sources) {
+    int capacity = 1024;
     int count = 1;
-    Token *token = must_exist(malloc((size_t)room * sizeof *token));
-    Place place = NOWHERE;
-    bool users = false;
+    Token *token = check_allocation(malloc((size_t)capacity * sizeof *token));
+    Location location = NOWHERE;
+    bool in_user_file = false;
     for (const char *at = unit.data; *at;) {
         if (*at == '#')
-            read_marker(arena, at, own_folder, &place, &users);
+            read_line_marker(arena, at, sources, &location, &in_user_file);
         if (isspace((unsigned char)*at)) {
-            place.line += *at++ == '\n';
-        } else if (*at == '#' || !users) {
+            location.line += *at++ == '\n';
+        } else if (*at == '#' || !in_user_file) {
             at += strcspn(at, "\n");
         } else {
-            if (count + 1 == room)
-                token = must_exist(realloc(token, (size_t)(room *= 2) * sizeof *token));
+            if (count + 1 == capacity)
+                token = check_allocation(realloc(token, (size_t)(capacity *= 2) * sizeof *token));
             token[count] = token_at(at);
-            token[count].place = place;
+            token[count].location = location;
             at += token[count++].length;
         }
     }

@@ -13,9 +13,9 @@ typedef struct {
     const char *pattern, *message;
 } Rule;
 
-const char warnings_on_rand[] = "Nestor can neither repeat nor score the C library's random "
-                                "numbers; use sample() or draw(), as in draw(uniform(0, 1))";
-static const char ABS[] = "abs() drops the fraction of a real number; write fabs()";
+const char warnings_rand_message[] = "Nestor can neither repeat nor score the C library's random "
+                                     "numbers; use sample() or draw(), as in draw(uniform(0, 1))";
+static const char ABS_MESSAGE[] = "abs() drops the fraction of a real number; write fabs()";
 
 const char *const warnings_options[] = {
     "-Wuninitialized", "-Wmaybe-uninitialized", "-Winit-self", "-Warray-bounds",
@@ -32,12 +32,12 @@ static const char PAST_THE_END[] = "; the indices of an array of n run from 0 to
 
 /* Errors on which GCC's own words would mislead. */
 static const Rule error_rules[] = {
-    {"implicit declaration of function '@(?(s)rand?(om)|rand_r|?rand48)'*", warnings_on_rand},
+    {"implicit declaration of function '@(?(s)rand?(om)|rand_r|?rand48)'*", warnings_rand_message},
     {"'@(d[xyz]|dxx|dyy|dzz|laplacian)' undeclared*",
      "; in a PDE, RATE is given dx, dy, dz, dxx, dyy, dzz and laplacian, FLUX the first three, and "
      "INITIAL and BOUNDARY no derivative"},
     {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
-    {"using integer absolute value function *", ABS},
+    {"using integer absolute value function *", ABS_MESSAGE},
     {NULL, NULL}};
 
 static const Rule flow_rules[] = {UNSET_RULE, {NULL, NULL}};
@@ -72,7 +72,7 @@ static const Rule source_rules[] = {
     {"integer overflow in expression *", "; write one of the numbers with a decimal point"},
     {"overflow in conversion from *", "; use a double"},
     {"* shift count *", "; use ldexp(1, n) for a power of 2"},
-    {"using integer absolute value function *", ABS},
+    {"using integer absolute value function *", ABS_MESSAGE},
     {"'sizeof' on array function parameter *", "; pass the length as well"},
     {"division 'sizeof *' does not compute the number of array elements",
      "; pass the length as well"},
@@ -81,37 +81,38 @@ static const Rule source_rules[] = {
     {"function *return* address of local variable", "; let the caller pass the array"},
     {NULL, NULL}};
 
-static const char DIVISION[] = "a division of integers drops its remainder, so 1/2 is 0; write "
-                               "1.0/2, or (int)(a/b) if that is meant";
-static const char TRUNCATION[] =
+static const char DIVISION_MESSAGE[] =
+    "a division of integers drops its remainder, so 1/2 is 0; write "
+    "1.0/2, or (int)(a/b) if that is meant";
+static const char TRUNCATION_MESSAGE[] =
     "a real number loses its fraction in becoming an integer; declare a double, or put (int) "
     "before the value, in parentheses, if that is meant";
-static const char WRITE[] =
+static const char WRITE_MESSAGE[] =
     "this changes a global or static variable, which all particles and threads would share; keep "
     "what must be remembered in STATE, and make anything else local";
 
 /* A signed __int128 marks an integer quotient other than 0 (see rewrite_for_types). It may be an
  * intended offset for an index, as in (i - N/2) * dx. */
 static const Rule type_rules[] = {{"conversion from '__int128' to '*' may change value", NULL},
-                                  {"conversion from '*__int128*' to 'double' *", DIVISION},
-                                  {"conversion from '*__int128*' to 'float' *", DIVISION},
+                                  {"conversion from '*__int128*' to 'double' *", DIVISION_MESSAGE},
+                                  {"conversion from '*__int128*' to 'float' *", DIVISION_MESSAGE},
                                   {"conversion from '*double'* to '*float'*", NULL},
                                   {"conversion from '*double'* to '*double'*", NULL},
-                                  {"conversion from 'double' to *", TRUNCATION},
-                                  {"conversion from 'float' to *", TRUNCATION},
-                                  {"conversion from '*' {aka 'double'} to *", TRUNCATION},
-                                  {"assignment of *read-only *", WRITE},
-                                  {"[id][ne]crement of *read-only *", WRITE},
+                                  {"conversion from 'double' to *", TRUNCATION_MESSAGE},
+                                  {"conversion from 'float' to *", TRUNCATION_MESSAGE},
+                                  {"conversion from '*' {aka 'double'} to *", TRUNCATION_MESSAGE},
+                                  {"assignment of *read-only *", WRITE_MESSAGE},
+                                  {"[id][ne]crement of *read-only *", WRITE_MESSAGE},
                                   {NULL, NULL}};
 
 typedef struct {
-    Place place;
+    Location location;
     const char *text; /* without the option's name */
     bool is_note;
 } Diagnostic;
 
 /* Reads FILE:LINE:COLUMN, which ends at `end`. The column may be missing. */
-static Place place_before(const char *start, char *end) {
+static Location parse_location(const char *start, char *end) {
     int line = 0;
     *end = '\0';
     for (int numbers = 0; numbers < 2; numbers++) {
@@ -121,7 +122,7 @@ static Place place_before(const char *start, char *end) {
         line = (int)strtol(colon + 1, NULL, 10);
         *colon = '\0';
     }
-    return (Place){start, line};
+    return (Location){start, line};
 }
 
 /* Parses one line of the compiler's output. "inlined from 'f' at FILE:LINE:" becomes a note with no
@@ -129,8 +130,8 @@ static Place place_before(const char *start, char *end) {
 static bool read_diagnostic(char *line, Diagnostic *diagnostic) {
     char *caller = starts_with(line, "    inlined from ") ? strstr(line, "' at ") : NULL;
     if (caller) {
-        *diagnostic =
-            (Diagnostic){place_before(caller + strlen("' at "), line + strlen(line) - 1), "", true};
+        *diagnostic = (Diagnostic){
+            parse_location(caller + strlen("' at "), line + strlen(line) - 1), "", true};
         return true;
     }
     if (fnmatch("*( )*([0-9]) | *", line, FNM_EXTMATCH) == 0)
@@ -143,39 +144,41 @@ static bool read_diagnostic(char *line, Diagnostic *diagnostic) {
         char *option = strstr(mark, " [-W");
         if (option)
             *option = '\0';
-        *diagnostic = (Diagnostic){place_before(line, mark), mark + strlen(kinds[kind]), kind == 2};
-        return diagnostic->place.line > 0;
+        *diagnostic =
+            (Diagnostic){parse_location(line, mark), mark + strlen(kinds[kind]), kind == 2};
+        return diagnostic->location.line > 0;
     }
     return false;
 }
 
-static bool is_users(const Diagnostic *diagnostic, const char *own_folder) {
-    const char *file = diagnostic->place.file;
-    return !build_owns(own_folder, file) && !strstr(file, "/include/bits/") &&
+static bool is_in_user_code(const Diagnostic *diagnostic, const char *sources) {
+    const char *file = diagnostic->location.file;
+    return !build_is_internal_path(sources, file) && !strstr(file, "/include/bits/") &&
            !strstr(file, "-gnu/bits/");
 }
 
 /* The diagnostic at `index` if it is in the user's code. For one in an inlined function of
  * Nestor's, the note that gives the user's calling line. Otherwise NULL. */
-static const Diagnostic *blamed(const Diagnostic *all, int index, const char *own_folder) {
+static const Diagnostic *find_user_diagnostic(const Diagnostic *all, int index,
+                                              const char *sources) {
     int first = index;
     while (first > 0 && !*all[first - 1].text)
         first--;
-    if (is_users(&all[index], own_folder))
+    if (is_in_user_code(&all[index], sources))
         return &all[index];
     for (int i = first; i < index; i++)
-        if (is_users(&all[i], own_folder))
+        if (is_in_user_code(&all[i], sources))
             return &all[i];
     return NULL;
 }
 
 /* Whether a source line literally has `if (...);` or `else;`, as against a macro that expands to
  * nothing. */
-static bool shows_empty_body(Arena *arena, Place place) {
+static bool shows_empty_body(Arena *arena, Location location) {
     Bytes source = bytes_of("");
-    file_read(arena, place.file, INT_MAX, &source);
+    file_read(arena, location.file, INT_MAX, &source);
     const char *line = source.data;
-    for (int number = 1; number < place.line && strchr(line, '\n'); number++)
+    for (int number = 1; number < location.line && strchr(line, '\n'); number++)
         line = strchr(line, '\n') + 1;
     for (const char *at = line; *at && *at != '\n'; at++) {
         const char *body = starts_with(at, "else") ? at + strlen("else") : NULL;
@@ -192,13 +195,13 @@ static bool shows_empty_body(Arena *arena, Place place) {
 
 /* Indentation cannot mislead if the statements share a line with their `if`, and an empty body is
  * no mistake if it comes from a macro. */
-static bool is_excused(Arena *arena, const Diagnostic *warning) {
+static bool is_false_positive(Arena *arena, const Diagnostic *warning) {
     if (strstr(warning->text, "does not guard"))
-        return warning[1].place.line == warning->place.line;
-    return strstr(warning->text, "empty body") && !shows_empty_body(arena, warning->place);
+        return warning[1].location.line == warning->location.line;
+    return strstr(warning->text, "empty body") && !shows_empty_body(arena, warning->location);
 }
 
-Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, WarningsKind kind) {
+Status warnings_check(Arena *arena, Bytes output, const char *sources, WarningsKind kind) {
     static const Rule *const rules[] = {error_rules, source_rules, type_rules, flow_rules};
     int count = 0;
     for (size_t i = 0; i < output.size; i++)
@@ -216,15 +219,15 @@ Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, Warnin
             continue;
         bool declared = i + 1 < count && strstr(all[i].text, "uninitialized") &&
                         ends_with(all[i + 1].text, "declared here") &&
-                        is_users(&all[i + 1], own_folder);
-        const Diagnostic *at = blamed(all, i, own_folder);
+                        is_in_user_code(&all[i + 1], sources);
+        const Diagnostic *at = find_user_diagnostic(all, i, sources);
         at = !at && declared ? &all[i + 1] : at;
-        if (!at || is_excused(arena, &all[i]))
+        if (!at || is_false_positive(arena, &all[i]))
             continue;
-        return BAD_INPUT(at->place, "%.300s%s%s", rule->message[0] == ';' ? all[i].text : "",
+        return BAD_INPUT(at->location, "%.300s%s%s", rule->message[0] == ';' ? all[i].text : "",
                          rule->message,
-                         declared ? arena_print(arena, ", at %s:%d", all[i + 1].place.file,
-                                                all[i + 1].place.line)
+                         declared ? arena_printf(arena, ", at %s:%d", all[i + 1].location.file,
+                                                 all[i + 1].location.line)
                                   : "");
     }
     return STATUS_OK;

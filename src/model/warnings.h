@@ -10,7 +10,7 @@
 extern const char *const warnings_options[];
 
 /* The message for a model that calls rand() or the like. */
-extern const char warnings_on_rand[];
+extern const char warnings_rand_message[];
 
 /* What was compiled: the model itself, which failed or succeeded; or the output of
  * rewrite_for_types or rewrite_for_flow. */
@@ -23,6 +23,6 @@ typedef enum {
 
 /* Fails at the first mistake in the compiler's output that lies in the user's code. `sources` is
  * the folder of Nestor's own files. */
-Status warnings_judge(Arena *arena, Bytes output, const char *own_folder, WarningsKind kind);
+Status warnings_check(Arena *arena, Bytes output, const char *sources, WarningsKind kind);
 
 #endif

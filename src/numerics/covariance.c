@@ -3,7 +3,7 @@
 #include "base/arena.h"
 #include "base/doubles.h"
 #include "base/lapack.h"
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 
 SampleWeight lane_sample_weight(LaneSample sample) {
     const double *weight = (const double *)sample.weight;
@@ -16,14 +16,14 @@ SampleWeight lane_sample_weight(LaneSample sample) {
     return (SampleWeight){total, total > 0 ? total * total / squares : 0};
 }
 
-FOR_EVERY_CPU void lane_sample_moments(LaneSample sample, double *mean, double *covariance) {
+CPU_DISPATCH void lane_sample_moments(LaneSample sample, double *mean, double *covariance) {
     Arena arena = {0};
-    Lanes *root_weight = ARENA_NEW(&arena, Lanes, sample.groups);
+    Lanes *sqrt_weight = ARENA_NEW(&arena, Lanes, sample.groups);
     Lanes *centred = ARENA_NEW(&arena, Lanes, (size_t)sample.size * (size_t)sample.groups);
-    double scale = 1 / lane_sample_weight(sample).total;
+    double inverse_total = 1 / lane_sample_weight(sample).total;
     for (int group = 0; group < sample.groups; group++) {
         EACH_LANE(lane) {
-            root_weight[group].at[lane] = sqrt(scale * sample.weight[group].at[lane]);
+            sqrt_weight[group].at[lane] = sqrt(inverse_total * sample.weight[group].at[lane]);
         }
     }
     for (int i = 0; i < sample.size; i++) {
@@ -32,23 +32,23 @@ FOR_EVERY_CPU void lane_sample_moments(LaneSample sample, double *mean, double *
         for (int group = 0; group < sample.groups; group++) {
             EACH_LANE(lane) {
                 double value = NK_CELL(sample.point, group, sample.size, i).at[lane];
-                column[group].at[lane] = root_weight[group].at[lane] > 0 ? value : 0;
+                column[group].at[lane] = sqrt_weight[group].at[lane] > 0 ? value : 0;
                 sum.at[lane] += sample.weight[group].at[lane] * column[group].at[lane];
             }
         }
         double total = 0;
         for (int lane = 0; lane < NK_VECTOR; lane++)
             total += sum.at[lane];
-        const double centre = mean[i] = scale * total;
+        const double centre = mean[i] = inverse_total * total;
         for (int group = 0; group < sample.groups; group++) {
             EACH_LANE(lane) {
                 column[group].at[lane] =
-                    root_weight[group].at[lane] * (column[group].at[lane] - centre);
+                    sqrt_weight[group].at[lane] * (column[group].at[lane] - centre);
             }
         }
     }
-    products_of_rows((double *)centred, sample.size, (double *)centred, sample.size,
-                     sample.groups * NK_VECTOR, covariance);
+    multiply_by_transpose((double *)centred, sample.size, (double *)centred, sample.size,
+                          sample.groups * NK_VECTOR, covariance);
     arena_release(&arena);
 }
 

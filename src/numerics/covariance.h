@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     double total;
-    double effective;
+    double ess;
 } SampleWeight;
 
 SampleWeight lane_sample_weight(LaneSample sample);
@@ -22,8 +22,8 @@ SampleWeight lane_sample_weight(LaneSample sample);
 void lane_sample_moments(LaneSample sample, double *mean, double *covariance);
 
 /* Whether a sample is large enough to estimate a dense covariance, and not just a diagonal one. */
-static inline bool shows_correlations(double effective_size, int size) {
-    return effective_size >= 3 * size + 6;
+static inline bool supports_dense_covariance(double ess, int size) {
+    return ess >= 3 * size + 6;
 }
 
 /* Replaces a covariance by its Cholesky factor, with zeros above the diagonal. Returns the log

@@ -18,34 +18,34 @@ void stencil_point(int size, const double *centre, const double *step, int index
         return;
     int axis = (index - 1) / 2;
     if (axis >= size) {
-        int other = 1;
-        while (diagonal_point(size, other + 1, 0) <= index)
-            other++;
-        point[other] += sign * step[other];
-        axis = (index - diagonal_point(size, other, 0)) / 2;
+        int second_axis = 1;
+        while (diagonal_point(size, second_axis + 1, 0) <= index)
+            second_axis++;
+        point[second_axis] += sign * step[second_axis];
+        axis = (index - diagonal_point(size, second_axis, 0)) / 2;
     }
     point[axis] += sign * step[axis];
 }
 
-void stencil_slope(int size, const double *step, const double *height, size_t stride,
-                   double *slope) {
+void stencil_gradient(int size, const double *step, const double *value, size_t stride,
+                      double *gradient) {
     for (int i = 0; i < size; i++)
-        slope[i] = (*NK_ROW(height, 1 + 2 * i, stride) - *NK_ROW(height, 2 + 2 * i, stride)) /
-                   (2 * step[i]);
+        gradient[i] =
+            (*NK_ROW(value, 1 + 2 * i, stride) - *NK_ROW(value, 2 + 2 * i, stride)) / (2 * step[i]);
 }
 
 /* Minus the second difference over the pair of points that starts at index `point`. */
-static double fall_at(const double *height, int point) {
-    return (height[0] - height[point]) + (height[0] - height[point + 1]);
+static double concavity(const double *value, int point) {
+    return (value[0] - value[point]) + (value[0] - value[point + 1]);
 }
 
-void stencil_information(int size, const double *step, const double *height, double *information) {
+void stencil_information(int size, const double *step, const double *value, double *information) {
     for (int i = 0; i < size; i++) {
-        NK_ROW(information, i, size)[i] = fall_at(height, 1 + 2 * i) / (step[i] * step[i]);
+        NK_ROW(information, i, size)[i] = concavity(value, 1 + 2 * i) / (step[i] * step[i]);
         for (int j = 0; j < i; j++)
             NK_CELL(information, i, size, j) = NK_ROW(information, j, size)[i] =
-                (fall_at(height, diagonal_point(size, i, j)) - fall_at(height, 1 + 2 * i) -
-                 fall_at(height, 1 + 2 * j)) /
+                (concavity(value, diagonal_point(size, i, j)) - concavity(value, 1 + 2 * i) -
+                 concavity(value, 1 + 2 * j)) /
                 (2 * step[i] * step[j]);
     }
 }

@@ -11,8 +11,8 @@ void stencil_point(int size, const double *centre, const double *step, int index
 
 /* Both take the function's values at the stencil's points. The gradient reads only those on the
  * axes, `stride` apart. information[size][size] is minus the Hessian. */
-void stencil_slope(int size, const double *step, const double *height, size_t stride,
-                   double *slope);
-void stencil_information(int size, const double *step, const double *height, double *information);
+void stencil_gradient(int size, const double *step, const double *value, size_t stride,
+                      double *gradient);
+void stencil_information(int size, const double *step, const double *value, double *information);
 
 #endif

@@ -6,58 +6,58 @@
 
 /* A chain that is still correlated at this lag has too small an ESS for its exact value to
  * matter. */
-enum { LONGEST_LAG = 20000 };
+enum { MAX_LAG = 20000 };
 
 /* The first and the second half of each chain, as `count` chains. */
 typedef struct {
     int count, length;
     double *value;         /* [count][length] centred on each half's own mean */
     double within, pooled; /* the variances W and var+ of R-hat */
-} Halves;
+} SplitChains;
 
-static Halves split(Arena *arena, const double *score, int draws, int chains) {
-    Halves halves = {2 * chains, draws / 2, ARENA_NEW(arena, double, (size_t)draws *(size_t)chains),
-                     0, 0};
+static SplitChains split_chains(Arena *arena, const double *score, int draws, int chains) {
+    SplitChains halves = {2 * chains, draws / 2,
+                          ARENA_NEW(arena, double, (size_t)draws *(size_t)chains), 0, 0};
     double *mean = ARENA_NEW(arena, double, halves.count);
     for (int half = 0; half < halves.count; half++) {
         const double *first = NK_ROW(score, half % 2 * (draws - halves.length), chains) + half / 2;
-        Spread spread = sample_spread((Sample){first, (size_t)halves.length, (size_t)chains});
+        MeanSd mean_sd = sample_mean_sd((Sample){first, (size_t)halves.length, (size_t)chains});
         for (int i = 0; i < halves.length; i++)
-            NK_ROW(halves.value, half, halves.length)[i] = *NK_ROW(first, i, chains) - spread.mean;
-        mean[half] = spread.mean;
-        halves.within += spread.sd * spread.sd / halves.count;
+            NK_ROW(halves.value, half, halves.length)[i] = *NK_ROW(first, i, chains) - mean_sd.mean;
+        mean[half] = mean_sd.mean;
+        halves.within += mean_sd.sd * mean_sd.sd / halves.count;
     }
-    double between = sample_spread((Sample){mean, (size_t)halves.count, 1}).sd;
+    double between = sample_mean_sd((Sample){mean, (size_t)halves.count, 1}).sd;
     halves.pooled = halves.within * (halves.length - 1) / halves.length + between * between;
     return halves;
 }
 
-static double correlation(Halves halves, int lag) {
+static double autocorrelation(SplitChains halves, int lag) {
     double sum = 0;
     for (int half = 0; half < halves.count; half++) {
-        const double *own = NK_ROW(halves.value, half, halves.length);
+        const double *chain = NK_ROW(halves.value, half, halves.length);
         NK_SIMD_SUM (i, halves.length - lag, sum) {
-            sum += own[i] * own[i + lag];
+            sum += chain[i] * chain[i + lag];
         }
     }
     return lag == 0 ? 1 : 1 - (halves.within - sum / halves.count / halves.length) / halves.pooled;
 }
 
 /* The ESS, with the autocorrelations truncated by Geyer's (1992) initial monotone sequence. */
-static double effective_size(Halves halves) {
+static double geyer_ess(SplitChains halves) {
     double total = (double)halves.count * halves.length;
-    double time = -1;
-    double pair = INFINITY;
-    for (int lag = 0; lag + 1 < halves.length && lag < LONGEST_LAG; lag += 2) {
-        pair = fmin(pair, correlation(halves, lag) + correlation(halves, lag + 1));
-        if (!(pair > 0))
+    double autocorrelation_time = -1;
+    double pair_sum = INFINITY;
+    for (int lag = 0; lag + 1 < halves.length && lag < MAX_LAG; lag += 2) {
+        pair_sum = fmin(pair_sum, autocorrelation(halves, lag) + autocorrelation(halves, lag + 1));
+        if (!(pair_sum > 0))
             break;
-        time += 2 * pair;
+        autocorrelation_time += 2 * pair_sum;
     }
-    return total / fmax(time, 1 / log10(total));
+    return total / fmax(autocorrelation_time, 1 / log10(total));
 }
 
-const double *normal_scores(Arena *arena, size_t count) {
+const double *mcmc_normal_scores(Arena *arena, size_t count) {
     double *score = ARENA_NEW(arena, double, count);
     for (size_t i = 0; i < count / 2; i++) {
         score[i] = normal_quantile(((double)i + 0.5) / (double)count);
@@ -67,47 +67,50 @@ const double *normal_scores(Arena *arena, size_t count) {
 }
 
 /* Gives each draw the normal score of its rank. Tied draws get that of their middle rank. */
-static void normalise(const Ranked *sorted, size_t count, const double *by_rank, double *score) {
+static void rank_normalise(const IndexedValue *sorted, size_t count, const double *normal_score,
+                           double *score) {
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && sorted[end].value == sorted[first].value)
             end++;
         for (size_t i = first; i < end; i++)
             score[sorted[i].index] =
-                0.5 * (by_rank[(first + end - 1) / 2] + by_rank[(first + end) / 2]);
+                0.5 * (normal_score[(first + end - 1) / 2] + normal_score[(first + end) / 2]);
     }
 }
 
 /* Sets folded[count] to the distances from the median, sorted by merging outwards from it. */
-static void fold(const Ranked *sorted, size_t count, Ranked *folded) {
+static void fold(const IndexedValue *sorted, size_t count, IndexedValue *folded) {
     double median = sorted[count / 2].value;
     for (size_t i = 0, below = count / 2, above = count / 2; i < count; i++) {
         bool down = above == count ||
                     (below > 0 && median - sorted[below - 1].value < sorted[above].value - median);
-        Ranked next = down ? sorted[--below] : sorted[above++];
-        folded[i] = (Ranked){fabs(next.value - median), next.index};
+        IndexedValue next = down ? sorted[--below] : sorted[above++];
+        folded[i] = (IndexedValue){fabs(next.value - median), next.index};
     }
 }
 
-Mixing chains_mixing(const double *value, int draws, int chains, const double *by_rank) {
+McmcDiagnostics mcmc_diagnose(const double *value, int draws, int chains,
+                              const double *normal_score) {
     if (draws < 4)
-        return (Mixing){NAN, NAN};
+        return (McmcDiagnostics){NAN, NAN};
     Arena arena = {0};
     size_t count = (size_t)draws * (size_t)chains;
     double *score = ARENA_NEW(&arena, double, count);
-    Ranked *sorted = ARENA_NEW(&arena, Ranked, count);
-    Ranked *folded = ARENA_NEW(&arena, Ranked, count);
+    IndexedValue *sorted = ARENA_NEW(&arena, IndexedValue, count);
+    IndexedValue *folded = ARENA_NEW(&arena, IndexedValue, count);
     for (size_t i = 0; i < count; i++)
-        sorted[i] = (Ranked){value[i], i};
-    sort_ranked(sorted, count);
-    normalise(sorted, count, by_rank, score);
-    Halves bulk = split(&arena, score, draws, chains);
+        sorted[i] = (IndexedValue){value[i], i};
+    sort_indexed(sorted, count);
+    rank_normalise(sorted, count, normal_score, score);
+    SplitChains bulk = split_chains(&arena, score, draws, chains);
     fold(sorted, count, folded);
-    normalise(folded, count, by_rank, score);
-    Halves tails = split(&arena, score, draws, chains);
-    Mixing mixing = {sqrt(fmax(bulk.pooled / bulk.within, tails.pooled / tails.within)),
-                     bulk.pooled > 0 ? effective_size(bulk) : NAN};
+    rank_normalise(folded, count, normal_score, score);
+    SplitChains tails = split_chains(&arena, score, draws, chains);
+    McmcDiagnostics diagnostics = {
+        sqrt(fmax(bulk.pooled / bulk.within, tails.pooled / tails.within)),
+        bulk.pooled > 0 ? geyer_ess(bulk) : NAN};
     arena_release(&arena);
-    return mixing;
+    return diagnostics;
 }
 
 static int cluster_end(Clusters clusters, int first) {
@@ -117,7 +120,7 @@ static int cluster_end(Clusters clusters, int first) {
     return end;
 }
 
-double clusters_effective(Clusters clusters) {
+double clusters_effective_count(Clusters clusters) {
     double squares = 0;
     for (int first = 0, end = 0; first < clusters.count; first = end) {
         end = cluster_end(clusters, first);
@@ -126,16 +129,16 @@ double clusters_effective(Clusters clusters) {
     return 1 / squares;
 }
 
-double clusters_effective_size(Clusters clusters, const double *value) {
-    Spread spread = sample_spread((Sample){value, (size_t)clusters.count, 1});
+double clusters_ess(Clusters clusters, const double *value) {
+    MeanSd mean_sd = sample_mean_sd((Sample){value, (size_t)clusters.count, 1});
     double squares = 0;
     for (int first = 0, end = 0; first < clusters.count; first = end) {
         end = cluster_end(clusters, first);
         double sum = 0;
         for (int i = first; i < end; i++)
-            sum += value[i] - spread.mean;
+            sum += value[i] - mean_sd.mean;
         squares += pow(sum / clusters.count, 2);
     }
     /* The last factor corrects `squares` for being about the sample mean and not the true mean. */
-    return spread.sd * spread.sd * (1 - 1 / clusters_effective(clusters)) / squares;
+    return mean_sd.sd * mean_sd.sd * (1 - 1 / clusters_effective_count(clusters)) / squares;
 }

@@ -6,19 +6,20 @@
 #include "base/arena.h"
 
 #define MAX_RHAT 1.05
-enum { FEWEST_EFFECTIVE = 100 };
+enum { MIN_ESS = 100 };
 
 typedef struct {
     double rhat; /* the larger of the bulk and the folded rank-normalised split R-hats */
     double ess;  /* the bulk ESS */
-} Mixing;
+} McmcDiagnostics;
 
 /* Returns [count] normal scores: the standard normal quantile of each rank. */
-const double *normal_scores(Arena *arena, size_t count);
+const double *mcmc_normal_scores(Arena *arena, size_t count);
 
 /* Diagnoses value[draws][chains], given normal_score[draws x chains] from mcmc_normal_scores. The
  * results are NaN if there are under 4 draws, or the values are all equal. */
-Mixing chains_mixing(const double *value, int draws, int chains, const double *by_rank);
+McmcDiagnostics mcmc_diagnose(const double *value, int draws, int chains,
+                              const double *normal_score);
 
 /* Draws that fall into independent clusters, such as chains or islands. */
 typedef struct {
@@ -27,9 +28,9 @@ typedef struct {
 } Clusters;
 
 /* The effective number of clusters: 1 over the sum of their squared fractions of the draws. */
-double clusters_effective(Clusters clusters);
+double clusters_effective_count(Clusters clusters);
 
 /* The ESS of the mean of value[count], from the variance between the clusters. */
-double clusters_effective_size(Clusters clusters, const double *value);
+double clusters_ess(Clusters clusters, const double *value);
 
 #endif

@@ -1,203 +1,214 @@
 #include "numerics/newton.h"
 
 #include "base/lapack.h"
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 
-int climb_most_points(int size) {
-    return stencil_points(size) > CLIMB_RUNGS ? stencil_points(size) : CLIMB_RUNGS;
+int newton_max_points(int size) {
+    return stencil_points(size) > NEWTON_TRIAL_STEPS ? stencil_points(size) : NEWTON_TRIAL_STEPS;
 }
 
-Newton climb_create(Memory *memory, int size, const double *unit) {
+Newton newton_create(Memory *memory, int size, const double *scale) {
     return (Newton){size,
-                    unit,
+                    scale,
                     HOST_ARRAY(memory, double, size, size),
-                    CLIMB_FINE,
+                    NEWTON_DIFFERENCE_STEP,
                     HOST_ARRAY(memory, double, 1, size),
                     HOST_ARRAY(memory, double, 1, size),
-                    HOST_ARRAY(memory, double, climb_most_points(size), size),
-                    HOST_ARRAY(memory, double, 1, climb_most_points(size)),
+                    HOST_ARRAY(memory, double, newton_max_points(size), size),
+                    HOST_ARRAY(memory, double, 1, newton_max_points(size)),
                     HOST_ARRAY(memory, double, size, size),
                     0,
                     0};
 }
 
-static double *axis_of(const Newton *climb, int index) {
-    return NK_ROW(climb->axis, index, climb->size);
+static double *axis_of(const Newton *newton, int index) {
+    return NK_ROW(newton->axis, index, newton->size);
 }
 
-void climb_set_axes(const Newton *climb, const double *length) {
-    for (int i = 0; i < climb->size * climb->size; i++)
-        climb->axis[i] = i % (climb->size + 1) == 0 ? length[i % climb->size] : 0;
+void newton_set_axes(const Newton *newton, const double *length) {
+    for (int i = 0; i < newton->size * newton->size; i++)
+        newton->axis[i] = i % (newton->size + 1) == 0 ? length[i % newton->size] : 0;
 }
 
-int climb_leader(const Newton *climb, int index) {
-    const double *axis = axis_of(climb, index);
-    int leader = 0;
-    for (int i = 0; i < climb->size; i++)
-        leader =
-            fabs(axis[i]) / climb->unit[i] > fabs(axis[leader]) / climb->unit[leader] ? i : leader;
-    return leader;
+int newton_dominant_coordinate(const Newton *newton, int index) {
+    const double *axis = axis_of(newton, index);
+    int dominant = 0;
+    for (int i = 0; i < newton->size; i++)
+        dominant = fabs(axis[i]) / newton->scale[i] > fabs(axis[dominant]) / newton->scale[dominant]
+                       ? i
+                       : dominant;
+    return dominant;
 }
 
-static double length_of(const Newton *climb, int index) {
-    int leader = climb_leader(climb, index);
-    return fabs(axis_of(climb, index)[leader]) / climb->unit[leader];
+static double scaled_length(const Newton *newton, int index) {
+    int dominant = newton_dominant_coordinate(newton, index);
+    return fabs(axis_of(newton, index)[dominant]) / newton->scale[dominant];
 }
 
 /* point = from + the sum of coefficient[k] x axis k. `from` may be NULL. */
-static void go_along(const Newton *climb, const double *from, const double *along, double *point) {
-    nk_fill(point, 0, climb->size);
-    for (int k = 0; k < climb->size; k++)
-        for (int i = 0; along[k] != 0 && i < climb->size; i++)
-            point[i] += along[k] * axis_of(climb, k)[i];
-    for (int i = 0; from && i < climb->size; i++)
+static void combine_axes(const Newton *newton, const double *from, const double *coefficient,
+                         double *point) {
+    nk_fill(point, 0, newton->size);
+    for (int k = 0; k < newton->size; k++)
+        for (int i = 0; coefficient[k] != 0 && i < newton->size; i++)
+            point[i] += coefficient[k] * axis_of(newton, k)[i];
+    for (int i = 0; from && i < newton->size; i++)
         point[i] += from[i];
 }
 
 /* Takes gradient[size], and minus the Hessian in newton->matrix, both along the current axes. */
-static void turn_to_principal_axes(const Newton *climb, const double *gradient) {
-    int size = climb->size;
-    symmetric_eigen(size, climb->square, climb->curvature);
+static void rotate_to_principal_axes(const Newton *newton, const double *gradient) {
+    int size = newton->size;
+    symmetric_eigen(size, newton->matrix, newton->eigenvalue);
     for (int k = 0; k < size; k++) {
-        climb->slope[k] = nk_dot(NK_ROW(climb->square, k, size), gradient, size);
-        go_along(climb, NULL, NK_ROW(climb->square, k, size), NK_ROW(climb->point, k, size));
+        newton->gradient[k] = nk_dot(NK_ROW(newton->matrix, k, size), gradient, size);
+        combine_axes(newton, NULL, NK_ROW(newton->matrix, k, size),
+                     NK_ROW(newton->points, k, size));
     }
-    copy_doubles(climb->axis, climb->point, (size_t)size * (size_t)size);
+    copy_doubles(newton->axis, newton->points, (size_t)size * (size_t)size);
 }
 
-void climb_adopt(Newton *climb, double height, const double *derivatives) {
-    climb->start = height;
-    climb->gain = 0;
-    copy_doubles(climb->square, derivatives + climb->size,
-                 (size_t)climb->size * (size_t)climb->size);
-    turn_to_principal_axes(climb, derivatives);
+void newton_set_derivatives(Newton *newton, double value, const double *derivatives) {
+    newton->start_value = value;
+    newton->gain = 0;
+    copy_doubles(newton->matrix, derivatives + newton->size,
+                 (size_t)newton->size * (size_t)newton->size);
+    rotate_to_principal_axes(newton, derivatives);
 }
 
-Status climb_measure(Newton *climb, NewtonObjective surface, const double *position) {
-    int size = climb->size;
+Status newton_differentiate(Newton *newton, NewtonObjective objective, const double *point) {
+    int size = newton->size;
     double step[PROBLEM_MAX_UNKNOWNS];
-    double along[PROBLEM_MAX_UNKNOWNS] = {0};
+    double coefficient[PROBLEM_MAX_UNKNOWNS] = {0};
     for (int i = 0; i < size; i++)
-        along[i] = 0.02 * climb->unit[i];
-    if (length_of(climb, 0) == 0)
-        climb_set_axes(climb, along);
-    nk_fill(step, climb->reach, size);
-    nk_fill(climb->slope, 0, size);
+        coefficient[i] = 0.02 * newton->scale[i];
+    if (scaled_length(newton, 0) == 0)
+        newton_set_axes(newton, coefficient);
+    nk_fill(step, newton->difference_step, size);
+    nk_fill(newton->gradient, 0, size);
     for (int i = 0; i < stencil_points(size); i++) {
-        stencil_point(size, climb->slope, step, i, along);
-        go_along(climb, position, along, NK_ROW(climb->point, i, size));
+        stencil_point(size, newton->gradient, step, i, coefficient);
+        combine_axes(newton, point, coefficient, NK_ROW(newton->points, i, size));
     }
-    TRY(surface.heights(surface.context, climb->point, stencil_points(size), climb->height));
-    climb->start = climb->height[0];
-    climb->gain = 0;
+    TRY(objective.evaluate(objective.context, newton->points, stencil_points(size),
+                           newton->values));
+    newton->start_value = newton->values[0];
+    newton->gain = 0;
     for (int i = 0; i < stencil_points(size); i++)
-        climb->gain = fabs(climb->height[i]) < 1e280 ? climb->gain : NAN;
-    if (isnan(climb->gain))
+        newton->gain = fabs(newton->values[i]) < 1e280 ? newton->gain : NAN;
+    if (isnan(newton->gain))
         return STATUS_OK;
-    stencil_slope(size, step, climb->height, 1, along);
-    stencil_information(size, step, climb->height, climb->square);
-    turn_to_principal_axes(climb, along);
+    stencil_gradient(size, step, newton->values, 1, coefficient);
+    stencil_information(size, step, newton->values, newton->matrix);
+    rotate_to_principal_axes(newton, coefficient);
     return STATUS_OK;
 }
 
 /* Far from the optimum the objective is large, and its rounding error calls for longer axes. */
-bool climb_stretch(const Newton *climb, double most) {
-    double wanted = 1 + 1e-10 * fabs(climb->start) / (climb->reach * climb->reach);
-    bool needed = false;
-    for (int k = 0; k < climb->size; k++) {
-        double factor = isnan(climb->gain)
-                            ? 0.1
-                            : fmax(fmin(sqrt(wanted / fabs(climb->curvature[k])), most), 1e-4);
-        factor = fmax(fmin(factor, 2 / length_of(climb, k)), 1e-14 / length_of(climb, k));
-        needed |= factor > 2 || factor < 0.4;
-        for (int i = 0; i < climb->size; i++)
-            axis_of(climb, k)[i] *= factor;
-        climb->slope[k] *= factor;
-        climb->curvature[k] *= factor * factor;
+bool newton_rescale_axes(const Newton *newton, double max_growth) {
+    double target =
+        1 + 1e-10 * fabs(newton->start_value) / (newton->difference_step * newton->difference_step);
+    bool changed = false;
+    for (int k = 0; k < newton->size; k++) {
+        double factor =
+            isnan(newton->gain)
+                ? 0.1
+                : fmax(fmin(sqrt(target / fabs(newton->eigenvalue[k])), max_growth), 1e-4);
+        factor = fmax(fmin(factor, 2 / scaled_length(newton, k)), 1e-14 / scaled_length(newton, k));
+        changed |= factor > 2 || factor < 0.4;
+        for (int i = 0; i < newton->size; i++)
+            axis_of(newton, k)[i] *= factor;
+        newton->gradient[k] *= factor;
+        newton->eigenvalue[k] *= factor * factor;
     }
-    return needed;
+    return changed;
 }
 
-Status climb_settle(Newton *climb, NewtonObjective surface, const double *position, int rounds) {
+Status newton_fit_axes(Newton *newton, NewtonObjective objective, const double *point,
+                       int max_rounds) {
     do
-        TRY(climb_measure(climb, surface, position));
-    while (climb_stretch(climb, climb->reach > CLIMB_FINE ? 3 : 30) && --rounds > 0);
+        TRY(newton_differentiate(newton, objective, point));
+    while (newton_rescale_axes(newton, newton->difference_step > NEWTON_DIFFERENCE_STEP ? 3 : 30) &&
+           --max_rounds > 0);
     return STATUS_OK;
 }
 
 /* Each trial is a fraction of Newton's step, damped so that it goes no further along any axis than
  * `radius` times the coordinates' scales. A longer step could end on the plateau at the edge of a
  * prior's support. */
-Status climb_step(Newton *climb, NewtonObjective surface, double *position) {
+Status newton_line_search(Newton *newton, NewtonObjective objective, double *point) {
     static const struct {
-        double share, units;
-    } rungs[CLIMB_RUNGS] = {{1, 4}, {0.4, 4}, {1, 0.3}, {0.1, 0.3}, {0.3, 0.02}, {0.02, 1e-3}};
-    if (isnan(climb->gain))
+        double fraction, radius;
+    } trials[NEWTON_TRIAL_STEPS] = {{1, 4},     {0.4, 4},    {1, 0.3},
+                                    {0.1, 0.3}, {0.3, 0.02}, {0.02, 1e-3}};
+    if (isnan(newton->gain))
         return STATUS_OK;
-    for (int rung = 0; rung < CLIMB_RUNGS; rung++) {
-        double along[PROBLEM_MAX_UNKNOWNS];
-        for (int k = 0; k < climb->size; k++)
-            along[k] = rungs[rung].share * climb->slope[k] /
-                       (hypot(climb->curvature[k],
-                              climb->slope[k] * length_of(climb, k) / rungs[rung].units) +
-                        DBL_MIN);
-        go_along(climb, position, along, NK_ROW(climb->point, rung, climb->size));
+    for (int trial = 0; trial < NEWTON_TRIAL_STEPS; trial++) {
+        double coefficient[PROBLEM_MAX_UNKNOWNS];
+        for (int k = 0; k < newton->size; k++)
+            coefficient[k] =
+                trials[trial].fraction * newton->gradient[k] /
+                (hypot(newton->eigenvalue[k],
+                       newton->gradient[k] * scaled_length(newton, k) / trials[trial].radius) +
+                 DBL_MIN);
+        combine_axes(newton, point, coefficient, NK_ROW(newton->points, trial, newton->size));
     }
-    TRY(surface.heights(surface.context, climb->point, CLIMB_RUNGS, climb->height));
-    for (int rung = 0; rung < CLIMB_RUNGS; rung++) {
-        if (!(climb->height[rung] - climb->start > climb->gain) || isinf(climb->height[rung]))
+    TRY(objective.evaluate(objective.context, newton->points, NEWTON_TRIAL_STEPS, newton->values));
+    for (int trial = 0; trial < NEWTON_TRIAL_STEPS; trial++) {
+        if (!(newton->values[trial] - newton->start_value > newton->gain) ||
+            isinf(newton->values[trial]))
             continue;
-        climb->gain = climb->height[rung] - climb->start;
-        copy_doubles(position, NK_ROW(climb->point, rung, climb->size), (size_t)climb->size);
+        newton->gain = newton->values[trial] - newton->start_value;
+        copy_doubles(point, NK_ROW(newton->points, trial, newton->size), (size_t)newton->size);
     }
     return STATUS_OK;
 }
 
-Status climb_iterate(Newton *climb, NewtonObjective surface, double *position, double negligible,
-                     double *idle) {
-    TRY(climb_measure(climb, surface, position));
-    bool unsuited = climb_stretch(climb, 30);
-    TRY(climb_step(climb, surface, position));
-    *idle = climb->gain > negligible ? 0 : *idle + (unsuited ? 0.25 : 1);
+Status newton_iterate(Newton *newton, NewtonObjective objective, double *point, double tolerance,
+                      double *stalled) {
+    TRY(newton_differentiate(newton, objective, point));
+    bool rescaled = newton_rescale_axes(newton, 30);
+    TRY(newton_line_search(newton, objective, point));
+    *stalled = newton->gain > tolerance ? 0 : *stalled + (rescaled ? 0.25 : 1);
     return STATUS_OK;
 }
 
-double climb_height(const Newton *climb) {
-    return climb->start + fmax(climb->gain, 0);
+double newton_value(const Newton *newton) {
+    return newton->start_value + fmax(newton->gain, 0);
 }
 
 /* Gains fall slowly at first and then quadratically: on average by about two digits an
  * iteration. */
-double climb_iterations_left(double gain, double negligible) {
-    return 1 + 0.6 * log10(fmax(fmin(gain, 1e6) / negligible, 1));
+double newton_iterations_left(double gain, double tolerance) {
+    return 1 + 0.6 * log10(fmax(fmin(gain, 1e6) / tolerance, 1));
 }
 
-int climb_sds(const Newton *climb, double least, double *sd) {
+int newton_sds(const Newton *newton, double min_eigenvalue, double *sd) {
     int flat = -1;
-    nk_fill(sd, 0, climb->size);
-    for (int k = 0; k < climb->size; k++) {
-        flat = flat < 0 && (isnan(climb->gain) || climb->curvature[k] < least)
-                   ? climb_leader(climb, k)
+    nk_fill(sd, 0, newton->size);
+    for (int k = 0; k < newton->size; k++) {
+        flat = flat < 0 && (isnan(newton->gain) || newton->eigenvalue[k] < min_eigenvalue)
+                   ? newton_dominant_coordinate(newton, k)
                    : flat;
-        for (int i = 0; i < climb->size; i++)
-            sd[i] += axis_of(climb, k)[i] * axis_of(climb, k)[i] / climb->curvature[k];
+        for (int i = 0; i < newton->size; i++)
+            sd[i] += axis_of(newton, k)[i] * axis_of(newton, k)[i] / newton->eigenvalue[k];
     }
-    for (int i = 0; i < climb->size; i++)
+    for (int i = 0; i < newton->size; i++)
         sd[i] = flat < 0 ? sqrt(sd[i]) : NAN;
     return flat;
 }
 
-void climb_derivatives(const Newton *climb, double *derivatives) {
-    int size = climb->size;
-    copy_doubles(climb->square, climb->axis, (size_t)size * (size_t)size);
-    double unless = invert_matrix(size, climb->square) ? 0 * climb->gain : NAN;
+void newton_get_derivatives(const Newton *newton, double *derivatives) {
+    int size = newton->size;
+    copy_doubles(newton->matrix, newton->axis, (size_t)size * (size_t)size);
+    double nan_if_failed = invert_matrix(size, newton->matrix) ? 0 * newton->gain : NAN;
     for (int i = 0; i < size; i++) {
-        const double *dual = NK_ROW(climb->square, i, size);
-        derivatives[i] = nk_dot(dual, climb->slope, size) + unless;
+        const double *inverse_row = NK_ROW(newton->matrix, i, size);
+        derivatives[i] = nk_dot(inverse_row, newton->gradient, size) + nan_if_failed;
         for (int j = 0; j < size; j++) {
-            double sum = unless;
+            double sum = nan_if_failed;
             for (int k = 0; k < size; k++)
-                sum += dual[k] * NK_ROW(climb->square, j, size)[k] * climb->curvature[k];
+                sum += inverse_row[k] * NK_ROW(newton->matrix, j, size)[k] * newton->eigenvalue[k];
             NK_ROW(derivatives, 1 + i, size)[j] = sum;
         }
     }

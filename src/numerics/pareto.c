@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* The maximum likelihood shape, given theta = -shape / scale. */
-static double shape_at(double theta, const double *excess, int count) {
+static double profile_shape(double theta, const double *excess, int count) {
     double sum = 0;
     for (int i = 0; i < count; i++)
         sum += log1p(-theta * excess[i]);
@@ -16,23 +16,23 @@ static double shape_at(double theta, const double *excess, int count) {
 
 /* Averages theta over a grid, weighted by its profile likelihood. excess[count] is ascending. */
 static double fit_shape(const double *excess, int count) {
-    int points = 30 + (int)sqrt(count);
+    int grid_points = 30 + (int)sqrt(count);
     double quartile = excess[(count + 2) / 4 - 1];
-    double total = -INFINITY;
-    double mean = 0;
+    double log_total = -INFINITY;
+    double mean_theta = 0;
     if (!(quartile > 0))
         return INFINITY;
-    for (int i = 0; i < points; i++) {
-        double theta = 1 / excess[count - 1] + (1 - sqrt(points / (i + 0.5))) / (3 * quartile);
-        double shape = shape_at(theta, excess, count);
+    for (int i = 0; i < grid_points; i++) {
+        double theta = 1 / excess[count - 1] + (1 - sqrt(grid_points / (i + 0.5))) / (3 * quartile);
+        double shape = profile_shape(theta, excess, count);
         double log_likelihood = count * (log(-theta / shape) - shape - 1);
         if (!isfinite(log_likelihood))
             continue;
-        total = log_add(total, log_likelihood);
-        mean += exp(log_likelihood - total) * (theta - mean);
+        log_total = log_add(log_total, log_likelihood);
+        mean_theta += exp(log_likelihood - log_total) * (theta - mean_theta);
     }
     /* The weak prior of Vehtari et al. counts as ten observations with a shape of 1/2. */
-    return (count * shape_at(mean, excess, count) + 5) / (count + 10);
+    return (count * profile_shape(mean_theta, excess, count) + 5) / (count + 10);
 }
 
 double pareto_tail_shape(const double *weight, int count) {

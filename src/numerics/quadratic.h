@@ -8,19 +8,19 @@
 /* The sizes, and scratch arrays. */
 typedef struct {
     int fields, count, terms;
-    double *weight;      /* [count] */
-    double *design;      /* [terms + 1][count] */
-    double *gram;        /* [terms + 1][terms + 1] */
-    double *mean, *root; /* [fields] and [fields][fields], of the weighted particles */
-    double *curvature;   /* [fields + 1][fields] negated; then its eigenvectors and eigenvalues */
-} Quadratic;
+    double *weight;          /* [count] */
+    double *design;          /* [terms + 1][count] */
+    double *gram;            /* [terms + 1][terms + 1] */
+    double *mean, *cholesky; /* [fields] and [fields][fields], of the weighted particles */
+    double *hessian; /* [fields + 1][fields] negated; then its eigenvectors and eigenvalues */
+} QuadraticFit;
 
 int quadratic_terms(int fields);
-Quadratic quadratic_create(Memory *memory, int fields, int count);
+QuadraticFit quadratic_create(Memory *memory, int fields, int count);
 
 /* Fits to value[count] at state[fields][count], and sets twist[nk_twist_length(fields)]. The twist
  * is left as it was if no value is finite, or the fit is not. */
-void quadratic_fit(const Quadratic *quadratic, const double *state, const double *height,
+void quadratic_fit(const QuadraticFit *quadratic, const double *state, const double *value,
                    double *twist);
 
 #endif

@@ -13,14 +13,14 @@ enum { MAX_COMPONENTS = 8, MAX_SIZE_TO_SPLIT = 24, EM_ITERATIONS = 6 };
 
 /* A component is its weight, the log determinant of its Cholesky factor, its mean, that factor and
  * the factor's inverse. The first component of weight 0 ends the mixture. */
-enum { WEIGHT, LOG_DETERMINANT, HEAD };
+enum { WEIGHT, LOG_DETERMINANT, HEADER };
 
 static int max_components(int size) {
     return size > 0 && size <= MAX_SIZE_TO_SPLIT ? MAX_COMPONENTS : 1;
 }
 
 static size_t component_length(int size) {
-    return HEAD + (size_t)size * (size_t)(1 + 2 * size);
+    return HEADER + (size_t)size * (size_t)(1 + 2 * size);
 }
 
 size_t student_mixture_length(int size) {
@@ -53,10 +53,10 @@ static void invert_factor(int size, const double *factor, double *inverse) {
  * given a diagonal one. */
 static bool fit_component(LaneSample sample, double *component) {
     int size = sample.size;
-    double *factor = component + HEAD + size;
+    double *factor = component + HEADER + size;
     SampleWeight weight = lane_sample_weight(sample);
-    bool dense = shows_correlations(weight.effective, size);
-    lane_sample_moments(sample, component + HEAD, factor);
+    bool dense = supports_dense_covariance(weight.ess, size);
+    lane_sample_moments(sample, component + HEADER, factor);
     for (int i = 0; !dense && i < size; i++)
         clear_doubles(NK_ROW(factor, i, size), (size_t)i);
     component[WEIGHT] = weight.total;
@@ -65,12 +65,12 @@ static bool fit_component(LaneSample sample, double *component) {
     return dense;
 }
 
-NESTOR_INLINE Lanes squared_distance(int size, const double *component, const Lanes *position,
+NESTOR_INLINE Lanes squared_distance(int size, const double *component, const Lanes *point,
                                      Lanes *scratch) {
-    const double *mean = component + HEAD;
+    const double *mean = component + HEADER;
     for (int i = 0; i < size; i++) {
         EACH_LANE(lane) {
-            scratch[i].at[lane] = position[i].at[lane] - mean[i];
+            scratch[i].at[lane] = point[i].at[lane] - mean[i];
         }
     }
     lanes_multiply(size, NK_ROW(mean, 1 + size, size), scratch, scratch + size);
@@ -78,8 +78,8 @@ NESTOR_INLINE Lanes squared_distance(int size, const double *component, const La
 }
 
 NESTOR_INLINE double log_add_exp(double a, double b) {
-    double high = a > b ? a : b;
-    return high + nestor_log(1 + nestor_exp_weight(high > -INFINITY ? -fabs(a - b) : 0));
+    double max = a > b ? a : b;
+    return max + nestor_log(1 + nestor_exp_weight(max > -INFINITY ? -fabs(a - b) : 0));
 }
 
 typedef struct {
@@ -90,11 +90,11 @@ typedef struct {
 } Split;
 
 /* The E step. Returns the weighted log likelihood of the two children, up to a constant. */
-FOR_EVERY_CPU static double share_weights(const Split *split) {
+CPU_DISPATCH static double assign_weights(const Split *split) {
     int size = split->sample.size;
-    double level[2];
+    double log_constant[2];
     for (int i = 0; i < 2; i++)
-        level[i] =
+        log_constant[i] =
             log(split->child[i][WEIGHT] / (split->child[0][WEIGHT] + split->child[1][WEIGHT])) -
             split->child[i][LOG_DETERMINANT];
     double sum = 0;
@@ -104,12 +104,12 @@ FOR_EVERY_CPU static double share_weights(const Split *split) {
         Lanes second = squared_distance(size, split->child[1], point, split->scratch);
         NK_SIMD_SUM (lane, NK_VECTOR, sum) {
             double weight = split->sample.weight[group].at[lane];
-            double own = level[0] - 0.5 * first.at[lane];
-            double both = log_add_exp(own, level[1] - 0.5 * second.at[lane]);
-            double share = nestor_min(nestor_exp_weight(own - both), 1);
-            split->weight[0][group].at[lane] = weight * share;
-            split->weight[1][group].at[lane] = weight * (1 - share);
-            sum += weight > 0 ? weight * both : 0;
+            double log_first = log_constant[0] - 0.5 * first.at[lane];
+            double log_total = log_add_exp(log_first, log_constant[1] - 0.5 * second.at[lane]);
+            double responsibility = nestor_min(nestor_exp_weight(log_first - log_total), 1);
+            split->weight[0][group].at[lane] = weight * responsibility;
+            split->weight[1][group].at[lane] = weight * (1 - responsibility);
+            sum += weight > 0 ? weight * log_total : 0;
         }
     }
     return sum;
@@ -118,16 +118,17 @@ FOR_EVERY_CPU static double share_weights(const Split *split) {
 static bool fit_children(const Split *split) {
     bool supported = true;
     for (int i = 0; i < 2 && supported; i++) {
-        LaneSample own = split->sample;
-        own.weight = split->weight[i];
-        supported = lane_sample_weight(own).total > 0 && fit_component(own, split->child[i]);
+        LaneSample child_sample = split->sample;
+        child_sample.weight = split->weight[i];
+        supported = lane_sample_weight(child_sample).total > 0 &&
+                    fit_component(child_sample, split->child[i]);
     }
     return supported;
 }
 
 /* Fits a child to each side of a threshold in one coordinate. The threshold is refined by 2-means.
  * Returns whether both sides support a dense covariance. */
-FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) {
+CPU_DISPATCH static bool split_on_coordinate(const Split *split, int coordinate, double threshold) {
     for (int iteration = 0; iteration < 4; iteration++) {
         double low = 0;
         double high = 0;
@@ -138,7 +139,7 @@ FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) 
                 NK_ROW(split->sample.point, group, split->sample.size) + coordinate;
             NK_SIMD_SUM (lane, NK_VECTOR, low, high, low_weight, high_weight) {
                 double weight = split->sample.weight[group].at[lane];
-                double below = value->at[lane] < place ? weight : 0;
+                double below = value->at[lane] < threshold ? weight : 0;
                 split->weight[0][group].at[lane] = below;
                 split->weight[1][group].at[lane] = weight - below;
                 low += below * value->at[lane];
@@ -147,7 +148,7 @@ FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) 
                 high_weight += weight - below;
             }
         }
-        place = 0.5 * (low / low_weight + high / high_weight);
+        threshold = 0.5 * (low / low_weight + high / high_weight);
     }
     return fit_children(split);
 }
@@ -156,51 +157,53 @@ FOR_EVERY_CPU static bool cut(const Split *split, int coordinate, double place) 
 static bool try_split(const Split *split, const double *parent) {
     int size = split->sample.size;
     int best = -1;
-    double best_fit = -INFINITY;
+    double best_log_likelihood = -INFINITY;
     for (int i = 0; i < size; i++) {
-        double fit = cut(split, i, parent[HEAD + i]) ? share_weights(split) : -INFINITY;
-        best = fit > best_fit ? i : best;
-        best_fit = fmax(fit, best_fit);
+        double log_likelihood =
+            split_on_coordinate(split, i, parent[HEADER + i]) ? assign_weights(split) : -INFINITY;
+        best = log_likelihood > best_log_likelihood ? i : best;
+        best_log_likelihood = fmax(log_likelihood, best_log_likelihood);
     }
     if (best < 0)
         return false;
-    cut(split, best, parent[HEAD + best]);
+    split_on_coordinate(split, best, parent[HEADER + best]);
     for (int i = 0; i < EM_ITERATIONS; i++) {
-        share_weights(split);
+        assign_weights(split);
         if (!fit_children(split))
             return false;
     }
     SampleWeight weight = lane_sample_weight(split->sample);
-    double gain = share_weights(split) / weight.total + parent[LOG_DETERMINANT] + 0.5 * size;
-    return gain * weight.effective > 0.25 * (size + 1) * (size + 2) * log(weight.effective);
+    double gain = assign_weights(split) / weight.total + parent[LOG_DETERMINANT] + 0.5 * size;
+    return gain * weight.ess > 0.25 * (size + 1) * (size + 2) * log(weight.ess);
 }
 
 void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
     Arena arena = {0};
-    int most = max_components(mixture.size);
+    int capacity = max_components(mixture.size);
     size_t length = component_length(mixture.size);
     /* Each component's weights, and then those of the two children of a split. */
-    Lanes *weight = ARENA_NEW(&arena, Lanes, (most + 2) * sample.groups);
-    double *children = ARENA_NEW(&arena, double, most > 1 ? 2 * length : 0);
-    Split split = {sample,
-                   {children, children + (most > 1 ? length : 0)},
-                   {NK_ROW(weight, most, sample.groups), NK_ROW(weight, most + 1, sample.groups)},
-                   ARENA_NEW(&arena, Lanes, 2 * mixture.size)};
+    Lanes *weight = ARENA_NEW(&arena, Lanes, (capacity + 2) * sample.groups);
+    double *children = ARENA_NEW(&arena, double, capacity > 1 ? 2 * length : 0);
+    Split split = {
+        sample,
+        {children, children + (capacity > 1 ? length : 0)},
+        {NK_ROW(weight, capacity, sample.groups), NK_ROW(weight, capacity + 1, sample.groups)},
+        ARENA_NEW(&arena, Lanes, 2 * mixture.size)};
     clear_doubles(mixture.values, student_mixture_length(mixture.size));
     fit_component(sample, mixture.values);
     lanes_copy(sample.groups, sample.weight, weight);
-    bool whole[MAX_COMPONENTS] = {false}; /* a split has been tried and rejected */
+    bool is_leaf[MAX_COMPONENTS] = {false}; /* a split has been tried and rejected */
     int count = 1;
-    for (int turn = 0, left = 1; left > 0 && count < most; turn = (turn + 1) % count) {
-        if (whole[turn])
+    for (int k = 0, untried = 1; untried > 0 && count < capacity; k = (k + 1) % count) {
+        if (is_leaf[k])
             continue;
-        split.sample.weight = NK_ROW(weight, turn, sample.groups);
-        whole[turn] = !try_split(&split, component_of(mixture, turn));
-        left += whole[turn] ? -1 : 1;
-        for (int i = 0; !whole[turn] && i < 2; i++) {
-            int place = i == 0 ? turn : count++;
-            copy_doubles(component_of(mixture, place), split.child[i], length);
-            lanes_copy(sample.groups, split.weight[i], NK_ROW(weight, place, sample.groups));
+        split.sample.weight = NK_ROW(weight, k, sample.groups);
+        is_leaf[k] = !try_split(&split, component_of(mixture, k));
+        untried += is_leaf[k] ? -1 : 1;
+        for (int i = 0; !is_leaf[k] && i < 2; i++) {
+            int index = i == 0 ? k : count++;
+            copy_doubles(component_of(mixture, index), split.child[i], length);
+            lanes_copy(sample.groups, split.weight[i], NK_ROW(weight, index, sample.groups));
         }
     }
     double total = 0;
@@ -211,47 +214,47 @@ void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
     arena_release(&arena);
 }
 
-FOR_EVERY_CPU void student_mixture_draw(StudentMixture mixture, NestorStream *stream,
-                                        Lanes *position, Lanes *scratch) {
+CPU_DISPATCH void student_mixture_draw(StudentMixture mixture, NestorStream *stream, Lanes *point,
+                                       Lanes *scratch) {
     int size = mixture.size;
-    double shape = 0.5 * mixture.degrees_of_freedom;
+    double shape = 0.5 * mixture.dof;
     Lanes choice = lanes_uniform(stream);
-    Lanes widening;
+    Lanes scale;
     for (int lane = 0; lane < NK_VECTOR; lane++)
-        widening.at[lane] = sqrt(shape / nestor_random_unit_gamma(stream, shape));
+        scale.at[lane] = sqrt(shape / nestor_random_standard_gamma(stream, shape));
     lanes_normal(size, stream, scratch);
     for (int k = 0, count = count_components(mixture); k < count; k++) {
         const double *component = component_of(mixture, k);
-        lanes_multiply(size, component + HEAD + size, scratch, scratch + size);
+        lanes_multiply(size, component + HEADER + size, scratch, scratch + size);
         for (int i = 0; i < size; i++) {
             EACH_LANE(lane) {
                 scratch[size + i].at[lane] =
-                    component[HEAD + i] + widening.at[lane] * scratch[size + i].at[lane];
+                    component[HEADER + i] + scale.at[lane] * scratch[size + i].at[lane];
             }
         }
         /* A lane keeps the last component at which its `choice` is still positive. */
-        lanes_copy_if(size, &choice, scratch + size, position);
+        lanes_copy_if(size, &choice, scratch + size, point);
         EACH_LANE(lane) {
             choice.at[lane] -= component[WEIGHT];
         }
     }
 }
 
-FOR_EVERY_CPU Lanes student_mixture_log_density(StudentMixture mixture, const Lanes *position,
-                                                Lanes *scratch) {
+CPU_DISPATCH Lanes student_mixture_log_density(StudentMixture mixture, const Lanes *point,
+                                               Lanes *scratch) {
     int size = mixture.size;
-    double freedom = mixture.degrees_of_freedom;
-    double constant = nestor_log_gamma(0.5 * (freedom + size)) - nestor_log_gamma(0.5 * freedom) -
-                      0.5 * size * log(freedom * M_PI);
+    double dof = mixture.dof;
+    double constant = nestor_log_gamma(0.5 * (dof + size)) - nestor_log_gamma(0.5 * dof) -
+                      0.5 * size * log(dof * M_PI);
     Lanes sum = lanes_of(-INFINITY);
     for (int k = 0, count = count_components(mixture); k < count; k++) {
         const double *component = component_of(mixture, k);
-        double level = constant + log(component[WEIGHT]) - component[LOG_DETERMINANT];
-        Lanes distance = squared_distance(size, component, position, scratch);
+        double log_constant = constant + log(component[WEIGHT]) - component[LOG_DETERMINANT];
+        Lanes distance = squared_distance(size, component, point, scratch);
         EACH_LANE(lane) {
-            sum.at[lane] =
-                log_add_exp(sum.at[lane], level - 0.5 * (freedom + size) *
-                                                      nestor_log(1 + distance.at[lane] / freedom));
+            sum.at[lane] = log_add_exp(sum.at[lane],
+                                       log_constant - 0.5 * (dof + size) *
+                                                          nestor_log(1 + distance.at[lane] / dof));
         }
     }
     return sum;

@@ -7,7 +7,7 @@
 
 typedef struct {
     int size;
-    double degrees_of_freedom;
+    double dof;
     double *values; /* [student_mixture_length(size)] the fitted components */
 } StudentMixture;
 
@@ -15,15 +15,15 @@ size_t student_mixture_length(int size);
 
 /* The tails are heavy, but lighter in many dimensions, or draws would miss a normal's typical
  * set. */
-static inline double student_mixture_usual_freedom(int size) {
+static inline double student_mixture_default_dof(int size) {
     return 6 + size;
 }
 
 void student_mixture_fit(StudentMixture mixture, LaneSample sample);
 
 /* Both take point[size] and scratch[2 x size]. */
-void student_mixture_draw(StudentMixture mixture, NestorStream *stream, Lanes *position,
+void student_mixture_draw(StudentMixture mixture, NestorStream *stream, Lanes *point,
                           Lanes *scratch);
-Lanes student_mixture_log_density(StudentMixture mixture, const Lanes *position, Lanes *scratch);
+Lanes student_mixture_log_density(StudentMixture mixture, const Lanes *point, Lanes *scratch);
 
 #endif

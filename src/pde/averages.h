@@ -12,27 +12,27 @@ CellAverages *averages_create(Arena *arena, const Equation *equation);
 /* The resolution of a search for rough cells: points per cell, and a seed that selects them. */
 typedef struct {
     int points, seed;
-} Search;
+} CellSearch;
 
 /* Collective. Sets the initial values, averaged over the rough cells, and says if there are any. */
-bool averages_initial(CellAverages *averages, double time, Search search, double *unknowns);
+bool averages_initial(CellAverages *averages, double time, CellSearch search, double *unknowns);
 
 /* Collective. Marks the cells where FLUX, RATE or BOUNDARY is rough at this time, and says if any
  * cell is marked. typical[fields] are the fields' magnitudes. */
-bool averages_mark(CellAverages *averages, double time, Search search, const double *unknowns,
+bool averages_mark(CellAverages *averages, double time, CellSearch search, const double *unknowns,
                    const double *typical);
 
 /* Times within a step at which the model is searched, and the most points in a cell at each. */
-enum { BETWEEN_STEPS = 32, MAX_POINTS_BETWEEN = 32 };
+enum { TIMES_PER_STEP = 32, MAX_POINTS_PER_TIME = 32 };
 
 /* Collective. As averages_mark, but at TIMES_PER_STEP times within a step, and only for terms that
  * can move. Each time has its own points. The marks last until the next call. */
-bool averages_mark_between(CellAverages *averages, double start, double step, Search search,
+bool averages_mark_between(CellAverages *averages, double start, double step, CellSearch search,
                            const double *unknowns, const double *typical);
 
 /* A term that cannot move is searched again only as the solution changes: at the steps whose
  * numbers are powers of 4. */
-static inline bool averages_are_due(double step) {
+static inline bool averages_search_due(double step) {
     int exponent = 0;
     return frexp(step, &exponent) == 0.5 && exponent % 2 == 1;
 }
@@ -42,7 +42,7 @@ bool averages_can_move(const Model *model);
 
 /* Drops the marks of moving terms, except those made since the last call, or by the last
  * averages_mark_between. */
-void averages_forget(CellAverages *averages);
+void averages_age_marks(CellAverages *averages);
 
 /* Replaces the marked terms by their averages in `rates`, which must be the rates at the equation's
  * padded values. */
@@ -50,6 +50,7 @@ void averages_correct_rates(const CellAverages *averages, double time, double *r
 
 /* BOUNDARY's cell averages at a padded index. The next call overwrites them. NULL if the cell is
  * not marked, or if `averages` is NULL. */
-const double *averages_boundary(const CellAverages *averages, double time, int wall, int place);
+const double *averages_boundary(const CellAverages *averages, double time, int wall,
+                                int padded_index);
 
 #endif

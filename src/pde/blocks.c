@@ -1,6 +1,6 @@
 #include "pde/blocks.h"
 
-#include "base/clones.h"
+#include "base/cpu_dispatch.h"
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/cholesky.h"
@@ -21,43 +21,43 @@ void pdsyrk_(const char *triangle, const char *form, const int *size, const int 
              const int *factor_column, const int *factor_description, const double *beta,
              double *matrix, const int *row, const int *column, const int *description);
 
-enum { WIDEST_PANEL = 64, FEW_COLUMNS = 8, CONTEXT = 1 };
+enum { MAX_PANEL = 64, FEW_COLUMNS = 8, CONTEXT = 1 };
 static const int FIRST = 1;
 
-static void leave_grid(void *blocks) {
-    Cblacs_gridexit(((Blocks *)blocks)->description[CONTEXT]);
+static void exit_blacs_grid(void *blocks) {
+    Cblacs_gridexit(((Blocks *)blocks)->descriptor[CONTEXT]);
 }
 
-Blocks *blocks_create(Memory *memory, int least_size, bool shared) {
-    int size = (least_size + TRIANGLE_STRIP - 1) / TRIANGLE_STRIP * TRIANGLE_STRIP;
+Blocks *blocks_create(Memory *memory, int min_size, bool shared) {
+    int size = (min_size + CHOLESKY_STRIP - 1) / CHOLESKY_STRIP * CHOLESKY_STRIP;
     Blocks *blocks = ARENA_NEW(memory->arena, Blocks, 1);
     int ranks = shared ? comm_size() : 1;
-    int panel = (int)fmin(WIDEST_PANEL, ceil((double)size / ranks));
-    int *held_at = ARENA_NEW(memory->arena, int, size);
+    int panel = (int)fmin(MAX_PANEL, ceil((double)size / ranks));
+    int *local_column = ARENA_NEW(memory->arena, int, size);
     int width = 0;
     for (int i = 0; i < size; i++)
-        held_at[i] = !shared || i / panel % ranks == comm_rank() ? width++ : -1;
+        local_column[i] = !shared || i / panel % ranks == comm_rank() ? width++ : -1;
     *blocks = (Blocks){size,
                        width,
                        shared,
-                       held_at,
+                       local_column,
                        {1, 0, size, size, panel, panel, 0, 0, width > 0 ? width : 1}};
     if (shared && !memory->counting) {
-        Cblacs_get(-1, 0, &blocks->description[CONTEXT]);
-        Cblacs_gridinit(&blocks->description[CONTEXT], "Row", ranks, 1);
-        arena_defer(memory->arena, leave_grid, blocks);
+        Cblacs_get(-1, 0, &blocks->descriptor[CONTEXT]);
+        Cblacs_gridinit(&blocks->descriptor[CONTEXT], "Row", ranks, 1);
+        arena_defer(memory->arena, exit_blacs_grid, blocks);
     }
     return blocks;
 }
 
 /* How many values at the start of a row a symmetric block does not use. */
-static size_t unused_in(const Blocks *blocks, int row) {
-    return blocks->shared ? 0 : (size_t)(row - row % TRIANGLE_STRIP);
+static size_t unused_in_row(const Blocks *blocks, int row) {
+    return blocks->shared ? 0 : (size_t)(row - row % CHOLESKY_STRIP);
 }
 
 void blocks_assign(const Blocks *blocks, double *block, const double *from) {
     for (int row = 0; row < blocks->size; row++) {
-        size_t count = (size_t)blocks->width - unused_in(blocks, row);
+        size_t count = (size_t)blocks->width - unused_in_row(blocks, row);
         size_t first = ((size_t)row + 1) * (size_t)blocks->width - count;
         if (from)
             copy_doubles(block + first, from + first, count);
@@ -68,21 +68,21 @@ void blocks_assign(const Blocks *blocks, double *block, const double *from) {
 
 size_t blocks_packed_length(const Blocks *blocks) {
     return blocks->shared ? blocks_length(blocks)
-                          : (size_t)blocks->size * (size_t)(blocks->size + TRIANGLE_STRIP) / 2;
+                          : (size_t)blocks->size * (size_t)(blocks->size + CHOLESKY_STRIP) / 2;
 }
 
 void blocks_pack(const Blocks *blocks, const double *block, double *packed) {
     for (int row = 0; row < blocks->size; row++) {
-        size_t count = (size_t)blocks->width - unused_in(blocks, row);
+        size_t count = (size_t)blocks->width - unused_in_row(blocks, row);
         copy_doubles(packed, NK_ROW(block, row + 1, blocks->width) - count, count);
         packed += count;
     }
 }
 
-FOR_EVERY_CPU void blocks_unpack(const Blocks *blocks, const double *packed, const double *added,
-                                 double *block) {
+CPU_DISPATCH void blocks_unpack(const Blocks *blocks, const double *packed, const double *added,
+                                double *block) {
     for (int row = 0; row < blocks->size; row++) {
-        size_t count = (size_t)blocks->width - unused_in(blocks, row);
+        size_t count = (size_t)blocks->width - unused_in_row(blocks, row);
         size_t first = ((size_t)row + 1) * (size_t)blocks->width - count;
         NK_SIMD (i, (int)count)
             block[first + (size_t)i] = packed[i] + added[first + (size_t)i];
@@ -90,47 +90,47 @@ FOR_EVERY_CPU void blocks_unpack(const Blocks *blocks, const double *packed, con
     }
 }
 
-static double shared_inverse_root(const Blocks *blocks, const double *block, double *root) {
+static double shared_inverse_factor(const Blocks *blocks, const double *block, double *factor) {
     int info = 0;
     double sum = 0;
-    copy_doubles(root, block, blocks_length(blocks));
-    pdpotrf_("L", &blocks->size, root, &FIRST, &FIRST, blocks->description, &info, 1);
+    copy_doubles(factor, block, blocks_length(blocks));
+    pdpotrf_("L", &blocks->size, factor, &FIRST, &FIRST, blocks->descriptor, &info, 1);
     for (int column = 0; column < blocks->size; column++) {
-        int held = blocks->held_at[column];
-        sum += held < 0 ? 0 : 2 * log(NK_ROW(root, column, blocks->width)[held]);
-        for (int row = column + 1; held >= 0 && row < blocks->size; row++)
-            NK_ROW(root, row, blocks->width)[held] = 0;
+        int local = blocks->local_column[column];
+        sum += local < 0 ? 0 : 2 * log(NK_ROW(factor, column, blocks->width)[local]);
+        for (int row = column + 1; local >= 0 && row < blocks->size; row++)
+            NK_ROW(factor, row, blocks->width)[local] = 0;
     }
     sum = info == 0 ? sum : NAN;
     comm_allreduce_sum(&sum, 1);
     if (!isfinite(sum))
         return NAN;
-    pdtrtri_("L", "N", &blocks->size, root, &FIRST, &FIRST, blocks->description, &info, 1, 1);
+    pdtrtri_("L", "N", &blocks->size, factor, &FIRST, &FIRST, blocks->descriptor, &info, 1, 1);
     return sum;
 }
 
-double blocks_inverse_root(const Blocks *blocks, double *block, double *root) {
-    return blocks->shared ? shared_inverse_root(blocks, block, root)
-                          : triangle_inverse_root(blocks->size, block, root);
+double blocks_inverse_factor(const Blocks *blocks, double *block, double *factor) {
+    return blocks->shared ? shared_inverse_factor(blocks, block, factor)
+                          : cholesky_inverse_factor(blocks->size, block, factor);
 }
 
-void blocks_subtract_square(const Blocks *blocks, const double *factor, const int *first,
-                            double *scratch, double *block) {
+void blocks_subtract_gram(const Blocks *blocks, const double *factor, const int *first,
+                          double *scratch, double *block) {
     if (blocks->shared)
         pdsyrk_("L", "T", &blocks->size, &blocks->size, &(double){-1}, factor, &FIRST, &FIRST,
-                blocks->description, &(double){1}, block, &FIRST, &FIRST, blocks->description);
+                blocks->descriptor, &(double){1}, block, &FIRST, &FIRST, blocks->descriptor);
     else
-        triangle_subtract_square(blocks->size, factor, first, scratch, block);
+        cholesky_subtract_gram(blocks->size, factor, first, scratch, block);
 }
 
-void blocks_apply_root(const Blocks *blocks, const double *root, bool transposed, double *values,
-                       int count) {
+void blocks_apply_factor(const Blocks *blocks, const double *factor, bool transposed,
+                         double *values, int count) {
     int size = blocks->size;
     cblas_dtrmm(CblasRowMajor, CblasLeft, CblasUpper, transposed ? CblasTrans : CblasNoTrans,
-                CblasNonUnit, size, count, 1, root, size, values, count);
+                CblasNonUnit, size, count, 1, factor, size, values, count);
 }
 
-void blocks_solve(const Blocks *blocks, const double *root, double *values, int count,
+void blocks_solve(const Blocks *blocks, const double *factor, double *values, int count,
                   double *scratch) {
     int size = blocks->size;
     int width = blocks->width;
@@ -139,50 +139,50 @@ void blocks_solve(const Blocks *blocks, const double *root, double *values, int 
         double *column = count > 1 ? scratch + size : values;
         for (int i = 0; i < count; i++) {
             cblas_dcopy(count > 1 ? size : 0, values + i, count, column, 1);
-            triangle_solve(size, root, column, scratch);
+            cholesky_apply_inverse(size, factor, column, scratch);
             cblas_dcopy(count > 1 ? size : 0, column, 1, values + i, count);
         }
         return;
     }
     if (!blocks->shared) {
-        blocks_apply_root(blocks, root, true, values, count);
-        blocks_apply_root(blocks, root, false, values, count);
+        blocks_apply_factor(blocks, factor, true, values, count);
+        blocks_apply_factor(blocks, factor, false, values, count);
         return;
     }
     int stride = width > 0 ? width : 1;
-    cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, width, count, size, 1, root, stride,
+    cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, width, count, size, 1, factor, stride,
                 values, count, 0, scratch, count);
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, count, width, 1, root, stride,
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, count, width, 1, factor, stride,
                 scratch, count, 0, values, count);
     comm_allreduce_sum(values, (size_t)size * (size_t)count);
 }
 
-void blocks_inverse_diagonal(const Blocks *blocks, const double *root, int first, int stride,
+void blocks_inverse_diagonal(const Blocks *blocks, const double *factor, int first, int stride,
                              int count, double *diagonal) {
     for (int i = 0, row = first; i < count; i++, row += stride) {
         int skipped = blocks->shared ? 0 : row;
-        const double *values = NK_ROW(root, row, blocks->width) + skipped;
+        const double *values = NK_ROW(factor, row, blocks->width) + skipped;
         diagonal[i] = cblas_ddot(blocks->width - skipped, values, 1, values, 1);
     }
     if (blocks->shared)
         comm_allreduce_sum(diagonal, (size_t)count);
 }
 
-void blocks_gather(const Blocks *blocks, const double *block, double factor, int count,
+void blocks_gather(const Blocks *blocks, const double *block, double alpha, int count,
                    double *whole) {
     for (int row = 0; row < count; row++)
         for (int column = 0; column < count; column++)
             NK_CELL(whole, row, count, column) =
-                blocks->held_at[column] < 0
+                blocks->local_column[column] < 0
                     ? 0
-                    : factor * NK_ROW(block, row, blocks->width)[blocks->held_at[column]];
+                    : alpha * NK_ROW(block, row, blocks->width)[blocks->local_column[column]];
     if (blocks->shared)
         comm_allreduce_sum(whole, (size_t)count * (size_t)count);
 }
 
-void blocks_add_product(const Blocks *blocks, double factor, const double *left, bool transposed,
+void blocks_add_product(const Blocks *blocks, double alpha, const double *left, bool transposed,
                         const double *right, int count, double *out) {
     int size = blocks->size;
     cblas_dgemm(CblasRowMajor, transposed ? CblasTrans : CblasNoTrans, CblasNoTrans, size, count,
-                size, factor, left, size, right, count, 1, out, count);
+                size, alpha, left, size, right, count, 1, out, count);
 }

@@ -12,12 +12,12 @@
 typedef struct {
     int size, width;
     bool shared;
-    int *held_at; /* [size] each column's index on this rank, or -1 */
-    int description[9];
+    int *local_column; /* [size] each column's index on this rank, or -1 */
+    int descriptor[9];
 } Blocks;
 
 /* The blocks' size is min_size rounded up to a multiple of CHOLESKY_STRIP. */
-Blocks *blocks_create(Memory *memory, int least_size, bool shared);
+Blocks *blocks_create(Memory *memory, int min_size, bool shared);
 
 static inline size_t blocks_length(const Blocks *blocks) {
     return (size_t)blocks->size * (size_t)blocks->width;
@@ -25,8 +25,8 @@ static inline size_t blocks_length(const Blocks *blocks) {
 
 static inline void blocks_add(const Blocks *blocks, double *block, int row, int column,
                               double value) {
-    if (blocks->held_at[column] >= 0)
-        NK_ROW(block, row, blocks->width)[blocks->held_at[column]] += value;
+    if (blocks->local_column[column] >= 0)
+        NK_ROW(block, row, blocks->width)[blocks->local_column[column]] += value;
 }
 
 /* Copies the symmetric block `from`, or clears the block if `from` is NULL. */
@@ -40,30 +40,30 @@ void blocks_unpack(const Blocks *blocks, const double *packed, const double *add
 /* Sets the inverse factor of a symmetric block, which is overwritten. The lower triangle of
  * `factor` must hold zeros. Returns the block's log determinant, or NaN if it is not positive
  * definite. */
-double blocks_inverse_root(const Blocks *blocks, double *block, double *root);
+double blocks_inverse_factor(const Blocks *blocks, double *block, double *factor);
 
 /* block -= factor factor'. `first` is as in cholesky.h, and is ignored for shared blocks. */
-void blocks_subtract_square(const Blocks *blocks, const double *factor, const int *first,
-                            double *scratch, double *block);
+void blocks_subtract_gram(const Blocks *blocks, const double *factor, const int *first,
+                          double *scratch, double *block);
 
 /* values[size][count] = factor factor' values, on every rank. `scratch` is as large as `values`. */
-void blocks_solve(const Blocks *blocks, const double *root, double *values, int count,
+void blocks_solve(const Blocks *blocks, const double *factor, double *values, int count,
                   double *scratch);
 
 /* Sets diagonal[count] to every `stride`th diagonal element of factor factor', from `first` on. */
-void blocks_inverse_diagonal(const Blocks *blocks, const double *root, int first, int stride,
+void blocks_inverse_diagonal(const Blocks *blocks, const double *factor, int first, int stride,
                              int count, double *diagonal);
 
 /* Sets whole[count][count], on every rank, to alpha times the leading square of a block. */
-void blocks_gather(const Blocks *blocks, const double *block, double factor, int count,
+void blocks_gather(const Blocks *blocks, const double *block, double alpha, int count,
                    double *whole);
 
 /* values[size][count] = factor values, or factor' values. Not for shared blocks. */
-void blocks_apply_root(const Blocks *blocks, const double *root, bool transposed, double *values,
-                       int count);
+void blocks_apply_factor(const Blocks *blocks, const double *factor, bool transposed,
+                         double *values, int count);
 
 /* out[size][count] += alpha left right[size][count]. Not for shared blocks. */
-void blocks_add_product(const Blocks *blocks, double factor, const double *left, bool transposed,
+void blocks_add_product(const Blocks *blocks, double alpha, const double *left, bool transposed,
                         const double *right, int count, double *out);
 
 #endif

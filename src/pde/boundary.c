@@ -9,7 +9,7 @@ struct Boundary {
     Misuse misuse; /* the first one met; `wall` and `field` say where */
     int wall, field;
     /* Each is [2][fields]: a block's values, and then its marks. */
-    double *result, *input, *repeated, *nudged;
+    double *result, *input, *repeated, *perturbed;
 };
 
 Boundary *boundary_create(Arena *arena, int fields) {
@@ -17,12 +17,12 @@ Boundary *boundary_create(Arena *arena, int fields) {
     *boundary = (Boundary){.result = ARENA_NEW(arena, double, 2 * fields),
                            .input = ARENA_NEW(arena, double, 2 * fields),
                            .repeated = ARENA_NEW(arena, double, 2 * fields),
-                           .nudged = ARENA_NEW(arena, double, 2 * fields)};
+                           .perturbed = ARENA_NEW(arena, double, 2 * fields)};
     return boundary;
 }
 
 /* Perturbs upwards, which keeps a value inside the domain of a square root or a logarithm. */
-static double nudge(double value) {
+static double perturb(double value) {
     return isfinite(value) ? value + 1e-6 * (fabs(value) + 1e-3) : 0;
 }
 
@@ -42,17 +42,17 @@ static double record_misuse(Boundary *boundary, Misuse misuse, int wall, int fie
 /* Projects a node that lies past a wall onto it, and sets its position. Returns the resulting shift
  * of its index in a padded array. */
 static int clamp_node(const NkPatch *patch, const int *node, double *position) {
-    int moved = 0;
+    int shift = 0;
     for (int axis = 0; axis < NK_AXES; axis++) {
         const NkAxis *line = &patch->grid.axis[axis];
-        int within = line->wall[0] == NK_PERIODIC ? node[axis]
-                     : node[axis] < 0             ? 0
-                     : node[axis] > line->cells   ? line->cells
-                                                  : node[axis];
-        position[axis] = nk_coordinate(line, within);
-        moved += (within - node[axis]) * patch->stride[axis];
+        int clamped = line->boundary[0] == NK_PERIODIC ? node[axis]
+                      : node[axis] < 0                 ? 0
+                      : node[axis] > line->cells       ? line->cells
+                                                       : node[axis];
+        position[axis] = nk_coordinate(line, clamped);
+        shift += (clamped - node[axis]) * patch->stride[axis];
     }
-    return moved;
+    return shift;
 }
 
 typedef struct {
@@ -78,17 +78,17 @@ static void evaluate(const WallPoint *point, const double *solution, double *val
     for (int i = 0; i < fields; i++)
         values[i] = reads ? solution[i] : 0;
     run_block(point, values);
-    double *nudged = NULL;
+    double *perturbed = NULL;
     for (int i = 0; reads && i < fields; i++) {
         if (values[fields + i] != NK_UNMARKED || differ(values[i], solution[i]) || values[i] == 0)
             continue;
-        if (!nudged) {
-            nudged = equation->boundary->nudged;
+        if (!perturbed) {
+            perturbed = equation->boundary->perturbed;
             for (int j = 0; j < fields; j++)
-                nudged[j] = nudge(solution[j]);
-            run_block(point, nudged);
+                perturbed[j] = perturb(solution[j]);
+            run_block(point, perturbed);
         }
-        values[i] = nudged[i] == nudge(solution[i]) ? 0 : values[i];
+        values[i] = perturbed[i] == perturb(solution[i]) ? 0 : values[i];
     }
 }
 
@@ -111,7 +111,7 @@ static void evaluate_initial(const Equation *equation, double time, const double
 static void evaluate_dirichlet(const WallPoint *point, const double *solution) {
     const Equation *equation = point->equation;
     Boundary *boundary = equation->boundary;
-    const NkWall *kind = grid_wall_kinds(&equation->mesh->patch.grid, point->wall);
+    const NkBoundaryKind *kind = grid_boundary_kinds(&equation->mesh->patch.grid, point->wall);
     int fields = equation->mesh->fields;
     if (!equation->model->reads_fields[PDE_BOUNDARY]) {
         evaluate(point, boundary->input, boundary->result);
@@ -120,9 +120,9 @@ static void evaluate_dirichlet(const WallPoint *point, const double *solution) {
     evaluate_initial(equation, equation->start, point->position, boundary->input);
     evaluate(point, boundary->input, boundary->result);
     for (int i = 0; i < fields; i++)
-        boundary->input[i] = nudge(kind[i] == NK_DIRICHLET ? boundary->result[i]
-                                   : solution              ? solution[i]
-                                                           : boundary->input[i]);
+        boundary->input[i] = perturb(kind[i] == NK_DIRICHLET ? boundary->result[i]
+                                     : solution              ? solution[i]
+                                                             : boundary->input[i]);
     evaluate(point, boundary->input, boundary->repeated);
     for (int i = 0; i < fields; i++)
         if (kind[i] == NK_DIRICHLET && differ(boundary->result[i], boundary->repeated[i]))
@@ -132,7 +132,7 @@ static void evaluate_dirichlet(const WallPoint *point, const double *solution) {
 bool boundary_value(const Equation *equation, double time, const int *node, int field,
                     double *value) {
     const NkPatch *patch = &equation->mesh->patch;
-    WallPoint point = {equation, time, .wall = grid_pinning_wall(&patch->grid, node, field)};
+    WallPoint point = {equation, time, .wall = grid_dirichlet_wall(&patch->grid, node, field)};
     if (point.wall < 0)
         return false;
     clamp_node(patch, node, point.position);
@@ -143,7 +143,8 @@ bool boundary_value(const Equation *equation, double time, const int *node, int 
 
 /* The nodes of a wall in a padded array, with those that lie past other walls. */
 typedef struct {
-    int count, first, run, span; /* the nodes come in runs of `run` values, run_stride apart */
+    /* The nodes come in runs of `run` values, run_stride apart. */
+    int count, first, run, run_stride;
     int fields;
 } WallNodes;
 
@@ -160,66 +161,67 @@ static WallNodes wall_nodes(const Mesh *mesh, int wall, int margin) {
                        layers * patch->stride[axis], mesh->fields};
 }
 
-static int wall_place(WallNodes nodes, int number) {
+static int wall_node_index(WallNodes nodes, int number) {
     int offset = number * nodes.fields;
-    return nodes.first + offset / nodes.run * nodes.span + offset % nodes.run;
+    return nodes.first + offset / nodes.run * nodes.run_stride + offset % nodes.run;
 }
 
-static bool has_kind(const Mesh *mesh, int wall, NkWall kind) {
+static bool has_kind(const Mesh *mesh, int wall, NkBoundaryKind kind) {
     for (int i = 0; i < mesh->fields; i++)
-        if (grid_wall_kinds(&mesh->patch.grid, wall)[i] == kind)
+        if (grid_boundary_kinds(&mesh->patch.grid, wall)[i] == kind)
             return true;
     return false;
 }
 
-void boundary_pin(const Equation *equation, double time) {
+void boundary_set_dirichlet(const Equation *equation, double time) {
     const Mesh *mesh = equation->mesh;
     equation->boundary->misuse = NO_MISUSE;
     for (int wall = 0; wall < 2 * mesh->patch.grid.dimensions; wall++) {
-        const NkWall *kind = grid_wall_kinds(&mesh->patch.grid, wall);
+        const NkBoundaryKind *kind = grid_boundary_kinds(&mesh->patch.grid, wall);
         WallNodes nodes = wall_nodes(mesh, wall, NK_PADDING);
         for (int number = has_kind(mesh, wall, NK_DIRICHLET) ? 0 : nodes.count;
              number < nodes.count; number++) {
             WallPoint point = {equation, time, .wall = wall};
-            int place = wall_place(nodes, number);
+            int index = wall_node_index(nodes, number);
             int node[NK_AXES];
-            double *on = equation->padded + place;
-            mesh_node_at(mesh, place, node);
+            double *wall_value = equation->padded + index;
+            mesh_node_at(mesh, index, node);
             clamp_node(&mesh->patch, node, point.position);
-            evaluate_dirichlet(&point, mesh->source[place] >= 0 ? on : NULL);
+            evaluate_dirichlet(&point, mesh->global_index[index] >= 0 ? wall_value : NULL);
             for (int i = 0; i < mesh->fields; i++)
-                on[i] = kind[i] == NK_DIRICHLET ? equation->boundary->result[i] : on[i];
-            const double *mean = averages_boundary(equation->averages, time, wall, place);
+                wall_value[i] =
+                    kind[i] == NK_DIRICHLET ? equation->boundary->result[i] : wall_value[i];
+            const double *mean = averages_boundary(equation->averages, time, wall, index);
             for (int i = 0; mean && i < mesh->fields; i++)
-                on[i] = kind[i] == NK_DIRICHLET ? mean[i] : on[i];
+                wall_value[i] = kind[i] == NK_DIRICHLET ? mean[i] : wall_value[i];
         }
     }
 }
 
 /* Extrapolates the cubic whose third difference is `third`, which gives one-sided differences. `u`
  * points to a node of the wall, and `inward` is the stride into the domain. */
-static void extrapolate(double *on, ptrdiff_t in, int layers, double third) {
-    for (int layer = 0; layer < layers; layer++, on -= in)
-        on[-in] = 3 * (on[0] - on[in]) + on[2 * in] - third;
+static void extrapolate(double *u, ptrdiff_t inward, int layers, double third) {
+    for (int layer = 0; layer < layers; layer++, u -= inward)
+        u[-inward] = 3 * (u[0] - u[inward]) + u[2 * inward] - third;
 }
 
 /* Sets two ghosts of a Neumann field. `derivative` is outward, and per cell. */
-static void reflect(double *on, ptrdiff_t in, double derivative, double third) {
-    on[-in] = on[in] + 2 * derivative - third / 3;
-    on[-2 * in] = on[2 * in] + 4 * derivative - 8 * third / 3;
+static void reflect(double *u, ptrdiff_t inward, double derivative, double third) {
+    u[-inward] = u[inward] + 2 * derivative - third / 3;
+    u[-2 * inward] = u[2 * inward] + 4 * derivative - 8 * third / 3;
 }
 
 /* Leaves the outward derivatives at a node of the wall in the boundary's `result`. */
-static void evaluate_neumann(const Equation *equation, double time, int wall, int place) {
+static void evaluate_neumann(const Equation *equation, double time, int wall, int index) {
     const Mesh *mesh = equation->mesh;
     Boundary *boundary = equation->boundary;
-    const NkWall *kind = grid_wall_kinds(&mesh->patch.grid, wall);
+    const NkBoundaryKind *kind = grid_boundary_kinds(&mesh->patch.grid, wall);
     WallPoint point = {equation, time, .wall = wall};
     int node[NK_AXES];
-    mesh_node_at(mesh, place, node);
-    place += clamp_node(&mesh->patch, node, point.position);
-    evaluate(&point, equation->padded + place, boundary->result);
-    const double *mean = averages_boundary(equation->averages, time, wall, place);
+    mesh_node_at(mesh, index, node);
+    index += clamp_node(&mesh->patch, node, point.position);
+    evaluate(&point, equation->padded + index, boundary->result);
+    const double *mean = averages_boundary(equation->averages, time, wall, index);
     for (int i = 0; mean && i < mesh->fields; i++)
         boundary->result[i] = mean[i];
     for (int i = 0; i < mesh->fields; i++)
@@ -231,28 +233,29 @@ static void evaluate_neumann(const Equation *equation, double time, int wall, in
 static void fill_ghosts_of_wall(const Equation *equation, double time, int wall, GhostKind ghosts) {
     const Mesh *mesh = equation->mesh;
     const NkAxis *line = &mesh->patch.grid.axis[wall / 2];
-    const NkWall *kind = line->field_wall[wall % 2];
+    const NkBoundaryKind *kind = line->field_boundary[wall % 2];
     /* A wholly Dirichlet wall's nodes are themselves padding, and the scheme reads no further. */
-    bool outside = line->wall[wall % 2] == NK_DIRICHLET;
-    if (line->wall[0] == NK_PERIODIC || (outside && ghosts == GHOSTS_OF_SCHEME))
+    bool wall_in_padding = line->boundary[wall % 2] == NK_DIRICHLET;
+    if (line->boundary[0] == NK_PERIODIC || (wall_in_padding && ghosts == GHOSTS_SECOND_ORDER))
         return;
-    WallNodes nodes = wall_nodes(mesh, wall, outside);
-    ptrdiff_t in = wall % 2 ? -nodes.run : nodes.run;
+    WallNodes nodes = wall_nodes(mesh, wall, wall_in_padding);
+    ptrdiff_t inward = wall % 2 ? -nodes.run : nodes.run;
     bool has_neumann = has_kind(mesh, wall, NK_NEUMANN);
     for (int number = 0; number < nodes.count; number++) {
-        int place = wall_place(nodes, number);
+        int index = wall_node_index(nodes, number);
         if (has_neumann)
-            evaluate_neumann(equation, time, wall, place);
+            evaluate_neumann(equation, time, wall, index);
         for (int i = 0; i < mesh->fields; i++) {
-            double *on = equation->padded + place + i;
-            double third =
-                ghosts == GHOSTS_OF_CUBIC ? on[3 * in] - 3 * on[2 * in] + 3 * on[in] - on[0] : 0;
+            double *u = equation->padded + index + i;
+            double third = ghosts == GHOSTS_FOURTH_ORDER
+                               ? u[3 * inward] - 3 * u[2 * inward] + 3 * u[inward] - u[0]
+                               : 0;
             if (kind[i] == NK_NEUMANN)
-                reflect(on, in,
+                reflect(u, inward,
                         equation->boundary->result[i] * (line->high - line->low) / line->cells,
                         third);
             else
-                extrapolate(on, in, NK_PADDING - outside, third);
+                extrapolate(u, inward, NK_PADDING - wall_in_padding, third);
         }
     }
 }
@@ -262,20 +265,20 @@ void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind)
         fill_ghosts_of_wall(equation, time, wall, kind);
 }
 
-Status boundary_require_sound(const Equation *equation) {
+Status boundary_check_use(const Equation *equation) {
     const Boundary *boundary = equation->boundary;
     const Model *model = equation->model;
-    Place place = model_place(model, model->pde_line[PDE_BOUNDARY]);
+    Location location = model_location(model, model->pde_line[PDE_BOUNDARY]);
     const char *name = model->state.elements.name[boundary->field];
     const char *wall = grid_wall_names[boundary->wall];
     if (boundary->misuse == READS_ON_DIRICHLET)
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "BOUNDARY reads the solution to set '%s' on %s, where its boundary is "
                          "dirichlet; make that boundary neumann for a Robin condition, or give a "
                          "value that reads no field before it is set",
                          name, wall);
     if (boundary->misuse == ADDS_ON_NEUMANN)
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "BOUNDARY reads f, and adds to '%s' on the neumann wall %s before it sets "
                          "it, so that could start from 0 or from the solution; set f->%s with '=' "
                          "first",
@@ -284,7 +287,7 @@ Status boundary_require_sound(const Equation *equation) {
 }
 
 /* A second call starts near the first one's values, and must reproduce them. */
-Status boundary_require_sound_initial(const Equation *equation, double time) {
+Status boundary_check_initial(const Equation *equation, double time) {
     const Mesh *mesh = equation->mesh;
     const Model *model = equation->model;
     double *first = equation->boundary->result;
@@ -293,17 +296,17 @@ Status boundary_require_sound_initial(const Equation *equation, double time) {
          unknown += mesh->fields) {
         int node[NK_AXES];
         double position[NK_AXES];
-        mesh_node_at(mesh, mesh->place[unknown], node);
+        mesh_node_at(mesh, mesh->padded_index[unknown], node);
         clamp_node(&mesh->patch, node, position);
         evaluate_initial(equation, time, position, first);
         for (int i = 0; i < mesh->fields; i++) {
-            second[i] = first[mesh->fields + i] != NK_UNMARKED ? nudge(first[i]) : 0;
+            second[i] = first[mesh->fields + i] != NK_UNMARKED ? perturb(first[i]) : 0;
             second[mesh->fields + i] = NK_UNMARKED;
         }
         equation->compiled->initial_at(equation->parameters, time, position, second);
         for (int i = 0; i < mesh->fields; i++)
             if (differ(first[i], second[i]))
-                return BAD_INPUT(model_place(model, model->pde_line[PDE_INITIAL]),
+                return BAD_INPUT(model_location(model, model->pde_line[PDE_INITIAL]),
                                  "INITIAL computes '%s' from a field that it has not yet set, and "
                                  "there is no solution to read; set each field before reading it, "
                                  "and write a sum with '+='",

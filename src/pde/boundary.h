@@ -6,14 +6,14 @@
 #include "pde/equation.h"
 
 typedef enum {
-    GHOSTS_OF_SCHEME, /* one layer, for the scheme */
-    GHOSTS_OF_CUBIC   /* all layers of the padding, for the truncation error */
+    GHOSTS_SECOND_ORDER, /* one layer, for the scheme */
+    GHOSTS_FOURTH_ORDER  /* all layers of the padding, for the truncation error */
 } GhostKind;
 
 Boundary *boundary_create(Arena *arena, int fields);
 
 /* Sets the Dirichlet values in the equation's padded array. */
-void boundary_pin(const Equation *equation, double time);
+void boundary_set_dirichlet(const Equation *equation, double time);
 
 /* Sets the ghost values past the walls. Call boundary_set_dirichlet first. */
 void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind);
@@ -28,9 +28,9 @@ const double *boundary_at(const Equation *equation, double time, const double *p
 
 /* Fails if BOUNDARY has misused `f` since boundary_set_dirichlet was last entered. A misuse also
  * leaves NaN in the padded array, so that no solve can go on with it. */
-Status boundary_require_sound(const Equation *equation);
+Status boundary_check_use(const Equation *equation);
 
 /* Refuses an INITIAL that reads a field before it sets it, at any of this rank's nodes. */
-Status boundary_require_sound_initial(const Equation *equation, double time);
+Status boundary_check_initial(const Equation *equation, double time);
 
 #endif

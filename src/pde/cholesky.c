@@ -2,11 +2,11 @@
  * on products. Here every stage is one product in registers, which skips the zeros. */
 #include "pde/cholesky.h"
 
-#include "base/clones.h"
+#include "base/cpu_dispatch.h"
 #include "base/doubles.h"
 #include "kernel/lanes.h"
 
-enum { STRIP = TRIANGLE_STRIP, BAND = TRIANGLE_BAND, VECTORS = BAND / STRIP };
+enum { STRIP = CHOLESKY_STRIP, BAND = CHOLESKY_BAND, VECTORS = BAND / STRIP };
 
 typedef double Lanes __attribute__((vector_size(STRIP * sizeof(double)), aligned(8), may_alias));
 
@@ -18,24 +18,25 @@ typedef struct {
     const double *left, *right;
     double *out;
     size_t stride;
-    bool left_turned; /* left(i, k) is left[k][i] */
+    bool left_transposed; /* left(i, k) is left[k][i] */
     int first, end;
 } Update;
 
 NESTOR_INLINE void update_tile(Update update, int row, int column, int vectors) {
-    size_t down = update.left_turned ? 1 : update.stride;
-    size_t along = update.left_turned ? update.stride : 1;
-    const double *left = update.left + (size_t)row * down + (size_t)update.first * along;
+    size_t row_stride = update.left_transposed ? 1 : update.stride;
+    size_t inner_stride = update.left_transposed ? update.stride : 1;
+    const double *left =
+        update.left + (size_t)row * row_stride + (size_t)update.first * inner_stride;
     const double *right = NK_ROW(update.right, update.first, update.stride) + column;
     double *out = NK_ROW(update.out, row, update.stride) + column;
     Lanes sum[STRIP][VECTORS];
     UNROLLED (i, STRIP)
         UNROLLED (v, vectors)
             sum[i][v] = ((Lanes *)NK_ROW(out, i, update.stride))[v];
-    for (int k = update.first; k < update.end; k++, left += along, right += update.stride)
+    for (int k = update.first; k < update.end; k++, left += inner_stride, right += update.stride)
         UNROLLED (i, STRIP)
             UNROLLED (v, vectors)
-                sum[i][v] -= left[(size_t)i * down] * ((const Lanes *)right)[v];
+                sum[i][v] -= left[(size_t)i * row_stride] * ((const Lanes *)right)[v];
     UNROLLED (i, STRIP)
         UNROLLED (v, vectors)
             ((Lanes *)NK_ROW(out, i, update.stride))[v] = sum[i][v];
@@ -51,9 +52,10 @@ typedef double Wide __attribute__((vector_size(2 * sizeof(Lanes)), aligned(8), m
 __attribute__((target("avx512f,avx512vl,fma"))) static void update_square(const Update *update,
                                                                           int row, int column) {
     size_t stride = update->stride;
-    size_t down = update->left_turned ? 1 : stride;
-    size_t along = update->left_turned ? stride : 1;
-    const double *left = update->left + (size_t)row * down + (size_t)update->first * along;
+    size_t row_stride = update->left_transposed ? 1 : stride;
+    size_t inner_stride = update->left_transposed ? stride : 1;
+    const double *left =
+        update->left + (size_t)row * row_stride + (size_t)update->first * inner_stride;
     const double *right = NK_ROW(update->right, update->first, stride) + column;
     double *out = NK_ROW(update->out, row, stride) + column;
     Wide front[BAND] = {0};
@@ -62,16 +64,16 @@ __attribute__((target("avx512f,avx512vl,fma"))) static void update_square(const 
         __builtin_prefetch(NK_ROW(out, i, stride));
         __builtin_prefetch(NK_ROW(out, i, stride) + BAND - 1);
     }
-    for (int k = update->first; k < update->end; k++, left += along, right += stride) {
+    for (int k = update->first; k < update->end; k++, left += inner_stride, right += stride) {
         /* Prefetch the next square's columns, whose stride is too long for the hardware
          * prefetcher. */
         __builtin_prefetch(right + BAND + 7);
         __builtin_prefetch(right + BAND + BAND - 1);
         UNROLLED (i, BAND) {
-            double own = left[(size_t)i * down];
-            Wide spread = {own, own, own, own, own, own, own, own};
-            front[i] += spread * *(const Wide *)right;
-            back[i] += (Lanes)_mm512_castpd512_pd256(spread) * ((const Lanes *)right)[2];
+            double scalar = left[(size_t)i * row_stride];
+            Wide broadcast = {scalar, scalar, scalar, scalar, scalar, scalar, scalar, scalar};
+            front[i] += broadcast * *(const Wide *)right;
+            back[i] += (Lanes)_mm512_castpd512_pd256(broadcast) * ((const Lanes *)right)[2];
         }
     }
     UNROLLED (i, BAND) {
@@ -104,13 +106,13 @@ NESTOR_INLINE void update_band(Update update, int top, int bottom, int column, i
 
 /* Factors a strip's diagonal tile into U, and sets inverse = 1 / U. Returns U's determinant, or
  * NaN. */
-NESTOR_INLINE double factor_corner(double *corner, int size, double inverse[STRIP][STRIP]) {
+NESTOR_INLINE double factor_diagonal_tile(double *tile, int size, double inverse[STRIP][STRIP]) {
     double product = 1;
     UNROLLED (i, STRIP) {
-        double *row = NK_ROW(corner, i, size);
+        double *row = NK_ROW(tile, i, size);
         UNROLLED (k, i)
             for (int j = i; j < STRIP; j++)
-                row[j] -= NK_ROW(corner, k, size)[i] * NK_ROW(corner, k, size)[j];
+                row[j] -= NK_ROW(tile, k, size)[i] * NK_ROW(tile, k, size)[j];
         double pivot = row[i] > 0 ? sqrt(row[i]) : NAN;
         inverse[i][i] = 1 / pivot;
         for (int j = i; j < STRIP; j++)
@@ -119,7 +121,7 @@ NESTOR_INLINE double factor_corner(double *corner, int size, double inverse[STRI
         UNROLLED (above, i) {
             double sum = 0;
             for (int k = above; k < i; k++)
-                sum += inverse[above][k] * NK_ROW(corner, k, size)[i];
+                sum += inverse[above][k] * NK_ROW(tile, k, size)[i];
             inverse[above][i] = -sum * inverse[i][i];
         }
     }
@@ -128,7 +130,7 @@ NESTOR_INLINE double factor_corner(double *corner, int size, double inverse[STRI
 
 /* Multiplies a strip, from a column on, by an upper triangle or its transpose. */
 NESTOR_INLINE void scale_strip(double *strip, int column, int size, double triangle[STRIP][STRIP],
-                               bool turned) {
+                               bool transposed) {
     for (; column < size; column += STRIP) {
         Lanes old[STRIP];
         UNROLLED (i, STRIP)
@@ -136,8 +138,8 @@ NESTOR_INLINE void scale_strip(double *strip, int column, int size, double trian
         UNROLLED (i, STRIP) {
             Lanes sum = triangle[i][i] * old[i];
             UNROLLED (k, STRIP)
-                if (turned ? k < i : k > i)
-                    sum += (turned ? triangle[k][i] : triangle[i][k]) * old[k];
+                if (transposed ? k < i : k > i)
+                    sum += (transposed ? triangle[k][i] : triangle[i][k]) * old[k];
             LANES_AT(NK_ROW(strip, i, size) + column) = sum;
         }
     }
@@ -145,7 +147,7 @@ NESTOR_INLINE void scale_strip(double *strip, int column, int size, double trian
 
 /* Overwrites the matrix with U, where U' U is the matrix, except that each diagonal tile holds its
  * inverse. Returns the log determinant, or NaN. */
-FOR_EVERY_CPU static double factor(int size, double *matrix) {
+CPU_DISPATCH static double factorise(int size, double *matrix) {
     double sum = 0;
     Update update = {matrix, matrix, matrix, (size_t)size, true, 0, 0};
     for (int top = 0; top < size; top += BAND) {
@@ -161,7 +163,7 @@ FOR_EVERY_CPU static double factor(int size, double *matrix) {
             update.end = row;
             for (int column = top; column < size; column += BAND)
                 update_band(update, row, row + STRIP, column, size);
-            sum += 2 * log(factor_corner(strip + row, size, inverse));
+            sum += 2 * log(factor_diagonal_tile(strip + row, size, inverse));
             scale_strip(strip, row + STRIP, size, inverse, true);
             UNROLLED (i, STRIP)
                 copy_doubles(NK_ROW(strip, i, size) + row, inverse[i], STRIP);
@@ -171,12 +173,12 @@ FOR_EVERY_CPU static double factor(int size, double *matrix) {
 }
 
 /* Solves U inverse_factor = I, from the bottom up. */
-FOR_EVERY_CPU static void invert(int size, const double *upper, double *root) {
-    Update update = {upper, root, root, (size_t)size, false, 0, 0};
+CPU_DISPATCH static void invert(int size, const double *upper, double *inverse_factor) {
+    Update update = {upper, inverse_factor, inverse_factor, (size_t)size, false, 0, 0};
     for (int top = (size - 1) / BAND * BAND; top >= 0; top -= BAND) {
         int bottom = top + BAND < size ? top + BAND : size;
         for (int row = top; row < bottom; row++)
-            clear_doubles(NK_ROW(root, row, size) + top, (size_t)(size - top));
+            clear_doubles(NK_ROW(inverse_factor, row, size) + top, (size_t)(size - top));
         update.first = bottom;
         for (int column = bottom; column < size; column += BAND) {
             update.end = column + BAND < size ? column + BAND : size;
@@ -190,28 +192,29 @@ FOR_EVERY_CPU static void invert(int size, const double *upper, double *root) {
                 update_band(update, row, row + STRIP, column, size);
             UNROLLED (i, STRIP) {
                 copy_doubles(inverse[i], NK_ROW(upper, row + i, size) + row, STRIP);
-                copy_doubles(NK_ROW(root, row + i, size) + row, inverse[i], STRIP);
+                copy_doubles(NK_ROW(inverse_factor, row + i, size) + row, inverse[i], STRIP);
             }
-            scale_strip(NK_ROW(root, row, size), row + STRIP, size, inverse, false);
+            scale_strip(NK_ROW(inverse_factor, row, size), row + STRIP, size, inverse, false);
         }
     }
 }
 
-double triangle_inverse_root(int size, double *matrix, double *root) {
-    double log_determinant = factor(size, matrix);
+double cholesky_inverse_factor(int size, double *matrix, double *inverse_factor) {
+    double log_determinant = factorise(size, matrix);
     if (!isnan(log_determinant))
-        invert(size, matrix, root);
+        invert(size, matrix, inverse_factor);
     return log_determinant;
 }
 
-FOR_EVERY_CPU void triangle_solve(int size, const double *root, double *values, double *scratch) {
+CPU_DISPATCH void cholesky_apply_inverse(int size, const double *inverse_factor, double *values,
+                                         double *scratch) {
     clear_doubles(scratch, (size_t)size);
     for (int row = 0; row < size; row += STRIP) {
-        const Lanes own = LANES_AT(values + row);
+        const Lanes strip = LANES_AT(values + row);
         for (int column = row; column < size; column += STRIP) {
             Lanes sum = LANES_AT(scratch + column);
             UNROLLED (i, STRIP)
-                sum += own[i] * LANES_AT(NK_ROW(root, row + i, size) + column);
+                sum += strip[i] * LANES_AT(NK_ROW(inverse_factor, row + i, size) + column);
             LANES_AT(scratch + column) = sum;
         }
     }
@@ -219,8 +222,8 @@ FOR_EVERY_CPU void triangle_solve(int size, const double *root, double *values, 
         Lanes sum[STRIP] = {0};
         for (int column = row; column < size; column += STRIP)
             UNROLLED (i, STRIP)
-                sum[i] +=
-                    LANES_AT(NK_ROW(root, row + i, size) + column) * LANES_AT(scratch + column);
+                sum[i] += LANES_AT(NK_ROW(inverse_factor, row + i, size) + column) *
+                          LANES_AT(scratch + column);
         UNROLLED (i, STRIP)
             values[row + i] = (sum[i][0] + sum[i][1]) + (sum[i][2] + sum[i][3]);
     }
@@ -245,16 +248,16 @@ NESTOR_INLINE void transpose_square(const double *from, size_t from_stride, doub
 }
 
 /* Works on a band of columns at a time, whose transpose stays in the L1 cache. */
-FOR_EVERY_CPU void triangle_subtract_square(int size, const double *factor, const int *first,
-                                            double *scratch, double *matrix) {
+CPU_DISPATCH void cholesky_subtract_gram(int size, const double *factor, const int *first,
+                                         double *scratch, double *matrix) {
     for (int column = 0; column < size; column += BAND) {
-        int own_first = first ? first[column / BAND] : 0;
+        int band_first = first ? first[column / BAND] : 0;
         for (int row = column; row < column + BAND && row < size; row += STRIP)
-            for (int k = own_first; k < size; k += STRIP)
+            for (int k = band_first; k < size; k += STRIP)
                 transpose_square(NK_ROW(factor, row, size) + k, (size_t)size,
                                  NK_ROW(scratch, k, size) + row, (size_t)size);
         for (int top = 0; top <= column; top += BAND) {
-            int start = first && first[top / BAND] > own_first ? first[top / BAND] : own_first;
+            int start = first && first[top / BAND] > band_first ? first[top / BAND] : band_first;
             update_band((Update){factor, scratch, matrix, (size_t)size, false, start, size}, top,
                         top + BAND < size ? top + BAND : size, column, size);
         }

@@ -1,61 +1,62 @@
 #include "pde/coupling.h"
 
-#include "base/clones.h"
+#include "base/cpu_dispatch.h"
 #include "pde/cholesky.h"
 
 #include <string.h>
 
-static void find_mirrors(const Jacobian *jacobian, int fields, int *mirror) {
+static void find_transposed_entries(const Jacobian *jacobian, int fields, int *transposed_entry) {
     for (int i = 0; i < jacobian->entries; i++) {
         int field = jacobian->row[i] % fields;
-        mirror[i] = jacobian->row_start[jacobian->column[i]] + field;
-        while (jacobian->column[mirror[i]] != jacobian->row[i])
-            mirror[i] += fields;
+        transposed_entry[i] = jacobian->row_start[jacobian->column[i]] + field;
+        while (jacobian->column[transposed_entry[i]] != jacobian->row[i])
+            transposed_entry[i] += fields;
     }
 }
 
-Coupling *couplings_create(Memory *memory, const Window *window, int size, int most_steps,
-                           int count) {
+Coupling *coupling_create(Memory *memory, const Window *window, int size, int max_steps,
+                          int count) {
     const Jacobian *jacobian = window->jacobian;
     const Mesh *mesh = window->mesh;
-    int *mirror = HOST_ARRAY(memory, int, 1, jacobian->entries);
-    if (mirror)
-        find_mirrors(jacobian, mesh->fields, mirror);
+    int *transposed_entry = HOST_ARRAY(memory, int, 1, jacobian->entries);
+    if (transposed_entry)
+        find_transposed_entries(jacobian, mesh->fields, transposed_entry);
     /* Part 0 of an unknown is coupled to its neighbours' free parts, and to part 0 of their
      * neighbours. */
     int order = window->process.order;
-    double near = fmax(pow(3, mesh->patch.grid.dimensions) * mesh->fields,
-                       (double)jacobian->entries / mesh->size);
-    double far = fmin(mesh->size, pow(5, mesh->patch.grid.dimensions) * mesh->fields);
+    double near_entries = fmax(pow(3, mesh->patch.grid.dimensions) * mesh->fields,
+                               (double)jacobian->entries / mesh->size);
+    double far_entries = fmin(mesh->size, pow(5, mesh->patch.grid.dimensions) * mesh->fields);
     size_t entries =
-        (size_t)(mesh->size * (far + (order - 1) * (2 * near + order - 1))) + TRIANGLE_STRIP;
-    double *kept = HOST_ARRAY(memory, double, 3 * (most_steps + 2), entries);
-    bool *is_kept = HOST_ARRAY(memory, bool, 3, most_steps + 2);
+        (size_t)(mesh->size * (far_entries + (order - 1) * (2 * near_entries + order - 1))) +
+        CHOLESKY_STRIP;
+    double *cache = HOST_ARRAY(memory, double, 3 * (max_steps + 2), entries);
+    bool *is_cached = HOST_ARRAY(memory, bool, 3, max_steps + 2);
     Coupling *couplings = ARENA_NEW(memory->arena, Coupling, count);
     for (int i = 0; i < count; i++)
         couplings[i] = (Coupling){window,
-                                  mirror,
+                                  transposed_entry,
                                   size,
                                   HOST_ARRAY(memory, int, 1, size + 1),
                                   HOST_ARRAY(memory, int, 1, entries),
                                   NULL,
                                   entries,
-                                  kept,
-                                  is_kept,
+                                  cache,
+                                  is_cached,
                                   HOST_ARRAY(memory, int, 1, size),
-                                  HOST_ARRAY(memory, int, 1, size / TRIANGLE_BAND + 1)};
+                                  HOST_ARRAY(memory, int, 1, size / CHOLESKY_BAND + 1)};
     return couplings;
 }
 
-void couplings_forget(const Coupling *coupling) {
-    memset(coupling->is_kept, 0, 3 * ((size_t)coupling->window->steps + 2) * sizeof(bool));
+void coupling_clear_cache(const Coupling *coupling) {
+    memset(coupling->is_cached, 0, 3 * ((size_t)coupling->window->steps + 2) * sizeof(bool));
 }
 
 typedef struct {
     Coupling *coupling;
-    Small mixing;        /* the prior's precision between the parts of the two states */
-    const double *slope; /* of the columns' step */
-    int first, end;      /* the row's entries so far */
+    SmallMatrix prior;           /* the prior's precision between the parts of the two states */
+    const double *step_jacobian; /* of the columns' step */
+    int first, end;              /* the row's entries so far */
 } Builder;
 
 static inline void add_entry(Builder *builder, int column, double value) {
@@ -75,30 +76,31 @@ static inline void add_state_row(Builder *builder, int part, int unknown, double
     const Window *window = builder->coupling->window;
     const Jacobian *jacobian = window->jacobian;
     int order = window->process.order;
-    const double *mixing = builder->mixing.at[part];
+    const double *prior = builder->prior.at[part];
     amount *= window->weight[unknown];
     for (int i = 0; i < order; i++)
-        add_entry(builder, unknown * order + i, amount * mixing[window_free_part(i)]);
+        add_entry(builder, unknown * order + i, amount * prior[window_free_part(i)]);
     for (int i = jacobian->row_start[unknown]; i < jacobian->row_start[unknown + 1]; i++)
-        add_entry(builder, jacobian->column[i] * order, amount * mixing[1] * builder->slope[i]);
+        add_entry(builder, jacobian->column[i] * order,
+                  amount * prior[1] * builder->step_jacobian[i]);
 }
 
-static Small mixing_of(const Window *window, int row_step, int column_step) {
+static SmallMatrix prior_block(const Window *window, int row_step, int column_step) {
     const Process *process = &window->process;
     if (row_step == column_step)
         return small_sum(process->precision, row_step < window->steps,
-                         small_product(process->pulled_back, process->transition));
-    return small_sum((Small){0}, -1,
-                     row_step < column_step ? process->pulled_back
-                                            : small_transpose(process->pulled_back));
+                         small_product(process->adjoint_precision, process->transition));
+    return small_sum((SmallMatrix){0}, -1,
+                     row_step < column_step ? process->adjoint_precision
+                                            : small_transpose(process->adjoint_precision));
 }
 
 static void build(Coupling *coupling, int row_step, int column_step) {
     const Window *window = coupling->window;
     const Jacobian *jacobian = window->jacobian;
-    const double *slope = window_slope(window, row_step);
-    Builder builder = {coupling, mixing_of(window, row_step, column_step),
-                       window_slope(window, column_step), 0, 0};
+    const double *step_jacobian = window_jacobian(window, row_step);
+    Builder builder = {coupling, prior_block(window, row_step, column_step),
+                       window_jacobian(window, column_step), 0, 0};
     for (int i = 0; i < coupling->size; i++)
         coupling->entry_of[i] = -1;
     int row = 0;
@@ -107,7 +109,8 @@ static void build(Coupling *coupling, int row_step, int column_step) {
             add_state_row(&builder, window_free_part(index), unknown, 1);
             for (int i = jacobian->row_start[unknown];
                  index == 0 && i < jacobian->row_start[unknown + 1]; i++)
-                add_state_row(&builder, 1, jacobian->column[i], slope[coupling->mirror[i]]);
+                add_state_row(&builder, 1, jacobian->column[i],
+                              step_jacobian[coupling->transposed_entry[i]]);
             builder.first = coupling->row_start[++row] = builder.end;
         }
     }
@@ -117,19 +120,19 @@ static void build(Coupling *coupling, int row_step, int column_step) {
     }
 }
 
-void coupling_set(Coupling *coupling, int row_step, int column_step) {
+void coupling_select(Coupling *coupling, int row_step, int column_step) {
     int slot = 3 * row_step + 1 + column_step - row_step;
-    coupling->value = NK_ROW(coupling->kept, slot, coupling->most_entries);
-    if (!coupling->is_kept[slot] || coupling->row_start[1] == 0)
+    coupling->value = NK_ROW(coupling->cache, slot, coupling->max_entries);
+    if (!coupling->is_cached[slot] || coupling->row_start[1] == 0)
         build(coupling, row_step, column_step);
-    coupling->is_kept[slot] = true;
+    coupling->is_cached[slot] = true;
 }
 
 /* One row's part of a product, from column `first` on. */
 typedef struct {
     const Coupling *coupling;
     int row, first, width;
-    double factor;
+    double alpha;
     bool accumulate;
 } RowProduct;
 
@@ -145,7 +148,7 @@ NESTOR_INLINE void multiply_strip(RowProduct product, const double *in, double *
     }
 #pragma GCC unroll 16
     for (int j = 0; j < count; j++)
-        out[j] = product.factor * sum[j] + (product.accumulate ? out[j] : 0);
+        out[j] = product.alpha * sum[j] + (product.accumulate ? out[j] : 0);
 }
 
 NESTOR_INLINE void multiply_row(RowProduct product, const double *in, double *out) {
@@ -159,22 +162,22 @@ NESTOR_INLINE void multiply_row(RowProduct product, const double *in, double *ou
         multiply_strip(product, in + j, out + j, 1);
 }
 
-FOR_EVERY_CPU void coupling_multiply(const Coupling *coupling, double factor, const double *in,
-                                     double *out, int width, bool accumulate) {
+CPU_DISPATCH void coupling_multiply(const Coupling *coupling, double alpha, const double *in,
+                                    double *out, int width, bool accumulate) {
     for (int row = 0; row < coupling->size; row++)
-        multiply_row((RowProduct){coupling, row, 0, width, factor, accumulate}, in, out);
+        multiply_row((RowProduct){coupling, row, 0, width, alpha, accumulate}, in, out);
 }
 
-FOR_EVERY_CPU void coupling_times_triangle(const Coupling *coupling, const double *triangle,
-                                           double *out) {
+CPU_DISPATCH void coupling_times_factor(const Coupling *coupling, const double *factor,
+                                        double *out) {
     int size = coupling->size;
-    for (int top = 0; top < size; top += TRIANGLE_BAND) {
-        int bottom = top + TRIANGLE_BAND < size ? top + TRIANGLE_BAND : size;
+    for (int top = 0; top < size; top += CHOLESKY_BAND) {
+        int bottom = top + CHOLESKY_BAND < size ? top + CHOLESKY_BAND : size;
         int first = size;
         for (int i = coupling->row_start[top]; i < coupling->row_start[bottom]; i++)
             first = coupling->column[i] < first ? coupling->column[i] : first;
-        first = coupling->first[top / TRIANGLE_BAND] = first / TRIANGLE_STRIP * TRIANGLE_STRIP;
+        first = coupling->first[top / CHOLESKY_BAND] = first / CHOLESKY_STRIP * CHOLESKY_STRIP;
         for (int row = top; row < bottom; row++)
-            multiply_row((RowProduct){coupling, row, first, size, 1, false}, triangle, out);
+            multiply_row((RowProduct){coupling, row, first, size, 1, false}, factor, out);
     }
 }

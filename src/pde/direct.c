@@ -12,140 +12,144 @@
 
 /* A segment between two separators takes about INNER_COST times as long for a step. Each segment
  * contributes SCHUR_BLOCKS blocks to the Schur complement. */
-enum { INNER_COST = 3, BLOCKS_OUT = 3 };
+enum { INNER_COST = 3, SCHUR_BLOCKS = 3 };
 
 typedef struct Direct Direct;
 struct Direct {
-    LinearSolver route;
+    LinearSolver linear;
     const Window *window;
     const Backend *backend;
     const Blocks *blocks;
     int ranks, threads; /* among which the segments are divided; `threads` is over all ranks */
-    int stretches, first, owned;
-    Stretch *stretch;
-    Joints joints;
-    Bench *bench;                 /* [workers] */
-    double *root, *pivot, *reach; /* a block for each of this rank's steps */
-    double *onto_joints;          /* [segments][SCHUR_BLOCKS] blocks */
-    double *joint_pulls;          /* [segments][2][size][width] */
-    double *outcome;              /* [segments] NaN after a failure */
-    double *vectors;              /* [steps + 1][size][width] */
+    int segments, first, owned;
+    Segment *segment;
+    SchurComplement schur;
+    EliminationWorkspace *workspace; /* [workers] */
+    double *factor, *pivot, *spike;  /* a block for each of this rank's steps */
+    double *schur_updates;           /* [segments][SCHUR_BLOCKS] blocks */
+    double *schur_rhs;               /* [segments][2][size][width] */
+    double *result;                  /* [segments] NaN after a failure */
+    double *vectors;                 /* [steps + 1][size][width] */
     double *state;
     /* The function that the threads run on each segment, and its arguments. */
-    double (*work)(const Direct *, int stretch, const Bench *);
+    double (*work)(const Direct *, int segment, const EliminationWorkspace *);
     int width;
     double *variance, *last;
 };
 
 /* Every rank solves for all the separators, so their number is kept small. */
-static int stretches_for(const Direct *direct, int steps) {
+static int segment_count(const Direct *direct, int steps) {
     return steps < 4 ? 1 : (int)fmin(direct->threads, fmax(2, 0.7 * sqrt(steps)));
 }
 
 /* The step of the separator after a segment. `segment` may be -1. */
-static int joint_after(int stretch, int stretches, int steps) {
-    if (stretch < 0 || stretch == stretches - 1)
-        return stretch < 0 ? 0 : steps + 1;
-    return (int)((int64_t)(steps + 1) * (INNER_COST + stretch) / (2 * INNER_COST + stretches - 2));
+static int separator_after(int segment, int segments, int steps) {
+    if (segment < 0 || segment == segments - 1)
+        return segment < 0 ? 0 : steps + 1;
+    return (int)((int64_t)(steps + 1) * (INNER_COST + segment) / (2 * INNER_COST + segments - 2));
 }
 
-static int first_of_rank(const Direct *direct, int stretches, int rank) {
-    return direct->ranks == 1 ? (rank > comm_rank()) * stretches
-                              : (stretches * rank + direct->ranks - 1) / direct->ranks;
+static int first_of_rank(const Direct *direct, int segments, int rank) {
+    return direct->ranks == 1 ? (rank > comm_rank()) * segments
+                              : (segments * rank + direct->ranks - 1) / direct->ranks;
 }
 
-static int own_steps(const Direct *direct, int steps) {
-    int stretches = stretches_for(direct, steps);
-    return joint_after(first_of_rank(direct, stretches, comm_rank() + 1) - 1, stretches, steps) -
-           joint_after(first_of_rank(direct, stretches, comm_rank()) - 1, stretches, steps);
+static int local_steps(const Direct *direct, int steps) {
+    int segments = segment_count(direct, steps);
+    return separator_after(first_of_rank(direct, segments, comm_rank() + 1) - 1, segments, steps) -
+           separator_after(first_of_rank(direct, segments, comm_rank()) - 1, segments, steps);
 }
 
-static void cut_window(Direct *direct) {
+static void partition_window(Direct *direct) {
     int steps = direct->window->steps;
-    int count = direct->stretches = stretches_for(direct, steps);
+    int count = direct->segments = segment_count(direct, steps);
     size_t length = blocks_length(direct->blocks);
-    direct->joints.count = count - 1;
+    direct->schur.count = count - 1;
     direct->first = first_of_rank(direct, count, comm_rank());
     direct->owned = first_of_rank(direct, count, comm_rank() + 1) - direct->first;
     for (int i = 0, taken = 0; i < count; i++) {
-        int low = joint_after(i - 1, count, steps) + 1;
-        int high = joint_after(i, count, steps) - 1;
+        int low = separator_after(i - 1, count, steps) + 1;
+        int high = separator_after(i, count, steps) - 1;
         bool backwards = i > 0 && i == count - 1;
-        double *out = NK_ROW(direct->onto_joints, count > 1 ? BLOCKS_OUT * i : 0, length);
-        direct->stretch[i] =
-            (Stretch){backwards ? high : low,
+        double *out = NK_ROW(direct->schur_updates, count > 1 ? SCHUR_BLOCKS * i : 0, length);
+        direct->segment[i] =
+            (Segment){backwards ? high : low,
                       backwards ? low : high,
                       backwards ? -1 : 1,
                       i > 0 && !backwards,
                       count > 1,
-                      NK_ROW(direct->root, taken, length),
+                      NK_ROW(direct->factor, taken, length),
                       NK_ROW(direct->pivot, taken, blocks_packed_length(direct->blocks)),
-                      count > 2 ? NK_ROW(direct->reach, taken, length) : NULL,
-                      .onto_near = out,
-                      .onto_far = count > 1 ? out + length : NULL,
-                      .across = count > 1 ? out + 2 * length : NULL};
+                      count > 2 ? NK_ROW(direct->spike, taken, length) : NULL,
+                      .near_update = out,
+                      .far_update = count > 1 ? out + length : NULL,
+                      .fill = count > 1 ? out + 2 * length : NULL};
         taken += i >= direct->first && i < direct->first + direct->owned ? high - low + 1 : 0;
     }
 }
 
 /* Runs with flush-to-zero: the inverses' entries decay geometrically with distance, and on some
  * processors subnormal numbers are a hundred times as slow. */
-static void work_on(void *context, int worker, int batch) {
+static void run_segment(void *context, int worker, int batch) {
     Direct *direct = context;
 #ifdef __x86_64__
     unsigned mode = _MM_GET_FLUSH_ZERO_MODE();
     _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
 #endif
-    int stretch = direct->first + batch;
-    direct->outcome[stretch] = direct->work(direct, stretch, &direct->bench[worker]);
+    int segment = direct->first + batch;
+    direct->result[segment] = direct->work(direct, segment, &direct->workspace[worker]);
 #ifdef __x86_64__
     _MM_SET_FLUSH_ZERO_MODE(mode);
 #endif
 }
 
-static void add_over_ranks(const Direct *direct, double *values, size_t count) {
+static void sum_over_ranks(const Direct *direct, double *values, size_t count) {
     if (direct->ranks > 1)
         comm_allreduce_sum(values, count);
 }
 
 /* Returns the sum of the results, over all ranks' segments. */
-static double on_stretches(Direct *direct, double (*work)(const Direct *, int, const Bench *)) {
+static double for_each_segment(Direct *direct,
+                               double (*work)(const Direct *, int, const EliminationWorkspace *)) {
     direct->work = work;
-    direct->backend->run(direct->backend, direct->owned, work_on, direct);
+    direct->backend->run(direct->backend, direct->owned, run_segment, direct);
     double sum = 0;
     for (int i = 0; i < direct->owned; i++)
-        sum += direct->outcome[direct->first + i];
-    add_over_ranks(direct, &sum, 1);
+        sum += direct->result[direct->first + i];
+    sum_over_ranks(direct, &sum, 1);
     return sum;
 }
 
-static double factor_stretch(const Direct *direct, int stretch, const Bench *bench) {
-    return stretch_factor(&direct->stretch[stretch], bench);
+static double factor_segment(const Direct *direct, int segment,
+                             const EliminationWorkspace *workspace) {
+    return elimination_factor(&direct->segment[segment], workspace);
 }
 
-static bool factor(LinearSolver *route) {
-    Direct *direct = (Direct *)route;
-    cut_window(direct);
-    couplings_forget(direct->bench->coupling);
-    size_t length = direct->stretches > 1
-                        ? BLOCKS_OUT * blocks_length(direct->blocks) * (size_t)direct->stretches
+static bool factor(LinearSolver *linear) {
+    Direct *direct = (Direct *)linear;
+    partition_window(direct);
+    coupling_clear_cache(direct->workspace->coupling);
+    size_t length = direct->segments > 1
+                        ? SCHUR_BLOCKS * blocks_length(direct->blocks) * (size_t)direct->segments
                         : 0;
-    clear_doubles(direct->onto_joints, length);
-    route->log_determinant = on_stretches(direct, factor_stretch);
-    if (isnan(route->log_determinant))
+    clear_doubles(direct->schur_updates, length);
+    linear->log_determinant = for_each_segment(direct, factor_segment);
+    if (isnan(linear->log_determinant))
         return false;
-    add_over_ranks(direct, direct->onto_joints, length);
-    route->log_determinant += joints_factor(&direct->joints, direct->bench);
-    return !isnan(route->log_determinant);
+    sum_over_ranks(direct, direct->schur_updates, length);
+    linear->log_determinant += schur_factor(&direct->schur, direct->workspace);
+    return !isnan(linear->log_determinant);
 }
 
-static double solve_outward(const Direct *direct, int stretch, const Bench *bench) {
-    stretch_solve_outward(&direct->stretch[stretch], bench, direct->vectors, direct->width);
+static double solve_forward(const Direct *direct, int segment,
+                            const EliminationWorkspace *workspace) {
+    elimination_forward(&direct->segment[segment], workspace, direct->vectors, direct->width);
     return 0;
 }
 
-static double solve_back(const Direct *direct, int stretch, const Bench *bench) {
-    stretch_solve_back(&direct->stretch[stretch], bench, direct->vectors, direct->width);
+static double solve_backward(const Direct *direct, int segment,
+                             const EliminationWorkspace *workspace) {
+    elimination_backward(&direct->segment[segment], workspace, direct->vectors, direct->width);
     return 0;
 }
 
@@ -153,71 +157,72 @@ static double solve_back(const Direct *direct, int stretch, const Bench *bench) 
  * each. */
 static void gather_steps(const Direct *direct, double *rows, size_t length) {
     int steps = direct->window->steps;
-    int before = joint_after(direct->first - 1, direct->stretches, steps);
-    int after = joint_after(direct->first + direct->owned - 1, direct->stretches, steps);
+    int before = separator_after(direct->first - 1, direct->segments, steps);
+    int after = separator_after(direct->first + direct->owned - 1, direct->segments, steps);
     for (int step = 1; step <= steps; step++)
         if (step <= before || step > after)
             clear_doubles(NK_ROW(rows, step, length), length);
-    add_over_ranks(direct, rows + length, (size_t)steps * length);
+    sum_over_ranks(direct, rows + length, (size_t)steps * length);
 }
 
-static bool solve(LinearSolver *route, Load load) {
-    Direct *direct = (Direct *)route;
+static bool solve(LinearSolver *linear, WindowRhs rhs) {
+    Direct *direct = (Direct *)linear;
     const Window *window = direct->window;
-    size_t length = (size_t)direct->blocks->size * (size_t)load.width;
-    direct->width = load.width;
+    size_t length = (size_t)direct->blocks->size * (size_t)rhs.width;
+    direct->width = rhs.width;
     for (int step = 1; step <= window->steps; step++) {
         clear_doubles(NK_ROW(direct->vectors, step, length), length);
-        window_pull(window, &load, step, direct->state);
+        window_assemble_rhs(window, &rhs, step, direct->state);
         window_contract(window, step, direct->state, NK_ROW(direct->vectors, step, length),
-                        load.width);
+                        rhs.width);
     }
-    for (int i = 0; i < direct->stretches; i++) {
-        direct->stretch[i].near_pull = NK_ROW(direct->joint_pulls, 2 * i, length);
-        direct->stretch[i].far_pull = direct->stretch[i].near_pull + length;
+    for (int i = 0; i < direct->segments; i++) {
+        direct->segment[i].near_rhs = NK_ROW(direct->schur_rhs, 2 * i, length);
+        direct->segment[i].far_rhs = direct->segment[i].near_rhs + length;
     }
-    clear_doubles(direct->joint_pulls, 2 * length * (size_t)direct->stretches);
-    on_stretches(direct, solve_outward);
-    add_over_ranks(direct, direct->joint_pulls, 2 * length * (size_t)direct->stretches);
-    joints_solve(&direct->joints, direct->bench, direct->vectors, load.width);
-    on_stretches(direct, solve_back);
+    clear_doubles(direct->schur_rhs, 2 * length * (size_t)direct->segments);
+    for_each_segment(direct, solve_forward);
+    sum_over_ranks(direct, direct->schur_rhs, 2 * length * (size_t)direct->segments);
+    schur_solve(&direct->schur, direct->workspace, direct->vectors, rhs.width);
+    for_each_segment(direct, solve_backward);
     gather_steps(direct, direct->vectors, length);
     for (int step = 1; step <= window->steps; step++)
         window_expand(window, step, NK_ROW(direct->vectors, step, length),
-                      NK_ROW(load.change, step, window_state_length(window) * (size_t)load.width),
-                      load.width);
+                      NK_ROW(rhs.delta, step, window_state_length(window) * (size_t)rhs.width),
+                      rhs.width);
     return true;
 }
 
-static double find_variances(const Direct *direct, int stretch, const Bench *bench) {
-    Surroundings surroundings = joints_surroundings(&direct->joints, direct->blocks, stretch);
-    return stretch_variances(&direct->stretch[stretch], bench, surroundings, direct->variance,
-                             direct->last)
+static double find_variances(const Direct *direct, int segment,
+                             const EliminationWorkspace *workspace) {
+    SeparatorPrecisions precisions = schur_precisions(&direct->schur, direct->blocks, segment);
+    return elimination_variances(&direct->segment[segment], workspace, precisions, direct->variance,
+                                 direct->last)
                ? 0
                : NAN;
 }
 
-static bool variances(LinearSolver *route, double *variance, double *last) {
-    Direct *direct = (Direct *)route;
-    size_t free = (size_t)direct->window->process.order * (size_t)direct->window->mesh->size;
-    size_t square = last ? free * free : 0;
+static bool variances(LinearSolver *linear, double *variance, double *last) {
+    Direct *direct = (Direct *)linear;
+    size_t free_size = (size_t)direct->window->process.order * (size_t)direct->window->mesh->size;
+    size_t square = last ? free_size * free_size : 0;
     direct->variance = variance;
     direct->last = last;
     clear_doubles(last, square);
-    if (!joints_look_ahead(&direct->joints, direct->bench) ||
-        isnan(on_stretches(direct, find_variances)))
+    if (!schur_eliminate_backward(&direct->schur, direct->workspace) ||
+        isnan(for_each_segment(direct, find_variances)))
         return false;
     gather_steps(direct, variance, (size_t)direct->window->mesh->size);
-    add_over_ranks(direct, last, square);
+    sum_over_ranks(direct, last, square);
     return true;
 }
 
-LinearSolver *direct_route_create(Memory *memory, LinearSolverPlan plan) {
+LinearSolver *direct_solver_create(Memory *memory, LinearSolverPlan plan) {
     const Window *window = plan.window;
     const Blocks *blocks =
         blocks_create(memory, window->process.order * window->mesh->size, plan.shared_blocks);
     Direct *direct = ARENA_NEW(memory->arena, Direct, 1);
-    *direct = (Direct){.route = {.factor = factor, .solve = solve, .variances = variances},
+    *direct = (Direct){.linear = {.factor = factor, .solve = solve, .variances = variances},
                        .window = window,
                        .backend = memory->backend,
                        .blocks = blocks,
@@ -225,24 +230,24 @@ LinearSolver *direct_route_create(Memory *memory, LinearSolverPlan plan) {
                        .threads = plan.shared_blocks
                                       ? 1
                                       : comm_size() * comm_allreduce_min(memory->backend->workers)};
-    int stretches = stretches_for(direct, plan.most_steps);
-    int held = 0;
-    for (int steps = 1; steps <= plan.most_steps; steps++)
-        held = (int)fmax(held, own_steps(direct, steps));
+    int segments = segment_count(direct, plan.max_steps);
+    int max_local_steps = 0;
+    for (int steps = 1; steps <= plan.max_steps; steps++)
+        max_local_steps = (int)fmax(max_local_steps, local_steps(direct, steps));
     size_t length = blocks_length(blocks);
-    size_t vector = (size_t)blocks->size * (size_t)plan.most_width;
-    direct->stretch = ARENA_NEW(memory->arena, Stretch, stretches);
-    direct->outcome = ARENA_NEW(memory->arena, double, stretches);
-    direct->joints = joints_create(memory, blocks, direct->stretch, stretches - 1);
-    direct->bench =
-        benches_create(memory, blocks, (int)fmin(memory->backend->workers, stretches), plan);
-    direct->root = HOST_ARRAY(memory, double, held, length);
-    direct->pivot = HOST_ARRAY(memory, double, held, blocks_packed_length(blocks));
-    direct->reach = HOST_ARRAY(memory, double, stretches > 2 ? held : 0, length);
-    direct->onto_joints =
-        HOST_ARRAY(memory, double, stretches > 1 ? BLOCKS_OUT * stretches : 0, length);
-    direct->joint_pulls = HOST_ARRAY(memory, double, 2 * stretches, vector);
-    direct->vectors = HOST_ARRAY(memory, double, plan.most_steps + 1, vector);
-    direct->state = HOST_ARRAY(memory, double, window_state_length(window), plan.most_width);
-    return &direct->route;
+    size_t vector = (size_t)blocks->size * (size_t)plan.max_width;
+    direct->segment = ARENA_NEW(memory->arena, Segment, segments);
+    direct->result = ARENA_NEW(memory->arena, double, segments);
+    direct->schur = schur_create(memory, blocks, direct->segment, segments - 1);
+    direct->workspace =
+        elimination_workspaces(memory, blocks, (int)fmin(memory->backend->workers, segments), plan);
+    direct->factor = HOST_ARRAY(memory, double, max_local_steps, length);
+    direct->pivot = HOST_ARRAY(memory, double, max_local_steps, blocks_packed_length(blocks));
+    direct->spike = HOST_ARRAY(memory, double, segments > 2 ? max_local_steps : 0, length);
+    direct->schur_updates =
+        HOST_ARRAY(memory, double, segments > 1 ? SCHUR_BLOCKS * segments : 0, length);
+    direct->schur_rhs = HOST_ARRAY(memory, double, 2 * segments, vector);
+    direct->vectors = HOST_ARRAY(memory, double, plan.max_steps + 1, vector);
+    direct->state = HOST_ARRAY(memory, double, window_state_length(window), plan.max_width);
+    return &direct->linear;
 }

@@ -14,47 +14,50 @@
 typedef struct {
     const Blocks *blocks;
     Coupling *coupling;
-    double *block[4], *root[2];
+    double *block[4], *factor[2];
     double *vectors[2]; /* [size][max_width] */
-} Bench;
+} EliminationWorkspace;
 
 typedef struct {
     int first, last, direction;
     bool has_near, has_far;
-    double *root;  /* a block for each step: its pivot's inverse factor */
-    double *pivot; /* the pivots, packed */
+    double *factor; /* a block for each step: its pivot's inverse factor */
+    double *pivot;  /* the pivots, packed */
     /* With a near separator, a block for each step: the pivot's inverse times the step's coupling
      * to that separator. */
-    double *reach;
-    double *onto_near, *onto_far; /* added to the separators' diagonal blocks */
-    double *across;               /* the fill-in between its separators, with the far one's rows */
-    double *near_pull, *far_pull; /* added to the separators' right-hand sides */
-} Stretch;
+    double *spike;
+    double *near_update, *far_update; /* added to the separators' diagonal blocks */
+    double *fill;               /* the fill-in between its separators, with the far one's rows */
+    double *near_rhs, *far_rhs; /* added to the separators' right-hand sides */
+} Segment;
 
-Bench *benches_create(Memory *memory, const Blocks *blocks, int count, LinearSolverPlan plan);
+EliminationWorkspace *elimination_workspaces(Memory *memory, const Blocks *blocks, int count,
+                                             LinearSolverPlan plan);
 
 /* Sets a step's diagonal block of the precision matrix, including its measurement rows. */
-void bench_own_block(const Bench *bench, int step, double *block);
+void elimination_diagonal_block(const EliminationWorkspace *workspace, int step, double *block);
 
 /* near_update, far_update and fill must start at zero. Returns the pivots' log determinant, or
  * NaN. */
-double stretch_factor(const Stretch *stretch, const Bench *bench);
+double elimination_factor(const Segment *segment, const EliminationWorkspace *workspace);
 
 /* Forward and back substitution. `vectors` is [steps + 1][size][width], and starts as the
  * right-hand sides. The backward pass needs the solution at the separators. */
-void stretch_solve_outward(const Stretch *stretch, const Bench *bench, double *vectors, int width);
-void stretch_solve_back(const Stretch *stretch, const Bench *bench, double *vectors, int width);
+void elimination_forward(const Segment *segment, const EliminationWorkspace *workspace,
+                         double *vectors, int width);
+void elimination_backward(const Segment *segment, const EliminationWorkspace *workspace,
+                          double *vectors, int width);
 
 /* For each of a segment's separators: its diagonal block, with all the steps on its other side
  * eliminated. */
 typedef struct {
     const double *near, *far;
-} Surroundings;
+} SeparatorPrecisions;
 
 /* Sets variance[steps + 1][unknowns] at the segment's steps, and at its far separator if it runs
  * forwards. If it has the window's last step and `last` is not NULL, sets that step's covariance.
  * It destroys the factors. */
-bool stretch_variances(const Stretch *stretch, const Bench *bench, Surroundings surroundings,
-                       double *variance, double *last);
+bool elimination_variances(const Segment *segment, const EliminationWorkspace *workspace,
+                           SeparatorPrecisions precisions, double *variance, double *last);
 
 #endif

@@ -7,8 +7,8 @@
 
 void equation_pad(const Equation *equation, double time, const double *unknowns) {
     mesh_pad(equation->mesh, unknowns, equation->padded);
-    boundary_pin(equation, time);
-    boundary_fill_ghosts(equation, time, GHOSTS_OF_SCHEME);
+    boundary_set_dirichlet(equation, time);
+    boundary_fill_ghosts(equation, time, GHOSTS_SECOND_ORDER);
 }
 
 /* A pinned unknown counts towards its field's range, so it takes the boundary value. */
@@ -17,62 +17,63 @@ void equation_initial(const Equation *equation, double time, double *unknowns) {
     equation->compiled->initial(&mesh->patch, equation->parameters, time, unknowns);
     equation_pad(equation, time, unknowns);
     for (const int *pinned = mesh->pinned; pinned < mesh->pinned + mesh->pinned_count; pinned++) {
-        double value = equation->padded[mesh->place[*pinned]];
+        double value = equation->padded[mesh->padded_index[*pinned]];
         unknowns[*pinned] = isfinite(value) ? value : 0;
     }
 }
 
-static void apply(const Equation *equation, double time, NkStencilKind kind, double *rates) {
+static void apply_stencil(const Equation *equation, double time, NkStencilKind kind,
+                          double *rates) {
     equation->compiled->rates(&equation->mesh->patch, equation->parameters, time, kind,
                               equation->padded, rates);
-    if (equation->averages && kind == NK_SCHEME)
+    if (equation->averages && kind == NK_STENCIL_SCHEME)
         averages_correct_rates(equation->averages, time, rates);
     mesh_clear_pinned(equation->mesh, rates);
 }
 
 void equation_rates(const Equation *equation, double time, const double *unknowns, double *rates) {
     equation_pad(equation, time, unknowns);
-    apply(equation, time, NK_SCHEME, rates);
+    apply_stencil(equation, time, NK_STENCIL_SCHEME, rates);
 }
 
 void equation_padded_rates(const Equation *equation, double time, double *rates) {
-    boundary_fill_ghosts(equation, time, GHOSTS_OF_SCHEME);
-    apply(equation, time, NK_SCHEME, rates);
+    boundary_fill_ghosts(equation, time, GHOSTS_SECOND_ORDER);
+    apply_stencil(equation, time, NK_STENCIL_SCHEME, rates);
 }
 
 /* Richardson extrapolation, which for linear terms gives the five-point stencils. */
-void equation_defect(const Equation *equation, double time, const double *unknowns,
-                     double *defect) {
+void equation_truncation_error(const Equation *equation, double time, const double *unknowns,
+                               double *error) {
     size_t size = (size_t)equation->mesh->size;
-    equation_rates(equation, time, unknowns, defect);
-    boundary_fill_ghosts(equation, time, GHOSTS_OF_CUBIC);
-    apply(equation, time, NK_NARROW, equation->spare);
-    add_doubles(defect, -4 / 3.0, equation->spare, size);
-    apply(equation, time, NK_WIDE, equation->spare);
-    add_doubles(defect, 1 / 3.0, equation->spare, size);
+    equation_rates(equation, time, unknowns, error);
+    boundary_fill_ghosts(equation, time, GHOSTS_FOURTH_ORDER);
+    apply_stencil(equation, time, NK_STENCIL_NARROW, equation->scratch);
+    add_doubles(error, -4 / 3.0, equation->scratch, size);
+    apply_stencil(equation, time, NK_STENCIL_WIDE, equation->scratch);
+    add_doubles(error, 1 / 3.0, equation->scratch, size);
     /* The model need not be defined past its walls. */
     for (size_t i = 0; i < size; i++)
-        defect[i] = isfinite(defect[i]) ? -defect[i] : 0;
+        error[i] = isfinite(error[i]) ? -error[i] : 0;
 }
 
-static Status blame(const Equation *equation, double time, PdeBlock block, int place) {
+static Status report_not_finite(const Equation *equation, double time, PdeBlock block, int index) {
     const Mesh *mesh = equation->mesh;
     const NkGrid *grid = &mesh->patch.grid;
     Names names = equation->model->state.elements;
     int node[NK_AXES];
-    int field = place % mesh->fields;
-    mesh_node_at(mesh, place, node);
+    int field = index % mesh->fields;
+    mesh_node_at(mesh, index, node);
     Arena arena = {0};
-    const char *where = arena_print(&arena, "t = %.6g", time);
+    const char *where = arena_printf(&arena, "t = %.6g", time);
     for (int axis = 0; axis < grid->dimensions; axis++) {
         const NkAxis *line = &grid->axis[axis];
-        where = arena_print(&arena, "%s, %c = %.6g", where, "xyz"[axis],
-                            nk_coordinate(line, fmin(fmax(node[axis], 0), line->cells)));
+        where = arena_printf(&arena, "%s, %c = %.6g", where, "xyz"[axis],
+                             nk_coordinate(line, fmin(fmax(node[axis], 0), line->cells)));
     }
     for (int i = 0; block >= PDE_FLUX && i < mesh->fields && i < 8; i++)
-        where = arena_print(&arena, "%s, %s%s = %.6g", where, i == 0 ? "where " : "", names.name[i],
-                            equation->padded[place - field + i]);
-    error_record(model_place(equation->model, equation->model->pde_line[block]),
+        where = arena_printf(&arena, "%s, %s%s = %.6g", where, i == 0 ? "where " : "",
+                             names.name[i], equation->padded[index - field + i]);
+    error_record(model_location(equation->model, equation->model->pde_line[block]),
                  "%s gives NaN or infinity for '%s' at %s; check its divisions, roots and logs%s",
                  pde_block_names[block], names.name[field], where,
                  block == PDE_RATE && grid->dimensions == 0 ? ". Derivatives need a `grid`" : "");
@@ -80,31 +81,31 @@ static Status blame(const Equation *equation, double time, PdeBlock block, int p
     return STATUS_FAILED;
 }
 
-static Status examine_values(const Equation *equation, double time, PdeBlock block,
-                             const double *values) {
+static Status check_values(const Equation *equation, double time, PdeBlock block,
+                           const double *values) {
     for (int i = 0; i < equation->mesh->size; i++)
         if (!isfinite(values[i]))
-            return blame(equation, time, block, equation->mesh->place[i]);
+            return report_not_finite(equation, time, block, equation->mesh->padded_index[i]);
     return STATUS_OK;
 }
 
-static Status examine(const Equation *equation, double time) {
-    TRY(boundary_require_sound(equation));
+static Status check_rates(const Equation *equation, double time) {
+    TRY(boundary_check_use(equation));
     for (int i = 0; i < equation->mesh->padded_size; i++)
         if (!isfinite(equation->padded[i]))
-            return blame(equation, time, PDE_BOUNDARY, i);
-    apply(equation, time, NK_RATE_ONLY, equation->spare);
-    TRY(examine_values(equation, time, PDE_RATE, equation->spare));
-    apply(equation, time, NK_SCHEME, equation->spare);
-    return examine_values(equation, time, PDE_FLUX, equation->spare);
+            return report_not_finite(equation, time, PDE_BOUNDARY, i);
+    apply_stencil(equation, time, NK_STENCIL_RATE_ONLY, equation->scratch);
+    TRY(check_values(equation, time, PDE_RATE, equation->scratch));
+    apply_stencil(equation, time, NK_STENCIL_SCHEME, equation->scratch);
+    return check_values(equation, time, PDE_FLUX, equation->scratch);
 }
 
 static Status agree(const Equation *equation, Status status) {
     return equation->mesh->split ? comm_agree(status) : status;
 }
 
-Status equation_examine(const Equation *equation, double time, const double *unknowns) {
-    TRY(agree(equation, examine_values(equation, time, PDE_INITIAL, unknowns)));
+Status equation_check_finite(const Equation *equation, double time, const double *unknowns) {
+    TRY(agree(equation, check_values(equation, time, PDE_INITIAL, unknowns)));
     equation_pad(equation, time, unknowns);
-    return agree(equation, examine(equation, time));
+    return agree(equation, check_rates(equation, time));
 }

@@ -13,9 +13,9 @@ typedef struct {
     const NkEquation *compiled;
     const Mesh *mesh;
     const double *parameters;
-    double *padded; /* [padded_size] the values that were last padded */
-    double *spare;  /* [size] */
-    double start;   /* the time of the initial values */
+    double *padded;  /* [padded_size] the values that were last padded */
+    double *scratch; /* [size] */
+    double start;    /* the time of the initial values */
     Boundary *boundary;
     CellAverages *averages; /* if not NULL, rough terms are averaged over their cells */
 } Equation;
@@ -32,9 +32,10 @@ void equation_rates(const Equation *equation, double time, const double *unknown
 void equation_padded_rates(const Equation *equation, double time, double *rates);
 
 /* Estimates the truncation error, as what fourth-order differences would add to the rates. */
-void equation_defect(const Equation *equation, double time, const double *unknowns, double *defect);
+void equation_truncation_error(const Equation *equation, double time, const double *unknowns,
+                               double *error);
 
 /* Fails if an unknown or its rate is not finite, and names the model's block and the position. */
-Status equation_examine(const Equation *equation, double time, const double *unknowns);
+Status equation_check_finite(const Equation *equation, double time, const double *unknowns);
 
 #endif

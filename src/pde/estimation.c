@@ -2,21 +2,21 @@
 
 #include "base/lapack.h"
 #include "comm/comm.h"
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 
 /* The likelihood jumps a little where the windows change, so differences span this many sds. */
 static const double DIFFERENCE_STEP = 0.2;
 
 /* An optimum counts if it is within this log density of the best: MODE_MARGIN for a posterior, and
  * MAXIMUM_MARGIN for maximum likelihood. The first few are polished. */
-static const double MODE_DEPTH = 15;
-static const double MAXIMUM_DEPTH = 5;
+static const double MODE_MARGIN = 15;
+static const double MAXIMUM_MARGIN = 5;
 /* A normal log posterior falls by 2 at two sds. One that falls by more than this is tempered at
  * first. */
-static const double MAX_BENDING = 6;
+static const double MAX_FALL = 6;
 
 /* Log-likelihoods this far under the log evidence hold at most e^-25 of the posterior. */
-static const double NEGLIGIBLE_DEPTH = 25;
+static const double NEGLIGIBLE_MARGIN = 25;
 
 enum { MAX_POLISHED = 4, MAX_TEMPERED_OPTIMA = 8, DRAWS_PER_RANK = 16 };
 
@@ -24,16 +24,16 @@ static int unknowns_of(const Estimation *estimation) {
     return estimation->likelihood->problem->unknowns;
 }
 
-static Start *optimum_of(const Estimation *estimation, int index) {
+static MultistartPoint *optimum_of(const Estimation *estimation, int index) {
     return multistart_start(estimation->search, (int)estimation->optimum[index]);
 }
 
-static Status objectives(void *context, const double *position, int count, double *value) {
+static Status objectives(void *context, const double *unconstrained, int count, double *value) {
     const Estimation *estimation = context;
-    TRY(pde_log_likelihoods(estimation->likelihood, position, count, value));
+    TRY(pde_log_likelihoods(estimation->likelihood, unconstrained, count, value));
     for (int i = 0; estimation->sampler && i < count; i++)
-        value[i] += position_log_prior(estimation->likelihood->problem,
-                                       NK_ROW(position, i, unknowns_of(estimation)));
+        value[i] += transform_log_prior(estimation->likelihood->problem,
+                                        NK_ROW(unconstrained, i, unknowns_of(estimation)));
     return STATUS_OK;
 }
 
@@ -41,16 +41,16 @@ static void list_optima(Estimation *estimation) {
     Arena arena = {0};
     int *index = ARENA_NEW(&arena, int, estimation->search->plan.starts);
     estimation->polishing.optima = multistart_optima(
-        estimation->search, estimation->sampler ? MODE_DEPTH : MAXIMUM_DEPTH, index);
+        estimation->search, estimation->sampler ? MODE_MARGIN : MAXIMUM_MARGIN, index);
     for (int i = 0; i < estimation->polishing.optima; i++)
         estimation->optimum[i] = index[i];
-    estimation->tally.begun = 0;
+    estimation->state.begun = 0;
     arena_release(&arena);
 }
 
 static Status search(Estimation *estimation) {
     /* A checkpoint of an older version, with a single start, has only Newton's iterate. */
-    estimation->search->hint = estimation->tally.begun > 0 ? estimation->position : NULL;
+    estimation->search->hint = estimation->state.begun > 0 ? estimation->unconstrained : NULL;
     TRY(multistart_step(estimation->search));
     if (estimation->search->state.finished > 0)
         list_optima(estimation);
@@ -58,7 +58,7 @@ static Status search(Estimation *estimation) {
 }
 
 /* Newton's differences start along the columns of a factor of the covariance that scoring found. */
-static void take_axes(const Estimation *estimation, Start *start) {
+static void set_axes(const Estimation *estimation, MultistartPoint *start) {
     int size = unknowns_of(estimation);
     double *axis = estimation->newton.axis;
     copy_doubles(axis, start_information(estimation->search, start), (size_t)size * (size_t)size);
@@ -68,12 +68,12 @@ static void take_axes(const Estimation *estimation, Start *start) {
 }
 
 /* Minus the Hessian replaces the start's information, if it is positive definite. */
-static void keep_hessian(const Estimation *estimation, Start *start) {
+static void store_hessian(const Estimation *estimation, MultistartPoint *start) {
     size_t size = (size_t)unknowns_of(estimation);
     Arena arena = {0};
     double *derivatives = ARENA_NEW(&arena, double, size *(size + 1));
-    if (climb_sds(&estimation->newton, 0.1, derivatives) < 0) {
-        climb_derivatives(&estimation->newton, derivatives);
+    if (newton_sds(&estimation->newton, 0.1, derivatives) < 0) {
+        newton_get_derivatives(&estimation->newton, derivatives);
         if (isfinite(derivatives[0]))
             copy_doubles(start_information(estimation->search, start), derivatives + size,
                          size * size);
@@ -83,27 +83,28 @@ static void keep_hessian(const Estimation *estimation, Start *start) {
 
 /* Where the data fix only a curved combination of the unknowns, the posterior falls away on both
  * sides of a principal axis of the linearised problem. Records the worst such fall, two sds out. */
-static Status measure_bending(Estimation *estimation, Start *start) {
+static Status measure_fall(Estimation *estimation, MultistartPoint *start) {
     int size = unknowns_of(estimation);
-    const double *unit = estimation->search->unit;
+    const double *scale = estimation->search->scale;
     Arena arena = {0};
     double *axis = ARENA_NEW(&arena, double, size *size);
     double *point = ARENA_NEW(&arena, double, 2 * size * size);
     double *value = ARENA_NEW(&arena, double, 2 * size);
     for (int i = 0; i < size * size; i++)
-        axis[i] = start_information(estimation->search, start)[i] * unit[i / size] * unit[i % size];
+        axis[i] =
+            start_information(estimation->search, start)[i] * scale[i / size] * scale[i % size];
     symmetric_eigen(size, axis, value);
     for (int k = 0; k < 2 * size; k++)
         for (int i = 0; i < size; i++)
             NK_CELL(point, k, size, i) =
-                start_position(start)[i] + (k % 2 ? 2 : -2) * unit[i] *
-                                               NK_CELL(axis, k / 2, size, i) /
-                                               sqrt(fmax(value[k / 2], 0.25));
+                start_unconstrained(start)[i] + (k % 2 ? 2 : -2) * scale[i] *
+                                                    NK_CELL(axis, k / 2, size, i) /
+                                                    sqrt(fmax(value[k / 2], 0.25));
     Status status = objectives(estimation, point, 2 * size, value);
     for (int k = 0; k < 2 * size; k += 2) {
         double higher = fmax(value[k], value[k + 1]);
         double fall = higher > -INFINITY ? start->objective - higher : 100;
-        estimation->polishing.bending = fmax(estimation->polishing.bending, fmin(fall, 1e8));
+        estimation->polishing.max_fall = fmax(estimation->polishing.max_fall, fmin(fall, 1e8));
     }
     arena_release(&arena);
     return status;
@@ -112,27 +113,27 @@ static Status measure_bending(Estimation *estimation, Start *start) {
 /* A mode only centres a proposal, so it need not be as exact as a maximum. */
 static Status polish(Estimation *estimation) {
     size_t size = (size_t)unknowns_of(estimation);
-    Start *start = optimum_of(estimation, (int)estimation->polishing.done);
-    if (estimation->tally.begun == 0) {
-        copy_doubles(estimation->position, start_position(start), size);
-        take_axes(estimation, start);
-        TRY(estimation->sampler ? measure_bending(estimation, start) : STATUS_OK);
-        estimation->tally.begun = 1;
-        estimation->tally.iterations = estimation->tally.idle = 0;
+    MultistartPoint *start = optimum_of(estimation, (int)estimation->polishing.done);
+    if (estimation->state.begun == 0) {
+        copy_doubles(estimation->unconstrained, start_unconstrained(start), size);
+        set_axes(estimation, start);
+        TRY(estimation->sampler ? measure_fall(estimation, start) : STATUS_OK);
+        estimation->state.begun = 1;
+        estimation->state.iterations = estimation->state.idle = 0;
     }
-    TRY(climb_iterate(&estimation->newton, (NewtonObjective){objectives, estimation},
-                      estimation->position, estimation->sampler ? 0.05 : 1e-4,
-                      &estimation->tally.idle));
-    copy_doubles(start_position(start), estimation->position, size);
-    start->objective = climb_height(&estimation->newton);
+    TRY(newton_iterate(&estimation->newton, (NewtonObjective){objectives, estimation},
+                       estimation->unconstrained, estimation->sampler ? 0.05 : 1e-4,
+                       &estimation->state.idle));
+    copy_doubles(start_unconstrained(start), estimation->unconstrained, size);
+    start->objective = newton_value(&estimation->newton);
     start_record(estimation->search, start);
-    if (++estimation->tally.iterations < estimation->search->plan.iterations &&
-        estimation->tally.idle < 1)
+    if (++estimation->state.iterations < estimation->search->plan.iterations &&
+        estimation->state.idle < 1)
         return STATUS_OK;
-    if (estimation->polishing.bending < MAX_BENDING)
-        keep_hessian(estimation, start);
-    start->unsettled = estimation->tally.idle < 1;
-    estimation->tally.begun = 0;
+    if (estimation->polishing.max_fall < MAX_FALL)
+        store_hessian(estimation, start);
+    start->unconverged = estimation->state.idle < 1;
+    estimation->state.begun = 0;
     estimation->polishing.done++;
     return STATUS_OK;
 }
@@ -143,15 +144,15 @@ static void propose_optima(Estimation *estimation) {
     size_t square = (size_t)size * (size_t)size;
     Arena arena = {0};
     double *covariance = ARENA_NEW(&arena, double, 2 * square);
-    const double *spread = position_units(&arena, estimation->likelihood->problem);
-    double bending = estimation->polishing.bending;
-    double exponent = estimation->sampler->state.exponent = bending < MAX_BENDING ? 1 : 1 / bending;
+    const double *prior_scale = transform_scales(&arena, estimation->likelihood->problem);
+    double fall = estimation->polishing.max_fall;
+    double exponent = estimation->sampler->state.exponent = fall < MAX_FALL ? 1 : 1 / fall;
     double first = NAN;
     /* Starts end all along a ridge, and would use up the mixture's components. */
     double optima =
         fmin(estimation->polishing.optima, exponent < 1 ? MAX_TEMPERED_OPTIMA : INFINITY);
     for (int i = 0; i < optima; i++) {
-        Start *start = optimum_of(estimation, i);
+        MultistartPoint *start = optimum_of(estimation, i);
         copy_doubles(covariance, start_information(estimation->search, start), square);
         copy_doubles(covariance + square, covariance, square);
         double log_mass = start->objective - nk_cholesky(covariance + square, size);
@@ -159,27 +160,28 @@ static void propose_optima(Estimation *estimation) {
             covariance[square + j] = exponent * covariance[j];
         for (int j = 0; j < size; j++)
             NK_CELL(covariance + square, j, size, j) +=
-                (1 - exponent) / (2 * spread[j] * spread[j]);
+                (1 - exponent) / (2 * prior_scale[j] * prior_scale[j]);
         nk_cholesky(covariance + square, size);
         for (int j = 0; j < size; j++) {
             double *row = NK_ROW(covariance, j, size);
             clear_doubles(row, (size_t)size);
             row[j] = 1;
-            nk_solve(covariance + square, row, size);
+            nk_cholesky_solve(covariance + square, row, size);
         }
         first = i == 0 ? log_mass : first;
         mixture_add(importance_first_mixture(estimation->sampler),
-                    exp(fmax(fmin(log_mass - first, 50), -50)), start_position(start), covariance);
+                    exp(fmax(fmin(log_mass - first, 50), -50)), start_unconstrained(start),
+                    covariance);
     }
     estimation->polishing.log_evidence = first;
     arena_release(&arena);
 }
 
-static double least_log_likelihood(const Estimation *estimation) {
-    Start *best = optimum_of(estimation, 0);
-    double at_mode =
-        best->objective - position_log_prior(estimation->likelihood->problem, start_position(best));
-    return at_mode - (fmax(at_mode - estimation->polishing.log_evidence, 0) + NEGLIGIBLE_DEPTH) /
+static double log_likelihood_cutoff(const Estimation *estimation) {
+    MultistartPoint *best = optimum_of(estimation, 0);
+    double at_mode = best->objective - transform_log_prior(estimation->likelihood->problem,
+                                                           start_unconstrained(best));
+    return at_mode - (fmax(at_mode - estimation->polishing.log_evidence, 0) + NEGLIGIBLE_MARGIN) /
                          estimation->sampler->state.exponent;
 }
 
@@ -195,7 +197,7 @@ static Status advance(Estimation *estimation) {
         return polish(estimation);
     if (estimation->sampler->state.count == 0)
         propose_optima(estimation);
-    estimation->likelihood->least = least_log_likelihood(estimation);
+    estimation->likelihood->cutoff = log_likelihood_cutoff(estimation);
     return importance_step(
         estimation->sampler, (NewtonObjective){pde_log_likelihoods, estimation->likelihood},
         DRAWS_PER_RANK * (estimation->likelihood->solver->plan.alone ? comm_size() : 1));
@@ -203,10 +205,10 @@ static Status advance(Estimation *estimation) {
 
 static Status step(void *self) {
     Estimation *estimation = self;
-    estimation->likelihood->counts.solves = estimation->tally.solves;
+    estimation->likelihood->counts.solves = estimation->state.solves;
     estimation->likelihood->counts.failures = estimation->polishing.failures;
     Status status = advance(estimation);
-    estimation->tally.solves = estimation->likelihood->counts.solves;
+    estimation->state.solves = estimation->likelihood->counts.solves;
     estimation->polishing.failures = estimation->likelihood->counts.failures;
     return status;
 }
@@ -217,18 +219,19 @@ static double progress(const void *self) {
     int size = unknowns_of(estimation);
     if (sampler ? sampler->state.finished > 0 : is_polished(estimation))
         return 1;
-    double left = (estimation->search->state.finished > 0 ? 0 : 80.0 * (size + 2)) +
-                  (is_polished(estimation) ? 0 : 4.0 * stencil_points(size)) +
-                  (sampler ? fmax(sampler->state.expected - sampler->state.count, 1) : 0);
-    return estimation->tally.solves / (estimation->tally.solves + left);
+    double remaining =
+        (estimation->search->state.finished > 0 ? 0 : 80.0 * (size + 2)) +
+        (is_polished(estimation) ? 0 : 4.0 * stencil_points(size)) +
+        (sampler ? fmax(sampler->state.expected_draws - sampler->state.count, 1) : 0);
+    return estimation->state.solves / (estimation->state.solves + remaining);
 }
 
 /* Sets sd[unknowns] from differences that span `step` sds. */
 static Status measure_sds(Estimation *estimation, double step, double *sd) {
-    estimation->newton.reach = step;
-    TRY(climb_measure(&estimation->newton, (NewtonObjective){objectives, estimation},
-                      estimation->position));
-    climb_sds(&estimation->newton, 1e-2, sd);
+    estimation->newton.difference_step = step;
+    TRY(newton_differentiate(&estimation->newton, (NewtonObjective){objectives, estimation},
+                             estimation->unconstrained));
+    newton_sds(&estimation->newton, 1e-2, sd);
     return STATUS_OK;
 }
 
@@ -239,17 +242,17 @@ static Status check_sds(Estimation *estimation, double *sd) {
     static const double step[STEPS] = {1, 1 / 3.0, 3, 1 / 9.0};
     static const int neighbour[STEPS] = {0, 0, 0, 1};
     int size = unknowns_of(estimation);
-    double by_step[STEPS][PROBLEM_MAX_UNKNOWNS];
-    copy_doubles(by_step[0], sd, (size_t)size);
+    double sd_by_step[STEPS][PROBLEM_MAX_UNKNOWNS];
+    copy_doubles(sd_by_step[0], sd, (size_t)size);
     nk_fill(sd, NAN, size);
-    for (int k = 1, known = 0; k < STEPS && known < size; k++) {
-        TRY(measure_sds(estimation, DIFFERENCE_STEP * step[k], by_step[k]));
+    for (int k = 1, agreed = 0; k < STEPS && agreed < size; k++) {
+        TRY(measure_sds(estimation, DIFFERENCE_STEP * step[k], sd_by_step[k]));
         for (int i = 0; i < size; i++) {
-            double other = by_step[neighbour[k]][i];
-            if (!isnan(sd[i]) || !(fabs(by_step[k][i] - other) < 0.04 * other))
+            double other = sd_by_step[neighbour[k]][i];
+            if (!isnan(sd[i]) || !(fabs(sd_by_step[k][i] - other) < 0.04 * other))
                 continue;
-            sd[i] = step[k] < 1 ? by_step[k][i] : other;
-            known++;
+            sd[i] = step[k] < 1 ? sd_by_step[k][i] : other;
+            agreed++;
         }
     }
     return STATUS_OK;
@@ -262,7 +265,7 @@ static void gather_iterates(Estimation *estimation) {
     size_t size = (size_t)unknowns_of(estimation);
     fit->chains = (int)search->state.count;
     for (int i = 0; i < fit->chains; i++) {
-        Start *start = multistart_start(search, i);
+        MultistartPoint *start = multistart_start(search, i);
         if (start->recorded == 0)
             start_record(search, start);
         fit->draws = (int)fmax(fit->draws, start->recorded);
@@ -270,7 +273,7 @@ static void gather_iterates(Estimation *estimation) {
     }
     fit->trace = ARENA_NEW(fit->arena, double, (size_t)fit->chains *(size_t)fit->draws *(size + 1));
     for (int i = 0; i < fit->chains; i++) {
-        Start *start = multistart_start(search, i);
+        MultistartPoint *start = multistart_start(search, i);
         for (int draw = 0; draw < fit->draws; draw++)
             copy_doubles(
                 fit_draw(fit, draw, i),
@@ -282,38 +285,40 @@ static void gather_iterates(Estimation *estimation) {
 static Status conclude_maximum(Estimation *estimation) {
     Fit *fit = &estimation->fit;
     Newton *newton = &estimation->newton;
-    Start *best = optimum_of(estimation, 0);
+    MultistartPoint *best = optimum_of(estimation, 0);
     for (int i = 1; i < estimation->polishing.done; i++)
         best = optimum_of(estimation, i)->objective > best->objective ? optimum_of(estimation, i)
                                                                       : best;
-    copy_doubles(estimation->position, start_position(best), (size_t)unknowns_of(estimation));
-    take_axes(estimation, best);
-    TRY(climb_settle(newton, (NewtonObjective){objectives, estimation}, estimation->position, 3));
-    fit->log_likelihood = (LogMean){newton->start, 0};
-    TRY(climb_sds(newton, 1e-2, fit->sd) < 0 ? check_sds(estimation, fit->sd) : STATUS_OK);
+    copy_doubles(estimation->unconstrained, start_unconstrained(best),
+                 (size_t)unknowns_of(estimation));
+    set_axes(estimation, best);
+    TRY(newton_fit_axes(newton, (NewtonObjective){objectives, estimation},
+                        estimation->unconstrained, 3));
+    fit->log_likelihood = (LogMean){newton->start_value, 0};
+    TRY(newton_sds(newton, 1e-2, fit->sd) < 0 ? check_sds(estimation, fit->sd) : STATUS_OK);
     for (int i = 0; i < unknowns_of(estimation); i++)
         if (isnan(fit->sd[i]))
-            fit->doubt = "the likelihood has no clear maximum here; the measurements may not "
-                         "determine every unknown. Leave fit.method out for the posterior";
-    if (best->unsettled > 0)
-        fit->doubt = "it was still climbing; raise fit.iterations";
-    position_estimates(estimation->likelihood->problem, estimation->position, newton->unit,
-                       fit->estimate, fit->sd);
+            fit->warning = "the likelihood has no clear maximum here; the measurements may not "
+                           "determine every unknown. Leave fit.method out for the posterior";
+    if (best->unconverged > 0)
+        fit->warning = "it was still climbing; raise fit.iterations";
+    transform_estimates(estimation->likelihood->problem, estimation->unconstrained, newton->scale,
+                        fit->estimate, fit->sd);
     gather_iterates(estimation);
     return STATUS_OK;
 }
 
 Status estimation_conclude(Estimation *estimation) {
     Fit *fit = &estimation->fit;
-    estimation->likelihood->counts.solves = estimation->tally.solves;
+    estimation->likelihood->counts.solves = estimation->state.solves;
     estimation->likelihood->counts.failures = estimation->polishing.failures;
     TRY(estimation->sampler ? importance_conclude(estimation->sampler, fit, &estimation->report)
                             : conclude_maximum(estimation));
-    const char *of_solver =
-        pde_doubt_at(estimation->likelihood, start_position(optimum_of(estimation, 0)));
-    fit->doubt = fit->doubt  ? fit->doubt
-                 : of_solver ? of_solver
-                             : multistart_doubt(estimation->search);
+    const char *warning =
+        pde_warning_at(estimation->likelihood, start_unconstrained(optimum_of(estimation, 0)));
+    fit->warning = fit->warning ? fit->warning
+                   : warning    ? warning
+                                : multistart_warning(estimation->search);
     return STATUS_OK;
 }
 
@@ -325,7 +330,7 @@ Estimation *estimation_create(Memory *memory, Solver *solver, const Problem *pro
     Inference *inference = ARENA_NEW(arena, Inference, 1);
     Estimation *estimation = ARENA_NEW(arena, Estimation, 1);
     inference->problem = problem;
-    *estimation = (Estimation){fit_blank(arena, inference, (FitPlan){.method = plan.method}),
+    *estimation = (Estimation){fit_empty(arena, inference, (FitPlan){.method = plan.method}),
                                .likelihood = pde_likelihood_create(arena, solver, problem),
                                .optimum = HOST_ARRAY(memory, double, 1, plan.starts)};
     Resumable *resumable = &estimation->fit.resumable;
@@ -336,12 +341,12 @@ Estimation *estimation_create(Memory *memory, Solver *solver, const Problem *pro
         estimation->sampler = importance_create(
             memory, resumable,
             (ImportancePlan){problem, solver->plan.seed, plan.effective, plan.budget});
-    estimation->newton = climb_create(memory, problem->unknowns, estimation->search->unit);
-    estimation->newton.reach = DIFFERENCE_STEP;
-    RESUMABLE_STATE(resumable, &estimation->tally);
+    estimation->newton = newton_create(memory, problem->unknowns, estimation->search->scale);
+    estimation->newton.difference_step = DIFFERENCE_STEP;
+    RESUMABLE_STATE(resumable, &estimation->state);
     resumable_add_field(resumable,
                         (CheckpointField){"axes", estimation->newton.axis, .count = size * size});
-    estimation->position = resumable_array(resumable, memory, "position", size);
+    estimation->unconstrained = resumable_array(resumable, memory, "position", size);
     resumable_add_field(resumable,
                         (CheckpointField){"polishing", (double *)&estimation->polishing,
                                           .count = sizeof estimation->polishing / sizeof(double),

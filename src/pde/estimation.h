@@ -22,14 +22,14 @@ typedef struct {
     struct {
         double begun, iterations, idle; /* of the optimum that is being polished */
         double solves;
-    } tally;
+    } state;
     struct {
         double optima, done, failures;
-        double bending;      /* the log posterior's largest fall two sds from a mode */
+        double max_fall;     /* the log posterior's largest fall two sds from a mode */
         double log_evidence; /* by Laplace's approximation at the best mode */
     } polishing;
-    double *optimum;  /* [starts] the index of each optimum's start */
-    double *position; /* [unknowns] Newton's iterate */
+    double *optimum;       /* [starts] the index of each optimum's start */
+    double *unconstrained; /* [unknowns] Newton's iterate */
 
     ImportanceReport report; /* set by estimation_conclude */
 } Estimation;

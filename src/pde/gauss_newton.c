@@ -6,22 +6,22 @@
 
 /* The Jacobians are evaluated again only when the mean has moved this fraction of its range, as
  * that costs a factorisation. The variances have about the same relative error. */
-static const double STALE = 3e-5;
+static const double MAX_DRIFT = 3e-5;
 
-bool settle_factor(const Solver *solver, bool slopes_known) {
+bool gauss_newton_factor(const Solver *solver, bool have_jacobians) {
     Window *window = solver->window;
     const Mesh *mesh = window->mesh;
     for (int i = 0; i < mesh->size; i++)
         window->weight[i] = 1 / (solver->scale[i % mesh->fields] * solver->scale[i % mesh->fields]);
-    for (int step = 1; !slopes_known && step <= window->steps; step++)
+    for (int step = 1; !have_jacobians && step <= window->steps; step++)
         jacobian_evaluate(window->jacobian, window_time(window, step),
-                          NK_ROW(solver->anchor, step, mesh->size), solver->typical, window->step,
-                          window_slope(window, step));
-    return !comm_any(!solver->route->factor(solver->route));
+                          NK_ROW(solver->linearised_at, step, mesh->size), solver->typical,
+                          window->step, window_jacobian(window, step));
+    return !comm_any(!solver->linear->factor(solver->linear));
 }
 
-Status settle_solve(const Solver *solver, Load load) {
-    if (!comm_any(!solver->route->solve(solver->route, load)))
+Status gauss_newton_solve(const Solver *solver, WindowRhs rhs) {
+    if (!comm_any(!solver->linear->solve(solver->linear, rhs)))
         return STATUS_OK;
     return FAILED(NOWHERE,
                   "conjugate gradients have not converged after t = %.6g; lower solve.order, "
@@ -29,10 +29,10 @@ Status settle_solve(const Solver *solver, Load load) {
                   solver->window->start);
 }
 
-static void copy_values(const Solver *solver, double *by_step) {
+static void copy_mean_values(const Solver *solver, double *values) {
     const Window *window = solver->window;
     for (int step = 0; step <= window->steps; step++)
-        copy_doubles(NK_ROW(by_step, step, window->mesh->size),
+        copy_doubles(NK_ROW(values, step, window->mesh->size),
                      NK_ROW(solver->mean, step, window_state_length(window)),
                      (size_t)window->mesh->size);
 }
@@ -43,78 +43,82 @@ static void find_defects(const Solver *solver) {
     window_defects(window, solver->defect, 1);
 }
 
-static void take_step(const Solver *solver, Descent *descent) {
+static void take_step(const Solver *solver, GaussNewton *newton) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
     find_defects(solver);
-    if (settle_solve(solver, (Load){1, solver->defect, NULL, solver->change, STEP_TOLERANCE}) !=
-        STATUS_OK) {
-        descent->state = ROUTE_FAILED;
+    if (gauss_newton_solve(solver, (WindowRhs){1, solver->defect, NULL, solver->delta,
+                                               STEP_TOLERANCE}) != STATUS_OK) {
+        newton->status = GN_SOLVE_FAILED;
         return;
     }
-    double moved = 0;
-    double strayed = 0;
+    double step_norm = 0;
+    double drift = 0;
     for (int step = 1; step <= window->steps; step++) {
         double *state = NK_ROW(solver->mean, step, length);
-        const double *change = NK_ROW(solver->change, step, length);
-        add_doubles(state, 1, change, length);
-        window_tie(window, step, state);
-        moved = fmax(moved, sweep_distance(solver->sweep, change, NULL));
-        strayed = fmax(strayed, sweep_distance(solver->sweep, state,
-                                               NK_ROW(solver->anchor, step, window->mesh->size)));
+        const double *delta = NK_ROW(solver->delta, step, length);
+        add_doubles(state, 1, delta, length);
+        window_set_rates(window, step, state);
+        step_norm = fmax(step_norm, predictor_distance(solver->predictor, delta, NULL));
+        drift = fmax(drift,
+                     predictor_distance(solver->predictor, state,
+                                        NK_ROW(solver->linearised_at, step, window->mesh->size)));
     }
-    double previous = descent->moved;
-    *descent = (Descent){SETTLING, descent->iterations + 1, comm_allreduce_max(moved),
-                         comm_allreduce_max(strayed)};
+    double previous = newton->step_norm;
+    *newton = (GaussNewton){GN_ITERATING, newton->iterations + 1, comm_allreduce_max(step_norm),
+                            comm_allreduce_max(drift)};
     /* Steps that shrink geometrically bound the remaining error. Tiny steps that do not shrink are
      * rounding error. */
-    moved = descent->moved;
-    bool shrinking = 2 * moved < previous;
-    if (!(descent->strayed < 1))
-        descent->state = UNSETTLED;
-    else if ((shrinking ? moved * moved / (previous - moved) : moved) <= solver->plan.tolerance ||
-             (previous > 0 && !shrinking && moved < 1e-6))
-        descent->state = SETTLED;
+    step_norm = newton->step_norm;
+    bool shrinking = 2 * step_norm < previous;
+    if (!(newton->drift < 1))
+        newton->status = GN_DIVERGED;
+    else if ((shrinking ? step_norm * step_norm / (previous - step_norm) : step_norm) <=
+                 solver->plan.tolerance ||
+             (previous > 0 && !shrinking && step_norm < 1e-6))
+        newton->status = GN_CONVERGED;
 }
 
-Descent settle_begin(Solver *solver) {
-    Descent descent = {.state = ROUTE_FAILED};
+GaussNewton gauss_newton_begin(Solver *solver) {
+    GaussNewton newton = {.status = GN_SOLVE_FAILED};
     start_prior(solver);
-    copy_values(solver, solver->swept);
-    copy_values(solver, solver->anchor);
-    copy_doubles(solver->typical, solver->sweep->typical, (size_t)solver->window->mesh->fields);
-    if (settle_factor(solver, true))
-        take_step(solver, &descent);
-    return descent;
+    copy_mean_values(solver, solver->predicted);
+    copy_mean_values(solver, solver->linearised_at);
+    copy_doubles(solver->typical, solver->predictor->typical, (size_t)solver->window->mesh->fields);
+    if (gauss_newton_factor(solver, true))
+        take_step(solver, &newton);
+    return newton;
 }
 
 /* The common factor on the prior's variances, by maximum likelihood. If the step was halved,
  * something sudden may have happened in one step, so the worst step replaces the average. Later
  * windows are inflated: their errors can add up in one direction, while their variances add as if
  * independent. */
-static double fit_gain(const Solver *solver) {
+static double fit_variance_factor(const Solver *solver) {
     const Window *window = solver->window;
     find_defects(solver);
-    double roughness = window_roughness(window, solver->defect, 1, window->steps) / window->steps;
-    for (int step = 1; solver->tally.level > 0 && step <= window->steps; step++)
-        roughness = fmax(window_roughness(window, solver->defect, step, step), roughness);
-    double doubt = (1 + solver->tally.windows / 50) * (solver->tally.level >= DEEP_LEVEL ? 10 : 1);
-    return doubt * roughness / window->mesh->total;
+    double mean_square =
+        window_defect_square(window, solver->defect, 1, window->steps) / window->steps;
+    for (int step = 1; solver->state.halvings > 0 && step <= window->steps; step++)
+        mean_square = fmax(window_defect_square(window, solver->defect, step, step), mean_square);
+    double inflation = (1 + solver->state.windows / 50) *
+                       (solver->state.halvings >= DISCONTINUITY_HALVINGS ? 10 : 1);
+    return inflation * mean_square / window->mesh->total;
 }
 
-void settle_finish(Solver *solver, Descent *descent) {
-    while (descent->state <= SETTLING) {
-        if (descent->strayed > STALE) {
-            copy_values(solver, solver->anchor);
-            descent->state = settle_factor(solver, false) ? descent->state : ROUTE_FAILED;
+void gauss_newton_finish(Solver *solver, GaussNewton *newton) {
+    while (newton->status <= GN_ITERATING) {
+        if (newton->drift > MAX_DRIFT) {
+            copy_mean_values(solver, solver->linearised_at);
+            newton->status = gauss_newton_factor(solver, false) ? newton->status : GN_SOLVE_FAILED;
         }
-        if (descent->state != SETTLING || descent->iterations >= solver->plan.iterations)
+        if (newton->status != GN_ITERATING || newton->iterations >= solver->plan.iterations)
             break;
-        take_step(solver, descent);
+        take_step(solver, newton);
     }
-    if (descent->state != SETTLED)
+    if (newton->status != GN_CONVERGED)
         return;
-    double gain = isnan(solver->plan.scale) ? fit_gain(solver) : 1;
-    solver->tally.gain = fmax(gain, 1e-12);
-    descent->state = comm_any(!isfinite(gain)) ? UNSETTLED : SETTLED;
+    double factor = isnan(solver->plan.scale) ? fit_variance_factor(solver) : 1;
+    solver->state.variance_factor = fmax(factor, 1e-12);
+    newton->status = comm_any(!isfinite(factor)) ? GN_DIVERGED : GN_CONVERGED;
 }

@@ -6,23 +6,24 @@
 #include "base/memory.h"
 #include "pde/jacobian.h"
 
-typedef struct Implicit Implicit;
+typedef struct ImplicitSolver ImplicitSolver;
 
 /* Holds a matrix and its preconditioner in each slot. An iterative solve's relative tolerance is
  * `tolerance` over the matrix's largest element, since the stiffness amplifies its error. */
-Implicit *implicit_create(Memory *memory, const Jacobian *jacobian, int slots, double tolerance);
+ImplicitSolver *implicit_create(Memory *memory, const Jacobian *jacobian, int slots,
+                                double tolerance);
 
 /* Collective. Reads PETSc's options. Call it before any matrix is set. */
-Status implicit_open(Implicit *implicit);
+Status implicit_open(ImplicitSolver *implicit);
 
 /* Sets a slot's matrix. step_jacobian is h J. */
-void implicit_set(Implicit *implicit, int slot, double theta, const double *slope);
+void implicit_set(ImplicitSolver *implicit, int slot, double theta, const double *step_jacobian);
 
-void implicit_multiply(const Implicit *implicit, int slot, bool transposed, const double *in,
+void implicit_multiply(const ImplicitSolver *implicit, int slot, bool transposed, const double *in,
                        double *out);
 
 /* False if it did not converge. */
-bool implicit_solve(const Implicit *implicit, int slot, bool transposed, const double *in,
+bool implicit_solve(const ImplicitSolver *implicit, int slot, bool transposed, const double *in,
                     double *out);
 
 #endif

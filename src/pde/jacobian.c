@@ -6,53 +6,53 @@
 #include <stdlib.h>
 
 /* The cube root of the machine epsilon. */
-static const double NUDGE = 6e-6;
+static const double RELATIVE_STEP = 6e-6;
 
 /* A flux uses the gradient along its face, and so the diagonal neighbours. */
-static int most_axes_crossed(const Model *model) {
+static int max_axes_crossed(const Model *model) {
     return model->pde_line[PDE_FLUX] ? 2 : 1;
 }
 
 int jacobian_row_length(const Model *model, int dimensions) {
-    int diagonal = most_axes_crossed(model) > 1 ? 2 * dimensions * (dimensions - 1) : 0;
+    int diagonal = max_axes_crossed(model) > 1 ? 2 * dimensions * (dimensions - 1) : 0;
     return (1 + 2 * dimensions + diagonal) * model->state.elements.count;
 }
 
 /* Three colours repeat along an axis. The nodes left over on a periodic axis get two more. */
-static int colour_at(const Mesh *mesh, int place) {
+static int colour_at(const Mesh *mesh, int padded_index) {
     int node[NK_AXES];
     int colour = 0;
-    mesh_node_at(mesh, place, node);
+    mesh_node_at(mesh, padded_index, node);
     for (int axis = 0; axis < mesh->patch.grid.dimensions; axis++) {
         const NkAxis *line = &mesh->patch.grid.axis[axis];
-        bool periodic = line->wall[0] == NK_PERIODIC;
+        bool periodic = line->boundary[0] == NK_PERIODIC;
         int index = periodic ? (node[axis] + line->cells) % line->cells : node[axis];
         colour = 5 * colour + index % 3 + (periodic && index >= line->cells / 3 * 3 ? 3 : 0);
     }
-    return colour * mesh->fields + place % mesh->fields;
+    return colour * mesh->fields + padded_index % mesh->fields;
 }
 
-static bool is_nudged(const Mesh *mesh, int place) {
+static bool is_perturbed(const Mesh *mesh, int padded_index) {
     int node[NK_AXES];
-    mesh_node_at(mesh, place, node);
-    return mesh->source[place] >= 0 &&
-           grid_pinning_wall(&mesh->patch.grid, node, place % mesh->fields) < 0;
+    mesh_node_at(mesh, padded_index, node);
+    return mesh->global_index[padded_index] >= 0 &&
+           grid_dirichlet_wall(&mesh->patch.grid, node, padded_index % mesh->fields) < 0;
 }
 
 /* Sorts items by colour. Item i is at padded_index[i], or at i if that array is NULL. */
-static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *place, int count,
-                           int **start) {
+static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *padded_index,
+                           int count, int **start) {
     const Mesh *mesh = jacobian->equation->mesh;
     int *sorted = ARENA_NEW(arena, int, count);
     int *next = *start = ARENA_NEW(arena, int, jacobian->colours + 2);
     for (int i = 0; i < count; i++)
-        if (place || is_nudged(mesh, i))
-            next[colour_at(mesh, place ? place[i] : i) + 2]++;
+        if (padded_index || is_perturbed(mesh, i))
+            next[colour_at(mesh, padded_index ? padded_index[i] : i) + 2]++;
     for (int colour = 0; colour < jacobian->colours; colour++)
         next[colour + 2] += next[colour + 1];
     for (int i = 0; i < count; i++)
-        if (place || is_nudged(mesh, i))
-            sorted[next[colour_at(mesh, place ? place[i] : i) + 1]++] = i;
+        if (padded_index || is_perturbed(mesh, i))
+            sorted[next[colour_at(mesh, padded_index ? padded_index[i] : i) + 1]++] = i;
     return sorted;
 }
 
@@ -61,10 +61,10 @@ static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *pl
 static bool is_one_sided(const Mesh *mesh, int axis, int index, int inward) {
     const NkAxis *line = &mesh->patch.grid.axis[axis];
     int side = inward < 0;
-    if (line->wall[side] != NK_NEUMANN || index != side * line->cells)
+    if (line->boundary[side] != NK_NEUMANN || index != side * line->cells)
         return false;
     for (int i = 0; i < mesh->fields; i++)
-        if (line->field_wall[side][i] != NK_NEUMANN)
+        if (line->field_boundary[side][i] != NK_NEUMANN)
             return true;
     return false;
 }
@@ -80,27 +80,28 @@ static bool may_depend(const Equation *equation, const int *node, const int *shi
                           reversed ? -shift[axis] : shift[axis]))
             return false;
     }
-    return crossed <= most_axes_crossed(equation->model);
+    return crossed <= max_axes_crossed(equation->model);
 }
 
 /* Counts a row's entries for the node `shift` away, and lists them once the arrays exist. */
 static void add_entries(Jacobian *jacobian, int row, const int *node, const int *shift) {
     const Mesh *mesh = jacobian->equation->mesh;
-    int first = mesh->place[row] - row % mesh->fields;
+    int first = mesh->padded_index[row] - row % mesh->fields;
     for (int axis = 0; axis < NK_AXES; axis++)
         first += shift[axis] * mesh->patch.stride[axis];
     bool depends = may_depend(jacobian->equation, node, shift, false);
-    if (mesh->source[first] < 0 || !(depends || may_depend(jacobian->equation, node, shift, true)))
+    if (mesh->global_index[first] < 0 ||
+        !(depends || may_depend(jacobian->equation, node, shift, true)))
         return;
-    for (int place = first; place < first + mesh->fields; place++) {
+    for (int padded_index = first; padded_index < first + mesh->fields; padded_index++) {
         if (jacobian->row) {
             jacobian->row[jacobian->entries] = row;
-            jacobian->place[jacobian->entries] = place;
-            jacobian->column[jacobian->entries] = mesh->source[place];
+            jacobian->padded_column[jacobian->entries] = padded_index;
+            jacobian->column[jacobian->entries] = mesh->global_index[padded_index];
         }
-        if (jacobian->mirrored && !depends)
-            jacobian->mirrored[jacobian->mirrored_count] = jacobian->entries;
-        jacobian->mirrored_count += !depends;
+        if (jacobian->filler && !depends)
+            jacobian->filler[jacobian->filler_count] = jacobian->entries;
+        jacobian->filler_count += !depends;
         jacobian->entries++;
     }
 }
@@ -108,12 +109,12 @@ static void add_entries(Jacobian *jacobian, int row, const int *node, const int 
 static void find_pattern(Jacobian *jacobian) {
     const Mesh *mesh = jacobian->equation->mesh;
     const NkGrid *grid = &mesh->patch.grid;
-    jacobian->entries = jacobian->mirrored_count = 0;
+    jacobian->entries = jacobian->filler_count = 0;
     for (int row = 0; row < mesh->size; row++) {
         int node[NK_AXES];
         int radius[NK_AXES] = {0};
         int shift[NK_AXES];
-        mesh_node_at(mesh, mesh->place[row], node);
+        mesh_node_at(mesh, mesh->padded_index[row], node);
         for (int axis = 0; axis < grid->dimensions; axis++)
             radius[axis] = node[axis] <= 2 || node[axis] >= grid->axis[axis].cells - 2 ? 2 : 1;
         for (shift[2] = -radius[2]; shift[2] <= radius[2]; shift[2]++)
@@ -131,29 +132,30 @@ Jacobian *jacobian_create(Arena *arena, const Equation *equation) {
     *jacobian = (Jacobian){.equation = equation,
                            .row_start = ARENA_NEW(arena, int, mesh->size + 1),
                            .colours = (int)pow(5, dimensions) * mesh->fields,
-                           .kept = ARENA_NEW(arena, double, mesh->padded_size),
-                           .nudge = ARENA_NEW(arena, double, mesh->padded_size)};
+                           .base = ARENA_NEW(arena, double, mesh->padded_size),
+                           .increment = ARENA_NEW(arena, double, mesh->padded_size)};
     for (int i = 0; i < 3; i++)
         jacobian->rate[i] = ARENA_NEW(arena, double, mesh->size);
     find_pattern(jacobian); /* only counts */
     jacobian->column = ARENA_NEW(arena, int, jacobian->entries);
     jacobian->row = ARENA_NEW(arena, int, jacobian->entries);
-    jacobian->place = ARENA_NEW(arena, int, jacobian->entries);
-    jacobian->mirrored = ARENA_NEW(arena, int, jacobian->mirrored_count);
+    jacobian->padded_column = ARENA_NEW(arena, int, jacobian->entries);
+    jacobian->filler = ARENA_NEW(arena, int, jacobian->filler_count);
     find_pattern(jacobian);
-    jacobian->entry =
-        sort_by_colour(arena, jacobian, jacobian->place, jacobian->entries, &jacobian->entry_start);
-    jacobian->nudged =
-        sort_by_colour(arena, jacobian, NULL, mesh->padded_size, &jacobian->nudged_start);
+    jacobian->entry = sort_by_colour(arena, jacobian, jacobian->padded_column, jacobian->entries,
+                                     &jacobian->entry_start);
+    jacobian->perturbed =
+        sort_by_colour(arena, jacobian, NULL, mesh->padded_size, &jacobian->perturbed_start);
     return jacobian;
 }
 
 /* A rank perturbs its ghosts just as their owners do, so nothing need be sent. */
-static void nudge_colour(const Jacobian *jacobian, int colour, double direction) {
-    for (int i = jacobian->nudged_start[colour]; i < jacobian->nudged_start[colour + 1]; i++) {
-        int place = jacobian->nudged[i];
-        jacobian->equation->padded[place] =
-            jacobian->kept[place] + direction * jacobian->nudge[place];
+static void perturb_colour(const Jacobian *jacobian, int colour, double direction) {
+    for (int i = jacobian->perturbed_start[colour]; i < jacobian->perturbed_start[colour + 1];
+         i++) {
+        int padded_index = jacobian->perturbed[i];
+        jacobian->equation->padded[padded_index] =
+            jacobian->base[padded_index] + direction * jacobian->increment[padded_index];
     }
 }
 
@@ -163,18 +165,19 @@ void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unkn
     const Mesh *mesh = equation->mesh;
     double *const *rate = jacobian->rate;
     equation_rates(equation, time, unknowns, rate[1]);
-    copy_doubles(jacobian->kept, equation->padded, (size_t)mesh->padded_size);
+    copy_doubles(jacobian->base, equation->padded, (size_t)mesh->padded_size);
     for (int field = 0; field < mesh->fields; field++)
         for (int i = field; i < mesh->padded_size; i += mesh->fields)
-            jacobian->nudge[i] = NUDGE * (fabs(jacobian->kept[i]) + 0.1 * typical[field]);
+            jacobian->increment[i] =
+                RELATIVE_STEP * (fabs(jacobian->base[i]) + 0.1 * typical[field]);
     for (int colour = 0; colour < jacobian->colours; colour++) {
         if (jacobian->entry_start[colour] == jacobian->entry_start[colour + 1])
             continue;
         for (int side = 0; side <= 2; side += 2) {
-            nudge_colour(jacobian, colour, side - 1);
+            perturb_colour(jacobian, colour, side - 1);
             equation_padded_rates(equation, time, rate[side]);
         }
-        nudge_colour(jacobian, colour, 0);
+        perturb_colour(jacobian, colour, 0);
         for (int i = jacobian->entry_start[colour]; i < jacobian->entry_start[colour + 1]; i++) {
             int entry = jacobian->entry[i];
             int row = jacobian->row[entry];
@@ -184,16 +187,16 @@ void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unkn
             double change = !isfinite(below)  ? above
                             : isfinite(above) ? (above + below) / 2
                                               : below;
-            matrix[entry] = step * change / jacobian->nudge[jacobian->place[entry]];
+            matrix[entry] = step * change / jacobian->increment[jacobian->padded_column[entry]];
         }
     }
-    for (int i = 0; i < jacobian->mirrored_count; i++)
-        matrix[jacobian->mirrored[i]] = 0;
+    for (int i = 0; i < jacobian->filler_count; i++)
+        matrix[jacobian->filler[i]] = 0;
 }
 
 static bool has_any_condition(const Mesh *mesh, int wall) {
     for (int i = 0; i < mesh->fields; i++)
-        if (grid_wall_kinds(&mesh->patch.grid, wall)[i] != NK_NO_CONDITION)
+        if (grid_boundary_kinds(&mesh->patch.grid, wall)[i] != NK_NO_CONDITION)
             return true;
     return false;
 }
@@ -206,9 +209,9 @@ static bool needs_condition(const Jacobian *jacobian, int row, int wall, const d
     int index = wall % 2 * mesh->patch.grid.axis[wall / 2].cells;
     for (int entry = jacobian->row_start[row]; entry < jacobian->row_start[row + 1]; entry++) {
         int node[NK_AXES];
-        mesh_node_at(mesh, jacobian->place[entry], node);
+        mesh_node_at(mesh, jacobian->padded_column[entry], node);
         if (node[wall / 2] == index ||
-            (jacobian->place[entry] % mesh->fields != row % mesh->fields &&
+            (jacobian->padded_column[entry] % mesh->fields != row % mesh->fields &&
              has_any_condition(mesh, wall)))
             continue;
         for (int i = 0; i < count; i++)
@@ -225,14 +228,14 @@ Status jacobian_require_conditions(const Jacobian *jacobian, const double *matri
     for (int wall = 0; wall < 2 * grid->dimensions; wall++) {
         for (int field = 0; field < mesh->fields; field++) {
             for (int row = field;
-                 grid_wall_kinds(grid, wall)[field] == NK_NO_CONDITION && row < mesh->size;
+                 grid_boundary_kinds(grid, wall)[field] == NK_NO_CONDITION && row < mesh->size;
                  row += mesh->fields) {
                 int node[NK_AXES];
-                mesh_node_at(mesh, mesh->place[row], node);
+                mesh_node_at(mesh, mesh->padded_index[row], node);
                 if (node[wall / 2] == wall % 2 * grid->axis[wall / 2].cells &&
                     needs_condition(jacobian, row, wall, matrices, count))
                     return BAD_INPUT(
-                        model_place(
+                        model_location(
                             model,
                             model->pde_line[model->pde_line[PDE_FLUX] ? PDE_FLUX : PDE_RATE]),
                         "'%s' moves along %c, so the wall %s needs a condition, and it has none; "
@@ -246,17 +249,17 @@ Status jacobian_require_conditions(const Jacobian *jacobian, const double *matri
     return STATUS_OK;
 }
 
-void jacobian_coupling(const Jacobian *jacobian, const double *matrix, const double *amount,
-                       double *out) {
+void jacobian_cross_bound(const Jacobian *jacobian, const double *matrix, const double *amount,
+                          double *out) {
     const Mesh *mesh = jacobian->equation->mesh;
     clear_doubles(out, (size_t)mesh->fields);
     for (int row = 0; mesh->fields > 1 && row < mesh->size; row++) {
-        int own = row % mesh->fields;
+        int row_field = row % mesh->fields;
         double sum = 0;
         for (int i = jacobian->row_start[row]; i < jacobian->row_start[row + 1]; i += mesh->fields)
             for (int field = 0; field < mesh->fields; field++)
-                sum += field == own ? 0 : fabs(matrix[i + field]) * amount[field];
-        out[own] = nestor_max(out[own], sum);
+                sum += field == row_field ? 0 : fabs(matrix[i + field]) * amount[field];
+        out[row_field] = nestor_max(out[row_field], sum);
     }
-    mesh_greatest(mesh, out, mesh->fields);
+    mesh_max(mesh, out, mesh->fields);
 }

@@ -10,16 +10,16 @@
 typedef struct {
     const Equation *equation;
     int entries;
-    int *row_start;                /* [size + 1] */
-    int *column;                   /* [entries] PETSc's index */
-    int *row;                      /* [entries] */
-    int *place;                    /* [entries] the column's index in a padded array */
-    int mirrored_count, *mirrored; /* zero entries that only keep the pattern symmetric */
+    int *row_start;            /* [size + 1] */
+    int *column;               /* [entries] PETSc's index */
+    int *row;                  /* [entries] */
+    int *padded_column;        /* [entries] the column's index in a padded array */
+    int filler_count, *filler; /* zero entries that only keep the pattern symmetric */
     int colours;
-    int *entry_start, *entry;   /* [colours + 1], [entries] the entries of each colour */
-    int *nudged_start, *nudged; /* the padded indices of each colour, stored likewise */
-    double *kept, *nudge;       /* [padded_size] the unperturbed values; the difference steps */
-    double *rate[3];            /* [size] below, at and above the unknowns */
+    int *entry_start, *entry;         /* [colours + 1], [entries] the entries of each colour */
+    int *perturbed_start, *perturbed; /* the padded indices of each colour, stored likewise */
+    double *base, *increment; /* [padded_size] the unperturbed values; the difference steps */
+    double *rate[3];          /* [size] below, at and above the unknowns */
 } Jacobian;
 
 /* The entries of a row that is away from the walls. */
@@ -37,7 +37,7 @@ Status jacobian_require_conditions(const Jacobian *jacobian, const double *matri
 
 /* Sets out[fields] to a bound on what the other fields, with magnitudes amount[fields], add to any
  * row of each field. */
-void jacobian_coupling(const Jacobian *jacobian, const double *matrix, const double *amount,
-                       double *out);
+void jacobian_cross_bound(const Jacobian *jacobian, const double *matrix, const double *amount,
+                          double *out);
 
 #endif

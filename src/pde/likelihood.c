@@ -4,12 +4,12 @@
 
 #include <stdio.h>
 
-static const double MAX_HIDDEN_SHARE = 0.5;
+static const double MAX_HIDDEN_FRACTION = 0.5;
 
 PdeLikelihood *pde_likelihood_create(Arena *arena, Solver *solver, const Problem *problem) {
     PdeLikelihood *likelihood = ARENA_NEW(arena, PdeLikelihood, 1);
     *likelihood = (PdeLikelihood){
-        solver, problem, .least = -INFINITY,
+        solver, problem, .cutoff = -INFINITY,
         .parameters = ARENA_NEW(arena, double, problem->model->params.elements.count)};
     likelihood->residual = ARENA_NEW(arena, double, solver->plan.measurements.count + 1);
     likelihood->precision = ARENA_NEW(arena, double, solver->plan.measurements.count + 1);
@@ -18,13 +18,14 @@ PdeLikelihood *pde_likelihood_create(Arena *arena, Solver *solver, const Problem
 }
 
 /* Ends the plan with the step that holds its measurement number `count`. */
-static void cut_short(SolvePlan *plan, int count) {
+static void truncate_plan(SolvePlan *plan, int count) {
     Measurements *measurements = &plan->measurements;
-    double share = (measurements->spot[count - 1].time - plan->start) / (plan->end - plan->start);
-    int steps = (int)fmin(floor(share * plan->steps) + 1, plan->steps);
+    double fraction =
+        (measurements->point[count - 1].time - plan->start) / (plan->end - plan->start);
+    int steps = (int)fmin(floor(fraction * plan->steps) + 1, plan->steps);
     plan->end = plan_time(plan, steps);
     plan->steps = steps;
-    while (count < measurements->count && measurements->spot[count].time < plan->end)
+    while (count < measurements->count && measurements->point[count].time < plan->end)
         count++;
     measurements->count = count;
 }
@@ -35,8 +36,8 @@ static double upper_bound(const PdeLikelihood *likelihood) {
     const Solver *solver = likelihood->solver;
     const Measurements *measurements = &solver->plan.measurements;
     double bound = solver_log_likelihood(solver);
-    for (int i = (int)solver->tally.measured; i < measurements->count; i++) {
-        Noise noise = measurements->noise[measurements->spot[i].field];
+    for (int i = (int)solver->state.assimilated; i < measurements->count; i++) {
+        MeasurementNoise noise = measurements->noise[measurements->point[i].field];
         bound -= log(sqrt(2 * M_PI) *
                      (noise.parameter < 0 ? noise.sd : likelihood->parameters[noise.parameter]));
     }
@@ -48,47 +49,47 @@ static double upper_bound(const PdeLikelihood *likelihood) {
 static void find_residuals(const PdeLikelihood *likelihood, int count) {
     const Solver *solver = likelihood->solver;
     double information = 1;
-    double multiple = 0;
+    double multiplier = 0;
     for (int i = 0; i < count; i++) {
         Misfit misfit = solver->misfit[i];
-        information += solver->precision[i] * misfit.bias * misfit.bias;
-        multiple += solver->precision[i] * misfit.bias * misfit.residual;
+        information += solver->precision[i] * misfit.grid_error * misfit.grid_error;
+        multiplier += solver->precision[i] * misfit.grid_error * misfit.residual;
     }
-    multiple /= information;
+    multiplier /= information;
     for (int i = 0; i < count; i++) {
         Misfit misfit = solver->misfit[i];
-        likelihood->residual[i] = misfit.residual - multiple * misfit.bias;
+        likelihood->residual[i] = misfit.residual - multiplier * misfit.grid_error;
         likelihood->precision[i] = solver->precision[i];
     }
-    likelihood->residual[count] = multiple * sqrt(information);
+    likelihood->residual[count] = multiplier * sqrt(information);
     likelihood->precision[count] = 1 / information;
 }
 
-static Status solve(const PdeLikelihood *likelihood, double least, double *value) {
+static Status solve(const PdeLikelihood *likelihood, double cutoff, double *value) {
     Solver *solver = likelihood->solver;
     solver_restart(solver);
-    for (double checked = 0; solver->tally.at < solver->plan.steps;) {
-        if (solver->tally.measured > checked && comm_any(upper_bound(likelihood) < least))
+    for (double checked = 0; solver->state.elapsed < solver->plan.steps;) {
+        if (solver->state.assimilated > checked && comm_any(upper_bound(likelihood) < cutoff))
             return STATUS_OK;
-        checked = solver->tally.measured;
+        checked = solver->state.assimilated;
         TRY(solver->resumable.step(solver));
     }
     *value = fmax(solver_log_likelihood(solver), -INFINITY);
     return STATUS_OK;
 }
 
-double pde_log_likelihood(PdeLikelihood *likelihood, const double *position, int count,
-                          double least) {
+double pde_log_likelihood(PdeLikelihood *likelihood, const double *unconstrained, int count,
+                          double cutoff) {
     Solver *solver = likelihood->solver;
-    SolvePlan whole = solver->plan;
-    if (count < whole.measurements.count)
-        cut_short(&solver->plan, count);
-    position_parameters(likelihood->problem, position, likelihood->parameters);
+    SolvePlan full_plan = solver->plan;
+    if (count < full_plan.measurements.count)
+        truncate_plan(&solver->plan, count);
+    transform_parameters(likelihood->problem, unconstrained, likelihood->parameters);
     double value = -INFINITY;
-    bool solved = solve(likelihood, least, &value) == STATUS_OK;
+    bool solved = solve(likelihood, cutoff, &value) == STATUS_OK;
     if (!solved && !likelihood->failure[0])
         snprintf(likelihood->failure, sizeof likelihood->failure, "%s", error_reason());
-    solver->plan = whole;
+    solver->plan = full_plan;
     find_residuals(likelihood, count);
     likelihood->counts.solves++;
     likelihood->counts.failures += !solved;
@@ -99,7 +100,7 @@ double pde_log_likelihood(PdeLikelihood *likelihood, const double *position, int
     return value;
 }
 
-void pde_run_tasks(PdeLikelihood *likelihood, Tasks tasks, double *results) {
+void pde_run_tasks(PdeLikelihood *likelihood, PdeTasks tasks, double *results) {
     bool alone = likelihood->solver->plan.alone;
     int ranks = alone ? comm_size() : 1;
     int rank = alone ? comm_rank() : 0;
@@ -121,20 +122,21 @@ void pde_run_tasks(PdeLikelihood *likelihood, Tasks tasks, double *results) {
 
 typedef struct {
     PdeLikelihood *likelihood;
-    const double *position;
+    const double *unconstrained;
 } Batch;
 
 static void evaluate_one(void *context, int index, double *value) {
     const Batch *batch = context;
     PdeLikelihood *likelihood = batch->likelihood;
     *value = pde_log_likelihood(likelihood,
-                                NK_ROW(batch->position, index, likelihood->problem->unknowns),
-                                likelihood->solver->plan.measurements.count, likelihood->least);
+                                NK_ROW(batch->unconstrained, index, likelihood->problem->unknowns),
+                                likelihood->solver->plan.measurements.count, likelihood->cutoff);
 }
 
-Status pde_log_likelihoods(void *likelihood, const double *position, int count, double *value) {
-    pde_run_tasks(likelihood, (Tasks){evaluate_one, &(Batch){likelihood, position}, count, 1},
-                  value);
+Status pde_log_likelihoods(void *likelihood, const double *unconstrained, int count,
+                           double *value) {
+    pde_run_tasks(likelihood,
+                  (PdeTasks){evaluate_one, &(Batch){likelihood, unconstrained}, count, 1}, value);
     return STATUS_OK;
 }
 
@@ -144,28 +146,28 @@ static bool grid_hides_noise(const PdeLikelihood *likelihood) {
     const Solver *solver = likelihood->solver;
     const Measurements *measurements = &solver->plan.measurements;
     for (int field = 0; field < solver->equation->mesh->fields; field++) {
-        Noise noise = measurements->noise[field];
+        MeasurementNoise noise = measurements->noise[field];
         int count = 0;
         int hidden = 0;
         for (int i = 0; noise.is_fitted && i < measurements->count; i++) {
-            bool own = measurements->spot[i].field == field;
-            count += own;
-            hidden +=
-                own && sqrt(solver->misfit[i].variance) > likelihood->parameters[noise.parameter];
+            bool of_field = measurements->point[i].field == field;
+            count += of_field;
+            hidden += of_field &&
+                      sqrt(solver->misfit[i].variance) > likelihood->parameters[noise.parameter];
         }
-        if (hidden > MAX_HIDDEN_SHARE * count)
+        if (hidden > MAX_HIDDEN_FRACTION * count)
             return true;
     }
     return false;
 }
 
 /* The root's verdict holds for all ranks. */
-const char *pde_doubt_at(PdeLikelihood *likelihood, const double *position) {
+const char *pde_warning_at(PdeLikelihood *likelihood, const double *unconstrained) {
     Solver *solver = likelihood->solver;
-    pde_log_likelihoods(likelihood, position, 1, &(double){0});
+    pde_log_likelihoods(likelihood, unconstrained, 1, &(double){0});
     bool hides_noise = comm_any(comm_is_root() && grid_hides_noise(likelihood));
     comm_broadcast(&solver->refined, sizeof solver->refined);
-    return solver_doubt(solver) ? solver_doubt(solver)
+    return solver_warning(solver) ? solver_warning(solver)
            : hides_noise ? "the grid's error may be as large as the fitted noise, which would then "
                            "be too high; add cells"
                          : NULL;

@@ -9,7 +9,7 @@ typedef struct {
     Solver *solver;
     const Problem *problem;
     double *parameters; /* the array that the solver's equation reads */
-    double least;       /* the cutoff that pde_log_likelihoods uses */
+    double cutoff;      /* the cutoff that pde_log_likelihoods uses */
     /* [count + 1] after a solve: the likelihood as a product of independent normal densities, which
      * ignores only the correlation of the time-stepping errors. */
     double *residual, *precision;
@@ -25,25 +25,25 @@ PdeLikelihood *pde_likelihood_create(Arena *arena, Solver *solver, const Problem
 /* The log-likelihood of the first `count` measurements, and of any others in the same step. Call it
  * within a task of pde_run_tasks. It is minus infinity where the PDE cannot be solved, or once the
  * solve is certain to end under `cutoff` and is abandoned. */
-double pde_log_likelihood(PdeLikelihood *likelihood, const double *position, int count,
-                          double least);
+double pde_log_likelihood(PdeLikelihood *likelihood, const double *unconstrained, int count,
+                          double cutoff);
 
 typedef struct {
     void (*run)(void *context, int index, double *result);
     void *context;
     int count;
     size_t length; /* of a result */
-} Tasks;
+} PdeTasks;
 
 /* Collective. Runs each task on results[index], and gives every rank all the results. The ranks
  * divide the tasks, unless they share each solve. */
-void pde_run_tasks(PdeLikelihood *likelihood, Tasks tasks, double *results);
+void pde_run_tasks(PdeLikelihood *likelihood, PdeTasks tasks, double *results);
 
 /* Collective. Sets value[count] to the log-likelihoods at unconstrained[count][unknowns]. */
-Status pde_log_likelihoods(void *likelihood, const double *position, int count, double *value);
+Status pde_log_likelihoods(void *likelihood, const double *unconstrained, int count, double *value);
 
 /* Collective. Why the solver's error bars or a fitted noise cannot be trusted at these parameters,
  * or NULL. */
-const char *pde_doubt_at(PdeLikelihood *likelihood, const double *position);
+const char *pde_warning_at(PdeLikelihood *likelihood, const double *unconstrained);
 
 #endif

@@ -14,7 +14,7 @@ struct LinearSolver {
     bool (*factor)(LinearSolver *);
 
     /* False if it did not converge. */
-    bool (*solve)(LinearSolver *, Load);
+    bool (*solve)(LinearSolver *, WindowRhs);
 
     /* Sets variance[steps + 1][size] for part 0, except at the first state; and unless `last` is
      * NULL, the covariance of the last state's free parts. It destroys the factors. NULL for a
@@ -30,14 +30,14 @@ struct LinearSolver {
 
 typedef struct {
     const Window *window; /* must outlive the solver */
-    int most_steps, most_width, most_rows;
+    int max_steps, max_width, max_rows;
     bool shared_blocks; /* direct only: ranks share each block, instead of dividing the steps */
 } LinearSolverPlan;
 
-LinearSolver *scan_route_create(Memory *memory, LinearSolverPlan plan);
-LinearSolver *direct_route_create(Memory *memory, LinearSolverPlan plan);
+LinearSolver *scan_solver_create(Memory *memory, LinearSolverPlan plan);
+LinearSolver *direct_solver_create(Memory *memory, LinearSolverPlan plan);
 
 /* The Krylov solver takes one path at a time. */
-LinearSolver *krylov_route_create(Memory *memory, LinearSolverPlan plan);
+LinearSolver *krylov_solver_create(Memory *memory, LinearSolverPlan plan);
 
 #endif

@@ -17,7 +17,7 @@
 #include <petscdmda.h>
 #include <petscsf.h>
 
-enum { MESH_FEWEST_CELLS = 4 };
+enum { MESH_MIN_CELLS = 4 };
 
 typedef struct {
     NkPatch patch;
@@ -25,15 +25,15 @@ typedef struct {
     /* Local and global counts of unknowns; PETSc's index of the first local one. */
     int size, total, first;
     bool split;
-    MPI_Comm ranks;
+    MPI_Comm comm;
     int padded_size;
-    int *source;               /* [padded_size] PETSc's index, or -1 outside the unknowns */
-    int *place;                /* [size] each unknown's index in a padded array */
+    int *global_index;         /* [padded_size] PETSc's index, or -1 outside the unknowns */
+    int *padded_index;         /* [size] each unknown's index in a padded array */
     int *natural;              /* [size] each unknown's index in the natural ordering */
     int pinned_count, *pinned; /* the indices of the pinned unknowns */
-    DM layout;
-    PetscSF halo;           /* from the unknowns to their ghosts, within padded arrays */
-    int walls, *wall_place; /* padded indices that belong to no unknown */
+    DM dmda;
+    PetscSF halo;                  /* from the unknowns to their ghosts, within padded arrays */
+    int exterior_count, *exterior; /* padded indices that belong to no unknown */
 } Mesh;
 
 /* The nodes that hold unknowns: along one axis, and in the whole grid. */
@@ -44,12 +44,12 @@ double grid_nodes(const NkGrid *grid);
 extern const char *const grid_wall_names[2 * NK_AXES];
 
 /* Each field's kind of boundary condition on a wall. */
-static inline const NkWall *grid_wall_kinds(const NkGrid *grid, int wall) {
-    return grid->axis[wall / 2].field_wall[wall % 2];
+static inline const NkBoundaryKind *grid_boundary_kinds(const NkGrid *grid, int wall) {
+    return grid->axis[wall / 2].field_boundary[wall % 2];
 }
 
 /* The Dirichlet wall that sets a field at a node, or -1. Where two meet, the later one wins. */
-int grid_pinning_wall(const NkGrid *grid, const int *node, int field);
+int grid_dirichlet_wall(const NkGrid *grid, const int *node, int field);
 
 /* Whether every rank can have a box that is as wide as the padding. */
 bool grid_can_split(const NkGrid *grid);
@@ -60,7 +60,7 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split);
 void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded);
 
 /* Fills the ghosts of a padded array that already holds this rank's unknowns. */
-void mesh_refresh(const Mesh *mesh, double *padded);
+void mesh_update_ghosts(const Mesh *mesh, double *padded);
 
 void mesh_clear_pinned(const Mesh *mesh, double *unknowns);
 
@@ -68,24 +68,24 @@ void mesh_clear_pinned(const Mesh *mesh, double *unknowns);
 void mesh_noise(const Mesh *mesh, double *unknowns);
 
 /* Sets node[NK_AXES] to the grid indices at an index of a padded array. */
-void mesh_node_at(const Mesh *mesh, int place, int *node);
+void mesh_node_at(const Mesh *mesh, int index, int *node);
 
 /* The index of the first field at a node, or -1 if this rank has no unknown there. */
 int mesh_unknown_at(const Mesh *mesh, const int *node);
 
 /* All-reduces, over the ranks that share the mesh. */
 void mesh_sum(const Mesh *mesh, double *values, int count);
-void mesh_greatest(const Mesh *mesh, double *values, int count);
+void mesh_max(const Mesh *mesh, double *values, int count);
 bool mesh_all(const Mesh *mesh, bool holds);
 
 /* Sets norm[fields] to the max norm of each field, after subtracting `from` unless it is NULL. A
  * NaN makes the norm infinite. */
-void mesh_largest(const Mesh *mesh, const double *unknowns, const double *from, double *largest);
+void mesh_max_norms(const Mesh *mesh, const double *unknowns, const double *from, double *norm);
 
 /* This rank's box in an array of unknowns; or `with_boundary`, in an array of every node. */
-Box mesh_box(const Mesh *mesh, bool with_walls);
+Box mesh_box(const Mesh *mesh, bool with_boundary);
 
 /* Copies this rank's box of every node, boundary included, out of a padded array. */
-void mesh_crop(const Mesh *mesh, const double *padded, double *with_walls);
+void mesh_crop(const Mesh *mesh, const double *padded, double *with_boundary);
 
 #endif

@@ -1,18 +1,18 @@
 #include "pde/multistart.h"
 
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 #include "pde/scoring.h"
 
 /* A start is the best of some draws. Unless the whole first batch reaches one optimum, batches
  * follow until ENOUGH_HITS starts have reached the best. */
-enum { BATCH = 8, ENOUGH_HITS = 4, MAX_HALVINGS = 6, ITERATIONS_ON_A_PART = 6 };
+enum { BATCH = 8, ENOUGH_HITS = 4, MAX_HALVINGS = 6, ITERATIONS_PER_SUBSET = 6 };
 
 /* Thresholds on differences of log densities. */
-static const double NEGLIGIBLE_GAIN = 5e-3;
-static const double SAME_HEIGHT = 0.5;
-static const double RELEVANT_DEPTH = 10;
+static const double NEGLIGIBLE_IMPROVEMENT = 5e-3;
+static const double SAME_OBJECTIVE = 0.5;
+static const double RELEVANT_MARGIN = 10;
 
-static const double FIRST_DAMPING = 0.01;
+static const double INITIAL_DAMPING = 0.01;
 
 static int unknowns_of(const Multistart *search) {
     return search->likelihood->problem->unknowns;
@@ -20,38 +20,38 @@ static int unknowns_of(const Multistart *search) {
 
 static size_t start_length(const Multistart *search) {
     size_t size = (size_t)unknowns_of(search);
-    return sizeof(Start) / sizeof(double) +
+    return sizeof(MultistartPoint) / sizeof(double) +
            (size + 1) * (size + 2 * (size_t)search->plan.iterations);
 }
 
-Start *multistart_start(const Multistart *search, int index) {
-    return (Start *)NK_ROW(search->starts, index, start_length(search));
+MultistartPoint *multistart_start(const Multistart *search, int index) {
+    return (MultistartPoint *)NK_ROW(search->starts, index, start_length(search));
 }
 
-double *start_position(Start *start) {
+double *start_unconstrained(MultistartPoint *start) {
     return (double *)(start + 1);
 }
 
-double *start_information(const Multistart *search, Start *start) {
-    return start_position(start) + unknowns_of(search);
+double *start_information(const Multistart *search, MultistartPoint *start) {
+    return start_unconstrained(start) + unknowns_of(search);
 }
 
-double *start_iterates(const Multistart *search, Start *start) {
-    return NK_ROW(start_position(start), unknowns_of(search) + 1, unknowns_of(search));
+double *start_iterates(const Multistart *search, MultistartPoint *start) {
+    return NK_ROW(start_unconstrained(start), unknowns_of(search) + 1, unknowns_of(search));
 }
 
-void start_record(const Multistart *search, Start *start) {
+void start_record(const Multistart *search, MultistartPoint *start) {
     int size = unknowns_of(search);
     double *iterate = NK_ROW(start_iterates(search, start), start->recorded++, size + 1);
-    copy_doubles(iterate, start_position(start), (size_t)size);
+    copy_doubles(iterate, start_unconstrained(start), (size_t)size);
     iterate[size] = start->objective;
 }
 
 /* A few measurements may not determine every unknown, so a subset is always fitted with the
  * prior. */
-static FitObjective objective_of(const Multistart *search, const Start *start) {
+static FitObjective objective_of(const Multistart *search, const MultistartPoint *start) {
     int all = search->likelihood->solver->plan.measurements.count;
-    return (FitObjective){search->likelihood, search->unit,
+    return (FitObjective){search->likelihood, search->scale,
                           (int)ceil(ldexp(all, -(int)start->halvings)),
                           search->plan.with_prior || start->halvings > 0};
 }
@@ -62,105 +62,107 @@ typedef struct {
     int first;
     double best; /* the best objective among the starts that have ended */
     bool explores_nearby;
-    double best_position[PROBLEM_MAX_UNKNOWNS];
+    double best_unconstrained[PROBLEM_MAX_UNKNOWNS];
 } Batch;
 
 /* Every draw from a vague prior may be absurd. So a value of moderate size replaces one, wherever
  * the prior finds it about as likely. */
-static double moderate(NestorDistribution prior, double position, NestorStream *stream) {
-    double drawn = nk_constrain(prior, position);
-    double value = copysign(pow(10, 1 - 4 * nestor_random_unit(stream)), drawn);
+static double moderate_draw(NestorDistribution prior, double unconstrained, NestorStream *stream) {
+    double drawn = nk_constrain(prior, unconstrained);
+    double value = copysign(pow(10, 1 - 4 * nestor_random_uniform(stream)), drawn);
     double replaced = nk_unconstrain(prior, value);
     bool extreme = !(fabs(log10(fabs(drawn))) < 12);
     return isfinite(replaced) && !nk_is_count(prior) &&
                    (extreme ||
                     nestor_log_density(prior, value) > nestor_log_density(prior, drawn) - 1)
                ? replaced
-               : position;
+               : unconstrained;
 }
 
 /* Starts are of four kinds: moderated draws; prior draws; draws with twice the prior's width, which
  * find the lesser modes; and, until the best optimum has enough hits, draws around it. The first
  * start takes the run file's values, and tries the centre of the priors. */
-static void draw_start(const Batch *batch, int index, int draw, double *position) {
+static void draw_start(const Batch *batch, int index, int draw, double *unconstrained) {
     const Problem *problem = batch->search->likelihood->problem;
     NestorStream stream =
         nestor_stream(batch->search->likelihood->solver->plan.seed, UINT32_MAX - 1,
                       (NestorRandomBlock){0, (uint32_t)draw, (uint32_t)index, 0});
     double others[2][PROBLEM_MAX_UNKNOWNS];
-    int pair = index % BATCH / 2;
-    position_draw(problem, &stream, position);
-    position_draw(problem, &stream, others[0]);
-    position_draw(problem, &stream, others[1]);
+    int kind = index % BATCH / 2;
+    transform_draw_prior(problem, &stream, unconstrained);
+    transform_draw_prior(problem, &stream, others[0]);
+    transform_draw_prior(problem, &stream, others[1]);
     for (int i = 0; i < problem->unknowns; i++) {
         NestorDistribution prior = problem->prior[i];
-        double centre = batch->best_position[i];
-        double unit = batch->search->unit[i];
-        if (pair >= 2)
-            position[i] += 1.2 * (others[0][i] - others[1][i]);
-        if (draw % 2 == 0 && (pair == 0 || draw == 0) && !problem_is_joint(problem, i))
-            position[i] = moderate(prior, position[i], &stream);
-        if (pair == 3 && batch->explores_nearby)
-            position[i] = centre + nestor_random_normal(&stream) *
-                                       (nk_on_whole_line(prior) ? fmin(unit, fabs(centre)) : unit);
+        double centre = batch->best_unconstrained[i];
+        double scale = batch->search->scale[i];
+        if (kind >= 2)
+            unconstrained[i] += 1.2 * (others[0][i] - others[1][i]);
+        if (draw % 2 == 0 && (kind == 0 || draw == 0) && !problem_has_joint_prior(problem, i))
+            unconstrained[i] = moderate_draw(prior, unconstrained[i], &stream);
+        if (kind == 3 && batch->explores_nearby)
+            unconstrained[i] =
+                centre + nestor_random_normal(&stream) *
+                             (nk_has_real_support(prior) ? fmin(scale, fabs(centre)) : scale);
         if (index == 0 && draw == 1 &&
             (prior.family == NESTOR_NORMAL || prior.family == NESTOR_LOGNORMAL))
-            position[i] = prior.a;
+            unconstrained[i] = prior.a;
     }
     if (index == 0)
-        position_take_values(problem, position);
+        transform_given_values(problem, unconstrained);
     if (index == 0 && batch->search->hint)
-        copy_doubles(position, batch->search->hint, (size_t)problem->unknowns);
+        copy_doubles(unconstrained, batch->search->hint, (size_t)problem->unknowns);
 }
 
 /* Every other start fits the earliest measurements first, and then doubles them. A wrong phase of
  * an oscillation makes false optima only over long times. */
-static void begin(const Batch *batch, int index, Start *start) {
+static void begin(const Batch *batch, int index, MultistartPoint *start) {
     const Multistart *search = batch->search;
     int size = unknowns_of(search);
-    double position[PROBLEM_MAX_UNKNOWNS];
-    double parts = search->likelihood->solver->plan.measurements.count / (size + 2.0);
-    *start = (Start){-INFINITY, index % 2 * fmax(fmin(floor(log2(parts)), MAX_HALVINGS), 0),
-                     FIRST_DAMPING, .begun = 1};
-    bool given = index == 0 && (search->hint || position_take_values(search->likelihood->problem,
-                                                                     position) == size);
+    double unconstrained[PROBLEM_MAX_UNKNOWNS];
+    double subsets = search->likelihood->solver->plan.measurements.count / (size + 2.0);
+    *start =
+        (MultistartPoint){-INFINITY, index % 2 * fmax(fmin(floor(log2(subsets)), MAX_HALVINGS), 0),
+                          INITIAL_DAMPING, .begun = 1};
+    bool given = index == 0 && (search->hint || transform_given_values(search->likelihood->problem,
+                                                                       unconstrained) == size);
     /* Modes that the data cannot tell apart get starts in proportion to their prior mass. */
     FitObjective screening = objective_of(search, start);
     screening.with_prior = false;
     for (int draw = 0; draw < (given ? 1 : 2 * size + 2); draw++) {
-        draw_start(batch, index, draw, position);
-        double value = objective_at(screening, position, start->objective);
+        draw_start(batch, index, draw, unconstrained);
+        double value = scoring_objective(screening, unconstrained, start->objective);
         if (value > start->objective || draw == 0)
-            copy_doubles(start_position(start), position, (size_t)size);
+            copy_doubles(start_unconstrained(start), unconstrained, (size_t)size);
         start->objective = fmax(start->objective, value);
     }
     start->ended = start->objective == -INFINITY;
 }
 
-static void iterate(const Batch *batch, Start *start) {
+static void iterate(const Batch *batch, MultistartPoint *start) {
     const Multistart *search = batch->search;
-    ScoringStep step = scoring_iterate(objective_of(search, start), start_position(start),
+    ScoringStep step = scoring_iterate(objective_of(search, start), start_unconstrained(start),
                                        &start->damping, start_information(search, start));
     start->objective = step.objective;
     start->iterations++;
     if (start->halvings > 0 && step.objective > -INFINITY) {
-        if (step.gain < SAME_HEIGHT || start->iterations >= ITERATIONS_ON_A_PART) {
+        if (step.improvement < SAME_OBJECTIVE || start->iterations >= ITERATIONS_PER_SUBSET) {
             start->halvings--;
             start->iterations = 0;
-            start->damping = fmin(start->damping, FIRST_DAMPING);
+            start->damping = fmin(start->damping, INITIAL_DAMPING);
         }
         return;
     }
     start_record(search, start);
-    double left = search->plan.iterations - start->iterations;
-    bool hopeless = start->iterations >= 4 &&
-                    step.objective + left * step.gain < batch->best - 2 * RELEVANT_DEPTH;
-    start->ended = step.gain < NEGLIGIBLE_GAIN || left == 0 || hopeless;
+    double remaining = search->plan.iterations - start->iterations;
+    bool hopeless = start->iterations >= 4 && step.objective + remaining * step.improvement <
+                                                  batch->best - 2 * RELEVANT_MARGIN;
+    start->ended = step.improvement < NEGLIGIBLE_IMPROVEMENT || remaining == 0 || hopeless;
 }
 
 static void advance(void *context, int index, double *result) {
     const Batch *batch = context;
-    Start *start = (Start *)result;
+    MultistartPoint *start = (MultistartPoint *)result;
     if (start->begun == 0)
         begin(batch, batch->first + index, start);
     else if (start->ended == 0)
@@ -171,7 +173,7 @@ static void advance(void *context, int index, double *result) {
 static int best_start(const Multistart *search) {
     int best = -1;
     for (int i = 0; i < search->state.count; i++) {
-        const Start *start = multistart_start(search, i);
+        const MultistartPoint *start = multistart_start(search, i);
         if (start->ended > 0 &&
             start->objective > (best < 0 ? -INFINITY : multistart_start(search, best)->objective))
             best = i;
@@ -180,39 +182,40 @@ static int best_start(const Multistart *search) {
 }
 
 /* Whether two starts are within three sds, by the first one's information matrix. */
-static bool are_together(const Multistart *search, Start *start, Start *other) {
+static bool same_optimum(const Multistart *search, MultistartPoint *start, MultistartPoint *other) {
     int size = unknowns_of(search);
-    double gap[PROBLEM_MAX_UNKNOWNS];
+    double difference[PROBLEM_MAX_UNKNOWNS];
     double square = 0;
     for (int i = 0; i < size; i++)
-        gap[i] = start_position(other)[i] - start_position(start)[i];
+        difference[i] = start_unconstrained(other)[i] - start_unconstrained(start)[i];
     for (int i = 0; i < size; i++)
-        square += gap[i] * nk_dot(NK_ROW(start_information(search, start), i, size), gap, size);
+        square += difference[i] *
+                  nk_dot(NK_ROW(start_information(search, start), i, size), difference, size);
     return square < 9;
 }
 
-int multistart_optima(const Multistart *search, double depth, int *index) {
+int multistart_optima(const Multistart *search, double margin, int *index) {
     int best = best_start(search);
     int sorted = 0;
     for (int i = 0; best >= 0 && i < search->state.count; i++) {
-        double own = multistart_start(search, i)->objective;
-        if (!(own >= multistart_start(search, best)->objective - depth))
+        double objective = multistart_start(search, i)->objective;
+        if (!(objective >= multistart_start(search, best)->objective - margin))
             continue;
-        int place = sorted++;
-        for (; place > 0 && multistart_start(search, index[place - 1])->objective < own; place--)
-            index[place] = index[place - 1];
-        index[place] = i;
+        int slot = sorted++;
+        for (; slot > 0 && multistart_start(search, index[slot - 1])->objective < objective; slot--)
+            index[slot] = index[slot - 1];
+        index[slot] = i;
     }
-    int kept = 0;
+    int distinct = 0;
     for (int i = 0; i < sorted; i++) {
-        bool known = false;
-        for (int j = 0; j < kept; j++)
-            known |= are_together(search, multistart_start(search, index[j]),
-                                  multistart_start(search, index[i]));
-        if (!known)
-            index[kept++] = index[i];
+        bool duplicate = false;
+        for (int j = 0; j < distinct; j++)
+            duplicate |= same_optimum(search, multistart_start(search, index[j]),
+                                      multistart_start(search, index[i]));
+        if (!duplicate)
+            index[distinct++] = index[i];
     }
-    return kept;
+    return distinct;
 }
 
 /* How many of the first `count` starts reached the best objective of all. */
@@ -221,7 +224,7 @@ static int hits_among(const Multistart *search, int count) {
     int hits = 0;
     for (int i = 0; best >= 0 && i < count; i++)
         hits += multistart_start(search, i)->objective >
-                multistart_start(search, best)->objective - SAME_HEIGHT;
+                multistart_start(search, best)->objective - SAME_OBJECTIVE;
     return hits;
 }
 
@@ -230,7 +233,7 @@ static int hits_among(const Multistart *search, int count) {
 static int starts_for_modes(const Multistart *search) {
     Arena arena = {0};
     int modes =
-        multistart_optima(search, RELEVANT_DEPTH / 2, ARENA_NEW(&arena, int, search->plan.starts));
+        multistart_optima(search, RELEVANT_MARGIN / 2, ARENA_NEW(&arena, int, search->plan.starts));
     arena_release(&arena);
     return modes * BATCH * (unknowns_of(search) <= 3 ? 3 : 2);
 }
@@ -242,8 +245,8 @@ static bool has_searched_enough(const Multistart *search) {
             (!search->plan.with_prior || count >= starts_for_modes(search)));
 }
 
-const char *multistart_doubt(const Multistart *search) {
-    return search->state.is_doubtful > 0
+const char *multistart_warning(const Multistart *search) {
+    return search->state.has_warning > 0
                ? "only one start reached the best optimum, late in the search, so there may be a "
                  "better one; raise fit.starts, narrow the priors, or give a start under "
                  "`parameters`"
@@ -258,12 +261,12 @@ Status multistart_step(Multistart *search) {
     if (best >= 0) {
         batch.explores_nearby = batch.first > 0 && hits_among(search, batch.first) < ENOUGH_HITS;
         batch.best = multistart_start(search, best)->objective;
-        copy_doubles(batch.best_position, start_position(multistart_start(search, best)),
+        copy_doubles(batch.best_unconstrained, start_unconstrained(multistart_start(search, best)),
                      (size_t)unknowns_of(search));
     }
     pde_run_tasks(
         search->likelihood,
-        (Tasks){advance, &batch, (int)search->state.count - batch.first, start_length(search)},
+        (PdeTasks){advance, &batch, (int)search->state.count - batch.first, start_length(search)},
         (double *)multistart_start(search, batch.first));
     for (int i = batch.first; i < search->state.count; i++)
         if (multistart_start(search, i)->ended == 0)
@@ -274,7 +277,7 @@ Status multistart_step(Multistart *search) {
                       "within their priors, at which the PDE can be solved. Here: %s",
                       search->likelihood->failure);
     int count = (int)search->state.count;
-    search->state.is_doubtful =
+    search->state.has_warning =
         count > BATCH && hits_among(search, count) == 1 && hits_among(search, count / 2) == 0;
     if (has_searched_enough(search))
         search->state.finished = 1;
@@ -284,13 +287,13 @@ Status multistart_step(Multistart *search) {
 }
 
 /* A tight prior must not shorten the steps, since the data may pull far beyond it. */
-static const double *search_units(Arena *arena, const Problem *problem) {
-    double *unit = position_units(arena, problem);
+static const double *search_scales(Arena *arena, const Problem *problem) {
+    double *scale = transform_scales(arena, problem);
     double typical[PROBLEM_MAX_UNKNOWNS];
-    position_draw(problem, &(NestorStream){0}, typical);
+    transform_draw_prior(problem, &(NestorStream){0}, typical);
     for (int i = 0; i < problem->unknowns; i++)
-        unit[i] = nk_on_whole_line(problem->prior[i]) ? fmax(unit[i], fabs(typical[i])) : 1;
-    return unit;
+        scale[i] = nk_has_real_support(problem->prior[i]) ? fmax(scale[i], fabs(typical[i])) : 1;
+    return scale;
 }
 
 /* Both checkpoint fields are optional, since older versions had a single start. */
@@ -298,7 +301,7 @@ Multistart *multistart_create(Memory *memory, Resumable *resumable, PdeLikelihoo
                               SearchPlan plan) {
     Multistart *search = ARENA_NEW(memory->arena, Multistart, 1);
     *search =
-        (Multistart){likelihood, plan, .unit = search_units(memory->arena, likelihood->problem)};
+        (Multistart){likelihood, plan, .scale = search_scales(memory->arena, likelihood->problem)};
     search->starts = HOST_ARRAY(memory, double, plan.starts, start_length(search));
     resumable_add_field(resumable, (CheckpointField){"search", (double *)&search->state,
                                                      .count = sizeof search->state / sizeof(double),

@@ -17,16 +17,16 @@ typedef struct {
     double objective; /* the log-likelihood or the log posterior */
     double halvings;  /* the start fits the first 2^-halvings of the measurements */
     double damping, iterations, recorded, begun, ended;
-    double unsettled; /* Newton's method ran out of iterations there */
-} Start;
+    double unconverged; /* Newton's method ran out of iterations there */
+} MultistartPoint;
 
 typedef struct {
     PdeLikelihood *likelihood;
     SearchPlan plan;
-    const double *unit; /* [unknowns] a large but plausible change in each */
-    const double *hint; /* [unknowns] the first start, or NULL */
+    const double *scale; /* [unknowns] a large but plausible change in each */
+    const double *hint;  /* [unknowns] the first start, or NULL */
     struct {
-        double count, finished, is_doubtful;
+        double count, finished, has_warning;
     } state;
     double *starts;
 } Multistart;
@@ -38,20 +38,20 @@ Multistart *multistart_create(Memory *memory, Resumable *resumable, PdeLikelihoo
 /* Collective. Iterates each start of the current batch once. Fails if no start has a likelihood. */
 Status multistart_step(Multistart *search);
 
-Start *multistart_start(const Multistart *search, int index);
-double *start_position(Start *start);
-double *start_information(const Multistart *search, Start *start);
+MultistartPoint *multistart_start(const Multistart *search, int index);
+double *start_unconstrained(MultistartPoint *start);
+double *start_information(const Multistart *search, MultistartPoint *start);
 
 /* iterates[recorded][unknowns + 1] are unconstrained parameters, each followed by its objective.
  * The capacity is twice the plan's iterations. */
-double *start_iterates(const Multistart *search, Start *start);
-void start_record(const Multistart *search, Start *start);
+double *start_iterates(const Multistart *search, MultistartPoint *start);
+void start_record(const Multistart *search, MultistartPoint *start);
 
 /* Lists, best first, the starts that ended at distinct optima within `margin` of the best
  * objective. Returns their count. */
-int multistart_optima(const Multistart *search, double depth, int *index);
+int multistart_optima(const Multistart *search, double margin, int *index);
 
 /* Why a better optimum may well have been missed, or NULL. */
-const char *multistart_doubt(const Multistart *search);
+const char *multistart_warning(const Multistart *search);
 
 #endif

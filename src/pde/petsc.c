@@ -6,16 +6,16 @@
 #include <unistd.h>
 
 static bool reading_options;
-static Status of_options;
+static Status options_status;
 static bool has_solver_options;
 
-static PetscErrorCode on_error(MPI_Comm ranks, int line, const char *function, const char *file,
+static PetscErrorCode on_error(MPI_Comm comm, int line, const char *function, const char *file,
                                PetscErrorCode code, PetscErrorType type, const char *message,
                                void *context) {
-    (void)ranks, (void)line, (void)file, (void)type, (void)context;
+    (void)comm, (void)line, (void)file, (void)type, (void)context;
     if (reading_options) {
-        if (of_options == STATUS_OK)
-            of_options = BAD_INPUT(NOWHERE, "PETSc refuses its options: %s", message);
+        if (options_status == STATUS_OK)
+            options_status = BAD_INPUT(NOWHERE, "PETSc refuses its options: %s", message);
         return code;
     }
     error_record(NOWHERE, "PETSc failed in %s: %s", function, message);
@@ -26,12 +26,12 @@ static PetscErrorCode on_error(MPI_Comm ranks, int line, const char *function, c
 
 void petsc_begin_options(void) {
     reading_options = true;
-    of_options = STATUS_OK;
+    options_status = STATUS_OK;
 }
 
 Status petsc_end_options(void) {
     reading_options = false;
-    return comm_agree(of_options);
+    return comm_agree(options_status);
 }
 
 static void finish(void) {
@@ -42,7 +42,7 @@ Status petsc_start(Names words) {
     static const char **list; /* PETSc keeps the pointer */
     if (list)
         return STATUS_OK;
-    list = must_exist(calloc((size_t)words.count + 3, sizeof *list));
+    list = check_allocation(calloc((size_t)words.count + 3, sizeof *list));
     int count = 0;
     list[count++] = "nestor";
     list[count++] = "-no_signal_handler";
@@ -52,14 +52,14 @@ Status petsc_start(Names words) {
     PetscPushErrorHandler(on_error, NULL);
     petsc_begin_options();
     if (PetscInitialize(&count, &arguments, NULL, NULL) == 0)
-        comm_before_finish(finish);
+        comm_at_finish(finish);
     PETSC_STDOUT = stderr;
     TRY(petsc_end_options());
     char *all = NULL;
     PetscOptionsGetAll(NULL, &all);
     has_solver_options = strstr(all, "-ksp_") || strstr(all, "-pc_") || strstr(all, "-sub_");
     PetscFree(all);
-    petsc_prefer("-options_left", "0"); /* it would report Nestor's own defaults as unused */
+    petsc_set_default("-options_left", "0"); /* it would report Nestor's own defaults as unused */
     return STATUS_OK;
 }
 
@@ -67,14 +67,14 @@ bool petsc_has_solver_options(void) {
     return has_solver_options;
 }
 
-void petsc_prefer(const char *option, const char *value) {
+void petsc_set_default(const char *option, const char *value) {
     PetscBool given = PETSC_FALSE;
     PetscOptionsHasName(NULL, NULL, option, &given);
     if (!given)
         PetscOptionsSetValue(NULL, option, value);
 }
 
-bool petsc_has_ignored(const char *word) {
+bool petsc_is_unused(const char *word) {
     PetscBool used = PETSC_TRUE;
     if (word[0] == '-' && isalpha((unsigned char)word[1]))
         PetscOptionsUsed(NULL, word + 1, &used);

@@ -21,9 +21,9 @@ Status petsc_end_options(void);
 bool petsc_has_solver_options(void);
 
 /* Sets an option, unless the user has. */
-void petsc_prefer(const char *option, const char *value);
+void petsc_set_default(const char *option, const char *value);
 
 /* Whether a word given to petsc_start is an option that nothing has read. */
-bool petsc_has_ignored(const char *word);
+bool petsc_is_unused(const char *word);
 
 #endif

@@ -1,39 +1,40 @@
 #include "pde/process.h"
 
-#include "base/clones.h"
+#include "base/cpu_dispatch.h"
 #include "base/doubles.h"
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 
-enum { MOST = PROCESS_MAX_PARTS, MAX_TERMS = 40 };
+enum { MAX_PARTS = PROCESS_MAX_PARTS, MAX_TERMS = 40 };
 
-Small small_product(Small left, Small right) {
-    Small product = {0};
-    for (int i = 0; i < MOST; i++)
-        for (int k = 0; k < MOST; k++)
-            add_doubles(product.at[i], left.at[i][k], right.at[k], MOST);
+SmallMatrix small_product(SmallMatrix left, SmallMatrix right) {
+    SmallMatrix product = {0};
+    for (int i = 0; i < MAX_PARTS; i++)
+        for (int k = 0; k < MAX_PARTS; k++)
+            add_doubles(product.at[i], left.at[i][k], right.at[k], MAX_PARTS);
     return product;
 }
 
-Small small_transpose(Small matrix) {
-    Small transpose;
-    for (int i = 0; i < MOST; i++)
-        for (int j = 0; j < MOST; j++)
+SmallMatrix small_transpose(SmallMatrix matrix) {
+    SmallMatrix transpose;
+    for (int i = 0; i < MAX_PARTS; i++)
+        for (int j = 0; j < MAX_PARTS; j++)
             transpose.at[i][j] = matrix.at[j][i];
     return transpose;
 }
 
-Small small_sum(Small left, double factor, Small right) {
-    for (int i = 0; i < MOST; i++)
-        add_doubles(left.at[i], factor, right.at[i], MOST);
+SmallMatrix small_sum(SmallMatrix left, double alpha, SmallMatrix right) {
+    for (int i = 0; i < MAX_PARTS; i++)
+        add_doubles(left.at[i], alpha, right.at[i], MAX_PARTS);
     return left;
 }
 
 /* A = exp(F duration), and Q is the integral of v v' for v = exp(F s) e / order!. Both are summed
  * as power series, which have no cancellation when the step is short. */
-static void advance(const Process *process, double span, Small *transition, Small *noise) {
+static void discretise(const Process *process, double duration, SmallMatrix *transition,
+                       SmallMatrix *noise) {
     int order = process->order;
-    Small drift = {0};
-    Small term = {0};
+    SmallMatrix drift = {0};
+    SmallMatrix term = {0};
     for (int i = 0; i <= order; i++) {
         term.at[i][i] = 1;
         drift.at[order][i] =
@@ -42,69 +43,72 @@ static void advance(const Process *process, double span, Small *transition, Smal
             drift.at[i][i + 1] = i + 1;
     }
     int terms = process->rate > 0 ? MAX_TERMS : process->parts;
-    double response[MAX_TERMS][MOST];
-    *transition = *noise = (Small){0};
+    double response[MAX_TERMS][MAX_PARTS];
+    *transition = *noise = (SmallMatrix){0};
     for (int a = 0; a < terms; a++) {
         *transition = small_sum(*transition, 1, term);
-        for (int i = 0; i < MOST; i++)
+        for (int i = 0; i < MAX_PARTS; i++)
             response[a][i] = term.at[i][order] / tgamma(order + 1);
-        term = small_sum((Small){0}, span / (a + 1), small_product(drift, term));
+        term = small_sum((SmallMatrix){0}, duration / (a + 1), small_product(drift, term));
     }
     for (int a = 0; a < terms; a++)
         for (int b = 0; b < terms; b++)
             for (int i = 0; i <= order; i++)
-                add_doubles(noise->at[i], span * response[a][i] / (a + b + 1), response[b], MOST);
+                add_doubles(noise->at[i], duration * response[a][i] / (a + b + 1), response[b],
+                            MAX_PARTS);
 }
 
 Process process_create(int order, double rate) {
     Process process = {.order = order, .parts = order + 1, .rate = rate};
     int parts = process.parts;
-    advance(&process, 1, &process.transition, &process.noise);
-    double root[MOST * MOST];
+    discretise(&process, 1, &process.transition, &process.noise);
+    double cholesky[MAX_PARTS * MAX_PARTS];
     for (int i = 0; i < parts; i++)
-        copy_doubles(NK_ROW(root, i, parts), process.noise.at[i], (size_t)parts);
-    nk_cholesky(root, parts);
+        copy_doubles(NK_ROW(cholesky, i, parts), process.noise.at[i], (size_t)parts);
+    nk_cholesky(cholesky, parts);
     for (int i = 0; i < parts; i++) {
-        copy_doubles(process.noise_root.at[i], NK_ROW(root, i, parts), (size_t)i + 1);
+        copy_doubles(process.noise_cholesky.at[i], NK_ROW(cholesky, i, parts), (size_t)i + 1);
         process.precision.at[i][i] = 1;
-        nk_solve(root, process.precision.at[i], parts);
+        nk_cholesky_solve(cholesky, process.precision.at[i], parts);
     }
-    process.pulled_back = small_product(small_transpose(process.transition), process.precision);
+    process.adjoint_precision =
+        small_product(small_transpose(process.transition), process.precision);
     return process;
 }
 
 Bridge process_bridge(const Process *process, double fraction) {
     if (fraction >= 1)
         return (Bridge){.after = {1}};
-    Small to_here;
-    Small noise;
-    Small from_here;
-    Small later_noise;
-    advance(process, fraction, &to_here, &noise);
-    advance(process, 1 - fraction, &from_here, &later_noise);
-    Small with_end = small_product(noise, small_transpose(from_here));
-    Small after = small_product(with_end, process->precision);
-    Small before = small_sum(to_here, -1, small_product(after, process->transition));
-    Bridge bridge = {.variance =
-                         fmax(noise.at[0][0] - nk_dot(after.at[0], with_end.at[0], MOST), 0)};
-    copy_doubles(bridge.before, before.at[0], MOST);
-    copy_doubles(bridge.after, after.at[0], MOST);
+    SmallMatrix to_here;
+    SmallMatrix noise;
+    SmallMatrix from_here;
+    SmallMatrix later_noise;
+    discretise(process, fraction, &to_here, &noise);
+    discretise(process, 1 - fraction, &from_here, &later_noise);
+    SmallMatrix cross_covariance = small_product(noise, small_transpose(from_here));
+    SmallMatrix after = small_product(cross_covariance, process->precision);
+    SmallMatrix before = small_sum(to_here, -1, small_product(after, process->transition));
+    Bridge bridge = {
+        .variance =
+            fmax(noise.at[0][0] - nk_dot(after.at[0], cross_covariance.at[0], MAX_PARTS), 0)};
+    copy_doubles(bridge.before, before.at[0], MAX_PARTS);
+    copy_doubles(bridge.after, after.at[0], MAX_PARTS);
     return bridge;
 }
 
-double process_observe(const Process *process, int part, Small *covariance, double *gain) {
-    Small moved = small_product(small_product(process->transition, *covariance),
-                                small_transpose(process->transition));
-    Small ahead = *covariance = small_sum(process->noise, 1, moved);
+double process_observe(const Process *process, int part, SmallMatrix *covariance, double *gain) {
+    SmallMatrix propagated = small_product(small_product(process->transition, *covariance),
+                                           small_transpose(process->transition));
+    SmallMatrix predicted = *covariance = small_sum(process->noise, 1, propagated);
     for (int i = 0; i < process->parts; i++) {
-        gain[i] = ahead.at[part][i] / ahead.at[part][part];
-        add_doubles(covariance->at[i], -gain[i], ahead.at[part], MOST);
+        gain[i] = predicted.at[part][i] / predicted.at[part][part];
+        add_doubles(covariance->at[i], -gain[i], predicted.at[part], MAX_PARTS);
     }
-    return ahead.at[part][part];
+    return predicted.at[part][part];
 }
 
-NESTOR_INLINE void mix_parts(int parts, Small matrix, const double *in, double *out,
-                             size_t length) {
+NESTOR_INLINE void multiply_parts(int parts, SmallMatrix matrix, const double *in, double *out,
+                                  size_t length) {
 #pragma omp simd
     for (size_t k = 0; k < length; k++)
 #pragma GCC unroll 8
@@ -117,12 +121,12 @@ NESTOR_INLINE void mix_parts(int parts, Small matrix, const double *in, double *
         }
 }
 
-FOR_EVERY_CPU void process_mix(const Process *process, double factor, const Small *matrix,
-                               const double *in, double *out, size_t length) {
-    Small scaled = small_sum((Small){0}, factor, *matrix);
+CPU_DISPATCH void process_multiply(const Process *process, double alpha, const SmallMatrix *matrix,
+                                   const double *in, double *out, size_t length) {
+    SmallMatrix scaled = small_sum((SmallMatrix){0}, alpha, *matrix);
     /* Unrolled, so that each count of parts has a loop of its own. */
 #pragma GCC unroll 8
-    for (int parts = 2; parts <= MOST; parts++)
+    for (int parts = 2; parts <= MAX_PARTS; parts++)
         if (parts == process->parts)
-            mix_parts(parts, scaled, in, out, length);
+            multiply_parts(parts, scaled, in, out, length);
 }

@@ -12,14 +12,14 @@ enum { PROCESS_MAX_ORDER = 4, PROCESS_MAX_PARTS = PROCESS_MAX_ORDER + 1 };
 /* A matrix over the parts of a state. Unused rows and columns are zero. */
 typedef struct {
     double at[PROCESS_MAX_PARTS][PROCESS_MAX_PARTS];
-} Small;
+} SmallMatrix;
 
 typedef struct {
     int order, parts;
-    double rate;                 /* the Matérn's lambda h; 0 is the Wiener process */
-    Small transition, noise;     /* A and Q */
-    Small noise_root, precision; /* chol(Q) and 1 / Q */
-    Small pulled_back;           /* A' / Q */
+    double rate;                           /* the Matérn's lambda h; 0 is the Wiener process */
+    SmallMatrix transition, noise;         /* A and Q */
+    SmallMatrix noise_cholesky, precision; /* chol(Q) and 1 / Q */
+    SmallMatrix adjoint_precision;         /* A' / Q */
 } Process;
 
 Process process_create(int order, double rate);
@@ -34,14 +34,14 @@ Bridge process_bridge(const Process *process, double fraction);
 
 /* A Kalman filter step that observes one part exactly. Updates the covariance, sets gain[parts],
  * and returns the innovation's variance. */
-double process_observe(const Process *process, int part, Small *covariance, double *gain);
+double process_observe(const Process *process, int part, SmallMatrix *covariance, double *gain);
 
 /* out[parts][length] += alpha matrix in[parts][length]. `in` and `out` may not overlap. */
-void process_mix(const Process *process, double factor, const Small *matrix, const double *in,
-                 double *out, size_t length);
+void process_multiply(const Process *process, double alpha, const SmallMatrix *matrix,
+                      const double *in, double *out, size_t length);
 
-Small small_product(Small left, Small right);
-Small small_transpose(Small matrix);
-Small small_sum(Small left, double factor, Small right);
+SmallMatrix small_product(SmallMatrix left, SmallMatrix right);
+SmallMatrix small_transpose(SmallMatrix matrix);
+SmallMatrix small_sum(SmallMatrix left, double alpha, SmallMatrix right);
 
 #endif

@@ -3,51 +3,55 @@
 #include "base/doubles.h"
 #include "comm/comm.h"
 
-enum { SPAN_ON_A_GPU = 4 };
+enum { GPU_GROUP_SIZE = 4 };
 
-static int whole_parts(int count, int divisor) {
+static int divide_up(int count, int divisor) {
     return (count + divisor - 1) / divisor;
 }
 
-static int span_for(const Scanner *scanner, int level, int count) {
+static int group_size_for(const Scanner *scanner, int level, int count) {
     if (scanner->backend->rows_per_batch > 0)
-        return SPAN_ON_A_GPU;
-    return level == 0 ? whole_parts(count, scanner->backend->workers) : count;
+        return GPU_GROUP_SIZE;
+    return level == 0 ? divide_up(count, scanner->backend->workers) : count;
 }
 
-NkScanItems scan_items_create(Memory *memory, int count, int size, int width, double *map) {
+NkScanElements scanner_elements(Memory *memory, int count, int size, int width, double *map) {
     size_t rows = (size_t)count * (size_t)size;
-    return (NkScanItems){map, DEVICE_ARRAY(memory, double, rows, width), map,
-                         DEVICE_ARRAY(memory, double, rows, width)};
+    return (NkScanElements){map, DEVICE_ARRAY(memory, double, rows, width), map,
+                            DEVICE_ARRAY(memory, double, rows, width)};
 }
 
-NkScanItems scan_items_with_maps(Memory *memory, int count, int size, int width, bool weighted) {
+NkScanElements scanner_elements_with_maps(Memory *memory, int count, int size, int width,
+                                          bool has_information) {
     size_t rows = (size_t)count * (size_t)size;
-    NkScanItems items =
-        scan_items_create(memory, count, size, width, DEVICE_ARRAY(memory, double, rows, size));
-    items.weight = weighted ? DEVICE_ARRAY(memory, double, rows, size) : items.map;
-    return items;
+    NkScanElements elements =
+        scanner_elements(memory, count, size, width, DEVICE_ARRAY(memory, double, rows, size));
+    elements.information =
+        has_information ? DEVICE_ARRAY(memory, double, rows, size) : elements.map;
+    return elements;
 }
 
-Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items) {
+Scanner *scanner_create(Memory *memory, int size, int max_width, int max_elements) {
     const Backend *backend = memory->backend;
-    int width = most_width > size ? most_width : size;
-    double room = backend->scratch_bytes / (double)(sizeof(double) * nk_scan_scratch(size, width));
-    int teams = (int)fmax(1, fmin(room, most_items));
+    int width = max_width > size ? max_width : size;
+    double max_teams =
+        backend->scratch_bytes / (double)(sizeof(double) * nk_scan_scratch(size, width));
+    int teams = (int)fmax(1, fmin(max_teams, max_elements));
     Scanner *scanner = ARENA_NEW(memory->arena, Scanner, 1);
-    *scanner = (Scanner){backend,
-                         size,
-                         teams,
-                         (size_t)teams * nk_scan_scratch(size, width),
-                         .ranks = scan_items_with_maps(memory, comm_size(), size, width, true),
-                         .origin = scan_items_with_maps(memory, 1, size, width, false),
-                         .totals = HOST_ARRAY(memory, double, comm_size() * size, width)};
+    *scanner =
+        (Scanner){backend,
+                  size,
+                  teams,
+                  (size_t)teams * nk_scan_scratch(size, width),
+                  .rank_totals = scanner_elements_with_maps(memory, comm_size(), size, width, true),
+                  .origin = scanner_elements_with_maps(memory, 1, size, width, false),
+                  .staging = HOST_ARRAY(memory, double, comm_size() * size, width)};
     scanner->scratch = DEVICE_SCRATCH(memory, double, backend->workers, scanner->scratch_length);
-    for (int level = 0, count = most_items; level == 0 || count > 1; level++) {
-        count = backend->rows_per_batch > 0 ? whole_parts(count, SPAN_ON_A_GPU)
+    for (int level = 0, count = max_elements; level == 0 || count > 1; level++) {
+        count = backend->rows_per_batch > 0 ? divide_up(count, GPU_GROUP_SIZE)
                 : level == 0                ? (int)fmin(backend->workers, count)
                                             : 1;
-        scanner->level[level] = scan_items_with_maps(memory, count, size, width, true);
+        scanner->level[level] = scanner_elements_with_maps(memory, count, size, width, true);
     }
     return scanner;
 }
@@ -55,93 +59,95 @@ Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items
 /* A launch that is divided among the workers. One of `step` and `join` is NULL. */
 typedef struct {
     const Scanner *scanner;
-    const NkStepArgs *step;
-    const NkJoinArgs *join;
+    const NkScanStepArgs *step;
+    const NkScanJoinArgs *join;
     int tasks, width;
-} Errand;
+} LaunchContext;
 
-static void run_share(void *context, int worker, int batch) {
-    const Errand *errand = context;
-    const Scanner *scanner = errand->scanner;
-    NkRange run =
-        nk_piece(batch, whole_parts(errand->tasks, scanner->backend->workers), errand->tasks);
-    NkScanTasks tasks = {run.first,      run.count,
-                         scanner->size,  errand->width,
+static void launch_batch(void *context, int worker, int batch) {
+    const LaunchContext *launch = context;
+    const Scanner *scanner = launch->scanner;
+    NkRange range =
+        nk_subrange(batch, divide_up(launch->tasks, scanner->backend->workers), launch->tasks);
+    NkScanTasks tasks = {range.first,    range.count,
+                         scanner->size,  launch->width,
                          scanner->teams, NK_ROW(scanner->scratch, worker, scanner->scratch_length)};
-    if (errand->step) {
-        NkStepArgs args = *errand->step;
+    if (launch->step) {
+        NkScanStepArgs args = *launch->step;
         args.tasks = tasks;
         launch_scan_step(scanner->backend, &args);
     } else {
-        NkJoinArgs args = *errand->join;
+        NkScanJoinArgs args = *launch->join;
         args.tasks = tasks;
         launch_scan_join(scanner->backend, &args);
     }
 }
 
-static void run_errand(Errand errand) {
-    const Backend *backend = errand.scanner->backend;
-    backend->run(backend, (int)fmin(backend->workers, errand.tasks), run_share, &errand);
+static void launch_on_workers(LaunchContext launch) {
+    const Backend *backend = launch.scanner->backend;
+    backend->run(backend, (int)fmin(backend->workers, launch.tasks), launch_batch, &launch);
 }
 
-void scanner_each_step(const Scanner *scanner, const NkStepArgs *args, int width) {
-    run_errand((Errand){scanner, args, NULL, args->steps, width});
+void scanner_each_step(const Scanner *scanner, const NkScanStepArgs *args, int width) {
+    launch_on_workers((LaunchContext){scanner, args, NULL, args->steps, width});
 }
 
-static void join(const Scanner *scanner, const Scan *scan, NkJoinArgs args, bool down) {
+static void join(const Scanner *scanner, const Scan *scan, NkScanJoinArgs args, bool down_sweep) {
     args.kind = scan->kind;
-    args.down = down;
-    run_errand((Errand){scanner, NULL, &args, whole_parts(args.count, args.span), scan->width});
+    args.down_sweep = down_sweep;
+    launch_on_workers(
+        (LaunchContext){scanner, NULL, &args, divide_up(args.count, args.group_size), scan->width});
 }
 
-static void gather_totals(const Scanner *scanner, const Scan *scan, int place, const double *own,
+static void gather_totals(const Scanner *scanner, const Scan *scan, int order, const double *local,
                           double *all, int width) {
     const Backend *backend = scanner->backend;
     size_t length = (size_t)scanner->size * (size_t)width;
-    clear_doubles(scanner->totals, length * (size_t)scan->ranks);
+    clear_doubles(scanner->staging, length * (size_t)scan->ranks);
     if (scan->count > 0)
-        backend->download(backend, NK_ROW(scanner->totals, place, length), own,
-                          length * sizeof *own);
-    comm_allreduce_sum(scanner->totals, length * (size_t)scan->ranks);
-    backend->upload(backend, all, scanner->totals, length * (size_t)scan->ranks * sizeof *all);
+        backend->download(backend, NK_ROW(scanner->staging, order, length), local,
+                          length * sizeof *local);
+    comm_allreduce_sum(scanner->staging, length * (size_t)scan->ranks);
+    backend->upload(backend, all, scanner->staging, length * (size_t)scan->ranks * sizeof *all);
 }
 
 /* Each rank joins the totals of the ranks before it. Returns that prefix, on the device. */
-static double *scan_ranks(const Scanner *scanner, const Scan *scan, NkScanItems total) {
-    int place = scan->reversed ? scan->ranks - 1 - comm_rank() : comm_rank();
-    gather_totals(scanner, scan, place, total.map, scanner->ranks.map, scanner->size);
-    gather_totals(scanner, scan, place, total.value, scanner->ranks.value, scan->width);
+static double *scan_ranks(const Scanner *scanner, const Scan *scan, NkScanElements total) {
+    int order = scan->reversed ? scan->ranks - 1 - comm_rank() : comm_rank();
+    gather_totals(scanner, scan, order, total.map, scanner->rank_totals.map, scanner->size);
+    gather_totals(scanner, scan, order, total.value, scanner->rank_totals.value, scan->width);
     if (scan->kind == NK_SCAN_FILTER)
-        gather_totals(scanner, scan, place, total.weight, scanner->ranks.weight, scanner->size);
+        gather_totals(scanner, scan, order, total.information, scanner->rank_totals.information,
+                      scanner->size);
     if (scan->count == 0)
         return NULL;
     join(scanner, scan,
-         (NkJoinArgs){.count = place + 1,
-                      .span = place + 1,
-                      .items = scanner->ranks,
-                      .groups = scanner->origin},
+         (NkScanJoinArgs){.count = order + 1,
+                          .group_size = order + 1,
+                          .elements = scanner->rank_totals,
+                          .groups = scanner->origin},
          true);
-    return NK_ROW(scanner->ranks.before, place, scanner->size * scan->width);
+    return NK_ROW(scanner->rank_totals.prefix, order, scanner->size * scan->width);
 }
 
 void scanner_scan(const Scanner *scanner, Scan scan) {
-    NkJoinArgs rung[SCANNER_MAX_LEVELS];
-    NkScanItems total = scan.items;
+    NkScanJoinArgs level_args[SCANNER_MAX_LEVELS];
+    NkScanElements total = scan.elements;
     int levels = 0;
     for (int count = scan.count; count > (levels > 0); levels++) {
-        rung[levels] = (NkJoinArgs){.count = count,
-                                    .span = span_for(scanner, levels, count),
-                                    .items = total,
-                                    .groups = scanner->level[levels]};
+        level_args[levels] = (NkScanJoinArgs){.count = count,
+                                              .group_size = group_size_for(scanner, levels, count),
+                                              .elements = total,
+                                              .groups = scanner->level[levels]};
         total = scanner->level[levels];
-        count = whole_parts(count, rung[levels].span);
+        count = divide_up(count, level_args[levels].group_size);
         /* The grand total is needed only by other ranks. */
         if (count > 1 || scan.ranks > 1)
-            join(scanner, &scan, rung[levels], false);
+            join(scanner, &scan, level_args[levels], false);
     }
-    double *before = scan.ranks > 1 ? scan_ranks(scanner, &scan, total) : scanner->origin.before;
+    double *prefix = scan.ranks > 1 ? scan_ranks(scanner, &scan, total) : scanner->origin.prefix;
     if (levels > 0)
-        rung[levels - 1].groups.before = before;
+        level_args[levels - 1].groups.prefix = prefix;
     while (levels-- > 0)
-        join(scanner, &scan, rung[levels], true);
+        join(scanner, &scan, level_args[levels], true);
 }

@@ -14,24 +14,26 @@ typedef struct {
     int size, teams;
     size_t scratch_length; /* for a worker */
     double *scratch;
-    NkScanItems level[SCANNER_MAX_LEVELS]; /* the groups' totals at each level */
-    NkScanItems ranks, origin; /* each rank's total; and the zero prefix of the whole scan */
-    double *totals;            /* on the host, for the exchange of totals */
+    NkScanElements level[SCANNER_MAX_LEVELS]; /* the groups' totals at each level */
+    /* Each rank's total; and the zero prefix of the whole scan. */
+    NkScanElements rank_totals, origin;
+    double *staging; /* on the host, for the exchange of totals */
 } Scanner;
 
-Scanner *scanner_create(Memory *memory, int size, int most_width, int most_items);
+Scanner *scanner_create(Memory *memory, int size, int max_width, int max_elements);
 
 /* scanner_elements borrows the maps of other elements. scanner_elements_with_maps allocates
  * them. */
-NkScanItems scan_items_create(Memory *memory, int count, int size, int width, double *map);
-NkScanItems scan_items_with_maps(Memory *memory, int count, int size, int width, bool weighted);
+NkScanElements scanner_elements(Memory *memory, int count, int size, int width, double *map);
+NkScanElements scanner_elements_with_maps(Memory *memory, int count, int size, int width,
+                                          bool has_information);
 
 /* Runs one stage on each of this rank's steps. */
-void scanner_each_step(const Scanner *scanner, const NkStepArgs *args, int width);
+void scanner_each_step(const Scanner *scanner, const NkScanStepArgs *args, int width);
 
 typedef struct {
     NkScanKind kind;
-    NkScanItems items;
+    NkScanElements elements;
     int count, width; /* `count` is this rank's elements, and 0 from rank `ranks` on */
     int ranks;
     bool reversed; /* the last rank's elements come first */

@@ -7,25 +7,28 @@
 #include "pde/elimination.h"
 
 typedef struct {
-    const Stretch *stretch; /* [count + 1] */
+    const Segment *segment; /* [count + 1] */
     int count;
     /* A block for each separator: its diagonal block with the earlier steps eliminated, that with
      * the later steps eliminated, and its pivot's inverse factor. */
-    double *earlier, *later, *root;
-} Joints;
+    double *earlier, *later, *factor;
+} SchurComplement;
 
-Joints joints_create(Memory *memory, const Blocks *blocks, const Stretch *stretch, int most);
+SchurComplement schur_create(Memory *memory, const Blocks *blocks, const Segment *segment,
+                             int capacity);
 
 /* Returns the pivots' log determinant, or NaN. */
-double joints_factor(const Joints *joints, const Bench *bench);
+double schur_factor(const SchurComplement *schur, const EliminationWorkspace *workspace);
 
 /* Turns the right-hand sides at the separators into the solution. `vectors` is as in
  * elimination_forward. */
-void joints_solve(const Joints *joints, const Bench *bench, double *vectors, int width);
+void schur_solve(const SchurComplement *schur, const EliminationWorkspace *workspace,
+                 double *vectors, int width);
 
 /* Sets `later`, which schur_precisions needs. False if a pivot is not positive definite. */
-bool joints_look_ahead(const Joints *joints, const Bench *bench);
+bool schur_eliminate_backward(const SchurComplement *schur, const EliminationWorkspace *workspace);
 
-Surroundings joints_surroundings(const Joints *joints, const Blocks *blocks, int stretch);
+SeparatorPrecisions schur_precisions(const SchurComplement *schur, const Blocks *blocks,
+                                     int segment);
 
 #endif

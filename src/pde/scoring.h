@@ -8,22 +8,22 @@
 
 typedef struct {
     PdeLikelihood *likelihood;
-    const double *unit; /* [unknowns] a large but plausible change in each */
-    int measurements;   /* how many of the earliest are fitted */
+    const double *scale; /* [unknowns] a large but plausible change in each */
+    int measurements;    /* how many of the earliest are fitted */
     bool with_prior;
 } FitObjective;
 
 typedef struct {
-    double objective; /* the full log-likelihood or log posterior, where the iteration ended */
-    double gain;      /* in the objective for independent residuals; 0 if no step was taken */
+    double objective;   /* the full log-likelihood or log posterior, where the iteration ended */
+    double improvement; /* in the objective for independent residuals; 0 if no step was taken */
 } ScoringStep;
 
 /* The log-likelihood, plus the log prior if with_prior. Under `cutoff` it may be minus infinity. */
-double objective_at(FitObjective objective, const double *position, double least);
+double scoring_objective(FitObjective objective, const double *unconstrained, double cutoff);
 
 /* Moves unconstrained[unknowns], and adapts *damping. Sets information[unknowns][unknowns] at the
  * old point, with a floor that makes it positive definite. */
-ScoringStep scoring_iterate(FitObjective objective, double *position, double *damping,
+ScoringStep scoring_iterate(FitObjective objective, double *unconstrained, double *damping,
                             double *information);
 
 #endif

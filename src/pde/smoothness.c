@@ -1,6 +1,6 @@
 /* Tests whether the grid is in the asymptotic range of Taylor's series, as defect correction in
- * spatial.c assumes: the model must be smooth within each cell, and the solution's differences must
- * fall as their order rises. A false alarm only costs time. */
+ * grid_error.c assumes: the model must be smooth within each cell, and the solution's differences
+ * must fall as their order rises. A false alarm only costs time. */
 #include "base/doubles.h"
 #include "comm/comm.h"
 #include "pde/averages.h"
@@ -20,10 +20,10 @@ static const double NOISE = 1e-7;
 
 /* The differences whose maxima are compared. INSIDE uses no ghost, and OFF_WALL no boundary
  * node. */
-enum { SECOND, FOURTH, FOURTH_INSIDE, SIXTH_INSIDE, FOURTH_CLEAR, ORDERS };
+enum { SECOND, FOURTH, FOURTH_INSIDE, SIXTH_INSIDE, FOURTH_OFF_WALL, ORDERS };
 
 /* Points in a cell for a search at one time. */
-enum { THOROUGH = 128 };
+enum { SEARCH_POINTS = 128 };
 
 /* The total points for searches between the steps. Each cell still gets one point at each time. */
 static const double SEARCH_BUDGET = 0x1p21;
@@ -43,31 +43,31 @@ static void find_differences(const Equation *equation, double time, const double
     const NkAxis *line = &mesh->patch.grid.axis[axis];
     ptrdiff_t stride = mesh->patch.stride[axis];
     int nodes = grid_axis_nodes(&mesh->patch.grid, axis);
-    int span = mesh->fields;
+    int axis_stride = mesh->fields;
     for (int before = 0; before < axis; before++)
-        span *= mesh->patch.count[before];
+        axis_stride *= mesh->patch.count[before];
     equation_pad(equation, time, unknowns);
     for (int i = 0; i < mesh->size; i++)
-        second[i] = second_difference(equation->padded + mesh->place[i], stride);
+        second[i] = second_difference(equation->padded + mesh->padded_index[i], stride);
     mesh_pad(mesh, second, equation->padded);
     for (int i = 0; i < mesh->size; i += mesh->fields) {
-        int node = mesh->patch.first[axis] + i / span % mesh->patch.count[axis];
-        int from_wall = line->wall[0] == NK_PERIODIC ? nodes
-                        : 2 * node < line->cells     ? node
-                                                     : line->cells - node;
-        int to_ghost = from_wall + (line->wall[2 * node >= line->cells] != NK_DIRICHLET);
+        int node = mesh->patch.first[axis] + i / axis_stride % mesh->patch.count[axis];
+        int from_wall = line->boundary[0] == NK_PERIODIC ? nodes
+                        : 2 * node < line->cells         ? node
+                                                         : line->cells - node;
+        int to_ghost = from_wall + (line->boundary[2 * node >= line->cells] != NK_DIRICHLET);
         for (int field = 0; field < mesh->fields; field++) {
-            const double *at = equation->padded + mesh->place[i + field];
-            double fourth = second_difference(at, stride);
-            double sixth = second_difference(at - stride, stride) - 2 * fourth +
-                           second_difference(at + stride, stride);
-            double found[ORDERS] = {*at, to_ghost >= 2 ? fourth : 0, from_wall >= 2 ? fourth : 0,
+            const double *value = equation->padded + mesh->padded_index[i + field];
+            double fourth = second_difference(value, stride);
+            double sixth = second_difference(value - stride, stride) - 2 * fourth +
+                           second_difference(value + stride, stride);
+            double found[ORDERS] = {*value, to_ghost >= 2 ? fourth : 0, from_wall >= 2 ? fourth : 0,
                                     from_wall >= 3 ? sixth : 0,
                                     from_wall >= 3 || (from_wall == 2 && line->cells < 6) ? fourth
                                                                                           : 0};
             for (int order = 0; order < ORDERS; order++) {
-                double *own = &NK_CELL(largest, order, mesh->fields, field);
-                *own = nestor_max(*own, fabs(found[order]));
+                double *current = &NK_CELL(largest, order, mesh->fields, field);
+                *current = nestor_max(*current, fabs(found[order]));
             }
         }
     }
@@ -79,20 +79,20 @@ static bool solution_is_smooth(Arena *arena, const Solver *solver) {
     int fields = mesh->fields;
     double *second = ARENA_NEW(arena, double, mesh->size);
     double *largest = ARENA_NEW(arena, double, ORDERS *fields);
-    for (int step = solver->tally.at > 0; step <= window->steps; step++) {
+    for (int step = solver->state.elapsed > 0; step <= window->steps; step++) {
         clear_doubles(largest, ORDERS * (size_t)fields);
         for (int axis = 0; axis < mesh->patch.grid.dimensions; axis++)
             find_differences(solver->equation, window_time(window, step),
-                             NK_ROW(solver->swept, step, mesh->size), axis, second, largest);
-        mesh_greatest(mesh, largest, ORDERS * fields);
+                             NK_ROW(solver->predicted, step, mesh->size), axis, second, largest);
+        mesh_max(mesh, largest, ORDERS * fields);
         for (int i = 0; i < fields; i++) {
-            double noise = NOISE * solver->sweep->size[i];
+            double noise = NOISE * solver->predictor->range[i];
             if (NK_CELL(largest, FOURTH, fields, i) >
                     MAX_FOURTH * NK_CELL(largest, SECOND, fields, i) + noise ||
                 NK_CELL(largest, SIXTH_INSIDE, fields, i) >
                     MAX_SIXTH * NK_CELL(largest, FOURTH_INSIDE, fields, i) + noise ||
                 NK_CELL(largest, FOURTH_INSIDE, fields, i) >
-                    MAX_AT_WALL * NK_CELL(largest, FOURTH_CLEAR, fields, i) + noise)
+                    MAX_AT_WALL * NK_CELL(largest, FOURTH_OFF_WALL, fields, i) + noise)
                 return false;
         }
     }
@@ -102,29 +102,30 @@ static bool solution_is_smooth(Arena *arena, const Solver *solver) {
 /* A fit solves many times, and so has no budget. */
 int smoothness_points(const Solver *solver, const Mesh *mesh, double steps) {
     double budget = solver->saved > 0 ? SEARCH_BUDGET : 0;
-    double points = budget / (BETWEEN_STEPS * grid_nodes(&mesh->patch.grid) * steps);
-    return (int)fmin(fmax(points, 1), MAX_POINTS_BETWEEN);
+    double points = budget / (TIMES_PER_STEP * grid_nodes(&mesh->patch.grid) * steps);
+    return (int)fmin(fmax(points, 1), MAX_POINTS_PER_TIME);
 }
 
 static bool model_is_smooth(Arena *arena, const Solver *solver) {
     const Window *window = solver->window;
     const Mesh *mesh = window->mesh;
     CellAverages *averages = averages_create(arena, solver->equation);
-    if (solver->tally.at == 0 && averages_initial(averages, window->start, (Search){THOROUGH, 0},
-                                                  ARENA_NEW(arena, double, mesh->size)))
+    if (solver->state.elapsed == 0 &&
+        averages_initial(averages, window->start, (CellSearch){SEARCH_POINTS, 0},
+                         ARENA_NEW(arena, double, mesh->size)))
         return false;
     int points =
-        smoothness_points(solver, mesh, ldexp(solver->plan.steps, (int)solver->tally.level));
+        smoothness_points(solver, mesh, ldexp(solver->plan.steps, (int)solver->state.halvings));
     for (int step = 1; step <= window->steps; step++) {
-        double taken = solver->tally.steps_taken - window->steps + step;
-        int seed = (int)fmod(taken, 0x1p20);
-        const double *swept = NK_ROW(solver->swept, step, mesh->size);
-        if (averages_are_due(taken) &&
-            averages_mark(averages, window_time(window, step), (Search){THOROUGH, seed}, swept,
-                          solver->typical))
+        double step_number = solver->state.steps_taken - window->steps + step;
+        int seed = (int)fmod(step_number, 0x1p20);
+        const double *predicted = NK_ROW(solver->predicted, step, mesh->size);
+        if (averages_search_due(step_number) &&
+            averages_mark(averages, window_time(window, step), (CellSearch){SEARCH_POINTS, seed},
+                          predicted, solver->typical))
             return false;
         if (averages_mark_between(averages, window_time(window, step - 1), window->step,
-                                  (Search){points, seed}, swept, solver->typical))
+                                  (CellSearch){points, seed}, predicted, solver->typical))
             return false;
     }
     return true;
@@ -137,10 +138,10 @@ static bool uses_time(const Model *model) {
 
 /* The rates are compared with the quadratic through the step's ends and middle. */
 void smoothness_between_steps(const Window *window, int step, const double *unknowns,
-                              double *unseen) {
+                              double *unresolved) {
     const Equation *equation = window->jacobian->equation;
     const Mesh *mesh = window->mesh;
-    clear_doubles(unseen, (size_t)mesh->fields);
+    clear_doubles(unresolved, (size_t)mesh->fields);
     if (!uses_time(equation->model))
         return;
     Arena arena = {0};
@@ -153,38 +154,40 @@ void smoothness_between_steps(const Window *window, int step, const double *unkn
     for (int i = 0; i < 3; i++)
         equation_rates(equation, window_time(window, step - 1 + i / 2.0), unknowns,
                        NK_ROW(first, i, mesh->size));
-    for (int point = 0; point < BETWEEN_STEPS; point++) {
-        double at = (point + 0.5) / BETWEEN_STEPS;
-        equation_rates(equation, window_time(window, step - 1 + at), unknowns, rate);
+    for (int point = 0; point < TIMES_PER_STEP; point++) {
+        double fraction = (point + 0.5) / TIMES_PER_STEP;
+        equation_rates(equation, window_time(window, step - 1 + fraction), unknowns, rate);
         for (int i = 0; i < mesh->size; i++) {
-            double residual =
-                fabs(rate[i] - middle[i] - (1 - at) * (1 - 2 * at) * (first[i] - middle[i]) -
-                     at * (2 * at - 1) * (last[i] - middle[i]));
+            double residual = fabs(rate[i] - middle[i] -
+                                   (1 - fraction) * (1 - 2 * fraction) * (first[i] - middle[i]) -
+                                   fraction * (2 * fraction - 1) * (last[i] - middle[i]));
             departure[i] = nestor_max(departure[i], residual);
             total[i] += residual;
         }
     }
     for (int i = 0; i < mesh->size; i++) {
         double variation = fabs(first[i] - middle[i]) + fabs(last[i] - middle[i]);
-        total[i] *= departure[i] > MAX_DEPARTURE * variation ? window->step / BETWEEN_STEPS : 0;
+        total[i] *= departure[i] > MAX_DEPARTURE * variation ? window->step / TIMES_PER_STEP : 0;
         total[i] = isfinite(total[i]) ? total[i] : 0;
     }
-    mesh_largest(mesh, total, NULL, unseen);
+    mesh_max_norms(mesh, total, NULL, unresolved);
     arena_release(&arena);
 }
 
 TimeRoughness smoothness_in_time(const Solver *solver) {
     const Window *window = solver->window;
-    double *unseen = solver->sweep->by_field;
-    double share = 0;
+    double *unresolved = solver->predictor->scratch;
+    double fraction = 0;
     for (int step = 1; step <= window->steps; step++) {
-        smoothness_between_steps(window, step, NK_ROW(solver->swept, step, window->mesh->size),
-                                 unseen);
+        smoothness_between_steps(window, step, NK_ROW(solver->predicted, step, window->mesh->size),
+                                 unresolved);
         for (int i = 0; i < window->mesh->fields; i++)
-            share = fmax(share, unseen[i] / solver->sweep->size[i]);
+            fraction = fmax(fraction, unresolved[i] / solver->predictor->range[i]);
     }
-    share = comm_allreduce_max(share);
-    return share > NONLINEAR_SHARE ? TIME_PULSED : share > NOISE ? TIME_ROUGH : TIME_SMOOTH;
+    fraction = comm_allreduce_max(fraction);
+    return fraction > NONLINEAR_FRACTION ? TIME_PULSED
+           : fraction > NOISE            ? TIME_ROUGH
+                                         : TIME_SMOOTH;
 }
 
 bool smoothness_in_space(const Solver *solver) {

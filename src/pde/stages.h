@@ -5,33 +5,34 @@
 #include "pde/solver.h"
 
 /* The fraction of the estimated grid error that is assumed to have the true error's shape. */
-#define COHERENT_SHARE 0.9
+#define COHERENT_FRACTION 0.9
 
 /* The posterior mean of the multiplier on the coherent grid error, with the measurements' variance
  * times `inflation`. It is clamped: a larger one would be a fault of the model or the data, and not
  * of the grid. */
-static inline double solver_multiple(const Solver *solver, double noisier) {
-    const double most = 2;
-    return fmax(fmin(solver->tally.misfit_bias / (noisier + solver->tally.bias_bias), most), -most);
+static inline double solver_error_multiplier(const Solver *solver, double inflation) {
+    const double limit = 2;
+    return fmax(fmin(solver->state.misfit_error / (inflation + solver->state.error_square), limit),
+                -limit);
 }
 
 /* An error of this fraction of a field's range is too large for the linearised equation. */
-#define NONLINEAR_SHARE 0.1
+#define NONLINEAR_FRACTION 0.1
 
 /* A step that is halved this many times is taken to have met a discontinuity. */
-enum { DEEP_LEVEL = 12 };
+enum { DISCONTINUITY_HALVINGS = 12 };
 
 /* Linear solver tolerances: for a Gauss-Newton step; for the grid error, inherited error and
  * probes; and for a window with measurements. */
 #define STEP_TOLERANCE ((Tolerance){1e-2, 0})
 #define FINE_TOLERANCE ((Tolerance){1e-3, 0})
-#define MEASURED_TOLERANCE ((Tolerance){1e-7, 0})
+#define MEASUREMENT_TOLERANCE ((Tolerance){1e-7, 0})
 
 /* A field's range so far, with a floor that keeps it above rounding error. */
 static inline double solver_range(const Solver *solver, int field) {
-    double low = solver->edge_extent[field];
-    double high = solver->edge_extent[solver->window->mesh->fields + field];
-    return fmax(fmax(low + high, 1e-4 * fmax(low, high)), solver->foreseen[field]);
+    double low = solver->start_extent[field];
+    double high = solver->start_extent[solver->window->mesh->fields + field];
+    return fmax(fmax(low + high, 1e-4 * fmax(low, high)), solver->min_range[field]);
 }
 
 /* timeline.c */
@@ -40,31 +41,32 @@ static inline double solver_range(const Solver *solver, int field) {
 void timeline_open(const Solver *solver, int steps);
 
 /* The nominal steps elapsed at a step of the window; and the slot in which it is saved, or -1. */
-double timeline_position(const Solver *solver, int step);
+double timeline_elapsed(const Solver *solver, int step);
 int timeline_slot(const Solver *solver, int step);
 
 /* The nominal steps elapsed at a time; and the slot in which so many are saved, or -1. */
-double plan_position(const SolvePlan *plan, double time);
-int plan_slot(const SolvePlan *plan, double position);
+double plan_elapsed(const SolvePlan *plan, double time);
+int plan_slot(const SolvePlan *plan, double elapsed);
 
 /* Finds the step that contains a time. False if the time is outside the window. */
-bool timeline_place(const Solver *solver, double time, Placed *placed);
+bool timeline_locate(const Solver *solver, double time, StepLocation *location);
 
 /* This rank's contribution to the value at a location, for one of `width` interleaved paths. */
-double timeline_read(const Solver *solver, const Placed *placed, const Gauge *gauge,
-                     const double *path, int width);
+double timeline_interpolate(const Solver *solver, const StepLocation *location,
+                            const ObservationOperator *op, const double *path, int width);
 
-/* Sets stored[STORED_SAMPLES] at a location, with a variance of 0. Call spatial_envelopes first. If
- * spatial_is_refined, `stored` must hold the error and the envelope from the finer grids. */
-void timeline_know(const Solver *solver, const Placed *placed, const Gauge *gauge, double *known);
+/* Sets stored[STORED_SAMPLES] at a location, with a variance of 0. Call grid_error_envelopes first.
+ * If grid_error_is_refined, `stored` must hold the error and the envelope from the finer grids. */
+void timeline_evaluate(const Solver *solver, const StepLocation *location,
+                       const ObservationOperator *op, double *stored);
 
-static inline double *solver_known(const Solver *solver, int what, int slot) {
-    return NK_ROW(solver->known, (size_t)what * (size_t)solver->saved + (size_t)slot,
+static inline double *solver_stored(const Solver *solver, int quantity, int slot) {
+    return NK_ROW(solver->stored, (size_t)quantity * (size_t)solver->saved + (size_t)slot,
                   solver->window->mesh->size);
 }
 
-static inline double *solver_probe_known(const Solver *solver, const Placed *probe) {
-    return NK_ROW(solver->probe_known, probe->index, KNOWN_SAMPLES + solver->plan.samples);
+static inline double *solver_probe_stored(const Solver *solver, const StepLocation *probe) {
+    return NK_ROW(solver->probe_stored, probe->index, STORED_SAMPLES + solver->plan.samples);
 }
 
 /* start.c */
@@ -77,35 +79,35 @@ void start_prior(const Solver *solver);
 
 /* gauss_newton.c */
 
-typedef enum { SETTLED, SETTLING, UNSETTLED, ROUTE_FAILED } Settling;
+typedef enum { GN_CONVERGED, GN_ITERATING, GN_DIVERGED, GN_SOLVE_FAILED } GaussNewtonStatus;
 
 typedef struct {
-    Settling state;
+    GaussNewtonStatus status;
     int iterations;
-    double moved, strayed; /* the last step's size; the mean's distance from linearised_at */
-} Descent;
+    double step_norm, drift; /* the last step's size; the mean's distance from linearised_at */
+} GaussNewton;
 
 /* Takes the first Gauss-Newton step, from the predictor's trajectory. */
-Descent settle_begin(Solver *solver);
+GaussNewton gauss_newton_begin(Solver *solver);
 
 /* Iterates to convergence. On success the mean, linearised_at and variance_factor are set, and the
  * linear solver is factored. */
-void settle_finish(Solver *solver, Descent *descent);
+void gauss_newton_finish(Solver *solver, GaussNewton *newton);
 
 /* Sets the window's weights from the scales, evaluates its Jacobians at linearised_at unless
  * `have_jacobians`, and factors it. False if the factorisation fails. */
-bool settle_factor(const Solver *solver, bool slopes_known);
+bool gauss_newton_factor(const Solver *solver, bool have_jacobians);
 
 /* Solves the factored window. A failure comes with advice for the user. */
-Status settle_solve(const Solver *solver, Load load);
+Status gauss_newton_solve(const Solver *solver, WindowRhs rhs);
 
 /* step_control.c */
 
 /* Finds a window length and a step for which Gauss-Newton converges near the predictor. */
-Status pace_window(Solver *solver);
+Status step_control_find_window(Solver *solver);
 
 /* After a window is finished: chooses the next window's step. */
-void pace_onward(Solver *solver);
+void step_control_next(Solver *solver);
 
 /* smoothness.c */
 
@@ -124,7 +126,7 @@ TimeRoughness smoothness_in_time(const Solver *solver);
 /* Sets unresolved[fields] to the most that jumps, kinks and pulses of the rates within a step add
  * to any unknown, with the solution held at `unknowns`. */
 void smoothness_between_steps(const Window *window, int step, const double *unknowns,
-                              double *unseen);
+                              double *unresolved);
 
 /* refinement.c */
 
@@ -136,40 +138,40 @@ Status refinement_compare(Solver *solver, bool in_space);
 /* Adjusts the window's finished variances to the measured time-stepping error, if there is one. */
 void refinement_calibrate(Solver *solver);
 
-/* spatial.c */
+/* grid_error.c */
 
-/* Sets grid_error, the estimated exact solution less the mean. If spatial_is_refined, it holds only
- * the measurements' correction to the error that the finer grids gave. */
-Status spatial_estimate(Solver *solver);
+/* Sets grid_error, the estimated exact solution less the mean. If grid_error_is_refined, it holds
+ * only the measurements' correction to the error that the finer grids gave. */
+Status grid_error_estimate(Solver *solver);
 
 /* Whether the grid error comes from a comparison with finer grids. */
-static inline bool spatial_is_compared(const Solver *solver) {
-    return solver->refined.factor > 1 && solver->refined.doubt != GRID_UNSOLVED;
+static inline bool grid_error_is_refined(const Solver *solver) {
+    return solver->refined.factor > 1 && solver->refined.warning != GRID_FAILED;
 }
 
 /* Corrects an error from the finer grids, and keeps the envelope's margin over it. */
-static inline void spatial_correct(double *bias, double *peak, double correction) {
-    *peak = *peak - fabs(*bias) + fabs(*bias + correction);
-    *bias += correction;
+static inline void grid_error_correct(double *error, double *envelope, double correction) {
+    *envelope = *envelope - fabs(*error) + fabs(*error + correction);
+    *error += correction;
 }
 
 /* Sets envelope[size] to the largest |error| at each node and its neighbours. May be in place. */
-void spatial_peak(const Equation *equation, const double *error, double *peak);
+void grid_error_envelope(const Equation *equation, const double *error, double *envelope);
 
 /* Sets step_scratch to the envelope of grid_error at every step. */
-void spatial_peaks(const Solver *solver);
+void grid_error_envelopes(const Solver *solver);
 
 /* measurements.c */
 
 /* Conditions the mean, the grid error and the linear solver on the window's measurements, and adds
- * to the likelihood. Call spatial_envelopes first. */
-Status measurements_take(Solver *solver);
+ * to the likelihood. Call grid_error_envelopes first. */
+Status measurements_assimilate(Solver *solver);
 
 /* Sets the window's measurement rows, from the stored precisions. */
 void measurements_attach(const Solver *solver);
 
 /* Adds a sample's measurement noise to the forcing of one of `width` paths. */
-void measurements_perturb(const Solver *solver, int sample, double *pull, int width);
+void measurements_perturb(const Solver *solver, int sample, double *forcing, int width);
 
 /* Conditions a sample's first state on the measurement noise that its path in `delta` leaves
  * unexplained. */
@@ -178,22 +180,22 @@ void measurements_correct(const Solver *solver, int sample, int column, int widt
 /* covariance.c */
 
 /* How many paths the window must solve for: inherited errors, samples and probes. */
-int spread_columns(const Solver *solver);
+int covariance_columns(const Solver *solver);
 
 /* Solves the next batch of columns. */
-Status spread_advance(Solver *solver);
+Status covariance_advance(Solver *solver);
 
 /* Propagates `width` states from the window's start through its equations, into `delta`. */
-Status spread_carry(const Solver *solver, const double *states, int width);
+Status covariance_propagate(const Solver *solver, const double *states, int width);
 
 /* Adds the window's own variances, and passes its final covariance on to the next window. */
-Status spread_close(Solver *solver);
+Status covariance_finish(Solver *solver);
 
 /* The columns of start_factor. It is 0 in the first window, and for Krylov. */
-int spread_inherited(const Solver *solver);
+int covariance_inherited_columns(const Solver *solver);
 
 /* A random stream that does not depend on the ranks. `item` is an unknown, a measurement or a
  * probe. */
-NestorStream spread_stream(const Solver *solver, int sample, int step, int item);
+NestorStream covariance_stream(const Solver *solver, int sample, int step, int item);
 
 #endif

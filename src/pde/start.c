@@ -6,7 +6,7 @@
 enum { POINTS = 7 };
 
 /* The fraction of a step over which the rates are sampled. */
-static const double SPAN = 0.25;
+static const double SAMPLED_FRACTION = 0.25;
 
 /* Part m + 1 is h / (m + 1) times the mth Taylor coefficient of the rates along the parts up to m.
  * The coefficient comes from a polynomial through times just after the start, as the model need not
@@ -15,24 +15,24 @@ void start_derivatives(const Solver *solver) {
     const Window *window = solver->window;
     size_t size = (size_t)window->mesh->size;
     double *state = solver->mean;
-    double *point = solver->sweep->base;
-    double *rates = solver->sweep->residual;
+    double *point = solver->predictor->base;
+    double *rates = solver->predictor->residual;
     double weight[POINTS][POINTS];
     for (int i = 0; i < POINTS; i++)
         for (int power = 0; power < POINTS; power++)
             weight[i][power] = pow(i / (POINTS - 1.0), power);
     invert_matrix(POINTS, weight[0]);
-    window_tie(window, 0, state);
-    for (int known = 1; known < window->process.order; known++) {
-        double *part = NK_ROW(state, known + 1, size);
+    window_set_rates(window, 0, state);
+    for (int degree = 1; degree < window->process.order; degree++) {
+        double *part = NK_ROW(state, degree + 1, size);
         clear_doubles(part, size);
         for (int i = 1; i < POINTS; i++) {
-            double steps = SPAN * i / (POINTS - 1);
+            double steps = SAMPLED_FRACTION * i / (POINTS - 1);
             clear_doubles(point, size);
-            for (int power = known; power >= 0; power--)
+            for (int power = degree; power >= 0; power--)
                 add_doubles(point, pow(steps, power), NK_ROW(state, power, size), size);
             equation_rates(solver->equation, window_time(window, steps), point, rates);
-            double factor = weight[known][i] / (pow(SPAN, known) * (known + 1));
+            double factor = weight[degree][i] / (pow(SAMPLED_FRACTION, degree) * (degree + 1));
             for (size_t k = 0; k < size; k++)
                 part[k] += factor * (window->step * rates[k] - state[size + k]);
         }
@@ -45,14 +45,14 @@ void start_derivatives(const Solver *solver) {
  * would make the window singular. */
 static void floor_scales(const Solver *solver) {
     const Window *window = solver->window;
-    const Sweep *sweep = solver->sweep;
+    const Predictor *predictor = solver->predictor;
     for (int i = 0; i < window->mesh->fields; i++)
         solver->scale[i] =
-            fmax(solver->scale[i], 1e-13 * sweep_local_size(sweep, i, 0, window->steps));
-    jacobian_coupling(window->jacobian, window_slope(window, window->steps), solver->scale,
-                      sweep->by_field);
+            fmax(solver->scale[i], 1e-13 * predictor_local_range(predictor, i, 0, window->steps));
+    jacobian_cross_bound(window->jacobian, window_jacobian(window, window->steps), solver->scale,
+                         predictor->scratch);
     for (int i = 0; i < window->mesh->fields; i++)
-        solver->scale[i] = fmax(solver->scale[i], 1e-5 * sweep->by_field[i]);
+        solver->scale[i] = fmax(solver->scale[i], 1e-5 * predictor->scratch[i]);
 }
 
 /* Runs an independent Kalman filter for each unknown, which observes the predictor's rates. */
@@ -62,20 +62,20 @@ void start_prior(const Solver *solver) {
     const Mesh *mesh = window->mesh;
     size_t size = (size_t)mesh->size;
     size_t length = window_state_length(window);
-    double *ahead = solver->change;
-    Small covariance = {0};
+    double *predicted = solver->delta;
+    SmallMatrix covariance = {0};
     clear_doubles(solver->scale, (size_t)mesh->fields);
     for (int step = 1; step <= window->steps; step++) {
         double gain[PROCESS_MAX_PARTS];
         double *state = NK_ROW(solver->mean, step, length);
         double precision = 1 / process_observe(process, 1, &covariance, gain);
-        clear_doubles(ahead, length);
-        process_mix(process, 1, &process->transition, state - length, ahead, size);
+        clear_doubles(predicted, length);
+        process_multiply(process, 1, &process->transition, state - length, predicted, size);
         for (size_t k = 0; k < size; k++) {
-            double surprise = state[size + k] - ahead[size + k];
-            solver->scale[(int)k % mesh->fields] += precision * surprise * surprise;
+            double innovation = state[size + k] - predicted[size + k];
+            solver->scale[(int)k % mesh->fields] += precision * innovation * innovation;
             for (int i = 2; i < process->parts; i++)
-                NK_ROW(state, i, size)[k] = NK_ROW(ahead, i, size)[k] + gain[i] * surprise;
+                NK_ROW(state, i, size)[k] = NK_ROW(predicted, i, size)[k] + gain[i] * innovation;
         }
     }
     mesh_sum(mesh, solver->scale, mesh->fields);

@@ -2,21 +2,21 @@
 
 #include "base/doubles.h"
 
-void window_tie(const Window *window, int step, double *state) {
+void window_set_rates(const Window *window, int step, double *state) {
     int size = window->mesh->size;
     equation_rates(window->jacobian->equation, window_time(window, step), state, state + size);
     scale_doubles(state + size, window->step, (size_t)size);
 }
 
 void window_defects(const Window *window, double *path, int width) {
-    size_t part = (size_t)window->mesh->size * (size_t)width;
+    size_t part_size = (size_t)window->mesh->size * (size_t)width;
     size_t length = window_state_length(window) * (size_t)width;
     for (int step = window->steps; step > 0; step--)
-        process_mix(&window->process, -1, &window->process.transition,
-                    NK_ROW(path, step - 1, length), NK_ROW(path, step, length), part);
+        process_multiply(&window->process, -1, &window->process.transition,
+                         NK_ROW(path, step - 1, length), NK_ROW(path, step, length), part_size);
 }
 
-double window_roughness(const Window *window, const double *defect, int first, int last) {
+double window_defect_square(const Window *window, const double *defect, int first, int last) {
     const Process *process = &window->process;
     int size = window->mesh->size;
     double sum = 0;
@@ -36,47 +36,50 @@ double window_roughness(const Window *window, const double *defect, int first, i
     return sum;
 }
 
-void window_pull(const Window *window, const Load *load, int step, double *state) {
+void window_assemble_rhs(const Window *window, const WindowRhs *rhs, int step, double *state) {
     const Process *process = &window->process;
     int size = window->mesh->size;
-    size_t part = (size_t)size * (size_t)load->width;
-    size_t length = part * (size_t)process->parts;
+    size_t part_size = (size_t)size * (size_t)rhs->width;
+    size_t length = part_size * (size_t)process->parts;
     clear_doubles(state, length);
-    process_mix(process, -1, &process->precision, NK_ROW(load->defect, step, length), state, part);
+    process_multiply(process, -1, &process->precision, NK_ROW(rhs->defect, step, length), state,
+                     part_size);
     if (step < window->steps)
-        process_mix(process, 1, &process->pulled_back, NK_ROW(load->defect, step + 1, length),
-                    state, part);
-    for (double *values = state; values < state + length; values += part)
-        for (int column = 0; column < load->width; column++)
+        process_multiply(process, 1, &process->adjoint_precision,
+                         NK_ROW(rhs->defect, step + 1, length), state, part_size);
+    for (double *values = state; values < state + length; values += part_size)
+        for (int column = 0; column < rhs->width; column++)
             for (int i = 0; i < size; i++)
-                NK_ROW(values, i, load->width)[column] *= window->weight[i];
-    if (load->pull)
-        add_doubles(state, 1, NK_ROW(load->pull, step, length), length);
+                NK_ROW(values, i, rhs->width)[column] *= window->weight[i];
+    if (rhs->forcing)
+        add_doubles(state, 1, NK_ROW(rhs->forcing, step, length), length);
 }
 
 /* out[size][width] += h J in, or its transpose. */
-static void add_slope(const Window *window, int step, bool transposed, const double *in,
-                      double *out, int width) {
+static void add_jacobian_product(const Window *window, int step, bool transposed, const double *in,
+                                 double *out, int width) {
     const Jacobian *jacobian = window->jacobian;
-    const double *slope = window_slope(window, step);
+    const double *step_jacobian = window_jacobian(window, step);
     const int *to = transposed ? jacobian->column : jacobian->row;
     const int *from = transposed ? jacobian->row : jacobian->column;
     for (int i = 0; i < jacobian->entries; i++)
-        add_doubles(NK_ROW(out, to[i], width), slope[i], NK_ROW(in, from[i], width), (size_t)width);
+        add_doubles(NK_ROW(out, to[i], width), step_jacobian[i], NK_ROW(in, from[i], width),
+                    (size_t)width);
 }
 
 void window_expand(const Window *window, int step, const double *free, double *state, int width) {
-    size_t part = (size_t)window->mesh->size * (size_t)width;
+    size_t part_size = (size_t)window->mesh->size * (size_t)width;
     for (int i = 0; i < window->process.order * window->mesh->size; i++)
-        copy_doubles(NK_ROW(state, window_free_place(window, i), width), NK_ROW(free, i, width),
+        copy_doubles(NK_ROW(state, window_free_index(window, i), width), NK_ROW(free, i, width),
                      (size_t)width);
-    clear_doubles(state + part, part);
-    add_slope(window, step, false, state, state + part, width);
+    clear_doubles(state + part_size, part_size);
+    add_jacobian_product(window, step, false, state, state + part_size, width);
 }
 
 void window_contract(const Window *window, int step, double *state, double *free, int width) {
-    add_slope(window, step, true, NK_ROW(state, window->mesh->size, width), state, width);
+    add_jacobian_product(window, step, true, NK_ROW(state, window->mesh->size, width), state,
+                         width);
     for (int i = 0; i < window->process.order * window->mesh->size; i++)
-        copy_doubles(NK_ROW(free, i, width), NK_ROW(state, window_free_place(window, i), width),
+        copy_doubles(NK_ROW(free, i, width), NK_ROW(state, window_free_index(window, i), width),
                      (size_t)width);
 }

@@ -14,22 +14,22 @@
 
 /* A row of the observation matrix: `coefficient` times `op` applied to part 0 at `step`. */
 typedef struct {
-    const Gauge *gauge;
+    const ObservationOperator *op;
     int step;
-    double lever, precision;
-} Row;
+    double coefficient, precision;
+} MeasurementRow;
 
 typedef struct {
     const Mesh *mesh;
     const Jacobian *jacobian;
     Process process;
     int steps;
-    double start, step; /* the first time, and h */
-    double *slope;      /* [steps + 1][entries] h J */
-    double *weight;     /* [size] 1 / the square of the prior's scale */
-    int rows;           /* 0 unless it is conditioned on measurements */
-    Row *row;           /* [rows] sorted by step */
-    int *row_start;     /* [steps + 2] each step's first row; unset if there are no rows */
+    double start, step;    /* the first time, and h */
+    double *step_jacobian; /* [steps + 1][entries] h J */
+    double *weight;        /* [size] 1 / the square of the prior's scale */
+    int rows;              /* 0 unless it is conditioned on measurements */
+    MeasurementRow *row;   /* [rows] sorted by step */
+    int *row_start;        /* [steps + 2] each step's first row; unset if there are no rows */
 } Window;
 
 /* An iterative solver stops at either tolerance, in the norm of WindowRhs's quadratic form. */
@@ -42,10 +42,10 @@ typedef struct {
  *     sum |defect_n + d_n - A d_n-1|^2 weight / Q  +  sum precision (row d)^2  -  2 forcing' d. */
 typedef struct {
     int width;
-    const double *defect, *pull; /* paths; `forcing` may be NULL */
-    double *change;              /* receives d; the first state is left alone */
+    const double *defect, *forcing; /* paths; `forcing` may be NULL */
+    double *delta;                  /* receives d; the first state is left alone */
     Tolerance tolerance;
-} Load;
+} WindowRhs;
 
 static inline size_t window_state_length(const Window *window) {
     return (size_t)window->process.parts * (size_t)window->mesh->size;
@@ -62,7 +62,7 @@ static inline int window_free_part(int index) {
 
 /* The index in a state of a free value. The dense solvers order free values as [size][order], which
  * keeps their coupling near the diagonal. */
-static inline int window_free_place(const Window *window, int index) {
+static inline int window_free_index(const Window *window, int index) {
     int order = window->process.order;
     return window_free_part(index % order) * window->mesh->size + index / order;
 }
@@ -71,8 +71,8 @@ static inline double window_time(const Window *window, double steps) {
     return window->start + steps * window->step;
 }
 
-static inline double *window_slope(const Window *window, int step) {
-    return NK_ROW(window->slope, step, window->jacobian->entries);
+static inline double *window_jacobian(const Window *window, int step) {
+    return NK_ROW(window->step_jacobian, step, window->jacobian->entries);
 }
 
 static inline int window_first_row(const Window *window, int step) {
@@ -80,16 +80,16 @@ static inline int window_first_row(const Window *window, int step) {
 }
 
 /* Sets part 1 of a state to h times the rates at part 0. */
-void window_tie(const Window *window, int step, double *state);
+void window_set_rates(const Window *window, int step, double *state);
 
 /* Turns paths into their defects, x_n - A x_n-1, in place. */
 void window_defects(const Window *window, double *path, int width);
 
 /* The squared norm of one path's defects under the prior's precision, over steps [first, last]. */
-double window_roughness(const Window *window, const double *defect, int first, int last);
+double window_defect_square(const Window *window, const double *defect, int first, int last);
 
 /* Sets state[parts][size][width] to minus half the objective's gradient at d = 0, for one step. */
-void window_pull(const Window *window, const Load *load, int step, double *state);
+void window_assemble_rhs(const Window *window, const WindowRhs *rhs, int step, double *state);
 
 /* window_expand maps updates of the free parts, [size][order][width], to those of a whole state.
  * window_contract is its transpose, and overwrites `state`. The mesh must not be split. */

@@ -1,11 +1,11 @@
 #include "policy/actor.h"
 
 static bool has_network(const DevicePolicy *device) {
-    return device->policy && device->policy->form.kind != POLICY_STATIC;
+    return device->policy && device->policy->spec.kind != POLICY_STATIC;
 }
 
-static bool attends(const DevicePolicy *device) {
-    return device->policy && device->policy->form.kind == POLICY_ATTENTION;
+static bool has_attention(const DevicePolicy *device) {
+    return device->policy && device->policy->spec.kind == POLICY_ATTENTION;
 }
 
 DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const NkActionRange *range,
@@ -24,7 +24,7 @@ DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const N
     return device;
 }
 
-void device_policy_refresh(const DevicePolicy *device) {
+void device_policy_upload(const DevicePolicy *device) {
     const Policy *policy = device->policy;
     const Backend *backend = device->backend;
     if (!policy)
@@ -36,31 +36,31 @@ void device_policy_refresh(const DevicePolicy *device) {
     backend->upload(backend, device->scale, policy->scale, input_bytes);
 }
 
-Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bool learning) {
+Actor actor_create(Memory *memory, const DevicePolicy *device, int max_rows, bool learning) {
     const Policy *policy = device->policy;
-    Actor actor = {.device = device, .kept = learning ? policy->form.horizon : 1};
-    size_t kept_rows = (size_t)actor.kept * (size_t)most_rows;
-    actor.level = DEVICE_ARRAY(memory, float, most_rows, device->action_size);
-    actor.no_feedback = DEVICE_ARRAY(memory, float, most_rows, device->action_size);
-    actor.mean_score = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
-    actor.noise_score = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
-    actor.mean_pull = DEVICE_ARRAY(memory, float, kept_rows, device->action_size);
-    actor.step_total = DEVICE_ARRAY(memory, float, actor.kept, device->action_size);
+    Actor actor = {.device = device, .stored_steps = learning ? policy->spec.horizon : 1};
+    size_t stored_rows = (size_t)actor.stored_steps * (size_t)max_rows;
+    actor.level = DEVICE_ARRAY(memory, float, max_rows, device->action_size);
+    actor.zero_feedback = DEVICE_ARRAY(memory, float, max_rows, device->action_size);
+    actor.mean_score = DEVICE_ARRAY(memory, float, stored_rows, device->action_size);
+    actor.log_sd_score = DEVICE_ARRAY(memory, float, stored_rows, device->action_size);
+    actor.mean_penalty = DEVICE_ARRAY(memory, float, stored_rows, device->action_size);
+    actor.step_total = DEVICE_ARRAY(memory, float, actor.stored_steps, device->action_size);
     actor.moments = DEVICE_ARRAY(memory, double, policy ? policy->input_count : 0, 3);
     actor.gradient = DEVICE_ARRAY(memory, float, 1, learning ? policy->weight_count : 0);
     if (has_network(device))
-        actor.pass = network_pass_create(memory, &policy->network, device->weights, most_rows,
-                                         learning ? actor.kept : 0);
-    if (attends(device))
-        actor.attention = attention_create(memory, policy, &actor.pass, most_rows, learning);
+        actor.pass = network_pass_create(memory, &policy->network, device->weights, max_rows,
+                                         learning ? actor.stored_steps : 0);
+    if (has_attention(device))
+        actor.attention = attention_create(memory, policy, &actor.pass, max_rows, learning);
     return actor;
 }
 
-void actor_start(Actor *actor, NkBatch batch, NkActing acting) {
+void actor_start(Actor *actor, NkBatch batch, NkActionMode mode) {
     const DevicePolicy *device = actor->device;
     const Backend *backend = device->backend;
     actor->batch = batch;
-    actor->acting = acting;
+    actor->mode = mode;
     if (!has_network(device))
         return;
     backend->zero(backend, actor->level,
@@ -71,7 +71,7 @@ void actor_start(Actor *actor, NkBatch batch, NkActing acting) {
 }
 
 static float *scores_at(const Actor *actor, float *scores, int step) {
-    return NK_ROW(scores, (size_t)(step % actor->kept) * (size_t)actor->batch.rows,
+    return NK_ROW(scores, (size_t)(step % actor->stored_steps) * (size_t)actor->batch.rows,
                   actor->device->action_size);
 }
 
@@ -87,7 +87,7 @@ static void read_inputs(const Actor *actor, const NkPaths *paths, int step) {
                         .step = step,
                         .count = policy->history_inputs,
                         .stride = policy->network.layer[0].inputs,
-                        .compressed = policy->form.kind != POLICY_LINEAR,
+                        .compressed = policy->spec.kind != POLICY_LINEAR,
                         .paths = *paths,
                         .centre = device->centre,
                         .scale = device->scale,
@@ -95,7 +95,7 @@ static void read_inputs(const Actor *actor, const NkPaths *paths, int step) {
                         .input = network_input(&actor->pass, step),
                         .moments = actor->moments};
     launch_read_inputs(device->backend, &args);
-    if (attends(device))
+    if (has_attention(device))
         attention_forward(&actor->attention, &actor->pass, args);
 }
 
@@ -104,55 +104,58 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
     NkActArgs args = {.batch = actor->batch,
                       .step = step,
                       .paths = *paths,
-                      .acting = actor->acting,
+                      .mode = actor->mode,
                       .range = device->range,
-                      .feedback = actor->no_feedback,
+                      .feedback = actor->zero_feedback,
                       .level = actor->level,
                       .mean_score = scores_at(actor, actor->mean_score, step),
-                      .noise_score = scores_at(actor, actor->noise_score, step),
-                      .mean_pull = scores_at(actor, actor->mean_pull, step)};
+                      .log_sd_score = scores_at(actor, actor->log_sd_score, step),
+                      .mean_penalty = scores_at(actor, actor->mean_penalty, step)};
     if (has_network(device)) {
         read_inputs(actor, paths, step);
         args.feedback = network_forward(&actor->pass, step);
     }
-    if (actor->script) {
-        args.script = scores_at(actor, actor->script, step);
+    if (actor->reference_level) {
+        args.reference_level = scores_at(actor, actor->reference_level, step);
         args.log_density = scores_at(actor, actor->log_density, step);
     }
     if (device->policy) {
         args.plan = plan_at(device, device->weights, step);
-        args.log_noise = device->weights + policy_noise_offset(device->policy);
+        args.log_sd = device->weights + policy_noise_offset(device->policy);
     }
     launch_act(device->backend, &args);
 }
 
 /* Clears the gradient, and then fills in every part of it but the network's. */
-static void learn_plan_and_noise(const Actor *actor, const float *credit) {
+static void plan_and_noise_gradient(const Actor *actor, const float *credit) {
     const DevicePolicy *device = actor->device;
     const Backend *backend = device->backend;
     int rows = actor->batch.rows;
     backend->zero(backend, actor->gradient, device->policy->weight_count * sizeof(float));
     int actions = device->action_size;
-    launch_action_gradient(backend, &(NkActionGradientArgs){actor->kept, rows, actions, credit,
-                                                            actor->mean_score, actor->noise_score,
-                                                            actor->mean_pull});
-    launch_sum_rows(backend, &(NkSumRowsArgs){actor->kept, rows, actions, false, actor->noise_score,
-                                              actor->step_total});
+    launch_action_gradient(backend,
+                           &(NkActionGradientArgs){actor->stored_steps, rows, actions, credit,
+                                                   actor->mean_score, actor->log_sd_score,
+                                                   actor->mean_penalty});
+    launch_sum_rows(backend, &(NkSumRowsArgs){actor->stored_steps, rows, actions, false,
+                                              actor->log_sd_score, actor->step_total});
     launch_sum_rows(backend,
-                    &(NkSumRowsArgs){1, actor->kept, actions, true, actor->step_total,
+                    &(NkSumRowsArgs){1, actor->stored_steps, actions, true, actor->step_total,
                                      actor->gradient + policy_noise_offset(device->policy)});
     /* The plan is a bias for each step. */
-    launch_sum_rows(backend, &(NkSumRowsArgs){actor->kept, rows, actions, true, actor->mean_score,
-                                              plan_at(device, actor->gradient, 0)});
+    launch_sum_rows(backend,
+                    &(NkSumRowsArgs){actor->stored_steps, rows, actions, true, actor->mean_score,
+                                     plan_at(device, actor->gradient, 0)});
 }
 
-void actor_learn(const Actor *actor, const float *credit, const int *ancestor, int first, int end) {
-    if (end == actor->kept)
-        learn_plan_and_noise(actor, credit);
+void actor_backward(const Actor *actor, const float *credit, const int *ancestor, int first,
+                    int end) {
+    if (end == actor->stored_steps)
+        plan_and_noise_gradient(actor, credit);
     if (has_network(actor->device))
         network_backward(&actor->pass, actor->mean_score,
-                         (Lineage){first, end, ancestor, actor->batch.island_size},
+                         (Genealogy){first, end, ancestor, actor->batch.island_size},
                          actor->gradient);
-    if (attends(actor->device))
+    if (has_attention(actor->device))
         attention_backward(&actor->attention, &actor->pass, first, end, actor->gradient);
 }

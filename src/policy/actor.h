@@ -18,7 +18,7 @@ DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const N
                                    int action_size);
 
 /* Call whenever the policy has changed. */
-void device_policy_refresh(const DevicePolicy *device);
+void device_policy_upload(const DevicePolicy *device);
 
 /* One worker's device arrays. `stored_steps` is the horizon when learning, and otherwise 1. */
 typedef struct {
@@ -26,23 +26,23 @@ typedef struct {
     NetworkPass pass;
     Attention attention; /* for POLICY_ATTENTION only */
     NkBatch batch;
-    NkActing acting;
-    int kept;
-    float *level;       /* [rows][actions] the last action level; resampling must copy it */
-    float *no_feedback; /* [rows][actions] zeros */
-    float *mean_score;  /* [stored_steps][rows][actions] see NkActArgs */
-    float *noise_score; /* [stored_steps][rows][actions] */
-    float *mean_pull;   /* [stored_steps][rows][actions] */
-    float *step_total;  /* [stored_steps][actions] each step's part of the noise's gradient */
-    double *moments;    /* [inputs][3] of the batch so far */
-    float *gradient;    /* [weights] when learning */
+    NkActionMode mode;
+    int stored_steps;
+    float *level;         /* [rows][actions] the last action level; resampling must copy it */
+    float *zero_feedback; /* [rows][actions] zeros */
+    float *mean_score;    /* [stored_steps][rows][actions] see NkActArgs */
+    float *log_sd_score;  /* [stored_steps][rows][actions] */
+    float *mean_penalty;  /* [stored_steps][rows][actions] */
+    float *step_total;    /* [stored_steps][actions] each step's part of the noise's gradient */
+    double *moments;      /* [inputs][3] of the batch so far */
+    float *gradient;      /* [weights] when learning */
     /* Optional arrays for replaying paths, each [stored_steps][rows][actions]. See NkActArgs. */
-    float *script, *log_density;
+    float *reference_level, *log_density;
 } Actor;
 
-Actor actor_create(Memory *memory, const DevicePolicy *device, int most_rows, bool learning);
+Actor actor_create(Memory *memory, const DevicePolicy *device, int max_rows, bool learning);
 
-void actor_start(Actor *actor, NkBatch batch, NkActing acting);
+void actor_start(Actor *actor, NkBatch batch, NkActionMode mode);
 
 /* Sets each path's action `step` from its history up to `step`. */
 void actor_act(const Actor *actor, const NkPaths *paths, int step);
@@ -50,6 +50,7 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step);
 /* Sets actor->gradient to the sum over steps and rows of credit x the score of the action drawn,
  * plus the penalty on means that lie far past a bound. `credit` and `ancestor` are [horizon][rows].
  * The steps may come in several calls, as for network_backward. */
-void actor_learn(const Actor *actor, const float *credit, const int *ancestor, int first, int end);
+void actor_backward(const Actor *actor, const float *credit, const int *ancestor, int first,
+                    int end);
 
 #endif

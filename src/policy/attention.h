@@ -10,24 +10,25 @@
  * pass recomputes the embeddings. */
 typedef struct {
     const Policy *policy;
-    NkMembers members; /* the beliefs; the caller sets this */
+    NkInnerSetsView sets; /* the beliefs; the caller sets this */
     NetworkPass embedding;
     float *fields;            /* [stored_steps][rows][particles][fields] */
     float *weight;            /* [stored_steps][rows][particles] */
-    float *share;             /* NkPoolArgs.attention */
+    float *head_weight;       /* NkPoolArgs.attention */
     float *embedded_gradient; /* as in NkPoolArgs */
 } Attention;
 
 /* `main_pass` is the pass of the policy's main network. */
-Attention attention_create(Memory *memory, const Policy *policy, NetworkPass *reader, int most_rows,
-                           bool learning);
+Attention attention_create(Memory *memory, const Policy *policy, NetworkPass *main_pass,
+                           int max_rows, bool learning);
 
 /* Fills in the main network's inputs that come after those that `history` has set. */
-void attention_forward(const Attention *attention, const NetworkPass *reader, NkInputArgs history);
+void attention_forward(const Attention *attention, const NetworkPass *main_pass,
+                       NkInputArgs history);
 
 /* Adds the embedding's part to the policy's gradient. Call it after the main network's backward
  * pass over steps [first, end). */
-void attention_backward(const Attention *attention, const NetworkPass *reader, int first, int end,
-                        float *gradient);
+void attention_backward(const Attention *attention, const NetworkPass *main_pass, int first,
+                        int end, float *gradient);
 
 #endif

@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { NUMBERS_IN_A_LINE = 6 };
+enum { NUMBERS_PER_LINE = 6 };
 
 /* The names go in a comment, so they are sanitised: those of a damaged file must not be able to
  * close it. */
@@ -25,46 +25,47 @@ static void put_doubles(FILE *file, const double *values, int count) {
 
 static void put_layers(FILE *file, const Network *network) {
     static const char *const kinds[] = {
-        [LAYER_RECTIFIED] = "RECTIFIED", [LAYER_GRU] = "GRU", [LAYER_LINEAR] = "LINEAR"};
+        [LAYER_RELU] = "RECTIFIED", [LAYER_GRU] = "GRU", [LAYER_LINEAR] = "LINEAR"};
     for (const Layer *layer = network->layer; layer < network->layer + network->layer_count;
          layer++)
         fprintf(file, "\n    {%s, %d, %d, %zu, %zu, %zu},", kinds[layer->kind], layer->inputs,
-                layer->width, layer->from_input, layer->from_state, layer->bias);
+                layer->width, layer->input_weights, layer->state_weights, layer->bias);
     fputs("\n    {0, 0, 0, 0, 0, 0}", file);
 }
 
-static void put_ranges(FILE *file, const PolicyForm *form) {
+static void put_ranges(FILE *file, const PolicySpec *spec) {
     static const char *const scales[] = {[NK_LINEAR_SCALE] = "LINEAR_SCALE",
                                          [NK_LOG_SCALE] = "LOG_SCALE",
                                          [NK_UNBOUNDED] = "UNBOUNDED"};
-    for (const NkActionRange *range = form->range; range < form->range + form->action_size; range++)
+    for (const NkActionRange *range = spec->range; range < spec->range + spec->action_size; range++)
         fprintf(file, "\n    {%.16e, %.16e, %s},", range->low, range->high, scales[range->scale]);
 }
 
 /* put_size and put_placeholder write the value of the placeholder that starts `text`, and return
  * that placeholder. */
 static const char *put_size(FILE *file, const Policy *policy, const char *text) {
-    const PolicyForm *form = &policy->form;
-    int widest = policy->input_count > form->action_size ? policy->input_count : form->action_size;
+    const PolicySpec *spec = &policy->spec;
+    int max_width =
+        policy->input_count > spec->action_size ? policy->input_count : spec->action_size;
     int state = 0;
     for (int i = 0; i < policy->network.layer_count; i++) {
         const Layer *layer = &policy->network.layer[i];
-        widest = layer->width > widest ? layer->width : widest;
+        max_width = layer->width > max_width ? layer->width : max_width;
         state += layer->kind == LAYER_GRU ? layer->width : 0;
     }
     const struct {
         const char *word;
         long value;
-    } sizes[] = {{"$SEEN", form->seen_size},
-                 {"$ACTIONS", form->action_size},
-                 {"$HORIZON", form->horizon},
+    } sizes[] = {{"$SEEN", spec->observation_size},
+                 {"$ACTIONS", spec->action_size},
+                 {"$HORIZON", spec->horizon},
                  {"$INPUTS", policy->input_count},
                  {"$LAYERS", policy->network.layer_count},
-                 {"$WIDEST", widest},
+                 {"$WIDEST", max_width},
                  {"$STATE", state > 0 ? state : 1},
-                 {"$COMPRESSED", form->kind != POLICY_LINEAR},
-                 {"$BLIND_START", form->blind_start},
-                 {"$INTERVAL_ACTION", form->timed ? form->interval_action : -1},
+                 {"$COMPRESSED", spec->kind != POLICY_LINEAR},
+                 {"$BLIND_START", spec->unobserved_start},
+                 {"$INTERVAL_ACTION", spec->variable_interval ? spec->interval_action : -1},
                  {"$PLAN", (long)policy_plan_offset(policy)}};
     size_t i = 0;
     while (i + 1 < sizeof sizes / sizeof *sizes && !starts_with(text, sizes[i].word))
@@ -73,10 +74,10 @@ static const char *put_size(FILE *file, const Policy *policy, const char *text) 
     return sizes[i].word;
 }
 
-static const char *put_word(FILE *file, const Export *exported, const char *text) {
+static const char *put_placeholder(FILE *file, const PolicyExport *exported, const char *text) {
     const Policy *policy = exported->policy;
-    const char *word = NULL;
-#define IS(name) starts_with(text, word = (name))
+    const char *placeholder = NULL;
+#define IS(name) starts_with(text, placeholder = (name))
     if (IS("$NAME"))
         fputs(exported->name, file);
     else if (IS("$GUARD"))
@@ -84,12 +85,12 @@ static const char *put_word(FILE *file, const Export *exported, const char *text
     else if (IS("$HEADER"))
         fputs(exported->header, file);
     else if (IS("$START_NOTE"))
-        fputs(policy->form.blind_start
+        fputs(policy->spec.unobserved_start
                   ? " Nothing is seen before the first action, so then `seen` is not read."
                   : "",
               file);
     else if (IS("$SEEN_NAMES"))
-        put_names(file, exported->seen);
+        put_names(file, exported->observations);
     else if (IS("$ACTION_NAMES"))
         put_names(file, exported->actions);
     else if (IS("$LAYER_TABLE"))
@@ -99,32 +100,32 @@ static const char *put_word(FILE *file, const Export *exported, const char *text
     else if (IS("$SCALE"))
         put_doubles(file, policy->scale, policy->input_count);
     else if (IS("$RANGES"))
-        put_ranges(file, &policy->form);
+        put_ranges(file, &policy->spec);
     else if (IS("$WEIGHTS"))
         for (size_t i = 0; i < policy_noise_offset(policy); i++)
-            fprintf(file, "%s%.8eF,", i % NUMBERS_IN_A_LINE ? " " : "\n    ",
+            fprintf(file, "%s%.8eF,", i % NUMBERS_PER_LINE ? " " : "\n    ",
                     (double)policy->weights[i]);
     else
-        word = put_size(file, policy, text);
-    return word;
+        placeholder = put_size(file, policy, text);
+    return placeholder;
 }
 
-static void fill_in(FILE *file, const Export *exported, const char *path) {
-    const EmbeddedFile *form = embedded_sources;
-    while (strcmp(form->path, path) != 0)
-        form++;
-    for (const char *text = form->contents.data; *text;) {
+static void expand_template(FILE *file, const PolicyExport *exported, const char *path) {
+    const EmbeddedFile *source = embedded_sources;
+    while (strcmp(source->path, path) != 0)
+        source++;
+    for (const char *text = source->contents.data; *text;) {
         if (*text == '$')
-            text += strlen(put_word(file, exported, text));
+            text += strlen(put_placeholder(file, exported, text));
         else
             fputc(*text++, file);
     }
 }
 
-void export_source(FILE *file, const Export *exported) {
-    fill_in(file, exported, "src/policy/exported.c.in");
+void export_source(FILE *file, const PolicyExport *exported) {
+    expand_template(file, exported, "src/policy/exported.c.in");
 }
 
-void export_header(FILE *file, const Export *exported) {
-    fill_in(file, exported, "src/policy/exported.h.in");
+void export_header(FILE *file, const PolicyExport *exported) {
+    expand_template(file, exported, "src/policy/exported.h.in");
 }

@@ -12,10 +12,10 @@ typedef struct {
     const Policy *policy; /* of any kind but attention */
     const char *name;     /* a C identifier, the prefix of the public names */
     const char *header;   /* the header's file name */
-    Names seen, actions;
-} Export;
+    Names observations, actions;
+} PolicyExport;
 
-void export_source(FILE *file, const Export *exported);
-void export_header(FILE *file, const Export *exported);
+void export_source(FILE *file, const PolicyExport *exported);
+void export_header(FILE *file, const PolicyExport *exported);
 
 #endif

@@ -1,30 +1,31 @@
 #include "policy/policy.h"
 
-static PolicyForm without_unused_parts(PolicyForm form) {
-    if (form.kind != POLICY_RECURRENT)
-        form.shape.recurrent = (Widths){0};
-    if (form.kind == POLICY_LINEAR || form.kind == POLICY_STATIC)
-        form.shape = (NetworkShape){0};
-    if (form.kind != POLICY_ATTENTION)
-        form.attention = (AttentionShape){0};
-    return form;
+static PolicySpec without_unused_parts(PolicySpec spec) {
+    if (spec.kind != POLICY_RECURRENT)
+        spec.shape.recurrent = (Widths){0};
+    if (spec.kind == POLICY_LINEAR || spec.kind == POLICY_STATIC)
+        spec.shape = (NetworkShape){0};
+    if (spec.kind != POLICY_ATTENTION)
+        spec.attention = (AttentionShape){0};
+    return spec;
 }
 
-Policy *policy_create(Memory *memory, PolicyForm form) {
+Policy *policy_create(Memory *memory, PolicySpec spec) {
     Policy *policy = ARENA_NEW(memory->arena, Policy, 1);
-    policy->form = form = without_unused_parts(form);
-    AttentionShape attention = form.attention;
-    if (form.kind != POLICY_STATIC) {
-        policy->history_inputs = nk_history_inputs(form.seen_size, form.action_size, form.timed);
+    policy->spec = spec = without_unused_parts(spec);
+    AttentionShape attention = spec.attention;
+    if (spec.kind != POLICY_STATIC) {
+        policy->history_inputs =
+            nk_history_inputs(spec.observation_size, spec.action_size, spec.variable_interval);
         policy->network =
-            network_layout(&form.shape, policy->history_inputs + attention.width, form.action_size);
+            network_layout(&spec.shape, policy->history_inputs + attention.width, spec.action_size);
     }
-    if (form.kind == POLICY_ATTENTION)
+    if (spec.kind == POLICY_ATTENTION)
         policy->embedding = network_layout(&(NetworkShape){.encoder = {1, {attention.width}}},
                                            attention.fields, attention.width + attention.heads);
     policy->input_count = policy->history_inputs + attention.fields;
     policy->weight_count =
-        policy_plan_offset(policy) + ((size_t)form.horizon + 1) * (size_t)form.action_size;
+        policy_plan_offset(policy) + ((size_t)spec.horizon + 1) * (size_t)spec.action_size;
     policy->weights = HOST_ARRAY(memory, float, 1, policy->weight_count);
     policy->centre = HOST_ARRAY(memory, double, 1, policy->input_count);
     policy->scale = HOST_ARRAY(memory, double, 1, policy->input_count);
@@ -36,7 +37,7 @@ size_t policy_plan_offset(const Policy *policy) {
 }
 
 size_t policy_noise_offset(const Policy *policy) {
-    return policy->weight_count - (size_t)policy->form.action_size;
+    return policy->weight_count - (size_t)policy->spec.action_size;
 }
 
 void policy_initialise(Policy *policy, uint32_t seed) {
@@ -50,24 +51,24 @@ void policy_initialise(Policy *policy, uint32_t seed) {
     nk_fill(policy->scale, 1, policy->input_count);
 }
 
-Interval policy_log_noise(const Policy *policy) {
-    Interval spread = {INFINITY, -INFINITY};
+Interval policy_log_noise_range(const Policy *policy) {
+    Interval range = {INFINITY, -INFINITY};
     for (size_t i = policy_noise_offset(policy); i < policy->weight_count; i++)
-        spread =
-            (Interval){fmin(spread.low, policy->weights[i]), fmax(spread.high, policy->weights[i])};
-    return spread;
+        range =
+            (Interval){fmin(range.low, policy->weights[i]), fmax(range.high, policy->weights[i])};
+    return range;
 }
 
-void policy_bound_noise(Policy *policy, double log_low, double log_high) {
+void policy_clamp_log_noise(Policy *policy, double log_low, double log_high) {
     for (size_t i = policy_noise_offset(policy); i < policy->weight_count; i++)
         policy->weights[i] = (float)fmin(fmax(policy->weights[i], log_low), log_high);
 }
 
-void policy_track_inputs(Policy *policy, const double *moments, double rate) {
+void policy_update_scaling(Policy *policy, const double *moments, double rate) {
     for (int i = 0; i < policy->input_count; i++) {
-        const double *own = NK_ROW(moments, i, 3);
-        double mean = own[1] / own[0];
-        double variance = own[2] / own[0] - mean * mean;
+        const double *sums = NK_ROW(moments, i, 3);
+        double mean = sums[1] / sums[0];
+        double variance = sums[2] / sums[0] - mean * mean;
         if (!nestor_finite(variance))
             continue;
         policy->centre[i] += rate * sinh(mean) * policy->scale[i];

@@ -15,7 +15,7 @@ typedef enum {
     POLICY_ATTENTION /* also reads a belief, from an inner filter of its own */
 } PolicyKind;
 
-enum { MAX_READ_PARTICLES = 4096 };
+enum { ATTENTION_MAX_PARTICLES = 4096 };
 
 typedef struct {
     int particles, fields; /* of the belief's particle set */
@@ -26,16 +26,16 @@ typedef struct {
 typedef struct {
     PolicyKind kind;
     NetworkShape shape; /* the parts that its kind lacks are ignored */
-    int seen_size, action_size, horizon;
+    int observation_size, action_size, horizon;
     const NkActionRange *range; /* [action_size] */
-    bool timed;                 /* an action chooses the time to the next step */
+    bool variable_interval;     /* an action chooses the time to the next step */
     int interval_action;        /* the index of the action that does so */
-    bool blind_start;           /* nothing is observed before the first action */
+    bool unobserved_start;      /* nothing is observed before the first action */
     AttentionShape attention;
-} PolicyForm;
+} PolicySpec;
 
 typedef struct {
-    PolicyForm form;
+    PolicySpec spec;
     Network network;
     Network embedding;  /* with attention: from a particle's fields to its values and logits */
     int history_inputs; /* 0 for a static policy */
@@ -49,7 +49,7 @@ typedef struct {
 } Policy;
 
 /* The policy's arrays start as zeros. */
-Policy *policy_create(Memory *memory, PolicyForm form);
+Policy *policy_create(Memory *memory, PolicySpec spec);
 
 void policy_initialise(Policy *policy, uint32_t seed);
 
@@ -63,14 +63,14 @@ typedef struct {
 } Interval;
 
 /* The minimum and maximum, over the actions, of the noise's log sd. */
-Interval policy_log_noise(const Policy *policy);
+Interval policy_log_noise_range(const Policy *policy);
 
-void policy_bound_noise(Policy *policy, double log_low, double log_high);
+void policy_clamp_log_noise(Policy *policy, double log_low, double log_high);
 
 /* Moves the inputs' standardisation a fraction `rate` of the way to that of a sweep, given its
  * moments[input_count][3] (see NkInputArgs). The target centre is the raw value at the mean of the
  * transformed input. The target scale is half the distance between the raw values one sd either
  * side. */
-void policy_track_inputs(Policy *policy, const double *moments, double rate);
+void policy_update_scaling(Policy *policy, const double *moments, double rate);
 
 #endif

@@ -6,148 +6,151 @@ enum { BATCH = 64, CRITIC_BATCHES = 2, MAP_STEPS = 10 };
 static const double MAP_RATE = 4e-3;
 static const double CRITIC_RATE = 1e-3;
 
-static void player_create(Memory *memory, Player *player, int inputs, int outputs) {
+static void net_create(Memory *memory, TransportNetwork *net, int inputs, int outputs) {
     int width = NK_VECTOR * (int)fmin(fmax(ceil(inputs / 4.0), 2), 8);
     NetworkShape shape = {.head = {2, {width, width}}};
-    player->network = network_layout(&shape, inputs, outputs);
-    size_t count = player->network.weight_count;
-    player->adam = (NkAdamArgs){(int)count,
-                                0,
-                                DEVICE_ARRAY(memory, float, 1, count),
-                                DEVICE_ARRAY(memory, float, 1, count),
-                                DEVICE_ARRAY(memory, float, 1, count),
-                                DEVICE_ARRAY(memory, float, 1, count)};
-    player->pass = network_pass_create(memory, &player->network, player->adam.weights, BATCH, 1);
-    player->pass.rows = BATCH;
+    net->network = network_layout(&shape, inputs, outputs);
+    size_t count = net->network.weight_count;
+    net->adam = (NkAdamArgs){(int)count,
+                             0,
+                             DEVICE_ARRAY(memory, float, 1, count),
+                             DEVICE_ARRAY(memory, float, 1, count),
+                             DEVICE_ARRAY(memory, float, 1, count),
+                             DEVICE_ARRAY(memory, float, 1, count)};
+    net->pass = network_pass_create(memory, &net->network, net->adam.weights, BATCH, 1);
+    net->pass.rows = BATCH;
 }
 
-TransportMap *transport_map_create(Memory *memory, int seen, int fields, int most_points) {
+TransportMap *transport_map_create(Memory *memory, int observation_size, int state_size,
+                                   int max_points) {
     TransportMap *map = ARENA_NEW(memory->arena, TransportMap, 1);
     map->backend = memory->backend;
-    player_create(memory, &map->map, seen + fields, fields);
-    player_create(memory, &map->critic, seen + fields, 1);
-    map->push = (NkPushArgs){BATCH,
-                             seen,
-                             fields,
-                             map->map.pass.input,
-                             map->critic.pass.input,
-                             .point = DEVICE_ARRAY(memory, float, most_points, seen + fields),
-                             .critic_gradient = DEVICE_ARRAY(memory, float, BATCH, seen + fields),
-                             .shift_gradient = DEVICE_ARRAY(memory, float, BATCH, fields)};
+    net_create(memory, &map->map, observation_size + state_size, state_size);
+    net_create(memory, &map->critic, observation_size + state_size, 1);
+    map->args = (NkTransportArgs){
+        BATCH,
+        observation_size,
+        state_size,
+        map->map.pass.input,
+        map->critic.pass.input,
+        .point = DEVICE_ARRAY(memory, float, max_points, observation_size + state_size),
+        .critic_gradient = DEVICE_ARRAY(memory, float, BATCH, observation_size + state_size),
+        .shift_gradient = DEVICE_ARRAY(memory, float, BATCH, state_size)};
     float signs[2 * BATCH];
     for (int i = 0; i < 2 * BATCH; i++)
         signs[i] = i < BATCH ? 1 : -1;
     map->signs = memory_upload(memory, signs, sizeof signs / sizeof *signs, sizeof *signs);
-    map->staging =
-        HOST_ARRAY(memory, float, 1, transport_map_size(map) + (size_t)BATCH * (size_t)fields);
+    map->staging = HOST_ARRAY(memory, float, 1,
+                              transport_map_weight_count(map) + (size_t)BATCH * (size_t)state_size);
     return map;
 }
 
-size_t transport_map_size(const TransportMap *map) {
+size_t transport_map_weight_count(const TransportMap *map) {
     return map->map.network.weight_count + map->critic.network.weight_count;
 }
 
-static void widen(const TransportMap *map, double *weights) {
-    for (size_t i = 0; i < transport_map_size(map); i++)
+static void export_weights(const TransportMap *map, double *weights) {
+    for (size_t i = 0; i < transport_map_weight_count(map); i++)
         weights[i] = map->staging[i];
 }
 
-void transport_map_start(const TransportMap *map, NestorStream stream, double *weights) {
-    for (size_t i = 0; i < transport_map_size(map); i++)
+void transport_map_initialise(const TransportMap *map, NestorStream stream, double *weights) {
+    for (size_t i = 0; i < transport_map_weight_count(map); i++)
         map->staging[i] = 0;
     network_initialise(&map->map.network, stream, map->staging);
     network_initialise(&map->critic.network, nk_lane_stream(&stream, 0),
                        map->staging + map->map.network.weight_count);
-    widen(map, weights);
+    export_weights(map, weights);
 }
 
-static void load(const Backend *backend, Player *player, const float *weights) {
-    size_t bytes = player->network.weight_count * sizeof *weights;
-    backend->upload(backend, player->adam.weights, weights, bytes);
-    backend->zero(backend, player->adam.mean, bytes);
-    backend->zero(backend, player->adam.square, bytes);
-    player->steps = 0;
+static void import_weights(const Backend *backend, TransportNetwork *net, const float *weights) {
+    size_t bytes = net->network.weight_count * sizeof *weights;
+    backend->upload(backend, net->adam.weights, weights, bytes);
+    backend->zero(backend, net->adam.mean, bytes);
+    backend->zero(backend, net->adam.square, bytes);
+    net->steps = 0;
 }
 
-static void ascend(const Backend *backend, Player *player, double rate) {
-    player->adam.rate = nk_adam_rate(rate, ++player->steps);
-    launch_transport_adam(backend, &player->adam);
+static void ascend(const Backend *backend, TransportNetwork *net, double rate) {
+    net->adam.rate = nk_adam_rate(rate, ++net->steps);
+    launch_transport_adam(backend, &net->adam);
 }
 
-static void backward(const Player *player, float *output_gradient, float *gradient) {
-    network_backward(&player->pass, output_gradient, (Lineage){.end = 1}, gradient);
+static void backward(const TransportNetwork *net, float *output_gradient, float *gradient) {
+    network_backward(&net->pass, output_gradient, (Genealogy){.end = 1}, gradient);
 }
 
-static void deal(TransportMap *map, uint64_t *sequence) {
-    map->push.seed = nestor_splitmix(sequence);
-    launch_transport_deal(map->backend, &map->push);
+static void sample_minibatch(TransportMap *map, uint64_t *sequence) {
+    map->args.seed = nestor_splitmix(sequence);
+    launch_transport_sample(map->backend, &map->args);
 }
 
-static void judge_mapped(TransportMap *map) {
-    map->push.shift = network_forward(&map->map.pass, 0);
-    launch_transport_push(map->backend, &map->push);
+static void forward_map_and_critic(TransportMap *map) {
+    map->args.shift = network_forward(&map->map.pass, 0);
+    launch_transport_apply(map->backend, &map->args);
     network_forward(&map->critic.pass, 0);
 }
 
-static void improve_map(TransportMap *map, uint64_t *sequence, double rate) {
-    deal(map, sequence);
-    judge_mapped(map);
-    map->critic.pass.input_gradient = (float *)map->push.critic_gradient;
+static void update_map(TransportMap *map, uint64_t *sequence, double rate) {
+    sample_minibatch(map, sequence);
+    forward_map_and_critic(map);
+    map->critic.pass.input_gradient = (float *)map->args.critic_gradient;
     backward(&map->critic, map->signs, NULL);
-    launch_transport_pull(map->backend, &map->push);
-    backward(&map->map, map->push.shift_gradient, map->map.adam.gradient);
+    launch_transport_gradient(map->backend, &map->args);
+    backward(&map->map, map->args.shift_gradient, map->map.adam.gradient);
     ascend(map->backend, &map->map, rate);
 }
 
-static void improve_critic(TransportMap *map, uint64_t *sequence, double rate) {
+static void update_critic(TransportMap *map, uint64_t *sequence, double rate) {
     map->critic.pass.input_gradient = NULL;
     for (int i = 0; i < CRITIC_BATCHES; i++) {
-        deal(map, sequence);
+        sample_minibatch(map, sequence);
         network_forward(&map->critic.pass, 0);
         backward(&map->critic, map->signs, map->critic.adam.gradient);
-        judge_mapped(map);
+        forward_map_and_critic(map);
         backward(&map->critic, map->signs + BATCH, map->critic.adam.gradient);
     }
     ascend(map->backend, &map->critic, rate);
 }
 
-void transport_map_train(TransportMap *map, Lesson lesson, double *weights) {
+void transport_map_train(TransportMap *map, TransportTraining training, double *weights) {
     const Backend *backend = map->backend;
     float *critic_weights = map->staging + map->map.network.weight_count;
-    for (size_t i = 0; i < transport_map_size(map); i++)
+    for (size_t i = 0; i < transport_map_weight_count(map); i++)
         map->staging[i] = (float)weights[i];
-    load(backend, &map->map, map->staging);
-    load(backend, &map->critic, critic_weights);
-    map->push.points = lesson.count;
-    backend->upload(backend, (float *)map->push.point, lesson.point,
-                    (size_t)lesson.count * (size_t)(map->push.seen + map->push.fields) *
-                        sizeof(float));
-    for (int i = 0; i < lesson.iterations; i++) {
+    import_weights(backend, &map->map, map->staging);
+    import_weights(backend, &map->critic, critic_weights);
+    map->args.points = training.count;
+    backend->upload(backend, (float *)map->args.point, training.point,
+                    (size_t)training.count *
+                        (size_t)(map->args.observation_size + map->args.fields) * sizeof(float));
+    for (int i = 0; i < training.iterations; i++) {
         /* At a constant learning rate, the map and the critic would cycle and never converge. */
-        double cooling = fmin(2 * (1 - (double)i / lesson.iterations), 1);
-        improve_critic(map, &lesson.seed, cooling * CRITIC_RATE);
+        double decay = fmin(2 * (1 - (double)i / training.iterations), 1);
+        update_critic(map, &training.seed, decay * CRITIC_RATE);
         for (int step = 0; step < MAP_STEPS; step++)
-            improve_map(map, &lesson.seed, cooling * MAP_RATE);
+            update_map(map, &training.seed, decay * MAP_RATE);
     }
     backend->download(backend, map->staging, map->map.adam.weights,
                       map->map.network.weight_count * sizeof(float));
     backend->download(backend, critic_weights, map->critic.adam.weights,
                       map->critic.network.weight_count * sizeof(float));
-    widen(map, weights);
+    export_weights(map, weights);
 }
 
 void transport_map_apply(TransportMap *map, float *point, int count) {
     const Backend *backend = map->backend;
-    int fields = map->push.fields;
-    int width = map->push.seen + fields;
+    int state_size = map->args.fields;
+    int width = map->args.observation_size + state_size;
     for (int piece = 0; piece * BATCH < count; piece++) {
-        NkRange run = nk_piece(piece, BATCH, count);
-        float *own = NK_ROW(point, run.first, width);
-        backend->upload(backend, map->push.map_input, own,
-                        (size_t)run.count * (size_t)width * sizeof *own);
+        NkRange range = nk_subrange(piece, BATCH, count);
+        float *points = NK_ROW(point, range.first, width);
+        backend->upload(backend, map->args.map_input, points,
+                        (size_t)range.count * (size_t)width * sizeof *points);
         backend->download(backend, map->staging, network_forward(&map->map.pass, 0),
-                          (size_t)run.count * (size_t)fields * sizeof *own);
-        for (int i = 0; i < run.count * fields; i++)
-            own[i / fields * width + map->push.seen + i % fields] += map->staging[i];
+                          (size_t)range.count * (size_t)state_size * sizeof *points);
+        for (int i = 0; i < range.count * state_size; i++)
+            points[i / state_size * width + map->args.observation_size + i % state_size] +=
+                map->staging[i];
     }
 }

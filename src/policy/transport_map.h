@@ -16,31 +16,32 @@ typedef struct {
     NetworkPass pass;
     NkAdamArgs adam;
     int steps;
-} Player;
+} TransportNetwork;
 
 /* One worker's map and critic. */
 typedef struct {
     const Backend *backend;
-    Player map, critic;
-    NkPushArgs push;
+    TransportNetwork map, critic;
+    NkTransportArgs args;
     float *signs;   /* [2][BATCH] on the device: +1 and -1 */
     float *staging; /* on the host */
 } TransportMap;
 
-TransportMap *transport_map_create(Memory *memory, int seen, int fields, int most_points);
+TransportMap *transport_map_create(Memory *memory, int observation_size, int state_size,
+                                   int max_points);
 
 /* The number of weights in both networks. The caller keeps them between time indices. */
-size_t transport_map_size(const TransportMap *map);
-void transport_map_start(const TransportMap *map, NestorStream stream, double *weights);
+size_t transport_map_weight_count(const TransportMap *map);
+void transport_map_initialise(const TransportMap *map, NestorStream stream, double *weights);
 
 typedef struct {
     const float *point; /* [count][observation_size + state_size] on the host */
     int count, iterations;
     uint64_t seed;
-} Lesson;
+} TransportTraining;
 
 /* Trains from weights[transport_map_weight_count], and updates them. */
-void transport_map_train(TransportMap *map, Lesson lesson, double *weights);
+void transport_map_train(TransportMap *map, TransportTraining training, double *weights);
 
 /* Applies the trained map to the states in point[count][observation_size + state_size]. */
 void transport_map_apply(TransportMap *map, float *point, int count);

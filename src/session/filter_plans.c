@@ -1,5 +1,5 @@
 /* The plans of `filter` and `smooth`. */
-#include "session/filter_needs.h"
+#include "session/filter_requirements.h"
 #include "session/inference_plans.h"
 #include "session/run_loop.h"
 #include "session/step_check.h"
@@ -8,23 +8,23 @@
 #include <string.h>
 
 /* With MIN_ISLANDS_FOR_ERROR islands, one filter can estimate its own Monte Carlo error. */
-enum { DEFAULT_REPLICATES = 8, TELLING_ISLANDS = 32, MAX_FILTERS = 1 << 24 };
+enum { DEFAULT_REPLICATES = 8, MIN_ISLANDS_FOR_ERROR = 32, MAX_FILTERS = 1 << 24 };
 enum {
-    DEFAULT_INNER = 16,
-    DEFAULT_LESSONS = 3,
-    DEFAULT_TRAINING = 64,
-    DEFAULT_RADIUS = 4,
+    DEFAULT_INNER_PARTICLES = 16,
+    DEFAULT_TWIST_ITERATIONS = 3,
+    DEFAULT_TRANSPORT_ITERATIONS = 64,
+    DEFAULT_LOCALISATION = 4,
     MAX_DEFAULT_MEMBERS = 4096
 };
 enum { UNBIASED_REPLICATES = 64, UNBIASED_PARTICLES = 64 };
 
 /* The memory that a smoother's particle history may take, when the user gives no particle count. */
-static const double HISTORY_BYTES = 512e6;
+static const double DEFAULT_HISTORY_BYTES = 512e6;
 
-static Status bind_tracking(InferenceSession *session, const char *command, int forecast,
-                            int resampling) {
+static Status bind_filter_run(InferenceSession *session, const char *command, int forecast,
+                              int resampling) {
     Run *run = &session->run;
-    if (tree_find(run->run_file, arena_print(run->arena, "%s.resampling", command)))
+    if (tree_find(run->run_file, arena_printf(run->arena, "%s.resampling", command)))
         run->settings.islands.resampling = resampling;
     TRY(inference_session_bind(session, command, PREFER_VALUE, forecast));
     TRY(inference_session_refuse_posterior(session));
@@ -33,54 +33,58 @@ static Status bind_tracking(InferenceSession *session, const char *command, int 
 
 /* Binds the coupled filter's second parameters: `parameters`, overridden by filter.against. */
 static Status bind_against(const Run *run, const double **against) {
-    const Tree *changes = tree_find(run->run_file, "filter.against");
-    if (!changes || changes->kind != TREE_MAP || changes->count == 0)
-        return BAD_INPUT(run_place(run, changes ? "filter.against" : "filter.method"),
+    const Tree *overrides = tree_find(run->run_file, "filter.against");
+    if (!overrides || overrides->kind != TREE_MAP || overrides->count == 0)
+        return BAD_INPUT(run_location(run, overrides ? "filter.against" : "filter.method"),
                          "coupled filters need a second set of parameters; give those that differ, "
                          "as in `against: {sigma: 0.2}` under `filter`");
     Tree *run_file = tree_new(run->arena, TREE_MAP, NULL);
     if (tree_find(run->run_file, "priors"))
         tree_put(run->arena, run_file, "priors", tree_find(run->run_file, "priors"));
     Tree *values = tree_new(run->arena, TREE_MAP, NULL);
-    const Tree *usual = tree_find(run->run_file, "parameters");
-    for (const Tree *item = usual ? usual->first : NULL; item; item = item->next)
+    const Tree *base_values = tree_find(run->run_file, "parameters");
+    for (const Tree *item = base_values ? base_values->first : NULL; item; item = item->next)
         tree_put(run->arena, values, item->key, item);
-    for (const Tree *item = changes->first; item; item = item->next) {
+    for (const Tree *item = overrides->first; item; item = item->next) {
         if (names_find(run->model.params.fields, item->key) < 0 || item->kind == TREE_EMPTY)
             return BAD_INPUT(
-                item->place, "'%s' must be a field of the model's PARAMS, with a value; %s",
+                item->location, "'%s' must be a field of the model's PARAMS, with a value; %s",
                 item->key, names_suggest(run->arena, run->model.params.fields, item->key));
         tree_put(run->arena, values, item->key, item);
     }
     tree_put(run->arena, run_file, "parameters", values);
     Problem other = {.model = &run->model};
-    TRY(bind_parameters(run->arena, run_file, &run->posterior, PREFER_VALUE, &other));
+    TRY(binding_read_parameters(run->arena, run_file, &run->posterior, PREFER_VALUE, &other));
     *against = other.parameters;
     return STATUS_OK;
 }
 
 static Status size_filters(InferenceSession *session, FilterRunPlan *plan) {
     Settings *settings = &session->run.settings;
-    FilterMethod engine = session->inference->method;
-    FilterTraits traits = filter_traits[engine];
-    if (engine == FILTER_ENKF)
-        traits.particles =
-            (int)fmin(fmax(traits.particles, 4 * problem_columns(&session->run.problem)),
-                      MAX_DEFAULT_MEMBERS);
-    int particles = settings->filter.particles ? settings->filter.particles : traits.particles;
-    int most = settings->islands.size ? settings->islands.size : traits.island;
-    plan->islands = traits.island > 0 ? (int)ceil((double)particles / whole_vectors(most)) : 1;
-    plan->size = whole_vectors((double)particles / plan->islands);
-    bool several = inference_is_noisy(session->inference) && plan->islands < TELLING_ISLANDS &&
-                   engine != FILTER_TRANSPORT;
-    plan->replicates = filter_method_is_kalman(engine) ? 1
+    FilterMethod method = session->inference->method;
+    FilterTraits traits = filter_traits[method];
+    if (method == FILTER_ENKF)
+        traits.default_particles = (int)fmin(
+            fmax(traits.default_particles, 4 * problem_output_columns(&session->run.problem)),
+            MAX_DEFAULT_MEMBERS);
+    int particles =
+        settings->filter.particles ? settings->filter.particles : traits.default_particles;
+    int max_island_size =
+        settings->islands.size ? settings->islands.size : traits.default_island_size;
+    plan->islands = traits.default_island_size > 0
+                        ? (int)ceil((double)particles / round_up_to_vector(max_island_size))
+                        : 1;
+    plan->size = round_up_to_vector((double)particles / plan->islands);
+    bool needs_replicates = inference_is_noisy(session->inference) &&
+                            plan->islands < MIN_ISLANDS_FOR_ERROR && method != FILTER_TRANSPORT;
+    plan->replicates = filter_method_is_kalman(method) ? 1
                        : settings->filter.replicates   ? settings->filter.replicates
-                       : several                       ? DEFAULT_REPLICATES
+                       : needs_replicates              ? DEFAULT_REPLICATES
                                                        : 1;
     if ((double)plan->islands * plan->replicates > MAX_FILTERS)
-        return BAD_INPUT(run_place(&session->run, "filter.particles"),
+        return BAD_INPUT(run_location(&session->run, "filter.particles"),
                          "there would be over %d islands; raise islands.size", MAX_FILTERS);
-    settings->filter.particles = filter_method_is_kalman(engine) ? 0 : plan->islands * plan->size;
+    settings->filter.particles = filter_method_is_kalman(method) ? 0 : plan->islands * plan->size;
     settings->filter.replicates = plan->replicates;
     settings->islands.size = plan->size;
     return STATUS_OK;
@@ -92,51 +96,53 @@ static Status size_filters(InferenceSession *session, FilterRunPlan *plan) {
 static void tune_ensemble(Settings *settings, const Problem *problem, FilterRunPlan *plan) {
     double members = settings->filter.particles;
     if (isnan(settings->filter.localisation))
-        settings->filter.localisation = members < 2 * problem_columns(problem) ? DEFAULT_RADIUS : 0;
+        settings->filter.localisation =
+            members < 2 * problem_output_columns(problem) ? DEFAULT_LOCALISATION : 0;
     if (isnan(settings->filter.inflation))
         settings->filter.inflation = 1 + (settings->filter.localisation > 0 ? 1 : 0.5) / members;
     plan->inflation = settings->filter.inflation;
-    plan->radius = (int)ceil(settings->filter.localisation);
+    plan->localisation_radius = (int)ceil(settings->filter.localisation);
 }
 
 Status plan_filter(InferenceSession *session, FilterRunPlan *plan) {
     Run *run = &session->run;
     Settings *settings = &run->settings;
-    FilterMethod engine = settings->filter.method != FILTER_EXACT
+    FilterMethod method = settings->filter.method != FILTER_EXACT
                               ? (FilterMethod)settings->filter.method
                           : tree_find(run->run_file, "filter.against") ? FILTER_COUPLED
                           : settings->filter.linear                    ? FILTER_RAO_BLACKWELL
                                                                        : FILTER_EXACT;
-    unsigned kernels = filter_traits[engine].kernels;
+    unsigned kernels = filter_traits[method].kernel_groups;
     if (!tree_find(run->run_file, "islands.interaction"))
         settings->islands.interaction = INTERACTION_GLOBAL;
     *plan = (FilterRunPlan){
         SMOOTHING_NONE, .interaction = (Interaction)settings->islands.interaction,
         .levels = settings->filter.quantiles, .keeps_sample = settings->filter.keep_sample};
-    TRY(bind_tracking(session, "filter", settings->filter.forecast, settings->filter.resampling));
-    TRY(engine == FILTER_RAO_BLACKWELL ? filter_method_bind_linear(run) : STATUS_OK);
-    TRY(engine == FILTER_COUPLED ? bind_against(run, &plan->against) : STATUS_OK);
-    TRY(filter_method_require_shape(run, engine, "filter.method"));
-    bool kalman = engine == FILTER_EXACT && filter_method_defaults_to_kalman(session);
+    TRY(bind_filter_run(session, "filter", settings->filter.forecast, settings->filter.resampling));
+    TRY(method == FILTER_RAO_BLACKWELL ? filter_method_bind_linear(run) : STATUS_OK);
+    TRY(method == FILTER_COUPLED ? bind_against(run, &plan->against) : STATUS_OK);
+    TRY(filter_method_require_structure(run, method, "filter.method"));
+    bool kalman = method == FILTER_EXACT && filter_method_defaults_to_kalman(session);
     TRY(inference_session_start(session,
                                 kernels | (kalman ? KERNELS_KALMAN : 0) | step_check_kernels(run),
                                 "filter.method"));
-    TRY(filter_method_choose(session, (int)engine, kalman ? KALMAN_IF_PROVED : KALMAN_NEVER,
+    TRY(filter_method_choose(session, (int)method, kalman ? KALMAN_IF_PROVED : KALMAN_NEVER,
                              "Use filter.method ekf, which approximates, or bootstrap"));
     TRY(size_filters(session, plan));
-    session->inference->common.strict = true;
+    session->inference->base_args.strict = true;
     if (kernels & KERNELS_NESTED)
-        session->inference->common.inner = settings->filter.inner_particles = whole_vectors(
-            settings->filter.inner_particles ? settings->filter.inner_particles : DEFAULT_INNER);
+        session->inference->base_args.inner_particles = settings->filter.inner_particles =
+            round_up_to_vector(settings->filter.inner_particles ? settings->filter.inner_particles
+                                                                : DEFAULT_INNER_PARTICLES);
     if (settings->filter.iterations == 0)
-        settings->filter.iterations = engine == FILTER_TWISTED     ? DEFAULT_LESSONS
-                                      : engine == FILTER_TRANSPORT ? DEFAULT_TRAINING
+        settings->filter.iterations = method == FILTER_TWISTED     ? DEFAULT_TWIST_ITERATIONS
+                                      : method == FILTER_TRANSPORT ? DEFAULT_TRANSPORT_ITERATIONS
                                                                    : 0;
     plan->iterations = settings->filter.iterations;
-    if (engine == FILTER_ENKF)
+    if (method == FILTER_ENKF)
         tune_ensemble(settings, &run->problem, plan);
-    engine = session->inference->method;
-    settings->filter.method = (int)(engine == FILTER_EXACT ? FILTER_BOOTSTRAP : engine);
+    method = session->inference->method;
+    settings->filter.method = (int)(method == FILTER_EXACT ? FILTER_BOOTSTRAP : method);
     settings->filter.resampling = settings->islands.resampling;
     return STATUS_OK;
 }
@@ -151,16 +157,18 @@ static void size_smoothers(const InferenceSession *session, Smoother method, Fil
                        : unbiased                    ? UNBIASED_REPLICATES
                        : noisy                       ? DEFAULT_REPLICATES
                                                      : 1;
-    double depth = fmin(problem->record->rows,
-                        method == SMOOTHER_FIXED_LAG ? settings->smooth.lag + 32 : INFINITY);
-    double affordable = HISTORY_BYTES / (depth * (problem->model->state.elements.count + 2) *
-                                         sizeof(double) * plan->replicates);
-    plan->size = whole_vectors(
+    double stored_times = fmin(problem->series->length,
+                               method == SMOOTHER_FIXED_LAG ? settings->smooth.lag + 32 : INFINITY);
+    double affordable =
+        DEFAULT_HISTORY_BYTES / (stored_times * (problem->model->state.elements.count + 2) *
+                                 sizeof(double) * plan->replicates);
+    plan->size = round_up_to_vector(
         settings->smooth.particles ? settings->smooth.particles
         : unbiased
             ? UNBIASED_PARTICLES
-            : floor(fmax(fmin(affordable, noisy ? filter_traits[FILTER_BOOTSTRAP].particles : 256),
-                         256)));
+            : floor(fmax(
+                  fmin(affordable, noisy ? filter_traits[FILTER_BOOTSTRAP].default_particles : 256),
+                  256)));
 }
 
 /* Chooses the smoother's lag for a model with no transition density, or falls back to the
@@ -169,19 +177,21 @@ static Status choose_lag(InferenceSession *session, Smoother *method) {
     Run *run = &session->run;
     int *lag = &run->settings.smooth.lag;
     const char *stored = run_loop_stored_setting(run, "smooth.lag");
-    double number = 0;
-    if (session->audited || tree_find(run->run_file, "smooth.lag"))
+    double stored_lag = 0;
+    if (session->plan_only || tree_find(run->run_file, "smooth.lag"))
         return STATUS_OK;
-    if (stored && text_to_number(stored, &number) && number >= 1 && number <= MAX_TIME_POINTS) {
+    if (stored && text_to_number(stored, &stored_lag) && stored_lag >= 1 &&
+        stored_lag <= MAX_TIME_POINTS) {
         const char *name = run_loop_stored_setting(run, "smooth.method");
-        *lag = (int)number;
+        *lag = (int)stored_lag;
         *method = name && strcmp(name, "genealogy") == 0 ? SMOOTHER_GENEALOGY : *method;
         return STATUS_OK;
     }
     int particles = run->settings.smooth.particles;
     int chosen = *lag;
     TRY(lag_choose(session->inference,
-                   particles ? particles : filter_traits[FILTER_BOOTSTRAP].particles, &chosen));
+                   particles ? particles : filter_traits[FILTER_BOOTSTRAP].default_particles,
+                   &chosen));
     *lag = chosen > 0 ? chosen : *lag;
     *method = chosen > 0 ? *method : SMOOTHER_GENEALOGY;
     return STATUS_OK;
@@ -193,7 +203,7 @@ Status plan_smooth(InferenceSession *session, FilterRunPlan *plan) {
     Smoother method = (Smoother)settings->smooth.method;
     bool kalman = method == SMOOTHER_RTS || method == SMOOTHER_IEKS;
     bool unbiased = method == SMOOTHER_UNBIASED;
-    TRY(bind_tracking(session, "smooth", settings->smooth.forecast, settings->smooth.resampling));
+    TRY(bind_filter_run(session, "smooth", settings->smooth.forecast, settings->smooth.resampling));
     bool linear = method == SMOOTHER_AUTO && filter_method_defaults_to_kalman(session);
     TRY(inference_session_start(session,
                                 kalman
@@ -209,26 +219,27 @@ Status plan_smooth(InferenceSession *session, FilterRunPlan *plan) {
                              "Use smooth.method ieks, which approximates, or backward"));
     kalman = filter_method_is_kalman(session->inference->method);
     if (method == SMOOTHER_AUTO)
-        method = kalman                                                     ? SMOOTHER_RTS
-                 : !inference_is_noisy(session->inference)                  ? SMOOTHER_GENEALOGY
-                 : inference_session_admits(session, NK_CANNOT_SCORE_MOVES) ? SMOOTHER_BACKWARD
-                                                                            : SMOOTHER_FIXED_LAG;
+        method = kalman                                                       ? SMOOTHER_RTS
+                 : !inference_is_noisy(session->inference)                    ? SMOOTHER_GENEALOGY
+                 : inference_session_supports(session, NK_CANNOT_SCORE_MOVES) ? SMOOTHER_BACKWARD
+                                                                              : SMOOTHER_FIXED_LAG;
     if (settings->smooth.method == SMOOTHER_AUTO && method == SMOOTHER_FIXED_LAG)
         TRY(choose_lag(session, &method));
     bool backward = method == SMOOTHER_BACKWARD || unbiased;
     TRY(backward ? inference_session_require(session, NK_CANNOT_SCORE_MOVES,
                                              "smooth.method fixed_lag and genealogy need none")
                  : STATUS_OK);
-    TRY(backward || method == SMOOTHER_IEKS ? inference_session_split_moves(session) : STATUS_OK);
-    session->inference->common.strict = true;
+    TRY(backward || method == SMOOTHER_IEKS ? inference_session_split_substeps(session)
+                                            : STATUS_OK);
+    session->inference->base_args.strict = true;
     settings->smooth.quantiles.count *= !unbiased;
     *plan = (FilterRunPlan){unbiased                       ? SMOOTHING_UNBIASED
                             : method == SMOOTHER_FIXED_LAG ? SMOOTHING_FIXED_LAG
                                                            : SMOOTHING_FIXED_INTERVAL,
                             .islands = 1,
                             .lag = settings->smooth.lag,
-                            .moves = backward ? settings->smooth.moves : 0,
-                            .passes = method == SMOOTHER_IEKS ? settings->smooth.iterations : 1,
+                            .metropolis_steps = backward ? settings->smooth.moves : 0,
+                            .max_passes = method == SMOOTHER_IEKS ? settings->smooth.iterations : 1,
                             .levels = settings->smooth.quantiles,
                             .iterations = settings->smooth.iterations};
     size_smoothers(session, method, plan);

@@ -2,32 +2,33 @@
 
 #include "io/hdf5/fit_file.h"
 
-static void report_figure(Summary *summary, const char *key, const char *label, LogMean figure) {
-    if (isnan(figure.value))
+static void report_log_estimate(Summary *summary, const char *key, const char *label,
+                                LogMean estimate) {
+    if (isnan(estimate.value))
         return;
-    summary_number(summary, key, figure.value);
-    summary_number(summary, "stderr", figure.standard_error);
+    summary_number(summary, key, estimate.value);
+    summary_number(summary, "stderr", estimate.standard_error);
     summary_line(summary,
-                 figure.standard_error == 0 ? "%-16s %.6f"
-                                            : "%-16s %.3f, with a standard error of %.3f",
-                 label, figure.value, figure.standard_error);
+                 estimate.standard_error == 0 ? "%-16s %.6f"
+                                              : "%-16s %.3f, with a standard error of %.3f",
+                 label, estimate.value, estimate.standard_error);
 }
 
 void fit_report(Summary *summary, const Fit *fit) {
     bool is_pde = fit->inference->problem->model->is_pde;
-    const char *engine = is_pde ? "solver's"
-                         : fit->inference->method == FILTER_EXACT
-                             ? "exact"
-                             : filter_names[fit->inference->method];
+    const char *likelihood = is_pde ? "solver's"
+                             : fit->inference->method == FILTER_EXACT
+                                 ? "exact"
+                                 : filter_names[fit->inference->method];
     estimates_report(summary, fit_estimates(fit));
     summary_text(summary, "method", fit_method_names[fit->plan.method]);
     if (!is_pde)
-        summary_text(summary, "filter", engine);
+        summary_text(summary, "filter", likelihood);
     summary_number(summary, "draws", (double)fit->draws * fit->chains);
     summary_line(summary, "\n%-16s %s, on the %s likelihood", "method",
-                 fit_method_names[fit->plan.method], engine);
-    report_figure(summary, "log_evidence", "log evidence", fit->log_evidence);
-    report_figure(summary, "log_likelihood", "log likelihood", fit->log_likelihood);
+                 fit_method_names[fit->plan.method], likelihood);
+    report_log_estimate(summary, "log_evidence", "log evidence", fit->log_evidence);
+    report_log_estimate(summary, "log_likelihood", "log likelihood", fit->log_likelihood);
     if (fit->state_particles > 0) {
         summary_number(summary, "state_particles", fit->state_particles);
         summary_line(summary, "%-16s %d in each filter", "particles", fit->state_particles);
@@ -45,9 +46,9 @@ void fit_report(Summary *summary, const Fit *fit) {
         summary_line(summary, "%-16s %d, of which %d ended with no likelihood", "starts",
                      fit->chains, fit->failed_starts);
     }
-    summary_convergence(summary, fit->doubt);
-    if (fit->sd_doubt) {
-        summary_text(summary, "sd_doubt", fit->sd_doubt);
-        summary_line(summary, "%-16s %s", "sd is null", fit->sd_doubt);
+    summary_convergence(summary, fit->warning);
+    if (fit->sd_warning) {
+        summary_text(summary, "sd_doubt", fit->sd_warning);
+        summary_line(summary, "%-16s %s", "sd is null", fit->sd_warning);
     }
 }

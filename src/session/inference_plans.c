@@ -2,8 +2,8 @@
 
 #include "io/hdf5/used_data.h"
 #include "model/distribution.h"
-#include "session/filter_needs.h"
-#include "smc/fit/conjugate.h"
+#include "session/filter_requirements.h"
+#include "smc/fit/conjugacy.h"
 
 #include <string.h>
 
@@ -16,23 +16,23 @@ static Status check_unknowns(const Run *run, FitMethod method) {
     const Problem *problem = &run->problem;
     if (problem->unknowns == 0 &&
         (maximises || method == FIT_NUTS || !tree_find(run->run_file, "fit")))
-        return BAD_INPUT(run_place(run, "priors"),
+        return BAD_INPUT(run_location(run, "priors"),
                          "every parameter is known, so there is nothing to fit; give the unknown "
                          "ones a prior under `priors`%s",
                          maximises ? ". A maximiser uses it only for its bounds and its starts"
                                    : "");
     for (int i = 0; i < problem->unknowns; i++) {
-        const char *name = run->model.params.elements.name[problem->unknown_place[i]];
-        double value = problem->parameters[problem->unknown_place[i]];
+        const char *name = run->model.params.elements.name[problem->unknown_index[i]];
+        double value = problem->parameters[problem->unknown_index[i]];
         NestorDistribution prior = problem->prior[i];
         if (!isnan(value) && !isfinite(nk_unconstrain(prior, value)))
-            return BAD_INPUT(run_place(run, "parameters"),
+            return BAD_INPUT(run_location(run, "parameters"),
                              "the fit would start at %s = %s, which is not inside its prior, %s; "
                              "change it, or leave it out",
                              name, text_of_number(value).text,
                              distribution_text(run->arena, prior));
         if ((maximises || method == FIT_NUTS) && nk_is_count(prior))
-            return BAD_INPUT(run_place(run, "priors"),
+            return BAD_INPUT(run_location(run, "priors"),
                              "'%s' is a count, so it has no gradient to follow; use fit.method %s, "
                              "or give it a value and no prior",
                              name, default_sampler(run));
@@ -43,11 +43,11 @@ static Status check_unknowns(const Run *run, FitMethod method) {
 static Status check_posterior(const Run *run, FitMethod method) {
     if (run->posterior.names.count > 0 && !fit_is_bayesian(method))
         return BAD_INPUT(
-            run->posterior.place,
+            run->posterior.location,
             "fit.method %s maximises the likelihood alone, so priors_from would have no "
             "effect; use %s, or fit the two sets of data together as series",
             fit_method_names[method], default_sampler(run));
-    TRY(binding_require_posterior(run->arena, run->run_file, &run->posterior, &run->problem));
+    TRY(binding_check_posterior(run->arena, run->run_file, &run->posterior, &run->problem));
     return used_data_require_new(run);
 }
 
@@ -58,32 +58,32 @@ Status plan_require_priors(const Run *run, FitMethod method) {
 
 static Status require_path_density(InferenceSession *session, const char *advice) {
     TRY(inference_session_require(session, NK_CANNOT_SCORE_MOVES, advice));
-    TRY(inference_session_require(session, NK_CANNOT_MOVE_PARAMETERS, advice));
-    return inference_session_split_moves(session);
+    TRY(inference_session_require(session, NK_CANNOT_VARY_PARAMETERS, advice));
+    return inference_session_split_substeps(session);
 }
 
 static Status require_exact(const InferenceSession *session, FitMethod method) {
     const Run *run = &session->run;
     if (!inference_is_noisy(session->inference))
         return STATUS_OK;
-    return BAD_INPUT(run_place(run, "fit.method"),
+    return BAD_INPUT(run_location(run, "fit.method"),
                      "%s needs a likelihood with no noise in it, and %s; use %s%s",
                      fit_method_names[method],
                      run->settings.fit.filter != FILTER_EXACT
                          ? "fit.filter asks for particles"
                          : "this model hides a random state that is not linear and normal",
                      fit_is_bayesian(method) ? "smc2" : "if2",
-                     inference_session_admits(session, NK_CANNOT_LINEARISE)
+                     inference_session_supports(session, NK_CANNOT_LINEARISE)
                          ? ", or set fit.filter to ekf, which approximates"
                          : "");
 }
 
 /* Whether the unknowns include a Gaussian process that the conjugate Gibbs sampler can learn. */
-static bool learns_a_function(InferenceSession *session) {
+static bool defaults_to_conjugate(InferenceSession *session) {
     const NkFault *fault = inference_session_proof(session)->fault;
     return fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT &&
-           fault[NK_CANNOT_MOVE_PARAMETERS].kind == NK_NO_FAULT &&
-           conjugacy_suits_a_function(session->run.arena, &session->run.problem);
+           fault[NK_CANNOT_VARY_PARAMETERS].kind == NK_NO_FAULT &&
+           conjugacy_suits_gp(session->run.arena, &session->run.problem);
 }
 
 static bool is_given(const Run *run, const char *key) {
@@ -100,17 +100,18 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
     TRY(inference_session_bind(session, "fit", PREFER_BOTH,
                                fit_is_bayesian(method) ? settings->fit.forecast : 0));
     if (method == FIT_IMPORTANCE)
-        return BAD_INPUT(run_place(run, "fit.method"), "importance is only for a PDE; use smc2");
+        return BAD_INPUT(run_location(run, "fit.method"), "importance is only for a PDE; use smc2");
     TRY(plan_require_priors(run, method));
-    if (!tree_find(run->run_file, "fit.method") && learns_a_function(session))
+    if (!tree_find(run->run_file, "fit.method") && defaults_to_conjugate(session))
         settings->fit.method = (int)(method = FIT_CONJUGATE);
     TRY(method == FIT_CONJUGATE ? conjugacy_require_candidate(&run->problem) : STATUS_OK);
-    TRY(filter_method_require_shape(run, (FilterMethod)settings->fit.filter, "fit.filter"));
+    TRY(filter_method_require_structure(run, (FilterMethod)settings->fit.filter, "fit.filter"));
     TRY(method == FIT_CONJUGATE
             ? inference_session_start(session, KERNELS_BACKWARD | KERNELS_RESIDUAL, "fit.method")
-            : inference_session_start(
-                  session, INFERENCE_ALL_KERNELS | filter_traits[settings->fit.filter].kernels,
-                  "fit.filter"));
+            : inference_session_start(session,
+                                      INFERENCE_ALL_KERNELS |
+                                          filter_traits[settings->fit.filter].kernel_groups,
+                                      "fit.filter"));
     bool kalman =
         !tree_find(run->run_file, "fit.method") && filter_method_defaults_to_kalman(session);
     TRY(filter_method_choose(session,
@@ -122,22 +123,23 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
     if (kalman && session->inference->method == FILTER_KALMAN)
         settings->fit.filter = FILTER_KALMAN;
     TRY(exact ? require_exact(session, method) : STATUS_OK);
-    int *chains = fit_is_chain(method)                     ? &settings->fit.chains
+    int *chains = fit_is_mcmc(method)                      ? &settings->fit.chains
                   : method == FIT_EM || method == FIT_SAEM ? &settings->fit.replicates
                                                            : &settings->fit.starts;
-    *plan = (FitPlan){method,
-                      settings->fit.particles,
-                      settings->fit.inner_particles,
-                      settings->fit.iterations,
-                      is_given(run, "fit.warmup") ? settings->fit.warmup : -1,
-                      *chains,
-                      settings->fit.langevin,
-                      (GibbsSweep)settings->fit.sweep,
-                      isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths,
-                      .goes_on = settings->fit.iterations == 0 &&
-                                 (settings->fit.particles == 0 || !fit_is_sampler(method)),
-                      .newton_budget = settings->fit.newton_budget};
-    if (fit_scores_paths(*plan, session->inference))
+    *plan =
+        (FitPlan){method,
+                  settings->fit.particles,
+                  settings->fit.inner_particles,
+                  settings->fit.iterations,
+                  is_given(run, "fit.warmup") ? settings->fit.warmup : -1,
+                  *chains,
+                  settings->fit.langevin,
+                  (GibbsSweep)settings->fit.sweep,
+                  isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths,
+                  .until_converged = settings->fit.iterations == 0 &&
+                                     (settings->fit.particles == 0 || !fit_is_smc_sampler(method)),
+                  .newton_budget = settings->fit.newton_budget};
+    if (fit_needs_path_density(*plan, session->inference))
         TRY(require_path_density(
             session, fit_is_bayesian(method)
                          ? "fit.method smc2 would work, as would pmmh with a random walk"
@@ -154,22 +156,22 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
 /* The score is taken for the parameters that have priors, or for all if none has. Each gets a
  * normal prior, whose transform is the identity, so that derivatives are in the parameter's own
  * units. */
-static Status unknowns_in_own_units(InferenceSession *session) {
+static Status bind_score_parameters(InferenceSession *session) {
     Run *run = &session->run;
     Problem *problem = &run->problem;
     int elements = run->model.params.elements.count;
     TRY(inference_session_require_values(session));
     if (elements == 0 || (problem->unknowns == 0 && elements > PROBLEM_MAX_UNKNOWNS))
-        return BAD_INPUT(run_place(run, "priors"),
+        return BAD_INPUT(run_location(run, "priors"),
                          "a score is for 1 to %d parameters; declare them with PARAMS(...), and "
                          "give priors to those that it is wanted for",
                          PROBLEM_MAX_UNKNOWNS);
     for (int i = 0; problem->unknowns == 0 && i < elements; i++)
-        problem->unknown_place[i] = i;
+        problem->unknown_index[i] = i;
     problem->unknowns = problem->unknowns ? problem->unknowns : elements;
     problem->joint.count = 0;
     for (int i = 0; i < problem->unknowns; i++) {
-        double value = problem->parameters[problem->unknown_place[i]];
+        double value = problem->parameters[problem->unknown_index[i]];
         problem->prior[i] = nestor_distribution_normal(value, value == 0 ? 0.1 : 0.1 * fabs(value));
     }
     return STATUS_OK;
@@ -180,23 +182,24 @@ Status plan_score(InferenceSession *session, ScorePlan *plan) {
     ScoreMethod method = (ScoreMethod)settings->score.method;
     TRY(inference_session_bind(session, "score", PREFER_BOTH, 0));
     TRY(inference_session_refuse_posterior(session));
-    TRY(unknowns_in_own_units(session));
+    TRY(bind_score_parameters(session));
     TRY(inference_session_start(session, INFERENCE_ALL_KERNELS, "score.filter"));
     TRY(filter_method_choose(session, settings->score.filter,
                              method >= SCORE_FINITE_DIFFERENCES ? KALMAN_IF_PROVED : KALMAN_NEVER,
                              "Set score.filter to ekf, which approximates, or leave it out"));
-    bool dense = inference_session_admits(session, NK_CANNOT_SCORE_MOVES) &&
-                 inference_session_admits(session, NK_CANNOT_MOVE_PARAMETERS);
+    bool has_path_density = inference_session_supports(session, NK_CANNOT_SCORE_MOVES) &&
+                            inference_session_supports(session, NK_CANNOT_VARY_PARAMETERS);
     if (method == SCORE_METHODS)
-        method = inference_is_noisy(session->inference) && dense ? SCORE_FISHER
-                                                                 : SCORE_FINITE_DIFFERENCES;
+        method = inference_is_noisy(session->inference) && has_path_density
+                     ? SCORE_FISHER
+                     : SCORE_FINITE_DIFFERENCES;
     TRY(method == SCORE_FISHER
             ? require_path_density(
                   session, "The other methods of `score`, such as finite_differences, would work")
             : STATUS_OK);
     *plan = score_complete_plan((ScorePlan){method, settings->score.particles,
                                             settings->score.replicates, settings->score.lag,
-                                            .free_method = settings->score.method == SCORE_METHODS},
+                                            .auto_method = settings->score.method == SCORE_METHODS},
                                 session->inference);
     settings->score.method = (int)method;
     settings->score.particles = plan->particles;
@@ -204,7 +207,7 @@ Status plan_score(InferenceSession *session, ScorePlan *plan) {
     return STATUS_OK;
 }
 
-void *create_tracking(Memory *memory, Inference *inference, const void *plan) {
+void *create_filter_run(Memory *memory, Inference *inference, const void *plan) {
     return filter_run_create(memory, inference, *(const FilterRunPlan *)plan);
 }
 

@@ -18,7 +18,7 @@ Status plan_score(InferenceSession *session, ScorePlan *plan);
 Status plan_require_priors(const Run *run, FitMethod method);
 
 /* The MethodConstructor for each kind of plan. */
-void *create_tracking(Memory *memory, Inference *inference, const void *plan);
+void *create_filter_run(Memory *memory, Inference *inference, const void *plan);
 void *create_fit(Memory *memory, Inference *inference, const void *plan);
 void *create_score(Memory *memory, Inference *inference, const void *plan);
 

@@ -21,7 +21,7 @@ typedef struct {
     Capabilities capabilities;
     /* The back end and the capabilities are borrowed from another session, so this one can be
      * planned but not run. */
-    bool audited;
+    bool plan_only;
     const char *step_warning; /* from step_check.h, or NULL */
     bool has_proof;
     Proof proof;
@@ -29,8 +29,8 @@ typedef struct {
 
 /* Call after run_read. Binds the parameters, reads the data, and cuts the time steps where inputs
  * change. `forecast` is the number of times to add after the data. */
-Status inference_session_bind(InferenceSession *session, const char *command, Preference preference,
-                              int forecast);
+Status inference_session_bind(InferenceSession *session, const char *command,
+                              ParameterPreference preference, int forecast);
 
 /* Refuses an unknown parameter that has no value under `parameters`. */
 Status inference_session_require_values(const InferenceSession *session);
@@ -47,10 +47,11 @@ const Proof *inference_session_proof(InferenceSession *session);
 Status inference_session_start(InferenceSession *session, unsigned kernels, const char *key);
 
 /* Whether the model has a capability, named by the NK_CANNOT_ fault that would rule it out. */
-bool inference_session_admits(const InferenceSession *session, int finding);
+bool inference_session_supports(const InferenceSession *session, int capability);
 
 /* Refuses, with `advice` appended, unless the model has the capability. */
-Status inference_session_require(const InferenceSession *session, int finding, const char *advice);
+Status inference_session_require(const InferenceSession *session, int capability,
+                                 const char *advice);
 
 /* Refuses a model whose observations have no density. */
 Status inference_session_require_density(const InferenceSession *session);
@@ -58,21 +59,21 @@ Status inference_session_require_density(const InferenceSession *session);
 /* Appends `advice` to the error message if `status` is STATUS_BAD_INPUT. Returns `status`. */
 Status inference_session_advise(const InferenceSession *session, Status status, const char *advice);
 
-bool inference_session_hides_noise(const InferenceSession *session);
+bool inference_session_has_latent_noise(const InferenceSession *session);
 
 /* Refines the time series so that each sub-step has a time index of its own. */
-Status inference_session_split_moves(InferenceSession *session);
+Status inference_session_split_substeps(InferenceSession *session);
 
 /* Allocates a method, such as a filter run or a fit, for a plan of the matching type. */
-typedef void *(*Creator)(Memory *memory, Inference *inference, const void *plan);
+typedef void *(*MethodConstructor)(Memory *memory, Inference *inference, const void *plan);
 /* Checks that the method fits in memory, and then creates it unless `method` is NULL. */
-Status inference_session_create(InferenceSession *session, Creator create, const void *plan,
-                                void **method);
+Status inference_session_create(InferenceSession *session, MethodConstructor create,
+                                const void *plan, void **method);
 
 /* With --device auto, a session is planned on the CPU. Call this before inference_session_create to
  * move it to a GPU if the plan would gain. */
-Status inference_session_try_gpu(InferenceSession *session, Creator create, const void *plan,
-                                 Workload workload);
+Status inference_session_try_gpu(InferenceSession *session, MethodConstructor create,
+                                 const void *plan, Workload workload);
 
 /* Adds how the data were read: the number of rows, the time column and the step. `width` is the
  * width of the table's labels. */

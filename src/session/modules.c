@@ -6,16 +6,16 @@
 #include <limits.h>
 #include <unistd.h>
 
-static Status load(Arena *arena, const char *file, const char *symbol, const char *role,
+static Status load(Arena *arena, const char *file, const char *symbol, const char *description,
                    const void **module) {
     char program[PATH_MAX] = "";
     void *library = readlink("/proc/self/exe", program, sizeof program - 1) > 0
-                        ? dlopen(path_beside(arena, program, file), RTLD_LAZY)
+                        ? dlopen(path_relative_to_file(arena, program, file), RTLD_LAZY)
                         : NULL;
     *module = library ? dlsym(library, symbol) : NULL;
     if (!*module)
-        return FAILED(NOWHERE, "cannot load the %s, which belongs beside the program: %s", role,
-                      dlerror());
+        return FAILED(NOWHERE, "cannot load the %s, which belongs beside the program: %s",
+                      description, dlerror());
     return STATUS_OK;
 }
 

@@ -8,10 +8,10 @@
 /* A few steps on a coarse grid by the scan solver, which `doctor` times and compares across
  * devices. */
 typedef struct {
-    double per_second;
+    double solves_per_second;
     size_t count;
-    double *figure[2]; /* [count] the means, and the sds, at the final time */
-} Rehearsal;
+    double *values[2]; /* [count] the means, and the sds, at the final time */
+} TrialSolve;
 
 typedef struct {
     Status (*solve)(Run *);
@@ -19,7 +19,7 @@ typedef struct {
     Status (*check)(Run *, Summary *);
 
     /* Unlike the others, this needs a run that already has its back end. */
-    Status (*rehearse)(const Run *, Rehearsal *);
+    Status (*trial_solve)(const Run *, TrialSolve *);
 } PdeModule;
 
 #define PDE_MODULE_FILE "nestor-pde.so"

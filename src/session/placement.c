@@ -11,48 +11,48 @@
 #include <stdlib.h>
 
 /* The time estimates are rough, so a GPU is used only if it is predicted to be this much faster. */
-static const double MIN_GAIN = 2;
+static const double MIN_SPEEDUP = 2;
 
-static Status require_room(const Run *run, Demand demand, double need, double room,
-                           const char *scope) {
-    if (need <= room)
+static Status require_bytes(const Run *run, ResourceRequest request, double needed,
+                            double available, const char *scope) {
+    if (needed <= available)
         return comm_agree(STATUS_OK);
-    if (demand.advice)
+    if (request.advice)
         return comm_agree(BAD_INPUT(
-            demand.place, "this run cannot fit: it needs %s of memory %s, and %s is free; %s",
-            text_of_bytes(need).text, scope, text_of_bytes(room).text, demand.advice));
+            request.location, "this run cannot fit: it needs %s of memory %s, and %s is free; %s",
+            text_of_bytes(needed).text, scope, text_of_bytes(available).text, request.advice));
     const char *path =
-        settings_largest(&run->settings, run->run_file, names_until_null(demand.sections));
+        settings_largest(&run->settings, run->run_file, names_until_null(request.sections));
     if (!path)
         path =
-            run->command ? arena_print(run->arena, "%s.particles", run->command) : "time.horizon";
-    return comm_agree(BAD_INPUT(run_place(run, path),
-                                "this run needs %s of memory %s, and %s is free; lower %s",
-                                text_of_bytes(need).text, scope, text_of_bytes(room).text, path));
+            run->command ? arena_printf(run->arena, "%s.particles", run->command) : "time.horizon";
+    return comm_agree(BAD_INPUT(
+        run_location(run, path), "this run needs %s of memory %s, and %s is free; lower %s",
+        text_of_bytes(needed).text, scope, text_of_bytes(available).text, path));
 }
 
-static Status check_memory(Run *run, Demand demand, const Backend *backend) {
-    if (!demand.reserve)
+static Status check_memory(Run *run, ResourceRequest request, const Backend *backend) {
+    if (!request.reserve)
         return STATUS_OK;
-    Memory need = {.arena = run->arena, .backend = backend, .counting = true};
-    demand.reserve(&need, demand.context);
-    run->bytes = need.host_bytes + need.device_bytes;
-    double on_host = backend->free_bytes ? need.host_bytes : run->bytes;
+    Memory needed = {.arena = run->arena, .backend = backend, .counting = true};
+    request.reserve(&needed, request.context);
+    run->memory_bytes = needed.host_bytes + needed.device_bytes;
+    double host_bytes = backend->free_bytes ? needed.host_bytes : run->memory_bytes;
     if (backend->free_bytes)
-        TRY(require_room(run, demand, need.device_bytes, backend->free_bytes(backend),
-                         "on one rank's GPU"));
-    TRY(require_room(run, demand, comm_sum_on_node(on_host), limit_on_node_memory(),
-                     "on one node"));
-    return require_room(run, demand, on_host, limit_on_process_memory(),
-                        "in one process (see ulimit -v)");
+        TRY(require_bytes(run, request, needed.device_bytes, backend->free_bytes(backend),
+                          "on one rank's GPU"));
+    TRY(require_bytes(run, request, comm_sum_on_node(host_bytes), limit_on_node_memory(),
+                      "on one node"));
+    return require_bytes(run, request, host_bytes, limit_on_process_memory(),
+                         "in one process (see ulimit -v)");
 }
 
-Status placement_require_room(Run *run, Demand demand) {
-    return check_memory(run, demand, run->backend);
+Status placement_require_memory(Run *run, ResourceRequest request) {
+    return check_memory(run, request, run->backend);
 }
 
-Status placement_require_host_room(Run *run, Demand demand) {
-    return check_memory(run, demand, &(Backend){0});
+Status placement_require_host_memory(Run *run, ResourceRequest request) {
+    return check_memory(run, request, &(Backend){0});
 }
 
 Status placement_cpu_kernels(Run *run, Library *library) {
@@ -62,9 +62,9 @@ Status placement_cpu_kernels(Run *run, Library *library) {
     return STATUS_OK;
 }
 
-static Status use_cpu(Run *run, Demand demand) {
+static Status use_cpu(Run *run, ResourceRequest request) {
     run->backend = cpu_backend_create(run->arena, run->threads);
-    TRY(check_memory(run, demand, run->backend));
+    TRY(check_memory(run, request, run->backend));
     if (run->model.is_pde)
         return STATUS_OK;
     Library library;
@@ -73,17 +73,17 @@ static Status use_cpu(Run *run, Demand demand) {
     return STATUS_OK;
 }
 
-static Status use_gpu(Run *run, Demand demand) {
+static Status use_gpu(Run *run, ResourceRequest request) {
     const GpuModule *module = NULL;
     TRY(comm_agree(gpu_module_load(run->arena, &module)));
-    TRY(module->open(run->arena, demand.always_link, &run->backend));
-    TRY(check_memory(run, demand, run->backend));
+    TRY(module->open(run->arena, request.always_link, &run->backend));
+    TRY(check_memory(run, request, run->backend));
     TRY(module->attach(run->arena, run->backend, &run->problem));
     /* Check again, since loading the kernels took device memory for their stacks. */
-    return check_memory(run, demand, run->backend);
+    return check_memory(run, request, run->backend);
 }
 
-static void name_gpu(const Backend *gpu) {
+static void announce_gpu(const Backend *gpu) {
     const char *link = gpu->reduce ? "; ranks are linked by NCCL" : "; ranks are linked by MPI";
     progress_note("computing on the GPU: %s%s", gpu->hardware, comm_size() > 1 ? link : "");
 }
@@ -96,72 +96,72 @@ static bool seems_to_have_gpu(void) {
 }
 
 /* Collective. Sets *has_gpu if this rank has a GPU, usable or not. */
-static Status require_gain(const Run *run, Workload workload, bool *present) {
-    double on_cpu = comm_allreduce_max(workload_cpu_seconds(workload, run->threads));
-    *present = seems_to_have_gpu();
-    if (on_cpu < MIN_GAIN * workload_gpu_seconds(workload, &run->problem, NULL))
+static Status require_speedup(const Run *run, Workload workload, bool *has_gpu) {
+    double cpu_seconds = comm_allreduce_max(workload_cpu_seconds(workload, run->threads));
+    *has_gpu = seems_to_have_gpu();
+    if (cpu_seconds < MIN_SPEEDUP * workload_gpu_seconds(workload, &run->problem, NULL))
         return FAILED(NOWHERE, "this run is too small to gain from a GPU");
     const GpuModule *module = NULL;
     GpuCard card;
     TRY(comm_agree(gpu_module_load(run->arena, &module)));
-    TRY(module->find(run->arena, &card, present));
-    double on_gpu = comm_allreduce_max(workload_gpu_seconds(workload, &run->problem, &card));
-    if (on_cpu < MIN_GAIN * on_gpu)
+    TRY(module->find(run->arena, &card, has_gpu));
+    double gpu_seconds = comm_allreduce_max(workload_gpu_seconds(workload, &run->problem, &card));
+    if (cpu_seconds < MIN_SPEEDUP * gpu_seconds)
         return FAILED(NOWHERE,
                       "this run would not clearly gain from the GPU, %s: it is estimated to take "
                       "%.0f s there, and %.0f s on the CPU",
-                      card.name, on_gpu, on_cpu);
+                      card.name, gpu_seconds, cpu_seconds);
     return STATUS_OK;
 }
 
 static Status require_agreement(const Run *gpu) {
     Run cpu = *gpu;
     Comparison comparison;
-    TRY(use_cpu(&cpu, (Demand){0}));
+    TRY(use_cpu(&cpu, (ResourceRequest){0}));
     Status status = compare_devices(&cpu, gpu, &comparison);
     meter_clear_counts();
     if (status != STATUS_OK)
         return FAILED(NOWHERE, "the GPU could not be compared with the CPU: %s",
-                      arena_print(gpu->arena, "%s", error_reason()));
-    if (comparison.culprit)
+                      arena_printf(gpu->arena, "%s", error_reason()));
+    if (comparison.mismatch)
         return FAILED(
             NOWHERE,
             "the GPU disagrees with the CPU in %s of this model; `nestor doctor` shows more",
-            comparison.culprit);
+            comparison.mismatch);
     return STATUS_OK;
 }
 
-static Status qualify_gpu(Run *run, Demand demand, bool *present) {
-    TRY(require_gain(run, demand.workload, present));
-    TRY(use_gpu(run, demand));
+static Status use_gpu_if_suitable(Run *run, ResourceRequest request, bool *has_gpu) {
+    TRY(require_speedup(run, request.workload, has_gpu));
+    TRY(use_gpu(run, request));
     return require_agreement(run);
 }
 
-bool placement_try_gpu(Run *run, Demand demand) {
-    if (run->options->device != DEVICE_AUTO || demand.host_only ||
-        demand.workload.part[0].tasks + demand.workload.part[1].tasks == 0)
+bool placement_try_gpu(Run *run, ResourceRequest request) {
+    if (run->options->device != DEVICE_AUTO || request.cpu_only ||
+        request.workload.part[0].tasks + request.workload.part[1].tasks == 0)
         return false;
-    Run trial = *run;
-    trial.arena = arena_within(run->arena);
-    bool present = false;
-    if (qualify_gpu(&trial, demand, &present) == STATUS_OK) {
-        run->backend = trial.backend;
-        run->bytes = trial.bytes;
-        if (!demand.quiet)
-            name_gpu(run->backend);
+    Run candidate = *run;
+    candidate.arena = arena_create_child(run->arena);
+    bool has_gpu = false;
+    if (use_gpu_if_suitable(&candidate, request, &has_gpu) == STATUS_OK) {
+        run->backend = candidate.backend;
+        run->memory_bytes = candidate.memory_bytes;
+        if (!request.quiet)
+            announce_gpu(run->backend);
         return true;
     }
-    if (comm_any(present) && !demand.quiet)
+    if (comm_any(has_gpu) && !request.quiet)
         progress_note("computing on the CPU: %s", error_reason());
-    arena_release(trial.arena);
+    arena_release(candidate.arena);
     return false;
 }
 
-Status placement_choose(Run *run, Demand demand) {
-    if (run->options->device != DEVICE_GPU || demand.host_only)
-        return placement_try_gpu(run, demand) ? STATUS_OK : use_cpu(run, demand);
-    TRY(use_gpu(run, demand));
-    if (!demand.quiet)
-        name_gpu(run->backend);
+Status placement_choose(Run *run, ResourceRequest request) {
+    if (run->options->device != DEVICE_GPU || request.cpu_only)
+        return placement_try_gpu(run, request) ? STATUS_OK : use_cpu(run, request);
+    TRY(use_gpu(run, request));
+    if (!request.quiet)
+        announce_gpu(run->backend);
     return STATUS_OK;
 }

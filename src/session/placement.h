@@ -15,27 +15,27 @@ typedef struct {
     const char *const *sections;
     bool quiet;       /* do not announce the device */
     bool always_link; /* see GpuModule.open */
-    bool host_only;   /* the command cannot use a GPU */
+    bool cpu_only;    /* the command cannot use a GPU */
     /* If not NULL, an error about memory gives this advice at `location` instead. */
     const char *advice;
-    Place place;
+    Location location;
     Workload workload; /* for --device auto, which takes the CPU if this is zero */
-} Demand;
+} ResourceRequest;
 
 /* Collective. Sets run->backend, with the kernels of run->problem, or refuses a request that does
  * not fit in memory. With --device auto, it takes the CPU unless placement_try_gpu succeeds. */
-Status placement_choose(Run *run, Demand demand);
+Status placement_choose(Run *run, ResourceRequest request);
 
 /* Collective. With --device auto, moves the run to GPUs if it would be faster there, fits in their
  * memory, and agrees with the CPU in a short comparison. Otherwise it leaves the run unchanged,
  * prints the reason if a GPU is present, and returns false. */
-bool placement_try_gpu(Run *run, Demand demand);
+bool placement_try_gpu(Run *run, ResourceRequest request);
 
 /* Collective. Checks the memory for a request that was not known when the back end was chosen. */
-Status placement_require_room(Run *run, Demand demand);
+Status placement_require_memory(Run *run, ResourceRequest request);
 
 /* Collective. Checks host memory only, for a run that has no back end yet. */
-Status placement_require_host_room(Run *run, Demand demand);
+Status placement_require_host_memory(Run *run, ResourceRequest request);
 
 /* Collective. Loads the CPU kernels, whatever the run's device, and sets run->vectorised. */
 Status placement_cpu_kernels(Run *run, Library *library);

@@ -2,18 +2,18 @@
 
 #include "config/defaults.h"
 #include "driver/stop.h"
-#include "session/admission.h"
 #include "session/progress.h"
 #include "session/step_cuts.h"
+#include "session/training_validation.h"
 #include "smc/decide/audit.h"
 
-Status policy_session_open(Run *run, PolicySession *task) {
-    *task = (PolicySession){.run = run};
-    return admit_training(run);
+Status policy_session_open(Run *run, PolicySession *session) {
+    *session = (PolicySession){.run = run};
+    return training_validate(run);
 }
 
-Status policy_session_audit(PolicySession *task) {
-    Run *run = task->run;
+Status policy_session_audit(PolicySession *session) {
+    Run *run = session->run;
     const Settings *settings = &run->settings;
     bool control = settings->train.objective == GOAL_REWARD;
     TRY(step_cuts_audit_episodes(run));
@@ -23,34 +23,34 @@ Status policy_session_audit(PolicySession *task) {
     TRY(audit_density(run->backend, &run->problem, settings->seed, &traits));
     if (control)
         return STATUS_OK;
-    task->gaussian = !(traits & NK_NOT_GAUSSIAN);
+    session->gaussian = !(traits & NK_NOT_GAUSSIAN);
     bool hidden = problem_hidden_size(&run->problem) > 0;
-    task->determined = hidden && !(traits & NK_RANDOM_STATE);
-    if (task->determined)
-        defaults_choose_for_determined(run->run_file, &run->settings);
-    if (hidden && !task->determined && settings->train.method == INNER_FILTER_IBIS)
-        return BAD_INPUT(run_place(run, "train.method"),
+    session->deterministic_state = hidden && !(traits & NK_RANDOM_STATE);
+    if (session->deterministic_state)
+        defaults_for_noiseless_state(run->run_file, &run->settings);
+    if (hidden && !session->deterministic_state && settings->train.method == INNER_FILTER_IBIS)
+        return BAD_INPUT(run_location(run, "train.method"),
                          "with both STATE and OBSERVE the state is hidden, and the method smc2 "
                          "then needs INITIAL and TRANSITION to have no noise; use npf");
-    if (!(traits & NK_INFORMATIVE) && !task->quiet)
+    if (!(traits & NK_INFORMATIVE) && !session->quiet)
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
-    if (inner_filter_is_linear((InnerFilterKind)settings->train.method) && !task->gaussian)
-        return BAD_INPUT(run_place(run, "train.method"),
+    if (inner_filter_is_linear((InnerFilterKind)settings->train.method) && !session->gaussian)
+        return BAD_INPUT(run_location(run, "train.method"),
                          "the method %s needs normal or lognormal noise whose sd does not depend "
                          "on the unknowns; use smc2",
-                         method_names[settings->train.method]);
-    if (run->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !task->gaussian)
-        return BAD_INPUT(run_place(run, "train.stage_reward"),
+                         train_method_names[settings->train.method]);
+    if (run->settings.train.stage_reward == NK_REWARD_GAUSSIAN && !session->gaussian)
+        return BAD_INPUT(run_location(run, "train.stage_reward"),
                          "the gaussian stage reward needs normal noise whose sd does not depend on "
                          "the unknowns; use auto");
     return STATUS_OK;
 }
 
-Trainer *policy_session_trainer(const PolicySession *task, Memory *memory, PolicyKind kind) {
-    const Run *run = task->run;
+Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, PolicyKind kind) {
+    const Run *run = session->run;
     const Settings *given = &run->settings;
     bool automatic = given->train.stage_reward == STAGE_REWARD_AUTO;
-    NkStageReward best = task->gaussian ? NK_REWARD_GAUSSIAN : NK_REWARD_AVERAGED;
+    NkStageReward default_reward = session->gaussian ? NK_REWARD_GAUSSIAN : NK_REWARD_AVERAGED;
     TrainSettings *settings = ARENA_NEW(memory->arena, TrainSettings, 1);
     *settings = (TrainSettings){
         .goal = (Goal)given->train.objective,
@@ -61,57 +61,56 @@ Trainer *policy_session_trainer(const PolicySession *task, Memory *memory, Polic
         .moves = given->train.moves,
         .island_size = given->islands.size,
         .interaction = (Interaction)given->islands.interaction,
-        .resampling = {(NkScheme)given->islands.resampling, given->islands.metropolis_steps},
+        .resampling = {(NkResamplingScheme)given->islands.resampling,
+                       given->islands.metropolis_steps},
         .threshold = given->islands.threshold,
         .tempering = given->train.tempering,
         .slew_penalty = given->train.slew_penalty,
         .learning_rate = given->train.learning_rate,
-        .first_noise = given->train.noise.first,
-        .last_noise = given->train.noise.last,
-        .stage_reward = automatic ? best : (NkStageReward)given->train.stage_reward,
-        .watch_stage_reward = automatic,
+        .initial_noise = given->train.noise.first,
+        .final_noise = given->train.noise.last,
+        .stage_reward = automatic ? default_reward : (NkStageReward)given->train.stage_reward,
+        .check_stage_reward = automatic,
         .common_noise = given->train.common_noise,
         .conditional = given->train.conditional,
         .backward = given->train.backward,
         .seed = given->seed};
     const Problem *problem = &run->problem;
-    PolicyForm form = {.kind = kind,
+    PolicySpec spec = {.kind = kind,
                        .shape = given->train.shape,
-                       .seen_size = model_seen(&run->model)->elements.count,
+                       .observation_size = model_observed(&run->model)->elements.count,
                        .action_size = run->model.action.elements.count,
                        .horizon = problem->horizon,
                        .range = problem->range,
-                       .timed = problem->timed,
+                       .variable_interval = problem->variable_interval,
                        .interval_action = problem->interval_action,
-                       .blind_start = run->model.block_line[NK_OBSERVE] &&
-                                      !(run->model.state.line && problem->observe_start),
+                       .unobserved_start = run->model.block_line[NK_OBSERVE] &&
+                                           !(run->model.state.line && problem->observe_start),
                        .attention = given->train.attention};
-    return trainer_create(memory, problem, settings, form,
-                          settings->particles > 1 ? nested_objective : episode_objective);
+    return trainer_create(memory, problem, settings, spec,
+                          settings->particles > 1 ? nested_objective : episodic_objective);
 }
 
-Assessor *policy_session_assessor(const PolicySession *task, Memory *memory, Chooser chooser) {
-    const Settings *given = &task->run->settings;
-    AssessmentSettings settings = {(Goal)given->train.objective,
-                                   given->evaluate.episodes,
-                                   given->evaluate.contrasts,
-                                   given->evaluate.samples,
-                                   given->evaluate.particles,
-                                   given->seed,
-                                   task->determined};
-    return assessor_create(memory, &task->run->problem, &settings, chooser);
+Evaluator *policy_session_evaluator(const PolicySession *session, Memory *memory, ActionRule rule) {
+    const Settings *given = &session->run->settings;
+    EvaluatorSettings settings = {(Goal)given->train.objective, given->evaluate.episodes,
+                                  given->evaluate.contrasts,    given->evaluate.samples,
+                                  given->evaluate.particles,    given->seed,
+                                  session->deterministic_state};
+    return evaluator_create(memory, &session->run->problem, &settings, rule);
 }
 
-void policy_session_reserve_training(const PolicySession *task, Memory *counter, PolicyKind kind) {
-    const Trainer *trainer = policy_session_trainer(task, counter, kind);
-    policy_session_assessor(task, counter, (Chooser){NK_ACT_MEAN, trainer->policy});
+void policy_session_reserve_training(const PolicySession *session, Memory *counter,
+                                     PolicyKind kind) {
+    const Trainer *trainer = policy_session_trainer(session, counter, kind);
+    policy_session_evaluator(session, counter, (ActionRule){NK_ACT_MEAN, trainer->policy});
 }
 
 static void reserve_for_train(Memory *counter, const void *context) {
-    const PolicySession *task = context;
-    audit_reserve(counter, &task->run->problem);
-    policy_session_reserve_training(task, counter,
-                                    (PolicyKind)task->run->settings.train.policy_kind);
+    const PolicySession *session = context;
+    audit_reserve(counter, &session->run->problem);
+    policy_session_reserve_training(session, counter,
+                                    (PolicyKind)session->run->settings.train.policy_kind);
 }
 
 /* One step of a sweep, with its gradient, takes about two dozen kernel launches. A network takes
@@ -119,28 +118,28 @@ static void reserve_for_train(Memory *counter, const void *context) {
 enum { LAUNCHES_PER_STEP = 24 };
 static const double SECONDS_PER_WEIGHT = 6 / 5e10;
 
-Work policy_session_training_work(const PolicySession *task, PolicyKind kind) {
-    const Run *run = task->run;
+Work policy_session_training_work(const PolicySession *session, PolicyKind kind) {
+    const Run *run = session->run;
     const Settings *settings = &run->settings;
     Arena arena = {0};
     Memory counter = {.arena = &arena, .backend = &(Backend){.workers = 1}, .counting = true};
-    double weights = (double)policy_session_trainer(task, &counter, kind)->policy->weight_count;
+    double weights = (double)policy_session_trainer(session, &counter, kind)->policy->weight_count;
     arena_release(&arena);
     double steps = (double)settings->train.iterations * run->problem.horizon;
     double trajectories = settings->train.trajectories;
     double particles = settings->train.particles;
-    double step = particles * run->problem.substeps * workload_step_seconds(&run->problem) +
-                  weights * SECONDS_PER_WEIGHT;
-    return (Work){.core_seconds = steps * trajectories * step,
+    double step_seconds = particles * run->problem.substeps * workload_step_seconds(&run->problem) +
+                          weights * SECONDS_PER_WEIGHT;
+    return (Work){.core_seconds = steps * trajectories * step_seconds,
                   .tasks = trajectories / settings->islands.size,
-                  .threads = trajectories * fmin(fmax(particles, NK_WARP), NK_LARGEST_TEAM),
+                  .threads = trajectories * fmin(fmax(particles, NK_WARP), NK_MAX_TEAM_SIZE),
                   .launches = steps * LAUNCHES_PER_STEP};
 }
 
-Work policy_session_scoring_work(const PolicySession *task, int policies) {
+Work policy_session_evaluation_work(const PolicySession *session, int policies) {
     enum { ASSUMED_TUNED_SAMPLES = 512 };
-    const Problem *problem = &task->run->problem;
-    const Settings *settings = &task->run->settings;
+    const Problem *problem = &session->run->problem;
+    const Settings *settings = &session->run->settings;
     double episodes = settings->evaluate.episodes;
     double samples =
         settings->evaluate.samples ? settings->evaluate.samples : ASSUMED_TUNED_SAMPLES;
@@ -152,21 +151,21 @@ Work policy_session_scoring_work(const PolicySession *task, int policies) {
     return (Work){.core_seconds = steps * episodes * particles * problem->substeps *
                                   workload_step_seconds(problem),
                   .tasks = ceil(episodes / EPISODES_PER_ISLAND),
-                  .threads = episodes * fmin(particles, NK_LARGEST_TEAM),
+                  .threads = episodes * fmin(particles, NK_MAX_TEAM_SIZE),
                   .launches = steps * LAUNCHES_PER_STEP};
 }
 
-Demand policy_session_training_demand(const PolicySession *task) {
+ResourceRequest policy_session_training_request(const PolicySession *session) {
     static const char *const sections[] = {"time", "train", "islands", "evaluate", NULL};
-    PolicyKind kind = (PolicyKind)task->run->settings.train.policy_kind;
-    return (Demand){.reserve = reserve_for_train,
-                    .context = task,
-                    .sections = sections,
-                    .workload = {{policy_session_training_work(task, kind),
-                                  policy_session_scoring_work(task, 1)}}};
+    PolicyKind kind = (PolicyKind)session->run->settings.train.policy_kind;
+    return (ResourceRequest){.reserve = reserve_for_train,
+                             .context = session,
+                             .sections = sections,
+                             .workload = {{policy_session_training_work(session, kind),
+                                           policy_session_evaluation_work(session, 1)}}};
 }
 
-static Status watch(void *progress, int done, int total) {
+static Status on_progress(void *progress, int done, int total) {
     progress_update(progress, done, total, NULL, 0);
     if (!stop_requested())
         return STATUS_OK;
@@ -175,32 +174,32 @@ static Status watch(void *progress, int done, int total) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): recurses at most once
-Status policy_session_assess(const PolicySession *task, Arena *arena, Chooser chooser,
-                             const char *label, Assessment *assessment) {
-    Memory memory = {.arena = arena, .backend = task->run->backend};
+Status policy_session_evaluate(const PolicySession *session, Arena *arena, ActionRule rule,
+                               const char *label, PolicyEvaluation *evaluation) {
+    Memory memory = {.arena = arena, .backend = session->run->backend};
     Progress progress = progress_start(label, 0);
     Phase phase = meter_enter(PHASE_EVALUATE);
-    Status status =
-        assessor_run(policy_session_assessor(task, &memory, chooser), watch, &progress, assessment);
+    Status status = evaluator_run(policy_session_evaluator(session, &memory, rule), on_progress,
+                                  &progress, evaluation);
     meter_enter(phase);
     progress_finish(&progress);
     /* The audit's few episodes can miss a noisy branch. The bounds for a deterministic state would
      * then be invalid, so start again with particle filters. */
-    if (status == STATUS_OK && task->determined && assessment->random_state) {
+    if (status == STATUS_OK && session->deterministic_state && evaluation->random_state) {
         progress_note(
             "%s: the hidden state has noise in some episodes; starting again with particle filters",
             label);
-        PolicySession filtered = *task;
-        filtered.determined = false;
-        return policy_session_assess(&filtered, arena, chooser, label, assessment);
+        PolicySession with_filters = *session;
+        with_filters.deterministic_state = false;
+        return policy_session_evaluate(&with_filters, arena, rule, label, evaluation);
     }
-    if (status != STATUS_OK || assessment->goal == GOAL_REWARD ||
-        assessment->upper.mean - assessment->lower.mean < 0.2)
+    if (status != STATUS_OK || evaluation->goal == GOAL_REWARD ||
+        evaluation->upper.mean - evaluation->lower.mean < 0.2)
         return status;
-    bool filters = assessment->particles > 0;
+    bool uses_filters = evaluation->particles > 0;
     progress_note("%s: the bounds are loose, so the EIG may be understated; to tighten them, raise "
                   "evaluate.%s from %d",
-                  label, filters ? "particles" : "samples",
-                  filters ? assessment->particles : assessment->samples);
+                  label, uses_filters ? "particles" : "samples",
+                  uses_filters ? evaluation->particles : evaluation->samples);
     return status;
 }

@@ -13,33 +13,33 @@ enum { BAR_WIDTH = 20 };
 Progress progress_start(const char *label, int done) {
     bool terminal = isatty(STDERR_FILENO);
     double now = clock_seconds();
-    double pause = terminal ? 0.1 : 1;
-    return (Progress){label, terminal, false, now, now + pause, pause, done};
+    double interval = terminal ? 0.1 : 1;
+    return (Progress){label, terminal, false, now, now + interval, interval, done};
 }
 
-void progress_update(Progress *progress, int done, int total, const char *figure_name,
-                     double figure) {
+void progress_update(Progress *progress, int done, int total, const char *metric_name,
+                     double metric) {
     double now = clock_seconds();
-    if (!comm_is_root() || now < progress->due || done <= progress->done_at_start)
+    if (!comm_is_root() || now < progress->next_update || done <= progress->done_at_start)
         return;
     if (!progress->terminal)
-        progress->pause = fmin(1.5 * progress->pause, 60);
-    progress->due = now + progress->pause;
+        progress->interval = fmin(1.5 * progress->interval, 60);
+    progress->next_update = now + progress->interval;
     progress->drawn = true;
 
-    double share = (double)done / total;
-    long left =
+    double fraction = (double)done / total;
+    long seconds_left =
         lround((now - progress->started) * (total - done) / (done - progress->done_at_start));
     char bar[BAR_WIDTH + 4] = "";
-    char shown[64] = "";
+    char metric_text[64] = "";
     if (progress->terminal)
-        snprintf(bar, sizeof bar, "[%-*.*s] ", BAR_WIDTH, (int)(share * BAR_WIDTH),
+        snprintf(bar, sizeof bar, "[%-*.*s] ", BAR_WIDTH, (int)(fraction * BAR_WIDTH),
                  "####################");
-    if (figure_name)
-        snprintf(shown, sizeof shown, ", %s %.3f", figure_name, figure);
+    if (metric_name)
+        snprintf(metric_text, sizeof metric_text, ", %s %.3f", metric_name, metric);
     fprintf(stderr, "%s%s: %s%d%%%s, %ld:%02ld:%02ld left%s", progress->terminal ? "\r" : "",
-            progress->label, bar, (int)(100 * share), shown, left / 3600, left / 60 % 60, left % 60,
-            progress->terminal ? "\033[K" : "\n");
+            progress->label, bar, (int)(100 * fraction), metric_text, seconds_left / 3600,
+            seconds_left / 60 % 60, seconds_left % 60, progress->terminal ? "\033[K" : "\n");
 }
 
 void progress_finish(Progress *progress) {

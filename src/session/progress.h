@@ -9,15 +9,15 @@
 typedef struct {
     const char *label;
     bool terminal, drawn;
-    double started, due, pause;
+    double started, next_update, interval;
     int done_at_start;
 } Progress;
 
 Progress progress_start(const char *label, int done);
 
 /* `metric` is shown after `metric_name`, unless the name is NULL. */
-void progress_update(Progress *progress, int done, int total, const char *figure_name,
-                     double figure);
+void progress_update(Progress *progress, int done, int total, const char *metric_name,
+                     double metric);
 
 void progress_finish(Progress *progress);
 

@@ -19,27 +19,27 @@ typedef struct {
     const char *command; /* the command, which also names its run-file section; NULL for episodes */
     StoredPosterior posterior;
     DataDescription measurement_file; /* for a PDE; its path is NULL if there is none */
-    UsedData measurements; /* for a PDE; lets `priors_from` detect data that are used twice */
-    uint64_t files_digest; /* of the data, inputs and posterior that have been read */
+    UsedData used_measurements; /* for a PDE; lets `priors_from` detect data that are used twice */
+    uint64_t files_digest;      /* of the data, inputs and posterior that have been read */
     int threads;
-    Target target;
+    CpuTarget target;
     /* Set by placement_choose. */
     Backend *backend;
-    double bytes;    /* estimated for this rank, on the host and the device together */
-    bool vectorised; /* whether the compiler vectorised the CPU kernels */
+    double memory_bytes; /* estimated for this rank, on the host and the device together */
+    bool vectorised;     /* whether the compiler vectorised the CPU kernels */
 } Run;
 
 /* Collective. Reads and checks the run file and the model. */
 Status run_read(Arena *arena, const Options *options, Run *run);
 
 /* Collective, after run_read. Sets up the problem for simulated episodes instead of data. */
-Status run_bind_episodes(Run *run, Preference preference);
+Status run_bind_episodes(Run *run, ParameterPreference preference);
 
 /* Collective. Calls run_read and run_bind_episodes, and checks priors_from. */
-Status run_open(Arena *arena, const Options *options, Preference preference, Run *run);
+Status run_open(Arena *arena, const Options *options, ParameterPreference preference, Run *run);
 
 /* Where the user set the key `path`, or else the nearest section that encloses it. */
-Place run_place(const Run *run, const char *path);
+Location run_location(const Run *run, const char *path);
 
 /* Whether the run file describes episodes: it has a horizon, or it has no data. */
 bool run_is_for_episodes(const Run *run);

@@ -9,7 +9,7 @@
 typedef struct {
     const char *output;
     /* If this run extends a finished fit at the output path, that fit's iterations; otherwise 0. */
-    int continued;
+    int earlier_iterations;
     double resumed_from; /* as a fraction of the run */
     double seconds;
 } RunLoop;

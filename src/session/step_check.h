@@ -12,7 +12,7 @@
 unsigned step_check_kernels(const Run *run);
 
 /* Call before the filter or the smoother runs. */
-Status step_check_tracking(InferenceSession *session, FilterRunPlan plan);
+Status step_check_filter_run(InferenceSession *session, FilterRunPlan plan);
 
 /* Call after fit_conclude or score_conclude. A refusal removes the run's checkpoint. */
 Status step_check_fit(InferenceSession *session, const Fit *fit);

@@ -25,7 +25,7 @@ static bool resumes_uncut(const Run *run) {
     const char *output = NULL;
     if (run->options->force || strcmp(run->options->command, run->command) != 0 ||
         output_choose(run, "h5", &output) != STATUS_OK ||
-        !(is_uncut(saver_start(run, output).path, "checkpoint") || is_uncut(output, "fit")))
+        !(is_uncut(checkpointer_create(run, output).path, "checkpoint") || is_uncut(output, "fit")))
         return false;
     progress_note("this run began without cutting its steps at the inputs' times, and goes on so; "
                   "--force starts it again with them");
@@ -33,25 +33,25 @@ static bool resumes_uncut(const Run *run) {
 }
 
 Status step_cuts_make(Run *run) {
-    const TimeSeries *record = run->problem.record;
+    const TimeSeries *series = run->problem.series;
     const NkCovariates *inputs = &run->problem.covariates;
-    double cuts = source_has_inputs(run) && covariates_may_cut(run)
-                      ? time_series_count_cuts(record, inputs)
+    double cuts = source_has_input_file(run) && covariates_may_cut(run)
+                      ? time_series_count_cuts(series, inputs)
                       : 0;
     if (cuts == 0 || resumes_uncut(run))
         return STATUS_OK;
-    if (record->rows + cuts > MAX_TIME_POINTS)
-        return covariates_refuse_cuts(run, arena_print(run->arena,
-                                                       "that makes %.0f rows, and the limit is %d",
-                                                       record->rows + cuts, MAX_TIME_POINTS));
-    TimeSeries *cut = ARENA_NEW(run->arena, TimeSeries, 1);
-    *cut = time_series_cut(run->arena, record, inputs);
-    run->problem.record = cut;
+    if (series->length + cuts > MAX_TIME_POINTS)
+        return covariates_refuse_cuts(run, arena_printf(run->arena,
+                                                        "that makes %.0f rows, and the limit is %d",
+                                                        series->length + cuts, MAX_TIME_POINTS));
+    TimeSeries *cut_series = ARENA_NEW(run->arena, TimeSeries, 1);
+    *cut_series = time_series_cut(run->arena, series, inputs);
+    run->problem.series = cut_series;
     run->problem.cuts_steps = true;
     return STATUS_OK;
 }
 
-Status step_cuts_admit(const Run *run, int traits) {
+Status step_cuts_validate(const Run *run, int traits) {
     if (!run->problem.cuts_steps || !(traits & NK_JUMPS))
         return STATUS_OK;
     return covariates_refuse_cuts(run,
@@ -63,5 +63,5 @@ Status step_cuts_audit_episodes(const Run *run) {
     int traits = 0;
     if (run->problem.cuts_steps)
         TRY(audit_steps(run->backend, &run->problem, run->settings.seed, &traits));
-    return step_cuts_admit(run, traits);
+    return step_cuts_validate(run, traits);
 }

@@ -9,7 +9,7 @@
 Status step_cuts_make(Run *run);
 
 /* Refuses a run whose steps are cut, if the audit's `traits` show that a step cannot be divided. */
-Status step_cuts_admit(const Run *run, int traits);
+Status step_cuts_validate(const Run *run, int traits);
 
 /* Collective, after placement_choose. Audits a model for episodes, and calls step_cuts_validate. */
 Status step_cuts_audit_episodes(const Run *run);

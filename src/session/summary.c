@@ -13,12 +13,12 @@ Summary summary_start(Arena *arena) {
 }
 
 static void put(Summary *summary, const char *path, TreeKind kind, const char *text) {
-    tree_put(summary->arena, summary->object, path, tree_new(summary->arena, kind, text));
+    tree_put(summary->arena, summary->json, path, tree_new(summary->arena, kind, text));
 }
 
 void summary_number(Summary *summary, const char *path, double number) {
     put(summary, path, isfinite(number) ? TREE_WORD : TREE_EMPTY,
-        arena_print(summary->arena, "%.17g", number));
+        arena_printf(summary->arena, "%.17g", number));
 }
 
 void summary_text(Summary *summary, const char *path, const char *text) {
@@ -35,16 +35,17 @@ void summary_line(Summary *summary, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    summary->table = arena_print(summary->arena, "%s%s\n", summary->table, line);
+    summary->table = arena_printf(summary->arena, "%s%s\n", summary->table, line);
 }
 
 static const char *describe_steps(Arena *arena, const DataDescription *data) {
     if (data->step == 0)
         return "";
-    return arena_print(arena, ", with %s%s",
-                       isinf(data->step) ? "one step to each gap"
-                                         : arena_print(arena, "steps of at most %.6g", data->step),
-                       data->cut_at_inputs ? ", cut at the inputs' times" : "");
+    return arena_printf(arena, ", with %s%s",
+                        isinf(data->step)
+                            ? "one step to each gap"
+                            : arena_printf(arena, "steps of at most %.6g", data->step),
+                        data->cut_at_inputs ? ", cut at the inputs' times" : "");
 }
 
 void summary_data(Summary *summary, const DataDescription *data, int width) {
@@ -59,18 +60,19 @@ void summary_data(Summary *summary, const DataDescription *data, int width) {
         summary_number(summary, "step", data->step);
     summary_line(
         summary, "%-*s %d row%s of %s%s%s%s", width, "data", data->rows, data->rows == 1 ? "" : "s",
-        data->path, data->series > 1 ? arena_print(arena, " in %d series", data->series) : "",
-        data->time_column ? arena_print(arena, ", timed by the column '%s'", data->time_column)
+        data->path, data->series > 1 ? arena_printf(arena, " in %d series", data->series) : "",
+        data->time_column ? arena_printf(arena, ", timed by the column '%s'", data->time_column)
                           : ", with no column of times",
         describe_steps(arena, data));
 }
 
-void summary_convergence(Summary *summary, const char *doubt) {
-    summary_flag(summary, "converged", !doubt);
-    summary_line(summary, "%-16s %s%s", "converged", doubt ? "NO: " : "yes", doubt ? doubt : "");
-    if (doubt) {
-        summary_text(summary, "doubt", doubt);
-        progress_note("the result has not converged: %s", doubt);
+void summary_convergence(Summary *summary, const char *warning) {
+    summary_flag(summary, "converged", !warning);
+    summary_line(summary, "%-16s %s%s", "converged", warning ? "NO: " : "yes",
+                 warning ? warning : "");
+    if (warning) {
+        summary_text(summary, "doubt", warning);
+        progress_note("the result has not converged: %s", warning);
         summary->status = STATUS_UNCONVERGED;
     }
 }
@@ -85,8 +87,8 @@ void summary_print(Summary *summary, const Options *options, const Backend *back
         summary_text(summary, "link", backend->reduce ? "nccl" : "mpi");
     }
     if (output) {
-        Reading reading = meter_read();
-        timing_summarise(summary, &reading);
+        MeterTotals timing = meter_read();
+        timing_summarise(summary, &timing);
         summary_text(summary, "output", output);
         summary_line(summary, "\nWrote %s in %.1f s (%s, %d rank%s of %d thread%s).", output,
                      seconds, device, comm_size(), comm_size() == 1 ? "" : "s", threads,
@@ -97,5 +99,5 @@ void summary_print(Summary *summary, const Options *options, const Backend *back
     summary_number(summary, "threads", threads);
     summary_text(summary, "device", device);
     if (comm_is_root())
-        fputs(options->json ? json_text(summary->arena, summary->object) : summary->table, stdout);
+        fputs(options->json ? json_text(summary->arena, summary->json) : summary->table, stdout);
 }

@@ -6,7 +6,7 @@
 
 typedef struct {
     Arena *arena;
-    Tree *object;
+    Tree *json;
     const char *table;
     Status status; /* what the command returns after printing the summary */
 } Summary;
@@ -27,7 +27,7 @@ void summary_data(Summary *summary, const DataDescription *data, int width);
 
 /* Reports whether the result converged, and sets the status. `warning` says why it did not, or is
  * NULL. */
-void summary_convergence(Summary *summary, const char *doubt);
+void summary_convergence(Summary *summary, const char *warning);
 
 /* Collective. Adds the entries common to all summaries, and the path and timing of `output` unless
  * it is NULL. The root rank then prints the summary. */

@@ -6,26 +6,26 @@ static const char *const names[PHASES + COUNTS] = {
     "prepare_seconds",    "train_seconds", "evaluate_seconds", "communicate_seconds",
     "checkpoint_seconds", "sum_bytes",     "particle_bytes",   "migrations"};
 
-static double figure(const Reading *reading, int index) {
-    return index < PHASES ? reading->seconds[index] : reading->count[index - PHASES];
+static double value_at(const MeterTotals *timing, int index) {
+    return index < PHASES ? timing->seconds[index] : timing->count[index - PHASES];
 }
 
-void timing_write(H5Writer *writer, const Reading *reading) {
+void timing_write(H5Writer *writer, const MeterTotals *timing) {
     h5_integer_attribute(writer, "/timing", "ranks", comm_size());
     for (int i = 0; i < PHASES + COUNTS; i++)
-        h5_number_attribute(writer, "/timing", names[i], figure(reading, i));
+        h5_number_attribute(writer, "/timing", names[i], value_at(timing, i));
 }
 
-Reading timing_read(H5Reader *reader) {
-    Reading reading = {0};
+MeterTotals timing_read(H5Reader *reader) {
+    MeterTotals timing = {0};
     for (int i = 0; i < PHASES + COUNTS && h5_has(reader, "/timing"); i++)
-        *(i < PHASES ? &reading.seconds[i] : &reading.count[i - PHASES]) =
+        *(i < PHASES ? &timing.seconds[i] : &timing.count[i - PHASES]) =
             h5_read_number(reader, "/timing", names[i]);
-    return reading;
+    return timing;
 }
 
-void timing_summarise(Summary *summary, const Reading *reading) {
+void timing_summarise(Summary *summary, const MeterTotals *timing) {
     for (int i = 0; i < PHASES + COUNTS; i++)
-        summary_number(summary, arena_print(summary->arena, "timing.%s", names[i]),
-                       figure(reading, i));
+        summary_number(summary, arena_printf(summary->arena, "timing.%s", names[i]),
+                       value_at(timing, i));
 }

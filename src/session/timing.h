@@ -7,12 +7,12 @@
 #include "session/summary.h"
 
 /* Writes the group /timing. */
-void timing_write(H5Writer *writer, const Reading *reading);
+void timing_write(H5Writer *writer, const MeterTotals *timing);
 
 /* Returns zeros if the file has no /timing. */
-Reading timing_read(H5Reader *reader);
+MeterTotals timing_read(H5Reader *reader);
 
 /* Adds the JSON object `timing`. */
-void timing_summarise(Summary *summary, const Reading *reading);
+void timing_summarise(Summary *summary, const MeterTotals *timing);
 
 #endif

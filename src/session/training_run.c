@@ -7,15 +7,17 @@
 #include "session/progress.h"
 
 /* Collective. */
-static Status save_if_due(const Run *run, Saver *saver, const Trainer *trainer, bool now) {
-    if (!saver_begin(saver, now))
+static Status save_if_due(const Run *run, Checkpointer *checkpointer, const Trainer *trainer,
+                          bool force) {
+    if (!checkpoint_begin(checkpointer, force))
         return STATUS_OK;
-    Status status = checkpoint_save(run, saver->path, trainer);
-    saver_finish(saver);
+    Status status = training_checkpoint_save(run, checkpointer->path, trainer);
+    checkpoint_end(checkpointer);
     return status;
 }
 
-static Status iterate(const Run *run, Trainer *trainer, Saver *saver, Progress *progress) {
+static Status iterate(const Run *run, Trainer *trainer, Checkpointer *checkpointer,
+                      Progress *progress) {
     int iterations = trainer->settings->iterations;
     while (trainer->state.iteration < iterations) {
         int stage_reward = trainer->state.stage_reward;
@@ -25,9 +27,9 @@ static Status iterate(const Run *run, Trainer *trainer, Saver *saver, Progress *
                 "the posteriors are far from normal; switching to the averaged stage reward");
         int done = trainer->state.iteration;
         bool stop = stop_requested();
-        TRY(save_if_due(run, saver, trainer, stop || done == iterations));
+        TRY(save_if_due(run, checkpointer, trainer, stop || done == iterations));
         if (stop) {
-            error_record((Place){saver->path, 0},
+            error_record((Location){checkpointer->path, 0},
                          "stopped after iteration %d of %d; run the same command to resume", done,
                          iterations);
             return STATUS_STOPPED;
@@ -38,21 +40,23 @@ static Status iterate(const Run *run, Trainer *trainer, Saver *saver, Progress *
 }
 
 Status training_claim_output(const Run *run, const char *output, TrainingRun *loop) {
-    if (output_require_free(run, output) == STATUS_OK)
+    if (output_require_absent(run, output) == STATUS_OK)
         return STATUS_OK;
-    loop->continued = checkpoint_shorter_run(run, output);
-    return loop->continued ? saved_claim_earlier(run, output, loop->continued)
-                           : output_require_free(run, output);
+    loop->earlier_iterations = training_checkpoint_iterations(run, output);
+    return loop->earlier_iterations ? checkpoint_claim_backup(run, output, loop->earlier_iterations)
+                                    : output_require_absent(run, output);
 }
 
 Status training_run(const Run *run, Trainer *trainer, const char *output, const char *label,
                     TrainingRun *loop) {
-    Saver saver = saver_start(run, output);
-    TRY(loop->continued ? checkpoint_continue(run, output, trainer) : STATUS_OK);
-    TRY(checkpoint_resume(run, saver.path, trainer));
+    Checkpointer checkpointer = checkpointer_create(run, output);
+    TRY(loop->earlier_iterations ? training_checkpoint_continue(run, output, trainer) : STATUS_OK);
+    TRY(training_checkpoint_resume(run, checkpointer.path, trainer));
     /* Checkpoint before moving the earlier result, so that a resumable file always exists. */
-    TRY(loop->continued ? save_if_due(run, &saver, trainer, true) : STATUS_OK);
-    TRY(loop->continued ? saved_keep_earlier(run, output, loop->continued, "policy") : STATUS_OK);
+    TRY(loop->earlier_iterations ? save_if_due(run, &checkpointer, trainer, true) : STATUS_OK);
+    TRY(loop->earlier_iterations
+            ? checkpoint_make_backup(run, output, loop->earlier_iterations, "policy")
+            : STATUS_OK);
     loop->resumed_from = trainer->state.iteration;
     if (loop->resumed_from > 0)
         progress_note("resuming from iteration %d of %d", loop->resumed_from,
@@ -60,7 +64,7 @@ Status training_run(const Run *run, Trainer *trainer, const char *output, const 
     Progress progress = progress_start(label, trainer->state.iteration);
     stop_on_termination(true);
     Phase phase = meter_enter(PHASE_TRAIN);
-    Status status = iterate(run, trainer, &saver, &progress);
+    Status status = iterate(run, trainer, &checkpointer, &progress);
     meter_enter(phase);
     stop_on_termination(false);
     progress_finish(&progress);

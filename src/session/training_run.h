@@ -7,7 +7,7 @@
 
 typedef struct {
     /* If this run extends a finished one at the output path, that run's iterations; otherwise 0. */
-    int continued;
+    int earlier_iterations;
     int resumed_from;
     double seconds;
 } TrainingRun;

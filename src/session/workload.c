@@ -18,41 +18,45 @@ static const double FP64_FLOPS_PER_CORE = 1.2e11;
 
 /* Waits for the device count as launches. SMC² and PMMH tune their filters' size at run time, so a
  * size is assumed. */
-enum { LAUNCHES_PER_PASS = 64, LAUNCHES_PER_ENSEMBLE_ROW = 64, ASSUMED_TUNED_PARTICLES = 128 };
+enum { LAUNCHES_PER_PASS = 64, ENSEMBLE_LAUNCHES_PER_TIME = 64, ASSUMED_TUNED_PARTICLES = 128 };
 
 double workload_step_seconds(const Problem *problem) {
-    return SECONDS_PER_FIELD * problem_columns(problem);
+    return SECONDS_PER_FIELD * problem_output_columns(problem);
 }
 
 /* `passes` passes over the data, each by a batch of `filters` filters of `particles` particles. */
-static Workload filtering(const Inference *inference, double filters, double particles,
-                          double passes) {
-    const TimeSeries *record = inference->record;
-    double step = workload_step_seconds(inference->problem);
+static Workload filtering_workload(const Inference *inference, double filters, double particles,
+                                   double passes) {
+    const TimeSeries *series = inference->series;
+    double step_seconds = workload_step_seconds(inference->problem);
     if (filter_method_is_kalman(inference->method)) {
         particles = 1;
-        step *= NK_VECTOR * problem_columns(inference->problem);
+        step_seconds *= NK_VECTOR * problem_output_columns(inference->problem);
     }
-    double per_row = filter_method_is_ensemble(inference->method) ? LAUNCHES_PER_ENSEMBLE_ROW : 1;
+    double launches_per_time =
+        filter_method_is_ensemble(inference->method) ? ENSEMBLE_LAUNCHES_PER_TIME : 1;
     return (Workload){
-        {{.core_seconds = passes * filters * particles * time_series_moves(record) * step,
+        {{.core_seconds =
+              passes * filters * particles * time_series_substeps(series) * step_seconds,
           .tasks = filters,
-          .threads = filters * fmin(particles, NK_LARGEST_TEAM),
-          .launches = passes * (LAUNCHES_PER_PASS + per_row * record->rows)}}};
+          .threads = filters * fmin(particles, NK_MAX_TEAM_SIZE),
+          .launches = passes * (LAUNCHES_PER_PASS + launches_per_time * series->length)}}};
 }
 
-Workload workload_of_tracking(const Inference *inference, FilterRunPlan plan) {
-    return filtering(inference, (double)plan.replicates * plan.islands, plan.size, 1 + plan.moves);
+Workload workload_of_filter_run(const Inference *inference, FilterRunPlan plan) {
+    return filtering_workload(inference, (double)plan.replicates * plan.islands, plan.size,
+                              1 + plan.metropolis_steps);
 }
 
 Workload workload_of_fit(const Inference *inference, FitPlan plan) {
-    bool sampler = fit_is_sampler(plan.method);
+    bool sampler = fit_is_smc_sampler(plan.method);
     int given = sampler ? plan.inner_particles : plan.particles;
     int particles = inference->method == FILTER_EXACT ? 1
                     : given > 0                       ? given
                                                       : ASSUMED_TUNED_PARTICLES;
-    Workload workload = filtering(inference, sampler ? plan.particles : plan.chains, particles,
-                                  plan.iterations + (fit_is_chain(plan.method) ? plan.warmup : 0));
+    Workload workload =
+        filtering_workload(inference, sampler ? plan.particles : plan.chains, particles,
+                           plan.iterations + (fit_is_mcmc(plan.method) ? plan.warmup : 0));
     /* A GPU takes gradients by finite differences, where the CPU uses the autodiff tape. */
     if (inference->method == FILTER_EXACT && (sampler || plan.method == FIT_NUTS))
         workload.part[0].gpu_extra = inference->problem->unknowns / 2.0;
@@ -60,9 +64,9 @@ Workload workload_of_fit(const Inference *inference, FitPlan plan) {
 }
 
 Workload workload_of_score(const Inference *inference, ScorePlan plan) {
-    enum { REPLICATES_ON_A_GPU = 32 }; /* run concurrently; see inference_width */
-    Workload workload =
-        filtering(inference, plan.replicates, plan.particles, 1 + 2 * inference->problem->unknowns);
+    enum { REPLICATES_ON_A_GPU = 32 }; /* run concurrently; see inference_concurrency */
+    Workload workload = filtering_workload(inference, plan.replicates, plan.particles,
+                                           1 + 2 * inference->problem->unknowns);
     workload.part[0].threads *=
         fmin((double)REPLICATES_ON_A_GPU * comm_size() / plan.replicates, 1);
     return workload;
@@ -80,14 +84,14 @@ double workload_cpu_seconds(Workload workload, int threads) {
 /* The number of CPU cores that would match the speed of all ranks' cards. */
 static double equivalent_cores(Work work, const GpuCard *card) {
     double ranks = fmin(fmax(work.tasks, 1), comm_size());
-    double full = fmin(card->multiprocessors * CORES_PER_MULTIPROCESSOR,
-                       card->fp64_flops / FP64_FLOPS_PER_CORE);
-    double busy = fmin(fmax(work.threads, 1) / ranks / card->width, 1);
-    return ranks / card->sharers * full * busy;
+    double peak_cores = fmin(card->multiprocessors * CORES_PER_MULTIPROCESSOR,
+                             card->fp64_flops / FP64_FLOPS_PER_CORE);
+    double occupancy = fmin(fmax(work.threads, 1) / ranks / card->saturating_threads, 1);
+    return ranks / card->sharing_ranks * peak_cores * occupancy;
 }
 
 double workload_gpu_seconds(Workload workload, const Problem *problem, const GpuCard *card) {
-    double seconds = START_SECONDS + START_SECONDS_PER_FIELD * problem_columns(problem);
+    double seconds = START_SECONDS + START_SECONDS_PER_FIELD * problem_output_columns(problem);
     for (size_t i = 0; i < sizeof workload.part / sizeof *workload.part; i++) {
         Work work = workload.part[i];
         seconds +=

@@ -26,7 +26,7 @@ typedef struct {
 /* The time on one core for one particle to make one transition and be weighted. */
 double workload_step_seconds(const Problem *problem);
 
-Workload workload_of_tracking(const Inference *inference, FilterRunPlan plan);
+Workload workload_of_filter_run(const Inference *inference, FilterRunPlan plan);
 Workload workload_of_fit(const Inference *inference, FitPlan plan);
 Workload workload_of_score(const Inference *inference, ScorePlan plan);
 

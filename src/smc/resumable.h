@@ -25,13 +25,13 @@ typedef struct {
     void *self;
     Status (*step)(void *self);
     double (*progress)(const void *self); /* 1 when there are no more steps */
-    const char *restarted;                /* why the last step started over, or NULL */
-    int count;
-    CheckpointField kept[MAX_CHECKPOINT_FIELDS];
+    const char *restart_reason;           /* why the last step started over, or NULL */
+    int field_count;
+    CheckpointField field[MAX_CHECKPOINT_FIELDS];
 } Resumable;
 
-static inline void resumable_add_field(Resumable *resumable, CheckpointField kept) {
-    resumable->kept[resumable->count++] = kept;
+static inline void resumable_add_field(Resumable *resumable, CheckpointField field) {
+    resumable->field[resumable->field_count++] = field;
 }
 
 /* Allocates a zeroed array on the host, and adds it to the checkpoint. */
@@ -45,13 +45,13 @@ static inline double *resumable_array(Resumable *resumable, Memory *memory, cons
 /* Allocates the checkpointed array that grows with the iterations. */
 static inline double *resumable_trace(Resumable *resumable, Memory *memory, size_t count) {
     double *values = resumable_array(resumable, memory, "trace", count);
-    resumable->kept[resumable->count - 1].grows = true;
+    resumable->field[resumable->field_count - 1].grows = true;
     return values;
 }
 
 /* Adds a struct that holds only doubles to the checkpoint. */
-#define RESUMABLE_STATE(resumable, tally)                                                          \
-    resumable_add_field(resumable, (CheckpointField){"tally", (double *)(tally),                   \
-                                                     .count = sizeof *(tally) / (sizeof(double))})
+#define RESUMABLE_STATE(resumable, state)                                                          \
+    resumable_add_field(resumable, (CheckpointField){"tally", (double *)(state),                   \
+                                                     .count = sizeof *(state) / (sizeof(double))})
 
 #endif

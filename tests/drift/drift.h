@@ -12,7 +12,7 @@ static inline void expect_accelerations(struct nestor_PARAMS parameters, const d
     static const double no_noise[4] = {0};
     double next[] = {state[0], state[1], state[2], state[3]};
     NestorContext context = {
-        .mode = NESTOR_DRIVE, .field_count = SIZE, .fields = next, .given = no_noise};
+        .mode = NESTOR_FROM_NOISE, .field_count = SIZE, .fields = next, .given = no_noise};
     nestor_transition(&context, (struct nestor_STATE *)next, (const struct nestor_STATE *)state,
                       (const struct nestor_ACTION *)action, &parameters, NULL, 0, 0.05);
     for (int i = 0; i < SIZE / 2; i++) {

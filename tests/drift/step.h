@@ -15,7 +15,7 @@ static inline void expect_step(double dt, const double *successor, double reward
     const struct nestor_ACTION *u = (const struct nestor_ACTION *)action;
     double next[4] = {0};
     NestorContext context = {
-        .mode = NESTOR_DRIVE, .field_count = SIZE, .fields = next, .given = no_noise};
+        .mode = NESTOR_FROM_NOISE, .field_count = SIZE, .fields = next, .given = no_noise};
     nestor_transition(&context, (struct nestor_STATE *)next, x, u, NULL, NULL, 1, dt);
     for (int i = 0; i < SIZE; i++)
         EXPECT_NEAR(next[i], successor[i], 1e-8);

@@ -22,7 +22,7 @@ set(readers base/arena base/error base/files base/text model/distribution model/
     session/pde/geometry session/pde/measurement_file)
 list(TRANSFORM readers REPLACE ".+" "${root}/src/\\0.c")
 file(GLOB tables CONFIGURE_DEPENDS ${root}/src/config/*.c ${root}/src/io/csv/*.c)
-add_library(readers STATIC ${readers} ${tables} surroundings.c)
+add_library(readers STATIC ${readers} ${tables} test_doubles.c)
 target_link_libraries(readers PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} ${ICONV_LIBRARY} m)
 
 # Those sources also call what compiles and runs a model, which no reader reaches.

@@ -3,7 +3,7 @@
 #include "io/csv/source.h"
 #include "session/pde/geometry.h"
 #include "session/pde/measurement_file.h"
-#include "surroundings.h"
+#include "test_doubles.h"
 
 static const char *const runs[] = {
     "{model: ledger.c, data: data.csv, time: {start: 0, step: 1}}",
@@ -18,43 +18,43 @@ static const char *const runs[] = {
     "{model: rod.c, data: {file: data.csv, noise: 0.1}, time: {column: day}}",
     "{model: ledger.c, data: data.csv, time: {start: -1e300, interval: wait}}"};
 
-static void require_sound_record(const Run *run, const TimeSeries *record) {
+static void require_valid_series(const Run *run, const TimeSeries *series) {
     const NkCovariates *covariates = &run->problem.covariates;
-    REQUIRE(record->rows > 0);
-    for (int i = 0; i < record->rows; i++) {
-        NkTimePoint row = record->row[i];
-        REQUIRE(isfinite(row.time) && isfinite(row.dt) && row.dt >= 0 && row.substeps >= 0);
-        REQUIRE(row.knots > 0 && row.first_knot + row.knots <= covariates->count);
-        for (int j = 0; j < record->seen_size; j++)
-            REQUIRE(!isinf(NK_ROW(record->seen, i, record->seen_size)[j]));
-        for (int j = 0; j < record->action_size; j++)
-            REQUIRE(isfinite(NK_ROW(record->action, i, record->action_size)[j]));
+    REQUIRE(series->length > 0);
+    for (int i = 0; i < series->length; i++) {
+        NkTimePoint point = series->point[i];
+        REQUIRE(isfinite(point.time) && isfinite(point.dt) && point.dt >= 0 && point.substeps >= 0);
+        REQUIRE(point.knots > 0 && point.first_knot + point.knots <= covariates->count);
+        for (int j = 0; j < series->observation_size; j++)
+            REQUIRE(!isinf(NK_ROW(series->observation, i, series->observation_size)[j]));
+        for (int j = 0; j < series->action_size; j++)
+            REQUIRE(isfinite(NK_ROW(series->action, i, series->action_size)[j]));
     }
 }
 
 static void read_data(Run *run) {
-    if (!taken(data_read(run, run->settings.filter.forecast)))
+    if (!accepted(data_file_read(run, run->settings.filter.forecast)))
         return;
-    require_sound_record(run, run->problem.record);
-    if (!source_has_inputs(run))
+    require_valid_series(run, run->problem.series);
+    if (!source_has_input_file(run))
         return;
-    TimeSeries cut = time_series_cut(run->arena, run->problem.record, &run->problem.covariates);
-    REQUIRE(cut.rows == run->problem.record->rows + cut.cuts);
-    require_sound_record(run, &cut);
+    TimeSeries cut = time_series_cut(run->arena, run->problem.series, &run->problem.covariates);
+    REQUIRE(cut.length == run->problem.series->length + cut.cuts);
+    require_valid_series(run, &cut);
 }
 
 static void read_measurements(Run *run) {
     SolvePlan plan = {.end = 1};
     REQUIRE(geometry_read_grid(run, &plan.grid) == STATUS_OK);
-    if (!taken(measurement_file_read(run, &plan)))
+    if (!accepted(measurement_file_read(run, &plan)))
         return;
     double latest = plan.start;
     for (int i = 0; i < plan.measurements.count; i++) {
-        Spot spot = plan.measurements.spot[i];
-        REQUIRE(spot.time >= latest && spot.time <= plan.end &&
+        FieldPoint point = plan.measurements.point[i];
+        REQUIRE(point.time >= latest && point.time <= plan.end &&
                 isfinite(plan.measurements.value[i]));
-        REQUIRE(spot.position[0] >= 0 && spot.position[0] <= 1);
-        latest = spot.time;
+        REQUIRE(point.position[0] >= 0 && point.position[0] <= 1);
+        latest = point.time;
     }
 }
 
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     files.data = next_part(&arena, &rest);
     files.inputs = next_part(&arena, &rest);
     Run run;
-    REQUIRE(read_job(&arena, "fit", files, (Names){0}, &run) == STATUS_OK);
+    REQUIRE(read_run(&arena, "fit", files, (Names){0}, &run) == STATUS_OK);
     if (run.model.is_pde)
         read_measurements(&run);
     else

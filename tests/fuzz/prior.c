@@ -1,13 +1,14 @@
 /* Fuzzes the parser of one distribution, as written under `priors`. */
 #include "model/distribution.h"
-#include "surroundings.h"
+#include "test_doubles.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {0};
     NestorDistribution distribution;
-    if (taken(distribution_parse(&arena, arena_copy(&arena, data, size), NOWHERE, &distribution))) {
+    if (accepted(
+            distribution_parse(&arena, arena_copy(&arena, data, size), NOWHERE, &distribution))) {
         double value = 0;
-        REQUIRE(!distribution_is_certain(distribution, &value) || !isnan(value));
+        REQUIRE(!distribution_is_degenerate(distribution, &value) || !isnan(value));
         /* A fit stores its priors as text, for priors_from. */
         NestorDistribution again;
         REQUIRE(distribution_parse(&arena, distribution_text(&arena, distribution), NOWHERE,

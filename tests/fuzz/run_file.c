@@ -2,26 +2,27 @@
 #include "config/defaults.h"
 #include "config/yaml.h"
 #include "session/pde/geometry.h"
-#include "surroundings.h"
+#include "test_doubles.h"
 
 #include <string.h>
 
 enum { MAX_ASSIGNMENTS = 4 };
 
-static bool is_bound(Run *run) {
+static bool try_bind(Run *run) {
     if (!run->model.is_pde) {
-        if (!taken(bind_parameters(run->arena, run->run_file, &run->posterior, PREFER_BOTH,
-                                   &run->problem)) ||
-            !taken(bind_episodes(run->arena, run->run_file, &run->settings, PREFER_BOTH,
-                                 &run->problem)))
+        if (!accepted(binding_read_parameters(run->arena, run->run_file, &run->posterior,
+                                              PREFER_BOTH, &run->problem)) ||
+            !accepted(binding_read_episodes(run->arena, run->run_file, &run->settings, PREFER_BOTH,
+                                            &run->problem)))
             return false;
         defaults_choose(run->run_file, &run->problem, &run->settings);
         return true;
     }
     SolvePlan plan = {.end = 1};
-    return taken(bind_parameters(run->arena, run->run_file, &run->posterior, PREFER_VALUE,
-                                 &run->problem)) &&
-           taken(geometry_read_grid(run, &plan.grid)) && taken(geometry_read_probes(run, &plan));
+    return accepted(binding_read_parameters(run->arena, run->run_file, &run->posterior,
+                                            PREFER_VALUE, &run->problem)) &&
+           accepted(geometry_read_grid(run, &plan.grid)) &&
+           accepted(geometry_read_probes(run, &plan));
 }
 
 /* A checkpoint is resumed only if its settings read back as they were written. */
@@ -41,9 +42,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     while (rest.size > 0 && assignments.count < MAX_ASSIGNMENTS)
         assignment[assignments.count++] = next_part(&arena, &rest).data;
     Run run;
-    if (taken(read_job(&arena, "check", files, assignments, &run))) {
+    if (accepted(read_run(&arena, "check", files, assignments, &run))) {
         run.problem.model = &run.model;
-        if (is_bound(&run))
+        if (try_bind(&run))
             require_round_trip(&arena, run_full_settings(&run));
     }
     arena_release(&arena);

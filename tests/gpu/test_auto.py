@@ -145,7 +145,7 @@ def test_two_ranks_choose_together(wrong, expected):
 @pytest.mark.slow
 def test_scans_that_compute_wrongly_are_not_taken(tmp_path_factory):
     wrong = {
-        "STAND_IN_EDIT": r"s/copysign\(sqrt\(square\)/copysign(1.01 * sqrt(square)/",
+        "STAND_IN_EDIT": r"s/copysign\(sqrt\(squared_norm\)/copysign(1.01 * sqrt(squared_norm)/",
         "NESTOR_CACHE": tmp_path_factory.mktemp("cache"),
     }
     assert "on the CPU: the GPU disagrees with the CPU" in choice(SOLVE, CARD | wrong)

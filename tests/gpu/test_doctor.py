@@ -38,20 +38,20 @@ def sabotaged(tmp_path_factory):
 @pytest.mark.slow
 def test_the_stand_in_catches_a_missing_barrier(sabotaged):
     sabotaged(r"/nk_copy\(spare, values/{n;d}", "a race with .* nk_gpu_design_.* moves.h:")
-    sabotaged(r"/given\[nk_member/{n;d}", "a race with .* team_cuda.h:")
+    sabotaged(r"/partial\[nk_member/{n;d}", "a race with .* team_cuda.h:")
 
 
 @pytest.mark.slow
 def test_the_stand_in_catches_a_write_out_of_range(sabotaged):
     sabotaged(
-        r"s/ledger->tally\[row\].realised/ledger->tally[row + 1].realised/",
-        "a (read|write) out of range, in nk_gpu_design_learn.* ledger.h:",
+        r"s/rewards->totals\[row\].realised/rewards->totals[row + 1].realised/",
+        "a (read|write) out of range, in nk_gpu_design_learn.* rewards.h:",
     )
 
 
 @pytest.mark.slow
 def test_the_doctor_catches_wrong_arithmetic(sabotaged):
     sabotaged(
-        r"s/unit \+ nk_sum_before\(mass\) \* draws/unit + nk_sum_before(mass) * (draws - 1)/",
+        r"s/uniform \+ nk_exclusive_sum\(mass\) \* draws/uniform + nk_exclusive_sum(mass) * (draws - 1)/",
         "the GPU disagrees with the CPU in (design_learn|resample_island) of line",
     )

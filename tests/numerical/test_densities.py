@@ -181,7 +181,7 @@ def headers(tmp_path_factory):
         EACH(constrain, nk_constrain(law, x))
         EACH(log_prior, nk_log_prior(law, x, nk_constrain(law, x)))
         EACH(draw, nestor_random(&stream, law))
-        EACH(draw_position, nk_draw_position(law, &stream))
+        EACH(draw_position, nk_draw_unconstrained(law, &stream))
         """,
     )
     flags = ["-Og", "-shared", "-fPIC", f"-I{ROOT}/include", f"-I{ROOT}/src"]

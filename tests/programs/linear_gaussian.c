@@ -11,11 +11,11 @@
 #include <stdlib.h>
 
 enum { STEPS = 8, ISLANDS = 11, ISLAND_SIZE = 6 };
-static const double PERSISTENCE = 0.9, NOISE = 0.7, THRESHOLD = 0.8;
-static const double seen[STEPS] = {1.2, 2.3, 1.1, -0.4, 0.3, 1.9, 2.6, 1.4};
+static const double AR_COEFFICIENT = 0.9, NOISE_SD = 0.7, ESS_THRESHOLD = 0.8;
+static const double observation[STEPS] = {1.2, 2.3, 1.1, -0.4, 0.3, 1.9, 2.6, 1.4};
 
-static double log_normal(double miss, double variance) {
-    return -0.5 * (miss * miss / variance + log(2 * M_PI * variance));
+static double normal_log_density(double residual, double variance) {
+    return -0.5 * (residual * residual / variance + log(2 * M_PI * variance));
 }
 
 /* The state starts at 0, and each step adds standard normal noise. */
@@ -24,11 +24,11 @@ static double kalman_log_likelihood(void) {
     double variance = 0;
     double total = 0;
     for (int step = 0; step < STEPS; step++) {
-        mean *= PERSISTENCE;
-        variance = PERSISTENCE * PERSISTENCE * variance + 1;
-        total += log_normal(seen[step] - mean, variance + NOISE * NOISE);
-        double gain = variance / (variance + NOISE * NOISE);
-        mean += gain * (seen[step] - mean);
+        mean *= AR_COEFFICIENT;
+        variance = AR_COEFFICIENT * AR_COEFFICIENT * variance + 1;
+        total += normal_log_density(observation[step] - mean, variance + NOISE_SD * NOISE_SD);
+        double gain = variance / (variance + NOISE_SD * NOISE_SD);
+        mean += gain * (observation[step] - mean);
         variance *= 1 - gain;
     }
     return total;
@@ -37,69 +37,70 @@ static double kalman_log_likelihood(void) {
 typedef struct {
     Population population;
     double state[ISLAND_SIZE];
-} InnerFilter;
+} Island;
 
-static void start(void *self, NkBatch batch) {
-    nk_fill(((InnerFilter *)self)->state, 0, batch.rows);
+static void initialise(void *self, NkBatch batch) {
+    nk_fill(((Island *)self)->state, 0, batch.rows);
 }
 
-static void move(void *self, int step) {
-    InnerFilter *filter = self;
+static void propagate(void *self, int step) {
+    Island *island = self;
     for (int row = 0; row < ISLAND_SIZE; row++) {
-        NestorStream stream = nk_stream(&filter->population.batch, NK_FOR_OUTCOME, step, row);
-        filter->state[row] = PERSISTENCE * filter->state[row] + nestor_random_normal(&stream);
+        NestorStream stream = nk_stream(&island->population.batch, NK_FOR_OBSERVATION, step, row);
+        island->state[row] = AR_COEFFICIENT * island->state[row] + nestor_random_normal(&stream);
     }
 }
 
-static void weigh(void *self, int step) {
-    InnerFilter *filter = self;
+static void reweight(void *self, int step) {
+    Island *island = self;
     for (int row = 0; row < ISLAND_SIZE; row++)
-        filter->population.log_weight[row] +=
-            log_normal(seen[step] - filter->state[row], NOISE * NOISE);
+        island->population.log_weight[row] +=
+            normal_log_density(observation[step] - island->state[row], NOISE_SD * NOISE_SD);
 }
 
 /* Islands that do not interact use smc_sweep, as they do in training. */
-static void sweep_apart(InteractingIslands *all, NkBatch base) {
+static void sweep_independently(InteractingIslands *all, NkBatch base) {
     const Islands *islands = all->islands;
-    for (int i = 0; i < islands->owned; i++) {
-        smc_sweep(all->population[i], &all->model[i], islands_batch(islands, i, base), THRESHOLD);
-        smc_survey(all->population[i], all->forest.survey + islands->first + i);
+    for (int i = 0; i < islands->local_count; i++) {
+        smc_sweep(all->population[i], &all->model[i], islands_batch(islands, i, base),
+                  ESS_THRESHOLD);
+        smc_weight_statistics(all->population[i], all->forest.statistics + islands->first + i);
     }
-    islands_gather(islands, all->forest.survey, sizeof(NkWeightStatistics));
+    islands_allgather(islands, all->forest.statistics, sizeof(NkWeightStatistics));
     forest_plan(&all->forest, base, STEPS, 0);
 }
 
-static void try_out(Arena *arena, Interaction interaction, NkResampling resampling,
-                    int replicates) {
+static void run_case(Arena *arena, Interaction interaction, NkResampling resampling,
+                     int replicates) {
     Memory memory = {.arena = arena, .backend = cpu_backend_create(arena, 1)};
-    Islands islands = islands_deal(ISLANDS * ISLAND_SIZE, ISLAND_SIZE, memory.backend);
+    Islands islands = islands_distribute(ISLANDS * ISLAND_SIZE, ISLAND_SIZE, memory.backend);
     Population *population[ISLANDS];
     FeynmanKac model[ISLANDS];
-    for (int i = 0; i < islands.owned; i++) {
-        InnerFilter *filter = ARENA_NEW(arena, InnerFilter, 1);
-        filter->population = population_create(&memory, ISLAND_SIZE, STEPS);
-        filter->population.resampling = resampling;
-        population_carry(&filter->population, filter->state, sizeof(double));
-        population[i] = &filter->population;
-        model[i] = (FeynmanKac){filter, start, move, weigh};
+    for (int i = 0; i < islands.local_count; i++) {
+        Island *island = ARENA_NEW(arena, Island, 1);
+        island->population = population_create(&memory, ISLAND_SIZE, STEPS);
+        island->population.resampling = resampling;
+        population_add_field(&island->population, island->state, sizeof(double));
+        population[i] = &island->population;
+        model[i] = (FeynmanKac){island, initialise, propagate, reweight};
     }
     InteractingIslands all =
         interacting_create(&memory, &islands, population, model, interaction, resampling, STEPS);
     double sum = 0;
     double squares = 0;
-    double least_ess = 1;
+    double min_ess = 1;
     uint64_t digest = 0;
     double migrations = meter_read().count[COUNT_MIGRATIONS];
-    for (int round = 0; round < replicates; round++) {
-        NkBatch base = {.seed = 11, .round = (uint32_t)round};
+    for (int replicate = 0; replicate < replicates; replicate++) {
+        NkBatch base = {.seed = 11, .round = (uint32_t)replicate};
         if (interaction == INTERACTION_NONE)
-            sweep_apart(&all, base);
-        else if (interacting_sweep(&all, base, THRESHOLD) != STATUS_OK)
+            sweep_independently(&all, base);
+        else if (interacting_sweep(&all, base, ESS_THRESHOLD) != STATUS_OK)
             comm_abort(STATUS_FAILED);
         double ratio = exp(all.forest.log_mean - kalman_log_likelihood());
         sum += ratio;
         squares += ratio * ratio;
-        least_ess = fmin(least_ess, all.least_ess);
+        min_ess = fmin(min_ess, all.min_ess);
         digest = 31 * digest + nestor_bits(all.forest.log_mean);
     }
     migrations = meter_read().count[COUNT_MIGRATIONS] - migrations;
@@ -108,7 +109,7 @@ static void try_out(Arena *arena, Interaction interaction, NkResampling resampli
         printf("{\"interaction\": %d, \"scheme\": %d, \"metropolis_steps\": %d, \"mean\": %.17g, "
                "\"stderr\": %g, \"least_ess\": %.17g, \"migrations\": %g, \"digest\": \"%lx\"}\n",
                interaction, resampling.scheme, resampling.metropolis_steps, mean,
-               sqrt((squares / replicates - mean * mean) / replicates), least_ess,
+               sqrt((squares / replicates - mean * mean) / replicates), min_ess,
                migrations / replicates, digest);
 }
 
@@ -122,7 +123,7 @@ int main(int argc, char **argv) {
     for (Interaction interaction = 0; interaction <= INTERACTION_DOUBLE_BOOTSTRAP; interaction++) {
         for (size_t i = 0; i < sizeof resamplings / sizeof *resamplings; i++) {
             Arena arena = {0};
-            try_out(&arena, interaction, resamplings[i], (int)strtol(argv[1], NULL, 10));
+            run_case(&arena, interaction, resamplings[i], (int)strtol(argv[1], NULL, 10));
             arena_release(&arena);
         }
     }

@@ -8,15 +8,15 @@ enum { ROWS = 3, STEPS = 2, PARTICLES = 16, FIELDS = 2, LENGTH = (FIELDS + 1) * 
 
 static Arena arena;
 static const NkActionRange range = {-1, 1, NK_UNBOUNDED};
-static double clouds[STEPS][ROWS][FIELDS + 1][PARTICLES];
+static double sets[STEPS][ROWS][FIELDS + 1][PARTICLES];
 static Policy *policy;
 static Actor actor;
 static NkPaths paths;
 
 static void set_up(void) {
     Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
-    policy = policy_create(&memory, (PolicyForm){.kind = POLICY_ATTENTION,
-                                                 .seen_size = 1,
+    policy = policy_create(&memory, (PolicySpec){.kind = POLICY_ATTENTION,
+                                                 .observation_size = 1,
                                                  .action_size = 1,
                                                  .horizon = STEPS,
                                                  .range = &range,
@@ -26,13 +26,13 @@ static void set_up(void) {
     for (size_t i = 0; i < policy_noise_offset(policy); i++)
         policy->weights[i] = (float)(0.7 * nestor_random_normal(&stream));
     policy->weights[2] = 0; /* the previous action's weight, since no gradient flows through it */
-    double *value = (double *)clouds;
+    double *value = (double *)sets;
     for (int i = 0; i < STEPS * ROWS * LENGTH; i++)
         value[i] = i % LENGTH < FIELDS * PARTICLES ? nestor_random_normal(&stream)
-                                                   : nestor_random_unit(&stream) / 8;
+                                                   : nestor_random_uniform(&stream) / 8;
     actor = actor_create(&memory, device_policy_create(&memory, policy, &range, 1), ROWS, true);
-    paths = paths_create(&memory, (NkPaths){.horizon = STEPS, .seen_size = 1, .action_size = 1},
-                         false, ROWS);
+    paths = problem_create_paths(
+        &memory, (NkPaths){.horizon = STEPS, .observation_size = 1, .action_size = 1}, false, ROWS);
 }
 
 static void tear_down(void) {
@@ -42,11 +42,11 @@ static void tear_down(void) {
 TestSuite(attention, .init = set_up, .fini = tear_down);
 
 static double sum_of_actions(void) {
-    device_policy_refresh(actor.device);
+    device_policy_upload(actor.device);
     actor_start(&actor, (NkBatch){.rows = ROWS, .island_size = ROWS}, NK_ACT_MEAN);
     double total = 0;
     for (int step = 0; step < STEPS; step++) {
-        actor.attention.members = (NkMembers){(const double *)clouds[step], PARTICLES, LENGTH};
+        actor.attention.sets = (NkInnerSetsView){(const double *)sets[step], PARTICLES, LENGTH};
         actor_act(&actor, &paths, step);
         for (int row = 0; row < ROWS; row++)
             total += *nk_action(&paths, row, step);
@@ -54,16 +54,16 @@ static double sum_of_actions(void) {
     return total;
 }
 
-Test(attention, reads_the_weighted_cloud_and_not_how_it_is_stored) {
-    double(*cloud)[PARTICLES] = clouds[0][1];
-    cloud[FIELDS][9] = 0;
+Test(attention, depends_only_on_the_weighted_empirical_measure) {
+    double(*set)[PARTICLES] = sets[0][1];
+    set[FIELDS][9] = 0;
     double before = sum_of_actions();
     for (int field = 0; field < FIELDS; field++)
-        cloud[field][9] = cloud[field][2];
+        set[field][9] = set[field][2];
     EXPECT_NEAR(sum_of_actions(), before, 1e-5);
-    cloud[FIELDS][9] = cloud[FIELDS][2] /= 2;
+    set[FIELDS][9] = set[FIELDS][2] /= 2;
     EXPECT_NEAR(sum_of_actions(), before, 1e-5);
-    cloud[FIELDS][9] = 1;
+    set[FIELDS][9] = 1;
     cr_expect_gt(fabs(sum_of_actions() - before), 1e-2);
 }
 
@@ -72,17 +72,17 @@ Test(attention, has_the_gradient_of_finite_differences) {
     sum_of_actions();
     for (int i = 0; i < STEPS * ROWS; i++)
         credit[i] = actor.mean_score[i] = 1;
-    actor_learn(&actor, credit, NULL, 0, STEPS);
-    int clear = 0;
+    actor_backward(&actor, credit, NULL, 0, STEPS);
+    int significant = 0;
     for (size_t i = policy->network.weight_count; i < policy_plan_offset(policy); i++) {
         float weight = policy->weights[i];
         policy->weights[i] = weight + 1e-3F;
         double above = sum_of_actions();
         policy->weights[i] = weight - 1e-3F;
-        double slope = (above - sum_of_actions()) / 2e-3;
+        double derivative = (above - sum_of_actions()) / 2e-3;
         policy->weights[i] = weight;
-        EXPECT_NEAR(actor.gradient[i], slope, 0.01 + 0.02 * fabs(slope));
-        clear += fabs(slope) > 0.1;
+        EXPECT_NEAR(actor.gradient[i], derivative, 0.01 + 0.02 * fabs(derivative));
+        significant += fabs(derivative) > 0.1;
     }
-    cr_expect_gt(clear, 40);
+    cr_expect_gt(significant, 40);
 }

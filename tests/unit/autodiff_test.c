@@ -3,32 +3,32 @@
 #include "support.h"
 
 /* Most cases use only the first few unknowns. */
-enum { UNKNOWNS = 14, FEW = 3, ROWS = 11 };
+enum { UNKNOWNS = 14, FEW = 3, TIMES = 11 };
 
-typedef Expression (*RowTerm)(Graph *graph, Expression *carried, int row, int choice);
+typedef Expression (*Term)(Graph *graph, Expression *carried, int time_index, int choice);
 
-static const Tempering TEMPERING = {2, ROWS - 1, 0.3};
+static const Tempering TEMPERING = {2, TIMES - 1, 0.3};
 
 /* With a NULL graph and constant operands, the graph functions just compute numbers. */
-static double plain_value(RowTerm term, int choice, const double *point) {
+static double plain_value(Term term, int choice, const double *point) {
     Expression carried[UNKNOWNS];
     for (int i = 0; i < UNKNOWNS; i++)
         carried[i] = graph_number(point[i]);
     double sum = 0;
-    for (int row = 0; row < TEMPERING.rows; row++)
-        sum += (row < TEMPERING.settled_rows ? 1 : TEMPERING.exponent) *
-               term(NULL, carried, row, choice).number;
+    for (int time_index = 0; time_index < TEMPERING.times; time_index++)
+        sum += (time_index < TEMPERING.untempered_times ? 1 : TEMPERING.exponent) *
+               term(NULL, carried, time_index, choice).number;
     return sum;
 }
 
-static void expect_gradient(RowTerm term, int choice, const double *centre) {
+static void expect_gradient(Term term, int choice, const double *centre) {
     Arena arena = {0};
-    Graph *graph = graph_create(&arena, UNKNOWNS, ROWS);
+    Graph *graph = graph_create(&arena, UNKNOWNS, TIMES);
     Expression carried[UNKNOWNS];
     for (int i = 0; i < UNKNOWNS; i++)
         carried[i] = (Expression){i, 0};
-    for (int row = 0; row < ROWS; row++)
-        graph_end_row(graph, term(graph, carried, row, choice));
+    for (int time_index = 0; time_index < TIMES; time_index++)
+        graph_end_time(graph, term(graph, carried, time_index, choice));
     AdTape tape = ad_tape_compile(&arena, graph);
     AdSlot *slot = ARENA_NEW(&arena, AdSlot, tape.slots);
     for (int i = 0; i < UNKNOWNS; i++)
@@ -40,7 +40,7 @@ static void expect_gradient(RowTerm term, int choice, const double *centre) {
         for (int i = 0; i < UNKNOWNS; i++)
             point[i] = slot[i].value.at[lane];
         double value = plain_value(term, choice, point);
-        EXPECT_NEAR(parts.settled.at[lane] + TEMPERING.exponent * parts.latest.at[lane], value,
+        EXPECT_NEAR(parts.untempered.at[lane] + TEMPERING.exponent * parts.tempered.at[lane], value,
                     1e-11 * (1 + fabs(value)));
         for (int i = 0; i < UNKNOWNS; i++) {
             point[i] += 1e-6;
@@ -56,13 +56,13 @@ static void expect_gradient(RowTerm term, int choice, const double *centre) {
     arena_release(&arena);
 }
 
-static Expression operation_term(Graph *graph, Expression *x, int row, int choice) {
+static Expression operation_term(Graph *graph, Expression *x, int time_index, int choice) {
     AdOperation operation = (AdOperation)choice;
     Expression a =
-        graph_binary(graph, AD_add, x[0], graph_number((choice == AD_acosh) + 0.01 * row));
+        graph_binary(graph, AD_add, x[0], graph_number((choice == AD_acosh) + 0.01 * time_index));
     if (operation == AD_select)
-        return graph_select(graph, graph_binary(graph, AD_less, x[2], graph_number(row + 0.5)), a,
-                            x[1]);
+        return graph_select(
+            graph, graph_binary(graph, AD_less, x[2], graph_number(time_index + 0.5)), a, x[1]);
     return operation < AD_multiply ? graph_unary(graph, operation, a)
                                    : graph_binary(graph, operation, x[1], a);
 }
@@ -74,12 +74,12 @@ Test(autodiff, every_operation_has_its_derivative) {
     }
 }
 
-static Expression density_term(Graph *graph, Expression *x, int row, int choice) {
+static Expression density_term(Graph *graph, Expression *x, int time_index, int choice) {
     NestorFamily family = (NestorFamily)choice;
-    Expression argument[] = {family == NESTOR_BINOMIAL ? graph_number(ROWS) : x[0], x[1], x[2]};
-    double datum = family == NESTOR_BERNOULLI  ? row % 2
-                   : family > NESTOR_BERNOULLI ? row
-                                               : 0.4 + 0.03 * row;
+    Expression argument[] = {family == NESTOR_BINOMIAL ? graph_number(TIMES) : x[0], x[1], x[2]};
+    double datum = family == NESTOR_BERNOULLI  ? time_index % 2
+                   : family > NESTOR_BERNOULLI ? time_index
+                                               : 0.4 + 0.03 * time_index;
     return graph_log_density(graph, family, argument, datum);
 }
 
@@ -89,21 +89,21 @@ Test(autodiff, every_distribution_has_its_derivatives) {
 }
 
 /* Random sums and products of the latest few values, some of which are carried to later times. */
-static Expression random_term(Graph *graph, Expression *carried, int row, int seed) {
+static Expression random_term(Graph *graph, Expression *carried, int time_index, int seed) {
     enum { VALUES = 24 };
-    uint64_t sequence = (uint64_t)seed << 32 | (uint64_t)(row / 2);
-    Expression value[VALUES] = {carried[0], carried[1], carried[2], graph_number(0.1 * row)};
+    uint64_t random_state = (uint64_t)seed << 32 | (uint64_t)(time_index / 2);
+    Expression value[VALUES] = {carried[0], carried[1], carried[2], graph_number(0.1 * time_index)};
     for (uint64_t i = FEW + 1; i < VALUES; i++) {
-        Expression a = value[i - 1 - nestor_splitmix(&sequence) % 3];
-        Expression b = value[nestor_splitmix(&sequence) % i];
-        uint64_t kind = nestor_splitmix(&sequence) % 6;
+        Expression a = value[i - 1 - nestor_splitmix(&random_state) % 3];
+        Expression b = value[nestor_splitmix(&random_state) % i];
+        uint64_t kind = nestor_splitmix(&random_state) % 6;
         value[i] = kind < 2    ? graph_binary(graph, AD_add, a, b)
                    : kind < 4  ? graph_binary(graph, AD_multiply, a, graph_number(-0.7))
                    : kind == 4 ? graph_binary(graph, AD_multiply, graph_unary(graph, AD_tanh, a), b)
                                : graph_unary(graph, AD_sin, a);
     }
-    if (row % 3 == 0)
-        carried[nestor_splitmix(&sequence) % FEW] = value[VALUES - 4];
+    if (time_index % 3 == 0)
+        carried[nestor_splitmix(&random_state) % FEW] = value[VALUES - 4];
     return value[VALUES - 1];
 }
 
@@ -113,12 +113,13 @@ Test(autodiff, random_graphs_keep_their_values_and_gradients) {
 }
 
 /* Most times have a long linear predictor, and one predictor is carried to later times. */
-static Expression regression_term(Graph *graph, Expression *x, int row, int choice) {
+static Expression regression_term(Graph *graph, Expression *x, int time_index, int choice) {
     Expression sum = graph_unary(graph, AD_sin, x[0]);
-    for (int i = 0; i < (row % 4 == choice ? FEW : UNKNOWNS); i++)
-        sum = graph_binary(graph, AD_add, sum,
-                           graph_binary(graph, AD_multiply, x[i], graph_number(cos(i * row + i))));
-    if (row == 5)
+    for (int i = 0; i < (time_index % 4 == choice ? FEW : UNKNOWNS); i++)
+        sum = graph_binary(
+            graph, AD_add, sum,
+            graph_binary(graph, AD_multiply, x[i], graph_number(cos(i * time_index + i))));
+    if (time_index == 5)
         x[0] = graph_unary(graph, AD_atan, sum);
     return graph_binary(graph, AD_multiply, sum, sum);
 }
@@ -128,12 +129,12 @@ Test(autodiff, long_sums_of_unknowns_keep_their_values_and_gradients) {
         expect_gradient(regression_term, choice, (double[]){0.3, -0.5, 0.8});
 }
 
-static Expression guarded_root(Graph *graph, Expression *x, int row, int choice) {
-    (void)row, (void)choice;
+static Expression guarded_sqrt(Graph *graph, Expression *x, int time_index, int choice) {
+    (void)time_index, (void)choice;
     return graph_select(graph, graph_binary(graph, AD_less, x[0], graph_number(0)), x[1],
                         graph_unary(graph, AD_sqrt, x[0]));
 }
 
 Test(autodiff, a_branch_not_taken_may_hold_a_nan) {
-    expect_gradient(guarded_root, 0, (double[]){-0.0205, 1, 1});
+    expect_gradient(guarded_sqrt, 0, (double[]){-0.0205, 1, 1});
 }

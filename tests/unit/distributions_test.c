@@ -58,28 +58,28 @@ static double draw_value(NestorDistribution distribution, NestorStream *stream) 
     return nestor_random(stream, distribution);
 }
 
-static double log_position_density(NestorDistribution distribution, double position) {
-    return nk_log_prior(distribution, position, nk_constrain(distribution, position));
+static double log_unconstrained_density(NestorDistribution distribution, double unconstrained) {
+    return nk_log_prior(distribution, unconstrained, nk_constrain(distribution, unconstrained));
 }
 
 typedef double (*LogDensity)(NestorDistribution, double);
 
 /* The probability of (low, high], by summation or by the midpoint rule. */
-static double mass_between(NestorDistribution distribution, LogDensity density, bool counts,
+static double mass_between(NestorDistribution distribution, LogDensity density, bool is_count,
                            double low, double high) {
-    int points = counts ? (int)(high - low) : 4000;
-    double width = counts ? 1 : (high - low) / points;
+    int points = is_count ? (int)(high - low) : 4000;
+    double width = is_count ? 1 : (high - low) / points;
     double mass = 0;
     for (int i = 0; i < points; i++)
-        mass += width * exp(density(distribution, low + width * (i + (counts ? 1 : 0.5))));
+        mass += width * exp(density(distribution, low + width * (i + (is_count ? 1 : 0.5))));
     return mass;
 }
 
 /* A chi-squared test of a sampler against a density. Cells lie between quantiles of a pilot sample,
  * and the last cell takes both tails. */
-static bool draws_fit(NestorDistribution distribution,
-                      double (*sampler)(NestorDistribution, NestorStream *), LogDensity density,
-                      bool counts) {
+static bool draws_match_density(NestorDistribution distribution,
+                                double (*sampler)(NestorDistribution, NestorStream *),
+                                LogDensity density, bool is_count) {
     enum { PER_CELL = 50 };
     NestorStream stream = {.key0 = 13};
     double pilot[CELLS * PER_CELL];
@@ -88,12 +88,12 @@ static bool draws_fit(NestorDistribution distribution,
     qsort(pilot, (size_t)CELLS * PER_CELL, sizeof *pilot, ascending);
     double edge[CELLS];
     for (int i = 0; i < CELLS; i++)
-        edge[i] = pilot[i * PER_CELL + PER_CELL / 2] - (counts && i == 0);
+        edge[i] = pilot[i * PER_CELL + PER_CELL / 2] - (is_count && i == 0);
 
     double observed[CELLS] = {0};
     double expected[CELLS] = {[CELLS - 1] = DRAWS};
     for (int i = 0; i < CELLS - 1; i++) {
-        expected[i] = DRAWS * mass_between(distribution, density, counts, edge[i], edge[i + 1]);
+        expected[i] = DRAWS * mass_between(distribution, density, is_count, edge[i], edge[i + 1]);
         expected[CELLS - 1] -= expected[i];
     }
     for (int i = 0; i < DRAWS; i++) {
@@ -103,15 +103,15 @@ static bool draws_fit(NestorDistribution distribution,
             cell++;
         observed[cell]++;
     }
-    return counts_fit(observed, expected, CELLS);
+    return passes_chi_squared(observed, expected, CELLS);
 }
 
 Test(distributions, each_sampler_matches_its_density) {
     for (int i = 0; i < DISTRIBUTIONS; i++) {
         NestorDistribution distribution = parsed(examples[i]);
-        cr_expect(
-            draws_fit(distribution, draw_value, nestor_log_density, nk_is_count(distribution)),
-            "%s", examples[i]);
+        cr_expect(draws_match_density(distribution, draw_value, nestor_log_density,
+                                      nk_is_count(distribution)),
+                  "%s", examples[i]);
     }
 }
 
@@ -119,42 +119,45 @@ static double slightly_wide(NestorDistribution distribution, NestorStream *strea
     return 1.02 * nestor_random(stream, distribution);
 }
 
-Test(distributions, the_fit_notices_an_error_of_two_per_cent) {
-    cr_expect_not(draws_fit(parsed("normal(1, 2)"), slightly_wide, nestor_log_density, false));
+Test(distributions, the_test_detects_a_scale_error_of_two_per_cent) {
+    cr_expect_not(
+        draws_match_density(parsed("normal(1, 2)"), slightly_wide, nestor_log_density, false));
 }
 
 Test(distributions, unconstrained_draws_match_the_density_with_its_jacobian) {
     for (int i = 0; i < DISTRIBUTIONS; i++)
-        cr_expect(draws_fit(parsed(examples[i]), nk_draw_position, log_position_density, false),
+        cr_expect(draws_match_density(parsed(examples[i]), nk_draw_unconstrained,
+                                      log_unconstrained_density, false),
                   "%s", examples[i]);
 }
 
-static double draw_through_position(NestorDistribution distribution, NestorStream *stream) {
-    return nk_constrain(distribution, nk_draw_position(distribution, stream));
+static double draw_and_constrain(NestorDistribution distribution, NestorStream *stream) {
+    return nk_constrain(distribution, nk_draw_unconstrained(distribution, stream));
 }
 
-Test(distributions, constrained_positions_follow_the_prior) {
+Test(distributions, constrained_draws_follow_the_prior) {
     for (int i = 0; i < DISTRIBUTIONS; i++) {
         NestorDistribution distribution = parsed(examples[i]);
-        cr_expect(draws_fit(distribution, draw_through_position, nestor_log_density,
-                            nk_is_count(distribution)),
+        cr_expect(draws_match_density(distribution, draw_and_constrain, nestor_log_density,
+                                      nk_is_count(distribution)),
                   "%s", examples[i]);
     }
 }
 
-Test(distributions, entropy_of_the_position) {
-    EXPECT_NEAR(distribution_position_entropy(parsed("lognormal(3, 0.1)")),
+Test(distributions, entropy_of_the_unconstrained_parameter) {
+    EXPECT_NEAR(distribution_unconstrained_entropy(parsed("lognormal(3, 0.1)")),
                 0.5 * log(2 * M_PI * M_E * 0.01), 1e-9);
-    EXPECT_NEAR(distribution_position_entropy(parsed("uniform(2, 9)")), 2, 1e-9);
-    EXPECT_NEAR(distribution_position_entropy(parsed("student_t(1, 0, 3)")), log(12 * M_PI), 1e-5);
+    EXPECT_NEAR(distribution_unconstrained_entropy(parsed("uniform(2, 9)")), 2, 1e-9);
+    EXPECT_NEAR(distribution_unconstrained_entropy(parsed("student_t(1, 0, 3)")), log(12 * M_PI),
+                1e-5);
     for (int i = 0; i < DISTRIBUTIONS; i++) {
         NestorDistribution distribution = parsed(examples[i]);
         NestorStream stream = {.key0 = 14};
-        Average surprise = {0};
+        Average entropy = {0};
         for (int j = 0; j < DRAWS; j++)
-            average_add(&surprise, -log_position_density(distribution,
-                                                         nk_draw_position(distribution, &stream)));
-        EXPECT_MEAN(surprise, distribution_position_entropy(distribution), 0);
+            average_add(&entropy, -log_unconstrained_density(
+                                      distribution, nk_draw_unconstrained(distribution, &stream)));
+        EXPECT_MEAN(entropy, distribution_unconstrained_entropy(distribution), 0);
     }
 }
 
@@ -182,10 +185,10 @@ Test(distributions, densities_match_reference_values) {
                     cases[i].log_density, 1e-11);
 }
 
-Test(distributions, limits_are_legal_and_certain) {
+Test(distributions, degenerate_limits_are_point_masses) {
     static const struct {
         const char *distribution;
-        double only;
+        double point;
     } cases[] = {{"normal(3, 0)", 3},
                  {"lognormal(0, 0)", 1},
                  {"uniform(2, 2)", 2},
@@ -204,12 +207,12 @@ Test(distributions, limits_are_legal_and_certain) {
     NestorStream stream = {.key0 = 15};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         NestorDistribution distribution = parsed(cases[i].distribution);
-        double only = NAN;
-        cr_expect(distribution_is_certain(distribution, &only) && only == cases[i].only, "%s",
+        double point = NAN;
+        cr_expect(distribution_is_degenerate(distribution, &point) && point == cases[i].point, "%s",
                   cases[i].distribution);
-        cr_expect_eq(nestor_random(&stream, distribution), only, "%s", cases[i].distribution);
-        EXPECT_NEAR(nestor_log_density(distribution, only), 0, 1e-12);
-        cr_expect_eq(nestor_log_density(distribution, only + 1), -INFINITY, "%s",
+        cr_expect_eq(nestor_random(&stream, distribution), point, "%s", cases[i].distribution);
+        EXPECT_NEAR(nestor_log_density(distribution, point), 0, 1e-12);
+        cr_expect_eq(nestor_log_density(distribution, point + 1), -INFINITY, "%s",
                      cases[i].distribution);
     }
 }
@@ -217,7 +220,7 @@ Test(distributions, limits_are_legal_and_certain) {
 Test(distributions, values_outside_the_support_are_impossible_and_nan_arguments_invalid) {
     for (int i = 0; i < DISTRIBUTIONS; i++) {
         NestorDistribution distribution = parsed(examples[i]);
-        if (!nk_on_whole_line(distribution))
+        if (!nk_has_real_support(distribution))
             cr_expect_eq(nestor_log_density(distribution, -4), -INFINITY, "%s", examples[i]);
         if (nk_is_count(distribution))
             cr_expect_eq(nestor_log_density(distribution, 0.5), -INFINITY, "%s", examples[i]);

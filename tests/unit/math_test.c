@@ -46,9 +46,9 @@ Test(math, logarithm_matches_libm_over_its_whole_range) {
 static void expect_sine_and_cosine(double x) {
     for (uint64_t quarters = 0; quarters < 2; quarters++) {
         double exact = (double)(quarters ? cosl(x) : sinl(x));
-        double own = nestor_turned_sine(x, quarters);
-        cr_assert(fabs(own - exact) <= 2 * (nextafter(fabs(exact), 2) - fabs(exact)) &&
-                      fabs(own) <= 1,
+        double actual = nestor_shifted_sin(x, quarters);
+        cr_assert(fabs(actual - exact) <= 2 * (nextafter(fabs(exact), 2) - fabs(exact)) &&
+                      fabs(actual) <= 1,
                   "at %.17g", x);
     }
 }
@@ -59,9 +59,9 @@ Test(math, sine_and_cosine_match_libm) {
         expect_sine_and_cosine(M_PI_2 * i);
         expect_sine_and_cosine(exp(0.00159 * i));
     }
-    cr_expect(nestor_turned_sine(0, 0) == 0 && nestor_turned_sine(0, 1) == 1);
-    cr_expect(isnan(nestor_turned_sine(INFINITY, 0)) && isnan(nestor_turned_sine(NAN, 1)));
-    cr_expect_leq(fabs(nestor_turned_sine(-1e300, 1)), 1);
+    cr_expect(nestor_shifted_sin(0, 0) == 0 && nestor_shifted_sin(0, 1) == 1);
+    cr_expect(isnan(nestor_shifted_sin(INFINITY, 0)) && isnan(nestor_shifted_sin(NAN, 1)));
+    cr_expect_leq(fabs(nestor_shifted_sin(-1e300, 1)), 1);
 }
 
 Test(math, log_gamma_matches_libm) {
@@ -102,8 +102,8 @@ Test(random, philox_matches_random123) {
 }
 
 Test(random, uniforms_avoid_both_ends) {
-    cr_expect(nestor_unit(0, 0) > 0 && nestor_unit(UINT32_MAX, UINT32_MAX) < 1);
-    cr_expect(nestor_short_unit(0x80000000U) > 0 && nestor_short_unit(0x7FFFFFFFU) < 1);
+    cr_expect(nestor_uniform2x32(0, 0) > 0 && nestor_uniform2x32(UINT32_MAX, UINT32_MAX) < 1);
+    cr_expect(nestor_uniform32(0x80000000U) > 0 && nestor_uniform32(0x7FFFFFFFU) < 1);
 }
 
 Test(random, bulk_normals_are_normal_and_independent) {
@@ -120,7 +120,7 @@ Test(random, bulk_normals_are_normal_and_independent) {
     for (int i = 0; i < COUNT / 2; i++)
         average_add(&product, fabs(values[i]) * fabs(values[i + COUNT / 2]));
     nk_fill(expected, (double)COUNT / CELLS, CELLS);
-    cr_expect(counts_fit(observed, expected, CELLS));
+    cr_expect(passes_chi_squared(observed, expected, CELLS));
     EXPECT_MEAN(product, 2 / M_PI, 0);
 }
 
@@ -130,7 +130,7 @@ Test(random, single_precision_normals_are_normal_and_independent) {
     enum { BLOCKS = 200000, CELLS = 50, TESTS = 8 };
     static double observed[TESTS][CELLS];
     double expected[CELLS];
-    NestorStream stream = {.key0 = 2, .single = true};
+    NestorStream stream = {.key0 = 2, .single_precision = true};
     for (int block = 0; block < BLOCKS; block++) {
         double z[4];
         for (int i = 0; i < 4; i++)
@@ -144,7 +144,7 @@ Test(random, single_precision_normals_are_normal_and_independent) {
     for (int cell = 0; cell < CELLS; cell++)
         expected[cell] = (double)BLOCKS / CELLS;
     for (int i = 0; i < TESTS; i++)
-        cr_expect(counts_fit(observed[i], expected, CELLS), "test %d", i);
+        cr_expect(passes_chi_squared(observed[i], expected, CELLS), "test %d", i);
     EXPECT_NEAR(nestor_normal_pair(0, 0).first, sqrt(64 * M_LN2), 1e-5);
     EXPECT_NEAR(nestor_normal_pair(UINT32_MAX, 0).first, 0, 1e-3);
 }

@@ -18,12 +18,12 @@ typedef struct {
     NestorSite site[3];
     NestorReport report;
     double log_density;
-} Outcome;
+} BlockResult;
 
-static void run(Outcome *result, NestorMode mode, const double *given, double sd) {
+static void run(BlockResult *result, NestorMode mode, const double *given, double sd) {
     const struct nestor_STATE now = {1, 2, 3};
     NestorStream stream = {.key0 = 11};
-    *result = (Outcome){.next = now, .report = {.site = result->site}};
+    *result = (BlockResult){.next = now, .report = {.site = result->site}};
     NestorContext context =
         nestor_context(mode, 3, (double *)&result->next, given, NULL, &stream, &result->report, 0);
     nestor_transition(&context, &result->next, &now, NULL, &(struct nestor_PARAMS){0.5, sd}, NULL,
@@ -31,44 +31,44 @@ static void run(Outcome *result, NestorMode mode, const double *given, double sd
     result->log_density = context.log_density;
 }
 
-static double log_normal(double x, double mean, double sd) {
+static double normal_log_density(double x, double mean, double sd) {
     return -0.5 * pow((x - mean) / sd, 2) - log(sd * sqrt(2 * M_PI));
 }
 
 Test(modes, scoring_is_right_for_a_field_that_is_read_before_and_after) {
-    Outcome drawn;
-    Outcome scored;
+    BlockResult drawn;
+    BlockResult scored;
     run(&drawn, NESTOR_SIMULATE, NULL, 2);
     run(&scored, NESTOR_SCORE, (const double *)&drawn.next, 2);
     struct nestor_STATE next = drawn.next;
     EXPECT_NEAR(next.position, 1 + 0.1 * next.velocity, 1e-15);
     EXPECT_NEAR(scored.log_density,
-                log_normal(next.velocity, 2.5, 2) + log_normal(log(next.heat), next.position, 0.5) -
-                    log(next.heat),
+                normal_log_density(next.velocity, 2.5, 2) +
+                    normal_log_density(log(next.heat), next.position, 0.5) - log(next.heat),
                 1e-13);
 }
 
 Test(modes, scoring_skips_a_missing_value) {
-    Outcome scored;
+    BlockResult scored;
     run(&scored, NESTOR_SCORE, (const double[]){0, 4, NAN}, 2);
-    EXPECT_NEAR(scored.log_density, log_normal(4, 2.5, 2), 1e-14);
+    EXPECT_NEAR(scored.log_density, normal_log_density(4, 2.5, 2), 1e-14);
 }
 
-Test(modes, driving_takes_the_callers_noise_and_reports_the_arguments) {
-    Outcome driven;
-    run(&driven, NESTOR_DRIVE, (const double[]){0, -1, 2}, 2);
-    EXPECT_NEAR(driven.next.velocity, 0.5, 0);
-    EXPECT_NEAR(driven.next.heat, exp(1.05 + 1), 1e-14);
-    cr_expect(driven.site[0].line == 0 && driven.site[1].line == 11);
-    cr_expect(driven.site[1].distribution.a == 2.5 && driven.site[1].distribution.b == 2);
+Test(modes, from_noise_takes_the_callers_noise_and_reports_the_arguments) {
+    BlockResult from_noise;
+    run(&from_noise, NESTOR_FROM_NOISE, (const double[]){0, -1, 2}, 2);
+    EXPECT_NEAR(from_noise.next.velocity, 0.5, 0);
+    EXPECT_NEAR(from_noise.next.heat, exp(1.05 + 1), 1e-14);
+    cr_expect(from_noise.site[0].line == 0 && from_noise.site[1].line == 11);
+    cr_expect(from_noise.site[1].distribution.a == 2.5 && from_noise.site[1].distribution.b == 2);
 }
 
 Test(modes, an_invalid_argument_is_reported_in_every_mode) {
     static const NestorMode modes[] = {NESTOR_SIMULATE, NESTOR_SCORE, NESTOR_CONDITION,
-                                       NESTOR_DRIVE};
+                                       NESTOR_FROM_NOISE};
     for (int i = 0; i < 4; i++) {
         NestorMode mode = modes[i];
-        Outcome result;
+        BlockResult result;
         run(&result, mode, (const double[]){0, 1, 1}, -3);
         cr_expect_eq(result.report.flaw_line[NESTOR_INVALID_DISTRIBUTION], 11);
         cr_expect_eq(result.report.invalid.b, -3);

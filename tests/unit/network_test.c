@@ -12,57 +12,60 @@ enum { ROWS = 24, STEPS = 7, INPUTS = 5, OUTPUTS = 2 };
 typedef struct {
     Network network;
     float input[STEPS][ROWS][INPUTS];
-    float slope[STEPS][ROWS][OUTPUTS]; /* loss = sum of this x output */
+    float output_gradient[STEPS][ROWS][OUTPUTS]; /* loss = sum of this x output */
     int ancestor[STEPS][ROWS];
 } Case;
 
-static double sum_into(const double *weights, const double *values, int count, int sums, int unit) {
+static double unit_input(const double *weights, const double *values, int count, int sums,
+                         int unit) {
     double total = 0;
     for (int i = 0; i < count; i++)
         total += values[i] * weights[i * sums + unit];
     return total;
 }
 
-enum { WIDEST = 16 };
+enum { MAX_WIDTH = 16 };
 
 /* A reference layer, in double precision and with libm. A GRU updates `state` in place. */
 static void reference_layer(const Layer *layer, const double *weights, double *values,
                             double *state) {
-    double given[3 * WIDEST] = {0};
-    double recalled[3 * WIDEST] = {0};
+    double from_input[3 * MAX_WIDTH] = {0};
+    double from_state[3 * MAX_WIDTH] = {0};
     int width = layer->width;
     for (int i = 0; i < layer->sums; i++) {
-        given[i] = weights[layer->bias + i] +
-                   sum_into(weights + layer->from_input, values, layer->inputs, layer->sums, i);
+        from_input[i] =
+            weights[layer->bias + i] +
+            unit_input(weights + layer->input_weights, values, layer->inputs, layer->sums, i);
         if (layer->kind == LAYER_GRU)
-            recalled[i] = sum_into(weights + layer->from_state, state, width, layer->sums, i);
+            from_state[i] =
+                unit_input(weights + layer->state_weights, state, width, layer->sums, i);
     }
     for (int i = 0; i < width; i++) {
-        values[i] = layer->kind == LAYER_RECTIFIED ? fmax(given[i], 0) : given[i];
+        values[i] = layer->kind == LAYER_RELU ? fmax(from_input[i], 0) : from_input[i];
         if (layer->kind == LAYER_GRU) {
-            double reset = 1 / (1 + exp(-given[i] - recalled[i]));
-            double update = 1 / (1 + exp(-given[width + i] - recalled[width + i]));
-            double candidate = tanh(given[2 * width + i] + reset * recalled[2 * width + i]);
+            double reset = 1 / (1 + exp(-from_input[i] - from_state[i]));
+            double update = 1 / (1 + exp(-from_input[width + i] - from_state[width + i]));
+            double candidate = tanh(from_input[2 * width + i] + reset * from_state[2 * width + i]);
             values[i] = state[i] = (1 - update) * candidate + update * state[i];
         }
     }
 }
 
 static double reference_loss(const Case *test, const double *weights) {
-    static double state[ROWS][NETWORK_MAX_LAYERS][WIDEST];
+    static double state[ROWS][NETWORK_MAX_LAYERS][MAX_WIDTH];
     memset(state, 0, sizeof state);
     double loss = 0;
     for (int step = 0; step < STEPS; step++) {
         for (int row = 0; row < ROWS; row++)
             memmove(state[row], state[test->ancestor[step][row]], sizeof state[row]);
         for (int row = 0; row < ROWS; row++) {
-            double values[WIDEST] = {0};
+            double values[MAX_WIDTH] = {0};
             for (int i = 0; i < INPUTS; i++)
                 values[i] = test->input[step][row][i];
             for (int i = 0; i < test->network.layer_count; i++)
                 reference_layer(&test->network.layer[i], weights, values, state[row][i]);
             for (int i = 0; i < OUTPUTS; i++)
-                loss += test->slope[step][row][i] * values[i];
+                loss += test->output_gradient[step][row][i] * values[i];
         }
     }
     return loss;
@@ -74,9 +77,9 @@ static void fill_case(Case *test, NestorStream *stream) {
             for (int i = 0; i < INPUTS; i++)
                 test->input[step][row][i] = (float)nestor_random_normal(stream);
             for (int i = 0; i < OUTPUTS; i++)
-                test->slope[step][row][i] = (float)nestor_random_normal(stream);
+                test->output_gradient[step][row][i] = (float)nestor_random_normal(stream);
             /* Rows of one parity survive, and the others copy them. */
-            int survivor = 2 * (int)(nestor_random_unit(stream) * ROWS / 2) + step % 2;
+            int survivor = 2 * (int)(nestor_random_uniform(stream) * ROWS / 2) + step % 2;
             test->ancestor[step][row] = row % 2 == step % 2 ? row : survivor;
         }
     }
@@ -96,10 +99,10 @@ static double run_network(Memory *memory, Case *test, const float *weights, floa
         memcpy(network_input(&pass, step), test->input[step], sizeof test->input[step]);
         const float *output = network_forward(&pass, step);
         for (int i = 0; i < ROWS * OUTPUTS; i++)
-            loss += (double)test->slope[step][i / OUTPUTS][i % OUTPUTS] * output[i];
+            loss += (double)test->output_gradient[step][i / OUTPUTS][i % OUTPUTS] * output[i];
     }
-    network_backward(&pass, (float *)test->slope,
-                     (Lineage){0, STEPS, (const int *)test->ancestor, ROWS}, gradient);
+    network_backward(&pass, (float *)test->output_gradient,
+                     (Genealogy){0, STEPS, (const int *)test->ancestor, ROWS}, gradient);
     return loss;
 }
 
@@ -113,16 +116,17 @@ static void check_gradient(NetworkShape shape) {
     size_t count = test->network.weight_count;
     float *weights = ARENA_NEW(&arena, float, count);
     float *gradient = ARENA_NEW(&arena, float, count);
-    double *precise = ARENA_NEW(&arena, double, count);
+    double *double_weights = ARENA_NEW(&arena, double, count);
     for (size_t i = 0; i < count; i++)
-        precise[i] = weights[i] = (float)(0.4 * nestor_random_normal(&stream));
+        double_weights[i] = weights[i] = (float)(0.4 * nestor_random_normal(&stream));
 
-    EXPECT_NEAR(run_network(&memory, test, weights, gradient), reference_loss(test, precise), 1e-3);
-    double base = reference_loss(test, precise);
+    EXPECT_NEAR(run_network(&memory, test, weights, gradient), reference_loss(test, double_weights),
+                1e-3);
+    double base = reference_loss(test, double_weights);
     for (size_t i = 0; i < count; i++) {
-        precise[i] += 1e-7;
-        double difference = (reference_loss(test, precise) - base) / 1e-7;
-        precise[i] = weights[i];
+        double_weights[i] += 1e-7;
+        double difference = (reference_loss(test, double_weights) - base) / 1e-7;
+        double_weights[i] = weights[i];
         EXPECT_NEAR(gradient[i], difference, 1e-3 + 1e-4 * fabs(difference));
     }
     arena_release(&arena);

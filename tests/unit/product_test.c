@@ -24,8 +24,8 @@ Test(product, any_shape_matches_the_definition) {
         int columns = trial % 5 == 0 ? 1 : 1 + (int)(nestor_random_seed(&stream) % 120);
         int inner = 1 + (int)(nestor_random_seed(&stream) % 12);
         int area = rows * columns;
-        NestorStream again = stream;
-        const float *before = whole_numbers(&arena, &again, area + PAST_THE_END);
+        NestorStream replay = stream;
+        const float *before = whole_numbers(&arena, &replay, area + PAST_THE_END);
         Product product = {rows, columns, inner, .accumulate = trial & 1};
         product.result = whole_numbers(&arena, &stream, area + PAST_THE_END);
         product.left = (Operand){whole_numbers(&arena, &stream, rows * inner), trial & 2};

@@ -10,22 +10,22 @@ enum { COUNT = 48 };
 static void random_weights(NestorStream *stream, double *weight) {
     double total = 0;
     for (int i = 0; i < COUNT; i++) {
-        bool live = i == COUNT / 2 || nestor_random_unit(stream) < 0.7;
+        bool live = i == COUNT / 2 || nestor_random_uniform(stream) < 0.7;
         total += weight[i] = live ? exp(2 * nestor_random_normal(stream)) : 0;
     }
     for (int i = 0; i < COUNT; i++)
         weight[i] /= total;
 }
 
-Test(resample, offspring_are_within_one_of_their_due) {
+Test(resample, offspring_are_within_one_of_their_expectation) {
     NestorStream stream = {.key0 = 2};
     for (int trial = 0; trial < 2000; trial++) {
         double weight[COUNT];
         int picked[COUNT + 1];
         int offspring[COUNT] = {0};
         random_weights(&stream, weight);
-        double edges[] = {0x1p-53, 1 - 0x1p-53, nestor_random_unit(&stream)};
-        nk_resample(weight, COUNT, edges[trial % 3], picked, COUNT);
+        double uniforms[] = {0x1p-53, 1 - 0x1p-53, nestor_random_uniform(&stream)};
+        nk_systematic_resample(weight, COUNT, uniforms[trial % 3], picked, COUNT);
         for (int i = 0; i < COUNT; i++)
             offspring[picked[i]]++;
         for (int i = 0; i < COUNT; i++)
@@ -34,7 +34,7 @@ Test(resample, offspring_are_within_one_of_their_due) {
     }
 }
 
-Test(resample, both_pickers_are_unbiased) {
+Test(resample, systematic_and_single_draws_are_unbiased) {
     enum { GRID = 20000 };
     NestorStream stream = {.key0 = 3};
     double weight[COUNT];
@@ -43,10 +43,10 @@ Test(resample, both_pickers_are_unbiased) {
     random_weights(&stream, weight);
     for (int point = 0; point < GRID; point++) {
         int picked[8];
-        nk_resample(weight, COUNT, (point + 0.5) / GRID, picked, 7);
+        nk_systematic_resample(weight, COUNT, (point + 0.5) / GRID, picked, 7);
         for (int i = 0; i < 7; i++)
             systematic[picked[i]] += 1.0 / (7 * GRID);
-        single[nk_pick(weight, COUNT, (point + 0.5) / GRID)] += 1.0 / GRID;
+        single[nk_draw_index(weight, COUNT, (point + 0.5) / GRID)] += 1.0 / GRID;
     }
     for (int i = 0; i < COUNT; i++) {
         EXPECT_NEAR(systematic[i], weight[i], weight[i] > 0 ? 1.0 / GRID : 0);
@@ -73,7 +73,7 @@ static void move(void *self, int step) {
         walk->lineage[row][step] = row;
 }
 
-static void weigh(void *self, int step) {
+static void reweight(void *self, int step) {
     Walk *walk = self;
     (void)step;
     for (int row = 0; row < ROWS; row++)
@@ -85,8 +85,8 @@ Test(smc, credit_is_descendants_weight_less_own_in_each_island) {
     Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
     Walk walk = {.population = population_create(&memory, ROWS, STEPS), .stream = {.key0 = 4}};
     Population *population = &walk.population;
-    population_carry(population, walk.lineage, sizeof walk.lineage[0]);
-    smc_sweep(population, &(FeynmanKac){&walk, start, move, weigh},
+    population_add_field(population, walk.lineage, sizeof walk.lineage[0]);
+    smc_sweep(population, &(FeynmanKac){&walk, start, move, reweight},
               (NkBatch){.rows = ROWS, .island_size = COUNT}, 0.5);
     smc_assign_credit(population, 0, STEPS, true);
 

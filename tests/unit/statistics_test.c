@@ -8,30 +8,30 @@
 #include <string.h>
 
 Test(statistics, quantiles_are_those_of_sorting) {
-    enum { MOST = 700, LEVELS = 5 };
+    enum { MAX_COUNT = 700, LEVELS = 5 };
     static const double level[LEVELS] = {0.001, 0.26, 0.27, 0.51, 0.993};
     NestorStream stream = {.key0 = 21};
     for (int trial = 0; trial < 600; trial++) {
-        Weighted sample[MOST];
-        Weighted sorted[MOST];
-        int count = 1 + trial * 7 % MOST;
+        WeightedValue sample[MAX_COUNT];
+        WeightedValue sorted[MAX_COUNT];
+        int count = 1 + trial * 7 % MAX_COUNT;
         double total = 0;
         /* Normal, heavy-tailed, tied and constant values, with some weights of 0. */
         for (int i = 0; i < count; i++) {
             double z = nestor_random_normal(&stream);
             double values[] = {z, exp(20 * z), floor(z), 3};
-            sample[i] = (Weighted){values[trial % 4],
-                                   i % 3 == 1 ? 0 : pow(nestor_random_unit(&stream), trial % 9)};
+            sample[i] = (WeightedValue){
+                values[trial % 4], i % 3 == 1 ? 0 : pow(nestor_random_uniform(&stream), trial % 9)};
             total += sample[i].weight;
         }
         memcpy(sorted, sample, (size_t)count * sizeof *sample);
         qsort(sorted, (size_t)count, sizeof *sorted, compare_doubles);
         double quantile[LEVELS];
         weighted_quantiles(sample, count, level, LEVELS, quantile);
-        double reach = sorted[0].weight;
+        double cdf = sorted[0].weight;
         for (int i = 0, at = 0; i < LEVELS; i++) {
-            while (reach < level[i] * total)
-                reach += sorted[++at].weight;
+            while (cdf < level[i] * total)
+                cdf += sorted[++at].weight;
             cr_assert_eq(quantile[i], sorted[at].value, "trial %d, level %d", trial, i);
         }
     }
@@ -51,29 +51,29 @@ Test(statistics, chains_have_their_effective_size_and_show_disagreement) {
     for (int i = CHAINS; i < DRAWS * CHAINS; i++)
         value[i] = 0.9 * value[i - CHAINS] + nestor_random_normal(&stream);
     Arena arena = {0};
-    const double *by_rank = normal_scores(&arena, (size_t)DRAWS * CHAINS);
-    Mixing mixing = chains_mixing(value, DRAWS, CHAINS, by_rank);
-    EXPECT_NEAR(mixing.ess, DRAWS * CHAINS / 19.0, 600);
-    EXPECT_NEAR(mixing.rhat, 1, 0.005);
+    const double *scores = mcmc_normal_scores(&arena, (size_t)DRAWS * CHAINS);
+    McmcDiagnostics diagnostics = mcmc_diagnose(value, DRAWS, CHAINS, scores);
+    EXPECT_NEAR(diagnostics.ess, DRAWS * CHAINS / 19.0, 600);
+    EXPECT_NEAR(diagnostics.rhat, 1, 0.005);
     for (int i = 0; i < DRAWS * CHAINS; i += CHAINS)
         value[i] *= 4;
-    cr_expect_gt(chains_mixing(value, DRAWS, CHAINS, by_rank).rhat, MAX_RHAT);
+    cr_expect_gt(mcmc_diagnose(value, DRAWS, CHAINS, scores).rhat, MAX_RHAT);
     arena_release(&arena);
 }
 
 Test(statistics, the_radix_sort_orders_numbers_of_any_sign_and_size) {
     enum { COUNT = 3000 };
     static double value[COUNT];
-    static Ranked entry[COUNT];
+    static IndexedValue entry[COUNT];
     NestorStream stream = {.key0 = 23};
     for (size_t i = 0; i < COUNT; i++) {
         double normal = nestor_random_normal(&stream);
         value[i] = i % 3 == 0   ? round(normal)
                    : i % 3 == 1 ? sinh(300 * normal)
                                 : 1 + 1e-14 * normal;
-        entry[i] = (Ranked){value[i], i};
+        entry[i] = (IndexedValue){value[i], i};
     }
-    sort_ranked(entry, COUNT);
+    sort_indexed(entry, COUNT);
     for (size_t i = 0; i < COUNT; i++)
         cr_assert_eq(entry[i].value, value[entry[i].index]);
     sort_doubles(value, COUNT);

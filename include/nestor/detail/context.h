@@ -6,12 +6,12 @@
 #include "samplers.h"
 
 typedef enum {
-    NESTOR_SIMULATE,  /* draw each value */
-    NESTOR_SCORE,     /* take each value from `given`, and add its log density */
-    NESTOR_CONDITION, /* SCORE for data; with a stream, draw each missing value */
-    NESTOR_WEIGH,     /* CONDITION with no stream, and faster, approximate normal densities */
-    NESTOR_DRIVE,     /* compute each value from the standard normal in `given` */
-    NESTOR_LIST       /* take each value from `given`, and only record its distribution */
+    NESTOR_SIMULATE,       /* draw each value */
+    NESTOR_SCORE,          /* take each value from `given`, and add its log density */
+    NESTOR_CONDITION,      /* SCORE for data; with a stream, draw each missing value */
+    NESTOR_FAST_CONDITION, /* CONDITION with no stream, and faster, approximate normal densities */
+    NESTOR_FROM_NOISE,     /* compute each value from the standard normal in `given` */
+    NESTOR_LIST            /* take each value from `given`, and only record its distribution */
 } NestorMode;
 
 /* Reasons why a block cannot be used in some mode. */
@@ -54,7 +54,7 @@ typedef struct {
     double log_density;   /* SCORE: the sum so far. SIMULATE: NaN after an invalid distribution */
     double dimension; /* SCORE: the number of terms that are densities rather than probabilities */
     double *sampled;  /* [field_count] optional: set to 1 as each field is sampled */
-    uint64_t factors; /* a bit for each `factor` in the model that has been called */
+    uint64_t called_factors;  /* a bit for each `factor` in the model that has been called */
     uint64_t nonzero_factors; /* the bits of the factors whose term was not 0 */
 } NestorContext;
 
@@ -89,29 +89,29 @@ NESTOR_INLINE bool nestor_is_normal(NestorDistribution distribution) {
 /* The value of `sample` or `draw` in a mode that cannot produce one. A loop over lanes gets NaN,
  * which is how it detects the problem. A traced call has its report for that, and gets a finite
  * value, which is safe as an index. */
-NESTOR_INLINE double nestor_stand_in(const NestorContext *context,
-                                     NestorDistribution distribution) {
+NESTOR_INLINE double nestor_placeholder(const NestorContext *context,
+                                        NestorDistribution distribution) {
     return context->report ? nestor_distribution_typical(distribution) : NAN;
 }
 
 /* Traced calls share one copy of the normal sampler, which keeps compilation short. */
-NESTOR_OUTLINE double nestor_watched_normal(NestorStream *stream) {
+NESTOR_NOINLINE double nestor_traced_normal(NestorStream *stream) {
     return nestor_random_normal(stream);
 }
 
 /* Draws from the distribution, or returns NaN if it is not valid. A loop-free sampler runs even on
  * invalid arguments, so that simulation vectorises. */
-NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context,
-                                      NestorDistribution distribution) {
-    bool direct =
-        context->stream->hasty || distribution.family == NESTOR_ROUNDED_NORMAL ||
+NESTOR_INLINE double nestor_random_if_valid(bool valid, NestorContext *context,
+                                            NestorDistribution distribution) {
+    bool loop_free =
+        context->stream->single_try || distribution.family == NESTOR_ROUNDED_NORMAL ||
         nestor_is_normal(distribution) || distribution.family == NESTOR_UNIFORM ||
         distribution.family == NESTOR_LAPLACE || distribution.family == NESTOR_EXPONENTIAL ||
         distribution.family == NESTOR_HALF_NORMAL || distribution.family == NESTOR_BERNOULLI;
     double value = context->report && nestor_is_normal(distribution)
-                       ? nestor_from_noise(distribution, nestor_watched_normal(context->stream))
-                   : direct || valid ? nestor_random(context->stream, distribution)
-                                     : NAN;
+                       ? nestor_from_noise(distribution, nestor_traced_normal(context->stream))
+                   : loop_free || valid ? nestor_random(context->stream, distribution)
+                                        : NAN;
     context->log_density += valid ? 0 : NAN;
     return valid ? value : NAN;
 }
@@ -120,41 +120,43 @@ NESTOR_INLINE double nestor_random_if(bool valid, NestorContext *context,
  * is returned: deferred[3] gets {1, residual, sd}, and the caller adds the rest in a second loop.
  * The arguments often come from a long calculation, and two short loops pipeline better than one
  * long one. */
-NESTOR_INLINE double nestor_weigh_normal(double *put_off, NestorDistribution distribution,
-                                         double value) {
-    if (put_off[0] != 0)
-        return nestor_hasty_normal(value - distribution.a, distribution.b) - NESTOR_LOG_ROOT_TWO_PI;
-    put_off[0] = 1;
-    put_off[1] = value == value ? value - distribution.a : 0;
-    put_off[2] = value == value ? distribution.b : 1;
+NESTOR_INLINE double nestor_score_normal_deferred(double *deferred, NestorDistribution distribution,
+                                                  double value) {
+    if (deferred[0] != 0)
+        return nestor_fast_normal_log_density(value - distribution.a, distribution.b) -
+               NESTOR_LOG_ROOT_TWO_PI;
+    deferred[0] = 1;
+    deferred[1] = value == value ? value - distribution.a : 0;
+    deferred[2] = value == value ? distribution.b : 1;
     return -NESTOR_LOG_ROOT_TWO_PI;
 }
 
 NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field,
                                         NestorDistribution distribution) {
     double value = context->given[field];
-    bool hasty = context->mode == NESTOR_WEIGH;
-    double density = hasty && distribution.family == NESTOR_NORMAL
-                         ? nestor_weigh_normal(context->residual, distribution, value)
-                         : nestor_log_density(distribution, value);
+    bool fast = context->mode == NESTOR_FAST_CONDITION;
+    double log_density = fast && distribution.family == NESTOR_NORMAL
+                             ? nestor_score_normal_deferred(context->residual, distribution, value)
+                             : nestor_log_density(distribution, value);
     /* Once the density is zero, later distributions may have invalid arguments, and are ignored. */
-    density = context->log_density != -INFINITY ? density : 0;
-    context->log_density += value == value ? density : 0;
+    log_density = context->log_density != -INFINITY ? log_density : 0;
+    context->log_density += value == value ? log_density : 0;
     context->dimension +=
         distribution.family < NESTOR_BERNOULLI && !nestor_distribution_is_point(distribution) ? 1
                                                                                               : 0;
-    if (!hasty && context->residual && nestor_is_normal(distribution))
+    if (!fast && context->residual && nestor_is_normal(distribution))
         context->residual[field] = nestor_standardise(distribution, value);
     return value;
 }
 
 /* `sample` in LIST mode. If the field's `residual` is not NaN, the value is computed from that
  * standard normal instead of being taken from `given`. */
-NESTOR_INLINE void nestor_list(NestorContext *context, size_t field,
-                               NestorDistribution distribution, int line) {
+NESTOR_INLINE void nestor_list_site(NestorContext *context, size_t field,
+                                    NestorDistribution distribution, int line) {
     double noise = context->residual ? context->residual[field] : NAN;
-    double driven = nestor_is_normal(distribution) ? nestor_from_noise(distribution, noise) : NAN;
-    NestorSite site = {line, distribution, noise == noise ? driven : context->given[field]};
+    double from_noise =
+        nestor_is_normal(distribution) ? nestor_from_noise(distribution, noise) : NAN;
+    NestorSite site = {line, distribution, noise == noise ? from_noise : context->given[field]};
     context->report->site[field] = site;
     context->fields[field] = site.value;
 }
@@ -169,18 +171,18 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
     if (context->sampled && is_field)
         context->sampled[field] = 1;
     if (context->mode == NESTOR_LIST && is_field) {
-        nestor_list(context, field, distribution, line);
+        nestor_list_site(context, field, distribution, line);
         return;
     }
     bool valid = nestor_check_distribution(context, distribution, line);
-    double value = nestor_stand_in(context, distribution);
-    bool unseen = context->mode == NESTOR_CONDITION && context->stream && is_field &&
-                  context->given[field] != context->given[field];
-    if (context->mode == NESTOR_SIMULATE || unseen)
-        value = nestor_random_if(valid, context, distribution);
+    double value = nestor_placeholder(context, distribution);
+    bool missing = context->mode == NESTOR_CONDITION && context->stream && is_field &&
+                   context->given[field] != context->given[field];
+    if (context->mode == NESTOR_SIMULATE || missing)
+        value = nestor_random_if_valid(valid, context, distribution);
     else if (!is_field)
         context->log_density = NAN;
-    else if (context->mode != NESTOR_DRIVE)
+    else if (context->mode != NESTOR_FROM_NOISE)
         value = nestor_score_field(context, field, distribution);
     else if (nestor_is_normal(distribution))
         value = valid ? nestor_from_noise(distribution, context->given[field]) : NAN;
@@ -202,17 +204,17 @@ NESTOR_INLINE double nestor_draw(NestorContext *context, NestorDistribution dist
                                  int line) {
     nestor_note_flaw(context, NESTOR_USES_DRAW, line);
     if (context->mode == NESTOR_SIMULATE)
-        return nestor_random_if(nestor_check_distribution(context, distribution, line), context,
-                                distribution);
+        return nestor_random_if_valid(nestor_check_distribution(context, distribution, line),
+                                      context, distribution);
     context->log_density = NAN;
-    return nestor_stand_in(context, distribution);
+    return nestor_placeholder(context, distribution);
 }
 
 NESTOR_INLINE void nestor_factor(NestorContext *context, double log_density, int line, int number) {
     uint64_t bit = (uint64_t)1 << number % 64;
     nestor_note_flaw(context, NESTOR_USES_FACTOR, line);
     context->log_density += log_density;
-    context->factors |= bit;
+    context->called_factors |= bit;
     context->nonzero_factors |= log_density != 0 ? bit : 0;
     if (context->report)
         context->report->factors++;
@@ -241,21 +243,21 @@ NESTOR_INLINE void nestor_draw_exits(NestorContext *context, NestorExits exits, 
             context, nestor_distribution(NESTOR_EXITS, exits.n, exits.rate[i], exits.dt), line);
         context->log_density += exits.rate[i] >= 0 ? 0 : NAN;
     }
-    double left = nestor_draw(
+    double remaining = nestor_draw(
         context, nestor_distribution_binomial(exits.n, -expm1(-total * exits.dt)), line);
 #pragma GCC unroll 8
     for (int i = 0; i < exits.count - 1; i++) {
         /* The sum is recomputed, so that the last exit with a positive rate has probability exactly
          * 1. */
-        double open = 0;
+        double remaining_rate = 0;
         for (int j = i; j < exits.count; j++)
-            open += exits.rate[j];
-        double share = exits.rate[i] / (open > 0 ? open : 1);
-        out[i] = nestor_draw(context, nestor_distribution_binomial(left, share), line);
-        left -= out[i];
+            remaining_rate += exits.rate[j];
+        double prob = exits.rate[i] / (remaining_rate > 0 ? remaining_rate : 1);
+        out[i] = nestor_draw(context, nestor_distribution_binomial(remaining, prob), line);
+        remaining -= out[i];
     }
     if (exits.count > 0)
-        out[exits.count - 1] = left;
+        out[exits.count - 1] = remaining;
 }
 
 #endif

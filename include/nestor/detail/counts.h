@@ -12,20 +12,20 @@
 typedef struct {
     double mean;
     double n, prob; /* binomial: prob <= 1/2. Poisson: n is infinite and prob is 0 */
-} NestorCount;
+} NestorCountDistribution;
 
 #define NESTOR_SMALL_MEAN 8
 
-NESTOR_INLINE double nestor_count_slope(NestorCount distribution) {
+NESTOR_INLINE double nestor_count_odds(NestorCountDistribution distribution) {
     return distribution.prob / (1 - distribution.prob);
 }
 
-NESTOR_INLINE double nestor_count_lead(NestorCount distribution) {
-    return (distribution.mean + distribution.prob) * (1 + nestor_count_slope(distribution));
+NESTOR_INLINE double nestor_count_numerator(NestorCountDistribution distribution) {
+    return (distribution.mean + distribution.prob) * (1 + nestor_count_odds(distribution));
 }
 
 /* p(0), for a mean below NESTOR_SMALL_MEAN. */
-NESTOR_INLINE double nestor_mass_of_zero(NestorCount distribution) {
+NESTOR_INLINE double nestor_mass_of_zero(NestorCountDistribution distribution) {
     double log_mass =
         distribution.n > DBL_MAX
             ? -distribution.mean
@@ -35,13 +35,13 @@ NESTOR_INLINE double nestor_mass_of_zero(NestorCount distribution) {
 
 /* Inverts the CDF by a search from zero, where `mass` is p(0). The search stops at `max`, or where
  * the masses vanish, so rounding cannot make it run away. */
-NESTOR_INLINE double nestor_invert_count(double unit, double mass, double lead, double slope,
-                                         double most) {
+NESTOR_INLINE double nestor_invert_count(double uniform, double mass, double numerator, double odds,
+                                         double max) {
     double k = 0;
-    while (unit > mass && k < most && mass > 1e-18) {
-        unit -= mass;
+    while (uniform > mass && k < max && mass > 1e-18) {
+        uniform -= mass;
         k += 1;
-        mass *= lead / k - slope;
+        mass *= numerator / k - odds;
     }
     return k;
 }
@@ -49,49 +49,53 @@ NESTOR_INLINE double nestor_invert_count(double unit, double mass, double lead, 
 /* The quantile at a standard normal z is the floor of some number within `error` of `value`. */
 typedef struct {
     double value, error;
-} NestorGuess;
+} NestorQuantileEstimate;
 
-NESTOR_INLINE NestorGuess nestor_guess_count(NestorCount distribution, double z) {
-    double both = distribution.prob * (1 - distribution.prob);
+NESTOR_INLINE NestorQuantileEstimate nestor_estimate_quantile(NestorCountDistribution distribution,
+                                                              double z) {
+    double pq = distribution.prob * (1 - distribution.prob);
     double sd = sqrt(distribution.mean * (1 - distribution.prob));
-    double inverse = 1 / sd;
+    double inverse_sd = 1 / sd;
     double z2 = z * z;
-    NestorGuess guess = {
+    NestorQuantileEstimate estimate = {
         distribution.mean + sd * z +
             (2 + 2 * distribution.prob + (1 - 2 * distribution.prob) * z2) * (1 / 6.0) +
-            (14 * both - 2 - (1 + 2 * both) * z2) * z * inverse * (1 / 72.0),
+            (14 * pq - 2 - (1 + 2 * pq) * z2) * z * inverse_sd * (1 / 72.0),
         (1 / 30.0 +
-         z2 * (1 / 60.0 + z2 * (1 / 120.0 + z2 * z2 * inverse * inverse * (1 / 400.0)))) *
-            inverse * inverse};
-    return guess;
+         z2 * (1 / 60.0 + z2 * (1 / 120.0 + z2 * z2 * inverse_sd * inverse_sd * (1 / 400.0)))) *
+            inverse_sd * inverse_sd};
+    return estimate;
 }
 
-NESTOR_INLINE bool nestor_is_sure(NestorCount distribution, NestorGuess guess) {
-    return (floor(guess.value - guess.error) == floor(guess.value + guess.error)) &
-           (guess.value > 1) & (guess.value < distribution.n);
+NESTOR_INLINE bool nestor_floor_is_certain(NestorCountDistribution distribution,
+                                           NestorQuantileEstimate estimate) {
+    return (floor(estimate.value - estimate.error) == floor(estimate.value + estimate.error)) &
+           (estimate.value > 1) & (estimate.value < distribution.n);
 }
 
 /* The exact quantile at the standard normal z, by summing the nearer tail, starting from an
  * estimate. */
-NESTOR_OUTLINE double nestor_settle_count(NestorCount distribution, double z, double guess) {
-    double lead = nestor_count_lead(distribution);
-    double slope = nestor_count_slope(distribution);
-    double out = z > 0 ? 1 : -1;
-    double k = nestor_min(nestor_max(floor(guess), 0), distribution.n);
+NESTOR_NOINLINE double nestor_exact_quantile(NestorCountDistribution distribution, double z,
+                                             double estimate) {
+    double numerator = nestor_count_numerator(distribution);
+    double odds = nestor_count_odds(distribution);
+    double outwards = z > 0 ? 1 : -1;
+    double k = nestor_min(nestor_max(floor(estimate), 0), distribution.n);
     double mass =
         exp(distribution.n > DBL_MAX ? nestor_log_poisson(distribution.mean, k)
                                      : nestor_log_binomial(distribution.n, distribution.prob, k));
-    double wanted = 0.5 * erfc(fabs(z) * M_SQRT1_2);
+    double tail_probability = 0.5 * erfc(fabs(z) * M_SQRT1_2);
     /* Walk outwards until the masses are negligible, then back until they sum to the tail
      * probability. */
-    while (mass > 1e-12 * wanted && k + out >= 0 && k + out <= distribution.n) {
-        mass = z > 0 ? mass * (lead / (k + 1) - slope) : mass / (lead / k - slope);
-        k += out;
+    while (mass > 1e-12 * tail_probability && k + outwards >= 0 && k + outwards <= distribution.n) {
+        mass = z > 0 ? mass * (numerator / (k + 1) - odds) : mass / (numerator / k - odds);
+        k += outwards;
     }
     double tail = mass;
-    while (tail < wanted && mass > 0 && k - out >= 0 && k - out <= distribution.n) {
-        mass = z > 0 ? mass / (lead / k - slope) : mass * (lead / (k + 1) - slope);
-        k -= out;
+    while (tail < tail_probability && mass > 0 && k - outwards >= 0 &&
+           k - outwards <= distribution.n) {
+        mass = z > 0 ? mass / (numerator / k - odds) : mass * (numerator / (k + 1) - odds);
+        k -= outwards;
         tail += mass;
     }
     return k;
@@ -100,64 +104,67 @@ NESTOR_OUTLINE double nestor_settle_count(NestorCount distribution, double z, do
 /* Above this mean a tail is slow to sum, and the estimate is wrong less than once in 1e9 draws. */
 #define NESTOR_HUGE_MEAN 1e8
 
-NESTOR_OUTLINE double nestor_count_from(uint64_t seed, NestorCount distribution) {
+NESTOR_NOINLINE double nestor_count_from_seed(uint64_t seed, NestorCountDistribution distribution) {
     if (distribution.mean < NESTOR_SMALL_MEAN) {
-        double unit = nestor_long_unit(seed);
-        return unit < 1 - distribution.mean
+        double uniform = nestor_uniform64(seed);
+        return uniform < 1 - distribution.mean
                    ? 0
-                   : nestor_invert_count(unit, nestor_mass_of_zero(distribution),
-                                         nestor_count_lead(distribution),
-                                         nestor_count_slope(distribution), distribution.n);
+                   : nestor_invert_count(uniform, nestor_mass_of_zero(distribution),
+                                         nestor_count_numerator(distribution),
+                                         nestor_count_odds(distribution), distribution.n);
     }
-    double z = nestor_normal_from(seed);
-    NestorGuess guess = nestor_guess_count(distribution, z);
-    return nestor_is_sure(distribution, guess) || !(distribution.mean < NESTOR_HUGE_MEAN)
-               ? floor(guess.value)
-               : nestor_settle_count(distribution, z, guess.value);
+    double z = nestor_normal_from_bits(seed);
+    NestorQuantileEstimate estimate = nestor_estimate_quantile(distribution, z);
+    return nestor_floor_is_certain(distribution, estimate) ||
+                   !(distribution.mean < NESTOR_HUGE_MEAN)
+               ? floor(estimate.value)
+               : nestor_exact_quantile(distribution, z, estimate.value);
 }
 
 /* A loop-free form of nestor_count_from_seed, which returns NaN where it cannot decide. In a vector
  * loop, both branches are evaluated. */
-NESTOR_INLINE double nestor_hasty_count(uint64_t seed, NestorCount distribution) {
+NESTOR_INLINE double nestor_try_count(uint64_t seed, NestorCountDistribution distribution) {
     if (distribution.mean >= NESTOR_SMALL_MEAN) {
-        NestorGuess guess = nestor_guess_count(distribution, nestor_normal_from(seed));
-        return nestor_is_sure(distribution, guess) ? floor(guess.value) : NAN;
+        NestorQuantileEstimate estimate =
+            nestor_estimate_quantile(distribution, nestor_normal_from_bits(seed));
+        return nestor_floor_is_certain(distribution, estimate) ? floor(estimate.value) : NAN;
     }
-    double lead = nestor_count_lead(distribution);
-    double slope = nestor_count_slope(distribution);
+    double numerator = nestor_count_numerator(distribution);
+    double odds = nestor_count_odds(distribution);
     double mass = nestor_mass_of_zero(distribution);
-    double left = nestor_long_unit(seed) - mass;
-    double below = 0; /* counts by summing signs, which needs no branch even in scalar code */
+    double remaining = nestor_uniform64(seed) - mass;
+    double signs = 0; /* counts by summing signs, which needs no branch even in scalar code */
 #pragma GCC unroll 16
     for (int k = 1; k <= 16; k++) {
-        below += copysign(0.5, left);
-        mass *= lead * (1.0 / k) - slope;
-        left -= mass;
+        signs += copysign(0.5, remaining);
+        mass *= numerator * (1.0 / k) - odds;
+        remaining -= mass;
     }
-    return left > 0 ? NAN : 8 + below;
+    return remaining > 0 ? NAN : 8 + signs;
 }
 
 /* Returns the result of a single try. If the try failed (NaN), it marks the stream and returns a
  * placeholder, since the model may use the value as an index. */
-NESTOR_INLINE double nestor_unless_given_up(NestorStream *stream, double value, double stand_in) {
-    stream->doubt += 0 * value;
-    return value == value ? value : stand_in;
+NESTOR_INLINE double nestor_check_try(NestorStream *stream, double value, double placeholder) {
+    stream->try_failed += 0 * value;
+    return value == value ? value : placeholder;
 }
 
-NESTOR_INLINE double nestor_random_count(NestorStream *stream, NestorCount distribution) {
+NESTOR_INLINE double nestor_random_count(NestorStream *stream,
+                                         NestorCountDistribution distribution) {
     uint64_t seed = nestor_random_seed(stream);
-    return stream->hasty ? nestor_unless_given_up(stream, nestor_hasty_count(seed, distribution), 0)
-                         : nestor_count_from(seed, distribution);
+    return stream->single_try ? nestor_check_try(stream, nestor_try_count(seed, distribution), 0)
+                              : nestor_count_from_seed(seed, distribution);
 }
 
 NESTOR_INLINE double nestor_random_poisson(NestorStream *stream, double mean) {
-    NestorCount distribution = {mean, INFINITY, 0};
+    NestorCountDistribution distribution = {mean, INFINITY, 0};
     return nestor_random_count(stream, distribution);
 }
 
 NESTOR_INLINE double nestor_random_binomial(NestorStream *stream, double n, double prob) {
-    double lesser = prob > 0.5 ? 1 - prob : prob;
-    NestorCount distribution = {n * lesser, n, lesser};
+    double min_prob = prob > 0.5 ? 1 - prob : prob;
+    NestorCountDistribution distribution = {n * min_prob, n, min_prob};
     double minority = nestor_random_count(stream, distribution);
     return prob > 0.5 ? n - minority : minority;
 }

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define NESTOR_INLINE static inline __attribute__((always_inline, unused))
-#define NESTOR_OUTLINE static __attribute__((noinline, unused))
+#define NESTOR_NOINLINE static __attribute__((noinline, unused))
 
 /* Strict ISO C does not define these constants. */
 #ifndef M_PI
@@ -61,16 +61,16 @@ NESTOR_INLINE bool nestor_finite(double x) {
 typedef union {
     double number;
     uint64_t bits;
-} NestorWord;
+} NestorDoubleBits;
 
 NESTOR_INLINE uint64_t nestor_bits(double number) {
-    NestorWord word;
+    NestorDoubleBits word;
     word.number = number;
     return word.bits;
 }
 
 NESTOR_INLINE double nestor_from_bits(uint64_t bits) {
-    NestorWord word;
+    NestorDoubleBits word;
     word.bits = bits;
     return word.number;
 }
@@ -86,30 +86,30 @@ NESTOR_INLINE double nestor_log_ratio(double s) {
 
 /* x = fraction x 2^exponent, with the fraction in [1 / sqrt(2), sqrt(2)). */
 typedef struct {
-    double fraction, power;
-} NestorParts;
+    double fraction, exponent;
+} NestorFrexp;
 
-NESTOR_INLINE NestorParts nestor_parts(double x) {
-    uint64_t power = (nestor_bits(x) + 0x00095F619980C433U) >> 52;
-    NestorParts parts = {nestor_from_bits(nestor_bits(x) - ((power - 1023) << 52)),
-                         nestor_from_bits(0x4330000000000000U | power) - (0x1p52 + 1023)};
+NESTOR_INLINE NestorFrexp nestor_frexp(double x) {
+    uint64_t exponent = (nestor_bits(x) + 0x00095F619980C433U) >> 52;
+    NestorFrexp parts = {nestor_from_bits(nestor_bits(x) - ((exponent - 1023) << 52)),
+                         nestor_from_bits(0x4330000000000000U | exponent) - (0x1p52 + 1023)};
     return parts;
 }
 
 /* log(x) for a finite x >= DBL_MIN. In a vector loop, the C library's log costs twice as much. */
 NESTOR_INLINE double nestor_log_positive(double x) {
-    NestorParts parts = nestor_parts(x);
-    return nestor_log_ratio((parts.fraction - 1) / (parts.fraction + 1)) + parts.power * M_LN2;
+    NestorFrexp parts = nestor_frexp(x);
+    return nestor_log_ratio((parts.fraction - 1) / (parts.fraction + 1)) + parts.exponent * M_LN2;
 }
 
 /* log(x) for a finite x >= DBL_MIN, to within 2e-7. */
-NESTOR_INLINE double nestor_rough_log(double x) {
-    NestorParts parts = nestor_parts(x);
+NESTOR_INLINE double nestor_fast_log(double x) {
+    NestorFrexp parts = nestor_frexp(x);
     float f = (float)parts.fraction - 1;
     float f2 = f * f;
-    float front = (-0.50000707F + 0.33334731F * f) + f2 * (-0.24956712F + 0.19902766F * f);
-    float back = (-0.17389598F + 0.16241267F * f) + f2 * -0.09732399F;
-    return (f + f2 * front) + f2 * f2 * f2 * back + parts.power * M_LN2;
+    float low = (-0.50000707F + 0.33334731F * f) + f2 * (-0.24956712F + 0.19902766F * f);
+    float high = (-0.17389598F + 0.16241267F * f) + f2 * -0.09732399F;
+    return (f + f2 * low) + f2 * f2 * f2 * high + parts.exponent * M_LN2;
 }
 
 /* Asymptotic series for the gamma function are used for arguments of at least this. A smaller
@@ -132,18 +132,18 @@ NESTOR_INLINE double nestor_stirling_series(double inverse) {
 
 /* log Gamma(x) for x > 0. */
 NESTOR_INLINE double nestor_log_gamma(double x) {
-    double large = x < NESTOR_GAMMA_SHIFT ? x + NESTOR_GAMMA_SHIFT : x;
+    double shifted = x < NESTOR_GAMMA_SHIFT ? x + NESTOR_GAMMA_SHIFT : x;
     double rising = nestor_rising_factorial(x);
-    return (large - 0.5) * log(large) - large + NESTOR_LOG_ROOT_TWO_PI +
-           nestor_stirling_series(1 / large) - log(x < NESTOR_GAMMA_SHIFT ? rising : 1);
+    return (shifted - 0.5) * log(shifted) - shifted + NESTOR_LOG_ROOT_TWO_PI +
+           nestor_stirling_series(1 / shifted) - log(x < NESTOR_GAMMA_SHIFT ? rising : 1);
 }
 
 /* log P(Z > z) for a standard normal Z, accurate arbitrarily far into the tail. */
 NESTOR_INLINE double nestor_log_normal_tail(double z) {
-    double square = 1 / (z * z);
-    double series = 1 - square * (1 - square * (3 - square * (15 - square * 105)));
-    double near = 0.5 * erfc((z < 30 ? z : 30) * M_SQRT1_2);
-    return log(z < 30 ? near : series / z) - (z < 30 ? 0 : 0.5 * z * z + NESTOR_LOG_ROOT_TWO_PI);
+    double inverse_z2 = 1 / (z * z);
+    double series = 1 - inverse_z2 * (1 - inverse_z2 * (3 - inverse_z2 * (15 - inverse_z2 * 105)));
+    double tail = 0.5 * erfc((z < 30 ? z : 30) * M_SQRT1_2);
+    return log(z < 30 ? tail : series / z) - (z < 30 ? 0 : 0.5 * z * z + NESTOR_LOG_ROOT_TWO_PI);
 }
 
 #endif

@@ -16,18 +16,19 @@ typedef struct {
     NestorRandomBlock counter;
     bool has_spare; /* the second half of a Box-Muller pair is waiting */
     double spare_radius, spare_angle;
-    bool single; /* normals come four to a block, in single precision, which is much faster */
-    int waiting; /* how many of second, third and fourth are unused */
+    /* Normals come four to a block, in single precision, which is much faster. */
+    bool single_precision;
+    int buffered; /* how many of second, third and fourth are unused */
     float second, third, fourth;
-    bool quick; /* blocks come from the SplitMix64 `sequence` instead of Philox */
+    bool use_splitmix; /* blocks come from the SplitMix64 `sequence` instead of Philox */
     uint64_t sequence;
-    int stocked, stock_stride; /* pregenerated `normals`, which are used first */
-    const float *stock;
+    int normals_left, normals_stride; /* pregenerated `normals`, which are used first */
+    const float *normals;
     /* With `single_try`, the samplers make one attempt and have no loops, so they vectorise. When
      * an attempt fails, `try_failed` becomes NaN. Rerunning the stream without `single_try`
      * reproduces the successful draws and completes the failed ones. */
-    bool hasty;
-    double doubt;
+    bool single_try;
+    double try_failed;
 } NestorStream;
 
 NESTOR_INLINE NestorStream nestor_stream(uint32_t key0, uint32_t key1, NestorRandomBlock counter) {
@@ -62,7 +63,7 @@ NESTOR_INLINE uint64_t nestor_splitmix(uint64_t *sequence) {
 }
 
 NESTOR_INLINE NestorRandomBlock nestor_next_block(NestorStream *stream) {
-    if (stream->quick) {
+    if (stream->use_splitmix) {
         uint64_t front = nestor_splitmix(&stream->sequence);
         uint64_t back = nestor_splitmix(&stream->sequence);
         NestorRandomBlock halves = {(uint32_t)(front >> 32), (uint32_t)front,
@@ -76,28 +77,28 @@ NESTOR_INLINE NestorRandomBlock nestor_next_block(NestorStream *stream) {
 
 /* 64 random bits, such as the seed of a SplitMix64 sequence. */
 NESTOR_INLINE uint64_t nestor_random_seed(NestorStream *stream) {
-    if (stream->quick)
+    if (stream->use_splitmix)
         return nestor_splitmix(&stream->sequence);
     NestorRandomBlock block = nestor_next_block(stream);
     return (uint64_t)block.w0 << 32 | block.w1;
 }
 
 /* A uniform in the open interval (0, 1), from the top 52 bits of the word. */
-NESTOR_INLINE double nestor_long_unit(uint64_t word) {
+NESTOR_INLINE double nestor_uniform64(uint64_t word) {
     return nestor_from_bits(0x3FF0000000000000U | word >> 12) - (1 - 0x1p-53);
 }
 
-NESTOR_INLINE double nestor_unit(uint32_t high, uint32_t low) {
-    return nestor_long_unit((uint64_t)high << 32 | low);
+NESTOR_INLINE double nestor_uniform2x32(uint32_t high, uint32_t low) {
+    return nestor_uniform64((uint64_t)high << 32 | low);
 }
 
 /* A uniform in the open interval (0, 1), from 32 bits. */
-NESTOR_INLINE double nestor_short_unit(uint32_t word) {
+NESTOR_INLINE double nestor_uniform32(uint32_t word) {
     return (double)(int32_t)word * 0x1p-32 + (0.5 + 0x1p-33);
 }
 
-NESTOR_INLINE double nestor_random_unit(NestorStream *stream) {
-    return nestor_long_unit(nestor_random_seed(stream));
+NESTOR_INLINE double nestor_random_uniform(NestorStream *stream) {
+    return nestor_uniform64(nestor_random_seed(stream));
 }
 
 typedef struct {
@@ -106,39 +107,40 @@ typedef struct {
 
 /* Two standard normals by Box-Muller, with series of single precision in place of library calls.
  * Their tails end at 6.6 sd. */
-NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t for_radius, uint32_t for_angle) {
+NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t radius_bits, uint32_t angle_bits) {
     union {
         float number;
         int32_t bits;
-    } unit = {((float)(int32_t)(for_radius >> 1) + 0.5F) * 0x1p-31F};
+    } uniform = {((float)(int32_t)(radius_bits >> 1) + 0.5F) * 0x1p-31F};
     /* Leaves a fraction in [1 / sqrt(2), sqrt(2)). */
-    int32_t power = (unit.bits - 0x3F3504F3) >> 23;
-    unit.bits -= power * (1 << 23);
-    float s = (unit.number - 1) / (unit.number + 1);
+    int32_t exponent = (uniform.bits - 0x3F3504F3) >> 23;
+    uniform.bits -= exponent * (1 << 23);
+    float s = (uniform.number - 1) / (uniform.number + 1);
     float s2 = s * s;
     float log_fraction = s * (2 + s2 * (2 / 3.0F + s2 * (2 / 5.0F + s2 * (2 / 7.0F))));
-    float radius = sqrtf(-2 * (log_fraction + (float)power * (float)M_LN2));
+    float radius = sqrtf(-2 * (log_fraction + (float)exponent * (float)M_LN2));
 
     /* An angle within pi / 4 of zero. The top two bits then choose among the four quadrants. */
-    float a = (float)(int32_t)(for_angle << 2) * (float)(M_PI * 0x1p-33);
+    float a = (float)(int32_t)(angle_bits << 2) * (float)(M_PI * 0x1p-33);
     float a2 = a * a;
     float sine = a * (1 - a2 * (1 / 6.0F - a2 * (1 / 120.0F - a2 * (1 / 5040.0F))));
     float cosine = 1 - a2 * (0.5F - a2 * (1 / 24.0F - a2 * (1 / 720.0F - a2 * (1 / 40320.0F))));
-    cosine = for_angle & 0x40000000U ? -cosine : cosine;
-    bool turned = (int32_t)for_angle < 0;
-    NestorNormalPair pair = {radius * (turned ? sine : cosine), radius * (turned ? cosine : sine)};
+    cosine = angle_bits & 0x40000000U ? -cosine : cosine;
+    bool swapped = (int32_t)angle_bits < 0;
+    NestorNormalPair pair = {radius * (swapped ? sine : cosine),
+                             radius * (swapped ? cosine : sine)};
     return pair;
 }
 
-NESTOR_INLINE double nestor_normal_from(uint64_t word) {
+NESTOR_INLINE double nestor_normal_from_bits(uint64_t word) {
     return nestor_normal_pair((uint32_t)(word >> 32), (uint32_t)word).first;
 }
 
-NESTOR_INLINE float nestor_random_single_normal(NestorStream *stream) {
+NESTOR_INLINE float nestor_random_normal_float(NestorStream *stream) {
     float next = stream->second;
     stream->second = stream->third;
     stream->third = stream->fourth;
-    if (stream->waiting-- > 0)
+    if (stream->buffered-- > 0)
         return next;
     NestorRandomBlock block = nestor_next_block(stream);
     NestorNormalPair front = nestor_normal_pair(block.w0, block.w1);
@@ -146,25 +148,25 @@ NESTOR_INLINE float nestor_random_single_normal(NestorStream *stream) {
     stream->second = front.second;
     stream->third = back.first;
     stream->fourth = back.second;
-    stream->waiting = 3;
+    stream->buffered = 3;
     return front.first;
 }
 
 NESTOR_INLINE double nestor_random_normal(NestorStream *stream) {
-    if (stream->stocked > 0) {
-        float stocked = *stream->stock;
-        stream->stock += stream->stock_stride;
-        stream->stocked--;
-        return stocked;
+    if (stream->normals_left > 0) {
+        float normal = *stream->normals;
+        stream->normals += stream->normals_stride;
+        stream->normals_left--;
+        return normal;
     }
-    if (stream->single)
-        return nestor_random_single_normal(stream);
+    if (stream->single_precision)
+        return nestor_random_normal_float(stream);
     stream->has_spare = !stream->has_spare;
     if (!stream->has_spare)
         return stream->spare_radius * sin(stream->spare_angle);
     NestorRandomBlock block = nestor_next_block(stream);
-    stream->spare_radius = sqrt(-2 * log(nestor_unit(block.w0, block.w1)));
-    stream->spare_angle = 2 * M_PI * (nestor_unit(block.w2, block.w3) - 0.5);
+    stream->spare_radius = sqrt(-2 * log(nestor_uniform2x32(block.w0, block.w1)));
+    stream->spare_angle = 2 * M_PI * (nestor_uniform2x32(block.w2, block.w3) - 0.5);
     return stream->spare_radius * cos(stream->spare_angle);
 }
 

@@ -8,15 +8,15 @@
  * it is rejected. */
 NESTOR_INLINE double nestor_try_gamma(uint64_t *seed, double shape) {
     double d = shape - 1 / 3.0;
-    double z = nestor_normal_from(nestor_splitmix(seed));
-    double root = 1 + z / sqrt(9 * d);
-    double cube = root * root * root;
-    double log_height = nestor_log_positive(nestor_long_unit(nestor_splitmix(seed)));
+    double z = nestor_normal_from_bits(nestor_splitmix(seed));
+    double cube_root = 1 + z / sqrt(9 * d);
+    double cube = cube_root * cube_root * cube_root;
+    double log_uniform = nestor_log_positive(nestor_uniform64(nestor_splitmix(seed)));
     double log_bound = 0.5 * z * z + d * (1 - cube + nestor_log_positive(cube));
-    return nestor_both(root > 0, log_height < log_bound) ? d * cube : NAN;
+    return nestor_and(cube_root > 0, log_uniform < log_bound) ? d * cube : NAN;
 }
 
-NESTOR_OUTLINE double nestor_gamma_from(uint64_t seed, double shape) {
+NESTOR_NOINLINE double nestor_gamma_from_seed(uint64_t seed, double shape) {
     double value = NAN;
     while (value != value)
         value = nestor_try_gamma(&seed, shape);
@@ -30,13 +30,13 @@ typedef struct {
 } NestorGamma;
 
 NESTOR_INLINE NestorGamma nestor_random_gamma(NestorStream *stream, double shape) {
-    double log_unit = nestor_log_positive(nestor_random_unit(stream));
+    double log_uniform = nestor_log_positive(nestor_random_uniform(stream));
     uint64_t seed = nestor_random_seed(stream);
-    double raised = shape < 1 ? shape + 1 : shape;
-    NestorGamma parts = {stream->hasty
-                             ? nestor_unless_given_up(stream, nestor_try_gamma(&seed, raised), 1)
-                             : nestor_gamma_from(seed, raised),
-                         shape < 1 ? log_unit / (shape + 1e-305) : 0};
+    double boosted_shape = shape < 1 ? shape + 1 : shape;
+    NestorGamma parts = {stream->single_try
+                             ? nestor_check_try(stream, nestor_try_gamma(&seed, boosted_shape), 1)
+                             : nestor_gamma_from_seed(seed, boosted_shape),
+                         shape < 1 ? log_uniform / (shape + 1e-305) : 0};
     return parts;
 }
 
@@ -45,7 +45,7 @@ NESTOR_INLINE double nestor_random_log_gamma(NestorStream *stream, double shape)
     return log(parts.value) + parts.log_factor;
 }
 
-NESTOR_INLINE double nestor_random_unit_gamma(NestorStream *stream, double shape) {
+NESTOR_INLINE double nestor_random_standard_gamma(NestorStream *stream, double shape) {
     NestorGamma parts = nestor_random_gamma(stream, shape);
     return parts.value * nestor_exp_weight(parts.log_factor);
 }
@@ -62,8 +62,8 @@ NESTOR_INLINE double nestor_random_student_t(NestorStream *stream, double dof) {
 }
 
 NESTOR_INLINE double nestor_random_laplace(NestorStream *stream) {
-    double across = nestor_random_unit(stream) - 0.5;
-    return copysign(log(1 - 2 * fabs(across)), across);
+    double centred = nestor_random_uniform(stream) - 0.5;
+    return copysign(log(1 - 2 * fabs(centred)), centred);
 }
 
 /* The value of a normal or lognormal distribution that corresponds to the standard normal
@@ -75,11 +75,11 @@ NESTOR_INLINE double nestor_from_noise(NestorDistribution distribution, double n
 
 /* The clamps keep a value strictly inside its support. At the ends a density can be infinite, and
  * the value would not be a valid scale or shape. */
-NESTOR_INLINE double nestor_inside_positive(double x) {
+NESTOR_INLINE double nestor_clamp_positive(double x) {
     return nestor_clamp(x, DBL_MIN, DBL_MAX);
 }
 
-NESTOR_INLINE double nestor_inside_unit(double x) {
+NESTOR_INLINE double nestor_clamp_open_unit(double x) {
     return nestor_clamp(x, DBL_MIN, 1 - 0x1p-53);
 }
 
@@ -91,31 +91,31 @@ NESTOR_INLINE double nestor_random(NestorStream *stream, NestorDistribution dist
     case NESTOR_LOGNORMAL:
         return nestor_from_noise(distribution, nestor_random_normal(stream));
     case NESTOR_UNIFORM:
-        return nestor_min(a + (b - a) * nestor_random_unit(stream), b);
+        return nestor_min(a + (b - a) * nestor_random_uniform(stream), b);
     case NESTOR_STUDENT_T:
         return nestor_clamp(b + distribution.c * nestor_random_student_t(stream, a), -DBL_MAX,
                             DBL_MAX);
     case NESTOR_LAPLACE:
         return a + b * nestor_random_laplace(stream);
     case NESTOR_EXPONENTIAL:
-        return -log(nestor_random_unit(stream)) / a;
+        return -log(nestor_random_uniform(stream)) / a;
     case NESTOR_GAMMA: {
         NestorGamma parts = nestor_random_gamma(stream, a);
-        double value = nestor_inside_positive(parts.value / b * nestor_exp(parts.log_factor));
+        double value = nestor_clamp_positive(parts.value / b * nestor_exp(parts.log_factor));
         return a == 0 ? 0 : value;
     }
     case NESTOR_BETA:
-        return nestor_inside_unit(1 / (1 + exp(-nestor_random_logit_beta(stream, a, b))));
+        return nestor_clamp_open_unit(1 / (1 + exp(-nestor_random_logit_beta(stream, a, b))));
     case NESTOR_HALF_NORMAL:
         return a * fabs(nestor_random_normal(stream));
     case NESTOR_BERNOULLI:
-        return nestor_random_unit(stream) < a ? 1 : 0;
+        return nestor_random_uniform(stream) < a ? 1 : 0;
     case NESTOR_BINOMIAL:
         return nestor_random_binomial(stream, a, b);
     case NESTOR_POISSON:
         return nestor_random_poisson(stream, a);
     case NESTOR_NEGATIVE_BINOMIAL:
-        return nestor_random_poisson(stream, a * (nestor_random_unit_gamma(stream, b) / b));
+        return nestor_random_poisson(stream, a * (nestor_random_standard_gamma(stream, b) / b));
     case NESTOR_ROUNDED_NORMAL:
         return nestor_round_to_count(a + b * nestor_random_normal(stream));
     default:

@@ -25,7 +25,7 @@
     }
 
 #define NESTOR_UNUSED __attribute__((unused))
-#define NESTOR_SEES(word, name) const struct nestor_##word *name NESTOR_UNUSED
+#define NESTOR_READS(word, name) const struct nestor_##word *name NESTOR_UNUSED
 
 struct nestor_PARAMS;
 #define PARAMS(...) NESTOR_DECLARE(PARAMS, __VA_ARGS__)

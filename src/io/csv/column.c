@@ -10,61 +10,62 @@
  * also separate thousands. */
 static bool has_decimal_mark(const char *cell, char mark) {
     const char *digits = cell + strspn(cell, "+-");
-    size_t whole = strspn(digits, "0123456789");
-    return digits[whole] == mark && !strchr(digits + whole + 1, mark) &&
-           (whole > 3 || whole == 0 || *digits == '0' || strlen(digits + whole + 1) != 3 ||
-            strspn(digits + whole + 1, "0123456789") != 3);
+    size_t leading = strspn(digits, "0123456789");
+    return digits[leading] == mark && !strchr(digits + leading + 1, mark) &&
+           (leading > 3 || leading == 0 || *digits == '0' || strlen(digits + leading + 1) != 3 ||
+            strspn(digits + leading + 1, "0123456789") != 3);
 }
 
 /* What the cells of one column show about the meaning of a point or a comma in them. */
 typedef struct {
-    int first;      /* the first row with the mark, or -1 */
-    bool decimal;   /* in some cell it can only be a decimal mark */
-    bool thousands; /* the column's other cells suggest a thousands separator */
-} Marks;
+    int first_row;           /* the first row with the mark, or -1 */
+    bool is_decimal;         /* in some cell it can only be a decimal mark */
+    bool suggests_thousands; /* the column's other cells suggest a thousands separator */
+} MarkEvidence;
 
-static Marks find_marks(const Table *table, int column, char mark) {
-    Marks marks = {-1, false, false};
-    bool hundreds = false;
-    bool whole = false;
-    bool padded = false;
-    for (int row = 0; row < table->rows && !marks.decimal; row++) {
+static MarkEvidence mark_evidence(const Table *table, int column, char mark) {
+    MarkEvidence evidence = {-1, false, false};
+    bool has_three_digit_integer = false;
+    bool has_integer = false;
+    bool has_trailing_zero = false;
+    for (int row = 0; row < table->rows && !evidence.is_decimal; row++) {
         const char *cell = table_cell(table, row, column);
         const char *digits = cell + strspn(cell, "+-");
         size_t length = strspn(digits, "0123456789");
         bool marked = strchr(cell, mark) && cell[1];
-        marks.first = marks.first < 0 && marked ? row : marks.first;
-        marks.decimal = marked && has_decimal_mark(cell, mark);
-        padded |= marked && ends_with(cell, "0");
-        whole |= length > 0 && !digits[length] && *digits != '0';
-        hundreds |= length == 3 && !digits[length];
+        evidence.first_row = evidence.first_row < 0 && marked ? row : evidence.first_row;
+        evidence.is_decimal = marked && has_decimal_mark(cell, mark);
+        has_trailing_zero |= marked && ends_with(cell, "0");
+        has_integer |= length > 0 && !digits[length] && *digits != '0';
+        has_three_digit_integer |= length == 3 && !digits[length];
     }
-    marks.thousands = !marks.decimal && (hundreds || (whole && padded));
-    return marks;
+    evidence.suggests_thousands =
+        !evidence.is_decimal && (has_three_digit_integer || (has_integer && has_trailing_zero));
+    return evidence;
 }
 
 static bool has_decimal_commas(const Table *table, int column) {
-    return table->decimal == DECIMAL_AUTO
-               ? find_marks(table, column, ',').decimal && find_marks(table, column, '.').first < 0
-               : table->decimal == DECIMAL_COMMA;
+    return table->decimal == DECIMAL_AUTO ? mark_evidence(table, column, ',').is_decimal &&
+                                                mark_evidence(table, column, '.').first_row < 0
+                                          : table->decimal == DECIMAL_COMMA;
 }
 
 /* Refuses a column in which every point is followed by three digits, if there is reason to think
  * that the points separate thousands. Other columns can give such a reason but cannot rule it out,
  * since they may have come from another program. */
-static Status check_points(const Table *table, int column) {
-    Marks points = find_marks(table, column, '.');
-    if (points.first < 0 || points.decimal || table->decimal == DECIMAL_POINT)
+static Status check_decimal_points(const Table *table, int column) {
+    MarkEvidence points = mark_evidence(table, column, '.');
+    if (points.first_row < 0 || points.is_decimal || table->decimal == DECIMAL_POINT)
         return STATUS_OK;
-    bool doubtful = points.thousands || table->separator == ';';
-    for (int other = 0; !doubtful && other < table->columns.count; other++)
-        doubtful = has_decimal_commas(table, other);
-    if (!doubtful)
+    bool ambiguous = points.suggests_thousands || table->separator == ';';
+    for (int other = 0; !ambiguous && other < table->columns.count; other++)
+        ambiguous = has_decimal_commas(table, other);
+    if (!ambiguous)
         return STATUS_OK;
-    return BAD_INPUT(table_place(table, points.first),
+    return BAD_INPUT(table_location(table, points.first_row),
                      "in '%.60s', in the column %s, the point could mark thousands or decimals; "
                      "remove the marks of thousands, or set %s.decimal to point",
-                     table_cell(table, points.first, column), table->columns.name[column],
+                     table_cell(table, points.first_row, column), table->columns.name[column],
                      table->is_data ? "data" : "inputs");
 }
 
@@ -79,7 +80,7 @@ static bool read_number(const char *cell, bool decimal_commas, double *value) {
         copy[comma - cell] = '.';
         cell = copy;
     }
-    return csv_value(cell, value) && (isnan(*value) || !strpbrk(cell, "/xX"));
+    return csv_parse_value(cell, value) && (isnan(*value) || !strpbrk(cell, "/xX"));
 }
 
 static const char *advice_on(const Table *table, const char *cell) {
@@ -93,7 +94,7 @@ static const char *advice_on(const Table *table, const char *cell) {
                                 "marks of thousands, or set data.decimal to comma"
                               : "a comma there could mark thousands or decimals, so remove the "
                                 "marks of thousands, or set inputs.decimal to comma";
-    return names_like(&table->by_name, cell).count > 0
+    return names_find_caseless(&table->by_name, cell).count > 0
                ? "if this line is a second header, remove it"
                : "write one such as -1.5 or 2e-3, or blank, NA or . if it is missing";
 }
@@ -103,19 +104,19 @@ Status column_numbers(const Table *table, int column, double *values, size_t str
     for (int row = 0; row < table->rows; row++) {
         const char *cell = table_cell(table, row, column);
         if (!read_number(cell, decimal_commas, values + (size_t)row * stride))
-            return BAD_INPUT(table_place(table, row),
+            return BAD_INPUT(table_location(table, row),
                              "'%.60s' in the column %s is not a finite number; %s", cell,
                              table->columns.name[column], advice_on(table, cell));
     }
-    return check_points(table, column);
+    return check_decimal_points(table, column);
 }
 
 Status column_times(const Table *table, int column, double *times, bool *dated) {
     bool decimal_commas = has_decimal_commas(table, column);
-    *dated = moment_parse(table_cell(table, 0, column), times);
+    *dated = date_parse(table_cell(table, 0, column), times);
     for (int row = 0; row < table->rows; row++) {
         const char *cell = table_cell(table, row, column);
-        if (*dated ? moment_parse(cell, times + row)
+        if (*dated ? date_parse(cell, times + row)
                    : read_number(cell, decimal_commas, times + row) && !isnan(times[row]))
             continue;
         const char *advice = row == 0 ? "write a number or a date such as 2024-02-29, or name the "
@@ -123,8 +124,8 @@ Status column_times(const Table *table, int column, double *times, bool *dated) 
                              : *dated
                                  ? "the rows above have dates such as 2024-02-29"
                                  : "the rows above have plain numbers, and none may be missing";
-        return BAD_INPUT(table_place(table, row), "'%.60s' in the column %s is not a time; %s",
+        return BAD_INPUT(table_location(table, row), "'%.60s' in the column %s is not a time; %s",
                          cell, table->columns.name[column], advice);
     }
-    return *dated ? STATUS_OK : check_points(table, column);
+    return *dated ? STATUS_OK : check_decimal_points(table, column);
 }

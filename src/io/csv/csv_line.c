@@ -6,7 +6,7 @@
 #include <strings.h>
 
 CsvLines csv_lines(Arena *arena, FILE *file, const char *name) {
-    return (CsvLines){file, {name, 0}, false, ARENA_NEW(arena, char, CSV_LONGEST_LINE)};
+    return (CsvLines){file, {name, 0}, false, ARENA_NEW(arena, char, CSV_MAX_LINE)};
 }
 
 typedef struct {
@@ -23,27 +23,28 @@ static void add_cell(void *text, size_t length, void *context) {
 /* Returns the line's full length, which may exceed that of the buffer. */
 static size_t read_line(CsvLines *lines) {
     size_t length = 0;
-    int letter = 0;
-    while ((letter = getc(lines->file)) != EOF && letter != '\n')
-        if (length++ < CSV_LONGEST_LINE - 1)
-            lines->line[length - 1] = (char)letter;
-    lines->line[length < CSV_LONGEST_LINE ? length : 0] = '\0';
-    lines->ended = letter == EOF && length == 0;
-    lines->place.line++;
+    int byte = 0;
+    while ((byte = getc(lines->file)) != EOF && byte != '\n')
+        if (length++ < CSV_MAX_LINE - 1)
+            lines->line[length - 1] = (char)byte;
+    lines->line[length < CSV_MAX_LINE ? length : 0] = '\0';
+    lines->ended = byte == EOF && length == 0;
+    lines->location.line++;
     return length;
 }
 
 Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
     *cells = (Names){0};
     size_t length = read_line(lines);
-    if (length >= CSV_LONGEST_LINE)
-        return BAD_INPUT(lines->place, "a line may hold at most %d bytes", CSV_LONGEST_LINE - 1);
+    if (length >= CSV_MAX_LINE)
+        return BAD_INPUT(lines->location, "a line may hold at most %d bytes", CSV_MAX_LINE - 1);
     if (strlen(lines->line) != length)
-        return BAD_INPUT(lines->place, "this is not plain text; if it is UTF-16, send it as UTF-8");
+        return BAD_INPUT(lines->location,
+                         "this is not plain text; if it is UTF-16, send it as UTF-8");
     const char *text = without_byte_order_mark(lines->line);
     const char *carriage_return = strchr(text, '\r');
     if (carriage_return && carriage_return[strspn(carriage_return, "\r")])
-        return BAD_INPUT(lines->place,
+        return BAD_INPUT(lines->location,
                          "lines must end with a line feed, not only a carriage return");
 
     Cells found = {arena, 0, ARENA_NEW(arena, const char *, length + 1)};
@@ -54,18 +55,18 @@ Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
     const char *separator = strchr(text, ',') ? NULL : strpbrk(text + strspn(text, " "), ";\t");
     if (separator)
         csv_set_delim(&parser, (unsigned char)*separator);
-    bool sound = csv_parse(&parser, text, strlen(text), add_cell, NULL, &found) == strlen(text) &&
-                 csv_fini(&parser, add_cell, NULL, &found) == 0;
+    bool parsed = csv_parse(&parser, text, strlen(text), add_cell, NULL, &found) == strlen(text) &&
+                  csv_fini(&parser, add_cell, NULL, &found) == 0;
     csv_free(&parser);
-    if (!sound)
+    if (!parsed)
         return BAD_INPUT(
-            lines->place,
+            lines->location,
             "a quote here is not closed, or not around a whole value; separate values with commas");
     *cells = (Names){found.count, found.cell};
     return STATUS_OK;
 }
 
-bool csv_value(const char *cell, double *value) {
+bool csv_parse_value(const char *cell, double *value) {
     *value = NAN;
     return !*cell || !strcmp(cell, ".") || !strcasecmp(cell, "NA") || !strcasecmp(cell, "NaN") ||
            !strcasecmp(cell, "#N/A") || text_to_number(cell, value);

@@ -7,13 +7,13 @@
 
 #include <stdio.h>
 
-enum { CSV_LONGEST_LINE = 1 << 20 };
+enum { CSV_MAX_LINE = 1 << 20 };
 
 typedef struct {
     FILE *file;
-    Place place; /* file name, and number of the last line read */
+    Location location; /* file name, and number of the last line read */
     bool ended;
-    char *line; /* [CSV_LONGEST_LINE] */
+    char *line; /* [CSV_MAX_LINE] */
 } CsvLines;
 
 CsvLines csv_lines(Arena *arena, FILE *file, const char *name);
@@ -25,6 +25,6 @@ Status csv_next(Arena *arena, CsvLines *lines, Names *cells);
 
 /* Parses a finite number. A blank, a dot, NA, NaN or a spreadsheet's #N/A gives NaN. Returns false
  * for any other text. */
-bool csv_value(const char *cell, double *value);
+bool csv_parse_value(const char *cell, double *value);
 
 #endif

@@ -8,24 +8,24 @@
 #include <strings.h>
 
 /* Series' names are limited, because a result file pads every one to the longest. */
-enum { LONGEST_LABEL = 1000 };
+enum { MAX_LABEL_BYTES = 1000 };
 
 typedef struct {
     Arena *arena; /* for scratch that the time series does not keep */
     Run *run;
     Table table;
-    Times times;
-    double *seen, *action; /* [rows][elements] */
-    Covariates covariates;
-    bool own_inputs; /* the covariates are columns of the data file */
-    Series series;
+    TimeColumn times;
+    double *observation, *action; /* [rows][elements] */
+    CovariateReader covariates;
+    bool inputs_in_data; /* the covariates are columns of the data file */
+    RowGroups groups;
     int forecast;
-    TimeSeries *record;
+    TimeSeries *series;
 } Reader;
 
-static Names expected_fields(Arena *arena, const Run *run, bool own_inputs) {
-    const Names parts[] = {model_seen(&run->model)->elements, run->model.action.elements,
-                           own_inputs ? run->model.input.elements : (Names){0}};
+static Names expected_fields(Arena *arena, const Run *run, bool inputs_in_data) {
+    const Names parts[] = {model_observed(&run->model)->elements, run->model.action.elements,
+                           inputs_in_data ? run->model.input.elements : (Names){0}};
     const char **names =
         ARENA_NEW(arena, const char *, parts[0].count + parts[1].count + parts[2].count);
     int count = 0;
@@ -40,7 +40,7 @@ typedef struct {
     int column;
 } Labels;
 
-static int by_label(const void *first, const void *second, void *context) {
+static int compare_labels(const void *first, const void *second, void *context) {
     const Labels *labels = context;
     int a = *(const int *)first;
     int b = *(const int *)second;
@@ -51,61 +51,61 @@ static int by_label(const void *first, const void *second, void *context) {
 
 static Status split_into_series(Reader *reader) {
     const Table *table = &reader->table;
-    const char *group = source_group(reader->run);
+    const char *group = source_group_column(reader->run);
     Labels labels = {table, -1};
-    reader->series = series_of_all(reader->arena, table);
-    reader->series.count = 0;
-    reader->series.first = ARENA_NEW(reader->arena, int, table->rows + 1);
+    reader->groups = row_groups_single(reader->arena, table);
+    reader->groups.count = 0;
+    reader->groups.first = ARENA_NEW(reader->arena, int, table->rows + 1);
     const char **names = ARENA_NEW(reader->arena, const char *, table->rows);
     TRY(group ? table_require(reader->arena, table, group, "data.group", &labels.column)
               : STATUS_OK);
     if (group)
-        qsort_r(reader->series.row, (size_t)table->rows, sizeof(int), by_label, &labels);
+        qsort_r(reader->groups.row, (size_t)table->rows, sizeof(int), compare_labels, &labels);
     for (int i = 0; i < table->rows; i++) {
-        const char *label = group ? table_cell(table, reader->series.row[i], labels.column) : "all";
+        const char *label = group ? table_cell(table, reader->groups.row[i], labels.column) : "all";
         if (!*label || strcmp(label, ".") == 0)
-            return BAD_INPUT(table_place(table, reader->series.row[i]),
+            return BAD_INPUT(table_location(table, reader->groups.row[i]),
                              "the column %s is blank here; every row must name its series", group);
-        if (strlen(label) > LONGEST_LABEL)
-            return BAD_INPUT(table_place(table, reader->series.row[i]),
-                             "a series' name may hold at most %d bytes", LONGEST_LABEL);
-        if (i == 0 || strcmp(label, names[reader->series.count - 1]) != 0)
-            names[reader->series.count++] = arena_print(reader->run->arena, "%s", label);
-        reader->series.first[reader->series.count] = i + 1;
+        if (strlen(label) > MAX_LABEL_BYTES)
+            return BAD_INPUT(table_location(table, reader->groups.row[i]),
+                             "a series' name may hold at most %d bytes", MAX_LABEL_BYTES);
+        if (i == 0 || strcmp(label, names[reader->groups.count - 1]) != 0)
+            names[reader->groups.count++] = arena_printf(reader->run->arena, "%s", label);
+        reader->groups.first[reader->groups.count] = i + 1;
     }
-    reader->record->series =
-        (Names){group ? reader->series.count : 0,
+    reader->series->names =
+        (Names){group ? reader->groups.count : 0,
                 (const char **)arena_copy(reader->run->arena, names,
-                                          (size_t)reader->series.count * sizeof *names)};
+                                          (size_t)reader->groups.count * sizeof *names)};
     return STATUS_OK;
 }
 
 /* Warns of two series whose names differ only in letter case or trailing punctuation, which is more
  * likely a typing error. */
 static void note_similar_names(const Reader *reader) {
-    Names series = reader->record->series;
-    const char **bare = ARENA_NEW(reader->arena, const char *, series.count);
-    for (int i = 0; i < series.count; i++) {
-        size_t length = strlen(series.name[i]);
-        while (length > 0 && strchr(".,;: \t\n", series.name[i][length - 1]))
+    Names names = reader->series->names;
+    const char **trimmed = ARENA_NEW(reader->arena, const char *, names.count);
+    for (int i = 0; i < names.count; i++) {
+        size_t length = strlen(names.name[i]);
+        while (length > 0 && strchr(".,;: \t\n", names.name[i][length - 1]))
             length--;
-        bare[i] = series.name[i][length] ? arena_copy(reader->arena, series.name[i], length)
-                                         : series.name[i];
+        trimmed[i] = names.name[i][length] ? arena_copy(reader->arena, names.name[i], length)
+                                           : names.name[i];
     }
-    const int *order = names_index(reader->arena, (Names){series.count, bare}).order;
-    for (int i = 1; i < series.count; i++) {
-        if (strcasecmp(bare[order[i - 1]], bare[order[i]]) != 0)
+    const int *order = names_index(reader->arena, (Names){names.count, trimmed}).order;
+    for (int i = 1; i < names.count; i++) {
+        if (strcasecmp(trimmed[order[i - 1]], trimmed[order[i]]) != 0)
             continue;
         progress_note(
             "%s: '%.60s' and '%.60s' are taken as two series; if they are one, spell them alike",
-            reader->record->path, series.name[order[i - 1]], series.name[order[i]]);
+            reader->series->path, names.name[order[i - 1]], names.name[order[i]]);
         return;
     }
 }
 
 /* `index` counts the rows in their grouped order, as in groups.row. */
 static double time_at(const Reader *reader, int index) {
-    return reader->times.time[reader->series.row[index]];
+    return reader->times.time[reader->groups.row[index]];
 }
 
 static bool is_set(const Reader *reader, const char *path) {
@@ -114,10 +114,10 @@ static bool is_set(const Reader *reader, const char *path) {
 
 /* A state that is observed directly has one value at a time, so rows may share a time only if the
  * model has an OBSERVATION. */
-static Status require_rising(const Reader *reader) {
-    return times_require_rising(
-        &reader->table, reader->times, reader->series, !reader->run->model.observation.line,
-        source_group(reader->run)
+static Status require_sorted(const Reader *reader) {
+    return time_column_require_sorted(
+        &reader->table, reader->times, reader->groups, !reader->run->model.observation.line,
+        source_group_column(reader->run)
             ? ""
             : ", or if there are several series, write `data: {file: ..., group: COLUMN}`");
 }
@@ -125,47 +125,47 @@ static Status require_rising(const Reader *reader) {
 static Status check_times(Reader *reader) {
     Run *run = reader->run;
     const Tree *start = tree_find(run->run_file, "time.start");
-    if (start && (run->settings.time.start.dated != NULL) != reader->times.dated)
-        return BAD_INPUT(start->place, "the data's times are %s, so write time.start as one too",
+    if (start && (run->settings.time.start.date_text != NULL) != reader->times.dated)
+        return BAD_INPUT(start->location, "the data's times are %s, so write time.start as one too",
                          reader->times.dated ? "dates" : "numbers");
-    TRY(run->model.state.line ? require_rising(reader) : STATUS_OK);
-    for (int series = 0; series < reader->series.count; series++) {
-        int first = reader->series.first[series];
-        int count = reader->series.first[series + 1] - first;
+    TRY(run->model.state.line ? require_sorted(reader) : STATUS_OK);
+    for (int group = 0; group < reader->groups.count; group++) {
+        int first = reader->groups.first[group];
+        int count = reader->groups.first[group + 1] - first;
         for (int i = 0; reader->times.column < 0 && i < count; i++)
-            reader->times.time[reader->series.row[first + i]] =
+            reader->times.time[reader->groups.row[first + i]] =
                 run->settings.time.start.time + (i + 1) * run->settings.time.interval.length;
         if (!run->model.state.line)
             continue;
-        Place place = table_place(&reader->table, reader->series.row[first]);
+        Location location = table_location(&reader->table, reader->groups.row[first]);
         if (start && time_at(reader, first) < run->settings.time.start.time)
-            return BAD_INPUT(place, "this row is before time.start, which is %s", start->text);
-        bool counted = false;
-        for (int i = 0; i < reader->record->seen_size; i++)
-            counted |= !isnan(
-                NK_ROW(reader->seen, reader->series.row[first], reader->record->seen_size)[i]);
-        if (run->model.counters.line && counted &&
+            return BAD_INPUT(location, "this row is before time.start, which is %s", start->text);
+        bool observed = false;
+        for (int i = 0; i < reader->series->observation_size; i++)
+            observed |= !isnan(NK_ROW(reader->observation, reader->groups.row[first],
+                                      reader->series->observation_size)[i]);
+        if (run->model.counters.line && observed &&
             !(start && time_at(reader, first) > run->settings.time.start.time))
             return BAD_INPUT(
-                run_place(run, "time.start"),
+                run_location(run, "time.start"),
                 "the model's COUNTERS need a time to count from; set time.start before the first "
                 "row, which is at %s",
-                table_cell(&reader->table, reader->series.row[first], reader->times.column));
+                table_cell(&reader->table, reader->groups.row[first], reader->times.column));
     }
     return STATUS_OK;
 }
 
 /* Returns the first gap between times. Sets *uneven to the first index in groups.row whose gap
  * differs from it by more than the relative `tolerance`, or to -1. */
-static double first_gap(const Reader *reader, double slack, int *uneven) {
+static double first_gap(const Reader *reader, double tolerance, int *uneven) {
     double gap = INFINITY;
     *uneven = -1;
-    for (int series = 0; series < reader->series.count; series++) {
-        for (int i = reader->series.first[series] + 1;
-             i < reader->series.first[series + 1] && *uneven < 0; i++) {
-            double own = time_at(reader, i) - time_at(reader, i - 1);
-            gap = isinf(gap) && own > 0 ? own : gap;
-            *uneven = own > 0 && fabs(own - gap) > slack * gap ? i : -1;
+    for (int group = 0; group < reader->groups.count; group++) {
+        for (int i = reader->groups.first[group] + 1;
+             i < reader->groups.first[group + 1] && *uneven < 0; i++) {
+            double current = time_at(reader, i) - time_at(reader, i - 1);
+            gap = isinf(gap) && current > 0 ? current : gap;
+            *uneven = current > 0 && fabs(current - gap) > tolerance * gap ? i : -1;
         }
     }
     return gap;
@@ -177,32 +177,32 @@ static Status choose_step(Reader *reader) {
     int uneven = -1;
     double gap = first_gap(reader, 1e-4, &uneven);
     if (is_set(reader, "time.step") || settings->time.interval.action || !run->model.state.line)
-        reader->record->step = isnan(settings->time.step) ? INFINITY : settings->time.step;
+        reader->series->max_step = isnan(settings->time.step) ? INFINITY : settings->time.step;
     else if (is_set(reader, "time.interval"))
-        reader->record->step = settings->time.interval.length;
+        reader->series->max_step = settings->time.interval.length;
     else if (uneven < 0)
-        reader->record->step = gap;
+        reader->series->max_step = gap;
     else
-        return BAD_INPUT(table_place(&reader->table, reader->series.row[uneven]),
+        return BAD_INPUT(table_location(&reader->table, reader->groups.row[uneven]),
                          "this row comes %.10g after the last, where the first gap was %.10g; set "
                          "time.step to the length "
                          "of a transition, or to `gap` for one transition in each gap",
                          time_at(reader, uneven) - time_at(reader, uneven - 1), gap);
-    settings->time.step = isinf(reader->record->step) ? NAN : reader->record->step;
+    settings->time.step = isinf(reader->series->max_step) ? NAN : reader->series->max_step;
     return STATUS_OK;
 }
 
 /* Warns of a row whose COUNTERS ran for longer than those of the mostly regular rows around it,
  * which suggests that a row was deleted. */
-static void note_long_counts(const TimeSeries *record) {
+static void note_long_count_intervals(const TimeSeries *series) {
     double shortest = INFINITY;
     int reports = 0;
     int regular = 0;
     int longer = -1;
     for (int pass = 0; pass < 2; pass++) {
-        for (int i = 1; i < record->rows; i++) {
-            double gap = record->row[i].dt * record->row[i].substeps;
-            if (gap == 0 || record->row[i].blank)
+        for (int i = 1; i < series->length; i++) {
+            double gap = series->point[i].dt * series->point[i].substeps;
+            if (gap == 0 || series->point[i].unobserved)
                 continue;
             shortest = fmin(shortest, gap);
             reports += pass;
@@ -213,42 +213,43 @@ static void note_long_counts(const TimeSeries *record) {
     if (longer >= 0 && 2 * regular >= reports)
         progress_note("%s:%d: the counters run for %.10g before this row, and for %.10g before "
                       "most. If a report is missing, keep its row and leave it blank",
-                      record->path, record->origin[longer].line,
-                      record->row[longer].dt * record->row[longer].substeps, shortest);
+                      series->path, series->origin[longer].line,
+                      series->point[longer].dt * series->point[longer].substeps, shortest);
 }
 
 /* The caller has set the point's time and knots. `is_first` marks the start of a series. */
-static Status append(const Reader *reader, NkTimePoint row, RowOrigin origin, bool opens,
-                     const double *seen, const double *action) {
-    TimeSeries *record = reader->record;
-    double gap =
-        opens || !reader->run->model.state.line ? 0 : row.time - record->row[record->rows - 1].time;
-    if (!isfinite(gap) || !isfinite(row.time))
-        return BAD_INPUT((Place){record->path, origin.line},
+static Status append_point(const Reader *reader, NkTimePoint point, TimePointOrigin origin,
+                           bool is_first, const double *observation, const double *action) {
+    TimeSeries *series = reader->series;
+    double gap = is_first || !reader->run->model.state.line
+                     ? 0
+                     : point.time - series->point[series->length - 1].time;
+    if (!isfinite(gap) || !isfinite(point.time))
+        return BAD_INPUT((Location){series->path, origin.line},
                          "the times are too far apart to compute with; use a larger unit");
-    bool tied = !opens && gap == 0 && reader->run->model.state.line;
-    double substeps = opens ? 0 : nk_transitions_in(gap, reader->record->step);
+    bool tied = !is_first && gap == 0 && reader->run->model.state.line;
+    double substeps = is_first ? 0 : nk_transitions_in(gap, reader->series->max_step);
     if (substeps > PROBLEM_MAX_SUBSTEPS)
         return BAD_INPUT(
-            (Place){record->path, origin.line},
+            (Location){series->path, origin.line},
             "time.step cuts the gap before this row into %g transitions; the limit is %d", substeps,
             PROBLEM_MAX_SUBSTEPS);
-    row.substeps = (int)substeps;
-    row.dt = opens ? 0 : gap / substeps;
-    row.restarts = !tied;
-    record->ties += tied;
-    time_series_append(record, row, origin, seen, action);
+    point.substeps = (int)substeps;
+    point.dt = is_first ? 0 : gap / substeps;
+    point.resets_counters = !tied;
+    series->tied_times += tied;
+    time_series_append(series, point, origin, observation, action);
     return STATUS_OK;
 }
 
 /* Sets *action to a row's action, or to NULL if it is blank and not `needed`. */
-static Status action_of(const Reader *reader, int row, bool needed, const double **action) {
+static Status read_action(const Reader *reader, int row, bool needed, const double **action) {
     Names names = reader->run->model.action.elements;
     *action = NK_ROW(reader->action, row, names.count);
     for (int i = 0; i < names.count && *action; i++) {
         if (isnan((*action)[i]) && needed)
             return BAD_INPUT(
-                table_place(&reader->table, row),
+                table_location(&reader->table, row),
                 "the action %s is missing; write what was applied, even if it was 0 or unchanged",
                 names.name[i]);
         *action = isnan((*action)[i]) ? NULL : *action;
@@ -256,82 +257,88 @@ static Status action_of(const Reader *reader, int row, bool needed, const double
     return STATUS_OK;
 }
 
-static Status knots_for(const Reader *reader, int first, int count, double from, double to,
-                        NkTimePoint *row) {
+static Status set_knots(const Reader *reader, int first, int count, double from, double to,
+                        NkTimePoint *point) {
     if (!reader->run->model.input.line)
         return STATUS_OK;
-    NkRange knots = reader->own_inputs
-                        ? covariates_add(&reader->covariates, reader->series.row + first, count)
-                        : (NkRange){0, reader->run->problem.covariates.count};
-    row->first_knot = knots.first;
-    row->knots = knots.count;
-    return covariates_require(&reader->covariates, knots, from, to);
+    NkRange knots = reader->inputs_in_data ? covariates_add_knots(&reader->covariates,
+                                                                  reader->groups.row + first, count)
+                                           : (NkRange){0, reader->run->problem.covariates.count};
+    point->first_knot = knots.first;
+    point->knots = knots.count;
+    return covariates_require_range(&reader->covariates, knots, from, to);
 }
 
 static double forecast_gap(const Reader *reader, int first, int end) {
-    Gap interval = reader->run->settings.time.interval;
+    IntervalSetting interval = reader->run->settings.time.interval;
     double last = time_at(reader, end - 1);
-    int before = end - 1;
-    while (before > first && time_at(reader, before) == last)
-        before--;
-    if (time_at(reader, before) < last && (interval.action || !is_set(reader, "time.interval")))
-        return last - time_at(reader, before);
+    int previous = end - 1;
+    while (previous > first && time_at(reader, previous) == last)
+        previous--;
+    if (time_at(reader, previous) < last && (interval.action || !is_set(reader, "time.interval")))
+        return last - time_at(reader, previous);
     return interval.action ? 1 : interval.length;
 }
 
 /* Rows that share a time and hold their own inputs must each see their own. So the knots of such a
  * row are cut off after its own. */
-static NkTimePoint without_later_knots(const Reader *reader, NkTimePoint row, int index, int end) {
+static NkTimePoint without_later_knots(const Reader *reader, NkTimePoint point, int index,
+                                       int end) {
     const NkCovariates *inputs = &reader->run->problem.covariates;
-    if (!reader->own_inputs || !reader->run->model.state.line || row.knots == 0 ||
-        index + 1 == end || time_at(reader, index + 1) > row.time)
-        return row;
-    int knot = reader->covariates.knot_of_row[reader->series.row[index]];
+    if (!reader->inputs_in_data || !reader->run->model.state.line || point.knots == 0 ||
+        index + 1 == end || time_at(reader, index + 1) > point.time)
+        return point;
+    int knot = reader->covariates.knot_of_row[reader->groups.row[index]];
     /* A tied row that has no knot, and comes before the first knot, takes that knot's inputs. */
-    row.knots = knot < 0 && inputs->time[row.first_knot] == row.time ? 1
-                : knot < 0                                           ? row.knots
-                                                                     : knot + 1 - row.first_knot;
-    return row;
+    point.knots = knot < 0 && inputs->time[point.first_knot] == point.time ? 1
+                  : knot < 0                                               ? point.knots
+                             : knot + 1 - point.first_knot;
+    return point;
 }
 
-static Status add_series(const Reader *reader, int series) {
-    const TimeSeries *record = reader->record;
+static Status add_series(const Reader *reader, int group) {
+    const TimeSeries *series = reader->series;
     bool stateful = reader->run->model.state.line;
-    int first = reader->series.first[series];
-    int end = reader->series.first[series + 1];
-    double ahead = forecast_gap(reader, first, end);
+    int first = reader->groups.first[group];
+    int end = reader->groups.first[group + 1];
+    double forecast_step = forecast_gap(reader, first, end);
     double last = time_at(reader, end - 1);
-    NkTimePoint row = {.time = stateful && is_set(reader, "time.start")
-                                   ? reader->run->settings.time.start.time
-                                   : time_at(reader, first)};
-    bool early = row.time < time_at(reader, first);
-    TRY(stateful
-            ? knots_for(reader, first, end - first, row.time, last + reader->forecast * ahead, &row)
+    NkTimePoint point = {.time = stateful && is_set(reader, "time.start")
+                                     ? reader->run->settings.time.start.time
+                                     : time_at(reader, first)};
+    bool starts_before_data = point.time < time_at(reader, first);
+    TRY(stateful ? set_knots(reader, first, end - first, point.time,
+                             last + reader->forecast * forecast_step, &point)
+                 : STATUS_OK);
+    TRY(starts_before_data
+            ? append_point(reader, point, (TimePointOrigin){TIME_POINT_HIDDEN, 0, group}, true,
+                           NULL, NULL)
             : STATUS_OK);
-    TRY(early ? append(reader, row, (RowOrigin){ROW_HIDDEN, 0, series}, true, NULL, NULL)
-              : STATUS_OK);
-    const double *latest = NULL;
+    const double *held_action = NULL;
     for (int i = first; i < end; i++) {
-        int index = reader->series.row[i];
-        const double *seen = NK_ROW(reader->seen, index, record->seen_size);
-        const double *own = NULL;
-        bool anything = false;
-        for (int j = 0; j < record->seen_size; j++)
-            anything |= !isnan(seen[j]);
-        row.time = time_at(reader, i);
-        row.blank = !anything && !reader->run->model.factor_line;
-        TRY(action_of(reader, index, stateful ? i + 1 < end : !row.blank, &own));
+        int row = reader->groups.row[i];
+        const double *observation = NK_ROW(reader->observation, row, series->observation_size);
+        const double *action = NULL;
+        bool observed = false;
+        for (int j = 0; j < series->observation_size; j++)
+            observed |= !isnan(observation[j]);
+        point.time = time_at(reader, i);
+        point.unobserved = !observed && !reader->run->model.factor_line;
+        TRY(read_action(reader, row, stateful ? i + 1 < end : !point.unobserved, &action));
         TRY(stateful ? STATUS_OK
-                     : knots_for(reader, i, 1, row.time,
-                                 row.time + (i + 1 == end) * reader->forecast * ahead, &row));
-        TRY(append(reader, without_later_knots(reader, row, i, end),
-                   (RowOrigin){ROW_DATA, reader->table.line[index], series}, i == first && !early,
-                   seen, stateful ? latest : own));
-        latest = own ? own : latest;
+                     : set_knots(reader, i, 1, point.time,
+                                 point.time + (i + 1 == end) * reader->forecast * forecast_step,
+                                 &point));
+        TRY(append_point(reader, without_later_knots(reader, point, i, end),
+                         (TimePointOrigin){TIME_POINT_DATA, reader->table.line[row], group},
+                         i == first && !starts_before_data, observation,
+                         stateful ? held_action : action));
+        held_action = action ? action : held_action;
     }
     for (int i = 1; i <= reader->forecast; i++) {
-        row.time = last + i * ahead;
-        TRY(append(reader, row, (RowOrigin){ROW_FORECAST, 0, series}, false, NULL, latest));
+        point.time = last + i * forecast_step;
+        TRY(append_point(reader, point, (TimePointOrigin){TIME_POINT_FORECAST, 0, group}, false,
+                         NULL, held_action));
     }
     return STATUS_OK;
 }
@@ -340,8 +347,8 @@ static Status read_inputs(Reader *reader) {
     Run *run = reader->run;
     if (!run->model.input.line)
         return STATUS_OK;
-    if (reader->own_inputs)
-        return covariates_open(reader->arena, run, &reader->table, reader->series, reader->times,
+    if (reader->inputs_in_data)
+        return covariates_open(reader->arena, run, &reader->table, reader->groups, reader->times,
                                &reader->covariates);
     TRY(covariates_read(reader->arena, run, "inputs", &reader->covariates));
     if (reader->covariates.times.dated != reader->times.dated)
@@ -352,70 +359,72 @@ static Status read_inputs(Reader *reader) {
 }
 
 static void note_empty_columns(const Reader *reader) {
-    Names names = model_seen(&reader->run->model)->elements;
+    Names names = model_observed(&reader->run->model)->elements;
     for (int i = 0; i < names.count; i++) {
         int row = 0;
-        while (row < reader->table.rows && isnan(NK_ROW(reader->seen, row, names.count)[i]))
+        while (row < reader->table.rows && isnan(NK_ROW(reader->observation, row, names.count)[i]))
             row++;
         if (row == reader->table.rows)
-            progress_note("%s: the column %s has no values", reader->record->path, names.name[i]);
+            progress_note("%s: the column %s has no values", reader->series->path, names.name[i]);
     }
 }
 
 static Status read_all(Reader *reader) {
     Run *run = reader->run;
     const Model *model = &run->model;
-    TimeSeries *record = reader->record;
+    TimeSeries *series = reader->series;
     Table *table = &reader->table;
     TRY(source_read(reader->arena, run, "data",
-                    expected_fields(reader->arena, run, reader->own_inputs), table));
-    TRY(source_fields(reader->arena, table, model_seen(model),
-                      model->observation.line
-                          ? "the model's OBSERVATION"
-                          : "the model's STATE, which is seen as it has no OBSERVE",
-                      &reader->seen));
-    TRY(source_fields(reader->arena, table, &model->action, "the model's ACTION", &reader->action));
-    *record =
-        (TimeSeries){.path = table->header.file,
-                     .seen_size = model_seen(model)->elements.count,
-                     .action_size = model->action.elements.count,
-                     .rule = ARENA_NEW(run->arena, NkFieldRule, model_seen(model)->elements.count)};
+                    expected_fields(reader->arena, run, reader->inputs_in_data), table));
+    TRY(source_read_fields(reader->arena, table, model_observed(model),
+                           model->observation.line
+                               ? "the model's OBSERVATION"
+                               : "the model's STATE, which is seen as it has no OBSERVE",
+                           &reader->observation));
+    TRY(source_read_fields(reader->arena, table, &model->action, "the model's ACTION",
+                           &reader->action));
+    *series = (TimeSeries){
+        .path = table->header.file,
+        .observation_size = model_observed(model)->elements.count,
+        .action_size = model->action.elements.count,
+        .rule = ARENA_NEW(run->arena, NkFieldRule, model_observed(model)->elements.count)};
     TRY(split_into_series(reader));
     note_similar_names(reader);
-    TRY(times_read(reader->arena, run, table, reader->series, !model->state.line, &reader->times));
+    TRY(time_column_read(reader->arena, run, table, reader->groups, !model->state.line,
+                         &reader->times));
     if (reader->times.column >= 0)
-        record->time_column =
-            arena_print(run->arena, "%s", table->columns.name[reader->times.column]);
-    record->dated = reader->times.dated;
+        series->time_column =
+            arena_printf(run->arena, "%s", table->columns.name[reader->times.column]);
+    series->dated = reader->times.dated;
     TRY(check_times(reader));
     TRY(choose_step(reader));
     TRY(read_inputs(reader));
-    double rows = table->rows + (reader->forecast + 1.0) * reader->series.count;
+    double rows = table->rows + (reader->forecast + 1.0) * reader->groups.count;
     if (rows > MAX_TIME_POINTS)
         return BAD_INPUT(table->header, "with any forecast there are %.0f rows; the limit is %d",
                          rows, MAX_TIME_POINTS);
-    time_series_allocate(run->arena, record, (int)rows);
-    for (int series = 0; series < reader->series.count; series++)
-        TRY(add_series(reader, series));
+    time_series_allocate(run->arena, series, (int)rows);
+    for (int group = 0; group < reader->groups.count; group++)
+        TRY(add_series(reader, group));
     note_empty_columns(reader);
-    if (record->ties > 0 && !source_group(run))
+    if (series->tied_times > 0 && !source_group_column(run))
         progress_note("%s: a time is repeated in %d of the rows, which are taken as further "
                       "readings of one series. If there are several, set data.group",
-                      record->path, record->ties);
+                      series->path, series->tied_times);
     if (model->counters.line)
-        note_long_counts(record);
+        note_long_count_intervals(series);
     return STATUS_OK;
 }
 
-Status data_read(Run *run, int forecast) {
+Status data_file_read(Run *run, int forecast) {
     Arena scratch = {0};
     Reader reader = {.arena = &scratch,
                      .run = run,
-                     .own_inputs = !source_has_inputs(run),
+                     .inputs_in_data = !source_has_input_file(run),
                      .forecast = forecast,
-                     .record = ARENA_NEW(run->arena, TimeSeries, 1)};
+                     .series = ARENA_NEW(run->arena, TimeSeries, 1)};
     Status status = read_all(&reader);
-    run->problem.record = reader.record;
+    run->problem.series = reader.series;
     arena_release(&scratch);
     return status;
 }

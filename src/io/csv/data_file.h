@@ -6,6 +6,6 @@
 
 /* Collective. Sets the problem's time series and covariates, and the settings' time.step. Appends
  * `forecast` times without data to each series. */
-Status data_read(Run *run, int forecast);
+Status data_file_read(Run *run, int forecast);
 
 #endif

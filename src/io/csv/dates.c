@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-bool moment_parse(const char *text, double *days) {
+bool date_parse(const char *text, double *days) {
     struct tm parts = {0};
     const char *rest = strspn(text, "0123456789") == 4 ? strptime(text, "%Y-%m-%d", &parts) : NULL;
     double seconds = 0;
@@ -24,20 +24,20 @@ bool moment_parse(const char *text, double *days) {
     return rest && !*rest && parts.tm_mday == day;
 }
 
-MomentText moment_text(double days) {
-    enum { YEAR_0 = -719528, YEAR_10000 = 2932897, MILLISECONDS_A_DAY = 86400000 };
-    MomentText moment = {""};
+DateText date_text(double days) {
+    enum { YEAR_0 = -719528, YEAR_10000 = 2932897, MILLISECONDS_PER_DAY = 86400000 };
+    DateText date = {""};
     if (!(days >= YEAR_0 && days < YEAR_10000))
-        return moment;
-    double milliseconds = round(days * MILLISECONDS_A_DAY);
+        return date;
+    double milliseconds = round(days * MILLISECONDS_PER_DAY);
     time_t seconds = (time_t)floor(milliseconds / 1000);
-    int rest = (int)(milliseconds - 1000 * (double)seconds);
+    int fraction = (int)(milliseconds - 1000 * (double)seconds);
     struct tm parts;
     gmtime_r(&seconds, &parts);
-    size_t length = strftime(moment.text, sizeof moment.text, "%F", &parts);
-    if (fmod(milliseconds, MILLISECONDS_A_DAY) != 0)
-        length += strftime(moment.text + length, sizeof moment.text - length, " %T", &parts);
-    if (rest > 0)
-        snprintf(moment.text + length, sizeof moment.text - length, ".%03d", rest);
-    return moment;
+    size_t length = strftime(date.text, sizeof date.text, "%F", &parts);
+    if (fmod(milliseconds, MILLISECONDS_PER_DAY) != 0)
+        length += strftime(date.text + length, sizeof date.text - length, " %T", &parts);
+    if (fraction > 0)
+        snprintf(date.text + length, sizeof date.text - length, ".%03d", fraction);
+    return date;
 }

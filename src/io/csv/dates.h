@@ -4,17 +4,17 @@
 
 #include <stdbool.h>
 
-#define MOMENT_UNITS "days since 1970-01-01"
+#define DATE_UNITS "days since 1970-01-01"
 
 /* Parses a date such as 2024-02-29. A time of day (13:05 or 13:05:30.5) may follow after a T or a
  * space, and then a zone (Z or +01:00). */
-bool moment_parse(const char *text, double *days);
+bool date_parse(const char *text, double *days);
 
 typedef struct {
     char text[32];
-} MomentText;
+} DateText;
 
 /* Formats a time in UTC, to the millisecond. The text is empty outside the years 0 to 9999. */
-MomentText moment_text(double days);
+DateText date_text(double days);
 
 #endif

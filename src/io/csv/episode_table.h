@@ -9,9 +9,10 @@
 /* Refuses a field that has the name of one of the table's own columns. */
 Status episode_table_check(const Problem *problem);
 
-void episode_table_heading(FILE *file, const Problem *problem);
+void episode_table_write_header(FILE *file, const Problem *problem);
 
 /* Numbers the episodes from `first`. */
-void episode_table_rows(FILE *file, const Problem *problem, const EpisodeRecord *record, int first);
+void episode_table_write_rows(FILE *file, const Problem *problem, const HostEpisodes *episodes,
+                              int first);
 
 #endif

@@ -7,106 +7,106 @@ static const char *text_at(const Run *run, const char *path) {
     return node ? node->text : NULL;
 }
 
-const char *source_group(const Run *run) {
+const char *source_group_column(const Run *run) {
     return text_at(run, "data.group");
 }
 
-bool source_has_inputs(const Run *run) {
+bool source_has_input_file(const Run *run) {
     return text_at(run, "inputs") || text_at(run, "inputs.file");
 }
 
 /* The elements that an entry of `columns` names: a field, an element of one, or a PDE's axis. */
 static Names named_elements(const Model *model, Names fields, const char *name) {
-    const Group *groups[] = {model_seen(model), &model->action, &model->input};
+    const FieldGroup *groups[] = {model_observed(model), &model->action, &model->input};
     for (size_t i = 0; i < sizeof groups / sizeof groups[0]; i++) {
-        NkRange run = group_find(groups[i], name);
-        if (run.count > 0)
-            return (Names){run.count, groups[i]->elements.name + run.first};
+        NkRange range = field_group_find(groups[i], name);
+        if (range.count > 0)
+            return (Names){range.count, groups[i]->elements.name + range.first};
     }
     int index = names_find(fields, name);
     return index < 0 ? (Names){0} : (Names){1, fields.name + index};
 }
 
 static Status read_renames(Arena *arena, const Run *run, const Tree *map, Names fields,
-                           Renames *renames) {
+                           ColumnRenames *renames) {
     if (map->kind != TREE_MAP)
-        return BAD_INPUT(map->place, "columns must pair the model's fields with the file's "
-                                     "columns, as in `columns: {concentration: DV}`");
-    size_t most = 0;
+        return BAD_INPUT(map->location, "columns must pair the model's fields with the file's "
+                                        "columns, as in `columns: {concentration: DV}`");
+    size_t capacity = 0;
     for (const Tree *entry = map->first; entry; entry = entry->next)
-        most += 1 + (size_t)entry->count;
-    const char **field = ARENA_NEW(arena, const char *, most);
-    const char **column = ARENA_NEW(arena, const char *, most);
+        capacity += 1 + (size_t)entry->count;
+    const char **field = ARENA_NEW(arena, const char *, capacity);
+    const char **column = ARENA_NEW(arena, const char *, capacity);
     int count = 0;
     for (const Tree *entry = map->first; entry; entry = entry->next) {
         Names elements = named_elements(&run->model, fields, entry->key);
         bool list = entry->kind == TREE_LIST;
         if (elements.count == 0)
-            return BAD_INPUT(entry->place,
+            return BAD_INPUT(entry->location,
                              "the model reads no '%s' from this file; write `field: column`. For "
                              "the field, %s",
                              entry->key, names_suggest(arena, fields, entry->key));
         const Tree *item = list ? entry->first : entry;
         for (int i = 0; i < elements.count; i++, item = item->next) {
             if (elements.count != (list ? entry->count : 1) || !tree_is_scalar(item))
-                return BAD_INPUT(entry->place, "'%s' needs the name%s of %d column%s", entry->key,
-                                 elements.count > 1 ? "s, in a list," : "", elements.count,
-                                 elements.count > 1 ? "s" : "");
+                return BAD_INPUT(entry->location, "'%s' needs the name%s of %d column%s",
+                                 entry->key, elements.count > 1 ? "s, in a list," : "",
+                                 elements.count, elements.count > 1 ? "s" : "");
             if (names_find((Names){count, field}, elements.name[i]) >= 0)
-                return BAD_INPUT(entry->place, "'%s' is given two columns", elements.name[i]);
+                return BAD_INPUT(entry->location, "'%s' is given two columns", elements.name[i]);
             field[count] = elements.name[i];
             column[count++] = item->text;
         }
     }
-    *renames = (Renames){{count, field}, column};
+    *renames = (ColumnRenames){{count, field}, column};
     return STATUS_OK;
 }
 
 /* A column that `columns` names must exist, even if its field is optional. No column may serve two
  * fields. */
-static Status check_renames(Arena *arena, const Table *table, Names fields, Place place) {
-    const char **reader = ARENA_NEW(arena, const char *, table->columns.count);
+static Status check_renames(Arena *arena, const Table *table, Names fields, Location location) {
+    const char **field_of_column = ARENA_NEW(arena, const char *, table->columns.count);
     for (int i = 0; i < fields.count; i++) {
         int column = -1;
         const char *name = table_column_name(table, fields.name[i]);
         TRY(name == fields.name[i]
                 ? table_find(table, name, &column)
                 : table_require(arena, table, name,
-                                arena_print(arena, "the model's %s", fields.name[i]), &column));
-        if (column >= 0 && reader[column])
-            return BAD_INPUT(place, "'%s' and '%s' would both be read from the column %s",
-                             reader[column], fields.name[i], table->columns.name[column]);
+                                arena_printf(arena, "the model's %s", fields.name[i]), &column));
+        if (column >= 0 && field_of_column[column])
+            return BAD_INPUT(location, "'%s' and '%s' would both be read from the column %s",
+                             field_of_column[column], fields.name[i], table->columns.name[column]);
         if (column >= 0)
-            reader[column] = fields.name[i];
+            field_of_column[column] = fields.name[i];
     }
     return STATUS_OK;
 }
 
 Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table) {
-    const char *path = arena_print(arena, "%s.file", key);
-    const char *file = text_at(run, key) ? text_at(run, key) : text_at(run, path);
+    const char *file_key = arena_printf(arena, "%s.file", key);
+    const char *file = text_at(run, key) ? text_at(run, key) : text_at(run, file_key);
     if (!file)
-        return BAD_INPUT(run_place(run, key), "name a CSV file, as in `%s: flow.csv`", key);
-    const Tree *columns = tree_find(run->run_file, arena_print(arena, "%s.columns", key));
+        return BAD_INPUT(run_location(run, key), "name a CSV file, as in `%s: flow.csv`", key);
+    const Tree *columns = tree_find(run->run_file, arena_printf(arena, "%s.columns", key));
     bool is_data = strcmp(key, "data") == 0;
-    *table = (Table){
-        .header = {path_beside(run->arena, run->run_path, file), 1},
-        .is_data = is_data,
-        .decimal = (Decimal)(is_data ? run->settings.data.decimal : run->settings.inputs.decimal)};
+    *table = (Table){.header = {path_relative_to_file(run->arena, run->run_path, file), 1},
+                     .is_data = is_data,
+                     .decimal = (DecimalMark)(is_data ? run->settings.data.decimal
+                                                      : run->settings.inputs.decimal)};
     TRY(columns ? read_renames(arena, run, columns, fields, &table->renames) : STATUS_OK);
     const char **wanted = ARENA_NEW(arena, const char *, fields.count + 3);
     for (int i = 0; i < fields.count; i++)
         wanted[i] = table_column_name(table, fields.name[i]);
     wanted[fields.count] =
-        text_at(run, "time.column") ? text_at(run, "time.column") : source_group(run);
-    wanted[fields.count + 1] = source_group(run);
+        text_at(run, "time.column") ? text_at(run, "time.column") : source_group_column(run);
+    wanted[fields.count + 1] = source_group_column(run);
     table->wanted = names_index(arena, names_until_null(wanted));
-    TRY(table_read(arena, run_place(run, path), &run->files_digest, table));
-    return columns ? check_renames(arena, table, fields, columns->place) : STATUS_OK;
+    TRY(table_read(arena, run_location(run, file_key), &run->files_digest, table));
+    return columns ? check_renames(arena, table, fields, columns->location) : STATUS_OK;
 }
 
-Status source_fields(Arena *arena, const Table *table, const Group *group, const char *role,
-                     double **values) {
+Status source_read_fields(Arena *arena, const Table *table, const FieldGroup *group,
+                          const char *role, double **values) {
     size_t width = (size_t)group->elements.count;
     int *column = ARENA_NEW(arena, int, width);
     for (size_t i = 0; i < width; i++)

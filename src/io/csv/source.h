@@ -7,10 +7,10 @@
 #include "session/run.h"
 
 /* The name of the column that splits the data into series (data.group), or NULL. */
-const char *source_group(const Run *run);
+const char *source_group_column(const Run *run);
 
 /* Whether the covariates have a file of their own. */
-bool source_has_inputs(const Run *run);
+bool source_has_input_file(const Run *run);
 
 /* Collective. Reads the file that `key`, "data" or "inputs", names. `fields` are the model's fields
  * that it should have columns for. */
@@ -18,7 +18,7 @@ Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table 
 
 /* Sets *values to the columns of one of the model's declarations, as [rows][elements]. `role`
  * describes the declaration in messages. */
-Status source_fields(Arena *arena, const Table *table, const Group *group, const char *role,
-                     double **values);
+Status source_read_fields(Arena *arena, const Table *table, const FieldGroup *group,
+                          const char *role, double **values);
 
 #endif

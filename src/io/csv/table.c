@@ -9,13 +9,13 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { FILE_LIMIT = 2000000000, LINES_ABOVE_HEADER = 200 };
+enum { MAX_FILE_BYTES = 2000000000, MAX_HEADER_LINE = 200 };
 enum { MAX_CELLS = 1 << 16 }; /* caps a header's cell count, and weights a wanted name */
 
 static const char SEPARATORS[] = ",;\t";
 
 /* Returns the next line without its ending, which may be LF, CR or CRLF, and advances *rest. */
-static Bytes take_line(const char **rest) {
+static Bytes next_line(const char **rest) {
     Bytes line = {*rest, strcspn(*rest, "\r\n")};
     *rest += line.size;
     *rest += starts_with(*rest, "\r\n") ? 2 : **rest != '\0';
@@ -27,7 +27,7 @@ typedef struct {
     char *text;
     size_t used;
     uint32_t *start;
-    int room, count;
+    int capacity, count;
     int filled; /* 1 + the index of the last cell that is not empty */
     bool ended;
 } Cells;
@@ -39,7 +39,7 @@ static void add_cell(void *bytes, size_t length, void *context) {
         text++;
     while (length > 0 && text[length - 1] == ' ')
         length--;
-    if (cells->count < cells->room) {
+    if (cells->count < cells->capacity) {
         cells->start[cells->count] = (uint32_t)cells->used;
         memcpy(cells->text + cells->used, length ? text : "", length);
         cells->text[cells->used + length] = '\0';
@@ -79,17 +79,17 @@ static Names split_line(Arena *arena, Bytes line, char separator) {
 
 /* Scores a line as the header: first by its number of wanted names, and then by its number of
  * cells, since a title has few. */
-static int merit_as_header(Arena *arena, Names cells, const NameIndex *wanted) {
-    int merit = cells.count < MAX_CELLS ? cells.count : MAX_CELLS;
+static int header_score(Arena *arena, Names cells, const NameIndex *wanted) {
+    int score = cells.count < MAX_CELLS ? cells.count : MAX_CELLS;
     bool *found = ARENA_NEW(arena, bool, wanted->names.count);
     for (int i = 0; i < cells.count; i++) {
-        Matches like = names_like(wanted, cells.name[i]);
-        if (like.count > 0 && !found[like.index[0]]) {
-            found[like.index[0]] = true;
-            merit += like.count * MAX_CELLS;
+        NameMatches matches = names_find_caseless(wanted, cells.name[i]);
+        if (matches.count > 0 && !found[matches.index[0]]) {
+            found[matches.index[0]] = true;
+            score += matches.count * MAX_CELLS;
         }
     }
-    return merit;
+    return score;
 }
 
 /* Chooses the header line and the separator, and leaves *rest after the header. */
@@ -98,27 +98,27 @@ static Status find_header(Arena *arena, const char **rest, Table *table) {
     Bytes header = {next, 0};
     int best = 0;
     int too_long = 0; /* the number of the first line that is too long, or 0 */
-    for (int number = 1; number <= LINES_ABOVE_HEADER && *next; number++) {
-        Bytes line = take_line(&next);
-        too_long = too_long || line.size < CSV_LONGEST_LINE ? too_long : number;
-        for (const char *separator = SEPARATORS; *separator && line.size < CSV_LONGEST_LINE;
+    for (int line_number = 1; line_number <= MAX_HEADER_LINE && *next; line_number++) {
+        Bytes line = next_line(&next);
+        too_long = too_long || line.size < CSV_MAX_LINE ? too_long : line_number;
+        for (const char *separator = SEPARATORS; *separator && line.size < CSV_MAX_LINE;
              separator++) {
             Arena scratch = {0};
-            int merit =
-                merit_as_header(&scratch, split_line(&scratch, line, *separator), &table->wanted);
+            int score =
+                header_score(&scratch, split_line(&scratch, line, *separator), &table->wanted);
             arena_release(&scratch);
-            if (merit <= best)
+            if (score <= best)
                 continue;
-            best = merit;
+            best = score;
             header = line;
-            table->header.line = number;
+            table->header.line = line_number;
             table->separator = *separator;
             *rest = next;
         }
     }
     if (too_long && best <= MAX_CELLS)
-        return BAD_INPUT((Place){table->header.file, too_long},
-                         "a header may hold at most %d bytes", CSV_LONGEST_LINE - 1);
+        return BAD_INPUT((Location){table->header.file, too_long},
+                         "a header may hold at most %d bytes", CSV_MAX_LINE - 1);
     table->columns = split_line(arena, header, table->separator);
     table->by_name = names_index(arena, table->columns);
     return STATUS_OK;
@@ -136,12 +136,13 @@ static bool is_comment(Bytes line, int separator) {
 }
 
 /* A quoted cell may run over several lines. */
-static Status read_row(struct csv_parser *parser, const char **rest, Place *place, Cells *cells) {
-    Place start = {place->file, place->line + 1};
+static Status read_row(struct csv_parser *parser, const char **rest, Location *location,
+                       Cells *cells) {
+    Location start = {location->file, location->line + 1};
     do {
-        Bytes line = take_line(rest);
-        place->line++;
-        if (place->line == start.line && is_comment(line, csv_get_delim(parser)))
+        Bytes line = next_line(rest);
+        location->line++;
+        if (location->line == start.line && is_comment(line, csv_get_delim(parser)))
             return STATUS_OK;
         if (csv_parse(parser, line.data, line.size, add_cell, end_row, cells) != line.size ||
             csv_parse(parser, "\n", 1, add_cell, end_row, cells) != 1)
@@ -154,25 +155,25 @@ static Status read_row(struct csv_parser *parser, const char **rest, Place *plac
 
 static Status read_rows(struct csv_parser *parser, const char *rest, Table *table) {
     int width = table->columns.count;
-    Place place = table->header;
+    Location location = table->header;
     size_t used = 0;
     while (*rest) {
         Cells cells = {table->text, used, table->cell + (size_t)table->rows * (size_t)width,
                        width,       0,    0,
                        false};
-        int line = place.line + 1;
-        TRY(read_row(parser, &rest, &place, &cells));
+        int line = location.line + 1;
+        TRY(read_row(parser, &rest, &location, &cells));
         if (cells.filled == 0)
             continue;
         if (cells.count < width || cells.filled > width)
-            return BAD_INPUT((Place){place.file, line},
+            return BAD_INPUT((Location){location.file, line},
                              "this row has %d value%s, and the header on line %d has %d names; %s",
                              cells.count, cells.count == 1 ? "" : "s", table->header.line, width,
                              cells.count < width
                                  ? "leave a missing value blank, but keep its separator"
                                  : "write numbers with no commas in them, and name every column");
         if (table->rows == MAX_TIME_POINTS)
-            return BAD_INPUT((Place){place.file, line}, "a table may have at most %d rows",
+            return BAD_INPUT((Location){location.file, line}, "a table may have at most %d rows",
                              MAX_TIME_POINTS);
         used = cells.used;
         table->line[table->rows++] = line;
@@ -182,7 +183,7 @@ static Status read_rows(struct csv_parser *parser, const char *rest, Table *tabl
 }
 
 /* Whether a cell looks like a number or a date, in any format. */
-static bool is_figure(const char *cell) {
+static bool is_numeric(const char *cell) {
     const char *digits = cell + strspn(cell, "+-.,");
     return isdigit((unsigned char)*digits) && !digits[strspn(digits, "0123456789+-.,:/ eETZ")];
 }
@@ -190,36 +191,36 @@ static bool is_figure(const char *cell) {
 /* Whether a line has only numeric and missing values, or is numeric in just the columns where the
  * table's first row is. */
 static bool looks_like_data(Names cells, const Table *table) {
-    int figures = 0;
+    int numeric_cells = 0;
     int words = 0;
-    bool alike = cells.count <= table->columns.count;
+    bool same_pattern = cells.count <= table->columns.count;
     for (int i = 0; i < cells.count; i++) {
         double value = 0;
-        bool figure = is_figure(cells.name[i]);
-        bool word = !figure && !csv_value(cells.name[i], &value);
-        const char *below = alike ? table_cell(table, 0, i) : "";
-        figures += figure;
+        bool numeric = is_numeric(cells.name[i]);
+        bool word = !numeric && !csv_parse_value(cells.name[i], &value);
+        const char *below = same_pattern ? table_cell(table, 0, i) : "";
+        numeric_cells += numeric;
         words += word;
-        alike &= !(figure || word) || !*below || figure == is_figure(below);
+        same_pattern &= !(numeric || word) || !*below || numeric == is_numeric(below);
     }
-    return figures >= (table->columns.count > 1 && cells.count == 1 ? 2 : 1) &&
-           (words == 0 || alike);
+    return numeric_cells >= (table->columns.count > 1 && cells.count == 1 ? 2 : 1) &&
+           (words == 0 || same_pattern);
 }
 
 /* A title may stand above the header, but data there would be lost, as when two exports with
  * different columns have been joined. */
 static Status check_lines_above(const char *rest, const Table *table) {
-    for (int number = 1; number < table->header.line; number++) {
-        Bytes line = take_line(&rest);
+    for (int line_number = 1; line_number < table->header.line; line_number++) {
+        Bytes line = next_line(&rest);
         bool data = false;
         for (const char *separator = SEPARATORS;
-             *separator && line.size < CSV_LONGEST_LINE && *line.data != '#'; separator++) {
+             *separator && line.size < CSV_MAX_LINE && *line.data != '#'; separator++) {
             Arena scratch = {0};
             data |= looks_like_data(split_line(&scratch, line, *separator), table);
             arena_release(&scratch);
         }
         if (data)
-            return BAD_INPUT((Place){table->header.file, number},
+            return BAD_INPUT((Location){table->header.file, line_number},
                              "this line looks like data, but the header is on line %d. Keep one "
                              "header, above all the rows, or start this line with '# '",
                              table->header.line);
@@ -227,9 +228,9 @@ static Status check_lines_above(const char *rest, const Table *table) {
     return STATUS_OK;
 }
 
-Status table_read(Arena *arena, Place named_at, uint64_t *digest, Table *table) {
+Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *table) {
     Bytes file;
-    TRY(input_read(arena, table->header.file, named_at, FILE_LIMIT, &file));
+    TRY(input_read(arena, table->header.file, named_at, MAX_FILE_BYTES, &file));
     *digest = XXH3_64bits_withSeed(file.data, file.size, *digest);
     table->separator = *SEPARATORS;
     if (strlen(file.data) != file.size)
@@ -269,25 +270,25 @@ const char *table_cell(const Table *table, int row, int column) {
     return table->text + table->cell[(size_t)row * (size_t)table->columns.count + (size_t)column];
 }
 
-Place table_place(const Table *table, int row) {
-    return (Place){table->header.file, table->line[row]};
+Location table_location(const Table *table, int row) {
+    return (Location){table->header.file, table->line[row]};
 }
 
 static bool is_listed(const NameIndex *index, const char *name) {
-    Matches like = names_like(index, name);
+    NameMatches matches = names_find_caseless(index, name);
     bool listed = false;
-    for (int i = 0; i < like.count && !listed; i++)
-        listed = strcmp(index->names.name[like.index[i]], name) == 0;
+    for (int i = 0; i < matches.count && !listed; i++)
+        listed = strcmp(index->names.name[matches.index[i]], name) == 0;
     return listed;
 }
 
 Status table_find(const Table *table, const char *name, int *column) {
     bool exact = is_listed(&table->by_name, name);
-    Matches like = names_like(&table->by_name, name);
+    NameMatches matches = names_find_caseless(&table->by_name, name);
     *column = -1;
-    for (const int *index = like.index; index < like.index + like.count; index++) {
-        const char *own = table->columns.name[*index];
-        if (exact ? strcmp(own, name) != 0 : is_listed(&table->wanted, own))
+    for (const int *index = matches.index; index < matches.index + matches.count; index++) {
+        const char *candidate = table->columns.name[*index];
+        if (exact ? strcmp(candidate, name) != 0 : is_listed(&table->wanted, candidate))
             continue;
         if (*column >= 0)
             return BAD_INPUT(table->header, "columns %d and %d are both named '%s'; rename one",

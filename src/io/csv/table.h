@@ -9,22 +9,22 @@
 
 #include <stdint.h>
 
-typedef enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } Decimal;
+typedef enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } DecimalMark;
 
 /* The fields whose columns have other names in the file. */
 typedef struct {
     Names fields;
     const char *const *column; /* [fields.count] */
-} Renames;
+} ColumnRenames;
 
 typedef struct {
     /* The caller of table_read sets the first four fields, and header.file. */
     NameIndex wanted; /* the names of the columns that the reader looks for */
-    Renames renames;
-    Decimal decimal;
+    ColumnRenames renames;
+    DecimalMark decimal;
     bool is_data; /* false for a file of inputs */
 
-    Place header;
+    Location header;
     Names columns;
     NameIndex by_name;
     int rows;
@@ -36,13 +36,13 @@ typedef struct {
 
 /* Collective. The header is the line near the top that has most of the wanted names. Lines above
  * it, empty rows and comments are skipped. Adds the file's hash to *digest. */
-Status table_read(Arena *arena, Place named_at, uint64_t *digest, Table *table);
+Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *table);
 
 /* The name of the column that holds a field. */
 const char *table_column_name(const Table *table, const char *field);
 
 const char *table_cell(const Table *table, int row, int column);
-Place table_place(const Table *table, int row);
+Location table_location(const Table *table, int row);
 
 /* Sets *column to the column of that name, or to -1. Without an exact match, letter case is
  * ignored, except in columns that have another wanted name exactly. */

@@ -10,25 +10,25 @@ typedef struct {
     int count;
     int *first; /* [count + 1] */
     int *row;   /* [rows] */
-} Series;
+} RowGroups;
 
 typedef struct {
     int column; /* -1 if the table has no column of times */
     bool dated;
     double *time; /* [rows] */
-} Times;
+} TimeColumn;
 
 /* One group of all the rows, in the file's order. */
-Series series_of_all(Arena *arena, const Table *table);
+RowGroups row_groups_single(Arena *arena, const Table *table);
 
 /* Reads the column that time.column names, or else the only one that can be the time. If times are
  * `optional`, a table may have none. */
-Status times_read(Arena *arena, const Run *run, const Table *table, Series series, bool optional,
-                  Times *times);
+Status time_column_read(Arena *arena, const Run *run, const Table *table, RowGroups groups,
+                        bool optional, TimeColumn *times);
 
 /* Refuses times that decrease within a group, or with `strictly` that repeat. `advice` is appended
  * to the message. */
-Status times_require_rising(const Table *table, Times times, Series series, bool strictly,
-                            const char *advice);
+Status time_column_require_sorted(const Table *table, TimeColumn times, RowGroups groups,
+                                  bool strictly, const char *advice);
 
 #endif

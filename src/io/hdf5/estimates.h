@@ -17,7 +17,7 @@ typedef struct {
 void estimates_report(Summary *summary, Estimates estimates);
 
 /* Adds to the summary the --set options that pass a maximiser's estimates to another command. */
-void estimates_offer(Summary *summary, Estimates estimates);
+void estimates_suggest_options(Summary *summary, Estimates estimates);
 
 /* Collective. Writes /estimates. */
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates);
@@ -26,11 +26,11 @@ typedef struct {
     int chains, length;
     double *value;       /* [chains][length][unknowns] */
     double *log_density; /* [chains][length] */
-} Draws;
+} StoredDraws;
 
-Draws draws_create(Arena *arena, const Problem *problem, int chains, int length);
+StoredDraws draws_create(Arena *arena, const Problem *problem, int chains, int length);
 
 /* Collective. Writes /draws, except for the priors in /draws/support. */
-void draws_write(H5Writer *writer, Arena *arena, const Problem *problem, Draws draws);
+void draws_write(H5Writer *writer, Arena *arena, const Problem *problem, StoredDraws draws);
 
 #endif

@@ -1,18 +1,18 @@
 #include "io/hdf5/evaluation_file.h"
 
 #include "io/hdf5/h5_group.h"
-#include "session/scores.h"
+#include "session/evaluation_report.h"
 #include "session/timing.h"
 
 const char *const belief_column_names[BELIEF_COLUMNS] = {"belief_low", "belief_median",
                                                          "belief_high", "belief_truth"};
 
-static void write_terms(H5Group group, const Run *run, const Assessment *assessment) {
+static void write_terms(H5Group group, const Run *run, const PolicyEvaluation *assessment) {
     static const char *const names[] = {"sampled_lower_term", "sampled_upper_term", "spce_term",
                                         "snmc_term"};
     const Settings *settings = &run->settings;
-    H5Array array = {.path = h5_in(group, "return"),
-                     .axes = {h5_in(group, "episode")},
+    H5Array array = {.path = h5_path(group, "return"),
+                     .axes = {h5_path(group, "episode")},
                      .element = ELEMENT_DOUBLE,
                      .values = assessment->returns,
                      .sliced = true,
@@ -24,58 +24,58 @@ static void write_terms(H5Group group, const Run *run, const Assessment *assessm
     array.stride = sizeof(NkBounds) / sizeof(double);
     for (int i = 0;
          assessment->goal != GOAL_REWARD && i < (settings->evaluate.contrasts > 0 ? 4 : 2); i++) {
-        array.path = h5_in(group, names[i]);
+        array.path = h5_path(group, names[i]);
         array.values = (const double *)assessment->terms + i;
         h5_array(group.writer, array);
     }
 }
 
-static void write_shown(H5Group group, const Run *run, const EpisodeRecord *shown) {
+static void write_examples(H5Group group, const Run *run, const HostEpisodes *examples) {
     H5Writer *writer = group.writer;
     const Problem *problem = &run->problem;
     const Model *model = problem->model;
     int episodes = run->settings.evaluate.episodes;
-    h5_index_axis(writer, h5_in(group, "example"), 1, 1,
+    h5_index_axis(writer, h5_path(group, "example"), 1, 1,
                   (size_t)(episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND));
     /* If an action chooses the times, the time axis only counts the steps. */
-    h5_time_axis(writer, h5_in(group, "time"), problem->timed ? 0 : problem->start,
-                 problem->timed ? 1 : problem->interval, (size_t)problem->horizon + 1);
-    h5_index_axis(writer, h5_in(group, "step"), 1, 1, (size_t)problem->horizon);
-    h5_label_axis(writer, h5_in(group, "seen"), model_seen(model)->elements);
-    h5_label_axis(writer, h5_in(group, "action"), model->action.elements);
-    h5_doubles(group, "outcomes", AXES("example", "time", "seen"), shown->paths.seen);
-    h5_doubles(group, "actions", AXES("example", "step", "action"), shown->paths.action);
-    if (problem->timed)
-        h5_doubles(group, "elapsed", AXES("example", "time"), shown->paths.elapsed);
+    h5_time_axis(writer, h5_path(group, "time"), problem->variable_interval ? 0 : problem->start,
+                 problem->variable_interval ? 1 : problem->interval, (size_t)problem->horizon + 1);
+    h5_index_axis(writer, h5_path(group, "step"), 1, 1, (size_t)problem->horizon);
+    h5_label_axis(writer, h5_path(group, "seen"), model_observed(model)->elements);
+    h5_label_axis(writer, h5_path(group, "action"), model->action.elements);
+    h5_doubles(group, "outcomes", AXES("example", "time", "seen"), examples->paths.observation);
+    h5_doubles(group, "actions", AXES("example", "step", "action"), examples->paths.action);
+    if (problem->variable_interval)
+        h5_doubles(group, "elapsed", AXES("example", "time"), examples->paths.elapsed);
     if (model->block_line[NK_REWARD])
-        h5_doubles(group, "rewards", AXES("example", "time"), shown->reward);
-    if (model_hides_state(model)) {
-        h5_label_axis(writer, h5_in(group, "state"), model->state.elements);
-        h5_doubles(group, "states", AXES("example", "time", "state"), shown->hidden);
+        h5_doubles(group, "rewards", AXES("example", "time"), examples->reward);
+    if (model_has_hidden_state(model)) {
+        h5_label_axis(writer, h5_path(group, "state"), model->state.elements);
+        h5_doubles(group, "states", AXES("example", "time", "state"), examples->hidden);
     }
 }
 
 static void write_beliefs(H5Group group, const Run *run, const Beliefs *beliefs) {
-    h5_index_axis(group.writer, h5_in(group, "followed"), 1, 1, (size_t)beliefs->episodes);
-    h5_label_axis(group.writer, h5_in(group, "believed"),
+    h5_index_axis(group.writer, h5_path(group, "followed"), 1, 1, (size_t)beliefs->episodes);
+    h5_label_axis(group.writer, h5_path(group, "believed"),
                   problem_hidden_names(run->arena, &run->problem));
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         h5_doubles(group, belief_column_names[i], AXES("followed", "time", "believed"),
                    beliefs->column[i]);
 }
 
-Status evaluation_write(const Run *run, const char *path, const Entries *entries) {
+Status evaluation_write(const Run *run, const char *path, const EvaluationResults *results) {
     H5Writer *writer = h5_create(run->arena, run, path, "evaluation", true);
-    for (int i = 0; i < entries->count; i++) {
-        const Entry *entry = &entries->entry[i];
-        H5Group group = {writer, run->arena, entry->group};
-        scores_write(writer, entry->group, &entry->assessment);
-        write_terms(group, run, &entry->assessment);
-        write_shown(group, run, &entry->assessment.shown);
-        if (i == 0 && entries->beliefs.episodes > 0)
-            write_beliefs(group, run, &entries->beliefs);
+    for (int i = 0; i < results->count; i++) {
+        const EvaluatedPolicy *policy = &results->policy[i];
+        H5Group group = {writer, run->arena, policy->group};
+        evaluation_report_write(writer, policy->group, &policy->assessment);
+        write_terms(group, run, &policy->assessment);
+        write_examples(group, run, &policy->assessment.examples);
+        if (i == 0 && results->beliefs.episodes > 0)
+            write_beliefs(group, run, &results->beliefs);
     }
-    Reading reading = meter_read();
-    timing_write(writer, &reading);
+    MeterTotals timing = meter_read();
+    timing_write(writer, &timing);
     return h5_finish(writer, run->options->force);
 }

@@ -3,27 +3,27 @@
 #define IO_HDF5_EVALUATION_FILE_H
 
 #include "session/run.h"
-#include "smc/decide/assessment.h"
 #include "smc/decide/beliefs.h"
+#include "smc/decide/evaluator.h"
 
 /* The results of the trained policy, or of one baseline. */
 typedef struct {
     const char *name;
     const char *key;   /* in the JSON summary */
     const char *group; /* in the result file */
-    Assessment assessment;
-} Entry;
+    PolicyEvaluation assessment;
+} EvaluatedPolicy;
 
 typedef struct {
     int count;
-    Entry entry[1 + BASELINE_COUNT];
+    EvaluatedPolicy policy[1 + BASELINE_COUNT];
     Beliefs beliefs; /* along the first policy's episodes; beliefs.episodes may be 0 */
-} Entries;
+} EvaluationResults;
 
 /* The names of the datasets that hold the beliefs. */
 extern const char *const belief_column_names[BELIEF_COLUMNS];
 
 /* Collective. */
-Status evaluation_write(const Run *run, const char *path, const Entries *entries);
+Status evaluation_write(const Run *run, const char *path, const EvaluationResults *results);
 
 #endif

@@ -7,7 +7,7 @@ enum { MAX_DRAWS = 1000 };
 /* Points along each axis, by the number of axes. */
 static const int grid_points[] = {0, 201, 31, 11};
 
-static double grid_place(const NkFunctionOutline *function, int axis, int index) {
+static double grid_coordinate(const NkFunctionOutline *function, int axis, int index) {
     const double *range = NK_ROW(function->range, axis, 2);
     return range[0] + (range[1] - range[0]) * index / (grid_points[function->axes] - 1);
 }
@@ -20,17 +20,17 @@ static void summarise(Arena *arena, const NkFunctionOutline *function, const Fit
     int draws = (int)fmin(total, MAX_DRAWS);
     int points = grid_points[function->axes];
     double *parameters = ARENA_NEW(arena, double, problem->model->params.elements.count);
-    double *value = ARENA_NEW(arena, double, (size_t)draws *(size_t)bands->rows);
+    double *value = ARENA_NEW(arena, double, (size_t)draws *(size_t)bands->times);
     for (int draw = 0; draw < draws; draw++) {
-        position_parameters(
+        transform_parameters(
             problem, fit_draw(fit, (int)((draw + 0.5) / draws * fit->draws), draw % fit->chains),
             parameters);
-        for (int point = 0; point < bands->rows; point++) {
-            double at[NK_MAX_AXES];
+        for (int point = 0; point < bands->times; point++) {
+            double x[NK_MAX_AXES];
             for (int axis = function->axes - 1, rest = point; axis >= 0; axis--, rest /= points)
-                at[axis] = grid_place(function, axis, rest % points);
-            value[(size_t)draw * (size_t)bands->rows + (size_t)point] =
-                function->evaluate(parameters, at);
+                x[axis] = grid_coordinate(function, axis, rest % points);
+            value[(size_t)draw * (size_t)bands->times + (size_t)point] =
+                function->evaluate(parameters, x);
         }
     }
     bands_from_paths(bands, value, draws);
@@ -45,34 +45,34 @@ static void write_function(H5Writer *writer, Arena *arena, const char *group,
     if (comm_is_root())
         summarise(arena, function, fit, &bands);
     H5Array array = {.element = ELEMENT_DOUBLE, .stride = width};
-    double *place = ARENA_NEW(arena, double, points);
+    double *coordinates = ARENA_NEW(arena, double, points);
     for (int axis = 0; axis < function->axes; axis++) {
         for (int i = 0; i < points; i++)
-            place[i] = grid_place(function, axis, i);
-        array.axes[axis] = arena_print(arena, "%s/%c", group, "xyz"[axis]);
-        h5_value_axis(writer, array.axes[axis], place, (size_t)points);
+            coordinates[i] = grid_coordinate(function, axis, i);
+        array.axes[axis] = arena_printf(arena, "%s/%c", group, "xyz"[axis]);
+        h5_value_axis(writer, array.axes[axis], coordinates, (size_t)points);
     }
-    for (int part = BAND_MEAN; part <= BAND_SD; part++) {
-        array.path = arena_print(arena, "%s/%s", group, part == BAND_MEAN ? "mean" : "sd");
-        array.values = bands.value + part;
+    for (int statistic = BAND_MEAN; statistic <= BAND_SD; statistic++) {
+        array.path = arena_printf(arena, "%s/%s", group, statistic == BAND_MEAN ? "mean" : "sd");
+        array.values = bands.value + statistic;
         h5_array(writer, array);
     }
     if (levels.count == 0)
         return;
-    double *quantiles = ARENA_NEW(arena, double, bands.rows *levels.count);
-    for (int point = 0; point < bands.rows; point++)
+    double *quantiles = ARENA_NEW(arena, double, bands.times *levels.count);
+    for (int point = 0; point < bands.times; point++)
         copy_doubles(NK_ROW(quantiles, point, levels.count),
                      bands_at(&bands, point, 0) + BAND_QUANTILES, (size_t)levels.count);
-    array.axes[function->axes] = arena_print(arena, "%s/level", group);
+    array.axes[function->axes] = arena_printf(arena, "%s/level", group);
     h5_value_axis(writer, array.axes[function->axes], levels.level, (size_t)levels.count);
-    array.path = arena_print(arena, "%s/quantiles", group);
+    array.path = arena_printf(arena, "%s/quantiles", group);
     array.values = quantiles;
     array.stride = 1;
     h5_array(writer, array);
 }
 
 void functions_write(H5Writer *writer, const Run *run, const Fit *fit) {
-    const Group *params = &run->model.params;
+    const FieldGroup *params = &run->model.params;
     const char **names = ARENA_NEW(run->arena, const char *, params->fields.count);
     int count = 0;
     for (int field = 0; field < params->fields.count; field++) {
@@ -81,7 +81,7 @@ void functions_write(H5Writer *writer, const Run *run, const Fit *fit) {
         Arena arena = {0};
         names[count++] = params->fields.name[field];
         write_function(writer, &arena,
-                       arena_print(&arena, "/functions/%s", params->fields.name[field]),
+                       arena_printf(&arena, "/functions/%s", params->fields.name[field]),
                        run->model.function[field], fit, run->settings.fit.quantiles);
         arena_release(&arena);
     }

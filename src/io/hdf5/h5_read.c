@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { FILE_LIMIT = 2000000000 };
+enum { MAX_FILE_BYTES = 2000000000 };
 
 struct H5Reader {
     Arena *arena;
@@ -34,14 +34,14 @@ static herr_t refuse_link(const char *file, const char *group, const char *other
     return -1;
 }
 
-static Status adopt(Arena *arena, const char *path, const char *kind, hid_t file,
-                    H5Reader **opened) {
-    Place place = {path, 0};
+static Status create_reader(Arena *arena, const char *path, const char *kind, hid_t file,
+                            H5Reader **opened) {
+    Location location = {path, 0};
     const char *wanted = kind ? kind : "result";
     hsize_t size = 0;
     H5Fget_filesize(file, &size);
     if (file < 0)
-        return BAD_INPUT(place, "this is not a %s: it is not HDF5, or it is cut short", wanted);
+        return BAD_INPUT(location, "this is not a %s: it is not HDF5, or it is cut short", wanted);
     H5Reader *reader = *opened = ARENA_NEW(arena, H5Reader, 1);
     *reader = (H5Reader){arena, path, size, file, H5Pcreate(H5P_DATASET_ACCESS), false, 0};
     H5Pset_elink_cb(reader->access, refuse_link, NULL);
@@ -50,11 +50,11 @@ static Status adopt(Arena *arena, const char *path, const char *kind, hid_t file
     const char *found = h5_read_text_attribute(reader, "/", "nestor_kind");
     int version = reader->version = h5_read_integer(reader, "/", "format_version", 1, INT_MAX);
     if (reader->damaged)
-        return BAD_INPUT(place, "this is not a %s: Nestor did not write it", wanted);
+        return BAD_INPUT(location, "this is not a %s: Nestor did not write it", wanted);
     if (kind && strcmp(found, kind) != 0)
-        return BAD_INPUT(place, "this holds Nestor's '%.60s', not a %s", found, kind);
+        return BAD_INPUT(location, "this holds Nestor's '%.60s', not a %s", found, kind);
     if (version > FORMAT_VERSION)
-        return BAD_INPUT(place,
+        return BAD_INPUT(location,
                          "this has format version %d, and this Nestor reads up to %d; upgrade "
                          "Nestor",
                          version, FORMAT_VERSION);
@@ -67,45 +67,47 @@ static Status check_seal(FILE *file, const char *path) {
     if (file)
         fclose(file);
     if (comm_any(broken))
-        return BAD_INPUT((Place){path, 0}, "this file is damaged: its bytes have changed since it "
-                                           "was written; copy it again, or delete it");
+        return BAD_INPUT((Location){path, 0},
+                         "this file is damaged: its bytes have changed since it "
+                         "was written; copy it again, or delete it");
     return STATUS_OK;
 }
 
 /* A file may name a filter, for which HDF5 would load every library in its folder of plugins. */
-static void start_reading(void) {
+static void configure_library(void) {
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     H5PLset_loading_state(0);
 }
 
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
     Bytes image;
-    TRY(input_read(arena, path, NOWHERE, FILE_LIMIT, &image));
+    TRY(input_read(arena, path, NOWHERE, MAX_FILE_BYTES, &image));
     TRY(check_seal(comm_is_root() ? fmemopen((void *)image.data, image.size, "rb") : NULL, path));
-    start_reading();
-    return adopt(arena, path, kind,
-                 image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1,
-                 opened);
+    configure_library();
+    return create_reader(
+        arena, path, kind,
+        image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1, opened);
 }
 
 /* A finished file is never written to again, and cluster file systems often have no locks. */
 Status h5_open_in_place(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
     TRY(check_seal(comm_is_root() ? fopen(path, "rbe") : NULL, path));
-    start_reading();
+    configure_library();
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_file_locking(access, false, true);
     hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);
     H5Pclose(access);
-    return comm_agree(adopt(arena, path, kind, file, opened));
+    return comm_agree(create_reader(arena, path, kind, file, opened));
 }
 
 Status h5_intact(const H5Reader *reader, const char *advice) {
-    return reader->damaged ? BAD_INPUT((Place){reader->path, 0}, "this file is damaged; %s", advice)
-                           : STATUS_OK;
+    return reader->damaged
+               ? BAD_INPUT((Location){reader->path, 0}, "this file is damaged; %s", advice)
+               : STATUS_OK;
 }
 
-void h5_expect(H5Reader *reader, bool holds) {
-    reader->damaged |= !holds;
+void h5_expect(H5Reader *reader, bool condition) {
+    reader->damaged |= !condition;
 }
 
 bool h5_has(const H5Reader *reader, const char *path) {
@@ -120,7 +122,7 @@ int h5_format_version(const H5Reader *reader) {
     return reader->version;
 }
 
-static hssize_t points_in(hid_t space) {
+static hssize_t count_and_close(hid_t space) {
     hssize_t points = H5Sget_simple_extent_npoints(space);
     H5Sclose(space);
     return points;
@@ -132,26 +134,26 @@ static size_t string_length(const H5Reader *reader, hid_t type) {
     return fixed && H5Tget_size(type) <= reader->file_size ? H5Tget_size(type) : 0;
 }
 
-double h5_read_figure(H5Reader *reader, const char *group, const char *name) {
+double h5_read_any_number(H5Reader *reader, const char *group, const char *name) {
     double number = 0;
     hid_t attribute = H5Aopen_by_name(reader->file, group, name, H5P_DEFAULT, reader->access);
-    h5_expect(reader, points_in(H5Aget_space(attribute)) == 1 &&
+    h5_expect(reader, count_and_close(H5Aget_space(attribute)) == 1 &&
                           H5Aread(attribute, H5T_NATIVE_DOUBLE, &number) >= 0);
     H5Aclose(attribute);
     return number;
 }
 
 double h5_read_number(H5Reader *reader, const char *group, const char *name) {
-    double number = h5_read_figure(reader, group, name);
+    double number = h5_read_any_number(reader, group, name);
     h5_expect(reader, isfinite(number));
     return number;
 }
 
 int h5_read_integer(H5Reader *reader, const char *group, const char *name, int low, int high) {
     double number = h5_read_number(reader, group, name);
-    bool within = number >= low && number <= high && number == floor(number);
-    h5_expect(reader, within);
-    return within ? (int)number : low;
+    bool in_range = number >= low && number <= high && number == floor(number);
+    h5_expect(reader, in_range);
+    return in_range ? (int)number : low;
 }
 
 const char *h5_read_text_attribute(H5Reader *reader, const char *group, const char *name) {
@@ -159,7 +161,7 @@ const char *h5_read_text_attribute(H5Reader *reader, const char *group, const ch
     hid_t type = H5Aget_type(attribute);
     size_t length = string_length(reader, type);
     char *text = ARENA_NEW(reader->arena, char, length + 1);
-    h5_expect(reader, length > 0 && points_in(H5Aget_space(attribute)) == 1 &&
+    h5_expect(reader, length > 0 && count_and_close(H5Aget_space(attribute)) == 1 &&
                           H5Aread(attribute, type, text) >= 0);
     H5Tclose(type);
     H5Aclose(attribute);
@@ -172,25 +174,25 @@ typedef struct {
 } Dataset;
 
 /* Whether a dataset is stored in this file and no other, in chunks that could fit in it. */
-static bool lies_within(const H5Reader *reader, hid_t dataset) {
+static bool is_stored_in_file(const H5Reader *reader, hid_t dataset) {
     hid_t creation = H5Dget_create_plist(dataset);
     H5D_layout_t layout = H5Pget_layout(creation);
-    bool within =
+    bool in_file =
         layout != H5D_LAYOUT_ERROR && layout != H5D_VIRTUAL && H5Pget_external_count(creation) == 0;
     hsize_t chunk[H5S_MAX_RANK];
     int axes = layout == H5D_CHUNKED ? H5Pget_chunk(creation, H5S_MAX_RANK, chunk) : 0;
-    double values = 1;
+    double chunk_values = 1;
     for (int i = 0; i < axes; i++)
-        values *= (double)chunk[i];
+        chunk_values *= (double)chunk[i];
     H5Pclose(creation);
-    return within && values <= (double)reader->file_size && H5Dget_storage_size(dataset) > 0;
+    return in_file && chunk_values <= (double)reader->file_size && H5Dget_storage_size(dataset) > 0;
 }
 
 /* A dataset can declare any size, so one with more values than the file has bytes is damage. On
  * failure the count is 0. */
 static Dataset open_dataset(H5Reader *reader, const char *path) {
     hid_t id = H5Dopen2(reader->file, path, reader->access);
-    hssize_t count = lies_within(reader, id) ? points_in(H5Dget_space(id)) : 0;
+    hssize_t count = is_stored_in_file(reader, id) ? count_and_close(H5Dget_space(id)) : 0;
     if (count > 0 && (size_t)count <= reader->file_size)
         return (Dataset){id, (size_t)count};
     reader->damaged = true;
@@ -206,14 +208,15 @@ static bool read_whole(H5Reader *reader, Dataset dataset, bool fits, hid_t type,
     return done;
 }
 
-static Names read_labels(H5Reader *reader, const char *path, size_t most) {
+static Names read_labels(H5Reader *reader, const char *path, size_t max_count) {
     Dataset dataset = open_dataset(reader, path);
     hid_t type = H5Dget_type(dataset.id);
     size_t length = string_length(reader, type);
-    bool sound = length > 0 && dataset.count <= most && dataset.count * length <= reader->file_size;
-    int count = sound ? (int)dataset.count : 1;
-    char *packed = arena_take(reader->arena, (size_t)count, length + 1);
-    read_whole(reader, dataset, sound, type, packed);
+    bool valid =
+        length > 0 && dataset.count <= max_count && dataset.count * length <= reader->file_size;
+    int count = valid ? (int)dataset.count : 1;
+    char *packed = arena_alloc(reader->arena, (size_t)count, length + 1);
+    read_whole(reader, dataset, valid, type, packed);
     H5Tclose(type);
     const char **labels = ARENA_NEW(reader->arena, const char *, count);
     for (int i = 0; i < count; i++)
@@ -267,19 +270,19 @@ size_t h5_read_length(H5Reader *reader, const char *path) {
 void h5_read_slice(H5Reader *reader, const char *path, size_t first, size_t count, double *values) {
     Box box = {0};
     box_add_axis(&box, h5_read_length(reader, path), first, count);
-    h5_expect(reader, first + count <= box.whole[0]);
+    h5_expect(reader, first + count <= box.extent[0]);
     h5_read_box(reader, path, &box, count > 0 ? values : NULL);
 }
 
 void h5_read_box(H5Reader *reader, const char *path, const Box *box, double *values) {
-    hsize_t whole[H5S_MAX_RANK] = {0};
+    hsize_t shape[H5S_MAX_RANK] = {0};
     hsize_t first[BOX_MAX_AXES];
     hsize_t count[BOX_MAX_AXES];
     hid_t dataset = open_dataset(reader, path).id;
     hid_t space = H5Dget_space(dataset);
-    h5_expect(reader, H5Sget_simple_extent_dims(space, whole, NULL) == box->axes);
+    h5_expect(reader, H5Sget_simple_extent_dims(space, shape, NULL) == box->axes);
     for (int i = 0; i < box->axes; i++) {
-        h5_expect(reader, whole[i] == box->whole[i]);
+        h5_expect(reader, shape[i] == box->extent[i]);
         first[i] = box->first[i];
         count[i] = box->count[i];
     }

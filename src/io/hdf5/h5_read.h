@@ -19,7 +19,7 @@ Status h5_open_in_place(Arena *arena, const char *path, const char *kind, H5Read
 Status h5_intact(const H5Reader *reader, const char *advice);
 
 /* Marks the file as damaged, unless `condition` holds. */
-void h5_expect(H5Reader *reader, bool holds);
+void h5_expect(H5Reader *reader, bool condition);
 
 bool h5_has(const H5Reader *reader, const char *path);
 
@@ -27,7 +27,7 @@ bool h5_has_attribute(const H5Reader *reader, const char *group, const char *nam
 int h5_format_version(const H5Reader *reader);
 
 /* Scalar attributes. Only h5_read_any_number accepts an infinity or a NaN. */
-double h5_read_figure(H5Reader *reader, const char *group, const char *name);
+double h5_read_any_number(H5Reader *reader, const char *group, const char *name);
 double h5_read_number(H5Reader *reader, const char *group, const char *name);
 
 /* An integer from `low` to `high`. Anything else is damage, and gives `low`. */

@@ -14,9 +14,9 @@ struct H5Writer {
     Arena *arena;
     const Options *options;
     const char *path, *draft;
-    Status started;
-    Status room; /* of reserving disk space, for a shared file */
-    size_t reserved;
+    Status draft_status;
+    Status reserve_status; /* of reserving disk space, for a shared file */
+    size_t reserved_bytes;
     bool shared, is_checkpoint, failed;
     hid_t file, transfer;
     /* Creation properties without time stamps, so that equal runs give equal files. */
@@ -32,7 +32,7 @@ static hid_t checked(H5Writer *writer, hid_t result) {
 }
 
 static Status cannot_write(const H5Writer *writer) {
-    return FAILED((Place){writer->path, 0}, "cannot write: %s", strerror(errno));
+    return FAILED((Location){writer->path, 0}, "cannot write: %s", strerror(errno));
 }
 
 static hid_t lockless_access(void) {
@@ -41,7 +41,7 @@ static hid_t lockless_access(void) {
     return access;
 }
 
-static hid_t untimed(hid_t class) {
+static hid_t without_timestamps(hid_t class) {
     hid_t options = H5Pcreate(class);
     H5Pset_obj_track_times(options, false);
     return options;
@@ -51,22 +51,23 @@ static hid_t untimed(hid_t class) {
  * shared file is reserved before it is written, where the file system can do that, with a margin
  * for HDF5's metadata. */
 static bool reserve(H5Writer *writer, size_t bytes) {
-    enum { RECORDS = 16 << 10 };
-    if (!writer->shared || writer->room != STATUS_OK)
-        return writer->room == STATUS_OK;
-    bool taken = !comm_is_root() || file_reserve(writer->draft, writer->reserved, bytes + RECORDS);
-    writer->reserved += bytes + RECORDS;
-    writer->room = comm_agree(taken ? STATUS_OK : cannot_write(writer));
-    return writer->room == STATUS_OK;
+    enum { METADATA_BYTES = 16 << 10 };
+    if (!writer->shared || writer->reserve_status != STATUS_OK)
+        return writer->reserve_status == STATUS_OK;
+    bool reserved = !comm_is_root() ||
+                    file_reserve(writer->draft, writer->reserved_bytes, bytes + METADATA_BYTES);
+    writer->reserved_bytes += bytes + METADATA_BYTES;
+    writer->reserve_status = comm_agree(reserved ? STATUS_OK : cannot_write(writer));
+    return writer->reserve_status == STATUS_OK;
 }
 
 /* A file that the root writes alone is small. It is built in memory, where HDF5 cannot meet a full
  * disk. */
 static void open_file(H5Writer *writer) {
-    enum { ATTRIBUTES = 64 << 10 };
-    if (!reserve(writer, ATTRIBUTES))
+    enum { ATTRIBUTE_BYTES = 64 << 10 };
+    if (!reserve(writer, ATTRIBUTE_BYTES))
         return;
-    hid_t creation = untimed(H5P_FILE_CREATE);
+    hid_t creation = without_timestamps(H5P_FILE_CREATE);
     hid_t access = lockless_access();
     if (writer->shared && comm_size() > 1) {
         H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
@@ -77,8 +78,8 @@ static void open_file(H5Writer *writer) {
     writer->file = checked(writer, H5Fcreate(writer->draft, H5F_ACC_TRUNC, creation, access));
     H5Pclose(access);
     H5Pclose(creation);
-    writer->reserved = 0; /* creating the file has emptied it */
-    reserve(writer, ATTRIBUTES);
+    writer->reserved_bytes = 0; /* creating the file has emptied it */
+    reserve(writer, ATTRIBUTE_BYTES);
 }
 
 H5Writer *h5_create(Arena *arena, const Run *run, const char *path, const char *kind, bool shared) {
@@ -91,19 +92,19 @@ H5Writer *h5_create(Arena *arena, const Run *run, const char *path, const char *
                          .shared = shared,
                          .file = H5I_INVALID_HID,
                          .transfer = H5Pcreate(H5P_DATASET_XFER),
-                         .group_options = untimed(H5P_GROUP_CREATE),
-                         .dataset_options = untimed(H5P_DATASET_CREATE)};
+                         .group_options = without_timestamps(H5P_GROUP_CREATE),
+                         .dataset_options = without_timestamps(H5P_DATASET_CREATE)};
     Run local = *run;
     local.arena = arena;
     if (comm_is_root())
-        writer->started = output_start(arena, path, &writer->draft);
+        writer->draft_status = output_start_draft(arena, path, &writer->draft);
     if (writer->shared) {
-        writer->started = comm_agree(writer->started);
+        writer->draft_status = comm_agree(writer->draft_status);
         Bytes name = bytes_of(writer->draft ? writer->draft : "");
         comm_broadcast_bytes(arena, &name);
         writer->draft = name.data;
     }
-    if (writer->started == STATUS_OK)
+    if (writer->draft_status == STATUS_OK)
         open_file(writer);
     h5_text_attribute(writer, "/", "nestor_kind", kind);
     h5_integer_attribute(writer, "/", "format_version", FORMAT_VERSION);
@@ -130,7 +131,7 @@ static Status save_image(H5Writer *writer) {
 
 /* Releases the space that was reserved and not used. HDF5 truncates a file to its logical end after
  * opening it for writing. Under MPI, closing the file has already done so. */
-static void trim(H5Writer *writer) {
+static void release_unused_space(H5Writer *writer) {
     hid_t access = lockless_access();
     checked(writer, H5Fclose(H5Fopen(writer->draft, H5F_ACC_RDWR, access)));
     H5Pclose(access);
@@ -140,21 +141,22 @@ Status h5_finish(H5Writer *writer, bool replace) {
     H5Pclose(writer->transfer);
     H5Pclose(writer->group_options);
     H5Pclose(writer->dataset_options);
-    TRY(writer->started);
+    TRY(writer->draft_status);
     Status status = writer->shared ? STATUS_OK : save_image(writer);
     checked(writer, H5Fclose(writer->file));
     if (writer->shared && comm_size() == 1 && !writer->failed)
-        trim(writer);
-    if (writer->room != STATUS_OK)
-        status = writer->room;
+        release_unused_space(writer);
+    if (writer->reserve_status != STATUS_OK)
+        status = writer->reserve_status;
     else if (writer->failed)
-        status = FAILED((Place){writer->path, 0}, "HDF5 could not write this; is the disk full?");
+        status =
+            FAILED((Location){writer->path, 0}, "HDF5 could not write this; is the disk full?");
     if (writer->shared)
         status = comm_agree(status);
     if (comm_is_root() && status == STATUS_OK && !seal_append(writer->draft))
         status = cannot_write(writer);
     if (comm_is_root())
-        status = output_finish(writer->draft, writer->path, replace, status);
+        status = output_publish(writer->draft, writer->path, replace, status);
     if (comm_is_root() && status == STATUS_OK && writer->is_checkpoint)
         output_note_checkpoint(writer->options);
     return writer->shared ? comm_agree(status) : status;
@@ -172,7 +174,7 @@ static void make_groups(H5Writer *writer, const char *path) {
 
 static void write_attribute(H5Writer *writer, const char *group, const char *name, hid_t type,
                             const void *value) {
-    make_groups(writer, arena_print(writer->arena, "%s/", group));
+    make_groups(writer, arena_printf(writer->arena, "%s/", group));
     hid_t space = H5Screate(H5S_SCALAR);
     hid_t attribute = checked(writer, H5Acreate_by_name(writer->file, group, name, type, space,
                                                         H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
@@ -213,7 +215,7 @@ static hid_t write_dataset(H5Writer *writer, const H5Array *array, hid_t type, E
     size_t bytes = H5Tget_size(type);
     for (int i = 0; i < extent.rank; i++)
         bytes *= extent.length[i];
-    if (writer->started != STATUS_OK || !reserve(writer, bytes))
+    if (writer->draft_status != STATUS_OK || !reserve(writer, bytes))
         return H5I_INVALID_HID;
     make_groups(writer, array->path);
     hid_t space = H5Screate_simple(extent.rank, extent.length, NULL);
@@ -226,7 +228,7 @@ static hid_t write_dataset(H5Writer *writer, const H5Array *array, hid_t type, E
         start[i] = array->box->first[i];
         extent.length[i] = array->box->count[i];
     }
-    hsize_t count = array->sliced || (array->box && array->box->split) || comm_is_root();
+    hsize_t count = array->sliced || (array->box && array->box->distributed) || comm_is_root();
     for (int i = 0; i < extent.rank; i++)
         count *= extent.length[i];
     hsize_t stride = array->stride ? array->stride : 1;
@@ -258,19 +260,19 @@ static void write_axis(H5Writer *writer, const H5Array *axis, hid_t type, size_t
 }
 
 void h5_label_axis(H5Writer *writer, const char *path, Names labels) {
-    size_t longest = 2; /* netCDF would read shorter strings as characters */
+    size_t width = 2; /* netCDF would read shorter strings as characters */
     for (int i = 0; i < labels.count; i++)
-        longest = strlen(labels.name[i]) > longest ? strlen(labels.name[i]) : longest;
-    char *packed = arena_take(writer->arena, (size_t)labels.count, longest);
+        width = strlen(labels.name[i]) > width ? strlen(labels.name[i]) : width;
+    char *packed = arena_alloc(writer->arena, (size_t)labels.count, width);
     for (int i = 0; i < labels.count; i++)
-        memcpy(NK_ROW(packed, i, longest), labels.name[i], strlen(labels.name[i]));
-    hid_t type = string_type(longest);
+        memcpy(NK_ROW(packed, i, width), labels.name[i], strlen(labels.name[i]));
+    hid_t type = string_type(width);
     write_axis(writer, &(H5Array){.path = path, .values = packed}, type, (size_t)labels.count);
     H5Tclose(type);
 }
 
 /* This rank's slice of an axis, so that a long axis is written in parallel. */
-static H5Array axis_share(const H5Writer *writer, const char *path, size_t length) {
+static H5Array axis_slice(const H5Writer *writer, const char *path, size_t length) {
     size_t ranks = writer->shared ? (size_t)comm_size() : 1;
     size_t first = length * (size_t)comm_rank() / ranks;
     size_t end = length * ((size_t)comm_rank() + 1) / ranks;
@@ -278,7 +280,7 @@ static H5Array axis_share(const H5Writer *writer, const char *path, size_t lengt
 }
 
 void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length) {
-    H5Array axis = axis_share(writer, path, length);
+    H5Array axis = axis_slice(writer, path, length);
     int64_t *values = ARENA_NEW(writer->arena, int64_t, axis.count);
     for (size_t i = 0; i < axis.count; i++)
         values[i] = first + (int64_t)(axis.first + i) * step;
@@ -287,7 +289,7 @@ void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t st
 }
 
 void h5_time_axis(H5Writer *writer, const char *path, double first, double step, size_t length) {
-    H5Array axis = axis_share(writer, path, length);
+    H5Array axis = axis_slice(writer, path, length);
     double *values = ARENA_NEW(writer->arena, double, axis.count);
     for (size_t i = 0; i < axis.count; i++)
         values[i] = first + (double)(axis.first + i) * step;
@@ -299,9 +301,10 @@ void h5_dataset_units(H5Writer *writer, const char *path, const char *units) {
     checked(writer, H5LTset_attribute_string(writer->file, path, "units", units));
 }
 
-const char *h5_free_name(Arena *arena, const char *name) {
-    static const char *const taken[] = {"chain", "draw", "time", "series", "series_index", NULL};
-    return names_find(names_until_null(taken), name) < 0 ? name : arena_print(arena, "%s_", name);
+const char *h5_variable_name(Arena *arena, const char *name) {
+    static const char *const reserved[] = {"chain", "draw", "time", "series", "series_index", NULL};
+    return names_find(names_until_null(reserved), name) < 0 ? name
+                                                            : arena_printf(arena, "%s_", name);
 }
 
 void h5_value_axis(H5Writer *writer, const char *path, const double *values, size_t length) {
@@ -315,7 +318,7 @@ void h5_flat_array(H5Writer *writer, H5Array array, size_t length) {
 void h5_array(H5Writer *writer, H5Array array) {
     Extent extent = {0};
     for (; array.box && extent.rank < array.box->axes; extent.rank++)
-        extent.length[extent.rank] = array.box->whole[extent.rank];
+        extent.length[extent.rank] = array.box->extent[extent.rank];
     for (; extent.rank < BOX_MAX_AXES && array.axes[extent.rank]; extent.rank++)
         checked(writer, H5LTget_dataset_info(writer->file, array.axes[extent.rank],
                                              &extent.length[extent.rank], NULL, NULL));

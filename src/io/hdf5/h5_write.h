@@ -37,7 +37,7 @@ void h5_time_axis(H5Writer *writer, const char *path, double first, double step,
 void h5_dataset_units(H5Writer *writer, const char *path, const char *units);
 
 /* A field's name, with an underscore appended if it would clash with an axis of the results. */
-const char *h5_free_name(Arena *arena, const char *name);
+const char *h5_variable_name(Arena *arena, const char *name);
 
 /* An axis whose values the root holds. */
 void h5_value_axis(H5Writer *writer, const char *path, const double *values, size_t length);

@@ -10,21 +10,22 @@ static Widths *part_of(NetworkShape *shape, int part) {
 }
 
 static Names input_labels(Arena *arena, const Problem *problem, const Policy *policy) {
-    Names seen = model_seen(problem->model)->elements;
+    Names observations = model_observed(problem->model)->elements;
     Names actions = problem->model->action.elements;
     const char **labels = ARENA_NEW(arena, const char *, policy->input_count);
-    for (int i = 0; i < seen.count; i++) {
-        labels[i] = seen.name[i];
-        labels[seen.count + i] = arena_print(arena, "change of %s", seen.name[i]);
+    for (int i = 0; i < observations.count; i++) {
+        labels[i] = observations.name[i];
+        labels[observations.count + i] = arena_printf(arena, "change of %s", observations.name[i]);
     }
     for (int i = 0; i < actions.count; i++)
-        labels[2 * seen.count + i] = arena_print(arena, "last level of %s", actions.name[i]);
-    labels[2 * seen.count + actions.count] = "step";
-    if (policy->form.timed)
+        labels[2 * observations.count + i] =
+            arena_printf(arena, "last level of %s", actions.name[i]);
+    labels[2 * observations.count + actions.count] = "step";
+    if (policy->spec.variable_interval)
         labels[policy->history_inputs - 1] = "time since the start";
-    Names believed = problem_hidden_names(arena, problem);
-    for (int i = 0; i < policy->form.attention.fields; i++)
-        labels[policy->history_inputs + i] = believed.name[i];
+    Names belief_fields = problem_hidden_names(arena, problem);
+    for (int i = 0; i < policy->spec.attention.fields; i++)
+        labels[policy->history_inputs + i] = belief_fields.name[i];
     return (Names){policy->input_count, labels};
 }
 
@@ -33,7 +34,7 @@ static const char *const range_paths[RANGE_COLUMNS] = {"/policy/action_low", "/p
                                                        "/policy/action_is_log",
                                                        "/policy/action_is_unbounded"};
 
-static void write_ranges(H5Writer *writer, Arena *arena, const PolicyForm *form) {
+static void write_ranges(H5Writer *writer, Arena *arena, const PolicySpec *form) {
     double *values = ARENA_NEW(arena, double, form->action_size);
     for (int column = 0; column < RANGE_COLUMNS; column++) {
         for (int i = 0; i < form->action_size; i++) {
@@ -57,15 +58,15 @@ static void write_attention(H5Writer *writer, Arena *arena, const Run *run, Atte
 
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
     Arena arena = {0};
-    PolicyForm form = policy->form;
+    PolicySpec form = policy->spec;
     h5_text_attribute(writer, "/policy", "kind", policy_kind_names[form.kind]);
     h5_integer_attribute(writer, "/policy", "horizon", form.horizon);
     h5_integer_attribute(writer, "/policy", "interval_action",
-                         form.timed ? form.interval_action : -1);
-    h5_integer_attribute(writer, "/policy", "blind_start", form.blind_start);
+                         form.variable_interval ? form.interval_action : -1);
+    h5_integer_attribute(writer, "/policy", "blind_start", form.unobserved_start);
     if (form.kind == POLICY_ATTENTION)
         write_attention(writer, &arena, run, form.attention);
-    h5_label_axis(writer, "/policy/seen", model_seen(&run->model)->elements);
+    h5_label_axis(writer, "/policy/seen", model_observed(&run->model)->elements);
     h5_label_axis(writer, "/policy/action", run->model.action.elements);
     write_ranges(writer, &arena, &form);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
@@ -77,10 +78,11 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
         for (int part = 0; part < 3; part++) {
             const Widths *widths = part_of(&form.shape, part);
             h5_integer_attribute(writer, "/policy",
-                                 arena_print(&arena, "%s_layers", part_names[part]), widths->count);
+                                 arena_printf(&arena, "%s_layers", part_names[part]),
+                                 widths->count);
             for (int i = 0; i < widths->count; i++)
                 h5_integer_attribute(writer, "/policy",
-                                     arena_print(&arena, "%s_width_%d", part_names[part], i),
+                                     arena_printf(&arena, "%s_width_%d", part_names[part], i),
                                      widths->width[i]);
         }
         h5_label_axis(writer, "/policy/input", input_labels(&arena, &run->problem, policy));
@@ -98,7 +100,7 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
 
 void policy_read_arrays(H5Reader *reader, Policy *policy) {
     h5_read_array(reader, "/policy/weights", ELEMENT_FLOAT, policy->weights, policy->weight_count);
-    if (policy->form.kind == POLICY_STATIC)
+    if (policy->spec.kind == POLICY_STATIC)
         return;
     size_t inputs = (size_t)policy->input_count;
     h5_read_array(reader, "/policy/input_centre", ELEMENT_DOUBLE, policy->centre, inputs);
@@ -124,45 +126,46 @@ static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
 }
 
 static AttentionShape read_attention(H5Reader *reader, StoredPolicy *stored) {
-    stored->believed = h5_read_labels(reader, "/policy/believed");
+    stored->belief_fields = h5_read_labels(reader, "/policy/believed");
     AttentionShape shape = {
-        h5_read_integer(reader, "/policy", "attention_particles", NK_VECTOR, MAX_READ_PARTICLES),
-        stored->believed.count,
-        h5_read_integer(reader, "/policy", "attention_width", 1, NETWORK_WIDEST),
-        h5_read_integer(reader, "/policy", "attention_heads", 1, NETWORK_WIDEST)};
+        h5_read_integer(reader, "/policy", "attention_particles", NK_VECTOR,
+                        ATTENTION_MAX_PARTICLES),
+        stored->belief_fields.count,
+        h5_read_integer(reader, "/policy", "attention_width", 1, NETWORK_MAX_WIDTH),
+        h5_read_integer(reader, "/policy", "attention_heads", 1, NETWORK_MAX_WIDTH)};
     h5_expect(reader, shape.width % shape.heads == 0 && shape.particles % NK_VECTOR == 0);
     return shape;
 }
 
-static PolicyForm read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored) {
-    Names seen = stored->seen = h5_read_labels(reader, "/policy/seen");
+static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored) {
+    Names observations = stored->observations = h5_read_labels(reader, "/policy/seen");
     Names actions = stored->actions = h5_read_labels(reader, "/policy/action");
     int kind = names_find(names_until_null(policy_kind_names),
                           h5_read_text_attribute(reader, "/policy", "kind"));
     h5_expect(reader, kind >= 0);
-    PolicyForm form = {.kind = kind < 0 ? POLICY_STATIC : (PolicyKind)kind,
-                       .seen_size = seen.count,
+    PolicySpec form = {.kind = kind < 0 ? POLICY_STATIC : (PolicyKind)kind,
+                       .observation_size = observations.count,
                        .action_size = actions.count,
                        .horizon = h5_read_integer(reader, "/policy", "horizon", 1, 10000000),
                        .range = read_ranges(reader, arena, actions.count)};
     if (h5_format_version(reader) >= 2) {
         int interval_action =
             h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
-        form.timed = interval_action >= 0;
-        form.interval_action = form.timed ? interval_action : 0;
-        form.blind_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
+        form.variable_interval = interval_action >= 0;
+        form.interval_action = form.variable_interval ? interval_action : 0;
+        form.unobserved_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
     }
     if (form.kind == POLICY_ATTENTION)
         form.attention = read_attention(reader, stored);
     for (int part = 0; part < 3 && form.kind != POLICY_STATIC; part++) {
         Widths *widths = part_of(&form.shape, part);
         widths->count =
-            h5_read_integer(reader, "/policy", arena_print(arena, "%s_layers", part_names[part]), 0,
-                            NETWORK_MAX_IN_PART);
+            h5_read_integer(reader, "/policy", arena_printf(arena, "%s_layers", part_names[part]),
+                            0, NETWORK_MAX_DEPTH);
         for (int i = 0; i < widths->count; i++)
             widths->width[i] = h5_read_integer(
-                reader, "/policy", arena_print(arena, "%s_width_%d", part_names[part], i), 1,
-                NETWORK_WIDEST);
+                reader, "/policy", arena_printf(arena, "%s_width_%d", part_names[part], i), 1,
+                NETWORK_MAX_WIDTH);
     }
     return form;
 }
@@ -174,7 +177,7 @@ static Status check_fields(const Run *run, const char *path, const char *verb, N
         same = strcmp(stored.name[i], declared.name[i]) == 0;
     if (same)
         return STATUS_OK;
-    return BAD_INPUT((Place){path, 0},
+    return BAD_INPUT((Location){path, 0},
                      "this policy %s (%s), but the model has (%s); train one for "
                      "this model",
                      verb, names_join(run->arena, stored), names_join(run->arena, declared));
@@ -182,31 +185,35 @@ static Status check_fields(const Run *run, const char *path, const char *verb, N
 
 static const char *range_text(Arena *arena, NkActionRange range) {
     if (range.scale == NK_UNBOUNDED)
-        return arena_print(arena, "unbounded, of typical size %s", text_of_number(range.high).text);
-    return arena_print(arena, "in [%s, %s] on a %s scale", text_of_number(range.low).text,
-                       text_of_number(range.high).text,
-                       range.scale == NK_LOG_SCALE ? "log" : "linear");
+        return arena_printf(arena, "unbounded, of typical size %s",
+                            text_of_number(range.high).text);
+    return arena_printf(arena, "in [%s, %s] on a %s scale", text_of_number(range.low).text,
+                        text_of_number(range.high).text,
+                        range.scale == NK_LOG_SCALE ? "log" : "linear");
 }
 
-static Status check_form(const Run *run, const char *path, const PolicyForm *form) {
-    const Group *action = &run->model.action;
+static Status check_form(const Run *run, const char *path, const PolicySpec *form) {
+    const FieldGroup *action = &run->model.action;
     for (int field = 0; field < action->fields.count; field++) {
         for (int i = action->offset[field]; i < action->offset[field + 1]; i++) {
             NkActionRange stored = form->range[i];
-            NkActionRange given = run->problem.range[i];
-            if (stored.low != given.low || stored.high != given.high || stored.scale != given.scale)
-                return BAD_INPUT(run_place(run, arena_print(run->arena, "actions.%s",
-                                                            action->fields.name[field])),
+            NkActionRange current = run->problem.range[i];
+            if (stored.low != current.low || stored.high != current.high ||
+                stored.scale != current.scale)
+                return BAD_INPUT(run_location(run, arena_printf(run->arena, "actions.%s",
+                                                                action->fields.name[field])),
                                  "%s was trained with '%s' %s; use that range, or train again",
                                  path, action->elements.name[i], range_text(run->arena, stored));
         }
     }
-    if (form->timed != run->problem.timed || form->interval_action != run->problem.interval_action)
-        return BAD_INPUT(run_place(run, "time.interval"),
+    if (form->variable_interval != run->problem.variable_interval ||
+        form->interval_action != run->problem.interval_action)
+        return BAD_INPUT(run_location(run, "time.interval"),
                          "%s was trained with time.interval as %s; use that, or train again", path,
-                         form->timed ? action->elements.name[form->interval_action] : "a number");
+                         form->variable_interval ? action->elements.name[form->interval_action]
+                                                 : "a number");
     if (run->problem.horizon > form->horizon)
-        return BAD_INPUT(run_place(run, "time.horizon"),
+        return BAD_INPUT(run_location(run, "time.horizon"),
                          "%s was trained for %d steps; use no more than that, or train again", path,
                          form->horizon);
     return STATUS_OK;
@@ -217,7 +224,7 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     H5Reader *reader = NULL;
     *stored = (StoredPolicy){0};
     TRY(h5_open(arena, path, "policy", &reader));
-    PolicyForm form = read_form(reader, arena, stored);
+    PolicySpec form = read_form(reader, arena, stored);
     /* A few attributes can ask for any amount of memory, so first check that the file holds that
      * many weights. */
     h5_expect(reader,
@@ -230,19 +237,20 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     return h5_intact(reader, advice);
 }
 
-Status policy_fit(Run *run, const char *path, const StoredPolicy *stored) {
-    TRY(check_fields(run, path, "sees", stored->seen, model_seen(&run->model)->elements));
+Status policy_bind(Run *run, const char *path, const StoredPolicy *stored) {
+    TRY(check_fields(run, path, "sees", stored->observations,
+                     model_observed(&run->model)->elements));
     TRY(check_fields(run, path, "sets", stored->actions, run->model.action.elements));
-    TRY(check_form(run, path, &stored->policy->form));
-    if (stored->policy->form.kind != POLICY_ATTENTION)
+    TRY(check_form(run, path, &stored->policy->spec));
+    if (stored->policy->spec.kind != POLICY_ATTENTION)
         return STATUS_OK;
     run->problem.kernels |= KERNELS_BELIEF;
-    if (!problem_can_score(&run->problem))
+    if (!problem_admits_density(&run->problem))
         return BAD_INPUT(
-            run_place(run, "time.step"),
+            run_location(run, "time.step"),
             "%s reads a belief, and a seen state has no density over several "
             "transitions; %s",
             path, run->problem.substeps > 1 ? "remove time.step" : "set inputs.cut_steps to false");
-    return check_fields(run, path, "reads a belief about", stored->believed,
+    return check_fields(run, path, "reads a belief about", stored->belief_fields,
                         problem_hidden_names(run->arena, &run->problem));
 }

@@ -13,8 +13,8 @@ void policy_read_arrays(H5Reader *reader, Policy *policy);
 /* A policy, with the names of the fields that it observes and sets. */
 typedef struct {
     const Policy *policy;
-    Names seen, actions;
-    Names believed; /* the fields of the inner particle set, for an attention policy */
+    Names observations, actions;
+    Names belief_fields; /* the fields of the inner particle set, for an attention policy */
 } StoredPolicy;
 
 /* Collective. */
@@ -22,6 +22,6 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
 
 /* Collective. Refuses a policy that was trained for other fields or bounds, or for a shorter
  * horizon. Adds the kernels that the policy needs to the run's problem. */
-Status policy_fit(Run *run, const char *path, const StoredPolicy *stored);
+Status policy_bind(Run *run, const char *path, const StoredPolicy *stored);
 
 #endif

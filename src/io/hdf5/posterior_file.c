@@ -8,9 +8,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-static const double MAX_EXTRAPOLATED = 0.25;
+static const double MAX_EXTRAPOLATED_FRACTION = 0.25;
 
-Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
+Status posterior_read(Arena *arena, const char *path, Location named_at, const Model *model,
                       uint64_t *digest, StoredPosterior *posterior) {
     H5Reader *reader = NULL;
     TRY(h5_open(arena, path, "fit", &reader));
@@ -64,14 +64,14 @@ void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem 
     arena_release(&scratch);
 }
 
-const char *posterior_doubt(const Problem *problem) {
+const char *posterior_warning(const Problem *problem) {
     return problem->joint.count == 0 || problem->joint_quality.fits
                ? NULL
                : "the prior that was made from the draws of priors_from does not follow them "
                  "closely";
 }
 
-void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *fit) {
+void posterior_add_prior_error(Arena *arena, const StoredPosterior *posterior, Fit *fit) {
     const Problem *problem = fit->inference->problem;
     if (problem->joint.count == 0)
         return;
@@ -80,13 +80,15 @@ void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *
                            (size_t)fit->draws * (size_t)fit->chains, (size_t)problem->unknowns + 1);
     fit->log_evidence.standard_error =
         hypot(fit->log_evidence.standard_error, effect.log_evidence_error);
-    const char *doubt = posterior->converged ? posterior_doubt(problem)
-                                             : "the fit in priors_from had not converged";
-    if (!doubt && effect.extrapolated > MAX_EXTRAPOLATED)
-        doubt = arena_print(arena,
-                            "%.0f%% of the posterior lies beyond the draws of priors_from, where "
-                            "its prior is a guess",
-                            100 * effect.extrapolated);
-    if (doubt && !fit->doubt)
-        fit->doubt = arena_print(arena, "%s; fit the two sets of data together, as series", doubt);
+    const char *warning = posterior->converged ? posterior_warning(problem)
+                                               : "the fit in priors_from had not converged";
+    if (!warning && effect.extrapolated > MAX_EXTRAPOLATED_FRACTION)
+        warning =
+            arena_printf(arena,
+                         "%.0f%% of the posterior lies beyond the draws of priors_from, where "
+                         "its prior is a guess",
+                         100 * effect.extrapolated);
+    if (warning && !fit->warning)
+        fit->warning =
+            arena_printf(arena, "%s; fit the two sets of data together, as series", warning);
 }

@@ -20,7 +20,7 @@ typedef struct {
 } UsedData;
 
 typedef struct {
-    Place place;                 /* where the run file names it */
+    Location location;           /* where the run file names it */
     Names names;                 /* none if the run has no such prior */
     NestorDistribution *support; /* [names.count] */
     size_t draws;
@@ -30,17 +30,17 @@ typedef struct {
 } StoredPosterior;
 
 /* Collective. Adds the draws' hash to *digest. */
-Status posterior_read(Arena *arena, const char *path, Place named_at, const Model *model,
+Status posterior_read(Arena *arena, const char *path, Location named_at, const Model *model,
                       uint64_t *digest, StoredPosterior *posterior);
 
 /* Fits the problem's joint prior to the draws. Its members must have been chosen. */
 void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem);
 
 /* A warning if the joint prior fits its draws badly, or NULL. */
-const char *posterior_doubt(const Problem *problem);
+const char *posterior_warning(const Problem *problem);
 
 /* Adds the joint prior's error to the standard error of a finished fit's log evidence. Gives the
  * fit a warning if the prior cannot be trusted where the new posterior lies. */
-void posterior_qualify_fit(Arena *arena, const StoredPosterior *posterior, Fit *fit);
+void posterior_add_prior_error(Arena *arena, const StoredPosterior *posterior, Fit *fit);
 
 #endif

@@ -9,21 +9,22 @@
 /* From a FilterRun: the cumulative log likelihood and the ESS, as by_time[times][2], and the
  * standard errors of the means. Either array may be NULL. */
 typedef struct {
-    const double *by_row;
+    const double *by_time;
     bool has_errors;
     const double *mean_error;
-} RowFigures;
+} FilterDiagnostics;
 
 /* Writes /states. */
-void states_write(H5Writer *writer, const Run *run, const Bands *bands, RowFigures figures);
+void states_write(H5Writer *writer, const Run *run, const Bands *bands,
+                  FilterDiagnostics diagnostics);
 
 /* Writes /sample, from sample[times][1 + state fields][count]. The weights come first. */
-void sample_write(H5Writer *writer, const Run *run, const double *sample, int count);
+void states_write_sample(H5Writer *writer, const Run *run, const double *sample, int count);
 
 /* Writes /paths, from path[count][times][columns]. */
-void paths_write(H5Writer *writer, const Run *run, const double *path, int count);
+void states_write_paths(H5Writer *writer, const Run *run, const double *path, int count);
 
 /* Writes /observed_data in ArviZ's layout, with a variable for each observed field. */
-void observed_write(H5Writer *writer, const Run *run);
+void states_write_observed(H5Writer *writer, const Run *run);
 
 #endif

@@ -7,7 +7,8 @@
 
 /* The entry for a measurement of a PDE, which is identified by its time and position,
  * coordinates[count]. */
-UsedValue used_measurement(const char *field, const double *coordinates, int count, double value);
+UsedValue used_data_measurement(const char *field, const double *coordinates, int count,
+                                double value);
 
 /* Collective. Writes /used_data in a fit's result. */
 void used_data_write(H5Writer *writer, const Run *run);

@@ -6,94 +6,96 @@
 #include "kernel/particles/inner_blocks.h"
 #include "kernel/particles/moves.h"
 
-NESTOR_INLINE bool nk_is_depleted(NkInnerSet cloud) {
-    return nk_effective_size(cloud) < 0.5 * cloud.size;
+NESTOR_INLINE bool nk_ess_is_low(NkInnerSet set) {
+    return nk_inner_ess(set) < 0.5 * set.size;
 }
 
 /* Resamples the set, and then jitters the unknowns if the update asks for that. */
-NK_STAGE void nk_renew_belief(const NkUpdate *given) {
-    NkUpdate own = *given;
-    NkUpdate *update = &own;
-    NkInnerSet cloud = update->cloud;
+NK_STAGE void nk_belief_resample(const NkInnerUpdate *original) {
+    NkInnerUpdate copy = *original;
+    NkInnerUpdate *update = &copy;
+    NkInnerSet set = update->set;
     bool jitters = NK_UNKNOWNS > 0 && update->jitters;
-    NkShape shape = jitters ? nk_fit_cloud(update, 1) : nk_shape(update->scratch, 0);
-    nk_resample_cloud(update, nestor_random_unit(&update->stream));
+    NkEllipsoid ellipsoid =
+        jitters ? nk_inner_fit_ellipsoid(update, 1) : nk_ellipsoid(update->scratch, 0);
+    nk_inner_resample(update, nestor_random_uniform(&update->stream));
     if (!jitters)
         return;
-    nk_propose_jitter(update, shape);
+    nk_propose_jitter(update, ellipsoid);
     for (int i = 0; i < NK_UNKNOWNS; i++)
-        nk_copy(NK_ROW(cloud.position, i, cloud.size),
-                NK_ROW(update->scratch->trial_position, i, cloud.size), cloud.size);
-    nk_place_cloud(update);
+        nk_copy(NK_ROW(set.unconstrained, i, set.size),
+                NK_ROW(update->scratch->proposed_unconstrained, i, set.size), set.size);
+    nk_inner_constrain(update);
 }
 
 /* Advances the stream past the random numbers that resampling and jitter use, whether or not they
  * ran. Filters that share a stream then stay synchronised. */
-NESTOR_INLINE void nk_skip_renewal(NkUpdate *update) {
-    update->stream.counter.w0 += (uint32_t)(NK_UNKNOWNS * update->cloud.size) + 1;
+NESTOR_INLINE void nk_skip_resampling_draws(NkInnerUpdate *update) {
+    update->stream.counter.w0 += (uint32_t)(NK_UNKNOWNS * update->set.size) + 1;
 }
 
 /* Reruns the first invalid particle as a traced call, and records its fault. */
-NK_COLD void nk_explain_move(const NkUpdate *update, const NkBlockInputs *shared,
-                             const double *spoilt) {
+NK_COLD void nk_diagnose_transition(const NkInnerUpdate *update, const NkBlockInputs *shared,
+                                    const double *invalid) {
     int lane = 0;
-    while (spoilt[lane] == 0)
+    while (invalid[lane] == 0)
         lane++;
-    NkParameters parameters = nk_cloud_parameters(&update->model->problem, update->cloud, lane);
-    NkBlockInputs scene = nk_member_scene(shared, update->cloud, lane);
-    NkCall call = {update->last == 0 ? NK_INITIAL : NK_TRANSITION, update->last, &scene,
+    NkParameters parameters = nk_inner_parameters(&update->model->problem, update->set, lane);
+    NkBlockInputs inputs = nk_particle_inputs(shared, update->set, lane);
+    NkCall call = {update->last == 0 ? NK_INITIAL : NK_TRANSITION, update->last, &inputs,
                    &parameters};
-    NestorStream stream = nk_member_stream(&update->stream, lane);
-    double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
+    NestorStream stream = nk_particle_stream(&update->stream, lane);
+    double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
     if (nk_simulate(&call, &stream, false, next, update->model->fault))
         nk_raise(update->model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
 }
 
 /* Propagates the hidden states to the update's last step. With `strict`, a state that is not finite
  * is a fault, and the result is false. */
-NK_STAGE bool nk_predict(NkUpdate *update, bool strict) {
+NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     const NkModelArgs *model = update->model;
-    NkInnerSet cloud = update->cloud;
+    NkInnerSet set = update->set;
     int step = update->last;
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-        if (step == 0 || model->problem.kept[i] == 0)
-            nk_fill(NK_ROW(cloud.state, i, cloud.size), 0, cloud.size);
-    NkBlockInputs scene =
-        nk_scene(model, update->row, step, step == 0 ? NK_INITIAL : NK_TRANSITION, NULL);
-    double *spoilt = update->scratch->fresh;
-    NkSubsteps substeps = nk_start_substeps(model, update->row, step, scene.time);
-    while (NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &scene)) {
-        nk_move_members(update, &scene, spoilt);
-        if (strict && nk_weighted_mean(spoilt, cloud.weight, cloud.size) != 0) {
+        if (step == 0 || model->problem.carry_over[i] == 0)
+            nk_fill(NK_ROW(set.state, i, set.size), 0, set.size);
+    NkBlockInputs inputs =
+        nk_block_inputs(model, update->row, step, step == 0 ? NK_INITIAL : NK_TRANSITION, NULL);
+    double *invalid = update->scratch->log_increment;
+    NkSubsteps substeps = nk_start_substeps(model, update->row, step, inputs.time);
+    while (NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &inputs)) {
+        nk_propagate_inner(update, &inputs, invalid);
+        if (strict && nk_weighted_mean(invalid, set.weight, set.size) != 0) {
             nk_sync();
-            if (nk_leads())
-                nk_explain_move(update, &scene, spoilt);
+            if (nk_is_leader())
+                nk_diagnose_transition(update, &inputs, invalid);
             return false;
         }
-        update->stream.counter.w0 += (uint32_t)cloud.size;
+        update->stream.counter.w0 += (uint32_t)set.size;
     }
     return true;
 }
 
 /* Gives zero likelihood to the particles whose log-likelihood is NaN or +inf. */
-NESTOR_INLINE void nk_rule_out_undefined(const NkUpdate *update) {
-    double *fresh = update->scratch->fresh;
-    NK_LANES (lane, update->cloud.size & -NK_VECTOR) {
-        fresh[lane] = fresh[lane] < INFINITY ? fresh[lane] : -INFINITY;
+NESTOR_INLINE void nk_rule_out_undefined(const NkInnerUpdate *update) {
+    double *log_increment = update->scratch->log_increment;
+    NK_LANES (lane, update->set.size & -NK_VECTOR) {
+        log_increment[lane] = log_increment[lane] < INFINITY ? log_increment[lane] : -INFINITY;
     }
 }
 
 /* Reweights the set by scratch->log_increment. If the largest increment is not finite, the set is
  * unchanged and the result is all NaN. */
-NK_STAGE NkTilt nk_weigh_belief(const NkUpdate *update) {
+NK_STAGE NkReweighting nk_belief_reweight(const NkInnerUpdate *update) {
     const NkScratch *scratch = update->scratch;
-    NkTilt tilt = {NAN, NAN, NAN, NAN};
-    double peak = nk_peak(update->cloud, scratch->fresh);
-    if (!nestor_finite(peak))
-        return tilt;
-    tilt = nk_tilt(update->cloud, scratch->fresh, peak, 1, scratch->trial_weight);
-    nk_adopt_tilt(update->cloud, scratch->trial_weight, tilt);
-    return tilt;
+    NkReweighting reweighting = {NAN, NAN, NAN, NAN};
+    double max = nk_max_log_likelihood(update->set, scratch->log_increment);
+    if (!nestor_finite(max))
+        return reweighting;
+    reweighting =
+        nk_inner_reweight(update->set, scratch->log_increment, max, 1, scratch->new_weight);
+    nk_inner_store_weights(update->set, scratch->new_weight, reweighting);
+    return reweighting;
 }
 
 #endif

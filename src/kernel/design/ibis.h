@@ -10,15 +10,16 @@ enum { NK_MAX_STAGES = 200 };
 
 /* Finds a tempering exponent below `max` that leaves an ESS of about `target_ess`, by bisection on
  * its log. */
-NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double most,
-                                     double wanted) {
-    double low = most * 0x1p-64;
-    double high = most;
+NESTOR_INLINE double nk_choose_exponent(const NkInnerUpdate *update, double max_increment,
+                                        double max, double target_ess) {
+    double low = max * 0x1p-64;
+    double high = max;
     for (int i = 0; i < 9; i++) {
         double middle = sqrt(low * high);
-        NkTilt tilt = nk_tilt(update->cloud, update->scratch->fresh, peak, middle,
-                              update->scratch->trial_weight);
-        if (tilt.ess < wanted)
+        NkReweighting reweighting =
+            nk_inner_reweight(update->set, update->scratch->log_increment, max_increment, middle,
+                              update->scratch->new_weight);
+        if (reweighting.ess < target_ess)
             high = middle;
         else
             low = middle;
@@ -29,36 +30,40 @@ NESTOR_INLINE double nk_choose_power(const NkUpdate *update, double peak, double
 /* Updates the set by the log-likelihoods in scratch->log_increment. Returns the realised
  * information: the Kullback-Leibler divergence of the new posterior from the old. If every particle
  * has zero likelihood, returns NaN and leaves the set unchanged. */
-NK_STAGE double nk_assimilate(NkUpdate *update) {
-    NkInnerSet cloud = update->cloud;
-    cloud.size &= -NK_VECTOR;
-    double *fresh = update->scratch->fresh;
-    double *tilted = update->scratch->trial_weight;
-    double enough = 0.5 * cloud.size;
-    double taken = 0;
+NK_STAGE double nk_ibis_update(NkInnerUpdate *update) {
+    NkInnerSet set = update->set;
+    set.size &= -NK_VECTOR;
+    double *log_increment = update->scratch->log_increment;
+    double *new_weight = update->scratch->new_weight;
+    double min_ess = 0.5 * set.size;
+    double exponent = 0;
     double log_evidence = 0;
     double information = 0;
-    for (int stage = 1; taken < 1; stage++) {
-        double peak = stage == 1 && NK_HIDDEN_SIZE == 0 ? update->peak : nk_peak(cloud, fresh);
-        if (!nestor_finite(peak))
+    for (int stage = 1; exponent < 1; stage++) {
+        double max_increment = stage == 1 && NK_HIDDEN_SIZE == 0
+                                   ? update->max_increment
+                                   : nk_max_log_likelihood(set, log_increment);
+        if (!nestor_finite(max_increment))
             return NAN;
-        NkTilt tilt = nk_tilt(cloud, fresh, peak, 1 - taken, tilted);
-        double wanted = tilt.ess < enough ? 0.5 * nk_effective_size(cloud) : 0;
-        if (tilt.ess < wanted && stage < NK_MAX_STAGES) {
-            double power = nk_choose_power(update, peak, 1 - taken, wanted);
-            tilt = nk_tilt(cloud, fresh, peak, power, tilted);
-            taken += power;
+        NkReweighting reweighting =
+            nk_inner_reweight(set, log_increment, max_increment, 1 - exponent, new_weight);
+        double target_ess = reweighting.ess < min_ess ? 0.5 * nk_inner_ess(set) : 0;
+        if (reweighting.ess < target_ess && stage < NK_MAX_STAGES) {
+            double increase = nk_choose_exponent(update, max_increment, 1 - exponent, target_ess);
+            reweighting =
+                nk_inner_reweight(set, log_increment, max_increment, increase, new_weight);
+            exponent += increase;
         } else {
-            taken = 1;
+            exponent = 1;
         }
-        nk_adopt_tilt(cloud, tilted, tilt);
-        log_evidence += tilt.log_evidence;
-        information = tilt.log_likelihood - log_evidence;
-        if (taken < 1 || tilt.ess < enough)
-            nk_rejuvenate(update, taken);
+        nk_inner_store_weights(set, new_weight, reweighting);
+        log_evidence += reweighting.log_evidence;
+        information = reweighting.mean_log_likelihood - log_evidence;
+        if (exponent < 1 || reweighting.ess < min_ess)
+            nk_rejuvenate(update, exponent);
     }
-    NK_LANES (lane, cloud.size) {
-        cloud.settled[lane] += fresh[lane];
+    NK_LANES (lane, set.size) {
+        set.log_posterior[lane] += log_increment[lane];
     }
     return information;
 }

@@ -5,109 +5,114 @@
 #include "kernel/design/replay.h"
 #include "kernel/design/rewards.h"
 
-NESTOR_INLINE NkUpdate nk_filter_update(const NkInnerFilterArgs *args, const NkScratch *scratch,
-                                        int row) {
+NESTOR_INLINE NkInnerUpdate nk_inner_update(const NkInnerFilterArgs *args, const NkScratch *scratch,
+                                            int row) {
     int step = args->model.step;
-    NkUpdate update = {&args->model,
-                       scratch,
-                       nk_inner_set(args->clouds, row, args->particles),
-                       row,
-                       step,
-                       step,
-                       args->moves,
-                       args->jitters,
-                       args->pinned ? NK_ROW(args->pinned, row, NK_PARAMS_SIZE) : NULL,
-                       nk_world_stream(&args->model, NK_FOR_MOVES, step, row),
-                       0,
-                       nk_own_replayed(args->replayed, scratch)};
+    NkInnerUpdate update = {&args->model,
+                            scratch,
+                            nk_inner_set(args->sets, row, args->particles),
+                            row,
+                            step,
+                            step,
+                            args->moves,
+                            args->jitters,
+                            args->known_targets ? NK_ROW(args->known_targets, row, NK_PARAMS_SIZE)
+                                                : NULL,
+                            nk_trajectory_stream(&args->model, NK_FOR_MOVES, step, row),
+                            0,
+                            nk_team_replay_state(args->replay_state, scratch)};
     return update;
 }
 
 /* Draws the set from the prior. If the filter knows the targets, the first particle's values become
  * the trajectory's true ones. */
-NESTOR_INLINE void nk_filter_from_prior(const NkInnerFilterArgs *args, const NkUpdate *update) {
-    NkInnerSet cloud = update->cloud;
-    NkUpdate unpinned = *update;
-    unpinned.pinned = NULL;
-    NestorStream stream = nk_world_stream(&args->model, NK_FOR_PRIOR, 0, update->row);
-    nk_cloud_from_prior(&unpinned, &stream);
-    if (!args->pinned)
+NESTOR_INLINE void nk_inner_filter_start(const NkInnerFilterArgs *args,
+                                         const NkInnerUpdate *update) {
+    NkInnerSet set = update->set;
+    NkInnerUpdate unconditioned = *update;
+    unconditioned.known_targets = NULL;
+    NestorStream stream = nk_trajectory_stream(&args->model, NK_FOR_PRIOR, 0, update->row);
+    nk_inner_from_prior(&unconditioned, &stream);
+    if (!args->known_targets)
         return;
-    for (int i = 0; nk_leads() && i < NK_UNKNOWNS; i++)
-        NK_CELL(args->pinned, update->row, NK_PARAMS_SIZE, nk_unknown_place[i]) =
-            *NK_ROW(cloud.value, i, cloud.size);
+    for (int i = 0; nk_is_leader() && i < NK_UNKNOWNS; i++)
+        NK_CELL(args->known_targets, update->row, NK_PARAMS_SIZE, nk_unknown_index[i]) =
+            *NK_ROW(set.value, i, set.size);
     nk_sync();
-    nk_pin(update, cloud.value, cloud.size);
+    nk_fix_targets(update, set.value, set.size);
 }
 
 /* Whether this step has an observation. If not, the filter that draws the observations marks it as
  * missing. */
-NESTOR_INLINE bool nk_filter_has_outcome(const NkInnerFilterArgs *args, int row) {
+NESTOR_INLINE bool nk_inner_filter_has_observation(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     if (nk_is_observed(&model->problem, model->step))
         return true;
-    if (args->leads)
-        nk_fill(nk_seen(&model->paths, row, 0), NAN, NK_SEEN_SIZE);
+    if (args->draws_observations)
+        nk_fill(nk_observation(&model->paths, row, 0), NAN, NK_OBSERVED_SIZE);
     return false;
 }
 
 /* Simulates the step's observation from particle `source`, by nk_simulate. Only one member calls
  * it. */
-NESTOR_OUTLINE bool nk_outcome_from(const NkUpdate *update, int source, NestorStream stream,
-                                    bool scored, NkFault *fault) {
+NESTOR_NOINLINE bool nk_simulate_observation_from(const NkInnerUpdate *update, int source,
+                                                  NestorStream stream, bool needs_density,
+                                                  NkFault *fault) {
     const NkModelArgs *model = update->model;
-    NkParameters parameters = nk_cloud_parameters(&model->problem, update->cloud, source);
-    NkBlockInputs shared = nk_outcome_scene(model, update->row, model->step);
-    NkBlockInputs scene = nk_member_scene(&shared, update->cloud, source);
-    NkCall call = {nk_outcome_block(model->step), model->step, &scene, &parameters};
-    return nk_simulate(&call, &stream, scored, nk_seen(&model->paths, update->row, model->step),
-                       fault);
+    NkParameters parameters = nk_inner_parameters(&model->problem, update->set, source);
+    NkBlockInputs shared = nk_observation_inputs(model, update->row, model->step);
+    NkBlockInputs inputs = nk_particle_inputs(&shared, update->set, source);
+    NkCall call = {nk_observation_block(model->step), model->step, &inputs, &parameters};
+    return nk_simulate(&call, &stream, needs_density,
+                       nk_observation(&model->paths, update->row, model->step), fault);
 }
 
 /* The model's REWARD, averaged over the set. A reward that is not finite is a fault. */
-NK_HOT double nk_mean_reward(const NkUpdate *update) {
+NK_HOT double nk_mean_reward(const NkInnerUpdate *update) {
     const NkModelArgs *model = update->model;
-    const NkInnerSet cloud = update->cloud;
+    const NkInnerSet set = update->set;
     const NkParameters known = nk_known_parameters(&model->problem);
-    NkBlockInputs shared = nk_scene(model, update->row, model->step, NK_REWARD, NULL);
+    NkBlockInputs shared = nk_block_inputs(model, update->row, model->step, NK_REWARD, NULL);
     for (int i = 0; !NK_HAS_OBSERVE && i < NK_STATE_SIZE; i++)
-        shared.state[i] = nk_seen(&model->paths, update->row, model->step)[i];
+        shared.state[i] = nk_observation(&model->paths, update->row, model->step)[i];
     bool last = model->step == model->paths.horizon;
-    double *reward = update->scratch->trial_fresh;
-    NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
-        NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
-        NkBlockInputs scene = nk_member_scene(&shared, cloud, lane);
-        double own = nk_call_reward(&scene, &parameters, last);
-        reward[lane] = cloud.weight[lane] > 0 ? own : 0;
+    double *reward = update->scratch->proposed_log_increment;
+    NK_MODEL_LANES (lane, set.size & -NK_VECTOR) {
+        NkParameters parameters = nk_with_unknowns(&known, set.value, set.size, lane);
+        NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
+        double value = nk_call_reward(&inputs, &parameters, last);
+        reward[lane] = set.weight[lane] > 0 ? value : 0;
     }
-    double mean = nk_weighted_mean(reward, cloud.weight, cloud.size & -NK_VECTOR);
+    double mean = nk_weighted_mean(reward, set.weight, set.size & -NK_VECTOR);
     if (nestor_finite(mean))
         return mean;
     nk_sync();
     int lane = 0;
-    while (lane < cloud.size - 1 && nestor_finite(reward[lane]))
+    while (lane < set.size - 1 && nestor_finite(reward[lane]))
         lane++;
-    NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
+    NkParameters parameters = nk_with_unknowns(&known, set.value, set.size, lane);
     NkCall call = {NK_REWARD, model->step, &shared, &parameters};
-    if (nk_leads())
+    if (nk_is_leader())
         nk_raise(model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
     return 0;
 }
 
 /* Adds the step's reward, once the set has been conditioned on the observation. */
-NESTOR_INLINE void nk_filter_earn(const NkInnerFilterArgs *args, const NkUpdate *update,
-                                  double information, double realised) {
-    bool rewarded = NK_HAS_REWARD && args->ledger.rewarded && args->model.step > 0;
-    NkRewardTotals gain = {rewarded ? nk_mean_reward(update) : 0, args->worth * information,
-                           args->worth * realised};
-    if (nk_leads())
-        nk_earn(&args->ledger, &args->model, update->row, gain);
+NESTOR_INLINE void nk_inner_filter_reward(const NkInnerFilterArgs *args,
+                                          const NkInnerUpdate *update, double information,
+                                          double realised) {
+    bool rewarded = NK_HAS_REWARD && args->rewards.use_model_reward && args->model.step > 0;
+    NkRewardTotals gain = {rewarded ? nk_mean_reward(update) : 0,
+                           args->information_weight * information,
+                           args->information_weight * realised};
+    if (nk_is_leader())
+        nk_add_reward(&args->rewards, &args->model, update->row, gain);
 }
 
 /* An observation that is impossible under every particle is ignored, and its information (NaN)
  * counts as log(particles), the most that one reweighting can show. */
-NESTOR_INLINE double nk_or_ceiling(double realised, NkInnerSet cloud) {
-    return realised == realised ? realised : log((double)cloud.size);
+NESTOR_INLINE double nk_information_or_max(double realised, NkInnerSet set) {
+    return realised == realised ? realised : log((double)set.size);
 }
 
 #endif

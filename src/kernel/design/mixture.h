@@ -9,119 +9,122 @@
 #include "kernel/particles/inner_set.h"
 #include "kernel/particles/resample.h"
 
-enum { NK_WHOLE_SHAPE = 0, NK_PRIOR_SHAPE = 1, NK_FIRST_LOCAL_SHAPE = 2 };
+enum { NK_GLOBAL_ELLIPSOID = 0, NK_PRIOR_ELLIPSOID = 1, NK_FIRST_LOCAL_ELLIPSOID = 2 };
 
 #define NK_MIXTURE_DOF 6.0
 
-NESTOR_INLINE double nk_mixture_share(int shape) {
-    if (shape == NK_WHOLE_SHAPE)
+NESTOR_INLINE double nk_mixture_weight(int component) {
+    if (component == NK_GLOBAL_ELLIPSOID)
         return 0.66;
-    return shape == NK_PRIOR_SHAPE ? 0.02 : 0.32 / NK_LOCAL_SHAPES;
+    return component == NK_PRIOR_ELLIPSOID ? 0.02 : 0.32 / NK_LOCAL_ELLIPSOIDS;
 }
 
 /* Gives equal weight to the fifth of the set, roughly, that is nearest to particle `centre`.
  * Distance is measured by the prior's covariance, since separate modes look close under the set's
  * own. */
-NESTOR_INLINE void nk_weigh_neighbours(const NkUpdate *update, int centre, double *weight) {
-    NkInnerSet cloud = update->cloud;
+NESTOR_INLINE void nk_neighbour_weights(const NkInnerUpdate *update, int centre, double *weight) {
+    NkInnerSet set = update->set;
     const NkScratch *scratch = update->scratch;
-    double middle[NK_UNKNOWNS];
+    double centre_point[NK_UNKNOWNS];
     for (int i = 0; i < NK_UNKNOWNS; i++)
-        middle[i] = NK_ROW(cloud.position, i, cloud.size)[centre];
-    NkShape around = nk_shape(scratch, NK_PRIOR_SHAPE);
-    around.mean = middle;
+        centre_point[i] = NK_ROW(set.unconstrained, i, set.size)[centre];
+    NkEllipsoid metric = nk_ellipsoid(scratch, NK_PRIOR_ELLIPSOID);
+    metric.mean = centre_point;
     double *distance = scratch->log_ratio;
-    nk_shape_distance(around, cloud.position, scratch->random, distance, cloud.size);
+    nk_mahalanobis(metric, set.unconstrained, scratch->random, distance, set.size);
 
     double low = 0x1p-100;
     double radius = 0x1p28;
-    double inside = cloud.size;
+    double inside = set.size;
     for (int i = 0; i < 11; i++) {
         double trial = sqrt(low * radius);
         double count = 0;
-        NK_LANES_SUM (lane, cloud.size, count) {
+        NK_LANES_SUM (lane, set.size, count) {
             count += distance[lane] <= trial ? 1.0 : 0.0;
         }
-        if (count < 0.2 * cloud.size) {
+        if (count < 0.2 * set.size) {
             low = trial;
         } else {
             radius = trial;
             inside = count;
         }
     }
-    double share = 1 / inside;
-    NK_LANES (lane, cloud.size) {
-        weight[lane] = distance[lane] <= radius ? share : 0;
+    double equal_weight = 1 / inside;
+    NK_LANES (lane, set.size) {
+        weight[lane] = distance[lane] <= radius ? equal_weight : 0;
     }
 }
 
 /* Fits the components to the set. The prior's ellipsoid must have been fitted already. */
-NESTOR_INLINE void nk_fit_mixture(NkUpdate *update) {
-    NkInnerSet cloud = update->cloud;
+NESTOR_INLINE void nk_fit_mixture(NkInnerUpdate *update) {
+    NkInnerSet set = update->set;
     const NkScratch *scratch = update->scratch;
-    nk_fit_shape(nk_shape(scratch, NK_WHOLE_SHAPE), cloud.position, cloud.weight, cloud.size, 1);
+    nk_fit_ellipsoid(nk_ellipsoid(scratch, NK_GLOBAL_ELLIPSOID), set.unconstrained, set.weight,
+                     set.size, 1);
     int *centre = scratch->ancestor;
-    nk_resample(cloud.weight, cloud.size, nestor_random_unit(&update->stream), centre,
-                NK_LOCAL_SHAPES);
-    for (int i = 0; i < NK_LOCAL_SHAPES; i++) {
-        nk_weigh_neighbours(update, centre[i], scratch->trial_weight);
-        nk_fit_shape(nk_shape(scratch, NK_FIRST_LOCAL_SHAPE + i), cloud.position,
-                     scratch->trial_weight, cloud.size, 1.3);
+    nk_systematic_resample(set.weight, set.size, nestor_random_uniform(&update->stream), centre,
+                           NK_LOCAL_ELLIPSOIDS);
+    for (int i = 0; i < NK_LOCAL_ELLIPSOIDS; i++) {
+        nk_neighbour_weights(update, centre[i], scratch->new_weight);
+        nk_fit_ellipsoid(nk_ellipsoid(scratch, NK_FIRST_LOCAL_ELLIPSOID + i), set.unconstrained,
+                         scratch->new_weight, set.size, 1.3);
     }
 }
 
 /* Sets unconstrained[unknowns][count] to independent draws from the mixture. */
-NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *stream, double *position,
-                                   int count) {
+NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *stream,
+                                   double *unconstrained, int count) {
     double *noise = scratch->random;
     const double *choice = NK_ROW(noise, NK_UNKNOWNS, count);
-    double *stretch = NK_ROW(noise, NK_UNKNOWNS + 1, count);
+    double *scale = NK_ROW(noise, NK_UNKNOWNS + 1, count);
     nk_fill_uniform(stream, noise, (NK_UNKNOWNS + 4) * count);
     nk_uniform_to_normal(noise, NK_UNKNOWNS * count);
     /* Three exponentials sum to a chi-square with six degrees of freedom. */
     NK_LANES (lane, count) {
-        double product = stretch[lane] * stretch[count + lane] * stretch[2 * count + lane];
-        stretch[lane] = sqrt(NK_MIXTURE_DOF / (-2 * log(product)));
+        double product = scale[lane] * scale[count + lane] * scale[2 * count + lane];
+        scale[lane] = sqrt(NK_MIXTURE_DOF / (-2 * log(product)));
     }
-    NK_SHARE (lane, count) {
+    NK_SCALAR_LANES (lane, count) {
         int index = 0;
-        double reach = 0;
-        for (int k = 0; k < NK_SHAPES - 1; k++) {
-            reach += nk_mixture_share(k);
-            index += choice[lane] > reach;
+        double cdf = 0;
+        for (int k = 0; k < NK_ELLIPSOIDS - 1; k++) {
+            cdf += nk_mixture_weight(k);
+            index += choice[lane] > cdf;
         }
-        NkShape shape = nk_shape(scratch, index);
+        NkEllipsoid ellipsoid = nk_ellipsoid(scratch, index);
         for (int i = 0; i < NK_UNKNOWNS; i++) {
             double offset = 0;
             for (int j = 0; j <= i; j++)
-                offset += NK_ROW(shape.root, i, NK_UNKNOWNS)[j] * NK_ROW(noise, j, count)[lane];
-            NK_ROW(position, i, count)[lane] = shape.mean[i] + stretch[lane] * offset;
+                offset +=
+                    NK_ROW(ellipsoid.cholesky, i, NK_UNKNOWNS)[j] * NK_ROW(noise, j, count)[lane];
+            NK_ROW(unconstrained, i, count)[lane] = ellipsoid.mean[i] + scale[lane] * offset;
         }
     }
 }
 
 /* Sets log_density[count]. Overwrites scratch->random and scratch->log_ratio. */
-NESTOR_OUTLINE void nk_mixture_density(const NkScratch *scratch, const double *position,
-                                       double *log_density, int count) {
-    const double half_power = 0.5 * (NK_MIXTURE_DOF + NK_UNKNOWNS);
-    double constant = nestor_log_gamma(half_power) - nestor_log_gamma(0.5 * NK_MIXTURE_DOF) -
+NESTOR_NOINLINE void nk_mixture_log_density(const NkScratch *scratch, const double *unconstrained,
+                                            double *log_density, int count) {
+    const double exponent = 0.5 * (NK_MIXTURE_DOF + NK_UNKNOWNS);
+    double constant = nestor_log_gamma(exponent) - nestor_log_gamma(0.5 * NK_MIXTURE_DOF) -
                       0.5 * NK_UNKNOWNS * log(NK_MIXTURE_DOF * M_PI);
     double *distance = scratch->log_ratio;
     /* The sum so far is total * exp(log_density). */
     double *total = NK_ROW(scratch->random, NK_UNKNOWNS, count);
     nk_fill(log_density, -DBL_MAX, count);
     nk_fill(total, 0, count);
-    for (int index = 0; index < NK_SHAPES; index++) {
-        NkShape shape = nk_shape(scratch, index);
-        double height = constant + log(nk_mixture_share(index)) - *shape.log_det;
-        nk_shape_distance(shape, position, scratch->random, distance, count);
+    for (int index = 0; index < NK_ELLIPSOIDS; index++) {
+        NkEllipsoid ellipsoid = nk_ellipsoid(scratch, index);
+        double log_normaliser = constant + log(nk_mixture_weight(index)) - *ellipsoid.log_det;
+        nk_mahalanobis(ellipsoid, unconstrained, scratch->random, distance, count);
         NK_LANES (lane, count) {
-            double term = height - half_power * log(1 + distance[lane] * (1 / NK_MIXTURE_DOF));
+            double term =
+                log_normaliser - exponent * log(1 + distance[lane] * (1 / NK_MIXTURE_DOF));
             term = term > -DBL_MAX ? term : -INFINITY;
-            double lead = term - log_density[lane];
-            double smaller = nestor_exp_weight(-fabs(lead));
-            total[lane] = lead > 0 ? total[lane] * smaller + 1 : total[lane] + smaller;
-            log_density[lane] = lead > 0 ? term : log_density[lane];
+            double excess = term - log_density[lane];
+            double ratio = nestor_exp_weight(-fabs(excess));
+            total[lane] = excess > 0 ? total[lane] * ratio + 1 : total[lane] + ratio;
+            log_density[lane] = excess > 0 ? term : log_density[lane];
         }
     }
     NK_LANES (lane, count) {

@@ -8,101 +8,102 @@
 #include "kernel/design/replay.h"
 
 /* Sweeps stop once the number of accepted moves reaches this fraction of the set's size. */
-#define NK_ENOUGH_MOVED 0.6
+#define NK_TARGET_MOVED 0.6
 
-NESTOR_INLINE bool nk_jitters(const NkUpdate *update) {
+NESTOR_INLINE bool nk_uses_jitter(const NkInnerUpdate *update) {
     return NK_HIDDEN_SIZE == 0 && update->jitters;
 }
 
-NESTOR_INLINE void nk_keep_accepted(double *values, const double *trial, const double *accepted,
+NESTOR_INLINE void nk_keep_accepted(double *values, const double *proposal, const double *accepted,
                                     int count) {
     NK_LANES (lane, count) {
-        double kept = values[lane];
-        double tried = trial[lane];
-        values[lane] = accepted[lane] > 0 ? tried : kept;
+        double current = values[lane];
+        double proposed = proposal[lane];
+        values[lane] = accepted[lane] > 0 ? proposed : current;
     }
 }
 
 /* Sets the proposals' log posteriors and log increments. A hidden state must be deterministic. */
-NESTOR_INLINE void nk_score_trials(const NkUpdate *update, int size) {
+NESTOR_INLINE void nk_score_proposals(const NkInnerUpdate *update, int size) {
     const NkScratch *scratch = update->scratch;
-    nk_place_trials(update, size);
+    nk_constrain_proposals(update, size);
     if (NK_HIDDEN_SIZE > 0) {
-        NkInnerSet trials = {size,
-                             update->replayed,
-                             scratch->trial_position,
-                             scratch->trial_value,
-                             scratch->trial_settled,
-                             NULL};
-        nk_replay(update, trials, scratch->trial_fresh);
+        NkInnerSet proposals = {size,
+                                update->replay_state,
+                                scratch->proposed_unconstrained,
+                                scratch->proposed_value,
+                                scratch->proposed_log_posterior,
+                                NULL};
+        nk_replay(update, proposals, scratch->proposed_log_increment);
         return;
     }
-    NkParticles trials = nk_particles(scratch->trial_value, size);
-    nk_score_steps(update->model, update->row, 0, update->jitters ? -1 : update->first - 1, trials,
-                   scratch->trial_settled);
-    nk_fill(scratch->trial_fresh, 0, size);
-    nk_score_steps(update->model, update->row, update->first, update->last, trials,
-                   scratch->trial_fresh);
+    NkParameterParticles proposals = nk_parameter_particles(scratch->proposed_value, size);
+    nk_score_steps(update->model, update->row, 0, update->jitters ? -1 : update->first - 1,
+                   proposals, scratch->proposed_log_posterior);
+    nk_fill(scratch->proposed_log_increment, 0, size);
+    nk_score_steps(update->model, update->row, update->first, update->last, proposals,
+                   scratch->proposed_log_increment);
 }
 
 /* Accepts or rejects each proposal, and returns the fraction accepted. A proposal at which the
  * model is undefined gives NaN, and is rejected. Jitter is accepted wherever the likelihood is
  * positive. */
-NK_STAGE double nk_judge_trials(NkUpdate *update, double power) {
+NK_STAGE double nk_accept_proposals(NkInnerUpdate *update, double exponent) {
     const NkScratch *scratch = update->scratch;
-    NkInnerSet cloud = update->cloud;
-    int size = cloud.size & -NK_VECTOR;
-    bool jitters = nk_jitters(update);
-    nk_score_trials(update, size);
+    NkInnerSet set = update->set;
+    int size = set.size & -NK_VECTOR;
+    bool jitters = nk_uses_jitter(update);
+    nk_score_proposals(update, size);
 
     double *accepted = scratch->random;
     const double *log_ratio = scratch->log_ratio;
-    const double *trial_settled = scratch->trial_settled;
-    const double *trial_fresh = scratch->trial_fresh;
-    const double *fresh = scratch->fresh;
+    const double *proposed_log_posterior = scratch->proposed_log_posterior;
+    const double *proposed_log_increment = scratch->proposed_log_increment;
+    const double *log_increment = scratch->log_increment;
     nk_fill_uniform(&update->stream, accepted, size);
     NK_LANES (lane, jitters ? size : 0) {
-        accepted[lane] = nestor_finite(trial_fresh[lane]) ? 1.0 : 0.0;
+        accepted[lane] = nestor_finite(proposed_log_increment[lane]) ? 1.0 : 0.0;
     }
     NK_LANES (lane, jitters ? 0 : size) {
-        double gain = log_ratio[lane] + trial_settled[lane] - cloud.settled[lane] +
-                      power * (trial_fresh[lane] - fresh[lane]);
+        double log_mh_ratio = log_ratio[lane] + proposed_log_posterior[lane] -
+                              set.log_posterior[lane] +
+                              exponent * (proposed_log_increment[lane] - log_increment[lane]);
         /* Multiplying by 0 turns a ratio of +inf into NaN, so that it too is rejected. */
-        float loss = (float)(0 * gain + (gain > 0 ? 0 : gain));
-        accepted[lane] = accepted[lane] < nestor_exp_weight_float(loss) ? 1.0 : 0.0;
+        float log_acceptance = (float)(0 * log_mh_ratio + (log_mh_ratio > 0 ? 0 : log_mh_ratio));
+        accepted[lane] = accepted[lane] < nestor_exp_weight_float(log_acceptance) ? 1.0 : 0.0;
     }
     double moved = nk_weighted_mean(accepted, accepted, size);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
-        nk_keep_accepted(NK_ROW(cloud.position, i, size), NK_ROW(scratch->trial_position, i, size),
-                         accepted, size);
-        nk_keep_accepted(NK_ROW(cloud.value, i, size), NK_ROW(scratch->trial_value, i, size),
+        nk_keep_accepted(NK_ROW(set.unconstrained, i, size),
+                         NK_ROW(scratch->proposed_unconstrained, i, size), accepted, size);
+        nk_keep_accepted(NK_ROW(set.value, i, size), NK_ROW(scratch->proposed_value, i, size),
                          accepted, size);
     }
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-        nk_keep_accepted(NK_ROW(cloud.state, i, size), NK_ROW(update->replayed, i, size), accepted,
-                         size);
-    nk_keep_accepted(cloud.settled, scratch->trial_settled, accepted, size);
-    nk_keep_accepted(scratch->fresh, scratch->trial_fresh, accepted, size);
+        nk_keep_accepted(NK_ROW(set.state, i, size), NK_ROW(update->replay_state, i, size),
+                         accepted, size);
+    nk_keep_accepted(set.log_posterior, scratch->proposed_log_posterior, accepted, size);
+    nk_keep_accepted(scratch->log_increment, scratch->proposed_log_increment, accepted, size);
     return moved / size;
 }
 
-NK_STAGE void nk_rejuvenate(NkUpdate *update, double power) {
+NK_STAGE void nk_rejuvenate(NkInnerUpdate *update, double exponent) {
     const NkScratch *scratch = update->scratch;
-    NkShape shape = nk_fit_cloud(update, nk_jitters(update) ? 1 : 1.1);
-    nk_resample_cloud(update, nestor_random_unit(&update->stream));
-    nk_gather(scratch->fresh, scratch->ancestor, scratch->trial_weight,
-              update->cloud.size & -NK_VECTOR);
+    NkEllipsoid ellipsoid = nk_inner_fit_ellipsoid(update, nk_uses_jitter(update) ? 1 : 1.1);
+    nk_inner_resample(update, nestor_random_uniform(&update->stream));
+    nk_gather(scratch->log_increment, scratch->ancestor, scratch->new_weight,
+              update->set.size & -NK_VECTOR);
 
     double moved = 0;
-    int sweeps = nk_jitters(update) ? 1 : update->moves;
-    for (int sweep = 0; sweep < sweeps && moved < NK_ENOUGH_MOVED; sweep++) {
-        if (nk_jitters(update))
-            nk_propose_jitter(update, shape);
+    int sweeps = nk_uses_jitter(update) ? 1 : update->moves;
+    for (int sweep = 0; sweep < sweeps && moved < NK_TARGET_MOVED; sweep++) {
+        if (nk_uses_jitter(update))
+            nk_propose_jitter(update, ellipsoid);
         else if (sweep == 0)
-            nk_propose_from_shape(update, shape);
+            nk_propose_independent(update, ellipsoid);
         else
             nk_propose_differences(update);
-        moved += nk_judge_trials(update, power);
+        moved += nk_accept_proposals(update, exponent);
     }
 }
 

@@ -19,21 +19,21 @@ NESTOR_INLINE double nk_slew(const NkPaths *paths, int row, int step) {
 
 /* Adds one step's reward. gain.reward is the model's REWARD alone; the information is added and the
  * slew penalty subtracted here. */
-NESTOR_INLINE void nk_earn(const NkRewardAccumulator *ledger, const NkModelArgs *model, int row,
-                           NkRewardTotals gain) {
-    if (!ledger->tally || model->step == 0)
+NESTOR_INLINE void nk_add_reward(const NkRewardAccumulator *rewards, const NkModelArgs *model,
+                                 int row, NkRewardTotals gain) {
+    if (!rewards->totals || model->step == 0)
         return;
     double reward = gain.reward + gain.information;
-    if (ledger->slew_penalty > 0)
-        reward -= ledger->slew_penalty * nk_slew(&model->paths, row, model->step);
-    ledger->tally[row].reward += reward;
-    ledger->tally[row].information += gain.information;
-    ledger->tally[row].realised += gain.realised;
-    if (ledger->log_weight)
-        ledger->log_weight[row] += ledger->tempering * reward;
-    if (ledger->potential)
-        NK_CELL(ledger->potential, model->step - 1, model->batch.rows, row) +=
-            ledger->tempering * reward;
+    if (rewards->slew_penalty > 0)
+        reward -= rewards->slew_penalty * nk_slew(&model->paths, row, model->step);
+    rewards->totals[row].reward += reward;
+    rewards->totals[row].information += gain.information;
+    rewards->totals[row].realised += gain.realised;
+    if (rewards->log_weight)
+        rewards->log_weight[row] += rewards->tempering * reward;
+    if (rewards->log_potential)
+        NK_CELL(rewards->log_potential, model->step - 1, model->batch.rows, row) +=
+            rewards->tempering * reward;
 }
 
 #endif

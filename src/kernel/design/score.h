@@ -10,79 +10,87 @@
 typedef struct {
     const double *value; /* [unknowns][stride] */
     int stride, count;
-} NkParticles;
+} NkParameterParticles;
 
 /* Returns `log_density` plus the log density of one observation. `noise`, if given, receives the
  * standardised residual of each normal field. */
-NESTOR_INLINE double nk_score_datum(NkBlock block, const NkDatum *datum,
-                                    const NkParameters *parameters, double so_far, double *noise) {
-    NkOutcome out;
-    NestorContext context = nestor_context(NESTOR_SCORE, NK_SEEN_SIZE, out.field, datum->seen.field,
-                                           noise, NULL, NULL, so_far);
-    nk_call_block(block, &context, &datum->scene, parameters);
+NESTOR_INLINE double nk_score_particle(NkBlock block, const NkObservedStep *observed,
+                                       const NkParameters *parameters, double log_density,
+                                       double *noise) {
+    NkObservation out;
+    NestorContext context =
+        nestor_context(NESTOR_SCORE, NK_OBSERVED_SIZE, out.field, observed->observation.field,
+                       noise, NULL, NULL, log_density);
+    nk_call_block(block, &context, &observed->inputs, parameters);
     return context.log_density;
 }
 
 /* Adds each particle's log density of one observation to log_density[particles.count]. */
-NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkDatum datum,
-                                 NkParticles particles, double *log_density) {
+NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkObservedStep observed,
+                                 NkParameterParticles particles, double *log_density) {
     NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
-        log_density[lane] = nk_score_datum(block, &datum, &parameters, log_density[lane], NULL);
+        log_density[lane] =
+            nk_score_particle(block, &observed, &parameters, log_density[lane], NULL);
     }
 }
 
 /* Adds the log-likelihood of observation[last - first + 1][observed fields], taken as the
  * observations at steps [first, last]. Step 0 is skipped. */
-NK_HOT void nk_score_outcomes(const NkModelArgs *shared, int row, int first, int last,
-                              const double *seen, NkParticles particles, double *log_density) {
+NK_HOT void nk_score_observations(const NkModelArgs *shared, int row, int first, int last,
+                                  const double *observation, NkParameterParticles particles,
+                                  double *log_density) {
     /* Local copies let the compiler hoist whatever is the same at every step. */
     const NkModelArgs args = *shared;
     const NkParameters known = nk_known_parameters(&args.problem);
-    NkBlock block = nk_outcome_block(1);
+    NkBlock block = nk_observation_block(1);
     /* GCC hoists a call only from a loop that is sure to run. */
     if ((particles.count & -NK_VECTOR) <= 0)
         return;
     for (int step = first > 1 ? first : 1; step <= last; step++)
         nk_score_step(block, known,
-                      nk_datum(&args, row, step, block, NK_ROW(seen, step - first, NK_SEEN_SIZE)),
+                      nk_observed_step(&args, row, step, block,
+                                       NK_ROW(observation, step - first, NK_OBSERVED_SIZE)),
                       particles, log_density);
 }
 
 /* Sets log_density[count] for one step, and residual[observed fields][stride] to the standardised
  * residual of each normal field, or 0 for any other field. */
 NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
-                                    NkParticles particles, double *log_density, double *residual) {
+                                    NkParameterParticles particles, double *log_density,
+                                    double *residual) {
     /* Starting each sum from a constant 0 makes GCC fold tests into a form it cannot vectorise. */
     nk_fill(log_density, 0, particles.count & -NK_VECTOR);
     const NkParameters known = nk_known_parameters(&args->problem);
-    NkBlock block = nk_outcome_block(1);
-    const NkDatum datum = nk_datum(args, row, step, block, nk_seen(&args->paths, row, step));
+    NkBlock block = nk_observation_block(1);
+    const NkObservedStep observed =
+        nk_observed_step(args, row, step, block, nk_observation(&args->paths, row, step));
     NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
-        NkOutcome noise = {{0}};
+        NkObservation noise = {{0}};
         log_density[lane] =
-            nk_score_datum(block, &datum, &parameters, log_density[lane], noise.field);
+            nk_score_particle(block, &observed, &parameters, log_density[lane], noise.field);
 #pragma GCC unroll 64
-        for (int i = 0; i < NK_SEEN_SIZE; i++)
+        for (int i = 0; i < NK_OBSERVED_SIZE; i++)
             NK_ROW(residual, i, particles.stride)[lane] = noise.field[i];
     }
 }
 
 /* The first step that has an observation, in a model with no hidden state. */
-enum { NK_FIRST_SEEN = NK_HAS_OBSERVE ? 1 : 0 };
+enum { NK_FIRST_OBSERVED = NK_HAS_OBSERVE ? 1 : 0 };
 
 /* Adds the log-likelihood of the trajectory's steps [first, last] to
  * log_density[particles.count]. */
 NK_HOT void nk_score_steps(const NkModelArgs *args, int row, int first, int last,
-                           NkParticles particles, double *log_density) {
+                           NkParameterParticles particles, double *log_density) {
     if (NK_HAS_INITIAL && first == 0 && last >= 0) {
-        const NkDatum start = nk_datum(args, row, 0, NK_INITIAL, nk_seen(&args->paths, row, 0));
+        const NkObservedStep start =
+            nk_observed_step(args, row, 0, NK_INITIAL, nk_observation(&args->paths, row, 0));
         nk_score_step(NK_INITIAL, nk_known_parameters(&args->problem), start, particles,
                       log_density);
     }
-    nk_score_outcomes(args, row, first, last, nk_seen(&args->paths, row, first), particles,
-                      log_density);
+    nk_score_observations(args, row, first, last, nk_observation(&args->paths, row, first),
+                          particles, log_density);
 }
 
 #endif

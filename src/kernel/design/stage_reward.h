@@ -7,27 +7,27 @@
 #include "kernel/particles/inner_set.h"
 #include "kernel/particles/resample.h"
 
-enum { NK_IMAGINED_OUTCOMES = 7 };
+enum { NK_PREDICTIVE_DRAWS = 7 };
 
 /* 1/2 log det(I + covariance of the standardised predictions), from scratch->residual. It is exact
  * if the predictions are normally distributed across the set, and otherwise an upper bound. */
-NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
-    NkInnerSet cloud = update->cloud;
-    const double *varying[NK_SEEN_SIZE];
-    double mean[NK_SEEN_SIZE];
-    double variance[NK_SEEN_SIZE];
+NESTOR_INLINE double nk_gaussian_information(const NkInnerUpdate *update) {
+    NkInnerSet set = update->set;
+    const double *varying[NK_OBSERVED_SIZE];
+    double mean[NK_OBSERVED_SIZE];
+    double variance[NK_OBSERVED_SIZE];
     int count = 0;
     nk_sync();
-    for (int i = 0; i < NK_SEEN_SIZE; i++) {
-        const double *residual = NK_ROW(update->scratch->residual, i, cloud.size);
+    for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
+        const double *residual = NK_ROW(update->scratch->residual, i, set.size);
         if (residual[0] == 0) /* the field has no normal noise */
             continue;
         /* The observation was drawn from the set, so the residuals' mean is no larger than their
          * sd, and one pass is accurate. */
         double sum = 0;
         double squares = 0;
-        NK_LANES_SUM (lane, cloud.size, sum, squares) {
-            double weighted = cloud.weight[lane] * residual[lane];
+        NK_LANES_SUM (lane, set.size, sum, squares) {
+            double weighted = set.weight[lane] * residual[lane];
             sum += weighted;
             squares += weighted * residual[lane];
         }
@@ -40,80 +40,81 @@ NESTOR_INLINE double nk_gaussian_information(const NkUpdate *update) {
         for (int j = 0; j <= i; j++) {
             double entry = j == i ? 1 + variance[i]
                                   : nk_weighted_covariance(varying[i], mean[i], varying[j], mean[j],
-                                                           cloud.weight, cloud.size);
-            if (nk_leads())
+                                                           set.weight, set.size);
+            if (nk_is_leader())
                 NK_ROW(gram, i, count)[j] = entry;
         }
     }
-    return nk_from_leader(nk_leads() ? nk_cholesky(gram, count) : 0);
+    return nk_broadcast(nk_is_leader() ? nk_cholesky(gram, count) : 0);
 }
 
 /* The leader simulates an observation from particle `source`, and broadcasts it. Returns false
  * after a fault. */
-NESTOR_INLINE bool nk_imagine(const NkUpdate *update, int source, NestorStream *stream,
-                              NkOutcome *outcome) {
+NESTOR_INLINE bool nk_draw_predictive(const NkInnerUpdate *update, int source, NestorStream *stream,
+                                      NkObservation *observation) {
     const NkModelArgs *model = update->model;
     bool simulated = false;
-    if (nk_leads()) {
-        NkBlockInputs scene = nk_outcome_scene(model, update->row, update->last);
-        NkParameters parameters = nk_cloud_parameters(&model->problem, update->cloud, source);
-        NkCall call = {nk_outcome_block(update->last), update->last, &scene, &parameters};
-        simulated = nk_simulate(&call, stream, true, outcome->field, model->fault);
+    if (nk_is_leader()) {
+        NkBlockInputs inputs = nk_observation_inputs(model, update->row, update->last);
+        NkParameters parameters = nk_inner_parameters(&model->problem, update->set, source);
+        NkCall call = {nk_observation_block(update->last), update->last, &inputs, &parameters};
+        simulated = nk_simulate(&call, stream, true, observation->field, model->fault);
     }
-    for (int i = 0; i < NK_SEEN_SIZE; i++)
-        outcome->field[i] = nk_from_leader(outcome->field[i]);
-    return nk_from_leader(simulated) != 0;
+    for (int i = 0; i < NK_OBSERVED_SIZE; i++)
+        observation->field[i] = nk_broadcast(observation->field[i]);
+    return nk_broadcast(simulated) != 0;
 }
 
 /* The mean realised information of further observations that are drawn from the predictive
  * distribution; NaN after a fault. */
-NESTOR_OUTLINE double nk_imagined_information(const NkUpdate *update) {
+NESTOR_NOINLINE double nk_predictive_information(const NkInnerUpdate *update) {
     const NkModelArgs *model = update->model;
-    NkInnerSet cloud = update->cloud;
+    NkInnerSet set = update->set;
     int step = update->last;
-    NestorStream stream = nk_world_stream(model, NK_FOR_REWARD, step, update->row);
+    NestorStream stream = nk_trajectory_stream(model, NK_FOR_REWARD, step, update->row);
     int *source = update->scratch->ancestor;
-    nk_resample(cloud.weight, cloud.size, nestor_random_unit(&stream), source,
-                NK_IMAGINED_OUTCOMES);
-    NkOutcome outcome[NK_IMAGINED_OUTCOMES] = {{{0}}};
-    double information[NK_IMAGINED_OUTCOMES];
+    nk_systematic_resample(set.weight, set.size, nestor_random_uniform(&stream), source,
+                           NK_PREDICTIVE_DRAWS);
+    NkObservation observation[NK_PREDICTIVE_DRAWS] = {{{0}}};
+    double information[NK_PREDICTIVE_DRAWS];
     double total = 0;
-    for (int k = 0; k < NK_IMAGINED_OUTCOMES; k++) {
-        if (!nk_imagine(update, source[k], &stream, &outcome[k]))
+    for (int k = 0; k < NK_PREDICTIVE_DRAWS; k++) {
+        if (!nk_draw_predictive(update, source[k], &stream, &observation[k]))
             return NAN;
         /* Reuse the result for a repeated value. Counts often repeat, and a binary observation is
          * scored at most twice. */
-        int twin = 0;
-        for (; twin < k; twin++) {
+        int duplicate = 0;
+        for (; duplicate < k; duplicate++) {
             int same = 0;
-            while (same < NK_SEEN_SIZE &&
-                   nk_same(outcome[k].field[same], outcome[twin].field[same]))
+            while (same < NK_OBSERVED_SIZE &&
+                   nk_same(observation[k].field[same], observation[duplicate].field[same]))
                 same++;
-            if (same == NK_SEEN_SIZE)
+            if (same == NK_OBSERVED_SIZE)
                 break;
         }
-        if (twin == k) {
-            double *log_likelihood = update->scratch->trial_fresh;
-            nk_fill(log_likelihood, 0, cloud.size);
-            nk_score_outcomes(model, update->row, step, step, outcome[k].field,
-                              nk_particles(cloud.value, cloud.size), log_likelihood);
-            NkTilt tilt = nk_tilt(cloud, log_likelihood, nk_peak(cloud, log_likelihood), 1,
-                                  update->scratch->trial_weight);
-            information[k] = tilt.log_likelihood - tilt.log_evidence;
+        if (duplicate == k) {
+            double *log_likelihood = update->scratch->proposed_log_increment;
+            nk_fill(log_likelihood, 0, set.size);
+            nk_score_observations(model, update->row, step, step, observation[k].field,
+                                  nk_parameter_particles(set.value, set.size), log_likelihood);
+            NkReweighting reweighting =
+                nk_inner_reweight(set, log_likelihood, nk_max_log_likelihood(set, log_likelihood),
+                                  1, update->scratch->new_weight);
+            information[k] = reweighting.mean_log_likelihood - reweighting.log_evidence;
         }
-        information[k] = information[twin];
+        information[k] = information[duplicate];
         total += information[k];
     }
-    return total / NK_IMAGINED_OUTCOMES;
+    return total / NK_PREDICTIVE_DRAWS;
 }
 
 /* Averages the information of the predictive draws and of the real observation. The draws are
  * weighted without tempering, so they cannot show much more than log(particles). Near that limit,
  * or if they failed, only the realised information counts. */
-NESTOR_INLINE double nk_averaged_information(double imagined, double realised, int particles) {
-    if (!(imagined < 0.5 * log((double)particles)))
+NESTOR_INLINE double nk_averaged_information(double predictive, double realised, int particles) {
+    if (!(predictive < 0.5 * log((double)particles)))
         return realised;
-    return (NK_IMAGINED_OUTCOMES * imagined + realised) / (NK_IMAGINED_OUTCOMES + 1);
+    return (NK_PREDICTIVE_DRAWS * predictive + realised) / (NK_PREDICTIVE_DRAWS + 1);
 }
 
 #endif

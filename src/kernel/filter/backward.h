@@ -8,136 +8,138 @@
 
 /* Sets picked[count] to independent draws from set->cdf. The binary searches advance together,
  * since one alone would wait on its loads. */
-NK_STAGE void nk_pick_each(const NkParticleSet *swarm, uint64_t seed, int *picked, int count) {
-    const double *reach = swarm->reach;
-    double *target = swarm->spare;
-    double total = reach[swarm->size - 1];
+NK_STAGE void nk_draw_indices(const NkParticleSet *set, uint64_t seed, int *picked, int count) {
+    const double *cdf = set->cdf;
+    double *target = set->spare;
+    double total = cdf[set->size - 1];
     NK_MODEL_LANES (lane, count) {
-        NestorStream stream = nk_quick_stream(seed, lane);
-        target[lane] = total * nestor_random_unit(&stream);
+        NestorStream stream = nk_splitmix_stream(seed, lane);
+        target[lane] = total * nestor_random_uniform(&stream);
         picked[lane] = 0;
     }
-    for (int span = swarm->size; span > 1; span -= span / 2) {
-        NK_SHARE (lane, count) {
-            picked[lane] += span / 2 & -(reach[picked[lane] + span / 2 - 1] < target[lane]);
+    for (int span = set->size; span > 1; span -= span / 2) {
+        NK_SCALAR_LANES (lane, count) {
+            picked[lane] += span / 2 & -(cdf[picked[lane] + span / 2 - 1] < target[lane]);
         }
     }
 }
 
-NESTOR_INLINE void nk_gather_states(const NkParticleSet *swarm, const double *state,
-                                    const int *index, int count) {
+NESTOR_INLINE void nk_gather_states(const NkParticleSet *set, const double *state, const int *index,
+                                    int count) {
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        nk_gather_row(NK_ROW(swarm->gathered, i, swarm->size), NK_ROW(state, i, swarm->size), index,
+        nk_gather_row(NK_ROW(set->gathered, i, set->size), NK_ROW(state, i, set->size), index,
                       count);
 }
 
 /* For each path, the log density of its state at time_index + 1, given particle parent[path] at
  * time_index. */
-NESTOR_INLINE void nk_score_parents(const NkParticleSet *swarm, int row, const int *parent,
+NESTOR_INLINE void nk_score_parents(const NkParticleSet *set, int time_index, const int *parent,
                                     double *log_density) {
-    const NkFilterBatchArgs *args = swarm->args;
-    NkPairs pairs = {swarm->gathered, nk_frame(args, swarm->index, row + 1).state, swarm->size,
-                     args->paths};
-    nk_gather_states(swarm, nk_frame(args, swarm->index, row).state, parent, args->paths);
+    const NkFilterBatchArgs *args = set->args;
+    NkStatePairs pairs = {set->gathered, nk_frame(args, set->index, time_index + 1).state,
+                          set->size, args->paths};
+    nk_gather_states(set, nk_frame(args, set->index, time_index).state, parent, args->paths);
     nk_fill(log_density, 0, args->paths);
-    nk_add_move_density(args, &swarm->parameters, row + 1, pairs, log_density);
+    nk_add_move_density(args, &set->parameters, time_index + 1, pairs, log_density);
 }
 
 /* Metropolis steps from each path's current parent, with proposals drawn by weight. They leave the
  * backward kernel invariant, at a cost that is linear in the particles (Bunch and Godsill,
  * 2013). */
-NK_STAGE void nk_move_parents(const NkParticleSet *swarm, int row) {
-    int count = swarm->args->paths;
-    int *trial = swarm->ancestor + swarm->size;
-    nk_score_parents(swarm, row, swarm->ancestor, swarm->fresh);
-    for (int move = 1; move <= swarm->args->moves; move++) {
-        uint64_t seed = nk_swarm_seed(swarm, NK_FOR_MOVES, row, move);
-        nk_pick_each(swarm, nk_swarm_seed(swarm, NK_FOR_PATHS, row, move), trial, count);
-        nk_score_parents(swarm, row, trial, swarm->spare);
+NK_STAGE void nk_metropolis_parents(const NkParticleSet *set, int time_index) {
+    int count = set->args->paths;
+    int *proposal = set->ancestor + set->size;
+    nk_score_parents(set, time_index, set->ancestor, set->log_increment);
+    for (int step = 1; step <= set->args->metropolis_steps; step++) {
+        uint64_t seed = nk_filter_seed(set, NK_FOR_MOVES, time_index, step);
+        nk_draw_indices(set, nk_filter_seed(set, NK_FOR_PATHS, time_index, step), proposal, count);
+        nk_score_parents(set, time_index, proposal, set->spare);
         NK_MODEL_LANES (lane, count) {
-            NestorStream stream = nk_quick_stream(seed, lane);
-            double rise = swarm->spare[lane] - swarm->fresh[lane];
-            bool taken = nestor_random_unit(&stream) < nestor_exp_weight(rise > 0 ? 0 : rise);
-            swarm->fresh[lane] = taken ? swarm->spare[lane] : swarm->fresh[lane];
-            swarm->ancestor[lane] = taken ? trial[lane] : swarm->ancestor[lane];
+            NestorStream stream = nk_splitmix_stream(seed, lane);
+            double log_ratio = set->spare[lane] - set->log_increment[lane];
+            bool accepted =
+                nestor_random_uniform(&stream) < nestor_exp_weight(log_ratio > 0 ? 0 : log_ratio);
+            set->log_increment[lane] = accepted ? set->spare[lane] : set->log_increment[lane];
+            set->ancestor[lane] = accepted ? proposal[lane] : set->ancestor[lane];
         }
     }
 }
 
 /* Extends the paths back to a time. Their states and parents overwrite the first particles of that
  * time's frame. */
-NK_STAGE void nk_step_back(const NkParticleSet *swarm, int row) {
-    const NkFilterBatchArgs *args = swarm->args;
-    NkFrame frame = nk_frame(args, swarm->index, row);
-    bool last = nk_ends_series(&args->record, row);
-    if (last || args->moves > 0) {
+NK_STAGE void nk_backward_step(const NkParticleSet *set, int time_index) {
+    const NkFilterBatchArgs *args = set->args;
+    NkFrame frame = nk_frame(args, set->index, time_index);
+    bool last = nk_ends_series(&args->series, time_index);
+    if (last || args->metropolis_steps > 0) {
         nk_sync();
-        nk_copy(swarm->reach, frame.weight, swarm->size);
-        nk_accumulate(swarm->reach, swarm->size);
+        nk_copy(set->cdf, frame.weight, set->size);
+        nk_cumulative_sum(set->cdf, set->size);
     }
     if (last) {
-        nk_pick_each(swarm, nk_swarm_seed(swarm, NK_FOR_PATHS, row, 0), swarm->ancestor,
-                     args->paths);
+        nk_draw_indices(set, nk_filter_seed(set, NK_FOR_PATHS, time_index, 0), set->ancestor,
+                        args->paths);
     } else {
-        const double *parent = nk_frame(args, swarm->index, row + 1).parent;
+        const double *parent = nk_frame(args, set->index, time_index + 1).parent;
         NK_LANES (lane, args->paths) {
-            swarm->ancestor[lane] = (int)parent[lane];
+            set->ancestor[lane] = (int)parent[lane];
         }
-        if (args->moves > 0)
-            nk_move_parents(swarm, row);
+        if (args->metropolis_steps > 0)
+            nk_metropolis_parents(set, time_index);
     }
-    nk_gather_states(swarm, frame.state, swarm->ancestor, args->paths);
-    nk_gather_row(swarm->spare, frame.parent, swarm->ancestor, args->paths);
+    nk_gather_states(set, frame.state, set->ancestor, args->paths);
+    nk_gather_row(set->spare, frame.parent, set->ancestor, args->paths);
     nk_sync();
-    nk_copy(frame.parent, swarm->spare, args->paths);
+    nk_copy(frame.parent, set->spare, args->paths);
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        nk_copy(NK_ROW(frame.state, i, swarm->size), NK_ROW(swarm->gathered, i, swarm->size),
+        nk_copy(NK_ROW(frame.state, i, set->size), NK_ROW(set->gathered, i, set->size),
                 args->paths);
 }
 
 /* Stores the first path's state at a time, and an observation simulated from it. */
-NESTOR_INLINE void nk_keep_path(const NkParticleSet *swarm, int row) {
-    double *path = nk_path(swarm->args, swarm->index, row);
-    for (int i = 0; nk_leads() && i < NK_STATE_SIZE; i++)
-        path[i] = *NK_ROW(swarm->gathered, i, swarm->size);
-    nk_simulate_outcomes(swarm, row, path, path + NK_STATE_SIZE, 1);
+NESTOR_INLINE void nk_store_path(const NkParticleSet *set, int time_index) {
+    double *path = nk_path(set->args, set->index, time_index);
+    for (int i = 0; nk_is_leader() && i < NK_STATE_SIZE; i++)
+        path[i] = *NK_ROW(set->gathered, i, set->size);
+    nk_simulate_observations(set, time_index, path, path + NK_STATE_SIZE, 1);
 }
 
 /* Summarises the ancestors, at this time, of the particles `lag` times later or at the end of the
  * series. The filter must have come that far. */
-NK_STAGE void nk_sketch_lagged(const NkParticleSet *swarm, int row) {
-    const NkFilterBatchArgs *args = swarm->args;
-    int later = row;
-    while (later < row + args->lag && !nk_ends_series(&args->record, later))
+NK_STAGE void nk_summarise_lagged(const NkParticleSet *set, int time_index) {
+    const NkFilterBatchArgs *args = set->args;
+    int later = time_index;
+    while (later < time_index + args->lag && !nk_ends_series(&args->series, later))
         later++;
-    const double *weight = nk_frame(args, swarm->index, later).weight;
-    NK_LANES (lane, swarm->size) {
-        swarm->ancestor[lane] = lane;
+    const double *weight = nk_frame(args, set->index, later).weight;
+    NK_LANES (lane, set->size) {
+        set->ancestor[lane] = lane;
     }
-    for (; later > row; later--) {
-        const double *parent = nk_frame(args, swarm->index, later).parent;
-        NK_SHARE (lane, swarm->size) {
-            swarm->ancestor[lane] = (int)parent[swarm->ancestor[lane]];
+    for (; later > time_index; later--) {
+        const double *parent = nk_frame(args, set->index, later).parent;
+        NK_SCALAR_LANES (lane, set->size) {
+            set->ancestor[lane] = (int)parent[set->ancestor[lane]];
         }
     }
-    nk_gather_states(swarm, nk_frame(args, swarm->index, row).state, swarm->ancestor, swarm->size);
-    nk_sketch(swarm, row, swarm->gathered, weight, 1, false);
+    nk_gather_states(set, nk_frame(args, set->index, time_index).state, set->ancestor, set->size);
+    nk_summarise(set, time_index, set->gathered, weight, 1, false);
 }
 
 /* Without a lag, the blocks of times must come in reverse order. */
 NESTOR_INLINE void nk_backward_pass(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_swarm(args, index);
-    for (int row = args->end - 1; row >= args->first && nk_is_alive(&swarm); row--) {
+    NkParticleSet set = nk_particle_set(args, index);
+    for (int time_index = args->end - 1; time_index >= args->first && nk_is_alive(&set);
+         time_index--) {
         if (args->lag > 0) {
-            nk_sketch_lagged(&swarm, row);
+            nk_summarise_lagged(&set, time_index);
             continue;
         }
-        nk_step_back(&swarm, row);
+        nk_backward_step(&set, time_index);
         if (args->path)
-            nk_keep_path(&swarm, row);
-        if (args->sketch) {
-            nk_fill(swarm.fresh, 1, swarm.size);
-            nk_sketch(&swarm, row, swarm.gathered, swarm.fresh, 1.0 / swarm.size, true);
+            nk_store_path(&set, time_index);
+        if (args->summary) {
+            nk_fill(set.log_increment, 1, set.size);
+            nk_summarise(&set, time_index, set.gathered, set.log_increment, 1.0 / set.size, true);
         }
     }
 }

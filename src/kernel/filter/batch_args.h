@@ -8,7 +8,7 @@
 #define NK_FILTER_BATCH_ARGS_H
 
 #include "kernel/model/model_args.h"
-#include "kernel/particles/offspring.h"
+#include "kernel/particles/resampling_schemes.h"
 
 /* One time of a series, and the moves that lead to it from the previous time. */
 typedef struct {
@@ -18,35 +18,36 @@ typedef struct {
     /* If not 0, each step of length dt is three transitions, split at these fractions of it. */
     float split[2];
     int first_knot, knots; /* the range of covariate knots that belongs to its series */
-    bool restarts;         /* counters are zeroed before the first sub-step */
-    bool blank;            /* OBSERVE has nothing to score */
+    bool resets_counters;  /* counters are zeroed before the first sub-step */
+    bool unobserved;       /* OBSERVE has nothing to score */
 } NkTimePoint;
 
 /* The data: all series, concatenated. */
 typedef struct {
-    int rows;
-    const NkTimePoint *row;  /* [times] */
-    const double *seen;      /* [times][observed fields] NaN where missing */
-    const double *action;    /* [times][action fields] the latest before the observation */
-    const NkFieldRule *rule; /* [observed fields] */
+    int length;
+    const NkTimePoint *point;  /* [times] */
+    const double *observation; /* [times][observed fields] NaN where missing */
+    const double *action;      /* [times][action fields] the latest before the observation */
+    const NkFieldRule *rule;   /* [observed fields] */
 } NkTimeSeries;
 
 typedef struct {
     double log_likelihood; /* of the data so far; -inf once the filter is lost (all weights zero) */
     double ess;            /* as a fraction of the particles */
-    double scale;          /* normalises the weights, but see nk_update_linearisation */
-    double lost_row;       /* if lost: the time index that no particle explained */
+    double weight_scale;   /* normalises the weights, but see nk_update_linearisation */
+    double lost_at;        /* if lost: the time index that no particle explained */
     double invalid;        /* 1 if some particle met a NaN or an invalid distribution */
 } NkFilterStatus;
 
 /* A step summary describes one filter at one time, for the host. It holds this header, then
  * NK_MOMENTS values for each column, then the weights of a small sample, and then that sample
  * column by column. */
-enum { NK_SKETCH_LOG_LIKELIHOOD, NK_SKETCH_ESS, NK_SKETCH_HEAD };
-enum { NK_MEAN, NK_VARIANCE, NK_OF_LOGARITHM /* 1 if they are the logarithm's */, NK_MOMENTS };
+enum { NK_SUMMARY_LOG_LIKELIHOOD, NK_SUMMARY_ESS, NK_SUMMARY_HEADER };
+enum { NK_MEAN, NK_VARIANCE, NK_IS_LOG_SCALE /* 1 if they are the logarithm's */, NK_MOMENTS };
 
-NESTOR_INLINE size_t nk_sketch_length(int columns, int sample) {
-    return NK_SKETCH_HEAD + (size_t)columns * NK_MOMENTS + (size_t)(columns + 1) * (size_t)sample;
+NESTOR_INLINE size_t nk_summary_length(int columns, int sample_size) {
+    return NK_SUMMARY_HEADER + (size_t)columns * NK_MOMENTS +
+           (size_t)(columns + 1) * (size_t)sample_size;
 }
 
 /* The random walk of parameters that differ by particle. At each time an unconstrained parameter x
@@ -54,31 +55,31 @@ NESTOR_INLINE size_t nk_sketch_length(int columns, int sample) {
 typedef struct {
     const double *centre; /* [filters][unknowns] */
     const double *sd;     /* [filters][unknowns] */
-    double kept;
-    double opening; /* multiplies the sd at time index 0 */
-    bool carried;   /* particles start where an earlier pass left them, not at the centre */
-    int tally; /* if k > 0, the k-th further group of [unknowns] rows sums this block's noise */
-} NkWalk;
+    double persistence;
+    double initial_scale; /* multiplies the sd at time index 0 */
+    bool warm_start;      /* particles start where an earlier pass left them, not at the centre */
+    int noise_sum; /* if k > 0, the k-th further group of [unknowns] rows sums this block's noise */
+} NkRandomWalk;
 
 /* Indices into the audit's faults. Each fault says why the model lacks one capability. */
 enum {
     NK_CANNOT_ORDER_ACTIONS,
     NK_CANNOT_FILTER,
     NK_CANNOT_SCORE_MOVES,
-    NK_CANNOT_MOVE_PARAMETERS,
+    NK_CANNOT_VARY_PARAMETERS,
     NK_CANNOT_LINEARISE,
     NK_CANNOT_SIMULATE,
-    NK_CANNOT_BLEND, /* by any real amount, as an ensemble update does */
-    NK_CANNOT_DRIVE, /* write each move as a function of normal noise */
-    NK_CANNOT_DIVIDE,
+    NK_CANNOT_SHIFT_STATES,   /* by any real amount, as an ensemble update does */
+    NK_CANNOT_REPARAMETERISE, /* write each move as a function of normal noise */
+    NK_CANNOT_DIVIDE_CONQUER,
     NK_CANNOT_ADAPT, /* this and the next are checked only if their kernels are compiled */
-    NK_CANNOT_MARGINALISE,
-    NK_FINDINGS
+    NK_CANNOT_RAO_BLACKWELLISE,
+    NK_CAPABILITY_COUNT
 };
 /* The traits of a model that the audit sets, as bit flags. */
 enum {
-    NK_HIDES_NOISE = 1,
-    NK_SEES_ABNORMALLY = 2,
+    NK_HAS_LATENT_NOISE = 1,
+    NK_NON_NORMAL_OBSERVATION = 2,
     NK_TRIED_UNSET = 4,     /* OBSERVE has been called without the data in its fields */
     NK_READS_DATA_FIRST = 8 /* calling OBSERVE without the data changed its result */
 };
@@ -88,29 +89,29 @@ enum {
 typedef struct {
     double range[2];      /* input: the minimum and maximum in the data, or NaN */
     bool nudges;          /* input: a probe takes the next double, not the ends of the range */
-    int probes;           /* input: the probes that may still be made */
+    int probe_budget;     /* input: the probes that may still be made */
     bool may_be_assigned; /* input: from the code, for a block that cannot be probed */
-    bool sampled, assigned, left; /* by some call */
+    bool sampled, assigned, untouched; /* by some call */
     bool read, unread; /* a probe changed the log density; a probe left a finite one unchanged */
-    int factors_if_sampled, factors_if_left; /* counts of `factor` calls */
-    uint64_t beside_sample; /* bit set: the factors of the calls that sampled the field */
-    uint64_t nonzero_if_sampled, nonzero_if_left; /* bit sets: factors with a non-zero term */
-    uint64_t rows_sampled, rows_left;             /* bit sets over the first 64 times */
+    int min_factors_if_sampled, min_factors_if_untouched; /* counts of `factor` calls */
+    uint64_t factors_with_sample; /* bit set: the factors of the calls that sampled the field */
+    uint64_t nonzero_if_sampled, nonzero_if_untouched; /* bit sets: factors with a non-zero term */
+    uint64_t times_sampled, times_untouched;           /* bit sets over the first 64 times */
 } NkFieldUse;
 
 /* The options of a guided proposal. */
 typedef struct {
-    bool looks_ahead;    /* particles are first reweighted by their predictive likelihood */
-    int aims;            /* before the final linearisation */
-    double defence;      /* of the proposals ignore the data, which bounds the weights */
-    const double *twist; /* [times][nk_twist_length] */
+    bool looks_ahead;          /* particles are first reweighted by their predictive likelihood */
+    int gauss_newton_steps;    /* before the final linearisation */
+    double defensive_fraction; /* of the proposals ignore the data, which bounds the weights */
+    const double *twist;       /* [times][nk_twist_length] */
 } NkGuidance;
 
 /* What has been proved of a linear model. */
 typedef struct {
     bool affine; /* its blocks may be called at any state, however far out */
     /* Whether the Jacobians of TRANSITION, or of OBSERVE, depend only on the parameters and dt. */
-    bool invariant_move, invariant_observation;
+    bool invariant_transition, invariant_observation;
 } NkLinearity;
 
 /* The unbiased smoother's current iteration. Its estimate averages iterations `first` to `last`. */
@@ -121,39 +122,39 @@ typedef struct {
 /* Arrays indexed by filter start at the launch's first filter. model.batch.rows counts filters. */
 typedef struct NkFilterBatchArgs {
     NkModelArgs model;
-    NkTimeSeries record;
+    NkTimeSeries series;
     int first, end; /* the block of times; at time index 0 a filter starts afresh */
     int size;       /* particles in a filter, a multiple of NK_VECTOR; 0 for a Kalman filter */
     bool strict;    /* a NaN stops the filter; otherwise it only zeroes that particle's weight */
     NkResampling resampling;
     double threshold;
     const double *parameters; /* [filters][parameter_sets][parameters] */
-    const NkRandomKey *cue;   /* [filters] */
-    size_t length;
-    double *memory;           /* [filters][memory_length] weights, state fields, extra rows */
-    NkFilterStatus *standing; /* [filters] */
-    NkFault *fault;           /* [filters], or for the audit [NK_CAPABILITY_COUNT] */
-    int *traits;              /* [1] for the audit */
-    NkFieldUse *use;          /* [observed fields] for the audit */
+    const NkRandomKey *key;   /* [filters] */
+    size_t memory_length;
+    double *memory;         /* [filters][memory_length] weights, state fields, extra rows */
+    NkFilterStatus *status; /* [filters] */
+    NkFault *fault;         /* [filters], or for the audit [NK_CAPABILITY_COUNT] */
+    int *traits;            /* [1] for the audit */
+    NkFieldUse *use;        /* [observed fields] for the audit */
     int teams;
     size_t scratch_length;
     double *scratch; /* [teams][scratch_length] */
 
-    double *sketch; /* [filters][block_length][nk_summary_length] or NULL */
-    int stretch, sample;
+    double *summary; /* [filters][block_length][nk_summary_length] or NULL */
+    int block_length, sample_size;
 
     double *history; /* [filters][depth][frame_length] a ring of the latest times, or NULL */
     int depth;
-    size_t frame;
-    int lag;         /* if above 0, backward_pass is a fixed-lag smoother */
-    int paths;       /* drawn by backward_pass, over the first particles of the history */
-    int moves;       /* for each path's parent; 0 follows the genealogy */
-    double *path;    /* [filters][times][columns] each filter's first path, or NULL */
-    bool renews;     /* for the reference path in conditional_filter */
-    int probes;      /* for each filter */
-    double *density; /* [filters][parameter_sets][paths] from path_density */
+    size_t frame_length;
+    int lag;                /* if above 0, backward_pass is a fixed-lag smoother */
+    int paths;              /* drawn by backward_pass, over the first particles of the history */
+    int metropolis_steps;   /* for each path's parent; 0 follows the genealogy */
+    double *path;           /* [filters][times][columns] each filter's first path, or NULL */
+    bool ancestor_sampling; /* for the reference path in conditional_filter */
+    int parameter_sets;     /* for each filter */
+    double *log_density;    /* [filters][parameter_sets][paths] from path_density */
 
-    NkWalk walk;
+    NkRandomWalk walk;
     /* For the Kalman filter. */
     NkLinearity linearity;
     bool tests_linearity; /* a block that departs from its linearisation is a fault */
@@ -161,10 +162,10 @@ typedef struct NkFilterBatchArgs {
     double damping;       /* of the updates to those points */
 
     bool by_distributions; /* an ensemble reads OBSERVE's means and sds instead of simulating it */
-    int inner;             /* in the sampler that is nested in each particle */
+    int inner_particles;   /* in the sampler that is nested in each particle */
 
-    size_t memo_length;
-    double *memo; /* [filters][workspace_length] the host shares it; methods lay it out */
+    size_t workspace_length;
+    double *workspace; /* [filters][workspace_length] the host shares it; methods lay it out */
     NkGuidance guidance;
     const struct NkFilterBatchArgs *partner; /* the filters that these are coupled with */
     NkIteration iteration;
@@ -172,10 +173,11 @@ typedef struct NkFilterBatchArgs {
 
 /* Each particle's first normals in a move come from a buffer, which is filled two at a time before
  * the model's loop. */
-enum { NK_MAX_STOCKED = 64 };
+enum { NK_MAX_BUFFERED_NORMALS = 64 };
 
-NESTOR_INLINE size_t nk_swarm_scratch_length(int fields, int unknowns, int size) {
-    return (size_t)(4 + fields + unknowns + (fields < NK_MAX_STOCKED ? fields : NK_MAX_STOCKED)) *
+NESTOR_INLINE size_t nk_particle_scratch_length(int fields, int unknowns, int size) {
+    return (size_t)(4 + fields + unknowns +
+                    (fields < NK_MAX_BUFFERED_NORMALS ? fields : NK_MAX_BUFFERED_NORMALS)) *
                (size_t)size +
            NK_VECTOR;
 }
@@ -188,7 +190,7 @@ NESTOR_INLINE size_t nk_normal_length(int size) {
 
 /* A frame of a Kalman filter's history holds the joint distribution of two states, and then the
  * point to linearise about. */
-NESTOR_INLINE size_t nk_kalman_frame(int fields) {
+NESTOR_INLINE size_t nk_kalman_frame_length(int fields) {
     return nk_normal_length(2 * fields) + (size_t)fields;
 }
 
@@ -201,8 +203,8 @@ NESTOR_INLINE size_t nk_kalman_scratch_length(int fields, int observed) {
 }
 
 /* The rows of a filter's memory, not counting the weights. */
-NESTOR_INLINE int nk_carried_rows(size_t length, int size) {
-    return (int)(length / (size_t)size) - 1;
+NESTOR_INLINE int nk_particle_rows(size_t memory_length, int size) {
+    return (int)(memory_length / (size_t)size) - 1;
 }
 
 /* `count` particles that are drawn from one island, and become particles `first` onwards of another
@@ -210,8 +212,8 @@ NESTOR_INLINE int nk_carried_rows(size_t length, int size) {
 typedef struct {
     int from, to; /* indices among this rank's filters */
     int first, count;
-    NkRandomKey cue;
-    size_t place;          /* of [nk_particle_rows][count] in the buffer */
+    NkRandomKey key;
+    size_t offset;         /* of [nk_particle_rows][count] in the buffer */
     double log_likelihood; /* of the receiver afterwards */
 } NkTransfer;
 
@@ -220,10 +222,10 @@ typedef struct {
     int count;
     const NkTransfer *transfer; /* [count] */
     double *buffer;
-    int size, row; /* the rest are as in NkFilterBatchArgs, for all this rank's filters */
-    size_t length;
+    int size, time_index; /* the rest are as in NkFilterBatchArgs, for all this rank's filters */
+    size_t memory_length;
     double *memory;
-    NkFilterStatus *standing;
+    NkFilterStatus *status;
     NkFault *fault;
     int teams;
     size_t scratch_length;

@@ -5,10 +5,10 @@
 #include "kernel/filter/propagate.h"
 #include "kernel/filter/step_summary.h"
 
-NESTOR_INLINE void nk_even_weights(NkParticleSet *swarm) {
-    nk_fill(swarm->weight, 1, swarm->size);
-    swarm->standing.scale = 1.0 / swarm->size;
-    swarm->standing.ess = 1;
+NESTOR_INLINE void nk_reset_weights(NkParticleSet *set) {
+    nk_fill(set->weight, 1, set->size);
+    set->status.weight_scale = 1.0 / set->size;
+    set->status.ess = 1;
 }
 
 NESTOR_INLINE void nk_scale_into(double *out, const double *values, double scale, int count) {
@@ -18,37 +18,37 @@ NESTOR_INLINE void nk_scale_into(double *out, const double *values, double scale
 }
 
 NESTOR_INLINE void nk_gather_row(double *out, const double *values, const int *index, int count) {
-    NK_SHARE (lane, count) {
+    NK_SCALAR_LANES (lane, count) {
         out[lane] = values[index[lane]];
     }
 }
 
 /* Gives each particle its ancestor's state and extra rows, and resets the weights. */
-NK_STAGE void nk_inherit_swarm(NkParticleSet *swarm) {
-    int size = swarm->size & -NK_VECTOR;
-    for (double *own = swarm->state; own < swarm->weight + swarm->args->length; own += size) {
-        nk_gather_row(swarm->spare, own, swarm->ancestor, size);
+NK_STAGE void nk_apply_ancestors(NkParticleSet *set) {
+    int size = set->size & -NK_VECTOR;
+    for (double *row = set->state; row < set->weight + set->args->memory_length; row += size) {
+        nk_gather_row(set->spare, row, set->ancestor, size);
         nk_sync();
-        nk_copy(own, swarm->spare, size);
+        nk_copy(row, set->spare, size);
     }
-    nk_even_weights(swarm);
+    nk_reset_weights(set);
 }
 
-NK_STAGE void nk_choose_ancestors(const NkParticleSet *swarm, int row) {
-    int size = swarm->size;
-    NestorStream stream = nk_swarm_stream(swarm, NK_FOR_RESAMPLING, row, 0);
-    nk_scale_into(swarm->reach, swarm->weight, swarm->standing.scale, size);
-    if (swarm->args->resampling.scheme == NK_SYSTEMATIC) {
-        nk_resample(swarm->reach, size, nestor_random_unit(&stream), swarm->ancestor, size);
+NK_STAGE void nk_choose_ancestors(const NkParticleSet *set, int time_index) {
+    int size = set->size;
+    NestorStream stream = nk_filter_stream(set, NK_FOR_RESAMPLING, time_index, 0);
+    nk_scale_into(set->cdf, set->weight, set->status.weight_scale, size);
+    if (set->args->resampling.scheme == NK_SYSTEMATIC) {
+        nk_systematic_resample(set->cdf, size, nestor_random_uniform(&stream), set->ancestor, size);
         return;
     }
     nk_sync();
-    if (nk_leads()) {
-        NkDraw draw = {swarm->reach, size, size, (int *)swarm->spare};
-        nk_count_offspring(swarm->args->resampling, draw, stream);
+    if (nk_is_leader()) {
+        NkOffspring draw = {set->cdf, size, size, (int *)set->spare};
+        nk_count_offspring(set->args->resampling, draw, stream);
         for (int parent = 0, child = 0; parent < size; parent++)
             for (int i = 0; i < draw.offspring[parent]; i++)
-                swarm->ancestor[child++] = parent;
+                set->ancestor[child++] = parent;
     }
     nk_sync();
 }
@@ -56,84 +56,83 @@ NK_STAGE void nk_choose_ancestors(const NkParticleSet *swarm, int row) {
 /* Multiplies the weights by exp(log_increment). `peak` is the largest log increment, or -inf if the
  * filter is lost. Single precision is enough for the factors: they are relative to the peak, and
  * their error is far below the Monte Carlo error. */
-NK_STAGE void nk_weigh(NkParticleSet *swarm, int row, double peak) {
-    const double *fresh = swarm->fresh;
-    double *weight = swarm->weight;
-    double scale = swarm->standing.scale;
+NK_STAGE void nk_reweight(NkParticleSet *set, int time_index, double peak) {
+    const double *log_increment = set->log_increment;
+    double *weight = set->weight;
+    double scale = set->status.weight_scale;
     double total = 0;
     double squares = 0;
     if (peak == -INFINITY) {
-        swarm->standing.log_likelihood = peak;
-        swarm->standing.lost_row = row;
+        set->status.log_likelihood = peak;
+        set->status.lost_at = time_index;
         return;
     }
-    NK_LANES_SUM (lane, swarm->size & -NK_VECTOR, total, squares) {
+    NK_LANES_SUM (lane, set->size & -NK_VECTOR, total, squares) {
         /* A particle without weight may have any increment, even NaN. */
-        float below = (float)(fresh[lane] - peak);
+        float relative = (float)(log_increment[lane] - peak);
         double before = weight[lane] * scale;
-        double own =
-            (before > NK_MIN_WEIGHT ? before : 0) * nestor_exp_weight_float(below < 0 ? below : 0);
-        weight[lane] = own;
-        total += own;
-        squares += own * own;
+        double updated = (before > NK_MIN_WEIGHT ? before : 0) *
+                         nestor_exp_weight_float(relative < 0 ? relative : 0);
+        weight[lane] = updated;
+        total += updated;
+        squares += updated * updated;
     }
-    swarm->standing.log_likelihood += peak + log(total);
-    swarm->standing.scale = 1 / total;
-    swarm->standing.ess = total * total / (squares * swarm->size);
+    set->status.log_likelihood += peak + log(total);
+    set->status.weight_scale = 1 / total;
+    set->status.ess = total * total / (squares * set->size);
 }
 
 /* Returns whether it resampled. At the start of a series the weights are only reset, unless the
  * particles carry parameters over from the previous series. */
-NESTOR_INLINE bool nk_renew(NkParticleSet *swarm, int row, bool carries_parameters) {
-    const NkFilterBatchArgs *args = swarm->args;
-    if (row == 0 || (args->record.row[row].substeps == 0 && !carries_parameters)) {
-        nk_even_weights(swarm);
+NESTOR_INLINE bool nk_resample_if_needed(NkParticleSet *set, int time_index, bool has_parameters) {
+    const NkFilterBatchArgs *args = set->args;
+    if (time_index == 0 || (args->series.point[time_index].substeps == 0 && !has_parameters)) {
+        nk_reset_weights(set);
         return false;
     }
-    if (swarm->standing.ess >= args->threshold - 1e-9)
+    if (set->status.ess >= args->threshold - 1e-9)
         return false;
-    nk_choose_ancestors(swarm, row);
-    nk_inherit_swarm(swarm);
+    nk_choose_ancestors(set, time_index);
+    nk_apply_ancestors(set);
     return true;
 }
 
-NK_STAGE void nk_remember(const NkParticleSet *swarm, int row, bool resampled) {
-    NkFrame frame = nk_frame(swarm->args, swarm->index, row);
-    const int *ancestor = swarm->ancestor;
-    nk_scale_into(frame.weight, swarm->weight, swarm->standing.scale, swarm->size);
-    NK_LANES (lane, swarm->size) {
+NK_STAGE void nk_store_frame(const NkParticleSet *set, int time_index, bool resampled) {
+    NkFrame frame = nk_frame(set->args, set->index, time_index);
+    const int *ancestor = set->ancestor;
+    nk_scale_into(frame.weight, set->weight, set->status.weight_scale, set->size);
+    NK_LANES (lane, set->size) {
         frame.parent[lane] = resampled ? ancestor[lane] : lane;
     }
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        nk_copy(NK_ROW(frame.state, i, swarm->size), NK_ROW(swarm->state, i, swarm->size),
-                swarm->size);
+        nk_copy(NK_ROW(frame.state, i, set->size), NK_ROW(set->state, i, set->size), set->size);
 }
 
-NESTOR_INLINE void nk_bootstrap_step(NkParticleSet *swarm, int row) {
-    bool resampled = nk_renew(swarm, row, false);
-    nk_weigh(swarm, row, nk_carry(swarm, row, false));
-    if (swarm->args->history)
-        nk_remember(swarm, row, resampled);
+NESTOR_INLINE void nk_bootstrap_step(NkParticleSet *set, int time_index) {
+    bool resampled = nk_resample_if_needed(set, time_index, false);
+    nk_reweight(set, time_index, nk_propagate_and_score(set, time_index, false));
+    if (set->args->history)
+        nk_store_frame(set, time_index, resampled);
 }
 
 /* Writes the step summary of one time, with `state` as the particles' states. */
-NESTOR_INLINE void nk_report_row(const NkParticleSet *swarm, int row, const double *state) {
-    const NkFilterBatchArgs *args = swarm->args;
-    if (args->sketch)
-        nk_sketch_head(swarm, row);
-    if (args->sketch && !args->history && nk_is_alive(swarm))
-        nk_sketch(swarm, row, state, swarm->weight, swarm->standing.scale,
-                  swarm->standing.ess > 0.4);
+NESTOR_INLINE void nk_report_step(const NkParticleSet *set, int time_index, const double *state) {
+    const NkFilterBatchArgs *args = set->args;
+    if (args->summary)
+        nk_summarise_header(set, time_index);
+    if (args->summary && !args->history && nk_is_alive(set))
+        nk_summarise(set, time_index, state, set->weight, set->status.weight_scale,
+                     set->status.ess > 0.4);
 }
 
 NESTOR_INLINE void nk_bootstrap_filter(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_open_swarm(args, index);
-    for (int row = args->first; row < args->end; row++) {
-        if (nk_is_alive(&swarm))
-            nk_bootstrap_step(&swarm, row);
-        nk_report_row(&swarm, row, swarm.state);
+    NkParticleSet set = nk_open_set(args, index);
+    for (int time_index = args->first; time_index < args->end; time_index++) {
+        if (nk_is_alive(&set))
+            nk_bootstrap_step(&set, time_index);
+        nk_report_step(&set, time_index, set.state);
     }
-    nk_close_swarm(&swarm);
+    nk_close_set(&set);
 }
 
 #endif

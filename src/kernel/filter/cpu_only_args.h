@@ -7,7 +7,7 @@
 
 /* Where a guided particle's extra rows start: one for its log look-ahead weight, and then [state
  * fields] for the noise to linearise about. */
-enum { NK_LEAD, NK_AIM };
+enum { NK_LOOK_AHEAD_ROW, NK_NOISE_ROWS };
 
 /* A twist is exp(-|A state - b|^2 / 2), stored as A[fields][fields] and then b[fields]. */
 NESTOR_INLINE size_t nk_twist_length(int fields) {
@@ -22,8 +22,8 @@ NESTOR_INLINE int nk_slots(int fields) {
 }
 
 /* Holds the three tables of NkDependencies, the arrays of NkComponents, and the inner particles. */
-NESTOR_INLINE size_t nk_nested_scratch_length(int fields, int seen_fields, int inner) {
-    return (size_t)(2 * fields + seen_fields) * (size_t)(fields + 4) / 4 + 1 +
+NESTOR_INLINE size_t nk_nested_scratch_length(int fields, int observed, int inner) {
+    return (size_t)(2 * fields + observed) * (size_t)(fields + 4) / 4 + 1 +
            (size_t)(3 * nk_slots(fields) + 8) * (size_t)fields * (size_t)inner;
 }
 
@@ -32,14 +32,14 @@ NESTOR_INLINE size_t nk_nested_scratch_length(int fields, int seen_fields, int i
  * met, or 0. */
 enum { NK_CENTRE, NK_FIRST_MOMENT, NK_SECOND_MOMENT, NK_ESTIMATES };
 
-NESTOR_INLINE size_t nk_unbiased_memo_length(int rows, int columns) {
-    return NK_ESTIMATES * (size_t)rows * (size_t)columns;
+NESTOR_INLINE size_t nk_unbiased_workspace_length(int times, int columns) {
+    return NK_ESTIMATES * (size_t)times * (size_t)columns;
 }
 
 /* What path_residuals writes for each parameter set: the standardised residuals [columns][times],
  * and then the remaining terms of log p(path, data). */
-NESTOR_INLINE size_t nk_residuals_length(int rows, int columns) {
-    return (size_t)rows * (size_t)columns + 1;
+NESTOR_INLINE size_t nk_residuals_length(int times, int columns) {
+    return (size_t)times * (size_t)columns + 1;
 }
 
 #endif

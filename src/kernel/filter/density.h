@@ -9,32 +9,33 @@
 typedef struct {
     const double *before, *after;
     int stride, count;
-} NkPairs;
+} NkStatePairs;
 
 NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkFilterBatchArgs *args,
-                                  const NkParameters *given_parameters, int row, NkPairs pairs,
-                                  double *sum) {
+                                  const NkParameters *given_parameters, int time_index,
+                                  NkStatePairs pairs, double *sum) {
     const NkParameters parameters = *given_parameters;
-    const NkBlockInputs common = nk_row_scene(args, row, 0);
-    double kept[NK_AT_MIN_ONE(NK_STATE_SIZE)];
-    double forgiven[NK_AT_MIN_ONE(NK_STATE_SIZE)]; /* NaN where data replace the model's value */
+    const NkBlockInputs common = nk_move_inputs(args, time_index, 0);
+    double keep[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+    double ignore[NK_AT_LEAST_ONE(NK_STATE_SIZE)]; /* NaN where data replace the model's value */
     for (int i = 0; i < NK_STATE_SIZE; i++) {
-        kept[i] = nk_kept(args, row, i);
-        forgiven[i] = !NK_HAS_OBSERVE && nestor_finite(nk_data(&args->record, row)[i]) ? NAN : 0;
+        keep[i] = nk_keeps_field(args, time_index, i);
+        ignore[i] =
+            !NK_HAS_OBSERVE && nestor_finite(nk_data(&args->series, time_index)[i]) ? NAN : 0;
     }
     NK_MODEL_LANES (lane, pairs.count) {
-        NkBlockInputs scene = nk_with_state(&common, pairs.before, pairs.stride, lane);
+        NkBlockInputs inputs = nk_with_state(&common, pairs.before, pairs.stride, lane);
         NkBlockInputs after = nk_with_state(&common, pairs.after, pairs.stride, lane);
-        double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
+        double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
-            scene.state[i] *= kept[i];
+            inputs.state[i] *= keep[i];
         NestorContext context = nestor_context(NESTOR_SCORE, NK_STATE_SIZE, next, after.state, NULL,
                                                NULL, NULL, sum[lane]);
-        nk_call_block(block, &context, &scene, &parameters);
+        nk_call_block(block, &context, &inputs, &parameters);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
-            context.log_density += nk_mismatch(next[i], after.state[i] + forgiven[i]);
+            context.log_density += nk_mismatch(next[i], after.state[i] + ignore[i]);
         sum[lane] = context.log_density;
     }
 }
@@ -42,41 +43,41 @@ NESTOR_INLINE void nk_score_pairs(NkBlock block, const NkFilterBatchArgs *args,
 /* Adds the moves' log densities to sum[count]. At the start of a series, `before` may be any finite
  * states. */
 NK_HOT void nk_add_move_density(const NkFilterBatchArgs *args, const NkParameters *parameters,
-                                int row, NkPairs pairs, double *sum) {
-    if (nk_moving_block(&args->record, row) == NK_INITIAL)
-        nk_score_pairs(NK_INITIAL, args, parameters, row, pairs, sum);
+                                int time_index, NkStatePairs pairs, double *sum) {
+    if (nk_move_block(&args->series, time_index) == NK_INITIAL)
+        nk_score_pairs(NK_INITIAL, args, parameters, time_index, pairs, sum);
     else
-        nk_score_pairs(NK_TRANSITION, args, parameters, row, pairs, sum);
+        nk_score_pairs(NK_TRANSITION, args, parameters, time_index, pairs, sum);
 }
 
 NK_HOT void nk_add_data_density(const NkFilterBatchArgs *args, const NkParameters *given_parameters,
-                                int row, NkPairs pairs, double *sum) {
+                                int time_index, NkStatePairs pairs, double *sum) {
     const NkParameters parameters = *given_parameters;
-    const NkBlockInputs common = nk_observing_scene(args, row);
-    const NkOutcome given = nk_given(&args->record, row);
+    const NkBlockInputs common = nk_observe_inputs(args, time_index);
+    const NkObservation given = nk_copy_data(&args->series, time_index);
     NK_MODEL_LANES (lane, pairs.count) {
-        NkBlockInputs scene = nk_with_state(&common, pairs.after, pairs.stride, lane);
-        NkOutcome out;
-        NestorContext context = nestor_context(NESTOR_CONDITION, NK_SEEN_SIZE, out.field,
+        NkBlockInputs inputs = nk_with_state(&common, pairs.after, pairs.stride, lane);
+        NkObservation out;
+        NestorContext context = nestor_context(NESTOR_CONDITION, NK_OBSERVED_SIZE, out.field,
                                                given.field, NULL, NULL, NULL, sum[lane]);
-        nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
+        nk_call_block(NK_OBSERVE, &context, &inputs, &parameters);
         sum[lane] = context.log_density;
     }
 }
 
 /* Computes log p(path, data) for each of one filter's paths, under one parameter set. */
 NESTOR_INLINE void nk_path_density(const NkFilterBatchArgs *args, int task) {
-    int swarm = task / args->probes;
-    NkParameters parameters = nk_probe(args, swarm, task % args->probes);
-    double *sum = NK_ROW(args->density, task, args->paths);
-    bool alive = args->standing[swarm].log_likelihood > -INFINITY;
+    int filter = task / args->parameter_sets;
+    NkParameters parameters = nk_parameter_set(args, filter, task % args->parameter_sets);
+    double *sum = NK_ROW(args->log_density, task, args->paths);
+    bool alive = args->status[filter].log_likelihood > -INFINITY;
     nk_fill(sum, alive ? 0 : -INFINITY, args->paths);
-    for (int row = 0; alive && row < args->record.rows; row++) {
-        NkPairs pairs = {nk_frame(args, swarm, row - (row > 0)).state,
-                         nk_frame(args, swarm, row).state, args->size, args->paths};
-        nk_add_move_density(args, &parameters, row, pairs, sum);
-        if (NK_HAS_OBSERVE && !args->record.row[row].blank)
-            nk_add_data_density(args, &parameters, row, pairs, sum);
+    for (int time_index = 0; alive && time_index < args->series.length; time_index++) {
+        NkStatePairs pairs = {nk_frame(args, filter, time_index - (time_index > 0)).state,
+                              nk_frame(args, filter, time_index).state, args->size, args->paths};
+        nk_add_move_density(args, &parameters, time_index, pairs, sum);
+        if (NK_HAS_OBSERVE && !args->series.point[time_index].unobserved)
+            nk_add_data_density(args, &parameters, time_index, pairs, sum);
     }
 }
 

@@ -9,70 +9,73 @@
 
 /* Sets the members' innovations and noise sds. log_increment gets the log Jacobian of any
  * logarithms taken of the data, or NaN if something is not finite. */
-NESTOR_INLINE void nk_predict_lanes(const NkParticleSet *swarm, int row, bool by_distributions) {
-    const int size = swarm->size & -NK_VECTOR;
-    const NkParameters parameters = swarm->parameters;
-    const NkBlockInputs common = nk_observing_scene(swarm->args, row);
-    const NkOutcome data = nk_given(&swarm->args->record, row);
-    const uint64_t seed = nk_swarm_seed(swarm, NK_FOR_REWARD, row, 0);
-    const double *state = swarm->state;
-    double *gaps = nk_more(swarm, 0);
-    double *fresh = swarm->fresh;
+NESTOR_INLINE void nk_innovation_lanes(const NkParticleSet *set, int time_index,
+                                       bool by_distributions) {
+    const int size = set->size & -NK_VECTOR;
+    const NkParameters parameters = set->parameters;
+    const NkBlockInputs common = nk_observe_inputs(set->args, time_index);
+    const NkObservation data = nk_copy_data(&set->args->series, time_index);
+    const uint64_t seed = nk_filter_seed(set, NK_FOR_REWARD, time_index, 0);
+    const double *state = set->state;
+    double *innovations = nk_extra_row(set, 0);
+    double *log_increment = set->log_increment;
     NK_MODEL_LANES (lane, size) {
-        NkBlockInputs scene = nk_with_state(&common, state, size, lane);
-        NestorStream stream = nk_quick_stream(seed, lane);
+        NkBlockInputs inputs = nk_with_state(&common, state, size, lane);
+        NestorStream stream = nk_splitmix_stream(seed, lane);
         NkListing listing;
-        NestorContext context = nestor_context(NESTOR_SIMULATE, NK_SEEN_SIZE, listing.field, NULL,
-                                               NULL, &stream, NULL, 0);
+        NestorContext context = nestor_context(NESTOR_SIMULATE, NK_OBSERVED_SIZE, listing.field,
+                                               NULL, NULL, &stream, NULL, 0);
         if (by_distributions)
-            nk_list(NK_OBSERVE, &scene, &parameters, data.field, NULL, &listing);
+            nk_list(NK_OBSERVE, &inputs, &parameters, data.field, NULL, &listing);
         else
-            nk_call_block(NK_OBSERVE, &context, &scene, &parameters);
+            nk_call_block(NK_OBSERVE, &context, &inputs, &parameters);
         double log_jacobian = by_distributions ? listing.log_factor : 0;
         NK_UNROLLED (i, NK_OBSERVATION_SIZE) {
-            NkGap own = {data.field[i] - listing.field[i], 0, 0};
-            own =
-                by_distributions ? nk_gap(nk_listed_distribution(&listing, i), data.field[i]) : own;
-            bool seen = data.field[i] == data.field[i];
-            double *gap = NK_ROW(gaps, i, size) + lane;
-            *gap = seen ? own.gap : 0;
-            *NK_ROW(gap, NK_SEEN_SIZE, size) = seen ? own.sd : 0;
-            log_jacobian += seen ? own.log_rest + 0 * (own.gap + own.sd) : 0;
+            NkResidual residual = {data.field[i] - listing.field[i], 0, 0};
+            residual = by_distributions
+                           ? nk_residual(nk_listed_distribution(&listing, i), data.field[i])
+                           : residual;
+            bool observed = data.field[i] == data.field[i];
+            double *innovation = NK_ROW(innovations, i, size) + lane;
+            *innovation = observed ? residual.value : 0;
+            *NK_ROW(innovation, NK_OBSERVED_SIZE, size) = observed ? residual.sd : 0;
+            log_jacobian += observed ? residual.log_rest + 0 * (residual.value + residual.sd) : 0;
         }
-        fresh[lane] = log_jacobian;
+        log_increment[lane] = log_jacobian;
     }
 }
 
-NK_HOT void nk_predict_data(const NkParticleSet *swarm, int row) {
-    if (swarm->args->by_distributions)
-        nk_predict_lanes(swarm, row, true);
+NK_HOT void nk_compute_innovations(const NkParticleSet *set, int time_index) {
+    if (set->args->by_distributions)
+        nk_innovation_lanes(set, time_index, true);
     else
-        nk_predict_lanes(swarm, row, false);
+        nk_innovation_lanes(set, time_index, false);
 }
 
 /* Returns false, and records the fault, if some member's prediction is not finite. */
-NK_STAGE bool nk_screen_members(NkParticleSet *swarm, int row) {
+NK_STAGE bool nk_screen_members(NkParticleSet *set, int time_index) {
     double bad = 0;
-    NK_LANES_SUM (lane, swarm->size, bad) {
-        bad += nestor_finite(swarm->fresh[lane]) ? 0 : 1;
+    NK_LANES_SUM (lane, set->size, bad) {
+        bad += nestor_finite(set->log_increment[lane]) ? 0 : 1;
     }
     nk_sync();
-    if (bad > 0 && nk_leads()) {
+    if (bad > 0 && nk_is_leader()) {
         int lane = 0;
-        while (nestor_finite(swarm->fresh[lane]))
+        while (nestor_finite(set->log_increment[lane]))
             lane++;
-        NkBlockInputs scene = nk_observing_scene(swarm->args, row);
-        scene = nk_with_state(&scene, swarm->state, swarm->size, lane);
-        NkCall call = {NK_OBSERVE, row, &scene, &swarm->parameters};
-        NestorStream stream = nk_quick_stream(nk_swarm_seed(swarm, NK_FOR_REWARD, row, 0), lane);
-        NkOutcome out;
+        NkBlockInputs inputs = nk_observe_inputs(set->args, time_index);
+        inputs = nk_with_state(&inputs, set->state, set->size, lane);
+        NkCall call = {NK_OBSERVE, time_index, &inputs, &set->parameters};
+        NestorStream stream =
+            nk_splitmix_stream(nk_filter_seed(set, NK_FOR_REWARD, time_index, 0), lane);
+        NkObservation out;
         NkTrace trace;
-        nk_trace_data(&call, NULL, nk_data(&swarm->args->record, row), &trace);
-        if (nk_simulate(&call, &stream, false, out.field, swarm->fault) &&
-            nk_samples_data(swarm->fault, &call, &trace))
-            nk_record(swarm->fault, NK_FAULT_UNEXPLAINED, &call, NULL, -1);
+        nk_trace_data(&call, NULL, nk_data(&set->args->series, time_index), &trace);
+        if (nk_simulate(&call, &stream, false, out.field, set->fault) &&
+            nk_check_data_sampled(set->fault, &call, &trace))
+            nk_record_fault(set->fault, NK_FAULT_UNEXPLAINED, &call, NULL, -1);
     }
-    swarm->standing.invalid = bad > 0;
+    set->status.invalid = bad > 0;
     return bad == 0;
 }
 
@@ -86,149 +89,154 @@ NESTOR_INLINE double nk_sum_of_products(const double *first, double first_mean,
 }
 
 /* Each thread of the team computes whole sums, so no reduction is needed. */
-NK_STAGE void nk_digest_members(const NkParticleSet *swarm) {
-    const int size = swarm->size & -NK_VECTOR;
-    NkDigest digest = nk_digest(nk_memo(swarm->args, swarm->index), NK_N, NK_SEEN_SIZE);
-    if (nk_leads())
-        *digest.log_jacobian = swarm->fresh[0];
-    NK_SHARE (i, NK_COLUMNS + NK_SEEN_SIZE) {
-        const double *own = NK_ROW(swarm->state, i, size);
-        digest.mean[i] =
-            nk_sum_of_products(own, 0, i < NK_COLUMNS ? swarm->weight : own, 0, size) / size;
+NK_STAGE void nk_compute_moments(const NkParticleSet *set) {
+    const int size = set->size & -NK_VECTOR;
+    NkEnsembleMoments moments =
+        nk_ensemble_moments(nk_filter_workspace(set->args, set->index), NK_N, NK_OBSERVED_SIZE);
+    if (nk_is_leader())
+        *moments.log_jacobian = set->log_increment[0];
+    NK_SCALAR_LANES (i, NK_COLUMNS + NK_OBSERVED_SIZE) {
+        const double *values = NK_ROW(set->state, i, size);
+        moments.mean[i] =
+            nk_sum_of_products(values, 0, i < NK_COLUMNS ? set->weight : values, 0, size) / size;
     }
     nk_sync();
-    NK_SHARE (i, NK_N) {
-        const double *own = NK_ROW(swarm->state, i, size);
-        digest.squares[i] = nk_sum_of_products(own, digest.mean[i], own, digest.mean[i], size);
+    NK_SCALAR_LANES (i, NK_N) {
+        const double *values = NK_ROW(set->state, i, size);
+        moments.squares[i] =
+            nk_sum_of_products(values, moments.mean[i], values, moments.mean[i], size);
     }
-    NK_SHARE (entry, NK_COLUMNS * NK_SEEN_SIZE) {
-        int i = entry / NK_AT_MIN_ONE(NK_SEEN_SIZE);
-        int j = NK_N + entry % NK_AT_MIN_ONE(NK_SEEN_SIZE);
-        digest.cross[entry] =
-            nk_sum_of_products(NK_ROW(swarm->state, i, size), digest.mean[i],
-                               NK_ROW(swarm->state, j, size), digest.mean[j], size);
+    NK_SCALAR_LANES (entry, NK_COLUMNS * NK_OBSERVED_SIZE) {
+        int i = entry / NK_AT_LEAST_ONE(NK_OBSERVED_SIZE);
+        int j = NK_N + entry % NK_AT_LEAST_ONE(NK_OBSERVED_SIZE);
+        moments.cross[entry] =
+            nk_sum_of_products(NK_ROW(set->state, i, size), moments.mean[i],
+                               NK_ROW(set->state, j, size), moments.mean[j], size);
     }
 }
 
 /* If there is a workspace, leaves the island's NkEnsembleMoments in it. */
 NESTOR_INLINE void nk_ensemble_forecast(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_open_swarm(args, index);
-    int row = args->first;
-    bool seen = !args->record.row[row].blank;
-    nk_even_weights(&swarm);
-    bool sound = nk_move_swarm(&swarm, row, false) > -INFINITY;
-    if (sound && seen)
-        nk_predict_data(&swarm, row);
-    sound = sound && (!seen || nk_screen_members(&swarm, row));
-    if (sound && seen && args->memo)
-        nk_digest_members(&swarm);
-    swarm.standing.log_likelihood = sound ? swarm.standing.log_likelihood : -INFINITY;
-    nk_close_swarm(&swarm);
+    NkParticleSet set = nk_open_set(args, index);
+    int time_index = args->first;
+    bool observed = !args->series.point[time_index].unobserved;
+    nk_reset_weights(&set);
+    bool valid = nk_propagate_set(&set, time_index, false) > -INFINITY;
+    if (valid && observed)
+        nk_compute_innovations(&set, time_index);
+    valid = valid && (!observed || nk_screen_members(&set, time_index));
+    if (valid && observed && args->workspace)
+        nk_compute_moments(&set);
+    set.status.log_likelihood = valid ? set.status.log_likelihood : -INFINITY;
+    nk_close_set(&set);
 }
 
 /* Each innovation first gets the noise that its prediction left out: the perturbed observations of
  * Burgers, van Leeuwen and Evensen (1998). */
-NK_STAGE void nk_apply_gain(const NkParticleSet *swarm, int row, NkGain gain) {
-    const int size = swarm->size & -NK_VECTOR;
-    const float *noise = swarm->stock;
-    for (int j = 0; swarm->args->by_distributions && j < NK_SEEN_SIZE; j++) {
-        double *gap = nk_more(swarm, j);
-        const double *sd = nk_more(swarm, NK_SEEN_SIZE + j);
-        nk_stock_normals(nk_swarm_seed(swarm, NK_FOR_PROPOSAL, row, j), swarm->stock, size);
+NK_STAGE void nk_apply_gain(const NkParticleSet *set, int time_index, NkEnsembleUpdate update) {
+    const int size = set->size & -NK_VECTOR;
+    const float *noise = set->normals;
+    for (int j = 0; set->args->by_distributions && j < NK_OBSERVED_SIZE; j++) {
+        double *innovation = nk_extra_row(set, j);
+        const double *sd = nk_extra_row(set, NK_OBSERVED_SIZE + j);
+        nk_fill_normals(nk_filter_seed(set, NK_FOR_PROPOSAL, time_index, j), set->normals, size);
         NK_LANES (lane, size) {
-            gap[lane] += sd[lane] * noise[lane];
+            innovation[lane] += sd[lane] * noise[lane];
         }
     }
     for (int i = 0; i < NK_N; i++) {
-        double *own = NK_ROW(swarm->state, i, size);
-        for (int j = 0; j < NK_SEEN_SIZE; j++) {
-            const double *gap = nk_more(swarm, j);
-            double share = gain.gain[i * NK_SEEN_SIZE + j];
-            NK_LANES (lane, share != 0 ? size : 0) {
-                own[lane] += share * gap[lane];
+        double *values = NK_ROW(set->state, i, size);
+        for (int j = 0; j < NK_OBSERVED_SIZE; j++) {
+            const double *innovation = nk_extra_row(set, j);
+            double coefficient = update.gain[i * NK_OBSERVED_SIZE + j];
+            NK_LANES (lane, coefficient != 0 ? size : 0) {
+                values[lane] += coefficient * innovation[lane];
             }
         }
-        double centre = gain.centre[i];
-        double inflation = gain.inflation[i];
+        double centre = update.centre[i];
+        double inflation = update.inflation[i];
         NK_LANES (lane, size) {
-            own[lane] = centre + inflation * (own[lane] - centre);
+            values[lane] = centre + inflation * (values[lane] - centre);
         }
     }
 }
 
 /* If there is a workspace, applies the NkEnsembleUpdate in it. Then writes the step summary. */
-NESTOR_INLINE void nk_ensemble_shift(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_swarm(args, index);
-    if (args->memo && !args->record.row[args->first].blank) {
-        NkGain gain = nk_gain(nk_memo(args, index), NK_N);
-        nk_apply_gain(&swarm, args->first, gain);
-        swarm.standing.log_likelihood += *gain.log_density;
+NESTOR_INLINE void nk_ensemble_analysis(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet set = nk_particle_set(args, index);
+    if (args->workspace && !args->series.point[args->first].unobserved) {
+        NkEnsembleUpdate update = nk_ensemble_update(nk_filter_workspace(args, index), NK_N);
+        nk_apply_gain(&set, args->first, update);
+        set.status.log_likelihood += *update.log_density;
     }
-    nk_report_row(&swarm, args->first, swarm.state);
-    nk_close_swarm(&swarm);
+    nk_report_step(&set, args->first, set.state);
+    nk_close_set(&set);
 }
 
-enum { NK_TRIALS = NK_VECTOR / 2 };
+enum { NK_PROBE_TRIALS = NK_VECTOR / 2 };
 
 /* Sets columns[NK_COLUMNS] to what TRANSITION and OBSERVE each simulate from `state`. */
-NESTOR_OUTLINE void nk_simulate_step(const NkParticleSet *swarm, int row, const double *state,
-                                     int trial, double *columns) {
-    NkBlockInputs moving = nk_row_scene(swarm->args, row, 0);
-    NkBlockInputs seeing = nk_observing_scene(swarm->args, row);
+NESTOR_NOINLINE void nk_simulate_step(const NkParticleSet *set, int time_index, const double *state,
+                                      int trial, double *columns) {
+    NkBlockInputs move_inputs = nk_move_inputs(set->args, time_index, 0);
+    NkBlockInputs observe_inputs = nk_observe_inputs(set->args, time_index);
     NkTrace trace;
-    for (int seen = 0; seen < 2; seen++) {
-        NkBlockInputs scene = nk_with_state(seen ? &seeing : &moving, state, 1, 0);
-        NkCall call = {seen ? NK_OBSERVE : NK_TRANSITION, row, &scene, &swarm->parameters};
-        NestorStream stream = nk_swarm_stream(swarm, NK_FOR_MOVES, row, trial);
+    for (int observing = 0; observing < 2; observing++) {
+        NkBlockInputs inputs =
+            nk_with_state(observing ? &observe_inputs : &move_inputs, state, 1, 0);
+        NkCall call = {observing ? NK_OBSERVE : NK_TRANSITION, time_index, &inputs,
+                       &set->parameters};
+        NestorStream stream = nk_filter_stream(set, NK_FOR_MOVES, time_index, trial);
         nk_trace(&call, &stream, NULL, &trace);
         for (int i = 0; i < nk_field_count(call.block); i++)
-            columns[seen * NK_N + i] = trace.fields[i];
+            columns[observing * NK_N + i] = trace.fields[i];
     }
 }
 
 /* Adds the effect of one field's noise on every field, for a block whose noise is all normal. */
-NESTOR_OUTLINE void nk_probe_noise(const NkParticleSet *swarm, NkBlock block, const double *state,
-                                   int field, double *response) {
-    NkBlockInputs scene = nk_row_scene(swarm->args, swarm->args->first, 0);
-    scene = block == NK_INITIAL ? scene : nk_with_state(&scene, state, 1, 0);
-    NkCall call = {block, 0, &scene, &swarm->parameters};
-    double noise[NK_WIDEST] = {0};
-    NkTrace usual;
+NESTOR_NOINLINE void nk_probe_noise(const NkParticleSet *set, NkBlock block, const double *state,
+                                    int field, double *sensitivity) {
+    NkBlockInputs inputs = nk_move_inputs(set->args, set->args->first, 0);
+    inputs = block == NK_INITIAL ? inputs : nk_with_state(&inputs, state, 1, 0);
+    NkCall call = {block, 0, &inputs, &set->parameters};
+    double noise[NK_MAX_DIM] = {0};
+    NkTrace baseline;
     NkTrace changed;
-    nk_trace_noise(&call, noise, &usual);
+    nk_trace_noise(&call, noise, &baseline);
     noise[field] = 1;
     nk_trace_noise(&call, noise, &changed);
     for (int i = 0; i < NK_N; i++) {
-        double change = fabs(changed.fields[i] - usual.fields[i]);
-        response[i] += nestor_finite(change) ? NK_TRIALS * change : 0;
+        double change = fabs(changed.fields[i] - baseline.fields[i]);
+        sensitivity[i] += nestor_finite(change) ? NK_PROBE_TRIALS * change : 0;
     }
 }
 
 /* Measures the sensitivities for localisation. Each field in turn takes another member's value, and
  * a step is simulated again with the same random numbers. */
-NESTOR_INLINE void nk_ensemble_probe(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_swarm(args, index);
-    for (int trial = 0; trial < NK_TRIALS; trial++) {
-        double state[NK_WIDEST];
-        double usual[NK_AT_MIN_ONE(NK_COLUMNS)];
-        double changed[NK_AT_MIN_ONE(NK_COLUMNS)];
+NESTOR_INLINE void nk_ensemble_sensitivity(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet set = nk_particle_set(args, index);
+    for (int trial = 0; trial < NK_PROBE_TRIALS; trial++) {
+        double state[NK_MAX_DIM];
+        double baseline[NK_AT_LEAST_ONE(NK_COLUMNS)];
+        double changed[NK_AT_LEAST_ONE(NK_COLUMNS)];
         for (int i = 0; i < NK_N; i++)
-            state[i] = NK_ROW(swarm.state, i, swarm.size)[trial];
-        nk_simulate_step(&swarm, args->first, state, trial, usual);
-        NK_SHARE (field, NK_N) {
-            double *response = NK_ROW(nk_memo(args, index), field, NK_COLUMNS);
-            double own = state[field];
-            double other = NK_ROW(swarm.state, field, swarm.size)[trial + NK_TRIALS];
-            state[field] = other != own ? other : own + 1e-3 * (1 + fabs(own));
-            nk_simulate_step(&swarm, args->first, state, trial, changed);
-            state[field] = own;
+            state[i] = NK_ROW(set.state, i, set.size)[trial];
+        nk_simulate_step(&set, args->first, state, trial, baseline);
+        NK_SCALAR_LANES (field, NK_N) {
+            double *sensitivity = NK_ROW(nk_filter_workspace(args, index), field, NK_COLUMNS);
+            double original = state[field];
+            double other = NK_ROW(set.state, field, set.size)[trial + NK_PROBE_TRIALS];
+            state[field] = other != original ? other : original + 1e-3 * (1 + fabs(original));
+            nk_simulate_step(&set, args->first, state, trial, changed);
+            state[field] = original;
             for (int i = 0; i < NK_COLUMNS; i++) {
-                double change = fabs(changed[i] - usual[i]);
-                response[i] = (trial > 0 ? response[i] : 0) + (nestor_finite(change) ? change : 0);
+                double change = fabs(changed[i] - baseline[i]);
+                sensitivity[i] =
+                    (trial > 0 ? sensitivity[i] : 0) + (nestor_finite(change) ? change : 0);
             }
             if (trial < 2)
-                nk_probe_noise(&swarm, trial == 0 ? NK_INITIAL : NK_TRANSITION, state, field,
-                               response);
+                nk_probe_noise(&set, trial == 0 ? NK_INITIAL : NK_TRANSITION, state, field,
+                               sensitivity);
         }
     }
 }

@@ -14,7 +14,7 @@ typedef struct {
     double *noise;        /* [observed] the mean variance that the predictions leave out */
     double *squares;      /* [fields] sums of squares about the means */
     double *cross;        /* [columns][observed] sums of products about the means */
-} NkDigest;
+} NkEnsembleMoments;
 
 /* The analysis step, which the host writes over the moments. A state becomes
  *   centre + inflation * (state - centre + gain * innovations). */
@@ -22,27 +22,29 @@ typedef struct {
     double *log_density;        /* [1] the log-likelihood increment */
     double *inflation, *centre; /* [fields] each */
     double *gain;               /* [fields][observed] */
-} NkGain;
+} NkEnsembleUpdate;
 
-NESTOR_INLINE NkDigest nk_digest(double *memo, int fields, int seen) {
-    double *noise = memo + 1 + fields + seen;
-    NkDigest digest = {memo, memo + 1, noise, noise + seen, noise + seen + fields};
-    return digest;
+NESTOR_INLINE NkEnsembleMoments nk_ensemble_moments(double *workspace, int fields, int observed) {
+    double *noise = workspace + 1 + fields + observed;
+    NkEnsembleMoments moments = {workspace, workspace + 1, noise, noise + observed,
+                                 noise + observed + fields};
+    return moments;
 }
 
-NESTOR_INLINE NkGain nk_gain(double *memo, int fields) {
-    NkGain gain = {memo, memo + 1, memo + 1 + fields, memo + 1 + fields + fields};
-    return gain;
+NESTOR_INLINE NkEnsembleUpdate nk_ensemble_update(double *workspace, int fields) {
+    NkEnsembleUpdate update = {workspace, workspace + 1, workspace + 1 + fields,
+                               workspace + 1 + fields + fields};
+    return update;
 }
 
-NESTOR_INLINE size_t nk_digest_length(int fields, int seen) {
-    return 1 + (size_t)(fields + seen) * (size_t)(seen + 2);
+NESTOR_INLINE size_t nk_ensemble_moments_length(int fields, int observed) {
+    return 1 + (size_t)(fields + observed) * (size_t)(observed + 2);
 }
 
-/* ensemble_probe leaves sensitivity[fields][columns]: how much a change in each field, or in its
- * noise, changes each column of a simulated step. */
-NESTOR_INLINE size_t nk_response_length(int fields, int seen) {
-    return (size_t)fields * (size_t)(fields + seen);
+/* ensemble_sensitivity leaves sensitivity[fields][columns]: how much a change in each field, or in
+ * its noise, changes each column of a simulated step. */
+NESTOR_INLINE size_t nk_sensitivity_length(int fields, int observed) {
+    return (size_t)fields * (size_t)(fields + observed);
 }
 
 #endif

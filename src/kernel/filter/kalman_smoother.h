@@ -14,18 +14,18 @@
 
 /* Smooths a frame of the history, given the smoothed distribution of its z in `standardised`. That
  * is then replaced by the previous time's. */
-NESTOR_OUTLINE void nk_smooth_row(NkNormal *row, NkNormal *standardised) {
+NESTOR_NOINLINE void nk_smooth_frame(NkNormal *frame, NkNormal *standardised) {
     NkColumn product;
     for (int j = 0; j < NK_N; j++) {
-        nk_add_lanes(row->mean, standardised->mean[j], row->factor[j], j, 2 * NK_N);
+        nk_add_lanes(frame->mean, standardised->mean[j], frame->factor[j], j, 2 * NK_N);
         nk_set_lanes(product, 0, 2 * NK_N);
         for (int k = j; k < NK_N; k++)
-            nk_add_lanes(product, standardised->factor[j][k], row->factor[k], k, 2 * NK_N);
-        nk_copy_lanes(row->factor[j], product, 2 * NK_N);
+            nk_add_lanes(product, standardised->factor[j][k], frame->factor[k], k, 2 * NK_N);
+        nk_copy_lanes(frame->factor[j], product, 2 * NK_N);
     }
-    nk_copy_lanes(standardised->mean, row->mean + NK_N, NK_N);
+    nk_copy_lanes(standardised->mean, frame->mean + NK_N, NK_N);
     for (int j = 0; j < 2 * NK_N; j++)
-        nk_copy_lanes(standardised->factor[j], row->factor[j] + NK_N, NK_N);
+        nk_copy_lanes(standardised->factor[j], frame->factor[j] + NK_N, NK_N);
     nk_triangularise(standardised, 2 * NK_N);
 }
 
@@ -40,20 +40,20 @@ NESTOR_INLINE void nk_make_standard(NkNormal *normal) {
 /* Moves a time's linearisation point a fraction 1 - damping of the way to the smoothed mean. The
  * status's `weight_scale`, which a Kalman filter does not otherwise need, collects the largest
  * distance between the two, in sds. */
-NESTOR_INLINE void nk_move_points(NkKalman *kalman, int row) {
+NESTOR_INLINE void nk_update_linearisation(NkKalman *kalman, int time_index) {
     const NkFilterBatchArgs *args = kalman->args;
     nk_marginal_sds(&kalman->state, kalman->sd);
-    for (int lane = 0; lane < NK_W; lane++) {
-        if (!kalman->probe.fault[lane])
+    for (int lane = 0; lane < NK_WIDTH; lane++) {
+        if (!kalman->calls.fault[lane])
             continue;
-        double *point = nk_linearisation_point(kalman, lane, row);
-        double *furthest = &args->standing[kalman->swarm[lane]].scale;
-        *furthest = row + 1 == args->record.rows ? 0 : *furthest;
+        double *point = nk_linearisation_point(kalman, lane, time_index);
+        double *max_change = &args->status[kalman->filter[lane]].weight_scale;
+        *max_change = time_index + 1 == args->series.length ? 0 : *max_change;
         for (int i = 0; i < NK_N; i++) {
-            double gap = point[i] - kalman->state.mean[i][lane];
-            *furthest = nestor_max(
-                *furthest, fabs(gap) / (kalman->sd[i][lane] + 1e-6 * fabs(point[i]) + DBL_MIN));
-            point[i] = kalman->state.mean[i][lane] + args->damping * gap;
+            double change = point[i] - kalman->state.mean[i][lane];
+            *max_change = nestor_max(*max_change, fabs(change) / (kalman->sd[i][lane] +
+                                                                  1e-6 * fabs(point[i]) + DBL_MIN));
+            point[i] = kalman->state.mean[i][lane] + args->damping * change;
         }
     }
 }
@@ -62,46 +62,48 @@ NESTOR_INLINE void nk_move_points(NkKalman *kalman, int row) {
  * standardised state. */
 NESTOR_INLINE void nk_kalman_smooth(const NkFilterBatchArgs *args, int first) {
     NkKalman kalman;
-    if (first % NK_W != 0 || !nk_open_kalman(&kalman, args, first, false))
+    if (first % NK_WIDTH != 0 || !nk_open_kalman(&kalman, args, first, false))
         return;
     NkNormal standardised = kalman.state;
     kalman.state.factor = kalman.spare;
     kalman.state.size = 2 * NK_N;
-    for (int row = args->end - 1; row >= args->first; row--) {
-        if (nk_ends_series(&args->record, row))
+    for (int time_index = args->end - 1; time_index >= args->first; time_index--) {
+        if (nk_ends_series(&args->series, time_index))
             nk_make_standard(&standardised);
-        for (int lane = 0; lane < NK_W; lane++)
-            nk_load_normal(&kalman.state, lane, nk_history(args, kalman.swarm[lane], row));
-        nk_smooth_row(&kalman.state, &standardised);
-        nk_move_points(&kalman, row);
-        if (args->sketch)
-            nk_kalman_sketch(&kalman, row);
+        for (int lane = 0; lane < NK_WIDTH; lane++)
+            nk_load_normal(&kalman.state, lane, nk_history(args, kalman.filter[lane], time_index));
+        nk_smooth_frame(&kalman.state, &standardised);
+        nk_update_linearisation(&kalman, time_index);
+        if (args->summary)
+            nk_kalman_summarise(&kalman, time_index);
     }
-    for (int lane = 0; lane < NK_W; lane++)
-        if (kalman.probe.fault[lane])
-            nk_store_normal(&standardised, lane, NK_ROW(args->memory, first + lane, args->length));
+    for (int lane = 0; lane < NK_WIDTH; lane++)
+        if (kalman.calls.fault[lane])
+            nk_store_normal(&standardised, lane,
+                            NK_ROW(args->memory, first + lane, args->memory_length));
 }
 
 /* Draws one smoothed path over the whole time series, and simulates observations from it. */
 NESTOR_INLINE void nk_kalman_draw(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_swarm(args, index);
-    double value[NK_TALL] = {0};
-    double normal[NK_TALL];
-    for (int row = args->record.rows - 1; row >= 0 && nk_is_alive(&swarm); row--) {
-        NestorStream stream = nk_swarm_stream(&swarm, NK_FOR_PATHS, row, 0);
-        const double *stored = nk_history(args, index, row);
-        bool last = nk_ends_series(&args->record, row);
+    NkParticleSet set = nk_particle_set(args, index);
+    double value[NK_JOINT_SIZE] = {0};
+    double normal[NK_JOINT_SIZE];
+    for (int time_index = args->series.length - 1; time_index >= 0 && nk_is_alive(&set);
+         time_index--) {
+        NestorStream stream = nk_filter_stream(&set, NK_FOR_PATHS, time_index, 0);
+        const double *stored = nk_history(args, index, time_index);
+        bool last = nk_ends_series(&args->series, time_index);
         for (int j = 0; j < 2 * NK_N; j++)
-            normal[j] = j < NK_N && !last ? value[NK_N + j] : nestor_watched_normal(&stream);
+            normal[j] = j < NK_N && !last ? value[NK_N + j] : nestor_traced_normal(&stream);
         for (int i = 0; i < 2 * NK_N; i++)
             value[i] = *stored++;
         for (int j = 0; j < 2 * NK_N; j++)
             for (int i = j; i < 2 * NK_N; i++)
                 value[i] += *stored++ * normal[j];
-        double *path = nk_path(args, index, row);
+        double *path = nk_path(args, index, time_index);
         for (int i = 0; i < NK_N; i++)
             path[i] = value[i];
-        nk_simulate_outcomes(&swarm, row, path, path + NK_N, 1);
+        nk_simulate_observations(&set, time_index, path, path + NK_N, 1);
     }
 }
 

@@ -21,14 +21,14 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct {
-    double field[NK_WIDEST];
-    NestorSite site[NK_WIDEST];
+    double field[NK_MAX_DIM];
+    NestorSite site[NK_MAX_DIM];
     double log_factor;
 } NkListing;
 
 /* A field whose `noise` is a number is driven by it, and any other takes its value from `given`.
  * `noise` may be NULL. */
-NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *scene,
+NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *inputs,
                            const NkParameters *parameters, const double *given, double *noise,
                            NkListing *listing) {
     NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0};
@@ -37,7 +37,7 @@ NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *scene,
     }
     NestorContext context = nestor_context(NESTOR_LIST, nk_field_count(block), listing->field,
                                            given, noise, NULL, &report, 0);
-    nk_call_block(block, &context, scene, parameters);
+    nk_call_block(block, &context, inputs, parameters);
     listing->log_factor = context.log_density;
 }
 
@@ -52,9 +52,9 @@ NESTOR_INLINE NestorDistribution nk_listed_distribution(const NkListing *listing
 }
 
 /* Copies the data so that they seem to differ by lane; see nk_make_lane_dependent. */
-NESTOR_INLINE void nk_lane_data(const NkOutcome *data, double finite, double *own) {
-    NK_UNROLLED (i, NK_SEEN_SIZE) {
-        own[i] = data->field[i] + 0 * finite;
+NESTOR_INLINE void nk_lane_dependent_data(const NkObservation *data, double finite, double *out) {
+    NK_UNROLLED (i, NK_OBSERVED_SIZE) {
+        out[i] = data->field[i] + 0 * finite;
     }
 }
 
@@ -62,45 +62,48 @@ NESTOR_INLINE void nk_lane_data(const NkOutcome *data, double finite, double *ow
  * sd is infinite if the value is missing or has another distribution. `log_rest` is the part of the
  * log density that the normal does not give. */
 typedef struct {
-    double gap, sd, log_rest;
-} NkGap;
+    double value, sd, log_rest;
+} NkResidual;
 
-NESTOR_INLINE NkGap nk_gap(NestorDistribution distribution, double value) {
-    double own = distribution.family == NESTOR_LOGNORMAL ? log(value) : value;
+NESTOR_INLINE NkResidual nk_residual(NestorDistribution distribution, double value) {
+    double transformed = distribution.family == NESTOR_LOGNORMAL ? log(value) : value;
     bool normal = nestor_is_normal(distribution);
-    bool usable = nestor_both(normal, nestor_finite(own));
-    distribution.b += 0 * (usable ? own : 0); /* makes the sd seem to differ by lane */
+    bool usable = nestor_and(normal, nestor_finite(transformed));
+    distribution.b += 0 * (usable ? transformed : 0); /* makes the sd seem to differ by lane */
     double log_rest = !normal ? nestor_log_density(distribution, value)
-                      : distribution.family == NESTOR_NORMAL ? 0
-                                                             : nestor_only_if(value > 0, -own);
-    NkGap gap = {usable ? own - distribution.a : 0,
-                 usable ? (nestor_distribution_valid(distribution) ? distribution.b : NAN)
-                        : INFINITY,
-                 value == value ? log_rest : 0};
-    return gap;
+                      : distribution.family == NESTOR_NORMAL
+                          ? 0
+                          : nestor_if_possible(value > 0, -transformed);
+    NkResidual residual = {usable ? transformed - distribution.a : 0,
+                           usable ? (nestor_distribution_valid(distribution) ? distribution.b : NAN)
+                                  : INFINITY,
+                           value == value ? log_rest : 0};
+    return residual;
 }
 
 /* log(fraction + (1 - fraction) exp(log_ratio)), without overflow. */
-NESTOR_INLINE double nk_log_mixture(double share, double log_ratio) {
-    double lift = log_ratio > (share > 0 ? 0 : -INFINITY) ? log_ratio : 0;
-    return lift + nestor_rough_log(share * nestor_exp_weight(lift > 0 ? -lift : 0) +
-                                   (1 - share) * nestor_exp_weight(log_ratio - lift));
+NESTOR_INLINE double nk_log_mixture(double fraction, double log_ratio) {
+    double shift = log_ratio > (fraction > 0 ? 0 : -INFINITY) ? log_ratio : 0;
+    return shift + nestor_fast_log(fraction * nestor_exp_weight(shift > 0 ? -shift : 0) +
+                                   (1 - fraction) * nestor_exp_weight(log_ratio - shift));
 }
 
 /* Sets `next` to the state that a move gives with these standard normals as its noise. */
-NESTOR_INLINE void nk_drive(NkBlock block, const NkBlockInputs *scene,
-                            const NkParameters *parameters, const double *noise, double *next) {
-    NestorContext context = nestor_context(NESTOR_DRIVE, NK_N, next, noise, NULL, NULL, NULL, 0);
-    nk_call_block(block, &context, scene, parameters);
+NESTOR_INLINE void nk_move_from_noise(NkBlock block, const NkBlockInputs *inputs,
+                                      const NkParameters *parameters, const double *noise,
+                                      double *next) {
+    NestorContext context =
+        nestor_context(NESTOR_FROM_NOISE, NK_N, next, noise, NULL, NULL, NULL, 0);
+    nk_call_block(block, &context, inputs, parameters);
 }
 
 /* The indices of the state fields that the run file declares linear. */
-static const int nk_marginal_place[NK_AT_MIN_ONE(NK_MARGINALS)] = {NK_MARGINAL_PLACES};
+static const int nk_linear_index[NK_AT_LEAST_ONE(NK_LINEAR_SIZE)] = {NK_LINEAR_INDICES};
 
-NESTOR_INLINE bool nk_is_marginal(int field) {
+NESTOR_INLINE bool nk_is_linear_field(int field) {
     bool found = false;
-    NK_UNROLLED (i, NK_MARGINALS) {
-        found |= nk_marginal_place[i] == field;
+    NK_UNROLLED (i, NK_LINEAR_SIZE) {
+        found |= nk_linear_index[i] == field;
     }
     return found;
 }
@@ -108,31 +111,32 @@ NESTOR_INLINE bool nk_is_marginal(int field) {
 /* The residuals of all of a block's fields. In a move, a linear field instead has the value that
  * its noise gives it. */
 typedef struct {
-    double gap[NK_WIDEST], sd[NK_WIDEST];
+    double residual[NK_MAX_DIM], sd[NK_MAX_DIM];
     double log_rest;
-} NkReading;
+} NkBlockResiduals;
 
-/* change[2][NK_MARGINALS] has an offset for each linear field of the state, and then the noise of
+/* change[2][NK_LINEAR_SIZE] has an offset for each linear field of the state, and then the noise of
  * each. */
-NESTOR_INLINE void nk_read(NkBlock block, NkBlockInputs scene, const NkParameters *parameters,
-                           const double *given, const double *change, NkReading *reading) {
-    double noise[NK_WIDEST];
+NESTOR_INLINE void nk_block_residuals(NkBlock block, NkBlockInputs inputs,
+                                      const NkParameters *parameters, const double *given,
+                                      const double *change, NkBlockResiduals *out) {
+    double noise[NK_MAX_DIM];
     NkListing listing;
     NK_UNROLLED (i, NK_N) {
         noise[i] = NAN;
     }
-    NK_UNROLLED (i, NK_MARGINALS) {
-        scene.state[nk_marginal_place[i]] += change[i];
-        noise[nk_marginal_place[i]] = change[NK_MARGINALS + i];
+    NK_UNROLLED (i, NK_LINEAR_SIZE) {
+        inputs.state[nk_linear_index[i]] += change[i];
+        noise[nk_linear_index[i]] = change[NK_LINEAR_SIZE + i];
     }
-    nk_list(block, &scene, parameters, given, block == NK_OBSERVE ? NULL : noise, &listing);
-    reading->log_rest = listing.log_factor;
+    nk_list(block, &inputs, parameters, given, block == NK_OBSERVE ? NULL : noise, &listing);
+    out->log_rest = listing.log_factor;
     NK_UNROLLED (i, nk_field_count(block)) {
-        bool driven = block != NK_OBSERVE && nk_is_marginal(i);
-        NkGap own = nk_gap(nk_listed_distribution(&listing, i), given[i]);
-        reading->gap[i] = driven ? listing.field[i] : own.gap;
-        reading->sd[i] = driven ? INFINITY : own.sd;
-        reading->log_rest += driven ? 0 : own.log_rest;
+        bool driven = block != NK_OBSERVE && nk_is_linear_field(i);
+        NkResidual residual = nk_residual(nk_listed_distribution(&listing, i), given[i]);
+        out->residual[i] = driven ? listing.field[i] : residual.value;
+        out->sd[i] = driven ? INFINITY : residual.sd;
+        out->log_rest += driven ? 0 : residual.log_rest;
     }
 }
 

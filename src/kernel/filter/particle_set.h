@@ -9,9 +9,10 @@
 /* NK_N is short for the state's size. NK_MAX_DIM sizes an array for the fields of any block. */
 enum {
     NK_N = NK_STATE_SIZE,
-    NK_WIDEST = NK_AT_MIN_ONE(NK_MAX_FIELDS),
+    NK_MAX_DIM = NK_AT_LEAST_ONE(NK_MAX_FIELDS),
     NK_COLUMNS = NK_STATE_SIZE + NK_OBSERVATION_SIZE,
-    NK_STOCKED = NK_STATE_SIZE < NK_MAX_STOCKED ? NK_STATE_SIZE : (int)NK_MAX_STOCKED
+    NK_BUFFERED_NORMALS =
+        NK_STATE_SIZE < NK_MAX_BUFFERED_NORMALS ? NK_STATE_SIZE : (int)NK_MAX_BUFFERED_NORMALS
 };
 
 typedef struct {
@@ -19,203 +20,211 @@ typedef struct {
     int index, size;
     double *weight; /* [size] */
     double *state; /* [state fields][size], then any extra rows that are resampled with the state */
-    NkFilterStatus standing;
+    NkFilterStatus status;
     NkFault *fault;
     NkParameters parameters;
     /* The team's scratch. Each array is [size] unless it says otherwise. */
-    double *fresh; /* of each particle's weight */
+    double *log_increment; /* of each particle's weight */
     /* `cdf` follows `spare` in memory. It holds the weights' running sums, or serves as more
      * scratch. */
-    double *spare, *reach;
+    double *spare, *cdf;
     int *ancestor;    /* [2][size] */
     double *gathered; /* [state fields][size] */
     double *value;    /* [unknowns][size] constrained values, if they differ by particle */
-    float *stock;     /* [NK_BUFFERED_NORMALS][size] */
+    float *normals;   /* [NK_BUFFERED_NORMALS][size] */
 } NkParticleSet;
 
-NESTOR_INLINE NkParameters nk_probe(const NkFilterBatchArgs *args, int swarm, int probe) {
-    const double *own = NK_ROW(
-        args->parameters, (size_t)swarm * (size_t)args->probes + (size_t)probe, NK_PARAMS_SIZE);
+NESTOR_INLINE NkParameters nk_parameter_set(const NkFilterBatchArgs *args, int filter, int index) {
+    const double *values =
+        NK_ROW(args->parameters, (size_t)filter * (size_t)args->parameter_sets + (size_t)index,
+               NK_PARAMS_SIZE);
     NkParameters parameters = {{0}};
     for (int i = 0; i < NK_PARAMS_SIZE; i++)
-        parameters.value[i] = own[i];
+        parameters.value[i] = values[i];
     return parameters;
 }
 
-NESTOR_INLINE NkParticleSet nk_swarm(const NkFilterBatchArgs *args, int index) {
+NESTOR_INLINE NkParticleSet nk_particle_set(const NkFilterBatchArgs *args, int index) {
     int size = args->size;
-    double *memory = NK_ROW(args->memory, index, args->length);
+    double *memory = NK_ROW(args->memory, index, args->memory_length);
     double *scratch = NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
     double *gathered = NK_ROW(scratch, 4, size) + NK_VECTOR;
     double *value = NK_ROW(gathered, NK_STATE_SIZE, size);
-    NkParticleSet swarm = {args,
-                           index,
-                           size,
-                           memory,
-                           memory + size,
-                           args->standing[index],
-                           args->fault + index,
-                           nk_probe(args, index, 0),
-                           scratch,
-                           scratch + size,
-                           NK_ROW(scratch, 2, size),
-                           (int *)NK_ROW(scratch, 3, size),
-                           gathered,
-                           value,
-                           (float *)NK_ROW(value, NK_UNKNOWNS, size)};
+    NkParticleSet set = {args,
+                         index,
+                         size,
+                         memory,
+                         memory + size,
+                         args->status[index],
+                         args->fault + index,
+                         nk_parameter_set(args, index, 0),
+                         scratch,
+                         scratch + size,
+                         NK_ROW(scratch, 2, size),
+                         (int *)NK_ROW(scratch, 3, size),
+                         gathered,
+                         value,
+                         (float *)NK_ROW(value, NK_UNKNOWNS, size)};
     nk_sync();
-    return swarm;
+    return set;
 }
 
 /* For a kernel that goes forward in time. At time index 0 it resets the status and the fault. */
-NESTOR_INLINE NkParticleSet nk_open_swarm(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_swarm(args, index);
+NESTOR_INLINE NkParticleSet nk_open_set(const NkFilterBatchArgs *args, int index) {
+    NkParticleSet set = nk_particle_set(args, index);
     if (args->first == 0) {
         NkFilterStatus start = {0, 1, 1, 0, 0};
-        swarm.standing = start;
-        if (nk_leads())
-            swarm.fault->kind = NK_NO_FAULT;
+        set.status = start;
+        if (nk_is_leader())
+            set.fault->kind = NK_NO_FAULT;
     }
-    return swarm;
+    return set;
 }
 
-NESTOR_INLINE void nk_close_swarm(const NkParticleSet *swarm) {
-    if (nk_leads())
-        swarm->args->standing[swarm->index] = swarm->standing;
+NESTOR_INLINE void nk_close_set(const NkParticleSet *set) {
+    if (nk_is_leader())
+        set->args->status[set->index] = set->status;
 }
 
-NESTOR_INLINE bool nk_is_alive(const NkParticleSet *swarm) {
-    return swarm->standing.log_likelihood > -INFINITY;
+NESTOR_INLINE bool nk_is_alive(const NkParticleSet *set) {
+    return set->status.log_likelihood > -INFINITY;
 }
 
-NESTOR_INLINE NestorStream nk_cued_stream(uint32_t seed, NkRandomKey cue, NkPurpose purpose,
-                                          int row, int substep) {
-    NestorRandomBlock counter = {0, (uint32_t)cue.particle, (uint32_t)row,
+NESTOR_INLINE NestorStream nk_keyed_stream(uint32_t seed, NkRandomKey key, NkPurpose purpose,
+                                           int time_index, int substep) {
+    NestorRandomBlock counter = {0, (uint32_t)key.particle, (uint32_t)time_index,
                                  (uint32_t)NK_INFERRING << 29 | (uint32_t)purpose << 24 |
                                      (uint32_t)substep};
-    return nestor_stream(seed, cue.round, counter);
+    return nestor_stream(seed, key.round, counter);
 }
 
-NESTOR_INLINE NestorStream nk_swarm_stream(const NkParticleSet *swarm, NkPurpose purpose, int row,
-                                           int substep) {
-    return nk_cued_stream(swarm->args->model.batch.seed, swarm->args->cue[swarm->index], purpose,
-                          row, substep);
+NESTOR_INLINE NestorStream nk_filter_stream(const NkParticleSet *set, NkPurpose purpose,
+                                            int time_index, int substep) {
+    return nk_keyed_stream(set->args->model.batch.seed, set->args->key[set->index], purpose,
+                           time_index, substep);
 }
 
-NESTOR_INLINE uint64_t nk_swarm_seed(const NkParticleSet *swarm, NkPurpose purpose, int row,
-                                     int substep) {
-    NestorStream stream = nk_swarm_stream(swarm, purpose, row, substep);
+NESTOR_INLINE uint64_t nk_filter_seed(const NkParticleSet *set, NkPurpose purpose, int time_index,
+                                      int substep) {
+    NestorStream stream = nk_filter_stream(set, purpose, time_index, substep);
     return nestor_random_seed(&stream);
 }
 
 /* The lanes take segments of one SplitMix64 sequence, 2^32 apart. */
-NESTOR_INLINE NestorStream nk_quick_stream(uint64_t seed, int lane) {
+NESTOR_INLINE NestorStream nk_splitmix_stream(uint64_t seed, int lane) {
     NestorRandomBlock none = {0, 0, 0, 0};
     NestorStream stream = nestor_stream(0, 0, none);
-    stream.single = stream.quick = true;
+    stream.single_precision = stream.use_splitmix = true;
     stream.sequence = seed + ((uint64_t)((uint32_t)lane * (uint32_t)NESTOR_SPLITMIX_STEP) << 32);
     return stream;
 }
 
 /* Draws `count` standard normals, where count is a multiple of NK_VECTOR. Syncs before and
  * after. */
-NESTOR_OUTLINE void nk_stock_normals(uint64_t seed, float *stock, int count) {
+NESTOR_NOINLINE void nk_fill_normals(uint64_t seed, float *normals, int count) {
     int half = (count & -NK_VECTOR) / 2;
-    uint32_t *bits = (uint32_t *)stock;
+    uint32_t *bits = (uint32_t *)normals;
     nk_sync();
     NK_MODEL_LANES (i, half) {
-        ((uint64_t *)stock)[i] = nk_word(seed, i);
+        ((uint64_t *)normals)[i] = nk_splitmix_at(seed, i);
     }
     nk_sync();
     NK_MODEL_LANES (i, half) {
         NestorNormalPair pair = nestor_normal_pair(bits[i], bits[half + i]);
-        stock[i] = pair.first;
-        stock[half + i] = pair.second;
+        normals[i] = pair.first;
+        normals[half + i] = pair.second;
     }
     nk_sync();
 }
 
-NESTOR_INLINE const double *nk_data(const NkTimeSeries *record, int row) {
-    return NK_ROW(record->seen, row, NK_SEEN_SIZE);
+NESTOR_INLINE const double *nk_data(const NkTimeSeries *series, int time_index) {
+    return NK_ROW(series->observation, time_index, NK_OBSERVED_SIZE);
 }
 
-NESTOR_INLINE NkBlock nk_moving_block(const NkTimeSeries *record, int row) {
-    return record->row[row].substeps == 0 ? NK_INITIAL : NK_TRANSITION;
+NESTOR_INLINE NkBlock nk_move_block(const NkTimeSeries *series, int time_index) {
+    return series->point[time_index].substeps == 0 ? NK_INITIAL : NK_TRANSITION;
 }
 
-NESTOR_INLINE bool nk_ends_series(const NkTimeSeries *record, int row) {
-    return row + 1 == record->rows || record->row[row + 1].substeps == 0;
+NESTOR_INLINE bool nk_ends_series(const NkTimeSeries *series, int time_index) {
+    return time_index + 1 == series->length || series->point[time_index + 1].substeps == 0;
 }
 
 /* Whether a time equals the previous time of its series. */
-NESTOR_INLINE bool nk_is_tied(const NkTimeSeries *record, int row) {
-    return NK_TIED_TIMES && record->row[row].substeps > 0 && record->row[row].dt == 0;
+NESTOR_INLINE bool nk_is_tied(const NkTimeSeries *series, int time_index) {
+    return NK_TIED_TIMES && series->point[time_index].substeps > 0 &&
+           series->point[time_index].dt == 0;
 }
 
 /* How many calls of INITIAL or TRANSITION lead to a time. */
-NESTOR_INLINE int nk_calls(const NkTimeSeries *record, int row) {
-    return NK_STATE_SIZE == 0 ? 0 : record->row[row].substeps == 0 ? 1 : record->row[row].substeps;
+NESTOR_INLINE int nk_move_count(const NkTimeSeries *series, int time_index) {
+    return NK_STATE_SIZE == 0                        ? 0
+           : series->point[time_index].substeps == 0 ? 1
+                                                     : series->point[time_index].substeps;
 }
 
 /* The inputs of one sub-step's move, apart from the state. If `substep` is the number of sub-steps,
  * they are the inputs at the observation time itself. */
-NESTOR_INLINE NkBlockInputs nk_row_scene(const NkFilterBatchArgs *args, int row, int substep) {
-    NkTimePoint own = args->record.row[row];
-    NkBlockInputs scene = nk_empty_scene();
-    scene.dt = own.dt;
-    scene.tied = nk_is_tied(&args->record, row);
-    scene.rule = args->record.rule;
+NESTOR_INLINE NkBlockInputs nk_move_inputs(const NkFilterBatchArgs *args, int time_index,
+                                           int substep) {
+    NkTimePoint point = args->series.point[time_index];
+    NkBlockInputs inputs = nk_empty_inputs();
+    inputs.dt = point.dt;
+    inputs.tied = nk_is_tied(&args->series, time_index);
+    inputs.rule = args->series.rule;
     NkCovariates covariates = args->model.problem.covariates;
-    covariates.count = own.knots;
-    covariates.time += own.first_knot;
-    covariates.value = NK_ROW(covariates.value, own.first_knot, NK_INPUT_SIZE);
+    covariates.count = point.knots;
+    covariates.time += point.first_knot;
+    covariates.value = NK_ROW(covariates.value, point.first_knot, NK_INPUT_SIZE);
     double steps = substep;
-    if (own.split[0] > 0) {
+    if (point.split[0] > 0) {
         int whole = substep / 3;
         int piece = substep % 3;
-        double start = piece == 0 ? 0 : piece == 1 ? own.split[0] : own.split[1];
-        double end = piece == 0 ? own.split[0] : piece == 1 ? own.split[1] : 1;
+        double start = piece == 0 ? 0 : piece == 1 ? point.split[0] : point.split[1];
+        double end = piece == 0 ? point.split[0] : piece == 1 ? point.split[1] : 1;
         steps = whole + start;
-        scene.dt *= end - start;
+        inputs.dt *= end - start;
     }
-    nk_set_time(&scene, &covariates,
-                substep == own.substeps ? own.time
-                                        : args->record.row[row - 1].time + steps * own.dt);
+    nk_set_time(&inputs, &covariates,
+                substep == point.substeps
+                    ? point.time
+                    : args->series.point[time_index - 1].time + steps * point.dt);
     for (int i = 0; i < NK_ACTION_SIZE; i++)
-        scene.action[i] = NK_ROW(args->record.action, row, NK_ACTION_SIZE)[i];
-    return scene;
+        inputs.action[i] = NK_ROW(args->series.action, time_index, NK_ACTION_SIZE)[i];
+    return inputs;
 }
 
-NESTOR_INLINE NkBlockInputs nk_observing_scene(const NkFilterBatchArgs *args, int row) {
-    return nk_row_scene(args, row, args->record.row[row].substeps);
+NESTOR_INLINE NkBlockInputs nk_observe_inputs(const NkFilterBatchArgs *args, int time_index) {
+    return nk_move_inputs(args, time_index, args->series.point[time_index].substeps);
 }
 
 /* 0 for a field that is zeroed before the first move to this time, and otherwise 1. */
-NESTOR_INLINE double nk_kept(const NkFilterBatchArgs *args, int row, int field) {
-    NkTimePoint own = args->record.row[row];
-    return own.substeps == 0 ? 0 : own.restarts ? args->model.problem.kept[field] : 1;
+NESTOR_INLINE double nk_keeps_field(const NkFilterBatchArgs *args, int time_index, int field) {
+    NkTimePoint point = args->series.point[time_index];
+    return point.substeps == 0     ? 0
+           : point.resets_counters ? args->model.problem.carry_over[field]
+                                   : 1;
 }
 
 NESTOR_INLINE NkBlockInputs nk_with_state(const NkBlockInputs *shared, const double *state,
                                           int stride, int lane) {
-    NkBlockInputs scene = *shared;
+    NkBlockInputs inputs = *shared;
 #pragma GCC unroll 64
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        scene.state[i] = NK_ROW(state, i, stride)[lane];
-    return scene;
+        inputs.state[i] = NK_ROW(state, i, stride)[lane];
+    return inputs;
 }
 
-NESTOR_INLINE NkOutcome nk_given(const NkTimeSeries *record, int row) {
-    NkOutcome given = {{0}};
-    for (int i = 0; i < NK_SEEN_SIZE; i++)
-        given.field[i] = nk_data(record, row)[i];
-    return given;
+NESTOR_INLINE NkObservation nk_copy_data(const NkTimeSeries *series, int time_index) {
+    NkObservation data = {{0}};
+    for (int i = 0; i < NK_OBSERVED_SIZE; i++)
+        data.field[i] = nk_data(series, time_index)[i];
+    return data;
 }
 
 /* The log density of a field without noise: -inf if it differs from `given`, and otherwise 0. A NaN
  * matches anything. */
-NESTOR_INLINE double nk_mismatch(double own, double given) {
-    return fabs(own - given) > 1e-9 * fabs(given) ? -INFINITY : 0;
+NESTOR_INLINE double nk_mismatch(double value, double given) {
+    return fabs(value - given) > 1e-9 * fabs(given) ? -INFINITY : 0;
 }
 
 /* One time of the history: normalised weights, each particle's parent, and the state. */
@@ -223,33 +232,36 @@ typedef struct {
     double *weight, *parent, *state;
 } NkFrame;
 
-NESTOR_INLINE double *nk_history(const NkFilterBatchArgs *args, int swarm, int row) {
-    return NK_ROW(args->history, (size_t)swarm * (size_t)args->depth + (size_t)(row % args->depth),
-                  args->frame);
+NESTOR_INLINE double *nk_history(const NkFilterBatchArgs *args, int filter, int time_index) {
+    return NK_ROW(args->history,
+                  (size_t)filter * (size_t)args->depth + (size_t)(time_index % args->depth),
+                  args->frame_length);
 }
 
-NESTOR_INLINE NkFrame nk_frame(const NkFilterBatchArgs *args, int swarm, int row) {
-    double *start = nk_history(args, swarm, row);
+NESTOR_INLINE NkFrame nk_frame(const NkFilterBatchArgs *args, int filter, int time_index) {
+    double *start = nk_history(args, filter, time_index);
     NkFrame frame = {start, start + args->size, NK_ROW(start, 2, args->size)};
     return frame;
 }
 
-NESTOR_INLINE double *nk_path(const NkFilterBatchArgs *args, int swarm, int row) {
-    return NK_ROW(args->path, (size_t)swarm * (size_t)args->record.rows + (size_t)row, NK_COLUMNS);
+NESTOR_INLINE double *nk_path(const NkFilterBatchArgs *args, int filter, int time_index) {
+    return NK_ROW(args->path, (size_t)filter * (size_t)args->series.length + (size_t)time_index,
+                  NK_COLUMNS);
 }
 
-NESTOR_INLINE double *nk_memo(const NkFilterBatchArgs *args, int swarm) {
-    return NK_ROW(args->memo, swarm, args->memo_length);
+NESTOR_INLINE double *nk_filter_workspace(const NkFilterBatchArgs *args, int filter) {
+    return NK_ROW(args->workspace, filter, args->workspace_length);
 }
 
 /* One of the rows that follow the state. */
-NESTOR_INLINE double *nk_more(const NkParticleSet *swarm, int row) {
-    return NK_ROW(swarm->state, NK_N + row, swarm->size);
+NESTOR_INLINE double *nk_extra_row(const NkParticleSet *set, int row) {
+    return NK_ROW(set->state, NK_N + row, set->size);
 }
 
-NESTOR_INLINE double *nk_sketch_of(const NkFilterBatchArgs *args, int swarm, int row) {
-    return NK_ROW(args->sketch, (size_t)swarm * (size_t)args->stretch + (size_t)(row - args->first),
-                  nk_sketch_length(NK_COLUMNS, args->sample));
+NESTOR_INLINE double *nk_summary_at(const NkFilterBatchArgs *args, int filter, int time_index) {
+    return NK_ROW(args->summary,
+                  (size_t)filter * (size_t)args->block_length + (size_t)(time_index - args->first),
+                  nk_summary_length(NK_COLUMNS, args->sample_size));
 }
 
 #endif

@@ -3,16 +3,16 @@
 #define NK_FILTER_PROPAGATE_H
 
 #include "kernel/filter/lanewise.h"
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 
 /* Returns the first observed field whose log density is NaN or +inf, or -inf if `impossible`.
  * Returns -1 if there is none. */
 NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, bool impossible) {
     if (impossible && trace->report.unsampled)
         return trace->report.unsampled - 1;
-    for (int i = 0; i < NK_SEEN_SIZE; i++) {
+    for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
         const NestorSite *site = &trace->site[i];
-        double density = site->line ? nk_traced_density(site->distribution, given[i])
+        double density = site->line ? nk_traced_log_density(site->distribution, given[i])
                                     : nk_mismatch(trace->fields[i], given[i]);
         if (given[i] == given[i] && (impossible ? density == -INFINITY : !(density < INFINITY)))
             return i;
@@ -23,77 +23,80 @@ NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, b
 /* What is needed to repeat one particle's call of a block. */
 typedef struct {
     NkParameters parameters;
-    NkBlockInputs scene;
+    NkBlockInputs inputs;
     NestorStream stream;
-} NkLane;
+} NkParticleCall;
 
-NESTOR_INLINE NkLane nk_lane(const NkParticleSet *swarm, const NkMove *move, bool varied,
-                             int lane) {
-    NkLane own = {nk_lane_parameters(&swarm->parameters, varied, swarm->value, swarm->size, lane),
-                  nk_with_state(&move->scene, swarm->state, swarm->size, lane),
-                  nk_move_stream(move->seed, swarm->stock, swarm->size, lane)};
-    return own;
+NESTOR_INLINE NkParticleCall nk_particle_call(const NkParticleSet *set, const NkBlockPass *pass,
+                                              bool per_particle, int lane) {
+    NkParticleCall particle = {
+        nk_lane_parameters(&set->parameters, per_particle, set->value, set->size, lane),
+        nk_with_state(&pass->inputs, set->state, set->size, lane),
+        nk_move_stream(pass->seed, set->normals, set->size, lane)};
+    return particle;
 }
 
 /* Repeats the call for each particle whose increment is NaN, with the full samplers and densities
  * instead of the single-try ones. */
-NESTOR_OUTLINE void nk_finish_lanes(const NkParticleSet *swarm, const NkMove *move, bool varied) {
-    const double *given = nk_data(&swarm->args->record, move->row);
-    NK_SHARE (lane, swarm->size) {
-        if (swarm->fresh[lane] == swarm->fresh[lane])
+NESTOR_NOINLINE void nk_redo_nan_lanes(const NkParticleSet *set, const NkBlockPass *pass,
+                                       bool per_particle) {
+    const double *given = nk_data(&set->args->series, pass->time_index);
+    NK_SCALAR_LANES (lane, set->size) {
+        if (set->log_increment[lane] == set->log_increment[lane])
             continue;
-        NkLane own = nk_lane(swarm, move, varied, lane);
-        NkCall call = {move->block, move->row, &own.scene, &own.parameters};
+        NkParticleCall particle = nk_particle_call(set, pass, per_particle, lane);
+        NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
         NkTrace trace;
-        if (move->conditioned)
-            nk_trace_data(&call, move->block == NK_OBSERVE ? NULL : &own.stream, given, &trace);
+        if (pass->conditioned)
+            nk_trace_data(&call, pass->block == NK_OBSERVE ? NULL : &particle.stream, given,
+                          &trace);
         else
-            nk_trace(&call, &own.stream, NULL, &trace);
-        if (move->block == NK_OBSERVE) {
-            for (int i = 0; i < NK_SEEN_SIZE; i++)
+            nk_trace(&call, &particle.stream, NULL, &trace);
+        if (pass->block == NK_OBSERVE) {
+            for (int i = 0; i < NK_OBSERVED_SIZE; i++)
                 trace.log_density += nk_mismatch(trace.fields[i], given[i]);
-            swarm->fresh[lane] = trace.log_density;
+            set->log_increment[lane] = trace.log_density;
             continue;
         }
-        swarm->fresh[lane] =
-            nk_settle_state(trace.fields, move->conditioned, given, trace.log_density);
-        for (int i = 0; swarm->fresh[lane] < INFINITY && i < NK_STATE_SIZE; i++)
-            *(NK_ROW(swarm->state, i, swarm->size) + lane) = trace.fields[i];
+        set->log_increment[lane] =
+            nk_finalise_state(trace.fields, pass->conditioned, given, trace.log_density);
+        for (int i = 0; set->log_increment[lane] < INFINITY && i < NK_STATE_SIZE; i++)
+            *(NK_ROW(set->state, i, set->size) + lane) = trace.fields[i];
     }
 }
 
 /* Records what went wrong for one particle. Only the team's leader calls it. */
-NK_COLD void nk_explain_lane(const NkParticleSet *swarm, const NkMove *move, bool varied, int lane,
-                             bool impossible) {
-    NkLane own = nk_lane(swarm, move, varied, lane);
-    const double *given = nk_data(&swarm->args->record, move->row);
-    NkCall call = {move->block, move->row, &own.scene, &own.parameters};
-    NkFault *fault = swarm->fault;
+NK_COLD void nk_record_lane_fault(const NkParticleSet *set, const NkBlockPass *pass,
+                                  bool per_particle, int lane, bool impossible) {
+    NkParticleCall particle = nk_particle_call(set, pass, per_particle, lane);
+    const double *given = nk_data(&set->args->series, pass->time_index);
+    NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
+    NkFault *fault = set->fault;
     NkTrace trace;
     if (fault->kind != NK_NO_FAULT)
         return;
-    if (!move->conditioned) {
-        if (nk_simulate(&call, &own.stream, false, trace.fields, fault))
-            nk_record(fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
+    if (!pass->conditioned) {
+        if (nk_simulate(&call, &particle.stream, false, trace.fields, fault))
+            nk_record_fault(fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
     } else {
-        nk_trace_data(&call, move->block == NK_OBSERVE ? NULL : &own.stream, given, &trace);
-        if (impossible || (nk_samples_fields_once(fault, &call, &trace) &&
-                           nk_lacks_flaw(fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace)))
-            nk_record(fault, impossible ? NK_FAULT_UNEXPLAINED : NK_FAULT_NO_DENSITY, &call, &trace,
-                      nk_field_at_fault(&trace, given, impossible));
+        nk_trace_data(&call, pass->block == NK_OBSERVE ? NULL : &particle.stream, given, &trace);
+        if (impossible || (nk_check_sampled_once(fault, &call, &trace) &&
+                           nk_check_no_flaw(fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace)))
+            nk_record_fault(fault, impossible ? NK_FAULT_UNEXPLAINED : NK_FAULT_NO_DENSITY, &call,
+                            &trace, nk_field_at_fault(&trace, given, impossible));
     }
-    fault->particle = (swarm->args->model.batch.first + swarm->index) * swarm->size + lane + 1;
+    fault->particle = (set->args->model.batch.first + set->index) * set->size + lane + 1;
 }
 
 /* The largest log increment among particles that have weight; +inf if any of theirs is NaN. */
-NESTOR_INLINE double nk_live_peak(const NkParticleSet *swarm) {
-    const double *fresh = swarm->fresh;
-    const double *weight = swarm->weight;
-    double scale = swarm->standing.scale;
+NESTOR_INLINE double nk_max_increment(const NkParticleSet *set) {
+    const double *log_increment = set->log_increment;
+    const double *weight = set->weight;
+    double scale = set->status.weight_scale;
     double peak = -INFINITY;
-    NK_LANES_MAX (lane, swarm->size & -NK_VECTOR, peak) {
-        double own = fresh[lane] < INFINITY ? fresh[lane] : INFINITY;
-        double live = weight[lane] * scale > NK_MIN_WEIGHT ? own : -INFINITY;
+    NK_LANES_MAX (lane, set->size & -NK_VECTOR, peak) {
+        double increment = log_increment[lane] < INFINITY ? log_increment[lane] : INFINITY;
+        double live = weight[lane] * scale > NK_MIN_WEIGHT ? increment : -INFINITY;
         peak = live > peak ? live : peak;
     }
     return peak;
@@ -101,86 +104,89 @@ NESTOR_INLINE double nk_live_peak(const NkParticleSet *swarm) {
 
 /* Zeroes the weight of particles that met a NaN. Returns the largest log increment of the rest, or
  * -inf if the filter cannot go on. */
-NK_STAGE double nk_screen(NkParticleSet *swarm, const NkMove *move, bool varied) {
-    double peak = nk_live_peak(swarm);
+NK_STAGE double nk_screen_increments(NkParticleSet *set, const NkBlockPass *pass,
+                                     bool per_particle) {
+    double peak = nk_max_increment(set);
     if (peak == INFINITY) {
-        nk_finish_lanes(swarm, move, varied);
-        peak = nk_live_peak(swarm);
+        nk_redo_nan_lanes(set, pass, per_particle);
+        peak = nk_max_increment(set);
     }
     if (nestor_finite(peak))
         return peak;
     nk_sync();
-    if (nk_leads()) {
+    if (nk_is_leader()) {
         int lane = 0;
-        while (lane < swarm->size - 1 &&
-               (swarm->weight[lane] * swarm->standing.scale <= NK_MIN_WEIGHT ||
-                (peak > 0 && swarm->fresh[lane] < INFINITY)))
+        while (lane < set->size - 1 &&
+               (set->weight[lane] * set->status.weight_scale <= NK_MIN_WEIGHT ||
+                (peak > 0 && set->log_increment[lane] < INFINITY)))
             lane++;
-        nk_explain_lane(swarm, move, varied, lane, peak < 0);
+        nk_record_lane_fault(set, pass, per_particle, lane, peak < 0);
     }
     nk_sync();
     if (peak < 0)
         return peak;
-    swarm->standing.invalid = 1;
-    NK_SHARE (lane, swarm->size) {
-        swarm->weight[lane] = swarm->fresh[lane] < INFINITY ? swarm->weight[lane] : 0;
+    set->status.invalid = 1;
+    NK_SCALAR_LANES (lane, set->size) {
+        set->weight[lane] = set->log_increment[lane] < INFINITY ? set->weight[lane] : 0;
     }
-    return swarm->args->strict ? -INFINITY : nk_live_peak(swarm);
+    return set->args->strict ? -INFINITY : nk_max_increment(set);
 }
 
-NESTOR_INLINE void nk_clear_counters(const NkParticleSet *swarm, int row) {
+NESTOR_INLINE void nk_clear_counters(const NkParticleSet *set, int time_index) {
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        if (nk_kept(swarm->args, row, i) == 0)
-            nk_fill(NK_ROW(swarm->state, i, swarm->size), 0, swarm->size);
+        if (nk_keeps_field(set->args, time_index, i) == 0)
+            nk_fill(NK_ROW(set->state, i, set->size), 0, set->size);
 }
 
 /* Describes one sub-step's move, and fills the buffer of normals for it. */
-NESTOR_INLINE NkMove nk_open_move(const NkParticleSet *swarm, int row, int substep) {
-    const NkTimeSeries *record = &swarm->args->record;
-    NkMove move = {nk_moving_block(record, row), row,
-                   !NK_HAS_OBSERVE && !record->row[row].blank &&
-                       substep + 1 == nk_calls(record, row),
-                   nk_swarm_seed(swarm, NK_FOR_OUTCOME, row, substep),
-                   nk_row_scene(swarm->args, row, substep)};
-    nk_stock_normals(nk_swarm_seed(swarm, NK_FOR_STOCK, row, substep), swarm->stock,
-                     NK_STOCKED * swarm->size);
-    return move;
+NESTOR_INLINE NkBlockPass nk_begin_move(const NkParticleSet *set, int time_index, int substep) {
+    const NkTimeSeries *series = &set->args->series;
+    NkBlockPass pass = {nk_move_block(series, time_index), time_index,
+                        !NK_HAS_OBSERVE && !series->point[time_index].unobserved &&
+                            substep + 1 == nk_move_count(series, time_index),
+                        nk_filter_seed(set, NK_FOR_OBSERVATION, time_index, substep),
+                        nk_move_inputs(set->args, time_index, substep)};
+    nk_fill_normals(nk_filter_seed(set, NK_FOR_NORMALS, time_index, substep), set->normals,
+                    NK_BUFFERED_NORMALS * set->size);
+    return pass;
 }
 
 /* This and the next two functions set log_increment, and return its maximum as nk_screen_increments
  * does. */
-NESTOR_INLINE double nk_move_swarm(NkParticleSet *swarm, int row, bool varied) {
+NESTOR_INLINE double nk_propagate_set(NkParticleSet *set, int time_index, bool per_particle) {
     double peak = 0;
-    if (nk_is_tied(&swarm->args->record, row)) {
-        nk_fill(swarm->fresh, 0, swarm->size);
+    if (nk_is_tied(&set->args->series, time_index)) {
+        nk_fill(set->log_increment, 0, set->size);
         return peak;
     }
-    nk_clear_counters(swarm, row);
-    for (int substep = 0; substep < nk_calls(&swarm->args->record, row) && peak > -INFINITY;
-         substep++) {
-        NkMove move = nk_open_move(swarm, row, substep);
-        bool plain = varied ? nk_move_varied(swarm, &move) : nk_move_alike(swarm, &move);
-        peak = plain ? 0 : nk_screen(swarm, &move, varied);
+    nk_clear_counters(set, time_index);
+    for (int substep = 0;
+         substep < nk_move_count(&set->args->series, time_index) && peak > -INFINITY; substep++) {
+        NkBlockPass pass = nk_begin_move(set, time_index, substep);
+        bool all_zero =
+            per_particle ? nk_move_per_particle(set, &pass) : nk_move_shared(set, &pass);
+        peak = all_zero ? 0 : nk_screen_increments(set, &pass, per_particle);
     }
     return peak;
 }
 
-NESTOR_INLINE double nk_observe_swarm(NkParticleSet *swarm, int row, bool varied) {
-    if (varied)
-        nk_observe_varied(swarm, row);
+NESTOR_INLINE double nk_observe_set(NkParticleSet *set, int time_index, bool per_particle) {
+    if (per_particle)
+        nk_observe_per_particle(set, time_index);
     else
-        nk_observe_alike(swarm, row);
-    NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(swarm->args, row)};
-    return nk_screen(swarm, &look, varied);
+        nk_observe_shared(set, time_index);
+    NkBlockPass pass = {NK_OBSERVE, time_index, true, 0, nk_observe_inputs(set->args, time_index)};
+    return nk_screen_increments(set, &pass, per_particle);
 }
 
-NESTOR_INLINE double nk_carry(NkParticleSet *swarm, int row, bool varied) {
-    bool blank = swarm->args->record.row[row].blank;
-    double peak = nk_move_swarm(swarm, row, varied);
-    if (NK_STATE_SIZE == 0 && blank)
-        nk_fill(swarm->fresh, 0, swarm->size);
-    return !NK_HAS_OBSERVE || blank || peak == -INFINITY ? peak
-                                                         : nk_observe_swarm(swarm, row, varied);
+NESTOR_INLINE double nk_propagate_and_score(NkParticleSet *set, int time_index, bool per_particle) {
+    bool unobserved = set->args->series.point[time_index].unobserved;
+    double peak = nk_propagate_set(set, time_index, per_particle);
+    if (NK_STATE_SIZE == 0 && unobserved)
+        nk_fill(set->log_increment, 0, set->size);
+    return !NK_HAS_OBSERVE || unobserved || peak == -INFINITY
+               ? peak
+               : nk_observe_set(set, time_index, per_particle);
 }
 
 #endif

@@ -11,19 +11,19 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declared name
 #if defined(__CUDACC__) || NK_KALMAN_LANES(NK_STATE_SIZE, NK_OBSERVATION_SIZE) == 1
-enum { NK_W = 1 };
+enum { NK_WIDTH = 1 };
 #define NK_ACROSS(lane) NK_EACH (lane, 1)
 #else
-enum { NK_W = NK_KALMAN_LANES(NK_STATE_SIZE, NK_OBSERVATION_SIZE) };
-#define NK_ACROSS(lane) NK_SIMD (lane, NK_W)
+enum { NK_WIDTH = NK_KALMAN_LANES(NK_STATE_SIZE, NK_OBSERVATION_SIZE) };
+#define NK_ACROSS(lane) NK_SIMD (lane, NK_WIDTH)
 #endif
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* Smoothing needs the joint distribution of two states. */
-enum { NK_TALL = NK_AT_MIN_ONE(2 * NK_N) };
+enum { NK_JOINT_SIZE = NK_AT_LEAST_ONE(2 * NK_N) };
 
-typedef double NkLanes[NK_W];
-typedef NkLanes NkColumn[NK_TALL];
+typedef double NkLanes[NK_WIDTH];
+typedef NkLanes NkColumn[NK_JOINT_SIZE];
 
 typedef struct {
     int size; /* NK_N or 2 NK_N */
@@ -31,9 +31,9 @@ typedef struct {
     NkColumn *factor; /* `size` columns, and space for NK_N more */
 } NkNormal;
 
-NESTOR_INLINE bool nk_any(const double *values) {
+NESTOR_INLINE bool nk_any_nonzero(const double *values) {
     uint64_t bits = 0;
-    NK_EACH (lane, NK_W) {
+    NK_EACH (lane, NK_WIDTH) {
         bits |= nestor_bits(values[lane]);
     }
     return bits << 1 != 0;
@@ -58,13 +58,13 @@ NESTOR_INLINE void nk_copy_lanes(NkLanes *out, NkLanes *in, int count) {
 /* out[first, end) += scale x in[first, end) */
 NESTOR_INLINE void nk_add_lanes(NkLanes *out, const double *scale, NkLanes *in, int first,
                                 int end) {
-    NkLanes own;
+    NkLanes multiplier;
     NK_ACROSS (lane) {
-        own[lane] = scale[lane];
+        multiplier[lane] = scale[lane];
     }
     for (int i = first; i < end; i++) {
         NK_ACROSS (lane) {
-            out[i][lane] += own[lane] * in[i][lane];
+            out[i][lane] += multiplier[lane] * in[i][lane];
         }
     }
 }
@@ -77,19 +77,19 @@ NESTOR_INLINE void nk_rotate(double *pivot, double *entry, NkLanes *kept, NkLane
     NK_ACROSS (lane) {
         double square = entry[lane] * entry[lane];
         double length = sqrt(pivot[lane] * pivot[lane] + square);
-        bool idle = square < DBL_MIN;
-        double inverse = 1 / (idle ? 1 : length);
-        cosine[lane] = idle ? 1 : pivot[lane] * inverse;
-        sine[lane] = idle ? 0 : entry[lane] * inverse;
-        pivot[lane] = idle ? pivot[lane] : length;
+        bool skip = square < DBL_MIN;
+        double inverse = 1 / (skip ? 1 : length);
+        cosine[lane] = skip ? 1 : pivot[lane] * inverse;
+        sine[lane] = skip ? 0 : entry[lane] * inverse;
+        pivot[lane] = skip ? pivot[lane] : length;
         entry[lane] = 0;
     }
     for (int i = first; i < end; i++) {
         NK_ACROSS (lane) {
-            double own = kept[i][lane];
-            double other = cleared[i][lane];
-            kept[i][lane] = cosine[lane] * own + sine[lane] * other;
-            cleared[i][lane] = cosine[lane] * other - sine[lane] * own;
+            double first_value = kept[i][lane];
+            double second_value = cleared[i][lane];
+            kept[i][lane] = cosine[lane] * first_value + sine[lane] * second_value;
+            cleared[i][lane] = cosine[lane] * second_value - sine[lane] * first_value;
         }
     }
 }
@@ -97,12 +97,12 @@ NESTOR_INLINE void nk_rotate(double *pivot, double *entry, NkLanes *kept, NkLane
 /* Makes a factor of `width` columns lower triangular again. Within the first `size` columns an
  * entry is rotated into its left neighbour, which leaves few to clear in later rows if the model
  * only shifts its fields. */
-NESTOR_OUTLINE void nk_triangularise(NkNormal *normal, int width) {
+NESTOR_NOINLINE void nk_triangularise(NkNormal *normal, int width) {
     NkColumn *factor = normal->factor;
     for (int i = 0; i < normal->size; i++) {
         for (int j = width - 1; j > i; j--) {
             int target = j < normal->size ? j - 1 : i;
-            if (nk_any(factor[j][i]))
+            if (nk_any_nonzero(factor[j][i]))
                 nk_rotate(factor[target][i], factor[j][i], factor[target], factor[j], i + 1,
                           normal->size);
         }
@@ -131,7 +131,7 @@ NESTOR_INLINE void nk_marginal_sds(const NkNormal *normal, NkLanes *sd) {
 NESTOR_INLINE void nk_project(const NkNormal *normal, NkLanes *gradient, NkLanes *loading) {
     nk_set_lanes(loading, 0, NK_N);
     for (int k = 0; k < NK_N; k++) {
-        if (!nk_any(gradient[k]))
+        if (!nk_any_nonzero(gradient[k]))
             continue;
         for (int j = 0; j <= k; j++) {
             NK_ACROSS (lane) {
@@ -149,7 +149,7 @@ NESTOR_INLINE void nk_condition_normal(NkNormal *normal, NkLanes *loading, const
     NkLanes standardised;
     nk_set_lanes(gain, 0, normal->size);
     for (int j = NK_N - 1; j >= 0; j--)
-        if (nk_any(loading[j]))
+        if (nk_any_nonzero(loading[j]))
             nk_rotate(sd, loading[j], gain, normal->factor[j], j, normal->size);
     NK_ACROSS (lane) {
         standardised[lane] = sd[lane] > 0 ? innovation[lane] / sd[lane] : 0;
@@ -158,7 +158,7 @@ NESTOR_INLINE void nk_condition_normal(NkNormal *normal, NkLanes *loading, const
 }
 
 /* Stores one lane, in the layout of nk_normal_length. */
-NESTOR_OUTLINE void nk_store_normal(const NkNormal *normal, int lane, double *out) {
+NESTOR_NOINLINE void nk_store_normal(const NkNormal *normal, int lane, double *out) {
     for (int i = 0; i < normal->size; i++)
         *out++ = normal->mean[i][lane];
     for (int j = 0; j < normal->size; j++)
@@ -166,7 +166,7 @@ NESTOR_OUTLINE void nk_store_normal(const NkNormal *normal, int lane, double *ou
             *out++ = normal->factor[j][i][lane];
 }
 
-NESTOR_OUTLINE void nk_load_normal(NkNormal *normal, int lane, const double *in) {
+NESTOR_NOINLINE void nk_load_normal(NkNormal *normal, int lane, const double *in) {
     for (int i = 0; i < normal->size; i++)
         normal->mean[i][lane] = *in++;
     for (int j = 0; j < normal->size; j++)

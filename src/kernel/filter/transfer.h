@@ -7,28 +7,29 @@
 
 NESTOR_INLINE void nk_pack_particles(const NkTransferArgs *args, int task) {
     NkTransfer transfer = args->transfer[task];
-    const double *memory = NK_ROW(args->memory, transfer.from, args->length);
+    const double *memory = NK_ROW(args->memory, transfer.from, args->memory_length);
     double *weight = NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
-    int *picked = (int *)(weight + args->size);
-    NestorStream stream =
-        nk_cued_stream(args->model.batch.seed, transfer.cue, NK_FOR_INTERACTION, args->row, 0);
-    nk_scale_into(weight, memory, args->standing[transfer.from].scale, args->size);
-    nk_resample(weight, args->size, nestor_random_unit(&stream), picked, transfer.count);
-    for (int i = 0; i < nk_carried_rows(args->length, args->size); i++)
-        nk_gather_row(NK_ROW(args->buffer + transfer.place, i, transfer.count),
-                      NK_ROW(memory, i + 1, args->size), picked, transfer.count);
+    int *ancestor = (int *)(weight + args->size);
+    NestorStream stream = nk_keyed_stream(args->model.batch.seed, transfer.key, NK_FOR_INTERACTION,
+                                          args->time_index, 0);
+    nk_scale_into(weight, memory, args->status[transfer.from].weight_scale, args->size);
+    nk_systematic_resample(weight, args->size, nestor_random_uniform(&stream), ancestor,
+                           transfer.count);
+    for (int i = 0; i < nk_particle_rows(args->memory_length, args->size); i++)
+        nk_gather_row(NK_ROW(args->buffer + transfer.offset, i, transfer.count),
+                      NK_ROW(memory, i + 1, args->size), ancestor, transfer.count);
 }
 
 NESTOR_INLINE void nk_unpack_particles(const NkTransferArgs *args, int task) {
     NkTransfer transfer = args->transfer[task];
-    double *memory = NK_ROW(args->memory, transfer.to, args->length) + transfer.first;
+    double *memory = NK_ROW(args->memory, transfer.to, args->memory_length) + transfer.first;
     nk_fill(memory, 1, transfer.count);
-    for (int i = 0; i < nk_carried_rows(args->length, args->size); i++)
+    for (int i = 0; i < nk_particle_rows(args->memory_length, args->size); i++)
         nk_copy(NK_ROW(memory, i + 1, args->size),
-                NK_ROW(args->buffer + transfer.place, i, transfer.count), transfer.count);
-    if (transfer.first == 0 && nk_leads()) {
-        NkFilterStatus even = {transfer.log_likelihood, 1, 1.0 / args->size, 0, 0};
-        args->standing[transfer.to] = even;
+                NK_ROW(args->buffer + transfer.offset, i, transfer.count), transfer.count);
+    if (transfer.first == 0 && nk_is_leader()) {
+        NkFilterStatus uniform = {transfer.log_likelihood, 1, 1.0 / args->size, 0, 0};
+        args->status[transfer.to] = uniform;
         args->fault[transfer.to].kind = NK_NO_FAULT;
     }
 }

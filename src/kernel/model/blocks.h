@@ -8,11 +8,11 @@
 
 #include <nestor/model.h>
 
-#define NK_AT_MIN_ONE(size) ((size) > 0 ? (size) : 1)
+#define NK_AT_LEAST_ONE(size) ((size) > 0 ? (size) : 1)
 
 /* Without an OBSERVE block, the state itself is observed and nothing is hidden. */
 enum {
-    NK_SEEN_SIZE = NK_HAS_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE,
+    NK_OBSERVED_SIZE = NK_HAS_OBSERVE ? NK_OBSERVATION_SIZE : NK_STATE_SIZE,
     NK_HIDDEN_SIZE = NK_HAS_OBSERVE ? NK_STATE_SIZE : 0,
     NK_MAX_FIELDS = NK_STATE_SIZE > NK_OBSERVATION_SIZE ? NK_STATE_SIZE : NK_OBSERVATION_SIZE
 };
@@ -31,31 +31,31 @@ NESTOR_REWARD_SIGNATURE;
 #endif
 
 /* The index of each unknown among the parameters. */
-static const int nk_unknown_place[NK_AT_MIN_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_PLACES};
+static const int nk_unknown_index[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_INDICES};
 
 typedef struct {
-    double value[NK_AT_MIN_ONE(NK_PARAMS_SIZE)];
+    double value[NK_AT_LEAST_ONE(NK_PARAMS_SIZE)];
 } NkParameters;
 
 /* The arguments of a block, apart from the parameters. */
 typedef struct {
-    double state[NK_AT_MIN_ONE(NK_STATE_SIZE)];
-    double action[NK_AT_MIN_ONE(NK_ACTION_SIZE)];
-    double input[NK_AT_MIN_ONE(NK_INPUT_SIZE)];
+    double state[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+    double action[NK_AT_LEAST_ONE(NK_ACTION_SIZE)];
+    double input[NK_AT_LEAST_ONE(NK_INPUT_SIZE)];
     double time, dt;
     double tied;             /* 1 between observations at the same time: TRANSITION is skipped */
     const NkFieldRule *rule; /* [observed fields] when there are data */
 } NkBlockInputs;
 
-NESTOR_INLINE NkBlockInputs nk_empty_scene(void) {
-    NkBlockInputs scene = {{0}, {0}, {0}, 0, 0, 0, NULL};
-    return scene;
+NESTOR_INLINE NkBlockInputs nk_empty_inputs(void) {
+    NkBlockInputs inputs = {{0}, {0}, {0}, 0, 0, 0, NULL};
+    return inputs;
 }
 
-NESTOR_INLINE void nk_set_time(NkBlockInputs *scene, const NkCovariates *covariates, double time) {
-    scene->time = time;
+NESTOR_INLINE void nk_set_time(NkBlockInputs *inputs, const NkCovariates *covariates, double time) {
+    inputs->time = time;
     if (NK_INPUT_SIZE > 0)
-        nk_interpolate(covariates, time, scene->input, NK_INPUT_SIZE);
+        nk_interpolate(covariates, time, inputs->input, NK_INPUT_SIZE);
 }
 
 /* An observation that the block leaves unset is missing. It holds this signalling NaN, which any
@@ -80,32 +80,32 @@ NESTOR_INLINE NkParameters nk_with_unknowns(const NkParameters *known, const dou
     NkParameters parameters = *known;
 #pragma GCC unroll 256
     for (int i = 0; i < NK_UNKNOWNS; i++)
-        parameters.value[nk_unknown_place[i]] = NK_ROW(values, i, stride)[lane];
+        parameters.value[nk_unknown_index[i]] = NK_ROW(values, i, stride)[lane];
     return parameters;
 }
 
 /* The stream for all of a trajectory's randomness except its actions. It applies common random
  * numbers and the keys of replayed trajectories. */
-NESTOR_INLINE NestorStream nk_world_stream(const NkModelArgs *args, NkPurpose purpose, int step,
-                                           int row) {
+NESTOR_INLINE NestorStream nk_trajectory_stream(const NkModelArgs *args, NkPurpose purpose,
+                                                int step, int row) {
     NkBatch batch = args->batch;
     int owner = args->common_noise ? row - row % batch.island_size : row;
-    if (args->cue) {
-        NkRandomKey cue = NK_ROW(args->cue, step, batch.rows)[row];
-        batch.round = cue.round;
-        owner = cue.particle - batch.first;
+    if (args->key) {
+        NkRandomKey key = NK_ROW(args->key, step, batch.rows)[row];
+        batch.round = key.round;
+        owner = key.particle - batch.first;
     }
     return nk_stream(&batch, purpose, step | args->filter << 24, owner);
 }
 
 NESTOR_INLINE double nk_time(const NkModelArgs *args, int row, int step) {
-    return args->problem.start +
-           (NK_TIMED ? *nk_elapsed(&args->paths, row, step) : step * args->problem.interval);
+    return args->problem.start + (NK_VARIABLE_INTERVAL ? *nk_elapsed(&args->paths, row, step)
+                                                       : step * args->problem.interval);
 }
 
 /* The time since the previous step. */
 NESTOR_INLINE double nk_interval(const NkModelArgs *args, int row, int step) {
-    if (!NK_TIMED || step == 0)
+    if (!NK_VARIABLE_INTERVAL || step == 0)
         return args->problem.interval;
     return nk_action(&args->paths, row, step - 1)[args->paths.interval_action];
 }
@@ -114,8 +114,8 @@ NESTOR_INLINE double nk_interval(const NkModelArgs *args, int row, int step) {
 NESTOR_INLINE int nk_substeps(const NkModelArgs *args, int row, int step) {
     if (step == 0)
         return 1;
-    return NK_TIMED
-               ? (int)nk_transitions_in(nk_interval(args, row, step), args->problem.longest_step)
+    return NK_VARIABLE_INTERVAL
+               ? (int)nk_transitions_in(nk_interval(args, row, step), args->problem.max_step)
                : args->problem.substeps;
 }
 
@@ -123,7 +123,7 @@ NESTOR_INLINE int nk_substeps(const NkModelArgs *args, int row, int step) {
  * may cut the interval into pieces, and the transitions within a piece have equal length. */
 typedef struct {
     double start, end; /* of the current piece */
-    double last;
+    double interval_end;
     int done, count; /* transitions in the piece */
 } NkSubsteps;
 
@@ -137,18 +137,19 @@ NESTOR_INLINE NkSubsteps nk_start_substeps(const NkModelArgs *args, int row, int
 
 /* Sets the time, the covariates and dt for the next call. Returns false after the last call. */
 NESTOR_INLINE bool nk_next_substep(const NkProblem *problem, NkSubsteps *substeps,
-                                   NkBlockInputs *scene) {
-    if (NK_INPUT_SIZE > 0 && substeps->done == substeps->count && substeps->end < substeps->last) {
+                                   NkBlockInputs *inputs) {
+    if (NK_INPUT_SIZE > 0 && substeps->done == substeps->count &&
+        substeps->end < substeps->interval_end) {
         substeps->start = substeps->end;
-        substeps->end = nk_next_knot(&problem->covariates, substeps->start, substeps->last);
+        substeps->end = nk_next_knot(&problem->covariates, substeps->start, substeps->interval_end);
         substeps->done = 0;
         substeps->count =
-            (int)nk_transitions_in(substeps->end - substeps->start, problem->longest_step);
-        scene->dt = (substeps->end - substeps->start) / substeps->count;
+            (int)nk_transitions_in(substeps->end - substeps->start, problem->max_step);
+        inputs->dt = (substeps->end - substeps->start) / substeps->count;
     }
     if (substeps->done == substeps->count)
         return false;
-    nk_set_time(scene, &problem->covariates, substeps->start + substeps->done++ * scene->dt);
+    nk_set_time(inputs, &problem->covariates, substeps->start + substeps->done++ * inputs->dt);
     return true;
 }
 
@@ -158,150 +159,153 @@ NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
 
 /* The inputs of `block` on the way to `step`. `state` is the state at the previous step, or NULL if
  * the caller will fill it in. */
-NESTOR_INLINE NkBlockInputs nk_scene(const NkModelArgs *args, int row, int step, NkBlock block,
-                                     const double *state) {
-    NkBlockInputs scene = nk_empty_scene();
-    nk_set_time(&scene, &args->problem.covariates,
+NESTOR_INLINE NkBlockInputs nk_block_inputs(const NkModelArgs *args, int row, int step,
+                                            NkBlock block, const double *state) {
+    NkBlockInputs inputs = nk_empty_inputs();
+    nk_set_time(&inputs, &args->problem.covariates,
                 nk_time(args, row, block == NK_TRANSITION ? step - 1 : step));
     if (block == NK_TRANSITION)
-        scene.dt = nk_interval(args, row, step) / nk_substeps(args, row, step);
+        inputs.dt = nk_interval(args, row, step) / nk_substeps(args, row, step);
     if (block == NK_INITIAL || (NK_HIDDEN_SIZE > 0 && step == 0))
-        return scene;
+        return inputs;
     for (int i = 0; state && i < NK_STATE_SIZE; i++)
-        scene.state[i] = state[i] * args->problem.kept[i];
+        inputs.state[i] = state[i] * args->problem.carry_over[i];
     for (int i = 0; i < NK_ACTION_SIZE; i++)
-        scene.action[i] = nk_action(&args->paths, row, step - 1)[i];
-    return scene;
+        inputs.action[i] = nk_action(&args->paths, row, step - 1)[i];
+    return inputs;
 }
 
 /* The block that generates a step's observation. Without OBSERVE, that is the block that sets the
  * state. */
-NESTOR_INLINE NkBlock nk_outcome_block(int step) {
+NESTOR_INLINE NkBlock nk_observation_block(int step) {
     if (NK_HAS_OBSERVE)
         return NK_OBSERVE;
     return step == 0 ? NK_INITIAL : NK_TRANSITION;
 }
 
-NESTOR_INLINE NkBlockInputs nk_outcome_scene(const NkModelArgs *args, int row, int step) {
-    const double *before = nk_seen(&args->paths, row, step > 0 ? step - 1 : 0);
-    return nk_scene(args, row, step, nk_outcome_block(step), NK_HAS_OBSERVE ? NULL : before);
+NESTOR_INLINE NkBlockInputs nk_observation_inputs(const NkModelArgs *args, int row, int step) {
+    const double *previous = nk_observation(&args->paths, row, step > 0 ? step - 1 : 0);
+    return nk_block_inputs(args, row, step, nk_observation_block(step),
+                           NK_HAS_OBSERVE ? NULL : previous);
 }
 
 typedef struct {
-    double field[NK_AT_MIN_ONE(NK_SEEN_SIZE)];
-} NkOutcome;
+    double field[NK_AT_LEAST_ONE(NK_OBSERVED_SIZE)];
+} NkObservation;
 
 /* One step's observation, with the inputs of the block that scores it. Callers keep it in a local
  * constant, so that the compiler hoists whatever does not depend on the unknowns. */
 typedef struct {
-    NkBlockInputs scene;
-    NkOutcome seen;
-} NkDatum;
+    NkBlockInputs inputs;
+    NkObservation observation;
+} NkObservedStep;
 
-NESTOR_INLINE NkDatum nk_datum(const NkModelArgs *args, int row, int step, NkBlock block,
-                               const double *seen) {
-    NkDatum datum;
-    datum.scene = nk_scene(args, row, step, block,
-                           nk_seen(&args->paths, row, block == NK_INITIAL ? 0 : step - 1));
-    for (int i = 0; i < NK_SEEN_SIZE; i++)
-        datum.seen.field[i] = seen[i];
-    return datum;
+NESTOR_INLINE NkObservedStep nk_observed_step(const NkModelArgs *args, int row, int step,
+                                              NkBlock block, const double *observation) {
+    NkObservedStep observed;
+    observed.inputs =
+        nk_block_inputs(args, row, step, block,
+                        nk_observation(&args->paths, row, block == NK_INITIAL ? 0 : step - 1));
+    for (int i = 0; i < NK_OBSERVED_SIZE; i++)
+        observed.observation.field[i] = observation[i];
+    return observed;
 }
 
 #define NK_AS(word, values) ((const struct nestor_##word *)(values))
 
-NESTOR_INLINE bool nk_meets_data(NkBlock block, const NestorContext *context) {
-    return block == NK_OBSERVE && (context->mode == NESTOR_CONDITION ||
-                                   context->mode == NESTOR_WEIGH || context->mode == NESTOR_LIST);
+NESTOR_INLINE bool nk_has_data(NkBlock block, const NestorContext *context) {
+    return block == NK_OBSERVE &&
+           (context->mode == NESTOR_CONDITION || context->mode == NESTOR_FAST_CONDITION ||
+            context->mode == NESTOR_LIST);
 }
 
 /* The value of a field when the block starts. The fields of OBSERVE may start as the data, so that
  * a `factor` can read them. */
-NESTOR_INLINE double nk_opening_value(NkBlock block, const NestorContext *context,
-                                      const NkBlockInputs *scene, int field) {
+NESTOR_INLINE double nk_initial_field(NkBlock block, const NestorContext *context,
+                                      const NkBlockInputs *inputs, int field) {
     if (block != NK_OBSERVE)
-        return scene->state[field];
+        return inputs->state[field];
     double unset = nestor_from_bits(NK_UNSET_BITS);
-    if (!nk_meets_data(block, context))
+    if (!nk_has_data(block, context))
         return unset;
     double given = context->given[field];
-    return scene->rule[field].starts_unset > 0 ? unset : given;
+    return inputs->rule[field].starts_unset > 0 ? unset : given;
 }
 
 /* Called after OBSERVE. If the block neither sampled nor assigned a field that has a datum, adds
  * the rule's log probability and stores the datum in the field. */
-NESTOR_INLINE void nk_charge_if_unsampled(NestorContext *context, NkFieldRule rule, int field) {
+NESTOR_INLINE void nk_score_if_unsampled(NestorContext *context, NkFieldRule rule, int field) {
     if (context->report ? context->report->site[field].line != 0 : context->sampled[field] > 0)
         return;
     double given = context->given[field];
-    double own = context->fields[field];
-    double as_it_started = rule.starts_unset * (own != own ? 1.0 : 0.0) +
-                           (1 - rule.starts_unset) * (own == given ? 1.0 : 0.0);
-    double left = as_it_started * (given == given ? 1.0 : 0.0);
-    uint64_t standing =
-        (context->factors & rule.factors) | (context->nonzero_factors & rule.nonzero_factors);
-    double charge = standing ? 0 : rule.if_unsampled;
-    context->log_density += left > 0 ? charge : 0;
-    context->fields[field] = left > 0 ? given : own;
-    if (context->report && left > 0 && charge < 0)
+    double value = context->fields[field];
+    double unchanged = rule.starts_unset * (value != value ? 1.0 : 0.0) +
+                       (1 - rule.starts_unset) * (value == given ? 1.0 : 0.0);
+    double unsampled = unchanged * (given == given ? 1.0 : 0.0);
+    uint64_t covering_factors = (context->called_factors & rule.factors) |
+                                (context->nonzero_factors & rule.nonzero_factors);
+    double log_probability = covering_factors ? 0 : rule.if_unsampled;
+    context->log_density += unsampled > 0 ? log_probability : 0;
+    context->fields[field] = unsampled > 0 ? given : value;
+    if (context->report && unsampled > 0 && log_probability < 0)
         context->report->unsampled = field + 1;
 }
 
 #if NK_HAS_OBSERVE
-NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkBlockInputs *scene,
+NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkBlockInputs *inputs,
                                    const NkParameters *parameters) {
-    const bool has_data = nk_meets_data(NK_OBSERVE, context);
+    const bool has_data = nk_has_data(NK_OBSERVE, context);
     double sampled[NK_OBSERVATION_SIZE] = {0};
     context->sampled = has_data && !context->report ? sampled : NULL;
     nestor_observe(context, (struct nestor_OBSERVATION *)context->fields,
-                   NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
-                   NK_AS(PARAMS, parameters->value), NK_AS(INPUT, scene->input), scene->time);
+                   NK_AS(STATE, inputs->state), NK_AS(ACTION, inputs->action),
+                   NK_AS(PARAMS, parameters->value), NK_AS(INPUT, inputs->input), inputs->time);
     if (has_data && NK_OBSERVATION_SIZE == 1)
-        nk_charge_if_unsampled(context, scene->rule[0], 0);
+        nk_score_if_unsampled(context, inputs->rule[0], 0);
 #pragma GCC unroll 64
     for (int i = 0; i < (has_data && NK_OBSERVATION_SIZE > 1 ? NK_OBSERVATION_SIZE : 0); i++)
-        nk_charge_if_unsampled(context, scene->rule[i], i);
+        nk_score_if_unsampled(context, inputs->rule[i], i);
     context->sampled = NULL;
 }
 #endif
 
 /* Runs a block, which sets context->fields. */
-NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkBlockInputs *scene,
+NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkBlockInputs *inputs,
                                  const NkParameters *parameters) {
     double *fields = context->fields;
     (void)parameters;
     /* GCC fails to unroll some loops of one iteration. */
-    const int turns = nk_field_count(block) == 1 ? 0 : nk_field_count(block);
+    const int loop_count = nk_field_count(block) == 1 ? 0 : nk_field_count(block);
     if (nk_field_count(block) == 1)
-        fields[0] = nk_opening_value(block, context, scene, 0);
+        fields[0] = nk_initial_field(block, context, inputs, 0);
 #pragma GCC unroll 64
-    for (int i = 0; i < turns; i++)
-        fields[i] = nk_opening_value(block, context, scene, i);
+    for (int i = 0; i < loop_count; i++)
+        fields[i] = nk_initial_field(block, context, inputs, i);
 #if NK_HAS_INITIAL
     if (block == NK_INITIAL)
         nestor_initial(context, (struct nestor_STATE *)fields, NK_AS(PARAMS, parameters->value),
-                       NK_AS(INPUT, scene->input), scene->time);
+                       NK_AS(INPUT, inputs->input), inputs->time);
 #endif
 #if NK_HAS_TRANSITION
-    if (block == NK_TRANSITION && !(NK_TIED_TIMES && scene->tied > 0))
-        nestor_transition(context, (struct nestor_STATE *)fields, NK_AS(STATE, scene->state),
-                          NK_AS(ACTION, scene->action), NK_AS(PARAMS, parameters->value),
-                          NK_AS(INPUT, scene->input), scene->time, scene->dt);
+    if (block == NK_TRANSITION && !(NK_TIED_TIMES && inputs->tied > 0))
+        nestor_transition(context, (struct nestor_STATE *)fields, NK_AS(STATE, inputs->state),
+                          NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
+                          NK_AS(INPUT, inputs->input), inputs->time, inputs->dt);
 #endif
 #if NK_HAS_OBSERVE
     if (block == NK_OBSERVE)
-        nk_call_observe(context, scene, parameters);
+        nk_call_observe(context, inputs, parameters);
 #endif
 }
 
-NESTOR_INLINE double nk_call_reward(const NkBlockInputs *scene, const NkParameters *parameters,
+NESTOR_INLINE double nk_call_reward(const NkBlockInputs *inputs, const NkParameters *parameters,
                                     bool last) {
 #if NK_HAS_REWARD
-    return nestor_reward(NK_AS(STATE, scene->state), NK_AS(ACTION, scene->action),
-                         NK_AS(PARAMS, parameters->value), NK_AS(INPUT, scene->input), scene->time,
-                         last);
+    return nestor_reward(NK_AS(STATE, inputs->state), NK_AS(ACTION, inputs->action),
+                         NK_AS(PARAMS, parameters->value), NK_AS(INPUT, inputs->input),
+                         inputs->time, last);
 #else
-    (void)scene, (void)parameters, (void)last;
+    (void)inputs, (void)parameters, (void)last;
     return 0;
 #endif
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 /* A time counts as equal to a knot if it is within this fraction of the spacing of the knots
  * there. */
-#define NK_TIME_SLACK 1e-6
+#define NK_TIME_TOLERANCE 1e-6
 
 /* The last knot at or before `time`, but at most the table's last but one. */
 NESTOR_INLINE int nk_knot_before(const NkCovariates *table, double time) {
@@ -26,9 +26,9 @@ NESTOR_INLINE int nk_knot_before(const NkCovariates *table, double time) {
 /* The first knot that lies between `from` and `to` by more than the tolerance, or else `to`. */
 NESTOR_INLINE double nk_next_knot(const NkCovariates *table, double from, double to) {
     for (int i = nk_knot_before(table, from) + 1; i < table->count; i++) {
-        double slack = NK_TIME_SLACK * (table->time[i] - table->time[i - 1]);
-        if (table->time[i] >= from + slack)
-            return to - table->time[i] > NK_TIME_SLACK * (to - from) ? table->time[i] : to;
+        double tolerance = NK_TIME_TOLERANCE * (table->time[i] - table->time[i - 1]);
+        if (table->time[i] >= from + tolerance)
+            return to - table->time[i] > NK_TIME_TOLERANCE * (to - from) ? table->time[i] : to;
     }
     return to;
 }
@@ -39,12 +39,12 @@ NESTOR_INLINE void nk_interpolate(const NkCovariates *table, double time, double
     int before = nk_knot_before(table, time);
     int after = before + (table->count > 1);
     double span = table->time[after] - table->time[before];
-    double share = span > 0 ? (time - table->time[before]) / span : 1;
-    share = share > 1 - NK_TIME_SLACK ? 1 : table->hold || share < 0 ? 0 : share;
+    double fraction = span > 0 ? (time - table->time[before]) / span : 1;
+    fraction = fraction > 1 - NK_TIME_TOLERANCE ? 1 : table->hold || fraction < 0 ? 0 : fraction;
     const double *earlier = NK_ROW(table->value, before, width);
     const double *later = NK_ROW(table->value, after, width);
     for (int i = 0; i < width; i++)
-        out[i] = share == 1 ? later[i] : earlier[i] + share * (later[i] - earlier[i]);
+        out[i] = fraction == 1 ? later[i] : earlier[i] + fraction * (later[i] - earlier[i]);
 }
 
 #endif

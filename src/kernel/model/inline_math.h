@@ -16,10 +16,10 @@
 #ifdef __FP_FAST_FMA
 #define sin(...)                                                                                   \
     (__builtin_constant_p(__VA_ARGS__) ? __builtin_sin(__VA_ARGS__)                                \
-                                       : nestor_turned_sine(__VA_ARGS__, 0))
+                                       : nestor_shifted_sin(__VA_ARGS__, 0))
 #define cos(...)                                                                                   \
     (__builtin_constant_p(__VA_ARGS__) ? __builtin_cos(__VA_ARGS__)                                \
-                                       : nestor_turned_sine(__VA_ARGS__, 1))
+                                       : nestor_shifted_sin(__VA_ARGS__, 1))
 #endif
 
 #endif

@@ -39,38 +39,37 @@ static __attribute__((const, noipa, unused)) double nk_opaque(int kind, double a
     return kind + a + b + c;
 }
 
-NESTOR_INLINE double nk_stand_in_draw(NestorContext *context, NestorDistribution distribution,
-                                      int line) {
+NESTOR_INLINE double nk_stub_draw(NestorContext *context, NestorDistribution distribution,
+                                  int line) {
     return context ? NK_ENTRY_DRAW(distribution)
                    : nk_opaque(line, distribution.a, distribution.b, distribution.c);
 }
 
-NESTOR_INLINE void nk_stand_in_sample(NestorContext *context, double *target,
-                                      NestorDistribution distribution, int line) {
-    double value = nk_stand_in_draw(context, distribution, line);
+NESTOR_INLINE void nk_stub_sample(NestorContext *context, double *target,
+                                  NestorDistribution distribution, int line) {
+    double value = nk_stub_draw(context, distribution, line);
     *target = context && NK_ENTRY_KEEPS(context, *target) ? *target : value;
 }
 
-NESTOR_INLINE void nk_stand_in_factor(NestorContext *context, double log_density, int line,
-                                      int number) {
+NESTOR_INLINE void nk_stub_factor(NestorContext *context, double log_density, int line,
+                                  int number) {
     (void)line, (void)number;
     if (context)
         context->log_density += log_density;
 }
 
-NESTOR_INLINE void nk_stand_in_exits(NestorContext *context, NestorExits exits, double *out,
-                                     int line) {
+NESTOR_INLINE void nk_stub_exits(NestorContext *context, NestorExits exits, double *out, int line) {
     for (int i = 0; i < exits.count; i++) {
         NestorDistribution distribution =
             nestor_distribution_binomial(exits.n, -expm1(-exits.rate[i] * exits.dt));
-        out[i] = nk_stand_in_draw(context, distribution, line);
+        out[i] = nk_stub_draw(context, distribution, line);
         exits.n -= out[i];
     }
 }
 
-#define nestor_draw nk_stand_in_draw
-#define nestor_sample nk_stand_in_sample
-#define nestor_factor nk_stand_in_factor
-#define nestor_draw_exits nk_stand_in_exits
+#define nestor_draw nk_stub_draw
+#define nestor_sample nk_stub_sample
+#define nestor_factor nk_stub_factor
+#define nestor_draw_exits nk_stub_exits
 
 #endif

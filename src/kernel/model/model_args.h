@@ -17,13 +17,14 @@ typedef struct {
     const double *parameters;        /* [parameters] for an unknown, NaN or its true value */
     const NestorDistribution *prior; /* [unknowns] */
     const int *is_target; /* [unknowns] whether information about the unknown is rewarded */
-    const double *kept;   /* [state fields] 0 for a counter, which is reset at each step; else 1 */
-    NkJoint joint;
+    /* [state fields] 0 for a counter, which is reset at each step; else 1. */
+    const double *carry_over;
+    NkJointPrior joint;
     NkCovariates covariates;
     double start, interval;
-    int substeps;        /* transitions in a fixed interval */
-    double longest_step; /* the longest transition */
-    bool cuts_steps;     /* transitions also end at the covariates' knots */
+    int substeps;    /* transitions in a fixed interval */
+    double max_step; /* the longest transition */
+    bool cuts_steps; /* transitions also end at the covariates' knots */
     bool observe_start;
 } NkProblem;
 
@@ -47,10 +48,10 @@ typedef enum {
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* an observed field is an exact function of an unknown */
     NK_FAULT_NOT_LINEAR,
-    NK_FAULT_NOT_ADAPTED,        /* the observation is not linear in the transition's noise */
-    NK_FAULT_NOT_MARGINAL,       /* a block is not linear in the Rao-Blackwellised fields */
-    NK_FAULT_NEEDS_COUNTS,       /* a non-integer state makes a distribution invalid */
-    NK_FAULT_TIED,               /* a field has no noise of its own, but depends on another's */
+    NK_FAULT_NOT_ADAPTED,              /* the observation is not linear in the transition's noise */
+    NK_FAULT_NOT_CONDITIONALLY_LINEAR, /* a block is not linear in the Rao-Blackwellised fields */
+    NK_FAULT_NEEDS_COUNTS,             /* a non-integer state makes a distribution invalid */
+    NK_FAULT_SHARED_NOISE,       /* a field has no noise of its own, but depends on another's */
     NK_FAULT_FIXED_BY_PARAMETER, /* a hidden field is an exact function of an unknown */
     NK_FAULT_UNSAMPLED,     /* a call of OBSERVE leaves a datum unsampled, with probability zero */
     NK_FAULT_NEVER_SAMPLED, /* every call of OBSERVE leaves a datum unsampled */
@@ -81,25 +82,25 @@ typedef struct {
  * team. */
 typedef struct {
     int teams, particles;
-    double *fresh;          /* [particles] log-likelihood of the new observations */
-    double *trial_weight;   /* [particles] */
-    double *trial_position; /* [unknowns][particles] */
-    double *trial_value;    /* [unknowns][particles] */
-    double *trial_settled;  /* [particles] */
-    double *trial_fresh;    /* [particles] */
-    double *log_ratio; /* [particles] log of the proposal ratio in a Metropolis-Hastings move */
-    double *random;    /* [unknowns + 4][particles] */
-    int *ancestor;     /* [particles + 1] */
-    double *residual;  /* [observed fields][particles] */
-    double *gram;      /* [observed fields][observed fields] */
-    double *shapes;    /* [NK_SHAPES][nk_shape_length(unknowns)] */
+    double *log_increment;          /* [particles] log-likelihood of the new observations */
+    double *new_weight;             /* [particles] */
+    double *proposed_unconstrained; /* [unknowns][particles] */
+    double *proposed_value;         /* [unknowns][particles] */
+    double *proposed_log_posterior; /* [particles] */
+    double *proposed_log_increment; /* [particles] */
+    double *log_ratio;  /* [particles] log of the proposal ratio in a Metropolis-Hastings move */
+    double *random;     /* [unknowns + 4][particles] */
+    int *ancestor;      /* [particles + 1] */
+    double *residual;   /* [observed fields][particles] */
+    double *gram;       /* [observed fields][observed fields] */
+    double *ellipsoids; /* [NK_ELLIPSOIDS][nk_ellipsoid_length(unknowns)] */
 } NkScratch;
 
 /* NK_ELLIPSOIDS is the most that a kernel fits at once. Each has a mean, a Cholesky factor and a
  * log determinant. */
-enum { NK_LOCAL_SHAPES = 8, NK_SHAPES = NK_LOCAL_SHAPES + 2 };
+enum { NK_LOCAL_ELLIPSOIDS = 8, NK_ELLIPSOIDS = NK_LOCAL_ELLIPSOIDS + 2 };
 
-NESTOR_INLINE size_t nk_shape_length(int unknowns) {
+NESTOR_INLINE size_t nk_ellipsoid_length(int unknowns) {
     return (size_t)unknowns * (size_t)(unknowns + 1) + 1;
 }
 
@@ -124,7 +125,7 @@ typedef struct {
     int step;
     int filter;        /* gives each of a trajectory's inner filters its own random numbers */
     bool common_noise; /* an island's trajectories share all random numbers except for actions */
-    const NkRandomKey *cue; /* [horizon + 1][rows] the random numbers to replay, or NULL */
+    const NkRandomKey *key; /* [horizon + 1][rows] the random numbers to replay, or NULL */
 } NkModelArgs;
 
 typedef enum { NK_REWARD_GAUSSIAN, NK_REWARD_AVERAGED, NK_REWARD_REALISED } NkStageReward;
@@ -139,10 +140,10 @@ typedef struct {
 /* Where a step's reward is added. */
 typedef struct {
     double tempering, slew_penalty;
-    bool rewarded;
-    NkRewardTotals *tally; /* [rows] added to, or NULL */
-    double *log_weight;    /* [rows] tempering x reward is added; or NULL */
-    double *potential;     /* [horizon][rows] tempering x reward is added; or NULL */
+    bool use_model_reward;
+    NkRewardTotals *totals; /* [rows] added to, or NULL */
+    double *log_weight;     /* [rows] tempering x reward is added; or NULL */
+    double *log_potential;  /* [horizon][rows] tempering x reward is added; or NULL */
 } NkRewardAccumulator;
 
 /* The arguments of an inner filter, which runs inside each trajectory. One filter of a trajectory
@@ -151,21 +152,21 @@ typedef struct {
 typedef struct {
     NkModelArgs model;
     NkScratch scratch;
-    NkRewardAccumulator ledger;
+    NkRewardAccumulator rewards;
     int particles;
     int moves;    /* the maximum number of Metropolis sweeps after resampling */
     bool jitters; /* resampling is followed by jitter instead of Metropolis sweeps */
     bool local;   /* linear_step linearises the model about a true value */
-    bool leads;
-    double worth; /* the reward for each nat that this filter gains: 1, -1 or 0 */
+    bool draws_observations;
+    double information_weight; /* the reward for each nat that this filter gains: 1, -1 or 0 */
     NkStageReward stage_reward;
-    double *clouds; /* [rows][nk_inner_set_length] */
+    double *sets; /* [rows][nk_inner_set_length] */
     /* [rows][parameters] the targets' values, if this filter draws them and treats them as known.
      * Otherwise NULL. */
-    double *pinned;
+    double *known_targets;
     /* [scratch.teams][hidden fields][particles] if the hidden state is deterministic, so that the
      * moves replay it. Otherwise NULL. */
-    double *replayed;
+    double *replay_state;
 } NkInnerFilterArgs;
 
 /* Traits: flags for what audits have shown about the observations and the hidden state. */
@@ -178,15 +179,15 @@ enum { NK_JUMPS = 1 << 8 };
 /* The arguments of episode_advance: one step of episodes that each have true parameter values. */
 typedef struct {
     NkModelArgs model;
-    NkRewardAccumulator ledger;
-    bool audit;          /* also check that the step can be scored */
-    bool probes_steps;   /* also set the traits from nk_probe_step, if the model has covariates */
-    double *position;    /* [rows][unknowns] the true unknowns */
-    double *parameters;  /* [rows][2][parameters] the true values, and an alternative for audits */
-    double *hidden;      /* [rows][horizon + 1][state fields] if the model has OBSERVE */
-    double *rival_state; /* [rows][state fields] the hidden state under the alternative */
-    double *reward;      /* [rows][horizon + 1] if the model has REWARD */
-    int *traits;         /* [1] */
+    NkRewardAccumulator rewards;
+    bool audit;            /* also check that the step can be scored */
+    bool probes_steps;     /* also set the traits from nk_probe_step, if the model has covariates */
+    double *unconstrained; /* [rows][unknowns] the true unknowns */
+    double *parameters; /* [rows][2][parameters] the true values, and an alternative for audits */
+    double *hidden;     /* [rows][horizon + 1][state fields] if the model has OBSERVE */
+    double *alternative_state; /* [rows][state fields] the hidden state under the alternative */
+    double *reward;            /* [rows][horizon + 1] if the model has REWARD */
+    int *traits;               /* [1] */
 } NkEpisodeArgs;
 
 /* One episode's terms of the bounds on the expected information gain. */
@@ -198,8 +199,8 @@ typedef struct {
 
 /* The fewest equal transitions that cover the interval and are no longer than `max_step`, allowing
  * for its rounding. */
-NESTOR_INLINE double nk_transitions_in(double interval, double longest) {
-    return nestor_max(ceil(interval / (longest * (1 + 1e-4))), 1);
+NESTOR_INLINE double nk_transitions_in(double interval, double max_step) {
+    return nestor_max(ceil(interval / (max_step * (1 + 1e-4))), 1);
 }
 
 /* The arguments of episode_bounds. */
@@ -207,17 +208,17 @@ typedef struct {
     NkModelArgs model;
     NkScratch scratch;
     int particles, moves, samples, contrasts;
-    bool given_targets;       /* bound the information given the targets, and subtract it */
-    const double *position;   /* as in NkEpisodeArgs */
-    const double *parameters; /* as in NkEpisodeArgs */
-    double *cloud;            /* [scratch.teams][nk_inner_set_length] workspace */
-    NkBounds *bounds;         /* [rows] */
-    double *replayed;         /* as in NkInnerFilterArgs */
+    bool given_targets;          /* bound the information given the targets, and subtract it */
+    const double *unconstrained; /* as in NkEpisodeArgs */
+    const double *parameters;    /* as in NkEpisodeArgs */
+    double *set;                 /* [scratch.teams][nk_inner_set_length] workspace */
+    NkBounds *bounds;            /* [rows] */
+    double *replay_state;        /* as in NkInnerFilterArgs */
     /* If the hidden state is random, a separate particle filter estimates each likelihood. */
     int state_particles;
     const double *hidden; /* as in NkEpisodeArgs */
     NkScratch state_scratch;
-    double *state_cloud; /* [scratch.teams][nk_inner_set_length] workspace */
+    double *state_set; /* [scratch.teams][nk_inner_set_length] workspace */
 } NkBoundsArgs;
 
 #endif

@@ -34,7 +34,7 @@ typedef struct {
  * number. */
 typedef struct {
     NkSymbol (*apply)(int operation, NkSymbol first, NkSymbol second);
-    bool (*holds)(NkRelation relation, NkSymbol first, NkSymbol second);
+    bool (*compare)(NkRelation relation, NkSymbol first, NkSymbol second);
     /* `field` is out of range for a target that is not a field. */
     NkSymbol (*sample)(size_t field, const NkSymbolicDistribution *distribution, int line);
     NkSymbol (*draw)(int line);

@@ -10,25 +10,25 @@
 typedef struct {
     NkBlock block;
     int step;
-    const NkBlockInputs *scene;
+    const NkBlockInputs *inputs;
     const NkParameters *parameters;
 } NkCall;
 
 typedef struct {
-    double fields[NK_AT_MIN_ONE(NK_MAX_FIELDS)];
-    NestorSite site[NK_AT_MIN_ONE(NK_MAX_FIELDS)];
+    double fields[NK_AT_LEAST_ONE(NK_MAX_FIELDS)];
+    NestorSite site[NK_AT_LEAST_ONE(NK_MAX_FIELDS)];
     NestorReport report;
     double log_density;
-    uint64_t factors, nonzero_factors; /* as in NestorContext */
+    uint64_t called_factors, nonzero_factors; /* as in NestorContext */
 } NkTrace;
 
 /* In a trace the family is known only at run time, so this one function contains every density. */
-NK_COLD double nk_traced_density(NestorDistribution distribution, double value) {
+NK_COLD double nk_traced_log_density(NestorDistribution distribution, double value) {
     return nestor_log_density(distribution, value);
 }
 
-NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream *stream,
-                               const double *given, NkTrace *trace) {
+NESTOR_INLINE void nk_trace_in_mode(NestorMode mode, const NkCall *call, NestorStream *stream,
+                                    const double *given, NkTrace *trace) {
     for (int i = 0; i < NK_MAX_FIELDS; i++)
         trace->site[i].line = 0;
     for (int flaw = 0; flaw < NESTOR_FLAW_COUNT; flaw++)
@@ -37,39 +37,39 @@ NESTOR_INLINE void nk_trace_in(NestorMode mode, const NkCall *call, NestorStream
     trace->report.factors = trace->report.unsampled = 0;
     NestorContext context = nestor_context(mode, nk_field_count(call->block), trace->fields, given,
                                            NULL, stream, &trace->report, 0);
-    nk_call_block(call->block, &context, call->scene, call->parameters);
+    nk_call_block(call->block, &context, call->inputs, call->parameters);
     trace->log_density = context.log_density;
-    trace->factors = context.factors;
+    trace->called_factors = context.called_factors;
     trace->nonzero_factors = context.nonzero_factors;
 }
 
 /* Simulates if there is a stream, and otherwise scores `given`. */
-NESTOR_OUTLINE void nk_trace(const NkCall *call, NestorStream *stream, const double *given,
-                             NkTrace *trace) {
-    nk_trace_in(stream ? NESTOR_SIMULATE : NESTOR_SCORE, call, stream, given, trace);
+NESTOR_NOINLINE void nk_trace(const NkCall *call, NestorStream *stream, const double *given,
+                              NkTrace *trace) {
+    nk_trace_in_mode(stream ? NESTOR_SIMULATE : NESTOR_SCORE, call, stream, given, trace);
 }
 
 /* Scores the data in `given`. With a stream, it also draws the missing values. */
-NESTOR_OUTLINE void nk_trace_data(const NkCall *call, NestorStream *stream, const double *given,
-                                  NkTrace *trace) {
-    nk_trace_in(NESTOR_CONDITION, call, stream, given, trace);
+NESTOR_NOINLINE void nk_trace_data(const NkCall *call, NestorStream *stream, const double *given,
+                                   NkTrace *trace) {
+    nk_trace_in_mode(NESTOR_CONDITION, call, stream, given, trace);
 }
 
 /* Runs the block with its normal draws given by the standard normals noise[fields]. */
-NESTOR_OUTLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTrace *trace) {
-    nk_trace_in(NESTOR_DRIVE, call, NULL, noise, trace);
+NESTOR_NOINLINE void nk_trace_noise(const NkCall *call, const double *noise, NkTrace *trace) {
+    nk_trace_in_mode(NESTOR_FROM_NOISE, call, NULL, noise, trace);
 }
 
 /* Records a fault. Returns false, having done nothing, if `fault` is NULL or the batch already has
  * one. */
-NK_COLD bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call, const NkTrace *trace,
-                       int field) {
+NK_COLD bool nk_record_fault(NkFault *fault, NkFaultKind kind, const NkCall *call,
+                             const NkTrace *trace, int field) {
     if (!fault || !nk_claim(&fault->kind, kind))
         return false;
     fault->block = call->block;
     fault->step = call->step;
     fault->particle = 0;
-    fault->time = call->scene->time;
+    fault->time = call->inputs->time;
     fault->field = field;
     fault->line = field >= 0 ? trace->site[field].line : 0;
     fault->value = field >= 0 ? trace->fields[field] : NAN;
@@ -83,15 +83,15 @@ NK_COLD bool nk_record(NkFault *fault, NkFaultKind kind, const NkCall *call, con
 /* Records a fault, and returns false for the caller to pass on. */
 NESTOR_INLINE bool nk_raise(NkFault *fault, NkFaultKind kind, const NkCall *call,
                             const NkTrace *trace, int field) {
-    nk_record(fault, kind, call, trace, field);
+    nk_record_fault(fault, kind, call, trace, field);
     return false;
 }
 
 /* Returns false, and records a fault, if the trace shows this flaw. */
-NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *call,
-                                 const NkTrace *trace) {
+NESTOR_INLINE bool nk_check_no_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *call,
+                                    const NkTrace *trace) {
     int line = trace->report.flaw_line[flaw];
-    if (line && fault && nk_record(fault, NK_FAULT_FLAW, call, trace, -1)) {
+    if (line && fault && nk_record_fault(fault, NK_FAULT_FLAW, call, trace, -1)) {
         fault->flaw = flaw;
         fault->line = line;
         if (flaw == NESTOR_INVALID_DISTRIBUTION)
@@ -100,22 +100,21 @@ NESTOR_INLINE bool nk_lacks_flaw(NkFault *fault, NestorFlaw flaw, const NkCall *
     return !line;
 }
 
-NESTOR_INLINE bool nk_samples_fields_once(NkFault *fault, const NkCall *call,
-                                          const NkTrace *trace) {
-    return nk_lacks_flaw(fault, NESTOR_USES_DRAW, call, trace) &&
-           nk_lacks_flaw(fault, NESTOR_NOT_A_FIELD, call, trace) &&
-           nk_lacks_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
+NESTOR_INLINE bool nk_check_sampled_once(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    return nk_check_no_flaw(fault, NESTOR_USES_DRAW, call, trace) &&
+           nk_check_no_flaw(fault, NESTOR_NOT_A_FIELD, call, trace) &&
+           nk_check_no_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
 }
 
 /* Whether OBSERVE cannot run without data, and so gives no predictions: it has a `factor`, or it
- * may loop or index by the field NK_STEERING_FIELD. */
-#define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_STEERING_FIELD >= 0)
+ * may loop or index by the field NK_CONTROL_FIELD. */
+#define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_CONTROL_FIELD >= 0)
 
 /* An OBSERVE with a `factor` may index by the data, so it is never called without them. */
 NESTOR_INLINE bool nk_can_simulate(NkFault *fault, const NkCall *call) {
     if (NK_FACTOR_LINE == 0 || call->block != NK_OBSERVE)
         return true;
-    if (nk_record(fault, NK_FAULT_FLAW, call, NULL, -1)) {
+    if (nk_record_fault(fault, NK_FAULT_FLAW, call, NULL, -1)) {
         fault->flaw = NESTOR_USES_FACTOR;
         fault->line = NK_FACTOR_LINE;
     }
@@ -123,27 +122,27 @@ NESTOR_INLINE bool nk_can_simulate(NkFault *fault, const NkCall *call) {
 }
 
 /* Whether a call of OBSERVE has accounted for all of its data. */
-NESTOR_INLINE bool nk_samples_data(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+NESTOR_INLINE bool nk_check_data_sampled(NkFault *fault, const NkCall *call, const NkTrace *trace) {
     return !trace->report.unsampled ||
            nk_raise(fault, NK_FAULT_UNSAMPLED, call, trace, trace->report.unsampled - 1);
 }
 
 /* Simulates a block into `out`. Returns false after a fault. */
-NESTOR_OUTLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool scored, double *out,
-                                NkFault *fault) {
+NESTOR_NOINLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool needs_density,
+                                 double *out, NkFault *fault) {
     NkTrace trace;
     if (!nk_can_simulate(fault, call))
         return false;
     nk_trace(call, stream, NULL, &trace);
-    if (!nk_lacks_flaw(fault, NESTOR_USES_FACTOR, call, &trace) ||
-        (scored && !nk_samples_fields_once(fault, call, &trace)) ||
-        !nk_lacks_flaw(fault, NESTOR_INVALID_DISTRIBUTION, call, &trace))
+    if (!nk_check_no_flaw(fault, NESTOR_USES_FACTOR, call, &trace) ||
+        (needs_density && !nk_check_sampled_once(fault, call, &trace)) ||
+        !nk_check_no_flaw(fault, NESTOR_INVALID_DISTRIBUTION, call, &trace))
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
         double value = trace.fields[i];
         if (!nestor_finite(value) && nestor_bits(value) != NK_UNSET_BITS)
             return nk_raise(fault, NK_FAULT_NOT_FINITE, call, &trace, i);
-        if (scored && trace.site[i].line && trace.site[i].value != value)
+        if (needs_density && trace.site[i].line && trace.site[i].value != value)
             return nk_raise(fault, NK_FAULT_WRITTEN_AFTER, call, &trace, i);
         out[i] = value;
     }
@@ -159,11 +158,11 @@ NESTOR_INLINE bool nk_same_distribution(NestorDistribution a, NestorDistribution
     return a.family == b.family && nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c);
 }
 
-NESTOR_INLINE bool nk_is_exact(const NestorSite *site) {
+NESTOR_INLINE bool nk_is_noiseless(const NestorSite *site) {
     return !site->line || nestor_distribution_is_point(site->distribution);
 }
 
-NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
+NESTOR_INLINE double nk_noiseless_value(const NkTrace *trace, int field) {
     const NestorSite *site = &trace->site[field];
     return site->line ? nestor_distribution_point(site->distribution) : trace->fields[field];
 }
@@ -171,26 +170,27 @@ NESTOR_INLINE double nk_exact_value(const NkTrace *trace, int field) {
 /* Scores a simulated observation under the call that generated it, and under an alternative with
  * other unknowns. It is a fault if a noiseless field tells the two apart. Adds to `traits` what the
  * noisy fields show. */
-NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const double *outcome,
-                             int *traits, NkFault *fault) {
-    NkTrace own;
-    NkTrace rival;
-    nk_trace(call, NULL, outcome, &own);
-    nk_trace(rival_call, NULL, outcome, &rival);
-    if (!nk_samples_fields_once(fault, rival_call, &rival))
+NESTOR_NOINLINE bool nk_audit_call(const NkCall *call, const NkCall *alternative_call,
+                                   const double *observation, int *traits, NkFault *fault) {
+    NkTrace actual;
+    NkTrace alternative;
+    nk_trace(call, NULL, observation, &actual);
+    nk_trace(alternative_call, NULL, observation, &alternative);
+    if (!nk_check_sampled_once(fault, alternative_call, &alternative))
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
-        NestorDistribution distribution = own.site[i].distribution;
-        bool exact = nk_is_exact(&own.site[i]);
-        if (exact != nk_is_exact(&rival.site[i]))
-            return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call, exact ? &rival : &own, i);
-        if (exact) {
-            if (!nk_same(nk_exact_value(&own, i), nk_exact_value(&rival, i)))
-                return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &own, i);
-        } else if (!nk_same_distribution(distribution, rival.site[i].distribution)) {
+        NestorDistribution distribution = actual.site[i].distribution;
+        bool noiseless = nk_is_noiseless(&actual.site[i]);
+        if (noiseless != nk_is_noiseless(&alternative.site[i]))
+            return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call,
+                            noiseless ? &alternative : &actual, i);
+        if (noiseless) {
+            if (!nk_same(nk_noiseless_value(&actual, i), nk_noiseless_value(&alternative, i)))
+                return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &actual, i);
+        } else if (!nk_same_distribution(distribution, alternative.site[i].distribution)) {
             bool gaussian = nestor_is_normal(distribution) &&
-                            distribution.family == rival.site[i].distribution.family &&
-                            distribution.b == rival.site[i].distribution.b;
+                            distribution.family == alternative.site[i].distribution.family &&
+                            distribution.b == alternative.site[i].distribution.b;
             *traits |= NK_INFORMATIVE | (gaussian || call->step == 0 ? 0 : NK_NOT_GAUSSIAN);
         }
     }
@@ -199,20 +199,21 @@ NESTOR_OUTLINE bool nk_audit(const NkCall *call, const NkCall *rival_call, const
 
 /* Records a fault at the first of the steps [first, last] where the log density under `parameters`
  * is NaN or +inf, or also -inf if `must_be_possible`. Always returns false. */
-NK_COLD bool nk_explain_score(const NkModelArgs *args, int row, int first, int last,
-                              const NkParameters *parameters, bool possible) {
+NK_COLD bool nk_diagnose_score(const NkModelArgs *args, int row, int first, int last,
+                               const NkParameters *parameters, bool must_be_possible) {
     for (int step = first; step <= last; step++) {
-        NkBlockInputs scene = nk_outcome_scene(args, row, step);
-        NkCall call = {nk_outcome_block(step), step, &scene, parameters};
+        NkBlockInputs inputs = nk_observation_inputs(args, row, step);
+        NkCall call = {nk_observation_block(step), step, &inputs, parameters};
         NkTrace trace;
-        nk_trace(&call, NULL, nk_seen(&args->paths, row, step), &trace);
-        if (!nk_samples_fields_once(args->fault, &call, &trace) ||
-            !nk_lacks_flaw(args->fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace))
+        nk_trace(&call, NULL, nk_observation(&args->paths, row, step), &trace);
+        if (!nk_check_sampled_once(args->fault, &call, &trace) ||
+            !nk_check_no_flaw(args->fault, NESTOR_INVALID_DISTRIBUTION, &call, &trace))
             return false;
-        for (int i = 0; i < NK_SEEN_SIZE; i++) {
+        for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
             const NestorSite *site = &trace.site[i];
-            double density = site->line ? nk_traced_density(site->distribution, site->value) : 0;
-            if (!(density < INFINITY) || (possible && density == -INFINITY))
+            double log_density =
+                site->line ? nk_traced_log_density(site->distribution, site->value) : 0;
+            if (!(log_density < INFINITY) || (must_be_possible && log_density == -INFINITY))
                 return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, i);
         }
         if (step == last)

@@ -14,7 +14,7 @@ NESTOR_INLINE bool nk_is_count(NestorDistribution prior) {
     return prior.family >= NESTOR_BERNOULLI;
 }
 
-NESTOR_INLINE bool nk_on_whole_line(NestorDistribution prior) {
+NESTOR_INLINE bool nk_has_real_support(NestorDistribution prior) {
     return prior.family == NESTOR_NORMAL || prior.family == NESTOR_STUDENT_T ||
            prior.family == NESTOR_LAPLACE;
 }
@@ -36,17 +36,17 @@ NESTOR_INLINE NkSupport nk_support(NestorDistribution prior) {
     return support;
 }
 
-NESTOR_INLINE double nk_constrain(NestorDistribution prior, double position) {
-    if (nk_on_whole_line(prior))
-        return position;
+NESTOR_INLINE double nk_constrain(NestorDistribution prior, double unconstrained) {
+    if (nk_has_real_support(prior))
+        return unconstrained;
     if (!nk_is_bounded(prior)) {
-        double positive = nestor_inside_positive(nestor_exp(position));
+        double positive = nestor_clamp_positive(nestor_exp(unconstrained));
         return nk_is_count(prior) ? floor(positive) : positive;
     }
     NkSupport support = nk_support(prior);
-    double value = support.low + (support.high - support.low) / (1 + nestor_exp(-position));
+    double value = support.low + (support.high - support.low) / (1 + nestor_exp(-unconstrained));
     if (prior.family == NESTOR_BETA)
-        return nestor_inside_unit(value);
+        return nestor_clamp_open_unit(value);
     return nk_is_count(prior) ? nestor_min(floor(value), support.high - 1)
                               : nestor_min(value, support.high);
 }
@@ -56,55 +56,55 @@ NESTOR_INLINE double nk_unconstrain(NestorDistribution prior, double value) {
     value += nk_is_count(prior) ? 0.5 : 0;
     if (nk_is_bounded(prior))
         return log((value - nk_support(prior).low) / (nk_support(prior).high - value));
-    return nk_on_whole_line(prior) ? value : log(value);
+    return nk_has_real_support(prior) ? value : log(value);
 }
 
 /* log(s (1 - s)) for s = logistic(unconstrained). */
-NESTOR_INLINE double nk_log_logistic_slope(double position) {
-    return -fabs(position) - 2 * log(1 + nestor_exp_weight(-fabs(position)));
+NESTOR_INLINE double nk_log_logistic_jacobian(double unconstrained) {
+    return -fabs(unconstrained) - 2 * log(1 + nestor_exp_weight(-fabs(unconstrained)));
 }
 
 /* The log prior density of the unconstrained parameter, including the Jacobian. If a family's
  * values can round to the boundary of its support, the density is computed directly from the
  * unconstrained parameter. */
-NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double position, double value) {
+NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double unconstrained, double value) {
     double a = prior.a;
     double b = prior.b;
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
-        return nestor_log_spread_density(nestor_distribution_normal(a, b), position);
+        return nestor_log_density_unchecked(nestor_distribution_normal(a, b), unconstrained);
     case NESTOR_GAMMA: {
-        double from_mode = position + (log(b) - log(a));
-        return nestor_log_gamma_peak(a) - a * (expm1(from_mode) - from_mode);
+        double from_mode = unconstrained + (log(b) - log(a));
+        return nestor_log_gamma_at_mode(a) - a * (expm1(from_mode) - from_mode);
     }
     case NESTOR_UNIFORM:
-        return nk_log_logistic_slope(position);
+        return nk_log_logistic_jacobian(unconstrained);
     case NESTOR_BETA: {
         /* Beyond the clamp, where the odds would overflow, the log density is linear. */
-        double near = nestor_clamp(position, -700, 700);
-        double odds = nestor_exp_weight(near);
-        double rest = 1 / (1 + odds);
-        return nestor_log_logit_beta(a, b, odds * rest, rest) +
-               (position < 0 ? a : -b) * (position - near);
+        double clamped = nestor_clamp(unconstrained, -700, 700);
+        double odds = nestor_exp_weight(clamped);
+        double complement = 1 / (1 + odds);
+        return nestor_log_logit_beta(a, b, odds * complement, complement) +
+               (unconstrained < 0 ? a : -b) * (unconstrained - clamped);
     }
     default:
         break;
     }
-    double log_density = nestor_log_spread_density(prior, value);
+    double log_density = nestor_log_density_unchecked(prior, value);
     if (nk_is_bounded(prior))
-        return log_density + log(nk_support(prior).high) + nk_log_logistic_slope(position);
-    return nk_on_whole_line(prior) ? log_density : log_density + position;
+        return log_density + log(nk_support(prior).high) + nk_log_logistic_jacobian(unconstrained);
+    return nk_has_real_support(prior) ? log_density : log_density + unconstrained;
 }
 
-NESTOR_INLINE double nk_draw_position(NestorDistribution prior, NestorStream *stream) {
+NESTOR_INLINE double nk_draw_unconstrained(NestorDistribution prior, NestorStream *stream) {
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
         return prior.a + prior.b * nestor_random_normal(stream);
     case NESTOR_GAMMA:
         return nestor_random_log_gamma(stream, prior.a) - log(prior.b);
     case NESTOR_UNIFORM: {
-        double unit = nestor_random_unit(stream);
-        return log(unit / (1 - unit));
+        double uniform = nestor_random_uniform(stream);
+        return log(uniform / (1 - uniform));
     }
     case NESTOR_BETA:
         return nestor_random_logit_beta(stream, prior.a, prior.b);
@@ -112,10 +112,10 @@ NESTOR_INLINE double nk_draw_position(NestorDistribution prior, NestorStream *st
         break;
     }
     double value = nestor_random(stream, prior);
-    double within = nk_is_count(prior) ? nestor_random_unit(stream) : 0;
+    double fraction = nk_is_count(prior) ? nestor_random_uniform(stream) : 0;
     if (nk_is_bounded(prior))
-        return log((value + within) / (nk_support(prior).high - value - within));
-    return nk_on_whole_line(prior) ? value : log(value + within);
+        return log((value + fraction) / (nk_support(prior).high - value - fraction));
+    return nk_has_real_support(prior) ? value : log(value + fraction);
 }
 
 #endif

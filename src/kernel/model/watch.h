@@ -6,8 +6,8 @@
 
 NK_EXPORTED NkHost nk_host;
 
-__attribute__((noreturn, cold)) static void nk_trap(NkMishap mishap) {
-    nk_host.watch()->mishap = mishap;
+__attribute__((noreturn, cold)) static void nk_trap(NkTrap trap) {
+    nk_host.watch()->trap = trap;
     __asm__ volatile("" ::: "memory");
     __builtin_trap();
 }
@@ -16,11 +16,11 @@ __attribute__((noreturn, cold)) static void nk_trap(NkMishap mishap) {
  * would end a rank without naming the block, and perhaps with status 0. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 void __wrap___assert_fail(const char *assertion, const char *file, unsigned line) {
-    nk_trap((NkMishap){NK_ASSERTION, file, (int)line, assertion, 0});
+    nk_trap((NkTrap){NK_ASSERTION, file, (int)line, assertion, 0});
 }
 
 void __wrap_exit(int status) {
-    nk_trap((NkMishap){NK_EXIT, NULL, 0, NULL, status});
+    nk_trap((NkTrap){NK_EXIT, NULL, 0, NULL, status});
 }
 
 __attribute__((alias("__wrap_exit"))) void __wrap__exit(int), __wrap__Exit(int),

@@ -34,32 +34,32 @@ NESTOR_INLINE bool nk_is_traced(const NestorContext *context) {
 }
 
 /* Declared const, so that the call is hoisted out of loops. */
-static __attribute__((const, noipa, unused)) NkWatch *nk_watch_of_thread(void) {
+static __attribute__((const, noipa, unused)) NkWatch *nk_thread_watch(void) {
     return nk_host.watch();
 }
 
-NESTOR_INLINE NkWatch *nk_enter(const NestorContext *context, bool loops, bool indexes,
-                                const char *block, int line) {
+NESTOR_INLINE NkWatch *nk_enter_block(const NestorContext *context, bool loops, bool indexes,
+                                      const char *block, int line) {
     if (!loops && !nk_is_traced(context) && !(indexes && (NK_SCALAR || !context)))
         return NULL;
-    NkWatch *watch = nk_watch_of_thread();
+    NkWatch *watch = nk_thread_watch();
     watch->calls++;
     watch->line = line;
     watch->block = block;
     return watch;
 }
 
-NESTOR_INLINE void nk_leave(NkWatch *const *watch) {
+NESTOR_INLINE void nk_leave_block(NkWatch *const *watch) {
     if (*watch)
         (*watch)->block = NULL;
 }
 
 /* Whether to run the bounds-checked copy for this call. Linearisation calls blocks at states that
  * the model may never reach, so its calls are not checked. */
-NESTOR_INLINE bool nk_is_due(NkWatch *watch, const NestorContext *context) {
-    if (!watch || (context && (context->mode == NESTOR_LIST || context->mode == NESTOR_DRIVE)))
+NESTOR_INLINE bool nk_check_is_due(NkWatch *watch, const NestorContext *context) {
+    if (!watch || (context && (context->mode == NESTOR_LIST || context->mode == NESTOR_FROM_NOISE)))
         return false;
-    unsigned long count = watch->offered[nk_is_traced(context)]++;
+    unsigned long count = watch->checkable[nk_is_traced(context)]++;
     return __builtin_expect(count < NK_FIRST_CHECKS || count % NK_CHECK_INTERVAL == 0, 0);
 }
 
@@ -67,9 +67,9 @@ NESTOR_INLINE bool nk_is_due(NkWatch *watch, const NestorContext *context) {
  * everything else is simulated. The copy gets a separate context, since the optimiser could not
  * track the real one once its address had escaped. */
 NESTOR_INLINE NestorContext nk_checked_context(const char *block, const NestorContext *context) {
-    bool has_data = context->mode == NESTOR_CONDITION || context->mode == NESTOR_WEIGH;
-    bool keeps = has_data && __builtin_strcmp(block, "OBSERVE") == 0;
-    return (NestorContext){.mode = keeps ? NESTOR_CONDITION : NESTOR_SIMULATE};
+    bool has_data = context->mode == NESTOR_CONDITION || context->mode == NESTOR_FAST_CONDITION;
+    bool keeps_data = has_data && __builtin_strcmp(block, "OBSERVE") == 0;
+    return (NestorContext){.mode = keeps_data ? NESTOR_CONDITION : NESTOR_SIMULATE};
 }
 
 #undef NESTOR_BLOCK
@@ -78,9 +78,9 @@ NESTOR_INLINE NestorContext nk_checked_context(const char *block, const NestorCo
     NK_EXPORTED NESTOR_##word##_AS((*nk_checked_##word));                                          \
     NESTOR_##word##_SIGNATURE {                                                                    \
         NestorContext *nk_context = nestor_randomness_belongs_in_a_block;                          \
-        NkWatch *nk_watch __attribute__((__cleanup__(nk_leave))) =                                 \
-            nk_enter(nk_context, NK_LOOPS_##word, NK_INDEXES_##word, #word, __LINE__);             \
-        if (NK_INDEXES_##word && nk_is_due(nk_watch, nk_context))                                  \
+        NkWatch *nk_watch __attribute__((__cleanup__(nk_leave_block))) =                           \
+            nk_enter_block(nk_context, NK_LOOPS_##word, NK_INDEXES_##word, #word, __LINE__);       \
+        if (NK_INDEXES_##word && nk_check_is_due(nk_watch, nk_context))                            \
             nk_checked_##word(NESTOR_##word##_ARGUMENTS(                                           \
                 (NestorContext[]){nk_checked_context(#word, nk_context)}, ));                      \
         return nk_body_##word(NESTOR_##word##_ARGUMENTS(nk_context, ));                            \

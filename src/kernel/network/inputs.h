@@ -6,8 +6,8 @@
 
 /* The number of inputs: the observation, its change since the previous step, the last action, the
  * step number, and the time if an action chooses it. */
-NESTOR_INLINE int nk_history_inputs(int seen_size, int action_size, bool timed) {
-    return 2 * seen_size + action_size + 1 + timed;
+NESTOR_INLINE int nk_history_inputs(int observation_size, int action_size, bool timed) {
+    return 2 * observation_size + action_size + 1 + timed;
 }
 
 /* The inner particle set of each trajectory, for a policy that reads its belief. */
@@ -15,7 +15,7 @@ typedef struct {
     const double *values; /* [rows][length], starting with the fields: [fields][particles] */
     int particles;
     size_t length; /* of one set, whose last `particles` values are the weights */
-} NkMembers;
+} NkInnerSetsView;
 
 /* The arguments of read_inputs. A row is a trajectory's history or, if `sets` has values, one
  * particle's fields. */
@@ -24,7 +24,7 @@ typedef struct {
     int count, stride; /* inputs to set, and the length of a row of `input` */
     bool compressed;
     NkPaths paths;
-    NkMembers members;
+    NkInnerSetsView sets;
     const double *centre; /* [count] */
     const double *scale;  /* [count] */
     const float *level;   /* [rows][actions] the last action, on the scale of -1 to 1 */
@@ -33,30 +33,30 @@ typedef struct {
 } NkInputArgs;
 
 NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
-    NkMembers members = args->members;
-    if (members.values)
-        return NK_ROW(NK_ROW(members.values, row / members.particles, members.length), index,
-                      members.particles)[row % members.particles];
-    int seen_size = args->paths.seen_size;
-    int action = index - 2 * seen_size;
+    NkInnerSetsView sets = args->sets;
+    if (sets.values)
+        return NK_ROW(NK_ROW(sets.values, row / sets.particles, sets.length), index,
+                      sets.particles)[row % sets.particles];
+    int observation_size = args->paths.observation_size;
+    int action = index - 2 * observation_size;
     if (action > args->paths.action_size)
         return *nk_elapsed(&args->paths, row, args->step);
     if (action >= 0)
         return action < args->paths.action_size
                    ? NK_ROW(args->level, row, args->paths.action_size)[action]
                    : (double)args->step;
-    const double *now = nk_seen(&args->paths, row, args->step);
-    if (index < seen_size)
+    const double *now = nk_observation(&args->paths, row, args->step);
+    if (index < observation_size)
         return now[index];
-    return now[index - seen_size] - now[index - (args->step > 0 ? 2 : 1) * seen_size];
+    return now[index - observation_size] - now[index - (args->step > 0 ? 2 : 1) * observation_size];
 }
 
 /* The C library's vector asinh falls back to scalar code at 0, which is a common input. */
 NESTOR_INLINE float nk_asinh(float x) {
-    float size = fabsf(x);
-    float large = logf(size + (size < 1e9F ? sqrtf(x * x + 1) : size));
+    float magnitude = fabsf(x);
+    float large = logf(magnitude + (magnitude < 1e9F ? sqrtf(x * x + 1) : magnitude));
     float small = x * (1 - x * x * (1 / 6.0F - x * x * 0.075F));
-    return size < 0.1F ? small : copysignf(large, x);
+    return magnitude < 0.1F ? small : copysignf(large, x);
 }
 
 /* Sets input `index` of every row to (raw - centre) / scale, or to the asinh of that if
@@ -66,33 +66,33 @@ NESTOR_INLINE void nk_read_inputs(const NkInputArgs *args, int index) {
     double centre = args->centre[index];
     double inverse = 1 / args->scale[index];
     double moments[3][NK_SIMD_WIDTH] = {{0}};
-    NK_SHARE (piece, (args->rows + NK_SIMD_WIDTH - 1) / NK_SIMD_WIDTH) {
-        NkRange rows = nk_piece(piece, NK_SIMD_WIDTH, args->rows);
+    NK_SCALAR_LANES (chunk, (args->rows + NK_SIMD_WIDTH - 1) / NK_SIMD_WIDTH) {
+        NkRange rows = nk_subrange(chunk, NK_SIMD_WIDTH, args->rows);
         double raw[NK_SIMD_WIDTH];
         for (int i = 0; i < NK_SIMD_WIDTH; i++)
             raw[i] = i < rows.count ? nk_raw_input(args, rows.first + i, index) : NAN;
         float value[NK_SIMD_WIDTH];
         float compressed[NK_SIMD_WIDTH];
         NK_SIMD (i, NK_SIMD_WIDTH) {
-            double standard = (raw[i] - centre) * inverse;
-            double known = standard == standard ? standard : 0;
-            value[i] = (float)(fabs(known) < 1e30 ? known : copysign(1e30, known));
+            double standardised = (raw[i] - centre) * inverse;
+            double present = standardised == standardised ? standardised : 0;
+            value[i] = (float)(fabs(present) < 1e30 ? present : copysign(1e30, present));
             compressed[i] = nk_asinh(value[i]);
-            moments[0][i] += standard == standard ? 1.0 : 0.0;
+            moments[0][i] += standardised == standardised ? 1.0 : 0.0;
             moments[1][i] += compressed[i];
             moments[2][i] += (double)compressed[i] * compressed[i];
         }
-        const float *read = args->compressed ? compressed : value;
+        const float *result = args->compressed ? compressed : value;
         for (int i = 0; i < rows.count; i++)
-            NK_ROW(args->input, rows.first + i, args->stride)[index] = read[i];
+            NK_ROW(args->input, rows.first + i, args->stride)[index] = result[i];
     }
     for (int i = 0; i < 3; i++) {
-        double own = 0;
+        double partial = 0;
         for (int lane = 0; lane < NK_SIMD_WIDTH; lane++)
-            own += moments[i][lane];
-        double all = nk_team_sum(own);
-        if (nk_leads())
-            NK_ROW(args->moments, index, 3)[i] += all;
+            partial += moments[i][lane];
+        double total = nk_team_sum(partial);
+        if (nk_is_leader())
+            NK_ROW(args->moments, index, 3)[i] += total;
     }
 }
 

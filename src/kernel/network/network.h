@@ -3,15 +3,16 @@
 #ifndef NK_NETWORK_NETWORK_H
 #define NK_NETWORK_NETWORK_H
 
-#include "kernel/particles/population.h"
+#include "kernel/particles/island_kernels.h"
 
 /* The [9/8] Pade approximant of tanh, within 1e-5 of it. Stored policies were trained with exactly
  * this function. */
 NESTOR_INLINE float nk_tanh(float x) {
     float s = x * x;
-    float above = 34459425.0F + s * (4729725.0F + s * (135135.0F + s * (990.0F + s)));
-    float below = 34459425.0F + s * (16216200.0F + s * (945945.0F + s * (13860.0F + s * 45.0F)));
-    float ratio = x * above / below;
+    float numerator = 34459425.0F + s * (4729725.0F + s * (135135.0F + s * (990.0F + s)));
+    float denominator =
+        34459425.0F + s * (16216200.0F + s * (945945.0F + s * (13860.0F + s * 45.0F)));
+    float ratio = x * numerator / denominator;
     return s < 39.6F ? ratio : copysignf(1, x);
 }
 
@@ -32,10 +33,10 @@ typedef struct {
 NESTOR_INLINE void nk_dense_forward(const NkDenseArgs *args, int row) {
     float *values = NK_ROW(args->values, row, args->width);
     const float *bias = args->bias;
-    float least = args->rectified ? 0 : -FLT_MAX;
+    float min = args->rectified ? 0 : -FLT_MAX;
     NK_LANES (i, args->width) {
         float sum = values[i] + bias[i];
-        values[i] = sum > least ? sum : least;
+        values[i] = sum > min ? sum : min;
     }
 }
 
@@ -43,8 +44,8 @@ NESTOR_INLINE void nk_rectifier_backward(const NkDenseArgs *args, int row) {
     float *gradient = NK_ROW(args->gradient, row, args->width);
     const float *values = NK_ROW(args->values, row, args->width);
     NK_LANES (i, args->width) {
-        float own = gradient[i];
-        gradient[i] = values[i] > 0 ? own : 0;
+        float value = gradient[i];
+        gradient[i] = values[i] > 0 ? value : 0;
     }
 }
 
@@ -67,21 +68,21 @@ NESTOR_INLINE int nk_strips(int width) {
 NESTOR_INLINE void nk_sum_strip(const NkSumRowsArgs *args, const float *values, int columns,
                                 float *total) {
     float sum[NK_STRIP] = {0};
-    NK_SHARE (row, args->rows) {
+    NK_SCALAR_LANES (row, args->rows) {
         NK_SIMD (i, columns) {
             sum[i] += NK_ROW(values, row, args->width)[i];
         }
     }
     for (int i = 0; i < columns; i++) {
-        float all = (float)nk_team_sum(sum[i]);
-        if (nk_leads())
-            total[i] = args->accumulate ? total[i] + all : all;
+        float team_sum = (float)nk_team_sum(sum[i]);
+        if (nk_is_leader())
+            total[i] = args->accumulate ? total[i] + team_sum : team_sum;
     }
 }
 
 NESTOR_INLINE void nk_sum_rows(const NkSumRowsArgs *args, int task) {
     int matrix = task / nk_strips(args->width);
-    NkRange strip = nk_piece(task % nk_strips(args->width), NK_STRIP, args->width);
+    NkRange strip = nk_subrange(task % nk_strips(args->width), NK_STRIP, args->width);
     const float *values =
         NK_ROW(args->values, matrix, (size_t)args->rows * (size_t)args->width) + strip.first;
     float *total = NK_ROW(args->total, matrix, args->width) + strip.first;
@@ -99,9 +100,9 @@ NESTOR_INLINE void nk_sum_rows(const NkSumRowsArgs *args, int task) {
  * An array of 3 widths holds the parts for r, z and n in turn. */
 typedef struct {
     int rows, width;
-    float *gates;    /* [rows][3 width] W v on entry to the forward step; then r, z, n */
-    float *recalled; /* [rows][width] U_n h */
-    float *previous; /* [rows][width] h */
+    float *gates; /* [rows][3 width] W v on entry to the forward step; then r, z, n */
+    float *candidate_from_state; /* [rows][width] U_n h */
+    float *previous;             /* [rows][width] h */
 
     const float *from_state; /* [rows][3 width] U h */
     const float *bias;       /* [3 width] */
@@ -117,25 +118,25 @@ typedef struct {
 
 NESTOR_INLINE void nk_gru_forward(const NkGruArgs *args, int row) {
     int width = args->width;
-    int third = 2 * width;
+    int n_offset = 2 * width;
     float *gates = NK_ROW(args->gates, row, 3 * width);
     const float *from_state = NK_ROW(args->from_state, row, 3 * width);
     const float *bias = args->bias;
-    NK_LANES (i, third) {
+    NK_LANES (i, n_offset) {
         gates[i] = nk_sigmoid(gates[i] + from_state[i] + bias[i]);
     }
     nk_sync();
     float *state = NK_ROW(args->state, row, width);
-    float *recalled = NK_ROW(args->recalled, row, width);
+    float *candidate_from_state = NK_ROW(args->candidate_from_state, row, width);
     float *previous = NK_ROW(args->previous, row, width);
     float *output = NK_ROW(args->output, row, width);
     NK_LANES (i, width) {
         float before = state[i];
         float candidate =
-            nk_tanh(gates[third + i] + gates[i] * from_state[third + i] + bias[third + i]);
+            nk_tanh(gates[n_offset + i] + gates[i] * from_state[n_offset + i] + bias[n_offset + i]);
         float after = candidate + gates[width + i] * (before - candidate);
-        recalled[i] = from_state[third + i];
-        gates[third + i] = candidate;
+        candidate_from_state[i] = from_state[n_offset + i];
+        gates[n_offset + i] = candidate;
         previous[i] = before;
         state[i] = after;
         output[i] = after;
@@ -144,29 +145,29 @@ NESTOR_INLINE void nk_gru_forward(const NkGruArgs *args, int row) {
 
 NESTOR_INLINE void nk_gru_backward(const NkGruArgs *args, int row) {
     int width = args->width;
-    int third = 2 * width;
+    int n_offset = 2 * width;
     const float *gates = NK_ROW(args->gates, row, 3 * width);
-    const float *recalled = NK_ROW(args->recalled, row, width);
+    const float *candidate_from_state = NK_ROW(args->candidate_from_state, row, width);
     const float *previous = NK_ROW(args->previous, row, width);
-    const float *from_above = NK_ROW(args->output_gradient, row, width);
-    float *carried = NK_ROW(args->state_gradient, row, width);
-    float *to_input = NK_ROW(args->input_sum_gradient, row, 3 * width);
-    float *to_state = NK_ROW(args->state_sum_gradient, row, 3 * width);
+    const float *output_gradient = NK_ROW(args->output_gradient, row, width);
+    float *state_gradient = NK_ROW(args->state_gradient, row, width);
+    float *input_sum_gradient = NK_ROW(args->input_sum_gradient, row, 3 * width);
+    float *state_sum_gradient = NK_ROW(args->state_sum_gradient, row, 3 * width);
     NK_LANES (i, width) {
         float reset = gates[i];
         float update = gates[width + i];
-        float candidate = gates[third + i];
-        float total = carried[i] + from_above[i];
-        float of_candidate = total * (1 - update) * (1 - candidate * candidate);
-        float of_update = total * (previous[i] - candidate) * update * (1 - update);
-        float of_reset = of_candidate * recalled[i] * reset * (1 - reset);
-        carried[i] = total * update;
-        to_input[i] = of_reset;
-        to_state[i] = of_reset;
-        to_input[width + i] = of_update;
-        to_state[width + i] = of_update;
-        to_input[third + i] = of_candidate;
-        to_state[third + i] = of_candidate * reset;
+        float candidate = gates[n_offset + i];
+        float total = state_gradient[i] + output_gradient[i];
+        float d_candidate = total * (1 - update) * (1 - candidate * candidate);
+        float d_update = total * (previous[i] - candidate) * update * (1 - update);
+        float d_reset = d_candidate * candidate_from_state[i] * reset * (1 - reset);
+        state_gradient[i] = total * update;
+        input_sum_gradient[i] = d_reset;
+        state_sum_gradient[i] = d_reset;
+        input_sum_gradient[width + i] = d_update;
+        state_sum_gradient[width + i] = d_update;
+        input_sum_gradient[n_offset + i] = d_candidate;
+        state_sum_gradient[n_offset + i] = d_candidate * reset;
     }
 }
 
@@ -177,7 +178,7 @@ typedef struct {
 } NkTransposeArgs;
 
 NESTOR_INLINE void nk_transpose(const NkTransposeArgs *args, int row) {
-    NK_SHARE (i, args->columns) {
+    NK_SCALAR_LANES (i, args->columns) {
         NK_ROW(args->transposed, i, args->rows)[row] = NK_ROW(args->matrix, row, args->columns)[i];
     }
 }
@@ -188,21 +189,21 @@ typedef struct {
     int rows, island_size, width;
     const int *ancestor; /* [rows] */
     float *gradient;     /* [rows][width] */
-} NkFoldArgs;
+} NkResampleBackwardArgs;
 
-NESTOR_INLINE void nk_fold(const NkFoldArgs *args, int island) {
+NESTOR_INLINE void nk_resample_backward(const NkResampleBackwardArgs *args, int island) {
     for (int row = island * args->island_size; row < (island + 1) * args->island_size; row++) {
         if (args->ancestor[row] == row)
             continue;
-        float *own = NK_ROW(args->gradient, row, args->width);
+        float *gradient = NK_ROW(args->gradient, row, args->width);
         if (args->ancestor[row] != NK_IMMIGRANT) {
-            float *inherited = NK_ROW(args->gradient, args->ancestor[row], args->width);
+            float *ancestor_gradient = NK_ROW(args->gradient, args->ancestor[row], args->width);
             NK_LANES (i, args->width) {
-                inherited[i] += own[i];
+                ancestor_gradient[i] += gradient[i];
             }
         }
         NK_LANES (i, args->width) {
-            own[i] = 0;
+            gradient[i] = 0;
         }
     }
 }

@@ -7,7 +7,7 @@
 #include "kernel/lanes.h"
 
 typedef struct {
-    int rows, seen, fields;
+    int rows, observation_size, fields;
     float *map_input, *critic_input; /* [rows][observation_size + fields] */
 
     /* transport_sample draws points for the critic. The map gets the same observations, each paired
@@ -23,32 +23,32 @@ typedef struct {
      * respect to the shift. */
     const float *critic_gradient; /* [rows][observation_size + fields] */
     float *shift_gradient;        /* [rows][fields] */
-} NkPushArgs;
+} NkTransportArgs;
 
-NESTOR_INLINE void nk_transport_deal(const NkPushArgs *args, int row) {
-    int width = args->seen + args->fields;
+NESTOR_INLINE void nk_transport_sample(const NkTransportArgs *args, int row) {
+    int width = args->observation_size + args->fields;
     uint64_t sequence = args->seed + (uint64_t)row * NESTOR_SPLITMIX_STEP;
     uint64_t word = nestor_splitmix(&sequence);
-    const float *own = NK_ROW(args->point, (word >> 32) * (uint64_t)args->points >> 32, width);
+    const float *joint = NK_ROW(args->point, (word >> 32) * (uint64_t)args->points >> 32, width);
     const float *other =
         NK_ROW(args->point, (word & 0xFFFFFFFFU) * (uint64_t)args->points >> 32, width);
-    NK_SHARE (i, width) {
-        args->critic_input[row * width + i] = own[i];
-        args->map_input[row * width + i] = i < args->seen ? own[i] : other[i];
+    NK_SCALAR_LANES (i, width) {
+        args->critic_input[row * width + i] = joint[i];
+        args->map_input[row * width + i] = i < args->observation_size ? joint[i] : other[i];
     }
 }
 
-NESTOR_INLINE void nk_transport_push(const NkPushArgs *args, int row) {
-    int first = row * (args->seen + args->fields) + args->seen;
-    NK_SHARE (i, args->fields) {
+NESTOR_INLINE void nk_transport_apply(const NkTransportArgs *args, int row) {
+    int first = row * (args->observation_size + args->fields) + args->observation_size;
+    NK_SCALAR_LANES (i, args->fields) {
         args->critic_input[first + i] =
             args->map_input[first + i] + args->shift[row * args->fields + i];
     }
 }
 
-NESTOR_INLINE void nk_transport_pull(const NkPushArgs *args, int row) {
-    int first = row * (args->seen + args->fields) + args->seen;
-    NK_SHARE (i, args->fields) {
+NESTOR_INLINE void nk_transport_gradient(const NkTransportArgs *args, int row) {
+    int first = row * (args->observation_size + args->fields) + args->observation_size;
+    NK_SCALAR_LANES (i, args->fields) {
         args->shift_gradient[row * args->fields + i] =
             args->critic_gradient[first + i] - args->shift[row * args->fields + i];
     }

@@ -5,52 +5,53 @@
 
 #include "kernel/particles/inner_set.h"
 
-NESTOR_INLINE NkBlockInputs nk_member_scene(const NkBlockInputs *shared, NkInnerSet cloud,
-                                            int lane) {
-    NkBlockInputs scene = *shared;
+NESTOR_INLINE NkBlockInputs nk_particle_inputs(const NkBlockInputs *shared, NkInnerSet set,
+                                               int lane) {
+    NkBlockInputs inputs = *shared;
 #pragma GCC unroll 64
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-        scene.state[i] = NK_ROW(cloud.state, i, cloud.size)[lane];
-    return scene;
+        inputs.state[i] = NK_ROW(set.state, i, set.size)[lane];
+    return inputs;
 }
 
-NESTOR_INLINE NestorStream nk_member_stream(const NestorStream *stream, int lane) {
-    NestorStream own = nk_lane_stream(stream, lane);
-    own.single = true;
-    return own;
+NESTOR_INLINE NestorStream nk_particle_stream(const NestorStream *stream, int lane) {
+    NestorStream lane_stream = nk_lane_stream(stream, lane);
+    lane_stream.single_precision = true;
+    return lane_stream;
 }
 
 /* Runs INITIAL or TRANSITION for each particle. invalid[size] gets 0, or NaN for a particle whose
  * new state is not finite, which then keeps its old state. */
-NESTOR_INLINE void nk_simulate_members(NkBlock block, const NkUpdate *update, NkBlockInputs shared,
-                                       double *spoilt) {
-    const NkInnerSet cloud = update->cloud;
+NESTOR_INLINE void nk_propagate_inner_by(NkBlock block, const NkInnerUpdate *update,
+                                         NkBlockInputs shared, double *invalid) {
+    const NkInnerSet set = update->set;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NestorStream stream = update->stream;
-    NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
-        NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
-        NkBlockInputs scene = nk_member_scene(&shared, cloud, lane);
-        NestorStream own = nk_member_stream(&stream, lane);
-        double next[NK_AT_MIN_ONE(NK_STATE_SIZE)];
+    NK_MODEL_LANES (lane, set.size & -NK_VECTOR) {
+        NkParameters parameters = nk_with_unknowns(&known, set.value, set.size, lane);
+        NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
+        NestorStream lane_stream = nk_particle_stream(&stream, lane);
+        double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
         NestorContext context =
-            nestor_context(NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &own, NULL, 0);
-        nk_call_block(block, &context, &scene, &parameters);
-        double zero = 0;
+            nestor_context(NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &lane_stream, NULL, 0);
+        nk_call_block(block, &context, &inputs, &parameters);
+        double nan_if_invalid = 0;
 #pragma GCC unroll 64
         for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-            zero += 0 * next[i];
-        spoilt[lane] = zero;
+            nan_if_invalid += 0 * next[i];
+        invalid[lane] = nan_if_invalid;
 #pragma GCC unroll 64
         for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-            NK_ROW(cloud.state, i, cloud.size)[lane] = zero == 0 ? next[i] : scene.state[i];
+            NK_ROW(set.state, i, set.size)[lane] = nan_if_invalid == 0 ? next[i] : inputs.state[i];
     }
 }
 
-NK_HOT void nk_move_members(const NkUpdate *update, const NkBlockInputs *scene, double *spoilt) {
+NK_HOT void nk_propagate_inner(const NkInnerUpdate *update, const NkBlockInputs *inputs,
+                               double *invalid) {
     if (update->last == 0)
-        nk_simulate_members(NK_INITIAL, update, *scene, spoilt);
+        nk_propagate_inner_by(NK_INITIAL, update, *inputs, invalid);
     else
-        nk_simulate_members(NK_TRANSITION, update, *scene, spoilt);
+        nk_propagate_inner_by(NK_TRANSITION, update, *inputs, invalid);
 }
 
 NESTOR_INLINE double nk_is_unset(double value) {
@@ -60,50 +61,53 @@ NESTOR_INLINE double nk_is_unset(double value) {
 /* 0, or -inf if a block that gave `value` cannot have generated `observed`: a noiseless field
  * differs, or only one of the two is unset. Doubles stand for booleans, since GCC cannot vectorise
  * a mix of conditions that vary by lane and conditions that do not. */
-NESTOR_INLINE double nk_match(double own, double seen, double seen_is_unset) {
-    return (fabs(own - seen) > 1e-9 * fabs(seen) ? -INFINITY : 0) +
-           (fabs(nk_is_unset(own) - seen_is_unset) > 0.5 ? -INFINITY : 0);
+NESTOR_INLINE double nk_log_match(double value, double observed, double observed_is_unset) {
+    return (fabs(value - observed) > 1e-9 * fabs(observed) ? -INFINITY : 0) +
+           (fabs(nk_is_unset(value) - observed_is_unset) > 0.5 ? -INFINITY : 0);
 }
 
-NESTOR_INLINE void nk_score_members_by(NkBlock block, const NkUpdate *update, double density_cost) {
-    const NkInnerSet cloud = update->cloud;
+NESTOR_INLINE void nk_score_states_by(NkBlock block, const NkInnerUpdate *update,
+                                      double density_penalty) {
+    const NkInnerSet set = update->set;
     const NkParameters known = nk_known_parameters(&update->model->problem);
-    const NkBlockInputs shared = nk_outcome_scene(update->model, update->row, update->last);
-    double *log_density = update->scratch->fresh;
+    const NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
+    double *log_density = update->scratch->log_increment;
     double *residual = update->scratch->residual;
-    NkOutcome given;
-    NkOutcome unset; /* 1 if unset, 0 if observed, and NaN if missing for another reason */
-    for (int i = 0; i < NK_SEEN_SIZE; i++) {
-        double seen = nk_seen(&update->model->paths, update->row, update->last)[i];
-        given.field[i] = seen == seen ? seen : NAN;
-        unset.field[i] = seen == seen || nk_is_unset(seen) > 0 ? nk_is_unset(seen) : NAN;
+    NkObservation given;
+    NkObservation unset; /* 1 if unset, 0 if observed, and NaN if missing for another reason */
+    for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
+        double observed = nk_observation(&update->model->paths, update->row, update->last)[i];
+        given.field[i] = observed == observed ? observed : NAN;
+        unset.field[i] =
+            observed == observed || nk_is_unset(observed) > 0 ? nk_is_unset(observed) : NAN;
     }
-    NK_MODEL_LANES (lane, cloud.size & -NK_VECTOR) {
-        NkParameters parameters = nk_with_unknowns(&known, cloud.value, cloud.size, lane);
-        NkBlockInputs scene = nk_member_scene(&shared, cloud, lane);
-        NkOutcome out;
-        NkOutcome noise = {{0}};
-        NestorContext context = nestor_context(NESTOR_SCORE, NK_SEEN_SIZE, out.field, given.field,
-                                               noise.field, NULL, NULL, log_density[lane]);
-        nk_call_block(block, &context, &scene, &parameters);
+    NK_MODEL_LANES (lane, set.size & -NK_VECTOR) {
+        NkParameters parameters = nk_with_unknowns(&known, set.value, set.size, lane);
+        NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
+        NkObservation out;
+        NkObservation noise = {{0}};
+        NestorContext context =
+            nestor_context(NESTOR_SCORE, NK_OBSERVED_SIZE, out.field, given.field, noise.field,
+                           NULL, NULL, log_density[lane]);
+        nk_call_block(block, &context, &inputs, &parameters);
 #pragma GCC unroll 64
-        for (int i = 0; i < NK_SEEN_SIZE; i++) {
-            context.log_density += nk_match(out.field[i], given.field[i], unset.field[i]);
-            NK_ROW(residual, i, cloud.size)[lane] = noise.field[i];
+        for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
+            context.log_density += nk_log_match(out.field[i], given.field[i], unset.field[i]);
+            NK_ROW(residual, i, set.size)[lane] = noise.field[i];
         }
-        log_density[lane] = context.log_density - density_cost * context.dimension;
+        log_density[lane] = context.log_density - density_penalty * context.dimension;
     }
 }
 
 /* Scores the observation at the update's last step, into scratch->log_increment and
  * scratch->residual. `density_penalty` is subtracted for each term that is a density rather than a
  * probability. */
-NK_HOT void nk_score_members(const NkUpdate *update, double density_cost) {
-    nk_fill(update->scratch->fresh, 0, update->cloud.size & -NK_VECTOR);
-    if (nk_outcome_block(update->last) == NK_INITIAL)
-        nk_score_members_by(NK_INITIAL, update, density_cost);
+NK_HOT void nk_score_states(const NkInnerUpdate *update, double density_penalty) {
+    nk_fill(update->scratch->log_increment, 0, update->set.size & -NK_VECTOR);
+    if (nk_observation_block(update->last) == NK_INITIAL)
+        nk_score_states_by(NK_INITIAL, update, density_penalty);
     else
-        nk_score_members_by(nk_outcome_block(1), update, density_cost);
+        nk_score_states_by(nk_observation_block(1), update, density_penalty);
 }
 
 #endif

@@ -5,18 +5,18 @@
 #include "kernel/lanes.h"
 
 typedef struct {
-    int horizon, seen_size, action_size;
-    double *seen;   /* [rows][horizon + 1][observation_size] NaN where missing */
-    double *action; /* [rows][horizon][action_size] action k leads to observation k + 1 */
+    int horizon, observation_size, action_size;
+    double *observation; /* [rows][horizon + 1][observation_size] NaN where missing */
+    double *action;      /* [rows][horizon][action_size] action k leads to observation k + 1 */
     /* If an action chooses the time to the next step, `interval_action` is its index, and
      * elapsed[rows][horizon + 1] is the time since the start. Otherwise `elapsed` is NULL. */
     double *elapsed;
     int interval_action;
 } NkPaths;
 
-NESTOR_INLINE double *nk_seen(const NkPaths *paths, int row, int step) {
-    return NK_ROW(paths->seen, (size_t)row * (size_t)(paths->horizon + 1) + (size_t)step,
-                  paths->seen_size);
+NESTOR_INLINE double *nk_observation(const NkPaths *paths, int row, int step) {
+    return NK_ROW(paths->observation, (size_t)row * (size_t)(paths->horizon + 1) + (size_t)step,
+                  paths->observation_size);
 }
 
 NESTOR_INLINE double *nk_action(const NkPaths *paths, int row, int step) {

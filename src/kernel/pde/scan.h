@@ -9,86 +9,88 @@
 #include "kernel/pde/scan_args.h"
 
 typedef struct {
-    NkMatrix map, value, weight, before;
-} NkItem;
+    NkMatrix map, value, information, prefix;
+} NkScanElement;
 
-NESTOR_INLINE NkMatrix nk_nth(double *matrices, int index, int rows, int columns) {
+NESTOR_INLINE NkMatrix nk_nth_matrix(double *matrices, int index, int rows, int columns) {
     return nk_matrix(NK_ROW(matrices, index, rows * columns), rows, columns);
 }
 
-NESTOR_INLINE NkItem nk_item(const NkScanTasks *tasks, const NkScanItems *items, int index) {
+NESTOR_INLINE NkScanElement nk_scan_element(const NkScanTasks *tasks,
+                                            const NkScanElements *elements, int index) {
     int size = tasks->size;
-    NkItem item = {
-        nk_nth(items->map, index, size, size), nk_nth(items->value, index, size, tasks->width),
-        nk_nth(items->weight, index, size, size), nk_nth(items->before, index, size, tasks->width)};
-    return item;
+    NkScanElement element = {nk_nth_matrix(elements->map, index, size, size),
+                             nk_nth_matrix(elements->value, index, size, tasks->width),
+                             nk_nth_matrix(elements->information, index, size, size),
+                             nk_nth_matrix(elements->prefix, index, size, tasks->width)};
+    return element;
 }
 
-NESTOR_INLINE double *nk_scan_space(const NkScanTasks *tasks) {
+NESTOR_INLINE double *nk_scan_workspace(const NkScanTasks *tasks) {
     return NK_ROW(tasks->scratch, nk_team_index(), nk_scan_scratch(tasks->size, tasks->width));
 }
 
 /* The associative operator: joins a later element onto `joined`. Unless `full`, `joined` starts
  * from a known state, and only its value is used. */
-NESTOR_INLINE void nk_join(NkScanKind kind, NkItem joined, NkItem later, bool whole,
-                           double *space) {
+NESTOR_INLINE void nk_join_elements(NkScanKind kind, NkScanElement joined, NkScanElement later,
+                                    bool full, double *scratch) {
     int size = later.map.rows;
-    NkMatrix moved = nk_take(&space, size, later.value.columns);
-    NkMatrix map = nk_take(&space, size, size);
-    if (whole)
+    NkMatrix mapped = nk_scratch_matrix(&scratch, size, later.value.columns);
+    NkMatrix map = nk_scratch_matrix(&scratch, size, size);
+    if (full)
         nk_multiply(map, 1, later.map, joined.map, false);
     if (kind == NK_SCAN_FILTER) {
         /* Tria [U1' Z2, I; Z2, 0] = [X11, 0; X21, X22], and V = U1 / X11'. */
-        NkMatrix table = nk_take(&space, 2 * size, 2 * size);
-        NkMatrix spare = nk_take(&space, size, size);
-        nk_set_diagonal(table, 0);
-        nk_multiply(table, 1, nk_turned(joined.value), later.weight, false);
-        nk_set_diagonal(nk_part(table, 0, size, size, size), 1);
-        nk_assign(nk_part(table, size, 0, size, size), 1, later.weight, false);
-        nk_triangulate(nk_part(table, 0, 0, whole ? 2 * size : size, 2 * size), size);
-        nk_assign(spare, 1, nk_turned(joined.value), false);
-        nk_substitute(table, true, spare);
-        nk_assign(joined.value, 1, nk_turned(spare), false);
-        nk_multiply(moved, 1, later.map, joined.value, false);
-        if (whole) {
-            nk_multiply(spare, 1, nk_turned(nk_part(table, size, 0, size, size)), joined.map,
-                        false);
-            nk_multiply(map, -1, moved, spare, true);
-            nk_multiply(spare, 1, nk_turned(joined.map), nk_part(table, size, size, size, size),
-                        false);
-            nk_add_roots(joined.weight, spare, joined.weight, space);
+        NkMatrix array = nk_scratch_matrix(&scratch, 2 * size, 2 * size);
+        NkMatrix temporary = nk_scratch_matrix(&scratch, size, size);
+        nk_set_diagonal(array, 0);
+        nk_multiply(array, 1, nk_transposed(joined.value), later.information, false);
+        nk_set_diagonal(nk_submatrix(array, 0, size, size, size), 1);
+        nk_assign(nk_submatrix(array, size, 0, size, size), 1, later.information, false);
+        nk_lq_factor(nk_submatrix(array, 0, 0, full ? 2 * size : size, 2 * size), size);
+        nk_assign(temporary, 1, nk_transposed(joined.value), false);
+        nk_triangular_solve(array, true, temporary);
+        nk_assign(joined.value, 1, nk_transposed(temporary), false);
+        nk_multiply(mapped, 1, later.map, joined.value, false);
+        if (full) {
+            nk_multiply(temporary, 1, nk_transposed(nk_submatrix(array, size, 0, size, size)),
+                        joined.map, false);
+            nk_multiply(map, -1, mapped, temporary, true);
+            nk_multiply(temporary, 1, nk_transposed(joined.map),
+                        nk_submatrix(array, size, size, size, size), false);
+            nk_cholesky_of_sum(joined.information, temporary, joined.information, scratch);
         }
     } else {
-        nk_multiply(moved, 1, later.map, joined.value, false);
+        nk_multiply(mapped, 1, later.map, joined.value, false);
     }
     if (kind == NK_SCAN_MEANS) {
-        nk_assign(joined.value, 1, moved, false);
+        nk_assign(joined.value, 1, mapped, false);
         nk_assign(joined.value, 1, later.value, true);
     } else {
-        nk_add_roots(joined.value, moved, later.value, space);
+        nk_cholesky_of_sum(joined.value, mapped, later.value, scratch);
     }
-    if (whole)
+    if (full)
         nk_assign(joined.map, 1, map, false);
 }
 
-NESTOR_INLINE void nk_scan_join(const NkJoinArgs *args, int task) {
+NESTOR_INLINE void nk_scan_join(const NkScanJoinArgs *args, int task) {
     const NkScanTasks *tasks = &args->tasks;
-    NkRange run = nk_piece(tasks->first + task, args->span, args->count);
-    NkItem group = nk_item(tasks, &args->groups, tasks->first + task);
-    NkItem first = nk_item(tasks, &args->items, run.first);
-    nk_assign(args->down ? first.before : group.value, 1, args->down ? group.before : first.value,
-              false);
-    if (!args->down)
+    NkRange range = nk_subrange(tasks->first + task, args->group_size, args->count);
+    NkScanElement group = nk_scan_element(tasks, &args->groups, tasks->first + task);
+    NkScanElement first = nk_scan_element(tasks, &args->elements, range.first);
+    nk_assign(args->down_sweep ? first.prefix : group.value, 1,
+              args->down_sweep ? group.prefix : first.value, false);
+    if (!args->down_sweep)
         nk_assign(group.map, 1, first.map, false);
-    if (!args->down && args->kind == NK_SCAN_FILTER)
-        nk_assign(group.weight, 1, first.weight, false);
-    for (int i = run.first + 1; i < run.first + run.count; i++) {
-        NkItem later = nk_item(tasks, &args->items, args->down ? i - 1 : i);
-        if (args->down) {
-            group.value = nk_item(tasks, &args->items, i).before;
-            nk_assign(group.value, 1, later.before, false);
+    if (!args->down_sweep && args->kind == NK_SCAN_FILTER)
+        nk_assign(group.information, 1, first.information, false);
+    for (int i = range.first + 1; i < range.first + range.count; i++) {
+        NkScanElement later = nk_scan_element(tasks, &args->elements, args->down_sweep ? i - 1 : i);
+        if (args->down_sweep) {
+            group.value = nk_scan_element(tasks, &args->elements, i).prefix;
+            nk_assign(group.value, 1, later.prefix, false);
         }
-        nk_join(args->kind, group, later, !args->down, nk_scan_space(tasks));
+        nk_join_elements(args->kind, group, later, !args->down_sweep, nk_scan_workspace(tasks));
     }
 }
 
@@ -96,124 +98,132 @@ NESTOR_INLINE void nk_scan_join(const NkJoinArgs *args, int task) {
 typedef struct {
     NkMatrix whitened; /* H, whitened by the factor of the innovation's covariance */
     double log_determinant;
-} NkObserved;
+} NkScanUpdate;
 
 /* The Kalman update, with the equation observed exactly and the measurement rows with unit noise:
  * Tria [H N, R; N, 0] = [S, 0; B, U]. In the forward element, `value` becomes U, the field
  * `information` becomes I - B H / S, and `map` becomes that times A. */
-NESTOR_INLINE NkObserved nk_observe_step(const NkStepArgs *args, int step, NkMatrix predicted,
-                                         double *space) {
+NESTOR_INLINE NkScanUpdate nk_observe_step(const NkScanStepArgs *args, int step, NkMatrix predicted,
+                                           double *scratch) {
     int size = args->tasks.size;
     int unknowns = args->unknowns;
-    int noisy = args->measured ? unknowns : 0;
-    int seen = unknowns + noisy;
-    NkItem item = nk_item(&args->tasks, &args->forward, step);
-    NkObserved observed = {nk_take(&space, seen, size), 0};
-    NkMatrix table = nk_take(&space, seen + size, size + noisy);
-    nk_set_diagonal(observed.whitened, 0);
-    nk_assign(observed.whitened, -1, nk_nth(args->slope, step, unknowns, unknowns), false);
-    nk_set_diagonal(nk_part(observed.whitened, 0, unknowns, unknowns, unknowns), 1);
-    nk_set_diagonal(table, 0);
+    int noisy = args->measurement_factor ? unknowns : 0;
+    int observations = unknowns + noisy;
+    NkScanElement element = nk_scan_element(&args->tasks, &args->forward, step);
+    NkScanUpdate update = {nk_scratch_matrix(&scratch, observations, size), 0};
+    NkMatrix array = nk_scratch_matrix(&scratch, observations + size, size + noisy);
+    nk_set_diagonal(update.whitened, 0);
+    nk_assign(update.whitened, -1, nk_nth_matrix(args->step_jacobian, step, unknowns, unknowns),
+              false);
+    nk_set_diagonal(nk_submatrix(update.whitened, 0, unknowns, unknowns, unknowns), 1);
+    nk_set_diagonal(array, 0);
     if (noisy) {
-        nk_assign(nk_part(observed.whitened, unknowns, 0, noisy, unknowns), 1,
-                  nk_turned(nk_nth(args->measured, step, unknowns, unknowns)), false);
-        nk_set_diagonal(nk_part(table, unknowns, size, noisy, noisy), 1);
+        nk_assign(nk_submatrix(update.whitened, unknowns, 0, noisy, unknowns), 1,
+                  nk_transposed(nk_nth_matrix(args->measurement_factor, step, unknowns, unknowns)),
+                  false);
+        nk_set_diagonal(nk_submatrix(array, unknowns, size, noisy, noisy), 1);
     }
-    nk_multiply(table, 1, observed.whitened, predicted, false);
-    nk_assign(nk_part(table, seen, 0, size, size), 1, predicted, false);
-    nk_triangulate(table, seen);
-    nk_substitute(table, true, observed.whitened);
-    nk_set_diagonal(item.value, 0);
-    nk_assign(item.value, 1, nk_part(table, seen, seen, size, size - unknowns), false);
-    nk_set_diagonal(item.weight, 1);
-    nk_multiply(item.weight, -1, nk_part(table, seen, 0, size, seen), observed.whitened, true);
-    nk_multiply(item.map, 1, item.weight, nk_matrix(args->transition, size, size), false);
-    NK_EACH (i, seen)
-        observed.log_determinant += 2 * log(fabs(NK_AT(table, i, i)));
-    return observed;
+    nk_multiply(array, 1, update.whitened, predicted, false);
+    nk_assign(nk_submatrix(array, observations, 0, size, size), 1, predicted, false);
+    nk_lq_factor(array, observations);
+    nk_triangular_solve(array, true, update.whitened);
+    nk_set_diagonal(element.value, 0);
+    nk_assign(element.value, 1,
+              nk_submatrix(array, observations, observations, size, size - unknowns), false);
+    nk_set_diagonal(element.information, 1);
+    nk_multiply(element.information, -1, nk_submatrix(array, observations, 0, size, observations),
+                update.whitened, true);
+    nk_multiply(element.map, 1, element.information, nk_matrix(args->transition, size, size),
+                false);
+    NK_EACH (i, observations)
+        update.log_determinant += 2 * log(fabs(NK_AT(array, i, i)));
+    return update;
 }
 
 /* Tria [A L, Q; L, 0] = [P, 0; C, R] gives the predicted factor P, and the backward transition with
  * gain C / P and noise factor R. The smoother starts from the filter's last factor. */
-NESTOR_INLINE void nk_step_roots(const NkStepArgs *args, int step, double *space) {
+NESTOR_INLINE void nk_step_factors(const NkScanStepArgs *args, int step, double *scratch) {
     int size = args->tasks.size;
-    NkItem item = nk_item(&args->tasks, &args->forward, step);
-    NkItem back = nk_item(&args->tasks, &args->backward, args->steps - 1 - step);
+    NkScanElement element = nk_scan_element(&args->tasks, &args->forward, step);
+    NkScanElement back = nk_scan_element(&args->tasks, &args->backward, args->steps - 1 - step);
     NkMatrix transition = nk_matrix(args->transition, size, size);
-    NkMatrix predicted = nk_matrix(args->noise_root, size, size);
-    NkMatrix table = nk_take(&space, 2 * size, 2 * size);
-    NkMatrix spare = nk_take(&space, size, size);
+    NkMatrix predicted = nk_matrix(args->noise_cholesky, size, size);
+    NkMatrix array = nk_scratch_matrix(&scratch, 2 * size, 2 * size);
+    NkMatrix temporary = nk_scratch_matrix(&scratch, size, size);
     if (args->stage == NK_MAKE_GAINS) {
-        nk_set_diagonal(table, 0);
-        nk_multiply(table, 1, transition, item.before, false);
-        nk_assign(nk_part(table, 0, size, size, size), 1, predicted, false);
-        nk_assign(nk_part(table, size, 0, size, size), 1, item.before, false);
-        nk_triangulate(table, size);
-        predicted = nk_part(table, 0, 0, size, size);
+        nk_set_diagonal(array, 0);
+        nk_multiply(array, 1, transition, element.prefix, false);
+        nk_assign(nk_submatrix(array, 0, size, size, size), 1, predicted, false);
+        nk_assign(nk_submatrix(array, size, 0, size, size), 1, element.prefix, false);
+        nk_lq_factor(array, size);
+        predicted = nk_submatrix(array, 0, 0, size, size);
     }
-    NkObserved observed = nk_observe_step(args, step, predicted, space);
+    NkScanUpdate update = nk_observe_step(args, step, predicted, scratch);
     if (args->stage == NK_MAKE_ELEMENTS) {
-        nk_set_diagonal(item.weight, 0);
-        nk_multiply(item.weight, 1, nk_turned(transition), nk_turned(observed.whitened), false);
+        nk_set_diagonal(element.information, 0);
+        nk_multiply(element.information, 1, nk_transposed(transition),
+                    nk_transposed(update.whitened), false);
         return;
     }
-    if (nk_leads())
-        args->log_determinant[step] = observed.log_determinant;
-    nk_assign(spare, 1, nk_turned(nk_part(table, size, 0, size, size)), false);
-    nk_substitute(nk_turned(predicted), false, spare);
-    nk_assign(back.map, 1, nk_turned(spare), false);
-    nk_assign(back.value, 1, nk_part(table, size, size, size, size), false);
+    if (nk_is_leader())
+        args->log_determinant[step] = update.log_determinant;
+    nk_assign(temporary, 1, nk_transposed(nk_submatrix(array, size, 0, size, size)), false);
+    nk_triangular_solve(nk_transposed(predicted), false, temporary);
+    nk_assign(back.map, 1, nk_transposed(temporary), false);
+    nk_assign(back.value, 1, nk_submatrix(array, size, size, size, size), false);
     if (args->ends_window && step == args->steps - 1) {
-        nk_multiply(spare, 1, back.map, item.value, false);
-        nk_add_roots(back.value, spare, back.value, space);
+        nk_multiply(temporary, 1, back.map, element.value, false);
+        nk_cholesky_of_sum(back.value, temporary, back.value, scratch);
     }
 }
 
-NESTOR_INLINE void nk_step_means(const NkStepArgs *args, int step, double *space) {
+NESTOR_INLINE void nk_step_means(const NkScanStepArgs *args, int step, double *scratch) {
     const NkScanTasks *tasks = &args->tasks;
     int size = tasks->size;
-    NkItem offset = nk_item(tasks, &args->offsets, step);
-    NkItem back = nk_item(tasks, &args->returns, args->steps - 1 - step);
-    NkMatrix path = nk_nth(args->path, step, size, tasks->width);
-    NkMatrix root = nk_nth(args->forward.value, step, size, size);
-    NkMatrix spare = nk_take(&space, size, tasks->width);
-    if (args->stage == NK_MAKE_OFFSETS) {
-        nk_multiply(offset.value, -1, nk_nth(args->forward.weight, step, size, size), path, false);
-        if (args->pull) {
-            nk_multiply(spare, 1, nk_turned(root), nk_nth(args->pull, step, size, tasks->width),
-                        false);
-            nk_multiply(offset.value, 1, root, spare, true);
+    NkScanElement offset = nk_scan_element(tasks, &args->forward_means, step);
+    NkScanElement back = nk_scan_element(tasks, &args->backward_means, args->steps - 1 - step);
+    NkMatrix path = nk_nth_matrix(args->path, step, size, tasks->width);
+    NkMatrix factor = nk_nth_matrix(args->forward.value, step, size, size);
+    NkMatrix temporary = nk_scratch_matrix(&scratch, size, tasks->width);
+    if (args->stage == NK_MAKE_FILTER_OFFSETS) {
+        nk_multiply(offset.value, -1, nk_nth_matrix(args->forward.information, step, size, size),
+                    path, false);
+        if (args->forcing) {
+            nk_multiply(temporary, 1, nk_transposed(factor),
+                        nk_nth_matrix(args->forcing, step, size, tasks->width), false);
+            nk_multiply(offset.value, 1, factor, temporary, true);
         }
-    } else if (args->stage == NK_MAKE_RETURNS) {
+    } else if (args->stage == NK_MAKE_SMOOTHER_OFFSETS) {
         /* The offset becomes the filtered mean, and the defect becomes that less the prediction. */
-        nk_multiply(offset.value, 1, offset.map, offset.before, true);
-        nk_multiply(path, -1, nk_matrix(args->transition, size, size), offset.before, true);
+        nk_multiply(offset.value, 1, offset.map, offset.prefix, true);
+        nk_multiply(path, -1, nk_matrix(args->transition, size, size), offset.prefix, true);
         nk_assign(path, 1, offset.value, true);
         nk_multiply(back.value, 1, back.map, path, false);
     } else {
         nk_assign(path, 1, offset.value, false);
-        nk_assign(path, 1, back.before, true);
+        nk_assign(path, 1, back.prefix, true);
     }
 }
 
-NESTOR_INLINE void nk_step_variances(const NkStepArgs *args, int step) {
-    NkMatrix root = args->ends_window && step == args->steps - 1
-                        ? nk_item(&args->tasks, &args->forward, step).value
-                        : nk_item(&args->tasks, &args->backward, args->steps - 1 - step).before;
-    NK_SHARE (i, args->unknowns) {
+NESTOR_INLINE void nk_step_variances(const NkScanStepArgs *args, int step) {
+    NkMatrix factor =
+        args->ends_window && step == args->steps - 1
+            ? nk_scan_element(&args->tasks, &args->forward, step).value
+            : nk_scan_element(&args->tasks, &args->backward, args->steps - 1 - step).prefix;
+    NK_SCALAR_LANES (i, args->unknowns) {
         double sum = 0;
-        NK_EACH (j, root.columns)
-            sum += NK_AT(root, i, j) * NK_AT(root, i, j);
+        NK_EACH (j, factor.columns)
+            sum += NK_AT(factor, i, j) * NK_AT(factor, i, j);
         NK_ROW(args->variance, step, args->unknowns)[i] = sum;
     }
 }
 
-NESTOR_INLINE void nk_scan_step(const NkStepArgs *args, int task) {
+NESTOR_INLINE void nk_scan_step(const NkScanStepArgs *args, int task) {
     int step = args->tasks.first + task;
     if (args->stage <= NK_MAKE_GAINS)
-        nk_step_roots(args, step, nk_scan_space(&args->tasks));
+        nk_step_factors(args, step, nk_scan_workspace(&args->tasks));
     else if (args->stage < NK_MAKE_VARIANCES)
-        nk_step_means(args, step, nk_scan_space(&args->tasks));
+        nk_step_means(args, step, nk_scan_workspace(&args->tasks));
     else
         nk_step_variances(args, step);
 }

@@ -6,15 +6,15 @@
 
 enum { NK_AXES = 3, NK_PADDING = 2 };
 
-typedef enum { NK_DIRICHLET, NK_NEUMANN, NK_PERIODIC, NK_NO_CONDITION } NkWall;
+typedef enum { NK_DIRICHLET, NK_NEUMANN, NK_PERIODIC, NK_NO_CONDITION } NkBoundaryKind;
 
 /* Nodes are numbered from 0 at the low wall to `cells` at the high one. */
 typedef struct {
     int cells;
     double low, high;
     /* Low and high: Dirichlet if every field is; Neumann if the wall's nodes hold any unknown. */
-    NkWall wall[2];
-    const NkWall *field_wall[2]; /* [fields] */
+    NkBoundaryKind boundary[2];
+    const NkBoundaryKind *field_boundary[2]; /* [fields] */
 } NkAxis;
 
 /* An axis past the dimensions is all zero. */
@@ -33,16 +33,16 @@ typedef struct {
 
 /* The coordinate of a node number, which may be fractional. A periodic axis wraps around. */
 NESTOR_INLINE double nk_coordinate(const NkAxis *axis, double node) {
-    if (axis->wall[0] == NK_PERIODIC)
+    if (axis->boundary[0] == NK_PERIODIC)
         node += node < 0 ? axis->cells : node >= axis->cells ? -axis->cells : 0;
     return axis->low + (axis->high - axis->low) * node / (axis->cells > 0 ? axis->cells : 1);
 }
 
 typedef enum {
-    NK_SCHEME,    /* second order. A node on a Neumann wall has half a cell */
-    NK_RATE_ONLY, /* the scheme without FLUX */
-    NK_NARROW,    /* the scheme with every node treated as interior */
-    NK_WIDE       /* the narrow stencil with twice the spacing */
+    NK_STENCIL_SCHEME,    /* second order. A node on a Neumann wall has half a cell */
+    NK_STENCIL_RATE_ONLY, /* the scheme without FLUX */
+    NK_STENCIL_NARROW,    /* the scheme with every node treated as interior */
+    NK_STENCIL_WIDE       /* the narrow stencil with twice the spacing */
 } NkStencilKind;
 
 typedef enum { NK_TERM_INITIAL, NK_TERM_BOUNDARY, NK_TERM_FLUX, NK_TERM_RATE } NkTerm;
@@ -77,7 +77,8 @@ typedef struct {
      * any term but BOUNDARY. perturbation[fields] may be NULL; it is added to the solution's
      * highest differences. */
     void (*sample_cell)(const NkPatch *, const double *parameters, double time, const NkCell *,
-                        const double *points, int count, const double *nudge, double *values);
+                        const double *points, int count, const double *perturbation,
+                        double *values);
 } NkEquation;
 
 #endif

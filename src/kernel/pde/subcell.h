@@ -7,12 +7,13 @@
 
 /* For FLUX, the value is the flux divided by the cell's width, as it enters the next node's
  * rate. */
-static void nk_sample_cell(const NkPatch *given, const double *restrict parameters, double time,
-                           const NkCell *cell, const double *restrict points, int count,
-                           const double *restrict nudge, double *restrict values) {
-    const NkPatch patch = *given;
-    NkStencil stencil = nk_stencil(&patch, parameters, time, NK_SCHEME);
-    stencil.nudge = nudge;
+static void nk_sample_cell(const NkPatch *shared_patch, const double *restrict parameters,
+                           double time, const NkCell *cell, const double *restrict points,
+                           int count, const double *restrict perturbation,
+                           double *restrict values) {
+    const NkPatch patch = *shared_patch;
+    NkStencil stencil = nk_stencil(&patch, parameters, time, NK_STENCIL_SCHEME);
+    stencil.perturbation = perturbation;
     NK_EACH (point, count) {
         double value[2 * NK_FIELDS] = {0}; /* with space for INITIAL's marks */
         NK_EACH_AXIS (axis) {
@@ -25,7 +26,7 @@ static void nk_sample_cell(const NkPatch *given, const double *restrict paramete
             nk_node_rate(&stencil, cell->node, value);
         } else if (NK_HAS_FLUX && NK_DIMENSIONS > 0) {
             stencil.node[cell->index] -= 0.5; /* nk_subtract_flux puts the face half a cell on */
-            nk_drain(&stencil, cell->node, cell->index, 1, -1, value);
+            nk_subtract_flux(&stencil, cell->node, cell->index, 1, -1, value);
         }
         NK_EACH (i, NK_FIELDS)
             *values++ = value[i];

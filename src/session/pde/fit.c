@@ -10,8 +10,8 @@
 
 #include <string.h>
 
-enum { DEFAULT_STARTS = 64, DEFAULT_ITERATIONS = 60, DEFAULT_EFFECTIVE = 1000 };
-enum { DEFAULT_SOLVES_PER_EFFECTIVE = 50, MIN_EFFECTIVE = 100, MAX_ITERATIONS = 10000 };
+enum { DEFAULT_STARTS = 64, DEFAULT_ITERATIONS = 60, DEFAULT_TARGET_ESS = 1000 };
+enum { DEFAULT_SOLVES_PER_ESS = 50, MIN_TARGET_ESS = 100, MAX_ITERATIONS = 10000 };
 
 static FitMethod method_of(const Run *run) {
     return tree_find(run->run_file, "fit.method") ? (FitMethod)run->settings.fit.method
@@ -22,22 +22,22 @@ static Status check_fit_keys(const Run *run) {
     static const char *const keys[] = {"method", "iterations", "starts", "particles", "solves"};
     FitMethod method = method_of(run);
     if (method != FIT_IMPORTANCE && method != FIT_DIRECT)
-        return BAD_INPUT(run_place(run, "fit.method"),
+        return BAD_INPUT(run_location(run, "fit.method"),
                          "a PDE is fitted by fit.method importance, for the posterior, or direct, "
                          "for the maximum likelihood");
-    Names taken = {method == FIT_DIRECT ? 3 : 5, keys};
+    Names allowed = {method == FIT_DIRECT ? 3 : 5, keys};
     const Tree *section = tree_find(run->run_file, "fit");
     for (const Tree *key = section ? section->first : NULL; key; key = key->next)
-        if (key->kind != TREE_EMPTY && names_find(taken, key->key) < 0)
-            return BAD_INPUT(key->place, "for a PDE, fit.method %s takes only %s; remove fit.%s",
-                             fit_method_names[method], names_join(run->arena, taken), key->key);
-    int effective = run->settings.fit.particles;
-    if (effective > 0 && effective < MIN_EFFECTIVE)
-        return BAD_INPUT(run_place(run, "fit.particles"),
+        if (key->kind != TREE_EMPTY && names_find(allowed, key->key) < 0)
+            return BAD_INPUT(key->location, "for a PDE, fit.method %s takes only %s; remove fit.%s",
+                             fit_method_names[method], names_join(run->arena, allowed), key->key);
+    int target_ess = run->settings.fit.particles;
+    if (target_ess > 0 && target_ess < MIN_TARGET_ESS)
+        return BAD_INPUT(run_location(run, "fit.particles"),
                          "fit.particles must be at least %d, or the weights cannot be checked",
-                         MIN_EFFECTIVE);
+                         MIN_TARGET_ESS);
     if (run->settings.fit.iterations > MAX_ITERATIONS)
-        return BAD_INPUT(run_place(run, "fit.iterations"),
+        return BAD_INPUT(run_location(run, "fit.iterations"),
                          "for a PDE, fit.iterations may be at most %d", MAX_ITERATIONS);
     return STATUS_OK;
 }
@@ -45,10 +45,10 @@ static Status check_fit_keys(const Run *run) {
 Status pde_require_fittable(const Run *run) {
     if (!tree_find(run->run_file, "data"))
         return BAD_INPUT(
-            run_place(run, "data"),
+            run_location(run, "data"),
             "`fit` needs measurements, as in `data: {file: readings.csv, noise: 0.01}`");
     if (run->problem.unknowns == 0)
-        return BAD_INPUT(run_place(run, "priors"),
+        return BAD_INPUT(run_location(run, "priors"),
                          "no parameter is unknown; give those to be estimated a prior");
     TRY(check_fit_keys(run));
     return plan_require_priors(run, method_of(run));
@@ -68,10 +68,10 @@ static EstimationPlan complete_settings(Run *run) {
     fit->starts = fit->starts ? fit->starts : DEFAULT_STARTS;
     fit->iterations = fit->iterations ? fit->iterations : DEFAULT_ITERATIONS;
     if (fit->method == FIT_IMPORTANCE) {
-        fit->particles = fit->particles ? fit->particles : DEFAULT_EFFECTIVE;
-        fit->solves = fit->solves ? fit->solves
-                                  : DEFAULT_SOLVES_PER_EFFECTIVE *
-                                        (int)fmax(fit->particles, DEFAULT_EFFECTIVE);
+        fit->particles = fit->particles ? fit->particles : DEFAULT_TARGET_ESS;
+        fit->solves = fit->solves
+                          ? fit->solves
+                          : DEFAULT_SOLVES_PER_ESS * (int)fmax(fit->particles, DEFAULT_TARGET_ESS);
     }
     return (EstimationPlan){(FitMethod)fit->method, fit->starts, fit->iterations, fit->particles,
                             fit->solves};
@@ -96,7 +96,7 @@ static void report(Summary *summary, const Run *run, const Estimation *estimatio
     if (likelihood->failure[0])
         summary_line(summary, "%-16s %s", "one failure", likelihood->failure);
     summary_data(summary, &run->measurement_file, 16);
-    estimates_offer(summary, fit_estimates(&estimation->fit));
+    estimates_suggest_options(summary, fit_estimates(&estimation->fit));
 }
 
 Status pde_fit(Run *run) {
@@ -114,7 +114,7 @@ Status pde_fit(Run *run) {
     status = status == STATUS_OK ? estimation_conclude(estimation) : status;
     TRY(comm_agree(run->backend->finish(run->backend)));
     TRY(status);
-    posterior_qualify_fit(run->arena, &run->posterior, &estimation->fit);
+    posterior_add_prior_error(run->arena, &run->posterior, &estimation->fit);
 
     H5Writer *writer = h5_create(run->arena, run, loop.output, "fit", true);
     fit_write(writer, run, &estimation->fit);
@@ -123,7 +123,7 @@ Status pde_fit(Run *run) {
         run_loop_write(writer, run, &estimation->fit.resumable);
     TRY(run_loop_finish(writer, run, &loop));
 
-    setup_note_ignored(run);
+    setup_note_unused_options(run);
     Summary summary = summary_start(run->arena);
     report(&summary, run, estimation);
     summary_print(&summary, run->options, run->backend, loop.output);

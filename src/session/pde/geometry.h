@@ -15,6 +15,7 @@ Status geometry_read_probes(const Run *run, SolvePlan *plan);
 
 /* Refuses a point outside the domain in space or time, and clamps one that is outside only by
  * rounding. `what` names the point in the error. */
-Status geometry_require_inside(const SolvePlan *plan, Spot *spot, Place place, const char *what);
+Status geometry_require_inside(const SolvePlan *plan, FieldPoint *point, Location location,
+                               const char *what);
 
 #endif

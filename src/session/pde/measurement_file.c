@@ -9,19 +9,19 @@
 #include <string.h>
 
 typedef struct {
-    Spot spot;
+    FieldPoint point;
     double value;
 } Measurement;
 
 /* A total order, so that the result does not depend on the order of the file's rows. */
-static int by_time_and_place(const void *first, const void *second) {
+static int compare_measurements(const void *first, const void *second) {
     const Measurement *a = first;
     const Measurement *b = second;
-    const double difference[] = {a->spot.time - b->spot.time,
-                                 a->spot.position[2] - b->spot.position[2],
-                                 a->spot.position[1] - b->spot.position[1],
-                                 a->spot.position[0] - b->spot.position[0],
-                                 a->spot.field - b->spot.field,
+    const double difference[] = {a->point.time - b->point.time,
+                                 a->point.position[2] - b->point.position[2],
+                                 a->point.position[1] - b->point.position[1],
+                                 a->point.position[0] - b->point.position[0],
+                                 a->point.field - b->point.field,
                                  a->value - b->value};
     for (size_t i = 0; i < sizeof difference / sizeof *difference; i++)
         if (difference[i] != 0)
@@ -30,17 +30,17 @@ static int by_time_and_place(const void *first, const void *second) {
 }
 
 static Status check_noise_keys(const Run *run) {
-    const Group *state = &run->model.state;
+    const FieldGroup *state = &run->model.state;
     const Tree *given = tree_find(run->run_file, "data.noise");
     for (const Tree *key = given && given->kind == TREE_MAP ? given->first : NULL; key;
          key = key->next)
-        if (group_find(state, key->key).count == 0)
-            return BAD_INPUT(key->place, "the model has no field '%s'; %s", key->key,
+        if (field_group_find(state, key->key).count == 0)
+            return BAD_INPUT(key->location, "the model has no field '%s'; %s", key->key,
                              names_suggest(run->arena, state->fields, key->key));
     return STATUS_OK;
 }
 
-static Status read_noise(const Run *run, int field, Noise *noise) {
+static Status read_noise(const Run *run, int field, MeasurementNoise *noise) {
     const Model *model = &run->model;
     const char *name = model->state.elements.name[field];
     const Tree *given = tree_find(run->run_file, "data.noise");
@@ -51,11 +51,11 @@ static Status read_noise(const Run *run, int field, Noise *noise) {
     const char *text = given && tree_is_scalar(given) ? given->text : "";
     noise->parameter = names_find(model->params.elements, text);
     for (int i = 0; i < run->problem.unknowns; i++)
-        noise->is_fitted |= run->problem.unknown_place[i] == noise->parameter;
+        noise->is_fitted |= run->problem.unknown_index[i] == noise->parameter;
     if (noise->parameter >= 0 || (text_to_number(text, &noise->sd) && noise->sd > 0))
         return STATUS_OK;
     return BAD_INPUT(
-        given ? given->place : run_place(run, "data.noise"),
+        given ? given->location : run_location(run, "data.noise"),
         "data.noise must give the sd of the measurements of '%s': a number above 0, or "
         "one of the model's PARAMS, as in `data: {file: readings.csv, noise: 0.01}`",
         name);
@@ -67,18 +67,18 @@ static Status read_coordinate(Arena *arena, const Table *table, int column, cons
     TRY(column_numbers(table, column, *values, 1));
     for (int row = 0; row < table->rows; row++)
         if (isnan((*values)[row]))
-            return BAD_INPUT(table_place(table, row), "this row has no %s", name);
+            return BAD_INPUT(table_location(table, row), "this row has no %s", name);
     return STATUS_OK;
 }
 
-static Status read_spots(Arena *arena, Run *run, const Table *table, const SolvePlan *plan,
-                         Spot *spot) {
+static Status read_points(Arena *arena, Run *run, const Table *table, const SolvePlan *plan,
+                          FieldPoint *point) {
     double *values = NULL;
-    Times times;
-    TRY(times_read(arena, run, table, series_of_all(arena, table), false, &times));
+    TimeColumn times;
+    TRY(time_column_read(arena, run, table, row_groups_single(arena, table), false, &times));
     TRY(read_coordinate(arena, table, times.column, "time", &values));
     for (int row = 0; row < table->rows; row++)
-        spot[row].time = values[row];
+        point[row].time = values[row];
     for (int axis = 0; axis < plan->grid.dimensions; axis++) {
         int column = -1;
         TRY(table_require(arena, table, table_column_name(table, axis_names[axis]), "the position",
@@ -87,58 +87,58 @@ static Status read_spots(Arena *arena, Run *run, const Table *table, const Solve
             return BAD_INPUT(table->header, "time.column names the column of a position");
         TRY(read_coordinate(arena, table, column, axis_names[axis], &values));
         for (int row = 0; row < table->rows; row++)
-            spot[row].position[axis] = values[row];
+            point[row].position[axis] = values[row];
     }
     for (int row = 0; row < table->rows; row++)
-        TRY(geometry_require_inside(plan, &spot[row], table_place(table, row), "measurement"));
+        TRY(geometry_require_inside(plan, &point[row], table_location(table, row), "measurement"));
     run->measurement_file = (DataDescription){
-        .path = arena_print(run->arena, "%s", table->header.file),
-        .time_column = arena_print(run->arena, "%s", table->columns.name[times.column]),
+        .path = arena_printf(run->arena, "%s", table->header.file),
+        .time_column = arena_printf(run->arena, "%s", table->columns.name[times.column]),
         .rows = table->rows,
         .series = 1,
         .step = (plan->end - plan->start) / plan->steps};
     return STATUS_OK;
 }
 
-static void keep(Arena *arena, Measurement *all, int count, Measurements *measurements) {
-    Spot *spot = ARENA_NEW(arena, Spot, count);
+static void store_sorted(Arena *arena, Measurement *all, int count, Measurements *measurements) {
+    FieldPoint *point = ARENA_NEW(arena, FieldPoint, count);
     double *value = ARENA_NEW(arena, double, count);
-    qsort(all, (size_t)count, sizeof *all, by_time_and_place);
+    qsort(all, (size_t)count, sizeof *all, compare_measurements);
     for (int i = 0; i < count; i++) {
-        spot[i] = all[i].spot;
+        point[i] = all[i].point;
         value[i] = all[i].value;
     }
-    *measurements = (Measurements){count, spot, value, measurements->noise};
+    *measurements = (Measurements){count, point, value, measurements->noise};
 }
 
-static void list_as_used(Run *run, const Measurements *measurements) {
+static void record_used_data(Run *run, const Measurements *measurements) {
     UsedValue *used = ARENA_NEW(run->arena, UsedValue, measurements->count);
     for (int i = 0; i < measurements->count; i++) {
-        Spot spot = measurements->spot[i];
-        used[i] = used_measurement(
-            run->model.state.elements.name[spot.field],
-            (double[]){spot.time, spot.position[0], spot.position[1], spot.position[2]},
+        FieldPoint point = measurements->point[i];
+        used[i] = used_data_measurement(
+            run->model.state.elements.name[point.field],
+            (double[]){point.time, point.position[0], point.position[1], point.position[2]},
             1 + NK_AXES, measurements->value[i]);
     }
-    run->measurements = (UsedData){(size_t)measurements->count, used, false};
+    run->used_measurements = (UsedData){(size_t)measurements->count, used, false};
 }
 
 static Status read_file(Arena *arena, Run *run, SolvePlan *plan) {
     Names fields = run->model.state.elements;
-    const char **wanted = ARENA_NEW(arena, const char *, fields.count + NK_AXES);
-    memcpy(wanted, fields.name, (size_t)fields.count * sizeof *wanted);
-    memcpy(wanted + fields.count, axis_names, sizeof axis_names);
+    const char **column_names = ARENA_NEW(arena, const char *, fields.count + NK_AXES);
+    memcpy(column_names, fields.name, (size_t)fields.count * sizeof *column_names);
+    memcpy(column_names + fields.count, axis_names, sizeof axis_names);
     Table table;
-    TRY(source_read(arena, run, "data", (Names){fields.count + plan->grid.dimensions, wanted},
+    TRY(source_read(arena, run, "data", (Names){fields.count + plan->grid.dimensions, column_names},
                     &table));
-    Spot *spot = ARENA_NEW(arena, Spot, table.rows);
-    TRY(read_spots(arena, run, &table, plan, spot));
+    FieldPoint *point = ARENA_NEW(arena, FieldPoint, table.rows);
+    TRY(read_points(arena, run, &table, plan, point));
 
     TRY(check_noise_keys(run));
-    Noise *noise = ARENA_NEW(run->arena, Noise, fields.count);
+    MeasurementNoise *noise = ARENA_NEW(run->arena, MeasurementNoise, fields.count);
     double *values = ARENA_NEW(arena, double, table.rows);
-    int most_fields = fields.count < table.columns.count ? fields.count : table.columns.count;
-    Measurement *all = ARENA_NEW(arena, Measurement, (size_t)table.rows * (size_t)most_fields);
+    int max_fields = fields.count < table.columns.count ? fields.count : table.columns.count;
+    Measurement *all = ARENA_NEW(arena, Measurement, (size_t)table.rows * (size_t)max_fields);
     int count = 0;
     for (int field = 0; field < fields.count; field++) {
         int column = -1;
@@ -146,9 +146,9 @@ static Status read_file(Arena *arena, Run *run, SolvePlan *plan) {
         TRY(column < 0 ? STATUS_OK : column_numbers(&table, column, values, 1));
         TRY(column < 0 ? STATUS_OK : read_noise(run, field, &noise[field]));
         for (int row = 0; column >= 0 && row < table.rows; row++) {
-            spot[row].field = field;
+            point[row].field = field;
             if (!isnan(values[row]))
-                all[count++] = (Measurement){spot[row], values[row]};
+                all[count++] = (Measurement){point[row], values[row]};
         }
     }
     if (count == 0)
@@ -156,8 +156,8 @@ static Status read_file(Arena *arena, Run *run, SolvePlan *plan) {
                          "this holds no measurement; it needs values in a column for one of %s",
                          names_join(arena, fields));
     plan->measurements.noise = noise;
-    keep(run->arena, all, count, &plan->measurements);
-    list_as_used(run, &plan->measurements);
+    store_sorted(run->arena, all, count, &plan->measurements);
+    record_used_data(run, &plan->measurements);
     return STATUS_OK;
 }
 

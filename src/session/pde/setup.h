@@ -14,6 +14,6 @@ Status setup_plan(Run *run, bool fitting, SolvePlan *plan);
 Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver);
 
 /* Call after the solve. Lists the PETSc options that had no effect. */
-void setup_note_ignored(const Run *run);
+void setup_note_unused_options(const Run *run);
 
 #endif

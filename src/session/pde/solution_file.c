@@ -2,7 +2,7 @@
 
 #include "session/pde/geometry.h"
 
-const char *const figure_names[FIGURE_SAMPLES] = {"mean", "sd", "sd_time", "sd_space"};
+const char *const solution_output_names[OUTPUT_SAMPLES] = {"mean", "sd", "sd_time", "sd_space"};
 
 /* Writes the coordinate datasets, and fills `axes` with their paths: sample, time, the grid's axes
  * from z down to x, and field. */
@@ -16,12 +16,13 @@ static void write_axes(H5Writer *writer, Arena *arena, const Solver *solver, con
         h5_index_axis(writer, *axes, 0, 1, (size_t)plan->samples);
     h5_value_axis(writer, *++axes = "/solution/time", time, (size_t)solver->saved);
     for (int axis = plan->grid.dimensions - 1; axis >= 0; axis--) {
-        const NkAxis *line = &plan->grid.axis[axis];
-        double *position = ARENA_NEW(arena, double, line->cells + 1);
-        for (int node = 0; node <= line->cells; node++)
-            position[node] = node == line->cells ? line->high : nk_coordinate(line, node);
-        h5_value_axis(writer, *++axes = arena_print(arena, "/solution/%s", axis_names[axis]),
-                      position, (size_t)line->cells + 1);
+        const NkAxis *grid_axis = &plan->grid.axis[axis];
+        double *position = ARENA_NEW(arena, double, grid_axis->cells + 1);
+        for (int node = 0; node <= grid_axis->cells; node++)
+            position[node] =
+                node == grid_axis->cells ? grid_axis->high : nk_coordinate(grid_axis, node);
+        h5_value_axis(writer, *++axes = arena_printf(arena, "/solution/%s", axis_names[axis]),
+                      position, (size_t)grid_axis->cells + 1);
     }
     h5_label_axis(writer, *++axes = "/solution/field", solver->equation->model->state.elements);
 }
@@ -30,23 +31,24 @@ static void write_fields(H5Writer *writer, Arena *arena, const Solver *solver) {
     const char *axes[BOX_MAX_AXES + 1] = {0};
     write_axes(writer, arena, solver, axes);
     Box nodes = mesh_box(solver->equation->mesh, true);
-    Box one = box_stack(nodes, (size_t)solver->saved);
-    Box samples = box_stack(one, (size_t)solver->plan.samples);
+    Box solution = box_stack(nodes, (size_t)solver->saved);
+    Box samples = box_stack(solution, (size_t)solver->plan.samples);
     double *values =
-        ARENA_NEW(arena, double, box_values(solver->plan.samples > 0 ? &samples : &one));
-    for (int figure = 0; figure < FIGURE_SAMPLES + (solver->plan.samples > 0); figure++) {
-        bool sampled = figure == FIGURE_SAMPLES;
+        ARENA_NEW(arena, double, box_local_size(solver->plan.samples > 0 ? &samples : &solution));
+    for (int output = 0; output < OUTPUT_SAMPLES + (solver->plan.samples > 0); output++) {
+        bool is_samples = output == OUTPUT_SAMPLES;
         double *next = values;
-        for (int i = 0; i < (sampled ? solver->plan.samples : 1); i++)
-            for (int slot = 0; slot < solver->saved; slot++, next += box_values(&nodes))
-                solver_figures(solver, figure + i, slot, next);
-        H5Array array = {
-            .path = arena_print(arena, "/solution/%s", sampled ? "samples" : figure_names[figure]),
-            .element = ELEMENT_DOUBLE,
-            .values = values,
-            .box = sampled ? &samples : &one};
+        for (int i = 0; i < (is_samples ? solver->plan.samples : 1); i++)
+            for (int slot = 0; slot < solver->saved; slot++, next += box_local_size(&nodes))
+                solver_grid_output(solver, output + i, slot, next);
+        H5Array array = {.path =
+                             arena_printf(arena, "/solution/%s",
+                                          is_samples ? "samples" : solution_output_names[output]),
+                         .element = ELEMENT_DOUBLE,
+                         .values = values,
+                         .box = is_samples ? &samples : &solution};
         for (int i = 0; i < array.box->axes; i++)
-            array.axes[i] = axes[i + !sampled];
+            array.axes[i] = axes[i + !is_samples];
         h5_array(writer, array);
     }
 }
@@ -60,25 +62,26 @@ static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
     h5_label_axis(writer, "/probes/field", fields);
     for (int axis = -1; axis < plan->grid.dimensions; axis++) {
         for (int i = 0; i < count; i++) {
-            const Spot *spot = NK_ROW(plan->probe, i, fields.count);
-            values[i] = axis < 0 ? spot->time : spot->position[axis];
+            const FieldPoint *point = NK_ROW(plan->probe, i, fields.count);
+            values[i] = axis < 0 ? point->time : point->position[axis];
         }
         h5_array(writer,
-                 (H5Array){arena_print(arena, "/probes/%s", axis < 0 ? "t" : axis_names[axis]),
+                 (H5Array){arena_printf(arena, "/probes/%s", axis < 0 ? "t" : axis_names[axis]),
                            {"/probes/probe"},
                            ELEMENT_DOUBLE,
                            .values = values});
     }
-    for (int figure = 0; figure < FIGURE_SAMPLES + plan->samples; figure++) {
+    for (int output = 0; output < OUTPUT_SAMPLES + plan->samples; output++) {
         double *row =
-            NK_ROW(values, figure < FIGURE_SAMPLES ? 0 : figure - FIGURE_SAMPLES, plan->probes);
+            NK_ROW(values, output < OUTPUT_SAMPLES ? 0 : output - OUTPUT_SAMPLES, plan->probes);
         for (int i = 0; i < plan->probes; i++)
-            row[i] = solver_probe_figure(solver, figure, i);
-        if (figure < FIGURE_SAMPLES)
-            h5_array(writer, (H5Array){arena_print(arena, "/probes/%s", figure_names[figure]),
-                                       {"/probes/probe", "/probes/field"},
-                                       ELEMENT_DOUBLE,
-                                       .values = values});
+            row[i] = solver_probe_output(solver, output, i);
+        if (output < OUTPUT_SAMPLES)
+            h5_array(writer,
+                     (H5Array){arena_printf(arena, "/probes/%s", solution_output_names[output]),
+                               {"/probes/probe", "/probes/field"},
+                               ELEMENT_DOUBLE,
+                               .values = values});
     }
     if (plan->samples == 0)
         return;
@@ -90,33 +93,34 @@ static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
 }
 
 static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *plan) {
-    const Measurements *measured = &plan->measurements;
-    double *values = ARENA_NEW(arena, double, measured->count);
+    const Measurements *measurements = &plan->measurements;
+    double *values = ARENA_NEW(arena, double, measurements->count);
     H5Array array = {"/measurements/value",
                      {"/measurements/measurement"},
                      ELEMENT_DOUBLE,
-                     .values = measured->value};
-    h5_index_axis(writer, array.axes[0], 0, 1, (size_t)measured->count);
+                     .values = measurements->value};
+    h5_index_axis(writer, array.axes[0], 0, 1, (size_t)measurements->count);
     h5_array(writer, array);
     array.values = values;
     for (int axis = -1; axis < plan->grid.dimensions; axis++) {
-        for (int i = 0; i < measured->count; i++)
-            values[i] = axis < 0 ? measured->spot[i].time : measured->spot[i].position[axis];
-        array.path = arena_print(arena, "/measurements/%s", axis < 0 ? "t" : axis_names[axis]);
+        for (int i = 0; i < measurements->count; i++)
+            values[i] =
+                axis < 0 ? measurements->point[i].time : measurements->point[i].position[axis];
+        array.path = arena_printf(arena, "/measurements/%s", axis < 0 ? "t" : axis_names[axis]);
         h5_array(writer, array);
     }
-    for (int i = 0; i < measured->count; i++)
-        values[i] = measured->spot[i].field;
+    for (int i = 0; i < measurements->count; i++)
+        values[i] = measurements->point[i].field;
     array.path = "/measurements/field_index";
     h5_array(writer, array);
 }
 
 void solution_write(H5Writer *writer, const Run *run, const Solver *solver) {
     Arena arena = {0};
-    h5_text_attribute(writer, "/", "method", route_names[run->settings.solve.method]);
-    h5_integer_attribute(writer, "/", "converged", !solver_doubt(solver));
-    h5_integer_attribute(writer, "/", "iterations", (int64_t)solver->tally.iterations);
-    h5_integer_attribute(writer, "/", "windows", (int64_t)solver->tally.windows);
+    h5_text_attribute(writer, "/", "method", linear_solver_names[run->settings.solve.method]);
+    h5_integer_attribute(writer, "/", "converged", !solver_warning(solver));
+    h5_integer_attribute(writer, "/", "iterations", (int64_t)solver->state.iterations);
+    h5_integer_attribute(writer, "/", "windows", (int64_t)solver->state.windows);
     if (solver->plan.measurements.count > 0)
         h5_number_attribute(writer, "/", "log_likelihood", solver_log_likelihood(solver));
     write_fields(writer, &arena, solver);

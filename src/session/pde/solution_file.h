@@ -5,7 +5,7 @@
 #include "io/hdf5/h5_write.h"
 #include "pde/solver.h"
 
-extern const char *const figure_names[FIGURE_SAMPLES];
+extern const char *const solution_output_names[OUTPUT_SAMPLES];
 
 /* Collective. */
 void solution_write(H5Writer *writer, const Run *run, const Solver *solver);

@@ -7,45 +7,46 @@
 #include "session/progress.h"
 #include "session/run_loop.h"
 
-enum { MAX_LINES = 40 };
+enum { MAX_PROBE_LINES = 40 };
 
 Status pde_require_solvable(const Run *run) {
     if (run->problem.unknowns == 0 && run->posterior.names.count > 0)
-        return BAD_INPUT(run->posterior.place,
+        return BAD_INPUT(run->posterior.location,
                          "`solve` uses no prior, so priors_from would have no effect; add --set "
                          "priors_from=");
     if (run->problem.unknowns == 0)
         return STATUS_OK;
     return BAD_INPUT(
-        run_place(run, "priors"),
+        run_location(run, "priors"),
         "`solve` needs a value for '%s', which has only a prior; add one under `parameters`, or "
         "estimate it with `nestor fit`",
         problem_unknown_names(run->arena, &run->problem).name[0]);
 }
 
 static void report_probe(Summary *summary, const Solver *solver, int index, Summary *probe) {
-    const Spot *spot = &solver->plan.probe[index];
-    const char *field = solver->equation->model->state.elements.name[spot->field];
-    const char *where = arena_print(summary->arena, "t = %g", spot->time);
-    double figure[FIGURE_SAMPLES];
-    if (spot->field == 0)
-        summary_number(probe, "t", spot->time);
+    const FieldPoint *point = &solver->plan.probe[index];
+    const char *field = solver->equation->model->state.elements.name[point->field];
+    const char *where = arena_printf(summary->arena, "t = %g", point->time);
+    double values[OUTPUT_SAMPLES];
+    if (point->field == 0)
+        summary_number(probe, "t", point->time);
     for (int axis = 0; axis < solver->plan.grid.dimensions; axis++) {
-        where = arena_print(summary->arena, "%s, %s = %g", where, axis_names[axis],
-                            spot->position[axis]);
-        if (spot->field == 0)
-            summary_number(probe, axis_names[axis], spot->position[axis]);
+        where = arena_printf(summary->arena, "%s, %s = %g", where, axis_names[axis],
+                             point->position[axis]);
+        if (point->field == 0)
+            summary_number(probe, axis_names[axis], point->position[axis]);
     }
     /* A field named t or x replaces the coordinate that has the same key. */
-    tree_put(summary->arena, probe->object, field, tree_new(summary->arena, TREE_MAP, NULL));
-    for (int i = 0; i < FIGURE_SAMPLES; i++) {
-        figure[i] = solver_probe_figure(solver, i, index);
-        summary_number(probe, arena_print(summary->arena, "%s.%s", field, figure_names[i]),
-                       figure[i]);
+    tree_put(summary->arena, probe->json, field, tree_new(summary->arena, TREE_MAP, NULL));
+    for (int i = 0; i < OUTPUT_SAMPLES; i++) {
+        values[i] = solver_probe_output(solver, i, index);
+        summary_number(probe,
+                       arena_printf(summary->arena, "%s.%s", field, solution_output_names[i]),
+                       values[i]);
     }
-    if (index < MAX_LINES)
-        summary_line(summary, "%-30s %-12s %15.9g %10.3g %10.3g %10.3g", where, field, figure[0],
-                     figure[1], figure[2], figure[3]);
+    if (index < MAX_PROBE_LINES)
+        summary_line(summary, "%-30s %-12s %15.9g %10.3g %10.3g %10.3g", where, field, values[0],
+                     values[1], values[2], values[3]);
 }
 
 static void report_probes(Summary *summary, const Solver *solver) {
@@ -57,18 +58,19 @@ static void report_probes(Summary *summary, const Solver *solver) {
     for (int i = 0; i < solver->plan.probes; i++) {
         if (solver->plan.probe[i].field == 0) {
             probe = summary_start(summary->arena);
-            tree_append(list, probe.object);
+            tree_append(list, probe.json);
         }
         report_probe(summary, solver, i, &probe);
     }
     if (solver->plan.probes > 0)
         summary_line(summary, "%s",
-                     solver->plan.probes > MAX_LINES ? "... and more, which --json shows\n" : "");
-    tree_put(summary->arena, summary->object, "probes", list);
+                     solver->plan.probes > MAX_PROBE_LINES ? "... and more, which --json shows\n"
+                                                           : "");
+    tree_put(summary->arena, summary->json, "probes", list);
 }
 
-static void report_doubts(Summary *summary, const Solver *solver) {
-    double widest = solver_widest_band(solver);
+static void report_diagnostics(Summary *summary, const Solver *solver) {
+    double max_relative_sd = solver_max_relative_sd(solver);
     int count = solver->plan.measurements.count;
     summary_number(summary, "refinement", solver->refined.factor);
     if (solver->refined.factor > 1)
@@ -76,9 +78,9 @@ static void report_doubts(Summary *summary, const Solver *solver) {
                      solver->refined.factor);
     else if (solver->refined.factor > 0)
         summary_line(summary, "%-16s against adaptive steps", "checked");
-    summary_number(summary, "largest_relative_sd", widest);
-    summary_line(summary, "%-16s %.2g of its field's range", "largest sd", widest);
-    if (widest > WIDE_SHARE && !solver_doubt(solver))
+    summary_number(summary, "largest_relative_sd", max_relative_sd);
+    summary_line(summary, "%-16s %.2g of its field's range", "largest sd", max_relative_sd);
+    if (max_relative_sd > WIDE_FRACTION && !solver_warning(solver))
         progress_note(
             "in places the error bars are as wide as the solution; lower time.step, or add cells, "
             "as sd_time or sd_space is the larger");
@@ -96,39 +98,39 @@ static void report_doubts(Summary *summary, const Solver *solver) {
 }
 
 static void report(Summary *summary, const Run *run, const Solver *solver) {
-    const char *method = route_names[solver->plan.route];
+    const char *method = linear_solver_names[solver->plan.method];
     report_probes(summary, solver);
     summary_text(summary, "method", method);
-    summary_number(summary, "iterations", solver->tally.iterations);
+    summary_number(summary, "iterations", solver->state.iterations);
     summary_number(summary, "unknowns", solver->window->mesh->total);
-    summary_number(summary, "steps", solver->tally.steps_taken);
-    summary_number(summary, "windows", solver->tally.windows);
-    summary_number(summary, "halvings", solver->tally.deepest);
-    summary_number(summary, "gap_to_sweep", solver->tally.worst_gap);
+    summary_number(summary, "steps", solver->state.steps_taken);
+    summary_number(summary, "windows", solver->state.windows);
+    summary_number(summary, "halvings", solver->state.max_halvings);
+    summary_number(summary, "gap_to_sweep", solver->state.max_discrepancy);
     summary_line(summary, "%-16s %s, order %d, on %d unknowns", "method", method,
                  solver->plan.order, solver->window->mesh->total);
-    summary_convergence(summary, solver_doubt(solver));
+    summary_convergence(summary, solver_warning(solver));
     summary_line(summary, "%-16s %.0f, over %.0f window%s; within %.1e of the sweep", "iterations",
-                 solver->tally.iterations, solver->tally.windows,
-                 solver->tally.windows == 1 ? "" : "s", solver->tally.worst_gap);
+                 solver->state.iterations, solver->state.windows,
+                 solver->state.windows == 1 ? "" : "s", solver->state.max_discrepancy);
     summary_line(summary,
-                 solver->tally.deepest > 0
+                 solver->state.max_halvings > 0
                      ? "%-16s %.0f, as time.step was halved in places, up to %.0f times"
                      : "%-16s %.0f",
-                 "steps", solver->tally.steps_taken, solver->tally.deepest);
-    if (solver->plan.route == ROUTE_KRYLOV) {
+                 "steps", solver->state.steps_taken, solver->state.max_halvings);
+    if (solver->plan.method == LINEAR_KRYLOV) {
         summary_number(summary, "variance_samples", solver->samples);
-        summary_number(summary, "krylov_iterations", solver->tally.krylov_iterations);
+        summary_number(summary, "krylov_iterations", solver->state.krylov_iterations);
         summary_line(summary, "%-16s from %d samples, so good to about %.0f%%", "sd of time",
                      solver->samples, 100 / sqrt(2 * solver->samples));
     }
     /* The prior's scale in the last window, in the model's units. */
     for (int i = 0; i < run->model.state.elements.count; i++)
         summary_number(summary,
-                       arena_print(run->arena, "scale.%s", run->model.state.elements.name[i]),
-                       solver->scale[i] * sqrt(solver->tally.gain) /
+                       arena_printf(run->arena, "scale.%s", run->model.state.elements.name[i]),
+                       solver->scale[i] * sqrt(solver->state.variance_factor) /
                            pow(solver->window->step, solver->plan.order + 0.5));
-    report_doubts(summary, solver);
+    report_diagnostics(summary, solver);
 }
 
 Status pde_solve(Run *run) {
@@ -150,7 +152,7 @@ Status pde_solve(Run *run) {
     TRY(run_loop_finish(writer, run, &loop));
     TRY(comm_agree(comm_is_root() ? xdmf_write(run, solver, loop.output) : STATUS_OK));
 
-    setup_note_ignored(run);
+    setup_note_unused_options(run);
     Summary summary = summary_start(run->arena);
     report(&summary, run, solver);
     if (run->measurement_file.path)

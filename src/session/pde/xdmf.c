@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char OPENING[] =
+static const char XML_HEADER[] =
     "<?xml version=\"1.0\"?>\n<!-- nestor solve rewrites this file. -->\n";
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 
 const char *xdmf_path(Arena *arena, const char *result) {
     int length = (int)strlen(result) - (ends_with(result, ".h5") ? (int)strlen(".h5") : 0);
-    return arena_print(arena, "%.*s.xdmf", length, result);
+    return arena_printf(arena, "%.*s.xdmf", length, result);
 }
 
 /* XDMF takes a colon as the end of the file's name, and XML cannot hold control characters or
@@ -36,24 +36,25 @@ static bool can_refer_to(const char *name) {
 
 Status xdmf_claim(const Run *run, const char *result) {
     if (!can_refer_to(path_name(result)))
-        return BAD_INPUT((Place){result, 0},
+        return BAD_INPUT((Location){result, 0},
                          "XDMF cannot refer to a file with a colon in its name, or a control "
                          "character, or one that is not UTF-8; choose another with -o");
     const char *path = xdmf_path(run->arena, result);
-    char start[sizeof OPENING] = "";
+    char start[sizeof XML_HEADER] = "";
     FILE *file = comm_is_root() ? fopen(path, "re") : NULL;
-    bool ours = file && fread(start, 1, sizeof start - 1, file) > 0 && strcmp(start, OPENING) == 0;
+    bool is_ours =
+        file && fread(start, 1, sizeof start - 1, file) > 0 && strcmp(start, XML_HEADER) == 0;
     if (file)
         fclose(file);
     Options options = *run->options;
-    options.force |= comm_any(ours);
+    options.force |= comm_any(is_ours);
     return output_claim_path(run->arena, &options, path);
 }
 
 static const char *escaped(Arena *arena, const char *text) {
     const char *safe = "";
     for (; *text; text++)
-        safe = arena_print(arena, strchr("<>&\"'\t\n\r", *text) ? "%s&#%d;" : "%s%c", safe, *text);
+        safe = arena_printf(arena, strchr("<>&\"'\t\n\r", *text) ? "%s&#%d;" : "%s%c", safe, *text);
     return safe;
 }
 
@@ -70,10 +71,10 @@ static void put_mesh(const Xdmf *xdmf, int slot) {
     const NkGrid *grid = &solver->plan.grid;
     Names fields = solver->equation->model->state.elements;
     Arena *arena = xdmf->arena;
-    const char *times = arena_print(arena, "%d", solver->saved);
+    const char *times = arena_printf(arena, "%d", solver->saved);
     const char *shape =
-        slot < 0 ? arena_print(arena, "1 %s %s", times, grid->dimensions ? xdmf->nodes : "1")
-                 : arena_print(arena, "%s%s", grid->dimensions == 2 ? "1 " : "", xdmf->nodes);
+        slot < 0 ? arena_printf(arena, "1 %s %s", times, grid->dimensions ? xdmf->nodes : "1")
+                 : arena_printf(arena, "%s%s", grid->dimensions == 2 ? "1 " : "", xdmf->nodes);
     fputs("<Grid GridType=\"Uniform\">\n", xdmf->file);
     if (slot >= 0)
         fprintf(xdmf->file, "<Time Value=\"%s\"/>\n",
@@ -84,7 +85,7 @@ static void put_mesh(const Xdmf *xdmf, int slot) {
             shape);
     for (int axis = 0; axis < NK_AXES; axis++) {
         if (axis < grid->dimensions)
-            put_dataset(xdmf, arena_print(arena, "%d", grid->axis[axis].cells + 1),
+            put_dataset(xdmf, arena_printf(arena, "%d", grid->axis[axis].cells + 1),
                         axis_names[axis]);
         else if (axis == 1)
             put_dataset(xdmf, times, "time");
@@ -92,18 +93,18 @@ static void put_mesh(const Xdmf *xdmf, int slot) {
             fputs("<DataItem Format=\"XML\" Dimensions=\"1\">0</DataItem>\n", xdmf->file);
     }
     fputs("</Geometry>\n", xdmf->file);
-    for (int i = 0; i < fields.count * FIGURE_SAMPLES; i++) {
-        int figure = i % FIGURE_SAMPLES;
+    for (int i = 0; i < fields.count * OUTPUT_SAMPLES; i++) {
+        int output = i % OUTPUT_SAMPLES;
         fprintf(xdmf->file,
                 "<Attribute Name=\"%s%s%s\" Center=\"Node\">\n<DataItem ItemType=\"HyperSlab\" "
                 "Dimensions=\"%s\">\n"
                 "<DataItem Format=\"XML\" Dimensions=\"3 %d\">%d %s%d  1 %s1  %s %s1</DataItem>\n",
-                fields.name[i / FIGURE_SAMPLES], figure ? "_" : "",
-                figure ? figure_names[figure] : "", shape, grid->dimensions + 2,
-                slot < 0 ? 0 : slot, xdmf->zeros, i / FIGURE_SAMPLES, xdmf->ones,
+                fields.name[i / OUTPUT_SAMPLES], output ? "_" : "",
+                output ? solution_output_names[output] : "", shape, grid->dimensions + 2,
+                slot < 0 ? 0 : slot, xdmf->zeros, i / OUTPUT_SAMPLES, xdmf->ones,
                 slot < 0 ? times : "1", xdmf->nodes);
-        put_dataset(xdmf, arena_print(arena, "%s %s%d", times, xdmf->nodes, fields.count),
-                    figure_names[figure]);
+        put_dataset(xdmf, arena_printf(arena, "%s %s%d", times, xdmf->nodes, fields.count),
+                    solution_output_names[output]);
         fputs("</DataItem>\n</Attribute>\n", xdmf->file);
     }
     fputs("</Grid>\n", xdmf->file);
@@ -112,11 +113,11 @@ static void put_mesh(const Xdmf *xdmf, int slot) {
 static void put_document(Xdmf xdmf) {
     const NkGrid *grid = &xdmf.solver->plan.grid;
     for (int axis = grid->dimensions - 1; axis >= 0; axis--) {
-        xdmf.nodes = arena_print(xdmf.arena, "%s%d ", xdmf.nodes, grid->axis[axis].cells + 1);
-        xdmf.zeros = arena_print(xdmf.arena, "0 %s", xdmf.zeros);
-        xdmf.ones = arena_print(xdmf.arena, "1 %s", xdmf.ones);
+        xdmf.nodes = arena_printf(xdmf.arena, "%s%d ", xdmf.nodes, grid->axis[axis].cells + 1);
+        xdmf.zeros = arena_printf(xdmf.arena, "0 %s", xdmf.zeros);
+        xdmf.ones = arena_printf(xdmf.arena, "1 %s", xdmf.ones);
     }
-    fputs(OPENING, xdmf.file);
+    fputs(XML_HEADER, xdmf.file);
     fputs("<Xdmf Version=\"2.0\">\n<Domain>\n", xdmf.file);
     if (grid->dimensions < 2) {
         put_mesh(&xdmf, -1);
@@ -132,13 +133,13 @@ static void put_document(Xdmf xdmf) {
 Status xdmf_write(const Run *run, const Solver *solver, const char *result) {
     const char *path = xdmf_path(run->arena, result);
     const char *draft = NULL;
-    TRY(output_start(run->arena, path, &draft));
+    TRY(output_start_draft(run->arena, path, &draft));
     FILE *file = fopen(draft, "we");
     if (file)
         put_document(
             (Xdmf){file, run->arena, solver, escaped(run->arena, path_name(result)), "", "", ""});
-    return output_finish(draft, path, true,
-                         file_close(file)
-                             ? STATUS_OK
-                             : FAILED((Place){path, 0}, "cannot write: %s", strerror(errno)));
+    return output_publish(draft, path, true,
+                          file_close(file)
+                              ? STATUS_OK
+                              : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno)));
 }

@@ -6,26 +6,26 @@
 
 void audit_reserve(Memory *memory, const Problem *problem) {
     if (comm_is_root())
-        episodes_create(memory, problem, (Chooser){NK_ACT_RANDOM, NULL}, 1, EPISODES_PER_ISLAND,
+        episodes_create(memory, problem, (ActionRule){NK_ACT_RANDOM, NULL}, 1, EPISODES_PER_ISLAND,
                         true);
 }
 
-typedef enum { CAN_SIMULATE, CAN_SCORE, HOW_IT_STEPS } Question;
+typedef enum { AUDIT_SIMULATION, AUDIT_DENSITY, AUDIT_STEPS } AuditKind;
 
 /* The root alone runs the episodes. They are few, and the result then cannot depend on the
  * ranks. */
 static Status run_episodes(const Backend *backend, const Problem *problem, uint32_t seed,
-                           Question question, int *traits) {
-    static const NkActing acting[] = {NK_ACT_RANDOM, NK_ACT_PRBS};
+                           AuditKind kind, int *traits) {
+    static const NkActionMode mode[] = {NK_ACT_RANDOM, NK_ACT_PRBS};
     Arena arena = {0};
     Memory memory = {.arena = &arena, .backend = backend};
     NkFault fault = {0};
     if (comm_is_root()) {
-        Episodes *episodes = episodes_create(&memory, problem, (Chooser){NK_ACT_RANDOM, NULL}, 1,
-                                             EPISODES_PER_ISLAND, question == CAN_SCORE);
-        episodes->args.probes_steps = question == HOW_IT_STEPS;
+        Episodes *episodes = episodes_create(&memory, problem, (ActionRule){NK_ACT_RANDOM, NULL}, 1,
+                                             EPISODES_PER_ISLAND, kind == AUDIT_DENSITY);
+        episodes->args.probes_steps = kind == AUDIT_STEPS;
         for (uint32_t round = 0; round < 4 && fault.kind == NK_NO_FAULT; round++) {
-            episodes->acting = acting[round % 2];
+            episodes->mode = mode[round % 2];
             episodes_run(episodes, (NkBatch){0, EPISODES_PER_ISLAND, EPISODES_PER_ISLAND, seed,
                                              NK_AUDITING, round});
             backend->download(backend, &fault, episodes->args.model.fault, sizeof fault);
@@ -36,19 +36,19 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
     comm_broadcast(traits, sizeof *traits);
     /* This audit's steps are not yet cut at the inputs' times, so they may fault where the real
      * ones will not. */
-    fault.kind = question == HOW_IT_STEPS ? NK_NO_FAULT : fault.kind;
+    fault.kind = kind == AUDIT_STEPS ? NK_NO_FAULT : fault.kind;
     return fault_report(backend, problem, &fault, 1);
 }
 
 Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed) {
     int traits = 0;
-    return run_episodes(backend, problem, seed, CAN_SIMULATE, &traits);
+    return run_episodes(backend, problem, seed, AUDIT_SIMULATION, &traits);
 }
 
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
-    return run_episodes(backend, problem, seed, CAN_SCORE, traits);
+    return run_episodes(backend, problem, seed, AUDIT_DENSITY, traits);
 }
 
 Status audit_steps(const Backend *backend, const Problem *problem, uint32_t seed, int *traits) {
-    return run_episodes(backend, problem, seed, HOW_IT_STEPS, traits);
+    return run_episodes(backend, problem, seed, AUDIT_STEPS, traits);
 }

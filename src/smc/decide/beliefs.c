@@ -16,19 +16,20 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
                        .fields = problem_hidden_size(problem) + problem->unknowns};
     /* Metropolis moves are exact, and so need few particles, but their cost is quadratic in the
      * horizon. */
-    bool designs = problem->kernels & KERNELS_DESIGN;
-    InnerFilterRole role = {.kind = designs && method == INNER_FILTER_IBIS ? INNER_FILTER_IBIS
-                                                                           : INNER_FILTER_JITTERED,
-                            .slot = designs ? INNER_FILTER_SLOT_FOLLOWER : INNER_FILTER_SLOT_POLICY,
-                            .moves = 4};
+    bool has_design_kernels = problem->kernels & KERNELS_DESIGN;
+    InnerFilterOptions options = {
+        .kind = has_design_kernels && method == INNER_FILTER_IBIS ? INNER_FILTER_IBIS
+                                                                  : INNER_FILTER_JITTERED,
+        .slot = has_design_kernels ? INNER_FILTER_SLOT_FOLLOWER : INNER_FILTER_SLOT_POLICY,
+        .moves = 4};
     bool large = beliefs.fields > 64 || (double)beliefs.fields * problem->horizon > 2000;
-    role.particles = role.kind == INNER_FILTER_IBIS || large ? 512 : 8192;
+    options.particles = options.kind == INNER_FILTER_IBIS || large ? 512 : 8192;
     int rows = comm_is_root() ? beliefs.episodes : 0;
-    beliefs.filter = inner_filter_create(memory, problem, role, rows);
+    beliefs.filter = inner_filter_create(memory, problem, options, rows);
     beliefs.model = problem_kernel_args(problem, memory, rows);
-    beliefs.clouds =
-        HOST_ARRAY(memory, double, rows, problem_inner_set_length(problem, role.particles));
-    beliefs.pairs = HOST_ARRAY(memory, double, role.particles, 2);
+    beliefs.sets =
+        HOST_ARRAY(memory, double, rows, problem_inner_set_length(problem, options.particles));
+    beliefs.pairs = HOST_ARRAY(memory, double, options.particles, 2);
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         beliefs.column[i] = HOST_ARRAY(memory, double, (size_t)rows *((size_t)problem->horizon + 1),
                                        beliefs.fields);
@@ -37,7 +38,7 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
 
 static void find_quantiles(const Beliefs *beliefs, const double *values, const double *weight,
                            size_t entry) {
-    static const double share[] = {
+    static const double probability[] = {
         [BELIEF_LOW] = 0.05, [BELIEF_MEDIAN] = 0.5, [BELIEF_HIGH] = 0.95};
     int particles = beliefs->filter->args.particles;
     for (int i = 0; i < particles; i++) {
@@ -45,60 +46,61 @@ static void find_quantiles(const Beliefs *beliefs, const double *values, const d
         NK_ROW(beliefs->pairs, i, 2)[1] = weight[i];
     }
     qsort(beliefs->pairs, (size_t)particles, 2 * sizeof(double), compare_doubles);
-    double reach = 0;
+    double cdf = 0;
     for (int i = 0, column = BELIEF_LOW; i < particles; i++)
-        for (reach += NK_ROW(beliefs->pairs, i, 2)[1];
-             column <= BELIEF_HIGH && reach >= share[column]; column++)
+        for (cdf += NK_ROW(beliefs->pairs, i, 2)[1];
+             column <= BELIEF_HIGH && cdf >= probability[column]; column++)
             beliefs->column[column][entry] = NK_ROW(beliefs->pairs, i, 2)[0];
 }
 
-static void describe(const Beliefs *beliefs, const EpisodeRecord *record, int row, int step) {
+static void summarise_step(const Beliefs *beliefs, const HostEpisodes *host, int row, int step) {
     const Problem *problem = beliefs->filter->problem;
     int hidden = problem_hidden_size(problem);
     int particles = beliefs->filter->args.particles;
     size_t length = problem_inner_set_length(problem, particles);
-    const double *cloud = NK_ROW(beliefs->clouds, row, length);
-    size_t moment = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
+    const double *set = NK_ROW(beliefs->sets, row, length);
+    size_t index = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
     for (int i = 0; i < beliefs->fields; i++) {
-        size_t entry = moment * (size_t)beliefs->fields + (size_t)i;
+        size_t entry = index * (size_t)beliefs->fields + (size_t)i;
         /* In a particle set, the unknowns' values come after their unconstrained forms. */
-        find_quantiles(beliefs, NK_ROW(cloud, i < hidden ? i : i + problem->unknowns, particles),
-                       cloud + length - particles, entry);
+        find_quantiles(beliefs, NK_ROW(set, i < hidden ? i : i + problem->unknowns, particles),
+                       set + length - particles, entry);
         beliefs->column[BELIEF_TRUTH][entry] =
-            i < hidden
-                ? NK_ROW(record->hidden, moment, hidden)[i]
-                : episode_record_truth(record, problem, row)[problem->unknown_place[i - hidden]];
+            i < hidden ? NK_ROW(host->hidden, index, hidden)[i]
+                       : host_episodes_true_parameters(host, problem,
+                                                       row)[problem->unknown_index[i - hidden]];
     }
 }
 
-static NkFault follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed) {
+static NkFault run_filter(Beliefs *beliefs, const HostEpisodes *host, uint32_t seed) {
     const InnerFilter *filter = beliefs->filter;
     const Backend *backend = filter->backend;
     NkModelArgs *model = &beliefs->model;
     const NkPaths *paths = &model->paths;
-    size_t moments = (size_t)beliefs->episodes * ((size_t)paths->horizon + 1) * sizeof(double);
-    backend->upload(backend, paths->seen, record->paths.seen, moments * (size_t)paths->seen_size);
-    backend->upload(backend, paths->action, record->paths.action,
-                    (moments - (size_t)beliefs->episodes * sizeof(double)) *
+    size_t scalar_bytes = (size_t)beliefs->episodes * ((size_t)paths->horizon + 1) * sizeof(double);
+    backend->upload(backend, paths->observation, host->paths.observation,
+                    scalar_bytes * (size_t)paths->observation_size);
+    backend->upload(backend, paths->action, host->paths.action,
+                    (scalar_bytes - (size_t)beliefs->episodes * sizeof(double)) *
                         (size_t)paths->action_size);
     if (paths->elapsed)
-        backend->upload(backend, paths->elapsed, record->paths.elapsed, moments);
+        backend->upload(backend, paths->elapsed, host->paths.elapsed, scalar_bytes);
     model->batch = (NkBatch){0, beliefs->episodes, beliefs->episodes, seed, NK_EVALUATING, 1};
     for (model->step = 0; model->step <= paths->horizon; model->step++) {
         inner_filter_step(beliefs->filter, model);
-        backend->download(backend, beliefs->clouds, filter->args.clouds,
+        backend->download(backend, beliefs->sets, filter->args.sets,
                           (size_t)beliefs->episodes *
                               problem_inner_set_length(filter->problem, filter->args.particles) *
                               sizeof(double));
         for (int row = 0; row < beliefs->episodes; row++)
-            describe(beliefs, record, row, model->step);
+            summarise_step(beliefs, host, row, model->step);
     }
     NkFault fault;
     backend->download(backend, &fault, model->fault, sizeof fault);
     return fault;
 }
 
-Status beliefs_follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed) {
-    NkFault fault = comm_is_root() ? follow(beliefs, record, seed) : (NkFault){0};
+Status beliefs_compute(Beliefs *beliefs, const HostEpisodes *host, uint32_t seed) {
+    NkFault fault = comm_is_root() ? run_filter(beliefs, host, seed) : (NkFault){0};
     return fault_report(beliefs->filter->backend, beliefs->filter->problem, &fault, 1);
 }

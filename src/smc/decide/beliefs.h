@@ -13,8 +13,8 @@ typedef struct {
     double *column[BELIEF_COLUMNS]; /* each [episodes][horizon + 1][fields] */
     InnerFilter *filter;
     NkModelArgs model;
-    double *clouds; /* host copy of the filter's particle sets */
-    double *pairs;  /* [particles][2] scratch for sorting values with their weights */
+    double *sets;  /* host copy of the filter's particle sets */
+    double *pairs; /* [particles][2] scratch for sorting values with their weights */
 } Beliefs;
 
 /* Whether anything is hidden, and the problem has the kernels to filter it. */
@@ -25,6 +25,6 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
                        int episodes);
 
 /* Collective. Filters the episodes of `host`, and fills the columns. */
-Status beliefs_follow(Beliefs *beliefs, const EpisodeRecord *record, uint32_t seed);
+Status beliefs_compute(Beliefs *beliefs, const HostEpisodes *host, uint32_t seed);
 
 #endif

@@ -10,31 +10,31 @@ enum { EPISODES_PER_ISLAND = 32 };
 
 /* How the actions are chosen. */
 typedef struct {
-    NkActing acting;
+    NkActionMode mode;
     const Policy *policy; /* NULL for a random baseline */
-} Chooser;
+} ActionRule;
 
 /* One worker's episodes. The arrays of `args` are on the device. */
 typedef struct {
     const Backend *backend;
-    NkActing acting;
+    NkActionMode mode;
     Actor actor;
-    InnerFilter *sight; /* NULL unless the policy reads a belief */
+    InnerFilter *policy_filter; /* NULL unless the policy reads a belief */
     NkEpisodeArgs args;
 } Episodes;
 
 /* Returns one Episodes for each worker. With `audit`, each step is also checked to have a
  * density. */
-Episodes *episodes_create(Memory *memory, const Problem *problem, Chooser chooser, int workers,
-                          int most_rows, bool audit);
+Episodes *episodes_create(Memory *memory, const Problem *problem, ActionRule rule, int workers,
+                          int max_rows, bool audit);
 
 /* Allocates the device arrays of NkEpisodeArgs, except those of its model and reward
  * accumulator. */
-NkEpisodeArgs episode_arrays(Memory *memory, const Problem *problem, int most_rows);
+NkEpisodeArgs episode_args_create(Memory *memory, const Problem *problem, int max_rows);
 
 /* Adds the arrays that later steps read to the population, so that resampling copies them. */
-void episode_arrays_carry(const NkEpisodeArgs *args, const Problem *problem,
-                          Population *population);
+void episode_args_add_fields(const NkEpisodeArgs *args, const Problem *problem,
+                             Population *population);
 
 void episodes_run(Episodes *episodes, NkBatch batch);
 
@@ -43,19 +43,20 @@ NkBatch episodes_batch(const Islands *islands, int batch, NkBatch base, int coun
 
 /* A host copy of a batch's episodes, laid out as in NkPaths and NkEpisodeArgs. */
 typedef struct {
-    int most_rows, rows;
+    int max_rows, rows;
     NkPaths paths;
     double *parameters, *hidden, *reward;
-} EpisodeRecord;
+} HostEpisodes;
 
-EpisodeRecord episode_record_create(Memory *memory, const Problem *problem, int most_rows);
+HostEpisodes host_episodes_create(Memory *memory, const Problem *problem, int max_rows);
 
 /* Copies as many of the batch's episodes as fit. */
-void episode_record_fill(EpisodeRecord *record, const Problem *problem, const Episodes *episodes);
+void host_episodes_download(HostEpisodes *host, const Problem *problem, const Episodes *episodes);
 
-double episode_record_time(const EpisodeRecord *record, const Problem *problem, int row, int step);
+double host_episodes_time(const HostEpisodes *host, const Problem *problem, int row, int step);
 
 /* The true value of every parameter in one episode. */
-const double *episode_record_truth(const EpisodeRecord *record, const Problem *problem, int row);
+const double *host_episodes_true_parameters(const HostEpisodes *host, const Problem *problem,
+                                            int row);
 
 #endif

@@ -8,33 +8,34 @@ typedef struct {
     NkEpisodeArgs args;
 } Episodic;
 
-static void take_step(Episodic *episodic, int step) {
-    Trajectories *own = episodic->trajectories;
-    own->model.step = step;
-    episodic->args.model = own->model;
-    episodic->args.ledger = own->ledger;
-    launch_episode_advance(own->population.backend, &episodic->args);
-    inner_filter_step(own->sight, &own->model);
+static void run_step(Episodic *episodic, int step) {
+    Trajectories *trajectories = episodic->trajectories;
+    trajectories->model.step = step;
+    episodic->args.model = trajectories->model;
+    episodic->args.rewards = trajectories->rewards;
+    launch_episode_advance(trajectories->population.backend, &episodic->args);
+    inner_filter_step(trajectories->policy_filter, &trajectories->model);
 }
 
 static void start(void *self, NkBatch batch) {
     Episodic *episodic = self;
     episodic->trajectories->model.batch = batch;
-    take_step(episodic, 0);
+    run_step(episodic, 0);
 }
 
-static void move(void *self, int step) {
-    const Trajectories *own = ((const Episodic *)self)->trajectories;
-    actor_act(&own->actor, &own->model.paths, step);
+static void propagate(void *self, int step) {
+    const Trajectories *trajectories = ((const Episodic *)self)->trajectories;
+    actor_act(&trajectories->actor, &trajectories->model.paths, step);
 }
 
-static void weigh(void *self, int step) {
-    take_step(self, step + 1);
+static void reweight(void *self, int step) {
+    run_step(self, step + 1);
 }
 
-FeynmanKac episode_objective(Memory *memory, Trajectories *trajectories, int most_rows) {
+FeynmanKac episodic_objective(Memory *memory, Trajectories *trajectories, int max_rows) {
     Episodic *episodic = ARENA_NEW(memory->arena, Episodic, 1);
-    *episodic = (Episodic){trajectories, episode_arrays(memory, trajectories->problem, most_rows)};
-    episode_arrays_carry(&episodic->args, trajectories->problem, &trajectories->population);
-    return (FeynmanKac){episodic, start, move, weigh};
+    *episodic =
+        (Episodic){trajectories, episode_args_create(memory, trajectories->problem, max_rows)};
+    episode_args_add_fields(&episodic->args, trajectories->problem, &trajectories->population);
+    return (FeynmanKac){episodic, start, propagate, reweight};
 }

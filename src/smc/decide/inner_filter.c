@@ -1,6 +1,6 @@
 #include "smc/decide/inner_filter.h"
 
-unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, FilterSlot slot) {
+unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, InnerFilterSlot slot) {
     if (inner_filter_is_linear(kind))
         return KERNELS_LINEAR;
     bool belief = kind == INNER_FILTER_BOOTSTRAP || slot == INNER_FILTER_SLOT_POLICY ||
@@ -8,73 +8,76 @@ unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, Filt
     return belief ? KERNELS_BELIEF : KERNELS_DESIGN;
 }
 
-double *inner_filter_replay_space(Memory *memory, const Problem *problem,
-                                  const NkScratch *scratch) {
+double *inner_filter_replay_scratch(Memory *memory, const Problem *problem,
+                                    const NkScratch *scratch) {
     size_t length = (size_t)problem_hidden_size(problem) * (size_t)scratch->particles;
     return length > 0 ? DEVICE_SCRATCH(memory, double, scratch->teams, length) : NULL;
 }
 
-InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterRole role,
-                                 int most_rows) {
+InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterOptions options,
+                                 int max_rows) {
     /* A linear filter needs a lane for the mean, one for each unknown, and one for a draw. */
-    if (inner_filter_is_linear(role.kind))
-        role.particles = (problem->unknowns + 2 + NK_VECTOR - 1) & -NK_VECTOR;
+    if (inner_filter_is_linear(options.kind))
+        options.particles = (problem->unknowns + 2 + NK_VECTOR - 1) & -NK_VECTOR;
     int parameters = problem->model->params.elements.count;
     /* A filter that knows every unknown has nothing to jitter. */
-    bool settled = role.knows_targets && !problem_has_nuisance(problem);
+    bool knows_all = options.knows_targets && !problem_has_nuisance(problem);
     InnerFilter *filter = ARENA_NEW(memory->arena, InnerFilter, 1);
     *filter = (InnerFilter){
         memory->backend,
         problem,
-        role,
-        {.scratch = problem_scratch(problem, memory, role.particles, most_rows),
-         .particles = role.particles,
-         .moves = role.moves,
-         .jitters = role.kind == INNER_FILTER_JITTERED && !settled,
-         .local = role.kind == INNER_FILTER_LOCAL,
-         .leads = role.slot == INNER_FILTER_SLOT_LEADER,
-         .worth = role.worth,
+        options,
+        {.scratch = problem_scratch(problem, memory, options.particles, max_rows),
+         .particles = options.particles,
+         .moves = options.moves,
+         .jitters = options.kind == INNER_FILTER_JITTERED && !knows_all,
+         .local = options.kind == INNER_FILTER_LOCAL,
+         .draws_observations = options.slot == INNER_FILTER_SLOT_LEADER,
+         .information_weight = options.information_weight,
          .stage_reward = NK_REWARD_REALISED,
-         .clouds = DEVICE_ARRAY(memory, double, most_rows,
-                                problem_inner_set_length(problem, role.particles)),
-         .pinned =
-             role.knows_targets ? DEVICE_ARRAY(memory, double, most_rows, parameters) : NULL}};
-    if (role.kind == INNER_FILTER_IBIS)
-        filter->args.replayed = inner_filter_replay_space(memory, problem, &filter->args.scratch);
+         .sets = DEVICE_ARRAY(memory, double, max_rows,
+                              problem_inner_set_length(problem, options.particles)),
+         .known_targets =
+             options.knows_targets ? DEVICE_ARRAY(memory, double, max_rows, parameters) : NULL}};
+    if (options.kind == INNER_FILTER_IBIS)
+        filter->args.replay_state =
+            inner_filter_replay_scratch(memory, problem, &filter->args.scratch);
     return filter;
 }
 
 InnerFilter *inner_filter_for_actor(Memory *memory, const Problem *problem, Actor *actor,
-                                    int most_rows) {
+                                    int max_rows) {
     const Policy *policy = actor->device->policy;
-    if (!policy || policy->form.kind != POLICY_ATTENTION)
+    if (!policy || policy->spec.kind != POLICY_ATTENTION)
         return NULL;
-    int particles = policy->form.attention.particles;
-    InnerFilterRole role = {
+    int particles = policy->spec.attention.particles;
+    InnerFilterOptions options = {
         .kind = INNER_FILTER_JITTERED, .slot = INNER_FILTER_SLOT_POLICY, .particles = particles};
-    InnerFilter *filter = inner_filter_create(memory, problem, role, most_rows);
-    actor->attention.members =
-        (NkMembers){filter->args.clouds, particles, problem_inner_set_length(problem, particles)};
+    InnerFilter *filter = inner_filter_create(memory, problem, options, max_rows);
+    actor->attention.sets = (NkInnerSetsView){filter->args.sets, particles,
+                                              problem_inner_set_length(problem, particles)};
     return filter;
 }
 
-void inner_filter_carry(const InnerFilter *filter, Population *population) {
+void inner_filter_add_fields(const InnerFilter *filter, Population *population) {
     const NkInnerFilterArgs *args = &filter->args;
-    population_carry(population, args->clouds,
-                     problem_inner_set_length(filter->problem, args->particles) * sizeof(double));
-    if (filter->role.knows_targets)
-        population_carry(population, args->pinned,
-                         filter->problem->model->params.elements.count * sizeof(double));
+    population_add_field(population, args->sets,
+                         problem_inner_set_length(filter->problem, args->particles) *
+                             sizeof(double));
+    if (filter->options.knows_targets)
+        population_add_field(population, args->known_targets,
+                             filter->problem->model->params.elements.count * sizeof(double));
 }
 
 void inner_filter_step(InnerFilter *filter, const NkModelArgs *model) {
     if (!filter)
         return;
     NkInnerFilterArgs *args = &filter->args;
-    unsigned kernels = inner_filter_kernels(filter->problem, filter->role.kind, filter->role.slot);
+    unsigned kernels =
+        inner_filter_kernels(filter->problem, filter->options.kind, filter->options.slot);
     args->model = *model;
     /* Locally linearised filters share their random numbers, and so draw the same true value. */
-    args->model.filter = args->local ? 0 : (int)filter->role.slot;
+    args->model.filter = args->local ? 0 : (int)filter->options.slot;
     if (kernels == KERNELS_BELIEF) {
         launch_belief_step(filter->backend, args);
     } else if (kernels == KERNELS_LINEAR) {
@@ -82,8 +85,8 @@ void inner_filter_step(InnerFilter *filter, const NkModelArgs *model) {
     } else if (model->step == 0) {
         launch_design_start(filter->backend, args);
     } else {
-        if (args->leads)
-            launch_design_advance(filter->backend, args);
+        if (args->draws_observations)
+            launch_design_simulate(filter->backend, args);
         launch_design_learn(filter->backend, args);
     }
 }

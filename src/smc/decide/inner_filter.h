@@ -20,20 +20,20 @@ typedef enum {
     INNER_FILTER_SLOT_LEADER,
     INNER_FILTER_SLOT_FOLLOWER,
     INNER_FILTER_SLOT_POLICY
-} FilterSlot;
+} InnerFilterSlot;
 
 typedef struct {
     InnerFilterKind kind;
-    FilterSlot slot;
+    InnerFilterSlot slot;
     int particles, moves;
     bool knows_targets;
-    double worth; /* as in NkInnerFilterArgs */
-} InnerFilterRole;
+    double information_weight; /* as in NkInnerFilterArgs */
+} InnerFilterOptions;
 
 typedef struct {
     const Backend *backend;
     const Problem *problem;
-    InnerFilterRole role;
+    InnerFilterOptions options;
     NkInnerFilterArgs args; /* the caller may set the reward accumulator and the stage reward */
 } InnerFilter;
 
@@ -42,20 +42,21 @@ static inline bool inner_filter_is_linear(InnerFilterKind kind) {
 }
 
 /* The group of kernels that a filter needs. */
-unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, FilterSlot slot);
+unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, InnerFilterSlot slot);
 
 /* Allocates NkInnerFilterArgs.replay_state, or returns NULL if no state is hidden. */
-double *inner_filter_replay_space(Memory *memory, const Problem *problem, const NkScratch *scratch);
+double *inner_filter_replay_scratch(Memory *memory, const Problem *problem,
+                                    const NkScratch *scratch);
 
-InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterRole role,
-                                 int most_rows);
+InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterOptions options,
+                                 int max_rows);
 
 /* Creates the filter whose particle sets the actor will read. NULL if its policy reads no
  * belief. */
 InnerFilter *inner_filter_for_actor(Memory *memory, const Problem *problem, Actor *actor,
-                                    int most_rows);
+                                    int max_rows);
 
-void inner_filter_carry(const InnerFilter *filter, Population *population);
+void inner_filter_add_fields(const InnerFilter *filter, Population *population);
 
 /* Runs step model->step of the filters; step 0 initialises them. `filter` may be NULL. */
 void inner_filter_step(InnerFilter *filter, const NkModelArgs *model);

@@ -16,65 +16,65 @@ typedef struct {
     InnerFilter *follower; /* or NULL */
 } Nested;
 
-static void take_step(const Nested *nested, int step) {
-    Trajectories *own = nested->trajectories;
-    own->model.step = step;
-    inner_filter_step(nested->leader, &own->model);
-    inner_filter_step(nested->follower, &own->model);
-    inner_filter_step(own->sight, &own->model);
+static void run_step(const Nested *nested, int step) {
+    Trajectories *trajectories = nested->trajectories;
+    trajectories->model.step = step;
+    inner_filter_step(nested->leader, &trajectories->model);
+    inner_filter_step(nested->follower, &trajectories->model);
+    inner_filter_step(trajectories->policy_filter, &trajectories->model);
 }
 
 static void start(void *self, NkBatch batch) {
     const Nested *nested = self;
-    Trajectories *own = nested->trajectories;
-    own->model.batch = batch;
-    nested->leader->args.ledger = own->ledger;
-    nested->leader->args.stage_reward = own->plan->stage_reward;
+    Trajectories *trajectories = nested->trajectories;
+    trajectories->model.batch = batch;
+    nested->leader->args.rewards = trajectories->rewards;
+    nested->leader->args.stage_reward = trajectories->plan->stage_reward;
     if (nested->follower) {
         NkInnerFilterArgs *args = &nested->follower->args;
-        args->ledger = own->ledger;
-        args->ledger.rewarded = false;
-        args->ledger.slew_penalty = 0;
-        args->stage_reward = own->plan->stage_reward;
+        args->rewards = trajectories->rewards;
+        args->rewards.use_model_reward = false;
+        args->rewards.slew_penalty = 0;
+        args->stage_reward = trajectories->plan->stage_reward;
     }
-    take_step(nested, 0);
+    run_step(nested, 0);
 }
 
-static void move(void *self, int step) {
-    const Trajectories *own = ((const Nested *)self)->trajectories;
-    actor_act(&own->actor, &own->model.paths, step);
+static void propagate(void *self, int step) {
+    const Trajectories *trajectories = ((const Nested *)self)->trajectories;
+    actor_act(&trajectories->actor, &trajectories->model.paths, step);
 }
 
-static void weigh(void *self, int step) {
-    take_step(self, step + 1);
+static void reweight(void *self, int step) {
+    run_step(self, step + 1);
 }
 
-static InnerFilter *add_filter(Memory *memory, Trajectories *own, InnerFilterRole role,
-                               int most_rows) {
-    InnerFilter *filter = inner_filter_create(memory, own->problem, role, most_rows);
-    inner_filter_carry(filter, &own->population);
+static InnerFilter *add_filter(Memory *memory, Trajectories *trajectories,
+                               InnerFilterOptions options, int max_rows) {
+    InnerFilter *filter = inner_filter_create(memory, trajectories->problem, options, max_rows);
+    inner_filter_add_fields(filter, &trajectories->population);
     return filter;
 }
 
-FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int most_rows) {
+FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int max_rows) {
     const TrainSettings *settings = trajectories->settings;
     const Problem *problem = trajectories->problem;
-    bool informed = settings->goal != GOAL_REWARD;
+    bool wants_information = settings->goal != GOAL_REWARD;
     /* Under IBIS a hidden state is a function of the unknowns, and so is not a nuisance. */
     bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != INNER_FILTER_IBIS;
-    bool paired = informed && (problem_has_nuisance(problem) || nuisance_state);
-    InnerFilterRole leader = {
-        settings->filter, INNER_FILTER_SLOT_LEADER, settings->particles, settings->moves,
-        paired,           paired ? -1 : informed};
-    InnerFilterRole follower = {settings->filter,
-                                INNER_FILTER_SLOT_FOLLOWER,
-                                settings->particles,
-                                settings->moves,
-                                false,
-                                1};
+    bool paired = wants_information && (problem_has_nuisance(problem) || nuisance_state);
+    InnerFilterOptions leader = {
+        settings->filter, INNER_FILTER_SLOT_LEADER,       settings->particles, settings->moves,
+        paired,           paired ? -1 : wants_information};
+    InnerFilterOptions follower = {settings->filter,
+                                   INNER_FILTER_SLOT_FOLLOWER,
+                                   settings->particles,
+                                   settings->moves,
+                                   false,
+                                   1};
     Nested *nested = ARENA_NEW(memory->arena, Nested, 1);
     nested->trajectories = trajectories;
-    nested->leader = add_filter(memory, trajectories, leader, most_rows);
-    nested->follower = paired ? add_filter(memory, trajectories, follower, most_rows) : NULL;
-    return (FeynmanKac){nested, start, move, weigh};
+    nested->leader = add_filter(memory, trajectories, leader, max_rows);
+    nested->follower = paired ? add_filter(memory, trajectories, follower, max_rows) : NULL;
+    return (FeynmanKac){nested, start, propagate, reweight};
 }

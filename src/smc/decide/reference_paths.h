@@ -19,21 +19,21 @@ typedef struct {
     size_t length; /* (horizon + 1) x (2 + actions) */
     /* [islands][length] For each step: 1 + the particle of its random key (0 before the first
      * sweep), the key's round, and the action levels that led to the step. */
-    double *script;
-} References;
+    double *path;
+} ReferencePaths;
 
-References references_create(Memory *memory, const Problem *problem, int islands);
+ReferencePaths reference_paths_create(Memory *memory, const Problem *problem, int islands);
 
 /* Collective. Call after a sweep, in which each rank has updated its own islands' paths. */
-void references_share(const References *references, const Islands *islands);
+void reference_paths_allgather(const ReferencePaths *references, const Islands *islands);
 
-typedef struct Script Script;
+typedef struct PathSampler PathSampler;
 
-Script *script_create(Memory *memory, Trajectories *trajectories, int most_rows);
+PathSampler *path_sampler_create(Memory *memory, Trajectories *trajectories, int max_rows);
 
 /* Sweeps the trajectories' batch as their settings say, and draws new references for its islands.
  * The population's final weights and genealogy then give the paths to learn from. Resampling must
  * be multinomial. */
-void script_sweep(Script *script, const FeynmanKac *model, References *references);
+void path_sampler_sweep(PathSampler *sampler, const FeynmanKac *model, ReferencePaths *references);
 
 #endif

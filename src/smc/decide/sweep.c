@@ -18,10 +18,10 @@ enum {
 typedef struct {
     Trajectories trajectories;
     FeynmanKac model;
-    Script *script;        /* NULL unless sweeps are conditional or use backward sampling */
-    NkRewardTotals *tally; /* [rows] on the host */
-    double *head;          /* [gradient_column] on the host: a row of the sum, up to its gradient */
-} Berth;
+    PathSampler *sampler;   /* NULL unless sweeps are conditional or use backward sampling */
+    NkRewardTotals *totals; /* [rows] on the host */
+    double *row_prefix; /* [gradient_column] on the host: a row of the sum, up to its gradient */
+} Workspace;
 
 struct Sweeper {
     const Backend *backend;
@@ -30,14 +30,14 @@ struct Sweeper {
     const Policy *policy;
     const DevicePolicy *device;
     Islands islands;
-    Berth *berth;
+    Workspace *workspace;
     InteractingIslands *interacting; /* NULL if islands do not interact */
     /* [islands.batches][recurrent_layers] for the backward pass over interacting islands. */
     const ParticleField **state_gradients;
     int recurrent_layers;
     NkFault *faults; /* [islands.batches] */
     ExactSum sum;
-    References references;
+    ReferencePaths references;
     SweepPlan plan;
     NkBatch base;
 };
@@ -46,40 +46,41 @@ static size_t gradient_column(const Policy *policy) {
     return SUM_MOMENTS + 3 * (size_t)policy->input_count;
 }
 
-static void carry_trajectories(Trajectories *own) {
-    Population *population = &own->population;
-    const NkPaths *paths = &own->model.paths;
+static void add_trajectory_fields(Trajectories *trajectories) {
+    Population *population = &trajectories->population;
+    const NkPaths *paths = &trajectories->model.paths;
     size_t horizon = (size_t)paths->horizon;
-    population_carry(population, paths->seen, (horizon + 1) * paths->seen_size * sizeof(double));
-    population_carry(population, paths->action, horizon * paths->action_size * sizeof(double));
-    if (own->problem->timed)
-        population_carry(population, paths->elapsed, (horizon + 1) * sizeof(double));
-    if (own->sight)
-        inner_filter_carry(own->sight, population);
-    population_carry(population, own->ledger.tally, sizeof(NkRewardTotals));
-    population_carry(population, own->actor.level, paths->action_size * sizeof(float));
-    const Network *network = &own->actor.device->policy->network;
+    population_add_field(population, paths->observation,
+                         (horizon + 1) * paths->observation_size * sizeof(double));
+    population_add_field(population, paths->action, horizon * paths->action_size * sizeof(double));
+    if (trajectories->problem->variable_interval)
+        population_add_field(population, paths->elapsed, (horizon + 1) * sizeof(double));
+    if (trajectories->policy_filter)
+        inner_filter_add_fields(trajectories->policy_filter, population);
+    population_add_field(population, trajectories->rewards.totals, sizeof(NkRewardTotals));
+    population_add_field(population, trajectories->actor.level, paths->action_size * sizeof(float));
+    const Network *network = &trajectories->actor.device->policy->network;
     for (int i = 0; i < network->layer_count; i++)
         if (network->layer[i].kind == LAYER_GRU)
-            population_carry(population, own->actor.pass.layer[i].state,
-                             network->layer[i].width * sizeof(float));
+            population_add_field(population, trajectories->actor.pass.layer[i].state,
+                                 network->layer[i].width * sizeof(float));
 }
 
-static void join_berths(Memory *memory, Sweeper *sweeper, const TrainSettings *settings) {
+static void create_interacting(Memory *memory, Sweeper *sweeper, const TrainSettings *settings) {
     int batches = sweeper->islands.batches;
     Population **population = ARENA_NEW(memory->arena, Population *, batches);
     FeynmanKac *model = ARENA_NEW(memory->arena, FeynmanKac, batches);
     sweeper->state_gradients = ARENA_NEW(memory->arena, const ParticleField *, batches);
     const Network *network = &sweeper->policy->network;
     for (int batch = 0; batch < batches; batch++) {
-        Trajectories *own = &sweeper->berth[batch].trajectories;
-        ParticleField *gradients = ARENA_NEW(memory->arena, ParticleField, NETWORK_MAX_IN_PART);
-        population[batch] = &own->population;
-        model[batch] = sweeper->berth[batch].model;
+        Trajectories *trajectories = &sweeper->workspace[batch].trajectories;
+        ParticleField *gradients = ARENA_NEW(memory->arena, ParticleField, NETWORK_MAX_DEPTH);
+        population[batch] = &trajectories->population;
+        model[batch] = sweeper->workspace[batch].model;
         sweeper->state_gradients[batch] = gradients;
         for (int i = 0; i < network->layer_count; i++)
             if (network->layer[i].kind == LAYER_GRU)
-                *gradients++ = (ParticleField){own->actor.pass.layer[i].state_gradient,
+                *gradients++ = (ParticleField){trajectories->actor.pass.layer[i].state_gradient,
                                                network->layer[i].width * sizeof(float)};
     }
     for (int i = 0; i < network->layer_count; i++)
@@ -90,112 +91,115 @@ static void join_berths(Memory *memory, Sweeper *sweeper, const TrainSettings *s
                            settings->resampling, sweeper->problem->horizon);
 }
 
-static void equip(Memory *memory, Sweeper *sweeper, const TrainSettings *settings,
-                  Objective objective, Berth *berth) {
+static void workspace_init(Memory *memory, Sweeper *sweeper, const TrainSettings *settings,
+                           Objective objective, Workspace *workspace) {
     const Problem *problem = sweeper->problem;
     int rows = sweeper->islands.batch_rows;
-    berth->trajectories =
+    workspace->trajectories =
         (Trajectories){.problem = problem,
                        .settings = settings,
                        .plan = &sweeper->plan,
                        .population = population_create(memory, rows, problem->horizon),
                        .model = problem_kernel_args(problem, memory, rows),
                        .actor = actor_create(memory, sweeper->device, rows, true),
-                       .ledger = {.slew_penalty = settings->slew_penalty,
-                                  .rewarded = settings->goal != GOAL_INFORMATION,
-                                  .tally = DEVICE_ARRAY(memory, NkRewardTotals, 1, rows)}};
-    Trajectories *own = &berth->trajectories;
-    own->population.resampling = settings->resampling;
-    own->model.common_noise = settings->common_noise;
-    own->ledger.log_weight = own->population.log_weight;
-    own->sight = inner_filter_for_actor(memory, problem, &own->actor, rows);
-    carry_trajectories(own);
-    berth->script =
-        settings->conditional || settings->backward ? script_create(memory, own, rows) : NULL;
-    berth->model = objective(memory, own, rows);
-    berth->tally = HOST_ARRAY(memory, NkRewardTotals, 1, rows);
-    berth->head = HOST_ARRAY(memory, double, 1, gradient_column(sweeper->policy));
+                       .rewards = {.slew_penalty = settings->slew_penalty,
+                                   .use_model_reward = settings->goal != GOAL_INFORMATION,
+                                   .totals = DEVICE_ARRAY(memory, NkRewardTotals, 1, rows)}};
+    Trajectories *trajectories = &workspace->trajectories;
+    trajectories->population.resampling = settings->resampling;
+    trajectories->model.common_noise = settings->common_noise;
+    trajectories->rewards.log_weight = trajectories->population.log_weight;
+    trajectories->policy_filter =
+        inner_filter_for_actor(memory, problem, &trajectories->actor, rows);
+    add_trajectory_fields(trajectories);
+    workspace->sampler = settings->conditional || settings->backward
+                             ? path_sampler_create(memory, trajectories, rows)
+                             : NULL;
+    workspace->model = objective(memory, trajectories, rows);
+    workspace->totals = HOST_ARRAY(memory, NkRewardTotals, 1, rows);
+    workspace->row_prefix = HOST_ARRAY(memory, double, 1, gradient_column(sweeper->policy));
 }
 
 /* There may be millions of workspaces, so one is counted and its size is multiplied. */
-static void count_berths(Memory *memory, Sweeper *sweeper, const TrainSettings *settings,
-                         Objective objective) {
+static void count_workspaces(Memory *memory, Sweeper *sweeper, const TrainSettings *settings,
+                             Objective objective) {
     Memory one = {.arena = memory->arena, .backend = memory->backend, .counting = true};
-    Berth berth;
-    equip(&one, sweeper, settings, objective, &berth);
-    memory->host_bytes += (one.host_bytes + sizeof berth) * sweeper->islands.batches;
+    Workspace workspace;
+    workspace_init(&one, sweeper, settings, objective, &workspace);
+    memory->host_bytes += (one.host_bytes + sizeof workspace) * sweeper->islands.batches;
     memory->device_bytes += one.device_bytes * sweeper->islands.batches;
-    interacting_create(memory, &sweeper->islands, (Population *[]){&berth.trajectories.population},
-                       NULL, settings->interaction, settings->resampling,
-                       sweeper->problem->horizon);
+    interacting_create(memory, &sweeper->islands,
+                       (Population *[]){&workspace.trajectories.population}, NULL,
+                       settings->interaction, settings->resampling, sweeper->problem->horizon);
 }
 
 Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         const Policy *policy, Objective objective) {
-    Islands islands = islands_deal(settings->trajectories, settings->island_size, memory->backend);
+    Islands islands =
+        islands_distribute(settings->trajectories, settings->island_size, memory->backend);
     Sweeper *sweeper = ARENA_NEW(memory->arena, Sweeper, 1);
     *sweeper = (Sweeper){.backend = memory->backend,
                          .problem = problem,
                          .settings = settings,
                          .policy = policy,
-                         .device = device_policy_create(memory, policy, policy->form.range,
-                                                        policy->form.action_size),
+                         .device = device_policy_create(memory, policy, policy->spec.range,
+                                                        policy->spec.action_size),
                          .islands = islands,
                          .faults = HOST_ARRAY(memory, NkFault, 1, islands.batches),
                          .sum = exact_sum_create(memory, islands.batches, islands.total,
                                                  gradient_column(policy) + policy->weight_count),
                          .base = {.seed = settings->seed, .activity = NK_TRAINING}};
     sweeper->references =
-        references_create(memory, problem, settings->conditional ? islands.total : 0);
+        reference_paths_create(memory, problem, settings->conditional ? islands.total : 0);
     bool interacting = settings->interaction != INTERACTION_NONE;
     if (interacting && memory->counting) {
-        count_berths(memory, sweeper, settings, objective);
+        count_workspaces(memory, sweeper, settings, objective);
         return sweeper;
     }
-    int berths = interacting ? islands.batches : islands.workers;
-    sweeper->berth = ARENA_NEW(memory->arena, Berth, berths);
-    for (int i = 0; i < berths; i++)
-        equip(memory, sweeper, settings, objective, &sweeper->berth[i]);
+    int workspaces = interacting ? islands.batches : islands.workers;
+    sweeper->workspace = ARENA_NEW(memory->arena, Workspace, workspaces);
+    for (int i = 0; i < workspaces; i++)
+        workspace_init(memory, sweeper, settings, objective, &sweeper->workspace[i]);
     if (interacting)
-        join_berths(memory, sweeper, settings);
+        create_interacting(memory, sweeper, settings);
     return sweeper;
 }
 
-References *sweeper_references(Sweeper *sweeper) {
+ReferencePaths *sweeper_reference_paths(Sweeper *sweeper) {
     return &sweeper->references;
 }
 
-static void sum_tallies(const NkRewardTotals *tally, NkBatch batch, double *sum) {
+static void sum_rewards(const NkRewardTotals *totals, NkBatch batch, double *sum) {
     nk_fill(sum, 0, SUM_MOMENTS);
     for (int first = 0; first < batch.rows; first += batch.island_size) {
         double mean = 0;
         for (int row = first; row < first + batch.island_size; row++)
-            mean += tally[row].reward / batch.island_size;
+            mean += totals[row].reward / batch.island_size;
         for (int row = first; row < first + batch.island_size; row++) {
-            sum[SUM_REWARD] += tally[row].reward;
-            sum[SUM_REWARD_SQUARED] += tally[row].reward * tally[row].reward;
-            sum[SUM_WITHIN_ISLANDS] += (tally[row].reward - mean) * (tally[row].reward - mean);
-            sum[SUM_INFORMATION] += tally[row].information;
-            sum[SUM_REALISED] += tally[row].realised;
+            sum[SUM_REWARD] += totals[row].reward;
+            sum[SUM_REWARD_SQUARED] += totals[row].reward * totals[row].reward;
+            sum[SUM_WITHIN_ISLANDS] += (totals[row].reward - mean) * (totals[row].reward - mean);
+            sum[SUM_INFORMATION] += totals[row].information;
+            sum[SUM_REALISED] += totals[row].realised;
         }
     }
 }
 
-static bool is_learning(const Sweeper *sweeper) {
-    return sweeper->plan.acting == NK_ACT_SAMPLED && sweeper->plan.tempering > 0;
+static bool needs_gradient(const Sweeper *sweeper) {
+    return sweeper->plan.mode == NK_ACT_SAMPLED && sweeper->plan.tempering > 0;
 }
 
-static Berth *berth_of(const Sweeper *sweeper, int worker, int batch) {
-    return &sweeper->berth[sweeper->interacting ? batch : worker];
+static Workspace *workspace_of(const Sweeper *sweeper, int worker, int batch) {
+    return &sweeper->workspace[sweeper->interacting ? batch : worker];
 }
 
 static void prepare(void *context, int worker, int batch) {
     const Sweeper *sweeper = context;
-    Trajectories *own = &berth_of(sweeper, worker, batch)->trajectories;
-    sweeper->backend->zero(sweeper->backend, own->model.fault, sizeof(NkFault));
-    own->model.batch = islands_batch(&sweeper->islands, batch, sweeper->base);
-    own->ledger.tempering = sweeper->plan.tempering;
-    trajectories_reset(own);
+    Trajectories *trajectories = &workspace_of(sweeper, worker, batch)->trajectories;
+    sweeper->backend->zero(sweeper->backend, trajectories->model.fault, sizeof(NkFault));
+    trajectories->model.batch = islands_batch(&sweeper->islands, batch, sweeper->base);
+    trajectories->rewards.tempering = sweeper->plan.tempering;
+    trajectories_reset(trajectories);
 }
 
 /* Fills the batch's row of the sum. */
@@ -203,59 +207,60 @@ static void collect(void *context, int worker, int batch) {
     const Sweeper *sweeper = context;
     const Backend *backend = sweeper->backend;
     const Policy *policy = sweeper->policy;
-    const Berth *berth = berth_of(sweeper, worker, batch);
-    const Trajectories *own = &berth->trajectories;
-    int rows = own->actor.batch.rows;
+    const Workspace *workspace = workspace_of(sweeper, worker, batch);
+    const Trajectories *trajectories = &workspace->trajectories;
+    int rows = trajectories->actor.batch.rows;
     double *row = exact_sum_row(&sweeper->sum, batch);
     double *gradient = row + gradient_column(policy);
-    if (is_learning(sweeper))
+    if (needs_gradient(sweeper))
         launch_widen(backend,
                      &(NkWidenArgs){(int)policy->weight_count, 1.0 / sweeper->islands.total,
-                                    own->actor.gradient, gradient});
+                                    trajectories->actor.gradient, gradient});
     else
         backend->zero(backend, gradient, policy->weight_count * sizeof *gradient);
 
-    backend->download(backend, &sweeper->faults[batch], own->model.fault, sizeof(NkFault));
-    backend->download(backend, berth->tally, own->ledger.tally,
+    backend->download(backend, &sweeper->faults[batch], trajectories->model.fault, sizeof(NkFault));
+    backend->download(backend, workspace->totals, trajectories->rewards.totals,
                       (size_t)rows * sizeof(NkRewardTotals));
-    sum_tallies(berth->tally, own->model.batch, berth->head);
-    backend->download(backend, berth->head + SUM_MOMENTS, own->actor.moments,
+    sum_rewards(workspace->totals, trajectories->model.batch, workspace->row_prefix);
+    backend->download(backend, workspace->row_prefix + SUM_MOMENTS, trajectories->actor.moments,
                       3 * (size_t)policy->input_count * sizeof(double));
-    backend->upload(backend, row, berth->head, gradient_column(policy) * sizeof *row);
+    backend->upload(backend, row, workspace->row_prefix, gradient_column(policy) * sizeof *row);
 }
 
-static void learn(void *context, int berth, int first, int end) {
-    const Trajectories *own = &((const Sweeper *)context)->berth[berth].trajectories;
-    actor_learn(&own->actor, own->population.credit, own->population.ancestor, first, end);
+static void backpropagate(void *context, int index, int first, int end) {
+    const Trajectories *trajectories = &((const Sweeper *)context)->workspace[index].trajectories;
+    actor_backward(&trajectories->actor, trajectories->population.credit,
+                   trajectories->population.ancestor, first, end);
 }
 
-static void sweep_alone(void *context, int worker, int batch) {
+static void sweep_independent(void *context, int worker, int batch) {
     Sweeper *sweeper = context;
-    Berth *berth = berth_of(sweeper, worker, batch);
-    Population *population = &berth->trajectories.population;
+    Workspace *workspace = workspace_of(sweeper, worker, batch);
+    Population *population = &workspace->trajectories.population;
     prepare(sweeper, worker, batch);
-    bool scripted = berth->script && is_learning(sweeper);
-    if (scripted)
-        script_sweep(berth->script, &berth->model, &sweeper->references);
+    bool replayed = workspace->sampler && needs_gradient(sweeper);
+    if (replayed)
+        path_sampler_sweep(workspace->sampler, &workspace->model, &sweeper->references);
     else
-        smc_sweep(population, &berth->model, berth->trajectories.model.batch,
+        smc_sweep(population, &workspace->model, workspace->trajectories.model.batch,
                   sweeper->plan.threshold);
-    if (is_learning(sweeper)) {
-        smc_assign_credit(population, 0, population->steps, !scripted);
-        learn(sweeper, worker, 0, population->steps);
+    if (needs_gradient(sweeper)) {
+        smc_assign_credit(population, 0, population->steps, !replayed);
+        backpropagate(sweeper, worker, 0, population->steps);
     }
     collect(sweeper, worker, batch);
 }
 
-static Status sweep_together(Sweeper *sweeper) {
+static Status sweep_interacting(Sweeper *sweeper) {
     const Backend *backend = sweeper->backend;
     backend->run(backend, sweeper->islands.batches, prepare, sweeper);
     TRY(interacting_sweep(sweeper->interacting, sweeper->base, sweeper->plan.threshold));
-    if (is_learning(sweeper)) {
+    if (needs_gradient(sweeper)) {
         TRY(interacting_assign_credit(sweeper->interacting));
-        TRY(interacting_retrace(sweeper->interacting,
-                                (Retrace){sweeper, learn, sweeper->state_gradients,
-                                          sweeper->recurrent_layers, NK_ADD_FLOATS}));
+        TRY(interacting_backward(sweeper->interacting,
+                                 (BackwardPass){sweeper, backpropagate, sweeper->state_gradients,
+                                                sweeper->recurrent_layers, NK_ADD_FLOATS}));
     }
     backend->run(backend, sweeper->islands.batches, collect, sweeper);
     return STATUS_OK;
@@ -265,15 +270,15 @@ Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult
     const Islands *islands = &sweeper->islands;
     sweeper->plan = plan;
     sweeper->base.round = round;
-    device_policy_refresh(sweeper->device);
-    if (sweeper->interacting && (is_learning(sweeper) || plan.threshold > 0))
-        TRY(sweep_together(sweeper));
+    device_policy_upload(sweeper->device);
+    if (sweeper->interacting && (needs_gradient(sweeper) || plan.threshold > 0))
+        TRY(sweep_interacting(sweeper));
     else
-        sweeper->backend->run(sweeper->backend, islands->batches, sweep_alone, sweeper);
+        sweeper->backend->run(sweeper->backend, islands->batches, sweep_independent, sweeper);
     TRY(fault_report(sweeper->backend, sweeper->problem, sweeper->faults, islands->batches));
     TRY(exact_sum_reduce(&sweeper->sum));
-    if (sweeper->settings->conditional && is_learning(sweeper))
-        references_share(&sweeper->references, islands);
+    if (sweeper->settings->conditional && needs_gradient(sweeper))
+        reference_paths_allgather(&sweeper->references, islands);
 
     const double *sum = sweeper->sum.sum;
     int count = islands->total * islands->size;
@@ -286,8 +291,8 @@ Status sweeper_run(Sweeper *sweeper, SweepPlan plan, uint32_t round, SweepResult
                       .realised = sum[SUM_REALISED] / count,
                       .score = sum + gradient_column(sweeper->policy),
                       .moments = sum + SUM_MOMENTS};
-    result->contrast_sd = sweeper->settings->common_noise
-                              ? sqrt(sum[SUM_WITHIN_ISLANDS] / (count - islands->total))
-                              : result->reward_sd;
+    result->effective_sd = sweeper->settings->common_noise
+                               ? sqrt(sum[SUM_WITHIN_ISLANDS] / (count - islands->total))
+                               : result->reward_sd;
     return STATUS_OK;
 }

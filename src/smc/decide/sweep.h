@@ -13,7 +13,7 @@ typedef struct {
     int trajectories;
     double reward, reward_sd;
     /* The reward's sd within islands under common noise, and otherwise reward_sd. */
-    double contrast_sd;
+    double effective_sd;
     /* Mean totals of the stage reward and of the realised information. */
     double information, realised;
     const double *score;   /* [weights] the gradient of log E exp(tempering x total reward) */
@@ -24,7 +24,7 @@ Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSetti
                         const Policy *policy, Objective objective);
 
 /* The reference paths that conditional sweeps keep between iterations, on the host. */
-References *sweeper_references(Sweeper *sweeper);
+ReferencePaths *sweeper_reference_paths(Sweeper *sweeper);
 
 /* Collective. The result is the same on any number of ranks and threads: on the CPU, bit for bit.
  * The score is zero unless the plan samples its actions and has a positive tempering. */

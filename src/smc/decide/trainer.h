@@ -34,7 +34,7 @@ typedef struct {
 } Trainer;
 
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
-                        PolicyForm form, Objective objective);
+                        PolicySpec spec, Objective objective);
 
 /* Collective. Does one iteration. The first call also initialises the policy's weights. */
 Status trainer_step(Trainer *trainer);

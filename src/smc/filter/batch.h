@@ -9,13 +9,13 @@
 /* What a batch must allocate. */
 typedef struct {
     int count, size;
-    bool kalman;         /* each filter is a normal distribution, and `size` is unused */
-    int more_rows;       /* for each particle, after its state */
-    int stretch, sample; /* for step summaries; none if block_length is 0 */
-    int depth, paths;    /* for a history; none if depth is 0 */
-    int probes;          /* the maximum under which paths will be scored */
-    bool keeps_path, walks;
-    size_t memo, more_scratch; /* for each filter, and for each team */
+    bool kalman;                   /* each filter is a normal distribution, and `size` is unused */
+    int extra_rows;                /* for each particle, after its state */
+    int block_length, sample_size; /* for step summaries; none if block_length is 0 */
+    int depth, paths;              /* for a history; none if depth is 0 */
+    int parameter_sets;            /* the maximum under which paths will be scored */
+    bool keeps_path, random_walk;
+    size_t workspace_length, extra_scratch; /* for each filter, and for each team */
 } FilterBatchShape;
 
 typedef struct FilterBatch {
@@ -23,9 +23,9 @@ typedef struct FilterBatch {
     Islands islands;        /* each filter counts as an island of size one */
     NkFilterBatchArgs args; /* for all of this rank's filters; methods set its options */
     /* On the host, for the filters of all ranks. */
-    double *parameters;       /* [count][args.parameter_sets][parameters] */
-    NkRandomKey *cue;         /* [count] */
-    NkFilterStatus *standing; /* [count] */
+    double *parameters;     /* [count][args.parameter_sets][parameters] */
+    NkRandomKey *key;       /* [count] */
+    NkFilterStatus *status; /* [count] */
     /* A batch of equal count that is coupled with this one in CPU-only kernels, or NULL. */
     struct FilterBatch *partner;
 } FilterBatch;
@@ -34,8 +34,9 @@ FilterBatch *filter_batch_create(Memory *memory, Inference *inference, FilterBat
 
 /* Not collective. Parameters and keys reach the device at filter_batch_upload. Filter i gets the
  * key (round, first + i). */
-void filter_batch_place(const FilterBatch *filters, int swarm, int probe, const double *position);
-void filter_batch_name(const FilterBatch *filters, uint32_t round, int first);
+void filter_batch_set_parameters(const FilterBatch *filters, int filter, int parameter_set,
+                                 const double *unconstrained);
+void filter_batch_set_keys(const FilterBatch *filters, uint32_t round, int first);
 void filter_batch_upload(const FilterBatch *filters);
 
 /* Not collective. Runs a kernel on times [first, end) of this rank's filters. For a kernel that
@@ -63,17 +64,17 @@ void filter_batch_put(const FilterBatch *filters, const double *device, size_t l
 void filter_batch_moments(const FilterBatch *filters, int first, int width, double *all);
 
 /* Adds device[this rank's filters][length] to the checkpoint. */
-void filter_batch_keep(const FilterBatch *filters, Resumable *resumable, const char *name,
-                       void *device, size_t length);
+void filter_batch_checkpoint(const FilterBatch *filters, Resumable *resumable, const char *name,
+                             void *device, size_t length);
 
 /* Runs the `forward` kernel over the whole time series, and then draws each filter's paths. */
 Status filter_batch_draw_paths(const FilterBatch *filters, Kernel forward);
 
 /* Gives each filter a first reference path for conditional SMC. It uses bootstrap filters, and
  * enlarges them until none is lost. */
-Status filter_batch_first_paths(const FilterBatch *filters);
+Status filter_batch_initial_paths(const FilterBatch *filters);
 
 /* Sets log_density[count][args.parameter_sets][args.paths] to log p(path, data). */
-Status filter_batch_score_paths(const FilterBatch *filters, double *density);
+Status filter_batch_score_paths(const FilterBatch *filters, double *log_density);
 
 #endif

@@ -9,15 +9,15 @@ enum { TRIALS = 16 };
 
 /* Draws unconstrained parameters from the prior, but not so far out that a scale would round to 0.
  * Draw 0 keeps the run file's values. */
-static void trial_position(const Inference *inference, int index, double *position) {
+static void trial_parameters(const Inference *inference, int index, double *unconstrained) {
     const Problem *problem = inference->problem;
     NestorStream stream = inference_stream(inference, 0, index);
-    position_draw(problem, &stream, position);
+    transform_draw_prior(problem, &stream, unconstrained);
     for (int i = 0; i < problem->unknowns; i++)
-        if (!nk_on_whole_line(problem->prior[i]) && fabs(position[i]) > 30)
-            position[i] = copysign(30 * nestor_random_unit(&stream), position[i]);
+        if (!nk_has_real_support(problem->prior[i]) && fabs(unconstrained[i]) > 30)
+            unconstrained[i] = copysign(30 * nestor_random_uniform(&stream), unconstrained[i]);
     if (index == 0)
-        position_take_values(problem, position);
+        transform_given_values(problem, unconstrained);
 }
 
 /* The root runs the audit, one trial at a time, so that the result does not depend on the machine.
@@ -29,34 +29,34 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
     Arena arena = {0};
     Memory memory = {.arena = &arena, .backend = backend};
     double *parameters = ARENA_NEW(&arena, double, size * 2 * TRIALS);
-    double position[PROBLEM_MAX_UNKNOWNS];
-    NkRandomKey cue[TRIALS];
+    double unconstrained[PROBLEM_MAX_UNKNOWNS];
+    NkRandomKey key[TRIALS];
     for (int i = 0; i < 2 * TRIALS; i++) {
-        trial_position(inference, i, position);
-        position_parameters(problem, position, NK_ROW(parameters, i, size));
-        cue[i / 2] = (NkRandomKey){0, i / 2};
+        trial_parameters(inference, i, unconstrained);
+        transform_parameters(problem, unconstrained, NK_ROW(parameters, i, size));
+        key[i / 2] = (NkRandomKey){0, i / 2};
     }
-    NkFilterBatchArgs args = inference->common;
+    NkFilterBatchArgs args = inference->base_args;
     args.model.batch.rows = 1;
-    args.probes = 2;
+    args.parameter_sets = 2;
     args.parameters = memory_upload(&memory, parameters, size * 2 * TRIALS, sizeof(double));
-    args.cue = memory_upload(&memory, cue, TRIALS, sizeof(NkRandomKey));
-    args.fault = DEVICE_SCRATCH(&memory, NkFault, 1, NK_FINDINGS);
+    args.key = memory_upload(&memory, key, TRIALS, sizeof(NkRandomKey));
+    args.fault = DEVICE_SCRATCH(&memory, NkFault, 1, NK_CAPABILITY_COUNT);
     args.traits = DEVICE_ARRAY(&memory, int, 1, 1);
-    size_t fields = (size_t)inference->record->seen_size;
+    size_t fields = (size_t)inference->series->observation_size;
     NkFieldUse *use = field_uses_create(&arena, problem);
     args.use = (NkFieldUse *)memory_upload(&memory, use, fields, sizeof *use);
-    args.record.rule = DEVICE_ARRAY(&memory, NkFieldRule, 1, fields);
-    for (int i = 0; i < TRIALS; i++, args.cue++, args.parameters += 2 * size) {
+    args.series.rule = DEVICE_ARRAY(&memory, NkFieldRule, 1, fields);
+    for (int i = 0; i < TRIALS; i++, args.key++, args.parameters += 2 * size) {
         enum { SHORT_RUN = 64 };
-        args.end = i == 0 || args.record.rows < SHORT_RUN ? args.record.rows : SHORT_RUN;
+        args.end = i == 0 || args.series.length < SHORT_RUN ? args.series.length : SHORT_RUN;
         launch_filter_audit(backend, &args);
     }
     backend->download(backend, capabilities->fault, args.fault, sizeof capabilities->fault);
     backend->download(backend, &capabilities->traits, args.traits, sizeof capabilities->traits);
     backend->download(backend, use, args.use, fields * sizeof *use);
     int unused =
-        observation_rules_decide(problem, use, capabilities->traits, inference->record->rule);
+        observation_rules_decide(problem, use, capabilities->traits, inference->series->rule);
     arena_release(&arena);
     return unused;
 }
@@ -66,29 +66,31 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
  * parameters. */
 static Status confirm_unused(const Inference *inference, int column, Capabilities *capabilities) {
     enum { PARTICLES = 4096 };
-    const TimeSeries *record = inference->record;
+    const TimeSeries *series = inference->series;
     int unknowns = inference->problem->unknowns;
-    int row = 0;
-    while (isnan(NK_ROW(record->seen, row, record->seen_size)[column]))
-        row++;
+    int time_index = 0;
+    while (isnan(NK_ROW(series->observation, time_index, series->observation_size)[column]))
+        time_index++;
     Inference trial = *inference;
     double round = 0;
     trial.method = FILTER_BOOTSTRAP;
     trial.round = &round;
-    trial.common.threshold = 0.5;
-    trial.common.strict = false;
-    double position[TRIALS * PROBLEM_MAX_UNKNOWNS];
-    double value[TRIALS];
+    trial.base_args.threshold = 0.5;
+    trial.base_args.strict = false;
+    double unconstrained[TRIALS * PROBLEM_MAX_UNKNOWNS];
+    double log_likelihood[TRIALS];
     for (int i = 0; i < TRIALS; i++)
-        trial_position(inference, i, NK_ROW(position, i, unknowns));
-    int particles = capabilities->traits & NK_HIDES_NOISE ? PARTICLES : NK_VECTOR;
-    Status status =
-        likelihood_each(&trial, (Trials){position, TRIALS, particles, 1, row + 1}, value);
+        trial_parameters(inference, i, NK_ROW(unconstrained, i, unknowns));
+    int particles = capabilities->traits & NK_HAS_LATENT_NOISE ? PARTICLES : NK_VECTOR;
+    Status status = likelihood_replicates(
+        &trial, (LikelihoodRequest){unconstrained, TRIALS, particles, 1, time_index + 1},
+        log_likelihood);
     TRY(status == STATUS_BAD_INPUT ? STATUS_OK : status);
-    if (status == STATUS_OK && sample_log_mean((Sample){value, TRIALS, 1}).value > -INFINITY)
+    if (status == STATUS_OK &&
+        sample_log_mean_exp((Sample){log_likelihood, TRIALS, 1}).value > -INFINITY)
         return STATUS_OK;
     NkFault never = {
-        .kind = NK_FAULT_NEVER_SAMPLED, .block = NK_OBSERVE, .field = column, .step = row};
+        .kind = NK_FAULT_NEVER_SAMPLED, .block = NK_OBSERVE, .field = column, .step = time_index};
     capabilities->fault[NK_CANNOT_SIMULATE] = never;
     if (capabilities->fault[NK_CANNOT_FILTER].kind == NK_NO_FAULT)
         capabilities->fault[NK_CANNOT_FILTER] = never;
@@ -97,22 +99,22 @@ static Status confirm_unused(const Inference *inference, int column, Capabilitie
 
 Status capabilities_gather(Inference *inference, Capabilities *capabilities) {
     const Backend *backend = inference->backend;
-    const TimeSeries *record = inference->record;
-    size_t bytes = (size_t)record->seen_size * sizeof *record->rule;
+    const TimeSeries *series = inference->series;
+    size_t bytes = (size_t)series->observation_size * sizeof *series->rule;
     int unused = comm_is_root() ? audit(inference, capabilities) : -1;
     comm_broadcast(capabilities, sizeof *capabilities);
     comm_broadcast(&unused, sizeof unused);
-    comm_broadcast(record->rule, bytes);
-    backend->upload(backend, (void *)inference->common.record.rule, record->rule, bytes);
+    comm_broadcast(series->rule, bytes);
+    backend->upload(backend, (void *)inference->base_args.series.rule, series->rule, bytes);
     TRY(comm_agree(backend->finish(backend)));
     return unused < 0 ? STATUS_OK : confirm_unused(inference, unused, capabilities);
 }
 
-void capabilities_take_proof(Capabilities *capabilities, const Proof *proof) {
-    for (int i = 0; i < NK_FINDINGS; i++)
+void capabilities_merge_proof(Capabilities *capabilities, const Proof *proof) {
+    for (int i = 0; i < NK_CAPABILITY_COUNT; i++)
         if (capabilities->fault[i].kind == NK_NO_FAULT)
             capabilities->fault[i] = proof->fault[i];
-    capabilities->traits |= proof->noiseless ? 0 : NK_HIDES_NOISE;
+    capabilities->traits |= proof->noiseless ? 0 : NK_HAS_LATENT_NOISE;
 }
 
 Status capabilities_require_linear(const Inference *inference, const Capabilities *capabilities,
@@ -124,20 +126,20 @@ Status capabilities_require_linear(const Inference *inference, const Capabilitie
         return STATUS_OK;
     Inference trial = *inference;
     trial.method = FILTER_KALMAN;
-    trial.common.tests_linearity = true;
-    trial.common.strict = false;
+    trial.base_args.tests_linearity = true;
+    trial.base_args.strict = false;
     Arena arena = {0};
     int count = inference->problem->unknowns > 0 ? TRIALS : 1;
     FilterBatch *filters =
         filter_batch_create(&(Memory){.arena = &arena, .backend = inference->backend}, &trial,
                             (FilterBatchShape){.count = count, .kalman = true});
-    double position[PROBLEM_MAX_UNKNOWNS];
+    double unconstrained[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < count; i++) {
-        trial_position(inference, i, position);
-        filter_batch_place(filters, i, 0, position);
+        trial_parameters(inference, i, unconstrained);
+        filter_batch_set_parameters(filters, i, 0, unconstrained);
     }
     filter_batch_upload(filters);
-    filter_batch_run(filters, KERNEL_kalman_filter, 0, inference->record->rows);
+    filter_batch_run(filters, KERNEL_kalman_filter, 0, inference->series->length);
     Status status = filter_batch_gather_status(filters);
     arena_release(&arena);
     return status;

@@ -6,7 +6,7 @@
 #include "smc/filter/proof.h"
 
 typedef struct {
-    NkFault fault[NK_FINDINGS];
+    NkFault fault[NK_CAPABILITY_COUNT];
     int traits;
 } Capabilities;
 
@@ -14,7 +14,7 @@ typedef struct {
 Status capabilities_gather(Inference *inference, Capabilities *capabilities);
 
 /* Adds the faults that the audit missed, and assumes latent noise unless it is proved absent. */
-void capabilities_take_proof(Capabilities *capabilities, const Proof *proof);
+void capabilities_merge_proof(Capabilities *capabilities, const Proof *proof);
 
 /* Fails, with the reason, unless the Kalman filter is exact. If the proof is undecided, linearity
  * is tested at some values of the unknowns, for which the Kalman kernels must have been

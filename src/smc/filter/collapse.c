@@ -4,11 +4,11 @@
 
 /* If this fraction of a field's variance lies between filters, each has about three effective draws
  * of it (Gelman and Rubin, 1992). */
-static const double MAX_BETWEEN_SHARE = 0.3;
+static const double MAX_BETWEEN_FRACTION = 0.3;
 
 /* Filters disagree at a few times after an outlier, and then recover. */
-static const double MAX_PASSING_SHARE = 0.05;
-enum { MAX_PASSING_ROWS = 32 };
+static const double MAX_TRANSIENT_FRACTION = 0.05;
+enum { MAX_TRANSIENT_TIMES = 32 };
 
 /* Up to this sd of one filter's log likelihood, Cox's standard error covers the mean's error. */
 static const double MAX_LOG_LIKELIHOOD_SD = 4;
@@ -21,7 +21,7 @@ static const uint32_t FIRST_PILOT_ROUND = 0xE0000000U;
 /* With many effective replicates the jackknife is reliable, however low the worst of them are. */
 static bool has_many_effective(Sample logs) {
     enum { MANY = 16 };
-    return 1.0 / (double)logs.count + pow(sample_log_mean(logs).standard_error, 2) < 1.0 / MANY;
+    return 1.0 / (double)logs.count + pow(sample_log_mean_exp(logs).standard_error, 2) < 1.0 / MANY;
 }
 
 bool collapse_of_likelihood(Sample logs, double *sd) {
@@ -32,28 +32,28 @@ bool collapse_of_likelihood(Sample logs, double *sd) {
         finite[count] = logs.value[i * logs.stride];
         count += isfinite(finite[count]) != 0;
     }
-    *sd = count > 1 ? sample_spread((Sample){finite, count, 1}).sd : INFINITY;
+    *sd = count > 1 ? sample_mean_sd((Sample){finite, count, 1}).sd : INFINITY;
     arena_release(&arena);
     return logs.count > 1 && *sd > MAX_LOG_LIKELIHOOD_SD && !has_many_effective(logs);
 }
 
 static Sample replicates_of(const FilterRun *filter_run) {
-    return (Sample){filter_run->replicate, (size_t)filter_run->plan.replicates, 1};
+    return (Sample){filter_run->log_likelihoods, (size_t)filter_run->plan.replicates, 1};
 }
 
 static Collapse compare_replicates(const FilterRun *filter_run) {
     Collapse collapse = {COLLAPSE_NONE};
     if (collapse_of_likelihood(replicates_of(filter_run), &collapse.log_likelihood_sd))
         collapse.kind = COLLAPSE_OF_LIKELIHOOD;
-    for (int row = 0; row < filter_run->bands.rows; row++) {
-        Disagreement own = filter_run->disagreement[row];
-        if (own.between_share > MAX_BETWEEN_SHARE && collapse.rows++ == 0) {
-            collapse.first_row = row;
-            collapse.field = (int)own.field;
+    for (int time_index = 0; time_index < filter_run->bands.times; time_index++) {
+        Disagreement disagreement = filter_run->disagreement[time_index];
+        if (disagreement.between_fraction > MAX_BETWEEN_FRACTION && collapse.times++ == 0) {
+            collapse.first_time_index = time_index;
+            collapse.field = (int)disagreement.field;
         }
     }
-    int data_rows = time_series_data_rows(filter_run->filters->inference->record);
-    if (collapse.rows > fmin(MAX_PASSING_ROWS, MAX_PASSING_SHARE * data_rows))
+    int data_rows = time_series_data_rows(filter_run->filters->inference->series);
+    if (collapse.times > fmin(MAX_TRANSIENT_TIMES, MAX_TRANSIENT_FRACTION * data_rows))
         collapse.kind = COLLAPSE_OF_STATE;
     comm_broadcast(&collapse, sizeof collapse);
     return collapse;
@@ -76,18 +76,18 @@ static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particle
     FilterRunPlan plan = filter_run->plan;
     if (inference.method == FILTER_COUPLED)
         inference.method = FILTER_BOOTSTRAP;
-    inference.common.strict = false;
+    inference.base_args.strict = false;
     plan.replicates = PILOTS;
     plan.islands = (particles - 1) / plan.size + 1;
-    plan.size = whole_vectors((double)particles / plan.islands);
+    plan.size = round_up_to_vector((double)particles / plan.islands);
     plan.levels.count = 0;
     plan.keeps_sample = false;
     FilterRun *pilots = filter_run_create(&(Memory){.arena = arena, .backend = inference.backend},
                                           &inference, plan);
-    filter_run_place(pilots->filters, round);
+    filter_run_prepare(pilots->filters, round);
     while (pilots->resumable.progress(pilots) < 1)
         TRY(pilots->resumable.step(pilots));
-    TRY(filter_run_conclude(pilots));
+    TRY(filter_run_finish(pilots));
     *collapse = compare_replicates(pilots);
     collapse->pilot_particles = plan.islands * plan.size;
     return STATUS_OK;
@@ -98,24 +98,24 @@ static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particle
  * particles. */
 static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
     double particles = (double)filter_run->plan.islands * filter_run->plan.size;
-    double largest = fmax(fmin(particles / PILOTS, CHEAP_PILOT_PARTICLES),
-                          fmax(particles / 16, fmin(particles, FIRST_PILOT_PARTICLES)));
+    double max_size = fmax(fmin(particles / PILOTS, CHEAP_PILOT_PARTICLES),
+                           fmax(particles / 16, fmin(particles, FIRST_PILOT_PARTICLES)));
     double size = fmin(particles / 64, FIRST_PILOT_PARTICLES);
     uint32_t round = FIRST_PILOT_ROUND;
     for (bool last = false; !last; size *= PILOT_GROWTH) {
         Arena arena = {0};
         Status status =
-            run_pilots(&arena, filter_run, (int)ceil(fmin(size, largest)), round++, collapse);
+            run_pilots(&arena, filter_run, (int)ceil(fmin(size, max_size)), round++, collapse);
         arena_release(&arena);
         TRY(status);
         collapse->log_likelihood_sd *= sqrt(collapse->pilot_particles / particles);
         if (collapse->kind == COLLAPSE_OF_LIKELIHOOD &&
             collapse->log_likelihood_sd <= MAX_LOG_LIKELIHOOD_SD)
             collapse->kind = COLLAPSE_NONE;
-        last = collapse->kind == COLLAPSE_NONE || size >= largest;
+        last = collapse->kind == COLLAPSE_NONE || size >= max_size;
     }
     /* A pilot's transient disagreement says nothing about a larger filter. */
-    collapse->rows *= collapse->kind == COLLAPSE_OF_STATE;
+    collapse->times *= collapse->kind == COLLAPSE_OF_STATE;
     /* Islands that share their few ancestors differ too little to show the error. The log of one
      * filter's likelihood is also biased low by half of its variance. */
     double sd = collapse->log_likelihood_sd;
@@ -129,7 +129,7 @@ Status collapse_check(FilterRun *filter_run, Collapse *collapse) {
     const Inference *inference = filter_run->filters->inference;
     *collapse = (Collapse){COLLAPSE_NONE};
     if (!inference_is_noisy(inference) || filter_method_is_ensemble(inference->method) ||
-        filter_run->plan.look == SMOOTHING_UNBIASED ||
+        filter_run->plan.smoothing == SMOOTHING_UNBIASED ||
         filter_run->log_likelihood.value == -INFINITY)
         return STATUS_OK;
     if (filter_run->plan.replicates == 1)

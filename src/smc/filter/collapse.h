@@ -14,13 +14,13 @@ typedef enum {
 
 typedef struct {
     CollapseKind kind;
-    int rows; /* at which the filters disagree about the state; a few do not make a collapse */
-    int first_row, field;
+    int times; /* at which the filters disagree about the state; a few do not make a collapse */
+    int first_time_index, field;
     double log_likelihood_sd; /* of one filter */
     int pilot_particles;      /* in each of the pilots that stood in for replicates, or 0 */
 } Collapse;
 
-/* Collective, after filter_run_conclude. A run with one filter is judged by independent pilots,
+/* Collective, after filter_run_finish. A run with one filter is judged by independent pilots,
  * which may raise the standard error of its log likelihood. */
 Status collapse_check(FilterRun *filter_run, Collapse *collapse);
 

@@ -9,41 +9,42 @@ static Status advance(void *self, int first, int end) {
 }
 
 /* The difference's standard error is the jackknife's. */
-static Status conclude(void *self) {
+static Status finish(void *self) {
     FilterRun *filter_run = self;
     const FilterBatch *partner = filter_run->filters->partner;
     size_t count = (size_t)filter_run->plan.replicates;
     TRY(filter_batch_gather_status(partner));
-    double own = filter_run->log_likelihood.value;
-    double other = sample_log_mean(filter_batch_log_likelihoods(partner)).value;
+    double base = filter_run->log_likelihood.value;
+    double other = sample_log_mean_exp(filter_batch_log_likelihoods(partner)).value;
     for (size_t i = 0; i < count; i++)
         filter_run->differences[i] =
-            log1p(-exp(partner->standing[i].log_likelihood - other) / (double)count) -
-            log1p(-exp(filter_run->replicate[i] - own) / (double)count);
+            log1p(-exp(partner->status[i].log_likelihood - other) / (double)count) -
+            log1p(-exp(filter_run->log_likelihoods[i] - base) / (double)count);
     filter_run->difference =
-        (LogMean){other - own, sample_spread((Sample){filter_run->differences, count, 1}).sd *
-                                   ((double)count - 1) / sqrt((double)count)};
+        (LogMean){other - base, sample_mean_sd((Sample){filter_run->differences, count, 1}).sd *
+                                    ((double)count - 1) / sqrt((double)count)};
     for (size_t i = 0; i < count; i++)
-        filter_run->differences[i] = partner->standing[i].log_likelihood - filter_run->replicate[i];
+        filter_run->differences[i] =
+            partner->status[i].log_likelihood - filter_run->log_likelihoods[i];
     return STATUS_OK;
 }
 
-void coupled_mount(Memory *memory, FilterRun *filter_run) {
+void coupled_attach(Memory *memory, FilterRun *filter_run) {
     FilterBatch *filters = filter_run->filters;
     size_t size = (size_t)filters->inference->problem->model->params.elements.count;
     FilterBatch *partner = filters->partner = filter_batch_create(
         memory, filters->inference,
         (FilterBatchShape){.count = filter_run->plan.replicates, .size = filter_run->plan.size});
-    filter_batch_keep(partner, &filter_run->resumable, "partners", partner->args.memory,
-                      partner->args.length);
-    filter_batch_keep(partner, &filter_run->resumable, "partner_standing", partner->args.standing,
-                      sizeof(NkFilterStatus) / sizeof(double));
+    filter_batch_checkpoint(partner, &filter_run->resumable, "partners", partner->args.memory,
+                            partner->args.memory_length);
+    filter_batch_checkpoint(partner, &filter_run->resumable, "partner_standing",
+                            partner->args.status, sizeof(NkFilterStatus) / sizeof(double));
     filter_run->differences = HOST_ARRAY(memory, double, 1, filter_run->plan.replicates);
-    filter_run->hooks = (FilterHooks){filter_run, .advance = advance, .conclude = conclude};
+    filter_run->hooks = (FilterHooks){filter_run, .advance = advance, .finish = finish};
     if (memory->counting)
         return;
     for (int i = 0; i < filter_run->plan.replicates; i++)
         copy_doubles(NK_ROW(partner->parameters, i, size), filter_run->plan.against, size);
-    filter_batch_name(partner, 1, 0);
+    filter_batch_set_keys(partner, 1, 0);
     filter_batch_upload(partner);
 }

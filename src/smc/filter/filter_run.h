@@ -15,17 +15,17 @@ typedef enum {
 } SmoothingKind;
 
 typedef struct {
-    SmoothingKind look;
+    SmoothingKind smoothing;
     int replicates, islands, size; /* a filter has islands x size particles */
     Interaction interaction;
-    int lag, moves;
-    int passes; /* of the iterated Kalman smoother */
+    int lag, metropolis_steps;
+    int max_passes; /* of the iterated Kalman smoother */
     Levels levels;
     bool keeps_sample;
     int iterations; /* twist fits, transport training steps at each time, or unbiased chain steps */
-    double inflation;      /* for the ensemble Kalman filter */
-    int radius;            /* for the ensemble Kalman filter; 0 for none */
-    const double *against; /* [parameters] of the second filter in each coupled pair */
+    double inflation;        /* for the ensemble Kalman filter */
+    int localisation_radius; /* for the ensemble Kalman filter; 0 for none */
+    const double *against;   /* [parameters] of the second filter in each coupled pair */
     int paths; /* drawn by the Kalman smoother; the other smoothers keep one from each replicate */
 } FilterRunPlan;
 
@@ -33,15 +33,15 @@ typedef struct {
 typedef struct {
     void *self;
     Status (*advance)(void *self, int first, int end); /* replaces the method's kernel */
-    Status (*sequel)(void *self);                      /* repeated after the forward pass */
+    Status (*extra_step)(void *self);                  /* repeated after the forward pass */
     double (*progress)(const void *self);              /* of the extra steps, from 0 to 1 */
-    Status (*conclude)(void *self);
+    Status (*finish)(void *self);
 } FilterHooks;
 
 /* The state field about which independent filters disagree most at one time. */
 typedef struct {
     double field;
-    double between_share; /* of the field's variance that lies between the filters' means */
+    double between_fraction; /* of the field's variance that lies between the filters' means */
 } Disagreement;
 
 typedef struct {
@@ -54,17 +54,17 @@ typedef struct {
         double forward, backward; /* times done in each direction */
         /* The iterated Kalman smoother's pass count, last change in the means, and damping. */
         double pass, change, damping;
-    } tally;
-    double *variance; /* [replicates] of the log likelihood, estimated from the islands */
-    double *sketch;   /* [filters][block_length][nk_summary_length], gathered on the root */
-    double *share;    /* [workers][filters + replicates] scratch */
-    Weighted *room;   /* [workers][filters x sample_size + 1] scratch */
+    } state;
+    double *variance;      /* [replicates] of the log likelihood, estimated from the islands */
+    double *summary;       /* [filters][block_length][nk_summary_length], gathered on the root */
+    double *filter_weight; /* [workers][filters + replicates] scratch */
+    WeightedValue *pooled_sample; /* [workers][filters x sample_size + 1] scratch */
 
     /* Results. The arrays indexed by time are on the root. */
     Bands bands;
-    double *by_row; /* [times][2] the log likelihood so far, and the replicates' mean ESS */
+    double *by_time; /* [times][2] the log likelihood so far, and the replicates' mean ESS */
     Disagreement *disagreement; /* [times] */
-    double *replicate;          /* [replicates] */
+    double *log_likelihoods;    /* [replicates] */
     LogMean log_likelihood;
     double *path; /* [plan.paths][times][columns] or NULL */
     bool converged;
@@ -75,7 +75,7 @@ typedef struct {
     double *sample;
     LogMean difference; /* for coupled filters: the partners' log likelihood minus log_likelihood */
     double *differences; /* [replicates] or NULL */
-    double *mean_error;  /* [times][columns] for the unbiased smoother, or NULL */
+    double *mean_stderr; /* [times][columns] for the unbiased smoother, or NULL */
     struct {
         double mean, latest;
     } meeting; /* the iterations at which the unbiased smoother's chains met */
@@ -84,20 +84,20 @@ typedef struct {
 FilterRun *filter_run_create(Memory *memory, Inference *inference, FilterRunPlan plan);
 
 /* Completes the results, after the last step of `resumable`. */
-Status filter_run_conclude(FilterRun *filter_run);
+Status filter_run_finish(FilterRun *filter_run);
 
 /* The rest are for the methods' hooks. */
 
-enum { DIGEST_LIKELIHOOD = 1, DIGEST_STATES = 2 };
+enum { COLLECT_LIKELIHOOD = 1, COLLECT_STATES = 2 };
 
 /* Pools the step summaries of times [first, end) into the results. `parts` has COLLECT_ flags. */
-Status filter_run_digest(const FilterRun *filter_run, int first, int end, unsigned parts);
+Status filter_run_collect(const FilterRun *filter_run, int first, int end, unsigned parts);
 
 /* Not collective. Gives the filters the run file's parameters and a round's keys, and uploads
  * them. */
-void filter_run_place(const FilterBatch *filters, uint32_t round);
+void filter_run_prepare(const FilterBatch *filters, uint32_t round);
 
 /* The range of replicates that have at least one island on this rank. */
-NkRange filter_run_own_replicates(const FilterRun *filter_run);
+NkRange filter_run_local_replicates(const FilterRun *filter_run);
 
 #endif

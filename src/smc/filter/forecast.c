@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 
-Status ensemble_forecast(const FilterBatch *filters, int row) {
-    filter_batch_run(filters, KERNEL_ensemble_forecast, row, row + 1);
+Status ensemble_forecast(const FilterBatch *filters, int time_index) {
+    filter_batch_run(filters, KERNEL_ensemble_forecast, time_index, time_index + 1);
     Status status = filter_batch_gather_status(filters);
-    if (status != STATUS_FAILED || row == 0)
+    if (status != STATUS_FAILED || time_index == 0)
         return status;
     char message[ERROR_CAPACITY];
     snprintf(message, sizeof message,

@@ -5,13 +5,13 @@
 
 #include "smc/filter/filter_run.h"
 
-void twisted_mount(Memory *memory, FilterRun *filter_run);
-void coupled_mount(Memory *memory, FilterRun *filter_run);
-void unbiased_mount(Memory *memory, FilterRun *filter_run);
-void enkf_mount(Memory *memory, FilterRun *filter_run);
-void transport_mount(Memory *memory, FilterRun *filter_run);
+void twisted_attach(Memory *memory, FilterRun *filter_run);
+void coupled_attach(Memory *memory, FilterRun *filter_run);
+void unbiased_attach(Memory *memory, FilterRun *filter_run);
+void enkf_attach(Memory *memory, FilterRun *filter_run);
+void transport_attach(Memory *memory, FilterRun *filter_run);
 
 /* Collective. The forecast step, with which both ensemble filters start each time. */
-Status ensemble_forecast(const FilterBatch *filters, int row);
+Status ensemble_forecast(const FilterBatch *filters, int time_index);
 
 #endif

@@ -5,25 +5,27 @@
 #include <stdio.h>
 
 Inference *inference_create(Memory *memory, const Problem *problem, uint32_t seed) {
-    const TimeSeries *record = problem->record;
-    size_t rows = (size_t)record->rows;
+    const TimeSeries *series = problem->series;
+    size_t times = (size_t)series->length;
     Inference *inference = ARENA_NEW(memory->arena, Inference, 1);
     *inference = (Inference){
         .backend = memory->backend,
         .problem = problem,
-        .record = record,
-        .common = {.model = problem_kernel_args(problem, memory, 0),
-                   .record = {record->rows,
-                              memory_upload(memory, record->row, rows, sizeof(NkTimePoint)),
-                              memory_upload(memory, record->seen, rows * (size_t)record->seen_size,
-                                            sizeof(double)),
-                              memory_upload(memory, record->action,
-                                            rows * (size_t)record->action_size, sizeof(double)),
-                              memory_upload(memory, record->rule, (size_t)record->seen_size,
-                                            sizeof(NkFieldRule))}},
-        .unit = position_units(memory->arena, problem),
+        .series = series,
+        .base_args = {.model = problem_kernel_args(problem, memory, 0),
+                      .series = {series->length,
+                                 memory_upload(memory, series->point, times, sizeof(NkTimePoint)),
+                                 memory_upload(memory, series->observation,
+                                               times * (size_t)series->observation_size,
+                                               sizeof(double)),
+                                 memory_upload(memory, series->action,
+                                               times * (size_t)series->action_size, sizeof(double)),
+                                 memory_upload(memory, series->rule,
+                                               (size_t)series->observation_size,
+                                               sizeof(NkFieldRule))}},
+        .typical_scale = transform_scales(memory->arena, problem),
         .round = ARENA_NEW(memory->arena, double, 1)};
-    inference->common.model.batch.seed = seed;
+    inference->base_args.model.batch.seed = seed;
     return inference;
 }
 
@@ -34,7 +36,7 @@ uint32_t inference_next_round(const Inference *inference) {
 NestorStream inference_stream(const Inference *inference, uint32_t round, int index) {
     NestorRandomBlock counter = {0, (uint32_t)index, 0,
                                  (uint32_t)NK_INFERRING << 29 | (uint32_t)NK_FOR_PRIOR << 24};
-    return nestor_stream(inference->common.model.batch.seed, round, counter);
+    return nestor_stream(inference->base_args.model.batch.seed, round, counter);
 }
 
 bool inference_is_noisy(const Inference *inference) {
@@ -42,21 +44,21 @@ bool inference_is_noisy(const Inference *inference) {
 }
 
 size_t inference_path_length(const Inference *inference) {
-    return (size_t)inference->record->rows * (size_t)problem_columns(inference->problem);
+    return (size_t)inference->series->length * (size_t)problem_output_columns(inference->problem);
 }
 
-int inference_width(const Inference *inference) {
-    enum { ON_A_GPU = 32 };
+int inference_concurrency(const Inference *inference) {
+    enum { GPU_CONCURRENCY = 32 };
     const Backend *backend = inference->backend;
     return comm_size() *
-           comm_allreduce_min(backend->rows_per_batch > 0 ? ON_A_GPU : backend->workers);
+           comm_allreduce_min(backend->rows_per_batch > 0 ? GPU_CONCURRENCY : backend->workers);
 }
 
-Status inference_hopeless(const Inference *inference, const char *what) {
-    const Setbacks *setbacks = &inference->setbacks;
+Status inference_fail_zero_likelihood(const Inference *inference, const char *where) {
+    const FilterFailures *failures = &inference->failures;
     char message[ERROR_CAPACITY];
     snprintf(message, sizeof message, "%s. The likelihood is 0 %s",
-             setbacks->furthest_lost ? setbacks->why_lost : setbacks->first_invalid, what);
+             failures->latest_lost ? failures->lost_reason : failures->first_invalid, where);
     error_replace(message);
     return STATUS_FAILED;
 }

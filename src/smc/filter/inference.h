@@ -30,20 +30,20 @@ typedef enum {
 typedef struct {
     double invalid; /* filters in which some particle met a NaN */
     char first_invalid[1024];
-    int furthest_lost; /* 1 + the latest time index that some filter could not explain, or 0 */
-    char why_lost[1024];
-} Setbacks;
+    int latest_lost; /* 1 + the latest time index that some filter could not explain, or 0 */
+    char lost_reason[1024];
+} FilterFailures;
 
 typedef struct {
     const Backend *backend;
     const Problem *problem;
-    const TimeSeries *record;
+    const TimeSeries *series;
     FilterMethod method;
-    const AdTape *tape;       /* of the exact likelihood, or NULL */
-    NkFilterBatchArgs common; /* the model, the time series, and the resampling options */
-    double *unit;             /* [unknowns] of each unconstrained parameter */
-    double *round;            /* [1] the last round of random numbers used; checkpointed */
-    Setbacks setbacks;
+    const AdTape *tape;          /* of the exact likelihood, or NULL */
+    NkFilterBatchArgs base_args; /* the model, the time series, and the resampling options */
+    double *typical_scale;       /* [unknowns] of each unconstrained parameter */
+    double *round;               /* [1] the last round of random numbers used; checkpointed */
+    FilterFailures failures;
     double particle_steps; /* over all ranks, since this process started */
 } Inference;
 
@@ -62,13 +62,13 @@ bool inference_is_noisy(const Inference *inference);
 size_t inference_path_length(const Inference *inference);
 
 /* How many filters all ranks can work on at once. Results must not depend on it. */
-int inference_width(const Inference *inference);
+int inference_concurrency(const Inference *inference);
 
 /* Sets the error for when every parameter value tried had zero likelihood. `where` completes the
  * sentence "The likelihood is 0 ...". */
-Status inference_hopeless(const Inference *inference, const char *what);
+Status inference_fail_zero_likelihood(const Inference *inference, const char *where);
 
-static inline int whole_vectors(double particles) {
+static inline int round_up_to_vector(double particles) {
     return NK_VECTOR * (int)ceil(particles / NK_VECTOR);
 }
 

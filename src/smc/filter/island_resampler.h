@@ -11,20 +11,20 @@ typedef struct {
     int islands; /* in one filter; the batch holds the islands of each filter in turn */
     Forest forest;
     Link link;
-    size_t inbox, outbox; /* the inbox can hold all of this rank's particles */
-    double *buffer;       /* [inbox_length + outbox_length] on the device */
-    NkTransfer *transfer; /* [2 x all islands] on the device */
+    size_t inbox_length, outbox_length; /* the inbox can hold all of this rank's particles */
+    double *buffer;                     /* [inbox_length + outbox_length] on the device */
+    NkTransfer *transfer;               /* [2 x all islands] on the device */
 } IslandResampler;
 
 IslandResampler island_resampler_create(Memory *memory, const FilterBatch *filters, int islands,
                                         Interaction interaction);
 
 /* The relative variance of one filter's likelihood, estimated from its islands' current weights. */
-double island_resampler_unevenness(const IslandResampler *resampler, int filter);
+double island_resampler_variance(const IslandResampler *resampler, int filter);
 
 /* Resamples between the islands of each filter whose between-island ESS is low. Call it after
  * filter_batch_gather_status. Adds to variance[filters] what this removes from
  * island_resampler_variance. */
-Status island_resampler_mix(IslandResampler *resampler, int row, double *variance);
+Status island_resampler_run(IslandResampler *resampler, int time_index, double *variance);
 
 #endif

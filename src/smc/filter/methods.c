@@ -22,27 +22,29 @@ const FilterTraits filter_traits[FILTER_METHODS] = {
     [FILTER_TRANSPORT] = {KERNEL_ensemble_forecast, KERNELS_ENSEMBLE, 1024, 256, false},
 };
 
-bool filter_method_is_kalman(FilterMethod engine) {
-    return filter_traits[engine].kernels & KERNELS_KALMAN;
+bool filter_method_is_kalman(FilterMethod method) {
+    return filter_traits[method].kernel_groups & KERNELS_KALMAN;
 }
 
-bool filter_method_is_ensemble(FilterMethod engine) {
-    return filter_traits[engine].kernels & KERNELS_ENSEMBLE;
+bool filter_method_is_ensemble(FilterMethod method) {
+    return filter_traits[method].kernel_groups & KERNELS_ENSEMBLE;
 }
 
 FilterBatchShape filter_method_shape(const Inference *inference, FilterBatchShape shape) {
     const Problem *problem = inference->problem;
-    unsigned kernels = filter_traits[inference->method].kernels;
+    unsigned groups = filter_traits[inference->method].kernel_groups;
     int fields = problem->model->state.elements.count;
-    int seen = inference->record->seen_size;
+    int observed = inference->series->observation_size;
     shape.kalman = filter_method_is_kalman(inference->method);
-    shape.more_rows = kernels & KERNELS_GUIDED          ? NK_AIM + fields
-                      : kernels & KERNELS_RAO_BLACKWELL ? problem->marginals * problem->marginals
-                      : kernels & KERNELS_ENSEMBLE      ? 2 * seen
-                                                        : 0;
-    if (kernels & KERNELS_NESTED)
-        shape.more_scratch = nk_nested_scratch_length(fields, seen, inference->common.inner);
+    shape.extra_rows = groups & KERNELS_GUIDED ? NK_NOISE_ROWS + fields
+                       : groups & KERNELS_RAO_BLACKWELL
+                           ? problem->linear_size * problem->linear_size
+                       : groups & KERNELS_ENSEMBLE ? 2 * observed
+                                                   : 0;
+    if (groups & KERNELS_NESTED)
+        shape.extra_scratch =
+            nk_nested_scratch_length(fields, observed, inference->base_args.inner_particles);
     if (inference->method == FILTER_ENKF)
-        shape.memo = nk_digest_length(fields, seen);
+        shape.workspace_length = nk_ensemble_moments_length(fields, observed);
     return shape;
 }

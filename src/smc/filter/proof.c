@@ -12,22 +12,22 @@
 /* Violations of the properties to be proved. A query is a bit set of these. */
 enum {
     NOT_LINEAR,
-    OUTCOMES_NOT_NORMAL,
-    HIDES_NOISE,
+    OBSERVATION_NOT_NORMAL,
+    LATENT_NOISE,
     NO_DENSITY,
     FIXED_BY_UNKNOWN,
     FOLLOWS_NOISE,
-    OBJECTIONS
+    VIOLATIONS
 };
 enum {
-    ABOUT_LINEARITY = 1 << NOT_LINEAR | 1 << OUTCOMES_NOT_NORMAL,
-    ABOUT_MOVES = 1 << HIDES_NOISE | 1 << NO_DENSITY | 1 << FIXED_BY_UNKNOWN | 1 << FOLLOWS_NOISE
+    LINEARITY_QUERY = 1 << NOT_LINEAR | 1 << OBSERVATION_NOT_NORMAL,
+    MOVES_QUERY = 1 << LATENT_NOISE | 1 << NO_DENSITY | 1 << FIXED_BY_UNKNOWN | 1 << FOLLOWS_NOISE
 };
 
 /* The families of symbol_variable. */
 enum { PARAMETER, STATE, ACTION, INPUT, CLOCK, DATUM };
 
-enum { ANY_ROW = -1 };
+enum { ANY_TIME = -1 };
 
 /* The work allowed for each column in each call, which is well below a particle filter's. */
 static const double OPERATIONS_PER_VALUE = 500;
@@ -36,18 +36,19 @@ static const double MIN_OPERATIONS = 2e7;
 /* Hashes of which fields have a density, and of the values of those that have no noise. */
 typedef struct {
     uint64_t densities, values;
-} Shape;
+} PathSignature;
 
 struct Prover {
     const Problem *problem;
-    Symbolic *symbolic;
+    SymbolicExecutor *symbolic;
     int fields;
-    const double *kept; /* [fields] 0 for a counter */
-    bool *mask;         /* [fields] storage for `linear` */
-    const bool *linear; /* [fields] those in which the model must be linear, or NULL */
-    bool marginal; /* only some fields must be linear, and the others may have any distribution */
-    bool adapting; /* the state may be nonlinear in its noise, if the observation is not */
-    NkFault objection[OBJECTIONS];
+    const double *carry_over; /* [fields] 0 for a counter */
+    bool *mask;               /* [fields] storage for `linear` */
+    const bool *linear;       /* [fields] those in which the model must be linear, or NULL */
+    /* Only some fields must be linear, and the others may have any distribution. */
+    bool partly_linear;
+    bool testing_adapted; /* the state may be nonlinear in its noise, if the observation is not */
+    NkFault violation[VIOLATIONS];
     /* Some path applies a function to the variables, or compares them. */
     bool curved;
     bool varying[NK_BLOCK_COUNT]; /* the block's Jacobians may change between calls */
@@ -55,240 +56,250 @@ struct Prover {
 
     /* The call that is being explored. */
     NkBlock block;
-    int row;
-    const double *seen; /* that the call is conditioned on, or NULL */
+    int time_index;
+    const double *data; /* that the call is conditioned on, or NULL */
     bool simulating;    /* OBSERVE simulates a new observation */
     int paths;
-    uint64_t first_name;
+    uint64_t first_hash;
     bool compares, differs; /* some path compares the variables; two paths have different results */
     NkSymbol *next;         /* [fields] what all the paths so far have in common */
     int *density_line;      /* [fields] the line of a `sample` with a density, on some path */
     bool *ever_exact;       /* [fields] has no noise on some path */
-    Shape shape[SYMBOLIC_MAX_PATHS];
-    int shapes;
+    PathSignature signature[SYMBOLIC_MAX_PATHS];
+    int signatures;
 };
 
-static void object(Prover *prover, int objection, NkFault fault) {
-    if (prover->objection[objection].kind != NK_NO_FAULT)
+static void record_violation(Prover *prover, int violation, NkFault fault) {
+    if (prover->violation[violation].kind != NK_NO_FAULT)
         return;
     fault.block = prover->block;
-    fault.step = prover->row == ANY_ROW ? 0 : prover->row;
+    fault.step = prover->time_index == ANY_TIME ? 0 : prover->time_index;
     fault.time = prover->symbolic->blocks.inputs.clock[0].value;
-    prover->objection[objection] = fault;
+    prover->violation[violation] = fault;
 }
 
-static unsigned objections_made(const Prover *prover) {
-    unsigned made = 0;
-    for (int i = 0; i < OBJECTIONS; i++)
-        made |= (unsigned)(prover->objection[i].kind != NK_NO_FAULT) << i;
-    return made;
+static unsigned violations_found(const Prover *prover) {
+    unsigned found = 0;
+    for (int i = 0; i < VIOLATIONS; i++)
+        found |= (unsigned)(prover->violation[i].kind != NK_NO_FAULT) << i;
+    return found;
 }
 
-static void object_to_flaw(Prover *prover, int objection, NestorFlaw flaw, int line) {
+static void record_flaw(Prover *prover, int violation, NestorFlaw flaw, int line) {
     if (line)
-        object(prover, objection, (NkFault){NK_FAULT_FLAW, flaw, .line = line, .field = -1});
+        record_violation(prover, violation,
+                         (NkFault){NK_FAULT_FLAW, flaw, .line = line, .field = -1});
 }
 
-static void require_density(Prover *prover, int objection, const SymbolicPath *path, int count) {
+static void require_density(Prover *prover, int violation, const SymbolicPath *path, int count) {
     for (NestorFlaw flaw = NESTOR_USES_DRAW; flaw < NESTOR_FLAW_COUNT; flaw++)
-        object_to_flaw(prover, objection, flaw, path->flaw_line[flaw]);
+        record_flaw(prover, violation, flaw, path->flaw_line[flaw]);
     for (int i = 0; i < count; i++)
         if (path->site[i].line && !symbol_same(path->site[i].value, path->field[i]))
-            object(prover, objection,
-                   (NkFault){NK_FAULT_WRITTEN_AFTER, .line = path->site[i].line, .field = i});
+            record_violation(
+                prover, violation,
+                (NkFault){NK_FAULT_WRITTEN_AFTER, .line = path->site[i].line, .field = i});
 }
 
-static void object_to_curve(Prover *prover, int line, int lognormal_field) {
-    object(prover, prover->simulating ? OUTCOMES_NOT_NORMAL : NOT_LINEAR,
-           (NkFault){prover->marginal ? NK_FAULT_NOT_MARGINAL : NK_FAULT_NOT_LINEAR, .line = line,
-                     .field = lognormal_field});
+static void record_nonlinearity(Prover *prover, int line, int lognormal_field) {
+    record_violation(
+        prover, prover->simulating ? OBSERVATION_NOT_NORMAL : NOT_LINEAR,
+        (NkFault){prover->partly_linear ? NK_FAULT_NOT_CONDITIONALLY_LINEAR : NK_FAULT_NOT_LINEAR,
+                  .line = line, .field = lognormal_field});
 }
 
 /* A field that depends on the variables must be normal, with an affine mean and a constant sd. */
-static void judge_field(Prover *prover, const SymbolicPath *path, int field) {
+static void check_field(Prover *prover, const SymbolicPath *path, int field) {
     const SymbolicSite *site = &path->site[field];
-    bool seeing = prover->block == NK_OBSERVE;
+    bool observing = prover->block == NK_OBSERVE;
     /* A Jacobian that depends on a datum cannot be reused: if the datum were missing, it would be
      * all NaN. */
-    unsigned mean =
+    unsigned mean_sources =
         symbol_sources(site->line ? site->distribution.argument[0] : path->field[field]);
     prover->varying[prover->block] |=
-        (mean & FROM_DATUM) ||
-        (!seeing && (symbol_sources(site->distribution.argument[1]) & FROM_TIME));
+        (mean_sources & FROM_DATA) ||
+        (!observing && (symbol_sources(site->distribution.argument[1]) & FROM_TIME));
     if (site->line) {
         bool normal = nestor_is_normal((NestorDistribution){.family = site->distribution.family});
-        if (!normal && !prover->marginal)
-            object_to_flaw(prover, prover->simulating ? OUTCOMES_NOT_NORMAL : NOT_LINEAR,
-                           NESTOR_NOT_NORMAL, site->line);
+        if (!normal && !prover->partly_linear)
+            record_flaw(prover, prover->simulating ? OBSERVATION_NOT_NORMAL : NOT_LINEAR,
+                        NESTOR_NOT_NORMAL, site->line);
         for (int i = 0; i < 3; i++)
             if (symbol_form(site->distribution.argument[i]) >
                 (normal && i == 0 ? FORM_AFFINE : FORM_CONSTANT))
-                object_to_curve(prover, 0, -1);
+                record_nonlinearity(prover, 0, -1);
     }
-    if ((seeing ? !site->line : !prover->adapting) && symbol_form(path->field[field]) > FORM_AFFINE)
-        object_to_curve(prover, 0,
-                        site->line && site->distribution.family == NESTOR_LOGNORMAL ? field : -1);
+    if ((observing ? !site->line : !prover->testing_adapted) &&
+        symbol_form(path->field[field]) > FORM_AFFINE)
+        record_nonlinearity(
+            prover, 0, site->line && site->distribution.family == NESTOR_LOGNORMAL ? field : -1);
     /* The audit has already found any datum that is left unsampled regardless of the parameters. */
-    bool left = seeing && !site->line && !isnan(path->field[field].value) &&
-                symbol_same(path->field[field], prover->symbolic->given[field]);
-    if (left && !prover->marginal && (path->decided_by & FROM_UNKNOWN))
-        object(prover, NOT_LINEAR, (NkFault){NK_FAULT_UNSAMPLED, .field = field});
+    bool untouched = observing && !site->line && !isnan(path->field[field].value) &&
+                     symbol_same(path->field[field], prover->symbolic->given[field]);
+    if (untouched && !prover->partly_linear && (path->branch_sources & FROM_UNKNOWN))
+        record_violation(prover, NOT_LINEAR, (NkFault){NK_FAULT_UNSAMPLED, .field = field});
 }
 
-static void judge_linearity(Prover *prover, const SymbolicPath *path, int count) {
-    int objection = prover->simulating ? OUTCOMES_NOT_NORMAL : NOT_LINEAR;
-    if (!prover->marginal) {
-        require_density(prover, objection, path, count);
-        object_to_flaw(prover, objection, NESTOR_USES_FACTOR, path->flaw_line[NESTOR_USES_FACTOR]);
+static void check_linearity(Prover *prover, const SymbolicPath *path, int count) {
+    int violation = prover->simulating ? OBSERVATION_NOT_NORMAL : NOT_LINEAR;
+    if (!prover->partly_linear) {
+        require_density(prover, violation, path, count);
+        record_flaw(prover, violation, NESTOR_USES_FACTOR, path->flaw_line[NESTOR_USES_FACTOR]);
     }
     for (int i = 0; i < count; i++)
-        judge_field(prover, path, i);
+        check_field(prover, path, i);
     /* A comparison does no harm if it changes nothing, as in an `assert`. */
-    prover->compares |= path->compared > FORM_CONSTANT;
-    prover->differs |= path->name != prover->first_name;
-    if (path->factors > FORM_CONSTANT || (prover->compares && prover->differs))
-        object_to_curve(prover, 0, -1);
+    prover->compares |= path->branch_form > FORM_CONSTANT;
+    prover->differs |= path->result_hash != prover->first_hash;
+    if (path->factor_form > FORM_CONSTANT || (prover->compares && prover->differs))
+        record_nonlinearity(prover, 0, -1);
     prover->varying[prover->block] |=
-        ((path->decided_by | path->coefficients) & (FROM_TIME | FROM_DATUM)) != 0;
-    prover->curved |= !prover->simulating && (path->curved || prover->compares);
+        ((path->branch_sources | path->coefficient_sources) & (FROM_TIME | FROM_DATA)) != 0;
+    prover->curved |= !prover->simulating && (path->has_nonlinear_term || prover->compares);
 }
 
 /* A probability must not be compared with a density, as it would be if a field had noise for one
  * parent, or one parameter value, and not for another. */
-static void compare_with_sibling(Prover *prover, const SymbolicPath *path, Shape shape) {
-    for (; prover->shapes < path->number; prover->shapes++)
-        prover->shape[prover->shapes] = (Shape){0};
-    prover->shape[prover->shapes++] = shape;
-    Shape sibling = prover->shape[path->sibling];
-    if (!sibling.densities || !(path->parted_by & (FROM_UNKNOWN | FROM_STATE)))
+static void compare_with_sibling(Prover *prover, const SymbolicPath *path,
+                                 PathSignature signature) {
+    for (; prover->signatures < path->number; prover->signatures++)
+        prover->signature[prover->signatures] = (PathSignature){0};
+    prover->signature[prover->signatures++] = signature;
+    PathSignature sibling = prover->signature[path->sibling];
+    if (!sibling.densities || !(path->fork_sources & (FROM_UNKNOWN | FROM_STATE)))
         return;
     for (int i = 0; i < prover->fields; i++) {
-        if (sibling.densities != shape.densities && prover->density_line[i] &&
+        if (sibling.densities != signature.densities && prover->density_line[i] &&
             prover->ever_exact[i])
-            object(
-                prover, path->parted_by & FROM_STATE ? NO_DENSITY : FIXED_BY_UNKNOWN,
+            record_violation(
+                prover, path->fork_sources & FROM_STATE ? NO_DENSITY : FIXED_BY_UNKNOWN,
                 (NkFault){NK_FAULT_SAMPLED_SOMETIMES, .line = prover->density_line[i], .field = i});
-        if (sibling.values != shape.values && (path->parted_by & FROM_UNKNOWN) &&
+        if (sibling.values != signature.values && (path->fork_sources & FROM_UNKNOWN) &&
             prover->ever_exact[i] && !symbol_same(prover->next[i], path->field[i]))
-            object(prover, FIXED_BY_UNKNOWN, (NkFault){NK_FAULT_FIXED_BY_PARAMETER, .field = i});
+            record_violation(prover, FIXED_BY_UNKNOWN,
+                             (NkFault){NK_FAULT_FIXED_BY_PARAMETER, .field = i});
     }
 }
 
-static void judge_move(Prover *prover, const SymbolicPath *path) {
-    Shape shape = {1, 1};
+static void check_move(Prover *prover, const SymbolicPath *path) {
+    PathSignature signature = {1, 1};
     require_density(prover, NO_DENSITY, path, prover->fields);
-    bool hides = false;
+    bool latent_noise = false;
     for (NestorFlaw flaw = NESTOR_USES_DRAW; flaw < NESTOR_FLAW_COUNT; flaw++)
-        hides |= path->flaw_line[flaw] != 0;
+        latent_noise |= path->flaw_line[flaw] != 0;
     for (int i = 0; i < prover->fields; i++) {
         const SymbolicSite *site = &path->site[i];
-        bool dense = site->random && site->distribution.family < NESTOR_BERNOULLI;
+        bool has_density = site->random && site->distribution.family < NESTOR_BERNOULLI;
         unsigned sources = site->random ? 0 : symbol_sources(path->field[i]);
-        hides |= site->random && isnan(prover->symbolic->given[i].value);
+        latent_noise |= site->random && isnan(prover->symbolic->given[i].value);
         if (sources & FROM_UNKNOWN)
-            object(prover, FIXED_BY_UNKNOWN,
-                   (NkFault){NK_FAULT_FIXED_BY_PARAMETER, .line = site->line, .field = i});
+            record_violation(
+                prover, FIXED_BY_UNKNOWN,
+                (NkFault){NK_FAULT_FIXED_BY_PARAMETER, .line = site->line, .field = i});
         if (sources & FROM_NOISE)
-            object(prover, FOLLOWS_NOISE, (NkFault){NK_FAULT_TIED, .line = site->line, .field = i});
-        shape.densities = symbol_hash(shape.densities, symbol_number(dense));
-        shape.values =
-            symbol_hash(shape.values, site->random ? symbol_number(NAN) : path->field[i]);
-        prover->density_line[i] = dense ? site->line : prover->density_line[i];
-        prover->ever_exact[i] |= !site->random && !path->unlikely;
+            record_violation(prover, FOLLOWS_NOISE,
+                             (NkFault){NK_FAULT_SHARED_NOISE, .line = site->line, .field = i});
+        signature.densities = symbol_hash(signature.densities, symbol_number(has_density));
+        signature.values =
+            symbol_hash(signature.values, site->random ? symbol_number(NAN) : path->field[i]);
+        prover->density_line[i] = has_density ? site->line : prover->density_line[i];
+        prover->ever_exact[i] |= !site->random && !path->is_default_case;
     }
-    if (hides)
-        object(prover, HIDES_NOISE, (NkFault){NK_FAULT_FLAW, .field = -1});
-    if (!path->unlikely)
-        compare_with_sibling(prover, path, shape);
+    if (latent_noise)
+        record_violation(prover, LATENT_NOISE, (NkFault){NK_FAULT_FLAW, .field = -1});
+    if (!path->is_default_case)
+        compare_with_sibling(prover, path, signature);
 }
 
-static NkSymbol state_variable(const Prover *prover, int field, Form form) {
+static NkSymbol state_variable(const Prover *prover, int field, SymbolForm form) {
     bool varies = form > FORM_CONSTANT && prover->linear && prover->linear[field];
     return symbol_variable(varies ? form : FORM_CONSTANT, FROM_STATE, STATE, field);
 }
 
 static bool visit(void *context, const SymbolicPath *path) {
     Prover *prover = context;
-    bool seeing = prover->block == NK_OBSERVE;
-    prover->first_name = prover->paths == 0 ? path->name : prover->first_name;
+    bool observing = prover->block == NK_OBSERVE;
+    prover->first_hash = prover->paths == 0 ? path->result_hash : prover->first_hash;
     if (prover->linear)
-        judge_linearity(prover, path, seeing ? prover->problem->record->seen_size : prover->fields);
+        check_linearity(prover, path,
+                        observing ? prover->problem->series->observation_size : prover->fields);
     else
-        judge_move(prover, path);
-    for (int i = 0; !seeing && i < prover->fields; i++) {
-        Form own = symbol_form(path->field[i]);
-        Form earlier = symbol_form(prover->next[i]);
-        Form form = own > earlier ? own : earlier;
-        bool mixed = own != earlier && form > FORM_AFFINE;
+        check_move(prover, path);
+    for (int i = 0; !observing && i < prover->fields; i++) {
+        SymbolForm current = symbol_form(path->field[i]);
+        SymbolForm earlier = symbol_form(prover->next[i]);
+        SymbolForm form = current > earlier ? current : earlier;
+        bool mixed = current != earlier && form > FORM_AFFINE;
         if (prover->paths == 0)
             prover->next[i] = path->field[i];
         else if (!symbol_same(prover->next[i], path->field[i]))
             prover->next[i] = state_variable(prover, i, mixed ? FORM_NONLINEAR : form);
     }
     prover->paths++;
-    return prover->objection[NOT_LINEAR].kind == NK_NO_FAULT;
+    return prover->violation[NOT_LINEAR].kind == NK_NO_FAULT;
 }
 
-static void set_scene(const Prover *prover, int substep) {
+static void set_inputs(const Prover *prover, int substep) {
     const Problem *problem = prover->problem;
     const SymbolicInputs *inputs = &prover->symbolic->blocks.inputs;
-    if (prover->row != ANY_ROW) {
-        symbolic_blocks_set_row(&prover->symbolic->blocks, problem, prover->row, substep);
+    if (prover->time_index != ANY_TIME) {
+        symbolic_blocks_set_time(&prover->symbolic->blocks, problem, prover->time_index, substep);
         return;
     }
     for (int i = 0; i < 2; i++)
         inputs->clock[i] = symbol_variable(FORM_CONSTANT, i == 0 ? FROM_TIME : 0, CLOCK, i);
     for (int i = 0; i < problem->model->input.elements.count; i++)
         inputs->input[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, INPUT, i);
-    for (int i = 0; i < problem->record->action_size; i++)
+    for (int i = 0; i < problem->series->action_size; i++)
         inputs->action[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, ACTION, i);
 }
 
 /* Explores one call, and returns whether it covered all of the paths. */
 static bool explore(Prover *prover, NkBlock block, int substep) {
-    Symbolic *symbolic = prover->symbolic;
-    bool seeing = block == NK_OBSERVE;
+    SymbolicExecutor *symbolic = prover->symbolic;
+    bool observing = block == NK_OBSERVE;
     size_t fields = (size_t)prover->fields;
     prover->block = block;
-    prover->paths = prover->shapes = 0;
+    prover->paths = prover->signatures = 0;
     prover->compares = prover->differs = false;
     memset(prover->density_line, 0, fields * sizeof(int));
     memset(prover->ever_exact, 0, fields * sizeof(bool));
     memcpy(symbolic->blocks.inputs.state, prover->state, fields * sizeof(NkSymbol));
-    set_scene(prover, substep);
-    for (int i = 0; i < (seeing ? prover->problem->record->seen_size : prover->fields); i++) {
-        symbolic->given[i] = symbol_number(prover->seen ? prover->seen[i] : NAN);
-        if (seeing && prover->row == ANY_ROW && !prover->simulating)
-            symbolic->given[i] = symbol_variable(FORM_CONSTANT, FROM_DATUM, DATUM, i);
-        symbolic->blocks.inputs.fields[i] = seeing                ? symbolic->given[i]
+    set_inputs(prover, substep);
+    for (int i = 0; i < (observing ? prover->problem->series->observation_size : prover->fields);
+         i++) {
+        symbolic->given[i] = symbol_number(prover->data ? prover->data[i] : NAN);
+        if (observing && prover->time_index == ANY_TIME && !prover->simulating)
+            symbolic->given[i] = symbol_variable(FORM_CONSTANT, FROM_DATA, DATUM, i);
+        symbolic->blocks.inputs.fields[i] = observing             ? symbolic->given[i]
                                             : block == NK_INITIAL ? symbol_number(0)
                                                                   : prover->state[i];
-        symbolic->linear[i] = prover->linear && (seeing || prover->linear[i]);
+        symbolic->linear[i] = prover->linear && (observing || prover->linear[i]);
     }
     Exploration result = symbolic_explore(symbolic, block, visit, prover);
     if (result == EXPLORED_NOT_SMOOTH)
-        object_to_curve(prover, 0, -1);
+        record_nonlinearity(prover, 0, -1);
     return result == EXPLORED_ALL && prover->paths > 0;
 }
 
 static bool explore_observation(Prover *prover, bool has_data, int substep) {
-    const TimeSeries *record = prover->problem->record;
+    const TimeSeries *series = prover->problem->series;
     if (!prover->linear || !prover->problem->model->block_line[NK_OBSERVE])
         return true;
-    prover->seen = NULL;
-    prover->simulating = !prover->marginal && !prover->problem->model->factor_line &&
-                         prover->objection[OUTCOMES_NOT_NORMAL].kind == NK_NO_FAULT;
+    prover->data = NULL;
+    prover->simulating = !prover->partly_linear && !prover->problem->model->factor_line &&
+                         prover->violation[OBSERVATION_NOT_NORMAL].kind == NK_NO_FAULT;
     if (prover->simulating && !explore(prover, NK_OBSERVE, substep))
-        object_to_curve(prover, 0, -1);
+        record_nonlinearity(prover, 0, -1);
     prover->simulating = false;
-    if (prover->row != ANY_ROW)
-        prover->seen = NK_ROW(record->seen, prover->row, record->seen_size);
+    if (prover->time_index != ANY_TIME)
+        prover->data = NK_ROW(series->observation, prover->time_index, series->observation_size);
     return !has_data || explore(prover, NK_OBSERVE, substep);
 }
 
-static bool explore_any_row(Prover *prover) {
-    prover->row = ANY_ROW;
-    prover->seen = NULL;
+static bool explore_any_time(Prover *prover) {
+    prover->time_index = ANY_TIME;
+    prover->data = NULL;
     for (int i = 0; i < prover->fields; i++)
         prover->state[i] = state_variable(prover, i, FORM_AFFINE);
     bool complete = explore(prover, NK_INITIAL, 0);
@@ -300,18 +311,20 @@ static bool explore_any_row(Prover *prover) {
  * reached, stays out of the variables. */
 static bool explore_move(Prover *prover, int substep) {
     const Problem *problem = prover->problem;
-    const TimeSeries *record = problem->record;
-    NkTimePoint row = record->row[prover->row];
-    bool meets_data = !problem->model->block_line[NK_OBSERVE] && substep + 1 >= row.substeps;
-    const double *seen = meets_data ? NK_ROW(record->seen, prover->row, record->seen_size) : NULL;
+    const TimeSeries *series = problem->series;
+    NkTimePoint point = series->point[prover->time_index];
+    bool meets_data = !problem->model->block_line[NK_OBSERVE] && substep + 1 >= point.substeps;
+    const double *data =
+        meets_data ? NK_ROW(series->observation, prover->time_index, series->observation_size)
+                   : NULL;
     /* The Kalman filter first predicts an observed state, and then conditions on it. */
-    prover->seen = prover->linear ? NULL : seen;
-    bool tied = row.substeps > 0 && row.dt == 0;
-    if (!tied && !explore(prover, row.substeps == 0 ? NK_INITIAL : NK_TRANSITION, substep))
+    prover->data = prover->linear ? NULL : data;
+    bool tied = point.substeps > 0 && point.dt == 0;
+    if (!tied && !explore(prover, point.substeps == 0 ? NK_INITIAL : NK_TRANSITION, substep))
         return false;
     for (int i = 0; i < prover->fields; i++) {
         NkSymbol next = tied ? prover->state[i] : prover->next[i];
-        prover->state[i] = seen && !isnan(seen[i]) ? symbol_number(seen[i])
+        prover->state[i] = data && !isnan(data[i]) ? symbol_number(data[i])
                            : next.tag              ? state_variable(prover, i, symbol_form(next))
                                                    : next;
     }
@@ -320,21 +333,21 @@ static bool explore_move(Prover *prover, int substep) {
 
 /* Stops early once all the `suspected` violations are confirmed. Returns whether those that it has
  * not found are ruled out. */
-static bool explore_each_row(Prover *prover, unsigned doubts) {
-    const TimeSeries *record = prover->problem->record;
-    double limit =
-        prover->symbolic->operations + MIN_OPERATIONS +
-        OPERATIONS_PER_VALUE * time_series_moves(record) * problem_columns(prover->problem);
-    for (prover->row = 0; prover->row < record->rows; prover->row++) {
-        NkTimePoint row = record->row[prover->row];
-        if (!(doubts & ~objections_made(prover)) || objections_made(prover) & 1 << NOT_LINEAR)
+static bool explore_each_time(Prover *prover, unsigned suspected) {
+    const TimeSeries *series = prover->problem->series;
+    double limit = prover->symbolic->operations + MIN_OPERATIONS +
+                   OPERATIONS_PER_VALUE * time_series_substeps(series) *
+                       problem_output_columns(prover->problem);
+    for (prover->time_index = 0; prover->time_index < series->length; prover->time_index++) {
+        NkTimePoint point = series->point[prover->time_index];
+        if (!(suspected & ~violations_found(prover)) || violations_found(prover) & 1 << NOT_LINEAR)
             return true;
-        for (int i = 0; row.restarts && i < prover->fields; i++)
-            prover->state[i] = prover->kept[i] > 0 ? prover->state[i] : symbol_number(0);
-        for (int substep = 0; substep == 0 || substep < row.substeps; substep++)
+        for (int i = 0; point.resets_counters && i < prover->fields; i++)
+            prover->state[i] = prover->carry_over[i] > 0 ? prover->state[i] : symbol_number(0);
+        for (int substep = 0; substep == 0 || substep < point.substeps; substep++)
             if (!explore_move(prover, substep) || prover->symbolic->operations > limit)
                 return false;
-        if (!explore_observation(prover, !row.blank, row.substeps))
+        if (!explore_observation(prover, !point.unobserved, point.substeps))
             return false;
     }
     return true;
@@ -342,33 +355,33 @@ static bool explore_each_row(Prover *prover, unsigned doubts) {
 
 /* Leaves the violations that it found in prover->violation, and returns the set that is ruled
  * out. */
-static unsigned ask(Prover *prover, unsigned question) {
-    memset(prover->objection, 0, sizeof prover->objection);
+static unsigned run_query(Prover *prover, unsigned query) {
+    memset(prover->violation, 0, sizeof prover->violation);
     prover->curved = false;
-    unsigned doubts = explore_any_row(prover) ? objections_made(prover) : question;
+    unsigned suspected = explore_any_time(prover) ? violations_found(prover) : query;
     /* Exploration stops at NOT_LINEAR, so nothing else is ruled out then. */
-    doubts = doubts & 1 << NOT_LINEAR ? question : doubts;
-    if (!doubts)
-        return question;
-    memset(prover->objection, 0, sizeof prover->objection);
-    if (doubts & 1 << NOT_LINEAR) {
+    suspected = suspected & 1 << NOT_LINEAR ? query : suspected;
+    if (!suspected)
+        return query;
+    memset(prover->violation, 0, sizeof prover->violation);
+    if (suspected & 1 << NOT_LINEAR) {
         prover->curved = false;
         prover->varying[NK_TRANSITION] = prover->varying[NK_OBSERVE] = true;
     }
-    return question & ~(explore_each_row(prover, doubts) ? objections_made(prover) : doubts);
+    return query & ~(explore_each_time(prover, suspected) ? violations_found(prover) : suspected);
 }
 
 /* Whether the observation is linear in the noise of this move, from any state. */
 static bool is_adapted(Prover *prover, NkBlock move) {
-    memset(prover->objection, 0, sizeof prover->objection);
-    prover->row = ANY_ROW;
-    prover->seen = NULL;
+    memset(prover->violation, 0, sizeof prover->violation);
+    prover->time_index = ANY_TIME;
+    prover->data = NULL;
     for (int i = 0; i < prover->fields; i++)
         prover->state[i] = state_variable(prover, i, FORM_CONSTANT);
     if (!explore(prover, move, 0))
         return false;
     memcpy(prover->state, prover->next, (size_t)prover->fields * sizeof(NkSymbol));
-    return explore(prover, NK_OBSERVE, 0) && objections_made(prover) == 0;
+    return explore(prover, NK_OBSERVE, 0) && violations_found(prover) == 0;
 }
 
 /* linear[unknowns], which may be NULL, marks the unknowns that are among the variables. */
@@ -378,7 +391,7 @@ static void set_parameters(const Prover *prover, const double *linear) {
     for (int i = 0; i < problem->model->params.elements.count; i++)
         parameters[i] = symbol_number(problem->parameters[i]);
     for (int i = 0; i < problem->unknowns; i++)
-        parameters[problem->unknown_place[i]] = symbol_variable(
+        parameters[problem->unknown_index[i]] = symbol_variable(
             linear && linear[i] > 0 ? FORM_AFFINE : FORM_CONSTANT, FROM_UNKNOWN, PARAMETER, i);
 }
 
@@ -395,45 +408,46 @@ static void prove(void *context) {
     bool *linear = prover->mask;
     int fields = prover->fields;
     set_parameters(prover, NULL);
-    proof->noiseless |= (ask(prover, ABOUT_MOVES) & 1 << HIDES_NOISE) != 0;
-    proof->fault[NK_CANNOT_SCORE_MOVES] = prover->objection[NO_DENSITY];
-    proof->fault[NK_CANNOT_MOVE_PARAMETERS] = prover->objection[FIXED_BY_UNKNOWN];
-    proof->fault[NK_CANNOT_DIVIDE] = prover->objection[FOLLOWS_NOISE];
+    proof->noiseless |= (run_query(prover, MOVES_QUERY) & 1 << LATENT_NOISE) != 0;
+    proof->fault[NK_CANNOT_SCORE_MOVES] = prover->violation[NO_DENSITY];
+    proof->fault[NK_CANNOT_VARY_PARAMETERS] = prover->violation[FIXED_BY_UNKNOWN];
+    proof->fault[NK_CANNOT_DIVIDE_CONQUER] = prover->violation[FOLLOWS_NOISE];
 
     prover->linear = memset(linear, true, (size_t)fields);
-    unsigned proved = ask(prover, ABOUT_LINEARITY);
+    unsigned proved = run_query(prover, LINEARITY_QUERY);
     proof->linear = proved & 1 << NOT_LINEAR;
     bool affine = proof->linear && !prover->curved;
     proof->linearity = (NkLinearity){affine, affine && !prover->varying[NK_TRANSITION],
                                      affine && !prover->varying[NK_OBSERVE]};
-    proof->normal_outcomes = proof->linear && proved & 1 << OUTCOMES_NOT_NORMAL;
-    proof->guarded = prover->symbolic->guards;
-    proof->nonlinear = prover->objection[NOT_LINEAR];
+    proof->normal_observations = proof->linear && proved & 1 << OBSERVATION_NOT_NORMAL;
+    proof->may_abort = prover->symbolic->has_exit_guard;
+    proof->nonlinear = prover->violation[NOT_LINEAR];
 
-    prover->adapting = true;
+    prover->testing_adapted = true;
     proof->adapted =
-        proof->linear || (model_hides_state(problem->model) && is_adapted(prover, NK_INITIAL) &&
-                          is_adapted(prover, NK_TRANSITION));
-    prover->adapting = false;
+        proof->linear || (model_has_hidden_state(problem->model) &&
+                          is_adapted(prover, NK_INITIAL) && is_adapted(prover, NK_TRANSITION));
+    prover->testing_adapted = false;
 
-    if (problem->marginals == 0)
+    if (problem->linear_size == 0)
         return;
     memset(linear, false, (size_t)fields);
-    for (int i = 0; i < problem->marginals; i++)
-        linear[problem->marginal_place[i]] = true;
-    prover->marginal = true;
-    ask(prover, 1 << NOT_LINEAR);
-    proof->fault[NK_CANNOT_MARGINALISE] = prover->objection[NOT_LINEAR];
+    for (int i = 0; i < problem->linear_size; i++)
+        linear[problem->linear_index[i]] = true;
+    prover->partly_linear = true;
+    run_query(prover, 1 << NOT_LINEAR);
+    proof->fault[NK_CANNOT_RAO_BLACKWELLISE] = prover->violation[NOT_LINEAR];
 }
 
 /* Whether the data give every value of the state, after every call. */
-static bool is_fully_seen(const Problem *problem) {
-    const TimeSeries *record = problem->record;
-    bool seen =
-        !problem->model->block_line[NK_OBSERVE] && time_series_moves(record) == record->rows;
-    for (size_t i = 0; seen && i < (size_t)record->rows * (size_t)record->seen_size; i++)
-        seen = !isnan(record->seen[i]);
-    return seen;
+static bool is_fully_observed(const Problem *problem) {
+    const TimeSeries *series = problem->series;
+    bool observed =
+        !problem->model->block_line[NK_OBSERVE] && time_series_substeps(series) == series->length;
+    for (size_t i = 0; observed && i < (size_t)series->length * (size_t)series->observation_size;
+         i++)
+        observed = !isnan(series->observation[i]);
+    return observed;
 }
 
 Prover *prover_create(Arena *arena, const Problem *problem) {
@@ -442,7 +456,7 @@ Prover *prover_create(Arena *arena, const Problem *problem) {
     prover->problem = problem;
     prover->symbolic = symbolic_load(arena, problem->model);
     prover->fields = fields;
-    prover->kept = problem_kept_fields(arena, problem->model);
+    prover->carry_over = problem_non_counter_mask(arena, problem->model);
     prover->mask = ARENA_NEW(arena, bool, fields);
     prover->state = ARENA_NEW(arena, NkSymbol, fields);
     prover->next = ARENA_NEW(arena, NkSymbol, fields);
@@ -452,29 +466,29 @@ Prover *prover_create(Arena *arena, const Problem *problem) {
 }
 
 Proof proof_attempt(Arena *arena, const Problem *problem) {
-    Proof proof = {.noiseless = !problem->model->moves_at_random || is_fully_seen(problem)};
-    if (!problem->model->moves_at_random)
+    Proof proof = {.noiseless = !problem->model->has_state_noise || is_fully_observed(problem)};
+    if (!problem->model->has_state_noise)
         return proof;
     Prover *prover = prover_create(arena, problem);
     if (prover->symbolic && comm_is_root())
-        watch_attempt(prove, &(Attempt){prover, &proof});
+        watch_try(prove, &(Attempt){prover, &proof});
     comm_broadcast(&proof, sizeof proof);
     return proof;
 }
 
 static void explore_conjugacy(void *prover) {
-    explore_any_row(prover);
+    explore_any_time(prover);
 }
 
 /* An unknown that is refuted in error only falls back to Metropolis steps, so the times are not
  * explored one by one. */
 bool prover_refutes_conjugacy(Prover *prover, const double *linear) {
-    memset(prover->objection, 0, sizeof prover->objection);
+    memset(prover->violation, 0, sizeof prover->violation);
     prover->linear = prover->mask;
-    prover->marginal = true;
+    prover->partly_linear = true;
     if (prover->symbolic && comm_is_root()) {
         set_parameters(prover, linear);
-        watch_attempt(explore_conjugacy, prover);
+        watch_try(explore_conjugacy, prover);
     }
-    return comm_any(prover->objection[NOT_LINEAR].kind != NK_NO_FAULT);
+    return comm_any(prover->violation[NOT_LINEAR].kind != NK_NO_FAULT);
 }

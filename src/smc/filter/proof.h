@@ -12,11 +12,11 @@ typedef struct {
     bool linear;    /* the Kalman filter is exact */
     /* The next three fields apply only to a linear model. */
     NkLinearity linearity;
-    bool normal_outcomes; /* a simulated observation is normal or lognormal too */
-    bool guarded; /* the model ends the program in some states, which particles would reveal */
+    bool normal_observations; /* a simulated observation is normal or lognormal too */
+    bool may_abort; /* the model ends the program in some states, which particles would reveal */
     /* Why the model is not linear. If `linear` is false and this has no fault, it is undecided. */
     NkFault nonlinear;
-    NkFault fault[NK_FINDINGS]; /* as the audit's, but over all paths through the code */
+    NkFault fault[NK_CAPABILITY_COUNT]; /* as the audit's, but over all paths through the code */
 } Proof;
 
 /* Collective. The problem must have its time series. */

@@ -2,115 +2,120 @@
 
 #include "base/lapack.h"
 #include "kernel/filter/ensemble_args.h"
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 #include "smc/filter/filter_run.h"
 
 /* A sensitivity under this fraction of the strongest is not a link. A Runge-Kutta step has many
  * such. */
-static const double FAINT = 0.1;
+static const double MIN_SENSITIVITY = 0.1;
 
 typedef struct {
-    int fields, seen;
+    int fields, observed;
     FilterBatch *probe;
-    double *response;  /* [fields][fields + observed] */
-    double *strongest; /* [fields + observed] the largest sensitivity to or from another field */
-    double *profile;   /* [fields + observed][fields] how near each column is to each field */
-    int *queue;        /* [fields] */
-} Survey;
+    double *sensitivity; /* [fields][fields + observed] */
+    double *strongest;   /* [fields + observed] the largest sensitivity to or from another field */
+    double *profile;     /* [fields + observed][fields] how near each column is to each field */
+    int *queue;          /* [fields] */
+} Geometry;
 
-static Survey survey_create(Memory *memory, Inference *inference) {
+static Geometry geometry_create(Memory *memory, Inference *inference) {
     int fields = inference->problem->model->state.elements.count;
-    int seen = inference->record->seen_size;
+    int observed = inference->series->observation_size;
     FilterBatchShape shape = {.count = 1,
                               .size = NK_VECTOR,
-                              .more_rows = 2 * seen,
-                              .memo = nk_response_length(fields, seen)};
-    return (Survey){fields,
-                    seen,
-                    filter_batch_create(memory, inference, shape),
-                    HOST_ARRAY(memory, double, 1, shape.memo),
-                    HOST_ARRAY(memory, double, 1, fields + seen),
-                    HOST_ARRAY(memory, double, fields + seen, fields),
-                    HOST_ARRAY(memory, int, 1, fields)};
+                              .extra_rows = 2 * observed,
+                              .workspace_length = nk_sensitivity_length(fields, observed)};
+    return (Geometry){fields,
+                      observed,
+                      filter_batch_create(memory, inference, shape),
+                      HOST_ARRAY(memory, double, 1, shape.workspace_length),
+                      HOST_ARRAY(memory, double, 1, fields + observed),
+                      HOST_ARRAY(memory, double, fields + observed, fields),
+                      HOST_ARRAY(memory, int, 1, fields)};
 }
 
 void taper_reserve(Memory *counter, Inference *inference) {
-    survey_create(counter, inference);
+    geometry_create(counter, inference);
 }
 
-static double response_of(const Survey *survey, int from, int to) {
-    return from == to ? 0 : NK_ROW(survey->response, from, survey->fields + survey->seen)[to];
+static double sensitivity_of(const Geometry *geometry, int from, int to) {
+    return from == to
+               ? 0
+               : NK_ROW(geometry->sensitivity, from, geometry->fields + geometry->observed)[to];
 }
 
 /* Measures the sensitivities at the first transition, from members that no data have updated. */
-static Status measure(const Survey *survey) {
-    FilterBatch *probe = survey->probe;
-    const TimeSeries *record = probe->inference->record;
-    double *memo = probe->args.memo;
-    int row = 0;
-    probe->args.memo = NULL;
-    filter_run_place(probe, 2);
-    for (; row < record->rows && record->row[row].substeps == 0; row++)
-        filter_batch_run(probe, KERNEL_ensemble_forecast, row, row + 1);
-    probe->args.memo = memo;
-    filter_batch_run(probe, KERNEL_ensemble_probe, row < record->rows ? row : 0, 0);
-    filter_batch_fetch(probe, memo, probe->args.memo_length, survey->response);
-    for (int from = 0; from < survey->fields; from++) {
-        for (int to = 0; to < survey->fields + survey->seen; to++) {
-            double own = response_of(survey, from, to);
-            survey->strongest[to] = fmax(survey->strongest[to], own);
-            survey->strongest[from] = fmax(survey->strongest[from], to < survey->fields ? own : 0);
+static Status measure(const Geometry *geometry) {
+    FilterBatch *probe = geometry->probe;
+    const TimeSeries *series = probe->inference->series;
+    double *workspace = probe->args.workspace;
+    int time_index = 0;
+    probe->args.workspace = NULL;
+    filter_run_prepare(probe, 2);
+    for (; time_index < series->length && series->point[time_index].substeps == 0; time_index++)
+        filter_batch_run(probe, KERNEL_ensemble_forecast, time_index, time_index + 1);
+    probe->args.workspace = workspace;
+    filter_batch_run(probe, KERNEL_ensemble_sensitivity,
+                     time_index < series->length ? time_index : 0, 0);
+    filter_batch_fetch(probe, workspace, probe->args.workspace_length, geometry->sensitivity);
+    for (int from = 0; from < geometry->fields; from++) {
+        for (int to = 0; to < geometry->fields + geometry->observed; to++) {
+            double sensitivity = sensitivity_of(geometry, from, to);
+            geometry->strongest[to] = fmax(geometry->strongest[to], sensitivity);
+            geometry->strongest[from] =
+                fmax(geometry->strongest[from], to < geometry->fields ? sensitivity : 0);
         }
     }
     return filter_batch_gather_status(probe);
 }
 
-static bool are_linked(const Survey *survey, int first, int second) {
-    return fmax(response_of(survey, first, second), response_of(survey, second, first)) >
-           FAINT * fmin(survey->strongest[first], survey->strongest[second]);
+static bool are_linked(const Geometry *geometry, int first, int second) {
+    return fmax(sensitivity_of(geometry, first, second), sensitivity_of(geometry, second, first)) >
+           MIN_SENSITIVITY * fmin(geometry->strongest[first], geometry->strongest[second]);
 }
 
 /* The profile is radius + 1 at the field, and falls by 1 with each link, by breadth-first
  * search. */
-static void spread_from(const Survey *survey, int field, int radius) {
-    double *profile = NK_ROW(survey->profile, field, survey->fields);
+static void fill_profile(const Geometry *geometry, int field, int radius) {
+    double *profile = NK_ROW(geometry->profile, field, geometry->fields);
     int found = 1;
-    survey->queue[0] = field;
+    geometry->queue[0] = field;
     profile[field] = radius + 1;
-    for (int next = 0; next < found && profile[survey->queue[next]] > 1; next++) {
-        for (int other = 0; other < survey->fields; other++) {
-            if (profile[other] > 0 || !are_linked(survey, survey->queue[next], other))
+    for (int next = 0; next < found && profile[geometry->queue[next]] > 1; next++) {
+        for (int other = 0; other < geometry->fields; other++) {
+            if (profile[other] > 0 || !are_linked(geometry, geometry->queue[next], other))
                 continue;
-            profile[other] = profile[survey->queue[next]] - 1;
-            survey->queue[found++] = other;
+            profile[other] = profile[geometry->queue[next]] - 1;
+            geometry->queue[found++] = other;
         }
     }
 }
 
-static Status find(const Survey *survey, int radius, double *taper) {
-    int fields = survey->fields;
-    TRY(measure(survey));
-    for (int i = 0; i < fields + survey->seen; i++) {
-        double *profile = NK_ROW(survey->profile, i, fields);
+static Status compute(const Geometry *geometry, int radius, double *taper) {
+    int fields = geometry->fields;
+    TRY(measure(geometry));
+    for (int i = 0; i < fields + geometry->observed; i++) {
+        double *profile = NK_ROW(geometry->profile, i, fields);
         if (i < fields)
-            spread_from(survey, i, radius);
+            fill_profile(geometry, i, radius);
         /* An observed field lies where the fields that it reads do; or everywhere, if it reads
          * none. */
         for (int from = 0; i >= fields && from < fields; from++)
-            if (response_of(survey, from, i) >= FAINT * survey->strongest[i])
-                add_doubles(profile, 1, NK_ROW(survey->profile, from, fields), (size_t)fields);
+            if (sensitivity_of(geometry, from, i) >= MIN_SENSITIVITY * geometry->strongest[i])
+                add_doubles(profile, 1, NK_ROW(geometry->profile, from, fields), (size_t)fields);
         scale_doubles(profile, 1 / sqrt(nk_dot(profile, profile, fields)), (size_t)fields);
     }
-    products_of_rows(survey->profile, fields + survey->seen,
-                     NK_ROW(survey->profile, fields, fields), survey->seen, fields, taper);
+    multiply_by_transpose(geometry->profile, fields + geometry->observed,
+                          NK_ROW(geometry->profile, fields, fields), geometry->observed, fields,
+                          taper);
     return STATUS_OK;
 }
 
-Status taper_find(Inference *inference, int radius, double *taper) {
+Status taper_compute(Inference *inference, int radius, double *taper) {
     Arena arena = {0};
-    Survey survey =
-        survey_create(&(Memory){.arena = &arena, .backend = inference->backend}, inference);
-    Status status = find(&survey, radius, taper);
+    Geometry geometry =
+        geometry_create(&(Memory){.arena = &arena, .backend = inference->backend}, inference);
+    Status status = compute(&geometry, radius, taper);
     arena_release(&arena);
     return status;
 }

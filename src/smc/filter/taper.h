@@ -11,6 +11,6 @@ void taper_reserve(Memory *counter, Inference *inference);
 /* Collective. Sets taper[state fields + observed fields][observed fields], which falls from 1 to 0
  * over about twice `radius` links. It is part of a Gram matrix, so tapered covariances stay
  * positive semi-definite. */
-Status taper_find(Inference *inference, int radius, double *taper);
+Status taper_compute(Inference *inference, int radius, double *taper);
 
 #endif

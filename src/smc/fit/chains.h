@@ -6,13 +6,13 @@
 #include "smc/fit/fit.h"
 
 /* Sets the fit's R-hats and ESSs. Returns a warning if they fail, and otherwise NULL. */
-const char *chains_judge(const Fit *fit);
+const char *chains_diagnose(const Fit *fit);
 
 /* The most iterations to which the chains may be extended. */
-int chains_budget(const Fit *fit);
+int chains_max_iterations(const Fit *fit);
 
 /* Wraps a method that was created for chains_max_iterations. It then runs `iterations`, and doubles
  * that number for as long as the chains fail their diagnostics. */
-void chains_go_on(Fit *fit, int iterations);
+void chains_extend_until_converged(Fit *fit, int iterations);
 
 #endif

@@ -6,7 +6,7 @@
 
 /* EM is slow where a path holds much more information than the data, so early steps have
  * momentum. */
-enum { START_PARTICLES = 256, HURRIED = 120 };
+enum { START_PARTICLES = 256, MOMENTUM_ITERATIONS = 120 };
 static const double MOMENTUM = 0.85;
 
 typedef struct {
@@ -14,138 +14,139 @@ typedef struct {
     int size;
     struct {
         double done, begun;
-    } tally;
+    } state;
     FilterBatch *filters;
-    Newton climb;
-    double *position, *velocity; /* [unknowns] */
-    double *end;                 /* [unknowns] the mean of the last iterates */
-    double *density;             /* [filters][parameter sets][paths] scratch */
-} Ascent;
+    Newton newton;
+    double *unconstrained, *velocity; /* [unknowns] */
+    double *end;                      /* [unknowns] the mean of the last iterates */
+    double *log_density;              /* [filters][parameter sets][paths] scratch */
+} Em;
 
-static bool is_stochastic(const Ascent *ascent) {
-    return ascent->fit->plan.method == FIT_SAEM;
+static bool is_stochastic(const Em *em) {
+    return em->fit->plan.method == FIT_SAEM;
 }
 
-static void place(const Ascent *ascent, const double *position, int count) {
-    FilterBatch *filters = ascent->filters;
-    filters->args.probes = count;
+static void set_parameters(const Em *em, const double *unconstrained, int count) {
+    FilterBatch *filters = em->filters;
+    filters->args.parameter_sets = count;
     for (int i = 0; i < filters->islands.total * count; i++)
-        filter_batch_place(filters, i / count, i % count,
-                           NK_ROW(position, i % count, ascent->size));
+        filter_batch_set_parameters(filters, i / count, i % count,
+                                    NK_ROW(unconstrained, i % count, em->size));
 }
 
 /* EM's objective Q: the mean of log p(path, data) over the paths. */
-static Status expect(void *context, const double *position, int count, double *height) {
-    const Ascent *ascent = context;
-    const FilterBatch *filters = ascent->filters;
+static Status expected_log_density(void *context, const double *unconstrained, int count,
+                                   double *value) {
+    const Em *em = context;
+    const FilterBatch *filters = em->filters;
     size_t paths = (size_t)filters->args.paths;
-    place(ascent, position, count);
-    TRY(filter_batch_score_paths(filters, ascent->density));
-    nk_fill(height, 0, count);
+    set_parameters(em, unconstrained, count);
+    TRY(filter_batch_score_paths(filters, em->log_density));
+    nk_fill(value, 0, count);
     int alive = 0;
-    for (int swarm = 0; swarm < filters->islands.total; swarm++) {
-        if (filters->standing[swarm].log_likelihood == -INFINITY)
+    for (int filter = 0; filter < filters->islands.total; filter++) {
+        if (filters->status[filter].log_likelihood == -INFINITY)
             continue;
         alive++;
         for (size_t i = 0; i < (size_t)count * paths; i++)
-            height[i / paths] += NK_ROW(ascent->density, swarm, (size_t)count * paths)[i];
+            value[i / paths] += NK_ROW(em->log_density, filter, (size_t)count * paths)[i];
     }
     for (int i = 0; i < count; i++)
-        height[i] /= alive * (double)paths;
+        value[i] /= alive * (double)paths;
     return STATUS_OK;
 }
 
-static Status begin(Ascent *ascent) {
-    ascent->tally.begun = 1;
-    TRY(likelihood_starts(ascent->fit->inference, START_PARTICLES, 1, 1, ascent->position));
-    place(ascent, ascent->position, 1);
-    return is_stochastic(ascent) ? filter_batch_first_paths(ascent->filters) : STATUS_OK;
+static Status begin(Em *em) {
+    em->state.begun = 1;
+    TRY(likelihood_starts(em->fit->inference, START_PARTICLES, 1, 1, em->unconstrained));
+    set_parameters(em, em->unconstrained, 1);
+    return is_stochastic(em) ? filter_batch_initial_paths(em->filters) : STATUS_OK;
 }
 
 /* Moves towards the M step's result. Momentum is dropped when the step opposes the velocity. */
-static void advance(const Ascent *ascent, const double *target) {
-    double done = ascent->tally.done;
-    double share = is_stochastic(ascent) ? fmin(pow(done / (2 * HURRIED), -0.6), 1) : 1;
-    double along = 0;
-    for (int i = 0; i < ascent->size; i++)
-        along +=
-            (target[i] - ascent->position[i]) * ascent->velocity[i] / pow(ascent->climb.unit[i], 2);
-    double momentum = done > 5 && done < HURRIED && along > 0 ? MOMENTUM : 0;
-    for (int i = 0; i < ascent->size; i++) {
-        ascent->velocity[i] =
-            momentum * ascent->velocity[i] + share * (target[i] - ascent->position[i]);
-        ascent->position[i] += ascent->velocity[i];
+static void update_parameters(const Em *em, const double *target) {
+    double done = em->state.done;
+    double step_size = is_stochastic(em) ? fmin(pow(done / (2 * MOMENTUM_ITERATIONS), -0.6), 1) : 1;
+    double alignment = 0;
+    for (int i = 0; i < em->size; i++)
+        alignment +=
+            (target[i] - em->unconstrained[i]) * em->velocity[i] / pow(em->newton.scale[i], 2);
+    double momentum = done > 5 && done < MOMENTUM_ITERATIONS && alignment > 0 ? MOMENTUM : 0;
+    for (int i = 0; i < em->size; i++) {
+        em->velocity[i] =
+            momentum * em->velocity[i] + step_size * (target[i] - em->unconstrained[i]);
+        em->unconstrained[i] += em->velocity[i];
     }
 }
 
 static Status step(void *self) {
-    Ascent *ascent = self;
-    const Fit *fit = ascent->fit;
-    const FilterBatch *filters = ascent->filters;
-    if (ascent->tally.begun == 0)
-        return begin(ascent);
-    place(ascent, ascent->position, 1);
-    filter_batch_name(filters, inference_next_round(fit->inference), 0);
-    TRY(filter_batch_draw_paths(filters, is_stochastic(ascent) ? KERNEL_conditional_filter
-                                                               : KERNEL_bootstrap_filter));
+    Em *em = self;
+    const Fit *fit = em->fit;
+    const FilterBatch *filters = em->filters;
+    if (em->state.begun == 0)
+        return begin(em);
+    set_parameters(em, em->unconstrained, 1);
+    filter_batch_set_keys(filters, inference_next_round(fit->inference), 0);
+    TRY(filter_batch_draw_paths(filters, is_stochastic(em) ? KERNEL_conditional_filter
+                                                           : KERNEL_bootstrap_filter));
     double target[PROBLEM_MAX_UNKNOWNS];
-    copy_doubles(target, ascent->position, (size_t)ascent->size);
-    TRY(climb_measure(&ascent->climb, (NewtonObjective){expect, ascent}, target));
-    climb_stretch(&ascent->climb, 30);
-    TRY(climb_step(&ascent->climb, (NewtonObjective){expect, ascent}, target));
-    double *draw = fit_draw(fit, (int)ascent->tally.done, 0);
-    copy_doubles(draw, ascent->position, (size_t)ascent->size);
-    draw[ascent->size] = is_stochastic(ascent)
-                             ? ascent->climb.start
-                             : sample_log_mean(filter_batch_log_likelihoods(filters)).value;
-    advance(ascent, target);
-    ascent->tally.done++;
+    copy_doubles(target, em->unconstrained, (size_t)em->size);
+    TRY(newton_differentiate(&em->newton, (NewtonObjective){expected_log_density, em}, target));
+    newton_rescale_axes(&em->newton, 30);
+    TRY(newton_line_search(&em->newton, (NewtonObjective){expected_log_density, em}, target));
+    double *draw = fit_draw(fit, (int)em->state.done, 0);
+    copy_doubles(draw, em->unconstrained, (size_t)em->size);
+    draw[em->size] = is_stochastic(em)
+                         ? em->newton.start_value
+                         : sample_log_mean_exp(filter_batch_log_likelihoods(filters)).value;
+    update_parameters(em, target);
+    em->state.done++;
     return STATUS_OK;
 }
 
 static double progress(const void *self) {
-    const Ascent *ascent = self;
-    return ascent->tally.done / ascent->fit->draws;
+    const Em *em = self;
+    return em->state.done / em->fit->draws;
 }
 
-static const double *ends(void *self) {
-    const Ascent *ascent = self;
-    summit_average(ascent->fit, 0, 0.6, ascent->end);
-    return ascent->end;
+static const double *end_points(void *self) {
+    const Em *em = self;
+    optimum_average_trace(em->fit, 0, 0.6, em->end);
+    return em->end;
 }
 
 void em_create(Memory *memory, Fit *fit) {
-    Ascent *ascent = ARENA_NEW(memory->arena, Ascent, 1);
+    Em *em = ARENA_NEW(memory->arena, Em, 1);
     int size = fit->inference->problem->unknowns;
-    int rows = fit->inference->record->rows;
+    int times = fit->inference->series->length;
     /* There are fewer paths than particles, since a path's density at every stencil point costs
      * more than a particle does, and the paths share ancestors anyway. */
     FilterBatchShape shape = {.count = fit->plan.chains,
                               .size = fit->plan.particles,
-                              .depth = rows,
-                              .paths = whole_vectors(fit->plan.particles / 4.0),
-                              .probes = climb_most_points(size),
+                              .depth = times,
+                              .paths = round_up_to_vector(fit->plan.particles / 4.0),
+                              .parameter_sets = newton_max_points(size),
                               .keeps_path = fit->plan.method == FIT_SAEM};
-    *ascent = (Ascent){
-        fit,
-        size,
-        .filters = filter_batch_create(memory, fit->inference, shape),
-        .climb = climb_create(memory, fit->inference->problem->unknowns, fit->inference->unit),
-        .end = HOST_ARRAY(memory, double, 1, size),
-        .density =
-            HOST_ARRAY(memory, double, (size_t)shape.count *(size_t)shape.probes, shape.paths)};
-    ascent->filters->args.moves = 3;
+    *em = (Em){fit,
+               size,
+               .filters = filter_batch_create(memory, fit->inference, shape),
+               .newton = newton_create(memory, fit->inference->problem->unknowns,
+                                       fit->inference->typical_scale),
+               .end = HOST_ARRAY(memory, double, 1, size),
+               .log_density = HOST_ARRAY(
+                   memory, double, (size_t)shape.count *(size_t)shape.parameter_sets, shape.paths)};
+    em->filters->args.metropolis_steps = 3;
     Resumable *resumable = &fit->resumable;
-    *resumable = (Resumable){.self = ascent, .step = step, .progress = progress};
-    RESUMABLE_STATE(resumable, &ascent->tally);
-    ascent->position = resumable_array(resumable, memory, "position", (size_t)size);
-    ascent->velocity = resumable_array(resumable, memory, "velocity", (size_t)size);
-    ascent->climb.axis = resumable_array(resumable, memory, "axes", (size_t)size * (size_t)size);
+    *resumable = (Resumable){.self = em, .step = step, .progress = progress};
+    RESUMABLE_STATE(resumable, &em->state);
+    em->unconstrained = resumable_array(resumable, memory, "position", (size_t)size);
+    em->velocity = resumable_array(resumable, memory, "velocity", (size_t)size);
+    em->newton.axis = resumable_array(resumable, memory, "axes", (size_t)size * (size_t)size);
     if (shape.keeps_path)
-        filter_batch_keep(ascent->filters, resumable, "path", ascent->filters->args.path,
-                          inference_path_length(fit->inference));
+        filter_batch_checkpoint(em->filters, resumable, "path", em->filters->args.path,
+                                inference_path_length(fit->inference));
     fit->chains = 1;
     fit->draws = fit->plan.iterations;
     fit->trace = resumable_trace(resumable, memory, (size_t)fit->draws * (size_t)(size + 1));
-    summit_append(memory, fit, ends);
+    optimum_append_refinement(memory, fit, end_points);
 }

@@ -5,18 +5,18 @@
 /* log(unnormalised posterior / proposal), at [count] posterior draws and [count] proposal draws. */
 typedef struct {
     double *at_draws, *at_proposals;
-} Ratios;
+} LogRatios;
 
 /* Sets terms[count] to the logistic of sign x (log_ratio - log_evidence). */
-static Spread overlap(const double *log_ratio, int count, double level, double sign,
-                      double *terms) {
+static MeanSd bridge_terms(const double *log_ratio, int count, double log_evidence, double sign,
+                           double *terms) {
     for (int i = 0; i < count; i++)
-        terms[i] = 1 / (1 + exp(sign * (level - log_ratio[i])));
-    return sample_spread((Sample){terms, (size_t)count, 1});
+        terms[i] = 1 / (1 + exp(sign * (log_evidence - log_ratio[i])));
+    return sample_mean_sd((Sample){terms, (size_t)count, 1});
 }
 
-static Status find_ratios(Arena *arena, LogPosterior *posterior, Points *points, Bridge bridge,
-                          Ratios ratios) {
+static Status find_ratios(Arena *arena, LogPosterior *posterior, PointGroup *points,
+                          BridgeSample bridge, LogRatios ratios) {
     const Inference *inference = posterior->inference;
     int size = inference->problem->unknowns;
     int count = bridge.draws.count;
@@ -26,23 +26,23 @@ static Status find_ratios(Arena *arena, LogPosterior *posterior, Points *points,
     Lanes *result = ARENA_NEW(arena, Lanes, groups * LOG_PARTS);
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
     for (int group = 0; group < groups; group++) {
-        NkRange own = nk_piece(group, NK_VECTOR, count);
-        StudentMixture proposal = bridge.proposal[own.first >= bridge.middle];
-        lanes_load(size, NK_ROW(bridge.draws.position, own.first, bridge.draws.stride),
-                   bridge.draws.stride, own.count, points->position);
+        NkRange range = nk_subrange(group, NK_VECTOR, count);
+        StudentMixture proposal = bridge.proposal[range.first >= bridge.split];
+        lanes_load(size, NK_ROW(bridge.draws.unconstrained, range.first, bridge.draws.stride),
+                   bridge.draws.stride, range.count, points->unconstrained);
         log_posterior_evaluate_prior(posterior, points, 0);
-        Lanes at_draws = student_mixture_log_density(proposal, points->position, scratch);
-        student_mixture_draw(proposal, &stream, points->position, scratch);
-        Lanes at_proposals = student_mixture_log_density(proposal, points->position, scratch);
-        lanes_store(size, points->position, NK_ROW(proposed, own.first, size), (size_t)size,
-                    own.count);
-        for (int lane = 0, i = own.first; lane < own.count; lane++, i++) {
+        Lanes at_draws = student_mixture_log_density(proposal, points->unconstrained, scratch);
+        student_mixture_draw(proposal, &stream, points->unconstrained, scratch);
+        Lanes at_proposals = student_mixture_log_density(proposal, points->unconstrained, scratch);
+        lanes_store(size, points->unconstrained, NK_ROW(proposed, range.first, size), (size_t)size,
+                    range.count);
+        for (int lane = 0, i = range.first; lane < range.count; lane++, i++) {
             ratios.at_draws[i] =
                 bridge.log_likelihood[i] + points->log_prior.at[lane] - at_draws.at[lane];
             ratios.at_proposals[i] = -at_proposals.at[lane];
         }
     }
-    TRY(log_posterior_each(posterior, points, (Positions){proposed, (size_t)size, count}, false,
+    TRY(log_posterior_each(posterior, points, (Draws){proposed, (size_t)size, count}, false,
                            result));
     for (int i = 0; i < count; i++)
         for (int part = 0; part < LOG_PARTS; part++)
@@ -51,33 +51,32 @@ static Status find_ratios(Arena *arena, LogPosterior *posterior, Points *points,
     return STATUS_OK;
 }
 
-static LogMean solve(Bridge bridge, Ratios ratios, double *terms) {
+static LogMean solve_fixed_point(BridgeSample bridge, LogRatios ratios, double *terms) {
     int count = bridge.draws.count;
-    double level = sample_spread((Sample){ratios.at_draws, (size_t)count, 1}).mean;
-    Spread proposals = {0, 0};
-    Spread draws = {0, 0};
+    double log_evidence = sample_mean_sd((Sample){ratios.at_draws, (size_t)count, 1}).mean;
+    MeanSd proposals = {0, 0};
+    MeanSd draws = {0, 0};
     double change = INFINITY;
-    for (int round = 0; round < 1000 && fabs(change) > 1e-6; round++) {
-        proposals = overlap(ratios.at_proposals, count, level, 1, terms);
-        draws = overlap(ratios.at_draws, count, level, -1, terms);
+    for (int iteration = 0; iteration < 1000 && fabs(change) > 1e-6; iteration++) {
+        proposals = bridge_terms(ratios.at_proposals, count, log_evidence, 1, terms);
+        draws = bridge_terms(ratios.at_draws, count, log_evidence, -1, terms);
         /* A half step keeps the iteration from oscillating when the two samples overlap little. */
         change = log(proposals.mean / draws.mean);
-        level += (proposals.mean < 0.1 ? 0.5 : 1) * change;
+        log_evidence += (proposals.mean < 0.1 ? 0.5 : 1) * change;
     }
-    double effective =
-        fmin(clusters_effective_size((Clusters){bridge.cluster, count}, terms), count);
-    return (LogMean){level, sqrt(pow(proposals.sd / proposals.mean, 2) / count +
-                                 pow(draws.sd / draws.mean, 2) / effective)};
+    double ess = fmin(clusters_ess((Clusters){bridge.cluster, count}, terms), count);
+    return (LogMean){log_evidence, sqrt(pow(proposals.sd / proposals.mean, 2) / count +
+                                        pow(draws.sd / draws.mean, 2) / ess)};
 }
 
-Status evidence_by_bridge(LogPosterior *posterior, Points *points, Bridge bridge,
+Status evidence_by_bridge(LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
                           LogMean *evidence) {
     Arena arena = {0};
     int count = bridge.draws.count;
-    Ratios ratios = {ARENA_NEW(&arena, double, count), ARENA_NEW(&arena, double, count)};
+    LogRatios ratios = {ARENA_NEW(&arena, double, count), ARENA_NEW(&arena, double, count)};
     Status status = find_ratios(&arena, posterior, points, bridge, ratios);
     if (status == STATUS_OK)
-        *evidence = solve(bridge, ratios, ARENA_NEW(&arena, double, count));
+        *evidence = solve_fixed_point(bridge, ratios, ARENA_NEW(&arena, double, count));
     arena_release(&arena);
     return status;
 }

@@ -10,18 +10,18 @@
 #define MAX_EVIDENCE_ERROR 0.25
 
 typedef struct {
-    Positions draws;
+    Draws draws;
     const double *log_likelihood; /* [count] */
     const double *cluster;        /* [count] each draw's label in Clusters */
     /* The draws before `split`, a multiple of NK_VECTOR, are paired with proposal[0], and the rest
      * with proposal[1]. A proposal must not have been fitted to the draws that it is paired
      * with. */
     const StudentMixture *proposal;
-    int middle;
-} Bridge;
+    int split;
+} BridgeSample;
 
 /* The posterior must be untempered. */
-Status evidence_by_bridge(LogPosterior *posterior, Points *points, Bridge bridge,
+Status evidence_by_bridge(LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
                           LogMean *evidence);
 
 #endif

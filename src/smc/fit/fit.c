@@ -17,15 +17,15 @@ static const struct {
 };
 
 /* Limits both the default number of paths and the history of each filter that draws one. */
-static const double PATHS_BYTES = 256e6;
-enum { WARMUP = 1000, NUTS_WARMUP = 200 };
+static const double MAX_PATHS_BYTES = 256e6;
+enum { DEFAULT_WARMUP = 1000, DEFAULT_NUTS_WARMUP = 200 };
 enum { DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };
 
 bool fit_is_bayesian(FitMethod method) {
     return method <= FIT_CONJUGATE || method == FIT_IMPORTANCE;
 }
 
-bool fit_is_sampler(FitMethod method) {
+bool fit_is_smc_sampler(FitMethod method) {
     return method <= FIT_TEMPERED;
 }
 
@@ -33,38 +33,42 @@ static bool is_gibbs(FitMethod method) {
     return method == FIT_PGAS || method == FIT_CONJUGATE;
 }
 
-bool fit_is_chain(FitMethod method) {
+bool fit_is_mcmc(FitMethod method) {
     return method == FIT_NUTS || method == FIT_PMMH || is_gibbs(method);
 }
 
-bool fit_scores_paths(FitPlan plan, const Inference *inference) {
+bool fit_needs_path_density(FitPlan plan, const Inference *inference) {
     return is_gibbs(plan.method) || plan.method == FIT_EM || plan.method == FIT_SAEM ||
            (plan.method == FIT_PMMH && plan.langevin && inference_is_noisy(inference));
 }
 
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
-    double rows = inference->record->rows;
-    bool sequential = fit_is_sampler(plan.method);
-    FitMethod usual = sequential && inference->method == FILTER_EXACT ? FIT_IBIS : plan.method;
+    double times = inference->series->length;
+    bool is_smc = fit_is_smc_sampler(plan.method);
+    FitMethod defaults_of = is_smc && inference->method == FILTER_EXACT ? FIT_IBIS : plan.method;
     /* Without ancestor or backward sampling, the start of the path mixes only with many
      * particles. */
     if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
-        plan.particles = (int)fmin(fmax(2 * rows, 128), 4096);
-    plan.particles = plan.particles ? plan.particles : methods[usual].particles;
-    plan.particles = sequential ? plan.particles : whole_vectors(plan.particles);
-    plan.inner_particles = whole_vectors(plan.inner_particles);
-    plan.iterations = plan.iterations ? plan.iterations : methods[usual].iterations;
-    plan.warmup = plan.warmup >= 0 ? plan.warmup : plan.method == FIT_NUTS ? NUTS_WARMUP : WARMUP;
-    plan.chains = plan.chains && !sequential ? plan.chains : methods[usual].chains;
+        plan.particles = (int)fmin(fmax(2 * times, 128), 4096);
+    plan.particles = plan.particles ? plan.particles : methods[defaults_of].particles;
+    plan.particles = is_smc ? plan.particles : round_up_to_vector(plan.particles);
+    plan.inner_particles = round_up_to_vector(plan.inner_particles);
+    plan.iterations = plan.iterations ? plan.iterations : methods[defaults_of].iterations;
+    plan.warmup = plan.warmup >= 0          ? plan.warmup
+                  : plan.method == FIT_NUTS ? DEFAULT_NUTS_WARMUP
+                                            : DEFAULT_WARMUP;
+    plan.chains = plan.chains && !is_smc ? plan.chains : methods[defaults_of].chains;
     if (plan.paths < 0)
-        plan.paths = (int)fmin(
-            fmax(PATHS_BYTES / (rows * problem_columns(inference->problem) * sizeof(double)), 1),
-            DEFAULT_PATHS);
+        plan.paths =
+            (int)fmin(fmax(MAX_PATHS_BYTES / (times * problem_output_columns(inference->problem) *
+                                              sizeof(double)),
+                           1),
+                      DEFAULT_PATHS);
     plan.paths = fit_is_bayesian(plan.method) ? plan.paths : 0;
     return plan;
 }
 
-Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan) {
+Fit fit_empty(Arena *arena, Inference *inference, FitPlan plan) {
     int unknowns = inference->problem->unknowns;
     double *summary = ARENA_NEW(arena, double, 4 * unknowns);
     for (int i = 0; i < 4 * unknowns; i++)
@@ -85,67 +89,70 @@ Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan) {
 
 Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
     Fit *fit = ARENA_NEW(memory->arena, Fit, 1);
-    *fit = fit_blank(memory->arena, inference, plan);
+    *fit = fit_empty(memory->arena, inference, plan);
     if (!is_gibbs(plan.method)) {
-        fit->path = HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->record->rows,
-                               problem_columns(inference->problem));
+        fit->path =
+            HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->series->length,
+                       problem_output_columns(inference->problem));
         fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
     }
-    bool lengthens = plan.goes_on && fit_is_chain(plan.method);
-    fit->plan.iterations = lengthens ? chains_budget(fit) : plan.iterations;
+    bool extends = plan.until_converged && fit_is_mcmc(plan.method);
+    fit->plan.iterations = extends ? chains_max_iterations(fit) : plan.iterations;
     methods[plan.method].create(memory, fit);
-    if (lengthens)
-        chains_go_on(fit, plan.iterations);
+    if (extends)
+        chains_extend_until_converged(fit, plan.iterations);
     resumable_add_field(&fit->resumable, (CheckpointField){"round", inference->round, .count = 1});
     return fit;
 }
 
-static Status draw_wave(Arena *arena, const Fit *fit, int particles, NkRange wave, uint32_t round) {
+static Status draw_path_batch(Arena *arena, const Fit *fit, int particles, NkRange batch,
+                              uint32_t round) {
     Inference *inference = fit->inference;
-    int rows = inference->record->rows;
+    int times = inference->series->length;
     size_t length = inference_path_length(inference);
     FilterBatchShape shape = {
-        .count = wave.count, .size = particles, .depth = rows, .paths = 1, .keeps_path = true};
+        .count = batch.count, .size = particles, .depth = times, .paths = 1, .keeps_path = true};
     /* Only the Kalman and the guided filters draw their own paths. Those of the extended Kalman
      * filter would come from its approximation. */
-    bool own = inference->method == FILTER_KALMAN ||
-               filter_traits[inference->method].kernels & KERNELS_GUIDED;
+    bool uses_method = inference->method == FILTER_KALMAN ||
+                       filter_traits[inference->method].kernel_groups & KERNELS_GUIDED;
     FilterBatch *filters =
         filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
-                            own ? filter_method_shape(inference, shape) : shape);
-    for (int i = 0; i < wave.count; i++) {
-        int path = wave.first + i;
+                            uses_method ? filter_method_shape(inference, shape) : shape);
+    for (int i = 0; i < batch.count; i++) {
+        int path = batch.first + i;
         /* The paths' parameters are spaced evenly along the trace, and cycle through the chains. */
         int draw = (int)((path + 0.5) / fit->paths * fit->draws);
         fit->path_draw[path] = (double)draw * fit->chains + path % fit->chains;
-        filter_batch_place(filters, i, 0, fit_draw(fit, draw, path % fit->chains));
+        filter_batch_set_parameters(filters, i, 0, fit_draw(fit, draw, path % fit->chains));
     }
-    filter_batch_name(filters, round, wave.first);
-    TRY(filter_batch_draw_paths(filters, own ? filter_traits[inference->method].kernel
-                                             : KERNEL_bootstrap_filter));
-    double *path = NK_ROW(fit->path, wave.first, length);
+    filter_batch_set_keys(filters, round, batch.first);
+    TRY(filter_batch_draw_paths(filters, uses_method ? filter_traits[inference->method].kernel
+                                                     : KERNEL_bootstrap_filter));
+    double *path = NK_ROW(fit->path, batch.first, length);
     filter_batch_fetch(filters, filters->args.path, length, path);
-    for (size_t i = 0; i < length * (size_t)wave.count; i++)
-        path[i] = filters->standing[i / length].log_likelihood > -INFINITY ? path[i] : NAN;
+    for (size_t i = 0; i < length * (size_t)batch.count; i++)
+        path[i] = filters->status[i / length].log_likelihood > -INFINITY ? path[i] : NAN;
     return STATUS_OK;
 }
 
 /* Each path comes from a filter of its own, so the paths share no ancestors. */
 static Status draw_paths(Fit *fit) {
     Inference *inference = fit->inference;
-    double particle_bytes = inference->record->rows *
+    double particle_bytes = inference->series->length *
                             (inference->problem->model->state.elements.count + 2.0) *
                             sizeof(double);
     double affordable =
-        fmax(fmin(PATHS_BYTES / particle_bytes, fmax(PATH_PARTICLES, 2 * fit->state_particles)),
+        fmax(fmin(MAX_PATHS_BYTES / particle_bytes, fmax(PATH_PARTICLES, 2 * fit->state_particles)),
              NK_VECTOR);
-    int particles = inference->method == FILTER_EXACT ? NK_VECTOR : whole_vectors(affordable);
-    int width = inference_width(inference);
+    int particles = inference->method == FILTER_EXACT ? NK_VECTOR : round_up_to_vector(affordable);
+    int batch_size = inference_concurrency(inference);
     uint32_t round = inference_next_round(inference);
     fit->paths = fit->plan.paths;
-    for (int wave = 0; wave * width < fit->paths; wave++) {
+    for (int batch = 0; batch * batch_size < fit->paths; batch++) {
         Arena arena = {0};
-        Status status = draw_wave(&arena, fit, particles, nk_piece(wave, width, fit->paths), round);
+        Status status = draw_path_batch(&arena, fit, particles,
+                                        nk_subrange(batch, batch_size, fit->paths), round);
         arena_release(&arena);
         TRY(status);
     }
@@ -156,15 +163,16 @@ static Status draw_paths(Fit *fit) {
 static Status check_tape(Arena *arena, Fit *fit) {
     int size = fit->inference->problem->unknowns;
     int count = (int)fmin(fit->draws, TAPING_CHECKED_DRAWS);
-    double *position = ARENA_NEW(arena, double, count *size);
+    double *unconstrained = ARENA_NEW(arena, double, count *size);
     for (int i = 0; i < count; i++)
-        copy_doubles(NK_ROW(position, i, size), fit_draw(fit, fit->draws - 1 - i, i % fit->chains),
-                     (size_t)size);
+        copy_doubles(NK_ROW(unconstrained, i, size),
+                     fit_draw(fit, fit->draws - 1 - i, i % fit->chains), (size_t)size);
     bool agrees = true;
-    TRY(taping_check(fit->inference, position, count, &agrees));
+    TRY(taping_check(fit->inference, unconstrained, count, &agrees));
     if (!agrees)
-        fit->doubt = "the likelihood changes when its arithmetic is rounded differently, so it is "
-                     "mostly rounding error; rescale the model, or shorten time.step";
+        fit->warning =
+            "the likelihood changes when its arithmetic is rounded differently, so it is "
+            "mostly rounding error; rescale the model, or shorten time.step";
     return STATUS_OK;
 }
 
@@ -173,19 +181,19 @@ void fit_summarise_draws(Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
     double *value = ARENA_NEW(arena, double, count);
-    Weighted *sample = ARENA_NEW(arena, Weighted, count);
+    WeightedValue *sample = ARENA_NEW(arena, WeightedValue, count);
     fit->low = ARENA_NEW(arena, double, problem->unknowns);
     fit->high = ARENA_NEW(arena, double, problem->unknowns);
     for (int i = 0; i < problem->unknowns; i++) {
         for (size_t j = 0; j < count; j++) {
-            value[j] = position_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
-            sample[j] = (Weighted){fmin(fmax(value[j], -DBL_MAX / 2), DBL_MAX / 2), 1};
+            value[j] = transform_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+            sample[j] = (WeightedValue){fmin(fmax(value[j], -DBL_MAX / 2), DBL_MAX / 2), 1};
         }
-        Spread spread = sample_spread((Sample){value, count, 1});
+        MeanSd mean_sd = sample_mean_sd((Sample){value, count, 1});
         double interval[2];
         weighted_quantiles(sample, (int)count, (double[]){0.025, 0.975}, 2, interval);
-        fit->estimate[i] = spread.mean;
-        fit->sd[i] = spread.sd;
+        fit->estimate[i] = mean_sd.mean;
+        fit->sd[i] = mean_sd.sd;
         fit->low[i] = interval[0];
         fit->high[i] = interval[1];
     }
@@ -193,9 +201,9 @@ void fit_summarise_draws(Fit *fit) {
 
 static Status summarise_posterior(Fit *fit) {
     fit_summarise_draws(fit);
-    if (fit_is_chain(fit->plan.method)) {
-        const char *doubt = chains_judge(fit);
-        fit->doubt = fit->doubt ? fit->doubt : doubt;
+    if (fit_is_mcmc(fit->plan.method)) {
+        const char *warning = chains_diagnose(fit);
+        fit->warning = fit->warning ? fit->warning : warning;
     }
     TRY(fit->inference->tape ? check_tape(fit->arena, fit) : STATUS_OK);
     return is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);

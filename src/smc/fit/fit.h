@@ -35,7 +35,7 @@ typedef struct {
     bool langevin;
     GibbsSweep sweep;
     int paths;
-    bool goes_on;         /* run until convergence, or until the budget is spent */
+    bool until_converged; /* run until convergence, or until the budget is spent */
     double newton_budget; /* particle steps for noisy_newton.h; NaN for the default */
 } FitPlan;
 
@@ -61,8 +61,8 @@ typedef struct {
     double acceptance, divergences;
     int state_particles;
     int failed_starts;
-    const char *doubt;    /* why the fit has not converged, or NULL; `doubt` in the output */
-    const char *sd_doubt; /* why a maximiser that has converged lacks some sd, or NULL */
+    const char *warning;    /* why the fit has not converged, or NULL; `doubt` in the output */
+    const char *sd_warning; /* why a maximiser that has converged lacks some sd, or NULL */
     int paths;
     double *path;      /* [paths][times][columns] */
     double *path_draw; /* [paths] the index in the trace of each path's parameters */
@@ -71,20 +71,20 @@ typedef struct {
 bool fit_is_bayesian(FitMethod method);
 
 /* Whether the method is an SMC sampler over the parameters: smc2, ibis or tempered. */
-bool fit_is_sampler(FitMethod method);
+bool fit_is_smc_sampler(FitMethod method);
 
-bool fit_is_chain(FitMethod method);
+bool fit_is_mcmc(FitMethod method);
 
 /* Whether the method needs the density of whole paths, and so a time series with a time index for
  * every sub-step. */
-bool fit_scores_paths(FitPlan plan, const Inference *inference);
+bool fit_needs_path_density(FitPlan plan, const Inference *inference);
 
 /* Fills in defaults: for the sizes that are 0, and for `warmup` and `paths` if they are
  * negative. */
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
 
 /* A fit with no method attached, whose results are all NaN. */
-Fit fit_blank(Arena *arena, Inference *inference, FitPlan plan);
+Fit fit_empty(Arena *arena, Inference *inference, FitPlan plan);
 
 /* Sets the estimates, sds and intervals from the posterior draws in the trace. Not collective. */
 void fit_summarise_draws(Fit *fit);

@@ -18,7 +18,7 @@ typedef struct {
     double edge; /* FUNNEL_EDGE_FRACTION of the fitted draws lie deeper in the neck */
 } Funnel;
 
-#define FUNNEL_EDGE_SHARE 0.01
+#define FUNNEL_EDGE_FRACTION 0.01
 
 typedef struct {
     int size, count;
@@ -30,13 +30,13 @@ typedef struct {
 Funnels funnels_create(Memory *memory, int size);
 
 /* Looks for funnels in draws from the posterior, by the log density's gradients there. */
-Status funnels_fit(LogPosterior *posterior, Points *points, Positions draws, Funnels *funnels);
+Status funnels_fit(LogPosterior *posterior, PointGroup *points, Draws draws, Funnels *funnels);
 
 /* Moves each lane of unconstrained[size] along a randomly chosen funnel, and returns the log
  * Jacobians. Not collective. */
-Lanes funnels_propose(const Funnels *funnels, NestorStream *stream, Lanes *position);
+Lanes funnels_propose(const Funnels *funnels, NestorStream *stream, Lanes *unconstrained);
 
 /* How many of the draws lie beyond a funnel's edge. Not collective. */
-int funnel_count_beyond(Funnel funnel, Positions draws);
+int funnel_count_beyond(Funnel funnel, Draws draws);
 
 #endif

@@ -10,16 +10,17 @@ static const double MIN_EIGENVALUE = 0.05;
 /* Replaces the covariance of the whitened gradients by its inverse square root. Returns that
  * covariance's largest eigenvalue. */
 static double inverse_square_root(Arena *arena, int size, double *matrix) {
-    double *value = ARENA_NEW(arena, double, size);
+    double *eigenvalue = ARENA_NEW(arena, double, size);
     double *half = ARENA_NEW(arena, double, (size_t)size *(size_t)size);
-    symmetric_eigen(size, matrix, value);
+    symmetric_eigen(size, matrix, eigenvalue);
     for (int k = 0; k < size; k++) {
-        double factor = pow(fmax(value[k], fmax(MIN_EIGENVALUE, 1e-14 * value[size - 1])), -0.25);
+        double factor =
+            pow(fmax(eigenvalue[k], fmax(MIN_EIGENVALUE, 1e-14 * eigenvalue[size - 1])), -0.25);
         for (int i = 0; i < size; i++)
             NK_CELL(half, i, size, k) = factor * NK_CELL(matrix, k, size, i);
     }
-    products_of_rows(half, size, half, size, size, matrix);
-    return fmax(value[size - 1], MIN_EIGENVALUE);
+    multiply_by_transpose(half, size, half, size, size, matrix);
+    return fmax(eigenvalue[size - 1], MIN_EIGENVALUE);
 }
 
 static void keep_diagonal(int size, double *matrix) {
@@ -35,48 +36,49 @@ static void fit_to_gradients(Arena *arena, LaneSample draws, const Lanes *result
     int size = draws.size;
     size_t cells = (size_t)size * (size_t)size;
     double *mean = ARENA_NEW(arena, double, size);
-    double *outer = ARENA_NEW(arena, double, cells);
-    double *inner = ARENA_NEW(arena, double, cells);
+    double *draw_cholesky = ARENA_NEW(arena, double, cells);
+    double *gradient_cholesky = ARENA_NEW(arena, double, cells);
     Lanes *whitened = ARENA_NEW(arena, Lanes, (size_t)draws.groups * (size_t)size);
-    bool dense = shows_correlations(lane_sample_weight(draws).effective / 2, size);
-    lane_sample_moments(draws, mean, outer);
+    bool dense = supports_dense_covariance(lane_sample_weight(draws).ess / 2, size);
+    lane_sample_moments(draws, mean, draw_cholesky);
     if (!dense)
-        keep_diagonal(size, outer);
-    covariance_factorise(size, outer);
+        keep_diagonal(size, draw_cholesky);
+    covariance_factorise(size, draw_cholesky);
     for (int i = 0; i < draws.groups; i++)
-        lanes_multiply_transposed(size, outer, NK_ROW(result, i, LOG_PARTS + size) + LOG_PARTS,
+        lanes_multiply_transposed(size, draw_cholesky,
+                                  NK_ROW(result, i, LOG_PARTS + size) + LOG_PARTS,
                                   NK_ROW(whitened, i, size));
     draws.point = whitened;
-    lane_sample_moments(draws, mean, inner);
+    lane_sample_moments(draws, mean, gradient_cholesky);
     if (!dense)
-        keep_diagonal(size, inner);
-    metric[cells] = pow(inverse_square_root(arena, size, inner), 0.25);
-    covariance_factorise(size, inner);
+        keep_diagonal(size, gradient_cholesky);
+    metric[cells] = pow(inverse_square_root(arena, size, gradient_cholesky), 0.25);
+    covariance_factorise(size, gradient_cholesky);
     clear_doubles(metric, cells);
     for (int i = 0; i < size; i++)
         for (int k = 0; k <= i; k++)
-            add_doubles(NK_ROW(metric, i, size), NK_CELL(outer, i, size, k), NK_ROW(inner, k, size),
-                        (size_t)k + 1);
+            add_doubles(NK_ROW(metric, i, size), NK_CELL(draw_cholesky, i, size, k),
+                        NK_ROW(gradient_cholesky, k, size), (size_t)k + 1);
 }
 
 /* Gives a weight of 0 to each draw whose gradient is huge or NaN, and 1 to the others. */
-static LaneSample usable_draws(Arena *arena, int size, Positions draws, const Lanes *result) {
+static LaneSample usable_draws(Arena *arena, int size, Draws draws, const Lanes *result) {
     int groups = lanes_groups(draws.count);
     Lanes *point = ARENA_NEW(arena, Lanes, (size_t)groups * (size_t)size);
     Lanes *weight = ARENA_NEW(arena, Lanes, groups);
     for (int i = 0; i < groups; i++) {
-        NkRange own = nk_piece(i, NK_VECTOR, draws.count);
+        NkRange range = nk_subrange(i, NK_VECTOR, draws.count);
         const Lanes *gradient = NK_ROW(result, i, LOG_PARTS + size) + LOG_PARTS;
-        Lanes square = lanes_dot(size, gradient, gradient);
-        lanes_load(size, NK_ROW(draws.position, own.first, draws.stride), draws.stride, own.count,
-                   NK_ROW(point, i, size));
-        for (int lane = 0; lane < own.count; lane++)
-            weight[i].at[lane] = square.at[lane] < 1e150;
+        Lanes squared_norm = lanes_dot(size, gradient, gradient);
+        lanes_load(size, NK_ROW(draws.unconstrained, range.first, draws.stride), draws.stride,
+                   range.count, NK_ROW(point, i, size));
+        for (int lane = 0; lane < range.count; lane++)
+            weight[i].at[lane] = squared_norm.at[lane] < 1e150;
     }
     return (LaneSample){size, groups, point, weight};
 }
 
-Status metric_fit(LogPosterior *posterior, Points *points, Positions draws, double *metric) {
+Status metric_fit(LogPosterior *posterior, PointGroup *points, Draws draws, double *metric) {
     int size = posterior->inference->problem->unknowns;
     Arena arena = {0};
     Lanes *result =
@@ -104,7 +106,7 @@ Trajectory *trajectories_create(Memory *memory, const LogPosterior *posterior) {
     return trajectories;
 }
 
-Status hamiltonian_evaluate(LogPosterior *posterior, Points *points, Trajectory *trajectories,
+Status hamiltonian_evaluate(LogPosterior *posterior, PointGroup *points, Trajectory *trajectories,
                             int first, int count) {
     TRY(log_posterior_evaluate(posterior, points, first, count, true));
     for (int i = first; i < first + count; i++)
@@ -118,17 +120,17 @@ static void half_kick(int size, const Trajectory *trajectory) {
     EACH_LANE(lane) {
         half.at[lane] = 0.5 * trajectory->step.at[lane];
     }
-    lanes_add(size, &half, trajectory->force, trajectory->momentum);
+    lanes_axpy(size, &half, trajectory->force, trajectory->momentum);
 }
 
-Status hamiltonian_leapfrog(LogPosterior *posterior, Points *points, Trajectory *trajectories,
+Status hamiltonian_leapfrog(LogPosterior *posterior, PointGroup *points, Trajectory *trajectories,
                             int first, int count) {
     int size = posterior->inference->problem->unknowns;
     for (int i = first; i < first + count; i++) {
-        const Trajectory *own = trajectories + i;
-        half_kick(size, own);
-        lanes_multiply(size, own->metric, own->momentum, own->velocity);
-        lanes_add(size, &own->step, own->velocity, points[i].position);
+        const Trajectory *trajectory = trajectories + i;
+        half_kick(size, trajectory);
+        lanes_multiply(size, trajectory->metric, trajectory->momentum, trajectory->velocity);
+        lanes_axpy(size, &trajectory->step, trajectory->velocity, points[i].unconstrained);
     }
     TRY(hamiltonian_evaluate(posterior, points, trajectories, first, count));
     for (int i = first; i < first + count; i++)
@@ -136,14 +138,14 @@ Status hamiltonian_leapfrog(LogPosterior *posterior, Points *points, Trajectory 
     return STATUS_OK;
 }
 
-Lanes hamiltonian_log_weight(const LogPosterior *posterior, const Points *points,
+Lanes hamiltonian_log_weight(const LogPosterior *posterior, const PointGroup *points,
                              const Trajectory *trajectory) {
     Lanes log_weight = log_posterior_density(posterior, points);
-    Lanes square = lanes_dot(posterior->inference->problem->unknowns, trajectory->momentum,
-                             trajectory->momentum);
+    Lanes squared_norm = lanes_dot(posterior->inference->problem->unknowns, trajectory->momentum,
+                                   trajectory->momentum);
     EACH_LANE(lane) {
-        double own = log_weight.at[lane] - 0.5 * square.at[lane];
-        log_weight.at[lane] = own < INFINITY ? own : -INFINITY;
+        double value = log_weight.at[lane] - 0.5 * squared_norm.at[lane];
+        log_weight.at[lane] = value < INFINITY ? value : -INFINITY;
     }
     return log_weight;
 }

@@ -11,13 +11,13 @@ static inline size_t metric_length(int unknowns) {
     return (size_t)unknowns * (size_t)unknowns + 1;
 }
 
-static inline double metric_longest_sd(int unknowns, const double *metric) {
+static inline double metric_max_sd(int unknowns, const double *metric) {
     return metric[metric_length(unknowns) - 1];
 }
 
 /* Fits a metric to draws from the posterior at its current tempering, and scales the posterior's
  * difference steps to those draws. */
-Status metric_fit(LogPosterior *posterior, Points *points, Positions draws, double *metric);
+Status metric_fit(LogPosterior *posterior, PointGroup *points, Draws draws, double *metric);
 
 /* The integrator's state for the PointGroup of the same workspace. The momentum and the force (the
  * gradient of the log density) are in whitened coordinates. */
@@ -32,17 +32,17 @@ Trajectory *trajectories_create(Memory *memory, const LogPosterior *posterior);
 
 /* Both are called from a GroupWork, and act on `count` workspaces from `first`.
  * hamiltonian_evaluate sets the log densities and the forces without moving the points. */
-Status hamiltonian_evaluate(LogPosterior *posterior, Points *points, Trajectory *trajectories,
+Status hamiltonian_evaluate(LogPosterior *posterior, PointGroup *points, Trajectory *trajectories,
                             int first, int count);
-Status hamiltonian_leapfrog(LogPosterior *posterior, Points *points, Trajectory *trajectories,
+Status hamiltonian_leapfrog(LogPosterior *posterior, PointGroup *points, Trajectory *trajectories,
                             int first, int count);
 
 /* Minus the Hamiltonian: the log density less the kinetic energy. It is -inf or finite. Not
  * collective. */
-Lanes hamiltonian_log_weight(const LogPosterior *posterior, const Points *points,
+Lanes hamiltonian_log_weight(const LogPosterior *posterior, const PointGroup *points,
                              const Trajectory *trajectory);
 
 /* A trajectory has diverged once its log weight has fallen by this much. */
-enum { DIVERGENCE = 1000 };
+enum { MAX_ENERGY_ERROR = 1000 };
 
 #endif

@@ -9,33 +9,33 @@ enum { LOG_LIKELIHOOD, LOG_POSTERIOR, LOG_WEIGHT, LOG_PROPOSALS, COLUMNS };
 
 /* A defensive mixture (Hesterberg, 1995): some draws come from inflated components and from the
  * prior. That bounds the weights, and finds plateaus where the likelihood no longer falls. */
-static const double WIDE_SHARE = 0.1;
-static const double WIDENING = 2.5;
-static const double PRIOR_SHARE = 0.03;
+static const double WIDE_FRACTION = 0.1;
+static const double INFLATION = 2.5;
+static const double PRIOR_FRACTION = 0.03;
 
 /* Weights whose Pareto k is above MAX_PARETO_K have no usable variance. Whatever its shape, a tail
  * is harmless if no normalised weight exceeds HARMLESS_WEIGHT. */
 static const double MAX_PARETO_K = 0.7;
-static const double HARMLESS_SHARE = 0.005;
+static const double HARMLESS_WEIGHT = 0.005;
 
 /* The part of a mixture's weight that is divided equally, which keeps light components alive. */
-static const double EVEN_SHARE = 0.25;
+static const double UNIFORM_FRACTION = 0.25;
 
 static const double MIN_TEMPERED_EFFICIENCY = 0.2;
-static const double MAX_LIFT = 4;
+static const double MAX_LOG_BOOST = 4;
 
-enum { DRAWS_PER_EFFECTIVE = 4, MIN_EXTENSION = 32, NEW_COMPONENTS = 4 };
+enum { DRAWS_PER_ESS = 4, MIN_EXTENSION = 32, NEW_COMPONENTS = 4 };
 
 static size_t draw_length(const Importance *sampler) {
     return (size_t)sampler->plan.problem->unknowns + COLUMNS;
 }
 
-static double *position_of(const Importance *sampler, int draw) {
+static double *unconstrained_of(const Importance *sampler, int draw) {
     return NK_ROW(sampler->draws, draw, draw_length(sampler));
 }
 
 static double *columns_of(const Importance *sampler, int draw) {
-    return position_of(sampler, draw) + sampler->plan.problem->unknowns;
+    return unconstrained_of(sampler, draw) + sampler->plan.problem->unknowns;
 }
 
 static size_t mixture_length(const Importance *sampler) {
@@ -52,7 +52,7 @@ Mixture importance_first_mixture(const Importance *sampler) {
 }
 
 static int first_of_stage(const Importance *sampler) {
-    return (int)sampler->state.first[(int)sampler->state.stage];
+    return (int)sampler->state.first_draw[(int)sampler->state.stage];
 }
 
 static NestorStream stream_of(const Importance *sampler, int draw) {
@@ -60,41 +60,43 @@ static NestorStream stream_of(const Importance *sampler, int draw) {
                          (NestorRandomBlock){0, (uint32_t)draw, 0, 0});
 }
 
-static void propose(const Importance *sampler, int draw, double *position) {
+static void propose(const Importance *sampler, int draw, double *unconstrained) {
     NestorStream stream = stream_of(sampler, draw);
-    double choice = nestor_random_unit(&stream);
-    if (choice < PRIOR_SHARE)
-        position_draw(sampler->plan.problem, &stream, position);
+    double choice = nestor_random_uniform(&stream);
+    if (choice < PRIOR_FRACTION)
+        transform_draw_prior(sampler->plan.problem, &stream, unconstrained);
     else
         mixture_draw(mixture_of(sampler, (int)sampler->state.stage),
-                     choice < PRIOR_SHARE + WIDE_SHARE ? WIDENING : 1, &stream, position);
+                     choice < PRIOR_FRACTION + WIDE_FRACTION ? INFLATION : 1, &stream,
+                     unconstrained);
 }
 
-static double log_proposal(const Importance *sampler, int stage, const double *position) {
+static double log_proposal(const Importance *sampler, int stage, const double *unconstrained) {
     Mixture mixture = mixture_of(sampler, stage);
     return log_add(
-        log_add(log(1 - WIDE_SHARE - PRIOR_SHARE) + mixture_log_density(mixture, 1, position),
-                log(WIDE_SHARE) + mixture_log_density(mixture, WIDENING, position)),
-        log(PRIOR_SHARE) + position_log_prior(sampler->plan.problem, position));
+        log_add(log(1 - WIDE_FRACTION - PRIOR_FRACTION) +
+                    mixture_log_density(mixture, 1, unconstrained),
+                log(WIDE_FRACTION) + mixture_log_density(mixture, INFLATION, unconstrained)),
+        log(PRIOR_FRACTION) + transform_log_prior(sampler->plan.problem, unconstrained));
 }
 
-static Status take_draws(Importance *sampler, NewtonObjective log_likelihood, int count) {
+static Status add_draws(Importance *sampler, NewtonObjective log_likelihood, int count) {
     size_t size = (size_t)sampler->plan.problem->unknowns;
     int first = (int)sampler->state.count;
     Arena arena = {0};
-    double *position = ARENA_NEW(&arena, double, (size_t)count *size);
+    double *unconstrained = ARENA_NEW(&arena, double, (size_t)count *size);
     double *value = ARENA_NEW(&arena, double, count);
     for (int i = 0; i < count; i++)
-        propose(sampler, first + i, NK_ROW(position, i, size));
-    Status status = log_likelihood.heights(log_likelihood.context, position, count, value);
+        propose(sampler, first + i, NK_ROW(unconstrained, i, size));
+    Status status = log_likelihood.evaluate(log_likelihood.context, unconstrained, count, value);
     for (int i = 0; i < count; i++) {
-        const double *own = NK_ROW(position, i, size);
+        const double *point = NK_ROW(unconstrained, i, size);
         double *column = columns_of(sampler, first + i);
-        copy_doubles(position_of(sampler, first + i), own, size);
+        copy_doubles(unconstrained_of(sampler, first + i), point, size);
         column[LOG_LIKELIHOOD] = value[i];
-        column[LOG_POSTERIOR] = value[i] + position_log_prior(sampler->plan.problem, own);
+        column[LOG_POSTERIOR] = value[i] + transform_log_prior(sampler->plan.problem, point);
         column[LOG_WEIGHT] =
-            fmax(column[LOG_POSTERIOR] - log_proposal(sampler, (int)sampler->state.stage, own),
+            fmax(column[LOG_POSTERIOR] - log_proposal(sampler, (int)sampler->state.stage, point),
                  -INFINITY);
         column[LOG_PROPOSALS] = -INFINITY;
     }
@@ -105,12 +107,12 @@ static Status take_draws(Importance *sampler, NewtonObjective log_likelihood, in
 
 /* Turns log weights into weights that sum to 1, and returns their effective sample size. */
 static double normalise(double *weight, int count) {
-    double total = -INFINITY;
+    double log_total = -INFINITY;
     double squares = 0;
     for (int i = 0; i < count; i++)
-        total = log_add(total, weight[i]);
+        log_total = log_add(log_total, weight[i]);
     for (int i = 0; i < count; i++) {
-        weight[i] = total > -INFINITY ? exp(weight[i] - total) : 0;
+        weight[i] = log_total > -INFINITY ? exp(weight[i] - log_total) : 0;
         squares += weight[i] * weight[i];
     }
     return squares > 0 ? 1 / squares : 0;
@@ -129,7 +131,7 @@ typedef struct {
     bool has_heavy_tail;
 } Stage;
 
-static Stage weigh_stage(Arena *arena, const Importance *sampler, double exponent) {
+static Stage stage_weights(Arena *arena, const Importance *sampler, double exponent) {
     int first = first_of_stage(sampler);
     Stage stage = {.count = (int)sampler->state.count - first};
     stage.weight = ARENA_NEW(arena, double, stage.count);
@@ -140,27 +142,27 @@ static Stage weigh_stage(Arena *arena, const Importance *sampler, double exponen
     stage.ess = normalise(stage.weight, stage.count);
     stage.pareto_k = pareto_tail_shape(stage.weight, stage.count);
     for (int i = 0; i < stage.count; i++)
-        stage.has_heavy_tail |= stage.weight[i] > HARMLESS_SHARE && stage.pareto_k > MAX_PARETO_K;
+        stage.has_heavy_tail |= stage.weight[i] > HARMLESS_WEIGHT && stage.pareto_k > MAX_PARETO_K;
     return stage;
 }
 
 static void end_stage(const Importance *sampler) {
     int count = (int)sampler->state.count;
     int last = (int)sampler->state.stage;
-    const double *first = sampler->state.first;
+    const double *first = sampler->state.first_draw;
     for (int i = 0; i < count; i++) {
         double *column = columns_of(sampler, i);
         for (int stage = i < first[last] ? last : 0; stage <= last; stage++)
             column[LOG_PROPOSALS] =
                 log_add(column[LOG_PROPOSALS],
                         log((stage < last ? first[stage + 1] : count) - first[stage]) +
-                            log_proposal(sampler, stage, position_of(sampler, i)));
+                            log_proposal(sampler, stage, unconstrained_of(sampler, i)));
     }
 }
 
 /* Sets weight[count] for every draw against the mixture of all proposals so far. Returns the
  * ESS. */
-static double weigh_all(const Importance *sampler, double exponent, double *weight) {
+static double amis_weights(const Importance *sampler, double exponent, double *weight) {
     for (int i = 0; i < sampler->state.count; i++) {
         const double *column = columns_of(sampler, i);
         weight[i] = tempered(column, column[LOG_POSTERIOR] - column[LOG_PROPOSALS], exponent);
@@ -171,10 +173,10 @@ static double weigh_all(const Importance *sampler, double exponent, double *weig
 /* About the largest exponent that keeps half of the ESS. */
 static double next_exponent(const Importance *sampler, double *weight) {
     double exponent = sampler->state.exponent;
-    double least = weigh_all(sampler, exponent, weight) / 2;
+    double min_ess = amis_weights(sampler, exponent, weight) / 2;
     do
         exponent = fmin(1.15 * exponent, 1);
-    while (exponent < 1 && weigh_all(sampler, fmin(1.15 * exponent, 1), weight) > least);
+    while (exponent < 1 && amis_weights(sampler, fmin(1.15 * exponent, 1), weight) > min_ess);
     return exponent;
 }
 
@@ -182,7 +184,7 @@ static double next_exponent(const Importance *sampler, double *weight) {
  * log weight is therefore raised by half of the amount by which the log prior lies below its
  * tangent plane at the mean. That lengthens only the directions that the data leave undetermined.
  * Sets log_boost[count] to the change in each log weight. */
-static void flatten_prior(const Importance *sampler, double *weight, double *lift) {
+static void flatten_prior(const Importance *sampler, double *weight, double *log_boost) {
     const Problem *problem = sampler->plan.problem;
     int count = (int)sampler->state.count;
     size_t size = (size_t)problem->unknowns;
@@ -190,31 +192,31 @@ static void flatten_prior(const Importance *sampler, double *weight, double *lif
     double gradient[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < count; i++)
         if (weight[i] > 0)
-            add_doubles(mean, weight[i], position_of(sampler, i), size);
-    double at_mean = position_log_prior(problem, mean);
+            add_doubles(mean, weight[i], unconstrained_of(sampler, i), size);
+    double at_mean = transform_log_prior(problem, mean);
     for (size_t j = 0; j < size; j++) {
-        double kept = mean[j];
-        double step = 1e-7 * fabs(kept) + 1e-12;
+        double saved = mean[j];
+        double step = 1e-7 * fabs(saved) + 1e-12;
         mean[j] += step;
-        gradient[j] = (position_log_prior(problem, mean) - at_mean) / step;
-        mean[j] = kept;
+        gradient[j] = (transform_log_prior(problem, mean) - at_mean) / step;
+        mean[j] = saved;
     }
     for (int i = 0; i < count; i++) {
-        const double *position = position_of(sampler, i);
-        double fall = at_mean - position_log_prior(problem, position);
+        const double *unconstrained = unconstrained_of(sampler, i);
+        double deficit = at_mean - transform_log_prior(problem, unconstrained);
         for (size_t j = 0; j < size; j++)
-            fall += gradient[j] * (position[j] - mean[j]);
-        lift[i] = fmin(fmax(0.5 * fall, 0), MAX_LIFT);
-        weight[i] = log(weight[i]) + lift[i];
+            deficit += gradient[j] * (unconstrained[j] - mean[j]);
+        log_boost[i] = fmin(fmax(0.5 * deficit, 0), MAX_LOG_BOOST);
+        weight[i] = log(weight[i]) + log_boost[i];
     }
     normalise(weight, count);
 }
 
 /* Adds components at the draws where the ratio of the target to the mixture is largest. */
 static void add_components(const Importance *sampler, Mixture mixture, const double *weight,
-                           const double *lift, int wanted) {
+                           const double *log_boost, int new_components) {
     int count = (int)sampler->state.count;
-    for (int added = 0; added < wanted; added++) {
+    for (int added = 0; added < new_components; added++) {
         int worst = -1;
         double largest = -INFINITY;
         for (int i = 0; i < count; i++) {
@@ -222,12 +224,13 @@ static void add_components(const Importance *sampler, Mixture mixture, const dou
             if (weight[i] * count < 1)
                 continue;
             double ratio = tempered(column, column[LOG_POSTERIOR], sampler->state.exponent) +
-                           lift[i] - mixture_log_density(mixture, 1, position_of(sampler, i));
+                           log_boost[i] -
+                           mixture_log_density(mixture, 1, unconstrained_of(sampler, i));
             worst = ratio > largest ? i : worst;
             largest = fmax(largest, ratio);
         }
         if (worst >= 0)
-            mixture_add_near(mixture, 0.1, position_of(sampler, worst));
+            mixture_add_near(mixture, 0.1, unconstrained_of(sampler, worst));
     }
     mixture_normalise(mixture, 0);
 }
@@ -237,71 +240,72 @@ static void add_components(const Importance *sampler, Mixture mixture, const dou
 static void adapt(Arena *arena, Importance *sampler, double efficiency) {
     int stage = (int)sampler->state.stage;
     double *weight = ARENA_NEW(arena, double, sampler->state.count);
-    double *lift = ARENA_NEW(arena, double, sampler->state.count);
+    double *log_boost = ARENA_NEW(arena, double, sampler->state.count);
     end_stage(sampler);
     sampler->state.pilots += sampler->state.exponent == 1 || efficiency < MIN_TEMPERED_EFFICIENCY;
     if (sampler->state.exponent < 1 && efficiency >= MIN_TEMPERED_EFFICIENCY)
         sampler->state.exponent = next_exponent(sampler, weight);
-    weigh_all(sampler, sampler->state.exponent, weight);
+    amis_weights(sampler, sampler->state.exponent, weight);
     if (sampler->state.has_ridge > 0)
-        flatten_prior(sampler, weight, lift);
+        flatten_prior(sampler, weight, log_boost);
     Mixture next = mixture_of(sampler, stage + 1);
     copy_doubles(next.values, mixture_of(sampler, stage).values, mixture_length(sampler));
-    add_components(sampler, next, weight, lift, stage < NEW_COMPONENTS ? stage : NEW_COMPONENTS);
+    add_components(sampler, next, weight, log_boost,
+                   stage < NEW_COMPONENTS ? stage : NEW_COMPONENTS);
     mixture_fit(next, sampler->draws, draw_length(sampler), weight, (int)sampler->state.count);
-    mixture_normalise(next, EVEN_SHARE);
-    sampler->state.first[stage + 1] = sampler->state.count;
+    mixture_normalise(next, UNIFORM_FRACTION);
+    sampler->state.first_draw[stage + 1] = sampler->state.count;
     sampler->state.stage++;
 }
 
 /* The draws that a stage takes before its first review. A tempered stage takes more, since it must
  * cover its whole ridge. */
 static double pilot_draws(const Importance *sampler) {
-    double least = 100 + 30.0 * sampler->plan.problem->unknowns;
-    return ceil(least * (sampler->state.exponent < 1 ? 3 + sampler->state.stage / 4 : 1) *
+    double base = 100 + 30.0 * sampler->plan.problem->unknowns;
+    return ceil(base * (sampler->state.exponent < 1 ? 3 + sampler->state.stage / 4 : 1) *
                 pow(1.25, sampler->state.pilots));
 }
 
 /* Finishes, or plans more draws from the same mixture, or starts a new stage if that is expected to
  * finish sooner. */
-static void judge(Arena *arena, Importance *sampler) {
+static void review_stage(Arena *arena, Importance *sampler) {
     bool is_tempered = sampler->state.exponent < 1;
-    Stage stage = weigh_stage(arena, sampler, sampler->state.exponent);
-    double wanted = sampler->plan.effective;
-    double left = sampler->plan.budget - sampler->state.count;
-    if ((stage.ess >= wanted && !stage.has_heavy_tail && !is_tempered) || left == 0) {
+    Stage stage = stage_weights(arena, sampler, sampler->state.exponent);
+    double target_ess = sampler->plan.target_ess;
+    double remaining = sampler->plan.max_draws - sampler->state.count;
+    if ((stage.ess >= target_ess && !stage.has_heavy_tail && !is_tempered) || remaining == 0) {
         sampler->state.finished = 1;
         return;
     }
     double efficiency = fmax(stage.ess, 0.5) / stage.count;
-    double needed = stage.ess < wanted ? (wanted - stage.ess) / efficiency : stage.count;
-    double afresh = wanted / fmin(1.5 * efficiency, 0.7);
-    bool can_adapt =
-        stage.ess > 0 && sampler->state.stage + 1 < IMPORTANCE_MAX_STAGES && left > 2 * stage.count;
-    double more = fmin(fmax(ceil(needed), MIN_EXTENSION), stage.count);
-    if (can_adapt &&
-        (is_tempered || afresh < needed || (stage.has_heavy_tail && stage.ess >= wanted))) {
+    double needed = stage.ess < target_ess ? (target_ess - stage.ess) / efficiency : stage.count;
+    double needed_if_adapted = target_ess / fmin(1.5 * efficiency, 0.7);
+    bool can_adapt = stage.ess > 0 && sampler->state.stage + 1 < IMPORTANCE_MAX_STAGES &&
+                     remaining > 2 * stage.count;
+    double extra = fmin(fmax(ceil(needed), MIN_EXTENSION), stage.count);
+    if (can_adapt && (is_tempered || needed_if_adapted < needed ||
+                      (stage.has_heavy_tail && stage.ess >= target_ess))) {
         adapt(arena, sampler, efficiency);
-        more = pilot_draws(sampler);
-        needed = afresh;
+        extra = pilot_draws(sampler);
+        needed = needed_if_adapted;
     } else {
         sampler->state.exponent = 1;
     }
-    sampler->state.planned += fmin(more, left);
-    sampler->state.expected = sampler->state.count + fmin(fmax(needed, more), left);
+    sampler->state.next_review += fmin(extra, remaining);
+    sampler->state.expected_draws = sampler->state.count + fmin(fmax(needed, extra), remaining);
 }
 
 Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int batch) {
-    if (sampler->state.planned == 0) {
+    if (sampler->state.next_review == 0) {
         sampler->state.has_ridge = sampler->state.exponent < 1;
-        mixture_normalise(mixture_of(sampler, 0), EVEN_SHARE);
-        sampler->state.planned = fmin(pilot_draws(sampler), sampler->plan.budget);
+        mixture_normalise(mixture_of(sampler, 0), UNIFORM_FRACTION);
+        sampler->state.next_review = fmin(pilot_draws(sampler), sampler->plan.max_draws);
     }
-    TRY(take_draws(sampler, log_likelihood,
-                   (int)fmin(batch, sampler->state.planned - sampler->state.count)));
+    TRY(add_draws(sampler, log_likelihood,
+                  (int)fmin(batch, sampler->state.next_review - sampler->state.count)));
     Arena arena = {0};
-    if (sampler->state.count == sampler->state.planned)
-        judge(&arena, sampler);
+    if (sampler->state.count == sampler->state.next_review)
+        review_stage(&arena, sampler);
     arena_release(&arena);
     return STATUS_OK;
 }
@@ -310,25 +314,25 @@ Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int 
 static void resample(const Importance *sampler, Stage stage, Fit *fit) {
     size_t length = (size_t)sampler->plan.problem->unknowns + 1;
     NestorStream stream = stream_of(sampler, -1);
-    double offset = nestor_random_unit(&stream);
-    double reached = 0;
+    double offset = nestor_random_uniform(&stream);
+    double cumulative = 0;
     int source = 0;
     fit->chains = 1;
-    fit->draws = DRAWS_PER_EFFECTIVE * sampler->plan.effective;
+    fit->draws = DRAWS_PER_ESS * sampler->plan.target_ess;
     fit->trace = ARENA_NEW(fit->arena, double, (size_t)fit->draws *length);
     for (int i = 0, next = 0; i < fit->draws; i++) {
-        for (; next < stage.count && reached <= (i + offset) / fit->draws; next++) {
-            reached += stage.weight[next];
+        for (; next < stage.count && cumulative <= (i + offset) / fit->draws; next++) {
+            cumulative += stage.weight[next];
             source = stage.weight[next] > 0 ? next : source;
         }
-        double *other = fit_draw(fit, (int)fmin(nestor_random_unit(&stream) * (i + 1), i), 0);
-        copy_doubles(fit_draw(fit, i, 0), other, length);
-        copy_doubles(other, position_of(sampler, first_of_stage(sampler) + source), length);
+        double *shuffled = fit_draw(fit, (int)fmin(nestor_random_uniform(&stream) * (i + 1), i), 0);
+        copy_doubles(fit_draw(fit, i, 0), shuffled, length);
+        copy_doubles(shuffled, unconstrained_of(sampler, first_of_stage(sampler) + source), length);
     }
 }
 
 Status importance_conclude(const Importance *sampler, Fit *fit, ImportanceReport *report) {
-    Stage stage = weigh_stage(fit->arena, sampler, 1);
+    Stage stage = stage_weights(fit->arena, sampler, 1);
     if (stage.ess == 0)
         return FAILED(NOWHERE, "none of the last %d draws has a likelihood; raise fit.solves",
                       stage.count);
@@ -336,19 +340,19 @@ Status importance_conclude(const Importance *sampler, Fit *fit, ImportanceReport
     resample(sampler, stage, fit);
     fit_summarise_draws(fit);
     fit->log_evidence =
-        sample_log_mean((Sample){columns_of(sampler, first_of_stage(sampler)) + LOG_WEIGHT,
-                                 (size_t)stage.count, draw_length(sampler)});
-    if (stage.ess < sampler->plan.effective)
-        fit->doubt = arena_print(fit->arena,
-                                 "%d solves gave only %.0f effective draws of %d; raise "
-                                 "fit.solves, or choose parameters "
-                                 "that the data determine separately",
-                                 sampler->plan.budget, stage.ess, sampler->plan.effective);
+        sample_log_mean_exp((Sample){columns_of(sampler, first_of_stage(sampler)) + LOG_WEIGHT,
+                                     (size_t)stage.count, draw_length(sampler)});
+    if (stage.ess < sampler->plan.target_ess)
+        fit->warning = arena_printf(fit->arena,
+                                    "%d solves gave only %.0f effective draws of %d; raise "
+                                    "fit.solves, or choose parameters "
+                                    "that the data determine separately",
+                                    sampler->plan.max_draws, stage.ess, sampler->plan.target_ess);
     else if (stage.has_heavy_tail)
-        fit->doubt = arena_print(fit->arena,
-                                 "a few draws outweigh the others (Pareto k is %.2f), so the "
-                                 "posterior's tails may be missed; raise fit.solves",
-                                 stage.pareto_k);
+        fit->warning = arena_printf(fit->arena,
+                                    "a few draws outweigh the others (Pareto k is %.2f), so the "
+                                    "posterior's tails may be missed; raise fit.solves",
+                                    stage.pareto_k);
     return STATUS_OK;
 }
 
@@ -356,13 +360,13 @@ Importance *importance_create(Memory *memory, Resumable *resumable, ImportancePl
     int size = plan.problem->unknowns;
     Importance *sampler = ARENA_NEW(memory->arena, Importance, 1);
     *sampler = (Importance){plan, (int)fmax(fmin(8192.0 / (size * size), 64), 4),
-                            .state.expected = fmin(2.0 * plan.effective, plan.budget)};
+                            .state.expected_draws = fmin(2.0 * plan.target_ess, plan.max_draws)};
     resumable_add_field(resumable,
                         (CheckpointField){"sampler", (double *)&sampler->state,
                                           .count = sizeof sampler->state / sizeof(double)});
     sampler->mixtures = resumable_array(resumable, memory, "mixtures",
                                         IMPORTANCE_MAX_STAGES * mixture_length(sampler));
     sampler->draws =
-        resumable_array(resumable, memory, "draws", (size_t)plan.budget * draw_length(sampler));
+        resumable_array(resumable, memory, "draws", (size_t)plan.max_draws * draw_length(sampler));
     return sampler;
 }

@@ -19,20 +19,21 @@ enum { IMPORTANCE_MAX_STAGES = 40 };
 typedef struct {
     const Problem *problem;
     uint32_t seed;
-    int effective;
-    int budget; /* each costs one likelihood */
+    int target_ess;
+    int max_draws; /* each costs one likelihood */
 } ImportancePlan;
 
 typedef struct {
     ImportancePlan plan;
     int capacity; /* the most components in a mixture */
     struct {
-        double count, planned; /* draws so far, and the count at which the stage is next reviewed */
+        /* Draws so far, and the count at which the stage is next reviewed. */
+        double count, next_review;
         double stage, finished, has_ridge;
-        double exponent;                     /* of the likelihood; the caller sets the first */
-        double pilots;                       /* stages that ended without raising the exponent */
-        double expected;                     /* an estimate of the final count, for progress */
-        double first[IMPORTANCE_MAX_STAGES]; /* of each stage */
+        double exponent;       /* of the likelihood; the caller sets the first */
+        double pilots;         /* stages that ended without raising the exponent */
+        double expected_draws; /* an estimate of the final count, for progress */
+        double first_draw[IMPORTANCE_MAX_STAGES]; /* of each stage */
     } state;
     double *mixtures; /* [IMPORTANCE_MAX_STAGES] mixtures */
     double *draws;    /* [max_draws] unconstrained parameters, each followed by its log densities */

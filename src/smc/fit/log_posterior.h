@@ -14,10 +14,10 @@
 typedef struct {
     Lanes log_prior;
     LogLikelihoods log_likelihood;
-    Lanes active;    /* a gradient evaluation may skip a lane that has 0 here */
-    Lanes *position; /* [unknowns] */
-    Lanes *gradient; /* [unknowns] */
-} Points;
+    Lanes active;         /* a gradient evaluation may skip a lane that has 0 here */
+    Lanes *unconstrained; /* [unknowns] */
+    Lanes *gradient;      /* [unknowns] */
+} PointGroup;
 
 typedef struct {
     Inference *inference;
@@ -27,7 +27,7 @@ typedef struct {
     int workspaces;          /* the most groups that are worked on at once */
     AdSlot *slots;           /* [workspaces][slots] for a tape */
     Lanes *jacobian;         /* [workspaces][unknowns] d value / d unconstrained */
-    Arena *filters;
+    Arena *filter_arena;
     Likelihood likelihood; /* the filters last used, held in filter_arena */
 } LogPosterior;
 
@@ -36,47 +36,47 @@ typedef struct {
 LogPosterior log_posterior_create(Memory *memory, Inference *inference, int groups);
 
 /* Returns [workspaces]. */
-Points *log_posterior_points(Memory *memory, const LogPosterior *posterior);
+PointGroup *log_posterior_points(Memory *memory, const LogPosterior *posterior);
 
 /* Works on a range of groups, using one workspace for each, starting at `workspace`. */
 typedef Status (*GroupWork)(void *context, int workspace, NkRange groups);
 
 /* Runs `work` on every group, and then gives every rank all of results[groups][bytes]. */
-Status log_posterior_share_out(LogPosterior *posterior, int groups, GroupWork work, void *context,
-                               void *results, size_t bytes);
+Status log_posterior_for_groups(LogPosterior *posterior, int groups, GroupWork work, void *context,
+                                void *results, size_t bytes);
 
 /* For a loop inside a GroupWork: whether `condition` holds on any of the ranks that share the
  * groups. Without a tape they must all leave the loop together. */
-bool log_posterior_goes_on(const LogPosterior *posterior, bool wanted);
+bool log_posterior_any(const LogPosterior *posterior, bool condition);
 
 /* Called from a GroupWork. Evaluates `count` groups from points[workspace]. */
-Status log_posterior_evaluate(LogPosterior *posterior, Points *points, int workspace, int count,
+Status log_posterior_evaluate(LogPosterior *posterior, PointGroup *points, int workspace, int count,
                               bool gradient);
 
 /* Evaluates only the log prior of points[workspace]. Not collective. */
-void log_posterior_evaluate_prior(const LogPosterior *posterior, Points *points, int workspace);
+void log_posterior_evaluate_prior(const LogPosterior *posterior, PointGroup *points, int workspace);
 
 /* The filters that evaluate this many groups when there is no tape. */
 const Likelihood *log_posterior_filters(LogPosterior *posterior, int groups);
 
 /* The log density, up to a constant. It is -inf or finite. */
-Lanes log_posterior_density(const LogPosterior *posterior, const Points *points);
+Lanes log_posterior_density(const LogPosterior *posterior, const PointGroup *points);
 
 /* A view of `count` vectors of unconstrained parameters, which are `stride` apart. */
 typedef struct {
-    const double *position;
+    const double *unconstrained;
     size_t stride;
     int count;
-} Positions;
+} Draws;
 
 /* Scales the difference steps to the sds of the draws. Not collective. */
-void log_posterior_scale_differences(LogPosterior *posterior, Positions draws);
+void log_posterior_scale_differences(LogPosterior *posterior, Draws draws);
 
-enum { LOG_PRIOR, LOG_SETTLED, LOG_LATEST, LOG_PARTS };
+enum { LOG_PRIOR, LOG_UNTEMPERED, LOG_TEMPERED, LOG_PARTS };
 
 /* Evaluates every draw, and sets result[groups][LOG_PARTS]. With `gradient`, each group's row is
  * followed by its gradient [unknowns]. */
-Status log_posterior_each(LogPosterior *posterior, Points *points, Positions positions,
-                          bool gradient, Lanes *result);
+Status log_posterior_each(LogPosterior *posterior, PointGroup *points, Draws draws, bool gradient,
+                          Lanes *result);
 
 #endif

@@ -27,11 +27,11 @@ typedef enum {
 typedef struct {
     double status, flat_unknown;
     double iterations;
-    double step; /* in lengths of the axes */
+    double difference_step; /* in lengths of the axes */
     double particles, replicates;
-    double budget, spent;  /* in particle steps */
-    double moved_far;      /* 1 if the last iteration moved by a line search */
-    double location_error; /* of the maximum; infinite if the last iteration was not near it */
+    double budget, spent;      /* in particle steps */
+    double line_search_gained; /* 1 if the last iteration moved by a line search */
+    double location_error;     /* of the maximum; infinite if the last iteration was not near it */
     /* The expected fraction by which an inexact profile direction lowers an sd. */
     double direction_error;
     /* 1 if non-quadratic terms are part of the reason why an sd is NaN. */
@@ -40,19 +40,19 @@ typedef struct {
 
 typedef struct {
     Inference *inference;
-    Newton *climb; /* at convergence its axes are the Hessian's principal ones, each one sd long */
+    Newton *newton; /* at convergence its axes are the Hessian's principal ones, each one sd long */
     NoisyNewtonState *state;
-    double *position; /* [unknowns] */
+    double *unconstrained; /* [unknowns] */
 } NoisyNewton;
 
 /* Not collective. `particles` should give a log likelihood with a variance near 0.5. The budget is
  * raised if it would not pay for the first few iterations. */
-void noisy_newton_start(NoisyNewton newton, int particles, double budget);
+void noisy_newton_start(NoisyNewton noisy, int particles, double budget);
 
-Status noisy_newton_iterate(NoisyNewton newton);
+Status noisy_newton_iterate(NoisyNewton noisy);
 
 /* After convergence, call for each unknown in order. Sets *sd in unconstrained coordinates, or to
  * NaN if the remaining budget cannot determine it to 10%. */
-Status noisy_newton_sd(NoisyNewton newton, int unknown, double *sd);
+Status noisy_newton_sd(NoisyNewton noisy, int unknown, double *sd);
 
 #endif

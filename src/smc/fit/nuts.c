@@ -16,11 +16,11 @@ static const double FIRST_TARGET = 0.8, MAX_TARGET = 0.99, STEP_GAIN = 0.6;
 
 /* A larger fraction of divergent transitions raises the target during the warm-up, and fails the
  * fit after it. */
-static const double MAX_DIVERGENT = 2e-4;
+static const double MAX_DIVERGENT_FRACTION = 2e-4;
 
 /* A chain whose log density is below the best by this much, plus 1 for each unknown, is in a mode
  * of negligible mass. */
-static const double HOPELESS = 8;
+static const double MAX_LOG_DENSITY_GAP = 8;
 
 /* What follows a chain's unconstrained parameters. CROSSINGS counts how often its acceptance has
  * crossed the target, which sets the gain of the step's adaptation (Kesten, 1958). */
@@ -34,7 +34,7 @@ enum {
     FAR_FORCE,
     CHOSEN,
     CANDIDATE,
-    SUM,
+    MOMENTUM_SUM,
     SUBTREE_SUM,
     CHECKPOINT_MOMENTUM,
     CHECKPOINT_SUM = CHECKPOINT_MOMENTUM + MAX_DEPTH,
@@ -65,7 +65,7 @@ typedef struct {
     double *trace; /* [warmup + iterations][chains][unknowns + 1] */
     uint32_t round;
     LogPosterior posterior;
-    Points *points;
+    PointGroup *points;
     Trajectory *trajectories;
     Tree *trees;
     Lanes *arrays;
@@ -75,7 +75,7 @@ static Lanes *array_of(const Nuts *nuts, const Tree *tree, int array) {
     return NK_ROW(tree->arrays, array, nuts->size);
 }
 
-static double *values_of(const Nuts *nuts, int chain) {
+static double *chain_values(const Nuts *nuts, int chain) {
     return NK_ROW(nuts->chain, chain, nuts->length) + nuts->size;
 }
 
@@ -84,36 +84,36 @@ static double *trace_of(const Nuts *nuts, double iteration, int chain) {
 }
 
 static void load_chains(const Nuts *nuts, int workspace, int group) {
-    NkRange own = nk_piece(group, NK_VECTOR, nuts->chains);
+    NkRange range = nk_subrange(group, NK_VECTOR, nuts->chains);
     Tree *tree = nuts->trees + workspace;
     Trajectory *trajectory = nuts->trajectories + workspace;
     *tree = (Tree){.weight = lanes_of(1),
                    .arrays = NK_ROW(nuts->arrays, workspace * TREE_ARRAYS, nuts->size),
                    .stream = inference_stream(nuts->fit->inference, nuts->round, group)};
-    lanes_load(nuts->size, NK_ROW(nuts->chain, own.first, nuts->length), nuts->length, own.count,
-               nuts->points[workspace].position);
+    lanes_load(nuts->size, NK_ROW(nuts->chain, range.first, nuts->length), nuts->length,
+               range.count, nuts->points[workspace].unconstrained);
     /* The step is jittered, since at some step sizes the U-turns of a normal posterior are
      * missed. */
-    double jitter = 0.85 + 0.3 * nestor_random_unit(&tree->stream);
+    double jitter = 0.85 + 0.3 * nestor_random_uniform(&tree->stream);
     for (int lane = 0; lane < NK_VECTOR; lane++) {
-        nuts->points[workspace].active.at[lane] = lane < own.count;
-        trajectory->step.at[lane] = jitter * exp(values_of(nuts, own.first + lane)[LOG_STEP]);
+        nuts->points[workspace].active.at[lane] = lane < range.count;
+        trajectory->step.at[lane] = jitter * exp(chain_values(nuts, range.first + lane)[LOG_STEP]);
     }
     trajectory->metric = nuts->metric;
     lanes_normal(nuts->size, &tree->stream, trajectory->momentum);
 }
 
-static void plant(const Nuts *nuts, int workspace) {
+static void start_tree(const Nuts *nuts, int workspace) {
     Tree *tree = nuts->trees + workspace;
-    const Points *points = nuts->points + workspace;
+    const PointGroup *points = nuts->points + workspace;
     const Trajectory *trajectory = nuts->trajectories + workspace;
     tree->start_log_weight = hamiltonian_log_weight(&nuts->posterior, points, trajectory);
-    tree->chosen_log_likelihood = points->log_likelihood.latest;
-    lanes_copy(nuts->size, points->position, array_of(nuts, tree, CHOSEN));
-    lanes_copy(nuts->size, points->position, array_of(nuts, tree, FAR_POSITION));
+    tree->chosen_log_likelihood = points->log_likelihood.tempered;
+    lanes_copy(nuts->size, points->unconstrained, array_of(nuts, tree, CHOSEN));
+    lanes_copy(nuts->size, points->unconstrained, array_of(nuts, tree, FAR_POSITION));
     lanes_copy(nuts->size, trajectory->force, array_of(nuts, tree, FAR_FORCE));
     lanes_copy(nuts->size, trajectory->momentum, array_of(nuts, tree, FAR_MOMENTUM));
-    lanes_copy(nuts->size, trajectory->momentum, array_of(nuts, tree, SUM));
+    lanes_copy(nuts->size, trajectory->momentum, array_of(nuts, tree, MOMENTUM_SUM));
 }
 
 NESTOR_INLINE void swap_if(int size, const Lanes *mask, double sign, Lanes *first, Lanes *second) {
@@ -128,15 +128,16 @@ NESTOR_INLINE void swap_if(int size, const Lanes *mask, double sign, Lanes *firs
 }
 
 /* Reverses each trajectory with probability 1/2, so that it grows backwards in time. */
-FOR_EVERY_CPU static void choose_directions(const Nuts *nuts, int workspace) {
+CPU_DISPATCH static void choose_directions(const Nuts *nuts, int workspace) {
     Tree *tree = nuts->trees + workspace;
     const Trajectory *trajectory = nuts->trajectories + workspace;
     const Lanes uniform = lanes_uniform(&tree->stream);
-    swap_if(nuts->size, &uniform, 1, nuts->points[workspace].position,
+    swap_if(nuts->size, &uniform, 1, nuts->points[workspace].unconstrained,
             array_of(nuts, tree, FAR_POSITION));
     swap_if(nuts->size, &uniform, 1, trajectory->force, array_of(nuts, tree, FAR_FORCE));
     swap_if(nuts->size, &uniform, -1, trajectory->momentum, array_of(nuts, tree, FAR_MOMENTUM));
-    swap_if(nuts->size, &uniform, -1, array_of(nuts, tree, SUM), array_of(nuts, tree, SUM));
+    swap_if(nuts->size, &uniform, -1, array_of(nuts, tree, MOMENTUM_SUM),
+            array_of(nuts, tree, MOMENTUM_SUM));
     for (int i = 0; i < nuts->size; i++)
         array_of(nuts, tree, SUBTREE_SUM)[i] = lanes_of(0);
     tree->subtree_weight = lanes_of(0);
@@ -150,82 +151,84 @@ NESTOR_INLINE void stop_at_u_turn(int size, const Lanes *first, const Lanes *las
     Lanes along_last = lanes_of(0);
     for (int i = 0; i < size; i++) {
         EACH_LANE(lane) {
-            double span = sum[i].at[lane] + sign * other[i].at[lane] -
-                          0.5 * (first[i].at[lane] + last[i].at[lane]);
-            along_first.at[lane] += span * first[i].at[lane];
-            along_last.at[lane] += span * last[i].at[lane];
+            double rho = sum[i].at[lane] + sign * other[i].at[lane] -
+                         0.5 * (first[i].at[lane] + last[i].at[lane]);
+            along_first.at[lane] += rho * first[i].at[lane];
+            along_last.at[lane] += rho * last[i].at[lane];
         }
     }
     EACH_LANE(lane) {
         active->at[lane] =
-            nestor_both(along_first.at[lane] > 0, along_last.at[lane] > 0) ? active->at[lane] : 0;
+            nestor_and(along_first.at[lane] > 0, along_last.at[lane] > 0) ? active->at[lane] : 0;
     }
 }
 
 /* Adds the point that a leapfrog step has reached to the subtree, as leaf number `leaf`. A subtree
  * that diverges or contains a U-turn is rejected whole. */
-FOR_EVERY_CPU static void add_leaf(const Nuts *nuts, int workspace, unsigned leaf) {
+CPU_DISPATCH static void add_leaf(const Nuts *nuts, int workspace, unsigned leaf) {
     Tree *tree = nuts->trees + workspace;
-    Points *points = nuts->points + workspace;
+    PointGroup *points = nuts->points + workspace;
     const Lanes *momentum = nuts->trajectories[workspace].momentum;
     Lanes *sum = array_of(nuts, tree, SUBTREE_SUM);
     const Lanes log_weight =
         hamiltonian_log_weight(&nuts->posterior, points, nuts->trajectories + workspace);
     const Lanes uniform = lanes_uniform(&tree->stream);
-    Lanes taken;
+    Lanes selected;
     EACH_LANE(lane) {
         double active = points->active.at[lane];
-        double gain = log_weight.at[lane] - tree->start_log_weight.at[lane];
-        double weight =
-            nestor_both(active > 0, gain > -DIVERGENCE) ? nestor_exp(nestor_min(gain, 600)) : 0;
+        double log_ratio = log_weight.at[lane] - tree->start_log_weight.at[lane];
+        double weight = nestor_and(active > 0, log_ratio > -MAX_ENERGY_ERROR)
+                            ? nestor_exp(nestor_min(log_ratio, 600))
+                            : 0;
         tree->acceptance.at[lane] += nestor_min(weight, 1);
         tree->leaves.at[lane] += active;
         /* Meeting a point of zero density does not count as a divergence. */
-        tree->diverged.at[lane] += nestor_both(-DIVERGENCE > gain, gain > -INFINITY) ? active : 0;
+        tree->diverged.at[lane] +=
+            nestor_and(-MAX_ENERGY_ERROR > log_ratio, log_ratio > -INFINITY) ? active : 0;
         tree->subtree_weight.at[lane] += weight;
-        taken.at[lane] = weight - uniform.at[lane] * tree->subtree_weight.at[lane];
-        points->active.at[lane] = gain > -DIVERGENCE ? active : 0;
+        selected.at[lane] = weight - uniform.at[lane] * tree->subtree_weight.at[lane];
+        points->active.at[lane] = log_ratio > -MAX_ENERGY_ERROR ? active : 0;
     }
-    lanes_copy_if(nuts->size, &taken, points->position, array_of(nuts, tree, CANDIDATE));
-    lanes_copy_if(1, &taken, &points->log_likelihood.latest, &tree->candidate_log_likelihood);
+    lanes_copy_if(nuts->size, &selected, points->unconstrained, array_of(nuts, tree, CANDIDATE));
+    lanes_copy_if(1, &selected, &points->log_likelihood.tempered, &tree->candidate_log_likelihood);
     int checkpoint = __builtin_popcount(leaf >> 1);
     if (leaf % 2 == 0) {
         lanes_copy(nuts->size, momentum, array_of(nuts, tree, CHECKPOINT_MOMENTUM + checkpoint));
         lanes_copy(nuts->size, sum, array_of(nuts, tree, CHECKPOINT_SUM + checkpoint));
     }
-    lanes_add(nuts->size, (Lanes[]){lanes_of(1)}, momentum, sum);
+    lanes_axpy(nuts->size, (Lanes[]){lanes_of(1)}, momentum, sum);
     for (; leaf % 2 == 1; leaf /= 2, checkpoint--)
         stop_at_u_turn(nuts->size, array_of(nuts, tree, CHECKPOINT_MOMENTUM + checkpoint), momentum,
                        sum, -1, array_of(nuts, tree, CHECKPOINT_SUM + checkpoint), &points->active);
 }
 
-FOR_EVERY_CPU static void join_subtree(const Nuts *nuts, int workspace) {
+CPU_DISPATCH static void join_subtree(const Nuts *nuts, int workspace) {
     Tree *tree = nuts->trees + workspace;
-    Points *points = nuts->points + workspace;
+    PointGroup *points = nuts->points + workspace;
     const Lanes uniform = lanes_uniform(&tree->stream);
-    Lanes taken;
+    Lanes selected;
     EACH_LANE(lane) {
-        taken.at[lane] = points->active.at[lane] *
-                         (tree->subtree_weight.at[lane] - uniform.at[lane] * tree->weight.at[lane]);
+        selected.at[lane] = points->active.at[lane] * (tree->subtree_weight.at[lane] -
+                                                       uniform.at[lane] * tree->weight.at[lane]);
         tree->weight.at[lane] += tree->subtree_weight.at[lane];
     }
-    lanes_copy_if(nuts->size, &taken, array_of(nuts, tree, CANDIDATE),
+    lanes_copy_if(nuts->size, &selected, array_of(nuts, tree, CANDIDATE),
                   array_of(nuts, tree, CHOSEN));
-    lanes_copy_if(1, &taken, &tree->candidate_log_likelihood, &tree->chosen_log_likelihood);
+    lanes_copy_if(1, &selected, &tree->candidate_log_likelihood, &tree->chosen_log_likelihood);
     stop_at_u_turn(nuts->size, array_of(nuts, tree, FAR_MOMENTUM),
-                   nuts->trajectories[workspace].momentum, array_of(nuts, tree, SUM), 1,
+                   nuts->trajectories[workspace].momentum, array_of(nuts, tree, MOMENTUM_SUM), 1,
                    array_of(nuts, tree, SUBTREE_SUM), &points->active);
-    lanes_add(nuts->size, (Lanes[]){lanes_of(1)}, array_of(nuts, tree, SUBTREE_SUM),
-              array_of(nuts, tree, SUM));
+    lanes_axpy(nuts->size, (Lanes[]){lanes_of(1)}, array_of(nuts, tree, SUBTREE_SUM),
+               array_of(nuts, tree, MOMENTUM_SUM));
 }
 
 static void store_chains(const Nuts *nuts, int workspace, int group) {
-    NkRange own = nk_piece(group, NK_VECTOR, nuts->chains);
+    NkRange range = nk_subrange(group, NK_VECTOR, nuts->chains);
     const Tree *tree = nuts->trees + workspace;
     lanes_store(nuts->size, array_of(nuts, tree, CHOSEN),
-                NK_ROW(nuts->chain, own.first, nuts->length), nuts->length, own.count);
-    for (int lane = 0; lane < own.count; lane++) {
-        double *values = values_of(nuts, own.first + lane);
+                NK_ROW(nuts->chain, range.first, nuts->length), nuts->length, range.count);
+    for (int lane = 0; lane < range.count; lane++) {
+        double *values = chain_values(nuts, range.first + lane);
         values[LOG_LIKELIHOOD] = tree->chosen_log_likelihood.at[lane];
         values[ACCEPTANCE] = tree->acceptance.at[lane] / tree->leaves.at[lane];
         values[DIVERGED] = tree->diverged.at[lane];
@@ -237,7 +240,7 @@ static bool any_active(const Nuts *nuts, int workspace, int count) {
     for (int i = workspace; i < workspace + count; i++)
         for (int lane = 0; lane < NK_VECTOR; lane++)
             active += nuts->points[i].active.at[lane];
-    return log_posterior_goes_on(&nuts->posterior, active > 0);
+    return log_posterior_any(&nuts->posterior, active > 0);
 }
 
 static Status transition(void *context, int workspace, NkRange groups) {
@@ -250,7 +253,7 @@ static Status transition(void *context, int workspace, NkRange groups) {
     TRY(hamiltonian_evaluate(&nuts->posterior, nuts->points, nuts->trajectories, workspace,
                              groups.count));
     for (int i = workspace; i < end; i++)
-        plant(nuts, i);
+        start_tree(nuts, i);
     bool growing = true;
     for (int depth = 0; depth < max_depth && growing; depth++) {
         for (int i = workspace; i < end; i++)
@@ -273,17 +276,18 @@ static Status transition(void *context, int workspace, NkRange groups) {
 
 /* Replaces starts by plain draws from the prior. The best of many draws all lie in the highest
  * mode, and would not reveal the others. */
-static Status disperse(Arena *arena, Inference *inference, int count, double *position) {
+static Status disperse_starts(Arena *arena, Inference *inference, int count,
+                              double *unconstrained) {
     int size = inference->problem->unknowns;
     double *drawn = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
     double *value = ARENA_NEW(arena, double, count);
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
     for (int i = 0; i < count; i++)
-        position_draw(inference->problem, &stream, NK_ROW(drawn, i, size));
-    TRY(likelihood_each(inference, (Trials){drawn, count, 0, 1, 0}, value));
+        transform_draw_prior(inference->problem, &stream, NK_ROW(drawn, i, size));
+    TRY(likelihood_replicates(inference, (LikelihoodRequest){drawn, count, 0, 1, 0}, value));
     for (int i = 0; i < count; i++)
         if (isfinite(value[i]))
-            copy_doubles(NK_ROW(position, i, size), NK_ROW(drawn, i, size), (size_t)size);
+            copy_doubles(NK_ROW(unconstrained, i, size), NK_ROW(drawn, i, size), (size_t)size);
     return STATUS_OK;
 }
 
@@ -291,21 +295,21 @@ static Status begin(Nuts *nuts) {
     Inference *inference = nuts->fit->inference;
     double width[PROBLEM_MAX_UNKNOWNS];
     Arena arena = {0};
-    double *position = ARENA_NEW(&arena, double, (size_t)nuts->chains *(size_t)nuts->size);
-    Status status = likelihood_starts(inference, 0, 1, nuts->chains, position);
-    int plain = 3 * nuts->chains / 4;
-    if (status == STATUS_OK && plain > 0)
-        status =
-            disperse(&arena, inference, plain, NK_ROW(position, nuts->chains - plain, nuts->size));
+    double *unconstrained = ARENA_NEW(&arena, double, (size_t)nuts->chains *(size_t)nuts->size);
+    Status status = likelihood_starts(inference, 0, 1, nuts->chains, unconstrained);
+    int from_prior = 3 * nuts->chains / 4;
+    if (status == STATUS_OK && from_prior > 0)
+        status = disperse_starts(&arena, inference, from_prior,
+                                 NK_ROW(unconstrained, nuts->chains - from_prior, nuts->size));
     for (int i = 0; i < nuts->chains; i++)
-        copy_doubles(NK_ROW(nuts->chain, i, nuts->length), NK_ROW(position, i, nuts->size),
+        copy_doubles(NK_ROW(nuts->chain, i, nuts->length), NK_ROW(unconstrained, i, nuts->size),
                      (size_t)nuts->size);
     arena_release(&arena);
     TRY(status);
     TRY(likelihood_widths(inference, nuts->chain, 0, width));
     for (int i = 0; i < nuts->size; i++) {
-        NK_CELL(nuts->metric, i, nuts->size, i) = fmin(width[i], inference->unit[i]);
-        nuts->posterior.difference_step[i] = 1e-6 * fmin(width[i], inference->unit[i]);
+        NK_CELL(nuts->metric, i, nuts->size, i) = fmin(width[i], inference->typical_scale[i]);
+        nuts->posterior.difference_step[i] = 1e-6 * fmin(width[i], inference->typical_scale[i]);
     }
     nuts->state.target = FIRST_TARGET;
     return STATUS_OK;
@@ -313,7 +317,7 @@ static Status begin(Nuts *nuts) {
 
 static void adapt_steps(const Nuts *nuts) {
     for (int i = 0; i < nuts->chains; i++) {
-        double *values = values_of(nuts, i);
+        double *values = chain_values(nuts, i);
         double error = values[ACCEPTANCE] - nuts->state.target;
         values[CROSSINGS] += error * values[LAST_ERROR] < 0;
         values[LAST_ERROR] = error;
@@ -325,25 +329,25 @@ static void adapt_steps(const Nuts *nuts) {
 
 /* A chain's own step reflects only where it has been lately, so all take the mean log step. */
 static void pool_steps(const Nuts *nuts) {
-    double mean =
-        sample_spread((Sample){values_of(nuts, 0) + LOG_STEP, (size_t)nuts->chains, nuts->length})
-            .mean;
+    double mean = sample_mean_sd((Sample){chain_values(nuts, 0) + LOG_STEP, (size_t)nuts->chains,
+                                          nuts->length})
+                      .mean;
     for (int i = 0; i < nuts->chains; i++)
-        values_of(nuts, i)[LOG_STEP] = mean;
+        chain_values(nuts, i)[LOG_STEP] = mean;
 }
 
-static void replace_hopeless_chains(const Nuts *nuts) {
+static void replace_stuck_chains(const Nuts *nuts) {
     Arena arena = {0};
     double *density = ARENA_NEW(&arena, double, nuts->chains);
     int best = 0;
     for (int i = 0; i < nuts->chains; i++) {
-        density[i] =
-            values_of(nuts, i)[LOG_LIKELIHOOD] +
-            position_log_prior(nuts->fit->inference->problem, NK_ROW(nuts->chain, i, nuts->length));
+        density[i] = chain_values(nuts, i)[LOG_LIKELIHOOD] +
+                     transform_log_prior(nuts->fit->inference->problem,
+                                         NK_ROW(nuts->chain, i, nuts->length));
         best = density[i] > density[best] ? i : best;
     }
     for (int i = 0; i < nuts->chains; i++)
-        if (density[i] < density[best] - HOPELESS - nuts->size)
+        if (density[i] < density[best] - MAX_LOG_DENSITY_GAP - nuts->size)
             copy_doubles(NK_ROW(nuts->chain, i, nuts->length),
                          NK_ROW(nuts->chain, best, nuts->length), nuts->length);
     arena_release(&arena);
@@ -354,7 +358,7 @@ static Status end_window(Nuts *nuts) {
     double draws = iterations * nuts->chains;
     bool last = nuts->state.done == nuts->fit->plan.warmup;
     /* A step that is still adapting overshoots now and then, and less often at a higher target. */
-    double tolerated = fmax(MAX_DIVERGENT, 0.1 * (1 - nuts->state.target));
+    double tolerated = fmax(MAX_DIVERGENT_FRACTION, 0.1 * (1 - nuts->state.target));
     if (!last && nuts->state.done > 0.3 * nuts->fit->plan.warmup &&
         nuts->state.divergent > tolerated * draws)
         nuts->state.target = fmin(1 - (1 - nuts->state.target) / 3, MAX_TARGET);
@@ -362,16 +366,16 @@ static Status end_window(Nuts *nuts) {
     size_t stride = 1;
     while (draws / (double)stride > MAX_METRIC_DRAWS || (stride > 1 && nuts->chains % stride == 0))
         stride += 2;
-    Positions window = {trace_of(nuts, nuts->state.window_start, 0),
-                        stride * (size_t)(nuts->size + 1), (int)(draws / (double)stride)};
+    Draws window = {trace_of(nuts, nuts->state.window_start, 0), stride * (size_t)(nuts->size + 1),
+                    (int)(draws / (double)stride)};
     nuts->state.window_start = nuts->state.done;
     nuts->state.accepted = nuts->state.divergent = 0;
     for (int i = 0; i < nuts->chains; i++)
-        values_of(nuts, i)[CROSSINGS] = 0;
+        chain_values(nuts, i)[CROSSINGS] = 0;
     if (last)
         pool_steps(nuts);
     else if (fabs(nuts->state.done / nuts->fit->plan.warmup - 0.35) < 0.2)
-        replace_hopeless_chains(nuts);
+        replace_stuck_chains(nuts);
     return last || iterations < 2
                ? STATUS_OK
                : metric_fit(&nuts->posterior, nuts->points, window, nuts->metric);
@@ -383,13 +387,13 @@ static Status step(void *self) {
     if (nuts->state.target == 0)
         return begin(nuts);
     nuts->round = inference_next_round(fit->inference);
-    TRY(log_posterior_share_out(&nuts->posterior, lanes_groups(nuts->chains), transition, nuts,
-                                nuts->chain, NK_VECTOR * nuts->length * sizeof(double)));
+    TRY(log_posterior_for_groups(&nuts->posterior, lanes_groups(nuts->chains), transition, nuts,
+                                 nuts->chain, NK_VECTOR * nuts->length * sizeof(double)));
     for (int i = 0; i < nuts->chains; i++) {
         copy_doubles(trace_of(nuts, nuts->state.done, i), NK_ROW(nuts->chain, i, nuts->length),
                      (size_t)nuts->size + 1);
-        nuts->state.accepted += values_of(nuts, i)[ACCEPTANCE];
-        nuts->state.divergent += values_of(nuts, i)[DIVERGED];
+        nuts->state.accepted += chain_values(nuts, i)[ACCEPTANCE];
+        nuts->state.divergent += chain_values(nuts, i)[DIVERGED];
     }
     if (++nuts->state.done > fit->plan.warmup)
         return STATUS_OK;
@@ -411,38 +415,38 @@ static Status estimate_evidence(Arena *arena, Nuts *nuts) {
     int size = nuts->size;
     int early = fit->draws / 3;
     int thinning = (int)ceil((double)(fit->draws - early) * fit->chains / MAX_BRIDGE_DRAWS);
-    int each = (fit->draws - early) / thinning;
-    int shaping = early / thinning * fit->chains;
-    if (!shows_correlations(shaping, size) || fit->chains < 2)
+    int per_chain = (fit->draws - early) / thinning;
+    int fitting_draws = early / thinning * fit->chains;
+    if (!supports_dense_covariance(fitting_draws, size) || fit->chains < 2)
         return STATUS_OK;
-    Lanes *point = ARENA_NEW(arena, Lanes, (size_t)lanes_groups(shaping) * (size_t)size);
-    Lanes *weight = ARENA_NEW(arena, Lanes, lanes_groups(shaping));
-    for (int i = 0; i < shaping; i++) {
+    Lanes *point = ARENA_NEW(arena, Lanes, (size_t)lanes_groups(fitting_draws) * (size_t)size);
+    Lanes *weight = ARENA_NEW(arena, Lanes, lanes_groups(fitting_draws));
+    for (int i = 0; i < fitting_draws; i++) {
         weight[i / NK_VECTOR].at[i % NK_VECTOR] = 1;
         for (int j = 0; j < size; j++)
             NK_CELL(point, i / NK_VECTOR, size, j).at[i % NK_VECTOR] =
                 fit_draw(fit, i / fit->chains * thinning, i % fit->chains)[j];
     }
-    StudentMixture proposal = {size, student_mixture_usual_freedom(size),
+    StudentMixture proposal = {size, student_mixture_default_dof(size),
                                ARENA_NEW(arena, double, student_mixture_length(size))};
-    student_mixture_fit(proposal, (LaneSample){size, lanes_groups(shaping), point, weight});
-    int count = each * fit->chains;
-    double *position = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
+    student_mixture_fit(proposal, (LaneSample){size, lanes_groups(fitting_draws), point, weight});
+    int count = per_chain * fit->chains;
+    double *unconstrained = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
     double *log_likelihood = ARENA_NEW(arena, double, count);
     double *chain = ARENA_NEW(arena, double, count);
     for (int i = 0; i < count; i++) {
-        const double *draw = fit_draw(fit, early + i % each * thinning, i / each);
-        copy_doubles(NK_ROW(position, i, size), draw, (size_t)size);
+        const double *draw = fit_draw(fit, early + i % per_chain * thinning, i / per_chain);
+        copy_doubles(NK_ROW(unconstrained, i, size), draw, (size_t)size);
         log_likelihood[i] = draw[size];
-        chain[i] = floor((double)i / each);
+        chain[i] = floor((double)i / per_chain);
     }
     LogMean evidence;
     TRY(evidence_by_bridge(&nuts->posterior, nuts->points,
-                           (Bridge){{position, (size_t)size, count},
-                                    log_likelihood,
-                                    chain,
-                                    (StudentMixture[]){proposal, proposal},
-                                    0},
+                           (BridgeSample){{unconstrained, (size_t)size, count},
+                                          log_likelihood,
+                                          chain,
+                                          (StudentMixture[]){proposal, proposal},
+                                          0},
                            &evidence));
     if (evidence.standard_error < MAX_EVIDENCE_ERROR)
         fit->log_evidence = evidence;
@@ -455,12 +459,13 @@ static Status conclude(void *self) {
     double transitions = (double)fit->draws * fit->chains;
     fit->acceptance = nuts->state.accepted / transitions;
     fit->divergences = nuts->state.divergent;
-    if (nuts->state.divergent > MAX_DIVERGENT * transitions)
-        fit->doubt =
-            arena_print(fit->arena,
-                        "%.0f transitions diverged, so the chains may avoid a narrow part "
-                        "of the posterior; use smc2, or write the model in non-centred form",
-                        nuts->state.divergent);
+    if (nuts->state.divergent > MAX_DIVERGENT_FRACTION * transitions)
+        fit->warning =
+            arena_printf(fit->arena,
+                         "%.0f transitions diverged, so the chains may avoid a narrow part "
+                         "of the posterior; raise fit.warmup, write the model in non-centred "
+                         "form, or use smc2",
+                         nuts->state.divergent);
     Arena arena = {0};
     Status status = estimate_evidence(&arena, nuts);
     arena_release(&arena);

@@ -8,26 +8,26 @@
 #include "smc/fit/fit.h"
 
 /* Newton's method on an exact likelihood stops at gains below this. */
-#define SUMMIT_NEGLIGIBLE_GAIN 1e-9
+#define OPTIMUM_TOLERANCE 1e-9
 
 /* The mean of one start's iterates over the last `fraction` of the trace. */
-void summit_average(const Fit *fit, int chain, double share, double *position);
+void optimum_average_trace(const Fit *fit, int chain, double fraction, double *unconstrained);
 
 /* Returns the end points of a finished search, as unconstrained[fit->chains][unknowns]. `self` is
  * that of the search's Resumable. It may also set the fit's draws and warning. */
-typedef const double *(*SearchEnds)(void *self);
+typedef const double *(*SearchEndPoints)(void *self);
 
 /* Wraps the fit's Resumable, which must be the search's, so that the refinement follows it.
  * fit_conclude then sets the estimate, sds, log likelihood, failed starts and warnings. */
-void summit_append(Memory *memory, Fit *fit, SearchEnds ends);
+void optimum_append_refinement(Memory *memory, Fit *fit, SearchEndPoints end_points);
 
 /* The log likelihood as an objective for Newton's method: the log of the mean likelihood of
  * `replicates` filters. */
 typedef struct {
     Inference *inference;
     int particles, replicates;
-} Landscape;
+} LikelihoodObjective;
 
-NewtonObjective summit_surface(Landscape *landscape);
+NewtonObjective optimum_objective(LikelihoodObjective *likelihood);
 
 #endif

@@ -3,59 +3,60 @@
  * estimates (Ionides, Breto and King, 2006; Doucet, Jacob and Rubenthaler, 2013). The bias is
  * proportional to the perturbations' variance, so each replicate runs filters at two scales and
  * extrapolates to zero. */
-#include "kernel/linalg/algebra.h"
+#include "kernel/linalg/small_dense.h"
 #include "smc/fit/score.h"
 
 /* A filter's perturbation sd, as a fraction of the widths. */
-static double scale_of(int swarm) {
-    return swarm % 2 ? 1 : 0.5;
+static double scale_of(int filter) {
+    return filter % 2 ? 1 : 0.5;
 }
 
 /* Starts the filters at the score's point, and sets their perturbation sds, also in
  * sd[filters][unknowns]. `first` is the batch's first replicate. */
-static void prepare(const FilterBatch *filters, const Score *score, int first, double *sd) {
+static void prepare_filters(const FilterBatch *filters, const Score *score, int first, double *sd) {
     int size = score->size;
     for (int i = 0; i < filters->islands.total; i++) {
-        filter_batch_place(filters, i, 0, score->position);
-        copy_doubles(NK_ROW(sd, i, size), score->position, (size_t)size);
+        filter_batch_set_parameters(filters, i, 0, score->point);
+        copy_doubles(NK_ROW(sd, i, size), score->point, (size_t)size);
     }
     filter_batch_put(filters, filters->args.walk.centre, (size_t)size, sd);
     for (int i = 0; i < filters->islands.total * size; i++)
         sd[i] = scale_of(i / size) * score->width[i % size];
     filter_batch_put(filters, filters->args.walk.sd, (size_t)size, sd);
-    filter_batch_name(filters, 0, 2 * first);
+    filter_batch_set_keys(filters, 0, 2 * first);
     filter_batch_upload(filters);
 }
 
-static void extrapolate(const FilterBatch *filters, const Score *score, NkRange wave,
-                        const double *own) {
-    for (int i = 0; i < wave.count; i++)
-        score_extrapolate(score, wave.first + i, NK_ROW(own, 2 * i, score_length(score)),
-                          NK_ROW(filters->standing, i, 2)->log_likelihood);
+static void extrapolate(const FilterBatch *filters, const Score *score, NkRange batch,
+                        const double *estimates) {
+    for (int i = 0; i < batch.count; i++)
+        score_extrapolate(score, batch.first + i, NK_ROW(estimates, 2 * i, score_length(score)),
+                          NK_ROW(filters->status, i, 2)->log_likelihood);
 }
 
-static Status run_block(const FilterBatch *filters, NkRange rows, int first_row, int width,
+static Status run_block(const FilterBatch *filters, NkRange block, int first_row, int width,
                         double *moments) {
-    filter_batch_run(filters, KERNEL_perturbed_filter, rows.first, rows.first + rows.count);
+    filter_batch_run(filters, KERNEL_perturbed_filter, block.first, block.first + block.count);
     TRY(filter_batch_gather_status(filters));
     filter_batch_moments(filters, first_row, width, moments);
     for (int i = 0; i < filters->islands.total; i++)
-        if (filters->standing[i].log_likelihood == -INFINITY)
+        if (filters->status[i].log_likelihood == -INFINITY)
             nk_fill(NK_ROW(moments, i, width * (width + 1)), NAN, width * (width + 1));
     return STATUS_OK;
 }
 
 /* Adds to `estimate` sign x the natural parameters of a normal distribution, taken about the
  * score's point. `moments` holds its mean and then its covariance, and is overwritten. */
-static void add_natural(const Score *score, double *moments, double sign, double *estimate) {
+static void add_natural_parameters(const Score *score, double *moments, double sign,
+                                   double *estimate) {
     int size = score->size;
-    double *root = moments + size;
-    add_doubles(moments, -1, score->position, (size_t)size);
-    nk_cholesky(root, size);
+    double *cholesky = moments + size;
+    add_doubles(moments, -1, score->point, (size_t)size);
+    nk_cholesky(cholesky, size);
     for (int i = 0; i < size; i++) {
         double column[PROBLEM_MAX_UNKNOWNS] = {0};
         column[i] = 1;
-        nk_solve(root, column, size);
+        nk_cholesky_solve(cholesky, column, size);
         estimate[i] += sign * nk_dot(column, moments, size);
         for (int j = 0; j < size; j++)
             NK_ROW(estimate, 1 + i, size)[j] += sign * column[j];
@@ -66,76 +67,79 @@ static void add_natural(const Score *score, double *moments, double sign, double
  * observations carry through the state, by the ratio of its variance to the initial perturbation's.
  * That ratio must also go as the square of the scale, or the extrapolation would not remove its
  * bias. */
-static double walk_sd(const Score *score, int swarm, int unknown) {
-    double first = scale_of(swarm) * score->width[unknown];
-    return first * fmin(first / score->sd[unknown], 1) / sqrt(score->inference->record->rows);
+static double walk_sd(const Score *score, int filter, int unknown) {
+    double initial_sd = scale_of(filter) * score->width[unknown];
+    return initial_sd * fmin(initial_sd / score->sd[unknown], 1) /
+           sqrt(score->inference->series->length);
 }
 
 /* The parameters start about a width from the point, and then follow a random walk. Each block of
  * times multiplies their distribution by a nearly normal factor, and the product of those factors
  * is the likelihood. */
-Status score_by_filtering(Memory *memory, Score *score, NkRange wave) {
+Status score_by_filtering(Memory *memory, Score *score, NkRange batch) {
     enum { BLOCKS = 32 };
     int size = score->size;
-    int rows = score->inference->record->rows;
-    int longest = rows / BLOCKS + 1;
-    int count = 2 * wave.count;
+    int times = score->inference->series->length;
+    int max_length = times / BLOCKS + 1;
+    int count = 2 * batch.count;
     size_t length = score_length(score);
-    FilterBatch *filters = filter_batch_create(
-        memory, score->inference,
-        (FilterBatchShape){
-            .count = count, .size = score->plan.particles, .more_rows = size, .walks = true});
+    FilterBatch *filters = filter_batch_create(memory, score->inference,
+                                               (FilterBatchShape){.count = count,
+                                                                  .size = score->plan.particles,
+                                                                  .extra_rows = size,
+                                                                  .random_walk = true});
     double *moments = HOST_ARRAY(memory, double, count + 1, length);
-    double *own = HOST_ARRAY(memory, double, count, length);
+    double *estimates = HOST_ARRAY(memory, double, count, length);
     double *sd = HOST_ARRAY(memory, double, count, size);
     if (memory->counting)
         return STATUS_OK;
-    double *spare = NK_ROW(moments, count, length);
-    filters->args.walk.kept = filters->args.walk.opening = 1;
-    prepare(filters, score, wave.first, sd);
+    double *scratch = NK_ROW(moments, count, length);
+    filters->args.walk.persistence = filters->args.walk.initial_scale = 1;
+    prepare_filters(filters, score, batch.first, sd);
     for (int i = 0; i < count; i++)
-        copy_doubles(NK_ROW(moments, i, length), score->position, (size_t)size);
+        copy_doubles(NK_ROW(moments, i, length), score->point, (size_t)size);
     /* The first time is a block by itself, since its perturbation has another sd. */
-    for (NkRange block = {0, 1}; block.first < rows; block.first += block.count) {
-        block.count = block.first == 0 ? 1 : (int)fmin(longest, rows - block.first);
+    for (NkRange block = {0, 1}; block.first < times; block.first += block.count) {
+        block.count = block.first == 0 ? 1 : (int)fmin(max_length, times - block.first);
         for (int i = 0; i < count; i++) {
             double *distribution = NK_ROW(moments, i, length);
             for (int j = 0; j < size; j++)
                 NK_ROW(distribution, 1 + j, size)
             [j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
-            add_natural(score, distribution, -1, NK_ROW(own, i, length));
+            add_natural_parameters(score, distribution, -1, NK_ROW(estimates, i, length));
         }
         TRY(run_block(filters, block, 0, size, moments));
         for (int i = 0; i < count; i++) {
-            copy_doubles(spare, NK_ROW(moments, i, length), length);
-            add_natural(score, spare, 1, NK_ROW(own, i, length));
+            copy_doubles(scratch, NK_ROW(moments, i, length), length);
+            add_natural_parameters(score, scratch, 1, NK_ROW(estimates, i, length));
         }
         for (int i = 0; i < count * size; i++)
             sd[i] = walk_sd(score, i / size, i % size);
         filter_batch_put(filters, filters->args.walk.sd, (size_t)size, sd);
     }
-    extrapolate(filters, score, wave, own);
+    extrapolate(filters, score, batch, estimates);
     return STATUS_OK;
 }
 
 /* Each particle carries the sums of its perturbations over the last three blocks of times. */
-enum { TALLIES = 3 };
+enum { NOISE_SUMS = 3 };
 
 /* Adds one block's terms: the mean of its sum, and the covariance of that sum with itself and with
  * the previous block's. */
-static void add_block(const Score *score, const double *moments, int block, int rows,
+static void add_block(const Score *score, const double *moments, int block, int block_length,
                       const double *sd, double *estimate) {
     int size = score->size;
-    int own = block % TALLIES * size;
-    int before = (block + TALLIES - 1) % TALLIES * size;
-    const double *covariance = NK_ROW(moments, 1, TALLIES * size);
+    int current = block % NOISE_SUMS * size;
+    int previous = (block + NOISE_SUMS - 1) % NOISE_SUMS * size;
+    const double *covariance = NK_ROW(moments, 1, NOISE_SUMS * size);
     for (int i = 0; i < size; i++) {
-        estimate[i] += moments[own + i] / sd[i];
+        estimate[i] += moments[current + i] / sd[i];
         for (int j = 0; j < size; j++) {
-            double sum = NK_ROW(covariance, own + i, TALLIES * size)[own + j] - (i == j ? rows : 0);
+            double sum = NK_ROW(covariance, current + i, NOISE_SUMS * size)[current + j] -
+                         (i == j ? block_length : 0);
             if (block > 0)
-                sum += NK_ROW(covariance, own + i, TALLIES * size)[before + j] +
-                       NK_ROW(covariance, before + i, TALLIES * size)[own + j];
+                sum += NK_ROW(covariance, current + i, NOISE_SUMS * size)[previous + j] +
+                       NK_ROW(covariance, previous + i, NOISE_SUMS * size)[current + j];
             NK_ROW(estimate, 1 + i, size)[j] -= sum / (sd[i] * sd[j]);
         }
     }
@@ -143,36 +147,37 @@ static void add_block(const Score *score, const double *moments, int block, int 
 
 /* The parameters are perturbed independently at every time. The perturbations' moments are read one
  * or two blocks later, which is fixed-lag smoothing. */
-Status score_by_smoothing(Memory *memory, Score *score, NkRange wave) {
+Status score_by_smoothing(Memory *memory, Score *score, NkRange batch) {
     int size = score->size;
-    int rows = score->inference->record->rows;
+    int times = score->inference->series->length;
     int lag = score->plan.lag;
-    size_t length = (size_t)(TALLIES * size) * (size_t)(TALLIES * size + 1);
-    FilterBatch *filters = filter_batch_create(memory, score->inference,
-                                               (FilterBatchShape){.count = 2 * wave.count,
-                                                                  .size = score->plan.particles,
-                                                                  .more_rows = (1 + TALLIES) * size,
-                                                                  .walks = true});
-    double *moments = HOST_ARRAY(memory, double, 2 * wave.count, length);
-    double *own = HOST_ARRAY(memory, double, 2 * wave.count, score_length(score));
-    double *sds = HOST_ARRAY(memory, double, 2 * wave.count, size);
+    size_t length = (size_t)(NOISE_SUMS * size) * (size_t)(NOISE_SUMS * size + 1);
+    FilterBatch *filters =
+        filter_batch_create(memory, score->inference,
+                            (FilterBatchShape){.count = 2 * batch.count,
+                                               .size = score->plan.particles,
+                                               .extra_rows = (1 + NOISE_SUMS) * size,
+                                               .random_walk = true});
+    double *moments = HOST_ARRAY(memory, double, 2 * batch.count, length);
+    double *estimates = HOST_ARRAY(memory, double, 2 * batch.count, score_length(score));
+    double *sds = HOST_ARRAY(memory, double, 2 * batch.count, size);
     if (memory->counting)
         return STATUS_OK;
-    filters->args.walk.opening = 1;
-    prepare(filters, score, wave.first, sds);
-    for (int block = 0; block * lag < rows; block++) {
-        NkRange run = nk_piece(block, lag, rows);
-        filters->args.walk.tally = 1 + block % TALLIES;
-        TRY(run_block(filters, run, size, TALLIES * size, moments));
-        for (int i = 0; i < 2 * wave.count; i++) {
+    filters->args.walk.initial_scale = 1;
+    prepare_filters(filters, score, batch.first, sds);
+    for (int block = 0; block * lag < times; block++) {
+        NkRange span = nk_subrange(block, lag, times);
+        filters->args.walk.noise_sum = 1 + block % NOISE_SUMS;
+        TRY(run_block(filters, span, size, NOISE_SUMS * size, moments));
+        for (int i = 0; i < 2 * batch.count; i++) {
             const double *sd = NK_ROW(sds, i, size);
-            double *estimate = NK_ROW(own, i, score_length(score));
+            double *estimate = NK_ROW(estimates, i, score_length(score));
             if (block > 0)
                 add_block(score, NK_ROW(moments, i, length), block - 1, lag, sd, estimate);
-            if (run.first + run.count == rows)
-                add_block(score, NK_ROW(moments, i, length), block, run.count, sd, estimate);
+            if (span.first + span.count == times)
+                add_block(score, NK_ROW(moments, i, length), block, span.count, sd, estimate);
         }
     }
-    extrapolate(filters, score, wave, own);
+    extrapolate(filters, score, batch, estimates);
     return STATUS_OK;
 }

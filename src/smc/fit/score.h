@@ -18,7 +18,7 @@ typedef struct {
     ScoreMethod method;
     int particles, replicates, lag;
     /* The settings that the user left out, which the run may therefore change. */
-    bool free_method, free_particles, free_replicates;
+    bool auto_method, auto_particles, auto_replicates;
 } ScorePlan;
 
 /* The changes to the plan that the run has made after looking at its replicates. */
@@ -38,20 +38,20 @@ typedef struct {
     int capacity; /* the most replicates */
     struct {
         double begun, done;
-    } tally;
+    } state;
     ScoreRevisions revisions;
-    double *position;      /* [unknowns] where the derivatives are taken */
+    double *point;         /* [unknowns] where the derivatives are taken */
     double *sd;            /* [unknowns] the likelihood's sd in each, with the others fixed */
     double *width;         /* [unknowns] the scale of differences or perturbations */
     double *estimate;      /* [replicates][score_length] */
     double *extrapolation; /* [replicates][score_length] what Richardson extrapolation added */
     double *replicate_log_likelihood; /* [replicates] */
-    bool rough; /* some path's log density was discontinuous in the last batch */
+    bool has_jumps; /* some path's log density was discontinuous in the last batch */
     LogMean log_likelihood;
 
     /* Set by score_conclude. */
     double *mean, *error; /* [score_length] the error combines the standard error and the bias */
-    const char *doubt;    /* why the estimates cannot be trusted, or NULL */
+    const char *warning;  /* why the estimates cannot be trusted, or NULL */
 } Score;
 
 /* Whether the estimates have no noise. */
@@ -69,8 +69,8 @@ ScorePlan score_plan(const Score *score);
 Status score_conclude(Arena *arena, Score *score);
 
 /* Both fill the estimates of a range of replicates. With a counting Memory they only count. */
-Status score_by_filtering(Memory *memory, Score *score, NkRange wave);
-Status score_by_smoothing(Memory *memory, Score *score, NkRange wave);
+Status score_by_filtering(Memory *memory, Score *score, NkRange batch);
+Status score_by_smoothing(Memory *memory, Score *score, NkRange batch);
 
 /* Sets a replicate by Richardson extrapolation from pair[2][score_length]: estimates whose bias
  * grows as the square of a scale, which is twice as large in the second. */

@@ -1,11 +1,11 @@
 #include "smc/fit/score_error.h"
 
-#include "numerics/ellipsoid.h"
+#include "numerics/gaussian.h"
 #include "smc/filter/collapse.h"
 
 /* The fraction of an extrapolation that is counted as remaining bias. The true bias is far less for
  * most models, but about this if the likelihood has features narrower than an sd. */
-static const double BIAS_SHARE = 0.5;
+static const double BIAS_FRACTION = 0.5;
 
 static const double MAX_EXTRAPOLATION = 0.2;
 static const double MAX_EXACT_EXTRAPOLATION = 0.003;
@@ -22,13 +22,13 @@ static int column_of(const Score *score, size_t index) {
 }
 
 static Sample replicates_of(const Score *score, const double *values, size_t index) {
-    return (Sample){values + index, (size_t)score->tally.done, score_length(score)};
+    return (Sample){values + index, (size_t)score->state.done, score_length(score)};
 }
 
 /* The size of a mean, less `multiple` standard errors in quadrature. */
-static double beyond_noise(double mean, double standard_error, double errors) {
+static double beyond_noise(double mean, double standard_error, double multiple) {
     return isnan(standard_error) ? fabs(mean)
-                                 : sqrt(fmax(mean * mean - pow(errors * standard_error, 2), 0));
+                                 : sqrt(fmax(mean * mean - pow(multiple * standard_error, 2), 0));
 }
 
 /* 1 over an estimate's scale. An estimate that is surely larger than its usual scale has its own
@@ -36,13 +36,13 @@ static double beyond_noise(double mean, double standard_error, double errors) {
 static double inverse_scale(const Score *score, size_t index) {
     double sd = score->sd[column_of(score, index)];
     double inverse = (int)index < score->size ? sd : sd * score->sd[row_of(score, index)];
-    Spread own = sample_spread(replicates_of(score, score->estimate, index));
-    return fmin(inverse, 1 / beyond_noise(own.mean, own.sd / sqrt(score->tally.done), 4));
+    MeanSd mean_sd = sample_mean_sd(replicates_of(score, score->estimate, index));
+    return fmin(inverse, 1 / beyond_noise(mean_sd.mean, mean_sd.sd / sqrt(score->state.done), 4));
 }
 
-static double extrapolation_of(const Score *score, size_t index, double errors) {
-    Spread spread = sample_spread(replicates_of(score, score->extrapolation, index));
-    return beyond_noise(spread.mean, spread.sd / sqrt(score->tally.done), errors);
+static double extrapolation_of(const Score *score, size_t index, double multiple) {
+    MeanSd mean_sd = sample_mean_sd(replicates_of(score, score->extrapolation, index));
+    return beyond_noise(mean_sd.mean, mean_sd.sd / sqrt(score->state.done), multiple);
 }
 
 static bool is_too_wide(const Score *score, size_t index) {
@@ -56,23 +56,24 @@ static bool is_too_wide(const Score *score, size_t index) {
 static bool should_shrink(const Score *score, size_t index, double noise) {
     double extrapolation = extrapolation_of(score, index, 3) * inverse_scale(score, index);
     return is_too_wide(score, index) ||
-           extrapolation > fmax(SCORE_WANTED_ERROR / BIAS_SHARE, 4 * noise);
+           extrapolation > fmax(SCORE_TARGET_ERROR / BIAS_FRACTION, 4 * noise);
 }
 
 /* The larger relative extrapolation of a parameter's score and of its diagonal information. */
-static double own_extrapolation(const Score *score, int unknown) {
-    size_t slope = (size_t)unknown;
-    size_t curvature = (slope + 1) * (size_t)score->size + slope;
-    return fmax(extrapolation_of(score, slope, 3) * inverse_scale(score, slope),
-                extrapolation_of(score, curvature, 3) * inverse_scale(score, curvature));
+static double unknown_extrapolation(const Score *score, int unknown) {
+    size_t score_index = (size_t)unknown;
+    size_t information_index = (score_index + 1) * (size_t)score->size + score_index;
+    return fmax(extrapolation_of(score, score_index, 3) * inverse_scale(score, score_index),
+                extrapolation_of(score, information_index, 3) *
+                    inverse_scale(score, information_index));
 }
 
 /* One estimate's extrapolation may vanish by chance while the terms of higher order do not. So the
  * extrapolations of its two parameters count too. */
 static double extrapolation_bias(const Score *score, size_t index) {
-    double shared = sqrt(own_extrapolation(score, row_of(score, index)) *
-                         own_extrapolation(score, column_of(score, index)));
-    return BIAS_SHARE *
+    double shared = sqrt(unknown_extrapolation(score, row_of(score, index)) *
+                         unknown_extrapolation(score, column_of(score, index)));
+    return BIAS_FRACTION *
            fmax(extrapolation_of(score, index, 1), shared / inverse_scale(score, index));
 }
 
@@ -84,30 +85,32 @@ static bool has_log_likelihoods(const Score *score) {
 /* A filter's estimates would be unbiased if weighted by its likelihood estimate. So to first order
  * their bias is minus their covariance with its log likelihood. */
 static double filter_bias(const Score *score, size_t index, double standard_error) {
-    Sample own = replicates_of(score, score->estimate, index);
-    Spread logs = sample_spread((Sample){score->replicate_log_likelihood, own.count, 1});
+    Sample estimates = replicates_of(score, score->estimate, index);
+    MeanSd log_likelihood =
+        sample_mean_sd((Sample){score->replicate_log_likelihood, estimates.count, 1});
     double sum = 0;
-    for (size_t i = 0; i < own.count; i++)
-        sum += (own.value[i * own.stride] - score->mean[index]) *
-               (score->replicate_log_likelihood[i] - logs.mean);
-    return own.count > 2 && has_log_likelihoods(score)
-               ? beyond_noise(sum / (double)(own.count - 1), standard_error * logs.sd, 1.5)
+    for (size_t i = 0; i < estimates.count; i++)
+        sum += (estimates.value[i * estimates.stride] - score->mean[index]) *
+               (score->replicate_log_likelihood[i] - log_likelihood.mean);
+    return estimates.count > 2 && has_log_likelihoods(score)
+               ? beyond_noise(sum / (double)(estimates.count - 1),
+                              standard_error * log_likelihood.sd, 1.5)
                : 0;
 }
 
 ScoreErrors score_errors(const Score *score) {
     ScorePlan plan = score_plan(score);
     bool exact = score_is_exact(plan, score->inference);
-    int replicates = (int)score->tally.done;
+    int replicates = (int)score->state.done;
     ScoreErrors errors = {.too_wide = -1};
     errors.collapsed =
         has_log_likelihoods(score) &&
         collapse_of_likelihood((Sample){score->replicate_log_likelihood, (size_t)replicates, 1},
                                &errors.log_likelihood_sd);
     for (size_t i = 0; i < score_length(score); i++) {
-        Spread spread = sample_spread(replicates_of(score, score->estimate, i));
-        score->mean[i] = spread.mean;
-        double noise = exact ? 0 : spread.sd / sqrt(replicates);
+        MeanSd mean_sd = sample_mean_sd(replicates_of(score, score->estimate, i));
+        score->mean[i] = mean_sd.mean;
+        double noise = exact ? 0 : mean_sd.sd / sqrt(replicates);
         double inverse = inverse_scale(score, i);
         double bias = extrapolation_bias(score, i);
         score->error[i] = exact ? 0 : hypot(noise, hypot(bias, filter_bias(score, i, noise)));
@@ -124,8 +127,8 @@ ScoreErrors score_errors(const Score *score) {
     /* One filter's paths share ancestors, so Louis's identity misses the part of their variance
      * that lies between filters. */
     if (plan.method == SCORE_FISHER)
-        ellipsoid_add(score->size, score->estimate, score_length(score), replicates,
-                      -1.0 / replicates, score->mean, score->mean + score->size);
+        gaussian_add_scatter(score->size, score->estimate, score_length(score), replicates,
+                             -1.0 / replicates, score->mean, score->mean + score->size);
     return errors;
 }
 
@@ -138,16 +141,16 @@ void score_shrink_widths(const Score *score, ScoreErrors errors) {
         score->width[i] *= shrinks[i] ? 0.5 : 1;
 }
 
-const char *score_doubt(Arena *arena, const Score *score, ScoreErrors errors) {
+const char *score_warning(Arena *arena, const Score *score, ScoreErrors errors) {
     ScorePlan plan = score_plan(score);
     Names names = problem_unknown_names(arena, score->inference->problem);
     if (errors.collapsed)
-        return arena_print(arena,
-                           "the filters have collapsed: one's log likelihood has an sd of %.2g. "
-                           "Raise score.particles",
-                           errors.log_likelihood_sd);
+        return arena_printf(arena,
+                            "the filters have collapsed: one's log likelihood has an sd of %.2g. "
+                            "Raise score.particles",
+                            errors.log_likelihood_sd);
     if (errors.too_wide >= 0)
-        return arena_print(
+        return arena_printf(
             arena,
             "the log likelihood is not smooth in %s at these values: its differences "
             "depend on their step. Try values nearby",
@@ -156,7 +159,7 @@ const char *score_doubt(Arena *arena, const Score *score, ScoreErrors errors) {
         return "one replicate gives no standard error; raise score.replicates";
     if (errors.total <= SCORE_MAX_ERROR)
         return NULL;
-    return arena_print(
+    return arena_printf(
         arena, "the %s for %s is %.3g with an error of %.2g, which is too rough to use; %s",
         (int)errors.worst < score->size ? "score" : "information",
         names.name[row_of(score, errors.worst)], score->mean[errors.worst],

@@ -7,7 +7,7 @@
 
 /* Replicates are added until the noise meets the target. An error above the maximum gives a
  * warning. */
-#define SCORE_WANTED_ERROR 0.05
+#define SCORE_TARGET_ERROR 0.05
 #define SCORE_MAX_ERROR 0.2
 
 typedef struct {
@@ -26,6 +26,6 @@ ScoreErrors score_errors(const Score *score);
 void score_shrink_widths(const Score *score, ScoreErrors errors);
 
 /* Why the estimates cannot be trusted, or NULL. */
-const char *score_doubt(Arena *arena, const Score *score, ScoreErrors errors);
+const char *score_warning(Arena *arena, const Score *score, ScoreErrors errors);
 
 #endif

@@ -3,150 +3,153 @@
  * (2006). The data are added in blocks of times, and each block's likelihood is tempered. */
 #include "smc/fit/smc2.h"
 
-#include "kernel/particles/population.h"
+#include "kernel/particles/island_kernels.h"
 
 #include <string.h>
 
-enum { FIRST_INNER = 64, NOISE_SAMPLE = 64 };
+enum { FIRST_INNER_PARTICLES = 64, NOISE_SAMPLE = 64 };
 
 /* The variance of the log likelihood at which the filters are enlarged. */
-static const double MAX_NOISE = 2;
+static const double MAX_NOISE_VARIANCE = 2;
 
 /* With more than FEW_UNKNOWNS, the first blocks are merged until there are this many times for each
  * unknown. Smaller blocks would constrain one direction after another, each with its own tempering.
  * With few unknowns that costs little, and it helps to find the modes. */
-enum { FIRST_ROWS_PER_UNKNOWN = 8, FEW_UNKNOWNS = 12 };
+enum { FIRST_TIMES_PER_UNKNOWN = 8, FEW_UNKNOWNS = 12 };
 
-void smc2_start(Sampler *sampler) {
+void smc2_start(Smc2 *sampler) {
     const Inference *inference = sampler->fit->inference;
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
-    double inner = sampler->state.inner;
+    double inner_particles = sampler->state.inner_particles;
     memset(&sampler->state, 0, sizeof sampler->state);
     clear_doubles(sampler->particle, (size_t)sampler->count * sampler->length);
     clear_doubles(sampler->log_weight, (size_t)sampler->count);
-    sampler->state.inner = inner;
+    sampler->state.inner_particles = inner_particles;
     sampler->state.exponent = 1;
-    sampler->more.anchored = sampler->more.regrouped = sampler->more.descents = 0;
-    sampler->filters_current = false;
+    sampler->extra.from_reference = sampler->extra.islands_reformed =
+        sampler->extra.funnel_repeats = 0;
+    sampler->filters_up_to_date = false;
     for (int i = 0; i < sampler->count; i++)
-        position_draw(inference->problem, &stream, particle_of(sampler, i));
+        transform_draw_prior(inference->problem, &stream, particle_of(sampler, i));
     smc2_form_islands(sampler);
     smc2_reset_moves(sampler);
 }
 
-static void set_tempering(Sampler *sampler) {
+static void set_tempering(Smc2 *sampler) {
     int block = (int)sampler->state.block;
-    sampler->posterior.particles = (int)sampler->state.inner;
+    sampler->posterior.particles = (int)sampler->state.inner_particles;
     sampler->posterior.tempering =
-        (Tempering){block_end(sampler->fit, block - 1 - (int)sampler->more.earlier_blocks),
+        (Tempering){block_end(sampler->fit, block - 1 - (int)sampler->extra.merged_blocks),
                     block_end(sampler->fit, block), sampler->state.exponent};
 }
 
-static Status take_block(Sampler *sampler) {
+static Status start_block(Smc2 *sampler) {
     const Fit *fit = sampler->fit;
-    bool takes_many = fit->plan.method == FIT_SMC2 && !inference_is_noisy(fit->inference) &&
-                      sampler->unknowns > FEW_UNKNOWNS;
+    bool merges = fit->plan.method == FIT_SMC2 && !inference_is_noisy(fit->inference) &&
+                  sampler->unknowns > FEW_UNKNOWNS;
     int block = (int)sampler->state.block + 1;
-    while (takes_many && block < sampler->blocks &&
-           block_end(fit, block) < FIRST_ROWS_PER_UNKNOWN * sampler->unknowns)
+    while (merges && block < sampler->blocks &&
+           block_end(fit, block) < FIRST_TIMES_PER_UNKNOWN * sampler->unknowns)
         block++;
-    sampler->more.earlier_blocks = block - 1 - sampler->state.block;
-    sampler->more.anchored = 0;
+    sampler->extra.merged_blocks = block - 1 - sampler->state.block;
+    sampler->extra.from_reference = 0;
     sampler->state.block = block;
     sampler->state.exponent = 0;
     set_tempering(sampler);
-    return smc2_score_block(sampler);
+    return smc2_evaluate_block(sampler);
 }
 
 /* Puts in `scratch` the log weights that raising the exponent by `increment` would give, and in
  * `weight` their normalised values. */
-static NkWeightStatistics reweight(const Sampler *sampler, double exponent) {
+static NkWeightStatistics reweight(const Smc2 *sampler, double increment) {
     for (int i = 0; i < sampler->count; i++)
-        sampler->scratch[i] = sampler->log_weight[i] + exponent * tail_of(sampler, i)[LATEST];
-    return nk_normalise(sampler->scratch, sampler->weight, sampler->count);
+        sampler->scratch[i] =
+            sampler->log_weight[i] + increment * likelihood_of(sampler, i)[TEMPERED];
+    return nk_normalise_weights(sampler->scratch, sampler->weight, sampler->count);
 }
 
 /* The relative ESS at which the particles are resampled. */
-static double ess_threshold(const Sampler *sampler) {
+static double ess_threshold(const Smc2 *sampler) {
     return 1 / (1 + pow(effort_of(sampler), -2));
 }
 
 /* The largest increment of the exponent that keeps the ESS at its threshold, relative to the
  * particles whose likelihood is not 0. It is found by bisection on a log scale. */
-static double next_exponent(const Sampler *sampler) {
+static double next_increment(const Smc2 *sampler) {
     double possible = 0;
     for (int i = 0; i < sampler->count; i++)
-        possible += sampler->log_weight[i] + tail_of(sampler, i)[LATEST] > -INFINITY;
-    double wanted = fmin(ess_threshold(sampler) * possible / sampler->count,
-                         0.99 * reweight(sampler, DBL_MIN).ess);
+        possible += sampler->log_weight[i] + likelihood_of(sampler, i)[TEMPERED] > -INFINITY;
+    double target_ess = fmin(ess_threshold(sampler) * possible / sampler->count,
+                             0.99 * reweight(sampler, DBL_MIN).ess);
     double high = 1 - sampler->state.exponent;
     double low = DBL_MIN;
-    if (reweight(sampler, high).ess >= wanted)
+    if (reweight(sampler, high).ess >= target_ess)
         return high;
     while (high > 1.01 * low) {
         /* The answer is seldom far below `high`, and weights that underflow are slow to compute. */
         double middle = fmax(sqrt(low) * sqrt(high), 1e-3 * high);
-        *(reweight(sampler, middle).ess >= wanted ? &low : &high) = middle;
+        *(reweight(sampler, middle).ess >= target_ess ? &low : &high) = middle;
     }
     return low;
 }
 
-void smc2_draw_origins(const Sampler *sampler, int draws) {
+void smc2_draw_ancestors(const Smc2 *sampler, int draws) {
     const Inference *inference = sampler->fit->inference;
     copy_doubles(sampler->scratch, sampler->log_weight, (size_t)sampler->count);
-    nk_normalise(sampler->scratch, sampler->weight, sampler->count);
-    nk_count_strata((NkDraw){sampler->weight, sampler->count, draws, sampler->offspring},
-                    inference_stream(inference, inference_next_round(inference), 0), true);
+    nk_normalise_weights(sampler->scratch, sampler->weight, sampler->count);
+    nk_count_stratified((NkOffspring){sampler->weight, sampler->count, draws, sampler->offspring},
+                        inference_stream(inference, inference_next_round(inference), 0), true);
     for (int parent = 0, child = 0; parent < sampler->count; parent++)
         for (int i = 0; i < sampler->offspring[parent]; i++)
-            copy_doubles(NK_ROW(sampler->origin, child++, sampler->length),
+            copy_doubles(NK_ROW(sampler->resampled, child++, sampler->length),
                          particle_of(sampler, parent), sampler->length);
 }
 
-static void resample(Sampler *sampler) {
-    smc2_draw_origins(sampler, sampler->count);
-    copy_doubles(sampler->particle, sampler->origin, (size_t)sampler->count * sampler->length);
+static void resample(Smc2 *sampler) {
+    smc2_draw_ancestors(sampler, sampler->count);
+    copy_doubles(sampler->particle, sampler->resampled, (size_t)sampler->count * sampler->length);
     copy_doubles(sampler->scratch, sampler->island, (size_t)sampler->count);
     for (int parent = 0, child = 0; parent < sampler->count; parent++)
         for (int i = 0; i < sampler->offspring[parent]; i++)
             sampler->island[child++] = sampler->scratch[parent];
     clear_doubles(sampler->log_weight, (size_t)sampler->count);
     sampler->state.sweeps = 1;
-    sampler->filters_current = sampler->proposals.current = false;
+    sampler->filters_up_to_date = sampler->proposals.up_to_date = false;
 }
 
 /* The variance grows with the length of the data, so the new size allows for later blocks. */
-static Status keep_noise_down(Sampler *sampler, bool *enlarged) {
+static Status enlarge_if_noisy(Smc2 *sampler, bool *enlarged) {
     const Fit *fit = sampler->fit;
-    int rows = sampler->posterior.tempering.rows;
+    int times = sampler->posterior.tempering.times;
     FilterNoise noise = {0};
     if (inference_is_noisy(fit->inference) && fit->plan.inner_particles == 0 &&
-        (rows >= 8 || at_posterior(sampler)))
+        (times >= 8 || at_posterior(sampler)))
         TRY(smc2_measure_noise(sampler, NOISE_SAMPLE, &noise));
-    double factor = fmin(noise.variance * fmin((double)fit->inference->record->rows / rows, 3), 8);
-    return noise.variance > MAX_NOISE
+    double factor =
+        fmin(noise.variance * fmin((double)fit->inference->series->length / times, 3), 8);
+    return noise.variance > MAX_NOISE_VARIANCE
                ? smc2_enlarge_filters(sampler, factor, "are too noisy", enlarged)
                : STATUS_OK;
 }
 
-static Status temper(Sampler *sampler) {
-    double step = next_exponent(sampler);
-    NkWeightStatistics weights = reweight(sampler, step);
+static Status temper(Smc2 *sampler) {
+    double increment = next_increment(sampler);
+    NkWeightStatistics weights = reweight(sampler, increment);
     bool enlarged = false;
     /* Filters that are too small can fail even at good parameters. */
     if (weights.log_mean == -INFINITY) {
-        if (sampler->state.inner < 4096)
+        if (sampler->state.inner_particles < 4096)
             TRY(smc2_enlarge_filters(sampler, 8, "have all failed", &enlarged));
-        return enlarged
-                   ? STATUS_OK
-                   : inference_hopeless(sampler->fit->inference, "for every parameter particle");
+        return enlarged ? STATUS_OK
+                        : inference_fail_zero_likelihood(sampler->fit->inference,
+                                                         "for every parameter particle");
     }
     sampler->state.log_evidence += weights.log_mean;
     for (int i = 0; i < sampler->count; i++)
         sampler->log_weight[i] = sampler->scratch[i] - weights.log_mean;
     sampler->state.exponent =
-        step == 1 - sampler->state.exponent ? 1 : sampler->state.exponent + step;
-    TRY(sampler->state.exponent == 1 ? keep_noise_down(sampler, &enlarged) : STATUS_OK);
+        increment == 1 - sampler->state.exponent ? 1 : sampler->state.exponent + increment;
+    TRY(sampler->state.exponent == 1 ? enlarge_if_noisy(sampler, &enlarged) : STATUS_OK);
     if (!enlarged && (sampler->state.exponent < 1 || weights.ess < ess_threshold(sampler) ||
                       at_posterior(sampler)))
         resample(sampler);
@@ -154,11 +157,12 @@ static Status temper(Sampler *sampler) {
 }
 
 static Status step(void *self) {
-    Sampler *sampler = self;
+    Smc2 *sampler = self;
     const FitPlan *plan = &sampler->fit->plan;
-    sampler->fit->resumable.restarted = NULL;
-    if (sampler->state.inner == 0) {
-        sampler->state.inner = plan->inner_particles ? plan->inner_particles : FIRST_INNER;
+    sampler->fit->resumable.restart_reason = NULL;
+    if (sampler->state.inner_particles == 0) {
+        sampler->state.inner_particles =
+            plan->inner_particles ? plan->inner_particles : FIRST_INNER_PARTICLES;
         smc2_start(sampler);
     }
     /* A checkpoint of format 2 has no islands. */
@@ -167,62 +171,65 @@ static Status step(void *self) {
         smc2_reset_moves(sampler);
     }
     set_tempering(sampler);
-    if (sampler->state.moved_last > 0)
-        return smc2_judge(sampler);
+    if (sampler->state.final_move_done > 0)
+        return smc2_diagnose(sampler);
     if (sampler->state.sweeps > 0)
         return smc2_sweep(sampler);
-    TRY(sampler->state.exponent == 1 ? take_block(sampler) : STATUS_OK);
+    TRY(sampler->state.exponent == 1 ? start_block(sampler) : STATUS_OK);
     return temper(sampler);
 }
 
 /* A block's cost is proportional to the number of times up to its end, and its exponents grow about
  * geometrically. */
 static double progress(const void *self) {
-    const Sampler *sampler = self;
+    const Smc2 *sampler = self;
     int block = (int)sampler->state.block;
-    if (sampler->more.verdict != SMC_RUNNING || block == 0)
-        return sampler->more.verdict != SMC_RUNNING;
+    if (sampler->extra.verdict != SMC_RUNNING || block == 0)
+        return sampler->extra.verdict != SMC_RUNNING;
     double done = 0;
     double total = 0;
     for (int i = 1; i <= sampler->blocks; i++) {
-        bool present = i <= block && i >= block - sampler->more.earlier_blocks;
-        double share = present ? 0.9 / (1 - log10(sampler->state.exponent)) : i < block;
-        done += share * block_end(sampler->fit, i);
+        bool current = i <= block && i >= block - sampler->extra.merged_blocks;
+        double fraction = current ? 0.9 / (1 - log10(sampler->state.exponent)) : i < block;
+        done += fraction * block_end(sampler->fit, i);
         total += block_end(sampler->fit, i);
     }
     return done / total;
 }
 
 static Status conclude(void *self) {
-    Sampler *sampler = self;
+    Smc2 *sampler = self;
     Fit *fit = sampler->fit;
     /* The draws are shuffled, since resampling leaves related particles adjacent. */
     NestorStream stream = inference_stream(fit->inference, 0, -1);
     for (int i = 0; i < sampler->count; i++) {
-        double *place = fit_draw(fit, (int)(nestor_random_unit(&stream) * (i + 1)), 0);
-        copy_doubles(fit_draw(fit, i, 0), place, (size_t)sampler->unknowns + 1);
-        copy_doubles(place, particle_of(sampler, i), (size_t)sampler->unknowns);
-        place[sampler->unknowns] = tail_of(sampler, i)[SETTLED] + tail_of(sampler, i)[LATEST];
+        double *shuffled = fit_draw(fit, (int)(nestor_random_uniform(&stream) * (i + 1)), 0);
+        copy_doubles(fit_draw(fit, i, 0), shuffled, (size_t)sampler->unknowns + 1);
+        copy_doubles(shuffled, particle_of(sampler, i), (size_t)sampler->unknowns);
+        shuffled[sampler->unknowns] =
+            likelihood_of(sampler, i)[UNTEMPERED] + likelihood_of(sampler, i)[TEMPERED];
     }
-    arena_release(sampler->posterior.filters);
+    arena_release(sampler->posterior.filter_arena);
     fit->acceptance = sampler->state.acceptance;
-    fit->state_particles = inference_is_noisy(fit->inference) ? (int)sampler->state.inner : 0;
+    fit->state_particles =
+        inference_is_noisy(fit->inference) ? (int)sampler->state.inner_particles : 0;
     smc2_report(sampler);
     return STATUS_OK;
 }
 
-static void keep_if_stored(Resumable *resumable, const char *name, double *values, size_t count) {
+static void add_optional_field(Resumable *resumable, const char *name, double *values,
+                               size_t count) {
     resumable_add_field(resumable,
                         (CheckpointField){name, values, .count = count, .optional = true});
 }
 
 static Proposals create_proposals(Memory *memory, int size) {
-    Proposals proposals = {.centre = HOST_ARRAY(memory, double, 1, size + KEYS),
-                           .width = HOST_ARRAY(memory, double, 1, size + KEYS),
+    Proposals proposals = {.median = HOST_ARRAY(memory, double, 1, size + KEYS),
+                           .iqr = HOST_ARRAY(memory, double, 1, size + KEYS),
                            .variance = HOST_ARRAY(memory, double, 2, size + KEYS)};
     for (int half = 0; half < 2; half++) {
         proposals.mixture[half] =
-            (StudentMixture){size, student_mixture_usual_freedom(size),
+            (StudentMixture){size, student_mixture_default_dof(size),
                              HOST_ARRAY(memory, double, 1, student_mixture_length(size))};
         proposals.metric[half] = HOST_ARRAY(memory, double, 1, metric_length(size));
         proposals.funnels[half] = funnels_create(memory, size);
@@ -231,46 +238,47 @@ static Proposals create_proposals(Memory *memory, int size) {
 }
 
 void smc2_create(Memory *memory, Fit *fit) {
-    enum { ANCHOR_FREEDOM = 4 };
-    Sampler *sampler = ARENA_NEW(memory->arena, Sampler, 1);
+    enum { REFERENCE_DOF = 4 };
+    Smc2 *sampler = ARENA_NEW(memory->arena, Smc2, 1);
     int size = fit->inference->problem->unknowns;
     int count = fit->draws = fit->plan.particles;
     int groups = lanes_groups(count);
     bool noisy = inference_is_noisy(fit->inference);
-    *sampler = (Sampler){fit, count, .unknowns = size};
-    while (block_end(fit, sampler->blocks) < fit->inference->record->rows)
+    *sampler = (Smc2){fit, count, .unknowns = size};
+    while (block_end(fit, sampler->blocks) < fit->inference->series->length)
         sampler->blocks++;
     sampler->length = (size_t)size + KEYS + (size_t)sampler->blocks;
     /* Padded, since ranks exchange whole groups. */
     sampler->particle = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
     sampler->island = HOST_ARRAY(memory, double, 1, count);
-    sampler->anchor = (StudentMixture){
-        size, ANCHOR_FREEDOM, HOST_ARRAY(memory, double, noisy, student_mixture_length(size))};
+    sampler->reference = (StudentMixture){
+        size, REFERENCE_DOF, HOST_ARRAY(memory, double, noisy, student_mixture_length(size))};
     Resumable *resumable = &fit->resumable;
     *resumable = (Resumable){.self = sampler, .step = step, .progress = progress};
     fit->conclude = conclude;
     RESUMABLE_STATE(resumable, &sampler->state);
     resumable_add_field(resumable, (CheckpointField){"particles", sampler->particle,
                                                      .count = (size_t)count * sampler->length});
-    sampler->origin =
+    sampler->resampled =
         resumable_array(resumable, memory, "origins", (size_t)count * sampler->length);
     sampler->log_weight = resumable_array(resumable, memory, "log_weight", (size_t)count);
-    keep_if_stored(resumable, "more", (double *)&sampler->more,
-                   sizeof sampler->more / sizeof(double));
-    keep_if_stored(resumable, "island", sampler->island, (size_t)count);
-    keep_if_stored(resumable, "anchor", sampler->anchor.values,
-                   noisy ? student_mixture_length(size) : 0);
+    add_optional_field(resumable, "more", (double *)&sampler->extra,
+                       sizeof sampler->extra / sizeof(double));
+    add_optional_field(resumable, "island", sampler->island, (size_t)count);
+    add_optional_field(resumable, "anchor", sampler->reference.values,
+                       noisy ? student_mixture_length(size) : 0);
     sampler->proposals = create_proposals(memory, size);
     sampler->posterior = log_posterior_create(memory, fit->inference, groups);
     sampler->points = log_posterior_points(memory, &sampler->posterior);
     sampler->trajectories = trajectories_create(memory, &sampler->posterior);
     sampler->results = HOST_ARRAY(memory, Lanes, groups, LOG_PARTS);
-    sampler->before = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
+    sampler->previous = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
     sampler->weight = HOST_ARRAY(memory, double, 1, count);
     sampler->scratch = HOST_ARRAY(memory, double, 1, count);
     sampler->offspring = HOST_ARRAY(memory, int, 1, count);
     fit->trace = HOST_ARRAY(memory, double, count, size + 1);
     if (memory->counting && !fit->inference->tape)
         likelihood_create(memory, fit->inference, count,
-                          fit->plan.inner_particles ? fit->plan.inner_particles : FIRST_INNER);
+                          fit->plan.inner_particles ? fit->plan.inner_particles
+                                                    : FIRST_INNER_PARTICLES);
 }

@@ -10,12 +10,12 @@
 #include "smc/fit/hamiltonian.h"
 
 /* The kinds before MOVE_FUNNEL are chosen by their measured efficiency. */
-typedef enum { INDEPENDENT, DIFFERENTIAL, HAMILTONIAN, DILATION } MoveKind;
+typedef enum { MOVE_INDEPENDENT, MOVE_DIFFERENTIAL, MOVE_HAMILTONIAN, MOVE_FUNNEL } MoveKind;
 
 /* A particle is its unconstrained parameters, the two parts of its log likelihood (see Tempering),
  * and then its filter's random key for each block of times. These are offsets from likelihood_of,
  * so KEYS is also the number of parts. */
-enum { SETTLED, LATEST, KEYS };
+enum { UNTEMPERED, TEMPERED, KEYS };
 
 typedef enum {
     SMC_RUNNING,
@@ -23,21 +23,21 @@ typedef enum {
     SMC_NOISY_FILTERS,
     SMC_UNMIXED,
     SMC_DEEP_FUNNEL,
-    SMC_FEW_EFFECTIVE,
+    SMC_LOW_ESS,
     SMC_UNCERTAIN_EVIDENCE
-} SmcVerdict;
+} Smc2Verdict;
 
 /* What the sweeps after one resampling share. It depends only on the resampled particles, so a
  * checkpoint need not hold it. */
 typedef struct {
-    bool current, has_metrics, has_funnels;
+    bool up_to_date, has_metrics, has_funnels;
     /* Each half of the particles uses proposals that were fitted to the other half. A proposal that
      * is fitted to the particles that it moves would bias the evidence. */
     StudentMixture mixture[2];
     double *metric[2];
-    Funnels funnels[2];     /* found only at the final posterior */
-    double *centre, *width; /* [unknowns + KEYS] of the parameters and the two log likelihoods */
-    double *variance; /* [2][unknowns + KEYS] of bounded_statistic, and of its absolute value */
+    Funnels funnels[2];   /* found only at the final posterior */
+    double *median, *iqr; /* [unknowns + KEYS] of the parameters and the two log likelihoods */
+    double *variance;     /* [2][unknowns + KEYS] of bounded_statistic, and of its absolute value */
 } Proposals;
 
 typedef struct {
@@ -47,131 +47,132 @@ typedef struct {
     /* Checkpoints hold `state` and `extra` as arrays of fixed length, so a new field needs a third
      * struct. */
     struct {
-        double inner;    /* in each filter; 0 before the first step */
-        double block;    /* the block of times that is being added, counted from 1 */
-        double exponent; /* on that block's likelihood */
+        double inner_particles; /* in each filter; 0 before the first step */
+        double block;           /* the block of times that is being added, counted from 1 */
+        double exponent;        /* on that block's likelihood */
         double log_evidence;
-        double variance; /* of the log evidence, until the current islands were formed */
-        double sweeps;   /* 1 + the sweeps done in the current move, or 0 between moves */
-        double efficiency[DILATION]; /* the latest rate of mixing per likelihood evaluation */
-        double mobility;             /* 1 less the largest autocorrelation over the last move */
+        double evidence_variance; /* of the log evidence, until the current islands were formed */
+        double sweeps;            /* 1 + the sweeps done in the current move, or 0 between moves */
+        double efficiency[MOVE_FUNNEL]; /* the latest rate of mixing per likelihood evaluation */
+        double decorrelation;           /* 1 less the largest autocorrelation over the last move */
         double acceptance;
-        double moved_last;
+        double final_move_done;
     } state;
     struct {
-        double earlier_blocks; /* earlier blocks that are tempered together with the current one */
-        double anchored;       /* tempering starts from `reference`, and not from the prior */
-        double regrouped;
+        double merged_blocks;  /* earlier blocks that are tempered together with the current one */
+        double from_reference; /* tempering starts from `reference`, and not from the prior */
+        double islands_reformed;
         double log_difference_scale, log_step;
-        double runs;     /* restarts after a run that failed its checks */
-        double descents; /* repeats of the final move, as particles went deeper into a funnel */
+        double reruns; /* restarts after a run that failed its checks */
+        /* Repeats of the final move, as particles went deeper into a funnel. */
+        double funnel_repeats;
         double verdict;
-        LogMean evidence, earlier_evidence;
-    } more;
-    double *particle, *origin; /* [count][length] now, and as they were before the move */
-    double *log_weight;        /* [count] */
-    double *island;            /* [count] each particle's island, from 1, ascending */
-    StudentMixture anchor;
+        LogMean evidence, previous_evidence;
+    } extra;
+    double *particle, *resampled; /* [count][length] now, and as they were before the move */
+    double *log_weight;           /* [count] */
+    double *island;               /* [count] each particle's island, from 1, ascending */
+    StudentMixture reference;
     Proposals proposals;
     LogPosterior posterior;
-    bool filters_current; /* the posterior's filters belong to the current particles */
+    bool filters_up_to_date; /* the posterior's filters belong to the current particles */
     /* Scratch. */
-    Points *points;
+    PointGroup *points;
     Trajectory *trajectories;
     Lanes *results;           /* [groups][LOG_PARTS] */
-    double *before;           /* [count][length] the particles before a sweep */
+    double *previous;         /* [count][length] the particles before a sweep */
     double *weight, *scratch; /* [count] */
     int *offspring;           /* [count] */
-} Sampler;
+} Smc2;
 
 /* The number of times in blocks 1 to `block`. Each block adds about a quarter to that number. */
 static inline int block_end(const Fit *fit, int block) {
     double end = fit->plan.method == FIT_TEMPERED && block > 0 ? INFINITY : 0;
     for (int i = 0; i < block; i++)
         end = ceil(1.25 * end + 1);
-    return (int)fmin(end, fit->inference->record->rows);
+    return (int)fmin(end, fit->inference->series->length);
 }
 
-static inline double *particle_of(const Sampler *sampler, int index) {
+static inline double *particle_of(const Smc2 *sampler, int index) {
     return NK_ROW(sampler->particle, index, sampler->length);
 }
 
 /* The part of a particle after its parameters: its log likelihoods and its keys. */
-static inline double *tail_of(const Sampler *sampler, int index) {
+static inline double *likelihood_of(const Smc2 *sampler, int index) {
     return particle_of(sampler, index) + sampler->unknowns;
 }
 
-static inline bool at_posterior(const Sampler *sampler) {
+static inline bool at_posterior(const Smc2 *sampler) {
     return sampler->state.block == sampler->blocks && sampler->state.exponent == 1;
 }
 
-enum { MAX_DESCENTS = 8 };
+enum { MAX_FUNNEL_REPEATS = 8 };
 
 /* Doubles with each rerun. Tempering takes about this many times its usual number of steps. */
-static inline double effort_of(const Sampler *sampler) {
-    return exp2(sampler->more.runs);
+static inline double effort_of(const Smc2 *sampler) {
+    return exp2(sampler->extra.reruns);
 }
 
 /* smc2.c */
 
 /* Draws the particles from the prior. */
-void smc2_start(Sampler *sampler);
+void smc2_start(Smc2 *sampler);
 
 /* Resamples `draws` particles into `resampled`, and sets `offspring`. */
-void smc2_draw_origins(const Sampler *sampler, int draws);
+void smc2_draw_ancestors(const Smc2 *sampler, int draws);
 
 /* smc2_move.c */
 
-void smc2_reset_moves(Sampler *sampler);
-void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mixture);
-void smc2_fit_proposals(Sampler *sampler);
+void smc2_reset_moves(Smc2 *sampler);
+void smc2_fit_mixture(const Smc2 *sampler, NkRange range, StudentMixture mixture);
+void smc2_fit_proposals(Smc2 *sampler);
 
 /* One Metropolis step for every particle. Sets state.sweeps to 0 when the move has ended. */
-Status smc2_sweep(Sampler *sampler);
+Status smc2_sweep(Smc2 *sampler);
 
 /* Entry i of a particle, a parameter or a log likelihood, mapped into (-1, 1) so that its moments
  * are robust to outliers. */
 NESTOR_INLINE double bounded_statistic(const Proposals *proposals, const double *particle, int i) {
-    double gap = particle[i] - proposals->centre[i];
-    return gap / (fabs(gap) + proposals->width[i]);
+    double deviation = particle[i] - proposals->median[i];
+    return deviation / (fabs(deviation) + proposals->iqr[i]);
 }
 
 /* smc2_filters.c */
 
 /* Sets the particles' log likelihoods for the posterior's current Tempering. */
-Status smc2_score_block(Sampler *sampler);
+Status smc2_evaluate_block(Smc2 *sampler);
 
 /* After an accepted proposal: records the random keys that the particle's filter used. */
-void smc2_note_keys(const Sampler *sampler, int index);
+void smc2_record_keys(const Smc2 *sampler, int index);
 
 /* For tempering from the reference distribution q: makes the untempered part log(q / prior), and
  * subtracts that from the tempered part. */
-void smc2_apply_anchor(const Sampler *sampler, Points *points);
+void smc2_apply_reference(const Smc2 *sampler, PointGroup *points);
 
 typedef struct {
     double variance; /* of a typical particle's log likelihood */
     /* The fraction of particles whose log likelihood far exceeds a new filter's. docs/fitting.md
      * calls their filters lucky. */
-    double lucky;
+    double stuck_fraction;
 } FilterNoise;
 
-Status smc2_measure_noise(Sampler *sampler, int draws, FilterNoise *noise);
+Status smc2_measure_noise(Smc2 *sampler, int draws, FilterNoise *noise);
 
 /* Multiplies the filters' particles by `factor` and restarts the tempering, if they may still grow.
  * Sets *enlarged to whether they did. */
-Status smc2_enlarge_filters(Sampler *sampler, double factor, const char *reason, bool *enlarged);
+Status smc2_enlarge_filters(Smc2 *sampler, double factor, const char *reason, bool *enlarged);
 
 /* smc2_checks.c */
 
-void smc2_form_islands(const Sampler *sampler);
+void smc2_form_islands(const Smc2 *sampler);
 
 /* After a move: forms new islands if few of the old ones survive. */
-void smc2_renew_islands(Sampler *sampler);
+void smc2_reform_islands(Smc2 *sampler);
 
 /* After the final move: sets the verdict, or enlarges the filters, or starts a rerun. */
-Status smc2_judge(Sampler *sampler);
+Status smc2_diagnose(Smc2 *sampler);
 
 /* Sets the fit's evidence, ESSs and warning. */
-void smc2_report(Sampler *sampler);
+void smc2_report(Smc2 *sampler);
 
 #endif

@@ -15,79 +15,80 @@
 enum { ISLANDS = 32, MIN_ISLANDS = 8 };
 
 /* A run that fails its checks is followed by one of twice the effort, up to this many times. */
-enum { MAX_FURTHER_RUNS = 3 };
+enum { MAX_RERUNS = 3 };
 
 /* The fractions of stuck particles (see FilterNoise) above which the filters are enlarged, and
  * above which a fit whose filters cannot grow has failed. */
-static const double LUCKY_TO_ENLARGE = 0.005, LUCKY_TO_FAIL = 0.05;
+static const double STUCK_TO_ENLARGE = 0.005, STUCK_TO_FAIL = 0.05;
 
 /* Beyond the stuck particles lies a region where the filters are too noisy for any particle to
  * survive. Where an observation's sd nears 0, it holds about this many times their mass. */
-static const double MISSED_PER_LUCKY = 3;
+static const double MISSED_PER_STUCK = 3;
 
-static const double MIN_MOBILITY = 0.7;
+static const double MIN_DECORRELATION = 0.7;
 
-static int island_count(const Sampler *sampler) {
+static int island_count(const Smc2 *sampler) {
     return sampler->count < ISLANDS ? sampler->count : ISLANDS;
 }
 
-void smc2_form_islands(const Sampler *sampler) {
+void smc2_form_islands(const Smc2 *sampler) {
     for (int i = 0; i < sampler->count; i++)
         sampler->island[i] = 1 + floor((double)i * island_count(sampler) / sampler->count);
 }
 
-static Clusters islands_of(const Sampler *sampler) {
+static Clusters islands_of(const Smc2 *sampler) {
     return (Clusters){sampler->island, sampler->count};
 }
 
 /* The variance that the log evidence has gained since the islands were formed. */
-static double variance_between_islands(const Sampler *sampler) {
+static double variance_between_islands(const Smc2 *sampler) {
     double islands = island_count(sampler);
-    double excess = (islands / clusters_effective(islands_of(sampler)) - 1) / (islands - 1);
+    double excess = (islands / clusters_effective_count(islands_of(sampler)) - 1) / (islands - 1);
     return excess / fmax(1 - excess, 0.1);
 }
 
-void smc2_renew_islands(Sampler *sampler) {
-    if (clusters_effective(islands_of(sampler)) >= MIN_ISLANDS)
+void smc2_reform_islands(Smc2 *sampler) {
+    if (clusters_effective_count(islands_of(sampler)) >= MIN_ISLANDS)
         return;
-    sampler->state.variance += variance_between_islands(sampler);
-    sampler->more.regrouped = 1;
+    sampler->state.evidence_variance += variance_between_islands(sampler);
+    sampler->extra.islands_reformed = 1;
     smc2_form_islands(sampler);
 }
 
 /* The smaller of the ESSs of one coordinate's location and of its spread. */
-static double effective_size(const Sampler *sampler, int coordinate) {
-    double least = sampler->count;
+static double coordinate_ess(const Smc2 *sampler, int coordinate) {
+    double min_ess = sampler->count;
     for (int kind = 0; kind < 2; kind++) {
         for (int i = 0; i < sampler->count; i++) {
             double statistic =
                 bounded_statistic(&sampler->proposals, particle_of(sampler, i), coordinate);
             sampler->scratch[i] = kind == 0 ? statistic : fabs(statistic);
         }
-        double ess = clusters_effective_size(islands_of(sampler), sampler->scratch);
-        least = ess < least ? ess : least;
+        double ess = clusters_ess(islands_of(sampler), sampler->scratch);
+        min_ess = ess < min_ess ? ess : min_ess;
     }
-    return least;
+    return min_ess;
 }
 
-static double least_effective_size(const Sampler *sampler) {
-    double least = sampler->count;
+static double min_coordinate_ess(const Smc2 *sampler) {
+    double min_ess = sampler->count;
     for (int i = 0; i < sampler->unknowns; i++)
-        least = fmin(least, effective_size(sampler, i));
-    return least;
+        min_ess = fmin(min_ess, coordinate_ess(sampler, i));
+    return min_ess;
 }
 
-static Status estimate_by_bridge(Sampler *sampler, LogMean *evidence) {
-    int middle = lanes_groups(sampler->count) / 2 * NK_VECTOR;
+static Status estimate_by_bridge(Smc2 *sampler, LogMean *evidence) {
+    int split = lanes_groups(sampler->count) / 2 * NK_VECTOR;
     for (int i = 0; i < sampler->count; i++)
-        sampler->scratch[i] = tail_of(sampler, i)[SETTLED] + tail_of(sampler, i)[LATEST];
-    sampler->posterior.tempering = (Tempering){0, sampler->posterior.tempering.rows, 1};
+        sampler->scratch[i] =
+            likelihood_of(sampler, i)[UNTEMPERED] + likelihood_of(sampler, i)[TEMPERED];
+    sampler->posterior.tempering = (Tempering){0, sampler->posterior.tempering.times, 1};
     return evidence_by_bridge(&sampler->posterior, sampler->points,
-                              (Bridge){{sampler->particle, sampler->length, sampler->count},
-                                       sampler->scratch,
-                                       sampler->island,
-                                       sampler->proposals.mixture,
-                                       middle},
+                              (BridgeSample){{sampler->particle, sampler->length, sampler->count},
+                                             sampler->scratch,
+                                             sampler->island,
+                                             sampler->proposals.mixture,
+                                             split},
                               evidence);
 }
 
@@ -100,27 +101,27 @@ static bool agree(LogMean first, LogMean second) {
  * SMC product of mean weights misses mass that the particles reached late. Bridge sampling from the
  * final particles does not, but fails if no mixture resembles the posterior. If the two disagree,
  * some mass was found by chance, so a rerun must confirm it. */
-static bool settle_evidence(Sampler *sampler, LogMean bridged, bool may_go_on) {
+static bool choose_evidence(Smc2 *sampler, LogMean bridged, bool may_rerun) {
     LogMean product = {sampler->state.log_evidence,
-                       sqrt(sampler->state.variance + variance_between_islands(sampler))};
-    bool bridges = bridged.standard_error < MAX_EVIDENCE_ERROR;
+                       sqrt(sampler->state.evidence_variance + variance_between_islands(sampler))};
+    bool bridge_usable = bridged.standard_error < MAX_EVIDENCE_ERROR;
     /* After repeated funnel moves, the product is known to have missed the neck. */
-    if (sampler->more.descents > 0 && bridges && bridged.value > product.value) {
-        sampler->more.evidence = bridged;
+    if (sampler->extra.funnel_repeats > 0 && bridge_usable && bridged.value > product.value) {
+        sampler->extra.evidence = bridged;
         return true;
     }
     bool consistent = agree(bridged, product) && product.standard_error < 1;
     bool prefers_bridge =
-        bridges && (!consistent || bridged.standard_error < product.standard_error);
-    sampler->more.evidence = prefers_bridge ? bridged : product;
-    if (!bridges)
+        bridge_usable && (!consistent || bridged.standard_error < product.standard_error);
+    sampler->extra.evidence = prefers_bridge ? bridged : product;
+    if (!bridge_usable)
         return product.standard_error < MAX_EVIDENCE_ERROR;
-    if (sampler->more.runs > 0)
-        return consistent || agree(bridged, sampler->more.earlier_evidence);
-    return consistent || (!may_go_on && product.standard_error < 1);
+    if (sampler->extra.reruns > 0)
+        return consistent || agree(bridged, sampler->extra.previous_evidence);
+    return consistent || (!may_rerun && product.standard_error < 1);
 }
 
-static const char *describe(const Sampler *sampler, SmcVerdict verdict) {
+static const char *describe(const Smc2 *sampler, Smc2Verdict verdict) {
     const Fit *fit = sampler->fit;
     switch (verdict) {
     case SMC_NOISY_FILTERS:
@@ -129,73 +130,75 @@ static const char *describe(const Sampler *sampler, SmcVerdict verdict) {
         return "the particles descend from a few, and the moves did not spread them out";
     case SMC_DEEP_FUNNEL:
         return "the posterior is a funnel, and the particles have not reached the end of its neck";
-    case SMC_FEW_EFFECTIVE:
-        return arena_print(fit->arena,
-                           "the islands differ as if there were only %.0f independent draws",
-                           least_effective_size(sampler));
+    case SMC_LOW_ESS:
+        return arena_printf(fit->arena,
+                            "the islands differ as if there were only %.0f independent draws",
+                            min_coordinate_ess(sampler));
     default:
         return "the estimates of the evidence disagree, so a mode may have been found late, or "
                "missed";
     }
 }
 
-static Status find_verdict(Sampler *sampler, FilterNoise noise, bool may_go_on,
-                           SmcVerdict *verdict) {
+static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc2Verdict *verdict) {
     LogMean bridged;
     TRY(estimate_by_bridge(sampler, &bridged));
-    bool settled = settle_evidence(sampler, bridged, may_go_on);
-    sampler->more.evidence.standard_error =
-        hypot(sampler->more.evidence.standard_error, MISSED_PER_LUCKY * noise.lucky);
-    *verdict = noise.lucky > LUCKY_TO_FAIL ? SMC_NOISY_FILTERS
-               : sampler->more.regrouped > 0 && sampler->state.mobility < MIN_MOBILITY ? SMC_UNMIXED
-               : sampler->more.descents == MAX_DESCENTS           ? SMC_DEEP_FUNNEL
-               : least_effective_size(sampler) < FEWEST_EFFECTIVE ? SMC_FEW_EFFECTIVE
-               : !settled                                         ? SMC_UNCERTAIN_EVIDENCE
-                                                                  : SMC_CONVERGED;
+    bool evidence_confirmed = choose_evidence(sampler, bridged, may_rerun);
+    sampler->extra.evidence.standard_error =
+        hypot(sampler->extra.evidence.standard_error, MISSED_PER_STUCK * noise.stuck_fraction);
+    *verdict =
+        noise.stuck_fraction > STUCK_TO_FAIL ? SMC_NOISY_FILTERS
+        : sampler->extra.islands_reformed > 0 && sampler->state.decorrelation < MIN_DECORRELATION
+            ? SMC_UNMIXED
+        : sampler->extra.funnel_repeats == MAX_FUNNEL_REPEATS ? SMC_DEEP_FUNNEL
+        : min_coordinate_ess(sampler) < MIN_ESS               ? SMC_LOW_ESS
+        : !evidence_confirmed                                 ? SMC_UNCERTAIN_EVIDENCE
+                                                              : SMC_CONVERGED;
     return STATUS_OK;
 }
 
-Status smc2_judge(Sampler *sampler) {
+Status smc2_diagnose(Smc2 *sampler) {
     Fit *fit = sampler->fit;
     FilterNoise noise = {0, 0};
     bool enlarged = false;
     smc2_fit_proposals(sampler);
     if (inference_is_noisy(fit->inference))
         TRY(smc2_measure_noise(sampler, sampler->count, &noise));
-    if (noise.lucky > LUCKY_TO_ENLARGE)
-        TRY(smc2_enlarge_filters(sampler, fmin(2 * noise.lucky / LUCKY_TO_ENLARGE, 4),
+    if (noise.stuck_fraction > STUCK_TO_ENLARGE)
+        TRY(smc2_enlarge_filters(sampler, fmin(2 * noise.stuck_fraction / STUCK_TO_ENLARGE, 4),
                                  "are too noisy in part of the posterior", &enlarged));
     if (enlarged)
         return STATUS_OK;
-    bool may_go_on = fit->plan.goes_on && sampler->more.runs < MAX_FURTHER_RUNS;
-    SmcVerdict verdict = SMC_RUNNING;
-    TRY(find_verdict(sampler, noise, may_go_on, &verdict));
-    if (verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_go_on) {
-        sampler->more.verdict = verdict;
+    bool may_rerun = fit->plan.until_converged && sampler->extra.reruns < MAX_RERUNS;
+    Smc2Verdict verdict = SMC_RUNNING;
+    TRY(find_verdict(sampler, noise, may_rerun, &verdict));
+    if (verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_rerun) {
+        sampler->extra.verdict = verdict;
         return STATUS_OK;
     }
-    fit->resumable.restarted = arena_print(
+    fit->resumable.restart_reason = arena_printf(
         fit->arena, "%s; the fit runs again, with twice the effort", describe(sampler, verdict));
-    sampler->more.earlier_evidence = sampler->more.evidence;
-    sampler->more.runs++;
+    sampler->extra.previous_evidence = sampler->extra.evidence;
+    sampler->extra.reruns++;
     smc2_start(sampler);
     return STATUS_OK;
 }
 
-void smc2_report(Sampler *sampler) {
+void smc2_report(Smc2 *sampler) {
     Fit *fit = sampler->fit;
-    SmcVerdict verdict = (SmcVerdict)sampler->more.verdict;
+    Smc2Verdict verdict = (Smc2Verdict)sampler->extra.verdict;
     smc2_fit_proposals(sampler);
-    fit->log_evidence = sampler->more.evidence;
+    fit->log_evidence = sampler->extra.evidence;
     for (int i = 0; i < sampler->unknowns; i++)
-        fit->ess[i] = effective_size(sampler, i);
+        fit->ess[i] = coordinate_ess(sampler, i);
     static const char *const remedy[] = {
         [SMC_NOISY_FILTERS] =
             "raise fit.inner_particles, or set fit.filter to guided if `nestor check` admits it",
         [SMC_UNMIXED] = "raise fit.iterations",
         [SMC_DEEP_FUNNEL] = "write the model in non-centred form",
-        [SMC_FEW_EFFECTIVE] = "raise fit.particles",
+        [SMC_LOW_ESS] = "raise fit.particles",
         [SMC_UNCERTAIN_EVIDENCE] = "raise fit.particles"};
     if (verdict != SMC_CONVERGED)
-        fit->doubt = arena_print(fit->arena, "%s; %s", describe(sampler, verdict), remedy[verdict]);
+        fit->warning =
+            arena_printf(fit->arena, "%s; %s", describe(sampler, verdict), remedy[verdict]);
 }

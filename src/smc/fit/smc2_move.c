@@ -9,7 +9,7 @@
 #include "comm/comm.h"
 
 /* A move ends when 1 less the autocorrelation of every statistic has reached its threshold. */
-static const double MOBILITY = 0.85, NOISY_MOBILITY = 0.7, LAST_MOBILITY = 0.9;
+static const double DECORRELATION = 0.85, NOISY_DECORRELATION = 0.7, FINAL_DECORRELATION = 0.9;
 
 /* For Hamiltonian moves. Longer steps would suit the bulk better, but be rejected in narrow
  * tails. */
@@ -17,7 +17,7 @@ static const double TARGET_ACCEPTANCE = 0.85;
 
 /* Each move first multiplies the local proposals' efficiencies by this, so that one that has fallen
  * out of use is tried again. */
-static const double OPTIMISM = 1.25;
+static const double EFFICIENCY_RECOVERY = 1.25;
 
 enum {
     MAX_LEAPFROG_STEPS = 128,
@@ -27,56 +27,55 @@ enum {
 };
 
 /* The cost of a gradient, in evaluations of the likelihood. */
-static double gradient_cost(const Sampler *sampler) {
+static double gradient_cost(const Smc2 *sampler) {
     return sampler->fit->inference->tape ? 2 : sampler->unknowns + 1;
 }
 
 /* The efficiency of a local proposal on a normal posterior. */
-static double best_efficiency(const Sampler *sampler, MoveKind kind) {
-    if (kind == DIFFERENTIAL)
+static double best_efficiency(const Smc2 *sampler, MoveKind kind) {
+    if (kind == MOVE_DIFFERENTIAL)
         return 0.4 / (sampler->unknowns + 1);
     return inference_is_noisy(sampler->fit->inference) ? 0 : 0.4 / gradient_cost(sampler);
 }
 
-void smc2_reset_moves(Sampler *sampler) {
-    sampler->more.log_difference_scale = 0;
-    sampler->more.log_step = -0.25 * log(sampler->unknowns + 1);
-    for (MoveKind kind = DIFFERENTIAL; kind < DILATION; kind++)
+void smc2_reset_moves(Smc2 *sampler) {
+    sampler->extra.log_difference_scale = 0;
+    sampler->extra.log_step = -0.25 * log(sampler->unknowns + 1);
+    for (MoveKind kind = MOVE_DIFFERENTIAL; kind < MOVE_FUNNEL; kind++)
         sampler->state.efficiency[kind] = best_efficiency(sampler, kind);
 }
 
-static NkRange other_half(const Sampler *sampler, int half) {
-    int middle = lanes_groups(sampler->count) / 2 * NK_VECTOR;
-    return half == 0 || middle == 0 ? (NkRange){middle, sampler->count - middle}
-                                    : (NkRange){0, middle};
+static NkRange other_half(const Smc2 *sampler, int half) {
+    int split = lanes_groups(sampler->count) / 2 * NK_VECTOR;
+    return half == 0 || split == 0 ? (NkRange){split, sampler->count - split} : (NkRange){0, split};
 }
 
-static int half_of(const Sampler *sampler, int group) {
+static int half_of(const Smc2 *sampler, int group) {
     return group >= lanes_groups(sampler->count) / 2;
 }
 
 /* Thins a range of the resampled particles to a number that is enough to fit a proposal to. */
-static Positions thinned(const Sampler *sampler, NkRange origins) {
+static Draws thinned(const Smc2 *sampler, NkRange range) {
     int stride = (int)fmax(
-        origins.count / fmax(MIN_FIT_SAMPLE, FIT_SAMPLE_PER_UNKNOWN * sampler->unknowns), 1);
-    return (Positions){NK_ROW(sampler->origin, origins.first, sampler->length),
-                       (size_t)stride * sampler->length, origins.count / stride};
+        range.count / fmax(MIN_FIT_SAMPLE, FIT_SAMPLE_PER_UNKNOWN * sampler->unknowns), 1);
+    return (Draws){NK_ROW(sampler->resampled, range.first, sampler->length),
+                   (size_t)stride * sampler->length, range.count / stride};
 }
 
 /* Copies of one parent are adjacent, and count as one point of greater weight. */
-void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mixture) {
+void smc2_fit_mixture(const Smc2 *sampler, NkRange range, StudentMixture mixture) {
     int size = sampler->unknowns;
-    Positions draws = thinned(sampler, origins);
+    Draws draws = thinned(sampler, range);
     Arena arena = {0};
     Lanes *point = ARENA_NEW(&arena, Lanes, (size_t)lanes_groups(draws.count) * (size_t)size);
     Lanes *weight = ARENA_NEW(&arena, Lanes, lanes_groups(draws.count));
     int last = -1;
     for (int i = 0; comm_is_root() && i < draws.count; i++) {
-        const double *own = NK_ROW(draws.position, i, draws.stride);
-        last += i == 0 || own[0] != *(own - draws.stride);
+        const double *draw = NK_ROW(draws.unconstrained, i, draws.stride);
+        last += i == 0 || draw[0] != *(draw - draws.stride);
         weight[last / NK_VECTOR].at[last % NK_VECTOR]++;
         for (int j = 0; j < size; j++)
-            NK_CELL(point, last / NK_VECTOR, size, j).at[last % NK_VECTOR] = own[j];
+            NK_CELL(point, last / NK_VECTOR, size, j).at[last % NK_VECTOR] = draw[j];
     }
     if (comm_is_root())
         student_mixture_fit(mixture, (LaneSample){size, lanes_groups(last + 1), point, weight});
@@ -85,19 +84,19 @@ void smc2_fit_mixture(const Sampler *sampler, NkRange origins, StudentMixture mi
 }
 
 /* The statistics are each bounded_statistic, and its absolute value, which tracks the spread. */
-FOR_EVERY_CPU static void measure_variances(const Sampler *sampler) {
+CPU_DISPATCH static void measure_variances(const Smc2 *sampler) {
     const Proposals *proposals = &sampler->proposals;
     const int columns = sampler->unknowns + KEYS;
-    const double share = 1.0 / sampler->count;
+    const double inverse_count = 1.0 / sampler->count;
     double mean[2][PROBLEM_MAX_UNKNOWNS + KEYS] = {{0}};
     double square[PROBLEM_MAX_UNKNOWNS + KEYS] = {0};
     for (int i = 0; i < sampler->count; i++) {
-        const double *origin = NK_ROW(sampler->origin, i, sampler->length);
+        const double *particle = NK_ROW(sampler->resampled, i, sampler->length);
         NK_SIMD (j, columns) {
-            double statistic = bounded_statistic(proposals, origin, j);
-            mean[0][j] += share * statistic;
-            mean[1][j] += share * fabs(statistic);
-            square[j] += share * statistic * statistic;
+            double statistic = bounded_statistic(proposals, particle, j);
+            mean[0][j] += inverse_count * statistic;
+            mean[1][j] += inverse_count * fabs(statistic);
+            square[j] += inverse_count * statistic * statistic;
         }
     }
     for (int kind = 0; kind < 2; kind++)
@@ -106,32 +105,32 @@ FOR_EVERY_CPU static void measure_variances(const Sampler *sampler) {
                 square[j] - mean[kind][j] * mean[kind][j];
 }
 
-void smc2_fit_proposals(Sampler *sampler) {
+void smc2_fit_proposals(Smc2 *sampler) {
     Proposals *proposals = &sampler->proposals;
-    if (proposals->current)
+    if (proposals->up_to_date)
         return;
     for (int half = 0; half < 2; half++)
         smc2_fit_mixture(sampler, other_half(sampler, half), proposals->mixture[half]);
     for (int j = 0; j < sampler->unknowns + KEYS; j++) {
         double value[MEDIAN_SAMPLE];
         for (int i = 0; i < MEDIAN_SAMPLE; i++)
-            value[i] = NK_CELL(sampler->origin, (i + 0.5) / MEDIAN_SAMPLE * sampler->count,
+            value[i] = NK_CELL(sampler->resampled, (i + 0.5) / MEDIAN_SAMPLE * sampler->count,
                                sampler->length, j);
         sort_doubles(value, MEDIAN_SAMPLE);
-        proposals->centre[j] = value[MEDIAN_SAMPLE / 2];
+        proposals->median[j] = value[MEDIAN_SAMPLE / 2];
         /* The floor keeps rounding error from counting as variation in a log likelihood that takes
          * only a few values. */
-        proposals->width[j] = value[3 * MEDIAN_SAMPLE / 4] - value[MEDIAN_SAMPLE / 4] +
-                              (j < sampler->unknowns ? DBL_MIN : 1e-3);
+        proposals->iqr[j] = value[3 * MEDIAN_SAMPLE / 4] - value[MEDIAN_SAMPLE / 4] +
+                            (j < sampler->unknowns ? DBL_MIN : 1e-3);
     }
     measure_variances(sampler);
-    proposals->current = true;
+    proposals->up_to_date = true;
     proposals->has_metrics = proposals->has_funnels = false;
     proposals->funnels[0].count = proposals->funnels[1].count = 0;
 }
 
 /* The round of random numbers is restored, so a resumed run can fit the metrics again. */
-static Status fit_metrics(Sampler *sampler) {
+static Status fit_metrics(Smc2 *sampler) {
     Proposals *proposals = &sampler->proposals;
     double round = *sampler->fit->inference->round;
     for (int half = 0; half < 2 && !proposals->has_metrics; half++) {
@@ -146,7 +145,7 @@ static Status fit_metrics(Sampler *sampler) {
 
 /* Funnels are sought only at the final posterior. A neck gains its mass only as the exponent nears
  * 1, so the particles reach it late or never. */
-static Status fit_funnels(Sampler *sampler) {
+static Status fit_funnels(Smc2 *sampler) {
     Proposals *proposals = &sampler->proposals;
     Inference *inference = sampler->fit->inference;
     if (proposals->has_funnels || !at_posterior(sampler) || inference_is_noisy(inference) ||
@@ -154,10 +153,10 @@ static Status fit_funnels(Sampler *sampler) {
         return STATUS_OK;
     double round = *inference->round;
     for (int half = 0; half < 2; half++) {
-        NkRange origins = other_half(sampler, half);
+        NkRange range = other_half(sampler, half);
         TRY(funnels_fit(&sampler->posterior, sampler->points,
-                        (Positions){NK_ROW(sampler->origin, origins.first, sampler->length),
-                                    sampler->length, origins.count},
+                        (Draws){NK_ROW(sampler->resampled, range.first, sampler->length),
+                                sampler->length, range.count},
                         &proposals->funnels[half]));
     }
     proposals->has_funnels = true;
@@ -165,22 +164,21 @@ static Status fit_funnels(Sampler *sampler) {
     return STATUS_OK;
 }
 
-static bool in_funnel(const Sampler *sampler) {
+static bool in_funnel(const Smc2 *sampler) {
     return sampler->proposals.funnels[0].count + sampler->proposals.funnels[1].count > 0;
 }
 
 /* Whether the move has increased the number of particles deep in some neck. The first moves are
  * fitted to few such particles and bring few more, so at first a small increase counts. */
-static bool has_descended(const Sampler *sampler) {
+static bool went_deeper(const Smc2 *sampler) {
     for (int half = 0; half < 2; half++) {
         const Funnels *funnels = &sampler->proposals.funnels[half];
         for (int i = 0; i < funnels->count; i++) {
             int before = funnel_count_beyond(
-                funnels->funnel[i], (Positions){sampler->origin, sampler->length, sampler->count});
+                funnels->funnel[i], (Draws){sampler->resampled, sampler->length, sampler->count});
             int now = funnel_count_beyond(
-                funnels->funnel[i],
-                (Positions){sampler->particle, sampler->length, sampler->count});
-            if (now - before > (sampler->more.descents < 2 ? 0.5 : 2) * sqrt(now + before))
+                funnels->funnel[i], (Draws){sampler->particle, sampler->length, sampler->count});
+            if (now - before > (sampler->extra.funnel_repeats < 2 ? 0.5 : 2) * sqrt(now + before))
                 return true;
         }
     }
@@ -189,7 +187,7 @@ static bool has_descended(const Sampler *sampler) {
 
 /* 1 less the largest correlation of any statistic between earlier[count][length] and the current
  * particles. */
-FOR_EVERY_CPU static double mobility_since(const Sampler *sampler, const double *earlier) {
+CPU_DISPATCH static double decorrelation_since(const Smc2 *sampler, const double *earlier) {
     const Proposals *proposals = &sampler->proposals;
     const int columns = sampler->unknowns + KEYS;
     double jump[2][PROBLEM_MAX_UNKNOWNS + KEYS] = {{0}};
@@ -201,18 +199,18 @@ FOR_EVERY_CPU static double mobility_since(const Sampler *sampler, const double 
             jump[1][j] += (fabs(to) - fabs(from)) * (fabs(to) - fabs(from));
         }
     }
-    double least = 1;
+    double min = 1;
     for (int kind = 0; kind < 2; kind++)
         for (int j = 0; j < columns; j++) {
             double variance = NK_CELL(proposals->variance, kind, columns, j);
             if (variance > 1e-6)
-                least = fmin(least, jump[kind][j] / (2 * sampler->count * variance));
+                min = fmin(min, jump[kind][j] / (2 * sampler->count * variance));
         }
-    return least;
+    return min;
 }
 
 typedef struct {
-    Sampler *sampler;
+    Smc2 *sampler;
     MoveKind kind;
     int leapfrog_steps;
     uint32_t round;
@@ -221,10 +219,10 @@ typedef struct {
 
 /* Differential evolution. The difference of two other particles suits the size of their mode. One
  * in ten is added unscaled, which jumps between modes. */
-static void propose_difference(const Sampler *sampler, int half, NestorStream *stream,
-                               Lanes *position) {
+static void propose_difference(const Smc2 *sampler, int half, NestorStream *stream,
+                               Lanes *unconstrained) {
     NkRange source = other_half(sampler, half);
-    double usual = exp(sampler->more.log_difference_scale) * 1.7 / sqrt(sampler->unknowns);
+    double base_scale = exp(sampler->extra.log_difference_scale) * 1.7 / sqrt(sampler->unknowns);
     Lanes uniform[4];
     Lanes noise[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < 4; i++)
@@ -232,64 +230,65 @@ static void propose_difference(const Sampler *sampler, int half, NestorStream *s
     lanes_normal(sampler->unknowns, stream, noise);
     for (int lane = 0; lane < NK_VECTOR; lane++) {
         const double *first =
-            NK_ROW(sampler->origin, source.first + (int)(uniform[0].at[lane] * source.count),
+            NK_ROW(sampler->resampled, source.first + (int)(uniform[0].at[lane] * source.count),
                    sampler->length);
         const double *second =
-            NK_ROW(sampler->origin, source.first + (int)(uniform[1].at[lane] * source.count),
+            NK_ROW(sampler->resampled, source.first + (int)(uniform[1].at[lane] * source.count),
                    sampler->length);
-        double scale = uniform[2].at[lane] < 0.1 ? 1 : usual * exp2(2 * uniform[3].at[lane] - 1);
+        double scale =
+            uniform[2].at[lane] < 0.1 ? 1 : base_scale * exp2(2 * uniform[3].at[lane] - 1);
         /* Copies of one particle have no difference, so they get a normal step instead. */
-        double jitter = first[0] == second[0] ? usual : 0;
+        double jitter = first[0] == second[0] ? base_scale : 0;
         for (int i = 0; i < sampler->unknowns; i++)
-            position[i].at[lane] +=
-                scale * (first[i] - second[i]) +
-                jitter * noise[i].at[lane] *
-                    fmax(sampler->proposals.width[i], 1e-3 * sampler->fit->inference->unit[i]);
+            unconstrained[i].at[lane] += scale * (first[i] - second[i]) +
+                                         jitter * noise[i].at[lane] *
+                                             fmax(sampler->proposals.iqr[i],
+                                                  1e-3 * sampler->fit->inference->typical_scale[i]);
     }
 }
 
 /* Loads a group's particles, proposes new parameters or momenta, and sets the acceptance
  * threshold. */
 static void propose(const Sweep *sweep, int workspace, int group) {
-    Sampler *sampler = sweep->sampler;
-    Points *points = sampler->points + workspace;
+    Smc2 *sampler = sweep->sampler;
+    PointGroup *points = sampler->points + workspace;
     Trajectory *trajectory = sampler->trajectories + workspace;
     Lanes *threshold = sweep->threshold + workspace;
     int half = half_of(sampler, group);
-    NkRange own = nk_piece(group, NK_VECTOR, sampler->count);
+    NkRange range = nk_subrange(group, NK_VECTOR, sampler->count);
     NestorStream stream = inference_stream(sampler->fit->inference, sweep->round, group);
-    lanes_load(sampler->unknowns, particle_of(sampler, own.first), sampler->length, own.count,
-               points->position);
-    lanes_load(KEYS, tail_of(sampler, own.first), sampler->length, own.count,
-               &points->log_likelihood.settled);
+    lanes_load(sampler->unknowns, particle_of(sampler, range.first), sampler->length, range.count,
+               points->unconstrained);
+    lanes_load(KEYS, likelihood_of(sampler, range.first), sampler->length, range.count,
+               &points->log_likelihood.untempered);
     log_posterior_evaluate_prior(&sampler->posterior, sampler->points, workspace);
     points->active = lanes_of(1);
     Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
     Lanes correction = lanes_of(0);
-    if (sweep->kind == HAMILTONIAN) {
+    if (sweep->kind == MOVE_HAMILTONIAN) {
         trajectory->metric = sampler->proposals.metric[half];
         trajectory->step = lanes_uniform(&stream);
         for (int lane = 0; lane < NK_VECTOR; lane++)
             trajectory->step.at[lane] =
-                exp(sampler->more.log_step) * (0.5 + trajectory->step.at[lane]);
+                exp(sampler->extra.log_step) * (0.5 + trajectory->step.at[lane]);
         lanes_normal(sampler->unknowns, &stream, trajectory->momentum);
         *threshold = hamiltonian_log_weight(&sampler->posterior, points, trajectory);
     } else {
         *threshold = log_posterior_density(&sampler->posterior, points);
     }
-    if (sweep->kind == DIFFERENTIAL)
-        propose_difference(sampler, half, &stream, points->position);
-    if (sweep->kind == DILATION) {
+    if (sweep->kind == MOVE_DIFFERENTIAL)
+        propose_difference(sampler, half, &stream, points->unconstrained);
+    if (sweep->kind == MOVE_FUNNEL) {
         Lanes log_jacobian =
-            funnels_propose(&sampler->proposals.funnels[half], &stream, points->position);
-        lanes_add(1, (Lanes[]){lanes_of(-1)}, &log_jacobian, &correction);
+            funnels_propose(&sampler->proposals.funnels[half], &stream, points->unconstrained);
+        lanes_axpy(1, (Lanes[]){lanes_of(-1)}, &log_jacobian, &correction);
     }
-    if (sweep->kind == INDEPENDENT) {
+    if (sweep->kind == MOVE_INDEPENDENT) {
         StudentMixture mixture = sampler->proposals.mixture[half];
-        Lanes back = student_mixture_log_density(mixture, points->position, scratch);
-        student_mixture_draw(mixture, &stream, points->position, scratch);
-        correction = student_mixture_log_density(mixture, points->position, scratch);
-        lanes_add(1, (Lanes[]){lanes_of(-1)}, &back, &correction);
+        Lanes log_reverse = student_mixture_log_density(mixture, points->unconstrained, scratch);
+        student_mixture_draw(mixture, &stream, points->unconstrained, scratch);
+        correction = student_mixture_log_density(mixture, points->unconstrained, scratch);
+        lanes_axpy(1, (Lanes[]){lanes_of(-1)}, &log_reverse, &correction);
     }
     Lanes uniform = lanes_uniform(&stream);
     for (int lane = 0; lane < NK_VECTOR; lane++)
@@ -298,17 +297,17 @@ static void propose(const Sweep *sweep, int workspace, int group) {
 
 /* A trajectory that meets an impossible point is rejected, as its reverse would be. */
 static Status integrate(const Sweep *sweep, int workspace, int count) {
-    Sampler *sampler = sweep->sampler;
+    Smc2 *sampler = sweep->sampler;
     TRY(hamiltonian_evaluate(&sampler->posterior, sampler->points, sampler->trajectories, workspace,
                              count));
     for (int step = 0; step < sweep->leapfrog_steps; step++) {
         TRY(hamiltonian_leapfrog(&sampler->posterior, sampler->points, sampler->trajectories,
                                  workspace, count));
-        for (Points *own = sampler->points + workspace; own < sampler->points + workspace + count;
-             own++) {
-            Lanes density = log_posterior_density(&sampler->posterior, own);
+        for (PointGroup *group = sampler->points + workspace;
+             group < sampler->points + workspace + count; group++) {
+            Lanes density = log_posterior_density(&sampler->posterior, group);
             EACH_LANE(lane) {
-                own->active.at[lane] = density.at[lane] > -INFINITY ? own->active.at[lane] : 0;
+                group->active.at[lane] = density.at[lane] > -INFINITY ? group->active.at[lane] : 0;
             }
         }
     }
@@ -316,46 +315,47 @@ static Status integrate(const Sweep *sweep, int workspace, int count) {
 }
 
 static void accept(const Sweep *sweep, int workspace, int group) {
-    const Sampler *sampler = sweep->sampler;
-    Points *points = sampler->points + workspace;
-    NkRange own = nk_piece(group, NK_VECTOR, sampler->count);
-    if (sampler->more.anchored > 0)
-        smc2_apply_anchor(sampler, points);
+    const Smc2 *sampler = sweep->sampler;
+    PointGroup *points = sampler->points + workspace;
+    NkRange range = nk_subrange(group, NK_VECTOR, sampler->count);
+    if (sampler->extra.from_reference > 0)
+        smc2_apply_reference(sampler, points);
     Lanes log_weight =
-        sweep->kind == HAMILTONIAN
+        sweep->kind == MOVE_HAMILTONIAN
             ? hamiltonian_log_weight(&sampler->posterior, points, sampler->trajectories + workspace)
             : log_posterior_density(&sampler->posterior, points);
-    for (int lane = 0; lane < own.count; lane++) {
+    for (int lane = 0; lane < range.count; lane++) {
         if (!(points->active.at[lane] > 0 &&
               log_weight.at[lane] > sweep->threshold[workspace].at[lane]))
             continue;
-        double *particle = particle_of(sampler, own.first + lane);
+        double *particle = particle_of(sampler, range.first + lane);
         for (int i = 0; i < sampler->unknowns; i++)
-            particle[i] = points->position[i].at[lane];
-        particle[sampler->unknowns + SETTLED] = points->log_likelihood.settled.at[lane];
-        particle[sampler->unknowns + LATEST] = points->log_likelihood.latest.at[lane];
-        smc2_note_keys(sampler, own.first + lane);
+            particle[i] = points->unconstrained[i].at[lane];
+        particle[sampler->unknowns + UNTEMPERED] = points->log_likelihood.untempered.at[lane];
+        particle[sampler->unknowns + TEMPERED] = points->log_likelihood.tempered.at[lane];
+        smc2_record_keys(sampler, range.first + lane);
     }
 }
 
 static Status move_groups(void *context, int workspace, NkRange groups) {
     const Sweep *sweep = context;
-    Sampler *sampler = sweep->sampler;
+    Smc2 *sampler = sweep->sampler;
     for (int i = 0; i < groups.count; i++)
         propose(sweep, workspace + i, groups.first + i);
-    TRY(sweep->kind == HAMILTONIAN ? integrate(sweep, workspace, groups.count)
-                                   : log_posterior_evaluate(&sampler->posterior, sampler->points,
-                                                            workspace, groups.count, false));
+    TRY(sweep->kind == MOVE_HAMILTONIAN
+            ? integrate(sweep, workspace, groups.count)
+            : log_posterior_evaluate(&sampler->posterior, sampler->points, workspace, groups.count,
+                                     false));
     for (int i = 0; i < groups.count; i++)
         accept(sweep, workspace + i, groups.first + i);
     return STATUS_OK;
 }
 
 /* A quarter of the slowest period takes a normal posterior to an independent draw. */
-static int leapfrog_steps(const Sampler *sampler) {
-    double longest = fmax(metric_longest_sd(sampler->unknowns, sampler->proposals.metric[0]),
-                          metric_longest_sd(sampler->unknowns, sampler->proposals.metric[1]));
-    return (int)fmin(fmax(round(M_PI_2 * longest / exp(sampler->more.log_step)), 1),
+static int leapfrog_steps(const Smc2 *sampler) {
+    double max_sd = fmax(metric_max_sd(sampler->unknowns, sampler->proposals.metric[0]),
+                         metric_max_sd(sampler->unknowns, sampler->proposals.metric[1]));
+    return (int)fmin(fmax(round(M_PI_2 * max_sd / exp(sampler->extra.log_step)), 1),
                      MAX_LEAPFROG_STEPS);
 }
 
@@ -363,38 +363,42 @@ static int leapfrog_steps(const Sampler *sampler) {
  * the mixture misses, which no statistic of the particles would show. So they alternate with the
  * better local proposal, or with a noisy likelihood take two sweeps in three. After the first sweep
  * they are skipped while they are less efficient than it. */
-static MoveKind choose_kind(Sampler *sampler) {
+static MoveKind choose_kind(Smc2 *sampler) {
     double *efficiency = sampler->state.efficiency;
     int sweep = (int)sampler->state.sweeps;
     if (in_funnel(sampler) && sweep % 2 == 0)
-        return DILATION;
+        return MOVE_FUNNEL;
     sweep = in_funnel(sampler) ? (sweep + 1) / 2 : sweep;
-    for (MoveKind kind = DIFFERENTIAL; sweep == 1 && kind < DILATION; kind++)
-        efficiency[kind] = fmin(OPTIMISM * efficiency[kind], best_efficiency(sampler, kind));
-    MoveKind local =
-        efficiency[HAMILTONIAN] > efficiency[DIFFERENTIAL] ? HAMILTONIAN : DIFFERENTIAL;
+    for (MoveKind kind = MOVE_DIFFERENTIAL; sweep == 1 && kind < MOVE_FUNNEL; kind++)
+        efficiency[kind] =
+            fmin(EFFICIENCY_RECOVERY * efficiency[kind], best_efficiency(sampler, kind));
+    MoveKind local = efficiency[MOVE_HAMILTONIAN] > efficiency[MOVE_DIFFERENTIAL]
+                         ? MOVE_HAMILTONIAN
+                         : MOVE_DIFFERENTIAL;
     bool local_turn = sweep % (inference_is_noisy(sampler->fit->inference) ? 3 : 2) == 0;
-    return sweep > 1 && (local_turn || efficiency[INDEPENDENT] < efficiency[local]) ? local
-                                                                                    : INDEPENDENT;
+    return sweep > 1 && (local_turn || efficiency[MOVE_INDEPENDENT] < efficiency[local])
+               ? local
+               : MOVE_INDEPENDENT;
 }
 
 static void adapt(const Sweep *sweep) {
-    Sampler *sampler = sweep->sampler;
+    Smc2 *sampler = sweep->sampler;
     double moved = 0;
     for (int i = 0; i < sampler->count; i++)
-        moved += *NK_ROW(sampler->before, i, sampler->length) != *particle_of(sampler, i);
+        moved += *NK_ROW(sampler->previous, i, sampler->length) != *particle_of(sampler, i);
     double acceptance = sampler->state.acceptance = moved / sampler->count;
-    double rate = -log1p(-fmin(mobility_since(sampler, sampler->before), 0.9));
+    double rate = -log1p(-fmin(decorrelation_since(sampler, sampler->previous), 0.9));
     double cost = 1;
-    if (sweep->kind == DIFFERENTIAL) {
+    if (sweep->kind == MOVE_DIFFERENTIAL) {
         double target = inference_is_noisy(sampler->fit->inference) ? 0.12 : 0.25;
-        sampler->more.log_difference_scale = fmin(
-            fmax(sampler->more.log_difference_scale + 0.5 * log((acceptance + 0.01) / target), -14),
-            0);
+        sampler->extra.log_difference_scale =
+            fmin(fmax(sampler->extra.log_difference_scale + 0.5 * log((acceptance + 0.01) / target),
+                      -14),
+                 0);
     }
-    if (sweep->kind == HAMILTONIAN) {
-        sampler->more.log_step =
-            fmin(fmax(sampler->more.log_step + 2 * (acceptance - TARGET_ACCEPTANCE), -14), 0.2);
+    if (sweep->kind == MOVE_HAMILTONIAN) {
+        sampler->extra.log_step =
+            fmin(fmax(sampler->extra.log_step + 2 * (acceptance - TARGET_ACCEPTANCE), -14), 0.2);
         cost = gradient_cost(sampler) * (leapfrog_steps(sampler) + 1);
         /* A step that was far too long says nothing of what a shorter one will do. */
         rate = acceptance < 0.3 ? fmax(rate, 0.3) : rate;
@@ -404,50 +408,53 @@ static void adapt(const Sweep *sweep) {
 
 /* Only local moves fill a tail that the particles have not yet reached. So the final move takes
  * more sweeps if the mixture fits badly. */
-static bool has_mixed(const Sampler *sampler) {
+static bool has_mixed(const Smc2 *sampler) {
     bool noisy = inference_is_noisy(sampler->fit->inference);
     if (!at_posterior(sampler))
-        return sampler->state.mobility >= (noisy ? NOISY_MOBILITY : MOBILITY) &&
+        return sampler->state.decorrelation >= (noisy ? NOISY_DECORRELATION : DECORRELATION) &&
                sampler->state.sweeps >= 2;
-    bool fits = noisy || sampler->state.efficiency[INDEPENDENT] > 1;
-    return sampler->state.mobility >= LAST_MOBILITY &&
-           sampler->state.sweeps >= (fits ? 4 : 12) * (in_funnel(sampler) ? 2 : 1);
+    bool mixture_fits = noisy || sampler->state.efficiency[MOVE_INDEPENDENT] > 1;
+    return sampler->state.decorrelation >= FINAL_DECORRELATION &&
+           sampler->state.sweeps >= (mixture_fits ? 4 : 12) * (in_funnel(sampler) ? 2 : 1);
 }
 
-Status smc2_sweep(Sampler *sampler) {
+Status smc2_sweep(Smc2 *sampler) {
     smc2_fit_proposals(sampler);
     TRY(fit_funnels(sampler));
     Sweep sweep = {.sampler = sampler, .kind = choose_kind(sampler)};
-    if (sweep.kind == HAMILTONIAN) {
+    if (sweep.kind == MOVE_HAMILTONIAN) {
         TRY(fit_metrics(sampler));
         sweep.leapfrog_steps = leapfrog_steps(sampler);
     }
     Arena arena = {0};
     sweep.threshold = ARENA_NEW(&arena, Lanes, sampler->posterior.workspaces);
     sweep.round = inference_next_round(sampler->fit->inference);
-    copy_doubles(sampler->before, sampler->particle, (size_t)sampler->count * sampler->length);
-    Status status = log_posterior_share_out(&sampler->posterior, lanes_groups(sampler->count),
-                                            move_groups, &sweep, sampler->particle,
-                                            NK_VECTOR * sampler->length * sizeof(double));
+    copy_doubles(sampler->previous, sampler->particle, (size_t)sampler->count * sampler->length);
+    Status status = log_posterior_for_groups(&sampler->posterior, lanes_groups(sampler->count),
+                                             move_groups, &sweep, sampler->particle,
+                                             NK_VECTOR * sampler->length * sizeof(double));
     arena_release(&arena);
     TRY(status);
-    if (sweep.kind != DILATION)
+    if (sweep.kind != MOVE_FUNNEL)
         adapt(&sweep);
     /* Even independent draws show some correlation by chance, in the worst of many statistics. */
-    double chance = sqrt(2 * log(2 * (sampler->unknowns + KEYS)) / sampler->count);
-    sampler->state.mobility = mobility_since(sampler, sampler->origin) + chance;
-    bool last = at_posterior(sampler);
-    bool done = has_mixed(sampler) || sampler->state.sweeps >= sampler->fit->plan.iterations *
-                                                                   (last ? effort_of(sampler) : 1);
-    if (done && has_descended(sampler) && ++sampler->more.descents < MAX_DESCENTS) {
-        copy_doubles(sampler->origin, sampler->particle, (size_t)sampler->count * sampler->length);
-        sampler->proposals.current = false;
+    double noise_allowance = sqrt(2 * log(2 * (sampler->unknowns + KEYS)) / sampler->count);
+    sampler->state.decorrelation =
+        decorrelation_since(sampler, sampler->resampled) + noise_allowance;
+    bool is_final = at_posterior(sampler);
+    bool done = has_mixed(sampler) ||
+                sampler->state.sweeps >=
+                    sampler->fit->plan.iterations * (is_final ? effort_of(sampler) : 1);
+    if (done && went_deeper(sampler) && ++sampler->extra.funnel_repeats < MAX_FUNNEL_REPEATS) {
+        copy_doubles(sampler->resampled, sampler->particle,
+                     (size_t)sampler->count * sampler->length);
+        sampler->proposals.up_to_date = false;
         sampler->state.sweeps = 1;
         return STATUS_OK;
     }
     sampler->state.sweeps = done ? 0 : sampler->state.sweeps + 1;
-    sampler->state.moved_last = done && last;
+    sampler->state.final_move_done = done && is_final;
     if (done)
-        smc2_renew_islands(sampler);
+        smc2_reform_islands(sampler);
     return STATUS_OK;
 }

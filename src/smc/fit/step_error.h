@@ -7,7 +7,7 @@
 
 #include "smc/filter/capabilities.h"
 #include "smc/filter/filter_run.h"
-#include "smc/fit/parameter_spread.h"
+#include "smc/fit/parameter_distribution.h"
 
 typedef enum {
     SHIFT_OF_PARAMETER, /* in its sds */
@@ -22,7 +22,7 @@ typedef enum {
 typedef struct {
     ShiftKind kind; /* SHIFT_KINDS if nothing changes by enough to matter */
     int index;      /* of the unknown, or of the state's field */
-    int row;        /* for a state field */
+    int time_index; /* for a state field */
     double change, standard_error;
 } Shift;
 
@@ -33,6 +33,6 @@ Status step_error_of_states(const Inference *inference, const Capabilities *capa
 /* Collective. For a fit or a score: compares log likelihoods at draws from `distribution`, using
  * filters of about `particles`. */
 Status step_error_of_parameters(const Inference *inference, const Capabilities *capabilities,
-                                ParameterSpread spread, int particles, Shift *shift);
+                                ParameterDistribution distribution, int particles, Shift *shift);
 
 #endif

@@ -3,9 +3,10 @@
 InteractingIslands interacting_create(Memory *memory, const Islands *islands,
                                       Population *const *population, const FeynmanKac *model,
                                       Interaction interaction, NkResampling resampling, int steps) {
-    size_t particle_bytes = islands->batches > 0
-                                ? migration_bytes(population[0]->cargo, population[0]->cargo_count)
-                                : 0;
+    size_t particle_bytes =
+        islands->batches > 0
+            ? migration_packed_bytes(population[0]->field, population[0]->field_count)
+            : 0;
     return (InteractingIslands){
         .backend = memory->backend,
         .islands = islands,
@@ -14,8 +15,8 @@ InteractingIslands interacting_create(Memory *memory, const Islands *islands,
         .steps = steps,
         .forest = forest_create(memory, interaction, resampling, islands->total, islands->size),
         .migration = migration_create(memory, islands, population, particle_bytes),
-        .journeys = arena_within(memory->arena),
-        .itinerary = HOST_ARRAY(memory, Itinerary *, 1, steps)};
+        .exchange_arena = arena_create_child(memory->arena),
+        .exchange = HOST_ARRAY(memory, ExchangePlan *, 1, steps)};
 }
 
 /* The context of the BatchWork functions for one step. */
@@ -23,44 +24,44 @@ typedef struct {
     const InteractingIslands *interacting;
     NkBatch base;
     int step;
-} Turn;
+} StepContext;
 
 static int first_island(const InteractingIslands *interacting, int batch) {
     return interacting->islands->first + batch * interacting->islands->per_batch;
 }
 
-static void report(const InteractingIslands *interacting, int batch) {
-    smc_survey(interacting->population[batch],
-               interacting->forest.survey + first_island(interacting, batch));
+static void fetch_statistics(const InteractingIslands *interacting, int batch) {
+    smc_weight_statistics(interacting->population[batch],
+                          interacting->forest.statistics + first_island(interacting, batch));
 }
 
 static void start(void *context, int worker, int batch) {
-    const Turn *turn = context;
-    const InteractingIslands *interacting = turn->interacting;
+    const StepContext *current = context;
+    const InteractingIslands *interacting = current->interacting;
     (void)worker;
     smc_start(interacting->population[batch], &interacting->model[batch],
-              islands_batch(interacting->islands, batch, turn->base));
-    report(interacting, batch);
+              islands_batch(interacting->islands, batch, current->base));
+    fetch_statistics(interacting, batch);
 }
 
-static void take_orders(void *context, int worker, int batch) {
-    const InteractingIslands *interacting = ((const Turn *)context)->interacting;
+static void set_plan(void *context, int worker, int batch) {
+    const InteractingIslands *interacting = ((const StepContext *)context)->interacting;
     (void)worker;
-    smc_take_orders(interacting->population[batch],
-                    interacting->forest.order + first_island(interacting, batch));
+    smc_set_plan(interacting->population[batch],
+                 interacting->forest.plan + first_island(interacting, batch));
 }
 
 static void resample(void *context, int worker, int batch) {
-    const Turn *turn = context;
-    take_orders(context, worker, batch);
-    smc_resample(turn->interacting->population[batch], turn->step, 0);
+    const StepContext *current = context;
+    set_plan(context, worker, batch);
+    smc_resample(current->interacting->population[batch], current->step, 0);
 }
 
 static void advance(void *context, int worker, int batch) {
-    const Turn *turn = context;
+    const StepContext *current = context;
     (void)worker;
-    smc_advance(&turn->interacting->model[batch], turn->step);
-    report(turn->interacting, batch);
+    smc_advance(&current->interacting->model[batch], current->step);
+    fetch_statistics(current->interacting, batch);
 }
 
 static void resample_and_advance(void *context, int worker, int batch) {
@@ -73,61 +74,63 @@ static void for_every_batch(const InteractingIslands *interacting, BatchWork wor
 }
 
 /* Collective. This is a step's only communication, unless particles change islands. */
-static void confer(InteractingIslands *interacting, NkBatch base, int step, double threshold) {
-    islands_gather(interacting->islands, interacting->forest.survey, sizeof(NkWeightStatistics));
+static void allgather_and_plan(InteractingIslands *interacting, NkBatch base, int step,
+                               double threshold) {
+    islands_allgather(interacting->islands, interacting->forest.statistics,
+                      sizeof(NkWeightStatistics));
     forest_plan(&interacting->forest, base, step, threshold);
 }
 
-static Status take_step(InteractingIslands *interacting, Turn *turn) {
-    interacting->itinerary[turn->step] = NULL;
+static Status run_step(InteractingIslands *interacting, StepContext *current) {
+    interacting->exchange[current->step] = NULL;
     if (interacting->forest.flow_count == 0) {
-        for_every_batch(interacting, resample_and_advance, turn);
+        for_every_batch(interacting, resample_and_advance, current);
         return STATUS_OK;
     }
-    for_every_batch(interacting, resample, turn);
-    interacting->itinerary[turn->step] = migration_plan(
-        interacting->journeys, &interacting->migration, &interacting->forest, turn->step);
-    TRY(migration_send(&interacting->migration, interacting->itinerary[turn->step]));
-    for_every_batch(interacting, advance, turn);
+    for_every_batch(interacting, resample, current);
+    interacting->exchange[current->step] = migration_plan(
+        interacting->exchange_arena, &interacting->migration, &interacting->forest, current->step);
+    TRY(migration_send(&interacting->migration, interacting->exchange[current->step]));
+    for_every_batch(interacting, advance, current);
     return STATUS_OK;
 }
 
 Status interacting_sweep(InteractingIslands *interacting, NkBatch base, double threshold) {
-    Turn turn = {interacting, base, 0};
-    arena_release(interacting->journeys);
-    interacting->least_ess = 1;
-    for_every_batch(interacting, start, &turn);
-    for (; turn.step < interacting->steps; turn.step++) {
-        confer(interacting, base, turn.step, threshold);
-        interacting->least_ess = fmin(interacting->least_ess, interacting->forest.ess);
-        TRY(take_step(interacting, &turn));
+    StepContext current = {interacting, base, 0};
+    arena_release(interacting->exchange_arena);
+    interacting->min_ess = 1;
+    for_every_batch(interacting, start, &current);
+    for (; current.step < interacting->steps; current.step++) {
+        allgather_and_plan(interacting, base, current.step, threshold);
+        interacting->min_ess = fmin(interacting->min_ess, interacting->forest.ess);
+        TRY(run_step(interacting, &current));
     }
-    confer(interacting, base, turn.step, 0);
-    for_every_batch(interacting, take_orders, &turn);
+    allgather_and_plan(interacting, base, current.step, 0);
+    for_every_batch(interacting, set_plan, &current);
     return STATUS_OK;
 }
 
 typedef struct {
-    Retrace retrace;
+    BackwardPass pass;
     int first, end;
-} Stretch;
+} BackwardSpan;
 
-static void go_back(void *context, int worker, int batch) {
-    const Stretch *stretch = context;
+static void backward_batch(void *context, int worker, int batch) {
+    const BackwardSpan *span = context;
     (void)worker;
-    stretch->retrace.go_back(stretch->retrace.context, batch, stretch->first, stretch->end);
+    span->pass.run(span->pass.context, batch, span->first, span->end);
 }
 
-Status interacting_retrace(const InteractingIslands *interacting, Retrace retrace) {
-    Stretch stretch = {retrace, 0, interacting->steps};
-    for (; stretch.end > 0; stretch.end = stretch.first) {
-        stretch.first = stretch.end - 1;
-        while (stretch.first > 0 && !interacting->itinerary[stretch.first])
-            stretch.first--;
-        for_every_batch(interacting, go_back, &stretch);
-        if (stretch.first > 0 && retrace.count > 0)
-            TRY(migration_return(&interacting->migration, interacting->itinerary[stretch.first],
-                                 retrace.arrays, retrace.count, retrace.addition));
+Status interacting_backward(const InteractingIslands *interacting, BackwardPass pass) {
+    BackwardSpan span = {pass, 0, interacting->steps};
+    for (; span.end > 0; span.end = span.first) {
+        span.first = span.end - 1;
+        while (span.first > 0 && !interacting->exchange[span.first])
+            span.first--;
+        for_every_batch(interacting, backward_batch, &span);
+        if (span.first > 0 && pass.count > 0)
+            TRY(migration_return(&interacting->migration, interacting->exchange[span.first],
+                                 pass.fields, pass.count, pass.addition));
     }
     return STATUS_OK;
 }
@@ -139,14 +142,15 @@ static void assign_credit(void *context, int batch, int first, int end) {
 Status interacting_assign_credit(const InteractingIslands *interacting) {
     Arena arena = {0};
     int batches = interacting->islands->batches;
-    ParticleField *lineage = ARENA_NEW(&arena, ParticleField, batches);
-    const ParticleField **arrays = ARENA_NEW(&arena, const ParticleField *, batches);
+    ParticleField *descendant_weight = ARENA_NEW(&arena, ParticleField, batches);
+    const ParticleField **fields = ARENA_NEW(&arena, const ParticleField *, batches);
     for (int batch = 0; batch < batches; batch++) {
-        lineage[batch] = (ParticleField){interacting->population[batch]->lineage, sizeof(double)};
-        arrays[batch] = &lineage[batch];
+        descendant_weight[batch] =
+            (ParticleField){interacting->population[batch]->descendant_weight, sizeof(double)};
+        fields[batch] = &descendant_weight[batch];
     }
-    Status status = interacting_retrace(
-        interacting, (Retrace){(void *)interacting, assign_credit, arrays, 1, NK_ADD_DOUBLES});
+    Status status = interacting_backward(
+        interacting, (BackwardPass){(void *)interacting, assign_credit, fields, 1, NK_ADD_DOUBLES});
     arena_release(&arena);
     return status;
 }

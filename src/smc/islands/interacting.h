@@ -13,10 +13,10 @@ typedef struct {
     int steps;
     Forest forest;
     Migration migration;
-    Arena *journeys;       /* holds the exchange plans until the next sweep */
-    Itinerary **itinerary; /* [steps] NULL where no particle changed islands */
+    Arena *exchange_arena;   /* holds the exchange plans until the next sweep */
+    ExchangePlan **exchange; /* [steps] NULL where no particle changed islands */
 
-    double least_ess; /* over the last sweep: the relative ESS of all particles, after resampling */
+    double min_ess; /* over the last sweep: the relative ESS of all particles, after resampling */
 } InteractingIslands;
 
 /* All of the populations' particle fields must have been added. */
@@ -33,15 +33,15 @@ Status interacting_sweep(InteractingIslands *interacting, NkBatch base, double t
 typedef struct {
     void *context;
     /* Processes steps [first, end) of one batch, within which no particle changed islands. */
-    void (*go_back)(void *context, int batch, int first, int end);
+    void (*run)(void *context, int batch, int first, int end);
     /* [batches][count] the carried arrays, as `run` leaves them at step `first`. */
-    const ParticleField *const *arrays;
+    const ParticleField *const *fields;
     int count;
-    NkTransit addition;
-} Retrace;
+    NkPackOperation addition;
+} BackwardPass;
 
 /* Collective. Runs a backward pass over the last sweep. */
-Status interacting_retrace(const InteractingIslands *interacting, Retrace retrace);
+Status interacting_backward(const InteractingIslands *interacting, BackwardPass pass);
 
 /* Collective. smc_assign_credit for every batch, with weights that are normalised over all islands.
  */

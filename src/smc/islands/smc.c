@@ -2,29 +2,29 @@
 
 #include <assert.h>
 
-Population population_create(Memory *memory, int most_rows, int steps) {
-    int most_islands = (most_rows + 1) / 2;
+Population population_create(Memory *memory, int max_rows, int steps) {
+    int max_islands = (max_rows + 1) / 2;
     return (Population){.backend = memory->backend,
                         .steps = steps,
-                        .log_weight = DEVICE_ARRAY(memory, double, 1, most_rows),
-                        .weight = DEVICE_ARRAY(memory, double, steps, most_rows),
-                        .ancestor = DEVICE_ARRAY(memory, int, steps, most_rows),
-                        .credit = DEVICE_ARRAY(memory, float, steps, most_rows),
-                        .emigrants = DEVICE_ARRAY(memory, int, 1, most_rows),
-                        .survey = DEVICE_ARRAY(memory, NkWeightStatistics, 1, most_islands),
-                        .order = DEVICE_ARRAY(memory, NkResamplingPlan, 1, most_islands),
-                        .lineage = DEVICE_ARRAY(memory, double, 1, most_rows)};
+                        .log_weight = DEVICE_ARRAY(memory, double, 1, max_rows),
+                        .weight = DEVICE_ARRAY(memory, double, steps, max_rows),
+                        .ancestor = DEVICE_ARRAY(memory, int, steps, max_rows),
+                        .credit = DEVICE_ARRAY(memory, float, steps, max_rows),
+                        .emigrants = DEVICE_ARRAY(memory, int, 1, max_rows),
+                        .statistics = DEVICE_ARRAY(memory, NkWeightStatistics, 1, max_islands),
+                        .plan = DEVICE_ARRAY(memory, NkResamplingPlan, 1, max_islands),
+                        .descendant_weight = DEVICE_ARRAY(memory, double, 1, max_rows)};
 }
 
-void population_carry(Population *population, void *data, size_t bytes_per_row) {
-    assert(population->cargo_count < POPULATION_MAX_CARGO);
-    population->cargo[population->cargo_count++] = (ParticleField){data, bytes_per_row};
+void population_add_field(Population *population, void *data, size_t bytes_per_row) {
+    assert(population->field_count < POPULATION_MAX_FIELDS);
+    population->field[population->field_count++] = (ParticleField){data, bytes_per_row};
 }
 
 void smc_start(Population *population, const FeynmanKac *model, NkBatch batch) {
     const Backend *backend = population->backend;
     population->batch = batch;
-    population->ordered = false;
+    population->has_plan = false;
     backend->zero(backend, population->log_weight, (size_t)batch.rows * sizeof(double));
     model->start(model->self, batch);
 }
@@ -33,23 +33,23 @@ static size_t island_count(const Population *population) {
     return (size_t)(population->batch.rows / population->batch.island_size);
 }
 
-void smc_survey(const Population *population, NkWeightStatistics *survey) {
+void smc_weight_statistics(const Population *population, NkWeightStatistics *statistics) {
     const Backend *backend = population->backend;
-    launch_weight_statistics(backend,
-                             &(NkWeightStatisticsArgs){population->batch, population->log_weight,
-                                                       population->lineage, population->survey});
-    backend->download(backend, survey, population->survey,
-                      island_count(population) * sizeof *survey);
+    launch_weight_statistics(
+        backend, &(NkWeightStatisticsArgs){population->batch, population->log_weight,
+                                           population->descendant_weight, population->statistics});
+    backend->download(backend, statistics, population->statistics,
+                      island_count(population) * sizeof *statistics);
 }
 
-void smc_take_orders(Population *population, const NkResamplingPlan *order) {
+void smc_set_plan(Population *population, const NkResamplingPlan *plan) {
     const Backend *backend = population->backend;
-    backend->upload(backend, population->order, order, island_count(population) * sizeof *order);
-    population->ordered = true;
+    backend->upload(backend, population->plan, plan, island_count(population) * sizeof *plan);
+    population->has_plan = true;
 }
 
-static const NkResamplingPlan *orders(const Population *population) {
-    return population->ordered ? population->order : NULL;
+static const NkResamplingPlan *plan_or_null(const Population *population) {
+    return population->has_plan ? population->plan : NULL;
 }
 
 void smc_resample(const Population *population, int step, double threshold) {
@@ -58,18 +58,18 @@ void smc_resample(const Population *population, int step, double threshold) {
     launch_resample_island(
         population->backend,
         &(NkResampleArgs){population->batch, step, population->resampling, population->conditional,
-                          threshold, orders(population), population->log_weight,
+                          threshold, plan_or_null(population), population->log_weight,
                           NK_ROW(population->weight, step, rows), ancestor, population->emigrants});
-    for (int i = 0; i < population->cargo_count; i++) {
-        ParticleField cargo = population->cargo[i];
+    for (int i = 0; i < population->field_count; i++) {
+        ParticleField field = population->field[i];
         launch_copy_ancestors(population->backend,
-                              &(NkCopyAncestorsArgs){rows, ancestor, cargo.data, cargo.bytes});
+                              &(NkCopyAncestorsArgs){rows, ancestor, field.data, field.bytes});
     }
 }
 
 void smc_advance(const FeynmanKac *model, int step) {
-    model->move(model->self, step);
-    model->weigh(model->self, step);
+    model->propagate(model->self, step);
+    model->reweight(model->self, step);
 }
 
 void smc_sweep(Population *population, const FeynmanKac *model, NkBatch batch, double threshold) {
@@ -83,6 +83,7 @@ void smc_sweep(Population *population, const FeynmanKac *model, NkBatch batch, d
 void smc_assign_credit(const Population *population, int first, int end, bool centred) {
     launch_credit(population->backend,
                   &(NkCreditArgs){population->batch, population->steps, first, end, centred,
-                                  orders(population), population->log_weight, population->weight,
-                                  population->ancestor, population->lineage, population->credit});
+                                  plan_or_null(population), population->log_weight,
+                                  population->weight, population->ancestor,
+                                  population->descendant_weight, population->credit});
 }

@@ -4,43 +4,43 @@
 #include "smc/filter/hooks.h"
 
 /* Chains that take this many times the planned iterations to meet would give no usable estimate. */
-enum { PATIENCE = 20 };
+enum { MAX_ITERATION_FACTOR = 20 };
 
 typedef struct {
     FilterRun *filter_run;
     FilterBatch *chains; /* with their partners */
     struct {
         double done, finished;
-    } tally;
+    } state;
     double *met;      /* [replicates] the iteration at which each pair met, or 0 */
     double *estimate; /* [replicates][nk_unbiased_workspace_length] */
-} Debiasing;
+} UnbiasedSmoother;
 
 static Status start_chains(const FilterBatch *chains, uint32_t round) {
-    filter_run_place(chains, round);
+    filter_run_prepare(chains, round);
     TRY(filter_batch_draw_paths(chains, KERNEL_bootstrap_filter));
     if (filter_batch_any_lost(chains))
-        return inference_hopeless(chains->inference,
-                                  "in a filter that must give a path; raise smooth.particles");
+        return inference_fail_zero_likelihood(
+            chains->inference, "in a filter that must give a path; raise smooth.particles");
     return STATUS_OK;
 }
 
-static Status iterate(Debiasing *debiasing) {
-    FilterBatch *chains = debiasing->chains;
-    int last = debiasing->filter_run->plan.iterations;
-    int number = (int)debiasing->tally.done;
+static Status iterate(UnbiasedSmoother *smoother) {
+    FilterBatch *chains = smoother->chains;
+    int last = smoother->filter_run->plan.iterations;
+    int number = (int)smoother->state.done;
     chains->args.iteration = (NkIteration){number, (last + 4) / 5, last};
-    filter_run_place(chains, 4 + (uint32_t)number);
-    filter_run_place(chains->partner, 4 + (uint32_t)number);
-    filter_batch_run(chains, KERNEL_unbiased_smoother, 0, chains->args.record.rows);
+    filter_run_prepare(chains, 4 + (uint32_t)number);
+    filter_run_prepare(chains->partner, 4 + (uint32_t)number);
+    filter_batch_run(chains, KERNEL_unbiased_smoother, 0, chains->args.series.length);
     TRY(filter_batch_gather_status(chains));
     TRY(filter_batch_gather_status(chains->partner));
-    filter_batch_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
+    filter_batch_fetch(chains->partner, chains->partner->args.workspace, 1, smoother->met);
     int apart = 0;
     for (int i = 0; i < chains->islands.total; i++)
-        apart += debiasing->met[i] == 0;
-    debiasing->tally.finished = apart == 0 && number >= last;
-    if (apart > 0 && number >= PATIENCE * fmax(last, 50))
+        apart += smoother->met[i] == 0;
+    smoother->state.finished = apart == 0 && number >= last;
+    if (apart > 0 && number >= MAX_ITERATION_FACTOR * fmax(last, 50))
         return FAILED(NOWHERE,
                       "%d of the %d pairs of chains have not met in %d iterations; raise "
                       "smooth.particles, or use smooth.method backward",
@@ -48,88 +48,92 @@ static Status iterate(Debiasing *debiasing) {
     return STATUS_OK;
 }
 
-static Status sequel(void *self) {
-    Debiasing *debiasing = self;
-    if (debiasing->tally.done == 0) {
-        TRY(start_chains(debiasing->chains, 2));
-        TRY(start_chains(debiasing->chains->partner, 3));
+static Status extra_step(void *self) {
+    UnbiasedSmoother *smoother = self;
+    if (smoother->state.done == 0) {
+        TRY(start_chains(smoother->chains, 2));
+        TRY(start_chains(smoother->chains->partner, 3));
     } else {
-        TRY(iterate(debiasing));
+        TRY(iterate(smoother));
     }
-    debiasing->tally.done++;
+    smoother->state.done++;
     return STATUS_OK;
 }
 
 static double progress(const void *self) {
-    const Debiasing *debiasing = self;
-    return debiasing->tally.finished > 0
+    const UnbiasedSmoother *smoother = self;
+    return smoother->state.finished > 0
                ? 1
-               : fmin(debiasing->tally.done / (debiasing->filter_run->plan.iterations + 1), 0.99);
+               : fmin(smoother->state.done / (smoother->filter_run->plan.iterations + 1), 0.99);
 }
 
 /* Pools the replicates for one time and column. Their means overwrite their centres, and it returns
  * the spread of those. */
-static Spread pool_cell(double *first, size_t count, size_t stride, double *band) {
-    for (double *own = first; own < first + count * stride; own += stride)
-        own[NK_CENTRE] += own[NK_FIRST_MOMENT];
-    Spread mean = sample_spread((Sample){first + NK_CENTRE, count, stride});
+static MeanSd pool_cell(double *first, size_t count, size_t stride, double *band) {
+    for (double *estimate = first; estimate < first + count * stride; estimate += stride)
+        estimate[NK_CENTRE] += estimate[NK_FIRST_MOMENT];
+    MeanSd mean = sample_mean_sd((Sample){first + NK_CENTRE, count, stride});
     double variance = 0;
-    for (const double *own = first; own < first + count * stride; own += stride)
-        variance += own[NK_SECOND_MOMENT] - pow(own[NK_FIRST_MOMENT], 2) +
-                    pow(own[NK_CENTRE] - mean.mean, 2);
+    for (const double *estimate = first; estimate < first + count * stride; estimate += stride)
+        variance += estimate[NK_SECOND_MOMENT] - pow(estimate[NK_FIRST_MOMENT], 2) +
+                    pow(estimate[NK_CENTRE] - mean.mean, 2);
     band[BAND_MEAN] = mean.mean;
     band[BAND_SD] = sqrt(variance < 0 ? 0 : variance / (double)count);
     return mean;
 }
 
-static Status conclude(void *self) {
-    const Debiasing *debiasing = self;
-    FilterRun *filter_run = debiasing->filter_run;
-    const FilterBatch *chains = debiasing->chains;
+static Status finish(void *self) {
+    const UnbiasedSmoother *smoother = self;
+    FilterRun *filter_run = smoother->filter_run;
+    const FilterBatch *chains = smoother->chains;
     const Bands *bands = &filter_run->bands;
     size_t count = (size_t)chains->islands.total;
-    size_t length = chains->args.memo_length;
-    filter_batch_fetch(chains, chains->args.memo, length, debiasing->estimate);
-    filter_batch_fetch(chains->partner, chains->partner->args.memo, 1, debiasing->met);
-    filter_run->meeting.mean = sample_spread((Sample){debiasing->met, count, 1}).mean;
+    size_t length = chains->args.workspace_length;
+    filter_batch_fetch(chains, chains->args.workspace, length, smoother->estimate);
+    filter_batch_fetch(chains->partner, chains->partner->args.workspace, 1, smoother->met);
+    filter_run->meeting.mean = sample_mean_sd((Sample){smoother->met, count, 1}).mean;
     for (size_t i = 0; i < count; i++)
-        filter_run->meeting.latest = fmax(filter_run->meeting.latest, debiasing->met[i]);
-    for (size_t cell = 0; cell < (size_t)bands->rows * (size_t)bands->columns; cell++) {
+        filter_run->meeting.latest = fmax(filter_run->meeting.latest, smoother->met[i]);
+    for (size_t cell = 0; cell < (size_t)bands->times * (size_t)bands->columns; cell++) {
         double *band = NK_ROW(bands->value, cell, BAND_QUANTILES + bands->levels.count);
-        Spread mean =
-            pool_cell(NK_ROW(debiasing->estimate, cell, NK_ESTIMATES), count, length, band);
-        filter_run->mean_error[cell] = mean.sd / sqrt((double)count);
+        MeanSd mean =
+            pool_cell(NK_ROW(smoother->estimate, cell, NK_ESTIMATES), count, length, band);
+        filter_run->mean_stderr[cell] = mean.sd / sqrt((double)count);
     }
     return STATUS_OK;
 }
 
-void unbiased_mount(Memory *memory, FilterRun *filter_run) {
+void unbiased_attach(Memory *memory, FilterRun *filter_run) {
     Inference *inference = filter_run->filters->inference;
     Resumable *resumable = &filter_run->resumable;
-    int rows = inference->record->rows;
+    int times = inference->series->length;
     size_t cells = inference_path_length(inference);
     FilterBatchShape shape = {.count = filter_run->plan.replicates,
                               .size = filter_run->plan.size,
-                              .depth = rows,
+                              .depth = times,
                               .paths = 1,
                               .keeps_path = true,
-                              .memo = nk_unbiased_memo_length(rows, filter_run->bands.columns)};
-    Debiasing *debiasing = ARENA_NEW(memory->arena, Debiasing, 1);
-    *debiasing = (Debiasing){filter_run, filter_batch_create(memory, inference, shape),
-                             .met = HOST_ARRAY(memory, double, 1, shape.count),
-                             .estimate = HOST_ARRAY(memory, double, shape.count, shape.memo)};
-    FilterBatch *chains = debiasing->chains;
-    shape.memo = 1;
+                              .workspace_length =
+                                  nk_unbiased_workspace_length(times, filter_run->bands.columns)};
+    UnbiasedSmoother *smoother = ARENA_NEW(memory->arena, UnbiasedSmoother, 1);
+    *smoother = (UnbiasedSmoother){
+        filter_run, filter_batch_create(memory, inference, shape),
+        .met = HOST_ARRAY(memory, double, 1, shape.count),
+        .estimate = HOST_ARRAY(memory, double, shape.count, shape.workspace_length)};
+    FilterBatch *chains = smoother->chains;
+    shape.workspace_length = 1;
     FilterBatch *partner = chains->partner = filter_batch_create(memory, inference, shape);
-    chains->args.moves = partner->args.moves = filter_run->plan.moves;
+    chains->args.metropolis_steps = partner->args.metropolis_steps =
+        filter_run->plan.metropolis_steps;
     resumable_add_field(resumable,
-                        (CheckpointField){"debiasing", &debiasing->tally.done, .count = 2});
-    filter_batch_keep(chains, resumable, "chains", chains->args.path, cells);
-    filter_batch_keep(partner, resumable, "partners", partner->args.path, cells);
-    filter_batch_keep(chains, resumable, "estimates", chains->args.memo, chains->args.memo_length);
-    filter_batch_keep(partner, resumable, "met", partner->args.memo, 1);
-    filter_run->mean_error =
-        HOST_ARRAY(memory, double, filter_run->bands.rows, filter_run->bands.columns);
+                        (CheckpointField){"debiasing", &smoother->state.done, .count = 2});
+    filter_batch_checkpoint(chains, resumable, "chains", chains->args.path, cells);
+    filter_batch_checkpoint(partner, resumable, "partners", partner->args.path, cells);
+    filter_batch_checkpoint(chains, resumable, "estimates", chains->args.workspace,
+                            chains->args.workspace_length);
+    filter_batch_checkpoint(partner, resumable, "met", partner->args.workspace, 1);
+    filter_run->mean_stderr =
+        HOST_ARRAY(memory, double, filter_run->bands.times, filter_run->bands.columns);
     filter_run->hooks =
-        (FilterHooks){debiasing, .sequel = sequel, .progress = progress, .conclude = conclude};
+        (FilterHooks){smoother, .extra_step = extra_step, .progress = progress, .finish = finish};
 }

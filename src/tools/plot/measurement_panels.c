@@ -13,7 +13,7 @@ typedef struct {
     size_t count;
     size_t *index; /* [count] this field's indices among all measurements */
     const double *value, *coordinate[MAX_AXES];
-} Measured;
+} MeasuredField;
 
 static const char AXIS_LETTERS[] = "txyz";
 
@@ -27,106 +27,108 @@ static size_t node_before(Values nodes, double position) {
 }
 
 /* Interpolates the saved mean multilinearly, at `time` and the site of measurement `index`. */
-static double solved_at(const Measured *measured, size_t index, double time) {
+static double interpolate_mean(const MeasuredField *measured, size_t index, double time) {
     Box box = measured->field->box;
-    double share[MAX_AXES] = {0};
+    double fraction[MAX_AXES] = {0};
     double corner[1 << MAX_AXES] = {0};
     for (int axis = 0; axis < measured->axes; axis++) {
-        Values nodes = axis > 0 ? measured->field->axis[axis - 1] : measured->field->time;
+        Values nodes = axis > 0 ? measured->field->coordinates[axis - 1] : measured->field->time;
         double position = axis > 0 ? measured->coordinate[axis][index] : time;
-        int slot = axis > 0 ? measured->axes - axis : 0;
+        int box_axis = axis > 0 ? measured->axes - axis : 0;
         if (nodes.count < 2)
             return NAN;
-        box.first[slot] = node_before(nodes, position);
-        box.count[slot] = 2;
-        const double *node = nodes.value + box.first[slot];
-        share[slot] = (position - node[0]) / (node[1] - node[0]);
+        box.first[box_axis] = node_before(nodes, position);
+        box.count[box_axis] = 2;
+        const double *node = nodes.value + box.first[box_axis];
+        fraction[box_axis] = (position - node[0]) / (node[1] - node[0]);
     }
     h5_read_box(measured->reader, "/solution/mean", &box, corner);
-    for (int slot = MAX_AXES - 1; slot >= 0; slot--)
-        for (size_t i = 0; slot < measured->axes && i < (size_t)1 << slot; i++)
-            corner[i] = (1 - share[slot]) * corner[2 * i] + share[slot] * corner[2 * i + 1];
+    for (int box_axis = MAX_AXES - 1; box_axis >= 0; box_axis--)
+        for (size_t i = 0; box_axis < measured->axes && i < (size_t)1 << box_axis; i++)
+            corner[i] =
+                (1 - fraction[box_axis]) * corner[2 * i] + fraction[box_axis] * corner[2 * i + 1];
     return corner[0];
 }
 
-static bool same_place(const Measured *measured, size_t first, size_t second) {
+static bool same_site(const MeasuredField *measured, size_t first, size_t second) {
     for (int axis = 1; axis < measured->axes; axis++)
         if (measured->coordinate[axis][first] != measured->coordinate[axis][second])
             return false;
     return true;
 }
 
-static const char *place_name(const Measured *measured, size_t index) {
+static const char *site_label(const MeasuredField *measured, size_t index) {
     const char *name = measured->axes > 1 ? "" : "solution";
     for (int axis = 1; axis < measured->axes; axis++)
-        name = arena_print(measured->arena, "%s%s%c = %.4g", name, axis > 1 ? ", " : "",
-                           AXIS_LETTERS[axis], measured->coordinate[axis][index]);
+        name = arena_printf(measured->arena, "%s%s%c = %.4g", name, axis > 1 ? ", " : "",
+                            AXIS_LETTERS[axis], measured->coordinate[axis][index]);
     return name;
 }
 
-static void add_points(const Measured *measured, Series series, const double *points) {
-    series.x = (Column){points, 2};
-    series.y = (Column){points + 1, 2};
-    picture_add(measured->picture, series);
+static void add_points(const MeasuredField *measured, Series series, const double *points) {
+    series.x = (PlotArray){points, 2};
+    series.y = (PlotArray){points + 1, 2};
+    picture_add_series(measured->picture, series);
 }
 
-static void add_place(const Measured *measured, size_t place, int colour) {
+static void add_site(const MeasuredField *measured, size_t site, int colour) {
     Values time = measured->field->time;
     size_t times = time.count < MAX_TIMES ? time.count : MAX_TIMES;
     double *curve = ARENA_NEW(measured->arena, double, 2 * times);
     for (size_t i = 0; i < times; i++) {
         curve[2 * i] = time.value[i > 0 ? i * (time.count - 1) / (times - 1) : 0];
-        curve[2 * i + 1] = solved_at(measured, place, curve[2 * i]);
+        curve[2 * i + 1] = interpolate_mean(measured, site, curve[2 * i]);
     }
-    add_points(measured, (Series){MARK_LINE, colour, place_name(measured, place), .count = times},
+    add_points(measured, (Series){MARK_LINE, colour, site_label(measured, site), .count = times},
                curve);
     Series dots = {MARK_DOTS, .colour = colour};
     double *points = ARENA_NEW(measured->arena, double, 2 * measured->count);
     for (size_t i = 0; i < measured->count; i++) {
         points[2 * dots.count] = measured->coordinate[0][measured->index[i]];
         points[2 * dots.count + 1] = measured->value[measured->index[i]];
-        dots.count += same_place(measured, place, measured->index[i]);
+        dots.count += same_site(measured, site, measured->index[i]);
     }
     add_points(measured, dots, points);
 }
 
-static void add_places(const Measured *measured) {
-    size_t place[PICTURE_COLOURS + 1];
-    int places = 0;
-    for (size_t i = 0; i < measured->count && places <= PICTURE_COLOURS; i++) {
-        int known = 0;
-        while (known < places && !same_place(measured, place[known], measured->index[i]))
-            known++;
-        if (known == places)
-            place[places++] = measured->index[i];
+static void add_sites(const MeasuredField *measured) {
+    size_t site[PICTURE_COLOURS + 1];
+    int sites = 0;
+    for (size_t i = 0; i < measured->count && sites <= PICTURE_COLOURS; i++) {
+        int j = 0;
+        while (j < sites && !same_site(measured, site[j], measured->index[i]))
+            j++;
+        if (j == sites)
+            site[sites++] = measured->index[i];
     }
-    picture_panel(
+    picture_add_panel(
         measured->picture,
-        arena_print(measured->arena, "%s, with its measurements", measured->field->name),
-        places > PICTURE_COLOURS
-            ? arena_print(measured->arena, "time, at the first %d places", PICTURE_COLOURS)
+        arena_printf(measured->arena, "%s, with its measurements", measured->field->name),
+        sites > PICTURE_COLOURS
+            ? arena_printf(measured->arena, "time, at the first %d places", PICTURE_COLOURS)
             : "time",
         false);
-    for (int i = 0; i < places && i < PICTURE_COLOURS; i++)
-        add_place(measured, place[i], i);
+    for (int i = 0; i < sites && i < PICTURE_COLOURS; i++)
+        add_site(measured, site[i], i);
 }
 
-static void add_residuals(const Measured *measured) {
+static void add_residuals(const MeasuredField *measured) {
     size_t count = measured->count < MAX_DOTS ? measured->count : MAX_DOTS;
     double *points = ARENA_NEW(measured->arena, double, 2 * count);
     for (size_t i = 0; i < count; i++) {
         size_t index = measured->index[i * measured->count / count];
         points[2 * i] = measured->coordinate[0][index];
-        points[2 * i + 1] = measured->value[index] - solved_at(measured, index, points[2 * i]);
+        points[2 * i + 1] =
+            measured->value[index] - interpolate_mean(measured, index, points[2 * i]);
     }
     Values time = measured->field->time;
     double *zero = ARENA_NEW(measured->arena, double, 4);
     zero[0] = time.value[0];
     zero[2] = time.value[time.count - 1];
-    picture_panel(
-        measured->picture,
-        arena_print(measured->arena, "measured %s, less the saved solution", measured->field->name),
-        "time", false);
+    picture_add_panel(measured->picture,
+                      arena_printf(measured->arena, "measured %s, less the saved solution",
+                                   measured->field->name),
+                      "time", false);
     add_points(measured, (Series){MARK_FAINT_LINE, PICTURE_COLOURS - 1, .count = 2}, zero);
     add_points(measured, (Series){MARK_DOTS, PICTURE_COLOURS - 1, .count = count}, points);
 }
@@ -135,16 +137,16 @@ void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,
                             const SolvedField *field) {
     Values all = h5_read_values(reader, "/measurements/value");
     const double *field_index = h5_read_exactly(reader, "/measurements/field_index", all.count);
-    Measured measured = {picture,
-                         arena,
-                         reader,
-                         field,
-                         field->box.axes - 1,
-                         .index = ARENA_NEW(arena, size_t, all.count),
-                         .value = all.value};
+    MeasuredField measured = {picture,
+                              arena,
+                              reader,
+                              field,
+                              field->box.axes - 1,
+                              .index = ARENA_NEW(arena, size_t, all.count),
+                              .value = all.value};
     for (int axis = 0; axis < measured.axes; axis++)
         measured.coordinate[axis] = h5_read_exactly(
-            reader, arena_print(arena, "/measurements/%c", AXIS_LETTERS[axis]), all.count);
+            reader, arena_printf(arena, "/measurements/%c", AXIS_LETTERS[axis]), all.count);
     if (!measured.coordinate[0] || h5_intact(reader, "") != STATUS_OK)
         return;
     for (size_t i = 0; i < all.count; i++)
@@ -152,6 +154,6 @@ void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,
             measured.index[measured.count++] = i;
     if (measured.count == 0)
         return;
-    add_places(&measured);
+    add_sites(&measured);
     add_residuals(&measured);
 }

@@ -20,7 +20,7 @@ typedef struct {
     const char *name;
     Box box; /* within /solution/mean */
     Values time;
-    const Values *axis; /* [dimensions] of the grid's nodes, from x on */
+    const Values *coordinates; /* [dimensions] of the grid's nodes, from x on */
 } SolvedField;
 
 void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,

@@ -12,8 +12,8 @@ enum {
     MAX_SERIES = 24,
     MAX_POINTS = 20000,
     MAX_PIXELS = 400,
-    LONGEST_TEXT = 200,
-    LONGEST_LABEL = 36,
+    MAX_TEXT_BYTES = 200,
+    MAX_LABEL_BYTES = 36,
     PANEL_WIDTH = 420,
     PANEL_HEIGHT = 300
 };
@@ -23,7 +23,7 @@ typedef struct {
     bool log_scale;
     int count;
     Series series[MAX_SERIES];
-    Map map;
+    HeatMap map;
 } Panel;
 
 static const char *const colours[PICTURE_COLOURS] = {"0072b2", "d55e00", "009e73", "222222"};
@@ -42,17 +42,17 @@ Picture *picture_create(Arena *arena, const char *title) {
     return picture;
 }
 
-void picture_panel(Picture *picture, const char *title, const char *x_label, bool log_scale) {
+void picture_add_panel(Picture *picture, const char *title, const char *x_label, bool log_scale) {
     if (picture->count++ < PICTURE_MAX_PANELS)
         picture->panel[picture->count - 1] =
             (Panel){.title = title, .x_label = x_label, .log_scale = log_scale};
 }
 
-static double value_of(Column column, size_t index) {
-    return column.value[index * column.stride];
+static double value_of(PlotArray array, size_t index) {
+    return array.value[index * array.stride];
 }
 
-void picture_add(Picture *picture, Series series) {
+void picture_add_series(Picture *picture, Series series) {
     bool visible = false;
     for (size_t i = 0; i < series.count; i++)
         visible |= isfinite(value_of(series.x, i) + value_of(series.y, i));
@@ -63,20 +63,21 @@ void picture_add(Picture *picture, Series series) {
         panel->series[panel->count++] = series;
 }
 
-void picture_map(Picture *picture, Map map) {
+void picture_add_heat_map(Picture *picture, HeatMap map) {
     if (picture->count <= PICTURE_MAX_PANELS)
         picture->panel[picture->count - 1].map = map;
 }
 
-int picture_panels(const Picture *picture) {
+int picture_panel_count(const Picture *picture) {
     return picture->count;
 }
 
 /* Writes `text` in single quotes, within which gnuplot expands nothing. It misreads some doubled
  * quotes, so a quote becomes an apostrophe. Invalid UTF-8 is replaced, since SVG forbids it. */
-static void put_text_within(FILE *script, const char *before, const char *text, size_t longest) {
-    fprintf(script, "%s '", before);
-    size_t length = strnlen(text, longest);
+static void put_truncated_text(FILE *script, const char *prefix, const char *text,
+                               size_t max_bytes) {
+    fprintf(script, "%s '", prefix);
+    size_t length = strnlen(text, max_bytes);
     for (size_t i = 0, valid = 0; i < length; i++) {
         valid = i < valid ? valid : i + text_valid_length(text + i, length - i);
         if (text[i] == '\'')
@@ -89,12 +90,12 @@ static void put_text_within(FILE *script, const char *before, const char *text, 
     fputc('\'', script);
 }
 
-static void put_text(FILE *script, const char *before, const char *text) {
-    put_text_within(script, before, text, LONGEST_TEXT);
+static void put_text(FILE *script, const char *prefix, const char *text) {
+    put_truncated_text(script, prefix, text, MAX_TEXT_BYTES);
 }
 
 static void put_style(FILE *script, const Series *series) {
-    const char *line = series->held                  ? "steps"
+    const char *line = series->stepped               ? "steps"
                        : series->mark == MARK_DASHES ? "lines dt 2"
                                                      : "lines";
     const char *style = series->mark == MARK_BAND
@@ -105,20 +106,20 @@ static void put_style(FILE *script, const Series *series) {
             series->mark == MARK_BAND ? "1:2:3" : "1:2", style,
             series->mark == MARK_LINE || series->mark == MARK_DASHES ? "2" : "1",
             series->mark == MARK_FAINT_LINE ? "b0" : "", colours[series->colour % PICTURE_COLOURS]);
-    put_text_within(script, " title", series->label ? series->label : "", LONGEST_LABEL);
+    put_truncated_text(script, " title", series->label ? series->label : "", MAX_LABEL_BYTES);
 }
 
 static void put_points(FILE *script, const Series *series) {
     for (size_t i = 0; i < series->count; i += 1 + series->count / MAX_POINTS)
         fprintf(script, "%.9g %.9g %.9g\n", value_of(series->x, i), value_of(series->y, i),
-                series->mark == MARK_BAND ? value_of(series->top, i) : 0);
-    if (series->held)
+                series->mark == MARK_BAND ? value_of(series->y_high, i) : 0);
+    if (series->stepped)
         fprintf(script, "%.9g %.9g 0\n", value_of(series->x, series->count),
                 value_of(series->y, series->count - 1));
     fputs("e\n", script);
 }
 
-static void put_map(FILE *script, Map map) {
+static void put_heat_map(FILE *script, HeatMap map) {
     put_text(script, "\nset ylabel", map.y_label);
     fputs("\nunset logscale y\nunset offsets\nset yrange [*:*] noextend\nplot '-' using 1:2:3 with "
           "image "
@@ -134,7 +135,7 @@ static void put_map(FILE *script, Map map) {
 }
 
 /* Whether the values come near zero and never pass it, as those of a density do. */
-static bool rests_on_zero(const Panel *panel) {
+static bool starts_at_zero(const Panel *panel) {
     double low = INFINITY;
     double high = 0;
     for (const Series *series = panel->series; series < panel->series + panel->count; series++) {
@@ -146,10 +147,10 @@ static bool rests_on_zero(const Panel *panel) {
     return low >= 0 && low < 0.1 * high;
 }
 
-static const char *y_axis_of(const Panel *panel) {
+static const char *y_axis_commands(const Panel *panel) {
     if (panel->log_scale)
         return "set offsets 0, 0, graph 0.03, graph 0.03\nset yrange [*:*] extend\nset logscale y";
-    return rests_on_zero(panel)
+    return starts_at_zero(panel)
                ? "unset logscale y\nset offsets 0, 0, graph 0.05, 0\nset yrange [0:*] noextend"
                : "unset logscale y\nset offsets 0, 0, graph 0.05, graph 0.05\nset yrange [*:*] "
                  "noextend";
@@ -177,14 +178,14 @@ static void put_panel(FILE *script, const Panel *panel) {
     put_text(script, "set title", panel->title);
     put_text(script, "\nset xlabel", panel->x_label);
     if (panel->map.value) {
-        put_map(script, panel->map);
+        put_heat_map(script, panel->map);
         return;
     }
     if (panel->series[0].mark == MARK_BAR) {
         put_bars(script, panel);
         return;
     }
-    fprintf(script, "\n%s\nplot ", y_axis_of(panel));
+    fprintf(script, "\n%s\nplot ", y_axis_commands(panel));
     for (int i = 0; i < panel->count; i++) {
         put_style(script, &panel->series[i]);
         fputs(i + 1 < panel->count ? ", " : "\n", script);
@@ -221,9 +222,9 @@ static bool write_script(const Picture *picture, const char *path, bool svg) {
 Status picture_draw(const Picture *picture, const char *draft, bool svg) {
     Arena *arena = picture->arena;
     const char *folder = NULL;
-    TRY(build_folder(arena, &folder));
-    const char *script = arena_print(arena, "%s/script", folder);
-    const char *log = arena_print(arena, "%s/log", folder);
+    TRY(build_temp_folder(arena, &folder));
+    const char *script = arena_printf(arena, "%s/script", folder);
+    const char *log = arena_printf(arena, "%s/log", folder);
     if (!write_script(picture, script, svg))
         return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folder, strerror(errno));
     bool succeeded = false;

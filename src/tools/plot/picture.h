@@ -17,15 +17,15 @@ typedef enum { MARK_LINE, MARK_FAINT_LINE, MARK_DASHES, MARK_DOTS, MARK_BAND, MA
 typedef struct {
     const double *value;
     size_t stride;
-} Column;
+} PlotArray;
 
 typedef struct {
     Mark mark;
     int colour;        /* from 0 */
     const char *label; /* or NULL */
-    bool held;         /* each y holds until the next x, so x has count + 1 values */
+    bool stepped;      /* each y holds until the next x, so x has count + 1 values */
     size_t count;
-    Column x, y, top; /* y_high is only for a band. A NaN in y leaves a gap */
+    PlotArray x, y, y_high; /* y_high is only for a band. A NaN in y leaves a gap */
 } Series;
 
 /* A value at each node of a uniform grid, drawn as a colour. */
@@ -33,7 +33,7 @@ typedef struct {
     const char *y_label;
     size_t columns, rows;
     const double *x, *y, *value; /* [columns], [rows] and [rows][columns] */
-} Map;
+} HeatMap;
 
 typedef struct Picture Picture;
 
@@ -41,15 +41,15 @@ Picture *picture_create(Arena *arena, const char *title);
 
 /* Starts a panel for the series that follow. Panels beyond PICTURE_MAX_PANELS are counted, but not
  * drawn. */
-void picture_panel(Picture *picture, const char *title, const char *x_label, bool log_scale);
+void picture_add_panel(Picture *picture, const char *title, const char *x_label, bool log_scale);
 
 /* The arrays must last until the picture is drawn. */
-void picture_add(Picture *picture, Series series);
+void picture_add_series(Picture *picture, Series series);
 
 /* Fills the current panel, which must have no series. The arrays must last until it is drawn. */
-void picture_map(Picture *picture, Map map);
+void picture_add_heat_map(Picture *picture, HeatMap map);
 
-int picture_panels(const Picture *picture);
+int picture_panel_count(const Picture *picture);
 
 /* Writes the picture, as SVG or else PNG, to the empty file `draft`. */
 Status picture_draw(const Picture *picture, const char *draft, bool svg);

@@ -13,7 +13,7 @@ enum { TIME, EPISODE, FIRST_FIELD };
 typedef struct {
     Names columns;
     double *value; /* [rows][columns] */
-    size_t rows, room;
+    size_t rows, capacity;
     int episodes;
     size_t start[EPISODES_DRAWN + 1]; /* each episode's first row */
 } Table;
@@ -30,23 +30,24 @@ static Status read_row(Arena *scratch, CsvLines *lines, Table *table) {
     if (cells.count == 0)
         return STATUS_OK;
     if (cells.count != table->columns.count)
-        return BAD_INPUT(lines->place, "this row has %d values, and the header %zu", cells.count,
+        return BAD_INPUT(lines->location, "this row has %d values, and the header %zu", cells.count,
                          width);
-    if (table->rows == table->room) {
-        table->room = 2 * table->room + 64;
-        table->value = must_exist(reallocarray(table->value, table->room, width * sizeof(double)));
+    if (table->rows == table->capacity) {
+        table->capacity = 2 * table->capacity + 64;
+        table->value =
+            check_allocation(reallocarray(table->value, table->capacity, width * sizeof(double)));
     }
     double *row = NK_ROW(table->value, table->rows, width);
     for (size_t i = 0; i < width; i++)
-        if (!csv_value(cells.name[i], &row[i]))
-            return BAD_INPUT(lines->place, "'%.60s' is not a number, in the column %s",
+        if (!csv_parse_value(cells.name[i], &row[i]))
+            return BAD_INPUT(lines->location, "'%.60s' is not a number, in the column %s",
                              cells.name[i], table->columns.name[i]);
     if (isnan(row[TIME] + row[EPISODE]))
         return STATUS_OK;
-    bool fresh = table->rows == 0 || row[EPISODE] != (row - width)[EPISODE];
-    lines->ended = fresh && table->episodes == EPISODES_DRAWN;
+    bool new_episode = table->rows == 0 || row[EPISODE] != (row - width)[EPISODE];
+    lines->ended = new_episode && table->episodes == EPISODES_DRAWN;
     if (!lines->ended) {
-        table->episodes += fresh;
+        table->episodes += new_episode;
         table->start[table->episodes] = ++table->rows;
     }
     return STATUS_OK;
@@ -58,8 +59,9 @@ static Status read_table(Arena *arena, CsvLines *lines, Table *table) {
     const char *const *name = table->columns.name;
     if (table->columns.count <= FIRST_FIELD || strcasecmp(name[TIME], "time") != 0 ||
         strcasecmp(name[EPISODE], "episode") != 0)
-        return BAD_INPUT(lines->place, "a table to plot starts with the columns time and episode, "
-                                       "separated by commas, as `simulate` writes it");
+        return BAD_INPUT(lines->location,
+                         "a table to plot starts with the columns time and episode, "
+                         "separated by commas, as `simulate` writes it");
     Status status = STATUS_OK;
     while (!lines->ended && status == STATUS_OK) {
         Arena scratch = {0};
@@ -67,7 +69,7 @@ static Status read_table(Arena *arena, CsvLines *lines, Table *table) {
         arena_release(&scratch);
     }
     if (status == STATUS_OK && table->rows == 0)
-        return BAD_INPUT((Place){lines->place.file, 0}, "this table has no rows");
+        return BAD_INPUT((Location){lines->location.file, 0}, "this table has no rows");
     return status;
 }
 
@@ -83,16 +85,16 @@ Status panels_of_table(Picture *picture, Arena *arena, const char *path) {
     TRY(status);
     size_t width = (size_t)table->columns.count;
     for (size_t column = FIRST_FIELD; column < width; column++) {
-        picture_panel(picture, table->columns.name[column], "time", false);
+        picture_add_panel(picture, table->columns.name[column], "time", false);
         for (int episode = table->episodes - 1; episode >= 0; episode--) {
             const double *first = NK_ROW(table->value, table->start[episode], width);
             size_t rows = table->start[episode + 1] - table->start[episode];
-            picture_add(picture, (Series){.mark = rows < 3      ? MARK_DOTS
-                                                  : episode > 0 ? MARK_FAINT_LINE
-                                                                : MARK_LINE,
-                                          .count = rows,
-                                          .x = {first + TIME, width},
-                                          .y = {first + column, width}});
+            picture_add_series(picture, (Series){.mark = rows < 3      ? MARK_DOTS
+                                                         : episode > 0 ? MARK_FAINT_LINE
+                                                                       : MARK_LINE,
+                                                 .count = rows,
+                                                 .x = {first + TIME, width},
+                                                 .y = {first + column, width}});
         }
     }
     return STATUS_OK;

@@ -5,49 +5,49 @@
 
 enum { WORD = 4, IMAGE_SPAN = 64 << 20 };
 
-typedef enum { PLAIN_READ, PLAIN_WRITE, ATOMIC_READ, ATOMIC_WRITE } Kind;
+typedef enum { PLAIN_READ, PLAIN_WRITE, ATOMIC_READ, ATOMIC_WRITE } AccessKind;
 
 typedef struct {
     uint32_t time; /* 0 if there has been no access */
     uint32_t thread : 31, atomic : 1;
-} Use;
+} Access;
 
 /* The last accesses to a word. Two reads are kept, so that a writer's own read cannot hide another
  * thread's. */
 typedef struct {
-    Use write, read[2];
+    Access write, read[2];
 } History;
 
-static bool ordered_before(Use use, bool shared) {
-    uint32_t in_block = use.thread - running.block_first;
-    if (use.time < running.launched || use.thread == running.id)
+static bool ordered_before(Access access, bool shared) {
+    uint32_t in_block = access.thread - running.block_first;
+    if (access.time < running.launch_time || access.thread == running.id)
         return true;
     /* Another block has its own shared memory. */
     if (in_block >= running.grid->width * running.grid->height)
         return shared;
-    return use.time < running.block_met ||
-           (use.thread / WARP == running.id / WARP && use.time < running.warp_met);
+    return access.time < running.block_barrier_time ||
+           (access.thread / WARP == running.id / WARP && access.time < running.warp_barrier_time);
 }
 
-static bool clashes(Use earlier, Use own, bool shared) {
-    return !ordered_before(earlier, shared) && !(earlier.atomic && own.atomic);
+static bool races(Access earlier, Access current, bool shared) {
+    return !ordered_before(earlier, shared) && !(earlier.atomic && current.atomic);
 }
 
-static void note(History *history, Kind kind, bool shared, const void *code) {
-    Use own = {running.now, running.id, kind >= ATOMIC_READ};
+static void record_access(History *history, AccessKind kind, bool shared, const void *code) {
+    Access current = {running.now, running.id, kind >= ATOMIC_READ};
     bool writing = kind == PLAIN_WRITE || kind == ATOMIC_WRITE;
-    if (clashes(history->write, own, shared))
+    if (races(history->write, current, shared))
         threads_fault("a race with an earlier write", code);
     if (!writing) {
-        history->read[!ordered_before(history->read[0], shared)] = own;
+        history->read[!ordered_before(history->read[0], shared)] = current;
         return;
     }
-    if (clashes(history->read[0], own, shared) || clashes(history->read[1], own, shared))
+    if (races(history->read[0], current, shared) || races(history->read[1], current, shared))
         threads_fault("a race with an earlier read", code);
-    history->write = own;
+    history->write = current;
 }
 
-static void watch(const void *address, size_t bytes, Kind kind, const void *code) {
+static void check_access(const void *address, size_t bytes, AccessKind kind, const void *code) {
     static History *on_device, *in_image;
     const char *first = address;
     if (!running.grid || (first >= running.stack && first < running.stack_end)) {
@@ -68,13 +68,13 @@ static void watch(const void *address, size_t bytes, Kind kind, const void *code
     size_t offset = (size_t)(first - (shared ? function->image : device_base));
     History *history = shared ? in_image : on_device;
     for (size_t word = offset / WORD; word <= (offset + bytes - 1) / WORD; word++)
-        note(&history[word], kind, shared, code);
+        record_access(&history[word], kind, shared, code);
 }
 
 #define HOOK(name, bytes, kind)                                                                    \
     EXPORTED void hook_##name(const void *address) __asm__("__tsan_" #name);                       \
     void hook_##name(const void *address) {                                                        \
-        watch(address, bytes, kind, __builtin_return_address(0));                                  \
+        check_access(address, bytes, kind, __builtin_return_address(0));                           \
     }
 #define HOOKS(bytes) HOOK(read##bytes, bytes, PLAIN_READ) HOOK(write##bytes, bytes, PLAIN_WRITE)
 HOOKS(1)
@@ -87,7 +87,7 @@ HOOK(volatile_read4, 4, ATOMIC_READ)
 #define RANGE_HOOK(name, kind)                                                                     \
     EXPORTED void hook_##name(const void *address, size_t bytes) __asm__("__tsan_" #name);         \
     void hook_##name(const void *address, size_t bytes) {                                          \
-        watch(address, bytes, kind, __builtin_return_address(0));                                  \
+        check_access(address, bytes, kind, __builtin_return_address(0));                           \
     }
 RANGE_HOOK(read_range, PLAIN_READ)
 RANGE_HOOK(write_range, PLAIN_WRITE)
@@ -98,5 +98,5 @@ void hook_init(void) {
 
 /* Called before an atomic operation, which needs nothing more as fibres take turns. */
 EXPORTED void stand_in_atomic(const int *address) {
-    watch(address, sizeof *address, ATOMIC_WRITE, __builtin_return_address(0));
+    check_access(address, sizeof *address, ATOMIC_WRITE, __builtin_return_address(0));
 }

@@ -36,7 +36,7 @@ cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void *device, size_t
     return 0;
 }
 
-static bool run_product(const PolicySession *task) {
+static bool run_product(const StreamTask *task) {
     enum { M, N, K, LDA, LDB, LDC, FORMS, BETA };
     const size_t *number = task->number;
     counts.products++;
@@ -61,8 +61,8 @@ cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t a_form,
     REQUIRE(a_form == CUBLAS_OP_N ? holds_matrix(a, m, k, lda) : holds_matrix(a, k, m, lda));
     REQUIRE(b_form == CUBLAS_OP_N ? holds_matrix(b, k, n, ldb) : holds_matrix(b, n, k, ldb));
     REQUIRE(holds_matrix(c, m, n, ldc) && c != a && c != b);
-    return stream_add(handle->stream, (PolicySession){run_product,
-                                                      {(void *)a, (void *)b, c},
-                                                      {m, n, k, lda, ldb, ldc, a_form + 2 * b_form,
-                                                       (size_t)*beta}});
+    return stream_add(handle->stream,
+                      (StreamTask){run_product,
+                                   {(void *)a, (void *)b, c},
+                                   {m, n, k, lda, ldb, ldc, a_form + 2 * b_form, (size_t)*beta}});
 }

@@ -16,12 +16,12 @@ Counts counts = {.gpu = -1};
 static int visible[MAX_GPUS], visible_count, contexts;
 static double log_factor;
 
-double setting(const char *name, double otherwise) {
+double env_number(const char *name, double default_value) {
     const char *text = getenv(name);
-    return text ? strtod(text, NULL) : otherwise;
+    return text ? strtod(text, NULL) : default_value;
 }
 
-void broken_rule(const char *call, const char *rule) {
+void require_failed(const char *call, const char *rule) {
     fprintf(stderr, "stand-in: %s requires %s\n", call, rule);
     abort();
 }
@@ -35,14 +35,14 @@ __attribute__((destructor)) static void write_log(void) {
     fprintf(file,
             "{\"rank\": %g, \"gpu\": %d, \"kernels\": %ld, \"products\": %ld, \"waits\": %ld, "
             "\"graph_launches\": %ld, \"reductions\": %ld, \"sends\": %ld}\n",
-            setting("OMPI_COMM_WORLD_RANK", 0), counts.gpu, counts.kernels, counts.products,
+            env_number("OMPI_COMM_WORLD_RANK", 0), counts.gpu, counts.kernels, counts.products,
             counts.waits, counts.graph_launches, counts.reductions, counts.sends);
     fclose(file);
 }
 
 CUresult cuInit(unsigned flags) {
     REQUIRE(flags == 0);
-    int gpus = (int)setting("STAND_IN_GPUS", 0);
+    int gpus = (int)env_number("STAND_IN_GPUS", 0);
     const char *allowed = getenv("CUDA_VISIBLE_DEVICES");
     for (visible_count = 0; visible_count < gpus && visible_count < MAX_GPUS; visible_count++) {
         char *end = NULL;
@@ -61,7 +61,7 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
 }
 
 CUresult cuDriverGetVersion(int *version) {
-    *version = (int)setting("STAND_IN_DRIVER", 13000);
+    *version = (int)env_number("STAND_IN_DRIVER", 13000);
     return 0;
 }
 
@@ -94,10 +94,10 @@ static int architecture(CUdevice device) {
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
     *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? architecture(device) / 10
              : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
-                 ? (int)setting("STAND_IN_PROCESSORS", 1)
+                 ? (int)env_number("STAND_IN_PROCESSORS", 1)
              : which == CU_DEVICE_ATTRIBUTE_CLOCK_RATE ? 1500000
              : which == CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
-                 ? (int)setting("STAND_IN_FP64_RATIO", 2)
+                 ? (int)env_number("STAND_IN_FP64_RATIO", 2)
                  : 0;
     return 0;
 }
@@ -118,7 +118,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
 
 CUresult cuCtxSetCurrent(CUcontext context) {
     counts.gpu = *(int *)context;
-    log_factor = counts.gpu == setting("STAND_IN_WRONG_GPU", -1) ? 1.1 : 1;
+    log_factor = counts.gpu == env_number("STAND_IN_WRONG_GPU", -1) ? 1.1 : 1;
     return 0;
 }
 
@@ -146,8 +146,8 @@ struct CUmod_st {
 
 /* The image is a shared object from nvrtc.c, and ends with its section headers. */
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
-    const Elf64_Ehdr *head = image;
-    size_t size = head->e_shoff + (size_t)head->e_shnum * head->e_shentsize;
+    const Elf64_Ehdr *header = image;
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     CUmodule own = calloc(1, sizeof *own);
     REQUIRE(own && contexts > 0);
     own->file = memfd_create("kernels", MFD_CLOEXEC);

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 256, PAGE = 4096, MAX_SPOILT = 1 << 20 };
+enum { ALIGNMENT = 256, PAGE = 4096, MAX_POISONED = 1 << 20 };
 
 char *device_base;
 static bool *live; /* [DEVICE_SPAN] */
-static size_t used = ALIGNMENT, held;
+static size_t used = ALIGNMENT, live_bytes;
 
 void memory_expose(bool exposed) {
     size_t bytes = (used / PAGE + 1) * PAGE;
@@ -34,8 +34,8 @@ void *zeroed_pages(size_t bytes) {
 
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     REQUIRE(counts.gpu >= 0);
-    *total_bytes = (size_t)setting("STAND_IN_MEMORY", 4e9);
-    *free_bytes = *total_bytes - held;
+    *total_bytes = (size_t)env_number("STAND_IN_MEMORY", 4e9);
+    *free_bytes = *total_bytes - live_bytes;
     return 0;
 }
 
@@ -45,17 +45,17 @@ CUresult cuMemAlloc_v2(CUdeviceptr *device, size_t bytes) {
         device_base = zeroed_pages(DEVICE_SPAN);
         live = zeroed_pages(DEVICE_SPAN);
     }
-    if ((double)(held + bytes) > setting("STAND_IN_MEMORY", 4e9))
+    if ((double)(live_bytes + bytes) > env_number("STAND_IN_MEMORY", 4e9))
         return CUDA_ERROR_OUT_OF_MEMORY;
     size_t offset = used;
     used += (bytes / ALIGNMENT + 2) * ALIGNMENT;
     REQUIRE(used < DEVICE_SPAN - PAGE);
-    held += bytes;
+    live_bytes += bytes;
     memset(live + offset, true, bytes);
     /* A GPU does not clear new memory, so fill it with bytes that read as NaNs. Every page in use
      * slows memory_expose, so a large array gets only one page of them. */
     memory_expose(true);
-    memset(device_base + offset, 0xFF, bytes < MAX_SPOILT ? bytes : PAGE);
+    memset(device_base + offset, 0xFF, bytes < MAX_POISONED ? bytes : PAGE);
     memory_expose(false);
     *device = (CUdeviceptr)(device_base + offset);
     return 0;
@@ -66,7 +66,7 @@ CUresult cuMemFree_v2(CUdeviceptr device) {
     REQUIRE(offset < used && live[offset] && !live[offset - 1] && !stream_any_busy());
     size_t bytes = strlen((const char *)live + offset);
     memset(live + offset, false, bytes);
-    held -= bytes;
+    live_bytes -= bytes;
     size_t whole_pages = (offset / PAGE + 1) * PAGE;
     if (offset + bytes > whole_pages)
         madvise(device_base + whole_pages, (offset + bytes - whole_pages) / PAGE * PAGE,

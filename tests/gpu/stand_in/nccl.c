@@ -27,7 +27,7 @@ static struct ncclComm {
     bool stalled;       /* the stream holds an operation that will never end */
     CUstream stream;
     int task_count, transfer_count;
-    PolicySession task[MAX_IN_GROUP]; /* not on the stream yet */
+    StreamTask task[MAX_IN_GROUP]; /* not on the stream yet */
     Transfer transfer[MAX_IN_GROUP];
     MPI_Request request[MAX_IN_GROUP];
 } link_state;
@@ -37,7 +37,7 @@ static int group_depth;
 static bool has_fault(int rank, const char *kind) {
     const char *fault = getenv("STAND_IN_NCCL_FAULT");
     return rank == 1 && fault && strstr(fault, kind) &&
-           (double)link_state.operations >= setting("STAND_IN_NCCL_AFTER", START);
+           (double)link_state.operations >= env_number("STAND_IN_NCCL_AFTER", START);
 }
 
 /* Submits the pending tasks, and returns the NCCL call's result. An injected fault drops them. */
@@ -137,14 +137,14 @@ static void *begin_transfer(void *device, size_t bytes, bool received, MPI_Reque
     return memcpy(host, device, bytes);
 }
 
-static void add_task(ncclComm_t ranks, CUstream stream, PolicySession task) {
+static void add_task(ncclComm_t ranks, CUstream stream, StreamTask task) {
     REQUIRE(ranks && counts.links == 1 && ranks->polls_left == 0 && ranks->state == 0);
     REQUIRE(ranks->task_count < MAX_IN_GROUP);
     ranks->stream = stream;
     ranks->task[ranks->task_count++] = task;
 }
 
-static bool run_reduction(const PolicySession *task) {
+static bool run_reduction(const StreamTask *task) {
     MPI_Request *request = NULL;
     void *host = begin_transfer(task->memory[0], task->number[0] * sizeof(int64_t), true, &request);
     counts.reductions++;
@@ -158,11 +158,11 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
                            ncclRedOp_t rule, ncclComm_t ranks, CUstream stream) {
     REQUIRE(group_depth == 0 && from == to && memory_is_live(to, count * sizeof(int64_t)));
     REQUIRE((type == ncclInt64 || type == ncclFloat64) && (rule == ncclSum || rule == ncclMax));
-    add_task(ranks, stream, (PolicySession){run_reduction, {to}, {count, type, rule}});
+    add_task(ranks, stream, (StreamTask){run_reduction, {to}, {count, type, rule}});
     return submit(ranks);
 }
 
-static bool run_transfer(const PolicySession *task) {
+static bool run_transfer(const StreamTask *task) {
     int bytes = (int)task->number[0];
     int peer = (int)task->number[1];
     bool sent = task->number[2];
@@ -176,7 +176,7 @@ static bool run_transfer(const PolicySession *task) {
     return true;
 }
 
-static ncclResult_t add_transfer(PolicySession task, ncclDataType_t type, ncclComm_t ranks,
+static ncclResult_t add_transfer(StreamTask task, ncclDataType_t type, ncclComm_t ranks,
                                  CUstream stream) {
     REQUIRE(group_depth > 0 && type == ncclUint8 && memory_is_live(task.memory[0], task.number[0]));
     add_task(ranks, stream, task);
@@ -185,13 +185,13 @@ static ncclResult_t add_transfer(PolicySession task, ncclDataType_t type, ncclCo
 
 ncclResult_t ncclSend(const void *from, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t ranks, CUstream stream) {
-    return add_transfer((PolicySession){run_transfer, {(void *)from}, {count, peer, true}}, type,
+    return add_transfer((StreamTask){run_transfer, {(void *)from}, {count, peer, true}}, type,
                         ranks, stream);
 }
 
 ncclResult_t ncclRecv(void *to, size_t count, ncclDataType_t type, int peer, ncclComm_t ranks,
                       CUstream stream) {
-    return add_transfer((PolicySession){run_transfer, {to}, {count, peer, false}}, type, ranks,
+    return add_transfer((StreamTask){run_transfer, {to}, {count, peer, false}}, type, ranks,
                         stream);
 }
 

@@ -20,7 +20,7 @@ struct NvrtcProgram {
 /* No real NVRTC has such a version, so the cache never confuses its builds with the stand-in's. */
 nvrtcResult nvrtcVersion(int *major, int *minor) {
     *major = 13;
-    *minor = 910 + (int)setting("STAND_IN_UNWATCHED", 0);
+    *minor = 910 + (int)env_number("STAND_IN_UNWATCHED", 0);
     return 0;
 }
 
@@ -52,10 +52,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
     REQUIRE(dladdr(&counts, &self));
     setenv("STAND_IN_LIBRARY", self.dli_fname, 1);
     pid_t child = 0;
-    int ending = 0;
+    int exit_status = 0;
     REQUIRE(posix_spawn(&child, words[0], NULL, NULL, (char *const *)words, environ) == 0);
-    waitpid(child, &ending, 0);
-    return ending ? NVRTC_ERROR_COMPILATION : 0;
+    waitpid(child, &exit_status, 0);
+    return exit_status ? NVRTC_ERROR_COMPILATION : 0;
 }
 
 /* Returns the size of the compiler's output file with this suffix, and copies it to `out` if that

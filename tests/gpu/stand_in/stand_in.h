@@ -32,15 +32,15 @@ GPU_CALLS(DECLARE_CALL)
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { WARP = 32, MAX_THREADS = NK_LARGEST_TEAM, LAUNCH_FAILED = 719 };
+enum { WARP = 32, MAX_THREADS = NK_MAX_TEAM_SIZE, LAUNCH_FAILED = 719 };
 
 /* driver.c */
 
-double setting(const char *name, double otherwise);
+double env_number(const char *name, double default_value);
 
 /* Ends the program if the host code has broken a rule of the libraries. */
-#define REQUIRE(rule) ((rule) ? (void)0 : broken_rule(__func__, #rule))
-void broken_rule(const char *call, const char *rule) __attribute__((noreturn));
+#define REQUIRE(rule) ((rule) ? (void)0 : require_failed(__func__, #rule))
+void require_failed(const char *call, const char *rule) __attribute__((noreturn));
 
 typedef struct {
     int gpu;   /* the current context's device, as the node numbers it, or -1 */
@@ -63,13 +63,13 @@ void memory_expose(bool exposed);
 
 /* stream.c: work is queued in a stream, and runs only when the host waits for it. */
 
-typedef struct PolicySession {
-    bool (*run)(const struct PolicySession *); /* false if the device has failed */
+typedef struct StreamTask {
+    bool (*run)(const struct StreamTask *); /* false if the device has failed */
     void *memory[3];
     size_t number[8];
-} PolicySession;
+} StreamTask;
 
-CUresult stream_add(CUstream stream, PolicySession task);
+CUresult stream_add(CUstream stream, StreamTask task);
 bool stream_any_busy(void);
 
 /* nccl.c */
@@ -100,10 +100,10 @@ bool threads_run(const Grid *grid);
 typedef struct {
     const Grid *grid;
     uint32_t id, block_first; /* indices in the grid: its own, and its block's first thread's */
-    uint32_t now, launched, block_met, warp_met;
+    uint32_t now, launch_time, block_barrier_time, warp_barrier_time;
     char *stack, *stack_end;
-} Running;
-extern Running running;
+} RunningThread;
+extern RunningThread running;
 
 /* Ends the launch. `code` is where in the kernel it went wrong. */
 void threads_fault(const char *what, const void *code) __attribute__((noreturn));

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 struct CUgraph_st {
-    size_t count, room;
-    PolicySession *task;
+    size_t count, capacity;
+    StreamTask *task;
 };
 
 struct CUstream_st {
@@ -16,28 +16,28 @@ struct CUstream_st {
     CUgraph captured; /* while capturing */
 };
 
-static size_t waiting_in_all;
+static size_t total_waiting;
 static bool failed;
 
-static void append(CUgraph list, PolicySession task) {
-    if (list->count == list->room) {
-        list->room = 2 * list->room + 64;
-        PolicySession *grown = realloc(list->task, list->room * sizeof task);
+static void append(CUgraph list, StreamTask task) {
+    if (list->count == list->capacity) {
+        list->capacity = 2 * list->capacity + 64;
+        StreamTask *grown = realloc(list->task, list->capacity * sizeof task);
         REQUIRE(grown);
         list->task = grown;
     }
     list->task[list->count++] = task;
 }
 
-CUresult stream_add(CUstream stream, PolicySession task) {
+CUresult stream_add(CUstream stream, StreamTask task) {
     REQUIRE(stream && "a stream of Nestor's own");
     append(stream->captured ? stream->captured : &stream->waiting, task);
-    waiting_in_all += !stream->captured;
+    total_waiting += !stream->captured;
     return 0;
 }
 
 bool stream_any_busy(void) {
-    return waiting_in_all > 0 && !failed;
+    return total_waiting > 0 && !failed;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -59,7 +59,7 @@ static CUresult run_waiting(CUstream stream) {
     for (size_t i = 0; i < stream->waiting.count && !failed; i++)
         failed = !stream->waiting.task[i].run(&stream->waiting.task[i]);
     memory_expose(false);
-    waiting_in_all -= stream->waiting.count;
+    total_waiting -= stream->waiting.count;
     stream->waiting.count = 0;
     return failed ? LAUNCH_FAILED : 0;
 }
@@ -120,16 +120,16 @@ static char *pointer(CUdeviceptr device) {
     return device_base + (device - (CUdeviceptr)device_base);
 }
 
-static bool run_fill(const PolicySession *task) {
+static bool run_fill(const StreamTask *task) {
     REQUIRE(memory_is_live(task->memory[0], task->number[0]));
     return memset(task->memory[0], (int)task->number[1], task->number[0]);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr device, unsigned char value, size_t bytes, CUstream stream) {
-    return stream_add(stream, (PolicySession){run_fill, {pointer(device)}, {bytes, value}});
+    return stream_add(stream, (StreamTask){run_fill, {pointer(device)}, {bytes, value}});
 }
 
-static bool run_copy(const PolicySession *task) {
+static bool run_copy(const StreamTask *task) {
     return memcpy(task->memory[0], task->memory[1], task->number[0]);
 }
 
@@ -137,20 +137,20 @@ static bool run_copy(const PolicySession *task) {
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr device, const void *host, size_t bytes, CUstream stream) {
     REQUIRE(!stream->captured && memory_is_live(pointer(device), bytes) &&
             !memory_is_live(host, 1));
-    return stream_add(stream, (PolicySession){run_copy, {pointer(device), (void *)host}, {bytes}});
+    return stream_add(stream, (StreamTask){run_copy, {pointer(device), (void *)host}, {bytes}});
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *host, CUdeviceptr device, size_t bytes, CUstream stream) {
     REQUIRE(!stream->captured && memory_is_live(pointer(device), bytes) &&
             !memory_is_live(host, 1));
-    return stream_add(stream, (PolicySession){run_copy, {host, pointer(device)}, {bytes}});
+    return stream_add(stream, (StreamTask){run_copy, {host, pointer(device)}, {bytes}});
 }
 
-static bool run_kernel(const PolicySession *task) {
+static bool run_kernel(const StreamTask *task) {
     const size_t *number = task->number;
-    if ((double)counts.kernels == setting("STAND_IN_PAUSE_AFTER", -1) && counts.gpu == 1)
-        sleep((unsigned)setting("STAND_IN_PAUSE", 0));
-    if ((double)++counts.kernels > setting("STAND_IN_FAIL_AFTER", 1e18) && counts.gpu == 0)
+    if ((double)counts.kernels == env_number("STAND_IN_PAUSE_AFTER", -1) && counts.gpu == 1)
+        sleep((unsigned)env_number("STAND_IN_PAUSE", 0));
+    if ((double)++counts.kernels > env_number("STAND_IN_FAIL_AFTER", 1e18) && counts.gpu == 0)
         return false;
     return threads_run(&(Grid){task->memory[0], task->memory[1], (int)number[0], (int)number[1],
                                (unsigned)number[2], (unsigned)number[3], (unsigned)number[4]});
@@ -166,8 +166,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     REQUIRE(block_x * block_y > 0 && block_x * block_y <= MAX_THREADS && block_z == 1);
     REQUIRE(block_x * block_y % WARP == 0 && shared_bytes == 0 && !extra);
     return stream_add(stream,
-                      (PolicySession){run_kernel,
-                                      {function, *(void **)parameters[0]},
-                                      {(size_t) * (int *)parameters[1],
-                                       (size_t) * (int *)parameters[2], grid_x, block_x, block_y}});
+                      (StreamTask){run_kernel,
+                                   {function, *(void **)parameters[0]},
+                                   {(size_t) * (int *)parameters[1],
+                                    (size_t) * (int *)parameters[2], grid_x, block_x, block_y}});
 }

@@ -7,14 +7,15 @@
 /* mean + jacobian x normals. The sizes are constants, so that the loops over them unroll. */
 typedef struct {
     int rows, columns;
-    double *mean;  /* [rows] */
-    double *slope; /* [rows][columns] */
+    double *mean;     /* [rows] */
+    double *jacobian; /* [rows][columns] */
 } NkAffine;
 
 NESTOR_INLINE double nk_affine_covariance(NkAffine values, int first, int second) {
     double sum = 0;
     NK_UNROLLED (k, values.columns) {
-        sum += values.slope[first * values.columns + k] * values.slope[second * values.columns + k];
+        sum += values.jacobian[first * values.columns + k] *
+               values.jacobian[second * values.columns + k];
     }
     return sum;
 }
@@ -22,19 +23,20 @@ NESTOR_INLINE double nk_affine_covariance(NkAffine values, int first, int second
 /* Conditions the later rows on row `observed` being 0, up to normal noise of this sd, by Potter's
  * square-root update. Returns that row's variance, noise included. If it is infinite or at most
  * `min_variance`, nothing changes. */
-NESTOR_INLINE double nk_affine_take(NkAffine values, int taken, double sd, double least) {
-    double variance = nk_affine_covariance(values, taken, taken) + sd * sd;
-    double divisor = variance > least ? variance : INFINITY;
-    double pull = values.mean[taken] / divisor;
+NESTOR_INLINE double nk_affine_condition(NkAffine values, int observed, double sd,
+                                         double min_variance) {
+    double variance = nk_affine_covariance(values, observed, observed) + sd * sd;
+    double divisor = variance > min_variance ? variance : INFINITY;
+    double scaled_mean = values.mean[observed] / divisor;
     double shrink = 1 / (divisor + (sd > 0 ? sd * sqrt(variance) : 0));
     NK_UNROLLED (row, values.rows) {
-        if (row <= taken)
+        if (row <= observed)
             continue;
-        double shared = nk_affine_covariance(values, row, taken);
-        values.mean[row] -= shared * pull;
+        double covariance = nk_affine_covariance(values, row, observed);
+        values.mean[row] -= covariance * scaled_mean;
         NK_UNROLLED (k, values.columns) {
-            values.slope[row * values.columns + k] -=
-                shared * shrink * values.slope[taken * values.columns + k];
+            values.jacobian[row * values.columns + k] -=
+                covariance * shrink * values.jacobian[observed * values.columns + k];
         }
     }
     return variance;

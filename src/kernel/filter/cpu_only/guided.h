@@ -3,99 +3,102 @@
 #ifndef NK_FILTER_CPU_ONLY_GUIDED_H
 #define NK_FILTER_CPU_ONLY_GUIDED_H
 
-#include "kernel/filter/cpu_only/guide.h"
+#include "kernel/filter/cpu_only/proposal.h"
 
-/* The two loops of guide.h, specialised for one kind of target. */
+/* The two loops of proposal.h, specialised for one kind of target. */
 typedef struct {
-    void (*aim)(const NkParticleSet *swarm, int row);
-    void (*move)(const NkParticleSet *swarm, const NkMove *move);
-} NkGuider;
+    void (*gauss_newton)(const NkParticleSet *set, int time_index);
+    void (*propose)(const NkParticleSet *set, const NkBlockPass *pass);
+} NkGuideLoops;
 
 /* Reweights the particles by the predictive likelihoods in log_increment, and saves the logs of the
  * factors in the look-ahead row. A fraction of the mean is added to each, so that a misjudged
  * particle is not lost. */
-NK_STAGE void nk_look_ahead(NkParticleSet *swarm, int row) {
-    const int size = swarm->size & -NK_VECTOR;
-    const double *weight = swarm->weight;
-    double defence = swarm->args->guidance.defence;
-    double *lead = nk_more(swarm, NK_LEAD);
-    double *fresh = swarm->fresh;
+NK_STAGE void nk_look_ahead(NkParticleSet *set, int time_index) {
+    const int size = set->size & -NK_VECTOR;
+    const double *weight = set->weight;
+    double defensive_fraction = set->args->guidance.defensive_fraction;
+    double *look_ahead = nk_extra_row(set, NK_LOOK_AHEAD_ROW);
+    double *log_increment = set->log_increment;
     NK_LANES (lane, size) {
-        lead[lane] = fresh[lane];
-        fresh[lane] = fresh[lane] == fresh[lane] ? fresh[lane] : -INFINITY;
+        look_ahead[lane] = log_increment[lane];
+        log_increment[lane] =
+            log_increment[lane] == log_increment[lane] ? log_increment[lane] : -INFINITY;
     }
-    double peak = nk_live_peak(swarm);
+    double peak = nk_max_increment(set);
     double mean = 0;
     peak = peak > -INFINITY ? peak : 0;
     NK_LANES_SUM (lane, size, mean) {
-        fresh[lane] = nestor_exp_weight(lead[lane] < peak ? lead[lane] - peak : 0);
-        mean += weight[lane] * fresh[lane];
+        log_increment[lane] =
+            nestor_exp_weight(look_ahead[lane] < peak ? look_ahead[lane] - peak : 0);
+        mean += weight[lane] * log_increment[lane];
     }
-    double least = defence * mean * swarm->standing.scale + 1e-300;
+    double minimum = defensive_fraction * mean * set->status.weight_scale + 1e-300;
     NK_LANES (lane, size) {
-        lead[lane] = fresh[lane] = nestor_rough_log(fresh[lane] + least);
+        look_ahead[lane] = log_increment[lane] = nestor_fast_log(log_increment[lane] + minimum);
     }
-    nk_weigh(swarm, row, nk_live_peak(swarm));
+    nk_reweight(set, time_index, nk_max_increment(set));
 }
 
 /* Returns the ESS on which the decision to resample was based. */
-NK_STAGE double nk_guided_step(NkParticleSet *swarm, int row, NkGuider guider) {
-    const NkFilterBatchArgs *args = swarm->args;
-    bool looks_ahead = args->guidance.looks_ahead && args->record.row[row].substeps > 0;
-    double *lead = nk_more(swarm, NK_LEAD);
-    nk_clear_counters(swarm, row);
-    nk_fill(lead, 0, (NK_AIM + NK_N) * swarm->size);
-    for (int aim = 0; aim < args->guidance.aims || (aim == 0 && looks_ahead); aim++)
-        guider.aim(swarm, row);
+NK_STAGE double nk_guided_step(NkParticleSet *set, int time_index, NkGuideLoops loops) {
+    const NkFilterBatchArgs *args = set->args;
+    bool looks_ahead = args->guidance.looks_ahead && args->series.point[time_index].substeps > 0;
+    double *look_ahead = nk_extra_row(set, NK_LOOK_AHEAD_ROW);
+    nk_clear_counters(set, time_index);
+    nk_fill(look_ahead, 0, (NK_NOISE_ROWS + NK_N) * set->size);
+    for (int step = 0; step < args->guidance.gauss_newton_steps || (step == 0 && looks_ahead);
+         step++)
+        loops.gauss_newton(set, time_index);
     if (looks_ahead)
-        nk_look_ahead(swarm, row);
-    double ess = args->record.row[row].substeps > 0 ? swarm->standing.ess : 1;
-    bool resampled = nk_renew(swarm, row, false);
-    NkMove move = nk_open_move(swarm, row, 0);
-    guider.move(swarm, &move);
-    double peak = nk_screen(swarm, &move, false);
-    if (peak > -INFINITY && !args->record.row[row].blank)
-        peak = nk_observe_swarm(swarm, row, false);
-    NK_LANES (lane, swarm->size) {
-        swarm->fresh[lane] += lead[lane];
+        nk_look_ahead(set, time_index);
+    double ess = args->series.point[time_index].substeps > 0 ? set->status.ess : 1;
+    bool resampled = nk_resample_if_needed(set, time_index, false);
+    NkBlockPass pass = nk_begin_move(set, time_index, 0);
+    loops.propose(set, &pass);
+    double peak = nk_screen_increments(set, &pass, false);
+    if (peak > -INFINITY && !args->series.point[time_index].unobserved)
+        peak = nk_observe_set(set, time_index, false);
+    NK_LANES (lane, set->size) {
+        set->log_increment[lane] += look_ahead[lane];
     }
-    nk_weigh(swarm, row, peak > -INFINITY ? nk_live_peak(swarm) : peak);
+    nk_reweight(set, time_index, peak > -INFINITY ? nk_max_increment(set) : peak);
     if (args->history)
-        nk_remember(swarm, row, resampled);
+        nk_store_frame(set, time_index, resampled);
     return ess;
 }
 
-#define NK_DEFINE_GUIDER(name, twisted)                                                            \
-    NK_HOT void nk_aim_##name(const NkParticleSet *swarm, int row) {                               \
-        if (nk_moving_block(&swarm->args->record, row) == NK_INITIAL)                              \
-            nk_aim_lanes(swarm, row, NK_INITIAL, twisted);                                         \
+#define NK_DEFINE_GUIDE_LOOPS(name, twisted)                                                       \
+    NK_HOT void nk_gauss_newton_##name(const NkParticleSet *set, int time_index) {                 \
+        if (nk_move_block(&set->args->series, time_index) == NK_INITIAL)                           \
+            nk_gauss_newton_lanes(set, time_index, NK_INITIAL, twisted);                           \
         else                                                                                       \
-            nk_aim_lanes(swarm, row, NK_TRANSITION, twisted);                                      \
+            nk_gauss_newton_lanes(set, time_index, NK_TRANSITION, twisted);                        \
     }                                                                                              \
-    NK_HOT void nk_move_##name(const NkParticleSet *swarm, const NkMove *move) {                   \
-        if (move->block == NK_INITIAL)                                                             \
-            nk_guide_lanes(swarm, move, NK_INITIAL, twisted);                                      \
+    NK_HOT void nk_propose_##name(const NkParticleSet *set, const NkBlockPass *pass) {             \
+        if (pass->block == NK_INITIAL)                                                             \
+            nk_propose_lanes(set, pass, NK_INITIAL, twisted);                                      \
         else                                                                                       \
-            nk_guide_lanes(swarm, move, NK_TRANSITION, twisted);                                   \
+            nk_propose_lanes(set, pass, NK_TRANSITION, twisted);                                   \
     }
 
-NK_DEFINE_GUIDER(by_data, false)
+NK_DEFINE_GUIDE_LOOPS(by_data, false)
 
 NESTOR_INLINE void nk_guided_filter(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_open_swarm(args, index);
-    NkGuider guider = {nk_aim_by_data, nk_move_by_data};
-    for (int row = args->first; row < args->end; row++) {
+    NkParticleSet set = nk_open_set(args, index);
+    NkGuideLoops loops = {nk_gauss_newton_by_data, nk_propose_by_data};
+    for (int time_index = args->first; time_index < args->end; time_index++) {
         double ess = 1;
-        if (nk_is_alive(&swarm) && args->record.row[row].blank)
-            nk_bootstrap_step(&swarm, row);
-        else if (nk_is_alive(&swarm))
-            ess = nk_guided_step(&swarm, row, guider);
+        if (nk_is_alive(&set) && args->series.point[time_index].unobserved)
+            nk_bootstrap_step(&set, time_index);
+        else if (nk_is_alive(&set))
+            ess = nk_guided_step(&set, time_index, loops);
         /* After a look-ahead, equally weighted particles may all be copies of one. */
-        NkParticleSet shown = swarm;
-        shown.standing.ess = nestor_min(swarm.standing.ess, args->guidance.looks_ahead ? ess : 1);
-        nk_report_row(&shown, row, swarm.state);
+        NkParticleSet reported = set;
+        reported.status.ess = nestor_min(set.status.ess, args->guidance.looks_ahead ? ess : 1);
+        nk_report_step(&reported, time_index, set.state);
     }
-    nk_close_swarm(&swarm);
+    nk_close_set(&set);
 }
 
 #endif

@@ -8,25 +8,25 @@
 #ifndef NK_FILTER_CPU_ONLY_RAO_BLACKWELLISED_H
 #define NK_FILTER_CPU_ONLY_RAO_BLACKWELLISED_H
 
-#include "kernel/filter/affinity.h"
 #include "kernel/filter/bootstrap.h"
 #include "kernel/filter/cpu_only/affine.h"
+#include "kernel/filter/linearity_checks.h"
 
 /* The number of linear fields. */
-enum { NK_L = NK_MARGINALS };
+enum { NK_LINEAR = NK_LINEAR_SIZE };
 
 /* Turns the means of the linear fields in state[fields][size] into draws. */
-NK_STAGE void nk_scatter_beliefs(const NkParticleSet *swarm, int row, NkPurpose purpose,
-                                 double *state) {
-    const int size = swarm->size & -NK_VECTOR;
-    const float *noise = swarm->stock;
-    for (int j = 0; j < NK_L; j++) {
-        nk_stock_normals(nk_swarm_seed(swarm, purpose, row, j), swarm->stock, size);
-        for (int i = 0; i < NK_L; i++) {
-            const double *root = nk_more(swarm, i * NK_L + j);
-            double *own = NK_ROW(state, nk_marginal_place[i], size);
+NK_STAGE void nk_add_linear_noise(const NkParticleSet *set, int time_index, NkPurpose purpose,
+                                  double *state) {
+    const int size = set->size & -NK_VECTOR;
+    const float *noise = set->normals;
+    for (int j = 0; j < NK_LINEAR; j++) {
+        nk_fill_normals(nk_filter_seed(set, purpose, time_index, j), set->normals, size);
+        for (int i = 0; i < NK_LINEAR; i++) {
+            const double *factor = nk_extra_row(set, i * NK_LINEAR + j);
+            double *out = NK_ROW(state, nk_linear_index[i], size);
             NK_LANES (lane, size) {
-                own[lane] += root[lane] * noise[lane];
+                out[lane] += factor[lane] * noise[lane];
             }
         }
     }
@@ -35,171 +35,176 @@ NK_STAGE void nk_scatter_beliefs(const NkParticleSet *swarm, int row, NkPurpose 
 /* A block's residuals and then the linear fields, as affine functions of the linear fields'
  * standardised errors and of the block's noise. */
 typedef struct {
-    double mean[NK_WIDEST + NK_L], slope[(NK_WIDEST + NK_L) * 2 * NK_L];
-    NkReading centre;
-} NkJointBelief;
+    double mean[NK_MAX_DIM + NK_LINEAR], jacobian[(NK_MAX_DIM + NK_LINEAR) * 2 * NK_LINEAR];
+    NkBlockResiduals centre;
+} NkJointNormal;
 
-NESTOR_INLINE NkAffine nk_join_belief(NkBlock block, const NkBlockInputs *scene,
-                                      const NkParameters *parameters, const double *given,
-                                      const double *root, NkJointBelief *joint) {
+NESTOR_INLINE NkAffine nk_joint_normal(NkBlock block, const NkBlockInputs *inputs,
+                                       const NkParameters *parameters, const double *given,
+                                       const double *factor, NkJointNormal *joint) {
     const int fields = nk_field_count(block);
-    const bool seeing = block == NK_OBSERVE;
-    NkAffine values = {fields + NK_L, seeing ? NK_L : 2 * NK_L, joint->mean, joint->slope};
-    double change[2 * NK_L] = {0};
-    NkReading shifted;
-    nk_read(block, *scene, parameters, given, change, &joint->centre);
+    const bool observing = block == NK_OBSERVE;
+    NkAffine values = {fields + NK_LINEAR, observing ? NK_LINEAR : 2 * NK_LINEAR, joint->mean,
+                       joint->jacobian};
+    double change[2 * NK_LINEAR] = {0};
+    NkBlockResiduals shifted;
+    nk_block_residuals(block, *inputs, parameters, given, change, &joint->centre);
     NK_UNROLLED (k, values.columns) {
-        NK_UNROLLED (i, NK_L) {
-            change[i] = k < NK_L ? root[i * NK_L + k] : 0;
-            change[NK_L + i] = k == NK_L + i;
+        NK_UNROLLED (i, NK_LINEAR) {
+            change[i] = k < NK_LINEAR ? factor[i * NK_LINEAR + k] : 0;
+            change[NK_LINEAR + i] = k == NK_LINEAR + i;
         }
-        nk_read(block, *scene, parameters, given, change, &shifted);
+        nk_block_residuals(block, *inputs, parameters, given, change, &shifted);
         NK_UNROLLED (i, fields) {
-            joint->mean[i] = joint->centre.gap[i];
-            joint->slope[i * values.columns + k] = shifted.gap[i] - joint->centre.gap[i];
+            joint->mean[i] = joint->centre.residual[i];
+            joint->jacobian[i * values.columns + k] =
+                shifted.residual[i] - joint->centre.residual[i];
         }
-        NK_UNROLLED (i, NK_L) {
-            int place = nk_marginal_place[i];
-            joint->mean[fields + i] = seeing ? scene->state[place] : joint->centre.gap[place];
-            joint->slope[(fields + i) * values.columns + k] =
-                seeing ? change[i] : joint->slope[place * values.columns + k];
+        NK_UNROLLED (i, NK_LINEAR) {
+            int field = nk_linear_index[i];
+            joint->mean[fields + i] =
+                observing ? inputs->state[field] : joint->centre.residual[field];
+            joint->jacobian[(fields + i) * values.columns + k] =
+                observing ? change[i] : joint->jacobian[field * values.columns + k];
         }
     }
     return values;
 }
 
 /* Conditions on the block's fields, and returns their log density. */
-NESTOR_INLINE double nk_take_fields(NkBlock block, NkAffine values, const NkReading *centre,
-                                    const double *given) {
+NESTOR_INLINE double nk_condition_on_fields(NkBlock block, NkAffine values,
+                                            const NkBlockResiduals *centre, const double *given) {
     double log_density = centre->log_rest;
     NK_UNROLLED (i, nk_field_count(block)) {
-        if (block != NK_OBSERVE && nk_is_marginal(i))
+        if (block != NK_OBSERVE && nk_is_linear_field(i))
             continue;
         /* A field without noise may be known already, up to rounding. */
-        double least = centre->sd[i] == 0 ? 1e-24 * given[i] * given[i] : 0;
-        double variance = nk_affine_take(values, i, centre->sd[i], least);
-        double own =
-            -0.5 * (values.mean[i] * values.mean[i] / variance + nestor_rough_log(variance));
-        own = variance <= least ? nk_mismatch(given[i] - values.mean[i], given[i])
-                                : own - NESTOR_LOG_ROOT_TWO_PI;
-        log_density += variance == INFINITY ? 0 : own;
+        double min_variance = centre->sd[i] == 0 ? 1e-24 * given[i] * given[i] : 0;
+        double variance = nk_affine_condition(values, i, centre->sd[i], min_variance);
+        double term =
+            -0.5 * (values.mean[i] * values.mean[i] / variance + nestor_fast_log(variance));
+        term = variance <= min_variance ? nk_mismatch(given[i] - values.mean[i], given[i])
+                                        : term - NESTOR_LOG_ROOT_TWO_PI;
+        log_density += variance == INFINITY ? 0 : term;
     }
     return log_density;
 }
 
 /* The Kalman update of each particle's linear fields by one block. For a move, set->gathered is the
  * state before it. For OBSERVE, sets log_increment to the data's log density. */
-NESTOR_INLINE void nk_believe_lanes(const NkParticleSet *swarm, int row, NkBlock block) {
-    const int size = swarm->size & -NK_VECTOR;
-    const bool seeing = block == NK_OBSERVE;
-    const NkParameters parameters = swarm->parameters;
-    const NkBlockInputs common =
-        seeing ? nk_observing_scene(swarm->args, row) : nk_row_scene(swarm->args, row, 0);
-    const NkOutcome data = nk_given(&swarm->args->record, row);
-    const double *before = seeing ? swarm->state : swarm->gathered;
-    double *state = swarm->state;
-    double *roots = nk_more(swarm, 0);
-    double *fresh = swarm->fresh;
+NESTOR_INLINE void nk_update_linear_lanes(const NkParticleSet *set, int time_index, NkBlock block) {
+    const int size = set->size & -NK_VECTOR;
+    const bool observing = block == NK_OBSERVE;
+    const NkParameters parameters = set->parameters;
+    const NkBlockInputs common = observing ? nk_observe_inputs(set->args, time_index)
+                                           : nk_move_inputs(set->args, time_index, 0);
+    const NkObservation data = nk_copy_data(&set->args->series, time_index);
+    const double *before = observing ? set->state : set->gathered;
+    double *state = set->state;
+    double *factors = nk_extra_row(set, 0);
+    double *log_increment = set->log_increment;
     NK_MODEL_LANES (lane, size) {
-        NkBlockInputs scene = nk_with_state(&common, before, size, lane);
+        NkBlockInputs inputs = nk_with_state(&common, before, size, lane);
         NkBlockInputs after = nk_with_state(&common, state, size, lane);
-        NkOutcome seen;
-        nk_lane_data(&data, scene.state[0], seen.field);
-        const double *given = seeing ? seen.field : after.state;
-        double root[NK_L * NK_L];
-        NkJointBelief joint;
-        NK_UNROLLED (i, NK_L * NK_L) {
-            root[i] = NK_ROW(roots, i, size)[lane];
+        NkObservation observation;
+        nk_lane_dependent_data(&data, inputs.state[0], observation.field);
+        const double *given = observing ? observation.field : after.state;
+        double factor[NK_LINEAR * NK_LINEAR];
+        NkJointNormal joint;
+        NK_UNROLLED (i, NK_LINEAR * NK_LINEAR) {
+            factor[i] = NK_ROW(factors, i, size)[lane];
         }
-        NkAffine values = nk_join_belief(block, &scene, &parameters, given, root, &joint);
-        double log_density = nk_take_fields(block, values, &joint.centre, given);
-        fresh[lane] = seeing ? log_density : 0;
+        NkAffine values = nk_joint_normal(block, &inputs, &parameters, given, factor, &joint);
+        double log_density = nk_condition_on_fields(block, values, &joint.centre, given);
+        log_increment[lane] = observing ? log_density : 0;
         /* After a move, Gram-Schmidt makes the factor square again. */
         const int first = nk_field_count(block);
-        NK_UNROLLED (i, NK_L) {
-            double *mean = NK_ROW(state, nk_marginal_place[i], size) + lane;
+        NK_UNROLLED (i, NK_LINEAR) {
+            double *mean = NK_ROW(state, nk_linear_index[i], size) + lane;
             *mean = values.mean[first + i];
         }
-        NK_UNROLLED (j, NK_L) {
+        NK_UNROLLED (j, NK_LINEAR) {
             double length = sqrt(nk_affine_covariance(values, first + j, first + j));
-            NK_UNROLLED (i, NK_L) {
-                double *own = NK_ROW(roots, i * NK_L + j, size) + lane;
-                *own = seeing  ? values.slope[(first + i) * NK_L + j]
-                       : i < j ? 0
-                               : nk_affine_covariance(values, first + i, first + j) /
+            NK_UNROLLED (i, NK_LINEAR) {
+                double *out = NK_ROW(factors, i * NK_LINEAR + j, size) + lane;
+                *out = observing ? values.jacobian[(first + i) * NK_LINEAR + j]
+                       : i < j   ? 0
+                                 : nk_affine_covariance(values, first + i, first + j) /
                                      (length > 0 ? length : 1);
             }
-            if (!seeing)
-                nk_affine_take(values, first + j, 0, 0);
+            if (!observing)
+                nk_affine_condition(values, first + j, 0, 0);
         }
     }
 }
 
-NK_HOT void nk_believe(const NkParticleSet *swarm, int row, NkBlock block) {
+NK_HOT void nk_update_linear(const NkParticleSet *set, int time_index, NkBlock block) {
     if (block == NK_OBSERVE)
-        nk_believe_lanes(swarm, row, NK_OBSERVE);
+        nk_update_linear_lanes(set, time_index, NK_OBSERVE);
     else if (block == NK_INITIAL)
-        nk_believe_lanes(swarm, row, NK_INITIAL);
+        nk_update_linear_lanes(set, time_index, NK_INITIAL);
     else
-        nk_believe_lanes(swarm, row, NK_TRANSITION);
+        nk_update_linear_lanes(set, time_index, NK_TRANSITION);
 }
 
 /* The audit followed the prior, and the data may lead elsewhere. So linearity is tested again on
  * one particle at each time. */
-NK_STAGE bool nk_stays_marginal(NkParticleSet *swarm, int row) {
-    const NkFilterBatchArgs *args = swarm->args;
-    NkBlockInputs moving = nk_row_scene(args, row, 0);
-    NkBlockInputs seeing = nk_observing_scene(args, row);
-    moving = nk_with_state(&moving, swarm->gathered, swarm->size, row % swarm->size);
-    seeing = nk_with_state(&seeing, swarm->state, swarm->size, row % swarm->size);
-    NkCall move = {nk_moving_block(&args->record, row), row, &moving, &swarm->parameters};
-    NkCall look = {NK_OBSERVE, row, &seeing, &swarm->parameters};
-    bool linear = nk_require_marginal(swarm->fault, &move, seeing.state) &&
-                  (args->record.row[row].blank ||
-                   nk_require_marginal(swarm->fault, &look, nk_data(&args->record, row)));
-    swarm->standing.invalid = linear ? swarm->standing.invalid : 1;
+NK_STAGE bool nk_still_linear(NkParticleSet *set, int time_index) {
+    const NkFilterBatchArgs *args = set->args;
+    NkBlockInputs move_inputs = nk_move_inputs(args, time_index, 0);
+    NkBlockInputs observe_inputs = nk_observe_inputs(args, time_index);
+    move_inputs = nk_with_state(&move_inputs, set->gathered, set->size, time_index % set->size);
+    observe_inputs = nk_with_state(&observe_inputs, set->state, set->size, time_index % set->size);
+    NkCall move = {nk_move_block(&args->series, time_index), time_index, &move_inputs,
+                   &set->parameters};
+    NkCall observe = {NK_OBSERVE, time_index, &observe_inputs, &set->parameters};
+    bool linear =
+        nk_require_conditionally_linear(set->fault, &move, observe_inputs.state) &&
+        (args->series.point[time_index].unobserved ||
+         nk_require_conditionally_linear(set->fault, &observe, nk_data(&args->series, time_index)));
+    set->status.invalid = linear ? set->status.invalid : 1;
     return linear;
 }
 
 /* Sets log_increment, and returns its maximum as nk_propagate_and_score does. */
-NK_STAGE double nk_carry_beliefs(NkParticleSet *swarm, int row) {
-    const NkFilterBatchArgs *args = swarm->args;
-    nk_clear_counters(swarm, row);
-    for (int i = 0; i < NK_L; i++)
-        if (nk_kept(args, row, nk_marginal_place[i]) == 0)
-            nk_fill(nk_more(swarm, i * NK_L), 0, NK_L * swarm->size);
-    nk_copy(swarm->gathered, swarm->state, NK_N * swarm->size);
-    nk_scatter_beliefs(swarm, row, NK_FOR_PROPOSAL, swarm->state);
-    if (nk_move_swarm(swarm, row, false) == -INFINITY || !nk_stays_marginal(swarm, row))
+NK_STAGE double nk_rao_blackwell_step(NkParticleSet *set, int time_index) {
+    const NkFilterBatchArgs *args = set->args;
+    nk_clear_counters(set, time_index);
+    for (int i = 0; i < NK_LINEAR; i++)
+        if (nk_keeps_field(args, time_index, nk_linear_index[i]) == 0)
+            nk_fill(nk_extra_row(set, i * NK_LINEAR), 0, NK_LINEAR * set->size);
+    nk_copy(set->gathered, set->state, NK_N * set->size);
+    nk_add_linear_noise(set, time_index, NK_FOR_PROPOSAL, set->state);
+    if (nk_propagate_set(set, time_index, false) == -INFINITY || !nk_still_linear(set, time_index))
         return -INFINITY;
-    nk_believe(swarm, row, nk_moving_block(&args->record, row));
-    if (args->record.row[row].blank)
+    nk_update_linear(set, time_index, nk_move_block(&args->series, time_index));
+    if (args->series.point[time_index].unobserved)
         return 0;
     /* Keep the state before the update, from which any NaN must be traced. */
-    nk_copy(swarm->gathered, swarm->state, NK_N * swarm->size);
-    nk_believe(swarm, row, NK_OBSERVE);
-    NkParticleSet unseen = *swarm;
-    NkMove look = {NK_OBSERVE, row, true, 0, nk_observing_scene(args, row)};
-    unseen.state = swarm->gathered;
-    double peak = nk_screen(&unseen, &look, false);
-    swarm->standing = unseen.standing;
+    nk_copy(set->gathered, set->state, NK_N * set->size);
+    nk_update_linear(set, time_index, NK_OBSERVE);
+    NkParticleSet predicted = *set;
+    NkBlockPass observe = {NK_OBSERVE, time_index, true, 0, nk_observe_inputs(args, time_index)};
+    predicted.state = set->gathered;
+    double peak = nk_screen_increments(&predicted, &observe, false);
+    set->status = predicted.status;
     return peak;
 }
 
 NESTOR_INLINE void nk_rao_blackwell_filter(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_open_swarm(args, index);
-    for (int row = args->first; row < args->end; row++) {
-        if (nk_is_alive(&swarm)) {
-            nk_renew(&swarm, row, false);
-            nk_weigh(&swarm, row, nk_carry_beliefs(&swarm, row));
+    NkParticleSet set = nk_open_set(args, index);
+    for (int time_index = args->first; time_index < args->end; time_index++) {
+        if (nk_is_alive(&set)) {
+            nk_resample_if_needed(&set, time_index, false);
+            nk_reweight(&set, time_index, nk_rao_blackwell_step(&set, time_index));
         }
-        if (args->sketch) {
-            nk_copy(swarm.gathered, swarm.state, NK_N * swarm.size);
-            nk_scatter_beliefs(&swarm, row, NK_FOR_PATHS, swarm.gathered);
+        if (args->summary) {
+            nk_copy(set.gathered, set.state, NK_N * set.size);
+            nk_add_linear_noise(&set, time_index, NK_FOR_PATHS, set.gathered);
         }
-        nk_report_row(&swarm, row, swarm.gathered);
+        nk_report_step(&set, time_index, set.gathered);
     }
-    nk_close_swarm(&swarm);
+    nk_close_set(&set);
 }
 
 #endif

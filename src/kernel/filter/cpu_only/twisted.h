@@ -6,40 +6,40 @@
 #include "kernel/filter/cpu_only/guided.h"
 #include "kernel/filter/density.h"
 
-NK_DEFINE_GUIDER(by_twist, true)
+NK_DEFINE_GUIDE_LOOPS(by_twist, true)
 
 /* Between times the twist is divided out of the weights, so they say nothing of how well the filter
  * does. It reports the ESS after the look-ahead instead. */
 NESTOR_INLINE void nk_twisted_filter(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_open_swarm(args, index);
-    NkGuider guider = {nk_aim_by_twist, nk_move_by_twist};
-    for (int row = args->first; row < args->end; row++) {
-        double ess = nk_is_alive(&swarm) ? nk_guided_step(&swarm, row, guider) : 1;
-        NkParticleSet shown = swarm;
-        shown.standing.ess = ess;
-        if (args->sketch)
-            nk_sketch_head(&shown, row);
+    NkParticleSet set = nk_open_set(args, index);
+    NkGuideLoops loops = {nk_gauss_newton_by_twist, nk_propose_by_twist};
+    for (int time_index = args->first; time_index < args->end; time_index++) {
+        double ess = nk_is_alive(&set) ? nk_guided_step(&set, time_index, loops) : 1;
+        NkParticleSet reported = set;
+        reported.status.ess = ess;
+        if (args->summary)
+            nk_summarise_header(&reported, time_index);
     }
-    nk_close_swarm(&swarm);
+    nk_close_set(&set);
 }
 
 /* Computes the regression targets for the log twist at time `first`, given the next time's twist.
  * There is one for each particle of that frame, and they overwrite its parents. */
 NESTOR_INLINE void nk_twist_targets(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet swarm = nk_swarm(args, index);
-    int row = args->first;
-    NkFrame frame = nk_frame(args, index, row);
-    NkPairs pairs = {frame.state, frame.state, swarm.size, swarm.size};
-    nk_fill(swarm.fresh, 0, swarm.size);
-    if (!nk_ends_series(&args->record, row)) {
-        nk_copy(swarm.state, frame.state, NK_N * swarm.size);
-        nk_clear_counters(&swarm, row + 1);
-        nk_fill(nk_more(&swarm, NK_AIM), 0, NK_N * swarm.size);
-        nk_aim_by_twist(&swarm, row + 1);
+    NkParticleSet set = nk_particle_set(args, index);
+    int time_index = args->first;
+    NkFrame frame = nk_frame(args, index, time_index);
+    NkStatePairs pairs = {frame.state, frame.state, set.size, set.size};
+    nk_fill(set.log_increment, 0, set.size);
+    if (!nk_ends_series(&args->series, time_index)) {
+        nk_copy(set.state, frame.state, NK_N * set.size);
+        nk_clear_counters(&set, time_index + 1);
+        nk_fill(nk_extra_row(&set, NK_NOISE_ROWS), 0, NK_N * set.size);
+        nk_gauss_newton_by_twist(&set, time_index + 1);
     }
-    if (!args->record.row[row].blank)
-        nk_add_data_density(args, &swarm.parameters, row, pairs, swarm.fresh);
-    nk_copy(frame.parent, swarm.fresh, swarm.size);
+    if (!args->series.point[time_index].unobserved)
+        nk_add_data_density(args, &set.parameters, time_index, pairs, set.log_increment);
+    nk_copy(frame.parent, set.log_increment, set.size);
 }
 
 #endif

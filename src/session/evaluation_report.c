@@ -1,0 +1,102 @@
+#include "session/evaluation_report.h"
+
+enum { MAX_METRICS = 18 };
+
+typedef struct {
+    int count;
+    struct {
+        const char *name;
+        double value;
+    } metric[MAX_METRICS];
+} Metrics;
+
+static void add(Metrics *metrics, const char *name, double value) {
+    metrics->metric[metrics->count].name = name;
+    metrics->metric[metrics->count++].value = value;
+}
+
+#define ADD_ESTIMATE(metrics, name, estimate)                                                      \
+    (add(metrics, name, (estimate).mean), add(metrics, name "_stderr", (estimate).standard_error))
+
+/* For information, "mean" holds the lower bound, so that it never overstates the gain. */
+static Metrics metrics_of(const PolicyEvaluation *evaluation) {
+    Metrics metrics = {0};
+    add(&metrics, "mean", evaluation->value.mean);
+    add(&metrics, "stderr", evaluation->value.standard_error);
+    if (evaluation->goal == GOAL_REWARD)
+        return metrics;
+    if (evaluation->goal == GOAL_BOTH)
+        ADD_ESTIMATE(&metrics, "reward", evaluation->total_reward);
+    ADD_ESTIMATE(&metrics, "lower", evaluation->lower);
+    ADD_ESTIMATE(&metrics, "upper", evaluation->upper);
+    ADD_ESTIMATE(&metrics, "sampled_lower", evaluation->sampled_lower);
+    ADD_ESTIMATE(&metrics, "sampled_upper", evaluation->sampled_upper);
+    ADD_ESTIMATE(&metrics, "spce", evaluation->spce);
+    ADD_ESTIMATE(&metrics, "snmc", evaluation->snmc);
+    add(&metrics, "samples", evaluation->samples);
+    if (evaluation->particles > 0)
+        add(&metrics, "particles", evaluation->particles);
+    return metrics;
+}
+
+void evaluation_report_write(H5Writer *writer, const char *group,
+                             const PolicyEvaluation *evaluation) {
+    Metrics metrics = metrics_of(evaluation);
+    for (int i = 0; i < metrics.count; i++)
+        h5_number_attribute(writer, group, metrics.metric[i].name, metrics.metric[i].value);
+}
+
+void evaluation_report_heading(Summary *summary, const Run *run) {
+    static const char *const titles[] = {[GOAL_INFORMATION] = "Expected information gain in nats",
+                                         [GOAL_REWARD] = "Expected return",
+                                         [GOAL_BOTH] =
+                                             "Expected information gain in nats, plus return"};
+    Goal goal = (Goal)run->settings.train.objective;
+    summary_text(summary, "objective", objective_names[goal]);
+    summary_number(summary, "episodes", run->settings.evaluate.episodes);
+    summary_line(summary, "%s, from %d fresh episodes:\n", titles[goal],
+                 run->settings.evaluate.episodes);
+    if (goal == GOAL_REWARD)
+        summary_line(summary, "%-8s %12s %10s", "control", "return", "stderr");
+    else if (goal == GOAL_BOTH)
+        summary_line(summary, "%-8s %9s %8s %12s %17s %17s", "design", "sum", "stderr",
+                     "EIG's upper", "EIG", "return");
+    else
+        summary_line(summary, "%-8s %9s %8s %12s %17s %17s", "design", "EIG", "stderr",
+                     "upper bound", "sPCE", "sNMC");
+}
+
+static const char *with_error(Arena *arena, Estimate estimate) {
+    if (!isfinite(estimate.mean))
+        return "-";
+    return arena_printf(arena, estimate.mean < 1000 ? "%.2f +- %.2f" : "%.2g +- %.1g",
+                        estimate.mean, estimate.standard_error);
+}
+
+/* With many episodes even a tiny difference is significant, so it must also exceed 2%. */
+double evaluation_shortfall(const PolicyEvaluation *evaluation,
+                            const PolicyEvaluation *alternative) {
+    double shortfall = alternative->value.mean - evaluation->value.mean;
+    double margin = 3 * hypot(evaluation->value.standard_error, alternative->value.standard_error);
+    return shortfall > fmax(margin, 0.02 * fabs(alternative->value.mean)) ? shortfall : 0;
+}
+
+void evaluation_report_row(Summary *summary, const char *path, const char *name,
+                           const PolicyEvaluation *evaluation) {
+    Arena *arena = summary->arena;
+    Metrics metrics = metrics_of(evaluation);
+    for (int i = 0; i < metrics.count; i++)
+        summary_number(summary, arena_printf(arena, "%s.%s", path, metrics.metric[i].name),
+                       metrics.metric[i].value);
+    Estimate value = evaluation->value;
+    if (evaluation->goal == GOAL_REWARD) {
+        summary_line(summary, "%-8s %12.5g %10.2g", name, value.mean, value.standard_error);
+        return;
+    }
+    double upper = evaluation->upper.mean;
+    bool both = evaluation->goal == GOAL_BOTH;
+    summary_line(summary, "%-8s %9.3f %8.3f %12s %17s %17s", name, value.mean, value.standard_error,
+                 isfinite(upper) ? arena_printf(arena, upper < 1e6 ? "%.3f" : "%.2g", upper) : "-",
+                 with_error(arena, both ? evaluation->lower : evaluation->spce),
+                 with_error(arena, both ? evaluation->total_reward : evaluation->snmc));
+}

@@ -1,0 +1,334 @@
+#include "smc/decide/evaluator.h"
+
+#include "comm/comm.h"
+#include "comm/exact_sum.h"
+#include "model/distribution.h"
+#include "model/fault.h"
+
+#include <string.h>
+
+enum { PROPOSAL_MOVES = 8, BATCHES_PER_WORKER_BETWEEN_REPORTS = 8 };
+
+/* Unless the user sets them, a pilot run tries each level of sizes in turn, until the bounds are
+ * close. */
+typedef struct {
+    int samples, particles;
+    double tolerance; /* on the gap between the bounds, in nats */
+} SampleSizes;
+
+enum { SIZE_LEVELS = 3, PILOT_EPISODES = 256 };
+static const SampleSizes sizes_if_exact[SIZE_LEVELS] = {
+    {512, 0, 0.03}, {2048, 0, 0.03}, {8192, 0, 0.03}};
+static const SampleSizes sizes_if_filtered[SIZE_LEVELS] = {
+    {128, 16, 0.1}, {128, 64, 0.15}, {128, 256, 0}};
+
+/* An episode's terms: the fields of NkBounds, the return, and the return plus the lower bound. For
+ * each, a batch sums the term, its square, and its product with the log prior. */
+enum { LOWER, UPPER, SPCE, SNMC, LOG_PRIOR, RETURN, RETURN_AND_LOWER, TERMS };
+enum { SUM, SUM_OF_SQUARES, SUM_WITH_LOG_PRIOR, SUMS };
+
+struct Evaluator {
+    const Backend *backend;
+    const Problem *problem;
+    EvaluatorSettings settings;
+    NkActivity activity;
+    Evaluator *pilot; /* NULL if there are no sizes to choose */
+    SampleSizes sizes;
+    Islands islands;
+    Episodes *episodes;            /* [islands.workers] */
+    NkBoundsArgs *bounds;          /* [islands.workers] */
+    NkFault *faults;               /* [islands.batches] */
+    NkBounds *terms;               /* [islands.batches][islands.batch_rows] */
+    double *returns;               /* [islands.batches][islands.batch_rows] */
+    NkRewardTotals *reward_totals; /* [islands.workers][islands.batch_rows] */
+    ExactSum sum;
+    HostEpisodes examples;
+    int batches_done;
+};
+
+static SampleSizes sizes_at(const Problem *problem, const EvaluatorSettings *settings, int level) {
+    bool hidden = problem_hidden_size(problem) > 0 && !settings->deterministic_state;
+    SampleSizes sizes = (hidden ? sizes_if_filtered : sizes_if_exact)[level];
+    sizes.samples = settings->samples > 0 ? settings->samples : sizes.samples;
+    sizes.particles = hidden && settings->particles > 0 ? settings->particles : sizes.particles;
+    return sizes;
+}
+
+/* The size of the particle set that the proposal is fitted to, which grows with the samples. It is
+ * always the largest with a noisy hidden state. With a deterministic one it is never the smallest,
+ * since the observations are then assimilated step by step. */
+static int proposal_particles(const Problem *problem, SampleSizes sizes) {
+    int min_growth = problem_hidden_size(problem) > 0 ? 4 : 1;
+    int growth = sizes.particles > 0 ? 16 : sizes.samples / sizes_if_exact[0].samples;
+    return 32 * (problem->unknowns > 4 ? problem->unknowns : 4) *
+           (int)fmin(fmax(growth, min_growth), 16);
+}
+
+static NkBoundsArgs bounds_create(Memory *memory, const Evaluator *evaluator,
+                                  const NkEpisodeArgs *episodes) {
+    const Problem *problem = evaluator->problem;
+    SampleSizes largest = sizes_at(problem, &evaluator->settings, SIZE_LEVELS - 1);
+    int particles = proposal_particles(problem, largest);
+    int rows = evaluator->islands.batch_rows;
+    NkScratch scratch = problem_scratch(problem, memory, particles, rows);
+    NkBoundsArgs args = {.scratch = scratch,
+                         .moves = PROPOSAL_MOVES,
+                         .contrasts = evaluator->settings.contrasts,
+                         .unconstrained = episodes->unconstrained,
+                         .parameters = episodes->parameters,
+                         .set = DEVICE_SCRATCH(memory, double, scratch.teams,
+                                               problem_inner_set_length(problem, particles)),
+                         .bounds = DEVICE_ARRAY(memory, NkBounds, 1, rows),
+                         .hidden = episodes->hidden};
+    if (largest.particles > 0) {
+        args.state_scratch = problem_scratch(problem, memory, largest.particles, scratch.teams);
+        args.scratch.teams = args.state_scratch.teams;
+        args.state_set = DEVICE_SCRATCH(memory, double, args.scratch.teams,
+                                        problem_inner_set_length(problem, largest.particles));
+    }
+    /* Allocated even if unused, since memory is counted before the audit shows whether the state
+     * has noise. */
+    double *replay_scratch = inner_filter_replay_scratch(memory, problem, &args.scratch);
+    args.replay_state = evaluator->settings.deterministic_state ? replay_scratch : NULL;
+    return args;
+}
+
+static bool wants_information(const Evaluator *evaluator) {
+    return evaluator->settings.goal != GOAL_REWARD;
+}
+
+static Evaluator *create(Memory *memory, const Problem *problem, const EvaluatorSettings *settings,
+                         ActionRule rule) {
+    Islands islands = islands_distribute(settings->episodes, EPISODES_PER_ISLAND, memory->backend);
+    Evaluator *evaluator = ARENA_NEW(memory->arena, Evaluator, 1);
+    *evaluator = (Evaluator){
+        .backend = memory->backend,
+        .problem = problem,
+        .settings = *settings,
+        .activity = NK_EVALUATING,
+        .sizes = sizes_at(problem, settings, 0),
+        .islands = islands,
+        .episodes = episodes_create(memory, problem, rule, islands.workers, islands.batch_rows,
+                                    settings->goal != GOAL_REWARD),
+        .bounds = ARENA_NEW(memory->arena, NkBoundsArgs, islands.workers),
+        .faults = HOST_ARRAY(memory, NkFault, 1, islands.batches),
+        .terms = HOST_ARRAY(memory, NkBounds, islands.batches, islands.batch_rows),
+        .returns = HOST_ARRAY(memory, double, islands.batches, islands.batch_rows),
+        .reward_totals = HOST_ARRAY(memory, NkRewardTotals, islands.workers, islands.batch_rows),
+        .sum = exact_sum_create(memory, islands.batches, islands.total, (size_t)TERMS * SUMS),
+        .examples =
+            host_episodes_create(memory, problem, comm_is_root() ? EPISODES_PER_ISLAND : 0)};
+    for (int i = 0; i < islands.workers && wants_information(evaluator); i++)
+        evaluator->bounds[i] = bounds_create(memory, evaluator, &evaluator->episodes[i].args);
+    return evaluator;
+}
+
+Evaluator *evaluator_create(Memory *memory, const Problem *problem,
+                            const EvaluatorSettings *settings, ActionRule rule) {
+    Evaluator *evaluator = create(memory, problem, settings, rule);
+    SampleSizes largest = sizes_at(problem, settings, SIZE_LEVELS - 1);
+    if (wants_information(evaluator) && (largest.samples != evaluator->sizes.samples ||
+                                         largest.particles != evaluator->sizes.particles)) {
+        EvaluatorSettings pilot_settings = *settings;
+        pilot_settings.episodes =
+            settings->episodes < PILOT_EPISODES ? settings->episodes : PILOT_EPISODES;
+        pilot_settings.contrasts = 0;
+        evaluator->pilot = create(memory, problem, &pilot_settings, rule);
+        evaluator->pilot->activity = NK_PILOTING;
+    }
+    return evaluator;
+}
+
+static void sum_terms(const NkBounds *bounds, const double *returns, int rows, double *sums) {
+    nk_fill(sums, 0, TERMS * SUMS);
+    for (int row = 0; row < rows; row++) {
+        const NkBounds *episode = &bounds[row];
+        double term[TERMS] = {episode->lower,
+                              episode->upper,
+                              episode->spce,
+                              episode->snmc,
+                              episode->log_prior,
+                              returns[row],
+                              returns[row] + episode->lower};
+        for (int i = 0; i < TERMS; i++) {
+            sums[i * SUMS + SUM] += term[i];
+            sums[i * SUMS + SUM_OF_SQUARES] += term[i] * term[i];
+            sums[i * SUMS + SUM_WITH_LOG_PRIOR] += term[i] * episode->log_prior;
+        }
+    }
+}
+
+static void compute_bounds(const Evaluator *evaluator, int worker, NkBounds *terms) {
+    const Backend *backend = evaluator->backend;
+    NkBoundsArgs args = evaluator->bounds[worker];
+    args.model = evaluator->episodes[worker].args.model;
+    args.samples = evaluator->sizes.samples;
+    args.state_particles = evaluator->sizes.particles;
+    args.particles = proposal_particles(evaluator->problem, evaluator->sizes);
+    launch_episode_bounds(backend, &args);
+    args.given_targets = true;
+    args.model.filter = INNER_FILTER_SLOT_FOLLOWER;
+    if (problem_has_nuisance(evaluator->problem))
+        launch_episode_bounds(backend, &args);
+    backend->download(backend, terms, args.bounds, (size_t)args.model.batch.rows * sizeof *terms);
+}
+
+static void evaluate_batch(void *context, int worker, int offset) {
+    Evaluator *evaluator = context;
+    const Backend *backend = evaluator->backend;
+    int index = evaluator->batches_done + offset;
+    NkBatch base = {.seed = evaluator->settings.seed, .activity = evaluator->activity};
+    NkBatch batch = episodes_batch(&evaluator->islands, index, base, evaluator->settings.episodes);
+    Episodes *episodes = &evaluator->episodes[worker];
+    NkBounds *terms = NK_ROW(evaluator->terms, index, evaluator->islands.batch_rows);
+    double *returns = NK_ROW(evaluator->returns, index, evaluator->islands.batch_rows);
+    NkRewardTotals *totals =
+        NK_ROW(evaluator->reward_totals, worker, evaluator->islands.batch_rows);
+    episodes_run(episodes, batch);
+    if (wants_information(evaluator))
+        compute_bounds(evaluator, worker, terms);
+    backend->download(backend, &evaluator->faults[index], episodes->args.model.fault,
+                      sizeof(NkFault));
+    backend->download(backend, totals, episodes->args.rewards.totals,
+                      (size_t)batch.rows * sizeof *totals);
+    for (int row = 0; row < batch.rows; row++)
+        returns[row] = totals[row].reward;
+    double sums[TERMS * SUMS];
+    sum_terms(terms, returns, batch.rows, sums);
+    backend->upload(backend, exact_sum_row(&evaluator->sum, index), sums, sizeof sums);
+    if (batch.first == 0)
+        host_episodes_download(&evaluator->examples, evaluator->problem, episodes);
+}
+
+/* The mean of a term and its standard error. Much of a term's variance comes from where in the
+ * prior the true parameters fell. The log prior reflects that, and its mean is known, so it serves
+ * as a control variate, unless `log_prior_mean` is NaN. */
+static Estimate estimate(const double *sums, int term, double count, double log_prior_mean) {
+    const double *term_sums = NK_ROW(sums, term, SUMS);
+    const double *control = NK_ROW(sums, LOG_PRIOR, SUMS);
+    double mean = term_sums[SUM] / count;
+    double variance = term_sums[SUM_OF_SQUARES] / count - mean * mean;
+    double control_mean = control[SUM] / count;
+    double control_variance = control[SUM_OF_SQUARES] / count - control_mean * control_mean;
+    /* Fitting the coefficient on the same episodes has a bias of order 1 / count. */
+    if (isfinite(log_prior_mean) && control_variance > 1e-9 && count >= 256) {
+        double covariance = term_sums[SUM_WITH_LOG_PRIOR] / count - mean * control_mean;
+        double coefficient = covariance / control_variance;
+        mean -= coefficient * (control_mean - log_prior_mean);
+        variance -= coefficient * covariance;
+    }
+    return (Estimate){mean, sqrt((variance < 0 ? 0 : variance) / (count - 1))};
+}
+
+static double prior_entropy(const Problem *problem) {
+    double total = problem->joint.count > 0 ? NAN : 0; /* a mixture's entropy has no closed form */
+    double entropy = 0;
+    for (int i = 0; i < problem->unknowns; i++) {
+        NestorDistribution distribution = problem->prior[i];
+        NestorDistribution previous = problem->prior[i > 0 ? i - 1 : 0];
+        if (i == 0 || distribution.family != previous.family || distribution.a != previous.a ||
+            distribution.b != previous.b || distribution.c != previous.c)
+            entropy = distribution_unconstrained_entropy(distribution);
+        total += entropy;
+    }
+    return total;
+}
+
+/* Always taking the tighter of two noisy bounds would bias the result, so `other` must be clearly
+ * tighter. `direction` is 1 for lower bounds, and -1 for upper bounds. */
+static Estimate tighter(Estimate preferred, Estimate other, double direction) {
+    double standard_error = hypot(preferred.standard_error, other.standard_error);
+    bool better = direction * (other.mean - preferred.mean) > 3 * standard_error ||
+                  (!isfinite(preferred.mean) && isfinite(other.mean));
+    return better ? other : preferred;
+}
+
+static void summarise_information(const Evaluator *evaluator, PolicyEvaluation *result) {
+    const double *sums = evaluator->sum.sum;
+    int episodes = evaluator->settings.episodes;
+    double log_prior_mean = -prior_entropy(evaluator->problem);
+    result->sampled_lower = estimate(sums, LOWER, episodes, log_prior_mean);
+    result->sampled_upper = estimate(sums, UPPER, episodes, log_prior_mean);
+    if (evaluator->settings.contrasts > 0) {
+        result->spce = estimate(sums, SPCE, episodes, NAN);
+        result->snmc = estimate(sums, SNMC, episodes, NAN);
+    }
+    result->value = result->lower = tighter(result->sampled_lower, result->spce, 1);
+    result->upper = tighter(result->sampled_upper, result->snmc, -1);
+    if (evaluator->settings.goal == GOAL_BOTH)
+        result->value = (Estimate){result->lower.mean + result->total_reward.mean,
+                                   estimate(sums, RETURN_AND_LOWER, episodes, NAN).standard_error};
+}
+
+static PolicyEvaluation summarise(const Evaluator *evaluator) {
+    int episodes = evaluator->settings.episodes;
+    int first = evaluator->islands.first * EPISODES_PER_ISLAND;
+    int end = first + evaluator->islands.local_count * EPISODES_PER_ISLAND;
+    PolicyEvaluation result = {.goal = evaluator->settings.goal,
+                               .samples = evaluator->sizes.samples,
+                               .particles = evaluator->sizes.particles,
+                               .first = first < episodes ? first : episodes,
+                               .terms = evaluator->terms,
+                               .returns = evaluator->returns,
+                               .examples = evaluator->examples};
+    result.count = (end < episodes ? end : episodes) - result.first;
+    result.value = result.total_reward = estimate(evaluator->sum.sum, RETURN, episodes, NAN);
+    result.lower = result.upper = result.spce = result.snmc = (Estimate){NAN, NAN};
+    result.sampled_lower = result.sampled_upper = result.lower;
+    if (wants_information(evaluator))
+        summarise_information(evaluator, &result);
+    return result;
+}
+
+static Status run(Evaluator *evaluator, EvaluatorProgress progress, void *context) {
+    const Islands *islands = &evaluator->islands;
+    int stride = BATCHES_PER_WORKER_BETWEEN_REPORTS * islands->workers;
+    for (evaluator->batches_done = 0;;) {
+        int left = islands->batches - evaluator->batches_done;
+        int batches = left < stride ? left : stride;
+        evaluator->backend->run(evaluator->backend, batches, evaluate_batch, evaluator);
+        evaluator->batches_done += batches;
+        if (!comm_any(evaluator->batches_done < islands->batches))
+            break;
+        int done = evaluator->activity == NK_PILOTING ? 0 : evaluator->batches_done;
+        TRY(progress ? progress(context, done, islands->batches) : STATUS_OK);
+    }
+    TRY(fault_report(evaluator->backend, evaluator->problem, evaluator->faults, islands->batches));
+    return exact_sum_reduce(&evaluator->sum);
+}
+
+/* Collective. */
+static bool found_random_state(const Evaluator *evaluator) {
+    const Backend *backend = evaluator->backend;
+    bool found = false;
+    for (int i = 0; i < evaluator->islands.workers; i++) {
+        int traits = 0;
+        backend->download(backend, &traits, evaluator->episodes[i].args.traits, sizeof traits);
+        found |= (traits & NK_RANDOM_STATE) != 0;
+    }
+    return comm_any(found);
+}
+
+static Status choose_sizes(Evaluator *pilot, EvaluatorProgress progress, void *context) {
+    for (int level = 1; level < SIZE_LEVELS; level++) {
+        TRY(run(pilot, progress, context));
+        const double *sums = pilot->sum.sum;
+        if (sums[UPPER * SUMS + SUM] - sums[LOWER * SUMS + SUM] <
+            pilot->sizes.tolerance * pilot->settings.episodes)
+            break;
+        pilot->sizes = sizes_at(pilot->problem, &pilot->settings, level);
+    }
+    return STATUS_OK;
+}
+
+Status evaluator_run(Evaluator *evaluator, EvaluatorProgress progress, void *context,
+                     PolicyEvaluation *evaluation) {
+    if (evaluator->pilot) {
+        TRY(choose_sizes(evaluator->pilot, progress, context));
+        evaluator->sizes = evaluator->pilot->sizes;
+    }
+    TRY(run(evaluator, progress, context));
+    *evaluation = summarise(evaluator);
+    evaluation->random_state = found_random_state(evaluator);
+    return STATUS_OK;
+}

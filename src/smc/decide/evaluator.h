@@ -1,0 +1,53 @@
+/* Evaluates a policy or a baseline on new episodes: its expected return, bounds on its expected
+ * information gain, or both. The bounds are sPCE and sNMC (Foster et al., 2021), and their
+ * importance-sampled forms. See docs/evaluation.md. */
+#ifndef SMC_DECIDE_EVALUATOR_H
+#define SMC_DECIDE_EVALUATOR_H
+
+#include "smc/decide/episodes.h"
+#include "smc/decide/objective.h"
+
+typedef struct {
+    Goal goal;
+    int episodes;
+    int contrasts; /* prior samples for sPCE and sNMC; 0 leaves those out */
+    int samples;   /* importance samples; if 0, a pilot run chooses */
+    int particles; /* for each likelihood, if the state is hidden; if 0, a pilot run chooses */
+    uint32_t seed;
+    bool deterministic_state; /* a hidden state has no noise, so likelihoods are exact */
+} EvaluatorSettings;
+
+typedef struct {
+    double mean, standard_error;
+} Estimate;
+
+/* Information is in nats, and is NaN if the goal does not include it. */
+typedef struct {
+    Goal goal;
+    Estimate value;        /* of the goal: the lower bound, the return, or their sum */
+    Estimate total_reward; /* the return */
+    Estimate lower, upper; /* the sampled bounds, or sPCE and sNMC where clearly tighter */
+    Estimate sampled_lower, sampled_upper, spce, snmc;
+    int samples, particles;
+    bool random_state;     /* a hidden state had noise in some episode */
+    int first, count;      /* this rank's episodes */
+    const NkBounds *terms; /* [count] */
+    const double *returns; /* [count] */
+    HostEpisodes examples; /* the first few episodes, on the root */
+} PolicyEvaluation;
+
+typedef struct Evaluator Evaluator;
+
+/* Receives how many of this rank's `total` batches are done, while any rank has more to do. It is
+ * called equally often on every rank, and stops the evaluation by returning an error. */
+typedef Status (*EvaluatorProgress)(void *context, int done, int total);
+
+Evaluator *evaluator_create(Memory *memory, const Problem *problem,
+                            const EvaluatorSettings *settings, ActionRule rule);
+
+/* Collective. With one seed, every ActionRule meets the same parameters and the same noise.
+ * `progress` may be NULL. */
+Status evaluator_run(Evaluator *evaluator, EvaluatorProgress progress, void *context,
+                     PolicyEvaluation *evaluation);
+
+#endif
