@@ -12,6 +12,7 @@ set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELEASE "-O3 -g")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
@@ -78,7 +79,7 @@ embed(embedded_examples ${PROJECT_SOURCE_DIR}/examples */*.c */*.yaml */*.csv)
 
 # Files named *_unit.c or .cu are compiled at run time, with a model.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "(_unit|/main|/src/(gpu|pde|session/pde)/[a-z_]+)\\.c$")
+list(FILTER sources EXCLUDE REGEX "(_unit|/thread_state|/src/(driver|gpu|pde|session/pde)/[a-z_]+)\\.c$")
 # These passes turn selections back into branches, which stops loops from vectorising.
 set(no_branches -fno-thread-jumps -fno-tree-sink -fno-tree-pre)
 set_source_files_properties(src/cpu/fixed_kernels.c PROPERTIES COMPILE_OPTIONS
@@ -88,33 +89,57 @@ set_source_files_properties(
   src/base/lanes.c src/autodiff/sweeps.c src/numerics/covariance.c src/smc/fit/log_posterior.c
   src/smc/fit/nuts.c src/numerics/student_mixture.c
   PROPERTIES COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:${no_branches};-fno-loop-unroll-and-jam>")
-add_library(nestor_core OBJECT ${sources} embedded_sources.c embedded_examples.c)
-target_include_directories(nestor_core PUBLIC include src)
-target_include_directories(nestor_core SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
-target_link_libraries(nestor_core PUBLIC MPI::MPI_C OpenMP::OpenMP_C hdf5::hdf5_hl hdf5::hdf5
-                                         PkgConfig::LIBRARIES ${CSV_LIBRARY} ${ICONV_LIBRARY} m
-                                         ${CMAKE_DL_LIBS})
+add_library(nestor_objects OBJECT ${sources} embedded_sources.c embedded_examples.c)
+set_target_properties(nestor_objects PROPERTIES C_VISIBILITY_PRESET hidden)
+target_include_directories(nestor_objects PUBLIC include src)
+target_include_directories(nestor_objects SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
+target_link_libraries(nestor_objects PUBLIC MPI::MPI_C OpenMP::OpenMP_C hdf5::hdf5_hl hdf5::hdf5
+                                            PkgConfig::LIBRARIES ${CSV_LIBRARY} ${ICONV_LIBRARY} m
+                                            ${CMAKE_DL_LIBS})
 
-add_executable(nestor src/driver/main.c)
-target_link_libraries(nestor PRIVATE nestor_core)
+# Only names that start with nestor_ are exported, so that none can clash with a caller's.
+function(export_prefixed_names target)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endfunction()
 
-# The CUDA back end takes the rest of its symbols from the program. It needs no toolkit to build.
+add_library(nestor_library SHARED src/base/thread_state.c)
+set_target_properties(nestor_library PROPERTIES OUTPUT_NAME nestor EXPORT_NAME nestor SOVERSION 0)
+target_link_libraries(nestor_library PRIVATE nestor_objects)
+target_include_directories(nestor_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+export_prefixed_names(nestor_library)
+
+# A module takes what it needs of the engine from this archive, and the thread state from the library.
+add_library(nestor_archive STATIC)
+target_link_libraries(nestor_archive PUBLIC nestor_objects)
+
+# The whole engine, for tests and benchmarks that call its internal functions.
+add_library(nestor_core INTERFACE)
+target_sources(nestor_core INTERFACE ${PROJECT_SOURCE_DIR}/src/base/thread_state.c)
+target_link_libraries(nestor_core INTERFACE nestor_archive)
+
+file(GLOB driver_sources CONFIGURE_DEPENDS src/driver/*.c)
+add_executable(nestor ${driver_sources})
+target_include_directories(nestor PRIVATE src)
+target_link_libraries(nestor PRIVATE nestor_library Threads::Threads m)
+
+# The library loads these modules when it needs them.
+function(add_module name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
+  target_link_libraries(${name} PRIVATE nestor_archive nestor_library)
+  target_link_options(${name} PRIVATE LINKER:--as-needed)
+  export_prefixed_names(${name})
+endfunction()
+
+# The CUDA back end needs no toolkit to build.
 file(GLOB gpu_sources CONFIGURE_DEPENDS src/gpu/*.c)
-add_library(nestor-cuda MODULE ${gpu_sources})
-set_target_properties(nestor PROPERTIES ENABLE_EXPORTS ON)
-set_target_properties(nestor-cuda PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
-target_compile_options(nestor-cuda PRIVATE -fopenmp-simd)
-target_include_directories(nestor-cuda PRIVATE include src)
-target_link_libraries(nestor-cuda PRIVATE nestor PkgConfig::XXHASH Threads::Threads m ${CMAKE_DL_LIBS})
+add_module(nestor-cuda ${gpu_sources})
+target_link_libraries(nestor-cuda PRIVATE Threads::Threads)
 
-# So does the PDE solver, which keeps PETSc out of every other command.
+# The PDE solver keeps PETSc out of every other command.
 file(GLOB pde_sources CONFIGURE_DEPENDS src/pde/*.c src/session/pde/*.c)
-add_library(nestor-pde MODULE ${pde_sources})
-set_target_properties(nestor-pde PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
-target_compile_options(nestor-pde PRIVATE -fopenmp-simd)
-target_include_directories(nestor-pde PRIVATE include src)
-target_link_libraries(nestor-pde PRIVATE nestor MPI::MPI_C PkgConfig::PDE_LIBRARIES ${SCALAPACK_LIBRARY}
-                                         PkgConfig::LIBRARIES m)
+add_module(nestor-pde ${pde_sources})
+target_link_libraries(nestor-pde PRIVATE PkgConfig::PDE_LIBRARIES ${SCALAPACK_LIBRARY})
 
 include(cmake/install.cmake)
 include(cmake/deb.cmake)

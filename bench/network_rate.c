@@ -1,10 +1,10 @@
 /* The default network's forward and backward pass over one island, against a large sgemm on the
  * same core. Only the matrix products' operations are counted, but all of the pass is timed. */
+#include "base/progress.h"
 #include "base/sorting.h"
 #include "config/settings.h"
 #include "config/yaml.h"
 #include "cpu/cpu.h"
-#include "session/progress.h"
 
 #include <stdio.h>
 
@@ -35,6 +35,8 @@ static double median(double *values) {
 }
 
 int main(void) {
+    static Context context;
+    nestor_private_thread_state()->context = &context;
     Arena arena = {0};
     Tree *run = NULL;
     Settings defaults;

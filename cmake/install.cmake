@@ -1,13 +1,22 @@
 # What `cmake --install` puts under a prefix. Nothing installed knows the prefix, so it can be moved.
 include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
 
-# The program looks for its modules beside itself, so bin/ holds only a link to it.
-set_target_properties(nestor nestor-cuda nestor-pde PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS nestor nestor-cuda nestor-pde DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/nestor)
-file(RELATIVE_PATH program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/nestor/nestor)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)
-file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/link/nestor SYMBOLIC)
-install(FILES ${PROJECT_BINARY_DIR}/link/nestor TYPE BIN)
+# The library looks for its modules beside itself.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(nestor PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set_target_properties(nestor_library nestor-cuda nestor-pde PROPERTIES INSTALL_RPATH $ORIGIN
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS nestor)
+install(TARGETS nestor_library EXPORT Nestor INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS nestor-cuda nestor-pde DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+install(EXPORT Nestor NAMESPACE Nestor:: FILE NestorConfig.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Nestor)
+write_basic_package_version_file(NestorConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/NestorConfigVersion.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Nestor)
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(packaging/nestor.pc.in nestor.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/nestor.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 install(DIRECTORY include/nestor TYPE INCLUDE)
 install(DIRECTORY examples jobs DESTINATION ${CMAKE_INSTALL_DATADIR}/nestor

@@ -17,8 +17,9 @@ set(environment NESTOR=$<TARGET_FILE:nestor> NESTOR_CACHE=${CMAKE_CURRENT_BINARY
 list(APPEND environment OMP_WAIT_POLICY=passive OMPI_MCA_mpi_yield_when_idle=1)
 if(NESTOR_SANITIZE)
   # Open MPI is built without frame pointers, so only the slow unwinder can tell its leaks from ours.
+  # LeakSanitizer misjudges the bounds of a loaded library's thread-local storage, and then crashes.
   list(APPEND environment NESTOR_SANITIZED=1 NESTOR_CC=${CMAKE_CURRENT_SOURCE_DIR}/sanitizing-cc
-       ASAN_OPTIONS=exitcode=99:fast_unwind_on_malloc=0 UBSAN_OPTIONS=exitcode=99
+       ASAN_OPTIONS=exitcode=99:fast_unwind_on_malloc=0:intercept_tls_get_addr=0 UBSAN_OPTIONS=exitcode=99
        LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi-leaks.txt)
 endif()
 # pytest and system/run read the same variables from a file.

@@ -3,7 +3,7 @@
  * is valid for all values of the unknowns. */
 #include "autodiff/recording.h"
 
-#include "base/watch.h"
+#include "base/context.h"
 #include "comm/comm.h"
 #include "model/symbolic_blocks.h"
 
@@ -45,7 +45,7 @@ static _Thread_local Recorder *recorder;
 
 _Noreturn static void fail(const char *failure) {
     recorder->failure = failure;
-    watch_this_thread()->block = NULL;
+    context_watch()->block = NULL;
     longjmp(recorder->escape, 1);
 }
 
@@ -275,7 +275,7 @@ const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *ta
     recorder->problem = problem;
     if (!symbolic_blocks_load(&scratch, problem->model, &host, &recorder->blocks))
         recorder->failure = "does not compile with symbols in place of doubles";
-    else if (comm_any(!watch_try(record_graph, &scratch)))
+    else if (comm_any(!context_try(record_graph, &scratch)))
         recorder->failure = "crashes on some way through its branches";
     const char *failure = recorder->failure;
     if (!failure)

@@ -1,6 +1,6 @@
 #include "base/arena.h"
 
-#include "base/error.h"
+#include "base/context.h"
 
 #include <stdarg.h>
 #include <stdbool.h>
@@ -20,8 +20,8 @@ struct ArenaEntry {
 
 void *check_allocation(void *allocation) {
     if (!allocation) {
-        fputs("nestor: out of memory\n", stderr);
-        _Exit(STATUS_FAILED);
+        error_record(NOWHERE, "out of memory");
+        context_abandon();
     }
     return allocation;
 }

@@ -9,7 +9,7 @@ typedef struct {
 } Arena;
 
 /* Returns zeroed memory, aligned to a cache line. Large needs are checked beforehand (see
- * memory.h), so running out here ends the program. */
+ * memory.h), so running out here abandons the call. */
 void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
 #define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, (size_t)(count), sizeof(type)))
 
@@ -27,7 +27,7 @@ Arena *arena_create_child(Arena *arena);
 
 void arena_release(Arena *arena);
 
-/* Returns the result of an allocation, or ends the program if it is NULL. */
+/* Returns the result of an allocation, or abandons the call if it is NULL. */
 void *check_allocation(void *allocation) __attribute__((returns_nonnull));
 
 #endif

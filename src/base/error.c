@@ -1,12 +1,11 @@
 #include "base/error.h"
 
+#include "base/context.h"
 #include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-static char last_error[ERROR_CAPACITY];
 
 void error_record(Location location, const char *format, ...) {
     char text[ERROR_CAPACITY / 2];
@@ -16,20 +15,21 @@ void error_record(Location location, const char *format, ...) {
     va_end(arguments);
     const char *file = location.file ? location.file : "nestor";
     if (location.line > 0)
-        snprintf(last_error, sizeof last_error, "%s:%d: %s", file, location.line, text);
+        snprintf(context_current()->error, ERROR_CAPACITY, "%s:%d: %s", file, location.line, text);
     else
-        snprintf(last_error, sizeof last_error, "%s: %s", file, text);
+        snprintf(context_current()->error, ERROR_CAPACITY, "%s: %s", file, text);
 }
 
 void error_replace(const char *message) {
-    snprintf(last_error, sizeof last_error, "%s", message);
+    snprintf(context_current()->error, ERROR_CAPACITY, "%s", message);
 }
 
 const char *error_message(void) {
-    return last_error;
+    return context_current()->error;
 }
 
 const char *error_reason(void) {
     static const char prefix[] = "nestor: ";
-    return starts_with(last_error, prefix) ? last_error + strlen(prefix) : last_error;
+    const char *message = error_message();
+    return starts_with(message, prefix) ? message + strlen(prefix) : message;
 }

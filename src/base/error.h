@@ -1,14 +1,17 @@
-/* Errors are returned as a Status. The message is stored here until the driver prints it, once. */
+/* Errors are returned as a Status. The message waits in the context until the caller asks for it.
+ */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
-/* The values are the program's exit statuses. */
+#include <nestor/nestor.h>
+
+/* The engine's names for NestorStatus. It never returns NESTOR_FATAL; see context_abandon. */
 typedef enum {
-    STATUS_OK = 0,
-    STATUS_FAILED = 1,
-    STATUS_BAD_INPUT = 2,
-    STATUS_UNCONVERGED = 3, /* a result was written, but failed its own checks; it has no message */
-    STATUS_STOPPED = 75
+    STATUS_OK = NESTOR_OK,
+    STATUS_FAILED = NESTOR_FAILED,
+    STATUS_BAD_INPUT = NESTOR_BAD_INPUT,
+    STATUS_UNCONVERGED = NESTOR_UNCONVERGED, /* it has no message */
+    STATUS_STOPPED = NESTOR_STOPPED
 } Status;
 
 /* The file and line that an error message points to. */

@@ -12,7 +12,7 @@ enum { MAX_COMPARED_LENGTH = 64, MAX_LISTED = 20 };
 
 Names names_until_null(const char *const *list) {
     Names names = {0, list};
-    while (list[names.count])
+    while (list && list[names.count])
         names.count++;
     return names;
 }

@@ -11,7 +11,7 @@ typedef struct {
     const char *const *name; /* [count] */
 } Names;
 
-/* Wraps an array that ends with NULL. */
+/* Wraps an array that ends with NULL. A NULL array has no names. */
 Names names_until_null(const char *const *list);
 
 /* The index of `name`, or -1. */

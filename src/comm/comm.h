@@ -5,27 +5,21 @@
 #include "base/error.h"
 #include "base/files.h"
 
-void comm_start(void);
-void comm_finish(void);
-
-/* Registers a function that comm_finish calls before MPI_Finalize. Only one can be registered. */
-void comm_at_finish(void (*finish)(void));
+/* Collective. Gives the current context the ranks that its setup names, for as long as the arena.
+ */
+void comm_open(Arena *arena);
 
 int comm_rank(void);
 int comm_size(void);
 bool comm_is_root(void);
 
-/* With `alone`, the calls in this header use MPI_COMM_SELF, except for the *_on_node ones. Each
+/* With `alone`, the calls in this header act as on one rank, except for the *_on_node ones. Each
  * rank can then run collective code on a task of its own. */
 void comm_work_alone(bool alone);
 
 /* Collective. If any rank has failed, all ranks return the status and record the message of the
  * lowest such rank. Call it after any step that can fail on some ranks only. */
 Status comm_agree(Status status);
-
-/* Prints the recorded error and aborts every rank. Only for failures that cannot reach
- * comm_agree. */
-void comm_abort(Status status) __attribute__((noreturn));
 
 /* Collective reductions. The *_on_node ones cover only the ranks that share this node. */
 bool comm_any(bool flag);

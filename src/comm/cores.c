@@ -46,5 +46,7 @@ int cores_of_rank(void) {
     double on_node = fmin(limit_from_environment("SLURM_CPUS_ON_NODE"), limit_on_cores());
     cores = fmin(fmin(cores, limit_from_environment("SLURM_CPUS_PER_TASK")),
                  on_node / comm_sum_on_node(1));
+    if (getenv("OMP_NUM_THREADS"))
+        cores = fmin(cores, omp_get_max_threads());
     return (int)fmax(cores + 1e-6, 1);
 }

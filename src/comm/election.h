@@ -3,11 +3,9 @@
 #ifndef COMM_ELECTION_H
 #define COMM_ELECTION_H
 
-#include <stdbool.h>
-
 /* Not collective: only the ranks that have failed call it, each from one thread, while none of its
- * threads is inside MPI. Returns true on the elected rank, which must end the run. It takes up to a
- * second. */
-bool comm_elect_reporter(void);
+ * threads is inside MPI. The elected rank logs its error and aborts the others, within a second. It
+ * returns only if there are no others. */
+void comm_report_and_abort(void);
 
 #endif

@@ -1,9 +1,8 @@
 #include "comm/islands.h"
 
 #include "comm/comm.h"
+#include "comm/handle.h"
 #include "comm/meter.h"
-
-#include <mpi.h>
 
 static int min_int(int a, int b) {
     return a < b ? a : b;
@@ -59,10 +58,10 @@ static void gather(const Islands *islands, void *all, size_t entry_bytes, bool t
     MPI_Type_commit(&entry);
     Phase phase = meter_communicate();
     if (to_all_ranks)
-        MPI_Allgatherv(MPI_IN_PLACE, 0, entry, all, counts, first, entry, MPI_COMM_WORLD);
+        MPI_Allgatherv(MPI_IN_PLACE, 0, entry, all, counts, first, entry, comm_handle());
     else
         MPI_Gatherv(comm_is_root() ? MPI_IN_PLACE : all, islands->local_count, entry, all, counts,
-                    first, entry, 0, MPI_COMM_WORLD);
+                    first, entry, 0, comm_handle());
     meter_enter(phase);
     meter_count(COUNT_SUM_BYTES, (double)entry_bytes * islands->local_count);
     MPI_Type_free(&entry);

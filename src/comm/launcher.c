@@ -17,34 +17,72 @@ static bool is_independent(void) {
     return strcmp(variable("NESTOR_INDEPENDENT"), "1") == 0;
 }
 
-static void hide_launcher(void) {
-    Arena arena = {0};
-    for (size_t i = 0; environ[i];) {
-        const char *entry = environ[i];
-        if (strchr(entry, '=') && (starts_with(entry, "PMIX_") || starts_with(entry, "PMI_") ||
-                                   starts_with(entry, "OMPI_")))
-            unsetenv(arena_copy(&arena, entry, strcspn(entry, "=")));
-        else
-            i++;
-    }
-    arena_release(&arena);
+static bool mpi_is_running(void) {
+    int started = 0;
+    MPI_Initialized(&started);
+    return started;
 }
 
-void launcher_prepare(void) {
+static void finalise_mpi(void) {
+    int finalised = 0;
+    MPI_Finalized(&finalised);
+    if (!finalised)
+        MPI_Finalize();
+}
+
+static void start_mpi(void) {
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    atexit(finalise_mpi);
+}
+
+bool launcher_join(void) {
     if (is_independent())
-        hide_launcher();
-    if (getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("OMPI_COMM_WORLD_RANK"))
-        return;
-    /* Without a launcher, Open MPI would spend a third of a second on a daemon and on networks. */
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-    /* Runs without a launcher would all share one session folder, which each removes at its end. */
-    setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
-    setenv("OMPI_MCA_pml", "ob1", 0);
-    setenv("OMPI_MCA_btl", "self", 0);
+        return false;
+    if (mpi_is_running())
+        return true;
 #ifdef OPEN_MPI
-    /* Open MPI 4 would abort in any Slurm step that has no PMIx, even an interactive shell. */
-    unsetenv("SLURM_STEP_ID");
+    /* Open MPI joins no tasks without one of these. Other MPIs have to be asked. */
+    if (!getenv("PMIX_RANK") && !getenv("PMI_RANK") && !getenv("OMPI_COMM_WORLD_RANK"))
+        return false;
 #endif
+    start_mpi();
+    return true;
+}
+
+static bool is_from_launcher(const char *entry, bool under_mpirun) {
+    /* Open MPI 4 would abort in any Slurm step that has no PMIx, even an interactive shell. */
+    return starts_with(entry, "PMIX_") || starts_with(entry, "PMI_") ||
+           (under_mpirun && starts_with(entry, "OMPI_")) || starts_with(entry, "SLURM_STEP_ID=");
+}
+
+/* MPI gets an environment of its own, so that the caller's is left as it was. */
+void launcher_start_alone(void) {
+    static char *const settings[] = {
+        /* Open MPI would otherwise spend a third of a second on a daemon and on networks. */
+        "OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self",
+        /* Runs with no launcher would all share one session folder, which each removes. */
+        "OMPI_MCA_orte_create_session_dirs=0",
+        /* Open MPI would install signal handlers. */
+        "OMPI_MCA_opal_signal="};
+    enum { SETTINGS = sizeof settings / sizeof *settings };
+    if (mpi_is_running())
+        return;
+    Arena arena = {0};
+    int count = names_until_null((const char *const *)environ).count;
+    char **saved = (char **)arena_copy(&arena, environ, (size_t)count * sizeof *environ);
+    bool under_mpirun = getenv("OMPI_COMM_WORLD_RANK");
+    clearenv();
+    for (int i = 0; i < SETTINGS; i++)
+        putenv(settings[i]);
+    for (int i = 0; i < count; i++)
+        if (!is_from_launcher(saved[i], under_mpirun))
+            putenv(saved[i]);
+    start_mpi();
+    clearenv();
+    for (int i = 0; i < count; i++)
+        putenv(saved[i]);
+    arena_release(&arena);
 }
 
 /* `srun --pty` gives a terminal, and so a shell, to its first task alone. */

@@ -1,12 +1,15 @@
-/* Detects from the environment the launcher, such as srun or mpirun, that started this process. */
+/* Starts MPI, and detects the launcher, such as srun or mpirun, that started this process. */
 #ifndef COMM_LAUNCHER_H
 #define COMM_LAUNCHER_H
 
 #include <stdbool.h>
 
-/* Call before MPI_Init. With NESTOR_INDEPENDENT=1 it hides the launcher, so that each task runs
- * alone. Without a launcher, it configures Open MPI to start quickly. */
-void launcher_prepare(void);
+/* Starts MPI with the launcher's other tasks, and returns whether MPI_COMM_WORLD can be used. It
+ * returns false if there is no launcher, or with NESTOR_INDEPENDENT=1. */
+bool launcher_join(void);
+
+/* Starts MPI for this process alone, unless it is running. */
+void launcher_start_alone(void);
 
 typedef struct {
     const char *variable; /* the variable that gave the count; NULL if there is no launcher */

@@ -1,9 +1,8 @@
 #include "comm/link.h"
 
 #include "comm/comm.h"
+#include "comm/handle.h"
 #include "comm/meter.h"
-
-#include <mpi.h>
 
 enum { CHUNK = 1 << 30 };
 
@@ -23,7 +22,7 @@ static void reduce_through_host(const Link *link, void *device, int count, Reduc
     bool sum = reduction == REDUCE_SUM_INT64;
     backend->download(backend, link->staging, device, bytes);
     MPI_Allreduce(MPI_IN_PLACE, link->staging, count, sum ? MPI_INT64_T : MPI_DOUBLE,
-                  sum ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD);
+                  sum ? MPI_SUM : MPI_MAX, comm_handle());
     backend->upload(backend, device, link->staging, bytes);
 }
 
@@ -47,9 +46,9 @@ static MPI_Request *post(Message message, char *buffer, MPI_Request *request) {
     for (size_t done = 0; done < message.bytes; done += CHUNK) {
         int bytes = message.bytes - done < CHUNK ? (int)(message.bytes - done) : CHUNK;
         if (message.is_send)
-            MPI_Isend(buffer + done, bytes, MPI_BYTE, message.peer, 0, MPI_COMM_WORLD, request++);
+            MPI_Isend(buffer + done, bytes, MPI_BYTE, message.peer, 0, comm_handle(), request++);
         else
-            MPI_Irecv(buffer + done, bytes, MPI_BYTE, message.peer, 0, MPI_COMM_WORLD, request++);
+            MPI_Irecv(buffer + done, bytes, MPI_BYTE, message.peer, 0, comm_handle(), request++);
     }
     return request;
 }
@@ -68,7 +67,8 @@ static void exchange_through_host(const Link *link, const Message *messages, int
             backend->download(backend, buffer, messages[i].device, messages[i].bytes);
         next = post(messages[i], buffer, next);
     }
-    MPI_Waitall((int)(next - requests), requests, MPI_STATUSES_IGNORE);
+    if (next > requests)
+        MPI_Waitall((int)(next - requests), requests, MPI_STATUSES_IGNORE);
     buffer = link->staging;
     for (int i = 0; i < count; buffer += messages[i++].bytes)
         if (!messages[i].is_send)

@@ -1,59 +1,64 @@
 #include "comm/meter.h"
 
 #include "comm/comm.h"
+#include "comm/handle.h"
 
-#include <mpi.h>
 #include <string.h>
-#include <time.h>
 
-static MeterTotals local, resumed;
-static Phase current = PHASE_PREPARE;
-static double phase_start;
+typedef struct Meter {
+    MeterTotals local, resumed;
+    Phase phase;
+    double phase_start;
+} Meter;
 
-double clock_seconds(void) {
-    static double origin = -1;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    double seconds = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-    if (origin < 0)
-        origin = seconds;
-    return seconds - origin;
+static Meter *meter(void) {
+    return context_current()->meter;
+}
+
+void meter_open(Arena *arena) {
+    context_current()->meter = ARENA_NEW(arena, Meter, 1);
+    meter_reset();
+}
+
+void meter_reset(void) {
+    *meter() = (Meter){.phase = PHASE_PREPARE, .phase_start = clock_seconds()};
 }
 
 Phase meter_enter(Phase phase) {
     double now = clock_seconds();
-    Phase ended = current;
-    local.seconds[ended] += now - phase_start;
-    phase_start = now;
-    current = phase;
+    Phase ended = meter()->phase;
+    meter()->local.seconds[ended] += now - meter()->phase_start;
+    meter()->phase_start = now;
+    meter()->phase = phase;
     return ended;
 }
 
 Phase meter_communicate(void) {
-    return meter_enter(current == PHASE_TRAIN || current == PHASE_EVALUATE ? PHASE_COMMUNICATE
-                                                                           : current);
+    Phase phase = meter()->phase;
+    return meter_enter(phase == PHASE_TRAIN || phase == PHASE_EVALUATE ? PHASE_COMMUNICATE : phase);
 }
 
 void meter_count(Count count, double amount) {
-    local.count[count] += amount;
+    meter()->local.count[count] += amount;
 }
 
 void meter_clear_counts(void) {
-    memset(local.count, 0, sizeof local.count);
+    memset(meter()->local.count, 0, sizeof meter()->local.count);
 }
 
 MeterTotals meter_read(void) {
-    meter_enter(current);
-    MeterTotals all = local;
-    MPI_Allreduce(MPI_IN_PLACE, all.seconds, PHASES, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    MPI_Allreduce(MPI_IN_PLACE, all.count, COUNTS, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    meter_enter(meter()->phase);
+    MeterTotals all = meter()->local;
+    if (comm_size() > 1)
+        MPI_Allreduce(MPI_IN_PLACE, &all, PHASES + COUNTS, MPI_DOUBLE, MPI_SUM, comm_handle());
+    const MeterTotals *resumed = &meter()->resumed;
     for (int phase = 0; phase < PHASES; phase++)
-        all.seconds[phase] = resumed.seconds[phase] + all.seconds[phase] / comm_size();
+        all.seconds[phase] = resumed->seconds[phase] + all.seconds[phase] / comm_size();
     for (int count = 0; count < COUNTS; count++)
-        all.count[count] += resumed.count[count];
+        all.count[count] += resumed->count[count];
     return all;
 }
 
 void meter_resume(const MeterTotals *spent) {
-    resumed = *spent;
+    meter()->resumed = *spent;
 }

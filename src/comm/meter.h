@@ -2,6 +2,9 @@
 #ifndef COMM_METER_H
 #define COMM_METER_H
 
+#include "base/arena.h"
+#include "base/context.h"
+
 /* A rank is in one phase at a time. Waiting for other ranks counts as communicating. */
 typedef enum {
     PHASE_PREPARE,
@@ -19,8 +22,11 @@ typedef enum {
     COUNTS
 } Count;
 
-/* Seconds since the program started. */
-double clock_seconds(void);
+/* Gives the current context a meter. */
+void meter_open(Arena *arena);
+
+/* Zeroes the meter, at the start of a command. */
+void meter_reset(void);
 
 /* Starts a phase, and returns the phase that has just ended. */
 Phase meter_enter(Phase phase);

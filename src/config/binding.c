@@ -1,8 +1,8 @@
 #include "config/binding.h"
 
+#include "base/progress.h"
 #include "config/entries.h"
 #include "model/distribution.h"
-#include "session/progress.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 #include "config/tree.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 Tree *tree_new(Arena *arena, TreeKind kind, const char *text) {
@@ -77,4 +78,41 @@ bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value) {
         root = child;
         path += length + 1;
     }
+}
+
+/* A node is its kind; its key and text, each ended by a zero byte; its children; and a zero byte.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the tree
+static void pack_node(FILE *stream, const Tree *node) {
+    fprintf(stream, "%c%s%c%s%c", '0' + node->kind, node->key ? node->key : "", 0,
+            node->text ? node->text : "", 0);
+    for (const Tree *child = node->first; child; child = child->next)
+        pack_node(stream, child);
+    fputc(0, stream);
+}
+
+Bytes tree_pack(Arena *arena, const Tree *tree) {
+    char *data = NULL;
+    size_t size = 0;
+    FILE *stream = check_allocation(open_memstream(&data, &size));
+    pack_node(stream, tree);
+    check_allocation(file_close(stream) ? data : NULL);
+    arena_defer(arena, free, data);
+    return (Bytes){data, size};
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the tree
+static Tree *unpack_node(Arena *arena, const char **rest) {
+    const char *key = *rest + 1;
+    const char *text = key + strlen(key) + 1;
+    Tree *node = tree_new(arena, (TreeKind)(**rest - '0'), text);
+    node->key = key;
+    for (*rest = text + strlen(text) + 1; **rest;)
+        tree_append(node, unpack_node(arena, rest));
+    ++*rest;
+    return node;
+}
+
+Tree *tree_unpack(Arena *arena, Bytes packed) {
+    return unpack_node(arena, &packed.data);
 }

@@ -4,6 +4,7 @@
 #define CONFIG_TREE_H
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 typedef enum {
@@ -42,5 +43,10 @@ Tree *tree_find(const Tree *root, const char *path);
 /* Sets the node at `path` to `value`, making maps on the way. False if a node on the way is not a
  * map. */
 bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value);
+
+/* A tree as bytes, without its locations, to copy it or to send it to another rank. The unpacked
+ * tree points into the bytes. */
+Bytes tree_pack(Arena *arena, const Tree *tree);
+Tree *tree_unpack(Arena *arena, Bytes packed);
 
 #endif

@@ -1,6 +1,6 @@
 #include "cpu/cpu.h"
 
-#include "base/watch.h"
+#include "base/context.h"
 #include "cpu/fixed_kernels.h"
 #include "cpu/tiled_product.h"
 
@@ -32,17 +32,35 @@ static void copy(const Backend *backend, void *to, const void *from, size_t byte
     memcpy(to, from, bytes);
 }
 
-static void run(const Backend *backend, int batches, BatchWork work, void *context) {
-    if (batches == 0)
+typedef struct {
+    BatchWork work;
+    void *argument;
+    int batch;
+} Task;
+
+static void run_task(void *argument) {
+    const Task *task = argument;
+    task->work(task->argument, omp_get_thread_num(), task->batch);
+}
+
+/* No thread may jump out of a parallel region, so each task has a recovery point of its own. */
+static void run(const Backend *backend, int batches, BatchWork work, void *argument) {
+    if (batches <= 1 || backend->workers == 1) {
+        run_batches_serially(backend, batches, work, argument);
         return;
+    }
+    Context *context = context_current();
 #pragma omp parallel for schedule(dynamic)                                                         \
     num_threads(batches < backend->workers ? batches : backend->workers)
     for (int batch = 0; batch < batches; batch++)
-        work(context, omp_get_thread_num(), batch);
+        if (!context->abandoned)
+            context_run(context, run_task, &(Task){work, argument, batch});
+    if (context->abandoned)
+        context_abandon();
 }
 
 static void launch(const Backend *backend, Kernel kernel, const void *args) {
-    watch_this_thread();
+    context_watch();
     ((const CpuBackend *)backend)->kernel[kernel](args);
 }
 
@@ -94,6 +112,16 @@ void cpu_backend_attach(Backend *backend, void *library) {
 #define SET_FROM_MODEL(name, ...)                                                                  \
     cpu->kernel[KERNEL_##name] = (void (*)(const void *))dlsym(library, "nk_cpu_" #name);
     NK_MODEL_KERNELS(SET_FROM_MODEL)
+}
+
+static void restore_blas_threads(void *threads) {
+    openblas_set_num_threads(*(const int *)threads);
+}
+
+void cpu_keep_blas_threads(Arena *arena) {
+    int *threads = ARENA_NEW(arena, int, 1);
+    *threads = openblas_get_num_threads();
+    arena_defer(arena, restore_blas_threads, threads);
 }
 
 const char *cpu_blas_name(void) {

@@ -12,4 +12,7 @@ void cpu_backend_attach(Backend *backend, void *library);
 /* The BLAS library's description of its version and target CPU. */
 const char *cpu_blas_name(void);
 
+/* cpu_backend_create makes BLAS single-threaded. This has the arena's release undo that. */
+void cpu_keep_blas_threads(Arena *arena);
+
 #endif

@@ -1,33 +1,54 @@
 /* The program's entry point: the table of commands, the usage text and the exit status. */
-#include "comm/comm.h"
-#include "comm/meter.h"
-#include "driver/commands.h"
-#include "driver/launch.h"
+#include "driver/arguments.h"
+#include "driver/console.h"
+#include "driver/crash.h"
+#include "driver/events.h"
 #include "driver/stop.h"
 
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { WRITES_RESULT = USES_RANKS | TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
+static NestorStatus act(Nestor *nestor, const NestorOptions *options) {
+    NestorActor *actor = NULL;
+    NestorStatus status = nestor_actor_open(nestor, options, &actor);
+    if (status == NESTOR_OK)
+        status = nestor_actor_serve(actor, stdin, stdout);
+    nestor_actor_close(actor);
+    return status;
+}
 
-static const struct {
+typedef enum { ONE_RUN_FILE, ANY_RUN_FILES, ONE_POLICY, ONE_FILE, NAME_AND_FOLDER } Operands;
+
+typedef struct {
     const char *name;
-    Status (*run)(Arena *, const Options *);
+    NestorStatus (*run)(Nestor *, const NestorOptions *);
     unsigned takes;
-} commands[] = {{"train", command_train, WRITES_RESULT},
-                {"evaluate", command_evaluate, WRITES_RESULT | TAKES_POLICY},
-                {"simulate", command_simulate, WRITES_RESULT | TAKES_POLICY},
-                {"filter", command_filter, WRITES_RESULT},
-                {"smooth", command_smooth, WRITES_RESULT},
-                {"fit", command_fit, WRITES_RESULT | TAKES_PETSC},
-                {"score", command_score, WRITES_RESULT},
-                {"solve", command_solve, WRITES_RESULT | TAKES_PETSC},
-                {"act", command_act, TAKES_RUN | TAKES_RUN_FILE},
-                {"export", command_export, TAKES_OUTPUT | TAKES_FORCE},
-                {"plot", command_plot, TAKES_OUTPUT | TAKES_FORCE},
-                {"check", command_check, USES_RANKS | TAKES_RUN | TAKES_TARGET},
-                {"doctor", command_doctor, USES_RANKS | TAKES_RUN},
-                {"example", command_example, TAKES_FORCE}};
+    Operands operands;
+    const char *usage; /* the message for a wrong number of operands, unless it takes a run file */
+} Command;
+
+enum { WRITES_RESULT = TAKES_PROGRESS | TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE };
+
+static const Command commands[] = {
+    {"train", nestor_train, .takes = WRITES_RESULT},
+    {"evaluate", nestor_evaluate, .takes = WRITES_RESULT | TAKES_POLICY},
+    {"simulate", nestor_simulate, .takes = WRITES_RESULT | TAKES_POLICY},
+    {"filter", nestor_filter, .takes = WRITES_RESULT},
+    {"smooth", nestor_smooth, .takes = WRITES_RESULT},
+    {"fit", nestor_fit, .takes = WRITES_RESULT | TAKES_PETSC},
+    {"score", nestor_score, .takes = WRITES_RESULT},
+    {"solve", nestor_solve, .takes = WRITES_RESULT | TAKES_PETSC},
+    {"act", act, TAKES_RUN | TAKES_RUN_FILE, ONE_POLICY,
+     "`act` takes one policy, as in `nestor act pendulum.train.h5`"},
+    {"export", nestor_export, TAKES_OUTPUT | TAKES_FORCE, ONE_FILE,
+     "`export` takes one policy, or one result with states, as in "
+     "`nestor export pendulum.train.h5 -o policy.c`"},
+    {"plot", nestor_plot, TAKES_OUTPUT | TAKES_FORCE, ONE_FILE,
+     "`plot` takes one file, as in `nestor plot pendulum.train.h5 -o curve.png`"},
+    {"check", nestor_check, .takes = TAKES_PROGRESS | TAKES_RUN | TAKES_TARGET},
+    {"doctor", nestor_doctor, TAKES_PROGRESS | TAKES_RUN, ANY_RUN_FILES, NULL},
+    {"example", nestor_example, TAKES_FORCE, NAME_AND_FOLDER,
+     "write `nestor example [NAME [FOLDER]]`"}};
 
 enum { COMMANDS = sizeof commands / sizeof *commands };
 
@@ -63,49 +84,123 @@ static const char USAGE[] =
     "\n"
     "The same line runs alone, under mpirun and under srun.\n";
 
-static Status print_on_root(const char *text) {
-    if (comm_is_root())
+static NestorStatus print_on_root(const Nestor *nestor, const char *text) {
+    if (nestor_rank(nestor) == 0)
         fputs(text, stdout);
-    return STATUS_OK;
+    return NESTOR_OK;
 }
 
-static Status dispatch(Arena *arena, int argc, char **argv) {
+static NestorStatus refuse_run_files(const Nestor *nestor, const char *command,
+                                     const char *const *operands) {
+    char given[1024] = "";
+    for (const char *const *operand = operands; *operand; operand++)
+        snprintf(given + strlen(given), sizeof given - strlen(given), "%s%s",
+                 operand == operands ? "; it was given " : ", ", *operand);
+    return console_refuse(nestor, "`%s` takes one run file, as in `nestor %s pendulum.yaml`%s",
+                          command, command, given);
+}
+
+static NestorStatus check_act_options(const Nestor *nestor, const Arguments *arguments) {
+    if (arguments->json || arguments->options.device == NESTOR_DEVICE_GPU)
+        return console_refuse(
+            nestor, "`act` runs on the CPU and prints only actions; leave out --json and --device");
+    if (!arguments->options.run_file && *arguments->options.set)
+        return console_refuse(nestor, "--set and --seed change a run file; give one with --run");
+    return NESTOR_OK;
+}
+
+/* Puts the operands among the options. */
+static NestorStatus bind_operands(const Nestor *nestor, const Command *command,
+                                  Arguments *arguments) {
+    NestorOptions *options = &arguments->options;
+    const char *const *operands = arguments->operands;
+    int count = arguments->operand_count;
+    bool valid = count == 1;
+    switch (command->operands) {
+    case ONE_RUN_FILE:
+        options->run_file = operands[0];
+        return valid ? NESTOR_OK : refuse_run_files(nestor, command->name, operands);
+    case ANY_RUN_FILES:
+        options->run_files = operands;
+        return NESTOR_OK;
+    case ONE_POLICY:
+        options->policy = operands[0];
+        if (valid)
+            return check_act_options(nestor, arguments);
+        break;
+    case ONE_FILE:
+        options->file = operands[0];
+        break;
+    case NAME_AND_FOLDER:
+        options->example = operands[0];
+        options->output = count == 2 ? operands[1] : NULL;
+        valid = count < 2 || (count == 2 && *operands[1]);
+    }
+    return valid ? NESTOR_OK : console_refuse(nestor, "%s", command->usage);
+}
+
+static NestorStatus run_command(Nestor *nestor, const Command *command, Arguments *arguments) {
+    if (arguments->help)
+        return print_on_root(nestor, USAGE);
+    if (bind_operands(nestor, command, arguments) != NESTOR_OK)
+        return NESTOR_BAD_INPUT;
+    if (!crash_install_handlers())
+        return console_refuse(
+            nestor, "NESTOR_BLOCK_TIMEOUT is '%.100s'; give a number of seconds from 0.1 to 1e9",
+            getenv("NESTOR_BLOCK_TIMEOUT"));
+    events_start(nestor, arguments->progress_file);
+    NestorStatus status = command->run(nestor, &arguments->options);
+    print_on_root(nestor, arguments->json ? nestor_summary_json(nestor) : nestor_summary(nestor));
+    fflush(stdout);
+    if (status == NESTOR_FATAL)
+        nestor_abort(nestor);
+    if (status != NESTOR_OK && status != NESTOR_UNCONVERGED && nestor_rank(nestor) == 0 &&
+        *nestor_error(nestor))
+        console_log(NULL, NESTOR_ERROR, nestor_error(nestor));
+    return status;
+}
+
+static NestorStatus dispatch(Nestor *nestor, int argc, char **argv) {
     if (argc < 2)
-        return BAD_INPUT(NOWHERE, "give a command; `nestor --help` lists them");
+        return console_refuse(nestor, "give a command; `nestor --help` lists them");
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
-        return print_on_root(USAGE);
+        return print_on_root(nestor, USAGE);
     if (!strcmp(argv[1], "--version"))
-        return print_on_root("nestor " NESTOR_VERSION "\n");
-    const char *command_names[COMMANDS];
-    for (int i = 0; i < COMMANDS; i++)
-        command_names[i] = commands[i].name;
-    Names names = {COMMANDS, command_names};
-    int index = names_find(names, argv[1]);
-    if (index < 0)
-        return BAD_INPUT(NOWHERE, "there is no command '%s'; %s", argv[1],
-                         names_suggest(arena, names, argv[1]));
-    Options options;
-    TRY(options_parse(arena, argc - 1, argv + 1, commands[index].takes, &options));
-    if (options.help)
-        return print_on_root(USAGE);
-    TRY(commands[index].takes & USES_RANKS ? launch_check(arena, &options) : STATUS_OK);
-    return commands[index].run(arena, &options);
+        return print_on_root(nestor, "nestor " NESTOR_VERSION "\n");
+    const char *names[COMMANDS + 1] = {0};
+    for (int i = 0; i < COMMANDS; i++) {
+        names[i] = commands[i].name;
+        if (strcmp(argv[1], names[i]) != 0)
+            continue;
+        Arguments arguments;
+        NestorStatus status =
+            arguments_parse(nestor, argc - 1, argv + 1, commands[i].takes, &arguments);
+        status = status == NESTOR_OK ? run_command(nestor, &commands[i], &arguments) : status;
+        arguments_free(&arguments);
+        return status;
+    }
+    return console_refuse(nestor, "there is no command '%s'; %s", argv[1],
+                          nestor_suggest(nestor, names, argv[1]));
 }
 
 int main(int argc, char **argv) {
-    clock_seconds();
     stop_listen();
-    comm_start();
-    Arena arena = {0};
-    Status status = dispatch(&arena, argc, argv);
-    bool failed = status != STATUS_OK && status != STATUS_UNCONVERGED;
-    if (fflush(stdout) != 0 && !failed) {
-        status = FAILED(NOWHERE, "cannot write the summary to stdout");
-        failed = true;
+    Nestor *nestor = nestor_create(&(NestorSetup){.use_launcher = true,
+                                                  .log = console_log,
+                                                  .progress = console_progress,
+                                                  .interrupted = stop_requested,
+                                                  .notify = events_notify,
+                                                  .start_thread = crash_start_thread});
+    if (!nestor) {
+        fputs("nestor: out of memory\n", stderr);
+        return NESTOR_FAILED;
     }
-    if (failed && comm_is_root() && error_message()[0])
-        fprintf(stderr, "%s\n", error_message());
-    arena_release(&arena);
-    comm_finish();
+    NestorStatus status = dispatch(nestor, argc, argv);
+    if ((fflush(stdout) != 0 || ferror(stdout)) &&
+        (status == NESTOR_OK || status == NESTOR_UNCONVERGED)) {
+        console_refuse(nestor, "cannot write the summary to stdout");
+        status = NESTOR_FAILED;
+    }
+    nestor_destroy(nestor);
     return (int)status;
 }

@@ -1,7 +1,5 @@
 #include "driver/stop.h"
 
-#include "comm/comm.h"
-
 #include <signal.h>
 #include <unistd.h>
 
@@ -14,7 +12,7 @@ enum { SAVING_SECONDS = 60 };
 
 static volatile sig_atomic_t requested;
 static volatile sig_atomic_t grace_started; /* SIGTERM has arrived */
-static bool saving_started;
+static bool saving_started, is_reporter;
 
 static void request_stop(int signal_number) {
     (void)signal_number;
@@ -27,7 +25,7 @@ static void exit_unsaved(int signal_number) {
             GRACE_SECONDS) " s or finished in time; the same command resumes from the last one, if "
                            "there is one\n";
     (void)signal_number;
-    if (comm_is_root())
+    if (is_reporter)
         (void)!write(STDERR_FILENO, message, sizeof message - 1);
     _exit(128 + SIGTERM);
 }
@@ -55,7 +53,8 @@ void stop_listen(void) {
 }
 
 /* A second Ctrl-C ends the program at once. */
-void stop_on_termination(bool saving) {
+void stop_on_termination(bool saving, bool reports) {
+    is_reporter = reports;
     struct sigaction action = {.sa_handler = saving ? request_stop_with_deadline : SIG_DFL,
                                .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &action, NULL);
@@ -64,11 +63,14 @@ void stop_on_termination(bool saving) {
     sigaction(SIGINT, &action, NULL);
 }
 
-bool stop_requested(void) {
-    bool stop = comm_any(requested);
-    if (stop && grace_started && !saving_started) {
+bool stop_requested(void *user, bool resumable) {
+    (void)user;
+    return resumable && requested;
+}
+
+void stop_acknowledge(void) {
+    if (grace_started && !saving_started) {
         saving_started = true;
         alarm(SAVING_SECONDS);
     }
-    return stop;
 }

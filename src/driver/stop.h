@@ -8,10 +8,14 @@
 void stop_listen(void);
 
 /* With `saving`, SIGTERM and SIGINT are stop requests. Without it, they end the program. SIGTERM
- * also ends it if stop_requested is not called within a short grace period. */
-void stop_on_termination(bool saving);
+ * also ends it if stop_acknowledge is not called within a short grace period. Only the process with
+ * `reports` then says so. */
+void stop_on_termination(bool saving, bool reports);
 
-/* Collective. Whether any rank has received a stop request. */
-bool stop_requested(void);
+/* For NestorSetup.interrupted. */
+bool stop_requested(void *user, bool resumable);
+
+/* Call when all ranks have agreed to stop. It allows more time, for the checkpoint. */
+void stop_acknowledge(void);
 
 #endif

@@ -1,7 +1,6 @@
 #include "gpu/nccl.h"
 
 #include "comm/comm.h"
-#include "comm/election.h"
 #include "comm/meter.h"
 
 #include <pthread.h>
@@ -30,21 +29,13 @@ static bool abort_link(const Nccl *nccl) {
            pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
-/* The other ranks may be inside NCCL, so comm_agree cannot be used. One of the failed ranks reports
- * and aborts the run. The others wait, and abort it themselves if that has not happened. */
-static void end_run(Status status) {
-    double until = comm_elect_reporter() ? 0 : clock_seconds() + MAX_ABORT_SECONDS;
-    while (clock_seconds() < until)
-        sleep(1);
-    comm_abort(status);
-}
-
 /* Every transfer has been waited for, so aborting loses nothing. ncclCommDestroy would wait for the
  * other ranks, with no deadline. */
 static void close_link(void *nccl) {
-    if (!abort_link(nccl))
-        end_run(FAILED(NOWHERE, "NCCL hangs on rank %d and cannot be shut down; %s", comm_rank(),
-                       ADVICE));
+    if (abort_link(nccl))
+        return;
+    error_record(NOWHERE, "NCCL hangs on rank %d and cannot be shut down; %s", comm_rank(), ADVICE);
+    context_abandon();
 }
 
 typedef struct {
@@ -94,9 +85,13 @@ static void await(const Nccl *nccl, const char *call, ncclResult_t result) {
         return;
     if (nccl->communicator)
         abort_link(nccl);
-    end_run(nccl->started ? device_status(device)
-                          : FAILED(NOWHERE, "NCCL could not start on rank %d: %s; %s", comm_rank(),
-                                   device->failure, ADVICE));
+    if (nccl->started)
+        (void)device_status(device);
+    else
+        error_record(NOWHERE, "NCCL could not start on rank %d: %s; %s", comm_rank(),
+                     device->failure, ADVICE);
+    /* The other ranks may be inside NCCL, so comm_agree cannot be used. */
+    context_abandon();
 }
 
 /* Collective. Some faults between GPUs show only when data first moves, so this ends with an

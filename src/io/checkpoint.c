@@ -1,8 +1,8 @@
 #include "io/checkpoint.h"
 
+#include "base/progress.h"
 #include "comm/comm.h"
 #include "config/yaml.h"
-#include "session/progress.h"
 
 #include <errno.h>
 #include <string.h>

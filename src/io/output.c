@@ -1,7 +1,7 @@
 #include "io/output.h"
 
+#include "base/context.h"
 #include "comm/comm.h"
-#include "session/progress.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -42,13 +42,14 @@ static Status require_absent(const char *path, bool force) {
                      "this file exists; replace it with --force, or choose another with -o");
 }
 
-Status output_claim_path(Arena *arena, const Options *options, const char *path) {
-    TRY(comm_agree(comm_is_root() ? check_path(arena, path, options->operands) : STATUS_OK));
+Status output_claim_path(Arena *arena, const NestorOptions *options, const char *path) {
+    const char *inputs[] = {options->file, options->run_file};
+    TRY(comm_agree(comm_is_root() ? check_path(arena, path, (Names){2, inputs}) : STATUS_OK));
     return require_absent(path, options->force);
 }
 
 Status output_choose_for_root(const Run *run, const char *extension, const char **path) {
-    const Options *options = run->options;
+    const NestorOptions *options = run->options;
     static const char *const keys[] = {"priors_from", "data", "data.file", "inputs", "inputs.file"};
     enum { KEYS = sizeof keys / sizeof *keys };
     const char *inputs[KEYS + 3] = {
@@ -62,9 +63,9 @@ Status output_choose_for_root(const Run *run, const char *extension, const char 
                         ? path_relative_to_file(run->arena, run->run_path, node->text)
                         : NULL;
     }
-    *path = options->output
-                ? options->output
-                : output_default_path(run->arena, run->run_path, options->command, extension);
+    *path = options->output ? options->output
+                            : output_default_path(run->arena, run->run_path,
+                                                  context_current()->command, extension);
     return comm_agree(comm_is_root() ? check_path(run->arena, *path, (Names){KEYS + 3, inputs})
                                      : STATUS_OK);
 }
@@ -136,13 +137,4 @@ Status output_publish(const char *draft, const char *path, bool replace, Status 
         status = FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
     unlink(draft);
     return status;
-}
-
-void output_note_checkpoint(const Options *options) {
-    static bool noted;
-    if (!options->progress_file || noted)
-        return;
-    noted = file_append(options->progress_file, bytes_of("checkpoint\n"));
-    if (!noted)
-        progress_note("cannot write to %s: %s", options->progress_file, strerror(errno));
 }

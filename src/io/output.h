@@ -22,16 +22,12 @@ const char *output_default_path(Arena *arena, const char *path, const char *comm
                                 const char *extension);
 
 /* Collective. output_claim for a command that has no run file. */
-Status output_claim_path(Arena *arena, const Options *options, const char *path);
+Status output_claim_path(Arena *arena, const NestorOptions *options, const char *path);
 
 /* Root only. Creates an empty draft for `path`. */
 Status output_start_draft(Arena *arena, const char *path, const char **draft);
 
 /* Root only. Renames the draft to `path` if `status` is STATUS_OK, and otherwise removes it. */
 Status output_publish(const char *draft, const char *path, bool replace, Status status);
-
-/* Root only. Tells a job script, through the --progress file, that this attempt has written a
- * checkpoint. */
-void output_note_checkpoint(const Options *options);
 
 #endif

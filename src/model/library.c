@@ -1,6 +1,6 @@
 #include "model/library.h"
 
-#include "base/watch.h"
+#include "base/context.h"
 #include "comm/comm.h"
 #include "model/elf_symbols.h"
 
@@ -49,7 +49,7 @@ static double draw_for_checked_copy(NestorDistribution distribution) {
 static void connect_to_host(Arena *arena, const Recipe *recipe, void *handle) {
     NkHost *host = dlsym(handle, "nk_host");
     if (host)
-        *host = (NkHost){watch_this_thread, draw_for_checked_copy};
+        *host = (NkHost){context_watch, draw_for_checked_copy};
     for (const char *const *word = symbols_block_names; recipe->checked_library && *word; word++) {
         void **checked = dlsym(handle, arena_printf(arena, "nk_checked_%s", *word));
         if (checked)

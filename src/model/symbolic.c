@@ -1,6 +1,6 @@
 #include "model/symbolic.h"
 
-#include "base/watch.h"
+#include "base/context.h"
 
 #include <setjmp.h>
 #include <string.h>
@@ -310,7 +310,7 @@ static bool run_path(Explorer *explorer, NkBlock block, int number) {
     explorer->executor->operations += call->count;
     current = explorer;
     if (setjmp(explorer->abandon_path)) {
-        watch_this_thread()->block = NULL;
+        context_watch()->block = NULL;
         return false;
     }
     symbolic_blocks_run(&explorer->executor->blocks, block);

@@ -88,7 +88,7 @@ typedef enum {
 } Exploration;
 
 /* Calls `visit` for each path that does not end the program, until it returns false. A path that
- * the real model never takes may crash, so call this inside watch_try. */
+ * the real model never takes may crash, so call this inside context_try. */
 Exploration symbolic_explore(SymbolicExecutor *executor, NkBlock block,
                              bool (*visit)(void *context, const SymbolicPath *path), void *context);
 

@@ -1,6 +1,6 @@
 #include "model/symbolic_blocks.h"
 
-#include "base/watch.h"
+#include "base/context.h"
 #include "model/compiler.h"
 #include "model/elf_symbols.h"
 #include "model/library.h"
@@ -102,7 +102,7 @@ void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block) {
     const Model *model = blocks->model;
     call->field_count = (block == NK_OBSERVE ? model->observation : model->state).elements.count;
     memcpy(call->values, blocks->inputs.fields, (size_t)call->count * sizeof(NkSymbol));
-    NkWatch *watch = watch_this_thread();
+    NkWatch *watch = context_watch();
     watch->calls++;
     watch->block = model_block_name(block);
     if (blocks->entry[block])

@@ -3,12 +3,14 @@
 #include "base/cpu_dispatch.h"
 #include "base/doubles.h"
 #include "comm/comm.h"
+#include "comm/handle.h"
 #include "pde/cholesky.h"
 
 #include <cblas.h>
 
 /* ScaLAPACK has no header. It sees a block as its transpose, distributed by rows. */
-void Cblacs_get(int context, int what, int *value);
+int Csys2blacs_handle(MPI_Comm comm);
+void Cfree_blacs_system_handle(int handle);
 void Cblacs_gridinit(int *context, const char *order, int rows, int columns);
 void Cblacs_gridexit(int context);
 void pdpotrf_(const char *triangle, const int *size, double *matrix, const int *row,
@@ -43,8 +45,9 @@ Blocks *blocks_create(Memory *memory, int min_size, bool shared) {
                        local_column,
                        {1, 0, size, size, panel, panel, 0, 0, width > 0 ? width : 1}};
     if (shared && !memory->counting) {
-        Cblacs_get(-1, 0, &blocks->descriptor[CONTEXT]);
+        int handle = blocks->descriptor[CONTEXT] = Csys2blacs_handle(comm_handle());
         Cblacs_gridinit(&blocks->descriptor[CONTEXT], "Row", ranks, 1);
+        Cfree_blacs_system_handle(handle);
         arena_defer(memory->arena, exit_blacs_grid, blocks);
     }
     return blocks;

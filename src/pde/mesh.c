@@ -2,6 +2,7 @@
 
 #include "base/doubles.h"
 #include "comm/comm.h"
+#include "comm/handle.h"
 #include "comm/meter.h"
 
 #include <nestor/detail/random.h>
@@ -186,7 +187,7 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
                    .fields = fields,
                    .total = (int)grid_nodes(grid) * fields,
                    .split = split,
-                   .comm = split ? PETSC_COMM_WORLD : PETSC_COMM_SELF};
+                   .comm = split ? comm_handle() : PETSC_COMM_SELF};
     create_dmda(mesh);
     arena_defer(arena, destroy, mesh);
     MPI_Scan(&mesh->size, &mesh->first, 1, MPI_INT, MPI_SUM, mesh->comm);

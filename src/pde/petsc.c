@@ -1,10 +1,13 @@
 #include "pde/petsc.h"
 
+#include "base/context.h"
 #include "comm/comm.h"
+#include "comm/handle.h"
 
 #include <ctype.h>
 #include <unistd.h>
 
+/* PETSc belongs to the whole process, so its state here does too. */
 static bool reading_options;
 static Status options_status;
 static bool has_solver_options;
@@ -19,9 +22,7 @@ static PetscErrorCode on_error(MPI_Comm comm, int line, const char *function, co
         return code;
     }
     error_record(NOWHERE, "PETSc failed in %s: %s", function, message);
-    /* Wait, so that only the root reports an error that all ranks meet. */
-    sleep(comm_is_root() ? 0 : 5);
-    comm_abort(STATUS_FAILED);
+    context_abandon();
 }
 
 void petsc_begin_options(void) {
@@ -34,26 +35,45 @@ Status petsc_end_options(void) {
     return comm_agree(options_status);
 }
 
-static void finish(void) {
+static void finalise(void *unused) {
+    (void)unused;
     PetscFinalize();
 }
 
-Status petsc_start(Names words) {
-    static const char **list; /* PETSc keeps the pointer */
-    if (list)
-        return STATUS_OK;
-    list = check_allocation(calloc((size_t)words.count + 3, sizeof *list));
+static void pop_options(void *options) {
+    PetscOptionsPop();
+    PetscOptionsDestroy(options);
+}
+
+static void pop_error_handler(void *unused) {
+    (void)unused;
+    PetscPopErrorHandler();
+}
+
+Status petsc_start(Arena *arena, Names words) {
+    char **arguments = ARENA_NEW(arena, char *, words.count + 3);
     int count = 0;
-    list[count++] = "nestor";
-    list[count++] = "-no_signal_handler";
+    arguments[count++] = "nestor";
+    arguments[count++] = "-no_signal_handler";
     for (int i = 0; i < words.count; i++)
-        list[count++] = words.name[i];
-    char **arguments = (char **)list;
+        arguments[count++] = (char *)words.name[i];
+    MPI_Comm ranks = comm_handle();
     PetscPushErrorHandler(on_error, NULL);
+    arena_defer(arena, pop_error_handler, NULL);
     petsc_begin_options();
-    if (PetscInitialize(&count, &arguments, NULL, NULL) == 0)
-        comm_at_finish(finish);
-    PETSC_STDOUT = stderr;
+    if (PetscInitializeCalled) {
+        /* Whoever started PETSc keeps their own options. */
+        PetscOptions *options = ARENA_NEW(arena, PetscOptions, 1);
+        PetscOptionsCreate(options);
+        PetscOptionsPush(*options);
+        arena_defer(arena, pop_options, options);
+        PetscOptionsInsertArgs(NULL, count - 1, arguments + 1);
+    } else {
+        PETSC_COMM_WORLD = ranks;
+        if (PetscInitialize(&count, &arguments, NULL, NULL) == 0)
+            arena_defer(arena, finalise, NULL);
+        PETSC_STDOUT = stderr;
+    }
     TRY(petsc_end_options());
     char *all = NULL;
     PetscOptionsGetAll(NULL, &all);

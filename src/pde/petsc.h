@@ -1,4 +1,4 @@
-/* Starts PETSc and handles its options. Its errors end the program, except while it reads the
+/* Starts PETSc and handles its options. Its errors abandon the call, except while it reads the
  * user's options. */
 #ifndef PDE_PETSC_H
 #define PDE_PETSC_H
@@ -8,9 +8,9 @@
 
 #include <petscsys.h>
 
-/* Collective. `words` are options, as on PETSc's own command line. PETSc then runs until MPI ends,
- * and prints to stderr. */
-Status petsc_start(Names words);
+/* Collective. `words` are options, as on PETSc's own command line. PETSc then runs until the arena
+ * is released. What the options ask it to print goes to stderr. */
+Status petsc_start(Arena *arena, Names words);
 
 /* Between these calls, a PETSc error counts as bad input. petsc_end_options is collective, and
  * returns the first such error. */

@@ -104,7 +104,7 @@ static void tune_ensemble(Settings *settings, const Problem *problem, FilterRunP
     plan->localisation_radius = (int)ceil(settings->filter.localisation);
 }
 
-Status plan_filter(InferenceSession *session, FilterRunPlan *plan) {
+Status plan_bound_filter(InferenceSession *session, unsigned more_kernels, FilterRunPlan *plan) {
     Run *run = &session->run;
     Settings *settings = &run->settings;
     FilterMethod method = settings->filter.method != FILTER_EXACT
@@ -118,14 +118,13 @@ Status plan_filter(InferenceSession *session, FilterRunPlan *plan) {
     *plan = (FilterRunPlan){
         SMOOTHING_NONE, .interaction = (Interaction)settings->islands.interaction,
         .levels = settings->filter.quantiles, .keeps_sample = settings->filter.keep_sample};
-    TRY(bind_filter_run(session, "filter", settings->filter.forecast, settings->filter.resampling));
     TRY(method == FILTER_RAO_BLACKWELL ? filter_method_bind_linear(run) : STATUS_OK);
     TRY(method == FILTER_COUPLED ? bind_against(run, &plan->against) : STATUS_OK);
     TRY(filter_method_require_structure(run, method, "filter.method"));
     bool kalman = method == FILTER_EXACT && filter_method_defaults_to_kalman(session);
-    TRY(inference_session_start(session,
-                                kernels | (kalman ? KERNELS_KALMAN : 0) | step_check_kernels(run),
-                                "filter.method"));
+    TRY(inference_session_start(
+        session, kernels | more_kernels | (kalman ? KERNELS_KALMAN : 0) | step_check_kernels(run),
+        "filter.method"));
     TRY(filter_method_choose(session, (int)method, kalman ? KALMAN_IF_PROVED : KALMAN_NEVER,
                              "Use filter.method ekf, which approximates, or bootstrap"));
     TRY(size_filters(session, plan));
@@ -145,6 +144,12 @@ Status plan_filter(InferenceSession *session, FilterRunPlan *plan) {
     settings->filter.method = (int)(method == FILTER_EXACT ? FILTER_BOOTSTRAP : method);
     settings->filter.resampling = settings->islands.resampling;
     return STATUS_OK;
+}
+
+Status plan_filter(InferenceSession *session, FilterRunPlan *plan) {
+    const Settings *settings = &session->run.settings;
+    TRY(bind_filter_run(session, "filter", settings->filter.forecast, settings->filter.resampling));
+    return plan_bound_filter(session, 0, plan);
 }
 
 static void size_smoothers(const InferenceSession *session, Smoother method, FilterRunPlan *plan) {

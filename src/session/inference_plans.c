@@ -1,5 +1,6 @@
 #include "session/inference_plans.h"
 
+#include "base/context.h"
 #include "io/hdf5/used_data.h"
 #include "model/distribution.h"
 #include "session/filter_requirements.h"
@@ -153,19 +154,16 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
     return STATUS_OK;
 }
 
-/* The score is taken for the parameters that have priors, or for all if none has. Each gets a
- * normal prior, whose transform is the identity, so that derivatives are in the parameter's own
- * units. */
-static Status bind_score_parameters(InferenceSession *session) {
+Status plan_vary_parameters(InferenceSession *session) {
     Run *run = &session->run;
     Problem *problem = &run->problem;
     int elements = run->model.params.elements.count;
     TRY(inference_session_require_values(session));
     if (elements == 0 || (problem->unknowns == 0 && elements > PROBLEM_MAX_UNKNOWNS))
         return BAD_INPUT(run_location(run, "priors"),
-                         "a score is for 1 to %d parameters; declare them with PARAMS(...), and "
+                         "a %s is for 1 to %d parameters; declare them with PARAMS(...), and "
                          "give priors to those that it is wanted for",
-                         PROBLEM_MAX_UNKNOWNS);
+                         context_current()->command, PROBLEM_MAX_UNKNOWNS);
     for (int i = 0; problem->unknowns == 0 && i < elements; i++)
         problem->unknown_index[i] = i;
     problem->unknowns = problem->unknowns ? problem->unknowns : elements;
@@ -182,7 +180,7 @@ Status plan_score(InferenceSession *session, ScorePlan *plan) {
     ScoreMethod method = (ScoreMethod)settings->score.method;
     TRY(inference_session_bind(session, "score", PREFER_BOTH, 0));
     TRY(inference_session_refuse_posterior(session));
-    TRY(bind_score_parameters(session));
+    TRY(plan_vary_parameters(session));
     TRY(inference_session_start(session, INFERENCE_ALL_KERNELS, "score.filter"));
     TRY(filter_method_choose(session, settings->score.filter,
                              method >= SCORE_FINITE_DIFFERENCES ? KALMAN_IF_PROVED : KALMAN_NEVER,

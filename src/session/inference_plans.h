@@ -14,6 +14,13 @@ Status plan_smooth(InferenceSession *session, FilterRunPlan *plan);
 Status plan_fit(InferenceSession *session, FitPlan *plan);
 Status plan_score(InferenceSession *session, ScorePlan *plan);
 
+/* The rest of plan_filter, for a session that has been bound. */
+Status plan_bound_filter(InferenceSession *session, unsigned more_kernels, FilterRunPlan *plan);
+
+/* If no parameter has a prior, makes all of them unknown. Then gives each unknown a normal prior
+ * about its value, whose transform is the identity, so that it varies in its own units. */
+Status plan_vary_parameters(InferenceSession *session);
+
 /* Refuses priors, starting values or a priors_from that do not suit `method`, for a PDE too. */
 Status plan_require_priors(const Run *run, FitMethod method);
 

@@ -73,7 +73,7 @@ const Proof *inference_session_proof(InferenceSession *session) {
 Status inference_session_start(InferenceSession *session, unsigned kernels, const char *key) {
     Run *run = &session->run;
     bool cpu_only = kernels & ~KERNELS_ON_GPU;
-    if (cpu_only && run->options->device == DEVICE_GPU)
+    if (cpu_only && run->options->device == NESTOR_DEVICE_GPU)
         return BAD_INPUT(run_location(run, key),
                          "this %s runs on CPUs only; leave out --device gpu", key);
     run->problem.kernels = kernels | KERNELS_BOOTSTRAP;

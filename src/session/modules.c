@@ -3,18 +3,15 @@
 #include "comm/comm.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <unistd.h>
 
 static Status load(Arena *arena, const char *file, const char *symbol, const char *description,
                    const void **module) {
-    char program[PATH_MAX] = "";
-    void *library = readlink("/proc/self/exe", program, sizeof program - 1) > 0
-                        ? dlopen(path_relative_to_file(arena, program, file), RTLD_LAZY)
-                        : NULL;
+    Dl_info self;
+    dladdr((const void *)load, &self);
+    void *library = dlopen(path_relative_to_file(arena, self.dli_fname, file), RTLD_LAZY);
     *module = library ? dlsym(library, symbol) : NULL;
     if (!*module)
-        return FAILED(NOWHERE, "cannot load the %s, which belongs beside the program: %s",
+        return FAILED(NOWHERE, "cannot load the %s, which belongs beside libnestor: %s",
                       description, dlerror());
     return STATUS_OK;
 }

@@ -1,4 +1,4 @@
-/* Loads the optional shared libraries that are installed beside the executable. They are never
+/* Loads the optional shared libraries that are installed beside libnestor. They are never
  * unloaded. */
 #ifndef SESSION_MODULES_H
 #define SESSION_MODULES_H

@@ -14,8 +14,8 @@ typedef struct {
 } TrialSolve;
 
 typedef struct {
-    Status (*solve)(Run *);
-    Status (*fit)(Run *);
+    Status (*solve)(Run *, Summary *);
+    Status (*fit)(Run *, Summary *);
     Status (*check)(Run *, Summary *);
 
     /* Unlike the others, this needs a run that already has its back end. */

@@ -1,11 +1,11 @@
 #include "session/placement.h"
 
 #include "base/limits.h"
+#include "base/progress.h"
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "session/modules.h"
-#include "session/progress.h"
 #include "tools/doctor/comparison.h"
 
 #include <stdlib.h>
@@ -138,7 +138,7 @@ static Status use_gpu_if_suitable(Run *run, ResourceRequest request, bool *has_g
 }
 
 bool placement_try_gpu(Run *run, ResourceRequest request) {
-    if (run->options->device != DEVICE_AUTO || request.cpu_only ||
+    if (run->options->device != NESTOR_DEVICE_AUTO || request.cpu_only ||
         request.workload.part[0].tasks + request.workload.part[1].tasks == 0)
         return false;
     Run candidate = *run;
@@ -158,7 +158,7 @@ bool placement_try_gpu(Run *run, ResourceRequest request) {
 }
 
 Status placement_choose(Run *run, ResourceRequest request) {
-    if (run->options->device != DEVICE_GPU || request.cpu_only)
+    if (run->options->device != NESTOR_DEVICE_GPU || request.cpu_only)
         return placement_try_gpu(run, request) ? STATUS_OK : use_cpu(run, request);
     TRY(use_gpu(run, request));
     if (!request.quiet)

@@ -1,8 +1,9 @@
 #include "session/policy_session.h"
 
+#include "base/progress.h"
+#include "comm/interruption.h"
+#include "comm/meter.h"
 #include "config/defaults.h"
-#include "driver/stop.h"
-#include "session/progress.h"
 #include "session/step_cuts.h"
 #include "session/training_validation.h"
 #include "smc/decide/audit.h"
@@ -167,7 +168,7 @@ ResourceRequest policy_session_training_request(const PolicySession *session) {
 
 static Status on_progress(void *progress, int done, int total) {
     progress_update(progress, done, total, NULL, 0);
-    if (!stop_requested())
+    if (!interruption_requested())
         return STATUS_OK;
     error_record(NOWHERE, "stopped while scoring episodes; run the same command to resume");
     return STATUS_STOPPED;

@@ -4,13 +4,12 @@
 #define SESSION_RUN_H
 
 #include "config/binding.h"
-#include "driver/options.h"
 #include "io/csv/description.h"
 #include "model/kernels.h"
 
 typedef struct {
     Arena *arena;
-    const Options *options;
+    const NestorOptions *options;
     const char *run_path;
     Tree *run_file;    /* the run file, with --set applied */
     Settings settings; /* with the defaults filled in */
@@ -30,13 +29,14 @@ typedef struct {
 } Run;
 
 /* Collective. Reads and checks the run file and the model. */
-Status run_read(Arena *arena, const Options *options, Run *run);
+Status run_read(Arena *arena, const NestorOptions *options, Run *run);
 
 /* Collective, after run_read. Sets up the problem for simulated episodes instead of data. */
 Status run_bind_episodes(Run *run, ParameterPreference preference);
 
 /* Collective. Calls run_read and run_bind_episodes, and checks priors_from. */
-Status run_open(Arena *arena, const Options *options, ParameterPreference preference, Run *run);
+Status run_open(Arena *arena, const NestorOptions *options, ParameterPreference preference,
+                Run *run);
 
 /* Where the user set the key `path`, or else the nearest section that encloses it. */
 Location run_location(const Run *run, const char *path);

@@ -1,10 +1,10 @@
 #include "session/run_loop.h"
 
+#include "base/progress.h"
 #include "comm/comm.h"
-#include "driver/stop.h"
+#include "comm/interruption.h"
 #include "io/checkpoint.h"
 #include "io/output.h"
-#include "session/progress.h"
 #include "session/timing.h"
 
 /* This rank's slice of a checkpoint field, and the field's length over all ranks. */
@@ -176,7 +176,7 @@ const char *run_loop_stored_setting(const Run *run, const char *key) {
                              ? run->options->output
                              : output_default_path(run->arena, run->run_path, run->command, "h5");
     const char *path = checkpointer_create(run, output).path;
-    if (!comm_any(comm_is_root() && file_exists(path)))
+    if (run->options->force || !comm_any(comm_is_root() && file_exists(path)))
         return NULL;
     Arena arena = {0};
     H5Reader *reader = NULL;
@@ -195,10 +195,11 @@ static Status run_steps(const Run *run, const Resumable *resumable, Checkpointer
         TRY(resumable->step(resumable->self));
         double done = resumable->progress(resumable->self);
         if (resumable->restart_reason) {
+            progress_finish(progress);
             progress_note("%s", resumable->restart_reason);
             *progress = progress_start(run->command, 0);
         }
-        bool stop = stop_requested();
+        bool stop = interruption_requested();
         TRY(done < 1 || stop ? save_if_due(run, checkpointer, resumable, stop) : STATUS_OK);
         if (stop) {
             error_record((Location){checkpointer->path, 0},
@@ -225,10 +226,10 @@ Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible,
     Progress progress = progress_start(run->command, (int)(1e6 * loop->resumed_from));
     double started = progress.started;
     checkpointer.due = clock_seconds() + 5;
-    stop_on_termination(true);
+    interruption_set_resumable(true);
     Phase phase = meter_enter(PHASE_EVALUATE);
     Status status = run_steps(run, resumable, &checkpointer, &progress);
-    stop_on_termination(false);
+    interruption_set_resumable(false);
     progress_finish(&progress);
     meter_enter(phase);
     loop->seconds = clock_seconds() - started;

@@ -1,8 +1,8 @@
 #include "session/step_check.h"
 
+#include "base/progress.h"
 #include "io/checkpoint.h"
 #include "io/output.h"
-#include "session/progress.h"
 
 static bool step_is_default(const Run *run) {
     return !tree_find(run->run_file, "time.step") && !tree_find(run->run_file, "time.interval");

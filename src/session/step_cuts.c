@@ -1,10 +1,10 @@
 #include "session/step_cuts.h"
 
+#include "base/progress.h"
 #include "comm/comm.h"
 #include "io/checkpoint.h"
 #include "io/csv/covariate_file.h"
 #include "io/output.h"
-#include "session/progress.h"
 #include "smc/decide/audit.h"
 
 #include <string.h>
@@ -23,7 +23,7 @@ static bool is_uncut(const char *path, const char *kind) {
 /* A checkpoint's arrays are indexed by time, so a run that began uncut must resume uncut. */
 static bool resumes_uncut(const Run *run) {
     const char *output = NULL;
-    if (run->options->force || strcmp(run->options->command, run->command) != 0 ||
+    if (run->options->force || strcmp(context_current()->command, run->command) != 0 ||
         output_choose(run, "h5", &output) != STATUS_OK ||
         !(is_uncut(checkpointer_create(run, output).path, "checkpoint") || is_uncut(output, "fit")))
         return false;

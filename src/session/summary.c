@@ -1,15 +1,15 @@
 #include "session/summary.h"
 
+#include "base/progress.h"
 #include "comm/comm.h"
-#include "config/yaml.h"
-#include "session/progress.h"
+#include "comm/meter.h"
 #include "session/timing.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 Summary summary_start(Arena *arena) {
-    return (Summary){arena, tree_new(arena, TREE_MAP, NULL), "", STATUS_OK};
+    return (Summary){arena, tree_new(arena, TREE_MAP, NULL), "", STATUS_OK, false};
 }
 
 static void put(Summary *summary, const char *path, TreeKind kind, const char *text) {
@@ -77,9 +77,8 @@ void summary_convergence(Summary *summary, const char *warning) {
     }
 }
 
-void summary_print(Summary *summary, const Options *options, const Backend *backend,
-                   const char *output) {
-    double seconds = clock_seconds();
+void summary_finish(Summary *summary, const Backend *backend, const char *output) {
+    double seconds = clock_seconds() - context_current()->started;
     int threads = backend ? backend->workers : 1;
     const char *device = backend ? backend->name : "cpu";
     if (backend && backend->hardware) {
@@ -98,6 +97,5 @@ void summary_print(Summary *summary, const Options *options, const Backend *back
     summary_number(summary, "ranks", comm_size());
     summary_number(summary, "threads", threads);
     summary_text(summary, "device", device);
-    if (comm_is_root())
-        fputs(options->json ? json_text(summary->arena, summary->json) : summary->table, stdout);
+    summary->finished = true;
 }

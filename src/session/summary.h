@@ -1,4 +1,4 @@
-/* What a command prints on stdout when it is done: a table, or one JSON object with --json. */
+/* What a command reports when it is done, both as a table and as one JSON object. */
 #ifndef SESSION_SUMMARY_H
 #define SESSION_SUMMARY_H
 
@@ -8,7 +8,8 @@ typedef struct {
     Arena *arena;
     Tree *json;
     const char *table;
-    Status status; /* what the command returns after printing the summary */
+    Status status; /* what the command returns after finishing the summary */
+    bool finished;
 } Summary;
 
 Summary summary_start(Arena *arena);
@@ -30,8 +31,7 @@ void summary_data(Summary *summary, const DataDescription *data, int width);
 void summary_convergence(Summary *summary, const char *warning);
 
 /* Collective. Adds the entries common to all summaries, and the path and timing of `output` unless
- * it is NULL. The root rank then prints the summary. */
-void summary_print(Summary *summary, const Options *options, const Backend *backend,
-                   const char *output);
+ * it is NULL. */
+void summary_finish(Summary *summary, const Backend *backend, const char *output);
 
 #endif

@@ -1,10 +1,10 @@
 #include "session/training_run.h"
 
-#include "driver/stop.h"
+#include "base/progress.h"
+#include "comm/interruption.h"
 #include "io/checkpoint.h"
 #include "io/output.h"
 #include "io/training_checkpoint.h"
-#include "session/progress.h"
 
 /* Collective. */
 static Status save_if_due(const Run *run, Checkpointer *checkpointer, const Trainer *trainer,
@@ -26,7 +26,7 @@ static Status iterate(const Run *run, Trainer *trainer, Checkpointer *checkpoint
             progress_note(
                 "the posteriors are far from normal; switching to the averaged stage reward");
         int done = trainer->state.iteration;
-        bool stop = stop_requested();
+        bool stop = interruption_requested();
         TRY(save_if_due(run, checkpointer, trainer, stop || done == iterations));
         if (stop) {
             error_record((Location){checkpointer->path, 0},
@@ -62,11 +62,11 @@ Status training_run(const Run *run, Trainer *trainer, const char *output, const 
         progress_note("resuming from iteration %d of %d", loop->resumed_from,
                       trainer->settings->iterations);
     Progress progress = progress_start(label, trainer->state.iteration);
-    stop_on_termination(true);
+    interruption_set_resumable(true);
     Phase phase = meter_enter(PHASE_TRAIN);
     Status status = iterate(run, trainer, &checkpointer, &progress);
     meter_enter(phase);
-    stop_on_termination(false);
+    interruption_set_resumable(false);
     progress_finish(&progress);
     loop->seconds = clock_seconds() - progress.started;
     return status;

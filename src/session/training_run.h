@@ -16,7 +16,7 @@ typedef struct {
 Status training_claim_output(const Run *run, const char *output, TrainingRun *loop);
 
 /* Collective. `loop` is zeroed, or set by training_claim_output. Resumes from a checkpoint if there
- * is one. On SIGUSR1, SIGTERM or SIGINT it saves one and stops. */
+ * is one. If it is interrupted, it saves one and stops. */
 Status training_run(const Run *run, Trainer *trainer, const char *output, const char *label,
                     TrainingRun *loop);
 

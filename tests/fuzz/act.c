@@ -1,5 +1,5 @@
 /* Fuzzes the input of `act`. The first byte chooses the policy's form, and the rest is read. */
-#include "driver/act_line.h"
+#include "io/csv/act_line.h"
 #include "test_doubles.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,15 +1,20 @@
 #include "test_doubles.h"
 
+#include "base/progress.h"
 #include "comm/comm.h"
-#include "driver/crash.h"
+#include "comm/cores.h"
 #include "model/boundary_needs.h"
-#include "session/progress.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 static Files current_files;
+
+__attribute__((constructor)) static void bind_context(void) {
+    static Context context;
+    nestor_private_thread_state()->context = &context;
+}
 
 void fail_at(const char *file, int line, const char *condition) {
     fprintf(stderr, "%s:%d: not true: %s\nthe last message: %s\n", file, line, condition,
@@ -34,10 +39,12 @@ Bytes next_part(Arena *arena, Bytes *rest) {
 }
 
 Status read_run(Arena *arena, const char *command, Files files, Names assignments, Run *run) {
-    static const char *const run_file = "run.yaml";
-    Options *options = ARENA_NEW(arena, Options, 1);
-    *options =
-        (Options){.command = command, .operands = {1, &run_file}, .assignments = assignments};
+    const char **set = ARENA_NEW(arena, const char *, assignments.count + 1);
+    for (int i = 0; i < assignments.count; i++)
+        set[i] = assignments.name[i];
+    context_current()->command = command;
+    NestorOptions *options = ARENA_NEW(arena, NestorOptions, 1);
+    *options = (NestorOptions){.run_file = "run.yaml", .set = set};
     current_files = files;
     return run_read(arena, options, run);
 }
@@ -126,20 +133,10 @@ void comm_broadcast_bytes(Arena *arena, Bytes *bytes) {
     (void)arena, (void)bytes;
 }
 
-Status crash_install_handlers(const char *model_path) {
-    (void)model_path;
-    return STATUS_OK;
-}
-
-int options_threads(const Options *options) {
-    (void)options;
+int cores_of_rank(void) {
     return 1;
 }
 
 CpuTarget kernels_common_target(void) {
     return TARGET_BASELINE;
-}
-
-void progress_note(const char *format, ...) {
-    (void)format;
 }

@@ -5,6 +5,7 @@
 #include "comm/comm.h"
 #include "comm/meter.h"
 #include "cpu/cpu.h"
+#include "session/call.h"
 #include "smc/islands/interacting.h"
 
 #include <stdio.h>
@@ -96,7 +97,7 @@ static void run_case(Arena *arena, Interaction interaction, NkResampling resampl
         if (interaction == INTERACTION_NONE)
             sweep_independently(&all, base);
         else if (interacting_sweep(&all, base, ESS_THRESHOLD) != STATUS_OK)
-            comm_abort(STATUS_FAILED);
+            context_abandon();
         double ratio = exp(all.forest.log_mean - kalman_log_likelihood());
         sum += ratio;
         squares += ratio * ratio;
@@ -113,20 +114,25 @@ static void run_case(Arena *arena, Interaction interaction, NkResampling resampl
                migrations / replicates, digest);
 }
 
-int main(int argc, char **argv) {
+static void run_cases(void *replicates) {
     static const NkResampling resamplings[] = {
         {NK_SYSTEMATIC, 0}, {NK_STRATIFIED, 0}, {NK_RESIDUAL, 0},   {NK_MULTINOMIAL, 0},
         {NK_METROPOLIS, 1}, {NK_METROPOLIS, 4}, {NK_METROPOLIS, 32}};
-    if (argc != 2)
-        return STATUS_BAD_INPUT;
-    comm_start();
     for (Interaction interaction = 0; interaction <= INTERACTION_DOUBLE_BOOTSTRAP; interaction++) {
         for (size_t i = 0; i < sizeof resamplings / sizeof *resamplings; i++) {
             Arena arena = {0};
-            run_case(&arena, interaction, resamplings[i], (int)strtol(argv[1], NULL, 10));
+            run_case(&arena, interaction, resamplings[i], (int)strtol(replicates, NULL, 10));
             arena_release(&arena);
         }
     }
-    comm_finish();
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2)
+        return STATUS_BAD_INPUT;
+    Nestor *nestor = nestor_create(&(NestorSetup){.use_launcher = true});
+    if (!context_run(&nestor->context, run_cases, argv[1]))
+        nestor_abort(nestor);
+    nestor_destroy(nestor);
     return STATUS_OK;
 }

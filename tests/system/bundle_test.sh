@@ -2,7 +2,7 @@
 
 test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() { # slow
     skip_unless_built_on_debian
-    cp "$NESTOR" "$(dirname "$NESTOR")"/nestor-{cuda,pde}.so .
+    cp "$NESTOR" "$(dirname "$NESTOR")"/{libnestor.so.0,nestor-{cuda,pde}.so} .
     "$ROOT/bundle/pack" .
     (($(stat -c %s nestor-bundle.tar.gz) < 55000000))
     mkdir 'some where'

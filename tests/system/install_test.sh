@@ -74,7 +74,7 @@ test_the_deb_holds_a_stripped_program_and_names_what_it_needs() { # slow
     [[ $(dpkg-deb --field nestor_*.deb Recommends) == *gnuplot* ]]
 
     dpkg-deb --extract nestor_*.deb root
-    [[ $(file root/usr/libexec/nestor/* | grep -c ', stripped') == 3 ]]
+    [[ $(find root/usr/{bin,lib} -type f -exec file {} + | grep -c ', stripped') == 4 ]]
     [[ -s root/usr/share/doc/nestor/copyright && -s root/usr/share/man/man1/nestor.1.gz ]]
     NESTOR=root/usr/bin/nestor nestor solve exponential.yaml --json >solve.json
     holds solve.json converged

@@ -4,8 +4,6 @@
 #include "cpu/cpu.h"
 #include "support.h"
 
-TestSuite(exact_sum, .init = comm_start, .fini = comm_finish);
-
 Test(exact_sum, ignores_order_and_keeps_precision) {
     enum { ROWS = 37, COLUMNS = 5 };
     static const double magnitude[COLUMNS] = {1, 1e-200, 1e200, 0, 1};

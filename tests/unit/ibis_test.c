@@ -18,10 +18,9 @@ static Arena arena;
 
 static void finish(void) {
     arena_release(&arena);
-    comm_finish();
 }
 
-TestSuite(ibis, .init = comm_start, .fini = finish);
+TestSuite(ibis, .fini = finish);
 
 typedef struct {
     Average mean, second_moment, information, realised;
@@ -29,7 +28,7 @@ typedef struct {
 
 static Comparison compare(const char *run_file, Posterior posterior, NkStageReward stage_reward) {
     const char *path = arena_printf(&arena, "%s/%s", TEST_MODELS, run_file);
-    Options options = {.command = "train", .operands = {1, &path}, .device = DEVICE_CPU};
+    NestorOptions options = {.run_file = path, .device = NESTOR_DEVICE_CPU};
     Run run;
     cr_assert_eq(run_open(&arena, &options, PREFER_PRIOR, &run), STATUS_OK, "%s", error_message());
     cr_assert_eq(placement_choose(&run, (ResourceRequest){0}), STATUS_OK, "%s", error_message());

@@ -7,10 +7,9 @@ static Arena arena;
 
 static void finish(void) {
     arena_release(&arena);
-    comm_finish();
 }
 
-TestSuite(nested, .init = comm_start, .fini = finish);
+TestSuite(nested, .fini = finish);
 
 typedef struct {
     Run run;
@@ -18,18 +17,15 @@ typedef struct {
     Trainer *trainer;
 } Fixture;
 
-#define SETTINGS(...) names_until_null((const char *const[]){__VA_ARGS__, NULL})
+#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static Fixture *set_up(const char *run_file, Names settings) {
+static Fixture *set_up(const char *run_file, const char *const *settings) {
     Fixture *fixture = ARENA_NEW(&arena, Fixture, 1);
-    const char **path = ARENA_NEW(&arena, const char *, 1);
-    *path = arena_printf(&arena, "%s/%s", TEST_MODELS, run_file);
-    Options *options = ARENA_NEW(&arena, Options, 1);
-    *options = (Options){.command = "train",
-                         .operands = {1, path},
-                         .assignments = settings,
-                         .device = DEVICE_CPU,
-                         .threads = 1};
+    NestorOptions *options = ARENA_NEW(&arena, NestorOptions, 1);
+    *options = (NestorOptions){.run_file = arena_printf(&arena, "%s/%s", TEST_MODELS, run_file),
+                               .set = settings,
+                               .device = NESTOR_DEVICE_CPU,
+                               .threads = 1};
     bool ready = run_open(&arena, options, PREFER_PRIOR, &fixture->run) == STATUS_OK &&
                  policy_session_open(&fixture->run, &fixture->session) == STATUS_OK &&
                  placement_choose(&fixture->run, (ResourceRequest){0}) == STATUS_OK &&

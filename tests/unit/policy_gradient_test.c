@@ -57,10 +57,9 @@ static const Problem problem = {.model = &model, .horizon = HORIZON};
 
 static void finish(void) {
     arena_release(&arena);
-    comm_finish();
 }
 
-TestSuite(score, .init = comm_start, .fini = finish);
+TestSuite(score, .fini = finish);
 
 static Sweeper *sweeper_with(PolicyKind kind, TrainSettings given, Policy **policy) {
     TrainSettings *settings = (TrainSettings *)arena_copy(&arena, &given, sizeof given);

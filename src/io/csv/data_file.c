@@ -1,7 +1,7 @@
 #include "io/csv/data_file.h"
 
+#include "base/progress.h"
 #include "io/csv/covariate_file.h"
-#include "session/progress.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -101,7 +101,10 @@ Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table 
         text_at(run, "time.column") ? text_at(run, "time.column") : source_group_column(run);
     wanted[fields.count + 1] = source_group_column(run);
     table->wanted = names_index(arena, names_until_null(wanted));
-    TRY(table_read(arena, run_location(run, file_key), &run->files_digest, table));
+    const NestorTable *in_memory = is_data ? run->options->data : run->options->inputs;
+    table->header.file = in_memory ? file : table->header.file;
+    TRY(in_memory ? table_from_columns(arena, in_memory, &run->files_digest, table)
+                  : table_read(arena, run_location(run, file_key), &run->files_digest, table));
     return columns ? check_renames(arena, table, fields, columns->location) : STATUS_OK;
 }
 

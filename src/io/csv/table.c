@@ -6,6 +6,8 @@
 
 #include <csv.h>
 #include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -259,6 +261,62 @@ Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *tabl
     csv_free(&parser);
     TRY(status);
     return check_lines_above(without_byte_order_mark(file.data), table);
+}
+
+static Status write_cell(FILE *text, const NestorColumn *column, size_t row, Location location) {
+    if (column->numbers && isinf(column->numbers[row]))
+        return BAD_INPUT(location, "the column %s is infinite here", column->name);
+    if (column->numbers && !isnan(column->numbers[row]))
+        fputs(text_of_number(column->numbers[row]).text, text);
+    else if (!column->numbers && column->text[row])
+        fputs(column->text[row], text);
+    fputc('\0', text);
+    if (ftell(text) > MAX_FILE_BYTES)
+        return BAD_INPUT(location, "as text, this table is over the limit of %s",
+                         text_of_bytes(MAX_FILE_BYTES).text);
+    return STATUS_OK;
+}
+
+static Status write_cells(FILE *text, const NestorTable *columns, Table *table) {
+    uint32_t *cell = table->cell;
+    for (int row = 0; row < table->rows; row++) {
+        table->line[row] = row + 1;
+        for (int i = 0; i < columns->columns; i++) {
+            *cell++ = (uint32_t)ftell(text);
+            TRY(write_cell(text, &columns->column[i], (size_t)row, table_location(table, row)));
+        }
+    }
+    return STATUS_OK;
+}
+
+Status table_from_columns(Arena *arena, const NestorTable *columns, uint64_t *digest,
+                          Table *table) {
+    table->header.line = 0;
+    if (columns->columns < 1 || columns->rows < 1 || columns->rows > MAX_TIME_POINTS)
+        return BAD_INPUT(table->header, "a table needs a column, and from 1 to %d rows",
+                         MAX_TIME_POINTS);
+    const char **names = ARENA_NEW(arena, const char *, columns->columns);
+    for (int i = 0; i < columns->columns; i++) {
+        const NestorColumn *column = &columns->column[i];
+        if (!column->name || (!column->numbers && !column->text))
+            return BAD_INPUT(table->header, "column %d needs a name, and numbers or text", i + 1);
+        names[i] = column->name;
+        *digest = XXH3_64bits_withSeed(names[i], strlen(names[i]), *digest);
+    }
+    table->columns = (Names){columns->columns, names};
+    table->by_name = names_index(arena, table->columns);
+    table->separator = *SEPARATORS;
+    table->decimal = DECIMAL_POINT;
+    table->rows = (int)columns->rows;
+    table->line = ARENA_NEW(arena, int, table->rows);
+    table->cell = ARENA_NEW(arena, uint32_t, columns->rows * (size_t)columns->columns);
+    size_t size = 0;
+    FILE *text = check_allocation(open_memstream(&table->text, &size));
+    Status status = write_cells(text, columns, table);
+    check_allocation(file_close(text) ? table->text : NULL);
+    arena_defer(arena, free, table->text);
+    *digest = XXH3_64bits_withSeed(table->text, size, *digest);
+    return status;
 }
 
 const char *table_column_name(const Table *table, const char *field) {

@@ -38,6 +38,10 @@ typedef struct {
  * it, empty rows and comments are skipped. Adds the file's hash to *digest. */
 Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *table);
 
+/* As table_read, for columns in memory. Numbers become text that reads back exactly, so that one
+ * set of rules serves both. A row's line is its number, from 1. */
+Status table_from_columns(Arena *arena, const NestorTable *columns, uint64_t *digest, Table *table);
+
 /* The name of the column that holds a field. */
 const char *table_column_name(const Table *table, const char *field);
 

@@ -73,8 +73,23 @@ static Status check_seal(FILE *file, const char *path) {
     return STATUS_OK;
 }
 
-/* A file may name a filter, for which HDF5 would load every library in its folder of plugins. */
-static void configure_library(void) {
+typedef struct {
+    H5E_auto2_t print_errors;
+    void *print_argument;
+    unsigned plugins;
+} H5Settings;
+
+static void restore_settings(void *argument) {
+    const H5Settings *saved = argument;
+    H5Eset_auto2(H5E_DEFAULT, saved->print_errors, saved->print_argument);
+    H5PLset_loading_state(saved->plugins);
+}
+
+void h5_configure(Arena *arena) {
+    H5Settings *saved = ARENA_NEW(arena, H5Settings, 1);
+    H5Eget_auto2(H5E_DEFAULT, &saved->print_errors, &saved->print_argument);
+    H5PLget_loading_state(&saved->plugins);
+    arena_defer(arena, restore_settings, saved);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     H5PLset_loading_state(0);
 }
@@ -83,7 +98,6 @@ Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **open
     Bytes image;
     TRY(input_read(arena, path, NOWHERE, MAX_FILE_BYTES, &image));
     TRY(check_seal(comm_is_root() ? fmemopen((void *)image.data, image.size, "rb") : NULL, path));
-    configure_library();
     return create_reader(
         arena, path, kind,
         image.size > 0 ? H5LTopen_file_image((void *)image.data, image.size, 0) : -1, opened);
@@ -92,7 +106,6 @@ Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **open
 /* A finished file is never written to again, and cluster file systems often have no locks. */
 Status h5_open_in_place(Arena *arena, const char *path, const char *kind, H5Reader **opened) {
     TRY(check_seal(comm_is_root() ? fopen(path, "rbe") : NULL, path));
-    configure_library();
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_file_locking(access, false, true);
     hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);

@@ -7,6 +7,10 @@
 
 typedef struct H5Reader H5Reader;
 
+/* Until the arena is released, stops HDF5 from printing errors, and from loading the plugins that a
+ * file may name. Those settings belong to the whole process. */
+void h5_configure(Arena *arena);
+
 /* Collective. Refuses a file that is not a result of `kind` (of any kind, if that is NULL), has a
  * newer format, or fails its checksum (base/seal.h). The file stays open as long as the arena. */
 Status h5_open(Arena *arena, const char *path, const char *kind, H5Reader **reader);

@@ -1,7 +1,10 @@
 #include "io/hdf5/h5_write.h"
 
+#include "base/context.h"
 #include "base/seal.h"
 #include "comm/comm.h"
+#include "comm/handle.h"
+#include "comm/interruption.h"
 #include "config/yaml.h"
 #include "io/output.h"
 
@@ -12,7 +15,6 @@
 
 struct H5Writer {
     Arena *arena;
-    const Options *options;
     const char *path, *draft;
     Status draft_status;
     Status reserve_status; /* of reserving disk space, for a shared file */
@@ -70,7 +72,7 @@ static void open_file(H5Writer *writer) {
     hid_t creation = without_timestamps(H5P_FILE_CREATE);
     hid_t access = lockless_access();
     if (writer->shared && comm_size() > 1) {
-        H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL);
+        H5Pset_fapl_mpio(access, comm_handle(), MPI_INFO_NULL);
         H5Pset_dxpl_mpio(writer->transfer, H5FD_MPIO_COLLECTIVE);
     } else if (!writer->shared) {
         H5Pset_fapl_core(access, 1 << 20, false);
@@ -83,10 +85,8 @@ static void open_file(H5Writer *writer) {
 }
 
 H5Writer *h5_create(Arena *arena, const Run *run, const char *path, const char *kind, bool shared) {
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     H5Writer *writer = ARENA_NEW(arena, H5Writer, 1);
     *writer = (H5Writer){.arena = arena,
-                         .options = run->options,
                          .path = path,
                          .is_checkpoint = strcmp(kind, "checkpoint") == 0,
                          .shared = shared,
@@ -151,6 +151,8 @@ Status h5_finish(H5Writer *writer, bool replace) {
     else if (writer->failed)
         status =
             FAILED((Location){writer->path, 0}, "HDF5 could not write this; is the disk full?");
+    if (status == STATUS_OK && context_current()->cancelled)
+        status = interruption_poll();
     if (writer->shared)
         status = comm_agree(status);
     if (comm_is_root() && status == STATUS_OK && !seal_append(writer->draft))
@@ -158,7 +160,7 @@ Status h5_finish(H5Writer *writer, bool replace) {
     if (comm_is_root())
         status = output_publish(writer->draft, writer->path, replace, status);
     if (comm_is_root() && status == STATUS_OK && writer->is_checkpoint)
-        output_note_checkpoint(writer->options);
+        context_notify(NESTOR_CHECKPOINT_SAVED);
     return writer->shared ? comm_agree(status) : status;
 }
 

@@ -1,9 +1,9 @@
 #include "io/hdf5/posterior_file.h"
 
+#include "base/progress.h"
 #include "io/hdf5/h5_read.h"
 #include "io/hdf5/used_data.h"
 #include "model/distribution.h"
-#include "session/progress.h"
 
 #include <string.h>
 #include <xxhash.h>

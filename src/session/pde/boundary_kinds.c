@@ -1,8 +1,8 @@
 #include "session/pde/boundary_kinds.h"
 
+#include "base/progress.h"
 #include "model/boundary_needs.h"
 #include "session/pde/geometry.h"
-#include "session/progress.h"
 
 #include <strings.h>
 

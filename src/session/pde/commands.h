@@ -4,8 +4,8 @@
 
 #include "session/pde_module.h"
 
-Status pde_solve(Run *run);
-Status pde_fit(Run *run);
+Status pde_solve(Run *run, Summary *summary);
+Status pde_fit(Run *run, Summary *summary);
 
 /* Call after setup_plan. Each refuses a run that its command cannot take. */
 Status pde_require_solvable(const Run *run);

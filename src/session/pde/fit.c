@@ -99,7 +99,7 @@ static void report(Summary *summary, const Run *run, const Estimation *estimatio
     estimates_suggest_options(summary, fit_estimates(&estimation->fit));
 }
 
-Status pde_fit(Run *run) {
+Status pde_fit(Run *run, Summary *summary) {
     SolvePlan plan;
     RunLoop loop;
     Solver *solver = NULL;
@@ -124,8 +124,7 @@ Status pde_fit(Run *run) {
     TRY(run_loop_finish(writer, run, &loop));
 
     setup_note_unused_options(run);
-    Summary summary = summary_start(run->arena);
-    report(&summary, run, estimation);
-    summary_print(&summary, run->options, run->backend, loop.output);
-    return summary.status;
+    report(summary, run, estimation);
+    summary_finish(summary, run->backend, loop.output);
+    return summary->status;
 }

@@ -1,7 +1,7 @@
 /* The PDE module's table of entry points, and the parts of `check` and `doctor` for a PDE. */
 #include "comm/comm.h"
 #include "comm/meter.h"
-#include "driver/check_report.h"
+#include "session/commands/check_report.h"
 #include "session/pde/commands.h"
 #include "session/pde/setup.h"
 

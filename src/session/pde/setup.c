@@ -1,12 +1,12 @@
 #include "session/pde/setup.h"
 
+#include "base/progress.h"
 #include "comm/comm.h"
 #include "pde/boundary.h"
 #include "pde/petsc.h"
 #include "session/pde/geometry.h"
 #include "session/pde/measurement_file.h"
 #include "session/placement.h"
-#include "session/progress.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -80,7 +80,7 @@ static Status plan_linear_solver(Run *run, SolvePlan *plan, double unknowns) {
     int *method = &run->settings.solve.method;
     int split = run->settings.solve.split_space;
     double block_size = unknowns * plan->order;
-    bool on_gpu = run->options->device == DEVICE_GPU;
+    bool on_gpu = run->options->device == NESTOR_DEVICE_GPU;
     if (*method == LINEAR_AUTO)
         *method = on_gpu || block_size <= MAX_SCAN_BLOCK ? LINEAR_SCAN
                   : block_size <= MAX_DIRECT_BLOCK       ? LINEAR_DIRECT
@@ -127,7 +127,7 @@ Status setup_plan(Run *run, bool fitting, SolvePlan *plan) {
     run->command = fitting ? "fit" : "solve";
     run->problem.model = &run->model;
     /* `doctor` applies the same --set options to examples of every kind. */
-    TRY(strcmp(run->options->command, "doctor") == 0 ? STATUS_OK : refuse_non_pde_keys(run));
+    TRY(strcmp(context_current()->command, "doctor") == 0 ? STATUS_OK : refuse_non_pde_keys(run));
     TRY(binding_read_parameters(run->arena, run->run_file, &run->posterior,
                                 fitting ? PREFER_BOTH : PREFER_VALUE, &run->problem));
     TRY(geometry_read_grid(run, &plan->grid));
@@ -227,12 +227,12 @@ Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver) {
                                .workload = scan_workload(run, plan, block_size),
                                .quiet = !solver,
                                .cpu_only = plan->method != LINEAR_SCAN ||
-                                           (run->options->device == DEVICE_AUTO &&
+                                           (run->options->device == NESTOR_DEVICE_AUTO &&
                                             !tree_find(run->run_file, "solve.method"))};
     TRY(require_grid_fits(run, &inputs, split, request));
     Library library;
     TRY(placement_cpu_kernels(run, &library));
-    TRY(petsc_start(run->options->petsc));
+    TRY(petsc_start(arena, names_until_null(run->options->petsc)));
     const Mesh *mesh = mesh_create(arena, &plan->grid, fields, split);
     inputs.equation = ARENA_NEW(arena, Equation, 1);
     *inputs.equation = (Equation){&run->model,
@@ -260,7 +260,7 @@ Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver) {
 }
 
 void setup_note_unused_options(const Run *run) {
-    for (int i = 0; i < run->options->petsc.count; i++)
-        if (petsc_is_unused(run->options->petsc.name[i]))
-            progress_note("PETSc had no use for %s", run->options->petsc.name[i]);
+    for (const char *const *word = run->options->petsc; word && *word; word++)
+        if (petsc_is_unused(*word))
+            progress_note("PETSc had no use for %s", *word);
 }

@@ -1,10 +1,10 @@
 /* `solve`: its checks, its run and its summary. */
+#include "base/progress.h"
 #include "comm/comm.h"
 #include "session/pde/commands.h"
 #include "session/pde/geometry.h"
 #include "session/pde/setup.h"
 #include "session/pde/solution_file.h"
-#include "session/progress.h"
 #include "session/run_loop.h"
 
 enum { MAX_PROBE_LINES = 40 };
@@ -133,7 +133,7 @@ static void report(Summary *summary, const Run *run, const Solver *solver) {
     report_diagnostics(summary, solver);
 }
 
-Status pde_solve(Run *run) {
+Status pde_solve(Run *run, Summary *summary) {
     SolvePlan plan;
     RunLoop loop;
     Solver *solver = NULL;
@@ -153,12 +153,11 @@ Status pde_solve(Run *run) {
     TRY(comm_agree(comm_is_root() ? xdmf_write(run, solver, loop.output) : STATUS_OK));
 
     setup_note_unused_options(run);
-    Summary summary = summary_start(run->arena);
-    report(&summary, run, solver);
+    report(summary, run, solver);
     if (run->measurement_file.path)
-        summary_data(&summary, &run->measurement_file, 16);
-    summary_number(&summary, "solve_seconds", loop.seconds);
-    summary_text(&summary, "xdmf", xdmf_path(run->arena, loop.output));
-    summary_print(&summary, run->options, run->backend, loop.output);
-    return summary.status;
+        summary_data(summary, &run->measurement_file, 16);
+    summary_number(summary, "solve_seconds", loop.seconds);
+    summary_text(summary, "xdmf", xdmf_path(run->arena, loop.output));
+    summary_finish(summary, run->backend, loop.output);
+    return summary->status;
 }

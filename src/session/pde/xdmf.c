@@ -46,7 +46,7 @@ Status xdmf_claim(const Run *run, const char *result) {
         file && fread(start, 1, sizeof start - 1, file) > 0 && strcmp(start, XML_HEADER) == 0;
     if (file)
         fclose(file);
-    Options options = *run->options;
+    NestorOptions options = *run->options;
     options.force |= comm_any(is_ours);
     return output_claim_path(run->arena, &options, path);
 }

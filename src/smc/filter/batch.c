@@ -1,6 +1,7 @@
 #include "smc/filter/batch.h"
 
 #include "comm/comm.h"
+#include "comm/interruption.h"
 #include "kernel/linalg/small_dense.h"
 #include "model/fault.h"
 
@@ -203,7 +204,8 @@ Status filter_batch_gather_status(const FilterBatch *filters) {
     const Backend *backend = filters->inference->backend;
     FilterFailures *failures = &filters->inference->failures;
     fetch_bytes(filters, filters->args.status, sizeof(NkFilterStatus), filters->status);
-    TRY(comm_agree(backend->finish(backend)));
+    Status device_status = backend->finish(backend);
+    TRY(comm_agree(device_status == STATUS_OK ? interruption_poll() : device_status));
     int invalid = -1;
     int lost = -1;
     for (int i = 0; i < filters->islands.total; i++) {

@@ -3,7 +3,7 @@
  * sought again at every call along the time series, with the actual numbers of that call. */
 #include "smc/filter/proof.h"
 
-#include "base/watch.h"
+#include "base/context.h"
 #include "comm/comm.h"
 #include "model/symbolic.h"
 
@@ -471,7 +471,7 @@ Proof proof_attempt(Arena *arena, const Problem *problem) {
         return proof;
     Prover *prover = prover_create(arena, problem);
     if (prover->symbolic && comm_is_root())
-        watch_try(prove, &(Attempt){prover, &proof});
+        context_try(prove, &(Attempt){prover, &proof});
     comm_broadcast(&proof, sizeof proof);
     return proof;
 }
@@ -488,7 +488,7 @@ bool prover_refutes_conjugacy(Prover *prover, const double *linear) {
     prover->partly_linear = true;
     if (prover->symbolic && comm_is_root()) {
         set_parameters(prover, linear);
-        watch_try(explore_conjugacy, prover);
+        context_try(explore_conjugacy, prover);
     }
     return comm_any(prover->violation[NOT_LINEAR].kind != NK_NO_FAULT);
 }

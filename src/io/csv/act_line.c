@@ -1,0 +1,65 @@
+#include "io/csv/act_line.h"
+
+#include <math.h>
+#include <strings.h>
+
+static bool is_header(Names cells, Names names) {
+    bool same = cells.count == names.count;
+    for (int i = 0; same && i < cells.count; i++)
+        same = strcasecmp(cells.name[i], names.name[i]) == 0;
+    return same;
+}
+
+static Status read_observation(Arena *arena, Names cells, Location location, ActEpisode episode,
+                               double *observation) {
+    Names names = episode.observation_names;
+    if (episode.step > episode.horizon)
+        return BAD_INPUT(location,
+                         "the episode is over after its %d actions; send `reset` to start another",
+                         episode.horizon);
+    bool unobserved = episode.unobserved_start && episode.step == 0;
+    if (cells.count == 0 && names.count > 1 && !unobserved)
+        return BAD_INPUT(location,
+                         "this line is empty; if all %d values are missing, send their commas or "
+                         "write NA for each",
+                         names.count);
+    if (cells.count > 0 && cells.count != names.count)
+        return BAD_INPUT(
+            location, "this has %d value%s, and the policy sees %d (%s); separate them with commas",
+            cells.count, cells.count == 1 ? "" : "s", names.count, names_join(arena, names));
+    for (int i = 0; i < names.count; i++) {
+        const char *cell = cells.count > 0 ? cells.name[i] : "";
+        if (!csv_parse_value(cell, &observation[i]))
+            return BAD_INPUT(location,
+                             "'%.60s' is not a finite number for %s; leave it blank or write NA if "
+                             "it is missing",
+                             cell, names.name[i]);
+        if (unobserved && !isnan(observation[i]))
+            return BAD_INPUT(
+                location,
+                "nothing is seen before this policy's first action; send an empty line to get it");
+    }
+    return STATUS_OK;
+}
+
+Status act_line_read(Arena *arena, CsvLines *lines, ActEpisode episode, ActLine *line,
+                     double *observation) {
+    Names cells;
+    *line = ACT_NOTHING;
+    TRY(csv_next(arena, lines, &cells));
+    if (lines->ended || (episode.step == 0 && is_header(cells, episode.observation_names)))
+        return STATUS_OK;
+    int filled = cells.count;
+    while (filled > 0 && !*cells.name[filled - 1])
+        filled--;
+    /* Some programs end each line with a separator. */
+    if (cells.count == episode.observation_names.count + 1 && filled < cells.count)
+        cells.count--;
+    if (filled == 1 && strcasecmp(cells.name[0], "reset") == 0) {
+        *line = ACT_RESET;
+    } else if (filled > 0 || episode.step <= episode.horizon) {
+        TRY(read_observation(arena, cells, lines->location, episode, observation));
+        *line = ACT_OBSERVATION;
+    }
+    return STATUS_OK;
+}

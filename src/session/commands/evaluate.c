@@ -1,0 +1,164 @@
+/* `evaluate`: evaluates a policy and the baselines on fresh episodes. */
+#include "io/checkpoint.h"
+#include "io/hdf5/evaluation_file.h"
+#include "io/hdf5/policy_file.h"
+#include "io/output.h"
+#include "io/training_checkpoint.h"
+#include "session/commands/commands.h"
+#include "session/evaluation_report.h"
+#include "session/policy_session.h"
+#include "session/training_run.h"
+#include "smc/decide/audit.h"
+
+static bool has_baseline(const Run *run, Baseline baseline) {
+    return run->settings.evaluate.baselines & 1U << baseline;
+}
+
+typedef struct {
+    const PolicySession *session;
+    const Policy *policy;
+} ReserveContext;
+
+static void reserve(Memory *counter, const void *context) {
+    const ReserveContext *inputs = context;
+    const PolicySession *session = inputs->session;
+    const Run *run = session->run;
+    audit_reserve(counter, &run->problem);
+    if (beliefs_are_possible(&run->problem))
+        beliefs_create(counter, &run->problem, (InnerFilterKind)run->settings.train.method,
+                       run->settings.evaluate.episodes);
+    if (inputs->policy)
+        policy_session_evaluator(session, counter, (ActionRule){NK_ACT_MEAN, inputs->policy});
+    for (int i = has_baseline(run, BASELINE_RANDOM) + has_baseline(run, BASELINE_PRBS); i > 0; i--)
+        policy_session_evaluator(session, counter, (ActionRule){NK_ACT_RANDOM, NULL});
+    if (has_baseline(run, BASELINE_STATIC))
+        policy_session_reserve_training(session, counter, POLICY_STATIC);
+}
+
+static Workload workload_of(const PolicySession *session, const Policy *policy) {
+    int policies = __builtin_popcount(session->run->settings.evaluate.baselines) + (policy != NULL);
+    return (Workload){{has_baseline(session->run, BASELINE_STATIC)
+                           ? policy_session_training_work(session, POLICY_STATIC)
+                           : (Work){0},
+                       policy_session_evaluation_work(session, policies)}};
+}
+
+static Status train_static_baseline(const PolicySession *session, const char *output,
+                                    const Policy **policy) {
+    Memory memory = {.arena = session->run->arena, .backend = session->run->backend};
+    Trainer *trainer = policy_session_trainer(session, &memory, POLICY_STATIC);
+    TrainingRun loop = {0};
+    *policy = trainer->policy;
+    return training_run(session->run, trainer, output, "training the static baseline", &loop);
+}
+
+static Status evaluate(const PolicySession *session, ActionRule rule, EvaluatedPolicy result,
+                       EvaluationResults *results) {
+    Arena *arena = session->run->arena;
+    TRY(policy_session_evaluate(session, arena, rule,
+                                arena_printf(arena, "evaluating %s", result.name),
+                                &result.assessment));
+    results->policy[results->count++] = result;
+    return STATUS_OK;
+}
+
+static Status evaluate_all(const PolicySession *session, const Policy *policy,
+                           const Policy *static_policy, EvaluationResults *results) {
+    static const NkActionMode modes[] = {NK_ACT_RANDOM, NK_ACT_PRBS, NK_ACT_MEAN};
+    Arena *arena = session->run->arena;
+    if (policy)
+        TRY(evaluate(session, (ActionRule){NK_ACT_MEAN, policy},
+                     (EvaluatedPolicy){.name = "policy", .key = "policy", .group = "/policy"},
+                     results));
+    for (Baseline baseline = 0; baseline < BASELINE_COUNT; baseline++) {
+        if (!has_baseline(session->run, baseline))
+            continue;
+        const char *name = baseline_names[baseline];
+        ActionRule rule = {modes[baseline], baseline == BASELINE_STATIC ? static_policy : NULL};
+        TRY(evaluate(session, rule,
+                     (EvaluatedPolicy){.name = name,
+                                       .key = arena_printf(arena, "baselines.%s", name),
+                                       .group = arena_printf(arena, "/baselines/%s", name)},
+                     results));
+    }
+    return STATUS_OK;
+}
+
+/* Computes the beliefs along the first result's episodes. A model without a density has none. */
+static Status filter_beliefs(const PolicySession *session, EvaluationResults *results) {
+    const Run *run = session->run;
+    int traits = 0;
+    if (!beliefs_are_possible(&run->problem) ||
+        audit_density(run->backend, &run->problem, run->settings.seed, &traits) != STATUS_OK)
+        return STATUS_OK;
+    results->beliefs = beliefs_create(&(Memory){.arena = run->arena, .backend = run->backend},
+                                      &run->problem, (InnerFilterKind)run->settings.train.method,
+                                      run->settings.evaluate.episodes);
+    return beliefs_compute(&results->beliefs, &results->policy[0].assessment.examples,
+                           run->settings.seed);
+}
+
+/* Warns if a baseline beats the policy, which is the first result. */
+static void report_better_baseline(Summary *summary, const EvaluationResults *results) {
+    const EvaluatedPolicy *best = NULL;
+    double max_shortfall = 0;
+    for (const EvaluatedPolicy *result = results->policy + 1;
+         result < results->policy + results->count; result++) {
+        double shortfall =
+            evaluation_shortfall(&results->policy[0].assessment, &result->assessment);
+        best = shortfall > max_shortfall ? result : best;
+        max_shortfall = fmax(max_shortfall, shortfall);
+    }
+    if (!best)
+        return;
+    summary_text(summary, "policy.beaten_by", best->name);
+    summary_line(summary,
+                 "\nThe policy scores %.3g less than the %s baseline, so its training probably "
+                 "ended early or in a\n"
+                 "local optimum. Train again with another --seed, more train.iterations, or "
+                 "train.policy.kind: static.",
+                 max_shortfall, best->name);
+}
+
+Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *summary) {
+    Run run;
+    PolicySession session;
+    StoredPolicy stored = {0};
+    const char *path = NULL;
+    TRY(run_open(arena, options, PREFER_PRIOR, &run));
+    TRY(policy_session_open(&run, &session));
+    TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
+    const Policy *policy = stored.policy;
+    TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
+    if (!policy && !run.settings.evaluate.baselines)
+        return BAD_INPUT(run_location(&run, "evaluate.baselines"),
+                         "there is nothing to evaluate; give --policy, or name a baseline");
+    TRY(output_claim(&run, "h5", &path));
+    training_checkpoint_keep_method(&run, path);
+    TRY(placement_choose(
+        &run, (ResourceRequest){.reserve = reserve,
+                                .context = &(ReserveContext){&session, policy},
+                                .workload = workload_of(&session, policy),
+                                .sections = (const char *const[]){"time", "evaluate", "train",
+                                                                  "islands", NULL}}));
+    TRY(policy_session_audit(&session));
+
+    const Policy *static_policy = NULL;
+    TRY(has_baseline(&run, BASELINE_STATIC) ? train_static_baseline(&session, path, &static_policy)
+                                            : STATUS_OK);
+    EvaluationResults results = {0};
+    TRY(evaluate_all(&session, policy, static_policy, &results));
+    TRY(filter_beliefs(&session, &results));
+    TRY(evaluation_write(&run, path, &results));
+    if (static_policy)
+        checkpoint_remove(&run, path);
+
+    evaluation_report_heading(summary, &run);
+    for (const EvaluatedPolicy *result = results.policy; result < results.policy + results.count;
+         result++)
+        evaluation_report_row(summary, result->key, result->name, &result->assessment);
+    if (policy)
+        report_better_baseline(summary, &results);
+    summary_finish(summary, run.backend, path);
+    return STATUS_OK;
+}

@@ -1,0 +1,104 @@
+/* `simulate`: writes episodes as CSV. Formatting the numbers costs more than drawing them, so the
+ * root rank does all the work, and --device auto takes the CPU. */
+#include "base/progress.h"
+#include "comm/comm.h"
+#include "io/csv/episode_table.h"
+#include "io/hdf5/policy_file.h"
+#include "io/output.h"
+#include "model/fault.h"
+#include "session/commands/commands.h"
+#include "session/placement.h"
+#include "session/step_cuts.h"
+#include "session/summary.h"
+
+#include <errno.h>
+#include <string.h>
+
+typedef struct {
+    Episodes *episodes;
+    HostEpisodes host_episodes;
+    NkFault fault;
+} Simulator;
+
+static Simulator simulator_create(const Run *run, Memory *memory, const Policy *policy) {
+    int episodes = run->settings.simulate.episodes;
+    int rows = episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND;
+    ActionRule rule = {policy ? NK_ACT_MEAN : NK_ACT_RANDOM, policy};
+    return (Simulator){.episodes = episodes_create(memory, &run->problem, rule, 1, rows, false),
+                       .host_episodes = host_episodes_create(memory, &run->problem, rows)};
+}
+
+typedef struct {
+    const Run *run;
+    const Policy *policy;
+} ReserveContext;
+
+static void reserve(Memory *counter, const void *context) {
+    const ReserveContext *inputs = context;
+    if (comm_is_root())
+        simulator_create(inputs->run, counter, inputs->policy);
+}
+
+static void write_episodes(const Run *run, Simulator *simulator, FILE *file) {
+    int episodes = run->settings.simulate.episodes;
+    int max_rows = simulator->host_episodes.max_rows;
+    Progress progress = progress_start("simulating", 0);
+    episode_table_write_header(file, &run->problem);
+    for (int first = 0; first < episodes && !ferror(file); first += max_rows) {
+        int rows = episodes - first < max_rows ? episodes - first : max_rows;
+        episodes_run(simulator->episodes,
+                     (NkBatch){first, rows, rows, run->settings.seed, NK_SIMULATING, 0});
+        run->backend->download(run->backend, &simulator->fault,
+                               simulator->episodes->args.model.fault, sizeof(NkFault));
+        if (simulator->fault.kind != NK_NO_FAULT || run->backend->finish(run->backend) != STATUS_OK)
+            break;
+        host_episodes_download(&simulator->host_episodes, &run->problem, simulator->episodes);
+        episode_table_write_rows(file, &run->problem, &simulator->host_episodes, first + 1);
+        progress_update(&progress, first + rows, episodes, NULL, 0);
+    }
+    progress_finish(&progress);
+}
+
+static Status simulate(const Run *run, const Policy *policy, const char *path) {
+    Simulator simulator =
+        simulator_create(run, &(Memory){.arena = run->arena, .backend = run->backend}, policy);
+    const char *draft = NULL;
+    TRY(output_start_draft(run->arena, path, &draft));
+    FILE *file = fopen(draft, "we");
+    bool written = file;
+    if (file) {
+        write_episodes(run, &simulator, file);
+        written = !ferror(file);
+        written &= fclose(file) == 0;
+    }
+    Status status = written ? fault_explain(run->backend, &run->problem, &simulator.fault)
+                            : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
+    return output_publish(draft, path, run->options->force, status);
+}
+
+Status command_simulate(Arena *arena, const NestorOptions *options, Summary *summary) {
+    Run run;
+    StoredPolicy stored = {0};
+    const char *path = NULL;
+    TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
+    const Policy *policy = stored.policy;
+    TRY(run_open(arena, options, stored.belief_fields.count > 0 ? PREFER_BOTH : PREFER_VALUE,
+                 &run));
+    TRY(episode_table_check(&run.problem));
+    TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
+    TRY(output_choose_for_root(&run, "csv", &path));
+    TRY(output_require_absent(&run, path));
+    TRY(placement_choose(&run, (ResourceRequest){.reserve = reserve,
+                                                 .context = &(ReserveContext){&run, policy},
+                                                 .sections = (const char *const[]){"time", NULL}}));
+    TRY(step_cuts_audit_episodes(&run));
+    TRY(comm_agree(comm_is_root() ? simulate(&run, policy, path) : STATUS_OK));
+
+    int episodes = run.settings.simulate.episodes;
+    summary_number(summary, "episodes", episodes);
+    summary_line(summary, "Simulated %d episode%s of %d steps%s.", episodes,
+                 episodes == 1 ? "" : "s", run.problem.horizon,
+                 policy || !run.model.action.line ? "" : ", with random actions");
+    summary_finish(summary, run.backend, path);
+    return STATUS_OK;
+}

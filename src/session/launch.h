@@ -1,0 +1,12 @@
+/* Refuses a launch whose tasks would not work together as the ranks of one run. */
+#ifndef SESSION_LAUNCH_H
+#define SESSION_LAUNCH_H
+
+#include "base/arena.h"
+#include "base/error.h"
+
+/* Collective. If MPI has not joined the tasks, each of them fails, but only the first has a
+ * message. */
+Status launch_check(Arena *arena, const NestorOptions *options);
+
+#endif
