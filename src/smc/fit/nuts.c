@@ -14,8 +14,8 @@ static const double WINDOW_ENDS[] = {0.04, 0.08, 0.14, 0.22, 0.34, 0.52, 0.8};
 /* The first and the highest target acceptance rates, and the gain of the step's adaptation. */
 static const double FIRST_TARGET = 0.8, MAX_TARGET = 0.99, STEP_GAIN = 0.6;
 
-/* A larger fraction of divergent transitions raises the target during the warm-up, and fails the
- * fit after it. */
+/* A larger fraction of divergent transitions raises the target, and fails the fit once that can
+ * rise no further. */
 static const double MAX_DIVERGENT_FRACTION = 2e-4;
 
 /* A chain whose log density is below the best by this much, plus 1 for each unknown, is in a mode
@@ -353,6 +353,32 @@ static void replace_stuck_chains(const Nuts *nuts) {
     arena_release(&arena);
 }
 
+/* Cuts the rate of rejections to a third. */
+static void raise_target(Nuts *nuts) {
+    nuts->state.target = fmin(1 - (1 - nuts->state.target) / 3, MAX_TARGET);
+}
+
+/* Discards the draws since the warm-up. The rate of rejections goes as the square of the step. */
+static void restart_with_shorter_steps(Nuts *nuts) {
+    double rejected = 1 - nuts->state.target;
+    raise_target(nuts);
+    for (int i = 0; i < nuts->chains; i++)
+        chain_values(nuts, i)[LOG_STEP] += 0.5 * log((1 - nuts->state.target) / rejected);
+    nuts->state.done = nuts->fit->plan.warmup;
+    nuts->state.accepted = nuts->state.divergent = 0;
+    nuts->fit->resumable.restart_reason =
+        "some transitions diverged, so the chains are drawn again with shorter steps";
+}
+
+static bool are_coprime(size_t a, size_t b) {
+    while (b > 0) {
+        size_t remainder = a % b;
+        a = b;
+        b = remainder;
+    }
+    return a == 1;
+}
+
 static Status end_window(Nuts *nuts) {
     double iterations = nuts->state.done - nuts->state.window_start;
     double draws = iterations * nuts->chains;
@@ -361,10 +387,10 @@ static Status end_window(Nuts *nuts) {
     double tolerated = fmax(MAX_DIVERGENT_FRACTION, 0.1 * (1 - nuts->state.target));
     if (!last && nuts->state.done > 0.3 * nuts->fit->plan.warmup &&
         nuts->state.divergent > tolerated * draws)
-        nuts->state.target = fmin(1 - (1 - nuts->state.target) / 3, MAX_TARGET);
-    /* The stride does not divide the number of chains, so it does not keep to the same few. */
+        raise_target(nuts);
+    /* A stride that is coprime to the number of chains visits all of them. */
     size_t stride = 1;
-    while (draws / (double)stride > MAX_METRIC_DRAWS || (stride > 1 && nuts->chains % stride == 0))
+    while (draws / (double)stride > MAX_METRIC_DRAWS || !are_coprime(stride, (size_t)nuts->chains))
         stride += 2;
     Draws window = {trace_of(nuts, nuts->state.window_start, 0), stride * (size_t)(nuts->size + 1),
                     (int)(draws / (double)stride)};
@@ -395,8 +421,12 @@ static Status step(void *self) {
         nuts->state.accepted += chain_values(nuts, i)[ACCEPTANCE];
         nuts->state.divergent += chain_values(nuts, i)[DIVERGED];
     }
-    if (++nuts->state.done > fit->plan.warmup)
+    if (++nuts->state.done > fit->plan.warmup) {
+        if (fit->plan.until_converged && nuts->state.target < MAX_TARGET &&
+            nuts->state.divergent > MAX_DIVERGENT_FRACTION * fit->draws * fit->chains)
+            restart_with_shorter_steps(nuts);
         return STATUS_OK;
+    }
     adapt_steps(nuts);
     bool due = nuts->state.done == fit->plan.warmup;
     for (size_t i = 0; i < sizeof WINDOW_ENDS / sizeof *WINDOW_ENDS; i++)
