@@ -141,6 +141,12 @@ file(GLOB pde_sources CONFIGURE_DEPENDS src/pde/*.c src/session/pde/*.c)
 add_module(nestor-pde ${pde_sources})
 target_link_libraries(nestor-pde PRIVATE PkgConfig::PDE_LIBRARIES ${SCALAPACK_LIBRARY})
 
+# The library installs no signal handlers, so the Python package loads the program's.
+add_library(nestor-signals MODULE src/driver/crash.c)
+set_target_properties(nestor-signals PROPERTIES PREFIX "")
+target_include_directories(nestor-signals PRIVATE src)
+target_link_libraries(nestor-signals PRIVATE nestor_library Threads::Threads m)
+
 include(cmake/install.cmake)
 include(cmake/deb.cmake)
 

@@ -5,8 +5,15 @@ include(CMakePackageConfigHelpers)
 # The library looks for its modules beside itself.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(nestor PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
-set_target_properties(nestor_library nestor-cuda nestor-pde PROPERTIES INSTALL_RPATH $ORIGIN
-                      INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(nestor_library nestor-cuda nestor-pde nestor-signals PROPERTIES
+                      INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+
+# pip's build puts only the binaries that the package loads in its wheel.
+if(SKBUILD)
+  install(TARGETS nestor_library nestor-cuda nestor-pde nestor-signals LIBRARY DESTINATION nestor NAMELINK_SKIP)
+  return()
+endif()
+
 install(TARGETS nestor)
 install(TARGETS nestor_library EXPORT Nestor INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS nestor-cuda nestor-pde DESTINATION ${CMAKE_INSTALL_LIBDIR})

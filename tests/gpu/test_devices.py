@@ -1,6 +1,5 @@
 """How ranks get their GPUs and reach each other, and what they say when they cannot."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import assert_same_result, dataset, fails, nestor, summary
+from harness import BUILD, assert_same_result, dataset, fails, nestor, summary
 from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, counts, launch
 
 TRAIN = f"train line.yaml --device gpu {BRIEF}"
@@ -113,7 +112,9 @@ def test_a_gpu_that_is_asked_for_and_cannot_be_had_gives_one_line():
 
 
 def test_a_program_without_its_gpu_module_says_so(monkeypatch):
-    monkeypatch.setenv("NESTOR", str(Path(shutil.copy(os.environ["NESTOR"], "alone")).resolve()))
+    Path("alone").mkdir()
+    shutil.copy(BUILD / "libnestor.so.0", "alone")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(Path("alone").resolve()), prepend=":")
     assert fails("cannot load the GPU back end", TRAIN, env=ONE_GPU).count("\n") == 1
 
 

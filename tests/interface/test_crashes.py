@@ -75,8 +75,8 @@ def test_ranks_give_one_message_between_them(kind):
 
 def test_a_crash_on_some_ranks_ends_them_all():
     write_model(
-        'int rank_of_process(void) __asm__("comm_rank") __attribute__((weak));',
-        OBSERVE="if (rank_of_process() > 0) __builtin_abort();",
+        'char *variable(const char *name) __asm__("secure_getenv");',
+        OBSERVE="""if (*variable("OMPI_COMM_WORLD_RANK") != '0') __builtin_abort();""",
     )
     fails_once("^m.c:8: OBSERVE aborted", f"{PARTICLES} --threads 1", ranks=3)
 

@@ -25,6 +25,8 @@ PAGES = {
 ELSEWHERE = {
     r": (\S+=\S+ )*(ctest|tests/system/run|\S*python3 (-B )?-m pytest) ": None,
     "^installing.md: ": "a_moved_prefix_serves_a_user_with_a_read_only_home",
+    "^library.md: ": "the_manuals_program_builds_against_the_installed_library",
+    "^python.md: ": "pip_installs_a_package_that_runs_the_guide",
     ": (tar xf )?nestor-bundle": "the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries",
     ": (scancel |srun --mpi=list)": "jobs_finish_on_a_cluster_even_if_requeued",
     r": (sbatch .* \.\.\.$|jobs/sweep \[)": "jobs_finish_on_a_cluster_even_if_requeued",

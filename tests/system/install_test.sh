@@ -62,6 +62,38 @@ test_a_moved_prefix_serves_a_user_with_a_read_only_home() {
     grep -q 'driver finds no GPU' gpu.txt || die "$(<gpu.txt)"
 }
 
+# code_on PAGE LANGUAGE: the page's blocks of code in that language.
+code_on() {
+    sed -n "/^\`\`\`$2\$/,/^\`\`\`\$/ {/^\`\`\`/!p}" "$ROOT/docs/$1"
+}
+
+test_the_manuals_program_builds_against_the_installed_library() {
+    local program
+    cmake --install "${NESTOR%/*}" --prefix "$PWD/first" >/dev/null
+    mv first prefix
+    code_on library.md c >weights.c
+    (($(wc -l <weights.c) <= 40))
+    { echo 'cmake_minimum_required(VERSION 3.20)' && echo 'project(weights C)' && code_on library.md cmake; } >CMakeLists.txt
+    cmake -S . -B made -DCMAKE_PREFIX_PATH="$PWD/prefix" -DCMAKE_C_FLAGS='-Wall -Wextra -Werror' >/dev/null
+    cmake --build made >/dev/null
+    PKG_CONFIG_PATH=$(echo "$PWD"/prefix/lib*/pkgconfig) bash -ec "$(grep '^    gcc ' "$ROOT/docs/library.md")"
+    # The mean of the eight values, and the root of their mean squared deviation.
+    for program in ./weights made/weights; do
+        same_words "$("$program" 2>&1)" 'mean 5.0000, sd 0.5612'
+    done
+    same_words nestor "$(nm -D --defined-only --format=just-symbols prefix/lib*/libnestor.so | cut -d_ -f1 | sort -u)"
+}
+
+test_pip_installs_a_package_that_runs_the_guide() { # slow without_nestor
+    python3 -m venv venv
+    venv/bin/pip install --quiet "${ROOT}[arviz]"
+    code_on python.md python >guide.py
+    venv/bin/python -W error::UserWarning:__main__ guide.py >printed.txt
+    grep -q 'converged *yes' printed.txt
+    [[ -s colony.h5 ]]
+    venv/bin/python -c 'import nestor; assert nestor.solve("lotka-volterra.yaml").summary["converged"]'
+}
+
 test_the_deb_holds_a_stripped_program_and_names_what_it_needs() { # slow
     skip_unless_built_on_debian
     local needs name
