@@ -1,7 +1,6 @@
 #include "base/error.h"
 
 #include "base/context.h"
-#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -31,5 +30,5 @@ const char *error_message(void) {
 const char *error_reason(void) {
     static const char prefix[] = "nestor: ";
     const char *message = error_message();
-    return starts_with(message, prefix) ? message + strlen(prefix) : message;
+    return strncmp(message, prefix, strlen(prefix)) == 0 ? message + strlen(prefix) : message;
 }

@@ -481,16 +481,16 @@ static void correct_cell(const CellAverages *averages, const Term *term, double 
     add_to_node(averages, node, bounded && node[term->index] == line->cells ? 2 : 1, rates);
 }
 
-void averages_correct_rates(const CellAverages *averages, double time, double *rates) {
+static void correct_rates(const CellAverages *averages, double time, double *rates) {
     for (const Term *term = averages->term + 1; term < averages->term + averages->terms; term++)
         for (int i = 0; term->kind != NK_TERM_BOUNDARY && i < term->count; i++)
             correct_cell(averages, term, time, term->padded_index[i], rates);
 }
 
-const double *averages_boundary(const CellAverages *averages, double time, int wall,
-                                int padded_index) {
-    const Term *term = averages ? &averages->term[averages->terms - 1] : NULL;
-    if (!term || term->kind != NK_TERM_BOUNDARY)
+static const double *boundary_averages(const CellAverages *averages, double time, int wall,
+                                       int padded_index) {
+    const Term *term = &averages->term[averages->terms - 1];
+    if (term->kind != NK_TERM_BOUNDARY)
         return NULL;
     term += wall - term->index;
     NkCell cell;
@@ -499,4 +499,9 @@ const double *averages_boundary(const CellAverages *averages, double time, int w
                    average(averages, term, time, &cell, averages->sum)
                ? averages->sum
                : NULL;
+}
+
+void averages_attach(Arena *arena, Equation *equation) {
+    equation->averages = averages_create(arena, equation);
+    equation->averaging = (AveragingHooks){correct_rates, boundary_averages};
 }

@@ -9,6 +9,9 @@
 
 CellAverages *averages_create(Arena *arena, const Equation *equation);
 
+/* Makes the equation use averages, in the cells that are marked from then on. */
+void averages_attach(Arena *arena, Equation *equation);
+
 /* The resolution of a search for rough cells: points per cell, and a seed that selects them. */
 typedef struct {
     int points, seed;
@@ -43,14 +46,5 @@ bool averages_can_move(const Model *model);
 /* Drops the marks of moving terms, except those made since the last call, or by the last
  * averages_mark_between. */
 void averages_age_marks(CellAverages *averages);
-
-/* Replaces the marked terms by their averages in `rates`, which must be the rates at the equation's
- * padded values. */
-void averages_correct_rates(const CellAverages *averages, double time, double *rates);
-
-/* BOUNDARY's cell averages at a padded index. The next call overwrites them. NULL if the cell is
- * not marked, or if `averages` is NULL. */
-const double *averages_boundary(const CellAverages *averages, double time, int wall,
-                                int padded_index);
 
 #endif

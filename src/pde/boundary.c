@@ -1,7 +1,6 @@
 #include "pde/boundary.h"
 
 #include "kernel/lanes.h"
-#include "pde/averages.h"
 
 typedef enum { NO_MISUSE, READS_ON_DIRICHLET, ADDS_ON_NEUMANN } Misuse;
 
@@ -173,6 +172,11 @@ static bool has_kind(const Mesh *mesh, int wall, NkBoundaryKind kind) {
     return false;
 }
 
+static const double *cell_averages(const Equation *equation, double time, int wall, int index) {
+    return equation->averages ? equation->averaging.boundary(equation->averages, time, wall, index)
+                              : NULL;
+}
+
 void boundary_set_dirichlet(const Equation *equation, double time) {
     const Mesh *mesh = equation->mesh;
     equation->boundary->misuse = NO_MISUSE;
@@ -191,7 +195,7 @@ void boundary_set_dirichlet(const Equation *equation, double time) {
             for (int i = 0; i < mesh->fields; i++)
                 wall_value[i] =
                     kind[i] == NK_DIRICHLET ? equation->boundary->result[i] : wall_value[i];
-            const double *mean = averages_boundary(equation->averages, time, wall, index);
+            const double *mean = cell_averages(equation, time, wall, index);
             for (int i = 0; mean && i < mesh->fields; i++)
                 wall_value[i] = kind[i] == NK_DIRICHLET ? mean[i] : wall_value[i];
         }
@@ -221,7 +225,7 @@ static void evaluate_neumann(const Equation *equation, double time, int wall, in
     mesh_node_at(mesh, index, node);
     index += clamp_node(&mesh->patch, node, point.position);
     evaluate(&point, equation->padded + index, boundary->result);
-    const double *mean = averages_boundary(equation->averages, time, wall, index);
+    const double *mean = cell_averages(equation, time, wall, index);
     for (int i = 0; mean && i < mesh->fields; i++)
         boundary->result[i] = mean[i];
     for (int i = 0; i < mesh->fields; i++)

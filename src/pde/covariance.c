@@ -21,10 +21,6 @@ static bool is_needed(const Solver *solver) {
     return solver->plan.save_every > 0 || !is_last(solver);
 }
 
-int covariance_inherited_columns(const Solver *solver) {
-    return solver->linear->variances && solver->state.elapsed > 0 ? free_length(solver) : 0;
-}
-
 /* A probe's exact variance takes a solve. Krylov uses its samples instead after the first window,
  * since they hold the inherited error too, or if they are fewer than the probes. */
 static int probe_columns(const Solver *solver) {
@@ -35,40 +31,12 @@ static int probe_columns(const Solver *solver) {
 
 int covariance_columns(const Solver *solver) {
     return is_needed(solver)
-               ? covariance_inherited_columns(solver) + solver->samples + probe_columns(solver)
+               ? perturbation_inherited_columns(solver) + solver->samples + probe_columns(solver)
                : 0;
-}
-
-NestorStream covariance_stream(const Solver *solver, int sample, int step, int item) {
-    NestorRandomBlock counter = {0, (uint32_t)item, (uint32_t)step, (uint32_t)sample};
-    NestorStream stream =
-        nestor_stream(solver->plan.seed, (uint32_t)solver->state.windows, counter);
-    stream.single_precision = true;
-    return stream;
 }
 
 static size_t paths_length(const Solver *solver, int width) {
     return window_path_length(solver->window) * (size_t)width;
-}
-
-/* Sets `defect` and `delta` so that the paths start from `states`, or from zero if that is NULL. */
-static void start_paths(const Solver *solver, const double *states, int width) {
-    const Window *window = solver->window;
-    size_t length = window_state_length(window);
-    clear_doubles(solver->defect, paths_length(solver, width));
-    for (size_t i = 0; i < length; i++)
-        for (int column = 0; column < width; column++)
-            NK_CELL(solver->delta, i, width, column) =
-                states ? NK_ROW(states, column, length)[i] : 0;
-    process_multiply(&window->process, -1, &window->process.transition, solver->delta,
-                     NK_ROW(solver->defect, length, width),
-                     (size_t)window->mesh->size * (size_t)width);
-}
-
-Status covariance_propagate(const Solver *solver, const double *states, int width) {
-    start_paths(solver, states, width);
-    return gauss_newton_solve(
-        solver, (WindowRhs){width, solver->defect, NULL, solver->delta, FINE_TOLERANCE});
 }
 
 static void evaluate_probes(const Solver *solver, int width) {
@@ -99,7 +67,7 @@ static void add_squares(const Solver *solver, int width, double weight, bool at_
 static Status propagate_inherited(const Solver *solver, int first, int width) {
     const Window *window = solver->window;
     size_t part_size = (size_t)window->mesh->size * (size_t)width;
-    TRY(covariance_propagate(
+    TRY(perturbation_propagate(
         solver, NK_ROW(solver->start_factor, first, window_state_length(window)), width));
     evaluate_probes(solver, width);
     add_squares(solver, width, 1, true);
@@ -118,7 +86,7 @@ static void add_noise(const Solver *solver, int sample, double *defect, int widt
     const Mesh *mesh = window->mesh;
     for (int step = 1; step <= window->steps; step++) {
         for (int k = 0; k < mesh->size; k++) {
-            NestorStream stream = covariance_stream(solver, sample, step, mesh->natural[k]);
+            NestorStream stream = perturbation_stream(solver, sample, step, mesh->natural[k]);
             double scale = sqrt(solver->state.variance_factor) * solver->scale[k % mesh->fields];
             double normal[PROCESS_MAX_PARTS];
             for (int i = 0; i < process->parts; i++) {
@@ -155,7 +123,7 @@ static void store_sample(const Solver *solver, int sample, int column, int width
     }
     for (int i = 0; sample < solver->plan.samples && i < solver->window_probes; i++) {
         const StepLocation *probe = &solver->probe[i];
-        NestorStream stream = covariance_stream(solver, sample, -1, probe->index);
+        NestorStream stream = perturbation_stream(solver, sample, -1, probe->index);
         solver_probe_stored(solver, probe)[STORED_SAMPLES + sample] =
             NK_ROW(solver->probe_value, i, width)[column] +
             sqrt(bridge_variance(solver, probe)) * nestor_random_normal(&stream);
@@ -177,8 +145,8 @@ static Tolerance sample_tolerance(const Solver *solver) {
  * least-squares solution is a sample. */
 static Status solve_samples(const Solver *solver, int first, int width) {
     bool has_rows = solver->window->rows > 0;
-    start_paths(solver, NK_ROW(solver->start_samples, first, window_state_length(solver->window)),
-                width);
+    perturbation_start(
+        solver, NK_ROW(solver->start_samples, first, window_state_length(solver->window)), width);
     clear_doubles(solver->forcing, has_rows ? paths_length(solver, width) : 0);
     for (int column = 0; column < width; column++) {
         add_noise(solver, first + column, solver->defect + column, width);
@@ -191,7 +159,7 @@ static Status solve_samples(const Solver *solver, int first, int width) {
 
 static Status draw_samples(const Solver *solver, int first, int width) {
     TRY(solve_samples(solver, first, width));
-    if (solver->window->rows > 0 && covariance_inherited_columns(solver) > 0) {
+    if (solver->window->rows > 0 && perturbation_inherited_columns(solver) > 0) {
         for (int column = 0; column < width; column++)
             measurements_correct(
                 solver, first + column, column, width,
@@ -211,7 +179,7 @@ static Status solve_probe_variances(const Solver *solver, int first, int width) 
     const Window *window = solver->window;
     int parts = window->process.parts;
     size_t part_size = (size_t)window->mesh->size * (size_t)width;
-    start_paths(solver, NULL, width);
+    perturbation_start(solver, NULL, width);
     clear_doubles(solver->forcing, paths_length(solver, width));
     for (int column = 0; column < width; column++) {
         const StepLocation *probe = &solver->probe[first + column];
@@ -236,7 +204,7 @@ static Status solve_probe_variances(const Solver *solver, int first, int width) 
 Status covariance_advance(Solver *solver) {
     static Status (*const work[])(const Solver *, int, int) = {propagate_inherited, draw_samples,
                                                                solve_probe_variances};
-    const int count[] = {covariance_inherited_columns(solver), solver->samples,
+    const int count[] = {perturbation_inherited_columns(solver), solver->samples,
                          probe_columns(solver)};
     int first = (int)solver->state.columns_done;
     int kind = 0;

@@ -2,7 +2,6 @@
 
 #include "base/doubles.h"
 #include "comm/comm.h"
-#include "pde/averages.h"
 #include "pde/boundary.h"
 
 void equation_pad(const Equation *equation, double time, const double *unknowns) {
@@ -27,7 +26,7 @@ static void apply_stencil(const Equation *equation, double time, NkStencilKind k
     equation->compiled->rates(&equation->mesh->patch, equation->parameters, time, kind,
                               equation->padded, rates);
     if (equation->averages && kind == NK_STENCIL_SCHEME)
-        averages_correct_rates(equation->averages, time, rates);
+        equation->averaging.correct_rates(equation->averages, time, rates);
     mesh_clear_pinned(equation->mesh, rates);
 }
 

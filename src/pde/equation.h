@@ -8,6 +8,18 @@
 typedef struct Boundary Boundary;
 typedef struct CellAverages CellAverages;
 
+/* The calls by which averages over cells (pde/averages.h) replace a model's values at nodes. */
+typedef struct {
+    /* Replaces the marked terms by their averages in `rates`, which must be the rates at the
+     * equation's padded values. */
+    void (*correct_rates)(const CellAverages *averages, double time, double *rates);
+
+    /* BOUNDARY's cell averages at a padded index, or NULL if the cell is not marked. The next call
+     * overwrites them. */
+    const double *(*boundary)(const CellAverages *averages, double time, int wall,
+                              int padded_index);
+} AveragingHooks;
+
 typedef struct {
     const Model *model;
     const NkEquation *compiled;
@@ -18,6 +30,7 @@ typedef struct {
     double start;    /* the time of the initial values */
     Boundary *boundary;
     CellAverages *averages; /* if not NULL, rough terms are averaged over their cells */
+    AveragingHooks averaging;
 } Equation;
 
 void equation_initial(const Equation *equation, double time, double *unknowns);

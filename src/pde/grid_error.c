@@ -84,25 +84,10 @@ Status grid_error_estimate(Solver *solver) {
 
 /* The estimate changes sign a little away from where the true error does, so an error bar that
  * pinched to nothing there would miss. */
-void grid_error_envelope(const Equation *equation, const double *error, double *envelope) {
-    const Mesh *mesh = equation->mesh;
-    int neighbours = (int)pow(3, mesh->patch.grid.dimensions);
-    mesh_pad(mesh, error, equation->padded);
-    clear_doubles(envelope, (size_t)mesh->size);
-    for (int code = 0; code < neighbours; code++) {
-        int offset = 0;
-        for (int axis = 0, rest = code; axis < mesh->patch.grid.dimensions; axis++, rest /= 3)
-            offset += (rest % 3 - 1) * mesh->patch.stride[axis];
-        for (int i = 0; i < mesh->size; i++)
-            envelope[i] =
-                nestor_max(envelope[i], fabs(equation->padded[mesh->padded_index[i] + offset]));
-    }
-}
-
 void grid_error_envelopes(const Solver *solver) {
     const Window *window = solver->window;
     for (int step = 0; step <= window->steps; step++)
-        grid_error_envelope(solver->equation,
-                            NK_ROW(solver->grid_error, step, window_state_length(window)),
-                            NK_ROW(solver->step_scratch, step, window->mesh->size));
+        mesh_envelope(
+            solver->equation->mesh, NK_ROW(solver->grid_error, step, window_state_length(window)),
+            solver->equation->padded, NK_ROW(solver->step_scratch, step, window->mesh->size));
 }

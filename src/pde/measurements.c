@@ -55,7 +55,7 @@ static void add_row_forcing(const Window *window, int index, double amount, doub
 
 static double draw_noise(const Solver *solver, int sample, int row) {
     int index = first_measurement(solver) + row;
-    NestorStream stream = covariance_stream(solver, sample, 0, index);
+    NestorStream stream = perturbation_stream(solver, sample, 0, index);
     return nestor_random_normal(&stream) / sqrt(solver->precision[index]);
 }
 
@@ -81,9 +81,10 @@ static void apply_rows(const Window *window, int rows, const double *path, int w
 }
 
 static Status observe_inherited(const Solver *solver, int rows, double *observed) {
-    for (int first = 0; first < covariance_inherited_columns(solver); first += solver->max_width) {
-        int width = (int)fmin(solver->max_width, covariance_inherited_columns(solver) - first);
-        TRY(covariance_propagate(
+    for (int first = 0; first < perturbation_inherited_columns(solver);
+         first += solver->max_width) {
+        int width = (int)fmin(solver->max_width, perturbation_inherited_columns(solver) - first);
+        TRY(perturbation_propagate(
             solver, NK_ROW(solver->start_factor, first, window_state_length(solver->window)),
             width));
         apply_rows(solver->window, rows, solver->delta, width, NK_ROW(observed, first, rows));
@@ -194,7 +195,7 @@ static double *add_to_likelihood(Arena *arena, Solver *solver, int count, const 
 static Status condition_inherited(Arena *arena, const Solver *solver, const double *gram,
                                   double *before) {
     const Window *window = solver->window;
-    int count = covariance_inherited_columns(solver);
+    int count = perturbation_inherited_columns(solver);
     int length = (int)window_state_length(window);
     double *state = ARENA_NEW(arena, double, length);
     cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, count, length, 1,
@@ -207,7 +208,7 @@ static Status condition_inherited(Arena *arena, const Solver *solver, const doub
     for (int i = 0; i < 2; i++) {
         cblas_dgemv(CblasRowMajor, CblasTrans, count, length, 1, solver->start_factor, length,
                     NK_ROW(gram, count + i, count + 2), 1, 0, state, 1);
-        TRY(covariance_propagate(solver, state, 1));
+        TRY(perturbation_propagate(solver, state, 1));
         add_doubles(i ? solver->mean : solver->grid_error, i ? 1 : -1 / COHERENT_FRACTION,
                     solver->delta, (size_t)length * ((size_t)window->steps + 1));
     }
@@ -222,7 +223,7 @@ void measurements_correct(const Solver *solver, int sample, int column, int widt
     for (int i = 0; i < window->rows; i++)
         residual[i] =
             draw_noise(solver, sample, i) - apply_row(window, i, solver->delta + column, width);
-    for (int k = 0; k < covariance_inherited_columns(solver); k++)
+    for (int k = 0; k < perturbation_inherited_columns(solver); k++)
         add_doubles(
             state,
             weighted_product(solver, NK_ROW(solver->inherited_rows, k, window->rows), residual),
@@ -233,7 +234,7 @@ void measurements_correct(const Solver *solver, int sample, int column, int widt
 static Status condition(Arena *arena, Solver *solver, int rows) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
-    int inherited = covariance_inherited_columns(solver);
+    int inherited = perturbation_inherited_columns(solver);
     double *before = arena_alloc(arena, (size_t)inherited + 3, (size_t)rows * sizeof(double));
     double *after = arena_alloc(arena, (size_t)inherited + 3, (size_t)rows * sizeof(double));
     double *coherent = NK_ROW(before, inherited, rows);

@@ -319,3 +319,16 @@ void mesh_crop(const Mesh *mesh, const double *padded, double *with_boundary) {
             with_boundary[i + (size_t)field] = padded[index + field];
     }
 }
+
+void mesh_envelope(const Mesh *mesh, const double *values, double *padded, double *envelope) {
+    int neighbours = (int)pow(3, mesh->patch.grid.dimensions);
+    mesh_pad(mesh, values, padded);
+    clear_doubles(envelope, (size_t)mesh->size);
+    for (int code = 0; code < neighbours; code++) {
+        int offset = 0;
+        for (int axis = 0, rest = code; axis < mesh->patch.grid.dimensions; axis++, rest /= 3)
+            offset += (rest % 3 - 1) * mesh->patch.stride[axis];
+        for (int i = 0; i < mesh->size; i++)
+            envelope[i] = nestor_max(envelope[i], fabs(padded[mesh->padded_index[i] + offset]));
+    }
+}

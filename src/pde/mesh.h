@@ -41,6 +41,7 @@ int grid_axis_nodes(const NkGrid *grid, int axis);
 double grid_nodes(const NkGrid *grid);
 
 /* Walls are numbered as the model's X_LOW to Z_HIGH. */
+static const char *const axis_names[NK_AXES] = {"x", "y", "z"};
 extern const char *const grid_wall_names[2 * NK_AXES];
 
 /* Each field's kind of boundary condition on a wall. */
@@ -58,6 +59,10 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split);
 
 /* Copies the unknowns into padded[padded_size] and fills the ghosts, with 0 outside the domain. */
 void mesh_pad(const Mesh *mesh, const double *unknowns, double *padded);
+
+/* Sets envelope[size] to the largest |value| at each node and its neighbours. May be in place.
+ * padded[padded_size] is scratch. */
+void mesh_envelope(const Mesh *mesh, const double *values, double *padded, double *envelope);
 
 /* Fills the ghosts of a padded array that already holds this rank's unknowns. */
 void mesh_update_ghosts(const Mesh *mesh, double *padded);

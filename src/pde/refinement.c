@@ -150,7 +150,8 @@ static Status open_level(Arena *arena, const Solver *solver, double factor, bool
     level->equation.mesh = mesh;
     level->equation.padded = ARENA_NEW(arena, double, mesh->padded_size);
     level->equation.scratch = ARENA_NEW(arena, double, mesh->size);
-    level->equation.averages = averaged ? averages_create(arena, &level->equation) : NULL;
+    if (averaged)
+        averages_attach(arena, &level->equation);
     const Jacobian *jacobian = jacobian_create(arena, &level->equation);
     level->window = (Window){mesh, jacobian, .steps = 1,
                              .step_jacobian = ARENA_NEW(arena, double, jacobian->entries)};
@@ -291,7 +292,8 @@ static void compare_nodes(const Comparison *comparison) {
         comparison->envelope[i] =
             error_bound(user[i], comparison->middle->restricted[i], finest[i]);
     }
-    grid_error_envelope(&comparison->user->equation, comparison->envelope, comparison->nearby);
+    const Equation *equation = &comparison->user->equation;
+    mesh_envelope(equation->mesh, comparison->envelope, equation->padded, comparison->nearby);
     for (int i = 0; i < comparison->mesh->size; i++)
         comparison->envelope[i] =
             fmax(comparison->envelope[i], NEIGHBOUR_WEIGHT * comparison->nearby[i]);

@@ -150,7 +150,8 @@ static Status step(void *self) {
 
 static double progress(const void *self) {
     const Solver *solver = self;
-    double columns = covariance_inherited_columns(solver) + solver->samples + solver->window_probes;
+    double columns =
+        perturbation_inherited_columns(solver) + solver->samples + solver->window_probes;
     double fraction = 0.3 + 0.6 * fmin(solver->state.columns_done / (columns + 1), 1);
     return (solver->state.elapsed +
             fraction * ldexp(solver->state.pending_steps, -(int)solver->state.halvings)) /

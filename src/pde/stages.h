@@ -155,11 +155,23 @@ static inline void grid_error_correct(double *error, double *envelope, double co
     *error += correction;
 }
 
-/* Sets envelope[size] to the largest |error| at each node and its neighbours. May be in place. */
-void grid_error_envelope(const Equation *equation, const double *error, double *envelope);
-
 /* Sets step_scratch to the envelope of grid_error at every step. */
 void grid_error_envelopes(const Solver *solver);
+
+/* perturbation.c */
+
+/* The columns of start_factor. It is 0 in the first window, and for Krylov. */
+int perturbation_inherited_columns(const Solver *solver);
+
+/* A random stream that does not depend on the ranks. `item` is an unknown, a measurement or a
+ * probe. */
+NestorStream perturbation_stream(const Solver *solver, int sample, int step, int item);
+
+/* Sets `defect` and `delta` so that the paths start from `states`, or from zero if that is NULL. */
+void perturbation_start(const Solver *solver, const double *states, int width);
+
+/* Propagates `width` states from the window's start through its equations, into `delta`. */
+Status perturbation_propagate(const Solver *solver, const double *states, int width);
 
 /* measurements.c */
 
@@ -185,17 +197,7 @@ int covariance_columns(const Solver *solver);
 /* Solves the next batch of columns. */
 Status covariance_advance(Solver *solver);
 
-/* Propagates `width` states from the window's start through its equations, into `delta`. */
-Status covariance_propagate(const Solver *solver, const double *states, int width);
-
 /* Adds the window's own variances, and passes its final covariance on to the next window. */
 Status covariance_finish(Solver *solver);
-
-/* The columns of start_factor. It is 0 in the first window, and for Krylov. */
-int covariance_inherited_columns(const Solver *solver);
-
-/* A random stream that does not depend on the ranks. `item` is an unknown, a measurement or a
- * probe. */
-NestorStream covariance_stream(const Solver *solver, int sample, int step, int item);
 
 #endif

@@ -36,7 +36,7 @@ static void halve_step(Solver *solver, int halvings) {
     rescale(solver, solver->start_mean, 1, halvings);
     rescale(solver, solver->start_grid_error, 1, halvings);
     rescale(solver, solver->start_samples, solver->samples, halvings);
-    rescale(solver, solver->start_factor, covariance_inherited_columns(solver), halvings);
+    rescale(solver, solver->start_factor, perturbation_inherited_columns(solver), halvings);
 }
 
 static bool can_double_step(const Solver *solver) {

@@ -2,7 +2,7 @@
 
 #include "base/progress.h"
 #include "model/boundary_needs.h"
-#include "session/pde/geometry.h"
+#include "pde/mesh.h"
 
 #include <strings.h>
 

@@ -5,8 +5,6 @@
 
 enum { MAX_CELLS = 1000000000, MAX_PROBE_VALUES = 1000000 };
 
-const char *const axis_names[NK_AXES] = {"x", "y", "z"};
-
 static Status require_keys(Arena *arena, const Tree *map, Names keys, const char *example) {
     if (map->kind != TREE_MAP)
         return BAD_INPUT(map->location, "write this as %s", example);

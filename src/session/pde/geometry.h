@@ -5,8 +5,6 @@
 #include "pde/solver.h"
 #include "session/run.h"
 
-extern const char *const axis_names[NK_AXES];
-
 /* Collective. The run's parameters must be bound. */
 Status geometry_read_grid(const Run *run, NkGrid *grid);
 
