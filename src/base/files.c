@@ -165,6 +165,26 @@ void file_remove_drafts(Arena *arena, const char *path) {
     closedir(folder);
 }
 
+/* NFS and some cluster file systems lack RENAME_NOREPLACE, and a hard link does the same there.
+ * Only on one that has neither can another process take the name between the check and the
+ * renaming. */
+static bool rename_without_replacing(const char *from, const char *to) {
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return true;
+    if (errno == EEXIST)
+        return false;
+    /* NFS may report a failure for a link that it has made, if its first reply was lost. */
+    if (link(from, to) == 0 || file_is_same(from, to)) {
+        unlink(from);
+        return true;
+    }
+    if (file_exists(to)) {
+        errno = EEXIST;
+        return false;
+    }
+    return rename(from, to) == 0;
+}
+
 bool file_publish(const char *draft, const char *path, bool replace) {
     int descriptor = open(draft, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
@@ -172,11 +192,7 @@ bool file_publish(const char *draft, const char *path, bool replace) {
     bool flushed = fsync(descriptor) == 0;
     if (close(descriptor) != 0 || !flushed)
         return false;
-    if (!replace && file_exists(path)) {
-        errno = EEXIST;
-        return false;
-    }
-    return rename(draft, path) == 0;
+    return replace ? rename(draft, path) == 0 : rename_without_replacing(draft, path);
 }
 
 bool file_replace(const char *path, Bytes contents) {
