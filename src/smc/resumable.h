@@ -4,6 +4,7 @@
 #define SMC_RESUMABLE_H
 
 #include "base/box.h"
+#include "base/context.h"
 #include "base/memory.h"
 #include "comm/islands.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     /* If not NULL, `values` is on the device, and has `count` for each of this rank's filters. */
     const Islands *islands;
     Box box;       /* if it has axes, it describes `values`; count, grows and islands are unused */
-    bool optional; /* a checkpoint may lack it */
+    bool optional; /* older checkpoints lack it, and it then keeps its initial values */
 } CheckpointField;
 
 typedef struct {
@@ -26,11 +27,21 @@ typedef struct {
     Status (*step)(void *self);
     double (*progress)(const void *self); /* 1 when there are no more steps */
     const char *restart_reason;           /* why the last step started over, or NULL */
+    /* If not 0, the number of steps, and messages count them as iterations. */
+    int iterations;
+    /* If not NULL, a figure of merit that is shown beside the progress. */
+    const char *metric_name;
+    double (*metric)(const void *self);
     int field_count;
     CheckpointField field[MAX_CHECKPOINT_FIELDS];
 } Resumable;
 
 static inline void resumable_add_field(Resumable *resumable, CheckpointField field) {
+    if (resumable->field_count == MAX_CHECKPOINT_FIELDS) {
+        error_record(NOWHERE, "a checkpoint has no room for '%s'; this is a bug in Nestor",
+                     field.name);
+        context_abandon();
+    }
     resumable->field[resumable->field_count++] = field;
 }
 
