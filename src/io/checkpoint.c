@@ -3,42 +3,138 @@
 #include "base/progress.h"
 #include "comm/comm.h"
 #include "config/yaml.h"
+#include "io/format_migration.h"
+#include "io/hdf5/checkpoint_fields.h"
+#include "io/hdf5/training_file.h"
+#include "io/output.h"
+#include "session/timing.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-Checkpointer checkpointer_create(const Run *run, const char *output) {
-    return (Checkpointer){.path = arena_printf(run->arena, "%s.checkpoint", output),
-                          .due = clock_seconds() + 0.5};
+static const char ADVICE[] = "delete it, or start again with --force";
+
+/* How a Resumable's state is laid out in a file. */
+typedef struct {
+    const char *result_kind;    /* of the finished results that can be extended */
+    const char *state_path;     /* a result can be extended only if it has this */
+    const char *iterations_key; /* the setting that is raised to extend it */
+    bool shared;                /* all ranks open the file; otherwise only the root need see it */
+    void (*write)(H5Writer *writer, const Run *run, const Resumable *resumable);
+    void (*read)(H5Reader *reader, const Run *run, const Resumable *resumable, bool check_only);
+} Layout;
+
+static Layout layout_of(const Run *run) {
+    if (!run->command)
+        return (Layout){"policy", "/policy/adam_mean", "train.iterations",
+                        false,    training_write,      training_read};
+    return (Layout){
+        "fit", "/state", "fit.iterations", true, checkpoint_fields_write, checkpoint_fields_read};
 }
 
-bool checkpoint_begin(Checkpointer *checkpointer, bool force) {
-    checkpointer->started = clock_seconds();
-    if (!comm_any(force || (comm_is_root() && checkpointer->started >= checkpointer->due)))
-        return false;
-    checkpointer->phase = meter_enter(PHASE_CHECKPOINT);
-    return true;
+const char *checkpoint_path(const Run *run, const char *output) {
+    return arena_printf(run->arena, "%s.checkpoint", output);
 }
 
-void checkpoint_end(Checkpointer *checkpointer) {
-    meter_enter(checkpointer->phase);
-    double finished = clock_seconds();
-    checkpointer->due = finished + fmin(fmax(100 * (finished - checkpointer->started), 1), 600);
+void checkpoint_write(H5Writer *writer, const Run *run, const Resumable *resumable) {
+    layout_of(run).write(writer, run, resumable);
+}
+
+Status checkpoint_save(const Run *run, const Resumable *resumable, const char *output) {
+    Phase phase = meter_enter(PHASE_CHECKPOINT);
+    Arena arena = {0};
+    Run local = *run;
+    local.arena = &arena;
+    bool shared = layout_of(run).shared;
+    MeterTotals timing = meter_read();
+    /* Check the device first, since one that has failed would download as zeros. */
+    Status status = comm_agree(run->backend->finish(run->backend));
+    if (status == STATUS_OK && (shared || comm_is_root())) {
+        H5Writer *writer =
+            h5_create(&arena, run, checkpoint_path(&local, output), "checkpoint", shared);
+        checkpoint_write(writer, &local, resumable);
+        timing_write(writer, &timing);
+        status = h5_finish(writer, true);
+    }
+    status = comm_agree(status);
+    arena_release(&arena);
+    meter_enter(phase);
+    return status;
 }
 
 void checkpoint_remove(const Run *run, const char *output) {
     if (!comm_is_root())
         return;
-    const char *path = checkpointer_create(run, output).path;
+    const char *path = checkpoint_path(run, output);
     unlink(path);
     file_remove_drafts(run->arena, path);
 }
 
-Status checkpoint_read_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored) {
-    const char *text = h5_read_labels(reader, "/settings").name[0];
-    TRY(h5_intact(reader, CHECKPOINT_ADVICE));
-    return yaml_parse(run->arena, bytes_of(text), (Location){path, 0}, stored);
+/* A checkpoint or a finished result. It is open until its arena is released. */
+typedef struct {
+    const char *path, *kind;
+    Arena arena;
+    H5Reader *reader;
+    Tree *settings; /* in the run's arena */
+    int iterations; /* set by require_same_run if they are fewer than the run's */
+} StoredRun;
+
+static StoredRun stored_checkpoint(const Run *run, const char *output) {
+    return (StoredRun){checkpoint_path(run, output), .kind = "checkpoint"};
+}
+
+static StoredRun stored_result(const Run *run, const char *output) {
+    return (StoredRun){output, .kind = layout_of(run).result_kind};
+}
+
+static bool exists(const char *path) {
+    return comm_any(comm_is_root() && file_exists(path));
+}
+
+static Status open_stored(const Run *run, StoredRun *stored) {
+    TRY((layout_of(run).shared ? h5_open_in_place : h5_open)(&stored->arena, stored->path,
+                                                             stored->kind, &stored->reader));
+    migrate_layout(stored->reader);
+    const char *text = h5_read_labels(stored->reader, "/settings").name[0];
+    TRY(h5_intact(stored->reader, ADVICE));
+    TRY(yaml_parse(run->arena, bytes_of(text), (Location){stored->path, 0}, &stored->settings));
+    return migrate_settings(run, stored->settings);
+}
+
+/* Opens a file that may have a say in the run's settings. Whatever is wrong with it is reported
+ * later, when the run resumes. */
+static bool consult(const Run *run, StoredRun *stored) {
+    return !run->options->force && exists(stored->path) && open_stored(run, stored) == STATUS_OK;
+}
+
+static const Tree *settings_of(const Run *run, StoredRun stored) {
+    bool opened = consult(run, &stored);
+    arena_release(&stored.arena);
+    return opened ? stored.settings : NULL;
+}
+
+const Tree *checkpoint_settings(const Run *run, const char *output) {
+    return settings_of(run, stored_checkpoint(run, output));
+}
+
+void checkpoint_keep_method(Run *run, const char *output) {
+    const Tree *stored = checkpoint_settings(run, output);
+    stored = stored ? stored : settings_of(run, stored_result(run, output));
+    if (stored)
+        migrate_default_method(run, stored);
+}
+
+static bool is_uncut(const Run *run, StoredRun stored) {
+    bool uncut = consult(run, &stored) && h5_has(stored.reader, "/state") &&
+                 !h5_has_attribute(stored.reader, "/", "cuts");
+    arena_release(&stored.arena);
+    return uncut;
+}
+
+bool checkpoint_is_uncut(const Run *run, const char *output) {
+    return is_uncut(run, stored_checkpoint(run, output)) ||
+           is_uncut(run, stored_result(run, output));
 }
 
 static const char *compact_json(Arena *arena, const Tree *node) {
@@ -79,24 +175,54 @@ static const char *first_difference(const Run *run, const Tree *stored, const Tr
     return found;
 }
 
-Status checkpoint_require_same_run(const Run *run, const char *path, H5Reader *reader,
-                                   const Tree *stored, const char *const *sections) {
-    const char *model_digest = h5_read_text_attribute(reader, "/", "model_digest");
+static const char *changed_setting(const Run *run, const Tree *stored, const Tree *current) {
+    const char *const for_episodes[] = {"parameters",         "priors", "actions", "seed", "time",
+                                        "inputs.interpolate", "train",  "islands", NULL};
+    const char *const for_data[] = {
+        "parameters",     "priors",         "seed",         "time",
+        "data.group",     "data.columns",   "data.decimal", "inputs.interpolate",
+        "inputs.columns", "inputs.decimal", "islands",      "grid",
+        "data.noise",     "solve",          run->command,   NULL};
+    const char *changed = NULL;
+    for (const char *const *key = run->command ? for_data : for_episodes; *key && !changed; key++)
+        changed = first_difference(run, tree_find(stored, *key), tree_find(current, *key), *key);
+    return changed;
+}
+
+/* Returns the number at `key`, or NaN. */
+static double number_at(const Tree *settings, const char *key) {
+    const Tree *node = tree_find(settings, key);
+    double number = NAN;
+    return node && node->text && text_to_number(node->text, &number) ? number : NAN;
+}
+
+/* Opens the file, and refuses it if its model, data or settings differ from the run's. */
+static Status require_same_run(const Run *run, StoredRun *stored, bool extensible) {
+    TRY(open_stored(run, stored));
+    H5Reader *reader = stored->reader;
+    const char *model_digest =
+        migrate_model_digest(run, h5_read_text_attribute(reader, "/", "model_digest"));
     const char *files_digest = h5_has_attribute(reader, "/", "files_digest")
                                    ? h5_read_text_attribute(reader, "/", "files_digest")
                                    : "";
-    TRY(h5_intact(reader, CHECKPOINT_ADVICE));
-    bool same_model = strcmp(model_digest, run->model.digest.hex) == 0 ||
-                      strcmp(model_digest, run->model.legacy_digest.hex) == 0;
-    const char *changed = same_model ? NULL : "the model has changed";
+    TRY(h5_intact(reader, ADVICE));
     const Tree *current = run_full_settings(run);
-    for (; !changed && *sections; sections++)
-        changed = first_difference(run, tree_find(stored, *sections), tree_find(current, *sections),
-                                   *sections);
+    const char *key = layout_of(run).iterations_key;
+    double iterations = number_at(stored->settings, key);
+    if (extensible && !run->options->force && iterations < number_at(current, key)) {
+        stored->iterations = (int)fmax(iterations, 0);
+        tree_put(run->arena, stored->settings, key, tree_find(current, key));
+    }
+    const char *changed = strcmp(model_digest, run->model.digest.hex) != 0
+                              ? "the model has changed"
+                              : changed_setting(run, stored->settings, current);
     if (!changed && strcmp(files_digest, run_files_digest(run)) != 0)
         changed = "a file of data, inputs or priors has changed";
+    if (!changed && run->command &&
+        h5_has_attribute(reader, "/", "cuts") != run->problem.cuts_steps)
+        changed = "inputs.cut_steps has changed";
     if (changed)
-        return BAD_INPUT((Location){path, 0},
+        return BAD_INPUT((Location){stored->path, 0},
                          "this unfinished run is a different one: %s. Restore that to resume "
                          "it, start again with --force, or choose another output with -o",
                          changed);
@@ -107,21 +233,65 @@ static const char *backup_path(const Run *run, const char *output, int iteration
     return arena_printf(run->arena, "%s.after-%d", output, iterations);
 }
 
-Status checkpoint_claim_backup(const Run *run, const char *output, int iterations) {
-    const char *backup = backup_path(run, output, iterations);
-    if (comm_any(comm_is_root() && file_exists(backup)))
+Status checkpoint_claim_output(const Run *run, const char *output, bool extensible,
+                               int *earlier_iterations) {
+    *earlier_iterations = 0;
+    if (output_require_absent(run, output) == STATUS_OK)
+        return STATUS_OK;
+    StoredRun result = stored_result(run, output);
+    if (require_same_run(run, &result, extensible) == STATUS_OK &&
+        h5_has(result.reader, layout_of(run).state_path))
+        *earlier_iterations = result.iterations;
+    arena_release(&result.arena);
+    if (*earlier_iterations == 0)
+        return output_require_absent(run, output);
+    const char *backup = backup_path(run, output, *earlier_iterations);
+    if (exists(backup))
         return BAD_INPUT((Location){backup, 0}, "to go on, the result so far would be kept under "
                                                 "this name, which is taken; move this file away");
     return STATUS_OK;
 }
 
-Status checkpoint_make_backup(const Run *run, const char *output, int iterations,
-                              const char *what) {
-    const char *backup = backup_path(run, output, iterations);
+static Status read_state(const Run *run, const Resumable *resumable, H5Reader *reader,
+                         bool check_only) {
+    layout_of(run).read(reader, run, resumable, check_only);
+    MeterTotals spent = timing_read(reader);
+    if (!check_only)
+        meter_resume(&spent);
+    return comm_agree(h5_intact(reader, ADVICE));
+}
+
+/* The whole file is checked before any of it is used, so one that --force ignores leaves no trace.
+ */
+static Status restore(const Run *run, const Resumable *resumable, StoredRun stored,
+                      bool extensible) {
+    if (!exists(stored.path))
+        return STATUS_OK;
+    Status status = require_same_run(run, &stored, extensible);
+    if (status == STATUS_OK)
+        status = read_state(run, resumable, stored.reader, true);
+    if (status == STATUS_OK)
+        status = read_state(run, resumable, stored.reader, false);
+    else if (run->options->force)
+        status = STATUS_OK;
+    arena_release(&stored.arena);
+    return status;
+}
+
+Status checkpoint_resume(const Run *run, const Resumable *resumable, const char *output,
+                         bool extensible, int earlier_iterations) {
+    StoredRun result = stored_result(run, output);
+    TRY(earlier_iterations ? restore(run, resumable, result, true) : STATUS_OK);
+    TRY(restore(run, resumable, stored_checkpoint(run, output), extensible));
+    if (!earlier_iterations)
+        return STATUS_OK;
+    /* Checkpoint before moving the earlier result, so that a resumable file always exists. */
+    TRY(checkpoint_save(run, resumable, output));
+    const char *backup = backup_path(run, output, earlier_iterations);
     bool moved = !comm_is_root() || file_publish(output, backup, false);
     TRY(comm_agree(moved ? STATUS_OK
                          : FAILED((Location){backup, 0}, "cannot keep the earlier %s here: %s",
-                                  what, strerror(errno))));
-    progress_note("the %s of %d iterations is kept as %s", what, iterations, backup);
+                                  result.kind, strerror(errno))));
+    progress_note("the %s of %d iterations is kept as %s", result.kind, earlier_iterations, backup);
     return STATUS_OK;
 }

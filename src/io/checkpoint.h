@@ -1,41 +1,45 @@
-/* What all checkpoints share: their path, when one is due, and whether one belongs to this run. */
+/* Saves a Resumable at OUTPUT.checkpoint, and restores it from there or from a finished result that
+ * the run extends. A run on episodes is saved as a policy file, and any other as its checkpoint
+ * fields. All functions but checkpoint_path and checkpoint_remove are collective.
+ *
+ * An `extensible` run may go on from a stored one that had fewer iterations. */
 #ifndef IO_CHECKPOINT_H
 #define IO_CHECKPOINT_H
 
-#include "comm/meter.h"
-#include "io/hdf5/h5_read.h"
+#include "io/hdf5/h5_write.h"
+#include "smc/resumable.h"
 
-typedef struct {
-    const char *path;
-    double due, started;
-    Phase phase; /* the timing phase that the save interrupts */
-} Checkpointer;
+const char *checkpoint_path(const Run *run, const char *output);
 
-Checkpointer checkpointer_create(const Run *run, const char *output);
+/* The settings in the output's checkpoint. NULL if it cannot be read, and with --force. */
+const Tree *checkpoint_settings(const Run *run, const char *output);
 
-/* Collective. Returns whether to save a checkpoint now: with `force` always, and otherwise once a
- * second, or less often where saving would take over 1% of the time. If it returns true,
- * checkpoint_end must follow the save. */
-bool checkpoint_begin(Checkpointer *checkpointer, bool force);
-void checkpoint_end(Checkpointer *checkpointer);
+/* Call before the method is chosen, so that a stored run keeps one that is no longer the default.
+ */
+void checkpoint_keep_method(Run *run, const char *output);
+
+/* Whether the run on data that is stored at the output began without cutting its steps. */
+bool checkpoint_is_uncut(const Run *run, const char *output);
+
+/* Refuses an existing output, unless this run extends it. *earlier_iterations is then its number of
+ * iterations, and otherwise 0. The run's settings must be complete. */
+Status checkpoint_claim_output(const Run *run, const char *output, bool extensible,
+                               int *earlier_iterations);
+
+/* Restores the Resumable, if there is anything to restore it from. A damaged checkpoint, or one of
+ * another run, is refused, or with --force ignored. A result that the run extends is renamed to
+ * OUTPUT.after-ITERATIONS. */
+Status checkpoint_resume(const Run *run, const Resumable *resumable, const char *output,
+                         bool extensible, int earlier_iterations);
+
+/* Replaces the checkpoint atomically. */
+Status checkpoint_save(const Run *run, const Resumable *resumable, const char *output);
+
+/* Writes the Resumable's state into a result, so that a later run can extend it. It is collective
+ * only if the writer is shared, which it must be except for a policy. */
+void checkpoint_write(H5Writer *writer, const Run *run, const Resumable *resumable);
 
 /* Removes the checkpoint, and any drafts of it that a killed run has left. */
 void checkpoint_remove(const Run *run, const char *output);
-
-/* Parses the settings that are stored in a checkpoint or a result. */
-Status checkpoint_read_settings(const Run *run, const char *path, H5Reader *reader, Tree **stored);
-
-/* Refuses a file whose model, data or `sections` of the settings differ from the run's. The list of
- * sections ends with NULL. */
-Status checkpoint_require_same_run(const Run *run, const char *path, H5Reader *reader,
-                                   const Tree *stored, const char *const *sections);
-
-/* Collective. Before a finished run is continued, its result is renamed to a backup,
- * OUTPUT.after-ITERATIONS. checkpoint_claim_backup refuses if that name is taken. */
-Status checkpoint_claim_backup(const Run *run, const char *output, int iterations);
-/* Collective. Renames the result. `what` is the noun for it in messages. */
-Status checkpoint_make_backup(const Run *run, const char *output, int iterations, const char *what);
-
-#define CHECKPOINT_ADVICE "delete it, or start again with --force"
 
 #endif

@@ -8,7 +8,8 @@
 
 typedef struct {
     const char *output;
-    /* If this run extends a finished fit at the output path, that fit's iterations; otherwise 0. */
+    const char *label; /* of the progress */
+    /* If this run extends a finished one at the output path, that one's iterations; otherwise 0. */
     int earlier_iterations;
     double resumed_from; /* as a fraction of the run */
     double seconds;
@@ -24,7 +25,7 @@ const char *run_loop_stored_setting(const Run *run, const char *key);
 /* Resumes from a checkpoint, if any. If it is interrupted, it saves one and stops. */
 Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible, RunLoop *loop);
 
-/* Writes the checkpoint fields under /state, so that a later run can continue. */
+/* Writes the state into a result, so that a later run can continue. */
 void run_loop_write(H5Writer *writer, const Run *run, const Resumable *resumable);
 
 /* Adds the timing, publishes the output, and removes the checkpoint. */

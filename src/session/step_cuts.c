@@ -1,7 +1,6 @@
 #include "session/step_cuts.h"
 
 #include "base/progress.h"
-#include "comm/comm.h"
 #include "io/checkpoint.h"
 #include "io/csv/covariate_file.h"
 #include "io/output.h"
@@ -9,23 +8,11 @@
 
 #include <string.h>
 
-/* Whether `path` holds a resumable run whose steps were not cut. */
-static bool is_uncut(const char *path, const char *kind) {
-    Arena arena = {0};
-    H5Reader *reader = NULL;
-    bool uncut = comm_any(comm_is_root() && file_exists(path)) &&
-                 h5_open_in_place(&arena, path, kind, &reader) == STATUS_OK &&
-                 h5_has(reader, "/state") && !h5_has_attribute(reader, "/", "cuts");
-    arena_release(&arena);
-    return uncut;
-}
-
 /* A checkpoint's arrays are indexed by time, so a run that began uncut must resume uncut. */
 static bool resumes_uncut(const Run *run) {
     const char *output = NULL;
     if (run->options->force || strcmp(context_current()->command, run->command) != 0 ||
-        output_choose(run, "h5", &output) != STATUS_OK ||
-        !(is_uncut(checkpointer_create(run, output).path, "checkpoint") || is_uncut(output, "fit")))
+        output_choose(run, "h5", &output) != STATUS_OK || !checkpoint_is_uncut(run, output))
         return false;
     progress_note("this run began without cutting its steps at the inputs' times, and goes on so; "
                   "--force starts it again with them");

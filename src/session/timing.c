@@ -18,7 +18,7 @@ void timing_write(H5Writer *writer, const MeterTotals *timing) {
 
 MeterTotals timing_read(H5Reader *reader) {
     MeterTotals timing = {0};
-    for (int i = 0; i < PHASES + COUNTS && h5_has(reader, "/timing"); i++)
+    for (int i = 0; i < PHASES + COUNTS; i++)
         *(i < PHASES ? &timing.seconds[i] : &timing.count[i - PHASES]) =
             h5_read_number(reader, "/timing", names[i]);
     return timing;

@@ -6,10 +6,8 @@
 #include "io/hdf5/h5_read.h"
 #include "session/summary.h"
 
-/* Writes the group /timing. */
+/* The group /timing. */
 void timing_write(H5Writer *writer, const MeterTotals *timing);
-
-/* Returns zeros if the file has no /timing. */
 MeterTotals timing_read(H5Reader *reader);
 
 /* Adds the JSON object `timing`. */

@@ -39,3 +39,9 @@ def test_an_unfinished_run_may_be_lengthened_but_not_shortened():
     result = summary("train line.yaml --set train.iterations=310")
     assert result["resumed_from"] > 0
     assert result["iterations"] == 310
+
+
+def test_a_policy_without_the_trainers_state_is_not_continued():
+    use_stored(1)
+    longer = "train line.yaml -o line.policy.h5 --set train.iterations=310"
+    refuses("line.policy.h5: this file exists", longer)

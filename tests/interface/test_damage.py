@@ -8,7 +8,18 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import WRITTEN, attribute, dataset, nestor, refuses, stop_early, summary, table, write
+from harness import (
+    WRITTEN,
+    assert_same_result,
+    attribute,
+    dataset,
+    nestor,
+    refuses,
+    stop_early,
+    summary,
+    table,
+    write,
+)
 from harness.pictures import picture_of
 from harness.rlimit import limited
 from harness.stored import STORED, replace_attribute, replace_text, use_stored
@@ -181,6 +192,21 @@ def test_a_file_that_is_rewritten_with_its_own_values_is_taken():
 
 def test_weights_must_be_numbers():
     refuses_misshapen("decay.policy.h5", "/policy/weights", "nan")
+
+
+def test_force_keeps_nothing_of_a_checkpoint_that_it_rejects():
+    """The reference paths in this checkpoint are whole, and would steer the first sweep."""
+    misshape("lever.checkpoint.h5", "forced.h5.checkpoint", "/policy/adam_mean", "nan")
+    assert summary("train lever.yaml -o forced.h5 --force")["resumed_from"] == 0
+    nestor("train lever.yaml -o fresh.h5")
+    assert_same_result("forced.h5", "fresh.h5")
+
+
+def test_force_rejects_a_checkpoint_whose_timing_is_damaged():
+    shutil.copy("bend.fit-checkpoint.h5", "out.h5.checkpoint")
+    replace_attribute("out.h5.checkpoint", "/timing", "evaluate_seconds", np.nan)
+    refuses_file("out.h5.checkpoint", "damaged", "fit bend.yaml -o out.h5")
+    assert "resuming" not in nestor("fit bend.yaml -o out.h5 --force", status=WRITTEN).stderr
 
 
 def test_a_solution_must_fit_its_grid():

@@ -1,8 +1,10 @@
 """Which runs count as the same run, and so resume from a checkpoint."""
 
+import re
 from pathlib import Path
 
-from harness import WRITTEN, nestor, refuses, stop_early, write
+from harness import WRITTEN, dataset, nestor, refuses, stop_early, write
+from harness.stored import replace_text
 
 
 def test_a_key_that_is_added_makes_another_run():
@@ -17,3 +19,12 @@ def test_a_key_that_is_added_makes_another_run():
     refuses("time.start was unset and is now 1860", f"{run} --set time.start=1860")
     nestor(run, status=WRITTEN)
     refuses("nile.fit.h5: this file exists", f"{run} {start} --set fit.iterations=40")
+
+
+def test_the_size_of_an_island_is_nothing_to_a_kalman_filter():
+    stop_early("filter nile.yaml -o out.h5")
+    settings = dataset("out.h5.checkpoint", "/settings").decode()
+    other, count = re.subn(r"(?m)^  size: .*", "  size: 48", settings)
+    assert count == 1
+    replace_text("out.h5.checkpoint", "/settings", other)
+    assert "resuming" in nestor("filter nile.yaml -o out.h5").stderr

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import WRITTEN, assert_close, dataset, nestor, refuses, summary, table
+from harness import WRITTEN, assert_close, dataset, nestor, refuses, stop_early, summary, table
 from harness.pictures import picture_of
 from harness.stored import use_stored
 
@@ -89,6 +89,14 @@ class TestVersion2:
 
         Path("resumed.h5").unlink()
         assert resume("rod.fit-checkpoint.h5", "fit rod.yaml")["converged"] is True
+
+    def test_a_pdes_maximiser_resumes_more_than_once(self):
+        shutil.copy("rod.fit-checkpoint.h5", "resumed.h5.checkpoint")
+        stop_early("fit rod.yaml -o resumed.h5")
+        done = nestor("fit rod.yaml -o resumed.h5 --json")
+        assert "began with fit.method direct" in done.stderr
+        assert "resuming" in done.stderr
+        assert json.loads(done.stdout)["method"] == "direct"
 
     def test_filtering_resumes(self):
         result = resume("years.filter-checkpoint.h5", f"filter {YEARS}")

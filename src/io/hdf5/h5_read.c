@@ -19,6 +19,7 @@ struct H5Reader {
     hid_t access; /* dataset access properties that refuse links to other files */
     bool damaged;
     int version;
+    const H5Constant *substitutes;
 };
 
 static void close_reader(void *reader) {
@@ -43,7 +44,7 @@ static Status create_reader(Arena *arena, const char *path, const char *kind, hi
     if (file < 0)
         return BAD_INPUT(location, "this is not a %s: it is not HDF5, or it is cut short", wanted);
     H5Reader *reader = *opened = ARENA_NEW(arena, H5Reader, 1);
-    *reader = (H5Reader){arena, path, size, file, H5Pcreate(H5P_DATASET_ACCESS), false, 0};
+    *reader = (H5Reader){arena, path, size, file, .access = H5Pcreate(H5P_DATASET_ACCESS)};
     H5Pset_elink_cb(reader->access, refuse_link, NULL);
     arena_defer(arena, close_reader, reader);
 
@@ -135,6 +136,19 @@ int h5_format_version(const H5Reader *reader) {
     return reader->version;
 }
 
+void h5_substitute(H5Reader *reader, const H5Constant *constants) {
+    reader->substitutes = constants;
+}
+
+static const double *substitute_for(const H5Reader *reader, const char *path,
+                                    const char *attribute) {
+    for (const H5Constant *entry = reader->substitutes; entry && entry->path; entry++)
+        if (strcmp(entry->path, path) == 0 &&
+            (!entry->attribute || strcmp(entry->attribute, attribute) == 0))
+            return &entry->value;
+    return NULL;
+}
+
 static hssize_t count_and_close(hid_t space) {
     hssize_t points = H5Sget_simple_extent_npoints(space);
     H5Sclose(space);
@@ -148,6 +162,9 @@ static size_t string_length(const H5Reader *reader, hid_t type) {
 }
 
 double h5_read_any_number(H5Reader *reader, const char *group, const char *name) {
+    const double *substitute = substitute_for(reader, group, name);
+    if (substitute)
+        return *substitute;
     double number = 0;
     hid_t attribute = H5Aopen_by_name(reader->file, group, name, H5P_DEFAULT, reader->access);
     h5_expect(reader, count_and_close(H5Aget_space(attribute)) == 1 &&
@@ -261,6 +278,12 @@ const double *h5_read_exactly(H5Reader *reader, const char *path, size_t count) 
 
 void h5_read_array(H5Reader *reader, const char *path, Element element, void *values,
                    size_t count) {
+    values = values ? values : ARENA_NEW(reader->arena, double, count);
+    const double *substitute = substitute_for(reader, path, "");
+    if (substitute && element == ELEMENT_DOUBLE) {
+        nk_fill(values, *substitute, (int)count);
+        return;
+    }
     Dataset dataset = open_dataset(reader, path);
     hid_t type = element == ELEMENT_FLOAT ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
     bool done = read_whole(reader, dataset, dataset.count == count, type, values);

@@ -28,7 +28,18 @@ void h5_expect(H5Reader *reader, bool condition);
 bool h5_has(const H5Reader *reader, const char *path);
 
 bool h5_has_attribute(const H5Reader *reader, const char *group, const char *name);
+
+/* A number that stands in for an attribute of the group at `path`. If `attribute` is NULL, it
+ * stands in for all of them, or for every value of the array at `path`. */
+typedef struct {
+    const char *path, *attribute;
+    double value;
+} H5Constant;
+
+/* For format_migration.c. After h5_substitute, h5_read_number, its variants and h5_read_array (of
+ * doubles) give these constants in place of the file's contents. The list ends with a NULL path. */
 int h5_format_version(const H5Reader *reader);
+void h5_substitute(H5Reader *reader, const H5Constant *constants);
 
 /* Scalar attributes. Only h5_read_any_number accepts an infinity or a NaN. */
 double h5_read_any_number(H5Reader *reader, const char *group, const char *name);
@@ -45,7 +56,7 @@ Names h5_read_labels(H5Reader *reader, const char *path);
 /* As h5_read_labels, but with no limit on the number of labels. */
 Names h5_read_series_names(H5Reader *reader, const char *path);
 
-/* The array must hold exactly `count` finite values. */
+/* The array must hold exactly `count` finite values. If `values` is NULL, only checks that. */
 void h5_read_array(H5Reader *reader, const char *path, Element element, void *values, size_t count);
 
 typedef struct {

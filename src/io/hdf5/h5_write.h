@@ -8,7 +8,7 @@
 #include "base/box.h"
 #include "session/run.h"
 
-/* Stored files of every earlier version must stay readable. See docs/files.md. */
+/* Stored files of every earlier version must stay readable. See io/format_migration.h. */
 enum { FORMAT_VERSION = 2 };
 
 typedef enum { ELEMENT_FLOAT, ELEMENT_DOUBLE } Element;

@@ -1,5 +1,7 @@
 #include "io/hdf5/policy_file.h"
 
+#include "io/format_migration.h"
+
 #include <string.h>
 
 static const char *const part_names[] = {"encoder", "recurrent", "head"};
@@ -111,8 +113,7 @@ static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
     double *column[RANGE_COLUMNS];
     for (int i = 0; i < RANGE_COLUMNS; i++) {
         column[i] = ARENA_NEW(arena, double, count);
-        if (i != IS_UNBOUNDED || h5_format_version(reader) >= 2)
-            h5_read_array(reader, range_paths[i], ELEMENT_DOUBLE, column[i], (size_t)count);
+        h5_read_array(reader, range_paths[i], ELEMENT_DOUBLE, column[i], (size_t)count);
     }
     NkActionRange *range = ARENA_NEW(arena, NkActionRange, count);
     for (int i = 0; i < count; i++) {
@@ -148,13 +149,11 @@ static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
                        .action_size = actions.count,
                        .horizon = h5_read_integer(reader, "/policy", "horizon", 1, 10000000),
                        .range = read_ranges(reader, arena, actions.count)};
-    if (h5_format_version(reader) >= 2) {
-        int interval_action =
-            h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
-        form.variable_interval = interval_action >= 0;
-        form.interval_action = form.variable_interval ? interval_action : 0;
-        form.unobserved_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
-    }
+    int interval_action =
+        h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
+    form.variable_interval = interval_action >= 0;
+    form.interval_action = form.variable_interval ? interval_action : 0;
+    form.unobserved_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
     if (form.kind == POLICY_ATTENTION)
         form.attention = read_attention(reader, stored);
     for (int part = 0; part < 3 && form.kind != POLICY_STATIC; part++) {
@@ -224,6 +223,7 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     H5Reader *reader = NULL;
     *stored = (StoredPolicy){0};
     TRY(h5_open(arena, path, "policy", &reader));
+    migrate_layout(reader);
     PolicySpec form = read_form(reader, arena, stored);
     /* A few attributes can ask for any amount of memory, so first check that the file holds that
      * many weights. */

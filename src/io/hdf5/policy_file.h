@@ -7,7 +7,8 @@
 
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy);
 
-/* Reads the weights and input scaling of a policy that has been created with the stored form. */
+/* Reads the weights and input scaling of a policy that has been created with the stored form. An
+ * array that is NULL is only checked. */
 void policy_read_arrays(H5Reader *reader, Policy *policy);
 
 /* A policy, with the names of the fields that it observes and sets. */

@@ -1,8 +1,7 @@
 #include "io/hdf5/posterior_file.h"
 
 #include "base/progress.h"
-#include "io/hdf5/h5_read.h"
-#include "io/hdf5/used_data.h"
+#include "io/format_migration.h"
 #include "model/distribution.h"
 
 #include <string.h>
@@ -33,7 +32,7 @@ Status posterior_read(Arena *arena, const char *path, Location named_at, const M
                                    ARENA_NEW(arena, NestorDistribution, priors.count),
                                    draws.count / (size_t)names.count,
                                    draws.value,
-                                   used_data_read(arena, reader, model),
+                                   migrate_used_data(arena, reader, model),
                                    h5_read_integer(reader, "/", "converged", 0, 1)};
     for (int i = 0; i < priors.count; i++)
         h5_expect(reader, distribution_parse(arena, priors.name[i], NOWHERE,

@@ -86,6 +86,11 @@ UsedValue used_data_measurement(const char *field, const double *coordinates, in
     return (UsedValue){0, hash_of(field), 0, (double)(hash >> 12), value};
 }
 
+void used_data_add(UsedData *data, const char *field, const char *series, double time,
+                   double value) {
+    add_value(data, (UsedValue){0, hash_of(field), hash_of(series), time, value});
+}
+
 static UsedData measurements_of(Arena *arena, const Run *run, double fit) {
     UsedData data = run->used_measurements;
     data.value = (UsedValue *)arena_copy(arena, data.value, data.count * sizeof *data.value);
@@ -136,34 +141,8 @@ void used_data_write(H5Writer *writer, const Run *run) {
     arena_release(&arena);
 }
 
-static UsedData read_observed(Arena *arena, H5Reader *reader, const Model *model) {
-    Names fields = model_observed(model)->elements;
-    Values times = h5_read_values(reader, "/observed_data/time");
-    bool grouped = h5_has(reader, "/observed_data/series");
-    Names names = grouped ? h5_read_series_names(reader, "/observed_data/series") : (Names){0};
-    const double *index =
-        grouped ? h5_read_exactly(reader, "/observed_data/series_index", times.count) : NULL;
-    UsedData data = {0, ARENA_NEW(arena, UsedValue, times.count * (size_t)fields.count), true};
-    for (int i = 0; i < fields.count; i++) {
-        const char *name = h5_variable_name(arena, fields.name[i]);
-        const char *path = arena_printf(arena, "/observed_data/%s", name);
-        const double *value =
-            h5_has(reader, path) ? h5_read_exactly(reader, path, times.count) : NULL;
-        for (size_t t = 0; value && t < times.count; t++) {
-            bool named = index && index[t] >= 0 && index[t] < names.count;
-            h5_expect(reader, named == grouped);
-            add_value(&data, (UsedValue){0, hash_of(name),
-                                         hash_of(named ? names.name[(int)index[t]] : NULL),
-                                         times.value[t], value[t]});
-        }
-    }
-    return data;
-}
-
-UsedData used_data_read(Arena *arena, H5Reader *reader, const Model *model) {
+UsedData used_data_read(H5Reader *reader) {
     enum { PARTS = sizeof(UsedValue) / sizeof(double) };
-    if (!h5_has(reader, "/used_data"))
-        return read_observed(arena, reader, model);
     Values stored = h5_read_values(reader, "/used_data/values");
     h5_expect(reader, stored.count % PARTS == 0);
     for (size_t i = 0; i < stored.count; i++)

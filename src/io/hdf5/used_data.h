@@ -10,12 +10,14 @@
 UsedValue used_data_measurement(const char *field, const double *coordinates, int count,
                                 double value);
 
+/* Appends an observation of a first fit, unless it is missing. `series` may be NULL. */
+void used_data_add(UsedData *data, const char *field, const char *series, double time,
+                   double value);
+
 /* Collective. Writes /used_data in a fit's result. */
 void used_data_write(H5Writer *writer, const Run *run);
 
-/* Reads /used_data. For a result without that group, reads the model's fields from /observed_data,
- * which holds only that fit's own data. */
-UsedData used_data_read(Arena *arena, H5Reader *reader, const Model *model);
+UsedData used_data_read(H5Reader *reader);
 
 /* Refuses a run whose data are, wholly or in part, those behind its priors_from. */
 Status used_data_require_new(const Run *run);

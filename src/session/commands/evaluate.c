@@ -3,11 +3,10 @@
 #include "io/hdf5/evaluation_file.h"
 #include "io/hdf5/policy_file.h"
 #include "io/output.h"
-#include "io/training_checkpoint.h"
 #include "session/commands/commands.h"
 #include "session/evaluation_report.h"
 #include "session/policy_session.h"
-#include "session/training_run.h"
+#include "session/run_loop.h"
 #include "smc/decide/audit.h"
 
 static bool has_baseline(const Run *run, Baseline baseline) {
@@ -47,9 +46,9 @@ static Status train_static_baseline(const PolicySession *session, const char *ou
                                     const Policy **policy) {
     Memory memory = {.arena = session->run->arena, .backend = session->run->backend};
     Trainer *trainer = policy_session_trainer(session, &memory, POLICY_STATIC);
-    TrainingRun loop = {0};
+    RunLoop loop = {output, .label = "training the static baseline"};
     *policy = trainer->policy;
-    return training_run(session->run, trainer, output, "training the static baseline", &loop);
+    return run_loop_run(session->run, &trainer->resumable, true, &loop);
 }
 
 static Status evaluate(const PolicySession *session, ActionRule rule, EvaluatedPolicy result,
@@ -134,7 +133,7 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
         return BAD_INPUT(run_location(&run, "evaluate.baselines"),
                          "there is nothing to evaluate; give --policy, or name a baseline");
     TRY(output_claim(&run, "h5", &path));
-    training_checkpoint_keep_method(&run, path);
+    checkpoint_keep_method(&run, path);
     TRY(placement_choose(
         &run, (ResourceRequest){.reserve = reserve,
                                 .context = &(ReserveContext){&session, policy},

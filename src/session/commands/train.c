@@ -4,17 +4,16 @@
 #include "config/defaults.h"
 #include "io/checkpoint.h"
 #include "io/output.h"
-#include "io/training_checkpoint.h"
 #include "session/commands/commands.h"
 #include "session/evaluation_report.h"
 #include "session/policy_session.h"
+#include "session/run_loop.h"
 #include "session/timing.h"
-#include "session/training_run.h"
 
 static Status write_policy(const Run *run, const char *path, const Trainer *trainer,
                            const PolicyEvaluation *evaluation, const MeterTotals *timing) {
     H5Writer *writer = h5_create(run->arena, run, path, "policy", false);
-    training_checkpoint_write(writer, run, trainer);
+    checkpoint_write(writer, run, &trainer->resumable);
     timing_write(writer, timing);
     if (evaluation)
         evaluation_report_write(writer, "/policy", evaluation);
@@ -36,21 +35,23 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
     TRY(run_open(arena, options, PREFER_PRIOR, &run));
     TRY(policy_session_open(&run, &session));
     PolicyKind kind = (PolicyKind)run.settings.train.policy_kind;
-    TrainingRun loop = {0};
     TRY(output_choose_for_root(&run, "h5", &path));
-    training_checkpoint_keep_method(&run, path);
+    checkpoint_keep_method(&run, path);
+    RunLoop loop = {path, .label = "training"};
     /* Recognising an existing output as a shorter form of this run needs the final settings, and
      * some defaults depend on the audit. */
     bool awaits_audit = defaults_need_audit(run.run_file, &run.settings);
-    TRY(awaits_audit ? STATUS_OK : training_claim_output(&run, path, &loop));
+    TRY(awaits_audit ? STATUS_OK
+                     : checkpoint_claim_output(&run, path, true, &loop.earlier_iterations));
     TRY(placement_choose(&run, policy_session_training_request(&session)));
     TRY(policy_session_audit(&session));
-    TRY(awaits_audit ? training_claim_output(&run, path, &loop) : STATUS_OK);
+    TRY(awaits_audit ? checkpoint_claim_output(&run, path, true, &loop.earlier_iterations)
+                     : STATUS_OK);
 
     Trainer *trainer =
         policy_session_trainer(&session, &(Memory){.arena = arena, .backend = run.backend}, kind);
     warn_of_idle_ranks(&run.settings);
-    TRY(training_run(&run, trainer, path, "training", &loop));
+    TRY(run_loop_run(&run, &trainer->resumable, true, &loop));
 
     PolicyEvaluation evaluation;
     Status status = policy_session_evaluate(
@@ -70,17 +71,17 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
     }
 
     int iterations = trainer->state.iteration;
+    int resumed_from = (int)lround(loop.resumed_from * iterations);
     summary_number(summary, "iterations", iterations);
     summary_number(summary, "trajectories", run.settings.train.trajectories);
-    summary_number(summary, "resumed_from", loop.resumed_from);
+    summary_number(summary, "resumed_from", resumed_from);
     summary_number(summary, "training_seconds", loop.seconds);
-    summary_number(summary, "iterations_per_second",
-                   (iterations - loop.resumed_from) / loop.seconds);
+    summary_number(summary, "iterations_per_second", (iterations - resumed_from) / loop.seconds);
     summary_number(summary, "reward", trainer_latest_reward(trainer));
     summary_text(summary, "method", train_method_names[run.settings.train.method]);
     if (run.settings.train.objective != GOAL_REWARD)
         summary_text(summary, "stage_reward", stage_reward_names[trainer->state.stage_reward]);
-    summary_line(summary, "Trained for %d iterations in %.1f s.", iterations - loop.resumed_from,
+    summary_line(summary, "Trained for %d iterations in %.1f s.", iterations - resumed_from,
                  loop.seconds);
     evaluation_report_heading(summary, &run);
     evaluation_report_row(summary, "policy", "policy", &evaluation);

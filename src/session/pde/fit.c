@@ -1,6 +1,8 @@
 /* `fit` for a PDE: its settings, its run and its summary. */
 #include "comm/comm.h"
+#include "io/checkpoint.h"
 #include "io/hdf5/fit_file.h"
+#include "io/output.h"
 #include "pde/estimation.h"
 #include "session/fit_summary.h"
 #include "session/inference_plans.h"
@@ -54,17 +56,9 @@ Status pde_require_fittable(const Run *run) {
     return plan_require_priors(run, method_of(run));
 }
 
-/* A checkpoint without fit.starts comes from a version whose default method was `direct`, and
- * resumes with that method. */
-static bool resumes_old_default(const Run *run) {
-    return !run->options->force && !tree_find(run->run_file, "fit.method") &&
-           run_loop_stored_setting(run, "fit.method") &&
-           !run_loop_stored_setting(run, "fit.starts");
-}
-
 static EstimationPlan complete_settings(Run *run) {
     __typeof__(run->settings.fit) *fit = &run->settings.fit;
-    fit->method = (int)(resumes_old_default(run) ? FIT_DIRECT : method_of(run));
+    fit->method = (int)method_of(run);
     fit->starts = fit->starts ? fit->starts : DEFAULT_STARTS;
     fit->iterations = fit->iterations ? fit->iterations : DEFAULT_ITERATIONS;
     if (fit->method == FIT_IMPORTANCE) {
@@ -101,12 +95,13 @@ static void report(Summary *summary, const Run *run, const Estimation *estimatio
 
 Status pde_fit(Run *run, Summary *summary) {
     SolvePlan plan;
-    RunLoop loop;
+    RunLoop loop = {.label = "fit"};
     Solver *solver = NULL;
     TRY(setup_plan(run, true, &plan));
     TRY(pde_require_fittable(run));
+    TRY(output_claim(run, "h5", &loop.output));
+    checkpoint_keep_method(run, loop.output);
     EstimationPlan settings = complete_settings(run);
-    TRY(run_loop_claim_output(run, false, &loop));
     TRY(setup_solver(run, &plan, &solver));
     Estimation *estimation =
         estimation_create(&(Memory){.arena = run->arena}, solver, &run->problem, settings);

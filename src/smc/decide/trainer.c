@@ -1,5 +1,7 @@
 #include "smc/decide/trainer.h"
 
+#include "base/progress.h"
+
 enum { WARM_UP_ITERATIONS = 20, ANNEAL_EVERY = 2 * TRAINER_MEASURE_EVERY };
 
 /* Bounds on the sd of the action noise, where an action's range is [-1, 1]. At MAX_NOISE, most
@@ -26,21 +28,6 @@ static Schedule schedule_for(const TrainSettings *settings) {
     return schedule;
 }
 
-Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
-                        PolicySpec spec, Objective objective) {
-    Trainer *trainer = ARENA_NEW(memory->arena, Trainer, 1);
-    Policy *policy = policy_create(memory, spec);
-    *trainer = (Trainer){.settings = settings,
-                         .policy = policy,
-                         .sweeper = sweeper_create(memory, problem, settings, policy, objective),
-                         .adam = adam_create(memory, policy->weight_count),
-                         .state = {.stage_reward = (int)settings->stage_reward}};
-    for (int column = 0; column < CURVE_COLUMNS; column++)
-        trainer->curve[column] =
-            HOST_ARRAY(memory, double, 1, trainer_curve_length(settings->iterations));
-    return trainer;
-}
-
 int trainer_curve_length(int iterations) {
     return (iterations + TRAINER_MEASURE_EVERY - 1) / TRAINER_MEASURE_EVERY;
 }
@@ -49,7 +36,8 @@ double trainer_latest_reward(const Trainer *trainer) {
     return trainer->curve[CURVE_REWARD][trainer_curve_length(trainer->state.iteration) - 1];
 }
 
-static double progress(const Trainer *trainer) {
+static double progress(const void *self) {
+    const Trainer *trainer = self;
     return (double)trainer->state.iteration / trainer->settings->iterations;
 }
 
@@ -244,4 +232,38 @@ Status trainer_step(Trainer *trainer) {
         check_stage_reward(trainer, &measured);
     state->iteration++;
     return STATUS_OK;
+}
+
+static Status step_with_note(void *self) {
+    Trainer *trainer = self;
+    int stage_reward = trainer->state.stage_reward;
+    TRY(trainer_step(trainer));
+    if (trainer->state.stage_reward != stage_reward)
+        progress_note("the posteriors are far from normal; switching to the averaged stage reward");
+    return STATUS_OK;
+}
+
+static double latest_reward(const void *self) {
+    return trainer_latest_reward(self);
+}
+
+Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
+                        PolicySpec spec, Objective objective) {
+    Trainer *trainer = ARENA_NEW(memory->arena, Trainer, 1);
+    Policy *policy = policy_create(memory, spec);
+    *trainer = (Trainer){.settings = settings,
+                         .policy = policy,
+                         .sweeper = sweeper_create(memory, problem, settings, policy, objective),
+                         .adam = adam_create(memory, policy->weight_count),
+                         .state = {.stage_reward = (int)settings->stage_reward},
+                         .resumable = {.self = trainer,
+                                       .step = step_with_note,
+                                       .progress = progress,
+                                       .iterations = settings->iterations,
+                                       .metric_name = "reward",
+                                       .metric = latest_reward}};
+    for (int column = 0; column < CURVE_COLUMNS; column++)
+        trainer->curve[column] =
+            HOST_ARRAY(memory, double, 1, trainer_curve_length(settings->iterations));
+    return trainer;
 }

@@ -7,6 +7,7 @@
 
 #include "policy/adam.h"
 #include "smc/decide/sweep.h"
+#include "smc/resumable.h"
 
 /* At this interval a sweep runs without resampling, so that it measures the reward without bias. */
 enum { TRAINER_MEASURE_EVERY = 10 };
@@ -31,6 +32,7 @@ typedef struct {
     Adam adam;
     TrainerState state;
     double *curve[CURVE_COLUMNS]; /* each [trainer_curve_length(iterations)] */
+    Resumable resumable; /* it has no fields, since its checkpoint is laid out as a policy file */
 } Trainer;
 
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
