@@ -24,17 +24,6 @@ const char *run_loop_stored_setting(const Run *run, const char *key) {
     return node ? node->text : NULL;
 }
 
-/* What differs between training and the work on data. */
-typedef struct {
-    Phase phase;
-    double first_save_seconds;
-    bool saves_last_step; /* scoring follows training, and may itself be stopped */
-} Schedule;
-
-static Schedule schedule_of(const Run *run) {
-    return run->command ? (Schedule){PHASE_EVALUATE, 5, false} : (Schedule){PHASE_TRAIN, 0.5, true};
-}
-
 /* The next save is due in a second, or later where saving would take over 1% of the time. */
 static Status save(const Run *run, const Resumable *resumable, const char *output, double *due) {
     double started = clock_seconds();
@@ -54,8 +43,8 @@ static const char *progress_text(Arena *arena, const Resumable *resumable) {
 
 static Status run_steps(const Run *run, const Resumable *resumable, const RunLoop *loop,
                         Progress *progress) {
-    Schedule schedule = schedule_of(run);
-    double due = clock_seconds() + schedule.first_save_seconds;
+    bool training = !run->command;
+    double due = clock_seconds() + (training ? 0.5 : 5);
     while (resumable->progress(resumable->self) < 1) {
         TRY(resumable->step(resumable->self));
         double done = resumable->progress(resumable->self);
@@ -65,8 +54,8 @@ static Status run_steps(const Run *run, const Resumable *resumable, const RunLoo
             *progress = progress_start(loop->label, 0);
         }
         bool stop = interruption_requested();
-        if (stop || (done < 1 ? comm_any(comm_is_root() && clock_seconds() >= due)
-                              : schedule.saves_last_step))
+        /* Training saves its last step too, since the scoring that follows may be stopped. */
+        if (stop || (done < 1 ? comm_any(comm_is_root() && clock_seconds() >= due) : training))
             TRY(save(run, resumable, loop->output, &due));
         if (stop) {
             error_record((Location){checkpoint_path(run, loop->output), 0},
@@ -91,7 +80,7 @@ Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible,
         progress_start(loop->label, (int)(loop->resumed_from * PROGRESS_RESOLUTION));
     double started = progress.started;
     interruption_set_resumable(true);
-    Phase phase = meter_enter(schedule_of(run).phase);
+    Phase phase = meter_enter(run->command ? PHASE_EVALUATE : PHASE_TRAIN);
     Status status = run_steps(run, resumable, loop, &progress);
     interruption_set_resumable(false);
     progress_finish(&progress);

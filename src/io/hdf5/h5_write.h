@@ -57,6 +57,12 @@ typedef struct {
 
 void h5_array(H5Writer *writer, H5Array array);
 
+/* Writes an array with one axis, which the root holds. */
+static inline void h5_vector(H5Writer *writer, const char *path, const char *axis, Element element,
+                             const void *values) {
+    h5_array(writer, (H5Array){path, {axis}, element, .values = values});
+}
+
 /* Writes a one-dimensional array of doubles as its own axis. */
 void h5_flat_array(H5Writer *writer, H5Array array, size_t length);
 

@@ -44,10 +44,7 @@ static void write_ranges(H5Writer *writer, Arena *arena, const PolicySpec *form)
             values[i] = (const double[]){range.low, range.high, range.scale == NK_LOG_SCALE,
                                          range.scale == NK_UNBOUNDED}[column];
         }
-        h5_array(writer, (H5Array){.path = range_paths[column],
-                                   .axes = {"/policy/action"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = values});
+        h5_vector(writer, range_paths[column], "/policy/action", ELEMENT_DOUBLE, values);
     }
 }
 
@@ -72,10 +69,7 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
     h5_label_axis(writer, "/policy/action", run->model.action.elements);
     write_ranges(writer, &arena, &form);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
-    h5_array(writer, (H5Array){.path = "/policy/weights",
-                               .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT,
-                               .values = policy->weights});
+    h5_vector(writer, "/policy/weights", "/policy/weight", ELEMENT_FLOAT, policy->weights);
     if (form.kind != POLICY_STATIC) {
         for (int part = 0; part < 3; part++) {
             const Widths *widths = part_of(&form.shape, part);
@@ -88,14 +82,8 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
                                      widths->width[i]);
         }
         h5_label_axis(writer, "/policy/input", input_labels(&arena, &run->problem, policy));
-        h5_array(writer, (H5Array){.path = "/policy/input_centre",
-                                   .axes = {"/policy/input"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = policy->centre});
-        h5_array(writer, (H5Array){.path = "/policy/input_scale",
-                                   .axes = {"/policy/input"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = policy->scale});
+        h5_vector(writer, "/policy/input_centre", "/policy/input", ELEMENT_DOUBLE, policy->centre);
+        h5_vector(writer, "/policy/input_scale", "/policy/input", ELEMENT_DOUBLE, policy->scale);
     }
     arena_release(&arena);
 }

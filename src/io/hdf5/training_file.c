@@ -26,10 +26,8 @@ static void write_curves(H5Writer *writer, const Trainer *trainer) {
     h5_index_axis(writer, "/training/iteration", 0, TRAINER_MEASURE_EVERY,
                   (size_t)trainer_curve_length(trainer->state.iteration));
     for (int column = 0; column < CURVE_COLUMNS; column++)
-        h5_array(writer, (H5Array){.path = curve_paths[column],
-                                   .axes = {"/training/iteration"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = trainer->curve[column]});
+        h5_vector(writer, curve_paths[column], "/training/iteration", ELEMENT_DOUBLE,
+                  trainer->curve[column]);
 }
 
 static void write_references(H5Writer *writer, const ReferencePaths *references) {
@@ -51,14 +49,8 @@ void training_write(H5Writer *writer, const Run *run, const Resumable *resumable
     for (int i = 0; i < AVERAGES; i++)
         h5_number_attribute(writer, "/training", averages[i].name,
                             *(const double *)((const char *)&trainer->state + averages[i].offset));
-    h5_array(writer, (H5Array){.path = "/policy/adam_mean",
-                               .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT,
-                               .values = trainer->adam.mean});
-    h5_array(writer, (H5Array){.path = "/policy/adam_square",
-                               .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT,
-                               .values = trainer->adam.square});
+    h5_vector(writer, "/policy/adam_mean", "/policy/weight", ELEMENT_FLOAT, trainer->adam.mean);
+    h5_vector(writer, "/policy/adam_square", "/policy/weight", ELEMENT_FLOAT, trainer->adam.square);
 }
 
 void training_read(H5Reader *reader, const Run *run, const Resumable *resumable, bool check_only) {

@@ -32,7 +32,8 @@ int trainer_curve_length(int iterations) {
     return (iterations + TRAINER_MEASURE_EVERY - 1) / TRAINER_MEASURE_EVERY;
 }
 
-double trainer_latest_reward(const Trainer *trainer) {
+double trainer_latest_reward(const void *self) {
+    const Trainer *trainer = self;
     return trainer->curve[CURVE_REWARD][trainer_curve_length(trainer->state.iteration) - 1];
 }
 
@@ -78,8 +79,10 @@ static void check_stage_reward(Trainer *trainer, const SweepResult *result) {
     state->information += rate * (result->information - state->information);
     state->realised += rate * (result->realised - state->realised);
     double margin = 3 * sqrt(fmax(state->realised, 0) / result->trajectories);
-    if (state->information > 1.2 * state->realised + margin)
+    if (state->information > 1.2 * state->realised + margin) {
         state->stage_reward = NK_REWARD_AVERAGED;
+        progress_note("the posteriors are far from normal; switching to the averaged stage reward");
+    }
 }
 
 /* Large noise smooths away local optima where the best actions are extreme, and drives a policy
@@ -197,7 +200,8 @@ static void ascend(Trainer *trainer, const double *score) {
     }
 }
 
-Status trainer_step(Trainer *trainer) {
+static Status iterate(void *self) {
+    Trainer *trainer = self;
     TrainerState *state = &trainer->state;
     if (state->iteration == 0)
         TRY(initialise(trainer));
@@ -234,19 +238,6 @@ Status trainer_step(Trainer *trainer) {
     return STATUS_OK;
 }
 
-static Status step_with_note(void *self) {
-    Trainer *trainer = self;
-    int stage_reward = trainer->state.stage_reward;
-    TRY(trainer_step(trainer));
-    if (trainer->state.stage_reward != stage_reward)
-        progress_note("the posteriors are far from normal; switching to the averaged stage reward");
-    return STATUS_OK;
-}
-
-static double latest_reward(const void *self) {
-    return trainer_latest_reward(self);
-}
-
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         PolicySpec spec, Objective objective) {
     Trainer *trainer = ARENA_NEW(memory->arena, Trainer, 1);
@@ -255,13 +246,13 @@ Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSetti
                          .policy = policy,
                          .sweeper = sweeper_create(memory, problem, settings, policy, objective),
                          .adam = adam_create(memory, policy->weight_count),
-                         .state = {.stage_reward = (int)settings->stage_reward},
-                         .resumable = {.self = trainer,
-                                       .step = step_with_note,
-                                       .progress = progress,
-                                       .iterations = settings->iterations,
-                                       .metric_name = "reward",
-                                       .metric = latest_reward}};
+                         .state = {.stage_reward = (int)settings->stage_reward}};
+    trainer->resumable = (Resumable){trainer,
+                                     iterate,
+                                     progress,
+                                     .iterations = settings->iterations,
+                                     .metric_name = "reward",
+                                     .metric = trainer_latest_reward};
     for (int column = 0; column < CURVE_COLUMNS; column++)
         trainer->curve[column] =
             HOST_ARRAY(memory, double, 1, trainer_curve_length(settings->iterations));

@@ -32,18 +32,15 @@ typedef struct {
     Adam adam;
     TrainerState state;
     double *curve[CURVE_COLUMNS]; /* each [trainer_curve_length(iterations)] */
-    Resumable resumable; /* it has no fields, since its checkpoint is laid out as a policy file */
+    Resumable resumable;          /* it has no fields, since its checkpoint is a policy file */
 } Trainer;
 
 Trainer *trainer_create(Memory *memory, const Problem *problem, const TrainSettings *settings,
                         PolicySpec spec, Objective objective);
 
-/* Collective. Does one iteration. The first call also initialises the policy's weights. */
-Status trainer_step(Trainer *trainer);
-
 int trainer_curve_length(int iterations);
 
-/* The mean total reward when it was last measured. At least one iteration must be done. */
-double trainer_latest_reward(const Trainer *trainer);
+/* A Trainer's mean total reward when it was last measured, after at least one iteration. */
+double trainer_latest_reward(const void *self);
 
 #endif
