@@ -8,7 +8,7 @@
 #include "base/box.h"
 #include "session/run.h"
 
-/* Stored files of every earlier version must stay readable. See docs/files.md. */
+/* Stored files of every earlier version must stay readable. See io/format_migration.h. */
 enum { FORMAT_VERSION = 2 };
 
 typedef enum { ELEMENT_FLOAT, ELEMENT_DOUBLE } Element;
@@ -56,6 +56,12 @@ typedef struct {
 } H5Array;
 
 void h5_array(H5Writer *writer, H5Array array);
+
+/* Writes an array with one axis, which the root holds. */
+static inline void h5_vector(H5Writer *writer, const char *path, const char *axis, Element element,
+                             const void *values) {
+    h5_array(writer, (H5Array){path, {axis}, element, .values = values});
+}
 
 /* Writes a one-dimensional array of doubles as its own axis. */
 void h5_flat_array(H5Writer *writer, H5Array array, size_t length);

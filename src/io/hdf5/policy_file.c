@@ -1,5 +1,7 @@
 #include "io/hdf5/policy_file.h"
 
+#include "io/format_migration.h"
+
 #include <string.h>
 
 static const char *const part_names[] = {"encoder", "recurrent", "head"};
@@ -42,10 +44,7 @@ static void write_ranges(H5Writer *writer, Arena *arena, const PolicySpec *form)
             values[i] = (const double[]){range.low, range.high, range.scale == NK_LOG_SCALE,
                                          range.scale == NK_UNBOUNDED}[column];
         }
-        h5_array(writer, (H5Array){.path = range_paths[column],
-                                   .axes = {"/policy/action"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = values});
+        h5_vector(writer, range_paths[column], "/policy/action", ELEMENT_DOUBLE, values);
     }
 }
 
@@ -70,10 +69,7 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
     h5_label_axis(writer, "/policy/action", run->model.action.elements);
     write_ranges(writer, &arena, &form);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
-    h5_array(writer, (H5Array){.path = "/policy/weights",
-                               .axes = {"/policy/weight"},
-                               .element = ELEMENT_FLOAT,
-                               .values = policy->weights});
+    h5_vector(writer, "/policy/weights", "/policy/weight", ELEMENT_FLOAT, policy->weights);
     if (form.kind != POLICY_STATIC) {
         for (int part = 0; part < 3; part++) {
             const Widths *widths = part_of(&form.shape, part);
@@ -86,14 +82,8 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
                                      widths->width[i]);
         }
         h5_label_axis(writer, "/policy/input", input_labels(&arena, &run->problem, policy));
-        h5_array(writer, (H5Array){.path = "/policy/input_centre",
-                                   .axes = {"/policy/input"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = policy->centre});
-        h5_array(writer, (H5Array){.path = "/policy/input_scale",
-                                   .axes = {"/policy/input"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = policy->scale});
+        h5_vector(writer, "/policy/input_centre", "/policy/input", ELEMENT_DOUBLE, policy->centre);
+        h5_vector(writer, "/policy/input_scale", "/policy/input", ELEMENT_DOUBLE, policy->scale);
     }
     arena_release(&arena);
 }
@@ -111,8 +101,7 @@ static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
     double *column[RANGE_COLUMNS];
     for (int i = 0; i < RANGE_COLUMNS; i++) {
         column[i] = ARENA_NEW(arena, double, count);
-        if (i != IS_UNBOUNDED || h5_format_version(reader) >= 2)
-            h5_read_array(reader, range_paths[i], ELEMENT_DOUBLE, column[i], (size_t)count);
+        h5_read_array(reader, range_paths[i], ELEMENT_DOUBLE, column[i], (size_t)count);
     }
     NkActionRange *range = ARENA_NEW(arena, NkActionRange, count);
     for (int i = 0; i < count; i++) {
@@ -148,13 +137,11 @@ static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
                        .action_size = actions.count,
                        .horizon = h5_read_integer(reader, "/policy", "horizon", 1, 10000000),
                        .range = read_ranges(reader, arena, actions.count)};
-    if (h5_format_version(reader) >= 2) {
-        int interval_action =
-            h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
-        form.variable_interval = interval_action >= 0;
-        form.interval_action = form.variable_interval ? interval_action : 0;
-        form.unobserved_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
-    }
+    int interval_action =
+        h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
+    form.variable_interval = interval_action >= 0;
+    form.interval_action = form.variable_interval ? interval_action : 0;
+    form.unobserved_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
     if (form.kind == POLICY_ATTENTION)
         form.attention = read_attention(reader, stored);
     for (int part = 0; part < 3 && form.kind != POLICY_STATIC; part++) {
@@ -224,6 +211,7 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     H5Reader *reader = NULL;
     *stored = (StoredPolicy){0};
     TRY(h5_open(arena, path, "policy", &reader));
+    migrate_layout(reader);
     PolicySpec form = read_form(reader, arena, stored);
     /* A few attributes can ask for any amount of memory, so first check that the file holds that
      * many weights. */
