@@ -1,5 +1,8 @@
 #include "config/setting_table.h"
 
+#include "smc/fit/fit.h"
+#include "smc/smooth/smoothers.h"
+
 const char *const stage_reward_names[] = {"gaussian", "averaged", "realised", "auto", NULL};
 const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward",
                                          "linear",    "attention", NULL};
@@ -13,18 +16,12 @@ static const char *const interaction_names[] = {"none", "forest", "global", "dou
 static const char *const resampling_names[] = {"systematic",  "stratified", "residual",
                                                "multinomial", "metropolis", NULL};
 
-#define BASIC_FILTERS "bootstrap", "kalman", "ekf", "auto"
-#define GUIDED_FILTERS "guided", "auxiliary", "adapted"
-static const char *const score_filter_names[] = {BASIC_FILTERS, NULL};
-static const char *const fit_filter_names[] = {BASIC_FILTERS, GUIDED_FILTERS, NULL};
-const char *const filter_names[] = {
-    BASIC_FILTERS,        GUIDED_FILTERS, "twisted", "marginal",  "nested",
-    "divide_and_conquer", "coupled",      "enkf",    "transport", NULL};
-const char *const smoother_names[] = {"genealogy", "fixed_lag", "backward", "rts",
-                                      "ieks",      "unbiased",  "auto",     NULL};
-const char *const fit_method_names[] = {"smc2",   "ibis",       "tempered", "nuts", "pmmh",
-                                        "pgas",   "conjugate",  "if2",      "em",   "saem",
-                                        "direct", "importance", NULL};
+#define NAME(method) #method,
+static const char *const score_filter_names[] = {SCORE_FILTERS(NAME) "auto", NULL};
+const char *const fit_filter_names[] = {FIT_FILTERS(NAME) "auto", NULL};
+const char *const filter_names[] = {FILTER_METHODS(NAME) "auto", NULL};
+const char *const smoother_names[] = {SMOOTHERS(NAME) "auto", NULL};
+const char *const fit_method_names[] = {FIT_METHODS(NAME) NULL};
 const char *const score_method_names[] = {
     "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
 static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
@@ -99,7 +96,7 @@ const Setting setting_table[] = {
     {"evaluate.particles", INTEGER, AT(evaluate.particles), "auto", 1, 4e6, NULL},
     {"evaluate.baselines", CHOICES, AT(evaluate.baselines), "all", 0, 0, baseline_names},
     {"simulate.episodes", INTEGER, AT(simulate.episodes), "1", 1, 1e9, NULL},
-    {"filter.method", CHOICE, AT(filter.method), "auto", 0, 0, filter_names},
+    {"filter.method", METHOD, AT(filter.method), "auto", 0, 0, filter_names},
     {"filter.particles", INTEGER, AT(filter.particles), "auto", 1, 2e9, NULL},
     {"filter.replicates", INTEGER, AT(filter.replicates), "auto", 1, 1e5, NULL},
     {"filter.resampling", CHOICE, AT(filter.resampling), "systematic", 0, 0, resampling_names},
@@ -112,7 +109,7 @@ const Setting setting_table[] = {
     {"filter.against", CUSTOM, 0, NULL, 0, 0, NULL},
     {"filter.inflation", REAL, AT(filter.inflation), "auto", 1, 10, NULL},
     {"filter.localisation", REAL, AT(filter.localisation), "auto", 0, 4096, NULL},
-    {"smooth.method", CHOICE, AT(smooth.method), "auto", 0, 0, smoother_names},
+    {"smooth.method", METHOD, AT(smooth.method), "auto", 0, 0, smoother_names},
     {"smooth.particles", INTEGER, AT(smooth.particles), "auto", 1, 1e7, NULL},
     {"smooth.replicates", INTEGER, AT(smooth.replicates), "auto", 1, 1e5, NULL},
     {"smooth.resampling", CHOICE, AT(smooth.resampling), "systematic", 0, 0, resampling_names},
@@ -121,8 +118,8 @@ const Setting setting_table[] = {
     {"smooth.moves", INTEGER, AT(smooth.moves), "3", 1, 1000, NULL},
     {"smooth.iterations", INTEGER, AT(smooth.iterations), "100", 2, 1e5, NULL},
     {"smooth.quantiles", QUANTILES, AT(smooth.quantiles), DEFAULT_QUANTILES, 1e-6, 1 - 1e-6, NULL},
-    {"fit.method", CHOICE, AT(fit.method), "smc2", 0, 0, fit_method_names},
-    {"fit.filter", CHOICE, AT(fit.filter), "auto", 0, 0, fit_filter_names},
+    {"fit.method", METHOD, AT(fit.method), "smc2", 0, 0, fit_method_names},
+    {"fit.filter", METHOD, AT(fit.filter), "auto", 0, 0, fit_filter_names},
     {"fit.particles", INTEGER, AT(fit.particles), "auto", 2, 1e7, NULL},
     {"fit.inner_particles", INTEGER, AT(fit.inner_particles), "auto", 1, 1e7, NULL},
     {"fit.iterations", INTEGER, AT(fit.iterations), "auto", 1, 1e8, NULL},
@@ -138,7 +135,7 @@ const Setting setting_table[] = {
     {"fit.forecast", INTEGER, AT(fit.forecast), "0", 0, 1e7, NULL},
     {"fit.quantiles", QUANTILES, AT(fit.quantiles), DEFAULT_QUANTILES, 1e-6, 1 - 1e-6, NULL},
     {"score.method", CHOICE, AT(score.method), "auto", 0, 0, score_method_names},
-    {"score.filter", CHOICE, AT(score.filter), "auto", 0, 0, score_filter_names},
+    {"score.filter", METHOD, AT(score.filter), "auto", 0, 0, score_filter_names},
     {"score.particles", INTEGER, AT(score.particles), "auto", 1, 1e7, NULL},
     {"score.replicates", INTEGER, AT(score.replicates), "auto", 1, 1e5, NULL},
     {"score.lag", INTEGER, AT(score.lag), "16", 1, 1e6, NULL},

@@ -10,6 +10,7 @@ typedef enum {
     SEED,
     REAL,
     CHOICE,
+    METHOD,
     BOOLEAN,
     CHOICES,
     WIDTHS,

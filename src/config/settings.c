@@ -176,10 +176,16 @@ static Status read_quantiles(Arena *arena, const Setting *setting, const Tree *n
 
 static Status read_setting(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool is_auto = tree_is_scalar(node) && strcmp(node->text, auto_word(setting)) == 0;
-    double number = setting->type == REAL ? NAN : 0;
+    double number = setting->type == REAL ? NAN : setting->low == 0 && *auto_word(setting) ? -1 : 0;
+    int choice = 0;
     switch (setting->type) {
     case CHOICE:
         return read_choice(arena, setting, node, field);
+    case METHOD:
+        TRY(read_choice(arena, setting, node, &choice));
+        if (strcmp(setting->choices[choice], "auto") != 0)
+            *(const char **)field = setting->choices[choice];
+        return STATUS_OK;
     case BOOLEAN:
         *(int *)field = -1;
         TRY(is_auto ? STATUS_OK : read_choice(arena, setting, node, field));
@@ -211,7 +217,7 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
     if (setting->type == REAL)
         *(double *)field = number;
     else
-        *(uint32_t *)field = (uint32_t)number;
+        *(uint32_t *)field = (uint32_t)(int64_t)number;
     return STATUS_OK;
 }
 
@@ -221,7 +227,8 @@ Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
     TRY(check_keys(arena, root, ""));
     for (const Setting *setting = setting_table; setting->path; setting++) {
         Tree *node = tree_find(root, setting->path);
-        if (setting->type == CUSTOM || (!node && !setting->default_text))
+        if (setting->type == CUSTOM ||
+            (!node && (!setting->default_text || setting->type == METHOD)))
             continue;
         if (!node && setting->type == QUANTILES)
             TRY(yaml_parse(arena, bytes_of(setting->default_text), NOWHERE, &node));
@@ -240,6 +247,10 @@ static Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *f
         return tree_new(arena, TREE_WORD,
                         *(const int *)field < 0 ? setting->default_text
                                                 : setting->choices[*(const int *)field]);
+    case METHOD:
+        return tree_new(arena, TREE_WORD,
+                        *(const char *const *)field ? *(const char *const *)field
+                                                    : setting->default_text);
     case CHOICES:
         for (int i = 0; setting->choices[i]; i++)
             if (*(const unsigned *)field & 1U << i)
@@ -273,10 +284,12 @@ static Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *f
     case REAL:
         return isnan(*(const double *)field) ? tree_new(arena, TREE_WORD, setting->default_text)
                                              : tree_number(arena, *(const double *)field);
+    case SEED:
+        return tree_number(arena, *(const uint32_t *)field);
     default:
-        return *(const uint32_t *)field < setting->low
+        return *(const int *)field < setting->low
                    ? tree_new(arena, TREE_WORD, setting->default_text)
-                   : tree_number(arena, *(const uint32_t *)field);
+                   : tree_number(arena, *(const int *)field);
     }
 }
 

@@ -12,21 +12,13 @@ extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
 extern const char *const train_method_names[]; /* InnerFilterKind */
 extern const char *const baseline_names[];
-extern const char *const filter_names[];   /* FilterMethod, with "auto" in place of the exact one */
-extern const char *const smoother_names[]; /* Smoother */
-extern const char *const fit_method_names[];    /* FitMethod */
 extern const char *const score_method_names[];  /* ScoreMethod, then "auto" */
 extern const char *const linear_solver_names[]; /* LinearSolverKind */
 
-typedef enum {
-    SMOOTHER_GENEALOGY,
-    SMOOTHER_FIXED_LAG,
-    SMOOTHER_BACKWARD,
-    SMOOTHER_RTS,
-    SMOOTHER_IEKS,
-    SMOOTHER_UNBIASED,
-    SMOOTHER_AUTO
-} Smoother;
+/* A setting that names a method on data holds the name, from one of these lists. It is NULL if the
+ * key is left out or is "auto". */
+extern const char *const filter_names[], *const fit_filter_names[];
+extern const char *const smoother_names[], *const fit_method_names[];
 
 /* A time, which may have been written as a date. */
 typedef struct {
@@ -48,7 +40,8 @@ typedef struct {
     double first, last;
 } ScheduleSetting;
 
-/* "auto" is stored as 0 for an integer, as NaN for a real number, and as -1 for a boolean. */
+/* "auto" is stored as NaN for a real number, as -1 for a boolean or for an integer that may be 0,
+ * and as 0 for any other integer. */
 typedef struct {
     uint32_t seed;
     struct {
@@ -85,8 +78,8 @@ typedef struct {
         int hold, decimal, cut_steps;
     } inputs;
     struct {
-        int method, particles, replicates, resampling, forecast;
-        int iterations;
+        const char *method;
+        int particles, replicates, resampling, forecast, iterations;
         int lag, moves; /* lag and moves are for smoothing; the fields below are for filtering */
         int inner_particles, keep_sample;
         double inflation, localisation;
@@ -94,14 +87,15 @@ typedef struct {
         Levels quantiles;
     } filter, smooth;
     struct {
-        int method, filter, particles, inner_particles, iterations, warmup, chains, starts,
-            replicates;
+        const char *method, *filter;
+        int particles, inner_particles, iterations, warmup, chains, starts, replicates;
         int langevin, sweep, forecast, solves;
         double paths, newton_budget;
         Levels quantiles;
     } fit;
     struct {
-        int method, filter, particles, replicates, lag;
+        const char *filter;
+        int method, particles, replicates, lag;
     } score;
     struct {
         int method, split_space, order, matern, window, iterations, refinements;

@@ -301,7 +301,7 @@ static Status conclude_maximum(Estimation *estimation) {
             fit->warning = "the likelihood has no clear maximum here; the measurements may not "
                            "determine every unknown. Leave fit.method out for the posterior";
     if (best->unconverged > 0)
-        fit->warning = "it was still climbing; raise fit.iterations";
+        fit->warning = "the likelihood was still rising; raise fit.iterations";
     transform_estimates(estimation->likelihood->problem, estimation->unconstrained, newton->scale,
                         fit->estimate, fit->sd);
     gather_iterates(estimation);

@@ -8,9 +8,9 @@
 #include "smc/fit/importance.h"
 
 typedef struct {
-    FitMethod method;       /* FIT_IMPORTANCE or FIT_DIRECT */
-    int starts, iterations; /* upper limits */
-    int effective, budget;  /* as in ImportancePlan */
+    const FitMethod *method; /* one that fits PDEs */
+    int starts, iterations;  /* upper limits */
+    int effective, budget;   /* as in ImportancePlan */
 } EstimationPlan;
 
 typedef struct {

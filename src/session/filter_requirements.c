@@ -1,18 +1,11 @@
 #include "session/filter_requirements.h"
 
 #include "session/run_loop.h"
-#include "smc/filter/methods.h"
 
 #include <string.h>
 
-/* Limits on the state's size. The work per particle grows as its cube in the guided and
- * Rao-Blackwellised filters, and the fit of a twist grows as its sixth power. */
-enum {
-    MAX_GUIDED_FIELDS = 32,
-    MAX_LINEAR_FIELDS = 32,
-    MAX_TWISTED_FIELDS = 16,
-    MAX_NESTED_FIELDS = 1024
-};
+/* The work for each Rao-Blackwellised particle grows as the cube of its linear fields. */
+enum { MAX_LINEAR_FIELDS = 32 };
 
 /* For a guided proposal that is only approximate: the number of Gauss-Newton steps, and the weight
  * of the prior transition in the defensive mixture. */
@@ -47,85 +40,50 @@ Status filter_method_bind_linear(Run *run) {
     return STATUS_OK;
 }
 
-Status filter_method_require_structure(const Run *run, FilterMethod method, const char *key) {
+Status filter_method_require_structure(const Run *run, const FilterMethod *method,
+                                       const char *key) {
     const Model *model = &run->model;
-    unsigned kernels = filter_traits[method].kernel_groups;
     Location location = run_location(run, key);
-    if (method <= FILTER_EXACT || method == FILTER_COUPLED)
-        return STATUS_OK;
-    if (!model_has_hidden_state(model))
+    if (method->needs_hidden_state && !model_has_hidden_state(model))
         return BAD_INPUT(location, "%s is for a hidden state, and %s has no %s; leave %s out",
-                         filter_names[method], model->source.path,
-                         model->state.line ? "OBSERVE" : "STATE", key);
-    if (method == FILTER_RAO_BLACKWELL &&
+                         method->name, model->source.path, model->state.line ? "OBSERVE" : "STATE",
+                         key);
+    if (method->needs_linear_fields &&
         (run->problem.linear_size == 0 || run->problem.linear_size > MAX_LINEAR_FIELDS))
         return BAD_INPUT(run_location(run, run->problem.linear_size ? "filter.linear" : key),
-                         "marginal needs filter.linear to name from 1 to %d of the state's values: "
+                         "%s needs filter.linear to name from 1 to %d of the state's values: "
                          "those in which the model is linear, given the rest",
-                         MAX_LINEAR_FIELDS);
-    int max_state = kernels & KERNELS_TWISTED  ? MAX_TWISTED_FIELDS
-                    : kernels & KERNELS_GUIDED ? MAX_GUIDED_FIELDS
-                    : kernels & KERNELS_NESTED ? MAX_NESTED_FIELDS
-                                               : MODEL_MAX_ELEMENTS;
-    int max_observed = kernels & KERNELS_GUIDED ? 8 * max_state : max_state;
-    if (model->state.elements.count > max_state || model->observation.elements.count > max_observed)
+                         method->name, MAX_LINEAR_FIELDS);
+    if (method->limits.state && (model->state.elements.count > method->limits.state ||
+                                 model->observation.elements.count > method->limits.observed))
         return BAD_INPUT(location,
                          "%s takes at most %d values in STATE and %d in OBSERVATION, and the model "
                          "has %d and %d; filter.method %s takes more",
-                         filter_names[method], max_state, max_observed, model->state.elements.count,
-                         model->observation.elements.count,
-                         kernels & KERNELS_NESTED ? "enkf" : "nested or enkf");
+                         method->name, method->limits.state, method->limits.observed,
+                         model->state.elements.count, model->observation.elements.count,
+                         method->limits.alternatives);
     return STATUS_OK;
 }
 
-Status filter_method_require_capabilities(const InferenceSession *session, FilterMethod method) {
-    static const char use_bootstrap[] =
-        "The bootstrap filter, which is the default, does not need that";
-    static const struct {
-        FilterMethod method;
-        int capability;
-        const char *advice;
-    } requirements[] = {
-        {FILTER_KALMAN, NK_CANNOT_LINEARISE, use_bootstrap},
-        {FILTER_EKF, NK_CANNOT_LINEARISE, use_bootstrap},
-        {FILTER_GUIDED, NK_CANNOT_LINEARISE, use_bootstrap},
-        {FILTER_AUXILIARY, NK_CANNOT_LINEARISE, use_bootstrap},
-        {FILTER_ADAPTED, NK_CANNOT_LINEARISE, use_bootstrap},
-        {FILTER_ADAPTED, NK_CANNOT_ADAPT, "Use auxiliary, which comes as near as it can"},
-        {FILTER_TWISTED, NK_CANNOT_REPARAMETERISE, use_bootstrap},
-        {FILTER_RAO_BLACKWELL, NK_CANNOT_SCORE_MOVES, use_bootstrap},
-        {FILTER_RAO_BLACKWELL, NK_CANNOT_RAO_BLACKWELLISE,
-         "Name fewer fields there, or use bootstrap"},
-        {FILTER_NESTED, NK_CANNOT_SCORE_MOVES, use_bootstrap},
-        {FILTER_DIVIDE_CONQUER, NK_CANNOT_SCORE_MOVES, use_bootstrap},
-        {FILTER_DIVIDE_CONQUER, NK_CANNOT_REPARAMETERISE, "Use nested"},
-        {FILTER_DIVIDE_CONQUER, NK_CANNOT_DIVIDE_CONQUER, "Use nested"},
-        {FILTER_ENKF, NK_CANNOT_SHIFT_STATES,
-         "The bootstrap filter, which is the default, does not"},
-        {FILTER_TRANSPORT, NK_CANNOT_SHIFT_STATES,
-         "The bootstrap filter, which is the default, does not"},
-    };
-    TRY(filter_method_is_ensemble(method)
+Status filter_method_require_capabilities(const InferenceSession *session,
+                                          const FilterMethod *method, bool advises) {
+    TRY(method->kind == FILTER_ENSEMBLE
             ? inference_session_require(session, NK_CANNOT_SIMULATE, NULL)
             : inference_session_require_density(session));
-    for (size_t i = 0; i < sizeof requirements / sizeof *requirements; i++)
-        TRY(requirements[i].method == method
-                ? inference_session_require(session, requirements[i].capability,
-                                            requirements[i].advice)
-                : STATUS_OK);
-    return STATUS_OK;
+    return inference_session_require_all(session, method->needs, advises);
 }
 
-static Status configure_method(InferenceSession *session, FilterMethod method) {
-    TRY(filter_traits[method].single_transitions ? inference_session_split_substeps(session)
-                                                 : STATUS_OK);
+static Status use_method(InferenceSession *session, const FilterMethod *method) {
+    TRY(method->single_transitions ? inference_session_split_substeps(session) : STATUS_OK);
+    session->inference->method = method;
     NkFilterBatchArgs *base_args = &session->inference->base_args;
     bool exact = session->proof.adapted;
-    base_args->guidance =
-        (NkGuidance){method == FILTER_AUXILIARY || method == FILTER_ADAPTED,
-                     exact ? 0 : GAUSS_NEWTON_STEPS, exact ? 0 : DEFENSIVE_FRACTION, NULL};
-    base_args->by_distributions =
-        method == FILTER_ENKF && !(session->capabilities.traits & NK_NON_NORMAL_OBSERVATION);
+    base_args->linearity = session->proof.linearity;
+    base_args->tests_linearity = method->needs_linear_model && !session->proof.linear;
+    base_args->guidance = (NkGuidance){method->looks_ahead, exact ? 0 : GAUSS_NEWTON_STEPS,
+                                       exact ? 0 : DEFENSIVE_FRACTION, NULL};
+    base_args->by_distributions = method->likelihood == LIKELIHOOD_OF_NORMAL_PREDICTIONS &&
+                                  !(session->capabilities.traits & NK_NON_NORMAL_OBSERVATION);
     return STATUS_OK;
 }
 
@@ -169,32 +127,28 @@ bool filter_method_defaults_to_kalman(InferenceSession *session) {
            !resumes_with_particles(&session->run);
 }
 
-static FilterMethod choose_automatically(const InferenceSession *session, KalmanUse kalman_use,
-                                         Status *status) {
+static Status choose_automatically(InferenceSession *session, KalmanUse kalman_use) {
+    TRY(inference_session_require_density(session));
     if (!inference_session_has_latent_noise(session))
-        return FILTER_EXACT;
+        return use_method(session, &filter_exact);
     if (kalman_use == KALMAN_NEVER || (kalman_use == KALMAN_IF_PROVED && !session->proof.linear))
-        return FILTER_BOOTSTRAP;
+        return use_method(session, &filter_bootstrap);
     Status linear =
         capabilities_require_linear(session->inference, &session->capabilities, &session->proof);
-    *status = linear == STATUS_BAD_INPUT ? STATUS_OK : linear;
-    return linear == STATUS_OK ? FILTER_KALMAN : FILTER_BOOTSTRAP;
+    TRY(linear == STATUS_BAD_INPUT ? STATUS_OK : linear);
+    return use_method(session, linear == STATUS_OK ? &filter_kalman : &filter_bootstrap);
 }
 
-Status filter_method_choose(InferenceSession *session, int choice, KalmanUse kalman_use,
-                            const char *advice) {
-    Inference *inference = session->inference;
-    Status status = STATUS_OK;
-    TRY(filter_method_require_capabilities(session, (FilterMethod)choice));
-    if (choice == FILTER_KALMAN)
-        status = inference_session_advise(
-            session,
-            capabilities_require_linear(inference, &session->capabilities, &session->proof),
-            advice);
-    inference->method = choice == FILTER_EXACT ? choose_automatically(session, kalman_use, &status)
-                                               : (FilterMethod)choice;
-    inference->base_args.linearity = session->proof.linearity;
-    inference->base_args.tests_linearity =
-        inference->method == FILTER_KALMAN && !session->proof.linear;
-    return choice > FILTER_EXACT ? configure_method(session, inference->method) : status;
+Status filter_method_choose(InferenceSession *session, const FilterMethod *choice,
+                            KalmanUse kalman_use, const char *advice) {
+    if (!choice)
+        return choose_automatically(session, kalman_use);
+    TRY(filter_method_require_capabilities(session, choice, true));
+    if (choice->needs_linear_model)
+        TRY(inference_session_advise(session,
+                                     capabilities_require_linear(session->inference,
+                                                                 &session->capabilities,
+                                                                 &session->proof),
+                                     advice));
+    return use_method(session, choice);
 }

@@ -1,5 +1,5 @@
-/* What each filter method requires of a model, and the choice of a default. A refusal gives the
- * reason and an alternative. */
+/* Holds a model to the needs in a filter's descriptor, and chooses the default filter. A refusal
+ * gives the reason and an alternative. */
 #ifndef SESSION_FILTER_REQUIREMENTS_H
 #define SESSION_FILTER_REQUIREMENTS_H
 
@@ -11,10 +11,12 @@ Status filter_method_bind_linear(Run *run);
 
 /* Checks the model's declarations and sizes. Call it before the method's kernels are compiled.
  * `key` is the setting that selected the method. */
-Status filter_method_require_structure(const Run *run, FilterMethod method, const char *key);
+Status filter_method_require_structure(const Run *run, const FilterMethod *method, const char *key);
 
-/* Collective. Checks the model's capabilities, after inference_session_start. */
-Status filter_method_require_capabilities(const InferenceSession *session, FilterMethod method);
+/* Collective. Checks the model's capabilities, after inference_session_start. A refusal has the
+ * method's advice only if `advises`. */
+Status filter_method_require_capabilities(const InferenceSession *session,
+                                          const FilterMethod *method, bool advises);
 
 /* Collective, after inference_session_bind. Whether the default method is the Kalman filter: the
  * model is proved linear and Gaussian, its state is small enough, and no setting asks for
@@ -29,11 +31,11 @@ typedef enum {
     KALMAN_UNLESS_REFUTED
 } KalmanUse;
 
-/* Collective. Sets the inference's filter method from `choice`, an index into filter_names. "auto"
- * gives the exact likelihood if the hidden state has no noise; otherwise the Kalman filter, if
- * `kalman_use` allows; otherwise the bootstrap filter. `advice` is added to the error when the
- * Kalman filter is chosen for a nonlinear model. */
-Status filter_method_choose(InferenceSession *session, int choice, KalmanUse kalman_use,
-                            const char *advice);
+/* Collective. Sets the inference's filter method to `choice`. NULL gives the exact likelihood if
+ * the hidden state has no noise; otherwise the Kalman filter, if `kalman_use` allows; otherwise the
+ * bootstrap filter. `advice` is added to the error when the Kalman filter is chosen for a nonlinear
+ * model. */
+Status filter_method_choose(InferenceSession *session, const FilterMethod *choice,
+                            KalmanUse kalman_use, const char *advice);
 
 #endif

@@ -16,17 +16,14 @@ static void report_log_estimate(Summary *summary, const char *key, const char *l
 
 void fit_report(Summary *summary, const Fit *fit) {
     bool is_pde = fit->inference->problem->model->is_pde;
-    const char *likelihood = is_pde ? "solver's"
-                             : fit->inference->method == FILTER_EXACT
-                                 ? "exact"
-                                 : filter_names[fit->inference->method];
+    const char *likelihood = is_pde ? "solver's" : fit->inference->method->name;
     estimates_report(summary, fit_estimates(fit));
-    summary_text(summary, "method", fit_method_names[fit->plan.method]);
+    summary_text(summary, "method", fit->plan.method->name);
     if (!is_pde)
         summary_text(summary, "filter", likelihood);
     summary_number(summary, "draws", (double)fit->draws * fit->chains);
-    summary_line(summary, "\n%-16s %s, on the %s likelihood", "method",
-                 fit_method_names[fit->plan.method], likelihood);
+    summary_line(summary, "\n%-16s %s, on the %s likelihood", "method", fit->plan.method->name,
+                 likelihood);
     report_log_estimate(summary, "log_evidence", "log evidence", fit->log_evidence);
     report_log_estimate(summary, "log_likelihood", "log likelihood", fit->log_likelihood);
     if (fit->state_particles > 0) {

@@ -4,24 +4,26 @@
 #include "io/hdf5/used_data.h"
 #include "model/distribution.h"
 #include "session/filter_requirements.h"
-#include "smc/fit/conjugacy.h"
 
-#include <string.h>
-
-static const char *default_sampler(const Run *run) {
-    return fit_method_names[run->model.is_pde ? FIT_IMPORTANCE : FIT_SMC2];
+static const FitMethod *default_sampler(const Run *run) {
+    return run->model.is_pde ? &fit_importance : &fit_smc2;
 }
 
-static Status check_unknowns(const Run *run, FitMethod method) {
-    bool maximises = !fit_is_bayesian(method);
+const FitMethod *plan_fit_method(const Run *run) {
+    return run->settings.fit.method ? fit_method_named(run->settings.fit.method)
+                                    : default_sampler(run);
+}
+
+static Status check_unknowns(const Run *run, const FitMethod *method) {
+    bool continuous = method->needs & FIT_NEEDS_CONTINUOUS_UNKNOWNS;
     const Problem *problem = &run->problem;
-    if (problem->unknowns == 0 &&
-        (maximises || method == FIT_NUTS || !tree_find(run->run_file, "fit")))
+    if (problem->unknowns == 0 && (continuous || !tree_find(run->run_file, "fit")))
         return BAD_INPUT(run_location(run, "priors"),
                          "every parameter is known, so there is nothing to fit; give the unknown "
                          "ones a prior under `priors`%s",
-                         maximises ? ". A maximiser uses it only for its bounds and its starts"
-                                   : "");
+                         fit_is_bayesian(method)
+                             ? ""
+                             : ". A maximiser uses it only for its bounds and its starts");
     for (int i = 0; i < problem->unknowns; i++) {
         const char *name = run->model.params.elements.name[problem->unknown_index[i]];
         double value = problem->parameters[problem->unknown_index[i]];
@@ -32,45 +34,43 @@ static Status check_unknowns(const Run *run, FitMethod method) {
                              "change it, or leave it out",
                              name, text_of_number(value).text,
                              distribution_text(run->arena, prior));
-        if ((maximises || method == FIT_NUTS) && nk_is_count(prior))
+        if (continuous && nk_is_count(prior))
             return BAD_INPUT(run_location(run, "priors"),
                              "'%s' is a count, so it has no gradient to follow; use fit.method %s, "
                              "or give it a value and no prior",
-                             name, default_sampler(run));
+                             name, default_sampler(run)->name);
     }
     return STATUS_OK;
 }
 
-static Status check_posterior(const Run *run, FitMethod method) {
+static Status check_posterior(const Run *run, const FitMethod *method) {
     if (run->posterior.names.count > 0 && !fit_is_bayesian(method))
         return BAD_INPUT(
             run->posterior.location,
             "fit.method %s maximises the likelihood alone, so priors_from would have no "
             "effect; use %s, or fit the two sets of data together as series",
-            fit_method_names[method], default_sampler(run));
+            method->name, default_sampler(run)->name);
     TRY(binding_check_posterior(run->arena, run->run_file, &run->posterior, &run->problem));
     return used_data_require_new(run);
 }
 
-Status plan_require_priors(const Run *run, FitMethod method) {
+Status plan_require_priors(const Run *run, const FitMethod *method) {
     TRY(check_posterior(run, method));
     return check_unknowns(run, method);
 }
 
 static Status require_path_density(InferenceSession *session, const char *advice) {
-    TRY(inference_session_require(session, NK_CANNOT_SCORE_MOVES, advice));
-    TRY(inference_session_require(session, NK_CANNOT_VARY_PARAMETERS, advice));
+    TRY(inference_session_require_path_density(session, advice));
     return inference_session_split_substeps(session);
 }
 
-static Status require_exact(const InferenceSession *session, FitMethod method) {
+static Status require_exact(const InferenceSession *session, const FitMethod *method) {
     const Run *run = &session->run;
     if (!inference_is_noisy(session->inference))
         return STATUS_OK;
     return BAD_INPUT(run_location(run, "fit.method"),
-                     "%s needs a likelihood with no noise in it, and %s; use %s%s",
-                     fit_method_names[method],
-                     run->settings.fit.filter != FILTER_EXACT
+                     "%s needs a likelihood with no noise in it, and %s; use %s%s", method->name,
+                     run->settings.fit.filter
                          ? "fit.filter asks for particles"
                          : "this model hides a random state that is not linear and normal",
                      fit_is_bayesian(method) ? "smc2" : "if2",
@@ -79,73 +79,79 @@ static Status require_exact(const InferenceSession *session, FitMethod method) {
                          : "");
 }
 
-/* Whether the unknowns include a Gaussian process that the conjugate Gibbs sampler can learn. */
-static bool defaults_to_conjugate(InferenceSession *session) {
+/* The first method that says it suits the problem, unless the model's code rules it out. */
+static const FitMethod *choose_fit_method(InferenceSession *session) {
     const NkFault *fault = inference_session_proof(session)->fault;
-    return fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT &&
-           fault[NK_CANNOT_VARY_PARAMETERS].kind == NK_NO_FAULT &&
-           conjugacy_suits_gp(session->run.arena, &session->run.problem);
+    bool has_path_density = fault[NK_CANNOT_SCORE_MOVES].kind == NK_NO_FAULT &&
+                            fault[NK_CANNOT_VARY_PARAMETERS].kind == NK_NO_FAULT;
+    for (const char *const *name = fit_method_names; *name; name++) {
+        const FitMethod *method = fit_method_named(*name);
+        if (method->suits && (has_path_density || !(method->needs & FIT_NEEDS_PATH_DENSITY)) &&
+            method->suits(session->run.arena, &session->run.problem))
+            return method;
+    }
+    return default_sampler(&session->run);
 }
 
-static bool is_given(const Run *run, const char *key) {
-    const Tree *node = tree_find(run->run_file, key);
-    return node && node->text && strcmp(node->text, "auto") != 0;
+/* Starts the session with the method's kernels, and chooses the filter that gives its likelihood.
+ */
+static Status start_fit(InferenceSession *session, const FitMethod *method) {
+    Settings *settings = &session->run.settings;
+    const FilterMethod *filter = filter_method_named(settings->fit.filter);
+    bool exact = method->needs & FIT_NEEDS_EXACT_LIKELIHOOD;
+    TRY(filter ? filter_method_require_structure(&session->run, filter, "fit.filter") : STATUS_OK);
+    filter = method->filter ? method->filter : filter;
+    unsigned kernels = method->kernel_groups ? method->kernel_groups : INFERENCE_ALL_KERNELS;
+    TRY(inference_session_start(session, kernels | (filter ? filter->kernel_groups : 0),
+                                kernels & ~KERNELS_ON_GPU ? "fit.method" : "fit.filter"));
+    bool kalman = !settings->fit.method && filter_method_defaults_to_kalman(session);
+    TRY(filter_method_choose(session, filter,
+                             exact    ? KALMAN_UNLESS_REFUTED
+                             : kalman ? KALMAN_IF_PROVED
+                                      : KALMAN_NEVER,
+                             "Set fit.filter to ekf, which approximates, or leave it out"));
+    if (kalman && session->inference->method->kind == FILTER_KALMAN)
+        settings->fit.filter = session->inference->method->name;
+    return exact ? require_exact(session, method) : STATUS_OK;
 }
 
 Status plan_fit(InferenceSession *session, FitPlan *plan) {
     Run *run = &session->run;
     Settings *settings = &run->settings;
-    FitMethod method = (FitMethod)settings->fit.method;
-    bool exact =
-        method == FIT_NUTS || method == FIT_IBIS || method == FIT_TEMPERED || method == FIT_DIRECT;
+    const FitMethod *method = plan_fit_method(run);
     TRY(inference_session_bind(session, "fit", PREFER_BOTH,
                                fit_is_bayesian(method) ? settings->fit.forecast : 0));
-    if (method == FIT_IMPORTANCE)
-        return BAD_INPUT(run_location(run, "fit.method"), "importance is only for a PDE; use smc2");
+    if (!method->create)
+        return BAD_INPUT(run_location(run, "fit.method"), "%s is only for a PDE; use %s",
+                         method->name, fit_smc2.name);
     TRY(plan_require_priors(run, method));
-    if (!tree_find(run->run_file, "fit.method") && defaults_to_conjugate(session))
-        settings->fit.method = (int)(method = FIT_CONJUGATE);
-    TRY(method == FIT_CONJUGATE ? conjugacy_require_candidate(&run->problem) : STATUS_OK);
-    TRY(filter_method_require_structure(run, (FilterMethod)settings->fit.filter, "fit.filter"));
-    TRY(method == FIT_CONJUGATE
-            ? inference_session_start(session, KERNELS_BACKWARD | KERNELS_RESIDUAL, "fit.method")
-            : inference_session_start(session,
-                                      INFERENCE_ALL_KERNELS |
-                                          filter_traits[settings->fit.filter].kernel_groups,
-                                      "fit.filter"));
-    bool kalman =
-        !tree_find(run->run_file, "fit.method") && filter_method_defaults_to_kalman(session);
-    TRY(filter_method_choose(session,
-                             method == FIT_CONJUGATE ? FILTER_BOOTSTRAP : settings->fit.filter,
-                             exact    ? KALMAN_UNLESS_REFUTED
-                             : kalman ? KALMAN_IF_PROVED
-                                      : KALMAN_NEVER,
-                             "Set fit.filter to ekf, which approximates, or leave it out"));
-    if (kalman && session->inference->method == FILTER_KALMAN)
-        settings->fit.filter = FILTER_KALMAN;
-    TRY(exact ? require_exact(session, method) : STATUS_OK);
-    int *chains = fit_is_mcmc(method)                      ? &settings->fit.chains
-                  : method == FIT_EM || method == FIT_SAEM ? &settings->fit.replicates
-                                                           : &settings->fit.starts;
-    *plan =
-        (FitPlan){method,
-                  settings->fit.particles,
-                  settings->fit.inner_particles,
-                  settings->fit.iterations,
-                  is_given(run, "fit.warmup") ? settings->fit.warmup : -1,
-                  *chains,
-                  settings->fit.langevin,
-                  (GibbsSweep)settings->fit.sweep,
-                  isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths,
-                  .until_converged = settings->fit.iterations == 0 &&
-                                     (settings->fit.particles == 0 || !fit_is_smc_sampler(method)),
-                  .newton_budget = settings->fit.newton_budget};
-    if (fit_needs_path_density(*plan, session->inference))
+    method = settings->fit.method ? method : choose_fit_method(session);
+    TRY(method->require ? method->require(&run->problem) : STATUS_OK);
+    TRY(start_fit(session, method));
+    int *chains = method->kind == FIT_MCMC   ? &settings->fit.chains
+                  : method->pools_replicates ? &settings->fit.replicates
+                                             : &settings->fit.starts;
+    *plan = (FitPlan){method,
+                      settings->fit.particles,
+                      settings->fit.inner_particles,
+                      settings->fit.iterations,
+                      settings->fit.warmup,
+                      *chains,
+                      settings->fit.langevin,
+                      (GibbsSweep)settings->fit.sweep,
+                      isnan(settings->fit.paths) ? -1 : (int)settings->fit.paths,
+                      .until_converged =
+                          settings->fit.iterations == 0 &&
+                          (settings->fit.particles == 0 || method->kind != FIT_SMC_SAMPLER),
+                      .newton_budget = settings->fit.newton_budget};
+    if (method->needs & FIT_NEEDS_PATH_DENSITY ||
+        (method->scores_paths && method->scores_paths(plan, session->inference)))
         TRY(require_path_density(
             session, fit_is_bayesian(method)
                          ? "fit.method smc2 would work, as would pmmh with a random walk"
                          : "fit.method if2 would work"));
     *plan = fit_complete_plan(*plan, session->inference);
+    settings->fit.method = method->name;
     settings->fit.particles = plan->particles;
     settings->fit.iterations = plan->iterations;
     settings->fit.warmup = plan->warmup;
@@ -182,8 +188,9 @@ Status plan_score(InferenceSession *session, ScorePlan *plan) {
     TRY(inference_session_refuse_posterior(session));
     TRY(plan_vary_parameters(session));
     TRY(inference_session_start(session, INFERENCE_ALL_KERNELS, "score.filter"));
-    TRY(filter_method_choose(session, settings->score.filter,
-                             method >= SCORE_FINITE_DIFFERENCES ? KALMAN_IF_PROVED : KALMAN_NEVER,
+    bool may_difference = method == SCORE_FINITE_DIFFERENCES || method == SCORE_METHODS;
+    TRY(filter_method_choose(session, filter_method_named(settings->score.filter),
+                             may_difference ? KALMAN_IF_PROVED : KALMAN_NEVER,
                              "Set score.filter to ekf, which approximates, or leave it out"));
     bool has_path_density = inference_session_supports(session, NK_CANNOT_SCORE_MOVES) &&
                             inference_session_supports(session, NK_CANNOT_VARY_PARAMETERS);

@@ -21,8 +21,11 @@ Status plan_bound_filter(InferenceSession *session, unsigned more_kernels, Filte
  * about its value, whose transform is the identity, so that it varies in its own units. */
 Status plan_vary_parameters(InferenceSession *session);
 
+/* The method that fit.method names, or else the general sampler for this kind of model. */
+const FitMethod *plan_fit_method(const Run *run);
+
 /* Refuses priors, starting values or a priors_from that do not suit `method`, for a PDE too. */
-Status plan_require_priors(const Run *run, FitMethod method);
+Status plan_require_priors(const Run *run, const FitMethod *method);
 
 /* The MethodConstructor for each kind of plan. */
 void *create_filter_run(Memory *memory, Inference *inference, const void *plan);

@@ -107,6 +107,19 @@ Status inference_session_require(const InferenceSession *session, int capability
                                     advice);
 }
 
+Status inference_session_require_all(const InferenceSession *session,
+                                     const Requirement needs[MAX_REQUIREMENTS], bool advises) {
+    for (int i = 0; i < MAX_REQUIREMENTS && needs[i].advice; i++)
+        TRY(inference_session_require(session, needs[i].capability,
+                                      advises ? needs[i].advice : NULL));
+    return STATUS_OK;
+}
+
+Status inference_session_require_path_density(const InferenceSession *session, const char *advice) {
+    TRY(inference_session_require(session, NK_CANNOT_SCORE_MOVES, advice));
+    return inference_session_require(session, NK_CANNOT_VARY_PARAMETERS, advice);
+}
+
 Status inference_session_require_density(const InferenceSession *session) {
     bool can_simulate = model_has_hidden_state(&session->run.model) &&
                         inference_session_supports(session, NK_CANNOT_SIMULATE) &&

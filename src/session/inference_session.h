@@ -6,8 +6,7 @@
 #include "session/placement.h"
 #include "session/summary.h"
 #include "smc/filter/capabilities.h"
-#include "smc/filter/inference.h"
-#include "smc/resumable.h"
+#include "smc/filter/methods.h"
 
 /* Every fit compiles all of these groups, so that one cached build serves any method. */
 enum {
@@ -52,6 +51,13 @@ bool inference_session_supports(const InferenceSession *session, int capability)
 /* Refuses, with `advice` appended, unless the model has the capability. */
 Status inference_session_require(const InferenceSession *session, int capability,
                                  const char *advice);
+
+/* Refuses unless the model meets each of `needs`. A refusal has their advice only if `advises`. */
+Status inference_session_require_all(const InferenceSession *session,
+                                     const Requirement needs[MAX_REQUIREMENTS], bool advises);
+
+/* Refuses, with `advice` appended, a model whose paths have no density. */
+Status inference_session_require_path_density(const InferenceSession *session, const char *advice);
 
 /* Refuses a model whose observations have no density. */
 Status inference_session_require_density(const InferenceSession *session);

@@ -101,14 +101,13 @@ static Status open_likelihood(void *argument) {
     FilterRunPlan plan;
     TRY(plan_bound_filter(session, KERNELS_PER_PARTICLE, &plan));
     Inference *inference = session->inference;
-    if (inference->method > FILTER_ADAPTED)
+    if (names_find(names_until_null(fit_filter_names), run->settings.filter.method) < 0)
         return BAD_INPUT(run_location(run, "filter.method"),
                          "%s serves only `filter`; use a method that fit.filter allows",
-                         filter_names[inference->method]);
+                         inference->method->name);
     inference->base_args.strict = false;
     TRY(step_check_filter_run(session, plan));
-    likelihood->info.method =
-        inference->method == FILTER_EXACT ? "exact" : filter_names[inference->method];
+    likelihood->info.method = inference->method->name;
     likelihood->info.particles = inference_is_noisy(inference) ? plan.islands * plan.size : 0;
     return inference_session_create(session, create_single, &likelihood->info.particles,
                                     (void **)&likelihood->single);

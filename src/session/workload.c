@@ -29,12 +29,12 @@ static Workload filtering_workload(const Inference *inference, double filters, d
                                    double passes) {
     const TimeSeries *series = inference->series;
     double step_seconds = workload_step_seconds(inference->problem);
-    if (filter_method_is_kalman(inference->method)) {
+    if (inference->method->kind == FILTER_KALMAN) {
         particles = 1;
         step_seconds *= NK_VECTOR * problem_output_columns(inference->problem);
     }
     double launches_per_time =
-        filter_method_is_ensemble(inference->method) ? ENSEMBLE_LAUNCHES_PER_TIME : 1;
+        inference->method->kind == FILTER_ENSEMBLE ? ENSEMBLE_LAUNCHES_PER_TIME : 1;
     return (Workload){
         {{.core_seconds =
               passes * filters * particles * time_series_substeps(series) * step_seconds,
@@ -49,16 +49,16 @@ Workload workload_of_filter_run(const Inference *inference, FilterRunPlan plan) 
 }
 
 Workload workload_of_fit(const Inference *inference, FitPlan plan) {
-    bool sampler = fit_is_smc_sampler(plan.method);
+    bool sampler = plan.method->kind == FIT_SMC_SAMPLER;
     int given = sampler ? plan.inner_particles : plan.particles;
-    int particles = inference->method == FILTER_EXACT ? 1
-                    : given > 0                       ? given
-                                                      : ASSUMED_TUNED_PARTICLES;
+    int particles = inference->method->kind == FILTER_NOISELESS ? 1
+                    : given > 0                                 ? given
+                                                                : ASSUMED_TUNED_PARTICLES;
     Workload workload =
         filtering_workload(inference, sampler ? plan.particles : plan.chains, particles,
-                           plan.iterations + (fit_is_mcmc(plan.method) ? plan.warmup : 0));
+                           plan.iterations + (plan.method->kind == FIT_MCMC ? plan.warmup : 0));
     /* A GPU takes gradients by finite differences, where the CPU uses the autodiff tape. */
-    if (inference->method == FILTER_EXACT && (sampler || plan.method == FIT_NUTS))
+    if (inference->method->kind == FILTER_NOISELESS && plan.method->uses_tape)
         workload.part[0].gpu_extra = inference->problem->unknowns / 2.0;
     return workload;
 }

@@ -79,13 +79,14 @@ static void write_paths(H5Writer *writer, Arena *arena, const Run *run, const Fi
 }
 
 Estimates fit_estimates(const Fit *fit) {
-    bool is_mcmc = fit_is_mcmc(fit->plan.method);
+    bool is_mcmc = fit->plan.method->kind == FIT_MCMC;
     return (Estimates){.problem = fit->inference->problem,
                        .bayesian = fit_is_bayesian(fit->plan.method),
                        .estimate = fit->estimate,
                        .sd = fit->sd,
                        .rhat = is_mcmc ? fit->rhat : NULL,
-                       .ess = is_mcmc || fit_is_smc_sampler(fit->plan.method) ? fit->ess : NULL,
+                       .ess =
+                           is_mcmc || fit->plan.method->kind == FIT_SMC_SAMPLER ? fit->ess : NULL,
                        .low = fit->low,
                        .high = fit->high};
 }
@@ -94,7 +95,7 @@ void fit_write(H5Writer *writer, const Run *run, const Fit *fit) {
     Arena arena = {0};
     bool has_evidence = !isnan(fit->log_evidence.value);
     LogMean estimate = has_evidence ? fit->log_evidence : fit->log_likelihood;
-    h5_text_attribute(writer, "/", "method", fit_method_names[fit->plan.method]);
+    h5_text_attribute(writer, "/", "method", fit->plan.method->name);
     h5_integer_attribute(writer, "/", "converged", !fit->warning);
     if (!isnan(estimate.value)) {
         h5_number_attribute(writer, "/", has_evidence ? "log_evidence" : "log_likelihood",

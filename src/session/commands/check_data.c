@@ -2,7 +2,7 @@
 #include "session/commands/check_report.h"
 #include "session/filter_requirements.h"
 #include "session/inference_plans.h"
-#include "smc/fit/conjugacy.h"
+#include "smc/smooth/smoothers.h"
 
 #include <string.h>
 
@@ -43,54 +43,46 @@ static Status check_commands(Summary *summary, const Run *run, const InferenceSe
     return STATUS_OK;
 }
 
-/* For each requirement of a method, why the model does not meet it, or NULL if it does. */
-typedef struct {
-    const char *density, *linearisation, *linear, *exact, *transition_density, *path_density,
-        *conjugate;
-    const char *method[FILTER_METHODS];
-} Refusals;
+/* Each of these checks what one method needs of the model, but for linearity, which may take a run
+ * of the Kalman filter. It sets *linear if the method needs that too. */
+typedef Status (*MethodCheck)(const InferenceSession *session, const char *name, bool *linear);
 
-static Status save_refusal(const InferenceSession *session, Status status, const char **refusal) {
-    if (status == STATUS_BAD_INPUT)
-        *refusal = arena_printf(session->run.arena, "%s", error_message());
-    return status == STATUS_BAD_INPUT ? STATUS_OK : status;
+/* A Kalman filter's refusal has no advice, so that it is listed with those of the same cause. */
+static Status check_filter(const InferenceSession *session, const char *name, bool *linear) {
+    const FilterMethod *method = filter_method_named(name);
+    *linear = method->needs_linear_model;
+    TRY(filter_method_require_structure(&session->run, method, "filter.method"));
+    return filter_method_require_capabilities(session, method, method->kind != FILTER_KALMAN);
 }
 
-static Status gather_refusals(const InferenceSession *session, Refusals *refusals) {
-    TRY(save_refusal(session, inference_session_require_density(session), &refusals->density));
-    TRY(save_refusal(session, inference_session_require(session, NK_CANNOT_LINEARISE, NULL),
-                     &refusals->linearisation));
-    TRY(save_refusal(
-        session,
-        capabilities_require_linear(session->inference, &session->capabilities, &session->proof),
-        &refusals->linear));
-    refusals->exact = refusals->density || !inference_session_has_latent_noise(session)
-                          ? refusals->density
-                          : refusals->linear;
-    refusals->transition_density = refusals->density;
-    TRY(refusals->transition_density
-            ? STATUS_OK
-            : save_refusal(session, inference_session_require(session, NK_CANNOT_SCORE_MOVES, NULL),
-                           &refusals->transition_density));
-    refusals->path_density = refusals->transition_density;
-    TRY(refusals->path_density
-            ? STATUS_OK
-            : save_refusal(session,
-                           inference_session_require(session, NK_CANNOT_VARY_PARAMETERS, NULL),
-                           &refusals->path_density));
-    refusals->conjugate = refusals->path_density;
-    TRY(refusals->conjugate
-            ? STATUS_OK
-            : save_refusal(session, conjugacy_require_candidate(&session->run.problem),
-                           &refusals->conjugate));
-    for (FilterMethod method = FILTER_GUIDED; method < FILTER_METHODS; method++) {
-        Status status = filter_method_require_structure(&session->run, method, "filter.method");
-        TRY(save_refusal(session,
-                         status == STATUS_OK ? filter_method_require_capabilities(session, method)
-                                             : status,
-                         &refusals->method[method]));
-    }
-    return STATUS_OK;
+static Status check_smoother(const InferenceSession *session, const char *name, bool *linear) {
+    const Smoother *method = smoother_named(name);
+    TRY(check_filter(session, (method->filter ? method->filter : &filter_bootstrap)->name, linear));
+    return inference_session_require_all(session, method->needs, false);
+}
+
+static Status check_fit(const InferenceSession *session, const char *name, bool *linear) {
+    const FitMethod *method = fit_method_named(name);
+    *linear =
+        method->needs & FIT_NEEDS_EXACT_LIKELIHOOD && inference_session_has_latent_noise(session);
+    TRY(inference_session_require_density(session));
+    if (method->needs & FIT_NEEDS_PATH_DENSITY)
+        TRY(inference_session_require_path_density(session, NULL));
+    return method->require ? method->require(&session->run.problem) : STATUS_OK;
+}
+
+static Status check_score(const InferenceSession *session, const char *name, bool *linear) {
+    *linear = false;
+    TRY(inference_session_require_density(session));
+    return strcmp(name, score_method_names[SCORE_FISHER]) == 0
+               ? inference_session_require_path_density(session, NULL)
+               : STATUS_OK;
+}
+
+static Status save_refusal(Arena *arena, Status status, const char **refusal) {
+    if (status == STATUS_BAD_INPUT)
+        *refusal = arena_printf(arena, "%s", error_message());
+    return status == STATUS_BAD_INPUT ? STATUS_OK : status;
 }
 
 typedef struct {
@@ -123,40 +115,39 @@ static void report_choices(Summary *summary, const char *key, MethodSupport *met
                          methods[i].refusal);
 }
 
-#define REPORT_CHOICES(summary, key, methods)                                                      \
-    report_choices(summary, key, methods, (int)(sizeof(methods) / sizeof(MethodSupport)))
+static bool is_method_on_data(const char *choice) {
+    const FitMethod *fit = fit_method_named(choice);
+    return fit ? fit->create != NULL : strcmp(choice, "auto") != 0;
+}
 
 static Status check_methods(Summary *summary, const InferenceSession *session) {
-    enum { BASIC_FILTERS = 3 };
-    Refusals refusals = {0};
-    TRY(gather_refusals(session, &refusals));
-    MethodSupport filters[BASIC_FILTERS + FILTER_METHODS - FILTER_GUIDED] = {
-        {"bootstrap", refusals.density},
-        {"kalman", refusals.linear},
-        {"ekf", refusals.linearisation}};
-    for (int method = FILTER_GUIDED; method < FILTER_METHODS; method++)
-        filters[BASIC_FILTERS + method - FILTER_GUIDED] =
-            (MethodSupport){filter_names[method], refusals.method[method]};
-    MethodSupport smoothers[] = {{"genealogy", refusals.density},
-                                 {"fixed_lag", refusals.density},
-                                 {"backward", refusals.transition_density},
-                                 {"unbiased", refusals.transition_density},
-                                 {"rts", refusals.linear},
-                                 {"ieks", refusals.linearisation}};
-    MethodSupport fits[] = {{"smc2", refusals.density},        {"ibis", refusals.exact},
-                            {"tempered", refusals.exact},      {"nuts", refusals.exact},
-                            {"pmmh", refusals.density},        {"pgas", refusals.path_density},
-                            {"conjugate", refusals.conjugate}, {"if2", refusals.density},
-                            {"em", refusals.path_density},     {"saem", refusals.path_density},
-                            {"direct", refusals.exact}};
-    MethodSupport scores[] = {{"finite_differences", refusals.density},
-                              {"fisher", refusals.path_density},
-                              {"iterated_filtering", refusals.density},
-                              {"iterated_smoothing", refusals.density}};
-    REPORT_CHOICES(summary, "filter.method", filters);
-    REPORT_CHOICES(summary, "smooth.method", smoothers);
-    REPORT_CHOICES(summary, "fit.method", fits);
-    REPORT_CHOICES(summary, "score.method", scores);
+    static const struct {
+        const char *key;
+        const char *const *choices;
+        MethodCheck check;
+    } keys[] = {{"filter.method", filter_names, check_filter},
+                {"smooth.method", smoother_names, check_smoother},
+                {"fit.method", fit_method_names, check_fit},
+                {"score.method", score_method_names, check_score}};
+    Arena *arena = session->run.arena;
+    const char *nonlinear = NULL;
+    TRY(save_refusal(
+        arena,
+        capabilities_require_linear(session->inference, &session->capabilities, &session->proof),
+        &nonlinear));
+    for (size_t key = 0; key < sizeof keys / sizeof *keys; key++) {
+        Names choices = names_until_null(keys[key].choices);
+        MethodSupport *methods = ARENA_NEW(arena, MethodSupport, choices.count);
+        for (int i = 0; i < choices.count; i++) {
+            if (!is_method_on_data(choices.name[i]))
+                continue;
+            bool linear = false;
+            Status status = keys[key].check(session, choices.name[i], &linear);
+            methods[i] = (MethodSupport){choices.name[i], linear ? nonlinear : NULL};
+            TRY(save_refusal(arena, status, &methods[i].refusal));
+        }
+        report_choices(summary, keys[key].key, methods, choices.count);
+    }
     summary_line(summary, "%s", "");
     return STATUS_OK;
 }
@@ -165,9 +156,9 @@ static Status audit_data(InferenceSession *session) {
     TRY(inference_session_bind(session, "fit", PREFER_BOTH, 0));
     TRY(filter_method_bind_linear(&session->run));
     TRY(inference_session_start(session, INFERENCE_ALL_KERNELS, NULL));
-    return filter_method_is_ensemble((FilterMethod)session->run.settings.filter.method)
-               ? STATUS_OK
-               : inference_session_require_density(session);
+    const FilterMethod *filter = filter_method_named(session->run.settings.filter.method);
+    return filter && filter->kind == FILTER_ENSEMBLE ? STATUS_OK
+                                                     : inference_session_require_density(session);
 }
 
 Status check_data(Summary *summary, Run *run) {

@@ -95,7 +95,7 @@ static void report_likelihood(Summary *summary, const InferenceSession *session,
     summary_number(summary, "stderr", estimate.standard_error);
     if (isnan(estimate.value))
         summary_line(summary, "%-16s none; this method gives only the states", "log likelihood");
-    else if (session->inference->method == FILTER_ENKF)
+    else if (session->inference->method->likelihood == LIKELIHOOD_OF_NORMAL_PREDICTIONS)
         summary_line(summary, "%-16s %.3f, were each prediction normal", "log likelihood",
                      estimate.value);
     else if (noisy && !isfinite(estimate.standard_error))
@@ -129,10 +129,10 @@ static void report_coupling(Summary *summary, const FilterRun *filter_run) {
 static void report_twists(Summary *summary, const FilterRun *filter_run) {
     summary_flag(summary, "twisted", !filter_run->untwisted);
     if (filter_run->untwisted)
-        summary_line(
-            summary,
-            "%-16s not used, as they did worse than none; the belief may be far from normal",
-            "twists");
+        summary_line(summary,
+                     "%-16s not used, as they did worse than none; the filtering distribution may "
+                     "be far from normal",
+                     "twists");
     else if (filter_run->guided_ess < 10)
         progress_note(
             "the states are from a guided pass in which only %.1f particles count at some row, so "
@@ -143,11 +143,10 @@ static void report_twists(Summary *summary, const FilterRun *filter_run) {
 static void report(Summary *summary, const InferenceSession *session, const FilterRun *filter_run) {
     FilterRunPlan plan = filter_run->plan;
     LogMean estimate = filter_run->log_likelihood;
-    bool weighted = inference_is_noisy(session->inference) &&
-                    !filter_method_is_ensemble(session->inference->method);
+    bool weighted = session->inference->method->kind == FILTER_PARTICLE;
     report_likelihood(summary, session, estimate);
     report_coupling(summary, filter_run);
-    if (session->inference->method == FILTER_TWISTED)
+    if (filter_run->fitted_twists)
         report_twists(summary, filter_run);
     if (plan.smoothing == SMOOTHING_FIXED_LAG) {
         summary_number(summary, "lag", plan.lag);
@@ -256,8 +255,7 @@ static Status filter_or_smooth(Arena *arena, const NestorOptions *options, Summa
     TRY(inference_session_create(&session, create_filter_run, &plan, (void **)&filter_run));
     TRY(run_loop_run(run, &filter_run->resumable, false, &loop));
     TRY(filter_run_finish(filter_run));
-    const char *method = smoothing ? smoother_names[run->settings.smooth.method]
-                                   : filter_names[run->settings.filter.method];
+    const char *method = smoothing ? run->settings.smooth.method : run->settings.filter.method;
     Collapse collapse;
     TRY(collapse_check(filter_run, &collapse));
     const char *warning = convergence_warning(&session, filter_run, collapse);

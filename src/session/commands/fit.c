@@ -22,12 +22,12 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
         return module->fit(&session.run, summary);
     }
     TRY(plan_fit(&session, &plan));
-    bool extensible = !fit_is_smc_sampler(plan.method);
+    bool extensible = plan.method->kind != FIT_SMC_SAMPLER;
     TRY(run_loop_claim_output(run, extensible, &loop));
     TRY(inference_session_try_gpu(&session, create_fit, &plan,
                                   workload_of_fit(session.inference, plan)));
     const char *no_tape_reason = NULL;
-    if (fit_is_smc_sampler(plan.method) || plan.method == FIT_NUTS)
+    if (plan.method->uses_tape)
         TRY(taping_record(arena, session.inference, &no_tape_reason));
     TRY(inference_session_create(&session, create_fit, &plan, (void **)&fit));
     TRY(run_loop_run(run, &fit->resumable, extensible, &loop));
@@ -36,10 +36,10 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
     session.inference->particle_steps = steps;
     posterior_add_prior_error(arena, &run->posterior, fit);
     TRY(step_check_fit(&session, fit));
-    /* Check the EKF's approximation, unless the model is linear or the method is particle Gibbs,
-     * which never calls the filter. */
-    if (session.inference->method == FILTER_EKF && plan.method != FIT_PGAS &&
-        !inference_session_proof(&session)->linear)
+    /* Check the EKF's approximation, unless the model is linear or the method never calls the
+     * filter. */
+    if (session.inference->method->likelihood == LIKELIHOOD_LINEARISED &&
+        !plan.method->samples_paths && !inference_session_proof(&session)->linear)
         TRY(ekf_check(fit));
 
     session.run.settings.fit.iterations = fit->plan.iterations;

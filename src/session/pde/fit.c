@@ -15,24 +15,19 @@
 enum { DEFAULT_STARTS = 64, DEFAULT_ITERATIONS = 60, DEFAULT_TARGET_ESS = 1000 };
 enum { DEFAULT_SOLVES_PER_ESS = 50, MIN_TARGET_ESS = 100, MAX_ITERATIONS = 10000 };
 
-static FitMethod method_of(const Run *run) {
-    return tree_find(run->run_file, "fit.method") ? (FitMethod)run->settings.fit.method
-                                                  : FIT_IMPORTANCE;
-}
-
 static Status check_fit_keys(const Run *run) {
     static const char *const keys[] = {"method", "iterations", "starts", "particles", "solves"};
-    FitMethod method = method_of(run);
-    if (method != FIT_IMPORTANCE && method != FIT_DIRECT)
+    const FitMethod *method = plan_fit_method(run);
+    if (!method->fits_pdes)
         return BAD_INPUT(run_location(run, "fit.method"),
                          "a PDE is fitted by fit.method importance, for the posterior, or direct, "
                          "for the maximum likelihood");
-    Names allowed = {method == FIT_DIRECT ? 3 : 5, keys};
+    Names allowed = {fit_is_bayesian(method) ? 5 : 3, keys};
     const Tree *section = tree_find(run->run_file, "fit");
     for (const Tree *key = section ? section->first : NULL; key; key = key->next)
         if (key->kind != TREE_EMPTY && names_find(allowed, key->key) < 0)
             return BAD_INPUT(key->location, "for a PDE, fit.method %s takes only %s; remove fit.%s",
-                             fit_method_names[method], names_join(run->arena, allowed), key->key);
+                             method->name, names_join(run->arena, allowed), key->key);
     int target_ess = run->settings.fit.particles;
     if (target_ess > 0 && target_ess < MIN_TARGET_ESS)
         return BAD_INPUT(run_location(run, "fit.particles"),
@@ -53,22 +48,22 @@ Status pde_require_fittable(const Run *run) {
         return BAD_INPUT(run_location(run, "priors"),
                          "no parameter is unknown; give those to be estimated a prior");
     TRY(check_fit_keys(run));
-    return plan_require_priors(run, method_of(run));
+    return plan_require_priors(run, plan_fit_method(run));
 }
 
 static EstimationPlan complete_settings(Run *run) {
     __typeof__(run->settings.fit) *fit = &run->settings.fit;
-    fit->method = (int)method_of(run);
+    const FitMethod *method = plan_fit_method(run);
+    fit->method = method->name;
     fit->starts = fit->starts ? fit->starts : DEFAULT_STARTS;
     fit->iterations = fit->iterations ? fit->iterations : DEFAULT_ITERATIONS;
-    if (fit->method == FIT_IMPORTANCE) {
+    if (fit_is_bayesian(method)) {
         fit->particles = fit->particles ? fit->particles : DEFAULT_TARGET_ESS;
         fit->solves = fit->solves
                           ? fit->solves
                           : DEFAULT_SOLVES_PER_ESS * (int)fmax(fit->particles, DEFAULT_TARGET_ESS);
     }
-    return (EstimationPlan){(FitMethod)fit->method, fit->starts, fit->iterations, fit->particles,
-                            fit->solves};
+    return (EstimationPlan){method, fit->starts, fit->iterations, fit->particles, fit->solves};
 }
 
 static void report(Summary *summary, const Run *run, const Estimation *estimation) {

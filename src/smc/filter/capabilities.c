@@ -73,7 +73,7 @@ static Status confirm_unused(const Inference *inference, int column, Capabilitie
         time_index++;
     Inference trial = *inference;
     double round = 0;
-    trial.method = FILTER_BOOTSTRAP;
+    trial.method = &filter_bootstrap;
     trial.round = &round;
     trial.base_args.threshold = 0.5;
     trial.base_args.strict = false;
@@ -125,7 +125,7 @@ Status capabilities_require_linear(const Inference *inference, const Capabilitie
     if (proof->linear)
         return STATUS_OK;
     Inference trial = *inference;
-    trial.method = FILTER_KALMAN;
+    trial.method = &filter_kalman;
     trial.base_args.tests_linearity = true;
     trial.base_args.strict = false;
     Arena arena = {0};

@@ -74,8 +74,8 @@ static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particle
                          Collapse *collapse) {
     Inference inference = *filter_run->filters->inference;
     FilterRunPlan plan = filter_run->plan;
-    if (inference.method == FILTER_COUPLED)
-        inference.method = FILTER_BOOTSTRAP;
+    if (inference.method->pilot)
+        inference.method = inference.method->pilot;
     inference.base_args.strict = false;
     plan.replicates = PILOTS;
     plan.islands = (particles - 1) / plan.size + 1;
@@ -128,7 +128,7 @@ static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
 Status collapse_check(FilterRun *filter_run, Collapse *collapse) {
     const Inference *inference = filter_run->filters->inference;
     *collapse = (Collapse){COLLAPSE_NONE};
-    if (!inference_is_noisy(inference) || filter_method_is_ensemble(inference->method) ||
+    if (inference->method->kind != FILTER_PARTICLE ||
         filter_run->plan.smoothing == SMOOTHING_UNBIASED ||
         filter_run->log_likelihood.value == -INFINITY)
         return STATUS_OK;

@@ -1,6 +1,6 @@
 /* The host's part of coupled filters. Each filter has a partner at other parameters, for the
  * difference of their log likelihoods. */
-#include "smc/filter/hooks.h"
+#include "smc/filter/filter_run.h"
 
 static Status advance(void *self, int first, int end) {
     const FilterBatch *filters = ((const FilterRun *)self)->filters;
@@ -29,7 +29,7 @@ static Status finish(void *self) {
     return STATUS_OK;
 }
 
-void coupled_attach(Memory *memory, FilterRun *filter_run) {
+static void attach(Memory *memory, FilterRun *filter_run) {
     FilterBatch *filters = filter_run->filters;
     size_t size = (size_t)filters->inference->problem->model->params.elements.count;
     FilterBatch *partner = filters->partner = filter_batch_create(
@@ -48,3 +48,8 @@ void coupled_attach(Memory *memory, FilterRun *filter_run) {
     filter_batch_set_keys(partner, 1, 0);
     filter_batch_upload(partner);
 }
+
+const FilterMethod filter_coupled = {
+    "coupled",        FILTER_PARTICLE,           KERNEL_coupled_filter,
+    KERNELS_COUPLED,  .needs_against = true,     .defaults.particles = 10000,
+    .attach = attach, .pilot = &filter_bootstrap};

@@ -2,7 +2,7 @@
  * moments are gathered, and each rank computes the gain of every ensemble that it has a part of. */
 #include "kernel/filter/ensemble_args.h"
 #include "kernel/linalg/small_dense.h"
-#include "smc/filter/hooks.h"
+#include "smc/filter/shared_stages.h"
 #include "smc/filter/taper.h"
 
 typedef struct {
@@ -103,7 +103,7 @@ static Status advance(void *self, int time_index, int end) {
     return STATUS_OK;
 }
 
-void enkf_attach(Memory *memory, FilterRun *filter_run) {
+static void attach(Memory *memory, FilterRun *filter_run) {
     const FilterBatch *filters = filter_run->filters;
     Enkf *enkf = ARENA_NEW(memory->arena, Enkf, 1);
     *enkf = (Enkf){filter_run,
@@ -120,3 +120,37 @@ void enkf_attach(Memory *memory, FilterRun *filter_run) {
         taper_reserve(memory, filters->inference);
     filter_run->hooks = (FilterHooks){enkf, .advance = advance};
 }
+
+static void extend_shape(const Inference *inference, FilterBatchShape *shape) {
+    int observed = inference->series->observation_size;
+    shape->extra_rows = 2 * observed;
+    shape->workspace_length =
+        nk_ensemble_moments_length(inference->problem->model->state.elements.count, observed);
+}
+
+static int default_particles(const Problem *problem) {
+    return (int)fmin(fmax(4 * problem_output_columns(problem), 1024), 4096);
+}
+
+/* Sampling error shrinks the ensemble's spread by about 1 / members at each time, and creates
+ * spurious correlations unless there are many members per field. */
+static void tune(const Problem *problem, int members, double *inflation, double *localisation) {
+    enum { DEFAULT_LOCALISATION = 4 };
+    if (isnan(*localisation))
+        *localisation = members < 2 * problem_output_columns(problem) ? DEFAULT_LOCALISATION : 0;
+    if (isnan(*inflation))
+        *inflation = 1 + (*localisation > 0 ? 1 : 0.5) / members;
+}
+
+const FilterMethod filter_enkf = {"enkf",
+                                  FILTER_ENSEMBLE,
+                                  KERNEL_ensemble_forecast,
+                                  KERNELS_ENSEMBLE,
+                                  LIKELIHOOD_OF_NORMAL_PREDICTIONS,
+                                  .needs = ENSEMBLE_NEEDS,
+                                  .needs_hidden_state = true,
+                                  .defaults.island_size = 256,
+                                  .default_particles = default_particles,
+                                  .tune = tune,
+                                  .extend_shape = extend_shape,
+                                  .attach = attach};

@@ -1,7 +1,6 @@
 #include "smc/filter/filter_run.h"
 
 #include "comm/comm.h"
-#include "smc/filter/hooks.h"
 
 /* The times in a block. Islands interact only between blocks. */
 enum { SHORT_BLOCK = 8, LONG_BLOCK = 32 };
@@ -161,8 +160,8 @@ static Status forward_step(FilterRun *filter_run) {
     if (filter_run->hooks.advance)
         TRY(filter_run->hooks.advance(filter_run->hooks.self, first, end));
     else
-        filter_batch_run(filter_run->filters,
-                         filter_traits[filter_run->filters->inference->method].kernel, first, end);
+        filter_batch_run(filter_run->filters, filter_run->filters->inference->method->kernel, first,
+                         end);
     TRY(filter_run_collect(
         filter_run, first, end,
         COLLECT_LIKELIHOOD | (filter_run->plan.smoothing == SMOOTHING_NONE ? COLLECT_STATES : 0)));
@@ -277,9 +276,9 @@ static int summary_sample_size(int filters, int size) {
 }
 
 static FilterBatchShape shape_for(const Inference *inference, FilterRunPlan plan) {
-    bool kalman = filter_method_is_kalman(inference->method);
+    bool kalman = inference->method->kind == FILTER_KALMAN;
     int count = plan.replicates * plan.islands;
-    int block_length = filter_method_is_ensemble(inference->method) ? 1
+    int block_length = inference->method->kind == FILTER_ENSEMBLE ? 1
                        : plan.islands > 1 || problem_output_columns(inference->problem) > 16
                            ? SHORT_BLOCK
                            : LONG_BLOCK;
@@ -314,18 +313,6 @@ void filter_run_prepare(const FilterBatch *filters, uint32_t round) {
         filter_batch_set_parameters(filters, i, 0, unconstrained);
     filter_batch_set_keys(filters, round, 0);
     filter_batch_upload(filters);
-}
-
-static void attach_hooks(Memory *memory, FilterRun *filter_run) {
-    static void (*const attach[FILTER_METHODS])(Memory *, FilterRun *) = {
-        [FILTER_TWISTED] = twisted_attach,
-        [FILTER_COUPLED] = coupled_attach,
-        [FILTER_ENKF] = enkf_attach,
-        [FILTER_TRANSPORT] = transport_attach};
-    if (filter_run->plan.smoothing == SMOOTHING_UNBIASED)
-        unbiased_attach(memory, filter_run);
-    else if (attach[filter_run->filters->inference->method])
-        attach[filter_run->filters->inference->method](memory, filter_run);
 }
 
 static void add_checkpoint_fields(FilterRun *filter_run, Memory *memory) {
@@ -366,7 +353,7 @@ FilterRun *filter_run_create(Memory *memory, Inference *inference, FilterRunPlan
                               .filters = filters,
                               .bands = bands_create(memory, inference->problem, plan.levels),
                               .log_likelihoods = HOST_ARRAY(memory, double, 1, plan.replicates)};
-    if (plan.islands > 1 && !filter_method_is_ensemble(inference->method))
+    if (plan.islands > 1 && inference->method->kind != FILTER_ENSEMBLE)
         filter_run->resampler =
             island_resampler_create(memory, filters, plan.islands, plan.interaction);
     int workers = comm_is_root() ? memory->backend->workers : 0;
@@ -385,7 +372,10 @@ FilterRun *filter_run_create(Memory *memory, Inference *inference, FilterRunPlan
         filter_run->sample =
             resumable_array(&filter_run->resumable, memory, "sample",
                             (size_t)filter_run->bands.times * sample_length(filter_run));
-    attach_hooks(memory, filter_run);
+    if (inference->method->attach)
+        inference->method->attach(memory, filter_run);
+    if (plan.attach)
+        plan.attach(memory, filter_run);
     if (!memory->counting)
         filter_run_prepare(filters, 1);
     return filter_run;

@@ -27,6 +27,7 @@ typedef struct {
     int localisation_radius; /* for the ensemble Kalman filter; 0 for none */
     const double *against;   /* [parameters] of the second filter in each coupled pair */
     int paths; /* drawn by the Kalman smoother; the other smoothers keep one from each replicate */
+    void (*attach)(Memory *memory, struct FilterRun *filter_run); /* the smoother's, or NULL */
 } FilterRunPlan;
 
 /* The host's work that a method adds to the forward pass. Any of the callbacks may be NULL. */
@@ -44,7 +45,7 @@ typedef struct {
     double between_fraction; /* of the field's variance that lies between the filters' means */
 } Disagreement;
 
-typedef struct {
+typedef struct FilterRun {
     Resumable resumable;
     FilterRunPlan plan;
     FilterBatch *filters;
@@ -70,6 +71,7 @@ typedef struct {
     bool converged;
     /* The minimum ESS of the guided pass that gave a twisted filter its states, on the root. */
     double guided_ess;
+    bool fitted_twists;
     bool untwisted; /* the twists did harm, and were not used */
     /* [times][1 + state fields][filters x args.sample_size] weights, then states; or NULL. */
     double *sample;

@@ -1,5 +1,5 @@
 /* The forecast step that the ensemble Kalman filter and the transport filter share. */
-#include "smc/filter/hooks.h"
+#include "smc/filter/shared_stages.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,7 @@
 #include "smc/filter/inference.h"
 
 #include "comm/comm.h"
+#include "smc/filter/methods.h"
 
 #include <stdio.h>
 
@@ -12,6 +13,7 @@ Inference *inference_create(Memory *memory, const Problem *problem, uint32_t see
         .backend = memory->backend,
         .problem = problem,
         .series = series,
+        .method = &filter_bootstrap,
         .base_args = {.model = problem_kernel_args(problem, memory, 0),
                       .series = {series->length,
                                  memory_upload(memory, series->point, times, sizeof(NkTimePoint)),
@@ -40,7 +42,7 @@ NestorStream inference_stream(const Inference *inference, uint32_t round, int in
 }
 
 bool inference_is_noisy(const Inference *inference) {
-    return inference->method == FILTER_BOOTSTRAP || inference->method > FILTER_EXACT;
+    return inference->method->kind == FILTER_PARTICLE || inference->method->kind == FILTER_ENSEMBLE;
 }
 
 size_t inference_path_length(const Inference *inference) {

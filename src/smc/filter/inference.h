@@ -7,24 +7,7 @@
 #include "base/doubles.h"
 #include "numerics/transforms.h"
 
-/* How the likelihood is computed. */
-typedef enum {
-    FILTER_BOOTSTRAP,
-    FILTER_KALMAN,
-    FILTER_EKF,
-    FILTER_EXACT,
-    FILTER_GUIDED,
-    FILTER_AUXILIARY,
-    FILTER_ADAPTED,
-    FILTER_TWISTED, /* this and the later ones serve only the `filter` command */
-    FILTER_RAO_BLACKWELL,
-    FILTER_NESTED,
-    FILTER_DIVIDE_CONQUER,
-    FILTER_COUPLED,
-    FILTER_ENKF,
-    FILTER_TRANSPORT,
-    FILTER_METHODS
-} FilterMethod;
+typedef struct FilterMethod FilterMethod;
 
 /* Failures of single filters, which do not end the run. */
 typedef struct {
@@ -38,7 +21,7 @@ typedef struct {
     const Backend *backend;
     const Problem *problem;
     const TimeSeries *series;
-    FilterMethod method;
+    const FilterMethod *method;  /* how the likelihood is computed */
     const AdTape *tape;          /* of the exact likelihood, or NULL */
     NkFilterBatchArgs base_args; /* the model, the time series, and the resampling options */
     double *typical_scale;       /* [unknowns] of each unconstrained parameter */
@@ -47,8 +30,8 @@ typedef struct {
     double particle_steps; /* over all ranks, since this process started */
 } Inference;
 
-/* Not collective. The caller sets `method`, and `strict`, `resampling` and `threshold` in
- * base_args. */
+/* Not collective. The method is the bootstrap filter. The caller sets `strict`, `resampling` and
+ * `threshold` in base_args. */
 Inference *inference_create(Memory *memory, const Problem *problem, uint32_t seed);
 
 /* Returns an unused round, which keys fresh random numbers. */

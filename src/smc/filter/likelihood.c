@@ -2,12 +2,11 @@
 
 #include "base/sorting.h"
 #include "numerics/differences.h"
-#include "smc/filter/methods.h"
 
 Likelihood likelihood_create(Memory *memory, Inference *inference, int count, int particles) {
     FilterBatchShape shape =
         filter_method_shape(inference, (FilterBatchShape){.count = count, .size = particles});
-    bool exact = inference->method == FILTER_EXACT;
+    bool exact = inference->method->kind == FILTER_NOISELESS;
     if (exact) {
         int size = count > 512 ? 4 * NK_VECTOR : NK_VECTOR;
         shape = (FilterBatchShape){.count = (count + size - 1) / size,
@@ -25,7 +24,7 @@ Likelihood likelihood_create(Memory *memory, Inference *inference, int count, in
               : NULL};
 }
 
-/* For FILTER_EXACT: the entry of an extra row that belongs to one parameter vector. */
+/* For filter_exact: the entry of an extra row that belongs to one parameter vector. */
 static double *exact_cell(const Likelihood *likelihood, int index, int row) {
     const NkFilterBatchArgs *args = &likelihood->filters->args;
     int fields = likelihood->filters->inference->problem->model->state.elements.count;
@@ -56,7 +55,7 @@ Status likelihood_run(const Likelihood *likelihood, int first, int end) {
     filter_batch_upload(filters);
     filter_batch_run(filters,
                      likelihood->exact_memory ? KERNEL_exact_likelihood
-                                              : filter_traits[filters->inference->method].kernel,
+                                              : filters->inference->method->kernel,
                      first, end);
     TRY(filter_batch_gather_status(filters));
     if (likelihood->exact_memory)
@@ -187,7 +186,7 @@ Status likelihood_widths(Inference *inference, const double *unconstrained, int 
 /* An exact likelihood is cheap, and a narrow peak among many is found only by many draws. */
 static int draws_to_screen(const Inference *inference, int count) {
     enum { DRAWS_PER_START = 64, MIN_DRAWS = 256, MAX_VALUES = 1 << 16, MAX_MOVES = 1 << 23 };
-    double affordable = inference->method != FILTER_EXACT
+    double affordable = inference->method->kind != FILTER_NOISELESS
                             ? 0
                             : fmin((double)MAX_MOVES / time_series_substeps(inference->series),
                                    (double)MAX_VALUES / inference->problem->unknowns);

@@ -4,7 +4,7 @@
 #define SMC_FILTER_LIKELIHOOD_H
 
 #include "base/statistics.h"
-#include "smc/filter/batch.h"
+#include "smc/filter/methods.h"
 
 /* The limit on the particles that tuning may choose for a filter. */
 enum { MAX_TUNED_PARTICLES = 32768 };
@@ -14,7 +14,7 @@ typedef struct {
     int count, particles;
     double *log_likelihood; /* [count] of the data so far */
     NkRandomKey *key;       /* [count] the caller may change these before each block of times */
-    double *exact_memory;   /* [filters][args.memory_length] host copy for FILTER_EXACT, or NULL */
+    double *exact_memory;   /* [filters][args.memory_length] host copy for filter_exact, or NULL */
 } Likelihood;
 
 Likelihood likelihood_create(Memory *memory, Inference *inference, int count, int particles);

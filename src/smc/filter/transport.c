@@ -7,7 +7,7 @@
 #include "kernel/linalg/small_dense.h"
 #include "numerics/gaussian.h"
 #include "policy/transport_map.h"
-#include "smc/filter/hooks.h"
+#include "smc/filter/shared_stages.h"
 
 /* The first update trains longer by FIRST_ITERATION_FACTOR, which then halves at each update down
  * to 1. */
@@ -219,7 +219,7 @@ static Status finish(void *self) {
     return STATUS_OK;
 }
 
-void transport_attach(Memory *memory, FilterRun *filter_run) {
+static void attach(Memory *memory, FilterRun *filter_run) {
     const FilterBatch *filters = filter_run->filters;
     FilterRunPlan plan = filter_run->plan;
     int fields = filter_run->bands.state_fields;
@@ -258,3 +258,19 @@ void transport_attach(Memory *memory, FilterRun *filter_run) {
                         (CheckpointField){"lessons", &transport->updates, .count = 1});
     filter_run->hooks = (FilterHooks){transport, .advance = advance, .finish = finish};
 }
+
+static void extend_shape(const Inference *inference, FilterBatchShape *shape) {
+    shape->extra_rows = 2 * inference->series->observation_size;
+}
+
+const FilterMethod filter_transport = {
+    "transport",
+    FILTER_ENSEMBLE,
+    KERNEL_ensemble_forecast,
+    KERNELS_ENSEMBLE,
+    LIKELIHOOD_ABSENT,
+    .needs = ENSEMBLE_NEEDS,
+    .needs_hidden_state = true,
+    .defaults = {.particles = 1024, .island_size = 256, .iterations = 64},
+    .extend_shape = extend_shape,
+    .attach = attach};

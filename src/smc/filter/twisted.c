@@ -4,7 +4,7 @@
 #include "comm/comm.h"
 #include "kernel/filter/cpu_only_args.h"
 #include "numerics/quadratic.h"
-#include "smc/filter/hooks.h"
+#include "smc/filter/shared_stages.h"
 
 /* A fitted twist is close to the optimal one, so it needs fewer defensive draws than a guide
  * does. */
@@ -112,12 +112,13 @@ static double progress(const void *self) {
 
 static Status finish(void *self) {
     const TwistedFilter *twisted = self;
+    twisted->filter_run->fitted_twists = true;
     twisted->filter_run->untwisted = twisted->state.abandoned > 0;
     twisted->filter_run->guided_ess = twisted->state.min_ess;
     return STATUS_OK;
 }
 
-void twisted_attach(Memory *memory, FilterRun *filter_run) {
+static void attach(Memory *memory, FilterRun *filter_run) {
     Inference *inference = filter_run->filters->inference;
     int times = inference->series->length;
     int fields = filter_run->bands.state_fields;
@@ -140,3 +141,16 @@ void twisted_attach(Memory *memory, FilterRun *filter_run) {
     filter_run->hooks =
         (FilterHooks){twisted, .extra_step = extra_step, .progress = progress, .finish = finish};
 }
+
+/* The state is limited because the fit of a twist grows as the sixth power of its size. */
+const FilterMethod filter_twisted = {"twisted",
+                                     FILTER_PARTICLE,
+                                     KERNEL_guided_filter,
+                                     KERNELS_GUIDED | KERNELS_TWISTED,
+                                     .needs = {{NK_CANNOT_REPARAMETERISE, ADVISE_BOOTSTRAP}},
+                                     .needs_hidden_state = true,
+                                     .single_transitions = true,
+                                     .limits = {16, 128, "nested or enkf"},
+                                     .defaults = {.particles = 1024, .iterations = 3},
+                                     .extend_shape = guided_extend_shape,
+                                     .attach = attach};

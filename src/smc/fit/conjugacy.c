@@ -101,9 +101,10 @@ static bool is_candidate(const Problem *problem, int unknown) {
 }
 
 static Status no_linear_unknown(const Problem *problem) {
-    return BAD_INPUT(model_location(problem->model, problem->model->params.line),
-                     "no unknown has a normal prior and enters only the means of normal laws, "
-                     "linearly, so there is nothing to update conjugately; use fit.method pgas");
+    return BAD_INPUT(
+        model_location(problem->model, problem->model->params.line),
+        "no unknown has a normal prior and enters only the means of normal "
+        "distributions, linearly, so there is nothing to update conjugately; use fit.method pgas");
 }
 
 Status conjugacy_require_candidate(const Problem *problem) {

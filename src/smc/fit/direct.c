@@ -82,14 +82,15 @@ static const double *end_points(void *self) {
     Fit *fit = search->fit;
     fit->draws = (int)search->state.done;
     if (!fit->plan.until_converged && search->state.active == fit->chains)
-        fit->warning = "every start was still climbing; raise fit.iterations or leave it out";
+        fit->warning = "the likelihood was still rising from every start; raise fit.iterations or "
+                       "leave it out";
     else if (found_by_chance(search))
         fit->warning = "only one start reached this maximum, so there may be a higher one; raise "
                        "fit.starts, or use smc2";
     return search->unconstrained;
 }
 
-void direct_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     Multistart *search = ARENA_NEW(memory->arena, Multistart, 1);
     *search = (Multistart){fit, fit->inference->problem->unknowns,
                            .newton = newton_create(memory, fit->inference->problem->unknowns,
@@ -105,3 +106,10 @@ void direct_create(Memory *memory, Fit *fit) {
                                  (size_t)fit->plan.iterations * (values + (size_t)fit->chains));
     optimum_append_refinement(memory, fit, end_points);
 }
+
+const FitMethod fit_direct = {"direct",
+                              FIT_MAXIMISER,
+                              create,
+                              FIT_NEEDS_EXACT_LIKELIHOOD | FIT_NEEDS_CONTINUOUS_UNKNOWNS,
+                              .defaults = {.iterations = 200, .chains = 8},
+                              .fits_pdes = true};

@@ -189,7 +189,7 @@ static Status find_problem(Comparison *comparison, const char **message) {
 Status ekf_check(Fit *fit) {
     double round = FIRST_ROUND;
     Comparison comparison = {fit, *fit->inference, *fit->inference, .log_ratio = {NAN, NAN}};
-    comparison.exact.method = FILTER_BOOTSTRAP;
+    comparison.exact.method = &filter_bootstrap;
     comparison.exact.round = comparison.approximate.round = &round;
     const char *message = NULL;
     TRY(find_problem(&comparison, &message));

@@ -23,7 +23,7 @@ typedef struct {
 } Em;
 
 static bool is_stochastic(const Em *em) {
-    return em->fit->plan.method == FIT_SAEM;
+    return em->fit->plan.method == &fit_saem;
 }
 
 static void set_parameters(const Em *em, const double *unconstrained, int count) {
@@ -115,7 +115,7 @@ static const double *end_points(void *self) {
     return em->end;
 }
 
-void em_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     Em *em = ARENA_NEW(memory->arena, Em, 1);
     int size = fit->inference->problem->unknowns;
     int times = fit->inference->series->length;
@@ -126,7 +126,7 @@ void em_create(Memory *memory, Fit *fit) {
                               .depth = times,
                               .paths = round_up_to_vector(fit->plan.particles / 4.0),
                               .parameter_sets = newton_max_points(size),
-                              .keeps_path = fit->plan.method == FIT_SAEM};
+                              .keeps_path = fit->plan.method == &fit_saem};
     *em = (Em){fit,
                size,
                .filters = filter_batch_create(memory, fit->inference, shape),
@@ -150,3 +150,17 @@ void em_create(Memory *memory, Fit *fit) {
     fit->trace = resumable_trace(resumable, memory, (size_t)fit->draws * (size_t)(size + 1));
     optimum_append_refinement(memory, fit, end_points);
 }
+
+const FitMethod fit_em = {"em",
+                          FIT_MAXIMISER,
+                          create,
+                          FIT_NEEDS_CONTINUOUS_UNKNOWNS | FIT_NEEDS_PATH_DENSITY,
+                          .defaults = {.particles = 512, .iterations = 400, .chains = 4},
+                          .pools_replicates = true};
+
+const FitMethod fit_saem = {"saem",
+                            FIT_MAXIMISER,
+                            create,
+                            FIT_NEEDS_CONTINUOUS_UNKNOWNS | FIT_NEEDS_PATH_DENSITY,
+                            .defaults = {.particles = 64, .iterations = 1000, .chains = 8},
+                            .pools_replicates = true};

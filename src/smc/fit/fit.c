@@ -1,63 +1,37 @@
 #include "smc/fit/fit.h"
 
-#include "smc/filter/methods.h"
 #include "smc/fit/chains.h"
 #include "smc/fit/taping.h"
 
-static const struct {
-    void (*create)(Memory *, Fit *);
-    int particles, iterations, chains; /* the defaults */
-} methods[FIT_METHODS] = {
-    [FIT_SMC2] = {smc2_create, 1000, 24, 1},       [FIT_IBIS] = {smc2_create, 4000, 60, 1},
-    [FIT_NUTS] = {nuts_create, 0, 500, NK_VECTOR}, [FIT_PMMH] = {pmmh_create, 0, 3000, 4},
-    [FIT_PGAS] = {gibbs_create, 32, 10000, 4},     [FIT_IF2] = {if2_create, 2000, 100, 8},
-    [FIT_EM] = {em_create, 512, 400, 4},           [FIT_SAEM] = {em_create, 64, 1000, 8},
-    [FIT_DIRECT] = {direct_create, 0, 200, 8},     [FIT_TEMPERED] = {smc2_create, 4000, 60, 1},
-    [FIT_CONJUGATE] = {gibbs_create, 32, 2000, 4},
-};
+#include <string.h>
 
 /* Limits both the default number of paths and the history of each filter that draws one. */
 static const double MAX_PATHS_BYTES = 256e6;
-enum { DEFAULT_WARMUP = 1000, DEFAULT_NUTS_WARMUP = 200 };
-enum { DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };
+enum { DEFAULT_WARMUP = 1000, DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };
 
-bool fit_is_bayesian(FitMethod method) {
-    return method <= FIT_CONJUGATE || method == FIT_IMPORTANCE;
-}
+#define DESCRIPTOR(name) &fit_##name,
 
-bool fit_is_smc_sampler(FitMethod method) {
-    return method <= FIT_TEMPERED;
-}
-
-static bool is_gibbs(FitMethod method) {
-    return method == FIT_PGAS || method == FIT_CONJUGATE;
-}
-
-bool fit_is_mcmc(FitMethod method) {
-    return method == FIT_NUTS || method == FIT_PMMH || is_gibbs(method);
-}
-
-bool fit_needs_path_density(FitPlan plan, const Inference *inference) {
-    return is_gibbs(plan.method) || plan.method == FIT_EM || plan.method == FIT_SAEM ||
-           (plan.method == FIT_PMMH && plan.langevin && inference_is_noisy(inference));
+const FitMethod *fit_method_named(const char *name) {
+    static const FitMethod *const methods[] = {FIT_METHODS(DESCRIPTOR) NULL};
+    for (const FitMethod *const *method = methods; name && *method; method++)
+        if (strcmp((*method)->name, name) == 0)
+            return *method;
+    return NULL;
 }
 
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
+    const FitMethod *method = plan.method;
     double times = inference->series->length;
-    bool is_smc = fit_is_smc_sampler(plan.method);
-    FitMethod defaults_of = is_smc && inference->method == FILTER_EXACT ? FIT_IBIS : plan.method;
-    /* Without ancestor or backward sampling, the start of the path mixes only with many
-     * particles. */
-    if (plan.particles == 0 && is_gibbs(plan.method) && plan.sweep == SWEEP_PLAIN)
-        plan.particles = (int)fmin(fmax(2 * times, 128), 4096);
-    plan.particles = plan.particles ? plan.particles : methods[defaults_of].particles;
+    bool is_smc = method->kind == FIT_SMC_SAMPLER;
+    if (method->choose_sizes)
+        method->choose_sizes(&plan, inference);
+    plan.particles = plan.particles ? plan.particles : method->defaults.particles;
     plan.particles = is_smc ? plan.particles : round_up_to_vector(plan.particles);
     plan.inner_particles = round_up_to_vector(plan.inner_particles);
-    plan.iterations = plan.iterations ? plan.iterations : methods[defaults_of].iterations;
-    plan.warmup = plan.warmup >= 0          ? plan.warmup
-                  : plan.method == FIT_NUTS ? DEFAULT_NUTS_WARMUP
-                                            : DEFAULT_WARMUP;
-    plan.chains = plan.chains && !is_smc ? plan.chains : methods[defaults_of].chains;
+    plan.iterations = plan.iterations ? plan.iterations : method->defaults.iterations;
+    if (plan.warmup < 0)
+        plan.warmup = method->defaults.warmup ? method->defaults.warmup : DEFAULT_WARMUP;
+    plan.chains = is_smc ? 1 : plan.chains ? plan.chains : method->defaults.chains;
     if (plan.paths < 0)
         plan.paths =
             (int)fmin(fmax(MAX_PATHS_BYTES / (times * problem_output_columns(inference->problem) *
@@ -90,15 +64,15 @@ Fit fit_empty(Arena *arena, Inference *inference, FitPlan plan) {
 Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
     Fit *fit = ARENA_NEW(memory->arena, Fit, 1);
     *fit = fit_empty(memory->arena, inference, plan);
-    if (!is_gibbs(plan.method)) {
+    if (!plan.method->samples_paths) {
         fit->path =
             HOST_ARRAY(memory, double, (size_t)plan.paths *(size_t)inference->series->length,
                        problem_output_columns(inference->problem));
         fit->path_draw = HOST_ARRAY(memory, double, 1, plan.paths);
     }
-    bool extends = plan.until_converged && fit_is_mcmc(plan.method);
+    bool extends = plan.until_converged && plan.method->kind == FIT_MCMC;
     fit->plan.iterations = extends ? chains_max_iterations(fit) : plan.iterations;
-    methods[plan.method].create(memory, fit);
+    plan.method->create(memory, fit);
     if (extends)
         chains_extend_until_converged(fit, plan.iterations);
     resumable_add_field(&fit->resumable, (CheckpointField){"round", inference->round, .count = 1});
@@ -112,10 +86,7 @@ static Status draw_path_batch(Arena *arena, const Fit *fit, int particles, NkRan
     size_t length = inference_path_length(inference);
     FilterBatchShape shape = {
         .count = batch.count, .size = particles, .depth = times, .paths = 1, .keeps_path = true};
-    /* Only the Kalman and the guided filters draw their own paths. Those of the extended Kalman
-     * filter would come from its approximation. */
-    bool uses_method = inference->method == FILTER_KALMAN ||
-                       filter_traits[inference->method].kernel_groups & KERNELS_GUIDED;
+    bool uses_method = inference->method->draws_paths;
     FilterBatch *filters =
         filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
                             uses_method ? filter_method_shape(inference, shape) : shape);
@@ -127,8 +98,8 @@ static Status draw_path_batch(Arena *arena, const Fit *fit, int particles, NkRan
         filter_batch_set_parameters(filters, i, 0, fit_draw(fit, draw, path % fit->chains));
     }
     filter_batch_set_keys(filters, round, batch.first);
-    TRY(filter_batch_draw_paths(filters, uses_method ? filter_traits[inference->method].kernel
-                                                     : KERNEL_bootstrap_filter));
+    TRY(filter_batch_draw_paths(filters,
+                                uses_method ? inference->method->kernel : KERNEL_bootstrap_filter));
     double *path = NK_ROW(fit->path, batch.first, length);
     filter_batch_fetch(filters, filters->args.path, length, path);
     for (size_t i = 0; i < length * (size_t)batch.count; i++)
@@ -145,7 +116,8 @@ static Status draw_paths(Fit *fit) {
     double affordable =
         fmax(fmin(MAX_PATHS_BYTES / particle_bytes, fmax(PATH_PARTICLES, 2 * fit->state_particles)),
              NK_VECTOR);
-    int particles = inference->method == FILTER_EXACT ? NK_VECTOR : round_up_to_vector(affordable);
+    int particles =
+        inference->method->kind == FILTER_NOISELESS ? NK_VECTOR : round_up_to_vector(affordable);
     int batch_size = inference_concurrency(inference);
     uint32_t round = inference_next_round(inference);
     fit->paths = fit->plan.paths;
@@ -201,12 +173,12 @@ void fit_summarise_draws(Fit *fit) {
 
 static Status summarise_posterior(Fit *fit) {
     fit_summarise_draws(fit);
-    if (fit_is_mcmc(fit->plan.method)) {
+    if (fit->plan.method->kind == FIT_MCMC) {
         const char *warning = chains_diagnose(fit);
         fit->warning = fit->warning ? fit->warning : warning;
     }
     TRY(fit->inference->tape ? check_tape(fit->arena, fit) : STATUS_OK);
-    return is_gibbs(fit->plan.method) ? STATUS_OK : draw_paths(fit);
+    return fit->plan.method->samples_paths ? STATUS_OK : draw_paths(fit);
 }
 
 Status fit_conclude(Fit *fit) {

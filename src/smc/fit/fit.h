@@ -1,31 +1,25 @@
-/* Parameter estimation: posterior sampling and maximum likelihood. A method is a file, and a row of
- * the table in fit.c. docs/fitting.md describes them. */
+/* Parameter estimation: posterior sampling and maximum likelihood. Each row X(name) of FIT_METHODS
+ * is a choice for fit.method, and has a descriptor fit_NAME in the method's own file.
+ * docs/fitting.md describes them. */
 #ifndef SMC_FIT_FIT_H
 #define SMC_FIT_FIT_H
 
 #include "smc/filter/bands.h"
 #include "smc/filter/likelihood.h"
 
-typedef enum {
-    FIT_SMC2,
-    FIT_IBIS,
-    FIT_TEMPERED,
-    FIT_NUTS,
-    FIT_PMMH,
-    FIT_PGAS,
-    FIT_CONJUGATE,
-    FIT_IF2,
-    FIT_EM,
-    FIT_SAEM,
-    FIT_DIRECT,
-    FIT_IMPORTANCE, /* only for a PDE */
-    FIT_METHODS
-} FitMethod;
+// clang-format off
+#define FIT_METHODS(X) \
+    X(smc2) X(ibis) X(tempered) X(nuts) X(pmmh) X(pgas) X(conjugate) \
+    X(if2) X(em) X(saem) X(direct) X(importance)
+// clang-format on
+
+typedef struct FitMethod FitMethod;
+
 /* How particle Gibbs renews its path: ancestor sampling, backward sampling, or neither. */
 typedef enum { SWEEP_ANCESTOR, SWEEP_BACKWARD, SWEEP_PLAIN } GibbsSweep;
 
 typedef struct {
-    FitMethod method;
+    const FitMethod *method;
     /* Parameter particles for the SMC samplers, and otherwise state particles. For pmmh, 0 means
      * tuned automatically. */
     int particles;
@@ -68,16 +62,52 @@ typedef struct {
     double *path_draw; /* [paths] the index in the trace of each path's parameters */
 } Fit;
 
-bool fit_is_bayesian(FitMethod method);
+/* All but a maximiser sample the posterior. An SMC sampler's particles are parameters. */
+typedef enum { FIT_SMC_SAMPLER, FIT_MCMC, FIT_IMPORTANCE_SAMPLER, FIT_MAXIMISER } FitKind;
 
-/* Whether the method is an SMC sampler over the parameters: smc2, ibis or tempered. */
-bool fit_is_smc_sampler(FitMethod method);
+/* What a method may need, besides a density for the observations. */
+enum {
+    FIT_NEEDS_EXACT_LIKELIHOOD = 1,
+    FIT_NEEDS_CONTINUOUS_UNKNOWNS = 2, /* at least one unknown, and no count among them */
+    FIT_NEEDS_PATH_DENSITY = 4         /* and so a time index for every sub-step */
+};
 
-bool fit_is_mcmc(FitMethod method);
+struct FitMethod {
+    const char *name;
+    FitKind kind;
+    /* Sets the fit's resumable, conclude, trace and draws. NULL if it fits only PDEs. */
+    void (*create)(Memory *memory, Fit *fit);
+    unsigned needs; /* FIT_NEEDS_ flags */
+    struct {
+        int particles, iterations, chains;
+        int warmup; /* 0 for the usual one */
+    } defaults;
+    /* The groups of kernels, or 0 for those that fits share. It runs on a GPU if they all do. */
+    unsigned kernel_groups;
+    bool fits_pdes;
+    bool uses_tape;        /* takes an exact likelihood's gradient by automatic differentiation */
+    bool samples_paths;    /* keeps a path in each chain, and never evaluates the likelihood */
+    bool pools_replicates; /* its `chains` are fit.replicates, and not fit.starts */
 
-/* Whether the method needs the density of whole paths, and so a time series with a time index for
- * every sub-step. */
-bool fit_needs_path_density(FitPlan plan, const Inference *inference);
+    /* The rest may be NULL. */
+    const FilterMethod *filter;                /* replaces fit.filter */
+    Status (*require)(const Problem *problem); /* refuses, with the reason, what it cannot fit */
+    bool (*suits)(Arena *arena, const Problem *problem); /* well enough to be the default */
+    /* Whether the run's options add FIT_NEEDS_PATH_DENSITY to `needs`. */
+    bool (*scores_paths)(const FitPlan *plan, const Inference *inference);
+    /* Sets the sizes whose defaults depend on the run. `defaults` fills those that it leaves. */
+    void (*choose_sizes)(FitPlan *plan, const Inference *inference);
+};
+
+#define DECLARE_FIT_METHOD(name) extern const FitMethod fit_##name;
+FIT_METHODS(DECLARE_FIT_METHOD)
+
+/* Returns NULL for NULL, which is how the settings hold a method that was left out. */
+const FitMethod *fit_method_named(const char *name);
+
+static inline bool fit_is_bayesian(const FitMethod *method) {
+    return method->kind != FIT_MAXIMISER;
+}
 
 /* Fills in defaults: for the sizes that are 0, and for `warmup` and `paths` if they are
  * negative. */
@@ -98,14 +128,5 @@ static inline double *fit_draw(const Fit *fit, int draw, int chain) {
     return NK_ROW(fit->trace, (size_t)draw * (size_t)fit->chains + (size_t)chain,
                   fit->inference->problem->unknowns + 1);
 }
-
-/* The methods. Each sets the fit's resumable, conclude, trace and draws. */
-void smc2_create(Memory *memory, Fit *fit);
-void nuts_create(Memory *memory, Fit *fit);
-void pmmh_create(Memory *memory, Fit *fit);
-void gibbs_create(Memory *memory, Fit *fit);
-void if2_create(Memory *memory, Fit *fit);
-void em_create(Memory *memory, Fit *fit);
-void direct_create(Memory *memory, Fit *fit);
 
 #endif

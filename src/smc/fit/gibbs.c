@@ -186,7 +186,7 @@ static Status conclude(void *self) {
     return STATUS_OK;
 }
 
-void gibbs_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     Gibbs *gibbs = ARENA_NEW(memory->arena, Gibbs, 1);
     FitPlan plan = fit->plan;
     *gibbs = (Gibbs){fit, fit->inference->problem->unknowns, fit->chains,
@@ -221,6 +221,32 @@ void gibbs_create(Memory *memory, Fit *fit) {
     gibbs->proposal = HOST_ARRAY(memory, double, count, 1);
     fit->path_draw = HOST_ARRAY(memory, double, gibbs->capacity, count);
     fit->draws = plan.iterations;
-    if (plan.method == FIT_CONJUGATE)
+    if (plan.method == &fit_conjugate)
         gibbs->conjugacy = conjugacy_create(memory, fit, filters);
 }
+
+/* Without ancestor or backward sampling, the start of the path mixes only with many particles. */
+static void choose_sizes(FitPlan *plan, const Inference *inference) {
+    if (plan->particles == 0 && plan->sweep == SWEEP_PLAIN)
+        plan->particles = (int)fmin(fmax(2.0 * inference->series->length, 128), 4096);
+}
+
+const FitMethod fit_pgas = {"pgas",
+                            FIT_MCMC,
+                            create,
+                            FIT_NEEDS_PATH_DENSITY,
+                            .defaults = {.particles = 32, .iterations = 10000, .chains = 4},
+                            .samples_paths = true,
+                            .choose_sizes = choose_sizes};
+
+const FitMethod fit_conjugate = {"conjugate",
+                                 FIT_MCMC,
+                                 create,
+                                 FIT_NEEDS_PATH_DENSITY,
+                                 .defaults = {.particles = 32, .iterations = 2000, .chains = 4},
+                                 .kernel_groups = KERNELS_BACKWARD | KERNELS_RESIDUAL,
+                                 .samples_paths = true,
+                                 .filter = &filter_bootstrap,
+                                 .require = conjugacy_require_candidate,
+                                 .suits = conjugacy_suits_gp,
+                                 .choose_sizes = choose_sizes};

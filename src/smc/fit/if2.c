@@ -88,7 +88,7 @@ static const double *end_points(void *self) {
     return search->step_sd;
 }
 
-void if2_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     If2 *search = ARENA_NEW(memory->arena, If2, 1);
     int size = fit->inference->problem->unknowns;
     size_t values = (size_t)fit->chains * (size_t)size;
@@ -113,3 +113,6 @@ void if2_create(Memory *memory, Fit *fit) {
         resumable_trace(resumable, memory, (size_t)fit->draws * (values + (size_t)fit->chains));
     optimum_append_refinement(memory, fit, end_points);
 }
+
+const FitMethod fit_if2 = {"if2", FIT_MAXIMISER, create, FIT_NEEDS_CONTINUOUS_UNKNOWNS,
+                           .defaults = {.particles = 2000, .iterations = 100, .chains = 8}};

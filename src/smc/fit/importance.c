@@ -370,3 +370,5 @@ Importance *importance_create(Memory *memory, Resumable *resumable, ImportancePl
         resumable_array(resumable, memory, "draws", (size_t)plan.max_draws * draw_length(sampler));
     return sampler;
 }
+
+const FitMethod fit_importance = {"importance", FIT_IMPORTANCE_SAMPLER, .fits_pdes = true};

@@ -502,7 +502,7 @@ static Status conclude(void *self) {
     return status;
 }
 
-void nuts_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     Nuts *nuts = ARENA_NEW(memory->arena, Nuts, 1);
     int size = fit->inference->problem->unknowns;
     int groups = lanes_groups(fit->chains);
@@ -528,3 +528,10 @@ void nuts_create(Memory *memory, Fit *fit) {
     fit->draws = fit->plan.iterations;
     fit->trace = memory->counting ? NULL : trace_of(nuts, fit->plan.warmup, 0);
 }
+
+const FitMethod fit_nuts = {"nuts",
+                            FIT_MCMC,
+                            create,
+                            FIT_NEEDS_EXACT_LIKELIHOOD | FIT_NEEDS_CONTINUOUS_UNKNOWNS,
+                            .defaults = {.iterations = 500, .chains = NK_VECTOR, .warmup = 200},
+                            .uses_tape = true};

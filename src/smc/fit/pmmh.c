@@ -34,6 +34,11 @@ typedef struct {
     FilterBatch *paths;
 } Pmmh;
 
+/* With a noisy likelihood, a Langevin proposal gets its gradient by Fisher's identity. */
+static bool scores_paths(const FitPlan *plan, const Inference *inference) {
+    return plan->langevin && inference_is_noisy(inference);
+}
+
 static int points_per_chain(const Pmmh *pmmh) {
     return pmmh->fit->plan.langevin ? 1 + 2 * pmmh->size : 1;
 }
@@ -41,7 +46,7 @@ static int points_per_chain(const Pmmh *pmmh) {
 static void make_filters(Memory *memory, Pmmh *pmmh, int particles) {
     Inference *inference = pmmh->fit->inference;
     pmmh->particles = particles;
-    if (!fit_needs_path_density(pmmh->fit->plan, inference)) {
+    if (!scores_paths(&pmmh->fit->plan, inference)) {
         pmmh->likelihood =
             likelihood_create(memory, inference, pmmh->chains * points_per_chain(pmmh), particles);
         return;
@@ -265,7 +270,7 @@ static Status conclude(void *self) {
     return STATUS_OK;
 }
 
-void pmmh_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     Pmmh *pmmh = ARENA_NEW(memory->arena, Pmmh, 1);
     *pmmh = (Pmmh){fit, fit->inference->problem->unknowns, fit->chains,
                    .filter_arena = arena_create_child(memory->arena)};
@@ -295,3 +300,6 @@ void pmmh_create(Memory *memory, Fit *fit) {
     if (memory->counting)
         make_filters(memory, pmmh, fit->plan.particles ? fit->plan.particles : FIRST_PARTICLES);
 }
+
+const FitMethod fit_pmmh = {"pmmh", FIT_MCMC, create, .defaults = {.iterations = 3000, .chains = 4},
+                            .scores_paths = scores_paths};

@@ -263,7 +263,7 @@ static Status begin(Score *score) {
     inference->base_args.strict = false;
     TRY(status);
     if (score->log_likelihood.value == -INFINITY)
-        return inference_fail_zero_likelihood(inference, "there, so it has no slope");
+        return inference_fail_zero_likelihood(inference, "there, so it has no gradient");
     TRY(likelihood_widths(inference, score->point, PILOT_PARTICLES, score->sd));
     return choose_widths(score);
 }

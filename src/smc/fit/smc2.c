@@ -45,7 +45,7 @@ static void set_tempering(Smc2 *sampler) {
 
 static Status start_block(Smc2 *sampler) {
     const Fit *fit = sampler->fit;
-    bool merges = fit->plan.method == FIT_SMC2 && !inference_is_noisy(fit->inference) &&
+    bool merges = fit->plan.method == &fit_smc2 && !inference_is_noisy(fit->inference) &&
                   sampler->unknowns > FEW_UNKNOWNS;
     int block = (int)sampler->state.block + 1;
     while (merges && block < sampler->blocks &&
@@ -237,7 +237,7 @@ static Proposals create_proposals(Memory *memory, int size) {
     return proposals;
 }
 
-void smc2_create(Memory *memory, Fit *fit) {
+static void create(Memory *memory, Fit *fit) {
     enum { REFERENCE_DOF = 4 };
     Smc2 *sampler = ARENA_NEW(memory->arena, Smc2, 1);
     int size = fit->inference->problem->unknowns;
@@ -282,3 +282,32 @@ void smc2_create(Memory *memory, Fit *fit) {
                           fit->plan.inner_particles ? fit->plan.inner_particles
                                                     : FIRST_INNER_PARTICLES);
 }
+
+/* With no hidden noise, a parameter particle costs as little as it does in IBIS. */
+static void choose_sizes(FitPlan *plan, const Inference *inference) {
+    if (inference->method->kind != FILTER_NOISELESS)
+        return;
+    plan->particles = plan->particles ? plan->particles : fit_ibis.defaults.particles;
+    plan->iterations = plan->iterations ? plan->iterations : fit_ibis.defaults.iterations;
+}
+
+const FitMethod fit_smc2 = {"smc2",
+                            FIT_SMC_SAMPLER,
+                            create,
+                            .defaults = {.particles = 1000, .iterations = 24},
+                            .uses_tape = true,
+                            .choose_sizes = choose_sizes};
+
+const FitMethod fit_ibis = {"ibis",
+                            FIT_SMC_SAMPLER,
+                            create,
+                            FIT_NEEDS_EXACT_LIKELIHOOD,
+                            .defaults = {.particles = 4000, .iterations = 60},
+                            .uses_tape = true};
+
+const FitMethod fit_tempered = {"tempered",
+                                FIT_SMC_SAMPLER,
+                                create,
+                                FIT_NEEDS_EXACT_LIKELIHOOD,
+                                .defaults = {.particles = 4000, .iterations = 60},
+                                .uses_tape = true};

@@ -87,7 +87,7 @@ typedef struct {
 
 /* The number of times in blocks 1 to `block`. Each block adds about a quarter to that number. */
 static inline int block_end(const Fit *fit, int block) {
-    double end = fit->plan.method == FIT_TEMPERED && block > 0 ? INFINITY : 0;
+    double end = fit->plan.method == &fit_tempered && block > 0 ? INFINITY : 0;
     for (int i = 0; i < block; i++)
         end = ceil(1.25 * end + 1);
     return (int)fmin(end, fit->inference->series->length);

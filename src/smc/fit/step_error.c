@@ -65,19 +65,19 @@ static void record_shift(Comparison *comparison, Shift shift, double bias) {
 /* The bootstrap filter depends only on the distribution of the state at each time, so its noise is
  * the same at both steps. That fails for an observed state, whose midpoints are hidden at half the
  * step. */
-static FilterMethod pilot_filter_method(const Inference *inference,
-                                        const Capabilities *capabilities) {
+static const FilterMethod *pilot_filter_method(const Inference *inference,
+                                               const Capabilities *capabilities) {
     const Problem *problem = inference->problem;
-    if (filter_method_is_kalman(inference->method))
-        return FILTER_EKF;
-    if (filter_method_is_ensemble(inference->method))
-        return FILTER_ENKF;
+    if (inference->method->kind == FILTER_KALMAN)
+        return &filter_ekf;
+    if (inference->method->kind == FILTER_ENSEMBLE)
+        return &filter_enkf;
     if (model_has_hidden_state(problem->model))
-        return inference->method == FILTER_EXACT ? FILTER_EXACT : FILTER_BOOTSTRAP;
+        return inference_is_noisy(inference) ? &filter_bootstrap : inference->method;
     return (problem->kernels & KERNELS_KALMAN) &&
                    capabilities->fault[NK_CANNOT_LINEARISE].kind == NK_NO_FAULT
-               ? FILTER_EKF
-               : FILTER_BOOTSTRAP;
+               ? &filter_ekf
+               : &filter_bootstrap;
 }
 
 static Comparison compare_steps(Arena *arena, const Inference *inference,
@@ -94,9 +94,9 @@ static Comparison compare_steps(Arena *arena, const Inference *inference,
     comparison.inference[1].base_args.series.point =
         memory_upload(&(Memory){.arena = arena, .backend = inference->backend}, halved->point,
                       (size_t)halved->length, sizeof(NkTimePoint));
-    FilterMethod method = pilot_filter_method(inference, capabilities);
+    const FilterMethod *method = pilot_filter_method(inference, capabilities);
     comparison.same_distribution =
-        method != FILTER_BOOTSTRAP || model_has_hidden_state(problem->model);
+        method->kind != FILTER_PARTICLE || model_has_hidden_state(problem->model);
     double *round = ARENA_NEW(arena, double, 1);
     *round = FIRST_ROUND;
     for (Inference *copy = comparison.inference; copy < comparison.inference + 2; copy++) {
@@ -266,7 +266,7 @@ static Status pilot_states(Arena *arena, Comparison *comparison, const void *con
      * suit that size. */
     plan.size =
         !noisy ? NK_VECTOR
-        : filter_method_is_ensemble(first->method)
+        : first->method->kind == FILTER_ENSEMBLE
             ? round_up_to_vector(fmin(requested->islands * requested->size, MAX_PARTICLES))
             : effort * round_up_to_vector(
                            fmin(fmax(particles / (8 * REPLICATES), MIN_PARTICLES), MAX_PARTICLES));

@@ -44,7 +44,8 @@ Status taping_check(Inference *inference, const double *unconstrained, int count
 Status taping_record(Arena *arena, Inference *inference, const char **obstacle) {
     const Problem *problem = inference->problem;
     *obstacle = NULL;
-    if (inference->method != FILTER_EXACT || inference->backend->hardware || problem->unknowns == 0)
+    if (inference->method->kind != FILTER_NOISELESS || inference->backend->hardware ||
+        problem->unknowns == 0)
         return STATUS_OK;
     AdTape *tape = ARENA_NEW(arena, AdTape, 1);
     *obstacle = recording_make_tape(arena, problem, tape);

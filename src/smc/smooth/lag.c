@@ -1,6 +1,6 @@
 #include "smc/smooth/lag.h"
 
-#include "smc/filter/filter_run.h"
+#include "smc/smooth/smoothers.h"
 
 enum { PILOTS = 8, MIN_PARTICLES = 1024, MAX_PARTICLES = 8192, MAX_LAG = 320 };
 
@@ -118,3 +118,6 @@ Status lag_choose(const Inference *inference, int particles, int *lag) {
     *lag = *lag > MAX_LAG ? 0 : *lag;
     return STATUS_OK;
 }
+
+const Smoother smoother_fixed_lag = {"fixed_lag", SMOOTHING_FIXED_LAG,
+                                     .kernel_groups = KERNELS_BACKWARD};

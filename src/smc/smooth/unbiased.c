@@ -1,7 +1,7 @@
 /* The unbiased smoother (Jacob, Lindsten and Schon, 2020). Each replicate is a pair of coupled
  * chains of paths, and gives an unbiased estimate however few its particles. */
 #include "kernel/filter/cpu_only_args.h"
-#include "smc/filter/hooks.h"
+#include "smc/smooth/smoothers.h"
 
 /* Chains that take this many times the planned iterations to meet would give no usable estimate. */
 enum { MAX_ITERATION_FACTOR = 20 };
@@ -103,7 +103,7 @@ static Status finish(void *self) {
     return STATUS_OK;
 }
 
-void unbiased_attach(Memory *memory, FilterRun *filter_run) {
+static void attach(Memory *memory, FilterRun *filter_run) {
     Inference *inference = filter_run->filters->inference;
     Resumable *resumable = &filter_run->resumable;
     int times = inference->series->length;
@@ -137,3 +137,12 @@ void unbiased_attach(Memory *memory, FilterRun *filter_run) {
     filter_run->hooks =
         (FilterHooks){smoother, .extra_step = extra_step, .progress = progress, .finish = finish};
 }
+
+const Smoother smoother_unbiased = {"unbiased",
+                                    SMOOTHING_UNBIASED,
+                                    KERNELS_BACKWARD | KERNELS_UNBIASED,
+                                    .needs = BACKWARD_SAMPLING_NEEDS,
+                                    .single_transitions = true,
+                                    .samples_backward = true,
+                                    .defaults = {.particles = 64, .replicates = 64},
+                                    .attach = attach};

@@ -62,7 +62,7 @@ static Status run_ensemble_filters(Memory *memory, Inference inference,
     FilterRunPlan plan = {
         SMOOTHING_NONE,      1, 2 * comm_size(), 48, .inflation = 1.01, .localisation_radius = 2,
         .levels = {1, {0.5}}};
-    inference.method = FILTER_ENKF;
+    inference.method = &filter_enkf;
     inference.base_args.by_distributions = !(capabilities->traits & NK_NON_NORMAL_OBSERVATION);
     TRY(run_steps(&filter_run_create(memory, &inference, plan)->resumable, 3));
     TransportMap *map = transport_map_create(memory, 1, 2, NK_VECTOR);
@@ -150,7 +150,7 @@ static Status compare(const Run *cpu, const Run *run, Backend *lockstep, double 
             (FilterRunPlan){SMOOTHING_FIXED_INTERVAL, ranks, 1, 80, .metropolis_steps = 2}));
         TRY(run_conditional_smc(&memory, inference, unconstrained));
     }
-    inference->method = FILTER_EKF;
+    inference->method = &filter_ekf;
     if (!(kernels & KERNELS_KALMAN) || capabilities.fault[NK_CANNOT_LINEARISE].kind != NK_NO_FAULT)
         return STATUS_OK;
     FilterRun *smoother =
