@@ -41,8 +41,9 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
                          "%s uses `factor`, so it can be scored but not simulated, and this %s; "
                          "write the term as a `sample`",
                          block,
-                         problem->series && fault->block == NK_OBSERVE ? "method needs its laws"
-                                                                       : "command simulates it");
+                         problem->series && fault->block == NK_OBSERVE
+                             ? "method needs its distributions"
+                             : "command simulates it");
     case NESTOR_NOT_NORMAL:
         return BAD_INPUT(
             location,
@@ -86,7 +87,7 @@ static Status explain_zero_likelihood(Arena *arena, const Problem *problem, cons
         : fault->field >= 0 && fault->block == NK_OBSERVE &&
                 fault->value ==
                     NK_ROW(series->observation, fault->step, series->observation_size)[fault->field]
-            ? "; for one particle OBSERVE did not sample it, so it cannot have been seen"
+            ? "; for one particle OBSERVE did not sample it, so there can be no observation of it"
             : "";
     return FAILED((Location){series->path, series->origin[fault->step].line},
                   "no particle explains %s at t = %.10g%s", what, series->point[fault->step].time,
@@ -102,7 +103,7 @@ static Status explain_data_mismatch(const Problem *problem, const NkFault *fault
     if (fault->kind == NK_FAULT_ACTION_REPLACED)
         return BAD_INPUT((Location){series->path, series->origin[fault->step - 1].line},
                          "this row's %s is replaced by that of line %d, at the same time, before "
-                         "TRANSITION has seen it. Put what was applied in the last row of that "
+                         "TRANSITION has read it. Put what was applied in the last row of that "
                          "time, and 0 in the others",
                          model->action.elements.name[fault->field], line);
     const char *field = model->observation.elements.name[fault->field];
@@ -132,24 +133,23 @@ static Status explain_wrong_filter(const NkFault *fault, Location location, cons
                              "INITIAL is not linear in its normal draws, so the first state "
                              "is not normal, and the Kalman filter is not exact");
         return BAD_INPUT(location,
-                         "%s is not linear in the state with noise of a fixed size (as seen at "
+                         "%s is not linear in the state with noise of a fixed size (as found at "
                          "t = %.10g), so the Kalman filter is not exact",
                          block, fault->time);
     case NK_FAULT_NOT_ADAPTED:
         return BAD_INPUT(
             location,
-            "what OBSERVE sees is not linear in the noise of the last move, with an sd that the "
-            "move leaves as it is (as seen at t = %.10g), so the filter cannot be fully adapted",
+            "the observation is not linear in the noise of the last move, with an sd that the "
+            "move leaves as it is (as found at t = %.10g), so the filter cannot be fully adapted",
             fault->time);
     case NK_FAULT_NOT_CONDITIONALLY_LINEAR:
         return BAD_INPUT(location,
                          "%s is not linear in the fields of filter.linear, with normal noise whose "
-                         "size they leave as it is (as seen at t = %.10g)",
+                         "size they leave as it is (as found at t = %.10g)",
                          block, fault->time);
     case NK_FAULT_NEEDS_COUNTS:
-        return BAD_INPUT(
-            location,
-            "this law needs a state of whole numbers, and this method moves states by any amount");
+        return BAD_INPUT(location, "this distribution needs a state of whole numbers, and this "
+                                   "method moves states by any amount");
     default:
         return BAD_INPUT(location,
                          "in %s, '%s' has no noise of its own but follows that of another field, "
@@ -204,8 +204,8 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
                          cause, field);
     case NK_FAULT_REVEALS_PARAMETER:
         return BAD_INPUT(location,
-                         "in %s, '%s' is seen without noise but depends on %s, so %s; `sample` it "
-                         "with some noise%s",
+                         "in %s, '%s' is observed without noise but depends on %s, so %s; "
+                         "`sample` it with some noise%s",
                          block, field, cause,
                          problem->series ? "it has no density" : "the information is infinite",
                          simulate_hint(problem));

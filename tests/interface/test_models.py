@@ -71,7 +71,7 @@ def test_a_missing_brace_is_named():
         ("@ factor(-x->angle);", "17: TRANSITION uses `factor`"),
         (
             "@ next->angle += dt * dt * drive;",
-            "13: in TRANSITION, 'angle' is seen without noise but depends on an unknown",
+            "13: in TRANSITION, 'angle' is observed without noise but depends on an unknown",
         ),
         ("if (p->mass > 1) @", "17: .*an unknown parameter decides whether"),
     ],
@@ -84,9 +84,9 @@ def test_samples_that_cannot_be_scored_are_refused(new, message):
 @pytest.mark.slow
 def test_a_field_without_noise_can_only_be_simulated():
     variant(SAMPLE, "sample(next->velocity, normal(gravity + drive, 0));")
-    refuses("^changed.c:17: .*'velocity' is seen without noise", "train changed.yaml")
-    refuses("seen without noise", "evaluate changed.yaml", ranks=3)
-    refuses("seen without noise", "check changed.yaml")
+    refuses("^changed.c:17: .*'velocity' is observed without noise", "train changed.yaml")
+    refuses("observed without noise", "evaluate changed.yaml", ranks=3)
+    refuses("observed without noise", "check changed.yaml")
     nestor("simulate changed.yaml")
     assert table("changed.simulate.csv")["velocity"].std() > 0
 

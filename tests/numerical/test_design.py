@@ -219,4 +219,4 @@ def test_designs_that_cannot_be_done_are_refused(run):
 
 def test_a_reading_of_a_hidden_state_without_noise_is_refused():
     edit("tank.c", "sample(y->gauge, normal(x->level + p->bias, 0.5));", "y->gauge = x->level;")
-    refuses("'gauge' is seen without noise but depends on the hidden state", "train tank.yaml")
+    refuses("'gauge' is observed without noise but depends on the hidden state", "train tank.yaml")

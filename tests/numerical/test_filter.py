@@ -399,7 +399,7 @@ def test_check_says_what_a_nonlinear_reading_rules_out():
 def test_check_says_what_counts_and_draws_rule_out():
     methods = checked_methods("sir")
     assert re.match(
-        r"sir.c:\d+: this law needs a state of whole numbers", methods["enkf"]["reason"]
+        r"sir.c:\d+: this distribution needs a state of whole numbers", methods["enkf"]["reason"]
     )
     assert re.match(r"sir.c:\d+: TRANSITION draws", methods["pgas"]["reason"])
     assert methods["coupled"]["admitted"] is True
