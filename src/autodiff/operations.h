@@ -29,8 +29,8 @@
     X(cbrt, cbrt(a), y / (3 * a)) \
     X(erf, erf(a), M_2_SQRTPI * nestor_exp(-a * a)) \
     X(erfc, erfc(a), -M_2_SQRTPI * nestor_exp(-a * a)) \
-    X(lgamma, nestor_log_gamma(a), digamma(a)) \
-    X(tgamma, tgamma(a), y * digamma(a)) \
+    X(lgamma, nestor_log_gamma(a), nestor_digamma(a)) \
+    X(tgamma, tgamma(a), y * nestor_digamma(a)) \
     X(fabs, fabs(a), a < 0 ? -1 : 1) \
     X(floor, floor(a), 0) \
     X(ceil, ceil(a), 0) \
@@ -66,10 +66,6 @@
     X(unordered, a != a || b != b ? 1 : 0, 0, 0) \
     X(equal, a == b ? 1 : 0, 0, 0) \
     X(select, c > 0 ? a : b, c, 1 - c)
-
-#define AD_FAMILIES(X) \
-    X(NORMAL) X(LOGNORMAL) X(UNIFORM) X(STUDENT_T) X(LAPLACE) X(EXPONENTIAL) X(GAMMA) X(BETA) \
-    X(HALF_NORMAL) X(BERNOULLI) X(BINOMIAL) X(POISSON) X(NEGATIVE_BINOMIAL) X(ROUNDED_NORMAL)
 
 #define AD_NAME(name, ...) AD_##name,
 typedef enum {

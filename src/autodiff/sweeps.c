@@ -1,7 +1,6 @@
 /* The forward and reverse sweeps over a tape. The weight of each time's term is known beforehand,
  * so its temporary instructions are reversed at once, while they are in cache. The persistent ones
  * are reversed at the end. */
-#include "autodiff/derivatives.h"
 #include "autodiff/tape.h"
 
 #include <nestor/detail/words.h>
@@ -50,12 +49,12 @@ NESTOR_INLINE void forward(const AdTape *tape, const AdInstruction *op, AdSlot *
     case AD_##name:                                                                                \
         WITH_OPERANDS(result->value.at[lane] = (expression))                                       \
         break;
-#define FORWARD_DENSITY(family)                                                                    \
+#define FORWARD_DENSITY(family, ...)                                                               \
     FORWARD(log_density + NESTOR_##family,                                                         \
             nestor_log_density(nestor_distribution(NESTOR_##family, a, b, c), datum))
         AD_UNARY_OPERATIONS(FORWARD)
         AD_BINARY_OPERATIONS(FORWARD)
-        AD_FAMILIES(FORWARD_DENSITY)
+        NESTOR_FAMILIES(FORWARD_DENSITY)
     default:
         linear_combination(tape, op, slot);
     }
@@ -74,18 +73,17 @@ NESTOR_INLINE void reverse_density(const AdInstruction *op, AdSlot *slot) {
     const AdSlot *result = slot + op->result;
     const double datum = op->number;
     switch ((int)op->operation) {
-#define DERIVATIVES(family)                                                                        \
-    log_density_derivatives(nestor_distribution(NESTOR_##family, a, b, c), datum, y)
-#define REVERSE_DENSITY(family)                                                                    \
+#define PARTIALS(name, arity) nestor_##name##_partials(NESTOR_FIRST_##arity(a, b, c), datum, y)
+#define REVERSE_DENSITY(family, name, arity, ...)                                                  \
     case AD_log_density + NESTOR_##family:                                                         \
         if (op->varies[0])                                                                         \
-            WITH_OPERANDS(ADD_ADJOINT(0, DERIVATIVES(family).a))                                   \
+            WITH_OPERANDS(ADD_ADJOINT(0, PARTIALS(name, arity).a))                                 \
         if (op->varies[1])                                                                         \
-            WITH_OPERANDS(ADD_ADJOINT(1, DERIVATIVES(family).b))                                   \
+            WITH_OPERANDS(ADD_ADJOINT(1, PARTIALS(name, arity).b))                                 \
         if (op->varies[2])                                                                         \
-            WITH_OPERANDS(ADD_ADJOINT(2, DERIVATIVES(family).c))                                   \
+            WITH_OPERANDS(ADD_ADJOINT(2, PARTIALS(name, arity).c))                                 \
         break;
-        AD_FAMILIES(REVERSE_DENSITY)
+        NESTOR_FAMILIES(REVERSE_DENSITY)
     default:
         break;
     }

@@ -6,27 +6,14 @@
 
 #include <string.h>
 
+#define DESCRIPTION(ID, name, arity, arguments, requirement, ...)                                  \
+    [NESTOR_##ID] = {#name, arity, arguments, requirement},
+
 static const struct {
     const char *name;
     int arity;
     const char *arguments, *requirement;
-} families[NESTOR_FAMILY_COUNT] = {
-    [NESTOR_NORMAL] = {"normal", 2, "mean, sd", "sd >= 0"},
-    [NESTOR_LOGNORMAL] = {"lognormal", 2, "meanlog, sdlog", "sdlog >= 0"},
-    [NESTOR_UNIFORM] = {"uniform", 2, "low, high", "low <= high"},
-    [NESTOR_STUDENT_T] = {"student_t", 3, "dof, location, scale", "dof > 0 and scale >= 0"},
-    [NESTOR_LAPLACE] = {"laplace", 2, "location, scale", "scale >= 0"},
-    [NESTOR_EXPONENTIAL] = {"exponential", 1, "rate", "rate > 0"},
-    [NESTOR_GAMMA] = {"gamma", 2, "shape, rate", "shape >= 0 and rate > 0"},
-    [NESTOR_BETA] = {"beta", 2, "a, b", "a > 0 and b > 0"},
-    [NESTOR_HALF_NORMAL] = {"half_normal", 1, "sd", "sd >= 0"},
-    [NESTOR_BERNOULLI] = {"bernoulli", 1, "prob", "0 <= prob <= 1"},
-    [NESTOR_BINOMIAL] = {"binomial", 2, "n, prob", "a whole n >= 0 and 0 <= prob <= 1"},
-    [NESTOR_POISSON] = {"poisson", 1, "mean", "mean >= 0"},
-    [NESTOR_NEGATIVE_BINOMIAL] = {"negative_binomial", 2, "mean, size", "mean >= 0 and size > 0"},
-    [NESTOR_ROUNDED_NORMAL] = {"rounded_normal", 2, "mean, sd", "sd >= 0"},
-    [NESTOR_EXITS] = {"draw_exits", 3, "n, rate, dt", "a whole n >= 0, rates >= 0 and dt >= 0"},
-};
+} families[] = {NESTOR_FAMILIES(DESCRIPTION) NESTOR_EXITS_ROW(DESCRIPTION)};
 
 const char *distribution_text(Arena *arena, NestorDistribution distribution) {
     const char *text = arena_printf(arena, "%s(%s", families[distribution.family].name,
@@ -43,10 +30,10 @@ const char *distribution_requirement(Arena *arena, NestorFamily family) {
 }
 
 static Status find_family(Arena *arena, const char *name, Location location, NestorFamily *family) {
-    const char *known[NESTOR_EXITS];
-    for (int i = 0; i < NESTOR_EXITS; i++)
+    const char *known[NESTOR_FAMILY_COUNT];
+    for (int i = 0; i < NESTOR_FAMILY_COUNT; i++)
         known[i] = families[i].name;
-    Names names = {NESTOR_EXITS, known};
+    Names names = {NESTOR_FAMILY_COUNT, known};
     int index = names_find(names, name);
     if (index < 0)
         return BAD_INPUT(location, "there is no distribution '%s'; %s", name,
@@ -88,24 +75,8 @@ Status distribution_parse(Arena *arena, const char *text, Location location,
 }
 
 bool distribution_is_degenerate(NestorDistribution distribution, double *value) {
-    switch (distribution.family) {
-    case NESTOR_BERNOULLI:
-        *value = distribution.a;
-        return distribution.a == 0 || distribution.a == 1;
-    case NESTOR_BINOMIAL:
-        *value = distribution.a * distribution.b;
-        return distribution.a == 0 || distribution.b == 0 || distribution.b == 1;
-    case NESTOR_POISSON:
-    case NESTOR_NEGATIVE_BINOMIAL:
-        *value = 0;
-        return distribution.a == 0;
-    case NESTOR_ROUNDED_NORMAL:
-        *value = nestor_round_to_count(distribution.a);
-        return distribution.b == 0;
-    default:
-        *value = nestor_distribution_point(distribution);
-        return nestor_distribution_is_point(distribution);
-    }
+    *value = nestor_traits(distribution).point;
+    return nestor_traits(distribution).degenerate;
 }
 
 /* The trapezoid rule in u, where x = median + iqr sinh(u). The substitution covers heavy tails. */

@@ -251,12 +251,12 @@ static JointQuality assess_fit(Arena *arena, const NkJointPrior *joint, Selectio
                           NULL};
 }
 
-static NkSupport *find_ranges(Arena *arena, PointSet points) {
-    NkSupport *range = ARENA_NEW(arena, NkSupport, points.dimension);
+static JointRange *find_ranges(Arena *arena, PointSet points) {
+    JointRange *range = ARENA_NEW(arena, JointRange, points.dimension);
     for (int i = 0; i < points.dimension; i++) {
         const double *value = NK_ROW(points.value, i, points.stride);
         for (int n = 0; n < points.count; n++)
-            range[i] = (NkSupport){fmin(range[i].low, value[n]), fmax(range[i].high, value[n])};
+            range[i] = (JointRange){fmin(range[i].low, value[n]), fmax(range[i].high, value[n])};
     }
     return range;
 }

@@ -7,10 +7,14 @@
 #include "kernel/model/joint_prior.h"
 
 typedef struct {
+    double low, high;
+} JointRange;
+
+typedef struct {
     double effective_draws;
-    double min_log_density; /* the 0.1% quantile of the mixture's log density at the draws */
-    bool fits;              /* no test could tell the prior's draws from the posterior's */
-    const NkSupport *range; /* [count] of each unconstrained parameter, over the draws */
+    double min_log_density;  /* the 0.1% quantile of the mixture's log density at the draws */
+    bool fits;               /* no test could tell the prior's draws from the posterior's */
+    const JointRange *range; /* [count] of each unconstrained parameter, over the draws */
 } JointQuality;
 
 /* Fits `joint`, whose count, members and supports must be set, to value[count][draws]. The draws

@@ -7,7 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
-#include <nestor/detail/samplers.h>
+#include <nestor/detail/distributions.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -261,17 +261,23 @@ static NestorDistribution generic_distribution(const NkSymbolicDistribution *dis
     return nestor_distribution(distribution->family, argument[0], argument[1], argument[2]);
 }
 
+/* The one value of a continuous distribution that has degenerated. */
+static NkSymbol point_symbol(const NkSymbolicDistribution *distribution) {
+    if (distribution->family == NESTOR_LOGNORMAL && distribution->argument[0].tag)
+        return apply(NK_OF_exp, distribution->argument[0], symbol_number(0));
+    NestorDistribution generic = generic_distribution(distribution);
+    double point = nestor_traits(generic).point;
+    int index = point == generic.a ? 0 : point == generic.b ? 1 : point == generic.c ? 2 : -1;
+    return index < 0 ? symbol_number(point) : distribution->argument[index];
+}
+
 static NkSymbol sampled_value(size_t field, const NkSymbolicDistribution *distribution,
                               bool random) {
     const SymbolicExecutor *executor = current->executor;
-    NkSymbol location = distribution->argument[distribution->family == NESTOR_STUDENT_T];
     if (!isnan(executor->given[field].value))
         return executor->given[field];
-    if (!random && distribution->family != NESTOR_LOGNORMAL)
-        return location;
     if (!random)
-        return location.tag ? apply(NK_OF_exp, location, symbol_number(0))
-                            : symbol_number(exp(location.value));
+        return point_symbol(distribution);
     SymbolForm form = !executor->linear[field]                   ? FORM_CONSTANT
                       : distribution->family == NESTOR_NORMAL    ? FORM_AFFINE
                       : distribution->family == NESTOR_LOGNORMAL ? FORM_EXPONENTIAL

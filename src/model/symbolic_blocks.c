@@ -17,7 +17,10 @@ Recipe symbolic_blocks_recipe(Arena *arena, const Model *model) {
         "-fstack-clash-protection",
         "-Wl,--wrap=__trunctfdf2,--wrap=exit,--wrap=_exit,--wrap=_Exit,--wrap=quick_exit",
         "-Wl,--wrap=abort,--wrap=raise,--wrap=__assert_fail", NULL};
-    return compiler_recipe(arena, &model->source, "src/model/symbolic_unit.c", "", flags);
+#define CONSTRUCTOR(ID, name, ...)                                                                 \
+    "#define nk_distribution_" #name "(...) NK_DISTRIBUTION(" #ID ", __VA_ARGS__)\n"
+    return compiler_recipe(arena, &model->source, "src/model/symbolic_unit.c",
+                           NESTOR_FAMILIES(CONSTRUCTOR), flags);
 }
 
 /* The inputs share one array, with the fields first. The call's working copies have the same

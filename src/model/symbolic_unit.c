@@ -4,6 +4,7 @@
  * model's `double` is made that type, and this unit stands in for those routines. A symbol is a NaN
  * that carries its tag. Numbers are computed in double precision, as the kernels compute them. */
 #include "kernel/model/symbolic_args.h"
+#include "model_shape.h"
 
 #include <assert.h>
 #include <nestor/model.h>
@@ -223,23 +224,9 @@ NESTOR_NOINLINE NkReal nk_square_root(NkReal a) {
 #define fwrite NK_NOTHING
 #define fopen(...) (nk_call->host->escape((NkSymbol){0, 0}), (FILE *)NULL)
 
-/* A model that uses a distribution missing from this list does not compile here, and so nothing is
- * proved about it. */
+/* model_shape.h defines nk_distribution_NAME(...) as this macro for each family. A function would
+ * evaluate its arguments in reverse, and so change the order of the sums in a gradient. */
 #define NK_DISTRIBUTION(family, ...) nk_distribution(NESTOR_##family, (NkReal[3]){__VA_ARGS__})
-#define nk_distribution_normal(...) NK_DISTRIBUTION(NORMAL, __VA_ARGS__)
-#define nk_distribution_lognormal(...) NK_DISTRIBUTION(LOGNORMAL, __VA_ARGS__)
-#define nk_distribution_uniform(...) NK_DISTRIBUTION(UNIFORM, __VA_ARGS__)
-#define nk_distribution_student_t(...) NK_DISTRIBUTION(STUDENT_T, __VA_ARGS__)
-#define nk_distribution_laplace(...) NK_DISTRIBUTION(LAPLACE, __VA_ARGS__)
-#define nk_distribution_exponential(...) NK_DISTRIBUTION(EXPONENTIAL, __VA_ARGS__)
-#define nk_distribution_gamma(...) NK_DISTRIBUTION(GAMMA, __VA_ARGS__)
-#define nk_distribution_beta(...) NK_DISTRIBUTION(BETA, __VA_ARGS__)
-#define nk_distribution_half_normal(...) NK_DISTRIBUTION(HALF_NORMAL, __VA_ARGS__)
-#define nk_distribution_bernoulli(...) NK_DISTRIBUTION(BERNOULLI, __VA_ARGS__)
-#define nk_distribution_binomial(...) NK_DISTRIBUTION(BINOMIAL, __VA_ARGS__)
-#define nk_distribution_poisson(...) NK_DISTRIBUTION(POISSON, __VA_ARGS__)
-#define nk_distribution_negative_binomial(...) NK_DISTRIBUTION(NEGATIVE_BINOMIAL, __VA_ARGS__)
-#define nk_distribution_rounded_normal(...) NK_DISTRIBUTION(ROUNDED_NORMAL, __VA_ARGS__)
 
 NESTOR_NOINLINE NkSymbolicDistribution nk_distribution(NestorFamily family,
                                                        const NkReal *argument) {

@@ -6,7 +6,7 @@
 #include "base/arena.h"
 #include "base/doubles.h"
 
-#include <nestor/detail/samplers.h>
+#include <nestor/detail/continuous.h>
 
 /* The search for a split costs size^3, and in more dimensions few samples could support one. */
 enum { MAX_COMPONENTS = 8, MAX_SIZE_TO_SPLIT = 24, EM_ITERATIONS = 6 };

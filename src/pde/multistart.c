@@ -104,8 +104,7 @@ static void draw_start(const Batch *batch, int index, int draw, double *unconstr
             unconstrained[i] =
                 centre + nestor_random_normal(&stream) *
                              (nk_has_real_support(prior) ? fmin(scale, fabs(centre)) : scale);
-        if (index == 0 && draw == 1 &&
-            (prior.family == NESTOR_NORMAL || prior.family == NESTOR_LOGNORMAL))
+        if (index == 0 && draw == 1 && nestor_is_normal(prior))
             unconstrained[i] = prior.a;
     }
     if (index == 0)

@@ -9,7 +9,7 @@
 #define NK_JOINT 1
 #define NK_UNKNOWNS 2
 #define NK_UNKNOWN_INDICES 0, 2
-#define NK_PRIOR_FAMILIES(X) X(1) X(7)
+#define NK_PRIOR_FAMILIES(X) X(NESTOR_LOGNORMAL) X(NESTOR_BETA)
 #define NK_FACTOR_LINE 0
 #define NK_CONTROL_FIELD (-1)
 #define NK_TIED_TIMES 1
@@ -38,6 +38,8 @@
 #define NK_HAS_TRANSITION 1
 #define NK_HAS_OBSERVE 0
 #define NK_HAS_REWARD 1
+#define nk_distribution_normal(...) NK_DISTRIBUTION(NORMAL, __VA_ARGS__)
+#define nk_distribution_poisson(...) NK_DISTRIBUTION(POISSON, __VA_ARGS__)
 #define NK_LOOPS_INITIAL 0
 #define NK_INDEXES_INITIAL 0
 #define NK_LOOPS_TRANSITION 0

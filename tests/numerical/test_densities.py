@@ -58,7 +58,6 @@ def log_rounded_normal(mean, sd, k):
     return mp.log(mp.ncdf(high) - mp.ncdf(low) if low < 0 else mp.ncdf(-low) - mp.ncdf(-high))
 
 
-# In the order of NestorFamily.
 LOG_DENSITIES = {
     "normal": log_normal,
     "lognormal": lambda mean, sd, x: log_normal(mean, sd, mp.log(x)) - mp.log(x),
@@ -164,15 +163,20 @@ def assert_match(rows, actual, expected, tolerance):
 def headers(tmp_path_factory):
     """Calls the headers' functions, compiled for one value at a time, on each row."""
     folder = tmp_path_factory.mktemp("densities")
+    write(folder / "families.inc", ", ".join(f"NESTOR_{name.upper()}" for name in FAMILIES))
     write(
         folder / "probe.c",
         """
         #include "kernel/model/unconstrained.h"
+        static const NestorFamily family[] = {
+        #include "families.inc"
+        };
         #define EACH(name, result)                                                       \\
             void name(const double (*row)[5], int count, double *out) {                  \\
                 NestorStream stream = {.key0 = 1};                                       \\
                 for (int i = 0; i < count; i++) {                                        \\
-                    NestorDistribution law = {(int)row[i][0], row[i][1], row[i][2], row[i][3]};   \\
+                    NestorDistribution law = {family[(int)row[i][0]],                    \\
+                                              row[i][1], row[i][2], row[i][3]};          \\
                     double x = row[i][4];                                                \\
                     out[i] = result;                                                     \\
                 }                                                                        \\

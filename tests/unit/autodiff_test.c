@@ -77,14 +77,13 @@ Test(autodiff, every_operation_has_its_derivative) {
 static Expression density_term(Graph *graph, Expression *x, int time_index, int choice) {
     NestorFamily family = (NestorFamily)choice;
     Expression argument[] = {family == NESTOR_BINOMIAL ? graph_number(TIMES) : x[0], x[1], x[2]};
-    double datum = family == NESTOR_BERNOULLI  ? time_index % 2
-                   : family > NESTOR_BERNOULLI ? time_index
-                                               : 0.4 + 0.03 * time_index;
+    NestorSupport support = nestor_traits(nestor_distribution(family, TIMES, 0, 0)).support;
+    double datum = support.discrete ? fmod(time_index, support.high + 1) : 0.4 + 0.03 * time_index;
     return graph_log_density(graph, family, argument, datum);
 }
 
 Test(autodiff, every_distribution_has_its_derivatives) {
-    for (int family = 0; family < NESTOR_EXITS; family++)
+    for (int family = 0; family < NESTOR_FAMILY_COUNT; family++)
         expect_gradient(density_term, family, (double[]){0.3, 0.85, 1.5});
 }
 

@@ -1,7 +1,7 @@
 /* The Poisson and binomial samplers, and their logarithms. */
 #include "support.h"
 
-#include <nestor/detail/samplers.h>
+#include <nestor/detail/distributions.h>
 
 static double log_mass(NestorCountDistribution distribution, double k) {
     if (isinf(distribution.n))

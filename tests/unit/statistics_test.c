@@ -4,7 +4,7 @@
 #include "numerics/mcmc_diagnostics.h"
 #include "support.h"
 
-#include <nestor/detail/samplers.h>
+#include <nestor/detail/distributions.h>
 #include <string.h>
 
 Test(statistics, quantiles_are_those_of_sorting) {

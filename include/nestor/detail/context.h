@@ -3,7 +3,7 @@
 #ifndef NESTOR_DETAIL_CONTEXT_H
 #define NESTOR_DETAIL_CONTEXT_H
 
-#include "samplers.h"
+#include "distributions.h"
 
 typedef enum {
     NESTOR_SIMULATE,       /* draw each value */
@@ -82,16 +82,14 @@ NESTOR_INLINE bool nestor_check_distribution(NestorContext *context,
     return valid;
 }
 
-NESTOR_INLINE bool nestor_is_normal(NestorDistribution distribution) {
-    return distribution.family == NESTOR_NORMAL || distribution.family == NESTOR_LOGNORMAL;
-}
-
 /* The value of `sample` or `draw` in a mode that cannot produce one. A loop over lanes gets NaN,
  * which is how it detects the problem. A traced call has its report for that, and gets a finite
- * value, which is safe as an index. */
+ * value in the support, which is safe as an index. */
 NESTOR_INLINE double nestor_placeholder(const NestorContext *context,
                                         NestorDistribution distribution) {
-    return context->report ? nestor_distribution_typical(distribution) : NAN;
+    NestorSupport support = nestor_traits(distribution).support;
+    double small = nestor_clamp(support.discrete ? 0 : 0.5, support.low, support.high);
+    return !context->report ? NAN : support.has_low ? small : nestor_traits(distribution).point;
 }
 
 /* Traced calls share one copy of the normal sampler, which keeps compilation short. */
@@ -103,11 +101,7 @@ NESTOR_NOINLINE double nestor_traced_normal(NestorStream *stream) {
  * invalid arguments, so that simulation vectorises. */
 NESTOR_INLINE double nestor_random_if_valid(bool valid, NestorContext *context,
                                             NestorDistribution distribution) {
-    bool loop_free =
-        context->stream->single_try || distribution.family == NESTOR_ROUNDED_NORMAL ||
-        nestor_is_normal(distribution) || distribution.family == NESTOR_UNIFORM ||
-        distribution.family == NESTOR_LAPLACE || distribution.family == NESTOR_EXPONENTIAL ||
-        distribution.family == NESTOR_HALF_NORMAL || distribution.family == NESTOR_BERNOULLI;
+    bool loop_free = context->stream->single_try || nestor_traits(distribution).loop_free;
     double value = context->report && nestor_is_normal(distribution)
                        ? nestor_from_noise(distribution, nestor_traced_normal(context->stream))
                    : loop_free || valid ? nestor_random(context->stream, distribution)
@@ -141,11 +135,12 @@ NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field,
     /* Once the density is zero, later distributions may have invalid arguments, and are ignored. */
     log_density = context->log_density != -INFINITY ? log_density : 0;
     context->log_density += value == value ? log_density : 0;
-    context->dimension +=
-        distribution.family < NESTOR_BERNOULLI && !nestor_distribution_is_point(distribution) ? 1
-                                                                                              : 0;
+    NestorTraits traits = nestor_traits(distribution);
+    context->dimension += traits.support.discrete || traits.degenerate ? 0 : 1;
     if (!fast && context->residual && nestor_is_normal(distribution))
-        context->residual[field] = nestor_standardise(distribution, value);
+        context->residual[field] =
+            nestor_z_score(distribution.a, distribution.b,
+                           distribution.family == NESTOR_LOGNORMAL ? log(value) : value);
     return value;
 }
 

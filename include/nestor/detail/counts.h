@@ -5,8 +5,8 @@
 #ifndef NESTOR_DETAIL_COUNTS_H
 #define NESTOR_DETAIL_COUNTS_H
 
-#include "distributions.h"
 #include "random.h"
+#include "saddle_point.h"
 
 /* A Poisson or binomial distribution. Its masses obey p(k) = p(k-1) (numerator / k - odds). */
 typedef struct {
@@ -155,18 +155,6 @@ NESTOR_INLINE double nestor_random_count(NestorStream *stream,
     uint64_t seed = nestor_random_seed(stream);
     return stream->single_try ? nestor_check_try(stream, nestor_try_count(seed, distribution), 0)
                               : nestor_count_from_seed(seed, distribution);
-}
-
-NESTOR_INLINE double nestor_random_poisson(NestorStream *stream, double mean) {
-    NestorCountDistribution distribution = {mean, INFINITY, 0};
-    return nestor_random_count(stream, distribution);
-}
-
-NESTOR_INLINE double nestor_random_binomial(NestorStream *stream, double n, double prob) {
-    double min_prob = prob > 0.5 ? 1 - prob : prob;
-    NestorCountDistribution distribution = {n * min_prob, n, min_prob};
-    double minority = nestor_random_count(stream, distribution);
-    return prob > 0.5 ? n - minority : minority;
 }
 
 #endif

@@ -120,6 +120,18 @@ NESTOR_INLINE double nestor_log1p_positive(double x) {
     return nestor_select(nestor_mask_above(x, DBL_MAX), x, result);
 }
 
+/* Digamma for x > 0: the asymptotic series at x + 6, less the six terms of the recurrence. */
+NESTOR_INLINE double nestor_digamma(double x) {
+    double pair = x * (x + 5);
+    double recurrence =
+        (2 * x + 5) * (3 * pair * pair + 20 * pair + 24) / (pair * (pair + 4) * (pair + 6));
+    double inverse = 1 / (x + 6);
+    double square = inverse * inverse;
+    return nestor_log(x + 6) - 0.5 * inverse -
+           square * (1 / 12.0 - square * (1 / 120.0 - square * (1 / 252.0))) -
+           (x < 1e30 ? recurrence : 0);
+}
+
 /* sin(x + quarters pi / 2), to within two units in the last place. An angle beyond 2^46, where
  * doubles are a degree apart, counts as 0. It is slow without a fused multiply-add. */
 NESTOR_INLINE double nestor_shifted_sin(double x, uint64_t quarters) {

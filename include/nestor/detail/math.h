@@ -58,6 +58,16 @@ NESTOR_INLINE bool nestor_finite(double x) {
     return fabs(x) <= DBL_MAX;
 }
 
+/* Logical and, done by arithmetic, since GCC cannot vectorise a mix of conditions that vary by lane
+ * and conditions that do not. */
+NESTOR_INLINE bool nestor_and(bool first, bool second) {
+    return (first ? 0.0 : 1.0) + (second ? 0.0 : 1.0) == 0;
+}
+
+NESTOR_INLINE double nestor_if_possible(bool possible, double log_density) {
+    return possible ? log_density : -INFINITY;
+}
+
 typedef union {
     double number;
     uint64_t bits;

@@ -90,4 +90,18 @@ NESTOR_PURE double nestor_deviance(double k, double scale, double rate, double r
                          nestor_select(nestor_mask_above(k, 0), INFINITY, 0));
 }
 
+/* The log masses are in saddle-point form: the value in the saturated model, minus the
+ * deviances. */
+NESTOR_INLINE double nestor_log_binomial(double n, double prob, double k) {
+    double saturated = nestor_stirling_remainder_int(n) - nestor_stirling_remainder_int(k) -
+                       nestor_stirling_remainder_int(n - k);
+    double residual = (n - k) * prob - k * (1 - prob);
+    return saturated - nestor_deviance(k, n, prob, residual) -
+           nestor_deviance(n - k, n, 1 - prob, -residual);
+}
+
+NESTOR_INLINE double nestor_log_poisson(double mean, double k) {
+    return -nestor_stirling_remainder_int(k) - nestor_deviance(k, mean, 1, mean - k);
+}
+
 #endif

@@ -342,15 +342,18 @@ NESTOR_INLINE void nk_kalman_update_field(NkKalman *kalman, NkLaneOutputs *centr
     NkLanes gradient[NK_AT_LEAST_ONE(NK_N)];
     NkLanes innovation;
     NkLanes tolerance;
-    double logarithm = nk_any_nonzero(centre->family[i]) && datum > 0 ? log(datum) : 0;
+    NkLanes lognormal;
+    NK_ACROSS (lane) {
+        lognormal[lane] = centre->family[i][lane] == NESTOR_LOGNORMAL ? 1 : 0;
+    }
+    double logarithm = nk_any_nonzero(lognormal) && datum > 0 ? log(datum) : 0;
     double log_jacobian = datum > 0 ? -logarithm : -INFINITY;
     nk_observation_gradient(kalman, i, gradient);
     NK_ACROSS (lane) {
-        bool lognormal = centre->family[i][lane] == NESTOR_LOGNORMAL;
-        double value = lognormal ? logarithm : datum;
+        double value = lognormal[lane] != 0 ? logarithm : datum;
         innovation[lane] = value - centre->mean[i][lane];
         tolerance[lane] = 1e-9 * fabs(value);
-        kalman->log_likelihood[lane] += lognormal ? log_jacobian : 0;
+        kalman->log_likelihood[lane] += lognormal[lane] != 0 ? log_jacobian : 0;
     }
     for (int j = 0; j < NK_N; j++) {
         NK_ACROSS (lane) {
@@ -443,7 +446,7 @@ NESTOR_NOINLINE void nk_kalman_summarise(NkKalman *kalman, int time_index) {
         }
         for (int i = 0; i < NK_OBSERVATION_SIZE; i++, moments += NK_MOMENTS) {
             bool known =
-                simulates && centre.family[i][lane] <= NESTOR_LOGNORMAL && centre.sd[i][lane] >= 0;
+                simulates && nk_is_normal_family(centre.family[i][lane]) && centre.sd[i][lane] >= 0;
             moments[NK_MEAN] = known ? centre.mean[i][lane] : NAN;
             moments[NK_VARIANCE] = known ? variance[i][lane] : NAN;
             moments[NK_IS_LOG_SCALE] = known && centre.family[i][lane] == NESTOR_LOGNORMAL;

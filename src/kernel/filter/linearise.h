@@ -28,6 +28,11 @@ typedef struct {
     NkLanes log_factor;
 } NkLaneOutputs;
 
+/* nestor_is_normal, for a family that is held in NkLaneOutputs. */
+NESTOR_INLINE bool nk_is_normal_family(double family) {
+    return (family == NESTOR_NORMAL) | (family == NESTOR_LOGNORMAL);
+}
+
 typedef NkLanes NkJacobianColumn[NK_MAX_DIM];
 
 /* One lane of an NkLaneCalls. */
@@ -125,7 +130,7 @@ NK_COLD void nk_fail_lane(NkLaneCalls *calls, int lane, NkFaultKind kind, int fi
 NESTOR_INLINE double nk_observation_nan(const NkLaneCalls *calls, const NkLaneOutputs *outputs,
                                         int i, int lane) {
     double sd = outputs->sd[i][lane] >= 0 ? outputs->sd[i][lane] : NAN;
-    double nan_flag = outputs->family[i][lane] <= NESTOR_LOGNORMAL ? 0 * sd : NAN;
+    double nan_flag = nk_is_normal_family(outputs->family[i][lane]) ? 0 * sd : NAN;
     return nestor_finite(calls->data[i][lane]) ? nan_flag + 0 * outputs->mean[i][lane] : 0;
 }
 

@@ -164,7 +164,7 @@ NESTOR_INLINE bool nk_is_noiseless(const NestorSite *site) {
 
 NESTOR_INLINE double nk_noiseless_value(const NkTrace *trace, int field) {
     const NestorSite *site = &trace->site[field];
-    return site->line ? nestor_distribution_point(site->distribution) : trace->fields[field];
+    return site->line ? nestor_traits(site->distribution).point : trace->fields[field];
 }
 
 /* Scores a simulated observation under the call that generated it, and under an alternative with

@@ -1,62 +1,49 @@
 /* Priors in unconstrained coordinates. An `unconstrained` parameter lies anywhere on the real line,
  * and maps to a `value` in the prior's support. A count k corresponds to the interval [k, k + 1),
- * so it can be moved like any other unknown. */
+ * so it can be moved like any other unknown. The transform follows from the family's support, so a
+ * new family needs nothing here. */
 #ifndef NK_MODEL_UNCONSTRAINED_H
 #define NK_MODEL_UNCONSTRAINED_H
 
-#include <nestor/detail/samplers.h>
-
-typedef struct {
-    double low, high;
-} NkSupport;
+#include <nestor/detail/distributions.h>
 
 NESTOR_INLINE bool nk_is_count(NestorDistribution prior) {
-    return prior.family >= NESTOR_BERNOULLI;
+    return nestor_traits(prior).support.discrete;
 }
 
 NESTOR_INLINE bool nk_has_real_support(NestorDistribution prior) {
-    return prior.family == NESTOR_NORMAL || prior.family == NESTOR_STUDENT_T ||
-           prior.family == NESTOR_LAPLACE;
+    return !nestor_traits(prior).support.has_low;
 }
 
-NESTOR_INLINE bool nk_is_bounded(NestorDistribution prior) {
-    return prior.family == NESTOR_UNIFORM || prior.family == NESTOR_BETA ||
-           prior.family == NESTOR_BERNOULLI || prior.family == NESTOR_BINOMIAL;
-}
-
-/* The support of a bounded prior. For a count, the upper end is the largest value plus 1. */
-NESTOR_INLINE NkSupport nk_support(NestorDistribution prior) {
-    NkSupport support = {0, prior.family == NESTOR_BERNOULLI ? 2.0 : 1.0};
-    if (prior.family == NESTOR_BINOMIAL)
-        support.high = prior.a + 1;
-    if (prior.family == NESTOR_UNIFORM) {
-        support.low = prior.a;
-        support.high = prior.b;
-    }
+/* The support, with a count's upper end raised to cover the interval of its largest value. */
+NESTOR_INLINE NestorSupport nk_support(NestorDistribution prior) {
+    NestorSupport support = nestor_traits(prior).support;
+    support.high = support.discrete ? support.high + 1 : support.high;
     return support;
 }
 
 NESTOR_INLINE double nk_constrain(NestorDistribution prior, double unconstrained) {
-    if (nk_has_real_support(prior))
+    NestorSupport support = nk_support(prior);
+    if (!support.has_low)
         return unconstrained;
-    if (!nk_is_bounded(prior)) {
+    if (!support.has_high) {
         double positive = nestor_clamp_positive(nestor_exp(unconstrained));
-        return nk_is_count(prior) ? floor(positive) : positive;
+        return support.discrete ? floor(positive) : positive;
     }
-    NkSupport support = nk_support(prior);
     double value = support.low + (support.high - support.low) / (1 + nestor_exp(-unconstrained));
     if (prior.family == NESTOR_BETA)
         return nestor_clamp_open_unit(value);
-    return nk_is_count(prior) ? nestor_min(floor(value), support.high - 1)
-                              : nestor_min(value, support.high);
+    return support.discrete ? nestor_min(floor(value), support.high - 1)
+                            : nestor_min(value, support.high);
 }
 
 /* The inverse of nk_constrain. It is not finite outside the support, or on its boundary. */
 NESTOR_INLINE double nk_unconstrain(NestorDistribution prior, double value) {
-    value += nk_is_count(prior) ? 0.5 : 0;
-    if (nk_is_bounded(prior))
-        return log((value - nk_support(prior).low) / (nk_support(prior).high - value));
-    return nk_has_real_support(prior) ? value : log(value);
+    NestorSupport support = nk_support(prior);
+    value += support.discrete ? 0.5 : 0;
+    if (support.has_high)
+        return log((value - support.low) / (support.high - value));
+    return support.has_low ? log(value) : value;
 }
 
 /* log(s (1 - s)) for s = logistic(unconstrained). */
@@ -72,7 +59,7 @@ NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double unconstrained
     double b = prior.b;
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
-        return nestor_log_density_unchecked(nestor_distribution_normal(a, b), unconstrained);
+        return nestor_normal_lpdf(a, b, unconstrained);
     case NESTOR_GAMMA: {
         double from_mode = unconstrained + (log(b) - log(a));
         return nestor_log_gamma_at_mode(a) - a * (expm1(from_mode) - from_mode);
@@ -91,15 +78,17 @@ NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double unconstrained
         break;
     }
     double log_density = nestor_log_density_unchecked(prior, value);
-    if (nk_is_bounded(prior))
-        return log_density + log(nk_support(prior).high) + nk_log_logistic_jacobian(unconstrained);
-    return nk_has_real_support(prior) ? log_density : log_density + unconstrained;
+    NestorSupport support = nk_support(prior);
+    if (support.has_high)
+        return log_density + log(support.high - support.low) +
+               nk_log_logistic_jacobian(unconstrained);
+    return support.has_low ? log_density + unconstrained : log_density;
 }
 
 NESTOR_INLINE double nk_draw_unconstrained(NestorDistribution prior, NestorStream *stream) {
     switch (prior.family) {
     case NESTOR_LOGNORMAL:
-        return prior.a + prior.b * nestor_random_normal(stream);
+        return nestor_normal_rng(prior.a, prior.b, stream);
     case NESTOR_GAMMA:
         return nestor_random_log_gamma(stream, prior.a) - log(prior.b);
     case NESTOR_UNIFORM: {
@@ -112,10 +101,11 @@ NESTOR_INLINE double nk_draw_unconstrained(NestorDistribution prior, NestorStrea
         break;
     }
     double value = nestor_random(stream, prior);
-    double fraction = nk_is_count(prior) ? nestor_random_uniform(stream) : 0;
-    if (nk_is_bounded(prior))
-        return log((value + fraction) / (nk_support(prior).high - value - fraction));
-    return nk_has_real_support(prior) ? value : log(value + fraction);
+    NestorSupport support = nk_support(prior);
+    double fraction = support.discrete ? nestor_random_uniform(stream) : 0;
+    if (support.has_high)
+        return log((value + fraction - support.low) / (support.high - value - fraction));
+    return support.has_low ? log(value + fraction) : value;
 }
 
 #endif

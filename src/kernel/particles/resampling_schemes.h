@@ -6,7 +6,7 @@
 
 #include "kernel/lanes.h"
 
-#include <nestor/detail/samplers.h>
+#include <nestor/detail/discrete.h>
 
 typedef enum {
     NK_SYSTEMATIC,
@@ -64,8 +64,8 @@ NESTOR_INLINE void nk_count_multinomial(NkOffspring counts, NestorStream stream,
     }
     for (int i = 0; i < last && remaining > 0; i++) {
         double remainder = counts.weight[i] * counts.draws - counts.offspring[i];
-        int drawn = remainder > 0 ? (int)nestor_random_binomial(
-                                        &stream, remaining, remainder < mass ? remainder / mass : 1)
+        int drawn = remainder > 0 ? (int)nestor_binomial_rng(
+                                        remaining, remainder < mass ? remainder / mass : 1, &stream)
                                   : 0;
         counts.offspring[i] += drawn;
         remaining -= drawn;

@@ -189,7 +189,8 @@ static void check_move(Prover *prover, const SymbolicPath *path) {
         latent_noise |= path->flaw_line[flaw] != 0;
     for (int i = 0; i < prover->fields; i++) {
         const SymbolicSite *site = &path->site[i];
-        bool has_density = site->random && site->distribution.family < NESTOR_BERNOULLI;
+        NestorDistribution distribution = {.family = site->distribution.family};
+        bool has_density = site->random && !nestor_traits(distribution).support.discrete;
         unsigned sources = site->random ? 0 : symbol_sources(path->field[i]);
         latent_noise |= site->random && isnan(prover->symbolic->given[i].value);
         if (sources & FROM_UNKNOWN)

@@ -153,11 +153,11 @@ CPU_DISPATCH static void evaluate_priors(const Inference *inference, PointGroup 
         NestorDistribution prior = problem->prior[i];
         double step = 1e-7 * inference->typical_scale[i];
         switch (prior.family) {
-#define ADD_PRIOR(family)                                                                          \
+#define ADD_PRIOR(family, ...)                                                                     \
     case NESTOR_##family:                                                                          \
         add_prior(NESTOR_##family, prior, step, coordinate);                                       \
         break;
-            AD_FAMILIES(ADD_PRIOR)
+            NESTOR_FAMILIES(ADD_PRIOR)
         default:
             break;
         }

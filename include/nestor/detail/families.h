@@ -1,0 +1,162 @@
+/* The table of the families of distributions. A new family needs a row here, and three functions in
+ * continuous.h or discrete.h. The rows may be in any order, and no stored file holds their numbers.
+ * Wherever the family is a constant, as at every `sample`, the compiler folds the table away. */
+#ifndef NESTOR_DETAIL_FAMILIES_H
+#define NESTOR_DETAIL_FAMILIES_H
+
+#include "elementary.h"
+
+/* Adding 0 * x makes these two tests false for an infinite x. */
+NESTOR_INLINE bool nestor_is_nonnegative(double x) {
+    return x + 0 * x >= 0;
+}
+
+NESTOR_INLINE bool nestor_is_positive(double x) {
+    return x + 0 * x > 0;
+}
+
+NESTOR_INLINE bool nestor_is_count(double x) {
+    return x - fabs(floor(x)) == 0;
+}
+
+NESTOR_INLINE bool nestor_is_probability(double x) {
+    return x * (1 - x) >= 0;
+}
+
+NESTOR_INLINE double nestor_round_to_count(double x) {
+    return x < 0.5 ? 0 : floor(x + 0.5);
+}
+
+typedef struct {
+    bool discrete, has_low, has_high; /* these depend on the family alone */
+    double low, high;
+} NestorSupport;
+
+typedef struct {
+    NestorSupport support;
+    bool loop_free; /* the sampler has no loops, so it is safe on invalid arguments */
+    bool valid;
+    bool degenerate; /* only one value is possible, which is `point` */
+    double point;    /* if continuous, an argument or a constant, for model/symbolic.c to follow */
+} NestorTraits;
+
+// clang-format off
+#define NESTOR_REALS {false, false, false, -INFINITY, INFINITY}
+#define NESTOR_HALF_LINE {false, true, false, 0, INFINITY}
+#define NESTOR_INTERVAL(low, high) {false, true, true, low, high}
+#define NESTOR_COUNTS {true, true, false, 0, INFINITY}
+#define NESTOR_COUNTS_UP_TO(high) {true, true, true, 0, high}
+
+/* X(ID, name, number of arguments, their names, their requirement in words, support, loop_free,
+ *   valid, degenerate, point)
+ * The last five are the fields of NestorTraits, as expressions in the arguments a, b and c. */
+#define NESTOR_FAMILIES(X) \
+    X(NORMAL, normal, 2, "mean, sd", "sd >= 0", NESTOR_REALS, true, \
+      nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, a) \
+    X(LOGNORMAL, lognormal, 2, "meanlog, sdlog", "sdlog >= 0", NESTOR_HALF_LINE, true, \
+      nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, exp(a)) \
+    X(UNIFORM, uniform, 2, "low, high", "low <= high", NESTOR_INTERVAL(a, b), true, \
+      nestor_is_nonnegative(b - a), a == b, a) \
+    X(STUDENT_T, student_t, 3, "dof, location, scale", "dof > 0 and scale >= 0", \
+      NESTOR_REALS, false, \
+      nestor_and(nestor_and(nestor_is_positive(a), nestor_finite(b)), nestor_is_nonnegative(c)), \
+      c == 0, b) \
+    X(LAPLACE, laplace, 2, "location, scale", "scale >= 0", NESTOR_REALS, true, \
+      nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, a) \
+    X(EXPONENTIAL, exponential, 1, "rate", "rate > 0", NESTOR_HALF_LINE, true, \
+      nestor_is_positive(a), false, 0) \
+    X(GAMMA, gamma, 2, "shape, rate", "shape >= 0 and rate > 0", NESTOR_HALF_LINE, false, \
+      nestor_and(nestor_is_nonnegative(a), nestor_is_positive(b)), a == 0, a) \
+    X(BETA, beta, 2, "a, b", "a > 0 and b > 0", NESTOR_INTERVAL(0, 1), false, \
+      nestor_and(nestor_is_positive(a), nestor_is_positive(b)), false, 0) \
+    X(HALF_NORMAL, half_normal, 1, "sd", "sd >= 0", NESTOR_HALF_LINE, true, \
+      nestor_is_nonnegative(a), a == 0, a) \
+    X(BERNOULLI, bernoulli, 1, "prob", "0 <= prob <= 1", NESTOR_COUNTS_UP_TO(1), true, \
+      nestor_is_probability(a), a == 0 || a == 1, a) \
+    X(BINOMIAL, binomial, 2, "n, prob", "a whole n >= 0 and 0 <= prob <= 1", \
+      NESTOR_COUNTS_UP_TO(a), false, \
+      nestor_and(nestor_is_count(a), nestor_is_probability(b)), a == 0 || b == 0 || b == 1, a * b) \
+    X(POISSON, poisson, 1, "mean", "mean >= 0", NESTOR_COUNTS, false, \
+      nestor_is_nonnegative(a), a == 0, 0) \
+    X(NEGATIVE_BINOMIAL, negative_binomial, 2, "mean, size", "mean >= 0 and size > 0", \
+      NESTOR_COUNTS, false, \
+      nestor_and(nestor_is_nonnegative(a), nestor_is_positive(b)), a == 0, 0) \
+    X(ROUNDED_NORMAL, rounded_normal, 2, "mean, sd", "sd >= 0", NESTOR_COUNTS, true, \
+      nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, nestor_round_to_count(a))
+
+/* draw_exits is not a family, but its arguments are checked and reported like a family's. */
+#define NESTOR_EXITS_ROW(X) \
+    X(EXITS, draw_exits, 3, "n, rate, dt", "a whole n >= 0, rates >= 0 and dt >= 0", \
+      NESTOR_COUNTS, false, \
+      nestor_is_count(a) && nestor_is_nonnegative(b) && nestor_is_nonnegative(c), false, 0)
+
+#define NESTOR_ENUMERATOR(ID, ...) NESTOR_##ID,
+typedef enum { NESTOR_FAMILIES(NESTOR_ENUMERATOR) NESTOR_FAMILY_COUNT, NESTOR_EXITS } NestorFamily;
+// clang-format on
+
+typedef struct {
+    NestorFamily family;
+    double a, b, c; /* the arguments, in the order that the user writes them; 0 if unused */
+} NestorDistribution;
+
+NESTOR_INLINE NestorDistribution nestor_distribution(NestorFamily family, double a, double b,
+                                                     double c) {
+    NestorDistribution distribution = {family, a, b, c};
+    return distribution;
+}
+
+/* NESTOR_FIRST_n keeps the first n of three arguments, and NESTOR_PADDED_n zeroes the others. */
+#define NESTOR_FIRST_1(a, b, c) a
+#define NESTOR_FIRST_2(a, b, c) a, b
+#define NESTOR_FIRST_3(a, b, c) a, b, c
+#define NESTOR_PADDED_1 a, 0, 0
+#define NESTOR_PADDED_2 a, b, 0
+#define NESTOR_PADDED_3 a, b, c
+
+#define NESTOR_CONSTRUCTOR(ID, name, arity, ...)                                                   \
+    NESTOR_INLINE NestorDistribution nestor_distribution_##name(                                   \
+        NESTOR_FIRST_##arity(double a, double b, double c)) {                                      \
+        return nestor_distribution(NESTOR_##ID, NESTOR_PADDED_##arity);                            \
+    }
+NESTOR_FAMILIES(NESTOR_CONSTRUCTOR)
+
+NESTOR_INLINE NestorTraits nestor_traits(NestorDistribution distribution) {
+    double a = distribution.a;
+    double b = distribution.b;
+    double c = distribution.c;
+    switch (distribution.family) {
+#define NESTOR_TRAITS_CASE(ID, name, arity, arguments, requirement, ...)                           \
+    case NESTOR_##ID: {                                                                            \
+        NestorTraits traits = {__VA_ARGS__};                                                       \
+        return traits;                                                                             \
+    }
+        NESTOR_FAMILIES(NESTOR_TRAITS_CASE)
+    default:
+        NESTOR_EXITS_ROW(NESTOR_TRAITS_CASE)
+    }
+}
+
+NESTOR_INLINE bool nestor_distribution_valid(NestorDistribution distribution) {
+    return nestor_traits(distribution).valid;
+}
+
+/* Whether a continuous distribution has degenerated to a point mass. */
+NESTOR_INLINE bool nestor_distribution_is_point(NestorDistribution distribution) {
+    NestorTraits traits = nestor_traits(distribution);
+    return !traits.support.discrete && traits.degenerate;
+}
+
+/* The derivatives of a log density with respect to the distribution's arguments. */
+typedef struct {
+    double a, b, c;
+} NestorPartials;
+
+NESTOR_INLINE NestorPartials nestor_partials(double a, double b, double c) {
+    NestorPartials partials = {a, b, c};
+    return partials;
+}
+
+/* The last parameters of a family's partials: the value, and its log density, which is finite. */
+#define NESTOR_AT_X double x __attribute__((unused)), double lpdf __attribute__((unused))
+
+#endif
