@@ -23,25 +23,39 @@ MeanSd sample_mean_sd(Sample sample) {
     return (MeanSd){mean, sqrt(squares / ((double)sample.count - 1))};
 }
 
+typedef struct {
+    size_t largest;
+    double max, total; /* of exp(value - max) */
+} ExpSum;
+
+static ExpSum sum_exp_without(Sample logs, size_t left_out) {
+    ExpSum sum = {.max = -INFINITY};
+    for (size_t i = 0; i < logs.count; i++)
+        if (i != left_out && at(logs, i) > sum.max)
+            sum = (ExpSum){i, at(logs, i), 0};
+    for (size_t i = 0; i < logs.count; i++)
+        sum.total += i == left_out ? 0 : exp(at(logs, i) - sum.max);
+    return sum;
+}
+
 LogMean sample_log_mean_exp(Sample logs) {
     double count = (double)logs.count;
-    double max = -INFINITY;
-    double total = 0;
-    for (size_t i = 0; i < logs.count; i++)
-        max = fmax(max, at(logs, i));
-    if (max == -INFINITY)
-        return (LogMean){max, NAN};
-    for (size_t i = 0; i < logs.count; i++)
-        total += exp(at(logs, i) - max);
+    ExpSum all = sum_exp_without(logs, logs.count);
+    if (all.max == -INFINITY)
+        return (LogMean){all.max, NAN};
+    /* Subtracting the largest term from the total would leave nothing if it dominates. */
+    ExpSum rest = sum_exp_without(logs, all.largest);
     double sum = 0;
     double squares = 0;
-    for (size_t i = 0; count > 1 && i < logs.count; i++) {
-        double leave_one_out = log((1 - exp(at(logs, i) - max) / total) * count / (count - 1));
+    for (size_t i = 0; i < logs.count; i++) {
+        double log_share_left = i == all.largest ? rest.max - all.max + log(rest.total / all.total)
+                                                 : log1p(-exp(at(logs, i) - all.max) / all.total);
+        double leave_one_out = log_share_left + log(count / (count - 1));
         sum += leave_one_out;
         squares += leave_one_out * leave_one_out;
     }
     double variance = (count - 1) / count * (squares - sum * sum / count);
-    return (LogMean){max + log(total / count), count > 1 ? sqrt(variance < 0 ? 0 : variance) : NAN};
+    return (LogMean){all.max + log(all.total / count), sqrt(variance < 0 ? 0 : variance)};
 }
 
 double log_add(double first, double second) {

@@ -20,7 +20,8 @@ typedef struct {
     double value, standard_error;
 } LogMean;
 
-/* The log of the mean of exp(values), with its jackknife standard error. */
+/* The log of the mean of exp(values), with its jackknife standard error, which is NaN unless two
+ * values are finite. */
 LogMean sample_log_mean_exp(Sample logs);
 
 /* log(exp(first) + exp(second)) */

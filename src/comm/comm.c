@@ -3,7 +3,6 @@
 #include "base/context.h"
 #include "comm/handle.h"
 #include "comm/launcher.h"
-#include "comm/meter.h"
 
 #include <limits.h>
 #include <xxhash.h>
@@ -96,6 +95,18 @@ void comm_allreduce_sum(double *values, size_t count) {
                       comm_handle());
     meter_count(COUNT_SUM_BYTES, (double)(count * sizeof *values));
     meter_enter(phase);
+}
+
+MeterTotals comm_meter_totals(void) {
+    MeterTotals all = meter_local();
+    MeterTotals resumed = meter_resumed();
+    if (comm_size() > 1)
+        MPI_Allreduce(MPI_IN_PLACE, &all, PHASES + COUNTS, MPI_DOUBLE, MPI_SUM, comm_handle());
+    for (int phase = 0; phase < PHASES; phase++)
+        all.seconds[phase] = resumed.seconds[phase] + all.seconds[phase] / comm_size();
+    for (int count = 0; count < COUNTS; count++)
+        all.count[count] += resumed.count[count];
+    return all;
 }
 
 void comm_sum_array_on_node(double *values, int count) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "comm/meter.h"
 
 /* Collective. Gives the current context the ranks that its setup names, for as long as the arena.
  */
@@ -28,6 +29,10 @@ double comm_allreduce_max(double value);
 void comm_allreduce_sum(double *values, size_t count); /* in place */
 double comm_sum_on_node(double value);
 void comm_sum_array_on_node(double *values, int count);
+
+/* Collective. What the run has spent so far. Seconds are averaged over the ranks, and counts are
+ * summed. */
+MeterTotals comm_meter_totals(void);
 
 /* The ranks on this node that gave the same key as this rank. */
 typedef struct {

@@ -1,8 +1,5 @@
 #include "comm/meter.h"
 
-#include "comm/comm.h"
-#include "comm/handle.h"
-
 #include <string.h>
 
 typedef struct Meter {
@@ -46,17 +43,13 @@ void meter_clear_counts(void) {
     memset(meter()->local.count, 0, sizeof meter()->local.count);
 }
 
-MeterTotals meter_read(void) {
+MeterTotals meter_local(void) {
     meter_enter(meter()->phase);
-    MeterTotals all = meter()->local;
-    if (comm_size() > 1)
-        MPI_Allreduce(MPI_IN_PLACE, &all, PHASES + COUNTS, MPI_DOUBLE, MPI_SUM, comm_handle());
-    const MeterTotals *resumed = &meter()->resumed;
-    for (int phase = 0; phase < PHASES; phase++)
-        all.seconds[phase] = resumed->seconds[phase] + all.seconds[phase] / comm_size();
-    for (int count = 0; count < COUNTS; count++)
-        all.count[count] += resumed->count[count];
-    return all;
+    return meter()->local;
+}
+
+MeterTotals meter_resumed(void) {
+    return meter()->resumed;
 }
 
 void meter_resume(const MeterTotals *spent) {

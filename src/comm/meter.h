@@ -40,15 +40,15 @@ void meter_count(Count count, double amount);
 /* Discards the counts, after trials that are not part of the run. */
 void meter_clear_counts(void);
 
-/* Totals so far. Seconds are averaged over the ranks, and counts are summed. */
 typedef struct {
     double seconds[PHASES], count[COUNTS];
 } MeterTotals;
 
-/* Collective. */
-MeterTotals meter_read(void);
+/* This rank's totals since the command began. comm_meter_totals gives those of the whole run. */
+MeterTotals meter_local(void);
 
-/* Makes meter_read include what a run had spent before it was resumed. */
+/* These set and get what all ranks had spent on a run before it was resumed. */
 void meter_resume(const MeterTotals *spent);
+MeterTotals meter_resumed(void);
 
 #endif

@@ -3,7 +3,7 @@
 #define CONFIG_BINDING_H
 
 #include "config/settings.h"
-#include "io/hdf5/posterior_file.h"
+#include "config/stored_posterior.h"
 
 /* How to treat a parameter that has both a value and a prior. */
 typedef enum {

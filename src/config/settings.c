@@ -1,8 +1,8 @@
 #include "config/settings.h"
 
+#include "base/dates.h"
 #include "config/setting_table.h"
 #include "config/yaml.h"
-#include "io/csv/dates.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -5,9 +5,9 @@
 #include "config/yaml.h"
 #include "io/format_migration.h"
 #include "io/hdf5/checkpoint_fields.h"
+#include "io/hdf5/timing.h"
 #include "io/hdf5/training_file.h"
 #include "io/output.h"
-#include "session/timing.h"
 
 #include <errno.h>
 #include <string.h>
@@ -47,7 +47,7 @@ Status checkpoint_save(const Run *run, const Resumable *resumable, const char *o
     Run local = *run;
     local.arena = &arena;
     bool shared = layout_of(run).shared;
-    MeterTotals timing = meter_read();
+    MeterTotals timing = comm_meter_totals();
     /* Check the device first, since one that has failed would download as zeros. */
     Status status = comm_agree(run->backend->finish(run->backend));
     if (status == STATUS_OK && (shared || comm_is_root())) {

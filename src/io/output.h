@@ -3,7 +3,7 @@
 #ifndef IO_OUTPUT_H
 #define IO_OUTPUT_H
 
-#include "session/run.h"
+#include "config/run.h"
 
 /* Collective. Chooses the path, and refuses one that exists (without --force) or that some rank
  * cannot write. */

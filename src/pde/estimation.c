@@ -314,8 +314,9 @@ Status estimation_conclude(Estimation *estimation) {
     estimation->likelihood->counts.failures = estimation->polishing.failures;
     TRY(estimation->sampler ? importance_conclude(estimation->sampler, fit, &estimation->report)
                             : conclude_maximum(estimation));
-    const char *warning =
-        pde_warning_at(estimation->likelihood, start_unconstrained(optimum_of(estimation, 0)));
+    const double *mode = estimation->sampler ? start_unconstrained(optimum_of(estimation, 0))
+                                             : estimation->unconstrained;
+    const char *warning = pde_warning_at(estimation->likelihood, mode);
     fit->warning = fit->warning ? fit->warning
                    : warning    ? warning
                                 : multistart_warning(estimation->search);

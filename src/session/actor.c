@@ -8,6 +8,7 @@
 #include "io/hdf5/policy_file.h"
 #include "session/call.h"
 #include "session/placement.h"
+#include "session/run_reader.h"
 #include "session/step_cuts.h"
 #include "smc/decide/audit.h"
 #include "smc/decide/inner_filter.h"

@@ -1,50 +1,6 @@
 #include "session/evaluation_report.h"
 
-enum { MAX_METRICS = 18 };
-
-typedef struct {
-    int count;
-    struct {
-        const char *name;
-        double value;
-    } metric[MAX_METRICS];
-} Metrics;
-
-static void add(Metrics *metrics, const char *name, double value) {
-    metrics->metric[metrics->count].name = name;
-    metrics->metric[metrics->count++].value = value;
-}
-
-#define ADD_ESTIMATE(metrics, name, estimate)                                                      \
-    (add(metrics, name, (estimate).mean), add(metrics, name "_stderr", (estimate).standard_error))
-
-/* For information, "mean" holds the lower bound, so that it never overstates the gain. */
-static Metrics metrics_of(const PolicyEvaluation *evaluation) {
-    Metrics metrics = {0};
-    add(&metrics, "mean", evaluation->value.mean);
-    add(&metrics, "stderr", evaluation->value.standard_error);
-    if (evaluation->goal == GOAL_REWARD)
-        return metrics;
-    if (evaluation->goal == GOAL_BOTH)
-        ADD_ESTIMATE(&metrics, "reward", evaluation->total_reward);
-    ADD_ESTIMATE(&metrics, "lower", evaluation->lower);
-    ADD_ESTIMATE(&metrics, "upper", evaluation->upper);
-    ADD_ESTIMATE(&metrics, "sampled_lower", evaluation->sampled_lower);
-    ADD_ESTIMATE(&metrics, "sampled_upper", evaluation->sampled_upper);
-    ADD_ESTIMATE(&metrics, "spce", evaluation->spce);
-    ADD_ESTIMATE(&metrics, "snmc", evaluation->snmc);
-    add(&metrics, "samples", evaluation->samples);
-    if (evaluation->particles > 0)
-        add(&metrics, "particles", evaluation->particles);
-    return metrics;
-}
-
-void evaluation_report_write(H5Writer *writer, const char *group,
-                             const PolicyEvaluation *evaluation) {
-    Metrics metrics = metrics_of(evaluation);
-    for (int i = 0; i < metrics.count; i++)
-        h5_number_attribute(writer, group, metrics.metric[i].name, metrics.metric[i].value);
-}
+#include "io/hdf5/evaluation_file.h"
 
 void evaluation_report_heading(Summary *summary, const Run *run) {
     static const char *const titles[] = {[GOAL_INFORMATION] = "Expected information gain in nats",
@@ -84,7 +40,7 @@ double evaluation_shortfall(const PolicyEvaluation *evaluation,
 void evaluation_report_row(Summary *summary, const char *path, const char *name,
                            const PolicyEvaluation *evaluation) {
     Arena *arena = summary->arena;
-    Metrics metrics = metrics_of(evaluation);
+    Metrics metrics = evaluation_metrics(evaluation);
     for (int i = 0; i < metrics.count; i++)
         summary_number(summary, arena_printf(arena, "%s.%s", path, metrics.metric[i].name),
                        metrics.metric[i].value);

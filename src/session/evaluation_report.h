@@ -1,14 +1,9 @@
-/* Prints a PolicyEvaluation in a summary, and stores it in HDF5. */
+/* Prints a PolicyEvaluation in a summary. */
 #ifndef SESSION_EVALUATION_REPORT_H
 #define SESSION_EVALUATION_REPORT_H
 
-#include "io/hdf5/h5_write.h"
 #include "session/summary.h"
 #include "smc/decide/evaluator.h"
-
-/* Writes the estimates as attributes of `group`. */
-void evaluation_report_write(H5Writer *writer, const char *group,
-                             const PolicyEvaluation *evaluation);
 
 /* Starts the table. Each policy or baseline then adds a row, and a JSON object at `path`. */
 void evaluation_report_heading(Summary *summary, const Run *run);

@@ -2,6 +2,62 @@
 
 #include "io/hdf5/fit_file.h"
 
+static void report_estimates(Summary *summary, Estimates estimates) {
+    Arena *arena = summary->arena;
+    const Problem *problem = estimates.problem;
+    EstimateColumn columns[ESTIMATE_COLUMNS];
+    const EstimateColumn *end = columns + estimates_columns(estimates, columns);
+    Names names = problem_unknown_names(arena, problem);
+    const char *cells = "";
+    for (const EstimateColumn *column = columns; column < end; column++)
+        cells = arena_printf(arena, "%s %*s", cells, column->width, column->heading);
+    summary_line(summary, "%-16s%s", "parameter", cells);
+    for (int i = 0; i < names.count; i++) {
+        cells = "";
+        for (const EstimateColumn *column = columns; column < end; column++) {
+            summary_number(summary,
+                           arena_printf(arena, "parameters.%s.%s", names.name[i], column->key),
+                           column->value[i]);
+            const char *cell = arena_printf(arena, column->is_fixed_point ? "%.*f" : "%.*g",
+                                            column->digits, column->value[i]);
+            cells = arena_printf(arena, "%s %*s", cells, column->width,
+                                 isnan(column->value[i]) ? "null" : cell);
+        }
+        if (!model_is_gp_weight(problem->model, problem->unknown_index[i]))
+            summary_line(summary, "%-16s%s", names.name[i], cells);
+    }
+}
+
+void fit_suggest_options(Summary *summary, const Fit *fit) {
+    enum { MAX_VALUES = 64 };
+    Estimates estimates = fit_estimates(fit);
+    Arena *arena = summary->arena;
+    const Problem *problem = estimates.problem;
+    const FieldGroup *params = &problem->model->params;
+    const char *options = "";
+    for (int field = 0, unknown = 0, shown = 0; unknown < problem->unknowns; field++) {
+        int first = params->offset[field];
+        int end = params->offset[field + 1];
+        if (problem->unknown_index[unknown] >= end)
+            continue;
+        shown += end - first;
+        if (shown > MAX_VALUES)
+            return;
+        const char *values = "";
+        for (int i = first; i < end; i++) {
+            bool fitted = unknown < problem->unknowns && problem->unknown_index[unknown] == i;
+            values = arena_printf(arena, "%s%s%.9g", values, i > first ? ", " : "",
+                                  fitted ? estimates.estimate[unknown++] : problem->parameters[i]);
+        }
+        options = arena_printf(arena,
+                               end - first > 1 ? "%s --set 'parameters.%s=[%s]'"
+                                               : "%s --set 'parameters.%s=%s'",
+                               options, params->fields.name[field], values);
+    }
+    summary->table = arena_printf(arena, "%s\nTo use these values in another command, add:\n %s\n",
+                                  summary->table, options);
+}
+
 static void report_log_estimate(Summary *summary, const char *key, const char *label,
                                 LogMean estimate) {
     if (isnan(estimate.value))
@@ -17,7 +73,7 @@ static void report_log_estimate(Summary *summary, const char *key, const char *l
 void fit_report(Summary *summary, const Fit *fit) {
     bool is_pde = fit->inference->problem->model->is_pde;
     const char *likelihood = is_pde ? "solver's" : fit->inference->method->name;
-    estimates_report(summary, fit_estimates(fit));
+    report_estimates(summary, fit_estimates(fit));
     summary_text(summary, "method", fit->plan.method->name);
     if (!is_pde)
         summary_text(summary, "filter", likelihood);

@@ -8,4 +8,7 @@
 /* Adds the parameters, the log evidence or maximum log likelihood, and the convergence status. */
 void fit_report(Summary *summary, const Fit *fit);
 
+/* Adds to the summary the --set options that pass a maximiser's estimates to another command. */
+void fit_suggest_options(Summary *summary, const Fit *fit);
+
 #endif

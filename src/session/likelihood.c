@@ -4,6 +4,7 @@
 #include "base/sorting.h"
 #include "session/call.h"
 #include "session/inference_plans.h"
+#include "session/run_reader.h"
 #include "session/step_check.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef SESSION_PLACEMENT_H
 #define SESSION_PLACEMENT_H
 
-#include "session/run.h"
+#include "config/run.h"
 #include "session/workload.h"
 
 /* What a command needs from a back end. */

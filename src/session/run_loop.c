@@ -4,8 +4,8 @@
 #include "comm/comm.h"
 #include "comm/interruption.h"
 #include "io/checkpoint.h"
+#include "io/hdf5/timing.h"
 #include "io/output.h"
-#include "session/timing.h"
 
 enum { PROGRESS_RESOLUTION = 1000000 };
 
@@ -94,7 +94,7 @@ void run_loop_write(H5Writer *writer, const Run *run, const Resumable *resumable
 }
 
 Status run_loop_finish(H5Writer *writer, const Run *run, const RunLoop *loop) {
-    MeterTotals timing = meter_read();
+    MeterTotals timing = comm_meter_totals();
     timing_write(writer, &timing);
     TRY(h5_finish(writer, run->options->force));
     checkpoint_remove(run, loop->output);

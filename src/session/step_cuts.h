@@ -3,7 +3,7 @@
 #ifndef SESSION_STEP_CUTS_H
 #define SESSION_STEP_CUTS_H
 
-#include "session/run.h"
+#include "config/run.h"
 
 /* Collective. Replaces the problem's time series with a cut one, if any step needs cutting. */
 Status step_cuts_make(Run *run);

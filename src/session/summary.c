@@ -3,7 +3,7 @@
 #include "base/progress.h"
 #include "comm/comm.h"
 #include "comm/meter.h"
-#include "session/timing.h"
+#include "io/hdf5/timing.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -86,8 +86,10 @@ void summary_finish(Summary *summary, const Backend *backend, const char *output
         summary_text(summary, "link", backend->reduce ? "nccl" : "mpi");
     }
     if (output) {
-        MeterTotals timing = meter_read();
-        timing_summarise(summary, &timing);
+        MeterTotals timing = comm_meter_totals();
+        for (int i = 0; i < TIMING_ENTRIES; i++)
+            summary_number(summary, arena_printf(summary->arena, "timing.%s", timing_names[i]),
+                           timing_entry(&timing, i));
         summary_text(summary, "output", output);
         summary_line(summary, "\nWrote %s in %.1f s (%s, %d rank%s of %d thread%s).", output,
                      seconds, device, comm_size(), comm_size() == 1 ? "" : "s", threads,

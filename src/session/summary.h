@@ -2,7 +2,7 @@
 #ifndef SESSION_SUMMARY_H
 #define SESSION_SUMMARY_H
 
-#include "session/run.h"
+#include "config/run.h"
 
 typedef struct {
     Arena *arena;

@@ -2,7 +2,7 @@
 #ifndef SESSION_TRAINING_VALIDATION_H
 #define SESSION_TRAINING_VALIDATION_H
 
-#include "session/run.h"
+#include "config/run.h"
 
 Status training_validate(const Run *run);
 

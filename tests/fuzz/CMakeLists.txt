@@ -17,9 +17,9 @@ get_filename_component(root ../.. ABSOLUTE)
 include_directories(${root}/include ${root}/src)
 include_directories(SYSTEM ${PDE_INCLUDES})
 
-set(readers base/arena base/context base/error base/files base/progress base/text base/thread_state
-    model/distribution model/model model/problem
-    model/time_series io/input io/hdf5/used_data session/run session/pde/boundary_kinds
+set(readers base/arena base/context base/dates base/error base/files base/progress base/text
+    base/thread_state model/distribution model/model model/problem
+    model/time_series io/input io/hdf5/used_data session/run_reader session/pde/boundary_kinds
     session/pde/geometry session/pde/measurement_file)
 list(TRANSFORM readers REPLACE ".+" "${root}/src/\\0.c")
 file(GLOB tables CONFIGURE_DEPENDS ${root}/src/config/*.c ${root}/src/io/csv/*.c)

@@ -4,6 +4,7 @@
 #include "comm/comm.h"
 #include "comm/cores.h"
 #include "model/boundary_needs.h"
+#include "session/run_reader.h"
 
 #include <errno.h>
 #include <stdlib.h>

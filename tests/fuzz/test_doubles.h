@@ -4,7 +4,7 @@
 #ifndef FUZZ_TEST_DOUBLES_H
 #define FUZZ_TEST_DOUBLES_H
 
-#include "session/run.h"
+#include "config/run.h"
 
 #include <stdint.h>
 

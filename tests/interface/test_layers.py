@@ -1,4 +1,4 @@
-"""scripts/check-includes: includes run one way, and only the driver prints."""
+"""The layers: includes and calls run one way, and only the driver prints."""
 
 import subprocess
 from pathlib import Path
@@ -23,7 +23,9 @@ def test_the_tree_keeps_to_its_layers():
 @pytest.mark.parametrize(
     ("path", "line"),
     [
-        ("src/smc/fit/new.c", '#include "session/run.h"'),
+        ("src/smc/fit/new.c", '#include "config/run.h"'),
+        ("src/config/new.c", '#include "io/input.h"'),
+        ("src/io/new.c", '#include "session/summary.h"'),
         ("src/smc/filter/new.c", '#include "smc/decide/trainer.h"'),
         ("src/smc/new.c", '#include "smc/fit/fit.h"'),
         ("src/smc/new.c", '#include "../driver/job.h"'),
@@ -46,3 +48,17 @@ def test_a_line_that_breaks_them_is_named(path, line):
     assert done.returncode == 1
     assert done.stderr.startswith(f"{path}:1: ")
     assert len(done.stderr.splitlines()) == 1
+
+
+def test_files_that_call_one_another_are_named():
+    write("a.c", "int b(void); int a(void) { return b(); }")
+    write("b.c", "int c(void); int b(void) { return c(); }")
+    write("c.c", "int a(void); int c(void) { return a(); }")
+    subprocess.run(["cc", "-c", "a.c", "b.c", "c.c"], check=True)
+    script = ROOT / "scripts/check-circles"
+    subprocess.run([script, "a.o", "b.o"], check=True)
+    done = subprocess.run(
+        [script, "a.o", "b.o", "c.o"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 1
+    assert all(name in done.stderr for name in ("a.o", "b.o", "c.o"))

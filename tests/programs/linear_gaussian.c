@@ -91,7 +91,7 @@ static void run_case(Arena *arena, Interaction interaction, NkResampling resampl
     double squares = 0;
     double min_ess = 1;
     uint64_t digest = 0;
-    double migrations = meter_read().count[COUNT_MIGRATIONS];
+    double migrations = comm_meter_totals().count[COUNT_MIGRATIONS];
     for (int replicate = 0; replicate < replicates; replicate++) {
         NkBatch base = {.seed = 11, .round = (uint32_t)replicate};
         if (interaction == INTERACTION_NONE)
@@ -104,7 +104,7 @@ static void run_case(Arena *arena, Interaction interaction, NkResampling resampl
         min_ess = fmin(min_ess, all.min_ess);
         digest = 31 * digest + nestor_bits(all.forest.log_mean);
     }
-    migrations = meter_read().count[COUNT_MIGRATIONS] - migrations;
+    migrations = comm_meter_totals().count[COUNT_MIGRATIONS] - migrations;
     double mean = sum / replicates;
     if (comm_is_root())
         printf("{\"interaction\": %d, \"scheme\": %d, \"metropolis_steps\": %d, \"mean\": %.17g, "

@@ -2,6 +2,7 @@
  * observations. */
 #include "comm/comm.h"
 #include "session/placement.h"
+#include "session/run_reader.h"
 #include "smc/decide/objective.h"
 #include "support.h"
 

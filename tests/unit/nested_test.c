@@ -1,6 +1,7 @@
 /* Untempered sweeps of real models, against exact returns and information, and against episodes. */
 #include "comm/comm.h"
 #include "session/policy_session.h"
+#include "session/run_reader.h"
 #include "support.h"
 
 static Arena arena;

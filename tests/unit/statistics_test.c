@@ -80,3 +80,15 @@ Test(statistics, the_radix_sort_orders_numbers_of_any_sign_and_size) {
     for (size_t i = 0; i < COUNT; i++)
         cr_assert_eq(entry[i].value, value[i]);
 }
+
+/* Of two values, each jackknife estimate is the other value, so the error is half their gap. */
+Test(statistics, the_error_of_a_log_mean_is_the_jackknifes_even_if_one_value_dominates) {
+    static const double gaps[] = {0, 0.5, 30, 50, 2000};
+    for (size_t i = 0; i < sizeof gaps / sizeof *gaps; i++) {
+        double logs[] = {-700 - gaps[i], -700};
+        LogMean mean = sample_log_mean_exp((Sample){logs, 2, 1});
+        EXPECT_NEAR(mean.value, -700 + log((1 + exp(-gaps[i])) / 2), 1e-12);
+        EXPECT_NEAR(mean.standard_error, gaps[i] / 2, 1e-9);
+    }
+    cr_expect(isnan(sample_log_mean_exp((Sample){(double[]){3}, 1, 1}).standard_error));
+}

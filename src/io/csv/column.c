@@ -1,7 +1,7 @@
 #include "io/csv/column.h"
 
+#include "base/dates.h"
 #include "io/csv/csv_line.h"
-#include "io/csv/dates.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef IO_CSV_DATA_FILE_H
 #define IO_CSV_DATA_FILE_H
 
-#include "session/run.h"
+#include "config/run.h"
 
 /* Collective. Sets the problem's time series and covariates, and the settings' time.step. Appends
  * `forecast` times without data to each series. */

@@ -3,8 +3,8 @@
 #ifndef IO_CSV_SOURCE_H
 #define IO_CSV_SOURCE_H
 
+#include "config/run.h"
 #include "io/csv/column.h"
-#include "session/run.h"
 
 /* The name of the column that splits the data into series (data.group), or NULL. */
 const char *source_group_column(const Run *run);

@@ -1,6 +1,6 @@
 #include "io/csv/states_table.h"
 
-#include "io/csv/dates.h"
+#include "base/dates.h"
 
 #include <string.h>
 

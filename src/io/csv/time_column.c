@@ -1,6 +1,6 @@
 #include "io/csv/time_column.h"
 
-#include "io/csv/dates.h"
+#include "base/dates.h"
 #include "io/csv/source.h"
 
 #include <ctype.h>

@@ -2,8 +2,8 @@
 #ifndef IO_CSV_TIME_COLUMN_H
 #define IO_CSV_TIME_COLUMN_H
 
+#include "config/run.h"
 #include "io/csv/column.h"
-#include "session/run.h"
 
 /* A table's rows, grouped by series. Group g has row[first[g]] to row[first[g + 1] - 1]. */
 typedef struct {

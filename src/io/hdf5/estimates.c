@@ -2,18 +2,8 @@
 
 #include "io/hdf5/h5_group.h"
 
-/* A column of the table. It is left out if it has no values. */
-typedef struct {
-    const char *key, *heading;
-    int width, digits;
-    bool is_fixed_point; /* `digits` counts decimal places, not significant digits */
-    const double *value;
-} Column;
-
-enum { COLUMNS = 6 };
-
-static int list_columns(Estimates estimates, Column *column) {
-    const Column all[COLUMNS] = {
+int estimates_columns(Estimates estimates, EstimateColumn *column) {
+    const EstimateColumn all[ESTIMATE_COLUMNS] = {
         {"estimate", estimates.bayesian ? "mean" : "maximiser", 12, 6, false, estimates.estimate},
         {"sd", "sd", 12, 4, false, estimates.sd},
         {"low", "2.5%", 12, 5, false, estimates.low},
@@ -21,71 +11,16 @@ static int list_columns(Estimates estimates, Column *column) {
         {"rhat", "R-hat", 8, 3, true, estimates.rhat},
         {"ess", "ESS", 8, 0, true, estimates.ess}};
     int count = 0;
-    for (int i = 0; i < COLUMNS; i++)
+    for (int i = 0; i < ESTIMATE_COLUMNS; i++)
         if (all[i].value)
             column[count++] = all[i];
     return count;
 }
 
-void estimates_report(Summary *summary, Estimates estimates) {
-    Arena *arena = summary->arena;
-    const Problem *problem = estimates.problem;
-    Column columns[COLUMNS];
-    const Column *end = columns + list_columns(estimates, columns);
-    Names names = problem_unknown_names(arena, problem);
-    const char *cells = "";
-    for (const Column *column = columns; column < end; column++)
-        cells = arena_printf(arena, "%s %*s", cells, column->width, column->heading);
-    summary_line(summary, "%-16s%s", "parameter", cells);
-    for (int i = 0; i < names.count; i++) {
-        cells = "";
-        for (const Column *column = columns; column < end; column++) {
-            summary_number(summary,
-                           arena_printf(arena, "parameters.%s.%s", names.name[i], column->key),
-                           column->value[i]);
-            const char *cell = arena_printf(arena, column->is_fixed_point ? "%.*f" : "%.*g",
-                                            column->digits, column->value[i]);
-            cells = arena_printf(arena, "%s %*s", cells, column->width,
-                                 isnan(column->value[i]) ? "null" : cell);
-        }
-        if (!model_is_gp_weight(problem->model, problem->unknown_index[i]))
-            summary_line(summary, "%-16s%s", names.name[i], cells);
-    }
-}
-
-void estimates_suggest_options(Summary *summary, Estimates estimates) {
-    enum { MAX_VALUES = 64 };
-    Arena *arena = summary->arena;
-    const Problem *problem = estimates.problem;
-    const FieldGroup *params = &problem->model->params;
-    const char *options = "";
-    for (int field = 0, unknown = 0, shown = 0; unknown < problem->unknowns; field++) {
-        int first = params->offset[field];
-        int end = params->offset[field + 1];
-        if (problem->unknown_index[unknown] >= end)
-            continue;
-        shown += end - first;
-        if (shown > MAX_VALUES)
-            return;
-        const char *values = "";
-        for (int i = first; i < end; i++) {
-            bool fitted = unknown < problem->unknowns && problem->unknown_index[unknown] == i;
-            values = arena_printf(arena, "%s%s%.9g", values, i > first ? ", " : "",
-                                  fitted ? estimates.estimate[unknown++] : problem->parameters[i]);
-        }
-        options = arena_printf(arena,
-                               end - first > 1 ? "%s --set 'parameters.%s=[%s]'"
-                                               : "%s --set 'parameters.%s=%s'",
-                               options, params->fields.name[field], values);
-    }
-    summary->table = arena_printf(arena, "%s\nTo use these values in another command, add:\n %s\n",
-                                  summary->table, options);
-}
-
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates) {
     H5Group group = {writer, arena, "/estimates"};
-    Column columns[COLUMNS];
-    int count = list_columns(estimates, columns);
+    EstimateColumn columns[ESTIMATE_COLUMNS];
+    int count = estimates_columns(estimates, columns);
     h5_label_axis(writer, h5_path(group, "parameter"),
                   problem_unknown_names(arena, estimates.problem));
     for (int j = 0; j < count; j++)

@@ -1,10 +1,9 @@
-/* Reports and writes what every fit gives, of a PDE or not: the table of parameter estimates, and
+/* Writes what every fit gives, of a PDE or not: the table of parameter estimates, and
  * the draws. */
 #ifndef IO_HDF5_ESTIMATES_H
 #define IO_HDF5_ESTIMATES_H
 
 #include "io/hdf5/h5_write.h"
-#include "session/summary.h"
 
 typedef struct {
     const Problem *problem;
@@ -14,10 +13,18 @@ typedef struct {
     const double *low, *high;    /* [unknowns] a 95% interval, or NULL */
 } Estimates;
 
-void estimates_report(Summary *summary, Estimates estimates);
+/* A column of the table. */
+typedef struct {
+    const char *key, *heading;
+    int width, digits;
+    bool is_fixed_point; /* `digits` counts decimal places, not significant digits */
+    const double *value;
+} EstimateColumn;
 
-/* Adds to the summary the --set options that pass a maximiser's estimates to another command. */
-void estimates_suggest_options(Summary *summary, Estimates estimates);
+enum { ESTIMATE_COLUMNS = 6 };
+
+/* Lists the columns that have values, and returns their number. */
+int estimates_columns(Estimates estimates, EstimateColumn *column);
 
 /* Collective. Writes /estimates. */
 void estimates_write(H5Writer *writer, Arena *arena, Estimates estimates);

@@ -1,11 +1,47 @@
 #include "io/hdf5/evaluation_file.h"
 
+#include "comm/comm.h"
 #include "io/hdf5/h5_group.h"
-#include "session/evaluation_report.h"
-#include "session/timing.h"
+#include "io/hdf5/timing.h"
 
 const char *const belief_column_names[BELIEF_COLUMNS] = {"belief_low", "belief_median",
                                                          "belief_high", "belief_truth"};
+
+static void add(Metrics *metrics, const char *name, double value) {
+    metrics->metric[metrics->count].name = name;
+    metrics->metric[metrics->count++].value = value;
+}
+
+#define ADD_ESTIMATE(metrics, name, estimate)                                                      \
+    (add(metrics, name, (estimate).mean), add(metrics, name "_stderr", (estimate).standard_error))
+
+/* For information, "mean" holds the lower bound, so that it never overstates the gain. */
+Metrics evaluation_metrics(const PolicyEvaluation *evaluation) {
+    Metrics metrics = {0};
+    add(&metrics, "mean", evaluation->value.mean);
+    add(&metrics, "stderr", evaluation->value.standard_error);
+    if (evaluation->goal == GOAL_REWARD)
+        return metrics;
+    if (evaluation->goal == GOAL_BOTH)
+        ADD_ESTIMATE(&metrics, "reward", evaluation->total_reward);
+    ADD_ESTIMATE(&metrics, "lower", evaluation->lower);
+    ADD_ESTIMATE(&metrics, "upper", evaluation->upper);
+    ADD_ESTIMATE(&metrics, "sampled_lower", evaluation->sampled_lower);
+    ADD_ESTIMATE(&metrics, "sampled_upper", evaluation->sampled_upper);
+    ADD_ESTIMATE(&metrics, "spce", evaluation->spce);
+    ADD_ESTIMATE(&metrics, "snmc", evaluation->snmc);
+    add(&metrics, "samples", evaluation->samples);
+    if (evaluation->particles > 0)
+        add(&metrics, "particles", evaluation->particles);
+    return metrics;
+}
+
+void evaluation_write_metrics(H5Writer *writer, const char *group,
+                              const PolicyEvaluation *evaluation) {
+    Metrics metrics = evaluation_metrics(evaluation);
+    for (int i = 0; i < metrics.count; i++)
+        h5_number_attribute(writer, group, metrics.metric[i].name, metrics.metric[i].value);
+}
 
 static void write_terms(H5Group group, const Run *run, const PolicyEvaluation *assessment) {
     static const char *const names[] = {"sampled_lower_term", "sampled_upper_term", "spce_term",
@@ -69,13 +105,13 @@ Status evaluation_write(const Run *run, const char *path, const EvaluationResult
     for (int i = 0; i < results->count; i++) {
         const EvaluatedPolicy *policy = &results->policy[i];
         H5Group group = {writer, run->arena, policy->group};
-        evaluation_report_write(writer, policy->group, &policy->assessment);
+        evaluation_write_metrics(writer, policy->group, &policy->assessment);
         write_terms(group, run, &policy->assessment);
         write_examples(group, run, &policy->assessment.examples);
         if (i == 0 && results->beliefs.episodes > 0)
             write_beliefs(group, run, &results->beliefs);
     }
-    MeterTotals timing = meter_read();
+    MeterTotals timing = comm_meter_totals();
     timing_write(writer, &timing);
     return h5_finish(writer, run->options->force);
 }

@@ -2,7 +2,7 @@
 #ifndef IO_HDF5_EVALUATION_FILE_H
 #define IO_HDF5_EVALUATION_FILE_H
 
-#include "session/run.h"
+#include "io/hdf5/h5_write.h"
 #include "smc/decide/beliefs.h"
 #include "smc/decide/evaluator.h"
 
@@ -19,6 +19,23 @@ typedef struct {
     EvaluatedPolicy policy[1 + BASELINE_COUNT];
     Beliefs beliefs; /* along the first policy's episodes; beliefs.episodes may be 0 */
 } EvaluationResults;
+
+enum { MAX_METRICS = 18 };
+
+/* An evaluation's estimates, under the names that they have in files and in the JSON summary. */
+typedef struct {
+    int count;
+    struct {
+        const char *name;
+        double value;
+    } metric[MAX_METRICS];
+} Metrics;
+
+Metrics evaluation_metrics(const PolicyEvaluation *evaluation);
+
+/* Writes the metrics as attributes of `group`. */
+void evaluation_write_metrics(H5Writer *writer, const char *group,
+                              const PolicyEvaluation *evaluation);
 
 /* The names of the datasets that hold the beliefs. */
 extern const char *const belief_column_names[BELIEF_COLUMNS];

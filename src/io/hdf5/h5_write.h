@@ -6,7 +6,7 @@
 #define IO_HDF5_H5_WRITE_H
 
 #include "base/box.h"
-#include "session/run.h"
+#include "config/run.h"
 
 /* Stored files of every earlier version must stay readable. See io/format_migration.h. */
 enum { FORMAT_VERSION = 2 };

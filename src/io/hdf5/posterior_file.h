@@ -2,45 +2,10 @@
 #ifndef IO_HDF5_POSTERIOR_FILE_H
 #define IO_HDF5_POSTERIOR_FILE_H
 
-#include "config/tree.h"
-#include "smc/fit/fit.h"
-
-/* One observation that a posterior is conditioned on. */
-typedef struct {
-    double fit;           /* its fit's index in a chain of fits, from 0 */
-    double field, series; /* hashes of the names; series is 0 for ungrouped data */
-    double time;          /* or a hash in its place, if the data have actions or inputs */
-    double value;
-} UsedValue;
-
-typedef struct {
-    size_t count;
-    UsedValue *value;
-    bool by_time; /* every `time` is a time, and not a hash */
-} UsedData;
-
-typedef struct {
-    Location location;           /* where the run file names it */
-    Names names;                 /* none if the run has no such prior */
-    NestorDistribution *support; /* [names.count] */
-    size_t draws;
-    const double *value; /* [draws][names.count] */
-    UsedData used;
-    bool converged;
-} StoredPosterior;
+#include "config/stored_posterior.h"
 
 /* Collective. Adds the draws' hash to *digest. */
 Status posterior_read(Arena *arena, const char *path, Location named_at, const Model *model,
                       uint64_t *digest, StoredPosterior *posterior);
-
-/* Fits the problem's joint prior to the draws. Its members must have been chosen. */
-void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem *problem);
-
-/* A warning if the joint prior fits its draws badly, or NULL. */
-const char *posterior_warning(const Problem *problem);
-
-/* Adds the joint prior's error to the standard error of a finished fit's log evidence. Gives the
- * fit a warning if the prior cannot be trusted where the new posterior lies. */
-void posterior_add_prior_error(Arena *arena, const StoredPosterior *posterior, Fit *fit);
 
 #endif

@@ -1,7 +1,7 @@
 #include "io/hdf5/states_file.h"
 
+#include "base/dates.h"
 #include "comm/comm.h"
-#include "io/csv/dates.h"
 #include "io/hdf5/h5_group.h"
 
 /* An HDF5 group, and the times of the time series that it shows. */

@@ -4,6 +4,7 @@
 #include "session/commands/commands.h"
 #include "session/modules.h"
 #include "session/policy_session.h"
+#include "session/run_reader.h"
 #include "session/summary.h"
 #include "smc/decide/audit.h"
 

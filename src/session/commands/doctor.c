@@ -7,6 +7,8 @@
 #include "cpu/cpu.h"
 #include "model/compiler.h"
 #include "session/commands/commands.h"
+#include "session/inference_session.h"
+#include "session/run_reader.h"
 #include "session/summary.h"
 #include "tools/doctor/comparison.h"
 #include "tools/doctor/probes.h"
@@ -26,6 +28,20 @@ static const DeviceTest *device_test_for(const Run *run) {
     return run->model.is_pde          ? &pde_device_test
            : run_is_for_episodes(run) ? &episode_device_test
                                       : &data_device_test;
+}
+
+static Status bind_problem(InferenceSession *session) {
+    Run *run = &session->run;
+    if (run->model.is_pde) {
+        /* The PDE module reads the rest of the run file when it solves. */
+        run->problem.model = &run->model;
+        return STATUS_OK;
+    }
+    if (run_is_for_episodes(run))
+        return run_bind_episodes(run, PREFER_PRIOR);
+    TRY(inference_session_bind(session, "fit", PREFER_BOTH, 0));
+    run->problem.kernels |= INFERENCE_ALL_KERNELS | KERNELS_ENSEMBLE;
+    return STATUS_OK;
 }
 
 static Status write_examples(Arena *arena, Names *run_files) {
@@ -175,7 +191,7 @@ static Status examine_run_file(Arena *arena, Doctor *doctor, Names run_files, in
     Run gpu_run;
     const Run *gpu = NULL;
     TRY(run_read(arena, &options, run));
-    TRY(device_test_for(run)->bind(&session));
+    TRY(bind_problem(&session));
     if (!doctor->why_no_gpu) {
         Status status = place_copy(run, NESTOR_DEVICE_GPU, &gpu_run);
         /* With --device auto, the lack of a usable GPU is reported, and is not a failure. */

@@ -7,6 +7,7 @@
 #include "session/evaluation_report.h"
 #include "session/policy_session.h"
 #include "session/run_loop.h"
+#include "session/run_reader.h"
 #include "smc/decide/audit.h"
 
 static bool has_baseline(const Run *run, Baseline baseline) {

@@ -5,6 +5,7 @@
 #include "session/commands/commands.h"
 #include "session/inference_plans.h"
 #include "session/run_loop.h"
+#include "session/run_reader.h"
 #include "session/step_check.h"
 #include "smc/filter/collapse.h"
 

@@ -5,6 +5,7 @@
 #include "session/inference_plans.h"
 #include "session/modules.h"
 #include "session/run_loop.h"
+#include "session/run_reader.h"
 #include "session/step_check.h"
 #include "smc/fit/ekf_check.h"
 #include "smc/fit/taping.h"
@@ -57,7 +58,7 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
                      "%-16s by differences, which is slow with many unknowns, since the model %s",
                      "gradients", no_tape_reason);
     if (!fit_is_bayesian(plan.method))
-        estimates_suggest_options(summary, fit_estimates(fit));
+        fit_suggest_options(summary, fit);
     summary_number(summary, "particles", plan.particles);
     inference_session_summarise(&session, summary, loop.seconds);
     summary_finish(summary, run->backend, loop.output);

@@ -2,6 +2,7 @@
 #include "session/commands/commands.h"
 #include "session/inference_plans.h"
 #include "session/run_loop.h"
+#include "session/run_reader.h"
 #include "session/step_check.h"
 
 static Status write_result(const Run *run, const Score *score, Names names, const RunLoop *loop) {

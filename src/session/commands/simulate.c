@@ -8,6 +8,7 @@
 #include "model/fault.h"
 #include "session/commands/commands.h"
 #include "session/placement.h"
+#include "session/run_reader.h"
 #include "session/step_cuts.h"
 #include "session/summary.h"
 

@@ -1,6 +1,7 @@
 /* `solve`: hands the run to the PDE module. */
 #include "session/commands/commands.h"
 #include "session/modules.h"
+#include "session/run_reader.h"
 
 Status command_solve(Arena *arena, const NestorOptions *options, Summary *summary) {
     Run run;

@@ -3,12 +3,14 @@
 #include "comm/comm.h"
 #include "config/defaults.h"
 #include "io/checkpoint.h"
+#include "io/hdf5/evaluation_file.h"
+#include "io/hdf5/timing.h"
 #include "io/output.h"
 #include "session/commands/commands.h"
 #include "session/evaluation_report.h"
 #include "session/policy_session.h"
 #include "session/run_loop.h"
-#include "session/timing.h"
+#include "session/run_reader.h"
 
 static Status write_policy(const Run *run, const char *path, const Trainer *trainer,
                            const PolicyEvaluation *evaluation, const MeterTotals *timing) {
@@ -16,7 +18,7 @@ static Status write_policy(const Run *run, const char *path, const Trainer *trai
     checkpoint_write(writer, run, &trainer->resumable);
     timing_write(writer, timing);
     if (evaluation)
-        evaluation_report_write(writer, "/policy", evaluation);
+        evaluation_write_metrics(writer, "/policy", evaluation);
     return h5_finish(writer, run->options->force);
 }
 
@@ -58,7 +60,7 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
         &session, arena, (ActionRule){NK_ACT_MEAN, trainer->policy}, "evaluating", &evaluation);
     if (status == STATUS_BAD_INPUT || status == STATUS_STOPPED)
         return status;
-    MeterTotals timing = meter_read();
+    MeterTotals timing = comm_meter_totals();
     /* Save the policy even if its evaluation failed, so that the training is not lost. */
     TRY(comm_agree(comm_is_root() ? write_policy(&run, path, trainer,
                                                  status == STATUS_OK ? &evaluation : NULL, &timing)

@@ -3,8 +3,8 @@
 #ifndef SESSION_PDE_BOUNDARY_KINDS_H
 #define SESSION_PDE_BOUNDARY_KINDS_H
 
+#include "config/run.h"
 #include "kernel/pde/stencil_args.h"
-#include "session/run.h"
 
 /* Collective. Sets the boundary kinds of a grid whose axes are already read. `map` is the run
  * file's `grid`. A field that provably has no flux or derivative along an axis gets no Dirichlet

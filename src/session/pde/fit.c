@@ -85,7 +85,7 @@ static void report(Summary *summary, const Run *run, const Estimation *estimatio
     if (likelihood->failure[0])
         summary_line(summary, "%-16s %s", "one failure", likelihood->failure);
     summary_data(summary, &run->measurement_file, 16);
-    estimates_suggest_options(summary, fit_estimates(&estimation->fit));
+    fit_suggest_options(summary, &estimation->fit);
 }
 
 Status pde_fit(Run *run, Summary *summary) {

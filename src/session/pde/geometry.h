@@ -2,8 +2,8 @@
 #ifndef SESSION_PDE_GEOMETRY_H
 #define SESSION_PDE_GEOMETRY_H
 
+#include "config/run.h"
 #include "pde/solver.h"
-#include "session/run.h"
 
 /* Collective. The run's parameters must be bound. */
 Status geometry_read_grid(const Run *run, NkGrid *grid);

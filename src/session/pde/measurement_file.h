@@ -2,8 +2,8 @@
 #ifndef SESSION_PDE_MEASUREMENT_FILE_H
 #define SESSION_PDE_MEASUREMENT_FILE_H
 
+#include "config/run.h"
 #include "pde/solver.h"
-#include "session/run.h"
 
 /* Collective. Sets plan->measurements and run->measurement_file. The plan must have its grid and
  * its times. */

@@ -2,8 +2,8 @@
 #ifndef SESSION_PDE_SETUP_H
 #define SESSION_PDE_SETUP_H
 
+#include "config/run.h"
 #include "pde/solver.h"
-#include "session/run.h"
 
 /* Checks the run file, and fills in the default settings. With `fitting`, parameters with a prior
  * are unknown, and the solution is not saved. */

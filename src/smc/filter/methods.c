@@ -11,10 +11,3 @@ const FilterMethod *filter_method_named(const char *name) {
             return *method;
     return NULL;
 }
-
-FilterBatchShape filter_method_shape(const Inference *inference, FilterBatchShape shape) {
-    shape.kalman = inference->method->kind == FILTER_KALMAN;
-    if (inference->method->extend_shape)
-        inference->method->extend_shape(inference, &shape);
-    return shape;
-}

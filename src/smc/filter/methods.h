@@ -84,6 +84,12 @@ extern const FilterMethod filter_exact;
 const FilterMethod *filter_method_named(const char *name);
 
 /* Takes the shape of a batch of bootstrap filters, and adds what the inference's method needs. */
-FilterBatchShape filter_method_shape(const Inference *inference, FilterBatchShape shape);
+static inline FilterBatchShape filter_method_shape(const Inference *inference,
+                                                   FilterBatchShape shape) {
+    shape.kalman = inference->method->kind == FILTER_KALMAN;
+    if (inference->method->extend_shape)
+        inference->method->extend_shape(inference, &shape);
+    return shape;
+}
 
 #endif

@@ -1,4 +1,5 @@
 /* Maximum likelihood by Newton's method, from several starts, for a likelihood without noise. */
+#include "smc/fit/noisy_newton.h"
 #include "smc/fit/optimum.h"
 
 typedef struct {
@@ -24,7 +25,7 @@ static Status iterate_start(Multistart *search, int start) {
     }
     LikelihoodObjective likelihood = {fit->inference, 0, 1};
     search->newton.axis = NK_ROW(search->axis, start, size * size);
-    TRY(newton_iterate(&search->newton, optimum_objective(&likelihood), unconstrained,
+    TRY(newton_iterate(&search->newton, likelihood_objective(&likelihood), unconstrained,
                        OPTIMUM_TOLERANCE, &search->stalled[start]));
     copy_doubles(draw, unconstrained, (size_t)size);
     draw[size] = newton_value(&search->newton);

@@ -9,16 +9,6 @@
 static const double MAX_PATHS_BYTES = 256e6;
 enum { DEFAULT_WARMUP = 1000, DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };
 
-#define DESCRIPTOR(name) &fit_##name,
-
-const FitMethod *fit_method_named(const char *name) {
-    static const FitMethod *const methods[] = {FIT_METHODS(DESCRIPTOR) NULL};
-    for (const FitMethod *const *method = methods; name && *method; method++)
-        if (strcmp((*method)->name, name) == 0)
-            return *method;
-    return NULL;
-}
-
 FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
     const FitMethod *method = plan.method;
     double times = inference->series->length;

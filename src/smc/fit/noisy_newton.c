@@ -1,7 +1,6 @@
 #include "smc/fit/noisy_newton.h"
 
 #include "kernel/linalg/small_dense.h"
-#include "smc/fit/optimum.h"
 
 /* An sd is reported if (NOISE_WEIGHT x its standard error) + its bias, both relative to it, is at
  * most SD_TOLERANCE. The bias is the next term of the extrapolated series, and is taken as
@@ -58,6 +57,25 @@ typedef struct {
     double noise[STENCILS];        /* the rms standard error of a log likelihood */
     bool finite;
 } Differences;
+
+static Status mean_log_likelihoods(void *context, const double *unconstrained, int count,
+                                   double *value) {
+    const LikelihoodObjective *likelihood = context;
+    Arena arena = {0};
+    LogMean *mean = ARENA_NEW(&arena, LogMean, count);
+    Status status = likelihood_mean(
+        likelihood->inference,
+        (LikelihoodRequest){unconstrained, count, likelihood->particles, likelihood->replicates, 0},
+        mean);
+    for (int i = 0; i < count; i++)
+        value[i] = mean[i].value;
+    arena_release(&arena);
+    return status;
+}
+
+NewtonObjective likelihood_objective(LikelihoodObjective *likelihood) {
+    return (NewtonObjective){mean_log_likelihoods, likelihood};
+}
 
 static double cost_of(NoisyNewton noisy, DifferencePlan plan) {
     double points = (stencil_points(plan.size) - 1) * (1 + 1.0 / OUTER_DIVISOR) + CENTRE_MULTIPLIER;
@@ -192,7 +210,7 @@ static Status line_search(NoisyNewton noisy, double noise) {
     LikelihoodObjective likelihood = {noisy.inference, (int)state->particles,
                                       (int)state->replicates};
     copy_doubles(proposal, noisy.unconstrained, (size_t)newton->size);
-    TRY(newton_line_search(newton, optimum_objective(&likelihood), proposal));
+    TRY(newton_line_search(newton, likelihood_objective(&likelihood), proposal));
     state->spent += NEWTON_TRIAL_STEPS * state->particles * state->replicates *
                     time_series_substeps(noisy.inference->series);
     state->line_search_gained = newton->gain > 2.5 * noise;

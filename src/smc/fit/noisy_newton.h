@@ -15,6 +15,15 @@
 #include "numerics/newton.h"
 #include "smc/filter/likelihood.h"
 
+/* The log likelihood as an objective for Newton's method: the log of the mean likelihood of
+ * `replicates` filters. */
+typedef struct {
+    Inference *inference;
+    int particles, replicates;
+} LikelihoodObjective;
+
+NewtonObjective likelihood_objective(LikelihoodObjective *likelihood);
+
 typedef enum {
     NEWTON_RUNNING,
     NEWTON_CONVERGED,

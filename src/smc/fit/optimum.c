@@ -46,25 +46,6 @@ void optimum_average_trace(const Fit *fit, int chain, double fraction, double *u
                 .mean;
 }
 
-static Status mean_log_likelihoods(void *context, const double *unconstrained, int count,
-                                   double *value) {
-    const LikelihoodObjective *likelihood = context;
-    Arena arena = {0};
-    LogMean *mean = ARENA_NEW(&arena, LogMean, count);
-    Status status = likelihood_mean(
-        likelihood->inference,
-        (LikelihoodRequest){unconstrained, count, likelihood->particles, likelihood->replicates, 0},
-        mean);
-    for (int i = 0; i < count; i++)
-        value[i] = mean[i].value;
-    arena_release(&arena);
-    return status;
-}
-
-NewtonObjective optimum_objective(LikelihoodObjective *likelihood) {
-    return (NewtonObjective){mean_log_likelihoods, likelihood};
-}
-
 static double difference_error(LogMean first, LogMean second) {
     return fmin(hypot(first.standard_error, second.standard_error), 10);
 }
@@ -171,7 +152,7 @@ static Status measure_exact_sds(Refinement *refinement, NewtonObjective objectiv
 static Status iterate_exactly(Refinement *refinement) {
     LikelihoodObjective likelihood = {refinement->fit->inference, 0, 1};
     refinement->newton.difference_step = NEWTON_DIFFERENCE_STEP;
-    TRY(newton_iterate(&refinement->newton, optimum_objective(&likelihood), refinement->optimum,
+    TRY(newton_iterate(&refinement->newton, likelihood_objective(&likelihood), refinement->optimum,
                        OPTIMUM_TOLERANCE, &refinement->state.stalled));
     refinement->state.newton.line_search_gained =
         refinement->newton.gain > LOG_LIKELIHOOD_TOLERANCE;
@@ -179,7 +160,7 @@ static Status iterate_exactly(Refinement *refinement) {
     /* On the way to a plateau the gains shrink, but never reach the tolerance. */
     if (refinement->state.stalled >= 2 ||
         (last && refinement->newton.gain < 1e-4 * LOG_LIKELIHOOD_TOLERANCE))
-        return measure_exact_sds(refinement, optimum_objective(&likelihood));
+        return measure_exact_sds(refinement, likelihood_objective(&likelihood));
     refinement->state.newton.status = last ? NEWTON_UNFINISHED : NEWTON_RUNNING;
     return STATUS_OK;
 }

@@ -21,13 +21,4 @@ typedef const double *(*SearchEndPoints)(void *self);
  * fit_conclude then sets the estimate, sds, log likelihood, failed starts and warnings. */
 void optimum_append_refinement(Memory *memory, Fit *fit, SearchEndPoints end_points);
 
-/* The log likelihood as an objective for Newton's method: the log of the mean likelihood of
- * `replicates` filters. */
-typedef struct {
-    Inference *inference;
-    int particles, replicates;
-} LikelihoodObjective;
-
-NewtonObjective optimum_objective(LikelihoodObjective *likelihood);
-
 #endif

@@ -5,6 +5,7 @@
  * extrapolates to zero. */
 #include "kernel/linalg/small_dense.h"
 #include "smc/fit/score.h"
+#include "smc/fit/score_error.h"
 
 /* A filter's perturbation sd, as a fraction of the widths. */
 static double scale_of(int filter) {

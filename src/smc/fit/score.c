@@ -1,6 +1,7 @@
 #include "smc/fit/score.h"
 
 #include "numerics/gaussian.h"
+#include "smc/fit/noisy_newton.h"
 #include "smc/fit/optimum.h"
 #include "smc/fit/score_error.h"
 
@@ -98,26 +99,15 @@ static Status by_exact_differences(Memory *memory, const Score *score) {
     newton.scale = scale;
     newton_set_axes(&newton, score->width);
     LikelihoodObjective likelihood = {score->inference, 0, 1};
-    TRY(newton_fit_axes(&newton, optimum_objective(&likelihood), score->point, 12));
+    TRY(newton_fit_axes(&newton, likelihood_objective(&likelihood), score->point, 12));
     newton_get_derivatives(&newton, score->estimate);
     /* Doubling the step changes almost nothing, unless there is a kink or a jump. */
     newton.difference_step *= 2;
-    TRY(newton_differentiate(&newton, optimum_objective(&likelihood), score->point));
+    TRY(newton_differentiate(&newton, likelihood_objective(&likelihood), score->point));
     newton_get_derivatives(&newton, score->extrapolation);
     for (size_t i = 0; i < score_length(score); i++)
         score->extrapolation[i] = (score->estimate[i] - score->extrapolation[i]) / 3;
     return STATUS_OK;
-}
-
-void score_extrapolate(const Score *score, int replicate, const double *pair,
-                       double log_likelihood) {
-    size_t length = score_length(score);
-    double *extrapolation = NK_ROW(score->extrapolation, replicate, length);
-    for (size_t i = 0; i < length; i++) {
-        extrapolation[i] = (pair[i] - pair[length + i]) / 3;
-        score_estimate(score, replicate)[i] = pair[i] + extrapolation[i];
-    }
-    score->replicate_log_likelihood[replicate] = log_likelihood;
 }
 
 /* A replicate has two stencils, with steps of half a width and of a whole one, which share their
@@ -182,39 +172,11 @@ static Status by_differences(Memory *memory, Score *score, NkRange batch) {
     return STATUS_OK;
 }
 
-static const struct {
-    Status (*run)(Memory *, Score *, NkRange);
-    /* The defaults. A few large filters keep the bias of a covariance below its noise. */
-    int particles, replicates;
-} methods[SCORE_METHODS] = {{by_fisher, 4096, 32},
-                            {score_by_filtering, 131072, 8},
-                            {score_by_smoothing, 131072, 8},
-                            {by_differences, 16384, 32}};
-
-bool score_is_exact(ScorePlan plan, const Inference *inference) {
-    return plan.method == SCORE_FINITE_DIFFERENCES && !inference_is_noisy(inference);
-}
-
-ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference) {
-    plan.auto_particles = plan.particles == 0;
-    plan.auto_replicates = plan.replicates == 0;
-    plan.particles =
-        round_up_to_vector(plan.particles ? plan.particles : methods[plan.method].particles);
-    plan.replicates = score_is_exact(plan, inference) ? 1
-                      : plan.replicates               ? plan.replicates
-                                                      : methods[plan.method].replicates;
-    return plan;
-}
-
-ScorePlan score_plan(const Score *score) {
-    ScorePlan plan = score->plan;
-    plan.replicates += (int)score->revisions.extra_replicates;
-    if (score->revisions.fell_back > 0) {
-        plan.method = SCORE_FINITE_DIFFERENCES;
-        plan.particles = plan.auto_particles ? methods[plan.method].particles : plan.particles;
-    }
-    return plan;
-}
+static Status (*const estimators[SCORE_METHODS])(Memory *, Score *, NkRange) = {
+    [SCORE_FISHER] = by_fisher,
+    [SCORE_ITERATED_FILTERING] = score_by_filtering,
+    [SCORE_ITERATED_SMOOTHING] = score_by_smoothing,
+    [SCORE_FINITE_DIFFERENCES] = by_differences};
 
 /* Narrows each width until the likelihood is positive at `sds` widths on both sides, so that
  * perturbations avoid values that the model cannot take. */
@@ -322,7 +284,7 @@ static Status run_batch(Score *score) {
                      (int)fmin(inference_concurrency(score->inference), plan.replicates - done)};
     Arena arena = {0};
     score->has_jumps = false;
-    Status status = methods[plan.method].run(
+    Status status = estimators[plan.method](
         &(Memory){.arena = &arena, .backend = score->inference->backend}, score, batch);
     arena_release(&arena);
     score->state.done += batch.count;
@@ -373,10 +335,10 @@ static double *optional_array(Score *score, Memory *memory, const char *name, si
 Score *score_create(Memory *memory, Inference *inference, ScorePlan plan) {
     Score *score = ARENA_NEW(memory->arena, Score, 1);
     int size = inference->problem->unknowns;
-    int capacity =
-        score_is_exact(plan, inference)
-            ? 1
-            : (int)fmax(MAX_REPLICATE_GROWTH * methods[plan.method].replicates, plan.replicates);
+    int capacity = score_is_exact(plan, inference)
+                       ? 1
+                       : (int)fmax(MAX_REPLICATE_GROWTH * score_default_replicates(plan.method),
+                                   plan.replicates);
     *score = (Score){{.self = score, .step = step, .progress = progress},
                      inference,
                      plan,
@@ -401,7 +363,7 @@ Score *score_create(Memory *memory, Inference *inference, ScorePlan plan) {
     score->extrapolation = optional_array(score, memory, "extrapolation", values);
     score->replicate_log_likelihood = optional_array(score, memory, "replicates", (size_t)capacity);
     if (memory->counting)
-        methods[plan.method].run(
+        estimators[plan.method](
             memory, score,
             (NkRange){0, (int)fmin(inference_concurrency(inference), plan.replicates)});
     return score;

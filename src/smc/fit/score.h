@@ -57,6 +57,8 @@ typedef struct {
 /* Whether the estimates have no noise. */
 bool score_is_exact(ScorePlan plan, const Inference *inference);
 
+int score_default_replicates(ScoreMethod method);
+
 /* Fills in defaults for the sizes that are 0. */
 ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference);
 
@@ -71,11 +73,6 @@ Status score_conclude(Arena *arena, Score *score);
 /* Both fill the estimates of a range of replicates. With a counting Memory they only count. */
 Status score_by_filtering(Memory *memory, Score *score, NkRange batch);
 Status score_by_smoothing(Memory *memory, Score *score, NkRange batch);
-
-/* Sets a replicate by Richardson extrapolation from pair[2][score_length]: estimates whose bias
- * grows as the square of a scale, which is twice as large in the second. */
-void score_extrapolate(const Score *score, int replicate, const double *pair,
-                       double log_likelihood);
 
 static inline size_t score_length(const Score *score) {
     return (size_t)score->size * (size_t)(score->size + 1);

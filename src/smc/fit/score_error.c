@@ -168,3 +168,14 @@ const char *score_warning(Arena *arena, const Score *score, ScoreErrors errors) 
             ? "iterated_smoothing gives it only on very short data, so leave score.method out"
             : "raise score.particles or score.replicates");
 }
+
+void score_extrapolate(const Score *score, int replicate, const double *pair,
+                       double log_likelihood) {
+    size_t length = score_length(score);
+    double *extrapolation = NK_ROW(score->extrapolation, replicate, length);
+    for (size_t i = 0; i < length; i++) {
+        extrapolation[i] = (pair[i] - pair[length + i]) / 3;
+        score_estimate(score, replicate)[i] = pair[i] + extrapolation[i];
+    }
+    score->replicate_log_likelihood[replicate] = log_likelihood;
+}

@@ -19,6 +19,11 @@ typedef struct {
     double log_likelihood_sd; /* of one filter */
 } ScoreErrors;
 
+/* Sets a replicate by Richardson extrapolation from pair[2][score_length]: estimates whose bias
+ * grows as the square of a scale, which is twice as large in the second. */
+void score_extrapolate(const Score *score, int replicate, const double *pair,
+                       double log_likelihood);
+
 /* Also sets the score's means and errors, from the replicates that are done. */
 ScoreErrors score_errors(const Score *score);
 

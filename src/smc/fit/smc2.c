@@ -5,8 +5,6 @@
 
 #include "kernel/particles/island_kernels.h"
 
-#include <string.h>
-
 enum { FIRST_INNER_PARTICLES = 64, NOISE_SAMPLE = 64 };
 
 /* The variance of the log likelihood at which the filters are enlarged. */
@@ -17,30 +15,12 @@ static const double MAX_NOISE_VARIANCE = 2;
  * With few unknowns that costs little, and it helps to find the modes. */
 enum { FIRST_TIMES_PER_UNKNOWN = 8, FEW_UNKNOWNS = 12 };
 
-void smc2_start(Smc2 *sampler) {
-    const Inference *inference = sampler->fit->inference;
-    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
-    double inner_particles = sampler->state.inner_particles;
-    memset(&sampler->state, 0, sizeof sampler->state);
-    clear_doubles(sampler->particle, (size_t)sampler->count * sampler->length);
-    clear_doubles(sampler->log_weight, (size_t)sampler->count);
-    sampler->state.inner_particles = inner_particles;
-    sampler->state.exponent = 1;
-    sampler->extra.from_reference = sampler->extra.islands_reformed =
-        sampler->extra.funnel_repeats = 0;
-    sampler->filters_up_to_date = false;
-    for (int i = 0; i < sampler->count; i++)
-        transform_draw_prior(inference->problem, &stream, particle_of(sampler, i));
-    smc2_form_islands(sampler);
-    smc2_reset_moves(sampler);
-}
-
 static void set_tempering(Smc2 *sampler) {
     int block = (int)sampler->state.block;
     sampler->posterior.particles = (int)sampler->state.inner_particles;
     sampler->posterior.tempering =
-        (Tempering){block_end(sampler->fit, block - 1 - (int)sampler->extra.merged_blocks),
-                    block_end(sampler->fit, block), sampler->state.exponent};
+        (Tempering){block_end(sampler, block - 1 - (int)sampler->extra.merged_blocks),
+                    block_end(sampler, block), sampler->state.exponent};
 }
 
 static Status start_block(Smc2 *sampler) {
@@ -49,7 +29,7 @@ static Status start_block(Smc2 *sampler) {
                   sampler->unknowns > FEW_UNKNOWNS;
     int block = (int)sampler->state.block + 1;
     while (merges && block < sampler->blocks &&
-           block_end(fit, block) < FIRST_TIMES_PER_UNKNOWN * sampler->unknowns)
+           block_end(sampler, block) < FIRST_TIMES_PER_UNKNOWN * sampler->unknowns)
         block++;
     sampler->extra.merged_blocks = block - 1 - sampler->state.block;
     sampler->extra.from_reference = 0;
@@ -93,30 +73,6 @@ static double next_increment(const Smc2 *sampler) {
     return low;
 }
 
-void smc2_draw_ancestors(const Smc2 *sampler, int draws) {
-    const Inference *inference = sampler->fit->inference;
-    copy_doubles(sampler->scratch, sampler->log_weight, (size_t)sampler->count);
-    nk_normalise_weights(sampler->scratch, sampler->weight, sampler->count);
-    nk_count_stratified((NkOffspring){sampler->weight, sampler->count, draws, sampler->offspring},
-                        inference_stream(inference, inference_next_round(inference), 0), true);
-    for (int parent = 0, child = 0; parent < sampler->count; parent++)
-        for (int i = 0; i < sampler->offspring[parent]; i++)
-            copy_doubles(NK_ROW(sampler->resampled, child++, sampler->length),
-                         particle_of(sampler, parent), sampler->length);
-}
-
-static void resample(Smc2 *sampler) {
-    smc2_draw_ancestors(sampler, sampler->count);
-    copy_doubles(sampler->particle, sampler->resampled, (size_t)sampler->count * sampler->length);
-    copy_doubles(sampler->scratch, sampler->island, (size_t)sampler->count);
-    for (int parent = 0, child = 0; parent < sampler->count; parent++)
-        for (int i = 0; i < sampler->offspring[parent]; i++)
-            sampler->island[child++] = sampler->scratch[parent];
-    clear_doubles(sampler->log_weight, (size_t)sampler->count);
-    sampler->state.sweeps = 1;
-    sampler->filters_up_to_date = sampler->proposals.up_to_date = false;
-}
-
 /* The variance grows with the length of the data, so the new size allows for later blocks. */
 static Status enlarge_if_noisy(Smc2 *sampler, bool *enlarged) {
     const Fit *fit = sampler->fit;
@@ -152,7 +108,7 @@ static Status temper(Smc2 *sampler) {
     TRY(sampler->state.exponent == 1 ? enlarge_if_noisy(sampler, &enlarged) : STATUS_OK);
     if (!enlarged && (sampler->state.exponent < 1 || weights.ess < ess_threshold(sampler) ||
                       at_posterior(sampler)))
-        resample(sampler);
+        smc2_resample(sampler);
     return STATUS_OK;
 }
 
@@ -191,8 +147,8 @@ static double progress(const void *self) {
     for (int i = 1; i <= sampler->blocks; i++) {
         bool current = i <= block && i >= block - sampler->extra.merged_blocks;
         double fraction = current ? 0.9 / (1 - log10(sampler->state.exponent)) : i < block;
-        done += fraction * block_end(sampler->fit, i);
-        total += block_end(sampler->fit, i);
+        done += fraction * block_end(sampler, i);
+        total += block_end(sampler, i);
     }
     return done / total;
 }
@@ -244,8 +200,8 @@ static void create(Memory *memory, Fit *fit) {
     int count = fit->draws = fit->plan.particles;
     int groups = lanes_groups(count);
     bool noisy = inference_is_noisy(fit->inference);
-    *sampler = (Smc2){fit, count, .unknowns = size};
-    while (block_end(fit, sampler->blocks) < fit->inference->series->length)
+    *sampler = (Smc2){fit, count, .unknowns = size, .one_block = fit->plan.method == &fit_tempered};
+    while (block_end(sampler, sampler->blocks) < fit->inference->series->length)
         sampler->blocks++;
     sampler->length = (size_t)size + KEYS + (size_t)sampler->blocks;
     /* Padded, since ranks exchange whole groups. */

@@ -1,9 +1,9 @@
-/* The state that the files of the SMC sampler over parameters share. smc2.c reweights and
- * resamples, smc2_move.c makes the MCMC moves, smc2_filters.c sizes and runs the particle filters,
- * and smc2_checks.c gives the standard errors and the convergence checks. */
+/* The state that the files of the SMC sampler over parameters share. smc2.c has the tempering loop.
+ * The other files are declared below, each after those that it calls. */
 #ifndef SMC_FIT_SMC2_H
 #define SMC_FIT_SMC2_H
 
+#include "numerics/mcmc_diagnostics.h"
 #include "numerics/student_mixture.h"
 #include "smc/fit/fit.h"
 #include "smc/fit/funnel.h"
@@ -43,7 +43,8 @@ typedef struct {
 typedef struct {
     Fit *fit;
     int count, unknowns, blocks;
-    size_t length; /* of a particle */
+    size_t length;  /* of a particle */
+    bool one_block; /* the whole likelihood is tempered at once */
     /* Checkpoints hold `state` and `extra` as arrays of fixed length, so a new field needs a third
      * struct. */
     struct {
@@ -86,11 +87,11 @@ typedef struct {
 } Smc2;
 
 /* The number of times in blocks 1 to `block`. Each block adds about a quarter to that number. */
-static inline int block_end(const Fit *fit, int block) {
-    double end = fit->plan.method == &fit_tempered && block > 0 ? INFINITY : 0;
+static inline int block_end(const Smc2 *sampler, int block) {
+    double end = sampler->one_block && block > 0 ? INFINITY : 0;
     for (int i = 0; i < block; i++)
         end = ceil(1.25 * end + 1);
-    return (int)fmin(end, fit->inference->series->length);
+    return (int)fmin(end, sampler->fit->inference->series->length);
 }
 
 static inline double *particle_of(const Smc2 *sampler, int index) {
@@ -106,6 +107,14 @@ static inline bool at_posterior(const Smc2 *sampler) {
     return sampler->state.block == sampler->blocks && sampler->state.exponent == 1;
 }
 
+static inline Clusters islands_of(const Smc2 *sampler) {
+    return (Clusters){sampler->island, sampler->count};
+}
+
+/* The reference distribution is mixed with this much of the prior, so that no region is left
+ * out. */
+#define PRIOR_FRACTION 0.05
+
 enum { MAX_FUNNEL_REPEATS = 8 };
 
 /* Doubles with each rerun. Tempering takes about this many times its usual number of steps. */
@@ -113,13 +122,33 @@ static inline double effort_of(const Smc2 *sampler) {
     return exp2(sampler->extra.reruns);
 }
 
-/* smc2.c */
-
-/* Draws the particles from the prior. */
-void smc2_start(Smc2 *sampler);
+/* smc2_resample.c */
 
 /* Resamples `draws` particles into `resampled`, and sets `offspring`. */
 void smc2_draw_ancestors(const Smc2 *sampler, int draws);
+
+/* Replaces the particles by a resampling of them, which begins a move. */
+void smc2_resample(Smc2 *sampler);
+
+void smc2_form_islands(const Smc2 *sampler);
+
+/* After a move: forms new islands if few of the old ones survive. */
+void smc2_reform_islands(Smc2 *sampler);
+
+/* The variance that the log evidence has gained since the islands were formed. */
+double smc2_variance_between_islands(const Smc2 *sampler);
+
+/* smc2_filters.c */
+
+/* Sets the particles' log likelihoods for the posterior's current Tempering. */
+Status smc2_evaluate_block(Smc2 *sampler);
+
+/* After an accepted proposal: records the random keys that the particle's filter used. */
+void smc2_record_keys(const Smc2 *sampler, int index);
+
+/* For tempering from the reference distribution q: makes the untempered part log(q / prior), and
+ * subtracts that from the tempered part. */
+void smc2_apply_reference(const Smc2 *sampler, PointGroup *points);
 
 /* smc2_move.c */
 
@@ -137,17 +166,10 @@ NESTOR_INLINE double bounded_statistic(const Proposals *proposals, const double 
     return deviation / (fabs(deviation) + proposals->iqr[i]);
 }
 
-/* smc2_filters.c */
+/* smc2_start.c */
 
-/* Sets the particles' log likelihoods for the posterior's current Tempering. */
-Status smc2_evaluate_block(Smc2 *sampler);
-
-/* After an accepted proposal: records the random keys that the particle's filter used. */
-void smc2_record_keys(const Smc2 *sampler, int index);
-
-/* For tempering from the reference distribution q: makes the untempered part log(q / prior), and
- * subtracts that from the tempered part. */
-void smc2_apply_reference(const Smc2 *sampler, PointGroup *points);
+/* Draws the particles from the prior. */
+void smc2_start(Smc2 *sampler);
 
 typedef struct {
     double variance; /* of a typical particle's log likelihood */
@@ -163,11 +185,6 @@ Status smc2_measure_noise(Smc2 *sampler, int draws, FilterNoise *noise);
 Status smc2_enlarge_filters(Smc2 *sampler, double factor, const char *reason, bool *enlarged);
 
 /* smc2_checks.c */
-
-void smc2_form_islands(const Smc2 *sampler);
-
-/* After a move: forms new islands if few of the old ones survive. */
-void smc2_reform_islands(Smc2 *sampler);
 
 /* After the final move: sets the verdict, or enlarges the filters, or starts a rerun. */
 Status smc2_diagnose(Smc2 *sampler);

@@ -1,18 +1,7 @@
-/* The standard errors of the SMC sampler, and its convergence checks.
- *
- * The initial particles are divided into islands, and a particle stays on its ancestor's island.
- * The islands are independent runs except for their shared tuning, and resampling gives each a size
- * in proportion to its own estimate of the evidence. So the variance of their sizes gives the error
- * of the evidence, and the variance of their means gives that of a posterior mean (Chan and Lai,
- * 2013). */
+/* The standard errors of the SMC sampler, and its convergence checks. */
 #include "smc/fit/smc2.h"
 
-#include "numerics/mcmc_diagnostics.h"
 #include "smc/fit/evidence.h"
-
-/* Fewer than MIN_ISLANDS effective islands give no usable variance. The variance so far is then
- * saved, and new islands are formed (Olsson and Douc, 2019). */
-enum { ISLANDS = 32, MIN_ISLANDS = 8 };
 
 /* A run that fails its checks is followed by one of twice the effort, up to this many times. */
 enum { MAX_RERUNS = 3 };
@@ -26,34 +15,6 @@ static const double STUCK_TO_ENLARGE = 0.005, STUCK_TO_FAIL = 0.05;
 static const double MISSED_PER_STUCK = 3;
 
 static const double MIN_DECORRELATION = 0.7;
-
-static int island_count(const Smc2 *sampler) {
-    return sampler->count < ISLANDS ? sampler->count : ISLANDS;
-}
-
-void smc2_form_islands(const Smc2 *sampler) {
-    for (int i = 0; i < sampler->count; i++)
-        sampler->island[i] = 1 + floor((double)i * island_count(sampler) / sampler->count);
-}
-
-static Clusters islands_of(const Smc2 *sampler) {
-    return (Clusters){sampler->island, sampler->count};
-}
-
-/* The variance that the log evidence has gained since the islands were formed. */
-static double variance_between_islands(const Smc2 *sampler) {
-    double islands = island_count(sampler);
-    double excess = (islands / clusters_effective_count(islands_of(sampler)) - 1) / (islands - 1);
-    return excess / fmax(1 - excess, 0.1);
-}
-
-void smc2_reform_islands(Smc2 *sampler) {
-    if (clusters_effective_count(islands_of(sampler)) >= MIN_ISLANDS)
-        return;
-    sampler->state.evidence_variance += variance_between_islands(sampler);
-    sampler->extra.islands_reformed = 1;
-    smc2_form_islands(sampler);
-}
 
 /* The smaller of the ESSs of one coordinate's location and of its spread. */
 static double coordinate_ess(const Smc2 *sampler, int coordinate) {
@@ -102,8 +63,8 @@ static bool agree(LogMean first, LogMean second) {
  * final particles does not, but fails if no mixture resembles the posterior. If the two disagree,
  * some mass was found by chance, so a rerun must confirm it. */
 static bool choose_evidence(Smc2 *sampler, LogMean bridged, bool may_rerun) {
-    LogMean product = {sampler->state.log_evidence,
-                       sqrt(sampler->state.evidence_variance + variance_between_islands(sampler))};
+    LogMean product = {sampler->state.log_evidence, sqrt(sampler->state.evidence_variance +
+                                                         smc2_variance_between_islands(sampler))};
     bool bridge_usable = bridged.standard_error < MAX_EVIDENCE_ERROR;
     /* After repeated funnel moves, the product is known to have missed the neck. */
     if (sampler->extra.funnel_repeats > 0 && bridge_usable && bridged.value > product.value) {

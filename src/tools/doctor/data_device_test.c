@@ -180,10 +180,4 @@ static Status measure_rate(const Run *run, double *per_second) {
     return STATUS_OK;
 }
 
-static Status bind(InferenceSession *session) {
-    TRY(inference_session_bind(session, "fit", PREFER_BOTH, 0));
-    session->run.problem.kernels |= INFERENCE_ALL_KERNELS | KERNELS_ENSEMBLE;
-    return STATUS_OK;
-}
-
-const DeviceTest data_device_test = {bind, compare, measure_rate};
+const DeviceTest data_device_test = {compare, measure_rate};

@@ -3,13 +3,11 @@
 #ifndef TOOLS_DOCTOR_DEVICE_TEST_H
 #define TOOLS_DOCTOR_DEVICE_TEST_H
 
-#include "session/inference_session.h"
 #include "session/policy_session.h"
 #include "tools/doctor/lockstep.h"
 
 /* The test for one kind of run file. An output that does not apply is left unchanged. */
 typedef struct {
-    Status (*bind)(InferenceSession *session); /* sets up the problem after run_read */
     /* `cpu` and `gpu` are the same run on the two back ends, which `lockstep` joins. The error is
      * the median relative error of the gradients of whole sweeps, or the relative error of a PDE's
      * solution. */

@@ -162,8 +162,4 @@ static Status measure_rate(const Run *run, double *per_second) {
     return STATUS_OK;
 }
 
-static Status bind(InferenceSession *session) {
-    return run_bind_episodes(&session->run, PREFER_PRIOR);
-}
-
-const DeviceTest episode_device_test = {bind, compare, measure_rate};
+const DeviceTest episode_device_test = {compare, measure_rate};

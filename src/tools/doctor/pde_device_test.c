@@ -37,10 +37,4 @@ static Status measure_rate(const Run *run, double *per_second) {
     return STATUS_OK;
 }
 
-/* The PDE module reads the rest of the run file when it solves. */
-static Status bind(InferenceSession *session) {
-    session->run.problem.model = &session->run.model;
-    return STATUS_OK;
-}
-
-const DeviceTest pde_device_test = {bind, compare, measure_rate};
+const DeviceTest pde_device_test = {compare, measure_rate};

@@ -1,6 +1,6 @@
 /* Converts between ISO 8601 dates and times in days since 1970-01-01 UTC. */
-#ifndef IO_CSV_DATES_H
-#define IO_CSV_DATES_H
+#ifndef BASE_DATES_H
+#define BASE_DATES_H
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "io/csv/dates.h"
+#include "base/dates.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -18,10 +18,11 @@ bool date_parse(const char *text, double *days) {
             rest = strptime(rest, "%z", &parts);
     }
     int day = parts.tm_mday;
+    bool in_minute = seconds < 61; /* allowing for a leap second */
     seconds -= (double)parts.tm_gmtoff;
     *days = ((double)timegm(&parts) + seconds) / 86400;
     /* timegm turns the 30th of February into a day of March. */
-    return rest && !*rest && parts.tm_mday == day;
+    return rest && !*rest && parts.tm_mday == day && in_minute;
 }
 
 DateText date_text(double days) {

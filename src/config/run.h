@@ -1,11 +1,19 @@
 /* A Run is a run file, its model and their derived settings. Every command that takes a run file
  * starts from one. */
-#ifndef SESSION_RUN_H
-#define SESSION_RUN_H
+#ifndef CONFIG_RUN_H
+#define CONFIG_RUN_H
 
 #include "config/binding.h"
-#include "io/csv/description.h"
 #include "model/kernels.h"
+
+/* How a file of data was read, as a summary reports it. */
+typedef struct {
+    const char *path;
+    const char *time_column; /* its name, or NULL if the rows are only counted */
+    int rows, series;
+    double step;        /* the longest step; infinite for one step per gap, 0 for no transitions */
+    bool cut_at_inputs; /* some steps end early, at the times of the inputs file */
+} DataDescription;
 
 typedef struct {
     Arena *arena;
@@ -27,16 +35,6 @@ typedef struct {
     double memory_bytes; /* estimated for this rank, on the host and the device together */
     bool vectorised;     /* whether the compiler vectorised the CPU kernels */
 } Run;
-
-/* Collective. Reads and checks the run file and the model. */
-Status run_read(Arena *arena, const NestorOptions *options, Run *run);
-
-/* Collective, after run_read. Sets up the problem for simulated episodes instead of data. */
-Status run_bind_episodes(Run *run, ParameterPreference preference);
-
-/* Collective. Calls run_read and run_bind_episodes, and checks priors_from. */
-Status run_open(Arena *arena, const NestorOptions *options, ParameterPreference preference,
-                Run *run);
 
 /* Where the user set the key `path`, or else the nearest section that encloses it. */
 Location run_location(const Run *run, const char *path);
