@@ -59,16 +59,19 @@ static int count_notes(Bytes notes, const char *file, const char *note) {
     return count;
 }
 
-/* The hot loops are all in one file, and their number does not depend on the model. A note in
- * column 5 is about one of the outermost loops of a function. */
+/* The hot loops are in known files, and their number does not depend on the model. A note in column
+ * 5 is about one of the outermost loops of a function. */
 static bool is_vectorised(const Recipe *recipe, Bytes notes) {
+    const char *moves = "kernel/particles/move_lanes.h:";
+    const char *missed = ":5: missed: couldn't vectorize loop";
+    const char *done = ":5: optimized: loop vectorized";
     if (has_filter_kernels(recipe))
-        return count_notes(notes,
-                           "kernel/filter/lanewise.h:", ":5: missed: couldn't vectorize loop") == 0;
-    bool inner_filters = !strstr(recipe->shape, "NK_WITH_DESIGN 1");
-    const char *file =
-        inner_filters ? "kernel/particles/inner_blocks.h:" : "kernel/design/score.h:";
-    return count_notes(notes, file, ":5: optimized: loop vectorized") >= (inner_filters ? 3 : 2);
+        return !count_notes(notes, moves, missed) &&
+               !count_notes(notes, "kernel/filter/lanewise.h:", missed);
+    if (strstr(recipe->shape, "NK_WITH_DESIGN 1"))
+        return count_notes(notes, "kernel/design/score.h:", done) >= 2;
+    return count_notes(notes, moves, done) >= 2 &&
+           count_notes(notes, "kernel/particles/inner_blocks.h:", done) >= 1;
 }
 
 static Status compile_with(Arena *arena, const Recipe *recipe, BuildFolders folders,
@@ -94,8 +97,8 @@ static bool any_filter_block_has(Arena *arena, const Recipe *recipe, const char 
 
 /* A filter whose blocks may loop is compiled as scalar code. Any other that fails to vectorise is
  * compiled again. If it computes an index, that is taken to be the cause, and it becomes scalar
- * code, whose calls can be bounds-checked. Otherwise the workaround in kernel/filter/lanewise.h is
- * tried. */
+ * code, whose calls can be bounds-checked. Otherwise the workaround in
+ * kernel/particles/move_lanes.h is tried. */
 static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
     bool loops = has_filter_kernels(recipe) && any_filter_block_has(arena, recipe, "NK_LOOPS");
     TRY(compile_with(arena, recipe, folders, loops ? "-DNK_SCALAR" : NULL, build));

@@ -35,19 +35,16 @@ NESTOR_INLINE void nk_skip_resampling_draws(NkInnerUpdate *update) {
 }
 
 /* Reruns the first invalid particle as a traced call, and records its fault. */
-NK_COLD void nk_diagnose_transition(const NkInnerUpdate *update, const NkBlockInputs *shared,
-                                    const double *invalid) {
+NK_COLD void nk_diagnose_transition(NkParticles particles, const NkBlockPass *pass,
+                                    NkFault *fault) {
     int lane = 0;
-    while (invalid[lane] == 0)
+    while (particles.log_increment[lane] == 0)
         lane++;
-    NkParameters parameters = nk_inner_parameters(&update->model->problem, update->set, lane);
-    NkBlockInputs inputs = nk_particle_inputs(shared, update->set, lane);
-    NkCall call = {update->last == 0 ? NK_INITIAL : NK_TRANSITION, update->last, &inputs,
-                   &parameters};
-    NestorStream stream = nk_particle_stream(&update->stream, lane);
+    NkParticleCall particle = nk_particle_call(particles, pass, lane);
+    NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
     double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-    if (nk_simulate(&call, &stream, false, next, update->model->fault))
-        nk_raise(update->model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
+    if (nk_simulate(&call, &particle.stream, false, next, fault))
+        nk_raise(fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
 }
 
 /* Propagates the hidden states to the update's last step. With `strict`, a state that is not finite
@@ -59,19 +56,24 @@ NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
         if (step == 0 || model->problem.carry_over[i] == 0)
             nk_fill(NK_ROW(set.state, i, set.size), 0, set.size);
-    NkBlockInputs inputs =
-        nk_block_inputs(model, update->row, step, step == 0 ? NK_INITIAL : NK_TRANSITION, NULL);
-    double *invalid = update->scratch->log_increment;
-    NkSubsteps substeps = nk_start_substeps(model, update->row, step, inputs.time);
-    while (NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &inputs)) {
-        nk_propagate_inner(update, &inputs, invalid);
-        if (strict && nk_weighted_mean(invalid, set.weight, set.size) != 0) {
+    NkBlock block = step == 0 ? NK_INITIAL : NK_TRANSITION;
+    NkBlockPass pass = {block, step, false, 0,
+                        nk_block_inputs(model, update->row, step, block, NULL)};
+    NkParameters known = nk_known_parameters(&model->problem);
+    NkParticles particles = nk_inner_particles(update, &known);
+    NkSubsteps substeps = nk_start_substeps(model, update->row, step, pass.inputs.time);
+    while (NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &pass.inputs)) {
+        pass.seed = nestor_random_seed(&update->stream);
+        NkMoveOutcome outcome = nk_move_inner(update, &known, &pass);
+        if (outcome.try_failed)
+            nk_redo_nan_lanes(particles, &pass, NULL);
+        if (strict && !outcome.all_zero &&
+            nk_weighted_mean(particles.log_increment, set.weight, set.size) != 0) {
             nk_sync();
             if (nk_is_leader())
-                nk_diagnose_transition(update, &inputs, invalid);
+                nk_diagnose_transition(particles, &pass, model->fault);
             return false;
         }
-        update->stream.counter.w0 += (uint32_t)set.size;
     }
     return true;
 }
@@ -89,11 +91,11 @@ NESTOR_INLINE void nk_rule_out_undefined(const NkInnerUpdate *update) {
 NK_STAGE NkReweighting nk_belief_reweight(const NkInnerUpdate *update) {
     const NkScratch *scratch = update->scratch;
     NkReweighting reweighting = {NAN, NAN, NAN, NAN};
-    double max = nk_max_log_likelihood(update->set, scratch->log_increment);
+    double max = nk_max_log_likelihood(nk_inner_weights(update->set), scratch->log_increment);
     if (!nestor_finite(max))
         return reweighting;
-    reweighting =
-        nk_inner_reweight(update->set, scratch->log_increment, max, 1, scratch->new_weight);
+    reweighting = nk_multiply_weights(nk_inner_weights(update->set), scratch->log_increment, max, 1,
+                                      scratch->new_weight);
     nk_inner_store_weights(update->set, scratch->new_weight, reweighting);
     return reweighting;
 }

@@ -91,8 +91,8 @@ NK_STAGE void nk_rejuvenate(NkInnerUpdate *update, double exponent) {
     const NkScratch *scratch = update->scratch;
     NkEllipsoid ellipsoid = nk_inner_fit_ellipsoid(update, nk_uses_jitter(update) ? 1 : 1.1);
     nk_inner_resample(update, nestor_random_uniform(&update->stream));
-    nk_gather(scratch->log_increment, scratch->ancestor, scratch->new_weight,
-              update->set.size & -NK_VECTOR);
+    nk_resample_rows(scratch->log_increment, scratch->log_increment + update->set.size,
+                     scratch->ancestor, scratch->new_weight, update->set.size);
 
     double moved = 0;
     int sweeps = nk_uses_jitter(update) ? 1 : update->moves;

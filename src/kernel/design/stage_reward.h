@@ -98,8 +98,9 @@ NESTOR_NOINLINE double nk_predictive_information(const NkInnerUpdate *update) {
             nk_score_observations(model, update->row, step, step, observation[k].field,
                                   nk_parameter_particles(set.value, set.size), log_likelihood);
             NkReweighting reweighting =
-                nk_inner_reweight(set, log_likelihood, nk_max_log_likelihood(set, log_likelihood),
-                                  1, update->scratch->new_weight);
+                nk_multiply_weights(nk_inner_weights(set), log_likelihood,
+                                    nk_max_log_likelihood(nk_inner_weights(set), log_likelihood), 1,
+                                    update->scratch->new_weight);
             information[k] = reweighting.mean_log_likelihood - reweighting.log_evidence;
         }
         information[k] = information[duplicate];

@@ -17,20 +17,10 @@ NESTOR_INLINE void nk_scale_into(double *out, const double *values, double scale
     }
 }
 
-NESTOR_INLINE void nk_gather_row(double *out, const double *values, const int *index, int count) {
-    NK_SCALAR_LANES (lane, count) {
-        out[lane] = values[index[lane]];
-    }
-}
-
 /* Gives each particle its ancestor's state and extra rows, and resets the weights. */
 NK_STAGE void nk_apply_ancestors(NkParticleSet *set) {
-    int size = set->size & -NK_VECTOR;
-    for (double *row = set->state; row < set->weight + set->args->memory_length; row += size) {
-        nk_gather_row(set->spare, row, set->ancestor, size);
-        nk_sync();
-        nk_copy(row, set->spare, size);
-    }
+    nk_resample_rows(set->state, set->weight + set->args->memory_length, set->ancestor, set->spare,
+                     set->size);
     nk_reset_weights(set);
 }
 
@@ -54,32 +44,18 @@ NK_STAGE void nk_choose_ancestors(const NkParticleSet *set, int time_index) {
 }
 
 /* Multiplies the weights by exp(log_increment). `peak` is the largest log increment, or -inf if the
- * filter is lost. Single precision is enough for the factors: they are relative to the peak, and
- * their error is far below the Monte Carlo error. */
+ * filter is lost. */
 NK_STAGE void nk_reweight(NkParticleSet *set, int time_index, double peak) {
-    const double *log_increment = set->log_increment;
-    double *weight = set->weight;
-    double scale = set->status.weight_scale;
-    double total = 0;
-    double squares = 0;
     if (peak == -INFINITY) {
         set->status.log_likelihood = peak;
         set->status.lost_at = time_index;
         return;
     }
-    NK_LANES_SUM (lane, set->size & -NK_VECTOR, total, squares) {
-        /* A particle without weight may have any increment, even NaN. */
-        float relative = (float)(log_increment[lane] - peak);
-        double before = weight[lane] * scale;
-        double updated = (before > NK_MIN_WEIGHT ? before : 0) *
-                         nestor_exp_weight_float(relative < 0 ? relative : 0);
-        weight[lane] = updated;
-        total += updated;
-        squares += updated * updated;
-    }
-    set->status.log_likelihood += peak + log(total);
-    set->status.weight_scale = 1 / total;
-    set->status.ess = total * total / (squares * set->size);
+    NkReweighting reweighting =
+        nk_multiply_weights(nk_weights(set), set->log_increment, peak, 1, set->weight);
+    set->status.log_likelihood += reweighting.log_evidence;
+    set->status.weight_scale = 1 / reweighting.total;
+    set->status.ess = reweighting.ess / set->size;
 }
 
 /* Returns whether it resampled. At the start of a series the weights are only reset, unless the

@@ -81,7 +81,7 @@ NK_COLD void nk_require_adapted(const NkFilterBatchArgs *args, const NkCall *mov
         for (int i = 0; i < NK_N; i++)
             noise[i] = nk_corner(corner, move->step, i);
         nk_trace_noise(move, noise, &trace);
-        if (nk_finalise_state(trace.fields, false, observation, 0) != 0)
+        if (nk_finalise_state(trace.fields, NULL, 0) != 0)
             return;
         inputs = nk_with_state(&inputs, trace.fields, 1, 0);
         nk_trace_data(&observe, NULL, observation, &trace);

@@ -4,7 +4,7 @@
 #define NK_FILTER_PARTICLE_SET_H
 
 #include "kernel/filter/batch_args.h"
-#include "kernel/model/trace.h"
+#include "kernel/particles/stages.h"
 
 /* NK_N is short for the state's size. NK_MAX_DIM sizes an array for the fields of any block. */
 enum {
@@ -69,6 +69,17 @@ NESTOR_INLINE NkParticleSet nk_particle_set(const NkFilterBatchArgs *args, int i
     return set;
 }
 
+NESTOR_INLINE NkParticles nk_particles(const NkParticleSet *set, bool per_particle) {
+    NkParticles particles = {set->size,  set->state,          &set->parameters, per_particle,
+                             set->value, NK_BUFFERED_NORMALS, set->normals,     set->log_increment};
+    return particles;
+}
+
+NESTOR_INLINE NkWeights nk_weights(const NkParticleSet *set) {
+    NkWeights weights = {set->weight, set->status.weight_scale, set->size};
+    return weights;
+}
+
 /* For a kernel that goes forward in time. At time index 0 it resets the status and the fault. */
 NESTOR_INLINE NkParticleSet nk_open_set(const NkFilterBatchArgs *args, int index) {
     NkParticleSet set = nk_particle_set(args, index);
@@ -108,15 +119,6 @@ NESTOR_INLINE uint64_t nk_filter_seed(const NkParticleSet *set, NkPurpose purpos
                                       int substep) {
     NestorStream stream = nk_filter_stream(set, purpose, time_index, substep);
     return nestor_random_seed(&stream);
-}
-
-/* The lanes take segments of one SplitMix64 sequence, 2^32 apart. */
-NESTOR_INLINE NestorStream nk_splitmix_stream(uint64_t seed, int lane) {
-    NestorRandomBlock none = {0, 0, 0, 0};
-    NestorStream stream = nestor_stream(0, 0, none);
-    stream.single_precision = stream.use_splitmix = true;
-    stream.sequence = seed + ((uint64_t)((uint32_t)lane * (uint32_t)NESTOR_SPLITMIX_STEP) << 32);
-    return stream;
 }
 
 /* Draws `count` standard normals, where count is a multiple of NK_VECTOR. Syncs before and
@@ -205,26 +207,11 @@ NESTOR_INLINE double nk_keeps_field(const NkFilterBatchArgs *args, int time_inde
                                    : 1;
 }
 
-NESTOR_INLINE NkBlockInputs nk_with_state(const NkBlockInputs *shared, const double *state,
-                                          int stride, int lane) {
-    NkBlockInputs inputs = *shared;
-#pragma GCC unroll 64
-    for (int i = 0; i < NK_STATE_SIZE; i++)
-        inputs.state[i] = NK_ROW(state, i, stride)[lane];
-    return inputs;
-}
-
 NESTOR_INLINE NkObservation nk_copy_data(const NkTimeSeries *series, int time_index) {
     NkObservation data = {{0}};
     for (int i = 0; i < NK_OBSERVED_SIZE; i++)
         data.field[i] = nk_data(series, time_index)[i];
     return data;
-}
-
-/* The log density of a field without noise: -inf if it differs from `given`, and otherwise 0. A NaN
- * matches anything. */
-NESTOR_INLINE double nk_mismatch(double value, double given) {
-    return fabs(value - given) > 1e-9 * fabs(given) ? -INFINITY : 0;
 }
 
 /* One time of the history: normalised weights, each particle's parent, and the state. */

@@ -3,7 +3,6 @@
 #define NK_FILTER_PROPAGATE_H
 
 #include "kernel/filter/lanewise.h"
-#include "kernel/linalg/small_dense.h"
 
 /* Returns the first observed field whose log density is NaN or +inf, or -inf if `impossible`.
  * Returns -1 if there is none. */
@@ -20,55 +19,10 @@ NESTOR_INLINE int nk_field_at_fault(const NkTrace *trace, const double *given, b
     return -1;
 }
 
-/* What is needed to repeat one particle's call of a block. */
-typedef struct {
-    NkParameters parameters;
-    NkBlockInputs inputs;
-    NestorStream stream;
-} NkParticleCall;
-
-NESTOR_INLINE NkParticleCall nk_particle_call(const NkParticleSet *set, const NkBlockPass *pass,
-                                              bool per_particle, int lane) {
-    NkParticleCall particle = {
-        nk_lane_parameters(&set->parameters, per_particle, set->value, set->size, lane),
-        nk_with_state(&pass->inputs, set->state, set->size, lane),
-        nk_move_stream(pass->seed, set->normals, set->size, lane)};
-    return particle;
-}
-
-/* Repeats the call for each particle whose increment is NaN, with the full samplers and densities
- * instead of the single-try ones. */
-NESTOR_NOINLINE void nk_redo_nan_lanes(const NkParticleSet *set, const NkBlockPass *pass,
-                                       bool per_particle) {
-    const double *given = nk_data(&set->args->series, pass->time_index);
-    NK_SCALAR_LANES (lane, set->size) {
-        if (set->log_increment[lane] == set->log_increment[lane])
-            continue;
-        NkParticleCall particle = nk_particle_call(set, pass, per_particle, lane);
-        NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
-        NkTrace trace;
-        if (pass->conditioned)
-            nk_trace_data(&call, pass->block == NK_OBSERVE ? NULL : &particle.stream, given,
-                          &trace);
-        else
-            nk_trace(&call, &particle.stream, NULL, &trace);
-        if (pass->block == NK_OBSERVE) {
-            for (int i = 0; i < NK_OBSERVED_SIZE; i++)
-                trace.log_density += nk_mismatch(trace.fields[i], given[i]);
-            set->log_increment[lane] = trace.log_density;
-            continue;
-        }
-        set->log_increment[lane] =
-            nk_finalise_state(trace.fields, pass->conditioned, given, trace.log_density);
-        for (int i = 0; set->log_increment[lane] < INFINITY && i < NK_STATE_SIZE; i++)
-            *(NK_ROW(set->state, i, set->size) + lane) = trace.fields[i];
-    }
-}
-
 /* Records what went wrong for one particle. Only the team's leader calls it. */
 NK_COLD void nk_record_lane_fault(const NkParticleSet *set, const NkBlockPass *pass,
                                   bool per_particle, int lane, bool impossible) {
-    NkParticleCall particle = nk_particle_call(set, pass, per_particle, lane);
+    NkParticleCall particle = nk_particle_call(nk_particles(set, per_particle), pass, lane);
     const double *given = nk_data(&set->args->series, pass->time_index);
     NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
     NkFault *fault = set->fault;
@@ -88,18 +42,8 @@ NK_COLD void nk_record_lane_fault(const NkParticleSet *set, const NkBlockPass *p
     fault->particle = (set->args->model.batch.first + set->index) * set->size + lane + 1;
 }
 
-/* The largest log increment among particles that have weight; +inf if any of theirs is NaN. */
 NESTOR_INLINE double nk_max_increment(const NkParticleSet *set) {
-    const double *log_increment = set->log_increment;
-    const double *weight = set->weight;
-    double scale = set->status.weight_scale;
-    double peak = -INFINITY;
-    NK_LANES_MAX (lane, set->size & -NK_VECTOR, peak) {
-        double increment = log_increment[lane] < INFINITY ? log_increment[lane] : INFINITY;
-        double live = weight[lane] * scale > NK_MIN_WEIGHT ? increment : -INFINITY;
-        peak = live > peak ? live : peak;
-    }
-    return peak;
+    return nk_max_log_likelihood(nk_weights(set), set->log_increment);
 }
 
 /* Zeroes the weight of particles that met a NaN. Returns the largest log increment of the rest, or
@@ -108,7 +52,8 @@ NK_STAGE double nk_screen_increments(NkParticleSet *set, const NkBlockPass *pass
                                      bool per_particle) {
     double peak = nk_max_increment(set);
     if (peak == INFINITY) {
-        nk_redo_nan_lanes(set, pass, per_particle);
+        nk_redo_nan_lanes(nk_particles(set, per_particle), pass,
+                          pass->conditioned ? nk_data(&set->args->series, pass->time_index) : NULL);
         peak = nk_max_increment(set);
     }
     if (nestor_finite(peak))

@@ -1,57 +1,29 @@
 /* Runs the model's blocks over an inner particle set in which each particle has its own state.
- * `nestor check` reports a model as vectorised if the loops over lanes in this file are. */
+ * `nestor check` reports a model as vectorised if the loops over lanes in this file and in
+ * move_lanes.h are. */
 #ifndef NK_PARTICLES_INNER_BLOCKS_H
 #define NK_PARTICLES_INNER_BLOCKS_H
 
 #include "kernel/particles/inner_set.h"
+#include "kernel/particles/move_lanes.h"
 
 NESTOR_INLINE NkBlockInputs nk_particle_inputs(const NkBlockInputs *shared, NkInnerSet set,
                                                int lane) {
-    NkBlockInputs inputs = *shared;
-#pragma GCC unroll 64
-    for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-        inputs.state[i] = NK_ROW(set.state, i, set.size)[lane];
-    return inputs;
+    return NK_HIDDEN_SIZE > 0 ? nk_with_state(shared, set.state, set.size, lane) : *shared;
 }
 
-NESTOR_INLINE NestorStream nk_particle_stream(const NestorStream *stream, int lane) {
-    NestorStream lane_stream = nk_lane_stream(stream, lane);
-    lane_stream.single_precision = true;
-    return lane_stream;
+/* No normals are buffered, since the replays of a deterministic state would never use them. */
+NESTOR_INLINE NkParticles nk_inner_particles(const NkInnerUpdate *update,
+                                             const NkParameters *known) {
+    NkInnerSet set = update->set;
+    NkParticles particles = {set.size,  set.state, known, true,
+                             set.value, 0,         NULL,  update->scratch->log_increment};
+    return particles;
 }
 
-/* Runs INITIAL or TRANSITION for each particle. invalid[size] gets 0, or NaN for a particle whose
- * new state is not finite, which then keeps its old state. */
-NESTOR_INLINE void nk_propagate_inner_by(NkBlock block, const NkInnerUpdate *update,
-                                         NkBlockInputs shared, double *invalid) {
-    const NkInnerSet set = update->set;
-    const NkParameters known = nk_known_parameters(&update->model->problem);
-    const NestorStream stream = update->stream;
-    NK_MODEL_LANES (lane, set.size & -NK_VECTOR) {
-        NkParameters parameters = nk_with_unknowns(&known, set.value, set.size, lane);
-        NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
-        NestorStream lane_stream = nk_particle_stream(&stream, lane);
-        double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-        NestorContext context =
-            nestor_context(NESTOR_SIMULATE, NK_STATE_SIZE, next, NULL, NULL, &lane_stream, NULL, 0);
-        nk_call_block(block, &context, &inputs, &parameters);
-        double nan_if_invalid = 0;
-#pragma GCC unroll 64
-        for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-            nan_if_invalid += 0 * next[i];
-        invalid[lane] = nan_if_invalid;
-#pragma GCC unroll 64
-        for (int i = 0; i < NK_HIDDEN_SIZE; i++)
-            NK_ROW(set.state, i, set.size)[lane] = nan_if_invalid == 0 ? next[i] : inputs.state[i];
-    }
-}
-
-NK_HOT void nk_propagate_inner(const NkInnerUpdate *update, const NkBlockInputs *inputs,
-                               double *invalid) {
-    if (update->last == 0)
-        nk_propagate_inner_by(NK_INITIAL, update, *inputs, invalid);
-    else
-        nk_propagate_inner_by(NK_TRANSITION, update, *inputs, invalid);
+NK_HOT NkMoveOutcome nk_move_inner(const NkInnerUpdate *update, const NkParameters *known,
+                                   const NkBlockPass *pass) {
+    return nk_move_particles(nk_inner_particles(update, known), pass, NULL);
 }
 
 NESTOR_INLINE double nk_is_unset(double value) {

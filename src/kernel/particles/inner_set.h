@@ -4,8 +4,8 @@
 
 #include "kernel/design/score.h"
 #include "kernel/model/prior.h"
-#include "kernel/model/trace.h"
 #include "kernel/particles/ellipsoid.h"
+#include "kernel/particles/stages.h"
 
 typedef struct {
     int size;
@@ -113,16 +113,9 @@ NESTOR_INLINE double nk_inner_ess(NkInnerSet set) {
     return 1 / nk_weighted_mean(set.weight, set.weight, set.size);
 }
 
-/* The largest log-likelihood among the particles of positive weight; +inf if any of them has
- * NaN. */
-NESTOR_INLINE double nk_max_log_likelihood(NkInnerSet set, const double *log_likelihood) {
-    double max = -INFINITY;
-    NK_LANES_MAX (lane, set.size, max) {
-        double value = log_likelihood[lane] < INFINITY ? log_likelihood[lane] : INFINITY;
-        double candidate = set.weight[lane] > 0 ? value : -INFINITY;
-        max = candidate > max ? candidate : max;
-    }
-    return max;
+NESTOR_INLINE NkWeights nk_inner_weights(NkInnerSet set) {
+    NkWeights weights = {set.weight, 1, set.size};
+    return weights;
 }
 
 /* Sets update->max_increment from scratch->log_increment. Every particle of positive weight must
@@ -130,7 +123,7 @@ NESTOR_INLINE double nk_max_log_likelihood(NkInnerSet set, const double *log_lik
 NESTOR_INLINE bool nk_check_increments(NkInnerUpdate *update) {
     NkInnerSet set = update->set;
     const double *log_increment = update->scratch->log_increment;
-    update->max_increment = nk_max_log_likelihood(set, log_increment);
+    update->max_increment = nk_max_log_likelihood(nk_inner_weights(set), log_increment);
     if (update->max_increment < INFINITY)
         return true;
     nk_sync();
@@ -152,37 +145,6 @@ NESTOR_INLINE bool nk_inner_score(NkInnerUpdate *update) {
     nk_score_steps(update->model, update->row, update->first, update->last,
                    nk_parameter_particles(set.value, set.size), update->scratch->log_increment);
     return nk_check_increments(update);
-}
-
-/* A summary of the set's weights after multiplying them by likelihood^exponent. */
-typedef struct {
-    double total;               /* of the unnormalised weights */
-    double ess;                 /* effective sample size */
-    double log_evidence;        /* log of the weighted mean of likelihood^exponent */
-    double mean_log_likelihood; /* under the new weights */
-} NkReweighting;
-
-/* Sets new_weight[size] to the unnormalised weights, and leaves the set unchanged. `max` is the
- * largest log-likelihood, and must be finite. The factors are computed in single precision, whose
- * error is far below the Monte Carlo error. */
-NESTOR_INLINE NkReweighting nk_inner_reweight(NkInnerSet set, const double *log_likelihood,
-                                              double max, double exponent, double *new_weight) {
-    double total = 0;
-    double squares = 0;
-    double moment = 0;
-    NK_LANES_SUM (lane, set.size & -NK_VECTOR, total, squares, moment) {
-        /* A particle of zero weight may have any log-likelihood, including NaN. */
-        double relative = log_likelihood[lane] - max;
-        relative = ((relative <= 0) & (relative > -INFINITY)) ? relative : -DBL_MAX;
-        double weight = set.weight[lane] * nestor_exp_weight_float((float)(exponent * relative));
-        new_weight[lane] = weight;
-        total += weight;
-        squares += weight * weight;
-        moment += weight * relative;
-    }
-    NkReweighting reweighting = {total, total * total / squares, log(total) + exponent * max,
-                                 moment / total + max};
-    return reweighting;
 }
 
 NESTOR_INLINE void nk_inner_store_weights(NkInnerSet set, const double *new_weight,

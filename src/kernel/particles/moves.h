@@ -6,23 +6,14 @@
 #include "kernel/particles/inner_set.h"
 #include "kernel/particles/resample.h"
 
-NESTOR_INLINE void nk_gather(double *values, const int *ancestor, double *spare, int count) {
-    nk_copy(spare, values, count);
-    nk_sync();
-    NK_SCALAR_LANES (lane, count) {
-        values[lane] = spare[ancestor[lane]];
-    }
-    nk_sync();
-}
-
 /* Systematic resampling. Leaves the ancestors in scratch->ancestor. */
 NESTOR_INLINE void nk_inner_resample(const NkInnerUpdate *update, double uniform) {
     const NkScratch *scratch = update->scratch;
     NkInnerSet set = update->set;
     nk_systematic_resample(set.weight, set.size, uniform, scratch->ancestor, set.size);
     /* The arrays of the set, other than the weights, are consecutive rows. */
-    for (int i = 0; i < NK_HIDDEN_SIZE + 2 * NK_UNKNOWNS + (NK_UNKNOWNS > 0); i++)
-        nk_gather(NK_ROW(set.state, i, set.size), scratch->ancestor, scratch->new_weight, set.size);
+    nk_resample_rows(set.state, NK_UNKNOWNS > 0 ? set.weight : set.log_posterior, scratch->ancestor,
+                     scratch->new_weight, set.size);
     nk_fill(set.weight, 1.0 / set.size, set.size);
 }
 

@@ -179,14 +179,14 @@ NESTOR_INLINE void nk_propose_lanes(const NkParticleSet *set, const NkBlockPass 
     const NkGuideTarget target = nk_guide_target(set, pass->time_index, twisted);
     const double defensive_fraction = set->args->guidance.defensive_fraction;
     const uint64_t seed = pass->seed;
-    const float *normals = set->normals;
+    const NkParticles particles = nk_particles(set, false);
     const double *noise_rows = nk_extra_row(set, NK_NOISE_ROWS);
     double *look_ahead = nk_extra_row(set, NK_LOOK_AHEAD_ROW);
     double *state = set->state;
     double *log_increment = set->log_increment;
     NK_MODEL_LANES (lane, size) {
         NkBlockInputs start = nk_with_state(&target.move_inputs, state, size, lane);
-        NestorStream stream = nk_move_stream(seed, normals, size, lane);
+        NestorStream stream = nk_move_stream(particles, seed, lane);
         double noise[NK_N];
         double next[NK_N];
         NkGuide guide;
@@ -197,7 +197,7 @@ NESTOR_INLINE void nk_propose_lanes(const NkParticleSet *set, const NkBlockPass 
         double log_ratio = nk_draw_guided(&guide, twisted, defensive_fraction + 0 * start.state[0],
                                           &stream, noise);
         nk_move_from_noise(block, &start, &target.parameters, noise, next);
-        double nan_flag = nk_finalise_state(next, false, next, 0);
+        double nan_flag = nk_finalise_state(next, NULL, 0);
         log_increment[lane] = nan_flag;
         look_ahead[lane] = (nan_flag == 0 ? log_ratio : 0) - look_ahead[lane];
         NK_UNROLLED (i, NK_N) {
