@@ -104,10 +104,7 @@ static const double *solve_least_squares(const QuadraticFit *quadratic) {
     for (int i = 0; i < quadratic->terms; i++)
         gram[i * size + i] += 1e-10;
     nk_cholesky_semidefinite(gram, size);
-    for (int i = quadratic->terms - 1; i >= 0; i--) {
-        coefficient[i] = gram[i * size + i] > 0 ? coefficient[i] / gram[i * size + i] : 0;
-        add_doubles(coefficient, -coefficient[i], NK_ROW(gram, i, size), (size_t)i);
-    }
+    nk_back_substitute(gram, size, coefficient, quadratic->terms);
     return coefficient;
 }
 
@@ -133,13 +130,9 @@ void quadratic_fit(const QuadraticFit *quadratic, const double *state, const dou
     for (int i = 0; i < fields; i++) {
         double *row = NK_ROW(twist, i, fields);
         double sqrt_eigenvalue = sqrt(fmax(eigenvalue[i], MIN_EIGENVALUE));
-        for (int j = fields - 1; j >= 0; j--) {
+        for (int j = 0; j < fields; j++)
             row[j] = sqrt_eigenvalue * eigenvector[i * fields + j];
-            for (int k = j + 1; k < fields; k++)
-                row[j] -= quadratic->cholesky[k * fields + j] * row[k];
-            double pivot = quadratic->cholesky[j * fields + j];
-            row[j] = pivot > 0 ? row[j] / pivot : 0;
-        }
+        nk_back_substitute(quadratic->cholesky, fields, row, fields);
         offset[i] = nk_dot(NK_ROW(eigenvector, i, fields), linear, fields) / sqrt_eigenvalue +
                     nk_dot(row, quadratic->mean, fields);
     }

@@ -5,35 +5,10 @@
 
 #include "kernel/lanes.h"
 
-/* Cholesky factorisation of the lower triangle of matrix[size][size], in place. Returns the log
- * determinant of the factor. Pivots are kept above the rounding error, so a degenerate covariance
- * still gives a usable factor. */
-NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
-    double log_det = 0;
-    double product = 1;
-    for (int i = 0; i < size; i++) {
-        double *row = NK_ROW(matrix, i, size);
-        for (int j = 0; j <= i; j++) {
-            const double *earlier = NK_ROW(matrix, j, size);
-            double sum = row[j];
-            for (int k = 0; k < j; k++)
-                sum -= row[k] * earlier[k];
-            row[j] =
-                j < i ? sum / earlier[j] : sqrt(nestor_max(sum, 1e-14 * fabs(row[i]) + 1e-200));
-        }
-        product *= row[i];
-        if (i == size - 1 || product < 1e-100 || product > 1e100) {
-            log_det += log(product);
-            product = 1;
-        }
-    }
-    return log_det;
-}
-
-/* Cholesky factorisation, in place, of a covariance that may be singular. A direction with no
- * variance gets a column of zeros. Returns the rank. */
-NESTOR_INLINE int nk_cholesky_semidefinite(double *matrix, int size) {
-    int rank = 0;
+/* Cholesky factorisation of the lower triangle of matrix[size][size], in place. A direction with no
+ * variance gets a pivot just above the rounding error if `definite`, and otherwise a column of
+ * zeros. */
+NESTOR_INLINE void nk_cholesky_factor(double *matrix, int size, bool definite) {
     for (int i = 0; i < size; i++) {
         double *row = NK_ROW(matrix, i, size);
         for (int j = 0; j <= i; j++) {
@@ -42,13 +17,33 @@ NESTOR_INLINE int nk_cholesky_semidefinite(double *matrix, int size) {
             for (int k = 0; k < j; k++)
                 sum -= row[k] * earlier[k];
             if (j < i)
-                row[j] = earlier[j] > 0 ? sum / earlier[j] : 0;
+                row[j] = definite || earlier[j] > 0 ? sum / earlier[j] : 0;
+            else if (definite)
+                row[j] = sqrt(nestor_max(sum, 1e-14 * fabs(row[i]) + 1e-200));
             else
                 row[j] = sum > 1e-12 * fabs(row[i]) ? sqrt(sum) : 0;
         }
-        rank += row[i] > 0;
     }
-    return rank;
+}
+
+NESTOR_INLINE void nk_cholesky_semidefinite(double *matrix, int size) {
+    nk_cholesky_factor(matrix, size, false);
+}
+
+/* Leaves an invertible Cholesky factor, even of a degenerate covariance, and returns the factor's
+ * log determinant. */
+NESTOR_INLINE double nk_cholesky(double *matrix, int size) {
+    nk_cholesky_factor(matrix, size, true);
+    double log_det = 0;
+    double product = 1;
+    for (int i = 0; i < size; i++) {
+        product *= NK_CELL(matrix, i, size, i);
+        if (i == size - 1 || product < 1e-100 || product > 1e100) {
+            log_det += log(product);
+            product = 1;
+        }
+    }
+    return log_det;
 }
 
 /* Replaces vector[size] by L^-1 vector for the lower Cholesky factor L, with 0 where L has a column
@@ -62,16 +57,22 @@ NESTOR_INLINE void nk_whiten(const double *cholesky, double *vector, int size) {
     }
 }
 
-/* Replaces vector[size] by (L L')^-1 vector for the lower Cholesky factor L, which may have columns
- * of zeros. */
+/* Replaces vector[size] by L'^-1 vector, with 0 where L has a column of zeros. L is the leading
+ * block of a lower Cholesky factor whose rows hold `stride` values. */
+NESTOR_INLINE void nk_back_substitute(const double *cholesky, int stride, double *vector,
+                                      int size) {
+    for (int i = size - 1; i >= 0; i--) {
+        const double *row = NK_ROW(cholesky, i, stride);
+        vector[i] = row[i] > 0 ? vector[i] / row[i] : 0;
+        for (int k = 0; k < i; k++)
+            vector[k] -= row[k] * vector[i];
+    }
+}
+
+/* Replaces vector[size] by (L L')^-1 vector for the lower Cholesky factor L. */
 NESTOR_INLINE void nk_cholesky_solve(const double *cholesky, double *vector, int size) {
     nk_whiten(cholesky, vector, size);
-    for (int i = size - 1; i >= 0; i--) {
-        for (int k = i + 1; k < size; k++)
-            vector[i] -= NK_ROW(cholesky, k, size)[i] * vector[k];
-        double pivot = NK_ROW(cholesky, i, size)[i];
-        vector[i] = pivot > 0 ? vector[i] / pivot : 0;
-    }
+    nk_back_substitute(cholesky, size, vector, size);
 }
 
 NESTOR_INLINE double nk_dot(const double *first, const double *second, int size) {

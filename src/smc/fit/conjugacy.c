@@ -228,11 +228,9 @@ static double draw_linear(const Conjugacy *conjugacy, const Posterior *posterior
         standardised[j] = noise - NK_ROW(posterior->cholesky, count, count + 1)[j];
         predicted -= 0.5 * noise * noise;
     }
-    for (int j = count - 1; j >= 0; j--) {
-        const double *row = NK_ROW(posterior->cholesky, j, count + 1);
+    nk_back_substitute(posterior->cholesky, count + 1, standardised, count);
+    for (int j = 0; j < count; j++) {
         NestorDistribution prior = conjugacy->problem->prior[conjugacy->linear[j]];
-        standardised[j] /= row[j];
-        add_doubles(standardised, -standardised[j], row, (size_t)j);
         unconstrained[conjugacy->linear[j]] = prior.a + prior.b * standardised[j];
         predicted += 0.5 * standardised[j] * standardised[j];
     }
