@@ -1,5 +1,5 @@
-/* Resampling within a particle set, by the whole team. Islands use
- * kernel/particles/resampling_schemes.h. */
+/* Draws ancestors from weights, by a whole team or on the host. Islands need numbers of offspring
+ * instead, and use kernel/particles/resampling_schemes.h. */
 #ifndef NK_PARTICLES_RESAMPLE_H
 #define NK_PARTICLES_RESAMPLE_H
 

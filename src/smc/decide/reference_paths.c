@@ -1,5 +1,7 @@
 #include "smc/decide/reference_paths.h"
 
+#include "kernel/particles/resample.h"
+
 #include <string.h>
 
 enum { PARTICLE, ROUND, LEVELS };
@@ -131,8 +133,7 @@ static void log_weights_to_cdf(const PathSampler *sampler, double *cdf) {
     int size = sampler->trajectories->model.batch.island_size;
     for (double *island = cdf; island < cdf + sampler->rows; island += size) {
         nk_normalise_weights(island, island, size);
-        for (int i = 1; i < size; i++)
-            island[i] += island[i - 1];
+        nk_cumulative_sum(island, size);
     }
 }
 
@@ -170,18 +171,9 @@ static double path_uniform(const PathSampler *sampler, int step, int row, uint32
 /* Sets steps [0, last] of a row's path to the ancestry of a particle that is drawn by weight. */
 static void draw_ancestry(const PathSampler *sampler, int *path, int last, int row) {
     int size = sampler->trajectories->model.batch.island_size;
-    int low = row - row % size;
-    int high = low + size - 1;
-    const double *cdf = sampler->cdf + at(sampler, last, 0);
-    double point = path_uniform(sampler, last, row, 0) * cdf[high];
-    while (low < high) {
-        int middle = low + (high - low) / 2;
-        if (cdf[middle] > point)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    path[at(sampler, last, row)] = low;
+    int first = row - row % size;
+    path[at(sampler, last, row)] = first + nk_search_cdf(sampler->cdf + at(sampler, last, first),
+                                                         size, path_uniform(sampler, last, row, 0));
     for (int step = last; step > 0; step--)
         path[at(sampler, step - 1, row)] =
             sampler->ancestor[at(sampler, step - 1, path[at(sampler, step, row)])];

@@ -1,6 +1,8 @@
 #include "smc/fit/importance.h"
 
 #include "base/statistics.h"
+#include "kernel/particles/island_kernels.h"
+#include "kernel/particles/resample.h"
 #include "numerics/pareto.h"
 
 /* The columns that follow a draw's unconstrained parameters. LOG_PROPOSALS is the log of the sum,
@@ -107,15 +109,8 @@ static Status add_draws(Importance *sampler, NewtonObjective log_likelihood, int
 
 /* Turns log weights into weights that sum to 1, and returns their effective sample size. */
 static double normalise(double *weight, int count) {
-    double log_total = -INFINITY;
-    double squares = 0;
-    for (int i = 0; i < count; i++)
-        log_total = log_add(log_total, weight[i]);
-    for (int i = 0; i < count; i++) {
-        weight[i] = log_total > -INFINITY ? exp(weight[i] - log_total) : 0;
-        squares += weight[i] * weight[i];
-    }
-    return squares > 0 ? 1 / squares : 0;
+    NkWeightStatistics statistics = nk_normalise_weights(weight, weight, count);
+    return statistics.log_mean > -INFINITY ? statistics.ess * count : 0;
 }
 
 /* Converts a draw's log posterior density, or its log weight, to that of the tempered posterior. */
@@ -314,20 +309,17 @@ Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int 
 static void resample(const Importance *sampler, Stage stage, Fit *fit) {
     size_t length = (size_t)sampler->plan.problem->unknowns + 1;
     NestorStream stream = stream_of(sampler, -1);
-    double offset = nestor_random_uniform(&stream);
-    double cumulative = 0;
-    int source = 0;
     fit->chains = 1;
     fit->draws = DRAWS_PER_ESS * sampler->plan.target_ess;
     fit->trace = ARENA_NEW(fit->arena, double, (size_t)fit->draws *length);
-    for (int i = 0, next = 0; i < fit->draws; i++) {
-        for (; next < stage.count && cumulative <= (i + offset) / fit->draws; next++) {
-            cumulative += stage.weight[next];
-            source = stage.weight[next] > 0 ? next : source;
-        }
+    int *source = ARENA_NEW(fit->arena, int, fit->draws + 1);
+    nk_systematic_resample(stage.weight, stage.count, nestor_random_uniform(&stream), source,
+                           fit->draws);
+    for (int i = 0; i < fit->draws; i++) {
         double *shuffled = fit_draw(fit, (int)fmin(nestor_random_uniform(&stream) * (i + 1), i), 0);
         copy_doubles(fit_draw(fit, i, 0), shuffled, length);
-        copy_doubles(shuffled, unconstrained_of(sampler, first_of_stage(sampler) + source), length);
+        copy_doubles(shuffled, unconstrained_of(sampler, first_of_stage(sampler) + source[i]),
+                     length);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "smc/fit/smc2.h"
 
 #include "kernel/particles/island_kernels.h"
+#include "kernel/particles/resample.h"
 
 #include <string.h>
 
@@ -97,21 +98,20 @@ void smc2_draw_ancestors(const Smc2 *sampler, int draws) {
     const Inference *inference = sampler->fit->inference;
     copy_doubles(sampler->scratch, sampler->log_weight, (size_t)sampler->count);
     nk_normalise_weights(sampler->scratch, sampler->weight, sampler->count);
-    nk_count_stratified((NkOffspring){sampler->weight, sampler->count, draws, sampler->offspring},
-                        inference_stream(inference, inference_next_round(inference), 0), true);
-    for (int parent = 0, child = 0; parent < sampler->count; parent++)
-        for (int i = 0; i < sampler->offspring[parent]; i++)
-            copy_doubles(NK_ROW(sampler->resampled, child++, sampler->length),
-                         particle_of(sampler, parent), sampler->length);
+    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    nk_systematic_resample(sampler->weight, sampler->count, nestor_random_uniform(&stream),
+                           sampler->ancestor, draws);
+    for (int i = 0; i < draws; i++)
+        copy_doubles(NK_ROW(sampler->resampled, i, sampler->length),
+                     particle_of(sampler, sampler->ancestor[i]), sampler->length);
 }
 
 static void resample(Smc2 *sampler) {
     smc2_draw_ancestors(sampler, sampler->count);
     copy_doubles(sampler->particle, sampler->resampled, (size_t)sampler->count * sampler->length);
     copy_doubles(sampler->scratch, sampler->island, (size_t)sampler->count);
-    for (int parent = 0, child = 0; parent < sampler->count; parent++)
-        for (int i = 0; i < sampler->offspring[parent]; i++)
-            sampler->island[child++] = sampler->scratch[parent];
+    for (int i = 0; i < sampler->count; i++)
+        sampler->island[i] = sampler->scratch[sampler->ancestor[i]];
     clear_doubles(sampler->log_weight, (size_t)sampler->count);
     sampler->state.sweeps = 1;
     sampler->filters_up_to_date = sampler->proposals.up_to_date = false;
@@ -275,7 +275,7 @@ static void create(Memory *memory, Fit *fit) {
     sampler->previous = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
     sampler->weight = HOST_ARRAY(memory, double, 1, count);
     sampler->scratch = HOST_ARRAY(memory, double, 1, count);
-    sampler->offspring = HOST_ARRAY(memory, int, 1, count);
+    sampler->ancestor = HOST_ARRAY(memory, int, 1, count + 1);
     fit->trace = HOST_ARRAY(memory, double, count, size + 1);
     if (memory->counting && !fit->inference->tape)
         likelihood_create(memory, fit->inference, count,

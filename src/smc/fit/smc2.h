@@ -82,7 +82,7 @@ typedef struct {
     Lanes *results;           /* [groups][LOG_PARTS] */
     double *previous;         /* [count][length] the particles before a sweep */
     double *weight, *scratch; /* [count] */
-    int *offspring;           /* [count] */
+    int *ancestor;            /* [count + 1] */
 } Smc2;
 
 /* The number of times in blocks 1 to `block`. Each block adds about a quarter to that number. */
@@ -118,7 +118,7 @@ static inline double effort_of(const Smc2 *sampler) {
 /* Draws the particles from the prior. */
 void smc2_start(Smc2 *sampler);
 
-/* Resamples `draws` particles into `resampled`, and sets `offspring`. */
+/* Resamples `draws` particles into `resampled`, and sets `ancestor`. */
 void smc2_draw_ancestors(const Smc2 *sampler, int draws);
 
 /* smc2_move.c */
