@@ -55,14 +55,10 @@ NESTOR_INLINE bool nk_episode_simulate_observed(const NkEpisodeArgs *args, const
     return valid;
 }
 
-/* Whether INITIAL or TRANSITION draws anything in this call. An sd of 0 does not count. */
 NESTOR_NOINLINE bool nk_is_random(const NkCall *call, NestorStream stream) {
     NkTrace trace;
     nk_trace(call, &stream, NULL, &trace);
-    bool random = !nk_check_sampled_once(NULL, call, &trace);
-    for (int i = 0; i < NK_STATE_SIZE; i++)
-        random |= !nk_is_noiseless(&trace.site[i]);
-    return random;
+    return nk_has_latent_noise(call, &trace, NULL);
 }
 
 /* Propagates the true state (`which` = 0) or the alternative's (1) to this step, and leaves the

@@ -121,13 +121,7 @@ NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *
     nk_trace(&other, NULL, trace.fields, &alternative);
     nk_require_same_exact(fault + NK_CANNOT_VARY_PARAMETERS, NK_FAULT_FIXED_BY_PARAMETER, call,
                           &trace, &alternative, trace.fields);
-    const int *flaw_line = trace.report.flaw_line;
-    bool random = flaw_line[NESTOR_USES_DRAW] || flaw_line[NESTOR_NOT_A_FIELD] ||
-                  flaw_line[NESTOR_SAMPLED_TWICE];
-    for (int i = 0; i < NK_STATE_SIZE; i++)
-        random |=
-            !nk_is_noiseless(&trace.site[i]) && !(observation && nestor_finite(observation[i]));
-    audit->traits |= random ? NK_HAS_LATENT_NOISE : 0;
+    audit->traits |= nk_has_latent_noise(call, &trace, observation) ? NK_HAS_LATENT_NOISE : 0;
 }
 
 /* Compares two calls of TRANSITION that used the same random numbers. */

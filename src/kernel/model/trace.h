@@ -167,6 +167,17 @@ NESTOR_INLINE double nk_noiseless_value(const NkTrace *trace, int field) {
     return site->line ? nestor_traits(site->distribution).point : trace->fields[field];
 }
 
+/* Whether a call of INITIAL or TRANSITION drew anything, apart from the fields that `observation`
+ * gives, if it is not NULL. An sd of 0 does not count. */
+NESTOR_INLINE bool nk_has_latent_noise(const NkCall *call, const NkTrace *trace,
+                                       const double *observation) {
+    bool random = !nk_check_sampled_once(NULL, call, trace);
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        random |=
+            !nk_is_noiseless(&trace->site[i]) && !(observation && nestor_finite(observation[i]));
+    return random;
+}
+
 /* Scores a simulated observation under the call that generated it, and under an alternative with
  * other unknowns. It is a fault if a noiseless field tells the two apart. Adds to `traits` what the
  * noisy fields show. */
