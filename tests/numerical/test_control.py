@@ -6,7 +6,9 @@ import pytest
 from harness import (
     TINY,
     assert_close,
+    assert_estimate,
     assert_same_result,
+    dataset,
     edit,
     fails,
     nestor,
@@ -107,6 +109,41 @@ def test_training_finds_the_exact_optimum_under_a_slew_penalty(particles):
     # The return that is reported leaves the penalty out.
     exact = -np.sum((actions - targets) ** 2) - 0.01**2 * np.sum(times - 1)
     assert_mean(policy, exact, max_stderr=0.0002)
+
+
+# Single tries fail for about one draw in twenty here. A particle whose draw was not then completed
+# would keep a counter of 0, and lower the mean reward of the beliefs.
+def test_the_beliefs_of_a_count_model_vectorise_and_have_the_exact_mean():
+    write(
+        "nests.c",
+        """
+        #include <nestor/model.h>
+        STATE(eggs, chicks);
+        COUNTERS(eggs, chicks);
+        ACTION(idle);
+        OBSERVATION(seen);
+        TRANSITION {
+            next->eggs = draw(poisson(9 * draw(gamma(1, 1))));
+            next->chicks = draw(binomial(next->eggs, 0.4));
+        }
+        OBSERVE { sample(y->seen, poisson(1 + 0.1 * x->chicks)); }
+        REWARD { return x->chicks; }
+        """,
+    )
+    write(
+        "nests.yaml",
+        """
+        model: nests.c
+        actions: {idle: [0, 1]}
+        time: {horizon: 10}
+        train: {objective: reward, iterations: 20, particles: 64, common_noise: false, tempering: 1e-6}
+        """,
+    )
+    assert summary("check nests.yaml")["vectorised"] is True
+    nestor("train nests.yaml")
+    rewards = dataset("nests.train.h5", "/training/reward")
+    stderr = rewards.std(ddof=1) / np.sqrt(len(rewards))
+    assert_estimate(rewards.mean(), stderr, 10 * 9 * 0.4, max_stderr=0.1)
 
 
 LEVER = (
