@@ -6,23 +6,14 @@
 #include "kernel/particles/inner_set.h"
 #include "kernel/particles/resample.h"
 
-NESTOR_INLINE void nk_gather(double *values, const int *ancestor, double *spare, int count) {
-    nk_copy(spare, values, count);
-    nk_sync();
-    NK_SCALAR_LANES (lane, count) {
-        values[lane] = spare[ancestor[lane]];
-    }
-    nk_sync();
-}
-
 /* Systematic resampling. Leaves the ancestors in scratch->ancestor. */
 NESTOR_INLINE void nk_inner_resample(const NkInnerUpdate *update, double uniform) {
     const NkScratch *scratch = update->scratch;
     NkInnerSet set = update->set;
     nk_systematic_resample(set.weight, set.size, uniform, scratch->ancestor, set.size);
     /* The arrays of the set, other than the weights, are consecutive rows. */
-    for (int i = 0; i < NK_HIDDEN_SIZE + 2 * NK_UNKNOWNS + (NK_UNKNOWNS > 0); i++)
-        nk_gather(NK_ROW(set.state, i, set.size), scratch->ancestor, scratch->new_weight, set.size);
+    nk_resample_rows(set.state, NK_UNKNOWNS > 0 ? set.weight : set.log_posterior, scratch->ancestor,
+                     scratch->new_weight, set.size);
     nk_fill(set.weight, 1.0 / set.size, set.size);
 }
 
@@ -68,9 +59,7 @@ NESTOR_NOINLINE void nk_propose_autoregressive(NkInnerUpdate *update, NkEllipsoi
 NESTOR_INLINE void nk_propose_jitter(NkInnerUpdate *update, NkEllipsoid ellipsoid) {
     double bandwidth =
         exp(log(4.0 / ((NK_UNKNOWNS + 2.0) * update->set.size)) / (NK_UNKNOWNS + 4.0));
-    int count = NK_UNKNOWNS * update->set.size;
-    nk_fill_uniform(&update->stream, update->scratch->random, count);
-    nk_uniform_to_normal(update->scratch->random, count);
+    nk_fill_fast_normal(&update->stream, update->scratch->random, NK_UNKNOWNS * update->set.size);
     nk_propose_autoregressive(update, ellipsoid, sqrt(1 - bandwidth * bandwidth));
 }
 

@@ -231,7 +231,7 @@ static void create(Memory *memory, Fit *fit) {
     sampler->previous = HOST_ARRAY(memory, double, groups *NK_VECTOR, sampler->length);
     sampler->weight = HOST_ARRAY(memory, double, 1, count);
     sampler->scratch = HOST_ARRAY(memory, double, 1, count);
-    sampler->offspring = HOST_ARRAY(memory, int, 1, count);
+    sampler->ancestor = HOST_ARRAY(memory, int, 1, count + 1);
     fit->trace = HOST_ARRAY(memory, double, count, size + 1);
     if (memory->counting && !fit->inference->tape)
         likelihood_create(memory, fit->inference, count,
