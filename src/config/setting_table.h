@@ -4,36 +4,37 @@
 
 #include "config/settings.h"
 
-/* CUSTOM marks a key that is read by other code, and not by settings_read. */
 typedef enum {
     INTEGER,
     SEED,
     REAL,
-    CHOICE,
-    METHOD,
+    CHOICE, /* stored as an index into `choices` */
+    METHOD, /* stored as the name, or NULL if it is omitted or "auto" */
     BOOLEAN,
-    CHOICES,
-    WIDTHS,
-    INTERVAL,
-    SCHEDULE,
+    CHOICES, /* a subset of `choices`, stored as a bit mask */
+    LAYER_WIDTHS,
+    TIME_INTERVAL, /* a duration, or the action that sets it */
+    SCHEDULE,      /* a number, or [first, last] */
     NAMES,
     TIME_OR_DATE,
     QUANTILES,
-    TEXT,
-    CUSTOM
+    TEXT,  /* checked to be one name, and left in the tree */
+    CUSTOM /* read by other code, and not by settings_read */
 } SettingType;
 
 typedef struct {
-    const char *path;
+    const char *path; /* as in "fit.method" */
     SettingType type;
-    size_t offset;
-    const char *default_text; /* as a user would write it, or NULL */
-    double low, high;
-    const char *const *choices;
+    size_t offset; /* in Settings */
+    /* As a user would write it, or NULL. A default of auto, gap or all may also be given, and is
+     * stored as NaN for a REAL, and as a value below `low` for an INTEGER. */
+    const char *default_text;
+    double low, high;           /* inclusive */
+    const char *const *choices; /* ends with NULL */
 } Setting;
 
 #define NO_LIMIT 1e300
-#define POSITIVE 1e-300
+#define POSITIVE 1e-300 /* a `low` that excludes 0 */
 
 /* Ends with a NULL path. */
 extern const Setting setting_table[];

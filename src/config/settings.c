@@ -89,7 +89,8 @@ static const char *auto_word(const Setting *setting) {
 }
 
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
-    bool integer = setting->type == INTEGER || setting->type == SEED || setting->type == WIDTHS;
+    bool integer =
+        setting->type == INTEGER || setting->type == SEED || setting->type == LAYER_WIDTHS;
     if (tree_is_scalar(node) && text_to_number(node->text, number) && *number >= setting->low &&
         *number <= setting->high && (!integer || *number == floor(*number)))
         return STATUS_OK;
@@ -116,7 +117,7 @@ static Status read_choice(Arena *arena, const Setting *setting, const Tree *node
 /* One item may stand for a list of one. */
 static Status read_list(Arena *arena, const Setting *setting, const Tree *node, void *field) {
     bool list = node->kind == TREE_LIST;
-    if (setting->type == WIDTHS && list && node->count > NETWORK_MAX_DEPTH)
+    if (setting->type == LAYER_WIDTHS && list && node->count > NETWORK_MAX_DEPTH)
         return BAD_INPUT(node->location, "%s may list at most %d layers", setting->path,
                          NETWORK_MAX_DEPTH);
     for (const Tree *item = list ? node->first : node; item; item = list ? item->next : NULL) {
@@ -194,7 +195,7 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
     case CHOICES:
         *(unsigned *)field = is_auto ? (1U << names_until_null(setting->choices).count) - 1 : 0;
         return is_auto ? STATUS_OK : read_list(arena, setting, node, field);
-    case INTERVAL:
+    case TIME_INTERVAL:
         return read_interval(arena, setting, node, field);
     case TIME_OR_DATE:
         return read_time(arena, setting, node, field);
@@ -209,7 +210,7 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
     case NAMES:
         *(const Tree **)field = is_auto ? NULL : node;
         return STATUS_OK;
-    case WIDTHS:
+    case LAYER_WIDTHS:
         return read_list(arena, setting, node, field);
     default:
         TRY(is_auto ? STATUS_OK : read_number(arena, setting, node, &number));
@@ -256,11 +257,11 @@ static Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *f
             if (*(const unsigned *)field & 1U << i)
                 tree_append(list, tree_new(arena, TREE_WORD, setting->choices[i]));
         return list;
-    case WIDTHS:
+    case LAYER_WIDTHS:
         for (int i = 0; i < ((const Widths *)field)->count; i++)
             tree_append(list, tree_number(arena, ((const Widths *)field)->width[i]));
         return list;
-    case INTERVAL:
+    case TIME_INTERVAL:
         return ((const IntervalSetting *)field)->action
                    ? tree_new(arena, TREE_TEXT, ((const IntervalSetting *)field)->action)
                    : tree_number(arena, ((const IntervalSetting *)field)->length);
@@ -317,7 +318,7 @@ const char *settings_largest(const Settings *settings, const Tree *root, Names s
         bool within = false;
         for (int i = 0; i < sections.count; i++)
             within |= starts_with(setting->path, sections.name[i]);
-        if (!within || (setting->type != INTEGER && setting->type != WIDTHS) ||
+        if (!within || (setting->type != INTEGER && setting->type != LAYER_WIDTHS) ||
             !tree_find(root, setting->path))
             continue;
         const void *field = (const char *)settings + setting->offset;

@@ -28,7 +28,8 @@ const char *posterior_warning(const Problem *problem) {
                  "closely";
 }
 
-void posterior_add_prior_error(Arena *arena, const StoredPosterior *posterior, Fit *fit) {
+void stored_posterior_widen_evidence_error(Arena *arena, const StoredPosterior *posterior,
+                                           Fit *fit) {
     const Problem *problem = fit->inference->problem;
     if (problem->joint.count == 0)
         return;

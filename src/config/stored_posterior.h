@@ -37,6 +37,7 @@ const char *posterior_warning(const Problem *problem);
 
 /* Adds the joint prior's error to the standard error of a finished fit's log evidence. Gives the
  * fit a warning if the prior cannot be trusted where the new posterior lies. */
-void posterior_add_prior_error(Arena *arena, const StoredPosterior *posterior, Fit *fit);
+void stored_posterior_widen_evidence_error(Arena *arena, const StoredPosterior *posterior,
+                                           Fit *fit);
 
 #endif

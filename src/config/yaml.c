@@ -13,13 +13,13 @@ enum { MAX_BLANK_LINES = 500 };
  * built from its events, which also lets a limit stop the reading early. */
 typedef struct {
     Arena *arena;
-    Location origin;
+    Location origin; /* a line of 0 means that messages have no line numbers */
     struct fy_parser *parser;
     struct fy_diag *diagnostics;
     struct fy_event *event; /* the most recent event */
-    void *anchors;          /* a tsearch tree of Trees, by key */
-    int nodes;
-    size_t text;
+    void *anchors;          /* a tsearch tree of Trees, by anchor name */
+    int node_count;
+    size_t text_bytes;
 } Reader;
 
 static Location token_location(const Reader *reader, struct fy_token *token, Location fallback) {
@@ -65,9 +65,9 @@ static Status too_large(Location location) {
 }
 
 static Status count_node(Reader *reader, const Tree *tree, int depth, Location location) {
-    reader->text += strlen(tree->key ? tree->key : "") + strlen(tree->text ? tree->text : "");
-    bool within =
-        depth <= TREE_MAX_DEPTH && ++reader->nodes <= MAX_NODES && reader->text <= MAX_TEXT;
+    reader->text_bytes += strlen(tree->key ? tree->key : "") + strlen(tree->text ? tree->text : "");
+    bool within = depth <= TREE_MAX_DEPTH && ++reader->node_count <= MAX_NODES &&
+                  reader->text_bytes <= MAX_TEXT;
     return within ? STATUS_OK : too_large(location);
 }
 
@@ -96,12 +96,14 @@ static Status read_alias(Reader *reader, int depth, Tree *tree) {
     return copy_into(reader, *found, depth, tree->location, tree);
 }
 
+/* A later anchor replaces an earlier one of the same name. */
 static void store_anchor(Reader *reader, const char *name, const Tree *tree) {
     Tree *anchor = (Tree *)arena_copy(reader->arena, tree, sizeof *tree);
     anchor->key = name;
     *(Tree **)check_allocation(tsearch(anchor, &reader->anchors, compare_keys)) = anchor;
 }
 
+/* `in_flow` means inside {...} or [...]. */
 static Status read_scalar(Reader *reader, bool in_flow, Tree *tree) {
     struct fy_token *token = reader->event->scalar.value;
     bool plain = !token || fy_token_scalar_style(token) == FYSS_PLAIN;
@@ -197,18 +199,18 @@ static Status check_encoding(Bytes text, Location location) {
 /* Refuses text on which libfyaml would stall before its next event. It looks ahead through all of a
  * line's brackets, and its time is quadratic in the number of directives, and of consecutive blank
  * lines. */
-static Status check_layout(Bytes text, Location location) {
+static Status check_parser_limits(Bytes text, Location location) {
     int flow_marks = 0;
-    int breaks = 0;
+    int newlines_in_row = 0;
     int directives = 0;
     for (const char *at = text.data; *at; at++) {
         bool ends_line = *at == '\n' || (*at == '\r' && at[1] != '\n');
         flow_marks += *at == '[' || *at == '{' || *at == ',';
-        directives += *at == '%' && breaks > 0;
-        breaks = strchr(" \t\r\n", *at) ? breaks + ends_line : 0;
+        directives += *at == '%' && newlines_in_row > 0;
+        newlines_in_row = strchr(" \t\r\n", *at) ? newlines_in_row + ends_line : 0;
         if (flow_marks > 2 * MAX_NODES)
             return too_large(location);
-        if (breaks > MAX_BLANK_LINES + 1 || directives > MAX_BLANK_LINES)
+        if (newlines_in_row > MAX_BLANK_LINES + 1 || directives > MAX_BLANK_LINES)
             return BAD_INPUT(location,
                              "a run file may have %d blank lines in a row, and as many directives",
                              MAX_BLANK_LINES);
@@ -219,7 +221,7 @@ static Status check_layout(Bytes text, Location location) {
 
 Status yaml_parse(Arena *arena, Bytes text, Location origin, Tree **tree) {
     TRY(check_encoding(text, origin));
-    TRY(check_layout(text, origin));
+    TRY(check_parser_limits(text, origin));
     struct fy_diag_cfg quiet;
     fy_diag_cfg_default(&quiet);
     quiet.fp = NULL;
@@ -242,8 +244,17 @@ Status yaml_parse(Arena *arena, Bytes text, Location origin, Tree **tree) {
     return status;
 }
 
+/* libfyaml would write such text without quotes, and so as a number, a flag or null. */
+static bool reads_as_value(const char *text) {
+    static const char *const words[] = {"true", "false", "null", "~", NULL};
+    return text[strspn(text, "0123456789+-.eE")] == '\0' ||
+           names_find(names_until_null(words), text) >= 0;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): our own trees are shallow
 static struct fy_node *write_node(struct fy_document *document, const Tree *tree) {
+    if (tree->kind == TREE_TEXT && reads_as_value(tree->text))
+        return fy_node_buildf(document, "'%s'", tree->text);
     if (tree->kind == TREE_EMPTY || tree_is_scalar(tree))
         return fy_node_create_scalar(document, tree->kind == TREE_EMPTY ? "null" : tree->text,
                                      FY_NT);

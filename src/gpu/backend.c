@@ -3,7 +3,7 @@
 #include "comm/comm.h"
 #include "gpu/nccl.h"
 #include "gpu/nvrtc.h"
-#include "gpu/tape.h"
+#include "gpu/queue.h"
 
 #include <limits.h>
 #include <string.h>
@@ -17,7 +17,7 @@ static const double HEADROOM = 256e6;
 typedef struct {
     Backend interface;
     Device *device;
-    Tape *tape;
+    Queue *queue;
     Nccl nccl;
     CUfunction kernel[KERNEL_COUNT];
 } GpuBackend;
@@ -34,18 +34,18 @@ static double free_bytes(const Backend *backend) {
     return fmax((double)unused / device->card.sharing_ranks - HEADROOM, 0);
 }
 
-static void flush(void *tape) {
-    tape_flush(tape);
+static void flush(void *queue) {
+    queue_flush(queue);
 }
 
 static void zero(const Backend *backend, void *memory, size_t bytes) {
-    tape_zero(gpu_of(backend)->tape, memory, bytes);
+    queue_zero(gpu_of(backend)->queue, memory, bytes);
 }
 
 static void *allocate(const Backend *backend, Arena *arena, size_t count, size_t size) {
     void *memory = device_allocate(gpu_of(backend)->device, arena, count * size);
     /* Deferred work that uses the memory must run before the memory is freed. */
-    arena_defer(arena, flush, gpu_of(backend)->tape);
+    arena_defer(arena, flush, gpu_of(backend)->queue);
     zero(backend, memory, count * size);
     return memory;
 }
@@ -54,7 +54,7 @@ static void upload(const Backend *backend, void *memory, const void *host, size_
     Device *device = gpu_of(backend)->device;
     if (bytes == 0)
         return;
-    tape_flush(gpu_of(backend)->tape);
+    queue_flush(gpu_of(backend)->queue);
     CUDA(device, cuMemcpyHtoDAsync_v2, (CUdeviceptr)memory, host, bytes, device->stream);
     CUDA(device, cuStreamSynchronize, device->stream);
 }
@@ -63,7 +63,7 @@ static void download(const Backend *backend, void *host, const void *memory, siz
     Device *device = gpu_of(backend)->device;
     if (bytes == 0)
         return;
-    tape_flush(gpu_of(backend)->tape);
+    queue_flush(gpu_of(backend)->queue);
     CUDA(device, cuMemcpyDtoHAsync_v2, host, (CUdeviceptr)memory, bytes, device->stream);
     if (!CUDA(device, cuStreamSynchronize, device->stream))
         memset(host, 0, bytes);
@@ -91,7 +91,8 @@ static void launch(const Backend *backend, Kernel kernel, const void *arguments)
 #define LAUNCH_CASE(name, Args, tasks, lanes, teams)                                               \
     case KERNEL_##name: {                                                                          \
         const Args *args = arguments;                                                              \
-        tape_launch(gpu->tape, plan_launch(gpu, kernel, tasks, lanes, teams), args, sizeof *args); \
+        queue_launch(gpu->queue, plan_launch(gpu, kernel, tasks, lanes, teams), args,              \
+                     sizeof *args);                                                                \
         return;                                                                                    \
     }
         NK_KERNELS(LAUNCH_CASE)
@@ -101,32 +102,32 @@ static void launch(const Backend *backend, Kernel kernel, const void *arguments)
 }
 
 static void multiply(const Backend *backend, const Product *product) {
-    tape_multiply(gpu_of(backend)->tape, product);
+    queue_multiply(gpu_of(backend)->queue, product);
 }
 
 static Status finish(const Backend *backend) {
-    tape_flush(gpu_of(backend)->tape);
+    queue_flush(gpu_of(backend)->queue);
     return device_status(gpu_of(backend)->device);
 }
 
 static void reduce(const Backend *backend, void *memory, int count, Reduction reduction) {
-    tape_flush(gpu_of(backend)->tape);
+    queue_flush(gpu_of(backend)->queue);
     nccl_reduce(&gpu_of(backend)->nccl, memory, count, reduction);
 }
 
 static void exchange(const Backend *backend, const Message *messages, int count) {
-    tape_flush(gpu_of(backend)->tape);
+    queue_flush(gpu_of(backend)->queue);
     nccl_exchange(&gpu_of(backend)->nccl, messages, count);
 }
 
-Status gpu_backend_open(Arena *arena, bool always_link, Backend **backend) {
+Status gpu_backend_open(Arena *arena, bool force_nccl, Backend **backend) {
     GpuBackend *gpu = ARENA_NEW(arena, GpuBackend, 1);
     Device *device = ARENA_NEW(arena, Device, 1);
     TRY(device_open(arena, device));
     gpu->device = device;
-    gpu->tape = tape_create(arena, device);
+    gpu->queue = queue_create(arena, device);
     TRY(comm_agree(device_status(device)));
-    TRY(always_link || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl) : STATUS_OK);
+    TRY(force_nccl || comm_size() > 1 ? nccl_open(arena, device, &gpu->nccl) : STATUS_OK);
     bool linked = gpu->nccl.communicator;
     /* Sizes depend on the GPU's total memory and not its free memory, so that a run repeats bit for
      * bit. */
@@ -199,7 +200,7 @@ static void reserve_stacks(const GpuBackend *gpu) {
     CUDA(gpu->device, cuCtxSetLimit, CU_LIMIT_STACK_SIZE, stack);
 }
 
-Status gpu_backend_attach(Arena *arena, Backend *backend, const Problem *problem) {
+Status gpu_backend_load_kernels(Arena *arena, Backend *backend, const Problem *problem) {
     GpuBackend *gpu = (GpuBackend *)backend;
     CUmodule module = NULL;
     int architecture = gpu->device->card.architecture;

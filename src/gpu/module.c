@@ -10,4 +10,4 @@ static Status compile(Arena *arena, const Problem *problem, int architecture, Bu
 }
 
 __attribute__((visibility("default"))) const GpuModule nestor_gpu_module = {
-    device_find, gpu_backend_open, gpu_backend_attach, compile, nvrtc_check_model};
+    device_find, gpu_backend_open, gpu_backend_load_kernels, compile, nvrtc_check_model};

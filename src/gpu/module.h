@@ -19,12 +19,12 @@ typedef struct {
      * `present` says whether this rank has one, usable or not. */
     Status (*find)(Arena *, GpuCard *, bool *present);
 
-    /* Collective. Gives each rank a GPU. With `always_link`, even a lone rank goes through NCCL.
+    /* Collective. Gives each rank a GPU. With `force_nccl`, even a lone rank goes through NCCL.
      * If NCCL is there but fails to start, this ends every rank. */
-    Status (*open)(Arena *, bool always_link, Backend **);
+    Status (*open)(Arena *, bool force_nccl, Backend **);
 
     /* Collective. Compiles the problem's kernels, or finds them in the cache, and loads them. */
-    Status (*attach)(Arena *, Backend *, const Problem *);
+    Status (*load_kernels)(Arena *, Backend *, const Problem *);
 
     /* Builds the kernels without loading them, for an architecture such as 80 (sm_80). It needs no
      * GPU and no driver. */

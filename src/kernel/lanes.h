@@ -14,6 +14,8 @@
  *   NK_MODEL_LANES   NK_LANES for a loop that contains the user's code
  *   NK_SCALAR_LANES  NK_LANES for a loop that is not to be vectorised
  *   NK_SIMD          a vector loop that each member runs in full, ideally NK_SIMD_WIDTH long
+ *   NK_SIMD_SUM      NK_SIMD, which also adds into the named sums
+ *   NK_EACH          a plain loop that each member runs in full
  *
  * The barrier nk_sync() must separate a write from another member's use of that memory, in either
  * order. Nothing else orders memory. nk_broadcast (from the leader), nk_team_sum, nk_exclusive_sum

@@ -9,6 +9,7 @@
 #define DESCRIPTION(ID, name, arity, arguments, requirement, ...)                                  \
     [NESTOR_##ID] = {#name, arity, arguments, requirement},
 
+/* The last row, for draw_exits, is only for messages, and cannot be parsed. */
 static const struct {
     const char *name;
     int arity;
@@ -52,8 +53,9 @@ Status distribution_parse(Arena *arena, const char *text, Location location,
                          "'%s' is not a distribution; write one like normal(0, 1). "
                          "A known value goes under `parameters`",
                          text);
+    for (char *end = rest; end > name && end[-1] == ' '; end--)
+        end[-1] = '\0';
     *rest++ = *close = '\0';
-    name[strcspn(name, " ")] = '\0';
     NestorFamily family = NESTOR_NORMAL;
     TRY(find_family(arena, name, location, &family));
 
@@ -79,7 +81,8 @@ bool distribution_is_degenerate(NestorDistribution distribution, double *value) 
     return nestor_traits(distribution).degenerate;
 }
 
-/* The trapezoid rule in u, where x = median + iqr sinh(u). The substitution covers heavy tails. */
+/* The trapezoid rule for u in [-16, 16), where the unconstrained value is median + iqr sinh(u), to
+ * cover heavy tails. The quantiles come from fixed draws. A mass other than 1 shows a failure. */
 double distribution_unconstrained_entropy(NestorDistribution prior) {
     enum { DRAWS = 101, NODES = 1 << 15 };
     double draws[DRAWS];

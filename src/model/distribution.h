@@ -17,7 +17,7 @@ const char *distribution_text(Arena *arena, NestorDistribution distribution);
 /* For error messages, as in "normal(mean, sd) needs finite arguments with sd >= 0". */
 const char *distribution_requirement(Arena *arena, NestorFamily family);
 
-/* Whether the distribution has only one possible value. If so, *value is set to it. */
+/* Whether the distribution has only one possible value, which is then *value. */
 bool distribution_is_degenerate(NestorDistribution distribution, double *value);
 
 /* The entropy of a prior in its unconstrained coordinate, or NaN if quadrature cannot find it. */

@@ -52,7 +52,7 @@ static void evaluate_probes(const Solver *solver, int width) {
 static void add_squares(const Solver *solver, int width, double weight, bool at_probes) {
     const Window *window = solver->window;
     for (int step = 1; step <= window->steps; step++) {
-        int slot = timeline_slot(solver, step);
+        int slot = timeline_save_index(solver, step);
         const double *value =
             NK_ROW(solver->delta, step, window_state_length(window) * (size_t)width);
         for (int i = 0; slot >= 0 && i < window->mesh->size; i++, value += width)
@@ -116,7 +116,7 @@ static void store_sample(const Solver *solver, int sample, int column, int width
         NK_CELL(solver->start_samples, sample, length, i) =
             NK_ROW(solver->delta, (size_t)window->steps * length + i, width)[column];
     for (int step = 1; sample < solver->plan.samples && step <= window->steps; step++) {
-        int slot = timeline_slot(solver, step);
+        int slot = timeline_save_index(solver, step);
         for (int i = 0; slot >= 0 && i < window->mesh->size; i++)
             solver_stored(solver, STORED_SAMPLES + sample, slot)[i] =
                 NK_ROW(solver->delta, (size_t)step * length + (size_t)i, width)[column];
@@ -253,8 +253,8 @@ Status covariance_finish(Solver *solver) {
             "time.end, or use solve.method scan",
             window->start);
     for (int step = 1; step <= window->steps; step++)
-        if (timeline_slot(solver, step) >= 0)
-            add_doubles(solver_stored(solver, STORED_VARIANCE, timeline_slot(solver, step)),
+        if (timeline_save_index(solver, step) >= 0)
+            add_doubles(solver_stored(solver, STORED_VARIANCE, timeline_save_index(solver, step)),
                         solver->state.variance_factor, NK_ROW(solver->step_scratch, step, size),
                         size);
     return STATUS_OK;

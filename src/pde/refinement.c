@@ -376,7 +376,7 @@ static void record_step(Comparison *comparison, int step) {
     }
     comparison->steps_with_jumps +=
         comparison->finest != comparison->user && has_jump(comparison->finest);
-    int slot = plan_slot(&solver->plan, step);
+    int slot = plan_save_index(&solver->plan, step);
     if (slot < 0 || !can_replace(solver, step))
         return;
     copy_doubles(NK_ROW(solver->reference, slot, mesh->size), comparison->user->restricted,
@@ -527,7 +527,7 @@ void refinement_calibrate(Solver *solver) {
     if (solver->refined.factor == 0 || solver->refined.warning == GRID_FAILED)
         return;
     for (int step = 1; step <= solver->window->steps; step++) {
-        int slot = timeline_slot(solver, step);
+        int slot = timeline_save_index(solver, step);
         for (int i = 0; slot >= 0 && i < mesh->size; i++) {
             double error = calibrate(solver, NK_CELL(solver->reference, slot, mesh->size, i),
                                      i % mesh->fields, solver_stored(solver, 0, slot) + i,

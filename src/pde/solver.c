@@ -33,7 +33,7 @@ static void record_mean(const Solver *solver) {
     size_t size = (size_t)window->mesh->size;
     size_t length = window_state_length(window);
     for (int step = solver->state.elapsed > 0; step <= window->steps; step++) {
-        int slot = timeline_slot(solver, step);
+        int slot = timeline_save_index(solver, step);
         if (slot < 0)
             continue;
         copy_doubles(solver_stored(solver, STORED_MEAN, slot), NK_ROW(solver->mean, step, length),
@@ -111,7 +111,7 @@ static bool is_wide_in_time(const Solver *solver) {
     const Mesh *mesh = solver->window->mesh;
     bool wide = false;
     for (int step = 1; step <= solver->window->steps; step++) {
-        int slot = timeline_slot(solver, step);
+        int slot = timeline_save_index(solver, step);
         for (int i = 0; slot >= 0 && i < mesh->size; i++)
             wide |= sqrt(solver_stored(solver, STORED_VARIANCE, slot)[i]) >
                     NONLINEAR_FRACTION * solver_range(solver, i % mesh->fields);

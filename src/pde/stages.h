@@ -42,11 +42,11 @@ void timeline_open(const Solver *solver, int steps);
 
 /* The nominal steps elapsed at a step of the window; and the slot in which it is saved, or -1. */
 double timeline_elapsed(const Solver *solver, int step);
-int timeline_slot(const Solver *solver, int step);
+int timeline_save_index(const Solver *solver, int step);
 
 /* The nominal steps elapsed at a time; and the slot in which so many are saved, or -1. */
 double plan_elapsed(const SolvePlan *plan, double time);
-int plan_slot(const SolvePlan *plan, double elapsed);
+int plan_save_index(const SolvePlan *plan, double elapsed);
 
 /* Finds the step that contains a time. False if the time is outside the window. */
 bool timeline_locate(const Solver *solver, double time, StepLocation *location);
@@ -55,8 +55,9 @@ bool timeline_locate(const Solver *solver, double time, StepLocation *location);
 double timeline_interpolate(const Solver *solver, const StepLocation *location,
                             const ObservationOperator *op, const double *path, int width);
 
-/* Sets stored[STORED_SAMPLES] at a location, with a variance of 0. Call grid_error_envelopes first.
- * If grid_error_is_refined, `stored` must hold the error and the envelope from the finer grids. */
+/* Stores the mean, a variance of 0, the grid error and its envelope at a location. Call
+ * grid_error_envelopes first. If grid_error_is_refined, `stored` must hold the error and the
+ * envelope from the finer grids. */
 void timeline_evaluate(const Solver *solver, const StepLocation *location,
                        const ObservationOperator *op, double *stored);
 

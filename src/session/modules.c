@@ -6,7 +6,7 @@
 
 static Status load(Arena *arena, const char *file, const char *symbol, const char *description,
                    const void **module) {
-    Dl_info self;
+    Dl_info self; /* of libnestor */
     dladdr((const void *)load, &self);
     void *library = dlopen(path_relative_to_file(arena, self.dli_fname, file), RTLD_LAZY);
     *module = library ? dlsym(library, symbol) : NULL;
@@ -24,5 +24,5 @@ Status pde_module_load(Arena *arena, const PdeModule **module) {
     Status status =
         load(arena, PDE_MODULE_FILE, "nestor_pde_module", "PDE solver", (const void **)module);
     TRY(comm_agree(status));
-    return status;
+    return status; /* and not STATUS_OK, so that analysers see that *module is set */
 }

@@ -6,6 +6,7 @@
 #include "gpu/module.h"
 #include "session/pde_module.h"
 
+/* Not collective. */
 Status gpu_module_load(Arena *arena, const GpuModule **module);
 
 /* Collective. */

@@ -76,9 +76,9 @@ static Status use_cpu(Run *run, ResourceRequest request) {
 static Status use_gpu(Run *run, ResourceRequest request) {
     const GpuModule *module = NULL;
     TRY(comm_agree(gpu_module_load(run->arena, &module)));
-    TRY(module->open(run->arena, request.always_link, &run->backend));
+    TRY(module->open(run->arena, request.force_nccl, &run->backend));
     TRY(check_memory(run, request, run->backend));
-    TRY(module->attach(run->arena, run->backend, &run->problem));
+    TRY(module->load_kernels(run->arena, run->backend, &run->problem));
     /* Check again, since loading the kernels took device memory for their stacks. */
     return check_memory(run, request, run->backend);
 }

@@ -13,9 +13,9 @@ typedef struct {
     /* NULL-terminated. If memory is short, the error names the largest setting in these run-file
      * sections. */
     const char *const *sections;
-    bool quiet;       /* do not announce the device */
-    bool always_link; /* see GpuModule.open */
-    bool cpu_only;    /* the command cannot use a GPU */
+    bool quiet;      /* do not announce the device */
+    bool force_nccl; /* see GpuModule.open */
+    bool cpu_only;   /* the command cannot use a GPU */
     /* If not NULL, an error about memory gives this advice at `location` instead. */
     const char *advice;
     Location location;

@@ -187,7 +187,7 @@ def test_a_short_training_run_learns_on_two_ranks():
 @pytest.mark.slow
 @pytest.mark.parametrize(("trajectories", "horizon"), [(600, 1), (2, 300)])
 def test_long_and_wide_runs_match_the_cpu(trajectories, horizon):
-    """More rows than one launch takes, and more operations than one tape holds."""
+    """More rows than one launch takes, and more operations than one queue holds."""
     run = (
         f"train line.yaml --force {BRIEF} --set train.iterations=1 --set train.particles=16"
         f" --set train.trajectories={trajectories} --set time.horizon={horizon}"

@@ -8,7 +8,19 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import ROOT, TINY, assert_close, dataset, edit, fails, nestor, refuses, table, write
+from harness import (
+    ROOT,
+    TINY,
+    assert_close,
+    dataset,
+    edit,
+    fails,
+    nestor,
+    refuses,
+    summary,
+    table,
+    write,
+)
 from harness.rlimit import limited
 
 pytestmark = pytest.mark.sanitized
@@ -132,3 +144,10 @@ def test_a_fault_in_the_closing_evaluation_keeps_the_policy():
     )
     nestor("simulate line.yaml --policy line.train.h5")
     assert (np.abs(table("line.simulate.csv")["place"]) <= 1).all()
+
+
+@pytest.mark.parametrize("name", ["2020", "-1.5e3", "true", "null"])
+def test_text_that_looks_like_a_value_stays_text_in_the_json(name):
+    edit("nile.csv", "year,", '"2020",')
+    result = summary(f"""filter nile.yaml --set 'time.column="2020"' --output={name}""")
+    assert (result["output"], result["time_column"]) == (name, "2020")

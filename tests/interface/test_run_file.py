@@ -22,6 +22,7 @@ MISTAKES = [
     (LENGTH, "length: lognormal(0, -0.1)", r"5: the prior lognormal\(0, -0.1\) is impossible"),
     (LENGTH, "length: uniform(2, 1)", r"5: the prior uniform\(2, 1\) is impossible"),
     (LENGTH, "length: lognorml(0, 0.1)", "5: .*did you mean 'lognormal'"),
+    (LENGTH, "length: gamma inverse(2, 1)", "5: there is no distribution 'gamma inverse'"),
     (LENGTH, "length: lognormal(0)", r"5: .*has 1 argument; write lognormal\(meanlog, sdlog\)"),
     (LENGTH, "length: lognormal(0, sd=0.1)", "5: .*'sd=0.1' is not a number"),
     (LENGTH, "length: 1.5", "5: .*A known value goes under"),

@@ -1,11 +1,11 @@
-/* Reads the run file's `data` into a time series. docs/data.md has the rules. */
+/* Reads the table that the run file's `data` names. docs/data.md has the rules. */
 #ifndef IO_CSV_DATA_FILE_H
 #define IO_CSV_DATA_FILE_H
 
 #include "config/run.h"
 
-/* Collective. Sets the problem's time series and covariates, and the settings' time.step. Appends
- * `forecast` times without data to each series. */
+/* Collective. Sets run->problem's series and covariates, and resolves time.step, to NaN if there is
+ * one transition for each gap. Appends `forecast` unobserved times to each group of rows. */
 Status data_file_read(Run *run, int forecast);
 
 #endif

@@ -1,9 +1,11 @@
-/* Dense linear algebra that a whole team does together. Each operation ends with a sync. */
+/* Dense linear algebra that a whole team does together. Each operation ends with a sync. lanes.h
+ * defines teams and the loops. */
 #ifndef NK_LINALG_MATRIX_H
 #define NK_LINALG_MATRIX_H
 
 #include "kernel/lanes.h"
 
+/* cpu/fixed_kernels.c defines this first, to compile for each instruction set. */
 #ifndef NK_MATRIX_OP
 #define NK_MATRIX_OP NESTOR_NOINLINE
 #endif
@@ -41,15 +43,14 @@ NESTOR_INLINE NkMatrix nk_scratch_matrix(double **scratch, int rows, int columns
     return nk_matrix(*scratch - (size_t)rows * (size_t)columns, rows, columns);
 }
 
-/* Sets `out` to `diagonal` times the identity. */
-NK_MATRIX_OP void nk_set_diagonal(NkMatrix out, double diagonal) {
+NK_MATRIX_OP void nk_set_scaled_identity(NkMatrix out, double diagonal) {
     NK_SCALAR_LANES (i, out.rows)
         NK_EACH (j, out.columns)
             NK_AT(out, i, j) = i == j ? diagonal : 0;
     nk_sync();
 }
 
-/* out = scale in, or out += scale in if `accumulate`. */
+/* out = scale * in, or += if `accumulate`. */
 NK_MATRIX_OP void nk_assign(NkMatrix out, double scale, NkMatrix in, bool accumulate) {
     NK_SCALAR_LANES (i, in.rows)
         NK_EACH (j, in.columns)
@@ -57,8 +58,8 @@ NK_MATRIX_OP void nk_assign(NkMatrix out, double scale, NkMatrix in, bool accumu
     nk_sync();
 }
 
-/* out = scale left right, or out += scale left right if `accumulate`. The rows of `out` must be
- * contiguous. */
+/* out = scale * left * right, or += if `accumulate`. `out` must have contiguous rows, and overlap
+ * no input. */
 NK_MATRIX_OP void nk_multiply(NkMatrix out, double scale, NkMatrix left, NkMatrix right,
                               bool accumulate) {
     NK_SCALAR_LANES (i, left.rows) {
@@ -102,38 +103,39 @@ NK_MATRIX_OP void nk_triangular_solve(NkMatrix triangle, bool lower, NkMatrix va
     nk_sync();
 }
 
-/* Applies Householder reflections from the right until the first `rows` rows are lower triangular,
- * as in an LQ factorisation. The product of the matrix with its transpose is unchanged. Its rows
- * must be contiguous. */
-NK_MATRIX_OP void nk_lq_factor(NkMatrix matrix, int rows) {
-    NK_EACH (i, rows) {
+/* Applies Householder reflections from the right until the first `pivots` rows are lower
+ * triangular, as in an LQ factorisation. The product of the matrix with its transpose is unchanged.
+ * Its rows must be contiguous. */
+NK_MATRIX_OP void nk_lq_factor(NkMatrix matrix, int pivots) {
+    NK_EACH (i, pivots) {
         double *pivot = &NK_AT(matrix, i, i);
         int length = matrix.columns - i;
         double squared_norm = 0;
         NK_LANES_SUM (j, length, squared_norm)
             squared_norm += pivot[j] * pivot[j];
         double head = pivot[0];
-        double norm = -copysign(sqrt(squared_norm), head);
-        double scale = squared_norm > 1e-290 ? 1 / (norm * (norm - head)) : 0;
+        double diagonal = -copysign(sqrt(squared_norm), head);
+        /* A row of zeros needs no reflection, and its scale would overflow. */
+        double scale = squared_norm > 1e-290 ? 1 / (diagonal * (diagonal - head)) : 0;
         NK_SCALAR_LANES (below, matrix.rows - i - 1) {
             double *row = &NK_AT(matrix, i + 1 + below, i);
-            double dot = -norm * row[0];
+            double dot = -diagonal * row[0];
             NK_SIMD_SUM (j, length, dot)
                 dot += row[j] * pivot[j];
             dot *= scale;
             NK_SIMD (j, length)
                 row[j] -= dot * pivot[j];
-            row[0] += dot * norm;
+            row[0] += dot * diagonal;
         }
         nk_sync();
         NK_LANES (j, length)
-            pivot[j] = j == 0 ? norm : 0;
+            pivot[j] = j == 0 ? diagonal : 0;
     }
     nk_sync();
 }
 
-/* Sets the square matrix `out` to a lower triangular factor of first first' + second second'. Its
- * diagonal may have either sign. `out` may be one of the inputs. */
+/* Sets `out` to a lower triangular L with L L' = first first' + second second'. All are n x n, and
+ * `scratch` holds 2 n^2 values. L's diagonal may have either sign. `out` may be an input. */
 NESTOR_INLINE void nk_cholesky_of_sum(NkMatrix out, NkMatrix first, NkMatrix second,
                                       double *scratch) {
     int size = out.rows;

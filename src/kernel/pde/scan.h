@@ -43,9 +43,9 @@ NESTOR_INLINE void nk_join_elements(NkScanKind kind, NkScanElement joined, NkSca
         /* Tria [U1' Z2, I; Z2, 0] = [X11, 0; X21, X22], and V = U1 / X11'. */
         NkMatrix array = nk_scratch_matrix(&scratch, 2 * size, 2 * size);
         NkMatrix temporary = nk_scratch_matrix(&scratch, size, size);
-        nk_set_diagonal(array, 0);
+        nk_set_scaled_identity(array, 0);
         nk_multiply(array, 1, nk_transposed(joined.value), later.information, false);
-        nk_set_diagonal(nk_submatrix(array, 0, size, size, size), 1);
+        nk_set_scaled_identity(nk_submatrix(array, 0, size, size, size), 1);
         nk_assign(nk_submatrix(array, size, 0, size, size), 1, later.information, false);
         nk_lq_factor(nk_submatrix(array, 0, 0, full ? 2 * size : size, 2 * size), size);
         nk_assign(temporary, 1, nk_transposed(joined.value), false);
@@ -112,25 +112,25 @@ NESTOR_INLINE NkScanUpdate nk_observe_step(const NkScanStepArgs *args, int step,
     NkScanElement element = nk_scan_element(&args->tasks, &args->forward, step);
     NkScanUpdate update = {nk_scratch_matrix(&scratch, observations, size), 0};
     NkMatrix array = nk_scratch_matrix(&scratch, observations + size, size + noisy);
-    nk_set_diagonal(update.whitened, 0);
+    nk_set_scaled_identity(update.whitened, 0);
     nk_assign(update.whitened, -1, nk_nth_matrix(args->step_jacobian, step, unknowns, unknowns),
               false);
-    nk_set_diagonal(nk_submatrix(update.whitened, 0, unknowns, unknowns, unknowns), 1);
-    nk_set_diagonal(array, 0);
+    nk_set_scaled_identity(nk_submatrix(update.whitened, 0, unknowns, unknowns, unknowns), 1);
+    nk_set_scaled_identity(array, 0);
     if (noisy) {
         nk_assign(nk_submatrix(update.whitened, unknowns, 0, noisy, unknowns), 1,
                   nk_transposed(nk_nth_matrix(args->measurement_factor, step, unknowns, unknowns)),
                   false);
-        nk_set_diagonal(nk_submatrix(array, unknowns, size, noisy, noisy), 1);
+        nk_set_scaled_identity(nk_submatrix(array, unknowns, size, noisy, noisy), 1);
     }
     nk_multiply(array, 1, update.whitened, predicted, false);
     nk_assign(nk_submatrix(array, observations, 0, size, size), 1, predicted, false);
     nk_lq_factor(array, observations);
     nk_triangular_solve(array, true, update.whitened);
-    nk_set_diagonal(element.value, 0);
+    nk_set_scaled_identity(element.value, 0);
     nk_assign(element.value, 1,
               nk_submatrix(array, observations, observations, size, size - unknowns), false);
-    nk_set_diagonal(element.information, 1);
+    nk_set_scaled_identity(element.information, 1);
     nk_multiply(element.information, -1, nk_submatrix(array, observations, 0, size, observations),
                 update.whitened, true);
     nk_multiply(element.map, 1, element.information, nk_matrix(args->transition, size, size),
@@ -151,7 +151,7 @@ NESTOR_INLINE void nk_step_factors(const NkScanStepArgs *args, int step, double 
     NkMatrix array = nk_scratch_matrix(&scratch, 2 * size, 2 * size);
     NkMatrix temporary = nk_scratch_matrix(&scratch, size, size);
     if (args->stage == NK_MAKE_GAINS) {
-        nk_set_diagonal(array, 0);
+        nk_set_scaled_identity(array, 0);
         nk_multiply(array, 1, transition, element.prefix, false);
         nk_assign(nk_submatrix(array, 0, size, size, size), 1, predicted, false);
         nk_assign(nk_submatrix(array, size, 0, size, size), 1, element.prefix, false);
@@ -160,7 +160,7 @@ NESTOR_INLINE void nk_step_factors(const NkScanStepArgs *args, int step, double 
     }
     NkScanUpdate update = nk_observe_step(args, step, predicted, scratch);
     if (args->stage == NK_MAKE_ELEMENTS) {
-        nk_set_diagonal(element.information, 0);
+        nk_set_scaled_identity(element.information, 0);
         nk_multiply(element.information, 1, nk_transposed(transition),
                     nk_transposed(update.whitened), false);
         return;

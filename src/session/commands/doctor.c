@@ -111,7 +111,7 @@ static Status place_copy(const Run *run, NestorDevice device, Run *copy) {
                                       policy_session_open(copy, &session) == STATUS_OK
                                   ? policy_session_training_request(&session)
                                   : (ResourceRequest){0};
-    request.quiet = request.always_link = true;
+    request.quiet = request.force_nccl = true;
     return placement_choose(copy, request);
 }
 

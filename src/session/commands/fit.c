@@ -23,6 +23,7 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
         return module->fit(&session.run, summary);
     }
     TRY(plan_fit(&session, &plan));
+    /* A finished fit can be run on for more iterations, unless it is an SMC sampler. */
     bool extensible = plan.method->kind != FIT_SMC_SAMPLER;
     TRY(run_loop_claim_output(run, extensible, &loop));
     TRY(inference_session_try_gpu(&session, create_fit, &plan,
@@ -32,10 +33,11 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
         TRY(taping_record(arena, session.inference, &no_tape_reason));
     TRY(inference_session_create(&session, create_fit, &plan, (void **)&fit));
     TRY(run_loop_run(run, &fit->resumable, extensible, &loop));
+    /* The reported rate is that of the loop, so the filters of fit_conclude are not counted. */
     double steps = session.inference->particle_steps;
     TRY(fit_conclude(fit));
     session.inference->particle_steps = steps;
-    posterior_add_prior_error(arena, &run->posterior, fit);
+    stored_posterior_widen_evidence_error(arena, &run->posterior, fit);
     TRY(step_check_fit(&session, fit));
     /* Check the EKF's approximation, unless the model is linear or the method never calls the
      * filter. */
@@ -43,6 +45,7 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
         !plan.method->samples_paths && !inference_session_proof(&session)->linear)
         TRY(ekf_check(fit));
 
+    /* The fit may have extended itself. */
     session.run.settings.fit.iterations = fit->plan.iterations;
     H5Writer *writer = h5_create(arena, run, loop.output, "fit", true);
     fit_write(writer, run, fit);
@@ -59,7 +62,7 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
                      "gradients", no_tape_reason);
     if (!fit_is_bayesian(plan.method))
         fit_suggest_options(summary, fit);
-    summary_number(summary, "particles", plan.particles);
+    summary_number(summary, "particles", plan.particles ? plan.particles : fit->state_particles);
     inference_session_summarise(&session, summary, loop.seconds);
     summary_finish(summary, run->backend, loop.output);
     return summary->status;

@@ -104,7 +104,7 @@ Status pde_fit(Run *run, Summary *summary) {
     status = status == STATUS_OK ? estimation_conclude(estimation) : status;
     TRY(comm_agree(run->backend->finish(run->backend)));
     TRY(status);
-    posterior_add_prior_error(run->arena, &run->posterior, &estimation->fit);
+    stored_posterior_widen_evidence_error(run->arena, &run->posterior, &estimation->fit);
 
     H5Writer *writer = h5_create(run->arena, run, loop.output, "fit", true);
     fit_write(writer, run, &estimation->fit);

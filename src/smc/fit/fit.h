@@ -1,5 +1,5 @@
 /* Parameter estimation: posterior sampling and maximum likelihood. Each row X(name) of FIT_METHODS
- * is a choice for fit.method, and has a descriptor fit_NAME in the method's own file.
+ * is a choice for fit.method, and has a descriptor fit_NAME beside the method's code.
  * docs/fitting.md describes them. */
 #ifndef SMC_FIT_FIT_H
 #define SMC_FIT_FIT_H

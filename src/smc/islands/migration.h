@@ -11,15 +11,17 @@
 /* The part of one step's particle exchange that involves this rank. */
 typedef struct ExchangePlan ExchangePlan;
 
-/* A rank receives at most as many rows as it holds, but all ranks' rows may descend from one of its
- * islands. It therefore sends in rounds, through a buffer of fixed size. */
+/* A rank receives at most as many particles as it holds, but may hold the parents of every rank's.
+ * It therefore sends in rounds, through a buffer of fixed size. */
 typedef struct {
     const Islands *islands;
     Population *const *population; /* [islands.batches] */
     Link link;
-    int parent_slots, slots; /* the slots after parent_slots are for children */
-    char *buffer;            /* [slots][packed bytes of a particle] on the device */
-    NkRowSlot *row_slots;    /* [slots] on the device */
+    /* The first parent_slots of the buffer hold particles that leave this rank. The rest hold those
+     * that arrive, or that move within it. */
+    int parent_slots, slots;
+    char *buffer;         /* [slots][packed bytes of a particle] on the device */
+    NkRowSlot *row_slots; /* [slots] on the device: each particle's row, and its slot */
 } Migration;
 
 /* `particle_bytes` is migration_packed_bytes of the populations' fields. */
@@ -29,7 +31,8 @@ Migration migration_create(Memory *memory, const Islands *islands, Population *c
 /* The size of one packed particle. Each field is rounded up to 8 bytes. */
 size_t migration_packed_bytes(const ParticleField *fields, int count);
 
-/* Call after the populations have resampled at `step` under the forest's plan. */
+/* Call after the populations have resampled at `step`. `forest` says how many particles each
+ * island sends to each other. */
 ExchangePlan *migration_plan(Arena *arena, const Migration *migration, const Forest *forest,
                              int step);
 
@@ -38,7 +41,7 @@ ExchangePlan *migration_plan(Arena *arena, const Migration *migration, const For
 Status migration_send(const Migration *migration, const ExchangePlan *exchange);
 
 /* Collective. The adjoint of migration_send: adds each immigrant's row of fields[batches][count] to
- * its parent's row. */
+ * its parent's row. `addition` is NK_ADD_FLOATS or NK_ADD_DOUBLES. */
 Status migration_return(const Migration *migration, const ExchangePlan *exchange,
                         const ParticleField *const *fields, int count, NkPackOperation addition);
 

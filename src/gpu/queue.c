@@ -1,4 +1,4 @@
-#include "gpu/tape.h"
+#include "gpu/queue.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -27,10 +27,10 @@ typedef struct {
 typedef struct {
     XXH128_hash_t hash;
     CUgraphExec graph;  /* NULL until the list of operations occurs again */
-    uint64_t last_used; /* Tape.clock at its last use */
+    uint64_t last_used; /* Queue.clock at its last use */
 } CachedGraph;
 
-struct Tape {
+struct Queue {
     Device *device;
     int count;
     Operation operation[MAX_OPERATIONS];
@@ -48,37 +48,37 @@ static void evict(CachedGraph *entry) {
 }
 
 static void evict_all(void *resource) {
-    Tape *tape = resource;
+    Queue *queue = resource;
     for (int i = 0; i < GRAPH_CACHE_SIZE; i++)
-        evict(&tape->cache[i]);
+        evict(&queue->cache[i]);
 }
 
-Tape *tape_create(Arena *arena, Device *device) {
-    Tape *tape = ARENA_NEW(arena, Tape, 1);
-    tape->device = device;
-    tape->device_arguments = device_allocate(device, arena, ARGUMENT_BYTES);
-    arena_defer(arena, evict_all, tape);
-    return tape;
+Queue *queue_create(Arena *arena, Device *device) {
+    Queue *queue = ARENA_NEW(arena, Queue, 1);
+    queue->device = device;
+    queue->device_arguments = device_allocate(device, arena, ARGUMENT_BYTES);
+    arena_defer(arena, evict_all, queue);
+    return queue;
 }
 
-static Operation *append(Tape *tape, OperationKind kind, size_t args_bytes) {
-    if (tape->count == MAX_OPERATIONS || tape->used + args_bytes > ARGUMENT_BYTES)
-        tape_flush(tape);
-    Operation *operation = memset(&tape->operation[tape->count++], 0, sizeof *operation);
+static Operation *append(Queue *queue, OperationKind kind, size_t args_bytes) {
+    if (queue->count == MAX_OPERATIONS || queue->used + args_bytes > ARGUMENT_BYTES)
+        queue_flush(queue);
+    Operation *operation = memset(&queue->operation[queue->count++], 0, sizeof *operation);
     operation->kind = kind;
     return operation;
 }
 
-void tape_zero(Tape *tape, void *memory, size_t bytes) {
+void queue_zero(Queue *queue, void *memory, size_t bytes) {
     if (bytes == 0)
         return;
-    Operation *operation = append(tape, ZERO, 0);
+    Operation *operation = append(queue, ZERO, 0);
     operation->memory = memory;
     operation->bytes = bytes;
 }
 
-void tape_multiply(Tape *tape, const Product *product) {
-    Product *copy = &append(tape, MULTIPLY, 0)->product;
+void queue_multiply(Queue *queue, const Product *product) {
+    Product *copy = &append(queue, MULTIPLY, 0)->product;
     copy->rows = product->rows;
     copy->columns = product->columns;
     copy->inner = product->inner;
@@ -90,17 +90,17 @@ void tape_multiply(Tape *tape, const Product *product) {
     copy->accumulate = product->accumulate;
 }
 
-void tape_launch(Tape *tape, Launch launch, const void *args, size_t args_bytes) {
+void queue_launch(Queue *queue, Launch launch, const void *args, size_t args_bytes) {
     if (launch.tasks == 0)
         return;
-    Operation *operation = append(tape, LAUNCH, args_bytes);
-    operation->memory = tape->device_arguments + tape->used;
+    Operation *operation = append(queue, LAUNCH, args_bytes);
+    operation->memory = queue->device_arguments + queue->used;
     operation->launch.function = launch.function;
     operation->launch.tasks = launch.tasks;
     operation->launch.teams = launch.teams;
     operation->launch.team_size = launch.team_size;
-    memcpy(tape->arguments + tape->used, args, args_bytes);
-    tape->used += (args_bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    memcpy(queue->arguments + queue->used, args, args_bytes);
+    queue->used += (args_bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
 /* cuBLAS is column-major, and so sees each of our matrices transposed: C' = B' A'. */
@@ -126,9 +126,9 @@ static void issue_launch(Device *device, Launch launch, void *args) {
          teams_per_block, 1, 0, device->stream, parameters, NULL);
 }
 
-static void issue_all(const Tape *tape) {
-    Device *device = tape->device;
-    for (const Operation *next = tape->operation; next < tape->operation + tape->count; next++) {
+static void issue_all(const Queue *queue) {
+    Device *device = queue->device;
+    for (const Operation *next = queue->operation; next < queue->operation + queue->count; next++) {
         if (next->kind == ZERO)
             CUDA(device, cuMemsetD8Async, (CUdeviceptr)next->memory, 0, next->bytes,
                  device->stream);
@@ -139,13 +139,13 @@ static void issue_all(const Tape *tape) {
     }
 }
 
-static CUgraphExec capture(const Tape *tape) {
-    Device *device = tape->device;
+static CUgraphExec capture(const Queue *queue) {
+    Device *device = queue->device;
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
     if (!CUDA(device, cuStreamBeginCapture_v2, device->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return NULL;
-    issue_all(tape);
+    issue_all(queue);
     /* A capture must be ended even if it has failed. */
     device_check_cuda(device, "cuStreamEndCapture", api.cuStreamEndCapture(device->stream, &graph));
     CUDA(device, cuGraphInstantiateWithFlags, &executable, graph, 0);
@@ -156,35 +156,35 @@ static CUgraphExec capture(const Tape *tape) {
 
 /* Returns NULL the first time that a list occurs. That direct run also has the libraries load what
  * the list needs, which they should not do during a capture. */
-static CUgraphExec graph_for(Tape *tape) {
-    XXH128_hash_t hash = XXH3_128bits(tape->operation, (size_t)tape->count * sizeof(Operation));
-    CachedGraph *oldest = tape->cache;
-    for (CachedGraph *entry = tape->cache; entry < tape->cache + GRAPH_CACHE_SIZE; entry++) {
+static CUgraphExec graph_for(Queue *queue) {
+    XXH128_hash_t hash = XXH3_128bits(queue->operation, (size_t)queue->count * sizeof(Operation));
+    CachedGraph *oldest = queue->cache;
+    for (CachedGraph *entry = queue->cache; entry < queue->cache + GRAPH_CACHE_SIZE; entry++) {
         if (XXH128_isEqual(entry->hash, hash)) {
-            entry->last_used = ++tape->clock;
-            entry->graph = entry->graph ? entry->graph : capture(tape);
+            entry->last_used = ++queue->clock;
+            entry->graph = entry->graph ? entry->graph : capture(queue);
             return entry->graph;
         }
         oldest = entry->last_used < oldest->last_used ? entry : oldest;
     }
     evict(oldest);
-    *oldest = (CachedGraph){hash, NULL, ++tape->clock};
+    *oldest = (CachedGraph){hash, NULL, ++queue->clock};
     return NULL;
 }
 
-void tape_flush(Tape *tape) {
-    Device *device = tape->device;
-    if (tape->count == 0)
+void queue_flush(Queue *queue) {
+    Device *device = queue->device;
+    if (queue->count == 0)
         return;
-    CUgraphExec graph = tape->count >= MIN_GRAPH_OPERATIONS ? graph_for(tape) : NULL;
-    if (tape->used > 0)
-        CUDA(device, cuMemcpyHtoDAsync_v2, (CUdeviceptr)tape->device_arguments, tape->arguments,
-             tape->used, device->stream);
+    CUgraphExec graph = queue->count >= MIN_GRAPH_OPERATIONS ? graph_for(queue) : NULL;
+    if (queue->used > 0)
+        CUDA(device, cuMemcpyHtoDAsync_v2, (CUdeviceptr)queue->device_arguments, queue->arguments,
+             queue->used, device->stream);
     if (graph)
         CUDA(device, cuGraphLaunch, graph, device->stream);
     else
-        issue_all(tape);
+        issue_all(queue);
     CUDA(device, cuStreamSynchronize, device->stream);
-    tape->count = 0;
-    tape->used = 0;
+    queue->count = 0;
+    queue->used = 0;
 }
