@@ -9,9 +9,6 @@ const FilterMethod filter_kalman = {"kalman",
                                     .needs = {{NK_CANNOT_LINEARISE, ADVISE_BOOTSTRAP}},
                                     .needs_linear_model = true};
 
-const FilterMethod filter_ekf = {"ekf",
-                                 FILTER_KALMAN,
-                                 KERNEL_kalman_filter,
-                                 KERNELS_KALMAN,
-                                 LIKELIHOOD_LINEARISED,
-                                 .needs = {{NK_CANNOT_LINEARISE, ADVISE_BOOTSTRAP}}};
+const FilterMethod filter_ekf = {
+    "ekf",          FILTER_KALMAN,         KERNEL_kalman_filter,
+    KERNELS_KALMAN, LIKELIHOOD_LINEARISED, .needs = {{NK_CANNOT_LINEARISE, ADVISE_BOOTSTRAP}}};
