@@ -103,8 +103,8 @@ typedef enum { NESTOR_DEVICE_AUTO, NESTOR_DEVICE_CPU, NESTOR_DEVICE_GPU } Nestor
 
 enum { NESTOR_MAX_THREADS = 1024 };
 
-/* A command ignores the fields that it has no use for. Lists end with NULL, and may be NULL. Every
- * rank must give the same options, and nothing here is used after the call. */
+/* A command ignores the fields that it has no use for. Lists end with NULL. They, and the options,
+ * may be NULL. Every rank must give the same options, and nothing here is used after the call. */
 typedef struct {
     const char *run_file;
     const char *run_text;   /* the run file's YAML or JSON, in place of reading `run_file` */
@@ -167,6 +167,7 @@ typedef struct {
     const double *value;     /* [size] from the run file, or NaN */
     const char *method;      /* as in filter.method, or "exact" if nothing random is hidden */
     int particles;           /* 0 if the likelihood has no Monte Carlo error */
+    const char *digest;      /* of the model, the data and the settings, but not of `names` */
 } NestorLikelihoodInfo;
 
 const NestorLikelihoodInfo *nestor_likelihood_info(const NestorLikelihood *likelihood);

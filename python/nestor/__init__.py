@@ -22,7 +22,7 @@ from ._context import ConvergenceWarning, InputError, NestorError
 from ._library import VERSION
 from ._likelihood import Likelihood
 from ._policy import Policy
-from ._result import Result
+from ._result import Result, load
 
 __version__: str = VERSION
 
@@ -40,6 +40,7 @@ __all__ = [
     "export",
     "filter",
     "fit",
+    "load",
     "plot",
     "score",
     "simulate",

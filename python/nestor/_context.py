@@ -4,6 +4,7 @@ import ctypes
 import functools
 import logging
 import os
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from . import _library
 from ._library import library, signals
 
 logger = logging.getLogger("nestor")
+
+# The library's messages name the program's options.
+KEYWORDS = {r"^--set ": "", r"--force\b": "force=True", r"(?<= with )-o\b": "output="}
 
 # HDF5 and PETSc are not thread-safe, and reading a result uses HDF5 too.
 files_lock = threading.RLock()
@@ -112,23 +116,27 @@ class Context:
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Holds back what Ctrl-C raises, since ctypes drops an exception in a callback."""
-        handler = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        """Holds back what signal handlers raise, since ctypes drops an exception in a callback."""
+        if threading.current_thread() is not threading.main_thread():
             yield
             return
+        installed = ((number, signal.getsignal(number)) for number in signal.valid_signals())
+        handlers = {int(number): handler for number, handler in installed if callable(handler)}
 
         def hold_back(number: int, frame: Any) -> None:
             try:
-                handler(number, frame)
+                handlers[number](number, frame)
             except BaseException as error:
                 self.callbacks.interruption = error
 
-        signal.signal(signal.SIGINT, hold_back)
+        for number in handlers:
+            signal.signal(number, hold_back)
         try:
             yield
         finally:
-            signal.signal(signal.SIGINT, handler)
+            for number, handler in handlers.items():
+                if signal.getsignal(number) is hold_back:
+                    signal.signal(number, handler)
             self.callbacks.close_bar()
             interruption, self.callbacks.interruption = self.callbacks.interruption, None
         if interruption is not None:
@@ -140,6 +148,8 @@ class Context:
         if status == _library.FATAL and self.comm is not None and self.comm.size > 1:
             library.nestor_abort(self.handle)
         message = decode(library.nestor_error(self.handle)).removeprefix("nestor: ")
+        for option, keyword in KEYWORDS.items():
+            message = re.sub(option, keyword, message)
         if status == _library.STOPPED:
             raise KeyboardInterrupt(message)
         raise (InputError if status == _library.BAD_INPUT else NestorError)(message)

@@ -88,6 +88,7 @@ class LikelihoodInfo(Structure):
         ("value", POINTER(c_double)),
         ("method", c_char_p),
         ("particles", c_int),
+        ("digest", c_char_p),
     )
 
 

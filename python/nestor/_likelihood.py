@@ -3,8 +3,8 @@
 import ctypes
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,7 +26,7 @@ def close(context: Context, handle: ctypes.c_void_p) -> None:
 class Compiled:
     """A NestorLikelihood, in which a fixed set of parameters can vary."""
 
-    def __init__(self, options: _library.Options, names: Iterable[str], comm: object) -> None:
+    def __init__(self, options: _library.Options, names: Sequence[str], comm: object) -> None:
         self.context = Context(comm, polls=False)
         self.handle = ctypes.c_void_p()
         weakref.finalize(self, close, self.context, self.handle)
@@ -38,12 +38,15 @@ class Compiled:
         info = library.nestor_likelihood_info(self.handle).contents
         self.method: str = info.method.decode()
         self.particles: int = info.particles
+        self.digest: bytes = info.digest
         self.names = tuple(name.decode() for name in info.name[: info.size])
         self.defaults: list[float] = info.value[: info.size]
         self.element = {name: index for index, name in enumerate(self.names)}
-        self.array: dict[str, list[int]] = {}
+        fields = dict.fromkeys(name.partition("[")[0] for name in self.names)
+        self.requested = [*(names or fields)]
+        self.array: dict[str, list[int]] = {}  # those that vary whole
         for name, index in self.element.items():
-            if "[" in name:
+            if "[" in name and name.partition("[")[0] in self.requested:
                 self.array.setdefault(name.partition("[")[0], []).append(index)
         self.lock = threading.Lock()
         self.point = (ctypes.c_double * info.size)()
@@ -88,17 +91,26 @@ class Likelihood:
         run: Run,
         /,
         *,
-        names: Sequence[str] = (),
+        names: str | Sequence[str] = (),
         device: str = "auto",
         threads: int | None = None,
         comm: Any = None,
         **settings: Any,
     ) -> None:
+        names = [names] if isinstance(names, str) else list(names)
         self._options = make_options(run, settings, device, threads)
         self._comm = comm
         self._compiled = compiled = Compiled(self._options, names, comm)
         elements = (compiled.array.get(name) or [compiled.element[name]] for name in names)
         self.names = tuple(compiled.names[i] for part in elements for i in part) or compiled.names
+        if len(set(self.names)) < len(self.names):
+            raise InputError(f"`names` has a parameter twice: {self.names}")
+
+    def __reduce__(self) -> NoReturn:
+        # Copies would repeat one another's random numbers.
+        raise TypeError(
+            "a Likelihood cannot be copied; open one in each process, with its own seed"
+        )
 
     @property
     def method(self) -> str:
@@ -122,7 +134,7 @@ class Likelihood:
         return compiled.at_point(values)
 
     def _by_name(self, parameters: Any) -> dict[str, Any]:
-        if hasattr(parameters, "keys"):
+        if hasattr(parameters, "keys") and all(isinstance(key, str) for key in dict(parameters)):
             return dict(parameters)
         array = np.asarray(parameters, dtype=float)
         if array.shape[-1:] != (len(self.names),):
@@ -135,7 +147,12 @@ class Likelihood:
         new = [name for name in by_name if name not in compiled.element | compiled.array]
         if new:
             # A known parameter is a constant of the compiled model.
-            compiled = Compiled(self._options, [*compiled.names, *new], self._comm)
+            compiled = Compiled(self._options, [*compiled.requested, *new], self._comm)
+            if compiled.digest != self._compiled.digest:
+                raise InputError(
+                    f"to vary {new}, the run's files are read again, but they have changed; "
+                    "open a new Likelihood"
+                )
             self._compiled = compiled
         columns: list[Any] = compiled.defaults.copy()
         for name, value in by_name.items():

@@ -1,8 +1,10 @@
 """Turns a run and its keyword arguments into the library's options."""
 
 import ctypes
+import datetime
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +20,9 @@ TABLE_KEYS = ("data", "inputs")
 FILE_KEYS = ("model", "priors_from", "data.file", "inputs.file")
 # What a mapping under `data` or `inputs` may hold, if it is a section and not a table of columns.
 SECTION_KEYS = {"file", "group", "columns", "decimal", "noise", "interpolate", "cut_steps"}
+# Each of these is one value, whether it is written as a dict or not.
+WHOLE_VALUES = re.compile(r"actions\..+|grid\..+\.boundary|(data|inputs)\.file")
+HAS_NO_UNIT = "is a timedelta; divide it by the model's unit of time, such as pd.Timedelta(days=1)"
 
 
 def strings(words: Iterable[Path]) -> Any:
@@ -26,15 +31,22 @@ def strings(words: Iterable[Path]) -> Any:
     return (ctypes.c_char_p * (len(encoded) + 1))(*encoded)
 
 
-def plain(value: object) -> object:
-    """What JSON can write, for NumPy's and pandas's values, paths and dates."""
+def plain(value: Any) -> object:
+    """What JSON can write, for the values of NumPy, pandas and xarray, paths and dates."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, Mapping) or hasattr(value, "to_dict"):
-        return dict(value)  # type: ignore[call-overload]
-    for conversion in "isoformat", "tolist":
-        if hasattr(value, conversion):
-            return getattr(value, conversion)()
+    if hasattr(value, "keys"):
+        return dict(value)
+    if hasattr(value, "__array__"):
+        value = np.asarray(value)
+        if value.dtype.kind != "m":
+            return (
+                np.datetime_as_string(value).tolist() if value.dtype.kind == "M" else value.tolist()
+            )
+    if isinstance(value, np.ndarray | datetime.timedelta):
+        raise InputError(f"a setting {HAS_NO_UNIT}")
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
     raise InputError(f"a run file cannot hold a {type(value).__name__}")
 
 
@@ -43,14 +55,18 @@ def as_json(value: object) -> str:
 
 
 def is_section(value: object) -> bool:
-    if not isinstance(value, Mapping) or not value.keys() <= SECTION_KEYS:
+    if not isinstance(value, Mapping):
         return False
-    return "file" in value or all(np.ndim(item) == 0 for item in value.values())
+    if "file" in value:
+        return isinstance(value["file"], Mapping) or np.ndim(value["file"]) != 1
+    return value.keys() <= SECTION_KEYS and all(np.ndim(item) == 0 for item in value.values())
 
 
 def column_of(name: object, series: Any) -> _library.Column:
     import pandas as pd
 
+    if series.dtype.kind == "m":
+        raise InputError(f"the column '{name}' {HAS_NO_UNIT}")
     column = _library.Column(str(name).encode())
     if pd.api.types.is_numeric_dtype(series) and not is_large_integer(series):
         numbers = series.to_numpy(dtype=float, na_value=np.nan).copy()
@@ -69,8 +85,17 @@ def is_large_integer(series: Any) -> bool:
     return series.dtype.kind in "iu" and bool((series.abs() > 2**53).any())
 
 
+def holds_times(index: Any) -> bool:
+    """Whole numbers do not count, since they may be the row numbers of a larger frame."""
+    if index.inferred_type == "string":
+        return bool(index.str.match(r"\d{4}-\d\d-\d\d").all())
+    return index.inferred_type.startswith(
+        ("date", "timedelta", "period", "floating", "mixed-integer-float")
+    )
+
+
 def table_of(key: str, value: object) -> Any:
-    """An index that has a name, or holds dates, becomes a column."""
+    """Each level of the index that has a name, or holds times, becomes a column."""
     import pandas as pd
 
     try:
@@ -79,8 +104,11 @@ def table_of(key: str, value: object) -> Any:
         raise InputError(f"`{key}` is neither a file nor a table: {error}") from error
     if isinstance(frame.index, pd.PeriodIndex):
         frame = frame.to_timestamp()
-    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
-        frame = frame.rename_axis("time")
+    names = [
+        "time" if name is None and holds_times(frame.index.get_level_values(level)) else name
+        for level, name in enumerate(frame.index.names)
+    ]
+    frame = frame.set_axis(frame.index.set_names(names))
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(levels) if levels else frame
     if frame.empty:
@@ -90,14 +118,26 @@ def table_of(key: str, value: object) -> Any:
     return ctypes.pointer(_library.Table(len(columns), array, len(frame)))
 
 
-def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Spells each section's entries as dotted keys, so that they leave its other entries alone."""
+def join_elements(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns "w[0]" and "w[1]", as a summary names them, into the list that a run file has for w."""
+    joined = dict(parameters)
+    for name in [name.removesuffix("[0]") for name in parameters if name.endswith("[0]")]:
+        joined[name] = []
+        while (element := f"{name}[{len(joined[name])}]") in joined:
+            joined[name].append(joined.pop(element))
+    return joined
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Spells the entries of sections as dotted keys, so that they leave other entries alone."""
     flat: dict[str, Any] = {}
-    for key, value in settings.items():
+    for name, value in settings.items():
+        key = f"{prefix}{name}"
         if key in TABLE_KEYS and value is not None and not is_section(value):
             flat[f"{key}.file"] = value
-        elif isinstance(value, Mapping) and value and "." not in key:
-            flat |= {f"{key}.{name}": item for name, item in value.items()}
+        elif hasattr(value, "keys") and not WHOLE_VALUES.fullmatch(key):
+            entries = join_elements(dict(value)) if key == "parameters" else dict(value)
+            flat |= flatten(entries, f"{key}.")
         else:
             flat[key] = value
     return flat

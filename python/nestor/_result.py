@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import tempfile
 import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from ._context import files_lock
+from ._context import NestorError, files_lock
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +17,33 @@ if TYPE_CHECKING:
 def remove_folder(folder: Path, owner: int) -> None:
     if os.getpid() == owner:  # and not a forked child
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def version_of(path: Path) -> tuple[int, int] | None:
+    """Changes when the file is replaced."""
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+
+
+def label_rows(dataset: "xr.Dataset") -> "xr.Dataset":
+    """Indexes each row by its series and its time. The file has all series along `time`."""
+    labels = dataset["series"].values[dataset["series_index"].values.astype(int)]
+    rows = dataset.drop_vars(["series", "series_index", "time"]).rename_dims(time="row")
+    rows = rows.assign_coords(series=("row", labels), time=("row", dataset["time"].values))
+    return rows.set_index(row=["series", "time"])
+
+
+def unpickle(summary: dict[str, Any], table: str, contents: bytes) -> "Result":
+    folder = Path(tempfile.mkdtemp(prefix="nestor-"))
+    path = folder / Path(summary["output"]).name
+    path.write_bytes(contents)
+    return Result(summary | {"output": str(path)}, table, folder)
+
+
+def load(path: str | os.PathLike[str]) -> "Result":
+    """Opens the file of an earlier command. Files do not hold the summary."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no file {os.fspath(path)}")
+    return Result({"output": os.fspath(path)}, f"Result in {os.fspath(path)}")
 
 
 class Result(os.PathLike[str]):
@@ -29,8 +57,15 @@ class Result(os.PathLike[str]):
         self.summary = summary
         self._table = table
         self._path = Path(summary["output"]).absolute() if "output" in summary else None
+        self._version = self._path and version_of(self._path)
+        self._is_temporary = temporary is not None
         if temporary is not None:
             weakref.finalize(self, remove_folder, temporary, os.getpid())
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self._is_temporary:
+            return unpickle, (self.summary, self._table, self.path.read_bytes())
+        return super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return self._table.rstrip()
@@ -43,6 +78,10 @@ class Result(os.PathLike[str]):
         """The file. Unless the command was given `output`, it lasts only as long as this object."""
         if self._path is None:
             raise AttributeError("this command wrote no file")
+        if version_of(self._path) != self._version:
+            raise NestorError(
+                f"{self._path} has been replaced or removed since this result was made"
+            )
         return self._path
 
     @property
@@ -50,7 +89,7 @@ class Result(os.PathLike[str]):
         """The paths of the file's groups, such as "posterior" or "baselines/random"."""
         import h5py
 
-        if self._path is None or not h5py.is_hdf5(self._path):
+        if self._path is None or not h5py.is_hdf5(self.path):
             return []
         names: list[str] = []
         with files_lock, h5py.File(self._path, locking=False) as file:
@@ -65,9 +104,10 @@ class Result(os.PathLike[str]):
         with files_lock:
             dataset: xr.Dataset = xr.load_dataset(self.path, engine="h5netcdf", group=group)
         labels = {name: axis for name, axis in dataset.coords.items() if axis.dtype.kind == "S"}
-        return dataset.assign_coords(
+        dataset = dataset.assign_coords(
             {name: axis.str.decode("utf-8") for name, axis in labels.items()}
         )
+        return label_rows(dataset) if "series_index" in dataset else dataset
 
     def __getattr__(self, name: str) -> "xr.Dataset":
         if name.startswith("_") or name == "path":

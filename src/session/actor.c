@@ -90,6 +90,7 @@ static Status open_actor(void *argument) {
 }
 
 NestorStatus nestor_actor_open(Nestor *nestor, const NestorOptions *options, NestorActor **opened) {
+    options = call_options(options);
     NestorActor *actor = calloc(1, sizeof *actor);
     if (actor)
         *actor = (NestorActor){.nestor = nestor, .options = *options};

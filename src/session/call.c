@@ -6,6 +6,8 @@
 #include "io/hdf5/h5_read.h"
 #include "session/launch.h"
 
+#include <string.h>
+
 typedef struct {
     Status (*work)(void *argument);
     void *argument;
@@ -35,7 +37,10 @@ NestorStatus call_engine(Nestor *nestor, const char *command, Status (*work)(voi
     uselocale(callers);
     if (!returned && context->comm)
         context_run(context, leave_serial_work, NULL);
-    return returned ? (NestorStatus)call.status : NESTOR_FATAL;
+    NestorStatus status = returned ? (NestorStatus)call.status : NESTOR_FATAL;
+    if (status != NESTOR_OK)
+        memcpy(nestor->error, context->error, sizeof nestor->error);
+    return status;
 }
 
 static Status release(void *arena) {

@@ -16,7 +16,14 @@ struct Nestor {
     const char *summary_table, *summary_json;
     const Tree *summary;
     char suggestion[1024];
+    char
+        error[ERROR_CAPACITY]; /* a copy, since a call that succeeds may record errors on its way */
 };
+
+static inline const NestorOptions *call_options(const NestorOptions *given) {
+    static const NestorOptions defaults = {0};
+    return given ? given : &defaults;
+}
 
 /* Runs `work` with the context bound to this thread. `command` names it in messages. */
 NestorStatus call_engine(Nestor *nestor, const char *command, Status (*work)(void *argument),

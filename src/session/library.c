@@ -45,7 +45,7 @@ int nestor_rank(const Nestor *nestor) {
 }
 
 const char *nestor_error(const Nestor *nestor) {
-    return nestor->context.error;
+    return nestor->error;
 }
 
 typedef struct {
@@ -90,7 +90,8 @@ static NestorStatus call_command(const char *name, CommandCall call) {
 
 #define COMMAND(name)                                                                              \
     NestorStatus nestor_##name(Nestor *nestor, const NestorOptions *options) {                     \
-        return call_command(#name, (CommandCall){nestor, options, command_##name, {0}});           \
+        return call_command(#name,                                                                 \
+                            (CommandCall){nestor, call_options(options), command_##name, {0}});    \
     }
 COMMAND(train)
 COMMAND(evaluate)

@@ -2,6 +2,7 @@
 #include "smc/filter/likelihood.h"
 
 #include "base/sorting.h"
+#include "config/yaml.h"
 #include "session/call.h"
 #include "session/inference_plans.h"
 #include "session/run_reader.h"
@@ -65,20 +66,30 @@ static Status choose_unknowns(Run *run, Names names, const double *given) {
     return STATUS_OK;
 }
 
+static const char *digest_of(const Run *run) {
+    const char *parts[] = {run_files_digest(run), yaml_text(run->arena, run_full_settings(run)),
+                           NULL};
+    return arena_printf(run->arena, "%s", digest_strings(run->model.digest, parts).hex);
+}
+
 static Status bind_parameters(NestorLikelihood *likelihood) {
     Run *run = &likelihood->session.run;
     const Problem *problem = &run->problem;
     size_t bytes = (size_t)run->model.params.elements.count * sizeof(double);
     const double *given = (const double *)arena_copy(run->arena, problem->parameters, bytes);
     Names names = names_until_null(likelihood->names);
+    const char *digest = digest_of(run);
     fill_in_medians(run->arena, problem);
     TRY(names.count > 0 ? choose_unknowns(run, names, given) : STATUS_OK);
     TRY(plan_vary_parameters(&likelihood->session));
     double *value = ARENA_NEW(run->arena, double, problem->unknowns);
     for (int i = 0; i < problem->unknowns; i++)
         value[i] = given[problem->unknown_index[i]];
-    likelihood->info = (NestorLikelihoodInfo){
-        problem->unknowns, problem_unknown_names(run->arena, problem).name, .value = value};
+    likelihood->info =
+        (NestorLikelihoodInfo){problem->unknowns, problem_unknown_names(run->arena, problem).name,
+                               .value = value, .digest = digest};
+    /* A caller that opens it again, to let more parameters vary, must not get the same noise. */
+    run->settings.seed += (uint32_t)problem->unknowns * 0x9E3779B9U;
     return STATUS_OK;
 }
 
@@ -116,6 +127,7 @@ static Status open_likelihood(void *argument) {
 
 NestorStatus nestor_likelihood_open(Nestor *nestor, const NestorOptions *options,
                                     const char *const *names, NestorLikelihood **opened) {
+    options = call_options(options);
     NestorLikelihood *likelihood = calloc(1, sizeof *likelihood);
     if (likelihood)
         *likelihood = (NestorLikelihood){.nestor = nestor, .options = *options, .names = names};
@@ -151,6 +163,8 @@ static Status evaluate(void *argument) {
     const NestorLikelihoodInfo *info = &likelihood->info;
     Inference *inference = likelihood->session.inference;
     context_current()->model_path = likelihood->session.run.model.source.path;
+    if (call->count < 0)
+        return BAD_INPUT(NOWHERE, "the number of points is %d", call->count);
     for (int point = 0; point < call->count; point++)
         for (int i = 0; i < info->size; i++)
             if (isnan(NK_ROW(call->values, point, info->size)[i]))

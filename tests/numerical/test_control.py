@@ -136,7 +136,8 @@ def test_the_beliefs_of_a_count_model_vectorise_and_have_the_exact_mean():
         model: nests.c
         actions: {idle: [0, 1]}
         time: {horizon: 10}
-        train: {objective: reward, iterations: 20, particles: 64, common_noise: false, tempering: 1e-6}
+        train: {objective: reward, iterations: 20, particles: 64,
+                common_noise: false, tempering: 1e-6}
         """,
     )
     assert summary("check nests.yaml")["vectorised"] is True

@@ -298,6 +298,7 @@ def test_impossible_parameters_are_rejected_and_reported():
         f"{SIR} --set 'fit={{method: pmmh, iterations: 100, warmup: 50, paths: 0}}'", status=WRITTEN
     )
     assert_close(estimates(result, ["reproduction"]), 1.5, 0.2)
+    assert result["particles"] == result["state_particles"]
 
     result = summary(
         f"{SIR} --set 'fit={{method: if2, starts: 20, iterations: 10, particles: 128}}'",

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import io
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -79,6 +80,94 @@ def test_a_result_lasts_as_long_as_its_object_unless_it_is_saved(nestor):
 
 
 @with_package
+def test_an_index_of_times_is_never_dropped(nestor):
+    import pandas as pd
+
+    write_model()
+    days = pd.date_range("2024-02-20", periods=len(DATA))
+    rising = {"rain": np.cumsum(np.arange(1, len(DATA) + 1)), "v": DATA}
+    levels = pd.MultiIndex.from_arrays([range(len(DATA)), days])
+    for index in days.date, days.strftime("%Y-%m-%d"), np.arange(len(DATA)) + 0.5, levels:
+        found = nestor.filter("m.yaml", data=pd.DataFrame(rising, index))
+        assert found.summary["time_column"] == "time"
+    with pytest.raises(nestor.InputError, match="'time' is a timedelta"):
+        nestor.filter("m.yaml", data=pd.DataFrame(rising, days - days[0]))
+    with pytest.raises(nestor.InputError, match="is a timedelta"):
+        nestor.filter("m.yaml", time={"step": np.timedelta64(1, "ns")})
+
+
+@with_package
+def test_a_series_is_selected_by_its_label(nestor):
+    import pandas as pd
+
+    frame = pd.read_csv("nile.csv")
+    parts = {"north": frame[:30], "east": frame[20:]}
+    both = pd.concat(parts, names=["river", None])
+    states = nestor.smooth("nile.yaml", data={"file": both, "group": "river"}).states
+    for label, part in parts.items():
+        alone = nestor.smooth("nile.yaml", data=part).states
+        assert_close(states.sel(series=label)["mean"], alone["mean"], 1e-9)
+    assert (states["mean"] - states["sd"]).to_pandas().loc["east"].index[0] == 1891
+
+
+@with_package
+def test_keywords_change_only_the_entries_that_they_name(nestor):
+    import pandas as pd
+    import xarray as xr
+
+    run = {
+        "model": "#include <nestor/model.h>\nPARAMS(w[2], s);\nOBSERVATION(a, b);\n"
+        "OBSERVE { sample(y->a, normal(p->w[0], p->s)); sample(y->b, normal(p->w[1], p->s)); }",
+        "parameters": {"w": [0, 0], "s": 2},
+        "data": {"file": {"one": [1], "two": [5], "b": [7]}, "columns": {"b": "two"}},
+    }
+    for w in {"w": [1, 3]}, pd.Series({"w[0]": 1, "w[1]": 3}), {"w": xr.DataArray([1.0, 3])}:
+        found = nestor.filter(run, data={"columns": {"a": "one"}}, parameters=w, time={})
+        assert_close(found.summary["log_likelihood"], -np.log(8 * np.pi) - 0.5, 1e-12)
+    with pytest.raises(nestor.InputError, match="did you mean 'group'"):
+        nestor.filter("nile.yaml", data={"file": "nile.csv", "groups": "year"})
+
+
+@with_package
+def test_a_result_never_shows_the_file_of_another_run(nestor):
+    first = nestor.filter("nile.yaml", output="kept.h5")
+    with pytest.raises(nestor.InputError, match="force=True"):
+        nestor.filter("nile.yaml", output="kept.h5")
+    assert nestor.load("kept.h5").states.identical(first.states)
+    nestor.smooth("nile.yaml", output="kept.h5", force=True)
+    with pytest.raises(nestor.NestorError, match="has been replaced"):
+        first["states"]
+
+    temporary = nestor.filter("nile.yaml")
+    states, pickled = temporary.states, pickle.dumps(temporary)
+    del temporary
+    assert pickle.loads(pickled).states.identical(states)
+
+
+@with_package
+def test_an_exception_from_any_signal_handler_ends_a_run(nestor):
+    def give_up(*_):
+        raise TimeoutError
+
+    nestor.train("pendulum.yaml", **BRIEF)
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(1)
+    with pytest.raises(TimeoutError):
+        nestor.train("pendulum.yaml", train={"iterations": 10**6, "trajectories": 160})
+    assert signal.getsignal(signal.SIGALRM) is give_up
+
+
+@with_package
+def test_a_context_keeps_its_last_error_and_takes_null_options(nestor):
+    library = nestor._library.library
+    context = library.nestor_create(None)
+    assert library.nestor_fit(context, None) == nestor._library.BAD_INPUT
+    assert library.nestor_check(context, nestor._library.Options(run_file=b"nile.yaml")) == 0
+    assert b"needs a run file" in library.nestor_error(context)
+    library.nestor_destroy(context)
+
+
+@with_package
 def test_a_trained_policy_is_evaluated_exported_and_run(nestor):
     trained = nestor.train("pendulum.yaml", **BRIEF)
     scored = nestor.evaluate("pendulum.yaml", policy=trained, **BRIEF)
@@ -149,6 +238,8 @@ def test_ctrl_c_stops_a_run_that_then_resumes(nestor):
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A job that a script starts in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     endless = {"train": {"iterations": 10**6, "trajectories": 160}}
     for resumes in False, True:
         shown = io.StringIO()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from harness import assert_close, assert_estimate, state_space
+from harness import assert_close, assert_estimate, edit, state_space
 from harness.python import with_package
 
 PARTICLES = {"method": "bootstrap", "particles": 512}
@@ -90,6 +90,23 @@ def test_a_parameter_with_no_prior_can_vary_too(nestor):
     assert_close(likelihood([1]), -4 - 2 * math.log(2), 1e-12)
     chosen = nestor.Likelihood(WAITS, names=["w[1]", "rate"])
     assert_close(chosen([3, 1]), -4 - 2 * math.log(4), 1e-12)
+    assert_close(chosen({"w": [-2, 3]}), -4 - 2 * math.log(5), 1e-12)
+    assert nestor.Likelihood(WAITS, names="rate").names == ("rate",)
+    with pytest.raises(nestor.InputError, match="twice"):
+        nestor.Likelihood(WAITS, names=["w", "w[0]"])
+
+
+@with_package
+def test_compiling_again_keeps_the_data_and_draws_fresh_numbers(nestor):
+    noise = {"log_noise_variance": 9.5}
+    both = noise | {"log_drift_variance": 7.2924052474}
+    widened = nestor.Likelihood("nile.yaml", names=list(noise), filter=PARTICLES)
+    stale = nestor.Likelihood("nile.yaml", names=list(noise))
+    assert widened(noise) != widened(both)
+    edit("nile.csv", "1871,1120", "1871,2000")
+    with pytest.raises(nestor.InputError, match="have changed"):
+        stale(both)
+    assert_close(stale(noise), nile(9.5, 7.2924052474), 1e-7)
 
 
 @with_package
