@@ -170,6 +170,19 @@ NESTOR_NOINLINE void nk_fill_fast_normal(NestorStream *stream, double *out, int 
     nk_sync();
 }
 
+/* Turns an even number of uniforms into standard normals in place, by Box-Muller. Syncs after. */
+NESTOR_NOINLINE void nk_uniform_to_normal(double *values, int count) {
+    double *second_half = values + count / 2;
+    NK_LANES (i, count / 2) {
+        double radius = sqrt(-2 * log(values[i]));
+        double angle = 2 * M_PI * (second_half[i] - 0.5);
+        double cosine = cos(angle);
+        values[i] = radius * cosine;
+        second_half[i] = copysign(radius * sqrt((1 - cosine) * (1 + cosine)), angle);
+    }
+    nk_sync();
+}
+
 NESTOR_INLINE void nk_fill(double *out, double value, int count) {
     NK_LANES (i, count) {
         out[i] = value;

@@ -110,7 +110,8 @@ Test(random, bulk_normals_are_normal_and_independent) {
     enum { COUNT = 1 << 17, CELLS = 50 };
     static double values[COUNT];
     NestorStream stream = {.key0 = 1};
-    nk_fill_fast_normal(&stream, values, COUNT);
+    nk_fill_uniform(&stream, values, COUNT);
+    nk_uniform_to_normal(values, COUNT);
     double observed[CELLS] = {0};
     double expected[CELLS];
     Average product = {0};

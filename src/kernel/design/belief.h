@@ -28,10 +28,10 @@ NK_STAGE void nk_belief_resample(const NkInnerUpdate *original) {
     nk_inner_constrain(update);
 }
 
-/* Advances the stream past the one block each that resampling and jitter use, whether or not they
+/* Advances the stream past the random numbers that resampling and jitter use, whether or not they
  * ran. Filters that share a stream then stay synchronised. */
 NESTOR_INLINE void nk_skip_resampling_draws(NkInnerUpdate *update) {
-    update->stream.counter.w0 += 2;
+    update->stream.counter.w0 += (uint32_t)(NK_UNKNOWNS * update->set.size) + 1;
 }
 
 /* Reruns the first invalid particle as a traced call, and records its fault. */

@@ -75,10 +75,10 @@ NESTOR_INLINE void nk_fit_mixture(NkInnerUpdate *update) {
 NESTOR_INLINE void nk_draw_mixture(const NkScratch *scratch, NestorStream *stream,
                                    double *unconstrained, int count) {
     double *noise = scratch->random;
-    double *choice = NK_ROW(noise, NK_UNKNOWNS, count);
+    const double *choice = NK_ROW(noise, NK_UNKNOWNS, count);
     double *scale = NK_ROW(noise, NK_UNKNOWNS + 1, count);
-    nk_fill_fast_normal(stream, noise, NK_UNKNOWNS * count);
-    nk_fill_uniform(stream, choice, 4 * count);
+    nk_fill_uniform(stream, noise, (NK_UNKNOWNS + 4) * count);
+    nk_uniform_to_normal(noise, NK_UNKNOWNS * count);
     /* Three exponentials sum to a chi-square with six degrees of freedom. */
     NK_LANES (lane, count) {
         double product = scale[lane] * scale[count + lane] * scale[2 * count + lane];

@@ -67,7 +67,8 @@ NESTOR_NOINLINE void nk_draw_prior(const NkProblem *problem, NestorStream *strea
         NestorDistribution prior = problem->prior[i];
         double *row = NK_ROW(unconstrained, i, count);
         if (nestor_is_normal(prior)) {
-            nk_fill_fast_normal(stream, row, count);
+            nk_fill_uniform(stream, row, count);
+            nk_uniform_to_normal(row, count);
             NK_LANES (lane, count) {
                 row[lane] = prior.a + prior.b * row[lane];
             }

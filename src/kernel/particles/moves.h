@@ -59,7 +59,9 @@ NESTOR_NOINLINE void nk_propose_autoregressive(NkInnerUpdate *update, NkEllipsoi
 NESTOR_INLINE void nk_propose_jitter(NkInnerUpdate *update, NkEllipsoid ellipsoid) {
     double bandwidth =
         exp(log(4.0 / ((NK_UNKNOWNS + 2.0) * update->set.size)) / (NK_UNKNOWNS + 4.0));
-    nk_fill_fast_normal(&update->stream, update->scratch->random, NK_UNKNOWNS * update->set.size);
+    int count = NK_UNKNOWNS * update->set.size;
+    nk_fill_uniform(&update->stream, update->scratch->random, count);
+    nk_uniform_to_normal(update->scratch->random, count);
     nk_propose_autoregressive(update, ellipsoid, sqrt(1 - bandwidth * bandwidth));
 }
 
