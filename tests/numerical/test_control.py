@@ -123,7 +123,8 @@ def test_the_beliefs_of_a_count_model_vectorise_and_have_the_exact_mean():
         ACTION(idle);
         OBSERVATION(seen);
         TRANSITION {
-            next->eggs = draw(poisson(9 * draw(gamma(1, 1))));
+            double season = draw(gamma(1, 1));
+            next->eggs = draw(poisson(9 * season));
             next->chicks = draw(binomial(next->eggs, 0.4));
         }
         OBSERVE { sample(y->seen, poisson(1 + 0.1 * x->chicks)); }
@@ -136,7 +137,7 @@ def test_the_beliefs_of_a_count_model_vectorise_and_have_the_exact_mean():
         model: nests.c
         actions: {idle: [0, 1]}
         time: {horizon: 10}
-        train: {objective: reward, iterations: 20, particles: 64,
+        train: {objective: reward, iterations: 200, trajectories: 512, particles: 64,
                 common_noise: false, tempering: 1e-6}
         """,
     )

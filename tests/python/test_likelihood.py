@@ -103,10 +103,11 @@ def test_compiling_again_keeps_the_data_and_draws_fresh_numbers(nestor):
     widened = nestor.Likelihood("nile.yaml", names=list(noise), filter=PARTICLES)
     stale = nestor.Likelihood("nile.yaml", names=list(noise))
     assert widened(noise) != widened(both)
+    exact = nile(9.5, 7.2924052474)
     edit("nile.csv", "1871,1120", "1871,2000")
     with pytest.raises(nestor.InputError, match="have changed"):
         stale(both)
-    assert_close(stale(noise), nile(9.5, 7.2924052474), 1e-7)
+    assert_close(stale(noise), exact, 1e-7)
 
 
 @with_package

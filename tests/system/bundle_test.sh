@@ -11,13 +11,14 @@ test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() { # slow
     [[ -s $top/licences/libopenmpi3 && -s $top/licences/zlib1g ]]
 
     LD_DEBUG=files LD_DEBUG_OUTPUT=loaded "$top/nestor" train line.yaml "${TINY[@]}" --set evaluate.episodes=8
-    grep -h 'calling init' "$(grep -l 'calling init.*libmpi' loaded.*)" >libraries.txt
+    LD_DEBUG=files LD_DEBUG_OUTPUT=loaded \
+        NESTOR=$top/nestor RANKS=2 nestor evaluate line.yaml "${TINY[@]}" --json >two.json
+    holds two.json 'ranks == 2'
+    grep -l 'calling init.*libmpi' loaded.* | xargs grep -h 'calling init' >libraries.txt
     grep -q 'nestor-bundle.*mca_pml_ob1' libraries.txt
     if grep -vE 'nestor-bundle|stand_in|/proc/self|/(ld-linux|lib(c|m|mvec|resolv|tinfo|gcc_s|stdc..)\.so)' libraries.txt; then
         die "these come from outside the bundle"
     fi
-    NESTOR=$top/nestor RANKS=2 nestor evaluate line.yaml "${TINY[@]}" --json >two.json
-    holds two.json 'ranks == 2'
     "$top/nestor" solve exponential.yaml >/dev/null
 
     STAND_IN_GPUS=1 "$top/check" agreement -- line.yaml --set time.horizon=2 --set train.trajectories=8 >check.txt
