@@ -158,6 +158,16 @@ static Status explain_wrong_filter(const NkFault *fault, Location location, cons
     }
 }
 
+/* What a block may have read that differs between particles. */
+static const char *uncertain_input(const Problem *problem, const NkFault *fault) {
+    if ((!problem->series || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) &&
+        model_has_hidden_state(problem->model))
+        return "the hidden state or an unknown parameter";
+    return problem->series && !problem->model->observation.line
+               ? "an unknown parameter or a missing value"
+               : "an unknown parameter";
+}
+
 static Status explain(Arena *arena, const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
     if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
@@ -170,12 +180,7 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
     const char *block = model_block_name(fault->block);
     const char *when = fault_context(arena, problem, fault);
     const char *distribution = fault->line ? distribution_text(arena, fault->distribution) : block;
-    const char *cause = (!problem->series || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) &&
-                                model_has_hidden_state(model)
-                            ? "the hidden state or an unknown parameter"
-                        : problem->series && !model->observation.line
-                            ? "an unknown parameter or a missing value"
-                            : "an unknown parameter";
+    const char *cause = uncertain_input(problem, fault);
     if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
         return explain_zero_likelihood(arena, problem, fault);
     switch (fault->kind) {

@@ -16,7 +16,8 @@ test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() { # slow
     holds two.json 'ranks == 2'
     grep -l 'calling init.*libmpi' loaded.* | xargs grep -h 'calling init' >libraries.txt
     grep -q 'nestor-bundle.*mca_pml_ob1' libraries.txt
-    if grep -vE 'nestor-bundle|stand_in|/proc/self|/(ld-linux|lib(c|m|mvec|resolv|tinfo|gcc_s|stdc..)\.so)' libraries.txt; then
+    # PMIx's plugins must match the machine's launcher.
+    if grep -vE 'nestor-bundle|stand_in|pmix_mca_|/proc/self|/(ld-linux|lib(c|m|mvec|resolv|tinfo|gcc_s|stdc..)\.so)' libraries.txt; then
         die "these come from outside the bundle"
     fi
     "$top/nestor" solve exponential.yaml >/dev/null

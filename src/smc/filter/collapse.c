@@ -42,7 +42,7 @@ static Sample replicates_of(const FilterRun *filter_run) {
 }
 
 static Collapse compare_replicates(const FilterRun *filter_run) {
-    Collapse collapse = {COLLAPSE_NONE};
+    Collapse collapse = {.kind = COLLAPSE_NONE};
     if (collapse_of_likelihood(replicates_of(filter_run), &collapse.log_likelihood_sd))
         collapse.kind = COLLAPSE_OF_LIKELIHOOD;
     for (int time_index = 0; time_index < filter_run->bands.times; time_index++) {
@@ -102,7 +102,7 @@ static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
                            fmax(particles / 16, fmin(particles, FIRST_PILOT_PARTICLES)));
     double size = fmin(particles / 64, FIRST_PILOT_PARTICLES);
     uint32_t round = FIRST_PILOT_ROUND;
-    for (bool last = false; !last; size *= PILOT_GROWTH) {
+    for (bool last = false; !last;) {
         Arena arena = {0};
         Status status =
             run_pilots(&arena, filter_run, (int)ceil(fmin(size, max_size)), round++, collapse);
@@ -113,6 +113,7 @@ static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
             collapse->log_likelihood_sd <= MAX_LOG_LIKELIHOOD_SD)
             collapse->kind = COLLAPSE_NONE;
         last = collapse->kind == COLLAPSE_NONE || size >= max_size;
+        size *= PILOT_GROWTH;
     }
     /* A pilot's transient disagreement says nothing about a larger filter. */
     collapse->times *= collapse->kind == COLLAPSE_OF_STATE;
@@ -127,7 +128,7 @@ static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
 
 Status collapse_check(FilterRun *filter_run, Collapse *collapse) {
     const Inference *inference = filter_run->filters->inference;
-    *collapse = (Collapse){COLLAPSE_NONE};
+    *collapse = (Collapse){.kind = COLLAPSE_NONE};
     if (inference->method->kind != FILTER_PARTICLE ||
         filter_run->plan.smoothing == SMOOTHING_UNBIASED ||
         filter_run->log_likelihood.value == -INFINITY)
