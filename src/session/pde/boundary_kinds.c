@@ -138,7 +138,7 @@ static Status read_axis(const Run *run, const Tree *map, int axis, const Boundar
 
 Status boundary_kinds_read(const Run *run, const Tree *map, NkGrid *grid) {
     const BoundaryNeeds *needs = NULL;
-    for (int axis = 0; axis < 3 && axis < grid->dimensions; axis++)
+    for (int axis = 0; axis < NK_AXES && axis < grid->dimensions; axis++)
         TRY(read_axis(run, tree_find(map, axis_names[axis]), axis, &needs, &grid->axis[axis]));
     return STATUS_OK;
 }

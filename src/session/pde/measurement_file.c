@@ -79,7 +79,7 @@ static Status read_points(Arena *arena, Run *run, const Table *table, const Solv
     TRY(read_coordinate(arena, table, times.column, "time", &values));
     for (int row = 0; row < table->rows; row++)
         point[row].time = values[row];
-    for (int axis = 0; axis < 3 && axis < plan->grid.dimensions; axis++) {
+    for (int axis = 0; axis < NK_AXES && axis < plan->grid.dimensions; axis++) {
         int column = -1;
         TRY(table_require(arena, table, table_column_name(table, axis_names[axis]), "the position",
                           &column));

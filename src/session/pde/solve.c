@@ -30,7 +30,7 @@ static void report_probe(Summary *summary, const Solver *solver, int index, Summ
     double values[OUTPUT_SAMPLES];
     if (point->field == 0)
         summary_number(probe, "t", point->time);
-    for (int axis = 0; axis < 3 && axis < solver->plan.grid.dimensions; axis++) {
+    for (int axis = 0; axis < NK_AXES && axis < solver->plan.grid.dimensions; axis++) {
         where = arena_printf(summary->arena, "%s, %s = %g", where, axis_names[axis],
                              point->position[axis]);
         if (point->field == 0)

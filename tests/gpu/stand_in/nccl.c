@@ -63,6 +63,24 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
     return 0;
 }
 
+static void finalise_mpi(void) {
+    MPI_Finalize();
+}
+
+/* A program of one rank has not started MPI, which the real NCCL does not need. */
+static void ensure_mpi(void) {
+    int started = 0;
+    MPI_Initialized(&started);
+    if (started)
+        return;
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", true);
+    setenv("OMPI_MCA_orte_create_session_dirs", "0", true);
+    setenv("OMPI_MCA_pml", "ob1", true);
+    setenv("OMPI_MCA_btl", "self", true);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &started);
+    atexit(finalise_mpi);
+}
+
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *ranks, int count, ncclUniqueId id, int rank,
                                     ncclConfig_t *config) {
     struct {
@@ -70,6 +88,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *ranks, int count, ncclUniqueId i
         int gpu, rank;
     } all[MAX_RANKS], own = {id, counts.gpu, rank};
     int size = 0;
+    ensure_mpi();
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     REQUIRE(count == size && size <= MAX_RANKS && counts.gpu >= 0 && id.internal[127] == 1);
     REQUIRE(config->magic == NCCL_CONFIG_MAGIC && config->blocking == 0 && counts.links == 0);
