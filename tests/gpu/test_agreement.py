@@ -14,7 +14,8 @@ UNWATCHED = {"STAND_IN_UNWATCHED": 1}
 
 
 def is_on_data(kernel):
-    return re.match("(swarm|kalman|ensemble|transport)_", kernel)
+    words = "filter|particles|likelihood|backward_pass|path_density|kalman|ensemble|transport"
+    return re.search(words, kernel)
 
 
 def doctor(*run_files, options="", untrained=()):

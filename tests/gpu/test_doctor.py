@@ -37,7 +37,9 @@ def sabotaged(tmp_path_factory):
 
 @pytest.mark.slow
 def test_the_stand_in_catches_a_missing_barrier(sabotaged):
-    sabotaged(r"/nk_copy\(spare, values/{n;d}", "a race with .* nk_gpu_design_.* moves.h:")
+    sabotaged(
+        r"/nk_gather_row\(spare, row/{n;d}", "a race with .* nk_gpu_design_.* (stages|lanes).h:"
+    )
     sabotaged(r"/partial\[nk_member/{n;d}", "a race with .* team_cuda.h:")
 
 

@@ -262,7 +262,7 @@ def test_no_model_in_the_tree_or_the_manual_is_refused():
         for path in ROOT.glob(pattern)
     ]
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        texts += re.findall(r"(?s)```c\n(#include <nestor/.*?)```", page.read_text())
+        texts += re.findall(r"(?s)```c\n(#include <nestor/(?!nestor.h).*?)```", page.read_text())
     assert len(texts) > 50
     write("m.yaml", "model: m.c\n")
     for text in set(texts):
