@@ -21,8 +21,8 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def json_from(command: Sequence[str | Path]) -> dict[str, Any]:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def json_from(command: Sequence[str | Path], env: dict[str, str] | None = None) -> dict[str, Any]:
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode not in (0, UNCONVERGED):
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return json.loads(done.stdout)

@@ -1,13 +1,12 @@
 """The wait before work starts: a small filter with its model cached, and each example's compile."""
 
 import os
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
-from common import ROOT, UNCONVERGED, argument_parser, json_from, verdict
+from common import ROOT, argument_parser, json_from, verdict
 
 SMALL_BAR, ROUNDS = 0.25, 21
 TIMED_COMPILER = """#!/usr/bin/env bash
@@ -57,9 +56,7 @@ def first_compiles(nestor: Path, folder: Path) -> None:
         cache = folder / run_file.stem
         log.write_text("")
         environment = os.environ | {"NESTOR_CC": str(compiler), "NESTOR_CACHE": str(cache)}
-        done = subprocess.run(words, env=environment, check=False, capture_output=True)
-        if done.returncode != UNCONVERGED:
-            done.check_returncode()
+        json_from([*words, "--json"], environment)
         seconds[f"{command} {run_file.stem}"] = sum(map(float, log.read_text().split()))
     ranked = sorted(seconds, key=lambda name: -seconds[name])
     print(f"first compile of {len(ranked)} run files: median {median(seconds.values()):.1f} s")

@@ -45,12 +45,13 @@ LogMean sample_log_mean_exp(Sample logs) {
         return (LogMean){all.max, NAN};
     /* Subtracting the largest term from the total would leave nothing if it dominates. */
     ExpSum rest = sum_exp_without(logs, all.largest);
+    double rescaling = log(count / (count - 1));
     double sum = 0;
     double squares = 0;
     for (size_t i = 0; i < logs.count; i++) {
         double log_share_left = i == all.largest ? rest.max - all.max + log(rest.total / all.total)
                                                  : log1p(-exp(at(logs, i) - all.max) / all.total);
-        double leave_one_out = log_share_left + log(count / (count - 1));
+        double leave_one_out = log_share_left + rescaling;
         sum += leave_one_out;
         squares += leave_one_out * leave_one_out;
     }

@@ -16,8 +16,8 @@ struct Nestor {
     const char *summary_table, *summary_json;
     const Tree *summary;
     char suggestion[1024];
-    char
-        error[ERROR_CAPACITY]; /* a copy, since a call that succeeds may record errors on its way */
+    /* A copy of the context's, since a call that succeeds may record errors on its way. */
+    char error[ERROR_CAPACITY];
 };
 
 static inline const NestorOptions *call_options(const NestorOptions *given) {

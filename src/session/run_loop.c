@@ -89,10 +89,6 @@ Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible,
     return status;
 }
 
-void run_loop_write(H5Writer *writer, const Run *run, const Resumable *resumable) {
-    checkpoint_write(writer, run, resumable);
-}
-
 Status run_loop_finish(H5Writer *writer, const Run *run, const RunLoop *loop) {
     MeterTotals timing = comm_meter_totals();
     timing_write(writer, &timing);

@@ -25,9 +25,6 @@ const char *run_loop_stored_setting(const Run *run, const char *key);
 /* Resumes from a checkpoint, if any. If it is interrupted, it saves one and stops. */
 Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible, RunLoop *loop);
 
-/* Writes the state into a result, so that a later run can continue. */
-void run_loop_write(H5Writer *writer, const Run *run, const Resumable *resumable);
-
 /* Adds the timing, publishes the output, and removes the checkpoint. */
 Status run_loop_finish(H5Writer *writer, const Run *run, const RunLoop *loop);
 

@@ -55,8 +55,8 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkParticles particles, const NkBlockPa
         failed |= nestor_bits(stream.try_failed);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
-            NK_ROW(particles.state, i, size)
-        [lane] = log_density < INFINITY ? next[i] : inputs.state[i];
+            NK_CELL(particles.state, i, size, lane) =
+                log_density < INFINITY ? next[i] : inputs.state[i];
     }
     /* Single tries are made only on the CPU, so `failed` needs no sum over the team. */
     NkMoveOutcome outcome = {nk_team_sum(nonzero << 1 != 0) == 0, failed != 0};

@@ -1,4 +1,5 @@
 /* `fit`: estimates the parameters from data. A PDE is handed to its module. */
+#include "io/checkpoint.h"
 #include "io/hdf5/fit_file.h"
 #include "session/commands/commands.h"
 #include "session/fit_summary.h"
@@ -50,7 +51,7 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
     H5Writer *writer = h5_create(arena, run, loop.output, "fit", true);
     fit_write(writer, run, fit);
     if (extensible)
-        run_loop_write(writer, run, &fit->resumable);
+        checkpoint_write(writer, run, &fit->resumable);
     TRY(run_loop_finish(writer, run, &loop));
 
     fit_report(summary, fit);

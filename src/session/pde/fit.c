@@ -110,7 +110,7 @@ Status pde_fit(Run *run, Summary *summary) {
     fit_write(writer, run, &estimation->fit);
     /* Store the state, from which `plot` draws the optimiser's iterates. */
     if (!estimation->sampler)
-        run_loop_write(writer, run, &estimation->fit.resumable);
+        checkpoint_write(writer, run, &estimation->fit.resumable);
     TRY(run_loop_finish(writer, run, &loop));
 
     setup_note_unused_options(run);

@@ -3,8 +3,6 @@
 #include "smc/fit/chains.h"
 #include "smc/fit/taping.h"
 
-#include <string.h>
-
 /* Limits both the default number of paths and the history of each filter that draws one. */
 static const double MAX_PATHS_BYTES = 256e6;
 enum { DEFAULT_WARMUP = 1000, DEFAULT_PATHS = 256, PATH_PARTICLES = 1024 };

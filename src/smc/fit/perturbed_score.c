@@ -105,8 +105,8 @@ Status score_by_filtering(Memory *memory, Score *score, NkRange batch) {
         for (int i = 0; i < count; i++) {
             double *distribution = NK_ROW(moments, i, length);
             for (int j = 0; j < size; j++)
-                NK_ROW(distribution, 1 + j, size)
-            [j] += block.count * pow(NK_ROW(sd, i, size)[j], 2);
+                NK_CELL(distribution, 1 + j, size, j) +=
+                    block.count * pow(NK_ROW(sd, i, size)[j], 2);
             add_natural_parameters(score, distribution, -1, NK_ROW(estimates, i, length));
         }
         TRY(run_block(filters, block, 0, size, moments));
