@@ -89,6 +89,41 @@ def mixture(rng: Generator) -> Case:
     return Case(priors, truth, {"reading": readings}, exact)
 
 
+def sorted_mixture(rng: Generator) -> Case:
+    priors = {"rare": Prior("normal", 0, 3), "common": Prior("normal", 0, 3)}
+    rare, common = truth = draw(priors, rng)
+    readings = np.sort(rng.normal(np.where(rng.random(80) < 0.3, rare, common), 0.5))
+
+    def log_likelihood(rare: Array, common: Array) -> Array:
+        def term(y: float) -> Array:
+            return np.logaddexp(
+                np.log(0.3) + log_normal(y, rare, 0.5), np.log(0.7) + log_normal(y, common, 0.5)
+            )
+
+        return total(term, readings)
+
+    exact = on_grid(priors, truth, log_likelihood, [500, 500])
+    return Case(priors, truth, {"reading": readings}, exact)
+
+
+def two_instruments(rng: Generator) -> Case:
+    prior = Prior("normal", 0, 1)
+    choice, *levels = truth = list(rng.normal(size=7))
+    readings = rng.normal(levels, 0.01 if choice > 0 else 0.5)
+
+    def exact(_: int) -> Posterior:
+        noise = np.array([0.5, 0.01])
+        log_mass = np.log(0.5) + total(lambda y: log_normal(y, 0, np.hypot(1, noise)), readings)
+        weights, shrinkage = special.softmax(log_mass), 1 / (1 + noise**2)
+        sides = stats.truncnorm([-np.inf, 0], [0, np.inf])
+        given = [stats.norm(shrinkage * y, noise * np.sqrt(shrinkage)) for y in readings]
+        cdfs = [mixture_cdf(weights, each) for each in (sides, *given)]
+        return Posterior(special.logsumexp(log_mass), cdfs)
+
+    columns = {"specimen": np.arange(6), "reading": readings}
+    return Case({"choice": prior, "level": prior}, truth, columns, exact)
+
+
 def cauchy(rng: Generator) -> Case:
     priors = {"location": Prior("student_t", 1, 0, 2), "scale": Prior("lognormal", 0, 1)}
     location, scale = truth = draw(priors, rng)
@@ -230,6 +265,8 @@ MODELS = (
     funnel,
     periodic,
     mixture,
+    sorted_mixture,
+    two_instruments,
     cauchy,
     overdispersed,
     changepoint,

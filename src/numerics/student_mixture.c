@@ -3,7 +3,6 @@
  * criterion favours it (Pelleg and Moore, 2000). */
 #include "numerics/student_mixture.h"
 
-#include "base/arena.h"
 #include "base/doubles.h"
 
 #include <nestor/detail/continuous.h>
@@ -15,7 +14,7 @@ enum { MAX_COMPONENTS = 8, MAX_SIZE_TO_SPLIT = 24, EM_ITERATIONS = 6 };
  * the factor's inverse. The first component of weight 0 ends the mixture. */
 enum { WEIGHT, LOG_DETERMINANT, HEADER };
 
-static int max_components(int size) {
+int student_mixture_max_fitted(int size) {
     return size > 0 && size <= MAX_SIZE_TO_SPLIT ? MAX_COMPONENTS : 1;
 }
 
@@ -23,17 +22,22 @@ static size_t component_length(int size) {
     return HEADER + (size_t)size * (size_t)(1 + 2 * size);
 }
 
-size_t student_mixture_length(int size) {
-    return (size_t)max_components(size) * component_length(size);
+size_t student_mixture_length(StudentMixture mixture) {
+    return (size_t)mixture.capacity * component_length(mixture.size);
+}
+
+StudentMixture student_mixture_create(Memory *memory, int size, int capacity) {
+    return (StudentMixture){size, capacity, 6 + size,
+                            HOST_ARRAY(memory, double, capacity, component_length(size))};
 }
 
 static double *component_of(StudentMixture mixture, int index) {
     return NK_ROW(mixture.values, index, component_length(mixture.size));
 }
 
-static int count_components(StudentMixture mixture) {
-    int count = 1;
-    while (count < max_components(mixture.size) && component_of(mixture, count)[WEIGHT] > 0)
+int student_mixture_count(StudentMixture mixture) {
+    int count = 0;
+    while (count < mixture.capacity && component_of(mixture, count)[WEIGHT] > 0)
         count++;
     return count;
 }
@@ -49,6 +53,41 @@ static void invert_factor(int size, const double *factor, double *inverse) {
     }
 }
 
+/* Replaces a component's scale matrix by its Cholesky factor, and sets what follows from that. */
+static void factorise(int size, double *component) {
+    double *factor = component + HEADER + size;
+    component[LOG_DETERMINANT] = covariance_factorise(size, factor);
+    invert_factor(size, factor, NK_ROW(factor, size, size));
+}
+
+/* Returns the new component, of which only the weight is set, or NULL if the mixture is full. */
+static double *append(StudentMixture mixture) {
+    int count = student_mixture_count(mixture);
+    if (count == mixture.capacity)
+        return NULL;
+    for (int i = 0; i < count; i++)
+        component_of(mixture, i)[WEIGHT] *= count / (count + 1.0);
+    component_of(mixture, count)[WEIGHT] = 1 / (count + 1.0);
+    return component_of(mixture, count);
+}
+
+void student_mixture_add(StudentMixture mixture, const double *mean, const double *scale_matrix) {
+    size_t size = (size_t)mixture.size;
+    double *component = append(mixture);
+    if (!component)
+        return;
+    copy_doubles(component + HEADER, mean, size);
+    copy_doubles(component + HEADER + size, scale_matrix, size * size);
+    factorise(mixture.size, component);
+}
+
+void student_mixture_add_from(StudentMixture mixture, StudentMixture source, int index) {
+    double *component = append(mixture);
+    if (component)
+        copy_doubles(component + LOG_DETERMINANT, component_of(source, index) + LOG_DETERMINANT,
+                     component_length(mixture.size) - LOG_DETERMINANT);
+}
+
 /* The M step. Returns false if the sample is too small for a dense covariance, and so has been
  * given a diagonal one. */
 static bool fit_component(LaneSample sample, double *component) {
@@ -60,8 +99,7 @@ static bool fit_component(LaneSample sample, double *component) {
     for (int i = 0; !dense && i < size; i++)
         clear_doubles(NK_ROW(factor, i, size), (size_t)i);
     component[WEIGHT] = weight.total;
-    component[LOG_DETERMINANT] = covariance_factorise(size, factor);
-    invert_factor(size, factor, NK_ROW(factor, size, size));
+    factorise(size, component);
     return dense;
 }
 
@@ -179,7 +217,7 @@ static bool try_split(const Split *split, const double *parent) {
 
 void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
     Arena arena = {0};
-    int capacity = max_components(mixture.size);
+    int capacity = student_mixture_max_fitted(mixture.size);
     size_t length = component_length(mixture.size);
     /* Each component's weights, and then those of the two children of a split. */
     Lanes *weight = ARENA_NEW(&arena, Lanes, (capacity + 2) * sample.groups);
@@ -189,7 +227,7 @@ void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
         {children, children + (capacity > 1 ? length : 0)},
         {NK_ROW(weight, capacity, sample.groups), NK_ROW(weight, capacity + 1, sample.groups)},
         ARENA_NEW(&arena, Lanes, 2 * mixture.size)};
-    clear_doubles(mixture.values, student_mixture_length(mixture.size));
+    clear_doubles(mixture.values, student_mixture_length(mixture));
     fit_component(sample, mixture.values);
     lanes_copy(sample.groups, sample.weight, weight);
     bool is_leaf[MAX_COMPONENTS] = {false}; /* a split has been tried and rejected */
@@ -223,7 +261,7 @@ CPU_DISPATCH void student_mixture_draw(StudentMixture mixture, NestorStream *str
     for (int lane = 0; lane < NK_VECTOR; lane++)
         scale.at[lane] = sqrt(shape / nestor_random_standard_gamma(stream, shape));
     lanes_normal(size, stream, scratch);
-    for (int k = 0, count = count_components(mixture); k < count; k++) {
+    for (int k = 0, count = student_mixture_count(mixture); k < count; k++) {
         const double *component = component_of(mixture, k);
         lanes_multiply(size, component + HEADER + size, scratch, scratch + size);
         for (int i = 0; i < size; i++) {
@@ -247,7 +285,7 @@ CPU_DISPATCH Lanes student_mixture_log_density(StudentMixture mixture, const Lan
     double constant = nestor_log_gamma(0.5 * (dof + size)) - nestor_log_gamma(0.5 * dof) -
                       0.5 * size * log(dof * M_PI);
     Lanes sum = lanes_of(-INFINITY);
-    for (int k = 0, count = count_components(mixture); k < count; k++) {
+    for (int k = 0, count = student_mixture_count(mixture); k < count; k++) {
         const double *component = component_of(mixture, k);
         double log_constant = constant + log(component[WEIGHT]) - component[LOG_DETERMINANT];
         Lanes distance = squared_distance(size, component, point, scratch);

@@ -3,23 +3,30 @@
 #ifndef NUMERICS_STUDENT_MIXTURE_H
 #define NUMERICS_STUDENT_MIXTURE_H
 
+#include "base/memory.h"
 #include "numerics/covariance.h"
 
 typedef struct {
-    int size;
+    int size, capacity;
     double dof;
-    double *values; /* [student_mixture_length(size)] the fitted components */
+    double *values; /* [student_mixture_length] the components; zeros are an empty mixture */
 } StudentMixture;
 
-size_t student_mixture_length(int size);
+/* An empty mixture. Its tails are heavy, but lighter in many dimensions, or its draws would miss a
+ * normal's typical set. */
+StudentMixture student_mixture_create(Memory *memory, int size, int capacity);
 
-/* The tails are heavy, but lighter in many dimensions, or draws would miss a normal's typical
- * set. */
-static inline double student_mixture_default_dof(int size) {
-    return 6 + size;
-}
+size_t student_mixture_length(StudentMixture mixture);
+int student_mixture_count(StudentMixture mixture);
+
+/* The most components that student_mixture_fit makes. */
+int student_mixture_max_fitted(int size);
 
 void student_mixture_fit(StudentMixture mixture, LaneSample sample);
+
+/* Each appends a component, unless the mixture is full. The nth gets a weight of 1 / n. */
+void student_mixture_add(StudentMixture mixture, const double *mean, const double *scale_matrix);
+void student_mixture_add_from(StudentMixture mixture, StudentMixture source, int index);
 
 /* Both take point[size] and scratch[2 x size]. */
 void student_mixture_draw(StudentMixture mixture, NestorStream *stream, Lanes *point,

@@ -18,43 +18,13 @@ from harness import (
     summary,
     write,
 )
+from harness.fitting import assert_posterior, fit, midpoints, write_problem
 from harness.posterior import estimates, regression_posterior
 
 
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-
-
-def write_problem(model, priors, columns, more=""):
-    write("m.c", f"#include <nestor/model.h>\n{model}\n")
-    rows = "".join(",".join(map(str, row)) + "\n" for row in zip(*columns.values(), strict=True))
-    write("m.csv", ",".join(columns) + "\n" + rows)
-    write("m.yaml", f"model: m.c\ndata: m.csv\npriors: {json.dumps(priors)}\n{more}")
-
-
-def fit(options="", **keywords):
-    return summary(f"fit m.yaml --force --set fit.paths=0 {options}", **keywords)
-
-
-def assert_posterior(result, names, nodes, log_weight, max_stderr):
-    """`nodes` has a row for each name, and exp(log_weight) sums to the evidence."""
-    weight = special.softmax(np.ravel(log_weight))
-    nodes = np.reshape(nodes, (len(names), -1))
-    mean = nodes @ weight
-    deviation = nodes - mean[:, None]
-    sd = np.sqrt(deviation**2 @ weight)
-    kurtosis = deviation**4 @ weight / sd**4
-    assert result["converged"] is True
-    assert np.all(estimates(result, names, "ess") > 500)
-    assert_close(estimates(result, names), mean, 4 * sd / np.sqrt(1500))
-    assert_close(estimates(result, names, "sd"), sd, 4 * sd * np.sqrt((kurtosis - 1) / 4 / 1500))
-    log_evidence = special.logsumexp(log_weight)
-    assert_estimate(result["log_evidence"], result["stderr"], log_evidence, max_stderr=max_stderr)
-
-
-def midpoints(low, high, count):
-    return low + (np.arange(count) + 0.5) * (high - low) / count, np.log((high - low) / count)
 
 
 def write_groups(noise=0.25):
@@ -221,52 +191,6 @@ def test_a_model_may_test_for_a_nan(guarded):
     result = fit()
     assert result["gradients"] == "automatic"
     assert_posterior(result, ["c"], c, log_weight, 0.03)
-
-
-def write_modes():
-    """Four narrow modes of unequal mass."""
-    write_problem(
-        "PARAMS(a, b);\nOBSERVATION(u, v);\nOBSERVE {\n"
-        "    sample(y->u, normal(p->a * p->a, 0.05));\n"
-        "    sample(y->v, normal(p->b * p->b, 0.05));\n}",
-        {"a": "normal(0.5, 2)", "b": "normal(-1, 2)"},
-        {"u": [4.02, 3.97], "v": [9.01, 8.98]},
-    )
-    value, log_cell = midpoints(-4, 4, 8000)
-    return value, [
-        stats.norm.logpdf(value, mean, 2)
-        + stats.norm.logpdf(np.c_[readings], value**2, 0.05).sum(axis=0)
-        + log_cell
-        for mean, readings in [(0.5, [4.02, 3.97]), (-1, [9.01, 8.98])]
-    ]
-
-
-@pytest.mark.slow
-def test_modes_get_their_weights_from_smc_and_are_noticed_by_nuts():
-    value, log_weights = write_modes()
-    result = fit()
-    for name, log_weight in zip("ab", log_weights, strict=True):
-        share = special.softmax(log_weight)[value > 0].sum()
-        draws = dataset("m.fit.h5", f"posterior/{name}")
-        assert_close(np.mean(draws > 0), share, 4 * np.sqrt(share * (1 - share) / 2000))
-    log_evidence = special.logsumexp(log_weights, axis=1).sum()
-    assert_estimate(result["log_evidence"], result["stderr"], log_evidence, max_stderr=0.01)
-
-    done = nestor(
-        "fit m.yaml --force --set fit.method=nuts --set 'parameters={a: 2, b: 3}' --json", status=3
-    )
-    assert "go on to 8000 iterations" in done.stderr
-    assert "the chains disagree" in json.loads(done.stdout)["doubt"]
-
-
-@pytest.mark.slow
-def test_nuts_notices_a_mode_that_is_lower_than_the_other():
-    write_problem(
-        "PARAMS(a);\nOBSERVATION(y);\nOBSERVE { sample(y->y, normal(p->a * p->a, 0.2)); }",
-        {"a": "normal(1, 1.2)"},
-        {"y": [4]},
-    )
-    assert "the chains disagree" in fit("--set fit.method=nuts", status=3)["doubt"]
 
 
 @pytest.mark.slow

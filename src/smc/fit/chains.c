@@ -2,11 +2,17 @@
 
 #include "kernel/model/unconstrained.h"
 #include "numerics/mcmc_diagnostics.h"
+#include "smc/fit/missed_modes.h"
+
+/* The most draws for bridge sampling: if its evidence is reported, and if it only serves the search
+ * for missed modes. */
+enum { EVIDENCE_DRAWS = 8192, CHECKED_DRAWS = 1024 };
 
 enum { MAX_DOUBLINGS = 4 };
 static const double MAX_TRACE_BYTES = 512e6;
 
-const char *chains_diagnose(const Fit *fit) {
+/* Sets the fit's R-hats and ESSs. Returns a warning if they fail, and otherwise NULL. */
+static const char *diagnose(const Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
     Arena arena = {0};
@@ -37,6 +43,87 @@ const char *chains_diagnose(const Fit *fit) {
     }
     arena_release(&arena);
     return warning;
+}
+
+/* Fits a mixture to every `thinning`th of the first `iterations` of each chain. */
+static StudentMixture fit_proposal(Memory *memory, const Fit *fit, int iterations, int thinning) {
+    int size = fit->inference->problem->unknowns;
+    int count = iterations / thinning * fit->chains;
+    Lanes *point = HOST_ARRAY(memory, Lanes, lanes_groups(count), size);
+    Lanes *weight = HOST_ARRAY(memory, Lanes, lanes_groups(count), 1);
+    for (int i = 0; i < count; i++) {
+        weight[i / NK_VECTOR].at[i % NK_VECTOR] = 1;
+        for (int j = 0; j < size; j++)
+            NK_CELL(point, i / NK_VECTOR, size, j).at[i % NK_VECTOR] =
+                fit_draw(fit, i / fit->chains * thinning, i % fit->chains)[j];
+    }
+    StudentMixture proposal =
+        student_mixture_create(memory, size, student_mixture_max_fitted(size));
+    student_mixture_fit(proposal, (LaneSample){size, lanes_groups(count), point, weight});
+    return proposal;
+}
+
+/* Every `thinning`th draw from iteration `first` on, chain by chain. */
+static BridgeSample later_draws(Arena *arena, const Fit *fit, int first, int thinning) {
+    size_t size = (size_t)fit->inference->problem->unknowns;
+    int per_chain = (fit->draws - first) / thinning;
+    int count = per_chain * fit->chains;
+    double *unconstrained = ARENA_NEW(arena, double, (size_t)count *size);
+    double *log_likelihood = ARENA_NEW(arena, double, count);
+    double *chain = ARENA_NEW(arena, double, count);
+    for (int i = 0; i < count; i++) {
+        const double *draw = fit_draw(fit, first + i % per_chain * thinning, i / per_chain);
+        copy_doubles(NK_ROW(unconstrained, i, size), draw, size);
+        log_likelihood[i] = draw[size];
+        chain[i] = floor((double)i / per_chain);
+    }
+    return (BridgeSample){{unconstrained, size, count}, log_likelihood, .cluster = chain};
+}
+
+/* The first third of each chain fits the bridge sampler's proposal, and the rest are its draws. */
+static Status check_modes(Memory *memory, Fit *fit) {
+    int max_draws = fit->plan.method->bridges_chains ? EVIDENCE_DRAWS : CHECKED_DRAWS;
+    int size = fit->inference->problem->unknowns;
+    int early = fit->draws / 3;
+    int thinning = (int)ceil((double)(fit->draws - early) * fit->chains / max_draws);
+    if (!supports_dense_covariance(floor((double)early / thinning) * fit->chains, size) ||
+        fit->chains < 2)
+        return STATUS_OK;
+    StudentMixture proposal = fit_proposal(memory, fit, early, thinning);
+    BridgeSample sample = later_draws(memory->arena, fit, early, thinning);
+    sample.proposal = (StudentMixture[]){proposal, proposal};
+    LogPosterior posterior =
+        log_posterior_create(memory, fit->inference, lanes_groups(sample.draws.count));
+    posterior.particles = fit->state_particles;
+    LogMean evidence;
+    TRY(evidence_by_bridge(&posterior, log_posterior_points(memory, &posterior), sample,
+                           &evidence));
+    if (fit->plan.method->bridges_chains && evidence.standard_error < MAX_EVIDENCE_ERROR)
+        fit->log_evidence = evidence;
+    if (fit->warning || !isfinite(evidence.standard_error))
+        return STATUS_OK;
+    double ess = sample.draws.count;
+    for (int i = 0; i < size; i++)
+        ess = fmin(ess, fit->ess[i]);
+    bool missed = false;
+    TRY(missed_modes_find(fit->inference,
+                          (CheckedDraws){sample, ess, evidence, fit->state_particles},
+                          student_mixture_create(memory, size, 0), &missed));
+    if (missed)
+        fit->warning = "a search from the prior found a mode that the chains have missed; use smc2";
+    return STATUS_OK;
+}
+
+Status chains_conclude(Fit *fit) {
+    const char *warning = diagnose(fit);
+    fit->warning = fit->warning ? fit->warning : warning;
+    if (fit->plan.method->samples_paths)
+        return STATUS_OK;
+    Arena arena = {0};
+    Status status =
+        check_modes(&(Memory){.arena = &arena, .backend = fit->inference->backend}, fit);
+    arena_release(&arena);
+    return status;
 }
 
 static size_t iteration_length(const Fit *fit) {
@@ -80,7 +167,7 @@ static Status step(void *self) {
     fit->resumable.restart_reason = NULL;
     if (extension->method.progress(extension->method.self) < 1)
         return extension->method.step(extension->method.self);
-    extension->state.finished = fit->draws == extension->max_iterations || !chains_diagnose(fit);
+    extension->state.finished = fit->draws == extension->max_iterations || !diagnose(fit);
     if (extension->state.finished > 0)
         return STATUS_OK;
     extension->state.iterations *= 2;

@@ -5,8 +5,9 @@
 
 #include "smc/fit/fit.h"
 
-/* Sets the fit's R-hats and ESSs. Returns a warning if they fail, and otherwise NULL. */
-const char *chains_diagnose(const Fit *fit);
+/* Sets the fit's R-hats, ESSs and evidence, and its warning if the chains disagree or have missed a
+ * mode. */
+Status chains_conclude(Fit *fit);
 
 /* The most iterations to which the chains may be extended. */
 int chains_max_iterations(const Fit *fit);

@@ -2,53 +2,60 @@
 
 #include "numerics/mcmc_diagnostics.h"
 
-/* log(unnormalised posterior / proposal), at [count] posterior draws and [count] proposal draws. */
 typedef struct {
     double *at_draws, *at_proposals;
 } LogRatios;
 
-/* Sets terms[count] to the logistic of sign x (log_ratio - log_evidence). */
-static MeanSd bridge_terms(const double *log_ratio, int count, double log_evidence, double sign,
-                           double *terms) {
+MeanSd bridge_terms(const double *log_ratio, int count, double log_evidence, double sign,
+                    double *terms) {
     for (int i = 0; i < count; i++)
         terms[i] = 1 / (1 + exp(sign * (log_evidence - log_ratio[i])));
     return sample_mean_sd((Sample){terms, (size_t)count, 1});
 }
 
-static Status find_ratios(Arena *arena, LogPosterior *posterior, PointGroup *points,
-                          BridgeSample bridge, LogRatios ratios) {
-    const Inference *inference = posterior->inference;
-    int size = inference->problem->unknowns;
-    int count = bridge.draws.count;
-    int groups = lanes_groups(count);
-    double *proposed = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
-    Lanes *scratch = ARENA_NEW(arena, Lanes, 2 * size);
-    Lanes *result = ARENA_NEW(arena, Lanes, groups * LOG_PARTS);
-    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
-    for (int group = 0; group < groups; group++) {
-        NkRange range = nk_subrange(group, NK_VECTOR, count);
-        StudentMixture proposal = bridge.proposal[range.first >= bridge.split];
-        lanes_load(size, NK_ROW(bridge.draws.unconstrained, range.first, bridge.draws.stride),
+void bridge_ratios_at_draws(const LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
+                            double *log_ratio) {
+    Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
+    for (int group = 0; group < lanes_groups(bridge.draws.count); group++) {
+        NkRange range = nk_subrange(group, NK_VECTOR, bridge.draws.count);
+        lanes_load(posterior->inference->problem->unknowns,
+                   NK_ROW(bridge.draws.unconstrained, range.first, bridge.draws.stride),
                    bridge.draws.stride, range.count, points->unconstrained);
         log_posterior_evaluate_prior(posterior, points, 0);
-        Lanes at_draws = student_mixture_log_density(proposal, points->unconstrained, scratch);
+        Lanes log_proposal = student_mixture_log_density(
+            bridge.proposal[range.first >= bridge.split], points->unconstrained, scratch);
+        for (int lane = 0, i = range.first; lane < range.count; lane++, i++)
+            log_ratio[i] =
+                bridge.log_likelihood[i] + points->log_prior.at[lane] - log_proposal.at[lane];
+    }
+}
+
+Status bridge_ratios_at_proposals(LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
+                                  int count, double *log_ratio) {
+    const Inference *inference = posterior->inference;
+    int size = inference->problem->unknowns;
+    Arena arena = {0};
+    double *proposed = ARENA_NEW(&arena, double, (size_t)count *(size_t)size);
+    Lanes *result = ARENA_NEW(&arena, Lanes, lanes_groups(count) * LOG_PARTS);
+    Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
+    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
+    for (int group = 0; group < lanes_groups(count); group++) {
+        NkRange range = nk_subrange(group, NK_VECTOR, count);
+        StudentMixture proposal = bridge.proposal[range.first >= bridge.split];
         student_mixture_draw(proposal, &stream, points->unconstrained, scratch);
-        Lanes at_proposals = student_mixture_log_density(proposal, points->unconstrained, scratch);
+        Lanes log_proposal = student_mixture_log_density(proposal, points->unconstrained, scratch);
         lanes_store(size, points->unconstrained, NK_ROW(proposed, range.first, size), (size_t)size,
                     range.count);
-        for (int lane = 0, i = range.first; lane < range.count; lane++, i++) {
-            ratios.at_draws[i] =
-                bridge.log_likelihood[i] + points->log_prior.at[lane] - at_draws.at[lane];
-            ratios.at_proposals[i] = -at_proposals.at[lane];
-        }
+        for (int lane = 0; lane < range.count; lane++)
+            log_ratio[range.first + lane] = -log_proposal.at[lane];
     }
-    TRY(log_posterior_each(posterior, points, (Draws){proposed, (size_t)size, count}, false,
-                           result));
+    Status status = log_posterior_each(posterior, points, (Draws){proposed, (size_t)size, count},
+                                       false, result);
     for (int i = 0; i < count; i++)
         for (int part = 0; part < LOG_PARTS; part++)
-            ratios.at_proposals[i] +=
-                NK_CELL(result, i / NK_VECTOR, LOG_PARTS, part).at[i % NK_VECTOR];
-    return STATUS_OK;
+            log_ratio[i] += NK_CELL(result, i / NK_VECTOR, LOG_PARTS, part).at[i % NK_VECTOR];
+    arena_release(&arena);
+    return status;
 }
 
 static LogMean solve_fixed_point(BridgeSample bridge, LogRatios ratios, double *terms) {
@@ -74,7 +81,9 @@ Status evidence_by_bridge(LogPosterior *posterior, PointGroup *points, BridgeSam
     Arena arena = {0};
     int count = bridge.draws.count;
     LogRatios ratios = {ARENA_NEW(&arena, double, count), ARENA_NEW(&arena, double, count)};
-    Status status = find_ratios(&arena, posterior, points, bridge, ratios);
+    bridge_ratios_at_draws(posterior, points, bridge, ratios.at_draws);
+    Status status =
+        bridge_ratios_at_proposals(posterior, points, bridge, count, ratios.at_proposals);
     if (status == STATUS_OK)
         *evidence = solve_fixed_point(bridge, ratios, ARENA_NEW(&arena, double, count));
     arena_release(&arena);

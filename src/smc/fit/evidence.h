@@ -20,8 +20,21 @@ typedef struct {
     int split;
 } BridgeSample;
 
-/* The posterior must be untempered. */
+/* The posterior must be untempered, here and below. */
 Status evidence_by_bridge(LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
                           LogMean *evidence);
+
+/* Set log(unnormalised posterior / proposal): at each posterior draw, which is not collective, or
+ * at `count` new draws from the proposals. */
+void bridge_ratios_at_draws(const LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
+                            double *log_ratio);
+Status bridge_ratios_at_proposals(LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
+                                  int count, double *log_ratio);
+
+/* Sets terms[count] to the logistic of sign x (log_ratio - log_evidence). `sign` is -1 for the
+ * posterior's draws, and 1 for the proposal's. At the true evidence both means estimate the overlap
+ * of the two densities p and q, which is the integral of p q / (p + q). */
+MeanSd bridge_terms(const double *log_ratio, int count, double log_evidence, double sign,
+                    double *terms);
 
 #endif

@@ -161,10 +161,7 @@ void fit_summarise_draws(Fit *fit) {
 
 static Status summarise_posterior(Fit *fit) {
     fit_summarise_draws(fit);
-    if (fit->plan.method->kind == FIT_MCMC) {
-        const char *warning = chains_diagnose(fit);
-        fit->warning = fit->warning ? fit->warning : warning;
-    }
+    TRY(fit->plan.method->kind == FIT_MCMC ? chains_conclude(fit) : STATUS_OK);
     TRY(fit->inference->tape ? check_tape(fit->arena, fit) : STATUS_OK);
     return fit->plan.method->samples_paths ? STATUS_OK : draw_paths(fit);
 }

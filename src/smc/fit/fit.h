@@ -86,6 +86,7 @@ struct FitMethod {
     unsigned kernel_groups;
     bool fits_pdes;
     bool uses_tape;        /* takes an exact likelihood's gradient by automatic differentiation */
+    bool bridges_chains;   /* an MCMC method that reports the evidence by bridge sampling */
     bool samples_paths;    /* keeps a path in each chain, and never evaluates the likelihood */
     bool pools_replicates; /* its `chains` are fit.replicates, and not fit.starts */
 

@@ -359,13 +359,18 @@ Lanes log_posterior_density(const LogPosterior *posterior, const PointGroup *poi
     return density;
 }
 
-void log_posterior_scale_differences(LogPosterior *posterior, Draws draws) {
+void log_posterior_draw_sds(const LogPosterior *posterior, Draws draws, double *sd) {
     for (int i = 0; i < posterior->inference->problem->unknowns; i++) {
-        double sd =
+        sd[i] =
             sample_mean_sd((Sample){draws.unconstrained + i, (size_t)draws.count, draws.stride}).sd;
-        posterior->difference_step[i] =
-            1e-6 * (sd > 0 ? sd : posterior->inference->typical_scale[i]);
+        sd[i] = sd[i] > 0 ? sd[i] : posterior->inference->typical_scale[i];
     }
+}
+
+void log_posterior_scale_differences(LogPosterior *posterior, Draws draws) {
+    log_posterior_draw_sds(posterior, draws, posterior->difference_step);
+    scale_doubles(posterior->difference_step, 1e-6,
+                  (size_t)posterior->inference->problem->unknowns);
 }
 
 typedef struct {

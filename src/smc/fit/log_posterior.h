@@ -69,6 +69,9 @@ typedef struct {
     int count;
 } Draws;
 
+/* Sets sd[unknowns]. An unknown whose draws do not vary gets its typical scale. Not collective. */
+void log_posterior_draw_sds(const LogPosterior *posterior, Draws draws, double *sd);
+
 /* Scales the difference steps to the sds of the draws. Not collective. */
 void log_posterior_scale_differences(LogPosterior *posterior, Draws draws);
 

@@ -1,12 +1,10 @@
 /* The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial sampling along a trajectory
  * (Betancourt, 2017). A chain is a vector lane, and the chains of a group double their trajectories
  * in step. All chains share one metric, which the warm-up fits to their pooled draws. */
-#include "numerics/mcmc_diagnostics.h"
-#include "smc/fit/evidence.h"
 #include "smc/fit/fit.h"
 #include "smc/fit/hamiltonian.h"
 
-enum { MAX_DEPTH = 10, MAX_METRIC_DRAWS = 4096, MAX_BRIDGE_DRAWS = 8192 };
+enum { MAX_DEPTH = 10, MAX_METRIC_DRAWS = 4096 };
 
 /* The fractions of the warm-up at which the metric is refitted, to the draws since the last fit. */
 static const double WINDOW_ENDS[] = {0.04, 0.08, 0.14, 0.22, 0.34, 0.52, 0.8};
@@ -18,9 +16,9 @@ static const double FIRST_TARGET = 0.8, MAX_TARGET = 0.99, STEP_GAIN = 0.6;
  * rise no further. */
 static const double MAX_DIVERGENT_FRACTION = 2e-4;
 
-/* A chain whose log density is below the best by this much, plus 1 for each unknown, is in a mode
- * of negligible mass. */
-static const double MAX_LOG_DENSITY_GAP = 8;
+/* A chain whose estimated log mass is below the best by this much, plus 1 for each unknown, is in a
+ * mode of negligible mass. */
+static const double MAX_LOG_MASS_GAP = 8;
 
 /* What follows a chain's unconstrained parameters. CROSSINGS counts how often its acceptance has
  * crossed the target, which sets the gain of the step's adaptation (Kesten, 1958). */
@@ -336,18 +334,30 @@ static void pool_steps(const Nuts *nuts) {
         chain_values(nuts, i)[LOG_STEP] = mean;
 }
 
+/* The log of the mass around a chain, up to a constant: its log density plus its entropy over the
+ * window, as if it were normal. The density alone would favour a narrow mode over a wide one. */
+static double log_mass(const Nuts *nuts, int chain) {
+    double sum = chain_values(nuts, chain)[LOG_LIKELIHOOD] +
+                 transform_log_prior(nuts->fit->inference->problem,
+                                     NK_ROW(nuts->chain, chain, nuts->length));
+    for (int i = 0; i < nuts->size; i++)
+        sum += log(sample_mean_sd((Sample){trace_of(nuts, nuts->state.window_start, chain) + i,
+                                           (size_t)(nuts->state.done - nuts->state.window_start),
+                                           (size_t)nuts->chains * (size_t)(nuts->size + 1)})
+                       .sd);
+    return fmax(sum, -INFINITY);
+}
+
 static void replace_stuck_chains(const Nuts *nuts) {
     Arena arena = {0};
-    double *density = ARENA_NEW(&arena, double, nuts->chains);
+    double *mass = ARENA_NEW(&arena, double, nuts->chains);
     int best = 0;
     for (int i = 0; i < nuts->chains; i++) {
-        density[i] = chain_values(nuts, i)[LOG_LIKELIHOOD] +
-                     transform_log_prior(nuts->fit->inference->problem,
-                                         NK_ROW(nuts->chain, i, nuts->length));
-        best = density[i] > density[best] ? i : best;
+        mass[i] = log_mass(nuts, i);
+        best = mass[i] > mass[best] ? i : best;
     }
     for (int i = 0; i < nuts->chains; i++)
-        if (density[i] < density[best] - MAX_LOG_DENSITY_GAP - nuts->size)
+        if (mass[i] < mass[best] - MAX_LOG_MASS_GAP - nuts->size)
             copy_doubles(NK_ROW(nuts->chain, i, nuts->length),
                          NK_ROW(nuts->chain, best, nuts->length), nuts->length);
     arena_release(&arena);
@@ -394,14 +404,14 @@ static Status end_window(Nuts *nuts) {
         stride += 2;
     Draws window = {trace_of(nuts, nuts->state.window_start, 0), stride * (size_t)(nuts->size + 1),
                     (int)(draws / (double)stride)};
-    nuts->state.window_start = nuts->state.done;
-    nuts->state.accepted = nuts->state.divergent = 0;
-    for (int i = 0; i < nuts->chains; i++)
-        chain_values(nuts, i)[CROSSINGS] = 0;
     if (last)
         pool_steps(nuts);
     else if (fabs(nuts->state.done / nuts->fit->plan.warmup - 0.35) < 0.2)
         replace_stuck_chains(nuts);
+    nuts->state.window_start = nuts->state.done;
+    nuts->state.accepted = nuts->state.divergent = 0;
+    for (int i = 0; i < nuts->chains; i++)
+        chain_values(nuts, i)[CROSSINGS] = 0;
     return last || iterations < 2
                ? STATUS_OK
                : metric_fit(&nuts->posterior, nuts->points, window, nuts->metric);
@@ -439,50 +449,6 @@ static double progress(const void *self) {
     return nuts->state.done / ((double)nuts->fit->plan.warmup + nuts->fit->plan.iterations);
 }
 
-/* The first third of each chain fits the proposal, and the rest are the bridge sampler's draws. */
-static Status estimate_evidence(Arena *arena, Nuts *nuts) {
-    Fit *fit = nuts->fit;
-    int size = nuts->size;
-    int early = fit->draws / 3;
-    int thinning = (int)ceil((double)(fit->draws - early) * fit->chains / MAX_BRIDGE_DRAWS);
-    int per_chain = (fit->draws - early) / thinning;
-    int fitting_draws = early / thinning * fit->chains;
-    if (!supports_dense_covariance(fitting_draws, size) || fit->chains < 2)
-        return STATUS_OK;
-    Lanes *point = ARENA_NEW(arena, Lanes, (size_t)lanes_groups(fitting_draws) * (size_t)size);
-    Lanes *weight = ARENA_NEW(arena, Lanes, lanes_groups(fitting_draws));
-    for (int i = 0; i < fitting_draws; i++) {
-        weight[i / NK_VECTOR].at[i % NK_VECTOR] = 1;
-        for (int j = 0; j < size; j++)
-            NK_CELL(point, i / NK_VECTOR, size, j).at[i % NK_VECTOR] =
-                fit_draw(fit, i / fit->chains * thinning, i % fit->chains)[j];
-    }
-    StudentMixture proposal = {size, student_mixture_default_dof(size),
-                               ARENA_NEW(arena, double, student_mixture_length(size))};
-    student_mixture_fit(proposal, (LaneSample){size, lanes_groups(fitting_draws), point, weight});
-    int count = per_chain * fit->chains;
-    double *unconstrained = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
-    double *log_likelihood = ARENA_NEW(arena, double, count);
-    double *chain = ARENA_NEW(arena, double, count);
-    for (int i = 0; i < count; i++) {
-        const double *draw = fit_draw(fit, early + i % per_chain * thinning, i / per_chain);
-        copy_doubles(NK_ROW(unconstrained, i, size), draw, (size_t)size);
-        log_likelihood[i] = draw[size];
-        chain[i] = floor((double)i / per_chain);
-    }
-    LogMean evidence;
-    TRY(evidence_by_bridge(&nuts->posterior, nuts->points,
-                           (BridgeSample){{unconstrained, (size_t)size, count},
-                                          log_likelihood,
-                                          chain,
-                                          (StudentMixture[]){proposal, proposal},
-                                          0},
-                           &evidence));
-    if (evidence.standard_error < MAX_EVIDENCE_ERROR)
-        fit->log_evidence = evidence;
-    return STATUS_OK;
-}
-
 static Status conclude(void *self) {
     Nuts *nuts = self;
     Fit *fit = nuts->fit;
@@ -496,10 +462,7 @@ static Status conclude(void *self) {
                          "of the posterior; raise fit.warmup, write the model in non-centred "
                          "form, or use smc2",
                          nuts->state.divergent);
-    Arena arena = {0};
-    Status status = estimate_evidence(&arena, nuts);
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 static void create(Memory *memory, Fit *fit) {
@@ -534,4 +497,5 @@ const FitMethod fit_nuts = {"nuts",
                             create,
                             FIT_NEEDS_EXACT_LIKELIHOOD | FIT_NEEDS_CONTINUOUS_UNKNOWNS,
                             .defaults = {.iterations = 500, .chains = NK_VECTOR, .warmup = 200},
-                            .uses_tape = true};
+                            .uses_tape = true,
+                            .bridges_chains = true};

@@ -1,5 +1,5 @@
-/* The state that the files of the SMC sampler over parameters share. smc2.c has the tempering loop.
- * The other files are declared below, each after those that it calls. */
+/* The state that the files of the SMC sampler over parameters share. smc2.c has the methods'
+ * descriptors. The other files are declared below, each after those that it calls. */
 #ifndef SMC_FIT_SMC2_H
 #define SMC_FIT_SMC2_H
 
@@ -24,7 +24,8 @@ typedef enum {
     SMC_UNMIXED,
     SMC_DEEP_FUNNEL,
     SMC_LOW_ESS,
-    SMC_UNCERTAIN_EVIDENCE
+    SMC_UNCERTAIN_EVIDENCE,
+    SMC_MISSED_MODE
 } Smc2Verdict;
 
 /* What the sweeps after one resampling share. It depends only on the resampled particles, so a
@@ -43,10 +44,10 @@ typedef struct {
 typedef struct {
     Fit *fit;
     int count, unknowns, blocks;
-    size_t length;  /* of a particle */
-    bool one_block; /* the whole likelihood is tempered at once */
-    /* Checkpoints hold `state` and `extra` as arrays of fixed length, so a new field needs a third
-     * struct. */
+    size_t length;      /* of a particle */
+    bool one_block;     /* the whole likelihood is tempered at once */
+    bool merges_blocks; /* may merge its first blocks; see FEW_UNKNOWNS */
+    /* Checkpoints hold `state` and `extra` as arrays, so a new field goes at the end of `extra`. */
     struct {
         double inner_particles; /* in each filter; 0 before the first step */
         double block;           /* the block of times that is being added, counted from 1 */
@@ -69,6 +70,7 @@ typedef struct {
         double funnel_repeats;
         double verdict;
         LogMean evidence, previous_evidence;
+        double mode_restarts; /* from a reference that has modes which the particles had missed */
     } extra;
     double *particle, *resampled; /* [count][length] now, and as they were before the move */
     double *log_weight;           /* [count] */
@@ -115,7 +117,7 @@ static inline Clusters islands_of(const Smc2 *sampler) {
  * out. */
 #define PRIOR_FRACTION 0.05
 
-enum { MAX_FUNNEL_REPEATS = 8 };
+enum { FIRST_INNER_PARTICLES = 64, MAX_FUNNEL_REPEATS = 8 };
 
 /* Doubles with each rerun. Tempering takes about this many times its usual number of steps. */
 static inline double effort_of(const Smc2 *sampler) {
@@ -147,7 +149,7 @@ Status smc2_evaluate_block(Smc2 *sampler);
 void smc2_record_keys(const Smc2 *sampler, int index);
 
 /* For tempering from the reference distribution q: makes the untempered part log(q / prior), and
- * subtracts that from the tempered part. */
+ * the tempered part the log likelihood less that. */
 void smc2_apply_reference(const Smc2 *sampler, PointGroup *points);
 
 /* smc2_move.c */
@@ -171,6 +173,13 @@ NESTOR_INLINE double bounded_statistic(const Proposals *proposals, const double 
 /* Draws the particles from the prior. */
 void smc2_start(Smc2 *sampler);
 
+/* Fits the reference distribution to the particles. */
+void smc2_fit_reference(Smc2 *sampler);
+
+/* Draws the particles from the reference distribution, to temper from there to the posterior of the
+ * rows so far. */
+Status smc2_start_from_reference(Smc2 *sampler);
+
 typedef struct {
     double variance; /* of a typical particle's log likelihood */
     /* The fraction of particles whose log likelihood far exceeds a new filter's. docs/fitting.md
@@ -183,6 +192,22 @@ Status smc2_measure_noise(Smc2 *sampler, int draws, FilterNoise *noise);
 /* Multiplies the filters' particles by `factor` and restarts the tempering, if they may still grow.
  * Sets *enlarged to whether they did. */
 Status smc2_enlarge_filters(Smc2 *sampler, double factor, const char *reason, bool *enlarged);
+
+/* smc2_temper.c */
+
+/* A sampler of fit->plan.particles, with no reference distribution. */
+Smc2 *smc2_create(Memory *memory, Fit *fit, bool one_block);
+
+/* Comes before each step. The first time, it draws the particles. */
+void smc2_prepare(Smc2 *sampler);
+
+/* Makes one sweep of a move, or else raises the exponent once. */
+Status smc2_advance(Smc2 *sampler);
+
+/* smc2_pilot.c */
+
+/* Fits `modes` to the particles of a small run of its own, or leaves it empty. */
+Status smc2_pilot(Inference *inference, int state_particles, StudentMixture modes);
 
 /* smc2_checks.c */
 

@@ -1,10 +1,12 @@
 /* The standard errors of the SMC sampler, and its convergence checks. */
 #include "smc/fit/smc2.h"
 
-#include "smc/fit/evidence.h"
+#include "smc/fit/missed_modes.h"
 
 /* A run that fails its checks is followed by one of twice the effort, up to this many times. */
 enum { MAX_RERUNS = 3 };
+
+enum { MAX_MODE_RESTARTS = 3 };
 
 /* The fractions of stuck particles (see FilterNoise) above which the filters are enlarged, and
  * above which a fit whose filters cannot grow has failed. */
@@ -38,19 +40,16 @@ static double min_coordinate_ess(const Smc2 *sampler) {
     return min_ess;
 }
 
-static Status estimate_by_bridge(Smc2 *sampler, LogMean *evidence) {
-    int split = lanes_groups(sampler->count) / 2 * NK_VECTOR;
+/* The log likelihoods are in the sampler's scratch. */
+static BridgeSample bridge_sample(const Smc2 *sampler) {
     for (int i = 0; i < sampler->count; i++)
         sampler->scratch[i] =
             likelihood_of(sampler, i)[UNTEMPERED] + likelihood_of(sampler, i)[TEMPERED];
-    sampler->posterior.tempering = (Tempering){0, sampler->posterior.tempering.times, 1};
-    return evidence_by_bridge(&sampler->posterior, sampler->points,
-                              (BridgeSample){{sampler->particle, sampler->length, sampler->count},
-                                             sampler->scratch,
-                                             sampler->island,
-                                             sampler->proposals.mixture,
-                                             split},
-                              evidence);
+    return (BridgeSample){{sampler->particle, sampler->length, sampler->count},
+                          sampler->scratch,
+                          sampler->island,
+                          sampler->proposals.mixture,
+                          lanes_groups(sampler->count) / 2 * NK_VECTOR};
 }
 
 static bool agree(LogMean first, LogMean second) {
@@ -95,6 +94,8 @@ static const char *describe(const Smc2 *sampler, Smc2Verdict verdict) {
         return arena_printf(fit->arena,
                             "the islands differ as if there were only %.0f independent draws",
                             min_coordinate_ess(sampler));
+    case SMC_MISSED_MODE:
+        return "a search from the prior found a mode that the particles have missed";
     default:
         return "the estimates of the evidence disagree, so a mode may have been found late, or "
                "missed";
@@ -103,7 +104,8 @@ static const char *describe(const Smc2 *sampler, Smc2Verdict verdict) {
 
 static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc2Verdict *verdict) {
     LogMean bridged;
-    TRY(estimate_by_bridge(sampler, &bridged));
+    sampler->posterior.tempering = (Tempering){0, sampler->posterior.tempering.times, 1};
+    TRY(evidence_by_bridge(&sampler->posterior, sampler->points, bridge_sample(sampler), &bridged));
     bool evidence_confirmed = choose_evidence(sampler, bridged, may_rerun);
     sampler->extra.evidence.standard_error =
         hypot(sampler->extra.evidence.standard_error, MISSED_PER_STUCK * noise.stuck_fraction);
@@ -116,6 +118,25 @@ static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc
         : !evidence_confirmed                                 ? SMC_UNCERTAIN_EVIDENCE
                                                               : SMC_CONVERGED;
     return STATUS_OK;
+}
+
+/* If the particles have missed a mode, makes a reference distribution that covers it too. */
+static Status check_modes(Smc2 *sampler, bool *missed) {
+    Inference *inference = sampler->fit->inference;
+    Arena arena = {0};
+    StudentMixture modes = student_mixture_create(
+        &(Memory){.arena = &arena, .backend = inference->backend}, sampler->unknowns, MAX_MODES);
+    CheckedDraws draws = {.ess = min_coordinate_ess(sampler),
+                          .log_evidence = sampler->extra.evidence,
+                          .state_particles = (int)sampler->state.inner_particles};
+    draws.sample = bridge_sample(sampler);
+    Status status = missed_modes_find(inference, draws, modes, missed);
+    if (*missed && sampler->extra.mode_restarts < MAX_MODE_RESTARTS)
+        smc2_fit_reference(sampler);
+    for (int i = 0; i < student_mixture_count(modes); i++)
+        student_mixture_add_from(sampler->reference, modes, i);
+    arena_release(&arena);
+    return status;
 }
 
 Status smc2_diagnose(Smc2 *sampler) {
@@ -133,14 +154,25 @@ Status smc2_diagnose(Smc2 *sampler) {
     bool may_rerun = fit->plan.until_converged && sampler->extra.reruns < MAX_RERUNS;
     Smc2Verdict verdict = SMC_RUNNING;
     TRY(find_verdict(sampler, noise, may_rerun, &verdict));
-    if (verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_rerun) {
-        sampler->extra.verdict = verdict;
+    bool missed = false;
+    TRY(verdict == SMC_NOISY_FILTERS ? STATUS_OK : check_modes(sampler, &missed));
+    if (missed && sampler->extra.mode_restarts++ < MAX_MODE_RESTARTS) {
+        fit->resumable.restart_reason =
+            arena_printf(fit->arena, "%s; the fit runs again, with that mode",
+                         describe(sampler, SMC_MISSED_MODE));
+        return smc2_start_from_reference(sampler);
+    }
+    if (missed || verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_rerun) {
+        sampler->extra.verdict = missed ? SMC_MISSED_MODE : verdict;
         return STATUS_OK;
     }
     fit->resumable.restart_reason = arena_printf(
         fit->arena, "%s; the fit runs again, with twice the effort", describe(sampler, verdict));
     sampler->extra.previous_evidence = sampler->extra.evidence;
     sampler->extra.reruns++;
+    /* A run from the prior would lose the same modes again. */
+    if (sampler->extra.mode_restarts > 0)
+        return smc2_start_from_reference(sampler);
     smc2_start(sampler);
     return STATUS_OK;
 }
@@ -158,7 +190,8 @@ void smc2_report(Smc2 *sampler) {
         [SMC_UNMIXED] = "raise fit.iterations",
         [SMC_DEEP_FUNNEL] = "write the model in non-centred form",
         [SMC_LOW_ESS] = "raise fit.particles",
-        [SMC_UNCERTAIN_EVIDENCE] = "raise fit.particles"};
+        [SMC_UNCERTAIN_EVIDENCE] = "raise fit.particles",
+        [SMC_MISSED_MODE] = "raise fit.particles, or choose priors that exclude some modes"};
     if (verdict != SMC_CONVERGED)
         fit->warning =
             arena_printf(fit->arena, "%s; %s", describe(sampler, verdict), remedy[verdict]);

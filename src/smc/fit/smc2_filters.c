@@ -82,7 +82,9 @@ void smc2_apply_reference(const Smc2 *sampler, PointGroup *points) {
         double max = fmax(log_ratio, 0);
         double untempered =
             max + log((1 - PRIOR_FRACTION) * exp(log_ratio - max) + PRIOR_FRACTION * exp(-max));
-        points->log_likelihood.untempered.at[lane] = isfinite(untempered) ? untempered : 0;
-        points->log_likelihood.tempered.at[lane] -= isfinite(untempered) ? untempered : INFINITY;
+        LogLikelihoods *parts = &points->log_likelihood;
+        parts->tempered.at[lane] +=
+            parts->untempered.at[lane] - (isfinite(untempered) ? untempered : INFINITY);
+        parts->untempered.at[lane] = isfinite(untempered) ? untempered : 0;
     }
 }

@@ -79,7 +79,7 @@ void smc2_fit_mixture(const Smc2 *sampler, NkRange range, StudentMixture mixture
     }
     if (comm_is_root())
         student_mixture_fit(mixture, (LaneSample){size, lanes_groups(last + 1), point, weight});
-    comm_broadcast(mixture.values, student_mixture_length(size) * sizeof(double));
+    comm_broadcast(mixture.values, student_mixture_length(mixture) * sizeof(double));
     arena_release(&arena);
 }
 

@@ -49,10 +49,13 @@ static void draw_from_reference(const Smc2 *sampler) {
             transform_draw_prior(inference->problem, &stream, particle_of(sampler, i));
 }
 
-static Status start_from_reference(Smc2 *sampler) {
-    double block = sampler->state.block;
+void smc2_fit_reference(Smc2 *sampler) {
     smc2_draw_ancestors(sampler, sampler->count);
     smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
+}
+
+Status smc2_start_from_reference(Smc2 *sampler) {
+    double block = sampler->state.block;
     smc2_start(sampler);
     draw_from_reference(sampler);
     sampler->state.block = block;
@@ -92,7 +95,8 @@ Status smc2_enlarge_filters(Smc2 *sampler, double factor, const char *reason, bo
         sampler->state.inner_particles, reason, sampler->posterior.tempering.times,
         fit->inference->series->length, inner);
     sampler->state.inner_particles = inner;
-    return start_from_reference(sampler);
+    smc2_fit_reference(sampler);
+    return smc2_start_from_reference(sampler);
 }
 
 /* The sampler's filters are size-biased, so on average their log likelihood exceeds a new filter's

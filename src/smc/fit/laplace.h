@@ -1,0 +1,14 @@
+/* Laplace approximations at the local maxima of a posterior whose likelihood is exact. */
+#ifndef SMC_FIT_LAPLACE_H
+#define SMC_FIT_LAPLACE_H
+
+#include "numerics/student_mixture.h"
+#include "smc/fit/log_posterior.h"
+
+/* Maximises the untempered posterior from many draws from the prior. Appends a component to `modes`
+ * for each distinct maximum whose approximate log mass exceeds `min_log_mass`, highest first. The
+ * posterior draws give only the scale of each coordinate. */
+Status laplace_find_modes(LogPosterior *posterior, PointGroup *points, Draws draws,
+                          double min_log_mass, StudentMixture modes);
+
+#endif

@@ -1,0 +1,34 @@
+/* A small run of the SMC sampler that tempers all of the rows at once, so that their order cannot
+ * hide a mode from it. */
+#include "smc/fit/smc2.h"
+
+enum { PILOT_PARTICLES = 256, PILOT_SWEEPS = 4 };
+
+/* The pilot stops once its exponent has passed this. Its modes then have about their final places,
+ * and the noise of its small filters is still tempered. */
+static const double PILOT_EXPONENT = 0.25;
+
+Status smc2_pilot(Inference *inference, int state_particles, StudentMixture modes) {
+    Arena arena = {0};
+    Fit fit = fit_empty(&arena, inference,
+                        (FitPlan){.particles = PILOT_PARTICLES,
+                                  .inner_particles = round_up_to_vector(
+                                      fmax(state_particles / 4.0, FIRST_INNER_PARTICLES / 2.0)),
+                                  .iterations = PILOT_SWEEPS});
+    Smc2 *pilot =
+        smc2_create(&(Memory){.arena = &arena, .backend = inference->backend}, &fit, true);
+    Status status = STATUS_OK;
+    do {
+        smc2_prepare(pilot);
+        status = smc2_advance(pilot);
+    } while (status == STATUS_OK &&
+             (pilot->state.sweeps > 0 || pilot->state.exponent < PILOT_EXPONENT));
+    if (status == STATUS_OK) {
+        smc2_draw_ancestors(pilot, pilot->count);
+        smc2_fit_mixture(pilot, (NkRange){0, pilot->count}, modes);
+    }
+    /* Filters this small may all fail, and the pilot has then found nothing. */
+    bool all_failed = pilot->state.exponent == 0 && status == STATUS_FAILED;
+    arena_release(&arena);
+    return all_failed ? STATUS_OK : status;
+}
