@@ -27,6 +27,9 @@ Arena *arena_create_child(Arena *arena);
 
 void arena_release(Arena *arena);
 
+/* Declares an arena that is released on leaving its scope, by any route. */
+#define SCOPED_ARENA(name) Arena name __attribute__((cleanup(arena_release))) = {0}
+
 /* Returns the result of an allocation, or abandons the call if it is NULL. */
 void *check_allocation(void *allocation) __attribute__((returns_nonnull));
 

@@ -17,7 +17,7 @@ SampleWeight lane_sample_weight(LaneSample sample) {
 }
 
 CPU_DISPATCH void lane_sample_moments(LaneSample sample, double *mean, double *covariance) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Lanes *sqrt_weight = ARENA_NEW(&arena, Lanes, sample.groups);
     Lanes *centred = ARENA_NEW(&arena, Lanes, (size_t)sample.size * (size_t)sample.groups);
     double inverse_total = 1 / lane_sample_weight(sample).total;
@@ -49,7 +49,6 @@ CPU_DISPATCH void lane_sample_moments(LaneSample sample, double *mean, double *c
     }
     multiply_by_transpose((double *)centred, sample.size, (double *)centred, sample.size,
                           sample.groups * NK_VECTOR, covariance);
-    arena_release(&arena);
 }
 
 double covariance_factorise(int size, double *covariance) {

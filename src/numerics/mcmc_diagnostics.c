@@ -93,7 +93,7 @@ McmcDiagnostics mcmc_diagnose(const double *value, int draws, int chains,
                               const double *normal_score) {
     if (draws < 4)
         return (McmcDiagnostics){NAN, NAN};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     size_t count = (size_t)draws * (size_t)chains;
     double *score = ARENA_NEW(&arena, double, count);
     IndexedValue *sorted = ARENA_NEW(&arena, IndexedValue, count);
@@ -109,7 +109,6 @@ McmcDiagnostics mcmc_diagnose(const double *value, int draws, int chains,
     McmcDiagnostics diagnostics = {
         sqrt(fmax(bulk.pooled / bulk.within, tails.pooled / tails.within)),
         bulk.pooled > 0 ? geyer_ess(bulk) : NAN};
-    arena_release(&arena);
     return diagnostics;
 }
 

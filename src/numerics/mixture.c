@@ -168,7 +168,7 @@ void mixture_fit(Mixture mixture, const double *point, size_t stride, const doub
                  int count) {
     size_t size = (size_t)mixture.size;
     size_t length = mixture_component_length(mixture.size);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Mixture previous = mixture;
     previous.values = (double *)arena_copy(&arena, mixture.values,
                                            (size_t)mixture.capacity * length * sizeof(double));
@@ -186,5 +186,4 @@ void mixture_fit(Mixture mixture, const double *point, size_t stride, const doub
             update_component(mixture.size, moments[k], component_of(previous, k),
                              component_of(mixture, k));
     }
-    arena_release(&arena);
 }

@@ -39,12 +39,10 @@ double pareto_tail_shape(const double *weight, int count) {
     int tail = (int)fmin(0.2 * count, 3 * sqrt(count));
     if (tail < 5)
         return INFINITY;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *sorted = (double *)arena_copy(&arena, weight, (size_t)count * sizeof *weight);
     sort_doubles(sorted, (size_t)count);
     for (int i = count - tail; i < count; i++)
         sorted[i] -= sorted[count - tail - 1];
-    double shape = fit_shape(sorted + count - tail, tail);
-    arena_release(&arena);
-    return shape;
+    return fit_shape(sorted + count - tail, tail);
 }

@@ -216,7 +216,7 @@ static bool try_split(const Split *split, const double *parent) {
 }
 
 void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int capacity = student_mixture_max_fitted(mixture.size);
     size_t length = component_length(mixture.size);
     /* Each component's weights, and then those of the two children of a split. */
@@ -249,7 +249,6 @@ void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
         total += component_of(mixture, i)[WEIGHT];
     for (int i = 0; i < count; i++)
         component_of(mixture, i)[WEIGHT] /= total;
-    arena_release(&arena);
 }
 
 CPU_DISPATCH void student_mixture_draw(StudentMixture mixture, NestorStream *stream, Lanes *point,

@@ -17,7 +17,7 @@ typedef enum { AUDIT_SIMULATION, AUDIT_DENSITY, AUDIT_STEPS } AuditKind;
 static Status run_episodes(const Backend *backend, const Problem *problem, uint32_t seed,
                            AuditKind kind, int *traits) {
     static const NkActionMode mode[] = {NK_ACT_RANDOM, NK_ACT_PRBS};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Memory memory = {.arena = &arena, .backend = backend};
     NkFault fault = {0};
     if (comm_is_root()) {
@@ -32,7 +32,6 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
         }
         backend->download(backend, traits, episodes->args.traits, sizeof *traits);
     }
-    arena_release(&arena);
     comm_broadcast(traits, sizeof *traits);
     /* This audit's steps are not yet cut at the inputs' times, so they may fault where the real
      * ones will not. */

@@ -140,7 +140,7 @@ void bands_copy_sample(const Bands *bands, StepSummaries summaries, double *out)
 }
 
 void bands_from_paths(const Bands *bands, const double *path, int count) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     WeightedValue *sample = ARENA_NEW(&arena, WeightedValue, count);
     size_t length = (size_t)bands->times * (size_t)bands->columns;
     for (size_t cell = 0; cell < length; cell++) {
@@ -154,5 +154,4 @@ void bands_from_paths(const Bands *bands, const double *path, int count) {
         set_sample_moments(band, sample, finite);
         set_quantiles(bands, band, sample, finite);
     }
-    arena_release(&arena);
 }

@@ -257,7 +257,7 @@ void filter_batch_moments(const FilterBatch *filters, int first, int width, doub
     const Backend *backend = filters->inference->backend;
     const NkFilterBatchArgs *args = &filters->args;
     size_t length = (size_t)width * (size_t)(width + 1);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *memory = ARENA_NEW(&arena, double, args->memory_length);
     const double *rows = NK_ROW(
         memory, 1 + filters->inference->problem->model->state.elements.count + first, args->size);
@@ -267,7 +267,6 @@ void filter_batch_moments(const FilterBatch *filters, int first, int width, doub
         weighted_moments(memory, rows, args->size, width,
                          NK_ROW(all, filters->islands.first + i, length));
     }
-    arena_release(&arena);
     islands_allgather(&filters->islands, all, length * sizeof *all);
 }
 
@@ -286,11 +285,12 @@ Status filter_batch_draw_paths(const FilterBatch *filters, Kernel forward) {
     return filter_batch_gather_status(filters);
 }
 
-static Status try_initial_paths(Arena *arena, const FilterBatch *filters, int size, bool *found) {
+static Status try_initial_paths(const FilterBatch *filters, int size, bool *found) {
+    SCOPED_ARENA(arena);
     Inference *inference = filters->inference;
     int count = filters->islands.total;
     FilterBatch *large =
-        filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
+        filter_batch_create(&(Memory){.arena = &arena, .backend = inference->backend}, inference,
                             (FilterBatchShape){.count = count,
                                                .size = size,
                                                .depth = inference->series->length,
@@ -308,10 +308,7 @@ Status filter_batch_initial_paths(const FilterBatch *filters) {
     enum { MAX_PARTICLES = 16384 };
     bool found = false;
     for (int size = filters->args.size; !found; size *= 4) {
-        Arena arena = {0};
-        Status status = try_initial_paths(&arena, filters, size, &found);
-        arena_release(&arena);
-        TRY(status);
+        TRY(try_initial_paths(filters, size, &found));
         if (!found && 4 * size > MAX_PARTICLES)
             return inference_fail_zero_likelihood(
                 filters->inference, "where the fit starts; give a better start under `parameters`");

@@ -26,7 +26,7 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
     const Backend *backend = inference->backend;
     const Problem *problem = inference->problem;
     size_t size = (size_t)problem->model->params.elements.count;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Memory memory = {.arena = &arena, .backend = backend};
     double *parameters = ARENA_NEW(&arena, double, size * 2 * TRIALS);
     double unconstrained[PROBLEM_MAX_UNKNOWNS];
@@ -55,10 +55,7 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
     backend->download(backend, capabilities->fault, args.fault, sizeof capabilities->fault);
     backend->download(backend, &capabilities->traits, args.traits, sizeof capabilities->traits);
     backend->download(backend, use, args.use, fields * sizeof *use);
-    int unused =
-        observation_rules_decide(problem, use, capabilities->traits, inference->series->rule);
-    arena_release(&arena);
-    return unused;
+    return observation_rules_decide(problem, use, capabilities->traits, inference->series->rule);
 }
 
 /* The audit's few particles may have missed the states in which a column is sampled. So the column
@@ -128,7 +125,7 @@ Status capabilities_require_linear(const Inference *inference, const Capabilitie
     trial.method = &filter_kalman;
     trial.base_args.tests_linearity = true;
     trial.base_args.strict = false;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int count = inference->problem->unknowns > 0 ? TRIALS : 1;
     FilterBatch *filters =
         filter_batch_create(&(Memory){.arena = &arena, .backend = inference->backend}, &trial,
@@ -140,7 +137,5 @@ Status capabilities_require_linear(const Inference *inference, const Capabilitie
     }
     filter_batch_upload(filters);
     filter_batch_run(filters, KERNEL_kalman_filter, 0, inference->series->length);
-    Status status = filter_batch_gather_status(filters);
-    arena_release(&arena);
-    return status;
+    return filter_batch_gather_status(filters);
 }

@@ -25,7 +25,7 @@ static bool has_many_effective(Sample logs) {
 }
 
 bool collapse_of_likelihood(Sample logs, double *sd) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *finite = ARENA_NEW(&arena, double, logs.count);
     size_t count = 0;
     for (size_t i = 0; i < logs.count; i++) {
@@ -33,7 +33,6 @@ bool collapse_of_likelihood(Sample logs, double *sd) {
         count += isfinite(finite[count]) != 0;
     }
     *sd = count > 1 ? sample_mean_sd((Sample){finite, count, 1}).sd : INFINITY;
-    arena_release(&arena);
     return logs.count > 1 && *sd > MAX_LOG_LIKELIHOOD_SD && !has_many_effective(logs);
 }
 
@@ -70,8 +69,9 @@ static void check_by_replicates(FilterRun *filter_run, Collapse *collapse) {
         *error = fmax(*error, sqrt(variance / count + variance * variance / (2 * (count - 1))));
 }
 
-static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particles, uint32_t round,
+static Status run_pilots(const FilterRun *filter_run, int particles, uint32_t round,
                          Collapse *collapse) {
+    SCOPED_ARENA(arena);
     Inference inference = *filter_run->filters->inference;
     FilterRunPlan plan = filter_run->plan;
     if (inference.method->pilot)
@@ -82,7 +82,7 @@ static Status run_pilots(Arena *arena, const FilterRun *filter_run, int particle
     plan.size = round_up_to_vector((double)particles / plan.islands);
     plan.levels.count = 0;
     plan.keeps_sample = false;
-    FilterRun *pilots = filter_run_create(&(Memory){.arena = arena, .backend = inference.backend},
+    FilterRun *pilots = filter_run_create(&(Memory){.arena = &arena, .backend = inference.backend},
                                           &inference, plan);
     filter_run_prepare(pilots->filters, round);
     while (pilots->resumable.progress(pilots) < 1)
@@ -103,11 +103,7 @@ static Status check_by_pilots(FilterRun *filter_run, Collapse *collapse) {
     double size = fmin(particles / 64, FIRST_PILOT_PARTICLES);
     uint32_t round = FIRST_PILOT_ROUND;
     for (bool last = false; !last;) {
-        Arena arena = {0};
-        Status status =
-            run_pilots(&arena, filter_run, (int)ceil(fmin(size, max_size)), round++, collapse);
-        arena_release(&arena);
-        TRY(status);
+        TRY(run_pilots(filter_run, (int)ceil(fmin(size, max_size)), round++, collapse));
         collapse->log_likelihood_sd *= sqrt(collapse->pilot_particles / particles);
         if (collapse->kind == COLLAPSE_OF_LIKELIHOOD &&
             collapse->log_likelihood_sd <= MAX_LOG_LIKELIHOOD_SD)

@@ -14,19 +14,11 @@ static size_t particle_rows(const FilterBatch *filters) {
 IslandResampler island_resampler_create(Memory *memory, const FilterBatch *filters, int islands,
                                         Interaction interaction) {
     const Islands *layout = &filters->islands;
-    size_t island_length = particle_rows(filters) * (size_t)filters->args.size;
-    size_t inbox_length = island_length * (size_t)layout->local_count;
-    size_t outbox_length =
-        comm_size() > 1 ? island_length * (size_t)(layout->total / comm_size() / 2 + 1) : 0;
+    int size = filters->args.size;
     return (IslandResampler){
-        filters,
-        islands,
-        forest_create(memory, interaction, filters->args.resampling, islands, filters->args.size),
-        link_create(memory,
-                    outbox_length > 0 ? (inbox_length + outbox_length) * sizeof(double) : 0),
-        inbox_length,
-        outbox_length,
-        DEVICE_ARRAY(memory, double, 1, inbox_length + outbox_length),
+        filters, islands,
+        forest_create(memory, interaction, filters->args.resampling, islands, size),
+        exchange_create(memory, layout, size, particle_rows(filters) * sizeof(double)),
         DEVICE_SCRATCH(memory, NkTransfer, 2, layout->total)};
 }
 
@@ -45,17 +37,15 @@ double island_resampler_variance(const IslandResampler *resampler, int filter) {
     return (resampler->islands * squares / (total * total) - 1) / (resampler->islands - 1);
 }
 
-/* A list of transfers. In the full plan, which covers all ranks, islands have their global
- * indices. */
+/* The transfers of all ranks, in which islands have their global indices. */
 typedef struct {
     int count;
     NkTransfer *transfer;
-} ExchangePlan;
+} Transfers;
 
 /* An island that resamples draws its first particles from itself, and the rest from other
  * islands. */
-static void plan_filter(IslandResampler *resampler, int filter, int time_index,
-                        ExchangePlan *plan) {
+static void plan_filter(IslandResampler *resampler, int filter, int time_index, Transfers *plan) {
     Forest *forest = &resampler->forest;
     int first = filter * resampler->islands;
     NkFilterStatus *status = resampler->filters->status + first;
@@ -104,7 +94,7 @@ static void run_part(void *context, int worker, int part) {
     NkTransferArgs args = {all->model,
                            end - first,
                            launch->resampler->transfer + first,
-                           launch->resampler->buffer,
+                           (double *)launch->resampler->exchange.buffer,
                            all->size,
                            launch->time_index,
                            all->memory_length,
@@ -117,76 +107,57 @@ static void run_part(void *context, int worker, int part) {
     filters->inference->backend->launch(filters->inference->backend, launch->kernel, &args);
 }
 
-static void run_all(const IslandResampler *resampler, Kernel kernel, ExchangePlan local,
-                    int time_index) {
-    const Backend *backend = resampler->link.backend;
-    backend->upload(backend, resampler->transfer, local.transfer,
-                    (size_t)local.count * sizeof(NkTransfer));
-    backend->run(backend, local.count > 0 ? resampler->filters->islands.workers : 0, run_part,
-                 &(LaunchContext){resampler, kernel, local.count, time_index});
+/* Packs what this rank sends in one round, or unpacks what it has received in all of them. */
+static void run_transfers(const IslandResampler *resampler, Kernel kernel, Transfers all,
+                          ExchangePlan plan, int round, int time_index) {
+    const FilterBatch *filters = resampler->filters;
+    const Backend *backend = filters->inference->backend;
+    SCOPED_ARENA(arena);
+    NkTransfer *local = ARENA_NEW(&arena, NkTransfer, plan.count);
+    int count = 0;
+    for (const Transfer *own = plan.transfer; own < plan.transfer + plan.count; own++) {
+        local[count] = all.transfer[own->index];
+        local[count].from -= filters->islands.first;
+        local[count].to -= filters->islands.first;
+        local[count].offset = particle_rows(filters) * (size_t)own->slot;
+        count +=
+            kernel == KERNEL_pack_particles ? own->from_here && own->round == round : own->to_here;
+    }
+    backend->upload(backend, resampler->transfer, local, (size_t)count * sizeof *local);
+    backend->run(backend, count > 0 ? filters->islands.workers : 0, run_part,
+                 &(LaunchContext){resampler, kernel, count, time_index});
 }
 
-/* One rank may have to send far more than it holds, so the transfers go in rounds, each of which
- * ends when some rank's outbox is full. This does one round, from plan.transfer[*next]. */
-static Status send_round(Arena *arena, const IslandResampler *resampler, ExchangePlan plan,
-                         int time_index, int *next, ExchangePlan *arrivals) {
-    const Islands *islands = &resampler->filters->islands;
-    size_t rows = particle_rows(resampler->filters);
-    size_t *outbox_used = ARENA_NEW(arena, size_t, comm_size());
-    ExchangePlan sends = {0, ARENA_NEW(arena, NkTransfer, plan.count)};
-    Message *messages = ARENA_NEW(arena, Message, plan.count);
-    int message_count = 0;
-    for (; *next < plan.count; ++*next) {
-        NkTransfer transfer = plan.transfer[*next];
-        int sender = islands_owner(islands, transfer.from);
-        int receiver = islands_owner(islands, transfer.to);
-        size_t length = rows * (size_t)transfer.count;
-        if (sender != receiver && outbox_used[sender] + length > resampler->outbox_length)
-            break;
-        transfer.from -= islands->first;
-        transfer.to -= islands->first;
-        transfer.offset =
-            receiver == comm_rank()
-                ? rows * ((size_t)transfer.to * (size_t)resampler->filters->args.size +
-                          (size_t)transfer.first)
-                : resampler->inbox_length + outbox_used[sender];
-        outbox_used[sender] += sender != receiver ? length : 0;
-        if (sender == comm_rank())
-            sends.transfer[sends.count++] = transfer;
-        if (receiver == comm_rank())
-            arrivals->transfer[arrivals->count++] = transfer;
-        if ((sender == comm_rank()) != (receiver == comm_rank()))
-            messages[message_count++] =
-                (Message){sender + receiver - comm_rank(), sender == comm_rank(),
-                          resampler->buffer + transfer.offset, length * sizeof(double)};
+/* An island that sends also redraws its own particles, so none is overwritten until all are sent.
+ */
+static Status move_particles(const IslandResampler *resampler, Transfers all, int time_index) {
+    SCOPED_ARENA(arena);
+    Flow *flow = ARENA_NEW(&arena, Flow, all.count);
+    for (int i = 0; i < all.count; i++)
+        flow[i] = (Flow){all.transfer[i].from, all.transfer[i].to, all.transfer[i].count};
+    ExchangePlan plan = exchange_plan(&arena, &resampler->exchange, flow, all.count);
+    for (int round = 0; round < plan.rounds; round++) {
+        run_transfers(resampler, KERNEL_pack_particles, all, plan, round, time_index);
+        TRY(exchange_round(&resampler->exchange, plan, round,
+                           particle_rows(resampler->filters) * sizeof(double), false));
     }
-    run_all(resampler, KERNEL_pack_particles, sends, time_index);
-    return link_exchange(&resampler->link, messages, message_count);
+    run_transfers(resampler, KERNEL_unpack_particles, all, plan, 0, time_index);
+    meter_count(COUNT_MIGRATIONS, comm_is_root());
+    return STATUS_OK;
 }
 
 Status island_resampler_run(IslandResampler *resampler, int time_index, double *variance) {
     int total = resampler->filters->islands.total;
-    Arena arena = {0};
-    ExchangePlan plan = {0, NULL};
-    ExchangePlan arrivals = {0, NULL};
+    SCOPED_ARENA(arena);
+    Transfers all = {0, NULL};
     for (int filter = 0; filter < total / resampler->islands; filter++) {
         double before = island_resampler_variance(resampler, filter);
         if (!(before * (resampler->islands - 1) > 1 / ESS_THRESHOLD - 1) ||
             resampler->forest.interaction == INTERACTION_NONE)
             continue;
-        plan.transfer = plan.transfer ? plan.transfer : ARENA_NEW(&arena, NkTransfer, 2 * total);
-        plan_filter(resampler, filter, time_index, &plan);
+        all.transfer = all.transfer ? all.transfer : ARENA_NEW(&arena, NkTransfer, 2 * total);
+        plan_filter(resampler, filter, time_index, &all);
         variance[filter] += before - island_resampler_variance(resampler, filter);
     }
-    arrivals.transfer = ARENA_NEW(&arena, NkTransfer, plan.count);
-    Status status = STATUS_OK;
-    for (int next = 0; next < plan.count && status == STATUS_OK;) {
-        Arena round = {0};
-        status = send_round(&round, resampler, plan, time_index, &next, &arrivals);
-        arena_release(&round);
-    }
-    run_all(resampler, KERNEL_unpack_particles, arrivals, time_index);
-    meter_count(COUNT_MIGRATIONS, plan.count > 0 && comm_is_root());
-    arena_release(&arena);
-    return status;
+    return all.count > 0 ? move_particles(resampler, all, time_index) : STATUS_OK;
 }

@@ -2,18 +2,15 @@
 #ifndef SMC_FILTER_ISLAND_RESAMPLER_H
 #define SMC_FILTER_ISLAND_RESAMPLER_H
 
-#include "comm/forest.h"
-#include "comm/link.h"
+#include "comm/exchange.h"
 #include "smc/filter/batch.h"
 
 typedef struct {
     const FilterBatch *filters;
     int islands; /* in one filter; the batch holds the islands of each filter in turn */
     Forest forest;
-    Link link;
-    size_t inbox_length, outbox_length; /* the inbox can hold all of this rank's particles */
-    double *buffer;                     /* [inbox_length + outbox_length] on the device */
-    NkTransfer *transfer;               /* [2 x all islands] on the device */
+    Exchange exchange;
+    NkTransfer *transfer; /* [2 x all islands] on the device */
 } IslandResampler;
 
 IslandResampler island_resampler_create(Memory *memory, const FilterBatch *filters, int islands,

@@ -93,29 +93,26 @@ Status likelihood_replicates(Inference *inference, LikelihoodRequest request,
     int wave_size = inference_is_noisy(inference) ? 16 * inference_concurrency(inference) : 1 << 16;
     double round = *inference->round;
     for (int wave = 0; wave * (double)wave_size < total; wave++) {
-        Arena arena = {0};
+        SCOPED_ARENA(arena);
         *inference->round = round;
-        Status status = run_wave(&arena, inference, request, nk_subrange(wave, wave_size, total),
-                                 log_likelihood);
-        arena_release(&arena);
-        TRY(status);
+        TRY(run_wave(&arena, inference, request, nk_subrange(wave, wave_size, total),
+                     log_likelihood));
     }
     return STATUS_OK;
 }
 
 Status likelihood_mean(Inference *inference, LikelihoodRequest request, LogMean *mean) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     request.replicates = inference_is_noisy(inference) ? request.replicates : 1;
     double *log_likelihood =
         ARENA_NEW(&arena, double, (size_t)request.count *(size_t)request.replicates);
-    Status status = likelihood_replicates(inference, request, log_likelihood);
+    TRY(likelihood_replicates(inference, request, log_likelihood));
     for (int i = 0; i < request.count; i++) {
         mean[i] = sample_log_mean_exp(
             (Sample){NK_ROW(log_likelihood, i, request.replicates), (size_t)request.replicates, 1});
         mean[i].standard_error = inference_is_noisy(inference) ? mean[i].standard_error : 0;
     }
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 Status likelihood_tune(Inference *inference, const double *unconstrained, double variance,
@@ -153,7 +150,7 @@ Status likelihood_widths(Inference *inference, const double *unconstrained, int 
                          double *width) {
     enum { MAX_ROUNDS = 16, REPLICATES = 8 };
     int unknowns = inference->problem->unknowns;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *points = ARENA_NEW(&arena, double, (2 * unknowns + 1) * unknowns);
     LogMean *mean = ARENA_NEW(&arena, LogMean, 2 * unknowns + 1);
     double max_step[PROBLEM_MAX_UNKNOWNS];
@@ -179,7 +176,6 @@ Status likelihood_widths(Inference *inference, const double *unconstrained, int 
     for (int i = 0; i < unknowns; i++)
         width[i] /= 2;
     inference->failures = failures; /* failures at these test points are expected */
-    arena_release(&arena);
     return status;
 }
 
@@ -195,17 +191,18 @@ static int draws_to_screen(const Inference *inference, int count) {
 
 /* Chooses the best `count` of some draws from the prior. A start with zero likelihood is replaced
  * by the best one. */
-static Status best_draws(Arena *arena, Inference *inference, int particles, bool use_given,
-                         int count, double *unconstrained) {
+static Status best_draws(Inference *inference, int particles, bool use_given, int count,
+                         double *unconstrained) {
+    SCOPED_ARENA(arena);
     enum { MAX_PARTICLES = 4096 };
     const Problem *problem = inference->problem;
     size_t unknowns = (size_t)problem->unknowns;
     int draws = use_given && transform_given_values(problem, unconstrained) == problem->unknowns
                     ? count
                     : draws_to_screen(inference, count);
-    double *drawn = ARENA_NEW(arena, double, (size_t)draws *unknowns);
-    IndexedValue *ranked = ARENA_NEW(arena, IndexedValue, draws);
-    double *log_likelihood = ARENA_NEW(arena, double, draws);
+    double *drawn = ARENA_NEW(&arena, double, (size_t)draws *unknowns);
+    IndexedValue *ranked = ARENA_NEW(&arena, IndexedValue, draws);
+    double *log_likelihood = ARENA_NEW(&arena, double, draws);
     do {
         NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
         for (int i = 0; i < draws; i++) {
@@ -237,19 +234,15 @@ static Status best_draws(Arena *arena, Inference *inference, int particles, bool
 
 Status likelihood_starts(Inference *inference, int particles, int given, int count,
                          double *unconstrained) {
-    Arena arena = {0};
-    given = transform_given_values(inference->problem, unconstrained) > 0 ? given : 0;
-    Status status = given > 0 ? best_draws(&arena, inference, particles, true, given, unconstrained)
-                              : STATUS_OK;
     size_t unknowns = (size_t)inference->problem->unknowns;
-    if (status == STATUS_OK && given < count) {
-        for (int i = given; i < count; i++)
-            copy_doubles(NK_ROW(unconstrained, i, unknowns), unconstrained, unknowns);
-        status = best_draws(&arena, inference, particles, false, count - given,
-                            NK_ROW(unconstrained, given, unknowns));
-        /* Priors may be too vague to give a start. That is no error if the given values did. */
-        status = given > 0 && status == STATUS_FAILED ? STATUS_OK : status;
-    }
-    arena_release(&arena);
-    return status;
+    given = transform_given_values(inference->problem, unconstrained) > 0 ? given : 0;
+    TRY(given > 0 ? best_draws(inference, particles, true, given, unconstrained) : STATUS_OK);
+    if (given == count)
+        return STATUS_OK;
+    for (int i = given; i < count; i++)
+        copy_doubles(NK_ROW(unconstrained, i, unknowns), unconstrained, unknowns);
+    Status status = best_draws(inference, particles, false, count - given,
+                               NK_ROW(unconstrained, given, unknowns));
+    /* Priors may be too vague to give a start. That is no error if the given values did. */
+    return given > 0 && status == STATUS_FAILED ? STATUS_OK : status;
 }

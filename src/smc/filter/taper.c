@@ -112,10 +112,8 @@ static Status compute(const Geometry *geometry, int radius, double *taper) {
 }
 
 Status taper_compute(Inference *inference, int radius, double *taper) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Geometry geometry =
         geometry_create(&(Memory){.arena = &arena, .backend = inference->backend}, inference);
-    Status status = compute(&geometry, radius, taper);
-    arena_release(&arena);
-    return status;
+    return compute(&geometry, radius, taper);
 }

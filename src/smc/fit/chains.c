@@ -15,7 +15,7 @@ static const double MAX_TRACE_BYTES = 512e6;
 static const char *diagnose(const Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *value = ARENA_NEW(&arena, double, count);
     const double *normal_score = mcmc_normal_scores(&arena, count);
     const char *warning = NULL;
@@ -41,7 +41,6 @@ static const char *diagnose(const Fit *fit) {
                 arena_printf(fit->arena, "%s has only %.0f effective draws; raise fit.iterations",
                              name, diagnostics.ess);
     }
-    arena_release(&arena);
     return warning;
 }
 
@@ -81,7 +80,9 @@ static BridgeSample later_draws(Arena *arena, const Fit *fit, int first, int thi
 }
 
 /* The first third of each chain fits the bridge sampler's proposal, and the rest are its draws. */
-static Status check_modes(Memory *memory, Fit *fit) {
+static Status check_modes(Fit *fit) {
+    SCOPED_ARENA(arena);
+    Memory *memory = &(Memory){.arena = &arena, .backend = fit->inference->backend};
     int max_draws = fit->plan.method->bridges_chains ? EVIDENCE_DRAWS : CHECKED_DRAWS;
     int size = fit->inference->problem->unknowns;
     int early = fit->draws / 3;
@@ -117,13 +118,7 @@ static Status check_modes(Memory *memory, Fit *fit) {
 Status chains_conclude(Fit *fit) {
     const char *warning = diagnose(fit);
     fit->warning = fit->warning ? fit->warning : warning;
-    if (fit->plan.method->samples_paths)
-        return STATUS_OK;
-    Arena arena = {0};
-    Status status =
-        check_modes(&(Memory){.arena = &arena, .backend = fit->inference->backend}, fit);
-    arena_release(&arena);
-    return status;
+    return fit->plan.method->samples_paths ? STATUS_OK : check_modes(fit);
 }
 
 static size_t iteration_length(const Fit *fit) {

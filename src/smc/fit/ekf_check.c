@@ -78,12 +78,13 @@ static void compare_unknown(Comparison *comparison, int unknown, Sample draws,
                                   sqrt(squares[1] / fmax(variance, 0.25)) / (2 * count)});
 }
 
-static Status compare(Arena *arena, Comparison *comparison, int draws) {
+static Status compare(Comparison *comparison, int draws) {
+    SCOPED_ARENA(arena);
     const Fit *fit = comparison->fit;
     size_t unknowns = (size_t)fit->inference->problem->unknowns;
-    double *unconstrained = ARENA_NEW(arena, double, (size_t)draws *unknowns);
-    double *approximate = ARENA_NEW(arena, double, draws);
-    double *weight = ARENA_NEW(arena, double, draws);
+    double *unconstrained = ARENA_NEW(&arena, double, (size_t)draws *unknowns);
+    double *approximate = ARENA_NEW(&arena, double, draws);
+    double *weight = ARENA_NEW(&arena, double, draws);
     parameter_distribution_draw(&comparison->exact, parameter_distribution_of_fit(fit), draws,
                                 unconstrained);
     TRY(likelihood_replicates(&comparison->approximate,
@@ -169,10 +170,7 @@ static Status find_problem(Comparison *comparison, const char **message) {
     double cost = comparison->particles * time_series_substeps(comparison->exact.series);
     int draws = FIRST_DRAWS;
     for (bool last = false; !last; draws *= GROWTH) {
-        Arena arena = {0};
-        Status status = compare(&arena, comparison, draws);
-        arena_release(&arena);
-        TRY(status);
+        TRY(compare(comparison, draws));
         last = comparison->upper_bound < 1 || comparison->lower_bound > 1 || draws == MAX_DRAWS ||
                GROWTH * draws * cost > MAX_PARTICLE_STEPS;
     }

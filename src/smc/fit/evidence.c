@@ -34,7 +34,7 @@ Status bridge_ratios_at_proposals(LogPosterior *posterior, PointGroup *points, B
                                   int count, double *log_ratio) {
     const Inference *inference = posterior->inference;
     int size = inference->problem->unknowns;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *proposed = ARENA_NEW(&arena, double, (size_t)count *(size_t)size);
     Lanes *result = ARENA_NEW(&arena, Lanes, lanes_groups(count) * LOG_PARTS);
     Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
@@ -49,13 +49,12 @@ Status bridge_ratios_at_proposals(LogPosterior *posterior, PointGroup *points, B
         for (int lane = 0; lane < range.count; lane++)
             log_ratio[range.first + lane] = -log_proposal.at[lane];
     }
-    Status status = log_posterior_each(posterior, points, (Draws){proposed, (size_t)size, count},
-                                       false, result);
+    TRY(log_posterior_each(posterior, points, (Draws){proposed, (size_t)size, count}, false,
+                           result));
     for (int i = 0; i < count; i++)
         for (int part = 0; part < LOG_PARTS; part++)
             log_ratio[i] += NK_CELL(result, i / NK_VECTOR, LOG_PARTS, part).at[i % NK_VECTOR];
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 static LogMean solve_fixed_point(BridgeSample bridge, LogRatios ratios, double *terms) {
@@ -78,14 +77,11 @@ static LogMean solve_fixed_point(BridgeSample bridge, LogRatios ratios, double *
 
 Status evidence_by_bridge(LogPosterior *posterior, PointGroup *points, BridgeSample bridge,
                           LogMean *evidence) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int count = bridge.draws.count;
     LogRatios ratios = {ARENA_NEW(&arena, double, count), ARENA_NEW(&arena, double, count)};
     bridge_ratios_at_draws(posterior, points, bridge, ratios.at_draws);
-    Status status =
-        bridge_ratios_at_proposals(posterior, points, bridge, count, ratios.at_proposals);
-    if (status == STATUS_OK)
-        *evidence = solve_fixed_point(bridge, ratios, ARENA_NEW(&arena, double, count));
-    arena_release(&arena);
-    return status;
+    TRY(bridge_ratios_at_proposals(posterior, points, bridge, count, ratios.at_proposals));
+    *evidence = solve_fixed_point(bridge, ratios, ARENA_NEW(&arena, double, count));
+    return STATUS_OK;
 }

@@ -67,8 +67,8 @@ Fit *fit_create(Memory *memory, Inference *inference, FitPlan plan) {
     return fit;
 }
 
-static Status draw_path_batch(Arena *arena, const Fit *fit, int particles, NkRange batch,
-                              uint32_t round) {
+static Status draw_path_batch(const Fit *fit, int particles, NkRange batch, uint32_t round) {
+    SCOPED_ARENA(arena);
     Inference *inference = fit->inference;
     int times = inference->series->length;
     size_t length = inference_path_length(inference);
@@ -76,7 +76,7 @@ static Status draw_path_batch(Arena *arena, const Fit *fit, int particles, NkRan
         .count = batch.count, .size = particles, .depth = times, .paths = 1, .keeps_path = true};
     bool uses_method = inference->method->draws_paths;
     FilterBatch *filters =
-        filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
+        filter_batch_create(&(Memory){.arena = &arena, .backend = inference->backend}, inference,
                             uses_method ? filter_method_shape(inference, shape) : shape);
     for (int i = 0; i < batch.count; i++) {
         int path = batch.first + i;
@@ -110,11 +110,7 @@ static Status draw_paths(Fit *fit) {
     uint32_t round = inference_next_round(inference);
     fit->paths = fit->plan.paths;
     for (int batch = 0; batch * batch_size < fit->paths; batch++) {
-        Arena arena = {0};
-        Status status = draw_path_batch(&arena, fit, particles,
-                                        nk_subrange(batch, batch_size, fit->paths), round);
-        arena_release(&arena);
-        TRY(status);
+        TRY(draw_path_batch(fit, particles, nk_subrange(batch, batch_size, fit->paths), round));
     }
     return STATUS_OK;
 }

@@ -232,24 +232,23 @@ static void find_funnels(Arena *arena, GradientDraws draws, int neck, Funnels *f
 
 Status funnels_fit(LogPosterior *posterior, PointGroup *points, Draws draws, Funnels *funnels) {
     int size = funnels->size;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Lanes *result =
         ARENA_NEW(&arena, Lanes, lanes_groups(draws.count) * (size_t)(LOG_PARTS + size));
     log_posterior_scale_differences(posterior, draws);
-    Status status = log_posterior_each(posterior, points, draws, true, result);
+    TRY(log_posterior_each(posterior, points, draws, true, result));
     funnels->count = 0;
-    if (status == STATUS_OK && comm_is_root()) {
+    if (comm_is_root()) {
         GradientDraws usable = gather_draws(&arena, size, draws, result);
         for (size_t i = 0;
              i < sizeof NECK_FRACTIONS / sizeof *NECK_FRACTIONS && funnels->count == 0; i++)
             find_funnels(&arena, usable, (int)(NECK_FRACTIONS[i] * usable.count), funnels);
     }
-    arena_release(&arena);
     comm_broadcast(&funnels->count, sizeof funnels->count);
     comm_broadcast(funnels->funnel, sizeof funnels->funnel);
     comm_broadcast(funnels->geometry,
                    (size_t)funnels->count * (size_t)(size + 1) * (size_t)size * sizeof(double));
-    return status;
+    return STATUS_OK;
 }
 
 Lanes funnels_propose(const Funnels *funnels, NestorStream *stream, Lanes *unconstrained) {

@@ -109,7 +109,7 @@ static void replace_stuck_chains(const Gibbs *gibbs) {
     int best = 0;
     for (int i = 0; i < gibbs->chains; i++)
         best = filters->status[i].log_likelihood > filters->status[best].log_likelihood ? i : best;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *path = ARENA_NEW(&arena, double, (size_t)gibbs->chains *length);
     filter_batch_fetch(filters, filters->args.path, length, path);
     for (int i = 0; i < gibbs->chains; i++) {
@@ -122,7 +122,6 @@ static void replace_stuck_chains(const Gibbs *gibbs) {
         copy_doubles(NK_ROW(gibbs->step, i, size), NK_ROW(gibbs->step, best, size), size);
     }
     filter_batch_put(filters, filters->args.path, length, path);
-    arena_release(&arena);
 }
 
 static bool uses_metropolis(const Gibbs *gibbs, int unknown) {

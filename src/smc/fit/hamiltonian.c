@@ -80,19 +80,18 @@ static LaneSample usable_draws(Arena *arena, int size, Draws draws, const Lanes 
 
 Status metric_fit(LogPosterior *posterior, PointGroup *points, Draws draws, double *metric) {
     int size = posterior->inference->problem->unknowns;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Lanes *result =
         ARENA_NEW(&arena, Lanes, lanes_groups(draws.count) * (size_t)(LOG_PARTS + size));
     log_posterior_scale_differences(posterior, draws);
-    Status status = log_posterior_each(posterior, points, draws, true, result);
-    if (status == STATUS_OK && comm_is_root()) {
+    TRY(log_posterior_each(posterior, points, draws, true, result));
+    if (comm_is_root()) {
         LaneSample sample = usable_draws(&arena, size, draws, result);
         if (lane_sample_weight(sample).total > 1)
             fit_to_gradients(&arena, sample, result, metric);
     }
-    arena_release(&arena);
     comm_broadcast(metric, metric_length(size) * sizeof *metric);
-    return status;
+    return STATUS_OK;
 }
 
 Trajectory *trajectories_create(Memory *memory, const LogPosterior *posterior) {

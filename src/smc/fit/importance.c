@@ -85,7 +85,7 @@ static double log_proposal(const Importance *sampler, int stage, const double *u
 static Status add_draws(Importance *sampler, NewtonObjective log_likelihood, int count) {
     size_t size = (size_t)sampler->plan.problem->unknowns;
     int first = (int)sampler->state.count;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *unconstrained = ARENA_NEW(&arena, double, (size_t)count *size);
     double *value = ARENA_NEW(&arena, double, count);
     for (int i = 0; i < count; i++)
@@ -103,7 +103,6 @@ static Status add_draws(Importance *sampler, NewtonObjective log_likelihood, int
         column[LOG_PROPOSALS] = -INFINITY;
     }
     sampler->state.count += count;
-    arena_release(&arena);
     return status;
 }
 
@@ -298,10 +297,9 @@ Status importance_step(Importance *sampler, NewtonObjective log_likelihood, int 
     }
     TRY(add_draws(sampler, log_likelihood,
                   (int)fmin(batch, sampler->state.next_review - sampler->state.count)));
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     if (sampler->state.count == sampler->state.next_review)
         review_stage(&arena, sampler);
-    arena_release(&arena);
     return STATUS_OK;
 }
 

@@ -29,12 +29,11 @@ typedef struct {
 static Status evaluate(const Search *search, int count, bool gradient) {
     int size = search->size;
     int length = LOG_PARTS + (gradient ? size : 0);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Lanes *result = ARENA_NEW(&arena, Lanes, lanes_groups(count) * length);
     comm_broadcast(search->point, (size_t)count * (size_t)size * sizeof(double));
-    Status status =
-        log_posterior_each(search->posterior, search->points,
-                           (Draws){search->point, (size_t)size, count}, gradient, result);
+    TRY(log_posterior_each(search->posterior, search->points,
+                           (Draws){search->point, (size_t)size, count}, gradient, result));
     for (int i = 0; i < count; i++) {
         const Lanes *row = NK_ROW(result, i / NK_VECTOR, length);
         int lane = i % NK_VECTOR;
@@ -42,8 +41,7 @@ static Status evaluate(const Search *search, int count, bool gradient) {
         for (int j = 0; j < length - LOG_PARTS; j++)
             NK_CELL(search->gradient, i, size, j) = row[LOG_PARTS + j].at[lane];
     }
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 /* A quarter of the starts are the best of many draws, which finds a narrow peak among many. The
@@ -163,9 +161,22 @@ static double invert_precision(const Search *search, double *matrix) {
     return log_volume;
 }
 
-static Status find_modes(const Search *search, double min_log_mass, StudentMixture modes) {
-    int size = search->size;
-    int starts = search->posterior->inference->tape ? TAPED_STARTS : TAPED_STARTS / 2;
+Status laplace_find_modes(LogPosterior *posterior, PointGroup *points, Draws draws,
+                          double min_log_mass, StudentMixture modes) {
+    _Static_assert(SCREENED_DRAWS >= 2 * PROBLEM_MAX_UNKNOWNS, "a batch holds a Hessian's points");
+    SCOPED_ARENA(arena);
+    int size = posterior->inference->problem->unknowns;
+    const Search *search = &(Search){&arena,
+                                     posterior,
+                                     points,
+                                     size,
+                                     .sd = ARENA_NEW(&arena, double, size),
+                                     .point = ARENA_NEW(&arena, double, SCREENED_DRAWS *size),
+                                     .value = ARENA_NEW(&arena, double, SCREENED_DRAWS),
+                                     .gradient = ARENA_NEW(&arena, double, SCREENED_DRAWS *size)};
+    log_posterior_draw_sds(posterior, draws, search->sd);
+    log_posterior_scale_differences(posterior, draws);
+    int starts = posterior->inference->tape ? TAPED_STARTS : TAPED_STARTS / 2;
     Lbfgs start[TAPED_STARTS];
     IndexedValue maximum[TAPED_STARTS];
     TRY(choose_starts(search, start, starts));
@@ -182,24 +193,4 @@ static Status find_modes(const Search *search, double min_log_mass, StudentMixtu
     }
     comm_broadcast(modes.values, student_mixture_length(modes) * sizeof(double));
     return STATUS_OK;
-}
-
-Status laplace_find_modes(LogPosterior *posterior, PointGroup *points, Draws draws,
-                          double min_log_mass, StudentMixture modes) {
-    _Static_assert(SCREENED_DRAWS >= 2 * PROBLEM_MAX_UNKNOWNS, "a batch holds a Hessian's points");
-    Arena arena = {0};
-    int size = posterior->inference->problem->unknowns;
-    Search search = {&arena,
-                     posterior,
-                     points,
-                     size,
-                     ARENA_NEW(&arena, double, size),
-                     ARENA_NEW(&arena, double, SCREENED_DRAWS *size),
-                     ARENA_NEW(&arena, double, SCREENED_DRAWS),
-                     ARENA_NEW(&arena, double, SCREENED_DRAWS *size)};
-    log_posterior_draw_sds(posterior, draws, search.sd);
-    log_posterior_scale_differences(posterior, draws);
-    Status status = find_modes(&search, min_log_mass, modes);
-    arena_release(&arena);
-    return status;
 }

@@ -241,13 +241,13 @@ static Status run_filters(LogPosterior *posterior, const double *unconstrained, 
     return STATUS_OK;
 }
 
-static Status evaluate_by_filters(Arena *arena, LogPosterior *posterior, PointGroup *points,
-                                  int groups) {
+static Status evaluate_by_filters(LogPosterior *posterior, PointGroup *points, int groups) {
+    SCOPED_ARENA(arena);
     int size = posterior->inference->problem->unknowns;
     int count = groups * NK_VECTOR;
-    double *unconstrained = ARENA_NEW(arena, double, (size_t)count *(size_t)size);
-    Lanes *untempered = ARENA_NEW(arena, Lanes, groups);
-    Lanes *tempered = ARENA_NEW(arena, Lanes, groups);
+    double *unconstrained = ARENA_NEW(&arena, double, (size_t)count *(size_t)size);
+    Lanes *untempered = ARENA_NEW(&arena, Lanes, groups);
+    Lanes *tempered = ARENA_NEW(&arena, Lanes, groups);
     for (int i = 0; i < groups; i++)
         lanes_store(size, points[i].unconstrained, NK_ROW(unconstrained, i * NK_VECTOR, size),
                     (size_t)size, NK_VECTOR);
@@ -258,13 +258,14 @@ static Status evaluate_by_filters(Arena *arena, LogPosterior *posterior, PointGr
 }
 
 /* Differentiates at the points in index[count], each given as group x NK_VECTOR + lane. */
-static Status differentiate_batch(Arena *arena, LogPosterior *posterior, PointGroup *points,
-                                  const int *index, int count) {
+static Status differentiate_batch(LogPosterior *posterior, PointGroup *points, const int *index,
+                                  int count) {
+    SCOPED_ARENA(arena);
     int size = posterior->inference->problem->unknowns;
     int total = count * (size + 1);
-    double *unconstrained = ARENA_NEW(arena, double, (size_t)total *(size_t)size);
-    double *untempered = ARENA_NEW(arena, double, total);
-    double *tempered = ARENA_NEW(arena, double, total);
+    double *unconstrained = ARENA_NEW(&arena, double, (size_t)total *(size_t)size);
+    double *untempered = ARENA_NEW(&arena, double, total);
+    double *tempered = ARENA_NEW(&arena, double, total);
     for (int i = 0; i < total; i++) {
         int point = index[i / (size + 1)];
         int moved = i % (size + 1) - 1;
@@ -294,10 +295,10 @@ static Status differentiate_batch(Arena *arena, LogPosterior *posterior, PointGr
 
 /* Filter failures are not recorded here: a trajectory that diverges visits absurd values, which say
  * nothing about the model. */
-static Status differentiate_by_filters(Arena *arena, LogPosterior *posterior, PointGroup *points,
-                                       int groups) {
+static Status differentiate_by_filters(LogPosterior *posterior, PointGroup *points, int groups) {
+    SCOPED_ARENA(arena);
     Inference *inference = posterior->inference;
-    int *index = ARENA_NEW(arena, int, groups *NK_VECTOR);
+    int *index = ARENA_NEW(&arena, int, groups *NK_VECTOR);
     int count = 0;
     for (int i = 0; i < groups; i++) {
         points[i].log_likelihood = (LogLikelihoods){lanes_of(-INFINITY), lanes_of(-INFINITY)};
@@ -310,12 +311,9 @@ static Status differentiate_by_filters(Arena *arena, LogPosterior *posterior, Po
     FilterFailures failures = inference->failures;
     int batch_size = MAX_DIFFERENCE_POINTS / (inference->problem->unknowns + 1);
     Status status = STATUS_OK;
-    for (int first = 0; first < count && status == STATUS_OK; first += batch_size) {
-        Arena batch_arena = {0};
-        status = differentiate_batch(&batch_arena, posterior, points, index + first,
+    for (int first = 0; first < count && status == STATUS_OK; first += batch_size)
+        status = differentiate_batch(posterior, points, index + first,
                                      count - first < batch_size ? count - first : batch_size);
-        arena_release(&batch_arena);
-    }
     inference->failures = failures;
     return status;
 }
@@ -342,12 +340,8 @@ Status log_posterior_evaluate(LogPosterior *posterior, PointGroup *points, int w
     }
     if (tape)
         return STATUS_OK;
-    Arena arena = {0};
-    Status status = gradient
-                        ? differentiate_by_filters(&arena, posterior, points + workspace, count)
-                        : evaluate_by_filters(&arena, posterior, points + workspace, count);
-    arena_release(&arena);
-    return status;
+    return gradient ? differentiate_by_filters(posterior, points + workspace, count)
+                    : evaluate_by_filters(posterior, points + workspace, count);
 }
 
 Lanes log_posterior_density(const LogPosterior *posterior, const PointGroup *points) {

@@ -55,9 +55,9 @@ static Status test_candidate(Arena *arena, LogPosterior *posterior, PointGroup *
     return STATUS_OK;
 }
 
-static Status find(Arena *arena, Inference *inference, CheckedDraws draws, StudentMixture modes,
-                   bool *missed) {
-    Memory memory = {.arena = arena, .backend = inference->backend};
+static Status find(Inference *inference, CheckedDraws draws, StudentMixture modes, bool *missed) {
+    SCOPED_ARENA(arena);
+    Memory memory = {.arena = &arena, .backend = inference->backend};
     int size = inference->problem->unknowns;
     LogPosterior posterior = log_posterior_create(&memory, inference, PROPOSAL_DRAWS / NK_VECTOR);
     posterior.particles = draws.state_particles;
@@ -74,7 +74,7 @@ static Status find(Arena *arena, Inference *inference, CheckedDraws draws, Stude
     for (int i = 0; i < student_mixture_count(candidates); i++) {
         clear_doubles(candidate.values, student_mixture_length(candidate));
         student_mixture_add_from(candidate, candidates, i);
-        TRY(test_candidate(arena, &posterior, points, draws, &covered[i], &lacking[i]));
+        TRY(test_candidate(&arena, &posterior, points, draws, &covered[i], &lacking[i]));
         *missed |= lacking[i];
     }
     for (int i = 0, added = 0; *missed && i < 2 * MAX_CANDIDATES && added < MAX_MODES; i++)
@@ -92,9 +92,7 @@ Status missed_modes_find(Inference *inference, CheckedDraws draws, StudentMixtur
     if (inference->problem->unknowns == 0)
         return STATUS_OK;
     FilterFailures failures = inference->failures;
-    Arena arena = {0};
-    Status status = find(&arena, inference, draws, modes, missed);
-    arena_release(&arena);
+    Status status = find(inference, draws, modes, missed);
     inference->failures = failures;
     return status;
 }

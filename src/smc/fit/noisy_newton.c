@@ -61,16 +61,15 @@ typedef struct {
 static Status mean_log_likelihoods(void *context, const double *unconstrained, int count,
                                    double *value) {
     const LikelihoodObjective *likelihood = context;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     LogMean *mean = ARENA_NEW(&arena, LogMean, count);
-    Status status = likelihood_mean(
+    TRY(likelihood_mean(
         likelihood->inference,
         (LikelihoodRequest){unconstrained, count, likelihood->particles, likelihood->replicates, 0},
-        mean);
+        mean));
     for (int i = 0; i < count; i++)
         value[i] = mean[i].value;
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 NewtonObjective likelihood_objective(LikelihoodObjective *likelihood) {
@@ -306,20 +305,18 @@ static Status advance(NoisyNewton noisy, const Differences *differences, double 
 Status noisy_newton_iterate(NoisyNewton noisy) {
     NoisyNewtonState *state = noisy.state;
     size_t size = (size_t)noisy.newton->size;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Differences differences = {0};
     double factor = 1;
     state->line_search_gained = 0;
     state->location_error = state->direction_error = INFINITY;
-    Status status = measure(&arena, noisy, full_plan(noisy), &differences);
-    if (status == STATUS_OK && differences.finite)
-        status = advance(noisy, &differences, &factor);
+    TRY(measure(&arena, noisy, full_plan(noisy), &differences));
+    if (differences.finite)
+        TRY(advance(noisy, &differences, &factor));
     else if (state->difference_step > MIN_STEP)
         state->difference_step = fmax(state->difference_step / 2, MIN_STEP);
     else
         scale_doubles(noisy.newton->axis, 0.3, size * size);
-    arena_release(&arena);
-    TRY(status);
     if (state->status != NEWTON_RUNNING)
         return STATUS_OK;
     /* Once the maximum is found, an iteration may spend only half of what remains, to leave enough
@@ -348,10 +345,11 @@ static void profile_direction(const Newton *newton, int unknown, double *directi
 
 /* Measures the information along a profile direction. Sets *information if that is accurate enough,
  * and otherwise revises *plan for another try. */
-static Status try_profile(Arena *arena, NoisyNewton noisy, DifferencePlan *plan, double other_error,
+static Status try_profile(NoisyNewton noisy, DifferencePlan *plan, double other_error,
                           double *information) {
+    SCOPED_ARENA(arena);
     Differences differences;
-    TRY(measure(arena, noisy, *plan, &differences));
+    TRY(measure(&arena, noisy, *plan, &differences));
     double step = plan->step;
     double extrapolated = differences.derivatives[INNER][1] + extrapolation_of(&differences, 1);
     double divisor = 2 * fmax(extrapolated, 0.5); /* turns an error into a fraction of the sd */
@@ -391,10 +389,7 @@ Status noisy_newton_sd(NoisyNewton noisy, int unknown, double *sd) {
     for (int i = 0; i < TRIES && possible && isnan(information) &&
                     state->spent + cost_of(noisy, plan) <= limit;
          i++) {
-        Arena arena = {0};
-        Status status = try_profile(&arena, noisy, &plan, other_error, &information);
-        arena_release(&arena);
-        TRY(status);
+        TRY(try_profile(noisy, &plan, other_error, &information));
     }
     *sd = (1 + state->direction_error) * direction[unknown] / sqrt(information);
     return STATUS_OK;

@@ -292,18 +292,16 @@ static Status disperse_starts(Arena *arena, Inference *inference, int count,
 static Status begin(Nuts *nuts) {
     Inference *inference = nuts->fit->inference;
     double width[PROBLEM_MAX_UNKNOWNS];
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *unconstrained = ARENA_NEW(&arena, double, (size_t)nuts->chains *(size_t)nuts->size);
-    Status status = likelihood_starts(inference, 0, 1, nuts->chains, unconstrained);
+    TRY(likelihood_starts(inference, 0, 1, nuts->chains, unconstrained));
     int from_prior = 3 * nuts->chains / 4;
-    if (status == STATUS_OK && from_prior > 0)
-        status = disperse_starts(&arena, inference, from_prior,
-                                 NK_ROW(unconstrained, nuts->chains - from_prior, nuts->size));
+    if (from_prior > 0)
+        TRY(disperse_starts(&arena, inference, from_prior,
+                            NK_ROW(unconstrained, nuts->chains - from_prior, nuts->size)));
     for (int i = 0; i < nuts->chains; i++)
         copy_doubles(NK_ROW(nuts->chain, i, nuts->length), NK_ROW(unconstrained, i, nuts->size),
                      (size_t)nuts->size);
-    arena_release(&arena);
-    TRY(status);
     TRY(likelihood_widths(inference, nuts->chain, 0, width));
     for (int i = 0; i < nuts->size; i++) {
         NK_CELL(nuts->metric, i, nuts->size, i) = fmin(width[i], inference->typical_scale[i]);
@@ -349,7 +347,7 @@ static double log_mass(const Nuts *nuts, int chain) {
 }
 
 static void replace_stuck_chains(const Nuts *nuts) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *mass = ARENA_NEW(&arena, double, nuts->chains);
     int best = 0;
     for (int i = 0; i < nuts->chains; i++) {
@@ -360,7 +358,6 @@ static void replace_stuck_chains(const Nuts *nuts) {
         if (mass[i] < mass[best] - MAX_LOG_MASS_GAP - nuts->size)
             copy_doubles(NK_ROW(nuts->chain, i, nuts->length),
                          NK_ROW(nuts->chain, best, nuts->length), nuts->length);
-    arena_release(&arena);
 }
 
 /* Cuts the rate of rejections to a third. */

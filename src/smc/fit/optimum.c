@@ -53,14 +53,15 @@ static double difference_error(LogMean first, LogMean second) {
 /* End points whose log likelihoods agree within Monte Carlo error may share one optimum. Their mean
  * is used, unless it scores clearly worse than the best. Sets refinement->end, and *particles to
  * the number that a filter needs there. */
-static Status choose_end_point(Arena *arena, Refinement *refinement, int *particles) {
+static Status choose_end_point(Refinement *refinement, int *particles) {
+    SCOPED_ARENA(arena);
     const Fit *fit = refinement->fit;
     const double *end = refinement->end_points(refinement->search.self);
     int count = fit->chains;
     Inference *inference = fit->inference;
     int size = inference->problem->unknowns;
-    double *best = ARENA_NEW(arena, double, 2 * size);
-    LogMean *estimate = ARENA_NEW(arena, LogMean, count + 1);
+    double *best = ARENA_NEW(&arena, double, 2 * size);
+    LogMean *estimate = ARENA_NEW(&arena, LogMean, count + 1);
     TRY(likelihood_mean(
         inference,
         (LikelihoodRequest){
@@ -105,12 +106,12 @@ static NoisyNewton noisy_newton_of(Refinement *refinement) {
                          refinement->optimum};
 }
 
-static Status begin(Arena *arena, Refinement *refinement) {
+static Status begin(Refinement *refinement) {
     const Fit *fit = refinement->fit;
     Inference *inference = fit->inference;
     int size = inference->problem->unknowns;
     int particles = 0;
-    TRY(choose_end_point(arena, refinement, &particles));
+    TRY(choose_end_point(refinement, &particles));
     copy_doubles(refinement->optimum, refinement->end, (size_t)size);
     double width[PROBLEM_MAX_UNKNOWNS];
     TRY(likelihood_widths(inference, refinement->end, particles, width));
@@ -185,12 +186,12 @@ static Status compare_with_search(Refinement *refinement) {
     return STATUS_OK;
 }
 
-static Status iterate(Arena *arena, Refinement *refinement) {
+static Status iterate(Refinement *refinement) {
     const Fit *fit = refinement->fit;
     const NoisyNewtonState *newton_state = &refinement->state.newton;
     bool noisy = inference_is_noisy(fit->inference);
     if (refinement->state.iterations++ == 0)
-        TRY(begin(arena, refinement));
+        TRY(begin(refinement));
     TRY(noisy ? noisy_newton_iterate(noisy_newton_of(refinement)) : iterate_exactly(refinement));
     bool ended = newton_state->status != NEWTON_RUNNING;
     /* A search of fixed length that has stopped short of the maximum needs no standard errors. */
@@ -222,10 +223,8 @@ static Status step(void *self) {
     double round = *inference->round;
     FilterFailures failures = inference->failures;
     *inference->round += refinement->state.rounds;
-    Arena arena = {0};
-    Status status = refinement->state.newton.status == NEWTON_RUNNING ? iterate(&arena, refinement)
+    Status status = refinement->state.newton.status == NEWTON_RUNNING ? iterate(refinement)
                                                                       : measure_next_sd(refinement);
-    arena_release(&arena);
     refinement->state.rounds = *inference->round - round;
     *inference->round = round;
     inference->failures = failures;

@@ -150,11 +150,9 @@ static Status by_differences(Memory *memory, Score *score, NkRange batch) {
     if (memory->counting)
         return run_stencils(memory, score, 0, nk_subrange(0, at_once, filters), value);
     for (int piece = 0; piece * at_once < filters; piece++) {
-        Arena arena = {0};
-        Status status = run_stencils(&(Memory){.arena = &arena, .backend = memory->backend}, score,
-                                     batch.first, nk_subrange(piece, at_once, filters), value);
-        arena_release(&arena);
-        TRY(status);
+        SCOPED_ARENA(arena);
+        TRY(run_stencils(&(Memory){.arena = &arena, .backend = memory->backend}, score, batch.first,
+                         nk_subrange(piece, at_once, filters), value));
     }
     double step[PROBLEM_MAX_UNKNOWNS];
     for (int i = 0; i < batch.count; i++) {
@@ -282,11 +280,10 @@ static Status run_batch(Score *score) {
     int done = (int)score->state.done;
     NkRange batch = {done,
                      (int)fmin(inference_concurrency(score->inference), plan.replicates - done)};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     score->has_jumps = false;
     Status status = estimators[plan.method](
         &(Memory){.arena = &arena, .backend = score->inference->backend}, score, batch);
-    arena_release(&arena);
     score->state.done += batch.count;
     return status == STATUS_OK && score->has_jumps ? fall_back_from_fisher(score) : status;
 }

@@ -123,20 +123,19 @@ static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc
 /* If the particles have missed a mode, makes a reference distribution that covers it too. */
 static Status check_modes(Smc2 *sampler, bool *missed) {
     Inference *inference = sampler->fit->inference;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     StudentMixture modes = student_mixture_create(
         &(Memory){.arena = &arena, .backend = inference->backend}, sampler->unknowns, MAX_MODES);
     CheckedDraws draws = {.ess = min_coordinate_ess(sampler),
                           .log_evidence = sampler->extra.evidence,
                           .state_particles = (int)sampler->state.inner_particles};
     draws.sample = bridge_sample(sampler);
-    Status status = missed_modes_find(inference, draws, modes, missed);
+    TRY(missed_modes_find(inference, draws, modes, missed));
     if (*missed && sampler->extra.mode_restarts < MAX_MODE_RESTARTS)
         smc2_fit_reference(sampler);
     for (int i = 0; i < student_mixture_count(modes); i++)
         student_mixture_add_from(sampler->reference, modes, i);
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 Status smc2_diagnose(Smc2 *sampler) {

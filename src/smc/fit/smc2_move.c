@@ -66,7 +66,7 @@ static Draws thinned(const Smc2 *sampler, NkRange range) {
 void smc2_fit_mixture(const Smc2 *sampler, NkRange range, StudentMixture mixture) {
     int size = sampler->unknowns;
     Draws draws = thinned(sampler, range);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Lanes *point = ARENA_NEW(&arena, Lanes, (size_t)lanes_groups(draws.count) * (size_t)size);
     Lanes *weight = ARENA_NEW(&arena, Lanes, lanes_groups(draws.count));
     int last = -1;
@@ -80,7 +80,6 @@ void smc2_fit_mixture(const Smc2 *sampler, NkRange range, StudentMixture mixture
     if (comm_is_root())
         student_mixture_fit(mixture, (LaneSample){size, lanes_groups(last + 1), point, weight});
     comm_broadcast(mixture.values, student_mixture_length(mixture) * sizeof(double));
-    arena_release(&arena);
 }
 
 /* The statistics are each bounded_statistic, and its absolute value, which tracks the spread. */
@@ -426,15 +425,13 @@ Status smc2_sweep(Smc2 *sampler) {
         TRY(fit_metrics(sampler));
         sweep.leapfrog_steps = leapfrog_steps(sampler);
     }
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     sweep.threshold = ARENA_NEW(&arena, Lanes, sampler->posterior.workspaces);
     sweep.round = inference_next_round(sampler->fit->inference);
     copy_doubles(sampler->previous, sampler->particle, (size_t)sampler->count * sampler->length);
-    Status status = log_posterior_for_groups(&sampler->posterior, lanes_groups(sampler->count),
-                                             move_groups, &sweep, sampler->particle,
-                                             NK_VECTOR * sampler->length * sizeof(double));
-    arena_release(&arena);
-    TRY(status);
+    TRY(log_posterior_for_groups(&sampler->posterior, lanes_groups(sampler->count), move_groups,
+                                 &sweep, sampler->particle,
+                                 NK_VECTOR * sampler->length * sizeof(double)));
     if (sweep.kind != MOVE_FUNNEL)
         adapt(&sweep);
     /* Even independent draws show some correlation by chance, in the worst of many statistics. */

@@ -9,7 +9,7 @@ enum { PILOT_PARTICLES = 256, PILOT_SWEEPS = 4 };
 static const double PILOT_EXPONENT = 0.25;
 
 Status smc2_pilot(Inference *inference, int state_particles, StudentMixture modes) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Fit fit = fit_empty(&arena, inference,
                         (FitPlan){.particles = PILOT_PARTICLES,
                                   .inner_particles = round_up_to_vector(
@@ -29,6 +29,5 @@ Status smc2_pilot(Inference *inference, int state_particles, StudentMixture mode
     }
     /* Filters this small may all fail, and the pilot has then found nothing. */
     bool all_failed = pilot->state.exponent == 0 && status == STATUS_FAILED;
-    arena_release(&arena);
     return all_failed ? STATUS_OK : status;
 }

@@ -108,13 +108,13 @@ Status smc2_measure_noise(Smc2 *sampler, int draws, FilterNoise *noise) {
     for (int i = 0; i < draws; i++)
         copy_doubles(NK_ROW(sampler->previous, i, size),
                      NK_ROW(sampler->resampled, i, sampler->length), (size_t)size);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *value = ARENA_NEW(&arena, double, 2 * draws);
-    Status status = likelihood_replicates(
-        sampler->fit->inference,
-        (LikelihoodRequest){sampler->previous, draws, (int)sampler->state.inner_particles, 2,
-                            sampler->posterior.tempering.times},
-        value);
+    TRY(likelihood_replicates(sampler->fit->inference,
+                              (LikelihoodRequest){sampler->previous, draws,
+                                                  (int)sampler->state.inner_particles, 2,
+                                                  sampler->posterior.tempering.times},
+                              value));
     *noise = (FilterNoise){0, 0};
     for (int i = 0; i < draws; i++) {
         const double *likelihood = NK_ROW(sampler->resampled, i, sampler->length) + size;
@@ -130,6 +130,5 @@ Status smc2_measure_noise(Smc2 *sampler, int draws, FilterNoise *noise) {
     }
     sort_doubles(value, 2 * (size_t)draws);
     noise->variance = value[draws];
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }

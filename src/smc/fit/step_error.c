@@ -111,9 +111,9 @@ typedef Status (*Pilot)(Arena *arena, Comparison *comparison, const void *contex
 
 static Status run_pilots(const Inference *inference, const Capabilities *capabilities, Pilot pilot,
                          const void *context, Shift *shift) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Comparison comparison = compare_steps(&arena, inference, capabilities);
-    Status status = pilot(&arena, &comparison, context, 1);
+    TRY(pilot(&arena, &comparison, context, 1));
     bool has_suspects = false;
     for (ShiftKind kind = 0; kind < SHIFT_KINDS; kind++) {
         has_suspects |= comparison.found[kind];
@@ -121,14 +121,13 @@ static Status run_pilots(const Inference *inference, const Capabilities *capabil
         comparison.found[kind] = false;
     }
     comparison.confirming = true;
-    if (status == STATUS_OK && comm_any(comm_is_root() && has_suspects))
-        status = pilot(&arena, &comparison, context, CONFIRMING_EFFORT);
+    if (comm_any(comm_is_root() && has_suspects))
+        TRY(pilot(&arena, &comparison, context, CONFIRMING_EFFORT));
     *shift = (Shift){.kind = SHIFT_KINDS};
     for (int kind = SHIFT_KINDS - 1; kind >= 0; kind--)
         *shift = comparison.found[kind] ? comparison.suspect[kind] : *shift;
     comm_broadcast(shift, sizeof *shift);
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 /* The second mean less the first. A sample of one value is exact, and has no standard error. */

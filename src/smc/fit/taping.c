@@ -9,19 +9,18 @@ static const double TOLERANCE = 1e-6, MAX_DISAGREEING_FRACTION = 0.05, NEAR_BEST
                     ROUGH_TOLERANCE = 0.1;
 
 Status taping_check(Inference *inference, const double *unconstrained, int count, bool *agrees) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Memory memory = {.arena = &arena, .backend = inference->backend};
     LogPosterior posterior = log_posterior_create(&memory, inference, lanes_groups(count));
     Lanes *taped = ARENA_NEW(&arena, Lanes, lanes_groups(count) * LOG_PARTS);
     double *compiled = ARENA_NEW(&arena, double, count);
     double round = *inference->round;
-    Status status = likelihood_replicates(
-        inference, (LikelihoodRequest){unconstrained, count, 0, 1, 0}, compiled);
+    TRY(likelihood_replicates(inference, (LikelihoodRequest){unconstrained, count, 0, 1, 0},
+                              compiled));
     *inference->round = round;
-    if (status == STATUS_OK)
-        status = log_posterior_each(
-            &posterior, log_posterior_points(&memory, &posterior),
-            (Draws){unconstrained, (size_t)inference->problem->unknowns, count}, false, taped);
+    TRY(log_posterior_each(&posterior, log_posterior_points(&memory, &posterior),
+                           (Draws){unconstrained, (size_t)inference->problem->unknowns, count},
+                           false, taped));
     double best = -INFINITY;
     for (int i = 0; i < count; i++)
         best = fmax(best, compiled[i]);
@@ -37,8 +36,7 @@ Status taping_check(Inference *inference, const double *unconstrained, int count
             fmax(value, compiled[i]) > best - NEAR_BEST;
     }
     *agrees = !disagrees_near_best && disagreeing <= MAX_DISAGREEING_FRACTION * count;
-    arena_release(&arena);
-    return status;
+    return STATUS_OK;
 }
 
 Status taping_record(Arena *arena, Inference *inference, const char **obstacle) {

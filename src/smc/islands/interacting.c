@@ -16,7 +16,7 @@ InteractingIslands interacting_create(Memory *memory, const Islands *islands,
         .forest = forest_create(memory, interaction, resampling, islands->total, islands->size),
         .migration = migration_create(memory, islands, population, particle_bytes),
         .exchange_arena = arena_create_child(memory->arena),
-        .exchange = HOST_ARRAY(memory, ExchangePlan *, 1, steps)};
+        .exchange = HOST_ARRAY(memory, MigrationPlan *, 1, steps)};
 }
 
 /* The context of the BatchWork functions for one step. */
@@ -140,7 +140,7 @@ static void assign_credit(void *context, int batch, int first, int end) {
 }
 
 Status interacting_assign_credit(const InteractingIslands *interacting) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int batches = interacting->islands->batches;
     ParticleField *descendant_weight = ARENA_NEW(&arena, ParticleField, batches);
     const ParticleField **fields = ARENA_NEW(&arena, const ParticleField *, batches);
@@ -149,8 +149,6 @@ Status interacting_assign_credit(const InteractingIslands *interacting) {
             (ParticleField){interacting->population[batch]->descendant_weight, sizeof(double)};
         fields[batch] = &descendant_weight[batch];
     }
-    Status status = interacting_backward(
+    return interacting_backward(
         interacting, (BackwardPass){(void *)interacting, assign_credit, fields, 1, NK_ADD_DOUBLES});
-    arena_release(&arena);
-    return status;
 }

@@ -13,8 +13,8 @@ typedef struct {
     int steps;
     Forest forest;
     Migration migration;
-    Arena *exchange_arena;   /* holds the exchange plans until the next sweep */
-    ExchangePlan **exchange; /* [steps] NULL where no particle changed islands */
+    Arena *exchange_arena;    /* holds the exchange plans until the next sweep */
+    MigrationPlan **exchange; /* [steps] NULL where no particle changed islands */
 
     double min_ess; /* over the last sweep: the relative ESS of all particles, after resampling */
 } InteractingIslands;

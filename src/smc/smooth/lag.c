@@ -60,12 +60,12 @@ static bool close_window(Pilots *pilots) {
     return shifted;
 }
 
-static Status try_doubling(Arena *arena, Inference *inference, int particles, int lag,
-                           bool *shifted) {
+static Status try_doubling(Inference *inference, int particles, int lag, bool *shifted) {
+    SCOPED_ARENA(arena);
     int total_times = inference->series->length;
     int times = (int)fmin(total_times, MAX_TIMES);
     Pilots pilots = {
-        filter_batch_create(&(Memory){.arena = arena, .backend = inference->backend}, inference,
+        filter_batch_create(&(Memory){.arena = &arena, .backend = inference->backend}, inference,
                             (FilterBatchShape){.count = PILOTS,
                                                .size = particles,
                                                .block_length = BLOCK,
@@ -75,8 +75,8 @@ static Status try_doubling(Arena *arena, Inference *inference, int particles, in
         .length = nk_summary_length(problem_output_columns(inference->problem), 0)};
     FilterBatch *filters = pilots.filters;
     for (int i = 0; i < 2; i++)
-        pilots.summary[i] = ARENA_NEW(arena, double, pilots.length *PILOTS *BLOCK);
-    pilots.product = ARENA_NEW(arena, double, pilots.fields *PILOTS);
+        pilots.summary[i] = ARENA_NEW(&arena, double, pilots.length *PILOTS *BLOCK);
+    pilots.product = ARENA_NEW(&arena, double, pilots.fields *PILOTS);
     filter_run_prepare(filters, PILOT_ROUND + (uint32_t)lag);
     *shifted = false;
     for (int first = 0, filtered = 0; first < times && !*shifted; first += BLOCK) {
@@ -108,10 +108,7 @@ Status lag_choose(const Inference *inference, int particles, int *lag) {
     int size = round_up_to_vector(fmin(fmax(particles / 10.0, MIN_PARTICLES), MAX_PARTICLES));
     int times = inference->series->length;
     for (bool shifted = true; shifted && *lag < times && *lag <= MAX_LAG;) {
-        Arena arena = {0};
-        Status status = try_doubling(&arena, &pilot, size, *lag, &shifted);
-        arena_release(&arena);
-        TRY(status);
+        TRY(try_doubling(&pilot, size, *lag, &shifted));
         /* A lag beyond half of the series would shift too few means to show. */
         *lag = !shifted ? *lag : 4 * *lag < times ? 2 * *lag : times;
     }
