@@ -62,8 +62,11 @@ NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     NkParameters known = nk_known_parameters(&model->problem);
     NkParticles particles = nk_inner_particles(update, &known);
     NkSubsteps substeps = nk_start_substeps(model, update->row, step, pass.inputs.time);
-    while (NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &pass.inputs)) {
-        pass.seed = nestor_random_seed(&update->stream);
+    /* One Philox block seeds all sub-steps, since it can cost as much as a small set's move. */
+    pass.seed = NK_HIDDEN_SIZE > 0 ? nestor_random_seed(&update->stream) : 0;
+    uint64_t seeds = ~pass.seed;
+    for (; NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &pass.inputs);
+         pass.seed = nestor_splitmix(&seeds)) {
         NkMoveOutcome outcome = nk_move_inner(update, &known, &pass);
         if (outcome.try_failed)
             nk_redo_nan_lanes(particles, &pass, NULL);
