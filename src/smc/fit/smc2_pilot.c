@@ -10,11 +10,13 @@ static const double PILOT_EXPONENT = 0.25;
 
 Status smc2_pilot(Inference *inference, int state_particles, StudentMixture modes) {
     SCOPED_ARENA(arena);
-    Fit fit = fit_empty(&arena, inference,
-                        (FitPlan){.particles = PILOT_PARTICLES,
-                                  .inner_particles = round_up_to_vector(
-                                      fmax(state_particles / 4.0, FIRST_INNER_PARTICLES / 2.0)),
-                                  .iterations = PILOT_SWEEPS});
+    int inner_particles =
+        round_up_to_vector(fmax(state_particles / 4.0, FIRST_INNER_PARTICLES / 2.0));
+    Fit fit = {.arena = &arena,
+               .inference = inference,
+               .plan = {.particles = PILOT_PARTICLES,
+                        .inner_particles = inner_particles,
+                        .iterations = PILOT_SWEEPS}};
     Smc2 *pilot =
         smc2_create(&(Memory){.arena = &arena, .backend = inference->backend}, &fit, true);
     Status status = STATUS_OK;
