@@ -128,16 +128,14 @@ static void evaluate_dirichlet(const WallPoint *point, const double *solution) {
             boundary->result[i] = record_misuse(boundary, READS_ON_DIRICHLET, point->wall, i);
 }
 
-bool boundary_value(const Equation *equation, double time, const int *node, int field,
-                    double *value) {
+double boundary_value(const Equation *equation, double time, const int *node, int field) {
     const NkPatch *patch = &equation->mesh->patch;
     WallPoint point = {equation, time, .wall = grid_dirichlet_wall(&patch->grid, node, field)};
     if (point.wall < 0)
-        return false;
+        return 0;
     clamp_node(patch, node, point.position);
     evaluate_dirichlet(&point, NULL);
-    *value = equation->boundary->result[field];
-    return true;
+    return equation->boundary->result[field];
 }
 
 /* The nodes of a wall in a padded array, with those that lie past other walls. */
@@ -151,7 +149,7 @@ typedef struct {
 static WallNodes wall_nodes(const Mesh *mesh, int wall, int margin) {
     const NkPatch *patch = &mesh->patch;
     int axis = wall / 2;
-    int index = wall % 2 * patch->grid.axis[axis].cells - patch->first[axis];
+    int index = grid_wall_node(&patch->grid, wall) - patch->first[axis];
     int layers = patch->count[axis] + 2 * NK_PADDING;
     if (index < -margin || index >= patch->count[axis] + margin)
         return (WallNodes){0};
@@ -165,13 +163,6 @@ static int wall_node_index(WallNodes nodes, int number) {
     return nodes.first + offset / nodes.run * nodes.run_stride + offset % nodes.run;
 }
 
-static bool has_kind(const Mesh *mesh, int wall, NkBoundaryKind kind) {
-    for (int i = 0; i < mesh->fields; i++)
-        if (grid_boundary_kinds(&mesh->patch.grid, wall)[i] == kind)
-            return true;
-    return false;
-}
-
 static const double *cell_averages(const Equation *equation, double time, int wall, int index) {
     return equation->averages ? equation->averaging.boundary(equation->averages, time, wall, index)
                               : NULL;
@@ -183,8 +174,8 @@ void boundary_set_dirichlet(const Equation *equation, double time) {
     for (int wall = 0; wall < 2 * mesh->patch.grid.dimensions; wall++) {
         const NkBoundaryKind *kind = grid_boundary_kinds(&mesh->patch.grid, wall);
         WallNodes nodes = wall_nodes(mesh, wall, NK_PADDING);
-        for (int number = has_kind(mesh, wall, NK_DIRICHLET) ? 0 : nodes.count;
-             number < nodes.count; number++) {
+        bool has_dirichlet = mesh_count_kind(mesh, wall, NK_DIRICHLET) > 0;
+        for (int number = 0; has_dirichlet && number < nodes.count; number++) {
             WallPoint point = {equation, time, .wall = wall};
             int index = wall_node_index(nodes, number);
             int node[NK_AXES];
@@ -244,7 +235,7 @@ static void fill_ghosts_of_wall(const Equation *equation, double time, int wall,
         return;
     WallNodes nodes = wall_nodes(mesh, wall, wall_in_padding);
     ptrdiff_t inward = wall % 2 ? -nodes.run : nodes.run;
-    bool has_neumann = has_kind(mesh, wall, NK_NEUMANN);
+    bool has_neumann = mesh_count_kind(mesh, wall, NK_NEUMANN) > 0;
     for (int number = 0; number < nodes.count; number++) {
         int index = wall_node_index(nodes, number);
         if (has_neumann)

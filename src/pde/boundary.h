@@ -18,9 +18,8 @@ void boundary_set_dirichlet(const Equation *equation, double time);
 /* Sets the ghost values past the walls. Call boundary_set_dirichlet first. */
 void boundary_fill_ghosts(const Equation *equation, double time, GhostKind kind);
 
-/* True, and sets *value, if a Dirichlet wall sets the field at the node. */
-bool boundary_value(const Equation *equation, double time, const int *node, int field,
-                    double *value);
+/* The value to which a Dirichlet wall sets a field at a node, or 0 if none does. */
+double boundary_value(const Equation *equation, double time, const int *node, int field);
 
 /* What BOUNDARY sets at a position, given solution[fields] there. The next call overwrites it. */
 const double *boundary_at(const Equation *equation, double time, const double *position, int wall,

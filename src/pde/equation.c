@@ -4,6 +4,16 @@
 #include "comm/comm.h"
 #include "pde/boundary.h"
 
+Equation *equation_create(Arena *arena, const Model *model, const NkEquation *compiled,
+                          const Mesh *mesh, const double *parameters, double start) {
+    Equation *equation = ARENA_NEW(arena, Equation, 1);
+    *equation = (Equation){model, compiled, mesh, parameters, .start = start};
+    equation->padded = ARENA_NEW(arena, double, mesh->padded_size);
+    equation->scratch = ARENA_NEW(arena, double, mesh->size);
+    equation->boundary = boundary_create(arena, mesh->fields);
+    return equation;
+}
+
 void equation_pad(const Equation *equation, double time, const double *unknowns) {
     mesh_pad(equation->mesh, unknowns, equation->padded);
     boundary_set_dirichlet(equation, time);

@@ -33,6 +33,9 @@ typedef struct {
     AveragingHooks averaging;
 } Equation;
 
+Equation *equation_create(Arena *arena, const Model *model, const NkEquation *compiled,
+                          const Mesh *mesh, const double *parameters, double start);
+
 void equation_initial(const Equation *equation, double time, double *unknowns);
 
 /* Copies the unknowns into `padded`, and sets the Dirichlet values and the ghosts. */

@@ -33,10 +33,7 @@ static int colour_at(const Mesh *mesh, int padded_index) {
 }
 
 static bool is_perturbed(const Mesh *mesh, int padded_index) {
-    int node[NK_AXES];
-    mesh_node_at(mesh, padded_index, node);
-    return mesh->global_index[padded_index] >= 0 &&
-           grid_dirichlet_wall(&mesh->patch.grid, node, padded_index % mesh->fields) < 0;
+    return mesh->global_index[padded_index] >= 0 && !mesh_is_dirichlet(mesh, padded_index);
 }
 
 /* Sorts items by colour. Item i is at padded_index[i], or at i if that array is NULL. */
@@ -59,14 +56,11 @@ static int *sort_by_colour(Arena *arena, const Jacobian *jacobian, const int *pa
 /* Whether a node on an axis is on a wall where some field's differences are one-sided. Those reach
  * two nodes into the domain, which is the sign of `inward`. */
 static bool is_one_sided(const Mesh *mesh, int axis, int index, int inward) {
-    const NkAxis *line = &mesh->patch.grid.axis[axis];
     int side = inward < 0;
-    if (line->boundary[side] != NK_NEUMANN || index != side * line->cells)
-        return false;
-    for (int i = 0; i < mesh->fields; i++)
-        if (line->field_boundary[side][i] != NK_NEUMANN)
-            return true;
-    return false;
+    int wall = 2 * axis + side;
+    return mesh->patch.grid.axis[axis].boundary[side] == NK_NEUMANN &&
+           index == grid_wall_node(&mesh->patch.grid, wall) &&
+           mesh_count_kind(mesh, wall, NK_NEUMANN) < mesh->fields;
 }
 
 /* Whether the rates at a node may depend on the node that is `shift` away. With `reversed`, the two
@@ -194,58 +188,47 @@ void jacobian_evaluate(const Jacobian *jacobian, double time, const double *unkn
         matrix[jacobian->filler[i]] = 0;
 }
 
-static bool has_any_condition(const Mesh *mesh, int wall) {
-    for (int i = 0; i < mesh->fields; i++)
-        if (grid_boundary_kinds(&mesh->patch.grid, wall)[i] != NK_NO_CONDITION)
-            return true;
-    return false;
+static bool is_on_wall(const Mesh *mesh, int padded_index, int wall) {
+    int node[NK_AXES];
+    mesh_node_at(mesh, padded_index, node);
+    return node[wall / 2] == grid_wall_node(&mesh->patch.grid, wall);
 }
 
 /* A field needs a condition if its rate on the wall depends on its own values further in; or on any
  * field's, if no field has a condition there. */
-static bool needs_condition(const Jacobian *jacobian, int row, int wall, const double *matrices,
+static bool needs_condition(const Jacobian *jacobian, int field, int wall, const double *matrices,
                             int count) {
     const Mesh *mesh = jacobian->equation->mesh;
-    int index = wall % 2 * mesh->patch.grid.axis[wall / 2].cells;
-    for (int entry = jacobian->row_start[row]; entry < jacobian->row_start[row + 1]; entry++) {
-        int node[NK_AXES];
-        mesh_node_at(mesh, jacobian->padded_column[entry], node);
-        if (node[wall / 2] == index ||
-            (jacobian->padded_column[entry] % mesh->fields != row % mesh->fields &&
-             has_any_condition(mesh, wall)))
+    bool any_field = mesh_count_kind(mesh, wall, NK_NO_CONDITION) == mesh->fields;
+    for (int row = field; row < mesh->size; row += mesh->fields) {
+        if (!is_on_wall(mesh, mesh->padded_index[row], wall))
             continue;
-        for (int i = 0; i < count; i++)
-            if (fabs(NK_ROW(matrices, i, jacobian->entries)[entry]) > 0)
-                return true;
+        for (int entry = jacobian->row_start[row]; entry < jacobian->row_start[row + 1]; entry++) {
+            int column = jacobian->padded_column[entry];
+            if (is_on_wall(mesh, column, wall) || (column % mesh->fields != field && !any_field))
+                continue;
+            for (int i = 0; i < count; i++)
+                if (fabs(NK_ROW(matrices, i, jacobian->entries)[entry]) > 0)
+                    return true;
+        }
     }
     return false;
 }
 
 Status jacobian_require_conditions(const Jacobian *jacobian, const double *matrices, int count) {
-    const Mesh *mesh = jacobian->equation->mesh;
     const Model *model = jacobian->equation->model;
-    const NkGrid *grid = &mesh->patch.grid;
-    for (int wall = 0; wall < 2 * grid->dimensions; wall++) {
-        for (int field = 0; field < mesh->fields; field++) {
-            for (int row = field;
-                 grid_boundary_kinds(grid, wall)[field] == NK_NO_CONDITION && row < mesh->size;
-                 row += mesh->fields) {
-                int node[NK_AXES];
-                mesh_node_at(mesh, mesh->padded_index[row], node);
-                if (node[wall / 2] == wall % 2 * grid->axis[wall / 2].cells &&
-                    needs_condition(jacobian, row, wall, matrices, count))
-                    return BAD_INPUT(
-                        model_location(
-                            model,
-                            model->pde_line[model->pde_line[PDE_FLUX] ? PDE_FLUX : PDE_RATE]),
-                        "'%s' moves along %c, so the wall %s needs a condition, and it has none; "
-                        "in "
-                        "grid.%c.boundary, make it dirichlet, or neumann for an outflow",
-                        model->state.elements.name[field], "xyz"[wall / 2], grid_wall_names[wall],
-                        "xyz"[wall / 2]);
-            }
-        }
-    }
+    const NkGrid *grid = &jacobian->equation->mesh->patch.grid;
+    int line = model->pde_line[model->pde_line[PDE_FLUX] ? PDE_FLUX : PDE_RATE];
+    for (int wall = 0; wall < 2 * grid->dimensions; wall++)
+        for (int field = 0; field < model->state.elements.count; field++)
+            if (grid_boundary_kinds(grid, wall)[field] == NK_NO_CONDITION &&
+                needs_condition(jacobian, field, wall, matrices, count))
+                return BAD_INPUT(
+                    model_location(model, line),
+                    "'%s' moves along %c, so the wall %s needs a condition, and it has none; in "
+                    "grid.%c.boundary, make it dirichlet, or neumann for an outflow",
+                    model->state.elements.name[field], "xyz"[wall / 2], grid_wall_names[wall],
+                    "xyz"[wall / 2]);
     return STATUS_OK;
 }
 

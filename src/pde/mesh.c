@@ -12,7 +12,7 @@ const char *const grid_wall_names[2 * NK_AXES] = {"X_LOW",  "X_HIGH", "Y_LOW",
 
 int grid_dirichlet_wall(const NkGrid *grid, const int *node, int field) {
     int wall = 2 * grid->dimensions - 1;
-    while (wall >= 0 && (node[wall / 2] != wall % 2 * grid->axis[wall / 2].cells ||
+    while (wall >= 0 && (node[wall / 2] != grid_wall_node(grid, wall) ||
                          grid_boundary_kinds(grid, wall)[field] != NK_DIRICHLET))
         wall--;
     return wall;
@@ -150,35 +150,17 @@ static void connect_ghosts(Arena *arena, Mesh *mesh) {
 }
 
 static void number_unknowns(Mesh *mesh) {
-    const NkPatch *patch = &mesh->patch;
-    for (int i = 0; i < mesh->size; i++) {
-        int rest = i / mesh->fields;
-        int axis_stride = mesh->fields;
-        mesh->natural[i] = i % mesh->fields;
-        mesh->padded_index[i] = patch->origin + i % mesh->fields;
-        for (int axis = 0; axis < NK_AXES; rest /= patch->count[axis++]) {
-            int index = rest % patch->count[axis];
-            mesh->padded_index[i] += index * patch->stride[axis];
-            mesh->natural[i] +=
-                axis_stride * (patch->first[axis] + index - first_unknown(&patch->grid.axis[axis]));
-            axis_stride *= grid_axis_nodes(&patch->grid, axis);
+    for (int index = 0; index < mesh->padded_size; index += mesh->fields) {
+        int node[NK_AXES];
+        mesh_node_at(mesh, index, node);
+        int first = mesh_unknown_at(mesh, node);
+        for (int field = 0; first >= 0 && field < mesh->fields; field++) {
+            mesh->padded_index[first + field] = index + field;
+            mesh->natural[first + field] = mesh_natural_index(mesh, node) + field;
+            if (mesh_is_dirichlet(mesh, index + field))
+                mesh->pinned[mesh->pinned_count++] = first + field;
         }
     }
-}
-
-/* Counts the pinned unknowns, and lists them unless `pinned` is NULL. */
-static int list_pinned(const Mesh *mesh, int *pinned) {
-    int count = 0;
-    for (int i = 0; i < mesh->size; i++) {
-        int node[NK_AXES];
-        mesh_node_at(mesh, mesh->padded_index[i], node);
-        if (grid_dirichlet_wall(&mesh->patch.grid, node, i % mesh->fields) < 0)
-            continue;
-        if (pinned)
-            pinned[count] = i;
-        count++;
-    }
-    return count;
 }
 
 Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
@@ -194,9 +176,8 @@ Mesh *mesh_create(Arena *arena, const NkGrid *grid, int fields, bool split) {
     mesh->first -= mesh->size;
     mesh->padded_index = ARENA_NEW(arena, int, mesh->size);
     mesh->natural = ARENA_NEW(arena, int, mesh->size);
+    mesh->pinned = ARENA_NEW(arena, int, mesh->size);
     number_unknowns(mesh);
-    mesh->pinned = ARENA_NEW(arena, int, list_pinned(mesh, NULL));
-    mesh->pinned_count = list_pinned(mesh, mesh->pinned);
     mesh->global_index = pad_labels(arena, mesh, NULL, 1, mesh->first);
     connect_ghosts(arena, mesh);
     return mesh;
@@ -251,6 +232,27 @@ int mesh_unknown_at(const Mesh *mesh, const int *node) {
     return index * mesh->fields;
 }
 
+int mesh_natural_index(const Mesh *mesh, const int *node) {
+    const NkGrid *grid = &mesh->patch.grid;
+    int index = 0;
+    for (int axis = NK_AXES - 1; axis >= 0; axis--)
+        index = index * grid_axis_nodes(grid, axis) + node[axis] - first_unknown(&grid->axis[axis]);
+    return index * mesh->fields;
+}
+
+bool mesh_is_dirichlet(const Mesh *mesh, int index) {
+    int node[NK_AXES];
+    mesh_node_at(mesh, index, node);
+    return grid_dirichlet_wall(&mesh->patch.grid, node, index % mesh->fields) >= 0;
+}
+
+int mesh_count_kind(const Mesh *mesh, int wall, NkBoundaryKind kind) {
+    int count = 0;
+    for (int i = 0; i < mesh->fields; i++)
+        count += grid_boundary_kinds(&mesh->patch.grid, wall)[i] == kind;
+    return count;
+}
+
 void mesh_sum(const Mesh *mesh, double *values, int count) {
     if (mesh->split)
         comm_allreduce_sum(values, (size_t)count);
@@ -264,8 +266,8 @@ void mesh_max(const Mesh *mesh, double *values, int count) {
     meter_enter(phase);
 }
 
-bool mesh_all(const Mesh *mesh, bool holds) {
-    return mesh->split ? !comm_any(!holds) : holds;
+bool mesh_any(const Mesh *mesh, bool holds) {
+    return mesh->split ? comm_any(holds) : holds;
 }
 
 void mesh_max_norms(const Mesh *mesh, const double *unknowns, const double *from, double *norm) {
@@ -315,8 +317,7 @@ void mesh_crop(const Mesh *mesh, const double *padded, double *with_boundary) {
             index += (node - patch->first[axis]) * patch->stride[axis];
             rest /= (int)box.count[box_axis];
         }
-        for (int field = 0; field < mesh->fields; field++)
-            with_boundary[i + (size_t)field] = padded[index + field];
+        copy_doubles(with_boundary + i, padded + index, (size_t)mesh->fields);
     }
 }
 

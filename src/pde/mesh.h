@@ -49,6 +49,11 @@ static inline const NkBoundaryKind *grid_boundary_kinds(const NkGrid *grid, int 
     return grid->axis[wall / 2].field_boundary[wall % 2];
 }
 
+/* The node number at which a wall lies on its axis. */
+static inline int grid_wall_node(const NkGrid *grid, int wall) {
+    return wall % 2 * grid->axis[wall / 2].cells;
+}
+
 /* The Dirichlet wall that sets a field at a node, or -1. Where two meet, the later one wins. */
 int grid_dirichlet_wall(const NkGrid *grid, const int *node, int field);
 
@@ -78,10 +83,19 @@ void mesh_node_at(const Mesh *mesh, int index, int *node);
 /* The index of the first field at a node, or -1 if this rank has no unknown there. */
 int mesh_unknown_at(const Mesh *mesh, const int *node);
 
+/* The index of the first field at a node, in the natural ordering. */
+int mesh_natural_index(const Mesh *mesh, const int *node);
+
+/* Whether a Dirichlet wall sets the value at an index of a padded array. */
+bool mesh_is_dirichlet(const Mesh *mesh, int index);
+
+/* How many fields have this kind of boundary condition on a wall. */
+int mesh_count_kind(const Mesh *mesh, int wall, NkBoundaryKind kind);
+
 /* All-reduces, over the ranks that share the mesh. */
 void mesh_sum(const Mesh *mesh, double *values, int count);
 void mesh_max(const Mesh *mesh, double *values, int count);
-bool mesh_all(const Mesh *mesh, bool holds);
+bool mesh_any(const Mesh *mesh, bool holds);
 
 /* Sets norm[fields] to the max norm of each field, after subtracting `from` unless it is NULL. A
  * NaN makes the norm infinite. */

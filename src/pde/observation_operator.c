@@ -75,9 +75,8 @@ double observation_boundary_term(const ObservationOperator *op, const Equation *
     for (int number = 0; number < support_size(grid, op->nodes); number++) {
         int node[NK_AXES];
         double weight = support_node(grid, op, number, node);
-        double value = 0;
-        if (weight != 0 && boundary_value(equation, op->point.time, node, op->point.field, &value))
-            sum += weight * value;
+        if (weight != 0)
+            sum += weight * boundary_value(equation, op->point.time, node, op->point.field);
     }
     return sum;
 }

@@ -161,7 +161,7 @@ static bool solve_stage(Predictor *predictor, double time, const double *start, 
                 predictor->base[i] - stage[i] + factor * predictor->residual[i];
             check += predictor->residual[i];
         }
-        if (!mesh_all(mesh, isfinite(check)))
+        if (mesh_any(mesh, !isfinite(check)))
             return record_fault(predictor, time, stage);
         if (!implicit_solve(predictor->implicit, 0, false, predictor->residual, predictor->delta))
             return false;

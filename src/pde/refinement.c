@@ -51,15 +51,19 @@ enum { MAX_FACTOR = 256, MAX_HALVINGS = 30, MAX_STEP_FACTOR = 256 };
 
 enum { SEARCH_POINTS = 128, MIN_SEARCH_POINTS = 8 };
 
+typedef enum { PROBE, MEASUREMENT } PointKind;
+
 typedef struct {
     double factor; /* cells per cell of the user's grid, on each axis */
-    Equation equation;
+    const Mesh *mesh;
+    Equation *equation;
+    RoughCells *cells; /* those over which the equation is averaged; NULL on the user's grid */
     Window window;
     Predictor *predictor;
     double *state, *next; /* [2][size] the values and h times their rates */
     PetscSF restriction;  /* to the user's nodes; or from them, if this grid is coarser */
     double *restricted;   /* the restriction's result, after the last step tried */
-    ObservationOperator *probe, *measurement;
+    ObservationOperator *operators[2]; /* for each PointKind */
 } Level;
 
 typedef struct {
@@ -94,10 +98,9 @@ static void create_restriction(Arena *arena, const Mesh *mesh, const Mesh *coars
     for (int i = 0; i < coarse->size; i++) {
         int node[NK_AXES];
         mesh_node_at(coarse, coarse->padded_index[i], node);
-        index[i] = mesh->natural[i % mesh->fields];
-        for (int axis = 0, axis_stride = mesh->fields; axis < mesh->patch.grid.dimensions;
-             axis_stride *= grid_axis_nodes(&mesh->patch.grid, axis++))
-            index[i] += axis_stride * (factor * node[axis] - mesh->patch.first[axis]);
+        for (int axis = 0; axis < NK_AXES; axis++)
+            node[axis] *= factor;
+        index[i] = mesh_natural_index(mesh, node) + i % mesh->fields;
     }
     if (mesh->split) {
         AO ordering = NULL;
@@ -139,20 +142,19 @@ static Status open_level(Arena *arena, const Solver *solver, double factor, bool
     Memory memory = {.arena = arena};
     NkGrid grid = refine_grid(plan->grid, factor);
     const Mesh *mesh = mesh_create(arena, &grid, user->fields, user->split);
-    *level =
-        (Level){factor,
-                *solver->equation,
-                .state = ARENA_NEW(arena, double, 2 * mesh->size),
-                .next = ARENA_NEW(arena, double, 2 * mesh->size),
-                .probe = observation_operators_create(&memory, mesh, plan->probe, plan->probes),
-                .measurement = observation_operators_create(&memory, mesh, plan->measurements.point,
-                                                            plan->measurements.count)};
-    level->equation.mesh = mesh;
-    level->equation.padded = ARENA_NEW(arena, double, mesh->padded_size);
-    level->equation.scratch = ARENA_NEW(arena, double, mesh->size);
-    if (averaged)
-        averages_attach(arena, &level->equation);
-    const Jacobian *jacobian = jacobian_create(arena, &level->equation);
+    *level = (Level){factor, mesh, .state = ARENA_NEW(arena, double, 2 * mesh->size),
+                     .next = ARENA_NEW(arena, double, 2 * mesh->size)};
+    level->equation = equation_create(arena, solver->equation->model, solver->equation->compiled,
+                                      mesh, solver->equation->parameters, plan->start);
+    level->operators[PROBE] =
+        observation_operators_create(&memory, mesh, plan->probe, plan->probes);
+    level->operators[MEASUREMENT] = observation_operators_create(
+        &memory, mesh, plan->measurements.point, plan->measurements.count);
+    if (averaged) {
+        level->cells = rough_cells_create(arena, level->equation);
+        averages_attach(arena, level->equation, level->cells);
+    }
+    const Jacobian *jacobian = jacobian_create(arena, level->equation);
     level->window = (Window){mesh, jacobian, .steps = 1,
                              .step_jacobian = ARENA_NEW(arena, double, jacobian->entries)};
     level->predictor = predictor_create(&memory, &level->window, 0);
@@ -163,7 +165,7 @@ static Status open_level(Arena *arena, const Solver *solver, double factor, bool
 
 /* Finer grids need fewer points in a cell to see as much. */
 static CellSearch level_search(const Level *level, bool thorough) {
-    int dimensions = level->equation.mesh->patch.grid.dimensions;
+    int dimensions = level->mesh->patch.grid.dimensions;
     double points =
         SEARCH_POINTS / pow(fmax(level->factor, 1), thorough ? dimensions - 1 : dimensions);
     return (CellSearch){(int)fmax(points, MIN_SEARCH_POINTS), 0};
@@ -180,9 +182,9 @@ static const double *typical_magnitudes(const Comparison *comparison, const Leve
 static void mark_cells(const Comparison *comparison, double elapsed, bool thorough) {
     const Solver *solver = comparison->solver;
     for (const Level *level = comparison->user + 1; level <= comparison->finest; level++)
-        averages_mark(level->equation.averages, plan_time(&solver->plan, elapsed),
-                      level_search(level, thorough), level->state,
-                      typical_magnitudes(comparison, level));
+        rough_cells_mark(level->cells, plan_time(&solver->plan, elapsed),
+                         level_search(level, thorough), level->state,
+                         typical_magnitudes(comparison, level));
 }
 
 /* The adaptive steps can see a pulse between the nodes only in cells that are marked. */
@@ -190,22 +192,20 @@ static void mark_pulses(const Comparison *comparison, int step) {
     const Solver *solver = comparison->solver;
     const SolvePlan *plan = &solver->plan;
     for (const Level *level = comparison->user + 1; level <= comparison->finest; level++)
-        averages_mark_between(
-            level->equation.averages, plan_time(plan, step - 1),
-            (plan->end - plan->start) / plan->steps,
-            (CellSearch){smoothness_points(solver, level->equation.mesh, plan->steps),
-                         step % (1 << 20)},
+        rough_cells_mark_between(
+            level->cells, plan_time(plan, step - 1), (plan->end - plan->start) / plan->steps,
+            (CellSearch){smoothness_points(solver, level->mesh, plan->steps), step % (1 << 20)},
             level->state, typical_magnitudes(comparison, level));
 }
 
 static void start_levels(const Comparison *comparison) {
     double time = comparison->solver->plan.start;
     for (const Level *level = comparison->user; level <= comparison->finest; level++) {
-        if (level->equation.averages)
-            averages_initial(level->equation.averages, time, level_search(level, true),
-                             level->state);
-        else
-            equation_initial(&level->equation, time, level->state);
+        equation_initial(level->equation, time, level->state);
+        if (level->cells) {
+            rough_cells_mark_initial(level->cells, time, level_search(level, true));
+            averages_initial(level->equation->averages, time, level->state);
+        }
         if (level != comparison->coarse)
             restrict_to_nodes(level, level->state, level->restricted);
     }
@@ -217,7 +217,7 @@ static double try_step(const Comparison *comparison, double end) {
     const SolvePlan *plan = &comparison->solver->plan;
     const Level *finest = comparison->finest;
     int fields = comparison->mesh->fields;
-    if (averages_can_move(finest->equation.model))
+    if (rough_cells_can_move(finest->equation->model))
         mark_cells(comparison, end, false);
     for (Level *level = comparison->user; level <= finest; level++) {
         level->window.start = plan_time(plan, comparison->elapsed);
@@ -230,7 +230,7 @@ static double try_step(const Comparison *comparison, double end) {
     double *error = comparison->local_error;
     double *unresolved = comparison->field_scratch;
     double *difference = unresolved + fields;
-    mesh_max_norms(finest->window.mesh, comparison->error, NULL, error);
+    mesh_max_norms(finest->mesh, comparison->error, NULL, error);
     smoothness_between_steps(&finest->window, 1, finest->state, unresolved);
     mesh_max_norms(comparison->mesh, finest->restricted, comparison->user->restricted, difference);
     double error_ratio = 0;
@@ -249,10 +249,10 @@ static void accept_step(Comparison *comparison, double end) {
         double *swap = level->state;
         level->state = level->next;
         level->next = swap;
-        if (level->equation.averages)
-            averages_age_marks(level->equation.averages);
+        if (level->cells)
+            rough_cells_age_marks(level->cells);
     }
-    if (averages_search_due(++comparison->steps_taken))
+    if (rough_cells_search_due(++comparison->steps_taken))
         mark_cells(comparison, end, true);
 }
 
@@ -292,34 +292,31 @@ static void compare_nodes(const Comparison *comparison) {
         comparison->envelope[i] =
             error_bound(user[i], comparison->middle->restricted[i], finest[i]);
     }
-    const Equation *equation = &comparison->user->equation;
-    mesh_envelope(equation->mesh, comparison->envelope, equation->padded, comparison->nearby);
+    mesh_envelope(comparison->user->mesh, comparison->envelope, comparison->user->equation->padded,
+                  comparison->nearby);
     for (int i = 0; i < comparison->mesh->size; i++)
         comparison->envelope[i] =
             fmax(comparison->envelope[i], NEIGHBOUR_WEIGHT * comparison->nearby[i]);
 }
 
-static const ObservationOperator *level_operator(const Level *level, bool probe, int index) {
-    return (probe ? level->probe : level->measurement) + index;
-}
-
-static double observe_point(const Level *level, bool probe, int index) {
-    double local = observation_apply(level_operator(level, probe, index), level->state, 1);
-    mesh_sum(level->equation.mesh, &local, 1);
-    Equation unaveraged = level->equation;
+static double observe_point(const Level *level, PointKind kind, int index) {
+    const ObservationOperator *op = &level->operators[kind][index];
+    double local = observation_apply(op, level->state, 1);
+    mesh_sum(level->mesh, &local, 1);
+    Equation unaveraged = *level->equation;
     unaveraged.averages = NULL; /* a rank has no averages for other ranks' walls */
-    return local + observation_boundary_term(level_operator(level, probe, index), &unaveraged);
+    return local + observation_boundary_term(op, &unaveraged);
 }
 
 /* Each grid is interpolated between its own nodes, so the interpolation error is included. Returns
  * the value on the user's grid. */
-static double compare_point(const Comparison *comparison, bool probe, int index, double *error,
+static double compare_point(const Comparison *comparison, PointKind kind, int index, double *error,
                             double *envelope) {
-    double user = observe_point(comparison->user, probe, index);
-    double middle = observe_point(comparison->middle, probe, index);
-    double finest = observe_point(comparison->finest, probe, index);
+    double user = observe_point(comparison->user, kind, index);
+    double middle = observe_point(comparison->middle, kind, index);
+    double finest = observe_point(comparison->finest, kind, index);
     double nearby =
-        observation_apply(level_operator(comparison->user, probe, index), comparison->envelope, 1);
+        observation_apply(&comparison->user->operators[kind][index], comparison->envelope, 1);
     mesh_sum(comparison->mesh, &nearby, 1);
     *error = finest - user;
     *envelope = fmax(error_bound(user, middle, finest), nearby);
@@ -327,20 +324,20 @@ static double compare_point(const Comparison *comparison, bool probe, int index,
 }
 
 static bool has_jump(const Level *level) {
-    const Mesh *mesh = level->equation.mesh;
+    const Mesh *mesh = level->mesh;
     const Jacobian *jacobian = level->window.jacobian;
     bool found = false;
-    equation_pad(&level->equation, window_time(&level->window, 1), level->state);
+    equation_pad(level->equation, window_time(&level->window, 1), level->state);
     for (int i = 0; i < jacobian->entries; i++) {
         int row = jacobian->row[i];
         int field = row % mesh->fields;
         found |= level->window.step_jacobian[i] != 0 &&
                  jacobian->padded_column[i] % mesh->fields == field &&
-                 fabs(level->equation.padded[jacobian->padded_column[i]] -
-                      level->equation.padded[mesh->padded_index[row]]) >
+                 fabs(level->equation->padded[jacobian->padded_column[i]] -
+                      level->equation->padded[mesh->padded_index[row]]) >
                      MAX_JUMP * level->predictor->range[field];
     }
-    return !mesh_all(mesh, !found);
+    return mesh_any(mesh, found);
 }
 
 /* Earlier windows' estimates are replaced too, unless measurements have conditioned them. */
@@ -371,7 +368,7 @@ static void record_step(Comparison *comparison, int step) {
                   comparison->remainder);
     if (coarse) {
         restrict_to_nodes(coarse, comparison->middle->restricted, coarse->restricted);
-        add_distances(comparison, coarse->window.mesh, coarse->restricted, coarse->state,
+        add_distances(comparison, coarse->mesh, coarse->restricted, coarse->state,
                       comparison->coarse_distance);
     }
     comparison->steps_with_jumps +=
@@ -407,14 +404,14 @@ static double record_points(const Comparison *comparison, int *compared) {
             next = fmin(next, elapsed);
         else if (elapsed == comparison->elapsed && wanted)
             solver->probe_reference[i] = compare_point(
-                comparison, true, i, stored + STORED_GRID_ERROR, stored + STORED_ENVELOPE);
+                comparison, PROBE, i, stored + STORED_GRID_ERROR, stored + STORED_ENVELOPE);
     }
     for (; *compared < plan->measurements.count; ++*compared) {
         double elapsed = plan_elapsed(plan, plan->measurements.point[*compared].time);
         double *error = NK_ROW(solver->measurement_grid_error, *compared, 2);
         if (elapsed > comparison->elapsed)
             return fmin(next, elapsed);
-        compare_point(comparison, false, *compared, error, error + 1);
+        compare_point(comparison, MEASUREMENT, *compared, error, error + 1);
     }
     return next;
 }
@@ -476,12 +473,12 @@ static Status compare(Arena *arena, Solver *solver, int factor, double *work) {
         TRY(open_level(arena, solver, 0.5 * factor, true, comparison->middle = ++level));
         TRY(open_level(arena, solver, factor, true, comparison->finest = ++level));
     }
-    comparison->error = ARENA_NEW(arena, double, comparison->finest->window.mesh->size);
+    comparison->error = ARENA_NEW(arena, double, comparison->finest->mesh->size);
     /* Ranks that each hold the whole mesh may round differently. */
     GridWarning warning = integrate(comparison) ? assess(comparison) : GRID_FAILED;
     solver->refined.warning = comm_allreduce_max(warning);
     solver->refined.factor = factor;
-    *work = comm_allreduce_max(comparison->steps_taken * comparison->finest->window.mesh->total);
+    *work = comm_allreduce_max(comparison->steps_taken * comparison->finest->mesh->total);
     return STATUS_OK;
 }
 

@@ -3,7 +3,7 @@
  * must fall as their order rises. A false alarm only costs time. */
 #include "base/doubles.h"
 #include "comm/comm.h"
-#include "pde/averages.h"
+#include "pde/rough_cells.h"
 #include "pde/stages.h"
 
 /* The largest allowed ratios of fourth to second differences, and of sixth to fourth. They are
@@ -109,10 +109,9 @@ int smoothness_points(const Solver *solver, const Mesh *mesh, double steps) {
 static bool model_is_smooth(Arena *arena, const Solver *solver) {
     const Window *window = solver->window;
     const Mesh *mesh = window->mesh;
-    CellAverages *averages = averages_create(arena, solver->equation);
+    RoughCells *cells = rough_cells_create(arena, solver->equation);
     if (solver->state.elapsed == 0 &&
-        averages_initial(averages, window->start, (CellSearch){SEARCH_POINTS, 0},
-                         ARENA_NEW(arena, double, mesh->size)))
+        rough_cells_mark_initial(cells, window->start, (CellSearch){SEARCH_POINTS, 0}))
         return false;
     int points =
         smoothness_points(solver, mesh, ldexp(solver->plan.steps, (int)solver->state.halvings));
@@ -120,12 +119,12 @@ static bool model_is_smooth(Arena *arena, const Solver *solver) {
         double step_number = solver->state.steps_taken - window->steps + step;
         int seed = (int)fmod(step_number, 0x1p20);
         const double *predicted = NK_ROW(solver->predicted, step, mesh->size);
-        if (averages_search_due(step_number) &&
-            averages_mark(averages, window_time(window, step), (CellSearch){SEARCH_POINTS, seed},
-                          predicted, solver->typical))
+        if (rough_cells_search_due(step_number) &&
+            rough_cells_mark(cells, window_time(window, step), (CellSearch){SEARCH_POINTS, seed},
+                             predicted, solver->typical))
             return false;
-        if (averages_mark_between(averages, window_time(window, step - 1), window->step,
-                                  (CellSearch){points, seed}, predicted, solver->typical))
+        if (rough_cells_mark_between(cells, window_time(window, step - 1), window->step,
+                                     (CellSearch){points, seed}, predicted, solver->typical))
             return false;
     }
     return true;
@@ -156,11 +155,12 @@ void smoothness_between_steps(const Window *window, int step, const double *unkn
                        NK_ROW(first, i, mesh->size));
     for (int point = 0; point < TIMES_PER_STEP; point++) {
         double fraction = (point + 0.5) / TIMES_PER_STEP;
+        double weight[3];
+        lagrange_weights(fraction, weight);
         equation_rates(equation, window_time(window, step - 1 + fraction), unknowns, rate);
         for (int i = 0; i < mesh->size; i++) {
-            double residual = fabs(rate[i] - middle[i] -
-                                   (1 - fraction) * (1 - 2 * fraction) * (first[i] - middle[i]) -
-                                   fraction * (2 * fraction - 1) * (last[i] - middle[i]));
+            double residual = fabs(rate[i] - middle[i] - weight[0] * (first[i] - middle[i]) -
+                                   weight[2] * (last[i] - middle[i]));
             departure[i] = nestor_max(departure[i], residual);
             total[i] += residual;
         }

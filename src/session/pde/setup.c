@@ -2,7 +2,6 @@
 
 #include "base/progress.h"
 #include "comm/comm.h"
-#include "pde/boundary.h"
 #include "pde/petsc.h"
 #include "session/pde/geometry.h"
 #include "session/pde/measurement_file.h"
@@ -234,15 +233,8 @@ Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver) {
     TRY(placement_cpu_kernels(run, &library));
     TRY(petsc_start(arena, names_until_null(run->options->petsc)));
     const Mesh *mesh = mesh_create(arena, &plan->grid, fields, split);
-    inputs.equation = ARENA_NEW(arena, Equation, 1);
-    *inputs.equation = (Equation){&run->model,
-                                  dlsym(library.handle, "nk_equation"),
-                                  mesh,
-                                  run->problem.parameters,
-                                  ARENA_NEW(arena, double, mesh->padded_size),
-                                  ARENA_NEW(arena, double, mesh->size),
-                                  plan->start,
-                                  .boundary = boundary_create(arena, fields)};
+    inputs.equation = equation_create(arena, &run->model, dlsym(library.handle, "nk_equation"),
+                                      mesh, run->problem.parameters, plan->start);
     inputs.jacobian = jacobian_create(arena, inputs.equation);
     /* PETSc is not threaded, and a tiny block is finished before another thread would wake. */
     if (plan->method == LINEAR_KRYLOV ||
