@@ -53,19 +53,19 @@ Blocks *blocks_create(Memory *memory, int min_size, bool shared) {
     return blocks;
 }
 
-/* How many values at the start of a row a symmetric block does not use. */
-static size_t unused_in_row(const Blocks *blocks, int row) {
-    return blocks->shared ? 0 : (size_t)(row - row % CHOLESKY_STRIP);
+/* The values of a row that a symmetric block uses, as indices into the block. */
+static NkRange used_in_row(const Blocks *blocks, int row) {
+    int unused = blocks->shared ? 0 : row - row % CHOLESKY_STRIP;
+    return (NkRange){row * blocks->width + unused, blocks->width - unused};
 }
 
 void blocks_assign(const Blocks *blocks, double *block, const double *from) {
     for (int row = 0; row < blocks->size; row++) {
-        size_t count = (size_t)blocks->width - unused_in_row(blocks, row);
-        size_t first = ((size_t)row + 1) * (size_t)blocks->width - count;
+        NkRange used = used_in_row(blocks, row);
         if (from)
-            copy_doubles(block + first, from + first, count);
+            copy_doubles(block + used.first, from + used.first, (size_t)used.count);
         else
-            clear_doubles(block + first, count);
+            clear_doubles(block + used.first, (size_t)used.count);
     }
 }
 
@@ -76,20 +76,19 @@ size_t blocks_packed_length(const Blocks *blocks) {
 
 void blocks_pack(const Blocks *blocks, const double *block, double *packed) {
     for (int row = 0; row < blocks->size; row++) {
-        size_t count = (size_t)blocks->width - unused_in_row(blocks, row);
-        copy_doubles(packed, NK_ROW(block, row + 1, blocks->width) - count, count);
-        packed += count;
+        NkRange used = used_in_row(blocks, row);
+        copy_doubles(packed, block + used.first, (size_t)used.count);
+        packed += used.count;
     }
 }
 
 CPU_DISPATCH void blocks_unpack(const Blocks *blocks, const double *packed, const double *added,
                                 double *block) {
     for (int row = 0; row < blocks->size; row++) {
-        size_t count = (size_t)blocks->width - unused_in_row(blocks, row);
-        size_t first = ((size_t)row + 1) * (size_t)blocks->width - count;
-        NK_SIMD (i, (int)count)
-            block[first + (size_t)i] = packed[i] + added[first + (size_t)i];
-        packed += count;
+        NkRange used = used_in_row(blocks, row);
+        NK_SIMD (i, used.count)
+            block[used.first + i] = packed[i] + added[used.first + i];
+        packed += used.count;
     }
 }
 
@@ -160,9 +159,9 @@ void blocks_solve(const Blocks *blocks, const double *factor, double *values, in
     comm_allreduce_sum(values, (size_t)size * (size_t)count);
 }
 
-void blocks_inverse_diagonal(const Blocks *blocks, const double *factor, int first, int stride,
-                             int count, double *diagonal) {
-    for (int i = 0, row = first; i < count; i++, row += stride) {
+void blocks_inverse_diagonal(const Blocks *blocks, const double *factor, int stride, int count,
+                             double *diagonal) {
+    for (int i = 0, row = 0; i < count; i++, row += stride) {
         int skipped = blocks->shared ? 0 : row;
         const double *values = NK_ROW(factor, row, blocks->width) + skipped;
         diagonal[i] = cblas_ddot(blocks->width - skipped, values, 1, values, 1);

@@ -50,9 +50,9 @@ void blocks_subtract_gram(const Blocks *blocks, const double *factor, const int 
 void blocks_solve(const Blocks *blocks, const double *factor, double *values, int count,
                   double *scratch);
 
-/* Sets diagonal[count] to every `stride`th diagonal element of factor factor', from `first` on. */
-void blocks_inverse_diagonal(const Blocks *blocks, const double *factor, int first, int stride,
-                             int count, double *diagonal);
+/* Sets diagonal[count] to every `stride`th diagonal element of factor factor'. */
+void blocks_inverse_diagonal(const Blocks *blocks, const double *factor, int stride, int count,
+                             double *diagonal);
 
 /* Sets whole[count][count], on every rank, to alpha times the leading square of a block. */
 void blocks_gather(const Blocks *blocks, const double *block, double alpha, int count,

@@ -30,21 +30,17 @@ Coupling *coupling_create(Memory *memory, const Window *window, int size, int ma
     size_t entries =
         (size_t)(mesh->size * (far_entries + (order - 1) * (2 * near_entries + order - 1))) +
         CHOLESKY_STRIP;
-    double *cache = HOST_ARRAY(memory, double, 3 * (max_steps + 2), entries);
-    bool *is_cached = HOST_ARRAY(memory, bool, 3, max_steps + 2);
+    Coupling shared = {window, transposed_entry, size, .max_entries = entries};
+    shared.cache = HOST_ARRAY(memory, double, 3 * (max_steps + 2), entries);
+    shared.is_cached = HOST_ARRAY(memory, bool, 3, max_steps + 2);
     Coupling *couplings = ARENA_NEW(memory->arena, Coupling, count);
-    for (int i = 0; i < count; i++)
-        couplings[i] = (Coupling){window,
-                                  transposed_entry,
-                                  size,
-                                  HOST_ARRAY(memory, int, 1, size + 1),
-                                  HOST_ARRAY(memory, int, 1, entries),
-                                  NULL,
-                                  entries,
-                                  cache,
-                                  is_cached,
-                                  HOST_ARRAY(memory, int, 1, size),
-                                  HOST_ARRAY(memory, int, 1, size / CHOLESKY_BAND + 1)};
+    for (int i = 0; i < count; i++) {
+        couplings[i] = shared;
+        couplings[i].row_start = HOST_ARRAY(memory, int, 1, size + 1);
+        couplings[i].column = HOST_ARRAY(memory, int, 1, entries);
+        couplings[i].entry_of = HOST_ARRAY(memory, int, 1, size);
+        couplings[i].first = HOST_ARRAY(memory, int, 1, size / CHOLESKY_BAND + 1);
+    }
     return couplings;
 }
 

@@ -14,8 +14,9 @@
  * contributes SCHUR_BLOCKS blocks to the Schur complement. */
 enum { INNER_COST = 3, SCHUR_BLOCKS = 3 };
 
-typedef struct Direct Direct;
-struct Direct {
+typedef enum { FACTOR, SOLVE_FORWARD, SOLVE_BACKWARD, FIND_VARIANCES } Stage;
+
+typedef struct {
     LinearSolver linear;
     const Window *window;
     const Backend *backend;
@@ -31,11 +32,11 @@ struct Direct {
     double *result;                  /* [segments] NaN after a failure */
     double *vectors;                 /* [steps + 1][size][width] */
     double *state;
-    /* The function that the threads run on each segment, and its arguments. */
-    double (*work)(const Direct *, int segment, const EliminationWorkspace *);
+    /* The stage that the threads run on each segment, and its arguments. */
+    Stage stage;
     int width;
     double *variance, *last;
-};
+} Direct;
 
 /* Every rank solves for all the separators, so their number is kept small. */
 static int segment_count(const Direct *direct, int steps) {
@@ -88,6 +89,19 @@ static void partition_window(Direct *direct) {
     }
 }
 
+static double run_stage(const Direct *direct, const Segment *segment,
+                        const EliminationWorkspace *workspace) {
+    if (direct->stage == FACTOR)
+        return elimination_factor(segment, workspace);
+    if (direct->stage == FIND_VARIANCES)
+        return elimination_variances(segment, workspace, direct->variance, direct->last) ? 0 : NAN;
+    if (direct->stage == SOLVE_FORWARD)
+        elimination_forward(segment, workspace, direct->vectors, direct->width);
+    else
+        elimination_backward(segment, workspace, direct->vectors, direct->width);
+    return 0;
+}
+
 /* Runs with flush-to-zero: the inverses' entries decay geometrically with distance, and on some
  * processors subnormal numbers are a hundred times as slow. */
 static void run_segment(void *context, int worker, int batch) {
@@ -97,7 +111,8 @@ static void run_segment(void *context, int worker, int batch) {
     _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
 #endif
     int segment = direct->first + batch;
-    direct->result[segment] = direct->work(direct, segment, &direct->workspace[worker]);
+    direct->result[segment] =
+        run_stage(direct, &direct->segment[segment], &direct->workspace[worker]);
 #ifdef __x86_64__
     _MM_SET_FLUSH_ZERO_MODE(mode);
 #endif
@@ -109,20 +124,14 @@ static void sum_over_ranks(const Direct *direct, double *values, size_t count) {
 }
 
 /* Returns the sum of the results, over all ranks' segments. */
-static double for_each_segment(Direct *direct,
-                               double (*work)(const Direct *, int, const EliminationWorkspace *)) {
-    direct->work = work;
+static double for_each_segment(Direct *direct, Stage stage) {
+    direct->stage = stage;
     direct->backend->run(direct->backend, direct->owned, run_segment, direct);
     double sum = 0;
     for (int i = 0; i < direct->owned; i++)
         sum += direct->result[direct->first + i];
     sum_over_ranks(direct, &sum, 1);
     return sum;
-}
-
-static double factor_segment(const Direct *direct, int segment,
-                             const EliminationWorkspace *workspace) {
-    return elimination_factor(&direct->segment[segment], workspace);
 }
 
 static bool factor(LinearSolver *linear) {
@@ -133,24 +142,12 @@ static bool factor(LinearSolver *linear) {
                         ? SCHUR_BLOCKS * blocks_length(direct->blocks) * (size_t)direct->segments
                         : 0;
     clear_doubles(direct->schur_updates, length);
-    linear->log_determinant = for_each_segment(direct, factor_segment);
+    linear->log_determinant = for_each_segment(direct, FACTOR);
     if (isnan(linear->log_determinant))
         return false;
     sum_over_ranks(direct, direct->schur_updates, length);
     linear->log_determinant += schur_factor(&direct->schur, direct->workspace);
     return !isnan(linear->log_determinant);
-}
-
-static double solve_forward(const Direct *direct, int segment,
-                            const EliminationWorkspace *workspace) {
-    elimination_forward(&direct->segment[segment], workspace, direct->vectors, direct->width);
-    return 0;
-}
-
-static double solve_backward(const Direct *direct, int segment,
-                             const EliminationWorkspace *workspace) {
-    elimination_backward(&direct->segment[segment], workspace, direct->vectors, direct->width);
-    return 0;
 }
 
 /* All-gathers rows[steps + 1][length], of which a rank has its segments and the separator after
@@ -181,10 +178,10 @@ static bool solve(LinearSolver *linear, WindowRhs rhs) {
         direct->segment[i].far_rhs = direct->segment[i].near_rhs + length;
     }
     clear_doubles(direct->schur_rhs, 2 * length * (size_t)direct->segments);
-    for_each_segment(direct, solve_forward);
+    for_each_segment(direct, SOLVE_FORWARD);
     sum_over_ranks(direct, direct->schur_rhs, 2 * length * (size_t)direct->segments);
     schur_solve(&direct->schur, direct->workspace, direct->vectors, rhs.width);
-    for_each_segment(direct, solve_backward);
+    for_each_segment(direct, SOLVE_BACKWARD);
     gather_steps(direct, direct->vectors, length);
     for (int step = 1; step <= window->steps; step++)
         window_expand(window, step, NK_ROW(direct->vectors, step, length),
@@ -193,24 +190,15 @@ static bool solve(LinearSolver *linear, WindowRhs rhs) {
     return true;
 }
 
-static double find_variances(const Direct *direct, int segment,
-                             const EliminationWorkspace *workspace) {
-    SeparatorPrecisions precisions = schur_precisions(&direct->schur, direct->blocks, segment);
-    return elimination_variances(&direct->segment[segment], workspace, precisions, direct->variance,
-                                 direct->last)
-               ? 0
-               : NAN;
-}
-
 static bool variances(LinearSolver *linear, double *variance, double *last) {
     Direct *direct = (Direct *)linear;
-    size_t free_size = (size_t)direct->window->process.order * (size_t)direct->window->mesh->size;
+    size_t free_size = (size_t)window_free_length(direct->window);
     size_t square = last ? free_size * free_size : 0;
     direct->variance = variance;
     direct->last = last;
     clear_doubles(last, square);
     if (!schur_eliminate_backward(&direct->schur, direct->workspace) ||
-        isnan(for_each_segment(direct, find_variances)))
+        isnan(for_each_segment(direct, FIND_VARIANCES)))
         return false;
     gather_steps(direct, variance, (size_t)direct->window->mesh->size);
     sum_over_ranks(direct, last, square);
@@ -219,8 +207,7 @@ static bool variances(LinearSolver *linear, double *variance, double *last) {
 
 LinearSolver *direct_solver_create(Memory *memory, LinearSolverPlan plan) {
     const Window *window = plan.window;
-    const Blocks *blocks =
-        blocks_create(memory, window->process.order * window->mesh->size, plan.shared_blocks);
+    const Blocks *blocks = blocks_create(memory, window_free_length(window), plan.shared_blocks);
     Direct *direct = ARENA_NEW(memory->arena, Direct, 1);
     *direct = (Direct){.linear = {.factor = factor, .solve = solve, .variances = variances},
                        .window = window,

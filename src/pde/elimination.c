@@ -175,12 +175,12 @@ static bool extract_variances(const EliminationWorkspace *workspace, int step, d
     double *factor = workspace->factor[0];
     if (isnan(blocks_inverse_factor(blocks, precision, factor)))
         return false;
-    blocks_inverse_diagonal(blocks, factor, 0, window->process.order, unknowns,
+    blocks_inverse_diagonal(blocks, factor, window->process.order, unknowns,
                             NK_ROW(variance, step, unknowns));
     if (last && step == window->steps) {
         clear_doubles(precision, blocks_length(blocks));
         blocks_subtract_gram(blocks, factor, NULL, workspace->block[1], precision);
-        blocks_gather(blocks, precision, -1, window->process.order * unknowns, last);
+        blocks_gather(blocks, precision, -1, window_free_length(window), last);
     }
     return true;
 }
@@ -188,7 +188,7 @@ static bool extract_variances(const EliminationWorkspace *workspace, int step, d
 /* A step's marginal precision is its pivot, with the steps beyond it eliminated too. That second
  * elimination, in reverse, costs less than the RTS recursion, whose products have no zeros. */
 bool elimination_variances(const Segment *segment, const EliminationWorkspace *workspace,
-                           SeparatorPrecisions precisions, double *variance, double *last) {
+                           double *variance, double *last) {
     const Blocks *blocks = workspace->blocks;
     int direction = segment->direction;
     double *marginal = workspace->block[2];
@@ -196,12 +196,12 @@ bool elimination_variances(const Segment *segment, const EliminationWorkspace *w
     double *factor = workspace->factor[1];
     bool ok = true;
     if (segment->has_near) {
-        blocks_assign(blocks, marginal, precisions.near);
+        blocks_assign(blocks, marginal, segment->near_precision);
         ok = !isnan(blocks_inverse_factor(blocks, marginal, factor)) &&
              !isnan(eliminate(segment, workspace, factor));
     }
     if (segment->has_far)
-        blocks_assign(blocks, reverse_pivot, precisions.far);
+        blocks_assign(blocks, reverse_pivot, segment->far_precision);
     if (ok && segment->has_far && direction > 0) {
         blocks_assign(blocks, marginal, reverse_pivot);
         eliminate_neighbour(workspace, segment->last + 1, segment->last,

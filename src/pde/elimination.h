@@ -29,6 +29,9 @@ typedef struct {
     double *near_update, *far_update; /* added to the separators' diagonal blocks */
     double *fill;               /* the fill-in between its separators, with the far one's rows */
     double *near_rhs, *far_rhs; /* added to the separators' right-hand sides */
+    /* For the variances: each separator's diagonal block, with all the steps on its other side
+     * eliminated. */
+    const double *near_precision, *far_precision;
 } Segment;
 
 EliminationWorkspace *elimination_workspaces(Memory *memory, const Blocks *blocks, int count,
@@ -48,16 +51,10 @@ void elimination_forward(const Segment *segment, const EliminationWorkspace *wor
 void elimination_backward(const Segment *segment, const EliminationWorkspace *workspace,
                           double *vectors, int width);
 
-/* For each of a segment's separators: its diagonal block, with all the steps on its other side
- * eliminated. */
-typedef struct {
-    const double *near, *far;
-} SeparatorPrecisions;
-
 /* Sets variance[steps + 1][unknowns] at the segment's steps, and at its far separator if it runs
  * forwards. If it has the window's last step and `last` is not NULL, sets that step's covariance.
  * It destroys the factors. */
 bool elimination_variances(const Segment *segment, const EliminationWorkspace *workspace,
-                           SeparatorPrecisions precisions, double *variance, double *last);
+                           double *variance, double *last);
 
 #endif

@@ -15,7 +15,7 @@ struct ImplicitSolver {
     const Mesh *mesh;
     double tolerance;
     bool uses_lu;
-    PetscBool has_user_rtol; /* -ksp_rtol was given */
+    bool has_user_rtol; /* -ksp_rtol was given */
     int slots;
     Mat assembled;
     Mat *matrix;            /* [slots] made when first used */
@@ -101,7 +101,9 @@ Status implicit_open(ImplicitSolver *implicit) {
         !petsc_has_solver_options())
         implicit->polynomial =
             polynomial_create(implicit->arena, implicit->jacobian, implicit->slots);
-    petsc_set_default(implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels", "1");
+    const char *levels = implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels";
+    if (!petsc_has_option(levels))
+        PetscOptionsSetValue(NULL, levels, "1");
     KSPCreate(implicit->mesh->comm, &implicit->ksp);
     KSPSetType(implicit->ksp, implicit->uses_lu ? KSPPREONLY : KSPGMRES);
     KSPSetTolerances(implicit->ksp, PETSC_DEFAULT, 0, PETSC_DEFAULT, MAX_ITERATIONS);
@@ -109,7 +111,7 @@ Status implicit_open(ImplicitSolver *implicit) {
     open_slot(implicit, 0);
     KSPSetPC(implicit->ksp, implicit->preconditioner[0]);
     KSPSetFromOptions(implicit->ksp);
-    PetscOptionsHasName(NULL, NULL, "-ksp_rtol", &implicit->has_user_rtol);
+    implicit->has_user_rtol = petsc_has_option("-ksp_rtol");
     return petsc_end_options();
 }
 

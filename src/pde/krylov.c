@@ -33,10 +33,6 @@ static size_t part_length(const Krylov *krylov) {
     return (size_t)krylov->window->mesh->size;
 }
 
-static size_t free_length(const Krylov *krylov) {
-    return part_length(krylov) * (size_t)krylov->window->process.order;
-}
-
 /* out += h J in, or its transpose. */
 CPU_DISPATCH static void add_jacobian_product(const Krylov *krylov, int step, bool transposed,
                                               const double *in, double *out) {
@@ -77,7 +73,7 @@ static void assemble_rhs(const Krylov *krylov, WindowRhs rhs, bool with_rows, do
             observation_add_adjoint(window->row[i].op, -krylov->weighted_rows[i], krylov->state, 1);
         add_jacobian_product(krylov, step, true, krylov->state + part_length(krylov),
                              krylov->state);
-        select_free(krylov, krylov->state, NK_ROW(free, step - 1, free_length(krylov)));
+        select_free(krylov, krylov->state, NK_ROW(free, step - 1, window_free_length(window)));
     }
 }
 
@@ -95,7 +91,7 @@ static void apply_precision(Krylov *krylov, const double *in, double *out) {
     mesh_sum(window->mesh, krylov->weighted_rows, window->rows);
     window_defects(window, krylov->path, 1);
     assemble_rhs(krylov, (WindowRhs){.width = 1, .defect = krylov->path}, true, out);
-    scale_doubles(out, -1, free_length(krylov) * (size_t)window->steps);
+    scale_doubles(out, -1, (size_t)window_free_length(window) * (size_t)window->steps);
 }
 
 static void step_implicitly(Krylov *krylov, int step, bool transposed) {
@@ -117,7 +113,8 @@ CPU_DISPATCH static void step_adjoint(Krylov *krylov, const double *residual) {
             process_multiply(process, 1, &adjoint, state + length, state, part_size);
         for (int i = 0; i < process->order; i++)
             add_doubles(NK_ROW(state, window_free_part(i), part_size), 1,
-                        NK_ROW(residual, step - 1, free_length(krylov)) + (size_t)i * part_size,
+                        NK_ROW(residual, step - 1, window_free_length(window)) +
+                            (size_t)i * part_size,
                         part_size);
         clear_doubles(krylov->in, part_size);
         for (int i = 0; i < process->parts; i++)
@@ -155,7 +152,7 @@ CPU_DISPATCH static void precondition(Krylov *krylov, const double *in, double *
         for (int i = 0; i < process->parts; i++)
             add_doubles(NK_ROW(state, i, part_size), krylov->theta * krylov->gain[i], krylov->out,
                         part_size);
-        select_free(krylov, state, NK_ROW(out, step - 1, free_length(krylov)));
+        select_free(krylov, state, NK_ROW(out, step - 1, window_free_length(window)));
         double *swap = before;
         before = state;
         state = swap;
@@ -199,7 +196,7 @@ static void destroy_ksp(void *resource) {
 /* The CG is flexible, since the inner solves are not exact. */
 static void create_ksp(Krylov *krylov, int steps) {
     MPI_Comm comm = krylov->window->mesh->comm;
-    PetscInt length = (PetscInt)free_length(krylov) * steps;
+    PetscInt length = (PetscInt)window_free_length(krylov->window) * steps;
     Mat matrix = NULL;
     PC preconditioner = NULL;
     destroy_ksp(krylov);
@@ -263,9 +260,7 @@ static bool solve(LinearSolver *linear, WindowRhs rhs) {
 
     KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
     PetscInt iterations = 0;
-    PetscBool has_user_rtol = PETSC_FALSE;
-    PetscOptionsHasName(NULL, "window_", "-ksp_rtol", &has_user_rtol);
-    if (!has_user_rtol)
+    if (!petsc_has_option("-window_ksp_rtol"))
         KSPSetTolerances(krylov->ksp, rhs.tolerance.relative, rhs.tolerance.absolute, PETSC_DEFAULT,
                          PETSC_DEFAULT);
     krylov->inner_failed = false;
@@ -297,6 +292,6 @@ LinearSolver *krylov_solver_create(Memory *memory, LinearSolverPlan plan) {
                        .out = HOST_ARRAY(memory, double, 1, window->mesh->size),
                        .weighted_rows = HOST_ARRAY(memory, double, 1, plan.max_rows)};
     memory->host_bytes +=
-        (double)(VECTORS_HELD * sizeof(double) * free_length(krylov)) * plan.max_steps;
+        (double)(VECTORS_HELD * sizeof(double)) * window_free_length(window) * plan.max_steps;
     return &krylov->linear;
 }

@@ -5,7 +5,6 @@
 #include "comm/handle.h"
 
 #include <ctype.h>
-#include <unistd.h>
 
 /* PETSc belongs to the whole process, so its state here does too. */
 static bool reading_options;
@@ -79,7 +78,9 @@ Status petsc_start(Arena *arena, Names words) {
     PetscOptionsGetAll(NULL, &all);
     has_solver_options = strstr(all, "-ksp_") || strstr(all, "-pc_") || strstr(all, "-sub_");
     PetscFree(all);
-    petsc_set_default("-options_left", "0"); /* it would report Nestor's own defaults as unused */
+    /* PETSc would report Nestor's own defaults as unused. */
+    if (!petsc_has_option("-options_left"))
+        PetscOptionsSetValue(NULL, "-options_left", "0");
     return STATUS_OK;
 }
 
@@ -87,11 +88,10 @@ bool petsc_has_solver_options(void) {
     return has_solver_options;
 }
 
-void petsc_set_default(const char *option, const char *value) {
+bool petsc_has_option(const char *option) {
     PetscBool given = PETSC_FALSE;
     PetscOptionsHasName(NULL, NULL, option, &given);
-    if (!given)
-        PetscOptionsSetValue(NULL, option, value);
+    return given;
 }
 
 bool petsc_is_unused(const char *word) {

@@ -20,8 +20,7 @@ Status petsc_end_options(void);
 /* Whether the user has given an option for the KSP or the PC that have no prefix. */
 bool petsc_has_solver_options(void);
 
-/* Sets an option, unless the user has. */
-void petsc_set_default(const char *option, const char *value);
+bool petsc_has_option(const char *option);
 
 /* Whether a word given to petsc_start is an option that nothing has read. */
 bool petsc_is_unused(const char *word);

@@ -2,8 +2,7 @@
 
 #include "base/doubles.h"
 
-SchurComplement schur_create(Memory *memory, const Blocks *blocks, const Segment *segment,
-                             int capacity) {
+SchurComplement schur_create(Memory *memory, const Blocks *blocks, Segment *segment, int capacity) {
     size_t length = blocks_length(blocks);
     return (SchurComplement){segment, 0, HOST_ARRAY(memory, double, capacity, length),
                              HOST_ARRAY(memory, double, capacity, length),
@@ -82,8 +81,12 @@ bool schur_eliminate_backward(const SchurComplement *schur, const EliminationWor
         double *later = NK_ROW(schur->later, j, length);
         elimination_diagonal_block(workspace, separator_step(schur, j), later);
         add_doubles(later, 1, later_update(schur, j), length);
-        if (j == schur->count - 1)
+        schur->segment[j].far_precision = later;
+        if (j == schur->count - 1) {
+            schur->segment[j + 1].far_precision = NK_ROW(schur->earlier, j, length);
             continue;
+        }
+        schur->segment[j + 1].near_precision = NK_ROW(schur->earlier, j, length);
         copy_doubles(pivot, later + length, length);
         add_doubles(pivot, 1, schur->segment[j + 1].far_update, length);
         if (isnan(blocks_inverse_factor(workspace->blocks, pivot, workspace->factor[0])))
@@ -91,13 +94,4 @@ bool schur_eliminate_backward(const SchurComplement *schur, const EliminationWor
         eliminate_coupled(workspace, schur->segment[j + 1].fill, true, workspace->factor[0], later);
     }
     return true;
-}
-
-SeparatorPrecisions schur_precisions(const SchurComplement *schur, const Blocks *blocks,
-                                     int segment) {
-    size_t length = blocks_length(blocks);
-    const double *before = segment > 0 ? NK_ROW(schur->earlier, segment - 1, length) : NULL;
-    return segment == schur->count
-               ? (SeparatorPrecisions){NULL, before}
-               : (SeparatorPrecisions){before, NK_ROW(schur->later, segment, length)};
 }

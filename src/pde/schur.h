@@ -7,15 +7,14 @@
 #include "pde/elimination.h"
 
 typedef struct {
-    const Segment *segment; /* [count + 1] */
+    Segment *segment; /* [count + 1] */
     int count;
     /* A block for each separator: its diagonal block with the earlier steps eliminated, that with
      * the later steps eliminated, and its pivot's inverse factor. */
     double *earlier, *later, *factor;
 } SchurComplement;
 
-SchurComplement schur_create(Memory *memory, const Blocks *blocks, const Segment *segment,
-                             int capacity);
+SchurComplement schur_create(Memory *memory, const Blocks *blocks, Segment *segment, int capacity);
 
 /* Returns the pivots' log determinant, or NaN. */
 double schur_factor(const SchurComplement *schur, const EliminationWorkspace *workspace);
@@ -25,10 +24,8 @@ double schur_factor(const SchurComplement *schur, const EliminationWorkspace *wo
 void schur_solve(const SchurComplement *schur, const EliminationWorkspace *workspace,
                  double *vectors, int width);
 
-/* Sets `later`, which schur_precisions needs. False if a pivot is not positive definite. */
+/* Sets `later`, and each segment's near_precision and far_precision. False if a pivot is not
+ * positive definite. */
 bool schur_eliminate_backward(const SchurComplement *schur, const EliminationWorkspace *workspace);
-
-SeparatorPrecisions schur_precisions(const SchurComplement *schur, const Blocks *blocks,
-                                     int segment);
 
 #endif

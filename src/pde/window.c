@@ -69,7 +69,7 @@ static void add_jacobian_product(const Window *window, int step, bool transposed
 
 void window_expand(const Window *window, int step, const double *free, double *state, int width) {
     size_t part_size = (size_t)window->mesh->size * (size_t)width;
-    for (int i = 0; i < window->process.order * window->mesh->size; i++)
+    for (int i = 0; i < window_free_length(window); i++)
         copy_doubles(NK_ROW(state, window_free_index(window, i), width), NK_ROW(free, i, width),
                      (size_t)width);
     clear_doubles(state + part_size, part_size);
@@ -79,7 +79,7 @@ void window_expand(const Window *window, int step, const double *free, double *s
 void window_contract(const Window *window, int step, double *state, double *free, int width) {
     add_jacobian_product(window, step, true, NK_ROW(state, window->mesh->size, width), state,
                          width);
-    for (int i = 0; i < window->process.order * window->mesh->size; i++)
+    for (int i = 0; i < window_free_length(window); i++)
         copy_doubles(NK_ROW(free, i, width), NK_ROW(state, window_free_index(window, i), width),
                      (size_t)width);
 }

@@ -56,6 +56,11 @@ static inline size_t window_path_length(const Window *window) {
     return window_state_length(window) * ((size_t)window->steps + 1);
 }
 
+/* The free values in a state. */
+static inline int window_free_length(const Window *window) {
+    return window->process.order * window->mesh->size;
+}
+
 static inline int window_free_part(int index) {
     return index + (index > 0);
 }
