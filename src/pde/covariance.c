@@ -9,10 +9,6 @@
 
 #include <cblas.h>
 
-static int free_length(const Solver *solver) {
-    return solver->plan.order * solver->window->mesh->size;
-}
-
 static bool is_last(const Solver *solver) {
     return timeline_elapsed(solver, solver->window->steps) == solver->plan.steps;
 }
@@ -35,10 +31,6 @@ int covariance_columns(const Solver *solver) {
                : 0;
 }
 
-static size_t paths_length(const Solver *solver, int width) {
-    return window_path_length(solver->window) * (size_t)width;
-}
-
 static void evaluate_probes(const Solver *solver, int width) {
     for (int i = 0; i < solver->window_probes; i++)
         for (int column = 0; column < width; column++)
@@ -59,7 +51,7 @@ static void add_squares(const Solver *solver, int width, double weight, bool at_
             solver_stored(solver, STORED_VARIANCE, slot)[i] += weight * nk_dot(value, value, width);
     }
     for (int i = 0; at_probes && i < solver->window_probes; i++)
-        solver_probe_stored(solver, &solver->probe[i])[STORED_VARIANCE] +=
+        solver_probe_stored(solver, solver->probe[i].index)[STORED_VARIANCE] +=
             weight * nk_dot(NK_ROW(solver->probe_value, i, width),
                             NK_ROW(solver->probe_value, i, width), width);
 }
@@ -72,11 +64,11 @@ static Status propagate_inherited(const Solver *solver, int first, int width) {
     evaluate_probes(solver, width);
     add_squares(solver, width, 1, true);
     const double *end = NK_ROW(solver->delta, window->steps * window->process.parts, part_size);
-    for (int i = 0; i < free_length(solver); i++)
+    for (int i = 0; i < solver->factor_columns; i++)
         copy_doubles(NK_ROW(solver->defect, i, width),
                      NK_ROW(end, window_free_index(window, i), width), (size_t)width);
-    cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, free_length(solver), width, 1,
-                solver->defect, width, 1, solver->next_covariance, free_length(solver));
+    cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, solver->factor_columns, width, 1,
+                solver->defect, width, 1, solver->next_covariance, solver->factor_columns);
     return STATUS_OK;
 }
 
@@ -124,7 +116,7 @@ static void store_sample(const Solver *solver, int sample, int column, int width
     for (int i = 0; sample < solver->plan.samples && i < solver->window_probes; i++) {
         const StepLocation *probe = &solver->probe[i];
         NestorStream stream = perturbation_stream(solver, sample, -1, probe->index);
-        solver_probe_stored(solver, probe)[STORED_SAMPLES + sample] =
+        solver_probe_stored(solver, probe->index)[STORED_SAMPLES + sample] =
             NK_ROW(solver->probe_value, i, width)[column] +
             sqrt(bridge_variance(solver, probe)) * nestor_random_normal(&stream);
     }
@@ -147,7 +139,8 @@ static Status solve_samples(const Solver *solver, int first, int width) {
     bool has_rows = solver->window->rows > 0;
     perturbation_start(
         solver, NK_ROW(solver->start_samples, first, window_state_length(solver->window)), width);
-    clear_doubles(solver->forcing, has_rows ? paths_length(solver, width) : 0);
+    clear_doubles(solver->forcing,
+                  has_rows ? window_path_length(solver->window) * (size_t)width : 0);
     for (int column = 0; column < width; column++) {
         add_noise(solver, first + column, solver->defect + column, width);
         measurements_perturb(solver, first + column, solver->forcing + column, width);
@@ -179,8 +172,7 @@ static Status solve_probe_variances(const Solver *solver, int first, int width) 
     const Window *window = solver->window;
     int parts = window->process.parts;
     size_t part_size = (size_t)window->mesh->size * (size_t)width;
-    perturbation_start(solver, NULL, width);
-    clear_doubles(solver->forcing, paths_length(solver, width));
+    perturbation_clear(solver, width);
     for (int column = 0; column < width; column++) {
         const StepLocation *probe = &solver->probe[first + column];
         double *before = NK_ROW(solver->forcing, (probe->step - 1) * parts, part_size) + column;
@@ -195,7 +187,7 @@ static Status solve_probe_variances(const Solver *solver, int first, int width) 
                                        window->rows > 0 ? MEASUREMENT_TOLERANCE : FINE_TOLERANCE}));
     evaluate_probes(solver, width);
     for (int column = 0; column < width; column++)
-        solver_probe_stored(solver, &solver->probe[first + column])[STORED_VARIANCE] +=
+        solver_probe_stored(solver, solver->probe[first + column].index)[STORED_VARIANCE] +=
             solver->state.variance_factor *
             fmax(NK_ROW(solver->probe_value, first + column, width)[column], 0);
     return STATUS_OK;
@@ -215,11 +207,11 @@ Status covariance_advance(Solver *solver) {
     return work[kind](solver, first, width);
 }
 
-static bool factor_next_covariance(const Solver *solver, const double *window_covariance) {
+static bool factor_next_covariance(const Solver *solver) {
     const Window *window = solver->window;
-    int size = free_length(solver);
+    int size = solver->factor_columns;
     double *covariance = solver->next_covariance;
-    add_doubles(covariance, solver->state.variance_factor, window_covariance,
+    add_doubles(covariance, solver->state.variance_factor, solver->window_covariance,
                 (size_t)size * (size_t)size);
     /* Jitter, since growth in one direction can take the others below rounding error. */
     for (int i = 0; i < size; i++)
@@ -239,14 +231,14 @@ Status covariance_finish(Solver *solver) {
     const Window *window = solver->window;
     size_t size = (size_t)window->mesh->size;
     for (int i = 0; i < solver->window_probes; i++)
-        solver_probe_stored(solver, &solver->probe[i])[STORED_VARIANCE] +=
+        solver_probe_stored(solver, solver->probe[i].index)[STORED_VARIANCE] +=
             bridge_variance(solver, &solver->probe[i]);
     if (!solver->linear->variances || !is_needed(solver))
         return STATUS_OK;
     double *window_covariance = is_last(solver) ? NULL : solver->window_covariance;
     if (comm_any(
             !solver->linear->variances(solver->linear, solver->step_scratch, window_covariance) ||
-            (window_covariance && !factor_next_covariance(solver, window_covariance))))
+            (window_covariance && !factor_next_covariance(solver))))
         return FAILED(
             NOWHERE,
             "the variances after t = %.6g are lost to rounding or overflow; lower time.step or "

@@ -37,16 +37,10 @@ static void copy_mean_values(const Solver *solver, double *values) {
                      (size_t)window->mesh->size);
 }
 
-static void find_defects(const Solver *solver) {
-    const Window *window = solver->window;
-    copy_doubles(solver->defect, solver->mean, window_path_length(window));
-    window_defects(window, solver->defect, 1);
-}
-
 static void take_step(const Solver *solver, GaussNewton *newton) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
-    find_defects(solver);
+    window_defects(window, solver->mean, solver->defect);
     if (gauss_newton_solve(solver, (WindowRhs){1, solver->defect, NULL, solver->delta,
                                                STEP_TOLERANCE}) != STATUS_OK) {
         newton->status = GN_SOLVE_FAILED;
@@ -96,7 +90,7 @@ GaussNewton gauss_newton_begin(Solver *solver) {
  * independent. */
 static double fit_variance_factor(const Solver *solver) {
     const Window *window = solver->window;
-    find_defects(solver);
+    window_defects(window, solver->mean, solver->defect);
     double mean_square =
         window_defect_square(window, solver->defect, 1, window->steps) / window->steps;
     for (int step = 1; solver->state.halvings > 0 && step <= window->steps; step++)

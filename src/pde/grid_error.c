@@ -48,8 +48,7 @@ static Status propagate_error(const Solver *solver, bool *converged) {
     }
     *converged = false;
     for (int round = 0; round < MAX_ROUNDS && !*converged; round++) {
-        copy_doubles(solver->defect, solver->grid_error, path_length);
-        window_defects(window, solver->defect, 1);
+        window_defects(window, solver->grid_error, solver->defect);
         TRY(gauss_newton_solve(solver, (WindowRhs){1, solver->defect, NULL, solver->delta,
                                                    round == 0 ? FINE_TOLERANCE : STEP_TOLERANCE}));
         add_doubles(solver->grid_error + length, 1, solver->delta + length, path_length - length);
@@ -87,7 +86,7 @@ Status grid_error_estimate(Solver *solver) {
 void grid_error_envelopes(const Solver *solver) {
     const Window *window = solver->window;
     for (int step = 0; step <= window->steps; step++)
-        mesh_envelope(
-            solver->equation->mesh, NK_ROW(solver->grid_error, step, window_state_length(window)),
-            solver->equation->padded, NK_ROW(solver->step_scratch, step, window->mesh->size));
+        mesh_envelope(window->mesh, NK_ROW(solver->grid_error, step, window_state_length(window)),
+                      solver->equation->padded,
+                      NK_ROW(solver->step_scratch, step, window->mesh->size));
 }

@@ -89,7 +89,7 @@ static void apply_precision(Krylov *krylov, const double *in, double *out) {
                               1);
     }
     mesh_sum(window->mesh, krylov->weighted_rows, window->rows);
-    window_defects(window, krylov->path, 1);
+    window_defects(window, krylov->path, krylov->path);
     assemble_rhs(krylov, (WindowRhs){.width = 1, .defect = krylov->path}, true, out);
     scale_doubles(out, -1, (size_t)window_free_length(window) * (size_t)window->steps);
 }

@@ -81,9 +81,9 @@ static void apply_rows(const Window *window, int rows, const double *path, int w
 }
 
 static Status observe_inherited(const Solver *solver, int rows, double *observed) {
-    for (int first = 0; first < perturbation_inherited_columns(solver);
-         first += solver->max_width) {
-        int width = (int)fmin(solver->max_width, perturbation_inherited_columns(solver) - first);
+    int columns = perturbation_inherited_columns(solver);
+    for (int first = 0; first < columns; first += solver->max_width) {
+        int width = (int)fmin(solver->max_width, columns - first);
         TRY(perturbation_propagate(
             solver, NK_ROW(solver->start_factor, first, window_state_length(solver->window)),
             width));
@@ -98,31 +98,31 @@ static Status observe_inherited(const Solver *solver, int rows, double *observed
 static Status set_precisions(Solver *solver, int rows, double *coherent, double *misfit) {
     const Window *window = solver->window;
     const Measurements *measurements = &solver->plan.measurements;
-    double *precision = solver->precision + first_measurement(solver);
     for (int i = 0; i < rows; i++) {
+        int index = first_measurement(solver) + i;
         const ObservationOperator *op = window->row[i].op;
         MeasurementNoise noise = measurements->noise[op->point.field];
         StepLocation location;
         timeline_locate(solver, op->point.time, &location);
-        const double *error =
-            NK_ROW(solver->measurement_grid_error, first_measurement(solver) + i, 2);
+        const double *error = NK_ROW(solver->measurement_grid_error, index, 2);
         double stored[STORED_SAMPLES] = {
             [STORED_GRID_ERROR] = error[0], [STORED_ENVELOPE] = error[1]};
         timeline_evaluate(solver, &location, op, stored);
-        misfit[i] = measurements->value[first_measurement(solver) + i] - stored[STORED_MEAN];
+        misfit[i] = measurements->value[index] - stored[STORED_MEAN];
         coherent[i] = COHERENT_FRACTION * stored[STORED_GRID_ERROR];
         double remainder = REMAINDER_FRACTION * (stored[STORED_ENVELOPE] * stored[STORED_ENVELOPE] -
                                                  coherent[i] * coherent[i]);
-        solver->misfit[first_measurement(solver) + i] = (Misfit){misfit[i], coherent[i], remainder};
+        solver->misfit[index] = (Misfit){misfit[i], coherent[i], remainder};
         double sd = noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
         if (!(sd > 0))
             return BAD_INPUT(NOWHERE, "the measurements' noise must be above 0, but '%s' is %g",
                              solver->equation->model->params.elements.name[noise.parameter], sd);
         double scale = solver->scale[op->point.field];
         double bridge_variance = location.bridge.variance + 1e-8 * window->process.noise.at[0][0];
-        precision[i] = 1 / (sd * sd + (noise.is_fitted ? 0 : remainder) +
-                            solver->state.variance_factor * scale * scale * bridge_variance);
-        solver->state.log_normaliser += log(2 * M_PI / precision[i]);
+        solver->precision[index] =
+            1 / (sd * sd + (noise.is_fitted ? 0 : remainder) +
+                 solver->state.variance_factor * scale * scale * bridge_variance);
+        solver->state.log_normaliser += log(2 * M_PI / solver->precision[index]);
     }
     return STATUS_OK;
 }
@@ -130,10 +130,7 @@ static Status set_precisions(Solver *solver, int rows, double *coherent, double 
 /* Sets `delta` to the posterior update for a misfit, and `residual` to the misfit that remains. */
 static Status fit_misfit(const Solver *solver, const double *misfit, double *residual) {
     const Window *window = solver->window;
-    size_t path_length = window_path_length(window);
-    clear_doubles(solver->defect, path_length);
-    clear_doubles(solver->forcing, path_length);
-    clear_doubles(solver->delta, window_state_length(window));
+    perturbation_clear(solver, 1);
     for (int i = 0; i < window->rows; i++)
         add_row_forcing(window, i, misfit[i], solver->forcing, 1);
     TRY(gauss_newton_solve(solver, (WindowRhs){1, solver->defect, solver->forcing, solver->delta,
@@ -210,7 +207,7 @@ static Status condition_inherited(Arena *arena, const Solver *solver, const doub
                     NK_ROW(gram, count + i, count + 2), 1, 0, state, 1);
         TRY(perturbation_propagate(solver, state, 1));
         add_doubles(i ? solver->mean : solver->grid_error, i ? 1 : -1 / COHERENT_FRACTION,
-                    solver->delta, (size_t)length * ((size_t)window->steps + 1));
+                    solver->delta, window_path_length(window));
     }
     return STATUS_OK;
 }
@@ -233,7 +230,6 @@ void measurements_correct(const Solver *solver, int sample, int column, int widt
 
 static Status condition(Arena *arena, Solver *solver, int rows) {
     const Window *window = solver->window;
-    size_t length = window_state_length(window);
     int inherited = perturbation_inherited_columns(solver);
     double *before = arena_alloc(arena, (size_t)inherited + 3, (size_t)rows * sizeof(double));
     double *after = arena_alloc(arena, (size_t)inherited + 3, (size_t)rows * sizeof(double));
@@ -254,9 +250,9 @@ static Status condition(Arena *arena, Solver *solver, int rows) {
     TRY(observe_inherited(solver, rows, after));
     TRY(fit_misfit(solver, coherent, NK_ROW(after, inherited, rows)));
     add_doubles(solver->grid_error, -1 / COHERENT_FRACTION, solver->delta,
-                length * ((size_t)window->steps + 1));
+                window_path_length(window));
     TRY(fit_misfit(solver, misfit, NK_ROW(after, inherited + 1, rows)));
-    add_doubles(solver->mean, 1, solver->delta, length * ((size_t)window->steps + 1));
+    add_doubles(solver->mean, 1, solver->delta, window_path_length(window));
     const double *gram = add_to_likelihood(arena, solver, inherited + 2, before, after);
     if (comm_any(!isfinite(solver->state.misfit_square)))
         return FAILED(NOWHERE,
@@ -264,7 +260,8 @@ static Status condition(Arena *arena, Solver *solver, int rows) {
                       "likelihood; check the data",
                       window->start);
     TRY(inherited > 0 ? condition_inherited(arena, solver, gram, before) : STATUS_OK);
-    window_set_rates(window, window->steps, NK_ROW(solver->mean, window->steps, length));
+    window_set_rates(window, window->steps,
+                     NK_ROW(solver->mean, window->steps, window_state_length(window)));
     return STATUS_OK;
 }
 

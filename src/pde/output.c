@@ -30,9 +30,7 @@ static double compute_output(const Solver *solver, int output, const double *sto
 }
 
 double solver_probe_output(const Solver *solver, int output, int probe) {
-    return compute_output(
-        solver, output, NK_ROW(solver->probe_stored, probe, STORED_SAMPLES + solver->plan.samples),
-        1);
+    return compute_output(solver, output, solver_probe_stored(solver, probe), 1);
 }
 
 double solver_max_relative_sd(const Solver *solver) {
@@ -68,8 +66,7 @@ const char *solver_warning(const Solver *solver) {
         return NULL;
     return solver->refined.step_error > WIDE_FRACTION
                ? "the steps' error is as large as the solution; lower time.step, or if the model "
-                 "is "
-                 "chaotic, time.end"
+                 "is chaotic, time.end"
                : NULL;
 }
 

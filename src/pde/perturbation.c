@@ -4,9 +4,7 @@
 #include "pde/stages.h"
 
 int perturbation_inherited_columns(const Solver *solver) {
-    return solver->linear->variances && solver->state.elapsed > 0
-               ? solver->plan.order * solver->window->mesh->size
-               : 0;
+    return solver->state.elapsed > 0 ? solver->factor_columns : 0;
 }
 
 NestorStream perturbation_stream(const Solver *solver, int sample, int step, int item) {
@@ -17,14 +15,19 @@ NestorStream perturbation_stream(const Solver *solver, int sample, int step, int
     return stream;
 }
 
+void perturbation_clear(const Solver *solver, int width) {
+    clear_doubles(solver->defect, window_path_length(solver->window) * (size_t)width);
+    clear_doubles(solver->forcing, window_path_length(solver->window) * (size_t)width);
+    clear_doubles(solver->delta, window_state_length(solver->window) * (size_t)width);
+}
+
 void perturbation_start(const Solver *solver, const double *states, int width) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
     clear_doubles(solver->defect, window_path_length(window) * (size_t)width);
     for (size_t i = 0; i < length; i++)
         for (int column = 0; column < width; column++)
-            NK_CELL(solver->delta, i, width, column) =
-                states ? NK_ROW(states, column, length)[i] : 0;
+            NK_CELL(solver->delta, i, width, column) = NK_CELL(states, column, length, i);
     process_multiply(&window->process, -1, &window->process.transition, solver->delta,
                      NK_ROW(solver->defect, length, width),
                      (size_t)window->mesh->size * (size_t)width);

@@ -397,9 +397,8 @@ static double record_points(const Comparison *comparison, int *compared) {
     compare_nodes(comparison);
     for (int i = 0; i < plan->probes; i++) {
         double elapsed = plan_elapsed(plan, plan->probe[i].time);
-        double *stored = comparison->finest == comparison->user
-                             ? unused
-                             : solver_probe_stored(solver, &(StepLocation){.index = i});
+        double *stored =
+            comparison->finest == comparison->user ? unused : solver_probe_stored(solver, i);
         if (elapsed > comparison->elapsed)
             next = fmin(next, elapsed);
         else if (elapsed == comparison->elapsed && wanted)
@@ -535,6 +534,7 @@ void refinement_calibrate(Solver *solver) {
     for (const StepLocation *probe = solver->probe; probe < solver->probe + solver->window_probes;
          probe++)
         calibrate(solver, solver->probe_reference[probe->index],
-                  solver->plan.probe[probe->index].field, solver_probe_stored(solver, probe), 1);
+                  solver->plan.probe[probe->index].field, solver_probe_stored(solver, probe->index),
+                  1);
     solver->refined.step_error = comm_allreduce_max(worst);
 }

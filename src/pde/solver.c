@@ -52,7 +52,7 @@ static void record_mean(const Solver *solver) {
     for (const StepLocation *probe = solver->probe; probe < solver->probe + solver->window_probes;
          probe++)
         timeline_evaluate(solver, probe, &solver->probe_operator[probe->index],
-                          solver_probe_stored(solver, probe));
+                          solver_probe_stored(solver, probe->index));
     copy_doubles(solver->start_mean, NK_ROW(solver->mean, window->steps, length), length);
     copy_doubles(solver->start_grid_error, NK_ROW(solver->grid_error, window->steps, length),
                  length);
@@ -159,13 +159,11 @@ static double progress(const void *self) {
 }
 
 void solver_restart(Solver *solver) {
-    size_t free_size = solver->linear->variances
-                           ? (size_t)solver->plan.order * (size_t)solver->window->mesh->size
-                           : 0;
+    size_t columns = (size_t)solver->factor_columns;
     memset(&solver->state, 0, sizeof solver->state);
     memset(&solver->refined, 0, sizeof solver->refined);
     clear_doubles(solver->start_grid_error, window_state_length(solver->window));
-    clear_doubles(solver->next_covariance, free_size * free_size);
+    clear_doubles(solver->next_covariance, columns * columns);
 }
 
 Status solver_open(Solver *solver) {
@@ -190,8 +188,7 @@ static void create_checkpointed(Solver *solver, Memory *memory) {
     Resumable *resumable = &solver->resumable;
     size_t parts = (size_t)plan->order + 1;
     size_t fields = (size_t)solver->window->mesh->fields;
-    size_t free_size =
-        solver->linear->variances ? (size_t)plan->order * (size_t)solver->window->mesh->size : 0;
+    size_t free_size = (size_t)solver->factor_columns;
     size_t stored = STORED_SAMPLES + (size_t)plan->samples;
     *resumable = (Resumable){.self = solver, .step = step, .progress = progress};
     RESUMABLE_STATE(resumable, &solver->state);
@@ -264,6 +261,7 @@ Solver *solver_create(Memory *memory, Equation *equation, const Jacobian *jacobi
             memory, (LinearSolverPlan){window, steps, width, rows, plan.split_space}),
         .max_steps = steps,
         .max_width = width,
+        .factor_columns = sampled ? 0 : window_free_length(window),
         .samples = sampled ? (int)fmax(plan.samples, plan.variance_samples) : plan.samples,
         .mean = HOST_ARRAY(memory, double, 1, path_length),
         .grid_error = HOST_ARRAY(memory, double, 1, path_length),

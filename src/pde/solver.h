@@ -89,7 +89,8 @@ typedef struct {
     Predictor *predictor;
     LinearSolver *linear;
     int max_steps, max_width;
-    int samples; /* how many are drawn, including any for Krylov's variances */
+    int factor_columns; /* of start_factor: the free values in a state, or 0 for Krylov */
+    int samples;        /* how many are drawn, including any for Krylov's variances */
 
     struct {
         double elapsed;       /* the window's start, in nominal steps */

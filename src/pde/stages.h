@@ -66,8 +66,8 @@ static inline double *solver_stored(const Solver *solver, int quantity, int slot
                   solver->window->mesh->size);
 }
 
-static inline double *solver_probe_stored(const Solver *solver, const StepLocation *probe) {
-    return NK_ROW(solver->probe_stored, probe->index, STORED_SAMPLES + solver->plan.samples);
+static inline double *solver_probe_stored(const Solver *solver, int probe) {
+    return NK_ROW(solver->probe_stored, probe, STORED_SAMPLES + solver->plan.samples);
 }
 
 /* start.c */
@@ -168,7 +168,10 @@ int perturbation_inherited_columns(const Solver *solver);
  * probe. */
 NestorStream perturbation_stream(const Solver *solver, int sample, int step, int item);
 
-/* Sets `defect` and `delta` so that the paths start from `states`, or from zero if that is NULL. */
+/* Sets `defect`, `forcing` and the first state of `delta` to zero. */
+void perturbation_clear(const Solver *solver, int width);
+
+/* Sets `defect` and `delta` so that the paths start from `states`. */
 void perturbation_start(const Solver *solver, const double *states, int width);
 
 /* Propagates `width` states from the window's start through its equations, into `delta`. */

@@ -8,12 +8,14 @@ void window_set_rates(const Window *window, int step, double *state) {
     scale_doubles(state + size, window->step, (size_t)size);
 }
 
-void window_defects(const Window *window, double *path, int width) {
-    size_t part_size = (size_t)window->mesh->size * (size_t)width;
-    size_t length = window_state_length(window) * (size_t)width;
+void window_defects(const Window *window, const double *path, double *defect) {
+    size_t length = window_state_length(window);
+    if (defect != path)
+        copy_doubles(defect, path, window_path_length(window));
     for (int step = window->steps; step > 0; step--)
         process_multiply(&window->process, -1, &window->process.transition,
-                         NK_ROW(path, step - 1, length), NK_ROW(path, step, length), part_size);
+                         NK_ROW(defect, step - 1, length), NK_ROW(defect, step, length),
+                         (size_t)window->mesh->size);
 }
 
 double window_defect_square(const Window *window, const double *defect, int first, int last) {

@@ -87,8 +87,8 @@ static inline int window_first_row(const Window *window, int step) {
 /* Sets part 1 of a state to h times the rates at part 0. */
 void window_set_rates(const Window *window, int step, double *state);
 
-/* Turns paths into their defects, x_n - A x_n-1, in place. */
-void window_defects(const Window *window, double *path, int width);
+/* Sets the defects of a path, x_n - A x_n-1. May be in place. */
+void window_defects(const Window *window, const double *path, double *defect);
 
 /* The squared norm of one path's defects under the prior's precision, over steps [first, last]. */
 double window_defect_square(const Window *window, const double *defect, int first, int last);
