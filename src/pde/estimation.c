@@ -37,23 +37,16 @@ static Status objectives(void *context, const double *unconstrained, int count, 
     return STATUS_OK;
 }
 
-static void list_optima(Estimation *estimation) {
-    Arena arena = {0};
-    int *index = ARENA_NEW(&arena, int, estimation->search->plan.starts);
-    estimation->polishing.optima = multistart_optima(
-        estimation->search, estimation->sampler ? MODE_MARGIN : MAXIMUM_MARGIN, index);
-    for (int i = 0; i < estimation->polishing.optima; i++)
-        estimation->optimum[i] = index[i];
-    estimation->state.begun = 0;
-    arena_release(&arena);
-}
-
 static Status search(Estimation *estimation) {
     /* A checkpoint of an older version, with a single start, has only Newton's iterate. */
     estimation->search->hint = estimation->state.begun > 0 ? estimation->unconstrained : NULL;
     TRY(multistart_step(estimation->search));
-    if (estimation->search->state.finished > 0)
-        list_optima(estimation);
+    if (estimation->search->state.finished == 0)
+        return STATUS_OK;
+    estimation->polishing.optima =
+        multistart_optima(estimation->search, estimation->sampler ? MODE_MARGIN : MAXIMUM_MARGIN,
+                          estimation->optimum);
+    estimation->state.begun = 0;
     return STATUS_OK;
 }
 
@@ -226,15 +219,6 @@ static double progress(const void *self) {
     return estimation->state.solves / (estimation->state.solves + remaining);
 }
 
-/* Sets sd[unknowns] from differences that span `step` sds. */
-static Status measure_sds(Estimation *estimation, double step, double *sd) {
-    estimation->newton.difference_step = step;
-    TRY(newton_differentiate(&estimation->newton, (NewtonObjective){objectives, estimation},
-                             estimation->unconstrained));
-    newton_sds(&estimation->newton, 1e-2, sd);
-    return STATUS_OK;
-}
-
 /* Long differences are biased by a curved ridge, and short ones by the likelihood's small jumps. So
  * an sd is given only where two neighbouring step lengths agree. */
 static Status check_sds(Estimation *estimation, double *sd) {
@@ -246,7 +230,10 @@ static Status check_sds(Estimation *estimation, double *sd) {
     copy_doubles(sd_by_step[0], sd, (size_t)size);
     nk_fill(sd, NAN, size);
     for (int k = 1, agreed = 0; k < STEPS && agreed < size; k++) {
-        TRY(measure_sds(estimation, DIFFERENCE_STEP * step[k], sd_by_step[k]));
+        estimation->newton.difference_step = DIFFERENCE_STEP * step[k];
+        TRY(newton_differentiate(&estimation->newton, (NewtonObjective){objectives, estimation},
+                                 estimation->unconstrained));
+        newton_sds(&estimation->newton, 1e-2, sd_by_step[k]);
         for (int i = 0; i < size; i++) {
             double other = sd_by_step[neighbour[k]][i];
             if (!isnan(sd[i]) || !(fabs(sd_by_step[k][i] - other) < 0.04 * other))

@@ -1,5 +1,6 @@
 #include "pde/multistart.h"
 
+#include "base/sorting.h"
 #include "kernel/linalg/small_dense.h"
 #include "pde/scoring.h"
 
@@ -168,14 +169,13 @@ static void advance(void *context, int index, double *result) {
         iterate(batch, start);
 }
 
-/* The index of the best start, the earliest if they tie; -1 if none has ended with a likelihood. */
-static int best_start(const Multistart *search) {
-    int best = -1;
+/* The best start, the earliest if they tie; NULL if none has ended with a likelihood. */
+static MultistartPoint *best_start(const Multistart *search) {
+    MultistartPoint *best = NULL;
     for (int i = 0; i < search->state.count; i++) {
-        const MultistartPoint *start = multistart_start(search, i);
-        if (start->ended > 0 &&
-            start->objective > (best < 0 ? -INFINITY : multistart_start(search, best)->objective))
-            best = i;
+        MultistartPoint *start = multistart_start(search, i);
+        if (start->ended > 0 && start->objective > (best ? best->objective : -INFINITY))
+            best = start;
     }
     return best;
 }
@@ -193,47 +193,43 @@ static bool same_optimum(const Multistart *search, MultistartPoint *start, Multi
     return square < 9;
 }
 
-int multistart_optima(const Multistart *search, double margin, int *index) {
-    int best = best_start(search);
-    int sorted = 0;
-    for (int i = 0; best >= 0 && i < search->state.count; i++) {
-        double objective = multistart_start(search, i)->objective;
-        if (!(objective >= multistart_start(search, best)->objective - margin))
-            continue;
-        int slot = sorted++;
-        for (; slot > 0 && multistart_start(search, index[slot - 1])->objective < objective; slot--)
-            index[slot] = index[slot - 1];
-        index[slot] = i;
-    }
+int multistart_optima(const Multistart *search, double margin, double *index) {
+    const MultistartPoint *best = best_start(search);
+    Arena arena = {0};
+    IndexedValue *sorted = ARENA_NEW(&arena, IndexedValue, search->plan.starts);
+    size_t count = 0;
+    for (int i = 0; best && i < search->state.count; i++)
+        if (multistart_start(search, i)->objective >= best->objective - margin)
+            sorted[count++] = (IndexedValue){-multistart_start(search, i)->objective, (size_t)i};
+    sort_indexed(sorted, count);
     int distinct = 0;
-    for (int i = 0; i < sorted; i++) {
+    for (size_t i = 0; i < count; i++) {
         bool duplicate = false;
         for (int j = 0; j < distinct; j++)
-            duplicate |= same_optimum(search, multistart_start(search, index[j]),
-                                      multistart_start(search, index[i]));
+            duplicate |= same_optimum(search, multistart_start(search, (int)sorted[j].index),
+                                      multistart_start(search, (int)sorted[i].index));
         if (!duplicate)
-            index[distinct++] = index[i];
+            sorted[distinct++] = sorted[i];
     }
+    for (int i = 0; index && i < distinct; i++)
+        index[i] = (double)sorted[i].index;
+    arena_release(&arena);
     return distinct;
 }
 
 /* How many of the first `count` starts reached the best objective of all. */
 static int hits_among(const Multistart *search, int count) {
-    int best = best_start(search);
+    const MultistartPoint *best = best_start(search);
     int hits = 0;
-    for (int i = 0; best >= 0 && i < count; i++)
-        hits += multistart_start(search, i)->objective >
-                multistart_start(search, best)->objective - SAME_OBJECTIVE;
+    for (int i = 0; best && i < count; i++)
+        hits += multistart_start(search, i)->objective > best->objective - SAME_OBJECTIVE;
     return hits;
 }
 
 /* A posterior needs its lesser modes too, and where there are several there may be more. Starts are
  * cheap if the unknowns are few. */
 static int starts_for_modes(const Multistart *search) {
-    Arena arena = {0};
-    int modes =
-        multistart_optima(search, RELEVANT_MARGIN / 2, ARENA_NEW(&arena, int, search->plan.starts));
-    arena_release(&arena);
+    int modes = multistart_optima(search, RELEVANT_MARGIN / 2, NULL);
     return modes * BATCH * (unknowns_of(search) <= 3 ? 3 : 2);
 }
 
@@ -255,12 +251,12 @@ const char *multistart_warning(const Multistart *search) {
 Status multistart_step(Multistart *search) {
     if (search->state.count == 0)
         search->state.count = fmin(BATCH, search->plan.starts);
-    int best = best_start(search);
+    MultistartPoint *best = best_start(search);
     Batch batch = {search, ((int)search->state.count - 1) / BATCH * BATCH, .best = -INFINITY};
-    if (best >= 0) {
+    if (best) {
         batch.explores_nearby = batch.first > 0 && hits_among(search, batch.first) < ENOUGH_HITS;
-        batch.best = multistart_start(search, best)->objective;
-        copy_doubles(batch.best_unconstrained, start_unconstrained(multistart_start(search, best)),
+        batch.best = best->objective;
+        copy_doubles(batch.best_unconstrained, start_unconstrained(best),
                      (size_t)unknowns_of(search));
     }
     pde_run_tasks(
@@ -270,7 +266,7 @@ Status multistart_step(Multistart *search) {
     for (int i = batch.first; i < search->state.count; i++)
         if (multistart_start(search, i)->ended == 0)
             return STATUS_OK;
-    if (best_start(search) < 0 && search->state.count >= fmin(2 * BATCH, search->plan.starts))
+    if (!best_start(search) && search->state.count >= fmin(2 * BATCH, search->plan.starts))
         return FAILED(NOWHERE,
                       "the fit has nowhere to start; give the unknowns values under `parameters`, "
                       "within their priors, at which the PDE can be solved. Here: %s",

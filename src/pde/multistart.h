@@ -48,8 +48,8 @@ double *start_iterates(const Multistart *search, MultistartPoint *start);
 void start_record(const Multistart *search, MultistartPoint *start);
 
 /* Lists, best first, the starts that ended at distinct optima within `margin` of the best
- * objective. Returns their count. */
-int multistart_optima(const Multistart *search, double margin, int *index);
+ * objective. Returns their count. `index` may be NULL. */
+int multistart_optima(const Multistart *search, double margin, double *index);
 
 /* Why a better optimum may well have been missed, or NULL. */
 const char *multistart_warning(const Multistart *search);

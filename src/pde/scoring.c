@@ -1,6 +1,7 @@
 #include "pde/scoring.h"
 
 #include "kernel/linalg/small_dense.h"
+#include "numerics/differences.h"
 
 enum { MAX_TRIES = 6 };
 
@@ -77,19 +78,20 @@ static void differentiate(FitObjective objective, double *unconstrained, int unk
     unconstrained[unknown] = original;
 }
 
-static void add_prior(FitObjective objective, double *unconstrained, int unknown, double *gradient,
-                      double *information) {
+/* Sets the log prior's gradient and information in one unknown, the latter with a floor. */
+static void differentiate_prior(FitObjective objective, double *unconstrained, int unknown,
+                                double *gradient, double *information) {
     double original = unconstrained[unknown];
     double step = PRIOR_STEP * objective.scale[unknown];
     double value[3];
-    for (int side = -1; side <= 1; side++) {
-        unconstrained[unknown] = original + side * step;
-        value[side + 1] = log_prior(objective, unconstrained);
+    for (int i = 0; i < stencil_points(1); i++) {
+        stencil_point(1, &original, &step, i, &unconstrained[unknown]);
+        value[i] = log_prior(objective, unconstrained);
     }
     unconstrained[unknown] = original;
-    *gradient += (value[2] - value[0]) / (2 * step);
-    *information += fmax((2 * value[1] - value[0] - value[2]) / (step * step),
-                         pow(MAX_SD * objective.scale[unknown], -2));
+    stencil_gradient(1, &step, value, 1, gradient);
+    stencil_information(1, &step, value, information);
+    *information = fmax(*information, pow(MAX_SD * objective.scale[unknown], -2));
 }
 
 /* The last solve must be at this point. */
@@ -112,11 +114,13 @@ static void linearise(Arena *arena, FitObjective objective, double *unconstraine
     for (int i = 0; i < size; i++) {
         const double *row = NK_ROW(linear.jacobian, i, 2 * count);
         differentiate(objective, unconstrained, i, linear);
-        gradient[i] = nk_dot(row, linear.standardised, 2 * count);
+        double prior_information = 0;
+        differentiate_prior(objective, unconstrained, i, &gradient[i], &prior_information);
+        gradient[i] += nk_dot(row, linear.standardised, 2 * count);
         for (int j = 0; j <= i; j++)
             NK_CELL(information, i, size, j) = NK_CELL(information, j, size, i) =
                 nk_dot(row, NK_ROW(linear.jacobian, j, 2 * count), 2 * count);
-        add_prior(objective, unconstrained, i, &gradient[i], NK_ROW(information, i, size) + i);
+        NK_CELL(information, i, size, i) += prior_information;
     }
 }
 
