@@ -10,8 +10,6 @@
 #include "session/pde/setup.h"
 #include "session/run_loop.h"
 
-#include <string.h>
-
 enum { DEFAULT_STARTS = 64, DEFAULT_ITERATIONS = 60, DEFAULT_TARGET_ESS = 1000 };
 enum { DEFAULT_SOLVES_PER_ESS = 50, MIN_TARGET_ESS = 100, MAX_ITERATIONS = 10000 };
 

@@ -61,22 +61,20 @@ static Status read_noise(const Run *run, int field, MeasurementNoise *noise) {
         name);
 }
 
-static Status read_coordinate(Arena *arena, const Table *table, int column, const char *name,
-                              double **values) {
-    *values = ARENA_NEW(arena, double, table->rows);
-    TRY(column_numbers(table, column, *values, 1));
+static Status read_coordinate(const Table *table, int column, const char *name, double *values) {
+    TRY(column_numbers(table, column, values, 1));
     for (int row = 0; row < table->rows; row++)
-        if (isnan((*values)[row]))
+        if (isnan(values[row]))
             return BAD_INPUT(table_location(table, row), "this row has no %s", name);
     return STATUS_OK;
 }
 
 static Status read_points(Arena *arena, Run *run, const Table *table, const SolvePlan *plan,
                           FieldPoint *point) {
-    double *values = NULL;
+    double *values = ARENA_NEW(arena, double, table->rows);
     TimeColumn times;
     TRY(time_column_read(arena, run, table, row_groups_single(arena, table), false, &times));
-    TRY(read_coordinate(arena, table, times.column, "time", &values));
+    TRY(read_coordinate(table, times.column, "time", values));
     for (int row = 0; row < table->rows; row++)
         point[row].time = values[row];
     for (int axis = 0; axis < NK_AXES && axis < plan->grid.dimensions; axis++) {
@@ -85,7 +83,7 @@ static Status read_points(Arena *arena, Run *run, const Table *table, const Solv
                           &column));
         if (column == times.column)
             return BAD_INPUT(table->header, "time.column names the column of a position");
-        TRY(read_coordinate(arena, table, column, axis_names[axis], &values));
+        TRY(read_coordinate(table, column, axis_names[axis], values));
         for (int row = 0; row < table->rows; row++)
             point[row].position[axis] = values[row];
     }

@@ -87,18 +87,15 @@ static Status plan_linear_solver(Run *run, SolvePlan *plan, double unknowns) {
     if (on_gpu && *method != LINEAR_SCAN)
         return BAD_INPUT(run_location(run, "solve.method"),
                          "only solve.method scan runs on a GPU; use that, or --device cpu");
+    /* On a large problem each further digit costs many iterations, and is far below other errors.
+     */
+    if (isnan(run->settings.solve.tolerance))
+        run->settings.solve.tolerance = block_size > MIN_SPLIT_BLOCK ? 1e-8 : 1e-10;
+    plan->tolerance = run->settings.solve.tolerance;
     plan->method = (LinearSolverKind)*method;
     plan->split_space = comm_size() > 1 && (split < 0 ? block_size >= MIN_SPLIT_BLOCK : split) &&
                         (plan->method != LINEAR_KRYLOV || grid_can_split(&plan->grid));
     return STATUS_OK;
-}
-
-/* On a large problem each further digit costs many iterations, and is far below other errors. */
-static void plan_tolerance(Run *run, SolvePlan *plan, double unknowns) {
-    double *tolerance = &run->settings.solve.tolerance;
-    if (isnan(*tolerance))
-        *tolerance = unknowns * plan->order > MIN_SPLIT_BLOCK ? 1e-8 : 1e-10;
-    plan->tolerance = *tolerance;
 }
 
 static void plan_outputs(Run *run, SolvePlan *plan, double unknowns) {
@@ -136,7 +133,6 @@ Status setup_plan(Run *run, bool fitting, SolvePlan *plan) {
     double unknowns = grid_nodes(&plan->grid) * run->model.state.elements.count;
     plan->spatial_error = settings->solve.spatial_error && plan->grid.dimensions > 0;
     TRY(plan_linear_solver(run, plan, unknowns));
-    plan_tolerance(run, plan, unknowns);
     TRY(geometry_read_probes(run, plan));
     /* A fit needs many solves, so each rank does its own unless they are large. */
     plan->alone = fitting && !plan->split_space;

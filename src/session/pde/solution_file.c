@@ -1,7 +1,5 @@
 #include "session/pde/solution_file.h"
 
-#include "session/pde/geometry.h"
-
 const char *const solution_output_names[OUTPUT_SAMPLES] = {"mean", "sd", "sd_time", "sd_space"};
 
 /* Writes the coordinate datasets, and fills `axes` with their paths: sample, time, the grid's axes
@@ -53,35 +51,39 @@ static void write_fields(H5Writer *writer, Arena *arena, const Solver *solver) {
     }
 }
 
+/* Writes an index `axis` for `count` points that are `stride` apart, and beside it their times and
+ * positions. */
+static void write_points(H5Writer *writer, Arena *arena, int dimensions, const char *axis,
+                         const FieldPoint *point, int count, int stride) {
+    int group_length = (int)(path_name(axis) - axis);
+    double *values = ARENA_NEW(arena, double, count);
+    h5_index_axis(writer, axis, 0, 1, (size_t)count);
+    for (int k = -1; k < dimensions; k++) {
+        const char *path =
+            arena_printf(arena, "%.*s%s", group_length, axis, k < 0 ? "t" : axis_names[k]);
+        for (int i = 0; i < count; i++)
+            values[i] =
+                k < 0 ? NK_ROW(point, i, stride)->time : NK_ROW(point, i, stride)->position[k];
+        h5_array(writer, (H5Array){path, {axis}, ELEMENT_DOUBLE, .values = values});
+    }
+}
+
 static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
     const SolvePlan *plan = &solver->plan;
     Names fields = solver->equation->model->state.elements;
-    int count = plan->probes / fields.count;
-    double *values = ARENA_NEW(arena, double, (size_t)plan->probes *(size_t)(plan->samples + 1));
-    h5_index_axis(writer, "/probes/probe", 0, 1, (size_t)count);
-    h5_label_axis(writer, "/probes/field", fields);
-    for (int axis = -1; axis < plan->grid.dimensions; axis++) {
-        for (int i = 0; i < count; i++) {
-            const FieldPoint *point = NK_ROW(plan->probe, i, fields.count);
-            values[i] = axis < 0 ? point->time : point->position[axis];
-        }
-        h5_array(writer,
-                 (H5Array){arena_printf(arena, "/probes/%s", axis < 0 ? "t" : axis_names[axis]),
-                           {"/probes/probe"},
-                           ELEMENT_DOUBLE,
-                           .values = values});
-    }
-    for (int output = 0; output < OUTPUT_SAMPLES + plan->samples; output++) {
-        double *row =
-            NK_ROW(values, output < OUTPUT_SAMPLES ? 0 : output - OUTPUT_SAMPLES, plan->probes);
+    int outputs = OUTPUT_SAMPLES + plan->samples;
+    double *values = ARENA_NEW(arena, double, (size_t)outputs *(size_t)plan->probes);
+    for (int output = 0; output < outputs; output++)
         for (int i = 0; i < plan->probes; i++)
-            row[i] = solver_probe_output(solver, output, i);
-        if (output < OUTPUT_SAMPLES)
-            h5_array(writer,
-                     (H5Array){arena_printf(arena, "/probes/%s", solution_output_names[output]),
-                               {"/probes/probe", "/probes/field"},
-                               ELEMENT_DOUBLE,
-                               .values = values});
+            NK_CELL(values, output, plan->probes, i) = solver_probe_output(solver, output, i);
+    write_points(writer, arena, plan->grid.dimensions, "/probes/probe", plan->probe,
+                 plan->probes / fields.count, fields.count);
+    h5_label_axis(writer, "/probes/field", fields);
+    H5Array array = {.axes = {"/probes/probe", "/probes/field"}, .element = ELEMENT_DOUBLE};
+    for (int output = 0; output < OUTPUT_SAMPLES; output++) {
+        array.path = arena_printf(arena, "/probes/%s", solution_output_names[output]);
+        array.values = NK_ROW(values, output, plan->probes);
+        h5_array(writer, array);
     }
     if (plan->samples == 0)
         return;
@@ -89,30 +91,22 @@ static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
     h5_array(writer, (H5Array){"/probes/samples",
                                {"/probes/sample", "/probes/probe", "/probes/field"},
                                ELEMENT_DOUBLE,
-                               .values = values});
+                               .values = NK_ROW(values, OUTPUT_SAMPLES, plan->probes)});
 }
 
 static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *plan) {
     const Measurements *measurements = &plan->measurements;
-    double *values = ARENA_NEW(arena, double, measurements->count);
-    H5Array array = {"/measurements/value",
-                     {"/measurements/measurement"},
-                     ELEMENT_DOUBLE,
-                     .values = measurements->value};
-    h5_index_axis(writer, array.axes[0], 0, 1, (size_t)measurements->count);
-    h5_array(writer, array);
-    array.values = values;
-    for (int axis = -1; axis < plan->grid.dimensions; axis++) {
-        for (int i = 0; i < measurements->count; i++)
-            values[i] =
-                axis < 0 ? measurements->point[i].time : measurements->point[i].position[axis];
-        array.path = arena_printf(arena, "/measurements/%s", axis < 0 ? "t" : axis_names[axis]);
-        h5_array(writer, array);
-    }
+    const char *axis = "/measurements/measurement";
+    double *field = ARENA_NEW(arena, double, measurements->count);
     for (int i = 0; i < measurements->count; i++)
-        values[i] = measurements->point[i].field;
-    array.path = "/measurements/field_index";
-    h5_array(writer, array);
+        field[i] = measurements->point[i].field;
+    write_points(writer, arena, plan->grid.dimensions, axis, measurements->point,
+                 measurements->count, 1);
+    h5_array(
+        writer,
+        (H5Array){"/measurements/value", {axis}, ELEMENT_DOUBLE, .values = measurements->value});
+    h5_array(writer,
+             (H5Array){"/measurements/field_index", {axis}, ELEMENT_DOUBLE, .values = field});
 }
 
 void solution_write(H5Writer *writer, const Run *run, const Solver *solver) {

@@ -2,7 +2,6 @@
 #include "base/progress.h"
 #include "comm/comm.h"
 #include "session/pde/commands.h"
-#include "session/pde/geometry.h"
 #include "session/pde/setup.h"
 #include "session/pde/solution_file.h"
 #include "session/run_loop.h"

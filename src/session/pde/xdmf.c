@@ -2,7 +2,6 @@
  * or with fewer than two space dimensions a single mesh with time as an axis. */
 #include "comm/comm.h"
 #include "io/output.h"
-#include "session/pde/geometry.h"
 #include "session/pde/solution_file.h"
 
 #include <errno.h>
