@@ -89,14 +89,10 @@ static void add_beliefs(const Examples *examples) {
             examples->picture,
             arena_printf(examples->arena, "belief about %s, in episode 1", fields.name[field]),
             time_label(examples), false);
-        Series series = {MARK_BAND,
-                         BELIEF_COLOUR,
-                         "90% band",
-                         false,
-                         examples->times,
-                         times_of(examples, 0),
-                         {column[BELIEF_LOW] + field, width},
-                         {column[BELIEF_HIGH] + field, width}};
+        Series series = {MARK_BAND, BELIEF_COLOUR, "90% band", .count = examples->times};
+        series.x = times_of(examples, 0);
+        series.y = (PlotArray){column[BELIEF_LOW] + field, width};
+        series.y_high = (PlotArray){column[BELIEF_HIGH] + field, width};
         picture_add_series(examples->picture, series);
         series.mark = MARK_LINE;
         series.label = "median";

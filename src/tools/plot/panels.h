@@ -15,16 +15,17 @@ void panels_of_states(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader);
 void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader);
 
-/* One field of a PDE's solution. */
+/* What is needed to plot one field of a PDE's solution. */
 typedef struct {
+    Picture *picture;
+    Arena *arena;
+    H5Reader *reader;
     const char *name;
-    Box box; /* within /solution/mean */
-    Values time;
-    const Values *coordinates; /* [dimensions] of the grid's nodes, from x on */
-} SolvedField;
+    Box box;                     /* the part of the /solution arrays to read */
+    Values time, coordinates[3]; /* coordinates are from x on */
+} FieldPlot;
 
-void panels_of_measurements(Picture *picture, Arena *arena, H5Reader *reader,
-                            const SolvedField *field);
+void panels_of_measurements(const FieldPlot *plot);
 
 /* Plots a CSV file of episodes, as `simulate` writes it. */
 Status panels_of_table(Picture *picture, Arena *arena, const char *path);

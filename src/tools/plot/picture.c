@@ -122,8 +122,7 @@ static void put_points(FILE *script, const Series *series) {
 static void put_heat_map(FILE *script, HeatMap map) {
     put_text(script, "\nset ylabel", map.y_label);
     fputs("\nunset logscale y\nunset offsets\nset yrange [*:*] noextend\nplot '-' using 1:2:3 with "
-          "image "
-          "notitle\n",
+          "image notitle\n",
           script);
     for (size_t row = 0; row < map.rows; row += 1 + map.rows / MAX_PIXELS) {
         for (size_t i = 0; i < map.columns; i += 1 + map.columns / MAX_PIXELS)

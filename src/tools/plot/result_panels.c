@@ -31,6 +31,12 @@ static const char *band_label(Arena *arena, Values level) {
     return arena_printf(arena, "%g%% band", 100 * (level.value[level.count - 1] - level.value[0]));
 }
 
+/* The band between the outermost of some quantiles, whose rows are `stride` apart. */
+static Series band_of(Arena *arena, Values level, const double *quantile, size_t stride) {
+    return (Series){MARK_BAND, ESTIMATE_COLOUR, band_label(arena, level), .y = {quantile, stride},
+                    .y_high = {quantile + level.count - 1, stride}};
+}
+
 static PlotArray skip_first(PlotArray array, size_t first) {
     return (PlotArray){array.value + first * array.stride, array.stride};
 }
@@ -102,13 +108,9 @@ static void add_bands(const Timeline *timeline, const char *prefix, const char *
                            ? arena_printf(timeline->arena, "%s, with its %s", fields.name[i],
                                           band_label(timeline->arena, timeline->level))
                            : fields.name[i]);
-        if (banded) {
-            add_by_time(timeline,
-                        (Series){MARK_BAND, ESTIMATE_COLOUR,
-                                 band_label(timeline->arena, timeline->level),
-                                 .y = {quantile + i * levels, width * levels},
-                                 .y_high = {quantile + (i + 1) * levels - 1, width * levels}});
-        }
+        if (banded)
+            add_by_time(timeline, band_of(timeline->arena, timeline->level, quantile + i * levels,
+                                          width * levels));
         if (mean)
             add_by_time(timeline,
                         (Series){MARK_LINE, ESTIMATE_COLOUR, "mean", .y = {mean + i, width}});
@@ -180,18 +182,15 @@ static void add_function(const DrawsPlot *draws, H5Reader *reader, const char *n
                                        part[X].value, part[MEAN].value});
         return;
     }
-    Series curve = {MARK_LINE,          ESTIMATE_COLOUR,           "mean", false, count,
-                    {part[X].value, 1}, .y = {part[MEAN].value, 1}};
+    Series curve = {MARK_LINE,      ESTIMATE_COLOUR,         "mean",
+                    .count = count, .x = {part[X].value, 1}, .y = {part[MEAN].value, 1}};
     picture_add_panel(draws->picture, name, "its argument", false);
-    if (levels > 1 && part[QUANTILES].count == count * levels)
-        picture_add_series(draws->picture, (Series){MARK_BAND,
-                                                    ESTIMATE_COLOUR,
-                                                    band_label(draws->arena, part[LEVEL]),
-                                                    false,
-                                                    count,
-                                                    curve.x,
-                                                    {part[QUANTILES].value, levels},
-                                                    {part[QUANTILES].value + levels - 1, levels}});
+    if (levels > 1 && part[QUANTILES].count == count * levels) {
+        Series band = band_of(draws->arena, part[LEVEL], part[QUANTILES].value, levels);
+        band.count = count;
+        band.x = curve.x;
+        picture_add_series(draws->picture, band);
+    }
     picture_add_series(draws->picture, curve);
 }
 
@@ -249,14 +248,11 @@ static void add_pairs(const DrawsPlot *draws) {
 }
 
 void panels_of_draws(Picture *picture, Arena *arena, H5Reader *reader) {
-    DrawsPlot draws = {picture,
-                       arena,
-                       h5_read_labels(reader, "/draws/parameter"),
-                       h5_read_values(reader, "/draws/chain").count,
-                       h5_read_values(reader, "/draws/draw"),
-                       NULL,
-                       h5_has(reader, "/draws/function") ? h5_read_labels(reader, "/draws/function")
-                                                         : (Names){0}};
+    DrawsPlot draws = {picture, arena, .names = h5_read_labels(reader, "/draws/parameter")};
+    draws.chains = h5_read_values(reader, "/draws/chain").count;
+    draws.draw = h5_read_values(reader, "/draws/draw");
+    if (h5_has(reader, "/draws/function"))
+        draws.functions = h5_read_labels(reader, "/draws/function");
     size_t count = draws.chains * draws.draw.count;
     draws.value = read_optional(reader, "/draws/value", count * (size_t)draws.names.count);
     const double *log_density = read_optional(reader, "/draws/log_density", count);

@@ -3,16 +3,6 @@
 
 enum { TIMES_DRAWN = 4, MAX_FIELDS_DRAWN = PICTURE_MAX_PANELS };
 
-/* What is needed to plot one field of the solution. */
-typedef struct {
-    Picture *picture;
-    Arena *arena;
-    H5Reader *reader;
-    const char *name;
-    Box box;                     /* the part of the /solution arrays to read */
-    Values time, coordinates[3]; /* coordinates are from x on */
-} FieldPlot;
-
 static const double *read_statistic(const FieldPlot *plot, const char *statistic) {
     double *values = ARENA_NEW(plot->arena, double, box_local_size(&plot->box));
     h5_read_box(plot->reader, arena_printf(plot->arena, "/solution/%s", statistic), &plot->box,
@@ -114,8 +104,6 @@ void panels_of_solution(Picture *picture, Arena *arena, H5Reader *reader) {
         plot.box.first[dimensions + 1] = (size_t)i;
         draw_field(plot, dimensions);
         if (h5_has(reader, "/measurements") && picture_panel_count(picture) < PICTURE_MAX_PANELS)
-            panels_of_measurements(
-                picture, arena, reader,
-                &(SolvedField){plot.name, plot.box, plot.time, plot.coordinates});
+            panels_of_measurements(&plot);
     }
 }
