@@ -101,9 +101,7 @@ Status implicit_open(ImplicitSolver *implicit) {
         !petsc_has_solver_options())
         implicit->polynomial =
             polynomial_create(implicit->arena, implicit->jacobian, implicit->slots);
-    const char *levels = implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels";
-    if (!petsc_has_option(levels))
-        PetscOptionsSetValue(NULL, levels, "1");
+    petsc_set_default(implicit->mesh->split ? "-sub_pc_factor_levels" : "-pc_factor_levels", "1");
     KSPCreate(implicit->mesh->comm, &implicit->ksp);
     KSPSetType(implicit->ksp, implicit->uses_lu ? KSPPREONLY : KSPGMRES);
     KSPSetTolerances(implicit->ksp, PETSC_DEFAULT, 0, PETSC_DEFAULT, MAX_ITERATIONS);

@@ -32,15 +32,11 @@ static void truncate_plan(SolvePlan *plan, int count) {
 
 /* An upper bound on the final log-likelihood, between windows: no measurement still to come has a
  * higher density than its noise has at 0. */
-static double upper_bound(const PdeLikelihood *likelihood) {
-    const Solver *solver = likelihood->solver;
+static double upper_bound(const Solver *solver) {
     const Measurements *measurements = &solver->plan.measurements;
     double bound = solver_log_likelihood(solver);
-    for (int i = (int)solver->state.assimilated; i < measurements->count; i++) {
-        MeasurementNoise noise = measurements->noise[measurements->point[i].field];
-        bound -= log(sqrt(2 * M_PI) *
-                     (noise.parameter < 0 ? noise.sd : likelihood->parameters[noise.parameter]));
-    }
+    for (int i = (int)solver->state.assimilated; i < measurements->count; i++)
+        bound -= log(sqrt(2 * M_PI) * solver_noise_sd(solver, measurements->point[i].field));
     return bound;
 }
 
@@ -65,11 +61,10 @@ static void find_residuals(const PdeLikelihood *likelihood, int count) {
     likelihood->precision[count] = 1 / information;
 }
 
-static Status solve(const PdeLikelihood *likelihood, double cutoff, double *value) {
-    Solver *solver = likelihood->solver;
+static Status solve(Solver *solver, double cutoff, double *value) {
     solver_restart(solver);
     for (double checked = 0; solver->state.elapsed < solver->plan.steps;) {
-        if (solver->state.assimilated > checked && comm_any(upper_bound(likelihood) < cutoff))
+        if (solver->state.assimilated > checked && comm_any(upper_bound(solver) < cutoff))
             return STATUS_OK;
         checked = solver->state.assimilated;
         TRY(solver->resumable.step(solver));
@@ -86,7 +81,7 @@ double pde_log_likelihood(PdeLikelihood *likelihood, const double *unconstrained
         truncate_plan(&solver->plan, count);
     transform_parameters(likelihood->problem, unconstrained, likelihood->parameters);
     double value = -INFINITY;
-    bool solved = solve(likelihood, cutoff, &value) == STATUS_OK;
+    bool solved = solve(solver, cutoff, &value) == STATUS_OK;
     if (!solved && !likelihood->failure[0])
         snprintf(likelihood->failure, sizeof likelihood->failure, "%s", error_reason());
     solver->plan = full_plan;
@@ -142,18 +137,15 @@ Status pde_log_likelihoods(void *likelihood, const double *unconstrained, int co
 
 /* After a solve: whether a fitted noise is below the incoherent grid error at over half of its
  * measurements. */
-static bool grid_hides_noise(const PdeLikelihood *likelihood) {
-    const Solver *solver = likelihood->solver;
+static bool grid_hides_noise(const Solver *solver) {
     const Measurements *measurements = &solver->plan.measurements;
     for (int field = 0; field < solver->equation->mesh->fields; field++) {
-        MeasurementNoise noise = measurements->noise[field];
         int count = 0;
         int hidden = 0;
-        for (int i = 0; noise.is_fitted && i < measurements->count; i++) {
+        for (int i = 0; measurements->noise[field].is_fitted && i < measurements->count; i++) {
             bool of_field = measurements->point[i].field == field;
             count += of_field;
-            hidden += of_field &&
-                      sqrt(solver->misfit[i].variance) > likelihood->parameters[noise.parameter];
+            hidden += of_field && sqrt(solver->misfit[i].variance) > solver_noise_sd(solver, field);
         }
         if (hidden > MAX_HIDDEN_FRACTION * count)
             return true;
@@ -165,7 +157,7 @@ static bool grid_hides_noise(const PdeLikelihood *likelihood) {
 const char *pde_warning_at(PdeLikelihood *likelihood, const double *unconstrained) {
     Solver *solver = likelihood->solver;
     pde_log_likelihoods(likelihood, unconstrained, 1, &(double){0});
-    bool hides_noise = comm_any(comm_is_root() && grid_hides_noise(likelihood));
+    bool hides_noise = comm_any(comm_is_root() && grid_hides_noise(solver));
     comm_broadcast(&solver->refined, sizeof solver->refined);
     return solver_warning(solver) ? solver_warning(solver)
            : hides_noise ? "the grid's error may be as large as the fitted noise, which would then "

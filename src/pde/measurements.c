@@ -113,7 +113,7 @@ static Status set_precisions(Solver *solver, int rows, double *coherent, double 
         double remainder = REMAINDER_FRACTION * (stored[STORED_ENVELOPE] * stored[STORED_ENVELOPE] -
                                                  coherent[i] * coherent[i]);
         solver->misfit[index] = (Misfit){misfit[i], coherent[i], remainder};
-        double sd = noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
+        double sd = solver_noise_sd(solver, op->point.field);
         if (!(sd > 0))
             return BAD_INPUT(NOWHERE, "the measurements' noise must be above 0, but '%s' is %g",
                              solver->equation->model->params.elements.name[noise.parameter], sd);

@@ -78,9 +78,7 @@ Status petsc_start(Arena *arena, Names words) {
     PetscOptionsGetAll(NULL, &all);
     has_solver_options = strstr(all, "-ksp_") || strstr(all, "-pc_") || strstr(all, "-sub_");
     PetscFree(all);
-    /* PETSc would report Nestor's own defaults as unused. */
-    if (!petsc_has_option("-options_left"))
-        PetscOptionsSetValue(NULL, "-options_left", "0");
+    petsc_set_default("-options_left", "0"); /* it would report Nestor's own defaults as unused */
     return STATUS_OK;
 }
 
@@ -92,6 +90,11 @@ bool petsc_has_option(const char *option) {
     PetscBool given = PETSC_FALSE;
     PetscOptionsHasName(NULL, NULL, option, &given);
     return given;
+}
+
+void petsc_set_default(const char *option, const char *value) {
+    if (!petsc_has_option(option))
+        PetscOptionsSetValue(NULL, option, value);
 }
 
 bool petsc_is_unused(const char *word) {

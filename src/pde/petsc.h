@@ -22,6 +22,9 @@ bool petsc_has_solver_options(void);
 
 bool petsc_has_option(const char *option);
 
+/* Sets an option, unless the user has. */
+void petsc_set_default(const char *option, const char *value);
+
 /* Whether a word given to petsc_start is an option that nothing has read. */
 bool petsc_is_unused(const char *word);
 

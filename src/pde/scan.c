@@ -87,11 +87,6 @@ static void upload_steps(const ScanSolver *scan, double *device,
     upload(scan, device, scan->staging, length * (size_t)scan->args.steps);
 }
 
-static void each_step(ScanSolver *scan, NkScanStage stage, int width) {
-    scan->args.stage = stage;
-    scanner_each_step(scan->scanner, &scan->args, width);
-}
-
 static void run_scan(const ScanSolver *scan, NkScanKind kind, NkScanElements elements, int width,
                      bool reversed) {
     scanner_scan(scan->scanner,
@@ -127,9 +122,9 @@ static bool factor(LinearSolver *linear) {
     args->measurement_factor = window->rows > 0 ? scan->measurement_factor : NULL;
     if (args->measurement_factor)
         upload_steps(scan, args->measurement_factor, fill_measurement_factor);
-    each_step(scan, NK_MAKE_ELEMENTS, scan->size);
+    scanner_each_step(scan->scanner, *args, NK_MAKE_ELEMENTS, scan->size);
     run_scan(scan, NK_SCAN_FILTER, args->forward, scan->size, false);
-    each_step(scan, NK_MAKE_GAINS, scan->size);
+    scanner_each_step(scan->scanner, *args, NK_MAKE_GAINS, scan->size);
     download(scan, scan->staging, args->log_determinant, (size_t)args->steps);
     linear->log_determinant = 0;
     for (int i = 0; i < args->steps; i++)
@@ -147,11 +142,11 @@ static bool solve(LinearSolver *linear, WindowRhs rhs) {
     if (rhs.forcing)
         upload(scan, args->forcing, NK_ROW(rhs.forcing, scan->first, length),
                length * (size_t)args->steps);
-    each_step(scan, NK_MAKE_FILTER_OFFSETS, rhs.width);
+    scanner_each_step(scan->scanner, *args, NK_MAKE_FILTER_OFFSETS, rhs.width);
     run_scan(scan, NK_SCAN_MEANS, args->forward_means, rhs.width, false);
-    each_step(scan, NK_MAKE_SMOOTHER_OFFSETS, rhs.width);
+    scanner_each_step(scan->scanner, *args, NK_MAKE_SMOOTHER_OFFSETS, rhs.width);
     run_scan(scan, NK_SCAN_MEANS, args->backward_means, rhs.width, true);
-    each_step(scan, NK_MAKE_MEANS, rhs.width);
+    scanner_each_step(scan->scanner, *args, NK_MAKE_MEANS, rhs.width);
     gather_steps(scan, rhs.delta, args->path, length);
     return true;
 }
@@ -164,7 +159,7 @@ static bool variances(LinearSolver *linear, double *variance, double *last) {
     ScanSolver *scan = (ScanSolver *)linear;
     NkScanStepArgs *args = &scan->args;
     run_scan(scan, NK_SCAN_FACTORS, args->backward, scan->size, true);
-    each_step(scan, NK_MAKE_VARIANCES, scan->size);
+    scanner_each_step(scan->scanner, *args, NK_MAKE_VARIANCES, scan->size);
     gather_steps(scan, variance, args->variance, (size_t)args->unknowns);
     if (!last)
         return true;

@@ -88,8 +88,9 @@ static void launch_on_workers(LaunchContext launch) {
     backend->run(backend, (int)fmin(backend->workers, launch.tasks), launch_batch, &launch);
 }
 
-void scanner_each_step(const Scanner *scanner, const NkScanStepArgs *args, int width) {
-    launch_on_workers((LaunchContext){scanner, args, NULL, args->steps, width});
+void scanner_each_step(const Scanner *scanner, NkScanStepArgs args, NkScanStage stage, int width) {
+    args.stage = stage;
+    launch_on_workers((LaunchContext){scanner, &args, NULL, args.steps, width});
 }
 
 static void join(const Scanner *scanner, const Scan *scan, NkScanJoinArgs args, bool down_sweep) {

@@ -29,7 +29,7 @@ NkScanElements scanner_elements_with_maps(Memory *memory, int count, int size, i
                                           bool has_information);
 
 /* Runs one stage on each of this rank's steps. */
-void scanner_each_step(const Scanner *scanner, const NkScanStepArgs *args, int width);
+void scanner_each_step(const Scanner *scanner, NkScanStepArgs args, NkScanStage stage, int width);
 
 typedef struct {
     NkScanKind kind;

@@ -170,6 +170,12 @@ Status solver_open(Solver *solver);
 /* Starts again with the equation's current parameters. The solver must save nothing. */
 void solver_restart(Solver *solver);
 
+/* The sd of a field's measurement noise, at the equation's current parameters. */
+static inline double solver_noise_sd(const Solver *solver, int field) {
+    MeasurementNoise noise = solver->plan.measurements.noise[field];
+    return noise.parameter < 0 ? noise.sd : solver->equation->parameters[noise.parameter];
+}
+
 /* The log-likelihood of the measurements assimilated so far. */
 double solver_log_likelihood(const Solver *solver);
 

@@ -1,6 +1,5 @@
 /* The PDE module's table of entry points, and the parts of `check` and `doctor` for a PDE. */
 #include "comm/comm.h"
-#include "comm/meter.h"
 #include "session/commands/check_report.h"
 #include "session/pde/commands.h"
 #include "session/pde/setup.h"
