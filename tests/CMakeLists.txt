@@ -1,10 +1,18 @@
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c drift/*.c)
+list(FILTER unit_sources EXCLUDE REGEX "/pde_solver_test\\.c$")
 add_executable(unit_tests ${unit_sources})
 target_include_directories(unit_tests PRIVATE unit ../examples)
 target_compile_definitions(unit_tests PRIVATE TEST_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 target_link_libraries(unit_tests PRIVATE nestor_core PkgConfig::CRITERION)
+
+# The PDE solver's tests are a program of their own, so that the others need not load PETSc. It
+# links the objects that the module has compiled.
+add_executable(pde_tests unit/pde_solver_test.c unit/context.c $<TARGET_OBJECTS:nestor-pde>)
+add_dependencies(pde_tests nestor-pde)
+target_link_libraries(pde_tests PRIVATE nestor_core PkgConfig::CRITERION PkgConfig::PDE_LIBRARIES
+                                        ${SCALAPACK_LIBRARY})
 
 add_executable(linear_gaussian programs/linear_gaussian.c)
 target_link_libraries(linear_gaussian PRIVATE nestor_core)
@@ -46,6 +54,7 @@ foreach(suite IN LISTS suites)
     set_tests_properties(unit.${suite} PROPERTIES LABELS sanitized)
   endif()
 endforeach()
+nestor_test(unit.pde_solver pde_tests --jobs 1)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${unit_sources})
 
