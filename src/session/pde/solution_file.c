@@ -51,13 +51,12 @@ static void write_fields(H5Writer *writer, Arena *arena, const Solver *solver) {
     }
 }
 
-/* Writes an index `axis` for `count` points that are `stride` apart, and beside it their times and
- * positions. */
+/* Writes the times and positions of `count` points that are `stride` apart, in the group of their
+ * `axis`. */
 static void write_points(H5Writer *writer, Arena *arena, int dimensions, const char *axis,
                          const FieldPoint *point, int count, int stride) {
     int group_length = (int)(path_name(axis) - axis);
     double *values = ARENA_NEW(arena, double, count);
-    h5_index_axis(writer, axis, 0, 1, (size_t)count);
     for (int k = -1; k < dimensions; k++) {
         const char *path =
             arena_printf(arena, "%.*s%s", group_length, axis, k < 0 ? "t" : axis_names[k]);
@@ -76,9 +75,11 @@ static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
     for (int output = 0; output < outputs; output++)
         for (int i = 0; i < plan->probes; i++)
             NK_CELL(values, output, plan->probes, i) = solver_probe_output(solver, output, i);
-    write_points(writer, arena, plan->grid.dimensions, "/probes/probe", plan->probe,
-                 plan->probes / fields.count, fields.count);
+    int count = plan->probes / fields.count;
+    h5_index_axis(writer, "/probes/probe", 0, 1, (size_t)count);
     h5_label_axis(writer, "/probes/field", fields);
+    write_points(writer, arena, plan->grid.dimensions, "/probes/probe", plan->probe, count,
+                 fields.count);
     H5Array array = {.axes = {"/probes/probe", "/probes/field"}, .element = ELEMENT_DOUBLE};
     for (int output = 0; output < OUTPUT_SAMPLES; output++) {
         array.path = arena_printf(arena, "/probes/%s", solution_output_names[output]);
@@ -96,17 +97,20 @@ static void write_probes(H5Writer *writer, Arena *arena, const Solver *solver) {
 
 static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *plan) {
     const Measurements *measurements = &plan->measurements;
-    const char *axis = "/measurements/measurement";
+    H5Array array = {"/measurements/value",
+                     {"/measurements/measurement"},
+                     ELEMENT_DOUBLE,
+                     .values = measurements->value};
+    h5_index_axis(writer, array.axes[0], 0, 1, (size_t)measurements->count);
+    h5_array(writer, array);
+    write_points(writer, arena, plan->grid.dimensions, array.axes[0], measurements->point,
+                 measurements->count, 1);
     double *field = ARENA_NEW(arena, double, measurements->count);
     for (int i = 0; i < measurements->count; i++)
         field[i] = measurements->point[i].field;
-    write_points(writer, arena, plan->grid.dimensions, axis, measurements->point,
-                 measurements->count, 1);
     h5_array(
         writer,
-        (H5Array){"/measurements/value", {axis}, ELEMENT_DOUBLE, .values = measurements->value});
-    h5_array(writer,
-             (H5Array){"/measurements/field_index", {axis}, ELEMENT_DOUBLE, .values = field});
+        (H5Array){"/measurements/field_index", {array.axes[0]}, ELEMENT_DOUBLE, .values = field});
 }
 
 void solution_write(H5Writer *writer, const Run *run, const Solver *solver) {
