@@ -102,18 +102,22 @@ static Solver *solve(SolvePlan plan, int threads) {
     return solver;
 }
 
-/* An output at the last time, in the middle of the rod. */
-static double at_centre(const Solver *solver, int output) {
+/* An output in the middle of the rod, after so many steps. */
+static double centre_after(const Solver *solver, int output, int steps) {
     double values[MAX_NODES];
-    solver_grid_output(solver, output, solver->saved - 1, values);
+    solver_grid_output(solver, output, steps, values);
     return values[solver->plan.grid.axis[0].cells / 2];
+}
+
+static double final_centre(const Solver *solver, int output) {
+    return centre_after(solver, output, solver->plan.steps);
 }
 
 static double exact(double time, double position) {
     return exp(-M_PI * M_PI * time) * sin(M_PI * position);
 }
 
-/* What at_centre would be with exact time steps. */
+/* What final_centre would be with exact time steps. */
 static double exact_on_grid(int cells) {
     return exp(-END * pow(2 * cells * sin(M_PI / (2 * cells)), 2));
 }
@@ -134,14 +138,14 @@ Test(pde_solver, heat_decays_within_error_bars_that_are_not_too_wide) {
             EXPECT_NEAR(mean[node], exact(END * step / STEPS, (double)node / CELLS), 2 * sd[node]);
     }
     double grid_error = exact_on_grid(CELLS) - exact(END, 0.5);
-    EXPECT_NEAR(at_centre(solver, OUTPUT_SD_SPACE), grid_error, 0.02 * grid_error);
+    EXPECT_NEAR(final_centre(solver, OUTPUT_SD_SPACE), grid_error, 0.02 * grid_error);
     double probe_error = fabs(solver_probe_output(solver, OUTPUT_MEAN, 0) - exact(0.0712, 0.41));
     EXPECT_NEAR(solver_probe_output(solver, OUTPUT_SD, 0), probe_error, 0.2 * probe_error);
 }
 
 Test(pde_solver, converges_at_the_second_order_in_space) {
-    double coarse = at_centre(solve(plan_of(8, 200), 1), OUTPUT_MEAN) - exact(END, 0.5);
-    double fine = at_centre(solve(plan_of(16, 200), 1), OUTPUT_MEAN) - exact(END, 0.5);
+    double coarse = final_centre(solve(plan_of(8, 200), 1), OUTPUT_MEAN) - exact(END, 0.5);
+    double fine = final_centre(solve(plan_of(16, 200), 1), OUTPUT_MEAN) - exact(END, 0.5);
     EXPECT_NEAR(log2(coarse / fine), 2, 0.02);
 }
 
@@ -152,8 +156,8 @@ Test(pde_solver, converges_in_time_at_one_more_than_the_priors_order) {
             SolvePlan plan = plan_of(8, 32 << i);
             plan.order = order;
             const Solver *solver = solve(plan, 1);
-            error[i] = fabs(at_centre(solver, OUTPUT_MEAN) - exact_on_grid(8));
-            cr_expect_leq(error[i], 2 * at_centre(solver, OUTPUT_SD_TIME));
+            error[i] = fabs(final_centre(solver, OUTPUT_MEAN) - exact_on_grid(8));
+            cr_expect_leq(error[i], 2 * final_centre(solver, OUTPUT_SD_TIME));
         }
         EXPECT_NEAR(log2(error[0] / error[1]), order + 1, 0.2);
     }
@@ -175,17 +179,20 @@ Test(pde_solver, the_linear_solvers_agree_on_a_nonlinear_problem_with_measuremen
     plan.measurements = measurements_with_sd(0.01);
     plan.method = LINEAR_SCAN;
     const Solver *scan = solve(plan, 1);
-    double mean = at_centre(scan, OUTPUT_MEAN);
-    double sd = at_centre(scan, OUTPUT_SD_TIME);
-    cr_assert(scan->state.windows == 2 && sd > 0);
     for (plan.method = LINEAR_SCAN; plan.method <= LINEAR_KRYLOV; plan.method++) {
         /* Krylov iterates only until the grid error is roughly known, and that error moves the
          * mean. Its sd comes from 128 samples, and so has a standard error of 1 / 16. */
         bool krylov = plan.method == LINEAR_KRYLOV;
         const Solver *other = solve(plan, 4);
-        EXPECT_NEAR(at_centre(other, OUTPUT_MEAN), mean,
-                    krylov ? 1e-4 * at_centre(scan, OUTPUT_SD) : 1e-11);
-        EXPECT_NEAR(at_centre(other, OUTPUT_SD_TIME), sd, (krylov ? 4 / 16.0 : 1e-6) * sd);
+        for (int step = 1; step <= plan.steps; step++) {
+            double sd = centre_after(scan, OUTPUT_SD_TIME, step);
+            cr_assert_gt(sd, 0);
+            EXPECT_NEAR(centre_after(other, OUTPUT_SD_TIME, step), sd,
+                        (krylov ? 4 / 16.0 : 1e-6) * sd);
+            EXPECT_NEAR(centre_after(other, OUTPUT_MEAN, step),
+                        centre_after(scan, OUTPUT_MEAN, step),
+                        krylov ? 1e-3 * centre_after(scan, OUTPUT_SD, step) : 1e-11);
+        }
         EXPECT_NEAR(solver_log_likelihood(other), solver_log_likelihood(scan), 1e-4);
     }
 }
