@@ -74,6 +74,39 @@ def test_a_file_as_people_save_it_gives_the_clean_result(form):
     assert gives(NILE)["rows"] == 100
 
 
+@pytest.mark.parametrize("form", HARMLESS)
+def test_a_wrong_name_gets_one_message_however_the_file_is_saved(form):
+    resave(*HARMLESS[form])
+    lines = Path("saved.csv").read_text().splitlines()
+    header = next(i for i, line in enumerate(lines, 1) if "year" in line.lower())
+    refuses(
+        f"(?i)^saved.csv:{header}: there is no column 'DV' .*the header has year, flow",
+        f"{KALMAN} --set data.columns.flow=DV",
+    )
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    ("text", "line", "names"),
+    [
+        ("hours;DV\n0;0,4\n1;2,5\n1,5;3,25\n2;3\n", 1, "hours, DV"),
+        ("hours\tDV\n0\t0,4\n1,5\t3,25\n2\t3\n", 1, "hours, DV"),
+        ("hours;DV, mg/l\n0;0,4\n1,5;3,25\n2;3\n", 1, "hours, DV, mg/l"),
+        ("hours;2023;2024\n0;0,4;1\n1,5;3,25;2,5\n2;3;1\n", 1, "hours, 2023, 2024"),
+        ("ID;hours;DV\nAnn;0;0,4\nLee, B, Jr;1,5;3,25\nAnn;2;3\n", 1, "ID, hours, DV"),
+        ("0;0,4\n1,5;3,25\n2;3\n", 1, "0, 0,4"),
+        ("The Nile, Aswan, Egypt\nyear,DV\n1871,1120\n1872,1160\n", 2, "year, DV"),
+        ("The Nile, Aswan\nyear,DV\n1871,1120\n1872,1160\n", 2, "year, DV"),
+        ("Flow\nyear,DV\n1871,1120\n1872,1160\n", 2, "year, DV"),
+        ("Quantity,flow\nyear,DV,note\n1871,1120,ok\n1872,1160,\n", 2, "year, DV, note"),
+        ("year,name,value\n1871,flow,1120\n1872,flow,1160\n", 1, "year, name, value"),
+    ],
+)
+def test_the_header_is_found_without_the_right_names(text, line, names):
+    Path("saved.csv").write_text(text)
+    refuses(f"^saved.csv:{line}: there is no column 'flow' .*the header has {names}$", KALMAN)
+
+
 THOUSANDS = (r"\b1(\d\d\d)$", r"1.\1")
 WRONG = [
     (("flow", "flwo"), "1: there is no column 'flow' .*year, flwo"),
@@ -91,6 +124,10 @@ WRONG = [
     (("^1873.*\n", ""), "4: this row comes 2 after the last.*set time.step"),
     (("^1873,.*", "1873"), "4: this row has 1 value,"),
     (("^(1873.*)", r"\1,5"), "4: this row has 3 values"),
+    (("^1871,.*", "1871", r"\A", "The Nile, Aswan\n"), "3: this row has 1 value, .* on line 2"),
+    ((r"(\d)$", r"\1,5", r"\A", "The Nile\n1970\n"), "4: this row has 3 values, .* on line 3"),
+    (("flow", "flwo", "^(1873.*)", r"\1,5"), "4: this row has 3 values, .* on line 1"),
+    (("flow", "flow\nAD,m3/s"), "2: 'm3/s' in the column flow"),
     (("^1873,", '1873,"'), "4: a quote here is not closed"),
     (("^1873,.*", "1873,n.a."), "4: 'n.a.' in the column flow is not a finite number"),
     (("^1873,.*", "1873,1/2"), "4: '1/2' in the column flow"),

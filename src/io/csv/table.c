@@ -12,7 +12,7 @@
 #include <xxhash.h>
 
 enum { MAX_FILE_BYTES = 2000000000, MAX_HEADER_LINE = 200 };
-enum { MAX_CELLS = 1 << 16 }; /* caps a header's cell count, and weights a wanted name */
+enum { SAMPLED_ROWS = 10 }; /* below a line, to judge whether it is the header */
 
 static const char SEPARATORS[] = ",;\t";
 
@@ -57,13 +57,9 @@ static void end_row(int terminator, void *context) {
 }
 
 static Names split_line(Arena *arena, Bytes line, char separator) {
-    Cells cells = {ARENA_NEW(arena, char, line.size + 2),
-                   0,
-                   ARENA_NEW(arena, uint32_t, line.size + 1),
-                   (int)line.size + 1,
-                   0,
-                   0,
-                   false};
+    Cells cells = {.text = ARENA_NEW(arena, char, line.size + 2),
+                   .start = ARENA_NEW(arena, uint32_t, line.size + 1),
+                   .capacity = (int)line.size + 1};
     struct csv_parser parser;
     csv_init(&parser, 0);
     csv_set_delim(&parser, (unsigned char)separator);
@@ -77,53 +73,6 @@ static Names split_line(Arena *arena, Bytes line, char separator) {
     if (cells.count > 0)
         names[0] += strspn(names[0], "# ");
     return (Names){cells.filled, names};
-}
-
-/* Scores a line as the header: first by its number of wanted names, and then by its number of
- * cells, since a title has few. */
-static int header_score(Arena *arena, Names cells, const NameIndex *wanted) {
-    int score = cells.count < MAX_CELLS ? cells.count : MAX_CELLS;
-    bool *found = ARENA_NEW(arena, bool, wanted->names.count);
-    for (int i = 0; i < cells.count; i++) {
-        NameMatches matches = names_find_caseless(wanted, cells.name[i]);
-        if (matches.count > 0 && !found[matches.index[0]]) {
-            found[matches.index[0]] = true;
-            score += matches.count * MAX_CELLS;
-        }
-    }
-    return score;
-}
-
-/* Chooses the header line and the separator, and leaves *rest after the header. */
-static Status find_header(Arena *arena, const char **rest, Table *table) {
-    const char *next = *rest;
-    Bytes header = {next, 0};
-    int best = 0;
-    int too_long = 0; /* the number of the first line that is too long, or 0 */
-    for (int line_number = 1; line_number <= MAX_HEADER_LINE && *next; line_number++) {
-        Bytes line = next_line(&next);
-        too_long = too_long || line.size < CSV_MAX_LINE ? too_long : line_number;
-        for (const char *separator = SEPARATORS; *separator && line.size < CSV_MAX_LINE;
-             separator++) {
-            Arena scratch = {0};
-            int score =
-                header_score(&scratch, split_line(&scratch, line, *separator), &table->wanted);
-            arena_release(&scratch);
-            if (score <= best)
-                continue;
-            best = score;
-            header = line;
-            table->header.line = line_number;
-            table->separator = *separator;
-            *rest = next;
-        }
-    }
-    if (too_long && best <= MAX_CELLS)
-        return BAD_INPUT((Location){table->header.file, too_long},
-                         "a header may hold at most %d bytes", CSV_MAX_LINE - 1);
-    table->columns = split_line(arena, header, table->separator);
-    table->by_name = names_index(arena, table->columns);
-    return STATUS_OK;
 }
 
 /* A spreadsheet's errors, such as #N/A and #DIV/0!, are values even in the first column. */
@@ -155,19 +104,28 @@ static Status read_row(struct csv_parser *parser, const char **rest, Location *l
                : BAD_INPUT(start, "a quote here is not closed, or not around a whole value");
 }
 
+static void open_row_parser(struct csv_parser *parser, char separator) {
+    csv_init(parser, CSV_STRICT | CSV_REPALL_NL);
+    csv_set_delim(parser, (unsigned char)separator);
+    csv_set_blk_size(parser, 1 << 16);
+}
+
+static bool has_width(const Cells *row, int width) {
+    return row->count >= width && row->filled <= width;
+}
+
 static Status read_rows(struct csv_parser *parser, const char *rest, Table *table) {
     int width = table->columns.count;
     Location location = table->header;
     size_t used = 0;
     while (*rest) {
-        Cells cells = {table->text, used, table->cell + (size_t)table->rows * (size_t)width,
-                       width,       0,    0,
-                       false};
+        Cells cells = {table->text, used, NK_ROW(table->cell, table->rows, width),
+                       .capacity = width};
         int line = location.line + 1;
         TRY(read_row(parser, &rest, &location, &cells));
         if (cells.filled == 0)
             continue;
-        if (cells.count < width || cells.filled > width)
+        if (!has_width(&cells, width))
             return BAD_INPUT((Location){location.file, line},
                              "this row has %d value%s, and the header on line %d has %d names; %s",
                              cells.count, cells.count == 1 ? "" : "s", table->header.line, width,
@@ -190,6 +148,116 @@ static bool is_numeric(const char *cell) {
     return isdigit((unsigned char)*digits) && !digits[strspn(digits, "0123456789+-.,:/ eETZ")];
 }
 
+/* Whether a cell is neither numeric nor a missing value. */
+static bool is_word(const char *cell) {
+    double value = 0;
+    return !is_numeric(cell) && !csv_parse_value(cell, &value);
+}
+
+/* A line that may be the header, as one separator splits it. */
+typedef struct {
+    Bytes text;
+    const char *below;
+    int line;
+    char separator;
+    int cells, wanted; /* the numbers of its cells, and of the wanted names among them */
+    double fit;        /* see fit_of_rows */
+} Candidate;
+
+/* The fraction of the next few rows that have the line's width, and a value below one of its
+ * labels; or 0 unless most of them do. It uses table->text as scratch. */
+static double fit_of_rows(Arena *arena, Candidate header, const bool *is_label, Table *table) {
+    uint32_t *start = ARENA_NEW(arena, uint32_t, header.cells);
+    Location location = {table->header.file, header.line};
+    struct csv_parser parser;
+    open_row_parser(&parser, header.separator);
+    int rows = 0;
+    int fitting = 0;
+    while (*header.below && rows < SAMPLED_ROWS && location.line < 2 * MAX_HEADER_LINE) {
+        Cells row = {.text = table->text, .start = start, .capacity = header.cells};
+        if (read_row(&parser, &header.below, &location, &row) != STATUS_OK)
+            break;
+        if (row.filled == 0)
+            continue;
+        bool fits = false;
+        for (int i = 0; has_width(&row, header.cells) && !fits && i < header.cells; i++)
+            fits = is_label[i] && !is_word(row.text + start[i]);
+        fitting += fits;
+        rows++;
+    }
+    csv_free(&parser);
+    return 2 * fitting > rows ? (double)fitting / rows : 0;
+}
+
+/* A line's labels are the wanted names in it, and its words unless half of its cells are numeric.
+ */
+static void assess_candidate(Candidate *header, Table *table) {
+    Arena arena = {0};
+    Names cells = split_line(&arena, header->text, header->separator);
+    bool *is_label = ARENA_NEW(&arena, bool, cells.count);
+    bool *found = ARENA_NEW(&arena, bool, table->wanted.names.count);
+    int numeric = 0;
+    for (int i = 0; i < cells.count; i++)
+        numeric += is_numeric(cells.name[i]);
+    bool has_label = false;
+    for (int i = 0; i < cells.count; i++) {
+        NameMatches matches = names_find_caseless(&table->wanted, cells.name[i]);
+        is_label[i] = matches.count > 0 || (2 * numeric < cells.count && is_word(cells.name[i]));
+        has_label |= is_label[i];
+        if (matches.count > 0 && !found[matches.index[0]]) {
+            found[matches.index[0]] = true;
+            header->wanted += matches.count;
+        }
+    }
+    header->cells = cells.count;
+    header->fit = has_label ? fit_of_rows(&arena, *header, is_label, table) : 0;
+    arena_release(&arena);
+}
+
+/* The layout counts before the names, since the user may have got those wrong. */
+static bool is_better_header(Candidate later, Candidate best) {
+    if ((later.fit > 0) != (best.fit > 0))
+        return later.fit > 0;
+    if (later.wanted != best.wanted)
+        return later.wanted > best.wanted;
+    if (later.fit != best.fit)
+        return later.fit > best.fit;
+    if (later.wanted > 0)
+        return later.cells > best.cells; /* a title has few cells */
+    /* The first line is kept, and a semicolon or tab in it outranks what may be a decimal comma. */
+    return best.cells == 0 || later.line == best.line;
+}
+
+/* Chooses the header line and the separator, and leaves *rest after the header. */
+static Status find_header(Arena *arena, const char **rest, Table *table) {
+    Candidate best = {0};
+    int too_long = 0; /* the number of the first line that is too long, or 0 */
+    for (int line_number = 1; line_number <= MAX_HEADER_LINE && **rest; line_number++) {
+        Bytes line = next_line(rest);
+        too_long = too_long || line.size < CSV_MAX_LINE ? too_long : line_number;
+        for (const char *separator = SEPARATORS; *separator && line.size < CSV_MAX_LINE;
+             separator++) {
+            if (*separator != ',' && !memchr(line.data, *separator, line.size))
+                continue;
+            Candidate candidate = {line, *rest, line_number, .separator = *separator};
+            assess_candidate(&candidate, table);
+            best = is_better_header(candidate, best) ? candidate : best;
+        }
+    }
+    if (too_long && best.wanted == 0 && best.fit == 0)
+        return BAD_INPUT((Location){table->header.file, too_long},
+                         "a header may hold at most %d bytes", CSV_MAX_LINE - 1);
+    if (best.cells == 0)
+        return BAD_INPUT(table->header,
+                         "this file is empty; it needs a header, and a row for each time");
+    *rest = best.below;
+    table->header.line = best.line;
+    table->separator = best.separator;
+    table->columns = split_line(arena, best.text, best.separator);
+    table->by_name = names_index(arena, table->columns);
+    return STATUS_OK;
+}
+
 /* Whether a line has only numeric and missing values, or is numeric in just the columns where the
  * table's first row is. */
 static bool looks_like_data(Names cells, const Table *table) {
@@ -197,9 +265,8 @@ static bool looks_like_data(Names cells, const Table *table) {
     int words = 0;
     bool same_pattern = cells.count <= table->columns.count;
     for (int i = 0; i < cells.count; i++) {
-        double value = 0;
         bool numeric = is_numeric(cells.name[i]);
-        bool word = !numeric && !csv_parse_value(cells.name[i], &value);
+        bool word = is_word(cells.name[i]);
         const char *below = same_pattern ? table_cell(table, 0, i) : "";
         numeric_cells += numeric;
         words += word;
@@ -234,16 +301,13 @@ Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *tabl
     Bytes file;
     TRY(input_read(arena, table->header.file, named_at, MAX_FILE_BYTES, &file));
     *digest = XXH3_64bits_withSeed(file.data, file.size, *digest);
-    table->separator = *SEPARATORS;
     if (strlen(file.data) != file.size)
         return BAD_INPUT(
             table->header,
             "this is not plain text; if it is a workbook or UTF-16, save it as CSV in UTF-8");
     const char *rest = without_byte_order_mark(file.data);
+    table->text = ARENA_NEW(arena, char, file.size + 2);
     TRY(find_header(arena, &rest, table));
-    if (table->columns.count == 0)
-        return BAD_INPUT(table->header,
-                         "this file is empty; it needs a header, and a row for each time");
     size_t lines = 1;
     size_t separators = 0;
     for (const char *at = rest; *at; at++) {
@@ -252,11 +316,8 @@ Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *tabl
     }
     table->line = ARENA_NEW(arena, int, lines);
     table->cell = ARENA_NEW(arena, uint32_t, lines + separators + (size_t)table->columns.count);
-    table->text = ARENA_NEW(arena, char, file.size + 2);
     struct csv_parser parser;
-    csv_init(&parser, CSV_STRICT | CSV_REPALL_NL);
-    csv_set_delim(&parser, (unsigned char)table->separator);
-    csv_set_blk_size(&parser, 1 << 16);
+    open_row_parser(&parser, table->separator);
     Status status = read_rows(&parser, rest, table);
     csv_free(&parser);
     TRY(status);

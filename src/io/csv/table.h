@@ -34,8 +34,9 @@ typedef struct {
     char separator;
 } Table;
 
-/* Collective. The header is the line near the top that has most of the wanted names. Lines above
- * it, empty rows and comments are skipped. Adds the file's hash to *digest. */
+/* Collective. The header is a line near the top that the rows below it fit, and among several the
+ * one with most of the wanted names. Lines above it, empty rows and comments are skipped. Adds the
+ * file's hash to *digest. */
 Status table_read(Arena *arena, Location named_at, uint64_t *digest, Table *table);
 
 /* As table_read, for columns in memory. Numbers become text that reads back exactly, so that one
