@@ -3,6 +3,7 @@
 #include "base/doubles.h"
 #include "base/sorting.h"
 #include "base/statistics.h"
+#include "kernel/linalg/matrix.h"
 #include "kernel/linalg/small_dense.h"
 #include "model/marginal_transform.h"
 #include "model/normal_mixture.h"
@@ -24,30 +25,26 @@ typedef struct {
 static Selection select_draws(Arena *arena, const NkJointPrior *joint, const double *value,
                               size_t draws) {
     int count = (int)(draws < MAX_DRAWS ? draws : MAX_DRAWS);
-    struct {
-        double key;
-        size_t source;
-    } *sorted = arena_alloc(arena, (size_t)count, sizeof *sorted);
+    IndexedValue *sorted = ARENA_NEW(arena, IndexedValue, count);
     for (int n = 0; n < count; n++) {
         size_t source = (size_t)n * draws / (size_t)count;
         uint64_t hash = 0;
         for (int i = 0; i < joint->count; i++)
             if (!nk_is_count(joint->support[i]))
                 hash = nk_splitmix_at(hash ^ nestor_bits(NK_ROW(value, i, draws)[source]), 0);
-        sorted[n].key = hash ? (double)hash : n;
-        sorted[n].source = source;
+        sorted[n] = (IndexedValue){hash ? (double)hash : n, source};
     }
-    qsort(sorted, (size_t)count, sizeof *sorted, compare_doubles);
+    sort_indexed(sorted, (size_t)count);
     Selection selection = {count, 0, ARENA_NEW(arena, size_t, count),
                            ARENA_NEW(arena, double, count), 0};
     for (int first = 0, end = 1, last = count; first < count; first = end++) {
-        size_t earliest = sorted[first].source;
-        for (; end < count && sorted[end].key == sorted[first].key; end++)
-            earliest = sorted[end].source < earliest ? sorted[end].source : earliest;
+        while (end < count && sorted[end].value == sorted[first].value)
+            end++;
+        size_t earliest = sorted[first].index;
         bool held_out = earliest * BATCHES / draws % HELD_OUT_EVERY == HELD_OUT_EVERY - 1;
         for (int n = first; n < end; n++) {
             int index = held_out ? --last : selection.training++;
-            selection.source[index] = sorted[n].source;
+            selection.source[index] = sorted[n].index;
             selection.inverse_copies[index] = 1.0 / (end - first);
         }
         selection.distinct_fraction += 1.0 / count;
@@ -87,18 +84,14 @@ static ScoreTransform find_scores(Arena *arena, const NkJointPrior *joint, const
 static void store_whitened_mixture(Arena *arena, NkNormalMixture mixture, NkNormalMixture overall,
                                    const NkSpline *marginal, double tail, NkJointPrior *joint) {
     int size = joint->count;
-    double *cholesky = ARENA_NEW(arena, double, size *size);
+    NkMatrix cholesky = nk_matrix(ARENA_NEW(arena, double, size *size), size, size);
     double *mean = ARENA_NEW(arena, double, size);
     NkSpline *shifted = ARENA_NEW(arena, NkSpline, size);
     copy_doubles(mean, overall.offset, (size_t)size);
     nk_whiten(overall.factor, mean, size);
+    nk_set_scaled_identity(cholesky, 1);
+    nk_triangular_solve(nk_matrix(overall.factor, size, size), true, cholesky);
     for (int i = 0; i < size; i++) {
-        const double *factor = NK_ROW(overall.factor, i, size);
-        double *row = NK_ROW(cholesky, i, size);
-        row[i] = 1;
-        for (int j = 0; j < i; j++)
-            add_doubles(row, -factor[j], NK_ROW(cholesky, j, size), (size_t)j + 1);
-        scale_doubles(row, 1 / factor[i], (size_t)i + 1);
         shifted[i] = marginal[i];
         for (int j = 0; j < shifted[i].count; j++)
             shifted[i].knot[j].score -= mean[i];
@@ -107,23 +100,21 @@ static void store_whitened_mixture(Arena *arena, NkNormalMixture mixture, NkNorm
     for (int k = 0; k < result.count; k++) {
         double weight = mixture.component[k].weight;
         double log_peak = log(weight);
-        for (int i = 0, row = k * size; i < size; i++, row++) {
-            double *factor = NK_ROW(result.factor, row, size);
-            const double *old_factor = NK_ROW(mixture.factor, row, size);
-            if (mixture.count == 1) {
-                factor[i] = 1;
-                continue;
-            }
-            for (int j = 0; j <= i; j++)
-                add_doubles(factor, old_factor[j], NK_ROW(cholesky, j, size), (size_t)j + 1);
-            result.offset[row] = mixture.offset[row] - nk_dot(old_factor, mean, i + 1);
-            log_peak += log(factor[i]);
+        NkMatrix factor = nk_matrix(NK_ROW(result.factor, k * size, size), size, size);
+        NkMatrix old = nk_matrix(NK_ROW(mixture.factor, k * size, size), size, size);
+        if (mixture.count == 1)
+            nk_set_scaled_identity(factor, 1);
+        else
+            nk_multiply(factor, 1, old, cholesky, false);
+        for (int i = 0, row = k * size; mixture.count > 1 && i < size; i++, row++) {
+            result.offset[row] = mixture.offset[row] - nk_dot(&NK_AT(old, i, 0), mean, i + 1);
+            log_peak += log(NK_AT(factor, i, i));
         }
         result.component[k] =
             (NkMixtureComponent){weight, log_peak + log1p(-tail), tail,
                                  log_peak + log(tail) - size * log(NK_TAIL_SCALE)};
     }
-    *joint = (NkJointPrior){size, joint->member, joint->support, cholesky, shifted, result};
+    *joint = (NkJointPrior){size, joint->member, joint->support, cholesky.data, shifted, result};
 }
 
 /* The effective sample size by batch means, averaged over the whitened coordinates. */

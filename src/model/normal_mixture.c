@@ -4,6 +4,7 @@
 #include "model/normal_mixture.h"
 
 #include "base/doubles.h"
+#include "kernel/linalg/matrix.h"
 #include "kernel/linalg/small_dense.h"
 
 enum {
@@ -27,6 +28,8 @@ static const double CONVERGED_GAIN = 1e-4;
 /* The search stops growing the mixture once it has done this many multiplications. */
 static const double MAX_FLOPS = 1e10;
 
+/* Unlike nk_dot, this is vectorised. BLAS is avoided, since it may still have several threads when
+ * a prior is fitted, and every rank must get the same bits. */
 static double dot(const double *first, const double *second, int count) {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -52,13 +55,10 @@ NkNormalMixture mixture_create(Arena *arena, int dim, int components) {
 static void whiten_coordinate(NkNormalMixture mixture, int component, int coordinate,
                               PointSet points, double *residual) {
     int row = component * points.dimension + coordinate;
+    NkMatrix factor = nk_matrix(NK_ROW(mixture.factor, row, points.dimension), 1, coordinate + 1);
+    NkMatrix values = {(double *)points.value, coordinate + 1, points.count, points.stride, 1};
     nk_fill(residual, -mixture.offset[row], points.count);
-    for (int j = 0; j <= coordinate; j++) {
-        double factor = NK_CELL(mixture.factor, row, points.dimension, j);
-        if (factor != 0)
-            add_doubles(residual, factor, NK_ROW(points.value, j, points.stride),
-                        (size_t)points.count);
-    }
+    nk_multiply(nk_matrix(residual, 1, points.count), 1, factor, values, true);
 }
 
 void mixture_whiten(NkNormalMixture mixture, int component, PointSet points, double *residual) {
@@ -219,10 +219,7 @@ static void fit_component(Arena *arena, Moments moments, NkNormalMixture mixture
         bool use_full = full_variance < sparse_variance && moments.distinct_points > 2 * i + 4;
         if (use_full) {
             copy_doubles(factor, row, (size_t)i);
-            for (int j = i - 1; j >= 0; j--) {
-                factor[j] /= NK_CELL(cholesky, j, dim, j);
-                add_doubles(factor, -factor[j], NK_ROW(cholesky, j, dim), (size_t)j);
-            }
+            nk_back_substitute(cholesky, dim, factor, i);
         }
         double min_variance = 1e-14 * NK_CELL(moments.covariance, i, dim, i) + 1e-20;
         factor[i] = -1;
