@@ -1,4 +1,5 @@
-#include "gpu/backend.h"
+/* The Backend of one GPU, and the module's entry points, which gpu/module.h describes. */
+#include "gpu/module.h"
 
 #include "comm/comm.h"
 #include "gpu/nccl.h"
@@ -120,7 +121,7 @@ static void exchange(const Backend *backend, const Message *messages, int count)
     nccl_exchange(&gpu_of(backend)->nccl, messages, count);
 }
 
-Status gpu_backend_open(Arena *arena, bool force_nccl, Backend **backend) {
+static Status open_backend(Arena *arena, bool force_nccl, Backend **backend) {
     GpuBackend *gpu = ARENA_NEW(arena, GpuBackend, 1);
     Device *device = ARENA_NEW(arena, Device, 1);
     TRY(device_open(arena, device));
@@ -200,7 +201,7 @@ static void reserve_stacks(const GpuBackend *gpu) {
     CUDA(gpu->device, cuCtxSetLimit, CU_LIMIT_STACK_SIZE, stack);
 }
 
-Status gpu_backend_load_kernels(Arena *arena, Backend *backend, const Problem *problem) {
+static Status load_kernels(Arena *arena, Backend *backend, const Problem *problem) {
     GpuBackend *gpu = (GpuBackend *)backend;
     CUmodule module = NULL;
     int architecture = gpu->device->card.architecture;
@@ -222,3 +223,11 @@ Status gpu_backend_load_kernels(Arena *arena, Backend *backend, const Problem *p
     reserve_stacks(gpu);
     return comm_agree(device_status(gpu->device));
 }
+
+static Status compile(Arena *arena, const Problem *problem, int architecture, Build *build) {
+    TRY(nvrtc_load(CUDA_NEWEST, architecture));
+    return nvrtc_build_kernels(arena, problem, architecture, 0, build);
+}
+
+__attribute__((visibility("default"))) const GpuModule nestor_gpu_module = {
+    device_find, open_backend, load_kernels, compile, nvrtc_check_model};

@@ -1,7 +1,7 @@
 #include "gpu/nccl.h"
 
+#include "base/context.h"
 #include "comm/comm.h"
-#include "comm/meter.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -42,10 +42,6 @@ typedef struct {
     double seconds, last_poll;
 } Wait;
 
-static Wait start_waiting(void) {
-    return (Wait){0, clock_seconds()};
-}
-
 /* Pauses between two polls, and returns whether the wait has passed `timeout`. A long gap counts
  * for at most 0.1 s, as the job may have been suspended. */
 static bool is_overdue(Wait *wait, double timeout) {
@@ -78,7 +74,7 @@ static bool is_pending(Device *device, ncclComm_t communicator, const char *call
 /* Returns when the call's work has ended, or else ends the run. */
 static void await(const Nccl *nccl, const char *call, ncclResult_t result) {
     Device *device = nccl->device;
-    for (Wait wait = start_waiting(); is_pending(device, nccl->communicator, call, result);)
+    for (Wait wait = {0, clock_seconds()}; is_pending(device, nccl->communicator, call, result);)
         if (is_overdue(&wait, nccl->timeout))
             device_record_timeout(device, call, nccl->timeout);
     if (!device->failure[0])

@@ -142,23 +142,16 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     if (getenv("NESTOR_LINE_INFO"))
         flags[count] = "--generate-line-info";
     const Model *model = problem->model;
-    Recipe recipe = {.source = &model->source,
-                     .unit = unit,
-                     .shape = arena_printf(arena, "%s%s", problem_shape_header(arena, problem),
-                                           model->watch_shape),
-                     .compiler = compiler,
-                     .compile = compile,
-                     .flags = flags,
-                     .headers = model->headers};
     /* One build serves every PDE. */
     const ModelSource none = {.path = "scan", .text = bytes_of("")};
-    if (model->is_pde)
-        recipe = (Recipe){.source = &none,
-                          .unit = "src/gpu/scan_unit.cu",
-                          .shape = "",
-                          .compiler = compiler,
-                          .compile = compile,
-                          .flags = flags};
+    Recipe recipe = {&none, "src/gpu/scan_unit.cu", "", compiler, compile, .flags = flags};
+    if (!model->is_pde) {
+        recipe.source = &model->source;
+        recipe.unit = unit;
+        recipe.shape =
+            arena_printf(arena, "%s%s", problem_shape_header(arena, problem), model->watch_shape);
+        recipe.headers = model->headers;
+    }
     return cache_build_skipping(arena, &recipe, rejected, build);
 }
 

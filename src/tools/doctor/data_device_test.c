@@ -2,8 +2,8 @@
  * whose kernels have been compiled. */
 #include "tools/doctor/device_test.h"
 
+#include "base/context.h"
 #include "comm/comm.h"
-#include "comm/meter.h"
 #include "policy/transport_map.h"
 #include "smc/filter/capabilities.h"
 #include "smc/filter/filter_run.h"
@@ -12,8 +12,8 @@
 enum { COMPARED_LENGTH = 10, TIMED_LENGTH = 100, TIMED_FILTERS = 64, TIMED_PARTICLES = 1024 };
 
 /* An Inference on `backend` for at most the first `times` of the run's time series. */
-static Inference *truncated_inference(Arena *arena, const Run *run, const Backend *backend,
-                                      int times) {
+static Inference *truncated_inference(const Run *run, const Backend *backend, int times) {
+    Arena *arena = run->arena;
     Problem *problem = (Problem *)arena_copy(arena, &run->problem, sizeof *problem);
     TimeSeries *series = (TimeSeries *)arena_copy(arena, problem->series, sizeof *series);
     series->length = (int)fmin(series->length, times);
@@ -123,7 +123,7 @@ static Status run_perturbed_filter(Memory *memory, Inference *inference,
 static Status compare(const Run *cpu, const Run *run, Backend *lockstep, double *error) {
     (void)cpu, (void)error;
     Memory memory = {.arena = run->arena, .backend = lockstep};
-    Inference *inference = truncated_inference(run->arena, run, lockstep, COMPARED_LENGTH);
+    Inference *inference = truncated_inference(run, lockstep, COMPARED_LENGTH);
     int ranks = comm_size();
     unsigned kernels = run->problem.kernels;
     double unconstrained[PROBLEM_MAX_UNKNOWNS] = {0};
@@ -163,7 +163,7 @@ static Status compare(const Run *cpu, const Run *run, Backend *lockstep, double 
 
 /* A sweep here is one filter of 1,024 particles over at most 100 times. */
 static Status measure_rate(const Run *run, double *per_second) {
-    Inference *inference = truncated_inference(run->arena, run, run->backend, TIMED_LENGTH);
+    Inference *inference = truncated_inference(run, run->backend, TIMED_LENGTH);
     double unconstrained[PROBLEM_MAX_UNKNOWNS] = {0};
     double log_likelihood[TIMED_FILTERS];
     Capabilities capabilities;

@@ -1,9 +1,9 @@
 /* The device test for a model that is trained, or only simulated. */
 #include "tools/doctor/device_test.h"
 
+#include "base/context.h"
 #include "base/sorting.h"
 #include "comm/comm.h"
-#include "comm/meter.h"
 #include "smc/decide/audit.h"
 
 enum { MAX_COMPARED_HORIZON = 20, WHOLE_SWEEPS = 5, WARMUP_SWEEPS = 2 };
@@ -65,11 +65,11 @@ static bool can_train(const Run *run) {
 }
 
 /* fixture->run must be set. The plan makes islands resample at nearly every step. */
-static Status set_up(Arena *arena, Fixture *fixture, NkStageReward stage_reward) {
+static Status set_up(Fixture *fixture, NkStageReward stage_reward) {
     TRY(policy_session_open(&fixture->run, &fixture->session));
     fixture->session.quiet = true;
     TRY(policy_session_audit(&fixture->session));
-    Memory memory = {.arena = arena, .backend = fixture->run.backend};
+    Memory memory = {.arena = fixture->run.arena, .backend = fixture->run.backend};
     fixture->trainer = policy_session_trainer(&fixture->session, &memory,
                                               (PolicyKind)fixture->run.settings.train.policy_kind);
     policy_initialise(fixture->trainer->policy, fixture->run.settings.seed);
@@ -79,17 +79,17 @@ static Status set_up(Arena *arena, Fixture *fixture, NkStageReward stage_reward)
     return STATUS_OK;
 }
 
-static Status compare_kernels(Arena *arena, const Run *run, Backend *lockstep, Sizes sizes) {
+static Status compare_kernels(const Run *run, Backend *lockstep, Sizes sizes) {
     Fixture fixture = {.run = *run};
     fixture.run.backend = lockstep;
     lockstep->scratch_bytes = sizes.warp_teams ? SMALL_SCRATCH_BYTES : LARGE_SCRATCH_BYTES;
     resize(&fixture.run, sizes);
-    TRY(set_up(arena, &fixture, sizes.stage_reward));
+    TRY(set_up(&fixture, sizes.stage_reward));
     SweepResult result;
     TRY(sweeper_run(fixture.trainer->sweeper, fixture.plan, 0, &result));
     PolicyEvaluation assessment;
     lockstep->scratch_bytes = sizes.warp_teams ? LARGE_SCRATCH_BYTES : SMALL_SCRATCH_BYTES;
-    Memory memory = {.arena = arena, .backend = lockstep};
+    Memory memory = {.arena = run->arena, .backend = lockstep};
     ActionRule chooser = {NK_ACT_MEAN, fixture.trainer->policy};
     return evaluator_run(policy_session_evaluator(&fixture.session, &memory, chooser), NULL, NULL,
                          &assessment);
@@ -108,7 +108,7 @@ static double relative_distance(const double *reference, const double *other, si
 /* Runs whole sweeps on each back end independently, which also tests CUDA graphs and the link
  * between ranks. The median error tolerates one sweep that has diverged, but not a faulty graph,
  * since all sweeps but the first run as graphs. */
-static Status compare_sweeps(Arena *arena, const Run *cpu, const Run *gpu, Interaction interaction,
+static Status compare_sweeps(const Run *cpu, const Run *gpu, Interaction interaction,
                              double *median) {
     Fixture fixture[2] = {{.run = *cpu}, {.run = *gpu}};
     SweepResult result[2];
@@ -117,7 +117,7 @@ static Status compare_sweeps(Arena *arena, const Run *cpu, const Run *gpu, Inter
         resize(
             &fixture[i].run,
             (Sizes){.particles = 48, .island_size = 8, .islands = 2, .interaction = interaction});
-        TRY(set_up(arena, &fixture[i], NK_REWARD_GAUSSIAN));
+        TRY(set_up(&fixture[i], NK_REWARD_GAUSSIAN));
     }
     for (int sweep = 0; sweep < WHOLE_SWEEPS; sweep++) {
         for (int i = 0; i < 2; i++)
@@ -135,10 +135,10 @@ static Status compare(const Run *cpu, const Run *gpu, Backend *lockstep, double 
     if (!can_train(gpu))
         return audit_simulation(lockstep, &gpu->problem, gpu->settings.seed);
     for (size_t i = 0; i < sizeof compared_sizes / sizeof *compared_sizes; i++)
-        TRY(compare_kernels(gpu->arena, gpu, lockstep, compared_sizes[i]));
+        TRY(compare_kernels(gpu, lockstep, compared_sizes[i]));
     double interacting = 0;
-    TRY(compare_sweeps(gpu->arena, cpu, gpu, INTERACTION_NONE, error));
-    TRY(compare_sweeps(gpu->arena, cpu, gpu, INTERACTION_FOREST, &interacting));
+    TRY(compare_sweeps(cpu, gpu, INTERACTION_NONE, error));
+    TRY(compare_sweeps(cpu, gpu, INTERACTION_FOREST, &interacting));
     *error = fmax(*error, interacting);
     return STATUS_OK;
 }
@@ -148,7 +148,7 @@ static Status measure_rate(const Run *run, double *per_second) {
     if (!can_train(run))
         return STATUS_OK;
     Fixture fixture = {.run = *run};
-    TRY(set_up(run->arena, &fixture, NK_REWARD_GAUSSIAN));
+    TRY(set_up(&fixture, NK_REWARD_GAUSSIAN));
     fixture.plan.threshold = run->settings.islands.threshold;
     SweepResult result;
     int sweep = 0;

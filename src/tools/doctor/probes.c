@@ -1,8 +1,8 @@
 #include "tools/doctor/probes.h"
 
+#include "base/context.h"
 #include "comm/comm.h"
 #include "comm/link.h"
-#include "comm/meter.h"
 
 enum { MATRIX_SIZE = 1536, MESSAGE_WORDS = 1 << 20, REPEATS = 3, TIMED_SUMS = 50 };
 
