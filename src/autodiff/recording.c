@@ -252,7 +252,7 @@ static void record_graph(void *scratch) {
     const Problem *problem = recorder->problem;
     const Model *model = problem->model;
     const double *non_counter = problem_non_counter_mask(scratch, model);
-    int max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    int max_fields = recorder->blocks.max_fields;
     recorder->graph = graph_create(scratch, problem->unknowns, problem->series->length);
     recorder->results = ARENA_NEW(scratch, Expression, (MAX_DECISIONS + 1) * (2 * max_fields + 1));
     recorder->sampled = ARENA_NEW(scratch, bool, max_fields);
@@ -282,7 +282,7 @@ const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *ta
         *tape = ad_tape_compile(arena, recorder->graph);
     arena_release(&scratch);
     recorder = NULL;
-    return failure || tape->slots <= MAX_SLOTS
-               ? failure
-               : "carries too many values from row to row on these data";
+    if (!failure && tape->slots > MAX_SLOTS)
+        return "carries too many values from row to row on these data";
+    return failure;
 }

@@ -34,7 +34,9 @@ static Bytes source_with_line_directive(Arena *arena, const Recipe *recipe) {
     return bytes_of(arena_printf(arena, "#line 1 \"%s\"\n%s\n", name, source->text.data));
 }
 
-static Status write_sources(Arena *arena, const Recipe *recipe, const char *folder) {
+static Status prepare_folders(Arena *arena, const Recipe *recipe, BuildFolders *folders) {
+    TRY(build_temp_folder(arena, &folders->sources));
+    const char *folder = folders->sources;
     bool written =
         file_create(arena_printf(arena, "%s/src/model_shape.h", folder), bytes_of(recipe->shape)) &&
         file_create(arena_printf(arena, "%s" MODEL_COPY, folder),
@@ -43,14 +45,8 @@ static Status write_sources(Arena *arena, const Recipe *recipe, const char *fold
         written = file_create(arena_printf(arena, "%s/%s", folder, file->path), file->contents);
     if (!written)
         return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folder, strerror(errno));
-    return STATUS_OK;
-}
-
-static Status prepare_folders(Arena *arena, const Recipe *recipe, BuildFolders *folders) {
-    TRY(build_temp_folder(arena, &folders->sources));
-    TRY(write_sources(arena, recipe, folders->sources));
-    /* The folder is made absolute. A compiler may respell a relative path, and the headers in it
-     * could then not be recognised by their prefix. */
+    /* The model's folder is made absolute. A compiler may respell a relative path, and the headers
+     * in it could then not be recognised by their prefix. */
     char *model_folder = realpath(path_folder(arena, recipe->source->path), NULL);
     if (!model_folder)
         return FAILED((Location){recipe->source->path, 0}, "cannot find its folder: %s",

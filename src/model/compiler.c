@@ -33,7 +33,7 @@ typedef struct {
 } Command;
 
 static void add_arguments(Command *command, const char *const *arguments) {
-    while (*arguments && command->count < MAX_ARGUMENTS - 1)
+    while (arguments && *arguments && command->count < MAX_ARGUMENTS - 1)
         command->argument[command->count++] = *arguments++;
 }
 
@@ -49,11 +49,9 @@ const char *compiler_name(void) {
  * finds through C_INCLUDE_PATH. */
 static const char *cpath_assignment(Arena *arena) {
     const char *path = "";
-    const Names lists[] = {headers_folders(arena, "CPATH"),
-                           headers_folders(arena, "C_INCLUDE_PATH")};
-    for (int list = 0; list < 2; list++)
-        for (int i = 0; i < lists[list].count; i++)
-            path = arena_printf(arena, "%s%s%s", path, *path ? ":" : "", lists[list].name[i]);
+    Names folders = headers_include_folders(arena);
+    for (int i = 0; i < folders.count; i++)
+        path = arena_printf(arena, "%s%s%s", path, i > 0 ? ":" : "", folders.name[i]);
     return arena_printf(arena, "CPATH=%s", path);
 }
 
@@ -181,7 +179,7 @@ Status compiler_build(Arena *arena, const Recipe *recipe, BuildFolders folders,
 
 static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
     Bytes output;
-    return compiler_build(arena, recipe, folders, (const char *const[]){NULL}, build, &output);
+    return compiler_build(arena, recipe, folders, NULL, build, &output);
 }
 
 Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit, const char *shape,

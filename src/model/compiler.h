@@ -25,8 +25,7 @@ Recipe compiler_recipe(Arena *arena, const ModelSource *source, const char *unit
 Recipe compiler_inspection_recipe(Arena *arena, const ModelSource *source, const char *unit,
                                   const char *const *flags);
 
-/* Builds the recipe's library with extra `flags`, and returns the compiler's messages in
- * `output`. */
+/* Builds the recipe's library with any extra `flags`. `output` gets the compiler's messages. */
 Status compiler_build(Arena *arena, const Recipe *recipe, BuildFolders folders,
                       const char *const *flags, Build *build, Bytes *output);
 

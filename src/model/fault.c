@@ -73,20 +73,18 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
 
 static Status explain_zero_likelihood(Arena *arena, const Problem *problem, const NkFault *fault) {
     const TimeSeries *series = problem->series;
+    const double *observation = NK_ROW(series->observation, fault->step, series->observation_size);
     const char *what = "this row";
     if (fault->field >= 0)
         what = arena_printf(arena, "%s = %s",
                             model_observed(problem->model)->elements.name[fault->field],
-                            text_of_number(NK_ROW(series->observation, fault->step,
-                                                  series->observation_size)[fault->field])
-                                .text);
+                            text_of_number(observation[fault->field]).text);
     const char *distribution =
         fault->line ? arena_printf(arena, "; one particle had %s, at %s:%d",
                                    distribution_text(arena, fault->distribution),
                                    problem->model->source.path, fault->line)
         : fault->field >= 0 && fault->block == NK_OBSERVE &&
-                fault->value ==
-                    NK_ROW(series->observation, fault->step, series->observation_size)[fault->field]
+                fault->value == observation[fault->field]
             ? "; for one particle OBSERVE did not sample it, so there can be no observation of it"
             : "";
     return FAILED((Location){series->path, series->origin[fault->step].line},
@@ -173,6 +171,8 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
     if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
         fault->kind == NK_FAULT_ACTION_REPLACED)
         return explain_data_mismatch(problem, fault);
+    if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
+        return explain_zero_likelihood(arena, problem, fault);
     Location location =
         model_location(model, fault->line ? fault->line : model->block_line[fault->block]);
     const FieldGroup *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
@@ -181,8 +181,6 @@ static Status explain(Arena *arena, const Problem *problem, const NkFault *fault
     const char *when = fault_context(arena, problem, fault);
     const char *distribution = fault->line ? distribution_text(arena, fault->distribution) : block;
     const char *cause = uncertain_input(problem, fault);
-    if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
-        return explain_zero_likelihood(arena, problem, fault);
     switch (fault->kind) {
     case NK_FAULT_FLAW:
         return explain_flaw(arena, problem, fault, location, when);

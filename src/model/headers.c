@@ -6,8 +6,8 @@
 
 enum { MAX_HEADER_BYTES = 256 << 20 };
 
-Names headers_folders(Arena *arena, const char *variable) {
-    const char *value = getenv(variable);
+/* The folders in a list such as CPATH's, made absolute. Those that do not exist are left out. */
+static Names folders_in(Arena *arena, const char *value) {
     if (!value || !*value)
         return (Names){0};
     const char **folders = ARENA_NEW(arena, const char *, strlen(value) + 1);
@@ -22,6 +22,14 @@ Names headers_folders(Arena *arena, const char *variable) {
     return (Names){count, folders};
 }
 
+Names headers_include_folders(Arena *arena) {
+    const char *first = getenv("CPATH");
+    const char *second = getenv("C_INCLUDE_PATH");
+    if (first && *first && second && *second)
+        return folders_in(arena, arena_printf(arena, "%s:%s", first, second));
+    return folders_in(arena, first && *first ? first : second);
+}
+
 typedef struct Visit {
     dev_t device;
     ino_t inode;
@@ -31,7 +39,7 @@ typedef struct Visit {
 typedef struct {
     Arena arena;
     const char *model_path;
-    Names folders[2];
+    Names folders;
     const Visit *visits;
     HeaderSearch result;
 } Search;
@@ -49,13 +57,11 @@ static const char *find_header(Search *search, const char *includer, const char 
         if (is_file(path, status))
             return path;
     }
-    for (int list = 0; list < 2; list++)
-        for (int i = 0; i < search->folders[list].count; i++) {
-            const char *path =
-                arena_printf(&search->arena, "%s/%s", search->folders[list].name[i], name);
-            if (is_file(path, status))
-                return path;
-        }
+    for (int i = 0; i < search->folders.count; i++) {
+        const char *path = arena_printf(&search->arena, "%s/%s", search->folders.name[i], name);
+        if (is_file(path, status))
+            return path;
+    }
     return NULL;
 }
 
@@ -102,8 +108,7 @@ static void scan_includes(Search *search, const char *path, Bytes text) {
 
 HeaderSearch headers_search(const char *model_path, Bytes text) {
     Search search = {.model_path = model_path};
-    search.folders[0] = headers_folders(&search.arena, "CPATH");
-    search.folders[1] = headers_folders(&search.arena, "C_INCLUDE_PATH");
+    search.folders = headers_include_folders(&search.arena);
     scan_includes(&search, model_path, text);
     arena_release(&search.arena);
     return search.result;
@@ -145,7 +150,7 @@ Names headers_in_rule(Arena *arena, Bytes rule, const char *sources, const char 
 }
 
 Names headers_outside_c_include_path(Arena *arena, Names headers) {
-    Names folders = headers_folders(arena, "C_INCLUDE_PATH");
+    Names folders = folders_in(arena, getenv("C_INCLUDE_PATH"));
     const char **kept = ARENA_NEW(arena, const char *, headers.count);
     int count = 0;
     for (int i = 0; i < headers.count; i++) {

@@ -15,8 +15,8 @@ typedef struct {
  * folders. It needs no compiler, and it notices a new header that shadows another. */
 HeaderSearch headers_search(const char *model_path, Bytes text);
 
-/* The folders in a variable such as CPATH, made absolute. Those that do not exist are left out. */
-Names headers_folders(Arena *arena, const char *variable);
+/* The folders of CPATH and then of C_INCLUDE_PATH, made absolute, if they exist. */
+Names headers_include_folders(Arena *arena);
 
 /* The prerequisites of a make rule from the compiler's -MD, except for those in the folder
  * `sources`. Paths in `model_folder` are made relative to it. */

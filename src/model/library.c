@@ -78,10 +78,7 @@ static void protect_variables(Bytes library, void *handle) {
 }
 
 /* Collective. */
-static Status try_to_load(Arena *arena, const Recipe *recipe, int rejected, Library *library,
-                          bool *may_retry) {
-    Build *build = &library->build;
-    *may_retry = false;
+static Status build_on_root(Arena *arena, const Recipe *recipe, int rejected, Build *build) {
     TRY(comm_agree(comm_is_root() ? cache_build_skipping(arena, recipe, rejected, build)
                                   : STATUS_OK));
     comm_broadcast((char *)build + offsetof(Build, just_compiled), BUILD_POD_BYTES);
@@ -89,16 +86,16 @@ static Status try_to_load(Arena *arena, const Recipe *recipe, int rejected, Libr
     if (comm_is_root())
         build->library.data = arena_copy(arena, build->library.data, build->library.size);
     comm_broadcast_bytes(arena, &build->library);
-    *may_retry = !build->just_compiled;
-    return comm_agree(load_from_memory(arena, build->library, &library->handle));
+    return STATUS_OK;
 }
 
 Status library_load(Arena *arena, const Recipe *recipe, Library *library) {
     *library = (Library){0};
     Status status = STATUS_FAILED;
-    bool may_retry = true;
-    for (int rejected = 0; status != STATUS_OK && may_retry; rejected++)
-        status = try_to_load(arena, recipe, rejected, library, &may_retry);
+    for (int rejected = 0; status != STATUS_OK && !library->build.just_compiled; rejected++) {
+        TRY(build_on_root(arena, recipe, rejected, &library->build));
+        status = comm_agree(load_from_memory(arena, library->build.library, &library->handle));
+    }
     TRY(status);
     library->vectorised = library->build.vectorised;
     connect_to_host(arena, recipe, library->handle);

@@ -14,34 +14,17 @@
 
 enum { MAX_UNIT_BYTES = 256 << 20 };
 
-/* fnmatch patterns for what a model may use from the C library, besides <math.h>. None of these has
- * hidden state that could change a result. */
-static const char *const stateless_functions[] = {"_*",
-                                                  "mem*",
-                                                  "str!(tok|ftime|fry)",
-                                                  "is*",
-                                                  "to@(lower|upper)",
-                                                  "ato[fil]",
-                                                  "sscanf",
-                                                  "qsort",
-                                                  "bsearch",
-                                                  "?(l|ll)@(abs|div)",
-                                                  "?(m|c|re|aligned_)alloc",
-                                                  "free",
-                                                  "*printf",
-                                                  "?(f)put[sc]",
-                                                  "putchar",
-                                                  "f@(open|write|flush|close)",
-                                                  "perror",
-                                                  "std@(out|err)",
-                                                  "abort",
-                                                  "raise",
-                                                  "?(quick_)exit"};
+/* An fnmatch pattern for what a model may use from the C library, besides <math.h>. None of these
+ * has hidden state that could change a result. */
+static const char STATELESS_FUNCTIONS[] =
+    "@(_*|mem*|str!(tok|ftime|fry)|is*|tolower|toupper|ato[fil]|sscanf|qsort|bsearch"
+    "|?(l|ll)@(abs|div)|?(m|c|re|aligned_)alloc|free"
+    "|*printf|?(f)put[sc]|putchar|fopen|fwrite|fflush|fclose|perror|stdout|stderr"
+    "|abort|raise|exit|quick_exit)";
 
 static bool is_stateless(const char *name) {
-    for (size_t i = 0; i < sizeof stateless_functions / sizeof *stateless_functions; i++)
-        if (fnmatch(stateless_functions[i], name, FNM_EXTMATCH) == 0)
-            return true;
+    if (fnmatch(STATELESS_FUNCTIONS, name, FNM_EXTMATCH) == 0)
+        return true;
     void *libm = dlopen(LIBM_SO, RTLD_LAZY);
     Dl_info owner = {0};
     dladdr(dlsym(libm, name), &owner);
@@ -147,46 +130,31 @@ static Status preprocess(Arena *arena, const Recipe *recipe, BuildFolders folder
     return STATUS_OK;
 }
 
-static Status compile_rewritten(Arena *arena, BuildFolders folders, Bytes text,
-                                const char *const *flags, Bytes *output) {
+static Status check_rewritten(Arena *arena, BuildFolders folders, Bytes text,
+                              const char *const *flags, WarningsKind kind) {
     const char *path = arena_printf(arena, "%s/rewritten.c", folders.sources);
     if (!file_write(path, text))
         return FAILED(NOWHERE, "cannot write to %s: %s; set TMPDIR", folders.sources,
                       strerror(errno));
-    return compiler_run(
-        arena, folders, flags,
-        (const char *const[]){"-S", "-o", arena_printf(arena, "%s.s", path), path, NULL}, output);
+    const char *const arguments[] = {"-S", "-o", arena_printf(arena, "%s.s", path), path, NULL};
+    Bytes output;
+    TRY(compiler_run(arena, folders, flags, arguments, &output));
+    return warnings_check(arena, output, folders.sources, kind);
 }
 
-static Status check_types(Arena *arena, BuildFolders folders, Tokens tokens) {
-    static const char *const flags[] = {"-fsyntax-only",
-                                        "-O1",
-                                        "-Wconversion",
-                                        "-Wno-sign-conversion",
-                                        "-fno-diagnostics-show-caret",
-                                        NULL};
-    Bytes output;
-    TRY(compile_rewritten(arena, folders, rewrite_for_types(arena, tokens), flags, &output));
-    return warnings_check(arena, output, folders.sources, WARNINGS_OF_TYPES);
-}
-
-static Status check_flow(Arena *arena, const Recipe *recipe, BuildFolders folders) {
-    Tokens tokens;
-    Bytes rule;
-    Bytes output;
-    TRY(preprocess(arena, recipe, folders, recipe->unit, &tokens, &rule));
-    TRY(compile_rewritten(arena, folders, rewrite_for_flow(arena, tokens), recipe->flags, &output));
-    return warnings_check(arena, output, folders.sources, WARNINGS_OF_FLOW);
-}
+static const char *const type_check_flags[] = {"-fsyntax-only",
+                                               "-O1",
+                                               "-Wconversion",
+                                               "-Wno-sign-conversion",
+                                               "-fno-diagnostics-show-caret",
+                                               NULL};
 
 static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
     Bytes output;
     Tokens tokens;
-    Status status =
-        compiler_build(arena, recipe, folders, (const char *const[]){NULL}, build, &output);
-    TRY(status == STATUS_BAD_INPUT
-            ? warnings_check(arena, output, folders.sources, WARNINGS_OF_FAILURE)
-            : STATUS_OK);
+    Status status = compiler_build(arena, recipe, folders, NULL, build, &output);
+    if (status == STATUS_BAD_INPUT)
+        TRY(warnings_check(arena, output, folders.sources, WARNINGS_OF_FAILURE));
     TRY(status);
     TRY(warnings_check(arena, output, folders.sources, WARNINGS_OF_SOURCE));
     Bytes rule;
@@ -198,9 +166,13 @@ static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, 
     build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");
     TRY(check_calls(tokens, symbols_imported(arena, build->library)));
     TRY(check_operators(tokens));
-    TRY(check_types(arena, folders, tokens));
-    return rewrite_for_flow(arena, tokens).size > 0 ? check_flow(arena, recipe, folders)
-                                                    : STATUS_OK;
+    TRY(check_rewritten(arena, folders, rewrite_for_types(arena, tokens), type_check_flags,
+                        WARNINGS_OF_TYPES));
+    if (rewrite_for_flow(arena, tokens).size == 0)
+        return STATUS_OK;
+    TRY(preprocess(arena, recipe, folders, recipe->unit, &tokens, &rule));
+    return check_rewritten(arena, folders, rewrite_for_flow(arena, tokens), recipe->flags,
+                           WARNINGS_OF_FLOW);
 }
 
 Recipe mistakes_recipe(Arena *arena, const ModelSource *source) {

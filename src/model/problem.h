@@ -10,38 +10,18 @@
 
 enum { PROBLEM_MAX_UNKNOWNS = 256, PROBLEM_MAX_SUBSTEPS = 1000000 };
 
-/* The groups of kernels in kernel/catalogue.h. A problem compiles only those that it needs. */
-#define PROBLEM_KERNEL_GROUPS(X)                                                                   \
-    X(EPISODE)                                                                                     \
-    X(BOUNDS)                                                                                      \
-    X(DESIGN)                                                                                      \
-    X(LINEAR)                                                                                      \
-    X(BELIEF)                                                                                      \
-    X(BOOTSTRAP)                                                                                   \
-    X(PER_PARTICLE)                                                                                \
-    X(BACKWARD)                                                                                    \
-    X(KALMAN)                                                                                      \
-    X(ENSEMBLE) X(GUIDED) X(TWISTED) X(RAO_BLACKWELL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
-enum {
-    KERNELS_BOUNDS = 1,
-    KERNELS_DESIGN = 2,
-    KERNELS_LINEAR = 4,
-    KERNELS_BELIEF = 8,
-    KERNELS_BOOTSTRAP = 16,
-    KERNELS_PER_PARTICLE = 32,
-    KERNELS_BACKWARD = 64,
-    KERNELS_KALMAN = 128,
-    KERNELS_EPISODE = 256,
-    KERNELS_ENSEMBLE = 1 << 9,
-    KERNELS_GUIDED = 1 << 10, /* this group and the later ones are CPU only */
-    KERNELS_TWISTED = 1 << 11,
-    KERNELS_RAO_BLACKWELL = 1 << 12,
-    KERNELS_NESTED = 1 << 13,
-    KERNELS_COUPLED = 1 << 14,
-    KERNELS_UNBIASED = 1 << 15,
-    KERNELS_RESIDUAL = 1 << 16,
-    KERNELS_ON_GPU = KERNELS_GUIDED - 1
-};
+/* The groups of kernels in kernel/catalogue.h, each with a flag KERNELS_GROUP. A problem compiles
+ * only those that it needs. GUIDED and the later groups are CPU only. */
+// clang-format off
+#define PROBLEM_KERNEL_GROUPS(X) \
+    X(EPISODE) X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF) \
+    X(BOOTSTRAP) X(PER_PARTICLE) X(BACKWARD) X(KALMAN) X(ENSEMBLE) \
+    X(GUIDED) X(TWISTED) X(RAO_BLACKWELL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
+// clang-format on
+#define KERNEL_GROUP_BIT(group) KERNEL_GROUP_BIT_##group,
+#define KERNEL_GROUP_FLAG(group) KERNELS_##group = 1 << KERNEL_GROUP_BIT_##group,
+enum { PROBLEM_KERNEL_GROUPS(KERNEL_GROUP_BIT) };
+enum { PROBLEM_KERNEL_GROUPS(KERNEL_GROUP_FLAG) KERNELS_ON_GPU = KERNELS_GUIDED - 1 };
 
 typedef struct {
     const Model *model;

@@ -156,10 +156,8 @@ static void expose_conversions(const Rewrite *rewrite) {
             if (last == i)
                 continue;
             edit[i].replacement = " - (";
-            edit[last].after = concatenate(
-                rewrite->arena, edit[last].after,
-                concatenate(rewrite->arena, ") ",
-                            arena_printf(rewrite->arena, "%s0", text_of(rewrite, i, i))));
+            edit[last].after = arena_printf(rewrite->arena, "%s) %s0", or_empty(edit[last].after),
+                                            text_of(rewrite, i, i));
         } else if (token_is(&token[i], "double float") && token_is(&token[i - 1], "(") &&
                    token_is(&token[i + 1], ")") && token_is(&token[i + 2], "(") &&
                    !is_operand(&token[i - 2])) {

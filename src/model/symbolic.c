@@ -367,7 +367,7 @@ SymbolicExecutor *symbolic_load(Arena *arena, const Model *model) {
     SymbolicExecutor *executor = ARENA_NEW(arena, SymbolicExecutor, 1);
     if (!symbolic_blocks_load(arena, model, &host, &executor->blocks))
         return NULL;
-    int max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    int max_fields = executor->blocks.max_fields;
     executor->explorer = ARENA_NEW(arena, Explorer, 1);
     executor->explorer->executor = executor;
     executor->explorer->site = ARENA_NEW(arena, SymbolicSite, max_fields);

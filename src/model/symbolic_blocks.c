@@ -29,11 +29,11 @@ static void allocate_arguments(Arena *arena, SymbolicBlocks *blocks) {
     const Model *model = blocks->model;
     SymbolicInputs *inputs = &blocks->inputs;
     NkSymbolicCall *call = &blocks->call;
-    int max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
+    blocks->max_fields = (int)fmax(model->state.elements.count, model->observation.elements.count);
     const struct {
         NkSymbol **given, **working;
         int count;
-    } parts[] = {{&inputs->fields, &call->fields, max_fields},
+    } parts[] = {{&inputs->fields, &call->fields, blocks->max_fields},
                  {&inputs->state, &call->state, model->state.elements.count},
                  {&inputs->action, &call->action, model->action.elements.count},
                  {&inputs->parameters, &call->parameters, model->params.elements.count},

@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     const Model *model;
+    int max_fields; /* the most that any block sets */
     SymbolicInputs inputs;
     NkSymbolicCall call; /* after a call, its fields are as the block left them */
     void (*entry[NK_BLOCK_COUNT])(const NkSymbolicCall *call);

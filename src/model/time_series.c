@@ -42,24 +42,30 @@ double time_series_substeps(const TimeSeries *series) {
     return substeps;
 }
 
+/* Appends a point on the way to the time `index` of `series`. The last such point takes that time's
+ * observation, and the others are hidden. */
+static void append_piece(TimeSeries *refined, const TimeSeries *series, int index,
+                         NkTimePoint point, bool is_last) {
+    TimePointOrigin hidden = {TIME_POINT_HIDDEN, 0, series->origin[index].series_index};
+    time_series_append(refined, point, is_last ? series->origin[index] : hidden,
+                       is_last ? NK_ROW(series->observation, index, series->observation_size)
+                               : NULL,
+                       NK_ROW(series->action, index, series->action_size));
+}
+
 TimeSeries time_series_by_substep(Arena *arena, const TimeSeries *series) {
     TimeSeries refined = *series;
     time_series_allocate(arena, &refined, (int)time_series_substeps(series));
     for (int i = 0; i < series->length; i++) {
-        const double *action = NK_ROW(series->action, i, series->action_size);
         NkTimePoint point = series->point[i];
         point.substeps = point.substeps > 0;
         for (int substep = 1; substep < series->point[i].substeps; substep++) {
             point.time = series->point[i - 1].time + substep * point.dt;
-            time_series_append(
-                &refined, point,
-                (TimePointOrigin){TIME_POINT_HIDDEN, 0, series->origin[i].series_index}, NULL,
-                action);
+            append_piece(&refined, series, i, point, false);
             point.resets_counters = false;
         }
         point.time = series->point[i].time;
-        time_series_append(&refined, point, series->origin[i],
-                           NK_ROW(series->observation, i, series->observation_size), action);
+        append_piece(&refined, series, i, point, true);
     }
     return refined;
 }
@@ -128,7 +134,6 @@ TimeSeries time_series_cut(Arena *arena, const TimeSeries *series, const NkCovar
     refined.cuts = (int)time_series_count_cuts(series, inputs);
     time_series_allocate(arena, &refined, series->length + refined.cuts);
     for (int i = 0; i < series->length; i++) {
-        const double *action = NK_ROW(series->action, i, series->action_size);
         NkTimePoint point = series->point[i];
         int cuts = cuts_before(series, inputs, i);
         for (int piece = 0; cuts > 0 && piece <= cuts; piece++) {
@@ -138,13 +143,9 @@ TimeSeries time_series_cut(Arena *arena, const TimeSeries *series, const NkCovar
             point.dt = (point.time - start) / point.substeps;
             point.resets_counters = piece == 0;
             if (piece < cuts)
-                time_series_append(
-                    &refined, point,
-                    (TimePointOrigin){TIME_POINT_HIDDEN, 0, series->origin[i].series_index}, NULL,
-                    action);
+                append_piece(&refined, series, i, point, false);
         }
-        time_series_append(&refined, point, series->origin[i],
-                           NK_ROW(series->observation, i, series->observation_size), action);
+        append_piece(&refined, series, i, point, true);
     }
     return refined;
 }

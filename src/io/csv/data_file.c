@@ -57,10 +57,10 @@ static Status split_into_series(Reader *reader) {
     reader->groups.count = 0;
     reader->groups.first = ARENA_NEW(reader->arena, int, table->rows + 1);
     const char **names = ARENA_NEW(reader->arena, const char *, table->rows);
-    TRY(group ? table_require(reader->arena, table, group, "data.group", &labels.column)
-              : STATUS_OK);
-    if (group)
+    if (group) {
+        TRY(table_require(reader->arena, table, group, "data.group", &labels.column));
         qsort_r(reader->groups.row, (size_t)table->rows, sizeof(int), compare_labels, &labels);
+    }
     for (int i = 0; i < table->rows; i++) {
         const char *label = group ? table_cell(table, reader->groups.row[i], labels.column) : "all";
         if (!*label || strcmp(label, ".") == 0)
@@ -108,18 +108,16 @@ static double time_at(const Reader *reader, int index) {
     return reader->times.time[reader->groups.row[index]];
 }
 
-static bool is_set(const Reader *reader, const char *path) {
-    return tree_find(reader->run->run_file, path) != NULL;
+static bool has_observation(const Reader *reader, int row) {
+    int size = reader->series->observation_size;
+    for (int i = 0; i < size; i++)
+        if (!isnan(NK_CELL(reader->observation, row, size, i)))
+            return true;
+    return false;
 }
 
-/* A state that is observed directly has one value at a time, so rows may share a time only if the
- * model has an OBSERVATION. */
-static Status require_sorted(const Reader *reader) {
-    return time_column_require_sorted(
-        &reader->table, reader->times, reader->groups, !reader->run->model.observation.line,
-        source_group_column(reader->run)
-            ? ""
-            : ", or if there are several series, write `data: {file: ..., group: COLUMN}`");
+static bool is_set(const Reader *reader, const char *path) {
+    return tree_find(reader->run->run_file, path) != NULL;
 }
 
 static Status check_times(Reader *reader) {
@@ -128,7 +126,15 @@ static Status check_times(Reader *reader) {
     if (start && (run->settings.time.start.date_text != NULL) != reader->times.dated)
         return BAD_INPUT(start->location, "the data's times are %s, so write time.start as one too",
                          reader->times.dated ? "dates" : "numbers");
-    TRY(run->model.state.line ? require_sorted(reader) : STATUS_OK);
+    const char *advice =
+        source_group_column(run)
+            ? ""
+            : ", or if there are several series, write `data: {file: ..., group: COLUMN}`";
+    /* A state that is observed directly has one value at a time, so rows may share a time only if
+     * the model has an OBSERVATION. */
+    if (run->model.state.line)
+        TRY(time_column_require_sorted(&reader->table, reader->times, reader->groups,
+                                       !run->model.observation.line, advice));
     for (int group = 0; group < reader->groups.count; group++) {
         int first = reader->groups.first[group];
         int count = reader->groups.first[group + 1] - first;
@@ -140,11 +146,7 @@ static Status check_times(Reader *reader) {
         Location location = table_location(&reader->table, reader->groups.row[first]);
         if (start && time_at(reader, first) < run->settings.time.start.time)
             return BAD_INPUT(location, "this row is before time.start, which is %s", start->text);
-        bool observed = false;
-        for (int i = 0; i < reader->series->observation_size; i++)
-            observed |= !isnan(NK_ROW(reader->observation, reader->groups.row[first],
-                                      reader->series->observation_size)[i]);
-        if (run->model.counters.line && observed &&
+        if (run->model.counters.line && has_observation(reader, reader->groups.row[first]) &&
             !(start && time_at(reader, first) > run->settings.time.start.time))
             return BAD_INPUT(
                 run_location(run, "time.start"),
@@ -302,33 +304,28 @@ static Status add_series(const Reader *reader, int group) {
     int first = reader->groups.first[group];
     int end = reader->groups.first[group + 1];
     double forecast_step = forecast_gap(reader, first, end);
+    double forecast_span = reader->forecast * forecast_step;
     double last = time_at(reader, end - 1);
     NkTimePoint point = {.time = stateful && is_set(reader, "time.start")
                                      ? reader->run->settings.time.start.time
                                      : time_at(reader, first)};
     bool starts_before_data = point.time < time_at(reader, first);
-    TRY(stateful ? set_knots(reader, first, end - first, point.time,
-                             last + reader->forecast * forecast_step, &point)
-                 : STATUS_OK);
-    TRY(starts_before_data
-            ? append_point(reader, point, (TimePointOrigin){TIME_POINT_HIDDEN, 0, group}, true,
-                           NULL, NULL)
-            : STATUS_OK);
+    if (stateful)
+        TRY(set_knots(reader, first, end - first, point.time, last + forecast_span, &point));
+    if (starts_before_data)
+        TRY(append_point(reader, point, (TimePointOrigin){TIME_POINT_HIDDEN, 0, group}, true, NULL,
+                         NULL));
     const double *held_action = NULL;
     for (int i = first; i < end; i++) {
         int row = reader->groups.row[i];
         const double *observation = NK_ROW(reader->observation, row, series->observation_size);
         const double *action = NULL;
-        bool observed = false;
-        for (int j = 0; j < series->observation_size; j++)
-            observed |= !isnan(observation[j]);
         point.time = time_at(reader, i);
-        point.unobserved = !observed && !reader->run->model.factor_line;
+        point.unobserved = !has_observation(reader, row) && !reader->run->model.factor_line;
         TRY(read_action(reader, row, stateful ? i + 1 < end : !point.unobserved, &action));
-        TRY(stateful ? STATUS_OK
-                     : set_knots(reader, i, 1, point.time,
-                                 point.time + (i + 1 == end) * reader->forecast * forecast_step,
-                                 &point));
+        if (!stateful)
+            TRY(set_knots(reader, i, 1, point.time, point.time + (i + 1 == end) * forecast_span,
+                          &point));
         TRY(append_point(reader, without_later_knots(reader, point, i, end),
                          (TimePointOrigin){TIME_POINT_DATA, reader->table.line[row], group},
                          i == first && !starts_before_data, observation,
