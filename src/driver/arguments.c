@@ -45,7 +45,7 @@ static double number_in(const char *word) {
     return end != word && !*end && isfinite(number) ? number : NAN;
 }
 
-static NestorStatus read_device(const Nestor *nestor, NestorDevice *device) {
+static NestorStatus read_device(Nestor *nestor, NestorDevice *device) {
     static const char *const names[] = {"auto", "cpu", "gpu"};
     for (*device = NESTOR_DEVICE_AUTO; *device <= NESTOR_DEVICE_GPU; ++*device)
         if (strcmp(optarg, names[*device]) == 0)
@@ -53,7 +53,7 @@ static NestorStatus read_device(const Nestor *nestor, NestorDevice *device) {
     return console_refuse(nestor, "--device takes auto, cpu or gpu, not '%s'", optarg);
 }
 
-static NestorStatus read_threads(const Nestor *nestor, int *threads) {
+static NestorStatus read_threads(Nestor *nestor, int *threads) {
     double number = number_in(optarg);
     if (number != floor(number) || number < 1 || number > NESTOR_MAX_THREADS)
         return console_refuse(nestor, "--threads takes a whole number from 1 to %d, not '%s'",
@@ -69,7 +69,7 @@ static void add_assignment(char **assignments, const char *prefix) {
         allocated(NULL);
 }
 
-static NestorStatus apply_option(const Nestor *nestor, int letter, Arguments *arguments) {
+static NestorStatus apply_option(Nestor *nestor, int letter, Arguments *arguments) {
     NestorOptions *options = &arguments->options;
     arguments->json |= letter == 'j';
     arguments->help |= letter == 'h';

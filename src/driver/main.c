@@ -84,13 +84,7 @@ static const char USAGE[] =
     "\n"
     "The same line runs alone, under mpirun and under srun.\n";
 
-static NestorStatus print_on_root(const Nestor *nestor, const char *text) {
-    if (nestor_rank(nestor) == 0)
-        fputs(text, stdout);
-    return NESTOR_OK;
-}
-
-static NestorStatus refuse_run_files(const Nestor *nestor, const char *command,
+static NestorStatus refuse_run_files(Nestor *nestor, const char *command,
                                      const char *const *operands) {
     char given[1024] = "";
     for (const char *const *operand = operands; *operand; operand++)
@@ -100,7 +94,7 @@ static NestorStatus refuse_run_files(const Nestor *nestor, const char *command,
                           command, command, given);
 }
 
-static NestorStatus check_act_options(const Nestor *nestor, const Arguments *arguments) {
+static NestorStatus check_act_options(Nestor *nestor, const Arguments *arguments) {
     if (arguments->json || arguments->options.device == NESTOR_DEVICE_GPU)
         return console_refuse(
             nestor, "`act` runs on the CPU and prints only actions; leave out --json and --device");
@@ -110,8 +104,7 @@ static NestorStatus check_act_options(const Nestor *nestor, const Arguments *arg
 }
 
 /* Puts the operands among the options. */
-static NestorStatus bind_operands(const Nestor *nestor, const Command *command,
-                                  Arguments *arguments) {
+static NestorStatus bind_operands(Nestor *nestor, const Command *command, Arguments *arguments) {
     NestorOptions *options = &arguments->options;
     const char *const *operands = arguments->operands;
     int count = arguments->operand_count;
@@ -141,7 +134,7 @@ static NestorStatus bind_operands(const Nestor *nestor, const Command *command,
 
 static NestorStatus run_command(Nestor *nestor, const Command *command, Arguments *arguments) {
     if (arguments->help)
-        return print_on_root(nestor, USAGE);
+        return console_answer(nestor, USAGE);
     if (bind_operands(nestor, command, arguments) != NESTOR_OK)
         return NESTOR_BAD_INPUT;
     if (!crash_install_handlers())
@@ -150,12 +143,13 @@ static NestorStatus run_command(Nestor *nestor, const Command *command, Argument
             getenv("NESTOR_BLOCK_TIMEOUT"));
     events_start(nestor, arguments->progress_file);
     NestorStatus status = command->run(nestor, &arguments->options);
-    print_on_root(nestor, arguments->json ? nestor_summary_json(nestor) : nestor_summary(nestor));
+    bool prints = nestor_rank(nestor) == 0;
+    if (prints)
+        fputs(arguments->json ? nestor_summary_json(nestor) : nestor_summary(nestor), stdout);
     fflush(stdout);
     if (status == NESTOR_FATAL)
         nestor_abort(nestor);
-    if (status != NESTOR_OK && status != NESTOR_UNCONVERGED && nestor_rank(nestor) == 0 &&
-        *nestor_error(nestor))
+    if (prints && status != NESTOR_OK && status != NESTOR_UNCONVERGED && *nestor_error(nestor))
         console_log(NULL, NESTOR_ERROR, nestor_error(nestor));
     return status;
 }
@@ -164,9 +158,9 @@ static NestorStatus dispatch(Nestor *nestor, int argc, char **argv) {
     if (argc < 2)
         return console_refuse(nestor, "give a command; `nestor --help` lists them");
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
-        return print_on_root(nestor, USAGE);
+        return console_answer(nestor, USAGE);
     if (!strcmp(argv[1], "--version"))
-        return print_on_root(nestor, "nestor " NESTOR_VERSION "\n");
+        return console_answer(nestor, "nestor " NESTOR_VERSION "\n");
     const char *names[COMMANDS + 1] = {0};
     for (int i = 0; i < COMMANDS; i++) {
         names[i] = commands[i].name;
@@ -198,7 +192,7 @@ int main(int argc, char **argv) {
     NestorStatus status = dispatch(nestor, argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) &&
         (status == NESTOR_OK || status == NESTOR_UNCONVERGED)) {
-        console_refuse(nestor, "cannot write the summary to stdout");
+        fputs("nestor: cannot write the summary to stdout\n", stderr);
         status = NESTOR_FAILED;
     }
     nestor_destroy(nestor);

@@ -13,14 +13,11 @@
 #include "smc/decide/audit.h"
 #include "smc/decide/inner_filter.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 /* On the CPU, device memory is host memory, so the paths are read and written in place. */
 struct NestorActor {
-    Nestor *nestor;
-    Arena arena;
-    NestorOptions options; /* read only while it opens */
+    Call call;
     Run run;
     NestorActorInfo info;
     StoredPolicy stored;
@@ -39,9 +36,10 @@ static Status reset(void *argument) {
 /* Checks the policy against the run file, and loads the kernels that a belief needs. */
 static Status open_model(NestorActor *actor) {
     Run *run = &actor->run;
-    actor->options.device = NESTOR_DEVICE_CPU;
-    TRY(run_open(&actor->arena, &actor->options, PREFER_PRIOR, run));
-    TRY(policy_bind(run, actor->options.policy, &actor->stored));
+    NestorOptions *options = &actor->call.options;
+    options->device = NESTOR_DEVICE_CPU;
+    TRY(run_open(&actor->call.arena, options, PREFER_PRIOR, run));
+    TRY(policy_bind(run, options->policy, &actor->stored));
     if (actor->stored.policy->spec.kind != POLICY_ATTENTION)
         return STATUS_OK;
     TRY(placement_choose(run, (ResourceRequest){0}));
@@ -52,16 +50,17 @@ static Status open_model(NestorActor *actor) {
 
 static Status open_actor(void *argument) {
     NestorActor *actor = argument;
-    Arena *arena = &actor->arena;
+    Arena *arena = &actor->call.arena;
+    const NestorOptions *options = &actor->call.options;
     const Run *run = &actor->run;
-    bool has_run = actor->options.run_file || actor->options.run_text;
-    if (!actor->options.policy)
+    bool has_run = options->run_file || options->run_text;
+    if (!options->policy)
         return BAD_INPUT(NOWHERE, "`act` needs a policy");
-    TRY(policy_read(arena, actor->options.policy, &actor->stored));
+    TRY(policy_read(arena, options->policy, &actor->stored));
     const Policy *policy = actor->stored.policy;
     const PolicySpec *spec = &policy->spec;
     if (spec->kind == POLICY_ATTENTION && !has_run)
-        return BAD_INPUT((Location){actor->options.policy, 0},
+        return BAD_INPUT((Location){options->policy, 0},
                          "this policy reads a belief, which needs the model; add --run RUN.yaml");
     TRY(has_run ? open_model(actor) : STATUS_OK);
 
@@ -90,23 +89,14 @@ static Status open_actor(void *argument) {
 }
 
 NestorStatus nestor_actor_open(Nestor *nestor, const NestorOptions *options, NestorActor **opened) {
-    options = call_options(options);
-    NestorActor *actor = calloc(1, sizeof *actor);
-    if (actor)
-        *actor = (NestorActor){.nestor = nestor, .options = *options};
-    NestorStatus status = call_open(nestor, "act", options, open_actor, actor);
-    if (actor && status != NESTOR_OK)
-        status = call_release(nestor, &actor->arena, status);
-    if (status != NESTOR_OK)
-        free(actor);
-    *opened = status == NESTOR_OK ? actor : NULL;
+    NestorActor actor = {.call = call_of(nestor, options)};
+    NestorStatus status = NESTOR_OK;
+    *opened = call_open_handle(&actor.call, sizeof actor, "act", open_actor, &status);
     return status;
 }
 
 void nestor_actor_close(NestorActor *actor) {
-    if (actor)
-        call_release(actor->nestor, &actor->arena, NESTOR_OK);
-    free(actor);
+    call_close_handle(actor);
 }
 
 const NestorActorInfo *nestor_actor_info(const NestorActor *actor) {
@@ -114,7 +104,7 @@ const NestorActorInfo *nestor_actor_info(const NestorActor *actor) {
 }
 
 NestorStatus nestor_actor_reset(NestorActor *actor) {
-    return call_engine(actor->nestor, "act", reset, actor);
+    return call_engine(actor->call.nestor, "act", reset, actor);
 }
 
 /* Returns the action for the observation that has been stored at the current step. */
@@ -155,7 +145,7 @@ static Status step(void *argument) {
 
 // NOLINTNEXTLINE(readability-non-const-parameter): written through the Step
 NestorStatus nestor_actor_step(NestorActor *actor, const double *observation, double *action) {
-    return call_engine(actor->nestor, "act", step, &(Step){actor, observation, action});
+    return call_engine(actor->call.nestor, "act", step, &(Step){actor, observation, action});
 }
 
 /* Nothing reads a step's observation before `advance`, so a refused line changes nothing. */
@@ -215,6 +205,6 @@ static Status serve(void *service) {
 
 NestorStatus nestor_actor_serve(NestorActor *actor, FILE *input, FILE *output) {
     Service service = {actor, input, output, {0}};
-    return call_release(actor->nestor, &service.arena,
-                        call_engine(actor->nestor, "act", serve, &service));
+    return call_release(actor->call.nestor, &service.arena,
+                        call_engine(actor->call.nestor, "act", serve, &service));
 }

@@ -1,22 +1,22 @@
 #include "session/call.h"
 
 #include "comm/comm.h"
-#include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "io/hdf5/h5_read.h"
 #include "session/launch.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
     Status (*work)(void *argument);
     void *argument;
     Status status;
-} Call;
+} Entry;
 
-static void run_call(void *argument) {
-    Call *call = argument;
-    call->status = call->work(call->argument);
+static void enter(void *argument) {
+    Entry *entry = argument;
+    entry->status = entry->work(entry->argument);
 }
 
 static void leave_serial_work(void *unused) {
@@ -31,13 +31,13 @@ NestorStatus call_engine(Nestor *nestor, const char *command, Status (*work)(voi
     context->model_path = NULL;
     context->resumable = context->cancelled = false;
     context->crashing = context->abandoned = false;
-    Call call = {work, argument, STATUS_OK};
+    Entry entry = {work, argument, STATUS_OK};
     locale_t callers = uselocale(nestor->locale);
-    bool returned = context_run(context, run_call, &call);
+    bool returned = context_run(context, enter, &entry);
     uselocale(callers);
     if (!returned && context->comm)
         context_run(context, leave_serial_work, NULL);
-    NestorStatus status = returned ? (NestorStatus)call.status : NESTOR_FATAL;
+    NestorStatus status = returned ? (NestorStatus)entry.status : NESTOR_FATAL;
     if (status != NESTOR_OK)
         memcpy(nestor->error, context->error, sizeof nestor->error);
     return status;
@@ -55,33 +55,49 @@ NestorStatus call_release(Nestor *nestor, Arena *arena, NestorStatus status) {
 }
 
 typedef struct {
-    const NestorOptions *options;
-    Call call;
+    Call *call;
+    Status (*work)(void *call);
     Arena settings;
 } Opening;
 
 static Status prepare_and_work(void *argument) {
-    static const char *const on_root_alone[] = {"act", "export", "plot", "example", NULL};
     Opening *opening = argument;
     Context *context = context_current();
-    check_allocation(opening->call.argument);
     context->started = clock_seconds();
     context->last_note[0] = '\0';
     meter_reset();
     h5_configure(&opening->settings);
     cpu_keep_blas_threads(&opening->settings);
-    if (opening->options->threads < 0 || opening->options->threads > NESTOR_MAX_THREADS)
-        return BAD_INPUT(NOWHERE, "a rank can have from 1 to %d threads, not %d",
-                         NESTOR_MAX_THREADS, opening->options->threads);
-    if (names_find(names_until_null(on_root_alone), context->command) < 0)
-        TRY(launch_check(&opening->settings, opening->options));
-    return opening->call.work(opening->call.argument);
+    TRY(launch_check(&opening->call->options));
+    return opening->work(opening->call);
 }
 
-NestorStatus call_open(Nestor *nestor, const char *command, const NestorOptions *options,
-                       Status (*work)(void *), void *argument) {
-    Opening opening = {options, {work, argument, STATUS_OK}, {0}};
-    NestorStatus status = call_engine(nestor, command, prepare_and_work, &opening);
+NestorStatus call_open(Call *call, const char *command, Status (*work)(void *)) {
+    Opening opening = {call, work, {0}};
+    NestorStatus status = call_engine(call->nestor, command, prepare_and_work, &opening);
     arena_release(&opening.settings);
     return status;
+}
+
+void *call_open_handle(const Call *initial, size_t size, const char *command,
+                       Status (*open)(void *), NestorStatus *status) {
+    Call *call = malloc(size);
+    if (!call) {
+        snprintf(initial->nestor->error, ERROR_CAPACITY, "nestor: out of memory");
+        *status = NESTOR_FATAL;
+        return NULL;
+    }
+    *status = call_open(memcpy(call, initial, size), command, open);
+    if (*status == NESTOR_OK)
+        return call;
+    *status = call_release(call->nestor, &call->arena, *status);
+    free(call);
+    return NULL;
+}
+
+void call_close_handle(void *handle) {
+    Call *call = handle;
+    if (call)
+        call_release(call->nestor, &call->arena, NESTOR_OK);
+    free(call);
 }

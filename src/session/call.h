@@ -20,9 +20,16 @@ struct Nestor {
     char error[ERROR_CAPACITY];
 };
 
-static inline const NestorOptions *call_options(const NestorOptions *given) {
-    static const NestorOptions defaults = {0};
-    return given ? given : &defaults;
+/* The first member of the state of a command, or of a handle that outlives the call. */
+typedef struct {
+    Nestor *nestor;
+    NestorOptions options; /* what they point to is valid only during call_open */
+    Arena arena;
+} Call;
+
+/* `options` may be NULL. */
+static inline Call call_of(Nestor *nestor, const NestorOptions *options) {
+    return (Call){nestor, options ? *options : (NestorOptions){0}, {0}};
 }
 
 /* Runs `work` with the context bound to this thread. `command` names it in messages. */
@@ -33,10 +40,17 @@ NestorStatus call_engine(Nestor *nestor, const char *command, Status (*work)(voi
  * unless that fails. After NESTOR_FATAL on one of several ranks, the arena is left alone. */
 NestorStatus call_release(Nestor *nestor, Arena *arena, NestorStatus status);
 
-/* Collective. As call_engine, for work that reads options and files. It first checks the launch,
- * restarts the clock, and sets up HDF5 and BLAS until it returns. A NULL `argument` means that the
- * caller had no memory for it. */
-NestorStatus call_open(Nestor *nestor, const char *command, const NestorOptions *options,
-                       Status (*work)(void *argument), void *argument);
+/* Collective. As call_engine, for work that reads options and files, and takes `call` as its
+ * argument. It first checks the launch, restarts the clock, and sets up HDF5 and BLAS until it
+ * returns. */
+NestorStatus call_open(Call *call, const char *command, Status (*work)(void *call));
+
+/* Collective. Copies the `size` bytes that start with `initial` to the heap, and calls call_open on
+ * them. Returns that handle, or NULL unless *status is NESTOR_OK. */
+void *call_open_handle(const Call *initial, size_t size, const char *command,
+                       Status (*open)(void *handle), NestorStatus *status);
+
+/* `handle` may be NULL. */
+void call_close_handle(void *handle);
 
 #endif

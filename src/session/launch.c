@@ -1,19 +1,22 @@
 #include "session/launch.h"
 
-#include "base/context.h"
 #include "base/text.h"
 #include "comm/comm.h"
 #include "comm/launcher.h"
 
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static const char INDEPENDENT_HINT[] =
     "If the tasks are meant to be separate runs, set NESTOR_INDEPENDENT=1";
 
 static Status require_joined(void) {
+    static const char *const on_root_alone[] = {"act", "export", "plot", "example", NULL};
+    const Context *context = context_current();
     LauncherTasks tasks = launcher_tasks();
-    if (!context_current()->setup.use_launcher || tasks.count <= 1 || comm_size() > 1)
+    if (!context->setup.use_launcher || tasks.count <= 1 || comm_size() > 1 ||
+        names_find(names_until_null(on_root_alone), context->command) >= 0)
         return STATUS_OK;
     if (tasks.index == 0)
         return FAILED(
@@ -28,20 +31,62 @@ static Status require_joined(void) {
     return STATUS_FAILED;
 }
 
-/* A script that gives each task its own seed would otherwise mix them into one wrong result. */
-static Status require_same_settings(Arena *arena, const NestorOptions *options) {
-    const char *local = arena_printf(arena, "%s %s", context_current()->command,
-                                     names_join(arena, names_until_null(options->set)));
-    Bytes on_root = bytes_of(local);
-    comm_broadcast_bytes(arena, &on_root);
-    if (!comm_any(strcmp(local, on_root.data) != 0))
-        return STATUS_OK;
-    return BAD_INPUT(
-        NOWHERE, "the ranks of one run were given different commands, seeds or --set options. %s",
-        INDEPENDENT_HINT);
+/* `words` ends with NULL, or is NULL. */
+static Status require_same(const char *what, const char *const *words) {
+    uint64_t hash = 0;
+    for (; words && *words; words++)
+        hash = XXH3_64bits_withSeed(*words, strlen(*words), hash);
+    uint64_t on_root = hash;
+    comm_broadcast(&on_root, sizeof on_root);
+    if (hash == on_root)
+        return comm_agree(STATUS_OK);
+    return comm_agree(BAD_INPUT(NOWHERE,
+                                "the ranks of one run were given different commands, seeds or "
+                                "options: rank %d and rank 0 differ in their %s. %s",
+                                comm_rank(), what, INDEPENDENT_HINT));
 }
 
-Status launch_check(Arena *arena, const NestorOptions *options) {
+static Status require_same_word(const char *what, const char *word) {
+    return require_same(what, (const char *const[]){word, NULL});
+}
+
+/* The root's files would be used, and each rank's own settings, to give one wrong result. */
+static Status require_same_options(const NestorOptions *options) {
+    const Context *context = context_current();
+    TRY(require_same_word("commands, or one has a mistake in its arguments", context->command));
+    TRY(require_same_word("run files", options->run_file));
+    TRY(require_same_word("run files", options->run_text));
+    TRY(require_same("run files", options->run_files));
+    TRY(require_same("--set or --seed", options->set));
+    TRY(require_same_word("models", options->model_source));
+    TRY(require_same_word("outputs", options->output));
+    TRY(require_same_word("--force", options->force ? "force" : NULL));
+    /* The Python package gives each rank its own copy of a policy that it has just trained. */
+    TRY(require_same_word("policies", context->setup.use_launcher ? options->policy : NULL));
+    TRY(require_same_word("files to read", options->file));
+    TRY(require_same_word("--target", options->target));
+    TRY(require_same_word("examples", options->example));
+    return require_same("options for PETSc", options->petsc);
+}
+
+/* The ranks choose a back end together, and all must have the same kind. */
+static Status agree_on_device(NestorDevice *device) {
+    bool cpu = comm_any(*device == NESTOR_DEVICE_CPU);
+    bool gpu = comm_any(*device == NESTOR_DEVICE_GPU);
+    if (cpu && gpu)
+        return BAD_INPUT(NOWHERE,
+                         "the ranks of one run cannot mix --device cpu and --device gpu. %s",
+                         INDEPENDENT_HINT);
+    *device = cpu ? NESTOR_DEVICE_CPU : gpu ? NESTOR_DEVICE_GPU : NESTOR_DEVICE_AUTO;
+    return STATUS_OK;
+}
+
+Status launch_check(NestorOptions *options) {
     TRY(require_joined());
-    return require_same_settings(arena, options);
+    TRY(require_same_options(options));
+    bool valid = options->threads >= 0 && options->threads <= NESTOR_MAX_THREADS;
+    TRY(comm_agree(valid ? STATUS_OK
+                         : BAD_INPUT(NOWHERE, "a rank can have from 1 to %d threads, not %d",
+                                     NESTOR_MAX_THREADS, options->threads)));
+    return agree_on_device(&options->device);
 }

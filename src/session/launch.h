@@ -2,11 +2,10 @@
 #ifndef SESSION_LAUNCH_H
 #define SESSION_LAUNCH_H
 
-#include "base/arena.h"
 #include "base/error.h"
 
-/* Collective. If MPI has not joined the tasks, each of them fails, but only the first has a
- * message. */
-Status launch_check(Arena *arena, const NestorOptions *options);
+/* Collective. A device of `auto` is replaced by any that another rank names. If MPI has not joined
+ * the tasks, each of them fails, but only the first has a message. */
+Status launch_check(NestorOptions *options);
 
 #endif

@@ -49,11 +49,9 @@ const char *nestor_error(const Nestor *nestor) {
 }
 
 typedef struct {
-    Nestor *nestor;
-    const NestorOptions *options;
-    Status (*command)(Arena *, const NestorOptions *, Summary *);
-    Arena arena;
-} CommandCall;
+    Call call;
+    Status (*run)(Arena *, const NestorOptions *, Summary *);
+} Command;
 
 /* Some figures are known only on the root, so its summary is the one that every rank keeps. */
 static void keep_summary(Nestor *nestor, const Summary *summary) {
@@ -68,30 +66,30 @@ static void keep_summary(Nestor *nestor, const Summary *summary) {
 }
 
 static Status run_command(void *argument) {
-    CommandCall *call = argument;
+    Command *command = argument;
+    Call *call = &command->call;
     Summary summary = summary_start(&call->arena);
-    Status status = call->command(&call->arena, call->options, &summary);
+    Status status = command->run(&call->arena, &call->options, &summary);
     if (summary.finished)
         keep_summary(call->nestor, &summary);
     return status;
 }
 
-static NestorStatus call_command(const char *name, CommandCall call) {
-    Nestor *nestor = call.nestor;
+static NestorStatus call_command(const char *name, Command command) {
+    Nestor *nestor = command.call.nestor;
     /* The options may point into the last summary, so that is released only afterwards. */
     Arena last_summary = nestor->summary_arena;
     nestor->summary_arena = (Arena){0};
     nestor->summary_table = nestor->summary_json = NULL;
     nestor->summary = NULL;
-    NestorStatus status = call_open(nestor, name, call.options, run_command, &call);
+    NestorStatus status = call_open(&command.call, name, run_command);
     arena_release(&last_summary);
-    return call_release(nestor, &call.arena, status);
+    return call_release(nestor, &command.call.arena, status);
 }
 
 #define COMMAND(name)                                                                              \
     NestorStatus nestor_##name(Nestor *nestor, const NestorOptions *options) {                     \
-        return call_command(#name,                                                                 \
-                            (CommandCall){nestor, call_options(options), command_##name, {0}});    \
+        return call_command(#name, (Command){call_of(nestor, options), command_##name});           \
     }
 COMMAND(train)
 COMMAND(evaluate)

@@ -8,13 +8,9 @@
 #include "session/run_reader.h"
 #include "session/step_check.h"
 
-#include <stdlib.h>
-
 struct NestorLikelihood {
-    Nestor *nestor;
-    Arena arena;
-    NestorOptions options;    /* read only while it opens */
-    const char *const *names; /* likewise */
+    Call call;
+    const char *const *names; /* valid only while it opens */
     InferenceSession session;
     NestorLikelihoodInfo info;
     Likelihood *single; /* kept for one point at a time, which then allocates nothing */
@@ -104,8 +100,8 @@ static Status open_likelihood(void *argument) {
     InferenceSession *session = &likelihood->session;
     Run *run = &session->run;
     /* No checkpoint of `filter` may have a say in the method. */
-    likelihood->options.force = true;
-    TRY(run_read(&likelihood->arena, &likelihood->options, run));
+    likelihood->call.options.force = true;
+    TRY(run_read(&likelihood->call.arena, &likelihood->call.options, run));
     if (tree_find(run->run_file, "filter.resampling"))
         run->settings.islands.resampling = run->settings.filter.resampling;
     TRY(inference_session_bind(session, "filter", PREFER_BOTH, 0));
@@ -127,23 +123,15 @@ static Status open_likelihood(void *argument) {
 
 NestorStatus nestor_likelihood_open(Nestor *nestor, const NestorOptions *options,
                                     const char *const *names, NestorLikelihood **opened) {
-    options = call_options(options);
-    NestorLikelihood *likelihood = calloc(1, sizeof *likelihood);
-    if (likelihood)
-        *likelihood = (NestorLikelihood){.nestor = nestor, .options = *options, .names = names};
-    NestorStatus status = call_open(nestor, "likelihood", options, open_likelihood, likelihood);
-    if (likelihood && status != NESTOR_OK)
-        status = call_release(nestor, &likelihood->arena, status);
-    if (status != NESTOR_OK)
-        free(likelihood);
-    *opened = status == NESTOR_OK ? likelihood : NULL;
+    NestorLikelihood likelihood = {call_of(nestor, options), .names = names};
+    NestorStatus status = NESTOR_OK;
+    *opened = call_open_handle(&likelihood.call, sizeof likelihood, "likelihood", open_likelihood,
+                               &status);
     return status;
 }
 
 void nestor_likelihood_close(NestorLikelihood *likelihood) {
-    if (likelihood)
-        call_release(likelihood->nestor, &likelihood->arena, NESTOR_OK);
-    free(likelihood);
+    call_close_handle(likelihood);
 }
 
 const NestorLikelihoodInfo *nestor_likelihood_info(const NestorLikelihood *likelihood) {
@@ -183,6 +171,6 @@ NestorStatus nestor_likelihood_evaluate(NestorLikelihood *likelihood, int count,
                                         const double *values,
                                         // NOLINTNEXTLINE(readability-non-const-parameter): written
                                         double *log_likelihood) {
-    return call_engine(likelihood->nestor, "likelihood", evaluate,
+    return call_engine(likelihood->call.nestor, "likelihood", evaluate,
                        &(Evaluation){likelihood, count, values, log_likelihood});
 }

@@ -158,6 +158,70 @@ def test_tasks_with_their_own_seeds_must_be_declared_independent(on_each_rank):
     assert Path("1.csv").read_text() == Path("expected.csv").read_text()
 
 
+def on_second_rank(arguments):
+    """A line for on_each_rank that gives the second rank other arguments."""
+    return f"[ $rank = 0 ] || set -- {arguments}"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "what"),
+    [
+        ("filter nile.yaml", "filter chain.yaml", "run files"),
+        ("filter nile.yaml -o a.h5", "filter nile.yaml -o b.h5", "outputs"),
+        ("filter nile.yaml", "filter nile.yaml --force", "--force"),
+        ("simulate line.yaml", "simulate line.yaml --policy a.h5", "policies"),
+        ("solve burgers.yaml", "solve burgers.yaml -ksp_monitor", "options for PETSc"),
+        ("plot nile.csv", "plot line.csv", "files to read"),
+        ("filter nile.yaml", "plot nile.csv", "commands"),
+        (
+            "filter nile.yaml" + 30 * " --seed 1",
+            "filter nile.yaml" + 29 * " --seed 1" + " --seed 2",
+            "--set or --seed",
+        ),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_ranks_with_different_arguments_are_refused(on_each_rank, first, second, what):
+    on_each_rank(on_second_rank(second))
+    pattern = f"rank 1 and rank 0 differ in their {what}.*NESTOR_INDEPENDENT=1"
+    assert refuses(pattern, first, ranks=2, timeout=30).count("\n") == 1
+
+
+def test_ranks_cannot_mix_devices(on_each_rank):
+    on_each_rank(on_second_rank("filter nile.yaml --device gpu"))
+    refuses("cannot mix --device cpu and", "filter nile.yaml --device cpu", ranks=2, timeout=30)
+
+
+@pytest.mark.parametrize("own", ["--threads 2", "--device cpu", "--progress second.txt"])
+def test_ranks_may_differ_in_how_they_compute(on_each_rank, own):
+    run = "filter nile.yaml --set filter.method=bootstrap"
+    nestor(f"{run} -o alone.h5")
+    on_each_rank(on_second_rank(f'"$@" {own}'))
+    assert summary(f"{run} --threads 1 -o both.h5", ranks=2, timeout=30)["ranks"] == 2
+    assert_same_result("alone.h5", "both.h5")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "pattern"),
+    [
+        ("filter nile.yaml", "filter nile.yaml --sed 1", "differ in their commands, or .* mistake"),
+        ("filter nile.yaml --sed 1", "filter nile.yaml", "has no option --sed"),
+        ("filter nile.yaml", "--version", "differ in their commands"),
+        ("--version", "filter nile.yaml", "differ in their commands"),
+        ("filter nile.yaml", "filter --help", "differ in their commands"),
+        ("--version", "filtre", "rank 1 and rank 0 differ"),
+        ("filtre", "filtre", "there is no command 'filtre'"),
+    ],
+)
+def test_a_rank_that_runs_no_command_does_not_hang_the_rest(on_each_rank, first, second, pattern):
+    on_each_rank(on_second_rank(second))
+    assert refuses(pattern, first, ranks=2, timeout=30).count("\n") == 1
+
+
+def test_the_version_is_printed_once_for_all_ranks():
+    assert nestor("--version", ranks=2).stdout == nestor("--version").stdout
+
+
 def test_a_file_system_without_fallocate_is_written_to_without_reserving():
     write(
         "mock.c",
