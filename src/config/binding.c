@@ -158,6 +158,27 @@ Status binding_read_parameters(Arena *arena, const Tree *run, const StoredPoster
     return STATUS_OK;
 }
 
+Status binding_read_overridden(Arena *arena, const Tree *run, const Tree *overrides,
+                               const StoredPosterior *posterior, Problem *problem) {
+    Names fields = problem->model->params.fields;
+    Tree *values = tree_new(arena, TREE_MAP, NULL);
+    const Tree *base_values = tree_find(run, "parameters");
+    for (const Tree *item = base_values ? base_values->first : NULL; item; item = item->next)
+        tree_put(arena, values, item->key, item);
+    for (const Tree *item = overrides->first; item; item = item->next) {
+        if (names_find(fields, item->key) < 0 || item->kind == TREE_EMPTY)
+            return BAD_INPUT(item->location,
+                             "'%s' must be a field of the model's PARAMS, with a value; %s",
+                             item->key, names_suggest(arena, fields, item->key));
+        tree_put(arena, values, item->key, item);
+    }
+    Tree *changed = tree_new(arena, TREE_MAP, NULL);
+    tree_put(arena, changed, "parameters", values);
+    if (tree_find(run, "priors"))
+        tree_put(arena, changed, "priors", tree_find(run, "priors"));
+    return binding_read_parameters(arena, changed, posterior, PREFER_VALUE, problem);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): the entry has been checked, so it is shallow
 static Tree *canonical_copy(Arena *arena, const Tree *entry) {
     double number = 0;

@@ -16,6 +16,11 @@ typedef enum {
 Status binding_read_parameters(Arena *arena, const Tree *run, const StoredPosterior *posterior,
                                ParameterPreference preference, Problem *problem);
 
+/* As binding_read_parameters with PREFER_VALUE, after the map `overrides` has replaced some of the
+ * values under `parameters`. */
+Status binding_read_overridden(Arena *arena, const Tree *run, const Tree *overrides,
+                               const StoredPosterior *posterior, Problem *problem);
+
 /* Refuses a priors_from that supplies no prior, and notes any of its parameters that the run file
  * overrides. */
 Status binding_check_posterior(Arena *arena, const Tree *run, const StoredPosterior *posterior,

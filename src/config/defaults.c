@@ -10,10 +10,10 @@ static bool has_belief(const Problem *problem) {
     return problem_hidden_size(problem) + problem->unknowns > 0 && problem_admits_density(problem);
 }
 
-static void choose_for_control(const Tree *run, const Problem *problem, Settings *settings) {
-    if (!tree_find(run, "train.method"))
+static void choose_for_control(const Problem *problem, Settings *settings) {
+    if (!settings_given(settings, "train.method"))
         settings->train.method = INNER_FILTER_BOOTSTRAP;
-    if (!tree_find(run, "train.iterations"))
+    if (!settings_given(settings, "train.iterations"))
         settings->train.iterations = (int)fmin(fmax(1e5 / problem->horizon, 1000), 3000);
     /* An island's trajectories share one draw of the hidden quantities, so many small islands do
      * better than a few large ones. */
@@ -23,9 +23,9 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
      * layer, the dense ones must be wider. */
     Widths dense =
         settings->train.policy_kind == POLICY_RECURRENT ? (Widths){0} : (Widths){1, {32}};
-    if (!tree_find(run, "train.policy.encoder"))
+    if (!settings_given(settings, "train.policy.encoder"))
         settings->train.shape.encoder = dense;
-    if (!tree_find(run, "train.policy.head"))
+    if (!settings_given(settings, "train.policy.head"))
         settings->train.shape.head = dense;
     if (settings->train.particles == 0)
         settings->train.particles = NK_VECTOR;
@@ -33,9 +33,9 @@ static void choose_for_control(const Tree *run, const Problem *problem, Settings
         settings->train.particles = 1;
 }
 
-static void choose_for_design(const Tree *run, const Problem *problem, Settings *settings) {
+static void choose_for_design(const Problem *problem, Settings *settings) {
     bool hidden = problem_hidden_size(problem) > 0;
-    if (hidden && !tree_find(run, "train.method"))
+    if (hidden && !settings_given(settings, "train.method"))
         settings->train.method = INNER_FILTER_JITTERED;
     bool jitters_state = hidden && settings->train.method == INNER_FILTER_JITTERED;
     /* An inner particle set must estimate its own covariance, so its size grows with the
@@ -47,24 +47,25 @@ static void choose_for_design(const Tree *run, const Problem *problem, Settings 
         return;
     /* With a hidden state, each sample of an evaluation costs a whole filter or a whole
      * simulation. */
-    if (!tree_find(run, "evaluate.episodes"))
+    if (!settings_given(settings, "evaluate.episodes"))
         settings->evaluate.episodes = 1024;
-    if (!tree_find(run, "evaluate.contrasts"))
+    if (!settings_given(settings, "evaluate.contrasts"))
         settings->evaluate.contrasts = 0;
 }
 
 void defaults_choose(const Tree *run, const Problem *problem, Settings *settings) {
-    if (!tree_find(run, "train.objective") && problem->model->block_line[NK_REWARD])
+    (void)run;
+    if (!settings_given(settings, "train.objective") && problem->model->block_line[NK_REWARD])
         settings->train.objective = GOAL_REWARD;
     bool control = settings->train.objective == GOAL_REWARD;
-    (control ? choose_for_control : choose_for_design)(run, problem, settings);
+    (control ? choose_for_control : choose_for_design)(problem, settings);
 
     bool uses_reference_path = settings->train.conditional || settings->train.backward;
-    if (uses_reference_path && !tree_find(run, "islands.resampling"))
+    if (uses_reference_path && !settings_given(settings, "islands.resampling"))
         settings->islands.resampling = NK_MULTINOMIAL;
     /* Common random numbers help where much of the reward's variance is noise that no action
      * changes. */
-    if (!tree_find(run, "train.common_noise"))
+    if (!settings_given(settings, "train.common_noise"))
         settings->train.common_noise = (control || !problem->model->state.line) &&
                                        !uses_reference_path &&
                                        settings->islands.interaction == INTERACTION_NONE;
@@ -80,17 +81,18 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
     attention->fields = problem_hidden_size(problem) + problem->unknowns;
 }
 
-bool defaults_need_audit(const Tree *run, const Settings *settings) {
-    return settings->train.method == INNER_FILTER_JITTERED && !tree_find(run, "train.method");
+bool defaults_need_audit(const Settings *settings) {
+    return settings->train.method == INNER_FILTER_JITTERED &&
+           !settings_given(settings, "train.method");
 }
 
 /* Jitter makes a particle's unknowns inconsistent with the state that they determine, and a policy
  * is then rewarded for learning the same thing twice. IBIS has no jitter. */
-void defaults_for_noiseless_state(const Tree *run, Settings *settings) {
-    if (!defaults_need_audit(run, settings))
+void defaults_for_noiseless_state(Settings *settings) {
+    if (!defaults_need_audit(settings))
         return;
     settings->train.method = INNER_FILTER_IBIS;
-    if (!tree_find(run, "train.particles"))
+    if (!settings_given(settings, "train.particles"))
         settings->train.particles = round_up(settings->train.particles / 2, NK_VECTOR);
 }
 

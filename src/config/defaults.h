@@ -10,10 +10,10 @@ void defaults_choose(const Tree *run, const Problem *problem, Settings *settings
 
 /* Whether the defaults depend on something that only an audit shows: whether the hidden state has
  * noise. */
-bool defaults_need_audit(const Tree *run, const Settings *settings);
+bool defaults_need_audit(const Settings *settings);
 
 /* Revises the defaults for a hidden state that has no noise. */
-void defaults_for_noiseless_state(const Tree *run, Settings *settings);
+void defaults_for_noiseless_state(Settings *settings);
 
 /* The groups of kernels that training and evaluation will use, if the model admits them. */
 unsigned defaults_kernels(const Problem *problem, const Settings *settings);

@@ -4,7 +4,11 @@
 #include <string.h>
 
 bool run_is_for_episodes(const Run *run) {
-    return run->settings.time.horizon > 0 || !tree_find(run->run_file, "data");
+    return run->settings.time.horizon > 0 || !settings_given(&run->settings, "data");
+}
+
+const char *run_resolve_path(const Run *run, const char *path) {
+    return path ? path_relative_to_file(run->arena, run->run_path, path) : NULL;
 }
 
 const char *run_files_digest(const Run *run) {

@@ -39,6 +39,9 @@ typedef struct {
 /* Where the user set the key `path`, or else the nearest section that encloses it. */
 Location run_location(const Run *run, const char *path);
 
+/* Resolves a path that the run file gives, against its folder. NULL gives NULL. */
+const char *run_resolve_path(const Run *run, const char *path);
+
 /* Whether the run file describes episodes: it has a horizon, or it has no data. */
 bool run_is_for_episodes(const Run *run);
 

@@ -15,10 +15,10 @@ typedef enum {
     LAYER_WIDTHS,
     TIME_INTERVAL, /* a duration, or the action that sets it */
     SCHEDULE,      /* a number, or [first, last] */
-    NAMES,
+    SUBTREE,       /* stored as its node, which is checked against the model later */
     TIME_OR_DATE,
     QUANTILES,
-    TEXT,  /* checked to be one name, and left in the tree */
+    TEXT,  /* one name */
     CUSTOM /* read by other code, and not by settings_read */
 } SettingType;
 

@@ -44,8 +44,21 @@ static Status unknown_key(Arena *arena, const Tree *node, const char *prefix) {
                      names_suggest(arena, keys_under(arena, prefix), node->key));
 }
 
+bool settings_given(const Settings *settings, const char *path) {
+    const GivenKey *key = settings->given;
+    while (key && strcmp(key->path, path) != 0)
+        key = key->next;
+    return key != NULL;
+}
+
+void settings_mark_given(Arena *arena, Settings *settings, const char *path) {
+    GivenKey *key = ARENA_NEW(arena, GivenKey, 1);
+    *key = (GivenKey){path, settings->given};
+    settings->given = key;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the table's paths
-static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
+static Status read_keys(Arena *arena, const Tree *map, const char *prefix, Settings *settings) {
     Names keys = keys_under(arena, prefix);
     /* A file's name may stand for the whole of its section. */
     if (keys.count == 0 || map->kind == TREE_EMPTY ||
@@ -60,7 +73,10 @@ static Status check_keys(Arena *arena, const Tree *map, const char *prefix) {
     for (const Tree *child = map->first; child; child = child->next) {
         if (names_find(keys, child->key) < 0)
             return unknown_key(arena, child, prefix);
-        TRY(check_keys(arena, child, arena_printf(arena, "%s%s.", prefix, child->key)));
+        const char *path = arena_printf(arena, "%s%s", prefix, child->key);
+        if (child->kind != TREE_EMPTY)
+            settings_mark_given(arena, settings, path);
+        TRY(read_keys(arena, child, arena_printf(arena, "%s.", path), settings));
     }
     return STATUS_OK;
 }
@@ -202,12 +218,13 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
     case QUANTILES:
         return read_quantiles(arena, setting, node, field);
     case TEXT:
+        *(const char **)field = node->text;
         return tree_is_scalar(node)
                    ? STATUS_OK
                    : BAD_INPUT(node->location, "%s must be one name", setting->path);
     case SCHEDULE:
         return is_auto ? STATUS_OK : read_schedule(arena, setting, node, field);
-    case NAMES:
+    case SUBTREE:
         *(const Tree **)field = is_auto ? NULL : node;
         return STATUS_OK;
     case LAYER_WIDTHS:
@@ -223,9 +240,12 @@ static Status read_setting(Arena *arena, const Setting *setting, const Tree *nod
 }
 
 Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
-    *settings = (Settings){0};
+    /* `data: FILE` is short for `data: {file: FILE}`, and likewise for the inputs. */
+    *settings = (Settings){.model = tree_text(root, "model"),
+                           .data.file = tree_text(root, "data"),
+                           .inputs.file = tree_text(root, "inputs")};
     TRY(check_depth(root, 0));
-    TRY(check_keys(arena, root, ""));
+    TRY(read_keys(arena, root, "", settings));
     for (const Setting *setting = setting_table; setting->path; setting++) {
         Tree *node = tree_find(root, setting->path);
         if (setting->type == CUSTOM ||
@@ -240,18 +260,18 @@ Status settings_read(Arena *arena, const Tree *root, Settings *settings) {
     return STATUS_OK;
 }
 
-static Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *field) {
+static const Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *field) {
+    const Tree *automatic = tree_new(arena, TREE_WORD, setting->default_text);
     Tree *list = tree_new(arena, TREE_LIST, NULL);
+    const int *integer = field;
     switch (setting->type) {
     case CHOICE:
     case BOOLEAN:
-        return tree_new(arena, TREE_WORD,
-                        *(const int *)field < 0 ? setting->default_text
-                                                : setting->choices[*(const int *)field]);
-    case METHOD:
-        return tree_new(arena, TREE_WORD,
-                        *(const char *const *)field ? *(const char *const *)field
-                                                    : setting->default_text);
+        return *integer < 0 ? automatic : tree_new(arena, TREE_WORD, setting->choices[*integer]);
+    case METHOD: {
+        const char *name = *(const char *const *)field;
+        return name ? tree_new(arena, TREE_WORD, name) : automatic;
+    }
     case CHOICES:
         for (int i = 0; setting->choices[i]; i++)
             if (*(const unsigned *)field & 1U << i)
@@ -261,65 +281,59 @@ static Tree *setting_to_tree(Arena *arena, const Setting *setting, const void *f
         for (int i = 0; i < ((const Widths *)field)->count; i++)
             tree_append(list, tree_number(arena, ((const Widths *)field)->width[i]));
         return list;
-    case TIME_INTERVAL:
-        return ((const IntervalSetting *)field)->action
-                   ? tree_new(arena, TREE_TEXT, ((const IntervalSetting *)field)->action)
-                   : tree_number(arena, ((const IntervalSetting *)field)->length);
-    case SCHEDULE:
-        tree_append(list, tree_number(arena, ((const ScheduleSetting *)field)->first));
-        tree_append(list, tree_number(arena, ((const ScheduleSetting *)field)->last));
-        return ((const ScheduleSetting *)field)->first > 0
-                   ? list
-                   : tree_new(arena, TREE_WORD, setting->default_text);
-    case TIME_OR_DATE:
-        return ((const TimeSetting *)field)->date_text
-                   ? tree_new(arena, TREE_TEXT, ((const TimeSetting *)field)->date_text)
-                   : tree_number(arena, ((const TimeSetting *)field)->time);
+    case TIME_INTERVAL: {
+        const IntervalSetting *interval = field;
+        return interval->action ? tree_new(arena, TREE_TEXT, interval->action)
+                                : tree_number(arena, interval->length);
+    }
+    case SCHEDULE: {
+        const ScheduleSetting *schedule = field;
+        const double ends[] = {schedule->first, schedule->last};
+        return schedule->first > 0 ? tree_numbers(arena, ends, 2) : automatic;
+    }
+    case TIME_OR_DATE: {
+        const TimeSetting *time = field;
+        return time->date_text ? tree_new(arena, TREE_TEXT, time->date_text)
+                               : tree_number(arena, time->time);
+    }
     case QUANTILES:
-        for (int i = 0; i < ((const Levels *)field)->count; i++)
-            tree_append(list, tree_number(arena, ((const Levels *)field)->level[i]));
-        return list;
-    case NAMES:
-        return *(Tree *const *)field ? *(Tree *const *)field
-                                     : tree_new(arena, TREE_WORD, setting->default_text);
+        return tree_numbers(arena, ((const Levels *)field)->level, ((const Levels *)field)->count);
+    case SUBTREE:
+        return *(Tree *const *)field ? *(Tree *const *)field : automatic;
     case REAL:
-        return isnan(*(const double *)field) ? tree_new(arena, TREE_WORD, setting->default_text)
+        return isnan(*(const double *)field) ? automatic
                                              : tree_number(arena, *(const double *)field);
     case SEED:
         return tree_number(arena, *(const uint32_t *)field);
     default:
-        return *(const int *)field < setting->low
-                   ? tree_new(arena, TREE_WORD, setting->default_text)
-                   : tree_number(arena, *(const int *)field);
+        return *integer < setting->low ? automatic : tree_number(arena, *integer);
     }
 }
 
 static bool has_prefix(const char *path, const char *const *prefixes) {
-    static const char *const episode_prefixes[] = {"seed",      "time.",     "train.", "islands.",
-                                                   "evaluate.", "simulate.", NULL};
-    prefixes = prefixes ? prefixes : episode_prefixes;
-    while (*prefixes && !starts_with(path, *prefixes))
-        prefixes++;
-    return *prefixes;
+    while (prefixes && *prefixes)
+        if (starts_with(path, *prefixes++))
+            return true;
+    return false;
 }
 
 void settings_write(Arena *arena, const Settings *settings, const char *const *prefixes,
                     Tree *root) {
+    static const char *const of_episodes[] = {"seed",      "time.",     "train.", "islands.",
+                                              "evaluate.", "simulate.", NULL};
     for (const Setting *setting = setting_table; setting->path; setting++)
-        if (setting->default_text && has_prefix(setting->path, prefixes))
+        if (setting->default_text && has_prefix(setting->path, prefixes ? prefixes : of_episodes))
             tree_put(arena, root, setting->path,
                      setting_to_tree(arena, setting, (const char *)settings + setting->offset));
 }
 
-const char *settings_largest(const Settings *settings, const Tree *root, Names sections) {
+const char *settings_largest(const Settings *settings, const char *const *sections) {
     const char *largest = NULL;
     double max_ratio = 0;
     for (const Setting *setting = setting_table; setting->path; setting++) {
-        bool within = false;
-        for (int i = 0; i < sections.count; i++)
-            within |= starts_with(setting->path, sections.name[i]);
-        if (!within || (setting->type != INTEGER && setting->type != LAYER_WIDTHS) ||
-            !tree_find(root, setting->path))
+        if (!has_prefix(setting->path, sections) ||
+            (setting->type != INTEGER && setting->type != LAYER_WIDTHS) ||
+            !settings_given(settings, setting->path))
             continue;
         const void *field = (const char *)settings + setting->offset;
         double default_size = 0;

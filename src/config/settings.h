@@ -40,11 +40,19 @@ typedef struct {
     double first, last;
 } ScheduleSetting;
 
+typedef struct GivenKey {
+    const char *path;
+    const struct GivenKey *next;
+} GivenKey;
+
 /* "auto" is stored as NaN for a real number, as -1 for a boolean or for an integer that may be 0,
- * and as 0 for any other integer. */
+ * and as 0 for any other integer. A name that is left out is NULL. */
 typedef struct {
+    const GivenKey *given; /* see settings_given */
+    const char *model, *priors_from;
     uint32_t seed;
     struct {
+        const char *column;
         TimeSetting start;
         double step, end;
         IntervalSetting interval;
@@ -72,9 +80,11 @@ typedef struct {
         int episodes;
     } simulate;
     struct {
+        const char *file, *group;
         int decimal;
     } data;
     struct {
+        const char *file;
         int hold, decimal, cut_steps;
     } inputs;
     struct {
@@ -83,7 +93,8 @@ typedef struct {
         int lag, moves; /* lag and moves are for smoothing; the fields below are for filtering */
         int inner_particles, keep_sample;
         double inflation, localisation;
-        const Tree *linear; /* a name, or a list of them; or NULL */
+        const Tree *linear;  /* a name, or a list of them; or NULL */
+        const Tree *against; /* values of parameters, or NULL */
         Levels quantiles;
     } filter, smooth;
     struct {
@@ -107,6 +118,10 @@ typedef struct {
 /* Refuses unknown keys and bad values, and fills in the defaults. */
 Status settings_read(Arena *arena, const Tree *root, Settings *settings);
 
+/* Whether the user gave the key or the section at `path`, such as "time.step" or "islands". */
+bool settings_given(const Settings *settings, const char *path);
+void settings_mark_given(Arena *arena, Settings *settings, const char *path);
+
 /* Puts the settings whose paths start with one of `prefixes` into `root`, in the form that
  * settings_read takes. `prefixes` ends with NULL. If it is NULL itself, writes the settings of
  * episodes. */
@@ -114,7 +129,7 @@ void settings_write(Arena *arena, const Settings *settings, const char *const *p
                     Tree *root);
 
 /* The path of the size, among those that the user set in `sections`, with the largest ratio to its
- * default; or NULL. */
-const char *settings_largest(const Settings *settings, const Tree *root, Names sections);
+ * default; or NULL. `sections` ends with NULL. */
+const char *settings_largest(const Settings *settings, const char *const *sections);
 
 #endif

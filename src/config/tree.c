@@ -17,6 +17,13 @@ Tree *tree_number(Arena *arena, double number) {
     return tree_new(arena, TREE_WORD, arena_printf(arena, "%s", text_of_number(number).text));
 }
 
+Tree *tree_numbers(Arena *arena, const double *values, int count) {
+    Tree *list = tree_new(arena, TREE_LIST, NULL);
+    for (int i = 0; i < count; i++)
+        tree_append(list, tree_number(arena, values[i]));
+    return list;
+}
+
 Tree *tree_names(Arena *arena, Names names) {
     Tree *list = tree_new(arena, TREE_LIST, NULL);
     for (int i = 0; i < names.count; i++)
@@ -52,6 +59,11 @@ Tree *tree_find(const Tree *root, const char *path) {
         root = child;
         path += length + 1;
     }
+}
+
+const char *tree_text(const Tree *root, const char *path) {
+    const Tree *node = tree_find(root, path);
+    return node && tree_is_scalar(node) ? node->text : NULL;
 }
 
 bool tree_put(Arena *arena, Tree *root, const char *path, const Tree *value) {

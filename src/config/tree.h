@@ -33,12 +33,16 @@ Tree *tree_new(Arena *arena, TreeKind kind, const char *text);
 /* Gives a TREE_EMPTY node if the number is not finite. */
 Tree *tree_number(Arena *arena, double number);
 
+Tree *tree_numbers(Arena *arena, const double *values, int count);
 Tree *tree_names(Arena *arena, Names names);
 void tree_append(Tree *parent, Tree *child);
 bool tree_is_scalar(const Tree *tree);
 
 /* `path` is keys joined by dots. NULL if there is no such node, or it is empty. */
 Tree *tree_find(const Tree *root, const char *path);
+
+/* The text of the scalar at `path`, or NULL. */
+const char *tree_text(const Tree *root, const char *path);
 
 /* Sets the node at `path` to `value`, making maps on the way. False if a node on the way is not a
  * map. */

@@ -108,33 +108,24 @@ static bool consult(const Run *run, StoredRun *stored) {
     return !run->options->force && exists(stored->path) && open_stored(run, stored) == STATUS_OK;
 }
 
-static const Tree *settings_of(const Run *run, StoredRun stored) {
+const Tree *checkpoint_settings(const Run *run, const char *output) {
+    StoredRun stored = stored_checkpoint(run, output);
     bool opened = consult(run, &stored);
     arena_release(&stored.arena);
     return opened ? stored.settings : NULL;
 }
 
-const Tree *checkpoint_settings(const Run *run, const char *output) {
-    return settings_of(run, stored_checkpoint(run, output));
+static bool keep_defaults_of(Run *run, StoredRun stored) {
+    bool opened = consult(run, &stored);
+    if (opened)
+        migrate_defaults(run, stored.reader, stored.settings);
+    arena_release(&stored.arena);
+    return opened;
 }
 
 void checkpoint_keep_method(Run *run, const char *output) {
-    const Tree *stored = checkpoint_settings(run, output);
-    stored = stored ? stored : settings_of(run, stored_result(run, output));
-    if (stored)
-        migrate_default_method(run, stored);
-}
-
-static bool is_uncut(const Run *run, StoredRun stored) {
-    bool uncut = consult(run, &stored) && h5_has(stored.reader, "/state") &&
-                 !h5_has_attribute(stored.reader, "/", "cuts");
-    arena_release(&stored.arena);
-    return uncut;
-}
-
-bool checkpoint_is_uncut(const Run *run, const char *output) {
-    return is_uncut(run, stored_checkpoint(run, output)) ||
-           is_uncut(run, stored_result(run, output));
+    if (!keep_defaults_of(run, stored_checkpoint(run, output)))
+        keep_defaults_of(run, stored_result(run, output));
 }
 
 static const char *compact_json(Arena *arena, const Tree *node) {
@@ -191,9 +182,9 @@ static const char *changed_setting(const Run *run, const Tree *stored, const Tre
 
 /* Returns the number at `key`, or NaN. */
 static double number_at(const Tree *settings, const char *key) {
-    const Tree *node = tree_find(settings, key);
+    const char *text = tree_text(settings, key);
     double number = NAN;
-    return node && node->text && text_to_number(node->text, &number) ? number : NAN;
+    return text && text_to_number(text, &number) ? number : NAN;
 }
 
 /* Opens the file, and refuses it if its model, data or settings differ from the run's. */

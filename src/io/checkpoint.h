@@ -14,12 +14,9 @@ const char *checkpoint_path(const Run *run, const char *output);
 /* The settings in the output's checkpoint. NULL if it cannot be read, and with --force. */
 const Tree *checkpoint_settings(const Run *run, const char *output);
 
-/* Call before the method is chosen, so that a stored run keeps one that is no longer the default.
- */
+/* Call before the method is chosen and the steps are cut, so that the run that is stored at the
+ * output keeps the defaults that it began with. */
 void checkpoint_keep_method(Run *run, const char *output);
-
-/* Whether the run on data that is stored at the output began without cutting its steps. */
-bool checkpoint_is_uncut(const Run *run, const char *output);
 
 /* Refuses an existing output, unless this run extends it. *earlier_iterations is then its number of
  * iterations, and otherwise 0. The run's settings must be complete. */

@@ -2,8 +2,8 @@
 
 #include "base/progress.h"
 #include "config/defaults.h"
+#include "io/csv/covariate_file.h"
 #include "io/hdf5/used_data.h"
-#include "smc/decide/inner_filter.h"
 
 #include <string.h>
 
@@ -44,8 +44,8 @@ UsedData migrate_used_data(Arena *arena, H5Reader *reader, const Model *model) {
 }
 
 static bool has_value(const Tree *settings, const char *key, const char *value) {
-    const Tree *node = tree_find(settings, key);
-    return node && tree_is_scalar(node) && strcmp(node->text, value) == 0;
+    const char *text = tree_text(settings, key);
+    return text && strcmp(text, value) == 0;
 }
 
 /* A setting that is newer than a training file is taken to have had its default. The default of
@@ -53,7 +53,8 @@ static bool has_value(const Tree *settings, const char *key, const char *value) 
 static Status add_training_defaults(const Run *run, Tree *stored) {
     Settings settings;
     TRY(settings_read(run->arena, stored, &settings));
-    if (!tree_find(stored, "train.common_noise") && !tree_find(run->run_file, "train.common_noise"))
+    if (!settings_given(&settings, "train.common_noise") &&
+        !settings_given(&run->settings, "train.common_noise"))
         settings.train.common_noise = run->settings.train.common_noise;
     settings_write(run->arena, &settings, NULL, stored);
     return STATUS_OK;
@@ -71,21 +72,47 @@ const char *migrate_model_digest(const Run *run, const char *stored) {
     return strcmp(stored, run->model.legacy_digest.hex) == 0 ? run->model.digest.hex : stored;
 }
 
-static bool adopt(const Run *run, const Tree *stored, const char *key, const char *old_default) {
-    return has_value(stored, key, old_default) && !tree_find(run->run_file, key) &&
-           tree_put(run->arena, run->run_file, key, tree_new(run->arena, TREE_WORD, old_default));
+/* In commit bcf16e2, design takes npf for any hidden state, even one without noise. */
+static void keep_npf(Run *run, const Tree *stored) {
+    if (defaults_need_audit(&run->settings) && has_value(stored, "train.method", "npf"))
+        settings_mark_given(run->arena, &run->settings, "train.method");
 }
 
-void migrate_default_method(Run *run, const Tree *stored) {
-    /* In commit bcf16e2, design takes npf for any hidden state, even one without noise. */
-    if (!run->command && defaults_need_audit(run->run_file, &run->settings))
-        adopt(run, stored, "train.method", "npf");
-    /* Up to commit 554cb87, a PDE's fit is a maximiser. */
-    Settings adopted;
-    if (run->model.is_pde && adopt(run, stored, "fit.method", "direct") &&
-        settings_read(run->arena, run->run_file, &adopted) == STATUS_OK) {
-        run->settings.fit.method = adopted.fit.method;
-        progress_note("this fit began with fit.method direct, and goes on with it; --force starts "
-                      "it again for the posterior");
+/* Up to commit 554cb87, a PDE's fit is a maximiser. */
+static void keep_maximiser(Run *run, const Tree *stored) {
+    if (settings_given(&run->settings, "fit.method") || !has_value(stored, "fit.method", "direct"))
+        return;
+    run->settings.fit.method = "direct";
+    progress_note("this fit began with fit.method direct, and goes on with it; --force starts it "
+                  "again for the posterior");
+}
+
+/* A linear Gaussian model used to get particles by default. A section `islands` asks for them. */
+static void keep_particles(Run *run, const Tree *stored) {
+    const char *key = strcmp(run->command, "fit") == 0 ? "filter" : "method";
+    const char *filter = tree_text(stored, arena_printf(run->arena, "%s.%s", run->command, key));
+    if (filter && strcmp(filter, "kalman") != 0 && strcmp(filter, "rts") != 0)
+        settings_mark_given(run->arena, &run->settings, "islands");
+}
+
+/* Steps used not to be cut at the inputs' times, and a checkpoint's arrays are indexed by time. */
+static void keep_steps_uncut(Run *run, const H5Reader *reader) {
+    if (h5_has_attribute(reader, "/", "cuts") || !source_has_input_file(run) ||
+        !covariates_may_cut(run) ||
+        time_series_count_cuts(run->problem.series, &run->problem.covariates) == 0)
+        return;
+    run->settings.inputs.cut_steps = false;
+    progress_note("this run began without cutting its steps at the inputs' times, and goes on so; "
+                  "--force starts it again with them");
+}
+
+void migrate_defaults(Run *run, const H5Reader *reader, const Tree *stored) {
+    if (run->model.is_pde) {
+        keep_maximiser(run, stored);
+    } else if (!run->command) {
+        keep_npf(run, stored);
+    } else if (h5_has(reader, "/state")) {
+        keep_particles(run, stored);
+        keep_steps_uncut(run, reader);
     }
 }

@@ -19,8 +19,8 @@ UsedData migrate_used_data(Arena *arena, H5Reader *reader, const Model *model);
 Status migrate_settings(const Run *run, Tree *stored);
 const char *migrate_model_digest(const Run *run, const char *stored);
 
-/* A run goes on by the method that it began with. If `stored` names one that used to be the
- * default, and the run file names none, sets it as if the run file did. */
-void migrate_default_method(Run *run, const Tree *stored);
+/* A run goes on as it began. Where the stored run took a default that has since changed, and the
+ * run file is silent, sets it as if the run file did. */
+void migrate_defaults(Run *run, const H5Reader *reader, const Tree *stored);
 
 #endif

@@ -1,6 +1,5 @@
 #include "io/output.h"
 
-#include "base/context.h"
 #include "comm/comm.h"
 
 #include <errno.h>
@@ -9,12 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-const char *output_default_path(Arena *arena, const char *path, const char *command,
-                                const char *extension) {
-    const char *name = path_name(path);
+const char *output_path(Arena *arena, const NestorOptions *options, const char *input,
+                        const char *extension) {
+    if (options->output)
+        return options->output;
+    const char *name = path_name(input);
     const char *dot = strrchr(name, '.');
     int length = dot && dot != name ? (int)(dot - name) : (int)strlen(name);
-    return arena_printf(arena, "%.*s.%s.%s", length, name, command, extension);
+    return arena_printf(arena, "%.*s.%s.%s", length, name, context_current()->command, extension);
 }
 
 static Status check_path(Arena *arena, const char *path, Names inputs) {
@@ -49,25 +50,15 @@ Status output_claim_path(Arena *arena, const NestorOptions *options, const char 
 }
 
 Status output_choose_for_root(const Run *run, const char *extension, const char **path) {
-    const NestorOptions *options = run->options;
-    static const char *const keys[] = {"priors_from", "data", "data.file", "inputs", "inputs.file"};
-    enum { KEYS = sizeof keys / sizeof *keys };
-    const char *inputs[KEYS + 3] = {
-        [KEYS] = run->run_path, run->model.source.path, options->policy};
-    for (int i = 0; i < KEYS; i++) {
-        /* `simulate` may well be making the data. */
-        const Tree *node = run->command || !starts_with(keys[i], "data")
-                               ? tree_find(run->run_file, keys[i])
-                               : NULL;
-        inputs[i] = node && node->text
-                        ? path_relative_to_file(run->arena, run->run_path, node->text)
-                        : NULL;
-    }
-    *path = options->output ? options->output
-                            : output_default_path(run->arena, run->run_path,
-                                                  context_current()->command, extension);
-    return comm_agree(comm_is_root() ? check_path(run->arena, *path, (Names){KEYS + 3, inputs})
-                                     : STATUS_OK);
+    const Settings *settings = &run->settings;
+    const char *inputs[] = {run->run_path, run->model.source.path, run->options->policy,
+                            run_resolve_path(run, settings->priors_from),
+                            run_resolve_path(run, settings->inputs.file),
+                            /* `simulate` may well be making the data. */
+                            run->command ? run_resolve_path(run, settings->data.file) : NULL};
+    *path = output_path(run->arena, run->options, run->run_path, extension);
+    Names names = {sizeof inputs / sizeof *inputs, inputs};
+    return comm_agree(comm_is_root() ? check_path(run->arena, *path, names) : STATUS_OK);
 }
 
 /* Waits for a file that another rank has created, and returns errno or 0. NFS may answer from its

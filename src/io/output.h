@@ -17,9 +17,10 @@ Status output_require_absent(const Run *run, const char *path);
  * need not see. */
 Status output_choose_for_root(const Run *run, const char *extension, const char **path);
 
-/* NAME.COMMAND.EXTENSION in the current folder, where NAME is the stem of `path`. */
-const char *output_default_path(Arena *arena, const char *path, const char *command,
-                                const char *extension);
+/* The output in the options, or else NAME.COMMAND.EXTENSION in the current folder, where NAME is
+ * the stem of `input`. */
+const char *output_path(Arena *arena, const NestorOptions *options, const char *input,
+                        const char *extension);
 
 /* Collective. output_claim for a command that has no run file. */
 Status output_claim_path(Arena *arena, const NestorOptions *options, const char *path);

@@ -1,7 +1,8 @@
 /* The plans of `filter` and `smooth`. */
+#include "io/checkpoint.h"
+#include "io/output.h"
 #include "session/filter_requirements.h"
 #include "session/inference_plans.h"
-#include "session/run_loop.h"
 #include "session/step_check.h"
 #include "smc/smooth/lag.h"
 #include "smc/smooth/smoothers.h"
@@ -15,7 +16,7 @@ static const double DEFAULT_HISTORY_BYTES = 512e6;
 static Status bind_filter_run(InferenceSession *session, const char *command, int forecast,
                               int resampling) {
     Run *run = &session->run;
-    if (tree_find(run->run_file, arena_printf(run->arena, "%s.resampling", command)))
+    if (settings_given(&run->settings, arena_printf(run->arena, "%s.resampling", command)))
         run->settings.islands.resampling = resampling;
     TRY(inference_session_bind(session, command, PREFER_VALUE, forecast));
     TRY(inference_session_refuse_posterior(session));
@@ -24,28 +25,13 @@ static Status bind_filter_run(InferenceSession *session, const char *command, in
 
 /* Binds the coupled filter's second parameters: `parameters`, overridden by filter.against. */
 static Status bind_against(const Run *run, const double **against) {
-    const Tree *overrides = tree_find(run->run_file, "filter.against");
+    const Tree *overrides = run->settings.filter.against;
     if (!overrides || overrides->kind != TREE_MAP || overrides->count == 0)
         return BAD_INPUT(run_location(run, overrides ? "filter.against" : "filter.method"),
                          "coupled filters need a second set of parameters; give those that differ, "
                          "as in `against: {sigma: 0.2}` under `filter`");
-    Tree *run_file = tree_new(run->arena, TREE_MAP, NULL);
-    if (tree_find(run->run_file, "priors"))
-        tree_put(run->arena, run_file, "priors", tree_find(run->run_file, "priors"));
-    Tree *values = tree_new(run->arena, TREE_MAP, NULL);
-    const Tree *base_values = tree_find(run->run_file, "parameters");
-    for (const Tree *item = base_values ? base_values->first : NULL; item; item = item->next)
-        tree_put(run->arena, values, item->key, item);
-    for (const Tree *item = overrides->first; item; item = item->next) {
-        if (names_find(run->model.params.fields, item->key) < 0 || item->kind == TREE_EMPTY)
-            return BAD_INPUT(
-                item->location, "'%s' must be a field of the model's PARAMS, with a value; %s",
-                item->key, names_suggest(run->arena, run->model.params.fields, item->key));
-        tree_put(run->arena, values, item->key, item);
-    }
-    tree_put(run->arena, run_file, "parameters", values);
     Problem other = {.model = &run->model};
-    TRY(binding_read_parameters(run->arena, run_file, &run->posterior, PREFER_VALUE, &other));
+    TRY(binding_read_overridden(run->arena, run->run_file, overrides, &run->posterior, &other));
     *against = other.parameters;
     return STATUS_OK;
 }
@@ -101,10 +87,10 @@ Status plan_bound_filter(InferenceSession *session, unsigned more_kernels, Filte
     Settings *settings = &run->settings;
     const FilterMethod *method = settings->filter.method
                                      ? filter_method_named(settings->filter.method)
-                                 : tree_find(run->run_file, "filter.against") ? &filter_coupled
-                                 : settings->filter.linear                    ? &filter_marginal
-                                                                              : NULL;
-    if (!tree_find(run->run_file, "islands.interaction"))
+                                 : settings->filter.against ? &filter_coupled
+                                 : settings->filter.linear  ? &filter_marginal
+                                                            : NULL;
+    if (!settings_given(&run->settings, "islands.interaction"))
         settings->islands.interaction = INTERACTION_GLOBAL;
     *plan = (FilterRunPlan){
         SMOOTHING_NONE, .interaction = (Interaction)settings->islands.interaction,
@@ -165,13 +151,15 @@ static void size_smoothers(const InferenceSession *session, const Smoother *meth
 static Status choose_lag(InferenceSession *session, const Smoother **method) {
     Run *run = &session->run;
     int *lag = &run->settings.smooth.lag;
-    const char *stored = run_loop_stored_setting(run, "smooth.lag");
-    double stored_lag = 0;
-    if (session->plan_only || tree_find(run->run_file, "smooth.lag"))
+    if (session->plan_only || settings_given(&run->settings, "smooth.lag"))
         return STATUS_OK;
-    if (stored && text_to_number(stored, &stored_lag) && stored_lag >= 1 &&
+    const Tree *stored =
+        checkpoint_settings(run, output_path(run->arena, run->options, run->run_path, "h5"));
+    const char *text = stored ? tree_text(stored, "smooth.lag") : NULL;
+    double stored_lag = 0;
+    if (text && text_to_number(text, &stored_lag) && stored_lag >= 1 &&
         stored_lag <= MAX_TIME_POINTS) {
-        const Smoother *earlier = smoother_named(run_loop_stored_setting(run, "smooth.method"));
+        const Smoother *earlier = smoother_named(tree_text(stored, "smooth.method"));
         *lag = (int)stored_lag;
         *method = earlier == &smoother_genealogy ? earlier : *method;
         return STATUS_OK;

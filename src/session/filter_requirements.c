@@ -1,7 +1,5 @@
 #include "session/filter_requirements.h"
 
-#include "session/run_loop.h"
-
 #include <string.h>
 
 /* The work for each Rao-Blackwellised particle grows as the cube of its linear fields. */
@@ -91,20 +89,12 @@ static bool asks_for_particles(const Run *run) {
     static const char *const keys[] = {"particles", "replicates",      "resampling", "lag",
                                        "moves",     "inner_particles", NULL};
     /* Skip "particles" for a fit, whose default method counts parameter particles with that key. */
-    bool asks = tree_find(run->run_file, "islands") ||
+    bool asks = settings_given(&run->settings, "islands") ||
                 (strcmp(run->command, "filter") == 0 && run->settings.filter.keep_sample);
     for (const char *const *key = keys + (strcmp(run->command, "fit") == 0); *key; key++)
         asks |=
-            tree_find(run->run_file, arena_printf(run->arena, "%s.%s", run->command, *key)) != NULL;
+            settings_given(&run->settings, arena_printf(run->arena, "%s.%s", run->command, *key));
     return asks;
-}
-
-/* A resumed run must keep the filter method that its checkpoint was made with. */
-static bool resumes_with_particles(const Run *run) {
-    bool fitting = strcmp(run->command, "fit") == 0;
-    const char *stored = run_loop_stored_setting(
-        run, arena_printf(run->arena, "%s.%s", run->command, fitting ? "filter" : "method"));
-    return stored && strcmp(stored, "kalman") != 0 && strcmp(stored, "rts") != 0;
 }
 
 static bool can_afford_kalman(const Run *run) {
@@ -123,8 +113,7 @@ static bool can_afford_kalman(const Run *run) {
 bool filter_method_defaults_to_kalman(InferenceSession *session) {
     const Proof *proof = inference_session_proof(session);
     return !proof->noiseless && proof->normal_observations && !proof->may_abort &&
-           !asks_for_particles(&session->run) && can_afford_kalman(&session->run) &&
-           !resumes_with_particles(&session->run);
+           !asks_for_particles(&session->run) && can_afford_kalman(&session->run);
 }
 
 static Status choose_automatically(InferenceSession *session, KalmanUse kalman_use) {

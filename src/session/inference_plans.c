@@ -17,7 +17,7 @@ const FitMethod *plan_fit_method(const Run *run) {
 static Status check_unknowns(const Run *run, const FitMethod *method) {
     bool continuous = method->needs & FIT_NEEDS_CONTINUOUS_UNKNOWNS;
     const Problem *problem = &run->problem;
-    if (problem->unknowns == 0 && (continuous || !tree_find(run->run_file, "fit")))
+    if (problem->unknowns == 0 && (continuous || !settings_given(&run->settings, "fit")))
         return BAD_INPUT(run_location(run, "priors"),
                          "every parameter is known, so there is nothing to fit; give the unknown "
                          "ones a prior under `priors`%s",

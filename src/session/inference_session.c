@@ -1,21 +1,30 @@
 #include "session/inference_session.h"
 
 #include "comm/comm.h"
+#include "io/checkpoint.h"
 #include "io/csv/data_file.h"
+#include "io/output.h"
 #include "model/fault.h"
 #include "session/step_cuts.h"
+
+#include <string.h>
 
 Status inference_session_bind(InferenceSession *session, const char *command,
                               ParameterPreference preference, int forecast) {
     Run *run = &session->run;
     run->command = command;
     run->problem = (Problem){.model = &run->model};
-    if (!tree_find(run->run_file, "data"))
-        return BAD_INPUT(run->run_file->location,
+    if (!settings_given(&run->settings, "data"))
+        return BAD_INPUT(run_location(run, "data"),
                          "`%s` needs data; name a CSV file, as in `data: flow.csv`", command);
     TRY(binding_read_parameters(run->arena, run->run_file, &run->posterior, preference,
                                 &run->problem));
     TRY(data_file_read(run, forecast));
+    /* `check` and the like bind a command that they will not run. A bad output is refused later. */
+    const char *output = NULL;
+    if (strcmp(command, context_current()->command) == 0 &&
+        output_choose_for_root(run, "h5", &output) == STATUS_OK)
+        checkpoint_keep_method(run, output);
     return step_cuts_make(run);
 }
 
@@ -46,7 +55,8 @@ Status inference_session_require_values(const InferenceSession *session) {
     for (int i = 0; i < problem->unknowns; i++)
         if (isnan(problem->parameters[problem->unknown_index[i]]))
             return BAD_INPUT(
-                run_location(run, tree_find(run->run_file, "parameters") ? "parameters" : "priors"),
+                run_location(run, settings_given(&run->settings, "parameters") ? "parameters"
+                                                                               : "priors"),
                 "`%s` needs a value for '%s'; add one under `parameters`. `nestor fit` can find it",
                 run->command, run->model.params.elements.name[problem->unknown_index[i]]);
     return STATUS_OK;

@@ -99,10 +99,8 @@ static Status open_likelihood(void *argument) {
     NestorLikelihood *likelihood = argument;
     InferenceSession *session = &likelihood->session;
     Run *run = &session->run;
-    /* No checkpoint of `filter` may have a say in the method. */
-    likelihood->call.options.force = true;
     TRY(run_read(&likelihood->call.arena, &likelihood->call.options, run));
-    if (tree_find(run->run_file, "filter.resampling"))
+    if (settings_given(&run->settings, "filter.resampling"))
         run->settings.islands.resampling = run->settings.filter.resampling;
     TRY(inference_session_bind(session, "filter", PREFER_BOTH, 0));
     TRY(bind_parameters(likelihood));

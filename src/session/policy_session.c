@@ -28,7 +28,7 @@ Status policy_session_audit(PolicySession *session) {
     bool hidden = problem_hidden_size(&run->problem) > 0;
     session->deterministic_state = hidden && !(traits & NK_RANDOM_STATE);
     if (session->deterministic_state)
-        defaults_for_noiseless_state(run->run_file, &run->settings);
+        defaults_for_noiseless_state(&run->settings);
     if (hidden && !session->deterministic_state && settings->train.method == INNER_FILTER_IBIS)
         return BAD_INPUT(run_location(run, "train.method"),
                          "with both STATE and OBSERVE the state is hidden, and the method smc2 "

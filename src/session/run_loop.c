@@ -15,15 +15,6 @@ Status run_loop_claim_output(const Run *run, bool extensible, RunLoop *loop) {
     return checkpoint_claim_output(run, loop->output, extensible, &loop->earlier_iterations);
 }
 
-const char *run_loop_stored_setting(const Run *run, const char *key) {
-    const char *output = run->options->output
-                             ? run->options->output
-                             : output_default_path(run->arena, run->run_path, run->command, "h5");
-    const Tree *stored = checkpoint_settings(run, output);
-    const Tree *node = stored ? tree_find(stored, key) : NULL;
-    return node ? node->text : NULL;
-}
-
 /* The next save is due in a second, or later where saving would take over 1% of the time. */
 static Status save(const Run *run, const Resumable *resumable, const char *output, double *due) {
     double started = clock_seconds();

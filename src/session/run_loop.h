@@ -19,9 +19,6 @@ typedef struct {
  * iterations, which this run will extend. The settings must be complete. */
 Status run_loop_claim_output(const Run *run, bool extensible, RunLoop *loop);
 
-/* A setting stored in the checkpoint that this command would resume from, or NULL. */
-const char *run_loop_stored_setting(const Run *run, const char *key);
-
 /* Resumes from a checkpoint, if any. If it is interrupted, it saves one and stops. */
 Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible, RunLoop *loop);
 

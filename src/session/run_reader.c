@@ -77,16 +77,14 @@ static Status read_run_file(Run *run) {
 }
 
 static Status read_model(Run *run) {
-    const Tree *model_key = tree_find(run->run_file, "model");
-    if (!model_key || !tree_is_scalar(model_key))
-        return BAD_INPUT(run_location(run, "model"),
-                         "name the model's C file, as in `model: pendulum.c`");
-    ModelSource source = {.path =
-                              path_relative_to_file(run->arena, run->run_path, model_key->text)};
+    Location location = run_location(run, "model");
+    if (!run->settings.model)
+        return BAD_INPUT(location, "name the model's C file, as in `model: pendulum.c`");
+    ModelSource source = {.path = run_resolve_path(run, run->settings.model)};
     if (run->options->model_source)
         source.text = bytes_of(arena_printf(run->arena, "%s", run->options->model_source));
     else
-        TRY(input_read_text(run->arena, source.path, model_key->location, &source.text));
+        TRY(input_read_text(run->arena, source.path, location, &source.text));
     context_current()->model_path = source.path;
     return model_describe(run->arena, source, &run->model);
 }
@@ -109,7 +107,7 @@ static Status require_matching_model_kind(const Run *run) {
                          "`solve` takes a model with FIELDS, from <nestor/pde.h>; for this one, "
                          "use `simulate`, or start from `nestor example burgers`");
     for (const char *const *key = pde_keys; *key; key++)
-        if (tree_find(run->run_file, *key))
+        if (settings_given(&run->settings, *key))
             return BAD_INPUT(run_location(run, *key),
                              "'%s' is only for a PDE, and this model is not one; remove it", *key);
     return names_until_null(run->options->petsc).count == 0
@@ -123,12 +121,11 @@ Status run_read(Arena *arena, const NestorOptions *options, Run *run) {
     TRY(read_run_file(run));
     TRY(read_model(run));
     TRY(require_matching_model_kind(run));
-    const Tree *priors_from = tree_find(run->run_file, "priors_from");
-    if (priors_from)
-        TRY(posterior_read(arena, path_relative_to_file(arena, run->run_path, priors_from->text),
-                           priors_from->location, &run->model, &run->files_digest,
+    if (run->settings.priors_from)
+        TRY(posterior_read(arena, run_resolve_path(run, run->settings.priors_from),
+                           run_location(run, "priors_from"), &run->model, &run->files_digest,
                            &run->posterior));
-    if (tree_find(run->run_file, "inputs") && !run->model.input.line)
+    if (settings_given(&run->settings, "inputs") && !run->model.input.line)
         return BAD_INPUT(run_location(run, "inputs"),
                          "the model has no use for inputs; declare them with INPUT(...)");
     int cores = cores_of_rank();

@@ -5,14 +5,15 @@
 #include "io/output.h"
 
 static bool step_is_default(const Run *run) {
-    return !tree_find(run->run_file, "time.step") && !tree_find(run->run_file, "time.interval");
+    return !settings_given(&run->settings, "time.step") &&
+           !settings_given(&run->settings, "time.interval");
 }
 
 /* `time.step: gap`, or a time.interval without time.step, declares that the model is discrete in
  * time, so there is no step error to check. */
 static bool settings_need_check(const Run *run) {
     bool is_numeric =
-        tree_find(run->run_file, "time.step") && isfinite(run->problem.series->max_step);
+        settings_given(&run->settings, "time.step") && isfinite(run->problem.series->max_step);
     return run->model.uses_dt && (step_is_default(run) || is_numeric);
 }
 

@@ -1,23 +1,7 @@
 #include "session/step_cuts.h"
 
-#include "base/progress.h"
-#include "io/checkpoint.h"
 #include "io/csv/covariate_file.h"
-#include "io/output.h"
 #include "smc/decide/audit.h"
-
-#include <string.h>
-
-/* A checkpoint's arrays are indexed by time, so a run that began uncut must resume uncut. */
-static bool resumes_uncut(const Run *run) {
-    const char *output = NULL;
-    if (run->options->force || strcmp(context_current()->command, run->command) != 0 ||
-        output_choose(run, "h5", &output) != STATUS_OK || !checkpoint_is_uncut(run, output))
-        return false;
-    progress_note("this run began without cutting its steps at the inputs' times, and goes on so; "
-                  "--force starts it again with them");
-    return true;
-}
 
 Status step_cuts_make(Run *run) {
     const TimeSeries *series = run->problem.series;
@@ -25,7 +9,7 @@ Status step_cuts_make(Run *run) {
     double cuts = source_has_input_file(run) && covariates_may_cut(run)
                       ? time_series_count_cuts(series, inputs)
                       : 0;
-    if (cuts == 0 || resumes_uncut(run))
+    if (cuts == 0)
         return STATUS_OK;
     if (series->length + cuts > MAX_TIME_POINTS)
         return covariates_refuse_cuts(run, arena_printf(run->arena,

@@ -11,7 +11,8 @@ static Status validate_objective(const Run *run) {
         return BAD_INPUT(model_location(model, model_observed(model)->line),
                          "there is nothing to %s; declare what is chosen with ACTION(...)",
                          goal == GOAL_REWARD ? "control" : "design");
-    if (has_reward && run->problem.unknowns > 0 && !tree_find(run->run_file, "train.objective"))
+    if (has_reward && run->problem.unknowns > 0 &&
+        !settings_given(&run->settings, "train.objective"))
         return BAD_INPUT(
             run_location(run, "train"),
             "the model has a REWARD and unknown parameters, so say what to aim for: set "
@@ -82,7 +83,7 @@ static Status validate_design(const Run *run) {
                          "there is nothing to learn; declare the unknowns with PARAMS(...)");
     if (run->problem.unknowns == 0)
         return BAD_INPUT(
-            run_location(run, tree_find(run->run_file, "priors") ? "priors" : "parameters"),
+            run_location(run, settings_given(&run->settings, "priors") ? "priors" : "parameters"),
             "every parameter is known, so there is nothing to learn; give the "
             "unknown ones a prior under `priors`");
     if (run->problem.joint.count > 1 && problem_has_nuisance(&run->problem))

@@ -91,7 +91,7 @@ static Status check_training(Summary *summary, Run *run) {
         status = policy_session_audit(&session);
     }
     if (status != STATUS_OK &&
-        (tree_find(run->run_file, "train") || tree_find(run->run_file, "evaluate")))
+        (settings_given(&run->settings, "train") || settings_given(&run->settings, "evaluate")))
         return status;
     TRY(report_support(summary, "train", status));
     TRY(report_support(summary, "evaluate", status));
@@ -130,7 +130,7 @@ Status command_check(Arena *arena, const NestorOptions *options, Summary *summar
     report_model(summary, &run);
     TRY(episodes ? check_simulation(summary, &run) : STATUS_OK);
     TRY(episodes ? check_training(summary, &run) : STATUS_OK);
-    TRY(tree_find(run.run_file, "data") ? check_data(summary, &data_run) : STATUS_OK);
+    TRY(settings_given(&run.settings, "data") ? check_data(summary, &data_run) : STATUS_OK);
     if (comm_is_root())
         report_portability(summary, &run);
     if (options->target)

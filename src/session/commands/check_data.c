@@ -30,7 +30,7 @@ static Status check_commands(Summary *summary, const Run *run, const InferenceSe
         session.run.backend = audited->run.backend;
         AnyPlan plan;
         Status status = plan_command(&session, command, &plan);
-        TRY(tree_find(run->run_file, names[command]) ? status : STATUS_OK);
+        TRY(settings_given(&run->settings, names[command]) ? status : STATUS_OK);
         TRY(report_support(summary, names[command], status));
         if (status != STATUS_OK)
             continue;

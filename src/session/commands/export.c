@@ -56,8 +56,7 @@ static Status export_policy(Arena *arena, const NestorOptions *options, Summary 
             (Location){path, 0},
             "this policy reads a belief, which needs the model, so it cannot be exported; "
             "use `nestor act --run`, or train a recurrent policy");
-    const char *source =
-        options->output ? options->output : output_default_path(arena, path, "export", "c");
+    const char *source = output_path(arena, options, path, "c");
     if (!ends_with(source, ".c") || strpbrk(path_name(source), "\"\\\n\r?"))
         return BAD_INPUT((Location){source, 0},
                          "the output must end in .c, and its name may not hold "
@@ -90,8 +89,7 @@ static Status write_table(Arena *arena, const StatesTable *table, const char *pa
 
 static Status export_states(Arena *arena, const NestorOptions *options, Summary *summary,
                             const char *path, H5Reader *reader) {
-    const char *output =
-        options->output ? options->output : output_default_path(arena, path, "export", "csv");
+    const char *output = output_path(arena, options, path, "csv");
     if (!ends_with(output, ".csv"))
         return BAD_INPUT((Location){output, 0},
                          "states are exported as a table, whose name must end in .csv");

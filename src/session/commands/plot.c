@@ -48,8 +48,7 @@ Status command_plot(Arena *arena, const NestorOptions *options, Summary *summary
     const char *path = options->file;
     if (!path)
         return BAD_INPUT(NOWHERE, "`plot` needs a file to draw");
-    const char *output =
-        options->output ? options->output : output_default_path(arena, path, "plot", "png");
+    const char *output = output_path(arena, options, path, "png");
     if (!has_extension(output, "png") && !has_extension(output, "svg"))
         return BAD_INPUT((Location){output, 0}, "a picture's name must end in .png or .svg");
     Picture *picture = picture_create(arena, path_name(path));

@@ -23,20 +23,13 @@ static Status write_result(const Run *run, const Score *score, Names names, cons
     return run_loop_finish(writer, run, loop);
 }
 
-static Tree *list_of(Arena *arena, const double *values, int count) {
-    Tree *list = tree_new(arena, TREE_LIST, NULL);
-    for (int i = 0; i < count; i++)
-        tree_append(list, tree_number(arena, values[i]));
-    return list;
-}
-
 /* values[size + 1][size] holds a vector and then a matrix, which go under the two keys. */
 static void put_lists(Summary *summary, const char *vector, const char *matrix,
                       const double *values, int size) {
     Tree *rows = tree_new(summary->arena, TREE_LIST, NULL);
     for (int i = 1; i <= size; i++)
-        tree_append(rows, list_of(summary->arena, NK_ROW(values, i, size), size));
-    tree_put(summary->arena, summary->json, vector, list_of(summary->arena, values, size));
+        tree_append(rows, tree_numbers(summary->arena, NK_ROW(values, i, size), size));
+    tree_put(summary->arena, summary->json, vector, tree_numbers(summary->arena, values, size));
     tree_put(summary->arena, summary->json, matrix, rows);
 }
 

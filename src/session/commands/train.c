@@ -42,7 +42,7 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
     RunLoop loop = {path, .label = "training"};
     /* Recognising an existing output as a shorter form of this run needs the final settings, and
      * some defaults depend on the audit. */
-    bool awaits_audit = defaults_need_audit(run.run_file, &run.settings);
+    bool awaits_audit = defaults_need_audit(&run.settings);
     TRY(awaits_audit ? STATUS_OK
                      : checkpoint_claim_output(&run, path, true, &loop.earlier_iterations));
     TRY(placement_choose(&run, policy_session_training_request(&session)));
