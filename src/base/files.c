@@ -155,7 +155,7 @@ bool file_reserve(const char *path, size_t first, size_t count) {
 }
 
 void file_remove_drafts(Arena *arena, const char *path) {
-    const char *prefix = arena_printf(arena, "%s.part-", basename(arena_printf(arena, "%s", path)));
+    const char *prefix = arena_printf(arena, "%s.part-", path_name(path));
     DIR *folder = opendir(path_folder(arena, path));
     if (!folder)
         return;

@@ -1,6 +1,5 @@
 #include "base/process.h"
 
-#include "base/files.h"
 #include "base/text.h"
 
 #include <errno.h>

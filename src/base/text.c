@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 enum { MAX_COMPARED_LENGTH = 64, MAX_LISTED = 20 };
 
@@ -65,10 +66,6 @@ const char *names_join(Arena *arena, Names names) {
     return text;
 }
 
-static int min_int(int a, int b) {
-    return a < b ? a : b;
-}
-
 /* The edit distance between two words, ignoring case. Swapping adjacent letters is one edit. */
 static int edit_distance(const char *a, const char *b) {
     int rows = (int)strnlen(a, MAX_COMPARED_LENGTH);
@@ -80,10 +77,9 @@ static int edit_distance(const char *a, const char *b) {
             if (i == 0 || j == 0)
                 continue;
             bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
-            cost[i][j] =
-                min_int(cost[i - 1][j - 1] + differ, 1 + min_int(cost[i - 1][j], cost[i][j - 1]));
+            cost[i][j] = MIN(cost[i - 1][j - 1] + differ, 1 + MIN(cost[i - 1][j], cost[i][j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost[i][j] = min_int(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[rows][columns];

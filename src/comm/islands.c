@@ -2,37 +2,34 @@
 
 #include "comm/comm.h"
 #include "comm/handle.h"
-#include "comm/meter.h"
 
-static int min_int(int a, int b) {
-    return a < b ? a : b;
-}
+#include <sys/param.h>
 
 static int first_of_rank(int total, int rank) {
-    return rank * (total / comm_size()) + min_int(rank, total % comm_size());
+    return rank * (total / comm_size()) + MIN(rank, total % comm_size());
 }
 
 Islands islands_distribute(int particles, int size, const Backend *backend) {
     Islands islands = {.size = size, .total = (particles + size - 1) / size};
     islands.first = first_of_rank(islands.total, comm_rank());
     islands.local_count = first_of_rank(islands.total, comm_rank() + 1) - islands.first;
-    int per_batch = min_int(backend->rows_per_batch / size, islands.local_count);
+    int per_batch = MIN(backend->rows_per_batch / size, islands.local_count);
     islands.workers = backend->workers;
-    islands_set_min_batch(&islands, per_batch > 0 ? per_batch : 1);
+    islands_set_min_batch(&islands, MAX(per_batch, 1));
     return islands;
 }
 
 void islands_set_min_batch(Islands *islands, int count) {
-    islands->per_batch = count > islands->per_batch ? count : islands->per_batch;
+    islands->per_batch = MAX(count, islands->per_batch);
     islands->batches = (islands->local_count + islands->per_batch - 1) / islands->per_batch;
-    islands->workers = min_int(islands->workers, islands->batches);
+    islands->workers = MIN(islands->workers, islands->batches);
     islands->batch_rows = islands->per_batch * islands->size;
 }
 
 NkBatch islands_batch(const Islands *islands, int batch, NkBatch base) {
     int skipped = batch * islands->per_batch;
     base.first = (islands->first + skipped) * islands->size;
-    base.rows = min_int(islands->per_batch, islands->local_count - skipped) * islands->size;
+    base.rows = MIN(islands->per_batch, islands->local_count - skipped) * islands->size;
     base.island_size = islands->size;
     return base;
 }

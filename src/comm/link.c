@@ -2,7 +2,6 @@
 
 #include "comm/comm.h"
 #include "comm/handle.h"
-#include "comm/meter.h"
 
 enum { CHUNK = 1 << 30 };
 

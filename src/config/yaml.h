@@ -2,7 +2,6 @@
 #ifndef CONFIG_YAML_H
 #define CONFIG_YAML_H
 
-#include "base/files.h"
 #include "config/tree.h"
 
 /* Each node's location is in the file of `origin`. It has a line number unless origin.line is 0. */

@@ -4,7 +4,6 @@
 #include "comm/comm.h"
 #include "config/yaml.h"
 #include "io/format_migration.h"
-#include "io/hdf5/checkpoint_fields.h"
 #include "io/hdf5/timing.h"
 #include "io/hdf5/training_file.h"
 #include "io/output.h"
@@ -14,6 +13,75 @@
 #include <unistd.h>
 
 static const char ADVICE[] = "delete it, or start again with --force";
+
+/* This rank's slice of a checkpoint field, and the field's length over all ranks. */
+typedef struct {
+    const char *path;
+    size_t first, count, length;
+    bool on_gpu;
+} Slice;
+
+static Slice slice_of(const Run *run, const CheckpointField *field) {
+    const char *path = arena_printf(run->arena, "/state/%s", field->name);
+    if (field->islands)
+        return (Slice){path, field->count * (size_t)field->islands->first,
+                       field->count * (size_t)field->islands->local_count,
+                       field->count * (size_t)field->islands->total,
+                       run->backend->free_bytes != NULL};
+    Slice slice = {path, 0, field->count, field->count, false};
+    comm_broadcast(&slice.length, sizeof slice.length);
+    return slice;
+}
+
+/* Collective. Each checkpoint field is an array in the group /state. */
+static void write_fields(H5Writer *writer, const Run *run, const Resumable *resumable) {
+    if (run->problem.cuts_steps)
+        h5_integer_attribute(writer, "/", "cuts", run->problem.series->cuts);
+    for (int i = 0; i < resumable->field_count; i++) {
+        const CheckpointField *field = &resumable->field[i];
+        Arena arena = {0};
+        Slice slice = slice_of(run, field);
+        double *values = slice.on_gpu ? ARENA_NEW(&arena, double, slice.count) : field->values;
+        if (slice.on_gpu)
+            run->backend->download(run->backend, values, field->values,
+                                   slice.count * sizeof *values);
+        H5Array array = {slice.path,
+                         .element = ELEMENT_DOUBLE,
+                         .values = values,
+                         .sliced = field->islands,
+                         .first = slice.first,
+                         .count = slice.count,
+                         .box = field->box.axes > 0 ? &field->box : NULL};
+        if (array.box)
+            h5_array(writer, array);
+        else if (slice.length > 0)
+            h5_flat_array(writer, array, slice.length);
+        arena_release(&arena);
+    }
+}
+
+/* Collective. With `check_only`, looks for damage and leaves the fields as they are. */
+static void read_fields(H5Reader *reader, const Run *run, const Resumable *resumable,
+                        bool check_only) {
+    for (int i = 0; i < resumable->field_count; i++) {
+        const CheckpointField *field = &resumable->field[i];
+        Slice slice = slice_of(run, field);
+        if (field->optional && !h5_has(reader, slice.path))
+            continue;
+        if (field->box.axes > 0)
+            h5_read_box(reader, slice.path, &field->box, check_only ? NULL : field->values);
+        size_t length = slice.length > 0 ? h5_read_length(reader, slice.path) : 0;
+        h5_expect(reader, length == slice.length || (field->grows && length < slice.length));
+        if (check_only || slice.length == 0)
+            continue;
+        Arena arena = {0};
+        double *values = slice.on_gpu ? ARENA_NEW(&arena, double, slice.count) : field->values;
+        h5_read_slice(reader, slice.path, slice.first, field->grows ? length : slice.count, values);
+        if (slice.on_gpu)
+            run->backend->upload(run->backend, field->values, values, slice.count * sizeof *values);
+        arena_release(&arena);
+    }
+}
 
 /* How a Resumable's state is laid out in a file. */
 typedef struct {
@@ -29,8 +97,7 @@ static Layout layout_of(const Run *run) {
     if (!run->command)
         return (Layout){"policy", "/policy/adam_mean", "train.iterations",
                         false,    training_write,      training_read};
-    return (Layout){
-        "fit", "/state", "fit.iterations", true, checkpoint_fields_write, checkpoint_fields_read};
+    return (Layout){"fit", "/state", "fit.iterations", true, write_fields, read_fields};
 }
 
 const char *checkpoint_path(const Run *run, const char *output) {

@@ -4,24 +4,92 @@
  * in the model and holds none of their locks. If the model has corrupted what they need,
  * context_try catches the second fault. */
 #include "base/context.h"
+#include "base/process.h"
 #include "model/build.h"
-#include "session/crash_site.h"
+#include "model/library.h"
 
+#include <dlfcn.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
+#include <unwind.h>
+
+enum { MAX_FRAMES = 24 };
 
 typedef struct {
     Arena arena;
     const siginfo_t *signal;
     double timeout;
     NkWatch watch;
-    CrashSite site;
+    /* The site, which is found from the stack. */
+    int frames;
+    bool in_model;     /* some frame is in a model's library */
+    const char *block; /* NULL if it is not known */
+    Location location; /* the innermost line of the user's code, or NOWHERE */
 } Crash;
+
+static bool find_library(const void *address, Dl_info *library) {
+    return dladdr(address, library) && starts_with(library->dli_fname, LIBRARY_PREFIX);
+}
+
+/* Parses a line from addr2line: "FUNCTION at FILE:LINE", perhaps after " (inlined by) ". */
+static void read_frame(char *text, Crash *crash) {
+    static const char inlined[] = " (inlined by) ";
+    static const char body[] = "nk_body_";
+    char *function = text + (starts_with(text, inlined) ? strlen(inlined) : 0);
+    char *file = strstr(function, " at ");
+    char *colon = file ? strrchr(file, ':') : NULL;
+    if (!colon)
+        return;
+    *file = *colon = '\0';
+    file += strlen(" at ");
+    int line = (int)strtol(colon + 1, NULL, 10);
+    bool is_body = starts_with(function, body);
+    bool is_internal = starts_with(function, "nk_") || starts_with(function, "nestor_") ||
+                       function[0] == '_' || starts_with(file, "/usr/include/");
+    if (!crash->location.file && line > 0 && (is_body || !is_internal))
+        crash->location = (Location){file, line};
+    if (is_body)
+        crash->block = function + strlen(body);
+}
+
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *context) {
+    Crash *crash = context;
+    int ip_is_exact = 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives a number
+    const char *address = (const char *)_Unwind_GetIPInfo(frame, &ip_is_exact);
+    address -= !ip_is_exact; /* a return address is already past its call */
+    Dl_info library;
+    if (find_library(address, &library)) {
+        crash->in_model = true;
+        const char *file = arena_printf(&crash->arena, "/proc/%d/fd/%s", getpid(),
+                                        library.dli_fname + strlen(LIBRARY_PREFIX));
+        const char *offset =
+            arena_printf(&crash->arena, "%tx", address - (const char *)library.dli_fbase);
+        Bytes output;
+        bool succeeded = false;
+        process_output(&crash->arena,
+                       (const char *const[]){"addr2line", "--functions", "--inlines",
+                                             "--pretty-print", "-e", file, offset, NULL},
+                       (const char *const[]){NULL}, &output, &succeeded);
+        char *rest = arena_copy(&crash->arena, output.data, output.size);
+        for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n"))
+            read_frame(line, crash);
+    }
+    return crash->block || ++crash->frames == MAX_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+/* Fills in the site as it goes, since a corrupt stack may crash this function too. The block and
+ * the line come from addr2line, which is installed with GCC. */
+static void find_site(void *crash) {
+    _Unwind_Backtrace(visit_frame, crash);
+}
 
 static bool is_fault(int number) {
     return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
@@ -72,7 +140,7 @@ static const char *describe_signal(Arena *arena, const siginfo_t *signal, double
         return "overflowed the stack; look for a function that calls itself without end, or a "
                "large local array";
     if (signal->si_signo == SIGSEGV && signal->si_code == SEGV_ACCERR &&
-        crash_site_is_in_model(signal->si_addr))
+        find_library(signal->si_addr, &(Dl_info){0}))
         return "wrote to a global or static variable, which all particles and threads would share; "
                "keep what must be remembered in STATE, and make anything else local";
     return "used memory that is not its own; look for an index that is outside its array, or a bad "
@@ -98,21 +166,15 @@ static const char *model_path(void) {
     return context_current()->model_path ? context_current()->model_path : "nestor";
 }
 
-static void find_site(void *argument) {
-    Crash *crash = argument;
-    crash_site_find(&crash->arena, &crash->site);
-}
-
 static void record_crash(void *argument) {
     Crash *crash = argument;
     const NkWatch *watch = &crash->watch;
-    CrashSite site = crash->site;
     Location location = watch->trap.file ? (Location){watch->trap.file, watch->trap.line}
-                        : site.location.file
-                            ? site.location
+                        : crash->location.file
+                            ? crash->location
                             : (Location){model_path(), watch->block ? watch->line : 0};
     location.file = ends_with(location.file, MODEL_COPY) ? model_path() : location.file;
-    const char *block = watch->block ? watch->block : site.block ? site.block : "a block";
+    const char *block = watch->block ? watch->block : crash->block ? crash->block : "a block";
     error_record(location, "%s %s", block,
                  watch->trap.kind ? describe_trap(&crash->arena, &watch->trap)
                                   : describe_signal(&crash->arena, crash->signal, crash->timeout));
@@ -133,7 +195,7 @@ static void explain_and_abandon(Context *context, Crash crash) {
                  crash.watch.block ? crash.watch.block : "the run");
     context_notify(NESTOR_CRASH_DETECTED);
     context_try(find_site, &crash);
-    if (!crash.watch.block && !crash.site.in_model && !crash.watch.trap.kind) {
+    if (!crash.watch.block && !crash.in_model && !crash.watch.trap.kind) {
         context->crashing = false;
         return;
     }

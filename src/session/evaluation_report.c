@@ -29,14 +29,6 @@ static const char *with_error(Arena *arena, Estimate estimate) {
                         estimate.mean, estimate.standard_error);
 }
 
-/* With many episodes even a tiny difference is significant, so it must also exceed 2%. */
-double evaluation_shortfall(const PolicyEvaluation *evaluation,
-                            const PolicyEvaluation *alternative) {
-    double shortfall = alternative->value.mean - evaluation->value.mean;
-    double margin = 3 * hypot(evaluation->value.standard_error, alternative->value.standard_error);
-    return shortfall > fmax(margin, 0.02 * fabs(alternative->value.mean)) ? shortfall : 0;
-}
-
 void evaluation_report_row(Summary *summary, const char *path, const char *name,
                            const PolicyEvaluation *evaluation) {
     Arena *arena = summary->arena;

@@ -10,9 +10,4 @@ void evaluation_report_heading(Summary *summary, const Run *run);
 void evaluation_report_row(Summary *summary, const char *path, const char *name,
                            const PolicyEvaluation *evaluation);
 
-/* How far `evaluation` falls short of `alternative`, or 0 if the difference is small or not
- * significant. */
-double evaluation_shortfall(const PolicyEvaluation *evaluation,
-                            const PolicyEvaluation *alternative);
-
 #endif

@@ -2,11 +2,11 @@
 
 #include "io/hdf5/fit_file.h"
 
-static void report_estimates(Summary *summary, Estimates estimates) {
+static void report_estimates(Summary *summary, const Fit *fit) {
     Arena *arena = summary->arena;
-    const Problem *problem = estimates.problem;
+    const Problem *problem = fit->inference->problem;
     EstimateColumn columns[ESTIMATE_COLUMNS];
-    const EstimateColumn *end = columns + estimates_columns(estimates, columns);
+    const EstimateColumn *end = columns + fit_estimate_columns(fit, columns);
     Names names = problem_unknown_names(arena, problem);
     const char *cells = "";
     for (const EstimateColumn *column = columns; column < end; column++)
@@ -30,9 +30,8 @@ static void report_estimates(Summary *summary, Estimates estimates) {
 
 void fit_suggest_options(Summary *summary, const Fit *fit) {
     enum { MAX_VALUES = 64 };
-    Estimates estimates = fit_estimates(fit);
     Arena *arena = summary->arena;
-    const Problem *problem = estimates.problem;
+    const Problem *problem = fit->inference->problem;
     const FieldGroup *params = &problem->model->params;
     const char *options = "";
     for (int field = 0, unknown = 0, shown = 0; unknown < problem->unknowns; field++) {
@@ -47,7 +46,7 @@ void fit_suggest_options(Summary *summary, const Fit *fit) {
         for (int i = first; i < end; i++) {
             bool fitted = unknown < problem->unknowns && problem->unknown_index[unknown] == i;
             values = arena_printf(arena, "%s%s%.9g", values, i > first ? ", " : "",
-                                  fitted ? estimates.estimate[unknown++] : problem->parameters[i]);
+                                  fitted ? fit->estimate[unknown++] : problem->parameters[i]);
         }
         options = arena_printf(arena,
                                end - first > 1 ? "%s --set 'parameters.%s=[%s]'"
@@ -73,7 +72,7 @@ static void report_log_estimate(Summary *summary, const char *key, const char *l
 void fit_report(Summary *summary, const Fit *fit) {
     bool is_pde = fit->inference->problem->model->is_pde;
     const char *likelihood = is_pde ? "solver's" : fit->inference->method->name;
-    report_estimates(summary, fit_estimates(fit));
+    report_estimates(summary, fit);
     summary_text(summary, "method", fit->plan.method->name);
     if (!is_pde)
         summary_text(summary, "filter", likelihood);

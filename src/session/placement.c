@@ -3,7 +3,6 @@
 #include "base/limits.h"
 #include "base/progress.h"
 #include "comm/comm.h"
-#include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "session/modules.h"
 #include "tools/doctor/comparison.h"

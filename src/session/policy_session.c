@@ -5,13 +5,7 @@
 #include "comm/meter.h"
 #include "config/defaults.h"
 #include "session/step_cuts.h"
-#include "session/training_validation.h"
 #include "smc/decide/audit.h"
-
-Status policy_session_open(Run *run, PolicySession *session) {
-    *session = (PolicySession){.run = run};
-    return training_validate(run);
-}
 
 Status policy_session_audit(PolicySession *session) {
     Run *run = session->run;

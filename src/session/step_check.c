@@ -94,16 +94,14 @@ Status step_check_filter_run(InferenceSession *session, FilterRunPlan plan) {
 
 static Status check_parameters(InferenceSession *session, ParameterDistribution distribution,
                                int particles) {
+    const Run *run = &session->run;
     Shift shift = {.kind = SHIFT_KINDS};
     if (needs_check(session))
         TRY(step_error_of_parameters(session->inference, &session->capabilities, distribution,
                                      particles, &shift));
     /* Changing time.step makes a different run, which this checkpoint would only block. */
-    if (shift.kind != SHIFT_KINDS && step_is_default(&session->run)) {
-        const char *output = NULL;
-        TRY(output_choose_for_root(&session->run, "h5", &output));
-        checkpoint_remove(&session->run, output);
-    }
+    if (shift.kind != SHIFT_KINDS && step_is_default(run))
+        checkpoint_remove(run, output_path(run->arena, run->options, run->run_path, "h5"));
     return refuse_or_warn(session, shift);
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/progress.h"
 #include "comm/comm.h"
-#include "comm/meter.h"
 #include "io/hdf5/timing.h"
 
 #include <stdarg.h>

@@ -1,6 +1,6 @@
-#include "session/training_validation.h"
-
+/* Checks that a model's declarations and the run file's training settings are compatible. */
 #include "io/csv/covariate_file.h"
+#include "session/policy_session.h"
 #include "smc/decide/objective.h"
 
 static Status validate_objective(const Run *run) {
@@ -126,7 +126,8 @@ static Status validate_sweeps(const Run *run) {
     return STATUS_OK;
 }
 
-Status training_validate(const Run *run) {
+Status policy_session_open(Run *run, PolicySession *session) {
+    *session = (PolicySession){.run = run};
     TRY(validate_objective(run));
     TRY(run->settings.train.objective == GOAL_REWARD ? validate_control(run)
                                                      : validate_design(run));

@@ -74,8 +74,10 @@ static void write_examples(H5Group group, const Run *run, const HostEpisodes *ex
     h5_index_axis(writer, h5_path(group, "example"), 1, 1,
                   (size_t)(episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND));
     /* If an action chooses the times, the time axis only counts the steps. */
-    h5_time_axis(writer, h5_path(group, "time"), problem->variable_interval ? 0 : problem->start,
-                 problem->variable_interval ? 1 : problem->interval, (size_t)problem->horizon + 1);
+    double *time = ARENA_NEW(group.arena, double, problem->horizon + 1);
+    for (int i = 0; i <= problem->horizon; i++)
+        time[i] = problem->variable_interval ? i : problem->start + i * problem->interval;
+    h5_value_axis(writer, h5_path(group, "time"), time, (size_t)problem->horizon + 1);
     h5_index_axis(writer, h5_path(group, "step"), 1, 1, (size_t)problem->horizon);
     h5_label_axis(writer, h5_path(group, "seen"), model_observed(model)->elements);
     h5_label_axis(writer, h5_path(group, "action"), model->action.elements);

@@ -2,10 +2,21 @@
 #ifndef IO_HDF5_FIT_FILE_H
 #define IO_HDF5_FIT_FILE_H
 
-#include "io/hdf5/estimates.h"
+#include "io/hdf5/h5_write.h"
 #include "smc/fit/fit.h"
 
-Estimates fit_estimates(const Fit *fit);
+/* A column of the table of estimates, in the result and in the summary. */
+typedef struct {
+    const char *key, *heading;
+    int width, digits;
+    bool is_fixed_point; /* `digits` counts decimal places, not significant digits */
+    const double *value; /* [unknowns] */
+} EstimateColumn;
+
+enum { ESTIMATE_COLUMNS = 6 };
+
+/* Lists the columns that the fit's method gives, and returns their number. */
+int fit_estimate_columns(const Fit *fit, EstimateColumn column[ESTIMATE_COLUMNS]);
 
 /* Collective. */
 void fit_write(H5Writer *writer, const Run *run, const Fit *fit);

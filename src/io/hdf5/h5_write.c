@@ -273,30 +273,16 @@ void h5_label_axis(H5Writer *writer, const char *path, Names labels) {
     H5Tclose(type);
 }
 
-/* This rank's slice of an axis, so that a long axis is written in parallel. */
-static H5Array axis_slice(const H5Writer *writer, const char *path, size_t length) {
-    size_t ranks = writer->shared ? (size_t)comm_size() : 1;
-    size_t first = length * (size_t)comm_rank() / ranks;
-    size_t end = length * ((size_t)comm_rank() + 1) / ranks;
-    return (H5Array){.path = path, .sliced = true, .first = first, .count = end - first};
-}
-
+/* Each rank writes a slice, so that a long axis is written in parallel. */
 void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length) {
-    H5Array axis = axis_slice(writer, path, length);
-    int64_t *values = ARENA_NEW(writer->arena, int64_t, axis.count);
-    for (size_t i = 0; i < axis.count; i++)
-        values[i] = first + (int64_t)(axis.first + i) * step;
-    axis.values = values;
+    size_t ranks = writer->shared ? (size_t)comm_size() : 1;
+    size_t start = length * (size_t)comm_rank() / ranks;
+    size_t count = length * ((size_t)comm_rank() + 1) / ranks - start;
+    int64_t *values = ARENA_NEW(writer->arena, int64_t, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = first + (int64_t)(start + i) * step;
+    H5Array axis = {path, .values = values, .sliced = true, .first = start, .count = count};
     write_axis(writer, &axis, H5T_NATIVE_INT64, length);
-}
-
-void h5_time_axis(H5Writer *writer, const char *path, double first, double step, size_t length) {
-    H5Array axis = axis_slice(writer, path, length);
-    double *values = ARENA_NEW(writer->arena, double, axis.count);
-    for (size_t i = 0; i < axis.count; i++)
-        values[i] = first + (double)(axis.first + i) * step;
-    axis.values = values;
-    write_axis(writer, &axis, H5T_NATIVE_DOUBLE, length);
 }
 
 void h5_dataset_units(H5Writer *writer, const char *path, const char *units) {

@@ -31,7 +31,6 @@ void h5_integer_attribute(H5Writer *writer, const char *group, const char *name,
  * not be empty. */
 void h5_label_axis(H5Writer *writer, const char *path, Names labels);
 void h5_index_axis(H5Writer *writer, const char *path, int64_t first, int64_t step, size_t length);
-void h5_time_axis(H5Writer *writer, const char *path, double first, double step, size_t length);
 
 /* Sets netCDF's `units` attribute. */
 void h5_dataset_units(H5Writer *writer, const char *path, const char *units);

@@ -48,13 +48,6 @@ static void write_ranges(H5Writer *writer, Arena *arena, const PolicySpec *form)
     }
 }
 
-static void write_attention(H5Writer *writer, Arena *arena, const Run *run, AttentionShape shape) {
-    h5_integer_attribute(writer, "/policy", "attention_width", shape.width);
-    h5_integer_attribute(writer, "/policy", "attention_heads", shape.heads);
-    h5_integer_attribute(writer, "/policy", "attention_particles", shape.particles);
-    h5_label_axis(writer, "/policy/believed", problem_hidden_names(arena, &run->problem));
-}
-
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
     Arena arena = {0};
     PolicySpec form = policy->spec;
@@ -63,8 +56,12 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
     h5_integer_attribute(writer, "/policy", "interval_action",
                          form.variable_interval ? form.interval_action : -1);
     h5_integer_attribute(writer, "/policy", "blind_start", form.unobserved_start);
-    if (form.kind == POLICY_ATTENTION)
-        write_attention(writer, &arena, run, form.attention);
+    if (form.kind == POLICY_ATTENTION) {
+        h5_integer_attribute(writer, "/policy", "attention_width", form.attention.width);
+        h5_integer_attribute(writer, "/policy", "attention_heads", form.attention.heads);
+        h5_integer_attribute(writer, "/policy", "attention_particles", form.attention.particles);
+        h5_label_axis(writer, "/policy/believed", problem_hidden_names(&arena, &run->problem));
+    }
     h5_label_axis(writer, "/policy/seen", model_observed(&run->model)->elements);
     h5_label_axis(writer, "/policy/action", run->model.action.elements);
     write_ranges(writer, &arena, &form);

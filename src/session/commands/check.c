@@ -5,7 +5,6 @@
 #include "session/modules.h"
 #include "session/policy_session.h"
 #include "session/run_reader.h"
-#include "session/summary.h"
 #include "smc/decide/audit.h"
 
 static void report_fields(Summary *summary, const char *key, Names names) {
@@ -16,9 +15,6 @@ static void report_fields(Summary *summary, const char *key, Names names) {
 
 static void report_model(Summary *summary, const Run *run) {
     const Model *model = &run->model;
-    summary_text(summary, "model", model->source.path);
-    summary_line(summary, "%-12s %s", "model", model->source.path);
-    report_fields(summary, "parameters", model->params.elements);
     report_fields(summary, "unknowns", problem_unknown_names(run->arena, &run->problem));
     report_fields(summary, "state", model->state.elements);
     report_fields(summary, "observation", model->observation.elements);
@@ -106,9 +102,6 @@ static Status check_training(Summary *summary, Run *run) {
 
 static Status check_pde(Run *run, Summary *summary) {
     const PdeModule *module = NULL;
-    summary_text(summary, "model", run->model.source.path);
-    summary_line(summary, "%-12s %s", "model", run->model.source.path);
-    report_fields(summary, "parameters", run->model.params.elements);
     report_fields(summary, "fields", run->model.state.elements);
     TRY(pde_module_load(run->arena, &module));
     TRY(module->check(run, summary));
@@ -119,6 +112,9 @@ static Status check_pde(Run *run, Summary *summary) {
 Status command_check(Arena *arena, const NestorOptions *options, Summary *summary) {
     Run run;
     TRY(run_read(arena, options, &run));
+    summary_text(summary, "model", run.model.source.path);
+    summary_line(summary, "%-12s %s", "model", run.model.source.path);
+    report_fields(summary, "parameters", run.model.params.elements);
     if (run.model.is_pde)
         return check_pde(&run, summary);
     Run data_run = run;

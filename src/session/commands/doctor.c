@@ -3,13 +3,11 @@
 #include "base/progress.h"
 #include "comm/comm.h"
 #include "comm/cores.h"
-#include "comm/meter.h"
 #include "cpu/cpu.h"
 #include "model/compiler.h"
 #include "session/commands/commands.h"
 #include "session/inference_session.h"
 #include "session/run_reader.h"
-#include "session/summary.h"
 #include "tools/doctor/comparison.h"
 #include "tools/doctor/probes.h"
 

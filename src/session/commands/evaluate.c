@@ -52,35 +52,26 @@ static Status train_static_baseline(const PolicySession *session, const char *ou
     return run_loop_run(session->run, &trainer->resumable, true, &loop);
 }
 
-static Status evaluate(const PolicySession *session, ActionRule rule, EvaluatedPolicy result,
-                       EvaluationResults *results) {
+static Status evaluate(const PolicySession *session, ActionRule rule, const char *name,
+                       bool is_baseline, EvaluationResults *results) {
     Arena *arena = session->run->arena;
-    TRY(policy_session_evaluate(session, arena, rule,
-                                arena_printf(arena, "evaluating %s", result.name),
-                                &result.assessment));
-    results->policy[results->count++] = result;
-    return STATUS_OK;
+    EvaluatedPolicy *result = &results->policy[results->count++];
+    result->name = name;
+    result->key = arena_printf(arena, is_baseline ? "baselines.%s" : "%s", name);
+    result->group = arena_printf(arena, is_baseline ? "/baselines/%s" : "/%s", name);
+    return policy_session_evaluate(session, arena, rule, arena_printf(arena, "evaluating %s", name),
+                                   &result->assessment);
 }
 
 static Status evaluate_all(const PolicySession *session, const Policy *policy,
                            const Policy *static_policy, EvaluationResults *results) {
-    static const NkActionMode modes[] = {NK_ACT_RANDOM, NK_ACT_PRBS, NK_ACT_MEAN};
-    Arena *arena = session->run->arena;
+    const ActionRule rules[BASELINE_COUNT] = {
+        {NK_ACT_RANDOM, NULL}, {NK_ACT_PRBS, NULL}, {NK_ACT_MEAN, static_policy}};
     if (policy)
-        TRY(evaluate(session, (ActionRule){NK_ACT_MEAN, policy},
-                     (EvaluatedPolicy){.name = "policy", .key = "policy", .group = "/policy"},
-                     results));
-    for (Baseline baseline = 0; baseline < BASELINE_COUNT; baseline++) {
-        if (!has_baseline(session->run, baseline))
-            continue;
-        const char *name = baseline_names[baseline];
-        ActionRule rule = {modes[baseline], baseline == BASELINE_STATIC ? static_policy : NULL};
-        TRY(evaluate(session, rule,
-                     (EvaluatedPolicy){.name = name,
-                                       .key = arena_printf(arena, "baselines.%s", name),
-                                       .group = arena_printf(arena, "/baselines/%s", name)},
-                     results));
-    }
+        TRY(evaluate(session, (ActionRule){NK_ACT_MEAN, policy}, "policy", false, results));
+    for (Baseline baseline = 0; baseline < BASELINE_COUNT; baseline++)
+        if (has_baseline(session->run, baseline))
+            TRY(evaluate(session, rules[baseline], baseline_names[baseline], true, results));
     return STATUS_OK;
 }
 
@@ -98,16 +89,21 @@ static Status filter_beliefs(const PolicySession *session, EvaluationResults *re
                            run->settings.seed);
 }
 
-/* Warns if a baseline beats the policy, which is the first result. */
+/* Warns if a baseline beats the policy, which is the first result. With many episodes even a tiny
+ * difference is significant, so it must also exceed 2%. */
 static void report_better_baseline(Summary *summary, const EvaluationResults *results) {
+    Estimate policy = results->policy[0].assessment.value;
     const EvaluatedPolicy *best = NULL;
     double max_shortfall = 0;
-    for (const EvaluatedPolicy *result = results->policy + 1;
-         result < results->policy + results->count; result++) {
-        double shortfall =
-            evaluation_shortfall(&results->policy[0].assessment, &result->assessment);
-        best = shortfall > max_shortfall ? result : best;
-        max_shortfall = fmax(max_shortfall, shortfall);
+    for (int i = 1; i < results->count; i++) {
+        Estimate baseline = results->policy[i].assessment.value;
+        double shortfall = baseline.mean - policy.mean;
+        double margin = fmax(3 * hypot(policy.standard_error, baseline.standard_error),
+                             0.02 * fabs(baseline.mean));
+        if (shortfall > margin && shortfall > max_shortfall) {
+            best = &results->policy[i];
+            max_shortfall = shortfall;
+        }
     }
     if (!best)
         return;

@@ -3,7 +3,6 @@
 #include "base/embedded.h"
 #include "comm/comm.h"
 #include "session/commands/commands.h"
-#include "session/summary.h"
 
 #include <errno.h>
 #include <string.h>

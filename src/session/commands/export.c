@@ -5,7 +5,6 @@
 #include "io/hdf5/policy_file.h"
 #include "io/output.h"
 #include "session/commands/commands.h"
-#include "session/summary.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -22,18 +22,14 @@ static Status write_result(const Run *run, const FilterRun *filter_run, const ch
                                      filter_run->plan.smoothing == SMOOTHING_UNBIASED,
                                      filter_run->mean_stderr});
     h5_index_axis(writer, "/replicates/replicate", 0, 1, (size_t)filter_run->plan.replicates);
-    h5_array(writer, (H5Array){.path = "/replicates/log_likelihood",
-                               .axes = {"/replicates/replicate"},
-                               .element = ELEMENT_DOUBLE,
-                               .values = filter_run->log_likelihoods});
+    h5_vector(writer, "/replicates/log_likelihood", "/replicates/replicate", ELEMENT_DOUBLE,
+              filter_run->log_likelihoods);
     if (filter_run->differences) {
         h5_number_attribute(writer, "/", "difference", filter_run->difference.value);
         h5_number_attribute(writer, "/", "difference_stderr",
                             filter_run->difference.standard_error);
-        h5_array(writer, (H5Array){.path = "/replicates/difference",
-                                   .axes = {"/replicates/replicate"},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = filter_run->differences});
+        h5_vector(writer, "/replicates/difference", "/replicates/replicate", ELEMENT_DOUBLE,
+                  filter_run->differences);
     }
     if (filter_run->plan.keeps_sample && filter_run->filters->args.sample_size > 0)
         states_write_sample(writer, run, filter_run->sample,

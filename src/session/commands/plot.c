@@ -3,7 +3,6 @@
 #include "comm/comm.h"
 #include "io/output.h"
 #include "session/commands/commands.h"
-#include "session/summary.h"
 #include "tools/plot/panels.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
 /* `score`: the gradient of the log likelihood, and the observed information. */
+#include "io/hdf5/h5_group.h"
 #include "session/commands/commands.h"
 #include "session/inference_plans.h"
 #include "session/run_loop.h"
@@ -12,14 +13,11 @@ static Status write_result(const Run *run, const Score *score, Names names, cons
     h5_number_attribute(writer, "/", "log_likelihood", score->log_likelihood.value);
     h5_label_axis(writer, "/score/parameter", names);
     h5_label_axis(writer, "/score/other", names);
-    static const char *const paths[] = {"/score/score", "/score/information", "/score/score_stderr",
-                                        "/score/information_stderr"};
-    for (int i = 0; i < 4; i++)
-        h5_array(writer, (H5Array){.path = paths[i],
-                                   .axes = {"/score/parameter", i % 2 ? "/score/other" : NULL},
-                                   .element = ELEMENT_DOUBLE,
-                                   .values = NK_ROW(i < 2 ? score->mean : score->error, i % 2,
-                                                    score->size)});
+    H5Group group = {writer, run->arena, "/score"};
+    h5_doubles(group, "score", AXES("parameter"), score->mean);
+    h5_doubles(group, "information", AXES("parameter", "other"), score->mean + score->size);
+    h5_doubles(group, "score_stderr", AXES("parameter"), score->error);
+    h5_doubles(group, "information_stderr", AXES("parameter", "other"), score->error + score->size);
     return run_loop_finish(writer, run, loop);
 }
 

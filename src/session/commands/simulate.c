@@ -10,7 +10,6 @@
 #include "session/placement.h"
 #include "session/run_reader.h"
 #include "session/step_cuts.h"
-#include "session/summary.h"
 
 #include <errno.h>
 #include <string.h>
@@ -66,14 +65,11 @@ static Status simulate(const Run *run, const Policy *policy, const char *path) {
     const char *draft = NULL;
     TRY(output_start_draft(run->arena, path, &draft));
     FILE *file = fopen(draft, "we");
-    bool written = file;
-    if (file) {
+    if (file)
         write_episodes(run, &simulator, file);
-        written = !ferror(file);
-        written &= fclose(file) == 0;
-    }
-    Status status = written ? fault_explain(run->backend, &run->problem, &simulator.fault)
-                            : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
+    Status status = file_close(file)
+                        ? fault_explain(run->backend, &run->problem, &simulator.fault)
+                        : FAILED((Location){path, 0}, "cannot write: %s", strerror(errno));
     return output_publish(draft, path, run->options->force, status);
 }
 
