@@ -82,6 +82,10 @@ static void complete_options(InferenceSession *session, FilterRunPlan *plan) {
     plan->localisation_radius = (int)ceil(filter->localisation);
 }
 
+static void *create_filter_run(Memory *memory, Inference *inference, const void *plan) {
+    return filter_run_create(memory, inference, *(const FilterRunPlan *)plan);
+}
+
 Status plan_bound_filter(InferenceSession *session, unsigned more_kernels, FilterRunPlan *plan) {
     Run *run = &session->run;
     Settings *settings = &run->settings;
@@ -113,6 +117,8 @@ Status plan_bound_filter(InferenceSession *session, unsigned more_kernels, Filte
     settings->filter.method =
         method->kind == FILTER_NOISELESS ? filter_bootstrap.name : method->name;
     settings->filter.resampling = settings->islands.resampling;
+    session->planned =
+        (PlannedMethod){create_filter_run, plan, workload_of_filter_run(session->inference, *plan)};
     return STATUS_OK;
 }
 
@@ -214,5 +220,7 @@ Status plan_smooth(InferenceSession *session, FilterRunPlan *plan) {
     settings->smooth.particles = kalman ? 0 : plan->size;
     settings->smooth.replicates = kalman ? plan->paths : plan->replicates;
     settings->smooth.resampling = settings->islands.resampling;
+    session->planned =
+        (PlannedMethod){create_filter_run, plan, workload_of_filter_run(session->inference, *plan)};
     return STATUS_OK;
 }

@@ -115,6 +115,10 @@ static Status start_fit(InferenceSession *session, const FitMethod *method) {
     return exact ? require_exact(session, method) : STATUS_OK;
 }
 
+static void *create_fit(Memory *memory, Inference *inference, const void *plan) {
+    return fit_create(memory, inference, *(const FitPlan *)plan);
+}
+
 Status plan_fit(InferenceSession *session, FitPlan *plan) {
     Run *run = &session->run;
     Settings *settings = &run->settings;
@@ -157,6 +161,8 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
     settings->fit.warmup = plan->warmup;
     settings->fit.paths = plan->paths;
     *chains = plan->chains;
+    session->planned =
+        (PlannedMethod){create_fit, plan, workload_of_fit(session->inference, *plan)};
     return STATUS_OK;
 }
 
@@ -179,6 +185,10 @@ Status plan_vary_parameters(InferenceSession *session) {
         problem->prior[i] = nestor_distribution_normal(value, value == 0 ? 0.1 : 0.1 * fabs(value));
     }
     return STATUS_OK;
+}
+
+static void *create_score(Memory *memory, Inference *inference, const void *plan) {
+    return score_create(memory, inference, *(const ScorePlan *)plan);
 }
 
 Status plan_score(InferenceSession *session, ScorePlan *plan) {
@@ -209,17 +219,7 @@ Status plan_score(InferenceSession *session, ScorePlan *plan) {
     settings->score.method = (int)method;
     settings->score.particles = plan->particles;
     settings->score.replicates = plan->replicates;
+    session->planned =
+        (PlannedMethod){create_score, plan, workload_of_score(session->inference, *plan)};
     return STATUS_OK;
-}
-
-void *create_filter_run(Memory *memory, Inference *inference, const void *plan) {
-    return filter_run_create(memory, inference, *(const FilterRunPlan *)plan);
-}
-
-void *create_fit(Memory *memory, Inference *inference, const void *plan) {
-    return fit_create(memory, inference, *(const FitPlan *)plan);
-}
-
-void *create_score(Memory *memory, Inference *inference, const void *plan) {
-    return score_create(memory, inference, *(const ScorePlan *)plan);
 }

@@ -8,7 +8,8 @@
 #include "smc/fit/score.h"
 
 /* Each takes a session straight from run_read. It binds and starts the session, refuses what the
- * model does not support, and fills in the default settings. */
+ * model does not support, and fills in the default settings. session->planned then refers to *plan.
+ */
 Status plan_filter(InferenceSession *session, FilterRunPlan *plan);
 Status plan_smooth(InferenceSession *session, FilterRunPlan *plan);
 Status plan_fit(InferenceSession *session, FitPlan *plan);
@@ -26,10 +27,5 @@ const FitMethod *plan_fit_method(const Run *run);
 
 /* Refuses priors, starting values or a priors_from that do not suit `method`, for a PDE too. */
 Status plan_require_priors(const Run *run, const FitMethod *method);
-
-/* The MethodConstructor for each kind of plan. */
-void *create_filter_run(Memory *memory, Inference *inference, const void *plan);
-void *create_fit(Memory *memory, Inference *inference, const void *plan);
-void *create_score(Memory *memory, Inference *inference, const void *plan);
 
 #endif

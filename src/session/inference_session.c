@@ -159,40 +159,26 @@ Status inference_session_split_substeps(InferenceSession *session) {
     return make_inference(session);
 }
 
-typedef struct {
-    Inference *inference;
-    MethodConstructor create;
-    const void *plan;
-} Construction;
-
 static void reserve(Memory *counter, const void *context) {
-    const Construction *construction = context;
-    Inference inference = *construction->inference;
+    const InferenceSession *session = context;
+    Inference inference = *session->inference;
     inference.backend = counter->backend;
-    construction->create(counter, &inference, construction->plan);
+    session->planned.create(counter, &inference, session->planned.plan);
 }
 
-Status inference_session_try_gpu(InferenceSession *session, MethodConstructor create,
-                                 const void *plan, Workload workload) {
+Status inference_session_try_gpu(InferenceSession *session) {
     Run *run = &session->run;
-    ResourceRequest request = {.reserve = reserve,
-                               .context = &(Construction){session->inference, create, plan},
-                               .sections = (const char *const[]){run->command, NULL},
-                               .cpu_only = run->problem.kernels & ~KERNELS_ON_GPU,
-                               .workload = workload};
+    ResourceRequest request = {reserve, session, .cpu_only = run->problem.kernels & ~KERNELS_ON_GPU,
+                               .workload = session->planned.workload};
     return placement_try_gpu(run, request) ? make_inference(session) : STATUS_OK;
 }
 
-Status inference_session_create(InferenceSession *session, MethodConstructor create,
-                                const void *plan, void **method) {
+Status inference_session_create(InferenceSession *session, void **method) {
     Run *run = &session->run;
-    TRY(placement_require_memory(
-        run, (ResourceRequest){.reserve = reserve,
-                               .context = &(Construction){session->inference, create, plan},
-                               .sections = (const char *const[]){run->command, NULL}}));
+    TRY(placement_require_memory(run, (ResourceRequest){reserve, .context = session}));
     if (method)
-        *method = create(&(Memory){.arena = run->arena, .backend = run->backend},
-                         session->inference, plan);
+        *method = session->planned.create(&(Memory){.arena = run->arena, .backend = run->backend},
+                                          session->inference, session->planned.plan);
     return STATUS_OK;
 }
 

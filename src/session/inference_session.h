@@ -14,6 +14,13 @@ enum {
         KERNELS_BOOTSTRAP | KERNELS_PER_PARTICLE | KERNELS_BACKWARD | KERNELS_KALMAN
 };
 
+/* A method, such as a filter run or a fit, that has been planned and not yet allocated. */
+typedef struct {
+    void *(*create)(Memory *memory, Inference *inference, const void *plan);
+    const void *plan;
+    Workload workload;
+} PlannedMethod;
+
 typedef struct {
     Run run;
     Inference *inference;
@@ -24,6 +31,7 @@ typedef struct {
     const char *step_warning; /* from step_check.h, or NULL */
     bool has_proof;
     Proof proof;
+    PlannedMethod planned;
 } InferenceSession;
 
 /* Call after run_read. Binds the parameters, reads the data, and cuts the time steps where inputs
@@ -70,16 +78,12 @@ bool inference_session_has_latent_noise(const InferenceSession *session);
 /* Refines the time series so that each sub-step has a time index of its own. */
 Status inference_session_split_substeps(InferenceSession *session);
 
-/* Allocates a method, such as a filter run or a fit, for a plan of the matching type. */
-typedef void *(*MethodConstructor)(Memory *memory, Inference *inference, const void *plan);
-/* Checks that the method fits in memory, and then creates it unless `method` is NULL. */
-Status inference_session_create(InferenceSession *session, MethodConstructor create,
-                                const void *plan, void **method);
+/* Checks that the planned method fits in memory, and then creates it unless `method` is NULL. */
+Status inference_session_create(InferenceSession *session, void **method);
 
 /* With --device auto, a session is planned on the CPU. Call this before inference_session_create to
- * move it to a GPU if the plan would gain. */
-Status inference_session_try_gpu(InferenceSession *session, MethodConstructor create,
-                                 const void *plan, Workload workload);
+ * move it to a GPU if the planned method would gain. */
+Status inference_session_try_gpu(InferenceSession *session);
 
 /* Adds how the data were read: the number of rows, the time column and the step. `width` is the
  * width of the table's labels. */

@@ -115,8 +115,8 @@ static Status open_likelihood(void *argument) {
     TRY(step_check_filter_run(session, plan));
     likelihood->info.method = inference->method->name;
     likelihood->info.particles = inference_is_noisy(inference) ? plan.islands * plan.size : 0;
-    return inference_session_create(session, create_single, &likelihood->info.particles,
-                                    (void **)&likelihood->single);
+    session->planned = (PlannedMethod){create_single, .plan = &likelihood->info.particles};
+    return inference_session_create(session, (void **)&likelihood->single);
 }
 
 NestorStatus nestor_likelihood_open(Nestor *nestor, const NestorOptions *options,

@@ -20,7 +20,9 @@ static Status require_bytes(const Run *run, ResourceRequest request, double need
         return comm_agree(BAD_INPUT(
             request.location, "this run cannot fit: it needs %s of memory %s, and %s is free; %s",
             text_of_bytes(needed).text, scope, text_of_bytes(available).text, request.advice));
-    const char *path = settings_largest(&run->settings, request.sections);
+    const char *const of_command[] = {run->command, NULL};
+    const char *path =
+        settings_largest(&run->settings, request.sections ? request.sections : of_command);
     if (!path)
         path =
             run->command ? arena_printf(run->arena, "%s.particles", run->command) : "time.horizon";

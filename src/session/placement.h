@@ -11,7 +11,7 @@ typedef struct {
     void (*reserve)(Memory *counter, const void *context);
     const void *context;
     /* NULL-terminated. If memory is short, the error names the largest setting in these run-file
-     * sections. */
+     * sections, or by default in the command's. */
     const char *const *sections;
     bool quiet;      /* do not announce the device */
     bool force_nccl; /* see GpuModule.open */

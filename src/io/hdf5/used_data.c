@@ -27,11 +27,6 @@ static double hash_of(const char *name) {
     return name ? (double)(1 + (XXH3_64bits(name, strlen(name)) >> 12)) : 0;
 }
 
-static void add_value(UsedData *data, UsedValue value) {
-    if (!isnan(value.value))
-        data->value[data->count++] = value;
-}
-
 typedef struct {
     uint64_t hash;
     int time_index;
@@ -88,32 +83,25 @@ UsedValue used_data_measurement(const char *field, const double *coordinates, in
 
 void used_data_add(UsedData *data, const char *field, const char *series, double time,
                    double value) {
-    add_value(data, (UsedValue){0, hash_of(field), hash_of(series), time, value});
+    if (!isnan(value))
+        data->value[data->count++] = (UsedValue){0, hash_of(field), hash_of(series), time, value};
 }
 
-static UsedData measurements_of(Arena *arena, const Run *run, double fit) {
-    UsedData data = run->used_measurements;
-    data.value = (UsedValue *)arena_copy(arena, data.value, data.count * sizeof *data.value);
-    for (size_t i = 0; i < data.count; i++)
-        data.value[i].fit = fit;
-    return data;
-}
-
-static UsedData values_of(Arena *arena, const Run *run, double fit, bool by_time) {
+static UsedData values_of(Arena *arena, const Run *run, bool by_time) {
     if (run->model.is_pde)
-        return measurements_of(arena, run, fit);
+        return run->used_measurements;
     const TimeSeries *series = run->problem.series;
     const double *time_key = time_keys(arena, run, by_time);
     Names fields = model_observed(&run->model)->elements;
     UsedData data = {
         .value = ARENA_NEW(arena, UsedValue, (size_t)series->length * (size_t)fields.count)};
     for (int i = 0; i < fields.count; i++) {
-        double field = hash_of(h5_variable_name(arena, fields.name[i]));
+        const char *field = h5_variable_name(arena, fields.name[i]);
         for (int t = 0; t < series->length; t++) {
             const char *name =
                 series->names.count ? series->names.name[series->origin[t].series_index] : NULL;
-            add_value(&data, (UsedValue){fit, field, hash_of(name), time_key[t],
-                                         NK_ROW(series->observation, t, fields.count)[i]});
+            used_data_add(&data, field, name, time_key[t],
+                          NK_ROW(series->observation, t, fields.count)[i]);
         }
     }
     return data;
@@ -122,14 +110,18 @@ static UsedData values_of(Arena *arena, const Run *run, double fit, bool by_time
 void used_data_write(H5Writer *writer, const Run *run) {
     Arena arena = {0};
     UsedData earlier = run->posterior.used;
-    double fits = 0;
-    for (size_t i = 0; i < earlier.count; i++)
-        fits = fmax(fits, earlier.value[i].fit + 1);
-    UsedData current = values_of(&arena, run, fits, false);
+    UsedData current = values_of(&arena, run, false);
     size_t count = earlier.count + current.count;
     UsedValue *all = ARENA_NEW(&arena, UsedValue, count);
-    for (size_t i = 0; i < count; i++)
-        all[i] = i < earlier.count ? earlier.value[i] : current.value[i - earlier.count];
+    double fits = 0;
+    for (size_t i = 0; i < earlier.count; i++) {
+        all[i] = earlier.value[i];
+        fits = fmax(fits, all[i].fit + 1);
+    }
+    for (size_t i = earlier.count; i < count; i++) {
+        all[i] = current.value[i - earlier.count];
+        all[i].fit = fits;
+    }
     if (count > 0) {
         H5Group group = {writer, &arena, "/used_data"};
         h5_index_axis(writer, h5_path(group, "observation"), 0, 1, count);
@@ -359,7 +351,7 @@ static double count_reused(Columns earlier, Columns current, Columns fields, dou
 Status used_data_require_new(const Run *run) {
     Arena arena = {0};
     UsedData data = run->posterior.used.count > 0
-                        ? values_of(&arena, run, 0, run->posterior.used.by_time)
+                        ? values_of(&arena, run, run->posterior.used.by_time)
                         : (UsedData){0};
     double reused = 0;
     if (data.count > 0) {

@@ -13,13 +13,11 @@ typedef union {
 } AnyPlan;
 
 static Status plan_command(InferenceSession *session, int command, AnyPlan *plan) {
-    static const MethodConstructor constructors[] = {create_filter_run, create_filter_run,
-                                                     create_fit, create_score};
     TRY(command == 0   ? plan_filter(session, &plan->filter_run)
         : command == 1 ? plan_smooth(session, &plan->filter_run)
         : command == 2 ? plan_fit(session, &plan->fit)
                        : plan_score(session, &plan->score));
-    return inference_session_create(session, constructors[command], plan, NULL);
+    return inference_session_create(session, NULL);
 }
 
 /* A command's refusal fails the whole check if the run file has a section for that command. */

@@ -247,9 +247,8 @@ static Status filter_or_smooth(Arena *arena, const NestorOptions *options, Summa
     TRY((smoothing ? plan_smooth : plan_filter)(&session, &plan));
     TRY(run_loop_claim_output(run, false, &loop));
     TRY(step_check_filter_run(&session, plan));
-    TRY(inference_session_try_gpu(&session, create_filter_run, &plan,
-                                  workload_of_filter_run(session.inference, plan)));
-    TRY(inference_session_create(&session, create_filter_run, &plan, (void **)&filter_run));
+    TRY(inference_session_try_gpu(&session));
+    TRY(inference_session_create(&session, (void **)&filter_run));
     TRY(run_loop_run(run, &filter_run->resumable, false, &loop));
     TRY(filter_run_finish(filter_run));
     const char *method = smoothing ? run->settings.smooth.method : run->settings.filter.method;

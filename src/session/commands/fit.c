@@ -27,12 +27,11 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
     /* A finished fit can be run on for more iterations, unless it is an SMC sampler. */
     bool extensible = plan.method->kind != FIT_SMC_SAMPLER;
     TRY(run_loop_claim_output(run, extensible, &loop));
-    TRY(inference_session_try_gpu(&session, create_fit, &plan,
-                                  workload_of_fit(session.inference, plan)));
+    TRY(inference_session_try_gpu(&session));
     const char *no_tape_reason = NULL;
     if (plan.method->uses_tape)
         TRY(taping_record(arena, session.inference, &no_tape_reason));
-    TRY(inference_session_create(&session, create_fit, &plan, (void **)&fit));
+    TRY(inference_session_create(&session, (void **)&fit));
     TRY(run_loop_run(run, &fit->resumable, extensible, &loop));
     /* The reported rate is that of the loop, so the filters of fit_conclude are not counted. */
     double steps = session.inference->particle_steps;

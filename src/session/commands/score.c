@@ -70,9 +70,8 @@ Status command_score(Arena *arena, const NestorOptions *options, Summary *summar
     TRY(run_read(arena, options, &session.run));
     TRY(plan_score(&session, &plan));
     TRY(run_loop_claim_output(run, false, &loop));
-    TRY(inference_session_try_gpu(&session, create_score, &plan,
-                                  workload_of_score(session.inference, plan)));
-    TRY(inference_session_create(&session, create_score, &plan, (void **)&score));
+    TRY(inference_session_try_gpu(&session));
+    TRY(inference_session_create(&session, (void **)&score));
     TRY(run_loop_run(run, &score->resumable, false, &loop));
     TRY(score_conclude(arena, score));
     TRY(step_check_score(&session, score));
