@@ -53,8 +53,7 @@ static void choose_for_design(const Problem *problem, Settings *settings) {
         settings->evaluate.contrasts = 0;
 }
 
-void defaults_choose(const Tree *run, const Problem *problem, Settings *settings) {
-    (void)run;
+void defaults_choose(const Problem *problem, Settings *settings) {
     if (!settings_given(settings, "train.objective") && problem->model->block_line[NK_REWARD])
         settings->train.objective = GOAL_REWARD;
     bool control = settings->train.objective == GOAL_REWARD;

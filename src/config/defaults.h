@@ -6,7 +6,7 @@
 #include "model/problem.h"
 
 /* Sets the model-dependent defaults, and rounds sizes up to whole islands and SIMD vectors. */
-void defaults_choose(const Tree *run, const Problem *problem, Settings *settings);
+void defaults_choose(const Problem *problem, Settings *settings);
 
 /* Whether the defaults depend on something that only an audit shows: whether the hidden state has
  * noise. */

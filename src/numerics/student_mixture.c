@@ -60,6 +60,21 @@ static void factorise(int size, double *component) {
     invert_factor(size, factor, NK_ROW(factor, size, size));
 }
 
+void student_mixture_clear(StudentMixture mixture) {
+    for (int i = student_mixture_count(mixture) - 1; i >= 0; i--)
+        component_of(mixture, i)[WEIGHT] = 0;
+}
+
+void student_mixture_inflate(StudentMixture mixture, double factor) {
+    size_t cells = (size_t)mixture.size * (size_t)mixture.size;
+    for (int i = 0; i < student_mixture_count(mixture); i++) {
+        double *component = component_of(mixture, i);
+        component[LOG_DETERMINANT] += mixture.size * log(factor);
+        scale_doubles(component + HEADER + mixture.size, factor, cells);
+        scale_doubles(component + HEADER + mixture.size + cells, 1 / factor, cells);
+    }
+}
+
 /* Returns the new component, of which only the weight is set, or NULL if the mixture is full. */
 static double *append(StudentMixture mixture) {
     int count = student_mixture_count(mixture);
@@ -227,7 +242,7 @@ void student_mixture_fit(StudentMixture mixture, LaneSample sample) {
         {children, children + (capacity > 1 ? length : 0)},
         {NK_ROW(weight, capacity, sample.groups), NK_ROW(weight, capacity + 1, sample.groups)},
         ARENA_NEW(&arena, Lanes, 2 * mixture.size)};
-    clear_doubles(mixture.values, student_mixture_length(mixture));
+    student_mixture_clear(mixture);
     fit_component(sample, mixture.values);
     lanes_copy(sample.groups, sample.weight, weight);
     bool is_leaf[MAX_COMPONENTS] = {false}; /* a split has been tried and rejected */

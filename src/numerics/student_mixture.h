@@ -24,7 +24,13 @@ int student_mixture_max_fitted(int size);
 
 void student_mixture_fit(StudentMixture mixture, LaneSample sample);
 
-/* Each appends a component, unless the mixture is full. The nth gets a weight of 1 / n. */
+void student_mixture_clear(StudentMixture mixture);
+
+/* Multiplies every component's sds by `factor`. */
+void student_mixture_inflate(StudentMixture mixture, double factor);
+
+/* Each appends a component, unless the mixture is full. It gets the mean weight, and the others
+ * shrink in proportion. */
 void student_mixture_add(StudentMixture mixture, const double *mean, const double *scale_matrix);
 void student_mixture_add_from(StudentMixture mixture, StudentMixture source, int index);
 

@@ -143,7 +143,7 @@ Status run_bind_episodes(Run *run, ParameterPreference preference) {
     TRY(binding_read_episodes(run->arena, run->run_file, &run->settings, preference,
                               &run->problem));
     TRY(covariates_read_for_episodes(run));
-    defaults_choose(run->run_file, &run->problem, &run->settings);
+    defaults_choose(&run->problem, &run->settings);
     run->problem.kernels = KERNELS_EPISODE | defaults_kernels(&run->problem, &run->settings);
     return STATUS_OK;
 }

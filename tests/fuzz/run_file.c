@@ -15,7 +15,7 @@ static bool try_bind(Run *run) {
             !accepted(binding_read_episodes(run->arena, run->run_file, &run->settings, PREFER_BOTH,
                                             &run->problem)))
             return false;
-        defaults_choose(run->run_file, &run->problem, &run->settings);
+        defaults_choose(&run->problem, &run->settings);
         return true;
     }
     SolvePlan plan = {.end = 1};

@@ -160,7 +160,7 @@ def test_a_mode_that_tempering_passes_by_gets_its_weight(method, groups, wide_sd
 def test_chains_that_all_start_in_one_mode_are_told_of_the_other():
     write_outliers(0.2)
     result = fit("--set fit.method=pmmh --set parameters.a=370", status=3)
-    assert "a mode that the chains have missed" in result["doubt"]
+    assert "that the chains have missed" in result["doubt"]
 
 
 @pytest.mark.slow

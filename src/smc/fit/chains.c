@@ -30,7 +30,9 @@ static const char *diagnose(const Fit *fit) {
         if (warning ||
             (nk_is_count(problem->prior[i]) && sample_mean_sd((Sample){value, count, 1}).sd == 0))
             continue;
-        if (!(diagnostics.rhat < MAX_RHAT))
+        if (fit->draws < 4)
+            warning = "the chains are too short to judge; raise fit.iterations";
+        else if (!(diagnostics.rhat < MAX_RHAT))
             warning =
                 arena_printf(fit->arena,
                              "the chains disagree about %s (R-hat %.2f); raise fit.iterations, "
@@ -62,21 +64,24 @@ static StudentMixture fit_proposal(Memory *memory, const Fit *fit, int iteration
     return proposal;
 }
 
-/* Every `thinning`th draw from iteration `first` on, chain by chain. */
+/* Every `thinning`th draw from iteration `first` on, chain by chain. A few chains are cut into
+ * batches, so that there are enough clusters for a standard error. */
 static BridgeSample later_draws(Arena *arena, const Fit *fit, int first, int thinning) {
+    enum { MIN_CLUSTERS = 8 };
+    double batches = ceil((double)MIN_CLUSTERS / fit->chains);
     size_t size = (size_t)fit->inference->problem->unknowns;
     int per_chain = (fit->draws - first) / thinning;
     int count = per_chain * fit->chains;
     double *unconstrained = ARENA_NEW(arena, double, (size_t)count *size);
     double *log_likelihood = ARENA_NEW(arena, double, count);
-    double *chain = ARENA_NEW(arena, double, count);
+    double *cluster = ARENA_NEW(arena, double, count);
     for (int i = 0; i < count; i++) {
         const double *draw = fit_draw(fit, first + i % per_chain * thinning, i / per_chain);
         copy_doubles(NK_ROW(unconstrained, i, size), draw, size);
         log_likelihood[i] = draw[size];
-        chain[i] = floor((double)i / per_chain);
+        cluster[i] = floor(batches * i / per_chain);
     }
-    return (BridgeSample){{unconstrained, size, count}, log_likelihood, .cluster = chain};
+    return (BridgeSample){{unconstrained, size, count}, log_likelihood, .cluster = cluster};
 }
 
 /* The first third of each chain fits the bridge sampler's proposal, and the rest are its draws. */
@@ -87,8 +92,8 @@ static Status check_modes(Fit *fit) {
     int size = fit->inference->problem->unknowns;
     int early = fit->draws / 3;
     int thinning = (int)ceil((double)(fit->draws - early) * fit->chains / max_draws);
-    if (!supports_dense_covariance(floor((double)early / thinning) * fit->chains, size) ||
-        fit->chains < 2)
+    /* Chains this short have too few effective draws to converge anyway. */
+    if (early / thinning * fit->chains < MIN_ESS / 4)
         return STATUS_OK;
     StudentMixture proposal = fit_proposal(memory, fit, early, thinning);
     BridgeSample sample = later_draws(memory->arena, fit, early, thinning);
@@ -111,7 +116,7 @@ static Status check_modes(Fit *fit) {
                           (CheckedDraws){sample, ess, evidence, fit->state_particles},
                           student_mixture_create(memory, size, 0), &missed));
     if (missed)
-        fit->warning = "a search from the prior found a mode that the chains have missed; use smc2";
+        fit->warning = "a search found part of the posterior that the chains have missed; use smc2";
     return STATUS_OK;
 }
 

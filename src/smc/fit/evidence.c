@@ -36,7 +36,7 @@ Status bridge_ratios_at_proposals(LogPosterior *posterior, PointGroup *points, B
     int size = inference->problem->unknowns;
     SCOPED_ARENA(arena);
     double *proposed = ARENA_NEW(&arena, double, (size_t)count *(size_t)size);
-    Lanes *result = ARENA_NEW(&arena, Lanes, lanes_groups(count) * LOG_PARTS);
+    double *log_density = ARENA_NEW(&arena, double, count);
     Lanes scratch[2 * PROBLEM_MAX_UNKNOWNS];
     NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
     for (int group = 0; group < lanes_groups(count); group++) {
@@ -49,11 +49,9 @@ Status bridge_ratios_at_proposals(LogPosterior *posterior, PointGroup *points, B
         for (int lane = 0; lane < range.count; lane++)
             log_ratio[range.first + lane] = -log_proposal.at[lane];
     }
-    TRY(log_posterior_each(posterior, points, (Draws){proposed, (size_t)size, count}, false,
-                           result));
-    for (int i = 0; i < count; i++)
-        for (int part = 0; part < LOG_PARTS; part++)
-            log_ratio[i] += NK_CELL(result, i / NK_VECTOR, LOG_PARTS, part).at[i % NK_VECTOR];
+    TRY(log_posterior_densities(posterior, points, (Draws){proposed, (size_t)size, count},
+                                log_density, NULL));
+    add_doubles(log_ratio, 1, log_density, (size_t)count);
     return STATUS_OK;
 }
 

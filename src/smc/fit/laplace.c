@@ -5,10 +5,10 @@
 #include "comm/comm.h"
 #include "numerics/lbfgs.h"
 
-/* A gradient by differences costs more than a tape's, so it gets half of the starts. */
-enum { SCREENED_DRAWS = 1024, TAPED_STARTS = 64, MAX_ITERATIONS = 200 };
+enum { MAX_ITERATIONS = 200 };
 
-/* The Hessians together take at most this many gradients, or else MIN_HESSIANS are taken. */
+/* A Hessian costs two gradients for each unknown. The highest maxima get one, for as long as this
+ * many gradients last, and MIN_HESSIANS always do. */
 enum { MAX_HESSIAN_GRADIENTS = 1024, MIN_HESSIANS = 4 };
 
 static const double TOLERANCE = 1e-3, HESSIAN_STEP = 1e-3;
@@ -17,57 +17,19 @@ static const double TOLERANCE = 1e-3, HESSIAN_STEP = 1e-3;
 static const double MIN_PRECISION = 0.25;
 
 typedef struct {
-    Arena *arena;
     LogPosterior *posterior;
     PointGroup *points;
     int size;
-    double *sd; /* [size] of the posterior draws */
+    const double *width;
     /* A batch: point[count][size], and what `evaluate` gives there. */
     double *point, *value, *gradient;
 } Search;
 
-static Status evaluate(const Search *search, int count, bool gradient) {
-    int size = search->size;
-    int length = LOG_PARTS + (gradient ? size : 0);
-    SCOPED_ARENA(arena);
-    Lanes *result = ARENA_NEW(&arena, Lanes, lanes_groups(count) * length);
-    comm_broadcast(search->point, (size_t)count * (size_t)size * sizeof(double));
-    TRY(log_posterior_each(search->posterior, search->points,
-                           (Draws){search->point, (size_t)size, count}, gradient, result));
-    for (int i = 0; i < count; i++) {
-        const Lanes *row = NK_ROW(result, i / NK_VECTOR, length);
-        int lane = i % NK_VECTOR;
-        search->value[i] = fmax(row[LOG_PRIOR].at[lane] + row[LOG_TEMPERED].at[lane], -INFINITY);
-        for (int j = 0; j < length - LOG_PARTS; j++)
-            NK_CELL(search->gradient, i, size, j) = row[LOG_PARTS + j].at[lane];
-    }
-    return STATUS_OK;
-}
-
-/* A quarter of the starts are the best of many draws, which finds a narrow peak among many. The
- * rest are evenly spaced in rank, since the best may all lie under the same mode. */
-static Status choose_starts(const Search *search, Lbfgs *start, int starts) {
-    const Inference *inference = search->posterior->inference;
-    int size = search->size;
-    NestorStream stream = inference_stream(inference, inference_next_round(inference), 0);
-    for (int i = 0; i < SCREENED_DRAWS; i++)
-        transform_draw_prior(inference->problem, &stream, NK_ROW(search->point, i, size));
-    TRY(evaluate(search, SCREENED_DRAWS, false));
-    IndexedValue *ranked = ARENA_NEW(search->arena, IndexedValue, SCREENED_DRAWS);
-    int possible = 0;
-    for (int i = 0; i < SCREENED_DRAWS; i++) {
-        ranked[i] = (IndexedValue){-search->value[i], (size_t)i};
-        possible += search->value[i] > -INFINITY;
-    }
-    sort_indexed(ranked, SCREENED_DRAWS);
-    for (int i = 0, best = starts / 4; i < starts; i++) {
-        int spaced = best + (i - best) * (possible - best) / (starts - best);
-        start[i] = lbfgs_create(search->arena, size, search->sd, inference->typical_scale);
-        copy_doubles(start[i].trial,
-                     NK_ROW(search->point, ranked[i > best && spaced > i ? spaced : i].index, size),
-                     (size_t)size);
-    }
-    return STATUS_OK;
+static Status evaluate(const Search *search, int count) {
+    comm_broadcast(search->point, (size_t)count * (size_t)search->size * sizeof(double));
+    return log_posterior_densities(search->posterior, search->points,
+                                   (Draws){search->point, (size_t)search->size, count},
+                                   search->value, search->gradient);
 }
 
 /* The root's searches decide what all ranks evaluate. */
@@ -81,7 +43,7 @@ static Status maximise(const Search *search, Lbfgs *start, int starts) {
         comm_broadcast(&count, sizeof count);
         if (count == 0)
             break;
-        TRY(evaluate(search, count, true));
+        TRY(evaluate(search, count));
         for (int i = 0, k = 0; comm_is_root() && i < starts; i++)
             if (!start[i].finished) {
                 lbfgs_update(&start[i], search->value[k], NK_ROW(search->gradient, k, size),
@@ -95,8 +57,8 @@ static Status maximise(const Search *search, Lbfgs *start, int starts) {
 static bool is_same_maximum(const Search *search, const Lbfgs *first, const Lbfgs *second) {
     double squared_distance = 0;
     for (int i = 0; i < search->size; i++)
-        squared_distance += pow((first->point[i] - second->point[i]) / search->sd[i], 2);
-    return fabs(first->value - second->value) < 0.5 && squared_distance < 0.1 * search->size;
+        squared_distance += pow((first->point[i] - second->point[i]) / search->width[i], 2);
+    return fabs(first->value - second->value) < 0.5 && squared_distance < search->size;
 }
 
 /* Lists the searches that ended at distinct maxima, highest first. Returns their count. */
@@ -124,9 +86,9 @@ static Status measure_precision(const Search *search, const Lbfgs *maximum, doub
     for (int i = 0; i < 2 * size; i++) {
         copy_doubles(NK_ROW(search->point, i, size), maximum->point, (size_t)size);
         NK_CELL(search->point, i, size, i / 2) +=
-            (i % 2 ? -HESSIAN_STEP : HESSIAN_STEP) * search->sd[i / 2];
+            (i % 2 ? -HESSIAN_STEP : HESSIAN_STEP) * search->width[i / 2];
     }
-    TRY(evaluate(search, 2 * size, true));
+    TRY(evaluate(search, 2 * size));
     clear_doubles(precision, (size_t)size * (size_t)size);
     for (int i = 0; i < size; i++) {
         const double *value = NK_ROW(search->value, i, 2);
@@ -161,30 +123,32 @@ static double invert_precision(const Search *search, double *matrix) {
     return log_volume;
 }
 
-Status laplace_find_modes(LogPosterior *posterior, PointGroup *points, Draws draws,
-                          double min_log_mass, StudentMixture modes) {
-    _Static_assert(SCREENED_DRAWS >= 2 * PROBLEM_MAX_UNKNOWNS, "a batch holds a Hessian's points");
+Status laplace_find_modes(LogPosterior *posterior, PointGroup *points, Draws from,
+                          const double *width, double min_log_mass, StudentMixture modes) {
     SCOPED_ARENA(arena);
     int size = posterior->inference->problem->unknowns;
-    const Search *search = &(Search){&arena,
-                                     posterior,
+    int starts = from.count;
+    int batch = starts + 2 * size;
+    const Search *search = &(Search){posterior,
                                      points,
                                      size,
-                                     .sd = ARENA_NEW(&arena, double, size),
-                                     .point = ARENA_NEW(&arena, double, SCREENED_DRAWS *size),
-                                     .value = ARENA_NEW(&arena, double, SCREENED_DRAWS),
-                                     .gradient = ARENA_NEW(&arena, double, SCREENED_DRAWS *size)};
-    log_posterior_draw_sds(posterior, draws, search->sd);
-    log_posterior_scale_differences(posterior, draws);
-    int starts = posterior->inference->tape ? TAPED_STARTS : TAPED_STARTS / 2;
-    Lbfgs start[TAPED_STARTS];
-    IndexedValue maximum[TAPED_STARTS];
-    TRY(choose_starts(search, start, starts));
+                                     width,
+                                     .point = ARENA_NEW(&arena, double, batch *size),
+                                     .value = ARENA_NEW(&arena, double, batch),
+                                     .gradient = ARENA_NEW(&arena, double, batch *size)};
+    Lbfgs *start = ARENA_NEW(&arena, Lbfgs, starts);
+    IndexedValue *maximum = ARENA_NEW(&arena, IndexedValue, starts);
+    for (int i = 0; i < starts; i++) {
+        start[i] = lbfgs_create(&arena, size, width, posterior->inference->typical_scale);
+        copy_doubles(start[i].trial, NK_ROW(from.unconstrained, i, from.stride), (size_t)size);
+    }
+    for (int i = 0; i < size; i++)
+        posterior->difference_step[i] = 1e-6 * width[i];
     TRY(maximise(search, start, starts));
     int count = (int)fmin(distinct_maxima(search, start, starts, maximum),
                           fmax(MAX_HESSIAN_GRADIENTS / (2.0 * size), MIN_HESSIANS));
     comm_broadcast(&count, sizeof count);
-    double *matrix = ARENA_NEW(search->arena, double, size *size);
+    double *matrix = ARENA_NEW(&arena, double, size *size);
     for (int i = 0; i < count; i++) {
         const Lbfgs *found = start + maximum[i].index;
         TRY(measure_precision(search, found, matrix));

@@ -353,18 +353,13 @@ Lanes log_posterior_density(const LogPosterior *posterior, const PointGroup *poi
     return density;
 }
 
-void log_posterior_draw_sds(const LogPosterior *posterior, Draws draws, double *sd) {
-    for (int i = 0; i < posterior->inference->problem->unknowns; i++) {
-        sd[i] =
-            sample_mean_sd((Sample){draws.unconstrained + i, (size_t)draws.count, draws.stride}).sd;
-        sd[i] = sd[i] > 0 ? sd[i] : posterior->inference->typical_scale[i];
-    }
-}
-
 void log_posterior_scale_differences(LogPosterior *posterior, Draws draws) {
-    log_posterior_draw_sds(posterior, draws, posterior->difference_step);
-    scale_doubles(posterior->difference_step, 1e-6,
-                  (size_t)posterior->inference->problem->unknowns);
+    for (int i = 0; i < posterior->inference->problem->unknowns; i++) {
+        double sd =
+            sample_mean_sd((Sample){draws.unconstrained + i, (size_t)draws.count, draws.stride}).sd;
+        posterior->difference_step[i] =
+            1e-6 * (sd > 0 ? sd : posterior->inference->typical_scale[i]);
+    }
 }
 
 typedef struct {
@@ -404,4 +399,20 @@ Status log_posterior_each(LogPosterior *posterior, PointGroup *points, Draws dra
     return log_posterior_for_groups(posterior, lanes_groups(draws.count), evaluate_groups, &task,
                                     result,
                                     (size_t)(LOG_PARTS + task.gradient_size) * sizeof(Lanes));
+}
+
+Status log_posterior_densities(LogPosterior *posterior, PointGroup *points, Draws draws,
+                               double *log_density, double *gradient) {
+    int size = gradient ? posterior->inference->problem->unknowns : 0;
+    SCOPED_ARENA(arena);
+    Lanes *result = ARENA_NEW(&arena, Lanes, lanes_groups(draws.count) * (LOG_PARTS + size));
+    TRY(log_posterior_each(posterior, points, draws, gradient != NULL, result));
+    for (int i = 0; i < draws.count; i++) {
+        const Lanes *row = NK_ROW(result, i / NK_VECTOR, LOG_PARTS + size);
+        int lane = i % NK_VECTOR;
+        log_density[i] = fmax(row[LOG_PRIOR].at[lane] + row[LOG_TEMPERED].at[lane], -INFINITY);
+        for (int j = 0; j < size; j++)
+            NK_CELL(gradient, i, size, j) = row[LOG_PARTS + j].at[lane];
+    }
+    return STATUS_OK;
 }

@@ -69,9 +69,6 @@ typedef struct {
     int count;
 } Draws;
 
-/* Sets sd[unknowns]. An unknown whose draws do not vary gets its typical scale. Not collective. */
-void log_posterior_draw_sds(const LogPosterior *posterior, Draws draws, double *sd);
-
 /* Scales the difference steps to the sds of the draws. Not collective. */
 void log_posterior_scale_differences(LogPosterior *posterior, Draws draws);
 
@@ -81,5 +78,10 @@ enum { LOG_PRIOR, LOG_UNTEMPERED, LOG_TEMPERED, LOG_PARTS };
  * followed by its gradient [unknowns]. */
 Status log_posterior_each(LogPosterior *posterior, PointGroup *points, Draws draws, bool gradient,
                           Lanes *result);
+
+/* For an untempered posterior: sets log_density[count], which is -inf where it would be NaN, and
+ * gradient[count][unknowns] unless that is NULL. */
+Status log_posterior_densities(LogPosterior *posterior, PointGroup *points, Draws draws,
+                               double *log_density, double *gradient);
 
 #endif

@@ -1,58 +1,63 @@
 #include "smc/fit/missed_modes.h"
 
 #include "comm/comm.h"
-#include "kernel/model/unconstrained.h"
-#include "smc/fit/laplace.h"
-#include "smc/fit/smc2.h"
+#include "smc/fit/mode_search.h"
 
-enum { MAX_CANDIDATES = 16, PROPOSAL_DRAWS = 256 };
+enum { MAX_CANDIDATES = 128, PROPOSAL_DRAWS = 256, MIN_SEARCH_PARTICLES = 32 };
 
-/* A Laplace approximation can be far out, so it rules out only a mode that has less than this
- * fraction of the evidence. */
-static const double MIN_LAPLACE_MASS = 1e-5;
+/* The search's estimate of a mode's mass can be far out, so it rules out only a mode that has less
+ * than this fraction of the evidence. */
+static const double MIN_ROUGH_MASS = 1e-5;
 
-/* A candidate whose overlap with the draws is larger needs no test. Its maximum is 1/2. */
-static const double COVERED_OVERLAP = 0.1;
+static const double MIN_MASS = 0.002, MAX_STANDARD_ERRORS = 4;
 
-static const double MIN_MISSED_MASS = 0.002, MAX_STANDARD_ERRORS = 4;
-
-/* An importance sampler's mean weight exceeds the evidence by this factor less than once in as many
- * runs, by Markov's inequality. */
+/* By Markov's inequality, importance sampling overestimates the evidence by this factor with a
+ * probability below its reciprocal. */
 static const double MAX_EVIDENCE_RATIO = 1e4;
 
-static bool has_gradient(const Inference *inference) {
-    bool has_counts = false;
-    for (int i = 0; i < inference->problem->unknowns; i++)
-        has_counts |= nk_is_count(inference->problem->prior[i]);
-    return !has_counts && !inference_is_noisy(inference);
-}
+typedef enum { MODE_MISSED, MODE_COVERED, MODE_NEGLIGIBLE } ModeStatus;
 
-/* The overlap of the posterior with a candidate can be estimated from the draws of either. If the
- * candidate's draws give more, it covers mass that the posterior's draws lack. */
-static Status test_candidate(Arena *arena, LogPosterior *posterior, PointGroup *points,
-                             CheckedDraws draws, bool *covered, bool *missed) {
+/* The overlap of the posterior with a candidate distribution can be estimated from the draws of
+ * either. If the candidate's draws give more, it covers mass that the posterior's draws lack. */
+static Status test_candidate(LogPosterior *posterior, PointGroup *points, CheckedDraws draws,
+                             StudentMixture candidate, ModeStatus *status) {
+    SCOPED_ARENA(arena);
     double log_evidence = draws.log_evidence.value + 3 * draws.log_evidence.standard_error;
     int count = draws.sample.draws.count;
-    double *ratio = ARENA_NEW(arena, double, count + PROPOSAL_DRAWS);
-    double *terms = ARENA_NEW(arena, double, count + PROPOSAL_DRAWS);
+    double *ratio = ARENA_NEW(&arena, double, count + PROPOSAL_DRAWS);
+    double *terms = ARENA_NEW(&arena, double, count + PROPOSAL_DRAWS);
+    draws.sample.proposal = (StudentMixture[]){candidate, candidate};
     bridge_ratios_at_draws(posterior, points, draws.sample, ratio);
     MeanSd by_draws = bridge_terms(ratio, count, log_evidence, -1, terms);
-    *covered = comm_any(by_draws.mean > COVERED_OVERLAP);
-    *missed = false;
-    if (*covered)
-        return STATUS_OK;
     TRY(bridge_ratios_at_proposals(posterior, points, draws.sample, PROPOSAL_DRAWS, ratio));
     MeanSd by_candidate = bridge_terms(ratio, PROPOSAL_DRAWS, log_evidence, 1, terms);
-    /* The draws may all be far from the candidate, and then their terms do not vary. But if the
-     * draws are right, their mean square is that of t (1 - t) over the candidate's terms t. */
-    double variance = fmax(pow(by_draws.sd, 2),
-                           by_candidate.mean * (1 - by_candidate.mean) - pow(by_candidate.sd, 2));
+    /* Draws that all miss the candidate have terms that do not vary. So their variance is taken to
+     * be at least what the candidate's own terms imply for a correct sample. */
+    double variance = fmax(pow(by_draws.sd, 2), by_candidate.mean * (1 - 2 * by_candidate.mean) -
+                                                    pow(by_candidate.sd, 2));
     double error = sqrt(variance / draws.ess + pow(by_candidate.sd, 2) / PROPOSAL_DRAWS);
-    *missed = comm_any(by_candidate.mean - by_draws.mean >
-                           MIN_MISSED_MASS + MAX_STANDARD_ERRORS * error ||
-                       sample_log_mean_exp((Sample){ratio, PROPOSAL_DRAWS, 1}).value >
-                           log_evidence + log(MAX_EVIDENCE_RATIO));
+    bool missed = by_candidate.mean - by_draws.mean > MIN_MASS + MAX_STANDARD_ERRORS * error ||
+                  sample_log_mean_exp((Sample){ratio, PROPOSAL_DRAWS, 1}).value >
+                      log_evidence + log(MAX_EVIDENCE_RATIO);
+    *status = missed ? MODE_MISSED : by_candidate.mean > MIN_MASS ? MODE_COVERED : MODE_NEGLIGIBLE;
+    comm_broadcast(status, sizeof *status);
     return STATUS_OK;
+}
+
+static const double *best_draw(BridgeSample sample) {
+    int best = 0;
+    for (int i = 0; i < sample.draws.count; i++)
+        best = sample.log_likelihood[i] > sample.log_likelihood[best] ? i : best;
+    return NK_ROW(sample.draws.unconstrained, best, sample.draws.stride);
+}
+
+static void select_modes(StudentMixture candidates, const ModeStatus *status,
+                         StudentMixture modes) {
+    student_mixture_clear(modes);
+    for (ModeStatus wanted = MODE_MISSED; wanted < MODE_NEGLIGIBLE; wanted++)
+        for (int i = 0; i < student_mixture_count(candidates); i++)
+            if (status[i] == wanted)
+                student_mixture_add_from(modes, candidates, i);
 }
 
 static Status find(Inference *inference, CheckedDraws draws, StudentMixture modes, bool *missed) {
@@ -60,28 +65,34 @@ static Status find(Inference *inference, CheckedDraws draws, StudentMixture mode
     Memory memory = {.arena = &arena, .backend = inference->backend};
     int size = inference->problem->unknowns;
     LogPosterior posterior = log_posterior_create(&memory, inference, PROPOSAL_DRAWS / NK_VECTOR);
-    posterior.particles = draws.state_particles;
     PointGroup *points = log_posterior_points(&memory, &posterior);
-    StudentMixture candidates = student_mixture_create(&memory, size, MAX_CANDIDATES);
-    TRY(has_gradient(inference)
-            ? laplace_find_modes(&posterior, points, draws.sample.draws,
-                                 draws.log_evidence.value + log(MIN_LAPLACE_MASS), candidates)
-            : smc2_pilot(inference, draws.state_particles, candidates));
-    StudentMixture candidate = student_mixture_create(&memory, size, 1);
-    draws.sample.proposal = (StudentMixture[]){candidate, candidate};
-    bool covered[MAX_CANDIDATES] = {false};
-    bool lacking[MAX_CANDIDATES] = {false};
+    /* A component takes size^2 values, and in many dimensions few maxima get a Hessian anyway. */
+    int capacity = size <= 32 ? MAX_CANDIDATES : MAX_CANDIDATES / 4;
+    StudentMixture candidates = student_mixture_create(&memory, size, capacity);
+    /* Smaller filters are enough to locate a mode. */
+    posterior.particles =
+        round_up_to_vector(fmax(draws.state_particles / 4.0, MIN_SEARCH_PARTICLES));
+    TRY(mode_search(&posterior, points, best_draw(draws.sample),
+                    draws.log_evidence.value + log(MIN_ROUGH_MASS), candidates));
+    posterior.particles = draws.state_particles;
+    for (int i = 0; i < student_mixture_count(modes); i++)
+        student_mixture_add_from(candidates, modes, i);
+    ModeStatus status[MAX_CANDIDATES] = {0};
+    StudentMixture some = student_mixture_create(&memory, size, capacity);
     for (int i = 0; i < student_mixture_count(candidates); i++) {
-        clear_doubles(candidate.values, student_mixture_length(candidate));
-        student_mixture_add_from(candidate, candidates, i);
-        TRY(test_candidate(&arena, &posterior, points, draws, &covered[i], &lacking[i]));
-        *missed |= lacking[i];
+        student_mixture_clear(some);
+        student_mixture_add_from(some, candidates, i);
+        TRY(test_candidate(&posterior, points, draws, some, &status[i]));
+        *missed |= status[i] == MODE_MISSED;
     }
-    for (int i = 0, added = 0; *missed && i < 2 * MAX_CANDIDATES && added < MAX_MODES; i++)
-        if ((i < MAX_CANDIDATES ? lacking : covered)[i % MAX_CANDIDATES]) {
-            student_mixture_add_from(modes, candidates, i % MAX_CANDIDATES);
-            added++;
-        }
+    /* Many small modes may each lack too little to show, so they are also tested together. */
+    select_modes(candidates, status, some);
+    ModeStatus pooled = MODE_COVERED;
+    if (!*missed && student_mixture_count(some) > 2)
+        TRY(test_candidate(&posterior, points, draws, some, &pooled));
+    *missed |= pooled == MODE_MISSED;
+    if (*missed)
+        select_modes(candidates, status, modes);
     return STATUS_OK;
 }
 
@@ -89,10 +100,9 @@ static Status find(Inference *inference, CheckedDraws draws, StudentMixture mode
 Status missed_modes_find(Inference *inference, CheckedDraws draws, StudentMixture modes,
                          bool *missed) {
     *missed = false;
-    if (inference->problem->unknowns == 0)
-        return STATUS_OK;
     FilterFailures failures = inference->failures;
-    Status status = find(inference, draws, modes, missed);
+    Status status =
+        inference->problem->unknowns > 0 ? find(inference, draws, modes, missed) : STATUS_OK;
     inference->failures = failures;
     return status;
 }

@@ -1,5 +1,5 @@
 /* Looks for posterior mass that a sampler's draws have missed. No statistic of the draws can show
- * it, so the search starts again from the prior, and takes a different route.
+ * it, so modes are sought afresh, and the mass near each is measured by importance sampling.
  *
  * An SMC sampler loses a mode if any distribution on its way to the posterior gives that mode
  * little mass: if the first rows favour another, or if it is so narrow that it gains its mass only
@@ -9,8 +9,6 @@
 
 #include "smc/fit/evidence.h"
 
-enum { MAX_MODES = 8 };
-
 typedef struct {
     BridgeSample sample; /* without proposals */
     double ess;
@@ -18,8 +16,8 @@ typedef struct {
     int state_particles;
 } CheckedDraws;
 
-/* Sets *missed. If so, appends to `modes` up to MAX_MODES components, which cover what was missed
- * and, if there is room, the modes that the draws have. */
+/* `modes` may hold modes from an earlier run, which are tested too. If *missed is set, `modes` is
+ * replaced by as many of the modes with mass as it can hold, those that were missed first. */
 Status missed_modes_find(Inference *inference, CheckedDraws draws, StudentMixture modes,
                          bool *missed);
 

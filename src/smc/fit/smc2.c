@@ -3,8 +3,6 @@
  * (2006). The data are added in blocks of times, and each block's likelihood is tempered. */
 #include "smc/fit/smc2.h"
 
-#include "smc/fit/missed_modes.h"
-
 static Status step(void *self) {
     Smc2 *sampler = self;
     sampler->fit->resumable.restart_reason = NULL;
@@ -56,8 +54,7 @@ static void create(Memory *memory, Fit *fit) {
     int size = sampler->unknowns;
     size_t count = (size_t)sampler->count;
     sampler->merges_blocks = fit->plan.method == &fit_smc2 && !inference_is_noisy(fit->inference);
-    sampler->reference =
-        student_mixture_create(memory, size, student_mixture_max_fitted(size) + MAX_MODES);
+    sampler->reference = student_mixture_create(memory, size, 8 * student_mixture_max_fitted(size));
     if (inference_is_noisy(fit->inference))
         sampler->reference.dof = REFERENCE_DOF;
     Resumable *resumable = &fit->resumable;

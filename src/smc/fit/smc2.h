@@ -70,7 +70,7 @@ typedef struct {
         double funnel_repeats;
         double verdict;
         LogMean evidence, previous_evidence;
-        double mode_restarts; /* from a reference that has modes which the particles had missed */
+        double mode_restarts; /* restarts after the particles had missed a mode */
     } extra;
     double *particle, *resampled; /* [count][length] now, and as they were before the move */
     double *log_weight;           /* [count] */
@@ -173,12 +173,9 @@ NESTOR_INLINE double bounded_statistic(const Proposals *proposals, const double 
 /* Draws the particles from the prior. */
 void smc2_start(Smc2 *sampler);
 
-/* Fits the reference distribution to the particles. */
-void smc2_fit_reference(Smc2 *sampler);
-
-/* Draws the particles from the reference distribution, to temper from there to the posterior of the
- * rows so far. */
-Status smc2_start_from_reference(Smc2 *sampler);
+/* Draws new particles, from the reference distribution or else from the prior, to temper all of the
+ * rows so far at once. */
+Status smc2_restart_tempering(Smc2 *sampler, bool from_reference);
 
 typedef struct {
     double variance; /* of a typical particle's log likelihood */
@@ -206,7 +203,8 @@ Status smc2_advance(Smc2 *sampler);
 
 /* smc2_pilot.c */
 
-/* Fits `modes` to the particles of a small run of its own, or leaves it empty. */
+/* Fits the empty `modes` to the particles of a small run of its own, unless its filters all fail.
+ */
 Status smc2_pilot(Inference *inference, int state_particles, StudentMixture modes);
 
 /* smc2_checks.c */

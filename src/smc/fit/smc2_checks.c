@@ -6,7 +6,7 @@
 /* A run that fails its checks is followed by one of twice the effort, up to this many times. */
 enum { MAX_RERUNS = 3 };
 
-enum { MAX_MODE_RESTARTS = 3 };
+enum { MAX_MODE_RESTARTS = 4 };
 
 /* The fractions of stuck particles (see FilterNoise) above which the filters are enlarged, and
  * above which a fit whose filters cannot grow has failed. */
@@ -95,7 +95,7 @@ static const char *describe(const Smc2 *sampler, Smc2Verdict verdict) {
                             "the islands differ as if there were only %.0f independent draws",
                             min_coordinate_ess(sampler));
     case SMC_MISSED_MODE:
-        return "a search from the prior found a mode that the particles have missed";
+        return "a search found part of the posterior that the particles have missed";
     default:
         return "the estimates of the evidence disagree, so a mode may have been found late, or "
                "missed";
@@ -120,22 +120,33 @@ static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc
     return STATUS_OK;
 }
 
-/* If the particles have missed a mode, makes a reference distribution that covers it too. */
+/* Until a mode is missed, the reference distribution is only what was left by enlarging the
+ * filters. From then on it has every mode that any run or search has found. */
 static Status check_modes(Smc2 *sampler, bool *missed) {
-    Inference *inference = sampler->fit->inference;
-    SCOPED_ARENA(arena);
-    StudentMixture modes = student_mixture_create(
-        &(Memory){.arena = &arena, .backend = inference->backend}, sampler->unknowns, MAX_MODES);
+    if (sampler->extra.mode_restarts == 0)
+        student_mixture_clear(sampler->reference);
     CheckedDraws draws = {.ess = min_coordinate_ess(sampler),
                           .log_evidence = sampler->extra.evidence,
                           .state_particles = (int)sampler->state.inner_particles};
     draws.sample = bridge_sample(sampler);
-    TRY(missed_modes_find(inference, draws, modes, missed));
-    if (*missed && sampler->extra.mode_restarts < MAX_MODE_RESTARTS)
-        smc2_fit_reference(sampler);
-    for (int i = 0; i < student_mixture_count(modes); i++)
-        student_mixture_add_from(sampler->reference, modes, i);
+    TRY(missed_modes_find(sampler->fit->inference, draws, sampler->reference, missed));
+    StudentMixture own = sampler->proposals.mixture[0];
+    for (int i = 0; *missed && i < student_mixture_count(own); i++)
+        student_mixture_add_from(sampler->reference, own, i);
     return STATUS_OK;
+}
+
+/* The first restart tempers from the prior, which also finds modes that the search did not. Later
+ * ones start from the known modes, widened so as to take in their tails and near neighbours. */
+static Status restart_for_modes(Smc2 *sampler) {
+    sampler->extra.mode_restarts += sampler->extra.mode_restarts == 0 && sampler->one_block ? 2 : 1;
+    if (sampler->extra.mode_restarts > 1)
+        student_mixture_inflate(sampler->reference, 1 + 4.0 / fmax(sampler->unknowns, 2));
+    sampler->fit->resumable.restart_reason = arena_printf(
+        sampler->fit->arena, "%s; the fit runs again, %s", describe(sampler, SMC_MISSED_MODE),
+        sampler->extra.mode_restarts > 1 ? "from the modes that are known"
+                                         : "tempering all of the rows at once");
+    return smc2_restart_tempering(sampler, sampler->extra.mode_restarts > 1);
 }
 
 Status smc2_diagnose(Smc2 *sampler) {
@@ -155,12 +166,8 @@ Status smc2_diagnose(Smc2 *sampler) {
     TRY(find_verdict(sampler, noise, may_rerun, &verdict));
     bool missed = false;
     TRY(verdict == SMC_NOISY_FILTERS ? STATUS_OK : check_modes(sampler, &missed));
-    if (missed && sampler->extra.mode_restarts++ < MAX_MODE_RESTARTS) {
-        fit->resumable.restart_reason =
-            arena_printf(fit->arena, "%s; the fit runs again, with that mode",
-                         describe(sampler, SMC_MISSED_MODE));
-        return smc2_start_from_reference(sampler);
-    }
+    if (missed && sampler->extra.mode_restarts < MAX_MODE_RESTARTS)
+        return restart_for_modes(sampler);
     if (missed || verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_rerun) {
         sampler->extra.verdict = missed ? SMC_MISSED_MODE : verdict;
         return STATUS_OK;
@@ -169,9 +176,9 @@ Status smc2_diagnose(Smc2 *sampler) {
         fit->arena, "%s; the fit runs again, with twice the effort", describe(sampler, verdict));
     sampler->extra.previous_evidence = sampler->extra.evidence;
     sampler->extra.reruns++;
-    /* A run from the prior would lose the same modes again. */
+    /* The first run's route would lose the same modes again. */
     if (sampler->extra.mode_restarts > 0)
-        return smc2_start_from_reference(sampler);
+        return smc2_restart_tempering(sampler, sampler->extra.mode_restarts > 1);
     smc2_start(sampler);
     return STATUS_OK;
 }

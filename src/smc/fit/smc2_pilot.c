@@ -2,7 +2,7 @@
  * hide a mode from it. */
 #include "smc/fit/smc2.h"
 
-enum { PILOT_PARTICLES = 256, PILOT_SWEEPS = 4 };
+enum { PILOT_PARTICLES = 512, PILOT_SWEEPS = 2 };
 
 /* The pilot stops once its exponent has passed this. Its modes then have about their final places,
  * and the noise of its small filters is still tempered. */
@@ -10,12 +10,10 @@ static const double PILOT_EXPONENT = 0.25;
 
 Status smc2_pilot(Inference *inference, int state_particles, StudentMixture modes) {
     SCOPED_ARENA(arena);
-    int inner_particles =
-        round_up_to_vector(fmax(state_particles / 4.0, FIRST_INNER_PARTICLES / 2.0));
     Fit fit = {.arena = &arena,
                .inference = inference,
                .plan = {.particles = PILOT_PARTICLES,
-                        .inner_particles = inner_particles,
+                        .inner_particles = state_particles,
                         .iterations = PILOT_SWEEPS}};
     Smc2 *pilot =
         smc2_create(&(Memory){.arena = &arena, .backend = inference->backend}, &fit, true);

@@ -49,24 +49,20 @@ static void draw_from_reference(const Smc2 *sampler) {
             transform_draw_prior(inference->problem, &stream, particle_of(sampler, i));
 }
 
-void smc2_fit_reference(Smc2 *sampler) {
-    smc2_draw_ancestors(sampler, sampler->count);
-    smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
-}
-
-Status smc2_start_from_reference(Smc2 *sampler) {
+Status smc2_restart_tempering(Smc2 *sampler, bool from_reference) {
     double block = sampler->state.block;
     smc2_start(sampler);
-    draw_from_reference(sampler);
+    if (from_reference)
+        draw_from_reference(sampler);
     sampler->state.block = block;
     sampler->state.exponent = 0;
     sampler->extra.merged_blocks = block - 1;
-    sampler->extra.from_reference = 1;
+    sampler->extra.from_reference = from_reference;
     sampler->posterior.particles = (int)sampler->state.inner_particles;
     sampler->posterior.tempering.untempered_times = 0;
     TRY(smc2_evaluate_block(sampler));
     PointGroup *points = sampler->points;
-    for (int first = 0; first < sampler->count; first += NK_VECTOR) {
+    for (int first = 0; from_reference && first < sampler->count; first += NK_VECTOR) {
         int count = (int)fmin(sampler->count - first, NK_VECTOR);
         Lanes *parts = &points->log_likelihood.untempered;
         lanes_load(sampler->unknowns, particle_of(sampler, first), sampler->length, count,
@@ -95,8 +91,9 @@ Status smc2_enlarge_filters(Smc2 *sampler, double factor, const char *reason, bo
         sampler->state.inner_particles, reason, sampler->posterior.tempering.times,
         fit->inference->series->length, inner);
     sampler->state.inner_particles = inner;
-    smc2_fit_reference(sampler);
-    return smc2_start_from_reference(sampler);
+    smc2_draw_ancestors(sampler, sampler->count);
+    smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
+    return smc2_restart_tempering(sampler, true);
 }
 
 /* The sampler's filters are size-biased, so on average their log likelihood exceeds a new filter's

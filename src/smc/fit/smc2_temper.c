@@ -20,7 +20,8 @@ static void set_tempering(Smc2 *sampler) {
     sampler->posterior.tempering =
         (Tempering){block_end(sampler, block - 1 - (int)sampler->extra.merged_blocks),
                     block_end(sampler, block), sampler->state.exponent};
-    /* The reference resembles the posterior, whose gradient therefore suits every exponent. */
+    /* Hamiltonian moves lack the reference's gradient. They use the untempered posterior's, since
+     * the two distributions are alike; any force leaves the moves valid. */
     if (sampler->extra.from_reference > 0 && !inference_is_noisy(sampler->fit->inference))
         sampler->posterior.tempering.untempered_times = block_end(sampler, block);
 }
